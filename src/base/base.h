@@ -1,0 +1,78 @@
+/* What every file uses: units, assertions, allocation and messages. */
+#pragma once
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MUST_USE __attribute__((warn_unused_result))
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+#undef MIN
+#undef MAX
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define CLAMP(value, low, high) MIN(MAX(value, low), high)
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+#define KIB UINT64_C(1024)
+#define MIB (KIB * KIB)
+#define GIB (KIB * MIB)
+
+/* Times and spans on the monotonic clock. */
+typedef int64_t nanos;
+#define MICROSECOND INT64_C(1000)
+#define MILLISECOND INT64_C(1000000)
+#define SECOND INT64_C(1000000000)
+#define NEVER INT64_MAX
+
+/* For what the program itself promised, never for input. Stays on in release builds. */
+#define ASSERT(condition) ((condition) ? (void)0 : assertion_failed(#condition, __FILE__, __LINE__))
+_Noreturn void assertion_failed(const char *condition, const char *file, int line);
+
+static inline uint64_t divide_up(uint64_t value, uint64_t unit)
+{
+	return value / unit + (value % unit != 0);
+}
+
+static inline uint64_t round_down(uint64_t value, uint64_t unit)
+{
+	return value - value % unit;
+}
+
+static inline uint64_t round_up(uint64_t value, uint64_t unit)
+{
+	return divide_up(value, unit) * unit;
+}
+
+/* These end the process when memory runs out: to the volume that is a crash, which it survives. */
+void *allocate(size_t bytes) __attribute__((malloc, returns_nonnull));	       /* zeroed */
+void *allocate_aligned(size_t bytes) __attribute__((malloc, returns_nonnull)); /* fit for O_DIRECT; not zeroed */
+void *reallocate(void *memory, size_t bytes) __attribute__((returns_nonnull));
+
+/* A growing run of bytes. Zero is empty. */
+struct bytes {
+	uint8_t *data;
+	size_t length, capacity;
+};
+
+void *bytes_extend(struct bytes *bytes, size_t length); /* returns the new part, not zeroed */
+void bytes_append(struct bytes *bytes, const void *data, size_t length);
+void bytes_free(struct bytes *bytes);
+
+/* Why something failed, in one line for the user. */
+struct error {
+	char text[512];
+};
+
+/* Returns `code`, a negative errno. */
+int error_set(struct error *error, int code, const char *format, ...) PRINTF_LIKE(3);
+
+/* One line to the daemon's log: standard error, unless `log_sink` is set. */
+void log_line(const char *format, ...) PRINTF_LIKE(1);
+extern void (*log_sink)(const char *line);

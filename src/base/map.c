@@ -1,0 +1,69 @@
+#include "base/map.h"
+
+static uint64_t priority(const struct map_node *node)
+{
+	uint64_t mixed = node->key.high * 0x9e3779b97f4a7c15U + node->key.low;
+	mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9U;
+	mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111ebU;
+	return mixed ^ mixed >> 31;
+}
+
+void map_insert(struct map *map, struct map_node *node, struct key key)
+{
+	node->key = key;
+	uint64_t rank = priority(node);
+	struct map_node **place = &map->root;
+	while (*place && priority(*place) > rank)
+		place = &(*place)->child[key_before((*place)->key, key)];
+
+	/* Split what hung here into the keys before and after. */
+	struct map_node *rest = *place;
+	struct map_node **ends[2] = {&node->child[0], &node->child[1]};
+	while (rest) {
+		bool after = key_before(key, rest->key);
+		*ends[after] = rest;
+		ends[after] = &rest->child[!after];
+		rest = rest->child[!after];
+	}
+	*ends[0] = *ends[1] = NULL;
+	*place = node;
+	map->count++;
+}
+
+void map_remove(struct map *map, struct map_node *node)
+{
+	struct map_node **place = &map->root;
+	while (*place != node) {
+		ASSERT(*place);
+		place = &(*place)->child[key_before((*place)->key, node->key)];
+	}
+	struct map_node *sides[2] = {node->child[0], node->child[1]};
+	while (sides[0] && sides[1]) {
+		bool right = priority(sides[1]) > priority(sides[0]);
+		*place = sides[right];
+		place = &sides[right]->child[!right];
+		sides[right] = *place;
+	}
+	*place = sides[0] ? sides[0] : sides[1];
+	map->count--;
+}
+
+struct map_node *map_ceiling(const struct map *map, struct key key)
+{
+	struct map_node *best = NULL;
+	for (struct map_node *node = map->root; node;) {
+		bool before = key_before(node->key, key);
+		if (!before)
+			best = node;
+		node = node->child[before];
+	}
+	return best;
+}
+
+struct map_node *map_find(const struct map *map, struct key key)
+{
+	struct map_node *node = map->root;
+	while (node && !key_equal(node->key, key))
+		node = node->child[key_before(node->key, key)];
+	return node;
+}

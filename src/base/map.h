@@ -1,0 +1,46 @@
+/* An intrusive ordered map with 128-bit keys: a treap whose priorities are a hash of the key. Zero is empty. */
+#pragma once
+
+#include "base/list.h"
+
+struct key {
+	uint64_t high, low;
+};
+
+#define KEY_FIRST ((struct key){0, 0})
+#define KEY_LAST ((struct key){UINT64_MAX, UINT64_MAX})
+
+static inline bool key_before(struct key a, struct key b)
+{
+	return a.high < b.high || (a.high == b.high && a.low < b.low);
+}
+
+static inline bool key_equal(struct key a, struct key b)
+{
+	return a.high == b.high && a.low == b.low;
+}
+
+static inline struct key key_after(struct key key)
+{
+	return (struct key){key.high + (key.low == UINT64_MAX), key.low + 1};
+}
+
+struct map_node {
+	struct map_node *child[2];
+	struct key key;
+};
+
+struct map {
+	struct map_node *root;
+	size_t count;
+};
+
+void map_insert(struct map *map, struct map_node *node, struct key key); /* the key must be new */
+void map_remove(struct map *map, struct map_node *node);
+struct map_node *map_find(const struct map *map, struct key key);
+struct map_node *map_ceiling(const struct map *map, struct key key); /* the first at or after `key` */
+
+/* In key order. The body must not free `item`. */
+#define MAP_EACH(type, item, map, member) \
+	for (type *item = HOLDER(map_ceiling(map, KEY_FIRST), type, member); item; \
+	     item = HOLDER(map_ceiling(map, key_after(item->member.key)), type, member))

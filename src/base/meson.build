@@ -1,0 +1,7 @@
+sources += files(
+  'base.c',
+  'bitmap.c',
+  'map.c',
+  'runtime.c',
+  'threads.c',
+)

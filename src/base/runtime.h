@@ -1,0 +1,79 @@
+/*
+ * The core's clock, tasks and lock, passed in so that a seeded simulation runs the same code as the daemon.
+ *
+ * Locking: one lock covers all state of a volume, and every function of the core is called with it held.
+ * It is dropped to sleep, and around bulk copies and checksums. So code between two calls that may sleep is atomic;
+ * what must hold across a sleep is guarded by a `gate`.
+ */
+#pragma once
+
+#include "base/list.h"
+
+#include <time.h>
+
+struct task;
+
+struct waiter {
+	struct link link;
+	void *sleeper; /* `sleep` sets it, to anything but NULL; waking clears it */
+};
+
+/* Tasks that wait for a condition. Zero is empty. Waits may end early, so they stand in loops. */
+struct waitq {
+	struct list waiters;
+};
+
+/* A lock that may be held while sleeping. Zero is open. */
+struct gate {
+	bool held;
+	struct waitq queue;
+};
+
+/* Each step that makes a power cut harmless. A test leaves one out to prove that it would notice. */
+enum safeguard {
+	SAFEGUARD_DATA_FLUSH = 1 << 0,	      /* data before the metadata that exposes it */
+	SAFEGUARD_LOG_FLUSH = 1 << 1,	      /* a frame before fsync returns */
+	SAFEGUARD_NODE_FLUSH = 1 << 2,	      /* nodes and stamps before the slot that names them */
+	SAFEGUARD_FIRST_SLOT_FLUSH = 1 << 3,  /* one slot before the other is touched */
+	SAFEGUARD_SECOND_SLOT_FLUSH = 1 << 4, /* both slots before old nodes and log are reused */
+	SAFEGUARD_RECOVERY_FLUSH = 1 << 5,    /* what a killed daemon left in the drive's cache, before building on it */
+	SAFEGUARD_REUSE_DELAY = 1 << 6,	      /* a free is durable before the block is reused */
+	SAFEGUARD_OVERWRITE_BARRIER = 1 << 7, /* checksums are gone, and moves durable, before an overwrite */
+};
+
+struct runtime {
+	nanos (*now)(struct runtime *);
+	struct timespec (*wall_time)(struct runtime *);
+	uint64_t (*random)(struct runtime *);
+	void (*lock)(struct runtime *);
+	void (*unlock)(struct runtime *);
+	/* Drops the lock until `rouse` is called for this waiter or the deadline passes. */
+	void (*sleep)(struct runtime *, struct waiter *, nanos deadline);
+	void (*rouse)(struct runtime *, struct waiter *);
+	/* `run` is called with the lock held. Every task is joined. */
+	struct task *(*spawn)(struct runtime *, const char *name, void (*run)(void *), void *argument);
+	void (*join)(struct runtime *, struct task *);
+	unsigned omitted_safeguards; /* zero outside tests */
+};
+
+/* Real threads and the real clock. The lock starts open. */
+struct runtime *runtime_create(void);
+void runtime_destroy(struct runtime *runtime);
+
+static inline nanos runtime_now(struct runtime *runtime)
+{
+	return runtime->now(runtime);
+}
+
+static inline bool runtime_keeps(const struct runtime *runtime, enum safeguard safeguard)
+{
+	return !(runtime->omitted_safeguards & safeguard);
+}
+
+void runtime_pause(struct runtime *runtime, nanos span);
+
+void waitq_wait(struct runtime *runtime, struct waitq *queue, nanos deadline);
+void waitq_wake(struct runtime *runtime, struct waitq *queue); /* all of them */
+
+void gate_enter(struct runtime *runtime, struct gate *gate);
+void gate_leave(struct runtime *runtime, struct gate *gate);

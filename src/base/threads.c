@@ -1,0 +1,118 @@
+/* The runtime of the real programs: POSIX threads under one mutex. */
+#include "base/runtime.h"
+
+#include <pthread.h>
+#include <sys/random.h>
+
+struct threads {
+	struct runtime runtime;
+	pthread_mutex_t mutex;
+};
+
+struct task {
+	pthread_t thread;
+	struct runtime *runtime;
+	void (*run)(void *);
+	void *argument;
+};
+
+static pthread_mutex_t *mutex_of(struct runtime *runtime)
+{
+	return &CONTAINER_OF(runtime, struct threads, runtime)->mutex;
+}
+
+static nanos threads_now(struct runtime *runtime)
+{
+	struct timespec time;
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+static struct timespec threads_wall_time(struct runtime *runtime)
+{
+	struct timespec time;
+	clock_gettime(CLOCK_REALTIME, &time);
+	return time;
+}
+
+static uint64_t threads_random(struct runtime *runtime)
+{
+	uint64_t value = 0;
+	ASSERT(getentropy(&value, sizeof value) == 0);
+	return value;
+}
+
+static void threads_lock(struct runtime *runtime)
+{
+	pthread_mutex_lock(mutex_of(runtime));
+}
+
+static void threads_unlock(struct runtime *runtime)
+{
+	pthread_mutex_unlock(mutex_of(runtime));
+}
+
+static void threads_sleep(struct runtime *runtime, struct waiter *waiter, nanos deadline)
+{
+	static _Thread_local pthread_cond_t bell = PTHREAD_COND_INITIALIZER;
+	struct timespec end = {deadline / SECOND, deadline % SECOND};
+	waiter->sleeper = &bell;
+	if (deadline == NEVER)
+		pthread_cond_wait(&bell, mutex_of(runtime));
+	else
+		pthread_cond_clockwait(&bell, mutex_of(runtime), CLOCK_MONOTONIC, &end);
+}
+
+static void threads_rouse(struct runtime *runtime, struct waiter *waiter)
+{
+	pthread_cond_signal(waiter->sleeper);
+}
+
+static void *run_task(void *argument)
+{
+	struct task *task = argument;
+	threads_lock(task->runtime);
+	task->run(task->argument);
+	threads_unlock(task->runtime);
+	return NULL;
+}
+
+static struct task *threads_spawn(struct runtime *runtime, const char *name, void (*run)(void *), void *argument)
+{
+	struct task *task = allocate(sizeof *task);
+	*task = (struct task){.runtime = runtime, .run = run, .argument = argument};
+	ASSERT(pthread_create(&task->thread, NULL, run_task, task) == 0);
+	pthread_setname_np(task->thread, name);
+	return task;
+}
+
+static void threads_join(struct runtime *runtime, struct task *task)
+{
+	threads_unlock(runtime);
+	pthread_join(task->thread, NULL);
+	threads_lock(runtime);
+	free(task);
+}
+
+struct runtime *runtime_create(void)
+{
+	struct threads *threads = allocate(sizeof *threads);
+	*threads = (struct threads){
+		.runtime = {.now = threads_now,
+			    .wall_time = threads_wall_time,
+			    .random = threads_random,
+			    .lock = threads_lock,
+			    .unlock = threads_unlock,
+			    .sleep = threads_sleep,
+			    .rouse = threads_rouse,
+			    .spawn = threads_spawn,
+			    .join = threads_join},
+		.mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+	};
+	return &threads->runtime;
+}
+
+void runtime_destroy(struct runtime *runtime)
+{
+	free(CONTAINER_OF(runtime, struct threads, runtime));
+}

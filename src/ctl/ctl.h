@@ -1,0 +1,36 @@
+/*
+ * Control requests: how the `platterfs` command talks to a daemon. A client opens a file or directory of the mount
+ * and makes ioctls on it. They carry a JSON request in, and a JSON reply out, each in as many pieces as it takes.
+ */
+#pragma once
+
+#include "fs/fs.h"
+
+#include <sys/ioctl.h>
+
+struct ctl_message {
+	uint32_t length; /* of `bytes` */
+	uint32_t more;	 /* another piece follows */
+	char bytes[16000];
+};
+
+/* The last piece that is sent runs the request. */
+#define CTL_SEND _IOW(0xf7, 1, struct ctl_message)
+#define CTL_RECEIVE _IOR(0xf7, 2, struct ctl_message)
+
+/* What the daemon lends to control requests. */
+struct ctl_host {
+	struct fs *fs;
+	uint32_t owner; /* who mounted it; root and this user may tune it and change its devices */
+	/* Both are called with the lock held, may be NULL, and may drop it. */
+	void (*inode_changed)(struct ctl_host *, uint64_t number); /* its size or block count, behind the kernel's back */
+	int (*options_changed)(struct ctl_host *, struct error *);
+};
+
+/* The exchange on one open file. It starts as NULL, and is closed with the file. */
+struct ctl_session;
+
+/* With the runtime's lock held. `in` and `out` are the ioctl's buffers. -ENOTTY for a command that is not ours. */
+MUST_USE int ctl_ioctl(struct ctl_host *host, struct ctl_session **session, const struct caller *caller,
+		       struct inode *inode, unsigned command, const void *in, size_t in_bytes, struct ctl_message *out);
+void ctl_session_close(struct ctl_host *host, struct ctl_session *session); /* accepts NULL */

@@ -1,0 +1,41 @@
+/*
+ * A block device as the core sees it. One task, the disk's dispatcher, submits and collects; all calls are made with
+ * the runtime's lock held. A flush makes the writes durable that had completed when it was submitted. Any other
+ * write may be lost, reordered or torn by a power cut.
+ */
+#pragma once
+
+#include "base/runtime.h"
+#include "format/format.h"
+
+#include <sys/uio.h>
+
+enum disk_op { DISK_READ, DISK_WRITE, DISK_FLUSH };
+
+enum { DISK_DEPTH = 32 /* commands in flight, at most */ };
+
+struct disk_command {
+	struct link link; /* the back end's, between submit and collect */
+	enum disk_op op;
+	uint64_t block;
+	uint32_t blocks;
+	struct iovec *vectors; /* whole, aligned blocks; at most IOV_MAX */
+	int vector_count;
+	int result; /* 0, or a negative errno: all of it or nothing counts as done */
+};
+
+struct disk {
+	const char *name; /* as the user gave it, for messages */
+	uint64_t blocks;
+	uint32_t command_blocks_max; /* the kernel splits a longer command, and the drive may then reorder the halves */
+	bool read_only;
+
+	void (*submit)(struct disk *, struct disk_command *);
+	/* Sleeps until a command is done, and returns it; or NULL at the deadline or after `interrupt`. */
+	struct disk_command *(*collect)(struct disk *, nanos deadline);
+	/* From any task: ends the current `collect`, or the next. */
+	void (*interrupt)(struct disk *);
+	/* Updates `blocks`, for a device that has grown. */
+	int (*measure)(struct disk *);
+	void (*close)(struct disk *);
+};

@@ -1,0 +1,307 @@
+#include "disk/drive.h"
+
+#include "base/base.h"
+
+#include <math.h>
+
+/* Background work goes in steps, so that a new command can interrupt it. */
+static const uint64_t lookahead_step = 64 * KIB, destage_step = 1 * MIB;
+static const uint64_t segment_size = 4 * MIB;
+
+static const struct drive_spec specs[] = {
+	{"desktop", 2000398934016, 60.0 / 7200, 200e6, 100e6, 1.0e-3, 8.5e-3, 18e-3, 16 * MIB, 2 * MIB, 0, 0.05},
+	{"laptop", 500107862016, 60.0 / 5400, 70e6, 35e6, 2.0e-3, 12e-3, 22e-3, 4 * MIB, 1 * MIB, 0, 0.05},
+	{"nearline", 16000900661248, 60.0 / 7200, 260e6, 120e6, 0.7e-3, 8.0e-3, 16e-3, 32 * MIB, 2 * MIB, 2 * MIB, 0.05},
+};
+
+const struct drive_spec *drive_spec_named(const char *name)
+{
+	for (size_t i = 0; i < sizeof specs / sizeof *specs; i++)
+		if (strcmp(specs[i].name, name) == 0)
+			return &specs[i];
+	return NULL;
+}
+
+void drive_init(struct drive *drive, const struct drive_spec *spec, void (*complete)(struct command *))
+{
+	*drive = (struct drive){.spec = *spec, .complete = complete};
+	TAILQ_INIT(&drive->queue);
+}
+
+/* Geometry: one spiral of constant bit density, so the rate follows the radius. */
+
+double drive_rate_at(const struct drive_spec *spec, uint64_t offset)
+{
+	double outer = spec->outer_rate * spec->outer_rate, inner = spec->inner_rate * spec->inner_rate;
+	return sqrt(outer - (outer - inner) * (double)offset / (double)spec->capacity);
+}
+
+/* Time to stream from offset 0 to `offset`; modulo one revolution it is the sector's angle. */
+static double spiral_time(const struct drive_spec *spec, uint64_t offset)
+{
+	return 2 * (double)offset / (spec->outer_rate + drive_rate_at(spec, offset));
+}
+
+/* a + b sqrt(d) + c d, fitted to the three seek times of a data sheet. */
+double drive_seek_time(const struct drive_spec *spec, uint64_t from, uint64_t to)
+{
+	if (fabs(spiral_time(spec, to) - spiral_time(spec, from)) < spec->revolution)
+		return 0;
+	/* The difference of the radii, in a form that also holds where both rates are equal. */
+	double distance = fabs((double)from - (double)to) / (double)spec->capacity * (spec->outer_rate + spec->inner_rate) /
+			  (drive_rate_at(spec, from) + drive_rate_at(spec, to));
+	double range = spec->seek_full - spec->seek_track;
+	double b = 5 * (spec->seek_average - spec->seek_track - range / 3);
+	return spec->seek_track + b * sqrt(distance) + (range - b) * distance;
+}
+
+double drive_stream_time(const struct drive_spec *spec, uint64_t from, uint64_t to)
+{
+	return spiral_time(spec, to) - spiral_time(spec, from);
+}
+
+double drive_access_time(const struct drive_spec *spec, uint64_t from, uint64_t to)
+{
+	double gap = drive_stream_time(spec, from, to);
+	if (fabs(gap) < spec->revolution)
+		return gap < 0 ? gap + spec->revolution : gap;
+	return drive_seek_time(spec, from, to) + spec->revolution / 2;
+}
+
+static double positioning_time(const struct drive *drive, uint64_t to)
+{
+	const struct drive_spec *spec = &drive->spec;
+	double seek = drive_seek_time(spec, drive->head, to);
+	double wait = fmod(spiral_time(spec, to) - drive->free_at - seek, spec->revolution);
+	if (wait < -1e-7) /* less is rounding error on a sector that is under the head */
+		wait += spec->revolution;
+	return seek + (wait > spec->revolution - 1e-7 ? 0 : wait);
+}
+
+static void begin_transfer(struct drive *drive, int media, uint64_t start, uint64_t end)
+{
+	double positioning = positioning_time(drive, start);
+	double transfer = spiral_time(&drive->spec, end) - spiral_time(&drive->spec, start);
+	drive->stats.seeks += drive_seek_time(&drive->spec, drive->head, start) > 0;
+	drive->stats.positioning += positioning;
+	drive->stats.transfer += transfer;
+	drive->media = media;
+	drive->transfer = (struct span){start, end, 0};
+	drive->free_at += positioning + transfer;
+	drive->head = end;
+}
+
+/* Cache */
+
+static struct span *span_holding(struct span *spans, int count, uint64_t offset)
+{
+	for (int i = 0; i < count; i++)
+		if (spans[i].start <= offset && offset < spans[i].end)
+			return &spans[i];
+	return NULL;
+}
+
+static uint64_t first_uncached(struct drive *drive, const struct command *read)
+{
+	uint64_t offset = read->start;
+	for (struct span *span; offset < read->end; offset = span->end) {
+		span = span_holding(drive->segments, READ_SEGMENTS, offset);
+		if (!span)
+			span = span_holding(drive->dirty, drive->dirty_count, offset);
+		if (!span)
+			break;
+	}
+	return offset;
+}
+
+/* The segment that ends at `offset`, else the least recently used one, emptied. */
+static struct span *segment_continuing(struct drive *drive, uint64_t offset)
+{
+	struct span *oldest = drive->segments;
+	for (struct span *span = drive->segments; span < drive->segments + READ_SEGMENTS; span++) {
+		if (span->end == offset)
+			return span;
+		if (span->stamp < oldest->stamp)
+			oldest = span;
+	}
+	*oldest = (struct span){offset, offset, 0};
+	return oldest;
+}
+
+static bool cache_write(struct drive *drive, const struct command *write, double now)
+{
+	if (drive->dirty_bytes + (write->end - write->start) > drive->spec.write_cache)
+		return false;
+	struct span *span = drive->dirty, *last = drive->dirty + drive->dirty_count;
+	while (span < last && span->end != write->start)
+		span++;
+	if (span == last) {
+		if (drive->dirty_count == DIRTY_EXTENTS)
+			return false;
+		drive->dirty[drive->dirty_count++] = (struct span){write->start, write->start, now};
+	}
+	span->end = write->end;
+	drive->dirty_bytes += write->end - write->start;
+	return true;
+}
+
+static void end_transfer(struct drive *drive)
+{
+	if (drive->media == MEDIA_WRITING) {
+		drive->dirty_bytes -= drive->transfer.end - drive->transfer.start;
+	} else if (drive->media == MEDIA_READING) {
+		struct span *stream = drive->stream;
+		stream->end = drive->transfer.end;
+		stream->stamp = drive->free_at;
+		if (stream->end - stream->start > segment_size)
+			stream->start = stream->end - segment_size;
+	}
+	drive->media = MEDIA_IDLE;
+}
+
+/* Queue. A flush is not a queued command on SATA: it waits for all before it and holds all after it. */
+
+static bool try_finish(struct drive *drive, struct command *command, bool *writes_wait, double now)
+{
+	switch (command->kind) {
+	case COMMAND_FLUSH:
+		return command == TAILQ_FIRST(&drive->queue) && drive->dirty_bytes == 0;
+	case COMMAND_WRITE:
+		*writes_wait = *writes_wait || !cache_write(drive, command, now);
+		return !*writes_wait;
+	case COMMAND_READ:
+		if (first_uncached(drive, command) < command->end)
+			return false;
+		if (drive->stream && span_holding(drive->stream, 1, command->start))
+			drive->may_reach = MIN(command->end + drive->spec.lookahead_idle, drive->spec.capacity);
+		return true;
+	}
+	return false;
+}
+
+/* Completes what the cache can answer. Returns whether the host waits for dirty data to leave. */
+static bool finish_commands(struct drive *drive, double now)
+{
+	bool writes_wait = false;
+	for (struct command *command = TAILQ_FIRST(&drive->queue), *next; command; command = next) {
+		next = TAILQ_NEXT(command, link);
+		if (try_finish(drive, command, &writes_wait, now)) {
+			TAILQ_REMOVE(&drive->queue, command, link);
+			drive->complete(command);
+		} else if (command->kind == COMMAND_FLUSH) {
+			return true;
+		}
+	}
+	return writes_wait;
+}
+
+static double aged_cost(const struct drive *drive, uint64_t offset, double since)
+{
+	return positioning_time(drive, offset) - drive->spec.aging * (drive->free_at - since);
+}
+
+static struct command *cheapest_read(struct drive *drive, double *cost)
+{
+	struct command *command, *best = NULL;
+	int seen = 0;
+	TAILQ_FOREACH(command, &drive->queue, link) {
+		if (command->kind == COMMAND_FLUSH || seen == NCQ_DEPTH)
+			break;
+		if (command->kind != COMMAND_READ)
+			continue;
+		seen++;
+		double its = aged_cost(drive, first_uncached(drive, command), command->arrival);
+		if (!best || its < *cost)
+			best = command, *cost = its;
+	}
+	return best;
+}
+
+static struct span *cheapest_dirty(struct drive *drive, double *cost)
+{
+	struct span *best = NULL;
+	for (struct span *span = drive->dirty; span < drive->dirty + drive->dirty_count; span++) {
+		double its = aged_cost(drive, span->start, span->stamp);
+		if (!best || its < *cost)
+			best = span, *cost = its;
+	}
+	return best;
+}
+
+static void begin_read(struct drive *drive, const struct command *read)
+{
+	uint64_t start = first_uncached(drive, read);
+	drive->stream = segment_continuing(drive, start);
+	bool sequential = drive->stream->start < start;
+	drive->must_reach = sequential ? MIN(read->start + drive->spec.lookahead_stream, drive->spec.capacity) : 0;
+	drive->may_reach = MIN(read->end + drive->spec.lookahead_idle, drive->spec.capacity);
+	begin_transfer(drive, MEDIA_READING, start, read->end);
+}
+
+static void begin_destage(struct drive *drive, struct span *span)
+{
+	drive->stream = NULL;
+	begin_transfer(drive, MEDIA_WRITING, span->start, MIN(span->end, span->start + destage_step));
+	span->start = drive->head;
+	span->stamp = drive->free_at;
+	if (span->start == span->end)
+		*span = drive->dirty[--drive->dirty_count];
+}
+
+static bool look_ahead(struct drive *drive, uint64_t reach)
+{
+	if (!drive->stream || drive->head >= reach)
+		return false;
+	begin_transfer(drive, MEDIA_READING, drive->head, MIN(reach, drive->head + lookahead_step));
+	return true;
+}
+
+/* Shortest access time first; reads go before dirty data unless the host waits for that. */
+static bool begin_next(struct drive *drive, bool writes_wait)
+{
+	if (look_ahead(drive, drive->must_reach))
+		return true;
+	double read_cost = 0, dirty_cost = 0;
+	struct command *read = cheapest_read(drive, &read_cost);
+	struct span *dirty = cheapest_dirty(drive, &dirty_cost);
+	if (read && !(dirty && writes_wait && dirty_cost < read_cost))
+		begin_read(drive, read);
+	else if (dirty)
+		begin_destage(drive, dirty);
+	else
+		return look_ahead(drive, drive->may_reach);
+	return true;
+}
+
+double drive_advance(struct drive *drive, double now)
+{
+	while (drive->free_at <= now) {
+		end_transfer(drive);
+		if (!begin_next(drive, finish_commands(drive, drive->free_at))) {
+			drive->free_at = now;
+			break;
+		}
+	}
+	finish_commands(drive, now);
+	return TAILQ_EMPTY(&drive->queue) ? 0 : drive->free_at;
+}
+
+void drive_submit(struct drive *drive, struct command *command, double now)
+{
+	drive_advance(drive, now);
+	struct drive_stats *stats = &drive->stats;
+	uint64_t length = command->end - command->start;
+	if (command->kind == COMMAND_READ) {
+		stats->reads++;
+		stats->bytes_read += length;
+		stats->cache_hits += first_uncached(drive, command) >= command->end;
+	} else if (command->kind == COMMAND_WRITE) {
+		stats->writes++;
+		stats->bytes_written += length;
+	} else {
+		stats->flushes++;
+	}
+	command->arrival = now;
+	TAILQ_INSERT_TAIL(&drive->queue, command, link);
+	drive_advance(drive, now);
+}

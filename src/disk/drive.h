@@ -1,0 +1,77 @@
+/* Timing model of one SATA hard disk: it decides when a command is done and holds no data. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+enum { NCQ_DEPTH = 32, READ_SEGMENTS = 32, DIRTY_EXTENTS = 128 };
+
+/* Sizes in bytes, times in seconds, rates in bytes a second. */
+struct drive_spec {
+	const char *name;
+	uint64_t capacity;
+	double revolution;
+	double outer_rate, inner_rate;
+	double seek_track, seek_average, seek_full;
+	uint64_t write_cache;
+	uint64_t lookahead_idle;   /* read past a request while nothing else waits */
+	uint64_t lookahead_stream; /* read past a sequential request even though others wait */
+	double aging;              /* positioning time forgiven per second of waiting */
+};
+
+enum command_kind { COMMAND_READ, COMMAND_WRITE, COMMAND_FLUSH };
+
+struct command {
+	TAILQ_ENTRY(command) link;
+	enum command_kind kind;
+	uint64_t start, end;
+	double arrival;
+};
+
+struct drive_stats {
+	uint64_t reads, writes, flushes, bytes_read, bytes_written, cache_hits, seeks;
+	double positioning, transfer;
+};
+
+struct span {
+	uint64_t start, end;
+	double stamp;
+};
+
+struct drive {
+	struct drive_spec spec;
+	struct drive_stats stats;
+	void (*complete)(struct command *);
+
+	TAILQ_HEAD(, command) queue;
+	struct span segments[READ_SEGMENTS];
+	struct span dirty[DIRTY_EXTENTS];
+	int dirty_count;
+	uint64_t dirty_bytes;
+
+	/* The transfer under way ends at `free_at`, with the head at `head`. */
+	enum { MEDIA_IDLE, MEDIA_READING, MEDIA_WRITING } media;
+	struct span transfer;
+	double free_at;
+	uint64_t head;
+
+	/* Look-ahead fills `stream` up to `must_reach`, and while idle up to `may_reach`. */
+	struct span *stream;
+	uint64_t must_reach, may_reach;
+};
+
+const struct drive_spec *drive_spec_named(const char *name); /* desktop, laptop or nearline; else NULL */
+
+/* Geometry, for estimates as well. Offsets are in bytes, and at most the capacity. */
+double drive_rate_at(const struct drive_spec *spec, uint64_t offset);
+double drive_stream_time(const struct drive_spec *spec, uint64_t from, uint64_t to);
+double drive_seek_time(const struct drive_spec *spec, uint64_t from, uint64_t to);
+/* The expected time to get from `from` to `to`: a short gap passes under the head, else a seek and half a turn. */
+double drive_access_time(const struct drive_spec *spec, uint64_t from, uint64_t to);
+
+void drive_init(struct drive *drive, const struct drive_spec *spec, void (*complete)(struct command *));
+void drive_submit(struct drive *drive, struct command *command, double now);
+
+/* Runs the mechanism up to `now`. Returns when to call again, or 0 if no command waits. */
+double drive_advance(struct drive *drive, double now);

@@ -1,0 +1,27 @@
+/* The arithmetic of strided extents. An `index` counts blocks from the extent's start. */
+#pragma once
+
+#include "format/items.h"
+
+static inline uint64_t extent_end(const struct extent *extent)
+{
+	return extent->logical + extent->length;
+}
+
+uint64_t extent_address(const struct extent *extent, uint32_t index);
+
+/* How many blocks from `index` on are adjacent on the disk. */
+uint32_t extent_run(const struct extent *extent, uint32_t index);
+
+/* How many of its blocks lie below `address`. */
+uint32_t extent_blocks_below(const struct extent *extent, uint64_t address);
+
+/* The part within the logical blocks [first, end), which must not be empty. */
+struct extent extent_slice(const struct extent *extent, uint64_t first, uint64_t end);
+
+/* Extends `extent` by `next` if one record can describe both. */
+bool extent_join(struct extent *extent, const struct extent *next);
+
+/* Runs `body` with `index` and `run` set for each piece that is contiguous on the disk. */
+#define EXTENT_EACH_RUN(extent, index, run) \
+	for (uint32_t index = 0, run; index < (extent)->length && (run = extent_run(extent, index), true); index += run)

@@ -1,0 +1,216 @@
+/*
+ * The disk format: every record, as the program holds it. platterfs-format(5) gives the bytes.
+ * Decoders validate and return -EUCLEAN; they accept a record that is longer than they know. Nothing here does I/O.
+ *
+ * A device is: label, two stamps, two checkpoint slots, the log, allocatable blocks, a copy of the label.
+ * Slots, log and metadata zones are in use only on the one or two devices that are the volume's mirrors.
+ */
+#pragma once
+
+#include "base/map.h"
+
+#define BLOCK_BYTES UINT64_C(4096)
+#define REGION_BLOCKS (GIB / BLOCK_BYTES)
+#define BLOCKS_IN(bytes) ((bytes) / BLOCK_BYTES)
+
+enum {
+	FORMAT_VERSION = 1,
+	UUID_BYTES = 16,
+	VOLUME_NAME_MAX = 63,
+	DEVICES_MAX = 64,
+	MIRRORS_MAX = 2,
+	NODE_BYTES_MIN = 4096,
+	NODE_BYTES_DEFAULT = 32768,
+	NODE_BYTES_MAX = 32768,
+	TREE_LEVELS_MAX = 8,
+	ZONES_MAX = 4096,
+	STAMP_BLOCK = 1, /* and the next */
+	SLOTS_BLOCK = 16,
+};
+
+#define DEVICE_BYTES_MIN (64 * MIB)
+#define DEVICE_BLOCKS_MAX (UINT64_C(1) << 38) /* 1 PiB */
+#define FILE_BYTES_MAX ((uint64_t)INT64_MAX)
+
+/* An address is a device number and a block. Block 0 holds the label, so address 0 can stand for none. */
+static inline uint64_t address_of(unsigned device, uint64_t block)
+{
+	return (uint64_t)device << 48 | block;
+}
+
+static inline unsigned address_device(uint64_t address)
+{
+	return (unsigned)(address >> 48);
+}
+
+static inline uint64_t address_block(uint64_t address)
+{
+	return address & ((UINT64_C(1) << 48) - 1);
+}
+
+uint64_t checksum_of(const void *data, size_t length, uint64_t seed);
+uint32_t block_sum(const void *block); /* of file data; never 0, which stands for none */
+
+/* Label: block 0 and the last block of each device. */
+
+enum { FEATURES_READ_ONLY_KNOWN = 0, FEATURES_INCOMPATIBLE_KNOWN = 0 };
+
+struct label {
+	uint32_t version;
+	uint64_t compatible, read_only_compatible, incompatible;
+	uint8_t volume[UUID_BYTES], member[UUID_BYTES];
+	uint16_t device;
+	uint64_t blocks;
+	uint32_t node_bytes, slot_blocks, log_blocks; /* the same on every member */
+	char name[VOLUME_NAME_MAX + 1];
+};
+
+void label_encode(const struct label *label, void *block);
+/* -EMEDIUMTYPE: not ours. -EPROTONOSUPPORT: a later version or an unknown incompatible feature, left in `label`. */
+MUST_USE int label_decode(struct label *label, const void *block);
+
+static inline uint64_t label_slot_block(const struct label *label, unsigned slot)
+{
+	return SLOTS_BLOCK + (uint64_t)slot * label->slot_blocks;
+}
+
+static inline uint64_t label_log_block(const struct label *label)
+{
+	return label_slot_block(label, 2);
+}
+
+static inline uint64_t label_first_free_block(const struct label *label)
+{
+	return label_log_block(label) + label->log_blocks;
+}
+
+/* Stamp: the last checkpoint that needs this device's contents. An outdated copy of a member has an old one. */
+
+void stamp_encode(const uint8_t member[UUID_BYTES], uint64_t generation, void *block);
+MUST_USE int stamp_decode(const uint8_t member[UUID_BYTES], uint64_t *generation, const void *block);
+
+/* Checkpoint: the contents of a slot. */
+
+/* What a drive was measured to do, from the first block of the device to its last. All zero: not known. */
+struct calibration {
+	uint64_t outer_rate, inner_rate; /* bytes a second */
+	uint32_t revolution_ns, seek_track_ns, seek_average_ns, seek_full_ns;
+};
+
+enum member_state {
+	MEMBER_UNUSED,
+	MEMBER_ACTIVE,
+	MEMBER_LOST, /* given up for good; extents on it give EIO until their files are deleted */
+};
+
+struct member_record {
+	uint8_t state;
+	uint8_t member[UUID_BYTES];
+	uint64_t blocks;
+	uint64_t generation; /* its stamp is at least this */
+	struct calibration calibration;
+};
+
+/* Nodes are numbered through the zones in order, so a zone can move or gain a twin without changing the tree. */
+struct zone {
+	uint32_t nodes;
+	uint64_t block[MIRRORS_MAX]; /* on the device of that mirror */
+};
+
+struct node_pointer {
+	uint32_t number;
+	uint64_t checksum;
+};
+
+struct log_position {
+	uint32_t block;	   /* within the log */
+	uint64_t sequence; /* of the frame there */
+	uint64_t seed;	   /* of its checksum: that of the frame before, or a random epoch */
+};
+
+struct checkpoint {
+	uint8_t volume[UUID_BYTES];
+	uint64_t generation;
+	uint8_t clean;	/* unmounted in order, with no damage seen */
+	uint8_t levels; /* 0: an empty tree, with no root */
+	struct node_pointer root;
+	uint64_t tree_bytes; /* the sum of item_bytes() over all leaves */
+	struct log_position log;
+	uint8_t mirror_count;
+	uint16_t mirrors[MIRRORS_MAX];
+	uint16_t member_count; /* entries, unused ones included */
+	struct member_record members[DEVICES_MAX];
+	uint32_t zone_count;
+	struct zone *zones;
+	uint64_t *nodes_used; /* a bit for each node of the zones */
+};
+
+uint32_t checkpoint_node_count(const struct checkpoint *checkpoint);
+/* The most that checkpoint_encode can need with these zones, whichever nodes are in use. */
+uint64_t checkpoint_bytes_max(uint64_t zones, uint64_t nodes);
+void checkpoint_encode(const struct checkpoint *checkpoint, struct bytes *out); /* whole blocks */
+/* How many blocks the checkpoint that starts with this block claims to have; 0 if it is none. */
+uint32_t checkpoint_blocks(const struct label *label, const void *first_block);
+MUST_USE int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, const void *data,
+			       size_t length);
+void checkpoint_copy(struct checkpoint *copy, const struct checkpoint *original);
+void checkpoint_free(struct checkpoint *checkpoint);
+
+/* Items: a key and a value. */
+
+enum { VALUE_MAX = 1024, ITEM_OVERHEAD = 18 };
+
+struct item {
+	struct key key;
+	uint16_t length;
+	uint8_t value[VALUE_MAX];
+};
+
+/* An item inside a node or a frame. */
+struct item_view {
+	struct key key;
+	uint16_t length;
+	const uint8_t *value; /* NULL in a frame: the key is deleted */
+};
+
+static inline uint64_t item_bytes(size_t value_length)
+{
+	return ITEM_OVERHEAD + value_length;
+}
+
+/* Node: sorted items. Above the leaves each holds a node_pointer, under the first key of that child. */
+
+enum { NODE_HEADER_BYTES = 48, NODE_POINTER_BYTES = 12 };
+
+struct node_header {
+	uint64_t checksum;
+	uint8_t volume[UUID_BYTES];
+	uint64_t generation;
+	uint32_t number;
+	uint16_t level, count;
+};
+
+/* Encodes `header->count` items, which must fit, and sets `header->checksum`. */
+void node_encode(struct node_header *header, const struct item_view *items, void *node, uint32_t node_bytes);
+/* After this has passed, node_item and node_search are safe. */
+MUST_USE int node_decode(struct node_header *header, const void *node, uint32_t node_bytes);
+struct item_view node_item(const void *node, unsigned index);
+unsigned node_search(const void *node, struct key key); /* the index of the first item at or after `key` */
+void node_pointer_encode(struct node_pointer pointer, uint8_t value[NODE_POINTER_BYTES]);
+struct node_pointer node_pointer_decode(const uint8_t value[NODE_POINTER_BYTES]);
+
+/* Log frame: whole transactions as puts and deletes. It starts on a fresh block and may wrap around the log's end. */
+
+enum { FRAME_HEADER_BYTES = 32 };
+
+void change_append(struct bytes *changes, struct item_view change);
+/* Takes the next change off the front of [*data, end). False at the end, or if the rest is malformed. */
+bool change_next(const uint8_t **data, const uint8_t *end, struct item_view *change);
+
+/* Completes the frame whose changes already follow the header, and advances `position` to `next_block`. */
+void frame_seal(void *frame, uint32_t change_bytes, struct log_position *position, uint32_t next_block);
+/* How many blocks the frame that starts with this block claims to have; 0 if it is not the expected one. */
+uint32_t frame_blocks(const void *first_block, const struct log_position *position, uint32_t log_blocks);
+/* Checks frame_blocks() blocks, and advances `position`. The changes follow the header. */
+MUST_USE int frame_decode(const void *frame, uint32_t *change_bytes, struct log_position *position,
+			  uint32_t log_blocks);

@@ -1,0 +1,191 @@
+/*
+ * What the tree holds. A key is an area, an id, a kind and an offset, compared in that order; the area and the kind
+ * together are the item's type. Ranges are keyed by their last block, so that one forward search finds the range
+ * that holds a block, or else the next.
+ */
+#pragma once
+
+#include "format/format.h"
+
+#include <time.h>
+
+enum item_type {
+	/* type               id            offset                      value */
+	ITEM_VOLUME = 0x00,   /* 0          0                           volume_record */
+	ITEM_REGION = 0x01,   /* 0          address of its first block  region_record; absent while it is empty */
+	ITEM_ORPHAN = 0x02,   /* 0          inode                       nothing: it has no links, and awaits reaping */
+	ITEM_TRUNCATE = 0x03, /* 0          inode                       nothing: remove what lies past its size */
+	ITEM_INODE = 0x10,    /* inode      0                           inode_record */
+	ITEM_SYMLINK = 0x11,  /* inode      piece number                up to VALUE_MAX bytes of the target */
+	ITEM_XATTR = 0x12,    /* inode      xattr_offset()              piece 0: xattr_record; the rest: the value */
+	ITEM_EXTENT = 0x13,   /* inode      its last logical block      extent */
+	ITEM_ENTRY = 0x14,    /* directory  cookie                      entry_record */
+	ITEM_NAME = 0x15,     /* directory  name_offset()               name_record */
+	ITEM_GROUP = 0x20,    /* group      0                           group_record */
+	ITEM_SLOT = 0x21,     /* group      slot                        slot_record */
+	ITEM_BAND = 0x22,     /* group      band_offset()               band_record */
+	ITEM_INLINE = 0x30,   /* inode      byte offset of the piece    up to INLINE_PIECE bytes of file data */
+	ITEM_OWNER = 0x40,    /* 0          address of its first block  owner_record */
+	ITEM_SUMS = 0x50,     /* inode      logical block / SUMS_BLOCKS sums_record */
+};
+
+#define ID_MAX ((UINT64_C(1) << 56) - 1)
+
+static inline struct key item_key(enum item_type type, uint64_t id, uint64_t offset)
+{
+	return (struct key){(uint64_t)(type >> 4) << 60 | id << 4 | (type & 15), offset};
+}
+
+static inline enum item_type key_type(struct key key)
+{
+	return (enum item_type)(key.high >> 60 << 4 | (key.high & 15));
+}
+
+static inline uint64_t key_id(struct key key)
+{
+	return key.high >> 4 & ID_MAX;
+}
+
+enum {
+	ROOT_INODE = 1,
+	NAME_BYTES_MAX = 255,
+	SYMLINK_BYTES_MAX = 4095,
+	XATTR_BYTES_MAX = 65536,
+	FIRST_COOKIE = 3, /* 1 and 2 are "." and ".." */
+	GROUP_WIDTH_MAX = 4096,
+	SUMS_BLOCKS = 128,
+	/* A block with inline pieces is those pieces and zeros, whatever its extent holds. */
+	INLINE_PIECE = 1024,
+};
+
+#define STRIPE_UNIT_BLOCKS_MAX REGION_BLOCKS
+
+struct volume_record {
+	uint64_t next_id; /* of inodes and groups; none is ever reused */
+	uint64_t inodes;
+	uint64_t name_seed;
+};
+
+/* Counts cover file extents alone. */
+struct region_record {
+	uint32_t used, unwritten;
+	uint32_t longest_free; /* a hint: no free run is longer */
+};
+
+enum layout { LAYOUT_CONTIGUOUS, LAYOUT_STRIPED };
+enum zone_choice { ZONE_OUTER, ZONE_INNER };
+enum io_class { IO_CLASS_AUTO, IO_CLASS_SHORT, IO_CLASS_LONG, IO_CLASS_IDLE };
+
+/* Where a file should lie and how it is served. A directory passes its own on. All zero is the default. */
+struct policy {
+	uint8_t layout, zone, io_class, never_defragment;
+	uint8_t has_readahead, has_preallocation, has_device; /* else automatic */
+	uint16_t device;
+	uint16_t stripe_width; /* of a directory: members to leave room for in a new group; 0: automatic */
+	uint32_t stripe_unit_blocks, preallocation_blocks, readahead_blocks;
+};
+
+enum { INODE_HAS_XATTRS = 1 /* it may have some; without this flag it has none */ };
+
+struct inode_record {
+	uint32_t mode, uid, gid, links, flags;
+	uint64_t size;	 /* of a directory: its entries, without "." and ".." */
+	uint64_t blocks; /* in its extents */
+	uint64_t device_number;
+	struct timespec atime, mtime, ctime, btime;
+	uint64_t parent; /* exact for a directory; for others the last directory that got a link to it */
+	uint64_t group;	 /* of a file: its stripe group, or 0; of a directory: where new files go, if it still exists */
+	uint16_t slot;
+	struct policy policy;
+	/* Directories only. Children draw their numbers from [next_child, children_end). */
+	uint64_t next_cookie, next_child, children_end;
+};
+
+/*
+ * Block i lies at start - phase + (phase + i) / chunk * stride + (phase + i) % chunk. A contiguous extent has chunk,
+ * stride and phase 0. All its blocks lie in one region.
+ */
+struct extent {
+	uint64_t logical, start;
+	uint32_t length, chunk, stride, phase;
+	/* If not 0, only so many bytes of the last block count. The rest reads as zeros, whatever the disk holds. */
+	uint16_t tail;
+	uint8_t unwritten;
+};
+
+/* The same extent, by address: the reverse map, and the source of all free-space knowledge. */
+struct owner_record {
+	uint64_t inode;
+	struct extent extent;
+};
+
+struct entry_record {
+	uint64_t inode;
+	uint8_t type; /* mode >> 12 */
+	char name[NAME_BYTES_MAX + 1];
+};
+
+struct name_record {
+	uint64_t cookie;
+};
+
+struct xattr_record {
+	uint32_t value_length;
+	char name[NAME_BYTES_MAX + 1];
+};
+
+/*
+ * A stripe group is a placement hint and owns no blocks. Slot s belongs to lane s % lanes, and each lane is on one
+ * device. A lane is a virtual file in which its members take turns, a unit each; bands say where that should lie.
+ */
+struct group_record {
+	uint32_t unit_blocks;
+	uint16_t width, members; /* slots, and how many are taken */
+	uint16_t lanes;
+	uint16_t devices[DEVICES_MAX];
+};
+
+struct slot_record {
+	uint64_t inode;
+};
+
+struct band_record {
+	uint64_t start;
+	uint32_t length;
+};
+
+/* 0: the block has no checksum. Only written blocks have one; it covers the block as it reads, `tail` applied. */
+struct sums_record {
+	uint32_t sums[SUMS_BLOCKS];
+};
+
+enum { NAME_COLLISIONS = 256, XATTR_PIECES = 256 };
+
+/* Names with one hash differ in `collision`, below NAME_COLLISIONS. */
+uint64_t name_offset(uint64_t seed, const char *name, unsigned collision);
+uint64_t xattr_offset(uint64_t seed, const char *name, unsigned collision, unsigned piece);
+
+#define BAND_BLOCK_MAX ((UINT64_C(1) << 56) - 1)
+
+static inline uint64_t band_offset(unsigned lane, uint64_t last_virtual_block)
+{
+	return (uint64_t)lane << 56 | last_virtual_block;
+}
+
+/* X_encode fills the item's value and length; the caller sets the key. X_decode also checks the key where it can. */
+#define RECORD_CODEC(name, type) \
+	void name##_encode(const struct type *record, struct item *item); \
+	MUST_USE int name##_decode(struct type *record, const struct item *item)
+
+RECORD_CODEC(volume, volume_record);
+RECORD_CODEC(region, region_record);
+RECORD_CODEC(inode, inode_record);
+RECORD_CODEC(extent, extent);
+RECORD_CODEC(owner, owner_record);
+RECORD_CODEC(entry, entry_record);
+RECORD_CODEC(name, name_record);
+RECORD_CODEC(xattr, xattr_record);
+RECORD_CODEC(group, group_record);
+RECORD_CODEC(slot, slot_record);
+RECORD_CODEC(band, band_record);
+RECORD_CODEC(sums, sums_record); /* length 0 if all are 0: delete the item then */

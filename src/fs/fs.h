@@ -1,0 +1,138 @@
+/*
+ * A mounted volume and its POSIX operations, with no FUSE types. Results are 0 or a count, or a negative errno.
+ * Callers hold the runtime's lock, and a reference to each inode that they pass. The kernel has checked permissions.
+ */
+#pragma once
+
+#include "data/data.h"
+
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+enum atime_rule { ATIME_RELATIVE, ATIME_NEVER, ATIME_STRICT };
+
+struct fs_options {
+	bool read_only, degraded;
+	bool directory_sync; /* dirsync */
+	bool no_directory_atime;
+	enum atime_rule atime;
+	uint64_t commit_seconds;	 /* 0: fs_commit_seconds chooses */
+	uint64_t kernel_readahead_bytes; /* for the FUSE layer; READAHEAD_AUTO: its choice */
+	uint64_t table_bytes;		 /* for tests: a small one forces checkpoints; 0: the default */
+	struct sched_settings sched;
+	struct data_settings data;
+};
+
+struct caller {
+	uint32_t uid, gid, umask;
+	struct reader io;
+};
+
+struct fs {
+	struct runtime *runtime;
+	struct fs_options options;
+	struct store store;
+	struct space space;
+	struct meta meta;
+	struct data data;
+	struct gate renaming;	 /* over renames between directories; taken first */
+	struct gate maintaining; /* over changes to the set of devices; taken first */
+	struct gate making_room;
+
+	struct task *committer, *reaper;
+	struct bytes doomed; /* numbers of orphans that nobody uses any more */
+	bool reaping, stopping;
+	struct waitq reaper_work, reaper_idle;
+};
+
+/* volume.c */
+
+struct fs_options fs_options_default(void);
+uint64_t fs_commit_seconds(const struct fs_options *options);
+
+/* An empty volume whose root belongs to `owner`. Closes the disks. */
+MUST_USE int fs_format(struct runtime *runtime, struct disk **disks, unsigned count,
+		       const struct format_settings *settings, const struct caller *owner, struct error *error);
+/* Recovers if need be. It owns the disks, and has closed them if it fails. Read-only, it writes nothing. */
+MUST_USE int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const struct fs_options *options,
+		      struct fs **fs, struct error *error);
+/* Makes everything durable, closes the disks and frees `fs`, even if that fails. No call may be under way. */
+int fs_unmount(struct fs *fs);
+/* Takes new options while mounted, `read_only` included. */
+MUST_USE int fs_retune(struct fs *fs, const struct fs_options *options, struct error *error);
+MUST_USE int fs_sync(struct fs *fs);
+void fs_statfs(struct fs *fs, struct statvfs *statistics);
+
+/* room.c */
+
+/*
+ * If `result` is -ENOSPC, tries the next way to find room (finishing deletions, writing back, growing or shrinking
+ * the metadata zones), and says whether to try again. `*attempt` starts at 0. The caller holds no inode's gate.
+ */
+bool fs_make_room(struct fs *fs, int result, unsigned *attempt);
+/* store_admit, with fs_make_room. */
+MUST_USE int fs_admit(struct fs *fs, uint64_t bytes, enum admission admission);
+
+/* orphans.c */
+
+void fs_remember(struct fs *fs, struct inode *inode); /* one more lookup by the kernel */
+void fs_forget(struct fs *fs, uint64_t number, uint64_t lookups);
+/* Call after committing an ITEM_ORPHAN with the loss of the last link. It is reaped once it has no lookups. */
+void fs_orphaned(struct fs *fs, struct inode *inode);
+void fs_finish_deletions(struct fs *fs);
+
+/* io.c */
+
+void fs_open(struct fs *fs, struct inode *inode, bool writing);
+void fs_close(struct fs *fs, struct inode *inode, bool writing);
+MUST_USE int64_t fs_read(struct fs *fs, const struct caller *caller, struct inode *inode, uint64_t offset,
+			 uint64_t bytes, data_sink *sink, void *context);
+/* Fewer bytes only when the volume is full. */
+MUST_USE int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode, uint64_t offset,
+			  uint64_t bytes, const void *source);
+MUST_USE int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size); /* sets no times */
+MUST_USE int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, uint64_t bytes);
+MUST_USE int fs_fsync(struct fs *fs, struct inode *inode); /* of any kind of inode */
+void fs_accessed(struct fs *fs, struct inode *inode);	   /* atime, by the mount's rule */
+
+/* names.c. An inode that is returned comes with a reference. */
+
+struct new_node {
+	uint32_t mode;
+	uint64_t device_number;
+	const char *target; /* of a symbolic link */
+};
+
+MUST_USE int fs_lookup(struct fs *fs, struct inode *directory, const char *name, struct inode **inode);
+/* Any kind of inode. With `name` NULL a file that has no link yet, as O_TMPFILE makes. */
+MUST_USE int fs_create(struct fs *fs, const struct caller *caller, struct inode *directory, const char *name,
+		       const struct new_node *node, struct inode **inode);
+MUST_USE int fs_link(struct fs *fs, struct inode *inode, struct inode *directory, const char *name);
+MUST_USE int fs_unlink(struct fs *fs, struct inode *directory, const char *name);
+MUST_USE int fs_rmdir(struct fs *fs, struct inode *directory, const char *name);
+MUST_USE int fs_rename(struct fs *fs, const struct caller *caller, struct inode *from, const char *from_name,
+		       struct inode *to, const char *to_name, unsigned flags);
+/* The first entry whose cookie is above `*cookie`, which it updates; "." and ".." come first. -ENOENT at the end. */
+MUST_USE int fs_readdir(struct fs *fs, struct inode *directory, uint64_t *cookie, struct entry_record *entry);
+MUST_USE int fs_readlink(struct fs *fs, struct inode *inode, char target[SYMLINK_BYTES_MAX + 1]);
+
+/* paths.c */
+
+/* A path of the inode from the root, starting with "/"; the caller frees it. NULL if it has none. May be slow. */
+char *fs_path(struct fs *fs, uint64_t number);
+
+/* attributes.c */
+
+enum { SET_MODE = 1, SET_UID = 2, SET_GID = 4, SET_SIZE = 8, SET_ATIME = 16, SET_MTIME = 32 };
+
+void fs_stat(struct fs *fs, const struct inode *inode, struct stat *attributes);
+/* A time may be UTIME_NOW. */
+MUST_USE int fs_setattr(struct fs *fs, struct inode *inode, const struct stat *attributes, unsigned which);
+
+/* xattrs.c, with the meaning of the system calls: size 0 asks for the length. */
+
+MUST_USE int fs_getxattr(struct fs *fs, struct inode *inode, const char *name, void *value, size_t size);
+MUST_USE int fs_listxattr(struct fs *fs, const struct caller *caller, struct inode *inode, char *names, size_t size);
+MUST_USE int fs_setxattr(struct fs *fs, const struct caller *caller, struct inode *inode, const char *name,
+			 const void *value, size_t size, int flags);
+MUST_USE int fs_removexattr(struct fs *fs, const struct caller *caller, struct inode *inode, const char *name);

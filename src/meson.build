@@ -1,0 +1,25 @@
+library_dependencies = [
+  dependency('threads'),
+  cc.find_library('m'),
+  dependency('libxxhash'),
+  dependency('liburing'),
+  dependency('uuid'),
+  dependency('blkid'),
+  dependency('jansson'),
+]
+fuse = dependency('fuse3', version: '>=3.10')
+
+# A folder includes only the folders before it.
+sources = []
+foreach folder : ['base', 'format', 'disk', 'sched', 'store', 'space', 'place', 'meta', 'data', 'fs', 'maint', 'check', 'ctl']
+  subdir(folder)
+endforeach
+
+source_root = include_directories('.')
+platterfs = declare_dependency(
+  link_with: static_library('platterfs', sources, include_directories: source_root, dependencies: library_dependencies),
+  include_directories: source_root,
+  dependencies: library_dependencies,
+)
+
+subdir('fuse')

@@ -1,0 +1,59 @@
+/*
+ * Inodes in memory. Each change to one is committed at once, except the size and times that go with dirty data.
+ *
+ * Locking: `changing` is held by whoever changes a directory's entries, an inode's xattrs, or a file's contents or
+ * size. Take several with inodes_enter. `mapping` is held over reading and then changing a file's extents and
+ * checksums, and is taken after `changing`. Attributes need neither: change the record and commit without sleeping.
+ */
+#pragma once
+
+#include "space/space.h"
+
+struct file;
+
+struct inode {
+	struct map_node node;
+	uint64_t number;
+	struct inode_record record; /* its size is the logged one, which never runs ahead of the data */
+	uint64_t size;		    /* what callers see, of a regular file */
+	uint64_t transaction;	    /* the last that changed it: what fsync waits for */
+	uint64_t barrier;	    /* the last that must be durable before one of its blocks is written in place */
+	uint64_t lookups;	    /* the kernel's references, which together count as one of `references` */
+	unsigned references;
+	bool reaped; /* it is gone from the tree */
+	struct gate changing, mapping;
+	struct file *file; /* the data layer's state, while it has any */
+};
+
+struct meta {
+	struct runtime *runtime;
+	struct store *store;
+	struct space *space;
+	struct volume_record volume;
+	struct map inodes;
+	struct gate grouping; /* over reading and then changing any group; taken last */
+};
+
+MUST_USE int meta_open(struct meta *meta, struct space *space);
+void meta_close(struct meta *meta); /* frees the inodes that are still referenced */
+void volume_save(struct meta *meta, struct txn *txn);
+
+/* A reference to the inode, or -ESTALE if there is none of that number. May sleep. */
+MUST_USE int inode_get(struct meta *meta, uint64_t number, struct inode **inode);
+struct inode *inode_hold(struct inode *inode);
+void inode_put(struct meta *meta, struct inode *inode); /* accepts NULL; never sleeps */
+
+/*
+ * A new inode with a number from the directory's run, its policy, that mode, no links and all times now. It adds the
+ * volume's item to `txn`; the caller commits that with both inodes, without sleeping.
+ */
+struct inode *inode_create(struct meta *meta, struct txn *txn, struct inode *directory, uint32_t mode);
+
+/* Adds the inode's item to `txn`, which must be the next one committed. */
+void inode_save(struct meta *meta, struct txn *txn, struct inode *inode);
+/* inode_save, and commits. */
+void inode_commit(struct meta *meta, struct txn *txn, struct inode *inode);
+
+/* Takes `changing` of all, in a fixed order. NULLs and repeats are fine. */
+void inodes_enter(struct meta *meta, struct inode **inodes, unsigned count);
+void inodes_leave(struct meta *meta, struct inode **inodes, unsigned count);

@@ -1,0 +1,107 @@
+/*
+ * Which I/O goes to the disk next: a function of the queues, the head and the time, with no I/O and no sleeping.
+ *
+ * Priority cannot recall a command that the drive already has. So short requests go first and all at once, for NCQ
+ * to order; long work goes one slice at a time, and not at all while a short request is out. Long requests belong to
+ * streams, which take turns with the head. Idle streams run when the disk is quiet. Each class has a share of the
+ * disk's time that the others cannot take.
+ */
+#pragma once
+
+#include "disk/disk.h"
+#include "sched/model.h"
+
+#include <stdio.h>
+
+enum queue_class { QUEUE_SHORT, QUEUE_LONG, QUEUE_IDLE, QUEUE_CLASSES };
+
+enum { REQUEST_BLOCKS_MAX = 256, SLICE_BLOCKS_MAX = 1024 };
+
+/* Streams that belong to no one file. All others are named by an inode or group number. */
+#define STREAM_METADATA (UINT64_MAX - 1)
+#define STREAM_SMALL_FILES (UINT64_MAX - 2)
+
+struct sched_settings {
+	bool fifo;		  /* arrival order, whole requests: the baseline for experiments */
+	uint64_t short_max_bytes; /* a read that continues no stream is short up to this length */
+	uint64_t slice_bytes;	  /* 0: derived from the drive */
+	FILE *trace;		  /* if set, gets a line of MSR Cambridge CSV for each request */
+};
+
+#define SCHED_SETTINGS_DEFAULT {.short_max_bytes = 256 * KIB}
+
+struct request {
+	/* Set by the submitter. */
+	enum disk_op op;
+	enum queue_class class;
+	uint64_t stream;
+	uint64_t block;
+	uint32_t blocks;
+	uint8_t *buffer;   /* all of it, or */
+	uint8_t **buffers; /* one for each block */
+	bool then_flush;   /* for a write: done only when it is durable */
+	bool awaited;	   /* somebody sleeps until it is done */
+	void (*done)(struct request *);
+
+	/* The outcome. A command that fails is tried again block by block, so that a bad sector costs only itself. */
+	int result;
+	uint64_t failed[REQUEST_BLOCKS_MAX / 64];
+	uint64_t written; /* of a write: it is durable once the queue's `durable` has reached this */
+
+	/* The scheduler's. */
+	struct link link;
+	struct map_node node;
+	struct stream *queued_in;
+	enum queue_class counted_as;
+	bool queued;
+	uint32_t dispatched, finished;
+	nanos arrival;
+};
+
+/* Adjacent parts of requests that go to the disk as one command. */
+struct slice {
+	enum disk_op op;
+	enum queue_class class;
+	uint64_t block;
+	uint32_t blocks;
+	unsigned part_count;
+	struct slice_part {
+		struct request *request;
+		uint32_t first, blocks;
+	} parts[REQUEST_BLOCKS_MAX];
+	nanos start, expected;
+	bool sequential; /* it began where the last ended, and the disk had nothing else */
+};
+
+struct sched {
+	const struct sched_settings *settings;
+	struct model model;
+	uint32_t command_blocks_max;
+	uint64_t head, serial;
+	unsigned in_flight[QUEUE_CLASSES];
+
+	struct list shorts;
+	nanos short_seen, short_debt, accounted;
+	struct map streams;
+	struct list turns[QUEUE_CLASSES]; /* streams with work, in the order of their turns */
+	struct stream *current;
+	nanos turn_used, busy_seen, idle_served;
+
+	/* Waiting for a synchronous reader to come back. */
+	nanos anticipating_until;
+	int anticipation_score;
+	uint64_t anticipation_hits, anticipation_misses;
+
+	struct pacer pacer;
+};
+
+void sched_init(struct sched *sched, const struct sched_settings *settings, const struct disk *disk);
+void sched_destroy(struct sched *sched);
+void sched_add(struct sched *sched, struct request *request, nanos now);
+void sched_promote(struct sched *sched, struct request *request, enum queue_class class, nanos now);
+
+/* Fills `slice` and returns true, or says in `retry` when to ask again if nothing else happens. */
+bool sched_next(struct sched *sched, nanos now, struct slice *slice, nanos *retry);
+void sched_finished(struct sched *sched, const struct slice *slice, nanos now);
+
+uint32_t sched_slice_blocks(const struct sched *sched);

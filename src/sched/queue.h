@@ -1,0 +1,90 @@
+/*
+ * The I/O scheduler of one disk. All backing I/O passes through it, and its dispatcher task alone talks to the disk.
+ * policy.h says what goes next; this part turns that into commands, and keeps the figures.
+ */
+#pragma once
+
+#include "disk/disk.h"
+#include "sched/policy.h"
+
+#include <stdio.h>
+
+enum { LATENCY_BUCKETS = 128 };
+
+struct class_stats {
+	uint64_t requests, bytes;
+	uint64_t depth; /* requests waiting or in flight */
+	uint64_t latency[LATENCY_BUCKETS];
+};
+
+#define QUEUE_COUNTERS(X) \
+	X(reads, "read commands") \
+	X(writes, "write commands") \
+	X(flushes, "flush commands") \
+	X(bytes_read, "bytes read") \
+	X(bytes_written, "bytes written") \
+	X(errors, "failed commands") \
+	X(seeks, "commands that began more than a track from the last") \
+	X(seek_bytes, "distance of those seeks") \
+	X(seek_ns, "time spent seeking, by the drive's model") \
+	X(busy_ns, "time with a command in flight") \
+	X(wakeups, "commands after ten seconds or more of rest")
+
+#define COUNTER_FIELD(name, meaning) uint64_t name;
+
+struct queue_stats {
+	QUEUE_COUNTERS(COUNTER_FIELD)
+	struct class_stats classes[QUEUE_CLASSES];
+	nanos since;
+};
+
+struct queue {
+	struct runtime *runtime;
+	struct disk *disk;
+	unsigned device; /* its number in the volume, for the trace */
+	struct sched sched;
+	struct queue_stats stats;
+	struct task *dispatcher;
+	bool stopping;
+	nanos busy_since, rested_since;
+	/* Writes completed so far, and how many of them a flush has covered. */
+	uint64_t written, durable;
+	int flush_error; /* sticks: after one failed flush nothing more counts as durable */
+	struct list unflushed; /* writes that are done but for their `then_flush` */
+};
+
+/* `settings` stays the caller's, who may change it at any time. The queue does not own the disk. */
+struct queue *queue_start(struct runtime *runtime, struct disk *disk, const struct sched_settings *settings);
+void queue_stop(struct queue *queue); /* waits for what is queued, and frees */
+
+/* `done` is called later, by the dispatcher, and must not sleep. */
+void queue_submit(struct queue *queue, struct request *request);
+
+/* Somebody of class `class` now waits for this unfinished request. */
+void queue_promote(struct queue *queue, struct request *request, enum queue_class class);
+
+/* Any number of transfers, on any queues, that are waited for together. */
+struct transfers {
+	struct runtime *runtime;
+	enum queue_class class;
+	uint64_t stream;
+	unsigned pending;
+	int result; /* the first error */
+	struct waitq idle;
+};
+
+void transfers_add(struct transfers *transfers, struct queue *queue, enum disk_op op, uint64_t block, uint64_t blocks,
+		   void *buffer);
+/* A write and then a flush, with no long work let in between. */
+void transfers_add_durable(struct transfers *transfers, struct queue *queue, uint64_t block, uint32_t blocks,
+			   void *buffer);
+/* A flush, unless the first `written` writes of the queue are durable already. */
+void transfers_add_flush(struct transfers *transfers, struct queue *queue, uint64_t written);
+MUST_USE int transfers_wait(struct transfers *transfers);
+
+/* One transfer or flush, waited for. */
+MUST_USE int queue_transfer(struct queue *queue, enum queue_class class, enum disk_op op, uint64_t block,
+			    uint64_t blocks, void *buffer);
+
+/* The latency below which that share (0 to 1) of the class's requests finished. */
+nanos class_latency(const struct class_stats *stats, double share);

@@ -1,0 +1,125 @@
+/*
+ * Free space. Each device is cut into regions of 1 GiB, whose counts are always in memory. A region's bitmap is
+ * painted from its owner items and the zone table when it is needed, and kept in a bounded cache.
+ *
+ * A block is free, held (taken for a write or move that is not published yet), owned, or freed and waiting.
+ * Invariants: no block has two owners or holders, and a freed block is reused only after the free is durable.
+ *
+ * A claim is speculative preallocation: a range that searches avoid, in memory only. Its blocks count as free.
+ */
+#pragma once
+
+#include "format/extent.h"
+#include "store/store.h"
+
+struct region {
+	uint64_t start; /* its address */
+	struct region_record record;
+	uint32_t usable;       /* blocks outside the label, slots, log and zones */
+	uint32_t held;	       /* held, or freed and waiting */
+	uint32_t longest_open; /* no unclaimed free run is longer */
+	uint64_t *busy;	       /* the bitmap, if it is loaded */
+	unsigned pins;
+	bool hint_stale;
+	struct gate loading;
+	struct link by_age;
+};
+
+struct space_device {
+	struct region **regions;
+	uint64_t region_count;
+	uint64_t usable, used, held; /* sums over the regions */
+	bool closed;		     /* takes nothing new: it is missing, or being drained */
+};
+
+struct claim {
+	struct map_node by_address, by_owner;
+	struct link by_age;
+	uint64_t owner; /* an inode or group number */
+	uint64_t logical, start;
+	uint32_t length;
+	nanos used;
+};
+
+struct space {
+	struct store *store;
+	struct space_device devices[DEVICES_MAX];
+	uint64_t reserved; /* blocks promised to dirty data that has no place yet */
+	uint64_t unwritten;
+	struct list loaded;
+	struct list freed; /* in the order of their transactions */
+	uint64_t freed_blocks;
+	struct map claims_by_address, claims_by_owner;
+	struct list claims_by_age;
+};
+
+/* Metadata set aside for each unwritten block: its checksum, and a share of the extents that writing will split off. */
+enum { UNWRITTEN_ITEM_BYTES = 12 };
+
+MUST_USE int space_open(struct space *space, struct store *store);
+void space_close(struct space *space);
+/* After a device was added, grown, lost or removed, or the zones changed. Never sleeps. */
+void space_refresh(struct space *space);
+
+uint64_t space_device_free(const struct space *space, unsigned device);
+uint64_t space_available(struct space *space); /* free on open devices, and not reserved */
+MUST_USE int space_reserve(struct space *space, uint64_t blocks);
+void space_unreserve(struct space *space, uint64_t blocks);
+
+struct search {
+	unsigned device;
+	uint32_t blocks;
+	bool from_end;	     /* the last fit and its end, instead of the first fit */
+	bool over_claims;    /* claimed blocks will do */
+	uint64_t first, end; /* a range of blocks to stay within; `end` 0: the whole device */
+};
+
+/* Finds a free run within one region. It is still free on return, and stays so until the next sleep. Or -ENOSPC. */
+MUST_USE int space_find(struct space *space, const struct search *search, uint64_t *address);
+
+/* The first free run at or after `address` on its device, cut at the region's end; claims count as free. Or -ENOENT. */
+MUST_USE int space_next_free(struct space *space, uint64_t address, uint64_t *start, uint32_t *blocks);
+
+/*
+ * Holds as much of the front of `extent` as is free and in one region, and shortens it to that, perhaps to nothing.
+ * The caller has a reservation for it, and gives that up afterwards. Sleeps only to load the region.
+ */
+MUST_USE int space_hold(struct space *space, struct extent *extent);
+void space_release(struct space *space, const struct extent *extent); /* held blocks that were never published */
+
+/* Every region that a transaction changes is pinned while it is built. */
+MUST_USE int space_pin(struct space *space, uint64_t address, struct region **region);
+void space_unpin(struct space *space, struct region *region);
+
+enum space_change {
+	SPACE_OWN,    /* held blocks get an owner */
+	SPACE_FREE,   /* owned blocks lose theirs */
+	SPACE_LEAVE,  /* owned blocks leave an extent, */
+	SPACE_RETURN, /* and return in another state */
+};
+
+/* Updates the counts and adds the region's item to `txn`, which must be the next one committed. Never sleeps. */
+void space_account(struct space *space, struct txn *txn, const struct extent *extent, enum space_change change);
+
+/* Brings the stored hints of changed regions up to date, lazily. */
+void space_save_hints(struct space *space);
+
+/* The first owner whose extent starts in [address, end). Or -ENOENT. */
+MUST_USE int space_next_owner(struct space *space, uint64_t address, uint64_t end, struct owner_record *owner);
+
+/* Claims. None of these sleeps. */
+
+/* Claims the front of the range, up to the next claim or the region's end. NULL if that leaves nothing. */
+struct claim *claim_make(struct space *space, uint64_t owner, uint64_t logical, uint64_t start, uint64_t length);
+/* The owner's claim that covers `logical`, which counts as a use of it; or NULL. */
+struct claim *claim_find(struct space *space, uint64_t owner, uint64_t logical);
+void claims_trim(struct space *space, uint64_t owner, uint64_t logical_end); /* 0 drops them all */
+/* Drops the claims last used before then. Returns when the oldest of the rest was used, or NEVER. */
+nanos claims_expire(struct space *space, nanos before);
+
+/* Metadata zones. Both write a checkpoint. */
+
+MUST_USE int zones_grow(struct space *space, uint64_t nodes); /* by about that many; -ENOSPC if by none */
+/* Gives back the added zones that the tree can do without. Returns how many. */
+MUST_USE int zones_shrink(struct space *space);
+uint64_t zones_spare_blocks(const struct space *space); /* in added zones and not needed: as good as free */

@@ -1,0 +1,169 @@
+/*
+ * An ordered key-value store with atomic transactions, on the devices of a volume. It knows nothing of files.
+ *
+ * A transaction goes into the log's buffer and into a table in memory, so committing reads nothing, never sleeps and
+ * cannot fail. A checkpoint merges that table into the copy-on-write tree, whose nodes never change once written, and
+ * then writes both slots, one after the other.
+ *
+ * Invariants:
+ * - Recovery gives a prefix of the transaction order that includes everything store_sync has acknowledged.
+ * - Nodes reachable from either slot, and the log since the older one, are never overwritten.
+ * - What store_admit has let in has the nodes to reach the tree.
+ * - After a failed flush or metadata write nothing more reaches the disk; callers get errors, and closing works.
+ *
+ * Locking: each lookup is atomic, though it may sleep first. A transaction does not see its own changes, so callers
+ * hold a gate over whatever they read and then change.
+ */
+#pragma once
+
+#include "format/items.h"
+#include "sched/queue.h"
+#include "store/log.h"
+#include "store/table.h"
+#include "store/tree.h"
+
+struct member {
+	struct disk *disk; /* both NULL if it is missing, lost or unused */
+	struct queue *queue;
+	struct label label;
+	uint64_t stamped; /* the queue's `written` at its last stamp */
+};
+
+struct store_settings {
+	bool read_only;
+	bool degraded;	 /* members may be missing; implies read_only if one is */
+	bool forgiving;	 /* for fsck: accept a member whose stamps are both damaged */
+	uint64_t node_cache_bytes, table_bytes; /* 0: the defaults */
+	const struct sched_settings *sched;
+};
+
+#define STORE_COUNTERS(X) \
+	X(transactions, "metadata transactions") \
+	X(frames, "log frames written") \
+	X(checkpoints, "checkpoints") \
+	X(node_reads, "tree nodes read") \
+	X(node_writes, "tree nodes written") \
+	X(node_errors, "damaged copies of tree nodes found") \
+	X(nodes_healed, "of those, rewritten from the twin")
+
+struct store_stats {
+	STORE_COUNTERS(COUNTER_FIELD)
+};
+
+struct store {
+	struct runtime *runtime;
+	struct store_settings settings;
+	struct label label; /* of any member, for the fields that they share */
+	struct member members[DEVICES_MAX];
+	/* The current tree, and the members, mirrors and zones that the next checkpoint will record. */
+	struct checkpoint state;
+	struct tree tree;
+	struct log log;
+	struct table active, frozen; /* newer than the tree; `frozen` is being merged into it */
+
+	uint64_t committed, durable; /* transaction numbers */
+	nanos unsynced_since;	     /* when the oldest transaction that should be synced was committed, or NEVER */
+	uint64_t reserved_bytes;     /* promised to transactions yet to come */
+	uint64_t shortfall_bytes;    /* the largest request that store_admit has refused lately */
+	uint32_t node_limit;	     /* nodes from here on count for nothing: their zone is new, or about to go */
+	bool writable, stopping;
+	bool was_clean; /* how the last mount ended */
+	bool damaged;	/* damaged metadata was seen: the volume is not marked clean */
+	int failure;
+
+	struct gate checkpointing; /* also held to change the members, mirrors and zones of `state` */
+	struct task *checkpointer;
+	struct waitq work, progress;
+	struct waitq activity; /* woken when `unsynced_since` is set */
+	struct store_stats stats;
+};
+
+struct format_settings {
+	const char *name;		 /* may be NULL */
+	uint8_t volume[UUID_BYTES];	 /* all zero: drawn from the runtime */
+	uint32_t node_bytes, log_blocks; /* 0: the defaults */
+	bool calibrate;
+};
+
+/* Writes an empty store, with metadata on the first two disks. The disks stay the caller's. */
+MUST_USE int store_format(struct runtime *runtime, struct disk **disks, unsigned count,
+			  const struct format_settings *settings, struct error *error);
+
+/*
+ * Checks the members, in any order, and replays the log into memory. Writes nothing. On success the store owns the
+ * disks; on failure they stay the caller's.
+ */
+MUST_USE int store_open(struct store *store, struct runtime *runtime, struct disk **disks, unsigned count,
+			const struct store_settings *settings, struct error *error);
+/* Starts a new epoch of the log and the checkpointer. Nothing is committed before this. */
+MUST_USE int store_begin_writing(struct store *store);
+/* Writes a last checkpoint, marked clean. Returns the store's failure, if any. */
+int store_end_writing(struct store *store);
+int store_close(struct store *store); /* ends writing, and closes the disks */
+
+/* -ENOENT if there is none; -EIO or -EUCLEAN if a node is damaged. */
+MUST_USE int store_get(struct store *store, struct key key, struct item *item);
+MUST_USE int store_next(struct store *store, struct key first, struct key last, struct item *item);
+/* The first item of this type and id at or after `offset`. */
+MUST_USE int store_seek(struct store *store, enum item_type type, uint64_t id, uint64_t offset, struct item *item);
+
+/* Zero is empty. Later changes to a key replace earlier ones. */
+struct txn {
+	struct bytes changes;
+};
+
+void txn_put(struct txn *txn, struct key key, const void *value, size_t length);
+void txn_delete(struct txn *txn, struct key key);
+void txn_abandon(struct txn *txn);
+
+/* TXN_PUT(txn, key, inode, &record) encodes with inode_encode. */
+#define TXN_PUT(txn, key, codec, record) \
+	do { \
+		struct item encoded_; \
+		codec##_encode(record, &encoded_); \
+		txn_put(txn, key, encoded_.value, encoded_.length); \
+	} while (0)
+
+enum admission {
+	ADMIT_GROWTH,	/* anything new */
+	ADMIT_PROMISED, /* writes to blocks that a file already has, and changes in place */
+	ADMIT_DELETION, /* may use the last slack */
+};
+
+/*
+ * Asks for room for `bytes` of new items, before a transaction is built. Sleeps while the checkpointer is behind.
+ * Returns -EROFS, the store's failure, or -ENOSPC, which fs_make_room may cure.
+ */
+MUST_USE int store_admit(struct store *store, uint64_t bytes, enum admission admission);
+/* The sleeping alone, for long jobs whose room was admitted before. Returns -EROFS or the store's failure. */
+MUST_USE int store_pace(struct store *store);
+
+/* Applies and empties the transaction, and returns its number. Never sleeps. */
+uint64_t store_commit(struct store *store, struct txn *txn);
+/* The same, for what is not worth waking the disk: it goes out with the next sync. */
+uint64_t store_commit_lazily(struct store *store, struct txn *txn);
+
+/* Returns once that transaction is durable. */
+MUST_USE int store_sync(struct store *store, uint64_t transaction);
+MUST_USE int store_checkpoint(struct store *store);
+/*
+ * A checkpoint by a caller that holds `checkpointing`. It also rewrites every node whose number is `rewrite_from` or
+ * more: NO_REWRITE for none, 0 for the whole tree.
+ */
+MUST_USE int store_checkpoint_held(struct store *store, uint32_t rewrite_from);
+#define NO_REWRITE UINT32_MAX
+
+/* Stops all writing for good, and returns the error that callers get from now on. */
+int store_fail(struct store *store, int error, const char *what);
+/* Notes that the item makes no sense, and returns -EUCLEAN. */
+int store_damaged(struct store *store, struct key key);
+
+/* Nodes that a tree with so many bytes of items needs, with room for its successor and for deletions. */
+uint64_t store_nodes_needed(const struct store *store, uint64_t item_bytes);
+uint64_t store_bytes_held(const struct store *store); /* in the tree, on the way there, and reserved */
+
+/* NULL if the device is not there. */
+static inline struct queue *store_queue(const struct store *store, unsigned device)
+{
+	return device < DEVICES_MAX ? store->members[device].queue : NULL;
+}

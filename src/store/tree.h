@@ -1,0 +1,58 @@
+/*
+ * The copy-on-write B+tree: reading it through a cache of nodes, and merging a table of changes into it.
+ * A parent holds its child's checksum, which catches lost and misdirected writes; a bad copy is healed from its twin.
+ */
+#pragma once
+
+#include "base/runtime.h"
+#include "format/format.h"
+
+struct store;
+struct table;
+
+struct tree {
+	struct map nodes; /* by number and checksum, so that a reused number never meets its old contents */
+	struct list recent;
+	struct waitq loaded;
+	unsigned loading, healing;
+	/* For fsck: a node that cannot be read counts as empty, in lookups and in merges. */
+	bool skips_damage;
+};
+
+struct node {
+	struct map_node by_pointer;
+	struct link by_age;
+	struct node_header header;
+	uint8_t *bytes;
+	enum { NODE_LOADING, NODE_UNCHECKED, NODE_CHECKING, NODE_READY, NODE_BAD } state;
+	unsigned pins;
+	struct node_read *read;
+};
+
+/* Where a mirror keeps the node. */
+uint64_t tree_node_block(const struct store *store, uint32_t number, unsigned mirror);
+
+/* The checked node, pinned. May sleep. */
+MUST_USE int node_get(struct store *store, struct node_pointer pointer, unsigned level, struct node **node);
+void node_put(struct store *store, struct node *node);
+/* Starts reading the siblings that are likely to be needed after child `index` of `parent`, and that child. */
+void node_prefetch_around(struct store *store, const struct node *parent, unsigned index);
+/* The node if it is cached and checked; not pinned, so good until the next sleep. */
+struct node *node_peek(struct store *store, struct node_pointer pointer);
+/* Takes a newly written node into the cache, pinned. */
+struct node *node_adopt(struct store *store, const struct node_header *header, uint8_t *bytes);
+void node_forget(struct store *store, struct node_pointer pointer);
+void tree_drop_cache(struct store *store); /* all that is not in use */
+
+/*
+ * The first item in [first, last], good until the next sleep. Returns -EAGAIN after it had to sleep for a node:
+ * everything may have changed, so ask again.
+ */
+MUST_USE int tree_next(struct store *store, struct key first, struct key last, struct item_view *item);
+
+/*
+ * Writes the tree that results from the changes, and records it in `next`, a copy of the store's state.
+ * It uses no node that is in use in the store's state.
+ */
+MUST_USE int tree_merge(struct store *store, const struct table *changes, uint32_t rewrite_from,
+			struct checkpoint *next);
