@@ -1,0 +1,29 @@
+/*
+ * The checker: every invariant of a volume that is not mounted, on the state after log replay, and their repair.
+ * What a power cut leaves behind is no damage. Repairs are ordinary transactions, so they too survive a power cut.
+ * Call it with the runtime's lock held, from a task that may sleep.
+ */
+#pragma once
+
+#include "disk/disk.h"
+
+struct check_settings {
+	bool repair;	  /* else nothing is written */
+	bool trust_clean; /* look only at labels, stamps and slots, unless they or the last mount show damage */
+	bool safe_only;	  /* repair only if that loses nothing */
+	/* One line for each problem; may be NULL. `name` is that of its row in problems.h. */
+	void (*report)(void *context, const char *name, const char *line);
+	void *context;
+};
+
+struct check_result {
+	uint64_t found, left; /* problems, and those that are still there */
+	bool skipped;	      /* by `trust_clean` */
+	bool was_clean;	      /* the last mount ended in order */
+	uint64_t inodes, blocks_used, blocks;
+	char first[512]; /* the first problem's line */
+};
+
+/* Fails only if the volume cannot be checked at all; damage is in `result`. The disks stay the caller's, and open. */
+MUST_USE int check_volume(struct runtime *runtime, struct disk **disks, unsigned count,
+			  const struct check_settings *settings, struct check_result *result, struct error *error);
