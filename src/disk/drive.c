@@ -82,7 +82,10 @@ static void begin_transfer(struct drive *drive, int media, uint64_t start, uint6
 {
 	double positioning = positioning_time(drive, start);
 	double transfer = spiral_time(&drive->spec, end) - spiral_time(&drive->spec, start);
-	drive->stats.seeks += drive_seek_time(&drive->spec, drive->head, start) > 0;
+	if (drive_seek_time(&drive->spec, drive->head, start) > 0) {
+		drive->stats.seeks++;
+		drive->stats.seek_bytes += MAX(start, drive->head) - MIN(start, drive->head);
+	}
 	drive->stats.positioning += positioning;
 	drive->stats.transfer += transfer;
 	drive->media = media;

@@ -31,6 +31,7 @@ struct command {
 
 struct drive_stats {
 	uint64_t reads, writes, flushes, bytes_read, bytes_written, cache_hits, seeks;
+	uint64_t seek_bytes; /* the distance of those seeks */
 	double positioning, transfer;
 };
 
