@@ -4,4 +4,5 @@ sources += files(
   'map.c',
   'runtime.c',
   'threads.c',
+  'text.c',
 )

@@ -1,2 +1,4 @@
 sources += files(
+  'directory.c',
+  'xattr.c',
 )

@@ -1,0 +1,39 @@
+/*
+ * The back end for block devices and image files.
+ *
+ * An open disk is locked against every other platterfs program, and a block device is also claimed (O_EXCL) against
+ * the kernel. Opening waits for a daemon that is finishing after umount, and gives up quickly on any other holder.
+ * Every error message starts with the path. Only the disk's own operations need the runtime's lock.
+ */
+#pragma once
+
+#include "disk/disk.h"
+
+enum file_access {
+	FILE_READ_WRITE,
+	FILE_READ_ONLY,
+	FILE_PEEK, /* read-only with no lock and no claim: the volume may be mounted, and change meanwhile */
+};
+
+/* -EBUSY: in use. -EROFS: it could be opened for reading only. Writes nothing. `path` is copied. */
+MUST_USE int file_disk_open(struct runtime *runtime, const char *path, enum file_access access, struct disk **disk,
+			    struct error *error);
+/* All or none. Refuses a device that is named twice. */
+MUST_USE int file_disks_open(struct runtime *runtime, const char *const *paths, unsigned count, enum file_access access,
+			     struct disk **disks, struct error *error);
+void file_disks_close(struct disk **disks, unsigned count);
+
+/* The rest takes only disks that were opened here. */
+
+/* -EEXIST, and "PATH holds an ext4 filesystem", if it has any signature, ours included. The caller adds the way out. */
+MUST_USE int file_disk_check_blank(struct disk *disk, struct error *error);
+/* Erases every signature, durably. */
+MUST_USE int file_disk_wipe(struct disk *disk, struct error *error);
+
+bool file_disk_is_block_device(struct disk *disk);
+/* Takes or gives up the claim. A fuseblk mount needs to claim its device itself. */
+MUST_USE int file_disk_claim(struct disk *disk, bool claimed);
+/* Reopens a read-only disk for writing. I/O may be under way. */
+MUST_USE int file_disk_make_writable(struct disk *disk, struct error *error);
+/* Tells other programs that the disk will be closed soon, so that they wait for it. */
+void file_disk_finishing(struct disk *disk);

@@ -1,0 +1,40 @@
+/* Mount options: one table for parsing, help, and `platterfs tune`. */
+#pragma once
+
+#include "fs/fs.h"
+
+#include <stdio.h>
+
+struct mount_options {
+	struct fs_options fs;
+	unsigned long kernel_flags; /* MS_NOSUID and its like; `fs` implies the ones for read-only, atime and dirsync */
+	bool allow_other, foreground, remount;
+	char *trace_path;
+	char *devices[DEVICES_MAX]; /* the members beyond the first */
+	unsigned device_count;
+};
+
+struct option_text {
+	char text[32];
+};
+
+struct mount_option {
+	const char *name;
+	const char *argument; /* "SIZE" or "on|off"; NULL if it takes none */
+	const char *help;     /* NULL: accepted for the sake of mount(8), and not advertised */
+	int (*set)(const struct mount_option *, struct mount_options *, const char *value, struct error *);
+	/* The value, as `set` takes it. Exactly the options that can be tuned while mounted have this. */
+	struct option_text (*show)(const struct fs_options *);
+	unsigned long constant; /* for `set` */
+};
+
+extern const struct mount_option mount_option_table[]; /* ends with a NULL name */
+
+struct mount_options mount_options_default(void);
+void mount_options_free(struct mount_options *options);
+/* Applies a list with commas, as after -o. `sloppy` skips unknown options. */
+MUST_USE int mount_options_parse(struct mount_options *options, const char *list, bool sloppy, struct error *error);
+void mount_options_help(FILE *out);
+
+/* Applies one KEY=VALUE, and refuses what cannot be tuned. After an error `options` is unchanged. */
+MUST_USE int option_tune(struct fs_options *options, const char *setting, struct error *error);

@@ -1,0 +1,31 @@
+/*
+ * A directory's entries. Each is an ITEM_ENTRY under its cookie, which gives the order of a listing, and an ITEM_NAME
+ * under the hash of its name. Reading needs no gate. To change an entry, hold the directory's `changing` gate from
+ * directory_find to the commit, and commit the directory's inode too. Link counts and times are the caller's.
+ */
+#pragma once
+
+#include "meta/meta.h"
+
+/* Where a name is, or would go. */
+struct directory_place {
+	uint64_t name_offset;
+	uint64_t cookie; /* 0: there is no such entry */
+	bool crowded;	 /* nor can there be: too many names have its hash */
+	struct entry_record entry;
+};
+
+/* Fills `place` also for -ENOENT. -ENAMETOOLONG for a name that no entry can have. */
+MUST_USE int directory_find(struct meta *meta, uint64_t directory, const char *name, struct directory_place *place);
+/* The first entry whose cookie is above `*cookie`, which it updates. Or -ENOENT. */
+MUST_USE int directory_next(struct meta *meta, uint64_t directory, uint64_t *cookie, struct entry_record *entry);
+
+/* These add to `txn` and never sleep. Each is called at most once for a place. */
+
+/* Makes the name lead to `inode`, whether or not it had an entry. */
+void directory_set(struct txn *txn, struct inode *directory, const struct directory_place *place,
+		   const struct inode *inode);
+void directory_remove(struct txn *txn, struct inode *directory, const struct directory_place *place);
+/* Gives an entry a name that is free. It keeps its cookie, so a listing that is under way sees it once. */
+void directory_rename(struct txn *txn, struct inode *directory, const struct directory_place *from,
+		      const struct directory_place *to);
