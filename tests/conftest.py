@@ -29,7 +29,8 @@ def programs_on_path():
 
 @pytest.fixture(scope="session")
 def watchdog():
-    with subprocess.Popen([sys.executable, harness.__file__], stdin=subprocess.PIPE, text=True, bufsize=1) as process:
+    command = [sys.executable, "-c", f"import sys; sys.path = {sys.path!r}; import harness; harness.watch()"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, text=True, bufsize=1) as process:
         yield process.stdin
 
 

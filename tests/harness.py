@@ -11,6 +11,9 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from unittest import mock
+
+from emulated_disk import hard_disk
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 SOURCE = Path(__file__).resolve().parent.parent
@@ -133,21 +136,11 @@ class Disk:
 
 
 class EmulatedDisk(Disk):
-    """The emulated hard disk of bench/, whose README lists the control lines."""
+    """The emulated hard disk of bench/, whose README lists the lines for `tell` and the counters of `stats`."""
 
-    def __init__(self, path, image, control):
-        super().__init__(path, image)
-        self.control = control
-
-    def tell(self, line):
-        descriptor = os.open(self.control, os.O_WRONLY)
-        try:
-            os.write(descriptor, line.encode())
-        finally:
-            os.close(descriptor)
-
-    def stats(self):
-        return json.loads(self.control.read_text())
+    def __init__(self, disk):
+        super().__init__(disk.device, disk.folder / "image")
+        self.tell, self.stats = disk.tell, disk.stats
 
 
 class Volume:
@@ -263,14 +256,8 @@ class Workshop:
         return Disk(self.attach(image, "--sector-size", {"loop": 512, "loop4k": 4096}[kind]), image)
 
     def emulated_disk(self, size=GIB, profile="desktop"):
-        image, folder = self.new_path("image"), self.new_folder("emulator")
-        server = subprocess.Popen(["platterfs-emulator", profile, image, folder], env=os.environ | {MARK: str(folder)})
-        self.releases.callback(run, "umount", "--lazy", "--no-canonicalize", folder, check=False)
-        self.releases.callback(server.wait)
-        self.releases.callback(server.kill)
-        wait_until((folder / "disk").exists, "the emulated disk")
-        device = self.attach(folder / "disk", "--direct-io=on", "--sizelimit", size)
-        disk = EmulatedDisk(device, image, folder / "control")
+        with mock.patch.dict(os.environ, {MARK: str(self.new_path("emulator"))}):
+            disk = EmulatedDisk(self.releases.enter_context(hard_disk(profile, size)))
         disk.tell("timing off")
         return disk
 
@@ -341,7 +328,3 @@ def watch():
     for line in sys.stdin:
         seconds, folder = line.rstrip("\n").split(" ", 1)
         signal.alarm(int(seconds))
-
-
-if __name__ == "__main__":
-    watch()
