@@ -26,6 +26,9 @@ enum {
 	ZONES_MAX = 4096,
 	STAMP_BLOCK = 1, /* and the next */
 	SLOTS_BLOCK = 16,
+	SLOT_BLOCKS_MAX = 8192,
+	LOG_BLOCKS_MIN = 8,
+	LOG_BLOCKS_MAX = 65536,
 };
 
 #define DEVICE_BYTES_MIN (64 * MIB)
@@ -172,6 +175,12 @@ struct item_view {
 	uint16_t length;
 	const uint8_t *value; /* NULL in a frame: the key is deleted */
 };
+
+/* The last offset is no key, so that a scan can always step past the item that it has. */
+static inline bool key_valid(struct key key)
+{
+	return key.low != UINT64_MAX;
+}
 
 static inline uint64_t item_bytes(size_t value_length)
 {

@@ -1,2 +1,8 @@
 sources += files(
+  'checkpoint.c',
+  'extent.c',
+  'frame.c',
+  'items.c',
+  'label.c',
+  'node.c',
 )

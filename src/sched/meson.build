@@ -1,2 +1,6 @@
 sources += files(
+  'model.c',
+  'policy.c',
+  'queue.c',
+  'transfers.c',
 )

@@ -28,7 +28,10 @@ struct sched_settings {
 	FILE *trace;		  /* if set, gets a line of MSR Cambridge CSV for each request */
 };
 
-#define SCHED_SETTINGS_DEFAULT {.short_max_bytes = 256 * KIB}
+#define SCHED_SETTINGS_DEFAULT               \
+	{                                    \
+		.short_max_bytes = 256 * KIB \
+	}
 
 struct request {
 	/* Set by the submitter. */
@@ -70,7 +73,8 @@ struct slice {
 		uint32_t first, blocks;
 	} parts[REQUEST_BLOCKS_MAX];
 	nanos start, expected;
-	bool sequential; /* it began where the last ended, and the disk had nothing else */
+	uint64_t from; /* where the head was */
+	bool alone;    /* the disk had nothing else */
 };
 
 struct sched {
@@ -82,15 +86,17 @@ struct sched {
 
 	struct list shorts;
 	nanos short_seen, short_debt, accounted;
+	bool repaying; /* short requests have had more than their share, and wait */
 	struct map streams;
 	struct list turns[QUEUE_CLASSES]; /* streams with work, in the order of their turns */
 	struct stream *current;
-	nanos turn_used, busy_seen, idle_served;
+	nanos turn_used, busy_seen, idle_served, read_finished;
+	bool turn_guaranteed; /* an idle stream has the turn although others want the disk */
 
 	/* Waiting for a synchronous reader to come back. */
 	nanos anticipating_until;
 	int anticipation_score;
-	uint64_t anticipation_hits, anticipation_misses;
+	uint64_t anticipation_hits, anticipation_misses, anticipation_probes;
 
 	struct pacer pacer;
 };

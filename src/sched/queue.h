@@ -17,17 +17,17 @@ struct class_stats {
 	uint64_t latency[LATENCY_BUCKETS];
 };
 
-#define QUEUE_COUNTERS(X) \
-	X(reads, "read commands") \
-	X(writes, "write commands") \
-	X(flushes, "flush commands") \
-	X(bytes_read, "bytes read") \
-	X(bytes_written, "bytes written") \
-	X(errors, "failed commands") \
+#define QUEUE_COUNTERS(X)                                               \
+	X(reads, "read commands")                                       \
+	X(writes, "write commands")                                     \
+	X(flushes, "flush commands")                                    \
+	X(bytes_read, "bytes read")                                     \
+	X(bytes_written, "bytes written")                               \
+	X(errors, "failed commands")                                    \
 	X(seeks, "commands that began more than a track from the last") \
-	X(seek_bytes, "distance of those seeks") \
-	X(seek_ns, "time spent seeking, by the drive's model") \
-	X(busy_ns, "time with a command in flight") \
+	X(seek_bytes, "distance of those seeks")                        \
+	X(seek_ns, "time spent seeking, by the drive's model")          \
+	X(busy_ns, "time with a command in flight")                     \
 	X(wakeups, "commands after ten seconds or more of rest")
 
 #define COUNTER_FIELD(name, meaning) uint64_t name;
@@ -45,12 +45,12 @@ struct queue {
 	struct sched sched;
 	struct queue_stats stats;
 	struct task *dispatcher;
-	bool stopping;
+	bool stopping, interrupted;
 	nanos busy_since, rested_since;
 	/* Writes completed so far, and how many of them a flush has covered. */
 	uint64_t written, durable;
 	int flush_error; /* sticks: after one failed flush nothing more counts as durable */
-	struct list unflushed; /* writes that are done but for their `then_flush` */
+	unsigned in_flight;
 };
 
 /* `settings` stays the caller's, who may change it at any time. The queue does not own the disk. */
@@ -75,7 +75,7 @@ struct transfers {
 
 void transfers_add(struct transfers *transfers, struct queue *queue, enum disk_op op, uint64_t block, uint64_t blocks,
 		   void *buffer);
-/* A write and then a flush, with no long work let in between. */
+/* A write of one request and then a flush, with no long work let in between. */
 void transfers_add_durable(struct transfers *transfers, struct queue *queue, uint64_t block, uint32_t blocks,
 			   void *buffer);
 /* A flush, unless the first `written` writes of the queue are durable already. */

@@ -1,0 +1,175 @@
+#include "base/bitmap.h"
+#include "format/codec.h"
+#include "format/format.h"
+
+#define CHECKPOINT_MAGIC UINT32_C(0x4b434650) /* "PFCK" */
+
+/* The checksum comes first and covers the rest. */
+enum { MAGIC_AT = 8, LENGTH_AT = 12, FIELDS_AT = 16, FIXED_BYTES = 97, MEMBER_BYTES = 65, ZONE_BYTES = 20 };
+
+uint32_t checkpoint_node_count(const struct checkpoint *checkpoint)
+{
+	uint32_t nodes = 0;
+	for (uint32_t zone = 0; zone < checkpoint->zone_count; zone++)
+		nodes += checkpoint->zones[zone].nodes;
+	return nodes;
+}
+
+uint64_t checkpoint_bytes_max(uint64_t zones, uint64_t nodes)
+{
+	return FIXED_BYTES + (uint64_t)DEVICES_MAX * MEMBER_BYTES + zones * ZONE_BYTES + bitmap_bytes(nodes);
+}
+
+static void fixed_fields(struct codec *codec, struct checkpoint *checkpoint, uint32_t *bitmap_words)
+{
+	codec_bytes(codec, checkpoint->volume, UUID_BYTES);
+	codec_u64(codec, &checkpoint->generation);
+	codec_u8(codec, &checkpoint->clean);
+	codec_u8(codec, &checkpoint->levels);
+	codec_u32(codec, &checkpoint->root.number);
+	codec_u64(codec, &checkpoint->root.checksum);
+	codec_u64(codec, &checkpoint->tree_bytes);
+	codec_u32(codec, &checkpoint->log.block);
+	codec_u64(codec, &checkpoint->log.sequence);
+	codec_u64(codec, &checkpoint->log.seed);
+	codec_u8(codec, &checkpoint->mirror_count);
+	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
+		codec_u16(codec, &checkpoint->mirrors[mirror]);
+	codec_u16(codec, &checkpoint->member_count);
+	codec_u32(codec, &checkpoint->zone_count);
+	codec_u32(codec, bitmap_words);
+}
+
+static void table_fields(struct codec *codec, struct checkpoint *checkpoint)
+{
+	for (unsigned device = 0; device < checkpoint->member_count; device++) {
+		struct member_record *member = &checkpoint->members[device];
+		codec_u8(codec, &member->state);
+		codec_bytes(codec, member->member, UUID_BYTES);
+		codec_u64(codec, &member->blocks);
+		codec_u64(codec, &member->generation);
+		codec_u64(codec, &member->calibration.outer_rate);
+		codec_u64(codec, &member->calibration.inner_rate);
+		codec_u32(codec, &member->calibration.revolution_ns);
+		codec_u32(codec, &member->calibration.seek_track_ns);
+		codec_u32(codec, &member->calibration.seek_average_ns);
+		codec_u32(codec, &member->calibration.seek_full_ns);
+	}
+	for (uint32_t zone = 0; zone < checkpoint->zone_count; zone++) {
+		codec_u32(codec, &checkpoint->zones[zone].nodes);
+		for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
+			codec_u64(codec, &checkpoint->zones[zone].block[mirror]);
+	}
+}
+
+void checkpoint_encode(const struct checkpoint *checkpoint, struct bytes *out)
+{
+	struct checkpoint copy = *checkpoint;
+	uint32_t words = (uint32_t)divide_up(checkpoint_node_count(checkpoint), 64);
+	while (words && !checkpoint->nodes_used[words - 1])
+		words--;
+	size_t room = round_up(checkpoint_bytes_max(checkpoint->zone_count, 64 * (uint64_t)words), BLOCK_BYTES);
+	uint8_t *data = memset(bytes_extend(out, room), 0, room);
+	struct codec codec = codec_writer(data + FIELDS_AT, room - FIELDS_AT);
+	fixed_fields(&codec, &copy, &words);
+	table_fields(&codec, &copy);
+	for (uint32_t word = 0; word < words; word++)
+		codec_u64(&codec, &(uint64_t){checkpoint->nodes_used[word]});
+
+	size_t length = room - codec.left;
+	store_u32(data, MAGIC_AT, CHECKPOINT_MAGIC);
+	store_u32(data, LENGTH_AT, (uint32_t)length);
+	store_u64(data, 0, checksum_of(data + MAGIC_AT, length - MAGIC_AT, 0));
+	out->length -= room - round_up(length, BLOCK_BYTES);
+}
+
+uint32_t checkpoint_blocks(const struct label *label, const void *first_block)
+{
+	uint32_t length = load_u32(first_block, LENGTH_AT);
+	bool ours = load_u32(first_block, MAGIC_AT) == CHECKPOINT_MAGIC &&
+		    !memcmp((const uint8_t *)first_block + FIELDS_AT, label->volume, UUID_BYTES);
+	return ours && length >= FIXED_BYTES && length <= label->slot_blocks * BLOCK_BYTES
+		       ? (uint32_t)divide_up(length, BLOCK_BYTES)
+		       : 0;
+}
+
+static bool members_valid(const struct checkpoint *checkpoint, const struct label *label)
+{
+	for (unsigned device = 0; device < checkpoint->member_count; device++) {
+		const struct member_record *member = &checkpoint->members[device];
+		bool sized = member->blocks > label_first_free_block(label) + 1 && member->blocks <= DEVICE_BLOCKS_MAX;
+		if (member->state > MEMBER_LOST || (member->state != MEMBER_UNUSED && !sized))
+			return false;
+	}
+	for (unsigned mirror = 0; mirror < checkpoint->mirror_count; mirror++)
+		if (checkpoint->mirrors[mirror] >= checkpoint->member_count ||
+		    checkpoint->members[checkpoint->mirrors[mirror]].state != MEMBER_ACTIVE)
+			return false;
+	return checkpoint->mirror_count == 1 || checkpoint->mirrors[0] != checkpoint->mirrors[1];
+}
+
+static bool zones_valid(const struct checkpoint *checkpoint, const struct label *label)
+{
+	uint64_t nodes = 0;
+	for (const struct zone *zone = checkpoint->zones; zone < checkpoint->zones + checkpoint->zone_count; zone++) {
+		nodes += zone->nodes;
+		for (unsigned mirror = 0; mirror < checkpoint->mirror_count; mirror++) {
+			uint64_t end = checkpoint->members[checkpoint->mirrors[mirror]].blocks - 1;
+			uint64_t first = zone->block[mirror];
+			if (!zone->nodes || first < label_first_free_block(label) || first > end ||
+			    zone->nodes * BLOCKS_IN(label->node_bytes) > end - first)
+				return false;
+		}
+	}
+	return checkpoint_bytes_max(checkpoint->zone_count, nodes) <= label->slot_blocks * BLOCK_BYTES;
+}
+
+int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, const void *data, size_t length)
+{
+	*checkpoint = (struct checkpoint){0};
+	if (length < BLOCK_BYTES || !checkpoint_blocks(label, data) || load_u32(data, LENGTH_AT) > length)
+		return -EUCLEAN;
+	length = load_u32(data, LENGTH_AT);
+	if (load_u64(data, 0) != checksum_of((const uint8_t *)data + MAGIC_AT, length - MAGIC_AT, 0))
+		return -EUCLEAN;
+
+	struct codec codec = codec_reader((const uint8_t *)data + FIELDS_AT, length - FIELDS_AT);
+	uint32_t words;
+	fixed_fields(&codec, checkpoint, &words);
+	if (checkpoint->member_count > DEVICES_MAX || !checkpoint->zone_count || checkpoint->zone_count > ZONES_MAX ||
+	    !checkpoint->mirror_count || checkpoint->mirror_count > MIRRORS_MAX || checkpoint->generation > INT64_MAX ||
+	    checkpoint->levels > TREE_LEVELS_MAX || checkpoint->log.block >= label->log_blocks)
+		return -EUCLEAN;
+	checkpoint->zones = allocate(checkpoint->zone_count * sizeof *checkpoint->zones);
+	table_fields(&codec, checkpoint);
+	uint32_t nodes = checkpoint_node_count(checkpoint);
+	bool valid = members_valid(checkpoint, label) && zones_valid(checkpoint, label) &&
+		     words <= divide_up(nodes, 64) && checkpoint->tree_bytes <= (uint64_t)nodes * label->node_bytes;
+	if (valid) {
+		checkpoint->nodes_used = allocate(bitmap_bytes(nodes));
+		for (uint32_t word = 0; word < words; word++)
+			codec_u64(&codec, &checkpoint->nodes_used[word]);
+	}
+	int result = codec_verdict(&codec, valid);
+	if (result)
+		checkpoint_free(checkpoint);
+	return result;
+}
+
+void checkpoint_copy(struct checkpoint *copy, const struct checkpoint *original)
+{
+	size_t zone_bytes = original->zone_count * sizeof *original->zones;
+	size_t used_bytes = bitmap_bytes(checkpoint_node_count(original));
+	*copy = *original;
+	copy->zones = memcpy(allocate(zone_bytes), original->zones, zone_bytes);
+	copy->nodes_used = memcpy(allocate(used_bytes), original->nodes_used, used_bytes);
+}
+
+void checkpoint_free(struct checkpoint *checkpoint)
+{
+	free(checkpoint->zones);
+	free(checkpoint->nodes_used);
+	checkpoint->zones = NULL;
+	checkpoint->nodes_used = NULL;
+	checkpoint->zone_count = 0;
+}

@@ -1,0 +1,254 @@
+/* Each record has one function that names its fields in order, and says whether their values make sense. */
+#include "format/items.h"
+
+#include "format/codec.h"
+#include "format/extent.h"
+
+#include <sys/stat.h>
+
+#define DEFINE_CODEC(name, type)                                              \
+	void name##_encode(const struct type *record, struct item *item)      \
+	{                                                                     \
+		struct type copy = *record;                                   \
+		struct codec codec = codec_writer(item->value, VALUE_MAX);    \
+		name##_fields(&codec, &copy, KEY_FIRST);                      \
+		item->length = (uint16_t)(VALUE_MAX - codec.left);            \
+	}                                                                     \
+	int name##_decode(struct type *record, const struct item *item)       \
+	{                                                                     \
+		struct codec codec = codec_reader(item->value, item->length); \
+		memset(record, 0, sizeof *record);                            \
+		bool valid = name##_fields(&codec, record, item->key);        \
+		return codec_verdict(&codec, valid);                          \
+	}
+
+static bool id_valid(uint64_t id)
+{
+	return id && id <= ID_MAX;
+}
+
+static bool volume_fields(struct codec *codec, struct volume_record *volume, struct key key)
+{
+	codec_u64(codec, &volume->next_id);
+	codec_u64(codec, &volume->inodes);
+	codec_u64(codec, &volume->name_seed);
+	return volume->next_id > ROOT_INODE && volume->next_id <= ID_MAX / 2;
+}
+
+static bool region_fields(struct codec *codec, struct region_record *region, struct key key)
+{
+	codec_u32(codec, &region->used);
+	codec_u32(codec, &region->unwritten);
+	codec_u32(codec, &region->longest_free);
+	return region->used <= REGION_BLOCKS && region->unwritten <= region->used && key.low % REGION_BLOCKS == 0;
+}
+
+static bool time_fields(struct codec *codec, struct timespec *time)
+{
+	uint64_t seconds = (uint64_t)time->tv_sec;
+	uint32_t nanoseconds = (uint32_t)time->tv_nsec;
+	codec_u64(codec, &seconds);
+	codec_u32(codec, &nanoseconds);
+	*time = (struct timespec){(time_t)seconds, nanoseconds};
+	return nanoseconds < SECOND;
+}
+
+static bool policy_fields(struct codec *codec, struct policy *policy)
+{
+	codec_u8(codec, &policy->layout);
+	codec_u8(codec, &policy->zone);
+	codec_u8(codec, &policy->io_class);
+	codec_u8(codec, &policy->never_defragment);
+	codec_u8(codec, &policy->has_readahead);
+	codec_u8(codec, &policy->has_preallocation);
+	codec_u8(codec, &policy->has_device);
+	codec_u16(codec, &policy->device);
+	codec_u16(codec, &policy->stripe_width);
+	codec_u32(codec, &policy->stripe_unit_blocks);
+	codec_u32(codec, &policy->preallocation_blocks);
+	codec_u32(codec, &policy->readahead_blocks);
+	return policy->layout <= LAYOUT_STRIPED && policy->zone <= ZONE_INNER && policy->io_class <= IO_CLASS_IDLE &&
+	       policy->device < DEVICES_MAX && policy->stripe_width <= GROUP_WIDTH_MAX &&
+	       policy->stripe_unit_blocks <= STRIPE_UNIT_BLOCKS_MAX;
+}
+
+static bool type_valid(uint32_t mode)
+{
+	return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode) || S_ISCHR(mode) || S_ISBLK(mode) || S_ISFIFO(mode) ||
+	       S_ISSOCK(mode);
+}
+
+static bool inode_fields(struct codec *codec, struct inode_record *inode, struct key key)
+{
+	codec_u32(codec, &inode->mode);
+	codec_u32(codec, &inode->uid);
+	codec_u32(codec, &inode->gid);
+	codec_u32(codec, &inode->links);
+	codec_u32(codec, &inode->flags);
+	codec_u64(codec, &inode->size);
+	codec_u64(codec, &inode->blocks);
+	codec_u64(codec, &inode->device_number);
+	bool valid = time_fields(codec, &inode->atime);
+	valid &= time_fields(codec, &inode->mtime);
+	valid &= time_fields(codec, &inode->ctime);
+	valid &= time_fields(codec, &inode->btime);
+	codec_u64(codec, &inode->parent);
+	codec_u64(codec, &inode->group);
+	codec_u16(codec, &inode->slot);
+	valid &= policy_fields(codec, &inode->policy);
+	if (S_ISDIR(inode->mode)) {
+		codec_u64(codec, &inode->next_cookie);
+		codec_u64(codec, &inode->next_child);
+		codec_u64(codec, &inode->children_end);
+		valid &= inode->next_cookie >= FIRST_COOKIE && inode->next_cookie <= ID_MAX &&
+			 inode->next_child <= inode->children_end && inode->children_end <= ID_MAX;
+	}
+	return valid && type_valid(inode->mode) && inode->mode <= UINT16_MAX && inode->parent <= ID_MAX &&
+	       inode->group <= ID_MAX && inode->slot < GROUP_WIDTH_MAX &&
+	       inode->size <= (S_ISLNK(inode->mode) ? SYMLINK_BYTES_MAX : FILE_BYTES_MAX);
+}
+
+/* All but `logical` and `start`: one of those follows from the key. */
+static void shape_fields(struct codec *codec, struct extent *extent)
+{
+	codec_u32(codec, &extent->length);
+	codec_u32(codec, &extent->chunk);
+	codec_u32(codec, &extent->stride);
+	codec_u32(codec, &extent->phase);
+	codec_u16(codec, &extent->tail);
+	codec_u8(codec, &extent->unwritten);
+}
+
+static bool extent_valid(const struct extent *extent)
+{
+	bool shaped = extent->chunk ? extent->stride > extent->chunk && extent->phase < extent->chunk
+				    : !extent->stride && !extent->phase;
+	return shaped && extent->length && extent->length <= REGION_BLOCKS && extent->unwritten <= 1 &&
+	       extent->tail < (extent->unwritten ? 1 : BLOCK_BYTES) &&
+	       extent->logical <= divide_up(FILE_BYTES_MAX, BLOCK_BYTES) - extent->length &&
+	       address_device(extent->start) < DEVICES_MAX && address_block(extent->start) >= SLOTS_BLOCK &&
+	       extent_address(extent, extent->length - 1) / REGION_BLOCKS == extent->start / REGION_BLOCKS;
+}
+
+static bool extent_fields(struct codec *codec, struct extent *extent, struct key key)
+{
+	codec_u64(codec, &extent->start);
+	shape_fields(codec, extent);
+	extent->logical = key.low + 1 - extent->length;
+	return extent_valid(extent);
+}
+
+static bool owner_fields(struct codec *codec, struct owner_record *owner, struct key key)
+{
+	codec_u64(codec, &owner->inode);
+	codec_u64(codec, &owner->extent.logical);
+	shape_fields(codec, &owner->extent);
+	owner->extent.start = key.low;
+	return id_valid(owner->inode) && extent_valid(&owner->extent);
+}
+
+static bool name_field(struct codec *codec, char name[NAME_BYTES_MAX + 1])
+{
+	uint8_t length = (uint8_t)strlen(name);
+	codec_u8(codec, &length);
+	codec_bytes(codec, name, length);
+	return length && strlen(name) == length;
+}
+
+static bool entry_fields(struct codec *codec, struct entry_record *entry, struct key key)
+{
+	codec_u64(codec, &entry->inode);
+	codec_u8(codec, &entry->type);
+	return name_field(codec, entry->name) && !strchr(entry->name, '/') && strcmp(entry->name, ".") != 0 &&
+	       strcmp(entry->name, "..") != 0 && id_valid(entry->inode) && entry->type < 16 &&
+	       type_valid((uint32_t)entry->type << 12) && key.low >= FIRST_COOKIE && key.low <= ID_MAX;
+}
+
+static bool name_fields(struct codec *codec, struct name_record *name, struct key key)
+{
+	codec_u64(codec, &name->cookie);
+	return name->cookie >= FIRST_COOKIE && name->cookie <= ID_MAX;
+}
+
+static bool xattr_fields(struct codec *codec, struct xattr_record *xattr, struct key key)
+{
+	codec_u32(codec, &xattr->value_length);
+	return name_field(codec, xattr->name) && xattr->value_length <= XATTR_BYTES_MAX;
+}
+
+static bool group_fields(struct codec *codec, struct group_record *group, struct key key)
+{
+	codec_u32(codec, &group->unit_blocks);
+	codec_u16(codec, &group->width);
+	codec_u16(codec, &group->members);
+	codec_u16(codec, &group->lanes);
+	bool valid = group->lanes && group->lanes <= DEVICES_MAX;
+	for (unsigned lane = 0; valid && lane < group->lanes; lane++) {
+		codec_u16(codec, &group->devices[lane]);
+		valid = group->devices[lane] < DEVICES_MAX;
+	}
+	return valid && group->unit_blocks && group->unit_blocks <= STRIPE_UNIT_BLOCKS_MAX && group->width &&
+	       group->width <= GROUP_WIDTH_MAX && group->members <= group->width;
+}
+
+static bool slot_fields(struct codec *codec, struct slot_record *slot, struct key key)
+{
+	codec_u64(codec, &slot->inode);
+	return id_valid(slot->inode) && key.low < GROUP_WIDTH_MAX;
+}
+
+static bool band_fields(struct codec *codec, struct band_record *band, struct key key)
+{
+	codec_u64(codec, &band->start);
+	codec_u32(codec, &band->length);
+	return band->length && band->length - 1 <= (key.low & BAND_BLOCK_MAX) &&
+	       address_device(band->start) < DEVICES_MAX && band->start % REGION_BLOCKS + band->length <= REGION_BLOCKS;
+}
+
+/* Only the run from the first checksum to the last is stored. */
+static bool sums_fields(struct codec *codec, struct sums_record *record, struct key key)
+{
+	uint8_t first = 0;
+	uint8_t end = SUMS_BLOCKS;
+	while (end && !record->sums[end - 1])
+		end--;
+	while (first < end && !record->sums[first])
+		first++;
+	if (codec->writing && !end)
+		return true;
+	codec_u8(codec, &first);
+	codec_u8(codec, &end);
+	if (first >= end || end > SUMS_BLOCKS)
+		return false;
+	for (unsigned index = first; index < end; index++)
+		codec_u32(codec, &record->sums[index]);
+	return key.low <= BLOCKS_IN(FILE_BYTES_MAX) / SUMS_BLOCKS;
+}
+
+DEFINE_CODEC(volume, volume_record)
+DEFINE_CODEC(region, region_record)
+DEFINE_CODEC(inode, inode_record)
+DEFINE_CODEC(extent, extent)
+DEFINE_CODEC(owner, owner_record)
+DEFINE_CODEC(entry, entry_record)
+DEFINE_CODEC(name, name_record)
+DEFINE_CODEC(xattr, xattr_record)
+DEFINE_CODEC(group, group_record)
+DEFINE_CODEC(slot, slot_record)
+DEFINE_CODEC(band, band_record)
+DEFINE_CODEC(sums, sums_record)
+
+static uint64_t name_hash(uint64_t seed, const char *name)
+{
+	return checksum_of(name, strlen(name), seed);
+}
+
+uint64_t name_offset(uint64_t seed, const char *name, unsigned collision)
+{
+	return name_hash(seed, name) >> 9 << 8 | collision;
+}
+
+uint64_t xattr_offset(uint64_t seed, const char *name, unsigned collision, unsigned piece)
+{
+	return name_hash(seed, name) >> 17 << 16 | collision << 8 | piece;
+}

@@ -1,0 +1,88 @@
+/* The blocks that say whose a device is: label and stamp. Also the checksums that all records use. */
+#include "format/codec.h"
+#include "format/format.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+static const char label_magic[8] = {'P', 'L', 'A', 'T', 'T', 'E', 'R', 'F'};
+
+/* Both lie within the first sector, so a drive with 512-byte sectors cannot tear them. */
+enum { LABEL_CHECKSUM_AT = 8, LABEL_FIELDS_AT = 16, STAMP_BYTES = UUID_BYTES + 8 };
+
+uint64_t checksum_of(const void *data, size_t length, uint64_t seed)
+{
+	return XXH3_64bits_withSeed(data, length, seed);
+}
+
+uint32_t block_sum(const void *block)
+{
+	uint32_t sum = (uint32_t)XXH3_64bits(block, BLOCK_BYTES);
+	return sum ? sum : 1;
+}
+
+static void label_fields(struct codec *codec, struct label *label)
+{
+	codec_u32(codec, &label->version);
+	codec_u64(codec, &label->compatible);
+	codec_u64(codec, &label->read_only_compatible);
+	codec_u64(codec, &label->incompatible);
+	codec_bytes(codec, label->volume, UUID_BYTES);
+	codec_bytes(codec, label->member, UUID_BYTES);
+	codec_u16(codec, &label->device);
+	codec_u64(codec, &label->blocks);
+	codec_u32(codec, &label->node_bytes);
+	codec_u32(codec, &label->slot_blocks);
+	codec_u32(codec, &label->log_blocks);
+	codec_bytes(codec, label->name, sizeof label->name);
+}
+
+static uint64_t label_checksum(const uint8_t *block)
+{
+	return checksum_of(block + LABEL_FIELDS_AT, BLOCK_BYTES - LABEL_FIELDS_AT, 0);
+}
+
+void label_encode(const struct label *label, void *block)
+{
+	struct label copy = *label;
+	struct codec codec = codec_writer((uint8_t *)block + LABEL_FIELDS_AT, BLOCK_BYTES - LABEL_FIELDS_AT);
+	memset(block, 0, BLOCK_BYTES);
+	memcpy(block, label_magic, sizeof label_magic);
+	label_fields(&codec, &copy);
+	store_u64(block, LABEL_CHECKSUM_AT, label_checksum(block));
+}
+
+int label_decode(struct label *label, const void *block)
+{
+	if (memcmp(block, label_magic, sizeof label_magic) != 0)
+		return -EMEDIUMTYPE;
+	if (load_u64(block, LABEL_CHECKSUM_AT) != label_checksum(block))
+		return -EUCLEAN;
+	struct codec codec = codec_reader((const uint8_t *)block + LABEL_FIELDS_AT, BLOCK_BYTES - LABEL_FIELDS_AT);
+	label_fields(&codec, label);
+	if (label->version != FORMAT_VERSION || label->incompatible & ~(uint64_t)FEATURES_INCOMPATIBLE_KNOWN)
+		return -EPROTONOSUPPORT;
+	bool sized = label->node_bytes >= NODE_BYTES_MIN && label->node_bytes <= NODE_BYTES_MAX &&
+		     label->node_bytes % BLOCK_BYTES == 0 && label->slot_blocks >= 4 &&
+		     label->slot_blocks <= SLOT_BLOCKS_MAX && label->log_blocks >= LOG_BLOCKS_MIN &&
+		     label->log_blocks <= LOG_BLOCKS_MAX && label->blocks <= DEVICE_BLOCKS_MAX &&
+		     label->blocks > label_first_free_block(label) + 1;
+	return codec_verdict(&codec, sized && label->device < DEVICES_MAX && !label->name[VOLUME_NAME_MAX]);
+}
+
+void stamp_encode(const uint8_t member[UUID_BYTES], uint64_t generation, void *block)
+{
+	memset(block, 0, BLOCK_BYTES);
+	memcpy(block, member, UUID_BYTES);
+	store_u64(block, UUID_BYTES, generation);
+	store_u64(block, STAMP_BYTES, checksum_of(block, STAMP_BYTES, 0));
+}
+
+int stamp_decode(const uint8_t member[UUID_BYTES], uint64_t *generation, const void *block)
+{
+	if (memcmp(block, member, UUID_BYTES) != 0 ||
+	    load_u64(block, STAMP_BYTES) != checksum_of(block, STAMP_BYTES, 0))
+		return -EUCLEAN;
+	*generation = load_u64(block, UUID_BYTES);
+	return 0;
+}

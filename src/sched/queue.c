@@ -1,0 +1,252 @@
+#include "sched/queue.h"
+
+#include <math.h>
+
+static const nanos rest = 10 * SECOND;
+
+/* A slice on its way through the disk. After a failure it goes again, a block at a time. */
+struct flight {
+	struct disk_command command;
+	struct slice slice;
+	uint64_t covers; /* of a flush: the writes that had completed when it set out */
+	bool one_by_one;
+	unsigned part;
+	uint32_t block_in_part;
+	struct iovec vectors[SLICE_BLOCKS_MAX];
+};
+
+/* Figures */
+
+static unsigned latency_bucket(nanos latency)
+{
+	double steps = 4 * log2((double)MAX(latency, MICROSECOND) / (double)MICROSECOND);
+	return (unsigned)MIN(ceil(steps), LATENCY_BUCKETS - 1);
+}
+
+nanos class_latency(const struct class_stats *stats, double share)
+{
+	uint64_t seen = 0;
+	for (unsigned bucket = 0; bucket < LATENCY_BUCKETS; bucket++) {
+		seen += stats->latency[bucket];
+		if (seen && (double)seen >= share * (double)stats->requests)
+			return (nanos)(exp2(bucket / 4.0) * (double)MICROSECOND);
+	}
+	return 0;
+}
+
+static void count_command(struct queue *queue, const struct slice *slice)
+{
+	struct queue_stats *stats = &queue->stats;
+	if (!queue->in_flight++) {
+		queue->busy_since = slice->start;
+		stats->wakeups += slice->start - queue->rested_since >= rest;
+	}
+	if (slice->op == DISK_FLUSH) {
+		stats->flushes++;
+		return;
+	}
+	*(slice->op == DISK_READ ? &stats->reads : &stats->writes) += 1;
+	*(slice->op == DISK_READ ? &stats->bytes_read : &stats->bytes_written) += slice->blocks * BLOCK_BYTES;
+	if (model_is_seek(&queue->sched.model, slice->from, slice->block)) {
+		stats->seeks++;
+		stats->seek_bytes += (MAX(slice->from, slice->block) - MIN(slice->from, slice->block)) * BLOCK_BYTES;
+		stats->seek_ns += (uint64_t)model_access(&queue->sched.model, slice->from, slice->block);
+	}
+}
+
+/* Requests */
+
+void queue_submit(struct queue *queue, struct request *request)
+{
+	nanos now = runtime_now(queue->runtime);
+	ASSERT(request->op == DISK_FLUSH || (request->blocks && request->blocks <= REQUEST_BLOCKS_MAX));
+	request->result = 0;
+	memset(request->failed, 0, sizeof request->failed);
+	request->dispatched = request->finished = 0;
+	request->arrival = now;
+	request->counted_as = request->class;
+	queue->stats.classes[request->class].depth++;
+	sched_add(&queue->sched, request, now);
+	/* With a command in flight the dispatcher comes back by itself, and only a short request cannot wait for that.
+	 */
+	if (!queue->interrupted && (!queue->in_flight || !request->queued_in)) {
+		queue->interrupted = true;
+		queue->disk->interrupt(queue->disk);
+	}
+}
+
+void queue_promote(struct queue *queue, struct request *request, enum queue_class class)
+{
+	enum queue_class before = request->class;
+	sched_promote(&queue->sched, request, class, runtime_now(queue->runtime));
+	if (request->class != before)
+		queue->disk->interrupt(queue->disk);
+}
+
+static void trace(const struct queue *queue, const struct request *request, nanos now)
+{
+	FILE *file = queue->sched.settings->trace;
+	if (file && request->op != DISK_FLUSH)
+		fprintf(file, "%" PRId64 ",platterfs,%u,%s,%" PRIu64 ",%" PRIu64 ",%" PRId64 "\n",
+			request->arrival / 100, queue->device, request->op == DISK_READ ? "Read" : "Write",
+			request->block * BLOCK_BYTES, request->blocks * BLOCK_BYTES, (now - request->arrival) / 100);
+}
+
+static void request_finish(struct queue *queue, struct request *request, nanos now)
+{
+	trace(queue, request, now);
+	if (request->op == DISK_WRITE) {
+		request->written = ++queue->written;
+		if (request->then_flush && !request->result) {
+			request->op = DISK_FLUSH;
+			request->dispatched = request->finished = request->blocks;
+			sched_add(&queue->sched, request, now);
+			return;
+		}
+	}
+	struct class_stats *stats = &queue->stats.classes[request->counted_as];
+	stats->depth--;
+	stats->requests++;
+	stats->bytes += request->blocks * BLOCK_BYTES;
+	stats->latency[latency_bucket(now - request->arrival)]++;
+	request->done(request);
+}
+
+/* Commands */
+
+static void add_block(struct flight *flight, const struct request *request, uint32_t index)
+{
+	struct disk_command *command = &flight->command;
+	uint8_t *bytes = request->buffers ? request->buffers[index] : request->buffer + index * BLOCK_BYTES;
+	struct iovec *last = command->vector_count ? &flight->vectors[command->vector_count - 1] : NULL;
+	if (last && (uintptr_t)last->iov_base + last->iov_len == (uintptr_t)bytes)
+		last->iov_len += BLOCK_BYTES;
+	else
+		flight->vectors[command->vector_count++] = (struct iovec){bytes, BLOCK_BYTES};
+	command->blocks++;
+}
+
+static void launch(struct queue *queue, struct flight *flight)
+{
+	const struct slice *slice = &flight->slice;
+	flight->command = (struct disk_command){.op = slice->op, .block = slice->block, .vectors = flight->vectors};
+	flight->covers = queue->written;
+	flight->one_by_one = false;
+	for (const struct slice_part *part = slice->parts; part < slice->parts + slice->part_count; part++)
+		for (uint32_t index = part->first; index < part->first + part->blocks; index++)
+			add_block(flight, part->request, index);
+	count_command(queue, slice);
+	queue->disk->submit(queue->disk, &flight->command);
+}
+
+static void fail_block(struct flight *flight)
+{
+	const struct slice_part *part = &flight->slice.parts[flight->part];
+	uint32_t index = part->first + flight->block_in_part;
+	part->request->result = -EIO;
+	part->request->failed[index / 64] |= UINT64_C(1) << index % 64;
+}
+
+static bool step_to_next_block(struct flight *flight)
+{
+	if (++flight->block_in_part == flight->slice.parts[flight->part].blocks) {
+		flight->block_in_part = 0;
+		flight->part++;
+	}
+	return flight->part < flight->slice.part_count;
+}
+
+/* Takes the outcome of the last command, and returns whether it sent another. */
+static bool retry(struct queue *queue, struct flight *flight)
+{
+	if (!flight->one_by_one) {
+		flight->part = flight->block_in_part = 0;
+		flight->one_by_one = true;
+	} else {
+		if (flight->command.result)
+			fail_block(flight);
+		if (!step_to_next_block(flight))
+			return false;
+	}
+	const struct slice_part *part = &flight->slice.parts[flight->part];
+	uint32_t index = part->first + flight->block_in_part;
+	flight->command = (struct disk_command){
+		.op = flight->slice.op, .block = part->request->block + index, .vectors = flight->vectors};
+	add_block(flight, part->request, index);
+	queue->disk->submit(queue->disk, &flight->command);
+	return true;
+}
+
+/* Returns whether the flight is over. */
+static bool land(struct queue *queue, struct flight *flight)
+{
+	const struct slice *slice = &flight->slice;
+	queue->stats.errors += flight->command.result != 0;
+	if (slice->op == DISK_FLUSH) {
+		if (flight->command.result)
+			queue->flush_error = -EIO;
+		if (!queue->flush_error)
+			queue->durable = MAX(queue->durable, flight->covers);
+	} else if ((flight->command.result || flight->one_by_one) && retry(queue, flight)) {
+		return false;
+	}
+
+	nanos now = runtime_now(queue->runtime);
+	sched_finished(&queue->sched, slice, now);
+	if (!--queue->in_flight) {
+		queue->stats.busy_ns += (uint64_t)(now - queue->busy_since);
+		queue->rested_since = now;
+	}
+	for (const struct slice_part *part = slice->parts; part < slice->parts + slice->part_count; part++) {
+		struct request *request = part->request;
+		if (slice->op == DISK_FLUSH)
+			request->result = queue->flush_error;
+		request->finished += part->blocks;
+		if (request->finished == request->blocks)
+			request_finish(queue, request, now);
+	}
+	return true;
+}
+
+static void dispatch(void *argument)
+{
+	struct queue *queue = argument;
+	struct flight *spare = NULL;
+	for (;;) {
+		nanos retry_at;
+		spare = spare ? spare : reallocate(NULL, sizeof *spare);
+		if (sched_next(&queue->sched, runtime_now(queue->runtime), &spare->slice, &retry_at)) {
+			launch(queue, spare);
+			spare = NULL;
+			continue;
+		}
+		if (queue->stopping && !queue->in_flight && retry_at == NEVER)
+			break;
+		queue->interrupted = false;
+		struct disk_command *command = queue->disk->collect(queue->disk, retry_at);
+		queue->interrupted = true;
+		if (command && land(queue, CONTAINER_OF(command, struct flight, command)))
+			free(CONTAINER_OF(command, struct flight, command));
+	}
+	free(spare);
+}
+
+struct queue *queue_start(struct runtime *runtime, struct disk *disk, const struct sched_settings *settings)
+{
+	struct queue *queue = allocate(sizeof *queue);
+	queue->runtime = runtime;
+	queue->disk = disk;
+	queue->stats.since = queue->rested_since = runtime_now(runtime);
+	sched_init(&queue->sched, settings, disk);
+	queue->dispatcher = runtime->spawn(runtime, "dispatcher", dispatch, queue);
+	return queue;
+}
+
+void queue_stop(struct queue *queue)
+{
+	queue->stopping = true;
+	queue->disk->interrupt(queue->disk);
+	queue->runtime->join(queue->runtime, queue->dispatcher);
+	sched_destroy(&queue->sched);
+	free(queue);
+}
