@@ -3,6 +3,7 @@ sources += files(
   'bitmap.c',
   'map.c',
   'runtime.c',
+  'simulation.c',
   'threads.c',
   'text.c',
 )

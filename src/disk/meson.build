@@ -1,3 +1,5 @@
 sources += files(
   'drive.c',
+  'simulated.c',
+  'sparse.c',
 )

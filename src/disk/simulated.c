@@ -1,0 +1,439 @@
+#include "disk/simulated.h"
+
+#include <limits.h>
+#include <math.h>
+
+enum { SECTOR_BYTES = 512, COMMAND_BLOCKS_MAX = 1024 };
+
+#define REST_TIME (10 * SECOND)
+#define INTERFACE_TIME (30 * MICROSECOND)
+
+struct cached_write {
+	uint64_t block;
+	struct content *content;
+};
+
+struct faulty_range {
+	uint64_t first, end;
+	enum fault fault;
+};
+
+struct flight {
+	struct link link;
+	struct command timed;
+	struct disk_command *command;
+	struct simulated *disk;
+	nanos due;	 /* NEVER while the drive has it */
+	uint64_t covers; /* of a flush: the writes that had completed when it was submitted */
+	bool read_early;
+};
+
+struct simulated {
+	struct disk disk;
+	struct medium *medium;
+	struct runtime *runtime;
+	bool timed, interrupted;
+	struct drive drive;
+	nanos used;
+	struct waitq change;
+};
+
+/* The write cache */
+
+static struct cached_write *cached_writes(const struct medium *medium, size_t *count)
+{
+	*count = medium->cached.length / sizeof(struct cached_write);
+	return (struct cached_write *)(void *)medium->cached.data;
+}
+
+static void cache_write(struct medium *medium, const struct disk_command *command)
+{
+	struct cached_write write = {command->block, NULL};
+	for (const struct iovec *vector = command->vectors; vector < command->vectors + command->vector_count; vector++)
+		for (size_t done = 0; done < vector->iov_len; done += BLOCK_BYTES, write.block++) {
+			write.content = content_make((uint8_t *)vector->iov_base + done, write.content);
+			sparse_set(&medium->visible, write.block, write.content);
+			bytes_append(&medium->cached, &write, sizeof write);
+		}
+}
+
+/* Takes the writes before number `end` out of the cache. */
+static void retire_writes(struct medium *medium, uint64_t end, bool keep)
+{
+	if (end <= medium->destaged)
+		return;
+	size_t count;
+	struct cached_write *writes = cached_writes(medium, &count);
+	size_t retired = MIN(count, end - medium->destaged);
+	for (size_t i = 0; i < retired; i++) {
+		if (keep)
+			sparse_set(&medium->durable, writes[i].block, writes[i].content);
+		content_drop(writes[i].content);
+	}
+	medium->cached.length -= retired * sizeof *writes;
+	if (medium->cached.length)
+		memmove(writes, writes + retired, medium->cached.length);
+	medium->destaged += retired;
+}
+
+static void land_torn(struct medium *medium, const struct cached_write *write)
+{
+	uint8_t old[BLOCK_BYTES];
+	uint8_t new[BLOCK_BYTES];
+	content_read(sparse_get(&medium->durable, write->block), old);
+	content_read(write->content, new);
+	for (size_t offset = 0; offset < BLOCK_BYTES; offset += SECTOR_BYTES)
+		if (dice_one_in(&medium->dice, 2))
+			memcpy(old + offset, new + offset, SECTOR_BYTES);
+	struct content *torn = content_make(old, NULL);
+	sparse_set(&medium->durable, write->block, torn);
+	content_drop(torn);
+}
+
+void medium_lose_cache(struct medium *medium)
+{
+	retire_writes(medium, UINT64_MAX, false);
+	sparse_free(&medium->visible);
+	medium->visible = sparse_copy(&medium->durable);
+}
+
+void medium_cut_power(struct medium *medium)
+{
+	/* Chances in 16. Adjacent blocks mostly share a fate, or no long write would ever survive its neighbours. */
+	static const uint64_t survival_chances[] = {0, 2, 8, 8, 8, 14, 16};
+	struct dice *dice = &medium->dice;
+	uint64_t survival = survival_chances[dice_below(dice, COUNT_OF(survival_chances))];
+	bool ragged = dice_one_in(dice, 2);
+	bool survives = false;
+	size_t count;
+	const struct cached_write *writes = cached_writes(medium, &count);
+	for (size_t i = 0; i < count; i++) {
+		if (i == 0 || writes[i].block != writes[i - 1].block + 1 || (ragged && dice_one_in(dice, 4)))
+			survives = dice_below(dice, 16) < survival;
+		if (survives && ragged && dice_one_in(dice, 6))
+			land_torn(medium, &writes[i]);
+		else if (survives)
+			sparse_set(&medium->durable, writes[i].block, writes[i].content);
+	}
+	medium_lose_cache(medium);
+}
+
+/* Faults */
+
+void medium_add_fault(struct medium *medium, uint64_t block, uint64_t blocks, enum fault fault)
+{
+	bytes_append(&medium->faults, &(struct faulty_range){block, block + blocks, fault},
+		     sizeof(struct faulty_range));
+}
+
+void medium_clear_faults(struct medium *medium)
+{
+	bytes_free(&medium->faults);
+}
+
+static bool meets_fault(struct medium *medium, const struct disk_command *command)
+{
+	uint64_t end = command->block + command->blocks;
+	for (size_t at = 0; at < medium->faults.length; at += sizeof(struct faulty_range)) {
+		struct faulty_range *range = (struct faulty_range *)(void *)(medium->faults.data + at);
+		if (MAX(range->first, command->block) >= MIN(range->end, end))
+			continue;
+		if (command->op == DISK_READ || range->fault == FAULT_BROKEN)
+			return true;
+		uint64_t range_end = range->end;
+		range->end = command->block;
+		if (end < range_end)
+			medium_add_fault(medium, end, range_end - end, FAULT_UNREADABLE);
+	}
+	return false;
+}
+
+/* The medium */
+
+struct medium *medium_create(uint64_t bytes, const struct drive_spec *drive, uint64_t seed)
+{
+	struct medium *medium = allocate(sizeof *medium);
+	*medium = (struct medium){.name = "simulated", .blocks = BLOCKS_IN(bytes), .drive = drive, .dice = {seed}};
+	return medium;
+}
+
+void medium_free(struct medium *medium)
+{
+	ASSERT(!medium->open);
+	retire_writes(medium, UINT64_MAX, false);
+	sparse_free(&medium->visible);
+	sparse_free(&medium->durable);
+	bytes_free(&medium->cached);
+	bytes_free(&medium->faults);
+	free(medium);
+}
+
+struct medium *medium_copy(const struct medium *medium, uint64_t seed)
+{
+	struct medium *copy = medium_create(medium->blocks * BLOCK_BYTES, medium->drive, seed);
+	memcpy(copy->name, medium->name, sizeof copy->name);
+	copy->partition_start_bytes = medium->partition_start_bytes;
+	copy->erratic = medium->erratic;
+	copy->visible = sparse_copy(&medium->visible);
+	copy->durable = sparse_copy(&medium->durable);
+	bytes_append(&copy->faults, medium->faults.data, medium->faults.length);
+	bytes_append(&copy->cached, medium->cached.data, medium->cached.length);
+	size_t count;
+	const struct cached_write *writes = cached_writes(copy, &count);
+	for (size_t i = 0; i < count; i++)
+		content_hold(writes[i].content);
+	LIST_EACH (struct flight, flight, &medium->in_flight, link)
+		if (flight->command->op == DISK_WRITE && !medium->dead && !dice_one_in(&copy->dice, 4) &&
+		    !meets_fault(copy, flight->command))
+			cache_write(copy, flight->command);
+	return copy;
+}
+
+void medium_peek(const struct medium *medium, uint64_t block, void *bytes)
+{
+	content_read(sparse_get(&medium->visible, block), bytes);
+}
+
+void medium_poke(struct medium *medium, uint64_t block, const void *bytes)
+{
+	struct content *content = content_make(bytes, NULL);
+	sparse_set(&medium->visible, block, content);
+	sparse_set(&medium->durable, block, content);
+	size_t count;
+	struct cached_write *writes = cached_writes(medium, &count);
+	for (size_t i = 0; i < count; i++)
+		if (writes[i].block == block) {
+			content_drop(writes[i].content);
+			writes[i].content = content_hold(content);
+		}
+	content_drop(content);
+}
+
+void medium_flip_bit(struct medium *medium, uint64_t block, unsigned bit)
+{
+	uint8_t bytes[BLOCK_BYTES];
+	medium_peek(medium, block, bytes);
+	bytes[bit / 8 % BLOCK_BYTES] ^= (uint8_t)(1U << bit % 8);
+	medium_poke(medium, block, bytes);
+}
+
+/* Commands */
+
+static struct simulated *simulated_of(struct disk *disk)
+{
+	return CONTAINER_OF(disk, struct simulated, disk);
+}
+
+static double seconds_of(nanos time)
+{
+	return (double)time / (double)SECOND;
+}
+
+static void read_blocks(const struct medium *medium, const struct disk_command *command)
+{
+	uint64_t block = command->block;
+	for (const struct iovec *vector = command->vectors; vector < command->vectors + command->vector_count; vector++)
+		for (size_t done = 0; done < vector->iov_len; done += BLOCK_BYTES)
+			medium_peek(medium, block++, (uint8_t *)vector->iov_base + done);
+}
+
+/* Holds the daemon to what disk.h allows. */
+static void check_command(const struct simulated *self, const struct disk_command *command)
+{
+	ASSERT(self->medium->in_flight.count < DISK_DEPTH);
+	ASSERT(command->op != DISK_WRITE || !self->disk.read_only);
+	if (command->op == DISK_FLUSH)
+		return;
+	ASSERT(command->blocks && command->blocks <= COMMAND_BLOCKS_MAX && command->vector_count <= IOV_MAX);
+	uint64_t bytes = 0;
+	for (int i = 0; i < command->vector_count; i++) {
+		ASSERT((uintptr_t)command->vectors[i].iov_base % BLOCK_BYTES == 0);
+		ASSERT(command->vectors[i].iov_len % BLOCK_BYTES == 0);
+		bytes += command->vectors[i].iov_len;
+	}
+	ASSERT(bytes == command->blocks * BLOCK_BYTES);
+}
+
+static void count_command(struct simulated *self, const struct disk_command *command)
+{
+	struct medium *medium = self->medium;
+	struct medium_counters *counters = &medium->counters;
+	counters->wakeups += runtime_now(self->runtime) - self->used >= REST_TIME;
+	self->used = runtime_now(self->runtime);
+	bool cut = false;
+	if (command->op == DISK_READ) {
+		counters->reads++;
+		counters->blocks_read += command->blocks;
+	} else if (command->op == DISK_WRITE) {
+		cut = ++counters->writes == medium->cut_at_write;
+		counters->blocks_written += command->blocks;
+	} else {
+		cut = ++counters->flushes == medium->cut_at_flush;
+	}
+	if (cut && !medium->dead) {
+		if (command->op == DISK_WRITE)
+			cache_write(medium, command);
+		medium_cut_power(medium);
+		medium->dead = true;
+	}
+}
+
+static bool is_within(const struct medium *medium, const struct disk_command *command)
+{
+	return command->op == DISK_FLUSH || command->block + command->blocks <= medium->blocks;
+}
+
+static void drive_completed(struct command *command)
+{
+	struct flight *flight = CONTAINER_OF(command, struct flight, timed);
+	flight->due = runtime_now(flight->disk->runtime) + INTERFACE_TIME;
+}
+
+/* Returns when the drive next has news. */
+static nanos advance_drive(struct simulated *self)
+{
+	if (!self->timed)
+		return NEVER;
+	double next = drive_advance(&self->drive, seconds_of(runtime_now(self->runtime)));
+	self->medium->counters.seeks += self->drive.stats.seeks;
+	self->drive.stats.seeks = 0;
+	return next > 0 ? (nanos)ceil(next * (double)SECOND) + 1 : NEVER;
+}
+
+static void start_timed(struct simulated *self, struct flight *flight)
+{
+	static const enum command_kind kinds[] = {
+		[DISK_READ] = COMMAND_READ, [DISK_WRITE] = COMMAND_WRITE, [DISK_FLUSH] = COMMAND_FLUSH};
+	const struct disk_command *command = flight->command;
+	flight->timed.kind = kinds[command->op];
+	if (command->op != DISK_FLUSH) {
+		flight->timed.start = self->medium->partition_start_bytes + command->block * BLOCK_BYTES;
+		flight->timed.end = flight->timed.start + command->blocks * BLOCK_BYTES;
+	}
+	flight->due = NEVER;
+	drive_submit(&self->drive, &flight->timed, seconds_of(runtime_now(self->runtime)));
+}
+
+static void start_untimed(struct simulated *self, struct flight *flight)
+{
+	struct medium *medium = self->medium;
+	uint64_t longest = medium->erratic && dice_one_in(&medium->dice, 6) ? 30 * MILLISECOND : 50 * MICROSECOND;
+	flight->due = runtime_now(self->runtime) + INTERFACE_TIME + (nanos)dice_below(&medium->dice, longest);
+	flight->read_early =
+		flight->command->op == DISK_READ && is_within(medium, flight->command) && dice_one_in(&medium->dice, 2);
+	if (flight->read_early)
+		read_blocks(medium, flight->command);
+}
+
+static void simulated_submit(struct disk *disk, struct disk_command *command)
+{
+	struct simulated *self = simulated_of(disk);
+	struct medium *medium = self->medium;
+	check_command(self, command);
+	count_command(self, command);
+	struct flight *flight = allocate(sizeof *flight);
+	*flight = (struct flight){.command = command, .disk = self};
+	flight->covers = medium->destaged + medium->cached.length / sizeof(struct cached_write);
+	list_append(&medium->in_flight, &flight->link);
+	if (self->timed && !medium->dead && is_within(medium, command))
+		start_timed(self, flight);
+	else
+		start_untimed(self, flight);
+}
+
+static int take_effect(struct medium *medium, const struct flight *flight)
+{
+	const struct disk_command *command = flight->command;
+	if (medium->dead || !is_within(medium, command) ||
+	    (command->op == DISK_FLUSH ? medium->flushes_fail : meets_fault(medium, command)))
+		return -EIO;
+	if (command->op == DISK_FLUSH)
+		retire_writes(medium, flight->covers, true);
+	else if (command->op == DISK_WRITE)
+		cache_write(medium, command);
+	else if (!flight->read_early)
+		read_blocks(medium, command);
+	return 0;
+}
+
+static struct disk_command *complete(struct simulated *self, struct flight *flight)
+{
+	struct medium *medium = self->medium;
+	struct disk_command *command = flight->command;
+	if (medium->observer)
+		medium->observer(medium->observer_context, medium, command);
+	command->result = take_effect(medium, flight);
+	medium->counters.errors += command->result != 0;
+	self->used = runtime_now(self->runtime);
+	list_remove(&medium->in_flight, &flight->link);
+	free(flight);
+	return command;
+}
+
+static struct disk_command *simulated_collect(struct disk *disk, nanos deadline)
+{
+	struct simulated *self = simulated_of(disk);
+	for (;;) {
+		nanos news = advance_drive(self);
+		struct flight *first = NULL;
+		LIST_EACH (struct flight, flight, &self->medium->in_flight, link)
+			if (!first || flight->due < first->due)
+				first = flight;
+		nanos now = runtime_now(self->runtime);
+		if (first && first->due <= now)
+			return complete(self, first);
+		if (self->interrupted || deadline <= now) {
+			self->interrupted = false;
+			return NULL;
+		}
+		waitq_wait(self->runtime, &self->change, MIN(MIN(news, deadline), first ? first->due : NEVER));
+	}
+}
+
+static void simulated_interrupt(struct disk *disk)
+{
+	struct simulated *self = simulated_of(disk);
+	self->interrupted = true;
+	waitq_wake(self->runtime, &self->change);
+}
+
+static int simulated_measure(struct disk *disk)
+{
+	struct simulated *self = simulated_of(disk);
+	disk->blocks = self->medium->blocks;
+	self->drive.spec.capacity =
+		MAX(self->drive.spec.capacity, self->medium->partition_start_bytes + disk->blocks * BLOCK_BYTES);
+	return 0;
+}
+
+static void simulated_close(struct disk *disk)
+{
+	struct simulated *self = simulated_of(disk);
+	ASSERT(self->medium->in_flight.count == 0);
+	self->medium->open = false;
+	free(self);
+}
+
+struct disk *medium_open(struct medium *medium, struct runtime *runtime)
+{
+	ASSERT(!medium->open);
+	medium->open = true;
+	struct simulated *self = allocate(sizeof *self);
+	*self = (struct simulated){
+		.disk = {.name = medium->name,
+			 .command_blocks_max = COMMAND_BLOCKS_MAX,
+			 .submit = simulated_submit,
+			 .collect = simulated_collect,
+			 .interrupt = simulated_interrupt,
+			 .measure = simulated_measure,
+			 .close = simulated_close},
+		.medium = medium,
+		.runtime = runtime,
+		.timed = medium->drive != NULL,
+		.used = runtime_now(runtime),
+	};
+	if (self->timed)
+		drive_init(&self->drive, medium->drive, drive_completed);
+	simulated_measure(&self->disk);
+	return &self->disk;
+}

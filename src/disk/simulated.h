@@ -1,0 +1,67 @@
+/*
+ * A disk in memory, for tests. A `medium` is the hardware: its blocks, its volatile write cache and its faults. It
+ * outlives the `struct disk` that a daemon opens on it. It works under either runtime, with the lock held.
+ *
+ * A copy of a medium is cheap, and is what the daemon would leave if it were killed at that moment. Cut the copy's
+ * power, and it is what a power cut would leave. So one run can be cut at every step, from `observer`.
+ */
+#pragma once
+
+#include "base/simulation.h"
+#include "disk/disk.h"
+#include "disk/drive.h"
+#include "disk/sparse.h"
+
+struct medium_counters {
+	uint64_t reads, writes, flushes, blocks_read, blocks_written, errors;
+	uint64_t seeks;	  /* of the drive, if the medium has one */
+	uint64_t wakeups; /* commands after ten seconds or more of rest */
+};
+
+enum fault {
+	FAULT_UNREADABLE, /* until it is written again, as when a drive remaps a sector */
+	FAULT_BROKEN,	  /* reads and writes fail */
+};
+
+struct medium {
+	/* A test may change these. */
+	char name[32];
+	uint64_t blocks;
+	const struct drive_spec *drive; /* from the next opening; NULL: each command takes a seeded, brief time */
+	uint64_t partition_start_bytes; /* on the drive */
+	bool erratic;			/* without a drive: now and then a command takes long, and others overtake it */
+	bool dead;			/* every command fails */
+	bool flushes_fail;
+	uint64_t cut_at_flush, cut_at_write; /* when its counter reaches this, the medium loses power and is dead */
+	/* Called when a command is about to take effect and complete. It must not sleep. */
+	void (*observer)(void *context, struct medium *, const struct disk_command *);
+	void *observer_context;
+	struct medium_counters counters;
+
+	struct sparse visible, durable;
+	struct bytes cached; /* the writes that make the difference, oldest first */
+	uint64_t destaged;   /* how many went before those */
+	struct bytes faults;
+	struct dice dice;
+	struct list in_flight;
+	bool open;
+};
+
+/* All zeros. A drive that is too small is stretched to fit. */
+struct medium *medium_create(uint64_t bytes, const struct drive_spec *drive, uint64_t seed);
+void medium_free(struct medium *medium);
+struct disk *medium_open(struct medium *medium, struct runtime *runtime); /* one at a time */
+
+/* The write cache survives, with some of the writes in flight. Faults are copied; death and the observer are not. */
+struct medium *medium_copy(const struct medium *medium, uint64_t seed);
+/* Unflushed writes are kept, lost, reordered or torn between sectors, by the medium's seed. */
+void medium_cut_power(struct medium *medium);
+void medium_lose_cache(struct medium *medium); /* a power cut that loses all of them */
+
+void medium_add_fault(struct medium *medium, uint64_t block, uint64_t blocks, enum fault fault);
+void medium_clear_faults(struct medium *medium);
+
+/* Behind the daemon's back: instant, durable, and not counted. */
+void medium_peek(const struct medium *medium, uint64_t block, void *bytes);
+void medium_poke(struct medium *medium, uint64_t block, const void *bytes);
+void medium_flip_bit(struct medium *medium, uint64_t block, unsigned bit);

@@ -1,0 +1,197 @@
+#include "machine.h"
+
+#include <stdio.h>
+
+static struct machine *machine_without_disks(struct plan plan)
+{
+	struct machine *machine = allocate(sizeof *machine);
+	*machine = (struct machine){.plan = plan, .dice = {plan.seed}};
+	if (plan.threads) {
+		machine->runtime = runtime_create();
+		machine->runtime->lock(machine->runtime);
+	} else {
+		machine->runtime = simulation_create(dice_roll(&machine->dice));
+		simulation_shuffle(machine->runtime, plan.shuffle);
+	}
+	return machine;
+}
+
+struct machine *machine_create(struct plan plan)
+{
+	struct machine *machine = machine_without_disks(plan);
+	machine->options = fs_options_default();
+	machine->options.table_bytes = plan.table_bytes;
+	machine->options.data.cache_bytes = plan.cache_bytes ? plan.cache_bytes : 32 * MIB;
+	machine->disk_count = MAX(plan.disks, 1);
+	for (unsigned i = 0; i < machine->disk_count; i++) {
+		struct medium *medium =
+			medium_create(plan.disk_bytes ? plan.disk_bytes : 256 * MIB,
+				      plan.drive ? drive_spec_named(plan.drive) : NULL, dice_roll(&machine->dice));
+		snprintf(medium->name, sizeof medium->name, "disk%u", i);
+		medium->erratic = plan.shuffle;
+		machine->media[i] = medium;
+	}
+	return machine;
+}
+
+struct machine *machine_start(struct plan plan)
+{
+	struct machine *machine = machine_create(plan);
+	machine_format(machine);
+	machine_mount(machine);
+	return machine;
+}
+
+void machine_stop(struct machine *machine)
+{
+	if (machine->fs)
+		machine_unmount(machine);
+	for (unsigned i = 0; i < machine->disk_count; i++)
+		if (machine->media[i])
+			medium_free(machine->media[i]);
+	if (machine->plan.threads) {
+		machine->runtime->unlock(machine->runtime);
+		runtime_destroy(machine->runtime);
+	} else {
+		simulation_destroy(machine->runtime);
+	}
+	free(machine);
+}
+
+unsigned machine_open_disks(struct machine *machine, struct disk **disks)
+{
+	unsigned count = 0;
+	for (unsigned i = 0; i < machine->disk_count; i++)
+		if (machine->media[i])
+			disks[count++] = medium_open(machine->media[i], machine->runtime);
+	return count;
+}
+
+void machine_format(struct machine *machine)
+{
+	struct disk *disks[MACHINE_DISKS_MAX];
+	unsigned count = machine_open_disks(machine, disks);
+	struct format_settings settings = {.node_bytes = machine->plan.node_bytes,
+					   .log_blocks = machine->plan.log_blocks,
+					   .calibrate = machine->plan.drive != NULL};
+	if (fs_format(machine->runtime, disks, count, &settings, &machine->caller, &machine->error))
+		FAIL("cannot format: %s", machine->error.text);
+}
+
+int machine_try_mount(struct machine *machine)
+{
+	struct disk *disks[MACHINE_DISKS_MAX];
+	unsigned count = machine_open_disks(machine, disks);
+	int result = fs_mount(machine->runtime, disks, count, &machine->options, &machine->fs, &machine->error);
+	if (result)
+		machine->fs = NULL;
+	return result;
+}
+
+void machine_mount(struct machine *machine)
+{
+	if (machine_try_mount(machine))
+		FAIL("cannot mount: %s", machine->error.text);
+}
+
+int machine_try_unmount(struct machine *machine)
+{
+	int result = fs_unmount(machine->fs);
+	machine->fs = NULL;
+	return result;
+}
+
+void machine_unmount(struct machine *machine)
+{
+	EXPECT_OK(machine_try_unmount(machine));
+}
+
+void machine_remount(struct machine *machine)
+{
+	machine_unmount(machine);
+	machine_mount(machine);
+}
+
+struct machine *machine_copy(struct machine *machine)
+{
+	struct plan plan = machine->plan;
+	plan.seed = dice_roll(&machine->dice);
+	struct machine *copy = machine_without_disks(plan);
+	copy->options = machine->options;
+	copy->runtime->omitted_safeguards = machine->runtime->omitted_safeguards;
+	copy->disk_count = machine->disk_count;
+	for (unsigned i = 0; i < machine->disk_count; i++)
+		if (machine->media[i])
+			copy->media[i] = medium_copy(machine->media[i], dice_roll(&copy->dice));
+	return copy;
+}
+
+void machine_cut_power(struct machine *machine)
+{
+	for (unsigned i = 0; i < machine->disk_count; i++)
+		if (machine->media[i])
+			medium_cut_power(machine->media[i]);
+}
+
+void machine_crash(struct machine *machine)
+{
+	struct machine *left = machine_copy(machine);
+	for (unsigned i = 0; i < machine->disk_count; i++)
+		if (machine->media[i])
+			machine->media[i]->dead = true;
+	fs_unmount(machine->fs);
+	machine->fs = NULL;
+	for (unsigned i = 0; i < machine->disk_count; i++) {
+		struct medium *dead = machine->media[i];
+		machine->media[i] = left->media[i];
+		left->media[i] = dead;
+	}
+	machine_stop(left);
+	machine_cut_power(machine);
+}
+
+struct medium_counters machine_counters(const struct machine *machine)
+{
+	struct medium_counters sum = {0};
+	for (unsigned i = 0; i < machine->disk_count; i++) {
+		if (!machine->media[i])
+			continue;
+		const struct medium_counters *its = &machine->media[i]->counters;
+		sum.reads += its->reads;
+		sum.writes += its->writes;
+		sum.flushes += its->flushes;
+		sum.blocks_read += its->blocks_read;
+		sum.blocks_written += its->blocks_written;
+		sum.errors += its->errors;
+		sum.seeks += its->seeks;
+		sum.wakeups += its->wakeups;
+	}
+	return sum;
+}
+
+struct job {
+	struct machine *machine;
+	unsigned index;
+	void (*run)(struct machine *, unsigned, void *);
+	void *context;
+	struct task *task;
+};
+
+static void run_job(void *argument)
+{
+	struct job *job = argument;
+	job->run(job->machine, job->index, job->context);
+}
+
+void machine_run(struct machine *machine, unsigned count, void (*run)(struct machine *, unsigned index, void *context),
+		 void *context)
+{
+	struct job *jobs = allocate(count * sizeof *jobs);
+	for (unsigned i = 0; i < count; i++) {
+		jobs[i] = (struct job){machine, i, run, context};
+		jobs[i].task = machine->runtime->spawn(machine->runtime, "test", run_job, &jobs[i]);
+	}
+	for (unsigned i = 0; i < count; i++)
+		machine->runtime->join(machine->runtime, jobs[i].task);
+	free(jobs);
+}

@@ -1,0 +1,82 @@
+/*
+ * A simulated machine with a mounted volume, and files by name. Whatever returns no error fails the test instead.
+ * Paths start at the volume's root, with or without a slash.
+ */
+#pragma once
+
+#include "disk/simulated.h"
+#include "fs/fs.h"
+#include "unit.h"
+
+enum { MACHINE_DISKS_MAX = 8 };
+
+/* Zero gives one untimed disk of 256 MiB, with the default format and a cache of 32 MiB. */
+struct plan {
+	uint64_t seed;
+	unsigned disks;
+	uint64_t disk_bytes;
+	const char *drive; /* desktop, laptop or nearline: commands take that drive's time, and mkfs calibrates */
+	uint32_t node_bytes, log_blocks;
+	uint64_t table_bytes, cache_bytes;
+	bool shuffle; /* tasks switch, and commands overtake each other, at random */
+	bool threads; /* the real runtime instead of a simulation */
+};
+
+struct machine {
+	struct plan plan;
+	struct runtime *runtime;
+	struct dice dice;
+	struct medium *media[MACHINE_DISKS_MAX]; /* a mount leaves out those that are NULL */
+	unsigned disk_count;
+	struct fs_options options; /* for the next mount */
+	struct fs *fs;		   /* NULL while it is not mounted */
+	struct error error;	   /* why the last mount failed */
+	struct caller caller;	   /* root */
+};
+
+struct machine *machine_create(struct plan plan); /* blank disks */
+struct machine *machine_start(struct plan plan);  /* formatted and mounted */
+void machine_stop(struct machine *machine);	  /* unmounts if need be, and frees */
+void machine_format(struct machine *machine);
+unsigned machine_open_disks(struct machine *machine, struct disk **disks); /* returns how many */
+MUST_USE int machine_try_mount(struct machine *machine);
+void machine_mount(struct machine *machine);
+MUST_USE int machine_try_unmount(struct machine *machine);
+void machine_unmount(struct machine *machine);
+void machine_remount(struct machine *machine); /* so that all caches are cold */
+
+/* A second machine, not mounted, with the disks as a killed daemon would leave them now. Never sleeps. */
+struct machine *machine_copy(struct machine *machine);
+void machine_cut_power(struct machine *machine); /* of all its disks, while it is not mounted */
+/* Cuts the power under the mounted volume, and leaves it not mounted. No call may be under way. */
+void machine_crash(struct machine *machine);
+
+struct medium_counters machine_counters(const struct machine *machine); /* summed over the disks */
+/* Runs `count` tasks at once, and waits for them all. */
+void machine_run(struct machine *machine, unsigned count, void (*run)(struct machine *, unsigned index, void *context),
+		 void *context);
+
+/* An inode comes with a reference, for inode_put(&machine->fs->meta, inode). */
+MUST_USE int path_find(struct machine *machine, const char *path, struct inode **inode);
+/* The directory of the last name in the path, and that name. */
+MUST_USE int path_parent(struct machine *machine, const char *path, struct inode **directory, const char **name);
+MUST_USE int path_create(struct machine *machine, const char *path, uint32_t mode);
+MUST_USE int path_remove(struct machine *machine, const char *path); /* a file, or an empty directory */
+MUST_USE int path_rename(struct machine *machine, const char *from, const char *to, unsigned flags);
+MUST_USE int path_link(struct machine *machine, const char *from, const char *to);
+
+/* As open(2) with O_CREAT, and close(2). */
+struct inode *file_open(struct machine *machine, const char *path);
+void file_close(struct machine *machine, struct inode *inode);
+/* Of any length. They return how many bytes were moved, or the error if none were. */
+MUST_USE int64_t file_read(struct machine *machine, struct inode *inode, uint64_t offset, uint64_t bytes, void *buffer);
+MUST_USE int64_t file_write(struct machine *machine, struct inode *inode, uint64_t offset, uint64_t bytes,
+			    const void *source);
+uint64_t file_address(struct machine *machine, struct inode *inode, uint64_t logical); /* of a block that has one */
+
+/* Bytes that depend on `tag` and on their offset. Tag 0 gives zeros, which take no memory on a simulated disk. */
+void pattern_fill(void *buffer, uint64_t tag, uint64_t offset, uint64_t bytes);
+void pattern_write(struct machine *machine, struct inode *inode, uint64_t tag, uint64_t offset, uint64_t bytes);
+void pattern_expect(struct machine *machine, struct inode *inode, uint64_t tag, uint64_t offset, uint64_t bytes);
+void file_make(struct machine *machine, const char *path, uint64_t tag, uint64_t bytes); /* does not sync */
+void file_expect(struct machine *machine, const char *path, uint64_t tag, uint64_t bytes);

@@ -1,0 +1,20 @@
+# The suite NAME is test_NAME.c.
+suites = [
+  'simulation',
+]
+
+unit_dependencies = [platterfs, dependency('check')]
+harness = static_library('harness', dependencies: unit_dependencies, sources: files(
+  'files.c',
+  'machine.c',
+))
+
+unit_sources = files('main.c')
+foreach name : suites
+  unit_sources += files('test_@0@.c'.format(name))
+endforeach
+unit = executable('unit', unit_sources, dependencies: unit_dependencies, link_with: harness)
+
+foreach name : suites
+  test(name, unit, env: {'CK_RUN_SUITE': name}, suite: 'unit', timeout: 1800)
+endforeach
