@@ -23,7 +23,8 @@ struct ctl_host {
 	struct fs *fs;
 	uint32_t owner; /* who mounted it; root and this user may tune it and change its devices */
 	/* Both are called with the lock held, may be NULL, and may drop it. */
-	void (*inode_changed)(struct ctl_host *, uint64_t number); /* its size or block count, behind the kernel's back */
+	void (*inode_changed)(struct ctl_host *,
+			      uint64_t number); /* its size or block count, behind the kernel's back */
 	int (*options_changed)(struct ctl_host *, struct error *);
 };
 

@@ -1,0 +1,222 @@
+#include "ctl/request.h"
+
+#include "base/text.h"
+
+#include <stdarg.h>
+
+#define REQUEST_BYTES_MAX (256 * KIB)
+
+enum right {
+	ANYONE,	       /* who could open the file; a handler checks the rights on other inodes itself */
+	OWNER,	       /* of the file, or the administrator */
+	ADMINISTRATOR, /* root, or whoever mounted the volume */
+};
+
+enum effect { READS, WRITES };
+
+struct request_type {
+	const char *name;
+	enum right right;
+	enum effect effect;
+	int (*handle)(struct ctl_call *);
+};
+
+struct ctl_session {
+	struct gate busy; /* threads can share a descriptor */
+	struct bytes request;
+	char *reply;
+	size_t reply_bytes, reply_sent;
+	struct ctl_job job;
+};
+
+static int request_hello(struct ctl_call *call)
+{
+	return ctl_reply(call, "{s:s, s:s, s:b, s:b}", "filesystem", "platterfs", "version", PLATTERFS_VERSION,
+			 "administrator", ctl_is_administrator(call), "read_only", call->fs->options.read_only);
+}
+
+static const struct request_type request_types[] = {
+	{"hello", ANYONE, READS, request_hello},
+};
+
+bool ctl_is_administrator(const struct ctl_call *call)
+{
+	return call->caller->uid == 0 || call->caller->uid == call->host->owner;
+}
+
+bool ctl_owns(const struct ctl_call *call, const struct inode *inode)
+{
+	return ctl_is_administrator(call) || call->caller->uid == inode->record.uid;
+}
+
+int ctl_unpack(struct ctl_call *call, const char *format, ...)
+{
+	json_error_t problem;
+	va_list values;
+	va_start(values, format);
+	int result = json_vunpack_ex(call->arguments, &problem, 0, format, values);
+	va_end(values);
+	return result ? error_set(&call->error, -EINVAL, "bad request: %s", problem.text) : 0;
+}
+
+int ctl_number(struct ctl_call *call, const char *name, uint64_t most, uint64_t *value)
+{
+	json_t *given = json_object_get(call->arguments, name);
+	if (!given)
+		return 0;
+	if (!json_is_integer(given) || json_integer_value(given) < 0 || (uint64_t)json_integer_value(given) > most)
+		return error_set(&call->error, -EINVAL, "%s must be a whole number from 0 to %" PRIu64, name, most);
+	*value = (uint64_t)json_integer_value(given);
+	return 0;
+}
+
+int ctl_reply(struct ctl_call *call, const char *format, ...)
+{
+	va_list values;
+	va_start(values, format);
+	json_t *members = json_vpack_ex(NULL, 0, format, values);
+	va_end(values);
+	ASSERT(members);
+	json_object_update_new(call->reply, members);
+	return 0;
+}
+
+json_t *ctl_name(const char *name)
+{
+	char *text = name_escape(name);
+	json_t *string = json_string(text);
+	free(text);
+	return string;
+}
+
+static void job_close(struct ctl_job *job)
+{
+	if (job->close)
+		job->close(job->state);
+	*job = (struct ctl_job){0};
+}
+
+void ctl_job_set(struct ctl_call *call, void *state, void (*close)(void *state))
+{
+	job_close(call->job);
+	*call->job = (struct ctl_job){state, close};
+}
+
+void *ctl_job_get(const struct ctl_call *call, void (*close)(void *state))
+{
+	return call->job->close == close ? call->job->state : NULL;
+}
+
+static int check_allowed(struct ctl_call *call, const struct request_type *type)
+{
+	if (type->right == ADMINISTRATOR && !ctl_is_administrator(call))
+		return error_set(&call->error, -EPERM, "only root or the user who mounted the volume may do this");
+	if (type->right == OWNER && !ctl_owns(call, call->inode))
+		return error_set(&call->error, -EPERM, "only its owner or root may do this");
+	if (type->effect == WRITES && call->fs->options.read_only)
+		return error_set(&call->error, -EROFS, "the volume is mounted read-only; remount it with -o rw");
+	return 0;
+}
+
+static int dispatch(struct ctl_call *call)
+{
+	const char *name = json_string_value(json_object_get(call->arguments, "request"));
+	if (!name)
+		return error_set(&call->error, -EINVAL, "bad request: not a JSON object that names a request");
+	for (const struct request_type *type = request_types; type < request_types + COUNT_OF(request_types); type++) {
+		if (strcmp(type->name, name) == 0) {
+			int result = check_allowed(call, type);
+			return result ? result : type->handle(call);
+		}
+	}
+	return error_set(&call->error, -EOPNOTSUPP, "the daemon does not know this request; mount the volume afresh");
+}
+
+static json_t *failure_reply(int result, const struct error *error)
+{
+	json_t *text = json_string(error->text[0] ? error->text : strerror(-result));
+	return json_pack("{s:i, s:o}", "errno", -result, "error", text ? text : ctl_name(error->text));
+}
+
+static void run_request(struct ctl_session *session, struct ctl_call *call)
+{
+	call->arguments = json_loadb((const char *)session->request.data, session->request.length, 0, NULL);
+	call->reply = json_object();
+	bytes_free(&session->request);
+	int result = dispatch(call);
+	if (result < 0) {
+		json_decref(call->reply);
+		call->reply = failure_reply(result, &call->error);
+	}
+	session->reply = json_dumps(call->reply, JSON_COMPACT);
+	ASSERT(session->reply);
+	session->reply_bytes = strlen(session->reply);
+	json_decref(call->reply);
+	json_decref(call->arguments);
+}
+
+static void drop_reply(struct ctl_session *session)
+{
+	free(session->reply);
+	session->reply = NULL;
+	session->reply_bytes = session->reply_sent = 0;
+}
+
+static int take_piece(struct ctl_session *session, struct ctl_call *call, const uint8_t *in, size_t in_bytes)
+{
+	const size_t header_bytes = offsetof(struct ctl_message, bytes);
+	uint32_t length, more;
+	drop_reply(session);
+	if (in_bytes < header_bytes)
+		return -EINVAL;
+	memcpy(&length, in + offsetof(struct ctl_message, length), sizeof(length));
+	memcpy(&more, in + offsetof(struct ctl_message, more), sizeof(more));
+	if (length > in_bytes - header_bytes || session->request.length + length > REQUEST_BYTES_MAX) {
+		bytes_free(&session->request);
+		return -EMSGSIZE;
+	}
+	if (length)
+		bytes_append(&session->request, in + header_bytes, length);
+	if (!more)
+		run_request(session, call);
+	return 0;
+}
+
+static int give_piece(struct ctl_session *session, struct ctl_message *out)
+{
+	if (!session->reply || !out)
+		return -ENOMSG;
+	memset(out, 0, sizeof(*out));
+	out->length = (uint32_t)MIN(session->reply_bytes - session->reply_sent, sizeof(out->bytes));
+	memcpy(out->bytes, session->reply + session->reply_sent, out->length);
+	session->reply_sent += out->length;
+	out->more = session->reply_sent < session->reply_bytes;
+	if (!out->more)
+		drop_reply(session);
+	return 0;
+}
+
+int ctl_ioctl(struct ctl_host *host, struct ctl_session **session, const struct caller *caller, struct inode *inode,
+	      unsigned command, const void *in, size_t in_bytes, struct ctl_message *out)
+{
+	if (command != CTL_SEND && command != CTL_RECEIVE)
+		return -ENOTTY;
+	if (!*session)
+		*session = allocate(sizeof(**session));
+	struct ctl_session *open = *session;
+	struct ctl_call call = {.host = host, .fs = host->fs, .caller = caller, .inode = inode, .job = &open->job};
+	gate_enter(host->fs->runtime, &open->busy);
+	int result = command == CTL_SEND ? take_piece(open, &call, in, in_bytes) : give_piece(open, out);
+	gate_leave(host->fs->runtime, &open->busy);
+	return result;
+}
+
+void ctl_session_close(struct ctl_host *host, struct ctl_session *session)
+{
+	if (!session)
+		return;
+	job_close(&session->job);
+	drop_reply(session);
+	bytes_free(&session->request);
+	free(session);
+}

@@ -1,0 +1,47 @@
+/*
+ * What the handlers of control requests share. A request is a JSON object whose "request" names a row of the table in
+ * ctl.c. The reply is the handler's object, or {"errno": N, "error": TEXT}.
+ *
+ * Any user who can open a file can send any bytes, so handlers validate every argument. They run with the runtime's
+ * lock held, one at a time in a session, and do a bounded amount of work: a long job is many requests.
+ */
+#pragma once
+
+#include "ctl/ctl.h"
+
+#include <jansson.h>
+
+/* What a session keeps between the steps of a long job. `close` also tells one kind of job from another. */
+struct ctl_job {
+	void *state;
+	void (*close)(void *state);
+};
+
+struct ctl_call {
+	struct ctl_host *host;
+	struct fs *fs;
+	const struct caller *caller;
+	struct inode *inode; /* of the open descriptor */
+	json_t *arguments;
+	json_t *reply;	    /* an empty object, for the handler to fill */
+	struct error error; /* left empty, it becomes the text of the errno */
+	struct ctl_job *job;
+};
+
+bool ctl_is_administrator(const struct ctl_call *call);		       /* root, or whoever mounted the volume */
+bool ctl_owns(const struct ctl_call *call, const struct inode *inode); /* or is the administrator */
+
+/* json_unpack of the arguments. It fails with -EINVAL and a message. */
+MUST_USE int ctl_unpack(struct ctl_call *call, const char *format, ...);
+/* A whole number from 0 to `most`. If the argument is absent, `*value` stays as it is. */
+MUST_USE int ctl_number(struct ctl_call *call, const char *name, uint64_t most, uint64_t *value);
+
+/* Adds the members of the object that json_pack makes to the reply. Returns 0. */
+int ctl_reply(struct ctl_call *call, const char *format, ...);
+json_t *ctl_name(const char *name); /* as a JSON string, through name_escape */
+
+/* Closes the session's job, if it has one, and keeps this one instead. Both may be NULL. */
+void ctl_job_set(struct ctl_call *call, void *state, void (*close)(void *state));
+void *ctl_job_get(const struct ctl_call *call, void (*close)(void *state)); /* NULL unless it is of that kind */
+
+/* The handlers. Each returns 0 or a negative errno. */

@@ -1,0 +1,153 @@
+#include "client.h"
+#include "command.h"
+
+#include "ctl/ctl.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+uint64_t field_number(const json_t *object, const char *name)
+{
+	return (uint64_t)json_integer_value(json_object_get(object, name));
+}
+
+double field_real(const json_t *object, const char *name)
+{
+	return json_number_value(json_object_get(object, name));
+}
+
+bool field_true(const json_t *object, const char *name)
+{
+	return json_is_true(json_object_get(object, name));
+}
+
+const char *field_text(const json_t *object, const char *name)
+{
+	const char *text = json_string_value(json_object_get(object, name));
+	return text ? text : "";
+}
+
+static int send_request(int descriptor, const char *text)
+{
+	struct ctl_message message = {0};
+	size_t left = strlen(text);
+	do {
+		message.length = (uint32_t)MIN(left, sizeof(message.bytes));
+		memcpy(message.bytes, text, message.length);
+		text += message.length;
+		left -= message.length;
+		message.more = left > 0;
+		if (ioctl(descriptor, CTL_SEND, &message) < 0)
+			return -errno;
+	} while (left);
+	return 0;
+}
+
+static int receive_reply(int descriptor, struct bytes *text)
+{
+	struct ctl_message message = {0};
+	do {
+		if (ioctl(descriptor, CTL_RECEIVE, &message) < 0)
+			return -errno;
+		if (message.length == 0 || message.length > sizeof(message.bytes))
+			return -EPROTO;
+		bytes_append(text, message.bytes, message.length);
+	} while (message.more);
+	return 0;
+}
+
+static int exchange(int descriptor, const json_t *request, json_t **reply)
+{
+	struct bytes answer = {0};
+	char *text = json_dumps(request, JSON_COMPACT);
+	int result = text ? send_request(descriptor, text) : -ENOMEM;
+	if (result == 0)
+		result = receive_reply(descriptor, &answer);
+	if (result == 0 && !(*reply = json_loadb((const char *)answer.data, answer.length, 0, NULL)))
+		result = -EPROTO;
+	bytes_free(&answer);
+	free(text);
+	return result;
+}
+
+json_t *client_try(struct client *client, const char *request, json_t *arguments)
+{
+	json_t *reply = NULL;
+	if (!arguments)
+		arguments = json_object();
+	json_object_set_new(arguments, "request", json_string(request));
+	client->failure = exchange(client->descriptor, arguments, &reply);
+	json_decref(arguments);
+	if (client->failure) {
+		error_set(&client->error, client->failure, "no answer from the daemon: %s", strerror(-client->failure));
+	} else if (json_object_get(reply, "errno")) {
+		client->failure =
+			error_set(&client->error, -(int)field_number(reply, "errno"), "%s", field_text(reply, "error"));
+		json_decref(reply);
+		reply = NULL;
+	}
+	return reply;
+}
+
+json_t *client_call(struct client *client, const char *request, json_t *arguments)
+{
+	json_t *reply = client_try(client, request, arguments);
+	if (!reply)
+		complain(client->path, "%s", client->error.text);
+	return reply;
+}
+
+/* The private ioctl goes to FUSE filesystems only: to a driver its number could mean anything. */
+static bool greet(struct client *client)
+{
+	struct statfs filesystem;
+	if (fstatfs(client->descriptor, &filesystem) != 0 || filesystem.f_type != FUSE_SUPER_MAGIC)
+		return false;
+	json_t *reply = client_try(client, "hello", NULL);
+	bool ours = strcmp(field_text(reply, "filesystem"), "platterfs") == 0;
+	client->administrator = field_true(reply, "administrator");
+	client->read_only = field_true(reply, "read_only");
+	json_decref(reply);
+	return ours;
+}
+
+static int connect_to(struct client *client)
+{
+	struct error *error = &client->error;
+	if (stat(client->path, &client->status) != 0)
+		return error_set(error, -errno, "%s", strerror(errno));
+	if (S_ISBLK(client->status.st_mode))
+		return error_set(error, -ENOTTY, "is a device; name the directory where it is mounted");
+	if (!S_ISREG(client->status.st_mode) && !S_ISDIR(client->status.st_mode))
+		return error_set(error, -ENOTTY, "is neither a regular file nor a directory");
+	client->descriptor = open(client->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	if (client->descriptor < 0 || fstat(client->descriptor, &client->status) != 0)
+		return error_set(error, -errno, "%s", strerror(errno));
+	return greet(client) ? 0 : error_set(error, -ENOTTY, "is not on a mounted platterfs volume");
+}
+
+bool client_try_open(struct client *client, const char *path)
+{
+	*client = (struct client){.descriptor = -1, .path = path};
+	client->failure = connect_to(client);
+	if (client->failure)
+		client_close(client);
+	return client->failure == 0;
+}
+
+bool client_open(struct client *client, const char *path)
+{
+	if (client_try_open(client, path))
+		return true;
+	complain(path, "%s", client->error.text);
+	return false;
+}
+
+void client_close(struct client *client)
+{
+	if (client->descriptor >= 0)
+		close(client->descriptor);
+	client->descriptor = -1;
+}

@@ -1,0 +1,31 @@
+/* Tables, JSON and the progress bar. */
+#pragma once
+
+#include "base/base.h"
+
+#include <jansson.h>
+#include <libsmartcols/libsmartcols.h>
+
+/* `headings` ends with NULL. A heading that starts with '>' is that of a column that is aligned to the right. */
+struct libscols_table *table_new(const char *const *headings);
+#define TABLE(...) table_new((const char *const[]){__VA_ARGS__, NULL})
+/* Fills the next cell, and starts a row when the last is full. */
+void table_cell(struct libscols_table *table, const char *format, ...) PRINTF_LIKE(2);
+void table_name(struct libscols_table *table, const char *name); /* a file name, escaped */
+void table_print(struct libscols_table *table);			 /* and frees it */
+
+void print_json(json_t *value); /* and releases it */
+/* Sets "path". One that is not UTF-8 goes through name_escape, and "path_escaped" is then true. */
+void set_json_path(json_t *object, const char *path);
+
+struct duration_text {
+	char text[24];
+};
+
+struct duration_text duration_rounded(double seconds); /* "12.5 ms", "3.2 s", "4 min 10 s" */
+double seconds_now(void);			       /* on the monotonic clock */
+unsigned terminal_columns(int descriptor);	       /* 80 if it is no terminal */
+
+/* One line on standard error, if that is a terminal. Call it as often as you like. */
+void progress_show(const char *label, uint64_t done_bytes, uint64_t total_bytes);
+void progress_clear(void);
