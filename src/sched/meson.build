@@ -1,4 +1,5 @@
 sources += files(
+  'calibrate.c',
   'model.c',
   'policy.c',
   'queue.c',

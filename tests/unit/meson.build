@@ -1,5 +1,8 @@
 # The suite NAME is test_NAME.c.
 suites = [
+  'arithmetic',
+  'calibrate',
+  'codecs',
   'simulation',
 ]
 

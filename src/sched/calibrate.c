@@ -1,0 +1,168 @@
+/*
+ * A drive reads ahead and never behind, so every series of small reads moves down the disk, where nothing is cached.
+ * A busy host only ever adds time, so each figure comes from a median or a minimum.
+ */
+#include "sched/calibrate.h"
+
+enum { PROBES = 8, SAMPLES = 24, CHUNK_BLOCKS = REQUEST_BLOCKS_MAX };
+
+static const nanos instant = 500 * MICROSECOND; /* no head moves so quickly */
+static const nanos revolution_min = 3500 * MICROSECOND, revolution_max = 17 * MILLISECOND;
+static const nanos revolution_typical = 60 * SECOND / 7200;
+static const nanos stream_time = 150 * MILLISECOND;
+static const nanos series_time_max = 2 * SECOND;
+static const uint64_t window_blocks_max = BLOCKS_IN(256 * MIB);
+
+struct gauge {
+	struct queue *queue;
+	uint64_t blocks;
+	uint64_t window; /* a series stays within so many blocks of where it aims */
+	void *buffer;
+	int result;
+};
+
+/* Times, shortest first. */
+struct series {
+	nanos times[SAMPLES];
+	unsigned count;
+};
+
+static void series_add(struct series *series, nanos time)
+{
+	unsigned at = series->count++;
+	for (; at && series->times[at - 1] > time; at--)
+		series->times[at] = series->times[at - 1];
+	series->times[at] = time;
+}
+
+static nanos series_median(const struct series *series)
+{
+	return series->times[series->count / 2];
+}
+
+static nanos gauge_now(const struct gauge *gauge)
+{
+	return runtime_now(gauge->queue->runtime);
+}
+
+static nanos timed_read(struct gauge *gauge, uint64_t block, uint64_t blocks)
+{
+	nanos start = gauge_now(gauge);
+	if (!gauge->result)
+		gauge->result = queue_transfer(gauge->queue, QUEUE_SHORT, DISK_READ, block, blocks, gauge->buffer);
+	return gauge_now(gauge) - start;
+}
+
+/* Below `limit`, and different each time, so that the last calibration left nothing useful in the cache. */
+static uint64_t scatter(const struct gauge *gauge, uint64_t limit)
+{
+	return gauge->queue->runtime->random(gauge->queue->runtime) % MAX(limit, 1);
+}
+
+/*
+ * Reads to and fro between the windows that start at `low` and `high`, leaving out what a cache answered.
+ * Pauses of up to `spread` make the platter stand at a different angle each time.
+ */
+static struct series shuttle(struct gauge *gauge, uint64_t low, uint64_t high, unsigned count, nanos spread)
+{
+	struct series series = {0};
+	uint64_t step = gauge->window / (count + 2);
+	uint64_t shift = scatter(gauge, step);
+	nanos end = gauge_now(gauge) + series_time_max;
+	timed_read(gauge, high + count * step + shift, 1);
+	for (unsigned i = 0; i < count && gauge_now(gauge) < end; i++) {
+		runtime_pause(gauge->queue->runtime, spread * i / count);
+		nanos time = timed_read(gauge, (i % 2 ? high : low) + (count - 1 - i) * step + shift, 1);
+		if (time >= instant)
+			series_add(&series, time);
+	}
+	return series;
+}
+
+/* The block before the one just read comes round after one turn. 0 if the drive has kept the whole track. */
+static nanos measure_revolution(struct gauge *gauge)
+{
+	struct series series = {0};
+	uint64_t block = gauge->blocks / 4 + scatter(gauge, gauge->window);
+	timed_read(gauge, block, 1);
+	while (series.count < PROBES)
+		series_add(&series, timed_read(gauge, --block, 1));
+	nanos time = series_median(&series);
+	return time >= revolution_min && time <= revolution_max ? time : 0;
+}
+
+/* Each time is the seek and an evenly spread part of a turn. */
+static nanos seek_time(const struct series *series, nanos revolution)
+{
+	return series->count ? MAX(series->times[0] - revolution / (series->count + 1), instant / 2) : 0;
+}
+
+/* Bytes a second, in the outermost or innermost part of the device. */
+static uint64_t measure_rate(struct gauge *gauge, bool inner)
+{
+	struct series series = {0};
+	uint64_t chunks = MIN(SAMPLES, gauge->blocks / CHUNK_BLOCKS / 4);
+	uint64_t block = gauge->window + scatter(gauge, gauge->window);
+	if (inner)
+		block = gauge->blocks - block - (chunks + 1) * CHUNK_BLOCKS;
+	timed_read(gauge, block, CHUNK_BLOCKS);
+	nanos end = gauge_now(gauge) + stream_time;
+	while (series.count < chunks && (series.count < 3 || gauge_now(gauge) < end)) {
+		block += CHUNK_BLOCKS;
+		series_add(&series, timed_read(gauge, block, CHUNK_BLOCKS));
+	}
+	return CHUNK_BLOCKS * BLOCK_BYTES * (uint64_t)SECOND / (uint64_t)MAX(series_median(&series), 1);
+}
+
+static void measure(struct gauge *gauge, struct calibration *result)
+{
+	uint64_t last = gauge->blocks - gauge->window;
+	struct series probes = shuttle(gauge, gauge->window, last - gauge->window, PROBES, 0);
+	if (probes.count < PROBES - 2)
+		return;
+	nanos revolution = measure_revolution(gauge);
+	nanos spread = revolution ? revolution : revolution_typical;
+	struct series far = shuttle(gauge, 0, last, SAMPLES, spread);
+	if (far.count < SAMPLES * 3 / 4)
+		return;
+	/* The middle half of the times spans half a turn. A device that is slow but steady has no platter. */
+	nanos turn_seen = 2 * (far.times[far.count * 3 / 4] - far.times[far.count / 4]);
+	if (turn_seen < revolution_min / 2)
+		return;
+	if (!revolution)
+		revolution = CLAMP(turn_seen, revolution_min, revolution_max);
+
+	/* A seek over three tenths of the stroke takes as long as the average one. */
+	struct series middle = shuttle(gauge, last / 20 * 7, last / 20 * 13, SAMPLES, spread);
+	uint64_t few_tracks = MIN(BLOCKS_IN(24 * MIB), gauge->blocks / 8);
+	struct series near = shuttle(gauge, last / 2 - few_tracks, last / 2, SAMPLES, spread);
+	nanos full = MIN(seek_time(&far, revolution), SECOND);
+	nanos track = MIN(seek_time(&near, revolution), full);
+	/* Within these bounds the curve through the three rises all the way. */
+	nanos average = CLAMP(seek_time(&middle, revolution), track + (full - track) / 3, full - (full - track) / 3);
+	*result = (struct calibration){
+		.revolution_ns = (uint32_t)revolution,
+		.seek_track_ns = (uint32_t)track,
+		.seek_average_ns = (uint32_t)average,
+		.seek_full_ns = (uint32_t)full,
+	};
+	result->outer_rate = measure_rate(gauge, false);
+	result->inner_rate = measure_rate(gauge, true);
+}
+
+int calibrate(struct queue *queue, struct calibration *result)
+{
+	*result = (struct calibration){0};
+	uint64_t blocks = queue->disk->blocks;
+	if (blocks < BLOCKS_IN(DEVICE_BYTES_MIN))
+		return 0;
+	struct gauge gauge = {.queue = queue,
+			      .blocks = blocks,
+			      .window = MIN(blocks / 16, window_blocks_max),
+			      .buffer = allocate_aligned(CHUNK_BLOCKS * BLOCK_BYTES)};
+	measure(&gauge, result);
+	free(gauge.buffer);
+	if (gauge.result)
+		*result = (struct calibration){0};
+	return gauge.result;
+}

@@ -1,0 +1,235 @@
+/* What is encoded decodes to the same, and no decoder accepts a record that is cut short or has a bit flipped. */
+#include "format/extent.h"
+#include "unit.h"
+
+#include <sys/stat.h>
+
+static const struct label sample_label = {.version = FORMAT_VERSION,
+					  .volume = {1, 2, 3},
+					  .member = {4, 5, 6},
+					  .device = 7,
+					  .blocks = UINT64_C(1) << 33,
+					  .node_bytes = NODE_BYTES_DEFAULT,
+					  .slot_blocks = 16,
+					  .log_blocks = 1024,
+					  .name = "archive"};
+
+static void flip(void *bytes, uint64_t bit)
+{
+	((uint8_t *)bytes)[bit / 8] ^= (uint8_t)(1U << bit % 8);
+}
+
+/* The records are static and the decoders clear theirs, so the padding is equal too. */
+#define EXPECT_ROUND_TRIP(codec, type, offset, ...)                              \
+	do {                                                                     \
+		static const struct type original = __VA_ARGS__;                 \
+		struct type decoded;                                             \
+		struct item item = {.key = {0, offset}};                         \
+		codec##_encode(&original, &item);                                \
+		EXPECT_OK(codec##_decode(&decoded, &item));                      \
+		EXPECT(same_bytes(&decoded, &original, sizeof decoded));         \
+		item.length += 5;                                                \
+		EXPECT_OK(codec##_decode(&decoded, &item));                      \
+		for (item.length -= 5; item.length--;)                           \
+			EXPECT_EQUAL(codec##_decode(&decoded, &item), -EUCLEAN); \
+	} while (0)
+
+static bool same_bytes(const void *one, const void *other, size_t length)
+{
+	return memcmp(one, other, length) == 0;
+}
+
+TEST(inodes_and_names_come_back_whole)
+{
+	EXPECT_ROUND_TRIP(inode, inode_record, 0,
+			  {S_IFDIR | 07755,
+			   1,
+			   2,
+			   3,
+			   INODE_HAS_XATTRS,
+			   4,
+			   5,
+			   6,
+			   {-7, 8},
+			   {INT64_C(1) << 40, 999999999},
+			   {9, 10},
+			   {11, 12},
+			   13,
+			   14,
+			   15,
+			   {1, 1, 3, 1, 1, 1, 1, 16, 17, 18, 19, 20},
+			   21,
+			   22,
+			   23});
+	EXPECT_ROUND_TRIP(entry, entry_record, FIRST_COOKIE, {ID_MAX, S_IFLNK >> 12, "\xff\n name"});
+	EXPECT_ROUND_TRIP(name, name_record, 0, {ID_MAX});
+	EXPECT_ROUND_TRIP(xattr, xattr_record, 0, {XATTR_BYTES_MAX, "user.x"});
+	EXPECT_ROUND_TRIP(volume, volume_record, 0, {2, 3, UINT64_MAX});
+}
+
+TEST(records_of_space_come_back_whole)
+{
+	EXPECT_ROUND_TRIP(region, region_record, REGION_BLOCKS, {REGION_BLOCKS, 2, 3});
+	EXPECT_ROUND_TRIP(extent, extent, 109, {100, UINT64_C(63) << 48 | 5000, 10, 4, 12, 3, 4095, 0});
+	EXPECT_ROUND_TRIP(owner, owner_record, 5000, {9, {100, 5000, 10, 4, 12, 3, 0, 1}});
+	EXPECT_ROUND_TRIP(group, group_record, 0, {235, 256, 255, 3, {63, 0, 2}});
+	EXPECT_ROUND_TRIP(slot, slot_record, 0, {8});
+	EXPECT_ROUND_TRIP(band, band_record, 999, {5000, 1000});
+	EXPECT_ROUND_TRIP(sums, sums_record, 0, {{[3] = 1, [5] = UINT32_MAX, [SUMS_BLOCKS - 1] = 7}});
+}
+
+TEST(an_extent_that_makes_no_sense_is_refused)
+{
+	static const struct extent extents[] = {
+		{.start = 5000},
+		{.start = 1, .length = 1},
+		{.start = REGION_BLOCKS - 1, .length = 2},
+		{.start = 5000, .length = 9, .chunk = 4, .stride = 4},
+		{.start = 5000, .length = 9, .chunk = 4, .stride = 8, .phase = 4},
+		{.start = 5000, .length = 9, .chunk = 1, .stride = REGION_BLOCKS},
+		{.start = 5000, .length = 1, .tail = BLOCK_BYTES},
+	};
+	for (size_t i = 0; i < COUNT_OF(extents); i++) {
+		struct item item = {.key = item_key(ITEM_EXTENT, 5, 100)};
+		struct extent decoded;
+		extent_encode(&extents[i], &item);
+		EXPECT_EQUAL(extent_decode(&decoded, &item), -EUCLEAN);
+	}
+}
+
+TEST(a_label_and_a_stamp_notice_damage)
+{
+	uint8_t block[BLOCK_BYTES];
+	uint8_t again[BLOCK_BYTES];
+	struct label label;
+	label_encode(&sample_label, block);
+	EXPECT_OK(label_decode(&label, block));
+	EXPECT(label.blocks == sample_label.blocks && strcmp(label.name, sample_label.name) == 0);
+	label_encode(&label, again);
+	EXPECT(same_bytes(block, again, BLOCK_BYTES));
+	for (uint64_t bit = 0; bit < 8 * BLOCK_BYTES; bit += 7) {
+		flip(block, bit);
+		EXPECT(label_decode(&label, block) < 0);
+		flip(block, bit);
+	}
+
+	uint64_t generation;
+	stamp_encode(sample_label.member, 42, block);
+	EXPECT_OK(stamp_decode(sample_label.member, &generation, block));
+	EXPECT_EQUAL(generation, 42);
+	EXPECT_EQUAL(stamp_decode(sample_label.volume, &generation, block), -EUCLEAN);
+	flip(block, UINT64_C(8) * UUID_BYTES);
+	EXPECT_EQUAL(stamp_decode(sample_label.member, &generation, block), -EUCLEAN);
+}
+
+TEST_SEEDS(a_checkpoint_comes_back_whole_or_not_at_all, 8)
+{
+	struct dice dice = {seed};
+	struct zone zones[300];
+	uint64_t used[COUNT_OF(zones)] = {0};
+	struct checkpoint original = {.volume = {1, 2, 3},
+				      .generation = seed,
+				      .levels = 2,
+				      .root = {5, dice_roll(&dice)},
+				      .log = {9, 10, dice_roll(&dice)},
+				      .mirror_count = 1,
+				      .member_count = 1,
+				      .members = {{.state = MEMBER_ACTIVE, .blocks = sample_label.blocks}},
+				      .zone_count = 1 + (uint32_t)dice_below(&dice, COUNT_OF(zones)),
+				      .zones = zones,
+				      .nodes_used = used};
+	for (uint32_t i = 0; i < original.zone_count; i++) {
+		zones[i] = (struct zone){64, {10000 + UINT64_C(1000) * i}};
+		used[i] = dice_one_in(&dice, 2) ? dice_roll(&dice) | 32 : 32;
+	}
+	struct bytes encoded = {0};
+	struct checkpoint decoded;
+	checkpoint_encode(&original, &encoded);
+	EXPECT_EQUAL(checkpoint_blocks(&sample_label, encoded.data) * BLOCK_BYTES, encoded.length);
+	EXPECT_OK(checkpoint_decode(&decoded, &sample_label, encoded.data, encoded.length));
+	EXPECT(decoded.root.checksum == original.root.checksum && decoded.log.seed == original.log.seed);
+	EXPECT_EQUAL(decoded.zone_count, original.zone_count);
+	for (uint32_t i = 0; i < original.zone_count; i++)
+		EXPECT(decoded.zones[i].block[0] == zones[i].block[0] && decoded.nodes_used[i] == used[i]);
+	checkpoint_free(&decoded);
+	flip(encoded.data, dice_below(&dice, UINT64_C(8) * 20 * original.zone_count));
+	EXPECT_EQUAL(checkpoint_decode(&decoded, &sample_label, encoded.data, encoded.length), -EUCLEAN);
+	bytes_free(&encoded);
+}
+
+static uint16_t random_items(struct dice *dice, struct item_view *items, uint64_t room)
+{
+	static uint8_t values[2 * VALUE_MAX];
+	for (size_t i = 0; i < sizeof values; i++)
+		values[i] = (uint8_t)dice_roll(dice);
+	for (uint16_t count = 0;; count++) {
+		uint16_t length = (uint16_t)dice_below(dice, dice_one_in(dice, 8) ? VALUE_MAX + 1 : 40);
+		if (item_bytes(length) > room)
+			return count;
+		room -= item_bytes(length);
+		items[count] = (struct item_view){item_key(ITEM_INODE, 1 + count / 3U, UINT64_C(2) * count), length,
+						  values + dice_below(dice, VALUE_MAX)};
+	}
+}
+
+static void expect_same_item(struct item_view actual, struct item_view expected)
+{
+	EXPECT(key_equal(actual.key, expected.key) && actual.length == expected.length);
+	EXPECT(expected.value ? same_bytes(actual.value, expected.value, actual.length) : !actual.value);
+}
+
+TEST_SEEDS(a_node_comes_back_whole_or_not_at_all, 8)
+{
+	struct dice dice = {seed};
+	uint32_t node_bytes = seed % 2 ? NODE_BYTES_MIN : NODE_BYTES_MAX;
+	static struct item_view items[NODE_BYTES_MAX / ITEM_OVERHEAD];
+	struct node_header header = {.number = 9, .count = random_items(&dice, items, node_bytes - NODE_HEADER_BYTES)};
+	struct node_header decoded;
+	uint8_t *node = allocate(node_bytes);
+	node_encode(&header, items, node, node_bytes);
+	EXPECT_OK(node_decode(&decoded, node, node_bytes));
+	EXPECT(decoded.checksum == header.checksum && decoded.number == 9 && decoded.count == header.count);
+	for (unsigned index = 0; index < header.count; index++) {
+		expect_same_item(node_item(node, index), items[index]);
+		EXPECT_EQUAL(node_search(node, items[index].key), index);
+		EXPECT_EQUAL(node_search(node, key_after(items[index].key)), index + 1);
+	}
+	flip(node, dice_below(&dice, UINT64_C(8) * node_bytes));
+	EXPECT_EQUAL(node_decode(&decoded, node, node_bytes), -EUCLEAN);
+	free(node);
+}
+
+TEST_SEEDS(a_frame_is_accepted_only_whole_and_in_its_place_in_the_chain, 8)
+{
+	struct dice dice = {seed};
+	static struct item_view items[3 * BLOCK_BYTES / ITEM_OVERHEAD];
+	unsigned count = random_items(&dice, items, 3 * BLOCK_BYTES);
+	items[0] = (struct item_view){items[0].key};
+	struct bytes frame = {0};
+	bytes_extend(&frame, FRAME_HEADER_BYTES);
+	for (unsigned index = 0; index < count; index++)
+		change_append(&frame, items[index]);
+	const struct log_position start = {5, 6, dice_roll(&dice)};
+	struct log_position written = start;
+	struct log_position read = start;
+	frame_seal(frame.data, (uint32_t)frame.length - FRAME_HEADER_BYTES, &written, 20);
+	uint32_t length;
+	EXPECT_OK(frame_decode(frame.data, &length, &read, 100));
+	EXPECT(read.block == 20 && read.sequence == 7 && read.seed == written.seed);
+	const uint8_t *rest = frame.data + FRAME_HEADER_BYTES;
+	const uint8_t *end = rest + length;
+	struct item_view change;
+	for (unsigned index = 0; index < count; index++) {
+		EXPECT(change_next(&rest, end, &change));
+		expect_same_item(change, items[index]);
+	}
+	EXPECT(!change_next(&rest, end, &change));
+
+	struct log_position wrong[] = {{4, 6, start.seed}, {5, 7, start.seed}, {5, 6, start.seed + 1}};
+	for (size_t i = 0; i < COUNT_OF(wrong); i++)
+		EXPECT_EQUAL(frame_decode(frame.data, &length, &wrong[i], 100), -EUCLEAN);
+	read = start;
+	flip(frame.data + FRAME_HEADER_BYTES, dice_below(&dice, UINT64_C(8) * length));
+	EXPECT_EQUAL(frame_decode(frame.data, &length, &read, 100), -EUCLEAN);
+	bytes_free(&frame);
+}
