@@ -18,6 +18,7 @@ from emulated_disk import hard_disk
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 SOURCE = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("PLATTERFS_BUILD", SOURCE / "build")).resolve()
+TOOLS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "platterfs"  # see tools/install-dependencies
 USER = pwd.getpwnam("nobody")
 
 # A daemon detaches from whoever started it. Its mount point in this variable is how we know that it is ours.

@@ -6,3 +6,4 @@ platterfs_command = executable('platterfs',
   dependencies: [platterfs, dependency('smartcols')],
   install: true,
 )
+subdir('system')

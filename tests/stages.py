@@ -1,0 +1,169 @@
+"""The stages of tests/run. Each prints what it finds and adds to one count."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
+
+SOURCE = Path(__file__).resolve().parent.parent
+BUILDS = SOURCE / "build-test"
+CI = os.environ.get("CI") == "true"
+# What a compiler or clang's tools complain of changes with their version, so only Debian 12's verdict counts.
+STRICT = CI or platform.freedesktop_os_release().get("VERSION_CODENAME") == "bookworm"
+
+SANITIZED = ["-Db_lundef=false", "-Doptimization=1"]
+# name: compiler, meson's options
+BUILD_KINDS = {
+    "plain": ("cc", [f"-Dwerror={str(STRICT).lower()}"]),
+    "address": ("clang", [*SANITIZED, "-Db_sanitize=address,undefined", "-Dc_args=-fno-sanitize-recover=all"]),
+    "thread": ("clang", [*SANITIZED, "-Db_sanitize=thread"]),
+}
+
+
+class BuildError(Exception):
+    pass
+
+
+def call(*command, env=None):
+    sys.stdout.flush()
+    return subprocess.call([str(word) for word in command], cwd=SOURCE, env=os.environ | (env or {}))
+
+
+def verdict(passed):
+    return Counter(passed=1) if passed else Counter(failed=1)
+
+
+def build(kind, *targets):
+    compiler, options = BUILD_KINDS[kind]
+    folder = BUILDS / kind
+    steps = [] if (folder / "build.ninja").exists() else [["meson", "setup", folder, *options]]
+    for step in [*steps, ["ninja", "-C", folder, *targets]]:
+        result = subprocess.run(
+            step, cwd=SOURCE, env=os.environ | {"CC": compiler}, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
+        if result.returncode:
+            lines = result.stdout.decode(errors="replace").splitlines()
+            raise BuildError("\n".join(line for line in lines if not re.match(r"\[\d+/\d+\]", line)))
+    return folder
+
+
+def meson_test(folder, *selection, env=None):
+    """Counts the cases that Check ran; any other test of meson's counts as one."""
+    log = folder / "meson-logs/testlog.json"
+    log.unlink(missing_ok=True)
+    code = call("meson", "test", "-C", folder, "--no-rebuild", "--print-errorlogs", *selection, env=env)
+    counts = Counter()
+    for test in map(json.loads, log.read_text().splitlines() if log.exists() else []):
+        totals = re.search(r"Checks: (\d+), Failures: (\d+), Errors: (\d+)", test.get("stdout", ""))
+        cases, failures, errors = map(int, totals.groups()) if totals else (1, 0, 0)
+        failed = max(failures + errors, test["result"] != "OK")
+        counts += Counter(passed=cases - failed, failed=failed)
+    return with_exit_code(counts, code)
+
+
+def with_exit_code(counts, code):
+    """A runner that fails, or runs nothing, without naming a failed test is a failure too."""
+    return counts + Counter(failed=1) if not counts["failed"] and (code or not counts) else counts
+
+
+def pytest(name, *, as_root=True):
+    report = BUILDS / f"{name}.xml"
+    report.unlink(missing_ok=True)
+    settings = [f"PLATTERFS_BUILD={build('plain')}", f"PATH={os.environ['PATH']}", "PYTHONDONTWRITEBYTECODE=1"]
+    settings.append(f"PLATTERFS_STRICT={'true' if STRICT else ''}")
+    sudo = ["sudo"] if as_root and os.geteuid() else []
+    flags = ["-q", "--tb=short", "--durations=5", "--durations-min=5", f"--junitxml={report}"]
+    code = call(*sudo, "env", *settings, "pytest", *flags, f"tests/{name}")
+    counts = Counter()
+    for case in ElementTree.parse(report).iter("testcase") if report.exists() else []:
+        marks = {child.tag for child in case}
+        counts["failed" if marks & {"failure", "error"} else "skipped" if "skipped" in marks else "passed"] += 1
+    return with_exit_code(counts, code)
+
+
+def lint():
+    """clang-format, clang-tidy, shellcheck, ruff, mypy and the order of src/"""
+    return pytest("lint", as_root=False)
+
+
+def unit():
+    """unit tests, and power cuts on the simulated disk"""
+    return meson_test(build("plain"), "--suite=unit")
+
+
+def address():
+    """the same under AddressSanitizer and UndefinedBehaviorSanitizer, with fewer seeds"""
+    return meson_test(build("address", "tests/unit/unit"), "--suite=unit", env={"PLATTERFS_TEST_SCALE": "0.25"})
+
+
+def thread():
+    """a load on real threads under ThreadSanitizer"""
+    return meson_test(build("thread", "tests/unit/unit"), "threads", env={"TSAN_OPTIONS": "halt_on_error=1"})
+
+
+def mount():
+    """the programs, on real mounts"""
+    return pytest("mount")
+
+
+def suites():
+    """pjdfstest, fsx, stress-ng and a few seconds of tests/soak"""
+    return pytest("suites")
+
+
+def package():
+    """meson install, and the Debian package from building it to removing it"""
+    return pytest("package")
+
+
+STAGES = {stage.__name__: stage for stage in [lint, unit, address, thread, mount, suites, package]}
+
+
+def summary(counts):
+    skipped = f", {counts['skipped']} skipped" if counts["skipped"] else ""
+    return f"{counts['passed']} passed, {counts['failed']} failed{skipped}"
+
+
+def run_stage(name):
+    print(f"\n=== {name}: {STAGES[name].__doc__}", flush=True)
+    try:
+        counts = STAGES[name]()
+    except BuildError as error:
+        print(f"{error}\nThe build failed.")
+        return verdict(False)
+    if CI and counts["skipped"]:
+        print("In CI a skipped test counts as failed.")
+        counts["failed"] += counts.pop("skipped")
+    return counts
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        prog="tests/run",
+        description="Installs what the tests need, builds in build-test/, and runs them. Mounting goes through sudo.",
+        epilog="stages:\n" + "\n".join(f"  {name:9}{stage.__doc__}" for name, stage in STAGES.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("stages", nargs="*", metavar="STAGE", help="default: all of them")
+    names = parser.parse_args().stages or list(STAGES)
+    for name in set(names) - set(STAGES):
+        parser.error(f"no stage '{name}'; choose from {', '.join(STAGES)}")
+    total, lines = Counter(), []
+    for name in names:
+        start = time.monotonic()
+        counts = run_stage(name)
+        total += counts
+        lines.append(f"{name:9}{time.monotonic() - start:5.0f} s   {summary(counts)}")
+    print("", *lines, "", summary(total), sep="\n")
+    return 1 if total["failed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

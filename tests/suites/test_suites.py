@@ -1,0 +1,81 @@
+"""Other people's filesystem tests. Afterwards the mount must be alive, and fsck must find it clean."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import GIB, SOURCE, run, write_synced
+
+HERE = Path(__file__).parent
+
+# stress-ng's stressors that work on files in the given folder, in groups that run together.
+STRESSORS = {
+    "names": "chdir dentry dir dirdeep dirmany filename link mknod rename symlink touch",
+    "attributes": "access chattr chmod chown file-ioctl inode-flags open utime xattr",
+    "locks": "dnotify fcntl flock inotify lease locka lockf lockofd",
+    "space": "copy-file fallocate fpunch fsize ioprio seek sync-file",
+    "data": "aio aiol hdd iomix mmap msync readahead revio",
+}
+STRESSOR_SETTINGS = {
+    "chdir": "--chdir-dirs=256",
+    "copy-file": "--copy-file-bytes=128M",
+    "dir": "--dir-dirs=512",
+    "dirdeep": "--dirdeep-inodes=2000",
+    "fallocate": "--fallocate-bytes=64M",
+    "hdd": "--hdd-bytes=64M",
+    "iomix": "--iomix-bytes=64M",
+    "mmap": "--mmap-file --mmap-bytes=8M",
+    "msync": "--msync-bytes=16M",
+    "readahead": "--readahead-bytes=32M",
+    "revio": "--revio-bytes=32M",
+    "sync-file": "--sync-file-bytes=64M",
+}
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} needs cargo 1.85 or later to install")
+
+
+def assert_alive(volume):
+    assert volume.mounted
+    write_synced(volume / "alive", b"alive")
+    run("platterfs", "scrub", volume.root)
+
+
+@needs("pjdfstest")
+@pytest.mark.time_limit(300)
+def test_pjdfstest(block_volume, scratch):
+    command = ["pjdfstest", "-c", HERE / "pjdfstest.toml", "-p", block_volume.root, "--secondary-fs", scratch]
+    report = run(*command, seconds=280, check=False).stdout
+    summary = re.search(r"Summary: (\d+) failed, \d+ skipped, (\d+) passed", report)
+    assert summary and summary[1] == "0", "\n".join(line for line in report.splitlines() if not line.endswith("ok"))
+    assert int(summary[2]) > 300
+    assert_alive(block_volume)
+
+
+@needs("fsx")
+@pytest.mark.parametrize(
+    "kind, options, seed", [("image", "", 1), ("loop", "cache=16M,commit=1", 2), ("loop4k", "readahead=0", 3)]
+)
+def test_fsx(workshop, scratch, kind, options, seed):
+    volume = workshop.volume(kind, options=options)
+    run("fsx", "-f", HERE / "fsx.toml", "-N", 10_000, "-S", seed, "-P", scratch, volume / "file", seconds=100)
+    data = (volume / "file").read_bytes()
+    volume.remount()
+    assert (volume / "file").read_bytes() == data
+    assert_alive(volume)
+
+
+@pytest.mark.parametrize("group", STRESSORS)
+def test_stress_ng(workshop, group):
+    volume = workshop.volume("loop", 4 * GIB)
+    words = " ".join(f"--{name}=1 {STRESSOR_SETTINGS.get(name, '')}" for name in STRESSORS[group].split()).split()
+    run("stress-ng", "--verify", "--timeout=4", "--temp-path", volume.root, *words, cwd=volume.root, seconds=100)
+    assert_alive(volume)
+
+
+@needs("fsx")
+def test_a_short_soak():
+    assert "clean" in run(SOURCE / "tests/soak", "--seconds", 5, "--size-mib", 512, seconds=110).stdout
