@@ -22,6 +22,7 @@ MUST_USE int file_disk_open(struct runtime *runtime, const char *path, enum file
 MUST_USE int file_disks_open(struct runtime *runtime, const char *const *paths, unsigned count, enum file_access access,
 			     struct disk **disks, struct error *error);
 void file_disks_close(struct disk **disks, unsigned count);
+bool file_is_same(const char *one, const char *other); /* both paths lead to one file or device */
 
 /* The rest takes only disks that were opened here. */
 

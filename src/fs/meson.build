@@ -1,2 +1,9 @@
 sources += files(
+  'acl.c',
+  'attributes.c',
+  'names.c',
+  'options.c',
+  'paths.c',
+  'rename.c',
+  'xattrs.c',
 )

@@ -107,3 +107,14 @@ void directory_rename(struct txn *txn, struct inode *directory, const struct dir
 	put_name(txn, directory, to, from->cookie);
 	TXN_PUT(txn, item_key(ITEM_ENTRY, directory->number, from->cookie), entry, &entry);
 }
+
+/* Brent's method: the landmark moves up after 1, 2, 4... steps, so it ends up inside any circle. */
+bool ascent_loops(struct ascent *ascent, uint64_t number)
+{
+	if (number == ascent->landmark)
+		return true;
+	ascent->steps++;
+	if ((ascent->steps & (ascent->steps - 1)) == 0)
+		ascent->landmark = number;
+	return false;
+}

@@ -29,3 +29,11 @@ void directory_remove(struct txn *txn, struct inode *directory, const struct dir
 /* Gives an entry a name that is free. It keeps its cookie, so a listing that is under way sees it once. */
 void directory_rename(struct txn *txn, struct inode *directory, const struct directory_place *from,
 		      const struct directory_place *to);
+
+/* A walk up through parents, which on a damaged volume may go round in a circle. Zero is its start. */
+struct ascent {
+	uint64_t steps, landmark;
+};
+
+/* Call with each inode on the way. True once the walk has come back to an earlier one. */
+bool ascent_loops(struct ascent *ascent, uint64_t number);

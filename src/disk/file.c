@@ -1,0 +1,325 @@
+/*
+ * Opening and locking.
+ *
+ * The lock is two bytes under an open file description's read lock, which a read-only file can have too; whoever
+ * finds nobody else on the first byte owns the disk. The second byte is let go when the owner starts to finish.
+ */
+#include "base/text.h"
+#include "disk/file_private.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/fs.h>
+#include <linux/loop.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+enum { OWNER_BYTE, STAYING_BYTE, LOCK_BYTES };
+enum { COMMAND_BLOCKS_MAX = 1024, SECTOR_BYTES = 512 };
+
+/* After umount of an image, its daemon needs a moment to notice, and then as long as its dirty data takes. */
+#define NOTICE_WAIT (1500 * MILLISECOND)
+#define FINISH_WAIT (600 * SECOND)
+#define CLAIM_WAIT (500 * MILLISECOND)
+
+static int refuse(const struct file_disk *file, int code, struct error *error)
+{
+	return error_set(error, code, "%s: %s", file->path, strerror(-code));
+}
+
+/* Of uneven length, so that two programs that collide do not collide again. */
+static void pause_briefly(struct file_disk *file)
+{
+	usleep((useconds_t)(2000 + file->runtime->random(file->runtime) % 4000));
+}
+
+static int lock_set(const struct file_lock *lock, short type, off_t first, off_t count)
+{
+	struct flock range = {.l_type = type, .l_start = lock->offset + first, .l_len = count};
+	return fcntl(lock->descriptor, F_OFD_SETLK, &range) < 0 ? -errno : 0;
+}
+
+static bool lock_has_other(const struct file_lock *lock, off_t byte)
+{
+	struct flock range = {.l_type = F_WRLCK, .l_start = lock->offset + byte, .l_len = 1};
+	return fcntl(lock->descriptor, F_OFD_GETLK, &range) < 0 || range.l_type != F_UNLCK;
+}
+
+static int lock_take(struct file_disk *file, const struct file_lock *lock, struct error *error)
+{
+	nanos start = runtime_now(file->runtime);
+	for (nanos last_finishing = start;; pause_briefly(file)) {
+		int result = lock_set(lock, F_RDLCK, OWNER_BYTE, LOCK_BYTES);
+		if (result < 0 && result != -EAGAIN)
+			return error_set(error, result, "%s cannot be locked: %s", file->path, strerror(-result));
+		if (result == 0 && !lock_has_other(lock, OWNER_BYTE))
+			return 0;
+		lock_set(lock, F_UNLCK, OWNER_BYTE, LOCK_BYTES);
+
+		nanos now = runtime_now(file->runtime);
+		if (!lock_has_other(lock, STAYING_BYTE))
+			last_finishing = now;
+		if (now - last_finishing > NOTICE_WAIT)
+			return error_set(error, -EBUSY,
+					 "%s is in use: it is already mounted, or another program is working on it; "
+					 "unmount it first",
+					 file->path);
+		if (now - start > FINISH_WAIT)
+			return error_set(error, -EBUSY,
+					 "%s is in use: its last mount is still writing; try again later", file->path);
+	}
+}
+
+/* An image and the loop devices over it hold one volume, so they share a lock. */
+static struct file_lock lock_behind_loop(const struct file_disk *file, dev_t device)
+{
+	struct file_lock none = {.descriptor = -1};
+	char path[PATH_MAX];
+	snprintf(path, sizeof path, "/sys/dev/block/%u:%u/loop/backing_file", major(device), minor(device));
+	int source = open(path, O_RDONLY | O_CLOEXEC);
+	if (source < 0)
+		return none;
+	ssize_t length = read(source, path, sizeof path);
+	close(source);
+	struct loop_info64 loop;
+	if (length <= 0 || ioctl(file->descriptor, LOOP_GET_STATUS64, &loop) < 0)
+		return none;
+	path[length - 1] = 0;
+	struct stat image;
+	if (stat(path, &image) < 0 || image.st_ino != loop.lo_inode || image.st_dev != loop.lo_device)
+		return none;
+	return (struct file_lock){open(path, O_RDONLY | O_CLOEXEC), (off_t)loop.lo_offset};
+}
+
+static int open_again(const struct file_disk *file, int flags)
+{
+	char path[32];
+	snprintf(path, sizeof path, "/proc/self/fd/%d", file->descriptor);
+	return open(path, flags | O_CLOEXEC);
+}
+
+static void close_once(int *descriptor)
+{
+	if (*descriptor >= 0)
+		close(*descriptor);
+	*descriptor = -1;
+}
+
+int file_disk_claim(struct disk *disk, bool claimed)
+{
+	struct file_disk *file = file_of(disk);
+	close_once(&file->claim);
+	if (!claimed || !file->is_block_device)
+		return 0;
+	file->claim = open_again(file, O_RDONLY | O_EXCL);
+	return file->claim < 0 ? -errno : 0;
+}
+
+static int claim_patiently(struct file_disk *file, const char *path, struct error *error)
+{
+	nanos deadline = runtime_now(file->runtime) + CLAIM_WAIT;
+	while ((file->claim = open(path, O_RDONLY | O_EXCL | O_CLOEXEC)) < 0) {
+		if (errno != EBUSY)
+			return refuse(file, -errno, error);
+		if (runtime_now(file->runtime) > deadline)
+			return error_set(error, -EBUSY,
+					 "%s is in use: it is mounted, or held by the kernel or another program; "
+					 "unmount it first",
+					 file->path);
+		pause_briefly(file);
+	}
+	return 0;
+}
+
+static int take_ownership(struct file_disk *file, const char *path, dev_t device, struct error *error)
+{
+	file->locks[0].descriptor = open(path, O_RDONLY | O_CLOEXEC);
+	if (file->locks[0].descriptor < 0)
+		return refuse(file, -errno, error);
+	int result = lock_take(file, &file->locks[0], error);
+	if (result < 0 || !file->is_block_device)
+		return result;
+	file->locks[1] = lock_behind_loop(file, device);
+	if (file->locks[1].descriptor >= 0)
+		result = lock_take(file, &file->locks[1], error);
+	return result < 0 ? result : claim_patiently(file, path, error);
+}
+
+void file_disk_finishing(struct disk *disk)
+{
+	struct file_disk *file = file_of(disk);
+	for (size_t index = 0; index < COUNT_OF(file->locks); index++)
+		if (file->locks[index].descriptor >= 0)
+			lock_set(&file->locks[index], F_UNLCK, STAYING_BYTE, 1);
+}
+
+static bool is_write_protected(const struct file_disk *file)
+{
+	int protected = 0;
+	return file->is_block_device && ioctl(file->descriptor, BLKROGET, &protected) == 0 && protected;
+}
+
+static int refuse_writing(const struct file_disk *file, int cause, struct error *error)
+{
+	if (cause == EBUSY)
+		return error_set(error, -EBUSY, "%s is in use: it is mounted; unmount it first", file->path);
+	return error_set(error, -EROFS, "%s is read-only (%s)", file->path,
+			 cause == EROFS ? "write-protected" : strerror(cause));
+}
+
+static int open_for_transfers(struct file_disk *file, const char *path, struct error *error)
+{
+	file->descriptor = open(path, (file->disk.read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC);
+	if (file->descriptor < 0) {
+		int cause = errno;
+		bool readable = !file->disk.read_only && eaccess(path, R_OK) == 0;
+		bool only_writing = cause == EROFS || cause == EACCES || cause == EPERM || cause == EBUSY;
+		return readable && only_writing ? refuse_writing(file, cause, error) : refuse(file, -cause, error);
+	}
+	if (!file->disk.read_only && is_write_protected(file))
+		return refuse_writing(file, EROFS, error);
+	/* An image on a filesystem that has no O_DIRECT goes through the page cache. */
+	if (fcntl(file->descriptor, F_SETFL, O_DIRECT) < 0 && file->is_block_device)
+		return refuse(file, -errno, error);
+	return 0;
+}
+
+int file_disk_make_writable(struct disk *disk, struct error *error)
+{
+	struct file_disk *file = file_of(disk);
+	if (!disk->read_only)
+		return 0;
+	if (is_write_protected(file))
+		return refuse_writing(file, EROFS, error);
+	int writable = open_again(file, O_RDWR | (fcntl(file->descriptor, F_GETFL) & O_DIRECT));
+	if (writable < 0)
+		return refuse_writing(file, errno, error);
+	int result = dup3(writable, file->descriptor, O_CLOEXEC) < 0 ? refuse(file, -errno, error) : 0;
+	close(writable);
+	disk->read_only = result < 0;
+	return result;
+}
+
+static int measure(struct disk *disk)
+{
+	off_t bytes = lseek(file_of(disk)->descriptor, 0, SEEK_END);
+	if (bytes < 0)
+		return -errno;
+	disk->blocks = BLOCKS_IN((uint64_t)bytes);
+	return 0;
+}
+
+static int learn_geometry(struct file_disk *file, struct error *error)
+{
+	int sector_bytes = SECTOR_BYTES;
+	unsigned short command_sectors = COMMAND_BLOCKS_MAX * BLOCK_BYTES / SECTOR_BYTES;
+	if (file->is_block_device && (ioctl(file->descriptor, BLKSSZGET, &sector_bytes) < 0 ||
+				      ioctl(file->descriptor, BLKSECTGET, &command_sectors) < 0))
+		return refuse(file, -errno, error);
+	if (sector_bytes > (int)BLOCK_BYTES)
+		return error_set(error, -EINVAL, "%s has sectors of %d bytes; platterfs needs 4096 or fewer",
+				 file->path, sector_bytes);
+	file->disk.command_blocks_max =
+		(uint32_t)CLAMP(BLOCKS_IN((uint64_t)command_sectors * SECTOR_BYTES), 1, COMMAND_BLOCKS_MAX);
+	int result = measure(&file->disk);
+	return result < 0 ? refuse(file, result, error) : 0;
+}
+
+static int attach(struct file_disk *file, const char *path, enum file_access access, struct error *error)
+{
+	struct stat status;
+	if (stat(path, &status) < 0)
+		return refuse(file, -errno, error);
+	file->is_block_device = S_ISBLK(status.st_mode);
+	if (!file->is_block_device && !S_ISREG(status.st_mode))
+		return error_set(error, -ENOTBLK, "%s is neither a block device nor an image file", file->path);
+	int result = open_for_transfers(file, path, error);
+	if (result == 0 && access != FILE_PEEK)
+		result = take_ownership(file, path, status.st_rdev, error);
+	return result < 0 ? result : learn_geometry(file, error);
+}
+
+static void release(struct file_disk *file)
+{
+	close_once(&file->descriptor);
+	close_once(&file->claim);
+	close_once(&file->locks[1].descriptor);
+	close_once(&file->locks[0].descriptor);
+	free(file->path);
+	free(file);
+}
+
+static void close_disk(struct disk *disk)
+{
+	file_io_stop(file_of(disk));
+	release(file_of(disk));
+}
+
+int file_disk_open(struct runtime *runtime, const char *path, enum file_access access, struct disk **disk,
+		   struct error *error)
+{
+	struct file_disk *file = allocate(sizeof *file);
+	char *shown = name_escape(path);
+	*file = (struct file_disk){
+		.disk = {.name = shown,
+			 .read_only = access != FILE_READ_WRITE,
+			 .measure = measure,
+			 .close = close_disk},
+		.runtime = runtime,
+		.path = shown,
+		.descriptor = -1,
+		.claim = -1,
+		.locks = {{.descriptor = -1}, {.descriptor = -1}},
+	};
+	int result = attach(file, path, access, error);
+	if (result < 0) {
+		release(file);
+		return result;
+	}
+	file_io_start(file);
+	*disk = &file->disk;
+	return 0;
+}
+
+bool file_is_same(const char *one, const char *other)
+{
+	struct stat a, b;
+	if (stat(one, &a) < 0 || stat(other, &b) < 0)
+		return false;
+	if (S_ISBLK(a.st_mode) && S_ISBLK(b.st_mode))
+		return a.st_rdev == b.st_rdev;
+	return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+int file_disks_open(struct runtime *runtime, const char *const *paths, unsigned count, enum file_access access,
+		    struct disk **disks, struct error *error)
+{
+	for (unsigned index = 0; index < count; index++) {
+		int result = 0;
+		for (unsigned earlier = 0; earlier < index && result == 0; earlier++)
+			if (file_is_same(paths[earlier], paths[index]))
+				result = error_set(error, -EINVAL, "%s is repeated; name each device once",
+						   disks[earlier]->name);
+		if (result == 0)
+			result = file_disk_open(runtime, paths[index], access, &disks[index], error);
+		if (result < 0) {
+			file_disks_close(disks, index);
+			return result;
+		}
+	}
+	return 0;
+}
+
+void file_disks_close(struct disk **disks, unsigned count)
+{
+	for (unsigned index = 0; index < count; index++)
+		disks[index]->close(disks[index]);
+}
+
+bool file_disk_is_block_device(struct disk *disk)
+{
+	return file_of(disk)->is_block_device;
+}

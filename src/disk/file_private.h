@@ -1,0 +1,46 @@
+/* What the parts of the file back end share: file.c opens and locks, file_io.c transfers, file_signature.c probes. */
+#pragma once
+
+#include "disk/file.h"
+
+#include <liburing.h>
+
+/* A place where platterfs programs lock each other out. */
+struct file_lock {
+	int descriptor; /* -1: none */
+	off_t offset;
+};
+
+struct file_disk {
+	struct disk disk;
+	struct runtime *runtime;
+	char *path;
+	bool is_block_device;
+	int descriptor;		   /* for transfers */
+	int claim;		   /* opened with O_EXCL, or -1 */
+	struct file_lock locks[2]; /* on the file itself, and on the image behind a loop device */
+
+	struct list waiting, finished; /* commands */
+	bool interrupted;
+	bool told_full;
+
+	bool has_ring;
+	struct io_uring ring;
+	int bell; /* an eventfd that ends the wait for the ring */
+	bool polling;
+
+	/* Without a ring, tasks make plain system calls. */
+	struct task *workers[DISK_DEPTH];
+	unsigned worker_count, in_flight;
+	struct waitq work, progress;
+	bool closing;
+};
+
+static inline struct file_disk *file_of(struct disk *disk)
+{
+	return CONTAINER_OF(disk, struct file_disk, disk);
+}
+
+/* Sets `submit`, `collect` and `interrupt`. */
+void file_io_start(struct file_disk *file);
+void file_io_stop(struct file_disk *file);

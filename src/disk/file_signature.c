@@ -1,0 +1,109 @@
+/* Finding and erasing what a device held before: whatever libblkid knows, and our own label. */
+#include "disk/file_private.h"
+
+#include <blkid.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+/* libblkid makes unaligned transfers, so O_DIRECT is off while it works. */
+struct probe {
+	blkid_probe blkid;
+	int descriptor, flags;
+};
+
+static int probe_begin(struct probe *probe, struct disk *disk, int superblock_flags)
+{
+	int descriptor = file_of(disk)->descriptor;
+	*probe = (struct probe){blkid_new_probe(), descriptor, fcntl(descriptor, F_GETFL)};
+	if (!probe->blkid || fcntl(descriptor, F_SETFL, probe->flags & ~O_DIRECT) < 0 ||
+	    blkid_probe_set_device(probe->blkid, descriptor, 0, 0) < 0)
+		return -EIO;
+	blkid_probe_enable_superblocks(probe->blkid, true);
+	blkid_probe_set_superblocks_flags(probe->blkid, superblock_flags | BLKID_SUBLKS_BADCSUM);
+	blkid_probe_enable_partitions(probe->blkid, true);
+	blkid_probe_set_partitions_flags(probe->blkid, BLKID_PARTS_MAGIC | BLKID_PARTS_FORCE_GPT);
+	return 0;
+}
+
+static void probe_end(struct probe *probe)
+{
+	blkid_free_probe(probe->blkid);
+	fcntl(probe->descriptor, F_SETFL, probe->flags);
+}
+
+static const char *probe_value(const struct probe *probe, const char *name)
+{
+	const char *value = NULL;
+	blkid_probe_lookup_value(probe->blkid, name, &value, NULL);
+	return value;
+}
+
+/* 1 if the block is a platterfs label of any version, 0 if not. */
+static int is_our_label(struct disk *disk, uint64_t block)
+{
+	void *bytes = allocate_aligned(BLOCK_BYTES);
+	struct label label;
+	int result = -EIO;
+	if (pread(file_of(disk)->descriptor, bytes, BLOCK_BYTES, (off_t)(block * BLOCK_BYTES)) == BLOCK_BYTES)
+		result = label_decode(&label, bytes) != -EMEDIUMTYPE;
+	free(bytes);
+	return result;
+}
+
+static int describe_foreign(const struct probe *probe, const struct disk *disk, struct error *error)
+{
+	int result;
+	while ((result = blkid_do_probe(probe->blkid)) == 0) {
+		const char *type = probe_value(probe, "TYPE"), *usage = probe_value(probe, "USAGE");
+		const char *kind = usage && strcmp(usage, "filesystem") == 0 ? "filesystem" : "signature";
+		if (!type) {
+			type = probe_value(probe, "PTTYPE");
+			kind = "partition table";
+		}
+		if (type)
+			return error_set(error, -EEXIST, "%s holds %s %s %s", disk->name,
+					 strchr("aeioux", type[0]) ? "an" : "a", type, kind);
+	}
+	return result < 0 ? -EIO : 0;
+}
+
+int file_disk_check_blank(struct disk *disk, struct error *error)
+{
+	if (!disk->blocks)
+		return 0;
+	struct probe probe;
+	int result = probe_begin(&probe, disk, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_USAGE);
+	if (result == 0)
+		result = describe_foreign(&probe, disk, error);
+	probe_end(&probe);
+	if (result == 0)
+		result = is_our_label(disk, 0);
+	if (result == 0)
+		result = is_our_label(disk, disk->blocks - 1);
+	if (result > 0)
+		return error_set(error, -EEXIST, "%s holds a platterfs filesystem", disk->name);
+	return result == -EIO ? error_set(error, result, "%s cannot be read: %s", disk->name, strerror(EIO)) : result;
+}
+
+static int erase_block(struct disk *disk, uint64_t block)
+{
+	void *zeros = memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES);
+	ssize_t written = pwrite(file_of(disk)->descriptor, zeros, BLOCK_BYTES, (off_t)(block * BLOCK_BYTES));
+	free(zeros);
+	return written == BLOCK_BYTES ? 0 : -EIO;
+}
+
+int file_disk_wipe(struct disk *disk, struct error *error)
+{
+	if (!disk->blocks)
+		return 0;
+	struct probe probe;
+	int result = probe_begin(&probe, disk, BLKID_SUBLKS_MAGIC);
+	while (result == 0 && blkid_do_probe(probe.blkid) == 0)
+		result = blkid_do_wipe(probe.blkid, false) < 0 ? -EIO : 0;
+	probe_end(&probe);
+	if (result < 0 || erase_block(disk, 0) < 0 || erase_block(disk, disk->blocks - 1) < 0 ||
+	    fdatasync(probe.descriptor) < 0)
+		return error_set(error, -EIO, "%s cannot be written: %s", disk->name, strerror(EIO));
+	return 0;
+}

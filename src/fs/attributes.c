@@ -1,0 +1,82 @@
+/* What stat(2) shows, and chmod, chown, truncate and utimensat. */
+#include "fs/acl.h"
+
+enum { STAT_BLOCK_BYTES = 512 };
+
+void fs_stat(struct fs *fs, const struct inode *inode, struct stat *attributes)
+{
+	const struct inode_record *record = &inode->record;
+	bool regular = S_ISREG(record->mode);
+	uint64_t blocks = record->blocks + (regular ? data_delayed_blocks(inode) : 0);
+	*attributes = (struct stat){
+		.st_ino = inode->number,
+		.st_mode = record->mode,
+		.st_nlink = record->links,
+		.st_uid = record->uid,
+		.st_gid = record->gid,
+		.st_rdev = record->device_number,
+		.st_size = (off_t)(regular ? inode->size : record->size),
+		.st_blksize = BLOCK_BYTES,
+		.st_blocks = (blkcnt_t)(blocks * (BLOCK_BYTES / STAT_BLOCK_BYTES)),
+		.st_atim = record->atime,
+		.st_mtim = record->mtime,
+		.st_ctim = record->ctime,
+	};
+}
+
+static struct timespec time_or_now(struct timespec time, struct timespec now)
+{
+	return time.tv_nsec == UTIME_NOW ? now : time;
+}
+
+static void commit_attributes(struct fs *fs, struct txn *txn, struct inode *inode, const struct stat *attributes,
+			      unsigned which)
+{
+	struct inode_record *record = &inode->record;
+	struct timespec now = fs->runtime->wall_time(fs->runtime);
+	if (which & SET_MODE)
+		record->mode = (record->mode & S_IFMT) | (attributes->st_mode & ALLPERMS);
+	if (which & SET_UID)
+		record->uid = attributes->st_uid;
+	if (which & SET_GID)
+		record->gid = attributes->st_gid;
+	if (which & SET_ATIME)
+		record->atime = time_or_now(attributes->st_atim, now);
+	if (which & SET_MTIME)
+		record->mtime = time_or_now(attributes->st_mtim, now);
+	else if (which & SET_SIZE)
+		record->mtime = now;
+	record->ctime = now;
+	inode_commit(&fs->meta, txn, inode);
+}
+
+static int resize(struct fs *fs, struct inode *inode, off_t size)
+{
+	if (S_ISDIR(inode->record.mode))
+		return -EISDIR;
+	if (!S_ISREG(inode->record.mode) || size < 0)
+		return -EINVAL;
+	return fs_truncate(fs, inode, (uint64_t)size);
+}
+
+int fs_setattr(struct fs *fs, struct inode *inode, const struct stat *attributes, unsigned which)
+{
+	int result = which & SET_SIZE ? resize(fs, inode, attributes->st_size) : 0;
+	/* No item grows, and a full volume must still let its owner chmod a directory in order to empty it. */
+	if (result == 0)
+		result = fs_admit(fs, 0, ADMIT_DELETION);
+	if (result < 0)
+		return result;
+
+	struct txn txn = {0};
+	bool may_have_acl = which & SET_MODE && inode->record.flags & INODE_HAS_XATTRS;
+	if (may_have_acl) {
+		gate_enter(fs->runtime, &inode->changing);
+		result = acl_follow_mode(fs, &txn, inode, attributes->st_mode);
+	}
+	if (result == 0)
+		commit_attributes(fs, &txn, inode, attributes, which);
+	if (may_have_acl)
+		gate_leave(fs->runtime, &inode->changing);
+	return result;
+}

@@ -1,0 +1,366 @@
+#include "fs/names.h"
+
+#include "fs/acl.h"
+#include "meta/group.h"
+
+enum { GROUP_MEMBER_BYTES = 256 };
+
+static struct key orphan_key(const struct inode *inode)
+{
+	return item_key(ITEM_ORPHAN, 0, inode->number);
+}
+
+static int check_name(const struct inode *directory, const char *name)
+{
+	if (!S_ISDIR(directory->record.mode))
+		return -ENOTDIR;
+	return !*name || strchr(name, '/') || strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ? -EINVAL : 0;
+}
+
+/* -ESTALE if the inode is gone, or as good as gone. */
+static int get_linked(struct fs *fs, uint64_t number, struct inode **inode)
+{
+	int result = inode_get(&fs->meta, number, inode);
+	if (result == 0 && !(*inode)->record.links) {
+		inode_put(&fs->meta, *inode);
+		result = -ESTALE;
+	}
+	if (result < 0)
+		*inode = NULL;
+	return result;
+}
+
+int name_resolve(struct fs *fs, struct inode *directory, const char *name, struct directory_place *place,
+		 struct inode **inode)
+{
+	*inode = NULL;
+	int result = check_name(directory, name);
+	if (result == 0)
+		result = directory_find(&fs->meta, directory->number, name, place);
+	if (result < 0)
+		return result == -ENOENT ? 0 : result;
+	result = place->entry.inode == directory->number ? -ESTALE : get_linked(fs, place->entry.inode, inode);
+	if (result == -ESTALE)
+		return store_damaged(&fs->store, item_key(ITEM_ENTRY, directory->number, place->cookie));
+	return result;
+}
+
+int name_check_vacant(const struct inode *directory, const struct directory_place *place)
+{
+	if (place->cookie)
+		return -EEXIST;
+	if (!directory->record.links)
+		return -ENOENT;
+	return place->crowded ? -ENOSPC : 0;
+}
+
+struct inode *name_new_inode(struct fs *fs, struct txn *txn, const struct caller *caller, struct inode *directory,
+			     uint32_t mode)
+{
+	bool inherits_group = directory->record.mode & S_ISGID;
+	if (inherits_group && S_ISDIR(mode))
+		mode |= S_ISGID;
+	struct inode *inode = inode_create(&fs->meta, txn, directory, mode);
+	inode->record.uid = caller->uid;
+	inode->record.gid = inherits_group ? directory->record.gid : caller->gid;
+	inode->record.parent = directory->number;
+	return inode;
+}
+
+void name_gained(struct fs *fs, struct txn *txn, struct inode *directory, struct inode *inode, struct timespec now)
+{
+	if (S_ISDIR(inode->record.mode)) {
+		inode->record.links = 2;
+		directory->record.links++;
+	} else {
+		inode->record.links++;
+	}
+	inode->record.parent = directory->number;
+	inode->record.ctime = now;
+	inode_save(&fs->meta, txn, inode);
+}
+
+void name_lost(struct fs *fs, struct txn *txn, struct inode *directory, struct inode *inode, struct timespec now)
+{
+	if (S_ISDIR(inode->record.mode)) {
+		inode->record.links = 0;
+		directory->record.links = MAX(directory->record.links - 1, 2);
+	} else {
+		inode->record.links--;
+	}
+	if (!inode->record.links)
+		txn_put(txn, orphan_key(inode), "", 0);
+	inode->record.ctime = now;
+	inode_save(&fs->meta, txn, inode);
+}
+
+void name_directory_changed(struct fs *fs, struct txn *txn, struct inode *directory, struct timespec now)
+{
+	directory->record.mtime = directory->record.ctime = now;
+	inode_save(&fs->meta, txn, directory);
+}
+
+int name_settle(struct fs *fs, const struct inode *directory, int result)
+{
+	return result == 0 && fs->options.directory_sync ? store_sync(&fs->store, directory->transaction) : result;
+}
+
+static uint64_t parent_of(const struct inode *directory)
+{
+	return directory->number == ROOT_INODE ? ROOT_INODE : directory->record.parent;
+}
+
+int fs_lookup(struct fs *fs, struct inode *directory, const char *name, struct inode **inode)
+{
+	/* A file handle of NFS is resolved as "." of any kind of inode. */
+	if (strcmp(name, ".") == 0) {
+		if (!directory->record.links && !directory->lookups)
+			return -ESTALE;
+		*inode = inode_hold(directory);
+		return 0;
+	}
+	if (!S_ISDIR(directory->record.mode))
+		return -ENOTDIR;
+	if (strcmp(name, "..") == 0)
+		return get_linked(fs, parent_of(directory), inode);
+
+	struct directory_place place;
+	int result = directory_find(&fs->meta, directory->number, name, &place);
+	if (result == 0)
+		result = get_linked(fs, place.entry.inode, inode);
+	if (result != -ESTALE)
+		return result;
+	/* Either the name went while this slept, or it is damaged. The gate tells which. */
+	gate_enter(fs->runtime, &directory->changing);
+	result = name_resolve(fs, directory, name, &place, inode);
+	gate_leave(fs->runtime, &directory->changing);
+	return result == 0 && !*inode ? -ENOENT : result;
+}
+
+static int find_vacancy(struct fs *fs, struct inode *directory, const char *name, struct directory_place *place)
+{
+	int result = check_name(directory, name);
+	if (result < 0)
+		return result;
+	result = directory_find(&fs->meta, directory->number, name, place);
+	return result < 0 && result != -ENOENT ? result : name_check_vacant(directory, place);
+}
+
+static void put_target(struct txn *txn, struct inode *inode, const char *target)
+{
+	size_t length = strlen(target);
+	inode->record.size = length;
+	for (size_t done = 0; done < length; done += VALUE_MAX)
+		txn_put(txn, item_key(ITEM_SYMLINK, inode->number, done / VALUE_MAX), target + done,
+			MIN(length - done, VALUE_MAX));
+}
+
+static int create_gated(struct fs *fs, const struct caller *caller, struct inode *directory, const char *name,
+			const struct new_node *node, const struct acl_heritage *heritage, struct inode **created)
+{
+	struct directory_place place = {0};
+	int result = name ? find_vacancy(fs, directory, name, &place) : name_check_vacant(directory, &place);
+	if (result < 0)
+		return result;
+	if (S_ISDIR(node->mode) && directory->record.links >= LINKS_MAX)
+		return -EMLINK;
+
+	struct txn txn = {0};
+	struct inode *inode = name_new_inode(fs, &txn, caller, directory, node->mode);
+	if (S_ISCHR(node->mode) || S_ISBLK(node->mode))
+		inode->record.device_number = node->device_number;
+	if (S_ISLNK(node->mode))
+		put_target(&txn, inode, node->target);
+	acl_heritage_put(fs, &txn, inode, heritage);
+	if (name) {
+		directory_set(&txn, directory, &place, inode);
+		name_gained(fs, &txn, directory, inode, inode->record.ctime);
+		name_directory_changed(fs, &txn, directory, inode->record.ctime);
+	} else {
+		txn_put(&txn, orphan_key(inode), "", 0);
+		inode_save(&fs->meta, &txn, inode);
+		inode_save(&fs->meta, &txn, directory);
+	}
+	store_commit(&fs->store, &txn);
+	*created = inode;
+	return 0;
+}
+
+static int check_node(const struct inode *directory, const char *name, const struct new_node *node)
+{
+	uint32_t mode = node->mode;
+	if (!S_ISDIR(directory->record.mode))
+		return -ENOTDIR;
+	if (!name)
+		return S_ISREG(mode) ? 0 : -EINVAL;
+	if (S_ISLNK(mode) && !*node->target)
+		return -ENOENT;
+	if (S_ISLNK(mode))
+		return strlen(node->target) > SYMLINK_BYTES_MAX ? -ENAMETOOLONG : 0;
+	bool special = S_ISCHR(mode) || S_ISBLK(mode) || S_ISFIFO(mode) || S_ISSOCK(mode);
+	return S_ISREG(mode) || S_ISDIR(mode) || special ? 0 : -EINVAL;
+}
+
+static int create_inheriting(struct fs *fs, const struct caller *caller, struct inode *directory, const char *name,
+			     const struct new_node *node, const struct acl_heritage *heritage, struct inode **inode)
+{
+	bool striped = S_ISREG(node->mode) && directory->record.policy.layout == LAYOUT_STRIPED;
+	uint64_t bytes = NEW_INODE_BYTES + NEW_ENTRY_BYTES + acl_heritage_bytes(heritage) +
+			 (striped ? GROUP_MEMBER_BYTES : 0) + (S_ISLNK(node->mode) ? strlen(node->target) : 0);
+	int result = fs_admit(fs, bytes, ADMIT_GROWTH);
+	if (result < 0)
+		return result;
+	gate_enter(fs->runtime, &directory->changing);
+	result = create_gated(fs, caller, directory, name, node, heritage, inode);
+	/* A group is a hint, and the file exists with or without one. */
+	if (result == 0 && striped && group_adopt(&fs->meta, directory, *inode) < 0)
+		log_line("inode %" PRIu64 " could not join the stripe group of its directory", (*inode)->number);
+	gate_leave(fs->runtime, &directory->changing);
+	return result;
+}
+
+int fs_create(struct fs *fs, const struct caller *caller, struct inode *directory, const char *name,
+	      const struct new_node *node, struct inode **inode)
+{
+	struct new_node masked = *node;
+	struct acl_heritage heritage = {0};
+	struct inode *created = NULL;
+	int result = check_node(directory, name, node);
+	if (result == 0)
+		result = acl_inherit(fs, directory, caller->umask, &masked.mode, &heritage);
+	if (result == 0)
+		result = create_inheriting(fs, caller, directory, name, &masked, &heritage, &created);
+	acl_heritage_free(&heritage);
+	result = name_settle(fs, directory, result);
+	if (result == 0)
+		*inode = created;
+	else
+		inode_put(&fs->meta, created);
+	return result;
+}
+
+static int link_gated(struct fs *fs, struct inode *inode, struct inode *directory, const char *name)
+{
+	struct directory_place place;
+	int result = find_vacancy(fs, directory, name, &place);
+	if (result < 0)
+		return result;
+	/* Without links or lookups it is the reaper's. */
+	if (!inode->record.links && !inode->lookups)
+		return -ENOENT;
+	if (inode->record.links >= LINKS_MAX)
+		return -EMLINK;
+	struct txn txn = {0};
+	struct timespec now = fs->runtime->wall_time(fs->runtime);
+	if (!inode->record.links)
+		txn_delete(&txn, orphan_key(inode));
+	directory_set(&txn, directory, &place, inode);
+	name_gained(fs, &txn, directory, inode, now);
+	name_directory_changed(fs, &txn, directory, now);
+	store_commit(&fs->store, &txn);
+	return 0;
+}
+
+int fs_link(struct fs *fs, struct inode *inode, struct inode *directory, const char *name)
+{
+	if (S_ISDIR(inode->record.mode))
+		return -EPERM;
+	int result = fs_admit(fs, NEW_ENTRY_BYTES, ADMIT_GROWTH);
+	if (result < 0)
+		return result;
+	gate_enter(fs->runtime, &directory->changing);
+	result = link_gated(fs, inode, directory, name);
+	gate_leave(fs->runtime, &directory->changing);
+	return name_settle(fs, directory, result);
+}
+
+static int check_removal(const struct inode *inode, bool wants_directory)
+{
+	if (!inode)
+		return -ENOENT;
+	if (!S_ISDIR(inode->record.mode))
+		return wants_directory ? -ENOTDIR : 0;
+	if (!wants_directory)
+		return -EISDIR;
+	return inode->record.size ? -ENOTEMPTY : 0;
+}
+
+static int remove_gated(struct fs *fs, struct inode *directory, const char *name, bool wants_directory)
+{
+	struct directory_place place;
+	struct inode *inode;
+	int result = name_resolve(fs, directory, name, &place, &inode);
+	if (result == 0)
+		result = check_removal(inode, wants_directory);
+	if (result == 0) {
+		struct txn txn = {0};
+		struct timespec now = fs->runtime->wall_time(fs->runtime);
+		directory_remove(&txn, directory, &place);
+		name_lost(fs, &txn, directory, inode, now);
+		name_directory_changed(fs, &txn, directory, now);
+		store_commit(&fs->store, &txn);
+		if (!inode->record.links)
+			fs_orphaned(fs, inode);
+	}
+	inode_put(&fs->meta, inode);
+	return result;
+}
+
+static int remove_name(struct fs *fs, struct inode *directory, const char *name, bool wants_directory)
+{
+	int result = fs_admit(fs, item_bytes(0), ADMIT_DELETION);
+	if (result < 0)
+		return result;
+	gate_enter(fs->runtime, &directory->changing);
+	result = remove_gated(fs, directory, name, wants_directory);
+	gate_leave(fs->runtime, &directory->changing);
+	return name_settle(fs, directory, result);
+}
+
+int fs_unlink(struct fs *fs, struct inode *directory, const char *name)
+{
+	return remove_name(fs, directory, name, false);
+}
+
+int fs_rmdir(struct fs *fs, struct inode *directory, const char *name)
+{
+	return remove_name(fs, directory, name, true);
+}
+
+int fs_readdir(struct fs *fs, struct inode *directory, uint64_t *cookie, struct entry_record *entry)
+{
+	if (!S_ISDIR(directory->record.mode))
+		return -ENOTDIR;
+	if (*cookie >= FIRST_COOKIE - 1)
+		return directory_next(&fs->meta, directory->number, cookie, entry);
+	if (*cookie == 0) {
+		fs_accessed(fs, directory);
+		*entry = (struct entry_record){directory->number, S_IFDIR >> 12, "."};
+	} else {
+		*entry = (struct entry_record){parent_of(directory), S_IFDIR >> 12, ".."};
+	}
+	++*cookie;
+	return 0;
+}
+
+int fs_readlink(struct fs *fs, struct inode *inode, char target[SYMLINK_BYTES_MAX + 1])
+{
+	if (!S_ISLNK(inode->record.mode))
+		return -EINVAL;
+	uint64_t length = inode->record.size;
+	if (length > SYMLINK_BYTES_MAX)
+		return store_damaged(&fs->store, item_key(ITEM_INODE, inode->number, 0));
+	for (uint64_t done = 0; done < length; done += VALUE_MAX) {
+		struct key key = item_key(ITEM_SYMLINK, inode->number, done / VALUE_MAX);
+		struct item item;
+		int result = store_get(&fs->store, key, &item);
+		if (result == -ENOENT || (result == 0 && item.length != MIN(length - done, VALUE_MAX)))
+			return store_damaged(&fs->store, key);
+		if (result < 0)
+			return result;
+		memcpy(target + done, item.value, item.length);
+	}
+	target[length] = 0;
+	fs_accessed(fs, inode);
+	return 0;
+}

@@ -1,0 +1,428 @@
+#include "fs/options.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+#include <strings.h>
+#include <sys/mount.h>
+
+#define MEMORY_BYTES_MAX (KIB * GIB)
+#define KERNEL_READAHEAD_BYTES_MAX GIB
+#define SHORT_BYTES_MAX GIB
+#define COMMIT_SECONDS_MAX 86400
+
+/* The `constant` of an option that sets a bool, or with NEGATED clears it. */
+#define FLAG(field) offsetof(struct mount_options, field)
+#define NEGATED (1UL << 31)
+
+static struct option_text text_of(const char *text)
+{
+	struct option_text shown;
+	snprintf(shown.text, sizeof shown.text, "%s", text);
+	return shown;
+}
+
+static int refuse_value(const struct mount_option *option, const char *value, const char *rule, struct error *error)
+{
+	char *shown = name_escape(value);
+	error_set(error, -EINVAL, "%s=%.64s: the value must be %s", option->name, shown, rule);
+	free(shown);
+	return -EINVAL;
+}
+
+static int parse_size(const struct mount_option *option, const char *value, uint64_t least, uint64_t most,
+		      uint64_t *bytes, struct error *error)
+{
+	struct error cause;
+	if (size_parse(value, bytes, &cause) < 0)
+		return error_set(error, -EINVAL, "%s: %s", option->name, cause.text);
+	if (*bytes >= least && *bytes <= most)
+		return 0;
+	char rule[80];
+	snprintf(rule, sizeof rule, "from %s to %s", size_exact(least).text, size_exact(most).text);
+	return refuse_value(option, value, rule, error);
+}
+
+/* "auto", which gives `automatic`, or whole blocks. */
+static int parse_window(const struct mount_option *option, const char *value, uint64_t least, uint64_t most,
+			uint64_t automatic, uint64_t *bytes, struct error *error)
+{
+	*bytes = automatic;
+	if (strcasecmp(value, "auto") == 0)
+		return 0;
+	int result = parse_size(option, value, least, most, bytes, error);
+	if (result < 0 || *bytes % BLOCK_BYTES == 0)
+		return result;
+	char rule[80];
+	snprintf(rule, sizeof rule, "a multiple of 4K, such as %s", size_exact(round_up(*bytes, BLOCK_BYTES)).text);
+	return refuse_value(option, value, rule, error);
+}
+
+static struct option_text show_window(uint64_t bytes, uint64_t automatic)
+{
+	return text_of(bytes == automatic ? "auto" : size_exact(bytes).text);
+}
+
+/* For an option whose argument reads "first|second". */
+static int parse_choice(const struct mount_option *option, const char *value, bool *is_second, struct error *error)
+{
+	const char *second = strchr(option->argument, '|') + 1;
+	size_t first_length = (size_t)(second - 1 - option->argument);
+	*is_second = strcasecmp(value, second) == 0;
+	if (*is_second || (strlen(value) == first_length && strncasecmp(value, option->argument, first_length) == 0))
+		return 0;
+	char rule[80];
+	snprintf(rule, sizeof rule, "%.*s or %s", (int)first_length, option->argument, second);
+	return refuse_value(option, value, rule, error);
+}
+
+#define SETTER(name)                                                                                         \
+	static int name(const struct mount_option *option, struct mount_options *options, const char *value, \
+			struct error *error)
+
+SETTER(set_readahead)
+{
+	return parse_window(option, value, 0, MEMORY_BYTES_MAX, READAHEAD_AUTO, &options->fs.data.readahead_bytes,
+			    error);
+}
+
+static struct option_text show_readahead(const struct fs_options *options)
+{
+	return show_window(options->data.readahead_bytes, READAHEAD_AUTO);
+}
+
+SETTER(set_kernel_readahead)
+{
+	return parse_window(option, value, 0, KERNEL_READAHEAD_BYTES_MAX, READAHEAD_AUTO,
+			    &options->fs.kernel_readahead_bytes, error);
+}
+
+static struct option_text show_kernel_readahead(const struct fs_options *options)
+{
+	return show_window(options->kernel_readahead_bytes, READAHEAD_AUTO);
+}
+
+SETTER(set_cache)
+{
+	return parse_size(option, value, CACHE_BYTES_MIN, MEMORY_BYTES_MAX, &options->fs.data.cache_bytes, error);
+}
+
+static struct option_text show_cache(const struct fs_options *options)
+{
+	return text_of(size_exact(options->data.cache_bytes).text);
+}
+
+SETTER(set_cache_policy)
+{
+	bool lru;
+	int result = parse_choice(option, value, &lru, error);
+	options->fs.data.cache_policy = lru ? CACHE_LRU : CACHE_ATCA;
+	return result;
+}
+
+static struct option_text show_cache_policy(const struct fs_options *options)
+{
+	return text_of(options->data.cache_policy == CACHE_LRU ? "lru" : "atca");
+}
+
+SETTER(set_commit)
+{
+	options->fs.commit_seconds = 0;
+	if (strcasecmp(value, "auto") == 0)
+		return 0;
+	char *end;
+	options->fs.commit_seconds = strtoull(value, &end, 10);
+	if (!isdigit((unsigned char)*value) || (*end && strcasecmp(end, "s") != 0) ||
+	    options->fs.commit_seconds > COMMIT_SECONDS_MAX)
+		return refuse_value(option, value, "a whole number of seconds up to 86400, or auto", error);
+	return 0;
+}
+
+static struct option_text show_commit(const struct fs_options *options)
+{
+	struct option_text shown;
+	snprintf(shown.text, sizeof shown.text, "%" PRIu64, fs_commit_seconds(options));
+	return shown;
+}
+
+SETTER(set_short_max)
+{
+	return parse_size(option, value, 0, SHORT_BYTES_MAX, &options->fs.sched.short_max_bytes, error);
+}
+
+static struct option_text show_short_max(const struct fs_options *options)
+{
+	return text_of(size_exact(options->sched.short_max_bytes).text);
+}
+
+SETTER(set_slice)
+{
+	return parse_window(option, value, BLOCK_BYTES, SLICE_BLOCKS_MAX * BLOCK_BYTES, 0,
+			    &options->fs.sched.slice_bytes, error);
+}
+
+static struct option_text show_slice(const struct fs_options *options)
+{
+	return show_window(options->sched.slice_bytes, 0);
+}
+
+static struct option_text show_sched(const struct fs_options *options)
+{
+	return text_of(options->sched.fifo ? "fifo" : "priority");
+}
+
+static struct option_text show_power(const struct fs_options *options)
+{
+	return text_of(options->data.power_save ? "save" : "normal");
+}
+
+static struct option_text show_checksums(const struct fs_options *options)
+{
+	return text_of(options->data.no_checksums ? "off" : "on");
+}
+
+static bool *flag_of(const struct mount_option *option, struct mount_options *options)
+{
+	return (bool *)((char *)options + (option->constant & ~NEGATED));
+}
+
+SETTER(set_choice)
+{
+	return parse_choice(option, value, flag_of(option, options), error);
+}
+
+SETTER(set_flag)
+{
+	*flag_of(option, options) = !(option->constant & NEGATED);
+	return 0;
+}
+
+SETTER(set_kernel_flag)
+{
+	options->kernel_flags |= option->constant;
+	return 0;
+}
+
+SETTER(clear_kernel_flag)
+{
+	options->kernel_flags &= ~option->constant;
+	return 0;
+}
+
+SETTER(set_atime)
+{
+	options->fs.atime = (enum atime_rule)option->constant;
+	return 0;
+}
+
+static char *copy_of(const char *text)
+{
+	return memcpy(allocate(strlen(text) + 1), text, strlen(text) + 1);
+}
+
+SETTER(set_trace)
+{
+	free(options->trace_path);
+	options->trace_path = copy_of(value);
+	return 0;
+}
+
+SETTER(add_device)
+{
+	if (options->device_count == DEVICES_MAX - 1)
+		return error_set(error, -E2BIG, "too many devices: a volume has at most %d", DEVICES_MAX);
+	options->devices[options->device_count++] = copy_of(value);
+	return 0;
+}
+
+const struct mount_option mount_option_table[] = {
+	{"readahead", "auto|SIZE", "the daemon's readahead window: 0, or a multiple of 4K", set_readahead,
+	 show_readahead},
+	{"kernel_readahead", "auto|SIZE", "the kernel's own readahead for this mount", set_kernel_readahead,
+	 show_kernel_readahead},
+	{"cache", "SIZE", "memory for file data (default: an eighth of memory, at most 1G)", set_cache, show_cache},
+	{"cache_policy", "atca|lru", "evict by access time and recency, or by recency alone", set_cache_policy,
+	 show_cache_policy},
+	{"commit", "auto|SECONDS", "how soon unsynced changes reach the disk (default: 5)", set_commit, show_commit},
+	{"sched", "priority|fifo", "short requests first, or arrival order", set_choice, show_sched,
+	 FLAG(fs.sched.fifo)},
+	{"short_max", "SIZE", "the longest read that counts as short", set_short_max, show_short_max},
+	{"slice", "auto|SIZE", "how much long work goes to the disk at once", set_slice, show_slice},
+	{"power", "normal|save", "save: use the disk in rare, large bursts", set_choice, show_power,
+	 FLAG(fs.data.power_save)},
+	{"checksums", "on|off", "whether newly written data gets checksums", set_choice, show_checksums,
+	 FLAG(fs.data.no_checksums)},
+
+	{"device", "DEVICE", "another member of the volume; once for each", add_device},
+	{"degraded", NULL, "mount read-only although members are missing", set_flag, NULL, FLAG(fs.degraded)},
+	{"trace", "FILE", "record every disk request, as MSR Cambridge CSV", set_trace},
+	{"foreground", NULL, "stay in the foreground, and log to standard error", set_flag, NULL, FLAG(foreground)},
+	{"allow_other", NULL, "serve other users too (always so when root mounts)", set_flag, NULL, FLAG(allow_other)},
+	{"remount", NULL, "change the options of a mounted volume", set_flag, NULL, FLAG(remount)},
+	{"ro", NULL, "read-only: write nothing to the devices", set_flag, NULL, FLAG(fs.read_only)},
+	{"rw", NULL, "read and write (the default)", set_flag, NULL, FLAG(fs.read_only) | NEGATED},
+	{"relatime", NULL, "update access times after a change, or daily (the default)", set_atime, NULL,
+	 ATIME_RELATIVE},
+	{"noatime", NULL, "never update access times", set_atime, NULL, ATIME_NEVER},
+	{"strictatime", NULL, "update access times on every access", set_atime, NULL, ATIME_STRICT},
+	{"nodiratime", NULL, "never update access times of directories", set_flag, NULL, FLAG(fs.no_directory_atime)},
+	{"sync", NULL, "make every write and change to a directory durable at once", set_kernel_flag, NULL,
+	 MS_SYNCHRONOUS},
+	{"dirsync", NULL, "make every change to a directory durable at once", set_flag, NULL, FLAG(fs.directory_sync)},
+	{"nosuid", NULL, "ignore set-user-ID and set-group-ID bits", set_kernel_flag, NULL, MS_NOSUID},
+	{"nodev", NULL, "refuse to open device files", set_kernel_flag, NULL, MS_NODEV},
+	{"noexec", NULL, "refuse to run programs", set_kernel_flag, NULL, MS_NOEXEC},
+
+	{"atime", NULL, NULL, set_atime, NULL, ATIME_RELATIVE},
+	{"nostrictatime", NULL, NULL, set_atime, NULL, ATIME_RELATIVE},
+	{"diratime", NULL, NULL, set_flag, NULL, FLAG(fs.no_directory_atime) | NEGATED},
+	{"async", NULL, NULL, clear_kernel_flag, NULL, MS_SYNCHRONOUS},
+	{"suid", NULL, NULL, clear_kernel_flag, NULL, MS_NOSUID},
+	{"dev", NULL, NULL, clear_kernel_flag, NULL, MS_NODEV},
+	{"exec", NULL, NULL, clear_kernel_flag, NULL, MS_NOEXEC},
+	{NULL},
+};
+
+/* Meant for mount(8) or systemd, true of every mount, or copied from the kernel's list on a remount. */
+static const char *const harmless_names[] = {
+	"defaults", "auto",	  "noauto",  "nofail",	"_netdev",  "user",	  "users",
+	"nouser",   "owner",	  "group",   "comment", "lazytime", "nolazytime", "norelatime",
+	"iversion", "noiversion", "silent",  "loud",	"nomand",   "acl",	  "user_xattr",
+	"user_id",  "group_id",	  "blksize", "helper",	"uhelper",  "seclabel",	  "default_permissions",
+};
+
+static bool is_harmless(const char *name)
+{
+	for (size_t index = 0; index < COUNT_OF(harmless_names); index++)
+		if (strcasecmp(name, harmless_names[index]) == 0)
+			return true;
+	return !*name || strncasecmp(name, "x-", 2) == 0;
+}
+
+/* Letter case does not matter, and a hyphen will do for an underscore. */
+static const struct mount_option *option_named(const char *name)
+{
+	for (const struct mount_option *option = mount_option_table; option->name; option++) {
+		size_t at = 0;
+		while (name[at] && (name[at] == '-' ? '_' : tolower((unsigned char)name[at])) == option->name[at])
+			at++;
+		if (!name[at] && !option->name[at])
+			return option;
+	}
+	return NULL;
+}
+
+static char *trim(char *text)
+{
+	while (isspace((unsigned char)*text))
+		text++;
+	for (char *end = text + strlen(text); end > text && isspace((unsigned char)end[-1]);)
+		*--end = 0;
+	return text;
+}
+
+struct setting {
+	const char *name, *value; /* `value` is NULL without an equals sign */
+};
+
+static struct setting split_setting(char *text)
+{
+	char *name = strsep(&text, "=");
+	return (struct setting){trim(name), text ? trim(text) : NULL};
+}
+
+static int refuse_name(const char *name, const char *way_out, struct error *error)
+{
+	char *shown = name_escape(name);
+	error_set(error, -EINVAL, "unknown option '%.64s'; %s", shown, way_out);
+	free(shown);
+	return -EINVAL;
+}
+
+static int apply(const struct mount_option *option, struct mount_options *options, const char *value,
+		 struct error *error)
+{
+	if (option->argument && (!value || !*value))
+		return error_set(error, -EINVAL, "%s needs a value: %s=%s", option->name, option->name,
+				 option->argument);
+	if (!option->argument && value)
+		return error_set(error, -EINVAL, "%s takes no value", option->name);
+	return option->set(option, options, value, error);
+}
+
+/* Cuts the next item off `*list`. As in fstab, double quotes protect a comma. */
+static char *next_item(char **list)
+{
+	char *item = *list, *in = item, *out = item;
+	for (bool quoted = false; *in && (quoted || *in != ','); in++) {
+		if (*in == '"')
+			quoted = !quoted;
+		else
+			*out++ = *in;
+	}
+	*list = *in ? in + 1 : NULL;
+	*out = 0;
+	return item;
+}
+
+int mount_options_parse(struct mount_options *options, const char *list, bool sloppy, struct error *error)
+{
+	char *copy = copy_of(list);
+	int result = 0;
+	for (char *rest = copy; rest && result == 0;) {
+		struct setting setting = split_setting(next_item(&rest));
+		const struct mount_option *option = option_named(setting.name);
+		if (option)
+			result = apply(option, options, setting.value, error);
+		else if (!sloppy && !is_harmless(setting.name))
+			result = refuse_name(setting.name, "mount.platterfs --help lists the options", error);
+	}
+	free(copy);
+	if (options->kernel_flags & MS_SYNCHRONOUS)
+		options->fs.directory_sync = true;
+	return result;
+}
+
+int option_tune(struct fs_options *options, const char *text, struct error *error)
+{
+	char *copy = copy_of(text);
+	struct setting setting = split_setting(copy);
+	const struct mount_option *option = option_named(setting.name);
+	struct mount_options changed = {.fs = *options};
+	int result;
+	if (!option)
+		result = refuse_name(setting.name, "platterfs tune MOUNT lists the options", error);
+	else if (!option->show)
+		result = error_set(error, -EINVAL, "%s cannot be tuned; give it to mount with -o", option->name);
+	else
+		result = apply(option, &changed, setting.value, error);
+	if (result == 0)
+		*options = changed.fs;
+	free(copy);
+	return result;
+}
+
+struct mount_options mount_options_default(void)
+{
+	return (struct mount_options){.fs = fs_options_default()};
+}
+
+void mount_options_free(struct mount_options *options)
+{
+	free(options->trace_path);
+	options->trace_path = NULL;
+	while (options->device_count)
+		free(options->devices[--options->device_count]);
+}
+
+void mount_options_help(FILE *out)
+{
+	for (const struct mount_option *option = mount_option_table; option->name; option++) {
+		if (!option->help)
+			continue;
+		char usage[64];
+		snprintf(usage, sizeof usage, "%s%s%s", option->name, option->argument ? "=" : "",
+			 option->argument ? option->argument : "");
+		fprintf(out, "  %-27s %s\n", usage, option->help);
+	}
+}

@@ -1,0 +1,186 @@
+/* rename(2) and renameat2(2), as one transaction. */
+#include "fs/names.h"
+
+#include <stdio.h>
+
+struct side {
+	struct inode *directory;
+	const char *name;
+	struct directory_place place;
+	struct inode *inode; /* NULL if the name is free */
+};
+
+static bool is_directory(const struct inode *inode)
+{
+	return inode && S_ISDIR(inode->record.mode);
+}
+
+static int commit_contents(struct fs *fs, const struct side *side)
+{
+	struct inode *inode;
+	int result = fs_lookup(fs, side->directory, side->name, &inode);
+	if (result < 0)
+		return result;
+	if (S_ISREG(inode->record.mode))
+		result = data_commit(&fs->data, inode);
+	inode_put(&fs->meta, inode);
+	return result;
+}
+
+/* After a power cut a replaced file must have its old contents or its new ones, also without an fsync. */
+static int prepare(struct fs *fs, const struct side *from, struct side *to, unsigned flags)
+{
+	int result = directory_find(&fs->meta, to->directory->number, to->name, &to->place);
+	if (result < 0 && result != -ENOENT)
+		return result;
+	bool replaces = result == 0;
+	if (replaces && flags & RENAME_NOREPLACE)
+		return -EEXIST;
+	result = replaces ? commit_contents(fs, from) : 0;
+	if (result == 0 && replaces && flags & RENAME_EXCHANGE)
+		result = commit_contents(fs, to);
+	if (result < 0)
+		return result;
+	if (flags & RENAME_WHITEOUT)
+		return fs_admit(fs, NEW_ENTRY_BYTES + NEW_INODE_BYTES, ADMIT_GROWTH);
+	return replaces ? fs_admit(fs, item_bytes(0), ADMIT_DELETION) : fs_admit(fs, NEW_ENTRY_BYTES, ADMIT_GROWTH);
+}
+
+/* -EINVAL if `moved` is `destination` or lies above it. */
+static int check_outside(struct fs *fs, const struct inode *moved, const struct inode *destination)
+{
+	if (!is_directory(moved))
+		return 0;
+	struct ascent ascent = {0};
+	for (uint64_t number = destination->number; number != ROOT_INODE;) {
+		if (number == moved->number)
+			return -EINVAL;
+		if (ascent_loops(&ascent, number))
+			return store_damaged(&fs->store, item_key(ITEM_INODE, number, 0));
+		struct inode *inode;
+		int result = inode_get(&fs->meta, number, &inode);
+		if (result < 0)
+			return result == -ESTALE ? -ENOENT : result;
+		number = inode->record.parent;
+		inode_put(&fs->meta, inode);
+	}
+	return 0;
+}
+
+static int resolve(struct fs *fs, struct side *from, struct side *to, unsigned flags)
+{
+	int result = name_resolve(fs, from->directory, from->name, &from->place, &from->inode);
+	if (result == 0)
+		result = name_resolve(fs, to->directory, to->name, &to->place, &to->inode);
+	if (result < 0)
+		return result;
+	if (!from->inode || (!to->inode && flags & RENAME_EXCHANGE))
+		return -ENOENT;
+	if (to->inode && flags & RENAME_NOREPLACE)
+		return -EEXIST;
+	if (from->directory == to->directory)
+		return 0;
+	result = check_outside(fs, from->inode, to->directory);
+	return result == 0 && flags & RENAME_EXCHANGE ? check_outside(fs, to->inode, from->directory) : result;
+}
+
+static int check_target(const struct side *from, const struct side *to)
+{
+	if (!to->inode) {
+		if (is_directory(from->inode) && to->directory->record.links >= LINKS_MAX)
+			return -EMLINK;
+		return name_check_vacant(to->directory, &to->place);
+	}
+	if (!is_directory(to->inode))
+		return is_directory(from->inode) ? -ENOTDIR : 0;
+	if (!is_directory(from->inode))
+		return -EISDIR;
+	return to->inode->record.size ? -ENOTEMPTY : 0;
+}
+
+static void move_inode(struct fs *fs, struct txn *txn, const struct side *from, const struct side *to,
+		       struct timespec now)
+{
+	if (is_directory(from->inode)) {
+		to->directory->record.links++;
+		from->directory->record.links = MAX(from->directory->record.links - 1, 2);
+	}
+	from->inode->record.parent = to->directory->number;
+	from->inode->record.ctime = now;
+	inode_save(&fs->meta, txn, from->inode);
+}
+
+static void leave_whiteout(struct fs *fs, struct txn *txn, const struct caller *caller, const struct side *side,
+			   struct timespec now)
+{
+	struct inode *whiteout = name_new_inode(fs, txn, caller, side->directory, S_IFCHR);
+	directory_set(txn, side->directory, &side->place, whiteout);
+	name_gained(fs, txn, side->directory, whiteout, now);
+	inode_put(&fs->meta, whiteout);
+}
+
+static void commit_rename(struct fs *fs, const struct caller *caller, const struct side *from, const struct side *to,
+			  unsigned flags)
+{
+	struct txn txn = {0};
+	struct timespec now = fs->runtime->wall_time(fs->runtime);
+	bool keeps_entry = from->directory == to->directory && !to->inode && !(flags & RENAME_WHITEOUT);
+	if (keeps_entry)
+		directory_rename(&txn, from->directory, &from->place, &to->place);
+	else
+		directory_set(&txn, to->directory, &to->place, from->inode);
+	move_inode(fs, &txn, from, to, now);
+
+	if (flags & RENAME_EXCHANGE) {
+		directory_set(&txn, from->directory, &from->place, to->inode);
+		move_inode(fs, &txn, to, from, now);
+	} else if (flags & RENAME_WHITEOUT) {
+		leave_whiteout(fs, &txn, caller, from, now);
+	} else if (!keeps_entry) {
+		directory_remove(&txn, from->directory, &from->place);
+	}
+	if (to->inode && !(flags & RENAME_EXCHANGE))
+		name_lost(fs, &txn, to->directory, to->inode, now);
+
+	name_directory_changed(fs, &txn, from->directory, now);
+	if (to->directory != from->directory)
+		name_directory_changed(fs, &txn, to->directory, now);
+	store_commit(&fs->store, &txn);
+	if (to->inode && !to->inode->record.links)
+		fs_orphaned(fs, to->inode);
+}
+
+static int rename_gated(struct fs *fs, const struct caller *caller, struct side *from, struct side *to, unsigned flags)
+{
+	int result = resolve(fs, from, to, flags);
+	if (result < 0 || from->inode == to->inode)
+		return result;
+	result = flags & RENAME_EXCHANGE ? 0 : check_target(from, to);
+	if (result == 0)
+		commit_rename(fs, caller, from, to, flags);
+	return result;
+}
+
+int fs_rename(struct fs *fs, const struct caller *caller, struct inode *from, const char *from_name, struct inode *to,
+	      const char *to_name, unsigned flags)
+{
+	if (flags & ~(unsigned)(RENAME_NOREPLACE | RENAME_EXCHANGE | RENAME_WHITEOUT) ||
+	    (flags & RENAME_EXCHANGE && flags != RENAME_EXCHANGE))
+		return -EINVAL;
+	struct side source = {.directory = from, .name = from_name}, target = {.directory = to, .name = to_name};
+	int result = prepare(fs, &source, &target, flags);
+	if (result < 0)
+		return result;
+
+	struct inode *directories[] = {from, to};
+	if (from != to)
+		gate_enter(fs->runtime, &fs->renaming);
+	inodes_enter(&fs->meta, directories, COUNT_OF(directories));
+	result = rename_gated(fs, caller, &source, &target, flags);
+	inodes_leave(&fs->meta, directories, COUNT_OF(directories));
+	if (from != to)
+		gate_leave(fs->runtime, &fs->renaming);
+	inode_put(&fs->meta, source.inode);
+	inode_put(&fs->meta, target.inode);
+	return name_settle(fs, to, result);
+}
