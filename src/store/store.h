@@ -26,23 +26,24 @@ struct member {
 	struct disk *disk; /* both NULL if it is missing, lost or unused */
 	struct queue *queue;
 	struct label label;
-	uint64_t stamped; /* the queue's `written` at its last stamp */
+	uint64_t stamped;     /* the queue's `written` at its last stamp */
+	unsigned stale_slots; /* a bit for each that did not hold the recovered checkpoint */
 };
 
 struct store_settings {
 	bool read_only;
-	bool degraded;	 /* members may be missing; implies read_only if one is */
-	bool forgiving;	 /* for fsck: accept a member whose stamps are both damaged */
+	bool degraded;				/* members may be missing; implies read_only if one is */
+	bool forgiving;				/* for fsck: accept a member whose stamps are both damaged */
 	uint64_t node_cache_bytes, table_bytes; /* 0: the defaults */
 	const struct sched_settings *sched;
 };
 
-#define STORE_COUNTERS(X) \
-	X(transactions, "metadata transactions") \
-	X(frames, "log frames written") \
-	X(checkpoints, "checkpoints") \
-	X(node_reads, "tree nodes read") \
-	X(node_writes, "tree nodes written") \
+#define STORE_COUNTERS(X)                                    \
+	X(transactions, "metadata transactions")             \
+	X(frames, "log frames written")                      \
+	X(checkpoints, "checkpoints")                        \
+	X(node_reads, "tree nodes read")                     \
+	X(node_writes, "tree nodes written")                 \
 	X(node_errors, "damaged copies of tree nodes found") \
 	X(nodes_healed, "of those, rewritten from the twin")
 
@@ -57,6 +58,7 @@ struct store {
 	struct member members[DEVICES_MAX];
 	/* The current tree, and the members, mirrors and zones that the next checkpoint will record. */
 	struct checkpoint state;
+	struct bytes recovered; /* that checkpoint as it was found, until writing begins */
 	struct tree tree;
 	struct log log;
 	struct table active, frozen; /* newer than the tree; `frozen` is being merged into it */
@@ -117,10 +119,10 @@ void txn_delete(struct txn *txn, struct key key);
 void txn_abandon(struct txn *txn);
 
 /* TXN_PUT(txn, key, inode, &record) encodes with inode_encode. */
-#define TXN_PUT(txn, key, codec, record) \
-	do { \
-		struct item encoded_; \
-		codec##_encode(record, &encoded_); \
+#define TXN_PUT(txn, key, codec, record)                            \
+	do {                                                        \
+		struct item encoded_;                               \
+		codec##_encode(record, &encoded_);                  \
 		txn_put(txn, key, encoded_.value, encoded_.length); \
 	} while (0)
 

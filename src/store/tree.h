@@ -29,16 +29,17 @@ struct node {
 	struct node_read *read;
 };
 
-/* Where a mirror keeps the node. */
+/* Where a mirror keeps the node; 0 if no zone has that number. */
 uint64_t tree_node_block(const struct store *store, uint32_t number, unsigned mirror);
 
-/* The checked node, pinned. May sleep. */
+/* The checked node, pinned. May sleep; -EAGAIN if a checkpoint ended meanwhile and the pointer may be stale. */
 MUST_USE int node_get(struct store *store, struct node_pointer pointer, unsigned level, struct node **node);
 void node_put(struct store *store, struct node *node);
 /* Starts reading the siblings that are likely to be needed after child `index` of `parent`, and that child. */
 void node_prefetch_around(struct store *store, const struct node *parent, unsigned index);
 /* The node if it is cached and checked; not pinned, so good until the next sleep. */
 struct node *node_peek(struct store *store, struct node_pointer pointer);
+bool node_at_hand(struct store *store, struct node_pointer pointer); /* node_get would not sleep */
 /* Takes a newly written node into the cache, pinned. */
 struct node *node_adopt(struct store *store, const struct node_header *header, uint8_t *bytes);
 void node_forget(struct store *store, struct node_pointer pointer);
@@ -52,7 +53,7 @@ MUST_USE int tree_next(struct store *store, struct key first, struct key last, s
 
 /*
  * Writes the tree that results from the changes, and records it in `next`, a copy of the store's state.
- * It uses no node that is in use in the store's state.
+ * It uses no node that is in use in the store's state. `replaced` gets the pointers to the nodes that it drops.
  */
 MUST_USE int tree_merge(struct store *store, const struct table *changes, uint32_t rewrite_from,
-			struct checkpoint *next);
+			struct checkpoint *next, struct bytes *replaced);

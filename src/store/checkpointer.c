@@ -1,0 +1,246 @@
+/*
+ * A checkpoint: freeze the table, write the new nodes and the stamps, flush; write one slot, flush; write the other,
+ * flush. Only then are the old nodes and the old log free. So at rest both slots are the same, and either may be lost.
+ */
+#include "store/checkpointer.h"
+
+#include "store/members.h"
+
+/* How full the table, the log's buffer or the log is, in hundredths of the point where a checkpoint is due. */
+static uint64_t pressure(const struct store *store)
+{
+	uint64_t memory = store->active.memory_bytes + store->log.pending.length;
+	uint64_t logged = store->log.used_blocks + BLOCKS_IN(store->log.pending.length);
+	return MAX(100 * memory / store->settings.table_bytes, 200 * logged / store->label.log_blocks);
+}
+
+bool checkpoint_due(const struct store *store)
+{
+	return store->writable && !store->failure && pressure(store) >= 100;
+}
+
+bool checkpoint_overdue(const struct store *store)
+{
+	return pressure(store) >= 175;
+}
+
+static int flush_members(struct store *store, struct transfers *writes, enum safeguard safeguard, uint64_t devices)
+{
+	if (transfers_wait(writes) || !runtime_keeps(store->runtime, safeguard))
+		return writes->result;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (devices >> device & 1)
+			transfers_add(writes, store_queue(store, device), DISK_FLUSH, 0, 0, NULL);
+	return transfers_wait(writes);
+}
+
+static uint64_t mirror_devices(const struct checkpoint *checkpoint)
+{
+	uint64_t devices = 0;
+	for (unsigned mirror = 0; mirror < checkpoint->mirror_count; mirror++)
+		devices |= UINT64_C(1) << checkpoint->mirrors[mirror];
+	return devices;
+}
+
+/* Stamps each member that was written to, leaving the others asleep, and makes that and the new nodes durable. */
+static int stamp_members(struct store *store, struct checkpoint *next)
+{
+	struct transfers writes = {.runtime = store->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
+	uint8_t *stamps = allocate_aligned(2 * BLOCK_BYTES * next->member_count);
+	uint64_t devices = mirror_devices(next);
+	for (unsigned device = 0; device < next->member_count; device++) {
+		struct member *member = &store->members[device];
+		if (!member->queue || next->members[device].state != MEMBER_ACTIVE ||
+		    (member->stamped == member->queue->written && !(devices >> device & 1)))
+			continue;
+		uint8_t *pair = stamps + 2 * BLOCK_BYTES * device;
+		stamp_encode(next->members[device].member, next->generation, pair);
+		memcpy(pair + BLOCK_BYTES, pair, BLOCK_BYTES);
+		transfers_add(&writes, member->queue, DISK_WRITE, STAMP_BLOCK, 2, pair);
+		member->stamped = member->queue->written + 1;
+		next->members[device].generation = next->generation;
+		devices |= UINT64_C(1) << device;
+	}
+	int result = flush_members(store, &writes, SAFEGUARD_NODE_FLUSH, devices);
+	free(stamps);
+	return result;
+}
+
+static int write_slot(struct store *store, const struct bytes *image, unsigned slot, uint64_t devices)
+{
+	struct transfers writes = {.runtime = store->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
+	ASSERT(image->length <= store->label.slot_blocks * BLOCK_BYTES);
+	uint8_t *blocks = memcpy(allocate_aligned(image->length), image->data, image->length);
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (devices >> device & 1)
+			transfers_add(&writes, store_queue(store, device), DISK_WRITE,
+				      label_slot_block(&store->label, slot), BLOCKS_IN(image->length), blocks);
+	int result =
+		flush_members(store, &writes, slot ? SAFEGUARD_SECOND_SLOT_FLUSH : SAFEGUARD_FIRST_SLOT_FLUSH, devices);
+	free(blocks);
+	return result;
+}
+
+int slots_write(struct store *store, struct checkpoint *next)
+{
+	struct bytes image = {0};
+	int result = stamp_members(store, next);
+	checkpoint_encode(next, &image);
+	for (unsigned slot = 0; slot < 2 && !result; slot++)
+		result = store->failure ? store->failure : write_slot(store, &image, slot, mirror_devices(next));
+	bytes_free(&image);
+	return result;
+}
+
+static void install(struct store *store, struct checkpoint *next, const struct bytes *replaced)
+{
+	while (store->tree.healing)
+		waitq_wait(store->runtime, &store->tree.loaded, NEVER);
+	checkpoint_free(&store->state);
+	store->state = *next;
+	store->stats.checkpoints++;
+	struct table merged = store->frozen;
+	store->frozen = (struct table){0};
+	for (size_t at = 0; at < replaced->length; at += sizeof(struct node_pointer))
+		node_forget(store, *(struct node_pointer *)(void *)(replaced->data + at));
+	store->runtime->unlock(store->runtime);
+	table_clear(&merged);
+	store->runtime->lock(store->runtime);
+}
+
+/*
+ * Normally what is pending goes to the log first, and syncs carry on beside the checkpoint. With `new_epoch`, or if
+ * it does not fit, it is left to the checkpoint alone; then no frame may follow until that is durable.
+ */
+static int write_checkpoint(struct store *store, uint32_t rewrite_from, bool new_epoch, bool clean)
+{
+	struct log *log = &store->log;
+	gate_enter(store->runtime, &log->writing);
+	if (store->failure) {
+		gate_leave(store->runtime, &log->writing);
+		return store->failure;
+	}
+	uint64_t covered = store->committed;
+	store->frozen = store->active;
+	store->active = (struct table){0};
+	new_epoch = new_epoch || !log_has_room(store);
+	if (new_epoch) {
+		bytes_free(&log->pending);
+		store->unsynced_since = NEVER;
+		log->head.seed = store->runtime->random(store->runtime);
+	}
+	int result = new_epoch ? 0 : log_write(store);
+	uint64_t logged_blocks = log->used_blocks;
+	struct checkpoint next;
+	checkpoint_copy(&next, &store->state);
+	next.generation++;
+	next.clean = clean;
+	next.log = log->head;
+	if (!new_epoch)
+		gate_leave(store->runtime, &log->writing);
+	waitq_wake(store->runtime, &store->progress);
+
+	struct bytes replaced = {0};
+	result = result ? result : tree_merge(store, &store->frozen, rewrite_from, &next, &replaced);
+	result = result ? result : slots_write(store, &next);
+	if (result) {
+		checkpoint_free(&next);
+		result = store_fail(store, result, "cannot write a checkpoint");
+	} else {
+		log->used_blocks -= logged_blocks;
+		store->durable = MAX(store->durable, covered);
+		install(store, &next, &replaced);
+	}
+	bytes_free(&replaced);
+	if (new_epoch)
+		gate_leave(store->runtime, &log->writing);
+	waitq_wake(store->runtime, &store->progress);
+	return result;
+}
+
+int store_checkpoint_held(struct store *store, uint32_t rewrite_from)
+{
+	ASSERT(store->checkpointing.held);
+	return store->writable ? write_checkpoint(store, rewrite_from, false, false) : -EROFS;
+}
+
+int store_checkpoint(struct store *store)
+{
+	gate_enter(store->runtime, &store->checkpointing);
+	int result = store_checkpoint_held(store, NO_REWRITE);
+	gate_leave(store->runtime, &store->checkpointing);
+	return result;
+}
+
+static void run_checkpointer(void *argument)
+{
+	struct store *store = argument;
+	while (!store->stopping) {
+		if (!checkpoint_due(store)) {
+			waitq_wait(store->runtime, &store->work, NEVER);
+			continue;
+		}
+		gate_enter(store->runtime, &store->checkpointing);
+		if (checkpoint_due(store))
+			write_checkpoint(store, NO_REWRITE, false, false); /* a failure sticks to the store */
+		gate_leave(store->runtime, &store->checkpointing);
+	}
+}
+
+/*
+ * A killed daemon may have left what we recovered in the drives' caches, and a power cut may have left a slot behind
+ * whose nodes we take for free. Both are put right before anything else is written.
+ */
+static int level_slots(struct store *store)
+{
+	struct transfers none = {.runtime = store->runtime, .class = QUEUE_SHORT};
+	uint64_t present = 0;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		present |= (uint64_t)(store->members[device].queue != NULL) << device;
+	int result = flush_members(store, &none, SAFEGUARD_RECOVERY_FLUSH, present);
+	for (unsigned slot = 0; slot < 2 && !result && store->recovered.length; slot++) {
+		uint64_t stale = 0;
+		for (unsigned device = 0; device < DEVICES_MAX; device++)
+			stale |= (uint64_t)(store->members[device].stale_slots >> slot & 1) << device;
+		result = write_slot(store, &store->recovered, slot, stale & present & mirror_devices(&store->state));
+	}
+	bytes_free(&store->recovered);
+	return result ? store_fail(store, result, "cannot write a checkpoint slot") : 0;
+}
+
+int store_begin_writing(struct store *store)
+{
+	if (store->writable)
+		return store->failure;
+	if (store_missing_member(store) >= 0 || store->label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
+		return -EROFS;
+	gate_enter(store->runtime, &store->checkpointing);
+	int result = level_slots(store);
+	result = result ? result : write_checkpoint(store, NO_REWRITE, true, false);
+	gate_leave(store->runtime, &store->checkpointing);
+	if (result)
+		return result;
+	store->writable = true;
+	store->stopping = false;
+	store->checkpointer = store->runtime->spawn(store->runtime, "checkpointer", run_checkpointer, store);
+	return 0;
+}
+
+int store_end_writing(struct store *store)
+{
+	if (!store->checkpointer)
+		return store->failure;
+	store->stopping = true;
+	waitq_wake(store->runtime, &store->work);
+	store->runtime->join(store->runtime, store->checkpointer);
+	store->checkpointer = NULL;
+	gate_enter(store->runtime, &store->checkpointing);
+	/* The log comes first, so that everything survives even if damage stops the merge. */
+	gate_enter(store->runtime, &store->log.writing);
+	int result = !store->failure && log_has_room(store) ? log_write(store) : 0;
+	store->writable = false;
+	gate_leave(store->runtime, &store->log.writing);
+	result = result ? result : write_checkpoint(store, NO_REWRITE, true, !store->damaged);
+	gate_leave(store->runtime, &store->checkpointing);
+	return result;
+}

@@ -1,0 +1,171 @@
+#include "store/store.h"
+
+/*
+ * A frame that follows the last directly has just passed under the head when it is written, and costs a revolution.
+ * While syncs come back to back, each frame therefore names a successor a little further on: as far as the platter
+ * turns until the caller is expected back. A small log would fill too fast for that.
+ */
+static const nanos lead_margin = 250 * MICROSECOND;
+static const uint32_t lead_log_blocks_min = BLOCKS_IN(16 * MIB);
+
+enum { WINDOW_BLOCKS_MIN = 16, WINDOW_BLOCKS_MAX = 2048 };
+
+static struct queue *mirror_queue(const struct store *store, unsigned mirror)
+{
+	return store_queue(store, store->state.mirrors[mirror]);
+}
+
+static void transfer_ring(struct store *store, struct transfers *transfers, unsigned mirror, enum disk_op op,
+			  uint32_t block, uint32_t blocks, uint8_t *buffer)
+{
+	uint64_t start = label_log_block(&store->label);
+	uint32_t front = MIN(blocks, store->label.log_blocks - block);
+	transfers_add(transfers, mirror_queue(store, mirror), op, start + block, front, buffer);
+	transfers_add(transfers, mirror_queue(store, mirror), op, start, blocks - front, buffer + front * BLOCK_BYTES);
+}
+
+/* Replay */
+
+struct window {
+	uint8_t *bytes;
+	uint32_t first, blocks, stretch;
+};
+
+static int window_read(struct store *store, struct window *window, unsigned mirror, uint32_t block, uint32_t blocks)
+{
+	struct transfers reads = {.runtime = store->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
+	free(window->bytes);
+	window->bytes = allocate_aligned(blocks * BLOCK_BYTES);
+	transfer_ring(store, &reads, mirror, DISK_READ, block, blocks, window->bytes);
+	int result = transfers_wait(&reads);
+	window->first = block;
+	window->blocks = result ? 0 : blocks;
+	return result;
+}
+
+/* NULL if the blocks cannot be read. */
+static const uint8_t *window_show(struct store *store, struct window *window, unsigned mirror, uint32_t block,
+				  uint32_t blocks)
+{
+	uint32_t ring = store->label.log_blocks;
+	uint32_t offset = (block + ring - window->first) % ring;
+	if (offset + blocks <= window->blocks)
+		return window->bytes + offset * BLOCK_BYTES;
+	window->stretch = CLAMP(4 * window->stretch, WINDOW_BLOCKS_MIN, WINDOW_BLOCKS_MAX);
+	if (window_read(store, window, mirror, block, CLAMP(window->stretch, blocks, ring)) &&
+	    window_read(store, window, mirror, block, blocks))
+		return NULL;
+	return window->bytes;
+}
+
+/* -ENOENT: this copy of the log ends here. */
+static int replay_frame(struct store *store, struct window *window, unsigned mirror)
+{
+	struct log_position *head = &store->log.head;
+	const uint8_t *frame = window_show(store, window, mirror, head->block, 1);
+	uint32_t blocks = frame ? frame_blocks(frame, head, store->label.log_blocks) : 0;
+	if (blocks)
+		frame = window_show(store, window, mirror, head->block, blocks);
+	if (!frame)
+		return -EIO;
+	uint32_t change_bytes;
+	if (!blocks || frame_decode(frame, &change_bytes, head, store->label.log_blocks))
+		return -ENOENT;
+	table_apply(&store->active, frame + FRAME_HEADER_BYTES, change_bytes);
+	store->log.replayed_frames++;
+	return 0;
+}
+
+int log_replay(struct store *store)
+{
+	struct window windows[MIRRORS_MAX] = {0};
+	int result = 0;
+	store->log.head = store->state.log;
+	while (!result && !store->state.clean) {
+		/* An acknowledged frame is on every mirror, so one readable copy without it proves the end. */
+		result = -EIO;
+		for (unsigned mirror = 0; mirror < store->state.mirror_count && result; mirror++) {
+			int outcome =
+				mirror_queue(store, mirror) ? replay_frame(store, &windows[mirror], mirror) : -EIO;
+			result = outcome == -EIO ? result : outcome;
+		}
+	}
+	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
+		free(windows[mirror].bytes);
+	return result == -ENOENT ? 0 : result;
+}
+
+/* Writing */
+
+static uint64_t pending_blocks(const struct log *log)
+{
+	return divide_up(FRAME_HEADER_BYTES + log->pending.length, BLOCK_BYTES);
+}
+
+bool log_has_room(const struct store *store)
+{
+	return store->log.used_blocks + pending_blocks(&store->log) < store->label.log_blocks;
+}
+
+static uint32_t gap_blocks(struct store *store, nanos now, uint64_t room)
+{
+	struct log *log = &store->log;
+	const struct model *model = &mirror_queue(store, 0)->sched.model;
+	nanos away = now - log->synced;
+	nanos limit = model_revolution(model) / 2;
+	if (away > limit || store->label.log_blocks < lead_log_blocks_min)
+		return 0;
+	/* It follows a slower caller quickly and a quicker one slowly, since falling short costs a revolution. */
+	nanos wanted = away + away / 2 + lead_margin;
+	log->lead = MIN(log->lead + (wanted - log->lead) / (wanted > log->lead ? 2 : 32), limit);
+	double bytes = model_rate(model, label_log_block(&store->label)) * (double)log->lead / (double)SECOND;
+	return (uint32_t)MIN(BLOCKS_IN((uint64_t)bytes), room);
+}
+
+static int write_frame(struct store *store, uint32_t block, uint32_t blocks, uint8_t *frame)
+{
+	struct transfers writes = {.runtime = store->runtime, .class = QUEUE_SHORT};
+	bool flush = runtime_keeps(store->runtime, SAFEGUARD_LOG_FLUSH);
+	bool one_request = flush && blocks <= REQUEST_BLOCKS_MAX && block + blocks <= store->label.log_blocks;
+	for (unsigned mirror = 0; mirror < store->state.mirror_count; mirror++) {
+		if (one_request)
+			transfers_add_durable(&writes, mirror_queue(store, mirror),
+					      label_log_block(&store->label) + block, blocks, frame);
+		else
+			transfer_ring(store, &writes, mirror, DISK_WRITE, block, blocks, frame);
+	}
+	if (!transfers_wait(&writes) && flush && !one_request)
+		for (unsigned mirror = 0; mirror < store->state.mirror_count; mirror++)
+			transfers_add(&writes, mirror_queue(store, mirror), DISK_FLUSH, 0, 0, NULL);
+	return transfers_wait(&writes);
+}
+
+int log_write(struct store *store)
+{
+	struct log *log = &store->log;
+	uint64_t covered = store->committed;
+	store->unsynced_since = NEVER;
+	if (log->pending.length) {
+		struct bytes changes = log->pending;
+		uint32_t blocks = (uint32_t)pending_blocks(log);
+		uint32_t block = log->head.block;
+		uint64_t room = store->label.log_blocks - 1 - log->used_blocks - blocks;
+		uint32_t span = blocks + gap_blocks(store, runtime_now(store->runtime), room);
+		log->pending = (struct bytes){0};
+		log->used_blocks += span;
+
+		uint8_t *frame = allocate_aligned(blocks * BLOCK_BYTES);
+		memset(frame + (blocks - 1) * BLOCK_BYTES, 0, BLOCK_BYTES);
+		memcpy(frame + FRAME_HEADER_BYTES, changes.data, changes.length);
+		frame_seal(frame, (uint32_t)changes.length, &log->head, (block + span) % store->label.log_blocks);
+		bytes_free(&changes);
+		int result = write_frame(store, block, blocks, frame);
+		free(frame);
+		if (result)
+			return store_fail(store, result, "cannot write the log");
+		log->synced = runtime_now(store->runtime);
+		store->stats.frames++;
+	}
+	store->durable = MAX(store->durable, covered);
+	return 0;
+}

@@ -1,0 +1,22 @@
+/* The fixed places on a member: its labels, stamps and slots. */
+#pragma once
+
+#include "store/store.h"
+
+/* Reads and decodes the label in that block: 0, or the device's last. Errors are those of label_decode, or -EIO. */
+MUST_USE int label_read(struct queue *queue, uint64_t block, struct label *label);
+/* Writes the copy at the far end and then the first, each durably. */
+MUST_USE int label_write(struct queue *queue, const struct label *label);
+/* The newest generation in the member's stamps, and in `*valid` how many of the two could be read. */
+uint64_t stamps_read(struct queue *queue, const struct label *label, unsigned *valid);
+/* `image` may be NULL; else it gets the slot's blocks. */
+MUST_USE int slot_read(struct queue *queue, const struct label *label, unsigned slot, struct checkpoint *checkpoint,
+		       struct bytes *image);
+/* Stamps the members, and writes `next` to both slots of its mirrors, with the flushes that make that safe. */
+MUST_USE int slots_write(struct store *store, struct checkpoint *next);
+
+/* Makes the disk, whose queue is running, a member in memory. The checkpoint's record of it is already there. */
+void member_attach(struct store *store, struct queue *queue, const struct label *label);
+void member_draw_uuid(struct runtime *runtime, uint8_t uuid[UUID_BYTES]);
+/* The lowest number of an active member that is not here, or -1. */
+int store_missing_member(const struct store *store);

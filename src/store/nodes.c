@@ -1,0 +1,265 @@
+/* The cache of tree nodes. A read in the background is only a short cut: if its node is bad, every copy is tried. */
+#include "store/store.h"
+
+/* Siblings this near on the disk cost less to read along than to come back for. */
+enum { NEAR_NODES = 8, FEW_NODES = 2, SEQUENTIAL_NODES = 32, NODES_CACHED_MIN = 4 * SEQUENTIAL_NODES };
+
+struct node_read {
+	struct request request;
+	struct store *store;
+	struct queue *queue;
+	struct node *node;
+};
+
+static uint32_t node_blocks(const struct store *store)
+{
+	return BLOCKS_IN(store->label.node_bytes);
+}
+
+uint64_t tree_node_block(const struct store *store, uint32_t number, unsigned mirror)
+{
+	for (uint32_t index = 0; index < store->state.zone_count; index++) {
+		const struct zone *zone = &store->state.zones[index];
+		if (number < zone->nodes)
+			return zone->block[mirror] + (uint64_t)number * node_blocks(store);
+		number -= zone->nodes;
+	}
+	return 0;
+}
+
+static struct key key_of(struct node_pointer pointer)
+{
+	return (struct key){pointer.number, pointer.checksum};
+}
+
+static struct node *node_find(const struct store *store, struct node_pointer pointer)
+{
+	return HOLDER(map_find(&store->tree.nodes, key_of(pointer)), struct node, by_pointer);
+}
+
+static void node_free(struct store *store, struct node *node)
+{
+	map_remove(&store->tree.nodes, &node->by_pointer);
+	list_remove(&store->tree.recent, &node->by_age);
+	free(node->bytes);
+	free(node);
+}
+
+static void trim_cache(struct store *store, uint64_t keep)
+{
+	LIST_EACH_SAFE (struct node, node, &store->tree.recent, by_age) {
+		if (store->tree.nodes.count <= keep)
+			break;
+		if (!node->pins)
+			node_free(store, node);
+	}
+}
+
+void tree_drop_cache(struct store *store)
+{
+	trim_cache(store, 0);
+}
+
+static struct node *node_add(struct store *store, struct node_pointer pointer, uint8_t *bytes)
+{
+	trim_cache(store, MAX(store->settings.node_cache_bytes / store->label.node_bytes, NODES_CACHED_MIN));
+	struct node *node = allocate(sizeof *node);
+	node->bytes = bytes;
+	node->pins = 1;
+	map_insert(&store->tree.nodes, &node->by_pointer, key_of(pointer));
+	list_append(&store->tree.recent, &node->by_age);
+	return node;
+}
+
+struct node *node_adopt(struct store *store, const struct node_header *header, uint8_t *bytes)
+{
+	struct node *node = node_add(store, (struct node_pointer){header->number, header->checksum}, bytes);
+	node->header = *header;
+	node->state = NODE_READY;
+	return node;
+}
+
+void node_put(struct store *store, struct node *node)
+{
+	ASSERT(node->pins);
+	if (!--node->pins && node->state == NODE_BAD && !store->tree.skips_damage)
+		node_free(store, node);
+}
+
+void node_forget(struct store *store, struct node_pointer pointer)
+{
+	struct node *node = node_find(store, pointer);
+	if (node && !node->pins)
+		node_free(store, node);
+}
+
+struct node *node_peek(struct store *store, struct node_pointer pointer)
+{
+	struct node *node = node_find(store, pointer);
+	return node && node->state == NODE_READY ? node : NULL;
+}
+
+bool node_at_hand(struct store *store, struct node_pointer pointer)
+{
+	struct node *node = node_find(store, pointer);
+	return node && (node->state == NODE_READY || (node->state == NODE_BAD && store->tree.skips_damage));
+}
+
+/* Reading */
+
+static struct queue *mirror_queue(const struct store *store, unsigned mirror)
+{
+	return store_queue(store, store->state.mirrors[mirror]);
+}
+
+static void read_done(struct request *request)
+{
+	struct node_read *read = CONTAINER_OF(request, struct node_read, request);
+	struct store *store = read->store;
+	if (request->result)
+		memset(read->node->bytes, 0, NODE_HEADER_BYTES);
+	read->node->state = NODE_UNCHECKED;
+	read->node->read = NULL;
+	node_put(store, read->node);
+	store->tree.loading--;
+	waitq_wake(store->runtime, &store->tree.loaded);
+	free(read);
+}
+
+/* Always from the first mirror that is there, so that the other may sleep. */
+static struct node *begin_read(struct store *store, struct node_pointer pointer, enum queue_class class)
+{
+	unsigned mirror = mirror_queue(store, 0) ? 0 : store->state.mirror_count - 1U;
+	struct node *node = node_add(store, pointer, allocate_aligned(store->label.node_bytes));
+	struct node_read *read = node->read = allocate(sizeof *read);
+	*read = (struct node_read){
+		.request = {.op = DISK_READ,
+			    .class = class,
+			    .stream = STREAM_METADATA,
+			    .block = tree_node_block(store, pointer.number, mirror),
+			    .blocks = node_blocks(store),
+			    .buffer = node->bytes,
+			    .done = read_done},
+		.store = store,
+		.queue = mirror_queue(store, mirror),
+		.node = node,
+	};
+	store->tree.loading++;
+	store->stats.node_reads++;
+	queue_submit(read->queue, &read->request);
+	return node;
+}
+
+static struct node_pointer child_of(const struct node *parent, unsigned index)
+{
+	return node_pointer_decode(node_item(parent->bytes, index).value);
+}
+
+static bool near(uint32_t a, uint32_t b, uint32_t distance)
+{
+	return MAX(a, b) - MIN(a, b) <= distance;
+}
+
+void node_prefetch_around(struct store *store, const struct node *parent, unsigned index)
+{
+	struct node_pointer wanted = child_of(parent, index);
+	if (node_find(store, wanted))
+		return;
+	/* Checksums are read in order or all over a file, and either way their leaves are needed soon. */
+	bool sums = key_type(node_item(parent->bytes, MIN(index + 1U, parent->header.count - 1U)).key) == ITEM_SUMS;
+	bool sequential = index && node_peek(store, child_of(parent, index - 1));
+	unsigned reach = sums || parent->header.count <= 4 * SEQUENTIAL_NODES ? NEAR_NODES : FEW_NODES;
+	unsigned end = MIN(parent->header.count, index + 1 + (sequential ? SEQUENTIAL_NODES : reach));
+	for (unsigned sibling = index - MIN(index, reach); sibling < end; sibling++) {
+		struct node_pointer pointer = child_of(parent, sibling);
+		bool adjacent = near(pointer.number, wanted.number, sequential ? SEQUENTIAL_NODES : reach);
+		if ((adjacent || (sequential && sibling > index)) && !node_find(store, pointer))
+			begin_read(store, pointer, adjacent ? QUEUE_SHORT : QUEUE_LONG);
+	}
+}
+
+static bool node_sound(struct store *store, struct node *node, struct node_pointer pointer)
+{
+	store->runtime->unlock(store->runtime);
+	struct node_header header;
+	bool sound = !node_decode(&header, node->bytes, store->label.node_bytes) &&
+		     header.checksum == pointer.checksum && header.number == pointer.number;
+	store->runtime->lock(store->runtime);
+	if (sound)
+		node->header = header;
+	return sound;
+}
+
+static int transfer_copy(struct store *store, struct node *node, uint32_t number, unsigned mirror, enum disk_op op)
+{
+	uint64_t block = tree_node_block(store, number, mirror);
+	return block ? queue_transfer(mirror_queue(store, mirror), QUEUE_SHORT, op, block, node_blocks(store),
+				      node->bytes)
+		     : -EIO;
+}
+
+/* A checkpoint waits for `healing`, so the number cannot be reused under the write. */
+static void heal(struct store *store, struct node *node, uint32_t number, unsigned mirror)
+{
+	if (!store->writable || store->failure || !mirror_queue(store, mirror))
+		return;
+	store->tree.healing++;
+	store->stats.nodes_healed += !transfer_copy(store, node, number, mirror, DISK_WRITE);
+	store->tree.healing--;
+}
+
+/* Once the generation has moved on, the pointer may be stale and a mismatch means nothing. */
+static int node_check(struct store *store, struct node *node, struct node_pointer pointer, uint64_t generation)
+{
+	if (node_sound(store, node, pointer))
+		return 0;
+	for (unsigned mirror = 0; mirror < store->state.mirror_count; mirror++) {
+		if (!mirror_queue(store, mirror))
+			continue;
+		bool sound = !transfer_copy(store, node, pointer.number, mirror, DISK_READ) &&
+			     node_sound(store, node, pointer);
+		if (store->state.generation != generation)
+			return sound ? 0 : -EAGAIN;
+		if (sound && mirror)
+			heal(store, node, pointer.number, 0);
+		if (sound)
+			return 0;
+		store->stats.node_errors++;
+		if (!store->tree.skips_damage && mirror_queue(store, mirror))
+			log_line("%s: metadata node %" PRIu32 " is damaged", mirror_queue(store, mirror)->disk->name,
+				 pointer.number);
+	}
+	store->damaged = true;
+	return -EIO;
+}
+
+int node_get(struct store *store, struct node_pointer pointer, unsigned level, struct node **result)
+{
+	uint64_t generation = store->state.generation;
+	struct node *node = node_find(store, pointer);
+	node = node ? node : begin_read(store, pointer, QUEUE_SHORT);
+	node->pins++;
+	list_remove(&store->tree.recent, &node->by_age);
+	list_append(&store->tree.recent, &node->by_age);
+	while (node->state == NODE_LOADING || node->state == NODE_CHECKING) {
+		if (node->read)
+			queue_promote(node->read->queue, &node->read->request, QUEUE_SHORT);
+		waitq_wait(store->runtime, &store->tree.loaded, NEVER);
+	}
+	int error = node->state == NODE_BAD ? -EIO : 0;
+	if (node->state == NODE_UNCHECKED) {
+		node->state = NODE_CHECKING;
+		error = node_check(store, node, pointer, generation);
+		node->state = error == -EAGAIN ? NODE_UNCHECKED : error ? NODE_BAD : NODE_READY;
+		waitq_wake(store->runtime, &store->tree.loaded);
+	}
+	if (!error && node->header.level != level) {
+		store->damaged = true;
+		error = -EUCLEAN;
+	}
+	if (error)
+		node_put(store, node);
+	else
+		*result = node;
+	return error;
+}

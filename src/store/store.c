@@ -1,0 +1,189 @@
+/* Lookups through the tables and the tree, transactions, and admission. */
+#include "store/checkpointer.h"
+
+int store_fail(struct store *store, int error, const char *what)
+{
+	if (!store->failure)
+		log_line("%s (%s); nothing more will be written", what, strerror(-error));
+	store->failure = -EIO;
+	waitq_wake(store->runtime, &store->progress);
+	return store->failure;
+}
+
+int store_damaged(struct store *store, struct key key)
+{
+	if (!store->damaged)
+		log_line("metadata item %#x of %" PRIu64 " at %" PRIu64 " is damaged; unmount and run fsck.platterfs",
+			 key_type(key), key_id(key), key.low);
+	store->damaged = true;
+	return -EUCLEAN;
+}
+
+static void item_fill(struct item *item, struct key key, const uint8_t *value, uint16_t length)
+{
+	item->key = key;
+	item->length = length;
+	memcpy(item->value, value, length);
+}
+
+static const struct change *next_change(const struct store *store, struct key first, struct key last)
+{
+	const struct change *newer = table_ceiling(&store->active, first);
+	const struct change *older = table_ceiling(&store->frozen, first);
+	const struct change *change = !newer || (older && key_before(older->node.key, newer->node.key)) ? older : newer;
+	return change && !key_before(last, change->node.key) ? change : NULL;
+}
+
+static int try_next(struct store *store, struct key first, struct key last, struct item *item)
+{
+	struct item_view stored = {0};
+	bool searched = false;
+	int result = -ENOENT;
+	for (;;) {
+		const struct change *change = next_change(store, first, last);
+		bool exact = change && key_equal(change->node.key, first);
+		if (!exact && (!searched || (!result && key_before(stored.key, first)))) {
+			result = tree_next(store, first, last, &stored);
+			searched = true;
+			if (result && result != -ENOENT)
+				return result;
+		}
+		if (!exact && !result && (!change || key_before(stored.key, change->node.key))) {
+			item_fill(item, stored.key, stored.value, stored.length);
+			return 0;
+		}
+		if (!change)
+			return -ENOENT;
+		if (!change->deleted) {
+			item_fill(item, change->node.key, change->value, change->length);
+			return 0;
+		}
+		if (key_equal(change->node.key, last))
+			return -ENOENT;
+		first = key_after(change->node.key);
+	}
+}
+
+int store_next(struct store *store, struct key first, struct key last, struct item *item)
+{
+	int result;
+	do
+		result = try_next(store, first, last, item);
+	while (result == -EAGAIN);
+	return result;
+}
+
+int store_get(struct store *store, struct key key, struct item *item)
+{
+	return store_next(store, key, key, item);
+}
+
+int store_seek(struct store *store, enum item_type type, uint64_t id, uint64_t offset, struct item *item)
+{
+	return store_next(store, item_key(type, id, offset), item_key(type, id, UINT64_MAX), item);
+}
+
+void txn_put(struct txn *txn, struct key key, const void *value, size_t length)
+{
+	ASSERT(length <= VALUE_MAX);
+	change_append(&txn->changes, (struct item_view){key, (uint16_t)length, length ? value : ""});
+}
+
+void txn_delete(struct txn *txn, struct key key)
+{
+	change_append(&txn->changes, (struct item_view){.key = key});
+}
+
+void txn_abandon(struct txn *txn)
+{
+	bytes_free(&txn->changes);
+}
+
+uint64_t store_commit_lazily(struct store *store, struct txn *txn)
+{
+	if (txn->changes.length) {
+		table_apply(&store->active, txn->changes.data, txn->changes.length);
+		bytes_append(&store->log.pending, txn->changes.data, txn->changes.length);
+		store->committed++;
+		store->stats.transactions++;
+	}
+	txn_abandon(txn);
+	if (checkpoint_due(store))
+		waitq_wake(store->runtime, &store->work);
+	return store->committed;
+}
+
+uint64_t store_commit(struct store *store, struct txn *txn)
+{
+	if (txn->changes.length && store->unsynced_since == NEVER) {
+		store->unsynced_since = runtime_now(store->runtime);
+		waitq_wake(store->runtime, &store->activity);
+	}
+	return store_commit_lazily(store, txn);
+}
+
+static int refusal(const struct store *store)
+{
+	return store->failure ? store->failure : store->writable ? 0 : -EROFS;
+}
+
+int store_sync(struct store *store, uint64_t transaction)
+{
+	if (store->durable >= transaction)
+		return 0;
+	gate_enter(store->runtime, &store->log.writing);
+	int result = store->durable >= transaction ? 0 : refusal(store);
+	bool full = !log_has_room(store);
+	if (!result && store->durable < transaction && !full)
+		result = log_write(store);
+	gate_leave(store->runtime, &store->log.writing);
+	if (checkpoint_due(store))
+		waitq_wake(store->runtime, &store->work);
+	return result || store->durable >= transaction ? result : store_checkpoint(store);
+}
+
+int store_pace(struct store *store)
+{
+	while (!refusal(store) && checkpoint_overdue(store))
+		waitq_wait(store->runtime, &store->progress, NEVER);
+	return refusal(store);
+}
+
+/* Nodes for deletions, and as many again for changes in place, that growth must leave. */
+static uint64_t slack_nodes(uint64_t nodes)
+{
+	return MAX(12, nodes / 32);
+}
+
+/* The tree and its successor, each at least two fifths full. */
+static uint64_t tree_nodes(const struct store *store, uint64_t item_bytes)
+{
+	return 5 * item_bytes / (store->label.node_bytes - NODE_HEADER_BYTES) + TREE_LEVELS_MAX;
+}
+
+uint64_t store_nodes_needed(const struct store *store, uint64_t item_bytes)
+{
+	uint64_t nodes = tree_nodes(store, item_bytes);
+	return nodes + 2 * slack_nodes(nodes);
+}
+
+uint64_t store_bytes_held(const struct store *store)
+{
+	return store->state.tree_bytes + store->frozen.put_bytes + store->active.put_bytes + store->reserved_bytes;
+}
+
+int store_admit(struct store *store, uint64_t bytes, enum admission admission)
+{
+	int result = store_pace(store);
+	if (result)
+		return result;
+	uint64_t nodes = tree_nodes(store, store_bytes_held(store) + bytes);
+	uint64_t shares = admission == ADMIT_GROWTH ? 2 : admission == ADMIT_PROMISED;
+	/* What is reserved may never be used, and must not keep anybody from deleting it. */
+	if (admission == ADMIT_DELETION)
+		nodes = tree_nodes(store, store_bytes_held(store) - store->reserved_bytes + bytes);
+	if (nodes + shares * slack_nodes(nodes) <= store->node_limit)
+		return 0;
+	store->shortfall_bytes = MAX(store->shortfall_bytes, MAX(bytes, 1));
+	return -ENOSPC;
+}

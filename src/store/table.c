@@ -1,0 +1,57 @@
+#include "store/table.h"
+
+enum { MALLOC_OVERHEAD = 16 };
+
+static uint64_t memory_of(const struct change *change)
+{
+	return sizeof *change + change->length + MALLOC_OVERHEAD;
+}
+
+static void table_remove(struct table *table, struct change *change)
+{
+	table->memory_bytes -= memory_of(change);
+	table->put_bytes -= change->deleted ? 0 : item_bytes(change->length);
+	map_remove(&table->changes, &change->node);
+	free(change);
+}
+
+void table_apply(struct table *table, const uint8_t *changes, size_t length)
+{
+	const uint8_t *end = changes + length;
+	for (struct item_view next; change_next(&changes, end, &next);) {
+		struct change *change = HOLDER(map_find(&table->changes, next.key), struct change, node);
+		if (!change || change->length != next.length || change->deleted != !next.value) {
+			if (change)
+				table_remove(table, change);
+			change = reallocate(NULL, sizeof *change + next.length);
+			change->length = next.length;
+			change->deleted = !next.value;
+			map_insert(&table->changes, &change->node, next.key);
+			table->memory_bytes += memory_of(change);
+			table->put_bytes += change->deleted ? 0 : item_bytes(change->length);
+		}
+		if (next.value)
+			memcpy(change->value, next.value, next.length);
+	}
+}
+
+const struct change *table_ceiling(const struct table *table, struct key key)
+{
+	return HOLDER(map_ceiling(&table->changes, key), struct change, node);
+}
+
+void table_clear(struct table *table)
+{
+	/* Rotating the left children away frees the lot in linear time. */
+	for (struct map_node *node = table->changes.root, *next; node; node = next) {
+		next = node->child[0];
+		if (next) {
+			node->child[0] = next->child[1];
+			next->child[1] = node;
+		} else {
+			next = node->child[1];
+			free(CONTAINER_OF(node, struct change, node));
+		}
+	}
+	*table = (struct table){0};
+}

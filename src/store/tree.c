@@ -1,0 +1,64 @@
+/* Lookups in the tree. */
+#include "store/store.h"
+
+struct lookup {
+	struct store *store;
+	struct key first, last;
+	struct item_view *item;
+};
+
+static int search_node(struct lookup *lookup, struct node_pointer pointer, unsigned level, const struct key *lowest);
+
+static int search_children(struct lookup *lookup, const struct node *node)
+{
+	unsigned index = node_search(node->bytes, key_after(lookup->first));
+	for (index -= index > 0; index < node->header.count; index++) {
+		struct item_view child = node_item(node->bytes, index);
+		if (key_before(lookup->last, child.key))
+			break;
+		struct node_pointer pointer = node_pointer_decode(child.value);
+		if (!node_at_hand(lookup->store, pointer))
+			node_prefetch_around(lookup->store, node, index);
+		int result = search_node(lookup, pointer, node->header.level - 1U, &child.key);
+		if (result != -ENOENT)
+			return result;
+	}
+	return -ENOENT;
+}
+
+static int search_leaf(struct lookup *lookup, const struct node *node)
+{
+	unsigned index = node_search(node->bytes, lookup->first);
+	if (index == node->header.count)
+		return -ENOENT;
+	*lookup->item = node_item(node->bytes, index);
+	return key_before(lookup->last, lookup->item->key) ? -ENOENT : 0;
+}
+
+static int search_node(struct lookup *lookup, struct node_pointer pointer, unsigned level, const struct key *lowest)
+{
+	struct store *store = lookup->store;
+	bool sleeps = !node_at_hand(store, pointer);
+	struct node *node;
+	int result = node_get(store, pointer, level, &node);
+	if (!result) {
+		if (sleeps)
+			result = -EAGAIN;
+		else if (lowest && !key_equal(*lowest, node_item(node->bytes, 0).key))
+			result = store->tree.skips_damage ? -ENOENT : store_damaged(store, *lowest);
+		else
+			result = level ? search_children(lookup, node) : search_leaf(lookup, node);
+		node_put(store, node);
+	} else if (store->tree.skips_damage) {
+		result = sleeps ? -EAGAIN : -ENOENT;
+	}
+	return result;
+}
+
+int tree_next(struct store *store, struct key first, struct key last, struct item_view *item)
+{
+	struct lookup lookup = {store, first, last, item};
+	if (!store->state.levels || key_equal(first, KEY_LAST))
+		return -ENOENT;
+	return search_node(&lookup, store->state.root, store->state.levels - 1U, NULL);
+}
