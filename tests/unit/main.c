@@ -3,8 +3,10 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-enum { TIMEOUT_SECONDS = 300, LOG_BYTES_MAX = 1 << 20 };
+enum { TIMEOUT_SECONDS = 300, LOG_BYTES_MAX = 1 << 20, EXIT_EXPECTED_FAILURE = 42 };
 
 struct registration {
 	const TTest *test;
@@ -14,6 +16,7 @@ struct registration {
 
 static struct bytes registrations;
 static struct bytes logged;
+static bool failure_expected;
 
 void unit_register(const TTest *test, unsigned count, bool seeded)
 {
@@ -27,8 +30,26 @@ void unit_fail(const char *file, int line, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(message, sizeof message, format, arguments);
 	va_end(arguments);
+	if (failure_expected) {
+		log_line("as expected: %s:%d: %s", basename(file), line, message);
+		_exit(EXIT_EXPECTED_FAILURE);
+	}
 	ck_abort_msg("%s:%d: %s", basename(file), line, message);
 	abort();
+}
+
+bool unit_fails(void (*run)(void *), void *argument)
+{
+	pid_t child = fork();
+	if (child == 0) {
+		failure_expected = true;
+		run(argument);
+		_exit(EXIT_SUCCESS);
+	}
+	int status;
+	EXPECT_EQUAL(waitpid(child, &status, 0), child);
+	EXPECT(WIFEXITED(status));
+	return WEXITSTATUS(status) == EXIT_EXPECTED_FAILURE;
 }
 
 void unit_equal(int64_t actual, int64_t expected, const char *what, const char *file, int line)

@@ -45,5 +45,8 @@ _Noreturn void unit_fail(const char *file, int line, const char *format, ...) PR
 void unit_equal(int64_t actual, int64_t expected, const char *what, const char *file, int line);
 void unit_between(double actual, double low, double high, const char *what, const char *file, int line);
 
+/* Whether an EXPECT or FAIL stops `run`, in a process of its own. */
+bool unit_fails(void (*run)(void *), void *argument);
+
 /* How many lines of the daemon's log, in this test, hold that text. */
 unsigned unit_logged(const char *text);
