@@ -97,6 +97,15 @@ void medium_lose_cache(struct medium *medium)
 	medium->visible = sparse_copy(&medium->durable);
 }
 
+void medium_tear_cache(struct medium *medium)
+{
+	size_t count;
+	const struct cached_write *writes = cached_writes(medium, &count);
+	for (size_t i = 0; i < count; i++)
+		land_torn(medium, &writes[i]);
+	medium_lose_cache(medium);
+}
+
 void medium_cut_power(struct medium *medium)
 {
 	/* Chances in 16. Adjacent blocks mostly share a fate, or no long write would ever survive its neighbours. */

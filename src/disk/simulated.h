@@ -57,6 +57,7 @@ struct medium *medium_copy(const struct medium *medium, uint64_t seed);
 /* Unflushed writes are kept, lost, reordered or torn between sectors, by the medium's seed. */
 void medium_cut_power(struct medium *medium);
 void medium_lose_cache(struct medium *medium); /* a power cut that loses all of them */
+void medium_tear_cache(struct medium *medium); /* one that tears all of them */
 
 void medium_add_fault(struct medium *medium, uint64_t block, uint64_t blocks, enum fault fault);
 void medium_clear_faults(struct medium *medium);

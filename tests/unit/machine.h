@@ -51,6 +51,8 @@ void machine_cut_power(struct machine *machine); /* of all its disks, while it i
 /* Cuts the power under the mounted volume, and leaves it not mounted. No call may be under way. */
 void machine_crash(struct machine *machine);
 
+void machine_expect_sound(struct machine *machine); /* the full check finds nothing; not mounted */
+
 struct medium_counters machine_counters(const struct machine *machine); /* summed over the disks */
 /* Runs `count` tasks at once, and waits for them all. */
 void machine_run(struct machine *machine, unsigned count, void (*run)(struct machine *, unsigned index, void *context),

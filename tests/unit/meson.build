@@ -4,12 +4,16 @@ suites = [
   'calibrate',
   'codecs',
   'simulation',
+  'store',
 ]
 
 unit_dependencies = [platterfs, dependency('check')]
 harness = static_library('harness', dependencies: unit_dependencies, sources: files(
   'files.c',
   'machine.c',
+  'model.c',
+  'soundness.c',
+  'workload.c',
 ))
 
 unit_sources = files('main.c')

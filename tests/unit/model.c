@@ -229,7 +229,8 @@ static void read_whole(struct machine *machine, struct inode *inode, struct byte
 	bytes->length = 0;
 	int64_t got = file_read(machine, inode, 0, inode->size, bytes_extend(bytes, inode->size));
 	if (got != (int64_t)inode->size)
-		FAIL("reading the %" PRIu64 " bytes of inode %" PRIu64 " gave %" PRId64, inode->size, inode->number, got);
+		FAIL("reading the %" PRIu64 " bytes of inode %" PRIu64 " gave %" PRId64, inode->size, inode->number,
+		     got);
 }
 
 static void expect_inode(const struct volume_model *model, const struct model_state *state, unsigned index,

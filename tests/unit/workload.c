@@ -130,7 +130,8 @@ static void change_attribute(struct workload *workload, struct model_state *stat
 	if (which == XATTRS)
 		entry.mode ^= 1 + (uint32_t)below(workload, 0777);
 	else
-		entry.xattrs[which] = entry.xattrs[which] && below(workload, 2) ? 0 : 1 + (uint32_t)below(workload, GIB);
+		entry.xattrs[which] =
+			entry.xattrs[which] && below(workload, 2) ? 0 : 1 + (uint32_t)below(workload, GIB);
 	for (unsigned i = 0; i < ENTRIES; i++)
 		if (state->entries[i].id == entry.id) {
 			entry.floor = state->entries[i].floor;
@@ -258,8 +259,8 @@ static void read_some(struct workload *workload, struct handle *handle)
 		EXPECT_EQUAL(handle->inode->size, range.size);
 		EXPECT_EQUAL(result, MIN(range.length, range.size - offset));
 		if (result && memcmp(bytes, handle->file->current_bytes.data + offset, (size_t)result) != 0)
-			FAIL("inode %" PRIu64 " has wrong bytes in the %" PRId64 " from %" PRIu64, handle->inode->number,
-			     result, offset);
+			FAIL("inode %" PRIu64 " has wrong bytes in the %" PRId64 " from %" PRIu64,
+			     handle->inode->number, result, offset);
 	}
 	free(bytes);
 }
@@ -340,7 +341,7 @@ static bool open_any(struct workload *workload, struct handle *handle)
 	/* The first files get most of the work, so that tasks meet in them. */
 	uint64_t first = below(workload, 2) ? 0 : below(workload, ENTRIES);
 	for (unsigned i = 0; i < ENTRIES && !handle->file && !workload->stopped; i++) {
-		unsigned at = (first + i) % ENTRIES;
+		unsigned at = (unsigned)(first + i) % ENTRIES;
 		struct model_entry entry = model_current(&workload->model)->entries[at];
 		char path[PATH_BYTES];
 		if (!S_ISREG(entry.mode))
@@ -378,9 +379,11 @@ static void use_file(struct workload *workload)
 		unsigned share; /* in 100 */
 		bool alone;
 	} uses[] = {
-		{write_some, 30, true},	 {write_little_and_sync, 10, true}, {truncate_some, 9, true},
-		{allocate_some, 11, true}, {read_some, 9, true},	    {sync_file, 15, false},
-		{read_racing, 5, false},   {move_some, 9, false},	    {form_group, 2, false},
+		{write_some, 30, true},	  {write_little_and_sync, 10, true},
+		{truncate_some, 9, true}, {allocate_some, 11, true},
+		{read_some, 9, true},	  {sync_file, 15, false},
+		{read_racing, 5, false},  {move_some, 9, false},
+		{form_group, 2, false},
 	};
 	struct runtime *runtime = workload->machine->runtime;
 	struct handle handle;
@@ -446,7 +449,8 @@ static void drop_caches(struct workload *workload)
 
 static void rest(struct workload *workload)
 {
-	runtime_pause(workload->machine->runtime, (nanos)below(workload, below(workload, 4) ? SECOND / 10 : 8 * SECOND));
+	runtime_pause(workload->machine->runtime,
+		      (nanos)below(workload, below(workload, 4) ? SECOND / 10 : 8 * SECOND));
 }
 
 static void work(struct machine *machine, unsigned index, void *context)

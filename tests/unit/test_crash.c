@@ -1,0 +1,236 @@
+/*
+ * Power cuts. While a workload runs, a copy of the disks is cut off at every flush and at some writes, recovered and
+ * compared with the model. Some copies are cut again while they recover, and some run on and are cut in their turn.
+ */
+#include "workload.h"
+
+#include <limits.h>
+
+enum { GENERATIONS = 3, DISKS_FOR_TWO_SECTORS = 7 };
+
+struct trial {
+	struct workload workload;
+	const struct volume_model *model; /* while it recovers, that of the trial that it was cut from */
+	unsigned generation;
+	bool may_lose_slot;
+	unsigned cuts;
+};
+
+static void observe(void *context, struct medium *medium, const struct disk_command *command);
+
+static void watch(struct trial *trial, bool watching)
+{
+	struct machine *machine = trial->workload.machine;
+	for (unsigned i = 0; i < machine->disk_count; i++) {
+		machine->media[i]->observer = watching ? observe : NULL;
+		machine->media[i]->observer_context = trial;
+	}
+}
+
+/* Returns false if the daemon alone was killed. */
+static bool cut_somehow(struct machine *machine, struct dice *dice)
+{
+	uint64_t way = dice_below(dice, 10);
+	for (unsigned i = 0; i < machine->disk_count && way >= 2; i++) {
+		if (way == 2)
+			medium_lose_cache(machine->media[i]);
+		else if (way <= 4)
+			medium_tear_cache(machine->media[i]);
+		else if (machine->disk_count == 1 || !dice_one_in(dice, 4))
+			medium_cut_power(machine->media[i]);
+	}
+	return way >= 2;
+}
+
+static void lose_slot(struct machine *machine, unsigned slot)
+{
+	uint8_t block[BLOCK_BYTES];
+	struct label label;
+	medium_peek(machine->media[0], 0, block);
+	EXPECT_OK(label_decode(&label, block));
+	medium_flip_bit(machine->media[0], label_slot_block(&label, slot), 0);
+}
+
+static void expect_read_only_recovery(struct machine *machine, const struct volume_model *model)
+{
+	struct volume_model found;
+	machine->options.read_only = true;
+	machine_mount(machine);
+	model_expect_recovered(model, machine, &found);
+	machine_unmount(machine);
+	machine->options.read_only = false;
+	EXPECT_EQUAL(machine_counters(machine).writes, 0);
+	model_free(&found);
+}
+
+static void cut(struct trial *parent)
+{
+	struct dice *dice = &parent->workload.dice;
+	struct machine *machine = machine_copy(parent->workload.machine);
+	struct trial trial = {
+		.workload = {machine, .dice = {dice_roll(dice)}, .steps = 3, .may_fill = parent->workload.may_fill},
+		.model = parent->model,
+		.generation = parent->generation + 1,
+		.may_lose_slot = parent->may_lose_slot,
+	};
+	log_line("test: cut %u of generation %u", parent->cuts, trial.generation);
+	bool only_killed = !cut_somehow(machine, dice);
+	if (trial.may_lose_slot && !only_killed && dice_one_in(dice, 3)) {
+		lose_slot(machine, dice_one_in(dice, 4));
+		trial.may_lose_slot = false;
+	} else if (trial.may_lose_slot == (machine->disk_count == 1) && dice_one_in(dice, 2)) {
+		machine_expect_sound(machine);
+	}
+	if (dice_one_in(dice, 8))
+		expect_read_only_recovery(machine, trial.model);
+
+	bool young = trial.generation < GENERATIONS;
+	watch(&trial, young && dice_one_in(dice, only_killed ? 4 * trial.generation : 30));
+	machine_mount(machine);
+	model_expect_recovered(trial.model, machine, &trial.workload.model);
+	trial.model = &trial.workload.model;
+	if (dice_one_in(dice, 8)) {
+		watch(&trial, young && dice_one_in(dice, 8));
+		workload_run(&trial.workload, 2);
+	}
+	watch(&trial, false);
+	machine_unmount(machine);
+	machine_expect_sound(machine);
+	log_line("test: end of generation %u", trial.generation);
+	machine_stop(machine);
+	model_free(&trial.workload.model);
+	parent->cuts += 1 + trial.cuts;
+}
+
+static void observe(void *context, struct medium *medium, const struct disk_command *command)
+{
+	struct trial *trial = context;
+	if (command->op == DISK_FLUSH || (command->op == DISK_WRITE && dice_one_in(&trial->workload.dice, 6)))
+		cut(trial);
+}
+
+/* Leaves the workload about so much room. */
+static void add_ballast(struct machine *machine, uint64_t room_bytes)
+{
+	struct inode *ballast = file_open(machine, "ballast");
+	uint64_t size = 0;
+	while (space_available(&machine->fs->space) * BLOCK_BYTES > room_bytes + MIB / 4) {
+		uint64_t bytes =
+			round_up((space_available(&machine->fs->space) * BLOCK_BYTES - room_bytes) / 2, BLOCK_BYTES);
+		EXPECT_OK(fs_fallocate(machine->fs, ballast, 0, size, bytes));
+		size += bytes;
+	}
+	file_close(machine, ballast);
+}
+
+struct scenario {
+	unsigned seed, disks, tasks, steps;
+	uint64_t room_bytes; /* 0: plenty */
+	bool disk_dies;
+	unsigned omitted_safeguards;
+};
+
+static struct machine *start_machine(const struct scenario *scenario, struct dice *dice)
+{
+	static const uint32_t log_blocks[] = {0, 0, 16, 64};
+	struct machine *machine = machine_create((struct plan){
+		.seed = dice_roll(dice),
+		.disks = scenario->disks,
+		.disk_bytes = scenario->room_bytes || dice_one_in(dice, 2) ? DEVICE_BYTES_MIN : 3 * GIB,
+		.node_bytes = dice_one_in(dice, 4) ? 0 : NODE_BYTES_MIN,
+		.log_blocks = log_blocks[dice_below(dice, COUNT_OF(log_blocks))],
+		.table_bytes = dice_one_in(dice, 2) ? 0 : 16 * KIB,
+		.cache_bytes = CACHE_BYTES_MIN,
+		.shuffle = !dice_one_in(dice, 4),
+	});
+	machine->options.data.no_checksums = dice_one_in(dice, 8);
+	machine->options.data.power_save = dice_one_in(dice, 8);
+	machine_format(machine);
+	machine_mount(machine);
+	if (scenario->room_bytes)
+		add_ballast(machine, scenario->room_bytes);
+	workload_prepare(machine);
+	return machine;
+}
+
+static void run_scenario(void *argument)
+{
+	const struct scenario *scenario = argument;
+	struct trial trial = {
+		.workload = {.dice = {scenario->seed * 1000 + scenario->disks * 100 + scenario->tasks},
+			     .steps = scenario->steps,
+			     .may_fill = scenario->room_bytes != 0},
+		.model = &trial.workload.model,
+		/* With one copy of a checkpoint that fits a sector, no cut can damage the other slot as well. */
+		.may_lose_slot = scenario->disks == 1,
+	};
+	struct dice *dice = &trial.workload.dice;
+	struct machine *machine = trial.workload.machine = start_machine(scenario, dice);
+	machine->runtime->omitted_safeguards = scenario->omitted_safeguards;
+	if (scenario->disk_dies) {
+		struct medium *doomed = machine->media[dice_below(dice, scenario->disks)];
+		doomed->cut_at_write = doomed->counters.writes + 1 + dice_below(dice, 60);
+	}
+	model_start(&trial.workload.model);
+	watch(&trial, true);
+	workload_run(&trial.workload, scenario->tasks);
+	workload_sync(&trial.workload);
+	int result = machine_try_unmount(machine);
+	EXPECT(!result || scenario->disk_dies);
+	cut(&trial);
+	EXPECT_BETWEEN(trial.cuts, scenario->disk_dies ? 1 : 20, UINT_MAX);
+	model_free(&trial.workload.model);
+	machine_stop(machine);
+}
+
+TEST_SEEDS(one_task_survives_every_cut, 4)
+{
+	run_scenario(&(struct scenario){seed, .disks = 1, .tasks = 1, .steps = 120});
+}
+
+TEST_SEEDS(concurrent_tasks_survive_every_cut, 4)
+{
+	run_scenario(&(struct scenario){seed, .disks = 1, .tasks = 4, .steps = 40});
+}
+
+TEST_SEEDS(a_tiny_full_volume_survives_every_cut, 4)
+{
+	run_scenario(&(struct scenario){seed, .disks = 1, .tasks = 2, .steps = 70, .room_bytes = 256 * KIB});
+}
+
+TEST_SEEDS(three_disks_survive_separate_cuts, 4)
+{
+	run_scenario(&(struct scenario){seed, .disks = 3, .tasks = 3, .steps = 20, .room_bytes = seed % 2 * MIB});
+}
+
+TEST_SEEDS(one_disk_may_lose_power_before_the_others, 6)
+{
+	run_scenario(&(struct scenario){seed, .disks = seed % 3 ? 3 : 1, .tasks = 2, .steps = 25, .disk_dies = true});
+}
+
+TEST_SEEDS(checkpoints_that_can_be_torn_survive_every_cut, 1)
+{
+	run_scenario(&(struct scenario){seed, .disks = DISKS_FOR_TWO_SECTORS, .tasks = 2, .steps = 20});
+}
+
+static const struct scenario omissions[] = {
+	{.omitted_safeguards = SAFEGUARD_DATA_FLUSH, .disks = 1},
+	{.omitted_safeguards = SAFEGUARD_LOG_FLUSH, .disks = 1},
+	{.omitted_safeguards = SAFEGUARD_NODE_FLUSH, .disks = 1},
+	{.omitted_safeguards = SAFEGUARD_FIRST_SLOT_FLUSH, .disks = DISKS_FOR_TWO_SECTORS},
+	{.omitted_safeguards = SAFEGUARD_SECOND_SLOT_FLUSH, .disks = 1},
+	{.omitted_safeguards = SAFEGUARD_RECOVERY_FLUSH, .disks = 1},
+	{.omitted_safeguards = SAFEGUARD_REUSE_DELAY, .disks = 1, .room_bytes = 256 * KIB},
+	{.omitted_safeguards = SAFEGUARD_OVERWRITE_BARRIER, .disks = 1},
+};
+
+TEST_EACH(the_cuts_notice_each_missing_safeguard, COUNT_OF(omissions))
+{
+	struct scenario scenario = omissions[row];
+	scenario.tasks = 3;
+	scenario.steps = 40;
+	while (!unit_fails(run_scenario, &scenario))
+		if (++scenario.seed == 60)
+			FAIL("no cut noticed that safeguard %#x is missing", scenario.omitted_safeguards);
+	log_line("test: noticed with seed %u", scenario.seed);
+}
