@@ -1,6 +1,6 @@
 /*
  * The checker: every invariant of a volume that is not mounted, on the state after log replay, and their repair.
- * What a power cut leaves behind is no damage. Repairs are ordinary transactions, so they too survive a power cut.
+ * What a power cut leaves behind is no damage. Repairs reach the disk in one checkpoint, or not at all.
  * Call it with the runtime's lock held, from a task that may sleep.
  */
 #pragma once

@@ -1,2 +1,15 @@
 sources += files(
+  'access.c',
+  'check.c',
+  'describe.c',
+  'directories.c',
+  'files.c',
+  'groups.c',
+  'inodes.c',
+  'items.c',
+  'members.c',
+  'nodes.c',
+  'problems.c',
+  'space.c',
+  'xattrs.c',
 )

@@ -85,6 +85,18 @@ int file_disk_check_blank(struct disk *disk, struct error *error)
 	return result == -EIO ? error_set(error, result, "%s cannot be read: %s", disk->name, strerror(EIO)) : result;
 }
 
+int file_disk_check_reused(struct disk *disk, struct error *error)
+{
+	if (!disk->blocks || is_our_label(disk, 0) > 0)
+		return 0;
+	struct probe probe;
+	int result = probe_begin(&probe, disk, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_USAGE);
+	if (result == 0)
+		result = describe_foreign(&probe, disk, error);
+	probe_end(&probe);
+	return result == -EEXIST ? result : 0;
+}
+
 static int erase_block(struct disk *disk, uint64_t block)
 {
 	void *zeros = memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES);

@@ -15,6 +15,16 @@ int label_read(struct queue *queue, uint64_t block, struct label *label)
 	return result;
 }
 
+bool label_is_at(struct queue *queue, uint64_t block, const struct label *label)
+{
+	uint8_t *bytes = allocate_aligned(2 * BLOCK_BYTES);
+	label_encode(label, bytes + BLOCK_BYTES);
+	bool same = !queue_transfer(queue, QUEUE_SHORT, DISK_READ, block, 1, bytes) &&
+		    !memcmp(bytes, bytes + BLOCK_BYTES, BLOCK_BYTES);
+	free(bytes);
+	return same;
+}
+
 int label_write(struct queue *queue, const struct label *label)
 {
 	struct transfers writes = {.runtime = queue->runtime, .class = QUEUE_SHORT};
@@ -92,7 +102,7 @@ static const char *name_of(const struct candidate *candidate)
 	return candidate->queue->disk->name;
 }
 
-static int identify(struct candidate *candidate, struct error *error)
+static int identify(struct candidate *candidate, bool forgiving, struct error *error)
 {
 	const struct disk *disk = candidate->queue->disk;
 	struct label *label = &candidate->label;
@@ -105,7 +115,9 @@ static int identify(struct candidate *candidate, struct error *error)
 				 "%s has an unknown incompatible feature (%#" PRIx64 "); it needs a newer platterfs",
 				 disk->name, label->incompatible);
 	/* The copy may be left from before another filesystem was made here, so only fsck is trusted with it. */
-	if (result && disk->blocks && !label_read(candidate->queue, disk->blocks - 1, label))
+	bool by_copy = result && disk->blocks && !label_read(candidate->queue, disk->blocks - 1, label);
+	result = by_copy ? 0 : result;
+	if (by_copy && !forgiving)
 		return error_set(
 			error, -EUCLEAN,
 			"%s has no valid platterfs label at its start, but a copy at its end; fsck.platterfs can "
@@ -199,15 +211,16 @@ static int check_complete(const struct store *store, struct error *error)
 		return 0;
 	char member[UUID_STR_LEN];
 	uuid_unparse_lower(store->state.members[missing].member, member);
-	return error_set(error, -ENXIO, "device %d (%s) is missing; name it with -o device=%s", missing, member,
-			 metadata ? ", or mount with -o degraded" : "");
+	return error_set(
+		error, -ENXIO, "device %d (%s) is missing; name it %s%s", missing, member,
+		store->settings.forgiving ? "too" : "with -o device=", metadata ? ", or mount with -o degraded" : "");
 }
 
 static int assemble(struct store *store, struct candidate *candidates, unsigned count, struct error *error)
 {
 	const char *newest = name_of(&candidates[0]);
 	for (unsigned index = 0; index < count; index++) {
-		int result = identify(&candidates[index], error);
+		int result = identify(&candidates[index], store->settings.forgiving, error);
 		result = result ? result : check_kinship(candidates, index, error);
 		if (result)
 			return result;
@@ -231,7 +244,8 @@ static int assemble(struct store *store, struct candidate *candidates, unsigned 
 		return result;
 	store->was_clean = store->state.clean;
 	store->node_limit = checkpoint_node_count(&store->state);
-	if (log_replay(store) && !store->settings.forgiving)
+	store->log.unreadable = log_replay(store) != 0;
+	if (store->log.unreadable && !store->settings.forgiving)
 		return error_set(error, -EIO, "%s: its log is unreadable (I/O error); fsck.platterfs can cut it short",
 				 newest);
 	return 0;
@@ -277,7 +291,8 @@ int store_close(struct store *store)
 		if (!member->queue)
 			continue;
 		queue_stop(member->queue);
-		member->disk->close(member->disk);
+		if (!store->settings.borrows_disks)
+			member->disk->close(member->disk);
 	}
 	free_memory(store);
 	return result;

@@ -32,8 +32,9 @@ struct member {
 
 struct store_settings {
 	bool read_only;
-	bool degraded;				/* members may be missing; implies read_only if one is */
-	bool forgiving;				/* for fsck: accept a member whose stamps are both damaged */
+	bool degraded;	    /* members may be missing; implies read_only if one is */
+	bool forgiving;	    /* for fsck: accept damaged stamps, an unreadable log, and the copy of a label */
+	bool borrows_disks; /* closing leaves them open */
 	uint64_t node_cache_bytes, table_bytes; /* 0: the defaults */
 	const struct sched_settings *sched;
 };

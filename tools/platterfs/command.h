@@ -45,3 +45,5 @@ int complain_of_usage(const struct invocation *invocation, const char *format, .
 /* From now on the first SIGINT or SIGTERM only makes `interrupted` true, so that a job can stop between steps. */
 void catch_interrupts(void);
 bool interrupted(void);
+
+extern const struct subcommand dump_command, scrub_command;

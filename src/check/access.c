@@ -1,0 +1,98 @@
+/* The store as the checker has repaired it so far. Nothing here reaches the disk. */
+#include "check/checker.h"
+
+bool item_first(struct checker *checker, struct key_range range, struct item *item)
+{
+	if (checker->error)
+		return false;
+	int result = store_next(&checker->store, range.first, range.last, item);
+	if (result && result != -ENOENT)
+		checker->error = result;
+	return !result;
+}
+
+bool item_following(struct checker *checker, struct key_range range, struct item *item)
+{
+	return key_before(item->key, range.last) &&
+	       item_first(checker, (struct key_range){key_after(item->key), range.last}, item);
+}
+
+bool item_find(struct checker *checker, struct key key, struct item *item)
+{
+	return item_first(checker, (struct key_range){key, key}, item);
+}
+
+static void apply(struct checker *checker, struct item_view change)
+{
+	struct bytes changes = {0};
+	change_append(&changes, change);
+	table_apply(&checker->store.active, changes.data, changes.length);
+	bytes_free(&changes);
+}
+
+void item_put(struct checker *checker, const struct item *item)
+{
+	apply(checker, (struct item_view){item->key, item->length, item->value});
+}
+
+void item_remove(struct checker *checker, struct key key)
+{
+	apply(checker, (struct item_view){.key = key});
+}
+
+void item_remove_all(struct checker *checker, struct key_range range)
+{
+	struct item item;
+	ITEM_EACH (checker, item, range)
+		item_remove(checker, item.key);
+}
+
+static int compare_with_range(const void *wanted, const void *element)
+{
+	const struct key *key = wanted;
+	const struct key_range *range = element;
+	return key_before(range->last, *key) - key_before(*key, range->first);
+}
+
+bool item_was_lost(const struct checker *checker, struct key key)
+{
+	size_t count = ARRAY_COUNT(struct key_range, &checker->lost);
+	return map_find(&checker->removed, key) ||
+	       (count && bsearch(&key, checker->lost.data, count, sizeof(struct key_range), compare_with_range));
+}
+
+bool inode_find(struct checker *checker, uint64_t number, struct inode_record *record)
+{
+	struct item item;
+	*record = (struct inode_record){0};
+	return item_find(checker, item_key(ITEM_INODE, number, 0), &item) && !inode_decode(record, &item);
+}
+
+void inode_replace(struct checker *checker, uint64_t number, const struct inode_record *record)
+{
+	RECORD_PUT(checker, item_key(ITEM_INODE, number, 0), inode, record);
+}
+
+static int compare_with_census(const void *wanted, const void *element)
+{
+	return COMPARE(*(const uint64_t *)wanted, ((const struct census *)element)->number);
+}
+
+struct census *census_find(const struct checker *checker, uint64_t number)
+{
+	size_t count = ARRAY_COUNT(struct census, &checker->inodes);
+	return count ? bsearch(&number, checker->inodes.data, count, sizeof(struct census), compare_with_census) : NULL;
+}
+
+bool extent_find(struct checker *checker, uint64_t inode, uint64_t logical, struct extent *extent)
+{
+	struct key_range range = items_of(ITEM_EXTENT, inode);
+	struct item item;
+	range.first.low = logical;
+	return item_first(checker, range, &item) && !extent_decode(extent, &item);
+}
+
+void extent_put(struct checker *checker, uint64_t inode, const struct extent *extent)
+{
+	RECORD_PUT(checker, item_key(ITEM_EXTENT, inode, extent_end(extent) - 1), extent, extent);
+}

@@ -1,0 +1,104 @@
+/* Runs the passes, and writes what they have repaired. */
+#include "check/checker.h"
+
+static const uint64_t node_cache_bytes = 256 * MIB;
+
+static void (*const tree_passes[])(struct checker *) = {
+	check_nodes, check_items,  check_lost_extents, check_inodes,	  check_space,
+	check_files, check_xattrs, check_groups,       check_directories, check_counts,
+};
+
+static int write_patch(struct store *store, const struct patch *patch)
+{
+	void *copy = patch->contents ? NULL : allocate_aligned(patch->blocks * BLOCK_BYTES);
+	int result = copy ? queue_transfer(store_queue(store, patch->from_device), QUEUE_SHORT, DISK_READ,
+					   patch->from_block, patch->blocks, copy)
+			  : 0;
+	if (!result)
+		result = queue_transfer(store_queue(store, patch->device), QUEUE_SHORT, DISK_WRITE, patch->block,
+					patch->blocks, copy ? copy : patch->contents);
+	free(copy);
+	return result;
+}
+
+/* The first checkpoint flushes the patches and takes in the repairs. A rewrite then drops what is left of the damage.
+ */
+static int write_repairs(struct checker *checker)
+{
+	struct store *store = &checker->store;
+	int result = 0;
+	ARRAY_EACH (struct patch, patch, &checker->patches)
+		result = result ? result : write_patch(store, patch);
+	result = result ? result : store_begin_writing(store);
+	if (!result && checker->rewrite_tree) {
+		gate_enter(store->runtime, &store->checkpointing);
+		result = store_checkpoint_held(store, 0);
+		gate_leave(store->runtime, &store->checkpointing);
+	}
+	store->damaged = false;
+	return result ? result : store_end_writing(store);
+}
+
+static int examine(struct checker *checker, const struct check_settings *settings, struct check_result *result,
+		   const char *name, struct error *error)
+{
+	const struct store *store = &checker->store;
+	if (store->label.compatible || store->label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
+		return error_set(error, -EPROTONOSUPPORT, "%s has unknown features; it needs a newer fsck.platterfs",
+				 name);
+	check_members(checker);
+	result->was_clean = store->was_clean;
+	result->skipped = settings->trust_clean && store->was_clean && !checker->findings.length;
+	for (size_t pass = 0; pass < COUNT_OF(tree_passes) && !result->skipped && !checker->error; pass++)
+		tree_passes[pass](checker);
+	if (checker->error)
+		return error_set(error, -EIO, "%s: metadata that could be read once cannot be read again; %s", name,
+				 "the disk is failing, so copy it and check the copy");
+	result->inodes = checker->volume.inodes;
+	result->blocks_used = checker->blocks_used;
+	for (unsigned device = 0; device < store->state.member_count; device++)
+		result->blocks += store_queue(store, device) ? store->state.members[device].blocks : 0;
+	return 0;
+}
+
+static int conclude(struct checker *checker, const struct check_settings *settings, struct check_result *result,
+		    const char *name, struct error *error)
+{
+	bool repair = checker->findings.length && settings->repair &&
+		      !(settings->safe_only && findings_need_consent(checker));
+	int status = repair ? write_repairs(checker) : 0;
+	findings_report(checker, settings, repair && !status, result);
+	return status ? error_set(error, status, "%s: cannot write the repairs: %s", name, strerror(-status)) : 0;
+}
+
+static void checker_free(struct checker *checker)
+{
+	ARRAY_EACH (struct patch, patch, &checker->patches)
+		free(patch->contents);
+	for (struct map_node *key; (key = checker->removed.root); free(key))
+		map_remove(&checker->removed, key);
+	findings_free(checker);
+	bytes_free(&checker->patches);
+	bytes_free(&checker->lost);
+	bytes_free(&checker->inodes);
+	free(checker);
+}
+
+int check_volume(struct runtime *runtime, struct disk **disks, unsigned count, const struct check_settings *settings,
+		 struct check_result *result, struct error *error)
+{
+	const struct store_settings store_settings = {.read_only = !settings->repair,
+						      .forgiving = true,
+						      .borrows_disks = true,
+						      .node_cache_bytes = node_cache_bytes};
+	struct checker *checker = allocate(sizeof(*checker));
+	*result = (struct check_result){0};
+	int status = store_open(&checker->store, runtime, disks, count, &store_settings, error);
+	if (!status) {
+		status = examine(checker, settings, result, disks[0]->name, error);
+		status = status ? status : conclude(checker, settings, result, disks[0]->name, error);
+		store_close(&checker->store);
+	}
+	checker_free(checker);
+	return status;
+}

@@ -1,0 +1,140 @@
+/*
+ * What the checker's passes share.
+ *
+ * Every pass repairs what it finds, but only in the store's table in memory, so later passes see a sound volume and
+ * a read-only run reports exactly what a repair would do. One checkpoint at the end makes all of it durable, or none.
+ * Passes read the tree in key order, and keep a few words for each inode and extent.
+ */
+#pragma once
+
+#include "check/check.h"
+#include "check/problems.h"
+#include "format/extent.h"
+#include "store/store.h"
+
+#include <sys/stat.h>
+
+/* No volume lives long enough to count this far, so there is always room above what passes for valid. */
+#define ID_LIMIT (ID_MAX / 4)
+#define COOKIE_LIMIT (ID_MAX / 4)
+
+/* A `struct bytes` as an array. */
+#define ARRAY_COUNT(type, array) ((array)->length / sizeof(type))
+#define ARRAY_AT(type, array, index) ((type *)(void *)(array)->data + (index))
+#define ARRAY_EACH(type, item, array)                    \
+	for (type *item = (type *)(void *)(array)->data; \
+	     item && item < ARRAY_AT(type, array, ARRAY_COUNT(type, array)); item++)
+#define ARRAY_SORT(type, array, compare) \
+	((array)->length ? qsort((array)->data, ARRAY_COUNT(type, array), sizeof(type), compare) : (void)0)
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+struct key_range {
+	struct key first, last;
+};
+
+/* What was found out about an inode, as opposed to what its record says. */
+struct census {
+	uint64_t number;
+	uint64_t recorded_parent;
+	uint64_t parent, cookie; /* an entry that names it */
+	uint64_t entries;
+	uint32_t names, subdirectories;
+	uint16_t type; /* S_IFMT bits */
+	bool orphan, truncating;
+	bool rebuilt; /* its record is the checker's, so wrong counts are no news */
+	enum { UNVISITED, VISITING, REACHABLE } reach;
+};
+
+/* Blocks outside the tree that a repair overwrites. */
+struct patch {
+	unsigned device;
+	uint64_t block, blocks;
+	uint64_t from_block; /* where a good copy lies, */
+	unsigned from_device;
+	void *contents; /* unless this is set */
+};
+
+struct checker {
+	struct store store;
+	int error; /* of a lookup: what was found after it means nothing */
+	struct bytes findings;
+	struct bytes patches;
+	struct bytes lost;  /* key_range, sorted: what destroyed nodes covered */
+	struct map removed; /* the keys of items that made no sense */
+	bool rewrite_tree;
+
+	struct volume_record volume;
+	bool volume_lost;
+	uint64_t highest_id;
+	struct bytes inodes; /* census, by number */
+	uint64_t blocks_used;
+};
+
+/* problems.c. `inode` may be 0. A path is looked up when all passes are done. */
+
+void found(struct checker *checker, enum problem problem, uint64_t inode, const char *format, ...) PRINTF_LIKE(4);
+bool findings_need_consent(const struct checker *checker);
+void findings_report(struct checker *checker, const struct check_settings *settings, bool repaired,
+		     struct check_result *result);
+void findings_free(struct checker *checker);
+
+/* access.c: the store as repaired so far. */
+
+static inline struct key_range items_of(enum item_type type, uint64_t id)
+{
+	return (struct key_range){item_key(type, id, 0), item_key(type, id, UINT64_MAX)};
+}
+
+static inline struct key_range items_in_area(enum item_type type)
+{
+	return (struct key_range){item_key(type & 0xf0, 0, 0), item_key(type | 0x0f, ID_MAX, UINT64_MAX)};
+}
+
+bool item_first(struct checker *checker, struct key_range range, struct item *item);
+bool item_following(struct checker *checker, struct key_range range, struct item *item);
+bool item_find(struct checker *checker, struct key key, struct item *item);
+void item_put(struct checker *checker, const struct item *item);
+void item_remove(struct checker *checker, struct key key);
+void item_remove_all(struct checker *checker, struct key_range range);
+/* Whether an item with this key may have been lost to damage. */
+bool item_was_lost(const struct checker *checker, struct key key);
+
+/* The body may put and remove items. The walk goes on after `item.key`. */
+#define ITEM_EACH(checker, item, range)                                             \
+	for (bool item##_found = item_first(checker, range, &(item)); item##_found; \
+	     item##_found = item_following(checker, range, &(item)))
+
+#define RECORD_PUT(checker, item_key, codec, record) \
+	do {                                         \
+		struct item encoded_;                \
+		encoded_.key = item_key;             \
+		codec##_encode(record, &encoded_);   \
+		item_put(checker, &encoded_);        \
+	} while (0)
+
+/* For items that check_items has let stand. */
+#define RECORD_OF(codec, record, item) ASSERT(codec##_decode(record, item) == 0)
+
+bool inode_find(struct checker *checker, uint64_t number, struct inode_record *record);
+void inode_replace(struct checker *checker, uint64_t number, const struct inode_record *record);
+struct census *census_find(const struct checker *checker, uint64_t number); /* or NULL */
+/* The first extent of the file that ends after `logical`. */
+bool extent_find(struct checker *checker, uint64_t inode, uint64_t logical, struct extent *extent);
+void extent_put(struct checker *checker, uint64_t inode, const struct extent *extent);
+
+/* The passes, in their order. */
+
+void check_members(struct checker *checker);
+void check_nodes(struct checker *checker);
+void check_items(struct checker *checker);
+void check_lost_extents(struct checker *checker);
+void check_inodes(struct checker *checker);
+void check_space(struct checker *checker);
+void check_files(struct checker *checker);
+void check_xattrs(struct checker *checker);
+void check_groups(struct checker *checker);
+void check_directories(struct checker *checker);
+void check_counts(struct checker *checker);
+
+/* inodes.c: a new inode with no links that belongs to the root directory's owner. */
+struct inode_record inode_blank(struct checker *checker, uint32_t type);

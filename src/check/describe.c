@@ -1,0 +1,275 @@
+#include "check/describe.h"
+
+#include "base/text.h"
+
+#include <uuid/uuid.h>
+
+#define FIELD(record, name) number(out, #name, (record).name)
+
+static void number(FILE *out, const char *name, uint64_t value)
+{
+	(void)fprintf(out, " %s=%" PRIu64, name, value);
+}
+
+static void address(FILE *out, const char *name, uint64_t value)
+{
+	(void)fprintf(out, " %s=%u:%" PRIu64, name, address_device(value), address_block(value));
+}
+
+static void identifier(FILE *out, const char *name, const uint8_t value[UUID_BYTES])
+{
+	char text[UUID_STR_LEN];
+	uuid_unparse_lower(value, text);
+	(void)fprintf(out, " %s=%s", name, text);
+}
+
+/* It may hold spaces, so it ends its line. */
+static void text(FILE *out, const char *name, const char *value)
+{
+	char *escaped = name_escape(value);
+	(void)fprintf(out, " %s=%s", name, escaped);
+	free(escaped);
+}
+
+static void moment(FILE *out, const char *name, struct timespec value)
+{
+	(void)fprintf(out, " %s=%" PRId64 ".%09ld", name, (int64_t)value.tv_sec, value.tv_nsec);
+}
+
+void describe_label(FILE *out, const struct label *label)
+{
+	number(out, "valid", 1);
+	FIELD(*label, version);
+	FIELD(*label, compatible);
+	FIELD(*label, read_only_compatible);
+	FIELD(*label, incompatible);
+	identifier(out, "volume", label->volume);
+	identifier(out, "member", label->member);
+	FIELD(*label, device);
+	FIELD(*label, blocks);
+	FIELD(*label, node_bytes);
+	FIELD(*label, slot_blocks);
+	FIELD(*label, log_blocks);
+	text(out, "name", label->name);
+	(void)fputc('\n', out);
+}
+
+void describe_checkpoint(FILE *out, const struct checkpoint *checkpoint)
+{
+	FIELD(*checkpoint, generation);
+	FIELD(*checkpoint, clean);
+	FIELD(*checkpoint, levels);
+	number(out, "root", checkpoint->root.number);
+	FIELD(*checkpoint, tree_bytes);
+	number(out, "log_block", checkpoint->log.block);
+	number(out, "log_sequence", checkpoint->log.sequence);
+	for (unsigned mirror = 0; mirror < checkpoint->mirror_count; mirror++)
+		(void)fprintf(out, "%s%u", mirror ? "," : " mirrors=", checkpoint->mirrors[mirror]);
+	(void)fputc('\n', out);
+}
+
+void describe_tables(FILE *out, const struct checkpoint *checkpoint)
+{
+	static const char *const states[] = {"unused", "active", "lost"};
+	for (unsigned device = 0; device < checkpoint->member_count; device++) {
+		const struct member_record *member = &checkpoint->members[device];
+		(void)fprintf(out, "member device=%u state=%s", device, states[member->state]);
+		identifier(out, "member", member->member);
+		FIELD(*member, blocks);
+		FIELD(*member, generation);
+		FIELD(member->calibration, outer_rate);
+		FIELD(member->calibration, inner_rate);
+		FIELD(member->calibration, revolution_ns);
+		FIELD(member->calibration, seek_track_ns);
+		FIELD(member->calibration, seek_average_ns);
+		FIELD(member->calibration, seek_full_ns);
+		(void)fputc('\n', out);
+	}
+	for (uint32_t index = 0; index < checkpoint->zone_count; index++) {
+		const struct zone *zone = &checkpoint->zones[index];
+		(void)fprintf(out, "zone number=%" PRIu32 " nodes=%" PRIu32, index, zone->nodes);
+		for (unsigned mirror = 0; mirror < checkpoint->mirror_count; mirror++)
+			address(out, mirror ? "twin" : "at",
+				address_of(checkpoint->mirrors[mirror], zone->block[mirror]));
+		(void)fputc('\n', out);
+	}
+}
+
+static void show_volume(FILE *out, const struct volume_record *volume)
+{
+	FIELD(*volume, next_id);
+	FIELD(*volume, inodes);
+	FIELD(*volume, name_seed);
+}
+
+static void show_region(FILE *out, const struct region_record *region)
+{
+	FIELD(*region, used);
+	FIELD(*region, unwritten);
+	FIELD(*region, longest_free);
+}
+
+static void show_policy(FILE *out, const struct policy *policy)
+{
+	FIELD(*policy, layout);
+	FIELD(*policy, zone);
+	FIELD(*policy, io_class);
+	FIELD(*policy, never_defragment);
+	FIELD(*policy, stripe_width);
+	FIELD(*policy, stripe_unit_blocks);
+	if (policy->has_device)
+		FIELD(*policy, device);
+	if (policy->has_preallocation)
+		FIELD(*policy, preallocation_blocks);
+	if (policy->has_readahead)
+		FIELD(*policy, readahead_blocks);
+}
+
+static void show_inode(FILE *out, const struct inode_record *inode)
+{
+	(void)fprintf(out, " mode=%#" PRIo32, inode->mode);
+	FIELD(*inode, uid);
+	FIELD(*inode, gid);
+	FIELD(*inode, links);
+	FIELD(*inode, flags);
+	FIELD(*inode, size);
+	FIELD(*inode, blocks);
+	FIELD(*inode, device_number);
+	moment(out, "atime", inode->atime);
+	moment(out, "mtime", inode->mtime);
+	moment(out, "ctime", inode->ctime);
+	moment(out, "btime", inode->btime);
+	FIELD(*inode, parent);
+	FIELD(*inode, group);
+	FIELD(*inode, slot);
+	show_policy(out, &inode->policy);
+	if (inode->next_cookie) {
+		FIELD(*inode, next_cookie);
+		FIELD(*inode, next_child);
+		FIELD(*inode, children_end);
+	}
+}
+
+static void show_extent(FILE *out, const struct extent *extent)
+{
+	FIELD(*extent, logical);
+	address(out, "start", extent->start);
+	FIELD(*extent, length);
+	FIELD(*extent, chunk);
+	FIELD(*extent, stride);
+	FIELD(*extent, phase);
+	FIELD(*extent, tail);
+	FIELD(*extent, unwritten);
+}
+
+static void show_owner(FILE *out, const struct owner_record *owner)
+{
+	FIELD(*owner, inode);
+	show_extent(out, &owner->extent);
+}
+
+static void show_entry(FILE *out, const struct entry_record *entry)
+{
+	FIELD(*entry, inode);
+	FIELD(*entry, type);
+	text(out, "name", entry->name);
+}
+
+static void show_name(FILE *out, const struct name_record *name)
+{
+	FIELD(*name, cookie);
+}
+
+static void show_xattr(FILE *out, const struct xattr_record *xattr)
+{
+	FIELD(*xattr, value_length);
+	text(out, "name", xattr->name);
+}
+
+static void show_group(FILE *out, const struct group_record *group)
+{
+	FIELD(*group, unit_blocks);
+	FIELD(*group, width);
+	FIELD(*group, members);
+	for (unsigned lane = 0; lane < group->lanes; lane++)
+		(void)fprintf(out, "%s%u", lane ? "," : " devices=", group->devices[lane]);
+}
+
+static void show_slot(FILE *out, const struct slot_record *slot)
+{
+	FIELD(*slot, inode);
+}
+
+static void show_band(FILE *out, const struct band_record *band)
+{
+	address(out, "start", band->start);
+	FIELD(*band, length);
+}
+
+static void show_sums(FILE *out, const struct sums_record *sums)
+{
+	unsigned present = 0;
+	for (unsigned index = 0; index < SUMS_BLOCKS; index++)
+		present += sums->sums[index] != 0;
+	number(out, "present", present);
+}
+
+/* Each says whether the item made sense. */
+#define DESCRIBER(codec, type)                                           \
+	static bool describe_##codec(FILE *out, const struct item *item) \
+	{                                                                \
+		struct type record;                                      \
+		if (codec##_decode(&record, item))                       \
+			return false;                                    \
+		show_##codec(out, &record);                              \
+		return true;                                             \
+	}
+
+DESCRIBER(volume, volume_record)
+DESCRIBER(region, region_record)
+DESCRIBER(inode, inode_record)
+DESCRIBER(extent, extent)
+DESCRIBER(owner, owner_record)
+DESCRIBER(entry, entry_record)
+DESCRIBER(name, name_record)
+DESCRIBER(xattr, xattr_record)
+DESCRIBER(group, group_record)
+DESCRIBER(slot, slot_record)
+DESCRIBER(band, band_record)
+DESCRIBER(sums, sums_record)
+
+static bool describe_bytes(FILE *out, const struct item *item)
+{
+	number(out, "bytes", item->length);
+	return true;
+}
+
+static bool describe_xattr_piece(FILE *out, const struct item *item)
+{
+	return (item->key.low % XATTR_PIECES ? describe_bytes : describe_xattr)(out, item);
+}
+
+static const struct {
+	const char *word;
+	bool (*describe)(FILE *, const struct item *);
+} item_types[UINT8_MAX + 1] = {
+	[ITEM_VOLUME] = {"volume", describe_volume},	[ITEM_REGION] = {"region", describe_region},
+	[ITEM_ORPHAN] = {"orphan", describe_bytes},	[ITEM_TRUNCATE] = {"truncate", describe_bytes},
+	[ITEM_INODE] = {"inode", describe_inode},	[ITEM_SYMLINK] = {"symlink", describe_bytes},
+	[ITEM_XATTR] = {"xattr", describe_xattr_piece}, [ITEM_EXTENT] = {"extent", describe_extent},
+	[ITEM_ENTRY] = {"entry", describe_entry},	[ITEM_NAME] = {"name", describe_name},
+	[ITEM_GROUP] = {"group", describe_group},	[ITEM_SLOT] = {"group-slot", describe_slot},
+	[ITEM_BAND] = {"band", describe_band},		[ITEM_INLINE] = {"inline", describe_bytes},
+	[ITEM_OWNER] = {"owner", describe_owner},	[ITEM_SUMS] = {"sums", describe_sums},
+};
+
+void describe_item(FILE *out, const struct item *item)
+{
+	enum item_type type = key_type(item->key);
+	(void)fputs(item_types[type].word ? item_types[type].word : "unknown", out);
+	number(out, "id", key_id(item->key));
+	number(out, "offset", item->key.low);
+	if (!item_types[type].word || !item_types[type].describe(out, item))
+		(void)fprintf(out, " type=%#x bytes=%u damaged=1", type, item->length);
+	(void)fputc('\n', out);
+}

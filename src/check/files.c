@@ -1,0 +1,111 @@
+/* A file's size and checksums against its data, and a symbolic link's target. */
+#include "check/checker.h"
+
+/* The least size that hides no data, and the size that shows all of it. */
+struct data_end {
+	uint64_t least, whole;
+};
+
+static struct data_end find_data_end(struct checker *checker, uint64_t number)
+{
+	struct data_end end = {0};
+	struct extent extent;
+	struct item item;
+	for (uint64_t logical = 0; extent_find(checker, number, logical, &extent); logical = extent_end(&extent)) {
+		uint64_t last = (extent_end(&extent) - 1) * BLOCK_BYTES;
+		if (!extent.unwritten)
+			end = (struct data_end){last + 1, last + (extent.tail ? extent.tail : BLOCK_BYTES)};
+	}
+	ITEM_EACH (checker, item, items_of(ITEM_INLINE, number)) {
+		end.least = MAX(end.least, round_down(item.key.low, BLOCK_BYTES) + 1);
+		end.whole = MAX(end.whole, MAX(end.least, item.key.low + item.length));
+	}
+	end.whole = MIN(end.whole, FILE_BYTES_MAX);
+	return end;
+}
+
+static void check_size(struct checker *checker, const struct census *inode, struct inode_record *record)
+{
+	struct data_end end = find_data_end(checker, inode->number);
+	if (record->size >= end.least)
+		return;
+	if (!inode->rebuilt)
+		found(checker, PROBLEM_SIZE, inode->number, "%" PRIu64 " bytes, should be %" PRIu64, record->size,
+		      end.whole);
+	record->size = end.whole;
+	inode_replace(checker, inode->number, record);
+}
+
+static void check_sums_item(struct checker *checker, uint64_t number, const struct item *item)
+{
+	struct sums_record sums;
+	struct extent extent = {0};
+	unsigned stray = 0, kept = 0;
+	RECORD_OF(sums, &sums, item);
+	for (unsigned index = 0; index < SUMS_BLOCKS; index++) {
+		uint64_t logical = item->key.low * SUMS_BLOCKS + index;
+		if (!sums.sums[index])
+			continue;
+		if (extent_end(&extent) <= logical && !extent_find(checker, number, logical, &extent))
+			extent = (struct extent){.logical = UINT64_MAX};
+		if (extent.logical <= logical && !extent.unwritten) {
+			kept++;
+		} else {
+			sums.sums[index] = 0;
+			stray++;
+		}
+	}
+	if (!stray)
+		return;
+	found(checker, PROBLEM_SUMS, number, "%u after offset %" PRIu64, stray,
+	      item->key.low * SUMS_BLOCKS * BLOCK_BYTES);
+	if (kept)
+		RECORD_PUT(checker, item->key, sums, &sums);
+	else
+		item_remove(checker, item->key);
+}
+
+static void check_symlink(struct checker *checker, struct census *inode, struct inode_record *record)
+{
+	uint64_t length = 0;
+	bool whole = true;
+	struct item item;
+	ITEM_EACH (checker, item, items_of(ITEM_SYMLINK, inode->number)) {
+		whole &= item.key.low * VALUE_MAX == length;
+		length += item.length;
+	}
+	whole &= length && length <= SYMLINK_BYTES_MAX;
+	if (whole && record->size == length)
+		return;
+	if (whole && inode->rebuilt) {
+		record->size = length;
+	} else {
+		found(checker, PROBLEM_SYMLINK, inode->number, "%" PRIu64 " of %" PRIu64 " bytes", length,
+		      record->size);
+		item_remove_all(checker, items_of(ITEM_SYMLINK, inode->number));
+		inode->type = S_IFREG;
+		record->mode = S_IFREG | 0600;
+		record->size = 0;
+	}
+	inode_replace(checker, inode->number, record);
+}
+
+/* An orphan may be half reaped. */
+void check_files(struct checker *checker)
+{
+	ARRAY_EACH (struct census, inode, &checker->inodes) {
+		struct inode_record record;
+		if (inode->orphan || !inode_find(checker, inode->number, &record))
+			continue;
+		if (inode->type == S_IFLNK)
+			check_symlink(checker, inode, &record);
+		else if (inode->type == S_IFREG && !inode->truncating)
+			check_size(checker, inode, &record);
+	}
+	struct item item;
+	ITEM_EACH (checker, item, items_in_area(ITEM_SUMS)) {
+		const struct census *inode = census_find(checker, key_id(item.key));
+		if (inode && !inode->orphan)
+			check_sums_item(checker, inode->number, &item);
+	}
+}

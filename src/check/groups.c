@@ -1,0 +1,68 @@
+/* Stripe groups and their members name each other. A group owns no blocks, so dropping one loses only a hint. */
+#include "check/checker.h"
+
+static bool slot_is_agreed(struct checker *checker, const struct group_record *group, const struct item *item)
+{
+	struct inode_record record;
+	struct slot_record slot;
+	RECORD_OF(slot, &slot, item);
+	return item->key.low < group->width && census_find(checker, slot.inode) &&
+	       inode_find(checker, slot.inode, &record) && S_ISREG(record.mode) && record.group == key_id(item->key) &&
+	       record.slot == item->key.low;
+}
+
+static void check_group(struct checker *checker, uint64_t id)
+{
+	struct key key = item_key(ITEM_GROUP, id, 0);
+	struct group_record group = {0};
+	struct item item;
+	if (item_find(checker, key, &item))
+		RECORD_OF(group, &group, &item);
+	uint16_t members = 0;
+	bool wrong = false;
+	ITEM_EACH (checker, item, items_of(ITEM_SLOT, id)) {
+		if (slot_is_agreed(checker, &group, &item)) {
+			members++;
+		} else {
+			item_remove(checker, item.key);
+			wrong = true;
+		}
+	}
+	if (!wrong && members && members == group.members)
+		return;
+	found(checker, PROBLEM_GROUP, 0, "group %" PRIu64 " counts %u members and has %u", id, group.members, members);
+	group.members = members;
+	if (members) {
+		RECORD_PUT(checker, key, group, &group);
+	} else {
+		item_remove(checker, key);
+		item_remove_all(checker, items_of(ITEM_BAND, id));
+	}
+}
+
+static void check_membership(struct checker *checker, uint64_t number)
+{
+	struct inode_record record;
+	struct slot_record slot;
+	struct item item;
+	if (!inode_find(checker, number, &record) || !record.group)
+		return;
+	if (record.group < ID_LIMIT && item_find(checker, item_key(ITEM_SLOT, record.group, record.slot), &item) &&
+	    !slot_decode(&slot, &item) && slot.inode == number)
+		return;
+	found(checker, PROBLEM_GROUP, number, "group %" PRIu64 " has no place for it", record.group);
+	record.group = record.slot = 0;
+	inode_replace(checker, number, &record);
+}
+
+void check_groups(struct checker *checker)
+{
+	struct item item;
+	ITEM_EACH (checker, item, items_in_area(ITEM_GROUP)) {
+		check_group(checker, key_id(item.key));
+		item.key = items_of(ITEM_BAND, key_id(item.key)).last;
+	}
+	ARRAY_EACH (struct census, inode, &checker->inodes)
+		if (inode->type == S_IFREG)
+			check_membership(checker, inode->number);
+}

@@ -1,0 +1,276 @@
+/*
+ * The tree as a structure: every copy of every node, a level at a time and in disk order. This pass reads the disks
+ * itself, because the store is content with one good copy and trusts the order of keys.
+ */
+#include "base/bitmap.h"
+#include "check/checker.h"
+
+enum { BATCH_NODES = 64 };
+
+struct visit {
+	struct node_pointer pointer;
+	struct key_range range; /* that its parent allows it */
+};
+
+struct walk {
+	struct checker *checker;
+	struct store *store;
+	uint32_t node_count;
+	uint64_t *reached, *leaves, *stranded;
+	uint64_t tree_bytes;
+	bool disordered;
+	unsigned level;
+	struct bytes children; /* visits of the next level */
+	uint8_t *buffer;
+	struct transfers reads[BATCH_NODES][MIRRORS_MAX];
+};
+
+static uint8_t *copy_of(const struct walk *walk, size_t index, unsigned mirror)
+{
+	return walk->buffer + (index * MIRRORS_MAX + mirror) * walk->store->label.node_bytes;
+}
+
+static struct queue *mirror_queue(const struct store *store, unsigned mirror)
+{
+	return mirror < store->state.mirror_count ? store_queue(store, store->state.mirrors[mirror]) : NULL;
+}
+
+static void start_reading(struct walk *walk, size_t index, uint32_t number)
+{
+	struct store *store = walk->store;
+	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++) {
+		struct transfers *read = &walk->reads[index][mirror];
+		*read = (struct transfers){.runtime = store->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
+		if (mirror_queue(store, mirror) && number < walk->node_count)
+			transfers_add(read, mirror_queue(store, mirror), DISK_READ,
+				      tree_node_block(store, number, mirror), BLOCKS_IN(store->label.node_bytes),
+				      copy_of(walk, index, mirror));
+		else
+			read->result = -ENODEV;
+	}
+}
+
+/* Waits for the copy, and says whether it is a node of this volume with that number. */
+static bool finish_reading(struct walk *walk, size_t index, unsigned mirror, uint32_t number,
+			   struct node_header *header)
+{
+	return !transfers_wait(&walk->reads[index][mirror]) &&
+	       !node_decode(header, copy_of(walk, index, mirror), walk->store->label.node_bytes) &&
+	       header->number == number && !memcmp(header->volume, walk->store->label.volume, UUID_BYTES);
+}
+
+static void heal_copy(struct walk *walk, uint32_t number, unsigned bad, unsigned good)
+{
+	struct store *store = walk->store;
+	struct patch patch = {.device = store->state.mirrors[bad],
+			      .block = tree_node_block(store, number, bad),
+			      .blocks = BLOCKS_IN(store->label.node_bytes),
+			      .from_device = store->state.mirrors[good],
+			      .from_block = tree_node_block(store, number, good)};
+	found(walk->checker, PROBLEM_NODE_COPY, 0, "node %" PRIu32 " on %s", number,
+	      store->members[patch.device].disk->name);
+	bytes_append(&walk->checker->patches, &patch, sizeof(patch));
+}
+
+static const uint8_t *good_copy(struct walk *walk, size_t index, struct node_pointer pointer,
+				struct node_header *header)
+{
+	struct node_header headers[MIRRORS_MAX];
+	bool good[MIRRORS_MAX];
+	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
+		good[mirror] = finish_reading(walk, index, mirror, pointer.number, &headers[mirror]) &&
+			       headers[mirror].checksum == pointer.checksum && headers[mirror].level == walk->level;
+	unsigned best = good[0] ? 0 : 1, other = 1 - best;
+	if (!good[best])
+		return NULL;
+	if (!good[other] && mirror_queue(walk->store, other))
+		heal_copy(walk, pointer.number, other, best);
+	*header = headers[best];
+	return copy_of(walk, index, best);
+}
+
+static struct key key_preceding(struct key key)
+{
+	return (struct key){key.high - (key.low == 0), key.low - 1};
+}
+
+static void note_disorder(struct walk *walk, uint32_t number)
+{
+	found(walk->checker, PROBLEM_TREE_ORDER, 0, "node %" PRIu32, number);
+	walk->disordered = true;
+}
+
+static void list_children(struct walk *walk, const struct visit *visit, const uint8_t *node, unsigned count)
+{
+	for (unsigned index = 0; index < count; index++) {
+		struct item_view item = node_item(node, index);
+		struct visit child = {node_pointer_decode(item.value), {item.key, visit->range.last}};
+		if (index + 1 < count)
+			child.range.last = key_preceding(node_item(node, index + 1).key);
+		bytes_append(&walk->children, &child, sizeof(child));
+	}
+}
+
+static void examine(struct walk *walk, size_t index, const struct visit *visit)
+{
+	uint32_t number = visit->pointer.number;
+	struct node_header header;
+	const uint8_t *node = good_copy(walk, index, visit->pointer, &header);
+	if (!node) {
+		found(walk->checker, PROBLEM_NODE_LOST, 0, "node %" PRIu32 ", level %u", number, walk->level);
+		bytes_append(&walk->checker->lost, &visit->range, sizeof(visit->range));
+		return;
+	}
+	if (bitmap_test(walk->reached, number)) {
+		note_disorder(walk, number);
+		return;
+	}
+	bitmap_fill(walk->reached, number, number + 1, true);
+	bool is_root = walk->level + 1 == walk->store->state.levels;
+	if ((!is_root && !key_equal(node_item(node, 0).key, visit->range.first)) ||
+	    key_before(visit->range.last, node_item(node, header.count - 1U).key))
+		note_disorder(walk, number);
+	if (walk->level) {
+		list_children(walk, visit, node, header.count);
+		return;
+	}
+	bitmap_fill(walk->leaves, number, number + 1, true);
+	for (unsigned item = 0; item < header.count; item++)
+		walk->tree_bytes += item_bytes(node_item(node, item).length);
+}
+
+static int compare_visits(const void *a, const void *b)
+{
+	return COMPARE(((const struct visit *)a)->pointer.number, ((const struct visit *)b)->pointer.number);
+}
+
+static void walk_level(struct walk *walk)
+{
+	struct bytes visits = walk->children;
+	size_t count = ARRAY_COUNT(struct visit, &visits);
+	walk->children = (struct bytes){0};
+	ARRAY_SORT(struct visit, &visits, compare_visits);
+	for (size_t first = 0; first < count; first += BATCH_NODES) {
+		const struct visit *batch = ARRAY_AT(struct visit, &visits, first);
+		size_t length = MIN(count - first, (size_t)BATCH_NODES);
+		for (size_t index = 0; index < length; index++)
+			start_reading(walk, index, batch[index].pointer.number);
+		for (size_t index = 0; index < length; index++)
+			examine(walk, index, &batch[index]);
+	}
+	bytes_free(&visits);
+}
+
+/* What the log says of a key is newer than any leaf. */
+static bool import_leaf(struct walk *walk, const uint8_t *node, unsigned count, bool only_lost)
+{
+	bool any = false;
+	for (unsigned index = 0; index < count; index++) {
+		struct item_view view = node_item(node, index);
+		if (map_find(&walk->store->active.changes, view.key) ||
+		    (only_lost && !item_was_lost(walk->checker, view.key)))
+			continue;
+		struct item item = {view.key, view.length};
+		memcpy(item.value, view.value, view.length);
+		item_put(walk->checker, &item);
+		any = true;
+	}
+	return any;
+}
+
+/* Puts the items of those nodes that are leaves into the table. They stay in use until the repair is durable. */
+static void import_leaves(struct walk *walk, const uint64_t *nodes, bool only_lost)
+{
+	for (uint32_t number = 0; number < walk->node_count; number++) {
+		if (!bitmap_test(nodes, number))
+			continue;
+		start_reading(walk, 0, number);
+		struct node_header header, newest = {0};
+		const uint8_t *node = NULL;
+		for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++) {
+			if (finish_reading(walk, 0, mirror, number, &header) &&
+			    header.generation >= newest.generation) {
+				newest = header;
+				node = copy_of(walk, 0, mirror);
+			}
+		}
+		if (node && !newest.level && (!only_lost || newest.generation <= walk->store->state.generation) &&
+		    import_leaf(walk, node, newest.count, only_lost))
+			bitmap_fill(walk->store->state.nodes_used, number, number + 1, true);
+	}
+}
+
+static int compare_ranges(const void *a, const void *b)
+{
+	const struct key_range *left = a, *right = b;
+	return key_before(right->first, left->first) - key_before(left->first, right->first);
+}
+
+/* Nodes that are marked as used and were not reached either lay below a destroyed one, or have leaked. */
+static void reconcile_bitmap(struct walk *walk)
+{
+	struct checker *checker = walk->checker;
+	uint64_t *used = walk->store->state.nodes_used, unmarked = 0, leaked = 0;
+	for (uint32_t number = 0; number < walk->node_count; number++) {
+		bool reached = bitmap_test(walk->reached, number);
+		if (reached == bitmap_test(used, number))
+			continue;
+		bitmap_fill(used, number, number + 1, reached);
+		bitmap_fill(walk->stranded, number, number + 1, !reached);
+		unmarked += reached;
+		leaked += !reached;
+	}
+	if (unmarked || (leaked && !checker->rewrite_tree))
+		found(checker, PROBLEM_NODE_BITMAP, 0, "%" PRIu64 " in use and not marked, %" PRIu64 " the reverse",
+		      unmarked, leaked);
+}
+
+static void start_empty_tree(struct walk *walk)
+{
+	struct checkpoint *state = &walk->store->state;
+	import_leaves(walk, walk->leaves, false);
+	state->levels = 0;
+	state->root = (struct node_pointer){0};
+	state->tree_bytes = 0;
+}
+
+static void conclude(struct walk *walk)
+{
+	struct checker *checker = walk->checker;
+	struct checkpoint *state = &walk->store->state;
+	checker->rewrite_tree = checker->lost.length || walk->disordered;
+	reconcile_bitmap(walk);
+	if (!checker->rewrite_tree && state->tree_bytes != walk->tree_bytes)
+		found(checker, PROBLEM_TREE_BYTES, 0, "%" PRIu64 " bytes, should be %" PRIu64, state->tree_bytes,
+		      walk->tree_bytes);
+	state->tree_bytes = walk->tree_bytes;
+	if (checker->lost.length) {
+		ARRAY_SORT(struct key_range, &checker->lost, compare_ranges);
+		walk->store->tree.skips_damage = true;
+		import_leaves(walk, walk->stranded, true);
+	}
+	if (walk->disordered)
+		start_empty_tree(walk);
+}
+
+void check_nodes(struct checker *checker)
+{
+	struct store *store = &checker->store;
+	struct walk walk = {.checker = checker, .store = store, .node_count = checkpoint_node_count(&store->state)};
+	walk.reached = allocate(bitmap_bytes(walk.node_count));
+	walk.leaves = allocate(bitmap_bytes(walk.node_count));
+	walk.buffer = allocate_aligned((size_t)BATCH_NODES * MIRRORS_MAX * store->label.node_bytes);
+	walk.stranded = allocate(bitmap_bytes(walk.node_count));
+
+	struct visit root = {store->state.root, {KEY_FIRST, KEY_LAST}};
+	bytes_append(&walk.children, &root, sizeof(root));
+	for (walk.level = store->state.levels; walk.level--;)
+		walk_level(&walk);
+	conclude(&walk);
+
+	bytes_free(&walk.children);
+	free(walk.buffer);
+	free(walk.stranded);
+	free(walk.leaves);
+	free(walk.reached);
+}

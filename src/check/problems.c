@@ -1,0 +1,101 @@
+/* Findings are kept until the end, when it is known where each file is and whether the repair was written. */
+#include "base/text.h"
+#include "check/checker.h"
+
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define PROBLEM_ROW(symbol, name, needs_consent, complaint, repair) {name, needs_consent, complaint, repair},
+const struct problem_row problem_rows[PROBLEM_COUNT] = {PROBLEMS(PROBLEM_ROW)};
+
+struct finding {
+	enum problem problem;
+	uint64_t inode;
+	char *detail;
+};
+
+void found(struct checker *checker, enum problem problem, uint64_t inode, const char *format, ...)
+{
+	struct finding finding = {problem, inode};
+	va_list arguments;
+	va_start(arguments, format);
+	ASSERT(vasprintf(&finding.detail, format, arguments) >= 0);
+	va_end(arguments);
+	bytes_append(&checker->findings, &finding, sizeof(finding));
+}
+
+bool findings_need_consent(const struct checker *checker)
+{
+	ARRAY_EACH (struct finding, finding, &checker->findings)
+		if (problem_rows[finding->problem].needs_consent)
+			return true;
+	return false;
+}
+
+/* Builds the path backwards from the end of `buffer`. NULL if there is none, or it is too long. */
+static const char *path_of(struct checker *checker, uint64_t number, char buffer[PATH_MAX])
+{
+	char *path = buffer + PATH_MAX - 1;
+	*path = '\0';
+	while (number != ROOT_INODE) {
+		const struct census *inode = census_find(checker, number);
+		struct entry_record entry;
+		struct item item;
+		if (!inode || !item_find(checker, item_key(ITEM_ENTRY, inode->parent, inode->cookie), &item) ||
+		    entry_decode(&entry, &item))
+			return NULL;
+		size_t length = strlen(entry.name);
+		if (length >= (size_t)(path - buffer))
+			return NULL;
+		path -= length;
+		memcpy(path, entry.name, length);
+		*--path = '/';
+		number = inode->parent;
+	}
+	return *path ? path : "/";
+}
+
+static char *subject_of(struct checker *checker, uint64_t inode)
+{
+	char buffer[PATH_MAX], *subject;
+	const char *path = path_of(checker, inode, buffer);
+	if (path)
+		ASSERT(asprintf(&subject, "%s (inode %" PRIu64 "): ", path, inode) >= 0);
+	else
+		ASSERT(asprintf(&subject, "inode %" PRIu64 ": ", inode) >= 0);
+	return subject;
+}
+
+static char *describe(struct checker *checker, const struct finding *finding, bool repaired)
+{
+	const struct problem_row *row = &problem_rows[finding->problem];
+	char *subject = finding->inode ? subject_of(checker, finding->inode) : NULL, *line;
+	ASSERT(asprintf(&line, "%s%s (%s); %s: %s", subject ? subject : "", row->complaint, finding->detail,
+			repaired ? "repaired" : "to repair", row->repair) >= 0);
+	char *text = name_escape(line);
+	free(line);
+	free(subject);
+	return text;
+}
+
+void findings_report(struct checker *checker, const struct check_settings *settings, bool repaired,
+		     struct check_result *result)
+{
+	ARRAY_EACH (struct finding, finding, &checker->findings) {
+		char *line = describe(checker, finding, repaired);
+		if (!result->found++)
+			(void)snprintf(result->first, sizeof(result->first), "%s", line);
+		if (settings->report)
+			settings->report(settings->context, problem_rows[finding->problem].name, line);
+		free(line);
+	}
+	result->left = repaired ? 0 : result->found;
+}
+
+void findings_free(struct checker *checker)
+{
+	ARRAY_EACH (struct finding, finding, &checker->findings)
+		free(finding->detail);
+	bytes_free(&checker->findings);
+}

@@ -1,0 +1,385 @@
+/*
+ * Who has which block. The files' extents are the truth, and owners and regions follow from them, except that an
+ * owner stands in for an extent that was lost.
+ */
+#include "base/bitmap.h"
+#include "check/checker.h"
+
+static struct key extent_key(const struct owner_record *owner)
+{
+	return item_key(ITEM_EXTENT, owner->inode, extent_end(&owner->extent) - 1);
+}
+
+static bool same_owner(const struct owner_record *a, const struct owner_record *b)
+{
+	const struct extent *left = &a->extent, *right = &b->extent;
+	return a->inode == b->inode && left->logical == right->logical && left->start == right->start &&
+	       left->length == right->length && left->chunk == right->chunk && left->stride == right->stride &&
+	       left->phase == right->phase && left->tail == right->tail && left->unwritten == right->unwritten;
+}
+
+static bool has_owner(struct checker *checker, const struct owner_record *wanted)
+{
+	struct owner_record owner;
+	struct item item;
+	return item_find(checker, item_key(ITEM_OWNER, 0, wanted->extent.start), &item) &&
+	       !owner_decode(&owner, &item) && same_owner(&owner, wanted);
+}
+
+static int compare_by_file(const void *a, const void *b)
+{
+	struct key left = extent_key(a), right = extent_key(b);
+	return key_before(right, left) - key_before(left, right);
+}
+
+static int compare_by_address(const void *a, const void *b)
+{
+	const struct owner_record *left = a, *right = b;
+	return left->extent.start != right->extent.start ? COMPARE(left->extent.start, right->extent.start)
+							 : compare_by_file(a, b);
+}
+
+/* The blocks that the inode counts and its extents do not have. */
+static uint64_t blocks_missing(struct checker *checker, uint64_t inode)
+{
+	struct inode_record record;
+	struct extent extent;
+	if (!inode_find(checker, inode, &record) || !S_ISREG(record.mode))
+		return 0;
+	for (uint64_t logical = 0; extent_find(checker, inode, logical, &extent); logical = extent_end(&extent))
+		record.blocks -= MIN(record.blocks, extent.length);
+	return record.blocks;
+}
+
+void check_lost_extents(struct checker *checker)
+{
+	struct bytes owners = {0};
+	struct item item;
+	ITEM_EACH (checker, item, items_of(ITEM_OWNER, 0))
+		RECORD_OF(owner, bytes_extend(&owners, sizeof(struct owner_record)), &item);
+	ARRAY_SORT(struct owner_record, &owners, compare_by_file);
+
+	uint64_t inode = 0, missing = 0;
+	ARRAY_EACH (struct owner_record, owner, &owners) {
+		const struct extent *extent = &owner->extent;
+		struct extent next;
+		if (extent_find(checker, owner->inode, extent->logical, &next) && next.logical < extent_end(extent))
+			continue;
+		if (inode != owner->inode)
+			missing = blocks_missing(checker, owner->inode);
+		inode = owner->inode;
+		if (missing < extent->length && !item_was_lost(checker, extent_key(owner)))
+			continue;
+		missing -= MIN(missing, extent->length);
+		found(checker, PROBLEM_EXTENT_LOST, inode, "%" PRIu64 " bytes at offset %" PRIu64,
+		      extent->length * BLOCK_BYTES, extent->logical * BLOCK_BYTES);
+		extent_put(checker, inode, extent);
+		checker->highest_id = MAX(checker->highest_id, inode);
+	}
+	bytes_free(&owners);
+}
+
+static bool lies_on_member(const struct checkpoint *state, const struct extent *extent)
+{
+	unsigned device = address_device(extent->start);
+	return device < state->member_count && state->members[device].state != MEMBER_UNUSED &&
+	       address_block(extent_address(extent, extent->length - 1)) < state->members[device].blocks;
+}
+
+/* All extents that lie on the volume, none overlapping another of its file. */
+static struct bytes gather_extents(struct checker *checker)
+{
+	struct bytes claims = {0};
+	ARRAY_EACH (struct census, inode, &checker->inodes) {
+		struct owner_record claim = {inode->number};
+		struct extent *extent = &claim.extent;
+		uint64_t end = 0;
+		for (uint64_t next = 0; inode->type == S_IFREG && extent_find(checker, inode->number, next, extent);) {
+			next = extent_end(extent);
+			if (!lies_on_member(&checker->store.state, extent)) {
+				found(checker, PROBLEM_EXTENT_OUTSIDE, inode->number,
+				      "%" PRIu64 " bytes at offset %" PRIu64, extent->length * BLOCK_BYTES,
+				      extent->logical * BLOCK_BYTES);
+				item_remove(checker, extent_key(&claim));
+				continue;
+			}
+			if (extent->logical < end) {
+				found(checker, PROBLEM_EXTENT_OVERLAP, inode->number, "offset %" PRIu64,
+				      extent->logical * BLOCK_BYTES);
+				*extent = extent_slice(extent, end, next);
+				extent_put(checker, inode->number, extent);
+			}
+			end = next;
+			bytes_append(&claims, &claim, sizeof(claim));
+		}
+	}
+	ARRAY_SORT(struct owner_record, &claims, compare_by_address);
+	return claims;
+}
+
+/*
+ * A block that several claim goes to the one with the strongest proof. If the strongest are equal and any of them may
+ * have written it, nobody gets it: a hole is better than another file's bytes.
+ */
+enum proof { PROOF_NONE, PROOF_UNWRITTEN, PROOF_EXTENT, PROOF_OWNER, PROOF_CHECKSUM, PROOF_METADATA };
+
+struct contest {
+	uint8_t proof;
+	bool tied;
+	uint32_t winner; /* among the region's claims */
+};
+
+struct region_check {
+	struct checker *checker;
+	uint64_t start;
+	const struct owner_record *claims;
+	uint32_t claim_count;
+	uint64_t reserved[REGION_BLOCKS / 64], taken[REGION_BLOCKS / 64], shared[REGION_BLOCKS / 64];
+	struct contest *contests; /* for each block, if any is shared */
+};
+
+static void reserve(struct region_check *region, uint64_t block, uint64_t blocks)
+{
+	uint64_t base = address_block(region->start);
+	uint64_t first = MAX(block, base), end = MIN(block + blocks, base + REGION_BLOCKS);
+	if (first < end)
+		bitmap_fill(region->reserved, first - base, end - base, true);
+}
+
+static void reserve_metadata(struct region_check *region)
+{
+	const struct store *store = &region->checker->store;
+	const struct checkpoint *state = &store->state;
+	unsigned device = address_device(region->start);
+	memset(region->reserved, 0, sizeof(region->reserved));
+	reserve(region, 0, label_first_free_block(&store->label));
+	reserve(region, state->members[device].blocks - 1, 1);
+	for (unsigned mirror = 0; mirror < state->mirror_count; mirror++)
+		for (uint32_t zone = 0; state->mirrors[mirror] == device && zone < state->zone_count; zone++)
+			reserve(region, state->zones[zone].block[mirror],
+				state->zones[zone].nodes * BLOCKS_IN(store->label.node_bytes));
+}
+
+/* Says whether any block is shared. */
+static bool paint(struct region_check *region)
+{
+	bool any = false;
+	memcpy(region->taken, region->reserved, sizeof(region->taken));
+	memset(region->shared, 0, sizeof(region->shared));
+	for (uint32_t claim = 0; claim < region->claim_count; claim++) {
+		const struct extent *extent = &region->claims[claim].extent;
+		EXTENT_EACH_RUN (extent, index, run) {
+			uint64_t first = extent_address(extent, index) - region->start, end = first + run;
+			for (uint64_t at = first, stop; (at = bitmap_find(region->taken, at, end, true)) < end;
+			     at = stop) {
+				stop = bitmap_find(region->taken, at, end, false);
+				bitmap_fill(region->shared, at, stop, true);
+				any = true;
+			}
+			bitmap_fill(region->taken, first, end, true);
+		}
+	}
+	return any;
+}
+
+static bool checksum_matches(struct checker *checker, const struct owner_record *claim, uint32_t index)
+{
+	const struct extent *extent = &claim->extent;
+	uint64_t logical = extent->logical + index, address = extent_address(extent, index);
+	struct queue *queue = store_queue(&checker->store, address_device(address));
+	struct sums_record sums;
+	struct item item;
+	if (!queue || !item_find(checker, item_key(ITEM_SUMS, claim->inode, logical / SUMS_BLOCKS), &item) ||
+	    sums_decode(&sums, &item) || !sums.sums[logical % SUMS_BLOCKS])
+		return false;
+	uint8_t *block = allocate_aligned(BLOCK_BYTES);
+	bool matches = !queue_transfer(queue, QUEUE_SHORT, DISK_READ, address_block(address), 1, block);
+	if (extent->tail && index == extent->length - 1)
+		memset(block + extent->tail, 0, BLOCK_BYTES - extent->tail);
+	matches = matches && block_sum(block) == sums.sums[logical % SUMS_BLOCKS];
+	free(block);
+	return matches;
+}
+
+static void enter_contests(struct region_check *region, uint32_t number)
+{
+	const struct owner_record *claim = &region->claims[number];
+	enum proof least = has_owner(region->checker, claim) ? PROOF_OWNER : PROOF_EXTENT;
+	for (uint32_t index = 0; index < claim->extent.length; index++) {
+		uint64_t block = extent_address(&claim->extent, index) - region->start;
+		struct contest *contest = &region->contests[block];
+		if (!bitmap_test(region->shared, block))
+			continue;
+		if (bitmap_test(region->reserved, block)) {
+			*contest = (struct contest){PROOF_METADATA, .tied = true};
+			continue;
+		}
+		enum proof proof = claim->extent.unwritten			     ? PROOF_UNWRITTEN
+				   : checksum_matches(region->checker, claim, index) ? PROOF_CHECKSUM
+										     : least;
+		if (proof > contest->proof)
+			*contest = (struct contest){(uint8_t)proof, .winner = number};
+		else if (proof == contest->proof && (proof == PROOF_EXTENT || proof == PROOF_OWNER))
+			contest->tied = true;
+	}
+}
+
+static bool keeps_block(const struct region_check *region, uint32_t number, uint32_t index)
+{
+	uint64_t block = extent_address(&region->claims[number].extent, index) - region->start;
+	const struct contest *contest = &region->contests[block];
+	return !bitmap_test(region->shared, block) || (!contest->tied && contest->winner == number);
+}
+
+/* Replaces the extent by the pieces that it keeps, and adds those to `kept`. */
+static void cut_losses(struct region_check *region, uint32_t number, struct bytes *kept)
+{
+	const struct owner_record *claim = &region->claims[number];
+	const struct extent *extent = &claim->extent;
+	item_remove(region->checker, extent_key(claim));
+	for (uint32_t first = 0, end = 0; first < extent->length; first = end) {
+		bool keeps = keeps_block(region, number, first);
+		while (end < extent->length && keeps_block(region, number, end) == keeps)
+			end++;
+		struct owner_record piece = {claim->inode,
+					     extent_slice(extent, extent->logical + first, extent->logical + end)};
+		if (keeps) {
+			extent_put(region->checker, piece.inode, &piece.extent);
+			bytes_append(kept, &piece, sizeof(piece));
+		} else {
+			found(region->checker, PROBLEM_SPACE_SHARED, piece.inode,
+			      "%" PRIu64 " bytes at offset %" PRIu64, piece.extent.length * BLOCK_BYTES,
+			      piece.extent.logical * BLOCK_BYTES);
+		}
+	}
+}
+
+static void settle_region(struct region_check *region, struct bytes *kept)
+{
+	reserve_metadata(region);
+	if (!paint(region)) {
+		bytes_append(kept, region->claims, region->claim_count * sizeof(*region->claims));
+		return;
+	}
+	region->contests = allocate(REGION_BLOCKS * sizeof(*region->contests));
+	for (uint32_t claim = 0; claim < region->claim_count; claim++)
+		enter_contests(region, claim);
+	for (uint32_t claim = 0; claim < region->claim_count; claim++)
+		cut_losses(region, claim, kept);
+	free(region->contests);
+}
+
+static uint64_t region_of(const struct owner_record *claim)
+{
+	return round_down(claim->extent.start, REGION_BLOCKS);
+}
+
+/* Returns the claims that stand, by address. No two share a block. */
+static struct bytes settle(struct checker *checker, const struct bytes *claims)
+{
+	struct region_check *region = allocate(sizeof(*region));
+	struct bytes kept = {0};
+	size_t count = ARRAY_COUNT(struct owner_record, claims);
+	region->checker = checker;
+	for (size_t first = 0; first < count; first += region->claim_count) {
+		region->claims = ARRAY_AT(struct owner_record, claims, first);
+		region->start = region_of(region->claims);
+		region->claim_count = 1;
+		while (first + region->claim_count < count &&
+		       region_of(&region->claims[region->claim_count]) == region->start)
+			region->claim_count++;
+		settle_region(region, &kept);
+	}
+	free(region);
+	ARRAY_SORT(struct owner_record, &kept, compare_by_address);
+	return kept;
+}
+
+static void free_leaks(struct checker *checker, uint64_t first, uint64_t last)
+{
+	const struct key_range range = {item_key(ITEM_OWNER, 0, first), item_key(ITEM_OWNER, 0, last)};
+	struct owner_record owner;
+	struct item item;
+	ITEM_EACH (checker, item, range) {
+		RECORD_OF(owner, &owner, &item);
+		found(checker, PROBLEM_SPACE_LEAKED, 0, "%" PRIu32 " blocks from block %" PRIu64 " of device %u",
+		      owner.extent.length, address_block(item.key.low), address_device(item.key.low));
+		item_remove(checker, item.key);
+	}
+}
+
+static void check_owners(struct checker *checker, const struct bytes *claims)
+{
+	uint64_t next = 0;
+	ARRAY_EACH (struct owner_record, claim, claims) {
+		uint64_t start = claim->extent.start;
+		if (next < start)
+			free_leaks(checker, next, start - 1);
+		next = start + 1;
+		if (has_owner(checker, claim))
+			continue;
+		found(checker, PROBLEM_OWNER, claim->inode, "offset %" PRIu64, claim->extent.logical * BLOCK_BYTES);
+		RECORD_PUT(checker, item_key(ITEM_OWNER, 0, start), owner, claim);
+	}
+	free_leaks(checker, next, UINT64_MAX);
+}
+
+static void check_region(struct checker *checker, uint64_t start, struct region_record counted)
+{
+	struct key key = item_key(ITEM_REGION, 0, start);
+	struct region_record recorded = {0};
+	struct item item;
+	if (item_find(checker, key, &item))
+		RECORD_OF(region, &recorded, &item);
+	checker->blocks_used += counted.used;
+	if (recorded.used == counted.used && recorded.unwritten == counted.unwritten)
+		return;
+	found(checker, PROBLEM_REGION, 0,
+	      "region %" PRIu64 " of device %u: %" PRIu32 " blocks used and %" PRIu32 " unwritten, should be %" PRIu32
+	      " and %" PRIu32,
+	      address_block(start) / REGION_BLOCKS, address_device(start), recorded.used, recorded.unwritten,
+	      counted.used, counted.unwritten);
+	counted.longest_free = (uint32_t)REGION_BLOCKS - counted.used;
+	if (counted.used)
+		RECORD_PUT(checker, key, region, &counted);
+	else
+		item_remove(checker, key);
+}
+
+static void check_empty_regions(struct checker *checker, uint64_t first, uint64_t last)
+{
+	const struct key_range range = {item_key(ITEM_REGION, 0, first), item_key(ITEM_REGION, 0, last)};
+	struct item item;
+	ITEM_EACH (checker, item, range)
+		check_region(checker, item.key.low, (struct region_record){0});
+}
+
+static void check_regions(struct checker *checker, const struct bytes *claims)
+{
+	size_t count = ARRAY_COUNT(struct owner_record, claims);
+	uint64_t next = 0;
+	for (size_t index = 0; index < count;) {
+		const struct owner_record *claim = ARRAY_AT(struct owner_record, claims, index);
+		uint64_t start = region_of(claim);
+		struct region_record counted = {0};
+		for (; index < count && region_of(claim) == start; index++, claim++) {
+			counted.used += claim->extent.length;
+			counted.unwritten += claim->extent.unwritten ? claim->extent.length : 0;
+		}
+		if (next < start)
+			check_empty_regions(checker, next, start - 1);
+		check_region(checker, start, counted);
+		next = start + 1;
+	}
+	check_empty_regions(checker, next, UINT64_MAX);
+}
+
+void check_space(struct checker *checker)
+{
+	struct bytes claims = gather_extents(checker);
+	struct bytes kept = settle(checker, &claims);
+	bytes_free(&claims);
+	check_owners(checker, &kept);
+	check_regions(checker, &kept);
+	bytes_free(&kept);
+}

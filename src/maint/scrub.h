@@ -1,0 +1,57 @@
+/*
+ * Scrub: reads all metadata and all written data of a mounted volume, straight from the disks and in their order, at
+ * idle priority. That reading takes no gates, so what it finds is only a suspicion, which is checked again under them.
+ * On a writable volume it heals metadata that has a good copy, and gives blocks that lack a checksum one.
+ */
+#pragma once
+
+#include "fs/fs.h"
+
+#define SCRUB_COUNTERS(X) \
+	X(data_bytes, "file data read") \
+	X(metadata_bytes, "metadata read") \
+	X(damaged_bytes, "file data that is damaged") \
+	X(unprotected_bytes, "file data that was readable, and has no checksum") \
+	X(protected_bytes, "file data that was given a checksum")
+
+enum scrub_cause { SCRUB_MISMATCH, SCRUB_UNREADABLE, SCRUB_DEVICE_MISSING };
+
+struct file_damage {
+	uint64_t inode, offset, bytes;
+	unsigned device;
+	enum scrub_cause cause;
+};
+
+struct metadata_damage {
+	const char *what; /* "label", "stamp", "slot" or "node" */
+	unsigned device;
+	uint64_t block;
+	bool healed;
+};
+
+struct scrub {
+	struct fs *fs;
+	struct {
+		SCRUB_COUNTERS(COUNTER_FIELD)
+	} counts;
+	uint64_t total_bytes;	      /* of data and metadata, as estimated at the start */
+	struct bytes files, metadata; /* what the last step found: file_damage and metadata_damage */
+	bool done;
+
+	bool members_done, nodes_done;
+	uint32_t next_node;
+	struct scrub_cursor {
+		uint64_t block, region_end;
+		struct bytes owners; /* of written extents in the region, by address */
+		uint64_t *written;   /* their blocks */
+	} cursors[DEVICES_MAX];
+};
+
+struct scrub *scrub_start(struct fs *fs);
+void scrub_end(struct scrub *scrub);
+/* Reads some megabytes. Damage is no error. */
+MUST_USE int scrub_step(struct scrub *scrub);
+
+/* scrub_metadata.c: one step of each kind. */
+void scrub_members(struct scrub *scrub);
+void scrub_nodes(struct scrub *scrub);

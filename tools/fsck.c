@@ -1,0 +1,150 @@
+/* fsck.platterfs: checks a volume that is not mounted, and repairs it. */
+#include "base/text.h"
+#include "check/check.h"
+#include "disk/file.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* As fsck(8) defines them. */
+enum { EXIT_CLEAN = 0, EXIT_REPAIRED = 1, EXIT_DAMAGED = 4, EXIT_TROUBLE = 8, EXIT_USAGE = 16 };
+
+enum mode { MODE_ASK, MODE_LOOK = 'n', MODE_PREEN = 'p', MODE_REPAIR = 'y' };
+
+struct job {
+	enum mode mode;
+	bool force;
+	const char *const *paths;
+	unsigned count;
+};
+
+static const char help[] = "Usage: fsck.platterfs [-n | -p | -y] [-f] DEVICE...\n"
+			   "Check a platterfs volume, and repair it. Name all its devices, in any order.\n"
+			   "With none of -n, -p and -y it checks, and on a terminal asks before it repairs.\n"
+			   "\n"
+			   "Options:\n"
+			   "  -n, --no       check everything, and change nothing\n"
+			   "  -p, --preen    skip a clean volume; repair only if that loses nothing\n"
+			   "  -a             the same as -p\n"
+			   "  -y, --yes      check and repair everything\n"
+			   "  -f, --force    with -p, check a clean volume too\n"
+			   "  -h, --help     show this help\n"
+			   "  -V, --version  show the version\n"
+			   "\n"
+			   "Exit status: 0 clean, 1 repaired, 4 damage is left, 8 could not check, 16 wrong usage.\n";
+
+static void print_problem(void *context, const char *name, const char *line)
+{
+	printf("[%s] %s\n", name, line);
+}
+
+static int run_check(const struct job *job, struct check_result *result, struct error *error)
+{
+	const struct check_settings settings = {.repair = job->mode == MODE_PREEN || job->mode == MODE_REPAIR,
+						.trust_clean = job->mode == MODE_PREEN && !job->force,
+						.safe_only = job->mode == MODE_PREEN,
+						.report = print_problem};
+	struct runtime *runtime = runtime_create();
+	struct disk *disks[DEVICES_MAX];
+	int status = file_disks_open(runtime, job->paths, job->count,
+				     settings.repair ? FILE_READ_WRITE : FILE_READ_ONLY, disks, error);
+	if (!status) {
+		/* Restoring a label from its copy would destroy whatever was made on the device since. */
+		for (unsigned index = 0; index < job->count && !status; index++)
+			status = file_disk_check_reused(disks[index], error);
+		runtime->lock(runtime);
+		status = status ? status : check_volume(runtime, disks, job->count, &settings, result, error);
+		file_disks_close(disks, job->count);
+		runtime->unlock(runtime);
+	}
+	runtime_destroy(runtime);
+	return status;
+}
+
+static void print_summary(const struct job *job, const struct check_result *result)
+{
+	char *name = name_escape(job->paths[0]);
+	const char *plural = result->found == 1 ? "" : "s";
+	printf("%s: ", name);
+	free(name);
+	if (result->left)
+		printf("%" PRIu64 " problem%s, not repaired; run fsck.platterfs -y to repair\n", result->found, plural);
+	else if (result->found)
+		printf("%" PRIu64 " problem%s repaired\n", result->found, plural);
+	else if (result->skipped)
+		puts("clean");
+	else
+		printf("clean, %" PRIu64 " inode%s, %s of %s in files%s\n", result->inodes,
+		       result->inodes == 1 ? "" : "s", size_rounded(result->blocks_used * BLOCK_BYTES).text,
+		       size_rounded(result->blocks * BLOCK_BYTES).text,
+		       result->was_clean ? "" : "; the next mount will recover it");
+}
+
+static int check(const struct job *job)
+{
+	struct check_result result = {0};
+	struct error error;
+	int status = run_check(job, &result, &error);
+	if (status) {
+		(void)fflush(stdout);
+		(void)fprintf(stderr, "fsck.platterfs: %s\n", error.text);
+		return EXIT_TROUBLE | (result.left || status == -EUCLEAN ? EXIT_DAMAGED : 0);
+	}
+	print_summary(job, &result);
+	return result.left ? EXIT_DAMAGED : result.found ? EXIT_REPAIRED : EXIT_CLEAN;
+}
+
+static bool user_agrees(void)
+{
+	char answer[16];
+	printf("Repair now? [y/N] ");
+	(void)fflush(stdout);
+	return fgets(answer, sizeof(answer), stdin) && rpmatch(answer) == 1;
+}
+
+static int refuse(const char *problem, const char *word)
+{
+	char *text = name_escape(word);
+	(void)fprintf(stderr, "fsck.platterfs: %s%s; see 'fsck.platterfs --help'\n", problem, text);
+	free(text);
+	return EXIT_USAGE;
+}
+
+int main(int count, char **words)
+{
+	static const struct option options[] = {{"no", no_argument, NULL, 'n'},
+						{"preen", no_argument, NULL, 'p'},
+						{"yes", no_argument, NULL, 'y'},
+						{"force", no_argument, NULL, 'f'},
+						{"help", no_argument, NULL, 'h'},
+						{"version", no_argument, NULL, 'V'},
+						{0}};
+	struct job job = {0};
+	for (int letter; (letter = getopt_long(count, words, ":npayfhV", options, NULL)) != -1;) {
+		enum mode mode = letter == 'a' ? MODE_PREEN : (enum mode)letter;
+		if (letter == 'h' || letter == 'V')
+			return fputs(letter == 'h' ? help : "fsck.platterfs " PLATTERFS_VERSION "\n", stdout) < 0
+				       ? EXIT_TROUBLE
+				       : EXIT_CLEAN;
+		if (letter == '?')
+			return refuse("unknown option ", optopt ? (char[]){'-', (char)optopt, 0} : words[optind - 1]);
+		if (letter == 'f')
+			job.force = true;
+		else if (job.mode && job.mode != mode)
+			return refuse("give only one of -n, -p and -y", "");
+		else
+			job.mode = mode;
+	}
+	job.paths = (const char *const *)words + optind;
+	job.count = (unsigned)(count - optind);
+	if (!job.count || job.count > DEVICES_MAX)
+		return refuse(job.count ? "more devices than a volume can have" : "no device given", "");
+
+	int status = check(&job);
+	if (status == EXIT_DAMAGED && job.mode == MODE_ASK && isatty(STDIN_FILENO) && user_agrees()) {
+		job.mode = MODE_REPAIR;
+		status = check(&job);
+	}
+	return status;
+}
