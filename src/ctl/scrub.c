@@ -22,11 +22,11 @@ static json_t *describe_files(struct fs *fs, const struct bytes *found)
 		const struct file_damage *damage = (const void *)(found->data + at);
 		char *path = damage->inode == named ? NULL : fs_path(fs, damage->inode);
 		named = damage->inode;
-		json_array_append_new(list, json_pack("{s:I, s:o*, s:I, s:I, s:i, s:s}", "inode",
-						      (json_int_t)damage->inode, "path", path ? ctl_name(path) : NULL,
-						      "offset", (json_int_t)damage->offset, "length",
-						      (json_int_t)damage->bytes, "device", damage->device, "cause",
-						      cause_names[damage->cause]));
+		json_array_append_new(list,
+				      json_pack("{s:I, s:o*, s:I, s:I, s:i, s:s}", "inode", (json_int_t)damage->inode,
+						"path", path ? ctl_name(path) : NULL, "offset",
+						(json_int_t)damage->offset, "length", (json_int_t)damage->bytes,
+						"device", damage->device, "cause", cause_names[damage->cause]));
 		free(path);
 	}
 	return list;
@@ -37,9 +37,10 @@ static json_t *describe_metadata(const struct bytes *found)
 	json_t *list = json_array();
 	for (size_t at = 0; at < found->length; at += sizeof(struct metadata_damage)) {
 		const struct metadata_damage *damage = (const void *)(found->data + at);
-		json_array_append_new(list, json_pack("{s:s, s:i, s:I, s:b}", "what", damage->what, "device",
-						      damage->device, "physical",
-						      (json_int_t)(damage->block * BLOCK_BYTES), "healed", damage->healed));
+		json_array_append_new(list,
+				      json_pack("{s:s, s:i, s:I, s:b}", "what", damage->what, "device", damage->device,
+						"physical", (json_int_t)(damage->block * BLOCK_BYTES), "healed",
+						damage->healed));
 	}
 	return list;
 }

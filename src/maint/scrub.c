@@ -5,8 +5,6 @@
 
 enum { STEP_PIECES = 16, PIECE_BLOCKS = REQUEST_BLOCKS_MAX };
 
-#define STREAM_SCRUB (UINT64_MAX - 8)
-
 /* Adjacent blocks, read by one request that says which of them failed. */
 struct piece {
 	struct request request;
@@ -78,7 +76,8 @@ static const uint32_t *piece_sums(struct piece *piece, const struct extent *run)
 static void note_damage(struct scrub *scrub, struct file_damage damage)
 {
 	struct bytes *files = &scrub->files;
-	struct file_damage *last = files->length ? (struct file_damage *)(void *)(files->data + files->length) - 1 : NULL;
+	struct file_damage *last =
+		files->length ? (struct file_damage *)(void *)(files->data + files->length) - 1 : NULL;
 	scrub->counts.damaged_bytes += damage.bytes;
 	if (last && last->inode == damage.inode && last->offset + last->bytes == damage.offset &&
 	    last->device == damage.device && last->cause == damage.cause)
@@ -115,9 +114,8 @@ static bool protect(struct fs *fs, struct inode *inode, const struct extent *run
 	if (!queue || !is_at_rest(inode))
 		return false;
 	transfers_add_flush(&flush, queue, queue->written);
-	if (transfers_wait(&flush) ||
-	    sums_write(&fs->meta, &txn, inode->number, run->logical, run->length, sums) || !may_protect(fs) ||
-	    !is_at_rest(inode)) {
+	if (transfers_wait(&flush) || sums_write(&fs->meta, &txn, inode->number, run->logical, run->length, sums) ||
+	    !may_protect(fs) || !is_at_rest(inode)) {
 		txn_abandon(&txn);
 		return false;
 	}
@@ -146,8 +144,9 @@ static int judge(struct scrub *scrub, struct inode *inode, const struct extent *
 			bare++;
 			continue;
 		}
-		note_damage(scrub, (struct file_damage){inode->number, logical * BLOCK_BYTES, BLOCK_BYTES, piece->device,
-							read[index] ? SCRUB_MISMATCH : SCRUB_UNREADABLE});
+		note_damage(scrub,
+			    (struct file_damage){inode->number, logical * BLOCK_BYTES, BLOCK_BYTES, piece->device,
+						 read[index] ? SCRUB_MISMATCH : SCRUB_UNREADABLE});
 	}
 	piece_free(piece);
 	if (bare && admitted && protect(fs, inode, run, sums))

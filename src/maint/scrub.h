@@ -7,12 +7,14 @@
 
 #include "fs/fs.h"
 
-#define SCRUB_COUNTERS(X) \
-	X(data_bytes, "file data read") \
-	X(metadata_bytes, "metadata read") \
-	X(damaged_bytes, "file data that is damaged") \
+#define SCRUB_COUNTERS(X)                                                        \
+	X(data_bytes, "file data read")                                          \
+	X(metadata_bytes, "metadata read")                                       \
+	X(damaged_bytes, "file data that is damaged")                            \
 	X(unprotected_bytes, "file data that was readable, and has no checksum") \
 	X(protected_bytes, "file data that was given a checksum")
+
+#define STREAM_SCRUB (UINT64_MAX - 8)
 
 enum scrub_cause { SCRUB_MISMATCH, SCRUB_UNREADABLE, SCRUB_DEVICE_MISSING };
 

@@ -53,7 +53,7 @@ void tamper_delete(struct tamper *tamper, struct key key);
 /* Blocks, on the disks themselves. */
 
 struct label peek_label(struct machine *machine);
-struct checkpoint peek_checkpoint(struct machine *machine); /* for checkpoint_free */
+struct checkpoint peek_checkpoint(struct machine *machine);			    /* for checkpoint_free */
 void poke_checkpoint(struct machine *machine, const struct checkpoint *checkpoint); /* into every slot */
 /* The block, on the first mirror, of the node of that level on the way to `key`. */
 uint64_t peek_node_block(struct machine *machine, struct key key, unsigned level);

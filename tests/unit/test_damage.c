@@ -4,7 +4,8 @@
 static void collect_keys(struct tamper *tamper, struct bytes *keys)
 {
 	struct item item;
-	for (struct key next = KEY_FIRST; !store_next(&tamper->store, next, KEY_LAST, &item); next = key_after(item.key))
+	for (struct key next = KEY_FIRST; !store_next(&tamper->store, next, KEY_LAST, &item);
+	     next = key_after(item.key))
 		bytes_append(keys, &item.key, sizeof(item.key));
 }
 
@@ -17,7 +18,8 @@ static struct key pick_key(const struct bytes *keys, struct dice *dice)
 		enum item_type type = (enum item_type)(dice_below(dice, 6) << 4 | dice_below(dice, 6));
 		size_t chosen = count, seen = 0;
 		for (size_t index = 0; index < count; index++)
-			if (key_type(all[index]) == type && (!seen++ || (seen < 12 ? dice_one_in(dice, seen) : dice_one_in(dice, 4 * count))))
+			if (key_type(all[index]) == type &&
+			    (!seen++ || (seen < 12 ? dice_one_in(dice, seen) : dice_one_in(dice, 4 * count))))
 				chosen = index;
 		if (chosen < count)
 			return all[chosen];
@@ -42,7 +44,8 @@ static void garble(struct tamper *tamper, const struct bytes *keys, struct dice 
 		item.key.high = item_key(key_type(item.key), key_id(pick_key(keys, dice)), 0).high;
 		break;
 	case 3:
-		item.key.low = (item.key.low ^ UINT64_C(1) << dice_below(dice, dice_one_in(dice, 2) ? 6 : 64)) % UINT64_MAX;
+		item.key.low =
+			(item.key.low ^ UINT64_C(1) << dice_below(dice, dice_one_in(dice, 2) ? 6 : 64)) % UINT64_MAX;
 		break;
 	case 4:
 		item.key = item_key(dice_one_in(dice, 2) ? ITEM_ORPHAN : ITEM_TRUNCATE, 0, key_id(item.key));
@@ -187,8 +190,8 @@ TEST_SEEDS(a_checkpoint_that_lies_is_survived, 40)
 		checkpoint.members[0].blocks ^= UINT64_C(1) << dice_below(&dice, 38);
 		break;
 	default:
-		checkpoint.members[0].calibration = (struct calibration){dice_below(&dice, 3), dice_roll(&dice), 1, 0,
-									 (uint32_t)dice_roll(&dice), 1};
+		checkpoint.members[0].calibration = (struct calibration){
+			dice_below(&dice, 3), dice_roll(&dice), 1, 0, (uint32_t)dice_roll(&dice), 1};
 	}
 	poke_checkpoint(machine, &checkpoint);
 	checkpoint_free(&checkpoint);

@@ -14,10 +14,10 @@ static struct inode_record get_inode(struct tamper *tamper, uint64_t number)
 	return record;
 }
 
-#define SET_INODE(tamper, number, field, value)                                      \
-	do {                                                                         \
-		struct inode_record record_ = get_inode(tamper, number);             \
-		record_.field = value;                                               \
+#define SET_INODE(tamper, number, field, value)                                       \
+	do {                                                                          \
+		struct inode_record record_ = get_inode(tamper, number);              \
+		record_.field = value;                                                \
 		TAMPER_PUT(tamper, item_key(ITEM_INODE, number, 0), inode, &record_); \
 	} while (0)
 
@@ -100,6 +100,14 @@ static void lose_both_slots_of_a_mirror(struct machine *machine)
 {
 	lose_first_slot(machine);
 	lose_second_slot(machine);
+}
+
+static void break_log(struct machine *machine)
+{
+	machine_mount(machine);
+	machine_crash(machine);
+	struct label label = peek_label(machine);
+	medium_add_fault(machine->media[0], label_log_block(&label), label.log_blocks, FAULT_UNREADABLE);
 }
 
 static void lose_leaf(struct machine *machine)
@@ -433,6 +441,7 @@ static const struct {
 	{PROBLEM_SLOT, NULL, lose_first_slot},
 	{PROBLEM_SLOT, NULL, lose_second_slot},
 	{PROBLEM_SLOT, NULL, lose_both_slots_of_a_mirror, .disks = 2},
+	{PROBLEM_LOG, NULL, break_log},
 	{PROBLEM_NODE_COPY, NULL, lose_leaf, .disks = 2},
 	{PROBLEM_NODE_COPY, NULL, lose_root, .disks = 2},
 	{PROBLEM_NODE_LOST, NULL, lose_leaf},

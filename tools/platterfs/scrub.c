@@ -174,7 +174,7 @@ static void explain_scrub(void)
 	     "Exit status: 0 no damage, 1 could not scrub, 2 wrong usage, 3 damage, 130 interrupted.");
 }
 
-const struct command scrub_command = {
+const struct subcommand scrub_command = {
 	.name = "scrub",
 	.operands = "PATH",
 	.summary = "Read everything at idle priority, and name what is damaged",
