@@ -1,4 +1,7 @@
 sources += files(
   'directory.c',
+  'extents.c',
+  'group.c',
+  'inode.c',
   'xattr.c',
 )

@@ -41,7 +41,8 @@ void volume_save(struct meta *meta, struct txn *txn);
 /* A reference to the inode, or -ESTALE if there is none of that number. May sleep. */
 MUST_USE int inode_get(struct meta *meta, uint64_t number, struct inode **inode);
 struct inode *inode_hold(struct inode *inode);
-void inode_put(struct meta *meta, struct inode *inode); /* accepts NULL; never sleeps */
+struct inode *inode_cached(const struct meta *meta, uint64_t number); /* no reference; NULL if not in memory */
+void inode_put(struct meta *meta, struct inode *inode);		      /* accepts NULL; never sleeps */
 
 /*
  * A new inode with a number from the directory's run, its policy, that mode, no links and all times now. It adds the

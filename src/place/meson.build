@@ -1,3 +1,4 @@
 sources += files(
+  'growth.c',
   'lane.c',
 )

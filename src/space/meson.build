@@ -1,2 +1,6 @@
 sources += files(
+  'claims.c',
+  'regions.c',
+  'space.c',
+  'zones.c',
 )

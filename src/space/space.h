@@ -28,8 +28,10 @@ struct region {
 struct space_device {
 	struct region **regions;
 	uint64_t region_count;
+	struct bytes fixed;	     /* the block ranges that are not usable */
 	uint64_t usable, used, held; /* sums over the regions */
 	bool closed;		     /* takes nothing new: it is missing, or being drained */
+	bool attached;
 };
 
 struct claim {
@@ -98,6 +100,9 @@ enum space_change {
 	SPACE_RETURN, /* and return in another state */
 };
 
+/* Makes the blocks reusable whose free has become durable. Never sleeps. */
+void space_reclaim(struct space *space);
+
 /* Updates the counts and adds the region's item to `txn`, which must be the next one committed. Never sleeps. */
 void space_account(struct space *space, struct txn *txn, const struct extent *extent, enum space_change change);
 
@@ -113,6 +118,7 @@ MUST_USE int space_next_owner(struct space *space, uint64_t address, uint64_t en
 struct claim *claim_make(struct space *space, uint64_t owner, uint64_t logical, uint64_t start, uint64_t length);
 /* The owner's claim that covers `logical`, which counts as a use of it; or NULL. */
 struct claim *claim_find(struct space *space, uint64_t owner, uint64_t logical);
+struct claim *claim_from(const struct space *space, uint64_t address);	     /* the one over it, or else the next */
 void claims_trim(struct space *space, uint64_t owner, uint64_t logical_end); /* 0 drops them all */
 /* Drops the claims last used before then. Returns when the oldest of the rest was used, or NEVER. */
 nanos claims_expire(struct space *space, nanos before);

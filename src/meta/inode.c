@@ -1,0 +1,156 @@
+#include "meta/meta.h"
+
+#include <sys/stat.h>
+
+/* A directory draws this many numbers at a time, so that its children share leaves. */
+enum { CHILDREN_RUN = 64 };
+
+static const struct key volume_key = {0, 0};
+
+int meta_open(struct meta *meta, struct space *space)
+{
+	*meta = (struct meta){.runtime = space->store->runtime, .store = space->store, .space = space};
+	struct item item;
+	int result = store_get(meta->store, volume_key, &item);
+	if (result == -ENOENT || (!result && volume_decode(&meta->volume, &item)))
+		return store_damaged(meta->store, volume_key);
+	return result;
+}
+
+void meta_close(struct meta *meta)
+{
+	while (meta->inodes.root) {
+		struct inode *inode = CONTAINER_OF(meta->inodes.root, struct inode, node);
+		map_remove(&meta->inodes, &inode->node);
+		free(inode);
+	}
+}
+
+void volume_save(struct meta *meta, struct txn *txn)
+{
+	TXN_PUT(txn, volume_key, volume, &meta->volume);
+}
+
+struct inode *inode_cached(const struct meta *meta, uint64_t number)
+{
+	return HOLDER(map_find(&meta->inodes, (struct key){0, number}), struct inode, node);
+}
+
+/* Which transaction last changed it is not known, so it may be any. */
+static struct inode *inode_add(struct meta *meta, uint64_t number, const struct inode_record *record)
+{
+	struct inode *inode = allocate(sizeof *inode);
+	inode->number = number;
+	inode->record = *record;
+	inode->size = record->size;
+	inode->transaction = inode->barrier = meta->store->committed;
+	map_insert(&meta->inodes, &inode->node, (struct key){0, number});
+	return inode;
+}
+
+int inode_get(struct meta *meta, uint64_t number, struct inode **result)
+{
+	struct inode *inode = inode_cached(meta, number);
+	if (!inode) {
+		struct item item;
+		struct inode_record record;
+		int error = number && number <= ID_MAX ? store_get(meta->store, item_key(ITEM_INODE, number, 0), &item)
+						       : -ENOENT;
+		if (error)
+			return error == -ENOENT ? -ESTALE : error;
+		if (inode_decode(&record, &item))
+			return store_damaged(meta->store, item.key);
+		inode = inode_cached(meta, number);
+		inode = inode ? inode : inode_add(meta, number, &record);
+	}
+	if (inode->reaped)
+		return -ESTALE;
+	*result = inode_hold(inode);
+	return 0;
+}
+
+struct inode *inode_hold(struct inode *inode)
+{
+	inode->references++;
+	return inode;
+}
+
+void inode_put(struct meta *meta, struct inode *inode)
+{
+	if (!inode)
+		return;
+	ASSERT(inode->references);
+	if (--inode->references)
+		return;
+	map_remove(&meta->inodes, &inode->node);
+	free(inode);
+}
+
+struct inode *inode_create(struct meta *meta, struct txn *txn, struct inode *directory, uint32_t mode)
+{
+	struct inode_record *parent = &directory->record;
+	/* Only damaged counters can name an inode that is in use. */
+	do {
+		if (parent->next_child >= parent->children_end) {
+			parent->next_child = meta->volume.next_id;
+			meta->volume.next_id += CHILDREN_RUN;
+			parent->children_end = meta->volume.next_id;
+		}
+	} while (inode_cached(meta, parent->next_child++));
+	meta->volume.inodes++;
+	volume_save(meta, txn);
+
+	struct timespec now = meta->runtime->wall_time(meta->runtime);
+	struct inode_record record = {
+		.mode = mode,
+		.atime = now,
+		.mtime = now,
+		.ctime = now,
+		.btime = now,
+		.parent = directory->number,
+		.next_cookie = S_ISDIR(mode) ? FIRST_COOKIE : 0,
+	};
+	if (S_ISDIR(mode) || S_ISREG(mode))
+		record.policy = parent->policy;
+	struct inode *inode = inode_add(meta, parent->next_child - 1, &record);
+	inode->barrier = 0;
+	return inode_hold(inode);
+}
+
+void inode_save(struct meta *meta, struct txn *txn, struct inode *inode)
+{
+	if (inode->reaped)
+		return;
+	TXN_PUT(txn, item_key(ITEM_INODE, inode->number, 0), inode, &inode->record);
+	inode->transaction = meta->store->committed + 1;
+}
+
+void inode_commit(struct meta *meta, struct txn *txn, struct inode *inode)
+{
+	inode_save(meta, txn, inode);
+	store_commit(meta->store, txn);
+}
+
+/* The inode with the lowest number above `number`. */
+static struct inode *next_in_order(struct inode **inodes, unsigned count, uint64_t number)
+{
+	struct inode *next = NULL;
+	for (unsigned index = 0; index < count; index++)
+		if (inodes[index] && inodes[index]->number > number && (!next || inodes[index]->number < next->number))
+			next = inodes[index];
+	return next;
+}
+
+void inodes_enter(struct meta *meta, struct inode **inodes, unsigned count)
+{
+	for (struct inode *inode = next_in_order(inodes, count, 0); inode;
+	     inode = next_in_order(inodes, count, inode->number))
+		gate_enter(meta->runtime, &inode->changing);
+}
+
+void inodes_leave(struct meta *meta, struct inode **inodes, unsigned count)
+{
+	for (struct inode *inode = next_in_order(inodes, count, 0); inode;
+	     inode = next_in_order(inodes, count, inode->number))
+		gate_leave(meta->runtime, &inode->changing);
+}

@@ -1,0 +1,274 @@
+/* The regions of each device: their counts, and the cache of their bitmaps. */
+#include "base/bitmap.h"
+#include "space/region.h"
+
+enum { BITMAPS_CACHED = 128 };
+
+struct range {
+	uint64_t first, end;
+};
+
+struct region *region_at(const struct space *space, uint64_t address)
+{
+	uint64_t index = address_block(address) / REGION_BLOCKS;
+	if (address_device(address) >= DEVICES_MAX)
+		return NULL;
+	const struct space_device *device = &space->devices[address_device(address)];
+	return index < device->region_count ? device->regions[index] : NULL;
+}
+
+void region_paint(struct region *region, const struct extent *extent, bool busy)
+{
+	EXTENT_EACH_RUN (extent, index, run) {
+		uint64_t first = extent_address(extent, index) - region->start;
+		bitmap_fill(region->busy, first, first + run, busy);
+	}
+}
+
+bool region_next_run(const struct region *region, uint32_t offset, uint32_t enough, uint32_t *first, uint32_t *end)
+{
+	*first = (uint32_t)bitmap_find(region->busy, offset, REGION_BLOCKS, false);
+	*end = (uint32_t)bitmap_find(region->busy, *first, MIN((uint64_t)*first + enough, REGION_BLOCKS), true);
+	return *first < *end;
+}
+
+void region_save(const struct region *region, struct txn *txn)
+{
+	if (region->record.used)
+		TXN_PUT(txn, item_key(ITEM_REGION, 0, region->start), region, &region->record);
+	else
+		txn_delete(txn, item_key(ITEM_REGION, 0, region->start));
+}
+
+/* Paints the part of the device's fixed ranges that lies in the region, if that is loaded, and counts it. */
+static uint32_t paint_fixed(const struct space_device *device, struct region *region, bool busy)
+{
+	const struct range *ranges = (const void *)device->fixed.data;
+	uint64_t base = address_block(region->start);
+	uint64_t blocks = 0;
+	for (size_t index = 0; index < device->fixed.length / sizeof *ranges; index++) {
+		uint64_t first = MAX(ranges[index].first, base);
+		uint64_t end = MIN(ranges[index].end, base + REGION_BLOCKS);
+		if (first < end && region->busy)
+			bitmap_fill(region->busy, first - base, end - base, busy);
+		blocks += first < end ? end - first : 0;
+	}
+	return (uint32_t)MIN(blocks, REGION_BLOCKS);
+}
+
+static void list_fixed(const struct store *store, unsigned number, struct bytes *fixed)
+{
+	const struct checkpoint *state = &store->state;
+	bool used = number < state->member_count && state->members[number].state != MEMBER_UNUSED;
+	fixed->length = 0;
+	bytes_append(fixed, &(struct range){used ? state->members[number].blocks - 1 : 0, UINT64_MAX},
+		     sizeof(struct range));
+	if (!used)
+		return;
+	bytes_append(fixed, &(struct range){0, label_first_free_block(&store->label)}, sizeof(struct range));
+	for (unsigned mirror = 0; mirror < state->mirror_count; mirror++) {
+		for (uint32_t zone = 0; zone < state->zone_count && state->mirrors[mirror] == number; zone++) {
+			uint64_t first = state->zones[zone].block[mirror];
+			struct range range = {first,
+					      first + state->zones[zone].nodes * BLOCKS_IN(store->label.node_bytes)};
+			bytes_append(fixed, &range, sizeof range);
+		}
+	}
+}
+
+static void refresh_device(struct space *space, unsigned number, struct txn *hints)
+{
+	struct space_device *device = &space->devices[number];
+	const struct member_record *member = &space->store->state.members[number];
+	for (uint64_t index = 0; index < device->region_count; index++)
+		if (device->regions[index]->busy)
+			paint_fixed(device, device->regions[index], false);
+	list_fixed(space->store, number, &device->fixed);
+
+	uint64_t count = member->state == MEMBER_UNUSED ? 0 : divide_up(member->blocks, REGION_BLOCKS);
+	if (count > device->region_count)
+		device->regions = reallocate(device->regions, count * sizeof(struct region *));
+	for (; device->region_count < count; device->region_count++) {
+		device->regions[device->region_count] = allocate(sizeof(struct region));
+		device->regions[device->region_count]->start = address_of(number, device->region_count * REGION_BLOCKS);
+	}
+
+	device->usable = 0;
+	for (uint64_t index = 0; index < device->region_count; index++) {
+		struct region *region = device->regions[index];
+		uint32_t usable = (uint32_t)REGION_BLOCKS - paint_fixed(device, region, true);
+		if (usable > region->usable) {
+			region->longest_open = region->record.longest_free = usable;
+			if (region->record.used)
+				region_save(region, hints);
+		}
+		region->usable = usable;
+		device->usable += usable;
+	}
+	if (member->state != MEMBER_ACTIVE || !store_queue(space->store, number))
+		device->closed = true;
+	else if (!device->attached)
+		device->closed = false;
+	device->attached = store_queue(space->store, number) != NULL;
+}
+
+void space_refresh(struct space *space)
+{
+	struct txn hints = {0};
+	for (unsigned number = 0; number < DEVICES_MAX; number++)
+		refresh_device(space, number, &hints);
+	store_commit_lazily(space->store, &hints);
+}
+
+int space_open(struct space *space, struct store *store)
+{
+	*space = (struct space){.store = store};
+	space_refresh(space);
+	struct item item;
+	int result;
+	for (uint64_t next = 0; !(result = store_seek(store, ITEM_REGION, 0, next, &item)); next = item.key.low + 1) {
+		struct region *region = region_at(space, item.key.low);
+		if (!region || region_decode(&region->record, &item) || region->record.used > region->usable) {
+			result = store_damaged(store, item.key);
+			break;
+		}
+		space->devices[address_device(region->start)].used += region->record.used;
+		space->unwritten += region->record.unwritten;
+	}
+	if (result != -ENOENT) {
+		space_close(space);
+		return result;
+	}
+	store->reserved_bytes += space->unwritten * UNWRITTEN_ITEM_BYTES;
+	return 0;
+}
+
+void space_close(struct space *space)
+{
+	claims_expire(space, NEVER);
+	for (struct link *link; (link = list_pop(&space->freed));)
+		free(link);
+	for (struct space_device *device = space->devices; device < space->devices + DEVICES_MAX; device++) {
+		for (uint64_t index = 0; index < device->region_count; index++) {
+			free(device->regions[index]->busy);
+			free(device->regions[index]);
+		}
+		free(device->regions);
+		bytes_free(&device->fixed);
+	}
+	*space = (struct space){0};
+}
+
+int space_next_owner(struct space *space, uint64_t address, uint64_t end, struct owner_record *owner)
+{
+	struct item item;
+	if (address >= end)
+		return -ENOENT;
+	int result =
+		store_next(space->store, item_key(ITEM_OWNER, 0, address), item_key(ITEM_OWNER, 0, end - 1), &item);
+	return !result && owner_decode(owner, &item) ? store_damaged(space->store, item.key) : result;
+}
+
+static uint32_t busy_blocks(const struct region *region)
+{
+	uint32_t blocks = 0;
+	for (uint64_t word = 0; word < REGION_BLOCKS / 64; word++)
+		blocks += (uint32_t)__builtin_popcountll(region->busy[word]);
+	return blocks;
+}
+
+static void measure_longest(struct region *region)
+{
+	region->record.longest_free = 0;
+	for (uint32_t first, end = 0; region_next_run(region, end, REGION_BLOCKS, &first, &end);)
+		region->record.longest_free = MAX(region->record.longest_free, end - first);
+}
+
+/* Nothing changes a region that is not loaded, so its owners hold still while this sleeps. */
+static int load(struct space *space, struct region *region)
+{
+	struct region painted = {.start = region->start, .busy = allocate(bitmap_bytes(REGION_BLOCKS))};
+	struct owner_record owner;
+	uint64_t owned = 0;
+	int result;
+	for (uint64_t next = region->start;
+	     !(result = space_next_owner(space, next, region->start + REGION_BLOCKS, &owner));
+	     next = owner.extent.start + 1) {
+		region_paint(&painted, &owner.extent, true);
+		owned += owner.extent.length;
+	}
+	uint32_t fixed = paint_fixed(&space->devices[address_device(region->start)], &painted, true);
+	if (result == -ENOENT)
+		result = owned == region->record.used && busy_blocks(&painted) == owned + fixed
+				 ? 0
+				 : store_damaged(space->store, item_key(ITEM_REGION, 0, region->start));
+	if (result) {
+		free(painted.busy);
+		return result;
+	}
+	region->busy = painted.busy;
+	measure_longest(region);
+	list_append(&space->loaded, &region->by_age);
+	return 0;
+}
+
+static void save_hint(struct space *space, struct region *region)
+{
+	if (!region->hint_stale || region->held || !space->store->writable)
+		return;
+	struct txn txn = {0};
+	uint32_t stored = region->record.longest_free;
+	region->hint_stale = false;
+	measure_longest(region);
+	if (region->record.used && region->record.longest_free != stored)
+		region_save(region, &txn);
+	store_commit_lazily(space->store, &txn);
+}
+
+void space_save_hints(struct space *space)
+{
+	space_reclaim(space);
+	LIST_EACH (struct region, region, &space->loaded, by_age)
+		save_hint(space, region);
+}
+
+static void unload_oldest(struct space *space)
+{
+	LIST_EACH_SAFE (struct region, region, &space->loaded, by_age) {
+		if (space->loaded.count < BITMAPS_CACHED)
+			break;
+		if (region->pins || region->held)
+			continue;
+		save_hint(space, region);
+		list_remove(&space->loaded, &region->by_age);
+		free(region->busy);
+		region->busy = NULL;
+	}
+}
+
+int space_pin(struct space *space, uint64_t address, struct region **pinned)
+{
+	struct region *region = region_at(space, address);
+	if (!region)
+		return store_damaged(space->store, item_key(ITEM_REGION, 0, address));
+	int result = 0;
+	region->pins++;
+	if (region->busy) {
+		list_remove(&space->loaded, &region->by_age);
+		list_append(&space->loaded, &region->by_age);
+	} else {
+		unload_oldest(space);
+		gate_enter(space->store->runtime, &region->loading);
+		result = region->busy ? 0 : load(space, region);
+		gate_leave(space->store->runtime, &region->loading);
+	}
+	region->pins -= result != 0;
+	*pinned = region;
+	return result;
+}
+
+void space_unpin(struct space *space, struct region *region)
+{
+	ASSERT(region->pins);
+	region->pins--;
+}

@@ -1,0 +1,234 @@
+/* Finding, holding, owning and freeing blocks. */
+#include "base/bitmap.h"
+#include "space/region.h"
+
+struct freed {
+	struct link link; /* first, for space_close */
+	struct extent extent;
+	uint64_t transaction;
+};
+
+static struct space_device *device_of(struct space *space, uint64_t address)
+{
+	return &space->devices[address_device(address)];
+}
+
+void space_release(struct space *space, const struct extent *extent)
+{
+	if (!extent->length)
+		return;
+	struct region *region = region_at(space, extent->start);
+	ASSERT(region->held >= extent->length);
+	region_paint(region, extent, false);
+	region->held -= extent->length;
+	region->longest_open = REGION_BLOCKS;
+	device_of(space, extent->start)->held -= extent->length;
+}
+
+void space_reclaim(struct space *space)
+{
+	bool delay = runtime_keeps(space->store->runtime, SAFEGUARD_REUSE_DELAY);
+	struct freed *oldest;
+	while ((oldest = HOLDER(space->freed.first, struct freed, link)) &&
+	       (oldest->transaction <= space->store->durable || !delay)) {
+		list_pop(&space->freed);
+		space->freed_blocks -= oldest->extent.length;
+		space_release(space, &oldest->extent);
+		free(oldest);
+	}
+}
+
+uint64_t space_device_free(const struct space *space, unsigned number)
+{
+	const struct space_device *device = &space->devices[number];
+	return device->usable - MIN(device->usable, device->used + device->held);
+}
+
+uint64_t space_available(struct space *space)
+{
+	uint64_t blocks = 0;
+	space_reclaim(space);
+	for (unsigned number = 0; number < space->store->state.member_count; number++)
+		blocks += space->devices[number].closed ? 0 : space_device_free(space, number);
+	return blocks - MIN(blocks, space->reserved);
+}
+
+int space_reserve(struct space *space, uint64_t blocks)
+{
+	if (blocks && blocks > space_available(space))
+		return -ENOSPC;
+	space->reserved += blocks;
+	return 0;
+}
+
+void space_unreserve(struct space *space, uint64_t blocks)
+{
+	ASSERT(space->reserved >= blocks);
+	space->reserved -= blocks;
+}
+
+/* Like region_next_run, but around the claims. Runs too short to matter are not cut. */
+static bool next_open_run(const struct space *space, const struct region *region, const struct search *search,
+			  uint32_t offset, uint32_t *first, uint32_t *end)
+{
+	while (region_next_run(region, offset, search->from_end ? REGION_BLOCKS : search->blocks, first, end)) {
+		const struct claim *claim = NULL;
+		if (!search->over_claims && *end - *first >= search->blocks)
+			claim = claim_from(space, region->start + *first);
+		if (!claim || claim->start > region->start + *first) {
+			*end = claim ? (uint32_t)MIN(*end, claim->start - region->start) : *end;
+			return true;
+		}
+		offset = (uint32_t)(claim->start + claim->length - region->start);
+	}
+	return false;
+}
+
+static bool search_region(struct space *space, struct region *region, const struct search *search, uint64_t *address)
+{
+	uint64_t base = address_block(region->start);
+	uint32_t low = (uint32_t)(MAX(search->first, base) - base);
+	uint32_t high = (uint32_t)(search->end ? MIN(search->end - base, REGION_BLOCKS) : REGION_BLOCKS);
+	uint32_t longest = 0;
+	for (uint32_t first, end = low; next_open_run(space, region, search, end, &first, &end) && first < high;) {
+		uint32_t length = MIN(end, high) - first;
+		longest = MAX(longest, length);
+		if (length < search->blocks)
+			continue;
+		*address = region->start + first + (search->from_end ? length - search->blocks : 0);
+		if (!search->from_end)
+			break;
+	}
+	if (longest < search->blocks && !low && high == REGION_BLOCKS)
+		region->longest_open = longest;
+	return longest >= search->blocks;
+}
+
+static bool promising(const struct region *region, const struct search *search)
+{
+	return region_free(region) >= search->blocks && MAX(region->record.longest_free, 1) >= search->blocks &&
+	       (search->over_claims || region->longest_open >= search->blocks);
+}
+
+int space_find(struct space *space, const struct search *search, uint64_t *address)
+{
+	const struct space_device *device = &space->devices[search->device];
+	uint64_t first = search->first / REGION_BLOCKS;
+	uint64_t end =
+		search->end ? MIN(divide_up(search->end, REGION_BLOCKS), device->region_count) : device->region_count;
+	ASSERT(search->blocks);
+	space_reclaim(space);
+	for (uint64_t step = first; step < end && !device->closed; step++) {
+		struct region *region = device->regions[search->from_end ? end - 1 - (step - first) : step];
+		/* A region whose owners cannot be read is as good as full. */
+		if (!promising(region, search) || space_pin(space, region->start, &region))
+			continue;
+		bool found = search_region(space, region, search, address);
+		space_unpin(space, region);
+		if (found && !device->closed)
+			return 0;
+	}
+	return -ENOSPC;
+}
+
+int space_next_free(struct space *space, uint64_t address, uint64_t *start, uint32_t *blocks)
+{
+	space_reclaim(space);
+	for (struct region *region; (region = region_at(space, address)); address = region->start + REGION_BLOCKS) {
+		uint32_t first = (uint32_t)(address - region->start);
+		uint32_t end = REGION_BLOCKS;
+		bool found = region_free(region) == REGION_BLOCKS;
+		if (!found && region_free(region)) {
+			int result = space_pin(space, address, &region);
+			if (result)
+				return result;
+			found = region_next_run(region, first, REGION_BLOCKS, &first, &end);
+			space_unpin(space, region);
+		}
+		if (found) {
+			*start = region->start + first;
+			*blocks = end - first;
+			return 0;
+		}
+	}
+	return -ENOENT;
+}
+
+static uint32_t free_front(const struct region *region, const struct extent *extent)
+{
+	EXTENT_EACH_RUN (extent, index, run) {
+		uint64_t first = extent_address(extent, index) - region->start;
+		uint64_t free_run = bitmap_find(region->busy, first, first + run, true) - first;
+		if (free_run < run)
+			return index + (uint32_t)free_run;
+	}
+	return extent->length;
+}
+
+int space_hold(struct space *space, struct extent *extent)
+{
+	struct region *region = region_at(space, extent->start);
+	int result = region ? space_pin(space, extent->start, &region) : 0;
+	if (!region || result) {
+		extent->length = 0;
+		return result;
+	}
+	space_reclaim(space);
+	extent->length = extent_blocks_below(extent, region->start + REGION_BLOCKS);
+	extent->length = device_of(space, extent->start)->closed ? 0 : free_front(region, extent);
+	region_paint(region, extent, true);
+	region->held += extent->length;
+	device_of(space, extent->start)->held += extent->length;
+	space_unpin(space, region);
+	return 0;
+}
+
+static void count_unwritten(struct space *space, struct region *region, uint32_t unwritten)
+{
+	space->store->reserved_bytes -= space->unwritten * UNWRITTEN_ITEM_BYTES;
+	space->unwritten += (uint64_t)unwritten - region->record.unwritten;
+	space->store->reserved_bytes += space->unwritten * UNWRITTEN_ITEM_BYTES;
+	region->record.unwritten = unwritten;
+}
+
+static void count_freed(struct space *space, struct region *region, const struct extent *extent)
+{
+	struct space_device *device = device_of(space, extent->start);
+	uint32_t blocks = MIN(extent->length, region->record.used);
+	if (blocks < extent->length)
+		store_fail(space->store, -EUCLEAN, "an extent has no owner");
+	region->record.used -= blocks;
+	device->used -= blocks;
+	region->held += extent->length;
+	device->held += extent->length;
+	region->record.longest_free = region->usable - region->record.used;
+
+	struct freed *freed = allocate(sizeof *freed);
+	*freed = (struct freed){.extent = *extent, .transaction = space->store->committed + 1};
+	list_append(&space->freed, &freed->link);
+	space->freed_blocks += extent->length;
+}
+
+void space_account(struct space *space, struct txn *txn, const struct extent *extent, enum space_change change)
+{
+	struct region *region = region_at(space, extent->start);
+	uint32_t unwritten = extent->unwritten ? extent->length : 0;
+	ASSERT(region->busy);
+	if (change == SPACE_OWN) {
+		ASSERT(region->held >= extent->length);
+		region->held -= extent->length;
+		region->record.used += extent->length;
+		device_of(space, extent->start)->held -= extent->length;
+		device_of(space, extent->start)->used += extent->length;
+	} else if (change == SPACE_FREE) {
+		count_freed(space, region, extent);
+	} else if (!unwritten) {
+		return;
+	}
+	bool gains = change == SPACE_OWN || change == SPACE_RETURN;
+	count_unwritten(space, region,
+			gains ? region->record.unwritten + unwritten
+			      : region->record.unwritten - MIN(unwritten, region->record.unwritten));
+	region->hint_stale = true;
+	region_save(region, txn);
+}
