@@ -1,0 +1,233 @@
+fsck.platterfs(8)
+
+# NAME
+
+fsck.platterfs - check and repair a platterfs volume
+
+# SYNOPSIS
+
+*fsck.platterfs* [*-n* | *-p* | *-y*] [*-f*] _device_...
+
+# DESCRIPTION
+
+*fsck.platterfs* checks all metadata of a volume that is not mounted. Name every
+device of the volume, in any order. It refuses a mounted volume, and waits for a
+daemon that is still finishing after *umount*(8).
+
+A power cut needs no *fsck.platterfs*: the next mount recovers. What a cut
+leaves, such as a log to replay or a half-deleted file, is not reported.
+
+It does not read file data; *platterfs scrub* does, while the volume is mounted.
+
+Nothing is written unless a problem is found. The repairs to the tree become
+durable together, so a repair that is interrupted can be run again. If the disk
+itself is failing, copy it first and repair the copy.
+
+# OPTIONS
+
+With none of *-n*, *-p* and *-y*, it checks everything and, on a terminal, asks
+once before it repairs.
+
+*-n*, *--no*
+	Check everything and change nothing. It prints the same problems as *-y*.
+
+*-p*, *-a*, *--preen*
+	For use at boot. If the volume was unmounted in order and its labels, stamps
+	and slots are sound, stop there. Otherwise check everything, and repair if
+	no problem needs consent.
+
+*-y*, *--yes*
+	Check and repair everything.
+
+*-f*, *--force*
+	With *-p*, check a clean volume too.
+
+*-h*, *--help*
+	Show the options.
+
+*-V*, *--version*
+	Show the version.
+
+# EXIT STATUS
+
+The sum of:
+
+|[ 0
+:< No problem was found.
+|  1
+:  Problems were repaired.
+|  4
+:  Damage is left.
+|  8
+:  It could not check, or not write: a device is in use, missing, foreign or failing.
+|  16
+:  The command line is wrong.
+
+# PROBLEMS
+
+Each problem is one line: its name in brackets, the file if it concerns one,
+what is wrong, and the repair. Paths start at the volume's root. Keep these
+lines: they say which files lost something.
+
+## Repaired by -p and -y
+
+*label*
+	A label is damaged: rewrite it from its copy.
+
+*stamp*
+	A stamp is damaged: rewrite it.
+
+*slot*
+	A checkpoint slot is damaged: rewrite it from another.
+
+*node-copy*
+	One copy of a tree node is damaged: rewrite it from its twin.
+
+*node-bitmap*
+	The bitmap of tree nodes is wrong: correct it.
+
+*tree-bytes*
+	The tree's size is wrong: correct it.
+
+*volume-lost*
+	The volume's record is missing: rebuild it and the name indexes.
+
+*volume-counts*
+	The volume's counts are wrong: correct them.
+
+*inode-counts*
+	Its counts are wrong: correct them.
+
+*inode-numbers*
+	It would give out inode numbers that are taken: withdraw them.
+
+*orphan*
+	It is in use, but marked for deletion: remove the mark.
+
+*space-leaked*
+	Blocks are taken, but no file has them: free them.
+
+*owner*
+	An extent is not in the reverse map: add it.
+
+*region*
+	A region's counts are wrong: correct them.
+
+*sums*
+	It has checksums for blocks that hold no data: remove them.
+
+*xattr-index*
+	An extended attribute cannot be looked up: index it.
+
+*entry-type*
+	An entry has the wrong file type: correct it.
+
+*name-index*
+	Its name index disagrees with its entries: correct the index.
+
+*group*
+	A stripe group and its members disagree: keep the members that both
+	agree on.
+
+## Repaired only by -y
+
+*log*
+	The log cannot be read: drop the rest of it.
+
+*node-lost*
+	A tree node is destroyed: salvage what lay below it.
+
+*tree-order*
+	A tree node is out of place: rebuild the tree from its leaves.
+
+*item*
+	An item makes no sense: remove it.
+
+*item-stray*
+	An item belongs to nothing that can have it: remove it.
+
+*inode-lost*
+	Its inode is missing: make one that only the volume's owner can use.
+
+*size*
+	It has data past its size: raise the size.
+
+*extent-lost*
+	An extent is missing: restore it from the reverse map.
+
+*extent-overlap*
+	Two extents map the same offset: shorten the second.
+
+*extent-outside*
+	An extent lies on no disk of the volume: make it a hole.
+
+*space-shared*
+	It shares blocks that are not provably its own: make them a hole.
+
+*symlink*
+	The link's target is incomplete: make it an empty file.
+
+*xattr*
+	An extended attribute is incomplete: remove it.
+
+*entry-dangling*
+	An entry names a file that is gone: remove the entry.
+
+*entry-repeated*
+	Two entries have one name: remove the second.
+
+*directory-link*
+	An entry gives a directory a second parent, or makes a loop: remove the
+	entry.
+
+*unreachable*
+	No directory holds it: link it into lost+found.
+
+# WHAT A REPAIR KEEPS
+
+With two or more devices, metadata is kept twice and a damaged node costs
+nothing. With one, a destroyed inner node costs nothing either, because the
+leaves below it are found again. A destroyed leaf takes its items with it:
+
+- A file's extents and the reverse map are rebuilt from each other.
+- A file that has lost its name goes to /lost+found as #_inode_. A directory
+  goes there with all that it holds. Only the owner of the volume's root may
+  enter /lost+found; if the name is taken by something more open, /lost+found.1
+  is made.
+- A file that has lost its inode keeps its data. It gets the root's owner, mode
+  0600 (0700 for a directory) and the current time. Its size then ends with its
+  data, so a hole at the end is lost, and zeros may be added up to a multiple of
+  4096 bytes.
+- Data that has lost its checksums gets new ones from the next scrub.
+
+A block that two files claim goes to the one whose checksum it matches, or else
+to the only one that the reverse map confirms. If that does not decide, both get
+a hole, so that neither shows the other's bytes.
+
+# LIMITS
+
+A volume cannot be repaired without one checkpoint slot, and one label of each
+device. The copy of a label is looked for in the device's last block, so it is
+not found on a partition that was enlarged and not yet given to *platterfs
+grow*. A label is not restored on a device that holds another filesystem's
+signature.
+
+A damaged log frame looks like the end of the log, and is not reported.
+
+If a device is gone for good, see *platterfs device remove --missing* in
+*platterfs*(1). *fsck*(8) passes only one device, so give a volume of several
+devices pass number 0 in *fstab*(5).
+
+Memory use is up to 256 MiB of cache, under 100 bytes for each inode and about
+200 for each extent, plus whatever is repaired or salvaged.
+
+# EXAMPLES
+
+```
+fsck.platterfs -n /dev/sdb1
+fsck.platterfs -y /dev/sdb1 /dev/sdc1 | tee repairs.txt
+```
+
+# SEE ALSO
+
+*platterfs*(1), *platterfs*(5), *platterfs-format*(5), *fsck*(8)

@@ -1,0 +1,637 @@
+platterfs-format(5)
+
+# NAME
+
+platterfs-format - the bytes of a platterfs volume, version 1
+
+# CONVENTIONS
+
+A block is 4096 bytes. Integers are unsigned and little-endian, and records have
+no padding. Division rounds down. A *time* is 12 bytes: signed 64-bit seconds
+since 1970, then 32-bit nanoseconds. An *address* is 64 bits: a device number in
+the top 16, and a block of that device below. A *region* is 262144 blocks
+(1 GiB), counted from the start of each device.
+
+A *hash* is XXH3 with 64 bits, as xxHash 0.8 defines it. Its seed is 0 unless
+one is named.
+
+An item's value may be longer than this page says, unless its length carries
+meaning. A reader ignores the rest.
+
+# A DEVICE
+
+|[ *Block*
+:< *Contents*
+|  0
+:  label
+|  1, 2
+:  stamp, twice
+|  3 to 15
+:  unused
+|  16
+:  checkpoint slot 0
+|  16 + slot_blocks
+:  checkpoint slot 1
+|  16 + 2 × slot_blocks
+:  the log
+|  16 + 2 × slot_blocks + log_blocks
+:  metadata zones and file data
+|  blocks - 1
+:  a copy of the label
+
+Every device has this layout. Slots, log and zones are in use only on the one or
+two devices that the checkpoint names as *mirrors*, and each mirror has all of
+them.
+
+## Label
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  8 bytes
+:  "PLATTERF"
+|  8
+:  u64
+:  hash of the block from byte 16 on
+|  16
+:  u32
+:  version: 1
+|  20
+:  u64
+:  compatible features
+|  28
+:  u64
+:  read-only compatible features
+|  36
+:  u64
+:  incompatible features
+|  44
+:  16 bytes
+:  the volume's UUID
+|  60
+:  16 bytes
+:  this member's UUID
+|  76
+:  u16
+:  device number, below 64
+|  78
+:  u64
+:  blocks of this device, at most 2^38
+|  86
+:  u32
+:  node_bytes: a multiple of 4096, at most 32768
+|  90
+:  u32
+:  slot_blocks
+|  94
+:  u32
+:  log_blocks
+|  98
+:  64 bytes
+:  the volume's name, ended by a zero byte
+
+The rest is zero. Version 1 defines no features. A program must not read a
+volume with an unknown incompatible feature, write one with an unknown read-only
+compatible feature, or repair one with any unknown feature. The three sizes are
+the same on all members.
+
+## Stamp
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  16 bytes
+:  this member's UUID
+|  16
+:  u64
+:  generation
+|  24
+:  u64
+:  hash of bytes 0 to 23
+
+The higher of the valid stamps counts. If it is below the generation in the
+checkpoint's record of this member, the device is an outdated copy. If it is
+more than one above the checkpoint's own generation, the mirrors are.
+
+# CHECKPOINT
+
+The valid checkpoint with the highest generation, in any slot of any member, is
+the current one. At rest all slots of the mirrors are the same.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u64
+:  hash of bytes 8 to length - 1
+|  8
+:  4 bytes
+:  "PFCK"
+|  12
+:  u32
+:  length in bytes
+|  16
+:  16 bytes
+:  the volume's UUID
+|  32
+:  u64
+:  generation
+|  40
+:  u8
+:  clean: 1 after an orderly unmount that saw no damage
+|  41
+:  u8
+:  levels of the tree, at most 8; 0 if it is empty
+|  42
+:  u32
+:  the root's node number
+|  46
+:  u64
+:  the root's hash
+|  54
+:  u64
+:  the sum, over all items of the leaves, of 18 and the value's length
+|  62
+:  u32
+:  the block, within the log, of the next frame
+|  66
+:  u64
+:  that frame's sequence number
+|  74
+:  u64
+:  the seed of that frame's hash
+|  82
+:  u8
+:  mirrors: 1 or 2
+|  83
+:  2 × u16
+:  their device numbers
+|  87
+:  u16
+:  member records
+|  89
+:  u32
+:  zone records, at most 4096
+|  93
+:  u32
+:  words of the node bitmap
+|  97
+:  ...
+:  the member records, the zone records, the bitmap
+
+A member record has 65 bytes, and its index is its device number.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u8
+:  state: 0 unused, 1 active, 2 lost (extents on it cannot be read)
+|  1
+:  16 bytes
+:  UUID
+|  17
+:  u64
+:  blocks; the last of them holds no data
+|  25
+:  u64
+:  the generation that its stamp has at least
+|  33
+:  2 × u64
+:  bytes a second, at the first block and at the last
+|  49
+:  4 × u32
+:  nanoseconds for a revolution, and for a seek of one track, an average one and the longest
+
+The drive's figures are all zero if they are not known. A zone record has 20
+bytes.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u32
+:  nodes
+|  4
+:  2 × u64
+:  its first block on each mirror, in the order of the mirrors
+
+Nodes are numbered from 0 through the zones in order, and lie one after another
+within a zone. Node _n_ is in use if bit _n_ % 64 of the bitmap's u64 number
+_n_ / 64 is set. Missing words are zero. Exactly the nodes of the tree are in
+use.
+
+# TREE
+
+The tree is a B+tree of *items*: a key of two u64, _high_ and _low_, compared in
+that order, and a value of up to 1024 bytes. _low_ is never 2^64 - 1. A node is:
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u64
+:  hash of the node from byte 8 to node_bytes - 1
+|  8
+:  4 bytes
+:  "PFND"
+|  12
+:  16 bytes
+:  the volume's UUID
+|  28
+:  u64
+:  the generation that wrote it
+|  36
+:  u32
+:  its node number
+|  40
+:  u32
+:  zero
+|  44
+:  u16
+:  level; 0 is a leaf, and the root has levels - 1
+|  46
+:  u16
+:  count of items, at least 1
+|  48
+:  count × 18
+:  for each item, in rising order: u64 high, u64 low, and the u16 offset in the node at which its value ends
+
+The first value starts after that table, and each other where the one before it
+ends. Above the leaves, a value is the u32 number and the u64 hash of a child,
+and its key is the first key in that child. A node whose hash differs from the
+one that its parent holds is damaged; the other mirror may have a good copy.
+
+# LOG
+
+The log is a ring of blocks. It holds the changes since the checkpoint, and is
+empty if that is clean. A frame starts on a block, and may wrap around the
+ring's end.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u64
+:  hash of bytes 8 to 31 + length, with the expected seed
+|  8
+:  4 bytes
+:  "PFLG"
+|  12
+:  u32
+:  length of the changes in bytes
+|  16
+:  u64
+:  sequence number
+|  24
+:  u32
+:  its own block within the log
+|  28
+:  u32
+:  the block of the next frame, which need not be adjacent
+|  32
+:  ...
+:  changes
+
+A change is u64 high, u64 low, a u16 length and a value of that length, which
+replaces the item. Length 0xffff has no value, and deletes the item.
+
+To replay, expect the block, sequence number and seed that the checkpoint gives.
+If any mirror has a frame there whose magic, block, sequence number and hash
+agree, apply its changes in order. Then expect its next block, the following
+sequence number, and its hash as the seed. The first frame that no mirror has
+ends the log. A frame holds whole transactions. Everything below describes the
+items after replay.
+
+# ITEMS
+
+A key is a _type_ of 8 bits, an _id_ of 56 bits and an _offset_:
+
+```
+high = (type >> 4) << 60 | id << 4 | (type & 15)
+low  = offset
+```
+
+|[ *Type*
+:[ *Item*
+:[ *Id*
+:< *Offset*
+|  0x00
+:  volume
+:  0
+:  0
+|  0x01
+:  region
+:  0
+:  address of its first block
+|  0x02
+:  orphan
+:  0
+:  inode
+|  0x03
+:  truncate
+:  0
+:  inode
+|  0x10
+:  inode
+:  inode
+:  0
+|  0x11
+:  symlink
+:  inode
+:  piece, from 0
+|  0x12
+:  xattr
+:  inode
+:  see below
+|  0x13
+:  extent
+:  inode
+:  its last block in the file
+|  0x14
+:  entry
+:  directory
+:  cookie, from 3
+|  0x15
+:  name
+:  directory
+:  see below
+|  0x20
+:  group
+:  group
+:  0
+|  0x21
+:  slot
+:  group
+:  slot
+|  0x22
+:  band
+:  group
+:  lane << 56, plus its last block in the lane
+|  0x30
+:  inline
+:  inode
+:  byte offset in the file, a multiple of 1024
+|  0x40
+:  owner
+:  0
+:  address of its first block
+|  0x50
+:  sums
+:  inode
+:  block in the file / 128
+
+## Volume
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u64
+:  the next id; inodes and groups share ids, and none is reused
+|  8
+:  u64
+:  how many inode items there are
+|  16
+:  u64
+:  the seed for hashes of names
+
+## Inode
+
+The root directory is inode 1, and is its own parent.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u32
+:  mode: type and permissions, with the bits of Linux
+|  4
+:  u32
+:  user
+|  8
+:  u32
+:  group
+|  12
+:  u32
+:  links; of a directory, 2 and one for each subdirectory
+|  16
+:  u32
+:  flags; bit 0 is set if it may have xattrs
+|  20
+:  u64
+:  size: bytes, or a directory's entries
+|  28
+:  u64
+:  blocks in its extents
+|  36
+:  u64
+:  device number of a special file, as makedev(3) of glibc gives it
+|  44
+:  4 × time
+:  access, modification, change, birth
+|  92
+:  u64
+:  parent; only a hint, unless it is a directory
+|  100
+:  u64
+:  a file's stripe group, or 0; of a directory, the group for new files, if that still exists
+|  108
+:  u16
+:  its slot in the group
+|  110
+:  u8
+:  layout: 0 contiguous, 1 striped
+|  111
+:  u8
+:  zone: 0 outer, 1 inner
+|  112
+:  u8
+:  I/O class: 0 automatic, 1 short, 2 long, 3 idle
+|  113
+:  u8
+:  1: never defragment
+|  114
+:  3 × u8
+:  1 if readahead, preallocation and device, in turn, are set
+|  117
+:  u16
+:  device that it is pinned to
+|  119
+:  u16
+:  width of a directory's new groups; 0 is automatic
+|  121
+:  3 × u32
+:  stripe unit, preallocation and readahead, in blocks
+|  133
+:  u64
+:  directories only: the next cookie
+|  141
+:  2 × u64
+:  directories only: the first and the end of a run of unused ids, for its children
+
+An *orphan* item is empty. Its inode has no links and no entry, and is deleted
+with all that it has; part of that may be gone already. A *truncate* item is
+empty. What its inode has past its size is to be removed. Without one, only
+unwritten blocks lie wholly past the size.
+
+The *symlink* pieces of an inode, joined, are its target. Each but the last has
+1024 bytes.
+
+## Directories
+
+An *entry* is the u64 inode, a u8 with its mode >> 12, a u8 length and a name of
+that length. "." and ".." are not stored. A directory lists in the order of its
+cookies, and has one entry in one parent.
+
+Each entry has one *name* item, whose value is the entry's u64 cookie. With _h_
+the hash of the name under the volume's seed, the offset is
+(_h_ >> 9 << 8) + _c_, for any _c_ from 0 to 255 that was free.
+
+## Extended attributes
+
+With _h_ and _c_ likewise, an attribute starts at offset
+(_h_ >> 17 << 16) + (_c_ << 8). That item is the u32 length of the value, a u8
+length and the full name, such as "user.note". The value follows at the next
+offsets in pieces of 1024 bytes, the last perhaps shorter. POSIX ACLs are the
+attributes system.posix_acl_access and system.posix_acl_default, in the form of
+getxattr(2).
+
+## Extent
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u64
+:  start: the address of its first block
+|  8
+:  u32
+:  length in blocks
+|  12
+:  u32
+:  chunk
+|  16
+:  u32
+:  stride
+|  20
+:  u32
+:  phase
+|  24
+:  u16
+:  tail: if not 0, only so many bytes of the last block count
+|  26
+:  u8
+:  1: unwritten
+
+Its first block in the file is offset + 1 - length. If chunk is 0, so are stride
+and phase, and its block _i_ lies at start + _i_. Otherwise phase < chunk <
+stride, and block _i_ lies at
+
+```
+start - phase + (phase + i) / chunk * stride + (phase + i) % chunk
+```
+
+All blocks of an extent lie in one region. A file's extents do not overlap.
+
+## File data
+
+A file has as many bytes as its inode's size. Each block of it reads by the
+first rule that applies:
+
+. If *inline* items lie within the block, it is their values at their offsets,
+  and zeros elsewhere.
+. If no extent holds it, or an unwritten one, it is zeros.
+. It is the block on the disk, with zeros past the tail if it is the last of an
+  extent that has one.
+
+A *sums* item is a u8 _first_, a u8 _end_, and a u32 for each of the blocks
+_first_ to _end_ - 1 among its 128. A block that is left out, or has 0, has no
+checksum. The checksum is the low 32 bits of the hash of the 4096 bytes that the
+third rule gives, or 1 if those bits are 0. Only blocks of written extents have
+one.
+
+## Space
+
+Each extent has an *owner* item, which finds it by address.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u64
+:  inode
+|  8
+:  u64
+:  its first block in the file
+|  16
+:  19 bytes
+:  length, chunk, stride, phase, tail and unwritten, as in the extent
+
+A block after the log is free unless it is a device's last, or belongs to a zone
+or an owner. No block belongs to two. A *region* item may be absent if no owner
+lies in it.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u32
+:  blocks in its owners
+|  4
+:  u32
+:  of those, unwritten
+|  8
+:  u32
+:  a hint: the length of its longest free run, at most
+
+## Stripe groups
+
+A group says where its members should lie. It owns no blocks, and a reader needs
+none of this.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u32
+:  unit, in blocks
+|  4
+:  u16
+:  width: slots, at most 4096
+|  6
+:  u16
+:  how many of them are taken, at least 1
+|  8
+:  u16
+:  lanes
+|  10
+:  lanes × u16
+:  the device of each lane
+
+A *slot* item is the u64 inode of a member, which names that group and slot in
+turn. Slot _s_ has position _s_ / lanes in lane _s_ % lanes. A lane is a virtual
+file in which its slots take turns, a unit each. A *band* is a u64 address and a
+u32 length: where those blocks of the lane should lie, if that place is free.
+
+# WRITING
+
+A flush makes the writes durable that were complete before it. Any other write
+may be lost, reordered or torn. A writer keeps this order:
+
+- File data is flushed before the frame or checkpoint that exposes it.
+- A checksum is removed durably before its block is overwritten.
+- A freed block is reused only after the free is durable.
+- A checkpoint writes its nodes to unused places, and stamps the mirrors and
+  every member that was written to; flushes; writes slot 0 of the mirrors;
+  flushes; writes slot 1; and flushes. Only then are the old nodes and frames
+  free.
+- Before anything else, it flushes, brings every slot level with the current
+  checkpoint, and writes one that is not clean and has a new random seed.
+
+# SEE ALSO
+
+*platterfs*(5), *fsck.platterfs*(8), and *platterfs dump* in *platterfs*(1),
+which prints these structures.
