@@ -34,16 +34,24 @@ static const struct change *next_change(const struct store *store, struct key fi
 	return change && !key_before(last, change->node.key) ? change : NULL;
 }
 
-static int try_next(struct store *store, struct key first, struct key last, struct item *item)
+/* How far a lookup has come. Deleted keys may span more leaves than the cache holds, so it must not start over. */
+struct progress {
+	struct key first; /* there is no item before it, until the next commit */
+	struct key tree;  /* the tables override the tree before it, until the next checkpoint */
+};
+
+static int try_next(struct store *store, struct progress *progress, struct key last, struct item *item)
 {
 	struct item_view stored = {0};
 	bool searched = false;
 	int result = -ENOENT;
 	for (;;) {
+		struct key first = progress->first;
+		progress->tree = key_before(progress->tree, first) ? first : progress->tree;
 		const struct change *change = next_change(store, first, last);
 		bool exact = change && key_equal(change->node.key, first);
 		if (!exact && (!searched || (!result && key_before(stored.key, first)))) {
-			result = tree_next(store, first, last, &stored);
+			result = tree_next(store, progress->tree, last, &stored);
 			searched = true;
 			if (result && result != -ENOENT)
 				return result;
@@ -60,17 +68,24 @@ static int try_next(struct store *store, struct key first, struct key last, stru
 		}
 		if (key_equal(change->node.key, last))
 			return -ENOENT;
-		first = key_after(change->node.key);
+		progress->first = key_after(change->node.key);
 	}
 }
 
 int store_next(struct store *store, struct key first, struct key last, struct item *item)
 {
-	int result;
-	do
-		result = try_next(store, first, last, item);
-	while (result == -EAGAIN);
-	return result;
+	struct progress progress = {first, first};
+	for (;;) {
+		uint64_t committed = store->committed;
+		uint64_t generation = store->state.generation;
+		int result = try_next(store, &progress, last, item);
+		if (result != -EAGAIN)
+			return result;
+		if (store->committed != committed)
+			progress.first = first;
+		if (store->state.generation != generation)
+			progress.tree = first;
+	}
 }
 
 int store_get(struct store *store, struct key key, struct item *item)

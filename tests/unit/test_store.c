@@ -296,3 +296,24 @@ TEST(a_tree_grows_deep_and_shrinks_to_nothing)
 	expect_clean_reopening(world);
 	world_free(world);
 }
+
+TEST(a_lookup_passes_more_deleted_leaves_than_the_cache_holds)
+{
+	struct world *world = world_format(0, 1, (struct format_settings){.node_bytes = NODE_BYTES_MIN});
+	world->settings.node_cache_bytes = 128 * KIB;
+	world_open(world);
+	EXPECT_OK(store_begin_writing(&world->store));
+	struct txn txn = {0};
+	for (uint32_t index = 0; index < KEYS; index++)
+		change(world, &txn, index, false);
+	store_commit(&world->store, &txn);
+	EXPECT_OK(store_checkpoint(&world->store));
+	for (uint32_t index = 0; index < KEYS - 1; index++)
+		change(world, &txn, index, true);
+	store_commit(&world->store, &txn);
+	tree_drop_cache(&world->store);
+	EXPECT_EQUAL(expect_next(world, 0, KEYS - 1), KEYS - 1);
+	EXPECT_BETWEEN(world->store.stats.node_reads, 200, 2 * world->store.stats.node_writes);
+	EXPECT_OK(store_close(&world->store));
+	world_free(world);
+}
