@@ -26,6 +26,7 @@ struct fs_options {
 struct caller {
 	uint32_t uid, gid, umask;
 	struct reader io;
+	bool keeps_atime; /* O_NOATIME */
 };
 
 struct fs {
@@ -126,6 +127,7 @@ char *fs_path(struct fs *fs, uint64_t number);
 enum { SET_MODE = 1, SET_UID = 2, SET_GID = 4, SET_SIZE = 8, SET_ATIME = 16, SET_MTIME = 32 };
 
 void fs_stat(struct fs *fs, const struct inode *inode, struct stat *attributes);
+bool fs_access_is_news(const struct fs *fs, const struct inode *inode); /* an access now would change its atime */
 /* A time may be UTIME_NOW. */
 MUST_USE int fs_setattr(struct fs *fs, struct inode *inode, const struct stat *attributes, unsigned which);
 

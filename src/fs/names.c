@@ -63,7 +63,6 @@ struct inode *name_new_inode(struct fs *fs, struct txn *txn, const struct caller
 	struct inode *inode = inode_create(&fs->meta, txn, directory, mode);
 	inode->record.uid = caller->uid;
 	inode->record.gid = inherits_group ? directory->record.gid : caller->gid;
-	inode->record.parent = directory->number;
 	return inode;
 }
 

@@ -1,0 +1,13 @@
+daemon = declare_dependency(
+  link_with: static_library('daemon', dependencies: [platterfs, fuse], sources: files(
+    'attributes.c',
+    'call.c',
+    'daemon.c',
+    'files.c',
+    'loop.c',
+    'names.c',
+    'protocol.c',
+    'settings.c',
+  )),
+  dependencies: [platterfs, fuse],
+)

@@ -1,0 +1,139 @@
+/* Requests about attributes and xattrs. Under HANDLE_KILLPRIV_V2 it is we who clear set-user-ID and set-group-ID. */
+#include "fs/acl.h"
+#include "fuse/server.h"
+
+static void answer_attributes(struct call *call, int result)
+{
+	struct stat attributes;
+	if (result == 0)
+		fs_stat(call->fs, call->inode, &attributes);
+	if (call_end(call, result))
+		fuse_reply_attr(call->request, &attributes, VALID_SECONDS);
+}
+
+static void on_getattr(fuse_req_t request, fuse_ino_t number, struct fuse_file_info *file)
+{
+	struct call call;
+	answer_attributes(&call, call_begin(&call, request, number));
+}
+
+/* The bits of the inode's mode that a change by this caller clears. */
+static uint32_t privileges_lost(struct call *call)
+{
+	const struct inode_record *record = &call->inode->record;
+	if (S_ISDIR(record->mode))
+		return 0;
+	bool loses_group = record->mode & S_ISGID && (record->mode & S_IXGRP || !call_is_in_group(call, record->gid));
+	return record->mode & (S_ISUID | (loses_group ? S_ISGID : 0));
+}
+
+static int clear_mode_bits(struct call *call, uint32_t bits)
+{
+	struct stat attributes = {.st_mode = call->inode->record.mode & ~bits};
+	return bits ? fs_setattr(call->fs, call->inode, &attributes, SET_MODE) : 0;
+}
+
+int attributes_drop_privileges(struct call *call)
+{
+	return clear_mode_bits(call, privileges_lost(call));
+}
+
+/*
+ * Before a write or fallocate that must drop privileges, and for chown(-1, -1), the kernel sends a SETATTR that sets
+ * nothing. It does so too when root's write removes only a file's capabilities.
+ */
+static bool asks_to_drop_privileges(const struct call *call)
+{
+	uint32_t valid = ((const struct fuse_setattr_in *)loop_request_body())->valid;
+	if (valid & FATTR_KILL_SUIDGID)
+		return true;
+	return !(valid & ~(uint32_t)(FATTR_FH | FATTR_LOCKOWNER)) && !(valid & FATTR_FH && call->caller.uid == 0);
+}
+
+static unsigned fields_of(int which)
+{
+	return (which & FUSE_SET_ATTR_MODE ? SET_MODE : 0U) | (which & FUSE_SET_ATTR_UID ? SET_UID : 0U) |
+	       (which & FUSE_SET_ATTR_GID ? SET_GID : 0U) | (which & FUSE_SET_ATTR_SIZE ? SET_SIZE : 0U) |
+	       (which & FUSE_SET_ATTR_ATIME ? SET_ATIME : 0U) | (which & FUSE_SET_ATTR_MTIME ? SET_MTIME : 0U);
+}
+
+static void on_setattr(fuse_req_t request, fuse_ino_t number, struct stat *attributes, int which,
+		       struct fuse_file_info *file)
+{
+	if (which & FUSE_SET_ATTR_ATIME_NOW)
+		attributes->st_atim.tv_nsec = UTIME_NOW;
+	if (which & FUSE_SET_ATTR_MTIME_NOW)
+		attributes->st_mtim.tv_nsec = UTIME_NOW;
+	struct call call;
+	int result = call_begin(&call, request, number);
+	if (result == 0 && asks_to_drop_privileges(&call))
+		result = attributes_drop_privileges(&call);
+	if (result == 0)
+		result = fs_setattr(call.fs, call.inode, attributes, fields_of(which));
+	answer_attributes(&call, result);
+}
+
+static void on_statfs(fuse_req_t request, fuse_ino_t number)
+{
+	struct statvfs statistics;
+	struct call call;
+	int result = call_begin(&call, request, ROOT_INODE);
+	fs_statfs(call.fs, &statistics);
+	if (call_end(&call, result))
+		fuse_reply_statfs(request, &statistics);
+}
+
+/* `name` NULL asks for the list. */
+static void read_xattrs(fuse_req_t request, fuse_ino_t number, const char *name, size_t size)
+{
+	char *buffer = reallocate(NULL, size);
+	struct call call;
+	int result = call_begin(&call, request, number);
+	if (result == 0)
+		result = name ? fs_getxattr(call.fs, call.inode, name, buffer, size)
+			      : fs_listxattr(call.fs, &call.caller, call.inode, buffer, size);
+	if (call_end(&call, result)) {
+		if (size)
+			fuse_reply_buf(request, buffer, (size_t)result);
+		else
+			fuse_reply_xattr(request, (size_t)result);
+	}
+	free(buffer);
+}
+
+static void on_listxattr(fuse_req_t request, fuse_ino_t number, size_t size)
+{
+	read_xattrs(request, number, NULL, size);
+}
+
+static void on_setxattr(fuse_req_t request, fuse_ino_t number, const char *name, const char *value, size_t size,
+			int flags)
+{
+	struct call call;
+	int result = call_begin(&call, request, number);
+	/* An access list is a chmod, which takes set-group-ID from a file whose group is not the caller's. */
+	if (result == 0 && strcmp(name, ACL_ACCESS_NAME) == 0 && call.inode->record.mode & S_ISGID &&
+	    !call_is_in_group(&call, call.inode->record.gid))
+		result = clear_mode_bits(&call, S_ISGID);
+	if (result == 0)
+		result = fs_setxattr(call.fs, &call.caller, call.inode, name, value, size, flags);
+	call_answer(&call, result);
+}
+
+static void on_removexattr(fuse_req_t request, fuse_ino_t number, const char *name)
+{
+	struct call call;
+	int result = call_begin(&call, request, number);
+	call_answer(&call, result < 0 ? result : fs_removexattr(call.fs, &call.caller, call.inode, name));
+}
+
+void attributes_offer(struct fuse_lowlevel_ops *operations)
+{
+	operations->getattr = on_getattr;
+	operations->setattr = on_setattr;
+	operations->statfs = on_statfs;
+	operations->getxattr = read_xattrs;
+	operations->listxattr = on_listxattr;
+	operations->setxattr = on_setxattr;
+	operations->removexattr = on_removexattr;
+}

@@ -1,0 +1,118 @@
+/* The frame around each request: the lock, the inode, and who asks. */
+#include "fuse/server.h"
+
+#include <linux/ioprio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define PRIORITY_VALID (100 * MILLISECOND)
+
+int errno_for_kernel(int64_t result)
+{
+	/* To a program, damage is an I/O error. The log says more. */
+	if (result == -EUCLEAN)
+		return EIO;
+	return result < 0 ? (int)-result : 0;
+}
+
+int server_get_inode(struct server *server, fuse_ino_t number, struct inode **inode)
+{
+	/* A file handle can name any number. */
+	return number > ID_MAX ? -ESTALE : inode_get(&server->host.fs->meta, number, inode);
+}
+
+void server_invalidate_attributes(struct server *server, uint64_t number)
+{
+	/* A negative offset leaves the pages alone, so this never waits for another request. */
+	fuse_lowlevel_notify_inval_inode(server->session, number, -1, 0);
+}
+
+static int get_into(struct call *call, fuse_ino_t number, struct inode **slot)
+{
+	struct inode *inode;
+	int result = server_get_inode(call->server, number, &inode);
+	if (result == 0)
+		*slot = inode;
+	return result;
+}
+
+int call_begin(struct call *call, fuse_req_t request, fuse_ino_t number)
+{
+	const struct fuse_ctx *context = fuse_req_ctx(request);
+	struct server *server = fuse_req_userdata(request);
+	*call = (struct call){
+		.request = request,
+		.server = server,
+		.fs = server->host.fs,
+		.caller = {context->uid, context->gid, context->umask, {.thread = (uint32_t)context->pid}},
+	};
+	server->runtime->lock(server->runtime);
+	return get_into(call, number, &call->inode);
+}
+
+int call_get_other(struct call *call, fuse_ino_t number)
+{
+	return get_into(call, number, &call->other);
+}
+
+bool call_end(struct call *call, int64_t result)
+{
+	inode_put(&call->fs->meta, call->inode);
+	inode_put(&call->fs->meta, call->other);
+	call->server->runtime->unlock(call->server->runtime);
+	if (result < 0)
+		fuse_reply_err(call->request, errno_for_kernel(result));
+	return result >= 0;
+}
+
+void call_answer(struct call *call, int result)
+{
+	if (call_end(call, result))
+		fuse_reply_err(call->request, 0);
+}
+
+static enum io_class class_of_thread(uint32_t thread)
+{
+	long priority = thread ? syscall(SYS_ioprio_get, IOPRIO_WHO_PROCESS, thread) : -1;
+	if (priority < 0)
+		return IO_CLASS_AUTO;
+	switch (IOPRIO_PRIO_CLASS(priority)) {
+	case IOPRIO_CLASS_IDLE:
+		return IO_CLASS_IDLE;
+	case IOPRIO_CLASS_RT:
+		return IO_CLASS_SHORT;
+	default:
+		return IO_CLASS_AUTO;
+	}
+}
+
+void call_learn_priority(struct call *call)
+{
+	/* Under the runtime's lock. */
+	static struct known {
+		struct reader reader;
+		nanos until;
+	} table[64];
+	struct reader *reader = &call->caller.io;
+	struct known *known = &table[reader->thread % COUNT_OF(table)];
+	nanos now = runtime_now(call->server->runtime);
+	if (known->reader.thread != reader->thread || known->until < now)
+		*known = (struct known){{reader->thread, class_of_thread(reader->thread)}, now + PRIORITY_VALID};
+	*reader = known->reader;
+}
+
+bool call_is_in_group(struct call *call, uint32_t gid)
+{
+	if (call->caller.uid == 0 || call->caller.gid == gid)
+		return true;
+	call->server->runtime->unlock(call->server->runtime);
+	int room = fuse_req_getgroups(call->request, 0, NULL);
+	gid_t *groups = allocate((size_t)MAX(room, 0) * sizeof *groups);
+	int count = room > 0 ? fuse_req_getgroups(call->request, room, groups) : 0;
+	bool found = false;
+	for (int index = 0; index < MIN(count, room); index++)
+		found |= groups[index] == gid;
+	free(groups);
+	call->server->runtime->lock(call->server->runtime);
+	return found;
+}

@@ -1,0 +1,323 @@
+/* The life of a mount: lock the devices, recover, attach to the kernel, serve, and finish in the opposite order. */
+#include "fuse/daemon.h"
+
+#include "base/text.h"
+#include "disk/file.h"
+#include "fuse/server.h"
+
+#include <malloc.h>
+#include <spawn.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/sysmacros.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define PRINTF_ARGUMENTS(format_at) __attribute__((format(printf, format_at, 0)))
+
+/* libfuse gives its reasons to a log function alone. While mounting they are kept, for a message of our own. */
+static struct error libfuse_complaint;
+
+PRINTF_ARGUMENTS(2) static void keep_complaint(enum fuse_log_level level, const char *format, va_list arguments)
+{
+	vsnprintf(libfuse_complaint.text, sizeof libfuse_complaint.text, format, arguments);
+	libfuse_complaint.text[strcspn(libfuse_complaint.text, "\n")] = 0;
+}
+
+PRINTF_ARGUMENTS(2) static void log_complaint(enum fuse_log_level level, const char *format, va_list arguments)
+{
+	char line[256];
+	vsnprintf(line, sizeof line, format, arguments);
+	log_line("%.*s", (int)strcspn(line, "\n"), line);
+}
+
+static int refuse_path(const char *path, int code, const char *cause, struct error *error)
+{
+	char *shown = name_escape(path);
+	error_set(error, code, "%s: %s", shown, cause);
+	free(shown);
+	return code;
+}
+
+/* What can be told before the volume is touched. */
+static int check_mount_point(struct server *server, const char *path, struct error *error)
+{
+	server->mount_point = realpath(path, NULL);
+	struct statx status;
+	if (!server->mount_point || statx(AT_FDCWD, server->mount_point, 0, STATX_TYPE, &status) < 0) {
+		if (errno == ENOTCONN)
+			return refuse_path(path, -errno, "the daemon of an earlier mount has died; unmount it first",
+					   error);
+		if (errno == ENOENT)
+			return refuse_path(path, -errno, "the mount point does not exist; create it first", error);
+		return refuse_path(path, -errno, strerror(errno), error);
+	}
+	if (!S_ISDIR(status.stx_mode))
+		return refuse_path(path, -ENOTDIR, "the mount point is not a directory", error);
+	if (geteuid() != 0 && access(server->mount_point, W_OK) < 0)
+		return refuse_path(path, -EACCES, "you cannot write to the mount point; use a directory of your own",
+				   error);
+	if (access("/dev/fuse", R_OK | W_OK) < 0)
+		return error_set(error, -errno, "/dev/fuse: %s; platterfs needs FUSE", strerror(errno));
+	return 0;
+}
+
+static int open_trace(const char *path, const char *const *devices, unsigned count, FILE **trace, struct error *error)
+{
+	struct stat status;
+	bool holds_data = stat(path, &status) == 0 && S_ISBLK(status.st_mode);
+	for (unsigned index = 0; index < count; index++)
+		holds_data |= file_is_same(path, devices[index]);
+	if (holds_data)
+		return refuse_path(path, -EINVAL, "the trace would overwrite this device; name a file for it", error);
+	*trace = fopen(path, "we");
+	if (!*trace)
+		return refuse_path(path, -errno, strerror(errno), error);
+	setlinebuf(*trace);
+	return 0;
+}
+
+/* With the lock held. Leaves the trace, if it opened one, in `options`. */
+static int open_volume(struct server *server, const char *source, struct mount_options *options, struct error *error)
+{
+	const char *paths[DEVICES_MAX] = {source};
+	struct disk *disks[DEVICES_MAX];
+	unsigned count = 1 + options->device_count;
+	memcpy(paths + 1, options->devices, options->device_count * sizeof *paths);
+	int result = file_disks_open(server->runtime, paths, count,
+				     options->fs.read_only ? FILE_READ_ONLY : FILE_READ_WRITE, disks, error);
+	if (result == -EROFS) {
+		struct error cause = *error;
+		return error_set(error, result, "%.450s; mount it with -o ro", cause.text);
+	}
+	if (result < 0)
+		return result;
+	if (options->trace_path)
+		result = open_trace(options->trace_path, paths, count, &options->fs.sched.trace, error);
+	if (result < 0) {
+		file_disks_close(disks, count);
+		return result;
+	}
+	const struct disk *named = disks[0];
+	result = fs_mount(server->runtime, disks, count, &options->fs, &server->host.fs, error);
+	if (result < 0)
+		return result;
+	options->fs.read_only = server->host.fs->options.read_only;
+	while (server->named_member < DEVICES_MAX && server->host.fs->store.members[server->named_member].disk != named)
+		server->named_member++;
+	return 0;
+}
+
+static int remember_root(struct fs *fs, struct error *error)
+{
+	struct inode *root;
+	int result = inode_get(&fs->meta, ROOT_INODE, &root);
+	if (result < 0)
+		return error_set(error, result, "the root directory is damaged; run fsck.platterfs");
+	fs_remember(fs, root);
+	inode_put(&fs->meta, root);
+	return 0;
+}
+
+static char *kernel_option_list(const struct server *server, const char *source, const struct mount_options *options)
+{
+	static const struct {
+		unsigned long flag;
+		const char *with, *without_for_root;
+	} words[] = {
+		{MS_RDONLY, "ro"},	 {MS_NOSUID, "nosuid", "suid"}, {MS_NODEV, "nodev", "dev"},
+		{MS_NOEXEC, "noexec"},	 {MS_SYNCHRONOUS, "sync"},	{MS_DIRSYNC, "dirsync"},
+		{MS_NOATIME, "noatime"},
+	};
+	char *list = NULL, *name, *path = realpath(source, NULL);
+	ASSERT(asprintf(&name, "fsname=%s", path ? path : source) > 0);
+	fuse_opt_add_opt_escaped(&list, name);
+	free(name);
+	free(path);
+	fuse_opt_add_opt(&list, "subtype=platterfs,default_permissions");
+	if (server->is_fuseblk)
+		fuse_opt_add_opt(&list, "blkdev,blksize=4096");
+	if (geteuid() == 0 || options->allow_other)
+		fuse_opt_add_opt(&list, "allow_other");
+	unsigned long flags = settings_kernel_flags(options);
+	for (size_t index = 0; index < COUNT_OF(words); index++)
+		if (flags & words[index].flag)
+			fuse_opt_add_opt(&list, words[index].with);
+		else if (words[index].without_for_root && geteuid() == 0)
+			fuse_opt_add_opt(&list, words[index].without_for_root);
+	return list;
+}
+
+static bool mount_session(struct server *server, const char *source, const struct mount_options *options)
+{
+	struct fuse_lowlevel_ops operations = {0};
+	names_offer(&operations);
+	attributes_offer(&operations);
+	files_offer(&operations);
+	char *words[] = {program_invocation_short_name, (char[]){"-o"}, kernel_option_list(server, source, options),
+			 NULL};
+	struct fuse_args arguments = FUSE_ARGS_INIT(3, words);
+	server->session = fuse_session_new(&arguments, &operations, sizeof operations, server);
+	fuse_opt_free_args(&arguments);
+	free(words[2]);
+	if (server->session && fuse_session_mount(server->session, server->mount_point) < 0) {
+		fuse_session_destroy(server->session);
+		server->session = NULL;
+	}
+	return server->session;
+}
+
+/* With fuseblk, umount waits for us, and syncfs and FIBMAP arrive. Some kernels refuse it a device that has a writer.
+ */
+static int attach(struct server *server, const char *source, const struct mount_options *options, struct error *error)
+{
+	struct disk *named =
+		server->named_member < DEVICES_MAX ? server->host.fs->store.members[server->named_member].disk : NULL;
+	fuse_set_log_func(keep_complaint);
+	if (geteuid() == 0 && named && file_disk_is_block_device(named) && file_disk_claim(named, false) == 0) {
+		server->is_fuseblk = true;
+		server->is_fuseblk = mount_session(server, source, options);
+		if (!server->is_fuseblk && file_disk_claim(named, true) < 0)
+			return error_set(error, -EBUSY, "%s is in use by another program", named->name);
+	}
+	if (!server->session && !mount_session(server, source, options))
+		return refuse_path(server->mount_point, -EIO,
+				   *libfuse_complaint.text ? libfuse_complaint.text : "fusermount3 refused the mount",
+				   error);
+	fuse_set_log_func(log_complaint);
+	server->channel = fuse_session_fd(server->session);
+	return 0;
+}
+
+/* Of whatever is mounted there now, without a request to any daemon. 0 if that cannot be told. */
+static dev_t device_at_mount_point(const struct server *server)
+{
+	struct statx status;
+	if (statx(AT_FDCWD, server->mount_point, AT_STATX_DONT_SYNC, 0, &status) < 0)
+		return 0;
+	return makedev(status.stx_dev_major, status.stx_dev_minor);
+}
+
+static void finish_attaching(struct server *server, const struct mount_options *options)
+{
+	server->mount_device = device_at_mount_point(server);
+	/* libfuse knows no words for these. We keep the times, but a remount starts from what the kernel lists. */
+	unsigned long flags = settings_kernel_flags(options);
+	if (flags & (MS_STRICTATIME | MS_NODIRATIME))
+		mount(NULL, server->mount_point, NULL, MS_REMOUNT | MS_BIND | flags, NULL);
+	struct error error;
+	server->runtime->lock(server->runtime);
+	if (settings_apply_readahead(&server->host, &error) < 0)
+		log_line("%s", error.text);
+	server->runtime->unlock(server->runtime);
+}
+
+/*
+ * Brings in the dirty pages of shared mappings. Another process asks, because a daemon that is killed while it waits
+ * for its own answer can never end.
+ */
+static void sync_kernel(struct server *server)
+{
+	char *words[] = {(char[]){"sync"}, (char[]){"--file-system"}, server->mount_point, NULL};
+	pid_t child;
+	if (posix_spawnp(&child, words[0], NULL, NULL, words, environ) == 0)
+		waitpid(child, NULL, 0);
+}
+
+static void announce_finishing(struct server *server)
+{
+	server->runtime->lock(server->runtime);
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (server->host.fs->store.members[device].disk)
+			file_disk_finishing(server->host.fs->store.members[device].disk);
+	server->runtime->unlock(server->runtime);
+}
+
+/* Returns whether the mount is still there, and ours to take away. */
+static bool serve(struct server *server)
+{
+	bool signalled = loop_wait();
+	announce_finishing(server);
+	if (signalled && device_at_mount_point(server) == server->mount_device)
+		sync_kernel(server);
+	loop_stop();
+	files_close_all(server);
+	return signalled;
+}
+
+static int attach_and_serve(struct server *server, const char *source, const struct mount_options *options,
+			    void (*ready)(void), bool *attached, struct error *error)
+{
+	int result = attach(server, source, options, error);
+	if (result < 0)
+		return result;
+	*attached = true;
+	result = loop_start(server);
+	if (result < 0)
+		return error_set(error, result, "cannot start serving the kernel: %s", strerror(-result));
+	finish_attaching(server, options);
+	ready();
+	*attached = serve(server);
+	return 0;
+}
+
+static void tell_kernel_of_change(struct ctl_host *host, uint64_t number)
+{
+	struct server *server = CONTAINER_OF(host, struct server, host);
+	server->runtime->unlock(server->runtime);
+	server_invalidate_attributes(server, number);
+	server->runtime->lock(server->runtime);
+}
+
+static void prepare_process(void)
+{
+	loop_block_signals();
+	/* Nearly all allocation happens under one lock, so more arenas would only keep more freed memory. */
+	mallopt(M_ARENA_MAX, 2);
+	/* The kernel must not make us wait for the writeback that we ourselves serve. Only root may ask. */
+	prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
+}
+
+static int run_volume(struct server *server, const char *source, const struct mount_options *options,
+		      void (*ready)(void), struct error *error)
+{
+	bool attached = false;
+	int result = remember_root(server->host.fs, error);
+	server->runtime->unlock(server->runtime);
+	if (result == 0)
+		result = attach_and_serve(server, source, options, ready, &attached, error);
+	server->runtime->lock(server->runtime);
+
+	int outcome = fs_unmount(server->host.fs);
+	loop_acknowledge();
+	/* libfuse unmounts by path, where by now another mount may be. Otherwise our exit closes the session. */
+	if (attached && (!server->mount_device || device_at_mount_point(server) == server->mount_device))
+		fuse_session_unmount(server->session);
+	if (result == 0 && outcome < 0)
+		return refuse_path(source, outcome, "the last changes could not be written; run fsck.platterfs", error);
+	return result;
+}
+
+int daemon_run(const char *source, const char *mount_point, const struct mount_options *options, void (*ready)(void),
+	       struct error *error)
+{
+	static struct server server;
+	int result = check_mount_point(&server, mount_point, error);
+	if (result < 0)
+		return result;
+	prepare_process();
+	server.runtime = runtime_create();
+	server.host = (struct ctl_host){
+		.owner = getuid(), .inode_changed = tell_kernel_of_change, .options_changed = settings_apply_readahead};
+
+	struct mount_options actual = *options;
+	server.runtime->lock(server.runtime);
+	result = open_volume(&server, source, &actual, error);
+	if (result == 0)
+		result = run_volume(&server, source, &actual, ready, error);
+	server.runtime->unlock(server.runtime);
+	if (actual.fs.sched.trace)
+		fclose(actual.fs.sched.trace);
+	runtime_destroy(server.runtime);
+	return result;
+}

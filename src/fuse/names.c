@@ -1,0 +1,234 @@
+/* Requests about names. Every entry that reaches the kernel is one lookup, which a FORGET gives back. */
+#include "fuse/server.h"
+
+#include <malloc.h>
+
+enum { TRIM_INODES_MIN = 2048 };
+
+struct fuse_entry_param names_introduce(struct fs *fs, struct inode *inode)
+{
+	struct fuse_entry_param entry = {
+		.ino = inode->number, .attr_timeout = VALID_SECONDS, .entry_timeout = VALID_SECONDS};
+	/* Numbers are never reused, so the generation need only tell this volume from an earlier one in its place. */
+	uint32_t generation;
+	memcpy(&generation, fs->store.label.volume, sizeof generation);
+	entry.generation = inode->number == ROOT_INODE ? 0 : generation;
+	fs_stat(fs, inode, &entry.attr);
+	fs_remember(fs, inode);
+	return entry;
+}
+
+static void forget_all(struct server *server, const struct fuse_forget_data *forgets, size_t count)
+{
+	struct fs *fs = server->host.fs;
+	server->runtime->lock(server->runtime);
+	server->inodes_peak = MAX(server->inodes_peak, fs->meta.inodes.count);
+	for (size_t index = 0; index < count; index++)
+		fs_forget(fs, forgets[index].ino, forgets[index].nlookup);
+	bool halved = server->inodes_peak >= TRIM_INODES_MIN && fs->meta.inodes.count <= server->inodes_peak / 2;
+	if (halved)
+		server->inodes_peak = fs->meta.inodes.count;
+	server->runtime->unlock(server->runtime);
+	if (halved)
+		malloc_trim(0);
+}
+
+void names_take_back(struct server *server, uint64_t number)
+{
+	forget_all(server, &(struct fuse_forget_data){number, 1}, 1);
+}
+
+static void on_forget_multi(fuse_req_t request, size_t count, struct fuse_forget_data *forgets)
+{
+	forget_all(fuse_req_userdata(request), forgets, count);
+	fuse_reply_none(request);
+}
+
+static void on_forget(fuse_req_t request, fuse_ino_t number, uint64_t lookups)
+{
+	on_forget_multi(request, 1, &(struct fuse_forget_data){number, lookups});
+}
+
+/* With the call's `other` inode; with none, the kernel remembers that the name does not exist. */
+static void answer_entry(struct call *call, int result)
+{
+	struct fuse_entry_param entry = {.entry_timeout = VALID_SECONDS};
+	if (result == 0 && call->other)
+		entry = names_introduce(call->fs, call->other);
+	if (call_end(call, result) && fuse_reply_entry(call->request, &entry) < 0 && entry.ino)
+		names_take_back(call->server, entry.ino);
+}
+
+static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+	struct call call;
+	int result = call_begin(&call, request, parent);
+	if (result == 0)
+		result = fs_lookup(call.fs, call.inode, name, &call.other);
+	answer_entry(&call, result == -ENOENT ? 0 : result);
+}
+
+int names_create(struct call *call, const char *name, struct new_node node)
+{
+	/* Kernels before 6.0 leave this to the filesystem. */
+	const struct inode_record *directory = &call->inode->record;
+	bool runs_as_group = !S_ISDIR(node.mode) && node.mode & S_ISGID && node.mode & S_IXGRP;
+	if (runs_as_group && directory->mode & S_ISGID && !call_is_in_group(call, directory->gid))
+		node.mode &= ~(uint32_t)S_ISGID;
+	return fs_create(call->fs, &call->caller, call->inode, name, &node, &call->other);
+}
+
+static void make_node(fuse_req_t request, fuse_ino_t parent, const char *name, struct new_node node)
+{
+	struct call call;
+	int result = call_begin(&call, request, parent);
+	answer_entry(&call, result < 0 ? result : names_create(&call, name, node));
+}
+
+static void on_mknod(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode, dev_t device)
+{
+	make_node(request, parent, name, (struct new_node){.mode = mode, .device_number = device});
+}
+
+static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
+{
+	make_node(request, parent, name, (struct new_node){.mode = S_IFDIR | (mode & ALLPERMS)});
+}
+
+static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t parent, const char *name)
+{
+	make_node(request, parent, name, (struct new_node){.mode = S_IFLNK | ACCESSPERMS, .target = target});
+}
+
+static void on_link(fuse_req_t request, fuse_ino_t number, fuse_ino_t parent, const char *name)
+{
+	struct call call;
+	int result = call_begin(&call, request, parent);
+	if (result == 0)
+		result = call_get_other(&call, number);
+	answer_entry(&call, result < 0 ? result : fs_link(call.fs, call.other, call.inode, name));
+}
+
+static void on_unlink(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+	struct call call;
+	int result = call_begin(&call, request, parent);
+	call_answer(&call, result < 0 ? result : fs_unlink(call.fs, call.inode, name));
+}
+
+static void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+	struct call call;
+	int result = call_begin(&call, request, parent);
+	call_answer(&call, result < 0 ? result : fs_rmdir(call.fs, call.inode, name));
+}
+
+static void on_rename(fuse_req_t request, fuse_ino_t from, const char *from_name, fuse_ino_t to, const char *to_name,
+		      unsigned flags)
+{
+	struct call call;
+	int result = call_begin(&call, request, from);
+	if (result == 0)
+		result = call_get_other(&call, to);
+	if (result == 0)
+		result = fs_rename(call.fs, &call.caller, call.inode, from_name, call.other, to_name, flags);
+	call_answer(&call, result);
+}
+
+static void on_readlink(fuse_req_t request, fuse_ino_t number)
+{
+	char target[SYMLINK_BYTES_MAX + 1];
+	struct call call;
+	int result = call_begin(&call, request, number);
+	if (call_end(&call, result < 0 ? result : fs_readlink(call.fs, call.inode, target)))
+		fuse_reply_readlink(request, target);
+}
+
+struct listing {
+	char *buffer;
+	size_t size, used;
+	bool with_attributes;
+	struct bytes introduced; /* of struct fuse_forget_data */
+};
+
+/* Leaves `details` alone, for a name without attributes, if the inode cannot be had: a stat will say why. */
+static void introduce_entry(struct call *call, struct listing *listing, uint64_t number,
+			    struct fuse_entry_param *details)
+{
+	struct inode *inode;
+	if (server_get_inode(call->server, number, &inode) < 0)
+		return;
+	if (inode->record.links) {
+		*details = names_introduce(call->fs, inode);
+		bytes_append(&listing->introduced, &(struct fuse_forget_data){number, 1},
+			     sizeof(struct fuse_forget_data));
+	}
+	inode_put(&call->fs->meta, inode);
+}
+
+/* False if it does not fit. */
+static bool list_entry(struct call *call, struct listing *listing, const struct entry_record *entry, uint64_t cookie)
+{
+	struct fuse_entry_param details = {.attr = {.st_ino = entry->inode, .st_mode = (mode_t)entry->type << 12}};
+	char *place = listing->buffer + listing->used;
+	size_t room = listing->size - listing->used;
+	size_t length =
+		listing->with_attributes
+			? fuse_add_direntry_plus(call->request, NULL, 0, entry->name, &details, 0)
+			: fuse_add_direntry(call->request, place, room, entry->name, &details.attr, (off_t)cookie);
+	if (length > room)
+		return false;
+	if (listing->with_attributes) {
+		if (cookie >= FIRST_COOKIE)
+			introduce_entry(call, listing, entry->inode, &details);
+		fuse_add_direntry_plus(call->request, place, room, entry->name, &details, (off_t)cookie);
+	}
+	listing->used += length;
+	return true;
+}
+
+static void list_directory(fuse_req_t request, fuse_ino_t number, size_t size, uint64_t cookie, bool with_attributes)
+{
+	struct listing listing = {reallocate(NULL, size), size, .with_attributes = with_attributes};
+	struct entry_record entry;
+	struct call call;
+	int result = call_begin(&call, request, number);
+	while (result == 0 && (result = fs_readdir(call.fs, call.inode, &cookie, &entry)) == 0)
+		if (!list_entry(&call, &listing, &entry, cookie))
+			break;
+	/* After some entries, an error is left for the next request to meet. */
+	if (call_end(&call, listing.used || result == -ENOENT ? 0 : result) &&
+	    fuse_reply_buf(request, listing.buffer, listing.used) < 0)
+		forget_all(call.server, (const void *)listing.introduced.data,
+			   listing.introduced.length / sizeof(struct fuse_forget_data));
+	bytes_free(&listing.introduced);
+	free(listing.buffer);
+}
+
+static void on_readdir(fuse_req_t request, fuse_ino_t number, size_t size, off_t cookie, struct fuse_file_info *file)
+{
+	list_directory(request, number, size, (uint64_t)cookie, false);
+}
+
+static void on_readdirplus(fuse_req_t request, fuse_ino_t number, size_t size, off_t cookie,
+			   struct fuse_file_info *file)
+{
+	list_directory(request, number, size, (uint64_t)cookie, true);
+}
+
+void names_offer(struct fuse_lowlevel_ops *operations)
+{
+	operations->lookup = on_lookup;
+	operations->forget = on_forget;
+	operations->forget_multi = on_forget_multi;
+	operations->mknod = on_mknod;
+	operations->mkdir = on_mkdir;
+	operations->symlink = on_symlink;
+	operations->link = on_link;
+	operations->unlink = on_unlink;
+	operations->rmdir = on_rmdir;
+	operations->rename = on_rename;
+	operations->readlink = on_readlink;
+	operations->readdir = on_readdir;
+	operations->readdirplus = on_readdirplus;
+}

@@ -1,0 +1,105 @@
+/*
+ * What the parts of the daemon share. A request is translated under the runtime's lock, and answered without it.
+ * The kernel's node numbers are our inode numbers.
+ */
+#pragma once
+
+#define FUSE_USE_VERSION 35
+
+#include "ctl/ctl.h"
+#include "fs/options.h"
+
+#include <fuse_lowlevel.h>
+#include <linux/fuse.h>
+
+/* Nothing changes behind the kernel's back without a notice, so it may keep what it learns. */
+#define VALID_SECONDS (365 * 24 * 3600)
+
+struct server {
+	struct ctl_host host;
+	struct runtime *runtime;
+	struct fuse_session *session;
+	int channel; /* the session's descriptor */
+	char *mount_point;
+	dev_t mount_device; /* st_dev of its files */
+	bool is_fuseblk;
+	unsigned named_member;	  /* the device that fuseblk holds */
+	uint64_t readahead_bytes; /* the kernel's, as last set */
+	struct list handles;
+	size_t inodes_peak; /* since memory was last given back */
+};
+
+/* loop.c */
+
+/* Answers the kernel's INIT, and starts the threads that serve all else. */
+MUST_USE int loop_start(struct server *server);
+/* Sleeps until the kernel ends the session, or a signal asks for that (true). */
+bool loop_wait(void);
+void loop_stop(void);	     /* returns when no request is under way */
+void loop_acknowledge(void); /* lets a waiting umount return */
+void loop_block_signals(void);
+/* The request that this thread serves, after its header: for the fields that libfuse leaves out. */
+const void *loop_request_body(void);
+
+/* protocol.c */
+
+MUST_USE int protocol_greet(struct server *server, struct fuse_in_header *request);
+void protocol_serve(struct server *server, struct fuse_in_header *request);
+void protocol_reply(struct server *server, uint64_t unique, int result, const void *body, size_t length);
+
+/* call.c */
+
+struct call {
+	fuse_req_t request;
+	struct server *server;
+	struct fs *fs;
+	struct caller caller;
+	struct inode *inode, *other; /* references that the call's end puts */
+};
+
+/* Takes the lock and finds the inode. Whatever it returns, call_end or call_answer follows. */
+MUST_USE int call_begin(struct call *call, fuse_req_t request, fuse_ino_t number);
+MUST_USE int call_get_other(struct call *call, fuse_ino_t number);
+/* Drops the lock. Answers an error itself; true if the answer is left to the caller. */
+MUST_USE bool call_end(struct call *call, int64_t result);
+void call_answer(struct call *call, int result); /* call_end, for a request whose answer has no body */
+void call_learn_priority(struct call *call);
+bool call_is_in_group(struct call *call, uint32_t gid); /* or is root's; may drop the lock */
+int errno_for_kernel(int64_t result);			/* positive */
+MUST_USE int server_get_inode(struct server *server, fuse_ino_t number, struct inode **inode);
+/* Without the lock. */
+void server_invalidate_attributes(struct server *server, uint64_t number);
+
+/* names.c, attributes.c and files.c each fill in their part. */
+
+void names_offer(struct fuse_lowlevel_ops *operations);
+void attributes_offer(struct fuse_lowlevel_ops *operations);
+void files_offer(struct fuse_lowlevel_ops *operations);
+
+/* Makes a node in the call's directory, and leaves it in `other`. */
+MUST_USE int names_create(struct call *call, const char *name, struct new_node node);
+/* Counts a lookup. If the kernel refuses the answer, names_take_back undoes that, without the lock. */
+struct fuse_entry_param names_introduce(struct fs *fs, struct inode *inode);
+void names_take_back(struct server *server, uint64_t number);
+/* Clears set-user-ID and set-group-ID, as a change by this caller must. */
+MUST_USE int attributes_drop_privileges(struct call *call);
+void files_close_all(struct server *server);
+
+/* settings.c */
+
+#define KERNEL_READAHEAD_DEFAULT (128 * KIB)
+
+struct remount_message {
+	char options[8192];
+	uint32_t sloppy, check_only;
+	uint64_t kernel_flags; /* in the answer, as is the rest */
+	int32_t result;
+	struct error error;
+};
+
+#define REMOUNT_COMMAND _IOWR(0xf7, 0x80, struct remount_message)
+
+void settings_remount(struct call *call, struct remount_message *message);
+unsigned long settings_kernel_flags(const struct mount_options *options);
+/* With the lock held. */
+MUST_USE int settings_apply_readahead(struct ctl_host *host, struct error *error);

@@ -1,0 +1,236 @@
+/* mkfs.platterfs. Every device is checked before any is written. */
+#include "base/text.h"
+#include "disk/file.h"
+#include "fs/fs.h"
+
+#include <fcntl.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <unistd.h>
+#include <uuid.h>
+
+enum { EXIT_USAGE = 2 };
+
+struct job {
+	const char *const *paths;
+	unsigned count;
+	bool force, quiet;
+	uint64_t bytes; /* of each device; 0: all of it */
+	struct format_settings format;
+	bool created[DEVICES_MAX]; /* images of our own making, which a failure removes */
+	struct disk *disks[DEVICES_MAX];
+};
+
+static void print_help(void)
+{
+	puts("Usage: mkfs.platterfs [-f] [-L LABEL] [--size SIZE] DEVICE|IMAGE...\n"
+	     "Makes one platterfs volume of the partitions or image files.\n"
+	     "\n"
+	     "  -f, --force        overwrite a filesystem, partition table or other signature\n"
+	     "  -L, --label LABEL  name the volume, in up to 63 bytes\n"
+	     "      --size SIZE    use only so much of each device, such as 500G; creates or extends an image\n"
+	     "  -q, --quiet        print only errors\n"
+	     "  -h, --help         show this help\n"
+	     "  -V, --version      show the version");
+}
+
+static int fail(int status, const struct error *error)
+{
+	fprintf(stderr, "mkfs.platterfs: %s\n", error->text);
+	return status;
+}
+
+static int read_size(struct job *job, const char *text, struct error *error)
+{
+	struct error cause;
+	if (size_parse(text, &job->bytes, &cause) < 0)
+		return error_set(error, -EINVAL, "--size: %.400s", cause.text);
+	if (job->bytes < DEVICE_BYTES_MIN)
+		return error_set(error, -EINVAL, "--size: %s is too small; a volume needs at least 64 MiB",
+				 size_rounded(job->bytes).text);
+	if (BLOCKS_IN(job->bytes) > DEVICE_BLOCKS_MAX)
+		return error_set(error, -EINVAL, "--size: %s is too large; a device holds at most 1 PiB",
+				 size_rounded(job->bytes).text);
+	return 0;
+}
+
+static int check_job(const struct job *job, struct error *error)
+{
+	if (job->count == 0)
+		return error_set(error, -EINVAL, "name a device or an image file; see mkfs.platterfs --help");
+	if (job->count > DEVICES_MAX)
+		return error_set(error, -EINVAL, "too many devices: a volume has at most %d", DEVICES_MAX);
+	if (job->format.name && strlen(job->format.name) > VOLUME_NAME_MAX)
+		return error_set(error, -EINVAL, "the label is too long: %zu bytes, and at most %d fit",
+				 strlen(job->format.name), VOLUME_NAME_MAX);
+	return 0;
+}
+
+/* Returns the exit status, or -1 to go on. */
+static int read_arguments(int count, char **words, struct job *job)
+{
+	static const struct option flags[] = {
+		{"force", no_argument, NULL, 'f'},
+		{"label", required_argument, NULL, 'L'},
+		{"size", required_argument, NULL, 'S'},
+		{"quiet", no_argument, NULL, 'q'},
+		{"help", no_argument, NULL, 'h'},
+		{"version", no_argument, NULL, 'V'},
+		{NULL},
+	};
+	struct error error;
+	words[0] = program_invocation_short_name;
+	for (int flag; (flag = getopt_long(count, words, "fL:qhV", flags, NULL)) != -1;) {
+		switch (flag) {
+		case 'f':
+			job->force = true;
+			break;
+		case 'L':
+			job->format.name = optarg;
+			break;
+		case 'S':
+			if (read_size(job, optarg, &error) < 0)
+				return fail(EXIT_USAGE, &error);
+			break;
+		case 'q':
+			job->quiet = true;
+			break;
+		case 'h':
+			print_help();
+			return EXIT_SUCCESS;
+		case 'V':
+			puts("mkfs.platterfs " PLATTERFS_VERSION);
+			return EXIT_SUCCESS;
+		default:
+			return EXIT_USAGE;
+		}
+	}
+	job->paths = (const char *const *)words + optind;
+	job->count = (unsigned)(count - optind);
+	return check_job(job, &error) < 0 ? fail(EXIT_USAGE, &error) : -1;
+}
+
+static int create_image(struct job *job, unsigned index, struct error *error)
+{
+	const char *path = job->paths[index], *problem = NULL;
+	if (access(path, F_OK) == 0 || errno != ENOENT)
+		return 0;
+	/* A mistyped device name must not become an image in memory. */
+	if (strncmp(path, "/dev/", strlen("/dev/")) == 0 && strncmp(path, "/dev/shm/", strlen("/dev/shm/")) != 0) {
+		problem = "there is no such device";
+	} else if (!job->bytes) {
+		problem = "No such file or directory; give --size to create an image";
+	} else {
+		int image = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
+		job->created[index] = image >= 0;
+		if (image >= 0)
+			return close(image);
+		problem = strerror(errno);
+	}
+	char *shown = name_escape(path);
+	error_set(error, -ENOENT, "%s: %s", shown, problem);
+	free(shown);
+	return -ENOENT;
+}
+
+static int check_disk(const struct job *job, struct disk *disk, struct error *error)
+{
+	uint64_t bytes = disk->blocks * BLOCK_BYTES;
+	bool can_extend = job->bytes && !file_disk_is_block_device(disk);
+	if (!can_extend && bytes < DEVICE_BYTES_MIN)
+		return error_set(error, -ENOSPC, "%s is too small: it has %s, and a volume needs at least 64 MiB",
+				 disk->name, size_rounded(bytes).text);
+	if (!can_extend && disk->blocks < BLOCKS_IN(job->bytes))
+		return error_set(error, -ENOSPC, "%s is too small for --size: it has %s", disk->name,
+				 size_exact(bytes).text);
+	if (!job->bytes && disk->blocks > DEVICE_BLOCKS_MAX)
+		return error_set(error, -EFBIG, "%s is too large; use --size 1P or less", disk->name);
+	struct error cause;
+	int result = job->force ? 0 : file_disk_check_blank(disk, &cause);
+	if (result < 0)
+		return error_set(error, result, "%.450s%s", cause.text,
+				 result == -EEXIST ? "; use -f to overwrite it" : "");
+	return 0;
+}
+
+static int extend_image(const struct job *job, unsigned index, struct error *error)
+{
+	struct disk *disk = job->disks[index];
+	if (disk->blocks >= BLOCKS_IN(job->bytes) || truncate(job->paths[index], (off_t)job->bytes) == 0)
+		return 0;
+	return error_set(error, -errno, "%s cannot be extended to %s: %s", disk->name, size_rounded(job->bytes).text,
+			 strerror(errno));
+}
+
+static int prepare_disks(struct job *job, struct error *error)
+{
+	int result = 0;
+	for (unsigned index = 0; index < job->count && result == 0; index++)
+		result = check_disk(job, job->disks[index], error);
+	for (unsigned index = 0; index < job->count && result == 0; index++)
+		result = extend_image(job, index, error);
+	for (unsigned index = 0; index < job->count && result == 0; index++) {
+		result = file_disk_wipe(job->disks[index], error);
+		if (job->bytes)
+			job->disks[index]->blocks = BLOCKS_IN(job->bytes);
+	}
+	return result;
+}
+
+static void print_summary(const struct job *job, uint64_t bytes)
+{
+	char uuid[UUID_STR_LEN], *first = name_escape(job->paths[0]);
+	char *label = name_escape(job->format.name ? job->format.name : "");
+	uuid_unparse(job->format.volume, uuid);
+	printf("Made a platterfs volume of %s on %s", size_rounded(bytes).text, first);
+	if (job->count > 1)
+		printf(" and %u more", job->count - 1);
+	printf(", UUID %s%s%s\n", uuid, *label ? ", label " : "", label);
+	free(first);
+	free(label);
+}
+
+static int format(struct job *job, struct runtime *runtime, struct error *error)
+{
+	int result = 0;
+	for (unsigned index = 0; index < job->count && result == 0; index++)
+		result = create_image(job, index, error);
+	if (result == 0)
+		result = file_disks_open(runtime, job->paths, job->count, FILE_READ_WRITE, job->disks, error);
+	if (result < 0)
+		return result;
+	result = prepare_disks(job, error);
+	if (result < 0) {
+		file_disks_close(job->disks, job->count);
+		return result;
+	}
+	uint64_t bytes = 0;
+	for (unsigned index = 0; index < job->count; index++)
+		bytes += job->disks[index]->blocks * BLOCK_BYTES;
+	uuid_generate(job->format.volume);
+	struct caller owner = {.uid = getuid(), .gid = getgid()};
+	result = fs_format(runtime, job->disks, job->count, &job->format, &owner, error);
+	if (result == 0 && !job->quiet)
+		print_summary(job, bytes);
+	return result;
+}
+
+int main(int count, char **words)
+{
+	struct job job = {.format.calibrate = true};
+	int status = read_arguments(count, words, &job);
+	if (status >= 0)
+		return status;
+	struct error error;
+	struct runtime *runtime = runtime_create();
+	runtime->lock(runtime);
+	int result = format(&job, runtime, &error);
+	runtime->unlock(runtime);
+	runtime_destroy(runtime);
+	if (result == 0)
+		return EXIT_SUCCESS;
+	for (unsigned index = 0; index < job.count; index++)
+		if (job.created[index])
+			unlink(job.paths[index]);
+	return fail(EXIT_FAILURE, &error);
+}
