@@ -267,6 +267,7 @@ static void count_command(struct simulated *self, const struct disk_command *com
 {
 	struct medium *medium = self->medium;
 	struct medium_counters *counters = &medium->counters;
+	counters->awake += MIN(runtime_now(self->runtime) - self->used, REST_TIME);
 	counters->wakeups += runtime_now(self->runtime) - self->used >= REST_TIME;
 	self->used = runtime_now(self->runtime);
 	bool cut = false;
@@ -373,7 +374,6 @@ static struct disk_command *complete(struct simulated *self, struct flight *flig
 		medium->observer(medium->observer_context, medium, command);
 	command->result = take_effect(medium, flight);
 	medium->counters.errors += command->result != 0;
-	self->used = runtime_now(self->runtime);
 	list_remove(&medium->in_flight, &flight->link);
 	free(flight);
 	return command;

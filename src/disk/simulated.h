@@ -16,6 +16,7 @@ struct medium_counters {
 	uint64_t reads, writes, flushes, blocks_read, blocks_written, errors;
 	uint64_t seeks;	  /* of the drive, if the medium has one */
 	uint64_t wakeups; /* commands after ten seconds or more of rest */
+	nanos awake;	  /* time up to the last command, less what such rests had beyond ten seconds */
 };
 
 enum fault {

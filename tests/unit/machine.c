@@ -164,12 +164,13 @@ struct medium_counters machine_counters(const struct machine *machine)
 		sum.blocks_written += its->blocks_written;
 		sum.errors += its->errors;
 		sum.seeks += its->seeks;
+		sum.awake += its->awake;
 		sum.wakeups += its->wakeups;
 	}
 	return sum;
 }
 
-struct job {
+struct runner {
 	struct machine *machine;
 	unsigned index;
 	void (*run)(struct machine *, unsigned, void *);
@@ -177,21 +178,21 @@ struct job {
 	struct task *task;
 };
 
-static void run_job(void *argument)
+static void start_runner(void *argument)
 {
-	struct job *job = argument;
-	job->run(job->machine, job->index, job->context);
+	struct runner *runner = argument;
+	runner->run(runner->machine, runner->index, runner->context);
 }
 
 void machine_run(struct machine *machine, unsigned count, void (*run)(struct machine *, unsigned index, void *context),
 		 void *context)
 {
-	struct job *jobs = allocate(count * sizeof *jobs);
+	struct runner *runners = allocate(count * sizeof *runners);
 	for (unsigned i = 0; i < count; i++) {
-		jobs[i] = (struct job){machine, i, run, context};
-		jobs[i].task = machine->runtime->spawn(machine->runtime, "test", run_job, &jobs[i]);
+		runners[i] = (struct runner){machine, i, run, context};
+		runners[i].task = machine->runtime->spawn(machine->runtime, "test", start_runner, &runners[i]);
 	}
 	for (unsigned i = 0; i < count; i++)
-		machine->runtime->join(machine->runtime, jobs[i].task);
-	free(jobs);
+		machine->runtime->join(machine->runtime, runners[i].task);
+	free(runners);
 }

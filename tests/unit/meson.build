@@ -10,6 +10,7 @@ suites = [
 unit_dependencies = [platterfs, dependency('check')]
 harness = static_library('harness', dependencies: unit_dependencies, sources: files(
   'files.c',
+  'jobs.c',
   'machine.c',
   'model.c',
   'soundness.c',
