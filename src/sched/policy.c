@@ -328,7 +328,7 @@ static void account_share(struct sched *sched, nanos now)
 	if (sched->in_flight[QUEUE_SHORT] && streams_wait(sched))
 		sched->short_debt += span;
 	else
-		sched->short_debt = MAX(0, sched->short_debt - span * short_allowance / long_share);
+		sched->short_debt = MAX(0, sched->short_debt - span * (short_allowance / long_share));
 	if (sched->short_debt >= short_allowance)
 		sched->repaying = true;
 	else if (!sched->short_debt)
