@@ -3,8 +3,10 @@ suites = [
   'arithmetic',
   'calibrate',
   'codecs',
+  'file',
   'simulation',
   'store',
+  'text',
 ]
 
 unit_dependencies = [platterfs, dependency('check')]

@@ -1,0 +1,66 @@
+mkfs.platterfs(8)
+
+# NAME
+
+mkfs.platterfs - make a platterfs volume
+
+# SYNOPSIS
+
+*mkfs.platterfs* [*-f*] [*-L* _LABEL_] [*--size* _SIZE_] _DEVICE_|_IMAGE_...
+
+# DESCRIPTION
+
+Makes one empty volume of up to 64 partitions, disks or image files, each of
+64 MiB to 1 PiB. They may differ in size and speed. The first two hold the
+metadata, a copy each. The root directory belongs to the user who runs the
+command.
+
+Every device is checked before any is written. One that is mounted or otherwise
+in use is always refused. One that holds a filesystem, a partition table or any
+other signature is refused without *-f*.
+
+Each device is measured by a short read-only calibration, from which the
+scheduler learns its rate and seek times. A device that shows no seek time, such
+as an image or an SSD, gets those of a typical hard disk.
+
+Old data is not erased, but no file of the new volume can show it.
+
+*mkfs -t platterfs* runs this program.
+
+# OPTIONS
+
+*-f*, *--force*
+	Erase the signatures that the devices hold, and go on.
+
+*-L*, *--label* _LABEL_
+	Name the volume, in up to 63 bytes.
+
+*--size* _SIZE_
+	Use only the first _SIZE_ bytes of each device. An image that is missing
+	is created, and a shorter one is extended; both stay sparse. *platterfs
+	grow* takes in the rest later. Sizes are written as in *platterfs*(5).
+
+*-q*, *--quiet*
+	Print only errors.
+
+*-h*, *--help*
+	Show a summary of the options.
+
+*-V*, *--version*
+	Show the version.
+
+# EXIT STATUS
+
+0 if the volume was made, 1 if it was not, 2 for a wrong command line.
+
+# EXAMPLES
+
+```
+mkfs.platterfs -L archive /dev/sdb1
+mkfs.platterfs /dev/sdb1 /dev/sdc1 /dev/sdd1
+mkfs.platterfs --size 10G trial.img
+```
+
+# SEE ALSO
+
+*platterfs*(1), *platterfs*(5), *fsck.platterfs*(8), *mount.platterfs*(8)

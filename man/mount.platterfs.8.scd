@@ -1,0 +1,105 @@
+mount.platterfs(8)
+
+# NAME
+
+mount.platterfs - mount a platterfs volume
+
+# SYNOPSIS
+
+*mount -t platterfs* [*-o* _OPTIONS_] _DEVICE_|_IMAGE_ _DIR_
+
+*mount.platterfs* _DEVICE_|_IMAGE_ _DIR_ [*-sfnv*] [*-o* _OPTIONS_]
+
+# DESCRIPTION
+
+Mounts the volume, after recovering it if it was not unmounted in order, and
+returns when the mount is usable. A daemon stays behind to serve it, and logs to
+syslog under the name *platterfs*. The mount options are in *platterfs*(5).
+
+Name any one member of a volume of several devices, and each of the others with
+*-o device=*_DEVICE_.
+
+A volume can be mounted only once at a time, even read-only, and an image counts
+as mounted while a loop device over it is. A second mount is refused before
+anything is written.
+
+Mounted by root, the volume serves every user under the usual permission rules.
+An ordinary user can mount an image, or a device that they may write to, on a
+directory of their own. That mount serves only them and is *nosuid,nodev*;
+*fusermount3 -u* ends it.
+
+# UNMOUNTING
+
+When root has mounted a block device, the mount is listed as
+*fuseblk.platterfs*, and *umount* returns only when everything is durable. It
+does not wait with *-f* or *-l*, or while a bind mount or another mount namespace
+still shows the volume.
+
+Any other mount is listed as *fuse.platterfs*. So is one on a kernel that
+forbids writing to a mounted block device. There *umount* returns at once while
+the daemon finishes. The platterfs programs wait for it, so run
+*fsck.platterfs -p* before you copy the image or unplug the disk.
+
+On SIGTERM, SIGINT or SIGHUP the daemon makes everything durable, takes the
+mount away and exits. Programs that still use it get errors.
+
+If the daemon is killed, nothing synced is lost, but the mount stays and gives
+"Transport endpoint is not connected". Close its files, unmount it and mount
+again.
+
+# REMOUNTING
+
+*mount -o remount,*_OPTIONS_ _DIR_ switches between *ro* and *rw*, and changes
+the access time rule, the generic flags and all that *platterfs tune* changes. It
+needs root. *device*, *degraded*, *trace* and *foreground* are ignored.
+
+# OPTIONS
+
+*-o*, *--options* _OPTIONS_
+	Mount options, with commas between them. May be repeated.
+
+*-r*, *--read-only*
+	The same as *-o ro*.
+
+*-s*, *--sloppy*
+	Ignore unknown mount options.
+
+*-f*, *--fake*
+	Check the options, and mount nothing. To keep the daemon in the
+	foreground, use *-o foreground*.
+
+*-v*, *--verbose*
+	Say what was mounted, and which process serves it.
+
+*-n*, *-t* _TYPE_
+	Ignored; *mount*(8) passes them.
+
+*-h*, *--help*
+	Show a summary of these and of the mount options.
+
+*-V*, *--version*
+	Show the version.
+
+# EXIT STATUS
+
+As for *mount*(8): 0 on success, 1 for a wrong command line or option, 2 for a
+system error, 32 if the mount failed.
+
+# EXAMPLES
+
+```
+mount -t platterfs /dev/sdb1 /data
+mount -t platterfs -o device=/dev/sdc1,device=/dev/sdd1 /dev/sdb1 /data
+mount -o remount,ro /data
+```
+
+In _/etc/fstab_:
+
+```
+LABEL=archive  /data  platterfs  defaults,nofail,noatime  0  2
+```
+
+# SEE ALSO
+
+*platterfs*(1), *platterfs*(5), *fsck.platterfs*(8), *mkfs.platterfs*(8),
+*mount*(8)

@@ -1,0 +1,238 @@
+platterfs(5)
+
+# NAME
+
+platterfs - a filesystem for hard disks: options, attributes, guarantees and limits
+
+# DESCRIPTION
+
+platterfs is a FUSE filesystem on raw partitions or image files. Its daemon
+decides where files lie, reads ahead, and schedules every request to the disk.
+
+A _SIZE_ is a number of bytes with an optional unit: *959488*, *937K*, *1.5GiB*,
+*80GB*. K, M, G, T and P, alone or with "iB", are powers of 1024; with "B" they
+are powers of 1000. Letter case does not matter.
+
+# MOUNT OPTIONS
+
+Options are separated by commas; put double quotes around a path that has one.
+The last setting wins.
+
+## Options that platterfs tune can change
+
+*readahead*=*auto*|_SIZE_
+	The daemon's readahead window. With *auto*, the default, it follows
+	streams, steady strides, stripe groups and a directory's small files, and
+	sizes each window to the cache. A _SIZE_ is 0 or a multiple of 4K.
+
+*kernel_readahead*=*auto*|_SIZE_
+	The kernel's own readahead for this mount: 0 or a multiple of 4K, up to
+	1G. *auto* is 128K. A change applies to files opened afterwards. An
+	ordinary user can only lower it, and only when mounting.
+
+*cache*=_SIZE_
+	Memory for file data, clean and dirty: at least 4M. The default is an
+	eighth of the machine's memory, and at most 1G.
+
+*cache_policy*=*atca*|*lru*
+	Which cached data goes first. *lru* drops the least recently used. *atca*
+	also weighs how long the disk took to reach it.
+
+*commit*=*auto*|_SECONDS_
+	How soon changes that nobody syncs reach the disk, up to 86400. *auto*, or
+	0, is 5, and longer with *power=save*.
+
+*sched*=*priority*|*fifo*
+	*priority*, the default, serves short requests first, slices long ones, and
+	runs idle ones when the disk is quiet. *fifo* passes whole requests on in
+	the order of their arrival, as a baseline for experiments.
+
+*short_max*=_SIZE_
+	A read that continues no stream is short up to this length. The default is
+	256K.
+
+*slice*=*auto*|_SIZE_
+	How much long work goes to the disk at once, and so how long a short
+	request may have to wait: a multiple of 4K, up to 4M. *auto*, the default,
+	derives it from the drive.
+
+*power*=*normal*|*save*
+	*save* serves slow readers in rare, large bursts and gathers unsynced writes,
+	so that the disk can spin down in between.
+
+*checksums*=*on*|*off*
+	Whether data that is written from now on gets checksums. The default is
+	*on*. Stored checksums are checked either way.
+
+## Options of the mount
+
+*device*=_DEVICE_
+	Another member of the volume. Give it once for each, in any order.
+
+*degraded*
+	Mount although members are missing. The mount is then read-only, and the
+	files of those members give EIO.
+
+*trace*=_FILE_
+	Record every request to the disks in _FILE_, as MSR Cambridge CSV, which
+	*platterfs-bench simulate* reads. The file is overwritten.
+
+*foreground*
+	Stay in the foreground, and log to standard error instead of syslog.
+
+*allow_other*
+	Serve other users too. A mount by root always does. An ordinary user needs
+	*user_allow_other* in _/etc/fuse.conf_.
+
+*remount*
+	Change a mounted volume; see *mount.platterfs*(8).
+
+*ro*, *rw*
+	With *ro* nothing is written to the devices. A volume that was not
+	unmounted in order is recovered in memory.
+
+*relatime*, *noatime*, *strictatime*, *nodiratime*
+	When access times change, as in *mount*(8). The default is *relatime*.
+
+*sync*, *dirsync*
+	With *dirsync* each change to a directory is durable before it returns.
+	With *sync* each write is too.
+
+*nosuid*, *nodev*, *noexec*
+	As in *mount*(8).
+
+Their opposites, and the words that _/etc/fstab_ has for other programs
+(*defaults*, *nofail*, *\_netdev*, *user*, *x-*...), are accepted too.
+
+# LAYOUT ATTRIBUTES
+
+Each file and directory has a layout policy, and a directory passes its own on
+to what is created in it. *platterfs layout* shows and sets it. Each setting is
+also the extended attribute *user.platterfs.*_NAME_:
+
+```
+setfattr -n user.platterfs.layout -v striped columns/
+getfattr -n user.platterfs.zone video.mkv
+```
+
+Only the owner and root may set them. Removing one restores its default, which
+is the first value below. They are not listed, so *cp -a* and *rsync -X* leave
+them alone. Setting one moves no data; *platterfs defrag* does.
+
+*layout*: *contiguous*|*striped*
+	New files of a striped directory form stripe groups. Setting a file to
+	*contiguous* takes it out of its group; *platterfs stripe* puts files in one.
+
+*stripe_unit*: *auto*|_SIZE_
+	How much of each member lies in one piece. Rounded up to whole blocks.
+
+*stripe_width*: *auto*|_NUMBER_
+	How many new files of a directory form one group.
+
+*preallocation*: *auto*|_SIZE_
+	Room kept ahead of a growing file, up to 1G. It counts as free, and is
+	given back when the file goes quiet or space runs short.
+
+*zone*: *outer*|*inner*
+	The fast or the slow end of the disk.
+
+*device*: *auto*|_NUMBER_
+	The member that holds the data.
+
+*readahead*: *auto*|_SIZE_
+	The daemon's readahead window for this file, up to 1G.
+
+*io_class*: *auto*|*short*|*long*|*idle*
+	The queue for the file's requests. With *auto* the caller's *ionice*(1)
+	counts: its idle class is *idle*, and its realtime class is *short*.
+
+*never_defragment*: *off*|*on*
+	The defragmenter leaves the file where it is.
+
+# GUARANTEES
+
+These hold on a drive that honours flush commands.
+
+- What *fsync*(2), *fdatasync*(2), *msync*(2), O_SYNC or O_DSYNC has acknowledged
+  survives a power cut or a killed daemon, together with every earlier change
+  to names and attributes.
+- Other changes reach the disk within *commit* seconds. For a shared mapping
+  that time starts when the kernel writes its pages back.
+- After a power cut the volume is consistent without fsck. Changes to names and
+  attributes are there up to some point, each whole or not at all.
+- A file never shows bytes that were not written to it. Data is overwritten in
+  place, so an overwrite that was not synced may be there in part.
+- A file that is renamed over another has its contents before it has the name.
+- ENOSPC comes from *write*(2), not later. A shared mapping over a hole gets it
+  from *msync*(2) or *fsync*(2). Deleting works on a full volume.
+- After a failed flush or metadata write, nothing more is written. Calls give
+  errors, and the volume can be unmounted.
+
+*syncfs*(2) and *sync*(1) reach the daemon only when root has mounted a block device,
+and only from Linux 6.18. Elsewhere they return without waiting for the disk; use
+*fsync*(2), or *sync* _FILE_.
+
+# CHECKSUMS
+
+All metadata has checksums, and with two or more members a second copy, from
+which a bad one is healed. File data has a checksum for each 4 KiB block. A block
+that does not match gives EIO and a log line with the file and offset; the rest
+of the file stays readable. *platterfs scrub* checks everything.
+
+These blocks have no checksum, so damage to them goes unnoticed:
+
+- Blocks last written with *checksums=off*.
+- Blocks that are being overwritten. Their checksums are removed before the new
+  data goes to the disk, and come back when it is durable.
+- After a power cut or a killed daemon, the blocks that were in that state. They
+  stay unprotected until they are written again.
+
+# LIMITS
+
+|[ Devices of a volume
+:[ 64, each of 64 MiB to 1 PiB, with sectors of up to 4 KiB
+|  File size
+:  8 EiB less one byte
+|  Name
+:  255 bytes
+|  Symbolic link
+:  4,095 bytes
+|  Links to a file, or subdirectories
+:  2,147,483,647
+|  Extended attribute
+:  a name of 255 bytes and a value of 64 KiB
+|  Access control list
+:  511 entries
+|  Members of a stripe group
+:  4,096, with a unit of up to 1 GiB
+|  Times
+:  64-bit seconds, and nanoseconds
+|  Requests served at once
+:  4,096
+
+The numbers of files and of entries in a directory are limited by space alone.
+
+The daemon's memory stays within *cache* plus 96 MiB. Beyond that it needs about
+400 bytes for each inode that the kernel has cached, and up to 1 MiB for each
+*write*(2) that is waiting for the disk.
+
+# DIFFERENCES FROM KERNEL FILESYSTEMS
+
+- The daemon never hears of a read that the kernel serves from its cache. Such a
+  read leaves the access time alone, except for the first after a file of up to
+  16 MiB is opened read-only.
+- A directory's size is the number of its entries.
+- O_DIRECT bypasses the kernel's cache, but not the daemon's.
+- *fallocate*(2) can allocate, punch holes and zero ranges. FUSE does not forward
+  its other modes, nor FIEMAP, reflinks or *fsfreeze*(8). There are no quotas, and
+  no *chattr*(1) flags.
+- FIBMAP, and so *filefrag*(8), works when root has mounted a block device, for
+  blocks in the first 8 TiB of that device. *platterfs frag* works everywhere.
+- Do not swap to a file: the kernel would write to its blocks behind the daemon's
+  back.
+- An NFS export needs *fsid=* in _/etc/exports_.
+
+# SEE ALSO
+
+*platterfs*(1), *platterfs-format*(5), *fsck.platterfs*(8), *mkfs.platterfs*(8),
+*mount.platterfs*(8)

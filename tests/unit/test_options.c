@@ -1,0 +1,114 @@
+#include "fs/options.h"
+#include "unit.h"
+
+#include <sys/mount.h>
+
+static struct mount_options parsed(const char *list)
+{
+	struct mount_options options = mount_options_default();
+	struct error error;
+	if (mount_options_parse(&options, list, false, &error) < 0)
+		FAIL("%s: %s", list, error.text);
+	return options;
+}
+
+TEST(each_option_reaches_its_setting)
+{
+	struct mount_options options = parsed("readahead=132K,kernel_readahead=0,cache=64m,cache_policy=lru,commit=30,"
+					      "sched=fifo,short_max=64K,slice=2M,power=save,checksums=off,degraded,ro,"
+					      "noatime,dirsync,nosuid,device=/dev/b,device=\"/a,b\",trace=t.csv");
+	const struct fs_options *fs = &options.fs;
+	EXPECT_EQUAL(fs->data.readahead_bytes, 132 * KIB);
+	EXPECT_EQUAL(fs->kernel_readahead_bytes, 0);
+	EXPECT_EQUAL(fs->data.cache_bytes, 64 * MIB);
+	EXPECT_EQUAL(fs->data.cache_policy, CACHE_LRU);
+	EXPECT_EQUAL(fs->commit_seconds, 30);
+	EXPECT_EQUAL(fs->sched.short_max_bytes, 64 * KIB);
+	EXPECT_EQUAL(fs->sched.slice_bytes, 2 * MIB);
+	EXPECT_EQUAL(fs->atime, ATIME_NEVER);
+	EXPECT(fs->sched.fifo && fs->data.power_save && fs->data.no_checksums);
+	EXPECT(fs->degraded && fs->read_only && fs->directory_sync);
+	EXPECT_EQUAL(options.kernel_flags, MS_NOSUID);
+	EXPECT_EQUAL(options.device_count, 2);
+	ck_assert_str_eq(options.devices[1], "/a,b");
+	ck_assert_str_eq(options.trace_path, "t.csv");
+	mount_options_free(&options);
+}
+
+TEST(the_last_word_wins_however_it_is_typed)
+{
+	struct mount_options options = parsed("ro,noexec,sched=fifo,,rw, exec ,Sched = PRIORITY,Short-Max=1MiB,");
+	EXPECT(!options.fs.read_only && !options.fs.sched.fifo && !options.kernel_flags);
+	EXPECT_EQUAL(options.fs.sched.short_max_bytes, MIB);
+}
+
+TEST(what_mount_passes_along_is_accepted)
+{
+	struct mount_options options = parsed("defaults,nofail,_netdev,x-systemd.device-timeout=5,lazytime,user=ann,"
+					      "user_id=0,group_id=0,default_permissions,blksize=4096");
+	EXPECT(!options.fs.read_only && !options.kernel_flags);
+}
+
+static const struct {
+	const char *list, *message;
+} refusals[] = {
+	{"ro,turbo", "unknown option 'turbo'"},
+	{"cache", "cache needs a value"},
+	{"cache=", "cache needs a value"},
+	{"ro=1", "ro takes no value"},
+	{"cache=lots", "cache: 'lots' is not a size"},
+	{"cache=1K", "from 4M"},
+	{"readahead=5000", "a multiple of 4K, such as 8K"},
+	{"slice=0", "from 4K to 4M"},
+	{"sched=fast", "priority or fifo"},
+	{"checksums=o", "on or off"},
+	{"commit=-1", "whole number of seconds"},
+	{"commit=1.5", "whole number of seconds"},
+	{"commit=99999999999999999999", "whole number of seconds"},
+};
+
+TEST_EACH(a_bad_option_is_refused_by_name, COUNT_OF(refusals))
+{
+	struct mount_options options = mount_options_default();
+	struct error error;
+	EXPECT_EQUAL(mount_options_parse(&options, refusals[row].list, false, &error), -EINVAL);
+	if (!strstr(error.text, refusals[row].message))
+		FAIL("%s", error.text);
+}
+
+TEST(sloppy_forgives_only_unknown_names)
+{
+	struct mount_options options = mount_options_default();
+	struct error error;
+	EXPECT_OK(mount_options_parse(&options, "turbo,ro", true, &error));
+	EXPECT(options.fs.read_only);
+	EXPECT_EQUAL(mount_options_parse(&options, "cache=lots", true, &error), -EINVAL);
+}
+
+TEST(what_tune_shows_can_be_tuned)
+{
+	struct fs_options wanted = parsed("readahead=0,kernel_readahead=1M,cache=5000000,cache_policy=lru,commit=9,"
+					  "sched=fifo,short_max=1000,slice=8K,power=save,checksums=off")
+					   .fs;
+	struct fs_options tuned = fs_options_default();
+	for (const struct mount_option *option = mount_option_table; option->name; option++) {
+		if (!option->show)
+			continue;
+		char setting[128];
+		struct error error;
+		snprintf(setting, sizeof setting, "%s=%s", option->name, option->show(&wanted).text);
+		EXPECT_OK(option_tune(&tuned, setting, &error));
+		EXPECT(strcmp(option->show(&tuned).text, option->show(&wanted).text) == 0);
+	}
+	EXPECT_EQUAL(tuned.data.cache_bytes, 5000000);
+}
+
+TEST(a_refused_tuning_changes_nothing)
+{
+	struct fs_options options = fs_options_default();
+	struct error error;
+	EXPECT_EQUAL(option_tune(&options, "ro", &error), -EINVAL);
+	EXPECT_EQUAL(option_tune(&options, "trace=/tmp/x", &error), -EINVAL);
+	EXPECT_EQUAL(option_tune(&options, "readahead=5000", &error), -EINVAL);
+	EXPECT(!options.read_only && options.data.readahead_bytes == READAHEAD_AUTO);
+}
