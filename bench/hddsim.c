@@ -208,6 +208,9 @@ static bool obey(const char *line)
 	uint64_t numbers[2];
 	if (!strcmp(line, "timing on") || !strcmp(line, "timing off")) {
 		timed = !strcmp(line, "timing on");
+	} else if (!strcmp(line, "forget")) {
+		drive_advance(&drive, now());
+		drive_forget_reads(&drive);
 	} else if (!strcmp(line, "reset")) {
 		drive.stats = (struct drive_stats){0};
 	} else if (read_numbers(after(line, "volatile "), numbers, 1)) {

@@ -1,3 +1,36 @@
 bench_folder = get_option('libexecdir') / 'platterfs'
 
 executable('hddsim', 'hddsim.c', dependencies: [platterfs, fuse], install: true, install_dir: bench_folder)
+
+executable('platterfs-bench',
+  'src/alternate.c',
+  'src/chart.c',
+  'src/clock.c',
+  'src/contention.c',
+  'src/daemon.c',
+  'src/failure.c',
+  'src/fhe.c',
+  'src/main.c',
+  'src/mix.c',
+  'src/online.c',
+  'src/power.c',
+  'src/process.c',
+  'src/readers.c',
+  'src/report.c',
+  'src/scale.c',
+  'src/simulate.c',
+  'src/simulator.c',
+  'src/target.c',
+  'src/trace.c',
+  'src/workload.c',
+  '../tools/platterfs/client.c',
+  include_directories: '../tools',
+  c_args: '-DBENCH_FOLDER="@0@"'.format(bench_folder),
+  dependencies: [platterfs, dependency('smartcols')],
+  install: true,
+)
+
+foreach script : ['emulated_disk.py', 'suite.py']
+  configure_file(input: script, output: script, copy: true, install_dir: bench_folder)
+endforeach
+install_subdir('fio', install_dir: get_option('datadir') / 'platterfs')

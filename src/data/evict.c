@@ -1,6 +1,10 @@
 #include "data/evict.h"
 
-/* Entries of one class age alike, so each class is an LRU list, and the least worth is at the head of one of them. */
+/*
+ * Entries of one class age alike, so each class is an LRU list, and the least worth is at the head of one of them.
+ * Each class of cost keeps a block for one more turnover of the cache. Of the weights from a quarter to twice that,
+ * this one saved the most service time on the traces of bench/README.md.
+ */
 static const nanos class_width = 500 * MICROSECOND;
 
 void evict_set_cost(struct evict_entry *entry, nanos access, uint64_t request_blocks)

@@ -68,14 +68,18 @@ double drive_access_time(const struct drive_spec *spec, uint64_t from, uint64_t 
 	return drive_seek_time(spec, from, to) + spec->revolution / 2;
 }
 
-static double positioning_time(const struct drive *drive, uint64_t to)
+double drive_positioning_time(const struct drive_spec *spec, uint64_t from, uint64_t to, double now)
 {
-	const struct drive_spec *spec = &drive->spec;
-	double seek = drive_seek_time(spec, drive->head, to);
-	double wait = fmod(spiral_time(spec, to) - drive->free_at - seek, spec->revolution);
+	double seek = drive_seek_time(spec, from, to);
+	double wait = fmod(spiral_time(spec, to) - now - seek, spec->revolution);
 	if (wait < -1e-7) /* less is rounding error on a sector that is under the head */
 		wait += spec->revolution;
 	return seek + (wait > spec->revolution - 1e-7 ? 0 : wait);
+}
+
+static double positioning_time(const struct drive *drive, uint64_t to)
+{
+	return drive_positioning_time(&drive->spec, drive->head, to, drive->free_at);
 }
 
 static void begin_transfer(struct drive *drive, int media, uint64_t start, uint64_t end)
@@ -129,6 +133,13 @@ static struct span *segment_continuing(struct drive *drive, uint64_t offset)
 	}
 	*oldest = (struct span){offset, offset, 0};
 	return oldest;
+}
+
+void drive_forget_reads(struct drive *drive)
+{
+	for (struct span *span = drive->segments; span < drive->segments + READ_SEGMENTS; span++)
+		span->start = span->end;
+	drive->must_reach = drive->may_reach = 0;
 }
 
 static bool cache_write(struct drive *drive, const struct command *write, double now)

@@ -70,9 +70,12 @@ double drive_stream_time(const struct drive_spec *spec, uint64_t from, uint64_t 
 double drive_seek_time(const struct drive_spec *spec, uint64_t from, uint64_t to);
 /* The expected time to get from `from` to `to`: a short gap passes under the head, else a seek and half a turn. */
 double drive_access_time(const struct drive_spec *spec, uint64_t from, uint64_t to);
+/* The exact time for that, when the head sets out at `now`. */
+double drive_positioning_time(const struct drive_spec *spec, uint64_t from, uint64_t to, double now);
 
 void drive_init(struct drive *drive, const struct drive_spec *spec, void (*complete)(struct command *));
 void drive_submit(struct drive *drive, struct command *command, double now);
+void drive_forget_reads(struct drive *drive); /* empties its read cache */
 
 /* Runs the mechanism up to `now`. Returns when to call again, or 0 if no command waits. */
 double drive_advance(struct drive *drive, double now);

@@ -1,0 +1,284 @@
+#!/usr/bin/env python3
+"""`platterfs-bench all` and `compare`: formats and mounts a disk for each experiment, and gathers the results."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import re
+import shlex
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+sys.dont_write_bytecode = True
+
+from emulated_disk import PROFILES, Disk, hard_disk, run  # noqa: E402
+
+PROGRAM = os.environ.get("PLATTERFS_BENCH", "platterfs-bench")
+SPREAD_BYTES = 160 * 10**9  # as in the first study: two files of 80 GB
+POOL_DISKS = 10
+FOLDED_LINES = 20
+
+
+@dataclass(frozen=True)
+class Filesystem:
+    name: str
+    mkfs: str
+    mount: str
+    readahead_kib: int = 128
+
+
+# ext4 is told not to prepare its tables and bitmaps in the background, which would compete with the benchmark.
+EXT4_MKFS = "mkfs.ext4 -qF -E nodiscard,lazy_itable_init=1,lazy_journal_init=1"
+EXT4_MOUNT = "mount -o noinit_itable,no_prefetch_block_bitmaps"
+PLATTERFS = Filesystem("platterfs", "mkfs.platterfs -f", "mount.platterfs")
+PEERS = (
+    Filesystem("ext4 128K", EXT4_MKFS, EXT4_MOUNT),
+    Filesystem("ext4 8M", EXT4_MKFS, f"{EXT4_MOUNT},noatime", 8192),
+    Filesystem("XFS 8M", "mkfs.xfs -qfK", "mount -o noatime,allocsize=64m", 8192),
+)
+
+
+class UnavailableError(RuntimeError):
+    """The filesystem could not be made or mounted."""
+
+
+@dataclass
+class Volume:
+    root: Path
+    mount_command: list[str]
+    emulated: list[Disk]
+
+
+@dataclass
+class Suite:
+    arguments: argparse.Namespace
+    results: Path  # of the part that is running
+
+    @contextmanager
+    def volume(
+        self, filesystem: Filesystem = PLATTERFS, drive: str = "desktop", disks: int = 1, options: str = ""
+    ) -> Iterator[Volume]:
+        with ExitStack() as stack:
+            devices: list[str] = self.arguments.device[:disks]
+            count = 0 if devices else disks
+            emulated = [stack.enter_context(hard_disk(self.arguments.drive or drive)) for _ in range(count)]
+            for device in devices:
+                stack.callback(run, "wipefs", "--all", device)
+                stack.callback(run, "blockdev", "--setra", run("blockdev", "--getra", device).strip(), device)
+            devices += [disk.device for disk in emulated]
+            root = Path(tempfile.mkdtemp(prefix="platterfs-bench-"))
+            stack.callback(root.rmdir)
+
+            listed = ",".join(filter(None, [options, *(f"device={device}" for device in devices[1:])]))
+            mount = [*filesystem.mount.split(), devices[0], str(root), *(["-o", listed] if listed else [])]
+            volume = Volume(root, mount, emulated)
+            stack.callback(unmount, volume)
+            set_timing(volume, "off")
+            try:
+                run("blockdev", "--setra", filesystem.readahead_kib * 2, *devices)
+                run(*filesystem.mkfs.split(), *devices)
+                run(*mount)
+            except (OSError, RuntimeError) as error:
+                raise UnavailableError(error) from error
+            set_timing(volume, "on")
+            yield volume
+
+    def bench(self, *words: object) -> None:
+        command = [PROGRAM, *map(str, words), "--output", str(self.results)]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            try:
+                code = process.wait()
+            finally:
+                process.terminate()
+                process.wait()
+        if code:
+            raise RuntimeError(f"{words[0]} failed")
+
+    def experiment(self, name: str, volume: Volume, *words: object) -> None:
+        controls = [f"--control={disk.control}" for disk in volume.emulated]
+        spread = min(SPREAD_BYTES, shutil.disk_usage(volume.root).free // 2)
+        if name != "scale":
+            words += (f"--spread={spread}",)
+        if name != "fhe":
+            words += ("--mount-command", shlex.join(volume.mount_command))
+        self.bench(name, volume.root, f"--factor={self.arguments.factor}", *controls, *words)
+
+    def on_platterfs(self, name: str) -> None:
+        with self.volume() as volume:
+            self.experiment(name, volume)
+
+    def on_every_filesystem(self, name: str) -> None:
+        for filesystem in (PLATTERFS, *PEERS):
+            print(f"{name} on {filesystem.name}", file=sys.stderr)
+            try:
+                with self.volume(filesystem) as volume:
+                    self.experiment(name, volume, "--label", filesystem.name)
+            except UnavailableError as error:
+                if filesystem is PLATTERFS:
+                    raise
+                print(f"Leaving out {filesystem.name}: {error}", file=sys.stderr)
+
+    def simulate(self, name: str) -> None:
+        drive = f"--drive={self.arguments.drive or 'desktop'}"
+        if self.arguments.trace:
+            self.bench(name, drive, *self.arguments.trace)
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            with self.volume(options=f"trace={folder}/recorded") as volume:
+                set_timing(volume, "off")
+                run(PROGRAM, "readers", "--factor=0.1", volume.root)
+            self.bench(name, drive, f"{folder}/recorded")
+
+    def readers(self, name: str) -> None:
+        """On slow disks, so that ten of them do not outrun the processor."""
+        for disks in sorted({1, len(self.arguments.device) or POOL_DISKS}):
+            with self.volume(drive="laptop", disks=disks) as volume:
+                self.experiment(name, volume, "--label", "1 disk" if disks == 1 else f"{disks} disks")
+
+    def scale(self, name: str) -> None:
+        with self.volume(drive="nearline") as volume:
+            self.experiment(name, volume, "--keep")
+
+
+PARTS: dict[str, Callable[[Suite, str], None]] = {
+    "fhe": Suite.on_every_filesystem,
+    "mix": Suite.on_every_filesystem,
+    "alternate": Suite.on_platterfs,
+    "online": Suite.on_platterfs,
+    "simulate": Suite.simulate,
+    "power": Suite.on_platterfs,
+    "readers": Suite.readers,
+    "scale": Suite.scale,
+}
+COMPARISON = ["fhe", "mix"]
+
+
+def set_timing(volume: Volume, state: str) -> None:
+    for disk in volume.emulated:
+        disk.tell(f"timing {state}")
+
+
+def unmount(volume: Volume) -> None:
+    set_timing(volume, "off")
+    if f" {volume.root} " in Path("/proc/mounts").read_text(errors="replace"):
+        run("umount", volume.root)
+
+
+def confirm_formatting(devices: list[str], agreed: bool) -> None:
+    for device in devices:
+        if not stat.S_ISBLK(os.stat(device).st_mode):
+            raise RuntimeError(f"{device} is not a block device; name a partition, or none for an emulated disk")
+        try:
+            os.close(os.open(device, os.O_RDONLY | os.O_EXCL))
+        except OSError as error:
+            raise RuntimeError(f"{device}: {error.strerror}; name a partition that is not in use") from None
+    if devices and not agreed:
+        print(run("lsblk", "--paths", "--output=NAME,SIZE,FSTYPE,LABEL,MODEL", *devices))
+        print(f"This erases everything on {', '.join(devices)}. Type yes to go on: ", end="", flush=True)
+        if sys.stdin.readline().strip().lower() != "yes":
+            raise RuntimeError("not confirmed; nothing was written")
+
+
+def keep(file: Path, folder: Path) -> None:
+    """Copies a result, which then belongs to whoever called sudo."""
+    made = [] if folder.exists() else [folder]
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in [*made, shutil.copyfile(file, folder / file.name)]:
+        os.chown(path, int(os.environ.get("SUDO_UID", -1)), int(os.environ.get("SUDO_GID", -1)))
+
+
+def publish(table: Path, folder: Path, conditions: str) -> None:
+    """Replaces what stands between the table's markers in the README, and the table's chart."""
+    name, chart, readme = table.stem, table.with_suffix(".svg"), folder / "README.md"
+    text = table.read_text()
+    block = f"```text\n{text}```\n\n"
+    if text.count("\n") > FOLDED_LINES:
+        block = f"<details><summary>The figures</summary>\n\n{block}</details>\n\n"
+    if chart.exists():
+        keep(chart, folder / "charts")
+        block = f"![{text.splitlines()[0]}](charts/{chart.name})\n\n{block}"
+    markers = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
+    readme.write_text(
+        re.sub(markers, lambda found: found[1] + block + conditions + found[2], readme.read_text(), flags=re.DOTALL)
+    )
+
+
+def conditions_of(part: str, arguments: argparse.Namespace) -> str:
+    if part == "simulate":
+        return ""
+    disk = "A real disk" if arguments.device else "Emulated disk"
+    kernel = ".".join(platform.release().split(".")[:2])
+    return f"{disk}, size factor {arguments.factor:g}, {os.cpu_count()} processors, Linux {kernel}.\n"
+
+
+def run_part(part: str, arguments: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        results = Path(folder)
+        PARTS[part](Suite(arguments, results), part)
+        for file in results.iterdir():
+            keep(file, arguments.output)
+        for table in sorted(results.glob("*.txt"), key=lambda path: path.stat().st_mtime_ns):
+            print(f"\n{table.read_text()}", end="")
+            if arguments.publish and (part != "simulate" or arguments.trace):
+                publish(table, arguments.publish, conditions_of(part, arguments))
+        print(conditions_of(part, arguments), flush=True)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"platterfs-bench: {message}; see {self.prog} --help\n")
+
+
+def parse_arguments(command: str, words: list[str]) -> argparse.Namespace:
+    parser = Parser(prog=f"platterfs-bench {command}", description="Formats, mounts, measures and cleans up.")
+    add = parser.add_argument
+    add("--device", action="append", default=[], metavar="PARTITION", help="erase and use it; repeat for `readers`")
+    add("--yes", action="store_true", help="erase without asking")
+    add("--drive", choices=PROFILES, help="the emulated drive (default: depends on the part)")
+    add("--factor", type=float, default=1, metavar="NUMBER", help="multiply the default sizes and durations")
+    add("--output", type=Path, default=Path("results"), metavar="FOLDER", help="for results (default: results)")
+    add("--publish", type=Path, metavar="FOLDER", help="also update README.md and charts/ there")
+    if command == "all":
+        add("--trace", action="append", default=[], help="for `simulate`; repeatable (default: record one)")
+        add("parts", nargs="*", metavar="PART", help=f"only these: {', '.join(PARTS)}")
+    arguments = parser.parse_intermixed_args(words)
+    arguments.parts = (arguments.parts or list(PARTS)) if command == "all" else COMPARISON
+    for part in set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {part!r}")
+    if not 0.001 <= arguments.factor <= 1000:
+        parser.error("--factor must be from 0.001 to 1000")
+    if arguments.publish and not (arguments.publish / "README.md").is_file():
+        parser.error(f"{arguments.publish} has no README.md")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments(sys.argv[1], sys.argv[2:])
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        if os.geteuid() != 0:
+            raise RuntimeError("formatting and mounting need root; run it with sudo")
+        confirm_formatting(arguments.device, arguments.yes)
+        for part in arguments.parts:
+            run_part(part, arguments)
+    except KeyboardInterrupt:
+        sys.exit("platterfs-bench: interrupted")
+    except (OSError, RuntimeError) as error:
+        sys.exit(f"platterfs-bench: {error}")
+
+
+if __name__ == "__main__":
+    main()
