@@ -5,6 +5,7 @@
 #include <getopt.h>
 #include <libgen.h>
 #include <limits.h>
+#include <locale.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -208,6 +209,8 @@ static _Noreturn void run_suite(char **arguments)
 
 int main(int count, char **arguments)
 {
+	/* Our text is UTF-8 in any locale, and libsmartcols must be able to measure it. */
+	setlocale(LC_CTYPE, "C.UTF-8");
 	const char *name = count > 1 ? arguments[1] : "";
 	if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0) {
 		print_help();
