@@ -167,7 +167,7 @@ static void on_lseek(fuse_req_t request, fuse_ino_t number, off_t offset, int wh
 /* The block on the device that the mount names; 0 for a hole, and for a block of another member. */
 static int64_t block_on_device(struct call *call, uint64_t logical)
 {
-	struct extent extent;
+	struct extent extent = {0};
 	int result = data_settle(&call->fs->data, call->inode);
 	if (result == 0)
 		result = extents_find(&call->fs->meta, call->inode->number, logical, &extent);

@@ -159,7 +159,7 @@ TEST(a_lookup_in_a_large_directory_reads_a_few_nodes)
 	uint64_t before = machine->fs->store.stats.node_reads;
 	EXPECT(S_ISFIFO(status_of(machine, "54321").st_mode));
 	uint64_t leaves = machine->fs->store.state.tree_bytes / machine->fs->store.label.node_bytes;
-	EXPECT_BETWEEN(machine->fs->store.stats.node_reads - before, 3, leaves / 4);
+	EXPECT_BETWEEN(machine->fs->store.stats.node_reads - before, 3, (double)leaves / 4);
 	EXPECT_EQUAL(status_of(machine, "/").st_size, ENTRIES);
 	machine_stop(machine);
 }
