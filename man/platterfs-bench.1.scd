@@ -169,7 +169,7 @@ TIME,HOST,DISK,Read|Write,OFFSET,BYTES,LATENCY
 The first is that of Megiddo and Modha's traces: reads of 512-byte sectors, with
 no times. The second is MSR Cambridge CSV, with times in units of 100 ns;
 *mount.platterfs -o trace=*_FILE_ records it. Commas, semicolons, tabs or spaces
-separate the fields. Empty lines, lines that start with # and up to five lines of
+separate the fields. Empty lines, comments (# and a space) and up to five lines of
 heading are skipped. Any other line that is not a request is an error, which
 gives its number. A name that ends in .zst or .gz is read through *zstd*(1) or
 *gzip*(1), and - is standard input.

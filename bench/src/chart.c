@@ -78,15 +78,23 @@ static double largest(const json_t *rows, const struct column *column)
 
 static void put_x_axis(const struct chart *chart)
 {
-	fprintf(chart->script, "set xlabel '%s'\nset grid\nset yrange [*<0:*]\n", chart->x->heading);
+	fprintf(chart->script, "set xlabel '%s'\nset grid lt 1 lc '#e0e0e0'\nset tics scale 0\nset yrange [*<0:*]\n",
+		chart->x->heading);
 	if (chart->x->decimals != AS_SIZE)
 		return;
 	fputs("set logscale x 2\nset xtics (", chart->script);
-	uint64_t step =
-		largest(chart->rows, chart->x) > 4096 * number_in(json_array_get(chart->rows, 0), chart->x) ? 16 : 4;
+	double smallest = number_in(json_array_get(chart->rows, 0), chart->x);
+	for (size_t i = 0; i < json_array_size(chart->rows); i++)
+		smallest = MIN(smallest, number_in(json_array_get(chart->rows, i), chart->x));
+	uint64_t step = largest(chart->rows, chart->x) > 4096 * smallest ? 16 : 4;
 	for (uint64_t bytes = 1; bytes <= 16 * GIB; bytes *= step)
 		fprintf(chart->script, "%s'%s' %" PRIu64, bytes > 1 ? ", " : "", size_exact(bytes).text, bytes);
-	fputs(")\nset autoscale xfix\n", chart->script);
+	fprintf(chart->script, ")\nset xrange [%g:%g]\n", smallest / 1.2, largest(chart->rows, chart->x) * 1.2);
+}
+
+static size_t key_rows(const struct chart *chart)
+{
+	return divide_up(json_object_size(chart->series), 2);
 }
 
 static void put_lines(const struct chart *chart, const struct column *y, bool with_key)
@@ -94,9 +102,11 @@ static void put_lines(const struct chart *chart, const struct column *y, bool wi
 	const char *name;
 	json_t *rows, *row;
 	size_t i = 0;
-	fprintf(chart->script, "set title '%s'\n%s\nplot", y->heading,
-		with_key ? "set key at screen 0.5, screen 0.01 center bottom horizontal maxcols 3 Left reverse"
-			 : "unset key");
+	fprintf(chart->script, "set title '%s' offset 0,-0.7\nunset key\n", y->heading);
+	if (with_key)
+		fprintf(chart->script, "set key at screen 0.5,0.01 center bottom vertical maxrows %zu Left reverse\n",
+			key_rows(chart));
+	fputs("plot", chart->script);
 	json_object_foreach (chart->series, name, rows) {
 		fprintf(chart->script, "%s '-' with linespoints lw 1.5 pt %zu ps 0.5 lc '%s' title ", i ? "," : "",
 			5 + i % 5 * 2, colours[i % COUNT_OF(colours)]);
@@ -147,7 +157,7 @@ static void put_script(const struct chart *chart, size_t panels)
 {
 	size_t series = json_object_size(chart->series);
 	size_t across = MIN(panels, chart->x || panels > 4 ? 3U : 2U), down = divide_up(panels, across);
-	size_t key_height = chart->x ? 70 + 18 * divide_up(series, 2) : 0;
+	size_t key_height = chart->x ? 72 + 18 * key_rows(chart) : 0;
 	size_t height = 30 + key_height + down * (chart->x ? 260 : 55 + 22 * series);
 	fprintf(chart->script, "set terminal svg size 860,%zu font 'sans,12' noenhanced background 'white'\n", height);
 	fprintf(chart->script, "set multiplot layout %zu,%zu title ", down, across);

@@ -163,7 +163,7 @@ void daemon_stripe(char *const *paths, unsigned count, uint64_t unit_bytes, uint
 
 void daemon_limit_preallocation(const char *path)
 {
-	process_run(WORDS("platterfs", "layout", path, "prealloc=0"));
+	process_run(WORDS("platterfs", "layout", path, "preallocation=0"));
 }
 
 void daemon_defragment(const char *path)

@@ -26,7 +26,7 @@ struct parser {
 
 static char *trimmed(char *text)
 {
-	static const char padding[] = " \t\r\n\"";
+	static const char padding[] = " \t\"";
 	text += strspn(text, padding);
 	size_t length = strlen(text);
 	while (length && strchr(padding, text[length - 1]))
@@ -107,11 +107,14 @@ static void parse_msr(struct parser *parser, char **fields)
 }
 
 /* A heading has at most one number; a damaged first request has more, and must not pass for one. */
-static bool is_heading(char **fields, unsigned count)
+static bool is_heading(const char *line)
 {
+	static const char separators[] = ",; \t\"";
 	unsigned numbers = 0;
-	for (unsigned i = 0; i < MIN(count, (unsigned)MSR_FIELDS); i++)
-		numbers += *fields[i] && !fields[i][strspn(fields[i], "0123456789")];
+	for (size_t length; *(line += strspn(line, separators)); line += length) {
+		length = strcspn(line, separators);
+		numbers += strspn(line, "0123456789") == length;
+	}
 	return numbers < 2;
 }
 
@@ -120,11 +123,13 @@ static void parse_line(struct parser *parser, char *line)
 	static const char byte_order_mark[] = "\xef\xbb\xbf";
 	if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0)
 		line += strlen(byte_order_mark);
+	bool heading = (!parser->format_fields || *line == '#') && is_heading(line);
+	/* A spreadsheet's #N/A is no comment. */
+	if (*line == '#' && (heading || line[1] == ' '))
+		return;
 	char *fields[MSR_FIELDS];
 	unsigned count = split(line, fields);
-	if (!count || *fields[0] == '#')
-		return;
-	if (!parser->format_fields && is_heading(fields, count) && parser->headings++ < HEADING_LINES_MAX)
+	if (!count || (heading && parser->headings++ < HEADING_LINES_MAX))
 		return;
 	if (!parser->format_fields && count != SECTOR_FIELDS && count != MSR_FIELDS)
 		fail("%s, line %zu: not a request; a trace has 4 fields (sector, sectors, 0, number) or the 7 of MSR "
@@ -138,16 +143,26 @@ static void parse_line(struct parser *parser, char *line)
 	(count == MSR_FIELDS ? parse_msr : parse_sectors)(parser, fields);
 }
 
+/* A line ends with LF, CR or both. */
 static void parse_stream(struct parser *parser, FILE *stream)
 {
 	char line[LINE_BYTES_MAX];
-	while (fgets(line, sizeof line, stream)) {
-		parser->line_number++;
-		if (!strchr(line, '\n') && !feof(stream))
-			fail("%s, line %zu: too long, or not text; save the trace as ASCII or UTF-8 with a request a "
-			     "line",
-			     parser->path, parser->line_number);
-		parse_line(parser, line);
+	size_t length = 0;
+	for (int next, last = 0; last != EOF; last = next) {
+		next = getc_unlocked(stream);
+		if (next == '\n' && last == '\r')
+			continue;
+		if (next == '\n' || next == '\r' || next == EOF) {
+			line[length] = 0;
+			length = 0;
+			parser->line_number++;
+			parse_line(parser, line);
+		} else if (next && length < sizeof line - 1) {
+			line[length++] = (char)next;
+		} else {
+			fail("%s, line %zu: too long, or not text; save the trace as UTF-8 with a request a line",
+			     parser->path, parser->line_number + 1);
+		}
 	}
 	if (ferror(stream))
 		fail_system("read", parser->path);

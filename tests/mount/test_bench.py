@@ -212,6 +212,7 @@ def simulate(folder, text, *words):
         SECTORS.replace(" ", "\t"),
         SECTORS.replace(" ", "   ").rstrip(),
         MSR,
+        MSR.replace("\n", "\r"),
         "\ufeff" + MSR.replace("\n", "\r\n\r\n").replace("Read", "READ"),
         "Trace of 2007\n\nTime;Host;Disk;Type;Offset;Size;Latency\n" + MSR.replace(",", "; ") + ";;;;;;\n",
         "# a comment\n" + MSR.replace("host", '"my host"'),
@@ -233,6 +234,8 @@ def test_a_compressed_trace_is_read(scratch):
     [
         (SECTORS + "\n8 x 0 3\n", 'line 5: the sector count is "x"'),
         ("8 -8 0 0\n" + SECTORS, "line 1"),
+        (MSR.replace("Read", "Re\tad", 1), "line 1"),
+        (MSR + MSR.replace("100", "#N/A"), "line 4: the time"),
         (SECTORS + "8 8\n", "line 4: 2 fields"),
         (SECTORS + f"{2**60} 8 0 3\n", "line 4: the request lies beyond"),
         (SECTORS + f"8 {2**60} 0 3\n", "line 4: the request is longer"),
