@@ -33,16 +33,16 @@ struct reader {
 	enum io_class io_class; /* from ionice; the file's policy goes first */
 };
 
-#define DATA_COUNTERS(X) \
+#define DATA_COUNTERS(X)                                                   \
 	X(cache_hits, "blocks asked for that were cached or on their way") \
-	X(cache_misses, "blocks asked for that had to be fetched") \
-	X(readahead_fetched, "blocks read ahead") \
-	X(readahead_used, "of those, asked for later") \
-	X(readahead_wasted, "of those, dropped unused") \
-	X(checksum_errors, "blocks that did not match their checksum") \
-	X(read_errors, "blocks that could not be read") \
-	X(write_errors, "blocks that could not be written") \
-	X(inline_syncs, "syncs whose data travelled in the log") \
+	X(cache_misses, "blocks asked for that had to be fetched")         \
+	X(readahead_fetched, "blocks read ahead")                          \
+	X(readahead_used, "of those, asked for later")                     \
+	X(readahead_wasted, "of those, dropped unused")                    \
+	X(checksum_errors, "blocks that did not match their checksum")     \
+	X(read_errors, "blocks that could not be read")                    \
+	X(write_errors, "blocks that could not be written")                \
+	X(inline_syncs, "syncs whose data travelled in the log")           \
 	X(blocks_moved, "blocks relocated")
 
 struct data_stats {
@@ -90,7 +90,7 @@ void data_open(struct data *data, struct meta *meta, const struct data_settings 
 void data_close(struct data *data); /* drops what is still dirty */
 /* Turns the inline items that a crash left into dirty pages. */
 MUST_USE int data_recover(struct data *data);
-void data_retune(struct data *data); /* after the settings changed */
+void data_retune(struct data *data);	 /* after the settings changed */
 void data_drop_cache(struct data *data); /* all that is clean, and what readahead has learnt */
 struct data_usage data_usage(const struct data *data);
 
@@ -111,6 +111,8 @@ MUST_USE int data_write(struct data *data, struct inode *inode, const struct rea
 MUST_USE int data_truncate(struct data *data, struct inode *inode, uint64_t size);
 /* Removes what lies past the size, after a crash in the middle of data_truncate. */
 MUST_USE int data_finish_truncate(struct data *data, struct inode *inode);
+/* Removes all contents of a file that is being deleted, however full the volume is. */
+MUST_USE int data_discard(struct data *data, struct inode *inode);
 /* Gives the holes in the range unwritten blocks. Leaves the size alone. */
 MUST_USE int data_preallocate(struct data *data, struct inode *inode, uint64_t offset, uint64_t bytes);
 /* Makes the range read as zeros; whole blocks become holes, or with `keep_blocks` unwritten. */
@@ -124,8 +126,9 @@ MUST_USE int data_commit(struct data *data, struct inode *inode);
 /* Writes all of the file's dirty data to its place, so that its extents tell the whole truth. */
 MUST_USE int data_settle(struct data *data, struct inode *inode);
 MUST_USE int data_settle_all(struct data *data);
+bool data_moving(const struct data *data); /* moves are under way, which data_settle_all may be slow to finish */
 /* A failed write of this file's data that nobody was told of yet, or 0. Never sleeps. */
-int data_take_error(struct inode *inode);
+int data_take_error(struct data *data, struct inode *inode);
 nanos data_dirty_since(const struct data *data); /* or NEVER; setting it wakes the store's `activity` */
 
 /*

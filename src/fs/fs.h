@@ -38,11 +38,13 @@ struct fs {
 	struct data data;
 	struct gate renaming;	 /* over renames between directories; taken first */
 	struct gate maintaining; /* over changes to the set of devices; taken first */
-	struct gate making_room;
+	struct gate making_room, retuning;
 
 	struct task *committer, *reaper;
 	struct bytes doomed; /* numbers of orphans that nobody uses any more */
+	uint64_t reaper_rounds;
 	bool reaping, stopping;
+	bool has_reaped; /* since the metadata zones were last looked at */
 	struct waitq reaper_work, reaper_idle;
 };
 

@@ -122,7 +122,7 @@ void sched_add(struct sched *sched, struct request *request, nanos now)
 	map_insert(&stream->requests, &request->node, (struct key){request->block + request->blocks, sched->serial++});
 }
 
-static void dequeue(struct sched *sched, struct request *request)
+void sched_remove(struct sched *sched, struct request *request)
 {
 	struct stream *stream = request->queued_in;
 	request->queued = false;
@@ -145,7 +145,7 @@ void sched_promote(struct sched *sched, struct request *request, enum queue_clas
 	if (!request->queued_in)
 		return;
 	if (class < request->class) {
-		dequeue(sched, request);
+		sched_remove(sched, request);
 		request->class = class;
 		request->awaited = true;
 		sched_add(sched, request, now);
@@ -183,7 +183,7 @@ static bool slice_take(struct sched *sched, struct slice *slice, struct request 
 	slice->blocks += blocks;
 	request->dispatched += blocks;
 	if (request->dispatched == request->blocks)
-		dequeue(sched, request);
+		sched_remove(sched, request);
 	return true;
 }
 
@@ -259,6 +259,9 @@ static void begin_turn(struct sched *sched, enum queue_class class, nanos now)
 	list_remove(&sched->turns[class], &chosen->turn);
 	sched->current = chosen;
 	sched->turn_used = 0;
+	/* Readers want their lowest blocks first, and those may have been asked for after the sweep had passed. */
+	if (chosen->op == DISK_READ)
+		chosen->position = 0;
 	sched->turn_guaranteed = class == QUEUE_IDLE && now - sched->busy_seen < idle_quiet;
 }
 

@@ -104,6 +104,7 @@ struct sched {
 void sched_init(struct sched *sched, const struct sched_settings *settings, const struct disk *disk);
 void sched_destroy(struct sched *sched);
 void sched_add(struct sched *sched, struct request *request, nanos now);
+void sched_remove(struct sched *sched, struct request *request);
 void sched_promote(struct sched *sched, struct request *request, enum queue_class class, nanos now);
 
 /* Fills `slice` and returns true, or says in `retry` when to ask again if nothing else happens. */

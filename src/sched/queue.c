@@ -83,6 +83,15 @@ void queue_promote(struct queue *queue, struct request *request, enum queue_clas
 		queue->disk->interrupt(queue->disk);
 }
 
+bool queue_cancel(struct queue *queue, struct request *request)
+{
+	if (!request->queued || request->dispatched)
+		return false;
+	sched_remove(&queue->sched, request);
+	queue->stats.classes[request->counted_as].depth--;
+	return true;
+}
+
 static void trace(const struct queue *queue, const struct request *request, nanos now)
 {
 	FILE *file = queue->sched.settings->trace;

@@ -63,6 +63,9 @@ void queue_submit(struct queue *queue, struct request *request);
 /* Somebody of class `class` now waits for this unfinished request. */
 void queue_promote(struct queue *queue, struct request *request, enum queue_class class);
 
+/* Takes the request back if none of it has gone to the disk. Then `done` is not called. */
+bool queue_cancel(struct queue *queue, struct request *request);
+
 /* Any number of transfers, on any queues, that are waited for together. */
 struct transfers {
 	struct runtime *runtime;

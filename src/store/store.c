@@ -187,6 +187,11 @@ uint64_t store_bytes_held(const struct store *store)
 	return store->state.tree_bytes + store->frozen.put_bytes + store->active.put_bytes + store->reserved_bytes;
 }
 
+bool store_has_room(const struct store *store)
+{
+	return !checkpoint_overdue(store) && store_nodes_needed(store, store_bytes_held(store)) <= store->node_limit;
+}
+
 int store_admit(struct store *store, uint64_t bytes, enum admission admission)
 {
 	int result = store_pace(store);

@@ -138,6 +138,8 @@ enum admission {
  * Returns -EROFS, the store's failure, or -ENOSPC, which fs_make_room may cure.
  */
 MUST_USE int store_admit(struct store *store, uint64_t bytes, enum admission admission);
+/* Whether a change in place that can as well be left out is welcome now. Never sleeps. */
+bool store_has_room(const struct store *store);
 /* The sleeping alone, for long jobs whose room was admitted before. Returns -EROFS or the store's failure. */
 MUST_USE int store_pace(struct store *store);
 

@@ -1,0 +1,109 @@
+/* Placing the members of a stripe group: the first to need a row gives it a band, and the others fill that in. */
+#include "data/placer.h"
+#include "meta/group.h"
+#include "place/lane.h"
+
+/* Free space so broken that a row takes more bands than this is not worth banding from the row's start. */
+enum { BANDS_PER_ROW_MAX = 8 };
+
+struct banding {
+	struct data *data;
+	uint64_t group;
+	struct lane lane;
+	enum zone_choice zone;
+	uint64_t first; /* the virtual block of `band` */
+	struct band_record band;
+};
+
+/* Right after the band before, if there is room; else the first run that is long enough, or as long as can be had. */
+static int find_run(struct banding *banding, uint64_t goal, uint64_t length, struct band_record *band)
+{
+	struct space *space = banding->data->space;
+	struct search search = {.device = banding->lane.device, .from_end = banding->zone == ZONE_INNER};
+	uint32_t free_blocks;
+	if (goal && !space->devices[address_device(goal)].closed &&
+	    !space_next_free(space, goal, &band->start, &free_blocks) && band->start == goal) {
+		const struct claim *claim = claim_from(space, goal);
+		band->length = (uint32_t)MIN(MIN(length, free_blocks),
+					     claim ? claim->start - MIN(claim->start, goal) : UINT64_MAX);
+		if (band->length)
+			return 0;
+	}
+	for (search.blocks = (uint32_t)length; search.blocks; search.blocks /= 2) {
+		band->length = search.blocks;
+		if (!space_find(space, &search, &band->start))
+			return 0;
+		if (search.blocks < banding->lane.unit / 2)
+			break;
+	}
+	return -ENOSPC;
+}
+
+static int add_band(struct banding *banding, uint64_t first, uint64_t end)
+{
+	struct meta *meta = banding->data->meta;
+	uint64_t before_first;
+	struct band_record before;
+	bool follows =
+		first &&
+		!group_find_band(meta, banding->group, banding->lane.number, first - 1, &before_first, &before) &&
+		before_first < first;
+	int result = find_run(banding, follows ? before.start + before.length : 0, MIN(end - first, REGION_BLOCKS),
+			      &banding->band);
+	if (result)
+		return result;
+	struct txn txn = {0};
+	banding->first = first;
+	TXN_PUT(&txn,
+		item_key(ITEM_BAND, banding->group,
+			 band_offset(banding->lane.number, first + banding->band.length - 1)),
+		band, &banding->band);
+	store_commit(meta->store, &txn);
+	return 0;
+}
+
+/* Leaves in `banding` the band that holds `target`, adding bands from the start of its row up to `end`. */
+static int reach(struct banding *banding, uint64_t target, uint64_t end)
+{
+	struct data *data = banding->data;
+	uint64_t next = round_down(target, (uint64_t)banding->lane.unit * banding->lane.width);
+	for (unsigned step = 0; next <= target; step++) {
+		next = step < BANDS_PER_ROW_MAX ? next : target;
+		int result = group_find_band(data->meta, banding->group, banding->lane.number, next, &banding->first,
+					     &banding->band);
+		if (result == -ENOENT || (!result && banding->first > next))
+			result = add_band(banding, next, result ? end : MIN(end, banding->first));
+		if (result)
+			return result;
+		uint64_t claimed = band_offset(banding->lane.number, banding->first);
+		if (!claim_find(data->space, banding->group, claimed))
+			claim_make(data->space, banding->group, claimed, banding->band.start, banding->band.length);
+		next = banding->first + banding->band.length;
+	}
+	return 0;
+}
+
+int bands_place(struct data *data, struct inode *inode, uint64_t logical, uint64_t count, uint64_t expected_end,
+		struct extent *extent)
+{
+	*extent = (struct extent){0};
+	if (!inode->record.group)
+		return 0;
+	gate_enter(data->runtime, &data->meta->grouping);
+	struct banding banding = {.data = data, .group = inode->record.group, .zone = inode->record.policy.zone};
+	struct group_record group;
+	int result = group_get(data->meta, banding.group, &group);
+	if (!result) {
+		banding.lane = lane_of(&group, inode->record.slot);
+		uint64_t end = round_up(CLAMP(expected_end, logical + 1, logical + REGION_BLOCKS), group.unit_blocks);
+		result = lane_reaches(&banding.lane, end)
+				 ? reach(&banding, lane_virtual(&banding.lane, logical), end * banding.lane.width)
+				 : -ENOSPC;
+	}
+	if (!result) {
+		*extent = lane_extent(&banding.lane, logical, count, banding.first, &banding.band);
+		result = space_hold(data->space, extent);
+	}
+	gate_leave(data->runtime, &data->meta->grouping);
+	return result == -ENOENT || result == -ENOSPC ? 0 : result;
+}

@@ -1,0 +1,74 @@
+#include "data/slab.h"
+
+#include "base/bitmap.h"
+
+#include <sys/mman.h>
+
+#define SLAB_BYTES (SLAB_PAGES * BLOCK_BYTES)
+
+struct slab {
+	uint8_t *mapping, *bytes;
+	uint32_t used;
+	uint64_t taken[SLAB_PAGES / 64];
+	struct page pages[SLAB_PAGES];
+};
+
+static struct slab *slab_create(void)
+{
+	struct slab *slab = allocate(sizeof *slab);
+	slab->mapping = mmap(NULL, 2 * SLAB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	ASSERT(slab->mapping != MAP_FAILED);
+	slab->bytes = slab->mapping + (round_up((uintptr_t)slab->mapping, SLAB_BYTES) - (uintptr_t)slab->mapping);
+	madvise(slab->bytes, SLAB_BYTES, MADV_HUGEPAGE);
+	return slab;
+}
+
+static void slab_destroy(struct cache *cache, uint32_t number)
+{
+	munmap(cache->slabs[number]->mapping, 2 * SLAB_BYTES);
+	free(cache->slabs[number]);
+	cache->slabs[number] = NULL;
+	cache->slabs_mapped--;
+}
+
+struct page *slab_take(struct cache *cache)
+{
+	uint32_t number = cache->first_free_slab;
+	while (number < cache->slab_count && cache->slabs[number] && cache->slabs[number]->used == SLAB_PAGES)
+		number++;
+	cache->first_free_slab = number;
+	if (number == cache->slab_count) {
+		cache->slabs = reallocate(cache->slabs, ++cache->slab_count * sizeof(struct slab *));
+		cache->slabs[number] = NULL;
+	}
+	if (!cache->slabs[number]) {
+		cache->slabs[number] = slab_create();
+		cache->slabs_mapped++;
+	}
+	struct slab *slab = cache->slabs[number];
+	uint64_t index = bitmap_find(slab->taken, 0, SLAB_PAGES, false);
+	slab->taken[index / 64] |= UINT64_C(1) << index % 64;
+	slab->used++;
+	cache->pages++;
+	slab->pages[index] = (struct page){.bytes = slab->bytes + index * BLOCK_BYTES, .slab = number};
+	return &slab->pages[index];
+}
+
+void slab_return(struct cache *cache, struct page *page)
+{
+	uint32_t number = page->slab;
+	struct slab *slab = cache->slabs[number];
+	uint64_t index = (uint64_t)(page - slab->pages);
+	slab->taken[index / 64] &= ~(UINT64_C(1) << index % 64);
+	cache->pages--;
+	cache->first_free_slab = MIN(cache->first_free_slab, number);
+	if (!--slab->used && (uint64_t)(cache->slabs_mapped - 1) * SLAB_PAGES > cache_capacity(cache))
+		slab_destroy(cache, number);
+}
+
+void slabs_release(struct cache *cache)
+{
+	for (uint32_t number = 0; number < cache->slab_count; number++)
+		if (cache->slabs[number] && !cache->slabs[number]->used)
+			slab_destroy(cache, number);
+}
