@@ -19,10 +19,12 @@ CI = os.environ.get("CI") == "true"
 STRICT = CI or platform.freedesktop_os_release().get("VERSION_CODENAME") == "bookworm"
 
 SANITIZED = ["-Db_lundef=false", "-Doptimization=1"]
+ADDRESS = [*SANITIZED, "-Db_sanitize=address,undefined"]
 # name: compiler, meson's options
 BUILD_KINDS = {
     "plain": ("cc", [f"-Dwerror={str(STRICT).lower()}"]),
-    "address": ("clang", [*SANITIZED, "-Db_sanitize=address,undefined", "-Dc_args=-fno-sanitize-recover=all"]),
+    "address": ("clang", [*ADDRESS, "-Dc_args=-fno-sanitize-recover=all"]),
+    "fuzz": ("clang", [*ADDRESS, "-Dc_args=-fno-sanitize-recover=all -fsanitize=fuzzer-no-link"]),
     "thread": ("clang", [*SANITIZED, "-Db_sanitize=thread"]),
 }
 
@@ -108,6 +110,14 @@ def thread():
     return meson_test(build("thread", "tests/unit/unit"), "threads", env={"TSAN_OPTIONS": "halt_on_error=1"})
 
 
+def fuzz():
+    """a few seconds of libFuzzer on each decoder"""
+    folder = build("fuzz", "fuzzers")
+    targets = [path.name.removeprefix("fuzz-") for path in sorted(folder.glob("tests/fuzz/fuzz-*")) if path.is_file()]
+    counts = sum((verdict(call("tests/fuzz/run", folder, 3, target) == 0) for target in targets), Counter())
+    return with_exit_code(counts, 0)
+
+
 def mount():
     """the programs, on real mounts"""
     return pytest("mount")
@@ -123,7 +133,7 @@ def package():
     return pytest("package")
 
 
-STAGES = {stage.__name__: stage for stage in [lint, unit, address, thread, mount, suites, package]}
+STAGES = {stage.__name__: stage for stage in [lint, unit, address, thread, fuzz, mount, suites, package]}
 
 
 def summary(counts):
