@@ -47,7 +47,7 @@ unsigned data_choose_device(struct data *data, const struct inode *inode, uint64
 	    space_device_free(data->space, policy->device))
 		return policy->device;
 	struct device_offer offers[DEVICES_MAX];
-	unsigned count = data->store->state.member_count;
+	unsigned count = MIN(data->store->state.member_count, DEVICES_MAX);
 	for (unsigned device = 0; device < count; device++) {
 		const struct queue *queue = store_queue(data->store, device);
 		offers[device] = (struct device_offer){
