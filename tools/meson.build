@@ -8,10 +8,8 @@ platterfs_command = executable('platterfs',
   install: true,
 )
 executable('fsck.platterfs', 'fsck.c', dependencies: platterfs, install: true, install_dir: get_option('sbindir'))
-if import('fs').exists('../src/fs/volume.c')
 executable('mkfs.platterfs', 'mkfs.c', dependencies: platterfs, install: true, install_dir: get_option('sbindir'))
 executable('mount.platterfs', 'mount.c', dependencies: daemon, install: true, install_dir: get_option('sbindir'))
-endif
 # For a remount, mount(8) looks for a helper named after the type that the kernel lists.
 foreach type : ['fuse', 'fuseblk']
   install_symlink('mount.@0@.platterfs'.format(type), pointing_to: 'mount.platterfs', install_dir: get_option('sbindir'))

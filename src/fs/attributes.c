@@ -1,7 +1,7 @@
 /* What stat(2) shows, and chmod, chown, truncate and utimensat. */
 #include "fs/acl.h"
 
-enum { STAT_BLOCK_BYTES = 512, DAY_SECONDS = 24 * 3600 };
+enum { STAT_BLOCK_BYTES = 512 };
 
 void fs_stat(struct fs *fs, const struct inode *inode, struct stat *attributes)
 {
@@ -22,23 +22,6 @@ void fs_stat(struct fs *fs, const struct inode *inode, struct stat *attributes)
 		.st_mtim = record->mtime,
 		.st_ctim = record->ctime,
 	};
-}
-
-static bool is_later(struct timespec a, struct timespec b)
-{
-	return a.tv_sec > b.tv_sec || (a.tv_sec == b.tv_sec && a.tv_nsec > b.tv_nsec);
-}
-
-bool fs_access_is_news(const struct fs *fs, const struct inode *inode)
-{
-	const struct fs_options *options = &fs->options;
-	const struct inode_record *record = &inode->record;
-	if (options->read_only || options->atime == ATIME_NEVER ||
-	    (options->no_directory_atime && S_ISDIR(record->mode)))
-		return false;
-	return options->atime == ATIME_STRICT || !is_later(record->atime, record->mtime) ||
-	       !is_later(record->atime, record->ctime) ||
-	       record->atime.tv_sec <= fs->runtime->wall_time(fs->runtime).tv_sec - DAY_SECONDS;
 }
 
 static struct timespec time_or_now(struct timespec time, struct timespec now)

@@ -95,8 +95,9 @@ MUST_USE int64_t fs_write(struct fs *fs, const struct caller *caller, struct ino
 			  uint64_t bytes, const void *source);
 MUST_USE int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size); /* sets no times */
 MUST_USE int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, uint64_t bytes);
-MUST_USE int fs_fsync(struct fs *fs, struct inode *inode); /* of any kind of inode */
-void fs_accessed(struct fs *fs, struct inode *inode);	   /* atime, by the mount's rule */
+MUST_USE int fs_fsync(struct fs *fs, struct inode *inode);		/* of any kind of inode */
+void fs_accessed(struct fs *fs, struct inode *inode);			/* atime, by the mount's rule */
+bool fs_access_is_news(const struct fs *fs, const struct inode *inode); /* an access now would change its atime */
 
 /* names.c. An inode that is returned comes with a reference. */
 
@@ -129,7 +130,6 @@ char *fs_path(struct fs *fs, uint64_t number);
 enum { SET_MODE = 1, SET_UID = 2, SET_GID = 4, SET_SIZE = 8, SET_ATIME = 16, SET_MTIME = 32 };
 
 void fs_stat(struct fs *fs, const struct inode *inode, struct stat *attributes);
-bool fs_access_is_news(const struct fs *fs, const struct inode *inode); /* an access now would change its atime */
 /* A time may be UTIME_NOW. */
 MUST_USE int fs_setattr(struct fs *fs, struct inode *inode, const struct stat *attributes, unsigned which);
 

@@ -27,21 +27,25 @@ static bool not_after(struct timespec a, struct timespec b)
 	return a.tv_sec < b.tv_sec || (a.tv_sec == b.tv_sec && a.tv_nsec <= b.tv_nsec);
 }
 
+bool fs_access_is_news(const struct fs *fs, const struct inode *inode)
+{
+	const struct inode_record *record = &inode->record;
+	if (fs->options.atime == ATIME_NEVER || !fs->store.writable || fs->store.failure || inode->reaped ||
+	    (fs->options.no_directory_atime && S_ISDIR(record->mode)))
+		return false;
+	return fs->options.atime == ATIME_STRICT || not_after(record->atime, record->mtime) ||
+	       not_after(record->atime, record->ctime) ||
+	       record->atime.tv_sec <= fs->runtime->wall_time(fs->runtime).tv_sec - SECONDS_PER_DAY;
+}
+
 /* It goes to the disk with the next change that matters, so that reading wakes no other disk. */
 void fs_accessed(struct fs *fs, struct inode *inode)
 {
-	struct inode_record *record = &inode->record;
-	if (fs->options.atime == ATIME_NEVER || !fs->store.writable || fs->store.failure || inode->reaped ||
-	    (fs->options.no_directory_atime && S_ISDIR(record->mode)))
-		return;
-	struct timespec now = fs->runtime->wall_time(fs->runtime);
-	bool stale = not_after(record->atime, record->mtime) || not_after(record->atime, record->ctime) ||
-		     record->atime.tv_sec <= now.tv_sec - SECONDS_PER_DAY;
-	if ((!stale && fs->options.atime == ATIME_RELATIVE) || !store_has_room(&fs->store))
+	if (!fs_access_is_news(fs, inode) || !store_has_room(&fs->store))
 		return;
 	struct txn txn = {0};
-	record->atime = now;
-	TXN_PUT(&txn, item_key(ITEM_INODE, inode->number, 0), inode, record);
+	inode->record.atime = fs->runtime->wall_time(fs->runtime);
+	TXN_PUT(&txn, item_key(ITEM_INODE, inode->number, 0), inode, &inode->record);
 	store_commit_lazily(&fs->store, &txn);
 }
 
@@ -51,7 +55,8 @@ int64_t fs_read(struct fs *fs, const struct caller *caller, struct inode *inode,
 	int result = check_regular(inode);
 	if (result)
 		return result;
-	fs_accessed(fs, inode);
+	if (!caller->keeps_atime)
+		fs_accessed(fs, inode);
 	return data_read(&fs->data, inode, &caller->io, offset, bytes, sink, context);
 }
 

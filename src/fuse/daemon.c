@@ -108,17 +108,6 @@ static int open_volume(struct server *server, const char *source, struct mount_o
 	return 0;
 }
 
-static int remember_root(struct fs *fs, struct error *error)
-{
-	struct inode *root;
-	int result = inode_get(&fs->meta, ROOT_INODE, &root);
-	if (result < 0)
-		return error_set(error, result, "the root directory is damaged; run fsck.platterfs");
-	fs_remember(fs, root);
-	inode_put(&fs->meta, root);
-	return 0;
-}
-
 static char *kernel_option_list(const struct server *server, const char *source, const struct mount_options *options)
 {
 	static const struct {
@@ -282,10 +271,8 @@ static int run_volume(struct server *server, const char *source, const struct mo
 		      void (*ready)(void), struct error *error)
 {
 	bool attached = false;
-	int result = remember_root(server->host.fs, error);
 	server->runtime->unlock(server->runtime);
-	if (result == 0)
-		result = attach_and_serve(server, source, options, ready, &attached, error);
+	int result = attach_and_serve(server, source, options, ready, &attached, error);
 	server->runtime->lock(server->runtime);
 
 	int outcome = fs_unmount(server->host.fs);

@@ -34,8 +34,7 @@ static void handle_open(struct call *call, struct inode *inode, struct fuse_file
 	handle->inode = inode_hold(inode);
 	handle->writing = (file->flags & O_ACCMODE) != O_RDONLY;
 	list_append(&call->server->handles, &handle->link);
-	if (S_ISREG(inode->record.mode))
-		fs_open(call->fs, inode, handle->writing);
+	fs_open(call->fs, inode, handle->writing);
 	file->fh = (uintptr_t)handle;
 	file->keep_cache = !must_see_reads(call->fs, inode, file->flags);
 	file->cache_readdir = S_ISDIR(inode->record.mode);
@@ -47,8 +46,7 @@ static void handle_close(struct server *server, struct handle *handle)
 	server->runtime->lock(server->runtime);
 	list_remove(&server->handles, &handle->link);
 	ctl_session_close(&server->host, handle->session);
-	if (S_ISREG(handle->inode->record.mode))
-		fs_close(server->host.fs, handle->inode, handle->writing);
+	fs_close(server->host.fs, handle->inode, handle->writing);
 	inode_put(&server->host.fs->meta, handle->inode);
 	server->runtime->unlock(server->runtime);
 	free(handle);

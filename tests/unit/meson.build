@@ -4,6 +4,8 @@ suites = [
   'calibrate',
   'codecs',
   'file',
+  'names',
+  'options',
   'simulation',
   'store',
   'text',
