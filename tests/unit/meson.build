@@ -3,12 +3,17 @@ suites = [
   'arithmetic',
   'calibrate',
   'codecs',
+  'crash',
+  'faults',
   'file',
   'names',
   'options',
+  'readahead',
+  'scheduling',
   'simulation',
   'store',
   'text',
+  'threads',
 ]
 
 unit_dependencies = [platterfs, dependency('check')]
