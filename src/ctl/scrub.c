@@ -7,6 +7,7 @@ static const char *const cause_names[] = {
 	[SCRUB_MISMATCH] = "checksum",
 	[SCRUB_UNREADABLE] = "unreadable",
 	[SCRUB_DEVICE_MISSING] = "missing",
+	[SCRUB_METADATA] = "metadata",
 };
 
 static void close_job(void *state)
@@ -52,12 +53,7 @@ int request_scrub(struct ctl_call *call)
 		scrub = scrub_start(call->fs);
 		ctl_job_set(call, scrub, close_job);
 	}
-	int result = scrub_step(scrub);
-	if (result) {
-		ctl_job_set(call, NULL, NULL);
-		return error_set(&call->error, result, "the metadata is damaged (%s); unmount and run fsck.platterfs",
-				 strerror(-result));
-	}
+	scrub_step(scrub);
 	json_t *counts = json_object();
 #define SET_COUNT(name, meaning) json_object_set_new(counts, #name, json_integer((json_int_t)scrub->counts.name));
 	SCRUB_COUNTERS(SET_COUNT)

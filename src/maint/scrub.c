@@ -204,32 +204,30 @@ static int compare_run(struct scrub *scrub, struct piece *piece, uint64_t inode,
 	return 0;
 }
 
-static int compare_owner(struct scrub *scrub, struct piece *piece, const struct owner_record *owner)
+static void compare_owner(struct scrub *scrub, struct piece *piece, const struct owner_record *owner)
 {
 	const struct extent *extent = &owner->extent;
 	uint64_t address = address_of(piece->device, piece->request.block);
 	uint32_t end = extent_blocks_below(extent, address + piece->request.blocks);
-	int result = 0;
-	for (uint32_t index = extent_blocks_below(extent, address), length; !result && index < end; index += length) {
+	for (uint32_t index = extent_blocks_below(extent, address), length; index < end; index += length) {
 		length = MIN(extent_run(extent, index), end - index);
 		struct extent run = extent_slice(extent, extent->logical + index, extent->logical + index + length);
-		result = compare_run(scrub, piece, owner->inode, &run);
+		if (compare_run(scrub, piece, owner->inode, &run))
+			note_damage(scrub, (struct file_damage){owner->inode, run.logical * BLOCK_BYTES,
+								length * BLOCK_BYTES, piece->device, SCRUB_METADATA});
 	}
-	return result;
 }
 
-static int compare_piece(struct scrub *scrub, struct piece *piece)
+static void compare_piece(struct scrub *scrub, struct piece *piece)
 {
 	const struct bytes *owners = &scrub->cursors[piece->device].owners;
 	uint64_t end = address_of(piece->device, piece->request.block + piece->request.blocks);
-	int result = 0;
-	for (size_t at = 0; !result && at < owners->length; at += sizeof(struct owner_record)) {
+	for (size_t at = 0; at < owners->length; at += sizeof(struct owner_record)) {
 		const struct owner_record *owner = (const void *)(owners->data + at);
 		if (owner->extent.start >= end)
 			break;
-		result = compare_owner(scrub, piece, owner);
+		compare_owner(scrub, piece, owner);
 	}
-	return result;
 }
 
 static void cursor_clear(struct scrub_cursor *cursor)
@@ -255,20 +253,23 @@ static void cursor_add(struct scrub *scrub, unsigned device, const struct owner_
 	}
 }
 
-/* Moves to the next region that has owners. -ENOENT at the end of the device. */
-static int cursor_load(struct scrub *scrub, unsigned device)
+/* Moves to the next region that has owners. False at the end of the device. */
+static bool cursor_load(struct scrub *scrub, unsigned device)
 {
 	struct scrub_cursor *cursor = &scrub->cursors[device];
 	struct space *space = &scrub->fs->space;
 	uint64_t blocks = scrub->fs->store.state.members[device].blocks;
 	struct owner_record owner;
 	cursor_clear(cursor);
-	int result = cursor->block < blocks ? space_next_owner(space, address_of(device, cursor->block),
-							       address_of(device, blocks), &owner)
-					    : -ENOENT;
-	if (result)
-		return result;
-	cursor->block = round_down(address_block(owner.extent.start), REGION_BLOCKS);
+	if (cursor->block >= blocks)
+		return false;
+	int result = space_next_owner(space, address_of(device, cursor->block), address_of(device, blocks), &owner);
+	if (result == -ENOENT) {
+		cursor->block = cursor->region_end = round_up(blocks, REGION_BLOCKS);
+		return false;
+	}
+	if (!result)
+		cursor->block = round_down(address_block(owner.extent.start), REGION_BLOCKS);
 	cursor->region_end = cursor->block + REGION_BLOCKS;
 	cursor->written = allocate(bitmap_bytes(REGION_BLOCKS));
 	while (!result) {
@@ -277,7 +278,10 @@ static int cursor_load(struct scrub *scrub, unsigned device)
 		uint64_t next = owner.extent.start + 1, end = address_of(device, cursor->region_end);
 		result = next < end ? space_next_owner(space, next, end, &owner) : -ENOENT;
 	}
-	return result == -ENOENT ? 0 : result;
+	if (result != -ENOENT)
+		bytes_append(&scrub->metadata, &(struct metadata_damage){"owners", device, cursor->block},
+			     sizeof(struct metadata_damage));
+	return true;
 }
 
 /* Starts reading the next written blocks of the region, and the gaps between them. NULL if there are none. */
@@ -301,28 +305,14 @@ static struct piece *cursor_read(struct scrub *scrub, unsigned device)
 	return piece_start(scrub->fs, address_of(device, base + first), (uint32_t)(end - first), QUEUE_IDLE);
 }
 
-/* Returns how many devices have something left. */
-static int load_cursors(struct scrub *scrub)
-{
-	int busy = 0;
-	for (unsigned device = 0; device < scrub->fs->store.state.member_count; device++) {
-		const struct scrub_cursor *cursor = &scrub->cursors[device];
-		int result = cursor->block < cursor->region_end ? 0 : cursor_load(scrub, device);
-		if (result && result != -ENOENT)
-			return result;
-		busy += !result;
-	}
-	return busy;
-}
-
-static int scrub_data(struct scrub *scrub)
+static void scrub_data(struct scrub *scrub)
 {
 	struct piece *pieces[STEP_PIECES + DEVICES_MAX];
 	unsigned count = 0;
-	int result = load_cursors(scrub);
-	scrub->done = !result;
-	if (result <= 0)
-		return result;
+	scrub->done = true;
+	for (unsigned device = 0; device < scrub->fs->store.state.member_count; device++)
+		if (scrub->cursors[device].block < scrub->cursors[device].region_end || cursor_load(scrub, device))
+			scrub->done = false;
 	for (unsigned before = UINT32_MAX; count != before && count < STEP_PIECES;) {
 		before = count;
 		for (unsigned device = 0; device < DEVICES_MAX; device++)
@@ -331,15 +321,13 @@ static int scrub_data(struct scrub *scrub)
 	}
 	for (unsigned index = 0; index < count; index++)
 		piece_finish(pieces[index]);
-	result = 0;
 	for (unsigned index = 0; index < count; index++) {
-		result = result ? result : compare_piece(scrub, pieces[index]);
+		compare_piece(scrub, pieces[index]);
 		piece_free(pieces[index]);
 	}
-	return result;
 }
 
-int scrub_step(struct scrub *scrub)
+void scrub_step(struct scrub *scrub)
 {
 	scrub->files.length = scrub->metadata.length = 0;
 	if (!scrub->members_done)
@@ -347,8 +335,7 @@ int scrub_step(struct scrub *scrub)
 	else if (!scrub->nodes_done)
 		scrub_nodes(scrub);
 	else
-		return scrub_data(scrub);
-	return 0;
+		scrub_data(scrub);
 }
 
 struct scrub *scrub_start(struct fs *fs)

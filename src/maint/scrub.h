@@ -16,7 +16,7 @@
 
 #define STREAM_SCRUB (UINT64_MAX - 8)
 
-enum scrub_cause { SCRUB_MISMATCH, SCRUB_UNREADABLE, SCRUB_DEVICE_MISSING };
+enum scrub_cause { SCRUB_MISMATCH, SCRUB_UNREADABLE, SCRUB_DEVICE_MISSING, SCRUB_METADATA };
 
 struct file_damage {
 	uint64_t inode, offset, bytes;
@@ -25,7 +25,8 @@ struct file_damage {
 };
 
 struct metadata_damage {
-	const char *what; /* "label", "stamp", "slot" or "node" */
+	const char
+		*what; /* "label", "stamp", "slot", "node", or "owners": those of the region that starts at `block` */
 	unsigned device;
 	uint64_t block;
 	bool healed;
@@ -51,8 +52,7 @@ struct scrub {
 
 struct scrub *scrub_start(struct fs *fs);
 void scrub_end(struct scrub *scrub);
-/* Reads some megabytes. Damage is no error. */
-MUST_USE int scrub_step(struct scrub *scrub);
+void scrub_step(struct scrub *scrub); /* reads some megabytes */
 
 /* scrub_metadata.c: one step of each kind. */
 void scrub_members(struct scrub *scrub);

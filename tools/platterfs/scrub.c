@@ -83,6 +83,8 @@ static const char *explain_cause(const char *cause)
 {
 	if (!strcmp(cause, "checksum"))
 		return "do not match their checksum";
+	if (!strcmp(cause, "metadata"))
+		return "have damaged metadata";
 	return strcmp(cause, "missing") == 0 ? "are on a device that is missing" : "cannot be read";
 }
 
@@ -110,7 +112,7 @@ static void print_findings(const struct findings *findings)
 	json_t *value;
 	size_t index, files = json_object_size(findings->files);
 	json_array_foreach (findings->metadata, index, value)
-		printf("device %" PRIu64 ": the %s at byte %" PRIu64 " %s\n", field_number(value, "device"),
+		printf("device %" PRIu64 ": metadata (%s) at byte %" PRIu64 " %s\n", field_number(value, "device"),
 		       field_text(value, "what"), field_number(value, "physical"),
 		       field_true(value, "healed") ? "was damaged, and is healed"
 						   : "is damaged; unmount and run fsck.platterfs");

@@ -1,0 +1,28 @@
+"""Volumes that earlier releases wrote still open, with every byte and attribute."""
+
+import pytest
+
+from fixtures import manifest
+from harness import run, run_json
+
+# What each must hold to be worth keeping, as platterfs dump prints it.
+FEATURES = {
+    "v1-clean": ["levels=2", "clean=1", "unwritten=1"],
+    "v1-log": ["clean=0", "put inline", "put orphan", "delete type"],
+    "v1-striped": ["chunk=5 stride=15"],
+    "v1-disks": ["mirrors=0,1", "start=0:", "start=1:", "start=2:", "chunk=5 stride=10"],
+}
+
+
+@pytest.mark.parametrize("name", sorted(FEATURES))
+def test_a_fixture_reads_as_it_was_written(workshop, name):
+    images, files = manifest.load(name, workshop.new_folder())
+    structures = run("platterfs", "dump", "--items", "--log", *images).stdout
+    assert [feature for feature in FEATURES[name] if feature not in structures] == []
+    volume = workshop.adopt(*images)
+    for options in ("ro", "noatime", "ro"):
+        volume.fsck()
+        volume.mount(options)
+        assert manifest.describe(volume.root) == files
+        assert run_json("platterfs", "scrub", "--json", volume.root)["data_bytes"] > 0
+        volume.unmount()
