@@ -4,6 +4,7 @@ platterfs_command = executable('platterfs',
   'platterfs/dump.c',
   'platterfs/main.c',
   'platterfs/output.c',
+  'platterfs/scrub.c',
   dependencies: [platterfs, dependency('smartcols')],
   install: true,
 )

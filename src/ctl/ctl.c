@@ -37,6 +37,7 @@ static int request_hello(struct ctl_call *call)
 
 static const struct request_type request_types[] = {
 	{"hello", ANYONE, READS, request_hello},
+	{"scrub", ADMINISTRATOR, READS, request_scrub},
 };
 
 bool ctl_is_administrator(const struct ctl_call *call)

@@ -1,3 +1,4 @@
 sources += files(
   'ctl.c',
+  'scrub.c',
 )

@@ -45,3 +45,4 @@ void ctl_job_set(struct ctl_call *call, void *state, void (*close)(void *state))
 void *ctl_job_get(const struct ctl_call *call, void (*close)(void *state)); /* NULL unless it is of that kind */
 
 /* The handlers. Each returns 0 or a negative errno. */
+int request_scrub(struct ctl_call *call);

@@ -1,2 +1,4 @@
 sources += files(
+  'scrub.c',
+  'scrub_metadata.c',
 )

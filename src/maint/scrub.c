@@ -2,6 +2,7 @@
 #include "maint/scrub.h"
 
 #include "base/bitmap.h"
+#include "data/cache.h"
 
 enum { STEP_PIECES = 16, PIECE_BLOCKS = REQUEST_BLOCKS_MAX };
 
@@ -102,7 +103,7 @@ static bool may_protect(const struct fs *fs)
 /* Nothing is dirty or on its way to the disk, and with `changing` held nothing can become so. */
 static bool is_at_rest(const struct inode *inode)
 {
-	return !inode->file;
+	return !inode->file || (!inode->file->dirty && !inode->file->writing);
 }
 
 /* With the inode's gates held. A checksum must stay true, so what was read has to be on the platter first. */

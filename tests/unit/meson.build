@@ -10,6 +10,10 @@ suites = [
   'options',
   'readahead',
   'scheduling',
+  'damage',
+  'file',
+  'problems',
+  'scrub',
   'simulation',
   'store',
   'text',
@@ -23,6 +27,7 @@ harness = static_library('harness', dependencies: unit_dependencies, sources: fi
   'machine.c',
   'model.c',
   'soundness.c',
+  'tamper.c',
   'workload.c',
 ))
 

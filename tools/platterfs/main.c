@@ -11,6 +11,7 @@
 #include <stdio.h>
 
 static const struct subcommand *const commands[] = {
+	&scrub_command,
 	&dump_command,
 	NULL,
 };
