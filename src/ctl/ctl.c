@@ -37,6 +37,24 @@ static int request_hello(struct ctl_call *call)
 
 static const struct request_type request_types[] = {
 	{"hello", ANYONE, READS, request_hello},
+	{"disks", ANYONE, READS, request_disks},
+	{"survey", ANYONE, READS, request_survey},
+	{"runs", ANYONE, READS, request_runs},
+	{"free_space", ANYONE, READS, request_free_space},
+	{"chart_start", ANYONE, READS, request_chart_start},
+	{"chart_step", ANYONE, READS, request_chart_step},
+	{"suggest", ANYONE, READS, request_suggest},
+	{"get_layout", ANYONE, READS, request_get_layout},
+	{"set_layout", OWNER, WRITES, request_set_layout},
+	{"stripe", ANYONE, WRITES, request_stripe},
+	{"defrag_start", ANYONE, WRITES, request_defrag_start},
+	{"defrag_step", ANYONE, WRITES, request_defrag_step},
+	{"compact_start", ADMINISTRATOR, WRITES, request_compact_start},
+	{"compact_step", ADMINISTRATOR, WRITES, request_compact_step},
+	{"stat", ANYONE, READS, request_stat},
+	{"get_options", ANYONE, READS, request_get_options},
+	{"set_options", ADMINISTRATOR, READS, request_set_options},
+	{"calibrate", ADMINISTRATOR, WRITES, request_calibrate},
 	{"scrub", ADMINISTRATOR, READS, request_scrub},
 };
 
@@ -48,6 +66,11 @@ bool ctl_is_administrator(const struct ctl_call *call)
 bool ctl_owns(const struct ctl_call *call, const struct inode *inode)
 {
 	return ctl_is_administrator(call) || call->caller->uid == inode->record.uid;
+}
+
+uint32_t ctl_owner_filter(const struct ctl_call *call)
+{
+	return ctl_is_administrator(call) ? 0 : call->caller->uid;
 }
 
 int ctl_unpack(struct ctl_call *call, const char *format, ...)
@@ -69,6 +92,49 @@ int ctl_number(struct ctl_call *call, const char *name, uint64_t most, uint64_t 
 		return error_set(&call->error, -EINVAL, "%s must be a whole number from 0 to %" PRIu64, name, most);
 	*value = (uint64_t)json_integer_value(given);
 	return 0;
+}
+
+int ctl_device(struct ctl_call *call, unsigned *device)
+{
+	uint64_t number = DEVICES_MAX;
+	int result = ctl_number(call, "device", DEVICES_MAX - 1, &number);
+	*device = (unsigned)number;
+	if (result == 0 && !store_queue(&call->fs->store, *device))
+		return error_set(&call->error, -ENODEV, "the volume has no device %u, or it is missing", *device);
+	return result;
+}
+
+static json_t *list_of(struct ctl_call *call, const char *name, json_type type)
+{
+	json_t *list = json_object_get(call->arguments, name), *item;
+	size_t index;
+	bool valid = json_is_array(list) && json_array_size(list) <= CTL_LIST_MAX;
+	json_array_foreach (list, index, item)
+		valid &= json_typeof(item) == type;
+	if (!valid)
+		error_set(&call->error, -EINVAL, "bad request: %s is not a list of at most %d", name, CTL_LIST_MAX);
+	return valid ? list : NULL;
+}
+
+int ctl_inodes(struct ctl_call *call, uint64_t **numbers)
+{
+	json_t *list = list_of(call, "inodes", JSON_INTEGER), *item;
+	size_t index;
+	*numbers = allocate((json_array_size(list) + 1) * sizeof(**numbers));
+	/* No inode has the number ID_MAX. */
+	json_array_foreach (list, index, item)
+		(*numbers)[index] = MIN((uint64_t)json_integer_value(item), ID_MAX);
+	return list ? (int)json_array_size(list) : -EINVAL;
+}
+
+int ctl_settings(struct ctl_call *call, const char ***settings)
+{
+	json_t *list = list_of(call, "settings", JSON_STRING), *item;
+	size_t index;
+	*settings = allocate((json_array_size(list) + 1) * sizeof(**settings));
+	json_array_foreach (list, index, item)
+		(*settings)[index] = json_string_value(item);
+	return list ? (int)json_array_size(list) : -EINVAL;
 }
 
 int ctl_reply(struct ctl_call *call, const char *format, ...)

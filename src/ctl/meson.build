@@ -1,4 +1,7 @@
 sources += files(
   'ctl.c',
   'scrub.c',
+  'placement.c',
+  'reports.c',
+  'tuning.c',
 )

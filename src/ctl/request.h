@@ -11,6 +11,8 @@
 
 #include <jansson.h>
 
+enum { CTL_LIST_MAX = GROUP_WIDTH_MAX };
+
 /* What a session keeps between the steps of a long job. `close` also tells one kind of job from another. */
 struct ctl_job {
 	void *state;
@@ -31,10 +33,19 @@ struct ctl_call {
 bool ctl_is_administrator(const struct ctl_call *call);		       /* root, or whoever mounted the volume */
 bool ctl_owns(const struct ctl_call *call, const struct inode *inode); /* or is the administrator */
 
+uint32_t ctl_owner_filter(const struct ctl_call *call); /* whose files the caller may touch; 0: all */
+
 /* json_unpack of the arguments. It fails with -EINVAL and a message. */
 MUST_USE int ctl_unpack(struct ctl_call *call, const char *format, ...);
 /* A whole number from 0 to `most`. If the argument is absent, `*value` stays as it is. */
 MUST_USE int ctl_number(struct ctl_call *call, const char *name, uint64_t most, uint64_t *value);
+
+/* The argument "device", which must be present in the volume. */
+MUST_USE int ctl_device(struct ctl_call *call, unsigned *device);
+/* The argument "inodes", a list of at most CTL_LIST_MAX numbers. Returns how many; the caller frees them. */
+MUST_USE int ctl_inodes(struct ctl_call *call, uint64_t **numbers);
+/* The argument "settings", a list of strings, in the same way. They last as long as the call. */
+MUST_USE int ctl_settings(struct ctl_call *call, const char ***settings);
 
 /* Adds the members of the object that json_pack makes to the reply. Returns 0. */
 int ctl_reply(struct ctl_call *call, const char *format, ...);
@@ -45,4 +56,28 @@ void ctl_job_set(struct ctl_call *call, void *state, void (*close)(void *state))
 void *ctl_job_get(const struct ctl_call *call, void (*close)(void *state)); /* NULL unless it is of that kind */
 
 /* The handlers. Each returns 0 or a negative errno. */
+
+/* reports.c */
+int request_disks(struct ctl_call *call);
+int request_survey(struct ctl_call *call);
+int request_runs(struct ctl_call *call);
+int request_free_space(struct ctl_call *call);
+int request_chart_start(struct ctl_call *call);
+int request_chart_step(struct ctl_call *call);
+int request_suggest(struct ctl_call *call);
+
+/* placement.c */
+int request_get_layout(struct ctl_call *call);
+int request_set_layout(struct ctl_call *call);
+int request_stripe(struct ctl_call *call);
+int request_defrag_start(struct ctl_call *call);
+int request_defrag_step(struct ctl_call *call);
+int request_compact_start(struct ctl_call *call);
+int request_compact_step(struct ctl_call *call);
+
+/* tuning.c */
+int request_stat(struct ctl_call *call);
+int request_get_options(struct ctl_call *call);
+int request_set_options(struct ctl_call *call);
+int request_calibrate(struct ctl_call *call);
 int request_scrub(struct ctl_call *call);

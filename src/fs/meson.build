@@ -11,4 +11,5 @@ sources += files(
   'room.c',
   'volume.c',
   'xattrs.c',
+  'layout.c',
 )

@@ -1,5 +1,6 @@
 /* The xattr system calls: namespaces, flags, and what an access control list does to the mode. */
 #include "fs/acl.h"
+#include "fs/layout.h"
 
 #include <sys/xattr.h>
 
@@ -35,6 +36,8 @@ static int read_value(struct fs *fs, struct inode *inode, const char *name, void
 
 int fs_getxattr(struct fs *fs, struct inode *inode, const char *name, void *value, size_t size)
 {
+	if (layout_is_xattr(name))
+		return layout_getxattr(fs, inode, name, value, size);
 	int result = check_namespace(name);
 	if (result < 0)
 		return result;
@@ -94,6 +97,8 @@ static int write_value(struct fs *fs, struct inode *inode, const char *name, con
 int fs_setxattr(struct fs *fs, const struct caller *caller, struct inode *inode, const char *name, const void *value,
 		size_t size, int flags)
 {
+	if (layout_is_xattr(name))
+		return layout_setxattr(fs, caller, inode, name, size ? value : "", size);
 	int result = check_namespace(name);
 	if (result < 0)
 		return result;
@@ -114,6 +119,8 @@ int fs_setxattr(struct fs *fs, const struct caller *caller, struct inode *inode,
 
 int fs_removexattr(struct fs *fs, const struct caller *caller, struct inode *inode, const char *name)
 {
+	if (layout_is_xattr(name))
+		return layout_setxattr(fs, caller, inode, name, NULL, 0);
 	int result = check_namespace(name);
 	if (result == 0)
 		result = fs_admit(fs, 0, ADMIT_DELETION);

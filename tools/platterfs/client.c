@@ -1,6 +1,7 @@
 #include "client.h"
 #include "command.h"
 
+#include "base/text.h"
 #include "ctl/ctl.h"
 
 #include <fcntl.h>
@@ -150,4 +151,18 @@ void client_close(struct client *client)
 	if (client->descriptor >= 0)
 		close(client->descriptor);
 	client->descriptor = -1;
+}
+
+bool client_set(struct client *client, const char *request, char **settings, int count)
+{
+	json_t *list = json_array();
+	for (int index = 0; index < count; index++) {
+		json_t *text = json_string(settings[index]);
+		char *escaped = text ? NULL : name_escape(settings[index]);
+		json_array_append_new(list, text ? text : json_string(escaped));
+		free(escaped);
+	}
+	json_t *reply = client_call(client, request, json_pack("{s:o}", "settings", list));
+	json_decref(reply);
+	return reply != NULL;
 }

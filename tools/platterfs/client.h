@@ -29,6 +29,9 @@ void client_close(struct client *client);
 json_t *client_call(struct client *client, const char *request, json_t *arguments);
 json_t *client_try(struct client *client, const char *request, json_t *arguments);
 
+/* A request whose argument is a list of NAME=VALUE as the user typed them. False after it has complained. */
+MUST_USE bool client_set(struct client *client, const char *request, char **settings, int count);
+
 /* Members of a reply. One that is absent reads as 0, false or "". */
 uint64_t field_number(const json_t *object, const char *name);
 double field_real(const json_t *object, const char *name);

@@ -46,4 +46,12 @@ int complain_of_usage(const struct invocation *invocation, const char *format, .
 void catch_interrupts(void);
 bool interrupted(void);
 
+extern const struct subcommand stripe_command;
+extern const struct subcommand layout_command;
+extern const struct subcommand frag_command;
+extern const struct subcommand map_command;
+extern const struct subcommand defrag_command;
+extern const struct subcommand stat_command;
+extern const struct subcommand tune_command;
+
 extern const struct subcommand dump_command, scrub_command;

@@ -11,6 +11,13 @@
 #include <stdio.h>
 
 static const struct subcommand *const commands[] = {
+	&stripe_command,
+	&layout_command,
+	&frag_command,
+	&map_command,
+	&defrag_command,
+	&stat_command,
+	&tune_command,
 	&scrub_command,
 	&dump_command,
 	NULL,

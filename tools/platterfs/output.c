@@ -80,6 +80,21 @@ void set_json_path(json_t *object, const char *path)
 	free(text);
 }
 
+void print_assignments(json_t *settings)
+{
+	const char *name;
+	json_t *value;
+	json_object_foreach (settings, name, value)
+		printf("%s=%s\n", name, json_string_value(value));
+}
+
+void print_setting_help(const char *name, const char *values, const char *help)
+{
+	const int help_column = 33;
+	int width = printf("  %s=%s", name, values);
+	printf("%*s%s\n", MAX(help_column - width, 2), "", help);
+}
+
 struct duration_text duration_rounded(double seconds)
 {
 	struct duration_text out;

@@ -1,0 +1,264 @@
+/* Requests that describe the layout. They speak of inodes by number, so they give no name away. */
+#include "ctl/request.h"
+
+#include "maint/chart.h"
+#include "maint/suggest.h"
+#include "maint/survey.h"
+
+enum { RUNS_PER_REPLY = 8192, CHART_CELLS_MAX = 16384 };
+
+static json_int_t bytes_of(uint64_t blocks)
+{
+	return (json_int_t)MIN(blocks, FILE_BYTES_MAX / BLOCK_BYTES) * (json_int_t)BLOCK_BYTES;
+}
+
+static double seconds_of(nanos time)
+{
+	return (double)time / (double)SECOND;
+}
+
+int request_disks(struct ctl_call *call)
+{
+	const struct store *store = &call->fs->store;
+	json_t *disks = json_array();
+	for (unsigned device = 0; device < store->state.member_count; device++) {
+		if (!store_queue(store, device))
+			continue;
+		json_array_append_new(disks, json_pack("{s:i, s:o, s:I, s:I, s:I}", "device", device, "name",
+						       ctl_name(store->members[device].disk->name), "size",
+						       bytes_of(store->state.members[device].blocks), "used",
+						       bytes_of(call->fs->space.devices[device].used), "free",
+						       bytes_of(space_device_free(&call->fs->space, device))));
+	}
+	return ctl_reply(call, "{s:o}", "disks", disks);
+}
+
+/* A file's layout is shown to its owner, and to whoever has opened it. */
+static int get_visible(struct ctl_call *call, uint64_t number, struct inode **inode)
+{
+	int result = inode_get(&call->fs->meta, number, inode);
+	if (result || *inode == call->inode || ctl_owns(call, *inode))
+		return result;
+	inode_put(&call->fs->meta, *inode);
+	return -EACCES;
+}
+
+static json_t *describe_member(struct ctl_call *call, const struct walk *walk, unsigned index,
+			       const struct survey *survey, bool all_owned)
+{
+	return json_pack("{s:I, s:I, s:I, s:I, s:f, s:f, s:I, s:I, s:I, s:b, s:b, s:b, s:b}", "size",
+			 (json_int_t)walk->members[index].size, "allocated", bytes_of(survey->blocks), "fragments",
+			 (json_int_t)survey->fragments, "best_fragments", (json_int_t)survey->best_fragments,
+			 "read_seconds", seconds_of(survey->read_time), "repaired_read_seconds",
+			 seconds_of(survey->repaired_time), "address", (json_int_t)survey->first_address, "group",
+			 (json_int_t)walk->group, "stripe_unit", bytes_of(walk->group_unit), "needs_repair",
+			 survey->needs_repair, "imperfect", survey->imperfect, "fixed", walk->fixed, "owned", all_owned);
+}
+
+struct decimal {
+	char text[24];
+};
+
+static struct decimal decimal_of(uint64_t number)
+{
+	struct decimal out;
+	snprintf(out.text, sizeof(out.text), "%" PRIu64, number);
+	return out;
+}
+
+/* Adds the file to `known`, by number, and the rest of its lane, which comes at no cost. */
+static int survey_lane(struct ctl_call *call, uint64_t number, json_t *known)
+{
+	struct walk walk;
+	int result = walk_open(&walk, call->fs, number);
+	if (result)
+		return result;
+	struct survey *surveys = allocate(walk.count * sizeof(*surveys));
+	result = survey_walk(&walk, surveys);
+	bool all_owned = true;
+	for (unsigned index = 0; index < walk.count; index++)
+		all_owned &= ctl_is_administrator(call) || walk.members[index].uid == call->caller->uid;
+	for (unsigned index = 0; result == 0 && index < walk.count; index++)
+		json_object_set_new(known, decimal_of(walk.members[index].inode).text,
+				    describe_member(call, &walk, index, &surveys[index], all_owned));
+	free(surveys);
+	walk_close(&walk);
+	return result;
+}
+
+static json_t *survey_one(struct ctl_call *call, uint64_t number, json_t *known)
+{
+	struct inode *inode;
+	int result = get_visible(call, number, &inode);
+	if (result == 0)
+		inode_put(&call->fs->meta, inode);
+	if (result == 0 && !json_object_get(known, decimal_of(number).text))
+		result = survey_lane(call, number, known);
+	json_t *report = result ? NULL : json_object_get(known, decimal_of(number).text);
+	return report ? json_incref(report) : json_pack("{s:i}", "failure", result ? -result : ESTALE);
+}
+
+int request_survey(struct ctl_call *call)
+{
+	uint64_t *numbers;
+	int count = ctl_inodes(call, &numbers);
+	json_t *files = json_array(), *known = json_object();
+	for (int index = 0; index < count; index++)
+		json_array_append_new(files, survey_one(call, numbers[index], known));
+	json_decref(known);
+	free(numbers);
+	ctl_reply(call, "{s:o}", "files", files);
+	return MIN(count, 0);
+}
+
+/* Returns 1 if there may be more. */
+static int list_runs(struct ctl_call *call, uint64_t inode, uint64_t *logical, json_t *runs)
+{
+	while (json_array_size(runs) < RUNS_PER_REPLY) {
+		struct extent extent;
+		int result = extents_find(&call->fs->meta, inode, *logical, &extent);
+		if (result)
+			return result == -ENOENT ? 0 : result;
+		extent = extent_slice(&extent, *logical, extent_end(&extent));
+		EXTENT_EACH_RUN (&extent, index, run) {
+			if (json_array_size(runs) == RUNS_PER_REPLY)
+				break;
+			uint64_t address = extent_address(&extent, index);
+			json_array_append_new(runs, json_pack("[i, I, I, I]", address_device(address),
+							      bytes_of(extent.logical + index),
+							      bytes_of(address_block(address)), bytes_of(run)));
+			*logical = extent.logical + index + run;
+		}
+	}
+	return 1;
+}
+
+int request_runs(struct ctl_call *call)
+{
+	uint64_t number = call->inode->number, logical = 0;
+	struct inode *inode;
+	int result = ctl_number(call, "inode", ID_MAX, &number);
+	if (result == 0)
+		result = ctl_number(call, "next", FILE_BYTES_MAX / BLOCK_BYTES + 1, &logical);
+	if (result == 0)
+		result = get_visible(call, number, &inode);
+	if (result)
+		return result;
+	json_t *runs = json_array();
+	result = data_delayed_blocks(inode) ? data_settle(&call->fs->data, inode) : 0;
+	if (result == 0)
+		result = list_runs(call, number, &logical, runs);
+	inode_put(&call->fs->meta, inode);
+	ctl_reply(call, "{s:o, s:I, s:b}", "runs", runs, "next", (json_int_t)logical, "more", result == 1);
+	return MIN(result, 0);
+}
+
+/* Blocks of deleted files are as good as free, and a report that missed them would mislead. */
+static int settle_frees(struct fs *fs)
+{
+	if (fs->options.read_only)
+		return 0;
+	fs_finish_deletions(fs);
+	return fs->space.freed_blocks ? store_sync(&fs->store, fs->store.committed) : 0;
+}
+
+int request_free_space(struct ctl_call *call)
+{
+	uint64_t block = 0;
+	unsigned device;
+	struct free_space free_space = {0};
+	int result = ctl_number(call, "next", DEVICE_BLOCKS_MAX, &block);
+	if (result == 0 && block == 0)
+		result = settle_frees(call->fs);
+	if (result == 0)
+		result = ctl_device(call, &device);
+	if (result == 0)
+		result = survey_free_space(call->fs, device, &block, &free_space);
+	if (result < 0)
+		return result;
+	json_t *buckets = json_array();
+	for (unsigned bucket = 0; bucket < FREE_BUCKETS; bucket++)
+		json_array_append_new(buckets, json_pack("{s:I, s:I}", "runs", (json_int_t)free_space.runs[bucket],
+							 "bytes", bytes_of(free_space.blocks[bucket])));
+	return ctl_reply(call, "{s:o, s:I, s:I, s:b}", "buckets", buckets, "longest", bytes_of(free_space.longest),
+			 "next", (json_int_t)block, "more", result == 1);
+}
+
+static void close_chart(void *state)
+{
+	chart_free(state);
+	free(state);
+}
+
+int request_chart_start(struct ctl_call *call)
+{
+	uint64_t cells = 1;
+	unsigned device;
+	int result = ctl_number(call, "cells", CHART_CELLS_MAX, &cells);
+	if (result == 0)
+		result = settle_frees(call->fs);
+	if (result == 0 && !call->fs->options.read_only)
+		result = data_settle_all(&call->fs->data);
+	if (result == 0)
+		result = ctl_device(call, &device);
+	if (result)
+		return result;
+	struct chart *chart = allocate(sizeof(*chart));
+	chart_start(chart, call->fs, device, MAX(cells, 1), call->inode->number);
+	ctl_job_set(call, chart, close_chart);
+	return 0;
+}
+
+/* Each is its bytes of each kind, and then a number that changes from one file or group to the next. */
+static json_t *describe_cells(const struct chart *chart)
+{
+	json_t *cells = json_array();
+	uint64_t owner = 0, changes = 0;
+	for (const struct chart_cell *cell = chart->cells; cell < chart->cells + chart->cell_count; cell++) {
+		json_t *numbers = json_array();
+		for (unsigned kind = 0; kind < CHART_KINDS; kind++)
+			json_array_append_new(numbers, json_integer(bytes_of(cell->blocks[kind])));
+		changes += cell->main_owner && cell->main_owner != owner;
+		owner = cell->main_owner ? cell->main_owner : owner;
+		json_array_append_new(numbers, json_integer((json_int_t)changes));
+		json_array_append_new(cells, numbers);
+	}
+	return cells;
+}
+
+int request_chart_step(struct ctl_call *call)
+{
+	struct chart *chart = ctl_job_get(call, close_chart);
+	int result = chart ? chart_step(chart, call->fs) : -ESRCH;
+	if (result < 0)
+		return result;
+	if (result == 0)
+		ctl_reply(call, "{s:o, s:I}", "cells", describe_cells(chart), "cell_bytes", bytes_of(chart->cell_blocks));
+	return ctl_reply(call, "{s:I, s:b}", "done", bytes_of(chart->next_block), "more", result == 1);
+}
+
+static json_t *describe_suggestion(const struct suggestion *suggestion)
+{
+	static const char *const words[] = {
+		[ADVICE_STRIPE] = "stripe", [ADVICE_SEPARATE] = "separate", [ADVICE_CONTIGUOUS] = "contiguous"};
+	json_t *inodes = json_array();
+	for (unsigned index = 0; index < suggestion->count; index++)
+		json_array_append_new(inodes, json_integer((json_int_t)suggestion->inodes[index]));
+	return json_pack("{s:s, s:o, s:I, s:f, s:f, s:f, s:f}", "advice", words[suggestion->advice], "inodes", inodes,
+			 "stripe_unit", bytes_of(suggestion->unit_blocks), "together_seconds",
+			 seconds_of(suggestion->together_now), "together_seconds_after",
+			 seconds_of(suggestion->together_after), "alone_seconds", seconds_of(suggestion->alone_now),
+			 "alone_seconds_after", seconds_of(suggestion->alone_after));
+}
+
+int request_suggest(struct ctl_call *call)
+{
+	struct list suggestions = {0};
+	int result = suggest(call->fs, ctl_owner_filter(call), &suggestions);
+	json_t *list = json_array();
+	LIST_EACH (struct suggestion, suggestion, &suggestions, link)
+		json_array_append_new(list, describe_suggestion(suggestion));
+	suggestions_free(&suggestions);
+	ctl_reply(call, "{s:o}", "suggestions", list);
+	return result;
+}

@@ -1,0 +1,173 @@
+/* Requests for the daemon's counters and options. */
+#include "ctl/request.h"
+
+#include "fs/options.h"
+#include "sched/calibrate.h"
+
+enum { BUSIEST_SHOWN = 10 };
+
+#define ADD_COUNTER(name, meaning) json_object_set_new(counters, #name, json_integer((json_int_t)stats->name));
+
+static json_t *describe_class(const struct class_stats *stats)
+{
+	json_t *latency = json_array();
+	for (unsigned bucket = 0; bucket < LATENCY_BUCKETS; bucket++)
+		json_array_append_new(latency, json_integer((json_int_t)stats->latency[bucket]));
+	return json_pack("{s:I, s:I, s:I, s:o}", "depth", (json_int_t)stats->depth, "requests",
+			 (json_int_t)stats->requests, "bytes", (json_int_t)stats->bytes, "latency", latency);
+}
+
+static json_t *describe_queue(struct fs *fs, unsigned device)
+{
+	const struct queue *queue = store_queue(&fs->store, device);
+	const struct queue_stats *stats = &queue->stats;
+	json_t *counters = json_object(), *classes = json_array();
+	QUEUE_COUNTERS(ADD_COUNTER)
+	for (unsigned index = 0; index < QUEUE_CLASSES; index++)
+		json_array_append_new(classes, describe_class(&stats->classes[index]));
+	return json_pack("{s:i, s:o, s:I, s:o, s:o}", "device", device, "name", ctl_name(queue->disk->name),
+			 "elapsed_ns", (json_int_t)(runtime_now(fs->runtime) - stats->since), "counters", counters,
+			 "classes", classes);
+}
+
+static json_t *data_counters(const struct data_stats *stats)
+{
+	json_t *counters = json_object();
+	DATA_COUNTERS(ADD_COUNTER)
+	return counters;
+}
+
+static json_t *store_counters(const struct store_stats *stats)
+{
+	json_t *counters = json_object();
+	STORE_COUNTERS(ADD_COUNTER)
+	return counters;
+}
+
+static int busier_first(const void *one, const void *other)
+{
+	uint64_t a = ((const struct traffic *)one)->weight, b = ((const struct traffic *)other)->weight;
+	return (a < b) - (a > b);
+}
+
+/* Only the caller's own files have a path. NULL for one that is gone. */
+static json_t *describe_traffic(struct ctl_call *call, const struct traffic *traffic)
+{
+	struct inode *inode;
+	if (!traffic->inode || inode_get(&call->fs->meta, traffic->inode, &inode) != 0)
+		return NULL;
+	bool owned = ctl_owns(call, inode);
+	inode_put(&call->fs->meta, inode);
+	char *path = owned ? fs_path(call->fs, traffic->inode) : NULL;
+	json_t *file = json_pack("{s:I, s:o, s:I, s:I}", "inode", (json_int_t)traffic->inode, "path",
+				 path ? ctl_name(path) : json_null(), "bytes_read", (json_int_t)traffic->bytes_read,
+				 "bytes_written", (json_int_t)traffic->bytes_written);
+	free(path);
+	return file;
+}
+
+static json_t *busiest_files(struct ctl_call *call)
+{
+	struct traffic traffic[TRAFFIC_KEPT];
+	memcpy(traffic, call->fs->data.traffic, sizeof(traffic));
+	qsort(traffic, TRAFFIC_KEPT, sizeof(*traffic), busier_first);
+	json_t *files = json_array();
+	for (unsigned index = 0; index < TRAFFIC_KEPT && json_array_size(files) < BUSIEST_SHOWN; index++) {
+		json_t *file = describe_traffic(call, &traffic[index]);
+		if (file)
+			json_array_append_new(files, file);
+	}
+	return files;
+}
+
+int request_stat(struct ctl_call *call)
+{
+	struct fs *fs = call->fs;
+	json_t *disks = json_array();
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (store_queue(&fs->store, device))
+			json_array_append_new(disks, describe_queue(fs, device));
+	struct data_usage usage = data_usage(&fs->data);
+	ctl_reply(call, "{s:o, s:o, s:o, s:{s:I, s:I, s:I, s:I}}", "disks", disks, "data", data_counters(&fs->data.stats),
+		  "metadata", store_counters(&fs->store.stats), "cache", "size",
+		  (json_int_t)fs->options.data.cache_bytes, "cached", (json_int_t)(usage.cached_blocks * BLOCK_BYTES),
+		  "dirty", (json_int_t)(usage.dirty_blocks * BLOCK_BYTES), "ahead",
+		  (json_int_t)(usage.ahead_blocks * BLOCK_BYTES));
+	return ctl_reply(call, "{s:o}", "busiest", busiest_files(call));
+}
+
+static json_t *describe_drive(const struct queue *queue, unsigned device)
+{
+	const struct model *model = &queue->sched.model;
+	return json_pack("{s:i, s:o, s:b, s:f, s:f, s:f, s:f, s:I}", "device", device, "name",
+			 ctl_name(queue->disk->name), "calibrated", model->calibrated, "outer_bytes_per_second",
+			 model_rate(model, 0), "inner_bytes_per_second", model_rate(model, queue->disk->blocks),
+			 "revolution_ms", model->spec.revolution * 1000, "average_seek_ms",
+			 model->spec.seek_average * 1000, "slice",
+			 (json_int_t)(sched_slice_blocks(&queue->sched) * BLOCK_BYTES));
+}
+
+int request_get_options(struct ctl_call *call)
+{
+	json_t *options = json_object(), *drives = json_array();
+	for (const struct mount_option *option = mount_option_table; option->name; option++)
+		if (option->show)
+			json_object_set_new(options, option->name, json_string(option->show(&call->fs->options).text));
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (store_queue(&call->fs->store, device))
+			json_array_append_new(drives, describe_drive(store_queue(&call->fs->store, device), device));
+	return ctl_reply(call, "{s:o, s:o}", "options", options, "devices", drives);
+}
+
+static int retune(struct ctl_call *call, const struct fs_options *options)
+{
+	struct fs_options old = call->fs->options;
+	int result = fs_retune(call->fs, options, &call->error);
+	if (result || !call->host->options_changed)
+		return result;
+	result = call->host->options_changed(call->host, &call->error);
+	struct error unheard;
+	if (result && fs_retune(call->fs, &old, &unheard) != 0)
+		log_line("cannot restore the options: %s", unheard.text);
+	return result;
+}
+
+int request_set_options(struct ctl_call *call)
+{
+	const char **settings;
+	struct fs_options options = call->fs->options;
+	int count = ctl_settings(call, &settings), result = MIN(count, 0);
+	for (int index = 0; result == 0 && index < count; index++)
+		result = option_tune(&options, settings[index], &call->error);
+	free(settings);
+	return result ? result : retune(call, &options);
+}
+
+static int calibrate_device(struct ctl_call *call)
+{
+	struct store *store = &call->fs->store;
+	struct calibration measured;
+	unsigned device;
+	int result = ctl_device(call, &device);
+	/* Writeback would spoil the figures. */
+	if (result == 0)
+		result = fs_sync(call->fs);
+	if (result == 0)
+		result = calibrate(store_queue(store, device), &measured);
+	if (result)
+		return result;
+	gate_enter(store->runtime, &store->checkpointing);
+	store->state.members[device].calibration = measured;
+	result = store_checkpoint_held(store, NO_REWRITE);
+	gate_leave(store->runtime, &store->checkpointing);
+	model_init(&store_queue(store, device)->sched.model, &measured, store->state.members[device].blocks);
+	return result;
+}
+
+int request_calibrate(struct ctl_call *call)
+{
+	gate_enter(call->fs->runtime, &call->fs->maintaining);
+	int result = calibrate_device(call);
+	gate_leave(call->fs->runtime, &call->fs->maintaining);
+	return result;
+}

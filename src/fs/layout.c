@@ -1,0 +1,358 @@
+#include "fs/layout.h"
+
+#include "base/text.h"
+#include "meta/group.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <strings.h>
+
+#define READAHEAD_BYTES_MOST GIB
+#define PREALLOCATION_BYTES_MOST GIB
+
+enum { WORD_BYTES_MAX = 64 };
+
+static const char *const layout_words[] = {"contiguous", "striped", NULL};
+static const char *const zone_words[] = {"outer", "inner", NULL};
+static const char *const class_words[] = {"auto", "short", "long", "idle", NULL};
+static const char *const switch_words[] = {"off", "on", "no", "yes", "false", "true", "0", "1", NULL};
+
+static struct layout_text text_of(const char *text)
+{
+	struct layout_text out;
+	snprintf(out.text, sizeof(out.text), "%s", text);
+	return out;
+}
+
+static struct layout_text size_or_auto(bool given, uint32_t blocks)
+{
+	return text_of(given ? size_exact(blocks * BLOCK_BYTES).text : "auto");
+}
+
+static struct layout_text number_or_auto(bool given, unsigned number)
+{
+	struct layout_text out = {"auto"};
+	if (given)
+		snprintf(out.text, sizeof(out.text), "%u", number);
+	return out;
+}
+
+static int parse_word(const char *value, const char *const *words, uint8_t *choice)
+{
+	for (uint8_t index = 0; words[index]; index++) {
+		if (strcasecmp(value, words[index]) == 0) {
+			*choice = index;
+			return 0;
+		}
+	}
+	return -EINVAL;
+}
+
+/* The parsers below return whether a value other than "auto" was given, or an error. */
+
+static int parse_blocks(const char *value, uint64_t most_bytes, uint32_t *blocks, struct error *error)
+{
+	uint64_t bytes = 0;
+	bool given = strcasecmp(value, "auto") != 0;
+	int result = given ? size_parse(value, &bytes, error) : 0;
+	if (result < 0)
+		return result;
+	if (bytes > most_bytes)
+		return error_set(error, -EINVAL, "the most is %s", size_exact(most_bytes).text);
+	*blocks = (uint32_t)divide_up(bytes, BLOCK_BYTES);
+	return given;
+}
+
+static int parse_number(const char *value, unsigned least, unsigned most, uint16_t *number, struct error *error)
+{
+	*number = 0;
+	if (strcasecmp(value, "auto") == 0)
+		return false;
+	char *end;
+	unsigned long parsed = strtoul(value, &end, 10);
+	if (!isdigit((unsigned char)*value) || *end || parsed < least || parsed > most)
+		return error_set(error, -EINVAL, "give auto or a number from %u to %u", least, most);
+	*number = (uint16_t)parsed;
+	return true;
+}
+
+static int set_layout(struct policy *policy, const char *value, struct error *error)
+{
+	return parse_word(value, layout_words, &policy->layout);
+}
+
+static struct layout_text show_layout(const struct policy *policy)
+{
+	return text_of(layout_words[policy->layout]);
+}
+
+static int set_unit(struct policy *policy, const char *value, struct error *error)
+{
+	int given = parse_blocks(value, STRIPE_UNIT_BLOCKS_MAX * BLOCK_BYTES, &policy->stripe_unit_blocks, error);
+	return given == true && !policy->stripe_unit_blocks ? error_set(error, -EINVAL, "a unit cannot be empty") : given;
+}
+
+static struct layout_text show_unit(const struct policy *policy)
+{
+	return size_or_auto(policy->stripe_unit_blocks, policy->stripe_unit_blocks);
+}
+
+static int set_width(struct policy *policy, const char *value, struct error *error)
+{
+	return parse_number(value, 2, GROUP_WIDTH_MAX, &policy->stripe_width, error);
+}
+
+static struct layout_text show_width(const struct policy *policy)
+{
+	return number_or_auto(policy->stripe_width, policy->stripe_width);
+}
+
+static int set_preallocation(struct policy *policy, const char *value, struct error *error)
+{
+	int given = parse_blocks(value, PREALLOCATION_BYTES_MOST, &policy->preallocation_blocks, error);
+	policy->has_preallocation = given > 0;
+	return given;
+}
+
+static struct layout_text show_preallocation(const struct policy *policy)
+{
+	return size_or_auto(policy->has_preallocation, policy->preallocation_blocks);
+}
+
+static int set_zone(struct policy *policy, const char *value, struct error *error)
+{
+	return parse_word(value, zone_words, &policy->zone);
+}
+
+static struct layout_text show_zone(const struct policy *policy)
+{
+	return text_of(zone_words[policy->zone]);
+}
+
+static int set_device(struct policy *policy, const char *value, struct error *error)
+{
+	int given = parse_number(value, 0, DEVICES_MAX - 1, &policy->device, error);
+	policy->has_device = given > 0;
+	return given;
+}
+
+static struct layout_text show_device(const struct policy *policy)
+{
+	return number_or_auto(policy->has_device, policy->device);
+}
+
+static int set_readahead(struct policy *policy, const char *value, struct error *error)
+{
+	int given = parse_blocks(value, READAHEAD_BYTES_MOST, &policy->readahead_blocks, error);
+	policy->has_readahead = given > 0;
+	return given;
+}
+
+static struct layout_text show_readahead(const struct policy *policy)
+{
+	return size_or_auto(policy->has_readahead, policy->readahead_blocks);
+}
+
+static int set_class(struct policy *policy, const char *value, struct error *error)
+{
+	return parse_word(value, class_words, &policy->io_class);
+}
+
+static struct layout_text show_class(const struct policy *policy)
+{
+	return text_of(class_words[policy->io_class]);
+}
+
+static int set_never(struct policy *policy, const char *value, struct error *error)
+{
+	int result = parse_word(value, switch_words, &policy->never_defragment);
+	policy->never_defragment %= 2;
+	return result;
+}
+
+static struct layout_text show_never(const struct policy *policy)
+{
+	return text_of(switch_words[policy->never_defragment != 0]);
+}
+
+const struct layout_setting layout_settings[] = {
+	{"layout", "contiguous|striped", "contiguous", "new files of a striped directory form stripe groups", set_layout,
+	 show_layout},
+	{"stripe_unit", "auto|SIZE", "auto", "how much of each member lies in one piece", set_unit, show_unit},
+	{"stripe_width", "auto|NUMBER", "auto", "how many new files of a directory form one group", set_width,
+	 show_width},
+	{"preallocation", "auto|SIZE", "auto", "room kept ahead of a growing file", set_preallocation,
+	 show_preallocation},
+	{"zone", "outer|inner", "outer", "the fast or the slow end of the disk", set_zone, show_zone},
+	{"device", "auto|NUMBER", "auto", "the disk that holds the data", set_device, show_device},
+	{"readahead", "auto|SIZE", "auto", "the daemon's readahead window", set_readahead, show_readahead},
+	{"io_class", "auto|short|long|idle", "auto", "the queue for the file's requests", set_class, show_class},
+	{"never_defragment", "on|off", "off", "the defragmenter leaves the file where it is", set_never, show_never},
+	{NULL},
+};
+
+/* Copies the text without the space around it, which a value from `echo` or a file has. */
+static bool copy_word(char word[WORD_BYTES_MAX], const char *text, size_t length)
+{
+	for (; length && isspace((unsigned char)*text); length--)
+		text++;
+	while (length && (isspace((unsigned char)text[length - 1]) || !text[length - 1]))
+		length--;
+	if (length >= WORD_BYTES_MAX || memchr(text, 0, length))
+		return false;
+	memcpy(word, text, length);
+	word[length] = 0;
+	return true;
+}
+
+static const struct layout_setting *setting_named(const char *text, size_t length)
+{
+	char name[WORD_BYTES_MAX];
+	if (!copy_word(name, text, length))
+		return NULL;
+	for (char *dash; (dash = strchr(name, '-'));)
+		*dash = '_';
+	for (const struct layout_setting *setting = layout_settings; setting->name; setting++)
+		if (strcasecmp(setting->name, name) == 0)
+			return setting;
+	return NULL;
+}
+
+static int assign(struct policy *policy, const char *assignment, struct error *error)
+{
+	const char *equals = strchrnul(assignment, '=');
+	const struct layout_setting *setting = setting_named(assignment, (size_t)(equals - assignment));
+	if (!setting) {
+		char *text = name_escape(assignment);
+		error_set(error, -EINVAL, "'%.100s' is not NAME=VALUE of a setting; platterfs layout --help lists them",
+			  text);
+		free(text);
+		return -EINVAL;
+	}
+	char value[WORD_BYTES_MAX];
+	struct error cause;
+	error_set(&cause, 0, "give %s=%s", setting->name, setting->values);
+	if (!*equals || !copy_word(value, equals + 1, strlen(equals + 1)) || setting->set(policy, value, &cause) < 0)
+		return error_set(error, -EINVAL, "bad value for %s: %s", setting->name, cause.text);
+	return 0;
+}
+
+int layout_get(struct fs *fs, const struct inode *inode, struct policy *policy)
+{
+	*policy = inode->record.policy;
+	if (!S_ISREG(inode->record.mode))
+		return 0;
+	struct group_record group = {0};
+	int result = inode->record.group ? group_get(&fs->meta, inode->record.group, &group) : -ENOENT;
+	policy->layout = result == 0 ? LAYOUT_STRIPED : LAYOUT_CONTIGUOUS;
+	policy->stripe_unit_blocks = result == 0 ? group.unit_blocks : 0;
+	policy->stripe_width = result == 0 ? group.width : 0;
+	return result == -ENOENT ? 0 : result;
+}
+
+static bool same_stripes(const struct policy *old, const struct policy *wanted)
+{
+	return old->layout == wanted->layout &&old->stripe_unit_blocks == wanted->stripe_unit_blocks &&
+	       old->stripe_width == wanted->stripe_width;
+}
+
+static int check_change(struct fs *fs, const struct inode *inode, const struct policy *old, const struct policy *wanted,
+			struct error *error)
+{
+	bool newly_pinned = wanted->has_device && (!old->has_device || old->device != wanted->device);
+	if (newly_pinned && (!store_queue(&fs->store, wanted->device) || fs->space.devices[wanted->device].closed))
+		return error_set(error, -ENODEV, "the volume has no device %u in use; platterfs frag --verbose lists them",
+				 wanted->device);
+	if (!S_ISREG(inode->record.mode))
+		return 0;
+	bool leaves = old->layout == LAYOUT_STRIPED && wanted->layout == LAYOUT_CONTIGUOUS;
+	if (!leaves && !same_stripes(old, wanted))
+		return error_set(error, -EINVAL, "a file is striped together with others; use platterfs stripe");
+	if (newly_pinned && wanted->layout == LAYOUT_STRIPED)
+		return error_set(error, -EINVAL, "its stripe group chooses the disk; add layout=contiguous to leave it");
+	return 0;
+}
+
+static int change_policy(struct fs *fs, struct inode *inode, const char *const *assignments, size_t count,
+			 struct error *error)
+{
+	struct policy old;
+	int result = layout_get(fs, inode, &old);
+	struct policy wanted = old;
+	for (size_t index = 0; result == 0 && index < count; index++)
+		result = assign(&wanted, assignments[index], error);
+	if (result == 0)
+		result = check_change(fs, inode, &old, &wanted, error);
+	bool regular = S_ISREG(inode->record.mode);
+	if (result == 0 && regular && wanted.layout == LAYOUT_CONTIGUOUS)
+		result = group_leave(&fs->meta, inode);
+	if (result)
+		return result;
+	/* A directory's next file starts a group of the new shape. */
+	if (!regular && !same_stripes(&old, &wanted))
+		inode->record.group = 0;
+	/* Room that was kept for it may lie in the wrong place now. */
+	claims_trim(&fs->space, inode->number, 0);
+	struct txn txn = {0};
+	inode->record.policy = wanted;
+	inode->record.ctime = fs->runtime->wall_time(fs->runtime);
+	inode_commit(&fs->meta, &txn, inode);
+	return 0;
+}
+
+int layout_set(struct fs *fs, struct inode *inode, const char *const *assignments, size_t count, struct error *error)
+{
+	if (!S_ISREG(inode->record.mode) && !S_ISDIR(inode->record.mode))
+		return -EPERM;
+	int result = fs_admit(fs, 0, ADMIT_PROMISED);
+	if (result)
+		return result;
+	gate_enter(fs->runtime, &inode->changing);
+	result = change_policy(fs, inode, assignments, count, error);
+	gate_leave(fs->runtime, &inode->changing);
+	return result;
+}
+
+bool layout_is_xattr(const char *name)
+{
+	return strncmp(name, LAYOUT_XATTR_PREFIX, strlen(LAYOUT_XATTR_PREFIX)) == 0;
+}
+
+static const struct layout_setting *setting_of_xattr(const char *name)
+{
+	name += strlen(LAYOUT_XATTR_PREFIX);
+	return setting_named(name, strlen(name));
+}
+
+int layout_getxattr(struct fs *fs, struct inode *inode, const char *name, void *value, size_t size)
+{
+	const struct layout_setting *setting = setting_of_xattr(name);
+	struct policy policy;
+	int result = setting ? layout_get(fs, inode, &policy) : -ENODATA;
+	if (result)
+		return result;
+	struct layout_text shown = setting->show(&policy);
+	size_t length = strlen(shown.text);
+	if (size && size < length)
+		return -ERANGE;
+	if (size)
+		memcpy(value, shown.text, length);
+	return (int)length;
+}
+
+int layout_setxattr(struct fs *fs, const struct caller *caller, struct inode *inode, const char *name,
+		    const void *value, size_t size)
+{
+	const struct layout_setting *setting = setting_of_xattr(name);
+	if (!setting)
+		return value ? -EINVAL : -ENODATA;
+	/* The kernel asks only for write permission. */
+	if (caller->uid != 0 && caller->uid != inode->record.uid)
+		return -EPERM;
+	char word[WORD_BYTES_MAX], assignment[2 * WORD_BYTES_MAX];
+	if (value && !copy_word(word, value, size))
+		return -EINVAL;
+	snprintf(assignment, sizeof(assignment), "%s=%s", setting->name, value ? word : setting->initial);
+	struct error error;
+	return layout_set(fs, inode, (const char *const[]){assignment}, 1, &error);
+}

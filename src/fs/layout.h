@@ -1,0 +1,36 @@
+/*
+ * The settings of a layout policy by name: one table for `platterfs layout` and for the xattrs user.platterfs.NAME.
+ * Those xattrs are not listed, so programs that copy xattrs leave them alone. Setting a policy moves no data.
+ */
+#pragma once
+
+#include "fs/fs.h"
+
+#define LAYOUT_XATTR_PREFIX "user.platterfs."
+
+struct layout_text {
+	char text[32];
+};
+
+struct layout_setting {
+	const char *name;
+	const char *values;
+	const char *initial; /* the value that stands for "not set" */
+	const char *help;
+	int (*set)(struct policy *, const char *value, struct error *);
+	struct layout_text (*show)(const struct policy *);
+};
+
+extern const struct layout_setting layout_settings[]; /* ends with a NULL name */
+
+/* The inode's policy, with the unit and width of its group if it is in one. */
+MUST_USE int layout_get(struct fs *fs, const struct inode *inode, struct policy *policy);
+/* Applies all of these NAME=VALUE, or none. The caller has checked the rights. */
+MUST_USE int layout_set(struct fs *fs, struct inode *inode, const char *const *assignments, size_t count,
+			struct error *error);
+
+/* As fs_getxattr and fs_setxattr, for names with the prefix. A NULL `value` sets the initial one. */
+bool layout_is_xattr(const char *name);
+MUST_USE int layout_getxattr(struct fs *fs, struct inode *inode, const char *name, void *value, size_t size);
+MUST_USE int layout_setxattr(struct fs *fs, const struct caller *caller, struct inode *inode, const char *name,
+			     const void *value, size_t size);

@@ -1,0 +1,81 @@
+#include "maint/chart.h"
+
+/* A short extent that is not strided counts as a plain file's: asking would read every small file's inode. */
+#define ASKED_BLOCKS_MIN BLOCKS_IN(256 * KIB)
+
+enum { OWNERS_PER_STEP = 16384 };
+
+static void paint(struct chart *chart, const struct extent *extent, enum chart_kind kind, uint64_t owner)
+{
+	if (!extent->length)
+		return;
+	uint64_t last = address_block(extent_address(extent, extent->length - 1)) / chart->cell_blocks;
+	for (uint64_t index = address_block(extent->start) / chart->cell_blocks;
+	     index <= last && index < chart->cell_count; index++) {
+		struct chart_cell *cell = &chart->cells[index];
+		uint64_t start = address_of(chart->device, index * chart->cell_blocks);
+		uint64_t blocks =
+			extent_blocks_below(extent, start + chart->cell_blocks) - extent_blocks_below(extent, start);
+		cell->blocks[kind] += blocks;
+		if (blocks > cell->main_blocks) {
+			cell->main_blocks = blocks;
+			cell->main_owner = owner;
+		}
+	}
+}
+
+static void paint_metadata(struct chart *chart, uint64_t block, uint64_t blocks)
+{
+	paint(chart, &(struct extent){.start = address_of(chart->device, block), .length = (uint32_t)blocks},
+	      CHART_METADATA, 0);
+}
+
+void chart_start(struct chart *chart, struct fs *fs, unsigned device, uint64_t cell_count, uint64_t chosen)
+{
+	const struct checkpoint *state = &fs->store.state;
+	uint64_t blocks = state->members[device].blocks;
+	*chart = (struct chart){.device = device, .cell_blocks = divide_up(blocks, cell_count), .chosen = chosen};
+	chart->cell_count = divide_up(blocks, chart->cell_blocks);
+	chart->cells = allocate(chart->cell_count * sizeof(*chart->cells));
+	paint_metadata(chart, 0, label_first_free_block(&fs->store.label));
+	paint_metadata(chart, blocks - 1, 1);
+	for (unsigned mirror = 0; mirror < state->mirror_count; mirror++)
+		for (uint32_t zone = 0; state->mirrors[mirror] == device && zone < state->zone_count; zone++)
+			paint_metadata(chart, state->zones[zone].block[mirror],
+				       state->zones[zone].nodes * BLOCKS_IN(fs->store.label.node_bytes));
+}
+
+static int paint_owner(struct chart *chart, struct fs *fs, const struct owner_record *owner)
+{
+	struct inode *inode = NULL;
+	bool ask = owner->extent.chunk || owner->extent.length >= ASKED_BLOCKS_MIN;
+	int result = ask ? inode_get(&fs->meta, owner->inode, &inode) : 0;
+	if (result && result != -ESTALE)
+		return result;
+	uint64_t group = ask && result == 0 ? inode->record.group : 0;
+	if (result == 0)
+		inode_put(&fs->meta, inode);
+	enum chart_kind kind = group ? CHART_GROUPS : CHART_FILES;
+	paint(chart, &owner->extent, owner->inode == chart->chosen ? CHART_CHOSEN : kind, group ? group : owner->inode);
+	return 0;
+}
+
+int chart_step(struct chart *chart, struct fs *fs)
+{
+	for (unsigned count = 0; count < OWNERS_PER_STEP; count++) {
+		struct owner_record owner;
+		int result = space_next_owner(&fs->space, address_of(chart->device, chart->next_block),
+					      address_of(chart->device + 1, 0), &owner);
+		if (result == 0)
+			result = paint_owner(chart, fs, &owner);
+		if (result)
+			return result == -ENOENT ? 0 : result;
+		chart->next_block = address_block(owner.extent.start) + 1;
+	}
+	return 1;
+}
+
+void chart_free(struct chart *chart)
+{
+	free(chart->cells);
+}

@@ -1,0 +1,321 @@
+#include "maint/defrag.h"
+
+#include "maint/survey.h"
+#include "meta/group.h"
+
+/* A seek costs about 1% of the time to read this, so such a fragment stays. */
+#define GOOD_FRAGMENT_BLOCKS BLOCKS_IN(256 * MIB)
+
+enum { PASSES_MAX = 4, ACTIONS_PER_STEP = 16384 };
+
+/* One pass over a walk. */
+struct sweep {
+	uint64_t position;
+	uint64_t tail;	  /* where the blocks before `position` end on the disk; 0 at the start */
+	uint64_t planned; /* so many blocks from `position` on go to `tail` */
+	/* No free run on that device was longer than this, since blocks were last freed. */
+	unsigned limit_device;
+	uint64_t limit;
+	bool moved, cramped;
+};
+
+struct defrag {
+	struct fs *fs;
+	struct mover mover;
+	uint64_t *inodes;
+	size_t count, next;
+	uint32_t owner;
+	bool thorough, begun;
+	struct number_set seen;
+	struct walk walk; /* no members: between files */
+	struct sweep sweep;
+	unsigned pass;
+	uint64_t swept_blocks;
+};
+
+/* Pieces that are adjacent on the disk. */
+struct fragment {
+	uint64_t address, blocks;
+	uint64_t end; /* the position after it */
+};
+
+struct defrag *defrag_start(struct fs *fs, const uint64_t *inodes, size_t count, uint32_t owner, bool thorough)
+{
+	struct defrag *job = allocate(sizeof(*job));
+	*job = (struct defrag){.fs = fs, .mover = {fs}, .count = count, .owner = owner, .thorough = thorough};
+	job->inodes = memcpy(allocate((count + 1) * sizeof(*inodes)), inodes, count * sizeof(*inodes));
+	return job;
+}
+
+int forget_group_place(struct fs *fs, uint64_t group)
+{
+	if (!group)
+		return 0;
+	claims_trim(&fs->space, group, 0);
+	int result = group_forget_bands(&fs->meta, group);
+	return result == -ENOENT ? 0 : result;
+}
+
+static int next_fragment(struct walk *walk, uint64_t position, struct fragment *fragment)
+{
+	*fragment = (struct fragment){.end = position};
+	while (fragment->blocks < REGION_BLOCKS) {
+		struct piece piece;
+		int result = walk_next(walk, fragment->end, &piece);
+		if (result)
+			return result == -ENOENT && fragment->blocks ? 0 : result;
+		if (!fragment->blocks)
+			fragment->address = piece.address;
+		if (piece.address != fragment->address + fragment->blocks)
+			break;
+		fragment->blocks += piece.blocks;
+		fragment->end = piece.position + piece.blocks;
+	}
+	return 0;
+}
+
+static bool should_stay(const struct defrag *job, const struct fragment *fragment)
+{
+	if (!store_queue(&job->fs->store, address_device(fragment->address)))
+		return true;
+	return !walk_is_stray(&job->walk, fragment->address) &&
+	       fragment->blocks >= MAX(GOOD_FRAGMENT_BLOCKS, (uint64_t)job->walk.unit + 1);
+}
+
+/* The blocks of as many of the next small fragments as fit into `most`; or an error. A stray one may be cut. */
+static int64_t measure_window(struct defrag *job, uint64_t most)
+{
+	uint64_t blocks = 0;
+	for (struct fragment fragment = {.end = job->sweep.position};;) {
+		int result = next_fragment(&job->walk, fragment.end, &fragment);
+		if (result && result != -ENOENT)
+			return result;
+		if (result || should_stay(job, &fragment))
+			return (int64_t)blocks;
+		if (blocks + fragment.blocks > most)
+			return (int64_t)(walk_is_stray(&job->walk, fragment.address) ? most : blocks);
+		blocks += fragment.blocks;
+	}
+}
+
+static int pass_over(struct defrag *job, const struct fragment *fragment)
+{
+	job->sweep.position = fragment->end;
+	job->sweep.tail = fragment->address + fragment->blocks;
+	job->swept_blocks += job->pass ? 0 : fragment->blocks;
+	return 0;
+}
+
+static int plan_move(struct defrag *job, uint64_t address, uint64_t blocks)
+{
+	int result = job->sweep.moved ? 0 : forget_group_place(job->fs, job->walk.group);
+	job->sweep.moved = true;
+	job->sweep.tail = address;
+	job->sweep.planned = blocks;
+	claim_for_job(job->fs, job->walk.members[0].inode, address, blocks);
+	return result;
+}
+
+/* The length of the longest free run for `wanted` blocks, up to that, and its `*address`; or an error. */
+static int64_t find_room(struct defrag *job, unsigned device, uint64_t wanted, uint64_t *address)
+{
+	struct search search = {.device = device, .blocks = (uint32_t)wanted, .from_end = job->walk.inner};
+	claim_for_job(job->fs, job->walk.members[0].inode, 0, 0);
+	int result = find_longest_run(job->fs, &search, address);
+	if (result && result != -ENOSPC)
+		return result;
+	int64_t room = result ? 0 : free_run_at(job->fs, *address, wanted);
+	if (room >= 0 && (uint64_t)room < wanted) {
+		job->sweep.cramped = true;
+		job->sweep.limit_device = device;
+		job->sweep.limit = (uint64_t)room;
+	}
+	return room;
+}
+
+/* Nothing fits beside the blocks that are in place, so the window goes to a new run, or to what room the tail has. */
+static int plan_elsewhere(struct defrag *job, const struct fragment *first, unsigned device, uint64_t wanted,
+			  uint64_t tail_room)
+{
+	uint64_t address = 0;
+	int64_t room = find_room(job, device, wanted, &address);
+	if (room < 0)
+		return (int)room;
+	bool extends = tail_room >= first->blocks && (uint64_t)room < wanted && tail_room >= (uint64_t)room / 2;
+	int64_t blocks = measure_window(job, extends ? tail_room : (uint64_t)room);
+	if (blocks < 0)
+		return (int)blocks;
+	bool helps = extends || (uint64_t)blocks > first->blocks || walk_is_stray(&job->walk, first->address);
+	if (!blocks || !helps)
+		return pass_over(job, first);
+	return plan_move(job, extends ? job->sweep.tail : address, (uint64_t)blocks);
+}
+
+/* Passes over the next fragment, or plans a move that starts with it. -ENOENT at the end of the walk. */
+static int plan(struct defrag *job)
+{
+	struct sweep *sweep = &job->sweep;
+	struct fragment first;
+	int result = next_fragment(&job->walk, sweep->position, &first);
+	if (result)
+		return result;
+	bool stray = walk_is_stray(&job->walk, first.address);
+	unsigned device = stray ? job->walk.device : address_device(first.address);
+	if (should_stay(job, &first) || (!stray && first.address == sweep->tail) || !device_is_open(job->fs, device))
+		return pass_over(job, &first);
+	int64_t window = measure_window(job, sweep->limit_device == device ? sweep->limit : REGION_BLOCKS);
+	if (window <= 0)
+		return window ? (int)window : pass_over(job, &first);
+	uint64_t wanted = (uint64_t)window;
+
+	bool tail_usable = sweep->tail && device_is_open(job->fs, address_device(sweep->tail)) &&
+			   !walk_is_stray(&job->walk, sweep->tail);
+	int64_t tail_room = tail_usable ? free_run_at(job->fs, sweep->tail, wanted) : 0;
+	int64_t own_room = stray ? 0 : free_run_at(job->fs, first.address + first.blocks, wanted);
+	if (tail_room < 0 || own_room < 0)
+		return (int)MIN(tail_room, own_room);
+	if (tail_room == window)
+		return plan_move(job, sweep->tail, wanted);
+	if (!stray && first.blocks + (uint64_t)own_room >= wanted)
+		return pass_over(job, &first);
+	return plan_elsewhere(job, &first, device, wanted, (uint64_t)tail_room);
+}
+
+/* Hands the next piece of the planned move to the mover. */
+static int carry(struct defrag *job)
+{
+	struct sweep *sweep = &job->sweep;
+	struct piece piece;
+	int result = walk_next(&job->walk, sweep->position, &piece);
+	if (result)
+		return result;
+	piece.blocks = (uint32_t)MIN(piece.blocks, sweep->planned);
+	int64_t added = mover_add(&job->mover, &piece, sweep->tail);
+	if (added < 0 && added != -ESTALE)
+		return added == -ENOSPC ? -ENOENT : (int)added;
+	if (added <= 0) {
+		/* A writer took the place, or the file is gone. */
+		sweep->planned = sweep->tail = 0;
+		sweep->position += added ? piece.position + piece.blocks - sweep->position : 0;
+		sweep->cramped = true;
+		return 0;
+	}
+	sweep->position = piece.position + (uint64_t)added;
+	sweep->tail += (uint64_t)added;
+	sweep->planned -= (uint64_t)added;
+	job->swept_blocks += job->pass ? 0 : (uint64_t)added;
+	return 0;
+}
+
+static void close_walk(struct defrag *job)
+{
+	if (job->walk.count)
+		claim_for_job(job->fs, job->walk.members[0].inode, 0, 0);
+	walk_close(&job->walk);
+}
+
+/* Starts a sweep of the open walk if that would help, and otherwise closes it. */
+static int start_pass(struct defrag *job, unsigned pass)
+{
+	struct survey *surveys = allocate(job->walk.count * sizeof(*surveys));
+	walk_refresh(&job->walk);
+	int result = survey_walk(&job->walk, surveys);
+	if (result || !(job->thorough ? surveys->imperfect : surveys->needs_repair))
+		close_walk(job);
+	free(surveys);
+	job->pass = pass;
+	job->sweep = (struct sweep){.limit_device = ANY_DEVICE};
+	return result;
+}
+
+/* When room was short, what this pass has freed may let the next do better. */
+static int end_pass(struct defrag *job)
+{
+	if (!job->sweep.moved || !job->sweep.cramped || job->pass + 1 == PASSES_MAX) {
+		close_walk(job);
+		return 0;
+	}
+	int result = mover_sync(&job->mover);
+	return result ? result : start_pass(job, job->pass + 1);
+}
+
+static int open_next(struct defrag *job)
+{
+	uint64_t number = job->inodes[job->next++];
+	if (number_set_holds(&job->seen, number))
+		return 0;
+	int result = walk_open(&job->walk, job->fs, number);
+	if (result)
+		return result == -ESTALE ? 0 : result;
+	bool allowed = !job->walk.fixed;
+	for (unsigned index = 0; index < job->walk.count; index++) {
+		number_set_add(&job->seen, job->walk.members[index].inode);
+		allowed &= !job->owner || job->walk.members[index].uid == job->owner;
+	}
+	if (allowed)
+		return start_pass(job, 0);
+	close_walk(job);
+	return 0;
+}
+
+static int act(struct defrag *job)
+{
+	if (!job->walk.count)
+		return open_next(job);
+	int result = job->sweep.planned ? carry(job) : plan(job);
+	return result == -ENOENT ? end_pass(job) : result;
+}
+
+static bool is_done(const struct defrag *job)
+{
+	return !job->walk.count && job->next == job->count;
+}
+
+/* Blocks that wait for a sync matter only when they are a good part of the room; otherwise save the seeks. */
+static bool needs_freed_blocks(struct defrag *job)
+{
+	struct space *space = &job->fs->space;
+	return space->freed_blocks && !job->sweep.planned &&
+	       (job->sweep.cramped || space->freed_blocks > space_available(space) / 8);
+}
+
+int defrag_step(struct defrag *job)
+{
+	int result = 0;
+	if (!job->begun)
+		fs_finish_deletions(job->fs);
+	if (!job->begun || needs_freed_blocks(job)) {
+		result = mover_sync(&job->mover);
+		job->sweep.limit_device = ANY_DEVICE;
+	}
+	job->begun = true;
+	walk_refresh(&job->walk);
+	for (unsigned actions = 0; actions < ACTIONS_PER_STEP; actions++) {
+		if (result || is_done(job) || mover_is_full(&job->mover))
+			break;
+		result = act(job);
+	}
+	int finished = is_done(job) ? mover_sync(&job->mover) : mover_finish(&job->mover);
+	if (result || finished)
+		return result ? result : finished;
+	return !is_done(job);
+}
+
+struct defrag_progress defrag_progress(const struct defrag *job)
+{
+	return (struct defrag_progress){job->mover.moved_blocks, job->swept_blocks};
+}
+
+const struct number_set *defrag_damaged(const struct defrag *job)
+{
+	return &job->mover.damaged;
+}
+
+void defrag_close(struct defrag *job)
+{
+	close_walk(job);
+	mover_close(&job->mover);
+	number_set_free(&job->seen);
+	free(job->inodes);
+	free(job);
+}

@@ -1,0 +1,253 @@
+#include "maint/mover.h"
+
+/* Unwritten blocks move without being read, so a batch takes many more of them. */
+#define UNWRITTEN_BATCH_BLOCKS REGION_BLOCKS
+
+enum { BATCH_FILES_MAX = 4096, MOVE_ITEM_BYTES = 256 };
+
+/* Neither is an inode or group number. */
+#define STREAM_MOVER (UINT64_C(1) << 62)
+#define JOB_CLAIM (UINT64_C(1) << 61)
+
+struct moving_file {
+	struct link link;
+	struct map_node node;
+	struct inode *inode;
+	struct bytes targets;
+};
+
+static struct extent *targets_of(const struct moving_file *file, size_t *count)
+{
+	*count = file->targets.length / sizeof(struct extent);
+	return (struct extent *)(void *)file->targets.data;
+}
+
+uint64_t mover_batch_blocks(struct mover *mover)
+{
+	/* Half of what is free stays for the writers. */
+	uint64_t spare = (space_available(&mover->fs->space) + mover->written_blocks + mover->unwritten_blocks) / 2;
+	return CLAMP(spare, 1, data_move_blocks_max(&mover->fs->data));
+}
+
+bool mover_is_empty(const struct mover *mover)
+{
+	return mover->files.count == 0;
+}
+
+bool mover_is_full(struct mover *mover)
+{
+	uint64_t held = mover->written_blocks + mover->unwritten_blocks;
+	return mover->written_blocks >= mover_batch_blocks(mover) || mover->files.count >= BATCH_FILES_MAX ||
+	       mover->unwritten_blocks >= UNWRITTEN_BATCH_BLOCKS ||
+	       (held && held >= space_available(&mover->fs->space));
+}
+
+bool mover_holds(const struct mover *mover, uint64_t inode)
+{
+	return map_find(&mover->files_by_inode, (struct key){0, inode}) != NULL;
+}
+
+static int find_file(struct mover *mover, uint64_t number, struct moving_file **file)
+{
+	*file = HOLDER(map_find(&mover->files_by_inode, (struct key){0, number}), struct moving_file, node);
+	if (*file)
+		return 0;
+	struct inode *inode;
+	int result = inode_get(&mover->fs->meta, number, &inode);
+	if (result)
+		return result;
+	*file = allocate(sizeof(**file));
+	(*file)->inode = inode;
+	list_append(&mover->files, &(*file)->link);
+	map_insert(&mover->files_by_inode, &(*file)->node, (struct key){0, number});
+	return 0;
+}
+
+static int hold(struct space *space, struct extent *target)
+{
+	target->length = (uint32_t)MIN(target->length, space_available(space));
+	int result = target->length ? space_reserve(space, target->length) : -ENOSPC;
+	if (result)
+		return result;
+	uint32_t reserved = target->length;
+	result = space_hold(space, target);
+	space_unreserve(space, reserved);
+	return result;
+}
+
+static void add_target(struct mover *mover, struct moving_file *file, const struct piece *piece, struct extent target)
+{
+	/* One unit that names its stride joins the next row's, and the member needs one record for many. */
+	if (piece->stride && target.start % REGION_BLOCKS >= target.logical % piece->unit) {
+		target.chunk = piece->unit;
+		target.stride = piece->stride;
+		target.phase = (uint32_t)(target.logical % piece->unit);
+	}
+	size_t count;
+	struct extent *targets = targets_of(file, &count);
+	if (!count || targets[count - 1].length + target.length > data_move_blocks_max(&mover->fs->data) ||
+	    !extent_join(&targets[count - 1], &target))
+		bytes_append(&file->targets, &target, sizeof(target));
+}
+
+int64_t mover_add(struct mover *mover, const struct piece *piece, uint64_t address)
+{
+	struct moving_file *file;
+	int result = find_file(mover, piece->inode, &file);
+	if (result)
+		return result;
+	uint64_t batch = mover_batch_blocks(mover);
+	uint64_t room = piece->unwritten ? batch : batch - MIN(mover->written_blocks, batch - 1);
+	struct extent target = {.logical = piece->logical, .start = address};
+	target.length = (uint32_t)MIN(piece->blocks, room);
+	result = hold(&mover->fs->space, &target);
+	if (result || !target.length)
+		return result;
+	*(piece->unwritten ? &mover->unwritten_blocks : &mover->written_blocks) += target.length;
+	add_target(mover, file, piece, target);
+	return target.length;
+}
+
+int find_longest_run(struct fs *fs, struct search *where, uint64_t *address)
+{
+	where->blocks = (uint32_t)MIN(where->blocks, REGION_BLOCKS);
+	for (; where->blocks; where->blocks -= (uint32_t)divide_up(where->blocks, 4)) {
+		struct search over_claims = *where;
+		over_claims.over_claims = true;
+		int result = space_find(&fs->space, where, address);
+		if (result == -ENOSPC && fs->space.claims_by_address.count)
+			result = space_find(&fs->space, &over_claims, address);
+		if (result != -ENOSPC)
+			return result;
+	}
+	return -ENOSPC;
+}
+
+int64_t mover_put(struct mover *mover, const struct piece *piece, struct search *where)
+{
+	int64_t added = 0;
+	while (added == 0) {
+		if (!mover->next_blocks || address_device(mover->next_address) != where->device) {
+			int result = find_longest_run(mover->fs, where, &mover->next_address);
+			if (result)
+				return result;
+			mover->next_blocks = where->blocks;
+		}
+		struct piece front = *piece;
+		front.blocks = (uint32_t)MIN(front.blocks, mover->next_blocks);
+		added = mover_add(mover, &front, mover->next_address);
+		mover->next_address += (uint64_t)MAX(added, 0);
+		mover->next_blocks = added > 0 ? mover->next_blocks - (uint64_t)added : 0;
+	}
+	return added;
+}
+
+int mover_move_off(struct mover *mover, uint64_t inode, uint64_t *logical, uint64_t first, uint64_t end,
+		   struct search *where)
+{
+	while (!mover_is_full(mover)) {
+		struct extent extent;
+		int result = extents_find(&mover->fs->meta, inode, *logical, &extent);
+		if (result)
+			return result == -ENOENT ? 0 : result;
+		uint32_t index = extent_blocks_below(&extent, first), stop = extent_blocks_below(&extent, end);
+		index = MAX(index, (uint32_t)(MAX(*logical, extent.logical) - extent.logical));
+		if (index >= stop) {
+			*logical = extent_end(&extent);
+			continue;
+		}
+		struct piece piece = {.inode = inode, .logical = extent.logical + index, .blocks = stop - index};
+		piece.unwritten = extent.unwritten;
+		int64_t added = mover_put(mover, &piece, where);
+		if (added < 0)
+			return added == -ESTALE ? 0 : (int)added;
+		*logical = piece.logical + (uint64_t)added;
+	}
+	return 1;
+}
+
+static void prefetch(struct mover *mover, const struct moving_file *file)
+{
+	size_t count;
+	const struct extent *targets = targets_of(file, &count);
+	for (size_t index = 0; index < count && !file->inode->reaped; index++)
+		data_prefetch(&mover->fs->data, file->inode, targets[index].logical, targets[index].length, QUEUE_IDLE,
+			      STREAM_MOVER);
+}
+
+static int start_moves(struct mover *mover, struct moving_file *file)
+{
+	struct fs *fs = mover->fs;
+	size_t count;
+	const struct extent *targets = targets_of(file, &count);
+	int result = fs_admit(fs, count * MOVE_ITEM_BYTES, ADMIT_PROMISED);
+	for (size_t index = 0; index < count; index++) {
+		if (result || file->inode->reaped || !file->inode->record.links) {
+			space_release(&fs->space, &targets[index]);
+			continue;
+		}
+		result = data_move(&fs->data, file->inode, &targets[index], QUEUE_IDLE);
+		mover->moved_blocks += result ? 0 : targets[index].length;
+		if (result == -EIO && !fs->store.failure) {
+			number_set_add(&mover->damaged, file->inode->number);
+			result = 0;
+		}
+	}
+	bytes_free(&file->targets);
+	return result;
+}
+
+static void drop_batch(struct mover *mover)
+{
+	for (struct moving_file *file; (file = HOLDER(list_pop(&mover->files), struct moving_file, link));) {
+		size_t count;
+		const struct extent *targets = targets_of(file, &count);
+		for (size_t index = 0; index < count; index++)
+			space_release(&mover->fs->space, &targets[index]);
+		inode_put(&mover->fs->meta, file->inode);
+		bytes_free(&file->targets);
+		free(file);
+	}
+	mover->files_by_inode = (struct map){0};
+	mover->written_blocks = mover->unwritten_blocks = 0;
+}
+
+int mover_finish(struct mover *mover)
+{
+	int result = 0;
+	LIST_EACH (struct moving_file, file, &mover->files, link)
+		prefetch(mover, file);
+	LIST_EACH (struct moving_file, file, &mover->files, link)
+		if (result == 0)
+			result = start_moves(mover, file);
+	int settled = 0;
+	if (mover->files.count == 1)
+		settled = data_settle(&mover->fs->data, HOLDER(mover->files.first, struct moving_file, link)->inode);
+	else if (mover->files.count)
+		settled = data_settle_all(&mover->fs->data);
+	drop_batch(mover);
+	return result ? result : settled;
+}
+
+int mover_sync(struct mover *mover)
+{
+	int result = mover_finish(mover);
+	return result ? result : store_sync(&mover->fs->store, mover->fs->store.committed);
+}
+
+void mover_close(struct mover *mover)
+{
+	drop_batch(mover);
+	number_set_free(&mover->damaged);
+}
+
+void claim_for_job(struct fs *fs, uint64_t job, uint64_t address, uint64_t blocks)
+{
+	claims_trim(&fs->space, JOB_CLAIM | job, 0);
+	for (uint64_t done = 0; done < blocks;) {
+		const struct claim *claim = claim_make(&fs->space, JOB_CLAIM | job, done, address + done, blocks - done);
+		if (!claim)
+			break;
+		done += claim->length;
+	}
+}

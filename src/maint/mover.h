@@ -1,0 +1,54 @@
+/*
+ * Moves blocks of any number of files in batches: all the reads of a batch, then all its writes, then one flush, at
+ * idle priority. Each move is a data_move, so files stay in use and a power cut harms nothing.
+ *
+ * A mover holds blocks and inodes from mover_add until mover_finish. Until then the extents show the old places.
+ */
+#pragma once
+
+#include "maint/walk.h"
+
+/* Zero but for `fs` is empty. */
+struct mover {
+	struct fs *fs;
+	struct list files;
+	struct map files_by_inode;
+	uint64_t written_blocks, unwritten_blocks; /* in this batch */
+	uint64_t moved_blocks;			   /* in the batches so far */
+	struct number_set damaged;		   /* files with blocks that could not be read, and stayed */
+	/* The rest of the run that mover_put is filling. */
+	uint64_t next_address, next_blocks;
+};
+
+uint64_t mover_batch_blocks(struct mover *mover);
+bool mover_is_full(struct mover *mover);
+bool mover_is_empty(const struct mover *mover);
+bool mover_holds(const struct mover *mover, uint64_t inode);
+
+/*
+ * Adds the move of the front of the piece to `address`. Returns how many blocks that is: 0 if the place is taken.
+ * -ESTALE if the file is gone, -ENOSPC if no block can be spared.
+ */
+MUST_USE int64_t mover_add(struct mover *mover, const struct piece *piece, uint64_t address);
+/* The same, to the longest run that `where` finds, up to `where->blocks`; it lowers that to what there is. */
+MUST_USE int64_t mover_put(struct mover *mover, const struct piece *piece, struct search *where);
+
+/*
+ * Adds the file's blocks from `*logical` on that lie at the addresses [first, end), for wherever `where` finds room,
+ * and advances `*logical`. Returns 0 at the file's end, and 1 when the batch is full: finish it and call again.
+ * A whole device is [address_of(device, 0), address_of(device + 1, 0)). It moves never-defragment files too.
+ */
+MUST_USE int mover_move_off(struct mover *mover, uint64_t inode, uint64_t *logical, uint64_t first, uint64_t end,
+			    struct search *where);
+
+/* Carries the batch out. Damaged files are noted, and are no error. */
+MUST_USE int mover_finish(struct mover *mover);
+/* The same, and makes all moves durable, so that the old blocks are free. */
+MUST_USE int mover_sync(struct mover *mover);
+void mover_close(struct mover *mover); /* gives up an unfinished batch */
+
+/* The start of a free run of `where->blocks`, which it lowers until one is found. Claims yield last. Or -ENOSPC. */
+MUST_USE int find_longest_run(struct fs *fs, struct search *where, uint64_t *address);
+
+/* Keeps the files that are being written out of the way of a job. One range for each `job`; no blocks: none. */
+void claim_for_job(struct fs *fs, uint64_t job, uint64_t address, uint64_t blocks);

@@ -1,0 +1,162 @@
+#include "maint/survey.h"
+
+/* Fragments of this length cost a reader a few percent at most. */
+#define TOLERABLE_FRAGMENT_BLOCKS BLOCKS_IN(32 * MIB)
+
+enum { FREE_RUNS_PER_STEP = 16384, FREE_REGIONS_PER_STEP = 256 };
+
+const struct model *device_model(const struct fs *fs, unsigned device)
+{
+	const struct queue *queue = store_queue(&fs->store, device);
+	for (unsigned other = 0; !queue && other < DEVICES_MAX; other++)
+		queue = store_queue(&fs->store, other);
+	ASSERT(queue);
+	return &queue->sched.model;
+}
+
+nanos typical_access(const struct fs *fs, unsigned device)
+{
+	const struct model *model = device_model(fs, device);
+	return model_access(model, 0, BLOCKS_IN(model->spec.capacity) / 3);
+}
+
+static uint64_t fewest_fragments(const struct fs *fs, uint64_t blocks)
+{
+	uint64_t largest = 1;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		largest = MAX(largest, fs->space.devices[device].usable);
+	return divide_up(blocks, largest);
+}
+
+static nanos access_between(const struct fs *fs, uint64_t from, uint64_t to)
+{
+	unsigned device = address_device(to);
+	if (from == to)
+		return 0;
+	if (address_device(from) != device)
+		return typical_access(fs, device);
+	return model_access(device_model(fs, device), address_block(from), address_block(to));
+}
+
+/* `last` is the piece before it in the walk, or has no blocks. */
+static void count_piece(const struct fs *fs, const struct piece *last, const struct piece *piece, struct survey *survey)
+{
+	unsigned device = address_device(piece->address);
+	uint64_t head = last->address + last->blocks;
+	bool follows = piece->address == head || piece->address - last->address == piece->position - last->position;
+	nanos least = model_transfer(device_model(fs, device), address_block(piece->address), piece->blocks);
+	if (!last->blocks)
+		least += typical_access(fs, device);
+	survey->repaired_time += least;
+	survey->read_time += least + (last->blocks ? access_between(fs, head, piece->address) : 0);
+	survey->fragments += !survey->blocks || !follows;
+	if (!survey->blocks)
+		survey->first_address = piece->address;
+	survey->blocks += piece->blocks;
+	survey->devices |= UINT64_C(1) << device;
+}
+
+static void judge(const struct walk *walk, struct survey *whole)
+{
+	nanos gain = whole->read_time - whole->repaired_time;
+	bool broken = whole->fragments > fewest_fragments(walk->fs, whole->blocks);
+	bool stray = walk->device != ANY_DEVICE && (whole->devices & ~(UINT64_C(1) << walk->device));
+	bool costly = broken && (gain > whole->repaired_time / 50 ||
+				 whole->blocks / whole->fragments < TOLERABLE_FRAGMENT_BLOCKS);
+	/* Room left for members that are short or gone. A plain file's gaps stay: its holes may yet be filled. */
+	bool gappy = walk->group && gain > whole->repaired_time / 10 && gain > 50 * MILLISECOND;
+	whole->needs_repair = stray || costly || gappy;
+	whole->imperfect = whole->needs_repair || broken;
+}
+
+int survey_walk(struct walk *walk, struct survey *surveys)
+{
+	struct survey whole = {0};
+	struct piece last = {0}, piece;
+	int result;
+	memset(surveys, 0, walk->count * sizeof(*surveys));
+	while ((result = walk_next(walk, last.position + last.blocks, &piece)) == 0) {
+		count_piece(walk->fs, &last, &piece, &whole);
+		count_piece(walk->fs, &last, &piece, &surveys[piece.member]);
+		last = piece;
+	}
+	judge(walk, &whole);
+	for (struct survey *survey = surveys; survey < surveys + walk->count; survey++) {
+		survey->best_fragments = MIN(fewest_fragments(walk->fs, survey->blocks), survey->fragments);
+		survey->imperfect = whole.imperfect;
+		survey->needs_repair = whole.needs_repair;
+		if (!whole.imperfect)
+			survey->repaired_time = survey->read_time;
+	}
+	return result == -ENOENT ? 0 : result;
+}
+
+int survey_file(struct fs *fs, uint64_t inode, struct survey *survey)
+{
+	struct walk walk;
+	int result = walk_open(&walk, fs, inode);
+	if (result)
+		return result;
+	struct survey *surveys = allocate(walk.count * sizeof(*surveys));
+	result = survey_walk(&walk, surveys);
+	unsigned index = 0;
+	while (index < walk.count && walk.members[index].inode != inode)
+		index++;
+	if (index < walk.count)
+		*survey = surveys[index];
+	else
+		result = -ESTALE;
+	free(surveys);
+	walk_close(&walk);
+	return result;
+}
+
+static bool device_holds(const struct fs *fs, uint64_t address)
+{
+	return address_block(address) / REGION_BLOCKS < fs->space.devices[address_device(address)].region_count;
+}
+
+int free_run_from(struct fs *fs, uint64_t address, uint64_t most, uint64_t *start, uint64_t *blocks)
+{
+	uint32_t length;
+	int result = device_holds(fs, address) ? space_next_free(&fs->space, address, start, &length) : -ENOENT;
+	if (result)
+		return result;
+	*blocks = length;
+	for (uint64_t end; *blocks < most && (end = *start + *blocks) % REGION_BLOCKS == 0 && device_holds(fs, end);) {
+		uint64_t next;
+		result = space_next_free(&fs->space, end, &next, &length);
+		if (result || next != end)
+			break;
+		*blocks += length;
+	}
+	*blocks = MIN(*blocks, most);
+	return result == -ENOENT ? 0 : result;
+}
+
+int64_t free_run_at(struct fs *fs, uint64_t address, uint64_t most)
+{
+	uint64_t start, blocks;
+	int result = free_run_from(fs, address, most, &start, &blocks);
+	if (result)
+		return result == -ENOENT ? 0 : result;
+	return start == address ? (int64_t)blocks : 0;
+}
+
+int survey_free_space(struct fs *fs, unsigned device, uint64_t *block, struct free_space *free_space)
+{
+	uint64_t stop = *block + FREE_REGIONS_PER_STEP * REGION_BLOCKS;
+	for (unsigned runs = 0; runs < FREE_RUNS_PER_STEP && *block < stop; runs++) {
+		uint64_t start, blocks;
+		int result = free_run_from(fs, address_of(device, *block), UINT64_MAX, &start, &blocks);
+		if (result)
+			return result == -ENOENT ? 0 : result;
+		unsigned bucket = (unsigned)(63 - __builtin_clzll(blocks));
+		free_space->runs[bucket]++;
+		free_space->blocks[bucket] += blocks;
+		free_space->total += blocks;
+		free_space->longest = MAX(free_space->longest, blocks);
+		*block = address_block(start) + blocks;
+	}
+	return 1;
+}

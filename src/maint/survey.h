@@ -1,0 +1,39 @@
+/* How well files lie and what that costs a reader, and how the free space lies. Nothing here changes a layout. */
+#pragma once
+
+#include "maint/walk.h"
+
+/* A member of a stripe group gets its share of the lane's figures, and the lane's verdict. */
+struct survey {
+	uint64_t blocks;
+	uint64_t fragments, best_fragments; /* a gap that stands for a hole or an absent member parts no fragments */
+	nanos read_time, repaired_time;
+	uint64_t first_address; /* 0 if it has no blocks */
+	uint64_t devices;	/* a bit for each that holds some of it */
+	bool imperfect;		/* it could lie better, */
+	bool needs_repair;	/* and by enough to be worth the move */
+};
+
+/* Fills one survey for each member of the walk. */
+MUST_USE int survey_walk(struct walk *walk, struct survey *surveys);
+MUST_USE int survey_file(struct fs *fs, uint64_t inode, struct survey *survey);
+
+/* For estimates: that device's model, or another's if it is missing; and what a seek to an unrelated place costs. */
+const struct model *device_model(const struct fs *fs, unsigned device);
+nanos typical_access(const struct fs *fs, unsigned device);
+
+enum { FREE_BUCKETS = 40 };
+
+/* Bucket b counts the runs of 2^b blocks up to, but not including, twice that. */
+struct free_space {
+	uint64_t runs[FREE_BUCKETS], blocks[FREE_BUCKETS];
+	uint64_t total, longest;
+};
+
+/* Adds some of the device's free runs, from `*block` on, and advances that. Returns 1 if there may be more. */
+MUST_USE int survey_free_space(struct fs *fs, unsigned device, uint64_t *block, struct free_space *free_space);
+
+/* The first free run at or after `address`, across regions, but no more of it than `most`. Or -ENOENT. */
+MUST_USE int free_run_from(struct fs *fs, uint64_t address, uint64_t most, uint64_t *start, uint64_t *blocks);
+/* The length of the free run that starts exactly there, up to `most`; or an error. */
+MUST_USE int64_t free_run_at(struct fs *fs, uint64_t address, uint64_t most);

@@ -1,0 +1,226 @@
+#include "maint/walk.h"
+
+#include "meta/group.h"
+#include "place/lane.h"
+
+enum { LOOKUPS_BETWEEN_YIELDS = 1024 };
+
+bool device_is_open(const struct fs *fs, unsigned device)
+{
+	return store_queue(&fs->store, device) && !fs->space.devices[device].closed;
+}
+
+static int add_member(struct walk *walk, struct inode *inode, uint32_t turn)
+{
+	int result = data_delayed_blocks(inode) ? data_settle(&walk->fs->data, inode) : 0;
+	walk->members[walk->count++] = (struct walk_member){
+		.inode = inode->number,
+		.size = inode->size,
+		.end = MAX(divide_up(inode->size, BLOCK_BYTES), inode->record.blocks),
+		.uid = inode->record.uid,
+		.turn = turn,
+		.asked = UINT64_MAX,
+	};
+	walk->fixed |= inode->record.policy.never_defragment;
+	return result;
+}
+
+static int add_slot(struct walk *walk, uint64_t number, uint32_t turn)
+{
+	struct inode *inode;
+	int result = inode_get(&walk->fs->meta, number, &inode);
+	if (result)
+		return result == -ESTALE ? 0 : result;
+	if (inode->record.links && S_ISREG(inode->record.mode))
+		result = add_member(walk, inode, turn);
+	inode_put(&walk->fs->meta, inode);
+	return result;
+}
+
+static int open_lane(struct walk *walk, const struct group_record *group, unsigned own_slot)
+{
+	struct lane own = lane_of(group, own_slot);
+	walk->members = allocate(group->width * sizeof(*walk->members));
+	walk->unit = walk->group_unit = own.unit;
+	walk->width = own.width;
+	walk->device = own.device;
+	for (unsigned slot = 0; slot < group->width; slot++) {
+		uint64_t number;
+		int result = group_next_member(&walk->fs->meta, walk->group, &slot, &number);
+		if (result == -ENOENT || (result == 0 && slot >= group->width))
+			break;
+		if (result == 0 && lane_of(group, slot).number == own.number)
+			result = add_slot(walk, number, lane_of(group, slot).position);
+		if (result)
+			return result;
+	}
+	if (walk->count == 1)
+		walk->unit = 0;
+	return walk->count ? 0 : -ESTALE;
+}
+
+static int open_inode(struct walk *walk, struct inode *inode)
+{
+	if (!S_ISREG(inode->record.mode) || !inode->record.links)
+		return -ESTALE;
+	const struct policy *policy = &inode->record.policy;
+	unsigned slot = inode->record.slot;
+	walk->inner = policy->zone == ZONE_INNER;
+	walk->device = policy->has_device ? policy->device : ANY_DEVICE;
+	walk->group = inode->record.group;
+	struct group_record group;
+	int result = walk->group ? group_get(&walk->fs->meta, walk->group, &group) : -ENOENT;
+	if (result == 0 && slot < group.width)
+		return open_lane(walk, &group, slot);
+	if (result && result != -ENOENT)
+		return result;
+	walk->group = 0;
+	walk->members = allocate(sizeof(*walk->members));
+	return add_member(walk, inode, 0);
+}
+
+int walk_open(struct walk *walk, struct fs *fs, uint64_t number)
+{
+	*walk = (struct walk){.fs = fs, .counted_row = UINT64_MAX};
+	struct inode *inode;
+	int result = number && number <= ID_MAX ? inode_get(&fs->meta, number, &inode) : -ESTALE;
+	if (result)
+		return result;
+	result = open_inode(walk, inode);
+	inode_put(&fs->meta, inode);
+	if (!device_is_open(fs, walk->device))
+		walk->device = ANY_DEVICE;
+	if (result)
+		walk_close(walk);
+	return result;
+}
+
+void walk_close(struct walk *walk)
+{
+	free(walk->members);
+	*walk = (struct walk){0};
+}
+
+void walk_refresh(struct walk *walk)
+{
+	for (unsigned index = 0; index < walk->count; index++)
+		walk->members[index].asked = UINT64_MAX;
+}
+
+static int look_up(struct walk *walk, struct walk_member *member, uint64_t logical)
+{
+	if (logical >= member->asked && (!member->extent.length || logical < extent_end(&member->extent)))
+		return 0;
+	/* With every node cached, a file in a million pieces would keep all others out. */
+	if (++walk->lookups % LOOKUPS_BETWEEN_YIELDS == 0)
+		runtime_pause(walk->fs->runtime, MICROSECOND);
+	int result = extents_find(&walk->fs->meta, member->inode, logical, &member->extent);
+	if (result == -ENOENT)
+		member->extent.length = 0;
+	else if (result)
+		return result;
+	member->asked = logical;
+	return 0;
+}
+
+/* The member's first piece at or after `logical`. It has no blocks if there is none. */
+static int member_piece(struct walk *walk, unsigned index, uint64_t logical, struct piece *piece)
+{
+	struct walk_member *member = &walk->members[index];
+	*piece = (struct piece){.inode = member->inode, .member = index};
+	int result = look_up(walk, member, logical);
+	const struct extent *extent = &member->extent;
+	if (result || !extent->length)
+		return result;
+	piece->position = piece->logical = MAX(logical, extent->logical);
+	uint32_t offset = (uint32_t)(piece->logical - extent->logical);
+	piece->address = extent_address(extent, offset);
+	piece->blocks = extent_run(extent, offset);
+	piece->unwritten = extent->unwritten;
+	if (walk->unit) {
+		uint32_t phase = (uint32_t)(piece->logical % walk->unit);
+		piece->blocks = MIN(piece->blocks, walk->unit - phase);
+		piece->position = (piece->logical / walk->unit * walk->width + member->turn) * walk->unit + phase;
+	}
+	return 0;
+}
+
+static unsigned first_member_from(const struct walk *walk, uint32_t turn)
+{
+	unsigned low = 0, high = walk->count;
+	while (low < high) {
+		unsigned middle = (low + high) / 2;
+		if (walk->members[middle].turn < turn)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static void predict_stride(struct walk *walk, struct piece *piece)
+{
+	uint64_t row = piece->logical / walk->unit;
+	if (row != walk->counted_row) {
+		walk->counted_row = row;
+		walk->row_members = 0;
+		for (unsigned index = 0; index < walk->count; index++)
+			walk->row_members += walk->members[index].end > row * walk->unit;
+	}
+	if (walk->row_members > 1 && (uint64_t)walk->row_members * walk->unit < REGION_BLOCKS) {
+		piece->unit = walk->unit;
+		piece->stride = walk->row_members * walk->unit;
+	}
+}
+
+static int next_in_lane(struct walk *walk, uint64_t position, struct piece *best)
+{
+	uint64_t row_first = position / walk->unit / walk->width * walk->unit;
+	uint32_t turn = (uint32_t)(position / walk->unit % walk->width);
+	unsigned first = first_member_from(walk, turn);
+	*best = (struct piece){0};
+	for (unsigned tried = 0; tried < walk->count; tried++) {
+		unsigned index = (first + tried) % walk->count;
+		uint32_t own_turn = walk->members[index].turn;
+		uint64_t logical = row_first + (own_turn < turn ? walk->unit : 0);
+		if (own_turn == turn)
+			logical += position % walk->unit;
+		struct piece piece;
+		int result = member_piece(walk, index, logical, &piece);
+		if (result)
+			return result;
+		if (piece.blocks && (!best->blocks || piece.position < best->position))
+			*best = piece;
+		if (piece.blocks && piece.logical / walk->unit == logical / walk->unit)
+			break; /* it has blocks in its very next turn, so nobody comes earlier */
+	}
+	if (best->blocks)
+		predict_stride(walk, best);
+	return 0;
+}
+
+int walk_next(struct walk *walk, uint64_t position, struct piece *piece)
+{
+	int result = walk->unit ? next_in_lane(walk, position, piece) : member_piece(walk, 0, position, piece);
+	return result == 0 && !piece->blocks ? -ENOENT : result;
+}
+
+bool number_set_holds(const struct number_set *set, uint64_t number)
+{
+	return map_find(&set->map, (struct key){0, number}) != NULL;
+}
+
+void number_set_add(struct number_set *set, uint64_t number)
+{
+	if (!number_set_holds(set, number))
+		map_insert(&set->map, allocate(sizeof(struct map_node)), (struct key){0, number});
+}
+
+void number_set_free(struct number_set *set)
+{
+	while (set->map.root) {
+		struct map_node *node = set->map.root;
+		map_remove(&set->map, node);
+		free(node);
+	}
+}

@@ -1,0 +1,220 @@
+/* platterfs stat: what the disks, the queues and the cache have done, since the mount or in each second. */
+#include "client.h"
+#include "command.h"
+#include "output.h"
+
+#include "base/text.h"
+#include "sched/queue.h"
+
+#include <unistd.h>
+
+/* A laptop drive that spins all the time. A 3.5-inch drive takes about four times as much. */
+static const double busy_watts = 2.3, idle_watts = 1.25;
+
+static const char *const class_names[QUEUE_CLASSES] = {"short", "long", "idle"};
+
+/* All helpers below take two samples of the same shape; `before` is NULL for the time since the mount. */
+static uint64_t growth(const json_t *now, const json_t *before, const char *name)
+{
+	return field_number(now, name) - MIN(field_number(before, name), field_number(now, name));
+}
+
+static json_t *growth_of_all(const json_t *now, const json_t *before, const char *part)
+{
+	json_t *counters = json_object(), *current = json_object_get(now, part), *value;
+	const char *name;
+	json_object_foreach (current, name, value)
+		json_object_set_new(counters, name,
+				    json_integer((json_int_t)growth(current, json_object_get(before, part), name)));
+	return counters;
+}
+
+static json_t *percentile(const struct class_stats *stats, double share)
+{
+	return stats->requests ? json_real((double)class_latency(stats, share) / (double)MILLISECOND) : json_null();
+}
+
+static json_t *describe_queue(const json_t *now, const json_t *before, double seconds)
+{
+	struct class_stats stats = {.requests = growth(now, before, "requests"), .bytes = growth(now, before, "bytes")};
+	for (size_t bucket = 0; bucket < LATENCY_BUCKETS; bucket++)
+		stats.latency[bucket] =
+			(uint64_t)(json_integer_value(json_array_get(json_object_get(now, "latency"), bucket)) -
+				   json_integer_value(json_array_get(json_object_get(before, "latency"), bucket)));
+	return json_pack("{s:I, s:I, s:I, s:f, s:f, s:{s:o, s:o, s:o}}", "depth", (json_int_t)field_number(now, "depth"),
+			 "requests", (json_int_t)stats.requests, "bytes", (json_int_t)stats.bytes,
+			 "requests_per_second", (double)stats.requests / seconds, "bytes_per_second",
+			 (double)stats.bytes / seconds, "latency_ms", "p50", percentile(&stats, 0.5), "p95",
+			 percentile(&stats, 0.95), "p99", percentile(&stats, 0.99));
+}
+
+static json_t *describe_device(const json_t *now, const json_t *before)
+{
+	double seconds = (double)MAX(growth(now, before, "elapsed_ns"), 1) / (double)SECOND;
+	json_t *queues = json_object(), *counters = growth_of_all(now, before, "counters");
+	for (size_t index = 0; index < QUEUE_CLASSES; index++)
+		json_object_set_new(queues, class_names[index],
+				    describe_queue(json_array_get(json_object_get(now, "classes"), index),
+						   json_array_get(json_object_get(before, "classes"), index), seconds));
+	double busy = MIN(field_real(counters, "busy_ns") / (double)SECOND, seconds);
+	json_t *device = json_pack("{s:O, s:O, s:f}", "device", json_object_get(now, "device"), "name",
+				   json_object_get(now, "name"), "seconds", seconds);
+	json_object_update_new(device, counters);
+	json_object_update_new(device, json_pack("{s:f, s:o}", "estimated_joules",
+						 busy * busy_watts + (seconds - busy) * idle_watts, "queues", queues));
+	return device;
+}
+
+static const json_t *earlier(const json_t *before, const char *list, const json_t *item, const char *key)
+{
+	for (size_t index = 0; index < json_array_size(json_object_get(before, list)); index++)
+		if (field_number(json_array_get(json_object_get(before, list), index), key) == field_number(item, key))
+			return json_array_get(json_object_get(before, list), index);
+	return NULL;
+}
+
+static json_t *describe(const json_t *now, const json_t *before)
+{
+	json_t *devices = json_array(), *files = json_array(), *item;
+	size_t index;
+	json_array_foreach (json_object_get(now, "disks"), index, item)
+		json_array_append_new(devices, describe_device(item, earlier(before, "disks", item, "device")));
+	json_array_foreach (json_object_get(now, "busiest"), index, item) {
+		const json_t *old = earlier(before, "busiest", item, "inode");
+		uint64_t read = growth(item, old, "bytes_read"), written = growth(item, old, "bytes_written");
+		if (read || written)
+			json_array_append_new(files, json_pack("{s:O, s:I, s:I}", "path", json_object_get(item, "path"),
+							       "bytes_read", (json_int_t)read, "bytes_written",
+							       (json_int_t)written));
+	}
+	return json_pack("{s:o, s:O, s:o, s:o, s:o}", "devices", devices, "cache", json_object_get(now, "cache"), "data",
+			 growth_of_all(now, before, "data"), "metadata", growth_of_all(now, before, "metadata"),
+			 "busiest_files", files);
+}
+
+static void print_queues(const json_t *queues)
+{
+	struct libscols_table *table = TABLE("QUEUE", ">DEPTH", ">REQUESTS", ">PER S", ">MB/S", ">P50", ">P95", ">P99");
+	for (size_t index = 0; index < QUEUE_CLASSES; index++) {
+		json_t *queue = json_object_get(queues, class_names[index]), *latency;
+		table_cell(table, "%s", class_names[index]);
+		table_cell(table, "%" PRIu64, field_number(queue, "depth"));
+		table_cell(table, "%" PRIu64, field_number(queue, "requests"));
+		table_cell(table, "%.1f", field_real(queue, "requests_per_second"));
+		table_cell(table, "%.1f", field_real(queue, "bytes_per_second") / 1e6);
+		const char *name;
+		json_object_foreach (json_object_get(queue, "latency_ms"), name, latency)
+			table_cell(table, "%s",
+				   json_is_null(latency) ? "-" : duration_rounded(json_real_value(latency) / 1000).text);
+	}
+	table_print(table);
+}
+
+static void print_device(const json_t *device)
+{
+	double seconds = field_real(device, "seconds"), joules = field_real(device, "estimated_joules");
+	printf("Device %" PRIu64 " (%s), over %s\n", field_number(device, "device"), field_text(device, "name"),
+	       duration_rounded(seconds).text);
+	print_queues(json_object_get(device, "queues"));
+	printf("Disk:       %.0f%% busy; %s read, %s written, %" PRIu64 " flushes, %" PRIu64 " errors\n",
+	       MIN(field_real(device, "busy_ns") / 1e7 / seconds, 100), size_rounded(field_number(device, "bytes_read")).text,
+	       size_rounded(field_number(device, "bytes_written")).text, field_number(device, "flushes"),
+	       field_number(device, "errors"));
+	printf("Seeks:      %" PRIu64 ", taking about %s\n", field_number(device, "seeks"),
+	       duration_rounded(field_real(device, "seek_ns") / 1e9).text);
+	printf("Energy:     %.1f J, %.2f W (an estimate, for a laptop drive); %" PRIu64 " wake-ups\n\n", joules,
+	       joules / seconds, field_number(device, "wakeups"));
+}
+
+static struct size_text blocks_rounded(const json_t *counters, const char *name)
+{
+	return size_rounded(field_number(counters, name) * BLOCK_BYTES);
+}
+
+static void print_cache(const json_t *cache, const json_t *data)
+{
+	double hits = field_real(data, "cache_hits"), asked = hits + field_real(data, "cache_misses");
+	printf("Cache:      %s of %s, %s dirty; %s hit, %s missed (%.0f%% hits)\n",
+	       size_rounded(field_number(cache, "cached")).text, size_rounded(field_number(cache, "size")).text,
+	       size_rounded(field_number(cache, "dirty")).text, blocks_rounded(data, "cache_hits").text,
+	       blocks_rounded(data, "cache_misses").text, asked > 0 ? 100 * hits / asked : 0);
+	printf("Readahead:  %s fetched, %s used, %s wasted\n", blocks_rounded(data, "readahead_fetched").text,
+	       blocks_rounded(data, "readahead_used").text, blocks_rounded(data, "readahead_wasted").text);
+	printf("Bad blocks: %" PRIu64 " wrong checksums, %" PRIu64 " unreadable, %" PRIu64 " unwritable\n",
+	       field_number(data, "checksum_errors"), field_number(data, "read_errors"),
+	       field_number(data, "write_errors"));
+}
+
+static void print_report(const json_t *report)
+{
+	json_t *item;
+	size_t index;
+	json_array_foreach (json_object_get(report, "devices"), index, item)
+		print_device(item);
+	print_cache(json_object_get(report, "cache"), json_object_get(report, "data"));
+	struct libscols_table *table = TABLE(">READ", ">WRITTEN", "BUSIEST FILES");
+	json_array_foreach (json_object_get(report, "busiest_files"), index, item) {
+		table_cell(table, "%s", size_rounded(field_number(item, "bytes_read")).text);
+		table_cell(table, "%s", size_rounded(field_number(item, "bytes_written")).text);
+		table_cell(table, "%s", *field_text(item, "path") ? field_text(item, "path") : "(not yours, or deleted)");
+	}
+	if (scols_table_get_nlines(table))
+		putchar('\n');
+	table_print(table);
+}
+
+static void show(const json_t *now, const json_t *before, bool json, bool watching)
+{
+	json_t *report = describe(now, before);
+	if (json && watching) {
+		json_dumpf(report, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+		putchar('\n');
+	} else if (json) {
+		print_json(json_incref(report));
+	} else {
+		if (watching)
+			fputs(isatty(STDOUT_FILENO) ? "\033[H\033[J" : before ? "\n" : "", stdout);
+		print_report(report);
+	}
+	json_decref(report);
+}
+
+/* Nothing stays open between samples, so a watcher does not keep the volume from being unmounted. */
+static json_t *sample(const char *path)
+{
+	struct client client;
+	json_t *reply = client_open(&client, path) ? client_call(&client, "stat", NULL) : NULL;
+	client_close(&client);
+	return reply;
+}
+
+static int run_stat(const struct invocation *invocation)
+{
+	bool watching = flag_given(invocation, "watch");
+	json_t *before = NULL, *now;
+	if (watching)
+		catch_interrupts();
+	do {
+		now = sample(invocation->operands[0]);
+		if (now)
+			show(now, before, flag_given(invocation, "json"), watching);
+		json_decref(before);
+		before = now;
+	} while (now && watching && fflush(stdout) == 0 && !interrupted() && sleep(1) == 0 && !interrupted());
+	json_decref(before);
+	return now ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct subcommand stat_command = {
+	.name = "stat",
+	.operands = "MOUNT",
+	.summary = "Show queues, seeks, readahead, cache and the busiest files",
+	.flags =
+		{
+			{"json", 0, NULL, "print JSON; with --watch, one object a line"},
+			{"watch", 'w', NULL, "go on, with the figures of each second"},
+		},
+	.operands_min = 1,
+	.operands_max = 1,
+	.run = run_stat,
+};
