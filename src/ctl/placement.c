@@ -33,7 +33,8 @@ static int check_members(struct ctl_call *call, struct inode **inodes, unsigned 
 	for (unsigned index = 0; result == 0 && index < count; index++) {
 		const struct inode *inode = inodes[index];
 		if (!ctl_owns(call, inode))
-			result = error_set(&call->error, -EPERM, "only the owner of all the files, or root, may stripe them");
+			result = error_set(&call->error, -EPERM,
+					   "only the owner of all the files, or root, may stripe them");
 		else if (!S_ISREG(inode->record.mode) || !inode->record.links || number_set_holds(&seen, inode->number))
 			result = error_set(&call->error, -EINVAL, "the members of a group are different regular files");
 		else if (inode->record.policy.never_defragment && (inode->record.blocks || data_delayed_blocks(inode)))
@@ -83,8 +84,8 @@ static int reply_with_progress(struct ctl_call *call, int result, struct defrag_
 	for (const struct map_node *node = map_ceiling(&damaged->map, KEY_FIRST); node;
 	     node = map_ceiling(&damaged->map, key_after(node->key)))
 		json_array_append_new(numbers, json_integer((json_int_t)node->key.low));
-	ctl_reply(call, "{s:I, s:I, s:o, s:b}", "moved", (json_int_t)(progress.moved_blocks * BLOCK_BYTES), "done",
-		  (json_int_t)(progress.swept_blocks * BLOCK_BYTES), "damaged", numbers, "more", result == 1);
+	ctl_reply(call, "{s:I, s:I, s:o, s:b}", "moved", bytes_of(progress.moved_blocks), "done",
+		  bytes_of(progress.swept_blocks), "damaged", numbers, "more", result == 1);
 	if (result != 1)
 		ctl_job_set(call, NULL, NULL);
 	return MIN(result, 0);

@@ -7,11 +7,6 @@
 
 enum { RUNS_PER_REPLY = 8192, CHART_CELLS_MAX = 16384 };
 
-static json_int_t bytes_of(uint64_t blocks)
-{
-	return (json_int_t)MIN(blocks, FILE_BYTES_MAX / BLOCK_BYTES) * (json_int_t)BLOCK_BYTES;
-}
-
 static double seconds_of(nanos time)
 {
 	return (double)time / (double)SECOND;
@@ -52,7 +47,8 @@ static json_t *describe_member(struct ctl_call *call, const struct walk *walk, u
 			 "read_seconds", seconds_of(survey->read_time), "repaired_read_seconds",
 			 seconds_of(survey->repaired_time), "address", (json_int_t)survey->first_address, "group",
 			 (json_int_t)walk->group, "stripe_unit", bytes_of(walk->group_unit), "needs_repair",
-			 survey->needs_repair, "imperfect", survey->imperfect, "fixed", walk->fixed, "owned", all_owned);
+			 survey->needs_repair, "imperfect", survey->imperfect, "fixed", walk->fixed, "owned",
+			 all_owned);
 }
 
 struct decimal {
@@ -233,7 +229,8 @@ int request_chart_step(struct ctl_call *call)
 	if (result < 0)
 		return result;
 	if (result == 0)
-		ctl_reply(call, "{s:o, s:I}", "cells", describe_cells(chart), "cell_bytes", bytes_of(chart->cell_blocks));
+		ctl_reply(call, "{s:o, s:I}", "cells", describe_cells(chart), "cell_bytes",
+			  bytes_of(chart->cell_blocks));
 	return ctl_reply(call, "{s:I, s:b}", "done", bytes_of(chart->next_block), "more", result == 1);
 }
 

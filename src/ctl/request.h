@@ -47,6 +47,11 @@ MUST_USE int ctl_inodes(struct ctl_call *call, uint64_t **numbers);
 /* The argument "settings", a list of strings, in the same way. They last as long as the call. */
 MUST_USE int ctl_settings(struct ctl_call *call, const char ***settings);
 
+static inline json_int_t bytes_of(uint64_t blocks)
+{
+	return (json_int_t)MIN(blocks, FILE_BYTES_MAX / BLOCK_BYTES) * (json_int_t)BLOCK_BYTES;
+}
+
 /* Adds the members of the object that json_pack makes to the reply. Returns 0. */
 int ctl_reply(struct ctl_call *call, const char *format, ...);
 json_t *ctl_name(const char *name); /* as a JSON string, through name_escape */

@@ -88,11 +88,10 @@ int request_stat(struct ctl_call *call)
 		if (store_queue(&fs->store, device))
 			json_array_append_new(disks, describe_queue(fs, device));
 	struct data_usage usage = data_usage(&fs->data);
-	ctl_reply(call, "{s:o, s:o, s:o, s:{s:I, s:I, s:I, s:I}}", "disks", disks, "data", data_counters(&fs->data.stats),
-		  "metadata", store_counters(&fs->store.stats), "cache", "size",
-		  (json_int_t)fs->options.data.cache_bytes, "cached", (json_int_t)(usage.cached_blocks * BLOCK_BYTES),
-		  "dirty", (json_int_t)(usage.dirty_blocks * BLOCK_BYTES), "ahead",
-		  (json_int_t)(usage.ahead_blocks * BLOCK_BYTES));
+	ctl_reply(call, "{s:o, s:o, s:o, s:{s:I, s:I, s:I, s:I}}", "disks", disks, "data",
+		  data_counters(&fs->data.stats), "metadata", store_counters(&fs->store.stats), "cache", "size",
+		  (json_int_t)fs->options.data.cache_bytes, "cached", bytes_of(usage.cached_blocks), "dirty",
+		  bytes_of(usage.dirty_blocks), "ahead", bytes_of(usage.ahead_blocks));
 	return ctl_reply(call, "{s:o}", "busiest", busiest_files(call));
 }
 
@@ -103,8 +102,7 @@ static json_t *describe_drive(const struct queue *queue, unsigned device)
 			 ctl_name(queue->disk->name), "calibrated", model->calibrated, "outer_bytes_per_second",
 			 model_rate(model, 0), "inner_bytes_per_second", model_rate(model, queue->disk->blocks),
 			 "revolution_ms", model->spec.revolution * 1000, "average_seek_ms",
-			 model->spec.seek_average * 1000, "slice",
-			 (json_int_t)(sched_slice_blocks(&queue->sched) * BLOCK_BYTES));
+			 model->spec.seek_average * 1000, "slice", bytes_of(sched_slice_blocks(&queue->sched)));
 }
 
 int request_get_options(struct ctl_call *call)

@@ -89,7 +89,8 @@ static struct layout_text show_layout(const struct policy *policy)
 static int set_unit(struct policy *policy, const char *value, struct error *error)
 {
 	int given = parse_blocks(value, STRIPE_UNIT_BLOCKS_MAX * BLOCK_BYTES, &policy->stripe_unit_blocks, error);
-	return given == true && !policy->stripe_unit_blocks ? error_set(error, -EINVAL, "a unit cannot be empty") : given;
+	return given == true && !policy->stripe_unit_blocks ? error_set(error, -EINVAL, "a unit cannot be empty")
+							    : given;
 }
 
 static struct layout_text show_unit(const struct policy *policy)
@@ -176,8 +177,8 @@ static struct layout_text show_never(const struct policy *policy)
 }
 
 const struct layout_setting layout_settings[] = {
-	{"layout", "contiguous|striped", "contiguous", "new files of a striped directory form stripe groups", set_layout,
-	 show_layout},
+	{"layout", "contiguous|striped", "contiguous", "new files of a striped directory form stripe groups",
+	 set_layout, show_layout},
 	{"stripe_unit", "auto|SIZE", "auto", "how much of each member lies in one piece", set_unit, show_unit},
 	{"stripe_width", "auto|NUMBER", "auto", "how many new files of a directory form one group", set_width,
 	 show_width},
@@ -252,7 +253,7 @@ int layout_get(struct fs *fs, const struct inode *inode, struct policy *policy)
 
 static bool same_stripes(const struct policy *old, const struct policy *wanted)
 {
-	return old->layout == wanted->layout &&old->stripe_unit_blocks == wanted->stripe_unit_blocks &&
+	return old->layout == wanted->layout && old->stripe_unit_blocks == wanted->stripe_unit_blocks &&
 	       old->stripe_width == wanted->stripe_width;
 }
 
@@ -261,7 +262,8 @@ static int check_change(struct fs *fs, const struct inode *inode, const struct p
 {
 	bool newly_pinned = wanted->has_device && (!old->has_device || old->device != wanted->device);
 	if (newly_pinned && (!store_queue(&fs->store, wanted->device) || fs->space.devices[wanted->device].closed))
-		return error_set(error, -ENODEV, "the volume has no device %u in use; platterfs frag --verbose lists them",
+		return error_set(error, -ENODEV,
+				 "the volume has no device %u in use; platterfs frag --verbose lists them",
 				 wanted->device);
 	if (!S_ISREG(inode->record.mode))
 		return 0;
@@ -269,7 +271,8 @@ static int check_change(struct fs *fs, const struct inode *inode, const struct p
 	if (!leaves && !same_stripes(old, wanted))
 		return error_set(error, -EINVAL, "a file is striped together with others; use platterfs stripe");
 	if (newly_pinned && wanted->layout == LAYOUT_STRIPED)
-		return error_set(error, -EINVAL, "its stripe group chooses the disk; add layout=contiguous to leave it");
+		return error_set(error, -EINVAL,
+				 "its stripe group chooses the disk; add layout=contiguous to leave it");
 	return 0;
 }
 

@@ -274,13 +274,13 @@ int compact_step(struct compaction *job)
 	if (job->stage == DONE || !device_is_open(job->fs, job->device))
 		return 0;
 	int result = job->stage == MEASURING ? measure(job) : job->stage == SEEKING ? seek_first_gap(job) : pack(job);
-	if (result == -ENOENT) {
-		job->stage = DONE;
-		result = 0;
-	}
 	int synced = mover_sync(&job->mover);
-	if (result || synced)
-		return result ? result : synced;
+	result = synced ? synced : result;
+	/* The end of the files, or writers have taken the last of the free space. */
+	if (result == -ENOENT || result == -ENOSPC)
+		job->stage = DONE;
+	else if (result)
+		return result;
 	return job->stage != DONE;
 }
 

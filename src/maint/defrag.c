@@ -49,11 +49,7 @@ struct defrag *defrag_start(struct fs *fs, const uint64_t *inodes, size_t count,
 
 int forget_group_place(struct fs *fs, uint64_t group)
 {
-	if (!group)
-		return 0;
-	claims_trim(&fs->space, group, 0);
-	int result = group_forget_bands(&fs->meta, group);
-	return result == -ENOENT ? 0 : result;
+	return group ? group_forget_bands(&fs->meta, group) : 0;
 }
 
 static int next_fragment(struct walk *walk, uint64_t position, struct fragment *fragment)
@@ -296,8 +292,12 @@ int defrag_step(struct defrag *job)
 		result = act(job);
 	}
 	int finished = is_done(job) ? mover_sync(&job->mover) : mover_finish(&job->mover);
-	if (result || finished)
-		return result ? result : finished;
+	result = finished ? finished : result;
+	/* Writers have taken the room. That is no failure: the file stays as it is. */
+	if (result == -ENOSPC)
+		close_walk(job);
+	else if (result)
+		return result;
 	return !is_done(job);
 }
 

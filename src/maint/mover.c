@@ -245,7 +245,8 @@ void claim_for_job(struct fs *fs, uint64_t job, uint64_t address, uint64_t block
 {
 	claims_trim(&fs->space, JOB_CLAIM | job, 0);
 	for (uint64_t done = 0; done < blocks;) {
-		const struct claim *claim = claim_make(&fs->space, JOB_CLAIM | job, done, address + done, blocks - done);
+		const struct claim *claim =
+			claim_make(&fs->space, JOB_CLAIM | job, done, address + done, blocks - done);
 		if (!claim)
 			break;
 		done += claim->length;

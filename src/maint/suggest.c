@@ -136,7 +136,9 @@ static nanos time_apart(const struct fs *fs, struct reading **files, unsigned co
 				       ? model_access(device_model(fs, device), address_block(before),
 						      address_block(files[index]->address))
 				       : typical_access(fs, device);
-		uint64_t seeks = sharers[device] > 1 ? divide_up(files[index]->bytes, MAX(window, unit_bytes)) : 0;
+		uint64_t seeks = sharers[device] > 1
+					 ? divide_up(files[index]->bytes, MAX(MAX(window, unit_bytes), BLOCK_BYTES))
+					 : 0;
 		times[device] += transfer_time(fs, files[index]) + (nanos)seeks * access;
 		longest = MAX(longest, times[device]);
 	}
@@ -147,8 +149,8 @@ static nanos time_apart(const struct fs *fs, struct reading **files, unsigned co
 static nanos time_alone_striped(const struct fs *fs, const struct reading *file, uint64_t unit_blocks, uint64_t width)
 {
 	uint64_t block = address_block(file->address);
-	nanos skip = model_access(device_model(fs, address_device(file->address)), block,
-				  block + (width - 1) * unit_blocks);
+	nanos skip =
+		model_access(device_model(fs, address_device(file->address)), block, block + (width - 1) * unit_blocks);
 	return transfer_time(fs, file) + (nanos)(BLOCKS_IN(file->bytes) / unit_blocks) * skip;
 }
 

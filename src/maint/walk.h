@@ -13,7 +13,7 @@ enum { ANY_DEVICE = DEVICES_MAX };
 
 struct walk_member {
 	uint64_t inode, size;
-	uint64_t end;  /* roughly its last logical block */
+	uint64_t end; /* roughly its last logical block */
 	uint32_t uid;
 	uint32_t turn; /* its place in a row */
 	/* The first extent at or after the logical block `asked`; length 0 if there is none. */

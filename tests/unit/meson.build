@@ -14,6 +14,7 @@ suites = [
   'file',
   'problems',
   'scrub',
+  'layout',
   'simulation',
   'store',
   'text',

@@ -21,7 +21,7 @@ static bool parse_duration(const char *text, double *seconds)
 	static const struct {
 		const char *name;
 		double seconds;
-	} units[] = {{"", 1},	  {"s", 1},	  {"sec", 1},  {"seconds", 1}, {"m", 60},	{"min", 60},
+	} units[] = {{"", 1},	      {"s", 1},	   {"sec", 1},	   {"seconds", 1},  {"m", 60},	 {"min", 60},
 		     {"minutes", 60}, {"h", 3600}, {"hour", 3600}, {"hours", 3600}, {"d", 86400}};
 	char *end;
 	double number = strtod(text, &end);
@@ -109,9 +109,10 @@ static void print_repairs_as_json(const struct settings *settings, const struct 
 	for (size_t index = 0; index < list->count; index++) {
 		json_t *file = json_object();
 		set_json_path(file, list->files[index].path);
-		json_object_update_new(file, json_pack("{s:I, s:o, s:o}", "size", (json_int_t)outcome->before[index].size,
-						       "before", describe_figures(&outcome->before[index]), "after",
-						       describe_figures(&list->files[index].figures)));
+		json_object_update_new(file,
+				       json_pack("{s:I, s:o, s:o}", "size", (json_int_t)outcome->before[index].size,
+						 "before", describe_figures(&outcome->before[index]), "after",
+						 describe_figures(&list->files[index].figures)));
 		json_array_append_new(files, file);
 		add_figures(&before, &outcome->before[index]);
 		add_figures(&after, &list->files[index].figures);
@@ -185,7 +186,8 @@ static void repair(struct settings *settings, struct file_list *list)
 static void compact_volume(struct settings *settings, struct client *client, json_t *devices)
 {
 	if (!client->administrator && !settings->dry_run) {
-		settings->moves.failed = complain(client->path, "only root or the user who mounted it may compact a volume");
+		settings->moves.failed =
+			complain(client->path, "only root or the user who mounted it may compact a volume");
 		return;
 	}
 	json_t *reply = client_call(client, "disks", NULL), *disk;

@@ -165,7 +165,8 @@ static size_t survey_some(struct file_list *list, size_t first)
 	json_t *reply = client_call(&volume->client, "survey", json_pack("{s:o}", "inodes", inodes));
 	for (size_t index = first, taken = 0; index < end; index++)
 		if (list->files[index].regular)
-			take_report(list, &list->files[index], json_array_get(json_object_get(reply, "files"), taken++));
+			take_report(list, &list->files[index],
+				    json_array_get(json_object_get(reply, "files"), taken++));
 	json_decref(reply);
 	return reply ? end : list->count;
 }
@@ -215,9 +216,9 @@ static json_t *describe_free_space(const json_t *disk, const uint64_t *runs, con
 		total_bytes += bytes[bucket];
 		if (runs[bucket])
 			json_array_append_new(histogram,
-					      json_pack("{s:I, s:I, s:I}", "at_least", (json_int_t)(BLOCK_BYTES << bucket),
-							"runs", (json_int_t)runs[bucket], "bytes",
-							(json_int_t)bytes[bucket]));
+					      json_pack("{s:I, s:I, s:I}", "at_least",
+							(json_int_t)(BLOCK_BYTES << bucket), "runs",
+							(json_int_t)runs[bucket], "bytes", (json_int_t)bytes[bucket]));
 	}
 	return json_pack("{s:O, s:O, s:O, s:I, s:I, s:I, s:o}", "device", json_object_get(disk, "device"), "name",
 			 json_object_get(disk, "name"), "size", json_object_get(disk, "size"), "free",

@@ -52,8 +52,9 @@ static json_t *fetch_runs(struct file_list *list, const struct found_file *file)
 	json_t *runs = json_array(), *numbers;
 	uint64_t next = 0;
 	for (bool more = file->figures.allocated; more;) {
-		json_t *reply = file_call(file, "runs",
-					  json_pack("{s:I, s:I}", "inode", (json_int_t)file->inode, "next", (json_int_t)next));
+		json_t *reply =
+			file_call(file, "runs",
+				  json_pack("{s:I, s:I}", "inode", (json_int_t)file->inode, "next", (json_int_t)next));
 		size_t index;
 		json_array_foreach (json_object_get(reply, "runs"), index, numbers)
 			append_run(runs, numbers);
@@ -127,7 +128,8 @@ static const char *verdict(const struct figures *figures)
 
 static void print_files(const struct file_list *list, bool verbose)
 {
-	struct libscols_table *table = TABLE(">SIZE", ">FRAGMENTS", ">BEST", ">EST. READ", ">REPAIRED", "STATE", "FILE");
+	struct libscols_table *table =
+		TABLE(">SIZE", ">FRAGMENTS", ">BEST", ">EST. READ", ">REPAIRED", "STATE", "FILE");
 	for (size_t index = 0; index < list->count; index++) {
 		const struct found_file *file = &list->files[index];
 		if (!file->surveyed || !(verbose || file->named || (file->figures.needs_repair && index < WORST_SHOWN)))
@@ -166,12 +168,13 @@ static void print_totals(const struct totals *totals)
 	       totals->files == 1 ? "" : "s", size_rounded(sum->allocated).text, sum->fragments,
 	       sum->fragments == 1 ? "" : "s", sum->best_fragments);
 	if (!totals->needy) {
-		printf("Nothing needs defragmenting. Reading takes about %s.\n", duration_rounded(sum->read_seconds).text);
+		printf("Nothing needs defragmenting. Reading takes about %s.\n",
+		       duration_rounded(sum->read_seconds).text);
 		return;
 	}
 	printf("%" PRIu64 " %s defragmenting. Reading takes about %s now, and %s after platterfs defrag: %s less.\n",
-	       totals->needy, totals->needy == 1 ? "file needs" : "files need", duration_rounded(sum->read_seconds).text,
-	       duration_rounded(sum->repaired_read_seconds).text,
+	       totals->needy, totals->needy == 1 ? "file needs" : "files need",
+	       duration_rounded(sum->read_seconds).text, duration_rounded(sum->repaired_read_seconds).text,
 	       duration_rounded(sum->read_seconds - sum->repaired_read_seconds).text);
 }
 
@@ -179,7 +182,8 @@ static void print_free_space(const json_t *device)
 {
 	uint64_t free_bytes = field_number(device, "free");
 	printf("\nDevice %" PRIu64 " (%s): %s free of %s; the largest run is %s.\n", field_number(device, "device"),
-	       field_text(device, "name"), size_rounded(free_bytes).text, size_rounded(field_number(device, "size")).text,
+	       field_text(device, "name"), size_rounded(free_bytes).text,
+	       size_rounded(field_number(device, "size")).text,
 	       size_rounded(field_number(device, "largest_free_run")).text);
 	struct libscols_table *table = TABLE(">RUNS FROM", ">COUNT", ">FREE", "SHARE");
 	const json_t *histogram = json_object_get(device, "histogram");
@@ -189,7 +193,8 @@ static void print_free_space(const json_t *device)
 		table_cell(table, "%s", size_exact(field_number(bucket, "at_least")).text);
 		table_cell(table, "%" PRIu64, field_number(bucket, "runs"));
 		table_cell(table, "%s", size_rounded(field_number(bucket, "bytes")).text);
-		table_cell(table, "%3.0f%% %.*s", share * 100, (int)(share * BAR_COLUMNS), "##############################");
+		table_cell(table, "%3.0f%% %.*s", share * 100, (int)(share * BAR_COLUMNS),
+			   "##############################");
 	}
 	table_print(table);
 }

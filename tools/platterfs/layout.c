@@ -11,7 +11,8 @@ static int run_layout(const struct invocation *invocation)
 	if (!client_open(&client, invocation->operands[0]))
 		return EXIT_FAILURE;
 	bool changing = invocation->operand_count > 1;
-	bool changed = !changing || client_set(&client, "set_layout", invocation->operands + 1, invocation->operand_count - 1);
+	bool changed =
+		!changing || client_set(&client, "set_layout", invocation->operands + 1, invocation->operand_count - 1);
 	json_t *policy = changed ? client_call(&client, "get_layout", NULL) : NULL;
 	client_close(&client);
 	if (!policy)

@@ -10,7 +10,16 @@
 
 enum { FREE = CHART_KINDS, KINDS, SHADE = CHART_KINDS /* its place among a cell's numbers */ };
 enum { TERMINAL_ROWS = 16, OFFSET_COLUMNS = 12 };
-enum { SVG_COLUMNS = 96, SVG_ROWS = 32, CELL = 8, LEFT = 76, MARGIN = 16, HEADING = 34, LEGEND = 44, LEGEND_ITEM = 150 };
+enum {
+	SVG_COLUMNS = 96,
+	SVG_ROWS = 32,
+	CELL = 8,
+	LEFT = 76,
+	MARGIN = 16,
+	HEADING = 34,
+	LEGEND = 44,
+	LEGEND_ITEM = 150
+};
 
 /* The colours tell apart under the common kinds of colour blindness. Neighbouring files take turns with the two. */
 static const struct look {
@@ -46,7 +55,8 @@ static void take_cells(struct drawing *drawing, const json_t *reply)
 	for (size_t index = 0; index < drawing->count; index++) {
 		struct cell *cell = &drawing->cells[index];
 		const json_t *numbers = json_array_get(cells, index);
-		cell->size = MIN(drawing->cell_bytes, field_number(drawing->disk, "size") - index * drawing->cell_bytes);
+		cell->size =
+			MIN(drawing->cell_bytes, field_number(drawing->disk, "size") - index * drawing->cell_bytes);
 		cell->shade = (unsigned)(json_integer_value(json_array_get(numbers, SHADE)) + 1) % 2;
 		cell->bytes[FREE] = cell->size;
 		for (size_t kind = 0; kind < CHART_KINDS; kind++) {
@@ -60,8 +70,9 @@ static void take_cells(struct drawing *drawing, const json_t *reply)
 
 static bool fetch(struct client *client, unsigned cells, struct drawing *drawing)
 {
-	json_t *reply = client_call(client, "chart_start",
-				    json_pack("{s:O, s:i}", "device", json_object_get(drawing->disk, "device"), "cells", cells));
+	json_t *reply = client_call(
+		client, "chart_start",
+		json_pack("{s:O, s:i}", "device", json_object_get(drawing->disk, "device"), "cells", cells));
 	for (bool more = reply; more; more = field_true(reply, "more")) {
 		progress_show("Mapping", field_number(reply, "done"), field_number(drawing->disk, "size"));
 		json_decref(reply);
@@ -96,9 +107,9 @@ static void print_letter(unsigned kind, bool sparse, bool coloured)
 static void print_drawing(const struct drawing *drawing, unsigned columns)
 {
 	bool coloured = isatty(STDOUT_FILENO) && !getenv("NO_COLOR");
-	printf("Device %" PRIu64 " (%s): %s, outer tracks first; a character is %s", field_number(drawing->disk, "device"),
-	       field_text(drawing->disk, "name"), size_rounded(field_number(drawing->disk, "size")).text,
-	       size_rounded(drawing->cell_bytes).text);
+	printf("Device %" PRIu64 " (%s): %s, outer tracks first; a character is %s",
+	       field_number(drawing->disk, "device"), field_text(drawing->disk, "name"),
+	       size_rounded(field_number(drawing->disk, "size")).text, size_rounded(drawing->cell_bytes).text);
 	for (size_t index = 0; index < drawing->count; index++) {
 		const struct cell *cell = &drawing->cells[index];
 		if (index % columns == 0)

@@ -67,7 +67,8 @@ static size_t repair_some(struct moves *moves, const struct file_list *list, siz
 void moves_repair(struct moves *moves, const struct file_list *list, bool thorough)
 {
 	for (size_t index = 0; index < list->count; index++)
-		moves->total_bytes += should_move(&list->files[index], thorough) ? list->files[index].figures.allocated : 0;
+		moves->total_bytes +=
+			should_move(&list->files[index], thorough) ? list->files[index].figures.allocated : 0;
 	for (size_t first = 0; first < list->count;) {
 		if (!should_move(&list->files[first], thorough))
 			first++;
@@ -83,8 +84,8 @@ void moves_compact(struct moves *moves, struct client *client, const json_t *dis
 		return;
 	moves->done_bytes = 0;
 	moves->total_bytes = field_number(disk, "size") - field_number(disk, "free");
-	json_t *last = drive(moves, client, "compact_start", json_pack("{s:O}", "device", json_object_get(disk, "device")),
-			     "compact_step");
+	json_t *last = drive(moves, client, "compact_start",
+			     json_pack("{s:O}", "device", json_object_get(disk, "device")), "compact_step");
 	if (json_array_size(json_object_get(last, "damaged")))
 		complain(client->path, "damaged blocks could not be moved; platterfs scrub names the files");
 	json_decref(last);

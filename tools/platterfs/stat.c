@@ -41,11 +41,11 @@ static json_t *describe_queue(const json_t *now, const json_t *before, double se
 		stats.latency[bucket] =
 			(uint64_t)(json_integer_value(json_array_get(json_object_get(now, "latency"), bucket)) -
 				   json_integer_value(json_array_get(json_object_get(before, "latency"), bucket)));
-	return json_pack("{s:I, s:I, s:I, s:f, s:f, s:{s:o, s:o, s:o}}", "depth", (json_int_t)field_number(now, "depth"),
-			 "requests", (json_int_t)stats.requests, "bytes", (json_int_t)stats.bytes,
-			 "requests_per_second", (double)stats.requests / seconds, "bytes_per_second",
-			 (double)stats.bytes / seconds, "latency_ms", "p50", percentile(&stats, 0.5), "p95",
-			 percentile(&stats, 0.95), "p99", percentile(&stats, 0.99));
+	return json_pack("{s:I, s:I, s:I, s:f, s:f, s:{s:o, s:o, s:o}}", "depth",
+			 (json_int_t)field_number(now, "depth"), "requests", (json_int_t)stats.requests, "bytes",
+			 (json_int_t)stats.bytes, "requests_per_second", (double)stats.requests / seconds,
+			 "bytes_per_second", (double)stats.bytes / seconds, "latency_ms", "p50",
+			 percentile(&stats, 0.5), "p95", percentile(&stats, 0.95), "p99", percentile(&stats, 0.99));
 }
 
 static json_t *describe_device(const json_t *now, const json_t *before)
@@ -87,8 +87,8 @@ static json_t *describe(const json_t *now, const json_t *before)
 							       "bytes_read", (json_int_t)read, "bytes_written",
 							       (json_int_t)written));
 	}
-	return json_pack("{s:o, s:O, s:o, s:o, s:o}", "devices", devices, "cache", json_object_get(now, "cache"), "data",
-			 growth_of_all(now, before, "data"), "metadata", growth_of_all(now, before, "metadata"),
+	return json_pack("{s:o, s:O, s:o, s:o, s:o}", "devices", devices, "cache", json_object_get(now, "cache"),
+			 "data", growth_of_all(now, before, "data"), "metadata", growth_of_all(now, before, "metadata"),
 			 "busiest_files", files);
 }
 
@@ -105,7 +105,8 @@ static void print_queues(const json_t *queues)
 		const char *name;
 		json_object_foreach (json_object_get(queue, "latency_ms"), name, latency)
 			table_cell(table, "%s",
-				   json_is_null(latency) ? "-" : duration_rounded(json_real_value(latency) / 1000).text);
+				   json_is_null(latency) ? "-"
+							 : duration_rounded(json_real_value(latency) / 1000).text);
 	}
 	table_print(table);
 }
@@ -117,7 +118,8 @@ static void print_device(const json_t *device)
 	       duration_rounded(seconds).text);
 	print_queues(json_object_get(device, "queues"));
 	printf("Disk:       %.0f%% busy; %s read, %s written, %" PRIu64 " flushes, %" PRIu64 " errors\n",
-	       MIN(field_real(device, "busy_ns") / 1e7 / seconds, 100), size_rounded(field_number(device, "bytes_read")).text,
+	       MIN(field_real(device, "busy_ns") / 1e7 / seconds, 100),
+	       size_rounded(field_number(device, "bytes_read")).text,
 	       size_rounded(field_number(device, "bytes_written")).text, field_number(device, "flushes"),
 	       field_number(device, "errors"));
 	printf("Seeks:      %" PRIu64 ", taking about %s\n", field_number(device, "seeks"),
@@ -156,7 +158,8 @@ static void print_report(const json_t *report)
 	json_array_foreach (json_object_get(report, "busiest_files"), index, item) {
 		table_cell(table, "%s", size_rounded(field_number(item, "bytes_read")).text);
 		table_cell(table, "%s", size_rounded(field_number(item, "bytes_written")).text);
-		table_cell(table, "%s", *field_text(item, "path") ? field_text(item, "path") : "(not yours, or deleted)");
+		table_cell(table, "%s",
+			   *field_text(item, "path") ? field_text(item, "path") : "(not yours, or deleted)");
 	}
 	if (scols_table_get_nlines(table))
 		putchar('\n');

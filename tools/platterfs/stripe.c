@@ -56,7 +56,8 @@ int stripe_files(struct file_list *list, uint64_t unit_bytes, uint64_t size)
 		had_data |= stat(list->files[index].path, &status) == 0 && status.st_blocks;
 		json_array_append_new(inodes, json_integer((json_int_t)list->files[index].inode));
 	}
-	json_t *reply = client_try(client, "stripe", json_pack("{s:o, s:I}", "inodes", inodes, "unit", (json_int_t)unit_bytes));
+	json_t *reply =
+		client_try(client, "stripe", json_pack("{s:o, s:I}", "inodes", inodes, "unit", (json_int_t)unit_bytes));
 	if (!reply)
 		return complain(NULL, "%s", client->error.text);
 	json_decref(reply);
@@ -77,7 +78,8 @@ static struct volume *check_member(struct file_list *list, const char *path, uin
 	struct stat status = {0};
 	bool exists = stat(path, &status) == 0;
 	if (exists ? !S_ISREG(status.st_mode) : errno != ENOENT) {
-		complain(path, "%s", exists ? "is not a regular file; platterfs layout stripes a directory" : strerror(errno));
+		complain(path, "%s",
+			 exists ? "is not a regular file; platterfs layout stripes a directory" : strerror(errno));
 		return NULL;
 	}
 	char *copy = memcpy(allocate(strlen(path) + 1), path, strlen(path));

@@ -73,7 +73,8 @@ static int make_contiguous(struct file_list *members)
 		struct client client;
 		if (!client_open(&client, members->files[index].path))
 			return EXIT_FAILURE;
-		json_t *reply = client_call(&client, "set_layout", json_pack("{s:[s]}", "settings", "layout=contiguous"));
+		json_t *reply =
+			client_call(&client, "set_layout", json_pack("{s:[s]}", "settings", "layout=contiguous"));
 		client_close(&client);
 		if (!reply)
 			return EXIT_FAILURE;

@@ -48,7 +48,8 @@ static int run_tune(const struct invocation *invocation)
 	if (!client_open(&client, invocation->operands[0]))
 		return EXIT_FAILURE;
 	bool changing = invocation->operand_count > 1, calibrating = flag_given(invocation, "calibrate");
-	bool fine = !changing || client_set(&client, "set_options", invocation->operands + 1, invocation->operand_count - 1);
+	bool fine = !changing ||
+		    client_set(&client, "set_options", invocation->operands + 1, invocation->operand_count - 1);
 	fine = fine && (!calibrating || calibrate_all(&client));
 	json_t *state = fine ? client_call(&client, "get_options", NULL) : NULL;
 	client_close(&client);

@@ -1,0 +1,297 @@
+platterfs(1)
+
+# NAME
+
+platterfs - show and steer a platterfs volume
+
+# SYNOPSIS
+
+*platterfs stripe* *--unit* _size_ [*--size* _size_] _file_...++
+*platterfs stripe* *--suggest* [*--apply*] [*--json*] _directory_++
+*platterfs layout* [*--json*] _path_ [_name_=_value_...]++
+*platterfs frag* [*--verbose*] [*--json*] _path_...++
+*platterfs frag* *--physical-order* [*-0*] _path_...++
+*platterfs map* [*--svg* _file_] _path_++
+*platterfs defrag* [*--compact*] [*--dry-run*] [*--time-limit* _time_] [*--json*] _path_...++
+*platterfs stat* [*--json*] [*--watch*] _mount_++
+*platterfs tune* [*--calibrate*] [*--json*] _mount_ [_key_=_value_...]++
+*platterfs scrub* [*--json*] _path_++
+*platterfs dump* [_option_...] _device_...
+
+# DESCRIPTION
+
+All commands but *dump* work on a mounted volume, while it is in use. _mount_ is
+any file or directory of it. *-h* or *--help* after a command lists its options,
+and *platterfs --version* (*-V*) prints the version.
+
+A _size_ is a number of bytes with an optional unit: 959488, 937K, 1m, 1.5GiB.
+K, M, G and T are powers of 1024, and KB, MB, GB and TB are powers of 1000.
+
+Trees are walked without following symbolic links or entering other mounts.
+Times for reading are estimates from the drive's figures (see *tune*), for a
+cold cache and a disk that has nothing else to do.
+
+The owner of a file may stripe it, set its layout and defragment it. Whoever owns
+a file or can read it may see where it lies. Changes to the whole volume are for
+root and the user who mounted it. No report shows other users the names of files
+that they could not list.
+
+# STRIPE
+
+Makes the files a stripe group: on the disk, a unit of each follows a unit of the
+one before, in the order given. A program that reads them in turn then reads the
+disk straight through. A program that reads one of N members alone gets as little
+as 1/N of the disk's rate. On a volume of several disks the members go to
+different disks first, and take turns only where they share one.
+
+A group has 2 to 4096 files. Missing files are created. Files that hold data, or
+are in another group, are moved as *defrag* moves them; if that is interrupted,
+the same command goes on. Members may differ in length, grow, and be deleted.
+*platterfs layout* _file_ *layout=contiguous* takes one out of its group.
+
+*-u*, *--unit* _size_
+	How much of each file is read at a time, up to 1G. It is rounded up to whole
+	blocks of 4K.
+
+*-s*, *--size* _size_
+	Preallocate each file to this size, as *fallocate*(1) does. No file is
+	shortened.
+
+*--suggest*
+	List the files below _directory_ that would be read faster in another layout,
+	with the time to read all of them in turn, and one alone, before and after.
+	The advice is *stripe* for files that one thread reads in turn, *separate* if
+	each of them could have a disk, and *contiguous* for a group whose members
+	are read one at a time.
+
+	The daemon remembers the last 8192 changes from one file to another, until it
+	is unmounted. It does not see reads that the kernel's cache serves, and it
+	sees small reads enlarged by the kernel's readahead.
+
+*--apply*
+	Carry the suggestions out.
+
+*--json*
+	Print *applied* and *suggestions*, each with *advice*, *files*, *stripe_unit*,
+	*together_seconds*, *together_seconds_after*, *alone_seconds* and
+	*alone_seconds_after*.
+
+# LAYOUT
+
+Shows the policy of a file or directory, or changes it: all the settings given,
+or none. A directory passes its policy on to what is created in it. No data moves
+until *defrag* runs.
+
+*layout*=*contiguous*|*striped*
+	Files that are created together in a striped directory form a stripe group,
+	so unchanged programs benefit. On a file, *contiguous* leaves its group.
+
+*stripe_unit*=*auto*|_size_
+	The unit of a directory's groups. *auto* is 1M.
+
+*stripe_width*=*auto*|_number_
+	How many new files of a directory form one group, from 2 to 4096. With *auto*
+	a group takes up to 256 files, until its first has grown beyond 4M and four
+	units.
+
+*preallocation*=*auto*|_size_
+	How much room is kept ahead of a growing file, up to 1G. It counts as free,
+	and is given back when the file goes quiet or space runs short.
+
+*zone*=*outer*|*inner*
+	New blocks come from the fast outer tracks, or from the slow inner ones.
+
+*device*=*auto*|_number_
+	The disk for the data. *frag --verbose* shows the disks' numbers. *defrag*
+	moves existing data there.
+
+*readahead*=*auto*|_size_
+	The daemon's readahead window for the file, up to 1G; 0 turns it off. *auto*
+	follows the mount's option.
+
+*io_class*=*auto*|*short*|*long*|*idle*
+	The queue for the file's requests. *auto* goes by the request and by
+	*ionice*(1).
+
+*never_defragment*=*off*|*on*
+	*defrag* and *stripe* leave the file where it is, and with it the members of
+	its group on that disk.
+
+*--json*
+	Print the settings as one object of strings.
+
+Each setting is also the extended attribute *user.platterfs.*_name_, with the
+same values; removing it restores the default. These attributes are not listed,
+so *cp -a* and *rsync -X* neither copy them nor complain.
+
+	setfattr -n user.platterfs.layout -v striped columns/
+
+# FRAG
+
+Reports, worst first, each file's fragments against the best possible, and the
+time to read it now and after repair. It lists the files named and the 20 worst
+of a tree. For a directory it adds a histogram of each disk's free space.
+
+A stripe group is judged by reading its members in turn, so interleaving is not
+damage. Nor is a gap that stands for a hole. A file needs defragmenting if that
+would save 2% of its read time, if its fragments average under 32 MiB, or if it
+is on the wrong disk. A group also needs it if the room of deleted or short
+members costs over 10%.
+
+*-v*, *--verbose*
+	List every file, the runs of those named, and the free space.
+
+*--json*
+	Print *files*, *total* and *devices*. Sizes are in bytes.
+
+	A file has *path*, *size*, *allocated*, *fragments*, *best_fragments*,
+	*read_seconds*, *repaired_read_seconds*, *needs_defrag*, and *group* and
+	*stripe_unit*, which are null unless it is striped. With *--verbose* it has
+	*runs*, in file order, each with *device*, *logical*, *physical* and *length*.
+
+	*total* has the sums, *files* and *files_needing_defrag*. A device has
+	*device*, *name*, *size*, *free*, *free_runs*, *largest_free_run* and
+	*histogram*, whose rows have *at_least*, *runs* and *bytes*.
+
+*--physical-order*
+	List names in the order of their place on the disk, quoted for *tar -T*. Links,
+	special files and empty directories come first.
+
+*-0*, *--null*
+	End each of those names with a zero byte, and do not quote it.
+
+	platterfs frag --physical-order -0 photos | tar -cf photos.tar --null -T -
+
+*filefrag*(8) works too, for root, on a volume of one block device below 8 TiB.
+It counts every run, so it takes a striped file for a fragmented one.
+
+# MAP
+
+Draws each disk of the volume from its outer tracks to its inner: files, stripe
+groups, metadata and free space. If _path_ is a file, its blocks are marked.
+
+*--svg* _file_
+	Write a picture with a legend instead. *-* is standard output.
+
+# DEFRAG
+
+Defragments the files, and those below the directories, worst first, and prints
+their figures before and after. It works at idle priority, which on an idle disk
+is full speed.
+
+Files may be open, mapped and changing. Inode numbers, times and holes stay as
+they are, and groups stay striped. A power cut or Ctrl-C harms nothing, and the
+next run goes on. A file that is larger than any free run is improved as far as
+the runs allow. Nothing to do is success.
+
+*--compact*
+	Instead, gather the free space of each disk of the volume into one run, by
+	packing the files towards the outer tracks. The files that it moves come out
+	in one piece, but it may move nearly all data. Metadata, files with
+	*never_defragment=on* or *zone=inner*, and damaged blocks stay, and may split
+	the run. If it is stopped early, some files may be in more pieces than before
+	until it runs again.
+
+*-n*, *--dry-run*
+	Move nothing, and show what there is to gain. With *--compact*, show the free
+	space as it is.
+
+*-t*, *--time-limit* _time_
+	Start no further move after so long: 90 or 90s, 15m, 2h, 1d.
+
+*--json*
+	Print *dry_run*, *moved* (bytes) and *stopped* (null, "time_limit" or
+	"signal"). For files it adds *examined*, *skipped_never_defragment*,
+	*skipped_not_owned*, *before* and *after* (each with *fragments* and
+	*read_seconds*), and *files*, each with *path*, *size*, *before* and *after*.
+	With *--compact* it adds *devices*, each with a *before* and an *after* like a
+	device of *frag*.
+
+# STAT
+
+Shows what has happened since the mount: for each disk and queue the depth, rate
+and latency percentiles; seeks and their time; cache hits; readahead used and
+wasted; bad blocks; and the busiest files.
+
+Energy is an estimate for a laptop drive that never spins down, at 2.3 W when
+busy and 1.25 W when idle. The time spent seeking comes from the drive's figures.
+
+*-w*, *--watch*
+	Go on until interrupted, with the figures of each second.
+
+*--json*
+	Print *devices* (each with its counters, *estimated_joules* and *queues*),
+	*cache* in bytes, the counters *data* (in blocks of 4K, but for
+	*inline_syncs*) and *metadata*, and *busiest_files*. Their paths start at the
+	volume's root, are always escaped, and are null for other users' files. With
+	*--watch*, one object a line.
+
+# TUNE
+
+Shows the options that can change while mounted, and the drives' figures. With
+_key_=_value_ it changes the options until unmount: all those given, or none. The
+keys are *readahead*, *kernel_readahead*, *cache*, *cache_policy*, *commit*,
+*sched*, *short_max*, *slice*, *power* and *checksums*; see *platterfs*(5).
+
+*--calibrate*
+	Measure each drive's rate, revolution and seek times by reading for a few
+	seconds, and keep them on the volume. The disks should be idle. A device that
+	shows no seek time gets a typical hard disk's figures.
+
+*--json*
+	Print *options* and *devices*.
+
+# SCRUB
+
+Reads the volume's metadata and data in disk order at idle priority, checks them
+against their checksums, and names what is damaged.
+
+*--json*
+	Print *complete*, the damaged *files* with their *ranges*, and *metadata*.
+
+# DUMP
+
+Prints the labels and checkpoints of a volume that is not mounted; see
+*platterfs-format*(5). The output is for people, and may change.
+
+*--nodes*
+	Also list the nodes of the tree.
+
+*--items*
+	Also list every item, with the log applied.
+
+*--inode* _number_
+	Also list the items of that inode alone.
+
+*--log*
+	Also list the changes in the log.
+
+# FILE NAMES
+
+In text, a backslash in a name is doubled, and a control character or a byte that
+is not UTF-8 becomes \\xNN. In the JSON of *frag*, *defrag* and *stripe*, a *path*
+that is UTF-8 stands as it is. Any other is escaped in that way, and has
+*path_escaped* beside it.
+
+# EXIT STATUS
+
+[[ 0
+:< Success, also when there was nothing to do or the time limit ended a job.
+|  1
+:  A failure, named on standard error. Other paths were still handled.
+|  2
+:  A wrong command line.
+|  3
+:  *scrub* found damage.
+|  130
+:  A signal stopped a job.
+
+# ENVIRONMENT
+
+*NO_COLOR*
+	If set, *map* uses no colours.
+
+# SEE ALSO
+
+*platterfs*(5), *mount.platterfs*(8), *mkfs.platterfs*(8), *fsck.platterfs*(8),
+*platterfs-bench*(1)
