@@ -159,7 +159,7 @@ static unsigned open_devices(const struct fs *fs)
 	unsigned count = 0;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		count += device_is_open(fs, device);
-	return MAX(count, 1);
+	return count;
 }
 
 /* The times as they would be striped, in the "after" fields, and contiguous, in the "now" fields. */
@@ -167,7 +167,7 @@ static struct suggestion compare(const struct fs *fs, struct reading **files, un
 {
 	struct suggestion suggestion = {.count = count, .unit_blocks = unit_blocks};
 	const struct reading *largest = files[0];
-	unsigned lanes = MIN(count, open_devices(fs));
+	unsigned devices = open_devices(fs), lanes = MAX(MIN(count, devices), 1);
 	for (unsigned index = 0; index < count; index++) {
 		suggestion.together_after += transfer_time(fs, files[index]) / lanes;
 		largest = files[index]->bytes > largest->bytes ? files[index] : largest;
