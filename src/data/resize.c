@@ -254,6 +254,15 @@ static int next_hole(struct data *data, const struct inode *inode, uint64_t *fir
 	return 0;
 }
 
+/* Dirty pages that have got their blocks need none reserved. */
+static void release_reservations(struct data *data, struct file *file, uint64_t first, uint64_t end)
+{
+	for (struct page *page; (page = page_next_dirty(file, first)) && page->index < end; first = page->index + 1) {
+		space_unreserve(data->space, (page->flags & PAGE_RESERVED) != 0);
+		page_mark(data->cache, page, 0, PAGE_RESERVED);
+	}
+}
+
 static int map_unwritten(struct data *data, struct file *file, uint64_t first, uint64_t *blocks)
 {
 	struct remap remap = {.inode = file->inode, .first = first};
@@ -271,6 +280,7 @@ static int map_unwritten(struct data *data, struct file *file, uint64_t first, u
 	struct txn txn = {0};
 	remap_apply(data->meta, &remap, &txn);
 	inode_commit(data->meta, &txn, file->inode);
+	release_reservations(data, file, remap.first, remap.end);
 	*blocks = remap.new.length;
 	return 0;
 }

@@ -371,11 +371,11 @@ def test_a_shared_mapping_needs_no_msync(any_volume):
 def test_sigterm_saves_what_a_mapping_holds(volume):
     with opened(volume / "file") as file:
         os.ftruncate(file, 4 * KIB)
-        with mmap.mmap(file, 0) as mapping:
-            mapping[:4] = b"data"
-            os.kill(volume.pid, signal.SIGTERM)
-            wait_until(lambda: all(map(has_ended, volume.daemons)), "the daemon to end")
-            LIBC.close(os.dup(file))  # collects the error that the dead mount has for the first close
+        mapping = mmap.mmap(file, 0)
+    with mapping:
+        mapping[:4] = b"data"
+        os.kill(volume.pid, signal.SIGTERM)
+        wait_until(lambda: all(map(has_ended, volume.daemons)), "the daemon to end")
     assert not volume.mounted
     volume.mount()
     assert (volume / "file").read_bytes()[:4] == b"data"
