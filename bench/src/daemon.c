@@ -29,10 +29,10 @@ bool daemon_serves(const char *directory)
 }
 
 /* Nothing stays open, so that the volume can be unmounted between requests. */
-static json_t *ask(const char *request)
+static json_t *ask(const char *request, json_t *arguments)
 {
 	struct client client;
-	json_t *reply = client_open(&client, target.directory) ? client_call(&client, request, NULL) : NULL;
+	json_t *reply = client_open(&client, target.directory) ? client_call(&client, request, arguments) : NULL;
 	client_close(&client);
 	return reply;
 }
@@ -40,41 +40,45 @@ static json_t *ask(const char *request)
 void daemon_sync(void)
 {
 	if (target.platterfs)
-		json_decref(ask("sync"));
+		json_decref(ask("sync", NULL));
 }
 
 void daemon_drop_cache(void)
 {
 	if (target.platterfs)
-		json_decref(ask("drop_cache"));
+		json_decref(ask("drop_cache", NULL));
 }
 
-static double meter_figure(const char *name)
+static json_t *ask_counters(void)
 {
-	if (!target.platterfs)
-		return NAN;
-	json_t *reply = ask("meter");
-	double value = field_real(reply, name);
-	json_decref(reply);
-	return value;
+	return ask("stat", json_pack("{sb}", "counters_only", true));
 }
 
 double daemon_cache_bytes(void)
 {
-	return meter_figure("cache_bytes");
+	if (!target.platterfs)
+		return NAN;
+	json_t *reply = ask_counters();
+	double bytes = field_real(json_object_get(reply, "cache"), "size");
+	json_decref(reply);
+	return bytes;
 }
 
 struct meter daemon_meter(void)
 {
-	json_t *reply = ask("meter");
-	struct meter meter = {
-		.busy_seconds = field_real(reply, "busy_ns") / 1e9,
-		.commands = field_real(reply, "reads") + field_real(reply, "writes"),
-		.bytes_read = field_real(reply, "bytes_read"),
-		.in_flight = field_real(reply, "depth"),
-		.seeks = field_real(reply, "seeks"),
-		.seek_bytes = field_real(reply, "seek_bytes"),
-	};
+	struct meter meter = {0};
+	json_t *reply = ask_counters(), *disk, *queue;
+	size_t device, class;
+	json_array_foreach (json_object_get(reply, "disks"), device, disk) {
+		const json_t *counters = json_object_get(disk, "counters");
+		meter.busy_seconds += field_real(counters, "busy_ns") / 1e9;
+		meter.commands += field_real(counters, "reads") + field_real(counters, "writes");
+		meter.bytes_read += field_real(counters, "bytes_read");
+		meter.seeks += field_real(counters, "seeks");
+		meter.seek_bytes += field_real(counters, "seek_bytes");
+		json_array_foreach (json_object_get(disk, "classes"), class, queue)
+			meter.in_flight += field_real(queue, "depth");
+	}
 	json_decref(reply);
 	return meter;
 }
@@ -96,7 +100,9 @@ static char *status_field(pid_t process, const char *field)
 
 pid_t daemon_process(void)
 {
-	pid_t process = target.platterfs ? (pid_t)meter_figure("process") : 0;
+	json_t *reply = target.platterfs ? ask("hello", NULL) : NULL;
+	pid_t process = (pid_t)field_number(reply, "process");
+	json_decref(reply);
 	char *name = status_field(process, "Name");
 	bool visible = name && strstr(name, "mount.");
 	free(name);
@@ -133,7 +139,7 @@ void daemon_tune(const char *key, const char *value)
 	if (!untuned)
 		untuned = json_object();
 	if (!json_object_get(untuned, key)) {
-		json_t *reply = ask("meter");
+		json_t *reply = ask("get_options", NULL);
 		json_object_set(untuned, key, json_object_get(json_object_get(reply, "options"), key));
 		json_decref(reply);
 	}

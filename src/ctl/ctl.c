@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <stdarg.h>
+#include <unistd.h>
 
 #define REQUEST_BYTES_MAX (256 * KIB)
 
@@ -31,8 +32,9 @@ struct ctl_session {
 
 static int request_hello(struct ctl_call *call)
 {
-	return ctl_reply(call, "{s:s, s:s, s:b, s:b}", "filesystem", "platterfs", "version", PLATTERFS_VERSION,
-			 "administrator", ctl_is_administrator(call), "read_only", call->fs->options.read_only);
+	return ctl_reply(call, "{s:s, s:s, s:i, s:b, s:b}", "filesystem", "platterfs", "version", PLATTERFS_VERSION,
+			 "process", getpid(), "administrator", ctl_is_administrator(call), "read_only",
+			 call->fs->options.read_only);
 }
 
 static const struct request_type request_types[] = {
@@ -54,6 +56,8 @@ static const struct request_type request_types[] = {
 	{"stat", ANYONE, READS, request_stat},
 	{"get_options", ANYONE, READS, request_get_options},
 	{"set_options", ADMINISTRATOR, READS, request_set_options},
+	{"sync", ANYONE, READS, request_sync},
+	{"drop_cache", ADMINISTRATOR, READS, request_drop_cache},
 	{"calibrate", ADMINISTRATOR, WRITES, request_calibrate},
 	{"scrub", ADMINISTRATOR, READS, request_scrub},
 };

@@ -84,5 +84,7 @@ int request_compact_step(struct ctl_call *call);
 int request_stat(struct ctl_call *call);
 int request_get_options(struct ctl_call *call);
 int request_set_options(struct ctl_call *call);
+int request_sync(struct ctl_call *call);
+int request_drop_cache(struct ctl_call *call);
 int request_calibrate(struct ctl_call *call);
 int request_scrub(struct ctl_call *call);

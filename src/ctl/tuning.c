@@ -1,4 +1,4 @@
-/* Requests for the daemon's counters and options. */
+/* Requests for the daemon's counters, options and cache. */
 #include "ctl/request.h"
 
 #include "fs/options.h"
@@ -92,6 +92,9 @@ int request_stat(struct ctl_call *call)
 		  data_counters(&fs->data.stats), "metadata", store_counters(&fs->store.stats), "cache", "size",
 		  (json_int_t)fs->options.data.cache_bytes, "cached", bytes_of(usage.cached_blocks), "dirty",
 		  bytes_of(usage.dirty_blocks), "ahead", bytes_of(usage.ahead_blocks));
+	/* Finding the names may read the disk, which a benchmark would then count. */
+	if (json_is_true(json_object_get(call->arguments, "counters_only")))
+		return 0;
 	return ctl_reply(call, "{s:o}", "busiest", busiest_files(call));
 }
 
@@ -139,6 +142,19 @@ int request_set_options(struct ctl_call *call)
 		result = option_tune(&options, settings[index], &call->error);
 	free(settings);
 	return result ? result : retune(call, &options);
+}
+
+int request_sync(struct ctl_call *call)
+{
+	return fs_sync(call->fs);
+}
+
+int request_drop_cache(struct ctl_call *call)
+{
+	int result = fs_sync(call->fs);
+	if (result == 0)
+		data_drop_cache(&call->fs->data);
+	return result;
 }
 
 static int calibrate_device(struct ctl_call *call)
