@@ -79,7 +79,7 @@ notice it. Rates are in MB of 1,000,000 bytes.
 
 # OPTIONS
 
-*--help*, *--version*
+*-h*, *--help*, *--version*
 	Show the commands, or after a command its options; show the version.
 
 *--json*

@@ -138,12 +138,21 @@ static int try_directory(struct placing *placing)
 	return result;
 }
 
+/* A file that needs nearly all that is free cannot afford to pass over a part of a region to start in a whole one. */
+static uint64_t first_reach(const struct growth *growth, uint64_t free_blocks)
+{
+	uint64_t rest = growth->size - MIN(growth->size, growth->logical);
+	bool needs_all = !growth->sized && rest > REGION_BLOCKS && rest + REGION_BLOCKS > free_blocks;
+	return needs_all ? REGION_BLOCKS / 16 : REGION_BLOCKS;
+}
+
 static int try_device(struct placing *placing, unsigned device)
 {
 	struct space *space = placing->data->space;
 	const struct growth *growth = &placing->growth;
 	struct search search = {.device = device, .from_end = placing->inode->record.policy.zone == ZONE_INNER};
-	for (uint64_t reach = REGION_BLOCKS; reach && space_device_free(space, device);) {
+	uint64_t reach = first_reach(growth, space_device_free(space, device));
+	while (reach && space_device_free(space, device)) {
 		struct window window = growth_window(growth, placing->speculation, reach);
 		uint64_t address;
 		search.blocks = (uint32_t)(window.end - window.first);

@@ -77,7 +77,7 @@ def test_the_version_is_the_projects(program):
 
 
 def complete(line):
-    script = 'source "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _platterfs "$1"; echo "${COMPREPLY[@]}"'
+    script = 'source "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _platterfs "$1"; echo "${COMPREPLY[*]}"'
     return set(run("bash", "-c", script, "-", SOURCE / "tools/system/completion.bash", *line.split(" ")).stdout.split())
 
 
