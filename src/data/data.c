@@ -65,10 +65,9 @@ struct data_usage data_usage(const struct data *data)
 void data_opened(struct data *data, struct inode *inode, bool writing)
 {
 	struct file *file = file_get(data->cache, inode);
-	if (!writing) {
-		readahead_opened(data, file);
+	readahead_opened(data, file);
+	if (!writing)
 		return;
-	}
 	file->writers++;
 	file->reopened = inode->size != 0;
 }
@@ -76,10 +75,9 @@ void data_opened(struct data *data, struct inode *inode, bool writing)
 void data_closed(struct data *data, struct inode *inode, bool writing)
 {
 	struct file *file = inode->file;
+	readahead_closed(data, file);
 	/* A file that was written in one go is most likely complete, and the next one can lie right behind it. */
-	if (!writing)
-		readahead_closed(data, file);
-	else if (!--file->writers && !file->reopened && !inode->record.policy.has_preallocation)
+	if (writing && !--file->writers && !file->reopened && !inode->record.policy.has_preallocation)
 		claims_trim(data->space, inode->number, divide_up(inode->size, BLOCK_BYTES));
 	file_put(data->cache, file);
 }

@@ -1,6 +1,6 @@
 #include "data/readahead.h"
 
-enum { STREAMS_PER_FILE = 16, STRIDES_PER_FILE = 4, STRIDE_PIECES_MAX = 256 };
+enum { STREAMS_PER_FILE = 16, STRIDES_PER_FILE = 4, STRIDE_PIECES_MAX = 256, STREAMERS = 64 };
 
 /* One piece of this size costs a stream about 2% in seeks. */
 static const uint64_t piece_max = BLOCKS_IN(64 * MIB), piece_min = BLOCKS_IN(128 * KIB);
@@ -15,6 +15,7 @@ static const nanos census_period = 3 * SECOND;
 struct read_stream {
 	uint64_t start, next; /* what it has asked for */
 	uint64_t ahead;	      /* up to here it is fetched */
+	uint64_t first_stop;  /* when memory is short: where its first piece ends */
 	uint64_t run;	      /* blocks that it has asked for */
 	uint64_t id;	      /* for the scheduler */
 	uint64_t census;      /* the last that counted it */
@@ -37,11 +38,17 @@ struct file_streams {
 };
 
 struct readahead {
-	struct list readers; /* large files that are open for reading */
+	struct list readers; /* large files that are open */
 	uint64_t clock;
 	/* Streams that were active in this period and the one before. */
 	uint64_t census, counted, counted_before;
 	nanos census_start;
+	uint64_t staggered;
+	/* Threads that have read a stream lately. */
+	struct streamer {
+		uint32_t thread;
+		nanos until;
+	} streamers[STREAMERS];
 	struct siblings siblings;
 };
 
@@ -89,10 +96,17 @@ static uint64_t fixed_window(const struct data *data, const struct file *file)
 					 : BLOCKS_IN(bytes);
 }
 
+static void enlist(struct readahead *readahead, struct file *file)
+{
+	if (file->readers && size_blocks(file) > SIBLING_BLOCKS_MAX &&
+	    !list_holds(&readahead->readers, &file->reader_link))
+		list_append(&readahead->readers, &file->reader_link);
+}
+
 void readahead_opened(struct data *data, struct file *file)
 {
-	if (!file->readers++ && size_blocks(file) > SIBLING_BLOCKS_MAX)
-		list_append(&data->readahead->readers, &file->reader_link);
+	file->readers++;
+	enlist(data->readahead, file);
 }
 
 void readahead_closed(struct data *data, struct file *file)
@@ -145,13 +159,17 @@ static void count_active(struct data *data, struct read_stream *stream)
 }
 
 /* Files that are open are likely to be read soon, and the first to start must leave room for them. */
-static uint64_t fair_share(struct data *data, const struct read_stream *stream)
+static uint64_t competitors(const struct readahead *readahead, const struct read_stream *stream)
 {
-	const struct readahead *readahead = data->readahead;
 	uint64_t streams = MAX(readahead->counted, readahead->counted_before);
 	if (stream->run < young_blocks)
 		streams = MAX(streams, readahead->readers.count);
-	return readahead_budget(data) / MAX(streams, 2);
+	return MAX(streams, 2);
+}
+
+static uint64_t fair_share(struct data *data, const struct read_stream *stream)
+{
+	return MAX(readahead_budget(data) / competitors(data->readahead, stream), 1);
 }
 
 /* Streams */
@@ -240,30 +258,47 @@ static bool is_strided(const struct stride *stride, const struct read_stream *st
 	return stride->piece == stream && stride->steps >= 3;
 }
 
+/* A thread that streams one file and begins another with a large read is a batch job from that read on. */
+static bool begins_as_batch(struct data *data, const struct demand *demand)
+{
+	struct streamer *streamer = &data->readahead->streamers[demand->reader.thread % STREAMERS];
+	nanos now = runtime_now(data->runtime);
+	if (demand->streamed)
+		*streamer = (struct streamer){demand->reader.thread, now + census_period};
+	return !demand->first && demand->count >= piece_min && streamer->thread == demand->reader.thread &&
+	       now < streamer->until;
+}
+
 void readahead_classify(struct data *data, struct file *file, struct demand *demand)
 {
 	uint64_t short_blocks = BLOCKS_IN(data->store->settings.sched->short_max_bytes);
 	bool is_long = demand->count > short_blocks;
 	file->last_read = runtime_now(data->runtime);
 	demand->order.stream = STREAM_SMALL_FILES;
+	enlist(data->readahead, file);
 	if (size_blocks(file) > SIBLING_BLOCKS_MAX || fixed_window(data, file) != READAHEAD_AUTO) {
 		struct read_stream *stream = demand->stream = stream_of(data, file, demand);
 		bool strided = is_strided(stride_of(file, demand), stream);
 		demand->streamed =
 			stream->run > proof_blocks || stream->ahead > stream->start + piece_min * 2 || strided;
 		demand->order.stream = strided ? file->inode->number : stream->id;
-		is_long = demand->streamed || stream->run > short_blocks;
+		is_long = begins_as_batch(data, demand) || demand->streamed || stream->run > short_blocks;
 	}
 	demand->order.class = class_for(file->inode, &demand->reader, is_long ? QUEUE_LONG : QUEUE_SHORT);
 }
 
 /* Windows */
 
+static uint64_t frontier(const struct read_stream *stream)
+{
+	return MAX(stream->ahead, stream->next);
+}
+
 static void extend(struct data *data, struct file *file, struct read_stream *stream, uint64_t end,
 		   enum queue_class class)
 {
 	struct fetch_order order = {.class = class, .stream = stream->id};
-	uint64_t first = MAX(stream->ahead, stream->next);
+	uint64_t first = frontier(stream);
 	if (first >= end)
 		return;
 	stream->ahead = end;
@@ -326,56 +361,107 @@ static size_t find_companions(struct data *data, struct file *file, struct read_
 	return count;
 }
 
-/* Members that are read together are fetched together, row by row, which is the order on the disk. */
+static int by_slot(const void *left, const void *right)
+{
+	uint32_t a = ((const struct companion *)left)->file->inode->record.slot;
+	uint32_t b = ((const struct companion *)right)->file->inode->record.slot;
+	return (a > b) - (a < b);
+}
+
+/* In the order of the disk, and so that a lack of room leaves no gaps. */
+static void fetch_rows(struct data *data, struct companion *companions, size_t count, uint64_t unit, uint64_t end,
+		       enum queue_class class)
+{
+	uint64_t step = round_up(BLOCKS_IN(256 * KIB), unit);
+	uint64_t row = end;
+	qsort(companions, count, sizeof *companions, by_slot);
+	for (size_t index = 0; index < count; index++)
+		row = MIN(row, frontier(companions[index].stream));
+	for (row = round_down(row, unit); row < end; row += step) {
+		for (struct companion *member = companions; member < companions + count; member++) {
+			uint64_t first = frontier(member->stream);
+			uint64_t wanted = MAX(MIN(row + step, end), first) - first;
+			uint64_t room = readahead_room(data, wanted);
+			extend(data, member->file, member->stream, first + MIN(wanted, room), class);
+			if (room < wanted)
+				return;
+		}
+	}
+}
+
+/* Members that are read together are fetched together, unless a unit is far more than each may have. */
 static bool follow_group(struct data *data, struct file *file, struct read_stream *stream, uint64_t allowed,
 			 enum queue_class class)
 {
 	uint64_t unit = MAX(file->inode->record.policy.stripe_unit_blocks, 1);
+	uint64_t share = fair_share(data, stream);
 	size_t open = data->readahead->readers.count;
-	if (!file->inode->record.group || !list_holds(&data->readahead->readers, &file->reader_link))
+	if (!file->inode->record.group || !list_holds(&data->readahead->readers, &file->reader_link) ||
+	    unit > 16 * share)
 		return false;
-	uint64_t window = MIN(allowed, MAX(2 * piece_max / open, 4 * unit));
+	uint64_t window = MIN(MIN(allowed, MAX(share, unit)), MAX(2 * piece_max / open, 4 * unit));
 	if (stream->grouped && stream->ahead > stream->next + window - window / 4)
 		return true;
 	struct companion *companions = allocate(open * sizeof *companions);
 	size_t count = find_companions(data, file, stream, 2 * MAX(window, unit) + 4 * BLOCKS_IN(MIB), companions);
-	uint64_t step = round_up(BLOCKS_IN(256 * KIB), unit);
-	uint64_t end = MAX(round_down(stream->next + window, unit), stream->next + MIN(window, unit));
-	uint64_t row = end;
-	for (size_t index = 0; index < count; index++) {
+	for (size_t index = 0; index < count; index++)
 		companions[index].stream->grouped = count > 1;
-		row = MIN(row, MAX(companions[index].stream->ahead, companions[index].stream->next));
-	}
-	for (row = round_down(row, unit); row < end && count > 1 && readahead_room(data, step * count); row += step)
-		for (size_t index = 0; index < count; index++)
-			extend(data, companions[index].file, companions[index].stream, MIN(row + step, end), class);
+	if (count > 1)
+		fetch_rows(data, companions, count, unit, round_up(stream->next + window - window / 4, unit), class);
 	for (size_t index = 0; index < count; index++)
 		file_put(data->cache, companions[index].file);
 	free(companions);
 	return count > 1;
 }
 
+/* A stream fetches another `piece` when it has no more than `lead` left. */
+struct refill {
+	uint64_t piece, lead;
+};
+
+/*
+ * A window holds its lead and half a piece on average, so a piece may be larger than the stream's share. That works
+ * only while streams refill at different times, which also keeps the disk busy while a reader of all of them consumes.
+ * So when memory is short, their first pieces differ in length.
+ */
+static struct refill refill_for(struct data *data, struct read_stream *stream, uint64_t allowed)
+{
+	uint64_t share = fair_share(data, stream);
+	uint64_t largest = share + share / 2;
+	uint64_t piece = MIN(allowed, largest);
+	if (data->settings->power_save)
+		return (struct refill){MIN(allowed, share), MIN(allowed, share) / 16};
+	if (!stream->first_stop && share < piece_max) {
+		uint64_t streams = competitors(data->readahead, stream);
+		uint64_t place = data->readahead->staggered++ % streams + 1;
+		stream->first_stop = stream->next + share / 4 + largest * place / streams;
+	}
+	if (frontier(stream) < stream->first_stop)
+		return (struct refill){MIN(allowed, stream->first_stop - frontier(stream)), allowed - allowed / 4};
+	return (struct refill){piece, MIN(share - piece / 2, piece - piece / 4)};
+}
+
 static void follow_stream(struct data *data, struct file *file, struct demand *demand, enum queue_class class)
 {
 	struct read_stream *stream = demand->stream;
-	uint64_t piece = earned(data, stream, demand);
-	if (!piece) {
+	uint64_t allowed = earned(data, stream, demand);
+	if (!allowed) {
 		/* The first read of a file takes a little more, which costs no seek. */
 		if (!stream->start)
 			extend(data, file, stream, 2 * piece_min, demand->order.class);
 		return;
 	}
 	count_active(data, stream);
-	piece = MAX(MIN(piece, fair_share(data, stream)), 1);
-	if (stream->next >= size_blocks(file) || follow_group(data, file, stream, piece, class))
+	if (stream->next >= size_blocks(file) || follow_group(data, file, stream, allowed, class))
 		return;
-	uint64_t first = MAX(stream->ahead, stream->next);
+	struct refill refill = refill_for(data, stream, allowed);
+	uint64_t first = frontier(stream);
 	uint64_t left = first - stream->next;
-	if (first >= size_blocks(file) || left > (data->settings->power_save ? piece / 16 : piece - piece / 4))
+	if (first >= size_blocks(file) || left > refill.lead)
 		return;
 	/* A little more now is cheaper than a seek for the last bit. */
 	uint64_t rest = size_blocks(file) - first;
-	piece = rest <= piece + piece / 4 ? rest : piece;
+	uint64_t piece = rest <= refill.piece + refill.piece / 4 ? rest : refill.piece;
 	uint64_t room = readahead_room(data, piece);
 	if (room >= piece || left <= 2 * demand->count)
 		extend(data, file, stream, first + MIN(piece, room), class);

@@ -86,41 +86,75 @@ TEST_EACH(a_random_reader_pays_little, 3)
 	machine_stop(machine);
 }
 
-static void open_members(struct machine *machine, struct inode **members, unsigned count)
+static struct inode *open_member(struct machine *machine, unsigned number)
 {
-	for (unsigned i = 0; i < count; i++) {
-		char path[16];
-		snprintf(path, sizeof path, "%u", i);
-		members[i] = file_open(machine, path);
-	}
+	char path[16];
+	snprintf(path, sizeof path, "%u", number);
+	return file_open(machine, path);
 }
 
-TEST_EACH(a_stripe_group_is_read_as_one_stream, 2)
+static void open_members(struct machine *machine, struct inode **members, unsigned count)
 {
-	enum { MEMBERS_MAX = 32, UNIT_BLOCKS = 235 };
-	const unsigned count = row ? MEMBERS_MAX : 2;
+	for (unsigned i = 0; i < count; i++)
+		members[i] = open_member(machine, i);
+}
+
+/* One thread reads a ciphertext of each file in turn, and spends a little time on it. */
+static const struct alternation {
+	unsigned files, rows;
+	bool striped;
+	uint64_t cache_bytes, request_bytes;
+	double share_min;
+	unsigned seeks_max;
+	bool opens_late; /* each file just before its first read */
+} alternations[] = {
+	{2, 256, true, 64 * MIB, MIB, 0.97, 10},      {32, 16, true, 64 * MIB, MIB, 0.97, 10},
+	{64, 8, true, 32 * MIB, 128 * KIB, 0.97, 10}, {2, 400, false, GIB, MIB, 0.92, 40},
+	{64, 26, false, GIB, MIB, 0.86, 140},	      {64, 26, false, GIB, 128 * KIB, 0.83, 150},
+	{64, 26, false, GIB, MIB, 0.68, 260, true},   {16, 100, false, 128 * MIB, MIB, 0.83, 210},
+	{64, 26, false, 128 * MIB, MIB, 0.55, 900},
+};
+
+static void discard(void *context, struct iovec *vectors, int count)
+{
+}
+
+TEST_EACH(files_read_in_turn_keep_the_disk_streaming, COUNT_OF(alternations))
+{
+	enum { FILES_MAX = 64, UNIT_BLOCKS = 235 };
+	const struct alternation *plan = &alternations[row];
 	const uint64_t unit = UNIT_BLOCKS * BLOCK_BYTES;
-	const uint64_t length = 512 / count * unit;
-	struct machine *machine = start_with_cache(64 * MIB);
-	struct inode *members[MEMBERS_MAX];
-	open_members(machine, members, count);
-	EXPECT_OK(group_form(&machine->fs->meta, members, count, UNIT_BLOCKS));
-	for (unsigned i = 0; i < count; i++) {
-		EXPECT_OK(fs_fallocate(machine->fs, members[i], 0, 0, length));
-		pattern_write(machine, members[i], 0, 0, length);
-		file_close(machine, members[i]);
+	const uint64_t length = plan->rows * unit;
+	struct machine *machine = start_with_cache(plan->cache_bytes);
+	struct inode *files[FILES_MAX];
+	open_members(machine, files, plan->files);
+	if (plan->striped)
+		EXPECT_OK(group_form(&machine->fs->meta, files, plan->files, UNIT_BLOCKS));
+	for (unsigned i = 0; i < plan->files; i++) {
+		EXPECT_OK(fs_fallocate(machine->fs, files[i], 0, 0, 128 * GIB / plan->files));
+		pattern_write(machine, files[i], 0, 0, length);
+		file_close(machine, files[i]);
 	}
 	machine_remount(machine);
-	open_members(machine, members, count);
+	if (!plan->opens_late)
+		open_members(machine, files, plan->files);
 	uint64_t seeks = machine_counters(machine).seeks;
 	nanos start = runtime_now(machine->runtime);
-	for (uint64_t offset = 0; offset < length; offset += unit)
-		for (unsigned i = 0; i < count; i++)
-			pattern_expect(machine, members[i], 0, offset, unit);
-	EXPECT_BETWEEN(share_of_platter(machine, count * length, runtime_now(machine->runtime) - start), 0.9, 1);
-	EXPECT_BETWEEN(machine_counters(machine).seeks - seeks, 0, 30);
-	for (unsigned i = 0; i < count; i++)
-		file_close(machine, members[i]);
+	for (uint64_t offset = 0; offset < length; offset += unit) {
+		for (unsigned i = 0; i < plan->files; i++) {
+			if (plan->opens_late && !offset)
+				files[i] = open_member(machine, i);
+			for (uint64_t done = 0; done < unit; done += plan->request_bytes)
+				EXPECT(fs_read(machine->fs, &machine->caller, files[i], offset + done,
+					       MIN(plan->request_bytes, unit - done), discard, NULL) > 0);
+			runtime_pause(machine->runtime, 1500 * MICROSECOND);
+		}
+	}
+	nanos took = runtime_now(machine->runtime) - start;
+	EXPECT_BETWEEN(share_of_platter(machine, plan->files * length, took), plan->share_min, 1);
+	EXPECT_BETWEEN(machine_counters(machine).seeks - seeks, 0, plan->seeks_max);
+	for (unsigned i = 0; i < plan->files; i++)
+		file_close(machine, files[i]);
 	machine_stop(machine);
 }
 
@@ -153,9 +187,11 @@ TEST_EACH(a_fixed_window_is_exact, 5)
 	machine->options.data.readahead_bytes = windows[row];
 	jobs_prepare(machine, job, 1);
 	job->request_bytes = job->end = BLOCK_BYTES;
+	struct inode *kept_open = file_open(machine, job->path);
 	jobs_run(machine, job, 1, NEVER);
 	runtime_pause(machine->runtime, SECOND);
 	EXPECT_EQUAL(machine->fs->data.stats.readahead_fetched, BLOCKS_IN(windows[row]));
+	file_close(machine, kept_open);
 	free(job);
 	machine_stop(machine);
 }
