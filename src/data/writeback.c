@@ -348,11 +348,11 @@ int writeback_throttle_move(struct data *data)
 	return crowded && !refusal(data) ? finish(data, NULL, false, QUEUE_LONG) : refusal(data);
 }
 
-/* A block that is dirty again while it is busy needs a second pass. */
+/* A block that is dirty again while it is busy needs a second pass, even if another task has started that batch. */
 int writeback_settle(struct data *data, struct file *file, bool urgent)
 {
 	int result = 0;
-	for (unsigned pass = 0; pass < 2 && !result && (file->dirty || (!pass && file->batches.count)); pass++) {
+	for (unsigned pass = 0; pass < 2 && !result && (file->dirty || file->batches.count); pass++) {
 		bool few = (file->dirty + file->writing) * BLOCK_BYTES <= data->store->settings.sched->short_max_bytes;
 		enum queue_class class = urgent && few && file->write_class != QUEUE_IDLE ? QUEUE_SHORT : QUEUE_LONG;
 		bool had_dirty = file->dirty;

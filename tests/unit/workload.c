@@ -368,7 +368,8 @@ static void form_group(struct workload *workload, struct handle *handle)
 	int result = fs_admit(fs, KIB, ADMIT_GROWTH);
 	if (!result && other.inode != handle->inode)
 		result = group_form(&fs->meta, members, COUNT_OF(members), 1 + (uint32_t)below(workload, 5));
-	judge(workload, "forming a group", result, true);
+	bool deleted = !handle->inode->record.links || !other.inode->record.links;
+	judge(workload, "forming a group", result == -ENOENT && deleted ? 0 : result, true);
 	file_close(workload->machine, other.inode);
 }
 
