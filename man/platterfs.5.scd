@@ -10,8 +10,8 @@ platterfs is a FUSE filesystem on raw partitions or image files. Its daemon
 decides where files lie, reads ahead, and schedules every request to the disk.
 
 A _SIZE_ is a number of bytes with an optional unit: *959488*, *937K*, *1.5GiB*,
-*80GB*. K, M, G, T and P, alone or with "iB", are powers of 1024; with "B" they
-are powers of 1000. Letter case does not matter.
+*80GB*. K, M, G, T and P, alone or with "i" or "iB", are powers of 1024; with "B"
+they are powers of 1000. Letter case does not matter.
 
 # MOUNT OPTIONS
 

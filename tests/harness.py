@@ -181,6 +181,19 @@ class Volume:
         words = ",".join(filter(None, [self.options, *(f"device={disk}" for disk in self.disks[1:])]))
         return self.start("mount.platterfs", self.disk, self.root, *(["-o", words] if words else []), check=check)
 
+    @contextmanager
+    def in_foreground(self):
+        """Mounts, and ends the mount with SIGTERM. Yields the daemon, whose `log` then holds what it said."""
+        command = ["mount.platterfs", self.disk, self.root, "-o", "foreground"]
+        environment = os.environ | {MARK: str(self.root)}
+        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as daemon:
+            try:
+                wait_until(lambda: self.mounted, "the mount")
+                yield daemon
+            finally:
+                daemon.terminate()
+                daemon.log = daemon.communicate()[1]
+
     def unmount(self):
         """Returns when the daemon has ended."""
         run("umount", "--no-canonicalize", self.root)

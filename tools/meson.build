@@ -25,4 +25,15 @@ executable('mount.platterfs', 'mount.c', dependencies: daemon, install: true, in
 foreach type : ['fuse', 'fuseblk']
   install_symlink('mount.@0@.platterfs'.format(type), pointing_to: 'mount.platterfs', install_dir: get_option('sbindir'))
 endforeach
+# mount(8) looks for its helpers in /sbin alone.
+if get_option('prefix') == '/usr/local'
+  foreach type : ['', 'fuse.', 'fuseblk.']
+    install_symlink('mount.@0@platterfs'.format(type),
+      pointing_to: get_option('prefix') / get_option('sbindir') / 'mount.platterfs',
+      install_dir: '/sbin',
+    )
+  endforeach
+elif get_option('prefix') not in ['/', '/usr']
+  warning('mount -t platterfs and fstab will not work with this prefix until mount.*platterfs are linked into /sbin')
+endif
 subdir('system')

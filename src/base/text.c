@@ -24,8 +24,8 @@ static uint64_t unit_bytes(const char *text)
 	uint64_t base = KIB;
 	if (letter)
 		text++;
-	if (letter && strncasecmp(text, "ib", 2) == 0) {
-		text += 2;
+	if (letter && tolower((unsigned char)*text) == 'i') {
+		text += tolower((unsigned char)text[1]) == 'b' ? 2 : 1;
 	} else if (tolower((unsigned char)*text) == 'b') {
 		text++;
 		base = 1000;

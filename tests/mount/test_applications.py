@@ -3,6 +3,8 @@
 import ctypes
 import errno
 import hashlib
+import itertools
+import mmap
 import os
 import platform
 import random
@@ -15,7 +17,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import GIB, KIB, MIB, USER, run, run_json, write_synced
+from harness import GIB, KIB, MIB, USER, run, run_json, wait_until, write_synced
 
 libc = ctypes.CDLL(None, use_errno=True)
 AT_FDCWD = -100
@@ -127,6 +129,19 @@ def test_a_file_handle_outlives_the_mount_but_not_the_file(volume):
     assert read_by_handle(volume, handle) == errno.ESTALE
 
 
+def test_a_directory_that_is_opened_by_its_handle_finds_its_path(volume):
+    os.makedirs(volume / "one/two/three")
+    handle = handle_of(volume / "one/two/three")
+    os.rename(volume / "one/two", volume / "moved")
+    volume.remount()
+    root = os.open(volume.root, os.O_RDONLY)
+    folder = libc.open_by_handle_at(root, handle, os.O_RDONLY)
+    os.close(root)
+    path = os.readlink(f"/proc/self/fd/{folder}")
+    os.close(folder)
+    assert path == str(volume / "moved/three")
+
+
 def test_a_copy_taken_straight_after_umount_is_complete(workshop):
     volume = workshop.volume("loop", 640 * MIB)
     piece, written = random.Random(1).randbytes(MIB), hashlib.sha256()
@@ -166,6 +181,42 @@ def fill(path):
                     file.write(b"x" * size)
             assert failure.value.errno == errno.ENOSPC
         os.fsync(file.fileno())
+
+
+@pytest.mark.parametrize("size", [0, 100, 70_000])
+def test_a_volume_that_files_have_filled_gives_all_its_space_back(workshop, size):
+    volume = workshop.volume(size=64 * MIB)
+    free = os.statvfs(volume.root).f_bfree
+    fill(volume / "large")
+    os.truncate(volume / "large", (volume / "large").stat().st_size - MIB)
+    kept = []
+    with pytest.raises(OSError) as failure:
+        for number in itertools.count():
+            path = volume / f"{number:0250}"
+            path.write_bytes(b"x" * size)
+            kept.append(path)
+    assert failure.value.errno == errno.ENOSPC and kept
+    volume.remount()
+    assert all(path.read_bytes() == b"x" * size for path in kept)
+    run("find", volume.root, "-mindepth", 1, "-delete")
+    wait_until(lambda: os.statvfs(volume.root).f_bfree == free, "the space to come back")
+
+
+def test_a_mapping_over_a_hole_learns_of_a_full_volume_from_msync(workshop):
+    volume = workshop.volume(size=64 * MIB)
+    with open(volume / "sparse", "w+b") as file:
+        file.truncate(MIB)
+        fill(volume / "filler")
+        with mmap.mmap(file.fileno(), 0) as mapping:
+            mapping[:] = b"x" * MIB
+            with pytest.raises(OSError) as failure:
+                mapping.flush()
+            assert failure.value.errno == errno.ENOSPC
+            (volume / "filler").unlink()
+            mapping[:] = b"y" * MIB
+            mapping.flush()
+    volume.remount()
+    assert (volume / "sparse").read_bytes() == b"y" * MIB
 
 
 # The large file is written in scattered pieces, which takes more metadata for each byte and spares the test's disk.

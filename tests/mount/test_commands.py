@@ -1,15 +1,15 @@
 """mkfs.platterfs and mount.platterfs: what they make, and what they refuse without writing."""
 
+import ctypes
 import hashlib
 import os
 import signal
-import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from harness import GIB, KIB, MARK, MIB, USER, has_ended, mounts, run, run_json, wait_until
+from harness import GIB, KIB, MIB, USER, has_ended, mounts, run, run_json, wait_until
 
 SMALL = 64 * MIB
 
@@ -172,6 +172,37 @@ def test_mount_refuses_a_device_that_has_shrunk(workshop):
         assert_refused(volume.mount(check=False), volume.disk, "small")
 
 
+def set_feature(image, offset):
+    """Sets the top bit of the feature mask at `offset` in both labels, as platterfs-format(5) describes them."""
+    checksum = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    checksum.restype = ctypes.c_uint64
+    with open(image, "r+b") as file:
+        for place in (0, image.stat().st_size - 4 * KIB):
+            label = bytearray(os.pread(file.fileno(), 4 * KIB, place))
+            label[offset + 7] |= 0x80
+            label[8:16] = checksum(bytes(label[16:]), ctypes.c_size_t(len(label) - 16)).to_bytes(8, "little")
+            os.pwrite(file.fileno(), label, place)
+
+
+@pytest.mark.parametrize(
+    "offset, allowed", [(20, ["ro", "rw"]), (28, ["ro"]), (36, [])], ids=["compatible", "read-only", "incompatible"]
+)
+def test_an_unknown_feature_allows_what_its_mask_says(workshop, offset, allowed):
+    volume = workshop.volume(size=SMALL, mount=False)
+    volume.expect_clean = False
+    set_feature(volume.disk.image, offset)
+    with untouched(volume.disk):
+        check = volume.fsck("-y", check=False)
+        assert check.returncode == 8 and "feature" in check.stderr
+        assert_refused(mkfs(volume.disk), "platterfs", "-f")
+        for mode in {"ro", "rw"} - set(allowed):
+            assert_refused(volume.mount(mode, check=False), volume.disk, "feature")
+    for mode in allowed:
+        volume.mount(mode)
+        assert bool(os.statvfs(volume.root).f_flag & os.ST_RDONLY) == (mode == "ro")
+        volume.unmount()
+
+
 def test_mount_refuses_bad_arguments(workshop, scratch):
     volume = workshop.volume(size=SMALL, mount=False)
     with untouched(volume.disk):
@@ -241,14 +272,9 @@ def test_a_trace_records_the_disk_requests(workshop, scratch):
 
 def test_in_the_foreground_a_signal_unmounts(workshop):
     volume = workshop.volume("loop", mount=False)
-    command = ["mount.platterfs", volume.disk, volume.root, "-o", "foreground"]
-    with subprocess.Popen(command, env=os.environ | {MARK: str(volume.root)}) as daemon:
-        try:
-            wait_until(lambda: volume.mounted, "the mount")
-            (volume / "file").write_bytes(b"unsynced")
-        finally:
-            daemon.terminate()
-    assert daemon.returncode == 0 and not volume.mounted
+    with volume.in_foreground() as daemon:
+        (volume / "file").write_bytes(b"unsynced")
+    assert (daemon.returncode, daemon.log) == (0, "") and not volume.mounted
     volume.mount()
     assert (volume / "file").read_bytes() == b"unsynced"
 

@@ -230,6 +230,17 @@ def test_scrub_names_the_damaged_file_and_the_rest_stays_readable(any_volume):
         assert failure.value.errno == errno.EIO
 
 
+def test_a_mismatch_is_logged_with_the_file_and_offset(small):
+    (small / "folder").mkdir()
+    (small / "folder/file").write_bytes(contents(5, MIB))
+    inode = (small / "folder/file").stat().st_ino
+    small.unmount()
+    destroy(small, address_in_file(small, inode, 5 * BLOCK))
+    with small.in_foreground() as daemon, pytest.raises(OSError, match="Input/output"):
+        (small / "folder/file").read_bytes()
+    assert re.search(rf"/folder/file .* at offset {5 * BLOCK}, {BLOCK} bytes", daemon.log)
+
+
 def test_scrub_heals_metadata_from_the_twin(workshop):
     volume = workshop.volume(size=SMALL, disks=2)
     populate(volume)

@@ -15,6 +15,7 @@ static const struct {
 	{"1m", MIB},
 	{"1MiB", MIB},
 	{"1mib", MIB},
+	{"2Gi", 2 * GIB},
 	{"1MB", 1000000},
 	{" 1.5 GiB\r\n", 3 * GIB / 2},
 	{".5M", MIB / 2},
