@@ -211,6 +211,8 @@ void files_discard(struct files *files)
 	free(files->paths);
 	*files = (struct files){0};
 	target_clear();
+	/* Until then the space is not free, and the next files would lie on slower tracks. */
+	target_sync();
 }
 
 /* Reading */

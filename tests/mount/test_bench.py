@@ -112,13 +112,13 @@ def test_an_ordinary_file_is_not_taken_for_a_control_file(scratch):
 
 
 def test_fhe_compares_the_layouts_from_a_cold_cache(workshop):
-    volume = workshop.volume("emulated", options="cache=8M,readahead=0")
-    rows = bench("fhe", volume.root, "--size=16M", "--request=1M", "--spread=512M")["fhe"]
+    volume = workshop.volume("emulated", options="cache=8M,readahead=0,kernel_readahead=0")
+    rows = bench("fhe", volume.root, "--size=8M", "--request=1M", "--spread=512M")["fhe"]
     contiguous, striped = rows
     assert (contiguous["layout"], striped["layout"]) == ("contiguous", "striped")
-    assert contiguous["seeks"] > striped["seeks"]
+    assert contiguous["seeks"] >= 15 and striped["seeks"] <= 3
     for row in rows:
-        assert (row["bytes_checked"], row["cache_mib"]) == (32 * MIB, 8)
+        assert (row["bytes_checked"], row["cache_mib"]) == (16 * MIB, 8)
         assert row["daemon_peak_mib"] > 0
 
 
