@@ -10,6 +10,11 @@ static const uint32_t directory_run = BLOCKS_IN(2 * MIB);
 static const uint64_t decent_piece = BLOCKS_IN(4 * MIB);
 /* How far to look for blocks of a shuffled file that say where the rest of its window lies. */
 static const uint64_t neighbourhood = BLOCKS_IN(256 * MIB);
+/*
+ * Tiny pieces with holes between them leave free space in crumbs that no tree node fits. They keep their distances only
+ * before the last so-manyth of a device, where the metadata zones grow; when that is full they are packed.
+ */
+static const uint64_t zone_share = 6;
 
 struct placer {
 	struct cursor {
@@ -24,7 +29,7 @@ struct placing {
 	struct growth growth;
 	uint64_t speculation;
 	uint64_t goal; /* the address that would keep the file in order, or 0 */
-	bool has_blocks;
+	bool has_blocks, crumb;
 	unsigned device; /* if it has */
 	struct extent *extent;
 };
@@ -62,8 +67,17 @@ unsigned data_choose_device(struct data *data, const struct inode *inode, uint64
 	return best;
 }
 
+/* The block before which the piece has to start on that device, or 0 if there is no such limit. */
+static uint64_t frontier(const struct placing *placing, unsigned device)
+{
+	uint64_t blocks = placing->crumb ? placing->data->store->state.members[device].blocks : 0;
+	return blocks - blocks / zone_share;
+}
+
 static int hold_at(struct placing *placing, uint64_t address, uint64_t limit)
 {
+	if (placing->crumb && address_block(address) >= frontier(placing, address_device(address)))
+		return 0;
 	*placing->extent = (struct extent){
 		.logical = placing->growth.logical,
 		.start = address,
@@ -150,7 +164,9 @@ static int try_device(struct placing *placing, unsigned device)
 {
 	struct space *space = placing->data->space;
 	const struct growth *growth = &placing->growth;
-	struct search search = {.device = device, .from_end = placing->inode->record.policy.zone == ZONE_INNER};
+	struct search search = {.device = device,
+				.from_end = placing->inode->record.policy.zone == ZONE_INNER,
+				.end = frontier(placing, device)};
 	uint64_t reach = first_reach(growth, space_device_free(space, device));
 	while (reach && space_device_free(space, device)) {
 		struct window window = growth_window(growth, placing->speculation, reach);
@@ -189,6 +205,17 @@ static int try_anywhere(struct placing *placing)
 	return result;
 }
 
+static int try_packed(struct placing *placing)
+{
+	if (!placing->crumb)
+		return 0;
+	struct growth *growth = &placing->growth;
+	*growth = (struct growth){growth->logical, growth->count, growth->logical + growth->count, .in_order = true};
+	placing->crumb = false;
+	placing->speculation = 0;
+	return try_anywhere(placing);
+}
+
 /* What the file's other blocks say about where this one belongs. */
 static int survey(struct placing *placing, const struct file *file)
 {
@@ -225,7 +252,8 @@ static int survey(struct placing *placing, const struct file *file)
 int placer_place(struct data *data, struct file *file, uint64_t logical, uint64_t count, bool exact,
 		 struct extent *extent)
 {
-	static int (*const preferences[])(struct placing *) = {try_claim, try_goal, try_directory, try_anywhere};
+	static int (*const preferences[])(struct placing *) = {try_claim, try_goal, try_directory, try_anywhere,
+							       try_packed};
 	struct inode *inode = file->inode;
 	struct placing placing = {
 		.data = data,
@@ -246,6 +274,8 @@ int placer_place(struct data *data, struct file *file, uint64_t logical, uint64_
 	const struct policy *policy = &inode->record.policy;
 	if (policy->has_device && policy->device != address_device(placing.goal))
 		placing.goal = 0;
+	placing.crumb = placing.has_blocks && !placing.growth.in_order && policy->zone != ZONE_INNER &&
+			count < BLOCKS_IN(data->store->label.node_bytes);
 	for (size_t step = 0; step < COUNT_OF(preferences) && !result && !extent->length; step++)
 		result = preferences[step](&placing);
 	if (result || !extent->length)
