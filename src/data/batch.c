@@ -1,5 +1,6 @@
 #include "data/batch.h"
 
+#include "data/writeback.h"
 #include "place/growth.h"
 
 struct batch_request {
@@ -205,6 +206,20 @@ void inline_delete(struct txn *txn, uint64_t inode, uint64_t index)
 		txn_delete(txn, item_key(ITEM_INLINE, inode, index * BLOCK_BYTES + piece));
 }
 
+/* The inline items are the only durable copy of what was synced, so they stay, and their blocks are tried again. */
+static void keep_inlined(struct batch *batch)
+{
+	for (uint32_t index = 0; index < batch->extent.length; index++) {
+		if (!batch->inlined[index])
+			continue;
+		struct page *page = page_find(batch->file, batch->extent.logical + index);
+		page->changed_from = 0;
+		page_mark(batch->data->cache, page, PAGE_DIRTY | PAGE_INLINED | (batch->unlogged ? PAGE_UNLOGGED : 0),
+			  0);
+	}
+	writeback_relist(batch->data, batch->file);
+}
+
 /*
  * A block that could not be written is published like the others, always with the checksum of what it should hold.
  * So it reads as an error, and never as what was there before.
@@ -229,7 +244,12 @@ static int publish(struct batch *batch)
 		txn_abandon(&txn);
 		return result;
 	}
+	/* An append leaves its block's checksum in place until now. */
+	if (!summed && txn.changes.length)
+		inode->barrier = data->store->committed + 1;
 	remap_apply(data->meta, &remap, &txn);
+	if (batch->failed)
+		keep_inlined(batch);
 	/* Inline items that were logged since are newer than this batch. */
 	for (uint32_t index = 0; index < extent->length; index++)
 		if (batch->inlined[index] && !(page_find(batch->file, extent->logical + index)->flags & PAGE_INLINED))

@@ -163,6 +163,8 @@ static int run(struct move *move)
 		store_admit(data->store, MOVE_ITEM_BYTES * (uint64_t)(1 + count / BATCH_BLOCKS_MAX), ADMIT_PROMISED);
 	if (!result && unsettled(move))
 		result = writeback_settle(data, move->file, false);
+	if (!result && unsettled(move))
+		result = -EIO;
 	if (!result && !unchanged(move)) {
 		struct page **stale = move->pages;
 		move->pages = allocate(count * sizeof(struct page *));

@@ -129,14 +129,20 @@ static int shorten_last_block(struct data *data, struct file *file, uint64_t siz
 	return result;
 }
 
+static bool unsettled(struct file *file, uint64_t index)
+{
+	const struct page *page = page_find(file, index);
+	return page && page->flags & (PAGE_DIRTY | PAGE_BUSY);
+}
+
 static int load_last_block(struct data *data, struct file *file, uint64_t size, struct page **page)
 {
 	*page = NULL;
 	if (!(size % BLOCK_BYTES) || size == file->inode->size)
 		return 0;
-	const struct page *cached = page_find(file, size / BLOCK_BYTES);
-	int result = cached && cached->flags & (PAGE_DIRTY | PAGE_BUSY) ? writeback_settle(data, file, true) : 0;
-	return result ? result : fetch_block(data, file, size / BLOCK_BYTES, page);
+	uint64_t index = size / BLOCK_BYTES;
+	int result = unsettled(file, index) ? writeback_settle(data, file, true) : 0;
+	return result ? result : unsettled(file, index) ? -EIO : fetch_block(data, file, index, page);
 }
 
 static int shrink(struct data *data, struct file *file, uint64_t size)

@@ -36,7 +36,7 @@ static int refusal(const struct data *data)
 
 /* Dirty files */
 
-static void update_listing(struct data *data, struct file *file)
+void writeback_relist(struct data *data, struct file *file)
 {
 	struct writeback *writeback = data->writeback;
 	file->fresh = MIN(file->fresh, file->dirty);
@@ -70,7 +70,7 @@ void writeback_dirtied(struct data *data, struct file *file, uint64_t pages)
 	struct writeback *writeback = data->writeback;
 	file->fresh += pages;
 	writeback->fresh_pages += pages;
-	update_listing(data, file);
+	writeback_relist(data, file);
 	writeback_note_unsynced(data);
 	if (writeback->eager_files.count || round_due(data))
 		waitq_wake(data->runtime, &writeback->starter_work);
@@ -85,7 +85,7 @@ void writeback_drop(struct data *data, struct file *file, uint64_t first, uint64
 		first = page->index + 1;
 		page_detach(data->cache, page);
 	}
-	update_listing(data, file);
+	writeback_relist(data, file);
 	waitq_wake(data->runtime, &data->writeback->progress);
 }
 
@@ -182,7 +182,7 @@ static int prepare_file(struct data *data, struct file *file, enum thoroughness 
 		if (result)
 			result = store_fail(data->store, result, "cannot find a place for written data");
 	}
-	update_listing(data, file);
+	writeback_relist(data, file);
 	gate_leave(data->runtime, &file->inode->mapping);
 	return result;
 }

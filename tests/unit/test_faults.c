@@ -1,5 +1,5 @@
 /* Full volumes, dead disks, bad sectors and flipped bits. */
-#include "machine.h"
+#include "workload.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -214,6 +214,60 @@ TEST(a_sector_that_cannot_be_written_fails_only_its_own_file)
 	pattern_expect(machine, unlucky, 1, 0, 10 * BLOCK_BYTES);
 	pattern_expect(machine, unlucky, 1, 11 * BLOCK_BYTES, MIB - 11 * BLOCK_BYTES);
 	file_close(machine, unlucky);
+	stop_sound(machine);
+}
+
+TEST_EACH(what_was_synced_inside_the_log_outlasts_a_sector_that_cannot_be_written, 2)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	struct inode *inode = file_open(machine, "file");
+	pattern_write(machine, inode, 1, 0, 2 * BLOCK_BYTES);
+	medium_add_fault(machine->media[0], address_block(file_address(machine, inode, 1)), 1, FAULT_BROKEN);
+	pattern_write(machine, inode, 2, 0, 2 * BLOCK_BYTES);
+	EXPECT_OK(fs_fsync(machine->fs, inode));
+	EXPECT_OK(fs_sync(machine->fs));
+	EXPECT(machine->fs->data.stats.write_errors);
+	EXPECT_EQUAL(fs_truncate(machine->fs, inode, BLOCK_BYTES + 1), -EIO);
+	EXPECT_EQUAL(move_somewhere(machine, &machine->dice, inode, 0, 2), -EIO);
+	file_close(machine, inode);
+	(row ? machine_crash : machine_unmount)(machine);
+	machine_mount(machine);
+	file_expect(machine, "file", 2, 2 * BLOCK_BYTES);
+
+	medium_clear_faults(machine->media[0]);
+	machine_remount(machine);
+	EXPECT_EQUAL(data_usage(&machine->fs->data).dirty_blocks, 0);
+	file_expect(machine, "file", 2, 2 * BLOCK_BYTES);
+	stop_sound(machine);
+}
+
+static void expect_readable_after_a_cut(void *context, struct medium *medium, const struct disk_command *command)
+{
+	struct machine *copy = machine_copy(context);
+	uint8_t byte;
+	medium_tear_cache(copy->media[0]);
+	machine_mount(copy);
+	struct inode *inode = file_open(copy, "file");
+	EXPECT_EQUAL(file_read(copy, inode, 0, 1, &byte), 1);
+	file_close(copy, inode);
+	machine_stop(copy);
+}
+
+TEST(a_checksum_that_an_append_drops_is_gone_before_its_block_is_overwritten)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	file_make(machine, "file", 1, 3000);
+	machine->options.data.no_checksums = true;
+	machine_remount(machine);
+	struct inode *inode = file_open(machine, "file");
+	pattern_write(machine, inode, 1, 3000, 100);
+	EXPECT_OK(data_settle(&machine->fs->data, inode));
+	machine->media[0]->observer = expect_readable_after_a_cut;
+	machine->media[0]->observer_context = machine;
+	pattern_write(machine, inode, 2, 0, 3100);
+	EXPECT_OK(data_settle(&machine->fs->data, inode));
+	machine->media[0]->observer = NULL;
+	file_close(machine, inode);
 	stop_sound(machine);
 }
 
