@@ -25,6 +25,10 @@ as an image or an SSD, gets those of a typical hard disk.
 
 Old data is not erased, but no file of the new volume can show it.
 
+*blkid*(8) does not know platterfs. Other formatting programs and installers
+therefore take the device for empty and do not warn, and *mount*(8) and *fsck*(8)
+need *-t platterfs* or a line in _/etc/fstab_.
+
 *mkfs -t platterfs* runs this program.
 
 # OPTIONS

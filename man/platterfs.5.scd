@@ -189,26 +189,16 @@ These blocks have no checksum, so damage to them goes unnoticed:
 
 # LIMITS
 
-|[ Devices of a volume
-:[ 64, each of 64 MiB to 1 PiB, with sectors of up to 4 KiB
-|  File size
-:  8 EiB less one byte
-|  Name
-:  255 bytes
-|  Symbolic link
-:  4,095 bytes
-|  Links to a file, or subdirectories
-:  2,147,483,647
-|  Extended attribute
-:  a name of 255 bytes and a value of 64 KiB
-|  Access control list
-:  511 entries
-|  Members of a stripe group
-:  4,096, with a unit of up to 1 GiB
-|  Times
-:  64-bit seconds, and nanoseconds
-|  Requests served at once
-:  4,096
+- A volume has up to 64 devices, each of 64 MiB to 1 PiB, with sectors of up to
+  4 KiB.
+- A file has up to 8 EiB less one byte, and 2,147,483,647 links. A directory has
+  as many subdirectories.
+- A name has up to 255 bytes, and a symbolic link 4,095.
+- An extended attribute has a name of up to 255 bytes and a value of up to 64 KiB.
+  An access control list has up to 511 entries.
+- A stripe group has up to 4,096 members, and a unit of up to 1 GiB.
+- Times have 64-bit seconds, and nanoseconds.
+- Up to 4,096 requests are served at once.
 
 The numbers of files and of entries in a directory are limited by space alone.
 

@@ -105,6 +105,32 @@ static int erase_block(struct disk *disk, uint64_t block)
 	return written == BLOCK_BYTES ? 0 : -EIO;
 }
 
+static int erase_if_ext_superblock(struct disk *disk, uint64_t offset)
+{
+	enum { MAGIC_AT = 56 };
+	uint8_t magic[2];
+	/* What cannot be read misleads nobody. */
+	if (pread(file_of(disk)->descriptor, magic, sizeof magic, (off_t)(offset + MAGIC_AT)) != sizeof magic)
+		return 0;
+	return magic[0] == 0x53 && magic[1] == 0xef ? erase_block(disk, BLOCKS_IN(offset)) : 0;
+}
+
+/*
+ * fsck(8) gives a device that libblkid does not know to e2fsck, which would bring an earlier ext filesystem back from
+ * a spare superblock, on top of ours. Those lie in the block groups whose numbers are powers of 3, 5 and 7.
+ */
+static int erase_ext_spares(struct disk *disk)
+{
+	int result = 0;
+	for (uint64_t block_bytes = KIB; block_bytes <= 4 * KIB; block_bytes *= 2) {
+		uint64_t group_bytes = 8 * block_bytes * block_bytes, first = block_bytes == KIB ? KIB : 0;
+		for (uint64_t base = 3; base <= 7; base += 2)
+			for (uint64_t at = group_bytes; BLOCKS_IN(at) < disk->blocks && result == 0; at *= base)
+				result = erase_if_ext_superblock(disk, first + at);
+	}
+	return result;
+}
+
 int file_disk_wipe(struct disk *disk, struct error *error)
 {
 	if (!disk->blocks)
@@ -113,6 +139,7 @@ int file_disk_wipe(struct disk *disk, struct error *error)
 	int result = probe_begin(&probe, disk, BLKID_SUBLKS_MAGIC);
 	while (result == 0 && blkid_do_probe(probe.blkid) == 0)
 		result = blkid_do_wipe(probe.blkid, false) < 0 ? -EIO : 0;
+	result = result < 0 ? result : erase_ext_spares(disk);
 	probe_end(&probe);
 	if (result < 0 || erase_block(disk, 0) < 0 || erase_block(disk, disk->blocks - 1) < 0 ||
 	    fdatasync(probe.descriptor) < 0)

@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import os
+import re
 import signal
 from contextlib import contextmanager
 from pathlib import Path
@@ -83,6 +84,17 @@ def test_mkfs_overwrites_a_signature_only_when_forced(workshop, maker, what):
     run("mkfs.platterfs", "-f", disk)
     assert run("wipefs", disk).stdout == ""
     workshop.adopt(disk).mount()
+
+
+@pytest.mark.parametrize("block_bytes", [1024, 2048, 4096])
+def test_e2fsck_cannot_bring_back_what_was_overwritten(workshop, block_bytes):
+    disk = workshop.disk("loop", 4 * GIB)
+    run("mkfs.ext4", "-q", "-b", block_bytes, "-O", "^has_journal", "-N", 1000, disk)
+    spares = re.findall(r"Backup superblock at (\d+)", run("dumpe2fs", disk).stdout)
+    assert len(spares) > 3
+    workshop.volume(disks=[disk], mkfs=["-f"], mount=False)
+    for flags in [[], *(["-B", block_bytes, "-b", spare] for spare in spares)]:
+        assert run("e2fsck", "-y", *flags, disk, check=False).returncode == 8
 
 
 @pytest.mark.parametrize(
