@@ -5,6 +5,7 @@
 #include "workload.h"
 
 #include <limits.h>
+#include <stdio.h>
 
 enum { GENERATIONS = 3, DISKS_FOR_TWO_SECTORS = 7 };
 
@@ -13,6 +14,7 @@ struct trial {
 	const struct volume_model *model; /* while it recovers, that of the trial that it was cut from */
 	unsigned generation;
 	bool may_lose_slot;
+	bool kills_first; /* the first cuts kill only the daemon, and the power fails while the next one starts */
 	unsigned cuts;
 };
 
@@ -74,7 +76,7 @@ static void cut(struct trial *parent)
 		.may_lose_slot = parent->may_lose_slot,
 	};
 	log_line("test: cut %u of generation %u", parent->cuts, trial.generation);
-	bool only_killed = !cut_somehow(machine, dice);
+	bool only_killed = parent->kills_first || !cut_somehow(machine, dice);
 	if (trial.may_lose_slot && !only_killed && dice_one_in(dice, 3)) {
 		lose_slot(machine, dice_one_in(dice, 4));
 		trial.may_lose_slot = false;
@@ -85,7 +87,7 @@ static void cut(struct trial *parent)
 		expect_read_only_recovery(machine, trial.model);
 
 	bool young = trial.generation < GENERATIONS;
-	watch(&trial, young && dice_one_in(dice, only_killed ? 4 * trial.generation : 30));
+	watch(&trial, parent->kills_first || (young && dice_one_in(dice, only_killed ? 4 * trial.generation : 30)));
 	machine_mount(machine);
 	model_expect_recovered(trial.model, machine, &trial.workload.model);
 	trial.model = &trial.workload.model;
@@ -126,7 +128,7 @@ static void add_ballast(struct machine *machine, uint64_t room_bytes)
 struct scenario {
 	unsigned seed, disks, tasks, steps;
 	uint64_t room_bytes; /* 0: plenty */
-	bool disk_dies;
+	bool disk_dies, kills_first;
 	unsigned omitted_safeguards;
 };
 
@@ -163,6 +165,7 @@ static void run_scenario(void *argument)
 		.model = &trial.workload.model,
 		/* With one copy of a checkpoint that fits a sector, no cut can damage the other slot as well. */
 		.may_lose_slot = scenario->disks == 1,
+		.kills_first = scenario->kills_first,
 	};
 	struct dice *dice = &trial.workload.dice;
 	struct machine *machine = trial.workload.machine = start_machine(scenario, dice);
@@ -208,9 +211,93 @@ TEST_SEEDS(one_disk_may_lose_power_before_the_others, 6)
 	run_scenario(&(struct scenario){seed, .disks = seed % 3 ? 3 : 1, .tasks = 2, .steps = 25, .disk_dies = true});
 }
 
+TEST_SEEDS(a_cut_after_the_daemon_was_killed_loses_nothing, 2)
+{
+	run_scenario(&(struct scenario){seed, .disks = 1 + seed % 2, .tasks = 3, .steps = 15, .kills_first = true});
+}
+
 TEST_SEEDS(checkpoints_that_can_be_torn_survive_every_cut, 1)
 {
 	run_scenario(&(struct scenario){seed, .disks = DISKS_FOR_TWO_SECTORS, .tasks = 2, .steps = 20});
+}
+
+/* Metadata zones come and go, while file data takes the same blocks by turns. */
+
+enum { BULKY_FILES = 40 };
+
+struct bulk {
+	struct machine *machine;
+	unsigned first, end; /* the files that must be there */
+	unsigned cuts;
+};
+
+static const char *bulky_path(unsigned index, char path[PATH_BYTES])
+{
+	snprintf(path, PATH_BYTES, "%u", index);
+	return path;
+}
+
+static void cut_bulk(void *context, struct medium *medium, const struct disk_command *command)
+{
+	static uint8_t actual[XATTR_BYTES_MAX], expected[XATTR_BYTES_MAX];
+	struct bulk *bulk = context;
+	if (command->op != DISK_FLUSH || !dice_one_in(&bulk->machine->dice, 3))
+		return;
+	struct machine *machine = machine_copy(bulk->machine);
+	cut_somehow(machine, &machine->dice);
+	machine_mount(machine);
+	for (unsigned index = bulk->first; index < bulk->end; index++) {
+		char path[PATH_BYTES];
+		struct inode *inode;
+		EXPECT_OK(path_find(machine, bulky_path(index, path), &inode));
+		EXPECT_EQUAL(fs_getxattr(machine->fs, inode, "user.bulk", actual, sizeof actual), sizeof actual);
+		pattern_fill(expected, index + 1, 0, sizeof expected);
+		EXPECT_OK(memcmp(actual, expected, sizeof actual));
+		inode_put(&machine->fs->meta, inode);
+	}
+	machine_unmount(machine);
+	machine_expect_sound(machine);
+	machine_stop(machine);
+	bulk->cuts++;
+}
+
+static void add_bulky_file(struct bulk *bulk)
+{
+	struct machine *machine = bulk->machine;
+	char path[PATH_BYTES];
+	uint8_t value[XATTR_BYTES_MAX];
+	struct inode *inode = file_open(machine, bulky_path(bulk->end, path));
+	pattern_fill(value, bulk->end + 1, 0, sizeof value);
+	EXPECT_OK(fs_setxattr(machine->fs, &machine->caller, inode, "user.bulk", value, sizeof value, 0));
+	EXPECT_OK(fs_fsync(machine->fs, inode));
+	file_close(machine, inode);
+	bulk->end++;
+}
+
+TEST_SEEDS(metadata_zones_that_grow_and_shrink_survive_cuts, 2)
+{
+	struct machine *machine = machine_start(
+		(struct plan){.seed = seed, .disks = 1 + seed % 2, .disk_bytes = DEVICE_BYTES_MIN, .shuffle = true});
+	struct bulk bulk = {machine};
+	machine->media[0]->observer = cut_bulk;
+	machine->media[0]->observer_context = &bulk;
+	while (bulk.end < BULKY_FILES)
+		add_bulky_file(&bulk);
+	EXPECT_BETWEEN(machine->fs->store.state.zone_count, 3, ZONES_MAX);
+
+	struct inode *filler = file_open(machine, "filler");
+	filler->record.policy.zone = ZONE_INNER;
+	while (bulk.first < BULKY_FILES - 1) {
+		char path[PATH_BYTES];
+		EXPECT_OK(path_remove(machine, bulky_path(bulk.first++, path)));
+		pattern_write(machine, filler, 1, filler->size, 64 * KIB);
+		if (bulk.first % 3 == 0)
+			EXPECT_OK(fs_sync(machine->fs));
+	}
+	file_close(machine, filler);
+	EXPECT_EQUAL(machine->fs->store.state.zone_count, 1);
+	EXPECT_BETWEEN(bulk.cuts, 20, UINT_MAX);
+	machine_stop(machine);
 }
 
 static const struct scenario omissions[] = {
@@ -219,7 +306,7 @@ static const struct scenario omissions[] = {
 	{.omitted_safeguards = SAFEGUARD_NODE_FLUSH, .disks = 1},
 	{.omitted_safeguards = SAFEGUARD_FIRST_SLOT_FLUSH, .disks = DISKS_FOR_TWO_SECTORS},
 	{.omitted_safeguards = SAFEGUARD_SECOND_SLOT_FLUSH, .disks = 1},
-	{.omitted_safeguards = SAFEGUARD_RECOVERY_FLUSH, .disks = 1},
+	{.omitted_safeguards = SAFEGUARD_RECOVERY_FLUSH, .disks = 1, .kills_first = true},
 	{.omitted_safeguards = SAFEGUARD_REUSE_DELAY, .disks = 1, .room_bytes = 256 * KIB},
 	{.omitted_safeguards = SAFEGUARD_OVERWRITE_BARRIER, .disks = 1},
 };

@@ -448,6 +448,11 @@ static void drop_caches(struct workload *workload)
 	tree_drop_cache(&workload->machine->fs->store);
 }
 
+static void switch_checksums(struct workload *workload)
+{
+	workload->machine->fs->options.data.no_checksums = !below(workload, 3);
+}
+
 static void rest(struct workload *workload)
 {
 	runtime_pause(workload->machine->runtime,
@@ -456,8 +461,8 @@ static void rest(struct workload *workload)
 
 static void work(struct machine *machine, unsigned index, void *context)
 {
-	static void (*const rare[])(struct workload *) = {workload_sync, sync_directory, checkpoint,
-							  drop_caches,	 drop_caches,	 rest};
+	static void (*const rare[])(struct workload *) = {workload_sync, sync_directory,   checkpoint, drop_caches,
+							  drop_caches,	 switch_checksums, rest};
 	struct workload *workload = context;
 	for (unsigned step = 0; step < workload->steps && !workload->stopped; step++) {
 		uint64_t roll = below(workload, 100);
