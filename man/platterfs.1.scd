@@ -80,7 +80,7 @@ the same command goes on. Members may differ in length, grow, and be deleted.
 
 Shows the policy of a file or directory, or changes it: all the settings given,
 or none. A directory passes its policy on to what is created in it. No data moves
-until *defrag* runs.
+until *defrag* runs. Sizes are rounded up to whole blocks of 4K.
 
 *layout*=*contiguous*|*striped*
 	Files that are created together in a striped directory form a stripe group,
@@ -91,8 +91,9 @@ until *defrag* runs.
 
 *stripe_width*=*auto*|_number_
 	How many new files of a directory form one group, from 2 to 4096. With *auto*
-	a group takes up to 256 files, until its first has grown beyond 4M and four
-	units.
+	a group takes two files, and up to 256 until its first has grown beyond 4M and
+	four units. So set it for a program that writes more than two files one after
+	another.
 
 *preallocation*=*auto*|_size_
 	How much room is kept ahead of a growing file, up to 1G. It counts as free,

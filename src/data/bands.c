@@ -62,13 +62,25 @@ static int add_band(struct banding *banding, uint64_t first, uint64_t end)
 	return 0;
 }
 
-/* Leaves in `banding` the band that holds `target`, adding bands from the start of its row up to `end`. */
+/* The start of the target's row; or of the row before if that has been begun, since its rest must come first. */
+static uint64_t first_to_band(struct banding *banding, uint64_t target)
+{
+	uint64_t row = (uint64_t)banding->lane.unit * banding->lane.width, start = round_down(target, row), first;
+	struct band_record band;
+	bool begun = start &&
+		     !group_find_band(banding->data->meta, banding->group, banding->lane.number, start - row, &first,
+				      &band) &&
+		     first < start;
+	return begun ? MAX(first, start - row) : start;
+}
+
+/* Leaves in `banding` the band that holds `target`, adding the bands that lead to it, up to `end`. */
 static int reach(struct banding *banding, uint64_t target, uint64_t end)
 {
 	struct data *data = banding->data;
-	uint64_t next = round_down(target, (uint64_t)banding->lane.unit * banding->lane.width);
+	uint64_t next = first_to_band(banding, target);
 	for (unsigned step = 0; next <= target; step++) {
-		next = step < BANDS_PER_ROW_MAX ? next : target;
+		next = step < 2 * BANDS_PER_ROW_MAX ? next : target;
 		int result = group_find_band(data->meta, banding->group, banding->lane.number, next, &banding->first,
 					     &banding->band);
 		if (result == -ENOENT || (!result && banding->first > next))
