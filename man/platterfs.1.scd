@@ -16,6 +16,12 @@ platterfs - show and steer a platterfs volume
 *platterfs stat* [*--json*] [*--watch*] _mount_++
 *platterfs tune* [*--calibrate*] [*--json*] _mount_ [_key_=_value_...]++
 *platterfs scrub* [*--json*] _path_++
+*platterfs grow* _mount_++
+*platterfs device list* [*--json*] _mount_++
+*platterfs device add* [*--force*] _mount_ _device_++
+*platterfs device remove* _mount_ _device_|*--missing*++
+*platterfs device balance* _mount_++
+*platterfs device lost* [*--json*] [*-0*] _path_++
 *platterfs dump* [_option_...] _device_...
 
 # DESCRIPTION
@@ -103,7 +109,7 @@ until *defrag* runs. Sizes are rounded up to whole blocks of 4K.
 	New blocks come from the fast outer tracks, or from the slow inner ones.
 
 *device*=*auto*|_number_
-	The disk for the data. *frag --verbose* shows the disks' numbers. *defrag*
+	The disk for the data. *device list* shows the disks' numbers. *defrag*
 	moves existing data there.
 
 *readahead*=*auto*|_size_
@@ -250,6 +256,76 @@ against their checksums, and names what is damaged.
 *--json*
 	Print *complete*, the damaged *files* with their *ranges*, and *metadata*.
 
+# GROW
+
+Takes in the new space of each partition or image of the volume that has become
+larger at its end. Enlarge it first; a loop device also needs
+*losetup --set-capacity*. After a power cut a device has its old size or its new
+one, and *grow* can run again. A volume cannot shrink, except by *device remove*.
+
+# DEVICE
+
+Shows and changes the disks of a volume. Every member must be named at each
+mount, so change _/etc/fstab_ after *add* and *remove*.
+
+A power cut or Ctrl-C harms nothing, and the same command goes on. If the power
+failed during *add* or *remove*, try to mount with the device, and leave it out if
+that is refused.
+
+*list*
+	Show each device's number, name, size and use, and the one or two that hold
+	the metadata. A device is *active*, *removing*, *missing* (left out with *-o
+	degraded*) or *lost* (given up, and some files still have data on it).
+
+*add*
+	Format a partition or an existing image, and make it a member. If the metadata
+	has one copy, a device with room for it gets the second. Files stay where they
+	are until *balance*.
+
+*remove*
+	Move all data and metadata off a device, given by path or number, and erase its
+	labels. It refuses at once if the others lack room. Files move even if they are
+	pinned or have *never_defragment=on*; *defrag* puts moved stripe groups in
+	order. If blocks are damaged, the device stays until their files are deleted.
+
+	The kernel holds the block device that was named first at mount, even after it
+	is removed, until the volume is unmounted.
+
+*balance*
+	Move whole files off the devices that are over 2% fuller than the volume.
+	Pinned, striped and *never_defragment* files stay. It also makes the metadata's
+	second copy, if there is none.
+
+*lost*
+	List the files below _path_ that have data on a missing or lost device. That
+	data gives EIO until the file is deleted or truncated.
+
+*--json*
+	*list* prints *devices*, each with *device*, *name* (null if it is absent),
+	*uuid*, *state*, *metadata*, and *size*, *used* and *free* in bytes. *lost*
+	prints *files*, each with *path*, *inode* and *lost_bytes*.
+
+*-0*, *--null*
+	With *lost*, end each name with a zero byte, and do not escape it.
+
+*-f*, *--force*
+	With *add*, overwrite a filesystem, a partition table or another signature.
+
+*--missing*
+	With *remove*, give up all missing devices for good, and make the volume
+	writable. Their data does not come back, even if the disk does. A mount by an
+	ordinary user must then be unmounted and mounted again.
+
+After a disk has failed:
+
+```
+mount -t platterfs /dev/sdb1 /data -o degraded,device=/dev/sdd1
+platterfs device lost /data > to-restore.txt
+platterfs device remove --missing /data
+platterfs device lost -0 /data | xargs -0 -r rm
+platterfs device add /data /dev/sde1
+```
+
 # DUMP
 
 Prints the labels and checkpoints of a volume that is not mounted; see
@@ -270,7 +346,7 @@ Prints the labels and checkpoints of a volume that is not mounted; see
 # FILE NAMES
 
 In text, a backslash in a name is doubled, and a control character or a byte that
-is not UTF-8 becomes \\xNN. In the JSON of *frag*, *defrag* and *stripe*, a *path*
+is not UTF-8 becomes \\xNN. In the JSON of *frag*, *defrag*, *stripe* and *device*, a *path*
 that is UTF-8 stands as it is. Any other is escaped in that way, and has
 *path_escaped* beside it.
 

@@ -1,6 +1,7 @@
 #include "ctl/request.h"
 
 #include "base/text.h"
+#include "store/members.h"
 
 #include <stdarg.h>
 #include <unistd.h>
@@ -60,6 +61,14 @@ static const struct request_type request_types[] = {
 	{"drop_cache", ADMINISTRATOR, READS, request_drop_cache},
 	{"calibrate", ADMINISTRATOR, WRITES, request_calibrate},
 	{"scrub", ADMINISTRATOR, READS, request_scrub},
+	{"devices", ANYONE, READS, request_devices},
+	{"grow", ADMINISTRATOR, WRITES, request_grow},
+	{"device_add", ADMINISTRATOR, WRITES, request_device_add},
+	{"remove_start", ADMINISTRATOR, WRITES, request_remove_start},
+	{"balance_start", ADMINISTRATOR, WRITES, request_balance_start},
+	{"migrate_step", ADMINISTRATOR, WRITES, request_migrate_step},
+	{"remove_missing", ADMINISTRATOR, READS, request_remove_missing},
+	{"lost", ADMINISTRATOR, READS, request_lost},
 };
 
 bool ctl_is_administrator(const struct ctl_call *call)
@@ -184,6 +193,9 @@ static int check_allowed(struct ctl_call *call, const struct request_type *type)
 		return error_set(&call->error, -EPERM, "only root or the user who mounted the volume may do this");
 	if (type->right == OWNER && !ctl_owns(call, call->inode))
 		return error_set(&call->error, -EPERM, "only its owner or root may do this");
+	if (type->effect == WRITES && store_missing_member(&call->fs->store) >= 0)
+		return error_set(&call->error, -EROFS,
+				 "a device is missing; mount with it, or see platterfs device remove --missing");
 	if (type->effect == WRITES && call->fs->options.read_only)
 		return error_set(&call->error, -EROFS, "the volume is mounted read-only; remount it with -o rw");
 	return 0;

@@ -22,10 +22,14 @@ struct ctl_message {
 struct ctl_host {
 	struct fs *fs;
 	uint32_t owner; /* who mounted it; root and this user may tune it and change its devices */
-	/* Both are called with the lock held, may be NULL, and may drop it. */
+	/* All are called with the lock held, may be NULL, and may drop it. */
 	void (*inode_changed)(struct ctl_host *,
 			      uint64_t number); /* its size or block count, behind the kernel's back */
 	int (*options_changed)(struct ctl_host *, struct error *);
+	/* Opens and wipes a disk to be added, if it is the one that the client means. `path` is escaped. */
+	int (*open_disk)(struct ctl_host *, const char *path, const char *identity, bool force, struct disk **,
+			 struct error *);
+	int (*make_writable)(struct ctl_host *, struct error *); /* the disks of a read-only mount */
 };
 
 /* The exchange on one open file. It starts as NULL, and is closed with the file. */

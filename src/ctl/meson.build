@@ -1,5 +1,6 @@
 sources += files(
   'ctl.c',
+  'devices.c',
   'scrub.c',
   'placement.c',
   'reports.c',

@@ -77,8 +77,8 @@ int request_stripe(struct ctl_call *call)
 	return result;
 }
 
-static int reply_with_progress(struct ctl_call *call, int result, struct defrag_progress progress,
-			       const struct number_set *damaged)
+int ctl_reply_with_progress(struct ctl_call *call, int result, struct defrag_progress progress,
+			    const struct number_set *damaged)
 {
 	json_t *numbers = json_array();
 	for (const struct map_node *node = map_ceiling(&damaged->map, KEY_FIRST); node;
@@ -114,7 +114,7 @@ int request_defrag_step(struct ctl_call *call)
 	if (!job)
 		return -ESRCH;
 	int result = defrag_step(job);
-	return reply_with_progress(call, result, defrag_progress(job), defrag_damaged(job));
+	return ctl_reply_with_progress(call, result, defrag_progress(job), defrag_damaged(job));
 }
 
 static void close_compaction(void *state)
@@ -137,5 +137,5 @@ int request_compact_step(struct ctl_call *call)
 	if (!job)
 		return -ESRCH;
 	int result = compact_step(job);
-	return reply_with_progress(call, result, compact_progress(job), compact_damaged(job));
+	return ctl_reply_with_progress(call, result, compact_progress(job), compact_damaged(job));
 }

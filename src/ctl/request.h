@@ -8,6 +8,7 @@
 #pragma once
 
 #include "ctl/ctl.h"
+#include "maint/defrag.h"
 
 #include <jansson.h>
 
@@ -60,6 +61,10 @@ json_t *ctl_name(const char *name); /* as a JSON string, through name_escape */
 void ctl_job_set(struct ctl_call *call, void *state, void (*close)(void *state));
 void *ctl_job_get(const struct ctl_call *call, void (*close)(void *state)); /* NULL unless it is of that kind */
 
+/* The reply to a step of a job that moves data. It closes the job unless `result` is 1. */
+int ctl_reply_with_progress(struct ctl_call *call, int result, struct defrag_progress progress,
+			    const struct number_set *damaged);
+
 /* The handlers. Each returns 0 or a negative errno. */
 
 /* reports.c */
@@ -79,6 +84,16 @@ int request_defrag_start(struct ctl_call *call);
 int request_defrag_step(struct ctl_call *call);
 int request_compact_start(struct ctl_call *call);
 int request_compact_step(struct ctl_call *call);
+
+/* devices.c */
+int request_devices(struct ctl_call *call);
+int request_grow(struct ctl_call *call);
+int request_device_add(struct ctl_call *call);
+int request_remove_start(struct ctl_call *call);
+int request_balance_start(struct ctl_call *call);
+int request_migrate_step(struct ctl_call *call);
+int request_remove_missing(struct ctl_call *call);
+int request_lost(struct ctl_call *call);
 
 /* tuning.c */
 int request_stat(struct ctl_call *call);

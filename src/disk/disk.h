@@ -29,6 +29,8 @@ struct disk {
 	uint64_t blocks;
 	uint32_t command_blocks_max; /* the kernel splits a longer command, and the drive may then reorder the halves */
 	bool read_only;
+	bool held_by_kernel;  /* a fuseblk mount keeps it busy, even after it is closed */
+	const char *identity; /* the same for every path to it, as from file_identify; may be NULL */
 
 	void (*submit)(struct disk *, struct disk_command *);
 	/* Sleeps until a command is done, and returns it; or NULL at the deadline or after `interrupt`. */

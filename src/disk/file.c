@@ -228,11 +228,23 @@ static int learn_geometry(struct file_disk *file, struct error *error)
 	return result < 0 ? refuse(file, result, error) : 0;
 }
 
+static struct file_identity identity_of(const struct stat *status)
+{
+	struct file_identity identity;
+	if (S_ISBLK(status->st_mode))
+		snprintf(identity.text, sizeof identity.text, "%ju", (uintmax_t)status->st_rdev);
+	else
+		snprintf(identity.text, sizeof identity.text, "%ju:%ju", (uintmax_t)status->st_dev,
+			 (uintmax_t)status->st_ino);
+	return identity;
+}
+
 static int attach(struct file_disk *file, const char *path, enum file_access access, struct error *error)
 {
 	struct stat status;
 	if (stat(path, &status) < 0)
 		return refuse(file, -errno, error);
+	file->identity = identity_of(&status);
 	file->is_block_device = S_ISBLK(status.st_mode);
 	if (!file->is_block_device && !S_ISREG(status.st_mode))
 		return error_set(error, -ENOTBLK, "%s is neither a block device nor an image file", file->path);
@@ -266,6 +278,7 @@ int file_disk_open(struct runtime *runtime, const char *path, enum file_access a
 	*file = (struct file_disk){
 		.disk = {.name = shown,
 			 .read_only = access != FILE_READ_WRITE,
+			 .identity = file->identity.text,
 			 .measure = measure,
 			 .close = close_disk},
 		.runtime = runtime,
@@ -284,14 +297,16 @@ int file_disk_open(struct runtime *runtime, const char *path, enum file_access a
 	return 0;
 }
 
+struct file_identity file_identify(const char *path)
+{
+	struct stat status;
+	return stat(path, &status) < 0 ? (struct file_identity){0} : identity_of(&status);
+}
+
 bool file_is_same(const char *one, const char *other)
 {
-	struct stat a, b;
-	if (stat(one, &a) < 0 || stat(other, &b) < 0)
-		return false;
-	if (S_ISBLK(a.st_mode) && S_ISBLK(b.st_mode))
-		return a.st_rdev == b.st_rdev;
-	return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+	struct file_identity identity = file_identify(one);
+	return *identity.text && strcmp(identity.text, file_identify(other).text) == 0;
 }
 
 int file_disks_open(struct runtime *runtime, const char *const *paths, unsigned count, enum file_access access,

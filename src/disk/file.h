@@ -22,6 +22,12 @@ MUST_USE int file_disk_open(struct runtime *runtime, const char *path, enum file
 MUST_USE int file_disks_open(struct runtime *runtime, const char *const *paths, unsigned count, enum file_access access,
 			     struct disk **disks, struct error *error);
 void file_disks_close(struct disk **disks, unsigned count);
+
+struct file_identity {
+	char text[48];
+};
+
+struct file_identity file_identify(const char *path);  /* of the file or device that it leads to; empty if none */
 bool file_is_same(const char *one, const char *other); /* both paths lead to one file or device */
 
 /* The rest takes only disks that were opened here. */

@@ -15,6 +15,7 @@ struct file_disk {
 	struct disk disk;
 	struct runtime *runtime;
 	char *path;
+	struct file_identity identity;
 	bool is_block_device;
 	int descriptor;		   /* for transfers */
 	int claim;		   /* opened with O_EXCL, or -1 */

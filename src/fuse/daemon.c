@@ -165,7 +165,7 @@ static int attach(struct server *server, const char *source, const struct mount_
 	fuse_set_log_func(keep_complaint);
 	if (geteuid() == 0 && named && file_disk_is_block_device(named) && file_disk_claim(named, false) == 0) {
 		server->is_fuseblk = true;
-		server->is_fuseblk = mount_session(server, source, options);
+		named->held_by_kernel = server->is_fuseblk = mount_session(server, source, options);
 		if (!server->is_fuseblk && file_disk_claim(named, true) < 0)
 			return error_set(error, -EBUSY, "%s is in use by another program", named->name);
 	}
@@ -295,7 +295,12 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 	prepare_process();
 	server.runtime = runtime_create();
 	server.host = (struct ctl_host){
-		.owner = getuid(), .inode_changed = tell_kernel_of_change, .options_changed = settings_apply_readahead};
+		.owner = getuid(),
+		.inode_changed = tell_kernel_of_change,
+		.options_changed = settings_apply_readahead,
+		.open_disk = devices_open,
+		.make_writable = devices_make_writable,
+	};
 
 	struct mount_options actual = *options;
 	server.runtime->lock(server.runtime);

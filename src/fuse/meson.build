@@ -3,6 +3,7 @@ daemon = declare_dependency(
     'attributes.c',
     'call.c',
     'daemon.c',
+  'devices.c',
     'files.c',
     'loop.c',
     'names.c',

@@ -85,6 +85,12 @@ void names_take_back(struct server *server, uint64_t number);
 MUST_USE int attributes_drop_privileges(struct call *call);
 void files_close_all(struct server *server);
 
+/* devices.c: for struct ctl_host. */
+
+MUST_USE int devices_open(struct ctl_host *host, const char *escaped_path, const char *identity, bool force,
+			  struct disk **disk, struct error *error);
+MUST_USE int devices_make_writable(struct ctl_host *host, struct error *error);
+
 /* settings.c */
 
 #define KERNEL_READAHEAD_DEFAULT (128 * KIB)

@@ -3,7 +3,6 @@
  * both: the daemon with an ioctl on the root, the kernel with mount(2).
  */
 #include "base/text.h"
-#include "disk/file.h"
 #include "fuse/daemon.h"
 #include "fuse/server.h"
 
@@ -52,10 +51,7 @@ unsigned long settings_kernel_flags(const struct mount_options *options)
 static int take_options(struct server *server, const struct fs_options *options, struct error *error)
 {
 	struct fs *fs = server->host.fs;
-	int result = 0;
-	for (unsigned device = 0; device < DEVICES_MAX && result == 0; device++)
-		if (!options->read_only && fs->store.members[device].disk)
-			result = file_disk_make_writable(fs->store.members[device].disk, error);
+	int result = options->read_only ? 0 : devices_make_writable(&server->host, error);
 	if (result == 0)
 		result = fs_retune(fs, options, error);
 	return result < 0 ? result : settings_apply_readahead(&server->host, error);

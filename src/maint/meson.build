@@ -4,9 +4,12 @@ sources += files(
   'chart.c',
   'compact.c',
   'defrag.c',
+  'migrate.c',
   'mover.c',
+  'pool.c',
   'stripe.c',
   'suggest.c',
   'survey.c',
+  'twin.c',
   'walk.c',
 )

@@ -182,7 +182,7 @@ static int start_moves(struct mover *mover, struct moving_file *file)
 	const struct extent *targets = targets_of(file, &count);
 	int result = fs_admit(fs, count * MOVE_ITEM_BYTES, ADMIT_PROMISED);
 	for (size_t index = 0; index < count; index++) {
-		if (result || file->inode->reaped || !file->inode->record.links) {
+		if (result || file->inode->reaped || (!file->inode->record.links && !mover->moves_deleted)) {
 			space_release(&fs->space, &targets[index]);
 			continue;
 		}

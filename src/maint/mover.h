@@ -11,6 +11,7 @@
 /* Zero but for `fs` is empty. */
 struct mover {
 	struct fs *fs;
+	bool moves_deleted; /* also files that have no name any more, but are still open */
 	struct list files;
 	struct map files_by_inode;
 	uint64_t written_blocks, unwritten_blocks; /* in this batch */

@@ -111,11 +111,11 @@ static void install(struct store *store, struct checkpoint *next, const struct b
 /*
  * Normally what is pending goes to the log first, and syncs carry on beside the checkpoint. With `new_epoch`, or if
  * it does not fit, it is left to the checkpoint alone; then no frame may follow until that is durable.
+ * The caller has entered the log's gate, and this leaves it.
  */
-static int write_checkpoint(struct store *store, uint32_t rewrite_from, bool new_epoch, bool clean)
+static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool new_epoch, bool clean)
 {
 	struct log *log = &store->log;
-	gate_enter(store->runtime, &log->writing);
 	if (store->failure) {
 		gate_leave(store->runtime, &log->writing);
 		return store->failure;
@@ -156,6 +156,18 @@ static int write_checkpoint(struct store *store, uint32_t rewrite_from, bool new
 		gate_leave(store->runtime, &log->writing);
 	waitq_wake(store->runtime, &store->progress);
 	return result;
+}
+
+static int write_checkpoint(struct store *store, uint32_t rewrite_from, bool new_epoch, bool clean)
+{
+	gate_enter(store->runtime, &store->log.writing);
+	return checkpoint_from_log(store, rewrite_from, new_epoch, clean);
+}
+
+int store_checkpoint_anew(struct store *store)
+{
+	ASSERT(store->checkpointing.held && store->log.writing.held && store->writable);
+	return checkpoint_from_log(store, NO_REWRITE, true, false);
 }
 
 int store_checkpoint_held(struct store *store, uint32_t rewrite_from)

@@ -25,17 +25,34 @@ bool label_is_at(struct queue *queue, uint64_t block, const struct label *label)
 	return same;
 }
 
-int label_write(struct queue *queue, const struct label *label)
+/* Writes the label, or zeros for NULL, to one block and then to another. */
+static int write_twice(struct queue *queue, uint64_t first, uint64_t second, const struct label *label)
 {
 	struct transfers writes = {.runtime = queue->runtime, .class = QUEUE_SHORT};
-	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
-	label_encode(label, bytes);
-	transfers_add_durable(&writes, queue, label->blocks - 1, 1, bytes);
+	uint8_t *bytes = memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES);
+	if (label)
+		label_encode(label, bytes);
+	transfers_add_durable(&writes, queue, first, 1, bytes);
 	if (!transfers_wait(&writes))
-		transfers_add_durable(&writes, queue, 0, 1, bytes);
+		transfers_add_durable(&writes, queue, second, 1, bytes);
 	int result = transfers_wait(&writes);
 	free(bytes);
 	return result;
+}
+
+int label_write(struct queue *queue, const struct label *label)
+{
+	return write_twice(queue, label->blocks - 1, 0, label);
+}
+
+int labels_erase(struct queue *queue, const struct label *label)
+{
+	return write_twice(queue, label->blocks - 1, 0, NULL);
+}
+
+int slots_erase(struct queue *queue, const struct label *label)
+{
+	return write_twice(queue, label_slot_block(label, 0), label_slot_block(label, 1), NULL);
 }
 
 uint64_t stamps_read(struct queue *queue, const struct label *label, unsigned *valid)
@@ -175,8 +192,10 @@ static int admit_member(struct store *store, const struct candidate *candidate, 
 {
 	const struct member_record *record = &store->state.members[candidate->label.device];
 	if (record->state != MEMBER_ACTIVE || memcmp(record->member, candidate->label.member, UUID_BYTES) != 0)
-		return error_set(error, -EINVAL, "%s is not a member of this volume any more; leave it out",
-				 name_of(candidate));
+		return error_set(
+			error, -EINVAL,
+			"%s is not a member of this volume: it was removed, or never fully added; leave it out",
+			name_of(candidate));
 	if (candidate->queue->disk->blocks < record->blocks)
 		return error_set(error, -EINVAL, "%s is too small: its volume needs %" PRIu64 " bytes",
 				 name_of(candidate), record->blocks * BLOCK_BYTES);

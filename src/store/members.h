@@ -8,6 +8,9 @@ MUST_USE int label_read(struct queue *queue, uint64_t block, struct label *label
 bool label_is_at(struct queue *queue, uint64_t block, const struct label *label); /* readable, and exactly so */
 /* Writes the copy at the far end and then the first, each durably. */
 MUST_USE int label_write(struct queue *queue, const struct label *label);
+/* Both zero the two places, durably. */
+MUST_USE int labels_erase(struct queue *queue, const struct label *label);
+MUST_USE int slots_erase(struct queue *queue, const struct label *label);
 /* The newest generation in the member's stamps, and in `*valid` how many of the two could be read. */
 uint64_t stamps_read(struct queue *queue, const struct label *label, unsigned *valid);
 /* `image` may be NULL; else it gets the slot's blocks. */

@@ -157,6 +157,11 @@ MUST_USE int store_checkpoint(struct store *store);
  */
 MUST_USE int store_checkpoint_held(struct store *store, uint32_t rewrite_from);
 #define NO_REWRITE UINT32_MAX
+/*
+ * A checkpoint that starts a new epoch of the log, after the mirrors were changed. That takes `log.writing` too, so
+ * that no frame goes to mirrors that recovery would not look at; this leaves that gate.
+ */
+MUST_USE int store_checkpoint_anew(struct store *store);
 
 /* Stops all writing for good, and returns the error that callers get from now on. */
 int store_fail(struct store *store, int error, const char *what);

@@ -15,6 +15,7 @@ static json_t *drive(struct moves *moves, struct client *client, const char *sta
 {
 	json_t *reply = client_call(client, start, arguments), *last = NULL;
 	moves->failed |= !reply;
+	moves->total_bytes += field_number(reply, "total");
 	json_decref(reply);
 	while ((!last || field_true(last, "more")) && goes_on(moves)) {
 		progress_show(moves->label, moves->done_bytes + field_number(last, "done"), moves->total_bytes);
@@ -88,6 +89,15 @@ void moves_compact(struct moves *moves, struct client *client, const json_t *dis
 			     json_pack("{s:O}", "device", json_object_get(disk, "device")), "compact_step");
 	if (json_array_size(json_object_get(last, "damaged")))
 		complain(client->path, "damaged blocks could not be moved; platterfs scrub names the files");
+	json_decref(last);
+	progress_clear();
+}
+
+void moves_migrate(struct moves *moves, struct client *client, const char *start, json_t *arguments)
+{
+	catch_interrupts();
+	json_t *last = drive(moves, client, start, arguments, "migrate_step");
+	moves->ended = last && !field_true(last, "more");
 	json_decref(last);
 	progress_clear();
 }

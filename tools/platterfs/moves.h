@@ -10,12 +10,15 @@ struct moves {
 	uint64_t total_bytes, done_bytes, moved_bytes;
 	size_t damaged_files;
 	bool stopped; /* by the deadline or a signal */
+	bool ended;   /* a migration came to its end */
 	bool failed;  /* it has complained */
 };
 
 /* Repairs those of the files that need it and may move, in the order of the list. */
 void moves_repair(struct moves *moves, const struct file_list *list, bool thorough);
 void moves_compact(struct moves *moves, struct client *client, const json_t *disk);
+/* Drains or balances, by the request that starts it. */
+void moves_migrate(struct moves *moves, struct client *client, const char *start, json_t *arguments);
 int moves_exit_status(const struct moves *moves);
 
 /* Makes the files of the list, which are on one volume, a group, and moves their data. `size` may be 0. */

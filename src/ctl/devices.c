@@ -1,0 +1,131 @@
+/* Requests about the devices of a volume. */
+#include "ctl/request.h"
+
+#include "maint/migrate.h"
+#include "maint/pool.h"
+#include "store/members.h"
+
+#include <uuid/uuid.h>
+
+enum { OWNERS_PER_REPLY = 4096 };
+
+static const char *state_of(const struct fs *fs, unsigned device)
+{
+	if (fs->store.state.members[device].state == MEMBER_LOST)
+		return "lost";
+	if (!store_queue(&fs->store, device))
+		return "missing";
+	return device_is_open(fs, device) ? "active" : "removing";
+}
+
+static json_t *describe_device(const struct ctl_call *call, unsigned device)
+{
+	const struct fs *fs = call->fs;
+	const struct member_record *record = &fs->store.state.members[device];
+	const struct disk *disk = fs->store.members[device].disk;
+	char uuid[UUID_STR_LEN];
+	uuid_unparse_lower(record->member, uuid);
+	return json_pack("{s:i, s:o?, s:s, s:s, s:b, s:I, s:I, s:I, s:s?, s:b}", "device", device, "name",
+			 disk ? ctl_name(disk->name) : NULL, "uuid", uuid, "state", state_of(fs, device), "metadata",
+			 device_is_mirror(fs, device), "size", bytes_of(record->blocks), "used",
+			 bytes_of(fs->space.devices[device].used), "free",
+			 bytes_of(disk ? space_device_free(&fs->space, device) : 0), "identity",
+			 disk ? disk->identity : NULL, "held", disk && disk->held_by_kernel);
+}
+
+int request_devices(struct ctl_call *call)
+{
+	const struct checkpoint *state = &call->fs->store.state;
+	json_t *devices = json_array();
+	space_reclaim(&call->fs->space);
+	for (unsigned device = 0; device < state->member_count; device++)
+		if (state->members[device].state == MEMBER_ACTIVE || call->fs->space.devices[device].used)
+			json_array_append_new(devices, describe_device(call, device));
+	return ctl_reply(call, "{s:o}", "devices", devices);
+}
+
+int request_grow(struct ctl_call *call)
+{
+	unsigned device;
+	int result = ctl_device(call, &device);
+	result = result ? result : pool_grow(call->fs, device, &call->error);
+	return result ? result
+		      : ctl_reply(call, "{s:I}", "size", bytes_of(call->fs->store.state.members[device].blocks));
+}
+
+int request_device_add(struct ctl_call *call)
+{
+	const char *path, *identity;
+	int force = false;
+	int result = ctl_unpack(call, "{s:s, s:s, s?b}", "path", &path, "identity", &identity, "force", &force);
+	if (result || !call->host->open_disk)
+		return result ? result : -EOPNOTSUPP;
+	struct disk *disk;
+	result = call->host->open_disk(call->host, path, identity, force, &disk, &call->error);
+	result = result ? result : pool_add(call->fs, disk, true, &call->error);
+	return result < 0 ? result : ctl_reply(call, "{s:i}", "device", result);
+}
+
+int request_remove_missing(struct ctl_call *call)
+{
+	bool needs_writing = call->host->make_writable && store_missing_member(&call->fs->store) >= 0;
+	int result = needs_writing ? call->host->make_writable(call->host, &call->error) : 0;
+	return result ? result : pool_remove_missing(call->fs, &call->error);
+}
+
+static void close_migration(void *state)
+{
+	migration_close(state);
+}
+
+static int keep_migration(struct ctl_call *call, struct migration *job)
+{
+	ctl_job_set(call, job, close_migration);
+	return ctl_reply(call, "{s:I}", "total", bytes_of(migration_planned_blocks(job)));
+}
+
+int request_remove_start(struct ctl_call *call)
+{
+	unsigned device;
+	int result = ctl_device(call, &device);
+	struct migration *job = result ? NULL : removal_start(call->fs, device, &result, &call->error);
+	return job ? keep_migration(call, job) : result;
+}
+
+int request_balance_start(struct ctl_call *call)
+{
+	int result = fs_sync(call->fs);
+	result = result ? result : pool_restore_twin(call->fs, &call->error);
+	return result ? result : keep_migration(call, balance_start(call->fs));
+}
+
+int request_migrate_step(struct ctl_call *call)
+{
+	struct migration *job = ctl_job_get(call, close_migration);
+	if (!job)
+		return -ESRCH;
+	int result = migration_step(job, &call->error);
+	return ctl_reply_with_progress(call, result, migration_progress(job), migration_damaged(job));
+}
+
+/* Pairs of an inode and bytes that it has on an absent device, from the address "from" on; "next" goes on. */
+int request_lost(struct ctl_call *call)
+{
+	uint64_t next = 0;
+	int result = ctl_number(call, "from", address_of(DEVICES_MAX, 0), &next);
+	json_t *extents = json_array();
+	while (!result && address_device(next) < DEVICES_MAX && json_array_size(extents) < OWNERS_PER_REPLY) {
+		uint64_t end = address_of(address_device(next) + 1, 0);
+		struct owner_record owner;
+		bool present = store_queue(&call->fs->store, address_device(next));
+		result = present ? -ENOENT : space_next_owner(&call->fs->space, next, end, &owner);
+		if (!result)
+			json_array_append_new(
+				extents, json_pack("[I, I]", (json_int_t)owner.inode, bytes_of(owner.extent.length)));
+		next = result ? end : owner.extent.start + 1;
+		result = result == -ENOENT ? 0 : result;
+	}
+	ctl_reply(call, "{s:o, s:I, s:b}", "extents", extents, "next", (json_int_t)next, "more",
+		  address_device(next) < DEVICES_MAX);
+	return result;
+}

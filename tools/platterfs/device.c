@@ -1,0 +1,287 @@
+/* platterfs device: finds the action, and lists, adds, removes and balances. */
+#include "device.h"
+#include "moves.h"
+#include "output.h"
+
+#include "base/text.h"
+#include "disk/file.h"
+
+#include <ctype.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/statvfs.h>
+
+/* The list of the request "devices", or NULL after it has complained. */
+static json_t *fetch_devices(struct client *client)
+{
+	json_t *reply = client_call(client, "devices", NULL);
+	json_t *devices = json_incref(json_object_get(reply, "devices"));
+	json_decref(reply);
+	return devices;
+}
+
+static bool has_state(const json_t *device, const char *state)
+{
+	return strcmp(field_text(device, "state"), state) == 0;
+}
+
+static void print_advice(const json_t *devices)
+{
+	size_t index, active = 0, mirrors = 0, missing = 0;
+	uint64_t lost = 0;
+	json_t *device;
+	json_array_foreach (devices, index, device) {
+		active += has_state(device, "active");
+		missing += has_state(device, "missing");
+		mirrors += field_true(device, "metadata");
+		lost += has_state(device, "missing") || has_state(device, "lost") ? field_number(device, "used") : 0;
+	}
+	if (lost)
+		printf("%s of data %s; 'platterfs device lost' lists the files.\n", size_rounded(lost).text,
+		       missing ? "is on devices that are not here" : "is lost");
+	if (!missing && active > 1 && mirrors == 1)
+		puts("The metadata has one copy; 'platterfs device balance' makes a second if a disk has room.");
+}
+
+static void print_devices(const json_t *devices)
+{
+	struct libscols_table *table = TABLE(">DEVICE", "NAME", "STATE", "HOLDS", ">SIZE", ">USED", ">FREE");
+	size_t index;
+	json_t *device;
+	json_array_foreach (devices, index, device) {
+		table_cell(table, "%" PRIu64, field_number(device, "device"));
+		table_cell(table, "%s", field_text(device, *field_text(device, "name") ? "name" : "uuid"));
+		table_cell(table, "%s", field_text(device, "state"));
+		table_cell(table, "%s", field_true(device, "metadata") ? "data,metadata" : "data");
+		table_cell(table, "%s", size_rounded(field_number(device, "size")).text);
+		table_cell(table, "%s", size_rounded(field_number(device, "used")).text);
+		table_cell(table, "%s", size_rounded(field_number(device, "free")).text);
+	}
+	table_print(table);
+	print_advice(devices);
+}
+
+static int show_devices(struct client *client, bool json)
+{
+	json_t *devices = fetch_devices(client), *device;
+	size_t index;
+	if (!devices)
+		return EXIT_FAILURE;
+	json_array_foreach (devices, index, device) {
+		json_object_del(device, "identity");
+		json_object_del(device, "held");
+	}
+	if (json)
+		print_json(json_pack("{s:O}", "devices", devices));
+	else
+		print_devices(devices);
+	json_decref(devices);
+	return EXIT_SUCCESS;
+}
+
+static int run_list(const struct invocation *invocation, struct client *client, const char *operand)
+{
+	return show_devices(client, flag_given(invocation, "json"));
+}
+
+/* The device that has this number, name or file; or NULL. */
+static json_t *find_device(const json_t *devices, const char *word)
+{
+	char *end, *shown = name_escape(word);
+	uint64_t number = strtoull(word, &end, 10);
+	bool is_number = isdigit((unsigned char)*word) && !*end;
+	struct file_identity identity = file_identify(word);
+	json_t *device, *found = NULL;
+	size_t index;
+	json_array_foreach (devices, index, device) {
+		bool same = *identity.text ? strcmp(identity.text, field_text(device, "identity")) == 0
+					   : *shown && strcmp(shown, field_text(device, "name")) == 0;
+		if (is_number ? number == field_number(device, "device") : same)
+			found = device;
+	}
+	free(shown);
+	return found;
+}
+
+static int add_disk(struct client *client, const char *path, bool force)
+{
+	char *shown = name_escape(path);
+	json_t *reply = client_call(
+		client, "device_add",
+		json_pack("{s:s, s:s, s:b}", "path", shown, "identity", file_identify(path).text, "force", force));
+	if (reply)
+		printf("Added %s as device %" PRIu64 ". Name it with -o device= at every mount, and in fstab.\n", shown,
+		       field_number(reply, "device"));
+	free(shown);
+	json_decref(reply);
+	return reply ? show_devices(client, false) : EXIT_FAILURE;
+}
+
+static int run_add(const struct invocation *invocation, struct client *client, const char *operand)
+{
+	char *path = realpath(operand, NULL);
+	if (!path)
+		return complain(operand, "%s", strerror(errno));
+	json_t *devices = fetch_devices(client);
+	int status = EXIT_FAILURE;
+	if (find_device(devices, path))
+		complain(operand, "is a device of this volume already");
+	else if (devices)
+		status = add_disk(client, path, flag_given(invocation, "force"));
+	json_decref(devices);
+	free(path);
+	return status;
+}
+
+static int remove_device(struct client *client, const json_t *device)
+{
+	const char *name = field_text(device, "name");
+	struct moves moves = {.label = "Draining"};
+	moves_migrate(&moves, client, "remove_start", json_pack("{s:O}", "device", json_object_get(device, "device")));
+	if (moves.ended && moves.damaged_files)
+		complain(NULL,
+			 "%s stays in the volume: damaged blocks could not be moved; delete the files that platterfs "
+			 "scrub names, and try again",
+			 name);
+	else if (!moves.ended && !moves.failed)
+		printf("Stopped after %s; %s stays in the volume.\n", size_rounded(moves.moved_bytes).text, name);
+	if (!moves.ended || moves.damaged_files)
+		return moves_exit_status(&moves);
+	printf("Removed %s, after moving %s. Leave it out of the mount command, and of fstab.\n", name,
+	       size_rounded(moves.moved_bytes).text);
+	if (field_true(device, "held"))
+		printf("The kernel holds %s, which was named at mount, until the volume is unmounted.\n", name);
+	return EXIT_SUCCESS;
+}
+
+/* The top of the mount that the client's file is on; the caller frees it. */
+static char *mount_point_of(const struct client *client)
+{
+	char *path = realpath(client->path, NULL);
+	while (path && strcmp(path, "/") != 0) {
+		char *copy = strdup(path), *parent = strdup(dirname(copy));
+		struct stat status;
+		bool inside = stat(parent, &status) == 0 && status.st_dev == client->status.st_dev;
+		free(copy);
+		free(inside ? path : parent);
+		if (!inside)
+			break;
+		path = parent;
+	}
+	return path;
+}
+
+/* The daemon is writable by now. A remount keeps the atime flags by itself, and drops the others unless repeated. */
+static bool remount_writable(const struct client *client)
+{
+	const unsigned long kept = ST_NOSUID | ST_NODEV | ST_NOEXEC | ST_SYNCHRONOUS;
+	struct statvfs status;
+	char *path = mount_point_of(client);
+	bool done = path && statvfs(path, &status) == 0 &&
+		    mount(NULL, path, NULL, MS_REMOUNT | (status.f_flag & kept), NULL) == 0;
+	free(path);
+	return done;
+}
+
+static int remove_missing(struct client *client)
+{
+	json_t *reply = client_call(client, "remove_missing", NULL);
+	if (!reply)
+		return EXIT_FAILURE;
+	json_decref(reply);
+	puts(remount_writable(client) ? "The volume is writable again."
+				      : "The volume is writable again from its next mount; only root can remount it.");
+	return show_devices(client, false);
+}
+
+static int run_remove(const struct invocation *invocation, struct client *client, const char *operand)
+{
+	if (!operand)
+		return remove_missing(client);
+	json_t *devices = fetch_devices(client), *device = find_device(devices, operand);
+	int status = EXIT_FAILURE;
+	if (has_state(device, "lost"))
+		complain(operand, "this device is lost; it goes when the files of 'platterfs device lost' are deleted");
+	else if (has_state(device, "missing"))
+		complain(operand, "this device is missing; --missing gives it up for good");
+	else if (device)
+		status = remove_device(client, device);
+	else if (devices)
+		complain(operand, "is not a device of this volume; see 'platterfs device list'");
+	json_decref(devices);
+	return status;
+}
+
+static int run_balance(const struct invocation *invocation, struct client *client, const char *operand)
+{
+	struct moves moves = {.label = "Balancing"};
+	moves_migrate(&moves, client, "balance_start", NULL);
+	if (moves.damaged_files)
+		complain(client->path, "damaged blocks could not be moved; platterfs scrub names the files");
+	if (moves.failed)
+		return EXIT_FAILURE;
+	printf("%s %s.\n", moves.ended ? "Moved" : "Stopped after", size_rounded(moves.moved_bytes).text);
+	int status = show_devices(client, false);
+	return status ? status : moves_exit_status(&moves);
+}
+
+static const struct action {
+	const char *name, *operands, *help;
+	const char *flags; /* the names of those that it takes */
+	bool names_device;
+	int (*run)(const struct invocation *, struct client *, const char *operand);
+} actions[] = {
+	{"list", "MOUNT", "show the devices", "json", false, run_list},
+	{"add", "MOUNT DEVICE", "add a partition or image", "force", true, run_add},
+	{"remove", "MOUNT DEVICE", "move everything off a device, and take it out", "missing", true, run_remove},
+	{"balance", "MOUNT", "move files until the devices are about equally full", "", false, run_balance},
+	{"lost", "PATH", "list the files with data on missing or lost devices", "json null", false, run_lost},
+};
+
+static int run_action(const struct invocation *invocation, const struct action *action)
+{
+	for (const struct flag *flag = invocation->command->flags; flag->name; flag++)
+		if (flag_given(invocation, flag->name) && !strstr(action->flags, flag->name))
+			return complain_of_usage(invocation, "device %s takes no --%s", action->name, flag->name);
+	bool missing = flag_given(invocation, "missing"), names_device = action->names_device && !missing;
+	if (invocation->operand_count != 2 + names_device)
+		return complain_of_usage(invocation, "device %s takes %s", action->name,
+					 missing ? "MOUNT alone with --missing" : action->operands);
+	struct client client;
+	if (!client_open(&client, invocation->operands[1]))
+		return EXIT_FAILURE;
+	int status = action->run(invocation, &client, names_device ? invocation->operands[2] : NULL);
+	client_close(&client);
+	return status;
+}
+
+static int run_device(const struct invocation *invocation)
+{
+	for (const struct action *action = actions; action < actions + COUNT_OF(actions); action++)
+		if (strcmp(action->name, invocation->operands[0]) == 0)
+			return run_action(invocation, action);
+	return complain_of_usage(invocation, "the action is list, add, remove, balance or lost");
+}
+
+static void explain_device(void)
+{
+	puts("\nActions:");
+	for (const struct action *action = actions; action < actions + COUNT_OF(actions); action++)
+		printf("  %-7s %-15s %s\n", action->name, action->operands, action->help);
+	puts("\nThe DEVICE to remove is a path, or a number from the list.");
+}
+
+const struct subcommand device_command = {
+	.name = "device",
+	.operands = "ACTION MOUNT [DEVICE]",
+	.summary = "List, add, remove and balance the disks of a volume",
+	.flags = {{"json", 0, NULL, "list, lost: print JSON"},
+		  {"null", '0', NULL, "lost: end each name with a zero byte, and do not escape it"},
+		  {"force", 'f', NULL, "add: overwrite a filesystem or other signature"},
+		  {"missing", 0, NULL, "remove: give up the missing devices for good, with their data"}},
+	.operands_min = 1,
+	.operands_max = 3,
+	.run = run_device,
+	.explain = explain_device,
+};

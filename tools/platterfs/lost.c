@@ -1,0 +1,75 @@
+/* platterfs device lost. The daemon knows the inodes, and a walk of the tree finds all their names. */
+#include "device.h"
+#include "files.h"
+#include "output.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
+
+struct inode_key {
+	char text[24];
+};
+
+static struct inode_key key_of(uint64_t inode)
+{
+	struct inode_key key;
+	(void)snprintf(key.text, sizeof(key.text), "%" PRIu64, inode);
+	return key;
+}
+
+/* Adds up the lost bytes of each inode. False after it has complained. */
+static bool fetch_losses(struct client *client, json_t *losses)
+{
+	json_int_t from = 0;
+	for (bool more = true; more;) {
+		json_t *reply = client_call(client, "lost", json_pack("{s:I}", "from", from)), *extent;
+		size_t index;
+		if (!reply)
+			return false;
+		json_array_foreach (json_object_get(reply, "extents"), index, extent) {
+			struct inode_key key = key_of((uint64_t)json_integer_value(json_array_get(extent, 0)));
+			json_int_t before = (json_int_t)field_number(losses, key.text);
+			json_object_set_new(losses, key.text,
+					    json_integer(before + json_integer_value(json_array_get(extent, 1))));
+		}
+		from = (json_int_t)field_number(reply, "next");
+		more = field_true(reply, "more");
+		json_decref(reply);
+	}
+	return true;
+}
+
+static void print_name(const char *path, bool raw)
+{
+	char *shown = name_escape(path);
+	printf("%s%c", raw ? path : shown, raw ? 0 : '\n');
+	free(shown);
+}
+
+int run_lost(const struct invocation *invocation, struct client *client, const char *operand)
+{
+	json_t *losses = json_object(), *files = json_array();
+	struct file_list list = {0};
+	bool json = flag_given(invocation, "json"), known = fetch_losses(client, losses);
+	if (known && json_object_size(losses))
+		files_collect(&list, client->path);
+	for (size_t index = 0; index < list.count; index++) {
+		const struct found_file *file = &list.files[index];
+		json_t *bytes = json_object_get(losses, key_of(file->inode).text);
+		if (bytes && json) {
+			json_t *row = json_pack("{s:I, s:O}", "inode", (json_int_t)file->inode, "lost_bytes", bytes);
+			set_json_path(row, file->path);
+			json_array_append_new(files, row);
+		} else if (bytes) {
+			print_name(file->path, flag_given(invocation, "null"));
+		}
+	}
+	if (known && json)
+		print_json(json_pack("{s:O}", "files", files));
+	int status = known && !list.failed ? EXIT_SUCCESS : EXIT_FAILURE;
+	files_free(&list);
+	json_decref(files);
+	json_decref(losses);
+	return status;
+}
