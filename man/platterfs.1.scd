@@ -236,9 +236,10 @@ busy and 1.25 W when idle. The time spent seeking comes from the drive's figures
 # TUNE
 
 Shows the options that can change while mounted, and the drives' figures. With
-_key_=_value_ it changes the options until unmount: all those given, or none. The
-keys are *readahead*, *kernel_readahead*, *cache*, *cache_policy*, *commit*,
-*sched*, *short_max*, *slice*, *power* and *checksums*; see *platterfs*(5).
+_key_=_value_ it changes the options until unmount: all those given, or none.
+Spaces or commas separate them. The keys are *readahead*, *kernel_readahead*,
+*cache*, *cache_policy*, *commit*, *sched*, *short_max*, *slice*, *power* and
+*checksums*; see *platterfs*(5).
 
 *--calibrate*
 	Measure each drive's rate, revolution and seek times by reading for a few

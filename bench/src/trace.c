@@ -57,7 +57,8 @@ static uint64_t number(const struct parser *parser, const char *field, const cha
 	char *end;
 	errno = 0;
 	uint64_t value = strtoull(field, &end, 10);
-	if (!isdigit((unsigned char)*field) || *end || errno)
+	/* A spreadsheet's 1.28166E+17 has lost digits, and 4.096 may mean 4096, so both are refused. */
+	if (!isdigit((unsigned char)*field) || (*end && strcmp(end, ".0") != 0) || errno)
 		fail("%s, line %zu: the %s is \"%.40s\"; it must be a whole number in plain digits", parser->path,
 		     parser->line_number, meaning, field);
 	return value;

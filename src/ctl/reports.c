@@ -47,8 +47,8 @@ static json_t *describe_member(struct ctl_call *call, const struct walk *walk, u
 			 "read_seconds", seconds_of(survey->read_time), "repaired_read_seconds",
 			 seconds_of(survey->repaired_time), "address", (json_int_t)survey->first_address, "group",
 			 (json_int_t)walk->group, "stripe_unit", bytes_of(walk->group_unit), "needs_repair",
-			 survey->needs_repair, "imperfect", survey->imperfect, "fixed", walk->fixed, "owned",
-			 all_owned);
+			 survey->needs_repair && survey->blocks, "imperfect", survey->imperfect, "fixed", walk->fixed,
+			 "owned", all_owned);
 }
 
 struct decimal {

@@ -148,7 +148,7 @@ def test_stripe_creates_preallocates_and_stays_interleaved_when_it_grows(volume)
     assert breaks(paths, 940 * KIB) <= 2
 
 
-@pytest.mark.parametrize(("count", "size"), [(2, "80G"), (3, "5G"), (64, "200M")])
+@pytest.mark.parametrize(("count", "size"), [(2, "80G"), (3, "5G"), (64, "700M")])
 def test_a_large_group_has_no_break(workshop, count, size):
     volume = workshop.volume(size=200 * GIB)
     paths = [volume / str(number) for number in range(count)]

@@ -43,7 +43,7 @@ def test_tune_changes_all_or_nothing_until_unmount(volume):
         return run_json("platterfs", "tune", "--json", volume.root)["options"]
 
     defaults = options()
-    run("platterfs", "tune", volume.root, "sched=fifo", "cache=16MiB", "readahead=0")
+    run("platterfs", "tune", volume.root, "sched=fifo", "cache=16MiB,readahead=0")
     tuned = defaults | {"sched": "fifo", "cache": "16M", "readahead": "0"}
     assert options() == tuned != defaults
     write_synced(volume / "file", bytes(40 * MIB))

@@ -360,6 +360,7 @@ TEST(a_volume_aged_at_90_percent_still_gives_large_extents)
 	uint64_t sizes[400] = {0};
 	struct machine *machine = machine_start((struct plan){.disk_bytes = GIB});
 	age(machine, sizes, COUNT_OF(sizes), 32 * MIB, false);
+	fill(machine, 2 * MIB, GIB / 10);
 	struct free_space space = free_space_of(machine);
 	EXPECT_BETWEEN((double)space.total / (double)BLOCKS_IN(GIB), 0.08, 0.13);
 	file_make(machine, "new", 0, 48 * MIB);

@@ -16,18 +16,29 @@ static uint64_t bytes_lacking(const struct stat *status, uint64_t size)
 	return size - MIN(size, (uint64_t)status->st_blocks * S_BLKSIZE);
 }
 
-static bool preallocate(const char *path, uint64_t size)
+static bool preallocate(const char *path, uint64_t first, uint64_t end, uint64_t size)
 {
 	struct stat status;
 	if (stat(path, &status) == 0 && (uint64_t)status.st_size >= size && !bytes_lacking(&status, size))
 		return true;
 	int descriptor = open(path, O_WRONLY | O_CLOEXEC);
-	bool done = descriptor >= 0 && fallocate(descriptor, 0, 0, (off_t)size) == 0;
+	bool done = descriptor >= 0 && fallocate(descriptor, 0, (off_t)first, (off_t)(end - first)) == 0;
 	if (!done)
 		complain(path, "cannot preallocate %s: %s", size_rounded(size).text, strerror(errno));
 	if (descriptor >= 0)
 		close(descriptor);
 	return done;
+}
+
+/* A stretch of the disk at a time, because the daemon caches the free space of only so much. */
+static bool preallocate_all(const struct file_list *list, uint64_t size)
+{
+	uint64_t step = round_up(32 * GIB / list->count, BLOCK_BYTES);
+	for (uint64_t first = 0; first < size; first += step)
+		for (size_t index = 0; index < list->count; index++)
+			if (!preallocate(list->files[index].path, first, MIN(first + step, size), size))
+				return false;
+	return true;
 }
 
 static int interleave(struct file_list *list)
@@ -61,9 +72,8 @@ int stripe_files(struct file_list *list, uint64_t unit_bytes, uint64_t size)
 	if (!reply)
 		return complain(NULL, "%s", client->error.text);
 	json_decref(reply);
-	for (size_t index = 0; size && index < list->count; index++)
-		if (!preallocate(list->files[index].path, size))
-			return EXIT_FAILURE;
+	if (!preallocate_all(list, size))
+		return EXIT_FAILURE;
 	if (fsync(client->descriptor) != 0)
 		return complain(client->path, "%s", strerror(errno));
 	if (!had_data)

@@ -42,14 +42,26 @@ static void print_drives(const json_t *drives)
 	table_print(table);
 }
 
+/* An operand may list several with commas, as after -o. */
+static bool set_options(struct client *client, char **operands, int count)
+{
+	struct bytes settings = {0};
+	for (int index = 0; index < count; index++)
+		for (char *rest = operands[index], *setting; (setting = strsep(&rest, ","));)
+			bytes_append(&settings, &setting, sizeof(setting));
+	bool fine = client_set(client, "set_options", (char **)(void *)settings.data,
+			       (int)(settings.length / sizeof(char *)));
+	bytes_free(&settings);
+	return fine;
+}
+
 static int run_tune(const struct invocation *invocation)
 {
 	struct client client;
 	if (!client_open(&client, invocation->operands[0]))
 		return EXIT_FAILURE;
 	bool changing = invocation->operand_count > 1, calibrating = flag_given(invocation, "calibrate");
-	bool fine = !changing ||
-		    client_set(&client, "set_options", invocation->operands + 1, invocation->operand_count - 1);
+	bool fine = !changing || set_options(&client, invocation->operands + 1, invocation->operand_count - 1);
 	fine = fine && (!calibrating || calibrate_all(&client));
 	json_t *state = fine ? client_call(&client, "get_options", NULL) : NULL;
 	client_close(&client);
