@@ -212,7 +212,8 @@ not found on a partition that was enlarged and not yet given to *platterfs
 grow*. A label is not restored on a device that holds another filesystem's
 signature.
 
-A damaged log frame looks like the end of the log, and is not reported.
+Damage to the last log frame, or to the header of any, looks like the end of the
+log, and is not reported.
 
 If a device is gone for good, see *platterfs device remove --missing* in
 *platterfs*(1). *fsck*(8) passes only one device, so give a volume of several

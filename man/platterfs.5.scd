@@ -165,6 +165,9 @@ These hold on a drive that honours flush commands.
 - A file that is renamed over another has its contents before it has the name.
 - ENOSPC comes from *write*(2), not later. A shared mapping over a hole gets it
   from *msync*(2) or *fsync*(2). Deleting works on a full volume.
+- If file data cannot be written, the next *fsync*(2) of that file and the next
+  *syncfs*(2) give EIO. What was synced before stays readable if it is still in
+  the log; otherwise those blocks give EIO until they are written again.
 - After a failed flush or metadata write, nothing more is written. Calls give
   errors, and the volume can be unmounted.
 

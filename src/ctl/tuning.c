@@ -146,7 +146,7 @@ int request_set_options(struct ctl_call *call)
 
 int request_sync(struct ctl_call *call)
 {
-	return fs_sync(call->fs);
+	return fs_syncfs(call->fs);
 }
 
 int request_drop_cache(struct ctl_call *call)

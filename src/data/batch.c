@@ -272,7 +272,8 @@ static int conclude(struct batch *batch)
 		return store_fail(data->store, result, "cannot record written data");
 	if (batch->failed) {
 		data->stats.write_errors += batch->failed;
-		batch->file->error = batch->is_move ? batch->file->error : -EIO;
+		if (!batch->is_move)
+			data->error = batch->file->error = -EIO;
 		if (data->report_damage)
 			data->report_damage(data, batch->file->inode, batch->extent.logical * BLOCK_BYTES,
 					    batch->extent.length * BLOCK_BYTES,

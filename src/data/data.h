@@ -79,6 +79,7 @@ struct data {
 	struct readahead *readahead;
 	struct placer *placer;
 	struct data_stats stats;
+	int error;	      /* a failed write of any file, until syncfs has reported it */
 	struct visit *visits; /* a ring: visit n is at n % VISITS_KEPT */
 	uint64_t visit_count;
 	struct traffic traffic[TRAFFIC_KEPT];

@@ -223,3 +223,5 @@ uint32_t frame_blocks(const void *first_block, const struct log_position *positi
 /* Checks frame_blocks() blocks, and advances `position`. The changes follow the header. */
 MUST_USE int frame_decode(const void *frame, uint32_t *change_bytes, struct log_position *position,
 			  uint32_t log_blocks);
+/* Advances `position` by the header alone, past a frame that may be damaged. False if it is not the expected one. */
+bool frame_skip(const void *first_block, struct log_position *position, uint32_t log_blocks);

@@ -80,3 +80,11 @@ int frame_decode(const void *frame, uint32_t *change_bytes, struct log_position 
 	advance(position, frame);
 	return 0;
 }
+
+bool frame_skip(const void *first_block, struct log_position *position, uint32_t log_blocks)
+{
+	if (!frame_blocks(first_block, position, log_blocks) || load_u32(first_block, NEXT_BLOCK_AT) >= log_blocks)
+		return false;
+	advance(position, first_block);
+	return true;
+}

@@ -40,6 +40,14 @@ int fs_sync(struct fs *fs)
 	return commit(fs);
 }
 
+int fs_syncfs(struct fs *fs)
+{
+	int result = fs_sync(fs);
+	int lost = fs->data.error;
+	fs->data.error = 0;
+	return result ? result : lost;
+}
+
 /* Early enough that the writing is done, too, when the interval ends. */
 static nanos commit_time(const struct fs *fs)
 {

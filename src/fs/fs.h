@@ -64,6 +64,7 @@ int fs_unmount(struct fs *fs);
 /* Takes new options while mounted, `read_only` included. */
 MUST_USE int fs_retune(struct fs *fs, const struct fs_options *options, struct error *error);
 MUST_USE int fs_sync(struct fs *fs);
+MUST_USE int fs_syncfs(struct fs *fs); /* also reports, once, that some file's data could not be written */
 void fs_statfs(struct fs *fs, struct statvfs *statistics);
 
 /* room.c */

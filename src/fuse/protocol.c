@@ -67,7 +67,7 @@ int protocol_greet(struct server *server, struct fuse_in_header *request)
 static void serve_syncfs(struct server *server, const struct fuse_in_header *request)
 {
 	server->runtime->lock(server->runtime);
-	int result = fs_sync(server->host.fs);
+	int result = fs_syncfs(server->host.fs);
 	server->runtime->unlock(server->runtime);
 	protocol_reply(server, request->unique, result, NULL, 0);
 }

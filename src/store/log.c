@@ -58,22 +58,35 @@ static const uint8_t *window_show(struct store *store, struct window *window, un
 	return window->bytes;
 }
 
+/* Shows the frame at `position` and advances that; -ENOENT if there is none, or it is torn. */
+static int read_frame(struct store *store, struct window *window, unsigned mirror, struct log_position *position,
+		      const uint8_t **frame, uint32_t *change_bytes)
+{
+	*frame = window_show(store, window, mirror, position->block, 1);
+	uint32_t blocks = *frame ? frame_blocks(*frame, position, store->label.log_blocks) : 0;
+	if (blocks)
+		*frame = window_show(store, window, mirror, position->block, blocks);
+	if (!*frame)
+		return -EIO;
+	return !blocks || frame_decode(*frame, change_bytes, position, store->label.log_blocks) ? -ENOENT : 0;
+}
+
 /* -ENOENT: this copy of the log ends here. */
 static int replay_frame(struct store *store, struct window *window, unsigned mirror)
 {
-	struct log_position *head = &store->log.head;
-	const uint8_t *frame = window_show(store, window, mirror, head->block, 1);
-	uint32_t blocks = frame ? frame_blocks(frame, head, store->label.log_blocks) : 0;
-	if (blocks)
-		frame = window_show(store, window, mirror, head->block, blocks);
-	if (!frame)
-		return -EIO;
+	const uint8_t *frame;
 	uint32_t change_bytes;
-	if (!blocks || frame_decode(frame, &change_bytes, head, store->label.log_blocks))
-		return -ENOENT;
-	table_apply(&store->active, frame + FRAME_HEADER_BYTES, change_bytes);
-	store->log.replayed_frames++;
-	return 0;
+	int result = read_frame(store, window, mirror, &store->log.head, &frame, &change_bytes);
+	if (!result) {
+		table_apply(&store->active, frame + FRAME_HEADER_BYTES, change_bytes);
+		store->log.replayed_frames++;
+		return 0;
+	}
+	/* A frame is durable before the next is written, so one that has a successor was not torn but damaged. */
+	struct log_position after = store->log.head;
+	bool damaged = result == -ENOENT && frame_skip(frame, &after, store->label.log_blocks) &&
+		       !read_frame(store, window, mirror, &after, &frame, &change_bytes);
+	return damaged ? -EIO : result;
 }
 
 int log_replay(struct store *store)

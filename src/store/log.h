@@ -14,7 +14,7 @@ struct log {
 	nanos synced; /* when the last frame became durable */
 	nanos lead;   /* how far ahead of the head the next frame is put */
 	uint64_t replayed_frames;
-	bool unreadable; /* replay stopped at a read error */
+	bool unreadable; /* replay stopped at a read error, or at damage */
 };
 
 /* Applies the frames after the checkpoint to the store's active table. */

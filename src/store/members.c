@@ -265,7 +265,7 @@ static int assemble(struct store *store, struct candidate *candidates, unsigned 
 	store->node_limit = checkpoint_node_count(&store->state);
 	store->log.unreadable = log_replay(store) != 0;
 	if (store->log.unreadable && !store->settings.forgiving)
-		return error_set(error, -EIO, "%s: its log is unreadable (I/O error); fsck.platterfs can cut it short",
+		return error_set(error, -EIO, "%s: its log is damaged or unreadable; fsck.platterfs can cut it short",
 				 newest);
 	return 0;
 }

@@ -1,4 +1,5 @@
 /* Full volumes, dead disks, bad sectors and flipped bits. */
+#include "check/check.h"
 #include "workload.h"
 
 #include <fcntl.h>
@@ -205,6 +206,8 @@ TEST(a_sector_that_cannot_be_written_fails_only_its_own_file)
 	pattern_write(machine, lucky, 2, 0, MIB);
 	EXPECT_EQUAL(fs_fsync(machine->fs, unlucky), -EIO);
 	EXPECT_OK(fs_fsync(machine->fs, lucky));
+	EXPECT_EQUAL(fs_syncfs(machine->fs), -EIO);
+	EXPECT_OK(fs_syncfs(machine->fs));
 	file_close(machine, unlucky);
 	file_close(machine, lucky);
 	machine_crash(machine);
@@ -323,5 +326,29 @@ TEST(a_bad_log_block_is_read_from_its_twin)
 	medium_flip_bit(machine->media[0], block, 999);
 	machine_mount(machine);
 	file_expect(machine, "file", 1, MIB);
+	stop_sound(machine);
+}
+
+TEST(damage_in_the_middle_of_the_only_log_is_not_taken_for_its_end)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	struct store *store = &machine->fs->store;
+	uint64_t block = label_log_block(&store->label) + store->log.head.block;
+	for (unsigned frame = 0; frame < 2; frame++) {
+		EXPECT_OK(path_create(machine, frame ? "second" : "first", S_IFREG | 0644));
+		EXPECT_OK(fs_sync(machine->fs));
+	}
+	machine_crash(machine);
+	medium_flip_bit(machine->media[0], block, 999);
+	EXPECT_EQUAL(machine_try_mount(machine), -EIO);
+	EXPECT(strstr(machine->error.text, "fsck.platterfs"));
+
+	struct disk *disk = medium_open(machine->media[0], machine->runtime);
+	struct check_result result;
+	EXPECT_OK(check_volume(machine->runtime, &disk, 1, &(struct check_settings){.repair = true}, &result,
+			       &machine->error));
+	disk->close(disk);
+	EXPECT(result.found);
+	machine_mount(machine);
 	stop_sound(machine);
 }

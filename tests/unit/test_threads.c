@@ -39,6 +39,16 @@ static int64_t read_and_check(struct machine *machine, struct inode *inode, uint
 	return MIN(result, 0);
 }
 
+static int64_t write_pattern(struct machine *machine, struct inode *inode, uint64_t offset, uint64_t bytes)
+{
+	uint8_t *buffer = reallocate(NULL, bytes);
+	pattern_fill(buffer, PATTERN + inode->number, offset, bytes);
+	int64_t result = file_write(machine, inode, offset, bytes, buffer);
+	EXPECT(result < 0 || result == (int64_t)bytes);
+	free(buffer);
+	return MIN(result, 0);
+}
+
 static int64_t use_contents(struct machine *machine, struct dice *dice, struct inode *inode)
 {
 	static const int modes[] = {0, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, FALLOC_FL_ZERO_RANGE};
@@ -60,8 +70,7 @@ static int64_t use_contents(struct machine *machine, struct dice *dice, struct i
 	case 6:
 		return read_and_check(machine, inode, offset, bytes);
 	default:
-		pattern_write(machine, inode, PATTERN + inode->number, offset, bytes);
-		return 0;
+		return write_pattern(machine, inode, offset, bytes);
 	}
 }
 
@@ -76,8 +85,11 @@ static int use_file(struct machine *machine, struct dice *dice, const char *path
 	}
 	fs_remember(machine->fs, inode);
 	fs_open(machine->fs, inode, true);
-	for (int i = 0; i < 4; i++)
-		EXPECT_OK(use_contents(machine, dice, inode));
+	for (int i = 0; i < 4; i++) {
+		int64_t outcome = use_contents(machine, dice, inode);
+		if (outcome != -EIO || !machine_counters(machine).errors)
+			EXPECT_OK(outcome);
+	}
 	file_close(machine, inode);
 	return 0;
 }
@@ -107,14 +119,29 @@ static int do_something(struct machine *machine, struct dice *dice)
 	}
 }
 
+/* For a while, no block of one disk can be read or written that lies behind its metadata. */
+static void come_and_go(struct machine *machine, struct dice *dice)
+{
+	const struct store *store = &machine->fs->store;
+	struct medium *medium = machine->media[dice_below(dice, machine->disk_count)];
+	uint64_t first = tree_node_block(store, store->node_limit - 1, 0) + BLOCKS_IN(store->label.node_bytes);
+	medium_clear_faults(medium);
+	if (dice_one_in(dice, 4))
+		medium_add_fault(medium, first, medium->blocks - first, FAULT_BROKEN);
+}
+
 static void work(struct machine *machine, unsigned index, void *context)
 {
 	struct dice dice = {machine->plan.seed * TASKS + index};
-	for (int step = 0; step < 200; step++)
+	const bool *faults = context;
+	for (int step = 0; step < 200; step++) {
+		if (*faults && dice_one_in(&dice, 10))
+			come_and_go(machine, &dice);
 		expect_explicable("an operation", do_something(machine, &dice));
+	}
 }
 
-static void race(unsigned seed, bool threads)
+static void race(unsigned seed, bool threads, bool faults)
 {
 	struct machine *machine = machine_start((struct plan){.seed = seed,
 							      .disks = seed % 2 ? 3 : 1,
@@ -124,7 +151,16 @@ static void race(unsigned seed, bool threads)
 							      .shuffle = !threads,
 							      .threads = threads});
 	workload_prepare(machine);
-	machine_run(machine, TASKS, work, NULL);
+	machine_run(machine, TASKS, work, &faults);
+	EXPECT_EQUAL(machine->fs->data.stats.write_errors > 0, faults);
+	for (unsigned i = 0; i < machine->disk_count; i++)
+		medium_clear_faults(machine->media[i]);
+	/* The first may still find failed writes, which the second repeats. */
+	for (int time = 0; time < 2; time++)
+		EXPECT_OK(fs_sync(machine->fs));
+	EXPECT_EQUAL(data_usage(&machine->fs->data).dirty_blocks, 0);
+	EXPECT_EQUAL(machine->fs->space.reserved, 0);
+	EXPECT_EQUAL(machine->fs->store.reserved_bytes, machine->fs->space.unwritten * UNWRITTEN_ITEM_BYTES);
 	machine_unmount(machine);
 	machine_expect_sound(machine);
 	machine_stop(machine);
@@ -132,10 +168,15 @@ static void race(unsigned seed, bool threads)
 
 TEST_SEEDS(racing_threads_leave_a_sound_volume, 2)
 {
-	race(seed, true);
+	race(seed, true, false);
 }
 
 TEST_SEEDS(racing_tasks_leave_a_sound_volume, 10)
 {
-	race(seed, false);
+	race(seed, false, false);
+}
+
+TEST_SEEDS(sectors_that_fail_for_a_while_give_errors_and_never_wrong_bytes, 6)
+{
+	race(seed, false, true);
 }
