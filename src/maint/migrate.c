@@ -171,7 +171,7 @@ static int choose_file(struct migration *job)
 	if (result)
 		return result;
 	job->scan = owner.extent.start + 1;
-	if (number_set_holds(&job->seen, owner.inode))
+	if (number_set_holds(&job->seen, owner.inode) || mover_holds(&job->mover, owner.inode))
 		return 0;
 	result = inode_get(&job->fs->meta, owner.inode, &inode);
 	if (result)

@@ -131,6 +131,7 @@ static int join(struct fs *fs, struct queue *queue, struct calibration calibrati
 {
 	struct store *store = &fs->store;
 	struct label label = store->label;
+	space_reclaim(&fs->space);
 	label.device = (uint16_t)spare_number(fs);
 	label.blocks = queue->disk->blocks;
 	member_draw_uuid(fs->runtime, label.member);

@@ -10,6 +10,7 @@ suites = [
   'layout',
   'names',
   'options',
+  'pools',
   'problems',
   'readahead',
   'scheduling',
