@@ -36,8 +36,8 @@ enum safeguard {
 	SAFEGUARD_NODE_FLUSH = 1 << 2,	      /* nodes and stamps before the slot that names them */
 	SAFEGUARD_FIRST_SLOT_FLUSH = 1 << 3,  /* one slot before the other is touched */
 	SAFEGUARD_SECOND_SLOT_FLUSH = 1 << 4, /* both slots before old nodes and log are reused */
-	SAFEGUARD_RECOVERY_FLUSH = 1 << 5,    /* what a killed daemon left in the drive's cache, before building on it */
-	SAFEGUARD_REUSE_DELAY = 1 << 6,	      /* a free is durable before the block is reused */
+	SAFEGUARD_RECOVERY_FLUSH = 1 << 5, /* what a killed daemon left in the drive's cache, before building on it */
+	SAFEGUARD_REUSE_DELAY = 1 << 6,	   /* a free is durable before the block is reused */
 	SAFEGUARD_OVERWRITE_BARRIER = 1 << 7, /* checksums are gone, and moves durable, before an overwrite */
 };
 
@@ -59,6 +59,8 @@ struct runtime {
 /* Real threads and the real clock. The lock starts open. */
 struct runtime *runtime_create(void);
 void runtime_destroy(struct runtime *runtime);
+/* If a real thread has set this, it is called, with the lock held, whenever that thread is about to sleep. */
+extern _Thread_local void (*runtime_before_sleep)(void);
 
 static inline nanos runtime_now(struct runtime *runtime)
 {

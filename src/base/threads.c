@@ -16,6 +16,8 @@ struct task {
 	void *argument;
 };
 
+_Thread_local void (*runtime_before_sleep)(void);
+
 static pthread_mutex_t *mutex_of(struct runtime *runtime)
 {
 	return &CONTAINER_OF(runtime, struct threads, runtime)->mutex;
@@ -56,6 +58,8 @@ static void threads_sleep(struct runtime *runtime, struct waiter *waiter, nanos 
 {
 	static _Thread_local pthread_cond_t bell = PTHREAD_COND_INITIALIZER;
 	struct timespec end = {deadline / SECOND, deadline % SECOND};
+	if (runtime_before_sleep)
+		runtime_before_sleep();
 	waiter->sleeper = &bell;
 	if (deadline == NEVER)
 		pthread_cond_wait(&bell, mutex_of(runtime));

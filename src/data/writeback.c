@@ -326,18 +326,36 @@ static bool publishing_due(const struct data *data)
 	       (writeback->throttled && (!writeback->writing.count || pages >= dirty_limit(data) / 3));
 }
 
+/* Somebody else's flush has covered a batch, which can then be published for nothing. */
+static bool flushed_by_others(const struct data *data)
+{
+	const struct batch *batch = first_in(data, NULL, true);
+	return batch && !refusal(data) && &batch->in_file == batch->file->batches.first && batch_durable(batch);
+}
+
+static void recount_unflushed(struct writeback *writeback)
+{
+	writeback->unflushed_pages = 0;
+	LIST_EACH (struct batch, batch, &writeback->written, in_stage)
+		writeback->unflushed_pages += batch_durable(batch) ? 0 : batch->extent.length;
+}
+
 static void run_publisher(void *argument)
 {
 	struct data *data = argument;
 	struct writeback *writeback = data->writeback;
 	while (!writeback->stopping) {
-		if (!publishing_due(data)) {
+		if (flushed_by_others(data)) {
+			publish_written(data);
+			recount_unflushed(writeback);
+		} else if (publishing_due(data)) {
+			writeback->unflushed_pages = 0;
+			if (!flush_written(data, NULL, QUEUE_LONG))
+				publish_written(data);
+		} else {
 			waitq_wait(data->runtime, &writeback->publisher_work, NEVER);
 			continue;
 		}
-		writeback->unflushed_pages = 0;
-		if (!flush_written(data, NULL, QUEUE_LONG))
-			publish_written(data);
 		waitq_wake(data->runtime, &writeback->progress);
 	}
 }

@@ -1,28 +1,35 @@
 /*
- * The threads that receive requests. A request keeps its thread while it waits for the disk, so whoever takes the
- * last listener's place brings in another: no request waits for want of a thread. Spare threads park, the latest is
- * woken first, and one that stays parked ends.
+ * The threads that receive requests. Waking a thread costs more than most requests do, so one listener serves them
+ * one after the other, and polls for the next while that has been coming at once. A request that must wait for the
+ * disk, or has much to copy, keeps its thread and hands the listening to another: none waits for want of a thread.
+ * Spare threads park, the latest is woken first, and one that stays parked ends.
  */
 #include "fuse/server.h"
 
+#include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 enum {
-	/* A call and the RELEASE before it arrive together; with a third listener that wakes nobody else. */
-	LISTENERS_MAX = 3,
 	WORKERS_MAX = 4096,
 	/* How many threads may keep the memory that a large write touched. */
 	WARM_BUFFERS_MAX = 8,
 	SMALL_REQUEST_BYTES = 16 * KIB,
+	BULK_BYTES = 256 * KIB,
+	/* Polling stops after so many failures in a row, and is tried again after so many requests. */
+	POLL_MISSES_MAX = 4,
+	POLL_RETRY_REQUESTS = 64,
 	PARK_SECONDS = 10,
 	STACK_BYTES = MIB,
 	/* Puts the data of a write at the start of a block. */
 	REQUEST_OFFSET = BLOCK_BYTES - sizeof(struct fuse_in_header) - sizeof(struct fuse_write_in),
 	BUFFER_BYTES = 2 * BLOCK_BYTES + TRANSFER_BYTES_MAX,
 };
+
+static const nanos poll_time = 100 * MICROSECOND;
 
 #define SIGNAL_INTERRUPT SIGUSR1 /* ends a listener's read */
 #define SIGNAL_ENDED SIGUSR2	 /* tells the main thread */
@@ -41,10 +48,12 @@ static struct {
 	pthread_mutex_t mutex;
 	struct list workers, parked;
 	unsigned listeners, warm_buffers;
+	unsigned poll_misses; /* the listener's */
 	bool ended, stopping;
 	uint64_t destroy_request; /* 0: none */
 } loop = {.mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
 
+static _Thread_local struct worker *current_worker;
 static _Thread_local struct fuse_in_header *current_request;
 
 const void *loop_request_body(void)
@@ -69,6 +78,17 @@ static int receive(uint8_t *buffer)
 	if (length >= 0)
 		return length >= (ssize_t)sizeof *current_request ? 1 : -EPROTO;
 	return errno == EINTR || errno == EAGAIN || errno == ENOENT ? 0 : -errno;
+}
+
+static void poll_briefly(void)
+{
+	if (loop.poll_misses >= POLL_MISSES_MAX && ++loop.poll_misses % POLL_RETRY_REQUESTS)
+		return;
+	struct pollfd channel = {.fd = loop.server->channel, .events = POLLIN};
+	nanos end = runtime_now(loop.server->runtime) + poll_time;
+	while (poll(&channel, 1, 0) == 0 && runtime_now(loop.server->runtime) < end)
+		sched_yield();
+	loop.poll_misses = channel.revents ? 0 : loop.poll_misses + 1;
 }
 
 static void set_listening(struct worker *worker, bool listening)
@@ -116,10 +136,32 @@ static void ensure_listener(void)
 	}
 }
 
+static void hand_over(void)
+{
+	runtime_before_sleep = NULL;
+	pthread_mutex_lock(&loop.mutex);
+	set_listening(current_worker, false);
+	ensure_listener();
+	pthread_mutex_unlock(&loop.mutex);
+}
+
+/* Whether the request may take long without sleeping in the runtime. */
+static bool is_lengthy(void)
+{
+	switch (current_request->opcode) {
+	case FUSE_READ:
+		return ((const struct fuse_read_in *)loop_request_body())->size > BULK_BYTES;
+	case FUSE_IOCTL:
+		return _IOC_TYPE(((const struct fuse_ioctl_in *)loop_request_body())->cmd) == _IOC_TYPE(CTL_SEND);
+	default:
+		return current_request->len > BULK_BYTES + BLOCK_BYTES;
+	}
+}
+
 /* Returns as a listener, or not as one if the thread should end. */
 static void await_turn(struct worker *worker)
 {
-	if (loop.listeners < LISTENERS_MAX) {
+	if (worker->listening || !loop.listeners) {
 		set_listening(worker, true);
 		return;
 	}
@@ -150,8 +192,10 @@ static void serve(struct worker *worker)
 		worker->warm = true;
 		loop.warm_buffers++;
 	}
-	ensure_listener();
 	pthread_mutex_unlock(&loop.mutex);
+	runtime_before_sleep = hand_over;
+	if (is_lengthy())
+		hand_over();
 	protocol_serve(loop.server, current_request);
 	if (large && !worker->warm)
 		madvise(worker->buffer, BUFFER_BYTES, MADV_DONTNEED);
@@ -160,7 +204,7 @@ static void serve(struct worker *worker)
 
 static void *work(void *argument)
 {
-	struct worker *worker = argument;
+	struct worker *worker = current_worker = argument;
 	sigset_t interrupt;
 	sigemptyset(&interrupt);
 	sigaddset(&interrupt, SIGNAL_INTERRUPT);
@@ -169,11 +213,11 @@ static void *work(void *argument)
 	pthread_mutex_lock(&loop.mutex);
 	while (worker->listening && !loop.stopping) {
 		pthread_mutex_unlock(&loop.mutex);
+		poll_briefly();
 		int result = receive(worker->buffer);
 		pthread_mutex_lock(&loop.mutex);
 		if (result == 0)
 			continue;
-		set_listening(worker, false);
 		if (result > 0 && current_request->opcode == FUSE_DESTROY)
 			loop.destroy_request = current_request->unique;
 		if (result < 0 || current_request->opcode == FUSE_DESTROY) {

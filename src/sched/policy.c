@@ -347,7 +347,8 @@ static bool next_long(struct sched *sched, nanos now, struct slice *slice, nanos
 	bool paced = stream->class == QUEUE_IDLE ? now - sched->busy_seen < pacing_memory
 						 : now - sched->short_seen < pacing_memory;
 	if (stream->op == DISK_WRITE && paced) {
-		nanos ready = sched->pacer.drained - model_revolution(&sched->model);
+		/* A short request waits for this backlog, and a drive that runs out of it loses a revolution. */
+		nanos ready = sched->pacer.drained - 3 * model_revolution(&sched->model) / 2;
 		if (ready > now) {
 			*retry = ready;
 			return false;

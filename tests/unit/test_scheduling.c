@@ -106,10 +106,17 @@ TEST(a_flood_of_short_reads_does_not_starve_a_stream)
 	machine_stop(machine);
 }
 
-TEST(a_synced_write_does_not_pay_for_the_batch_writers)
+static void forget_calibration(struct machine *machine)
+{
+	struct queue *queue = store_queue(&machine->fs->store, 0);
+	model_init(&queue->sched.model, &(struct calibration){0}, queue->disk->blocks);
+}
+
+TEST_EACH(a_synced_write_does_not_pay_for_the_batch_writers, 2 * COUNT_OF(drives))
 {
 	enum { WRITERS = 4 };
-	struct machine *machine = start_on("desktop");
+	struct machine *machine =
+		machine_start((struct plan){.drive = drives[row / 2], .disk_bytes = 400 * GIB, .cache_bytes = GIB});
 	struct job *jobs = jobs_create(WRITERS + 1, 100 * GIB);
 	for (unsigned i = 0; i <= WRITERS; i++)
 		jobs[i].writes = true;
@@ -117,12 +124,14 @@ TEST(a_synced_write_does_not_pay_for_the_batch_writers)
 	jobs[WRITERS].request_bytes = 1000;
 	jobs[WRITERS].period = 200 * MILLISECOND;
 	jobs_prepare(machine, jobs, WRITERS + 1);
+	if (row % 2)
+		forget_calibration(machine);
 	uint64_t before = machine_counters(machine).blocks_written;
 	nanos took = jobs_run(machine, jobs, WRITERS + 1, 8 * SECOND);
 	uint64_t written = (machine_counters(machine).blocks_written - before) * BLOCK_BYTES;
 	EXPECT_BETWEEN(job_wait(&jobs[WRITERS], 0.5), 0, 35 * MILLISECOND);
 	EXPECT_BETWEEN(job_wait(&jobs[WRITERS], 0.9), 0, 60 * MILLISECOND);
-	EXPECT_BETWEEN((double)written * SECOND / (double)took / platter_rate(machine), 0.75, 1.05);
+	EXPECT_BETWEEN((double)written * SECOND / (double)took / platter_rate(machine), 0.85, 1);
 	free(jobs);
 	machine_stop(machine);
 }
