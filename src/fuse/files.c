@@ -111,6 +111,25 @@ static void on_read(fuse_req_t request, fuse_ino_t number, size_t size, off_t of
 		fuse_reply_buf(request, NULL, 0);
 }
 
+/*
+ * The kernel takes a short write of mapped pages for a whole one, and turns a short direct write into EIO. So these
+ * are answered with the error that stopped them.
+ */
+static int64_t write_data(struct call *call, const struct fuse_file_info *file, uint64_t offset, size_t size,
+			  const char *data)
+{
+	bool whole = file->writepage || file->flags & O_DIRECT;
+	size_t done = 0;
+	do {
+		int64_t result =
+			fs_write(call->fs, &call->caller, call->inode, offset + done, size - done, data + done);
+		if (result < 0)
+			return result;
+		done += (size_t)result;
+	} while (whole && done < size);
+	return (int64_t)done;
+}
+
 static void on_write(fuse_req_t request, fuse_ino_t number, const char *data, size_t size, off_t offset,
 		     struct fuse_file_info *file)
 {
@@ -123,7 +142,7 @@ static void on_write(fuse_req_t request, fuse_ino_t number, const char *data, si
 	if (mode_may_change)
 		result = attributes_drop_privileges(&call);
 	if (result == 0)
-		result = fs_write(call.fs, &call.caller, call.inode, (uint64_t)offset, size, data);
+		result = write_data(&call, file, (uint64_t)offset, size, data);
 	bool written = call_end(&call, result);
 	if (mode_may_change)
 		server_invalidate_attributes(call.server, number);

@@ -202,11 +202,24 @@ def test_a_volume_that_files_have_filled_gives_all_its_space_back(workshop, size
     wait_until(lambda: os.statvfs(volume.root).f_bfree == free, "the space to come back")
 
 
-def test_a_mapping_over_a_hole_learns_of_a_full_volume_from_msync(workshop):
+def leave_free(volume, size):
+    fill(volume / "filler")
+    os.truncate(volume / "filler", (volume / "filler").stat().st_size - size)
+
+
+def test_a_direct_write_that_fits_in_part_says_that_the_volume_is_full(workshop):
+    volume = workshop.volume(size=64 * MIB)
+    leave_free(volume, 900 * KIB)
+    result = run("dd", "if=/dev/zero", f"of={volume / 'file'}", "bs=1M", "oflag=direct", check=False)
+    assert "No space left" in result.stderr
+
+
+@pytest.mark.parametrize("free", [0, 900 * KIB])
+def test_a_mapping_over_a_hole_learns_of_a_full_volume_from_msync(workshop, free):
     volume = workshop.volume(size=64 * MIB)
     with open(volume / "sparse", "w+b") as file:
         file.truncate(MIB)
-        fill(volume / "filler")
+        leave_free(volume, free)
         with mmap.mmap(file.fileno(), 0) as mapping:
             mapping[:] = b"x" * MIB
             with pytest.raises(OSError) as failure:

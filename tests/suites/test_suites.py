@@ -1,12 +1,15 @@
-"""Other people's filesystem tests. Afterwards the mount must be alive, and fsck must find it clean."""
+"""Other people's filesystem tests, and random loads. Afterwards the mount must be alive, and fsck must find it clean."""
 
+import os
 import re
 import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from harness import GIB, SOURCE, run, write_synced
+from harness import GIB, MIB, SOURCE, run, wait_until, write_synced
 
 HERE = Path(__file__).parent
 
@@ -74,6 +77,16 @@ def test_stress_ng(workshop, group):
     words = " ".join(f"--{name}=1 {STRESSOR_SETTINGS.get(name, '')}" for name in STRESSORS[group].split()).split()
     run("stress-ng", "--verify", "--timeout=4", "--temp-path", volume.root, *words, cwd=volume.root, seconds=100)
     assert_alive(volume)
+
+
+def test_rivals_on_a_volume_that_keeps_filling_up(workshop):
+    volume = workshop.volume("loop", 64 * MIB, options="cache=4M,commit=1")
+    free = os.statvfs(volume.root).f_bfree
+    with ThreadPoolExecutor(5) as pool:
+        list(pool.map(lambda seed: run(sys.executable, HERE / "scramble.py", seed, 5, cwd=volume.root), range(5)))
+    run("platterfs", "scrub", volume.root)
+    run("find", volume.root, "-mindepth", 1, "-delete")
+    wait_until(lambda: os.statvfs(volume.root).f_bfree == free, "the space to come back")
 
 
 @needs("fsx")

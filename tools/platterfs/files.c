@@ -66,7 +66,8 @@ void files_add(struct file_list *list, struct volume *volume, const char *path, 
 static void visit(struct file_list *list, struct volume *volume, FTSENT *entry)
 {
 	if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS) {
-		if (entry->fts_errno != ENOENT)
+		/* It may have gone, or been replaced, since its directory was read. */
+		if (entry->fts_errno != ENOENT && entry->fts_errno != ENOTDIR)
 			list->failed = complain(entry->fts_path, "%s", strerror(entry->fts_errno));
 		return;
 	}
