@@ -147,7 +147,8 @@ class Suite:
                 self.experiment(name, volume, "--label", "1 disk" if disks == 1 else f"{disks} disks")
 
     def scale(self, name: str) -> None:
-        with self.volume(drive="nearline") as volume:
+        """With a cache far smaller than the metadata, so that the bound on memory is put to the test."""
+        with self.volume(drive="nearline", options="cache=64M") as volume:
             self.experiment(name, volume, "--keep")
 
 

@@ -103,10 +103,12 @@ until *defrag* runs. Sizes are rounded up to whole blocks of 4K.
 
 *preallocation*=*auto*|_size_
 	How much room is kept ahead of a growing file, up to 1G. It counts as free,
-	and is given back when the file goes quiet or space runs short.
+	and is given back when the file goes quiet or space runs short. It stays after
+	a close once the file has been opened again for writing.
 
 *zone*=*outer*|*inner*
-	New blocks come from the fast outer tracks, or from the slow inner ones.
+	New blocks come from the fast outer tracks, or from the slow inner ones. Those
+	are filled from the end, so a large file lies there in pieces of 1G.
 
 *device*=*auto*|_number_
 	The disk for the data. *device list* shows the disks' numbers. *defrag*

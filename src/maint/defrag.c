@@ -6,7 +6,8 @@
 /* A seek costs about 1% of the time to read this, so such a fragment stays. */
 #define GOOD_FRAGMENT_BLOCKS BLOCKS_IN(256 * MIB)
 
-enum { PASSES_MAX = 4, ACTIONS_PER_STEP = 16384 };
+/* After the first few passes over a file, each must have joined an eighth of its fragments. */
+enum { PASSES_FREE = 4, PASSES_MAX = 16, ACTIONS_PER_STEP = 16384 };
 
 /* One pass over a walk. */
 struct sweep {
@@ -30,6 +31,7 @@ struct defrag {
 	struct walk walk; /* no members: between files */
 	struct sweep sweep;
 	unsigned pass;
+	uint64_t fragments; /* of the walk, when this pass began */
 	uint64_t swept_blocks;
 };
 
@@ -210,15 +212,20 @@ static void close_walk(struct defrag *job)
 	walk_close(&job->walk);
 }
 
-/* Starts a sweep of the open walk if that would help, and otherwise closes it. */
+/* Starts a sweep of the open walk if that would help and the last one did, and otherwise closes it. */
 static int start_pass(struct defrag *job, unsigned pass)
 {
 	struct survey *surveys = allocate(job->walk.count * sizeof(*surveys));
 	walk_refresh(&job->walk);
 	int result = survey_walk(&job->walk, surveys);
-	if (result || !(job->thorough ? surveys->imperfect : surveys->needs_repair))
+	uint64_t fragments = 0;
+	for (unsigned index = 0; index < job->walk.count; index++)
+		fragments += surveys[index].fragments;
+	bool stalled = pass >= PASSES_FREE && fragments > job->fragments - job->fragments / 8;
+	if (result || stalled || !(job->thorough ? surveys->imperfect : surveys->needs_repair))
 		close_walk(job);
 	free(surveys);
+	job->fragments = fragments;
 	job->pass = pass;
 	job->sweep = (struct sweep){.limit_device = ANY_DEVICE};
 	return result;

@@ -233,7 +233,9 @@ def test_settings_are_inherited_kept_and_the_same_as_xattrs(volume, scratch):
     assert report(file)["runs"][0]["physical"] > GIB // 2
     assert os.listxattr(file) == []
     run("cp", "-a", "--preserve=xattr", folder, volume / "copy")
-    assert run_json("platterfs", "layout", "--json", volume / "copy") == defaults
+    run("rsync", "-aX", f"{folder}/", volume / "synced")
+    for copy in "copy", "synced":
+        assert run_json("platterfs", "layout", "--json", volume / copy) == defaults
     os.removexattr(file, "user.platterfs.zone")
     assert "zone=outer\n" in run("platterfs", "layout", file).stdout
 
@@ -330,6 +332,28 @@ def test_defrag_keeps_inode_times_and_holes(volume):
     with open(path, "rb") as file:
         assert file.read() == expected
         assert os.lseek(file.fileno(), 0, os.SEEK_HOLE) == 4 * MIB
+
+
+def test_one_run_repairs_a_file_that_lies_between_all_the_free_space(workshop):
+    volume = workshop.volume(size=256 * MIB)
+    path = fragmented(volume / "file", 100 * MIB)
+    with open(path, "ab") as file:
+        file.write(contents(1, 40 * MIB))
+    done = run_json("platterfs", "defrag", "--json", path)
+    assert done["before"]["fragments"] >= 1600 and done["after"]["fragments"] <= 8
+    volume.remount()
+    assert path.read_bytes() == contents(0, 100 * MIB) + contents(1, 40 * MIB)
+
+
+def test_defrag_works_in_the_idle_queue_and_shows_progress_on_a_terminal(volume):
+    path = fragmented(volume / "file", 16 * MIB)
+    volume.remount()
+    screen, terminal = os.openpty()
+    with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as errors:
+        subprocess.run(["platterfs", "defrag", path], stdout=subprocess.DEVNULL, stderr=errors, check=True, timeout=60)
+        assert re.search(rb"Defragmenting \[.*% .* of 16.0 MiB", shown.read(4096))
+    queues = run_json("platterfs", "stat", "--json", volume.root)["devices"][0]["queues"]
+    assert queues["idle"]["bytes"] >= 32 * MIB and queues["short"]["bytes"] + queues["long"]["bytes"] < 2 * MIB
 
 
 def test_defrag_and_stripe_of_a_file_that_is_mapped_and_changing(volume):

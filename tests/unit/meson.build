@@ -11,6 +11,7 @@ suites = [
   'names',
   'options',
   'pools',
+  'placement',
   'problems',
   'readahead',
   'scheduling',
