@@ -83,10 +83,10 @@ them.
 :  node_bytes: a multiple of 4096, at most 32768
 |  90
 :  u32
-:  slot_blocks
+:  slot_blocks: 4 to 8192
 |  94
 :  u32
-:  log_blocks
+:  log_blocks: 8 to 65536
 |  98
 :  64 bytes
 :  the volume's name, ended by a zero byte
@@ -95,6 +95,10 @@ The rest is zero. Version 1 defines no features. A program must not read a
 volume with an unknown incompatible feature, write one with an unknown read-only
 compatible feature, or repair one with any unknown feature. The three sizes are
 the same on all members.
+
+A device is a member only if the checkpoint has an active record with its number
+and UUID. Its label may give more blocks than that record, after a power cut
+while it grew; the record says which blocks may be used.
 
 ## Stamp
 
@@ -630,6 +634,11 @@ may be lost, reordered or torn. A writer keeps this order:
   free.
 - Before anything else, it flushes, brings every slot level with the current
   checkpoint, and writes one that is not clean and has a new random seed.
+- A device that joins or grows gets its labels, the last block first, before the
+  checkpoint that records it. One that leaves loses them after that checkpoint.
+- A new mirror is a member already, and gets a copy of every node in use before
+  the checkpoint that names it. A change of mirrors starts a new random seed, and
+  no frame is written during it.
 
 # SEE ALSO
 

@@ -71,7 +71,8 @@ The last setting wins.
 
 *degraded*
 	Mount although members are missing. The mount is then read-only, and the
-	files of those members give EIO.
+	files of those members give EIO. *platterfs device* lists those files, and
+	makes the volume writable again.
 
 *trace*=_FILE_
 	Record every request to the disks in _FILE_, as MSR Cambridge CSV, which
@@ -148,6 +149,15 @@ them alone. Setting one moves no data; *platterfs defrag* does.
 
 *never_defragment*: *off*|*on*
 	The defragmenter leaves the file where it is.
+
+# SEVERAL DISKS
+
+A file lies on one disk unless it outgrows it. Large files go to different disks,
+by free space and load. File data has one copy, so losing a disk loses its files.
+The metadata is on two disks, and listing a directory wakes no other.
+
+A mount refuses a member that is missing, foreign, repeated or an outdated copy,
+and writes nothing then. See *device* and *grow* in *platterfs*(1).
 
 # GUARANTEES
 

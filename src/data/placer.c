@@ -44,12 +44,17 @@ void placer_destroy(struct placer *placer)
 	free(placer);
 }
 
+/* A pin to a device that has gone, or is being drained, counts for nothing. */
+static bool is_pinned(const struct data *data, const struct policy *policy)
+{
+	return policy->has_device && !data->space->devices[policy->device].closed;
+}
+
 unsigned data_choose_device(struct data *data, const struct inode *inode, uint64_t blocks)
 {
 	const struct policy *policy = &inode->record.policy;
 	struct placer *placer = data->placer;
-	if (policy->has_device && !data->space->devices[policy->device].closed &&
-	    space_device_free(data->space, policy->device))
+	if (is_pinned(data, policy) && space_device_free(data->space, policy->device))
 		return policy->device;
 	struct device_offer offers[DEVICES_MAX];
 	unsigned count = MIN(data->store->state.member_count, DEVICES_MAX);
@@ -131,7 +136,7 @@ static int try_directory(struct placing *placing)
 		return 0;
 	struct cursor *cursor = &data->placer->cursors[(record->parent * 0x9e3779b97f4a7c15U >> 32) % CURSORS];
 	bool known = cursor->directory == record->parent &&
-		     (!record->policy.has_device || record->policy.device == address_device(cursor->next));
+		     (!is_pinned(data, &record->policy) || record->policy.device == address_device(cursor->next));
 	uint64_t next = known ? cursor->next : 0;
 	int result = known && unclaimed(data->space, next, record->parent) >= count ? hold_at(placing, next, count) : 0;
 	if (!result && placing->extent->length < count) {
@@ -194,7 +199,7 @@ static int try_anywhere(struct placing *placing)
 	const struct policy *policy = &placing->inode->record.policy;
 	const struct growth *growth = &placing->growth;
 	uint64_t expected = MAX(growth->size, growth->logical + growth->count) - growth->logical;
-	unsigned preferred = placing->has_blocks && !policy->has_device
+	unsigned preferred = placing->has_blocks && !is_pinned(data, policy)
 				     ? placing->device
 				     : data_choose_device(data, placing->inode, expected);
 	int result = try_device(placing, preferred);
@@ -272,7 +277,7 @@ int placer_place(struct data *data, struct file *file, uint64_t logical, uint64_
 		result = survey(&placing, file);
 	placing.growth.in_order |= exact;
 	const struct policy *policy = &inode->record.policy;
-	if (policy->has_device && policy->device != address_device(placing.goal))
+	if (is_pinned(data, policy) && policy->device != address_device(placing.goal))
 		placing.goal = 0;
 	placing.crumb = placing.has_blocks && !placing.growth.in_order && policy->zone != ZONE_INNER &&
 			count < BLOCKS_IN(data->store->label.node_bytes);

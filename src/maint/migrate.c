@@ -1,7 +1,9 @@
 #include "maint/migrate.h"
 
 #include "maint/pool.h"
+#include "meta/group.h"
 #include "place/growth.h"
+#include "place/lane.h"
 
 enum {
 	ACTIONS_PER_STEP = 4096,
@@ -133,6 +135,21 @@ static unsigned choose_target(struct migration *job, const struct inode *inode, 
 	return job->removing ? data_choose_device(&job->fs->data, inode, moving) : emptiest;
 }
 
+/* The first member of a lane to be moved takes the lane along, and the others follow it. */
+static int follow_lane(struct migration *job, const struct inode *inode, uint64_t moving, unsigned *target)
+{
+	struct group_record group;
+	uint64_t number = inode->record.group;
+	unsigned slot = inode->record.slot;
+	int result = number ? group_get(&job->fs->meta, number, &group) : -ENOENT;
+	if (result)
+		return result == -ENOENT ? 0 : result;
+	struct lane lane = lane_of(&group, slot);
+	if (has_room(job, lane.device, moving))
+		*target = lane.device;
+	return device_is_open(job->fs, lane.device) ? 0 : group_move_lane(&job->fs->meta, number, lane.number, *target);
+}
+
 static bool is_settled(const struct migration *job, const struct inode *inode)
 {
 	const struct policy *policy = &inode->record.policy;
@@ -146,7 +163,9 @@ static int plan_file(struct migration *job, const struct inode *inode)
 	int result = job->removing || !is_settled(job, inode) ? count_blocks(job->fs, inode->number, blocks) : 0;
 	uint64_t moving = blocks[job->device];
 	unsigned target = result || !moving ? ANY_DEVICE : choose_target(job, inode, blocks);
-	if (target == ANY_DEVICE)
+	if (target != ANY_DEVICE)
+		result = follow_lane(job, inode, moving, &target);
+	if (result || target == ANY_DEVICE)
 		return result;
 	job->inode = inode->number;
 	job->logical = 0;

@@ -61,6 +61,22 @@ int group_forget_bands(struct meta *meta, uint64_t group)
 	return result;
 }
 
+int group_move_lane(struct meta *meta, uint64_t number, unsigned lane, unsigned device)
+{
+	struct txn txn = {0};
+	struct group_record group;
+	gate_enter(meta->runtime, &meta->grouping);
+	int result = group_get(meta, number, &group);
+	result = result ? result : delete_bands(meta, &txn, number);
+	if (!result) {
+		group.devices[lane] = (uint16_t)device;
+		TXN_PUT(&txn, item_key(ITEM_GROUP, number, 0), group, &group);
+	}
+	store_commit(meta->store, &txn);
+	gate_leave(meta->runtime, &meta->grouping);
+	return result == -ENOENT ? 0 : result;
+}
+
 static int leave(struct meta *meta, struct inode *inode)
 {
 	uint64_t number = inode->record.group;

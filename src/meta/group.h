@@ -22,6 +22,9 @@ MUST_USE int group_adopt(struct meta *meta, struct inode *directory, struct inod
 /* Forgets where the group's lanes lie, so that whatever is placed or moved next gets fresh bands. */
 MUST_USE int group_forget_bands(struct meta *meta, uint64_t group);
 
+/* The same, and gives the lane another device. */
+MUST_USE int group_move_lane(struct meta *meta, uint64_t group, unsigned lane, unsigned device);
+
 /* With `grouping` held: the band that holds the lane's virtual block, or else the next. Or -ENOENT. */
 MUST_USE int group_find_band(struct meta *meta, uint64_t group, unsigned lane, uint64_t virtual_block,
 			     uint64_t *virtual_first, struct band_record *band);

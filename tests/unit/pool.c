@@ -1,0 +1,97 @@
+#include "pool.h"
+
+#include <stdio.h>
+
+struct name pool_name(unsigned number)
+{
+	struct name name;
+	snprintf(name.text, sizeof name.text, "%u", number);
+	return name;
+}
+
+uint64_t pool_file_bytes(unsigned number)
+{
+	return number % 2 ? 300 * KIB + number : 1000 * (number + 1ULL);
+}
+
+struct machine *pool_start(struct plan plan)
+{
+	plan.disk_bytes = plan.disk_bytes ? plan.disk_bytes : DISK_BYTES;
+	plan.node_bytes = NODE_BYTES_MIN;
+	struct machine *machine = machine_start(plan);
+	for (unsigned number = 0; number < POOL_FILES; number++)
+		file_make(machine, pool_name(number).text, number + 1, pool_file_bytes(number));
+	EXPECT_OK(fs_sync(machine->fs));
+	return machine;
+}
+
+void pool_expect(struct machine *machine)
+{
+	for (unsigned number = 0; number < POOL_FILES; number++)
+		file_expect(machine, pool_name(number).text, number + 1, pool_file_bytes(number));
+}
+
+void pool_stop(struct machine *machine)
+{
+	machine_unmount(machine);
+	machine_expect_sound(machine);
+	machine_stop(machine);
+}
+
+unsigned devices_of(struct machine *machine, const char *path)
+{
+	struct inode *inode;
+	struct extent extent;
+	unsigned devices = 0;
+	EXPECT_OK(path_find(machine, path, &inode));
+	EXPECT_OK(data_settle(&machine->fs->data, inode));
+	for (uint64_t next = 0; !extents_find(&machine->fs->meta, inode->number, next, &extent);
+	     next = extent_end(&extent))
+		devices |= 1U << address_device(extent.start);
+	inode_put(&machine->fs->meta, inode);
+	return devices;
+}
+
+void make_on(struct machine *machine, const char *path, unsigned device, uint64_t tag, uint64_t bytes)
+{
+	struct inode *inode = file_open(machine, path);
+	inode->record.policy.has_device = true;
+	inode->record.policy.device = (uint16_t)device;
+	pattern_write(machine, inode, tag, 0, bytes);
+	EXPECT_OK(fs_fsync(machine->fs, inode));
+	file_close(machine, inode);
+}
+
+struct medium *plug_in(struct machine *machine, uint64_t bytes)
+{
+	struct medium *medium = medium_create(bytes, NULL, dice_roll(&machine->dice));
+	snprintf(medium->name, sizeof medium->name, "disk%u", machine->disk_count);
+	return machine->media[machine->disk_count++] = medium;
+}
+
+void unplug(struct machine *machine, unsigned index)
+{
+	medium_free(machine->media[index]);
+	machine->media[index] = NULL;
+}
+
+int add_disk(struct machine *machine, unsigned index)
+{
+	return pool_add(machine->fs, medium_open(machine->media[index], machine->runtime), false, &machine->error);
+}
+
+int migrate(struct machine *machine, struct migration *job)
+{
+	int result;
+	while ((result = migration_step(job, &machine->error)) == 1)
+		continue;
+	migration_close(job);
+	return result;
+}
+
+int drain(struct machine *machine, unsigned device)
+{
+	int result;
+	struct migration *job = removal_start(machine->fs, device, &result, &machine->error);
+	return job ? migrate(machine, job) : result;
+}

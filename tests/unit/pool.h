@@ -1,0 +1,31 @@
+/* A machine with a few files on small disks, which can be plugged in, added and removed. */
+#pragma once
+
+#include "machine.h"
+#include "maint/migrate.h"
+#include "maint/pool.h"
+
+#define DISK_BYTES DEVICE_BYTES_MIN
+
+enum { POOL_FILES = 12 };
+
+struct name {
+	char text[16];
+};
+
+/* File n is named by its number, and has the pattern n + 1. */
+struct name pool_name(unsigned number);
+uint64_t pool_file_bytes(unsigned number);
+struct machine *pool_start(struct plan plan); /* with POOL_FILES synced files */
+void pool_expect(struct machine *machine);
+void pool_stop(struct machine *machine); /* unmounts, and checks the volume */
+
+unsigned devices_of(struct machine *machine, const char *path); /* a bit for each that the file has blocks on */
+/* A synced file that is pinned to the device. */
+void make_on(struct machine *machine, const char *path, unsigned device, uint64_t tag, uint64_t bytes);
+
+struct medium *plug_in(struct machine *machine, uint64_t bytes); /* a blank disk, after the others */
+void unplug(struct machine *machine, unsigned index);
+MUST_USE int add_disk(struct machine *machine, unsigned index);	      /* returns its device number */
+MUST_USE int migrate(struct machine *machine, struct migration *job); /* to its end, and closes it */
+MUST_USE int drain(struct machine *machine, unsigned device);	      /* and removes it */
