@@ -1,4 +1,4 @@
-"""Other people's filesystem tests, and random loads. Afterwards the mount must be alive, and fsck must find it clean."""
+"""Other people's filesystem tests, and random loads. Afterwards the mount must be alive, and fsck clean."""
 
 import os
 import re
