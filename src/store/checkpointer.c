@@ -189,6 +189,8 @@ static void run_checkpointer(void *argument)
 	struct store *store = argument;
 	while (!store->stopping) {
 		if (!checkpoint_due(store)) {
+			/* Syncs and deletions lower the pressure too, and somebody may have been waiting for that. */
+			waitq_wake(store->runtime, &store->progress);
 			waitq_wait(store->runtime, &store->work, NEVER);
 			continue;
 		}

@@ -317,3 +317,34 @@ TEST(a_lookup_passes_more_deleted_leaves_than_the_cache_holds)
 	EXPECT_OK(store_close(&world->store));
 	world_free(world);
 }
+
+static void pace(void *argument)
+{
+	EXPECT_OK(store_pace(argument));
+}
+
+TEST(a_paced_task_goes_on_when_the_pressure_falls_without_a_checkpoint)
+{
+	struct world *world = world_format(0, 1, (struct format_settings){0});
+	struct runtime *runtime = world->runtime;
+	world->settings.table_bytes = 16 * KIB;
+	world_open(world);
+	struct store *store = &world->store;
+	EXPECT_OK(store_begin_writing(store));
+	uint64_t checkpoints = store->stats.checkpoints;
+	gate_enter(runtime, &store->checkpointing);
+	struct txn txn = {0};
+	uint32_t keys = 0;
+	for (; store_has_room(store); store_commit(store, &txn))
+		change(world, &txn, keys++, false);
+	struct task *paced = runtime->spawn(runtime, "paced", pace, store);
+	runtime_pause(runtime, SECOND);
+	while (keys)
+		change(world, &txn, --keys, true);
+	EXPECT_OK(store_sync(store, store_commit(store, &txn)));
+	gate_leave(runtime, &store->checkpointing);
+	runtime->join(runtime, paced);
+	EXPECT_EQUAL(store->stats.checkpoints, checkpoints);
+	EXPECT_OK(store_close(store));
+	world_free(world);
+}
