@@ -4,6 +4,7 @@
  */
 #include "workload.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 
@@ -125,10 +126,38 @@ static void add_ballast(struct machine *machine, uint64_t room_bytes)
 	file_close(machine, ballast);
 }
 
+static const char *numbered_path(unsigned index, char path[PATH_BYTES])
+{
+	snprintf(path, PATH_BYTES, "%u", index);
+	return path;
+}
+
+/* Leaves only single free blocks, which no zone fits, and then little room in the zones that there are. */
+static void fill_metadata(struct machine *machine)
+{
+	static const uint8_t value[4 * KIB];
+	struct inode *ballast = file_open(machine, "ballast");
+	while (!fs_fallocate(machine->fs, ballast, 0, ballast->size, BLOCK_BYTES))
+		continue;
+	for (uint64_t hole = 0; hole < 300; hole++)
+		EXPECT_OK(fs_fallocate(machine->fs, ballast, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+				       2 * hole * BLOCK_BYTES, BLOCK_BYTES));
+	file_close(machine, ballast);
+	char path[PATH_BYTES];
+	unsigned count = 0;
+	for (int result = 0; !result && !path_create(machine, numbered_path(count, path), S_IFREG | 0644); count++) {
+		struct inode *inode = file_open(machine, path);
+		result = fs_setxattr(machine->fs, &machine->caller, inode, "user.bulk", value, sizeof value, 0);
+		file_close(machine, inode);
+	}
+	for (unsigned removed = 0; removed < 4; removed++)
+		EXPECT_OK(path_remove(machine, numbered_path(--count, path)));
+}
+
 struct scenario {
 	unsigned seed, disks, tasks, steps;
 	uint64_t room_bytes; /* 0: plenty */
-	bool disk_dies, kills_first;
+	bool disk_dies, kills_first, metadata_full;
 	unsigned omitted_safeguards;
 };
 
@@ -139,7 +168,7 @@ static struct machine *start_machine(const struct scenario *scenario, struct dic
 		.seed = dice_roll(dice),
 		.disks = scenario->disks,
 		.disk_bytes = scenario->room_bytes || dice_one_in(dice, 2) ? DEVICE_BYTES_MIN : 3 * GIB,
-		.node_bytes = dice_one_in(dice, 4) ? 0 : NODE_BYTES_MIN,
+		.node_bytes = dice_one_in(dice, 4) || scenario->metadata_full ? 0 : NODE_BYTES_MIN,
 		.log_blocks = log_blocks[dice_below(dice, COUNT_OF(log_blocks))],
 		.table_bytes = dice_one_in(dice, 2) ? 0 : 16 * KIB,
 		.cache_bytes = CACHE_BYTES_MIN,
@@ -152,6 +181,8 @@ static struct machine *start_machine(const struct scenario *scenario, struct dic
 	if (scenario->room_bytes)
 		add_ballast(machine, scenario->room_bytes);
 	workload_prepare(machine);
+	if (scenario->metadata_full)
+		fill_metadata(machine);
 	return machine;
 }
 
@@ -201,6 +232,12 @@ TEST_SEEDS(a_tiny_full_volume_survives_every_cut, 4)
 	run_scenario(&(struct scenario){seed, .disks = 1, .tasks = 2, .steps = 70, .room_bytes = 256 * KIB});
 }
 
+TEST_SEEDS(a_volume_full_of_metadata_survives_every_cut, 2)
+{
+	run_scenario(&(struct scenario){seed, .disks = 1, .tasks = 3, .steps = 25, .room_bytes = MIB,
+					.metadata_full = true});
+}
+
 TEST_SEEDS(three_disks_survive_separate_cuts, 4)
 {
 	run_scenario(&(struct scenario){seed, .disks = 3, .tasks = 3, .steps = 20, .room_bytes = seed % 2 * MIB});
@@ -231,12 +268,6 @@ struct bulk {
 	unsigned cuts;
 };
 
-static const char *bulky_path(unsigned index, char path[PATH_BYTES])
-{
-	snprintf(path, PATH_BYTES, "%u", index);
-	return path;
-}
-
 static void cut_bulk(void *context, struct medium *medium, const struct disk_command *command)
 {
 	static uint8_t actual[XATTR_BYTES_MAX], expected[XATTR_BYTES_MAX];
@@ -249,7 +280,7 @@ static void cut_bulk(void *context, struct medium *medium, const struct disk_com
 	for (unsigned index = bulk->first; index < bulk->end; index++) {
 		char path[PATH_BYTES];
 		struct inode *inode;
-		EXPECT_OK(path_find(machine, bulky_path(index, path), &inode));
+		EXPECT_OK(path_find(machine, numbered_path(index, path), &inode));
 		EXPECT_EQUAL(fs_getxattr(machine->fs, inode, "user.bulk", actual, sizeof actual), sizeof actual);
 		pattern_fill(expected, index + 1, 0, sizeof expected);
 		EXPECT_OK(memcmp(actual, expected, sizeof actual));
@@ -266,7 +297,7 @@ static void add_bulky_file(struct bulk *bulk)
 	struct machine *machine = bulk->machine;
 	char path[PATH_BYTES];
 	uint8_t value[XATTR_BYTES_MAX];
-	struct inode *inode = file_open(machine, bulky_path(bulk->end, path));
+	struct inode *inode = file_open(machine, numbered_path(bulk->end, path));
 	pattern_fill(value, bulk->end + 1, 0, sizeof value);
 	EXPECT_OK(fs_setxattr(machine->fs, &machine->caller, inode, "user.bulk", value, sizeof value, 0));
 	EXPECT_OK(fs_fsync(machine->fs, inode));
@@ -289,7 +320,7 @@ TEST_SEEDS(metadata_zones_that_grow_and_shrink_survive_cuts, 2)
 	filler->record.policy.zone = ZONE_INNER;
 	while (bulk.first < BULKY_FILES - 1) {
 		char path[PATH_BYTES];
-		EXPECT_OK(path_remove(machine, bulky_path(bulk.first++, path)));
+		EXPECT_OK(path_remove(machine, numbered_path(bulk.first++, path)));
 		pattern_write(machine, filler, 1, filler->size, 64 * KIB);
 		if (bulk.first % 3 == 0)
 			EXPECT_OK(fs_sync(machine->fs));
