@@ -99,6 +99,14 @@ In _/etc/fstab_:
 LABEL=archive  /data  platterfs  defaults,nofail,noatime  0  2
 ```
 
+Members share one label and UUID, and *fsck*(8) passes on only one device. So for
+a volume of several, use names that tell them apart, make systemd wait for each,
+and put 0 in the last field:
+
+```
+/dev/disk/by-id/A  /data  platterfs  nofail,device=/dev/disk/by-id/B,x-systemd.requires=/dev/disk/by-id/B  0  0
+```
+
 # SEE ALSO
 
 *platterfs*(1), *platterfs*(5), *fsck.platterfs*(8), *mkfs.platterfs*(8),
