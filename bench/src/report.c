@@ -50,7 +50,9 @@ char *cell_text(const struct column *column, const json_t *row)
 		return NULL;
 	if (column->decimals == AS_SIZE)
 		return text_of("%s", size_exact((uint64_t)json_number_value(value)).text);
-	return text_of("%.*f", column->decimals, json_number_value(value));
+	double number = json_number_value(value);
+	bool rounds_to_zero = fabs(number) * pow(10, column->decimals) < 0.5; /* or it would show as -0.0 */
+	return text_of("%.*f", column->decimals, rounds_to_zero ? 0 : number);
 }
 
 static bool has_values(const struct column *column, const json_t *rows)

@@ -20,7 +20,8 @@ static const struct table table = {
 		    {"daemon_mib", "daemon MiB", ROLE_Y},
 		    {"cache_mib", "cache MiB"},
 		    {"create_us", "create, processor µs", ROLE_Y, 1},
-		    {"lookup_us", "cold stat, processor µs", ROLE_Y, 1},
+		    {"stat_us", "stat in order, processor µs", ROLE_Y, 1},
+		    {"scattered_stat_us", "scattered stat, processor µs", ROLE_Y, 1},
 		    {"unlink_us", "unlink, processor µs", ROLE_Y, 1}},
 };
 
@@ -39,8 +40,11 @@ static void create_file(uint64_t number)
 {
 	char *path = file_path(number);
 	int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-	if (descriptor < 0 || (number % DATA_SHARE == 0 && write(descriptor, &number, sizeof number) < 0) ||
-	    close(descriptor))
+	if (descriptor < 0 || (number % DATA_SHARE == 0 && write(descriptor, &number, sizeof number) < 0))
+		fail_system("create", path);
+	/* The kernel never forgets an inode that has a cached page. */
+	posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED);
+	if (close(descriptor))
 		fail_system("create", path);
 	free(path);
 }
@@ -112,15 +116,20 @@ static json_t *microseconds_each(void (*operate)(uint64_t), uint64_t first, uint
 	return figure((processor_seconds() - start) * 1e6 / (double)count);
 }
 
-/* Takes root, and the daemon hears of it a little later. */
+/* Takes root. The daemon hears of it a little later, and has finished when it uses the processor no more. */
 static double memory_once_forgotten(void)
 {
+	static const double pause_seconds = 0.2, patience_seconds = 20;
 	FILE *caches = target.platterfs ? fopen("/proc/sys/vm/drop_caches", "we") : NULL;
 	if (!caches)
 		return NAN;
 	fputs("2", caches);
 	fclose(caches);
-	sleep_until(seconds_now() + MIN(scaled_seconds(1), 1));
+	double deadline = seconds_now() + patience_seconds, used;
+	do {
+		used = processor_seconds();
+		sleep_until(seconds_now() + pause_seconds);
+	} while (processor_seconds() - used > pause_seconds / 50 && seconds_now() < deadline);
 	return daemon_memory_bytes("VmRSS");
 }
 
@@ -136,9 +145,10 @@ static void measure_at(struct range added)
 	json_t *row = json_pack("{sI so so}", "files", files, "daemon_mib", figure(memory_once_forgotten() / MIB),
 				"cache_mib", figure(daemon_cache_bytes() / MIB));
 	json_object_set_new(row, "create_us", microseconds_each(create_file, files, 1, samples));
+	json_object_set_new(row, "stat_us", microseconds_each(look_up_file, files / 2, 1, samples));
 	/* An odd step reaches files in the large folder and in the others. */
 	uint64_t step = (files / samples - 1) | 1;
-	json_object_set_new(row, "lookup_us", microseconds_each(look_up_file, 0, step, samples));
+	json_object_set_new(row, "scattered_stat_us", microseconds_each(look_up_file, 0, step, samples));
 	json_object_set_new(row, "unlink_us", microseconds_each(remove_file, files, 1, samples));
 	json_object_set_new(row, "recovery_s", figure(target_crash_and_remount()));
 	json_object_set_new(row, "mount_s", figure(target_remount()));
