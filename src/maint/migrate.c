@@ -59,7 +59,8 @@ static void choose_source(struct migration *job, unsigned first)
 {
 	for (job->device = first; job->device < DEVICES_MAX && !is_overfull(job, job->device);)
 		job->device++;
-	job->scan = address_of(job->device, 0);
+	job->ended = job->device == ANY_DEVICE;
+	job->scan = job->ended ? 0 : address_of(job->device, 0);
 }
 
 struct migration *balance_start(struct fs *fs)
@@ -245,7 +246,6 @@ static int end_removal_pass(struct migration *job, struct error *error)
 int migration_step(struct migration *job, struct error *error)
 {
 	int result = 0;
-	job->ended |= job->device == ANY_DEVICE;
 	for (unsigned actions = 0; !job->ended && result == 0 && actions < ACTIONS_PER_STEP; actions++)
 		result = job->inode ? carry(job) : choose_file(job);
 	int finished = result == -ENOENT ? mover_sync(&job->mover) : mover_finish(&job->mover);
@@ -254,7 +254,7 @@ int migration_step(struct migration *job, struct error *error)
 	number_set_free(&job->seen);
 	if (!job->removing) {
 		choose_source(job, job->device + 1);
-		return job->device != ANY_DEVICE;
+		return !job->ended;
 	}
 	result = end_removal_pass(job, error);
 	return result ? result : !job->ended;

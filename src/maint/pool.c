@@ -97,6 +97,14 @@ int pool_restore_twin(struct fs *fs, struct error *error)
 	return leave(fs, result == -ENOSPC ? 0 : result);
 }
 
+/* After a change that stands whether or not this works. */
+static void try_twin(struct fs *fs)
+{
+	struct error error;
+	if (pool_restore_twin(fs, &error))
+		log_line("%s", error.text);
+}
+
 /* Adding */
 
 static bool is_empty(const struct fs *fs, unsigned device)
@@ -171,8 +179,9 @@ int pool_add(struct fs *fs, struct disk *disk, bool calibrating, struct error *e
 		queue_stop(queue);
 		disk->close(disk);
 	}
-	int twinned = result < 0 ? 0 : pool_restore_twin(fs, error);
-	return twinned ? twinned : result;
+	if (result >= 0)
+		try_twin(fs);
+	return result;
 }
 
 /* Removing */
@@ -291,5 +300,7 @@ int pool_remove_missing(struct fs *fs, struct error *error)
 	int result = store_missing_member(&fs->store) < 0 ? error_set(error, -ENODEV, "no device is missing")
 							  : remove_missing(fs, error);
 	gate_leave(fs->runtime, &fs->maintaining);
-	return result ? result : pool_restore_twin(fs, error);
+	if (!result)
+		try_twin(fs);
+	return result;
 }

@@ -117,14 +117,14 @@ static void choose_lanes(const struct meta *meta, const struct policy *policy, s
 {
 	const struct space *space = meta->space;
 	bool pinned = policy->has_device && !space->devices[policy->device].closed;
-	for (uint16_t device = 0; device < DEVICES_MAX; device++) {
+	for (unsigned device = 0; device < DEVICES_MAX; device++) {
 		if (space->devices[device].closed || (pinned && device != policy->device))
 			continue;
 		unsigned place = group->lanes++;
 		for (; place && space_device_free(space, group->devices[place - 1]) < space_device_free(space, device);
 		     place--)
 			group->devices[place] = group->devices[place - 1];
-		group->devices[place] = device;
+		group->devices[place] = (uint16_t)device;
 	}
 	group->lanes = MAX(group->lanes, 1);
 }

@@ -287,6 +287,24 @@ def test_losing_any_disk_loses_only_its_files(workshop, member, options):
     expect_files(volume, files)
 
 
+def test_thousands_of_small_files_move_together_and_are_listed_when_lost(workshop):
+    volume = workshop.volume(size=2 * SMALL, disks=3)
+    run("platterfs", "layout", volume.root, "device=1")
+    files = {str(number): b"%d" % number for number in range(5000)}
+    for name, data in files.items():
+        (volume / name).write_bytes(data)
+    device("remove", volume, volume.disks.pop(1))
+    used = column(volume, "used")
+    assert sorted(used) == [0, 5000 * 4 * KIB]
+    volume.remount()
+    expect_files(volume, files)
+    disks = volume.disks
+    volume.disks = [disks[used.index(0)]]
+    volume.remount("degraded")
+    assert sorted(device("lost", volume).split()) == sorted(str(volume / name) for name in files)
+    volume.disks = disks
+
+
 def test_whoever_mounted_the_volume_may_change_its_devices(workshop):
     namespace, home = workshop.namespace(), workshop.new_folder(user=True)
     script = """

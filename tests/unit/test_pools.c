@@ -85,6 +85,21 @@ TEST(a_disk_that_cannot_be_added_changes_nothing)
 	pool_stop(machine);
 }
 
+TEST(a_disk_that_cannot_take_the_metadata_joins_for_data)
+{
+	struct machine *machine = pool_start((struct plan){0});
+	medium_add_fault(plug_in(machine, DISK_BYTES), label_first_free_block(&machine->fs->store.label), 1000,
+			 FAULT_BROKEN);
+	EXPECT_EQUAL(add_disk(machine, 1), 1);
+	EXPECT_EQUAL(machine->fs->store.state.mirror_count, 1);
+	EXPECT_EQUAL(drain(machine, 0), -EIO);
+	medium_clear_faults(machine->media[1]);
+	EXPECT_OK(pool_restore_twin(machine->fs, &machine->error));
+	EXPECT_EQUAL(machine->fs->store.state.mirror_count, 2);
+	pool_expect(machine);
+	pool_stop(machine);
+}
+
 TEST(metadata_moves_into_broken_free_space_with_all_its_zones)
 {
 	enum { FILLERS = 100, NAMES = 12000 };
@@ -210,6 +225,30 @@ TEST(removal_is_refused_up_front_without_room_and_spreads_a_file_that_fits_nowhe
 	pool_stop(machine);
 }
 
+/* Nothing to spare; or a writer takes one block of that after the start. */
+TEST_EACH(removal_uses_the_last_free_block_and_gives_way_to_writers, 2)
+{
+	struct machine *machine = pool_start((struct plan){.disks = 3});
+	struct space *space = &machine->fs->space;
+	make_on(machine, "moving", 2, 50, 20 * MIB);
+	make_on(machine, "first", 0, 0, (space_device_free(space, 0) - BLOCKS_IN(7 * MIB)) * BLOCK_BYTES);
+	uint64_t spare = space_device_free(space, 0) + space_device_free(space, 1) - space->devices[2].used;
+	make_on(machine, "second", 1, 0, spare * BLOCK_BYTES);
+	int result;
+	struct migration *job = removal_start(machine->fs, 2, &result, &machine->error);
+	EXPECT_OK(result);
+	file_make(machine, "late", 51, row * BLOCK_BYTES);
+	EXPECT_EQUAL(migrate(machine, job), row ? -ENOSPC : 0);
+	EXPECT_EQUAL(device_is_open(machine->fs, 2), row);
+	if (!row)
+		unplug(machine, 2);
+	machine_remount(machine);
+	file_expect(machine, "moving", 50, 20 * MIB);
+	file_expect(machine, "late", 51, row * BLOCK_BYTES);
+	pool_expect(machine);
+	pool_stop(machine);
+}
+
 TEST(a_removal_that_is_stopped_or_meets_damage_leaves_the_device_in_use)
 {
 	struct machine *machine = pool_start((struct plan){.disks = 2});
@@ -245,7 +284,7 @@ TEST(balance_fills_disks_of_any_size_equally_with_whole_files)
 	EXPECT_EQUAL(add_disk(machine, 1), 1);
 	EXPECT_EQUAL(add_disk(machine, 2), 2);
 	EXPECT_OK(migrate(machine, balance_start(machine->fs)));
-	double share = (double)BLOCKS_IN(84 * MIB) / (double)total_blocks(machine);
+	double share = (double)(84 * MIB) / (double)(total_blocks(machine) * BLOCK_BYTES);
 	for (const struct space_device *device = machine->fs->space.devices; device->usable; device++)
 		EXPECT_BETWEEN((double)device->used / (double)device->usable, share - 0.04, share + 0.04);
 	EXPECT_EQUAL(devices_of(machine, "pinned"), 1);
