@@ -306,8 +306,11 @@ To replay, expect the block, sequence number and seed that the checkpoint gives.
 If any mirror has a frame there whose magic, block, sequence number and hash
 agree, apply its changes in order. Then expect its next block, the following
 sequence number, and its hash as the seed. The first frame that no mirror has
-ends the log. A frame holds whole transactions. Everything below describes the
-items after replay.
+ends the log. But a frame is durable before the next is written, so one whose
+header leads to a valid successor is not torn but damaged.
+
+A frame holds whole transactions. Everything below describes the items after
+replay.
 
 # ITEMS
 

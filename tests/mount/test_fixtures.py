@@ -11,6 +11,7 @@ FEATURES = {
     "v1-log": ["clean=0", "put inline", "put orphan", "delete type"],
     "v1-striped": ["chunk=5 stride=15"],
     "v1-disks": ["mirrors=0,1", "start=0:", "start=1:", "start=2:", "chunk=5 stride=10"],
+    "v1-changed": ["mirrors=2,1", "state=unused", "state=lost"],
 }
 
 
