@@ -176,8 +176,8 @@ These hold on a drive that honours flush commands.
 - ENOSPC comes from *write*(2), not later. A shared mapping over a hole gets it
   from *msync*(2) or *fsync*(2). Deleting works on a full volume.
 - If file data cannot be written, the next *fsync*(2) of that file and the next
-  *syncfs*(2) give EIO. What was synced before stays readable if it is still in
-  the log; otherwise those blocks give EIO until they are written again.
+  *syncfs*(2) give EIO. Those blocks give EIO until they are written again. A
+  small synced write stays in the log until its block can be written.
 - After a failed flush or metadata write, nothing more is written. Calls give
   errors, and the volume can be unmounted.
 

@@ -272,7 +272,7 @@ static int conclude(struct batch *batch)
 		return store_fail(data->store, result, "cannot record written data");
 	if (batch->failed) {
 		data->stats.write_errors += batch->failed;
-		if (!batch->is_move)
+		if (batch->unlogged)
 			data->error = batch->file->error = -EIO;
 		if (data->report_damage)
 			data->report_damage(data, batch->file->inode, batch->extent.logical * BLOCK_BYTES,

@@ -67,7 +67,7 @@ TEST_EACH(only_write_runs_out_of_space_and_deleting_gives_all_of_it_back, COUNT_
 		reached = write_until_full(machine, inode, ++files, filling->piece, filling->step, filling->file_bytes);
 		file_close(machine, inode);
 	}
-	EXPECT_BETWEEN(free_blocks(machine), 0, empty / 20);
+	EXPECT_BETWEEN(free_blocks(machine), 0, 0.05 * (double)empty);
 
 	machine_remount(machine);
 	for (unsigned i = 0; i < files; i++) {
@@ -228,7 +228,7 @@ TEST_EACH(what_was_synced_inside_the_log_outlasts_a_sector_that_cannot_be_writte
 	medium_add_fault(machine->media[0], address_block(file_address(machine, inode, 1)), 1, FAULT_BROKEN);
 	pattern_write(machine, inode, 2, 0, 2 * BLOCK_BYTES);
 	EXPECT_OK(fs_fsync(machine->fs, inode));
-	EXPECT_OK(fs_sync(machine->fs));
+	EXPECT_OK(fs_syncfs(machine->fs));
 	EXPECT(machine->fs->data.stats.write_errors);
 	EXPECT_EQUAL(fs_truncate(machine->fs, inode, BLOCK_BYTES + 1), -EIO);
 	EXPECT_EQUAL(move_somewhere(machine, &machine->dice, inode, 0, 2), -EIO);
