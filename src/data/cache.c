@@ -136,6 +136,21 @@ void cache_drop_clean(struct cache *cache)
 	slabs_release(cache);
 }
 
+void cache_drop_forgotten(struct cache *cache)
+{
+	LIST_EACH_SAFE (struct file, file, &cache->files, link) {
+		if (file->inode->lookups || file->users || file->chunks.count > 1)
+			continue;
+		file->users++;
+		for (struct page *page = page_next(file, 0), *next; page; page = next) {
+			next = page_next(file, page->index + 1);
+			if (page->shelf == SHELF_KEPT || page->shelf == SHELF_SPENT)
+				page_detach(cache, page);
+		}
+		file_put(cache, file);
+	}
+}
+
 /* Pages */
 
 struct page *page_new(struct cache *cache, bool optional)

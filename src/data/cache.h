@@ -82,6 +82,7 @@ void cache_destroy(struct cache *cache);
 uint64_t cache_capacity(const struct cache *cache); /* in pages */
 void cache_retune(struct cache *cache);
 void cache_drop_clean(struct cache *cache);
+void cache_drop_forgotten(struct cache *cache);
 /* Drops pages that were read ahead in vain, until no more than `keep` are left or the rest are still wanted. */
 void cache_drop_abandoned(struct cache *cache, uint64_t keep);
 

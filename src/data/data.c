@@ -53,6 +53,11 @@ void data_drop_cache(struct data *data)
 	readahead_forget(data);
 }
 
+void data_drop_forgotten(struct data *data)
+{
+	cache_drop_forgotten(data->cache);
+}
+
 struct data_usage data_usage(const struct data *data)
 {
 	return (struct data_usage){

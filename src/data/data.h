@@ -93,6 +93,8 @@ void data_close(struct data *data); /* drops what is still dirty */
 MUST_USE int data_recover(struct data *data);
 void data_retune(struct data *data);	 /* after the settings changed */
 void data_drop_cache(struct data *data); /* all that is clean, and what readahead has learnt */
+/* Drops the clean pages of small files that the kernel has forgotten, and so frees their inodes. Never sleeps. */
+void data_drop_forgotten(struct data *data);
 struct data_usage data_usage(const struct data *data);
 
 /* Hints for placement and readahead. Neither sleeps. */

@@ -26,8 +26,11 @@ static void forget_all(struct server *server, const struct fuse_forget_data *for
 	for (size_t index = 0; index < count; index++)
 		fs_forget(fs, forgets[index].ino, forgets[index].nlookup);
 	bool halved = server->inodes_peak >= TRIM_INODES_MIN && fs->meta.inodes.count <= server->inodes_peak / 2;
-	if (halved)
+	if (halved) {
+		/* Scattered among the freed ones, the inodes of cached files would keep much of the heap resident. */
+		data_drop_forgotten(&fs->data);
 		server->inodes_peak = fs->meta.inodes.count;
+	}
 	server->runtime->unlock(server->runtime);
 	if (halved)
 		malloc_trim(0);

@@ -1,10 +1,12 @@
 """platterfs stat and platterfs tune."""
 
 import json
+import os
 import signal
 import subprocess
+from pathlib import Path
 
-from harness import MIB, run, run_json, write_synced
+from harness import MIB, run, run_json, wait_until, write_synced
 
 
 def test_stat_counts_what_a_reader_did(volume):
@@ -26,6 +28,21 @@ def test_stat_counts_what_a_reader_did(volume):
         ("/small", MIB),
     ]
     assert "estimate" in run("platterfs", "stat", volume.root).stdout
+
+
+def test_small_files_leave_the_cache_when_the_kernel_forgets_many(volume):
+    def cached():
+        return run_json("platterfs", "stat", "--json", volume.root)["cache"]["cached"]
+
+    write_synced(volume / "large", bytes(MIB))
+    for number in range(8000):
+        with open(volume / str(number), "wb", buffering=0) as file:
+            file.write(b"data" if number % 16 == 0 else b"")
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    wait_until(lambda: not run_json("platterfs", "stat", "--json", volume.root)["cache"]["dirty"], "writeback")
+    Path("/proc/sys/vm/drop_caches").write_text("2")
+    wait_until(lambda: cached() <= MIB + 250 * 4096, "the small files to go")
+    assert cached() >= MIB
 
 
 def test_watch_shows_each_second_by_itself(volume):
