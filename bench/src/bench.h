@@ -45,7 +45,7 @@ void drop_daemon_cache(void);
 _Noreturn void fail(const char *format, ...) PRINTF_LIKE(1);
 /* The same, as "cannot ACTION NAME: " and the text of errno. */
 _Noreturn void fail_system(const char *action, const char *name);
-void catch_interrupts(void);
+void stop_on_signals(void);
 /* Long loops call this: it does not return after Ctrl-C, or once another thread has failed. */
 void stop_if_asked(void);
 

@@ -40,7 +40,7 @@ static void note_interrupt(int signal_number)
 	interrupted = true;
 }
 
-void catch_interrupts(void)
+void stop_on_signals(void)
 {
 	struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = SA_RESTART};
 	sigaction(SIGINT, &action, NULL);

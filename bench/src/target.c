@@ -90,7 +90,7 @@ void target_open(void)
 	find_target();
 	for (unsigned i = 0; i < settings.controls.count; i++)
 		check_control(settings.controls.items[i]);
-	catch_interrupts();
+	stop_on_signals();
 	target.workspace = text_of("%s/platterfs-bench-XXXXXX", target.directory);
 	if (!mkdtemp(target.workspace))
 		fail_system("create a folder in", target.directory);

@@ -74,7 +74,7 @@ TEST(space_fills_from_the_outer_tracks)
 	struct machine *machine = machine_start((struct plan){.disk_bytes = 16 * GIB});
 	append(machine, "first", 8 * MIB);
 	uint64_t address = address_at(machine, "first", 0);
-	EXPECT_BETWEEN(address_block(address), 1, BLOCKS_IN(512 * MIB));
+	EXPECT_BETWEEN(address_block(address) * BLOCK_BYTES, 1, 512 * MIB);
 	append(machine, "second", 8 * MIB);
 	EXPECT_OK(path_remove(machine, "first"));
 	machine_remount(machine);
