@@ -43,6 +43,8 @@ struct fs {
 	struct task *committer, *reaper;
 	struct bytes doomed; /* numbers of orphans that nobody uses any more */
 	uint64_t reaper_rounds;
+	uint64_t awaited; /* the last file with data to lose its name, until the kernel forgets it; or 0 */
+	nanos awaited_until;
 	bool reaping, stopping;
 	bool has_reaped; /* since the metadata zones were last looked at */
 	struct waitq reaper_work, reaper_idle;
@@ -83,6 +85,7 @@ void fs_remember(struct fs *fs, struct inode *inode); /* one more lookup by the 
 void fs_forget(struct fs *fs, uint64_t number, uint64_t lookups);
 /* Call after committing an ITEM_ORPHAN with the loss of the last link. It is reaped once it has no lookups. */
 void fs_orphaned(struct fs *fs, struct inode *inode);
+bool fs_awaits_forget(const struct fs *fs); /* a deletion has returned, and is likely to free space any moment */
 void fs_finish_deletions(struct fs *fs);
 
 /* io.c */

@@ -4,8 +4,13 @@
 
 enum { ITEMS_PER_TRANSACTION = 1024 };
 
+/* unlink returns before the kernel's FORGET has been served. If that takes longer than this, the file is open. */
+static const nanos forget_patience = 250 * MILLISECOND;
+
 static void doom(struct fs *fs, uint64_t number)
 {
+	if (fs->awaited == number)
+		fs->awaited = 0;
 	bytes_append(&fs->doomed, &number, sizeof number);
 	waitq_wake(fs->runtime, &fs->reaper_work);
 }
@@ -31,8 +36,17 @@ void fs_forget(struct fs *fs, uint64_t number, uint64_t lookups)
 
 void fs_orphaned(struct fs *fs, struct inode *inode)
 {
-	if (!inode->lookups)
+	if (!inode->lookups) {
 		doom(fs, inode->number);
+	} else if (S_ISREG(inode->record.mode) && (inode->record.blocks || data_delayed_blocks(inode))) {
+		fs->awaited = inode->number;
+		fs->awaited_until = runtime_now(fs->runtime) + forget_patience;
+	}
+}
+
+bool fs_awaits_forget(const struct fs *fs)
+{
+	return fs->awaited && runtime_now(fs->runtime) < fs->awaited_until;
 }
 
 int fs_find_orphans(struct fs *fs)
@@ -129,6 +143,10 @@ void run_reaper(void *argument)
 /* Those that are doomed now: others may keep coming for ever. */
 void fs_finish_deletions(struct fs *fs)
 {
+	uint64_t awaited = fs->awaited;
+	nanos until = fs->awaited_until;
+	while (awaited && fs->awaited == awaited && runtime_now(fs->runtime) < until)
+		waitq_wait(fs->runtime, &fs->reaper_idle, until);
 	uint64_t rounds = fs->reaper_rounds + fs->reaping + (fs->doomed.length != 0);
 	while (fs->reaper && fs->reaper_rounds < rounds)
 		waitq_wait(fs->runtime, &fs->reaper_idle, NEVER);

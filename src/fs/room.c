@@ -20,7 +20,7 @@ static bool could_help(struct fs *fs)
 {
 	return fs->store.shortfall_bytes || fs->doomed.length || fs->reaping || fs->space.freed.count ||
 	       data_usage(&fs->data).dirty_blocks || (fs->has_reaped && fs->store.state.zone_count > 1) ||
-	       zones_spare_blocks(&fs->space);
+	       zones_spare_blocks(&fs->space) || fs_awaits_forget(fs);
 }
 
 bool fs_make_room(struct fs *fs, int result, unsigned *attempt)

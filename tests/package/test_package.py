@@ -143,6 +143,8 @@ def test_remount_changes_options_in_place(system, scratch):
 
 @pytest.mark.parametrize("tag", ["UUID", "LABEL"])
 def test_udev_makes_uuid_and_label_work(system, scratch, tag):
+    if int(system.shell("udevadm --version")) >= 256:
+        pytest.skip("from version 256, udevadm test runs no programs and makes no links")
     properties = system.announce(system.formatted_disk("-L", "my data/é"))
     assert properties["ID_FS_TYPE"] == "platterfs"
     value = {"UUID": properties["ID_FS_UUID"], "LABEL": r"my\040data/é"}[tag]

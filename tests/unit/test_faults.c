@@ -117,6 +117,28 @@ TEST_EACH(a_full_volume_takes_overwrites_and_what_was_preallocated, 2)
 	stop_sound(machine);
 }
 
+static void forget_late_or_write(struct machine *machine, unsigned index, void *deleted)
+{
+	if (index) {
+		file_make(machine, "new", 2, MIB);
+		return;
+	}
+	waitq_wait(machine->runtime, &(struct waitq){0}, runtime_now(machine->runtime) + 50 * MILLISECOND);
+	file_close(machine, deleted);
+}
+
+TEST(a_write_after_a_deletion_waits_for_the_kernel_to_forget_the_file)
+{
+	struct machine *machine = machine_start((struct plan){.disk_bytes = DEVICE_BYTES_MIN});
+	EXPECT_OK(path_create(machine, "new", S_IFREG | 0644));
+	struct inode *filler = file_open(machine, "filler");
+	write_until_full(machine, filler, 1, MIB, MIB, GIB);
+	EXPECT_OK(path_remove(machine, "filler"));
+	machine_run(machine, 2, forget_late_or_write, filler);
+	file_expect(machine, "new", 2, MIB);
+	stop_sound(machine);
+}
+
 TEST_EACH(a_dead_disk_gives_errors_and_can_be_unmounted, 4)
 {
 	struct machine *machine =
