@@ -65,6 +65,6 @@ static inline void *holder_of(const void *member, size_t offset)
 	for (type *item = HOLDER((list)->first, type, member); item; item = HOLDER(item->member.next, type, member))
 
 /* The body may remove `item`, and nothing else. */
-#define LIST_EACH_SAFE(type, item, list, member) \
+#define LIST_EACH_SAFE(type, item, list, member)                             \
 	for (type *item = HOLDER((list)->first, type, member), *item##_next; \
 	     item && (item##_next = HOLDER(item->member.next, type, member), true); item = item##_next)

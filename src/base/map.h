@@ -41,6 +41,6 @@ struct map_node *map_find(const struct map *map, struct key key);
 struct map_node *map_ceiling(const struct map *map, struct key key); /* the first at or after `key` */
 
 /* In key order. The body must not free `item`. */
-#define MAP_EACH(type, item, map, member) \
+#define MAP_EACH(type, item, map, member)                                          \
 	for (type *item = HOLDER(map_ceiling(map, KEY_FIRST), type, member); item; \
 	     item = HOLDER(map_ceiling(map, key_after(item->member.key)), type, member))

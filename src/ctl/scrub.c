@@ -40,8 +40,8 @@ static json_t *describe_metadata(const struct bytes *found)
 		const struct metadata_damage *damage = (const void *)(found->data + at);
 		json_array_append_new(list,
 				      json_pack("{s:s, s:i, s:I, s:b}", "what", damage->what, "device", damage->device,
-						"physical", (json_int_t)(damage->block * BLOCK_BYTES), "healed",
-						damage->healed));
+						"physical", (json_int_t)damage->block * (json_int_t)BLOCK_BYTES,
+						"healed", damage->healed));
 	}
 	return list;
 }

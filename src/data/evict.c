@@ -34,7 +34,7 @@ static uint64_t worth(const struct evictor *evictor, const struct evict_entry *e
 struct evict_entry *evict_choose(const struct evictor *evictor)
 {
 	struct evict_entry *least = NULL;
-	for (unsigned class = 0; class < EVICT_CLASSES; class++) {
+	for (unsigned class = 0; class < EVICT_CLASSES; class ++) {
 		struct evict_entry *oldest = HOLDER(evictor->classes[class].first, struct evict_entry, link);
 		if (oldest && (!least || worth(evictor, oldest) < worth(evictor, least)))
 			least = oldest;

@@ -352,7 +352,7 @@ static size_t find_companions(struct data *data, struct file *file, struct read_
 		    fixed_window(data, member) != READAHEAD_AUTO)
 			continue;
 		struct read_stream *theirs = member == file ? stream : companion(data, member, stream, distance);
-		if (!theirs)
+		if (member != file && !theirs)
 			continue;
 		theirs->id = stream->id;
 		member->last_read = file->last_read;

@@ -11,7 +11,8 @@ static const uint64_t segment_size = 4 * MIB;
 static const struct drive_spec specs[] = {
 	{"desktop", 2000398934016, 60.0 / 7200, 200e6, 100e6, 1.0e-3, 8.5e-3, 18e-3, 16 * MIB, 2 * MIB, 0, 0.05},
 	{"laptop", 500107862016, 60.0 / 5400, 70e6, 35e6, 2.0e-3, 12e-3, 22e-3, 4 * MIB, 1 * MIB, 0, 0.05},
-	{"nearline", 16000900661248, 60.0 / 7200, 260e6, 120e6, 0.7e-3, 8.0e-3, 16e-3, 32 * MIB, 2 * MIB, 2 * MIB, 0.05},
+	{"nearline", 16000900661248, 60.0 / 7200, 260e6, 120e6, 0.7e-3, 8.0e-3, 16e-3, 32 * MIB, 2 * MIB, 2 * MIB,
+	 0.05},
 };
 
 const struct drive_spec *drive_spec_named(const char *name)
@@ -48,8 +49,8 @@ double drive_seek_time(const struct drive_spec *spec, uint64_t from, uint64_t to
 	if (fabs(spiral_time(spec, to) - spiral_time(spec, from)) < spec->revolution)
 		return 0;
 	/* The difference of the radii, in a form that also holds where both rates are equal. */
-	double distance = fabs((double)from - (double)to) / (double)spec->capacity * (spec->outer_rate + spec->inner_rate) /
-			  (drive_rate_at(spec, from) + drive_rate_at(spec, to));
+	double distance = fabs((double)from - (double)to) / (double)spec->capacity *
+			  (spec->outer_rate + spec->inner_rate) / (drive_rate_at(spec, from) + drive_rate_at(spec, to));
 	double range = spec->seek_full - spec->seek_track;
 	double b = 5 * (spec->seek_average - spec->seek_track - range / 3);
 	return spec->seek_track + b * sqrt(distance) + (range - b) * distance;
@@ -218,7 +219,7 @@ static struct command *cheapest_read(struct drive *drive, double *cost)
 {
 	struct command *command, *best = NULL;
 	int seen = 0;
-	TAILQ_FOREACH(command, &drive->queue, link) {
+	TAILQ_FOREACH (command, &drive->queue, link) {
 		if (command->kind == COMMAND_FLUSH || seen == NCQ_DEPTH)
 			break;
 		if (command->kind != COMMAND_READ)

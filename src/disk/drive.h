@@ -17,7 +17,7 @@ struct drive_spec {
 	uint64_t write_cache;
 	uint64_t lookahead_idle;   /* read past a request while nothing else waits */
 	uint64_t lookahead_stream; /* read past a sequential request even though others wait */
-	double aging;              /* positioning time forgiven per second of waiting */
+	double aging;		   /* positioning time forgiven per second of waiting */
 };
 
 enum command_kind { COMMAND_READ, COMMAND_WRITE, COMMAND_FLUSH };

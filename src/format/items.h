@@ -173,7 +173,7 @@ static inline uint64_t band_offset(unsigned lane, uint64_t last_virtual_block)
 }
 
 /* X_encode fills the item's value and length; the caller sets the key. X_decode also checks the key where it can. */
-#define RECORD_CODEC(name, type) \
+#define RECORD_CODEC(name, type)                                          \
 	void name##_encode(const struct type *record, struct item *item); \
 	MUST_USE int name##_decode(struct type *record, const struct item *item)
 

@@ -10,7 +10,8 @@ static void check_round_trip(const struct checkpoint *checkpoint, const struct l
 	checkpoint_encode(&copy, &encoded);
 	ASSERT(encoded.length <= label->slot_blocks * BLOCK_BYTES);
 	ASSERT(!checkpoint_decode(&decoded, label, encoded.data, encoded.length));
-	ASSERT(decoded.generation == copy.generation && checkpoint_node_count(&decoded) == checkpoint_node_count(&copy));
+	ASSERT(decoded.generation == copy.generation &&
+	       checkpoint_node_count(&decoded) == checkpoint_node_count(&copy));
 	checkpoint_free(&decoded);
 	checkpoint_free(&copy);
 	bytes_free(&encoded);

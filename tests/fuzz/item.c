@@ -7,7 +7,8 @@
 static void check_extent(const struct extent *extent, uint32_t index)
 {
 	uint64_t address = extent_address(extent, index), cut = extent->logical + index;
-	ASSERT(extent_blocks_below(extent, address) == index && address / REGION_BLOCKS == extent->start / REGION_BLOCKS);
+	ASSERT(extent_blocks_below(extent, address) == index &&
+	       address / REGION_BLOCKS == extent->start / REGION_BLOCKS);
 	struct extent back = extent_slice(extent, cut, extent_end(extent)), decoded;
 	struct item item = {item_key(ITEM_EXTENT, 1, extent_end(extent) - 1)};
 	extent_encode(&back, &item);

@@ -15,7 +15,8 @@ static void prepare(void)
 	struct item item;
 	original = sample_create((struct plan){0}, &sample);
 	struct tamper *tamper = tamper_open(original);
-	for (struct key next = KEY_FIRST; !store_next(&tamper->store, next, KEY_LAST, &item); next = key_after(item.key))
+	for (struct key next = KEY_FIRST; !store_next(&tamper->store, next, KEY_LAST, &item);
+	     next = key_after(item.key))
 		if (key_id(item.key) <= sample.many + 8 || key_id(item.key) == sample.group)
 			bytes_append(&keys, &item.key, sizeof(item.key));
 	tamper_close(tamper);

@@ -48,7 +48,7 @@ static void add_damage(struct findings *findings, json_t *damage)
 	json_object_del(damage, "path");
 	if (last && continues(last, damage))
 		json_integer_set(json_object_get(last, "length"),
-				 (json_int_t)(field_number(last, "length") + field_number(damage, "length")));
+				 (json_int_t)field_number(last, "length") + (json_int_t)field_number(damage, "length"));
 	else
 		json_array_append(ranges, damage);
 }
