@@ -147,9 +147,10 @@ class Suite:
                 self.experiment(name, volume, "--label", "1 disk" if disks == 1 else f"{disks} disks")
 
     def scale(self, name: str) -> None:
-        """With a cache far smaller than the metadata, so that the bound on memory is put to the test."""
-        with self.volume(drive="nearline", options="cache=64M") as volume:
-            self.experiment(name, volume, "--keep")
+        """Also with a cache far smaller than the metadata, so that the bound on memory is put to the test."""
+        for options in ("cache=1G", "cache=64M"):
+            with self.volume(drive="nearline", options=options) as volume:
+                self.experiment(name, volume, "--keep", "--label", options)
 
 
 PARTS: dict[str, Callable[[Suite, str], None]] = {

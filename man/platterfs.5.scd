@@ -215,6 +215,7 @@ These blocks have no checksum, so damage to them goes unnoticed:
 
 The numbers of files and of entries in a directory are limited by space alone.
 
+Metadata may use up to half of *cache*, as long as file data does not need it.
 The daemon's memory stays within *cache* plus 96 MiB. Beyond that it needs about
 400 bytes for each inode that the kernel has cached, and up to 1 MiB for each
 *write*(2) that is waiting for the disk.

@@ -13,6 +13,14 @@ struct slab {
 	struct page pages[SLAB_PAGES];
 };
 
+/* What file data has not taken of the cache may hold metadata, up to half of it. */
+static void lend_the_rest(struct cache *cache)
+{
+	uint64_t capacity = cache_capacity(cache);
+	uint64_t rest = capacity - MIN(capacity, (uint64_t)cache->slabs_mapped * SLAB_PAGES);
+	tree_lend(cache->data->store, MIN(rest, capacity / 2) * BLOCK_BYTES);
+}
+
 static struct slab *slab_create(void)
 {
 	struct slab *slab = allocate(sizeof *slab);
@@ -44,6 +52,7 @@ struct page *slab_take(struct cache *cache)
 	if (!cache->slabs[number]) {
 		cache->slabs[number] = slab_create();
 		cache->slabs_mapped++;
+		lend_the_rest(cache);
 	}
 	struct slab *slab = cache->slabs[number];
 	uint64_t index = bitmap_find(slab->taken, 0, SLAB_PAGES, false);
@@ -71,4 +80,5 @@ void slabs_release(struct cache *cache)
 	for (uint32_t number = 0; number < cache->slab_count; number++)
 		if (cache->slabs[number] && !cache->slabs[number]->used)
 			slab_destroy(cache, number);
+	lend_the_rest(cache);
 }

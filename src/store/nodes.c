@@ -1,6 +1,8 @@
 /* The cache of tree nodes. A read in the background is only a short cut: if its node is bad, every copy is tried. */
 #include "store/store.h"
 
+#include <malloc.h>
+
 /* Siblings this near on the disk cost less to read along than to come back for. */
 enum { NEAR_NODES = 8, FEW_NODES = 2, SEQUENTIAL_NODES = 32, NODES_CACHED_MIN = 4 * SEQUENTIAL_NODES };
 
@@ -60,9 +62,25 @@ void tree_drop_cache(struct store *store)
 	trim_cache(store, 0);
 }
 
+static uint64_t cache_limit(const struct store *store)
+{
+	return MAX((store->settings.node_cache_bytes + store->tree.loan_bytes) / store->label.node_bytes,
+		   NODES_CACHED_MIN);
+}
+
+void tree_lend(struct store *store, uint64_t bytes)
+{
+	store->tree.loan_bytes = bytes;
+	if (store->tree.nodes.count <= cache_limit(store) + 1)
+		return;
+	/* More than is needed, since returning memory is slow and the loan shrinks in small steps. */
+	trim_cache(store, cache_limit(store) - cache_limit(store) / 8);
+	malloc_trim(0);
+}
+
 static struct node *node_add(struct store *store, struct node_pointer pointer, uint8_t *bytes)
 {
-	trim_cache(store, MAX(store->settings.node_cache_bytes / store->label.node_bytes, NODES_CACHED_MIN));
+	trim_cache(store, cache_limit(store));
 	struct node *node = allocate(sizeof *node);
 	node->bytes = bytes;
 	node->pins = 1;

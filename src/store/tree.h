@@ -15,6 +15,7 @@ struct tree {
 	struct list recent;
 	struct waitq loaded;
 	unsigned loading, healing;
+	uint64_t loan_bytes; /* that the cache may hold beyond its own size */
 	/* For fsck: a node that cannot be read counts as empty, in lookups and in merges. */
 	bool skips_damage;
 };
@@ -43,7 +44,8 @@ bool node_at_hand(struct store *store, struct node_pointer pointer); /* node_get
 /* Takes a newly written node into the cache, pinned. */
 struct node *node_adopt(struct store *store, const struct node_header *header, uint8_t *bytes);
 void node_forget(struct store *store, struct node_pointer pointer);
-void tree_drop_cache(struct store *store); /* all that is not in use */
+void tree_drop_cache(struct store *store);	     /* all that is not in use */
+void tree_lend(struct store *store, uint64_t bytes); /* sets the loan; a smaller one gives memory back at once */
 
 /*
  * The first item in [first, last], good until the next sleep. Returns -EAGAIN after it had to sleep for a node:
