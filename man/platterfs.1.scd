@@ -275,6 +275,9 @@ A power cut or Ctrl-C harms nothing, and the same command goes on. If the power
 failed during *add* or *remove*, try to mount with the device, and leave it out if
 that is refused.
 
+Writers can stall while *add*, *remove* or *balance* copies the metadata to
+another device.
+
 *list*
 	Show each device's number, name, size and use, and the one or two that hold
 	the metadata. A device is *active*, *removing*, *missing* (left out with *-o
@@ -290,6 +293,10 @@ that is refused.
 	labels. It refuses at once if the others lack room. Files move even if they are
 	pinned or have *never_defragment=on*; *defrag* puts moved stripe groups in
 	order. If blocks are damaged, the device stays until their files are deleted.
+
+	On a volume of two devices, it also checks and heals the copy of the metadata
+	that will remain. The metadata's space cannot grow until the removal ends, so
+	new files may get ENOSPC meanwhile.
 
 	The kernel holds the block device that was named first at mount, even after it
 	is removed, until the volume is unmounted.

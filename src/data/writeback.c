@@ -179,6 +179,12 @@ static int prepare_file(struct data *data, struct file *file, enum thoroughness 
 		while (next < MIN(limit, first + BATCH_BLOCKS_MAX) && ready(page_find(file, next)))
 			next++;
 		result = prepare_run(data, file, first, &next, round);
+		/* The room that was reserved may have gone with a lost device. What is in the log can wait for more. */
+		page = page_find(file, first);
+		if (result == -ENOSPC && page && !(page->flags & PAGE_UNLOGGED)) {
+			result = 0;
+			next = first + 1;
+		}
 		if (result)
 			result = store_fail(data->store, result, "cannot find a place for written data");
 	}

@@ -1,6 +1,7 @@
 #include "maint/migrate.h"
 
 #include "maint/pool.h"
+#include "maint/scrub.h"
 #include "meta/group.h"
 #include "place/growth.h"
 #include "place/lane.h"
@@ -30,6 +31,7 @@ struct migration {
 	int64_t surplus[DEVICES_MAX]; /* blocks above the device's fair share, counting moves as done */
 	uint64_t used_before_pass;
 	unsigned idle_passes;
+	struct scrub *scrub; /* of the metadata, once a removal has begun to check that */
 };
 
 static struct migration *migration_start(struct fs *fs, unsigned device)
@@ -243,8 +245,30 @@ static int end_removal_pass(struct migration *job, struct error *error)
 	return 0;
 }
 
+/* A mirror with no heir leaves only its twin's copy, which nothing may have read yet. That is healed while it can be.
+ */
+static int check_twin(struct migration *job, struct error *error)
+{
+	struct scrub *scrub = job->scrub;
+	scrub->metadata.length = 0;
+	scrub_nodes(scrub);
+	for (size_t at = 0; at < scrub->metadata.length; at += sizeof(struct metadata_damage)) {
+		const struct metadata_damage *damage = (const void *)(scrub->metadata.data + at);
+		if (damage->device != job->device && !damage->healed) {
+			job->ended = true;
+			return error_set(
+				error, -EIO,
+				"the metadata that would remain is damaged on device %u; add another disk first",
+				damage->device);
+		}
+	}
+	return 1;
+}
+
 int migration_step(struct migration *job, struct error *error)
 {
+	if (job->scrub && !job->scrub->nodes_done && !job->ended)
+		return check_twin(job, error);
 	int result = 0;
 	for (unsigned actions = 0; !job->ended && result == 0 && actions < ACTIONS_PER_STEP; actions++)
 		result = job->inode ? carry(job) : choose_file(job);
@@ -255,6 +279,10 @@ int migration_step(struct migration *job, struct error *error)
 	if (!job->removing) {
 		choose_source(job, job->device + 1);
 		return !job->ended;
+	}
+	if (!job->scrub && device_is_mirror(job->fs, job->device)) {
+		job->scrub = scrub_start(job->fs);
+		return 1;
 	}
 	result = end_removal_pass(job, error);
 	return result ? result : !job->ended;
@@ -281,5 +309,7 @@ void migration_close(struct migration *job)
 		job->fs->space.devices[job->device].closed = false;
 	number_set_free(&job->seen);
 	mover_close(&job->mover);
+	if (job->scrub)
+		scrub_end(job->scrub);
 	free(job);
 }

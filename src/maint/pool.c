@@ -291,7 +291,8 @@ static int remove_missing(struct fs *fs, struct error *error)
 		space_refresh(&fs->space);
 	}
 	checkpoint_free(&before);
-	return result;
+	/* A missing mirror may be one checkpoint ahead. Should it come back, it must be the older. */
+	return result ? result : explain_checkpoint(store_checkpoint(store), error);
 }
 
 int pool_remove_missing(struct fs *fs, struct error *error)

@@ -226,17 +226,21 @@ static void heal(struct store *store, struct node *node, uint32_t number, unsign
 	store->tree.healing--;
 }
 
-/* Once the generation has moved on, the pointer may be stale and a mismatch means nothing. */
+/*
+ * Once the generation has moved on, the pointer may be stale and a mismatch means nothing. Nor does it once a mirror
+ * has left, because the other may have taken its place.
+ */
 static int node_check(struct store *store, struct node *node, struct node_pointer pointer, uint64_t generation)
 {
 	if (node_sound(store, node, pointer))
 		return 0;
-	for (unsigned mirror = 0; mirror < store->state.mirror_count; mirror++) {
+	unsigned mirrors = store->state.mirror_count;
+	for (unsigned mirror = 0; mirror < mirrors; mirror++) {
 		if (!mirror_queue(store, mirror))
 			continue;
 		bool sound = !transfer_copy(store, node, pointer.number, mirror, DISK_READ) &&
 			     node_sound(store, node, pointer);
-		if (store->state.generation != generation)
+		if (store->state.generation != generation || store->state.mirror_count < mirrors)
 			return sound ? 0 : -EAGAIN;
 		if (sound && mirror)
 			heal(store, node, pointer.number, 0);

@@ -1,4 +1,5 @@
 /* Volumes of several disks: changing their devices, losing one, and what goes where. */
+#include "base/bitmap.h"
 #include "jobs.h"
 #include "maint/stripe.h"
 #include "pool.h"
@@ -271,6 +272,68 @@ TEST(a_removal_that_is_stopped_or_meets_damage_leaves_the_device_in_use)
 	pool_stop(machine);
 }
 
+/* Nothing reads the second mirror while the first is sound. Its copy can be healed, or it cannot. */
+TEST_EACH(removal_keeps_the_last_good_copy_of_the_metadata, 2)
+{
+	struct machine *machine = pool_start((struct plan){.disks = 2});
+	EXPECT_OK(drain(machine, 0));
+	EXPECT_EQUAL(add_disk(machine, 0), 0);
+	struct store *store = &machine->fs->store;
+	for (unsigned number = 0; number < 200; number++)
+		EXPECT_OK(path_create(machine, pool_name(100 + number).text, S_IFREG | 0644));
+	EXPECT_OK(store_checkpoint(store));
+	for (uint32_t node = 0; node < checkpoint_node_count(&store->state); node++)
+		if (bitmap_test(store->state.nodes_used, node))
+			medium_add_fault(machine->media[0], tree_node_block(store, node, 1), 1,
+					 row ? FAULT_BROKEN : FAULT_UNREADABLE);
+	EXPECT_EQUAL(drain(machine, 1), row ? -EIO : 0);
+	EXPECT_EQUAL(device_is_open(machine->fs, 1), row);
+	if (row) {
+		EXPECT(strstr(machine->error.text, "would remain"));
+		medium_clear_faults(machine->media[0]);
+		EXPECT_OK(drain(machine, 1));
+	}
+	unplug(machine, 1);
+	machine_remount(machine);
+	pool_expect(machine);
+	for (unsigned number = 0; number < 200; number++)
+		file_expect(machine, pool_name(100 + number).text, 0, 0);
+	machine_stop(machine);
+}
+
+static void spoil_read(void *context, struct medium *medium, const struct disk_command *command)
+{
+	static const uint8_t zeros[BLOCK_BYTES];
+	for (uint32_t index = 0; command->op == DISK_READ && index < command->blocks; index++)
+		medium_poke(medium, command->block + index, zeros);
+}
+
+static void remove_or_look_up(struct machine *machine, unsigned index, void *context)
+{
+	struct store *store = &machine->fs->store;
+	struct item item;
+	if (index == 0) {
+		EXPECT_OK(pool_begin_removal(machine->fs, 0, &machine->error));
+		runtime_pause(machine->runtime, (nanos)dice_below(&machine->dice, 20 * MILLISECOND));
+		EXPECT_OK(pool_end_removal(machine->fs, 0, &machine->error));
+	}
+	while (store_queue(store, 0)) {
+		tree_drop_cache(store);
+		EXPECT_OK(store_get(store, item_key(ITEM_INODE, ROOT_INODE, 0), &item));
+		runtime_pause(machine->runtime, MICROSECOND);
+	}
+}
+
+TEST_SEEDS(a_lookup_finds_the_good_mirror_while_the_bad_one_leaves, 12)
+{
+	struct machine *machine = machine_start((struct plan){seed, .disks = 2, .disk_bytes = DISK_BYTES});
+	EXPECT_OK(store_checkpoint(&machine->fs->store));
+	machine->media[0]->observer = spoil_read;
+	machine_run(machine, 2, remove_or_look_up, NULL);
+	unplug(machine, 0);
+	pool_stop(machine);
+}
+
 TEST(balance_fills_disks_of_any_size_equally_with_whole_files)
 {
 	enum { FILES = 40 };
@@ -313,6 +376,54 @@ static void expect_only_lost(struct machine *machine, unsigned lost)
 			pattern_expect(machine, inode, device + 1, 0, MIB);
 		inode_put(&machine->fs->meta, inode);
 	}
+}
+
+/* The synced bytes are in the log, and the only room for them was on the disk that is gone. */
+TEST(a_full_volume_that_lost_its_free_disk_keeps_logged_data_and_can_be_cleared)
+{
+	struct machine *machine = pool_start((struct plan){.disks = 2});
+	make_on(machine, "filler", 0, 0, space_device_free(&machine->fs->space, 0) * BLOCK_BYTES);
+	make_on(machine, "logged", 1, 50, 3000);
+	machine_crash(machine);
+	unplug(machine, 1);
+	machine->options.degraded = true;
+	machine_mount(machine);
+	EXPECT_EQUAL(space_device_free(&machine->fs->space, 0), 0);
+	EXPECT_OK(pool_remove_missing(machine->fs, &machine->error));
+	EXPECT_OK(fs_sync(machine->fs));
+	runtime_pause(machine->runtime, 60 * SECOND);
+	machine_remount(machine);
+	file_expect(machine, "logged", 50, 3000);
+	EXPECT_OK(path_remove(machine, "filler"));
+	EXPECT_OK(fs_sync(machine->fs));
+	EXPECT_EQUAL(devices_of(machine, "logged"), 1);
+	machine_remount(machine);
+	file_expect(machine, "logged", 50, 3000);
+	pool_stop(machine);
+}
+
+/* The power failed when only the first disk had the last checkpoint. That disk is given up, and then comes back. */
+TEST(a_disk_that_was_given_up_one_checkpoint_ahead_is_refused)
+{
+	struct machine *machine = pool_start((struct plan){.disks = 2});
+	struct medium *behind = medium_copy(machine->media[1], 0);
+	EXPECT_OK(store_checkpoint(&machine->fs->store));
+	machine_crash(machine);
+	struct medium *ahead = machine->media[0];
+	unplug(machine, 1);
+	machine->media[0] = NULL;
+	machine->media[1] = behind;
+	machine->options.degraded = true;
+	machine_mount(machine);
+	EXPECT_OK(pool_remove_missing(machine->fs, &machine->error));
+	make_on(machine, "new", 1, 50, MIB);
+	machine_crash(machine);
+	machine->media[0] = ahead;
+	EXPECT_EQUAL(machine_try_mount(machine), -EINVAL);
+	unplug(machine, 0);
+	machine_mount(machine);
+	file_expect(machine, "new", 50, MIB);
+	machine_stop(machine);
 }
 
 TEST_EACH(losing_any_disk_loses_only_its_files, 3)
