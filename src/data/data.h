@@ -139,12 +139,6 @@ nanos data_dirty_since(const struct data *data); /* or NEVER; setting it wakes t
  * power cut. Inode, times, holes and checksums stay as they are.
  */
 
-/*
- * Holds blocks for the front of the member's range [logical, logical + count) where its group wants them, making
- * bands as needed. `extent` may come back shorter, and lies elsewhere if that place is taken.
- */
-MUST_USE int data_place_in_group(struct data *data, struct inode *inode, uint64_t logical, uint64_t count,
-				 struct extent *extent);
 /* Where a large file that has no blocks yet should go: by pin, free space and load. Never sleeps. */
 unsigned data_choose_device(struct data *data, const struct inode *inode, uint64_t blocks);
 

@@ -289,23 +289,3 @@ int placer_place(struct data *data, struct file *file, uint64_t logical, uint64_
 	file->placed_next = extent_address(extent, extent->length - 1) + 1;
 	return 0;
 }
-
-int data_place_in_group(struct data *data, struct inode *inode, uint64_t logical, uint64_t count, struct extent *extent)
-{
-	count = MIN(count, REGION_BLOCKS);
-	int result = space_reserve(data->space, count);
-	if (result)
-		return result;
-	struct placing placing = {
-		.data = data,
-		.inode = inode,
-		.growth = {.logical = logical, .count = count, .size = logical + count, .in_order = true},
-		.extent = extent,
-	};
-	result = bands_place(data, inode, logical, count, MAX(logical + count, divide_up(inode->size, BLOCK_BYTES)),
-			     extent);
-	if (!result && !extent->length)
-		result = try_anywhere(&placing);
-	space_unreserve(data->space, count);
-	return result || extent->length ? result : -ENOSPC;
-}

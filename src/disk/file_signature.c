@@ -67,15 +67,21 @@ static int describe_foreign(const struct probe *probe, const struct disk *disk, 
 	return result < 0 ? -EIO : 0;
 }
 
-int file_disk_check_blank(struct disk *disk, struct error *error)
+static int check_foreign(struct disk *disk, struct error *error)
 {
-	if (!disk->blocks)
-		return 0;
 	struct probe probe;
 	int result = probe_begin(&probe, disk, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_USAGE);
 	if (result == 0)
 		result = describe_foreign(&probe, disk, error);
 	probe_end(&probe);
+	return result;
+}
+
+int file_disk_check_blank(struct disk *disk, struct error *error)
+{
+	if (!disk->blocks)
+		return 0;
+	int result = check_foreign(disk, error);
 	if (result == 0)
 		result = is_our_label(disk, 0);
 	if (result == 0)
@@ -89,11 +95,7 @@ int file_disk_check_reused(struct disk *disk, struct error *error)
 {
 	if (!disk->blocks || is_our_label(disk, 0) > 0)
 		return 0;
-	struct probe probe;
-	int result = probe_begin(&probe, disk, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_USAGE);
-	if (result == 0)
-		result = describe_foreign(&probe, disk, error);
-	probe_end(&probe);
+	int result = check_foreign(disk, error);
 	return result == -EEXIST ? result : 0;
 }
 

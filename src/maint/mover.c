@@ -29,11 +29,6 @@ uint64_t mover_batch_blocks(struct mover *mover)
 	return CLAMP(spare, 1, data_move_blocks_max(&mover->fs->data));
 }
 
-bool mover_is_empty(const struct mover *mover)
-{
-	return mover->files.count == 0;
-}
-
 bool mover_is_full(struct mover *mover)
 {
 	uint64_t held = mover->written_blocks + mover->unwritten_blocks;

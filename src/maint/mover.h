@@ -23,7 +23,6 @@ struct mover {
 
 uint64_t mover_batch_blocks(struct mover *mover);
 bool mover_is_full(struct mover *mover);
-bool mover_is_empty(const struct mover *mover);
 bool mover_holds(const struct mover *mover, uint64_t inode);
 
 /*

@@ -91,26 +91,6 @@ int survey_walk(struct walk *walk, struct survey *surveys)
 	return result == -ENOENT ? 0 : result;
 }
 
-int survey_file(struct fs *fs, uint64_t inode, struct survey *survey)
-{
-	struct walk walk;
-	int result = walk_open(&walk, fs, inode);
-	if (result)
-		return result;
-	struct survey *surveys = allocate(walk.count * sizeof(*surveys));
-	result = survey_walk(&walk, surveys);
-	unsigned index = 0;
-	while (index < walk.count && walk.members[index].inode != inode)
-		index++;
-	if (index < walk.count)
-		*survey = surveys[index];
-	else
-		result = -ESTALE;
-	free(surveys);
-	walk_close(&walk);
-	return result;
-}
-
 static bool device_holds(const struct fs *fs, uint64_t address)
 {
 	return address_block(address) / REGION_BLOCKS < fs->space.devices[address_device(address)].region_count;

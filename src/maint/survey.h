@@ -16,7 +16,6 @@ struct survey {
 
 /* Fills one survey for each member of the walk. */
 MUST_USE int survey_walk(struct walk *walk, struct survey *surveys);
-MUST_USE int survey_file(struct fs *fs, uint64_t inode, struct survey *survey);
 
 /* For estimates: that device's model, or another's if it is missing; and what a seek to an unrelated place costs. */
 const struct model *device_model(const struct fs *fs, unsigned device);

@@ -95,6 +95,15 @@ int path_link(struct machine *machine, const char *from, const char *to)
 	return result;
 }
 
+uint64_t number_of(struct machine *machine, const char *path)
+{
+	struct inode *inode;
+	EXPECT_OK(path_find(machine, path, &inode));
+	uint64_t number = inode->number;
+	inode_put(&machine->fs->meta, inode);
+	return number;
+}
+
 struct inode *file_open(struct machine *machine, const char *path)
 {
 	struct inode *inode;

@@ -6,15 +6,6 @@
 
 enum { EXERCISE_INODES_MAX = 400, EXERCISE_READS_MAX = 16 };
 
-static uint64_t number_of(struct machine *machine, const char *path)
-{
-	struct inode *inode;
-	EXPECT_OK(path_find(machine, path, &inode));
-	uint64_t number = inode->number;
-	inode_put(&machine->fs->meta, inode);
-	return number;
-}
-
 static void fill_target(char target[SYMLINK_BYTES_MAX + 1])
 {
 	memset(target, 't', SAMPLE_TARGET_BYTES);

@@ -20,19 +20,19 @@ static struct name name_of(const char *prefix, unsigned number)
 	return name;
 }
 
-static uint64_t number_of(struct machine *machine, const char *path)
-{
-	struct inode *inode;
-	EXPECT_OK(path_find(machine, path, &inode));
-	uint64_t number = inode->number;
-	inode_put(&machine->fs->meta, inode);
-	return number;
-}
-
 static struct survey survey_of(struct machine *machine, const char *path)
 {
-	struct survey survey;
-	EXPECT_OK(survey_file(machine->fs, number_of(machine, path), &survey));
+	uint64_t number = number_of(machine, path);
+	struct walk walk;
+	EXPECT_OK(walk_open(&walk, machine->fs, number));
+	struct survey *surveys = allocate(walk.count * sizeof *surveys);
+	EXPECT_OK(survey_walk(&walk, surveys));
+	unsigned index = 0;
+	while (walk.members[index].inode != number)
+		EXPECT(++index < walk.count);
+	struct survey survey = surveys[index];
+	free(surveys);
+	walk_close(&walk);
 	return survey;
 }
 

@@ -1,5 +1,6 @@
 #include "workload.h"
 
+#include "data/placer.h"
 #include "meta/group.h"
 
 #include <fcntl.h>
@@ -307,6 +308,12 @@ static int hold_somewhere(struct machine *machine, struct dice *dice, struct ext
 	return result ? result : space_hold(space, target);
 }
 
+static int hold_in_group(struct data *data, struct inode *inode, struct extent *target)
+{
+	uint64_t end = MAX(extent_end(target), divide_up(inode->size, BLOCK_BYTES));
+	return bands_place(data, inode, target->logical, target->length, end, target);
+}
+
 int move_somewhere(struct machine *machine, struct dice *dice, struct inode *inode, uint64_t logical, uint32_t count)
 {
 	struct fs *fs = machine->fs;
@@ -314,8 +321,8 @@ int move_somewhere(struct machine *machine, struct dice *dice, struct inode *ino
 	struct extent target = {.logical = logical, .length = count};
 	if (space_reserve(&fs->space, count))
 		return 0;
-	int result = inode->record.group ? data_place_in_group(&fs->data, inode, logical, count, &target)
-					 : hold_somewhere(machine, dice, &target);
+	int result =
+		inode->record.group ? hold_in_group(&fs->data, inode, &target) : hold_somewhere(machine, dice, &target);
 	space_unreserve(&fs->space, count);
 	if (!result && target.length)
 		result = data_move(&fs->data, inode, &target, dice_one_in(dice, 2) ? QUEUE_IDLE : QUEUE_LONG);
