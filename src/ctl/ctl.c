@@ -196,6 +196,9 @@ static int check_allowed(struct ctl_call *call, const struct request_type *type)
 	if (type->effect == WRITES && store_missing_member(&call->fs->store) >= 0)
 		return error_set(&call->error, -EROFS,
 				 "a device is missing; mount with it, or see platterfs device remove --missing");
+	if (type->effect == WRITES && call->fs->store.failure)
+		return error_set(&call->error, call->fs->store.failure,
+				 "the volume has stopped after a disk error; see the system log, and mount it again");
 	if (type->effect == WRITES && call->fs->options.read_only)
 		return error_set(&call->error, -EROFS, "the volume is mounted read-only; remount it with -o rw");
 	return 0;
