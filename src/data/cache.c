@@ -20,6 +20,7 @@ struct cache *cache_create(struct data *data)
 	struct cache *cache = allocate(sizeof *cache);
 	cache->data = data;
 	cache_retune(cache);
+	slabs_start(cache);
 	return cache;
 }
 
@@ -315,7 +316,6 @@ void cache_destroy(struct cache *cache)
 		file_put(cache, file);
 	}
 	ASSERT(!cache->pages);
-	slabs_release(cache);
-	free(cache->slabs);
+	slabs_stop(cache);
 	free(cache);
 }

@@ -71,6 +71,10 @@ struct cache {
 	struct data *data;
 	struct slab **slabs;
 	uint32_t slab_count, slabs_mapped, first_free_slab;
+	struct list untouched; /* slabs that the kernel has not backed yet */
+	struct task *toucher;
+	struct waitq toucher_work;
+	bool stopping;
 	uint64_t pages, ahead_pages, dirty_pages, inlined_pages, overhead_bytes;
 	struct list spent, ahead;
 	struct evictor kept;

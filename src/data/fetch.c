@@ -182,8 +182,7 @@ uint64_t fetch_ahead(struct data *data, struct file *file, uint64_t first, uint6
 	return result == -ENOBUFS ? first : end;
 }
 
-static void wait_for_pages(struct data *data, struct file *file, uint64_t count, enum queue_class class,
-			   struct page **pages)
+static void promote_pages(uint64_t count, enum queue_class class, struct page **pages)
 {
 	struct fetch *last = NULL;
 	for (uint64_t index = 0; index < count; index++) {
@@ -194,6 +193,10 @@ static void wait_for_pages(struct data *data, struct file *file, uint64_t count,
 			last = fetch;
 		}
 	}
+}
+
+static void wait_for_pages(struct data *data, struct file *file, uint64_t count, struct page **pages)
+{
 	for (uint64_t index = 0; index < count; index++)
 		while (pages[index] && pages[index]->flags & PAGE_LOADING)
 			waitq_wait(data->runtime, &file->loaded, NEVER);
@@ -249,12 +252,14 @@ static int report_failures(struct data *data, struct file *file, uint64_t count,
 
 int fetch_finish(struct data *data, struct file *file, uint64_t count, enum queue_class class, struct page **pages)
 {
-	wait_for_pages(data, file, count, class, pages);
+	promote_pages(count, class, pages);
+	for (uint64_t done = 0; done < count; done += REQUEST_BLOCKS_MAX) {
+		wait_for_pages(data, file, MIN(count - done, REQUEST_BLOCKS_MAX), pages + done);
+		check_pages(data, MIN(count - done, REQUEST_BLOCKS_MAX), pages + done);
+	}
 	for (uint64_t index = 0; index < count; index++)
 		if (pages[index] && pages[index]->flags & PAGE_STALE)
 			return -EAGAIN;
-	for (uint64_t done = 0; done < count; done += REQUEST_BLOCKS_MAX)
-		check_pages(data, MIN(count - done, REQUEST_BLOCKS_MAX), pages + done);
 	return report_failures(data, file, count, pages);
 }
 

@@ -19,7 +19,7 @@ struct move {
 
 uint32_t data_move_blocks_max(const struct data *data)
 {
-	return (uint32_t)MIN(BLOCKS_IN(64 * MIB), cache_capacity(data->cache) / 4);
+	return (uint32_t)MIN(BLOCKS_IN(128 * MIB), cache_capacity(data->cache) / 4);
 }
 
 void data_prefetch(struct data *data, struct inode *inode, uint64_t first, uint64_t count, enum queue_class class,

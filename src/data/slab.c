@@ -7,6 +7,7 @@
 #define SLAB_BYTES (SLAB_PAGES * BLOCK_BYTES)
 
 struct slab {
+	struct link link;
 	uint8_t *mapping, *bytes;
 	uint32_t used;
 	uint64_t taken[SLAB_PAGES / 64];
@@ -33,6 +34,8 @@ static struct slab *slab_create(void)
 
 static void slab_destroy(struct cache *cache, uint32_t number)
 {
+	if (list_holds(&cache->untouched, &cache->slabs[number]->link))
+		list_remove(&cache->untouched, &cache->slabs[number]->link);
 	munmap(cache->slabs[number]->mapping, 2 * SLAB_BYTES);
 	free(cache->slabs[number]);
 	cache->slabs[number] = NULL;
@@ -53,6 +56,8 @@ struct page *slab_take(struct cache *cache)
 		cache->slabs[number] = slab_create();
 		cache->slabs_mapped++;
 		lend_the_rest(cache);
+		list_append(&cache->untouched, &cache->slabs[number]->link);
+		waitq_wake(cache->data->runtime, &cache->toucher_work);
 	}
 	struct slab *slab = cache->slabs[number];
 	uint64_t index = bitmap_find(slab->taken, 0, SLAB_PAGES, false);
@@ -81,4 +86,39 @@ void slabs_release(struct cache *cache)
 		if (cache->slabs[number] && !cache->slabs[number]->used)
 			slab_destroy(cache, number);
 	lend_the_rest(cache);
+}
+
+/*
+ * Readahead takes many slabs at once. Left to the dispatcher, their first faults would fall between two commands, and
+ * a slow one costs a revolution. Populating changes no byte, so a slab may be used or unmapped meanwhile.
+ */
+static void run_toucher(void *argument)
+{
+	struct cache *cache = argument;
+	struct runtime *runtime = cache->data->runtime;
+	while (!cache->stopping) {
+		struct slab *slab = HOLDER(list_pop(&cache->untouched), struct slab, link);
+		if (!slab) {
+			waitq_wait(runtime, &cache->toucher_work, NEVER);
+		} else if (cache->untouched.count || slab->pages[0].flags & PAGE_AHEAD) {
+			uint8_t *bytes = slab->bytes;
+			runtime->unlock(runtime);
+			madvise(bytes, SLAB_BYTES, MADV_POPULATE_WRITE);
+			runtime->lock(runtime);
+		}
+	}
+}
+
+void slabs_start(struct cache *cache)
+{
+	cache->toucher = cache->data->runtime->spawn(cache->data->runtime, "toucher", run_toucher, cache);
+}
+
+void slabs_stop(struct cache *cache)
+{
+	cache->stopping = true;
+	waitq_wake(cache->data->runtime, &cache->toucher_work);
+	cache->data->runtime->join(cache->data->runtime, cache->toucher);
+	slabs_release(cache);
+	free(cache->slabs);
 }

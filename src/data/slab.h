@@ -10,3 +10,5 @@ enum { SLAB_PAGES = 512 };
 struct page *slab_take(struct cache *cache);
 void slab_return(struct cache *cache, struct page *page);
 void slabs_release(struct cache *cache); /* the empty ones */
+void slabs_start(struct cache *cache);
+void slabs_stop(struct cache *cache);

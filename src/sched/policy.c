@@ -3,7 +3,7 @@
 /* A turn is about twenty-five seeks long, so that streams lose some 4% of the platter's rate to each other. */
 static const nanos turn_revolutions = 24;
 static const nanos idle_turn = 60 * MILLISECOND;
-static const nanos idle_quiet = 40 * MILLISECOND;	 /* of other work, before idle work starts */
+static const nanos idle_quiet = 15 * MILLISECOND;	 /* of other work, before idle work starts */
 static const nanos idle_deadline = 1000 * MILLISECOND;	 /* idle work gets a turn this often, whatever else waits */
 static const nanos stream_deadline = 2000 * MILLISECOND; /* a stream that nobody waits for is passed over this long */
 /* When short requests have kept long work waiting for `short_allowance`, that gets `long_share` undisturbed. */
@@ -13,6 +13,8 @@ static const nanos anticipation = 3 * MILLISECOND;
 /* Bulk writes are paced for this long after a short request, and flushed this often to keep the pacer true. */
 static const nanos pacing_memory = 2000 * MILLISECOND;
 static const nanos pacing_flush_work = 500 * MILLISECOND;
+/* A short request waits for this much in the drive's cache; a drive that runs out of it loses a revolution. */
+static const nanos pacing_backlog = 16 * MILLISECOND;
 
 enum { ANTICIPATION_SCORE_MAX = 8 };
 
@@ -36,6 +38,7 @@ void sched_init(struct sched *sched, const struct sched_settings *settings, cons
 		.command_blocks_max = CLAMP(disk->command_blocks_max, 1, SLICE_BLOCKS_MAX),
 		.short_seen = -pacing_memory,
 		.busy_seen = -idle_quiet,
+		.idle_served = -2 * idle_deadline,
 		.anticipation_score = ANTICIPATION_SCORE_MAX / 2,
 	};
 	model_init(&sched->model, &(struct calibration){0}, disk->blocks);
@@ -66,7 +69,7 @@ static struct stream *stream_for(struct sched *sched, const struct request *requ
 	*stream = (struct stream){.class = request->class, .op = request->op, .since = now};
 	map_insert(&sched->streams, &stream->node, key);
 	if (stream->class == QUEUE_IDLE && !sched->turns[QUEUE_IDLE].count && sched->idle_served < now - idle_deadline)
-		sched->idle_served = now;
+		sched->idle_served = sched->idle_began = now;
 	list_append(&sched->turns[stream->class], &stream->turn);
 	return stream;
 }
@@ -281,11 +284,15 @@ static bool anticipate(struct sched *sched, nanos now)
 	return true;
 }
 
-static bool turn_over(const struct sched *sched)
+static bool turn_over(const struct sched *sched, nanos now)
 {
 	if (sched->current->class == QUEUE_IDLE && sched->turns[QUEUE_LONG].count)
 		return !sched->turn_guaranteed || sched->turn_used >= idle_turn;
-	return sched->turn_used >= turn_revolutions * model_revolution(&sched->model);
+	/* Once a short request has taken the head away, changing streams costs no seek. That is worth waiting for. */
+	nanos turn = turn_revolutions * model_revolution(&sched->model);
+	if (sched->turn_interrupted)
+		return sched->turn_used >= turn / 2;
+	return sched->turn_used >= (now - sched->short_seen < pacing_memory ? turn + turn / 2 : turn);
 }
 
 /* Leaves in `current` a stream with work, or says when to look again. */
@@ -294,7 +301,7 @@ static bool choose_stream(struct sched *sched, nanos now, nanos *retry)
 	struct stream *current = sched->current;
 	bool idle_due = now - sched->idle_served >= idle_deadline;
 	bool quiet = now - sched->busy_seen >= idle_quiet;
-	if (current && !turn_over(sched) && (current->class == QUEUE_LONG || quiet || sched->turn_guaranteed)) {
+	if (current && !turn_over(sched, now) && (current->class == QUEUE_LONG || quiet || sched->turn_guaranteed)) {
 		if (current->requests.count)
 			return true;
 		if (!sched->turns[current->class].count &&
@@ -344,11 +351,11 @@ static bool next_long(struct sched *sched, nanos now, struct slice *slice, nanos
 	if (commands_in_flight(sched) || !choose_stream(sched, now, retry))
 		return false;
 	struct stream *stream = sched->current;
-	bool paced = stream->class == QUEUE_IDLE ? now - sched->busy_seen < pacing_memory
-						 : now - sched->short_seen < pacing_memory;
+	/* What came just before an idle job is most likely its own preparation. */
+	bool paced = stream->class == QUEUE_IDLE ? sched->busy_seen > MAX(now - pacing_memory, sched->idle_began)
+						 : sched->short_seen > now - pacing_memory;
 	if (stream->op == DISK_WRITE && paced) {
-		/* A short request waits for this backlog, and a drive that runs out of it loses a revolution. */
-		nanos ready = sched->pacer.drained - 3 * model_revolution(&sched->model) / 2;
+		nanos ready = sched->pacer.drained - pacing_backlog;
 		if (ready > now) {
 			*retry = ready;
 			return false;
@@ -361,6 +368,7 @@ static bool next_long(struct sched *sched, nanos now, struct slice *slice, nanos
 	slice_of_stream(sched, slice, stream);
 	launch(sched, slice, now);
 	sched->turn_used += slice->expected;
+	sched->turn_interrupted = false;
 	if (stream->class == QUEUE_IDLE)
 		sched->idle_served = now;
 	return true;
@@ -381,6 +389,7 @@ bool sched_next(struct sched *sched, nanos now, struct slice *slice, nanos *retr
 	if (commands_in_flight(sched) >= (sched->settings->fifo ? 1 : DISK_DEPTH))
 		return false;
 	slice_of_shorts(sched, slice);
+	sched->turn_interrupted = true;
 	return launch(sched, slice, now);
 }
 
