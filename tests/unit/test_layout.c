@@ -355,16 +355,32 @@ TEST_SEEDS(compaction_of_an_aged_volume_leaves_one_run_and_whole_files, 4)
 	machine_stop(machine);
 }
 
-TEST(a_volume_aged_at_90_percent_still_gives_large_extents)
+/* The fewest free runs that hold so many blocks. */
+static uint64_t fewest_runs(struct machine *machine, uint64_t blocks)
+{
+	uint64_t runs = 0;
+	uint64_t start, length;
+	uint64_t counts[BLOCKS_IN(64 * MIB) + 1] = {0};
+	for (uint64_t at = 0; !free_run_from(machine->fs, at, UINT64_MAX, &start, &length); at = start + length)
+		counts[MIN(length, COUNT_OF(counts) - 1)]++;
+	for (length = COUNT_OF(counts) - 1; blocks && length; length--)
+		for (; blocks && counts[length]; counts[length]--, runs++)
+			blocks -= MIN(blocks, length);
+	return runs;
+}
+
+TEST_SEEDS(a_volume_aged_at_90_percent_still_gives_large_extents, 3)
 {
 	uint64_t sizes[400] = {0};
-	struct machine *machine = machine_start((struct plan){.disk_bytes = GIB});
+	struct machine *machine = machine_start((struct plan){.seed = seed, .disk_bytes = GIB});
 	age(machine, sizes, COUNT_OF(sizes), 32 * MIB, false);
 	fill(machine, 2 * MIB, GIB / 10);
 	struct free_space space = free_space_of(machine);
 	EXPECT_BETWEEN((double)space.total / (double)BLOCKS_IN(GIB), 0.08, 0.13);
+	uint64_t best = fewest_runs(machine, BLOCKS_IN(48 * MIB));
 	file_make(machine, "new", 0, 48 * MIB);
-	EXPECT_BETWEEN(48 * MIB / survey_of(machine, "new").fragments, 2 * MIB, 48 * MIB);
+	EXPECT_BETWEEN(survey_of(machine, "new").fragments, 1, best + best / 4 + 1);
+	EXPECT_BETWEEN(48 * MIB / survey_of(machine, "new").fragments, 3 * MIB / 2, 48 * MIB);
 	machine_stop(machine);
 }
 

@@ -129,7 +129,7 @@ TEST_EACH(a_synced_write_does_not_pay_for_the_batch_writers, 2 * COUNT_OF(drives
 	uint64_t before = machine_counters(machine).blocks_written;
 	nanos took = jobs_run(machine, jobs, WRITERS + 1, 8 * SECOND);
 	uint64_t written = (machine_counters(machine).blocks_written - before) * BLOCK_BYTES;
-	EXPECT_BETWEEN(job_wait(&jobs[WRITERS], 0.5), 0, 35 * MILLISECOND);
+	EXPECT_BETWEEN(job_wait(&jobs[WRITERS], 0.5), 0, 4 * machine->media[0]->drive->revolution * SECOND);
 	EXPECT_BETWEEN(job_wait(&jobs[WRITERS], 0.9), 0, 60 * MILLISECOND);
 	EXPECT_BETWEEN((double)written * SECOND / (double)took / platter_rate(machine), 0.85, 1);
 	free(jobs);
