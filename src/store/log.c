@@ -3,9 +3,9 @@
 /*
  * A frame that follows the last directly has just passed under the head when it is written, and costs a revolution.
  * While syncs come back to back, each frame therefore names a successor a little further on: as far as the platter
- * turns until the caller is expected back. A small log would fill too fast for that.
+ * turns until the next write reaches the drive. A small log would fill too fast for that.
  */
-static const nanos lead_margin = 250 * MICROSECOND;
+static const nanos lead_step = 400 * MICROSECOND;
 static const uint32_t lead_log_blocks_min = BLOCKS_IN(16 * MIB);
 
 enum { WINDOW_BLOCKS_MIN = 16, WINDOW_BLOCKS_MAX = 2048 };
@@ -120,19 +120,36 @@ bool log_has_room(const struct store *store)
 	return store->log.used_blocks + pending_blocks(&store->log) < store->label.log_blocks;
 }
 
+static bool comes_straight_back(const struct store *store, nanos now)
+{
+	return now - store->log.synced < model_revolution(&mirror_queue(store, 0)->sched.model) / 4;
+}
+
 static uint32_t gap_blocks(struct store *store, nanos now, uint64_t room)
 {
 	struct log *log = &store->log;
 	const struct model *model = &mirror_queue(store, 0)->sched.model;
-	nanos away = now - log->synced;
-	nanos limit = model_revolution(model) / 2;
-	if (away > limit || store->label.log_blocks < lead_log_blocks_min)
+	if (!comes_straight_back(store, now) || store->label.log_blocks < lead_log_blocks_min)
 		return 0;
-	/* It follows a slower caller quickly and a quicker one slowly, since falling short costs a revolution. */
-	nanos wanted = away + away / 2 + lead_margin;
-	log->lead = MIN(log->lead + (wanted - log->lead) / (wanted > log->lead ? 2 : 32), limit);
 	double bytes = model_rate(model, label_log_block(&store->label)) * (double)log->lead / (double)SECOND;
 	return (uint32_t)MIN(BLOCKS_IN((uint64_t)bytes), room);
+}
+
+/*
+ * Only the time between frames shows whether the lead was enough. Falling short costs a revolution, so it rises fast.
+ * The fractions keep a long lead from looking like a miss on a drive that is far slower than its model.
+ */
+static void adjust_lead(struct store *store, nanos began, nanos now)
+{
+	struct log *log = &store->log;
+	nanos revolution = model_revolution(&mirror_queue(store, 0)->sched.model);
+	nanos excess = now - log->synced - log->lead;
+	if (!comes_straight_back(store, began))
+		return;
+	if (excess < revolution * 3 / 4)
+		log->lead -= log->lead / 64;
+	else if (excess < 2 * revolution)
+		log->lead = MIN(log->lead + lead_step, revolution * 3 / 8);
 }
 
 static int write_frame(struct store *store, uint32_t block, uint32_t blocks, uint8_t *frame)
@@ -163,7 +180,8 @@ int log_write(struct store *store)
 		uint32_t blocks = (uint32_t)pending_blocks(log);
 		uint32_t block = log->head.block;
 		uint64_t room = store->label.log_blocks - 1 - log->used_blocks - blocks;
-		uint32_t span = blocks + gap_blocks(store, runtime_now(store->runtime), room);
+		nanos began = runtime_now(store->runtime);
+		uint32_t span = blocks + gap_blocks(store, began, room);
 		log->pending = (struct bytes){0};
 		log->used_blocks += span;
 
@@ -176,6 +194,7 @@ int log_write(struct store *store)
 		free(frame);
 		if (result)
 			return store_fail(store, result, "cannot write the log");
+		adjust_lead(store, began, runtime_now(store->runtime));
 		log->synced = runtime_now(store->runtime);
 		store->stats.frames++;
 	}

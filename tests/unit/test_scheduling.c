@@ -130,15 +130,15 @@ TEST_EACH(a_synced_write_does_not_pay_for_the_batch_writers, 2 * COUNT_OF(drives
 	nanos took = jobs_run(machine, jobs, WRITERS + 1, 8 * SECOND);
 	uint64_t written = (machine_counters(machine).blocks_written - before) * BLOCK_BYTES;
 	EXPECT_BETWEEN(job_wait(&jobs[WRITERS], 0.5), 0, 4 * machine->media[0]->drive->revolution * SECOND);
-	EXPECT_BETWEEN(job_wait(&jobs[WRITERS], 0.9), 0, 60 * MILLISECOND);
+	EXPECT_BETWEEN(job_wait(&jobs[WRITERS], 0.9), 0, 7 * machine->media[0]->drive->revolution * SECOND);
 	EXPECT_BETWEEN((double)written * SECOND / (double)took / platter_rate(machine), 0.85, 1);
 	free(jobs);
 	machine_stop(machine);
 }
 
-TEST(a_small_sync_is_one_write_and_one_flush)
+TEST_EACH(a_small_sync_is_one_write_and_one_flush_and_far_less_than_a_revolution, COUNT_OF(drives))
 {
-	struct machine *machine = start_on("desktop");
+	struct machine *machine = start_on(drives[row]);
 	struct job *job = jobs_create(1, UINT64_C(200) * 1000);
 	job->writes = job->syncs = true;
 	job->request_bytes = 1000;
@@ -147,7 +147,7 @@ TEST(a_small_sync_is_one_write_and_one_flush)
 	nanos took = jobs_run(machine, job, 1, NEVER);
 	EXPECT_BETWEEN(machine_counters(machine).flushes - before.flushes, 200, 210);
 	EXPECT_BETWEEN(machine_counters(machine).writes - before.writes, 200, 210);
-	EXPECT_BETWEEN(took, 0, 2 * SECOND);
+	EXPECT_BETWEEN(took / 200, 0, machine->media[0]->drive->revolution * SECOND / 4);
 	free(job);
 	machine_stop(machine);
 }
