@@ -328,8 +328,7 @@ static bool publishing_due(const struct data *data)
 	uint64_t pages = writeback->unflushed_pages;
 	if (refusal(data) || !pages)
 		return false;
-	return pages >= dirty_limit(data) / 2 ||
-	       (writeback->throttled && (!writeback->writing.count || pages >= dirty_limit(data) / 3));
+	return pages >= dirty_limit(data) / 2 || (writeback->throttled && !writeback->writing.count);
 }
 
 /* Somebody else's flush has covered a batch, which can then be published for nothing. */
