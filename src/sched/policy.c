@@ -10,7 +10,8 @@ static const nanos stream_deadline = 2000 * MILLISECOND; /* a stream that nobody
 static const nanos short_allowance = 200 * MILLISECOND;
 static const nanos long_share = 50 * MILLISECOND;
 static const nanos anticipation = 3 * MILLISECOND;
-/* Bulk writes are paced for this long after a short request, and flushed this often to keep the pacer true. */
+static const nanos flurry = 100 * MILLISECOND;
+/* Bulk writes are paced for this long after short requests, and flushed this often to keep the pacer true. */
 static const nanos pacing_memory = 2000 * MILLISECOND;
 static const nanos pacing_flush_work = 500 * MILLISECOND;
 /* A short request waits for this much in the drive's cache; a drive that runs out of it loses a revolution. */
@@ -106,12 +107,22 @@ static void score_anticipation(struct sched *sched, bool hit)
 	sched->anticipating_until = 0;
 }
 
+/* One flurry on a disk with no bulk writes, such as a mount or a path lookup, does not mean that more will follow. */
+static void note_short(struct sched *sched, nanos now)
+{
+	if (now - sched->short_seen >= pacing_memory)
+		sched->flurry_began = now;
+	sched->short_seen = now;
+	if (now - sched->flurry_began > flurry || sched->pacer.drained > now + pacing_backlog)
+		sched->shorts_expected_until = now + pacing_memory;
+}
+
 void sched_add(struct sched *sched, struct request *request, nanos now)
 {
 	request->queued = true;
 	request->queued_in = NULL;
 	if (request->class == QUEUE_SHORT && request->op != DISK_FLUSH)
-		sched->short_seen = now;
+		note_short(sched, now);
 	/* A flush holds up the drive's whole queue whenever it goes, so it gains nothing by waiting. */
 	if (request->class == QUEUE_SHORT || request->op == DISK_FLUSH || sched->settings->fifo) {
 		list_append(&sched->shorts, &request->link);
@@ -292,7 +303,7 @@ static bool turn_over(const struct sched *sched, nanos now)
 	nanos turn = turn_revolutions * model_revolution(&sched->model);
 	if (sched->turn_interrupted)
 		return sched->turn_used >= turn / 2;
-	return sched->turn_used >= (now - sched->short_seen < pacing_memory ? turn + turn / 2 : turn);
+	return sched->turn_used >= (now < sched->shorts_expected_until ? turn + turn / 2 : turn);
 }
 
 /* Leaves in `current` a stream with work, or says when to look again. */
@@ -353,7 +364,7 @@ static bool next_long(struct sched *sched, nanos now, struct slice *slice, nanos
 	struct stream *stream = sched->current;
 	/* What came just before an idle job is most likely its own preparation. */
 	bool paced = stream->class == QUEUE_IDLE ? sched->busy_seen > MAX(now - pacing_memory, sched->idle_began)
-						 : sched->short_seen > now - pacing_memory;
+						 : now < sched->shorts_expected_until;
 	if (stream->op == DISK_WRITE && paced) {
 		nanos ready = sched->pacer.drained - pacing_backlog;
 		if (ready > now) {

@@ -85,7 +85,8 @@ struct sched {
 	unsigned in_flight[QUEUE_CLASSES];
 
 	struct list shorts;
-	nanos short_seen, short_debt, accounted;
+	nanos short_seen, flurry_began, shorts_expected_until;
+	nanos short_debt, accounted;
 	bool repaying; /* short requests have had more than their share, and wait */
 	struct map streams;
 	struct list turns[QUEUE_CLASSES]; /* streams with work, in the order of their turns */

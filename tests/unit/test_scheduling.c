@@ -136,6 +136,20 @@ TEST_EACH(a_synced_write_does_not_pay_for_the_batch_writers, 2 * COUNT_OF(drives
 	machine_stop(machine);
 }
 
+TEST(a_writer_that_starts_right_after_a_mount_is_not_held_back)
+{
+	struct machine *machine = start_on("nearline");
+	struct job *job = jobs_create(1, 400 * MIB);
+	job->request_bytes = MIB;
+	job->writes = job->leads = true;
+	jobs_prepare(machine, job, 1);
+	forget_calibration(machine);
+	jobs_run(machine, job, 1, NEVER);
+	EXPECT_BETWEEN(job_rate(job) / platter_rate(machine), 0.94, 1);
+	free(job);
+	machine_stop(machine);
+}
+
 TEST_EACH(a_small_sync_is_one_write_and_one_flush_and_far_less_than_a_revolution, COUNT_OF(drives))
 {
 	struct machine *machine = start_on(drives[row]);
