@@ -293,8 +293,10 @@ int defrag_step(struct defrag *job)
 	}
 	job->begun = true;
 	walk_refresh(&job->walk);
+	/* Each pass over a file waits for its moves, so the count of actions alone does not bound a step. */
+	nanos end = runtime_now(job->fs->runtime) + SECOND;
 	for (unsigned actions = 0; actions < ACTIONS_PER_STEP; actions++) {
-		if (result || is_done(job) || mover_is_full(&job->mover))
+		if (result || is_done(job) || mover_is_full(&job->mover) || runtime_now(job->fs->runtime) > end)
 			break;
 		result = act(job);
 	}

@@ -4,6 +4,8 @@
 #define UNWRITTEN_BATCH_BLOCKS REGION_BLOCKS
 
 enum { BATCH_FILES_MAX = 4096, MOVE_ITEM_BYTES = 256 };
+/* A few seconds of the share that a busy disk leaves to idle work. */
+enum { BUSY_BATCH_PIECES = 32, BUSY_BATCH_BLOCKS = BLOCKS_IN(16 * MIB) };
 
 /* Neither is an inode or group number. */
 #define STREAM_MOVER (UINT64_C(1) << 62)
@@ -29,8 +31,21 @@ uint64_t mover_batch_blocks(struct mover *mover)
 	return CLAMP(spare, 1, data_move_blocks_max(&mover->fs->data));
 }
 
+static bool disks_are_busy(const struct fs *fs)
+{
+	for (unsigned device = 0; device < fs->store.state.member_count; device++) {
+		const struct queue *queue = store_queue(&fs->store, device);
+		if (queue && sched_contended(&queue->sched, runtime_now(fs->runtime)))
+			return true;
+	}
+	return false;
+}
+
 bool mover_is_full(struct mover *mover)
 {
+	if ((mover->pieces >= BUSY_BATCH_PIECES || mover->written_blocks >= BUSY_BATCH_BLOCKS) &&
+	    disks_are_busy(mover->fs))
+		return true;
 	uint64_t held = mover->written_blocks + mover->unwritten_blocks;
 	return mover->written_blocks >= mover_batch_blocks(mover) || mover->files.count >= BATCH_FILES_MAX ||
 	       mover->unwritten_blocks >= UNWRITTEN_BATCH_BLOCKS ||
@@ -93,12 +108,14 @@ int64_t mover_add(struct mover *mover, const struct piece *piece, uint64_t addre
 		return result;
 	uint64_t batch = mover_batch_blocks(mover);
 	uint64_t room = piece->unwritten ? batch : batch - MIN(mover->written_blocks, batch - 1);
+	room = !piece->unwritten && disks_are_busy(mover->fs) ? MIN(room, BUSY_BATCH_BLOCKS) : room;
 	struct extent target = {.logical = piece->logical, .start = address};
 	target.length = (uint32_t)MIN(piece->blocks, room);
 	result = hold(&mover->fs->space, &target);
 	if (result || !target.length)
 		return result;
 	*(piece->unwritten ? &mover->unwritten_blocks : &mover->written_blocks) += target.length;
+	mover->pieces++;
 	add_target(mover, file, piece, target);
 	return target.length;
 }
@@ -204,7 +221,7 @@ static void drop_batch(struct mover *mover)
 		free(file);
 	}
 	mover->files_by_inode = (struct map){0};
-	mover->written_blocks = mover->unwritten_blocks = 0;
+	mover->written_blocks = mover->unwritten_blocks = mover->pieces = 0;
 }
 
 int mover_finish(struct mover *mover)

@@ -2,6 +2,8 @@
  * Moves blocks of any number of files in batches: all the reads of a batch, then all its writes, then one flush, at
  * idle priority. Each move is a data_move, so files stay in use and a power cut harms nothing.
  *
+ * On a busy disk batches are small, since a job can be stopped only between two of them.
+ *
  * A mover holds blocks and inodes from mover_add until mover_finish. Until then the extents show the old places.
  */
 #pragma once
@@ -15,8 +17,9 @@ struct mover {
 	struct list files;
 	struct map files_by_inode;
 	uint64_t written_blocks, unwritten_blocks; /* in this batch */
-	uint64_t moved_blocks;			   /* in the batches so far */
-	struct number_set damaged;		   /* files with blocks that could not be read, and stayed */
+	uint64_t pieces;
+	uint64_t moved_blocks;	   /* in the batches so far */
+	struct number_set damaged; /* files with blocks that could not be read, and stayed */
 	/* The rest of the run that mover_put is filling. */
 	uint64_t next_address, next_blocks;
 };

@@ -58,6 +58,11 @@ uint32_t sched_slice_blocks(const struct sched *sched)
 	return (uint32_t)CLAMP(BLOCKS_IN(bytes), 1, sched->command_blocks_max);
 }
 
+bool sched_contended(const struct sched *sched, nanos now)
+{
+	return now < sched->shorts_expected_until || sched->turns[QUEUE_LONG].count || sched->in_flight[QUEUE_LONG];
+}
+
 /* Queues */
 
 static struct stream *stream_for(struct sched *sched, const struct request *request, nanos now)

@@ -533,3 +533,45 @@ TEST_SEEDS(a_power_cut_while_an_open_file_moves_and_changes_loses_nothing_synced
 	free(storm);
 	machine_stop(machine);
 }
+
+struct busy_defrag {
+	uint64_t inode;
+	bool done;
+	nanos longest_step;
+};
+
+static void defragment_or_read(struct machine *machine, unsigned index, void *context)
+{
+	struct busy_defrag *run = context;
+	struct runtime *runtime = machine->runtime;
+	if (index) {
+		while (!run->done) {
+			_Alignas(BLOCK_BYTES) uint8_t block[BLOCK_BYTES];
+			EXPECT_OK(queue_transfer(store_queue(&machine->fs->store, 0), QUEUE_SHORT, DISK_READ,
+						 dice_below(&machine->dice, BLOCKS_IN(GIB)), 1, block));
+		}
+		return;
+	}
+	runtime_pause(runtime, SECOND);
+	struct defrag *job = defrag_start(machine->fs, &run->inode, 1, 0, true);
+	for (unsigned step = 0; step < 3; step++) {
+		nanos start = runtime_now(runtime);
+		EXPECT_EQUAL(defrag_step(job), 1);
+		run->longest_step = MAX(run->longest_step, runtime_now(runtime) - start);
+	}
+	EXPECT(defrag_progress(job).moved_blocks);
+	defrag_close(job);
+	run->done = true;
+}
+
+TEST(on_a_busy_disk_the_defragmenter_advances_and_can_be_stopped_within_seconds)
+{
+	struct machine *machine =
+		machine_start((struct plan){.drive = "desktop", .disk_bytes = GIB, .cache_bytes = GIB});
+	make_scattered(machine, "file", 0, 128 * MIB, 64 * KIB);
+	machine_remount(machine);
+	struct busy_defrag run = {number_of(machine, "file")};
+	machine_run(machine, 2, defragment_or_read, &run);
+	EXPECT_BETWEEN(run.longest_step, 1, 5 * SECOND);
+	machine_stop(machine);
+}
