@@ -206,7 +206,8 @@ the runs allow. Nothing to do is success.
 	space as it is.
 
 *-t*, *--time-limit* _time_
-	Start no further move after so long: 90 or 90s, 15m, 2h, 1d.
+	Start no further move after so long: 90 or 90s, 15m, 2h, 1d. The moves under
+	way are finished first, which takes some seconds, and longer on a busy disk.
 
 *--json*
 	Print *dry_run*, *moved* (bytes) and *stopped* (null, "time_limit" or
