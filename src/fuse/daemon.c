@@ -203,7 +203,7 @@ static void finish_attaching(struct server *server, const struct mount_options *
 
 /*
  * Brings in the dirty pages of shared mappings. Another process asks, because a daemon that is killed while it waits
- * for its own answer can never end.
+ * for its own answer can never end. The kernel may only queue those writes, and not wait for them.
  */
 static void sync_kernel(struct server *server)
 {
@@ -211,6 +211,7 @@ static void sync_kernel(struct server *server)
 	pid_t child;
 	if (posix_spawnp(&child, words[0], NULL, NULL, words, environ) == 0)
 		waitpid(child, NULL, 0);
+	loop_drain();
 }
 
 static void announce_finishing(struct server *server)

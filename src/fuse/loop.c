@@ -30,6 +30,7 @@ enum {
 };
 
 static const nanos poll_time = 100 * MICROSECOND;
+static const nanos drain_time = 30 * SECOND;
 
 #define SIGNAL_INTERRUPT SIGUSR1 /* ends a listener's read */
 #define SIGNAL_ENDED SIGUSR2	 /* tells the main thread */
@@ -47,7 +48,7 @@ static struct {
 	pthread_t main;
 	pthread_mutex_t mutex;
 	struct list workers, parked;
-	unsigned listeners, warm_buffers;
+	unsigned listeners, serving, warm_buffers;
 	unsigned poll_misses; /* the listener's */
 	bool ended, stopping;
 	uint64_t destroy_request; /* 0: none */
@@ -192,6 +193,7 @@ static void serve(struct worker *worker)
 		worker->warm = true;
 		loop.warm_buffers++;
 	}
+	loop.serving++;
 	pthread_mutex_unlock(&loop.mutex);
 	runtime_before_sleep = hand_over;
 	if (is_lengthy())
@@ -200,6 +202,7 @@ static void serve(struct worker *worker)
 	if (large && !worker->warm)
 		madvise(worker->buffer, BUFFER_BYTES, MADV_DONTNEED);
 	pthread_mutex_lock(&loop.mutex);
+	loop.serving--;
 }
 
 static void *work(void *argument)
@@ -299,6 +302,19 @@ bool loop_wait(void)
 		if (ended || (number > 0 && number != SIGNAL_ENDED))
 			return !ended;
 	}
+}
+
+void loop_drain(void)
+{
+	struct pollfd channel = {.fd = loop.server->channel, .events = POLLIN};
+	nanos end = runtime_now(loop.server->runtime) + drain_time;
+	pthread_mutex_lock(&loop.mutex);
+	while (!loop.ended && (loop.serving || poll(&channel, 1, 0) > 0) && runtime_now(loop.server->runtime) < end) {
+		pthread_mutex_unlock(&loop.mutex);
+		usleep(1000);
+		pthread_mutex_lock(&loop.mutex);
+	}
+	pthread_mutex_unlock(&loop.mutex);
 }
 
 void loop_stop(void)

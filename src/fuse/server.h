@@ -35,6 +35,7 @@ struct server {
 MUST_USE int loop_start(struct server *server);
 /* Sleeps until the kernel ends the session, or a signal asks for that (true). */
 bool loop_wait(void);
+void loop_drain(void);	     /* waits, for a while, until the kernel has no request for us */
 void loop_stop(void);	     /* returns when no request is under way */
 void loop_acknowledge(void); /* lets a waiting umount return */
 void loop_block_signals(void);

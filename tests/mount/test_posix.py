@@ -370,15 +370,19 @@ def test_a_shared_mapping_needs_no_msync(any_volume):
 
 def test_sigterm_saves_what_a_mapping_holds(volume):
     with opened(volume / "file") as file:
-        os.ftruncate(file, 4 * KIB)
+        os.ftruncate(file, 32 * MIB)
         mapping = mmap.mmap(file, 0)
+    # Every other page, so that there are more writes than the kernel sends at once.
+    offsets = range(0, 32 * MIB, 8 * KIB)
     with mapping:
-        mapping[:4] = b"data"
+        for offset in offsets:
+            mapping[offset : offset + 4] = b"data"
         os.kill(volume.pid, signal.SIGTERM)
         wait_until(lambda: all(map(has_ended, volume.daemons)), "the daemon to end")
     assert not volume.mounted
     volume.mount()
-    assert (volume / "file").read_bytes()[:4] == b"data"
+    saved = (volume / "file").read_bytes()
+    assert {saved[offset : offset + 4] for offset in offsets} == {b"data"}
 
 
 @pytest.mark.parametrize("options, flag", [("", os.O_SYNC), ("", os.O_DSYNC), ("sync", 0)])
