@@ -161,7 +161,9 @@ static int plan(struct defrag *job)
 	unsigned device = stray ? job->walk.device : address_device(first.address);
 	if (should_stay(job, &first) || (!stray && first.address == sweep->tail) || !device_is_open(job->fs, device))
 		return pass_over(job, &first);
-	int64_t window = measure_window(job, sweep->limit_device == device ? sweep->limit : REGION_BLOCKS);
+	/* The limit is only about right, and a fragment that exceeds it may still fit behind the one before. */
+	uint64_t limit = sweep->limit_device == device ? sweep->limit : REGION_BLOCKS;
+	int64_t window = measure_window(job, stray ? limit : MAX(limit, first.blocks));
 	if (window <= 0)
 		return window ? (int)window : pass_over(job, &first);
 	uint64_t wanted = (uint64_t)window;
@@ -174,8 +176,10 @@ static int plan(struct defrag *job)
 		return (int)MIN(tail_room, own_room);
 	if (tail_room == window)
 		return plan_move(job, sweep->tail, wanted);
-	if (!stray && first.blocks + (uint64_t)own_room >= wanted)
-		return pass_over(job, &first);
+	if (!stray && first.blocks + (uint64_t)own_room >= wanted) {
+		pass_over(job, &first);
+		return wanted > first.blocks ? plan_move(job, sweep->tail, wanted - first.blocks) : 0;
+	}
 	return plan_elsewhere(job, &first, device, wanted, (uint64_t)tail_room);
 }
 

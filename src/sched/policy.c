@@ -5,6 +5,7 @@ static const nanos turn_revolutions = 24;
 static const nanos idle_turn = 60 * MILLISECOND;
 static const nanos idle_quiet = 15 * MILLISECOND;	 /* of other work, before idle work starts */
 static const nanos idle_deadline = 1000 * MILLISECOND;	 /* idle work gets a turn this often, whatever else waits */
+static const nanos lull = 150 * MILLISECOND;		 /* a longer pause ends a spell of other work */
 static const nanos stream_deadline = 2000 * MILLISECOND; /* a stream that nobody waits for is passed over this long */
 /* When short requests have kept long work waiting for `short_allowance`, that gets `long_share` undisturbed. */
 static const nanos short_allowance = 200 * MILLISECOND;
@@ -38,7 +39,7 @@ void sched_init(struct sched *sched, const struct sched_settings *settings, cons
 		.settings = settings,
 		.command_blocks_max = CLAMP(disk->command_blocks_max, 1, SLICE_BLOCKS_MAX),
 		.short_seen = -pacing_memory,
-		.busy_seen = -idle_quiet,
+		.busy_seen = -lull,
 		.idle_served = -2 * idle_deadline,
 		.anticipation_score = ANTICIPATION_SCORE_MAX / 2,
 	};
@@ -60,7 +61,7 @@ uint32_t sched_slice_blocks(const struct sched *sched)
 
 bool sched_contended(const struct sched *sched, nanos now)
 {
-	return now < sched->shorts_expected_until || sched->turns[QUEUE_LONG].count || sched->in_flight[QUEUE_LONG];
+	return now - sched->busy_seen < lull && sched->busy_seen - sched->busy_began > 2 * lull;
 }
 
 /* Queues */
@@ -418,6 +419,13 @@ static void observe_read(struct sched *sched, const struct slice *slice, nanos n
 	sched->read_finished = now;
 }
 
+static void note_busy(struct sched *sched, nanos start, nanos now)
+{
+	if (start - sched->busy_seen >= lull)
+		sched->busy_began = start;
+	sched->busy_seen = now;
+}
+
 void sched_finished(struct sched *sched, const struct slice *slice, nanos now)
 {
 	account_share(sched, now);
@@ -425,7 +433,7 @@ void sched_finished(struct sched *sched, const struct slice *slice, nanos now)
 	if (slice->op == DISK_FLUSH)
 		pacer_flushed(&sched->pacer, slice->start, now);
 	else if (slice->class != QUEUE_IDLE)
-		sched->busy_seen = now;
+		note_busy(sched, slice->start, now);
 	if (slice->op == DISK_READ && slice->alone && !commands_in_flight(sched) && sched->pacer.drained < slice->start)
 		observe_read(sched, slice, now);
 }

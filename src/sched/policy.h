@@ -91,7 +91,7 @@ struct sched {
 	struct map streams;
 	struct list turns[QUEUE_CLASSES]; /* streams with work, in the order of their turns */
 	struct stream *current;
-	nanos turn_used, busy_seen, idle_began, idle_served, read_finished;
+	nanos turn_used, busy_began, busy_seen, idle_began, idle_served, read_finished;
 	bool turn_interrupted; /* a short request has gone since its last slice */
 	bool turn_guaranteed;  /* an idle stream has the turn although others want the disk */
 

@@ -338,7 +338,8 @@ def test_an_idle_pool_wakes_only_the_disks_that_are_needed(workshop):
             (volume / f"folder{folder}/{number:0200}").write_bytes(b"small")
     files = populate(volume)
     name = next(name for name in files if devices_of(volume / name) == {3})
-    volume.remount()
+    # Any program's sync(2) would write changed access times to the twin.
+    volume.remount("commit=1,noatime")
 
     def woken_by(action):
         """Whatever the action causes has happened after two commit intervals."""

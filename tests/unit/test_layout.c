@@ -534,6 +534,27 @@ TEST_SEEDS(a_power_cut_while_an_open_file_moves_and_changes_loses_nothing_synced
 	machine_stop(machine);
 }
 
+TEST_EACH(a_file_between_all_the_free_space_is_repaired_in_batches_of_any_size, 2)
+{
+	struct machine *machine = machine_start((struct plan){.disk_bytes = 192 * MIB});
+	make_scattered(machine, "file", 0, 48 * MIB, 64 * KIB);
+	settle(machine);
+	fill(machine, 256 * KIB, 36 * MIB);
+	uint64_t number = number_of(machine, "file");
+	struct defrag *job = defrag_start(machine->fs, &number, 1, 0, true);
+	int result;
+	do {
+		struct sched *sched = &store_queue(&machine->fs->store, 0)->sched;
+		sched->busy_seen = runtime_now(machine->runtime);
+		sched->busy_began = sched->busy_seen - row * SECOND;
+		result = defrag_step(job);
+	} while (result == 1);
+	EXPECT_OK(result);
+	defrag_close(job);
+	EXPECT_BETWEEN(survey_of(machine, "file").fragments, 1, 8);
+	machine_stop(machine);
+}
+
 struct busy_defrag {
 	uint64_t inode;
 	bool done;
