@@ -8,6 +8,8 @@ enum { SECTOR_BYTES = 512, COMMAND_BLOCKS_MAX = 1024 };
 #define REST_TIME (10 * SECOND)
 #define INTERFACE_TIME (30 * MICROSECOND)
 
+struct command_digest command_digest;
+
 struct cached_write {
 	uint64_t block;
 	struct content *content;
@@ -335,12 +337,24 @@ static void start_untimed(struct simulated *self, struct flight *flight)
 		read_blocks(medium, flight->command);
 }
 
+/* Of a write it takes in the first block too, which for metadata holds a checksum of the rest. */
+static void add_to_digest(struct simulated *self, const struct disk_command *command)
+{
+	uint64_t fields[] = {command->op, command->block, command->blocks, (uint64_t)runtime_now(self->runtime),
+			     checksum_of(self->medium->name, strlen(self->medium->name), 0)};
+	command_digest.commands++;
+	command_digest.hash = checksum_of(fields, sizeof fields, command_digest.hash);
+	if (command->op == DISK_WRITE)
+		command_digest.hash = checksum_of(command->vectors[0].iov_base, BLOCK_BYTES, command_digest.hash);
+}
+
 static void simulated_submit(struct disk *disk, struct disk_command *command)
 {
 	struct simulated *self = simulated_of(disk);
 	struct medium *medium = self->medium;
 	check_command(self, command);
 	count_command(self, command);
+	add_to_digest(self, command);
 	struct flight *flight = allocate(sizeof *flight);
 	*flight = (struct flight){.command = command, .disk = self};
 	flight->covers = medium->destaged + medium->cached.length / sizeof(struct cached_write);

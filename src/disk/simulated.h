@@ -19,6 +19,11 @@ struct medium_counters {
 	nanos awake;	  /* time up to the last command, less what such rests had beyond ten seconds */
 };
 
+/* Every command that this process has sent to any medium, with its time. */
+extern struct command_digest {
+	uint64_t commands, hash;
+} command_digest;
+
 enum fault {
 	FAULT_UNREADABLE, /* until it is written again, as when a drive remaps a sector */
 	FAULT_BROKEN,	  /* reads and writes fail */

@@ -1,3 +1,4 @@
+#include "disk/simulated.h"
 #include "unit.h"
 
 #include <math.h>
@@ -21,6 +22,18 @@ static bool failure_expected;
 void unit_register(const TTest *test, unsigned count, bool seeded)
 {
 	bytes_append(&registrations, &(struct registration){test, count, seeded}, sizeof(struct registration));
+}
+
+void unit_record_commands(const char *test, int iteration)
+{
+	const char *path = getenv("PLATTERFS_TEST_COMMANDS");
+	if (!path || !command_digest.commands)
+		return;
+	FILE *file = fopen(path, "a");
+	EXPECT(file);
+	fprintf(file, "%s %d: %" PRIu64 " commands, %016" PRIx64 "\n", test, iteration, command_digest.commands,
+		command_digest.hash);
+	EXPECT_OK(fclose(file));
 }
 
 void unit_fail(const char *file, int line, const char *format, ...)

@@ -7,6 +7,7 @@
  *
  * CK_RUN_SUITE and CK_RUN_CASE choose what runs, and CK_FORK=no suits a debugger. PLATTERFS_TEST_SCALE multiplies
  * the number of seeds, PLATTERFS_TEST_SEED runs one alone, and PLATTERFS_TEST_LOG shows the daemon's log.
+ * PLATTERFS_TEST_COMMANDS names a file that gets a digest of each test's disk commands.
  */
 #pragma once
 
@@ -15,12 +16,14 @@
 #include <check.h>
 
 void unit_register(const TTest *test, unsigned count, bool seeded);
+void unit_record_commands(const char *test, int iteration);
 
 #define UNIT_TEST(name, count, seeded, parameter)                                  \
 	static void name(unsigned parameter);                                      \
 	static void name##_run(int iteration)                                      \
 	{                                                                          \
 		name((unsigned)iteration);                                         \
+		unit_record_commands(#name, iteration);                            \
 	}                                                                          \
 	__attribute__((constructor)) static void name##_register(void)             \
 	{                                                                          \
