@@ -3,7 +3,6 @@ sources += files(
   'bitmap.c',
   'map.c',
   'runtime.c',
-  'simulation.c',
   'threads.c',
   'text.c',
 )

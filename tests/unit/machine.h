@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "disk/simulated.h"
 #include "fs/fs.h"
+#include "medium.h"
 #include "unit.h"
 
 enum { MACHINE_DISKS_MAX = 8 };

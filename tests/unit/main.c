@@ -1,4 +1,4 @@
-#include "disk/simulated.h"
+#include "medium.h"
 #include "unit.h"
 
 #include <math.h>

@@ -28,9 +28,12 @@ harness = static_library('harness', dependencies: unit_dependencies, sources: fi
   'files.c',
   'jobs.c',
   'machine.c',
+  'medium.c',
   'model.c',
   'pool.c',
+  'simulation.c',
   'soundness.c',
+  'sparse.c',
   'tamper.c',
   'workload.c',
 ))

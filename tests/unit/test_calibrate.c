@@ -1,4 +1,4 @@
-#include "disk/simulated.h"
+#include "medium.h"
 #include "sched/calibrate.h"
 #include "unit.h"
 

@@ -1,5 +1,5 @@
 /* The simulation and its disk, on which every other test relies. */
-#include "disk/simulated.h"
+#include "medium.h"
 #include "unit.h"
 
 #include <signal.h>

@@ -2,7 +2,7 @@
  * The store against a model. Several tasks commit, sync and look up at once. At every flush and at some writes a copy
  * of the disks is cut off and recovered, and some of those copies run on, to be cut in their turn.
  */
-#include "disk/simulated.h"
+#include "medium.h"
 #include "store/store.h"
 #include "unit.h"
 

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "base/simulation.h"
+#include "simulation.h"
 
 #include <check.h>
 

@@ -1,4 +1,4 @@
-#include "disk/sparse.h"
+#include "sparse.h"
 
 enum { FANOUT_BITS = 6, FANOUT = 1 << FANOUT_BITS, TOP_LEVEL = 5 };
 

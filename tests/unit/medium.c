@@ -1,4 +1,4 @@
-#include "disk/simulated.h"
+#include "medium.h"
 
 #include <limits.h>
 #include <math.h>

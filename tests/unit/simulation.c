@@ -1,4 +1,4 @@
-#include "base/simulation.h"
+#include "simulation.h"
 
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>

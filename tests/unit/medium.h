@@ -7,10 +7,10 @@
  */
 #pragma once
 
-#include "base/simulation.h"
 #include "disk/disk.h"
 #include "disk/drive.h"
-#include "disk/sparse.h"
+#include "simulation.h"
+#include "sparse.h"
 
 struct medium_counters {
 	uint64_t reads, writes, flushes, blocks_read, blocks_written, errors;
