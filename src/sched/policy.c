@@ -2,23 +2,34 @@
 
 /* A turn is about twenty-five seeks long, so that streams lose some 4% of the platter's rate to each other. */
 static const nanos turn_revolutions = 24;
+/* A stream that nobody waits for is passed over for at most this long. */
+static const nanos stream_deadline = 2000 * MILLISECOND;
+/* How long the disk is kept free for a synchronous reader's next request. */
+static const nanos anticipation_timeout = 3 * MILLISECOND;
+
+/* Idle work starts once foreground work has paused for `idle_delay`. */
+static const nanos idle_delay = 15 * MILLISECOND;
+/* However busy the disk is, idle work gets a turn of `idle_turn` after waiting for `idle_deadline`. */
 static const nanos idle_turn = 60 * MILLISECOND;
-static const nanos idle_quiet = 15 * MILLISECOND;	 /* of other work, before idle work starts */
-static const nanos idle_deadline = 1000 * MILLISECOND;	 /* idle work gets a turn this often, whatever else waits */
-static const nanos lull = 150 * MILLISECOND;		 /* a longer pause ends a spell of other work */
-static const nanos stream_deadline = 2000 * MILLISECOND; /* a stream that nobody waits for is passed over this long */
-/* When short requests have kept long work waiting for `short_allowance`, that gets `long_share` undisturbed. */
+static const nanos idle_deadline = 1000 * MILLISECOND;
+/* A pause this long ends a spell of foreground work. A spell longer than `contended_after` counts as contention. */
+static const nanos foreground_gap = 150 * MILLISECOND;
+static const nanos contended_after = 300 * MILLISECOND;
+
+/* When short requests have kept streams waiting for `short_allowance`, the streams get `long_share` undisturbed. */
 static const nanos short_allowance = 200 * MILLISECOND;
 static const nanos long_share = 50 * MILLISECOND;
-static const nanos anticipation = 3 * MILLISECOND;
-static const nanos flurry = 100 * MILLISECOND;
-/* Bulk writes are paced for this long after short requests, and flushed this often to keep the pacer true. */
-static const nanos pacing_memory = 2000 * MILLISECOND;
-static const nanos pacing_flush_work = 500 * MILLISECOND;
-/* A short request waits for this much in the drive's cache; a drive that runs out of it loses a revolution. */
-static const nanos pacing_backlog = 16 * MILLISECOND;
 
-enum { ANTICIPATION_SCORE_MAX = 8 };
+/* Pacing keeps the drive's write cache nearly empty, so that a short request does not wait for it to drain. */
+static const nanos pacing_after = 100 * MILLISECOND;   /* it starts when a spell of short requests is this long */
+static const nanos pacing_linger = 2000 * MILLISECOND; /* and ends this long after the last one */
+/* The work left in the cache. A short request waits for this much; a drive that runs out loses a revolution. */
+static const nanos pacing_backlog = 16 * MILLISECOND;
+/* A flush after this much writing corrects the pacer's estimate of the backlog. */
+static const nanos pacing_flush_work = 500 * MILLISECOND;
+
+/* Anticipation stops at a score of 0. It is then still tried at intervals, so that the score can recover. */
+enum { ANTICIPATION_SCORE_MAX = 8, ANTICIPATION_PROBE_INTERVAL = 16 };
 
 /* The requests of one file or group in one direction, by address. It exists while it has work or the turn. */
 struct stream {
@@ -27,9 +38,9 @@ struct stream {
 	enum queue_class class;
 	enum disk_op op;
 	struct map requests;
-	unsigned awaited;
-	uint64_t position;
-	nanos since;
+	unsigned awaited;  /* how many of its requests have a waiter */
+	uint64_t position; /* the block after its last slice */
+	nanos waiting_since;
 	bool synchronous; /* its last request had a waiter, and nothing was queued behind it */
 };
 
@@ -38,15 +49,15 @@ void sched_init(struct sched *sched, const struct sched_settings *settings, cons
 	*sched = (struct sched){
 		.settings = settings,
 		.command_blocks_max = CLAMP(disk->command_blocks_max, 1, SLICE_BLOCKS_MAX),
-		.short_seen = -pacing_memory,
-		.busy_seen = -lull,
-		.idle_served = -2 * idle_deadline,
+		.short_spell = SPELL_NONE,
+		.foreground_spell = SPELL_NONE,
+		.idle_spell = SPELL_NONE,
 		.anticipation_score = ANTICIPATION_SCORE_MAX / 2,
 	};
 	model_init(&sched->model, &(struct calibration){0}, disk->blocks);
 }
 
-/* A short request waits for half a slice on average. Half a revolution is little beside its own seek. */
+/* A slice takes about half a revolution. A short request may wait for one, which is little beside its own seek. */
 uint32_t sched_slice_blocks(const struct sched *sched)
 {
 	uint64_t bytes = sched->settings->slice_bytes;
@@ -61,22 +72,25 @@ uint32_t sched_slice_blocks(const struct sched *sched)
 
 bool sched_contended(const struct sched *sched, nanos now)
 {
-	return now - sched->busy_seen < lull && sched->busy_seen - sched->busy_began > 2 * lull;
+	return spell_pause(&sched->foreground_spell, now) < foreground_gap &&
+	       spell_length(&sched->foreground_spell) > contended_after;
 }
 
 /* Queues */
 
-static struct stream *stream_for(struct sched *sched, const struct request *request, nanos now)
+static struct stream *stream_get(struct sched *sched, const struct request *request, nanos now)
 {
 	struct key key = {request->stream, (uint64_t)request->class << 8 | request->op};
 	struct stream *stream = HOLDER(map_find(&sched->streams, key), struct stream, node);
 	if (stream)
 		return stream;
 	stream = allocate(sizeof *stream);
-	*stream = (struct stream){.class = request->class, .op = request->op, .since = now};
+	*stream = (struct stream){.class = request->class, .op = request->op, .waiting_since = now};
 	map_insert(&sched->streams, &stream->node, key);
-	if (stream->class == QUEUE_IDLE && !sched->turns[QUEUE_IDLE].count && sched->idle_served < now - idle_deadline)
-		sched->idle_served = sched->idle_began = now;
+	/* The deadline of new idle work counts from its arrival, not from the end of the previous spell. */
+	if (stream->class == QUEUE_IDLE && !sched->turns[QUEUE_IDLE].count &&
+	    spell_pause(&sched->idle_spell, now) > idle_deadline)
+		spell_begin(&sched->idle_spell, now);
 	list_append(&sched->turns[stream->class], &stream->turn);
 	return stream;
 }
@@ -87,13 +101,13 @@ static void stream_free(struct sched *sched, struct stream *stream)
 	free(stream);
 }
 
-static void end_turn(struct sched *sched, nanos now)
+static void turn_end(struct sched *sched, nanos now)
 {
 	struct stream *stream = sched->current;
 	sched->current = NULL;
 	sched->anticipating_until = 0;
 	if (stream && stream->requests.count) {
-		stream->since = now;
+		stream->waiting_since = now;
 		list_append(&sched->turns[stream->class], &stream->turn);
 	} else if (stream) {
 		stream_free(sched, stream);
@@ -102,7 +116,7 @@ static void end_turn(struct sched *sched, nanos now)
 
 void sched_destroy(struct sched *sched)
 {
-	end_turn(sched, 0);
+	turn_end(sched, 0);
 	ASSERT(!sched->streams.count && !sched->shorts.count);
 }
 
@@ -113,14 +127,15 @@ static void score_anticipation(struct sched *sched, bool hit)
 	sched->anticipating_until = 0;
 }
 
-/* One flurry on a disk with no bulk writes, such as a mount or a path lookup, does not mean that more will follow. */
-static void note_short(struct sched *sched, nanos now)
+/*
+ * Paces bulk writes once short requests have kept coming for a while, or as soon as one finds a backlog in the drive's
+ * cache. A brief burst, such as a mount or a path lookup, is no reason to slow the writes that follow it.
+ */
+static void record_short_arrival(struct sched *sched, nanos now)
 {
-	if (now - sched->short_seen >= pacing_memory)
-		sched->flurry_began = now;
-	sched->short_seen = now;
-	if (now - sched->flurry_began > flurry || sched->pacer.drained > now + pacing_backlog)
-		sched->shorts_expected_until = now + pacing_memory;
+	spell_record(&sched->short_spell, now, now, pacing_linger);
+	if (spell_length(&sched->short_spell) > pacing_after || sched->pacer.drained > now + pacing_backlog)
+		sched->pacing_until = now + pacing_linger;
 }
 
 void sched_add(struct sched *sched, struct request *request, nanos now)
@@ -128,13 +143,13 @@ void sched_add(struct sched *sched, struct request *request, nanos now)
 	request->queued = true;
 	request->queued_in = NULL;
 	if (request->class == QUEUE_SHORT && request->op != DISK_FLUSH)
-		note_short(sched, now);
+		record_short_arrival(sched, now);
 	/* A flush holds up the drive's whole queue whenever it goes, so it gains nothing by waiting. */
 	if (request->class == QUEUE_SHORT || request->op == DISK_FLUSH || sched->settings->fifo) {
 		list_append(&sched->shorts, &request->link);
 		return;
 	}
-	struct stream *stream = stream_for(sched, request, now);
+	struct stream *stream = stream_get(sched, request, now);
 	if (stream == sched->current && sched->anticipating_until)
 		score_anticipation(sched, true);
 	request->queued_in = stream;
@@ -191,8 +206,8 @@ static void slice_begin(struct slice *slice, const struct request *request, enum
 	slice->part_count = 0;
 }
 
-/* Adds as much of the request as fits, if it goes on where the slice ends. */
-static bool slice_take(struct sched *sched, struct slice *slice, struct request *request, uint32_t limit)
+/* Adds as much of the request as fits, if it starts where the slice ends. */
+static bool slice_append(struct sched *sched, struct slice *slice, struct request *request, uint32_t limit)
 {
 	if (slice->part_count && (!request || request->op != slice->op || request->op == DISK_FLUSH ||
 				  next_block(request) != slice->block + slice->blocks || slice->blocks == limit ||
@@ -212,11 +227,11 @@ static struct request *first_short(const struct sched *sched)
 	return HOLDER(sched->shorts.first, struct request, link);
 }
 
-static void slice_of_shorts(struct sched *sched, struct slice *slice)
+static void slice_from_shorts(struct sched *sched, struct slice *slice)
 {
 	struct request *request = first_short(sched);
 	slice_begin(slice, request, QUEUE_SHORT);
-	while (slice_take(sched, slice, request, sched->command_blocks_max))
+	while (slice_append(sched, slice, request, sched->command_blocks_max))
 		request = first_short(sched);
 }
 
@@ -226,13 +241,13 @@ static struct request *request_after(const struct stream *stream, uint64_t block
 }
 
 /* A stream sweeps upwards, and starts over at its lowest request. */
-static void slice_of_stream(struct sched *sched, struct slice *slice, struct stream *stream)
+static void slice_from_stream(struct sched *sched, struct slice *slice, struct stream *stream)
 {
 	struct request *request = request_after(stream, stream->position);
 	request = request ? request : request_after(stream, 0);
 	uint32_t limit = sched_slice_blocks(sched);
 	slice_begin(slice, request, stream->class);
-	while (slice_take(sched, slice, request, limit))
+	while (slice_append(sched, slice, request, limit))
 		request = request_after(stream, slice->block + slice->blocks);
 	stream->position = slice->block + slice->blocks;
 }
@@ -242,7 +257,7 @@ static unsigned commands_in_flight(const struct sched *sched)
 	return sched->in_flight[QUEUE_SHORT] + sched->in_flight[QUEUE_LONG] + sched->in_flight[QUEUE_IDLE];
 }
 
-static bool launch(struct sched *sched, struct slice *slice, nanos now)
+static bool dispatch(struct sched *sched, struct slice *slice, nanos now)
 {
 	slice->start = now;
 	slice->expected = 0;
@@ -264,10 +279,10 @@ static bool launch(struct sched *sched, struct slice *slice, nanos now)
 
 static bool stream_urgent(const struct stream *stream, nanos now)
 {
-	return stream->awaited || stream->op == DISK_WRITE || now - stream->since > stream_deadline;
+	return stream->awaited || stream->op == DISK_WRITE || now - stream->waiting_since > stream_deadline;
 }
 
-static void begin_turn(struct sched *sched, enum queue_class class, nanos now)
+static void turn_begin(struct sched *sched, enum queue_class class, nanos now)
 {
 	struct stream *chosen = HOLDER(sched->turns[class].first, struct stream, turn);
 	LIST_EACH (struct stream, stream, &sched->turns[class], turn) {
@@ -278,11 +293,11 @@ static void begin_turn(struct sched *sched, enum queue_class class, nanos now)
 	}
 	list_remove(&sched->turns[class], &chosen->turn);
 	sched->current = chosen;
-	sched->turn_used = 0;
+	sched->turn_time = 0;
 	/* Readers want their lowest blocks first, and those may have been asked for after the sweep had passed. */
 	if (chosen->op == DISK_READ)
 		chosen->position = 0;
-	sched->turn_guaranteed = class == QUEUE_IDLE && now - sched->busy_seen < idle_quiet;
+	sched->turn_guaranteed = class == QUEUE_IDLE && spell_pause(&sched->foreground_spell, now) < idle_delay;
 }
 
 /* A reader that sleeps for each request looks idle between them. Wait for it while that has been paying off. */
@@ -293,32 +308,35 @@ static bool anticipate(struct sched *sched, nanos now)
 		return false;
 	}
 	if (!sched->anticipating_until) {
-		bool probe = ++sched->anticipation_probes % 16 == 0;
+		bool probe = ++sched->anticipation_probes % ANTICIPATION_PROBE_INTERVAL == 0;
 		if (!sched->current->synchronous || !(sched->anticipation_score || probe))
 			return false;
-		sched->anticipating_until = now + anticipation;
+		sched->anticipating_until = now + anticipation_timeout;
 	}
 	return true;
 }
 
-static bool turn_over(const struct sched *sched, nanos now)
+static bool turn_expired(const struct sched *sched, nanos now)
 {
 	if (sched->current->class == QUEUE_IDLE && sched->turns[QUEUE_LONG].count)
-		return !sched->turn_guaranteed || sched->turn_used >= idle_turn;
-	/* Once a short request has taken the head away, changing streams costs no seek. That is worth waiting for. */
+		return !sched->turn_guaranteed || sched->turn_time >= idle_turn;
+	/*
+	 * Changing streams costs no extra seek when a short request has just moved the head. So a turn ends early after
+	 * one, and runs longer while one is likely to come.
+	 */
 	nanos turn = turn_revolutions * model_revolution(&sched->model);
 	if (sched->turn_interrupted)
-		return sched->turn_used >= turn / 2;
-	return sched->turn_used >= (now < sched->shorts_expected_until ? turn + turn / 2 : turn);
+		return sched->turn_time >= turn / 2;
+	return sched->turn_time >= (now < sched->pacing_until ? turn + turn / 2 : turn);
 }
 
-/* Leaves in `current` a stream with work, or says when to look again. */
+/* Returns true with a stream that has work in `current`. Otherwise it may set `retry` to when to ask again. */
 static bool choose_stream(struct sched *sched, nanos now, nanos *retry)
 {
 	struct stream *current = sched->current;
-	bool idle_due = now - sched->idle_served >= idle_deadline;
-	bool quiet = now - sched->busy_seen >= idle_quiet;
-	if (current && !turn_over(sched, now) && (current->class == QUEUE_LONG || quiet || sched->turn_guaranteed)) {
+	bool idle_due = spell_pause(&sched->idle_spell, now) >= idle_deadline;
+	bool quiet = spell_pause(&sched->foreground_spell, now) >= idle_delay;
+	if (current && !turn_expired(sched, now) && (current->class == QUEUE_LONG || quiet || sched->turn_guaranteed)) {
 		if (current->requests.count)
 			return true;
 		if (!sched->turns[current->class].count &&
@@ -330,48 +348,57 @@ static bool choose_stream(struct sched *sched, nanos now, nanos *retry)
 			return false;
 		}
 	}
-	end_turn(sched, now);
+	turn_end(sched, now);
 	bool idle_waits = sched->turns[QUEUE_IDLE].count;
 	if (idle_waits && (idle_due || (quiet && !sched->turns[QUEUE_LONG].count)))
-		begin_turn(sched, QUEUE_IDLE, now);
+		turn_begin(sched, QUEUE_IDLE, now);
 	else if (sched->turns[QUEUE_LONG].count)
-		begin_turn(sched, QUEUE_LONG, now);
+		turn_begin(sched, QUEUE_LONG, now);
 	else if (idle_waits)
-		*retry = MIN(sched->busy_seen + idle_quiet, sched->idle_served + idle_deadline);
+		*retry = MIN(sched->foreground_spell.last + idle_delay, sched->idle_spell.last + idle_deadline);
 	return sched->current != NULL;
 }
 
-static bool streams_wait(const struct sched *sched)
+static bool streams_have_work(const struct sched *sched)
 {
 	return sched->turns[QUEUE_LONG].count || (sched->current && sched->current->requests.count) ||
 	       sched->turns[QUEUE_IDLE].count;
 }
 
-/* The time for which short requests have had the disk while others wanted it, less a multiple of what those got. */
-static void account_share(struct sched *sched, nanos now)
+/*
+ * Keeps short requests from starving the streams. The excess grows while short requests keep a stream waiting, and
+ * shrinks at other times. From when it reaches `short_allowance` until it is zero again, streams go first.
+ */
+static void update_share(struct sched *sched, nanos now)
 {
-	nanos span = now - sched->accounted;
-	sched->accounted = now;
-	if (sched->in_flight[QUEUE_SHORT] && streams_wait(sched))
-		sched->short_debt += span;
+	nanos span = now - sched->share_updated;
+	sched->share_updated = now;
+	if (sched->in_flight[QUEUE_SHORT] && streams_have_work(sched))
+		sched->short_excess += span;
 	else
-		sched->short_debt = MAX(0, sched->short_debt - span * (short_allowance / long_share));
-	if (sched->short_debt >= short_allowance)
-		sched->repaying = true;
-	else if (!sched->short_debt)
-		sched->repaying = false;
-	sched->short_debt = MIN(sched->short_debt, short_allowance);
+		sched->short_excess = MAX(0, sched->short_excess - span * (short_allowance / long_share));
+	if (sched->short_excess >= short_allowance)
+		sched->shorts_throttled = true;
+	else if (!sched->short_excess)
+		sched->shorts_throttled = false;
+	sched->short_excess = MIN(sched->short_excess, short_allowance);
 }
 
-static bool next_long(struct sched *sched, nanos now, struct slice *slice, nanos *retry)
+static bool writes_are_paced(const struct sched *sched, enum queue_class class, nanos now)
+{
+	if (class != QUEUE_IDLE)
+		return now < sched->pacing_until;
+	/* Foreground work from before the idle spell does not count: most likely the idle job itself caused it. */
+	return spell_pause(&sched->foreground_spell, now) < pacing_linger &&
+	       sched->foreground_spell.last > sched->idle_spell.began;
+}
+
+static bool next_from_streams(struct sched *sched, nanos now, struct slice *slice, nanos *retry)
 {
 	if (commands_in_flight(sched) || !choose_stream(sched, now, retry))
 		return false;
 	struct stream *stream = sched->current;
-	/* What came just before an idle job is most likely its own preparation. */
-	bool paced = stream->class == QUEUE_IDLE ? sched->busy_seen > MAX(now - pacing_memory, sched->idle_began)
-						 : now < sched->shorts_expected_until;
-	if (stream->op == DISK_WRITE && paced) {
+	if (stream->op == DISK_WRITE && writes_are_paced(sched, stream->class, now)) {
 		nanos ready = sched->pacer.drained - pacing_backlog;
 		if (ready > now) {
 			*retry = ready;
@@ -379,61 +406,55 @@ static bool next_long(struct sched *sched, nanos now, struct slice *slice, nanos
 		}
 		if (sched->pacer.fed >= pacing_flush_work) {
 			*slice = (struct slice){.op = DISK_FLUSH, .class = stream->class};
-			return launch(sched, slice, now);
+			return dispatch(sched, slice, now);
 		}
 	}
-	slice_of_stream(sched, slice, stream);
-	launch(sched, slice, now);
-	sched->turn_used += slice->expected;
+	slice_from_stream(sched, slice, stream);
+	dispatch(sched, slice, now);
+	sched->turn_time += slice->expected;
 	sched->turn_interrupted = false;
 	if (stream->class == QUEUE_IDLE)
-		sched->idle_served = now;
+		spell_extend(&sched->idle_spell, now);
 	return true;
 }
 
 bool sched_next(struct sched *sched, nanos now, struct slice *slice, nanos *retry)
 {
 	*retry = NEVER;
-	account_share(sched, now);
-	if (sched->repaying && streams_wait(sched) && !sched->settings->fifo) {
-		if (next_long(sched, now, slice, retry))
+	update_share(sched, now);
+	if (sched->shorts_throttled && streams_have_work(sched) && !sched->settings->fifo) {
+		if (next_from_streams(sched, now, slice, retry))
 			return true;
 		if (commands_in_flight(sched))
 			return false;
 	}
 	if (!sched->shorts.count)
-		return next_long(sched, now, slice, retry);
+		return next_from_streams(sched, now, slice, retry);
 	if (commands_in_flight(sched) >= (sched->settings->fifo ? 1 : DISK_DEPTH))
 		return false;
-	slice_of_shorts(sched, slice);
+	slice_from_shorts(sched, slice);
 	sched->turn_interrupted = true;
-	return launch(sched, slice, now);
+	return dispatch(sched, slice, now);
 }
 
+/* Refines the model of the drive from a read that had the disk to itself. */
 static void observe_read(struct sched *sched, const struct slice *slice, nanos now)
 {
-	if (slice->block == slice->from && slice->start - sched->read_finished < MILLISECOND)
-		model_observe_stream(&sched->model, slice->block, slice->blocks, now - sched->read_finished);
+	if (slice->block == slice->from && slice->start - sched->last_read_end < MILLISECOND)
+		model_observe_stream(&sched->model, slice->block, slice->blocks, now - sched->last_read_end);
 	else if (model_is_seek(&sched->model, slice->from, slice->block))
 		model_observe_seek(&sched->model, slice->from, slice->block, slice->blocks, now - slice->start);
-	sched->read_finished = now;
-}
-
-static void note_busy(struct sched *sched, nanos start, nanos now)
-{
-	if (start - sched->busy_seen >= lull)
-		sched->busy_began = start;
-	sched->busy_seen = now;
+	sched->last_read_end = now;
 }
 
 void sched_finished(struct sched *sched, const struct slice *slice, nanos now)
 {
-	account_share(sched, now);
+	update_share(sched, now);
 	sched->in_flight[slice->class]--;
 	if (slice->op == DISK_FLUSH)
 		pacer_flushed(&sched->pacer, slice->start, now);
 	else if (slice->class != QUEUE_IDLE)
-		note_busy(sched, slice->start, now);
+		spell_record(&sched->foreground_spell, slice->start, now, foreground_gap);
 	if (slice->op == DISK_READ && slice->alone && !commands_in_flight(sched) && sched->pacer.drained < slice->start)
 		observe_read(sched, slice, now);
 }

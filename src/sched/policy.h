@@ -4,12 +4,13 @@
  * Priority cannot recall a command that the drive already has. So short requests go first and all at once, for NCQ
  * to order; long work goes one slice at a time, and not at all while a short request is out. Long requests belong to
  * streams, which take turns with the head. Idle streams run when the disk is quiet. Each class has a share of the
- * disk's time that the others cannot take.
+ * disk's time that the others cannot take. Short and long work together are foreground work.
  */
 #pragma once
 
 #include "disk/disk.h"
 #include "sched/model.h"
+#include "sched/spell.h"
 
 #include <stdio.h>
 
@@ -82,16 +83,21 @@ struct sched {
 	struct model model;
 	uint32_t command_blocks_max;
 	uint64_t head, serial;
+	nanos last_read_end;
 	unsigned in_flight[QUEUE_CLASSES];
 
+	struct spell short_spell;      /* arrivals of short requests */
+	struct spell foreground_spell; /* short and long transfers on the disk */
+	struct spell idle_spell;       /* from the arrival of idle work to its latest slice */
+
 	struct list shorts;
-	nanos short_seen, flurry_began, shorts_expected_until;
-	nanos short_debt, accounted;
-	bool repaying; /* short requests have had more than their share, and wait */
+	nanos short_excess, share_updated;
+	bool shorts_throttled; /* short requests have had more than their share, and wait */
+
 	struct map streams;
 	struct list turns[QUEUE_CLASSES]; /* streams with work, in the order of their turns */
 	struct stream *current;
-	nanos turn_used, busy_began, busy_seen, idle_began, idle_served, read_finished;
+	nanos turn_time;       /* the expected time of its slices in this turn */
 	bool turn_interrupted; /* a short request has gone since its last slice */
 	bool turn_guaranteed;  /* an idle stream has the turn although others want the disk */
 
@@ -101,6 +107,7 @@ struct sched {
 	uint64_t anticipation_hits, anticipation_misses, anticipation_probes;
 
 	struct pacer pacer;
+	nanos pacing_until; /* more short requests are likely until then */
 };
 
 void sched_init(struct sched *sched, const struct sched_settings *settings, const struct disk *disk);

@@ -545,8 +545,8 @@ TEST_EACH(a_file_between_all_the_free_space_is_repaired_in_batches_of_any_size, 
 	int result;
 	do {
 		struct sched *sched = &store_queue(&machine->fs->store, 0)->sched;
-		sched->busy_seen = runtime_now(machine->runtime);
-		sched->busy_began = sched->busy_seen - row * SECOND;
+		nanos now = runtime_now(machine->runtime);
+		sched->foreground_spell = (struct spell){now - row * SECOND, now};
 		result = defrag_step(job);
 	} while (result == 1);
 	EXPECT_OK(result);
