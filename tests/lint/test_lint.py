@@ -1,8 +1,11 @@
-"""Checks on the text of the project."""
+"""Checks on the text and the structure of the project."""
 
+import json
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -23,6 +26,8 @@ FILES = sorted(
 C_FILES = [path for path in FILES if path.suffix in (".c", ".h")]
 # A library's header, and the one folder of src/ that may include it.
 CONFINED = {"fuse": "fuse", "linux/fuse": "fuse", "jansson": "ctl"}
+# The files of these folders of src/ call each other one way only.
+ONE_WAY = ["pool", "place", "cache", "read", "write"]
 
 
 def scripts(suffixes, interpreter):
@@ -97,3 +102,75 @@ def test_a_folder_includes_only_earlier_ones():
 @pytest.mark.parametrize("header", ['"fs/fs.h"', '"../fs/fs.h"', "<fs/fs.h>", "<jansson.h>", "<fuse_lowlevel.h>"])
 def test_a_misplaced_include_is_found(header):
     assert list(misplaced_includes(Path("disk/file.c"), f"#include {header}\n", ["base", "disk", "fs", "ctl"]))
+
+
+def object_files(build, root, folders):
+    """Each source's object file. The compiler's commands name them, because a build keeps those of deleted sources."""
+    commands = json.loads((build / "compile_commands.json").read_text())
+    compiled = {(build / command["file"]).resolve(): build / command["output"] for command in commands}
+    objects = {}
+    for folder in folders:
+        found = {source: made for source, made in compiled.items() if source.is_relative_to(root.resolve() / folder)}
+        assert found, f"{build} has no object files for {folder}/"
+        objects |= {str(source.relative_to(root.resolve())): made for source, made in found.items()}
+    return objects
+
+
+def circle_of_calls(objects):
+    """The steps of one circle, or none. Taking a function's address or using a variable counts as a call."""
+
+    def symbols(which):
+        listings = {name: run("nm", "--portability", "--extern-only", which, made) for name, made in objects.items()}
+        return {name: {line.split()[0] for line in found.stdout.splitlines()} for name, found in listings.items()}
+
+    defined, used = symbols("--defined-only"), symbols("--undefined-only")
+    callers = {callee: [caller for caller in objects if used[caller] & defined[callee]] for callee in objects}
+    try:
+        TopologicalSorter(callers).prepare()
+    except CycleError as error:
+        return [
+            f"{caller} calls {', '.join(sorted(used[caller] & defined[callee]))} in {callee}"
+            for caller, callee in pairwise(error.args[1])
+        ]
+    return []
+
+
+def test_files_call_each_other_one_way():
+    circle = circle_of_calls(object_files(BUILD, SOURCE / "src", ONE_WAY))
+    assert not circle, "a circle of calls:\n" + "\n".join(circle)
+
+
+def build_example(root, calls):
+    """Compiles FOLDER/NAME.c for each key. It defines the function NAME, which calls the functions listed."""
+    commands = []
+    for file, callees in calls.items():
+        source = root / f"{file}.c"
+        source.parent.mkdir(exist_ok=True)
+        body = "".join(f"void {callee}(void); {callee}();" for callee in callees)
+        source.write_text(f"void {source.stem}(void) {{ {body} }}")
+        run("cc", "-c", source, "-o", root / f"{file}.o")
+        commands.append({"file": f"{file}.c", "output": f"{file}.o"})
+    (root / "compile_commands.json").write_text(json.dumps(commands))
+
+
+def test_a_circle_of_calls_is_found_and_named(tmp_path):
+    build_example(tmp_path, {"low/a": ["b"], "low/b": ["c", "d"], "high/c": ["a"], "high/d": ["elsewhere"]})
+    assert sorted(circle_of_calls(object_files(tmp_path, tmp_path, ["low", "high"]))) == [
+        "high/c.c calls a in low/a.c",
+        "low/a.c calls b in low/b.c",
+        "low/b.c calls c in high/c.c",
+    ]
+
+
+def test_two_ways_to_one_file_are_no_circle(tmp_path):
+    build_example(tmp_path, {"low/a": ["b", "c"], "low/b": ["c"], "low/c": []})
+    assert not circle_of_calls(object_files(tmp_path, tmp_path, ["low"]))
+
+
+def test_a_folder_without_object_files_is_refused(tmp_path):
+    build_example(tmp_path, {"low/a": []})
+    with pytest.raises(AssertionError, match="no object files for high/"):
+        object_files(tmp_path, tmp_path, ["low", "high"])
+    (tmp_path / "low/a.o").unlink()
+    with pytest.raises(AssertionError, match=r"low/a\.o"):
+        circle_of_calls(object_files(tmp_path, tmp_path, ["low"]))
