@@ -1,18 +1,43 @@
 /*
  * Tasks that work on the same few names with nothing to keep them apart. On real threads this is the load for
  * ThreadSanitizer; in the simulation it finds deadlocks.
+ *
+ * Every write has its own pattern, and a history records when each update began and ended. A byte that is read must
+ * come from an update that no other had replaced before the read began. Tasks hold the volume's lock except inside the
+ * filesystem's calls, so that lock guards the history too.
  */
 #include "workload.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 
-enum { TASKS = 6, PATTERN = 7 };
+enum { TASKS = 6, STEPS = 200, USES_PER_OPEN = 4, NAMES_PER_PLACE = 4 };
+
+#define OFFSET_MAX (2 * MIB)
+#define LENGTH_MAX (300 * KIB)
+#define FILE_END (OFFSET_MAX + LENGTH_MAX)
+#define UNFINISHED UINT_MAX
+
+/* A write, or with tag 0 anything that leaves zeros. One that failed stays unfinished: it may have had an effect. */
+struct update {
+	uint64_t inode, from, to, tag;
+	unsigned began, ended;
+};
+
+struct history {
+	bool faults;
+	unsigned clock; /* ticks when an update begins or ends */
+	unsigned count;
+	struct update updates[TASKS * STEPS * USES_PER_OPEN];
+};
+
+static const char *const places[] = {"plain", "plain", "striped", "plain/0", "striped/0"};
 
 static const char *random_path(struct dice *dice, char path[PATH_BYTES])
 {
-	static const char *const places[] = {"plain", "plain", "striped", "plain/0", "striped/0"};
-	snprintf(path, PATH_BYTES, "%s/%u", places[dice_below(dice, COUNT_OF(places))], (unsigned)dice_below(dice, 4));
+	snprintf(path, PATH_BYTES, "%s/%u", places[dice_below(dice, COUNT_OF(places))],
+		 (unsigned)dice_below(dice, NAMES_PER_PLACE));
 	return path;
 }
 
@@ -26,39 +51,114 @@ static void expect_explicable(const char *what, int64_t result)
 	FAIL("%s failed: %s", what, strerror((int)-result));
 }
 
-/* Every write is of one pattern, so whatever a read sees of them is that or zero. */
-static int64_t read_and_check(struct machine *machine, struct inode *inode, uint64_t offset, uint64_t bytes)
+static struct update *update_begin(struct history *history, const struct inode *inode, uint64_t from, uint64_t to,
+				   uint64_t tag)
 {
-	uint8_t *actual = reallocate(NULL, 2 * bytes);
-	uint8_t *expected = actual + bytes;
+	EXPECT(history->count < COUNT_OF(history->updates));
+	struct update *update = &history->updates[history->count++];
+	*update = (struct update){inode->number, from, to, tag, ++history->clock, UNFINISHED};
+	return update;
+}
+
+static int64_t update_end(struct history *history, struct update *update, int64_t result)
+{
+	if (!result)
+		update->ended = ++history->clock;
+	return result;
+}
+
+/* The part of an update that lies in the range of a file; its `from` is not below its `to` if there is none. */
+static struct update update_within(struct update update, uint64_t inode, uint64_t offset, uint64_t bytes)
+{
+	update.from = MAX(update.from, offset);
+	update.to = update.inode == inode ? MIN(update.to, offset + bytes) : 0;
+	return update;
+}
+
+/* `actual` is the result of a read that began at `read_began` and has just ended. */
+static void expect_current(const struct history *history, unsigned read_began, uint64_t inode, uint64_t offset,
+			   uint64_t bytes, const uint8_t *actual)
+{
+	/* For each byte, when the latest update began that had ended before the read. It replaced all that ended
+	 * earlier. */
+	unsigned *replaced = allocate(bytes * sizeof *replaced);
+	bool *explained = allocate(bytes);
+	uint8_t *pattern = allocate(bytes);
+	for (unsigned i = 0; i < history->count; i++) {
+		struct update part = update_within(history->updates[i], inode, offset, bytes);
+		for (uint64_t at = part.from; at < part.to && part.ended <= read_began; at++)
+			replaced[at - offset] = part.began;
+	}
+	for (unsigned i = 0; i < history->count; i++) {
+		struct update part = update_within(history->updates[i], inode, offset, bytes);
+		if (part.from >= part.to)
+			continue;
+		pattern_fill(pattern + (part.from - offset), part.tag, part.from, part.to - part.from);
+		for (uint64_t at = part.from - offset; at < part.to - offset; at++)
+			if (part.ended > replaced[at] && actual[at] == pattern[at])
+				explained[at] = true;
+	}
+	for (uint64_t at = 0; at < bytes; at++)
+		if (!explained[at] && (replaced[at] || actual[at]))
+			FAIL("byte %" PRIu64 " of inode %" PRIu64 " is %#x, which no current update wrote", offset + at,
+			     inode, actual[at]);
+	free(replaced);
+	free(explained);
+	free(pattern);
+}
+
+/* Bytes past the end of the file count as zeros, so a file that is too short has lost a write as well. */
+static int64_t read_and_check(struct machine *machine, const struct history *history, struct inode *inode,
+			      uint64_t offset, uint64_t bytes)
+{
+	uint8_t *actual = allocate(bytes);
+	unsigned began = history->clock;
 	int64_t result = file_read(machine, inode, offset, bytes, actual);
-	pattern_fill(expected, PATTERN + inode->number, offset, bytes);
-	for (int64_t i = 0; i < result; i++)
-		EXPECT(!actual[i] || actual[i] == expected[i]);
+	if (result >= 0)
+		expect_current(history, began, inode->number, offset, bytes, actual);
 	free(actual);
 	return MIN(result, 0);
 }
 
-static int64_t write_pattern(struct machine *machine, struct inode *inode, uint64_t offset, uint64_t bytes)
+static int64_t write_pattern(struct machine *machine, struct history *history, struct inode *inode, uint64_t offset,
+			     uint64_t bytes)
 {
 	uint8_t *buffer = reallocate(NULL, bytes);
-	pattern_fill(buffer, PATTERN + inode->number, offset, bytes);
+	struct update *update = update_begin(history, inode, offset, offset + bytes, history->count + 1);
+	pattern_fill(buffer, update->tag, offset, bytes);
 	int64_t result = file_write(machine, inode, offset, bytes, buffer);
 	EXPECT(result < 0 || result == (int64_t)bytes);
 	free(buffer);
-	return MIN(result, 0);
+	return update_end(history, update, MIN(result, 0));
 }
 
-static int64_t use_contents(struct machine *machine, struct dice *dice, struct inode *inode)
+static int64_t resize(struct machine *machine, struct history *history, struct inode *inode, uint64_t size)
+{
+	struct update *update = update_begin(history, inode, size, FILE_END, 0);
+	return update_end(history, update,
+			  fs_setattr(machine->fs, inode, &(struct stat){.st_size = (off_t)size}, SET_SIZE));
+}
+
+static int64_t allocate_or_zero(struct machine *machine, struct history *history, struct inode *inode, int mode,
+				uint64_t offset, uint64_t bytes)
+{
+	if (!mode)
+		return fs_fallocate(machine->fs, inode, mode, offset, bytes);
+	struct update *update = update_begin(history, inode, offset, offset + bytes, 0);
+	return update_end(history, update, fs_fallocate(machine->fs, inode, mode, offset, bytes));
+}
+
+static int64_t use_contents(struct machine *machine, struct history *history, struct dice *dice, struct inode *inode)
 {
 	static const int modes[] = {0, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, FALLOC_FL_ZERO_RANGE};
-	uint64_t offset = dice_below(dice, dice_one_in(dice, 4) ? 2 * MIB : 50 * KIB);
-	uint64_t bytes = 1 + dice_below(dice, dice_one_in(dice, 4) ? 300 * KIB : 9 * KIB);
+	uint64_t offset = dice_below(dice, dice_one_in(dice, 4) ? OFFSET_MAX : 50 * KIB);
+	uint64_t bytes = 1 + dice_below(dice, dice_one_in(dice, 4) ? LENGTH_MAX : 9 * KIB);
 	switch (dice_below(dice, 10)) {
 	case 0:
-		return fs_setattr(machine->fs, inode, &(struct stat){.st_size = (off_t)offset}, SET_SIZE);
+		return resize(machine, history, inode, offset);
 	case 1:
-		return fs_fallocate(machine->fs, inode, modes[dice_below(dice, COUNT_OF(modes))], offset, bytes);
+		return allocate_or_zero(machine, history, inode, modes[dice_below(dice, COUNT_OF(modes))], offset,
+					bytes);
 	case 2:
 		return fs_fsync(machine->fs, inode);
 	case 3:
@@ -68,13 +168,13 @@ static int64_t use_contents(struct machine *machine, struct dice *dice, struct i
 		/* fall through */
 	case 5:
 	case 6:
-		return read_and_check(machine, inode, offset, bytes);
+		return read_and_check(machine, history, inode, offset, bytes);
 	default:
-		return write_pattern(machine, inode, offset, bytes);
+		return write_pattern(machine, history, inode, offset, bytes);
 	}
 }
 
-static int use_file(struct machine *machine, struct dice *dice, const char *path)
+static int use_file(struct machine *machine, struct history *history, struct dice *dice, const char *path)
 {
 	struct inode *inode;
 	int result = path_find(machine, path, &inode);
@@ -85,8 +185,8 @@ static int use_file(struct machine *machine, struct dice *dice, const char *path
 	}
 	fs_remember(machine->fs, inode);
 	fs_open(machine->fs, inode, true);
-	for (int i = 0; i < 4; i++) {
-		int64_t outcome = use_contents(machine, dice, inode);
+	for (int i = 0; i < USES_PER_OPEN; i++) {
+		int64_t outcome = use_contents(machine, history, dice, inode);
 		if (outcome != -EIO || !machine_counters(machine).errors)
 			EXPECT_OK(outcome);
 	}
@@ -94,7 +194,7 @@ static int use_file(struct machine *machine, struct dice *dice, const char *path
 	return 0;
 }
 
-static int do_something(struct machine *machine, struct dice *dice)
+static int do_something(struct machine *machine, struct history *history, struct dice *dice)
 {
 	char path[PATH_BYTES];
 	char other[PATH_BYTES];
@@ -115,7 +215,7 @@ static int do_something(struct machine *machine, struct dice *dice)
 		tree_drop_cache(&machine->fs->store);
 		return dice_one_in(dice, 4) ? fs_sync(machine->fs) : 0;
 	default:
-		return use_file(machine, dice, path);
+		return use_file(machine, history, dice, path);
 	}
 }
 
@@ -133,11 +233,30 @@ static void come_and_go(struct machine *machine, struct dice *dice)
 static void work(struct machine *machine, unsigned index, void *context)
 {
 	struct dice dice = {machine->plan.seed * TASKS + index};
-	const bool *faults = context;
-	for (int step = 0; step < 200; step++) {
-		if (*faults && dice_one_in(&dice, 10))
+	struct history *history = context;
+	for (int step = 0; step < STEPS; step++) {
+		if (history->faults && dice_one_in(&dice, 10))
 			come_and_go(machine, &dice);
-		expect_explicable("an operation", do_something(machine, &dice));
+		expect_explicable("an operation", do_something(machine, history, &dice));
+	}
+}
+
+/* Only a volume that had faults may fail to read a part of a file. */
+static void check_files(struct machine *machine, const struct history *history)
+{
+	for (unsigned i = 0; i < COUNT_OF(places) * NAMES_PER_PLACE; i++) {
+		char path[PATH_BYTES];
+		struct inode *inode;
+		snprintf(path, sizeof path, "%s/%u", places[i / NAMES_PER_PLACE], i % NAMES_PER_PLACE);
+		int found = path_find(machine, path, &inode);
+		EXPECT(!found || found == -ENOENT || found == -ENOTDIR);
+		for (uint64_t offset = 0; !found && S_ISREG(inode->record.mode) && offset < FILE_END;
+		     offset += 64 * KIB) {
+			int64_t result = read_and_check(machine, history, inode, offset, 64 * KIB);
+			if (result != -EIO || !history->faults)
+				EXPECT_OK(result);
+		}
+		inode_put(&machine->fs->meta, inode);
 	}
 }
 
@@ -151,7 +270,9 @@ static void race(unsigned seed, bool threads, bool faults)
 							      .shuffle = !threads,
 							      .threads = threads});
 	workload_prepare(machine);
-	machine_run(machine, TASKS, work, &faults);
+	struct history *history = allocate(sizeof *history);
+	history->faults = faults;
+	machine_run(machine, TASKS, work, history);
 	EXPECT_EQUAL(machine->fs->data.stats.write_errors > 0, faults);
 	for (unsigned i = 0; i < machine->disk_count; i++)
 		medium_clear_faults(machine->media[i]);
@@ -161,9 +282,12 @@ static void race(unsigned seed, bool threads, bool faults)
 	EXPECT_EQUAL(data_usage(&machine->fs->data).dirty_blocks, 0);
 	EXPECT_EQUAL(machine->fs->space.reserved, 0);
 	EXPECT_EQUAL(machine->fs->store.reserved_bytes, machine->fs->space.unwritten * UNWRITTEN_ITEM_BYTES);
+	machine_remount(machine);
+	check_files(machine, history);
 	machine_unmount(machine);
 	machine_expect_sound(machine);
 	machine_stop(machine);
+	free(history);
 }
 
 TEST_SEEDS(racing_threads_leave_a_sound_volume, 2)
