@@ -351,4 +351,7 @@ TEST_EACH(the_cuts_notice_each_missing_safeguard, COUNT_OF(omissions))
 		if (++scenario.seed == 60)
 			FAIL("no cut noticed that safeguard %#x is missing", scenario.omitted_safeguards);
 	log_line("test: noticed with seed %u", scenario.seed);
+	/* The failure counts only if the same run passes with the safeguard. */
+	scenario.omitted_safeguards = 0;
+	run_scenario(&scenario);
 }
