@@ -2,7 +2,7 @@
 #include "fs/acl.h"
 #include "fuse/server.h"
 
-static void answer_attributes(struct call *call, int result)
+static void reply_attributes(struct call *call, int result)
 {
 	struct stat attributes;
 	if (result == 0)
@@ -14,11 +14,11 @@ static void answer_attributes(struct call *call, int result)
 static void on_getattr(fuse_req_t request, fuse_ino_t number, struct fuse_file_info *file)
 {
 	struct call call;
-	answer_attributes(&call, call_begin(&call, request, number));
+	reply_attributes(&call, call_begin(&call, request, number));
 }
 
 /* The bits of the inode's mode that a change by this caller clears. */
-static uint32_t privileges_lost(struct call *call)
+static uint32_t setid_bits_to_clear(struct call *call)
 {
 	const struct inode_record *record = &call->inode->record;
 	if (S_ISDIR(record->mode))
@@ -33,21 +33,18 @@ static int clear_mode_bits(struct call *call, uint32_t bits)
 	return bits ? fs_setattr(call->fs, call->inode, &attributes, SET_MODE) : 0;
 }
 
-int attributes_drop_privileges(struct call *call)
+int attributes_clear_setid(struct call *call)
 {
-	return clear_mode_bits(call, privileges_lost(call));
+	return clear_mode_bits(call, setid_bits_to_clear(call));
 }
 
 /*
  * Before a write or fallocate that must drop privileges, and for chown(-1, -1), the kernel sends a SETATTR that sets
  * nothing. It does so too when root's write removes only a file's capabilities.
  */
-static bool asks_to_drop_privileges(const struct call *call)
+static bool must_clear_setid(const struct call *call, int which, const struct fuse_file_info *file)
 {
-	uint32_t valid = ((const struct fuse_setattr_in *)loop_request_body())->valid;
-	if (valid & FATTR_KILL_SUIDGID)
-		return true;
-	return !(valid & ~(uint32_t)(FATTR_FH | FATTR_LOCKOWNER)) && !(valid & FATTR_FH && call->caller.uid == 0);
+	return protocol_asks_to_clear_setid() || (!which && !(file && call->caller.uid == 0));
 }
 
 static unsigned fields_of(int which)
@@ -66,11 +63,11 @@ static void on_setattr(fuse_req_t request, fuse_ino_t number, struct stat *attri
 		attributes->st_mtim.tv_nsec = UTIME_NOW;
 	struct call call;
 	int result = call_begin(&call, request, number);
-	if (result == 0 && asks_to_drop_privileges(&call))
-		result = attributes_drop_privileges(&call);
+	if (result == 0 && must_clear_setid(&call, which, file))
+		result = attributes_clear_setid(&call);
 	if (result == 0)
 		result = fs_setattr(call.fs, call.inode, attributes, fields_of(which));
-	answer_attributes(&call, result);
+	reply_attributes(&call, result);
 }
 
 static void on_statfs(fuse_req_t request, fuse_ino_t number)
@@ -117,17 +114,17 @@ static void on_setxattr(fuse_req_t request, fuse_ino_t number, const char *name,
 		result = clear_mode_bits(&call, S_ISGID);
 	if (result == 0)
 		result = fs_setxattr(call.fs, &call.caller, call.inode, name, value, size, flags);
-	call_answer(&call, result);
+	call_reply(&call, result);
 }
 
 static void on_removexattr(fuse_req_t request, fuse_ino_t number, const char *name)
 {
 	struct call call;
 	int result = call_begin(&call, request, number);
-	call_answer(&call, result < 0 ? result : fs_removexattr(call.fs, &call.caller, call.inode, name));
+	call_reply(&call, result < 0 ? result : fs_removexattr(call.fs, &call.caller, call.inode, name));
 }
 
-void attributes_offer(struct fuse_lowlevel_ops *operations)
+void attributes_register(struct fuse_lowlevel_ops *operations)
 {
 	operations->getattr = on_getattr;
 	operations->setattr = on_setattr;

@@ -65,7 +65,7 @@ bool call_end(struct call *call, int64_t result)
 	return result >= 0;
 }
 
-void call_answer(struct call *call, int result)
+void call_reply(struct call *call, int result)
 {
 	if (call_end(call, result))
 		fuse_reply_err(call->request, 0);

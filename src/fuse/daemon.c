@@ -16,15 +16,15 @@
 #define PRINTF_ARGUMENTS(format_at) __attribute__((format(printf, format_at, 0)))
 
 /* libfuse gives its reasons to a log function alone. While mounting they are kept, for a message of our own. */
-static struct error libfuse_complaint;
+static struct error libfuse_error;
 
-PRINTF_ARGUMENTS(2) static void keep_complaint(enum fuse_log_level level, const char *format, va_list arguments)
+PRINTF_ARGUMENTS(2) static void save_libfuse_error(enum fuse_log_level level, const char *format, va_list arguments)
 {
-	vsnprintf(libfuse_complaint.text, sizeof libfuse_complaint.text, format, arguments);
-	libfuse_complaint.text[strcspn(libfuse_complaint.text, "\n")] = 0;
+	vsnprintf(libfuse_error.text, sizeof libfuse_error.text, format, arguments);
+	libfuse_error.text[strcspn(libfuse_error.text, "\n")] = 0;
 }
 
-PRINTF_ARGUMENTS(2) static void log_complaint(enum fuse_log_level level, const char *format, va_list arguments)
+PRINTF_ARGUMENTS(2) static void log_libfuse_error(enum fuse_log_level level, const char *format, va_list arguments)
 {
 	char line[256];
 	vsnprintf(line, sizeof line, format, arguments);
@@ -39,7 +39,7 @@ static int refuse_path(const char *path, int code, const char *cause, struct err
 	return code;
 }
 
-/* What can be told before the volume is touched. */
+/* The checks that need no access to the volume. */
 static int check_mount_point(struct server *server, const char *path, struct error *error)
 {
 	server->mount_point = realpath(path, NULL);
@@ -140,9 +140,10 @@ static char *kernel_option_list(const struct server *server, const char *source,
 static bool mount_session(struct server *server, const char *source, const struct mount_options *options)
 {
 	struct fuse_lowlevel_ops operations = {0};
-	names_offer(&operations);
-	attributes_offer(&operations);
-	files_offer(&operations);
+	names_register(&operations);
+	attributes_register(&operations);
+	files_register(&operations);
+	control_register(&operations);
 	char *words[] = {program_invocation_short_name, (char[]){"-o"}, kernel_option_list(server, source, options),
 			 NULL};
 	struct fuse_args arguments = FUSE_ARGS_INIT(3, words);
@@ -156,13 +157,15 @@ static bool mount_session(struct server *server, const char *source, const struc
 	return server->session;
 }
 
-/* With fuseblk, umount waits for us, and syncfs and FIBMAP arrive. Some kernels refuse it a device that has a writer.
+/*
+ * Prefers fuseblk, with which umount waits for us, and SYNCFS and BMAP are sent. Some kernels refuse it a device that
+ * is open for writing.
  */
 static int attach(struct server *server, const char *source, const struct mount_options *options, struct error *error)
 {
 	struct disk *named =
 		server->named_member < DEVICES_MAX ? server->host.fs->store.members[server->named_member].disk : NULL;
-	fuse_set_log_func(keep_complaint);
+	fuse_set_log_func(save_libfuse_error);
 	if (geteuid() == 0 && named && file_disk_is_block_device(named) && file_disk_claim(named, false) == 0) {
 		server->is_fuseblk = true;
 		named->held_by_kernel = server->is_fuseblk = mount_session(server, source, options);
@@ -171,14 +174,12 @@ static int attach(struct server *server, const char *source, const struct mount_
 	}
 	if (!server->session && !mount_session(server, source, options))
 		return refuse_path(server->mount_point, -EIO,
-				   *libfuse_complaint.text ? libfuse_complaint.text : "fusermount3 refused the mount",
-				   error);
-	fuse_set_log_func(log_complaint);
-	server->channel = fuse_session_fd(server->session);
+				   *libfuse_error.text ? libfuse_error.text : "fusermount3 refused the mount", error);
+	fuse_set_log_func(log_libfuse_error);
 	return 0;
 }
 
-/* Of whatever is mounted there now, without a request to any daemon. 0 if that cannot be told. */
+/* st_dev of whatever is mounted there now, or 0 if unknown. Sends no request to any daemon. */
 static dev_t device_at_mount_point(const struct server *server)
 {
 	struct statx status;
@@ -190,7 +191,7 @@ static dev_t device_at_mount_point(const struct server *server)
 static void finish_attaching(struct server *server, const struct mount_options *options)
 {
 	server->mount_device = device_at_mount_point(server);
-	/* libfuse knows no words for these. We keep the times, but a remount starts from what the kernel lists. */
+	/* libfuse has no options for these. We apply them ourselves, but a remount starts from the kernel's list. */
 	unsigned long flags = settings_kernel_flags(options);
 	if (flags & (MS_STRICTATIME | MS_NODIRATIME))
 		mount(NULL, server->mount_point, NULL, MS_REMOUNT | MS_BIND | flags, NULL);
@@ -223,7 +224,7 @@ static void announce_finishing(struct server *server)
 	server->runtime->unlock(server->runtime);
 }
 
-/* Returns whether the mount is still there, and ours to take away. */
+/* Returns whether the mount still exists, so that we must unmount it. */
 static bool serve(struct server *server)
 {
 	bool signalled = loop_wait();
@@ -251,7 +252,7 @@ static int attach_and_serve(struct server *server, const char *source, const str
 	return 0;
 }
 
-static void tell_kernel_of_change(struct ctl_host *host, uint64_t number)
+static void notify_inode_changed(struct ctl_host *host, uint64_t number)
 {
 	struct server *server = CONTAINER_OF(host, struct server, host);
 	server->runtime->unlock(server->runtime);
@@ -277,7 +278,7 @@ static int run_volume(struct server *server, const char *source, const struct mo
 	server->runtime->lock(server->runtime);
 
 	int outcome = fs_unmount(server->host.fs);
-	loop_acknowledge();
+	loop_reply_destroy();
 	/* libfuse unmounts by path, where by now another mount may be. Otherwise our exit closes the session. */
 	if (attached && (!server->mount_device || device_at_mount_point(server) == server->mount_device))
 		fuse_session_unmount(server->session);
@@ -297,7 +298,7 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 	server.runtime = runtime_create();
 	server.host = (struct ctl_host){
 		.owner = getuid(),
-		.inode_changed = tell_kernel_of_change,
+		.inode_changed = notify_inode_changed,
 		.options_changed = settings_apply_readahead,
 		.open_disk = devices_open,
 		.make_writable = devices_make_writable,

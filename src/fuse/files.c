@@ -6,22 +6,10 @@
 
 #include <unistd.h>
 
-/* Up to this size, reading a file from the daemon once more is a fair price for its access time. */
+/* Larger files keep their pages in the kernel's cache, even if their atime then goes stale. */
 #define ATIME_REREAD_BYTES_MAX (16 * MIB)
 
-struct handle {
-	struct link link;
-	struct inode *inode;
-	bool writing;
-	struct ctl_session *session;
-};
-
-static struct handle *handle_of(const struct fuse_file_info *file)
-{
-	return (struct handle *)(uintptr_t)file->fh;
-}
-
-/* We never hear of a read that the kernel serves from its cache, so the cache goes when such a read would matter. */
+/* Reads from the kernel's cache do not reach us, so opening drops that cache when a read must update the atime. */
 static bool must_see_reads(struct fs *fs, const struct inode *inode, int flags)
 {
 	return (flags & (O_ACCMODE | O_NOATIME)) == O_RDONLY && S_ISREG(inode->record.mode) &&
@@ -77,12 +65,12 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 	if (result == 0)
 		result = names_create(&call, (file->flags & O_TMPFILE) == O_TMPFILE ? NULL : name, node);
 	if (result == 0) {
-		entry = names_introduce(call.fs, call.other);
+		entry = names_make_entry(call.fs, call.other);
 		handle_open(&call, call.other, file);
 	}
 	if (call_end(&call, result) && fuse_reply_create(request, &entry, file) < 0) {
 		handle_close(call.server, handle_of(file));
-		names_take_back(call.server, entry.ino);
+		names_undo_lookup(call.server, entry.ino);
 	}
 }
 
@@ -133,14 +121,13 @@ static int64_t write_data(struct call *call, const struct fuse_file_info *file, 
 static void on_write(fuse_req_t request, fuse_ino_t number, const char *data, size_t size, off_t offset,
 		     struct fuse_file_info *file)
 {
-	const struct fuse_write_in *details = loop_request_body();
 	struct call call;
 	int64_t result = call_begin(&call, request, number);
 	call_learn_priority(&call);
-	bool mode_may_change = result == 0 && details->write_flags & FUSE_WRITE_KILL_SUIDGID &&
-			       call.inode->record.mode & (S_ISUID | S_ISGID);
+	bool mode_may_change =
+		result == 0 && protocol_asks_to_clear_setid() && call.inode->record.mode & (S_ISUID | S_ISGID);
 	if (mode_may_change)
-		result = attributes_drop_privileges(&call);
+		result = attributes_clear_setid(&call);
 	if (result == 0)
 		result = write_data(&call, file, (uint64_t)offset, size, data);
 	bool written = call_end(&call, result);
@@ -154,7 +141,7 @@ static void on_fsync(fuse_req_t request, fuse_ino_t number, int data_only, struc
 {
 	struct call call;
 	int result = call_begin(&call, request, number);
-	call_answer(&call, result < 0 ? result : fs_fsync(call.fs, call.inode));
+	call_reply(&call, result < 0 ? result : fs_fsync(call.fs, call.inode));
 }
 
 static void on_fallocate(fuse_req_t request, fuse_ino_t number, int mode, off_t offset, off_t length,
@@ -167,7 +154,7 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t number, int mode, off_t 
 	/* After a failure the kernel keeps its attributes, though a part may have been done. */
 	if (result < 0 && call.inode)
 		call.server->host.inode_changed(&call.server->host, number);
-	call_answer(&call, result);
+	call_reply(&call, result);
 }
 
 static void on_lseek(fuse_req_t request, fuse_ino_t number, off_t offset, int whence, struct fuse_file_info *file)
@@ -205,32 +192,7 @@ static void on_bmap(fuse_req_t request, fuse_ino_t number, size_t block_bytes, u
 		fuse_reply_bmap(request, (uint64_t)result);
 }
 
-static void on_ioctl(fuse_req_t request, fuse_ino_t number, unsigned command, void *argument,
-		     struct fuse_file_info *file, unsigned flags, const void *in, size_t in_bytes, size_t out_bytes)
-{
-	union {
-		struct ctl_message control;
-		struct remount_message remount;
-	} *out = NULL;
-	if (_IOC_TYPE(command) != _IOC_TYPE(CTL_SEND) || out_bytes > sizeof *out) {
-		fuse_reply_err(request, ENOTTY);
-		return;
-	}
-	out = allocate(sizeof *out);
-	struct call call;
-	int result = call_begin(&call, request, number);
-	call_learn_priority(&call);
-	if (result == 0 && command == REMOUNT_COMMAND && in_bytes == sizeof out->remount)
-		settings_remount(&call, memcpy(&out->remount, in, in_bytes));
-	else if (result == 0)
-		result = ctl_ioctl(&call.server->host, &handle_of(file)->session, &call.caller, call.inode, command, in,
-				   in_bytes, &out->control);
-	if (call_end(&call, result))
-		fuse_reply_ioctl(request, result, out, out_bytes);
-	free(out);
-}
-
-void files_offer(struct fuse_lowlevel_ops *operations)
+void files_register(struct fuse_lowlevel_ops *operations)
 {
 	operations->open = operations->opendir = on_open;
 	operations->create = on_create;
@@ -241,5 +203,4 @@ void files_offer(struct fuse_lowlevel_ops *operations)
 	operations->fallocate = on_fallocate;
 	operations->lseek = on_lseek;
 	operations->bmap = on_bmap;
-	operations->ioctl = on_ioctl;
 }

@@ -1,12 +1,11 @@
 /*
- * The threads that receive requests. Waking a thread costs more than most requests do, so one listener serves them
- * one after the other, and polls for the next while that has been coming at once. A request that must wait for the
- * disk, or has much to copy, keeps its thread and hands the listening to another: none waits for want of a thread.
- * Spare threads park, the latest is woken first, and one that stays parked ends.
+ * The threads that receive requests. Waking a thread costs more than most requests do, so one thread, the listener,
+ * serves them in turn, and busy-polls between them while they come in quick succession. Before a request sleeps or
+ * starts a long copy, its thread makes another the listener, so no request waits for a thread. Idle threads park; the
+ * last to park is woken first, and one that stays parked exits.
  */
 #include "fuse/server.h"
 
-#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -15,18 +14,14 @@
 
 enum {
 	WORKERS_MAX = 4096,
-	/* How many threads may keep the memory that a large write touched. */
+	/* A warm buffer keeps the pages that a large write touched. The others give them back at once. */
 	WARM_BUFFERS_MAX = 8,
 	SMALL_REQUEST_BYTES = 16 * KIB,
-	BULK_BYTES = 256 * KIB,
 	/* Polling stops after so many failures in a row, and is tried again after so many requests. */
 	POLL_MISSES_MAX = 4,
 	POLL_RETRY_REQUESTS = 64,
 	PARK_SECONDS = 10,
 	STACK_BYTES = MIB,
-	/* Puts the data of a write at the start of a block. */
-	REQUEST_OFFSET = BLOCK_BYTES - sizeof(struct fuse_in_header) - sizeof(struct fuse_write_in),
-	BUFFER_BYTES = 2 * BLOCK_BYTES + TRANSFER_BYTES_MAX,
 };
 
 static const nanos poll_time = 100 * MICROSECOND;
@@ -38,8 +33,8 @@ static const nanos drain_time = 30 * SECOND;
 struct worker {
 	struct link in_loop, in_park;
 	pthread_t thread;
-	pthread_cond_t bell;
-	uint8_t *buffer;
+	pthread_cond_t wakeup;
+	struct message message;
 	bool listening, warm;
 };
 
@@ -51,45 +46,29 @@ static struct {
 	unsigned listeners, serving, warm_buffers;
 	unsigned poll_misses; /* the listener's */
 	bool ended, stopping;
-	uint64_t destroy_request; /* 0: none */
+	uint64_t destroy_id; /* of the DESTROY that awaits its reply; 0: none */
 } loop = {.mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
 
 static _Thread_local struct worker *current_worker;
-static _Thread_local struct fuse_in_header *current_request;
-
-const void *loop_request_body(void)
-{
-	return current_request + 1;
-}
 
 static uint8_t *map_buffer(void)
 {
-	void *buffer = mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *buffer = mmap(NULL, MESSAGE_BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (buffer == MAP_FAILED)
 		return NULL;
-	madvise(buffer, BUFFER_BYTES, MADV_NOHUGEPAGE);
+	madvise(buffer, MESSAGE_BUFFER_BYTES, MADV_NOHUGEPAGE);
 	return buffer;
-}
-
-/* 1 for a request, 0 if interrupted, or the error that ends the session. */
-static int receive(uint8_t *buffer)
-{
-	current_request = (struct fuse_in_header *)(void *)(buffer + REQUEST_OFFSET);
-	ssize_t length = read(loop.server->channel, current_request, BUFFER_BYTES - REQUEST_OFFSET);
-	if (length >= 0)
-		return length >= (ssize_t)sizeof *current_request ? 1 : -EPROTO;
-	return errno == EINTR || errno == EAGAIN || errno == ENOENT ? 0 : -errno;
 }
 
 static void poll_briefly(void)
 {
 	if (loop.poll_misses >= POLL_MISSES_MAX && ++loop.poll_misses % POLL_RETRY_REQUESTS)
 		return;
-	struct pollfd channel = {.fd = loop.server->channel, .events = POLLIN};
 	nanos end = runtime_now(loop.server->runtime) + poll_time;
-	while (poll(&channel, 1, 0) == 0 && runtime_now(loop.server->runtime) < end)
+	bool arrived;
+	while (!(arrived = protocol_has_request(loop.server)) && runtime_now(loop.server->runtime) < end)
 		sched_yield();
-	loop.poll_misses = channel.revents ? 0 : loop.poll_misses + 1;
+	loop.poll_misses = arrived ? 0 : loop.poll_misses + 1;
 }
 
 static void set_listening(struct worker *worker, bool listening)
@@ -106,7 +85,7 @@ static bool spawn_listener(void)
 	if (!buffer)
 		return false;
 	struct worker *worker = allocate(sizeof *worker);
-	*worker = (struct worker){.bell = PTHREAD_COND_INITIALIZER, .buffer = buffer};
+	*worker = (struct worker){.wakeup = PTHREAD_COND_INITIALIZER, .message.buffer = buffer};
 	pthread_attr_t attributes;
 	pthread_attr_init(&attributes);
 	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
@@ -117,7 +96,7 @@ static bool spawn_listener(void)
 		list_append(&loop.workers, &worker->in_loop);
 		set_listening(worker, true);
 	} else {
-		munmap(buffer, BUFFER_BYTES);
+		munmap(buffer, MESSAGE_BUFFER_BYTES);
 		free(worker);
 	}
 	return spawned;
@@ -131,13 +110,13 @@ static void ensure_listener(void)
 	if (worker) {
 		list_remove(&loop.parked, &worker->in_park);
 		set_listening(worker, true);
-		pthread_cond_signal(&worker->bell);
+		pthread_cond_signal(&worker->wakeup);
 	} else {
 		spawn_listener();
 	}
 }
 
-static void hand_over(void)
+static void stop_listening(void)
 {
 	runtime_before_sleep = NULL;
 	pthread_mutex_lock(&loop.mutex);
@@ -146,21 +125,8 @@ static void hand_over(void)
 	pthread_mutex_unlock(&loop.mutex);
 }
 
-/* Whether the request may take long without sleeping in the runtime. */
-static bool is_lengthy(void)
-{
-	switch (current_request->opcode) {
-	case FUSE_READ:
-		return ((const struct fuse_read_in *)loop_request_body())->size > BULK_BYTES;
-	case FUSE_IOCTL:
-		return _IOC_TYPE(((const struct fuse_ioctl_in *)loop_request_body())->cmd) == _IOC_TYPE(CTL_SEND);
-	default:
-		return current_request->len > BULK_BYTES + BLOCK_BYTES;
-	}
-}
-
-/* Returns as a listener, or not as one if the thread should end. */
-static void await_turn(struct worker *worker)
+/* Returns when the worker is a listener again, or should exit. */
+static void park(struct worker *worker)
 {
 	if (worker->listening || !loop.listeners) {
 		set_listening(worker, true);
@@ -171,7 +137,7 @@ static void await_turn(struct worker *worker)
 	end.tv_sec += PARK_SECONDS;
 	list_append(&loop.parked, &worker->in_park);
 	while (!worker->listening && !loop.stopping)
-		if (pthread_cond_clockwait(&worker->bell, &loop.mutex, CLOCK_MONOTONIC, &end) == ETIMEDOUT)
+		if (pthread_cond_clockwait(&worker->wakeup, &loop.mutex, CLOCK_MONOTONIC, &end) == ETIMEDOUT)
 			break;
 	if (!worker->listening)
 		list_remove(&loop.parked, &worker->in_park);
@@ -188,19 +154,19 @@ static void end_session(int cause)
 /* Drops the loop's mutex meanwhile. */
 static void serve(struct worker *worker)
 {
-	bool large = current_request->len > SMALL_REQUEST_BYTES;
+	bool large = worker->message.bytes > SMALL_REQUEST_BYTES;
 	if (large && !worker->warm && loop.warm_buffers < WARM_BUFFERS_MAX) {
 		worker->warm = true;
 		loop.warm_buffers++;
 	}
 	loop.serving++;
 	pthread_mutex_unlock(&loop.mutex);
-	runtime_before_sleep = hand_over;
-	if (is_lengthy())
-		hand_over();
-	protocol_serve(loop.server, current_request);
+	runtime_before_sleep = stop_listening;
+	if (worker->message.kind == MESSAGE_SLOW)
+		stop_listening();
+	protocol_serve(loop.server, &worker->message);
 	if (large && !worker->warm)
-		madvise(worker->buffer, BUFFER_BYTES, MADV_DONTNEED);
+		madvise(worker->message.buffer, MESSAGE_BUFFER_BYTES, MADV_DONTNEED);
 	pthread_mutex_lock(&loop.mutex);
 	loop.serving--;
 }
@@ -217,39 +183,39 @@ static void *work(void *argument)
 	while (worker->listening && !loop.stopping) {
 		pthread_mutex_unlock(&loop.mutex);
 		poll_briefly();
-		int result = receive(worker->buffer);
+		int result = protocol_receive(loop.server, &worker->message);
 		pthread_mutex_lock(&loop.mutex);
 		if (result == 0)
 			continue;
-		if (result > 0 && current_request->opcode == FUSE_DESTROY)
-			loop.destroy_request = current_request->unique;
-		if (result < 0 || current_request->opcode == FUSE_DESTROY) {
+		if (result > 0 && worker->message.kind == MESSAGE_DESTROY)
+			loop.destroy_id = worker->message.id;
+		if (result < 0 || worker->message.kind == MESSAGE_DESTROY) {
 			end_session(result);
 		} else {
 			serve(worker);
-			await_turn(worker);
+			park(worker);
 		}
 	}
 	set_listening(worker, false);
 	loop.warm_buffers -= worker->warm;
 	list_remove(&loop.workers, &worker->in_loop);
-	munmap(worker->buffer, BUFFER_BYTES);
+	munmap(worker->message.buffer, MESSAGE_BUFFER_BYTES);
 	free(worker);
 	pthread_mutex_unlock(&loop.mutex);
 	return NULL;
 }
 
-static int greet(struct server *server)
+static int serve_init(struct server *server)
 {
-	uint8_t *buffer = map_buffer();
-	if (!buffer)
+	struct message message = {.buffer = map_buffer()};
+	if (!message.buffer)
 		return -ENOMEM;
 	int result = 0;
 	while (result == 0)
-		result = receive(buffer);
+		result = protocol_receive(server, &message);
 	if (result > 0)
-		result = protocol_greet(server, current_request);
-	munmap(buffer, BUFFER_BYTES);
+		result = protocol_serve_init(server, &message);
+	munmap(message.buffer, MESSAGE_BUFFER_BYTES);
 	return result;
 }
 
@@ -257,7 +223,7 @@ int loop_start(struct server *server)
 {
 	loop.server = server;
 	loop.main = pthread_self();
-	int result = greet(server);
+	int result = serve_init(server);
 	if (result < 0)
 		return result;
 	pthread_mutex_lock(&loop.mutex);
@@ -277,7 +243,7 @@ static sigset_t ending_signals(void)
 	return signals;
 }
 
-static void take_interrupt(int number)
+static void ignore_signal(int number)
 {
 }
 
@@ -286,7 +252,7 @@ void loop_block_signals(void)
 	sigset_t signals = ending_signals();
 	sigaddset(&signals, SIGNAL_INTERRUPT);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
-	sigaction(SIGNAL_INTERRUPT, &(struct sigaction){.sa_handler = take_interrupt}, NULL);
+	sigaction(SIGNAL_INTERRUPT, &(struct sigaction){.sa_handler = ignore_signal}, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 }
@@ -306,10 +272,10 @@ bool loop_wait(void)
 
 void loop_drain(void)
 {
-	struct pollfd channel = {.fd = loop.server->channel, .events = POLLIN};
 	nanos end = runtime_now(loop.server->runtime) + drain_time;
 	pthread_mutex_lock(&loop.mutex);
-	while (!loop.ended && (loop.serving || poll(&channel, 1, 0) > 0) && runtime_now(loop.server->runtime) < end) {
+	while (!loop.ended && (loop.serving || protocol_has_request(loop.server)) &&
+	       runtime_now(loop.server->runtime) < end) {
 		pthread_mutex_unlock(&loop.mutex);
 		usleep(1000);
 		pthread_mutex_lock(&loop.mutex);
@@ -324,7 +290,7 @@ void loop_stop(void)
 	/* A signal that comes just before a read is lost, so it is repeated. */
 	while (loop.workers.count) {
 		LIST_EACH (struct worker, worker, &loop.workers, in_loop) {
-			pthread_cond_signal(&worker->bell);
+			pthread_cond_signal(&worker->wakeup);
 			if (worker->listening)
 				pthread_kill(worker->thread, SIGNAL_INTERRUPT);
 		}
@@ -335,8 +301,8 @@ void loop_stop(void)
 	pthread_mutex_unlock(&loop.mutex);
 }
 
-void loop_acknowledge(void)
+void loop_reply_destroy(void)
 {
-	if (loop.destroy_request)
-		protocol_reply(loop.server, loop.destroy_request, 0, NULL, 0);
+	if (loop.destroy_id)
+		protocol_reply_destroy(loop.server, loop.destroy_id);
 }

@@ -2,8 +2,9 @@ daemon = declare_dependency(
   link_with: static_library('daemon', dependencies: [platterfs, fuse], sources: files(
     'attributes.c',
     'call.c',
+    'control.c',
     'daemon.c',
-  'devices.c',
+    'devices.c',
     'files.c',
     'loop.c',
     'names.c',

@@ -5,7 +5,7 @@
 
 enum { TRIM_INODES_MIN = 2048 };
 
-struct fuse_entry_param names_introduce(struct fs *fs, struct inode *inode)
+struct fuse_entry_param names_make_entry(struct fs *fs, struct inode *inode)
 {
 	struct fuse_entry_param entry = {
 		.ino = inode->number, .attr_timeout = VALID_SECONDS, .entry_timeout = VALID_SECONDS};
@@ -36,7 +36,7 @@ static void forget_all(struct server *server, const struct fuse_forget_data *for
 		malloc_trim(0);
 }
 
-void names_take_back(struct server *server, uint64_t number)
+void names_undo_lookup(struct server *server, uint64_t number)
 {
 	forget_all(server, &(struct fuse_forget_data){number, 1}, 1);
 }
@@ -53,13 +53,13 @@ static void on_forget(fuse_req_t request, fuse_ino_t number, uint64_t lookups)
 }
 
 /* With the call's `other` inode; with none, the kernel remembers that the name does not exist. */
-static void answer_entry(struct call *call, int result)
+static void reply_entry(struct call *call, int result)
 {
 	struct fuse_entry_param entry = {.entry_timeout = VALID_SECONDS};
 	if (result == 0 && call->other)
-		entry = names_introduce(call->fs, call->other);
+		entry = names_make_entry(call->fs, call->other);
 	if (call_end(call, result) && fuse_reply_entry(call->request, &entry) < 0 && entry.ino)
-		names_take_back(call->server, entry.ino);
+		names_undo_lookup(call->server, entry.ino);
 }
 
 static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
@@ -68,7 +68,7 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 	int result = call_begin(&call, request, parent);
 	if (result == 0)
 		result = fs_lookup(call.fs, call.inode, name, &call.other);
-	answer_entry(&call, result == -ENOENT ? 0 : result);
+	reply_entry(&call, result == -ENOENT ? 0 : result);
 }
 
 int names_create(struct call *call, const char *name, struct new_node node)
@@ -85,7 +85,7 @@ static void make_node(fuse_req_t request, fuse_ino_t parent, const char *name, s
 {
 	struct call call;
 	int result = call_begin(&call, request, parent);
-	answer_entry(&call, result < 0 ? result : names_create(&call, name, node));
+	reply_entry(&call, result < 0 ? result : names_create(&call, name, node));
 }
 
 static void on_mknod(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode, dev_t device)
@@ -109,21 +109,21 @@ static void on_link(fuse_req_t request, fuse_ino_t number, fuse_ino_t parent, co
 	int result = call_begin(&call, request, parent);
 	if (result == 0)
 		result = call_get_other(&call, number);
-	answer_entry(&call, result < 0 ? result : fs_link(call.fs, call.other, call.inode, name));
+	reply_entry(&call, result < 0 ? result : fs_link(call.fs, call.other, call.inode, name));
 }
 
 static void on_unlink(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
 	struct call call;
 	int result = call_begin(&call, request, parent);
-	call_answer(&call, result < 0 ? result : fs_unlink(call.fs, call.inode, name));
+	call_reply(&call, result < 0 ? result : fs_unlink(call.fs, call.inode, name));
 }
 
 static void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
 	struct call call;
 	int result = call_begin(&call, request, parent);
-	call_answer(&call, result < 0 ? result : fs_rmdir(call.fs, call.inode, name));
+	call_reply(&call, result < 0 ? result : fs_rmdir(call.fs, call.inode, name));
 }
 
 static void on_rename(fuse_req_t request, fuse_ino_t from, const char *from_name, fuse_ino_t to, const char *to_name,
@@ -135,7 +135,7 @@ static void on_rename(fuse_req_t request, fuse_ino_t from, const char *from_name
 		result = call_get_other(&call, to);
 	if (result == 0)
 		result = fs_rename(call.fs, &call.caller, call.inode, from_name, call.other, to_name, flags);
-	call_answer(&call, result);
+	call_reply(&call, result);
 }
 
 static void on_readlink(fuse_req_t request, fuse_ino_t number)
@@ -151,20 +151,19 @@ struct listing {
 	char *buffer;
 	size_t size, used;
 	bool with_attributes;
-	struct bytes introduced; /* of struct fuse_forget_data */
+	struct bytes lookups; /* of struct fuse_forget_data */
 };
 
 /* Leaves `details` alone, for a name without attributes, if the inode cannot be had: a stat will say why. */
-static void introduce_entry(struct call *call, struct listing *listing, uint64_t number,
-			    struct fuse_entry_param *details)
+static void add_attributes(struct call *call, struct listing *listing, uint64_t number,
+			   struct fuse_entry_param *details)
 {
 	struct inode *inode;
 	if (server_get_inode(call->server, number, &inode) < 0)
 		return;
 	if (inode->record.links) {
-		*details = names_introduce(call->fs, inode);
-		bytes_append(&listing->introduced, &(struct fuse_forget_data){number, 1},
-			     sizeof(struct fuse_forget_data));
+		*details = names_make_entry(call->fs, inode);
+		bytes_append(&listing->lookups, &(struct fuse_forget_data){number, 1}, sizeof(struct fuse_forget_data));
 	}
 	inode_put(&call->fs->meta, inode);
 }
@@ -183,7 +182,7 @@ static bool list_entry(struct call *call, struct listing *listing, const struct 
 		return false;
 	if (listing->with_attributes) {
 		if (cookie >= FIRST_COOKIE)
-			introduce_entry(call, listing, entry->inode, &details);
+			add_attributes(call, listing, entry->inode, &details);
 		fuse_add_direntry_plus(call->request, place, room, entry->name, &details, (off_t)cookie);
 	}
 	listing->used += length;
@@ -202,9 +201,9 @@ static void list_directory(fuse_req_t request, fuse_ino_t number, size_t size, u
 	/* After some entries, an error is left for the next request to meet. */
 	if (call_end(&call, listing.used || result == -ENOENT ? 0 : result) &&
 	    fuse_reply_buf(request, listing.buffer, listing.used) < 0)
-		forget_all(call.server, (const void *)listing.introduced.data,
-			   listing.introduced.length / sizeof(struct fuse_forget_data));
-	bytes_free(&listing.introduced);
+		forget_all(call.server, (const void *)listing.lookups.data,
+			   listing.lookups.length / sizeof(struct fuse_forget_data));
+	bytes_free(&listing.lookups);
 	free(listing.buffer);
 }
 
@@ -219,7 +218,7 @@ static void on_readdirplus(fuse_req_t request, fuse_ino_t number, size_t size, o
 	list_directory(request, number, size, (uint64_t)cookie, true);
 }
 
-void names_offer(struct fuse_lowlevel_ops *operations)
+void names_register(struct fuse_lowlevel_ops *operations)
 {
 	operations->lookup = on_lookup;
 	operations->forget = on_forget;

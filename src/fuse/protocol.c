@@ -1,13 +1,18 @@
-/* The parts of the kernel's protocol that libfuse 3.10 to 3.14 lack: some INIT flags, SYNCFS, TMPFILE and STATX. */
+/*
+ * All that goes past libfuse: only this file reads the kernel's raw requests and writes raw replies. libfuse 3.10 to
+ * 3.14 lack some INIT flags, SYNCFS, TMPFILE and STATX, hide some request flags, and do not align the data of a write.
+ */
 #include "fuse/server.h"
 
+#include <linux/fuse.h>
+#include <poll.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
 /* Newer than some of the kernel headers that we build with. */
 enum { OPCODE_TMPFILE = 51, OPCODE_STATX = 52 };
 
-struct statx_answer {
+struct statx_reply {
 	uint64_t valid_seconds;
 	uint32_t valid_nanoseconds, flags;
 	uint64_t spare[2];
@@ -16,6 +21,13 @@ struct statx_answer {
 
 /* Readahead, writeback and asynchronous direct I/O that the kernel may have outstanding. */
 enum { BACKGROUND_REQUESTS = 512 };
+
+enum {
+	/* Puts the data of a write at the start of a block. */
+	REQUEST_OFFSET = BLOCK_BYTES - sizeof(struct fuse_in_header) - sizeof(struct fuse_write_in),
+	/* Copying more than this takes longer than waking another thread. */
+	LONG_COPY_BYTES = 256 * KIB,
+};
 
 /*
  * Left out on purpose. WRITEBACK_CACHE: a write must reserve its space. AUTO_INVAL_DATA: it drops a file's pages after
@@ -26,13 +38,68 @@ enum { BACKGROUND_REQUESTS = 512 };
 	 FUSE_DO_READDIRPLUS | FUSE_READDIRPLUS_AUTO | FUSE_ASYNC_DIO | FUSE_PARALLEL_DIROPS | FUSE_POSIX_ACL | \
 	 FUSE_MAX_PAGES | FUSE_CACHE_SYMLINKS | FUSE_HANDLE_KILLPRIV_V2)
 
-void protocol_reply(struct server *server, uint64_t unique, int result, const void *body, size_t length)
+/* The request that this thread serves. */
+static _Thread_local const struct fuse_in_header *current_request;
+
+static struct fuse_in_header *header_of(const struct message *message)
 {
-	struct fuse_out_header header = {.error = -errno_for_kernel(result), .unique = unique};
+	return (struct fuse_in_header *)(void *)(message->buffer + REQUEST_OFFSET);
+}
+
+static const void *body_of(const struct fuse_in_header *request)
+{
+	return request + 1;
+}
+
+static enum message_kind kind_of(const struct fuse_in_header *request)
+{
+	bool slow;
+	switch (request->opcode) {
+	case FUSE_DESTROY:
+		return MESSAGE_DESTROY;
+	case FUSE_READ:
+		slow = ((const struct fuse_read_in *)body_of(request))->size > LONG_COPY_BYTES;
+		break;
+	case FUSE_IOCTL:
+		slow = control_is_ours(((const struct fuse_ioctl_in *)body_of(request))->cmd);
+		break;
+	default:
+		slow = request->len > LONG_COPY_BYTES + BLOCK_BYTES;
+	}
+	return slow ? MESSAGE_SLOW : MESSAGE_QUICK;
+}
+
+bool protocol_has_request(struct server *server)
+{
+	return poll(&(struct pollfd){.fd = fuse_session_fd(server->session), .events = POLLIN}, 1, 0) > 0;
+}
+
+int protocol_receive(struct server *server, struct message *message)
+{
+	struct fuse_in_header *request = header_of(message);
+	ssize_t length = read(fuse_session_fd(server->session), request, MESSAGE_BUFFER_BYTES - REQUEST_OFFSET);
+	if (length < 0)
+		return errno == EINTR || errno == EAGAIN || errno == ENOENT ? 0 : -errno;
+	if (length < (ssize_t)sizeof *request)
+		return -EPROTO;
+	message->bytes = request->len;
+	message->kind = kind_of(request);
+	message->id = request->unique;
+	return 1;
+}
+
+static void reply(struct server *server, uint64_t id, int result, const void *body, size_t length)
+{
+	struct fuse_out_header header = {.error = -errno_for_kernel(result), .unique = id};
 	struct iovec parts[] = {{&header, sizeof header}, {(void *)body, result < 0 ? 0 : length}};
 	header.len = (uint32_t)(parts[0].iov_len + parts[1].iov_len);
-	if (writev(server->channel, parts, COUNT_OF(parts)) < 0 && errno != ENOENT)
+	if (writev(fuse_session_fd(server->session), parts, COUNT_OF(parts)) < 0 && errno != ENOENT)
 		log_line("cannot answer the kernel: %s", strerror(errno));
+}
+
+void protocol_reply_destroy(struct server *server, uint64_t id)
+{
+	reply(server, id, 0, NULL, 0);
 }
 
 static void pass_to_libfuse(struct server *server, struct fuse_in_header *request)
@@ -40,14 +107,35 @@ static void pass_to_libfuse(struct server *server, struct fuse_in_header *reques
 	fuse_session_process_buf(server->session, &(struct fuse_buf){.size = request->len, .mem = request});
 }
 
-int protocol_greet(struct server *server, struct fuse_in_header *request)
+/*
+ * libfuse serves nothing before it has seen INIT, but its reply would lack flags that we need. So a pipe takes the
+ * kernel's place meanwhile. Returns whether libfuse accepted the request, as 0 or an error.
+ */
+static int init_libfuse(struct server *server, struct fuse_in_header *request)
 {
-	const struct fuse_init_in *offer = (const void *)(request + 1);
-	if (request->opcode != FUSE_INIT || offer->major != FUSE_KERNEL_VERSION)
-		return -EPROTO;
+	int session = fuse_session_fd(server->session), ends[2];
+	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+		return -errno;
+	int kernel = fcntl(session, F_DUPFD_CLOEXEC, 0);
+	int result = kernel < 0 ? -errno : 0;
+	if (result == 0) {
+		ASSERT(dup3(ends[1], session, O_CLOEXEC) == session);
+		pass_to_libfuse(server, request);
+		ASSERT(dup3(kernel, session, O_CLOEXEC) == session);
+		close(kernel);
+		struct fuse_out_header header;
+		result = read(ends[0], &header, sizeof header) == sizeof header ? header.error : -EPROTO;
+	}
+	close(ends[0]);
+	close(ends[1]);
+	return result;
+}
+
+static struct fuse_init_out init_reply(struct server *server, const struct fuse_init_in *offer)
+{
 	/* Only root can set the kernel's readahead later; anybody can lower it here. */
 	server->readahead_bytes = MIN(server->host.fs->options.kernel_readahead_bytes, offer->max_readahead);
-	struct fuse_init_out answer = {
+	return (struct fuse_init_out){
 		.major = FUSE_KERNEL_VERSION,
 		.minor = FUSE_KERNEL_MINOR_VERSION,
 		.max_readahead = (uint32_t)server->readahead_bytes,
@@ -58,10 +146,27 @@ int protocol_greet(struct server *server, struct fuse_in_header *request)
 		.time_gran = 1,
 		.max_pages = (uint16_t)(TRANSFER_BYTES_MAX / (uint64_t)getpagesize()),
 	};
-	protocol_reply(server, request->unique, 0, &answer, sizeof answer);
-	/* libfuse serves nothing before it has seen INIT. The kernel has its answer, and discards this second one. */
-	pass_to_libfuse(server, request);
-	return 0;
+}
+
+int protocol_serve_init(struct server *server, struct message *message)
+{
+	struct fuse_in_header *request = header_of(message);
+	const struct fuse_init_in *offer = body_of(request);
+	if (request->opcode != FUSE_INIT || offer->major != FUSE_KERNEL_VERSION)
+		return -EPROTO;
+	int result = init_libfuse(server, request);
+	struct fuse_init_out answer = init_reply(server, offer);
+	reply(server, request->unique, result, &answer, sizeof answer);
+	return result;
+}
+
+bool protocol_asks_to_clear_setid(void)
+{
+	const void *body = body_of(current_request);
+	if (current_request->opcode == FUSE_WRITE)
+		return ((const struct fuse_write_in *)body)->write_flags & FUSE_WRITE_KILL_SUIDGID;
+	ASSERT(current_request->opcode == FUSE_SETATTR);
+	return ((const struct fuse_setattr_in *)body)->valid & FATTR_KILL_SUIDGID;
 }
 
 static void serve_syncfs(struct server *server, const struct fuse_in_header *request)
@@ -69,7 +174,7 @@ static void serve_syncfs(struct server *server, const struct fuse_in_header *req
 	server->runtime->lock(server->runtime);
 	int result = fs_syncfs(server->host.fs);
 	server->runtime->unlock(server->runtime);
-	protocol_reply(server, request->unique, result, NULL, 0);
+	reply(server, request->unique, result, NULL, 0);
 }
 
 static struct statx_timestamp timestamp_of(struct timespec time)
@@ -102,7 +207,7 @@ static struct statx statx_of(struct fs *fs, const struct inode *inode)
 
 static void serve_statx(struct server *server, const struct fuse_in_header *request)
 {
-	struct statx_answer answer = {.valid_seconds = VALID_SECONDS};
+	struct statx_reply answer = {.valid_seconds = VALID_SECONDS};
 	struct inode *inode;
 	server->runtime->lock(server->runtime);
 	int result = server_get_inode(server, request->nodeid, &inode);
@@ -111,11 +216,13 @@ static void serve_statx(struct server *server, const struct fuse_in_header *requ
 		inode_put(&server->host.fs->meta, inode);
 	}
 	server->runtime->unlock(server->runtime);
-	protocol_reply(server, request->unique, result, &answer, sizeof answer);
+	reply(server, request->unique, result, &answer, sizeof answer);
 }
 
-void protocol_serve(struct server *server, struct fuse_in_header *request)
+void protocol_serve(struct server *server, struct message *message)
 {
+	struct fuse_in_header *request = header_of(message);
+	current_request = request;
 	switch (request->opcode) {
 	case FUSE_SYNCFS:
 		serve_syncfs(server, request);

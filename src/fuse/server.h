@@ -10,16 +10,14 @@
 #include "fs/options.h"
 
 #include <fuse_lowlevel.h>
-#include <linux/fuse.h>
 
-/* Nothing changes behind the kernel's back without a notice, so it may keep what it learns. */
+/* We notify the kernel of every change that it did not ask for, so its cache need not expire. */
 #define VALID_SECONDS (365 * 24 * 3600)
 
 struct server {
 	struct ctl_host host;
 	struct runtime *runtime;
 	struct fuse_session *session;
-	int channel; /* the session's descriptor */
 	char *mount_point;
 	dev_t mount_device; /* st_dev of its files */
 	bool is_fuseblk;
@@ -29,24 +27,57 @@ struct server {
 	size_t inodes_peak; /* since memory was last given back */
 };
 
+/* An open file or directory. */
+struct handle {
+	struct link link;
+	struct inode *inode;
+	bool writing;
+	struct ctl_session *session;
+};
+
+static inline struct handle *handle_of(const struct fuse_file_info *file)
+{
+	return (struct handle *)(uintptr_t)file->fh;
+}
+
 /* loop.c */
 
 /* Answers the kernel's INIT, and starts the threads that serve all else. */
 MUST_USE int loop_start(struct server *server);
 /* Sleeps until the kernel ends the session, or a signal asks for that (true). */
 bool loop_wait(void);
-void loop_drain(void);	     /* waits, for a while, until the kernel has no request for us */
-void loop_stop(void);	     /* returns when no request is under way */
-void loop_acknowledge(void); /* lets a waiting umount return */
+void loop_drain(void);	       /* waits, for a while, until the kernel has no request for us */
+void loop_stop(void);	       /* returns when no request is under way */
+void loop_reply_destroy(void); /* lets a waiting umount return */
 void loop_block_signals(void);
-/* The request that this thread serves, after its header: for the fields that libfuse leaves out. */
-const void *loop_request_body(void);
 
 /* protocol.c */
 
-MUST_USE int protocol_greet(struct server *server, struct fuse_in_header *request);
-void protocol_serve(struct server *server, struct fuse_in_header *request);
-void protocol_reply(struct server *server, uint64_t unique, int result, const void *body, size_t length);
+enum { MESSAGE_BUFFER_BYTES = 2 * BLOCK_BYTES + TRANSFER_BYTES_MAX };
+
+enum message_kind {
+	MESSAGE_QUICK,
+	MESSAGE_SLOW, /* may take long even if it never sleeps */
+	MESSAGE_DESTROY,
+};
+
+/* A request as read from the kernel. */
+struct message {
+	uint8_t *buffer; /* MESSAGE_BUFFER_BYTES, aligned to a page */
+	size_t bytes;
+	enum message_kind kind;
+	uint64_t id;
+};
+
+bool protocol_has_request(struct server *server); /* protocol_receive would not sleep */
+/* 1 for a request, 0 if interrupted, or the error that ends the session. */
+MUST_USE int protocol_receive(struct server *server, struct message *message);
+/* For the first message, before any other thread uses the session. */
+MUST_USE int protocol_serve_init(struct server *server, struct message *message);
+void protocol_serve(struct server *server, struct message *message); /* any but INIT and DESTROY */
+void protocol_reply_destroy(struct server *server, uint64_t id);
+/* Whether the WRITE or SETATTR that this thread serves has the kernel's KILL_SUIDGID flag. */
+bool protocol_asks_to_clear_setid(void);
 
 /* call.c */
 
@@ -58,12 +89,12 @@ struct call {
 	struct inode *inode, *other; /* references that the call's end puts */
 };
 
-/* Takes the lock and finds the inode. Whatever it returns, call_end or call_answer follows. */
+/* Takes the lock and finds the inode. Whatever it returns, call_end or call_reply follows. */
 MUST_USE int call_begin(struct call *call, fuse_req_t request, fuse_ino_t number);
 MUST_USE int call_get_other(struct call *call, fuse_ino_t number);
 /* Drops the lock. Answers an error itself; true if the answer is left to the caller. */
 MUST_USE bool call_end(struct call *call, int64_t result);
-void call_answer(struct call *call, int result); /* call_end, for a request whose answer has no body */
+void call_reply(struct call *call, int result); /* call_end, for a request whose answer has no body */
 void call_learn_priority(struct call *call);
 bool call_is_in_group(struct call *call, uint32_t gid); /* or is root's; may drop the lock */
 int errno_for_kernel(int64_t result);			/* positive */
@@ -71,20 +102,22 @@ MUST_USE int server_get_inode(struct server *server, fuse_ino_t number, struct i
 /* Without the lock. */
 void server_invalidate_attributes(struct server *server, uint64_t number);
 
-/* names.c, attributes.c and files.c each fill in their part. */
+/* names.c, attributes.c, files.c and control.c each register their handlers. */
 
-void names_offer(struct fuse_lowlevel_ops *operations);
-void attributes_offer(struct fuse_lowlevel_ops *operations);
-void files_offer(struct fuse_lowlevel_ops *operations);
+void names_register(struct fuse_lowlevel_ops *operations);
+void attributes_register(struct fuse_lowlevel_ops *operations);
+void files_register(struct fuse_lowlevel_ops *operations);
+void control_register(struct fuse_lowlevel_ops *operations);
 
 /* Makes a node in the call's directory, and leaves it in `other`. */
 MUST_USE int names_create(struct call *call, const char *name, struct new_node node);
-/* Counts a lookup. If the kernel refuses the answer, names_take_back undoes that, without the lock. */
-struct fuse_entry_param names_introduce(struct fs *fs, struct inode *inode);
-void names_take_back(struct server *server, uint64_t number);
+/* Counts a lookup. If the kernel refuses the answer, names_undo_lookup undoes that, without the lock. */
+struct fuse_entry_param names_make_entry(struct fs *fs, struct inode *inode);
+void names_undo_lookup(struct server *server, uint64_t number);
 /* Clears set-user-ID and set-group-ID, as a change by this caller must. */
-MUST_USE int attributes_drop_privileges(struct call *call);
+MUST_USE int attributes_clear_setid(struct call *call);
 void files_close_all(struct server *server);
+bool control_is_ours(unsigned ioctl_command);
 
 /* devices.c: for struct ctl_host. */
 

@@ -48,7 +48,7 @@ unsigned long settings_kernel_flags(const struct mount_options *options)
 	return flags;
 }
 
-static int take_options(struct server *server, const struct fs_options *options, struct error *error)
+static int apply_options(struct server *server, const struct fs_options *options, struct error *error)
 {
 	struct fs *fs = server->host.fs;
 	int result = options->read_only ? 0 : devices_make_writable(&server->host, error);
@@ -57,7 +57,7 @@ static int take_options(struct server *server, const struct fs_options *options,
 	return result < 0 ? result : settings_apply_readahead(&server->host, error);
 }
 
-static int consider_remount(struct call *call, struct remount_message *message)
+static int handle_remount(struct call *call, struct remount_message *message)
 {
 	if (call->caller.uid != 0)
 		return error_set(&message->error, -EPERM, "only root can remount; platterfs tune changes most options");
@@ -72,14 +72,14 @@ static int consider_remount(struct call *call, struct remount_message *message)
 	options.fs.degraded = call->fs->options.degraded;
 	message->kernel_flags = settings_kernel_flags(&options);
 	if (result == 0 && !message->check_only)
-		result = take_options(call->server, &options.fs, &message->error);
+		result = apply_options(call->server, &options.fs, &message->error);
 	mount_options_free(&options);
 	return result;
 }
 
 void settings_remount(struct call *call, struct remount_message *message)
 {
-	message->result = consider_remount(call, message);
+	message->result = handle_remount(call, message);
 }
 
 static int tell_daemon(int root, struct remount_message *message, bool check_only)

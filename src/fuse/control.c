@@ -1,0 +1,37 @@
+/* The ioctls that carry the requests of the platterfs command, and a remount's options. */
+#include "fuse/server.h"
+
+bool control_is_ours(unsigned ioctl_command)
+{
+	return _IOC_TYPE(ioctl_command) == _IOC_TYPE(CTL_SEND);
+}
+
+static void on_ioctl(fuse_req_t request, fuse_ino_t number, unsigned command, void *argument,
+		     struct fuse_file_info *file, unsigned flags, const void *in, size_t in_bytes, size_t out_bytes)
+{
+	union {
+		struct ctl_message control;
+		struct remount_message remount;
+	} *out = NULL;
+	if (!control_is_ours(command) || out_bytes > sizeof *out) {
+		fuse_reply_err(request, ENOTTY);
+		return;
+	}
+	out = allocate(sizeof *out);
+	struct call call;
+	int result = call_begin(&call, request, number);
+	call_learn_priority(&call);
+	if (result == 0 && command == REMOUNT_COMMAND && in_bytes == sizeof out->remount)
+		settings_remount(&call, memcpy(&out->remount, in, in_bytes));
+	else if (result == 0)
+		result = ctl_ioctl(&call.server->host, &handle_of(file)->session, &call.caller, call.inode, command, in,
+				   in_bytes, &out->control);
+	if (call_end(&call, result))
+		fuse_reply_ioctl(request, result, out, out_bytes);
+	free(out);
+}
+
+void control_register(struct fuse_lowlevel_ops *operations)
+{
+	operations->ioctl = on_ioctl;
+}
