@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "data/evict.h"
+#include "cache/evict.h"
 #include "disk/drive.h"
 #include "trace.h"
 

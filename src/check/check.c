@@ -11,11 +11,11 @@ static void (*const tree_passes[])(struct checker *) = {
 static int write_patch(struct store *store, const struct patch *patch)
 {
 	void *copy = patch->contents ? NULL : allocate_aligned(patch->blocks * BLOCK_BYTES);
-	int result = copy ? queue_transfer(store_queue(store, patch->from_device), QUEUE_SHORT, DISK_READ,
+	int result = copy ? queue_transfer(pool_queue(store->pool, patch->from_device), QUEUE_SHORT, DISK_READ,
 					   patch->from_block, patch->blocks, copy)
 			  : 0;
 	if (!result)
-		result = queue_transfer(store_queue(store, patch->device), QUEUE_SHORT, DISK_WRITE, patch->block,
+		result = queue_transfer(pool_queue(store->pool, patch->device), QUEUE_SHORT, DISK_WRITE, patch->block,
 					patch->blocks, copy ? copy : patch->contents);
 	free(copy);
 	return result;
@@ -43,7 +43,8 @@ static int examine(struct checker *checker, const struct check_settings *setting
 		   const char *name, struct error *error)
 {
 	const struct store *store = &checker->store;
-	if (store->label.compatible || store->label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
+	if (pool_label(store->pool)->compatible ||
+	    pool_label(store->pool)->read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
 		return error_set(error, -EPROTONOSUPPORT, "%s has unknown features; it needs a newer fsck.platterfs",
 				 name);
 	check_members(checker);
@@ -56,8 +57,8 @@ static int examine(struct checker *checker, const struct check_settings *setting
 				 "the disk is failing, so copy it and check the copy");
 	result->inodes = checker->volume.inodes;
 	result->blocks_used = checker->blocks_used;
-	for (unsigned device = 0; device < store->state.member_count; device++)
-		result->blocks += store_queue(store, device) ? store->state.members[device].blocks : 0;
+	for (unsigned device = 0; device < pool_device_count(store->pool); device++)
+		result->blocks += pool_queue(store->pool, device) ? pool_device_blocks(store->pool, device) : 0;
 	return 0;
 }
 

@@ -112,7 +112,7 @@ static void show_region(FILE *out, const struct region_record *region)
 static void show_policy(FILE *out, const struct policy *policy)
 {
 	FIELD(*policy, layout);
-	FIELD(*policy, zone);
+	number(out, "zone", policy->tracks);
 	FIELD(*policy, io_class);
 	FIELD(*policy, never_defragment);
 	FIELD(*policy, stripe_width);
@@ -141,7 +141,7 @@ static void show_inode(FILE *out, const struct inode_record *inode)
 	moment(out, "btime", inode->btime);
 	FIELD(*inode, parent);
 	FIELD(*inode, group);
-	FIELD(*inode, slot);
+	number(out, "slot", inode->column);
 	show_policy(out, &inode->policy);
 	if (inode->next_cookie) {
 		FIELD(*inode, next_cookie);
@@ -195,9 +195,9 @@ static void show_group(FILE *out, const struct group_record *group)
 		(void)fprintf(out, "%s%u", lane ? "," : " devices=", group->devices[lane]);
 }
 
-static void show_slot(FILE *out, const struct slot_record *slot)
+static void show_column(FILE *out, const struct column_record *column)
 {
-	FIELD(*slot, inode);
+	FIELD(*column, inode);
 }
 
 static void show_band(FILE *out, const struct band_record *band)
@@ -234,7 +234,7 @@ DESCRIBER(entry, entry_record)
 DESCRIBER(name, name_record)
 DESCRIBER(xattr, xattr_record)
 DESCRIBER(group, group_record)
-DESCRIBER(slot, slot_record)
+DESCRIBER(column, column_record)
 DESCRIBER(band, band_record)
 DESCRIBER(sums, sums_record)
 
@@ -258,7 +258,7 @@ static const struct {
 	[ITEM_INODE] = {"inode", describe_inode},	[ITEM_SYMLINK] = {"symlink", describe_bytes},
 	[ITEM_XATTR] = {"xattr", describe_xattr_piece}, [ITEM_EXTENT] = {"extent", describe_extent},
 	[ITEM_ENTRY] = {"entry", describe_entry},	[ITEM_NAME] = {"name", describe_name},
-	[ITEM_GROUP] = {"group", describe_group},	[ITEM_SLOT] = {"group-slot", describe_slot},
+	[ITEM_GROUP] = {"group", describe_group},	[ITEM_COLUMN] = {"group-slot", describe_column},
 	[ITEM_BAND] = {"band", describe_band},		[ITEM_INLINE] = {"inline", describe_bytes},
 	[ITEM_OWNER] = {"owner", describe_owner},	[ITEM_SUMS] = {"sums", describe_sums},
 };

@@ -1,14 +1,14 @@
 /* Stripe groups and their members name each other. A group owns no blocks, so dropping one loses only a hint. */
 #include "check/checker.h"
 
-static bool slot_is_agreed(struct checker *checker, const struct group_record *group, const struct item *item)
+static bool column_is_agreed(struct checker *checker, const struct group_record *group, const struct item *item)
 {
 	struct inode_record record;
-	struct slot_record slot;
-	RECORD_OF(slot, &slot, item);
-	return item->key.low < group->width && census_find(checker, slot.inode) &&
-	       inode_find(checker, slot.inode, &record) && S_ISREG(record.mode) && record.group == key_id(item->key) &&
-	       record.slot == item->key.low;
+	struct column_record column;
+	RECORD_OF(column, &column, item);
+	return item->key.low < group->width && census_find(checker, column.inode) &&
+	       inode_find(checker, column.inode, &record) && S_ISREG(record.mode) &&
+	       record.group == key_id(item->key) && record.column == item->key.low;
 }
 
 static void check_group(struct checker *checker, uint64_t id)
@@ -20,8 +20,8 @@ static void check_group(struct checker *checker, uint64_t id)
 		RECORD_OF(group, &group, &item);
 	uint16_t members = 0;
 	bool wrong = false;
-	ITEM_EACH (checker, item, items_of(ITEM_SLOT, id)) {
-		if (slot_is_agreed(checker, &group, &item)) {
+	ITEM_EACH (checker, item, items_of(ITEM_COLUMN, id)) {
+		if (column_is_agreed(checker, &group, &item)) {
 			members++;
 		} else {
 			item_remove(checker, item.key);
@@ -43,15 +43,15 @@ static void check_group(struct checker *checker, uint64_t id)
 static void check_membership(struct checker *checker, uint64_t number)
 {
 	struct inode_record record;
-	struct slot_record slot;
+	struct column_record column;
 	struct item item;
 	if (!inode_find(checker, number, &record) || !record.group)
 		return;
-	if (record.group < ID_LIMIT && item_find(checker, item_key(ITEM_SLOT, record.group, record.slot), &item) &&
-	    !slot_decode(&slot, &item) && slot.inode == number)
+	if (record.group < ID_LIMIT && item_find(checker, item_key(ITEM_COLUMN, record.group, record.column), &item) &&
+	    !column_decode(&column, &item) && column.inode == number)
 		return;
 	found(checker, PROBLEM_GROUP, number, "group %" PRIu64 " has no place for it", record.group);
-	record.group = record.slot = 0;
+	record.group = record.column = 0;
 	inode_replace(checker, number, &record);
 }
 

@@ -47,8 +47,8 @@ static bool is_sound_of_id(const struct item *item)
 		return DECODES(name, name_record, item);
 	case ITEM_GROUP:
 		return !offset && DECODES(group, group_record, item);
-	case ITEM_SLOT:
-		return DECODES(slot, slot_record, item);
+	case ITEM_COLUMN:
+		return DECODES(column, column_record, item);
 	case ITEM_BAND:
 		return DECODES(band, band_record, item);
 	case ITEM_INLINE:

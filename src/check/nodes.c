@@ -27,12 +27,7 @@ struct walk {
 
 static uint8_t *copy_of(const struct walk *walk, size_t index, unsigned mirror)
 {
-	return walk->buffer + (index * MIRRORS_MAX + mirror) * walk->store->label.node_bytes;
-}
-
-static struct queue *mirror_queue(const struct store *store, unsigned mirror)
-{
-	return mirror < store->state.mirror_count ? store_queue(store, store->state.mirrors[mirror]) : NULL;
+	return walk->buffer + (index * MIRRORS_MAX + mirror) * store_node_bytes(walk->store);
 }
 
 static void start_reading(struct walk *walk, size_t index, uint32_t number)
@@ -41,9 +36,9 @@ static void start_reading(struct walk *walk, size_t index, uint32_t number)
 	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++) {
 		struct transfers *read = &walk->reads[index][mirror];
 		*read = (struct transfers){.runtime = store->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
-		if (mirror_queue(store, mirror) && number < walk->node_count)
-			transfers_add(read, mirror_queue(store, mirror), DISK_READ,
-				      tree_node_block(store, number, mirror), BLOCKS_IN(store->label.node_bytes),
+		if (pool_mirror_queue(store->pool, mirror) && number < walk->node_count)
+			transfers_add(read, pool_mirror_queue(store->pool, mirror), DISK_READ,
+				      tree_node_block(store, number, mirror), store_node_blocks(store),
 				      copy_of(walk, index, mirror));
 		else
 			read->result = -ENODEV;
@@ -55,20 +50,20 @@ static bool finish_reading(struct walk *walk, size_t index, unsigned mirror, uin
 			   struct node_header *header)
 {
 	return !transfers_wait(&walk->reads[index][mirror]) &&
-	       !node_decode(header, copy_of(walk, index, mirror), walk->store->label.node_bytes) &&
-	       header->number == number && !memcmp(header->volume, walk->store->label.volume, UUID_BYTES);
+	       !node_decode(header, copy_of(walk, index, mirror), store_node_bytes(walk->store)) &&
+	       header->number == number && !memcmp(header->volume, pool_uuid(walk->store->pool), UUID_BYTES);
 }
 
 static void heal_copy(struct walk *walk, uint32_t number, unsigned bad, unsigned good)
 {
 	struct store *store = walk->store;
-	struct patch patch = {.device = store->state.mirrors[bad],
+	struct patch patch = {.device = pool_mirror_device(store->pool, bad),
 			      .block = tree_node_block(store, number, bad),
-			      .blocks = BLOCKS_IN(store->label.node_bytes),
-			      .from_device = store->state.mirrors[good],
+			      .blocks = store_node_blocks(store),
+			      .from_device = pool_mirror_device(store->pool, good),
 			      .from_block = tree_node_block(store, number, good)};
 	found(walk->checker, PROBLEM_NODE_COPY, 0, "node %" PRIu32 " on %s", number,
-	      store->members[patch.device].disk->name);
+	      pool_device_name(store->pool, patch.device));
 	bytes_append(&walk->checker->patches, &patch, sizeof(patch));
 }
 
@@ -83,7 +78,7 @@ static const uint8_t *good_copy(struct walk *walk, size_t index, struct node_poi
 	unsigned best = good[0] ? 0 : 1, other = 1 - best;
 	if (!good[best])
 		return NULL;
-	if (!good[other] && mirror_queue(walk->store, other))
+	if (!good[other] && pool_mirror_queue(walk->store->pool, other))
 		heal_copy(walk, pointer.number, other, best);
 	*header = headers[best];
 	return copy_of(walk, index, best);
@@ -259,7 +254,7 @@ void check_nodes(struct checker *checker)
 	struct walk walk = {.checker = checker, .store = store, .node_count = checkpoint_node_count(&store->state)};
 	walk.reached = allocate(bitmap_bytes(walk.node_count));
 	walk.leaves = allocate(bitmap_bytes(walk.node_count));
-	walk.buffer = allocate_aligned((size_t)BATCH_NODES * MIRRORS_MAX * store->label.node_bytes);
+	walk.buffer = allocate_aligned((size_t)BATCH_NODES * MIRRORS_MAX * store_node_bytes(store));
 	walk.stranded = allocate(bitmap_bytes(walk.node_count));
 
 	struct visit root = {store->state.root, {KEY_FIRST, KEY_LAST}};

@@ -152,12 +152,12 @@ static void reserve_metadata(struct region_check *region)
 	const struct checkpoint *state = &store->state;
 	unsigned device = address_device(region->start);
 	memset(region->reserved, 0, sizeof(region->reserved));
-	reserve(region, 0, label_first_free_block(&store->label));
+	reserve(region, 0, pool_first_free_block(store->pool));
 	reserve(region, state->members[device].blocks - 1, 1);
 	for (unsigned mirror = 0; mirror < state->mirror_count; mirror++)
 		for (uint32_t zone = 0; state->mirrors[mirror] == device && zone < state->zone_count; zone++)
 			reserve(region, state->zones[zone].block[mirror],
-				state->zones[zone].nodes * BLOCKS_IN(store->label.node_bytes));
+				state->zones[zone].nodes * store_node_blocks(store));
 }
 
 /* Says whether any block is shared. */
@@ -186,7 +186,7 @@ static bool checksum_matches(struct checker *checker, const struct owner_record 
 {
 	const struct extent *extent = &claim->extent;
 	uint64_t logical = extent->logical + index, address = extent_address(extent, index);
-	struct queue *queue = store_queue(&checker->store, address_device(address));
+	struct queue *queue = pool_queue(checker->store.pool, address_device(address));
 	struct sums_record sums;
 	struct item item;
 	if (!queue || !item_find(checker, item_key(ITEM_SUMS, claim->inode, logical / SUMS_BLOCKS), &item) ||

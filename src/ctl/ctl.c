@@ -1,7 +1,6 @@
 #include "ctl/request.h"
 
 #include "base/text.h"
-#include "store/members.h"
 
 #include <stdarg.h>
 #include <unistd.h>
@@ -112,7 +111,7 @@ int ctl_device(struct ctl_call *call, unsigned *device)
 	uint64_t number = DEVICES_MAX;
 	int result = ctl_number(call, "device", DEVICES_MAX - 1, &number);
 	*device = (unsigned)number;
-	if (result == 0 && !store_queue(&call->fs->store, *device))
+	if (result == 0 && !pool_queue(call->fs->pool, *device))
 		return error_set(&call->error, -ENODEV, "the volume has no device %u, or it is missing", *device);
 	return result;
 }
@@ -193,7 +192,7 @@ static int check_allowed(struct ctl_call *call, const struct request_type *type)
 		return error_set(&call->error, -EPERM, "only root or the user who mounted the volume may do this");
 	if (type->right == OWNER && !ctl_owns(call, call->inode))
 		return error_set(&call->error, -EPERM, "only its owner or root may do this");
-	if (type->effect == WRITES && store_missing_member(&call->fs->store) >= 0)
+	if (type->effect == WRITES && pool_missing_member(call->fs->pool) >= 0)
 		return error_set(&call->error, -EROFS,
 				 "a device is missing; mount with it, or see platterfs device remove --missing");
 	if (type->effect == WRITES && call->fs->store.failure)

@@ -1,9 +1,8 @@
 /* Requests about the devices of a volume. */
 #include "ctl/request.h"
 
+#include "maint/devices.h"
 #include "maint/migrate.h"
-#include "maint/pool.h"
-#include "store/members.h"
 
 #include <uuid/uuid.h>
 
@@ -11,35 +10,34 @@ enum { OWNERS_PER_REPLY = 4096 };
 
 static const char *state_of(const struct fs *fs, unsigned device)
 {
-	if (fs->store.state.members[device].state == MEMBER_LOST)
+	if (pool_device_state(fs->pool, device) == MEMBER_LOST)
 		return "lost";
-	if (!store_queue(&fs->store, device))
+	if (!pool_queue(fs->pool, device))
 		return "missing";
-	return device_is_open(fs, device) ? "active" : "removing";
+	return space_device_is_open(&fs->space, device) ? "active" : "removing";
 }
 
 static json_t *describe_device(const struct ctl_call *call, unsigned device)
 {
 	const struct fs *fs = call->fs;
-	const struct member_record *record = &fs->store.state.members[device];
-	const struct disk *disk = fs->store.members[device].disk;
+	const struct disk *disk = pool_disk(fs->pool, device);
 	char uuid[UUID_STR_LEN];
-	uuid_unparse_lower(record->member, uuid);
+	uuid_unparse_lower(pool_device_uuid(fs->pool, device), uuid);
 	return json_pack("{s:i, s:o?, s:s, s:s, s:b, s:I, s:I, s:I, s:s?, s:b}", "device", device, "name",
 			 disk ? ctl_name(disk->name) : NULL, "uuid", uuid, "state", state_of(fs, device), "metadata",
-			 device_is_mirror(fs, device), "size", bytes_of(record->blocks), "used",
-			 bytes_of(fs->space.devices[device].used), "free",
+			 pool_is_mirror(fs->pool, device), "size", bytes_of(pool_device_blocks(fs->pool, device)),
+			 "used", bytes_of(fs->space.devices[device].used), "free",
 			 bytes_of(disk ? space_device_free(&fs->space, device) : 0), "identity",
 			 disk ? disk->identity : NULL, "held", disk && disk->held_by_kernel);
 }
 
 int request_devices(struct ctl_call *call)
 {
-	const struct checkpoint *state = &call->fs->store.state;
+	const struct pool *pool = call->fs->pool;
 	json_t *devices = json_array();
 	space_reclaim(&call->fs->space);
-	for (unsigned device = 0; device < state->member_count; device++)
-		if (state->members[device].state == MEMBER_ACTIVE || call->fs->space.devices[device].used)
+	for (unsigned device = 0; device < pool_device_count(pool); device++)
+		if (pool_device_state(pool, device) == MEMBER_ACTIVE || call->fs->space.devices[device].used)
 			json_array_append_new(devices, describe_device(call, device));
 	return ctl_reply(call, "{s:o}", "devices", devices);
 }
@@ -48,9 +46,8 @@ int request_grow(struct ctl_call *call)
 {
 	unsigned device;
 	int result = ctl_device(call, &device);
-	result = result ? result : pool_grow(call->fs, device, &call->error);
-	return result ? result
-		      : ctl_reply(call, "{s:I}", "size", bytes_of(call->fs->store.state.members[device].blocks));
+	result = result ? result : device_grow(call->fs, device, &call->error);
+	return result ? result : ctl_reply(call, "{s:I}", "size", bytes_of(pool_device_blocks(call->fs->pool, device)));
 }
 
 int request_device_add(struct ctl_call *call)
@@ -62,15 +59,15 @@ int request_device_add(struct ctl_call *call)
 		return result ? result : -EOPNOTSUPP;
 	struct disk *disk;
 	result = call->host->open_disk(call->host, path, identity, force, &disk, &call->error);
-	result = result ? result : pool_add(call->fs, disk, true, &call->error);
+	result = result ? result : device_add(call->fs, disk, true, &call->error);
 	return result < 0 ? result : ctl_reply(call, "{s:i}", "device", result);
 }
 
 int request_remove_missing(struct ctl_call *call)
 {
-	bool needs_writing = call->host->make_writable && store_missing_member(&call->fs->store) >= 0;
+	bool needs_writing = call->host->make_writable && pool_missing_member(call->fs->pool) >= 0;
 	int result = needs_writing ? call->host->make_writable(call->host, &call->error) : 0;
-	return result ? result : pool_remove_missing(call->fs, &call->error);
+	return result ? result : device_remove_missing(call->fs, &call->error);
 }
 
 static void close_migration(void *state)
@@ -95,7 +92,7 @@ int request_remove_start(struct ctl_call *call)
 int request_balance_start(struct ctl_call *call)
 {
 	int result = fs_sync(call->fs);
-	result = result ? result : pool_restore_twin(call->fs, &call->error);
+	result = result ? result : device_restore_mirror(call->fs, &call->error);
 	return result ? result : keep_migration(call, balance_start(call->fs));
 }
 
@@ -117,7 +114,7 @@ int request_lost(struct ctl_call *call)
 	while (!result && address_device(next) < DEVICES_MAX && json_array_size(extents) < OWNERS_PER_REPLY) {
 		uint64_t end = address_of(address_device(next) + 1, 0);
 		struct owner_record owner;
-		bool present = store_queue(&call->fs->store, address_device(next));
+		bool present = pool_queue(call->fs->pool, address_device(next));
 		result = present ? -ENOENT : space_next_owner(&call->fs->space, next, end, &owner);
 		if (!result)
 			json_array_append_new(

@@ -37,7 +37,8 @@ static int check_members(struct ctl_call *call, struct inode **inodes, unsigned 
 					   "only the owner of all the files, or root, may stripe them");
 		else if (!S_ISREG(inode->record.mode) || !inode->record.links || number_set_holds(&seen, inode->number))
 			result = error_set(&call->error, -EINVAL, "the members of a group are different regular files");
-		else if (inode->record.policy.never_defragment && (inode->record.blocks || data_delayed_blocks(inode)))
+		else if (inode->record.policy.never_defragment &&
+			 (inode->record.blocks || writeback_delayed_blocks(inode)))
 			result = error_set(&call->error, -EPERM,
 					   "member %u must not move; clear never_defragment with platterfs layout",
 					   index + 1);

@@ -16,12 +16,12 @@ int request_disks(struct ctl_call *call)
 {
 	const struct store *store = &call->fs->store;
 	json_t *disks = json_array();
-	for (unsigned device = 0; device < store->state.member_count; device++) {
-		if (!store_queue(store, device))
+	for (unsigned device = 0; device < pool_device_count(store->pool); device++) {
+		if (!pool_queue(store->pool, device))
 			continue;
 		json_array_append_new(disks, json_pack("{s:i, s:o, s:I, s:I, s:I}", "device", device, "name",
-						       ctl_name(store->members[device].disk->name), "size",
-						       bytes_of(store->state.members[device].blocks), "used",
+						       ctl_name(pool_device_name(store->pool, device)), "size",
+						       bytes_of(pool_device_blocks(store->pool, device)), "used",
 						       bytes_of(call->fs->space.devices[device].used), "free",
 						       bytes_of(space_device_free(&call->fs->space, device))));
 	}
@@ -141,7 +141,7 @@ int request_runs(struct ctl_call *call)
 	if (result)
 		return result;
 	json_t *runs = json_array();
-	result = data_delayed_blocks(inode) ? data_settle(&call->fs->data, inode) : 0;
+	result = writeback_delayed_blocks(inode) ? writeback_flush(&call->fs->writer, inode) : 0;
 	if (result == 0)
 		result = list_runs(call, number, &logical, runs);
 	inode_put(&call->fs->meta, inode);
@@ -194,7 +194,7 @@ int request_chart_start(struct ctl_call *call)
 	if (result == 0)
 		result = settle_frees(call->fs);
 	if (result == 0 && !call->fs->options.read_only)
-		result = data_settle_all(&call->fs->data);
+		result = writeback_flush_all(&call->fs->writer);
 	if (result == 0)
 		result = ctl_device(call, &device);
 	if (result)

@@ -3,6 +3,7 @@
 
 #include "fs/options.h"
 #include "sched/calibrate.h"
+#include "store/members.h"
 
 enum { BUSIEST_SHOWN = 10 };
 
@@ -19,7 +20,7 @@ static json_t *describe_class(const struct class_stats *stats)
 
 static json_t *describe_queue(struct fs *fs, unsigned device)
 {
-	const struct queue *queue = store_queue(&fs->store, device);
+	const struct queue *queue = pool_queue(fs->pool, device);
 	const struct queue_stats *stats = &queue->stats;
 	json_t *counters = json_object(), *classes = json_array();
 	QUEUE_COUNTERS(ADD_COUNTER)
@@ -30,10 +31,27 @@ static json_t *describe_queue(struct fs *fs, unsigned device)
 			 "classes", classes);
 }
 
-static json_t *data_counters(const struct data_stats *stats)
+static void add_read_counters(json_t *counters, const struct read_stats *stats)
+{
+	READ_COUNTERS(ADD_COUNTER)
+}
+
+static void add_cache_counters(json_t *counters, const struct cache_stats *stats)
+{
+	CACHE_COUNTERS(ADD_COUNTER)
+}
+
+static void add_write_counters(json_t *counters, const struct write_stats *stats)
+{
+	WRITE_COUNTERS(ADD_COUNTER)
+}
+
+static json_t *data_counters(const struct fs *fs)
 {
 	json_t *counters = json_object();
-	DATA_COUNTERS(ADD_COUNTER)
+	add_read_counters(counters, &fs->reader.stats);
+	add_cache_counters(counters, &fs->cache.stats);
+	add_write_counters(counters, &fs->writer.stats);
 	return counters;
 }
 
@@ -69,7 +87,7 @@ static json_t *describe_traffic(struct ctl_call *call, const struct traffic *tra
 static json_t *busiest_files(struct ctl_call *call)
 {
 	struct traffic traffic[TRAFFIC_KEPT];
-	memcpy(traffic, call->fs->data.traffic, sizeof(traffic));
+	memcpy(traffic, call->fs->reader.history.traffic, sizeof(traffic));
 	qsort(traffic, TRAFFIC_KEPT, sizeof(*traffic), busier_first);
 	json_t *files = json_array();
 	for (unsigned index = 0; index < TRAFFIC_KEPT && json_array_size(files) < BUSIEST_SHOWN; index++) {
@@ -85,13 +103,12 @@ int request_stat(struct ctl_call *call)
 	struct fs *fs = call->fs;
 	json_t *disks = json_array();
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (store_queue(&fs->store, device))
+		if (pool_queue(fs->pool, device))
 			json_array_append_new(disks, describe_queue(fs, device));
-	struct data_usage usage = data_usage(&fs->data);
-	ctl_reply(call, "{s:o, s:o, s:o, s:{s:I, s:I, s:I, s:I}}", "disks", disks, "data",
-		  data_counters(&fs->data.stats), "metadata", store_counters(&fs->store.stats), "cache", "size",
-		  (json_int_t)fs->options.data.cache_bytes, "cached", bytes_of(usage.cached_blocks), "dirty",
-		  bytes_of(usage.dirty_blocks), "ahead", bytes_of(usage.ahead_blocks));
+	ctl_reply(call, "{s:o, s:o, s:o, s:{s:I, s:I, s:I, s:I}}", "disks", disks, "data", data_counters(fs),
+		  "metadata", store_counters(&fs->store.stats), "cache", "size", (json_int_t)fs->options.cache.bytes,
+		  "cached", bytes_of(fs->cache.slabs.pages), "dirty", bytes_of(cache_unwritten_pages(&fs->cache)),
+		  "ahead", bytes_of(fs->cache.ahead_pages));
 	/* Finding the names may read the disk, which a benchmark would then count. */
 	if (json_is_true(json_object_get(call->arguments, "counters_only")))
 		return 0;
@@ -115,8 +132,8 @@ int request_get_options(struct ctl_call *call)
 		if (option->show)
 			json_object_set_new(options, option->name, json_string(option->show(&call->fs->options).text));
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (store_queue(&call->fs->store, device))
-			json_array_append_new(drives, describe_drive(store_queue(&call->fs->store, device), device));
+		if (pool_queue(call->fs->pool, device))
+			json_array_append_new(drives, describe_drive(pool_queue(call->fs->pool, device), device));
 	return ctl_reply(call, "{s:o, s:o}", "options", options, "devices", drives);
 }
 
@@ -153,7 +170,7 @@ int request_drop_cache(struct ctl_call *call)
 {
 	int result = fs_sync(call->fs);
 	if (result == 0)
-		data_drop_cache(&call->fs->data);
+		fs_drop_cache(call->fs);
 	return result;
 }
 
@@ -167,15 +184,8 @@ static int calibrate_device(struct ctl_call *call)
 	if (result == 0)
 		result = fs_sync(call->fs);
 	if (result == 0)
-		result = calibrate(store_queue(store, device), &measured);
-	if (result)
-		return result;
-	gate_enter(store->runtime, &store->checkpointing);
-	store->state.members[device].calibration = measured;
-	result = store_checkpoint_held(store, NO_REWRITE);
-	gate_leave(store->runtime, &store->checkpointing);
-	model_init(&store_queue(store, device)->sched.model, &measured, store->state.members[device].blocks);
-	return result;
+		result = calibrate(pool_queue(store->pool, device), &measured);
+	return result ? result : store_set_calibration(store, device, measured);
 }
 
 int request_calibrate(struct ctl_call *call)

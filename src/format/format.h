@@ -114,7 +114,7 @@ struct member_record {
 	struct calibration calibration;
 };
 
-/* Nodes are numbered through the zones in order, so a zone can move or gain a twin without changing the tree. */
+/* Nodes are numbered through the zones in order, so a zone can move or gain a mirror without changing the tree. */
 struct zone {
 	uint32_t nodes;
 	uint64_t block[MIRRORS_MAX]; /* on the device of that mirror */

@@ -56,7 +56,7 @@ static bool time_fields(struct codec *codec, struct timespec *time)
 static bool policy_fields(struct codec *codec, struct policy *policy)
 {
 	codec_u8(codec, &policy->layout);
-	codec_u8(codec, &policy->zone);
+	codec_u8(codec, &policy->tracks);
 	codec_u8(codec, &policy->io_class);
 	codec_u8(codec, &policy->never_defragment);
 	codec_u8(codec, &policy->has_readahead);
@@ -67,9 +67,9 @@ static bool policy_fields(struct codec *codec, struct policy *policy)
 	codec_u32(codec, &policy->stripe_unit_blocks);
 	codec_u32(codec, &policy->preallocation_blocks);
 	codec_u32(codec, &policy->readahead_blocks);
-	return policy->layout <= LAYOUT_STRIPED && policy->zone <= ZONE_INNER && policy->io_class <= IO_CLASS_IDLE &&
-	       policy->device < DEVICES_MAX && policy->stripe_width <= GROUP_WIDTH_MAX &&
-	       policy->stripe_unit_blocks <= STRIPE_UNIT_BLOCKS_MAX;
+	return policy->layout <= LAYOUT_STRIPED && policy->tracks <= TRACKS_INNER &&
+	       policy->io_class <= IO_CLASS_IDLE && policy->device < DEVICES_MAX &&
+	       policy->stripe_width <= GROUP_WIDTH_MAX && policy->stripe_unit_blocks <= STRIPE_UNIT_BLOCKS_MAX;
 }
 
 static bool type_valid(uint32_t mode)
@@ -94,7 +94,7 @@ static bool inode_fields(struct codec *codec, struct inode_record *inode, struct
 	valid &= time_fields(codec, &inode->btime);
 	codec_u64(codec, &inode->parent);
 	codec_u64(codec, &inode->group);
-	codec_u16(codec, &inode->slot);
+	codec_u16(codec, &inode->column);
 	valid &= policy_fields(codec, &inode->policy);
 	if (S_ISDIR(inode->mode)) {
 		codec_u64(codec, &inode->next_cookie);
@@ -104,7 +104,7 @@ static bool inode_fields(struct codec *codec, struct inode_record *inode, struct
 			 inode->next_child <= inode->children_end && inode->children_end <= ID_MAX;
 	}
 	return valid && type_valid(inode->mode) && inode->mode <= UINT16_MAX && inode->parent <= ID_MAX &&
-	       inode->group <= ID_MAX && inode->slot < GROUP_WIDTH_MAX &&
+	       inode->group <= ID_MAX && inode->column < GROUP_WIDTH_MAX &&
 	       inode->size <= (S_ISLNK(inode->mode) ? SYMLINK_BYTES_MAX : FILE_BYTES_MAX);
 }
 
@@ -191,10 +191,10 @@ static bool group_fields(struct codec *codec, struct group_record *group, struct
 	       group->width <= GROUP_WIDTH_MAX && group->members <= group->width;
 }
 
-static bool slot_fields(struct codec *codec, struct slot_record *slot, struct key key)
+static bool column_fields(struct codec *codec, struct column_record *column, struct key key)
 {
-	codec_u64(codec, &slot->inode);
-	return id_valid(slot->inode) && key.low < GROUP_WIDTH_MAX;
+	codec_u64(codec, &column->inode);
+	return id_valid(column->inode) && key.low < GROUP_WIDTH_MAX;
 }
 
 static bool band_fields(struct codec *codec, struct band_record *band, struct key key)
@@ -234,7 +234,7 @@ DEFINE_CODEC(entry, entry_record)
 DEFINE_CODEC(name, name_record)
 DEFINE_CODEC(xattr, xattr_record)
 DEFINE_CODEC(group, group_record)
-DEFINE_CODEC(slot, slot_record)
+DEFINE_CODEC(column, column_record)
 DEFINE_CODEC(band, band_record)
 DEFINE_CODEC(sums, sums_record)
 

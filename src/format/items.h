@@ -22,7 +22,7 @@ enum item_type {
 	ITEM_ENTRY = 0x14,    /* directory  cookie                      entry_record */
 	ITEM_NAME = 0x15,     /* directory  name_offset()               name_record */
 	ITEM_GROUP = 0x20,    /* group      0                           group_record */
-	ITEM_SLOT = 0x21,     /* group      slot                        slot_record */
+	ITEM_COLUMN = 0x21,   /* group      column                        column_record */
 	ITEM_BAND = 0x22,     /* group      band_offset()               band_record */
 	ITEM_INLINE = 0x30,   /* inode      byte offset of the piece    up to INLINE_PIECE bytes of file data */
 	ITEM_OWNER = 0x40,    /* 0          address of its first block  owner_record */
@@ -73,12 +73,12 @@ struct region_record {
 };
 
 enum layout { LAYOUT_CONTIGUOUS, LAYOUT_STRIPED };
-enum zone_choice { ZONE_OUTER, ZONE_INNER };
+enum tracks { TRACKS_OUTER, TRACKS_INNER };
 enum io_class { IO_CLASS_AUTO, IO_CLASS_SHORT, IO_CLASS_LONG, IO_CLASS_IDLE };
 
 /* Where a file should lie and how it is served. A directory passes its own on. All zero is the default. */
 struct policy {
-	uint8_t layout, zone, io_class, never_defragment;
+	uint8_t layout, tracks, io_class, never_defragment;
 	uint8_t has_readahead, has_preallocation, has_device; /* else automatic */
 	uint16_t device;
 	uint16_t stripe_width; /* of a directory: members to leave room for in a new group; 0: automatic */
@@ -95,7 +95,7 @@ struct inode_record {
 	struct timespec atime, mtime, ctime, btime;
 	uint64_t parent; /* exact for a directory; for others the last directory that got a link to it */
 	uint64_t group;	 /* of a file: its stripe group, or 0; of a directory: where new files go, if it still exists */
-	uint16_t slot;
+	uint16_t column;
 	struct policy policy;
 	/* Directories only. Children draw their numbers from [next_child, children_end). */
 	uint64_t next_cookie, next_child, children_end;
@@ -135,17 +135,17 @@ struct xattr_record {
 };
 
 /*
- * A stripe group is a placement hint and owns no blocks. Slot s belongs to lane s % lanes, and each lane is on one
+ * A stripe group is a placement hint and owns no blocks. Column s belongs to lane s % lanes, and each lane is on one
  * device. A lane is a virtual file in which its members take turns, a unit each; bands say where that should lie.
  */
 struct group_record {
 	uint32_t unit_blocks;
-	uint16_t width, members; /* slots, and how many are taken */
+	uint16_t width, members; /* columns, and how many are taken */
 	uint16_t lanes;
 	uint16_t devices[DEVICES_MAX];
 };
 
-struct slot_record {
+struct column_record {
 	uint64_t inode;
 };
 
@@ -186,6 +186,6 @@ RECORD_CODEC(entry, entry_record);
 RECORD_CODEC(name, name_record);
 RECORD_CODEC(xattr, xattr_record);
 RECORD_CODEC(group, group_record);
-RECORD_CODEC(slot, slot_record);
+RECORD_CODEC(column, column_record);
 RECORD_CODEC(band, band_record);
 RECORD_CODEC(sums, sums_record); /* length 0 if all are 0: delete the item then */

@@ -118,7 +118,7 @@ int acl_inherit(struct fs *fs, struct inode *directory, uint32_t umask, uint32_t
 uint64_t acl_heritage_bytes(const struct acl_heritage *heritage)
 {
 	size_t longest = MAX(heritage->access.length, heritage->defaults.length);
-	return longest ? 2 * xattr_item_bytes(longest) : 0;
+	return longest ? 2 * cost_of_xattr(longest) : 0;
 }
 
 void acl_heritage_put(struct fs *fs, struct txn *txn, struct inode *inode, const struct acl_heritage *heritage)

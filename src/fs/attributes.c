@@ -7,7 +7,7 @@ void fs_stat(struct fs *fs, const struct inode *inode, struct stat *attributes)
 {
 	const struct inode_record *record = &inode->record;
 	bool regular = S_ISREG(record->mode);
-	uint64_t blocks = record->blocks + (regular ? data_delayed_blocks(inode) : 0);
+	uint64_t blocks = record->blocks + (regular ? writeback_delayed_blocks(inode) : 0);
 	*attributes = (struct stat){
 		.st_ino = inode->number,
 		.st_mode = record->mode,

@@ -1,32 +1,31 @@
 /* Making things durable: on request, and within the commit interval. An idle volume does nothing. */
 #include "fs/background.h"
+#include "place/zones.h"
+#include "store/zones.h"
 
 enum { COMMIT_SECONDS = 5, POWER_SAVE_COMMIT_SECONDS = 600 };
-
-/* A file that has not used its claim for this long has gone quiet. */
-static const nanos claim_lifetime = 120 * SECOND;
 
 uint64_t fs_commit_seconds(const struct fs_options *options)
 {
 	if (options->commit_seconds)
 		return options->commit_seconds;
-	return options->data.power_save ? POWER_SAVE_COMMIT_SECONDS : COMMIT_SECONDS;
+	return options->cache.power_save ? POWER_SAVE_COMMIT_SECONDS : COMMIT_SECONDS;
 }
 
 /* What deleted files took in the tree shows only after a checkpoint. */
 static int give_back_zones(struct fs *fs)
 {
-	bool worthwhile = fs->has_reaped && fs->store.state.zone_count > 1;
+	bool worthwhile = fs->has_reaped && store_zone_count(&fs->store) > 1;
 	fs->has_reaped = false;
 	int result = worthwhile ? store_checkpoint(&fs->store) : 0;
-	result = result || !worthwhile ? result : zones_shrink(&fs->space);
+	result = result || !worthwhile ? result : zones_shrink(&fs->placer);
 	return MIN(result, 0);
 }
 
 static int commit(struct fs *fs)
 {
-	int result = data_moving(&fs->data) ? store_sync(&fs->store, fs->store.committed) : 0;
-	result = result ? result : data_settle_all(&fs->data);
+	int result = fs->writer.moves ? store_sync(&fs->store, fs->store.committed) : 0;
+	result = result ? result : writeback_flush_all(&fs->writer);
 	space_save_hints(&fs->space);
 	result = result ? result : store_sync(&fs->store, fs->store.committed);
 	return result ? result : give_back_zones(fs);
@@ -43,15 +42,15 @@ int fs_sync(struct fs *fs)
 int fs_syncfs(struct fs *fs)
 {
 	int result = fs_sync(fs);
-	int lost = fs->data.error;
-	fs->data.error = 0;
+	int lost = fs->writer.error;
+	fs->writer.error = 0;
 	return result ? result : lost;
 }
 
 /* Early enough that the writing is done, too, when the interval ends. */
 static nanos commit_time(const struct fs *fs)
 {
-	nanos since = MIN(fs->store.unsynced_since, data_dirty_since(&fs->data));
+	nanos since = MIN(fs->store.unsynced_since, fs->writer.dirty_since);
 	nanos interval = (nanos)fs_commit_seconds(&fs->options) * SECOND;
 	if (since == NEVER || fs->store.failure)
 		return NEVER;
@@ -63,12 +62,11 @@ void run_committer(void *argument)
 	struct fs *fs = argument;
 	while (!fs->stopping) {
 		nanos now = runtime_now(fs->runtime);
-		nanos oldest_claim = claims_expire(&fs->space, now - claim_lifetime);
+		nanos expiry = place_expire(&fs->placer, now);
 		nanos due = commit_time(fs);
 		if (due <= now)
 			commit(fs); /* a failure sticks to the store */
 		else
-			waitq_wait(fs->runtime, &fs->store.activity,
-				   MIN(due, oldest_claim == NEVER ? NEVER : oldest_claim + claim_lifetime + SECOND));
+			waitq_wait(fs->runtime, &fs->store.activity, MIN(due, expiry));
 	}
 }

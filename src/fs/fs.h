@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "data/data.h"
+#include "read/read.h"
+#include "write/writeback.h"
 
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -20,22 +21,28 @@ struct fs_options {
 	uint64_t kernel_readahead_bytes; /* for the FUSE layer; READAHEAD_AUTO: its choice */
 	uint64_t table_bytes;		 /* for tests: a small one forces checkpoints; 0: the default */
 	struct sched_settings sched;
-	struct data_settings data;
+	struct cache_settings cache;
+	struct readahead_settings readahead;
+	struct write_settings write;
 };
 
 struct caller {
 	uint32_t uid, gid, umask;
-	struct reader io;
+	struct requester io;
 	bool keeps_atime; /* O_NOATIME */
 };
 
 struct fs {
 	struct runtime *runtime;
 	struct fs_options options;
+	struct pool *pool; /* the store's */
 	struct store store;
 	struct space space;
 	struct meta meta;
-	struct data data;
+	struct placer placer;
+	struct cache cache;
+	struct reader reader;
+	struct writer writer;
 	struct gate renaming;	 /* over renames between directories; taken first */
 	struct gate maintaining; /* over changes to the set of devices; taken first */
 	struct gate making_room, retuning;
@@ -67,6 +74,7 @@ int fs_unmount(struct fs *fs);
 MUST_USE int fs_retune(struct fs *fs, const struct fs_options *options, struct error *error);
 MUST_USE int fs_sync(struct fs *fs);
 MUST_USE int fs_syncfs(struct fs *fs); /* also reports, once, that some file's data could not be written */
+void fs_drop_cache(struct fs *fs);     /* all file data that is clean, and what readahead has learnt */
 void fs_statfs(struct fs *fs, struct statvfs *statistics);
 
 /* room.c */
@@ -76,7 +84,7 @@ void fs_statfs(struct fs *fs, struct statvfs *statistics);
  * the metadata zones), and says whether to try again. `*attempt` starts at 0. The caller holds no inode's gate.
  */
 bool fs_make_room(struct fs *fs, int result, unsigned *attempt);
-/* store_admit, with fs_make_room. */
+/* budget_admit, with fs_make_room. */
 MUST_USE int fs_admit(struct fs *fs, uint64_t bytes, enum admission admission);
 
 /* orphans.c */
@@ -93,7 +101,7 @@ void fs_finish_deletions(struct fs *fs);
 void fs_open(struct fs *fs, struct inode *inode, bool writing);
 void fs_close(struct fs *fs, struct inode *inode, bool writing);
 MUST_USE int64_t fs_read(struct fs *fs, const struct caller *caller, struct inode *inode, uint64_t offset,
-			 uint64_t bytes, data_sink *sink, void *context);
+			 uint64_t bytes, read_sink *sink, void *context);
 /* Fewer bytes only when the volume is full. */
 MUST_USE int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode, uint64_t offset,
 			  uint64_t bytes, const void *source);

@@ -1,5 +1,8 @@
 /* Operations on a file's contents. */
 #include "fs/fs.h"
+#include "write/preallocate.h"
+#include "write/resize.h"
+#include "write/write.h"
 
 #include <linux/falloc.h>
 
@@ -7,14 +10,21 @@ enum { SECONDS_PER_DAY = 24 * 60 * 60 };
 
 void fs_open(struct fs *fs, struct inode *inode, bool writing)
 {
-	if (S_ISREG(inode->record.mode))
-		data_opened(&fs->data, inode, writing);
+	if (!S_ISREG(inode->record.mode))
+		return;
+	readahead_opened(&fs->reader.readahead, file_get(&fs->cache, inode));
+	if (writing)
+		writer_opened(&fs->writer, inode);
 }
 
 void fs_close(struct fs *fs, struct inode *inode, bool writing)
 {
-	if (S_ISREG(inode->record.mode))
-		data_closed(&fs->data, inode, writing);
+	if (!S_ISREG(inode->record.mode))
+		return;
+	readahead_closed(&fs->reader.readahead, inode->file);
+	if (writing)
+		writer_closed(&fs->writer, inode);
+	file_put(&fs->cache, inode->file);
 }
 
 static int check_regular(const struct inode *inode)
@@ -41,7 +51,7 @@ bool fs_access_is_news(const struct fs *fs, const struct inode *inode)
 /* It goes to the disk with the next change that matters, so that reading wakes no other disk. */
 void fs_accessed(struct fs *fs, struct inode *inode)
 {
-	if (!fs_access_is_news(fs, inode) || !store_has_room(&fs->store))
+	if (!fs_access_is_news(fs, inode) || !budget_has_room(&fs->store))
 		return;
 	struct txn txn = {0};
 	inode->record.atime = fs->runtime->wall_time(fs->runtime);
@@ -50,34 +60,34 @@ void fs_accessed(struct fs *fs, struct inode *inode)
 }
 
 int64_t fs_read(struct fs *fs, const struct caller *caller, struct inode *inode, uint64_t offset, uint64_t bytes,
-		data_sink *sink, void *context)
+		read_sink *sink, void *context)
 {
 	int result = check_regular(inode);
 	if (result)
 		return result;
 	if (!caller->keeps_atime)
 		fs_accessed(fs, inode);
-	return data_read(&fs->data, inode, &caller->io, offset, bytes, sink, context);
+	return reader_read(&fs->reader, inode, &caller->io, offset, bytes, sink, context);
 }
 
 int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode, uint64_t offset, uint64_t bytes,
 		 const void *source)
 {
 	uint64_t done = 0;
-	uint64_t piece = TRANSFER_BYTES_MAX;
+	uint64_t step = TRANSFER_BYTES_MAX;
 	unsigned attempt = 0;
 	int result = check_regular(inode);
 	while (!result && done < bytes) {
 		uint64_t length =
-			MIN(bytes - done, piece == TRANSFER_BYTES_MAX ? piece : piece - (offset + done) % BLOCK_BYTES);
-		result = data_write(&fs->data, inode, &caller->io, offset + done, length,
-				    (const uint8_t *)source + done);
+			MIN(bytes - done, step == TRANSFER_BYTES_MAX ? step : step - (offset + done) % BLOCK_BYTES);
+		result = writer_write(&fs->writer, inode, &caller->io, offset + done, length,
+				      (const uint8_t *)source + done);
 		if (!result) {
 			done += length;
 		} else if (fs_make_room(fs, result, &attempt)) {
 			result = 0;
-		} else if (result == -ENOSPC && piece > BLOCK_BYTES) {
-			piece /= 4;
+		} else if (result == -ENOSPC && step > BLOCK_BYTES) {
+			step /= 4;
 			result = 0;
 		}
 	}
@@ -91,7 +101,7 @@ int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size)
 	if (result)
 		return result;
 	do
-		result = data_truncate(&fs->data, inode, size);
+		result = resize_truncate(&fs->writer, inode, size);
 	while (fs_make_room(fs, result, &attempt));
 	return result;
 }
@@ -99,10 +109,10 @@ int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size)
 static int try_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, uint64_t bytes)
 {
 	if (mode & FALLOC_FL_PUNCH_HOLE)
-		return data_zero(&fs->data, inode, offset, bytes, false);
+		return resize_zero(&fs->writer, inode, offset, bytes, false);
 	/* Blocks first, so that a full volume refuses before anything is zeroed. */
-	int result = data_preallocate(&fs->data, inode, offset, bytes);
-	return !result && mode & FALLOC_FL_ZERO_RANGE ? data_zero(&fs->data, inode, offset, bytes, true) : result;
+	int result = preallocate(&fs->writer, inode, offset, bytes);
+	return !result && mode & FALLOC_FL_ZERO_RANGE ? resize_zero(&fs->writer, inode, offset, bytes, true) : result;
 }
 
 int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, uint64_t bytes)
@@ -134,8 +144,8 @@ int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, 
 
 int fs_fsync(struct fs *fs, struct inode *inode)
 {
-	int result = data_commit(&fs->data, inode);
+	int result = writeback_commit(&fs->writer, inode);
 	result = result ? result : store_sync(&fs->store, inode->transaction);
-	int lost = data_take_error(&fs->data, inode);
+	int lost = writer_take_error(&fs->writer, inode);
 	return result ? result : lost;
 }

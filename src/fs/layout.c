@@ -1,7 +1,7 @@
 #include "fs/layout.h"
 
 #include "base/text.h"
-#include "meta/group.h"
+#include "place/groups.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -122,12 +122,12 @@ static struct layout_text show_preallocation(const struct policy *policy)
 
 static int set_zone(struct policy *policy, const char *value, struct error *error)
 {
-	return parse_word(value, zone_words, &policy->zone);
+	return parse_word(value, zone_words, &policy->tracks);
 }
 
 static struct layout_text show_zone(const struct policy *policy)
 {
-	return text_of(zone_words[policy->zone]);
+	return text_of(zone_words[policy->tracks]);
 }
 
 static int set_device(struct policy *policy, const char *value, struct error *error)
@@ -261,7 +261,7 @@ static int check_change(struct fs *fs, const struct inode *inode, const struct p
 			struct error *error)
 {
 	bool newly_pinned = wanted->has_device && (!old->has_device || old->device != wanted->device);
-	if (newly_pinned && (!store_queue(&fs->store, wanted->device) || fs->space.devices[wanted->device].closed))
+	if (newly_pinned && (!pool_queue(fs->pool, wanted->device) || fs->space.devices[wanted->device].closed))
 		return error_set(error, -ENODEV,
 				 "the volume has no device %u in use; platterfs frag --verbose lists them",
 				 wanted->device);
@@ -288,14 +288,14 @@ static int change_policy(struct fs *fs, struct inode *inode, const char *const *
 		result = check_change(fs, inode, &old, &wanted, error);
 	bool regular = S_ISREG(inode->record.mode);
 	if (result == 0 && regular && wanted.layout == LAYOUT_CONTIGUOUS)
-		result = group_leave(&fs->meta, inode);
+		result = group_leave(&fs->placer, inode);
 	if (result)
 		return result;
 	/* A directory's next file starts a group of the new shape. */
 	if (!regular && !same_stripes(&old, &wanted))
 		inode->record.group = 0;
 	/* Room that was kept for it may lie in the wrong place now. */
-	claims_trim(&fs->space, inode->number, 0);
+	place_forget(&fs->placer, inode->number);
 	struct txn txn = {0};
 	inode->record.policy = wanted;
 	inode->record.ctime = fs->runtime->wall_time(fs->runtime);

@@ -1,9 +1,7 @@
 #include "fs/names.h"
 
 #include "fs/acl.h"
-#include "meta/group.h"
-
-enum { GROUP_MEMBER_BYTES = 256 };
+#include "place/groups.h"
 
 static struct key orphan_key(const struct inode *inode)
 {
@@ -204,15 +202,15 @@ static int create_inheriting(struct fs *fs, const struct caller *caller, struct 
 			     const struct new_node *node, const struct acl_heritage *heritage, struct inode **inode)
 {
 	bool striped = S_ISREG(node->mode) && directory->record.policy.layout == LAYOUT_STRIPED;
-	uint64_t bytes = NEW_INODE_BYTES + NEW_ENTRY_BYTES + acl_heritage_bytes(heritage) +
-			 (striped ? GROUP_MEMBER_BYTES : 0) + (S_ISLNK(node->mode) ? strlen(node->target) : 0);
+	uint64_t bytes = COST_INODE + COST_ENTRY + acl_heritage_bytes(heritage) + (striped ? COST_GROUP_MEMBER : 0) +
+			 (S_ISLNK(node->mode) ? strlen(node->target) : 0);
 	int result = fs_admit(fs, bytes, ADMIT_GROWTH);
 	if (result < 0)
 		return result;
 	gate_enter(fs->runtime, &directory->changing);
 	result = create_gated(fs, caller, directory, name, node, heritage, inode);
 	/* A group is a hint, and the file exists with or without one. */
-	if (result == 0 && striped && group_adopt(&fs->meta, directory, *inode) < 0)
+	if (result == 0 && striped && group_adopt(&fs->placer, directory, *inode) < 0)
 		log_line("inode %" PRIu64 " could not join the stripe group of its directory", (*inode)->number);
 	gate_leave(fs->runtime, &directory->changing);
 	return result;
@@ -264,7 +262,7 @@ int fs_link(struct fs *fs, struct inode *inode, struct inode *directory, const c
 {
 	if (S_ISDIR(inode->record.mode))
 		return -EPERM;
-	int result = fs_admit(fs, NEW_ENTRY_BYTES, ADMIT_GROWTH);
+	int result = fs_admit(fs, COST_ENTRY, ADMIT_GROWTH);
 	if (result < 0)
 		return result;
 	gate_enter(fs->runtime, &directory->changing);

@@ -9,11 +9,7 @@
 #include "fs/fs.h"
 #include "meta/directory.h"
 
-enum {
-	LINKS_MAX = INT32_MAX,
-	NEW_ENTRY_BYTES = 2 * ITEM_OVERHEAD + sizeof(struct entry_record) + sizeof(struct name_record),
-	NEW_INODE_BYTES = ITEM_OVERHEAD + sizeof(struct inode_record),
-};
+enum { LINKS_MAX = INT32_MAX };
 
 /* With the directory's gate held: the name's place and its inode, which is NULL if there is none. May sleep. */
 MUST_USE int name_resolve(struct fs *fs, struct inode *directory, const char *name, struct directory_place *place,

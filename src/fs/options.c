@@ -82,13 +82,13 @@ static int parse_choice(const struct mount_option *option, const char *value, bo
 
 SETTER(set_readahead)
 {
-	return parse_window(option, value, 0, MEMORY_BYTES_MAX, READAHEAD_AUTO, &options->fs.data.readahead_bytes,
+	return parse_window(option, value, 0, MEMORY_BYTES_MAX, READAHEAD_AUTO, &options->fs.readahead.window_bytes,
 			    error);
 }
 
 static struct option_text show_readahead(const struct fs_options *options)
 {
-	return show_window(options->data.readahead_bytes, READAHEAD_AUTO);
+	return show_window(options->readahead.window_bytes, READAHEAD_AUTO);
 }
 
 SETTER(set_kernel_readahead)
@@ -104,25 +104,25 @@ static struct option_text show_kernel_readahead(const struct fs_options *options
 
 SETTER(set_cache)
 {
-	return parse_size(option, value, CACHE_BYTES_MIN, MEMORY_BYTES_MAX, &options->fs.data.cache_bytes, error);
+	return parse_size(option, value, CACHE_BYTES_MIN, MEMORY_BYTES_MAX, &options->fs.cache.bytes, error);
 }
 
 static struct option_text show_cache(const struct fs_options *options)
 {
-	return text_of(size_exact(options->data.cache_bytes).text);
+	return text_of(size_exact(options->cache.bytes).text);
 }
 
 SETTER(set_cache_policy)
 {
 	bool lru;
 	int result = parse_choice(option, value, &lru, error);
-	options->fs.data.cache_policy = lru ? CACHE_LRU : CACHE_ATCA;
+	options->fs.cache.policy = lru ? CACHE_LRU : CACHE_ATCA;
 	return result;
 }
 
 static struct option_text show_cache_policy(const struct fs_options *options)
 {
-	return text_of(options->data.cache_policy == CACHE_LRU ? "lru" : "atca");
+	return text_of(options->cache.policy == CACHE_LRU ? "lru" : "atca");
 }
 
 SETTER(set_commit)
@@ -173,12 +173,12 @@ static struct option_text show_sched(const struct fs_options *options)
 
 static struct option_text show_power(const struct fs_options *options)
 {
-	return text_of(options->data.power_save ? "save" : "normal");
+	return text_of(options->cache.power_save ? "save" : "normal");
 }
 
 static struct option_text show_checksums(const struct fs_options *options)
 {
-	return text_of(options->data.no_checksums ? "off" : "on");
+	return text_of(options->write.no_checksums ? "off" : "on");
 }
 
 static bool *flag_of(const struct mount_option *option, struct mount_options *options)
@@ -249,9 +249,9 @@ const struct mount_option mount_option_table[] = {
 	{"short_max", "SIZE", "the longest read that counts as short", set_short_max, show_short_max},
 	{"slice", "auto|SIZE", "how much long work goes to the disk at once", set_slice, show_slice},
 	{"power", "normal|save", "save: use the disk in rare, large bursts", set_choice, show_power,
-	 FLAG(fs.data.power_save)},
+	 FLAG(fs.cache.power_save)},
 	{"checksums", "on|off", "whether newly written data gets checksums", set_choice, show_checksums,
-	 FLAG(fs.data.no_checksums)},
+	 FLAG(fs.write.no_checksums)},
 
 	{"device", "DEVICE", "another member of the volume; once for each", add_device},
 	{"degraded", NULL, "mount read-only although members are missing", set_flag, NULL, FLAG(fs.degraded)},

@@ -1,6 +1,7 @@
 /* Inodes without links. Each is reaped in the background, once the kernel has forgotten it. */
 #include "fs/background.h"
-#include "meta/group.h"
+#include "place/groups.h"
+#include "write/resize.h"
 
 enum { ITEMS_PER_TRANSACTION = 1024 };
 
@@ -38,7 +39,7 @@ void fs_orphaned(struct fs *fs, struct inode *inode)
 {
 	if (!inode->lookups) {
 		doom(fs, inode->number);
-	} else if (S_ISREG(inode->record.mode) && (inode->record.blocks || data_delayed_blocks(inode))) {
+	} else if (S_ISREG(inode->record.mode) && (inode->record.blocks || writeback_delayed_blocks(inode))) {
 		fs->awaited = inode->number;
 		fs->awaited_until = runtime_now(fs->runtime) + forget_patience;
 	}
@@ -83,8 +84,8 @@ static int reap(struct fs *fs, struct inode *inode)
 	struct txn txn = {0};
 	int result = store_pace(&fs->store);
 	if (!result && S_ISREG(inode->record.mode)) {
-		result = data_discard(&fs->data, inode);
-		result = result ? result : group_leave(&fs->meta, inode);
+		result = resize_discard(&fs->writer, inode);
+		result = result ? result : group_leave(&fs->placer, inode);
 	}
 	if (result)
 		return result;
@@ -98,7 +99,7 @@ static int reap(struct fs *fs, struct inode *inode)
 		fs->meta.volume.inodes -= fs->meta.volume.inodes > 1;
 		volume_save(&fs->meta, &txn);
 		store_commit(&fs->store, &txn);
-		claims_trim(&fs->space, inode->number, 0);
+		place_forget(&fs->placer, inode->number);
 		inode->reaped = true;
 		fs->has_reaped = true;
 	}

@@ -22,7 +22,7 @@ static int commit_contents(struct fs *fs, const struct side *side)
 	if (result < 0)
 		return result;
 	if (S_ISREG(inode->record.mode))
-		result = data_commit(&fs->data, inode);
+		result = writeback_commit(&fs->writer, inode);
 	inode_put(&fs->meta, inode);
 	return result;
 }
@@ -42,8 +42,8 @@ static int prepare(struct fs *fs, const struct side *from, struct side *to, unsi
 	if (result < 0)
 		return result;
 	if (flags & RENAME_WHITEOUT)
-		return fs_admit(fs, NEW_ENTRY_BYTES + NEW_INODE_BYTES, ADMIT_GROWTH);
-	return replaces ? fs_admit(fs, item_bytes(0), ADMIT_DELETION) : fs_admit(fs, NEW_ENTRY_BYTES, ADMIT_GROWTH);
+		return fs_admit(fs, COST_ENTRY + COST_INODE, ADMIT_GROWTH);
+	return replaces ? fs_admit(fs, item_bytes(0), ADMIT_DELETION) : fs_admit(fs, COST_ENTRY, ADMIT_GROWTH);
 }
 
 /* -EINVAL if `moved` is `destination` or lies above it. */

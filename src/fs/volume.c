@@ -1,7 +1,10 @@
 /* Formatting, mounting and unmounting. */
 #include "base/text.h"
 #include "fs/background.h"
-#include "store/members.h"
+#include "place/zones.h"
+#include "store/zones.h"
+#include "write/inline.h"
+#include "write/resize.h"
 
 #include <unistd.h>
 
@@ -14,9 +17,9 @@ struct fs_options fs_options_default(void)
 	return (struct fs_options){
 		.kernel_readahead_bytes = READAHEAD_AUTO,
 		.sched = SCHED_SETTINGS_DEFAULT,
-		.data = {.cache_bytes = CLAMP(round_down(memory_bytes / 8, MIB), CACHE_BYTES_MIN, GIB),
-			 .readahead_bytes = READAHEAD_AUTO,
-			 .cache_policy = CACHE_ATCA},
+		.cache = {.bytes = CLAMP(round_down(memory_bytes / 8, MIB), CACHE_BYTES_MIN, GIB),
+			  .policy = CACHE_ATCA},
+		.readahead = {READAHEAD_AUTO},
 	};
 }
 
@@ -68,9 +71,9 @@ int fs_format(struct runtime *runtime, struct disk **disks, unsigned count, cons
 	return result;
 }
 
-static void report_damage(struct data *data, struct inode *inode, uint64_t offset, uint64_t bytes, const char *cause)
+static void report_damage(struct cache *cache, struct inode *inode, uint64_t offset, uint64_t bytes, const char *cause)
 {
-	char *path = fs_path(CONTAINER_OF(data, struct fs, data), inode->number);
+	char *path = fs_path(CONTAINER_OF(cache, struct fs, cache), inode->number);
 	char *name = name_escape(path ? path : "a deleted file");
 	log_line("%s (inode %" PRIu64 "): %s at offset %" PRIu64 ", %" PRIu64 " bytes", name, inode->number, cause,
 		 offset, bytes);
@@ -88,7 +91,7 @@ static int finish_truncations(struct fs *fs)
 		result = inode_get(&fs->meta, item.key.low, &inode);
 		if (result)
 			return result == -ESTALE ? store_damaged(&fs->store, item.key) : result;
-		result = S_ISREG(inode->record.mode) ? data_finish_truncate(&fs->data, inode)
+		result = S_ISREG(inode->record.mode) ? resize_finish_truncate(&fs->writer, inode)
 						     : store_damaged(&fs->store, item.key);
 		inode_put(&fs->meta, inode);
 		if (result)
@@ -97,37 +100,20 @@ static int finish_truncations(struct fs *fs)
 	return result == -ENOENT ? 0 : result;
 }
 
-static const char *volume_name(const struct fs *fs)
-{
-	const struct member *member = fs->store.members;
-	while (!member->disk)
-		member++;
-	return member->disk->name;
-}
-
 static int explain(struct fs *fs, int result, struct error *error)
 {
 	if (fs->store.damaged)
-		return error_set(error, result, "%s: its metadata is damaged; run fsck.platterfs", volume_name(fs));
-	return error_set(error, result, "%s: %s", volume_name(fs), strerror(-result));
+		return error_set(error, result, "%s: its metadata is damaged; run fsck.platterfs",
+				 pool_any_name(fs->pool));
+	return error_set(error, result, "%s: %s", pool_any_name(fs->pool), strerror(-result));
 }
 
 static int begin_writing(struct fs *fs, struct error *error)
 {
-	int missing = store_missing_member(&fs->store);
-	if (missing >= 0)
-		return error_set(error, -EROFS,
-				 "device %d is missing; `platterfs device remove --missing` makes the volume writable",
-				 missing);
-	for (const struct member *member = fs->store.members; member < fs->store.members + DEVICES_MAX; member++) {
-		if (member->disk && member->disk->read_only)
-			return error_set(error, -EROFS, "%s is open read-only", member->disk->name);
-		if (member->disk && member->label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
-			return error_set(error, -EROFS,
-					 "%s has a feature that this platterfs can only read; mount with -o ro",
-					 member->disk->name);
-	}
-	int result = store_begin_writing(&fs->store);
+	int result = pool_check_writable(fs->pool, error);
+	if (result)
+		return result;
+	result = store_begin_writing(&fs->store);
 	result = result ? result : finish_truncations(fs);
 	result = result ? result : fs_find_orphans(fs);
 	if (result)
@@ -162,14 +148,17 @@ static int open_layers(struct fs *fs)
 	result = result ? result : meta_open(&fs->meta, &fs->space);
 	if (result)
 		return result;
-	data_open(&fs->data, &fs->meta, &fs->options.data);
-	fs->data.report_damage = report_damage;
+	placer_open(&fs->placer, &fs->meta);
+	cache_open(&fs->cache, &fs->meta, &fs->options.cache);
+	fs->cache.report_damage = report_damage;
+	reader_open(&fs->reader, &fs->cache, &fs->options.readahead);
+	writeback_start(&fs->writer, &fs->cache, &fs->placer, &fs->reader.history, &fs->options.write);
 	struct inode *root;
 	result = inode_get(&fs->meta, ROOT_INODE, &root);
 	if (result == -ESTALE || (!result && (!S_ISDIR(root->record.mode) || !root->record.links)))
 		return store_damaged(&fs->store, item_key(ITEM_INODE, ROOT_INODE, 0));
 	/* The root keeps this reference. */
-	return result ? result : data_recover(&fs->data);
+	return result ? result : inline_recover(&fs->writer);
 }
 
 int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const struct fs_options *options,
@@ -190,7 +179,8 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 		free(fs);
 		return result;
 	}
-	fs->options.read_only |= store_missing_member(&fs->store) >= 0;
+	fs->pool = fs->store.pool;
+	fs->options.read_only |= pool_missing_member(fs->pool) >= 0;
 	result = open_layers(fs);
 	if (result)
 		explain(fs, result, error);
@@ -213,8 +203,12 @@ int fs_unmount(struct fs *fs)
 			node = map_ceiling(&fs->meta.inodes, next);
 		}
 	int result = end_writing(fs);
-	if (fs->data.cache)
-		data_close(&fs->data);
+	if (fs->cache.meta) {
+		writeback_stop(&fs->writer);
+		fetch_cancel_all(&fs->cache);
+		cache_close(&fs->cache);
+		placer_close(&fs->placer);
+	}
 	meta_close(&fs->meta);
 	space_close(&fs->space);
 	int closed = store_close(&fs->store);
@@ -235,21 +229,26 @@ int fs_retune(struct fs *fs, const struct fs_options *options, struct error *err
 	if (!result)
 		fs->options = wanted;
 	fs->options.read_only = !fs->committer;
-	data_retune(&fs->data);
+	cache_retune(&fs->cache);
 	waitq_wake(fs->runtime, &fs->store.activity);
 	gate_leave(fs->runtime, &fs->retuning);
 	return result;
 }
 
+void fs_drop_cache(struct fs *fs)
+{
+	fetch_cancel_all(&fs->cache);
+	cache_drop_clean(&fs->cache);
+	readahead_forget(&fs->reader.readahead);
+}
+
 void fs_statfs(struct fs *fs, struct statvfs *statistics)
 {
-	const struct checkpoint *state = &fs->store.state;
 	fs_finish_deletions(fs);
-	uint64_t available = space_available(&fs->space) + fs->space.freed_blocks + zones_spare_blocks(&fs->space);
-	uint64_t added_nodes = checkpoint_node_count(state) - state->zones[0].nodes;
-	uint64_t total = added_nodes * BLOCKS_IN(fs->store.label.node_bytes) * state->mirror_count;
-	for (unsigned device = 0; device < state->member_count; device++)
-		total += state->members[device].state == MEMBER_ACTIVE ? fs->space.devices[device].usable : 0;
+	uint64_t available = space_available(&fs->space) + fs->space.freed_blocks + zones_spare_blocks(&fs->placer);
+	uint64_t total = store_blocks_after_zones(&fs->store, 1);
+	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
+		total += pool_device_state(fs->pool, device) == MEMBER_ACTIVE ? fs->space.devices[device].usable : 0;
 	available = MIN(available, total);
 	uint64_t free_inodes = available * (BLOCK_BYTES / INODE_COST_BYTES);
 	*statistics = (struct statvfs){

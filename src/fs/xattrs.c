@@ -108,7 +108,7 @@ int fs_setxattr(struct fs *fs, const struct caller *caller, struct inode *inode,
 		return -EINVAL;
 	if (strcmp(name, ACL_DEFAULT_NAME) == 0 && !S_ISDIR(inode->record.mode))
 		return -EACCES;
-	result = fs_admit(fs, xattr_item_bytes(size), ADMIT_GROWTH);
+	result = fs_admit(fs, cost_of_xattr(size), ADMIT_GROWTH);
 	if (result < 0)
 		return result;
 	gate_enter(fs->runtime, &inode->changing);

@@ -90,10 +90,10 @@ void call_learn_priority(struct call *call)
 {
 	/* Under the runtime's lock. */
 	static struct known {
-		struct reader reader;
+		struct requester reader;
 		nanos until;
 	} table[64];
-	struct reader *reader = &call->caller.io;
+	struct requester *reader = &call->caller.io;
 	struct known *known = &table[reader->thread % COUNT_OF(table)];
 	nanos now = runtime_now(call->server->runtime);
 	if (known->reader.thread != reader->thread || known->until < now)

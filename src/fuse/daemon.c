@@ -103,7 +103,7 @@ static int open_volume(struct server *server, const char *source, struct mount_o
 	if (result < 0)
 		return result;
 	options->fs.read_only = server->host.fs->options.read_only;
-	while (server->named_member < DEVICES_MAX && server->host.fs->store.members[server->named_member].disk != named)
+	while (server->named_member < DEVICES_MAX && pool_disk(server->host.fs->pool, server->named_member) != named)
 		server->named_member++;
 	return 0;
 }
@@ -163,8 +163,7 @@ static bool mount_session(struct server *server, const char *source, const struc
  */
 static int attach(struct server *server, const char *source, const struct mount_options *options, struct error *error)
 {
-	struct disk *named =
-		server->named_member < DEVICES_MAX ? server->host.fs->store.members[server->named_member].disk : NULL;
+	struct disk *named = pool_disk(server->host.fs->pool, server->named_member);
 	fuse_set_log_func(save_libfuse_error);
 	if (geteuid() == 0 && named && file_disk_is_block_device(named) && file_disk_claim(named, false) == 0) {
 		server->is_fuseblk = true;
@@ -219,8 +218,8 @@ static void announce_finishing(struct server *server)
 {
 	server->runtime->lock(server->runtime);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (server->host.fs->store.members[device].disk)
-			file_disk_finishing(server->host.fs->store.members[device].disk);
+		if (pool_disk(server->host.fs->pool, device))
+			file_disk_finishing(pool_disk(server->host.fs->pool, device));
 	server->runtime->unlock(server->runtime);
 }
 

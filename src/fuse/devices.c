@@ -1,15 +1,15 @@
 /* What control requests need of real disks. */
+#include "maint/devices.h"
 #include "base/text.h"
 #include "disk/file.h"
 #include "fuse/server.h"
-#include "maint/pool.h"
 
 int devices_make_writable(struct ctl_host *host, struct error *error)
 {
 	int result = 0;
 	for (unsigned device = 0; device < DEVICES_MAX && result == 0; device++)
-		if (host->fs->store.members[device].disk)
-			result = file_disk_make_writable(host->fs->store.members[device].disk, error);
+		if (pool_disk(host->fs->pool, device))
+			result = file_disk_make_writable(pool_disk(host->fs->pool, device), error);
 	return result;
 }
 
@@ -47,7 +47,7 @@ int devices_open(struct ctl_host *host, const char *escaped_path, const char *id
 	int result = open_new(server, path, identity, disk, error);
 	server->runtime->lock(server->runtime);
 	free(path);
-	result = result < 0 ? result : pool_check_addition(host->fs, *disk, error);
+	result = result < 0 ? result : device_check_addition(host->fs, *disk, error);
 	server->runtime->unlock(server->runtime);
 	result = result < 0 ? result : clear(*disk, force, error);
 	server->runtime->lock(server->runtime);

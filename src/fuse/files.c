@@ -163,7 +163,8 @@ static void on_lseek(fuse_req_t request, fuse_ino_t number, off_t offset, int wh
 	int64_t result = call_begin(&call, request, number);
 	if (result == 0)
 		result = offset < 0 ? -ENXIO
-				    : data_seek(&call.fs->data, call.inode, (uint64_t)offset, whence == SEEK_HOLE);
+				    : seek_data_or_hole(&call.fs->cache, call.inode, (uint64_t)offset,
+							whence == SEEK_HOLE);
 	if (call_end(&call, result))
 		fuse_reply_lseek(request, result);
 }
@@ -172,7 +173,7 @@ static void on_lseek(fuse_req_t request, fuse_ino_t number, off_t offset, int wh
 static int64_t block_on_device(struct call *call, uint64_t logical)
 {
 	struct extent extent = {0};
-	int result = data_settle(&call->fs->data, call->inode);
+	int result = writeback_flush(&call->fs->writer, call->inode);
 	if (result == 0)
 		result = extents_find(&call->fs->meta, call->inode->number, logical, &extent);
 	if (result < 0)

@@ -11,7 +11,7 @@ struct fuse_entry_param names_make_entry(struct fs *fs, struct inode *inode)
 		.ino = inode->number, .attr_timeout = VALID_SECONDS, .entry_timeout = VALID_SECONDS};
 	/* Numbers are never reused, so the generation need only tell this volume from an earlier one in its place. */
 	uint32_t generation;
-	memcpy(&generation, fs->store.label.volume, sizeof generation);
+	memcpy(&generation, pool_uuid(fs->pool), sizeof generation);
 	entry.generation = inode->number == ROOT_INODE ? 0 : generation;
 	fs_stat(fs, inode, &entry.attr);
 	fs_remember(fs, inode);
@@ -28,7 +28,7 @@ static void forget_all(struct server *server, const struct fuse_forget_data *for
 	bool halved = server->inodes_peak >= TRIM_INODES_MIN && fs->meta.inodes.count <= server->inodes_peak / 2;
 	if (halved) {
 		/* Scattered among the freed ones, the inodes of cached files would keep much of the heap resident. */
-		data_drop_forgotten(&fs->data);
+		cache_drop_forgotten(&fs->cache);
 		server->inodes_peak = fs->meta.inodes.count;
 	}
 	server->runtime->unlock(server->runtime);

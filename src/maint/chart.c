@@ -1,5 +1,7 @@
 #include "maint/chart.h"
 
+#include "store/zones.h"
+
 /* A short extent that is not strided counts as a plain file's: asking would read every small file's inode. */
 #define ASKED_BLOCKS_MIN BLOCKS_IN(256 * KIB)
 
@@ -32,17 +34,15 @@ static void paint_metadata(struct chart *chart, uint64_t block, uint64_t blocks)
 
 void chart_start(struct chart *chart, struct fs *fs, unsigned device, uint64_t cell_count, uint64_t chosen)
 {
-	const struct checkpoint *state = &fs->store.state;
-	uint64_t blocks = state->members[device].blocks;
+	uint64_t blocks = pool_device_blocks(fs->pool, device);
 	*chart = (struct chart){.device = device, .cell_blocks = divide_up(blocks, cell_count), .chosen = chosen};
 	chart->cell_count = divide_up(blocks, chart->cell_blocks);
 	chart->cells = allocate(chart->cell_count * sizeof(*chart->cells));
-	paint_metadata(chart, 0, label_first_free_block(&fs->store.label));
+	paint_metadata(chart, 0, pool_first_free_block(fs->pool));
 	paint_metadata(chart, blocks - 1, 1);
-	for (unsigned mirror = 0; mirror < state->mirror_count; mirror++)
-		for (uint32_t zone = 0; state->mirrors[mirror] == device && zone < state->zone_count; zone++)
-			paint_metadata(chart, state->zones[zone].block[mirror],
-				       state->zones[zone].nodes * BLOCKS_IN(fs->store.label.node_bytes));
+	uint64_t first, end;
+	for (uint32_t zone = 0; store_zone_blocks(&fs->store, device, zone, &first, &end); zone++)
+		paint_metadata(chart, first, end - first);
 }
 
 static int paint_owner(struct chart *chart, struct fs *fs, const struct owner_record *owner)

@@ -1,6 +1,7 @@
 #include "maint/compact.h"
 
 #include "maint/survey.h"
+#include "place/zones.h"
 
 /* Holes at the outer edge that together make this share of the free space are not worth moving all behind them. */
 #define IGNORED_SHARE 32
@@ -56,8 +57,8 @@ static int measure(struct compaction *job)
 		fs_finish_deletions(job->fs);
 		result = fs_sync(job->fs);
 		/* Zones that deletions have emptied would stand in the way. */
-		if (result == 0 && zones_spare_blocks(&job->fs->space))
-			result = zones_shrink(&job->fs->space);
+		if (result == 0 && zones_spare_blocks(&job->fs->placer))
+			result = zones_shrink(&job->fs->placer);
 	}
 	if (result >= 0)
 		result = survey_free_space(job->fs, job->device, &job->measured, &job->free_space);
@@ -90,7 +91,7 @@ static int seek_first_gap(struct compaction *job)
 {
 	for (unsigned actions = 0; actions < ACTIONS_PER_STEP; actions++) {
 		uint64_t blocks;
-		int result = free_run_from(job->fs, job->front, UINT64_MAX, &job->front, &blocks);
+		int result = free_run_from(&job->fs->space, job->front, UINT64_MAX, &job->front, &blocks);
 		if (result)
 			return result;
 		if (job->ignored_blocks + blocks > job->free_space.total / IGNORED_SHARE) {
@@ -133,7 +134,7 @@ static int owner_at(struct compaction *job, uint64_t address, struct owner_recor
 }
 
 /* Parks the extent's blocks below `end`. -ESTALE if they must stay. */
-static int park(struct compaction *job, const struct owner_record *owner, uint64_t end, struct search *where,
+static int park(struct compaction *job, const struct owner_record *owner, uint64_t end, struct place_request *where,
 		uint64_t *last_movable)
 {
 	if (owner->inode != *last_movable) {
@@ -162,7 +163,8 @@ static int park(struct compaction *job, const struct owner_record *owner, uint64
 /* Parks what lies between the gap and `end`, up to the first obstacle. Returns 1 if there was anything. */
 static int widen(struct compaction *job, uint64_t gap_end, uint64_t end)
 {
-	struct search where = {.device = job->device, .blocks = (uint32_t)(end - job->front), .from_end = true};
+	struct place_request where = {
+		.purpose = PLACE_MOVE, .blocks = end - job->front, .device = job->device, .inner = true};
 	where.first = address_block(MAX(end, job->scan));
 	where.end = job->fs->space.devices[job->device].region_count * REGION_BLOCKS;
 	job->mover.next_blocks = 0;
@@ -197,7 +199,7 @@ static int jump_to_next_gap(struct compaction *job, uint64_t from)
 {
 	uint64_t blocks;
 	job->widened = false;
-	return free_run_from(job->fs, from, 1, &job->front, &blocks);
+	return free_run_from(&job->fs->space, from, 1, &job->front, &blocks);
 }
 
 /* Takes the walk's next piece to the front. Returns 1 if there is no room for it. */
@@ -250,11 +252,11 @@ static int would_shred(struct compaction *job, uint64_t gap)
 static int pack(struct compaction *job)
 {
 	uint64_t batch = MIN(mover_batch_blocks(&job->mover), space_device_free(&job->fs->space, job->device) / 2);
-	int64_t gap = free_run_at(job->fs, job->front, batch);
+	int64_t gap = free_run_at(&job->fs->space, job->front, batch);
 	if (gap < 0)
 		return (int)gap;
 	walk_refresh(&job->walk);
-	claim_for_job(job->fs, job_number(job), job->front, (uint64_t)gap);
+	place_keep_for_job(&job->fs->placer, job_number(job), job->front, (uint64_t)gap);
 	if ((uint64_t)gap < batch / 2 && !job->widened) {
 		int result = widen(job, job->front + (uint64_t)gap, job->front + batch);
 		job->widened = result == 1;
@@ -271,7 +273,7 @@ static int pack(struct compaction *job)
 
 int compact_step(struct compaction *job)
 {
-	if (job->stage == DONE || !device_is_open(job->fs, job->device))
+	if (job->stage == DONE || !space_device_is_open(&job->fs->space, job->device))
 		return 0;
 	int result = job->stage == MEASURING ? measure(job) : job->stage == SEEKING ? seek_first_gap(job) : pack(job);
 	int synced = mover_sync(&job->mover);
@@ -297,7 +299,7 @@ const struct number_set *compact_damaged(const struct compaction *job)
 
 void compact_close(struct compaction *job)
 {
-	claim_for_job(job->fs, job_number(job), 0, 0);
+	place_keep_for_job(&job->fs->placer, job_number(job), 0, 0);
 	walk_close(&job->walk);
 	mover_close(&job->mover);
 	free(job);

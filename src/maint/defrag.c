@@ -1,7 +1,7 @@
 #include "maint/defrag.h"
 
 #include "maint/survey.h"
-#include "meta/group.h"
+#include "place/groups.h"
 
 /* A seek costs about 1% of the time to read this, so such a fragment stays. */
 #define GOOD_FRAGMENT_BLOCKS BLOCKS_IN(256 * MIB)
@@ -51,7 +51,7 @@ struct defrag *defrag_start(struct fs *fs, const uint64_t *inodes, size_t count,
 
 int forget_group_place(struct fs *fs, uint64_t group)
 {
-	return group ? group_forget_bands(&fs->meta, group) : 0;
+	return group ? group_forget_bands(&fs->placer, group) : 0;
 }
 
 static int next_fragment(struct walk *walk, uint64_t position, struct fragment *fragment)
@@ -74,14 +74,14 @@ static int next_fragment(struct walk *walk, uint64_t position, struct fragment *
 
 static bool should_stay(const struct defrag *job, const struct fragment *fragment)
 {
-	if (!store_queue(&job->fs->store, address_device(fragment->address)))
+	if (!pool_queue(job->fs->pool, address_device(fragment->address)))
 		return true;
 	return !walk_is_stray(&job->walk, fragment->address) &&
 	       fragment->blocks >= MAX(GOOD_FRAGMENT_BLOCKS, (uint64_t)job->walk.unit + 1);
 }
 
 /* The blocks of as many of the next small fragments as fit into `most`; or an error. A stray one may be cut. */
-static int64_t measure_window(struct defrag *job, uint64_t most)
+static int64_t measure_stretch(struct defrag *job, uint64_t most)
 {
 	uint64_t blocks = 0;
 	for (struct fragment fragment = {.end = job->sweep.position};;) {
@@ -110,43 +110,23 @@ static int plan_move(struct defrag *job, uint64_t address, uint64_t blocks)
 	job->sweep.moved = true;
 	job->sweep.tail = address;
 	job->sweep.planned = blocks;
-	claim_for_job(job->fs, job->walk.members[0].inode, address, blocks);
+	place_keep_for_job(&job->fs->placer, job->walk.members[0].inode, address, blocks);
 	return result;
 }
 
-/* The length of the longest free run for `wanted` blocks, up to that, and its `*address`; or an error. */
-static int64_t find_room(struct defrag *job, unsigned device, uint64_t wanted, uint64_t *address)
+/* Plans the move of the next small fragments, `first` among them, that fit into the run. */
+static int plan_into(struct defrag *job, const struct fragment *first, const struct extent *run, uint64_t wanted)
 {
-	struct search search = {.device = device, .blocks = (uint32_t)wanted, .from_end = job->walk.inner};
-	claim_for_job(job->fs, job->walk.members[0].inode, 0, 0);
-	int result = find_longest_run(job->fs, &search, address);
-	if (result && result != -ENOSPC)
-		return result;
-	int64_t room = result ? 0 : free_run_at(job->fs, *address, wanted);
-	if (room >= 0 && (uint64_t)room < wanted) {
-		job->sweep.cramped = true;
-		job->sweep.limit_device = device;
-		job->sweep.limit = (uint64_t)room;
+	bool extends = run->start == job->sweep.tail;
+	if (run->length && run->start == first->address) {
+		pass_over(job, first);
+		return wanted > first->blocks ? plan_move(job, job->sweep.tail, wanted - first->blocks) : 0;
 	}
-	return room;
-}
-
-/* Nothing fits beside the blocks that are in place, so the window goes to a new run, or to what room the tail has. */
-static int plan_elsewhere(struct defrag *job, const struct fragment *first, unsigned device, uint64_t wanted,
-			  uint64_t tail_room)
-{
-	uint64_t address = 0;
-	int64_t room = find_room(job, device, wanted, &address);
-	if (room < 0)
-		return (int)room;
-	bool extends = tail_room >= first->blocks && (uint64_t)room < wanted && tail_room >= (uint64_t)room / 2;
-	int64_t blocks = measure_window(job, extends ? tail_room : (uint64_t)room);
+	int64_t blocks = extends && run->length == wanted ? (int64_t)wanted : measure_stretch(job, run->length);
 	if (blocks < 0)
 		return (int)blocks;
 	bool helps = extends || (uint64_t)blocks > first->blocks || walk_is_stray(&job->walk, first->address);
-	if (!blocks || !helps)
-		return pass_over(job, first);
-	return plan_move(job, extends ? job->sweep.tail : address, (uint64_t)blocks);
+	return blocks && helps ? plan_move(job, run->start, (uint64_t)blocks) : pass_over(job, first);
 }
 
 /* Passes over the next fragment, or plans a move that starts with it. -ENOENT at the end of the walk. */
@@ -159,28 +139,35 @@ static int plan(struct defrag *job)
 		return result;
 	bool stray = walk_is_stray(&job->walk, first.address);
 	unsigned device = stray ? job->walk.device : address_device(first.address);
-	if (should_stay(job, &first) || (!stray && first.address == sweep->tail) || !device_is_open(job->fs, device))
+	if (should_stay(job, &first) || (!stray && first.address == sweep->tail) ||
+	    !space_device_is_open(&job->fs->space, device))
 		return pass_over(job, &first);
 	/* The limit is only about right, and a fragment that exceeds it may still fit behind the one before. */
 	uint64_t limit = sweep->limit_device == device ? sweep->limit : REGION_BLOCKS;
-	int64_t window = measure_window(job, stray ? limit : MAX(limit, first.blocks));
-	if (window <= 0)
-		return window ? (int)window : pass_over(job, &first);
-	uint64_t wanted = (uint64_t)window;
+	int64_t stretch = measure_stretch(job, stray ? limit : MAX(limit, first.blocks));
+	if (stretch <= 0)
+		return stretch ? (int)stretch : pass_over(job, &first);
 
-	bool tail_usable = sweep->tail && device_is_open(job->fs, address_device(sweep->tail)) &&
+	bool tail_usable = sweep->tail && space_device_is_open(&job->fs->space, address_device(sweep->tail)) &&
 			   !walk_is_stray(&job->walk, sweep->tail);
-	int64_t tail_room = tail_usable ? free_run_at(job->fs, sweep->tail, wanted) : 0;
-	int64_t own_room = stray ? 0 : free_run_at(job->fs, first.address + first.blocks, wanted);
-	if (tail_room < 0 || own_room < 0)
-		return (int)MIN(tail_room, own_room);
-	if (tail_room == window)
-		return plan_move(job, sweep->tail, wanted);
-	if (!stray && first.blocks + (uint64_t)own_room >= wanted) {
-		pass_over(job, &first);
-		return wanted > first.blocks ? plan_move(job, sweep->tail, wanted - first.blocks) : 0;
+	struct place_request request = {
+		.purpose = PLACE_JOIN,
+		.blocks = (uint64_t)stretch,
+		.device = device,
+		.inner = job->walk.inner,
+		.goal = tail_usable ? sweep->tail : 0,
+		.job = job->walk.members[0].inode,
+		.front_address = stray ? 0 : first.address,
+		.front_blocks = first.blocks,
+	};
+	struct extent run;
+	result = place(&job->fs->placer, &request, &run);
+	if (request.longest < request.blocks) {
+		sweep->cramped = true;
+		sweep->limit_device = device;
+		sweep->limit = request.longest;
 	}
-	return plan_elsewhere(job, &first, device, wanted, (uint64_t)tail_room);
+	return result ? result : plan_into(job, &first, &run, request.blocks);
 }
 
 /* Hands the next piece of the planned move to the mover. */
@@ -212,7 +199,7 @@ static int carry(struct defrag *job)
 static void close_walk(struct defrag *job)
 {
 	if (job->walk.count)
-		claim_for_job(job->fs, job->walk.members[0].inode, 0, 0);
+		place_keep_for_job(&job->fs->placer, job->walk.members[0].inode, 0, 0);
 	walk_close(&job->walk);
 }
 

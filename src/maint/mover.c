@@ -1,15 +1,15 @@
 #include "maint/mover.h"
 
+#include "write/move.h"
+
 /* Unwritten blocks move without being read, so a batch takes many more of them. */
 #define UNWRITTEN_BATCH_BLOCKS REGION_BLOCKS
 
-enum { BATCH_FILES_MAX = 4096, MOVE_ITEM_BYTES = 256 };
+enum { BATCH_FILES_MAX = 4096 };
 /* A few seconds of the share that a busy disk leaves to idle work. */
 enum { BUSY_BATCH_PIECES = 32, BUSY_BATCH_BLOCKS = BLOCKS_IN(16 * MIB) };
 
-/* Neither is an inode or group number. */
-#define STREAM_MOVER (UINT64_C(1) << 62)
-#define JOB_CLAIM (UINT64_C(1) << 61)
+#define STREAM_MOVER (UINT64_C(1) << 62) /* no inode or group has such a number */
 
 struct moving_file {
 	struct link link;
@@ -28,13 +28,13 @@ uint64_t mover_batch_blocks(struct mover *mover)
 {
 	/* Half of what is free stays for the writers. */
 	uint64_t spare = (space_available(&mover->fs->space) + mover->written_blocks + mover->unwritten_blocks) / 2;
-	return CLAMP(spare, 1, data_move_blocks_max(&mover->fs->data));
+	return CLAMP(spare, 1, move_blocks_max(&mover->fs->writer));
 }
 
 static bool disks_are_busy(const struct fs *fs)
 {
-	for (unsigned device = 0; device < fs->store.state.member_count; device++) {
-		const struct queue *queue = store_queue(&fs->store, device);
+	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
+		const struct queue *queue = pool_queue(fs->pool, device);
 		if (queue && sched_contended(&queue->sched, runtime_now(fs->runtime)))
 			return true;
 	}
@@ -73,18 +73,6 @@ static int find_file(struct mover *mover, uint64_t number, struct moving_file **
 	return 0;
 }
 
-static int hold(struct space *space, struct extent *target)
-{
-	target->length = (uint32_t)MIN(target->length, space_available(space));
-	int result = target->length ? space_reserve(space, target->length) : -ENOSPC;
-	if (result)
-		return result;
-	uint32_t reserved = target->length;
-	result = space_hold(space, target);
-	space_unreserve(space, reserved);
-	return result;
-}
-
 static void add_target(struct mover *mover, struct moving_file *file, const struct piece *piece, struct extent target)
 {
 	/* One unit that names its stride joins the next row's, and the member needs one record for many. */
@@ -95,7 +83,7 @@ static void add_target(struct mover *mover, struct moving_file *file, const stru
 	}
 	size_t count;
 	struct extent *targets = targets_of(file, &count);
-	if (!count || targets[count - 1].length + target.length > data_move_blocks_max(&mover->fs->data) ||
+	if (!count || targets[count - 1].length + target.length > move_blocks_max(&mover->fs->writer) ||
 	    !extent_join(&targets[count - 1], &target))
 		bytes_append(&file->targets, &target, sizeof(target));
 }
@@ -109,9 +97,10 @@ int64_t mover_add(struct mover *mover, const struct piece *piece, uint64_t addre
 	uint64_t batch = mover_batch_blocks(mover);
 	uint64_t room = piece->unwritten ? batch : batch - MIN(mover->written_blocks, batch - 1);
 	room = !piece->unwritten && disks_are_busy(mover->fs) ? MIN(room, BUSY_BATCH_BLOCKS) : room;
-	struct extent target = {.logical = piece->logical, .start = address};
-	target.length = (uint32_t)MIN(piece->blocks, room);
-	result = hold(&mover->fs->space, &target);
+	struct place_request request = {
+		.purpose = PLACE_AT, .blocks = MIN(piece->blocks, room), .logical = piece->logical, .goal = address};
+	struct extent target;
+	result = place(&mover->fs->placer, &request, &target);
 	if (result || !target.length)
 		return result;
 	*(piece->unwritten ? &mover->unwritten_blocks : &mover->written_blocks) += target.length;
@@ -120,30 +109,18 @@ int64_t mover_add(struct mover *mover, const struct piece *piece, uint64_t addre
 	return target.length;
 }
 
-int find_longest_run(struct fs *fs, struct search *where, uint64_t *address)
-{
-	where->blocks = (uint32_t)MIN(where->blocks, REGION_BLOCKS);
-	for (; where->blocks; where->blocks -= (uint32_t)divide_up(where->blocks, 4)) {
-		struct search over_claims = *where;
-		over_claims.over_claims = true;
-		int result = space_find(&fs->space, where, address);
-		if (result == -ENOSPC && fs->space.claims_by_address.count)
-			result = space_find(&fs->space, &over_claims, address);
-		if (result != -ENOSPC)
-			return result;
-	}
-	return -ENOSPC;
-}
-
-int64_t mover_put(struct mover *mover, const struct piece *piece, struct search *where)
+int64_t mover_put(struct mover *mover, const struct piece *piece, struct place_request *where)
 {
 	int64_t added = 0;
 	while (added == 0) {
 		if (!mover->next_blocks || address_device(mover->next_address) != where->device) {
-			int result = find_longest_run(mover->fs, where, &mover->next_address);
+			struct extent run;
+			int result = place(&mover->fs->placer, where, &run);
+			where->blocks = run.length;
 			if (result)
 				return result;
-			mover->next_blocks = where->blocks;
+			mover->next_address = run.start;
+			mover->next_blocks = run.length;
 		}
 		struct piece front = *piece;
 		front.blocks = (uint32_t)MIN(front.blocks, mover->next_blocks);
@@ -155,7 +132,7 @@ int64_t mover_put(struct mover *mover, const struct piece *piece, struct search 
 }
 
 int mover_move_off(struct mover *mover, uint64_t inode, uint64_t *logical, uint64_t first, uint64_t end,
-		   struct search *where)
+		   struct place_request *where)
 {
 	while (!mover_is_full(mover)) {
 		struct extent extent;
@@ -183,8 +160,8 @@ static void prefetch(struct mover *mover, const struct moving_file *file)
 	size_t count;
 	const struct extent *targets = targets_of(file, &count);
 	for (size_t index = 0; index < count && !file->inode->reaped; index++)
-		data_prefetch(&mover->fs->data, file->inode, targets[index].logical, targets[index].length, QUEUE_IDLE,
-			      STREAM_MOVER);
+		fetch_prefetch(&mover->fs->cache, file->inode, targets[index].logical, targets[index].length,
+			       QUEUE_IDLE, STREAM_MOVER);
 }
 
 static int start_moves(struct mover *mover, struct moving_file *file)
@@ -192,13 +169,13 @@ static int start_moves(struct mover *mover, struct moving_file *file)
 	struct fs *fs = mover->fs;
 	size_t count;
 	const struct extent *targets = targets_of(file, &count);
-	int result = fs_admit(fs, count * MOVE_ITEM_BYTES, ADMIT_PROMISED);
+	int result = fs_admit(fs, count * COST_MOVE, ADMIT_PROMISED);
 	for (size_t index = 0; index < count; index++) {
 		if (result || file->inode->reaped || (!file->inode->record.links && !mover->moves_deleted)) {
 			space_release(&fs->space, &targets[index]);
 			continue;
 		}
-		result = data_move(&fs->data, file->inode, &targets[index], QUEUE_IDLE);
+		result = move_range(&fs->writer, file->inode, &targets[index], QUEUE_IDLE);
 		mover->moved_blocks += result ? 0 : targets[index].length;
 		if (result == -EIO && !fs->store.failure) {
 			number_set_add(&mover->damaged, file->inode->number);
@@ -234,9 +211,10 @@ int mover_finish(struct mover *mover)
 			result = start_moves(mover, file);
 	int settled = 0;
 	if (mover->files.count == 1)
-		settled = data_settle(&mover->fs->data, HOLDER(mover->files.first, struct moving_file, link)->inode);
+		settled = writeback_flush(&mover->fs->writer,
+					  HOLDER(mover->files.first, struct moving_file, link)->inode);
 	else if (mover->files.count)
-		settled = data_settle_all(&mover->fs->data);
+		settled = writeback_flush_all(&mover->fs->writer);
 	drop_batch(mover);
 	return result ? result : settled;
 }
@@ -251,16 +229,4 @@ void mover_close(struct mover *mover)
 {
 	drop_batch(mover);
 	number_set_free(&mover->damaged);
-}
-
-void claim_for_job(struct fs *fs, uint64_t job, uint64_t address, uint64_t blocks)
-{
-	claims_trim(&fs->space, JOB_CLAIM | job, 0);
-	for (uint64_t done = 0; done < blocks;) {
-		const struct claim *claim =
-			claim_make(&fs->space, JOB_CLAIM | job, done, address + done, blocks - done);
-		if (!claim)
-			break;
-		done += claim->length;
-	}
 }

@@ -1,6 +1,6 @@
 /*
  * Moves blocks of any number of files in batches: all the reads of a batch, then all its writes, then one flush, at
- * idle priority. Each move is a data_move, so files stay in use and a power cut harms nothing.
+ * idle priority. Each move is a move_range, so files stay in use and a power cut harms nothing.
  *
  * On a busy disk batches are small, since a job can be stopped only between two of them.
  *
@@ -34,7 +34,7 @@ bool mover_holds(const struct mover *mover, uint64_t inode);
  */
 MUST_USE int64_t mover_add(struct mover *mover, const struct piece *piece, uint64_t address);
 /* The same, to the longest run that `where` finds, up to `where->blocks`; it lowers that to what there is. */
-MUST_USE int64_t mover_put(struct mover *mover, const struct piece *piece, struct search *where);
+MUST_USE int64_t mover_put(struct mover *mover, const struct piece *piece, struct place_request *where);
 
 /*
  * Adds the file's blocks from `*logical` on that lie at the addresses [first, end), for wherever `where` finds room,
@@ -42,16 +42,10 @@ MUST_USE int64_t mover_put(struct mover *mover, const struct piece *piece, struc
  * A whole device is [address_of(device, 0), address_of(device + 1, 0)). It moves never-defragment files too.
  */
 MUST_USE int mover_move_off(struct mover *mover, uint64_t inode, uint64_t *logical, uint64_t first, uint64_t end,
-			    struct search *where);
+			    struct place_request *where);
 
 /* Carries the batch out. Damaged files are noted, and are no error. */
 MUST_USE int mover_finish(struct mover *mover);
 /* The same, and makes all moves durable, so that the old blocks are free. */
 MUST_USE int mover_sync(struct mover *mover);
 void mover_close(struct mover *mover); /* gives up an unfinished batch */
-
-/* The start of a free run of `where->blocks`, which it lowers until one is found. Claims yield last. Or -ENOSPC. */
-MUST_USE int find_longest_run(struct fs *fs, struct search *where, uint64_t *address);
-
-/* Keeps the files that are being written out of the way of a job. One range for each `job`; no blocks: none. */
-void claim_for_job(struct fs *fs, uint64_t job, uint64_t address, uint64_t blocks);

@@ -2,76 +2,77 @@
 #include "maint/scrub.h"
 
 #include "base/bitmap.h"
-#include "data/cache.h"
+#include "pool/failure.h"
+#include "store/zones.h"
 
-enum { STEP_PIECES = 16, PIECE_BLOCKS = REQUEST_BLOCKS_MAX };
+enum { STEP_CHUNKS = 16, CHUNK_BLOCKS = REQUEST_BLOCKS_MAX };
 
 /* Adjacent blocks, read by one request that says which of them failed. */
-struct piece {
+struct chunk {
 	struct request request;
 	struct runtime *runtime;
 	struct waitq finished;
 	bool pending;
 	unsigned device;
-	uint32_t sums[PIECE_BLOCKS];
+	uint32_t sums[CHUNK_BLOCKS];
 };
 
-static void piece_done(struct request *request)
+static void chunk_done(struct request *request)
 {
-	struct piece *piece = CONTAINER_OF(request, struct piece, request);
-	piece->pending = false;
-	waitq_wake(piece->runtime, &piece->finished);
+	struct chunk *chunk = CONTAINER_OF(request, struct chunk, request);
+	chunk->pending = false;
+	waitq_wake(chunk->runtime, &chunk->finished);
 }
 
-static struct piece *piece_start(struct fs *fs, uint64_t address, uint32_t blocks, enum queue_class class)
+static struct chunk *chunk_start(struct fs *fs, uint64_t address, uint32_t blocks, enum queue_class class)
 {
-	struct piece *piece = allocate(sizeof(*piece));
-	*piece = (struct piece){.runtime = fs->runtime, .pending = true, .device = address_device(address)};
-	piece->request = (struct request){.op = DISK_READ,
+	struct chunk *chunk = allocate(sizeof(*chunk));
+	*chunk = (struct chunk){.runtime = fs->runtime, .pending = true, .device = address_device(address)};
+	chunk->request = (struct request){.op = DISK_READ,
 					  .class = class,
 					  .stream = STREAM_SCRUB,
 					  .block = address_block(address),
 					  .blocks = blocks,
 					  .buffer = allocate_aligned(blocks * BLOCK_BYTES),
 					  .awaited = true,
-					  .done = piece_done};
-	queue_submit(store_queue(&fs->store, piece->device), &piece->request);
-	return piece;
+					  .done = chunk_done};
+	queue_submit(pool_queue(fs->pool, chunk->device), &chunk->request);
+	return chunk;
 }
 
-static bool piece_failed(const struct piece *piece, uint64_t index)
+static bool chunk_failed(const struct chunk *chunk, uint64_t index)
 {
-	return piece->request.result && bitmap_test(piece->request.failed, index);
+	return chunk->request.result && bitmap_test(chunk->request.failed, index);
 }
 
-static void piece_finish(struct piece *piece)
+static void chunk_finish(struct chunk *chunk)
 {
-	struct runtime *runtime = piece->runtime;
-	while (piece->pending)
-		waitq_wait(runtime, &piece->finished, NEVER);
+	struct runtime *runtime = chunk->runtime;
+	while (chunk->pending)
+		waitq_wait(runtime, &chunk->finished, NEVER);
 	runtime->unlock(runtime);
-	for (uint32_t index = 0; index < piece->request.blocks; index++)
-		if (!piece_failed(piece, index))
-			piece->sums[index] = block_sum(piece->request.buffer + index * BLOCK_BYTES);
+	for (uint32_t index = 0; index < chunk->request.blocks; index++)
+		if (!chunk_failed(chunk, index))
+			chunk->sums[index] = block_sum(chunk->request.buffer + index * BLOCK_BYTES);
 	runtime->lock(runtime);
 }
 
-static void piece_free(struct piece *piece)
+static void chunk_free(struct chunk *chunk)
 {
-	free(piece->request.buffer);
-	free(piece);
+	free(chunk->request.buffer);
+	free(chunk);
 }
 
-/* The checksums of a contiguous extent within the piece, as its blocks read; 0 for one that could not be read. */
-static const uint32_t *piece_sums(struct piece *piece, const struct extent *run)
+/* The checksums of a contiguous extent within the chunk, as its blocks read; 0 for one that could not be read. */
+static const uint32_t *chunk_sums(struct chunk *chunk, const struct extent *run)
 {
-	uint64_t first = address_block(run->start) - piece->request.block, last = first + run->length - 1;
-	if (run->tail && !piece_failed(piece, last)) {
-		uint8_t *block = piece->request.buffer + last * BLOCK_BYTES;
+	uint64_t first = address_block(run->start) - chunk->request.block, last = first + run->length - 1;
+	if (run->tail && !chunk_failed(chunk, last)) {
+		uint8_t *block = chunk->request.buffer + last * BLOCK_BYTES;
 		memset(block + run->tail, 0, BLOCK_BYTES - run->tail);
-		piece->sums[last] = block_sum(block);
+		chunk->sums[last] = block_sum(block);
 	}
-	return piece->sums + first;
+	return chunk->sums + first;
 }
 
 static void note_damage(struct scrub *scrub, struct file_damage damage)
@@ -97,26 +98,27 @@ static bool is_inline(struct store *store, uint64_t inode, uint64_t logical)
 
 static bool may_protect(const struct fs *fs)
 {
-	return fs->store.writable && !fs->store.failure && !fs->options.data.no_checksums;
+	return fs->store.writable && !fs->store.failure && !fs->options.write.no_checksums;
 }
 
 /* Nothing is dirty or on its way to the disk, and with `changing` held nothing can become so. */
 static bool is_at_rest(const struct inode *inode)
 {
-	return !inode->file || (!inode->file->dirty && !inode->file->writing);
+	return !inode->file || (!inode->file->dirty && !inode->file->busy);
 }
 
 /* With the inode's gates held. A checksum must stay true, so what was read has to be on the platter first. */
 static bool protect(struct fs *fs, struct inode *inode, const struct extent *run, const uint32_t *sums)
 {
-	struct queue *queue = store_queue(&fs->store, address_device(run->start));
+	struct queue *queue = pool_queue(fs->pool, address_device(run->start));
 	struct transfers flush = {.runtime = fs->runtime, .class = QUEUE_LONG, .stream = STREAM_SCRUB};
 	struct txn txn = {0};
 	if (!queue || !is_at_rest(inode))
 		return false;
 	transfers_add_flush(&flush, queue, queue->written);
-	if (transfers_wait(&flush) || sums_write(&fs->meta, &txn, inode->number, run->logical, run->length, sums) ||
-	    !may_protect(fs) || !is_at_rest(inode)) {
+	if (pool_wait(fs->pool, &flush, WRITE_OPTIONAL, "cannot flush scrubbed data") ||
+	    sums_write(&fs->meta, &txn, inode->number, run->logical, run->length, sums) || !may_protect(fs) ||
+	    !is_at_rest(inode)) {
 		txn_abandon(&txn);
 		return false;
 	}
@@ -128,13 +130,13 @@ static bool protect(struct fs *fs, struct inode *inode, const struct extent *run
 static int judge(struct scrub *scrub, struct inode *inode, const struct extent *run, bool admitted)
 {
 	struct fs *fs = scrub->fs;
-	uint32_t sums[PIECE_BLOCKS];
+	uint32_t sums[CHUNK_BLOCKS];
 	int result = sums_read(&fs->meta, inode->number, run->logical, run->length, sums);
-	if (result || !store_queue(&fs->store, address_device(run->start)))
+	if (result || !pool_queue(fs->pool, address_device(run->start)))
 		return result;
-	struct piece *piece = piece_start(fs, run->start, run->length, QUEUE_LONG);
-	piece_finish(piece);
-	const uint32_t *read = piece_sums(piece, run);
+	struct chunk *chunk = chunk_start(fs, run->start, run->length, QUEUE_LONG);
+	chunk_finish(chunk);
+	const uint32_t *read = chunk_sums(chunk, run);
 	uint64_t bare = 0;
 	for (uint32_t index = 0; index < run->length; index++) {
 		uint64_t logical = run->logical + index;
@@ -146,10 +148,10 @@ static int judge(struct scrub *scrub, struct inode *inode, const struct extent *
 			continue;
 		}
 		note_damage(scrub,
-			    (struct file_damage){inode->number, logical * BLOCK_BYTES, BLOCK_BYTES, piece->device,
+			    (struct file_damage){inode->number, logical * BLOCK_BYTES, BLOCK_BYTES, chunk->device,
 						 read[index] ? SCRUB_MISMATCH : SCRUB_UNREADABLE});
 	}
-	piece_free(piece);
+	chunk_free(chunk);
 	if (bare && admitted && protect(fs, inode, run, sums))
 		scrub->counts.protected_bytes += bare * BLOCK_BYTES;
 	else
@@ -165,7 +167,7 @@ static int recheck(struct scrub *scrub, uint64_t number, uint64_t first, uint64_
 	int result = inode_get(&fs->meta, number, &inode);
 	if (result)
 		return result == -ESTALE ? 0 : result;
-	bool admitted = may_protect(fs) && !store_admit(&fs->store, 3 * item_bytes(VALUE_MAX), ADMIT_GROWTH);
+	bool admitted = may_protect(fs) && !budget_admit(&fs->store, 3 * item_bytes(VALUE_MAX), ADMIT_GROWTH);
 	gate_enter(fs->runtime, &inode->changing);
 	gate_enter(fs->runtime, &inode->mapping);
 	while (!result && first < end) {
@@ -185,13 +187,13 @@ static int recheck(struct scrub *scrub, uint64_t number, uint64_t first, uint64_
 	return result == -ENOENT ? 0 : result;
 }
 
-static int compare_run(struct scrub *scrub, struct piece *piece, uint64_t inode, const struct extent *run)
+static int compare_run(struct scrub *scrub, struct chunk *chunk, uint64_t inode, const struct extent *run)
 {
-	uint32_t sums[PIECE_BLOCKS];
+	uint32_t sums[CHUNK_BLOCKS];
 	int result = sums_read(&scrub->fs->meta, inode, run->logical, run->length, sums);
 	if (result)
 		return result;
-	const uint32_t *read = piece_sums(piece, run);
+	const uint32_t *read = chunk_sums(chunk, run);
 	uint64_t bare = 0;
 	bool suspect = false;
 	for (uint32_t index = 0; index < run->length; index++) {
@@ -205,29 +207,29 @@ static int compare_run(struct scrub *scrub, struct piece *piece, uint64_t inode,
 	return 0;
 }
 
-static void compare_owner(struct scrub *scrub, struct piece *piece, const struct owner_record *owner)
+static void compare_owner(struct scrub *scrub, struct chunk *chunk, const struct owner_record *owner)
 {
 	const struct extent *extent = &owner->extent;
-	uint64_t address = address_of(piece->device, piece->request.block);
-	uint32_t end = extent_blocks_below(extent, address + piece->request.blocks);
+	uint64_t address = address_of(chunk->device, chunk->request.block);
+	uint32_t end = extent_blocks_below(extent, address + chunk->request.blocks);
 	for (uint32_t index = extent_blocks_below(extent, address), length; index < end; index += length) {
 		length = MIN(extent_run(extent, index), end - index);
 		struct extent run = extent_slice(extent, extent->logical + index, extent->logical + index + length);
-		if (compare_run(scrub, piece, owner->inode, &run))
+		if (compare_run(scrub, chunk, owner->inode, &run))
 			note_damage(scrub, (struct file_damage){owner->inode, run.logical * BLOCK_BYTES,
-								length * BLOCK_BYTES, piece->device, SCRUB_METADATA});
+								length * BLOCK_BYTES, chunk->device, SCRUB_METADATA});
 	}
 }
 
-static void compare_piece(struct scrub *scrub, struct piece *piece)
+static void compare_chunk(struct scrub *scrub, struct chunk *chunk)
 {
-	const struct bytes *owners = &scrub->cursors[piece->device].owners;
-	uint64_t end = address_of(piece->device, piece->request.block + piece->request.blocks);
+	const struct bytes *owners = &scrub->cursors[chunk->device].owners;
+	uint64_t end = address_of(chunk->device, chunk->request.block + chunk->request.blocks);
 	for (size_t at = 0; at < owners->length; at += sizeof(struct owner_record)) {
 		const struct owner_record *owner = (const void *)(owners->data + at);
 		if (owner->extent.start >= end)
 			break;
-		compare_owner(scrub, piece, owner);
+		compare_owner(scrub, chunk, owner);
 	}
 }
 
@@ -242,7 +244,7 @@ static void cursor_add(struct scrub *scrub, unsigned device, const struct owner_
 {
 	struct scrub_cursor *cursor = &scrub->cursors[device];
 	const struct extent *extent = &owner->extent;
-	if (!store_queue(&scrub->fs->store, device)) {
+	if (!pool_queue(scrub->fs->pool, device)) {
 		note_damage(scrub, (struct file_damage){owner->inode, extent->logical * BLOCK_BYTES,
 							extent->length * BLOCK_BYTES, device, SCRUB_DEVICE_MISSING});
 		return;
@@ -259,7 +261,7 @@ static bool cursor_load(struct scrub *scrub, unsigned device)
 {
 	struct scrub_cursor *cursor = &scrub->cursors[device];
 	struct space *space = &scrub->fs->space;
-	uint64_t blocks = scrub->fs->store.state.members[device].blocks;
+	uint64_t blocks = pool_device_blocks(scrub->fs->pool, device);
 	struct owner_record owner;
 	cursor_clear(cursor);
 	if (cursor->block >= blocks)
@@ -286,10 +288,10 @@ static bool cursor_load(struct scrub *scrub, unsigned device)
 }
 
 /* Starts reading the next written blocks of the region, and the gaps between them. NULL if there are none. */
-static struct piece *cursor_read(struct scrub *scrub, unsigned device)
+static struct chunk *cursor_read(struct scrub *scrub, unsigned device)
 {
 	struct scrub_cursor *cursor = &scrub->cursors[device];
-	struct queue *queue = store_queue(&scrub->fs->store, device);
+	struct queue *queue = pool_queue(scrub->fs->pool, device);
 	uint64_t base = cursor->region_end - REGION_BLOCKS;
 	if (cursor->block == cursor->region_end)
 		return NULL;
@@ -299,32 +301,32 @@ static struct piece *cursor_read(struct scrub *scrub, unsigned device)
 		cursor->block = cursor->region_end;
 		return NULL;
 	}
-	uint64_t end = MIN(first + PIECE_BLOCKS, limit);
+	uint64_t end = MIN(first + CHUNK_BLOCKS, limit);
 	while (!bitmap_test(cursor->written, end - 1))
 		end--;
 	cursor->block = base + end;
-	return piece_start(scrub->fs, address_of(device, base + first), (uint32_t)(end - first), QUEUE_IDLE);
+	return chunk_start(scrub->fs, address_of(device, base + first), (uint32_t)(end - first), QUEUE_IDLE);
 }
 
 static void scrub_data(struct scrub *scrub)
 {
-	struct piece *pieces[STEP_PIECES + DEVICES_MAX];
+	struct chunk *chunks[STEP_CHUNKS + DEVICES_MAX];
 	unsigned count = 0;
 	scrub->done = true;
-	for (unsigned device = 0; device < scrub->fs->store.state.member_count; device++)
+	for (unsigned device = 0; device < pool_device_count(scrub->fs->pool); device++)
 		if (scrub->cursors[device].block < scrub->cursors[device].region_end || cursor_load(scrub, device))
 			scrub->done = false;
-	for (unsigned before = UINT32_MAX; count != before && count < STEP_PIECES;) {
+	for (unsigned before = UINT32_MAX; count != before && count < STEP_CHUNKS;) {
 		before = count;
 		for (unsigned device = 0; device < DEVICES_MAX; device++)
-			if ((pieces[count] = cursor_read(scrub, device)))
+			if ((chunks[count] = cursor_read(scrub, device)))
 				count++;
 	}
 	for (unsigned index = 0; index < count; index++)
-		piece_finish(pieces[index]);
+		chunk_finish(chunks[index]);
 	for (unsigned index = 0; index < count; index++) {
-		compare_piece(scrub, pieces[index]);
-		piece_free(pieces[index]);
+		compare_chunk(scrub, chunks[index]);
+		chunk_free(chunks[index]);
 	}
 }
 
@@ -341,16 +343,14 @@ void scrub_step(struct scrub *scrub)
 
 struct scrub *scrub_start(struct fs *fs)
 {
-	const struct checkpoint *state = &fs->store.state;
 	struct scrub *scrub = allocate(sizeof(*scrub));
-	uint64_t used = 0, nodes = 0, words = divide_up(checkpoint_node_count(state), 64);
+	uint64_t used = 0;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		used += fs->space.devices[device].used;
-	for (uint64_t word = 0; word < words; word++)
-		nodes += (uint64_t)__builtin_popcountll(state->nodes_used[word]);
 	scrub->fs = fs;
-	scrub->total_bytes = (used - MIN(used, fs->space.unwritten)) * BLOCK_BYTES +
-			     nodes * state->mirror_count * fs->store.label.node_bytes;
+	scrub->total_bytes =
+		(used - MIN(used, fs->space.unwritten)) * BLOCK_BYTES +
+		store_nodes_in_use(&fs->store) * pool_mirror_count(fs->pool) * store_node_bytes(&fs->store);
 	return scrub;
 }
 

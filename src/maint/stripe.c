@@ -1,14 +1,12 @@
 #include "maint/stripe.h"
 
-#include "meta/group.h"
-
-enum { MEMBER_ITEM_BYTES = 256 };
+#include "place/groups.h"
 
 static int is_formed(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks)
 {
 	uint64_t number = inodes[0]->record.group;
-	for (unsigned slot = 0; slot < count; slot++)
-		if (!number || inodes[slot]->record.group != number || inodes[slot]->record.slot != slot)
+	for (unsigned column = 0; column < count; column++)
+		if (!number || inodes[column]->record.group != number || inodes[column]->record.column != column)
 			return false;
 	struct group_record group;
 	int result = group_get(&fs->meta, number, &group);
@@ -16,7 +14,7 @@ static int is_formed(struct fs *fs, struct inode **inodes, unsigned count, uint3
 		return result == -ENOENT ? false : result;
 	unsigned devices = 0;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		devices += store_queue(&fs->store, device) && !fs->space.devices[device].closed;
+		devices += pool_queue(fs->pool, device) && !fs->space.devices[device].closed;
 	return group.width == count && group.unit_blocks == unit_blocks && group.lanes == MIN(count, devices);
 }
 
@@ -27,10 +25,10 @@ int stripe_form(struct fs *fs, struct inode **inodes, unsigned count, uint32_t u
 		return MIN(result, 0);
 	/* Data that is still on its way would land in the new bands, apart from the rest. */
 	for (unsigned index = 0; result == 0 && index < count; index++)
-		result = data_delayed_blocks(inodes[index]) ? data_settle(&fs->data, inodes[index]) : 0;
+		result = writeback_delayed_blocks(inodes[index]) ? writeback_flush(&fs->writer, inodes[index]) : 0;
 	if (result == 0)
-		result = fs_admit(fs, (uint64_t)count * MEMBER_ITEM_BYTES, ADMIT_GROWTH);
+		result = fs_admit(fs, (uint64_t)count * COST_GROUP_MEMBER, ADMIT_GROWTH);
 	if (result == 0)
-		result = group_form(&fs->meta, inodes, count, unit_blocks);
+		result = group_form(&fs->placer, inodes, count, unit_blocks);
 	return result;
 }

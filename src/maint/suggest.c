@@ -122,9 +122,9 @@ static nanos transfer_time(const struct fs *fs, const struct reading *file)
 /* Reading contiguous files together: each disk works through its own, and seeks after every window. */
 static nanos time_apart(const struct fs *fs, struct reading **files, unsigned count, uint64_t unit_bytes)
 {
-	uint64_t window = fs->options.data.readahead_bytes;
+	uint64_t window = fs->options.readahead.window_bytes;
 	if (window == READAHEAD_AUTO)
-		window = MIN(TURN_BYTES_MAX, fs->options.data.cache_bytes / 2 / count);
+		window = MIN(TURN_BYTES_MAX, fs->options.cache.bytes / 2 / count);
 	nanos times[DEVICES_MAX] = {0}, longest = 0;
 	unsigned sharers[DEVICES_MAX] = {0};
 	for (unsigned index = 0; index < count; index++)
@@ -158,7 +158,7 @@ static unsigned open_devices(const struct fs *fs)
 {
 	unsigned count = 0;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		count += device_is_open(fs, device);
+		count += space_device_is_open(&fs->space, device);
 	return count;
 }
 
@@ -265,8 +265,8 @@ static int gather_members(struct study *study, uint64_t group, uint32_t unit, ui
 {
 	int count = 0, result;
 	uint64_t number;
-	for (unsigned slot = 0; count < GROUP_WIDTH_MAX; slot++) {
-		result = group_next_member(&study->fs->meta, group, &slot, &number);
+	for (unsigned column = 0; count < GROUP_WIDTH_MAX; column++) {
+		result = group_next_member(&study->fs->meta, group, &column, &number);
 		if (result)
 			return result == -ENOENT ? count : result;
 		struct reading *member = entry_of(&study->readings, number, sizeof(*member));
@@ -303,9 +303,9 @@ static int advise_contiguous(struct study *study, struct reading *reading, uint3
 int suggest(struct fs *fs, uint32_t owner, struct list *suggestions)
 {
 	struct study study = {.fs = fs, .suggestions = suggestions};
-	uint64_t first = fs->data.visit_count - MIN(fs->data.visit_count, VISITS_KEPT);
-	for (uint64_t number = first; number < fs->data.visit_count; number++)
-		note_visit(&study, &fs->data.visits[number % VISITS_KEPT], number - first);
+	uint64_t first = fs->reader.history.visit_count - MIN(fs->reader.history.visit_count, VISITS_KEPT);
+	for (uint64_t number = first; number < fs->reader.history.visit_count; number++)
+		note_visit(&study, &fs->reader.history.visits[number % VISITS_KEPT], number - first);
 	int result = 0;
 	MAP_EACH (struct reading, reading, &study.readings, node)
 		if (result == 0 && (pace_of(reading) || reading->longest_bytes >= ALONE_BYTES_MIN))

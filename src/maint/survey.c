@@ -7,9 +7,9 @@ enum { FREE_RUNS_PER_STEP = 16384, FREE_REGIONS_PER_STEP = 256 };
 
 const struct model *device_model(const struct fs *fs, unsigned device)
 {
-	const struct queue *queue = store_queue(&fs->store, device);
+	const struct queue *queue = pool_queue(fs->pool, device);
 	for (unsigned other = 0; !queue && other < DEVICES_MAX; other++)
-		queue = store_queue(&fs->store, other);
+		queue = pool_queue(fs->pool, other);
 	ASSERT(queue);
 	return &queue->sched.model;
 }
@@ -91,44 +91,12 @@ int survey_walk(struct walk *walk, struct survey *surveys)
 	return result == -ENOENT ? 0 : result;
 }
 
-static bool device_holds(const struct fs *fs, uint64_t address)
-{
-	return address_block(address) / REGION_BLOCKS < fs->space.devices[address_device(address)].region_count;
-}
-
-int free_run_from(struct fs *fs, uint64_t address, uint64_t most, uint64_t *start, uint64_t *blocks)
-{
-	uint32_t length;
-	int result = device_holds(fs, address) ? space_next_free(&fs->space, address, start, &length) : -ENOENT;
-	if (result)
-		return result;
-	*blocks = length;
-	for (uint64_t end; *blocks < most && (end = *start + *blocks) % REGION_BLOCKS == 0 && device_holds(fs, end);) {
-		uint64_t next;
-		result = space_next_free(&fs->space, end, &next, &length);
-		if (result || next != end)
-			break;
-		*blocks += length;
-	}
-	*blocks = MIN(*blocks, most);
-	return result == -ENOENT ? 0 : result;
-}
-
-int64_t free_run_at(struct fs *fs, uint64_t address, uint64_t most)
-{
-	uint64_t start, blocks;
-	int result = free_run_from(fs, address, most, &start, &blocks);
-	if (result)
-		return result == -ENOENT ? 0 : result;
-	return start == address ? (int64_t)blocks : 0;
-}
-
 int survey_free_space(struct fs *fs, unsigned device, uint64_t *block, struct free_space *free_space)
 {
 	uint64_t stop = *block + FREE_REGIONS_PER_STEP * REGION_BLOCKS;
 	for (unsigned runs = 0; runs < FREE_RUNS_PER_STEP && *block < stop; runs++) {
 		uint64_t start, blocks;
-		int result = free_run_from(fs, address_of(device, *block), UINT64_MAX, &start, &blocks);
+		int result = free_run_from(&fs->space, address_of(device, *block), UINT64_MAX, &start, &blocks);
 		if (result)
 			return result == -ENOENT ? 0 : result;
 		unsigned bucket = (unsigned)(63 - __builtin_clzll(blocks));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "maint/walk.h"
+#include "space/runs.h"
 
 /* A member of a stripe group gets its share of the lane's figures, and the lane's verdict. */
 struct survey {
@@ -31,8 +32,3 @@ struct free_space {
 
 /* Adds some of the device's free runs, from `*block` on, and advances that. Returns 1 if there may be more. */
 MUST_USE int survey_free_space(struct fs *fs, unsigned device, uint64_t *block, struct free_space *free_space);
-
-/* The first free run at or after `address`, across regions, but no more of it than `most`. Or -ENOENT. */
-MUST_USE int free_run_from(struct fs *fs, uint64_t address, uint64_t most, uint64_t *start, uint64_t *blocks);
-/* The length of the free run that starts exactly there, up to `most`; or an error. */
-MUST_USE int64_t free_run_at(struct fs *fs, uint64_t address, uint64_t most);

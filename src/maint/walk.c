@@ -5,14 +5,9 @@
 
 enum { LOOKUPS_BETWEEN_YIELDS = 1024 };
 
-bool device_is_open(const struct fs *fs, unsigned device)
-{
-	return store_queue(&fs->store, device) && !fs->space.devices[device].closed;
-}
-
 static int add_member(struct walk *walk, struct inode *inode, uint32_t turn)
 {
-	int result = data_delayed_blocks(inode) ? data_settle(&walk->fs->data, inode) : 0;
+	int result = writeback_delayed_blocks(inode) ? writeback_flush(&walk->fs->writer, inode) : 0;
 	walk->members[walk->count++] = (struct walk_member){
 		.inode = inode->number,
 		.size = inode->size,
@@ -25,7 +20,7 @@ static int add_member(struct walk *walk, struct inode *inode, uint32_t turn)
 	return result;
 }
 
-static int add_slot(struct walk *walk, uint64_t number, uint32_t turn)
+static int add_column(struct walk *walk, uint64_t number, uint32_t turn)
 {
 	struct inode *inode;
 	int result = inode_get(&walk->fs->meta, number, &inode);
@@ -37,20 +32,20 @@ static int add_slot(struct walk *walk, uint64_t number, uint32_t turn)
 	return result;
 }
 
-static int open_lane(struct walk *walk, const struct group_record *group, unsigned own_slot)
+static int open_lane(struct walk *walk, const struct group_record *group, unsigned own_column)
 {
-	struct lane own = lane_of(group, own_slot);
+	struct lane own = lane_of(group, own_column);
 	walk->members = allocate(group->width * sizeof(*walk->members));
 	walk->unit = walk->group_unit = own.unit;
 	walk->width = own.width;
 	walk->device = own.device;
-	for (unsigned slot = 0; slot < group->width; slot++) {
+	for (unsigned column = 0; column < group->width; column++) {
 		uint64_t number;
-		int result = group_next_member(&walk->fs->meta, walk->group, &slot, &number);
-		if (result == -ENOENT || (result == 0 && slot >= group->width))
+		int result = group_next_member(&walk->fs->meta, walk->group, &column, &number);
+		if (result == -ENOENT || (result == 0 && column >= group->width))
 			break;
-		if (result == 0 && lane_of(group, slot).number == own.number)
-			result = add_slot(walk, number, lane_of(group, slot).position);
+		if (result == 0 && lane_of(group, column).number == own.number)
+			result = add_column(walk, number, lane_of(group, column).position);
 		if (result)
 			return result;
 	}
@@ -64,14 +59,14 @@ static int open_inode(struct walk *walk, struct inode *inode)
 	if (!S_ISREG(inode->record.mode) || !inode->record.links)
 		return -ESTALE;
 	const struct policy *policy = &inode->record.policy;
-	unsigned slot = inode->record.slot;
-	walk->inner = policy->zone == ZONE_INNER;
+	unsigned column = inode->record.column;
+	walk->inner = policy->tracks == TRACKS_INNER;
 	walk->device = policy->has_device ? policy->device : ANY_DEVICE;
 	walk->group = inode->record.group;
 	struct group_record group;
 	int result = walk->group ? group_get(&walk->fs->meta, walk->group, &group) : -ENOENT;
-	if (result == 0 && slot < group.width)
-		return open_lane(walk, &group, slot);
+	if (result == 0 && column < group.width)
+		return open_lane(walk, &group, column);
 	if (result && result != -ENOENT)
 		return result;
 	walk->group = 0;
@@ -88,7 +83,7 @@ int walk_open(struct walk *walk, struct fs *fs, uint64_t number)
 		return result;
 	result = open_inode(walk, inode);
 	inode_put(&fs->meta, inode);
-	if (!device_is_open(fs, walk->device))
+	if (!space_device_is_open(&fs->space, walk->device))
 		walk->device = ANY_DEVICE;
 	if (result)
 		walk_close(walk);

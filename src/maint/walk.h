@@ -9,8 +9,6 @@
 
 #include "fs/fs.h"
 
-enum { ANY_DEVICE = DEVICES_MAX };
-
 struct walk_member {
 	uint64_t inode, size;
 	uint64_t end; /* roughly its last logical block */
@@ -58,8 +56,6 @@ static inline bool walk_is_stray(const struct walk *walk, uint64_t address)
 {
 	return walk->device != ANY_DEVICE && walk->device != address_device(address);
 }
-
-bool device_is_open(const struct fs *fs, unsigned device); /* it is there, and takes new data */
 
 /* A set of inode numbers. Zero is empty. */
 struct number_set {

@@ -22,7 +22,7 @@ struct inode {
 	unsigned references;
 	bool reaped; /* it is gone from the tree */
 	struct gate changing, mapping;
-	struct file *file; /* the data layer's state, while it has any */
+	struct file *file; /* its place in the cache, while it has one */
 };
 
 struct meta {

@@ -78,11 +78,6 @@ int xattr_read(struct meta *meta, const struct inode *inode, const struct xattr_
 	return 0;
 }
 
-uint64_t xattr_item_bytes(size_t value_length)
-{
-	return item_bytes(sizeof(struct xattr_record)) + value_pieces(value_length) * ITEM_OVERHEAD + value_length;
-}
-
 static void delete_pieces(struct txn *txn, const struct inode *inode, const struct xattr_place *place, uint64_t first)
 {
 	for (uint64_t piece = first; piece <= value_pieces(place->record.value_length); piece++)

@@ -23,9 +23,6 @@ MUST_USE int xattr_next(struct meta *meta, const struct inode *inode, struct xat
 /* `value` gets `place->record.value_length` bytes. */
 MUST_USE int xattr_read(struct meta *meta, const struct inode *inode, const struct xattr_place *place, void *value);
 
-/* What to ask of store_admit for a value of this length. */
-uint64_t xattr_item_bytes(size_t value_length);
-
 /* These add to `txn` and never sleep. The caller commits the inode too. */
 void xattr_put(struct txn *txn, struct inode *inode, const struct xattr_place *place, const void *value, size_t length);
 void xattr_remove(struct txn *txn, const struct inode *inode, const struct xattr_place *place);

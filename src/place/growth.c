@@ -1,9 +1,9 @@
 #include "place/growth.h"
 
-/* A seek costs as much as 2.4 MB of transfer, so pieces of 64 MiB read at 96% of the platter's rate. */
+/* A seek costs as much as 2.4 MB of transfer, so runs of 64 MiB read at 96% of the platter's rate. */
 static const uint64_t stream_speculation = BLOCKS_IN(64 * MIB);
 static const uint64_t small_speculation = BLOCKS_IN(MIB);
-static const uint64_t shuffled_window = BLOCKS_IN(256 * MIB);
+static const uint64_t shuffled_span = BLOCKS_IN(256 * MIB);
 
 uint64_t growth_speculation(const struct growth *growth, const struct policy *policy, uint64_t available)
 {
@@ -15,29 +15,12 @@ uint64_t growth_speculation(const struct growth *growth, const struct policy *po
 	return MIN(wanted, available / 8);
 }
 
-struct window growth_window(const struct growth *growth, uint64_t speculation, uint64_t reach)
+struct file_span growth_span(const struct growth *growth, uint64_t speculation, uint64_t reach)
 {
 	uint64_t end = MAX(growth->size, growth->logical + growth->count) + speculation;
 	if (growth->in_order && !growth->sized)
-		return (struct window){growth->logical, MIN(end, growth->logical + reach)};
-	reach = MIN(reach, shuffled_window);
+		return (struct file_span){growth->logical, MIN(end, growth->logical + reach)};
+	reach = MIN(reach, shuffled_span);
 	uint64_t first = round_down(growth->logical, reach);
-	return (struct window){first, MIN(end, first + reach)};
-}
-
-unsigned device_choose(const struct device_offer *offers, unsigned count, uint64_t blocks)
-{
-	unsigned best = 0;
-	double best_score = -2;
-	for (unsigned device = 0; device < count; device++) {
-		const struct device_offer *offer = &offers[device];
-		double score = (double)offer->free / ((1 + offer->load) * (1 + offer->load));
-		if (offer->free < blocks)
-			score = (double)offer->free / (double)blocks - 1;
-		if (offer->open && score > best_score) {
-			best = device;
-			best_score = score;
-		}
-	}
-	return best;
+	return (struct file_span){first, MIN(end, first + reach)};
 }

@@ -1,4 +1,4 @@
-/* How much room a file should get, and on which device: pure decisions. All sizes are in blocks. */
+/* How much room a file should get. Pure; all sizes are in blocks. */
 #pragma once
 
 #include "format/items.h"
@@ -15,21 +15,13 @@ struct growth {
 	bool in_order; /* the block before `logical` has a place, or there is none */
 };
 
-struct window {
+/* Logical blocks. */
+struct file_span {
 	uint64_t first, end;
 };
 
 /* How far beyond its size a growing file gets room. */
 uint64_t growth_speculation(const struct growth *growth, const struct policy *policy, uint64_t available);
 
-/* The logical blocks, at most `reach` of them, that should lie in one piece. It holds `logical`. */
-struct window growth_window(const struct growth *growth, uint64_t speculation, uint64_t reach);
-
-struct device_offer {
-	bool open;
-	uint64_t free;
-	double load; /* about 1 for each stream that it serves or has just been given */
-};
-
-/* The device with most room for its load, among those that the file fits on if there are any. */
-unsigned device_choose(const struct device_offer *offers, unsigned count, uint64_t blocks);
+/* The logical blocks, at most `reach` of them, that should lie in one run. It holds `logical`. */
+struct file_span growth_span(const struct growth *growth, uint64_t speculation, uint64_t reach);

@@ -1,15 +1,15 @@
 #include "place/lane.h"
 
-struct lane lane_of(const struct group_record *group, unsigned slot)
+struct lane lane_of(const struct group_record *group, unsigned column)
 {
-	unsigned number = slot % group->lanes;
-	unsigned width = MAX(group->width, slot + 1);
+	unsigned number = column % group->lanes;
+	unsigned width = MAX(group->width, column + 1);
 	return (struct lane){
 		.number = number,
 		.device = group->devices[number],
 		.unit = group->unit_blocks,
 		.width = (uint32_t)divide_up(width - number, group->lanes),
-		.position = slot / group->lanes,
+		.position = column / group->lanes,
 	};
 }
 

@@ -8,7 +8,7 @@ struct lane {
 	uint32_t unit, width, position; /* `width` members share the lane, and this one is at `position` */
 };
 
-struct lane lane_of(const struct group_record *group, unsigned slot);
+struct lane lane_of(const struct group_record *group, unsigned column);
 
 /* False for blocks so far into a file that no band can name them. */
 bool lane_reaches(const struct lane *lane, uint64_t logical);

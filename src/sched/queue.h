@@ -72,7 +72,8 @@ struct transfers {
 	enum queue_class class;
 	uint64_t stream;
 	unsigned pending;
-	int result; /* the first error */
+	int result;		 /* the first error */
+	uint64_t failed_devices; /* a bit for each whose queue gave one */
 	struct waitq idle;
 };
 

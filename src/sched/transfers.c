@@ -4,6 +4,7 @@
 struct transfer {
 	struct request request;
 	struct transfers *transfers;
+	unsigned device;
 };
 
 static void transfer_done(struct request *request)
@@ -12,6 +13,8 @@ static void transfer_done(struct request *request)
 	struct transfers *transfers = transfer->transfers;
 	if (!transfers->result)
 		transfers->result = request->result;
+	if (request->result)
+		transfers->failed_devices |= UINT64_C(1) << transfer->device;
 	if (!--transfers->pending)
 		waitq_wake(transfers->runtime, &transfers->idle);
 	free(transfer);
@@ -21,6 +24,7 @@ static void submit(struct transfers *transfers, struct queue *queue, struct requ
 {
 	if (!queue || request.block + request.blocks > queue->disk->blocks) {
 		transfers->result = -EIO;
+		transfers->failed_devices |= queue ? UINT64_C(1) << queue->device : 0;
 		return;
 	}
 	struct transfer *transfer = allocate(sizeof *transfer);
@@ -28,7 +32,7 @@ static void submit(struct transfers *transfers, struct queue *queue, struct requ
 	request.stream = transfers->stream;
 	request.awaited = true;
 	request.done = transfer_done;
-	*transfer = (struct transfer){request, transfers};
+	*transfer = (struct transfer){request, transfers, queue->device};
 	transfers->pending++;
 	queue_submit(queue, &transfer->request);
 }

@@ -1,6 +1,5 @@
 sources += files(
-  'claims.c',
   'regions.c',
+  'runs.c',
   'space.c',
-  'zones.c',
 )

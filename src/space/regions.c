@@ -1,6 +1,7 @@
 /* The regions of each device: their counts, and the cache of their bitmaps. */
 #include "base/bitmap.h"
 #include "space/region.h"
+#include "store/zones.h"
 
 enum { BITMAPS_CACHED = 128 };
 
@@ -58,34 +59,29 @@ static uint32_t paint_fixed(const struct space_device *device, struct region *re
 
 static void list_fixed(const struct store *store, unsigned number, struct bytes *fixed)
 {
-	const struct checkpoint *state = &store->state;
-	bool used = number < state->member_count && state->members[number].state != MEMBER_UNUSED;
+	bool used = pool_device_state(store->pool, number) != MEMBER_UNUSED;
 	fixed->length = 0;
-	bytes_append(fixed, &(struct range){used ? state->members[number].blocks - 1 : 0, UINT64_MAX},
+	bytes_append(fixed, &(struct range){used ? pool_device_blocks(store->pool, number) - 1 : 0, UINT64_MAX},
 		     sizeof(struct range));
 	if (!used)
 		return;
-	bytes_append(fixed, &(struct range){0, label_first_free_block(&store->label)}, sizeof(struct range));
-	for (unsigned mirror = 0; mirror < state->mirror_count; mirror++) {
-		for (uint32_t zone = 0; zone < state->zone_count && state->mirrors[mirror] == number; zone++) {
-			uint64_t first = state->zones[zone].block[mirror];
-			struct range range = {first,
-					      first + state->zones[zone].nodes * BLOCKS_IN(store->label.node_bytes)};
-			bytes_append(fixed, &range, sizeof range);
-		}
-	}
+	bytes_append(fixed, &(struct range){0, pool_first_free_block(store->pool)}, sizeof(struct range));
+	struct range range;
+	for (uint32_t zone = 0; store_zone_blocks(store, number, zone, &range.first, &range.end); zone++)
+		bytes_append(fixed, &range, sizeof range);
 }
 
 static void refresh_device(struct space *space, unsigned number, struct txn *hints)
 {
 	struct space_device *device = &space->devices[number];
-	const struct member_record *member = &space->store->state.members[number];
+	const struct pool *pool = space->store->pool;
+	enum member_state state = pool_device_state(pool, number);
 	for (uint64_t index = 0; index < device->region_count; index++)
 		if (device->regions[index]->busy)
 			paint_fixed(device, device->regions[index], false);
 	list_fixed(space->store, number, &device->fixed);
 
-	uint64_t count = member->state == MEMBER_UNUSED ? 0 : divide_up(member->blocks, REGION_BLOCKS);
+	uint64_t count = state == MEMBER_UNUSED ? 0 : divide_up(pool_device_blocks(pool, number), REGION_BLOCKS);
 	if (count > device->region_count)
 		device->regions = reallocate(device->regions, count * sizeof(struct region *));
 	for (; device->region_count < count; device->region_count++) {
@@ -105,11 +101,11 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 		region->usable = usable;
 		device->usable += usable;
 	}
-	if (member->state != MEMBER_ACTIVE || !store_queue(space->store, number))
+	if (state != MEMBER_ACTIVE || !pool_queue(pool, number))
 		device->closed = true;
 	else if (!device->attached)
 		device->closed = false;
-	device->attached = store_queue(space->store, number) != NULL;
+	device->attached = pool_queue(pool, number) != NULL;
 }
 
 void space_refresh(struct space *space)
@@ -139,13 +135,12 @@ int space_open(struct space *space, struct store *store)
 		space_close(space);
 		return result;
 	}
-	store->reserved_bytes += space->unwritten * UNWRITTEN_ITEM_BYTES;
+	credit_resize(store, &space->unwritten_credit, space->unwritten * COST_UNWRITTEN_BLOCK);
 	return 0;
 }
 
 void space_close(struct space *space)
 {
-	claims_expire(space, NEVER);
 	for (struct link *link; (link = list_pop(&space->freed));)
 		free(link);
 	for (struct space_device *device = space->devices; device < space->devices + DEVICES_MAX; device++) {

@@ -48,7 +48,7 @@ uint64_t space_available(struct space *space)
 {
 	uint64_t blocks = 0;
 	space_reclaim(space);
-	for (unsigned number = 0; number < space->store->state.member_count; number++)
+	for (unsigned number = 0; number < pool_device_count(space->store->pool); number++)
 		blocks += space->devices[number].closed ? 0 : space_device_free(space, number);
 	return blocks - MIN(blocks, space->reserved);
 }
@@ -67,30 +67,31 @@ void space_unreserve(struct space *space, uint64_t blocks)
 	space->reserved -= blocks;
 }
 
-/* Like region_next_run, but around the claims. Runs too short to matter are not cut. */
-static bool next_open_run(const struct space *space, const struct region *region, const struct search *search,
-			  uint32_t offset, uint32_t *first, uint32_t *end)
+/* Like region_next_run, but around the avoided ranges. Runs too short to matter are not cut. */
+static bool next_open_run(const struct region *region, const struct search *search, uint32_t offset, uint32_t *first,
+			  uint32_t *end)
 {
 	while (region_next_run(region, offset, search->from_end ? REGION_BLOCKS : search->blocks, first, end)) {
-		const struct claim *claim = NULL;
-		if (!search->over_claims && *end - *first >= search->blocks)
-			claim = claim_from(space, region->start + *first);
-		if (!claim || claim->start > region->start + *first) {
-			*end = claim ? (uint32_t)MIN(*end, claim->start - region->start) : *end;
+		const struct avoided *range = NULL;
+		if (search->avoid && *end - *first >= search->blocks)
+			range = HOLDER(map_ceiling(search->avoid, (struct key){0, region->start + *first}),
+				       struct avoided, node);
+		if (!range || range->start > region->start + *first) {
+			*end = range ? (uint32_t)MIN(*end, range->start - region->start) : *end;
 			return true;
 		}
-		offset = (uint32_t)(claim->start + claim->length - region->start);
+		offset = (uint32_t)(range->start + range->length - region->start);
 	}
 	return false;
 }
 
-static bool search_region(struct space *space, struct region *region, const struct search *search, uint64_t *address)
+static bool search_region(struct region *region, const struct search *search, uint64_t *address)
 {
 	uint64_t base = address_block(region->start);
 	uint32_t low = (uint32_t)(MAX(search->first, base) - base);
 	uint32_t high = (uint32_t)(search->end ? MIN(search->end - base, REGION_BLOCKS) : REGION_BLOCKS);
 	uint32_t longest = 0;
-	for (uint32_t first, end = low; next_open_run(space, region, search, end, &first, &end) && first < high;) {
+	for (uint32_t first, end = low; next_open_run(region, search, end, &first, &end) && first < high;) {
 		uint32_t length = MIN(end, high) - first;
 		longest = MAX(longest, length);
 		if (length < search->blocks)
@@ -107,7 +108,7 @@ static bool search_region(struct space *space, struct region *region, const stru
 static bool promising(const struct region *region, const struct search *search)
 {
 	return region_free(region) >= search->blocks && MAX(region->record.longest_free, 1) >= search->blocks &&
-	       (search->over_claims || region->longest_open >= search->blocks);
+	       (!search->avoid || region->longest_open >= search->blocks);
 }
 
 int space_find(struct space *space, const struct search *search, uint64_t *address)
@@ -123,12 +124,17 @@ int space_find(struct space *space, const struct search *search, uint64_t *addre
 		/* A region whose owners cannot be read is as good as full. */
 		if (!promising(region, search) || space_pin(space, region->start, &region))
 			continue;
-		bool found = search_region(space, region, search, address);
+		bool found = search_region(region, search, address);
 		space_unpin(space, region);
 		if (found && !device->closed)
 			return 0;
 	}
 	return -ENOSPC;
+}
+
+void space_stop_avoiding(struct space *space, const struct avoided *range)
+{
+	region_at(space, range->start)->longest_open = REGION_BLOCKS;
 }
 
 int space_next_free(struct space *space, uint64_t address, uint64_t *start, uint32_t *blocks)
@@ -185,9 +191,8 @@ int space_hold(struct space *space, struct extent *extent)
 
 static void count_unwritten(struct space *space, struct region *region, uint32_t unwritten)
 {
-	space->store->reserved_bytes -= space->unwritten * UNWRITTEN_ITEM_BYTES;
 	space->unwritten += (uint64_t)unwritten - region->record.unwritten;
-	space->store->reserved_bytes += space->unwritten * UNWRITTEN_ITEM_BYTES;
+	credit_resize(space->store, &space->unwritten_credit, space->unwritten * COST_UNWRITTEN_BLOCK);
 	region->record.unwritten = unwritten;
 }
 

@@ -4,8 +4,6 @@
  *
  * A block is free, held (taken for a write or move that is not published yet), owned, or freed and waiting.
  * Invariants: no block has two owners or holders, and a freed block is reused only after the free is durable.
- *
- * A claim is speculative preallocation: a range that searches avoid, in memory only. Its blocks count as free.
  */
 #pragma once
 
@@ -17,7 +15,7 @@ struct region {
 	struct region_record record;
 	uint32_t usable;       /* blocks outside the label, slots, log and zones */
 	uint32_t held;	       /* held, or freed and waiting */
-	uint32_t longest_open; /* no unclaimed free run is longer */
+	uint32_t longest_open; /* no free run between avoided ranges is longer */
 	uint64_t *busy;	       /* the bitmap, if it is loaded */
 	unsigned pins;
 	bool hint_stale;
@@ -34,13 +32,11 @@ struct space_device {
 	bool attached;
 };
 
-struct claim {
-	struct map_node by_address, by_owner;
-	struct link by_age;
-	uint64_t owner; /* an inode or group number */
-	uint64_t logical, start;
+/* A range within one region that searches may be told to go around. A map of them is keyed by their last address. */
+struct avoided {
+	struct map_node node;
+	uint64_t start;
 	uint32_t length;
-	nanos used;
 };
 
 struct space {
@@ -48,20 +44,22 @@ struct space {
 	struct space_device devices[DEVICES_MAX];
 	uint64_t reserved; /* blocks promised to dirty data that has no place yet */
 	uint64_t unwritten;
+	struct credit unwritten_credit; /* for writing them */
 	struct list loaded;
 	struct list freed; /* in the order of their transactions */
 	uint64_t freed_blocks;
-	struct map claims_by_address, claims_by_owner;
-	struct list claims_by_age;
 };
-
-/* Metadata set aside for each unwritten block: its checksum, and a share of the extents that writing will split off. */
-enum { UNWRITTEN_ITEM_BYTES = 12 };
 
 MUST_USE int space_open(struct space *space, struct store *store);
 void space_close(struct space *space);
 /* After a device was added, grown, lost or removed, or the zones changed. Never sleeps. */
 void space_refresh(struct space *space);
+
+/* It is there, and takes new data. */
+static inline bool space_device_is_open(const struct space *space, unsigned device)
+{
+	return pool_queue(space->store->pool, device) && !space->devices[device].closed;
+}
 
 uint64_t space_device_free(const struct space *space, unsigned device);
 uint64_t space_available(struct space *space); /* free on open devices, and not reserved */
@@ -71,15 +69,18 @@ void space_unreserve(struct space *space, uint64_t blocks);
 struct search {
 	unsigned device;
 	uint32_t blocks;
-	bool from_end;	     /* the last fit and its end, instead of the first fit */
-	bool over_claims;    /* claimed blocks will do */
-	uint64_t first, end; /* a range of blocks to stay within; `end` 0: the whole device */
+	bool from_end;		 /* the last fit and its end, instead of the first fit */
+	const struct map *avoid; /* NULL, or the same map in every search */
+	uint64_t first, end;	 /* a range of blocks to stay within; `end` 0: the whole device */
 };
 
 /* Finds a free run within one region. It is still free on return, and stays so until the next sleep. Or -ENOSPC. */
 MUST_USE int space_find(struct space *space, const struct search *search, uint64_t *address);
 
-/* The first free run at or after `address` on its device, cut at the region's end; claims count as free. Or -ENOENT. */
+/* A range that searches avoided has become shorter, or has gone. */
+void space_stop_avoiding(struct space *space, const struct avoided *range);
+
+/* The first free run at or after `address` on its device, cut at the region's end. Or -ENOENT. */
 MUST_USE int space_next_free(struct space *space, uint64_t address, uint64_t *start, uint32_t *blocks);
 
 /*
@@ -111,21 +112,3 @@ void space_save_hints(struct space *space);
 
 /* The first owner whose extent starts in [address, end). Or -ENOENT. */
 MUST_USE int space_next_owner(struct space *space, uint64_t address, uint64_t end, struct owner_record *owner);
-
-/* Claims. None of these sleeps. */
-
-/* Claims the front of the range, up to the next claim or the region's end. NULL if that leaves nothing. */
-struct claim *claim_make(struct space *space, uint64_t owner, uint64_t logical, uint64_t start, uint64_t length);
-/* The owner's claim that covers `logical`, which counts as a use of it; or NULL. */
-struct claim *claim_find(struct space *space, uint64_t owner, uint64_t logical);
-struct claim *claim_from(const struct space *space, uint64_t address);	     /* the one over it, or else the next */
-void claims_trim(struct space *space, uint64_t owner, uint64_t logical_end); /* 0 drops them all */
-/* Drops the claims last used before then. Returns when the oldest of the rest was used, or NEVER. */
-nanos claims_expire(struct space *space, nanos before);
-
-/* Metadata zones. Both write a checkpoint. */
-
-MUST_USE int zones_grow(struct space *space, uint64_t nodes); /* by about that many; -ENOSPC if by none */
-/* Gives back the added zones that the tree can do without. Returns how many. */
-MUST_USE int zones_shrink(struct space *space);
-uint64_t zones_spare_blocks(const struct space *space); /* in added zones and not needed: as good as free */

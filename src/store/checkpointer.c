@@ -4,14 +4,15 @@
  */
 #include "store/checkpointer.h"
 
-#include "store/members.h"
+#include "pool/members.h"
+#include "pool/slots.h"
 
 /* How full the table, the log's buffer or the log is, in hundredths of the point where a checkpoint is due. */
 static uint64_t pressure(const struct store *store)
 {
 	uint64_t memory = store->active.memory_bytes + store->log.pending.length;
 	uint64_t logged = store->log.used_blocks + BLOCKS_IN(store->log.pending.length);
-	return MAX(100 * memory / store->settings.table_bytes, 200 * logged / store->label.log_blocks);
+	return MAX(100 * memory / store->settings.table_bytes, 200 * logged / store->pool->label.log_blocks);
 }
 
 bool checkpoint_due(const struct store *store)
@@ -24,70 +25,14 @@ bool checkpoint_overdue(const struct store *store)
 	return pressure(store) >= 175;
 }
 
-static int flush_members(struct store *store, struct transfers *writes, enum safeguard safeguard, uint64_t devices)
-{
-	if (transfers_wait(writes) || !runtime_keeps(store->runtime, safeguard))
-		return writes->result;
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (devices >> device & 1)
-			transfers_add(writes, store_queue(store, device), DISK_FLUSH, 0, 0, NULL);
-	return transfers_wait(writes);
-}
-
-static uint64_t mirror_devices(const struct checkpoint *checkpoint)
-{
-	uint64_t devices = 0;
-	for (unsigned mirror = 0; mirror < checkpoint->mirror_count; mirror++)
-		devices |= UINT64_C(1) << checkpoint->mirrors[mirror];
-	return devices;
-}
-
-/* Stamps each member that was written to, leaving the others asleep, and makes that and the new nodes durable. */
-static int stamp_members(struct store *store, struct checkpoint *next)
-{
-	struct transfers writes = {.runtime = store->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
-	uint8_t *stamps = allocate_aligned(2 * BLOCK_BYTES * next->member_count);
-	uint64_t devices = mirror_devices(next);
-	for (unsigned device = 0; device < next->member_count; device++) {
-		struct member *member = &store->members[device];
-		if (!member->queue || next->members[device].state != MEMBER_ACTIVE ||
-		    (member->stamped == member->queue->written && !(devices >> device & 1)))
-			continue;
-		uint8_t *pair = stamps + 2 * BLOCK_BYTES * device;
-		stamp_encode(next->members[device].member, next->generation, pair);
-		memcpy(pair + BLOCK_BYTES, pair, BLOCK_BYTES);
-		transfers_add(&writes, member->queue, DISK_WRITE, STAMP_BLOCK, 2, pair);
-		member->stamped = member->queue->written + 1;
-		next->members[device].generation = next->generation;
-		devices |= UINT64_C(1) << device;
-	}
-	int result = flush_members(store, &writes, SAFEGUARD_NODE_FLUSH, devices);
-	free(stamps);
-	return result;
-}
-
-static int write_slot(struct store *store, const struct bytes *image, unsigned slot, uint64_t devices)
-{
-	struct transfers writes = {.runtime = store->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
-	ASSERT(image->length <= store->label.slot_blocks * BLOCK_BYTES);
-	uint8_t *blocks = memcpy(allocate_aligned(image->length), image->data, image->length);
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (devices >> device & 1)
-			transfers_add(&writes, store_queue(store, device), DISK_WRITE,
-				      label_slot_block(&store->label, slot), BLOCKS_IN(image->length), blocks);
-	int result =
-		flush_members(store, &writes, slot ? SAFEGUARD_SECOND_SLOT_FLUSH : SAFEGUARD_FIRST_SLOT_FLUSH, devices);
-	free(blocks);
-	return result;
-}
-
-int slots_write(struct store *store, struct checkpoint *next)
+int checkpoint_write_slots(struct store *store, struct checkpoint *next)
 {
 	struct bytes image = {0};
-	int result = stamp_members(store, next);
+	int result = pool_stamp_members(store->pool, next->generation);
+	pool_save(store->pool, next);
 	checkpoint_encode(next, &image);
 	for (unsigned slot = 0; slot < 2 && !result; slot++)
-		result = store->failure ? store->failure : write_slot(store, &image, slot, mirror_devices(next));
+		result = store->failure ? store->failure : pool_write_slot(store->pool, &image, slot);
 	bytes_free(&image);
 	return result;
 }
@@ -142,7 +87,7 @@ static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool 
 
 	struct bytes replaced = {0};
 	result = result ? result : tree_merge(store, &store->frozen, rewrite_from, &next, &replaced);
-	result = result ? result : slots_write(store, &next);
+	result = result ? result : checkpoint_write_slots(store, &next);
 	if (result) {
 		checkpoint_free(&next);
 		result = store_fail(store, result, "cannot write a checkpoint");
@@ -164,7 +109,7 @@ static int write_checkpoint(struct store *store, uint32_t rewrite_from, bool new
 	return checkpoint_from_log(store, rewrite_from, new_epoch, clean);
 }
 
-int store_checkpoint_anew(struct store *store)
+int checkpoint_new_epoch(struct store *store)
 {
 	ASSERT(store->checkpointing.held && store->log.writing.held && store->writable);
 	return checkpoint_from_log(store, NO_REWRITE, true, false);
@@ -201,35 +146,16 @@ static void run_checkpointer(void *argument)
 	}
 }
 
-/*
- * A killed daemon may have left what we recovered in the drives' caches, and a power cut may have left a slot behind
- * whose nodes we take for free. Both are put right before anything else is written.
- */
-static int level_slots(struct store *store)
-{
-	struct transfers none = {.runtime = store->runtime, .class = QUEUE_SHORT};
-	uint64_t present = 0;
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		present |= (uint64_t)(store->members[device].queue != NULL) << device;
-	int result = flush_members(store, &none, SAFEGUARD_RECOVERY_FLUSH, present);
-	for (unsigned slot = 0; slot < 2 && !result && store->recovered.length; slot++) {
-		uint64_t stale = 0;
-		for (unsigned device = 0; device < DEVICES_MAX; device++)
-			stale |= (uint64_t)(store->members[device].stale_slots >> slot & 1) << device;
-		result = write_slot(store, &store->recovered, slot, stale & present & mirror_devices(&store->state));
-	}
-	bytes_free(&store->recovered);
-	return result ? store_fail(store, result, "cannot write a checkpoint slot") : 0;
-}
-
 int store_begin_writing(struct store *store)
 {
 	if (store->writable)
 		return store->failure;
-	if (store_missing_member(store) >= 0 || store->label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
+	if (pool_missing_member(store->pool) >= 0 ||
+	    store->pool->label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
 		return -EROFS;
 	gate_enter(store->runtime, &store->checkpointing);
-	int result = level_slots(store);
+	int result = pool_level_slots(store->pool, &store->recovered);
+	bytes_free(&store->recovered);
 	result = result ? result : write_checkpoint(store, NO_REWRITE, true, false);
 	gate_leave(store->runtime, &store->checkpointing);
 	if (result)

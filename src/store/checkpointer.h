@@ -1,7 +1,12 @@
-/* When the store writes a checkpoint by itself. */
+/* Checkpoints, as the rest of the store needs them. */
 #pragma once
 
 #include "store/store.h"
 
 bool checkpoint_due(const struct store *store);
 bool checkpoint_overdue(const struct store *store); /* new work should wait for it */
+
+/* A checkpoint that starts a new epoch of the log. The caller holds both gates, and this leaves the log's. */
+MUST_USE int checkpoint_new_epoch(struct store *store);
+/* Stamps the members, gives `next` the pool's members and mirrors, and writes it to both slots of each mirror. */
+MUST_USE int checkpoint_write_slots(struct store *store, struct checkpoint *next);

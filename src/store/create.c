@@ -1,16 +1,13 @@
 /* Making an empty store. It writes a few blocks a device, whatever the size. */
 #include "base/bitmap.h"
 #include "base/text.h"
+#include "pool/assemble.h"
+#include "pool/labels.h"
+#include "pool/members.h"
 #include "sched/calibrate.h"
-#include "store/members.h"
+#include "store/checkpointer.h"
 
 static const struct sched_settings sched_settings = SCHED_SETTINGS_DEFAULT;
-
-void member_draw_uuid(struct runtime *runtime, uint8_t uuid[UUID_BYTES])
-{
-	uint64_t halves[2] = {runtime->random(runtime), runtime->random(runtime)};
-	memcpy(uuid, halves, UUID_BYTES);
-}
 
 static int check_disks(struct disk **disks, unsigned count, const struct format_settings *settings, struct error *error)
 {
@@ -40,7 +37,7 @@ static struct label shared_label(struct runtime *runtime, uint64_t smallest, con
 	label.log_blocks = settings->log_blocks ? settings->log_blocks : label.log_blocks;
 	memcpy(label.volume, settings->volume, UUID_BYTES);
 	if (!memcmp(label.volume, (uint8_t[UUID_BYTES]){0}, UUID_BYTES))
-		member_draw_uuid(runtime, label.volume);
+		draw_uuid(runtime, label.volume);
 	if (settings->name)
 		memcpy(label.name, settings->name, strlen(settings->name));
 	return label;
@@ -50,39 +47,48 @@ static struct label shared_label(struct runtime *runtime, uint64_t smallest, con
 static void plan_first_zone(struct store *store, uint64_t total_blocks)
 {
 	struct checkpoint *state = &store->state;
-	uint64_t mirror_blocks = MIN(state->members[0].blocks, state->members[state->mirror_count - 1].blocks);
+	const struct pool *pool = store->pool;
+	uint64_t mirror_blocks = UINT64_MAX;
+	for (unsigned mirror = 0; mirror < pool_mirror_count(pool); mirror++)
+		mirror_blocks = MIN(mirror_blocks, pool_device_blocks(pool, pool_mirror_device(pool, mirror)));
 	uint64_t blocks = MIN(MAX(total_blocks / 128, BLOCKS_IN(32 * MIB)), mirror_blocks / 16);
-	uint64_t slot_bits = store->label.slot_blocks * BLOCK_BYTES * 8;
-	uint64_t first = label_first_free_block(&store->label);
+	uint64_t slot_bits = store->pool->label.slot_blocks * BLOCK_BYTES * 8;
 	state->zone_count = 1;
 	state->zones = allocate(sizeof *state->zones);
-	state->zones[0] = (struct zone){
-		.nodes = (uint32_t)MIN(blocks / BLOCKS_IN(store->label.node_bytes), slot_bits / 2),
-		.block = {first, state->mirror_count > 1 ? first : 0},
-	};
+	state->zones[0].nodes = (uint32_t)MIN(blocks / store_node_blocks(store), slot_bits / 2);
+	for (unsigned mirror = 0; mirror < pool_mirror_count(pool); mirror++)
+		state->zones[0].block[mirror] = pool_first_free_block(pool);
 	state->nodes_used = allocate(bitmap_bytes(state->zones[0].nodes));
 }
 
 static int write_store(struct store *store, bool calibrating, struct error *error)
 {
-	for (unsigned device = 0; device < store->state.member_count && calibrating; device++) {
-		int result = calibrate(store->members[device].queue, &store->state.members[device].calibration);
+	struct pool *pool = store->pool;
+	for (unsigned device = 0; device < pool_device_count(pool) && calibrating; device++) {
+		struct calibration calibration = {0};
+		int result = calibrate(pool_queue(pool, device), &calibration);
 		if (result)
-			return error_set(error, result, "cannot read %s: %s", store->members[device].disk->name,
+			return error_set(error, result, "cannot read %s: %s", pool_device_name(pool, device),
 					 strerror(-result));
+		pool_set_calibration(pool, device, calibration);
 	}
-	int result = slots_write(store, &store->state);
+	int result = checkpoint_write_slots(store, &store->state);
 	if (result)
-		return error_set(error, result, "cannot write to %s%s: %s", store->members[0].disk->name,
-				 store->state.member_count > 1 ? " or another member" : "", strerror(-result));
-	for (unsigned device = 0; device < store->state.member_count; device++) {
-		struct member *member = &store->members[device];
-		result = label_write(member->queue, &member->label);
+		return error_set(error, result, "cannot write to %s%s: %s", pool_any_name(pool),
+				 pool_device_count(pool) > 1 ? " or another member" : "", strerror(-result));
+	for (unsigned device = 0; device < pool_device_count(pool); device++) {
+		result = label_write(pool_queue(pool, device), pool_device_label(pool, device));
 		if (result)
-			return error_set(error, result, "cannot write to %s: %s", member->disk->name,
+			return error_set(error, result, "cannot write to %s: %s", pool_device_name(pool, device),
 					 strerror(-result));
 	}
 	return 0;
+}
+
+/* Nothing else is writing yet, so a failure only has to reach the caller. */
+static int pass_on(void *owner, int error, const char *why)
+{
+	return error;
 }
 
 int store_format(struct runtime *runtime, struct disk **disks, unsigned count, const struct format_settings *settings,
@@ -99,30 +105,19 @@ int store_format(struct runtime *runtime, struct disk **disks, unsigned count, c
 	}
 	struct store *store = allocate(sizeof *store);
 	store->runtime = runtime;
-	store->label = shared_label(runtime, smallest, settings);
-	store->state = (struct checkpoint){
-		.generation = 1,
-		.clean = true,
-		.log.seed = runtime->random(runtime),
-		.mirror_count = (uint8_t)MIN(count, MIRRORS_MAX),
-		.mirrors = {0, count > 1},
-		.member_count = (uint16_t)count,
-	};
-	memcpy(store->state.volume, store->label.volume, UUID_BYTES);
+	struct pool *pool = store->pool = pool_create(runtime, &sched_settings, pass_on, NULL);
+	pool->label = shared_label(runtime, smallest, settings);
+	store->state = (struct checkpoint){.generation = 1, .clean = true, .log.seed = runtime->random(runtime)};
+	memcpy(store->state.volume, pool_uuid(pool), UUID_BYTES);
 	for (unsigned device = 0; device < count; device++) {
-		struct member_record *record = &store->state.members[device];
-		struct label label = store->label;
-		label.device = (uint16_t)device;
-		label.blocks = disks[device]->blocks;
-		member_draw_uuid(runtime, label.member);
-		*record = (struct member_record){.state = MEMBER_ACTIVE, .blocks = label.blocks};
-		memcpy(record->member, label.member, UUID_BYTES);
-		member_attach(store, queue_start(runtime, disks[device], &sched_settings), &label);
+		struct label label = pool_new_label(pool, device, disks[device]->blocks);
+		pool_add_member(pool, pool_start_queue(pool, disks[device]), &label, (struct calibration){0});
+		if (device < MIRRORS_MAX)
+			pool_set_mirror(pool, device, device);
 	}
 	plan_first_zone(store, total);
 	result = write_store(store, settings->calibrate, error);
-	for (unsigned device = 0; device < count; device++)
-		queue_stop(store->members[device].queue);
+	pool_free(pool, false);
 	checkpoint_free(&store->state);
 	free(store);
 	return result;

@@ -1,26 +1,35 @@
-/* The fixed places on a member: its labels, stamps and slots. */
+/*
+ * Changing the members and mirrors of a store that is open. A change lasts once a checkpoint has recorded it.
+ * Callers hold `checkpointing`, unless it says otherwise.
+ */
 #pragma once
 
+#include "pool/members.h"
 #include "store/store.h"
 
-/* Reads and decodes the label in that block: 0, or the device's last. Errors are those of label_decode, or -EIO. */
-MUST_USE int label_read(struct queue *queue, uint64_t block, struct label *label);
-bool label_is_at(struct queue *queue, uint64_t block, const struct label *label); /* readable, and exactly so */
-/* Writes the copy at the far end and then the first, each durably. */
-MUST_USE int label_write(struct queue *queue, const struct label *label);
-/* Both zero the two places, durably. */
-MUST_USE int labels_erase(struct queue *queue, const struct label *label);
-MUST_USE int slots_erase(struct queue *queue, const struct label *label);
-/* The newest generation in the member's stamps, and in `*valid` how many of the two could be read. */
-uint64_t stamps_read(struct queue *queue, const struct label *label, unsigned *valid);
-/* `image` may be NULL; else it gets the slot's blocks. */
-MUST_USE int slot_read(struct queue *queue, const struct label *label, unsigned slot, struct checkpoint *checkpoint,
-		       struct bytes *image);
-/* Stamps the members, and writes `next` to both slots of its mirrors, with the flushes that make that safe. */
-MUST_USE int slots_write(struct store *store, struct checkpoint *next);
+/* Labels the queue's disk as that device, and records it. It is a member even if the checkpoint fails. */
+MUST_USE int store_add_member(struct store *store, unsigned device, struct queue *queue, struct calibration calibration,
+			      struct error *error);
+MUST_USE int store_grow_member(struct store *store, unsigned device, uint64_t blocks, struct error *error);
+/* This one takes `checkpointing` itself. */
+MUST_USE int store_set_calibration(struct store *store, unsigned device, struct calibration calibration);
 
-/* Makes the disk, whose queue is running, a member in memory. The checkpoint's record of it is already there. */
-void member_attach(struct store *store, struct queue *queue, const struct label *label);
-void member_draw_uuid(struct runtime *runtime, uint8_t uuid[UUID_BYTES]);
-/* The lowest number of an active member that is not here, or -1. */
-int store_missing_member(const struct store *store);
+/*
+ * No frame may go to mirrors that recovery would not look at. So a change that can touch them begins by stopping the
+ * log, which may sleep, and ends with a checkpoint that starts a new epoch of it. Nothing between may sleep.
+ */
+void store_begin_mirror_change(struct store *store);
+/* Replaces or adds a mirror. `zones` has the same nodes as before, and their places on the new mirror too. */
+void store_set_mirror(struct store *store, unsigned mirror, unsigned device, const struct zone *zones, uint32_t count);
+struct member store_remove_member(struct store *store, unsigned device); /* and its mirror; for member_close */
+MUST_USE int store_end_mirror_change(struct store *store);
+
+/*
+ * While the store is read-only: marks the missing members as lost, for the checkpoint that begins writing. After the
+ * attempt at that, the second says whether it was written, puts all back if not, and frees `before`.
+ */
+void store_begin_giving_up(struct store *store, struct checkpoint *before);
+bool store_end_giving_up(struct store *store, struct checkpoint *before);
+
+/* Reads the slot of a present mirror, and says whether it holds what it should by now. */
+bool store_slot_is_sound(const struct store *store, unsigned device, unsigned slot);

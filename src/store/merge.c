@@ -4,6 +4,7 @@
  * stay two fifths full or more: store_nodes_needed relies on that.
  */
 #include "base/bitmap.h"
+#include "pool/failure.h"
 #include "store/store.h"
 
 enum { RUN_NODES_MAX = 16 };
@@ -22,7 +23,7 @@ struct merge {
 
 static uint64_t payload_bytes(const struct merge *merge)
 {
-	return merge->store->label.node_bytes - NODE_HEADER_BYTES;
+	return store_node_bytes(merge->store) - NODE_HEADER_BYTES;
 }
 
 static int finish_writes(struct merge *merge)
@@ -49,23 +50,23 @@ static int write_node(struct merge *merge, const struct item_view *items, unsign
 				     .number = number,
 				     .level = (uint16_t)level,
 				     .count = (uint16_t)count};
-	memcpy(header.volume, store->label.volume, UUID_BYTES);
+	memcpy(header.volume, pool_uuid(store->pool), UUID_BYTES);
 	store->runtime->unlock(store->runtime);
-	uint8_t *bytes = allocate_aligned(store->label.node_bytes);
-	node_encode(&header, items, bytes, store->label.node_bytes);
+	uint8_t *bytes = allocate_aligned(store_node_bytes(store));
+	node_encode(&header, items, bytes, store_node_bytes(store));
 	store->runtime->lock(store->runtime);
 
 	void *node = node_adopt(store, &header, bytes);
 	bytes_append(&merge->unwritten, &node, sizeof node);
-	for (unsigned mirror = 0; mirror < store->state.mirror_count; mirror++)
-		transfers_add(&merge->writes, store_queue(store, store->state.mirrors[mirror]), DISK_WRITE,
-			      tree_node_block(store, number, mirror), BLOCKS_IN(store->label.node_bytes), bytes);
+	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
+		transfers_add(&merge->writes, pool_mirror_queue(store->pool, mirror), DISK_WRITE,
+			      tree_node_block(store, number, mirror), store_node_blocks(store), bytes);
 	store->stats.node_writes++;
 
 	uint8_t pointer[NODE_POINTER_BYTES];
 	node_pointer_encode((struct node_pointer){number, header.checksum}, pointer);
 	change_append(parent, (struct item_view){items[0].key, sizeof pointer, pointer});
-	bool many = merge->unwritten.length / sizeof node * store->label.node_bytes >= unwritten_bytes_max;
+	bool many = merge->unwritten.length / sizeof node * store_node_bytes(store) >= unwritten_bytes_max;
 	return many ? finish_writes(merge) : 0;
 }
 
@@ -264,6 +265,8 @@ int tree_merge(struct store *store, const struct table *changes, uint32_t rewrit
 	}
 	int result = merge_root(&merge);
 	int written = finish_writes(&merge);
+	if (written)
+		written = pool_wait(store->pool, &merge.writes, WRITE_ESSENTIAL, "cannot write a tree node");
 	bytes_free(&merge.unwritten);
 	*replaced = merge.replaced;
 	return result ? result : written;

@@ -1,4 +1,5 @@
 /* The cache of tree nodes. A read in the background is only a short cut: if its node is bad, every copy is tried. */
+#include "pool/failure.h"
 #include "store/store.h"
 
 #include <malloc.h>
@@ -13,17 +14,12 @@ struct node_read {
 	struct node *node;
 };
 
-static uint32_t node_blocks(const struct store *store)
-{
-	return BLOCKS_IN(store->label.node_bytes);
-}
-
 uint64_t tree_node_block(const struct store *store, uint32_t number, unsigned mirror)
 {
 	for (uint32_t index = 0; index < store->state.zone_count; index++) {
 		const struct zone *zone = &store->state.zones[index];
 		if (number < zone->nodes)
-			return zone->block[mirror] + (uint64_t)number * node_blocks(store);
+			return zone->block[mirror] + (uint64_t)number * store_node_blocks(store);
 		number -= zone->nodes;
 	}
 	return 0;
@@ -64,7 +60,7 @@ void tree_drop_cache(struct store *store)
 
 static uint64_t cache_limit(const struct store *store)
 {
-	return MAX((store->settings.node_cache_bytes + store->tree.loan_bytes) / store->label.node_bytes,
+	return MAX((store->settings.node_cache_bytes + store->tree.loan_bytes) / store_node_bytes(store),
 		   NODES_CACHED_MIN);
 }
 
@@ -125,11 +121,6 @@ bool node_at_hand(struct store *store, struct node_pointer pointer)
 
 /* Reading */
 
-static struct queue *mirror_queue(const struct store *store, unsigned mirror)
-{
-	return store_queue(store, store->state.mirrors[mirror]);
-}
-
 static void read_done(struct request *request)
 {
 	struct node_read *read = CONTAINER_OF(request, struct node_read, request);
@@ -147,19 +138,19 @@ static void read_done(struct request *request)
 /* Always from the first mirror that is there, so that the other may sleep. */
 static struct node *begin_read(struct store *store, struct node_pointer pointer, enum queue_class class)
 {
-	unsigned mirror = mirror_queue(store, 0) ? 0 : store->state.mirror_count - 1U;
-	struct node *node = node_add(store, pointer, allocate_aligned(store->label.node_bytes));
+	unsigned mirror = pool_mirror_queue(store->pool, 0) ? 0 : pool_mirror_count(store->pool) - 1U;
+	struct node *node = node_add(store, pointer, allocate_aligned(store_node_bytes(store)));
 	struct node_read *read = node->read = allocate(sizeof *read);
 	*read = (struct node_read){
 		.request = {.op = DISK_READ,
 			    .class = class,
 			    .stream = STREAM_METADATA,
 			    .block = tree_node_block(store, pointer.number, mirror),
-			    .blocks = node_blocks(store),
+			    .blocks = store_node_blocks(store),
 			    .buffer = node->bytes,
 			    .done = read_done},
 		.store = store,
-		.queue = mirror_queue(store, mirror),
+		.queue = pool_mirror_queue(store->pool, mirror),
 		.node = node,
 	};
 	store->tree.loading++;
@@ -200,7 +191,7 @@ static bool node_sound(struct store *store, struct node *node, struct node_point
 {
 	store->runtime->unlock(store->runtime);
 	struct node_header header;
-	bool sound = !node_decode(&header, node->bytes, store->label.node_bytes) &&
+	bool sound = !node_decode(&header, node->bytes, store_node_bytes(store)) &&
 		     header.checksum == pointer.checksum && header.number == pointer.number;
 	store->runtime->lock(store->runtime);
 	if (sound)
@@ -211,18 +202,22 @@ static bool node_sound(struct store *store, struct node *node, struct node_point
 static int transfer_copy(struct store *store, struct node *node, uint32_t number, unsigned mirror, enum disk_op op)
 {
 	uint64_t block = tree_node_block(store, number, mirror);
-	return block ? queue_transfer(mirror_queue(store, mirror), QUEUE_SHORT, op, block, node_blocks(store),
-				      node->bytes)
+	return block ? queue_transfer(pool_mirror_queue(store->pool, mirror), QUEUE_SHORT, op, block,
+				      store_node_blocks(store), node->bytes)
 		     : -EIO;
 }
 
 /* A checkpoint waits for `healing`, so the number cannot be reused under the write. */
 static void heal(struct store *store, struct node *node, uint32_t number, unsigned mirror)
 {
-	if (!store->writable || store->failure || !mirror_queue(store, mirror))
+	if (!store->writable || store->failure || !pool_mirror_queue(store->pool, mirror))
 		return;
 	store->tree.healing++;
-	store->stats.nodes_healed += !transfer_copy(store, node, number, mirror, DISK_WRITE);
+	unsigned device = pool_mirror_device(store->pool, mirror);
+	int result = transfer_copy(store, node, number, mirror, DISK_WRITE);
+	if (result)
+		pool_write_failed(store->pool, device, result, WRITE_OPTIONAL, "cannot heal a tree node");
+	store->stats.nodes_healed += !result;
 	store->tree.healing--;
 }
 
@@ -234,22 +229,22 @@ static int node_check(struct store *store, struct node *node, struct node_pointe
 {
 	if (node_sound(store, node, pointer))
 		return 0;
-	unsigned mirrors = store->state.mirror_count;
+	unsigned mirrors = pool_mirror_count(store->pool);
 	for (unsigned mirror = 0; mirror < mirrors; mirror++) {
-		if (!mirror_queue(store, mirror))
+		if (!pool_mirror_queue(store->pool, mirror))
 			continue;
 		bool sound = !transfer_copy(store, node, pointer.number, mirror, DISK_READ) &&
 			     node_sound(store, node, pointer);
-		if (store->state.generation != generation || store->state.mirror_count < mirrors)
+		if (store->state.generation != generation || pool_mirror_count(store->pool) < mirrors)
 			return sound ? 0 : -EAGAIN;
 		if (sound && mirror)
 			heal(store, node, pointer.number, 0);
 		if (sound)
 			return 0;
 		store->stats.node_errors++;
-		if (!store->tree.skips_damage && mirror_queue(store, mirror))
-			log_line("%s: metadata node %" PRIu32 " is damaged", mirror_queue(store, mirror)->disk->name,
-				 pointer.number);
+		if (!store->tree.skips_damage && pool_mirror_queue(store->pool, mirror))
+			log_line("%s: metadata node %" PRIu32 " is damaged",
+				 pool_mirror_queue(store->pool, mirror)->disk->name, pointer.number);
 	}
 	store->damaged = true;
 	return -EIO;

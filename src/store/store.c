@@ -1,4 +1,4 @@
-/* Lookups through the tables and the tree, transactions, and admission. */
+/* Lookups through the tables and the tree, and transactions. */
 #include "store/checkpointer.h"
 
 int store_fail(struct store *store, int error, const char *what)
@@ -137,7 +137,7 @@ uint64_t store_commit(struct store *store, struct txn *txn)
 	return store_commit_lazily(store, txn);
 }
 
-static int refusal(const struct store *store)
+int store_refusal(const struct store *store)
 {
 	return store->failure ? store->failure : store->writable ? 0 : -EROFS;
 }
@@ -147,7 +147,7 @@ int store_sync(struct store *store, uint64_t transaction)
 	if (store->durable >= transaction)
 		return 0;
 	gate_enter(store->runtime, &store->log.writing);
-	int result = store->durable >= transaction ? 0 : refusal(store);
+	int result = store->durable >= transaction ? 0 : store_refusal(store);
 	bool full = !log_has_room(store);
 	if (!result && store->durable < transaction && !full)
 		result = log_write(store);
@@ -159,51 +159,7 @@ int store_sync(struct store *store, uint64_t transaction)
 
 int store_pace(struct store *store)
 {
-	while (!refusal(store) && checkpoint_overdue(store))
+	while (!store_refusal(store) && checkpoint_overdue(store))
 		waitq_wait(store->runtime, &store->progress, NEVER);
-	return refusal(store);
-}
-
-/* Nodes for deletions, and as many again for changes in place, that growth must leave. */
-static uint64_t slack_nodes(uint64_t nodes)
-{
-	return MAX(12, nodes / 32);
-}
-
-/* The tree and its successor, each at least two fifths full. */
-static uint64_t tree_nodes(const struct store *store, uint64_t item_bytes)
-{
-	return 5 * item_bytes / (store->label.node_bytes - NODE_HEADER_BYTES) + TREE_LEVELS_MAX;
-}
-
-uint64_t store_nodes_needed(const struct store *store, uint64_t item_bytes)
-{
-	uint64_t nodes = tree_nodes(store, item_bytes);
-	return nodes + 2 * slack_nodes(nodes);
-}
-
-uint64_t store_bytes_held(const struct store *store)
-{
-	return store->state.tree_bytes + store->frozen.put_bytes + store->active.put_bytes + store->reserved_bytes;
-}
-
-bool store_has_room(const struct store *store)
-{
-	return !checkpoint_overdue(store) && store_nodes_needed(store, store_bytes_held(store)) <= store->node_limit;
-}
-
-int store_admit(struct store *store, uint64_t bytes, enum admission admission)
-{
-	int result = store_pace(store);
-	if (result)
-		return result;
-	uint64_t nodes = tree_nodes(store, store_bytes_held(store) + bytes);
-	uint64_t shares = admission == ADMIT_GROWTH ? 2 : admission == ADMIT_PROMISED;
-	/* What is reserved may never be used, and must not keep anybody from deleting it. */
-	if (admission == ADMIT_DELETION)
-		nodes = tree_nodes(store, store_bytes_held(store) - store->reserved_bytes + bytes);
-	if (nodes + shares * slack_nodes(nodes) <= store->node_limit)
-		return 0;
-	store->shortfall_bytes = MAX(store->shortfall_bytes, MAX(bytes, 1));
-	return -ENOSPC;
+	return store_refusal(store);
 }

@@ -8,7 +8,7 @@
  * Invariants:
  * - Recovery gives a prefix of the transaction order that includes everything store_sync has acknowledged.
  * - Nodes reachable from either slot, and the log since the older one, are never overwritten.
- * - What store_admit has let in has the nodes to reach the tree.
+ * - What budget_admit has let in has the nodes to reach the tree.
  * - After a failed flush or metadata write nothing more reaches the disk; callers get errors, and closing works.
  *
  * Locking: each lookup is atomic, though it may sleep first. A transaction does not see its own changes, so callers
@@ -17,18 +17,11 @@
 #pragma once
 
 #include "format/items.h"
-#include "sched/queue.h"
+#include "pool/pool.h"
+#include "store/budget.h"
 #include "store/log.h"
 #include "store/table.h"
 #include "store/tree.h"
-
-struct member {
-	struct disk *disk; /* both NULL if it is missing, lost or unused */
-	struct queue *queue;
-	struct label label;
-	uint64_t stamped;     /* the queue's `written` at its last stamp */
-	unsigned stale_slots; /* a bit for each that did not hold the recovered checkpoint */
-};
 
 struct store_settings {
 	bool read_only;
@@ -55,9 +48,8 @@ struct store_stats {
 struct store {
 	struct runtime *runtime;
 	struct store_settings settings;
-	struct label label; /* of any member, for the fields that they share */
-	struct member members[DEVICES_MAX];
-	/* The current tree, and the members, mirrors and zones that the next checkpoint will record. */
+	struct pool *pool;
+	/* The current tree and zones. Its members and mirrors are those of the last checkpoint: ask the pool. */
 	struct checkpoint state;
 	struct bytes recovered; /* that checkpoint as it was found, until writing begins */
 	struct tree tree;
@@ -66,15 +58,14 @@ struct store {
 
 	uint64_t committed, durable; /* transaction numbers */
 	nanos unsynced_since;	     /* when the oldest transaction that should be synced was committed, or NEVER */
-	uint64_t reserved_bytes;     /* promised to transactions yet to come */
-	uint64_t shortfall_bytes;    /* the largest request that store_admit has refused lately */
-	uint32_t node_limit;	     /* nodes from here on count for nothing: their zone is new, or about to go */
+	struct budget budget;
+	uint32_t node_limit; /* nodes from here on count for nothing: their zone is new, or about to go */
 	bool writable, stopping;
 	bool was_clean; /* how the last mount ended */
 	bool damaged;	/* damaged metadata was seen: the volume is not marked clean */
 	int failure;
 
-	struct gate checkpointing; /* also held to change the members, mirrors and zones of `state` */
+	struct gate checkpointing; /* also held to change the members, mirrors and zones */
 	struct task *checkpointer;
 	struct waitq work, progress;
 	struct waitq activity; /* woken when `unsynced_since` is set */
@@ -127,20 +118,9 @@ void txn_abandon(struct txn *txn);
 		txn_put(txn, key, encoded_.value, encoded_.length); \
 	} while (0)
 
-enum admission {
-	ADMIT_GROWTH,	/* anything new */
-	ADMIT_PROMISED, /* writes to blocks that a file already has, and changes in place */
-	ADMIT_DELETION, /* may use the last slack */
-};
-
-/*
- * Asks for room for `bytes` of new items, before a transaction is built. Sleeps while the checkpointer is behind.
- * Returns -EROFS, the store's failure, or -ENOSPC, which fs_make_room may cure.
- */
-MUST_USE int store_admit(struct store *store, uint64_t bytes, enum admission admission);
-/* Whether a change in place that can as well be left out is welcome now. Never sleeps. */
-bool store_has_room(const struct store *store);
-/* The sleeping alone, for long jobs whose room was admitted before. Returns -EROFS or the store's failure. */
+/* Why nothing can be committed: -EROFS or the store's failure. Or 0. */
+int store_refusal(const struct store *store);
+/* Sleeps while the checkpointer is behind: for long jobs whose room was admitted before. Returns the refusal. */
 MUST_USE int store_pace(struct store *store);
 
 /* Applies and empties the transaction, and returns its number. Never sleeps. */
@@ -157,23 +137,21 @@ MUST_USE int store_checkpoint(struct store *store);
  */
 MUST_USE int store_checkpoint_held(struct store *store, uint32_t rewrite_from);
 #define NO_REWRITE UINT32_MAX
-/*
- * A checkpoint that starts a new epoch of the log, after the mirrors were changed. That takes `log.writing` too, so
- * that no frame goes to mirrors that recovery would not look at; this leaves that gate.
- */
-MUST_USE int store_checkpoint_anew(struct store *store);
 
-/* Stops all writing for good, and returns the error that callers get from now on. */
+/*
+ * Stops all writing for good, and returns the error that callers get from now on.
+ * A failed write or flush is not reported here, but to pool/failure.h.
+ */
 int store_fail(struct store *store, int error, const char *what);
 /* Notes that the item makes no sense, and returns -EUCLEAN. */
 int store_damaged(struct store *store, struct key key);
 
-/* Nodes that a tree with so many bytes of items needs, with room for its successor and for deletions. */
-uint64_t store_nodes_needed(const struct store *store, uint64_t item_bytes);
-uint64_t store_bytes_held(const struct store *store); /* in the tree, on the way there, and reserved */
-
-/* NULL if the device is not there. */
-static inline struct queue *store_queue(const struct store *store, unsigned device)
+static inline uint32_t store_node_bytes(const struct store *store)
 {
-	return device < DEVICES_MAX ? store->members[device].queue : NULL;
+	return store->pool->label.node_bytes;
+}
+
+static inline uint32_t store_node_blocks(const struct store *store)
+{
+	return BLOCKS_IN(store_node_bytes(store));
 }

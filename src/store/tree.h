@@ -1,6 +1,7 @@
 /*
  * The copy-on-write B+tree: reading it through a cache of nodes, and merging a table of changes into it.
- * A parent holds its child's checksum, which catches lost and misdirected writes; a bad copy is healed from its twin.
+ * A parent holds its child's checksum, which catches lost and misdirected writes; a bad copy is healed from another
+ * mirror.
  */
 #pragma once
 
@@ -52,6 +53,11 @@ void tree_lend(struct store *store, uint64_t bytes); /* sets the loan; a smaller
  * everything may have changed, so ask again.
  */
 MUST_USE int tree_next(struct store *store, struct key first, struct key last, struct item_view *item);
+
+/* These two need `checkpointing` held. The walk visits children before their parent, and stops at the first error. */
+MUST_USE int tree_walk(struct store *store, int (*visit)(void *context, const struct node *node), void *context);
+/* A node that is whole may still be an old one, left by a lost write. If its parent is damaged, nobody can tell. */
+bool tree_node_is_current(struct store *store, const struct node_header *header, const void *bytes);
 
 /*
  * Writes the tree that results from the changes, and records it in `next`, a copy of the store's state.

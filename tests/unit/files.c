@@ -163,7 +163,7 @@ int64_t file_write(struct machine *machine, struct inode *inode, uint64_t offset
 uint64_t file_address(struct machine *machine, struct inode *inode, uint64_t logical)
 {
 	struct extent extent;
-	EXPECT_OK(data_settle(&machine->fs->data, inode));
+	EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
 	EXPECT_OK(extents_find(&machine->fs->meta, inode->number, logical, &extent));
 	EXPECT(extent.logical <= logical);
 	return extent_address(&extent, (uint32_t)(logical - extent.logical));

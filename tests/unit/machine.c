@@ -21,7 +21,7 @@ struct machine *machine_create(struct plan plan)
 	struct machine *machine = machine_without_disks(plan);
 	machine->options = fs_options_default();
 	machine->options.table_bytes = plan.table_bytes;
-	machine->options.data.cache_bytes = plan.cache_bytes ? plan.cache_bytes : 32 * MIB;
+	machine->options.cache.bytes = plan.cache_bytes ? plan.cache_bytes : 32 * MIB;
 	machine->disk_count = MAX(plan.disks, 1);
 	for (unsigned i = 0; i < machine->disk_count; i++) {
 		struct medium *medium =

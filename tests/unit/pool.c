@@ -44,7 +44,7 @@ unsigned devices_of(struct machine *machine, const char *path)
 	struct extent extent;
 	unsigned devices = 0;
 	EXPECT_OK(path_find(machine, path, &inode));
-	EXPECT_OK(data_settle(&machine->fs->data, inode));
+	EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
 	for (uint64_t next = 0; !extents_find(&machine->fs->meta, inode->number, next, &extent);
 	     next = extent_end(&extent))
 		devices |= 1U << address_device(extent.start);
@@ -77,7 +77,7 @@ void unplug(struct machine *machine, unsigned index)
 
 int add_disk(struct machine *machine, unsigned index)
 {
-	return pool_add(machine->fs, medium_open(machine->media[index], machine->runtime), false, &machine->error);
+	return device_add(machine->fs, medium_open(machine->media[index], machine->runtime), false, &machine->error);
 }
 
 int migrate(struct machine *machine, struct migration *job)

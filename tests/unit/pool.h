@@ -2,8 +2,8 @@
 #pragma once
 
 #include "machine.h"
+#include "maint/devices.h"
 #include "maint/migrate.h"
-#include "maint/pool.h"
 
 #define DISK_BYTES DEVICE_BYTES_MIN
 

@@ -73,7 +73,7 @@ TEST(records_of_space_come_back_whole)
 	EXPECT_ROUND_TRIP(extent, extent, 109, {100, UINT64_C(63) << 48 | 5000, 10, 4, 12, 3, 4095, 0});
 	EXPECT_ROUND_TRIP(owner, owner_record, 5000, {9, {100, 5000, 10, 4, 12, 3, 0, 1}});
 	EXPECT_ROUND_TRIP(group, group_record, 0, {235, 256, 255, 3, {63, 0, 2}});
-	EXPECT_ROUND_TRIP(slot, slot_record, 0, {8});
+	EXPECT_ROUND_TRIP(column, column_record, 0, {8});
 	EXPECT_ROUND_TRIP(band, band_record, 999, {5000, 1000});
 	EXPECT_ROUND_TRIP(sums, sums_record, 0, {{[3] = 1, [5] = UINT32_MAX, [SUMS_BLOCKS - 1] = 7}});
 }

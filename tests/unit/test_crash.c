@@ -174,8 +174,8 @@ static struct machine *start_machine(const struct scenario *scenario, struct dic
 		.cache_bytes = CACHE_BYTES_MIN,
 		.shuffle = !dice_one_in(dice, 4),
 	});
-	machine->options.data.no_checksums = dice_one_in(dice, 8);
-	machine->options.data.power_save = dice_one_in(dice, 8);
+	machine->options.write.no_checksums = dice_one_in(dice, 8);
+	machine->options.cache.power_save = dice_one_in(dice, 8);
 	machine_format(machine);
 	machine_mount(machine);
 	if (scenario->room_bytes)
@@ -317,7 +317,7 @@ TEST_SEEDS(metadata_zones_that_grow_and_shrink_survive_cuts, 2)
 	EXPECT_BETWEEN(machine->fs->store.state.zone_count, 3, ZONES_MAX);
 
 	struct inode *filler = file_open(machine, "filler");
-	filler->record.policy.zone = ZONE_INNER;
+	filler->record.policy.tracks = TRACKS_INNER;
 	while (bulk.first < BULKY_FILES - 1) {
 		char path[PATH_BYTES];
 		EXPECT_OK(path_remove(machine, numbered_path(bulk.first++, path)));

@@ -251,7 +251,7 @@ TEST_EACH(what_was_synced_inside_the_log_outlasts_a_sector_that_cannot_be_writte
 	pattern_write(machine, inode, 2, 0, 2 * BLOCK_BYTES);
 	EXPECT_OK(fs_fsync(machine->fs, inode));
 	EXPECT_OK(fs_syncfs(machine->fs));
-	EXPECT(machine->fs->data.stats.write_errors);
+	EXPECT(machine->fs->writer.stats.write_errors);
 	EXPECT_EQUAL(fs_truncate(machine->fs, inode, BLOCK_BYTES + 1), -EIO);
 	EXPECT_EQUAL(move_somewhere(machine, &machine->dice, inode, 0, 2), -EIO);
 	file_close(machine, inode);
@@ -261,7 +261,7 @@ TEST_EACH(what_was_synced_inside_the_log_outlasts_a_sector_that_cannot_be_writte
 
 	medium_clear_faults(machine->media[0]);
 	machine_remount(machine);
-	EXPECT_EQUAL(data_usage(&machine->fs->data).dirty_blocks, 0);
+	EXPECT_EQUAL(cache_unwritten_pages(&machine->fs->cache), 0);
 	file_expect(machine, "file", 2, 2 * BLOCK_BYTES);
 	stop_sound(machine);
 }
@@ -282,15 +282,15 @@ TEST(a_checksum_that_an_append_drops_is_gone_before_its_block_is_overwritten)
 {
 	struct machine *machine = machine_start((struct plan){0});
 	file_make(machine, "file", 1, 3000);
-	machine->options.data.no_checksums = true;
+	machine->options.write.no_checksums = true;
 	machine_remount(machine);
 	struct inode *inode = file_open(machine, "file");
 	pattern_write(machine, inode, 1, 3000, 100);
-	EXPECT_OK(data_settle(&machine->fs->data, inode));
+	EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
 	machine->media[0]->observer = expect_readable_after_a_cut;
 	machine->media[0]->observer_context = machine;
 	pattern_write(machine, inode, 2, 0, 3100);
-	EXPECT_OK(data_settle(&machine->fs->data, inode));
+	EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
 	machine->media[0]->observer = NULL;
 	file_close(machine, inode);
 	stop_sound(machine);
@@ -299,7 +299,7 @@ TEST(a_checksum_that_an_append_drops_is_gone_before_its_block_is_overwritten)
 TEST_EACH(either_slot_may_be_lost_and_is_rewritten, 4)
 {
 	struct machine *machine = machine_start((struct plan){0});
-	struct label label = machine->fs->store.label;
+	struct label label = *pool_label(machine->fs->pool);
 	for (unsigned round = 1; round <= 2; round++) {
 		file_make(machine, "file", round, MIB);
 		EXPECT_OK(fs_sync(machine->fs));
@@ -341,7 +341,7 @@ TEST(a_bad_log_block_is_read_from_its_twin)
 {
 	struct machine *machine = machine_start((struct plan){.disks = 2});
 	struct store *store = &machine->fs->store;
-	uint64_t block = label_log_block(&store->label) + store->log.head.block;
+	uint64_t block = label_log_block(pool_label(store->pool)) + store->log.head.block;
 	file_make(machine, "file", 1, MIB);
 	EXPECT_OK(fs_sync(machine->fs));
 	machine_crash(machine);
@@ -355,7 +355,7 @@ TEST(damage_in_the_middle_of_the_only_log_is_not_taken_for_its_end)
 {
 	struct machine *machine = machine_start((struct plan){0});
 	struct store *store = &machine->fs->store;
-	uint64_t block = label_log_block(&store->label) + store->log.head.block;
+	uint64_t block = label_log_block(pool_label(store->pool)) + store->log.head.block;
 	for (unsigned frame = 0; frame < 2; frame++) {
 		EXPECT_OK(path_create(machine, frame ? "second" : "first", S_IFREG | 0644));
 		EXPECT_OK(fs_sync(machine->fs));

@@ -48,7 +48,7 @@ static void set_layout(struct machine *machine, const char *path, const char *se
 static void settle(struct machine *machine)
 {
 	fs_finish_deletions(machine->fs);
-	EXPECT_OK(data_settle_all(&machine->fs->data));
+	EXPECT_OK(writeback_flush_all(&machine->fs->writer));
 	EXPECT_OK(fs_sync(machine->fs));
 }
 
@@ -119,7 +119,7 @@ static void scatter(struct machine *machine, const char *path, uint64_t bytes, u
 {
 	settle(machine);
 	struct mover mover = {machine->fs};
-	struct search search = {.blocks = (uint32_t)BLOCKS_IN(bytes / piece_bytes * stride_bytes), .over_claims = true};
+	struct search search = {.blocks = (uint32_t)BLOCKS_IN(bytes / piece_bytes * stride_bytes)};
 	uint64_t address;
 	EXPECT_OK(space_find(&machine->fs->space, &search, &address));
 	struct piece piece = {.inode = number_of(machine, path), .blocks = (uint32_t)BLOCKS_IN(piece_bytes)};
@@ -361,7 +361,7 @@ static uint64_t fewest_runs(struct machine *machine, uint64_t blocks)
 	uint64_t runs = 0;
 	uint64_t start, length;
 	uint64_t counts[BLOCKS_IN(64 * MIB) + 1] = {0};
-	for (uint64_t at = 0; !free_run_from(machine->fs, at, UINT64_MAX, &start, &length); at = start + length)
+	for (uint64_t at = 0; !free_run_from(&machine->fs->space, at, UINT64_MAX, &start, &length); at = start + length)
 		counts[MIN(length, COUNT_OF(counts) - 1)]++;
 	for (length = COUNT_OF(counts) - 1; blocks && length; length--)
 		for (; blocks && counts[length]; counts[length]--, runs++)
@@ -391,7 +391,7 @@ TEST(a_file_moves_off_one_device_and_defrag_follows_a_pin)
 	struct survey before = survey_of(machine, "file");
 	unsigned from = address_device(before.first_address);
 	struct mover mover = {machine->fs};
-	struct search where = {.device = 1 - from, .blocks = (uint32_t)before.blocks};
+	struct place_request where = {.purpose = PLACE_MOVE, .blocks = before.blocks, .device = 1 - from};
 	uint64_t logical = 0;
 	for (int more = 1; more;) {
 		more = mover_move_off(&mover, number_of(machine, "file"), &logical, address_of(from, 0),
@@ -527,7 +527,7 @@ TEST_SEEDS(a_power_cut_while_an_open_file_moves_and_changes_loses_nothing_synced
 	machine_run(machine, 2, storm_task, storm);
 	machine->media[0]->observer = NULL;
 	EXPECT(storm->cut_count >= 8);
-	EXPECT(machine->fs->data.stats.blocks_moved >= 3 * BLOCKS_IN(SLOTS * SLOT_BYTES));
+	EXPECT(machine->fs->writer.stats.blocks_moved >= 3 * BLOCKS_IN(SLOTS * SLOT_BYTES));
 	for (unsigned index = 0; index < storm->cut_count; index++)
 		check_cut(&storm->cuts[index], number_of(machine, "member0"));
 	free(storm);
@@ -544,7 +544,7 @@ TEST_EACH(a_file_between_all_the_free_space_is_repaired_in_batches_of_any_size, 
 	struct defrag *job = defrag_start(machine->fs, &number, 1, 0, true);
 	int result;
 	do {
-		struct sched *sched = &store_queue(&machine->fs->store, 0)->sched;
+		struct sched *sched = &pool_queue(machine->fs->pool, 0)->sched;
 		nanos now = runtime_now(machine->runtime);
 		sched->foreground_spell = (struct spell){now - row * SECOND, now};
 		result = defrag_step(job);
@@ -568,7 +568,7 @@ static void defragment_or_read(struct machine *machine, unsigned index, void *co
 	if (index) {
 		while (!run->done) {
 			_Alignas(BLOCK_BYTES) uint8_t block[BLOCK_BYTES];
-			EXPECT_OK(queue_transfer(store_queue(&machine->fs->store, 0), QUEUE_SHORT, DISK_READ,
+			EXPECT_OK(queue_transfer(pool_queue(machine->fs->pool, 0), QUEUE_SHORT, DISK_READ,
 						 dice_below(&machine->dice, BLOCKS_IN(GIB)), 1, block));
 		}
 		return;

@@ -158,7 +158,7 @@ TEST(a_lookup_in_a_large_directory_reads_a_few_nodes)
 	machine_remount(machine);
 	uint64_t before = machine->fs->store.stats.node_reads;
 	EXPECT(S_ISFIFO(status_of(machine, "54321").st_mode));
-	uint64_t leaves = machine->fs->store.state.tree_bytes / machine->fs->store.label.node_bytes;
+	uint64_t leaves = machine->fs->store.state.tree_bytes / store_node_bytes(&machine->fs->store);
 	EXPECT_BETWEEN(machine->fs->store.stats.node_reads - before, 3, (double)leaves / 4);
 	EXPECT_EQUAL(status_of(machine, "/").st_size, ENTRIES);
 	machine_stop(machine);

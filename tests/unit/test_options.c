@@ -18,15 +18,15 @@ TEST(each_option_reaches_its_setting)
 					      "sched=fifo,short_max=64K,slice=2M,power=save,checksums=off,degraded,ro,"
 					      "noatime,dirsync,nosuid,device=/dev/b,device=\"/a,b\",trace=t.csv");
 	const struct fs_options *fs = &options.fs;
-	EXPECT_EQUAL(fs->data.readahead_bytes, 132 * KIB);
+	EXPECT_EQUAL(fs->readahead.window_bytes, 132 * KIB);
 	EXPECT_EQUAL(fs->kernel_readahead_bytes, 0);
-	EXPECT_EQUAL(fs->data.cache_bytes, 64 * MIB);
-	EXPECT_EQUAL(fs->data.cache_policy, CACHE_LRU);
+	EXPECT_EQUAL(fs->cache.bytes, 64 * MIB);
+	EXPECT_EQUAL(fs->cache.policy, CACHE_LRU);
 	EXPECT_EQUAL(fs->commit_seconds, 30);
 	EXPECT_EQUAL(fs->sched.short_max_bytes, 64 * KIB);
 	EXPECT_EQUAL(fs->sched.slice_bytes, 2 * MIB);
 	EXPECT_EQUAL(fs->atime, ATIME_NEVER);
-	EXPECT(fs->sched.fifo && fs->data.power_save && fs->data.no_checksums);
+	EXPECT(fs->sched.fifo && fs->cache.power_save && fs->write.no_checksums);
 	EXPECT(fs->degraded && fs->read_only && fs->directory_sync);
 	EXPECT_EQUAL(options.kernel_flags, MS_NOSUID);
 	EXPECT_EQUAL(options.device_count, 2);
@@ -100,7 +100,7 @@ TEST(what_tune_shows_can_be_tuned)
 		EXPECT_OK(option_tune(&tuned, setting, &error));
 		EXPECT(strcmp(option->show(&tuned).text, option->show(&wanted).text) == 0);
 	}
-	EXPECT_EQUAL(tuned.data.cache_bytes, 5000000);
+	EXPECT_EQUAL(tuned.cache.bytes, 5000000);
 }
 
 TEST(a_refused_tuning_changes_nothing)
@@ -110,5 +110,5 @@ TEST(a_refused_tuning_changes_nothing)
 	EXPECT_EQUAL(option_tune(&options, "ro", &error), -EINVAL);
 	EXPECT_EQUAL(option_tune(&options, "trace=/tmp/x", &error), -EINVAL);
 	EXPECT_EQUAL(option_tune(&options, "readahead=5000", &error), -EINVAL);
-	EXPECT(!options.read_only && options.data.readahead_bytes == READAHEAD_AUTO);
+	EXPECT(!options.read_only && options.readahead.window_bytes == READAHEAD_AUTO);
 }

@@ -5,7 +5,7 @@ static void append(struct machine *machine, const char *path, uint64_t bytes)
 {
 	struct inode *inode = file_open(machine, path);
 	pattern_write(machine, inode, 0, inode->size, bytes);
-	EXPECT_OK(data_settle(&machine->fs->data, inode));
+	EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
 	file_close(machine, inode);
 }
 
@@ -79,7 +79,7 @@ TEST(space_fills_from_the_outer_tracks)
 	EXPECT_OK(path_remove(machine, "first"));
 	machine_remount(machine);
 	file_make(machine, "third", 0, 8 * MIB);
-	EXPECT_OK(data_settle_all(&machine->fs->data));
+	EXPECT_OK(writeback_flush_all(&machine->fs->writer));
 	EXPECT_EQUAL(address_at(machine, "third", 0), address);
 	machine_stop(machine);
 }

@@ -1,6 +1,5 @@
 /* Changes of a volume's devices, under power cuts and beside other work. */
 #include "pool.h"
-#include "store/members.h"
 #include "workload.h"
 
 enum { RECORD_BYTES = 3000, JOURNAL_TAG = 99 };
@@ -41,18 +40,18 @@ struct trial {
 static int change(struct machine *machine, const struct scenario *scenario)
 {
 	struct fs *fs = machine->fs;
-	bool present = store_queue(&fs->store, scenario->subject);
+	bool present = pool_queue(fs->pool, scenario->subject);
 	switch (scenario->change) {
 	case GROW:
-		return pool_grow(fs, scenario->subject, &machine->error);
+		return device_grow(fs, scenario->subject, &machine->error);
 	case ADD:
-		return present ? pool_restore_twin(fs, &machine->error) : add_disk(machine, scenario->subject);
+		return present ? device_restore_mirror(fs, &machine->error) : add_disk(machine, scenario->subject);
 	case REMOVE:
 		return present ? drain(machine, scenario->subject) : 0;
 	case BALANCE:
 		return migrate(machine, balance_start(fs));
 	case REMOVE_MISSING:
-		return (fs->options.read_only ? pool_remove_missing : pool_restore_twin)(fs, &machine->error);
+		return (fs->options.read_only ? device_remove_missing : device_restore_mirror)(fs, &machine->error);
 	}
 	return -EINVAL;
 }
@@ -90,7 +89,7 @@ static void expect_finished(const struct scenario *scenario, struct machine *mac
 	unsigned disks = scenario->disks + (scenario->change == ADD || scenario->change == BALANCE) -
 			 (scenario->change == REMOVE || scenario->change == REMOVE_MISSING);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		present += store_queue(store, device) != NULL;
+		present += pool_queue(store->pool, device) != NULL;
 	EXPECT_EQUAL(present, disks);
 	EXPECT(store->writable);
 	EXPECT_EQUAL(store->state.mirror_count, MIN(disks, MIRRORS_MAX));
@@ -106,7 +105,7 @@ static void expect_recovery(const struct trial *trial, struct machine *machine)
 	const struct scenario *scenario = trial->scenario;
 	struct medium *refused = mount_as_told(scenario, machine);
 	expect_contents(trial, machine);
-	bool complete = store_missing_member(&machine->fs->store) < 0;
+	bool complete = pool_missing_member(machine->fs->pool) < 0;
 	machine_unmount(machine);
 	if (complete)
 		machine_expect_sound(machine);
@@ -258,7 +257,7 @@ static void churn_or_work(struct machine *machine, unsigned index, void *context
 			FAIL("cannot remove: %s", machine->error.text);
 		EXPECT_EQUAL(add_disk(machine, device), device);
 		machine->media[device]->blocks += 1000;
-		EXPECT_OK(pool_grow(machine->fs, device, &machine->error));
+		EXPECT_OK(device_grow(machine->fs, device, &machine->error));
 		EXPECT_OK(migrate(machine, balance_start(machine->fs)));
 	}
 }

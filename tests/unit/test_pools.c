@@ -3,6 +3,7 @@
 #include "jobs.h"
 #include "maint/stripe.h"
 #include "pool.h"
+#include "store/zones.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,7 +11,7 @@
 static void remove_disk(struct machine *machine, unsigned device)
 {
 	EXPECT_OK(drain(machine, device));
-	EXPECT(!store_queue(&machine->fs->store, device));
+	EXPECT(!pool_queue(machine->fs->pool, device));
 	unplug(machine, device);
 }
 
@@ -27,10 +28,10 @@ TEST(a_grown_device_can_be_filled_to_its_new_end)
 {
 	struct machine *machine = pool_start((struct plan){0});
 	uint64_t before = total_blocks(machine), writes = machine_counters(machine).writes;
-	EXPECT_OK(pool_grow(machine->fs, 0, &machine->error));
+	EXPECT_OK(device_grow(machine->fs, 0, &machine->error));
 	EXPECT_EQUAL(machine_counters(machine).writes, writes);
 	machine->media[0]->blocks += BLOCKS_IN(DISK_BYTES);
-	EXPECT_OK(pool_grow(machine->fs, 0, &machine->error));
+	EXPECT_OK(device_grow(machine->fs, 0, &machine->error));
 	EXPECT_EQUAL(total_blocks(machine), before + BLOCKS_IN(DISK_BYTES));
 	uint64_t bytes = (space_available(&machine->fs->space) - BLOCKS_IN(2 * MIB)) * BLOCK_BYTES;
 	file_make(machine, "large", 50, bytes);
@@ -59,7 +60,7 @@ TEST(an_added_disk_becomes_the_twin_and_outlives_the_first)
 TEST(a_first_zone_of_many_regions_is_copied_in_one_piece)
 {
 	struct machine *machine = pool_start((struct plan){.disk_bytes = 500 * GIB});
-	EXPECT(mirror_blocks(machine->fs) > 3 * REGION_BLOCKS);
+	EXPECT(store_mirror_blocks(&machine->fs->store) > 3 * REGION_BLOCKS);
 	plug_in(machine, 100 * GIB);
 	EXPECT_EQUAL(add_disk(machine, 1), 1);
 	EXPECT_EQUAL(machine->fs->store.state.mirror_count, 2);
@@ -89,13 +90,12 @@ TEST(a_disk_that_cannot_be_added_changes_nothing)
 TEST(a_disk_that_cannot_take_the_metadata_joins_for_data)
 {
 	struct machine *machine = pool_start((struct plan){0});
-	medium_add_fault(plug_in(machine, DISK_BYTES), label_first_free_block(&machine->fs->store.label), 1000,
-			 FAULT_BROKEN);
+	medium_add_fault(plug_in(machine, DISK_BYTES), pool_first_free_block(machine->fs->pool), 1000, FAULT_BROKEN);
 	EXPECT_EQUAL(add_disk(machine, 1), 1);
 	EXPECT_EQUAL(machine->fs->store.state.mirror_count, 1);
 	EXPECT_EQUAL(drain(machine, 0), -EIO);
 	medium_clear_faults(machine->media[1]);
-	EXPECT_OK(pool_restore_twin(machine->fs, &machine->error));
+	EXPECT_OK(device_restore_mirror(machine->fs, &machine->error));
 	EXPECT_EQUAL(machine->fs->store.state.mirror_count, 2);
 	pool_expect(machine);
 	pool_stop(machine);
@@ -142,7 +142,7 @@ TEST(removal_takes_every_kind_of_file_along_and_the_number_is_used_again)
 	EXPECT_OK(path_remove(machine, "deleted"));
 	remove_disk(machine, 2);
 	EXPECT_EQUAL(__builtin_popcount(devices_of(machine, "pinned")), 1);
-	data_drop_cache(&machine->fs->data);
+	fs_drop_cache(machine->fs);
 	pattern_expect(machine, deleted, 51, 0, MIB);
 	for (unsigned round = 1; round <= 2; round++) {
 		for (unsigned i = 0; i < COUNT_OF(members); i++)
@@ -216,8 +216,8 @@ TEST(removal_is_refused_up_front_without_room_and_spreads_a_file_that_fits_nowhe
 	make_on(machine, "third", 2, 3, 45 * MIB);
 	make_on(machine, "excess", 2, 0, 12 * MIB);
 	EXPECT_EQUAL(drain(machine, 2), -ENOSPC);
-	EXPECT_EQUAL(machine->fs->data.stats.blocks_moved, 0);
-	EXPECT(device_is_open(machine->fs, 2));
+	EXPECT_EQUAL(machine->fs->writer.stats.blocks_moved, 0);
+	EXPECT(space_device_is_open(&machine->fs->space, 2));
 	EXPECT_OK(path_remove(machine, "excess"));
 	remove_disk(machine, 2);
 	EXPECT_EQUAL(devices_of(machine, "third"), 3);
@@ -240,7 +240,7 @@ TEST_EACH(removal_uses_the_last_free_block_and_gives_way_to_writers, 2)
 	EXPECT_OK(result);
 	file_make(machine, "late", 51, row * BLOCK_BYTES);
 	EXPECT_EQUAL(migrate(machine, job), row ? -ENOSPC : 0);
-	EXPECT_EQUAL(device_is_open(machine->fs, 2), row);
+	EXPECT_EQUAL(space_device_is_open(&machine->fs->space, 2), row);
 	if (!row)
 		unplug(machine, 2);
 	machine_remount(machine);
@@ -261,9 +261,9 @@ TEST(a_removal_that_is_stopped_or_meets_damage_leaves_the_device_in_use)
 	struct inode *inode = file_open(machine, "bad");
 	medium_flip_bit(machine->media[0], address_block(file_address(machine, inode, 7)), 0);
 	file_close(machine, inode);
-	data_drop_cache(&machine->fs->data);
+	fs_drop_cache(machine->fs);
 	EXPECT_OK(drain(machine, 0));
-	EXPECT(device_is_open(machine->fs, 0));
+	EXPECT(space_device_is_open(&machine->fs->space, 0));
 	EXPECT_EQUAL(machine->fs->space.devices[0].used, 1);
 	EXPECT_OK(path_remove(machine, "bad"));
 	remove_disk(machine, 0);
@@ -287,7 +287,7 @@ TEST_EACH(removal_keeps_the_last_good_copy_of_the_metadata, 2)
 			medium_add_fault(machine->media[0], tree_node_block(store, node, 1), 1,
 					 row ? FAULT_BROKEN : FAULT_UNREADABLE);
 	EXPECT_EQUAL(drain(machine, 1), row ? -EIO : 0);
-	EXPECT_EQUAL(device_is_open(machine->fs, 1), row);
+	EXPECT_EQUAL(space_device_is_open(&machine->fs->space, 1), row);
 	if (row) {
 		EXPECT(strstr(machine->error.text, "would remain"));
 		medium_clear_faults(machine->media[0]);
@@ -313,11 +313,11 @@ static void remove_or_look_up(struct machine *machine, unsigned index, void *con
 	struct store *store = &machine->fs->store;
 	struct item item;
 	if (index == 0) {
-		EXPECT_OK(pool_begin_removal(machine->fs, 0, &machine->error));
+		EXPECT_OK(device_begin_removal(machine->fs, 0, &machine->error));
 		runtime_pause(machine->runtime, (nanos)dice_below(&machine->dice, 20 * MILLISECOND));
-		EXPECT_OK(pool_end_removal(machine->fs, 0, &machine->error));
+		EXPECT_OK(device_end_removal(machine->fs, 0, &machine->error));
 	}
-	while (store_queue(store, 0)) {
+	while (pool_queue(store->pool, 0)) {
 		tree_drop_cache(store);
 		EXPECT_OK(store_get(store, item_key(ITEM_INODE, ROOT_INODE, 0), &item));
 		runtime_pause(machine->runtime, MICROSECOND);
@@ -351,9 +351,9 @@ TEST(balance_fills_disks_of_any_size_equally_with_whole_files)
 	for (const struct space_device *device = machine->fs->space.devices; device->usable; device++)
 		EXPECT_BETWEEN((double)device->used / (double)device->usable, share - 0.04, share + 0.04);
 	EXPECT_EQUAL(devices_of(machine, "pinned"), 1);
-	uint64_t moved = machine->fs->data.stats.blocks_moved;
+	uint64_t moved = machine->fs->writer.stats.blocks_moved;
 	EXPECT_OK(migrate(machine, balance_start(machine->fs)));
-	EXPECT_EQUAL(machine->fs->data.stats.blocks_moved, moved);
+	EXPECT_EQUAL(machine->fs->writer.stats.blocks_moved, moved);
 	for (unsigned number = 0; number < FILES; number++) {
 		EXPECT_EQUAL(__builtin_popcount(devices_of(machine, pool_name(number).text)), 1);
 		file_expect(machine, pool_name(number).text, number + 1, 2 * MIB);
@@ -389,7 +389,7 @@ TEST(a_full_volume_that_lost_its_free_disk_keeps_logged_data_and_can_be_cleared)
 	machine->options.degraded = true;
 	machine_mount(machine);
 	EXPECT_EQUAL(space_device_free(&machine->fs->space, 0), 0);
-	EXPECT_OK(pool_remove_missing(machine->fs, &machine->error));
+	EXPECT_OK(device_remove_missing(machine->fs, &machine->error));
 	EXPECT_OK(fs_sync(machine->fs));
 	runtime_pause(machine->runtime, 60 * SECOND);
 	machine_remount(machine);
@@ -415,7 +415,7 @@ TEST(a_disk_that_was_given_up_one_checkpoint_ahead_is_refused)
 	machine->media[1] = behind;
 	machine->options.degraded = true;
 	machine_mount(machine);
-	EXPECT_OK(pool_remove_missing(machine->fs, &machine->error));
+	EXPECT_OK(device_remove_missing(machine->fs, &machine->error));
 	make_on(machine, "new", 1, 50, MIB);
 	machine_crash(machine);
 	machine->media[0] = ahead;
@@ -443,7 +443,7 @@ TEST_EACH(losing_any_disk_loses_only_its_files, 3)
 	machine_remount(machine);
 	EXPECT_EQUAL(machine_counters(machine).writes, writes);
 
-	EXPECT_OK(pool_remove_missing(machine->fs, &machine->error));
+	EXPECT_OK(device_remove_missing(machine->fs, &machine->error));
 	EXPECT_EQUAL(machine->fs->store.state.mirror_count, 2);
 	file_make(machine, "new", 50, 80 * MIB);
 	machine_unmount(machine);
@@ -474,13 +474,13 @@ TEST_EACH(a_disk_that_dies_under_the_mount_leaves_the_others_readable, 3)
 	machine->media[row]->dead = true;
 	tree_drop_cache(&machine->fs->store);
 	expect_only_lost(machine, row);
-	EXPECT(drain(machine, row) <= 0 && store_queue(&machine->fs->store, row));
+	EXPECT(drain(machine, row) <= 0 && pool_queue(machine->fs->pool, row));
 	expect_only_lost(machine, row);
 	machine_crash(machine);
 	unplug(machine, row);
 	machine->options.degraded = true;
 	machine_mount(machine);
-	EXPECT_OK(pool_remove_missing(machine->fs, &machine->error));
+	EXPECT_OK(device_remove_missing(machine->fs, &machine->error));
 	expect_only_lost(machine, row);
 	pool_stop(machine);
 }

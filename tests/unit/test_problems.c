@@ -386,7 +386,7 @@ static void lose_group(struct tamper *tamper)
 
 static void lose_group_slot(struct tamper *tamper)
 {
-	delete_first(tamper, ITEM_SLOT, sample.group);
+	delete_first(tamper, ITEM_COLUMN, sample.group);
 }
 
 /* What is left, where that is not everything. */

@@ -1,6 +1,6 @@
 /* What readahead follows, and what it costs those whom it cannot help. All times are simulated. */
 #include "jobs.h"
-#include "meta/group.h"
+#include "place/groups.h"
 
 #include <stdio.h>
 
@@ -48,7 +48,7 @@ TEST(with_more_streams_than_the_cache_has_room_for_nothing_is_fetched_twice)
 	jobs_run(machine, jobs, STREAMS, NEVER);
 	/* The rest is metadata. */
 	EXPECT_BETWEEN(bytes_read(machine) - before, STREAMS * length, STREAMS * length + 2 * MIB);
-	EXPECT_EQUAL(machine->fs->data.stats.readahead_wasted, 0);
+	EXPECT_EQUAL(machine->fs->cache.stats.readahead_wasted, 0);
 	free(jobs);
 	machine_stop(machine);
 }
@@ -63,8 +63,7 @@ TEST_EACH(reads_at_a_steady_stride_are_foreseen, 2)
 	jobs_prepare(machine, job, 1);
 	uint64_t before = bytes_read(machine);
 	jobs_run(machine, job, 1, NEVER);
-	const struct data_stats *stats = &machine->fs->data.stats;
-	EXPECT_BETWEEN(stats->cache_misses * BLOCK_BYTES, 0, job->bytes / 10);
+	EXPECT_BETWEEN(machine->fs->reader.stats.cache_misses * BLOCK_BYTES, 0, job->bytes / 10);
 	/* Gaps that take longer than a seek are not read. */
 	EXPECT_BETWEEN(bytes_read(machine) - before, job->bytes, row ? 2 * job->bytes : job->end + MIB);
 	free(job);
@@ -129,7 +128,7 @@ TEST_EACH(files_read_in_turn_keep_the_disk_streaming, COUNT_OF(alternations))
 	struct inode *files[FILES_MAX];
 	open_members(machine, files, plan->files);
 	if (plan->striped)
-		EXPECT_OK(group_form(&machine->fs->meta, files, plan->files, UNIT_BLOCKS));
+		EXPECT_OK(group_form(&machine->fs->placer, files, plan->files, UNIT_BLOCKS));
 	for (unsigned i = 0; i < plan->files; i++) {
 		EXPECT_OK(fs_fallocate(machine->fs, files[i], 0, 0, 128 * GIB / plan->files));
 		pattern_write(machine, files[i], 0, 0, length);
@@ -184,13 +183,13 @@ TEST_EACH(a_fixed_window_is_exact, 5)
 	static const uint64_t windows[] = {0, 4 * KIB, 120 * KIB, 136 * KIB, 3 * MIB};
 	struct machine *machine = start_with_cache(64 * MIB);
 	struct job *job = jobs_create(1, 16 * MIB);
-	machine->options.data.readahead_bytes = windows[row];
+	machine->options.readahead.window_bytes = windows[row];
 	jobs_prepare(machine, job, 1);
 	job->request_bytes = job->end = BLOCK_BYTES;
 	struct inode *kept_open = file_open(machine, job->path);
 	jobs_run(machine, job, 1, NEVER);
 	runtime_pause(machine->runtime, SECOND);
-	EXPECT_EQUAL(machine->fs->data.stats.readahead_fetched, BLOCKS_IN(windows[row]));
+	EXPECT_EQUAL(machine->fs->cache.stats.readahead_fetched, BLOCKS_IN(windows[row]));
 	file_close(machine, kept_open);
 	free(job);
 	machine_stop(machine);
@@ -208,7 +207,7 @@ TEST(metadata_borrows_the_cache_only_while_data_does_not_need_it)
 	}
 	EXPECT_BETWEEN(tree->loan_bytes, 0, 2 * MIB);
 	EXPECT_OK(fs_sync(machine->fs));
-	data_drop_cache(&machine->fs->data);
+	fs_drop_cache(machine->fs);
 	EXPECT_BETWEEN(tree->loan_bytes, 30 * MIB, 32 * MIB);
 	machine_stop(machine);
 }

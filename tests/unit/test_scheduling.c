@@ -108,7 +108,7 @@ TEST(a_flood_of_short_reads_does_not_starve_a_stream)
 
 static void forget_calibration(struct machine *machine)
 {
-	struct queue *queue = store_queue(&machine->fs->store, 0);
+	struct queue *queue = pool_queue(machine->fs->pool, 0);
 	model_init(&queue->sched.model, &(struct calibration){0}, queue->disk->blocks);
 }
 
@@ -232,7 +232,7 @@ TEST(a_slow_player_wakes_a_saving_disk_at_most_twice)
 	struct machine *machine = start_on("laptop");
 	struct job *player = jobs_create(1, 60000000);
 	player->period = (nanos)(128 * KIB) * SECOND / 40000;
-	machine->options.data.power_save = true;
+	machine->options.cache.power_save = true;
 	jobs_prepare(machine, player, 1);
 	runtime_pause(machine->runtime, 3600 * SECOND);
 	struct medium_counters before = machine_counters(machine);

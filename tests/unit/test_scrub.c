@@ -1,6 +1,7 @@
 #include "maint/scrub.h"
-#include "meta/group.h"
+#include "place/groups.h"
 #include "tamper.h"
+#include "write/move.h"
 
 struct outcome {
 	struct scrub totals;
@@ -78,7 +79,7 @@ TEST(a_stripe_group_is_read_as_one_stream)
 	struct inode *members[8];
 	for (unsigned index = 0; index < COUNT_OF(members); index++)
 		members[index] = file_open(machine, (char[]){(char)('a' + index), 0});
-	EXPECT_OK(group_form(&machine->fs->meta, members, COUNT_OF(members), 32));
+	EXPECT_OK(group_form(&machine->fs->placer, members, COUNT_OF(members), 32));
 	for (unsigned index = 0; index < COUNT_OF(members); index++) {
 		pattern_write(machine, members[index], 0, 0, 16 * MIB);
 		file_close(machine, members[index]);
@@ -89,7 +90,7 @@ TEST(a_stripe_group_is_read_as_one_stream)
 	EXPECT_EQUAL(scrub_all(machine).totals.counts.data_bytes, 128 * MIB);
 	EXPECT_BETWEEN(machine_counters(machine).seeks - before.seeks, 1, 20);
 	EXPECT_BETWEEN(runtime_now(machine->runtime) - start, 0, SECOND);
-	EXPECT(store_queue(&machine->fs->store, 0)->stats.classes[QUEUE_IDLE].bytes >= 128 * MIB);
+	EXPECT(pool_queue(machine->fs->pool, 0)->stats.classes[QUEUE_IDLE].bytes >= 128 * MIB);
 	machine_stop(machine);
 }
 
@@ -196,12 +197,14 @@ static void change_at_random(struct machine *machine, struct inode *inode, struc
 		EXPECT_OK(fs_truncate(machine->fs, inode, offset));
 	} else {
 		EXPECT_OK(space_reserve(space, 32));
-		EXPECT_OK(space_find(space, &(struct search){.blocks = 32}, &target.start));
+		EXPECT_OK(space_find(space,
+				     &(struct search){.blocks = 32, .avoid = &machine->fs->placer.claims_by_address},
+				     &target.start));
 		EXPECT_OK(space_hold(space, &target));
 		space_unreserve(space, 32);
 		if (target.length)
-			EXPECT_OK(data_move(&machine->fs->data, inode, &target, QUEUE_LONG));
-		EXPECT_OK(data_settle(&machine->fs->data, inode));
+			EXPECT_OK(move_range(&machine->fs->writer, inode, &target, QUEUE_LONG));
+		EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
 	}
 	runtime_pause(machine->runtime, (nanos)dice_below(dice, 300) * MILLISECOND);
 }

@@ -105,8 +105,8 @@ static void transact(struct world *world)
 	uint32_t first = (uint32_t)dice_below(dice, KEYS);
 	if (run && deleting && dice_one_in(dice, 25))
 		count = KEYS;
-	EXPECT_OK(store_admit(&world->store, deleting ? 64 : (count + 1) * item_bytes(VALUE_MAX),
-			      deleting ? ADMIT_DELETION : ADMIT_GROWTH));
+	EXPECT_OK(budget_admit(&world->store, deleting ? 64 : (count + 1) * item_bytes(VALUE_MAX),
+			       deleting ? ADMIT_DELETION : ADMIT_GROWTH));
 	struct txn txn = {0};
 	uint32_t number = ++world->committed;
 	for (uint32_t i = 0; i < count; i++)
@@ -280,7 +280,7 @@ TEST(a_tree_grows_deep_and_shrinks_to_nothing)
 	for (int deleting = 0; deleting <= 1; deleting++) {
 		for (uint32_t index = 0; index < KEYS; index++) {
 			struct txn txn = {0};
-			EXPECT_OK(store_admit(&world->store, item_bytes(VALUE_MAX), ADMIT_GROWTH));
+			EXPECT_OK(budget_admit(&world->store, item_bytes(VALUE_MAX), ADMIT_GROWTH));
 			change(world, &txn, index * 7 % KEYS, deleting);
 			store_commit(&world->store, &txn);
 			if (index % 100 == 99) {
@@ -335,7 +335,7 @@ TEST(a_paced_task_goes_on_when_the_pressure_falls_without_a_checkpoint)
 	gate_enter(runtime, &store->checkpointing);
 	struct txn txn = {0};
 	uint32_t keys = 0;
-	for (; store_has_room(store); store_commit(store, &txn))
+	for (; budget_has_room(store); store_commit(store, &txn))
 		change(world, &txn, keys++, false);
 	struct task *paced = runtime->spawn(runtime, "paced", pace, store);
 	runtime_pause(runtime, SECOND);

@@ -25,7 +25,7 @@ struct update {
 	unsigned began, ended;
 };
 
-struct history {
+struct timeline {
 	bool faults;
 	unsigned clock; /* ticks when an update begins or ends */
 	unsigned count;
@@ -51,7 +51,7 @@ static void expect_explicable(const char *what, int64_t result)
 	FAIL("%s failed: %s", what, strerror((int)-result));
 }
 
-static struct update *update_begin(struct history *history, const struct inode *inode, uint64_t from, uint64_t to,
+static struct update *update_begin(struct timeline *history, const struct inode *inode, uint64_t from, uint64_t to,
 				   uint64_t tag)
 {
 	EXPECT(history->count < COUNT_OF(history->updates));
@@ -60,7 +60,7 @@ static struct update *update_begin(struct history *history, const struct inode *
 	return update;
 }
 
-static int64_t update_end(struct history *history, struct update *update, int64_t result)
+static int64_t update_end(struct timeline *history, struct update *update, int64_t result)
 {
 	if (!result)
 		update->ended = ++history->clock;
@@ -76,7 +76,7 @@ static struct update update_within(struct update update, uint64_t inode, uint64_
 }
 
 /* `actual` is the result of a read that began at `read_began` and has just ended. */
-static void expect_current(const struct history *history, unsigned read_began, uint64_t inode, uint64_t offset,
+static void expect_current(const struct timeline *history, unsigned read_began, uint64_t inode, uint64_t offset,
 			   uint64_t bytes, const uint8_t *actual)
 {
 	/* For each byte, when the latest update began that had ended before the read. It replaced all that ended
@@ -108,7 +108,7 @@ static void expect_current(const struct history *history, unsigned read_began, u
 }
 
 /* Bytes past the end of the file count as zeros, so a file that is too short has lost a write as well. */
-static int64_t read_and_check(struct machine *machine, const struct history *history, struct inode *inode,
+static int64_t read_and_check(struct machine *machine, const struct timeline *history, struct inode *inode,
 			      uint64_t offset, uint64_t bytes)
 {
 	uint8_t *actual = allocate(bytes);
@@ -120,7 +120,7 @@ static int64_t read_and_check(struct machine *machine, const struct history *his
 	return MIN(result, 0);
 }
 
-static int64_t write_pattern(struct machine *machine, struct history *history, struct inode *inode, uint64_t offset,
+static int64_t write_pattern(struct machine *machine, struct timeline *history, struct inode *inode, uint64_t offset,
 			     uint64_t bytes)
 {
 	uint8_t *buffer = reallocate(NULL, bytes);
@@ -132,14 +132,14 @@ static int64_t write_pattern(struct machine *machine, struct history *history, s
 	return update_end(history, update, MIN(result, 0));
 }
 
-static int64_t resize(struct machine *machine, struct history *history, struct inode *inode, uint64_t size)
+static int64_t resize(struct machine *machine, struct timeline *history, struct inode *inode, uint64_t size)
 {
 	struct update *update = update_begin(history, inode, size, FILE_END, 0);
 	return update_end(history, update,
 			  fs_setattr(machine->fs, inode, &(struct stat){.st_size = (off_t)size}, SET_SIZE));
 }
 
-static int64_t allocate_or_zero(struct machine *machine, struct history *history, struct inode *inode, int mode,
+static int64_t allocate_or_zero(struct machine *machine, struct timeline *history, struct inode *inode, int mode,
 				uint64_t offset, uint64_t bytes)
 {
 	if (!mode)
@@ -148,7 +148,7 @@ static int64_t allocate_or_zero(struct machine *machine, struct history *history
 	return update_end(history, update, fs_fallocate(machine->fs, inode, mode, offset, bytes));
 }
 
-static int64_t use_contents(struct machine *machine, struct history *history, struct dice *dice, struct inode *inode)
+static int64_t use_contents(struct machine *machine, struct timeline *history, struct dice *dice, struct inode *inode)
 {
 	static const int modes[] = {0, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, FALLOC_FL_ZERO_RANGE};
 	uint64_t offset = dice_below(dice, dice_one_in(dice, 4) ? OFFSET_MAX : 50 * KIB);
@@ -164,7 +164,7 @@ static int64_t use_contents(struct machine *machine, struct history *history, st
 	case 3:
 		return move_somewhere(machine, dice, inode, BLOCKS_IN(offset), 1 + (uint32_t)BLOCKS_IN(bytes));
 	case 4:
-		data_drop_cache(&machine->fs->data);
+		fs_drop_cache(machine->fs);
 		/* fall through */
 	case 5:
 	case 6:
@@ -174,7 +174,7 @@ static int64_t use_contents(struct machine *machine, struct history *history, st
 	}
 }
 
-static int use_file(struct machine *machine, struct history *history, struct dice *dice, const char *path)
+static int use_file(struct machine *machine, struct timeline *history, struct dice *dice, const char *path)
 {
 	struct inode *inode;
 	int result = path_find(machine, path, &inode);
@@ -194,7 +194,7 @@ static int use_file(struct machine *machine, struct history *history, struct dic
 	return 0;
 }
 
-static int do_something(struct machine *machine, struct history *history, struct dice *dice)
+static int do_something(struct machine *machine, struct timeline *history, struct dice *dice)
 {
 	char path[PATH_BYTES];
 	char other[PATH_BYTES];
@@ -224,7 +224,7 @@ static void come_and_go(struct machine *machine, struct dice *dice)
 {
 	const struct store *store = &machine->fs->store;
 	struct medium *medium = machine->media[dice_below(dice, machine->disk_count)];
-	uint64_t first = tree_node_block(store, store->node_limit - 1, 0) + BLOCKS_IN(store->label.node_bytes);
+	uint64_t first = tree_node_block(store, store->node_limit - 1, 0) + store_node_blocks(store);
 	medium_clear_faults(medium);
 	if (dice_one_in(dice, 4))
 		medium_add_fault(medium, first, medium->blocks - first, FAULT_BROKEN);
@@ -233,7 +233,7 @@ static void come_and_go(struct machine *machine, struct dice *dice)
 static void work(struct machine *machine, unsigned index, void *context)
 {
 	struct dice dice = {machine->plan.seed * TASKS + index};
-	struct history *history = context;
+	struct timeline *history = context;
 	for (int step = 0; step < STEPS; step++) {
 		if (history->faults && dice_one_in(&dice, 10))
 			come_and_go(machine, &dice);
@@ -242,7 +242,7 @@ static void work(struct machine *machine, unsigned index, void *context)
 }
 
 /* Only a volume that had faults may fail to read a part of a file. */
-static void check_files(struct machine *machine, const struct history *history)
+static void check_files(struct machine *machine, const struct timeline *history)
 {
 	for (unsigned i = 0; i < COUNT_OF(places) * NAMES_PER_PLACE; i++) {
 		char path[PATH_BYTES];
@@ -270,18 +270,18 @@ static void race(unsigned seed, bool threads, bool faults)
 							      .shuffle = !threads,
 							      .threads = threads});
 	workload_prepare(machine);
-	struct history *history = allocate(sizeof *history);
+	struct timeline *history = allocate(sizeof *history);
 	history->faults = faults;
 	machine_run(machine, TASKS, work, history);
-	EXPECT_EQUAL(machine->fs->data.stats.write_errors > 0, faults);
+	EXPECT_EQUAL(machine->fs->writer.stats.write_errors > 0, faults);
 	for (unsigned i = 0; i < machine->disk_count; i++)
 		medium_clear_faults(machine->media[i]);
 	/* The first may still find failed writes, which the second repeats. */
 	for (int time = 0; time < 2; time++)
 		EXPECT_OK(fs_sync(machine->fs));
-	EXPECT_EQUAL(data_usage(&machine->fs->data).dirty_blocks, 0);
+	EXPECT_EQUAL(cache_unwritten_pages(&machine->fs->cache), 0);
 	EXPECT_EQUAL(machine->fs->space.reserved, 0);
-	EXPECT_EQUAL(machine->fs->store.reserved_bytes, machine->fs->space.unwritten * UNWRITTEN_ITEM_BYTES);
+	EXPECT_EQUAL(machine->fs->store.budget.credited_bytes, machine->fs->space.unwritten * COST_UNWRITTEN_BLOCK);
 	machine_remount(machine);
 	check_files(machine, history);
 	machine_unmount(machine);

@@ -1,7 +1,8 @@
 #include "workload.h"
 
-#include "data/placer.h"
-#include "meta/group.h"
+#include "place/bands.h"
+#include "place/groups.h"
+#include "write/move.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -302,30 +303,29 @@ static int hold_somewhere(struct machine *machine, struct dice *dice, struct ext
 	struct space *space = &machine->fs->space;
 	struct search search = {.device = (unsigned)dice_below(dice, machine->disk_count),
 				.blocks = target->length,
-				.from_end = dice_one_in(dice, 3),
-				.over_claims = true};
+				.from_end = dice_one_in(dice, 3)};
 	int result = space_find(space, &search, &target->start);
 	return result ? result : space_hold(space, target);
 }
 
-static int hold_in_group(struct data *data, struct inode *inode, struct extent *target)
+static int hold_in_group(struct placer *placer, struct inode *inode, struct extent *target)
 {
 	uint64_t end = MAX(extent_end(target), divide_up(inode->size, BLOCK_BYTES));
-	return bands_place(data, inode, target->logical, target->length, end, target);
+	return bands_place(placer, inode, target->logical, target->length, end, target);
 }
 
 int move_somewhere(struct machine *machine, struct dice *dice, struct inode *inode, uint64_t logical, uint32_t count)
 {
 	struct fs *fs = machine->fs;
-	count = MIN(count, data_move_blocks_max(&fs->data));
+	count = MIN(count, move_blocks_max(&fs->writer));
 	struct extent target = {.logical = logical, .length = count};
 	if (space_reserve(&fs->space, count))
 		return 0;
-	int result =
-		inode->record.group ? hold_in_group(&fs->data, inode, &target) : hold_somewhere(machine, dice, &target);
+	int result = inode->record.group ? hold_in_group(&fs->placer, inode, &target)
+					 : hold_somewhere(machine, dice, &target);
 	space_unreserve(&fs->space, count);
 	if (!result && target.length)
-		result = data_move(&fs->data, inode, &target, dice_one_in(dice, 2) ? QUEUE_IDLE : QUEUE_LONG);
+		result = move_range(&fs->writer, inode, &target, dice_one_in(dice, 2) ? QUEUE_IDLE : QUEUE_LONG);
 	return result == -ENOSPC ? 0 : result;
 }
 
@@ -336,7 +336,7 @@ static void move_some(struct workload *workload, struct handle *handle)
 	log_line("test: inode %" PRIu64 ": move blocks %" PRIu64 "+%u", handle->inode->number, logical, count);
 	int result = move_somewhere(workload->machine, &workload->dice, handle->inode, logical, count);
 	if (!result && below(workload, 2))
-		result = data_settle(&workload->machine->fs->data, handle->inode);
+		result = writeback_flush(&workload->machine->fs->writer, handle->inode);
 	judge(workload, "a move", result, false);
 }
 
@@ -374,7 +374,7 @@ static void form_group(struct workload *workload, struct handle *handle)
 	struct inode *members[] = {handle->inode, other.inode};
 	int result = fs_admit(fs, KIB, ADMIT_GROWTH);
 	if (!result && other.inode != handle->inode)
-		result = group_form(&fs->meta, members, COUNT_OF(members), 1 + (uint32_t)below(workload, 5));
+		result = group_form(&fs->placer, members, COUNT_OF(members), 1 + (uint32_t)below(workload, 5));
 	bool deleted = !handle->inode->record.links || !other.inode->record.links;
 	judge(workload, "forming a group", result == -ENOENT && deleted ? 0 : result, true);
 	file_close(workload->machine, other.inode);
@@ -451,13 +451,13 @@ static void checkpoint(struct workload *workload)
 
 static void drop_caches(struct workload *workload)
 {
-	data_drop_cache(&workload->machine->fs->data);
+	fs_drop_cache(workload->machine->fs);
 	tree_drop_cache(&workload->machine->fs->store);
 }
 
 static void switch_checksums(struct workload *workload)
 {
-	workload->machine->fs->options.data.no_checksums = !below(workload, 3);
+	workload->machine->fs->options.write.no_checksums = !below(workload, 3);
 }
 
 static void rest(struct workload *workload)

@@ -4,7 +4,8 @@
 #include "base/text.h"
 #include "check/describe.h"
 #include "disk/file.h"
-#include "store/members.h"
+#include "pool/labels.h"
+#include "store/store.h"
 
 static const struct sched_settings sched_settings = SCHED_SETTINGS_DEFAULT;
 
@@ -58,8 +59,8 @@ static void dump_node(struct store *store, struct node_pointer pointer, unsigned
 {
 	struct node *node;
 	printf("node number=%" PRIu32 " level=%u", pointer.number, level);
-	for (unsigned mirror = 0; mirror < store->state.mirror_count; mirror++)
-		printf(" %s=%u:%" PRIu64, mirror ? "twin" : "at", store->state.mirrors[mirror],
+	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
+		printf(" %s=%u:%" PRIu64, mirror ? "twin" : "at", pool_mirror_device(store->pool, mirror),
 		       tree_node_block(store, pointer.number, mirror));
 	if (node_get(store, pointer, level, &node)) {
 		puts(" damaged=1");
@@ -117,7 +118,7 @@ static int dump_volume(const struct invocation *invocation, struct runtime *runt
 	printf("checkpoint");
 	describe_checkpoint(stdout, &store.state);
 	describe_tables(stdout, &store.state);
-	printf("log block=%" PRIu64 " frames=%" PRIu64 " changes=%zu\n", label_log_block(&store.label),
+	printf("log block=%" PRIu64 " frames=%" PRIu64 " changes=%zu\n", label_log_block(pool_label(store.pool)),
 	       store.log.replayed_frames, store.active.changes.count);
 	if (flag_given(invocation, "log"))
 		dump_log(&store);

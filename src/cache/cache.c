@@ -1,0 +1,334 @@
+#include "cache/cache.h"
+
+enum { CHUNK_PAGES = 32 };
+enum { FILE_COST_BYTES = 632 }; /* about what a file and its inode take, in this folder and the later ones */
+
+/* The list that a page is on while it could be dropped. Spent pages go first, and those read ahead last. */
+enum page_list { LIST_NONE, LIST_SPENT, LIST_KEPT, LIST_AHEAD };
+
+/* Beyond this, reusing spent pages beats touching fresh memory. */
+static const uint64_t spent_pages_max = BLOCKS_IN(16 * MIB);
+static const nanos closed_file_patience = 2 * SECOND, open_file_patience = 30 * SECOND;
+
+struct chunk {
+	struct map_node node, dirty_node;
+	uint32_t present, dirty;
+	struct page *pages[CHUNK_PAGES];
+};
+
+void cache_open(struct cache *cache, struct meta *meta, const struct cache_settings *settings)
+{
+	*cache = (struct cache){.runtime = meta->runtime, .meta = meta, .settings = settings};
+	slabs_start(&cache->slabs, cache->runtime);
+	cache_retune(cache);
+}
+
+uint64_t cache_capacity(const struct cache *cache)
+{
+	uint64_t bytes = MAX(cache->settings->bytes, CACHE_BYTES_MIN);
+	return (bytes - MIN(cache->overhead_bytes, bytes / 2)) / PAGE_COST_BYTES;
+}
+
+/* What file data has not taken of the cache may hold metadata, up to half of it. */
+static void lend_to_tree(struct cache *cache)
+{
+	uint64_t capacity = cache_capacity(cache);
+	uint64_t rest = capacity - MIN(capacity, (uint64_t)cache->slabs.mapped * SLAB_PAGES);
+	tree_lend(cache->meta->store, MIN(rest, capacity / 2) * BLOCK_BYTES);
+}
+
+/* Files */
+
+struct file *file_get(struct cache *cache, struct inode *inode)
+{
+	if (!inode->file) {
+		inode->file = allocate(sizeof *inode->file);
+		inode->file->inode = inode_hold(inode);
+		list_append(&cache->files, &inode->file->link);
+		cache->overhead_bytes += FILE_COST_BYTES;
+	}
+	inode->file->users++;
+	return inode->file;
+}
+
+static void file_free_if_unused(struct cache *cache, struct file *file)
+{
+	if (file->users || file->chunks.count)
+		return;
+	list_remove(&cache->files, &file->link);
+	cache->overhead_bytes -= FILE_COST_BYTES;
+	file->inode->file = NULL;
+	inode_put(cache->meta, file->inode);
+	free(file->reads);
+	free(file->writes);
+	free(file);
+}
+
+void file_put(struct cache *cache, struct file *file)
+{
+	ASSERT(file->users);
+	file->users--;
+	file_free_if_unused(cache, file);
+}
+
+/* Eviction */
+
+static void delist(struct cache *cache, struct page *page)
+{
+	if (page->list == LIST_KEPT)
+		evict_remove(&cache->kept, &page->entry);
+	else if (page->list != LIST_NONE)
+		list_remove(page->list == LIST_SPENT ? &cache->spent : &cache->ahead, &page->entry.link);
+	page->list = LIST_NONE;
+}
+
+static void enlist(struct cache *cache, struct page *page)
+{
+	if (page->pins || page->flags & (PAGE_DIRTY | PAGE_BUSY))
+		return;
+	page->list = page->flags & PAGE_AHEAD ? LIST_AHEAD : page->flags & PAGE_SPENT ? LIST_SPENT : LIST_KEPT;
+	if (page->list == LIST_KEPT)
+		evict_insert(&cache->kept, &page->entry);
+	else
+		list_append(page->list == LIST_SPENT ? &cache->spent : &cache->ahead, &page->entry.link);
+}
+
+static struct page *first_on(const struct list *list)
+{
+	return HOLDER(list->first, struct page, entry.link);
+}
+
+static struct page *abandoned_page(const struct cache *cache)
+{
+	struct page *page = first_on(&cache->ahead);
+	if (!page)
+		return NULL;
+	nanos now = runtime_now(cache->runtime);
+	bool closed = !page->file->opens && now - page->file->last_read > closed_file_patience;
+	bool old = !cache->settings->power_save && now - (nanos)page->entry.stamp > open_file_patience;
+	return closed || old ? page : NULL;
+}
+
+void cache_drop_abandoned(struct cache *cache, uint64_t keep)
+{
+	for (struct page *page; cache->ahead_pages > keep && (page = abandoned_page(cache));)
+		page_detach(cache, page);
+}
+
+static struct page *choose_victim(struct cache *cache, bool any)
+{
+	struct page *page = first_on(&cache->spent);
+	page = page ? page : abandoned_page(cache);
+	page = page ? page : HOLDER(evict_choose(&cache->kept), struct page, entry);
+	/* The newest is the furthest from being needed. */
+	return page || !any ? page : HOLDER(cache->ahead.last, struct page, entry.link);
+}
+
+static void shrink_to(struct cache *cache, uint64_t pages, bool any)
+{
+	for (struct page *victim; cache->slabs.pages > pages && (victim = choose_victim(cache, any));)
+		page_detach(cache, victim);
+}
+
+void cache_retune(struct cache *cache)
+{
+	cache->kept.policy = cache->settings->policy;
+	cache->kept.capacity = cache_capacity(cache);
+	shrink_to(cache, cache_capacity(cache), true);
+	slabs_release(&cache->slabs);
+	lend_to_tree(cache);
+}
+
+void cache_drop_clean(struct cache *cache)
+{
+	shrink_to(cache, 0, true);
+	slabs_release(&cache->slabs);
+	lend_to_tree(cache);
+}
+
+void cache_drop_forgotten(struct cache *cache)
+{
+	LIST_EACH_SAFE (struct file, file, &cache->files, link) {
+		if (file->inode->lookups || file->users || file->chunks.count > 1)
+			continue;
+		file->users++;
+		for (struct page *page = page_next(file, 0), *next; page; page = next) {
+			next = page_next(file, page->index + 1);
+			if (page->list == LIST_KEPT || page->list == LIST_SPENT)
+				page_detach(cache, page);
+		}
+		file_put(cache, file);
+	}
+}
+
+/* Pages */
+
+struct page *page_new(struct cache *cache, bool optional)
+{
+	uint64_t capacity = cache_capacity(cache);
+	if (cache->spent.count > spent_pages_max)
+		page_detach(cache, first_on(&cache->spent));
+	if (cache->slabs.pages >= capacity) {
+		/* A burst of demand may overdraw by a few requests, which costs less than fetching a stream twice. */
+		shrink_to(cache, capacity - 1, false);
+		if (optional && cache->slabs.pages >= capacity)
+			return NULL;
+		shrink_to(cache, capacity + BLOCKS_IN(8 * MIB), true);
+	}
+	uint32_t mapped = cache->slabs.mapped;
+	struct page *page = slab_take(&cache->slabs);
+	if (cache->slabs.mapped > mapped)
+		lend_to_tree(cache);
+	page->pins = 1;
+	return page;
+}
+
+static struct chunk *chunk_of(struct file *file, uint64_t index)
+{
+	if (!file->last_chunk || file->last_chunk->node.key.low != index / CHUNK_PAGES) {
+		struct chunk *chunk =
+			HOLDER(map_find(&file->chunks, (struct key){0, index / CHUNK_PAGES}), struct chunk, node);
+		if (!chunk)
+			return NULL;
+		file->last_chunk = chunk;
+	}
+	return file->last_chunk;
+}
+
+struct page *page_find(struct file *file, uint64_t index)
+{
+	struct chunk *chunk = chunk_of(file, index);
+	return chunk ? chunk->pages[index % CHUNK_PAGES] : NULL;
+}
+
+static struct page *next_among(struct file *file, uint64_t index, bool dirty)
+{
+	struct chunk *chunk = chunk_of(file, index);
+	uint32_t mask = chunk ? (dirty ? chunk->dirty : chunk->present) & UINT32_MAX << index % CHUNK_PAGES : 0;
+	if (!mask) {
+		struct key next = {0, index / CHUNK_PAGES + 1};
+		chunk = dirty ? HOLDER(map_ceiling(&file->dirty_chunks, next), struct chunk, dirty_node)
+			      : HOLDER(map_ceiling(&file->chunks, next), struct chunk, node);
+		if (!chunk)
+			return NULL;
+		mask = dirty ? chunk->dirty : chunk->present;
+	}
+	return chunk->pages[__builtin_ctz(mask)];
+}
+
+struct page *page_next(struct file *file, uint64_t index)
+{
+	return next_among(file, index, false);
+}
+
+struct page *page_next_dirty(struct file *file, uint64_t index)
+{
+	return next_among(file, index, true);
+}
+
+static void set_dirty(struct file *file, uint64_t index, bool dirty)
+{
+	struct chunk *chunk = chunk_of(file, index);
+	if (!chunk->dirty)
+		map_insert(&file->dirty_chunks, &chunk->dirty_node, chunk->node.key);
+	chunk->dirty = (chunk->dirty & ~(1U << index % CHUNK_PAGES)) | (uint32_t)dirty << index % CHUNK_PAGES;
+	if (!chunk->dirty)
+		map_remove(&file->dirty_chunks, &chunk->dirty_node);
+}
+
+static void count_flag(uint64_t *count, unsigned before, unsigned after, unsigned flag)
+{
+	*count += (uint64_t)((after & flag) != 0) - ((before & flag) != 0);
+}
+
+static void recount(struct cache *cache, struct page *page, unsigned before, unsigned after)
+{
+	struct file *file = page->file;
+	count_flag(&cache->ahead_pages, before, after, PAGE_AHEAD);
+	count_flag(&file->dirty, before, after, PAGE_DIRTY);
+	count_flag(&file->unlogged, before, after, PAGE_UNLOGGED);
+	count_flag(&file->reserved, before, after, PAGE_RESERVED);
+	count_flag(&file->busy, before, after, PAGE_BUSY);
+	count_flag(&cache->busy_pages, before, after, PAGE_BUSY);
+	count_flag(&cache->dirty_pages, before, after, PAGE_DIRTY);
+	count_flag(&cache->inlined_pages, before, after, PAGE_INLINED);
+	if ((before ^ after) & PAGE_DIRTY)
+		set_dirty(file, page->index, after & PAGE_DIRTY);
+}
+
+void page_mark(struct cache *cache, struct page *page, unsigned set, unsigned clear)
+{
+	unsigned before = page->flags;
+	page->flags = (uint16_t)((before & ~clear) | set);
+	if (!page->file)
+		return;
+	recount(cache, page, before, page->flags);
+	if (page->list == LIST_NONE)
+		enlist(cache, page);
+}
+
+void page_attach(struct cache *cache, struct file *file, uint64_t index, struct page *page)
+{
+	struct chunk *chunk = chunk_of(file, index);
+	if (!chunk) {
+		chunk = allocate(sizeof *chunk);
+		map_insert(&file->chunks, &chunk->node, (struct key){0, index / CHUNK_PAGES});
+		cache->overhead_bytes += sizeof *chunk;
+	}
+	ASSERT(page->pins && !chunk->pages[index % CHUNK_PAGES]);
+	chunk->pages[index % CHUNK_PAGES] = page;
+	chunk->present |= 1U << index % CHUNK_PAGES;
+	page->file = file;
+	page->index = index;
+	recount(cache, page, 0, page->flags);
+}
+
+void page_detach(struct cache *cache, struct page *page)
+{
+	struct file *file = page->file;
+	struct chunk *chunk = chunk_of(file, page->index);
+	cache->stats.readahead_wasted += (page->flags & PAGE_AHEAD) != 0;
+	delist(cache, page);
+	recount(cache, page, page->flags, 0);
+	chunk->pages[page->index % CHUNK_PAGES] = NULL;
+	chunk->present &= ~(1U << page->index % CHUNK_PAGES);
+	page->file = NULL;
+	if (!page->pins)
+		slab_return(&cache->slabs, page, cache_capacity(cache));
+	if (chunk->present)
+		return;
+	map_remove(&file->chunks, &chunk->node);
+	file->last_chunk = NULL;
+	cache->overhead_bytes -= sizeof *chunk;
+	free(chunk);
+	file_free_if_unused(cache, file);
+}
+
+void page_pin(struct cache *cache, struct page *page)
+{
+	delist(cache, page);
+	ASSERT(page->pins < UINT16_MAX);
+	page->pins++;
+}
+
+void page_unpin(struct cache *cache, struct page *page)
+{
+	ASSERT(page->pins);
+	page->pins--;
+	if (page->file)
+		enlist(cache, page);
+	else if (!page->pins)
+		slab_return(&cache->slabs, page, cache_capacity(cache));
+}
+
+void cache_close(struct cache *cache)
+{
+	for (struct file *file; (file = HOLDER(cache->files.first, struct file, link));) {
+		file->users = 1;
+		for (struct page *page; (page = page_next(file, 0));)
+			page_detach(cache, page);
+		file_put(cache, file);
+	}
+	ASSERT(!cache->slabs.pages);
+	slabs_stop(&cache->slabs);
+}

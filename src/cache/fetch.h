@@ -1,0 +1,34 @@
+/* Bringing blocks into the cache, and checking them. */
+#pragma once
+
+#include "cache/cache.h"
+
+struct fetch_order {
+	enum queue_class class;
+	uint64_t stream;
+	uint64_t fetched; /* counts the blocks that were not cached */
+};
+
+/* Pins the pages of the range into `pages`, NULL for a hole, and starts reading those that are missing. */
+MUST_USE int fetch_begin(struct cache *cache, struct file *file, uint64_t first, uint64_t count,
+			 struct fetch_order *order, struct page **pages);
+/*
+ * Waits for them and checks them. -EAGAIN: the file changed under the read, so begin again. -EIO: some are damaged;
+ * they were reported, and are marked failed. The pages stay pinned in every case.
+ */
+MUST_USE int fetch_finish(struct cache *cache, struct file *file, uint64_t count, enum queue_class class,
+			  struct page **pages);
+void fetch_release(struct cache *cache, uint64_t count, struct page **pages);
+
+/* Both steps for one block. After an error nothing is pinned. */
+MUST_USE int fetch_block(struct cache *cache, struct file *file, uint64_t index, struct page **page);
+
+/* Starts reading what is missing, as far as the cache has room. Returns the block where it stopped. */
+uint64_t fetch_ahead(struct cache *cache, struct file *file, uint64_t first, uint64_t end, struct fetch_order *order);
+/* The same for a file that nobody need have open. */
+void fetch_prefetch(struct cache *cache, struct inode *inode, uint64_t first, uint64_t count, enum queue_class class,
+		    uint64_t stream);
+/* Takes back the reads of the file that nobody waits for and that have not begun. */
+void fetch_cancel(struct cache *cache, struct file *file);
+/* The same for every file, and waits for the reads that remain. */
+void fetch_cancel_all(struct cache *cache);

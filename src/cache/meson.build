@@ -1,0 +1,6 @@
+sources += files(
+  'cache.c',
+  'evict.c',
+  'fetch.c',
+  'slab.c',
+)

@@ -1,0 +1,115 @@
+#include "cache/slab.h"
+
+#include "base/bitmap.h"
+
+#include <sys/mman.h>
+
+#define SLAB_BYTES (SLAB_PAGES * BLOCK_BYTES)
+
+struct slab {
+	struct link link;
+	uint8_t *mapping, *bytes;
+	uint32_t used;
+	uint64_t taken[SLAB_PAGES / 64];
+	struct page pages[SLAB_PAGES];
+};
+
+static struct slab *slab_create(void)
+{
+	struct slab *slab = allocate(sizeof *slab);
+	slab->mapping = mmap(NULL, 2 * SLAB_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	ASSERT(slab->mapping != MAP_FAILED);
+	slab->bytes = slab->mapping + (round_up((uintptr_t)slab->mapping, SLAB_BYTES) - (uintptr_t)slab->mapping);
+	madvise(slab->bytes, SLAB_BYTES, MADV_HUGEPAGE);
+	return slab;
+}
+
+static void slab_destroy(struct slabs *slabs, uint32_t number)
+{
+	if (list_holds(&slabs->untouched, &slabs->table[number]->link))
+		list_remove(&slabs->untouched, &slabs->table[number]->link);
+	munmap(slabs->table[number]->mapping, 2 * SLAB_BYTES);
+	free(slabs->table[number]);
+	slabs->table[number] = NULL;
+	slabs->mapped--;
+}
+
+struct page *slab_take(struct slabs *slabs)
+{
+	uint32_t number = slabs->first_free;
+	while (number < slabs->table_length && slabs->table[number] && slabs->table[number]->used == SLAB_PAGES)
+		number++;
+	slabs->first_free = number;
+	if (number == slabs->table_length) {
+		slabs->table = reallocate(slabs->table, ++slabs->table_length * sizeof(struct slab *));
+		slabs->table[number] = NULL;
+	}
+	if (!slabs->table[number]) {
+		slabs->table[number] = slab_create();
+		slabs->mapped++;
+		list_append(&slabs->untouched, &slabs->table[number]->link);
+		waitq_wake(slabs->runtime, &slabs->toucher_work);
+	}
+	struct slab *slab = slabs->table[number];
+	uint64_t index = bitmap_find(slab->taken, 0, SLAB_PAGES, false);
+	slab->taken[index / 64] |= UINT64_C(1) << index % 64;
+	slab->used++;
+	slabs->pages++;
+	slab->pages[index] = (struct page){.bytes = slab->bytes + index * BLOCK_BYTES, .slab = number};
+	return &slab->pages[index];
+}
+
+void slab_return(struct slabs *slabs, struct page *page, uint64_t keep_pages)
+{
+	uint32_t number = page->slab;
+	struct slab *slab = slabs->table[number];
+	uint64_t index = (uint64_t)(page - slab->pages);
+	slab->taken[index / 64] &= ~(UINT64_C(1) << index % 64);
+	slabs->pages--;
+	slabs->first_free = MIN(slabs->first_free, number);
+	if (!--slab->used && (uint64_t)(slabs->mapped - 1) * SLAB_PAGES > keep_pages)
+		slab_destroy(slabs, number);
+}
+
+void slabs_release(struct slabs *slabs)
+{
+	for (uint32_t number = 0; number < slabs->table_length; number++)
+		if (slabs->table[number] && !slabs->table[number]->used)
+			slab_destroy(slabs, number);
+}
+
+/*
+ * Readahead takes many slabs at once. Left to the dispatcher, their first faults would fall between two commands, and
+ * a slow one costs a revolution. Populating changes no byte, so a slab may be used or unmapped meanwhile.
+ */
+static void run_toucher(void *argument)
+{
+	struct slabs *slabs = argument;
+	struct runtime *runtime = slabs->runtime;
+	while (!slabs->stopping) {
+		struct slab *slab = HOLDER(list_pop(&slabs->untouched), struct slab, link);
+		if (!slab) {
+			waitq_wait(runtime, &slabs->toucher_work, NEVER);
+		} else if (slabs->untouched.count || slab->pages[0].flags & PAGE_AHEAD) {
+			uint8_t *bytes = slab->bytes;
+			runtime->unlock(runtime);
+			madvise(bytes, SLAB_BYTES, MADV_POPULATE_WRITE);
+			runtime->lock(runtime);
+		}
+	}
+}
+
+void slabs_start(struct slabs *slabs, struct runtime *runtime)
+{
+	*slabs = (struct slabs){.runtime = runtime};
+	slabs->toucher = runtime->spawn(runtime, "toucher", run_toucher, slabs);
+}
+
+void slabs_stop(struct slabs *slabs)
+{
+	slabs->stopping = true;
+	waitq_wake(slabs->runtime, &slabs->toucher_work);
+	slabs->runtime->join(slabs->runtime, slabs->toucher);
+	slabs_release(slabs);
+	free(slabs->table);
+}

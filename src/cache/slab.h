@@ -1,0 +1,27 @@
+/* Memory for pages, in huge pages. The lowest free page is taken, so neighbours in a file are neighbours in memory. */
+#pragma once
+
+#include "base/runtime.h"
+#include "cache/page.h"
+
+enum { SLAB_PAGES = 512 };
+
+#define PAGE_COST_BYTES (BLOCK_BYTES + sizeof(struct page))
+
+struct slabs {
+	struct runtime *runtime;
+	struct slab **table;
+	uint32_t table_length, mapped, first_free;
+	uint64_t pages;	       /* taken */
+	struct list untouched; /* slabs that the kernel has not backed yet */
+	struct task *toucher;
+	struct waitq toucher_work;
+	bool stopping;
+};
+
+void slabs_start(struct slabs *slabs, struct runtime *runtime);
+void slabs_stop(struct slabs *slabs);
+struct page *slab_take(struct slabs *slabs);
+/* Unmaps the page's slab if that is empty now, and the others hold more than `keep_pages`. */
+void slab_return(struct slabs *slabs, struct page *page, uint64_t keep_pages);
+void slabs_release(struct slabs *slabs); /* unmaps all the empty ones */

@@ -1,0 +1,267 @@
+#include "maint/devices.h"
+
+#include "base/text.h"
+#include "place/devices.h"
+#include "sched/calibrate.h"
+#include "store/members.h"
+#include "store/zones.h"
+
+/* Whatever this returns, `leave` follows. Until then the volume stays writable, and no checkpoint but ours runs. */
+static int enter(struct fs *fs, struct error *error)
+{
+	gate_enter(fs->runtime, &fs->maintaining);
+	gate_enter(fs->runtime, &fs->store.checkpointing);
+	if (fs->store.failure)
+		return error_set(error, fs->store.failure, "the volume has stopped after a disk error; mount it again");
+	return fs->store.writable ? 0 : error_set(error, -EROFS, "the volume is read-only; remount it with -o rw");
+}
+
+static int leave(struct fs *fs, int result)
+{
+	gate_leave(fs->runtime, &fs->store.checkpointing);
+	gate_leave(fs->runtime, &fs->maintaining);
+	return result;
+}
+
+static int explain_checkpoint(int result, struct error *error)
+{
+	return result ? error_set(error, result, "cannot write a checkpoint: %s", strerror(-result)) : 0;
+}
+
+static int check_present(const struct fs *fs, unsigned device, struct error *error)
+{
+	return pool_queue(fs->pool, device) ? 0 : error_set(error, -ENODEV, "the volume has no device %u", device);
+}
+
+/* Growing */
+
+static int grow(struct fs *fs, unsigned device, struct error *error)
+{
+	struct disk *disk = pool_disk(fs->pool, device);
+	int result = disk->measure(disk);
+	if (result)
+		return error_set(error, result, "cannot measure %s: %s", disk->name, strerror(-result));
+	uint64_t blocks = MIN(disk->blocks, DEVICE_BLOCKS_MAX);
+	uint64_t labelled = pool_device_label(fs->pool, device)->blocks;
+	if (blocks < labelled)
+		return error_set(error, -EINVAL, "%s has shrunk to %s; give it its %" PRIu64 " bytes back", disk->name,
+				 size_rounded(blocks * BLOCK_BYTES).text, labelled * BLOCK_BYTES);
+	if (blocks <= pool_device_blocks(fs->pool, device))
+		return 0;
+	result = store_grow_member(&fs->store, device, blocks, error);
+	if (result)
+		return result;
+	space_refresh(&fs->space);
+	return 0;
+}
+
+int device_grow(struct fs *fs, unsigned device, struct error *error)
+{
+	int result = enter(fs, error);
+	result = result ? result : check_present(fs, device, error);
+	result = leave(fs, result ? result : grow(fs, device, error));
+	return result ? result : explain_checkpoint(store_sync(&fs->store, fs->store.committed), error);
+}
+
+/* Restoring a mirror */
+
+static int explain_copy(const struct fs *fs, unsigned device, int result, struct error *error)
+{
+	if (result == -ENOSPC)
+		return error_set(error, result, "%s lacks room for the metadata (%s); delete files or add a disk",
+				 pool_device_name(fs->pool, device),
+				 size_rounded(store_mirror_blocks(&fs->store) * BLOCK_BYTES).text);
+	if (result)
+		error_set(error, result, "cannot copy the metadata to %s: %s; platterfs scrub tells more",
+			  pool_device_name(fs->pool, device), strerror(-result));
+	return result;
+}
+
+int device_restore_mirror(struct fs *fs, struct error *error)
+{
+	int result = enter(fs, error);
+	unsigned device = device_for_mirror(&fs->placer);
+	if (!result && pool_mirror_count(fs->pool) < MIRRORS_MAX && device != ANY_DEVICE)
+		result = explain_copy(fs, device, mirror_take_over(fs, device, ANY_DEVICE), error);
+	return leave(fs, result == -ENOSPC ? 0 : result);
+}
+
+/* After a change that stands whether or not this works. */
+static void try_restoring_mirror(struct fs *fs)
+{
+	struct error error;
+	if (device_restore_mirror(fs, &error))
+		log_line("%s", error.text);
+}
+
+/* Adding */
+
+static bool is_empty(const struct fs *fs, unsigned device)
+{
+	return !fs->space.devices[device].used && !fs->space.devices[device].held;
+}
+
+static unsigned spare_number(const struct fs *fs)
+{
+	unsigned device = 0;
+	while (device < DEVICES_MAX && (pool_device_state(fs->pool, device) == MEMBER_ACTIVE || !is_empty(fs, device)))
+		device++;
+	return device;
+}
+
+int device_check_addition(const struct fs *fs, const struct disk *disk, struct error *error)
+{
+	uint64_t least = MAX(DEVICE_BYTES_MIN, 2 * pool_first_free_block(fs->pool) * BLOCK_BYTES);
+	if (disk->blocks < BLOCKS_IN(least) || disk->blocks > DEVICE_BLOCKS_MAX)
+		return error_set(error, -EINVAL, "%s is too %s: it has %s, and a device of this volume has %s to 1 PiB",
+				 disk->name, disk->blocks > DEVICE_BLOCKS_MAX ? "large" : "small",
+				 size_rounded(disk->blocks * BLOCK_BYTES).text, size_rounded(least).text);
+	if (spare_number(fs) == DEVICES_MAX)
+		return error_set(error, -EMLINK, "the volume has %d devices, which is the limit; remove one first",
+				 DEVICES_MAX);
+	return 0;
+}
+
+/* Until the checkpoint is durable the device stays closed, so that nothing refers to it. */
+static int join(struct fs *fs, struct queue *queue, struct calibration calibration, struct error *error)
+{
+	space_reclaim(&fs->space);
+	unsigned device = spare_number(fs);
+	int result = store_add_member(&fs->store, device, queue, calibration, error);
+	if (result)
+		return result;
+	space_refresh(&fs->space);
+	return (int)device;
+}
+
+/*
+ * A new mirror follows in a checkpoint of its own. Were the disk to get a slot before the volume needs it, a power cut
+ * and a mount without it could give two checkpoints one generation.
+ */
+int device_add(struct fs *fs, struct disk *disk, bool calibrating, struct error *error)
+{
+	struct queue *queue = pool_start_queue(fs->pool, disk);
+	struct calibration calibration = {0};
+	int result = calibrating ? calibrate(queue, &calibration) : 0;
+	if (result) {
+		error_set(error, result, "cannot read %s: %s", disk->name, strerror(-result));
+	} else {
+		result = enter(fs, error);
+		result = result ? result : device_check_addition(fs, disk, error);
+		result = leave(fs, result ? result : join(fs, queue, calibration, error));
+	}
+	if (pool_queue(fs->pool, queue->device) != queue) {
+		queue_stop(queue);
+		disk->close(disk);
+	}
+	if (result >= 0)
+		try_restoring_mirror(fs);
+	return result;
+}
+
+/* Removing */
+
+static int check_removal(struct fs *fs, unsigned device, struct error *error)
+{
+	uint64_t room = 0;
+	unsigned others = 0;
+	space_reclaim(&fs->space);
+	for (unsigned other = 0; other < DEVICES_MAX; other++) {
+		if (pool_queue(fs->pool, other) && !space_device_is_open(&fs->space, other))
+			return error_set(error, -EBUSY, "%s is being removed; wait for that to end",
+					 pool_device_name(fs->pool, other));
+		if (other != device && space_device_is_open(&fs->space, other)) {
+			room += space_device_free(&fs->space, other);
+			others++;
+		}
+	}
+	if (!others)
+		return error_set(error, -EINVAL, "%s is the volume's only device; add another first",
+				 pool_device_name(fs->pool, device));
+	uint64_t needed = fs->space.devices[device].used + fs->space.devices[device].held + fs->space.reserved;
+	if (pool_is_mirror(fs->pool, device) && others >= pool_mirror_count(fs->pool))
+		needed += store_mirror_blocks(&fs->store);
+	if (needed > room)
+		return error_set(error, -ENOSPC,
+				 "the other devices lack room for what %s holds: it takes %s more; delete files or add "
+				 "a disk",
+				 pool_device_name(fs->pool, device), size_rounded((needed - room) * BLOCK_BYTES).text);
+	return 0;
+}
+
+/* With no device to take over, it keeps its copy to the end. */
+static int hand_over_metadata(struct fs *fs, unsigned device, struct error *error)
+{
+	unsigned heir = device_for_mirror(&fs->placer);
+	if (!pool_is_mirror(fs->pool, device) || heir == ANY_DEVICE)
+		return 0;
+	return explain_copy(fs, heir, mirror_take_over(fs, heir, device), error);
+}
+
+static int begin_removal(struct fs *fs, unsigned device, struct error *error)
+{
+	int result = check_present(fs, device, error);
+	result = result ? result : check_removal(fs, device, error);
+	if (result)
+		return result;
+	fs->space.devices[device].closed = true;
+	result = hand_over_metadata(fs, device, error);
+	fs->space.devices[device].closed = !result;
+	return result;
+}
+
+int device_begin_removal(struct fs *fs, unsigned device, struct error *error)
+{
+	/* What deleted files took counts as room. */
+	int result = explain_checkpoint(fs_sync(fs), error);
+	if (result)
+		return result;
+	result = enter(fs, error);
+	return leave(fs, result ? result : begin_removal(fs, device, error));
+}
+
+static int end_removal(struct fs *fs, unsigned device, struct error *error)
+{
+	struct store *store = &fs->store;
+	space_reclaim(&fs->space);
+	int result = is_empty(fs, device) ? hand_over_metadata(fs, device, error) : -EAGAIN;
+	if (result)
+		return result;
+	store_begin_mirror_change(store);
+	struct member member = store_remove_member(store, device);
+	space_refresh(&fs->space);
+	result = explain_checkpoint(store_end_mirror_change(store), error);
+	member_close(&member, !result);
+	return result;
+}
+
+int device_end_removal(struct fs *fs, unsigned device, struct error *error)
+{
+	int result = enter(fs, error);
+	return leave(fs, result ? result : end_removal(fs, device, error));
+}
+
+static int remove_missing(struct fs *fs, struct error *error)
+{
+	struct store *store = &fs->store;
+	struct checkpoint before;
+	store_begin_giving_up(store, &before);
+	struct fs_options options = fs->options;
+	options.read_only = false;
+	int result = fs_retune(fs, &options, error);
+	if (store_end_giving_up(store, &before))
+		space_refresh(&fs->space);
+	/* A missing mirror may be one checkpoint ahead. Should it come back, it must be the older. */
+	return result ? result : explain_checkpoint(store_checkpoint(store), error);
+}
+
+int device_remove_missing(struct fs *fs, struct error *error)
+{
+	gate_enter(fs->runtime, &fs->maintaining);
+	int result = pool_missing_member(fs->pool) < 0 ? error_set(error, -ENODEV, "no device is missing")
+						       : remove_missing(fs, error);
+	gate_leave(fs->runtime, &fs->maintaining);
+	if (!result)
+		try_restoring_mirror(fs);
+	return result;
+}

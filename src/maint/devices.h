@@ -1,0 +1,28 @@
+/*
+ * Changing the devices of a mounted volume. Each change takes effect in one checkpoint, and all that it relies on is
+ * durable before that. These take `maintaining`, and say in `error` why they failed.
+ */
+#pragma once
+
+#include "maint/mirror.h"
+
+/* Takes in what the device has gained in size. */
+MUST_USE int device_grow(struct fs *fs, unsigned device, struct error *error);
+
+/* Whether device_add would take the disk. It writes nothing. */
+MUST_USE int device_check_addition(const struct fs *fs, const struct disk *disk, struct error *error);
+/* Returns the new device's number. It overwrites the disk and owns it, and has closed it if it is no member. */
+MUST_USE int device_add(struct fs *fs, struct disk *disk, bool calibrating, struct error *error);
+
+/* Gives metadata that has one copy a second, if another device has room for it. */
+MUST_USE int device_restore_mirror(struct fs *fs, struct error *error);
+
+/*
+ * The two ends of a removal, between which the device is drained. The first checks that the others have room, closes
+ * the device and moves its metadata. The second needs it empty (-EAGAIN), and erases its labels and closes its disk.
+ */
+MUST_USE int device_begin_removal(struct fs *fs, unsigned device, struct error *error);
+MUST_USE int device_end_removal(struct fs *fs, unsigned device, struct error *error);
+
+/* Gives up the missing devices for good, and makes the volume writable. Its disks must be so. */
+MUST_USE int device_remove_missing(struct fs *fs, struct error *error);

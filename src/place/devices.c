@@ -1,0 +1,80 @@
+#include "place/devices.h"
+
+#include "place/growth.h"
+
+struct device_offer {
+	bool open;
+	uint64_t free;
+	double load; /* about 1 for each stream that it serves or has just been given */
+};
+
+/* The device with most room for its load, among those that the file fits on if there are any. */
+static unsigned best_offer(const struct device_offer *offers, unsigned count, uint64_t blocks)
+{
+	unsigned best = 0;
+	double best_score = -2;
+	for (unsigned device = 0; device < count; device++) {
+		const struct device_offer *offer = &offers[device];
+		double score = (double)offer->free / ((1 + offer->load) * (1 + offer->load));
+		if (offer->free < blocks)
+			score = (double)offer->free / (double)blocks - 1;
+		if (offer->open && score > best_score) {
+			best = device;
+			best_score = score;
+		}
+	}
+	return best;
+}
+
+bool device_pin_holds(const struct placer *placer, const struct policy *policy)
+{
+	return policy->has_device && !placer->space->devices[policy->device].closed;
+}
+
+unsigned device_for_file(struct placer *placer, const struct inode *inode, uint64_t blocks)
+{
+	const struct policy *policy = &inode->record.policy;
+	if (device_pin_holds(placer, policy) && space_device_free(placer->space, policy->device))
+		return policy->device;
+	struct device_offer offers[DEVICES_MAX];
+	unsigned count = MIN(pool_device_count(placer->meta->store->pool), DEVICES_MAX);
+	for (unsigned device = 0; device < count; device++) {
+		const struct queue *queue = pool_queue(placer->meta->store->pool, device);
+		offers[device] = (struct device_offer){
+			.open = space_device_is_open(placer->space, device),
+			.free = space_device_free(placer->space, device),
+			.load = placer->chosen[device] + (queue ? (double)queue->sched.turns[QUEUE_LONG].count / 4 : 0),
+		};
+	}
+	unsigned best = best_offer(offers, count, blocks);
+	for (unsigned device = 0; device < count && blocks > SMALL_FILE_BLOCKS; device++)
+		placer->chosen[device] = placer->chosen[device] * 0.7 + (device == best);
+	return best;
+}
+
+void devices_for_lanes(const struct placer *placer, const struct policy *policy, struct group_record *group)
+{
+	const struct space *space = placer->space;
+	bool pinned = device_pin_holds(placer, policy);
+	for (unsigned device = 0; device < DEVICES_MAX; device++) {
+		if (space->devices[device].closed || (pinned && device != policy->device))
+			continue;
+		unsigned place = group->lanes++;
+		for (; place && space_device_free(space, group->devices[place - 1]) < space_device_free(space, device);
+		     place--)
+			group->devices[place] = group->devices[place - 1];
+		group->devices[place] = (uint16_t)device;
+	}
+	group->lanes = MAX(group->lanes, 1);
+}
+
+unsigned device_for_mirror(const struct placer *placer)
+{
+	const struct space *space = placer->space;
+	unsigned best = ANY_DEVICE;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (space_device_is_open(space, device) && !pool_is_mirror(space->store->pool, device) &&
+		    (best == ANY_DEVICE || space_device_free(space, device) > space_device_free(space, best)))
+			best = device;
+	return best;
+}

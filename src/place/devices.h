@@ -1,0 +1,13 @@
+/* Choosing among the disks. Nothing here sleeps. */
+#pragma once
+
+#include "place/placer.h"
+
+/* A pin to a device that has gone, or is being drained, counts for nothing. */
+bool device_pin_holds(const struct placer *placer, const struct policy *policy);
+/* For a file that has no blocks yet: by its pin, or by free space and load. */
+unsigned device_for_file(struct placer *placer, const struct inode *inode, uint64_t blocks);
+/* Gives a new group its lanes: the open devices, those with most room first; or the one that the policy names. */
+void devices_for_lanes(const struct placer *placer, const struct policy *policy, struct group_record *group);
+/* The open device with most room among those that are no mirror; or ANY_DEVICE. */
+unsigned device_for_mirror(const struct placer *placer);

@@ -1,0 +1,241 @@
+#include "place/files.h"
+
+#include "place/bands.h"
+#include "place/claims.h"
+#include "place/devices.h"
+#include "place/growth.h"
+
+/* A directory starts in a run of this length, and claims as much once others have got in its way. */
+static const uint32_t directory_run = BLOCKS_IN(2 * MIB);
+/* Rather than cut a file into fragments shorter than this, the claims of others are overridden. */
+static const uint64_t decent_fragment = BLOCKS_IN(4 * MIB);
+/* How far to look for blocks of a shuffled file that say where the rest of its span lies. */
+static const uint64_t neighbourhood = BLOCKS_IN(256 * MIB);
+/*
+ * Small random writes are placed sparsely, at the distances that they have in the file, which leaves no room for a tree
+ * node between them. So the last sixth of a device is kept for metadata, and they are packed once the rest is full.
+ */
+enum { METADATA_SHARE = 6 };
+
+struct placing {
+	struct placer *placer;
+	struct inode *inode;
+	struct growth growth;
+	uint64_t speculation;
+	uint64_t goal; /* the address that would keep the file in order, or 0 */
+	bool has_blocks, sparse;
+	unsigned device; /* if it has */
+	struct extent *extent;
+};
+
+/* The block before which a sparse write has to start on that device, or 0 if there is no such limit. */
+static uint64_t sparse_end(const struct placing *placing, unsigned device)
+{
+	uint64_t blocks = placing->sparse ? pool_device_blocks(placing->placer->meta->store->pool, device) : 0;
+	return blocks - blocks / METADATA_SHARE;
+}
+
+static int hold_at(struct placing *placing, uint64_t address, uint64_t limit)
+{
+	if (placing->sparse && address_block(address) >= sparse_end(placing, address_device(address)))
+		return 0;
+	*placing->extent = (struct extent){
+		.logical = placing->growth.logical,
+		.start = address,
+		.length = (uint32_t)MIN(placing->growth.count, limit),
+	};
+	return space_hold(placing->placer->space, placing->extent);
+}
+
+static int try_claim(struct placing *placing)
+{
+	uint64_t logical = placing->growth.logical;
+	const struct claim *claim = claim_find(placing->placer, placing->inode->number, logical);
+	if (!claim)
+		return 0;
+	uint64_t offset = logical - claim->logical;
+	int result = hold_at(placing, claim->range.start + offset, claim->range.length - offset);
+	if (!placing->extent->length && placing->growth.in_order)
+		claims_trim(placing->placer, placing->inode->number, logical);
+	return result;
+}
+
+static int try_goal(struct placing *placing)
+{
+	uint64_t limit = placing->goal ? claims_room_at(placing->placer, placing->goal, placing->inode->number) : 0;
+	int result = limit ? hold_at(placing, placing->goal, limit) : 0;
+	struct file_span span = growth_span(&placing->growth, placing->speculation, REGION_BLOCKS);
+	if (placing->extent->length && span.end > extent_end(placing->extent))
+		claim_make(placing->placer, placing->inode->number, placing->growth.logical, placing->goal,
+			   span.end - placing->growth.logical);
+	return result;
+}
+
+static int try_directory(struct placing *placing)
+{
+	struct placer *placer = placing->placer;
+	const struct inode_record *record = &placing->inode->record;
+	uint64_t count = placing->growth.count;
+	if (placing->has_blocks || placing->growth.size > SMALL_FILE_BLOCKS || count > SMALL_FILE_BLOCKS ||
+	    record->policy.has_preallocation)
+		return 0;
+	struct cursor *cursor = &placer->cursors[(record->parent * 0x9e3779b97f4a7c15U >> 32) % DIRECTORY_CURSORS];
+	bool known = cursor->directory == record->parent && (!device_pin_holds(placer, &record->policy) ||
+							     record->policy.device == address_device(cursor->next));
+	uint64_t next = known ? cursor->next : 0;
+	int result = known && claims_room_at(placer, next, record->parent) >= count ? hold_at(placing, next, count) : 0;
+	if (!result && placing->extent->length < count) {
+		space_release(placer->space, placing->extent);
+		placing->extent->length = 0;
+		struct search search = {
+			.device = known ? address_device(next) : device_for_file(placer, placing->inode, count),
+			.blocks = directory_run,
+			.avoid = &placer->claims_by_address,
+			.from_end = record->policy.tracks == TRACKS_INNER,
+		};
+		if (space_find(placer->space, &search, &next))
+			return 0;
+		if (known)
+			claim_make(placer, record->parent, 0, next, directory_run);
+		result = hold_at(placing, next, count);
+	}
+	*cursor = (struct cursor){record->parent, next + placing->extent->length};
+	return result;
+}
+
+/* A file that needs nearly all that is free cannot afford to pass over a part of a region to start in a whole one. */
+static uint64_t first_reach(const struct growth *growth, uint64_t free_blocks)
+{
+	uint64_t rest = growth->size - MIN(growth->size, growth->logical);
+	bool needs_all = !growth->sized && rest > REGION_BLOCKS && rest + REGION_BLOCKS > free_blocks;
+	return needs_all ? REGION_BLOCKS / 16 : REGION_BLOCKS;
+}
+
+static int try_device(struct placing *placing, unsigned device)
+{
+	struct space *space = placing->placer->space;
+	const struct growth *growth = &placing->growth;
+	struct search search = {.device = device,
+				.from_end = placing->inode->record.policy.tracks == TRACKS_INNER,
+				.avoid = &placing->placer->claims_by_address,
+				.end = sparse_end(placing, device)};
+	uint64_t reach = first_reach(growth, space_device_free(space, device));
+	while (reach && space_device_free(space, device)) {
+		struct file_span span = growth_span(growth, placing->speculation, reach);
+		uint64_t address;
+		search.blocks = (uint32_t)(span.end - span.first);
+		if (space_find(space, &search, &address)) {
+			bool last_resort = search.blocks <= MIN(growth->count, decent_fragment) && search.avoid;
+			search.avoid = last_resort ? NULL : search.avoid;
+			/* Powers of two keep the spans of a shuffled file aligned. */
+			while (!last_resort && reach >= search.blocks)
+				reach /= 2;
+			continue;
+		}
+		int result = hold_at(placing, address + (growth->logical - span.first), span.end - growth->logical);
+		if (search.blocks > placing->extent->length)
+			claim_make(placing->placer, placing->inode->number, span.first, address, search.blocks);
+		return result;
+	}
+	return 0;
+}
+
+static int try_anywhere(struct placing *placing)
+{
+	struct placer *placer = placing->placer;
+	const struct policy *policy = &placing->inode->record.policy;
+	const struct growth *growth = &placing->growth;
+	uint64_t expected = MAX(growth->size, growth->logical + growth->count) - growth->logical;
+	unsigned preferred = placing->has_blocks && !device_pin_holds(placer, policy)
+				     ? placing->device
+				     : device_for_file(placer, placing->inode, expected);
+	int result = try_device(placing, preferred);
+	if (!result && !placing->extent->length)
+		result = try_device(placing, device_for_file(placer, placing->inode, expected));
+	for (unsigned device = 0; device < DEVICES_MAX && !result && !placing->extent->length; device++)
+		result = try_device(placing, device);
+	return result;
+}
+
+static int try_packed(struct placing *placing)
+{
+	if (!placing->sparse)
+		return 0;
+	struct growth *growth = &placing->growth;
+	*growth = (struct growth){growth->logical, growth->count, growth->logical + growth->count, .in_order = true};
+	placing->sparse = false;
+	placing->speculation = 0;
+	return try_anywhere(placing);
+}
+
+/* What the file's other blocks say about where this one belongs. */
+static int find_goal(struct placing *placing, const struct place_hints *hints)
+{
+	uint64_t logical = placing->growth.logical;
+	struct meta *meta = placing->placer->meta;
+	placing->growth.in_order = !logical;
+	placing->has_blocks = hints->next != 0;
+	placing->device = address_device(hints->next);
+	if (hints->next && hints->end == logical) {
+		placing->growth.in_order = true;
+		placing->goal = hints->next;
+		return 0;
+	}
+	if (!placing->inode->record.blocks)
+		return 0;
+	struct extent near;
+	int result = extents_find(meta, placing->inode->number, logical - (logical > 0), &near);
+	placing->growth.in_order |= !result && near.logical < logical;
+	if (result == -ENOENT)
+		result = extents_find(meta, placing->inode->number, round_down(logical, neighbourhood), &near);
+	if (result == -ENOENT)
+		result = extents_find(meta, placing->inode->number, 0, &near);
+	if (result)
+		return result == -ENOENT ? 0 : result;
+	placing->has_blocks = true;
+	placing->device = address_device(near.start);
+	uint64_t goal = near.start + logical - near.logical;
+	bool close = extent_end(&near) == logical || near.logical / neighbourhood == logical / neighbourhood;
+	if (close && !near.chunk && address_device(goal) == placing->device)
+		placing->goal = goal;
+	return 0;
+}
+
+int files_place(struct placer *placer, const struct place_request *request, struct extent *extent)
+{
+	static int (*const preferences[])(struct placing *) = {try_claim, try_goal, try_directory, try_anywhere,
+							       try_packed};
+	struct inode *inode = request->inode;
+	struct place_hints *hints = request->hints;
+	uint64_t logical = request->logical, count = request->blocks;
+	bool exact = request->purpose == PLACE_PREALLOCATION;
+	struct placing placing = {
+		.placer = placer,
+		.inode = inode,
+		.growth = {.logical = logical,
+			   .count = MIN(count, REGION_BLOCKS),
+			   .size = exact ? logical + count : divide_up(inode->size, BLOCK_BYTES),
+			   .sized = !exact && divide_up(inode->record.size, BLOCK_BYTES) > logical + count,
+			   .growing = !exact && place_expects_growth(hints)},
+		.extent = extent,
+	};
+	placing.speculation =
+		growth_speculation(&placing.growth, &inode->record.policy, space_available(placer->space));
+	uint64_t expected_end = MAX(placing.growth.size, logical + count) + placing.speculation;
+	int result = bands_place(placer, inode, logical, count, expected_end, extent);
+	if (!result && !extent->length)
+		result = find_goal(&placing, hints);
+	placing.growth.in_order |= exact;
+	const struct policy *policy = &inode->record.policy;
+	if (device_pin_holds(placer, policy) && policy->device != address_device(placing.goal))
+		placing.goal = 0;
+	placing.sparse = placing.has_blocks && !placing.growth.in_order && policy->tracks != TRACKS_INNER &&
+			 count < store_node_blocks(placer->meta->store);
+	for (size_t step = 0; step < COUNT_OF(preferences) && !result && !extent->length; step++)
+		result = preferences[step](&placing);
+	if (result || !extent->length)
+		return result ? result : -ENOSPC;
+	hints->end = extent_end(extent);
+	hints->next = extent_address(extent, extent->length - 1) + 1;
+	return 0;
+}

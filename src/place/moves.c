@@ -1,0 +1,90 @@
+#include "place/moves.h"
+
+#include "place/claims.h"
+#include "space/runs.h"
+
+int moves_hold_at(struct placer *placer, const struct place_request *request, struct extent *extent)
+{
+	uint32_t blocks = (uint32_t)MIN(MIN(request->blocks, REGION_BLOCKS), space_available(placer->space));
+	int result = blocks ? space_reserve(placer->space, blocks) : -ENOSPC;
+	if (result)
+		return result;
+	extent->start = request->goal;
+	extent->length = blocks;
+	result = space_hold(placer->space, extent);
+	space_unreserve(placer->space, blocks);
+	return result;
+}
+
+/* At the inner end, out of the way of file data. */
+int moves_hold_zone(struct placer *placer, const struct place_request *request, struct extent *extent)
+{
+	struct search search = {.device = request->device, .blocks = (uint32_t)request->blocks, .from_end = true};
+	int result = space_reserve(placer->space, search.blocks);
+	if (result)
+		return result;
+	result = space_find(placer->space, &search, &extent->start);
+	extent->length = result ? 0 : search.blocks;
+	result = result ? result : space_hold(placer->space, extent);
+	space_unreserve(placer->space, search.blocks);
+	return result;
+}
+
+/* Claims yield before the run gets shorter. */
+int moves_find_longest(struct placer *placer, const struct place_request *request, struct extent *run)
+{
+	struct search search = {
+		.device = request->device, .from_end = request->inner, .first = request->first, .end = request->end};
+	for (search.blocks = (uint32_t)MIN(request->blocks, REGION_BLOCKS); search.blocks;
+	     search.blocks -= (uint32_t)divide_up(search.blocks, 4)) {
+		search.avoid = request->purpose == PLACE_MIRROR ? NULL : &placer->claims_by_address;
+		int result = space_find(placer->space, &search, &run->start);
+		if (result == -ENOSPC && search.avoid && search.avoid->count) {
+			search.avoid = NULL;
+			result = space_find(placer->space, &search, &run->start);
+		}
+		if (result != -ENOSPC) {
+			run->length = result ? 0 : search.blocks;
+			return result;
+		}
+	}
+	return -ENOSPC;
+}
+
+static int answer(struct extent *run, uint64_t start, uint64_t blocks)
+{
+	run->start = start;
+	run->length = (uint32_t)blocks;
+	return 0;
+}
+
+/* Nothing fits beside the blocks that are in place, so they go to a new run, or to what room there is at the goal. */
+static int join_elsewhere(struct placer *placer, struct place_request *request, uint64_t goal_room, struct extent *run)
+{
+	claims_set_for_job(placer, request->job, 0, 0);
+	int result = moves_find_longest(placer, request, run);
+	if (result && result != -ENOSPC)
+		return result;
+	int64_t room = result ? 0 : free_run_at(placer->space, run->start, request->blocks);
+	if (room < 0)
+		return (int)room;
+	request->longest = (uint64_t)room;
+	bool extends = goal_room >= request->front_blocks && request->longest < request->blocks &&
+		       goal_room >= request->longest / 2;
+	return extends ? answer(run, request->goal, goal_room) : answer(run, run->start, request->longest);
+}
+
+int moves_find_join(struct placer *placer, struct place_request *request, struct extent *run)
+{
+	uint64_t wanted = request->longest = request->blocks;
+	uint64_t front = request->front_address, front_blocks = request->front_blocks;
+	int64_t goal_room = request->goal ? free_run_at(placer->space, request->goal, wanted) : 0;
+	int64_t own_room = front ? free_run_at(placer->space, front + front_blocks, wanted) : 0;
+	if (goal_room < 0 || own_room < 0)
+		return (int)MIN(goal_room, own_room);
+	if ((uint64_t)goal_room == wanted)
+		return answer(run, request->goal, wanted);
+	if (front && front_blocks + (uint64_t)own_room >= wanted)
+		return answer(run, front, wanted);
+	return join_elsewhere(placer, request, (uint64_t)goal_room, run);
+}

@@ -1,0 +1,10 @@
+/* Finding blocks for what is moved, and for metadata: the purposes of place() that concern no growing file. */
+#pragma once
+
+#include "place/request.h"
+
+MUST_USE int moves_hold_at(struct placer *placer, const struct place_request *request, struct extent *extent);
+MUST_USE int moves_hold_zone(struct placer *placer, const struct place_request *request, struct extent *extent);
+MUST_USE int moves_find_longest(struct placer *placer, const struct place_request *request, struct extent *run);
+/* The run is empty if no move would help. */
+MUST_USE int moves_find_join(struct placer *placer, struct place_request *request, struct extent *run);

@@ -1,0 +1,18 @@
+/* What placement remembers of a volume, in memory only. */
+#pragma once
+
+#include "meta/extents.h"
+
+enum { ANY_DEVICE = DEVICES_MAX, DIRECTORY_CURSORS = 1024 };
+
+struct placer {
+	struct meta *meta;
+	struct space *space;
+	struct map claims_by_address, claims_by_owner;
+	struct list claims_by_age;
+	/* Where the next small file of a directory goes. */
+	struct cursor {
+		uint64_t directory, next;
+	} cursors[DIRECTORY_CURSORS];
+	double chosen[DEVICES_MAX]; /* large files given to each device; the latest count most */
+};

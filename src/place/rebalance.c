@@ -1,0 +1,131 @@
+#include "place/rebalance.h"
+
+#include "place/devices.h"
+#include "place/groups.h"
+#include "place/growth.h"
+#include "place/lane.h"
+
+/* A device that is fuller than the volume by less than this share of its size is left alone. */
+enum { TOLERATED_SHARE = 50 };
+
+void rebalance_measure(struct rebalance *rebalance)
+{
+	const struct space *space = rebalance->placer->space;
+	const struct space_device *devices = space->devices;
+	double used = 0, usable = 0;
+	for (unsigned device = 0; device < DEVICES_MAX; device++) {
+		used += space_device_is_open(space, device) ? (double)devices[device].used : 0;
+		usable += space_device_is_open(space, device) ? (double)devices[device].usable : 0;
+	}
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (space_device_is_open(space, device))
+			rebalance->surplus[device] = (int64_t)devices[device].used -
+						     (int64_t)((double)devices[device].usable * used / usable);
+}
+
+bool rebalance_is_overfull(const struct rebalance *rebalance, unsigned device)
+{
+	return rebalance->surplus[device] >
+	       (int64_t)(rebalance->placer->space->devices[device].usable / TOLERATED_SHARE);
+}
+
+static int count_blocks(struct meta *meta, uint64_t inode, uint64_t blocks[DEVICES_MAX])
+{
+	struct extent extent;
+	int result;
+	for (uint64_t next = 0; !(result = extents_find(meta, inode, next, &extent)); next = extent_end(&extent))
+		if (address_device(extent.start) < DEVICES_MAX)
+			blocks[address_device(extent.start)] += extent.length;
+	return result == -ENOENT ? 0 : result;
+}
+
+static bool has_room(const struct rebalance *rebalance, unsigned device, uint64_t blocks)
+{
+	return device != rebalance->source && space_device_is_open(rebalance->placer->space, device) &&
+	       space_device_free(rebalance->placer->space, device) >= blocks;
+}
+
+/* Whether the move would leave the two devices closer to their shares, and the target not overfull. */
+static bool evens_out(const struct rebalance *rebalance, unsigned target, uint64_t blocks)
+{
+	int64_t tolerance = (int64_t)(rebalance->placer->space->devices[target].usable / TOLERATED_SHARE);
+	return (int64_t)blocks < rebalance->surplus[rebalance->source] - rebalance->surplus[target] &&
+	       rebalance->surplus[target] + (int64_t)blocks / 2 <= tolerance;
+}
+
+static bool may_take(const struct rebalance *rebalance, unsigned device, uint64_t blocks)
+{
+	return has_room(rebalance, device, blocks) && (rebalance->removing || evens_out(rebalance, device, blocks));
+}
+
+/* A file joins the rest of itself, and a small one the file before it in its directory. ANY_DEVICE: it stays. */
+static unsigned choose_target(struct rebalance *rebalance, const struct inode *inode,
+			      const uint64_t blocks[DEVICES_MAX])
+{
+	uint64_t moving = blocks[rebalance->source];
+	unsigned home = ANY_DEVICE, emptiest = ANY_DEVICE;
+	for (unsigned device = 0; device < DEVICES_MAX; device++) {
+		if (blocks[device] && has_room(rebalance, device, moving) &&
+		    (home == ANY_DEVICE || blocks[device] > blocks[home]))
+			home = device;
+		if (may_take(rebalance, device, moving) &&
+		    (emptiest == ANY_DEVICE || rebalance->surplus[device] < rebalance->surplus[emptiest]))
+			emptiest = device;
+	}
+	if (rebalance->removing && inode->record.policy.has_device &&
+	    has_room(rebalance, inode->record.policy.device, moving))
+		return inode->record.policy.device;
+	if (home != ANY_DEVICE && may_take(rebalance, home, moving))
+		return home;
+	if (moving <= SMALL_FILE_BLOCKS && inode->record.parent == rebalance->last_directory &&
+	    may_take(rebalance, rebalance->last_target, moving))
+		return rebalance->last_target;
+	return rebalance->removing ? device_for_file(rebalance->placer, inode, moving) : emptiest;
+}
+
+/* The first member of a lane to be moved takes the lane along, and the others follow it. */
+static int follow_lane(struct rebalance *rebalance, const struct inode *inode, uint64_t moving, unsigned *target)
+{
+	struct group_record group;
+	uint64_t number = inode->record.group;
+	unsigned column = inode->record.column;
+	int result = number ? group_get(rebalance->placer->meta, number, &group) : -ENOENT;
+	if (result)
+		return result == -ENOENT ? 0 : result;
+	struct lane lane = lane_of(&group, column);
+	if (has_room(rebalance, lane.device, moving))
+		*target = lane.device;
+	return space_device_is_open(rebalance->placer->space, lane.device)
+		       ? 0
+		       : group_move_lane(rebalance->placer, number, lane.number, *target);
+}
+
+static bool must_stay(const struct rebalance *rebalance, const struct inode *inode)
+{
+	const struct policy *policy = &inode->record.policy;
+	return !inode->record.links || inode->record.group || policy->never_defragment ||
+	       (policy->has_device && policy->device == rebalance->source);
+}
+
+int rebalance_file(struct rebalance *rebalance, const struct inode *inode, struct place_request *request)
+{
+	if (!rebalance->removing && must_stay(rebalance, inode))
+		return -ENOENT;
+	uint64_t blocks[DEVICES_MAX] = {0};
+	int result = count_blocks(rebalance->placer->meta, inode->number, blocks);
+	uint64_t moving = blocks[rebalance->source];
+	unsigned target = result || !moving ? ANY_DEVICE : choose_target(rebalance, inode, blocks);
+	if (target != ANY_DEVICE)
+		result = follow_lane(rebalance, inode, moving, &target);
+	if (result || target == ANY_DEVICE)
+		return result ? result : -ENOENT;
+	rebalance->last_directory = moving <= SMALL_FILE_BLOCKS ? inode->record.parent : 0;
+	rebalance->last_target = target;
+	rebalance->surplus[rebalance->source] -= (int64_t)moving;
+	rebalance->surplus[target] += (int64_t)moving;
+	*request = (struct place_request){.purpose = PLACE_MOVE,
+					  .blocks = moving,
+					  .device = target,
+					  .inner = inode->record.policy.tracks == TRACKS_INNER};
+	return 0;
+}

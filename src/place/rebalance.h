@@ -1,0 +1,19 @@
+/* Where files go when they leave a disk: because it is being removed, or to make all about equally full. */
+#pragma once
+
+#include "place/request.h"
+
+struct rebalance {
+	struct placer *placer;
+	bool removing;
+	unsigned source;	      /* that files are taken from */
+	int64_t surplus[DEVICES_MAX]; /* blocks above the device's fair share, counting moves as done */
+	uint64_t last_directory;      /* of the last file, if that was small, */
+	unsigned last_target;	      /* and where it went */
+};
+
+void rebalance_measure(struct rebalance *rebalance); /* sets `surplus` */
+bool rebalance_is_overfull(const struct rebalance *rebalance, unsigned device);
+
+/* Fills in the request for the file's blocks on the source. -ENOENT if they stay. May sleep. */
+MUST_USE int rebalance_file(struct rebalance *rebalance, const struct inode *inode, struct place_request *request);

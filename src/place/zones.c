@@ -1,0 +1,73 @@
+#include "place/zones.h"
+
+#include "place/place.h"
+#include "store/zones.h"
+
+static bool add_zone(struct placer *placer, uint32_t nodes)
+{
+	struct store *store = placer->meta->store;
+	struct extent copies[MIRRORS_MAX] = {0};
+	struct zone zone = {.nodes = nodes};
+	bool placed = store_zones_fit(store, store_zone_count(store) + 1, (uint64_t)store_node_count(store) + nodes);
+	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool) && placed; mirror++) {
+		struct place_request request = {.purpose = PLACE_ZONE,
+						.blocks = (uint64_t)nodes * store_node_blocks(store),
+						.device = pool_mirror_device(store->pool, mirror)};
+		placed = !place(placer, &request, &copies[mirror]);
+		zone.block[mirror] = address_block(copies[mirror].start);
+	}
+	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
+		space_release(placer->space, &copies[mirror]);
+	if (!placed)
+		return false;
+	store_add_zone(store, zone);
+	space_refresh(placer->space);
+	return true;
+}
+
+int zones_grow(struct placer *placer, uint64_t nodes)
+{
+	struct store *store = placer->meta->store;
+	gate_enter(store->runtime, &store->checkpointing);
+	uint32_t before = store_zone_count(store);
+	for (uint64_t step = REGION_BLOCKS / store_node_blocks(placer->meta->store);
+	     nodes && step && store->writable;) {
+		step = MIN(step, nodes);
+		if (add_zone(placer, (uint32_t)step))
+			nodes -= step;
+		else
+			step /= 2;
+	}
+	int result = store_zone_count(store) > before ? store_record_zones(store) : -ENOSPC;
+	gate_leave(store->runtime, &store->checkpointing);
+	return result;
+}
+
+/* How many zones to keep. A margin keeps a volume that is steady from growing and shrinking by turns. */
+static uint32_t zones_needed(const struct store *store)
+{
+	uint64_t needed = budget_nodes_needed(store);
+	uint32_t zones = 0, nodes = 0;
+	do
+		nodes += store_zone(store, zones++).nodes;
+	while (zones < store_zone_count(store) && nodes < needed + needed / 4);
+	return zones;
+}
+
+uint64_t zones_spare_blocks(const struct placer *placer)
+{
+	return store_blocks_after_zones(placer->meta->store, zones_needed(placer->meta->store));
+}
+
+int zones_shrink(struct placer *placer)
+{
+	struct store *store = placer->meta->store;
+	gate_enter(store->runtime, &store->checkpointing);
+	uint32_t before = store_zone_count(store), kept = zones_needed(store);
+	int result = store->writable && kept < before ? store_drop_zones(store, kept) : 0;
+	int dropped = (int)(before - store_zone_count(store));
+	if (dropped)
+		space_refresh(placer->space);
+	gate_leave(store->runtime, &store->checkpointing);
+	return result ? result : dropped;
+}

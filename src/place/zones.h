@@ -1,0 +1,13 @@
+/*
+ * Metadata zones beyond the first are cut from the inner end of the mirrors, out of the way of file data.
+ * A new zone counts only once a checkpoint names it: recovery must have room for whatever the log holds.
+ */
+#pragma once
+
+#include "place/placer.h"
+
+/* Growing and shrinking write a checkpoint. */
+MUST_USE int zones_grow(struct placer *placer, uint64_t nodes); /* by about that many; -ENOSPC if by none */
+/* Gives back the added zones that the tree can do without. Returns how many. */
+MUST_USE int zones_shrink(struct placer *placer);
+uint64_t zones_spare_blocks(const struct placer *placer); /* in added zones and not needed: as good as free */

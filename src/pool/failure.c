@@ -1,0 +1,24 @@
+#include "pool/failure.h"
+
+int pool_write_failed(struct pool *pool, unsigned device, int error, enum write_need need, const char *what)
+{
+	const char *name = pool_device_name(pool, device);
+	struct error why;
+	error_set(&why, error, "%.400s: %s", name ? name : "a missing device", what);
+	if (need == WRITE_ESSENTIAL)
+		return pool->stop(pool->owner, error, why.text);
+	log_line("%s (%s)", why.text, strerror(-error));
+	return error;
+}
+
+int pool_wait(struct pool *pool, struct transfers *writes, enum write_need need, const char *what)
+{
+	int error = transfers_wait(writes);
+	if (error && !writes->failed_devices)
+		return pool_write_failed(pool, DEVICES_MAX, error, need, what);
+	int result = 0;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (writes->failed_devices >> device & 1)
+			result = pool_write_failed(pool, device, error, need, what);
+	return result;
+}

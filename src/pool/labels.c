@@ -1,0 +1,85 @@
+#include "pool/labels.h"
+
+int label_read(struct queue *queue, uint64_t block, struct label *label)
+{
+	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
+	int result = queue_transfer(queue, QUEUE_SHORT, DISK_READ, block, 1, bytes);
+	result = result ? result : label_decode(label, bytes);
+	free(bytes);
+	return result;
+}
+
+bool label_is_at(struct queue *queue, uint64_t block, const struct label *label)
+{
+	uint8_t *bytes = allocate_aligned(2 * BLOCK_BYTES);
+	label_encode(label, bytes + BLOCK_BYTES);
+	bool same = !queue_transfer(queue, QUEUE_SHORT, DISK_READ, block, 1, bytes) &&
+		    !memcmp(bytes, bytes + BLOCK_BYTES, BLOCK_BYTES);
+	free(bytes);
+	return same;
+}
+
+/* Writes the label, or zeros for NULL, to one block and then to another. */
+static int write_twice(struct queue *queue, uint64_t first, uint64_t second, const struct label *label)
+{
+	struct transfers writes = {.runtime = queue->runtime, .class = QUEUE_SHORT};
+	uint8_t *bytes = memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES);
+	if (label)
+		label_encode(label, bytes);
+	transfers_add_durable(&writes, queue, first, 1, bytes);
+	if (!transfers_wait(&writes))
+		transfers_add_durable(&writes, queue, second, 1, bytes);
+	int result = transfers_wait(&writes);
+	free(bytes);
+	return result;
+}
+
+int label_write(struct queue *queue, const struct label *label)
+{
+	return write_twice(queue, label->blocks - 1, 0, label);
+}
+
+int labels_erase(struct queue *queue, const struct label *label)
+{
+	return write_twice(queue, label->blocks - 1, 0, NULL);
+}
+
+int slots_erase(struct queue *queue, const struct label *label)
+{
+	return write_twice(queue, label_slot_block(label, 0), label_slot_block(label, 1), NULL);
+}
+
+uint64_t stamps_read(struct queue *queue, const struct label *label, unsigned *valid)
+{
+	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
+	uint64_t newest = 0;
+	*valid = 0;
+	for (unsigned copy = 0; copy < 2; copy++) {
+		uint64_t generation;
+		if (!queue_transfer(queue, QUEUE_SHORT, DISK_READ, STAMP_BLOCK + copy, 1, bytes) &&
+		    !stamp_decode(label->member, &generation, bytes)) {
+			newest = MAX(newest, generation);
+			++*valid;
+		}
+	}
+	free(bytes);
+	return newest;
+}
+
+int slot_read(struct queue *queue, const struct label *label, unsigned slot, struct checkpoint *checkpoint,
+	      struct bytes *image)
+{
+	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
+	int result = queue_transfer(queue, QUEUE_SHORT, DISK_READ, label_slot_block(label, slot), 1, bytes);
+	uint32_t blocks = result ? 0 : checkpoint_blocks(label, bytes);
+	if (blocks > 1) {
+		free(bytes);
+		bytes = allocate_aligned(blocks * BLOCK_BYTES);
+		result = queue_transfer(queue, QUEUE_SHORT, DISK_READ, label_slot_block(label, slot), blocks, bytes);
+	}
+	result = result ? result : checkpoint_decode(checkpoint, label, bytes, blocks * BLOCK_BYTES);
+	if (!result && image)
+		bytes_append(image, bytes, blocks * BLOCK_BYTES);
+	free(bytes);
+	return result;
+}

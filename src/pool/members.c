@@ -1,0 +1,135 @@
+#include "pool/members.h"
+
+#include "pool/failure.h"
+#include "pool/labels.h"
+
+void pool_load(struct pool *pool, const struct checkpoint *checkpoint)
+{
+	pool->device_count = checkpoint->member_count;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		pool->members[device].record = checkpoint->members[device];
+	pool->mirror_count = checkpoint->mirror_count;
+	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
+		pool->mirrors[mirror] = checkpoint->mirrors[mirror];
+}
+
+void pool_save(const struct pool *pool, struct checkpoint *checkpoint)
+{
+	checkpoint->member_count = (uint16_t)pool->device_count;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		checkpoint->members[device] = pool->members[device].record;
+	checkpoint->mirror_count = (uint8_t)pool->mirror_count;
+	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
+		checkpoint->mirrors[mirror] = (uint16_t)pool->mirrors[mirror];
+}
+
+void draw_uuid(struct runtime *runtime, uint8_t uuid[UUID_BYTES])
+{
+	uint64_t halves[2] = {runtime->random(runtime), runtime->random(runtime)};
+	memcpy(uuid, halves, UUID_BYTES);
+}
+
+struct queue *pool_start_queue(const struct pool *pool, struct disk *disk)
+{
+	return queue_start(pool->runtime, disk, pool->sched);
+}
+
+struct label pool_new_label(const struct pool *pool, unsigned device, uint64_t blocks)
+{
+	struct label label = pool->label;
+	label.device = (uint16_t)device;
+	label.blocks = blocks;
+	draw_uuid(pool->runtime, label.member);
+	return label;
+}
+
+void pool_attach(struct pool *pool, struct queue *queue, const struct label *label)
+{
+	struct member *member = &pool->members[label->device];
+	*member = (struct member){.record = member->record, .queue = queue, .label = *label, .stamped = UINT64_MAX};
+	queue->device = label->device;
+	pool_update_model(pool, label->device);
+}
+
+void pool_add_member(struct pool *pool, struct queue *queue, const struct label *label, struct calibration calibration)
+{
+	struct member_record *record = &pool->members[label->device].record;
+	*record = (struct member_record){.state = MEMBER_ACTIVE, .blocks = label->blocks, .calibration = calibration};
+	memcpy(record->member, label->member, UUID_BYTES);
+	pool->device_count = MAX(pool->device_count, label->device + 1U);
+	pool_attach(pool, queue, label);
+}
+
+struct member pool_remove_member(struct pool *pool, unsigned device)
+{
+	ASSERT(!pool_is_mirror(pool, device));
+	struct member member = pool->members[device];
+	pool->members[device] = (struct member){0};
+	return member;
+}
+
+void member_close(const struct member *member, bool erase)
+{
+	struct disk *disk = member->queue->disk;
+	if (erase && (slots_erase(member->queue, &member->label) || labels_erase(member->queue, &member->label)))
+		log_line("%s is removed, but its labels cannot be erased", disk->name);
+	queue_stop(member->queue);
+	disk->close(disk);
+}
+
+void pool_mark_lost(struct pool *pool, unsigned device)
+{
+	ASSERT(!pool_is_mirror(pool, device) && !pool_queue(pool, device));
+	pool->members[device].record.state = MEMBER_LOST;
+}
+
+static int write_labels(struct pool *pool, const struct label *label)
+{
+	int result = label_write(pool_queue(pool, label->device), label);
+	return result ? pool_write_failed(pool, label->device, result, WRITE_OPTIONAL, "cannot write its labels") : 0;
+}
+
+int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks)
+{
+	struct member *member = &pool->members[device];
+	struct label label = member->label;
+	label.blocks = blocks;
+	int result = write_labels(pool, &label);
+	if (result)
+		return result;
+	member->label = label;
+	member->record.blocks = blocks;
+	return 0;
+}
+
+int pool_heal_labels(struct pool *pool, unsigned device)
+{
+	return write_labels(pool, &pool->members[device].label);
+}
+
+void pool_set_calibration(struct pool *pool, unsigned device, struct calibration calibration)
+{
+	pool->members[device].record.calibration = calibration;
+}
+
+void pool_update_model(struct pool *pool, unsigned device)
+{
+	struct member *member = &pool->members[device];
+	model_init(&member->queue->sched.model, &member->record.calibration, member->record.blocks);
+}
+
+void pool_set_mirror(struct pool *pool, unsigned mirror, unsigned device)
+{
+	ASSERT(mirror <= pool->mirror_count && mirror < MIRRORS_MAX);
+	pool->mirrors[mirror] = device;
+	pool->mirror_count = MAX(pool->mirror_count, mirror + 1);
+}
+
+void pool_drop_mirror(struct pool *pool, unsigned mirror)
+{
+	ASSERT(mirror < pool->mirror_count && pool->mirror_count > 1);
+	pool->mirror_count--;
+	memmove(&pool->mirrors[mirror], &pool->mirrors[mirror + 1],
+		(pool->mirror_count - mirror) * sizeof *pool->mirrors);
+	pool->mirrors[pool->mirror_count] = 0;
+}

@@ -1,0 +1,34 @@
+/*
+ * Changing the members and mirrors. No change lasts until a checkpoint has recorded it, so only the store calls the
+ * functions that make one.
+ */
+#pragma once
+
+#include "pool/pool.h"
+
+/* Takes the members and mirrors from a checkpoint, and puts them into one. Queues are left as they are. */
+void pool_load(struct pool *pool, const struct checkpoint *checkpoint);
+void pool_save(const struct pool *pool, struct checkpoint *checkpoint);
+
+void draw_uuid(struct runtime *runtime, uint8_t uuid[UUID_BYTES]);
+struct queue *pool_start_queue(const struct pool *pool, struct disk *disk); /* for a disk that may become a member */
+struct label pool_new_label(const struct pool *pool, unsigned device, uint64_t blocks);
+/* Makes a member that has a record present. */
+void pool_attach(struct pool *pool, struct queue *queue, const struct label *label);
+/* Gives a new member a record, and makes it present. */
+void pool_add_member(struct pool *pool, struct queue *queue, const struct label *label, struct calibration calibration);
+/* Frees the number of a member that is no mirror, and returns what it was, for member_close. */
+struct member pool_remove_member(struct pool *pool, unsigned device);
+/* Stops its queue and closes its disk. `erase` once no checkpoint names it, so that it cannot be taken for a member. */
+void member_close(const struct member *member, bool erase);
+void pool_mark_lost(struct pool *pool, unsigned device);
+
+/* Writes the member's labels with a new size, and then records that. */
+MUST_USE int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks);
+MUST_USE int pool_heal_labels(struct pool *pool, unsigned device);
+void pool_set_calibration(struct pool *pool, unsigned device, struct calibration calibration);
+void pool_update_model(struct pool *pool, unsigned device); /* tells its scheduler the recorded size and calibration */
+
+/* Replaces that mirror, or adds one if `mirror` is their count. */
+void pool_set_mirror(struct pool *pool, unsigned mirror, unsigned device);
+void pool_drop_mirror(struct pool *pool, unsigned mirror); /* not the last one left; those after it move down */

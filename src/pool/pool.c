@@ -1,0 +1,133 @@
+#include "pool/pool.h"
+
+static const struct member *member_of(const struct pool *pool, unsigned device)
+{
+	ASSERT(device < DEVICES_MAX);
+	return &pool->members[device];
+}
+
+const uint8_t *pool_uuid(const struct pool *pool)
+{
+	return pool->label.volume;
+}
+
+const char *pool_any_name(const struct pool *pool)
+{
+	unsigned device = 0;
+	while (!member_of(pool, device)->queue)
+		device++;
+	return pool_device_name(pool, device);
+}
+
+uint64_t pool_first_free_block(const struct pool *pool)
+{
+	return label_first_free_block(&pool->label);
+}
+
+uint64_t pool_slot_block(const struct pool *pool, unsigned slot)
+{
+	return label_slot_block(&pool->label, slot);
+}
+
+const struct label *pool_label(const struct pool *pool)
+{
+	return &pool->label;
+}
+
+int pool_check_writable(const struct pool *pool, struct error *error)
+{
+	int missing = pool_missing_member(pool);
+	if (missing >= 0)
+		return error_set(error, -EROFS,
+				 "device %d is missing; `platterfs device remove --missing` makes the volume writable",
+				 missing);
+	for (unsigned device = 0; device < pool->device_count; device++) {
+		const struct disk *disk = pool_disk(pool, device);
+		if (disk && disk->read_only)
+			return error_set(error, -EROFS, "%s is open read-only", disk->name);
+		if (disk && pool->members[device].label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
+			return error_set(error, -EROFS,
+					 "%s has a feature that this platterfs can only read; mount with -o ro",
+					 disk->name);
+	}
+	return 0;
+}
+
+unsigned pool_device_count(const struct pool *pool)
+{
+	return pool->device_count;
+}
+
+int pool_missing_member(const struct pool *pool)
+{
+	for (unsigned device = 0; device < pool->device_count; device++)
+		if (pool_device_state(pool, device) == MEMBER_ACTIVE && !pool_queue(pool, device))
+			return (int)device;
+	return -1;
+}
+
+struct queue *pool_queue(const struct pool *pool, unsigned device)
+{
+	return device < DEVICES_MAX ? pool->members[device].queue : NULL;
+}
+
+struct disk *pool_disk(const struct pool *pool, unsigned device)
+{
+	const struct queue *queue = pool_queue(pool, device);
+	return queue ? queue->disk : NULL;
+}
+
+const char *pool_device_name(const struct pool *pool, unsigned device)
+{
+	const struct disk *disk = pool_disk(pool, device);
+	return disk ? disk->name : NULL;
+}
+
+enum member_state pool_device_state(const struct pool *pool, unsigned device)
+{
+	return member_of(pool, device)->record.state;
+}
+
+uint64_t pool_device_blocks(const struct pool *pool, unsigned device)
+{
+	return member_of(pool, device)->record.blocks;
+}
+
+const uint8_t *pool_device_uuid(const struct pool *pool, unsigned device)
+{
+	return member_of(pool, device)->record.member;
+}
+
+const struct label *pool_device_label(const struct pool *pool, unsigned device)
+{
+	return &member_of(pool, device)->label;
+}
+
+unsigned pool_mirror_count(const struct pool *pool)
+{
+	return pool->mirror_count;
+}
+
+unsigned pool_mirror_device(const struct pool *pool, unsigned mirror)
+{
+	ASSERT(mirror < pool->mirror_count);
+	return pool->mirrors[mirror];
+}
+
+struct queue *pool_mirror_queue(const struct pool *pool, unsigned mirror)
+{
+	return mirror < pool->mirror_count ? pool_queue(pool, pool->mirrors[mirror]) : NULL;
+}
+
+unsigned pool_mirror_of(const struct pool *pool, unsigned device)
+{
+	unsigned mirror = 0;
+	while (mirror < pool->mirror_count && pool->mirrors[mirror] != device)
+		mirror++;
+	return mirror;
+}
+
+bool pool_is_mirror(const struct pool *pool, unsigned device)
+{
+	return pool_mirror_of(pool, device) < pool->mirror_count;
+}

@@ -1,0 +1,69 @@
+/*
+ * The members of a volume: their state, their queues, and which of them are mirrors, that is, hold a copy of the
+ * metadata. A member is known by its device number. It is present if its disk is here, and only then has a queue.
+ *
+ * The pool says what the members are now; each checkpoint takes a snapshot of that. Other folders ask through the
+ * functions here, which never sleep, and change members and mirrors through store/members.h.
+ */
+#pragma once
+
+#include "format/format.h"
+#include "sched/queue.h"
+
+struct member {
+	struct member_record record;
+	struct queue *queue; /* NULL if it is missing, lost or unused */
+	struct label label;
+	uint64_t stamped;     /* the queue's `written` at its last stamp */
+	unsigned stale_slots; /* a bit for each that did not hold the recovered checkpoint */
+};
+
+/* Stops all writing to the volume for good. Returns the error that callers get from now on. */
+typedef int pool_stop_fn(void *owner, int error, const char *why);
+
+struct pool {
+	struct runtime *runtime;
+	const struct sched_settings *sched; /* of every queue */
+	struct label label;		    /* of any member, for the fields that they share */
+	struct member members[DEVICES_MAX];
+	unsigned device_count;
+	unsigned mirrors[MIRRORS_MAX]; /* device numbers */
+	unsigned mirror_count;
+	pool_stop_fn *stop;
+	void *owner;
+};
+
+/* The volume */
+
+const uint8_t *pool_uuid(const struct pool *pool);
+const char *pool_any_name(const struct pool *pool);	 /* of a present member, to stand for the volume in messages */
+uint64_t pool_first_free_block(const struct pool *pool); /* on any member: past its label, stamps, slots and log */
+uint64_t pool_slot_block(const struct pool *pool, unsigned slot);
+const struct label *pool_label(const struct pool *pool); /* for those who check or print the format */
+/* -EROFS if a member is missing, is open read-only, or has a feature that we can only read. */
+MUST_USE int pool_check_writable(const struct pool *pool, struct error *error);
+
+/* Members */
+
+unsigned pool_device_count(const struct pool *pool); /* every number in use is below this; there may be gaps */
+/* The lowest number of an active member that is not present, or -1. */
+int pool_missing_member(const struct pool *pool);
+
+/* These three take any number, and return NULL if no such member is present. */
+struct queue *pool_queue(const struct pool *pool, unsigned device);
+struct disk *pool_disk(const struct pool *pool, unsigned device);
+const char *pool_device_name(const struct pool *pool, unsigned device);
+
+enum member_state pool_device_state(const struct pool *pool, unsigned device);
+uint64_t pool_device_blocks(const struct pool *pool,
+			    unsigned device); /* that the volume uses; the disk may have more */
+const uint8_t *pool_device_uuid(const struct pool *pool, unsigned device);
+const struct label *pool_device_label(const struct pool *pool, unsigned device); /* of a present member */
+
+/* Mirrors, numbered from 0 */
+
+unsigned pool_mirror_count(const struct pool *pool);
+unsigned pool_mirror_device(const struct pool *pool, unsigned mirror);
+struct queue *pool_mirror_queue(const struct pool *pool, unsigned mirror); /* NULL if there is none, or it is missing */
+unsigned pool_mirror_of(const struct pool *pool, unsigned device);	   /* pool_mirror_count() if it is none */
+bool pool_is_mirror(const struct pool *pool, unsigned device);

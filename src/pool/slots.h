@@ -1,0 +1,23 @@
+/*
+ * The steps that put a checkpoint on the members: stamps first, then one slot after the other. Each step is durable
+ * when it returns, and has reported its failure. The store keeps them in order, and runs one checkpoint at a time.
+ */
+#pragma once
+
+#include "pool/pool.h"
+
+/* Stamps the mirrors and each member that was written to, leaving the others asleep. Flushes their new nodes too. */
+MUST_USE int pool_stamp_members(struct pool *pool, uint64_t generation);
+void pool_renew_stamps(struct pool *pool, unsigned device); /* at the next checkpoint, even if it is not written to */
+/* Writes an encoded checkpoint to that slot of every mirror. */
+MUST_USE int pool_write_slot(struct pool *pool, const struct bytes *image, unsigned slot);
+
+/* Whether the slot held something other than the newest checkpoint when the pool was assembled. */
+bool pool_slot_was_stale(const struct pool *pool, unsigned device, unsigned slot);
+/*
+ * A killed daemon may have left what we recovered in the drives' caches, and a power cut may have left a slot behind
+ * whose nodes we take for free. This puts both right, before anything else is written. An empty image only flushes.
+ */
+MUST_USE int pool_level_slots(struct pool *pool, const struct bytes *recovered);
+/* Of a member that is no mirror any more. A failure is only logged. */
+void pool_erase_slots(struct pool *pool, unsigned device);

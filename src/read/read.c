@@ -1,0 +1,85 @@
+#include "read/read.h"
+
+enum { READ_PAGES_MAX = BLOCKS_IN(TRANSFER_BYTES_MAX) + 1 };
+
+void reader_open(struct reader *reader, struct cache *cache, const struct readahead_settings *settings)
+{
+	memset(reader, 0, sizeof *reader);
+	reader->cache = cache;
+	readahead_init(&reader->readahead, cache, settings);
+}
+
+static void deliver(struct reader *reader, struct page **pages, uint64_t offset, uint64_t bytes, read_sink *sink,
+		    void *context)
+{
+	static uint8_t zeros[BLOCK_BYTES];
+	struct iovec vectors[READ_PAGES_MAX];
+	int count = 0;
+	for (uint64_t skip = offset % BLOCK_BYTES; bytes; pages++, skip = 0) {
+		uint8_t *start = (*pages ? (*pages)->bytes : zeros) + skip;
+		size_t length = MIN(bytes, BLOCK_BYTES - skip);
+		if (count && (uintptr_t)vectors[count - 1].iov_base + vectors[count - 1].iov_len == (uintptr_t)start)
+			vectors[count - 1].iov_len += length;
+		else
+			vectors[count++] = (struct iovec){start, length};
+		bytes -= length;
+	}
+	reader->cache->runtime->unlock(reader->cache->runtime);
+	sink(context, vectors, count);
+	reader->cache->runtime->lock(reader->cache->runtime);
+}
+
+static void mark_used(struct reader *reader, const struct demand *demand, struct page **pages)
+{
+	for (uint64_t index = 0; index < demand->count; index++) {
+		if (!pages[index])
+			continue;
+		bool ahead = pages[index]->flags & PAGE_AHEAD;
+		/* A block that is asked for again is worth keeping, even if it is part of a stream. */
+		bool first_use = ahead || demand->order.fetched;
+		reader->cache->stats.readahead_used += ahead;
+		page_mark(reader->cache, pages[index], demand->streamed && first_use ? PAGE_SPENT : 0,
+			  PAGE_AHEAD | PAGE_SPENT);
+	}
+}
+
+static int gather(struct reader *reader, struct file *file, struct demand *demand, struct page **pages)
+{
+	int result = fetch_begin(reader->cache, file, demand->first, demand->count, &demand->order, pages);
+	if (result)
+		return result;
+	mark_used(reader, demand, pages);
+	readahead_follow(&reader->readahead, file, demand);
+	return fetch_finish(reader->cache, file, demand->count, demand->order.class, pages);
+}
+
+int64_t reader_read(struct reader *reader, struct inode *inode, const struct requester *requester, uint64_t offset,
+		    uint64_t bytes, read_sink *sink, void *context)
+{
+	if (bytes > TRANSFER_BYTES_MAX)
+		return -EINVAL;
+	struct page *pages[READ_PAGES_MAX];
+	bytes = MIN(bytes, inode->size - MIN(inode->size, offset));
+	if (!bytes) {
+		deliver(reader, pages, 0, 0, sink, context);
+		return 0;
+	}
+	struct file *file = file_get(reader->cache, inode);
+	struct demand demand = {.first = offset / BLOCK_BYTES, .requester = *requester};
+	demand.count = divide_up(offset + bytes, BLOCK_BYTES) - demand.first;
+	readahead_classify(&reader->readahead, file, &demand);
+	history_note_read(&reader->history, inode->number, requester->thread, offset, bytes,
+			  runtime_now(reader->cache->runtime));
+
+	int result;
+	do {
+		result = gather(reader, file, &demand, pages);
+		if (!result)
+			deliver(reader, pages, offset, bytes, sink, context);
+		fetch_release(reader->cache, demand.count, pages);
+	} while (result == -EAGAIN);
+	reader->stats.cache_misses += MIN(demand.order.fetched, demand.count);
+	reader->stats.cache_hits += demand.count - MIN(demand.order.fetched, demand.count);
+	file_put(reader->cache, file);
+	return result ? result : (int64_t)bytes;
+}

@@ -1,0 +1,45 @@
+/* SEEK_DATA and SEEK_HOLE. A block is data if a written extent holds it or it is cached, since holes have no pages. */
+#include "read/read.h"
+
+static int find_data(struct cache *cache, struct file *file, uint64_t *index)
+{
+	struct extent extent;
+	int result;
+	uint64_t next = *index;
+	while (!(result = extents_find(cache->meta, file->inode->number, next, &extent)) && extent.unwritten)
+		next = extent_end(&extent);
+	const struct page *page = page_next(file, *index);
+	*index = MIN(result ? UINT64_MAX : MAX(extent.logical, *index), page ? page->index : UINT64_MAX);
+	return result == -ENOENT ? 0 : result;
+}
+
+static int find_hole(struct cache *cache, struct file *file, uint64_t *index)
+{
+	for (;;) {
+		struct extent extent;
+		int result = extents_find(cache->meta, file->inode->number, *index, &extent);
+		if (!result && extent.logical <= *index && !extent.unwritten)
+			*index = extent_end(&extent);
+		else if ((result && result != -ENOENT) || !page_find(file, *index))
+			return result == -ENOENT ? 0 : result;
+		while (page_find(file, *index))
+			++*index;
+	}
+}
+
+int64_t seek_data_or_hole(struct cache *cache, struct inode *inode, uint64_t offset, bool hole)
+{
+	if (offset >= inode->size)
+		return -ENXIO;
+	struct file *file = file_get(cache, inode);
+	uint64_t index = offset / BLOCK_BYTES;
+	gate_enter(cache->runtime, &inode->mapping);
+	int result = hole ? find_hole(cache, file, &index) : find_data(cache, file, &index);
+	gate_leave(cache->runtime, &inode->mapping);
+	file_put(cache, file);
+	if (result)
+		return result;
+	if (index >= divide_up(inode->size, BLOCK_BYTES))
+		return hole ? (int64_t)inode->size : -ENXIO;
+	return (int64_t)MAX(offset, index * BLOCK_BYTES);
+}

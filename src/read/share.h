@@ -1,0 +1,26 @@
+/* How the memory for readahead is divided among the streams. Pure; all sizes are in blocks. */
+#pragma once
+
+#include "format/format.h"
+
+#define CENSUS_PERIOD (3 * SECOND)
+
+/* Counts the streams that were active in this period and in the one before. `period` starts at 1. */
+struct census {
+	uint64_t period, counted, counted_before;
+	nanos period_start;
+	uint64_t staggered; /* streams that have been given the length of their first refill */
+};
+
+/* What one stream may keep read ahead, and among how many the budget is divided. */
+struct share {
+	uint64_t blocks, streams;
+};
+
+/* `*counted_in` is the stream's: the last period that counted it. */
+void census_count(struct census *census, uint64_t *counted_in, nanos now);
+
+/* Blocks that may be read ahead in all. */
+uint64_t share_budget(uint64_t cache_pages, uint64_t unwritten_pages);
+/* `open_files` are likely to be read soon, so a stream that starts before them must leave them room. */
+struct share share_of(const struct census *census, uint64_t budget, uint64_t open_files);

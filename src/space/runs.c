@@ -1,0 +1,34 @@
+#include "space/runs.h"
+
+bool space_holds_address(const struct space *space, uint64_t address)
+{
+	return address_block(address) / REGION_BLOCKS < space->devices[address_device(address)].region_count;
+}
+
+int free_run_from(struct space *space, uint64_t address, uint64_t most, uint64_t *start, uint64_t *blocks)
+{
+	uint32_t length;
+	int result = space_holds_address(space, address) ? space_next_free(space, address, start, &length) : -ENOENT;
+	if (result)
+		return result;
+	*blocks = length;
+	for (uint64_t end;
+	     *blocks < most && (end = *start + *blocks) % REGION_BLOCKS == 0 && space_holds_address(space, end);) {
+		uint64_t next;
+		result = space_next_free(space, end, &next, &length);
+		if (result || next != end)
+			break;
+		*blocks += length;
+	}
+	*blocks = MIN(*blocks, most);
+	return result == -ENOENT ? 0 : result;
+}
+
+int64_t free_run_at(struct space *space, uint64_t address, uint64_t most)
+{
+	uint64_t start, blocks;
+	int result = free_run_from(space, address, most, &start, &blocks);
+	if (result)
+		return result == -ENOENT ? 0 : result;
+	return start == address ? (int64_t)blocks : 0;
+}

@@ -1,0 +1,62 @@
+/* Opening and closing a store. */
+#include "pool/assemble.h"
+#include "store/store.h"
+
+static const uint64_t default_node_cache_bytes = 20 * MIB, default_table_bytes = 8 * MIB;
+static const struct sched_settings default_sched = SCHED_SETTINGS_DEFAULT;
+
+static int stop_store(void *store, int error, const char *why)
+{
+	return store_fail(store, error, why);
+}
+
+static int recover(struct store *store, struct disk **disks, unsigned count, struct error *error)
+{
+	struct assembly assembly = {.degraded = store->settings.degraded, .forgiving = store->settings.forgiving};
+	int result = pool_assemble(store->pool, disks, count, &assembly, error);
+	store->state = assembly.checkpoint;
+	store->recovered = assembly.image;
+	if (result)
+		return result;
+	store->was_clean = store->state.clean;
+	store->node_limit = checkpoint_node_count(&store->state);
+	store->log.unreadable = log_replay(store) != 0;
+	if (store->log.unreadable && !store->settings.forgiving)
+		return error_set(error, -EIO, "%s: its log is damaged or unreadable; fsck.platterfs can cut it short",
+				 assembly.source);
+	return 0;
+}
+
+static void release(struct store *store, bool close_disks)
+{
+	pool_free(store->pool, close_disks);
+	store->pool = NULL;
+	tree_drop_cache(store);
+	table_clear(&store->active);
+	table_clear(&store->frozen);
+	bytes_free(&store->log.pending);
+	bytes_free(&store->recovered);
+	checkpoint_free(&store->state);
+}
+
+int store_open(struct store *store, struct runtime *runtime, struct disk **disks, unsigned count,
+	       const struct store_settings *settings, struct error *error)
+{
+	*store = (struct store){.runtime = runtime, .settings = *settings, .unsynced_since = NEVER};
+	store->settings.node_cache_bytes =
+		settings->node_cache_bytes ? settings->node_cache_bytes : default_node_cache_bytes;
+	store->settings.table_bytes = settings->table_bytes ? settings->table_bytes : default_table_bytes;
+	store->settings.sched = settings->sched ? settings->sched : &default_sched;
+	store->pool = pool_create(runtime, store->settings.sched, stop_store, store);
+	int result = recover(store, disks, count, error);
+	if (result)
+		release(store, false);
+	return result;
+}
+
+int store_close(struct store *store)
+{
+	int result = store_end_writing(store);
+	release(store, !store->settings.borrows_disks);
+	return result;
+}

@@ -1,0 +1,95 @@
+#include "store/zones.h"
+
+#include "base/bitmap.h"
+
+uint32_t store_zone_count(const struct store *store)
+{
+	return store->state.zone_count;
+}
+
+struct zone store_zone(const struct store *store, uint32_t zone)
+{
+	ASSERT(zone < store->state.zone_count);
+	return store->state.zones[zone];
+}
+
+bool store_zone_blocks(const struct store *store, unsigned device, uint32_t zone, uint64_t *first, uint64_t *end)
+{
+	if (zone >= store->state.zone_count || !pool_is_mirror(store->pool, device))
+		return false;
+	*first = store->state.zones[zone].block[pool_mirror_of(store->pool, device)];
+	*end = *first + (uint64_t)store->state.zones[zone].nodes * store_node_blocks(store);
+	return true;
+}
+
+uint64_t store_mirror_blocks(const struct store *store)
+{
+	return (uint64_t)store_node_count(store) * store_node_blocks(store);
+}
+
+static uint32_t nodes_in_first(const struct store *store, uint32_t zones)
+{
+	uint32_t nodes = 0;
+	for (uint32_t zone = 0; zone < zones; zone++)
+		nodes += store->state.zones[zone].nodes;
+	return nodes;
+}
+
+uint64_t store_blocks_after_zones(const struct store *store, uint32_t kept)
+{
+	uint64_t nodes = store_node_count(store) - nodes_in_first(store, kept);
+	return nodes * store_node_blocks(store) * pool_mirror_count(store->pool);
+}
+
+uint32_t store_node_count(const struct store *store)
+{
+	return checkpoint_node_count(&store->state);
+}
+
+bool store_node_in_use(const struct store *store, uint32_t number)
+{
+	return bitmap_test(store->state.nodes_used, number);
+}
+
+uint64_t store_nodes_in_use(const struct store *store)
+{
+	uint64_t nodes = 0, words = divide_up(store_node_count(store), 64);
+	for (uint64_t word = 0; word < words; word++)
+		nodes += (uint64_t)__builtin_popcountll(store->state.nodes_used[word]);
+	return nodes;
+}
+
+bool store_zones_fit(const struct store *store, uint32_t zones, uint64_t nodes)
+{
+	return zones <= ZONES_MAX && checkpoint_bytes_max(zones, nodes) <= store->pool->label.slot_blocks * BLOCK_BYTES;
+}
+
+void store_add_zone(struct store *store, struct zone zone)
+{
+	struct checkpoint *state = &store->state;
+	uint64_t before = store_node_count(store);
+	state->zones = reallocate(state->zones, (state->zone_count + 1) * sizeof zone);
+	state->zones[state->zone_count++] = zone;
+	state->nodes_used = reallocate(state->nodes_used, bitmap_bytes(before + zone.nodes));
+	bitmap_fill(state->nodes_used, before, round_up(before + zone.nodes, 64), false);
+}
+
+int store_record_zones(struct store *store)
+{
+	int result = store_checkpoint_held(store, NO_REWRITE);
+	if (!result)
+		store->node_limit = store_node_count(store);
+	return result;
+}
+
+int store_drop_zones(struct store *store, uint32_t kept)
+{
+	uint32_t nodes = nodes_in_first(store, kept), total = store_node_count(store);
+	store->node_limit = nodes;
+	bool occupied = bitmap_find(store->state.nodes_used, nodes, total, true) < total;
+	int result = occupied ? store_checkpoint_held(store, nodes) : 0;
+	if (result)
+		return result;
+	store->state.zone_count = kept;
+	return store_checkpoint_held(store, NO_REWRITE);
+}

@@ -1,0 +1,177 @@
+#include "write/batch.h"
+
+struct batch_request {
+	struct request request;
+	struct batch *batch;
+};
+
+static struct queue *queue_of(const struct batch *batch)
+{
+	return pool_queue(batch->writer->store->pool, address_device(batch->extent.start));
+}
+
+static void take_page(struct batch *batch, uint32_t index)
+{
+	struct writer *writer = batch->writer;
+	struct page *page = batch->pages[index] = page_find(batch->file, batch->extent.logical + index);
+	ASSERT(page && !(page->flags & (PAGE_BUSY | PAGE_LOADING | PAGE_UNCHECKED | PAGE_FAILED)));
+	page_pin(writer->cache, page);
+	batch->buffers[index] = page->bytes;
+	batch->inlined[index] = page->flags & PAGE_INLINED;
+	batch->unlogged |= (page->flags & PAGE_UNLOGGED) != 0;
+	credit_merge(&batch->credit, &page->credit);
+	if (page->flags & PAGE_RESERVED)
+		space_unreserve(writer->space, 1);
+	page_mark(writer->cache, page, PAGE_BUSY, PAGE_DIRTY | PAGE_UNLOGGED | PAGE_INLINED | PAGE_RESERVED);
+}
+
+struct batch *batch_make(struct writer *writer, struct file *file, const struct extent *extent, bool in_place,
+			 struct list *round)
+{
+	uint32_t count = extent->length;
+	size_t bytes_each = sizeof(struct page *) + sizeof(uint8_t *) + sizeof(uint32_t) + sizeof(bool);
+	struct batch *batch = allocate(sizeof *batch + count * bytes_each);
+	*batch = (struct batch){
+		.writer = writer,
+		.file = writer_file_get(writer, file->inode),
+		.serial = ++writer->serial,
+		.extent = *extent,
+		.in_place = in_place,
+		.class = file->writes->class,
+		.size = file->inode->size,
+		.pending = 1,
+		.pages = (struct page **)(batch + 1),
+	};
+	batch->buffers = (uint8_t **)(batch->pages + count);
+	batch->sums = (uint32_t *)(batch->buffers + count);
+	batch->inlined = (bool *)(batch->sums + count);
+	batch->extent.unwritten = false;
+	batch->extent.tail = extent_end(extent) * BLOCK_BYTES > batch->size ? (uint16_t)(batch->size % BLOCK_BYTES) : 0;
+	for (uint32_t index = 0; index < count; index++)
+		take_page(batch, index);
+
+	file->writes->unlogged_batches += batch->unlogged;
+	list_append(&file->writes->batches, &batch->in_file);
+	list_append(&writer->writing, &batch->in_stage);
+	list_append(round, &batch->in_round);
+	return batch;
+}
+
+/* Writing */
+
+static void step_done(struct batch *batch)
+{
+	struct writer *writer = batch->writer;
+	if (--batch->pending)
+		return;
+	list_remove(&writer->writing, &batch->in_stage);
+	list_append(&writer->written, &batch->in_stage);
+	writer->unflushed_pages += batch->extent.length;
+	waitq_wake(writer->runtime, &writer->written_some);
+	waitq_wake(writer->runtime, &writer->publisher_work);
+}
+
+static void request_done(struct request *request)
+{
+	struct batch *batch = CONTAINER_OF(request, struct batch_request, request)->batch;
+	for (size_t word = 0; word < COUNT_OF(request->failed); word++)
+		batch->failed += (uint32_t)__builtin_popcountll(request->failed[word]);
+	batch->written = MAX(batch->written, request->written);
+	step_done(batch);
+}
+
+static uint32_t request_blocks(const struct batch *batch, uint32_t first)
+{
+	return MIN(extent_run(&batch->extent, first), REQUEST_BLOCKS_MAX);
+}
+
+static uint64_t stream_of(const struct batch *batch)
+{
+	const struct inode *inode = batch->file->inode;
+	if (inode->record.group)
+		return inode->record.group;
+	return batch->size <= SMALL_FILE_BLOCKS * BLOCK_BYTES ? STREAM_SMALL_FILES : inode->number;
+}
+
+static void queue_requests(struct batch *batch)
+{
+	for (uint32_t first = 0; first < batch->extent.length; first += request_blocks(batch, first))
+		batch->request_count++;
+	struct batch_request *next = batch->requests = allocate(batch->request_count * sizeof *next);
+	batch->pending += batch->request_count;
+	for (uint32_t first = 0; first < batch->extent.length; first += next++->request.blocks) {
+		next->batch = batch;
+		next->request = (struct request){
+			.op = DISK_WRITE,
+			.class = batch->class,
+			.stream = stream_of(batch),
+			.block = address_block(extent_address(&batch->extent, first)),
+			.blocks = request_blocks(batch, first),
+			.buffers = batch->buffers + first,
+			.done = request_done,
+		};
+		queue_submit(queue_of(batch), &next->request);
+	}
+}
+
+static void compute_sums(struct batch *batch)
+{
+	for (uint32_t index = 0; index < batch->extent.length; index++)
+		batch->sums[index] = block_sum(batch->buffers[index]);
+}
+
+void batches_submit(struct writer *writer, struct list *round)
+{
+	uint64_t barrier = 0;
+	LIST_EACH (struct batch, batch, round, in_round)
+		barrier = batch->in_place ? MAX(barrier, batch->file->inode->barrier) : barrier;
+	int result =
+		runtime_keeps(writer->runtime, SAFEGUARD_OVERWRITE_BARRIER) ? store_sync(writer->store, barrier) : 0;
+	LIST_EACH (struct batch, batch, round, in_round) {
+		if (result || writer->store->failure || !queue_of(batch))
+			batch->failed = batch->extent.length;
+		else
+			queue_requests(batch);
+	}
+	if (round->count) {
+		writer->runtime->unlock(writer->runtime);
+		LIST_EACH (struct batch, batch, round, in_round)
+			compute_sums(batch);
+		writer->runtime->lock(writer->runtime);
+	}
+	for (struct link *link; (link = list_pop(round));)
+		step_done(CONTAINER_OF(link, struct batch, in_round));
+}
+
+void batch_promote(struct batch *batch)
+{
+	if (batch->class != QUEUE_IDLE)
+		return;
+	batch->class = QUEUE_LONG;
+	for (uint32_t index = 0; index < batch->request_count; index++)
+		queue_promote(queue_of(batch), &batch->requests[index].request, QUEUE_LONG);
+}
+
+bool batch_durable(const struct batch *batch)
+{
+	const struct queue *queue = queue_of(batch);
+	return !batch->pending && (!queue || queue->durable >= batch->written ||
+				   !runtime_keeps(batch->writer->runtime, SAFEGUARD_DATA_FLUSH));
+}
+
+void batch_free(struct batch *batch)
+{
+	struct writer *writer = batch->writer;
+	struct file *file = batch->file;
+	for (uint32_t index = 0; index < batch->extent.length; index++)
+		page_unpin(writer->cache, batch->pages[index]);
+	credit_return(writer->store, &batch->credit);
+	file->writes->unlogged_batches -= batch->unlogged;
+	writer->moves -= batch->is_move;
+	list_remove(&file->writes->batches, &batch->in_file);
+	list_remove(&writer->written, &batch->in_stage);
+	writer->unflushed_pages = writer->written.count ? writer->unflushed_pages : 0;
+	free(batch->requests);
+	free(batch);
+	file_put(writer->cache, file);
+}

@@ -1,0 +1,40 @@
+/*
+ * A batch is one extent's worth of pages on its way to the disk: made, written, durable, published.
+ * A block is in at most one batch, and a file's batches are published in the order in which they were made.
+ */
+#pragma once
+
+#include "write/writer.h"
+
+enum { BATCH_BLOCKS_MAX = 2048 };
+
+struct batch {
+	struct link in_file, in_stage, in_round;
+	struct writer *writer;
+	struct file *file;
+	uint64_t serial;
+	struct extent extent;
+	bool in_place, is_move;
+	bool unlogged; /* some of its data is not in inline items */
+	enum queue_class class;
+	uint64_t size; /* the file's, when it was made */
+	struct credit credit;
+	unsigned pending; /* requests, and one more until it is submitted and summed */
+	uint64_t written; /* see struct request */
+	uint32_t failed;
+	uint32_t request_count;
+	struct batch_request *requests;
+	struct page **pages;
+	uint8_t **buffers;
+	uint32_t *sums;
+	bool *inlined;
+};
+
+/* Takes the cached pages of the extent's range, none of them busy, into a batch on `round`. Never sleeps. */
+struct batch *batch_make(struct writer *writer, struct file *file, const struct extent *extent, bool in_place,
+			 struct list *round);
+/* Sends all batches of the round to the disk, and empties it. */
+void batches_submit(struct writer *writer, struct list *round);
+void batch_promote(struct batch *batch);
+bool batch_durable(const struct batch *batch);
+void batch_free(struct batch *batch); /* once it is written */

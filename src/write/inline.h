@@ -1,0 +1,14 @@
+/*
+ * A small synced write travels inside the log, so that its fsync is one write and one flush instead of two of each.
+ * Its blocks become inline items and stay dirty; publishing them deletes the items. So only recovery ever reads one.
+ */
+#pragma once
+
+#include "write/writer.h"
+
+/* Commits the file's unlogged pages as inline items, if they are few and there is room. */
+bool inline_commit(struct writer *writer, struct file *file);
+/* Adds the deletion of a block's inline items to `txn`. */
+void inline_delete(struct txn *txn, uint64_t inode, uint64_t index);
+/* Turns the inline items that a crash left into dirty pages. */
+MUST_USE int inline_recover(struct writer *writer);

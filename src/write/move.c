@@ -1,0 +1,194 @@
+/*
+ * A move reads its range through the cache, which checks it, and hands the pages to a batch that is bound for the new
+ * blocks. A write meanwhile replaces a page and waits, like any write to a busy block, for the batch to be published.
+ */
+#include "write/move.h"
+
+#include "write/batch.h"
+#include "write/dirty.h"
+#include "write/writeback.h"
+
+struct move {
+	struct writer *writer;
+	struct file *file;
+	const struct extent *target;
+	enum queue_class class;
+	struct page **pages;
+	uint64_t next; /* the target's blocks before this are dealt with */
+	struct list round;
+};
+
+uint32_t move_blocks_max(const struct writer *writer)
+{
+	return (uint32_t)MIN(BLOCKS_IN(128 * MIB), cache_capacity(writer->cache) / 4);
+}
+
+static int load(struct move *move, enum queue_class class, struct page **pages)
+{
+	struct fetch_order order = {.class = class, .stream = move->file->inode->number};
+	uint32_t count = move->target->length;
+	for (;;) {
+		int result = fetch_begin(move->writer->cache, move->file, move->target->logical, count, &order, pages);
+		if (result)
+			return result == -EIO ? -EUCLEAN : result;
+		for (uint32_t index = 0; index < count; index++)
+			if (pages[index])
+				page_mark(move->writer->cache, pages[index], 0, PAGE_AHEAD);
+		result = fetch_finish(move->writer->cache, move->file, count, class, pages);
+		if (result != -EAGAIN)
+			return result;
+		fetch_release(move->writer->cache, count, pages);
+	}
+}
+
+static bool awaits_writeback(const struct move *move)
+{
+	const struct page *dirty = page_next_dirty(move->file, move->target->logical);
+	if (dirty && dirty->index < extent_end(move->target))
+		return true;
+	LIST_EACH (struct batch, batch, &move->file->writes->batches, in_file)
+		if (batch->extent.logical < extent_end(move->target) &&
+		    extent_end(&batch->extent) > move->target->logical)
+			return true;
+	return false;
+}
+
+/* Gives up the target's blocks up to `end`. */
+static void skip_to(struct move *move, uint64_t end)
+{
+	if (end > move->next) {
+		struct extent unused = extent_slice(move->target, move->next, end);
+		space_release(move->writer->space, &unused);
+		move->next = end;
+	}
+}
+
+static int move_unwritten(struct move *move, uint64_t end)
+{
+	struct remap remap = {.inode = move->file->inode, .first = move->next, .end = end};
+	remap.new = extent_slice(move->target, move->next, end);
+	remap.new.unwritten = true;
+	remap.new.tail = 0;
+	int result = remap_prepare(move->writer->meta, &remap);
+	if (result)
+		return result;
+	struct txn txn = {0};
+	remap_apply(move->writer->meta, &remap, &txn);
+	inode_commit(move->writer->meta, &txn, remap.inode);
+	move->writer->stats.blocks_moved += end - move->next;
+	move->next = end;
+	return 0;
+}
+
+static bool movable(const struct move *move, uint64_t index)
+{
+	const struct page *page = move->pages[index - move->target->logical];
+	return page && page->file && !(page->flags & PAGE_FAILED) && index * BLOCK_BYTES < move->file->inode->size;
+}
+
+static void move_written(struct move *move, uint64_t end)
+{
+	while (move->next < end) {
+		uint64_t stop = move->next;
+		while (stop < MIN(end, move->next + BATCH_BLOCKS_MAX) && movable(move, stop))
+			stop++;
+		if (stop == move->next) {
+			skip_to(move, stop + 1);
+			continue;
+		}
+		struct extent part = extent_slice(move->target, move->next, stop);
+		struct batch *batch = batch_make(move->writer, move->file, &part, false, &move->round);
+		batch->is_move = true;
+		batch->class = move->class;
+		move->writer->moves++;
+		move->next = stop;
+	}
+}
+
+static int hand_over(struct move *move)
+{
+	uint64_t end = extent_end(move->target);
+	int result = 0;
+	gate_enter(move->writer->runtime, &move->file->inode->mapping);
+	while (!result && move->next < end) {
+		struct extent extent;
+		result = extents_find(move->writer->meta, move->file->inode->number, move->next, &extent);
+		if (result || extent.logical >= end)
+			break;
+		skip_to(move, extent.logical);
+		uint64_t stop = MIN(end, extent_end(&extent));
+		if (extent.unwritten) {
+			result = move_unwritten(move, stop);
+			continue;
+		}
+		/* Written extents that follow each other go in the same batches. */
+		while (stop < end && move->pages[stop - move->target->logical])
+			stop++;
+		move_written(move, stop);
+	}
+	gate_leave(move->writer->runtime, &move->file->inode->mapping);
+	return result == -ENOENT ? 0 : result;
+}
+
+static bool unchanged(const struct move *move)
+{
+	for (uint32_t index = 0; index < move->target->length; index++) {
+		const struct page *page = move->pages[index];
+		if (page ? !page->file && !(page->flags & PAGE_FAILED)
+			 : page_find(move->file, move->target->logical + index) != NULL)
+			return false;
+	}
+	return true;
+}
+
+/* The slow reading is done before writers are shut out; what they changed meanwhile is read again. */
+static int run(struct move *move)
+{
+	struct writer *writer = move->writer;
+	struct inode *inode = move->file->inode;
+	uint32_t count = move->target->length;
+	int damage = load(move, move->class, move->pages);
+	if (damage && damage != -EIO)
+		return damage;
+	gate_enter(writer->runtime, &inode->changing);
+	int result = budget_admit(writer->store, COST_SPLIT * (uint64_t)(1 + count / BATCH_BLOCKS_MAX), ADMIT_PROMISED);
+	if (!result && awaits_writeback(move))
+		result = writeback_flush_file(writer, move->file, false);
+	if (!result && awaits_writeback(move))
+		result = -EIO;
+	if (!result && !unchanged(move)) {
+		struct page **stale = move->pages;
+		move->pages = allocate(count * sizeof(struct page *));
+		damage = load(move, MIN(move->class, QUEUE_LONG), move->pages);
+		fetch_release(writer->cache, count, stale);
+		free(stale);
+		result = damage == -EIO ? 0 : damage;
+	}
+	result = result ? result : hand_over(move);
+	gate_leave(writer->runtime, &inode->changing);
+	return result ? result : damage;
+}
+
+int move_range(struct writer *writer, struct inode *inode, const struct extent *target, enum queue_class class)
+{
+	if (!target->length)
+		return 0;
+	struct move move = {
+		.writer = writer,
+		.file = writer_file_get(writer, inode),
+		.target = target,
+		.class = class,
+		.pages = allocate(target->length * sizeof(struct page *)),
+		.next = target->logical,
+	};
+	int result = writeback_throttle_move(writer);
+	result = result ? result : run(&move);
+	skip_to(&move, extent_end(target));
+	fetch_release(writer->cache, target->length, move.pages);
+	free(move.pages);
+	if (move.round.count)
+		dirty_note_unsynced(writer);
+	batches_submit(writer, &move.round);
+	file_put(writer->cache, move.file);
+	return result;
+}

@@ -1,0 +1,244 @@
+#include "write/resize.h"
+
+#include "write/dirty.h"
+#include "write/inline.h"
+#include "write/write.h"
+#include "write/writeback.h"
+
+#define END_OF_FILE (BLOCKS_IN(FILE_BYTES_MAX) + 1)
+
+static struct file *enter(struct writer *writer, struct inode *inode)
+{
+	struct file *file = writer_file_get(writer, inode);
+	gate_enter(writer->runtime, &inode->changing);
+	return file;
+}
+
+static int leave(struct writer *writer, struct file *file, int result)
+{
+	gate_leave(writer->runtime, &file->inode->changing);
+	file_put(writer->cache, file);
+	return result;
+}
+
+/* Checksums go by whole items where the range allows, which needs no reading. */
+static int remove_extent(struct writer *writer, struct inode *inode, const struct extent *part, uint64_t first,
+			 uint64_t end, bool keep_blocks)
+{
+	struct txn txn = {0};
+	struct remap remap = {.inode = inode, .first = part->logical, .end = extent_end(part), .in_place = keep_blocks};
+	uint64_t sums_first = MAX(round_down(remap.first, SUMS_BLOCKS), first);
+	uint64_t sums_end = MIN(round_up(remap.end, SUMS_BLOCKS), end);
+	int result = store_pace(writer->store);
+	if (keep_blocks) {
+		remap.new = *part;
+		remap.new.unwritten = true;
+		remap.new.tail = 0;
+	}
+	if (!result && !part->unwritten)
+		result = sums_write(writer->meta, &txn, inode->number, sums_first, sums_end - sums_first, NULL);
+	result = result ? result : remap_prepare(writer->meta, &remap);
+	if (!result) {
+		remap_apply(writer->meta, &remap, &txn);
+		inode_commit(writer->meta, &txn, inode);
+	}
+	txn_abandon(&txn);
+	return result;
+}
+
+/* They go after the extents: until then they hide blocks that hold something older. */
+static int remove_inline(struct writer *writer, struct inode *inode, uint64_t first, uint64_t end)
+{
+	struct txn txn = {0};
+	struct item item;
+	int result;
+	while (!(result = store_seek(writer->store, ITEM_INLINE, inode->number, first * BLOCK_BYTES, &item)) &&
+	       item.key.low / BLOCK_BYTES < end) {
+		inline_delete(&txn, inode->number, item.key.low / BLOCK_BYTES);
+		first = item.key.low / BLOCK_BYTES + 1;
+	}
+	if (txn.changes.length)
+		inode_commit(writer->meta, &txn, inode);
+	return result == -ENOENT ? 0 : result;
+}
+
+/* With both gates held and no batches. A failure half way would let old blocks show, so it stops the volume. */
+static int remove_range(struct writer *writer, struct file *file, uint64_t first, uint64_t end, bool keep_blocks)
+{
+	struct inode *inode = file->inode;
+	bool had_dirty = file->dirty;
+	struct extent extent;
+	int result = 0;
+	dirty_drop(writer, file, first, end);
+	for (uint64_t next = first; !result && next < end && inode->record.blocks; next = extent_end(&extent)) {
+		result = extents_find(writer->meta, inode->number, next, &extent);
+		if (result || extent.logical >= end)
+			break;
+		extent = extent_slice(&extent, first, end);
+		if (!keep_blocks || !extent.unwritten)
+			result = remove_extent(writer, inode, &extent, first, end, keep_blocks);
+	}
+	if (!result || result == -ENOENT)
+		result = had_dirty || end == END_OF_FILE ? remove_inline(writer, inode, first, end) : 0;
+	place_blocks_removed(&file->writes->hints);
+	return result ? store_fail(writer->store, result, "cannot remove a file's blocks") : 0;
+}
+
+/* Truncating */
+
+static int cut_off(struct writer *writer, struct file *file)
+{
+	struct inode *inode = file->inode;
+	place_forget(writer->placer, inode->number);
+	int result = remove_range(writer, file, divide_up(inode->size, BLOCK_BYTES), END_OF_FILE, false);
+	if (!result) {
+		struct txn txn = {0};
+		txn_delete(&txn, item_key(ITEM_TRUNCATE, 0, inode->number));
+		inode_commit(writer->meta, &txn, inode);
+	}
+	return result;
+}
+
+/* The new last block stays as it is on the disk: its extent's tail and its checksum say where it ends. */
+static int shorten_last_block(struct writer *writer, struct file *file, uint64_t size, struct page *old,
+			      struct txn *txn)
+{
+	struct remap remap = {.inode = file->inode, .first = old->index, .end = old->index + 1, .in_place = true};
+	uint16_t tail = (uint16_t)(size % BLOCK_BYTES);
+	struct page *page = page_new(writer->cache, false);
+	memcpy(page->bytes, old->bytes, tail);
+	memset(page->bytes + tail, 0, BLOCK_BYTES - tail);
+	uint32_t sum = writer->settings->no_checksums ? 0 : block_sum(page->bytes);
+
+	int result = extents_find(writer->meta, file->inode->number, remap.first, &remap.new);
+	if (result == -ENOENT || (!result && remap.new.logical > remap.first))
+		result = store_damaged(writer->store, item_key(ITEM_EXTENT, file->inode->number, remap.first));
+	if (!result) {
+		remap.new = extent_slice(&remap.new, remap.first, remap.end);
+		remap.new.tail = remap.new.tail ? MIN(remap.new.tail, tail) : tail;
+		result = sums_write(writer->meta, txn, file->inode->number, remap.first, 1, &sum);
+	}
+	result = result ? result : remap_prepare(writer->meta, &remap);
+	if (!result) {
+		remap_apply(writer->meta, &remap, txn);
+		file->inode->barrier = writer->store->committed + 1;
+		dirty_drop(writer, file, remap.first, remap.end);
+		page_attach(writer->cache, file, remap.first, page);
+	}
+	page_unpin(writer->cache, page);
+	return result;
+}
+
+static bool awaits_writeback(struct file *file, uint64_t index)
+{
+	const struct page *page = page_find(file, index);
+	return page && page->flags & (PAGE_DIRTY | PAGE_BUSY);
+}
+
+static int load_last_block(struct writer *writer, struct file *file, uint64_t size, struct page **page)
+{
+	*page = NULL;
+	if (!(size % BLOCK_BYTES) || size == file->inode->size)
+		return 0;
+	uint64_t index = size / BLOCK_BYTES;
+	int result = awaits_writeback(file, index) ? writeback_flush_file(writer, file, true) : 0;
+	return result ? result : awaits_writeback(file, index) ? -EIO : fetch_block(writer->cache, file, index, page);
+}
+
+static int shrink(struct writer *writer, struct file *file, uint64_t size)
+{
+	struct inode *inode = file->inode;
+	struct txn txn = {0};
+	struct page *last;
+	int result = load_last_block(writer, file, size, &last);
+	result = result ? result : writeback_quiesce(writer, file);
+	if (!result) {
+		result = last ? shorten_last_block(writer, file, size, last, &txn) : 0;
+		if (!result) {
+			inode->size = inode->record.size = size;
+			txn_put(&txn, item_key(ITEM_TRUNCATE, 0, inode->number), NULL, 0);
+			inode_commit(writer->meta, &txn, inode);
+			result = cut_off(writer, file);
+		}
+		gate_leave(writer->runtime, &inode->mapping);
+	}
+	txn_abandon(&txn);
+	fetch_release(writer->cache, 1, &last);
+	return result;
+}
+
+int resize_truncate(struct writer *writer, struct inode *inode, uint64_t size)
+{
+	if (size > FILE_BYTES_MAX)
+		return -EFBIG;
+	struct file *file = enter(writer, inode);
+	int result = budget_admit(writer->store, COST_SPLIT, size < inode->size ? ADMIT_DELETION : ADMIT_PROMISED);
+	if (result || inode->reaped)
+		return leave(writer, file, result ? result : -ESTALE);
+	if (size < inode->size || (size == inode->size && inode->record.blocks))
+		return leave(writer, file, shrink(writer, file, size));
+	inode->size = inode->record.size = size;
+	inode_commit(writer->meta, &(struct txn){0}, inode);
+	return leave(writer, file, 0);
+}
+
+int resize_discard(struct writer *writer, struct inode *inode)
+{
+	struct file *file = enter(writer, inode);
+	int result = inode->size || inode->record.blocks ? shrink(writer, file, 0) : 0;
+	writer_take_error(writer, inode);
+	return leave(writer, file, result);
+}
+
+int resize_finish_truncate(struct writer *writer, struct inode *inode)
+{
+	struct file *file = enter(writer, inode);
+	int result = writeback_quiesce(writer, file);
+	if (!result) {
+		result = cut_off(writer, file);
+		gate_leave(writer->runtime, &inode->mapping);
+	}
+	return leave(writer, file, result);
+}
+
+/* Zeroing */
+
+static int zero_part(struct writer *writer, struct file *file, uint64_t from, uint64_t to)
+{
+	static const uint8_t zeros[BLOCK_BYTES];
+	struct page *page = NULL;
+	to = MIN(to, file->inode->size);
+	int result = from < to ? fetch_block(writer->cache, file, from / BLOCK_BYTES, &page) : 0;
+	if (page)
+		result = write_held(writer, file, from, to - from, zeros);
+	fetch_release(writer->cache, 1, &page);
+	return result;
+}
+
+static int admit_unwritten(struct writer *writer, const struct inode *inode, uint64_t blocks)
+{
+	uint64_t bytes = MIN(blocks, inode->record.blocks) * COST_UNWRITTEN_BLOCK;
+	return budget_admit(writer->store, COST_SPLIT + bytes, ADMIT_PROMISED);
+}
+
+int resize_zero(struct writer *writer, struct inode *inode, uint64_t offset, uint64_t bytes, bool keep_blocks)
+{
+	struct file *file = enter(writer, inode);
+	uint64_t first = divide_up(offset, BLOCK_BYTES);
+	uint64_t end = MAX(BLOCKS_IN(offset + bytes), first);
+	int result =
+		inode->reaped ? -ESTALE : zero_part(writer, file, offset, MIN(first * BLOCK_BYTES, offset + bytes));
+	result = result ? result : zero_part(writer, file, end * BLOCK_BYTES, offset + bytes);
+	if (result || first == end)
+		return leave(writer, file, result);
+	result = admit_unwritten(writer, inode, keep_blocks ? end - first : 0);
+	result = result ? result : writeback_quiesce(writer, file);
+	if (!result) {
+		result = remove_range(writer, file, first, end, keep_blocks);
+		/* The dirty page that would have logged the size may be gone. */
+		inode->record.size = inode->size;
+		inode_commit(writer->meta, &(struct txn){0}, inode);
+		gate_leave(writer->runtime, &inode->mapping);
+	}
+	return leave(writer, file, result);
+}

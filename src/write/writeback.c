@@ -1,0 +1,322 @@
+#include "write/writeback.h"
+
+#include "pool/failure.h"
+#include "write/dirty.h"
+#include "write/gather.h"
+#include "write/inline.h"
+#include "write/publish.h"
+
+static const uint64_t idle_limit = BLOCKS_IN(16 * MIB);
+/* A file with so little dirty data is let past the limit: small writers should not queue behind bulk ones. */
+static const uint64_t modest_pages = BLOCKS_IN(MIB);
+
+/* Holding writers back */
+
+static bool must_wait(const struct writer *writer, const struct file *file)
+{
+	uint64_t limit = dirty_limit(writer);
+	uint64_t own = file->dirty + file->busy;
+	uint64_t held = cache_unwritten_pages(writer->cache);
+	if (file->writes->class == QUEUE_IDLE)
+		return own >= MIN(idle_limit, limit / 4) || (own && held >= limit / 2);
+	return held >= (own < MIN(modest_pages, limit / 16) ? limit + limit / 4 : limit);
+}
+
+int writeback_throttle(struct writer *writer, struct file *file)
+{
+	while (!store_refusal(writer->store) && must_wait(writer, file)) {
+		writer->throttled++;
+		writer->start_all = true;
+		waitq_wake(writer->runtime, &writer->starter_work);
+		waitq_wake(writer->runtime, &writer->publisher_work);
+		/* The deadline is for a failure elsewhere in the store, which wakes nobody here. */
+		waitq_wait(writer->runtime, &writer->progress, runtime_now(writer->runtime) + SECOND);
+		writer->throttled--;
+	}
+	return store_refusal(writer->store);
+}
+
+/* Starting batches */
+
+static int by_directory(const void *left, const void *right)
+{
+	const struct inode *a = (*(struct file *const *)left)->inode;
+	const struct inode *b = (*(struct file *const *)right)->inode;
+	return key_before((struct key){a->record.parent, a->number}, (struct key){b->record.parent, b->number}) ? -1
+														: 1;
+}
+
+/* Directory by directory, so that each one's small files lie together. */
+static int start_all(struct writer *writer, enum gather_mode mode)
+{
+	struct file **files = allocate(writer->dirty_files.count * sizeof(struct file *));
+	size_t count = 0;
+	LIST_EACH (struct file_writes, writes, &writer->dirty_files, dirty_link)
+		files[count++] = file_get(writer->cache, writes->file->inode);
+	qsort(files, count, sizeof(struct file *), by_directory);
+	writer->fresh_pages = 0;
+
+	struct list round = {0};
+	int result = 0;
+	for (size_t index = 0; index < count; index++) {
+		result = result ? result : gather_file(writer, files[index], mode, &round);
+		file_put(writer->cache, files[index]);
+		if (round.count >= 256 || index == count - 1)
+			batches_submit(writer, &round);
+	}
+	free(files);
+	return result;
+}
+
+static void run_starter(void *argument)
+{
+	struct writer *writer = argument;
+	while (!writer->stopping) {
+		struct file_writes *eager = HOLDER(writer->eager_files.first, struct file_writes, eager_link);
+		/* Failures stick to the store. */
+		if (dirty_round_due(writer) && !store_refusal(writer->store)) {
+			bool pressed = writer->start_all && !writer->cache->busy_pages;
+			writer->start_all = false;
+			start_all(writer, pressed ? GATHER_ALL : GATHER_COMPLETE);
+		} else if (eager && !store_refusal(writer->store)) {
+			struct list round = {0};
+			struct file *file = writer_file_get(writer, eager->file->inode);
+			gather_file(writer, file, GATHER_COMPLETE, &round);
+			batches_submit(writer, &round);
+			file_put(writer->cache, file);
+		} else {
+			waitq_wait(writer->runtime, &writer->starter_work, NEVER);
+		}
+	}
+}
+
+/* Finishing batches. `file` is NULL for those of all files. */
+
+static struct batch *first_in(const struct writer *writer, const struct file *file, bool written)
+{
+	const struct list *stage = written ? &writer->written : &writer->writing;
+	return file ? HOLDER(file->writes->batches.first, struct batch, in_file)
+		    : HOLDER(stage->first, struct batch, in_stage);
+}
+
+static struct batch *next_in(const struct batch *batch, const struct file *file)
+{
+	return file ? HOLDER(batch->in_file.next, struct batch, in_file)
+		    : HOLDER(batch->in_stage.next, struct batch, in_stage);
+}
+
+static bool still_writing(const struct writer *writer, const struct file *file, uint64_t serial)
+{
+	for (struct batch *batch = first_in(writer, file, false); batch && batch->serial <= serial;
+	     batch = next_in(batch, file))
+		if (batch->pending)
+			return true;
+	return false;
+}
+
+static int flush_written(struct writer *writer, const struct file *file, enum queue_class class)
+{
+	uint64_t marks[DEVICES_MAX] = {0};
+	for (struct batch *batch = first_in(writer, file, true); batch; batch = next_in(batch, file))
+		if (!batch->pending && !batch_durable(batch))
+			marks[address_device(batch->extent.start)] =
+				MAX(marks[address_device(batch->extent.start)], batch->written);
+	struct transfers flushes = {.runtime = writer->runtime, .class = class};
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (marks[device])
+			transfers_add_flush(&flushes, pool_queue(writer->store->pool, device), marks[device]);
+	return pool_wait(writer->store->pool, &flushes, WRITE_ESSENTIAL, "cannot flush written data");
+}
+
+static int publish_written(struct writer *writer)
+{
+	struct bytes files = {0};
+	LIST_EACH (struct batch, batch, &writer->written, in_stage) {
+		if (&batch->in_file == batch->file->writes->batches.first) {
+			struct file *file = writer_file_get(writer, batch->file->inode);
+			bytes_append(&files, &file, sizeof(struct file *));
+		}
+	}
+	int result = 0;
+	for (size_t at = 0; at < files.length; at += sizeof(struct file *)) {
+		struct file *file = *(struct file **)(void *)(files.data + at);
+		result = result ? result : publish_file(writer, file);
+		file_put(writer->cache, file);
+	}
+	bytes_free(&files);
+	return result;
+}
+
+/* Publishes every batch that exists now. Moves keep their idle class unless they hold up something else. */
+static int finish(struct writer *writer, struct file *file, bool hurried, enum queue_class class)
+{
+	uint64_t serial = writer->serial;
+	for (struct batch *batch = first_in(writer, file, false); batch && !hurried; batch = next_in(batch, file))
+		hurried = !batch->is_move;
+	for (struct batch *batch = first_in(writer, file, false); batch && hurried; batch = next_in(batch, file))
+		batch_promote(batch);
+	while (still_writing(writer, file, serial))
+		waitq_wait(writer->runtime, &writer->written_some, NEVER);
+	if (!first_in(writer, file, true))
+		return 0;
+	int result = store_refusal(writer->store);
+	result = result ? result : flush_written(writer, file, class);
+	return result ? result : file ? publish_file(writer, file) : publish_written(writer);
+}
+
+static bool publishing_due(const struct writer *writer)
+{
+	uint64_t pages = writer->unflushed_pages;
+	if (store_refusal(writer->store) || !pages)
+		return false;
+	return pages >= dirty_limit(writer) / 2 || (writer->throttled && !writer->writing.count);
+}
+
+/* Somebody else's flush has covered a batch, which can then be published for nothing. */
+static bool flushed_by_others(const struct writer *writer)
+{
+	const struct batch *batch = first_in(writer, NULL, true);
+	return batch && !store_refusal(writer->store) && &batch->in_file == batch->file->writes->batches.first &&
+	       batch_durable(batch);
+}
+
+static void recount_unflushed(struct writer *writer)
+{
+	writer->unflushed_pages = 0;
+	LIST_EACH (struct batch, batch, &writer->written, in_stage)
+		writer->unflushed_pages += batch_durable(batch) ? 0 : batch->extent.length;
+}
+
+static void run_publisher(void *argument)
+{
+	struct writer *writer = argument;
+	while (!writer->stopping) {
+		if (flushed_by_others(writer)) {
+			publish_written(writer);
+			recount_unflushed(writer);
+		} else if (publishing_due(writer)) {
+			writer->unflushed_pages = 0;
+			if (!flush_written(writer, NULL, QUEUE_LONG))
+				publish_written(writer);
+		} else {
+			waitq_wait(writer->runtime, &writer->publisher_work, NEVER);
+			continue;
+		}
+		waitq_wake(writer->runtime, &writer->progress);
+	}
+}
+
+int writeback_throttle_move(struct writer *writer)
+{
+	bool crowded = writer->moves && cache_unwritten_pages(writer->cache) >= dirty_limit(writer) / 2;
+	return crowded && !store_refusal(writer->store) ? finish(writer, NULL, false, QUEUE_LONG)
+							: store_refusal(writer->store);
+}
+
+/* A block that is dirty again while it is busy needs a second pass, even if another task has started that batch. */
+int writeback_flush_file(struct writer *writer, struct file *file, bool urgent)
+{
+	int result = 0;
+	for (unsigned pass = 0; pass < 2 && !result && (file->dirty || file->writes->batches.count); pass++) {
+		bool few = (file->dirty + file->busy) * BLOCK_BYTES <= writer->store->settings.sched->short_max_bytes;
+		enum queue_class class = urgent && few && file->writes->class != QUEUE_IDLE ? QUEUE_SHORT : QUEUE_LONG;
+		bool had_dirty = file->dirty;
+		struct list round = {0};
+		result = gather_file(writer, file, GATHER_ALL, &round);
+		bool again = file->dirty;
+		LIST_EACH (struct batch, batch, &round, in_round)
+			batch->class = MIN(batch->class, class);
+		batches_submit(writer, &round);
+		result = result ? result : finish(writer, file, had_dirty, class);
+		if (!again)
+			break;
+	}
+	return result;
+}
+
+int writeback_flush(struct writer *writer, struct inode *inode)
+{
+	if (!inode->file)
+		return 0;
+	struct file *file = writer_file_get(writer, inode);
+	int result = writeback_flush_file(writer, file, false);
+	file_put(writer->cache, file);
+	return result;
+}
+
+int writeback_commit(struct writer *writer, struct inode *inode)
+{
+	if (!inode->file || !inode->file->writes || (!inode->file->unlogged && !inode->file->writes->unlogged_batches))
+		return 0;
+	struct file *file = writer_file_get(writer, inode);
+	int result = inline_commit(writer, file) ? 0 : writeback_flush_file(writer, file, true);
+	file_put(writer->cache, file);
+	return result;
+}
+
+uint64_t writeback_delayed_blocks(const struct inode *inode)
+{
+	if (!inode->file || !inode->file->writes)
+		return 0;
+	uint64_t blocks = inode->file->reserved;
+	LIST_EACH (struct batch, batch, &inode->file->writes->batches, in_file)
+		blocks += batch->in_place || batch->is_move ? 0 : batch->extent.length;
+	return blocks;
+}
+
+int writeback_flush_all(struct writer *writer)
+{
+	int result = 0;
+	bool again = true;
+	writer->dirty_since = NEVER;
+	for (unsigned pass = 0; pass < 2 && again && !result; pass++) {
+		result = start_all(writer, GATHER_ALL);
+		again = writer->cache->dirty_pages;
+		result = result ? result : finish(writer, NULL, again, QUEUE_LONG);
+	}
+	return result;
+}
+
+int writeback_quiesce(struct writer *writer, struct file *file)
+{
+	for (;;) {
+		gate_enter(writer->runtime, &file->inode->mapping);
+		if (!file->writes->batches.count)
+			return 0;
+		gate_leave(writer->runtime, &file->inode->mapping);
+		int result = finish(writer, file, true, QUEUE_LONG);
+		if (result)
+			return result;
+	}
+}
+
+void writeback_start(struct writer *writer, struct cache *cache, struct placer *placer, struct history *history,
+		     const struct write_settings *settings)
+{
+	*writer = (struct writer){
+		.runtime = cache->runtime,
+		.store = cache->meta->store,
+		.space = cache->meta->space,
+		.meta = cache->meta,
+		.placer = placer,
+		.cache = cache,
+		.history = history,
+		.settings = settings,
+		.dirty_since = NEVER,
+	};
+	writer->starter = writer->runtime->spawn(writer->runtime, "writer", run_starter, writer);
+	writer->publisher = writer->runtime->spawn(writer->runtime, "publisher", run_publisher, writer);
+}
+
+void writeback_stop(struct writer *writer)
+{
+	writer->stopping = true;
+	waitq_wake(writer->runtime, &writer->starter_work);
+	waitq_wake(writer->runtime, &writer->publisher_work);
+	writer->runtime->join(writer->runtime, writer->starter);
+	writer->runtime->join(writer->runtime, writer->publisher);
+	while (writer->writing.count)
+		waitq_wait(writer->runtime, &writer->written_some, NEVER);
+	while (writer->written.count)
+		batch_free(CONTAINER_OF(writer->written.first, struct batch, in_stage));
+}

@@ -1,0 +1,32 @@
+/*
+ * When dirty data goes to the disk. One task starts batches as soon as there is enough for a long write; another
+ * flushes and publishes them, rarely, since a flush costs the drive a revolution. Whoever syncs does both itself.
+ */
+#pragma once
+
+#include "write/writer.h"
+
+/* `settings` stays the caller's. Stopping drops what is still dirty. */
+void writeback_start(struct writer *writer, struct cache *cache, struct placer *placer, struct history *history,
+		     const struct write_settings *settings);
+void writeback_stop(struct writer *writer);
+
+/* Commits all that was written to the file, inside the log if it is little. store_sync then makes it durable. */
+MUST_USE int writeback_commit(struct writer *writer, struct inode *inode);
+/* Writes all of the file's dirty data to its place and publishes it, so that its extents tell the whole truth. */
+MUST_USE int writeback_flush(struct writer *writer, struct inode *inode);
+MUST_USE int writeback_flush_all(struct writer *writer);      /* may be slow while there are `moves` */
+uint64_t writeback_delayed_blocks(const struct inode *inode); /* dirty, and in no extent yet; never sleeps */
+
+/* For the other files of write/. */
+
+/* Sleeps while there is too much dirty data. The caller holds no gate. */
+MUST_USE int writeback_throttle(struct writer *writer, struct file *file);
+MUST_USE int writeback_throttle_move(struct writer *writer);
+/*
+ * writeback_flush. An `urgent` caller's writes are short work if they are few.
+ * Blocks with inline items that could not be written are dirty again afterwards.
+ */
+MUST_USE int writeback_flush_file(struct writer *writer, struct file *file, bool urgent);
+/* Takes `mapping` at a time when the file has no batches. The caller holds `changing`. */
+MUST_USE int writeback_quiesce(struct writer *writer, struct file *file);

@@ -1,0 +1,40 @@
+#include "write/writer.h"
+
+struct file *writer_file_get(struct writer *writer, struct inode *inode)
+{
+	struct file *file = file_get(writer->cache, inode);
+	if (!file->writes) {
+		file->writes = allocate(sizeof *file->writes);
+		*file->writes = (struct file_writes){.file = file, .class = QUEUE_LONG};
+	}
+	return file;
+}
+
+void writer_opened(struct writer *writer, struct inode *inode)
+{
+	place_opened(&writer_file_get(writer, inode)->writes->hints, inode);
+}
+
+void writer_closed(struct writer *writer, struct inode *inode)
+{
+	place_closed(writer->placer, &inode->file->writes->hints, inode);
+	file_put(writer->cache, inode->file);
+}
+
+void writer_note_error(struct writer *writer, struct file *file)
+{
+	if (!file->writes->error)
+		file_get(writer->cache, file->inode);
+	writer->error = file->writes->error = -EIO;
+}
+
+int writer_take_error(struct writer *writer, struct inode *inode)
+{
+	struct file *file = inode->file;
+	int error = file && file->writes ? file->writes->error : 0;
+	if (error) {
+		file->writes->error = 0;
+		file_put(writer->cache, file);
+	}
+	return error;
+}

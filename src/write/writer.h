@@ -1,0 +1,80 @@
+/*
+ * The state of the write path, and of each file in it. A write makes dirty pages. Writeback gathers them into batches,
+ * which are written, flushed and then published: one transaction records a batch's extent, checksums and size.
+ *
+ * Invariants:
+ * - Data is durable before the transaction that exposes it; until then its pages stay in the cache.
+ * - A stored checksum is true in every state that recovery can reach: it is removed durably before its block is
+ *   overwritten, and comes back with the transaction that publishes the new contents.
+ * - A write reserves the blocks and the metadata that its writeback will need.
+ *
+ * Functions that take an inode take the gates that they need, so callers hold none of the inode's, and may sleep.
+ */
+#pragma once
+
+#include "cache/fetch.h"
+#include "place/place.h"
+#include "read/history.h"
+
+struct write_settings {
+	bool no_checksums; /* new data gets none */
+};
+
+#define WRITE_COUNTERS(X)                                        \
+	X(write_errors, "blocks that could not be written")      \
+	X(inline_syncs, "syncs whose data travelled in the log") \
+	X(blocks_moved, "blocks relocated")
+
+struct write_stats {
+	WRITE_COUNTERS(COUNTER_FIELD)
+};
+
+struct file_writes {
+	struct file *file;
+	uint64_t fresh; /* pages that were dirtied since writeback last looked */
+	struct list batches;
+	unsigned unlogged_batches;
+	struct link dirty_link, eager_link;
+	enum queue_class class;
+	int error; /* that nobody was told of yet; it counts as a user of the file */
+	struct place_hints hints;
+};
+
+struct writer {
+	struct runtime *runtime;
+	struct store *store;
+	struct space *space;
+	struct meta *meta;
+	struct placer *placer;
+	struct cache *cache;
+	struct history *history;
+	const struct write_settings *settings;
+	struct write_stats stats;
+	int error; /* a failed write of any file, until syncfs has reported it */
+
+	struct list dirty_files, eager_files;
+	uint64_t fresh_pages;
+	nanos dirty_since; /* or NEVER; setting it wakes the store's `activity` */
+
+	struct list writing, written; /* batches; the first in the order of their serials */
+	uint64_t serial;
+	uint64_t unflushed_pages; /* written since the publisher last looked, and not published by others */
+	unsigned moves;		  /* batches of moved data */
+
+	unsigned throttled;
+	bool start_all, stopping;
+	struct task *starter, *publisher;
+	struct waitq starter_work, publisher_work, written_some, progress;
+};
+
+/* None of these sleeps. */
+
+struct file *writer_file_get(struct writer *writer, struct inode *inode); /* file_get, and the file has `writes` */
+
+/* A descriptor that is open for writing says that the file may grow. */
+void writer_opened(struct writer *writer, struct inode *inode);
+void writer_closed(struct writer *writer, struct inode *inode);
+
+void writer_note_error(struct writer *writer, struct file *file);
+/* A failed write of this file's data that nobody was told of yet, or 0. */
+int writer_take_error(struct writer *writer, struct inode *inode);
