@@ -146,6 +146,8 @@ them alone. Setting one moves no data; *platterfs defrag* does.
 *io_class*: *auto*|*short*|*long*|*idle*
 	The queue for the file's requests. With *auto* the caller's *ionice*(1)
 	counts: its idle class is *idle*, and its realtime class is *short*.
+	*short* makes reads of up to *short_max* short even within a stream. Larger
+	reads, readahead and bulk writes stay long, so they hold up nobody else.
 
 *never_defragment*: *off*|*on*
 	The defragmenter leaves the file where it is.

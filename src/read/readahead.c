@@ -161,6 +161,8 @@ void readahead_classify(struct readahead *readahead, struct file *file, struct d
 		is_long = begins_as_batch(readahead, demand, file->last_read) || demand->streamed ||
 			  stream->run > short_blocks;
 	}
+	if (requester_choice(&demand->requester, file->inode) == IO_CLASS_SHORT)
+		is_long = demand->count > short_blocks;
 	demand->order.class = requester_class(&demand->requester, file->inode, is_long ? QUEUE_LONG : QUEUE_SHORT);
 }
 

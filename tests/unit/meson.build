@@ -15,6 +15,7 @@ suites = [
   'pool_cuts',
   'pools',
   'placement',
+  'priority',
   'problems',
   'readahead',
   'scheduling',
