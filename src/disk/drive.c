@@ -9,10 +9,16 @@ static const uint64_t lookahead_step = 64 * KIB, destage_step = 1 * MIB;
 static const uint64_t segment_size = 4 * MIB;
 
 static const struct drive_spec specs[] = {
-	{"desktop", 2000398934016, 60.0 / 7200, 200e6, 100e6, 1.0e-3, 8.5e-3, 18e-3, 16 * MIB, 2 * MIB, 0, 0.05},
-	{"laptop", 500107862016, 60.0 / 5400, 70e6, 35e6, 2.0e-3, 12e-3, 22e-3, 4 * MIB, 1 * MIB, 0, 0.05},
-	{"nearline", 16000900661248, 60.0 / 7200, 260e6, 120e6, 0.7e-3, 8.0e-3, 16e-3, 32 * MIB, 2 * MIB, 2 * MIB,
-	 0.05},
+	{"desktop", 2000398934016, 60.0 / 7200, 200e6, 100e6, 1.0e-3, 8.5e-3, 18e-3, 16 * MIB, 2 * MIB, 0, 0.05, 32,
+	 DIRTY_EXTENTS},
+	{"laptop", 500107862016, 60.0 / 5400, 70e6, 35e6, 2.0e-3, 12e-3, 22e-3, 4 * MIB, 1 * MIB, 0, 0.05, 32,
+	 DIRTY_EXTENTS},
+	{"nearline", 16000900661248, 60.0 / 7200, 260e6, 120e6, 0.7e-3, 8.0e-3, 16e-3, 32 * MIB, 2 * MIB, 2 * MIB, 0.05,
+	 32, DIRTY_EXTENTS},
+	{"budget", 2000398934016, 60.0 / 7200, 150e6, 75e6, 2.0e-3, 12.2e-3, 24e-3, 16 * MIB, 2 * MIB, 0, 0.05, 6, 4,
+	 1e-3, 8e-3},
+	{"uncached", 2000398934016, 60.0 / 7200, 200e6, 100e6, 1.0e-3, 8.5e-3, 18e-3, 16 * MIB, 2 * MIB, 0, 0.05, 32,
+	 DIRTY_EXTENTS, .write_through = true},
 };
 
 const struct drive_spec *drive_spec_named(const char *name)
@@ -71,7 +77,7 @@ double drive_access_time(const struct drive_spec *spec, uint64_t from, uint64_t 
 
 double drive_positioning_time(const struct drive_spec *spec, uint64_t from, uint64_t to, double now)
 {
-	double seek = drive_seek_time(spec, from, to);
+	double seek = drive_seek_time(spec, from, to) + (to == from ? 0 : spec->overhead);
 	double wait = fmod(spiral_time(spec, to) - now - seek, spec->revolution);
 	if (wait < -1e-7) /* less is rounding error on a sector that is under the head */
 		wait += spec->revolution;
@@ -157,7 +163,21 @@ static bool cache_write(struct drive *drive, const struct command *write, double
 	}
 	span->end = write->end;
 	drive->dirty_bytes += write->end - write->start;
+	drive->unflushed = drive->spec.flush > 0;
 	return true;
+}
+
+static bool overlaps(const struct span *span, const struct command *command)
+{
+	return span->start < command->end && command->start < span->end;
+}
+
+static bool on_platter(const struct drive *drive, const struct command *write)
+{
+	for (int index = 0; index < drive->dirty_count; index++)
+		if (overlaps(&drive->dirty[index], write))
+			return false;
+	return drive->media != MEDIA_WRITING || !overlaps(&drive->transfer, write);
 }
 
 static void end_transfer(struct drive *drive)
@@ -180,8 +200,15 @@ static bool try_finish(struct drive *drive, struct command *command, bool *write
 {
 	switch (command->kind) {
 	case COMMAND_FLUSH:
-		return command == TAILQ_FIRST(&drive->queue) && drive->dirty_bytes == 0;
+		return command == TAILQ_FIRST(&drive->queue) && drive->dirty_bytes == 0 && !drive->unflushed &&
+		       now >= drive->flushed_at;
 	case COMMAND_WRITE:
+		if (drive->spec.write_through) {
+			command->accepted = command->accepted || cache_write(drive, command, now);
+			bool done = command->accepted && on_platter(drive, command);
+			*writes_wait |= !done;
+			return done;
+		}
 		*writes_wait = *writes_wait || !cache_write(drive, command, now);
 		return !*writes_wait;
 	case COMMAND_READ:
@@ -220,7 +247,7 @@ static struct command *cheapest_read(struct drive *drive, double *cost)
 	struct command *command, *best = NULL;
 	int seen = 0;
 	TAILQ_FOREACH (command, &drive->queue, link) {
-		if (command->kind == COMMAND_FLUSH || seen == NCQ_DEPTH)
+		if (command->kind == COMMAND_FLUSH || seen == drive->spec.reads_seen)
 			break;
 		if (command->kind != COMMAND_READ)
 			continue;
@@ -235,7 +262,8 @@ static struct command *cheapest_read(struct drive *drive, double *cost)
 static struct span *cheapest_dirty(struct drive *drive, double *cost)
 {
 	struct span *best = NULL;
-	for (struct span *span = drive->dirty; span < drive->dirty + drive->dirty_count; span++) {
+	for (struct span *span = drive->dirty; span < drive->dirty + MIN(drive->dirty_count, drive->spec.writes_seen);
+	     span++) {
 		double its = aged_cost(drive, span->start, span->stamp);
 		if (!best || its < *cost)
 			best = span, *cost = its;
@@ -260,7 +288,7 @@ static void begin_destage(struct drive *drive, struct span *span)
 	span->start = drive->head;
 	span->stamp = drive->free_at;
 	if (span->start == span->end)
-		*span = drive->dirty[--drive->dirty_count];
+		memmove(span, span + 1, (size_t)(drive->dirty + --drive->dirty_count - span) * sizeof *span);
 }
 
 static bool look_ahead(struct drive *drive, uint64_t reach)
@@ -271,10 +299,21 @@ static bool look_ahead(struct drive *drive, uint64_t reach)
 	return true;
 }
 
+static bool begin_flush(struct drive *drive)
+{
+	const struct command *first = TAILQ_FIRST(&drive->queue);
+	if (!first || first->kind != COMMAND_FLUSH || drive->dirty_bytes || !drive->unflushed)
+		return false;
+	drive->unflushed = false;
+	drive->stats.positioning += drive->spec.flush;
+	drive->flushed_at = drive->free_at += drive->spec.flush;
+	return true;
+}
+
 /* Shortest access time first; reads go before dirty data unless the host waits for that. */
 static bool begin_next(struct drive *drive, bool writes_wait)
 {
-	if (look_ahead(drive, drive->must_reach))
+	if (begin_flush(drive) || look_ahead(drive, drive->must_reach))
 		return true;
 	double read_cost = 0, dirty_cost = 0;
 	struct command *read = cheapest_read(drive, &read_cost);
@@ -317,6 +356,7 @@ void drive_submit(struct drive *drive, struct command *command, double now)
 		stats->flushes++;
 	}
 	command->arrival = now;
+	command->accepted = false;
 	TAILQ_INSERT_TAIL(&drive->queue, command, link);
 	drive_advance(drive, now);
 }

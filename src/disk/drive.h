@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-enum { NCQ_DEPTH = 32, READ_SEGMENTS = 32, DIRTY_EXTENTS = 128 };
+enum { READ_SEGMENTS = 32, DIRTY_EXTENTS = 128 };
 
 /* Sizes in bytes, times in seconds, rates in bytes a second. */
 struct drive_spec {
@@ -15,9 +15,13 @@ struct drive_spec {
 	double outer_rate, inner_rate;
 	double seek_track, seek_average, seek_full;
 	uint64_t write_cache;
-	uint64_t lookahead_idle;   /* read past a request while nothing else waits */
-	uint64_t lookahead_stream; /* read past a sequential request even though others wait */
-	double aging;		   /* positioning time forgiven per second of waiting */
+	uint64_t lookahead_idle;     /* read past a request while nothing else waits */
+	uint64_t lookahead_stream;   /* read past a sequential request even though others wait */
+	double aging;		     /* positioning time forgiven per second of waiting */
+	int reads_seen, writes_seen; /* how many of the oldest reads, and dirty extents, it chooses among */
+	double overhead;	     /* before each move of the head */
+	double flush;		     /* what a flush costs beyond writing the cache out */
+	bool write_through;	     /* the write cache is off */
 };
 
 enum command_kind { COMMAND_READ, COMMAND_WRITE, COMMAND_FLUSH };
@@ -27,6 +31,7 @@ struct command {
 	enum command_kind kind;
 	uint64_t start, end;
 	double arrival;
+	bool accepted; /* a write that waits for the platter */
 };
 
 struct drive_stats {
@@ -50,6 +55,8 @@ struct drive {
 	struct span dirty[DIRTY_EXTENTS];
 	int dirty_count;
 	uint64_t dirty_bytes;
+	bool unflushed;
+	double flushed_at;
 
 	/* The transfer under way ends at `free_at`, with the head at `head`. */
 	enum { MEDIA_IDLE, MEDIA_READING, MEDIA_WRITING } media;
@@ -62,7 +69,8 @@ struct drive {
 	uint64_t must_reach, may_reach;
 };
 
-const struct drive_spec *drive_spec_named(const char *name); /* desktop, laptop or nearline; else NULL */
+const struct drive_spec *
+drive_spec_named(const char *name); /* desktop, laptop, nearline, budget or uncached; else NULL */
 
 /* Geometry, for estimates as well. Offsets are in bytes, and at most the capacity. */
 double drive_rate_at(const struct drive_spec *spec, uint64_t offset);

@@ -131,3 +131,14 @@ bool pool_is_mirror(const struct pool *pool, unsigned device)
 {
 	return pool_mirror_of(pool, device) < pool->mirror_count;
 }
+
+struct costs pool_costs(const struct pool *pool)
+{
+	struct costs worst = {1, 1};
+	for (unsigned device = 0; device < pool->device_count; device++) {
+		const struct queue *queue = pool_queue(pool, device);
+		struct costs costs = queue ? costs_of(&queue->sched.model) : worst;
+		worst = costs.seek_blocks > worst.seek_blocks ? costs : worst;
+	}
+	return worst;
+}

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "format/format.h"
+#include "sched/costs.h"
 #include "sched/queue.h"
 
 struct member {
@@ -39,6 +40,7 @@ const uint8_t *pool_uuid(const struct pool *pool);
 const char *pool_any_name(const struct pool *pool);	 /* of a present member, to stand for the volume in messages */
 uint64_t pool_first_free_block(const struct pool *pool); /* on any member: past its label, stamps, slots and log */
 uint64_t pool_slot_block(const struct pool *pool, unsigned slot);
+struct costs pool_costs(const struct pool *pool);	 /* of the present member whose seeks cost most */
 const struct label *pool_label(const struct pool *pool); /* for those who check or print the format */
 /* -EROFS if a member is missing, is open read-only, or has a feature that we can only read. */
 MUST_USE int pool_check_writable(const struct pool *pool, struct error *error);

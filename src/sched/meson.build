@@ -1,5 +1,6 @@
 sources += files(
   'calibrate.c',
+  'costs.c',
   'model.c',
   'policy.c',
   'queue.c',

@@ -15,7 +15,7 @@ struct plan {
 	uint64_t seed;
 	unsigned disks;
 	uint64_t disk_bytes;
-	const char *drive; /* desktop, laptop or nearline: commands take that drive's time, and mkfs calibrates */
+	const char *drive; /* as for drive_spec_named: commands take that drive's time, and mkfs calibrates */
 	uint32_t node_bytes, log_blocks;
 	uint64_t table_bytes, cache_bytes;
 	bool shuffle; /* tasks switch, and commands overtake each other, at random */

@@ -1,0 +1,13 @@
+#include "sched/costs.h"
+
+static uint64_t blocks_in(const struct drive_spec *spec, double seconds)
+{
+	return MAX(BLOCKS_IN((uint64_t)(spec->outer_rate * seconds)), 1);
+}
+
+struct costs costs_of(const struct model *model)
+{
+	const struct drive_spec *spec = &model->spec;
+	return (struct costs){.seek_blocks = blocks_in(spec, spec->seek_average + spec->revolution / 2),
+			      .turn_blocks = blocks_in(spec, spec->revolution)};
+}
