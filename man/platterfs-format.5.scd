@@ -2,7 +2,7 @@ platterfs-format(5)
 
 # NAME
 
-platterfs-format - the bytes of a platterfs volume, version 1
+platterfs-format - the bytes of a platterfs volume, version 2
 
 # CONVENTIONS
 
@@ -16,7 +16,8 @@ A *hash* is XXH3 with 64 bits, as xxHash 0.8 defines it. Its seed is 0 unless
 one is named.
 
 An item's value may be longer than this page says, unless its length carries
-meaning. A reader ignores the rest.
+meaning. A reader ignores the rest. Fields that are marked *optional* may be
+missing from a value's end, and are zero then.
 
 # A DEVICE
 
@@ -56,7 +57,7 @@ them.
 :  hash of the block from byte 16 on
 |  16
 :  u32
-:  version: 1
+:  version: 2
 |  20
 :  u64
 :  compatible features
@@ -91,7 +92,7 @@ them.
 :  64 bytes
 :  the volume's name, ended by a zero byte
 
-The rest is zero. Version 1 defines no features. A program must not read a
+The rest is zero. No features are defined. A program must not read a
 volume with an unknown incompatible feature, write one with an unknown read-only
 compatible feature, or repair one with any unknown feature. The three sizes are
 the same on all members.
@@ -132,7 +133,7 @@ the current one. At rest all slots of the mirrors are the same.
 :  hash of bytes 8 to length - 1
 |  8
 :  4 bytes
-:  "PFCK"
+:  "PFC2"
 |  12
 :  u32
 :  length in bytes
@@ -168,24 +169,28 @@ the current one. At rest all slots of the mirrors are the same.
 :  the seed of that frame's hash
 |  82
 :  u8
-:  mirrors: 1 or 2
+:  _m_, the number of mirrors: 1 or 2
 |  83
-:  2 × u16
+:  _m_ × u16
 :  their device numbers
-|  87
+|  83 + 2_m_
 :  u16
 :  member records
-|  89
+|  85 + 2_m_
 :  u32
 :  zone records, at most 4096
-|  93
+|  89 + 2_m_
 :  u32
 :  words of the node bitmap
-|  97
+|  93 + 2_m_
+:  u32
+:  bad ranges, at most 1024
+|  97 + 2_m_
 :  ...
-:  the member records, the zone records, the bitmap
+:  the member records, the zone records, the bad ranges, the bitmap
 
-A member record has 65 bytes, and its index is its device number.
+A member record follows a u16 that gives its length, and may be longer than this.
+Its index is its device number. A *text* is a u8 length and so many bytes.
 
 |[ *Offset*
 :[ *Type*
@@ -208,9 +213,24 @@ A member record has 65 bytes, and its index is its device number.
 |  49
 :  4 × u32
 :  nanoseconds for a revolution, and for a seek of one track, an average one and the longest
+|  65
+:  u8
+:  class: 0 hard disk, 1 SSD
+|  66
+:  u8
+:  flags; bit 0 is set if it takes no new data
+|  67
+:  u64
+:  epoch: changes whenever the volume goes on without it
+|  75
+:  3 × u64
+:  its read, write and checksum errors
+|  99
+:  2 × text
+:  its last path, of up to 127 bytes, and serial number, of up to 63
 
-The drive's figures are all zero if they are not known. A zone record has 20
-bytes.
+The drive's figures are all zero if they are not known. A *bad range* is an
+address and a u32 count of blocks that are not to be used. A zone record is:
 
 |[ *Offset*
 :[ *Type*
@@ -219,7 +239,7 @@ bytes.
 :  u32
 :  nodes
 |  4
-:  2 × u64
+:  _m_ × u64
 :  its first block on each mirror, in the order of the mirrors
 
 Nodes are numbered from 0 through the zones in order, and lie one after another
@@ -365,6 +385,10 @@ low  = offset
 :  name
 :  directory
 :  see below
+|  0x16
+:  lost
+:  inode
+:  its last block in the file
 |  0x20
 :  group
 :  group
@@ -389,6 +413,10 @@ low  = offset
 :  sums
 :  inode
 :  block in the file / 128
+|  0x60
+:  intent
+:  inode
+:  its first block in the file
 
 ## Volume
 
@@ -397,7 +425,7 @@ low  = offset
 :< *Field*
 |  0
 :  u64
-:  the next id; inodes and groups share ids, and none is reused
+:  the next id; inodes and groups share ids, and only a crash can lead to the reuse of one
 |  8
 :  u64
 :  how many inode items there are
@@ -426,7 +454,7 @@ The root directory is inode 1, and is its own parent.
 :  links; of a directory, 2 and one for each subdirectory
 |  16
 :  u32
-:  flags; bit 0 is set if it may have xattrs
+:  flags, from bit 0: it may have xattrs; it may have lost items; immutable; append only
 |  20
 :  u64
 :  size: bytes, or a directory's entries
@@ -478,6 +506,9 @@ The root directory is inode 1, and is its own parent.
 |  141
 :  2 × u64
 :  directories only: the first and the end of a run of unused ids, for its children
+|  133 or 157
+:  u32
+:  optional: its generation, which is part of its file handles
 
 An *orphan* item is empty. Its inode has no links and no entry, and is deleted
 with all that it has; part of that may be gone already. A *truncate* item is
@@ -642,6 +673,34 @@ may be lost, reordered or torn. A writer keeps this order:
 - A new mirror is a member already, and gets a copy of every node in use before
   the checkpoint that names it. A change of mirrors starts a new random seed, and
   no frame is written during it.
+
+# VERSION 1
+
+Version 1 differs in this:
+
+- Its labels say 1.
+- Its checkpoint has the magic "PFCK", always room for two mirrors in the list and
+  in each zone record, no bad ranges and no count of them. A member record is
+  the first 65 bytes, with no length before it.
+- It has no optional fields, and none of the items from 0x04 to 0x0f, 0x16, and
+  0x60 up.
+
+To migrate, a writer first brings the slots level. It then writes the labels of
+every member with version 2, the last block first, and only then a checkpoint of
+version 2. So a reader may find labels of both versions, and goes by the
+checkpoint's magic. No item is rewritten.
+
+# RESERVED
+
+The format leaves this room, which is zero or unused now:
+
+- A third mirror.
+- Bits 56 to 63 of an extent's offset, for the number of the copy that it belongs
+  to. Checksums serve all copies.
+- An optional u8 after an owner, for its kind: a copy's number, a spare copy on
+  an SSD, or a parity stripe.
+- An optional u8 after an inode's generation, for its number of copies.
+- The items 0x70 to 0x7f, for ranges that need copying.
 
 # SEE ALSO
 

@@ -142,6 +142,7 @@ static void show_inode(FILE *out, const struct inode_record *inode)
 	FIELD(*inode, parent);
 	FIELD(*inode, group);
 	number(out, "slot", inode->column);
+	FIELD(*inode, generation);
 	show_policy(out, &inode->policy);
 	if (inode->next_cookie) {
 		FIELD(*inode, next_cookie);
@@ -195,6 +196,17 @@ static void show_group(FILE *out, const struct group_record *group)
 		(void)fprintf(out, "%s%u", lane ? "," : " devices=", group->devices[lane]);
 }
 
+static void show_intent(FILE *out, const struct intent_record *intent)
+{
+	number(out, "blocks", intent->count);
+}
+
+static void show_lost(FILE *out, const struct lost_record *lost)
+{
+	FIELD(*lost, first);
+	FIELD(*lost, end);
+}
+
 static void show_column(FILE *out, const struct column_record *column)
 {
 	FIELD(*column, inode);
@@ -237,6 +249,8 @@ DESCRIBER(group, group_record)
 DESCRIBER(column, column_record)
 DESCRIBER(band, band_record)
 DESCRIBER(sums, sums_record)
+DESCRIBER(intent, intent_record)
+DESCRIBER(lost, lost_record)
 
 static bool describe_bytes(FILE *out, const struct item *item)
 {
@@ -261,6 +275,7 @@ static const struct {
 	[ITEM_GROUP] = {"group", describe_group},	[ITEM_COLUMN] = {"group-slot", describe_column},
 	[ITEM_BAND] = {"band", describe_band},		[ITEM_INLINE] = {"inline", describe_bytes},
 	[ITEM_OWNER] = {"owner", describe_owner},	[ITEM_SUMS] = {"sums", describe_sums},
+	[ITEM_INTENT] = {"intent", describe_intent},	[ITEM_LOST] = {"lost", describe_lost},
 };
 
 void describe_item(FILE *out, const struct item *item)

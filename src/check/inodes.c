@@ -10,6 +10,7 @@ static uint16_t type_that_has(enum item_type type)
 	case ITEM_SYMLINK:
 		return S_IFLNK;
 	case ITEM_EXTENT:
+	case ITEM_LOST:
 	case ITEM_INLINE:
 	case ITEM_SUMS:
 		return S_IFREG;

@@ -45,6 +45,10 @@ static bool is_sound_of_id(const struct item *item)
 		return offset < COOKIE_LIMIT && DECODES(entry, entry_record, item);
 	case ITEM_NAME:
 		return DECODES(name, name_record, item);
+	case ITEM_LOST:
+		return DECODES(lost, lost_record, item);
+	case ITEM_INTENT:
+		return DECODES(intent, intent_record, item);
 	case ITEM_GROUP:
 		return !offset && DECODES(group, group_record, item);
 	case ITEM_COLUMN:

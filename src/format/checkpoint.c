@@ -2,10 +2,17 @@
 #include "format/codec.h"
 #include "format/format.h"
 
-#define CHECKPOINT_MAGIC UINT32_C(0x4b434650) /* "PFCK" */
+static const uint32_t magics[FORMAT_VERSION + 1] = {[1] = 0x4b434650 /* "PFCK" */, [2] = 0x32434650 /* "PFC2" */};
 
 /* The checksum comes first and covers the rest. */
-enum { MAGIC_AT = 8, LENGTH_AT = 12, FIELDS_AT = 16, FIXED_BYTES = 97, MEMBER_BYTES = 65, ZONE_BYTES = 20 };
+enum { MAGIC_AT = 8, LENGTH_AT = 12, FIELDS_AT = 16, VERSION_1_MIRRORS = 2 };
+enum {
+	FIXED_BYTES_MIN = 97,
+	FIXED_BYTES_MAX = 97 + 2 * MIRRORS_MAX,
+	MEMBER_BYTES_MAX = 103 + MEMBER_PATH_MAX + MEMBER_SERIAL_MAX,
+	ZONE_BYTES_MAX = 4 + 8 * MIRRORS_MAX,
+	BAD_RANGE_BYTES = 12,
+};
 
 uint32_t checkpoint_node_count(const struct checkpoint *checkpoint)
 {
@@ -15,9 +22,20 @@ uint32_t checkpoint_node_count(const struct checkpoint *checkpoint)
 	return nodes;
 }
 
+static uint64_t zone_table_bytes(uint64_t zones, uint64_t nodes)
+{
+	return zones * ZONE_BYTES_MAX + bitmap_bytes(nodes);
+}
+
 uint64_t checkpoint_bytes_max(uint64_t zones, uint64_t nodes)
 {
-	return FIXED_BYTES + (uint64_t)DEVICES_MAX * MEMBER_BYTES + zones * ZONE_BYTES + bitmap_bytes(nodes);
+	return FIXED_BYTES_MAX + (uint64_t)DEVICES_MAX * MEMBER_BYTES_MAX + (uint64_t)BAD_RANGES_MAX * BAD_RANGE_BYTES +
+	       zone_table_bytes(zones, nodes);
+}
+
+static unsigned mirrors_stored(const struct checkpoint *checkpoint)
+{
+	return checkpoint->version == 1 ? VERSION_1_MIRRORS : MIN(checkpoint->mirror_count, MIRRORS_MAX);
 }
 
 static void fixed_fields(struct codec *codec, struct checkpoint *checkpoint, uint32_t *bitmap_words)
@@ -33,38 +51,85 @@ static void fixed_fields(struct codec *codec, struct checkpoint *checkpoint, uin
 	codec_u64(codec, &checkpoint->log.sequence);
 	codec_u64(codec, &checkpoint->log.seed);
 	codec_u8(codec, &checkpoint->mirror_count);
-	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
+	for (unsigned mirror = 0; mirror < mirrors_stored(checkpoint); mirror++)
 		codec_u16(codec, &checkpoint->mirrors[mirror]);
 	codec_u16(codec, &checkpoint->member_count);
 	codec_u32(codec, &checkpoint->zone_count);
 	codec_u32(codec, bitmap_words);
+	if (checkpoint->version > 1)
+		codec_u32(codec, &checkpoint->bad_count);
 }
 
-static void table_fields(struct codec *codec, struct checkpoint *checkpoint)
+static void member_fields_1(struct codec *codec, struct member_record *member)
 {
+	codec_u8(codec, &member->state);
+	codec_bytes(codec, member->member, UUID_BYTES);
+	codec_u64(codec, &member->blocks);
+	codec_u64(codec, &member->generation);
+	codec_u64(codec, &member->calibration.outer_rate);
+	codec_u64(codec, &member->calibration.inner_rate);
+	codec_u32(codec, &member->calibration.revolution_ns);
+	codec_u32(codec, &member->calibration.seek_track_ns);
+	codec_u32(codec, &member->calibration.seek_average_ns);
+	codec_u32(codec, &member->calibration.seek_full_ns);
+}
+
+static bool member_fields(struct codec *codec, struct member_record *member)
+{
+	member_fields_1(codec, member);
+	codec_u8(codec, &member->class);
+	codec_u8(codec, &member->flags);
+	codec_u64(codec, &member->epoch);
+	codec_u64(codec, &member->errors.reads);
+	codec_u64(codec, &member->errors.writes);
+	codec_u64(codec, &member->errors.checksums);
+	return codec_text(codec, member->path, MEMBER_PATH_MAX) && codec_text(codec, member->serial, MEMBER_SERIAL_MAX);
+}
+
+/* Its length comes first, so that a later release can add fields. */
+static bool sized_member_fields(struct codec *codec, struct member_record *member)
+{
+	uint8_t bytes[UINT8_MAX + MEMBER_BYTES_MAX];
+	struct codec record = codec_writer(bytes, sizeof bytes);
+	if (codec->writing)
+		member_fields(&record, member);
+	uint16_t length = (uint16_t)(sizeof bytes - record.left);
+	codec_u16(codec, &length);
+	if (length > sizeof bytes)
+		return false;
+	codec_bytes(codec, bytes, length);
+	record = codec_reader(bytes, length);
+	return codec->writing || (member_fields(&record, member) && !record.overrun);
+}
+
+static bool table_fields(struct codec *codec, struct checkpoint *checkpoint)
+{
+	bool valid = true;
 	for (unsigned device = 0; device < checkpoint->member_count; device++) {
-		struct member_record *member = &checkpoint->members[device];
-		codec_u8(codec, &member->state);
-		codec_bytes(codec, member->member, UUID_BYTES);
-		codec_u64(codec, &member->blocks);
-		codec_u64(codec, &member->generation);
-		codec_u64(codec, &member->calibration.outer_rate);
-		codec_u64(codec, &member->calibration.inner_rate);
-		codec_u32(codec, &member->calibration.revolution_ns);
-		codec_u32(codec, &member->calibration.seek_track_ns);
-		codec_u32(codec, &member->calibration.seek_average_ns);
-		codec_u32(codec, &member->calibration.seek_full_ns);
+		if (checkpoint->version == 1)
+			member_fields_1(codec, &checkpoint->members[device]);
+		else
+			valid &= sized_member_fields(codec, &checkpoint->members[device]);
 	}
 	for (uint32_t zone = 0; zone < checkpoint->zone_count; zone++) {
 		codec_u32(codec, &checkpoint->zones[zone].nodes);
-		for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
+		for (unsigned mirror = 0; mirror < mirrors_stored(checkpoint); mirror++)
 			codec_u64(codec, &checkpoint->zones[zone].block[mirror]);
 	}
+	for (uint32_t index = 0; index < checkpoint->bad_count; index++) {
+		struct bad_range *range = &checkpoint->bad[index];
+		codec_u64(codec, &range->start);
+		codec_u32(codec, &range->length);
+		valid &= range->length && address_device(range->start) < DEVICES_MAX &&
+			 address_block(range->start) < DEVICE_BLOCKS_MAX;
+	}
+	return valid;
 }
 
 void checkpoint_encode(const struct checkpoint *checkpoint, struct bytes *out)
 {
 	struct checkpoint copy = *checkpoint;
+	ASSERT(checkpoint->version >= FORMAT_VERSION_OLDEST && checkpoint->version <= FORMAT_VERSION);
 	uint32_t words = (uint32_t)divide_up(checkpoint_node_count(checkpoint), 64);
 	while (words && !checkpoint->nodes_used[words - 1])
 		words--;
@@ -77,18 +142,27 @@ void checkpoint_encode(const struct checkpoint *checkpoint, struct bytes *out)
 		codec_u64(&codec, &(uint64_t){checkpoint->nodes_used[word]});
 
 	size_t length = room - codec.left;
-	store_u32(data, MAGIC_AT, CHECKPOINT_MAGIC);
+	store_u32(data, MAGIC_AT, magics[checkpoint->version]);
 	store_u32(data, LENGTH_AT, (uint32_t)length);
 	store_u64(data, 0, checksum_of(data + MAGIC_AT, length - MAGIC_AT, 0));
 	out->length -= room - round_up(length, BLOCK_BYTES);
 }
 
+/* 0 if the block starts no checkpoint. */
+static uint32_t version_of(const void *first_block)
+{
+	uint32_t version = FORMAT_VERSION;
+	while (version && magics[version] != load_u32(first_block, MAGIC_AT))
+		version--;
+	return version;
+}
+
 uint32_t checkpoint_blocks(const struct label *label, const void *first_block)
 {
 	uint32_t length = load_u32(first_block, LENGTH_AT);
-	bool ours = load_u32(first_block, MAGIC_AT) == CHECKPOINT_MAGIC &&
-		    !memcmp((const uint8_t *)first_block + FIELDS_AT, label->volume, UUID_BYTES);
-	return ours && length >= FIXED_BYTES && length <= label->slot_blocks * BLOCK_BYTES
+	bool ours =
+		version_of(first_block) && !memcmp((const uint8_t *)first_block + FIELDS_AT, label->volume, UUID_BYTES);
+	return ours && length >= FIXED_BYTES_MIN && length <= label->slot_blocks * BLOCK_BYTES
 		       ? (uint32_t)divide_up(length, BLOCK_BYTES)
 		       : 0;
 }
@@ -121,7 +195,7 @@ static bool zones_valid(const struct checkpoint *checkpoint, const struct label 
 				return false;
 		}
 	}
-	return checkpoint_bytes_max(checkpoint->zone_count, nodes) <= label->slot_blocks * BLOCK_BYTES;
+	return zone_table_bytes(checkpoint->zone_count, nodes) <= label->slot_blocks * BLOCK_BYTES;
 }
 
 int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, const void *data, size_t length)
@@ -135,16 +209,19 @@ int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, 
 
 	struct codec codec = codec_reader((const uint8_t *)data + FIELDS_AT, length - FIELDS_AT);
 	uint32_t words;
+	checkpoint->version = version_of(data);
 	fixed_fields(&codec, checkpoint, &words);
 	if (checkpoint->member_count > DEVICES_MAX || !checkpoint->zone_count || checkpoint->zone_count > ZONES_MAX ||
 	    !checkpoint->mirror_count || checkpoint->mirror_count > MIRRORS_MAX || checkpoint->generation > INT64_MAX ||
-	    checkpoint->levels > TREE_LEVELS_MAX || checkpoint->log.block >= label->log_blocks)
+	    checkpoint->levels > TREE_LEVELS_MAX || checkpoint->log.block >= label->log_blocks ||
+	    checkpoint->bad_count > BAD_RANGES_MAX)
 		return -EUCLEAN;
 	checkpoint->zones = allocate(checkpoint->zone_count * sizeof *checkpoint->zones);
-	table_fields(&codec, checkpoint);
+	checkpoint->bad = allocate(checkpoint->bad_count * sizeof *checkpoint->bad);
+	bool valid = table_fields(&codec, checkpoint);
 	uint32_t nodes = checkpoint_node_count(checkpoint);
-	bool valid = members_valid(checkpoint, label) && zones_valid(checkpoint, label) &&
-		     words <= divide_up(nodes, 64) && checkpoint->tree_bytes <= (uint64_t)nodes * label->node_bytes;
+	valid = valid && members_valid(checkpoint, label) && zones_valid(checkpoint, label) &&
+		words <= divide_up(nodes, 64) && checkpoint->tree_bytes <= (uint64_t)nodes * label->node_bytes;
 	if (valid) {
 		checkpoint->nodes_used = allocate(bitmap_bytes(nodes));
 		for (uint32_t word = 0; word < words; word++)
@@ -163,13 +240,18 @@ void checkpoint_copy(struct checkpoint *copy, const struct checkpoint *original)
 	*copy = *original;
 	copy->zones = memcpy(allocate(zone_bytes), original->zones, zone_bytes);
 	copy->nodes_used = memcpy(allocate(used_bytes), original->nodes_used, used_bytes);
+	copy->bad = allocate(original->bad_count * sizeof *original->bad);
+	for (uint32_t index = 0; index < original->bad_count; index++)
+		copy->bad[index] = original->bad[index];
 }
 
 void checkpoint_free(struct checkpoint *checkpoint)
 {
 	free(checkpoint->zones);
 	free(checkpoint->nodes_used);
+	free(checkpoint->bad);
+	checkpoint->bad = NULL;
 	checkpoint->zones = NULL;
 	checkpoint->nodes_used = NULL;
-	checkpoint->zone_count = 0;
+	checkpoint->zone_count = checkpoint->bad_count = 0;
 }

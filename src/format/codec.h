@@ -63,6 +63,23 @@ CODEC_INTEGER(16)
 CODEC_INTEGER(32)
 CODEC_INTEGER(64)
 
+/* Whether the fields that follow are there. A record of an older version ends early, and they stay zero. */
+static inline bool codec_has_more(const struct codec *codec)
+{
+	return codec->writing || codec->left;
+}
+
+/* A u8 length and so many bytes. `text` has room for `most` and a terminator. Returns whether it is sound. */
+static inline bool codec_text(struct codec *codec, char *text, size_t most)
+{
+	uint8_t length = (uint8_t)strlen(text);
+	codec_u8(codec, &length);
+	if (length > most)
+		return false;
+	codec_bytes(codec, text, length);
+	return strlen(text) == length;
+}
+
 static inline int codec_verdict(const struct codec *codec, bool valid)
 {
 	return valid && !codec->overrun ? 0 : -EUCLEAN;

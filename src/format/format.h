@@ -14,7 +14,8 @@
 #define BLOCKS_IN(bytes) ((bytes) / BLOCK_BYTES)
 
 enum {
-	FORMAT_VERSION = 1,
+	FORMAT_VERSION = 2, /* what is written; the first writable mount migrates an older volume */
+	FORMAT_VERSION_OLDEST = 1,
 	UUID_BYTES = 16,
 	VOLUME_NAME_MAX = 63,
 	DEVICES_MAX = 64,
@@ -24,6 +25,9 @@ enum {
 	NODE_BYTES_MAX = 32768,
 	TREE_LEVELS_MAX = 8,
 	ZONES_MAX = 4096,
+	BAD_RANGES_MAX = 1024,
+	MEMBER_PATH_MAX = 127,
+	MEMBER_SERIAL_MAX = 63,
 	STAMP_BLOCK = 1, /* and the next */
 	SLOTS_BLOCK = 16,
 	SLOT_BLOCKS_MAX = 8192,
@@ -106,12 +110,30 @@ enum member_state {
 	MEMBER_LOST, /* given up for good; extents on it give EIO until their files are deleted */
 };
 
+enum member_class { MEMBER_HARD_DISK, MEMBER_SSD };
+
+enum { MEMBER_TAKES_NO_DATA = 1 };
+
+struct member_errors {
+	uint64_t reads, writes, checksums;
+};
+
 struct member_record {
 	uint8_t state;
 	uint8_t member[UUID_BYTES];
 	uint64_t blocks;
 	uint64_t generation; /* its stamp is at least this */
 	struct calibration calibration;
+	uint8_t class, flags;
+	uint64_t epoch; /* changes whenever the volume goes on without it */
+	struct member_errors errors;
+	char path[MEMBER_PATH_MAX + 1], serial[MEMBER_SERIAL_MAX + 1]; /* as last seen, to name it when it is missing */
+};
+
+/* Blocks that failed, and are not used again. */
+struct bad_range {
+	uint64_t start; /* an address */
+	uint32_t length;
 };
 
 /* Nodes are numbered through the zones in order, so a zone can move or gain a mirror without changing the tree. */
@@ -132,6 +154,7 @@ struct log_position {
 };
 
 struct checkpoint {
+	uint32_t version; /* of the format that it is encoded in */
 	uint8_t volume[UUID_BYTES];
 	uint64_t generation;
 	uint8_t clean;	/* unmounted in order, with no damage seen */
@@ -146,6 +169,8 @@ struct checkpoint {
 	uint32_t zone_count;
 	struct zone *zones;
 	uint64_t *nodes_used; /* a bit for each node of the zones */
+	uint32_t bad_count;
+	struct bad_range *bad;
 };
 
 uint32_t checkpoint_node_count(const struct checkpoint *checkpoint);

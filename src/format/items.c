@@ -103,6 +103,8 @@ static bool inode_fields(struct codec *codec, struct inode_record *inode, struct
 		valid &= inode->next_cookie >= FIRST_COOKIE && inode->next_cookie <= ID_MAX &&
 			 inode->next_child <= inode->children_end && inode->children_end <= ID_MAX;
 	}
+	if (codec_has_more(codec))
+		codec_u32(codec, &inode->generation);
 	return valid && type_valid(inode->mode) && inode->mode <= UINT16_MAX && inode->parent <= ID_MAX &&
 	       inode->group <= ID_MAX && inode->column < GROUP_WIDTH_MAX &&
 	       inode->size <= (S_ISLNK(inode->mode) ? SYMLINK_BYTES_MAX : FILE_BYTES_MAX);
@@ -149,10 +151,7 @@ static bool owner_fields(struct codec *codec, struct owner_record *owner, struct
 
 static bool name_field(struct codec *codec, char name[NAME_BYTES_MAX + 1])
 {
-	uint8_t length = (uint8_t)strlen(name);
-	codec_u8(codec, &length);
-	codec_bytes(codec, name, length);
-	return length && strlen(name) == length;
+	return codec_text(codec, name, NAME_BYTES_MAX) && *name;
 }
 
 static bool entry_fields(struct codec *codec, struct entry_record *entry, struct key key)
@@ -225,6 +224,25 @@ static bool sums_fields(struct codec *codec, struct sums_record *record, struct 
 	return key.low <= BLOCKS_IN(FILE_BYTES_MAX) / SUMS_BLOCKS;
 }
 
+static bool intent_fields(struct codec *codec, struct intent_record *intent, struct key key)
+{
+	if (!codec->writing)
+		intent->count = (uint32_t)(codec->left / sizeof *intent->sums);
+	bool valid = intent->count && key.low <= BLOCKS_IN(FILE_BYTES_MAX);
+	for (uint32_t index = 0; index < intent->count; index++) {
+		codec_u32(codec, &intent->sums[index]);
+		valid &= intent->sums[index] != 0;
+	}
+	return valid;
+}
+
+static bool lost_fields(struct codec *codec, struct lost_record *lost, struct key key)
+{
+	codec_u64(codec, &lost->first);
+	lost->end = key.low + 1;
+	return lost->first <= key.low && key.low <= BLOCKS_IN(FILE_BYTES_MAX);
+}
+
 DEFINE_CODEC(volume, volume_record)
 DEFINE_CODEC(region, region_record)
 DEFINE_CODEC(inode, inode_record)
@@ -237,6 +255,8 @@ DEFINE_CODEC(group, group_record)
 DEFINE_CODEC(column, column_record)
 DEFINE_CODEC(band, band_record)
 DEFINE_CODEC(sums, sums_record)
+DEFINE_CODEC(intent, intent_record)
+DEFINE_CODEC(lost, lost_record)
 
 static uint64_t name_hash(uint64_t seed, const char *name)
 {

@@ -21,12 +21,14 @@ enum item_type {
 	ITEM_EXTENT = 0x13,   /* inode      its last logical block      extent */
 	ITEM_ENTRY = 0x14,    /* directory  cookie                      entry_record */
 	ITEM_NAME = 0x15,     /* directory  name_offset()               name_record */
+	ITEM_LOST = 0x16,     /* inode      its last logical block      lost_record */
 	ITEM_GROUP = 0x20,    /* group      0                           group_record */
 	ITEM_COLUMN = 0x21,   /* group      column                        column_record */
 	ITEM_BAND = 0x22,     /* group      band_offset()               band_record */
 	ITEM_INLINE = 0x30,   /* inode      byte offset of the piece    up to INLINE_PIECE bytes of file data */
 	ITEM_OWNER = 0x40,    /* 0          address of its first block  owner_record */
 	ITEM_SUMS = 0x50,     /* inode      logical block / SUMS_BLOCKS sums_record */
+	ITEM_INTENT = 0x60,   /* inode      its first logical block     intent_record */
 };
 
 #define ID_MAX ((UINT64_C(1) << 56) - 1)
@@ -54,6 +56,7 @@ enum {
 	FIRST_COOKIE = 3, /* 1 and 2 are "." and ".." */
 	GROUP_WIDTH_MAX = 4096,
 	SUMS_BLOCKS = 128,
+	INTENT_BLOCKS = VALUE_MAX / 4,
 	/* A block with inline pieces is those pieces and zeros, whatever its extent holds. */
 	INLINE_PIECE = 1024,
 };
@@ -85,12 +88,18 @@ struct policy {
 	uint32_t stripe_unit_blocks, preallocation_blocks, readahead_blocks;
 };
 
-enum { INODE_HAS_XATTRS = 1 /* it may have some; without this flag it has none */ };
+enum {
+	INODE_HAS_XATTRS = 1 << 0, /* it may have some; without this flag it has none */
+	INODE_HAS_LOST = 1 << 1,   /* the same for ITEM_LOST */
+	INODE_IMMUTABLE = 1 << 2,
+	INODE_APPEND_ONLY = 1 << 3,
+};
 
 struct inode_record {
 	uint32_t mode, uid, gid, links, flags;
-	uint64_t size;	 /* of a directory: its entries, without "." and ".." */
-	uint64_t blocks; /* in its extents */
+	uint32_t generation; /* tells it from an inode of the same number that a crash took back */
+	uint64_t size;	     /* of a directory: its entries, without "." and ".." */
+	uint64_t blocks;     /* in its extents */
 	uint64_t device_number;
 	struct timespec atime, mtime, ctime, btime;
 	uint64_t parent; /* exact for a directory; for others the last directory that got a link to it */
@@ -159,6 +168,17 @@ struct sums_record {
 	uint32_t sums[SUMS_BLOCKS];
 };
 
+/* The checksums that blocks will have once they are overwritten. Until it is deleted they may have either. */
+struct intent_record {
+	uint32_t count;
+	uint32_t sums[INTENT_BLOCKS];
+};
+
+/* Logical blocks whose data was lost. Those that have no written extent give EIO instead of zeros. */
+struct lost_record {
+	uint64_t first, end;
+};
+
 enum { NAME_COLLISIONS = 256, XATTR_PIECES = 256 };
 
 /* Names with one hash differ in `collision`, below NAME_COLLISIONS. */
@@ -188,4 +208,6 @@ RECORD_CODEC(xattr, xattr_record);
 RECORD_CODEC(group, group_record);
 RECORD_CODEC(column, column_record);
 RECORD_CODEC(band, band_record);
+RECORD_CODEC(intent, intent_record);
+RECORD_CODEC(lost, lost_record);
 RECORD_CODEC(sums, sums_record); /* length 0 if all are 0: delete the item then */

@@ -60,14 +60,15 @@ int label_decode(struct label *label, const void *block)
 		return -EUCLEAN;
 	struct codec codec = codec_reader((const uint8_t *)block + LABEL_FIELDS_AT, BLOCK_BYTES - LABEL_FIELDS_AT);
 	label_fields(&codec, label);
-	if (label->version != FORMAT_VERSION || label->incompatible & ~(uint64_t)FEATURES_INCOMPATIBLE_KNOWN)
+	if (label->version > FORMAT_VERSION || label->incompatible & ~(uint64_t)FEATURES_INCOMPATIBLE_KNOWN)
 		return -EPROTONOSUPPORT;
 	bool sized = label->node_bytes >= NODE_BYTES_MIN && label->node_bytes <= NODE_BYTES_MAX &&
 		     label->node_bytes % BLOCK_BYTES == 0 && label->slot_blocks >= 4 &&
 		     label->slot_blocks <= SLOT_BLOCKS_MAX && label->log_blocks >= LOG_BLOCKS_MIN &&
 		     label->log_blocks <= LOG_BLOCKS_MAX && label->blocks <= DEVICE_BLOCKS_MAX &&
 		     label->blocks > label_first_free_block(label) + 1;
-	return codec_verdict(&codec, sized && label->device < DEVICES_MAX && !label->name[VOLUME_NAME_MAX]);
+	return codec_verdict(&codec, sized && label->version >= FORMAT_VERSION_OLDEST && label->device < DEVICES_MAX &&
+					     !label->name[VOLUME_NAME_MAX]);
 }
 
 void stamp_encode(const uint8_t member[UUID_BYTES], uint64_t generation, void *block)

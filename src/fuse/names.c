@@ -9,10 +9,10 @@ struct fuse_entry_param names_make_entry(struct fs *fs, struct inode *inode)
 {
 	struct fuse_entry_param entry = {
 		.ino = inode->number, .attr_timeout = VALID_SECONDS, .entry_timeout = VALID_SECONDS};
-	/* Numbers are never reused, so the generation need only tell this volume from an earlier one in its place. */
+	/* The UUID tells this volume from an earlier one in its place. */
 	uint32_t generation;
 	memcpy(&generation, pool_uuid(fs->pool), sizeof generation);
-	entry.generation = inode->number == ROOT_INODE ? 0 : generation;
+	entry.generation = inode->number == ROOT_INODE ? 0 : (uint32_t)(generation + inode->record.generation);
 	fs_stat(fs, inode, &entry.attr);
 	fs_remember(fs, inode);
 	return entry;

@@ -103,6 +103,7 @@ struct inode *inode_create(struct meta *meta, struct txn *txn, struct inode *dir
 	struct timespec now = meta->runtime->wall_time(meta->runtime);
 	struct inode_record record = {
 		.mode = mode,
+		.generation = (uint32_t)meta->store->began_at,
 		.atime = now,
 		.mtime = now,
 		.ctime = now,

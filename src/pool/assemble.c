@@ -22,7 +22,7 @@ static int identify(struct candidate *candidate, bool forgiving, struct error *e
 	const struct disk *disk = candidate->queue->disk;
 	struct label *label = &candidate->label;
 	int result = disk->blocks ? label_read(candidate->queue, 0, label) : -EMEDIUMTYPE;
-	if (result == -EPROTONOSUPPORT && label->version != FORMAT_VERSION)
+	if (result == -EPROTONOSUPPORT && label->version > FORMAT_VERSION)
 		return error_set(error, result, "%s has format version %" PRIu32 "; it needs a newer platterfs",
 				 disk->name, label->version);
 	if (result == -EPROTONOSUPPORT)

@@ -11,10 +11,14 @@ int label_read(struct queue *queue, uint64_t block, struct label *label)
 
 bool label_is_at(struct queue *queue, uint64_t block, const struct label *label)
 {
-	uint8_t *bytes = allocate_aligned(2 * BLOCK_BYTES);
+	uint8_t *bytes = allocate_aligned(3 * BLOCK_BYTES);
+	struct label upgraded = *label;
+	upgraded.version = FORMAT_VERSION;
 	label_encode(label, bytes + BLOCK_BYTES);
+	label_encode(&upgraded, bytes + 2 * BLOCK_BYTES);
 	bool same = !queue_transfer(queue, QUEUE_SHORT, DISK_READ, block, 1, bytes) &&
-		    !memcmp(bytes, bytes + BLOCK_BYTES, BLOCK_BYTES);
+		    (!memcmp(bytes, bytes + BLOCK_BYTES, BLOCK_BYTES) ||
+		     !memcmp(bytes, bytes + 2 * BLOCK_BYTES, BLOCK_BYTES));
 	free(bytes);
 	return same;
 }

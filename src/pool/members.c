@@ -102,6 +102,22 @@ int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks)
 	return 0;
 }
 
+int pool_upgrade_labels(struct pool *pool)
+{
+	for (struct member *member = pool->members; member < pool->members + pool->device_count; member++) {
+		if (!member->queue || member->label.version == FORMAT_VERSION)
+			continue;
+		struct label label = member->label;
+		label.version = FORMAT_VERSION;
+		int result = write_labels(pool, &label);
+		if (result)
+			return result;
+		member->label = label;
+	}
+	pool->label.version = FORMAT_VERSION;
+	return 0;
+}
+
 int pool_heal_labels(struct pool *pool, unsigned device)
 {
 	return write_labels(pool, &pool->members[device].label);

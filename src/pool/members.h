@@ -25,6 +25,8 @@ void pool_mark_lost(struct pool *pool, unsigned device);
 
 /* Writes the member's labels with a new size, and then records that. */
 MUST_USE int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks);
+/* Gives every present member a label of this version. That comes before anything else of this version is written. */
+MUST_USE int pool_upgrade_labels(struct pool *pool);
 MUST_USE int pool_heal_labels(struct pool *pool, unsigned device);
 void pool_set_calibration(struct pool *pool, unsigned device, struct calibration calibration);
 void pool_update_model(struct pool *pool, unsigned device); /* tells its scheduler the recorded size and calibration */

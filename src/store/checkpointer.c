@@ -78,6 +78,7 @@ static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool 
 	uint64_t logged_blocks = log->used_blocks;
 	struct checkpoint next;
 	checkpoint_copy(&next, &store->state);
+	next.version = FORMAT_VERSION;
 	next.generation++;
 	next.clean = clean;
 	next.log = log->head;
@@ -156,10 +157,16 @@ int store_begin_writing(struct store *store)
 	gate_enter(store->runtime, &store->checkpointing);
 	int result = pool_level_slots(store->pool, &store->recovered);
 	bytes_free(&store->recovered);
+	result = result ? result : pool_upgrade_labels(store->pool);
+	uint32_t version = store->state.version;
 	result = result ? result : write_checkpoint(store, NO_REWRITE, true, false);
 	gate_leave(store->runtime, &store->checkpointing);
 	if (result)
 		return result;
+	if (version < FORMAT_VERSION)
+		log_line("%s: migrated from format version %" PRIu32 " to %d; older releases cannot open it any more",
+			 pool_any_name(store->pool), version, FORMAT_VERSION);
+	store->began_at = store->state.generation;
 	store->writable = true;
 	store->stopping = false;
 	store->checkpointer = store->runtime->spawn(store->runtime, "checkpointer", run_checkpointer, store);

@@ -107,7 +107,8 @@ int store_format(struct runtime *runtime, struct disk **disks, unsigned count, c
 	store->runtime = runtime;
 	struct pool *pool = store->pool = pool_create(runtime, &sched_settings, pass_on, NULL);
 	pool->label = shared_label(runtime, smallest, settings);
-	store->state = (struct checkpoint){.generation = 1, .clean = true, .log.seed = runtime->random(runtime)};
+	store->state = (struct checkpoint){
+		.version = FORMAT_VERSION, .generation = 1, .clean = true, .log.seed = runtime->random(runtime)};
 	memcpy(store->state.volume, pool_uuid(pool), UUID_BYTES);
 	for (unsigned device = 0; device < count; device++) {
 		struct label label = pool_new_label(pool, device, disks[device]->blocks);

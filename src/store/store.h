@@ -60,6 +60,7 @@ struct store {
 	nanos unsynced_since;	     /* when the oldest transaction that should be synced was committed, or NEVER */
 	struct budget budget;
 	uint32_t node_limit; /* nodes from here on count for nothing: their zone is new, or about to go */
+	uint64_t began_at;   /* the generation of the checkpoint that began writing; no crash takes it back */
 	bool writable, stopping;
 	bool was_clean; /* how the last mount ended */
 	bool damaged;	/* damaged metadata was seen: the volume is not marked clean */

@@ -9,6 +9,7 @@ suites = [
   'file',
   'layout',
   'member_failure',
+  'migration',
   'names',
   'options',
   'patterns',

@@ -20,18 +20,21 @@ static void flip(void *bytes, uint64_t bit)
 }
 
 /* The records are static and the decoders clear theirs, so the padding is equal too. */
-#define EXPECT_ROUND_TRIP(codec, type, offset, ...)                              \
-	do {                                                                     \
-		static const struct type original = __VA_ARGS__;                 \
-		struct type decoded;                                             \
-		struct item item = {.key = {0, offset}};                         \
-		codec##_encode(&original, &item);                                \
-		EXPECT_OK(codec##_decode(&decoded, &item));                      \
-		EXPECT(same_bytes(&decoded, &original, sizeof decoded));         \
-		item.length += 5;                                                \
-		EXPECT_OK(codec##_decode(&decoded, &item));                      \
-		for (item.length -= 5; item.length--;)                           \
-			EXPECT_EQUAL(codec##_decode(&decoded, &item), -EUCLEAN); \
+#define EXPECT_ROUND_TRIP(codec, type, offset, ...) EXPECT_ROUND_TRIP_BUT(0, codec, type, offset, __VA_ARGS__)
+/* A value that lacks exactly its `optional_bytes` is sound too. */
+#define EXPECT_ROUND_TRIP_BUT(optional_bytes, codec, type, offset, ...)                                            \
+	do {                                                                                                       \
+		static const struct type original = __VA_ARGS__;                                                   \
+		struct type decoded;                                                                               \
+		struct item item = {.key = {0, offset}};                                                           \
+		codec##_encode(&original, &item);                                                                  \
+		EXPECT_OK(codec##_decode(&decoded, &item));                                                        \
+		EXPECT(same_bytes(&decoded, &original, sizeof decoded));                                           \
+		int older_length = item.length - (int)(optional_bytes);                                            \
+		item.length += 5;                                                                                  \
+		EXPECT_OK(codec##_decode(&decoded, &item));                                                        \
+		for (item.length -= 5; item.length--;)                                                             \
+			EXPECT_EQUAL(codec##_decode(&decoded, &item), item.length == older_length ? 0 : -EUCLEAN); \
 	} while (0)
 
 static bool same_bytes(const void *one, const void *other, size_t length)
@@ -41,26 +44,27 @@ static bool same_bytes(const void *one, const void *other, size_t length)
 
 TEST(inodes_and_names_come_back_whole)
 {
-	EXPECT_ROUND_TRIP(inode, inode_record, 0,
-			  {S_IFDIR | 07755,
-			   1,
-			   2,
-			   3,
-			   INODE_HAS_XATTRS,
-			   4,
-			   5,
-			   6,
-			   {-7, 8},
-			   {INT64_C(1) << 40, 999999999},
-			   {9, 10},
-			   {11, 12},
-			   13,
-			   14,
-			   15,
-			   {1, 1, 3, 1, 1, 1, 1, 16, 17, 18, 19, 20},
-			   21,
-			   22,
-			   23});
+	EXPECT_ROUND_TRIP_BUT(sizeof(uint32_t), inode, inode_record, 0,
+			      {S_IFDIR | 07755,
+			       1,
+			       2,
+			       3,
+			       INODE_HAS_XATTRS,
+			       24,
+			       4,
+			       5,
+			       6,
+			       {-7, 8},
+			       {INT64_C(1) << 40, 999999999},
+			       {9, 10},
+			       {11, 12},
+			       13,
+			       14,
+			       15,
+			       {1, 1, 3, 1, 1, 1, 1, 16, 17, 18, 19, 20},
+			       21,
+			       22,
+			       23});
 	EXPECT_ROUND_TRIP(entry, entry_record, FIRST_COOKIE, {ID_MAX, S_IFLNK >> 12, "\xff\n name"});
 	EXPECT_ROUND_TRIP(name, name_record, 0, {ID_MAX});
 	EXPECT_ROUND_TRIP(xattr, xattr_record, 0, {XATTR_BYTES_MAX, "user.x"});
@@ -74,6 +78,7 @@ TEST(records_of_space_come_back_whole)
 	EXPECT_ROUND_TRIP(owner, owner_record, 5000, {9, {100, 5000, 10, 4, 12, 3, 0, 1}});
 	EXPECT_ROUND_TRIP(group, group_record, 0, {235, 256, 255, 3, {63, 0, 2}});
 	EXPECT_ROUND_TRIP(column, column_record, 0, {8});
+	EXPECT_ROUND_TRIP(lost, lost_record, 999, {5, 1000});
 	EXPECT_ROUND_TRIP(band, band_record, 999, {5000, 1000});
 	EXPECT_ROUND_TRIP(sums, sums_record, 0, {{[3] = 1, [5] = UINT32_MAX, [SUMS_BLOCKS - 1] = 7}});
 }
@@ -127,14 +132,22 @@ TEST_SEEDS(a_checkpoint_comes_back_whole_or_not_at_all, 8)
 	struct dice dice = {seed};
 	struct zone zones[300];
 	uint64_t used[COUNT_OF(zones)] = {0};
-	struct checkpoint original = {.volume = {1, 2, 3},
+	struct checkpoint original = {.version = 1 + seed % 2,
+				      .volume = {1, 2, 3},
 				      .generation = seed,
+				      .bad_count = seed % 2,
+				      .bad = &(struct bad_range){5000, 3},
 				      .levels = 2,
 				      .root = {5, dice_roll(&dice)},
 				      .log = {9, 10, dice_roll(&dice)},
 				      .mirror_count = 1,
 				      .member_count = 1,
-				      .members = {{.state = MEMBER_ACTIVE, .blocks = sample_label.blocks}},
+				      .members = {{.state = MEMBER_ACTIVE,
+						   .blocks = sample_label.blocks,
+						   .epoch = 7,
+						   .errors.checksums = 8,
+						   .path = "/dev/sdb1",
+						   .serial = "Z1"}},
 				      .zone_count = 1 + (uint32_t)dice_below(&dice, COUNT_OF(zones)),
 				      .zones = zones,
 				      .nodes_used = used};
@@ -148,11 +161,17 @@ TEST_SEEDS(a_checkpoint_comes_back_whole_or_not_at_all, 8)
 	EXPECT_EQUAL(checkpoint_blocks(&sample_label, encoded.data) * BLOCK_BYTES, encoded.length);
 	EXPECT_OK(checkpoint_decode(&decoded, &sample_label, encoded.data, encoded.length));
 	EXPECT(decoded.root.checksum == original.root.checksum && decoded.log.seed == original.log.seed);
+	const struct member_record *member = &decoded.members[0];
+	if (original.version > 1)
+		EXPECT(member->epoch == 7 && member->errors.checksums == 8 && !strcmp(member->path, "/dev/sdb1") &&
+		       !strcmp(member->serial, "Z1") && decoded.bad[0].length == 3);
+	else
+		EXPECT(!member->epoch && !*member->path && !decoded.bad_count);
 	EXPECT_EQUAL(decoded.zone_count, original.zone_count);
 	for (uint32_t i = 0; i < original.zone_count; i++)
 		EXPECT(decoded.zones[i].block[0] == zones[i].block[0] && decoded.nodes_used[i] == used[i]);
 	checkpoint_free(&decoded);
-	flip(encoded.data, dice_below(&dice, UINT64_C(8) * 20 * original.zone_count));
+	flip(encoded.data, dice_below(&dice, UINT64_C(8) * 12 * original.zone_count));
 	EXPECT_EQUAL(checkpoint_decode(&decoded, &sample_label, encoded.data, encoded.length), -EUCLEAN);
 	bytes_free(&encoded);
 }
