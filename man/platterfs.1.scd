@@ -255,10 +255,28 @@ Spaces or commas separate them. The keys are *readahead*, *kernel_readahead*,
 # SCRUB
 
 Reads the volume's metadata and data in disk order at idle priority, checks them
-against their checksums, and names what is damaged.
+against their checksums, and names what is damaged, with every hard link. Paths
+start at the volume's root.
+
+It also names the files that it could not verify, because blocks had no checksum:
+they were written with *checksums=off*, or torn by a power cut. That does not
+count as damage. On a writable volume with checksums on, those blocks get a
+checksum of what they hold now, so only this one scrub names them.
 
 *--json*
-	Print *complete*, the damaged *files* with their *ranges*, and *metadata*.
+	Print *complete*, *files*, *unverified*, *metadata*, and five counts:
+	*data_bytes* and *metadata_bytes* were read, *damaged_bytes* of file data are
+	damaged, *protected_bytes* had no checksum and got one, and *unprotected_bytes*
+	still have none.
+
+	Each of the damaged *files* has *inode*, *path* (null if it has no name) and
+	*ranges*, each with *offset*, *length*, *device* and a *cause*: "checksum",
+	"unreadable", "missing" or "metadata". One with further hard links has
+	*other_links*, each with a *path*.
+
+	An *unverified* file has *inode*, *path* and *ranges*, each with *offset*,
+	*length* and *protected*. A row of *metadata* has *what*, *device*, *physical*
+	and *healed*.
 
 # GROW
 

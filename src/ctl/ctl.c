@@ -60,6 +60,7 @@ static const struct request_type request_types[] = {
 	{"drop_cache", ADMINISTRATOR, READS, request_drop_cache},
 	{"calibrate", ADMINISTRATOR, WRITES, request_calibrate},
 	{"scrub", ADMINISTRATOR, READS, request_scrub},
+	{"links", ADMINISTRATOR, READS, request_links},
 	{"devices", ANYONE, READS, request_devices},
 	{"grow", ADMINISTRATOR, WRITES, request_grow},
 	{"device_add", ADMINISTRATOR, WRITES, request_device_add},

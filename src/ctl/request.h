@@ -102,4 +102,7 @@ int request_set_options(struct ctl_call *call);
 int request_sync(struct ctl_call *call);
 int request_drop_cache(struct ctl_call *call);
 int request_calibrate(struct ctl_call *call);
+
+/* scrub.c */
 int request_scrub(struct ctl_call *call);
+int request_links(struct ctl_call *call);

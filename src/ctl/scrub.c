@@ -2,6 +2,7 @@
 #include "maint/scrub.h"
 
 #include "ctl/request.h"
+#include "fs/links.h"
 
 static const char *const cause_names[] = {
 	[SCRUB_MISMATCH] = "checksum",
@@ -15,20 +16,27 @@ static void close_job(void *state)
 	scrub_end(state);
 }
 
-static json_t *describe_files(struct fs *fs, const struct bytes *found)
+static json_t *describe_files(const struct bytes *found)
 {
 	json_t *list = json_array();
-	uint64_t named = 0;
 	for (size_t at = 0; at < found->length; at += sizeof(struct file_damage)) {
 		const struct file_damage *damage = (const void *)(found->data + at);
-		char *path = damage->inode == named ? NULL : fs_path(fs, damage->inode);
-		named = damage->inode;
-		json_array_append_new(list,
-				      json_pack("{s:I, s:o*, s:I, s:I, s:i, s:s}", "inode", (json_int_t)damage->inode,
-						"path", path ? ctl_name(path) : NULL, "offset",
-						(json_int_t)damage->offset, "length", (json_int_t)damage->bytes,
-						"device", damage->device, "cause", cause_names[damage->cause]));
-		free(path);
+		json_array_append_new(list, json_pack("{s:I, s:I, s:I, s:i, s:s}", "inode", (json_int_t)damage->inode,
+						      "offset", (json_int_t)damage->offset, "length",
+						      (json_int_t)damage->bytes, "device", damage->device, "cause",
+						      cause_names[damage->cause]));
+	}
+	return list;
+}
+
+static json_t *describe_unverified(const struct bytes *found)
+{
+	json_t *list = json_array();
+	for (size_t at = 0; at < found->length; at += sizeof(struct unverified)) {
+		const struct unverified *range = (const void *)(found->data + at);
+		json_array_append_new(list, json_pack("{s:I, s:I, s:I, s:b}", "inode", (json_int_t)range->inode,
+						      "offset", (json_int_t)range->offset, "length",
+						      (json_int_t)range->bytes, "protected", range->protected));
 	}
 	return list;
 }
@@ -58,9 +66,28 @@ int request_scrub(struct ctl_call *call)
 #define SET_COUNT(name, meaning) json_object_set_new(counts, #name, json_integer((json_int_t)scrub->counts.name));
 	SCRUB_COUNTERS(SET_COUNT)
 	ctl_reply(call, "{s:b, s:I, s:o, s:o, s:o}", "done", scrub->done, "total_bytes", (json_int_t)scrub->total_bytes,
-		  "counts", counts, "files", describe_files(call->fs, &scrub->files), "metadata",
+		  "counts", counts, "files", describe_files(&scrub->files), "metadata",
 		  describe_metadata(&scrub->metadata));
+	ctl_reply(call, "{s:o}", "unverified", describe_unverified(&scrub->unverified));
 	if (scrub->done)
 		ctl_job_set(call, NULL, NULL);
 	return 0;
+}
+
+static void add_link(void *list, uint64_t inode, const char *path)
+{
+	json_array_append_new(list, json_pack("{s:I, s:o}", "inode", (json_int_t)inode, "path", ctl_name(path)));
+}
+
+/* The paths of the "inodes": one of each, or with "all" every hard link. */
+int request_links(struct ctl_call *call)
+{
+	uint64_t *numbers;
+	int count = ctl_inodes(call, &numbers);
+	json_t *list = json_array();
+	fs_links(call->fs, numbers, (size_t)MAX(count, 0), json_is_true(json_object_get(call->arguments, "all")),
+		 add_link, list);
+	free(numbers);
+	ctl_reply(call, "{s:o}", "links", list);
+	return MIN(count, 0);
 }

@@ -1,6 +1,8 @@
 /* From an inode back to a path, for reports and log lines. */
-#include "fs/fs.h"
+#include "fs/links.h"
 #include "meta/directory.h"
+
+#include <stdio.h>
 
 static bool name_in(struct fs *fs, uint64_t directory, uint64_t number, struct entry_record *entry)
 {
@@ -74,4 +76,79 @@ char *fs_path(struct fs *fs, uint64_t number)
 	reverse(backwards.data, backwards.length);
 	bytes_append(&backwards, "", 1);
 	return (char *)backwards.data;
+}
+
+struct wanted {
+	struct map_node node;
+	uint64_t parent;
+	uint32_t links; /* that are still to be found */
+};
+
+struct link_search {
+	struct fs *fs;
+	struct map wanted, searched; /* by number: inodes, and directories */
+	uint64_t links;
+	link_visitor *visit;
+	void *context;
+};
+
+static void search_directory(struct link_search *search, uint64_t directory)
+{
+	struct entry_record entry;
+	char *above = NULL, *path;
+	for (uint64_t cookie = 0;
+	     search->links && directory_next(&search->fs->meta, directory, &cookie, &entry) == 0;) {
+		struct wanted *wanted =
+			HOLDER(map_find(&search->wanted, (struct key){0, entry.inode}), struct wanted, node);
+		if (!wanted || !wanted->links)
+			continue;
+		if (!above && !(above = fs_path(search->fs, directory)))
+			return;
+		wanted->links--;
+		search->links--;
+		ASSERT(asprintf(&path, "%s/%s", directory == ROOT_INODE ? "" : above, entry.name) > 0);
+		search->visit(search->context, entry.inode, path);
+		free(path);
+	}
+	free(above);
+}
+
+static void search_once(struct link_search *search, uint64_t directory)
+{
+	struct key key = {0, directory};
+	if (map_find(&search->searched, key))
+		return;
+	map_insert(&search->searched, allocate(sizeof(struct map_node)), key);
+	search_directory(search, directory);
+}
+
+static void free_nodes(struct map *map)
+{
+	for (struct map_node *node; (node = map_ceiling(map, KEY_FIRST)); free(node))
+		map_remove(map, node);
+}
+
+void fs_links(struct fs *fs, const uint64_t *numbers, size_t count, bool all, link_visitor *visit, void *context)
+{
+	struct link_search search = {.fs = fs, .visit = visit, .context = context};
+	for (size_t index = 0; index < count; index++) {
+		struct key key = {0, numbers[index]};
+		struct inode *inode;
+		if (map_find(&search.wanted, key) || inode_get(&fs->meta, numbers[index], &inode) < 0)
+			continue;
+		struct wanted *wanted = allocate(sizeof(*wanted));
+		wanted->parent = inode->record.parent;
+		wanted->links = all && !S_ISDIR(inode->record.mode) ? inode->record.links : MIN(inode->record.links, 1);
+		search.links += wanted->links;
+		map_insert(&search.wanted, &wanted->node, key);
+		inode_put(&fs->meta, inode);
+	}
+	for (struct map_node *node = map_ceiling(&search.wanted, KEY_FIRST); node;
+	     node = map_ceiling(&search.wanted, key_after(node->key)))
+		search_once(&search, CONTAINER_OF(node, struct wanted, node)->parent);
+	for (uint64_t directory = 0; search.links && (directory = next_directory(fs, directory + 1));)
+		if (!map_find(&search.searched, (struct key){0, directory}))
+			search_directory(&search, directory);
+	free_nodes(&search.wanted);
+	free_nodes(&search.searched);
 }

@@ -88,6 +88,19 @@ static void note_damage(struct scrub *scrub, struct file_damage damage)
 		bytes_append(files, &damage, sizeof(damage));
 }
 
+/* `bare` has a bit for each block of the run that had no checksum. */
+static void note_unverified(struct scrub *scrub, uint64_t inode, const struct extent *run, const uint64_t *bare,
+			    bool protected)
+{
+	for (uint64_t first, end = 0; (first = bitmap_find(bare, end, run->length, true)) < run->length;) {
+		end = bitmap_find(bare, first, run->length, false);
+		struct unverified found = {inode, (run->logical + first) * BLOCK_BYTES, (end - first) * BLOCK_BYTES,
+					   protected};
+		*(protected ? &scrub->counts.protected_bytes : &scrub->counts.unprotected_bytes) += found.bytes;
+		bytes_append(&scrub->unverified, &found, sizeof(found));
+	}
+}
+
 /* Such a block is in the tree, and its home on the disk means nothing. */
 static bool is_inline(struct store *store, uint64_t inode, uint64_t logical)
 {
@@ -137,14 +150,14 @@ static int judge(struct scrub *scrub, struct inode *inode, const struct extent *
 	struct chunk *chunk = chunk_start(fs, run->start, run->length, QUEUE_LONG);
 	chunk_finish(chunk);
 	const uint32_t *read = chunk_sums(chunk, run);
-	uint64_t bare = 0;
+	uint64_t bare[CHUNK_BLOCKS / 64] = {0};
 	for (uint32_t index = 0; index < run->length; index++) {
 		uint64_t logical = run->logical + index;
 		if ((read[index] && read[index] == sums[index]) || is_inline(&fs->store, inode->number, logical))
 			continue;
 		if (read[index] && !sums[index]) {
 			sums[index] = read[index];
-			bare++;
+			bitmap_fill(bare, index, index + 1, true);
 			continue;
 		}
 		note_damage(scrub,
@@ -152,10 +165,8 @@ static int judge(struct scrub *scrub, struct inode *inode, const struct extent *
 						 read[index] ? SCRUB_MISMATCH : SCRUB_UNREADABLE});
 	}
 	chunk_free(chunk);
-	if (bare && admitted && protect(fs, inode, run, sums))
-		scrub->counts.protected_bytes += bare * BLOCK_BYTES;
-	else
-		scrub->counts.unprotected_bytes += bare * BLOCK_BYTES;
+	if (bitmap_find(bare, 0, run->length, true) < run->length)
+		note_unverified(scrub, inode->number, run, bare, admitted && protect(fs, inode, run, sums));
 	return 0;
 }
 
@@ -194,16 +205,17 @@ static int compare_run(struct scrub *scrub, struct chunk *chunk, uint64_t inode,
 	if (result)
 		return result;
 	const uint32_t *read = chunk_sums(chunk, run);
-	uint64_t bare = 0;
+	uint64_t bare[CHUNK_BLOCKS / 64] = {0};
 	bool suspect = false;
 	for (uint32_t index = 0; index < run->length; index++) {
-		suspect |= !read[index] || (sums[index] && sums[index] != read[index]);
-		bare += !sums[index];
+		suspect |= !read[index] || (sums[index] ? sums[index] != read[index] : may_protect(scrub->fs));
+		if (!sums[index])
+			bitmap_fill(bare, index, index + 1, true);
 	}
 	scrub->counts.data_bytes += run->length * BLOCK_BYTES;
-	if (suspect || (bare && may_protect(scrub->fs)))
+	if (suspect)
 		return recheck(scrub, inode, run->logical, extent_end(run));
-	scrub->counts.unprotected_bytes += bare * BLOCK_BYTES;
+	note_unverified(scrub, inode, run, bare, false);
 	return 0;
 }
 
@@ -332,7 +344,7 @@ static void scrub_data(struct scrub *scrub)
 
 void scrub_step(struct scrub *scrub)
 {
-	scrub->files.length = scrub->metadata.length = 0;
+	scrub->files.length = scrub->metadata.length = scrub->unverified.length = 0;
 	if (!scrub->members_done)
 		scrub_members(scrub);
 	else if (!scrub->nodes_done)
@@ -360,5 +372,6 @@ void scrub_end(struct scrub *scrub)
 		cursor_clear(&scrub->cursors[device]);
 	bytes_free(&scrub->files);
 	bytes_free(&scrub->metadata);
+	bytes_free(&scrub->unverified);
 	free(scrub);
 }

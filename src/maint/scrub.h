@@ -24,6 +24,12 @@ struct file_damage {
 	enum scrub_cause cause;
 };
 
+/* Blocks that could be read, and had no checksum to compare with. */
+struct unverified {
+	uint64_t inode, offset, bytes;
+	bool protected; /* they have one now */
+};
+
 struct metadata_damage {
 	const char
 		*what; /* "label", "stamp", "slot", "node", or "owners": those of the region that starts at `block` */
@@ -39,6 +45,7 @@ struct scrub {
 	} counts;
 	uint64_t total_bytes;	      /* of data and metadata, as estimated at the start */
 	struct bytes files, metadata; /* what the last step found: file_damage and metadata_damage */
+	struct bytes unverified;
 	bool done;
 
 	bool members_done, nodes_done;

@@ -7,10 +7,10 @@
 
 #include <stdio.h>
 
-enum { EXIT_DAMAGED = 3, RANGES_SHOWN = 8 };
+enum { EXIT_DAMAGED = 3, RANGES_SHOWN = 8, UNVERIFIED_SHOWN = 100, NAMES_PER_CALL = 4096 };
 
 struct findings {
-	json_t *files; /* by inode number */
+	json_t *files, *unverified; /* by inode number */
 	json_t *metadata;
 	json_t *counts;
 	bool done;
@@ -20,37 +20,66 @@ static bool continues(const json_t *range, const json_t *next)
 {
 	return field_number(range, "offset") + field_number(range, "length") == field_number(next, "offset") &&
 	       field_number(range, "device") == field_number(next, "device") &&
+	       field_true(range, "protected") == field_true(next, "protected") &&
 	       !strcmp(field_text(range, "cause"), field_text(next, "cause"));
 }
 
-static json_t *file_of(struct findings *findings, const json_t *damage)
+/* The entry for the "inode" of that object. */
+static json_t *file_of(json_t *files, const json_t *object)
 {
 	char number[24];
-	(void)snprintf(number, sizeof(number), "%" PRIu64, field_number(damage, "inode"));
-	json_t *file = json_object_get(findings->files, number);
-	if (file)
-		return file;
-	file = json_pack("{s:O, s:n, s:[]}", "inode", json_object_get(damage, "inode"), "path", "ranges");
-	if (json_object_get(damage, "path")) {
-		char *path = name_unescape(field_text(damage, "path"));
-		set_json_path(file, path);
-		free(path);
-	}
-	json_object_set_new(findings->files, number, file);
-	return file;
+	(void)snprintf(number, sizeof(number), "%" PRIu64, field_number(object, "inode"));
+	if (!json_object_get(files, number))
+		json_object_set_new(
+			files, number,
+			json_pack("{s:O, s:n, s:[]}", "inode", json_object_get(object, "inode"), "path", "ranges"));
+	return json_object_get(files, number);
 }
 
-static void add_damage(struct findings *findings, json_t *damage)
+/* The first name is the file's "path", and any further ones are its "other_links". */
+static void add_name(json_t *file, const char *escaped)
 {
-	json_t *ranges = json_object_get(file_of(findings, damage), "ranges");
+	char *path = name_unescape(escaped);
+	json_t *link = json_object();
+	set_json_path(link, path);
+	free(path);
+	if (json_is_null(json_object_get(file, "path"))) {
+		json_object_update(file, link);
+	} else {
+		if (!json_object_get(file, "other_links"))
+			json_object_set_new(file, "other_links", json_array());
+		json_array_append(json_object_get(file, "other_links"), link);
+	}
+	json_decref(link);
+}
+
+static bool fetch_names(struct client *client, json_t *files, bool all)
+{
+	for (void *next = json_object_iter(files); next;) {
+		json_t *inodes = json_array(), *link;
+		size_t index;
+		for (; next && json_array_size(inodes) < NAMES_PER_CALL; next = json_object_iter_next(files, next))
+			json_array_append(inodes, json_object_get(json_object_iter_value(next), "inode"));
+		json_t *reply = client_call(client, "links", json_pack("{s:o, s:b}", "inodes", inodes, "all", all));
+		if (!reply)
+			return false;
+		json_array_foreach (json_object_get(reply, "links"), index, link)
+			add_name(file_of(files, link), field_text(link, "path"));
+		json_decref(reply);
+	}
+	return true;
+}
+
+static void add_range(json_t *files, json_t *range)
+{
+	json_t *ranges = json_object_get(file_of(files, range), "ranges");
 	json_t *last = json_array_get(ranges, json_array_size(ranges) - 1);
-	json_object_del(damage, "inode");
-	json_object_del(damage, "path");
-	if (last && continues(last, damage))
+	json_object_del(range, "inode");
+	if (last && continues(last, range))
 		json_integer_set(json_object_get(last, "length"),
-				 (json_int_t)field_number(last, "length") + (json_int_t)field_number(damage, "length"));
+				 (json_int_t)field_number(last, "length") + (json_int_t)field_number(range, "length"));
 	else
-		json_array_append(ranges, damage);
+		json_array_append(ranges, range);
 }
 
 static bool take_step(struct client *client, struct findings *findings)
@@ -60,7 +89,9 @@ static bool take_step(struct client *client, struct findings *findings)
 	if (!reply)
 		return false;
 	json_array_foreach (json_object_get(reply, "files"), index, damage)
-		add_damage(findings, damage);
+		add_range(findings->files, damage);
+	json_array_foreach (json_object_get(reply, "unverified"), index, damage)
+		add_range(findings->unverified, damage);
 	json_array_extend(findings->metadata, json_object_get(reply, "metadata"));
 	json_object_update(findings->counts, json_object_get(reply, "counts"));
 	findings->done = field_true(reply, "done");
@@ -88,14 +119,42 @@ static const char *explain_cause(const char *cause)
 	return strcmp(cause, "missing") == 0 ? "are on a device that is missing" : "cannot be read";
 }
 
+static void print_name(const char *before, const json_t *link)
+{
+	const char *path = field_text(link, "path");
+	char *name = field_true(link, "path_escaped") ? strdup(path) : name_escape(path);
+	printf("%s%s", before, *path ? name : "a file with no known name");
+	free(name);
+}
+
+static void print_unverified(json_t *files)
+{
+	const char *number;
+	json_t *file, *range;
+	size_t index, shown = 0;
+	json_object_foreach (files, number, file) {
+		uint64_t bytes = 0;
+		if (shown++ == UNVERIFIED_SHOWN) {
+			printf("%zu more files had no checksum; --json lists them all\n",
+			       json_object_size(files) - UNVERIFIED_SHOWN);
+			break;
+		}
+		json_array_foreach (json_object_get(file, "ranges"), index, range)
+			bytes += field_number(range, "length");
+		print_name("", file);
+		printf(" (inode %s) could not be verified: %" PRIu64 " bytes had no checksum\n", number, bytes);
+	}
+}
+
 static void print_file(const json_t *file)
 {
-	const char *path = field_text(file, "path");
-	char *name = field_true(file, "path_escaped") ? strdup(path) : name_escape(path);
-	const json_t *ranges = json_object_get(file, "ranges");
-	printf("%s (inode %" PRIu64 ") is damaged:\n", *path ? name : "a file with no known name",
-	       field_number(file, "inode"));
-	free(name);
+	const json_t *ranges = json_object_get(file, "ranges"), *links = json_object_get(file, "other_links");
+	print_name("", file);
+	printf(" (inode %" PRIu64 ") is damaged:\n", field_number(file, "inode"));
+	for (size_t index = 0; index < json_array_size(links); index++) {
+		print_name("  it is also named ", json_array_get(links, index));
+		putchar('\n');
+	}
 	for (size_t index = 0; index < MIN(json_array_size(ranges), (size_t)RANGES_SHOWN); index++) {
 		const json_t *range = json_array_get(ranges, index);
 		printf("  %" PRIu64 " bytes at offset %" PRIu64 " %s (device %" PRIu64 ")\n",
@@ -116,6 +175,7 @@ static void print_findings(const struct findings *findings)
 		       field_text(value, "what"), field_number(value, "physical"),
 		       field_true(value, "healed") ? "was damaged, and is healed"
 						   : "is damaged; unmount and run fsck.platterfs");
+	print_unverified(findings->unverified);
 	json_object_foreach (findings->files, number, value)
 		print_file(value);
 	uint64_t protected = field_number(findings->counts, "protected_bytes");
@@ -134,14 +194,20 @@ static void print_findings(const struct findings *findings)
 		puts(json_array_size(findings->metadata) ? "no damage is left." : "no damage.");
 }
 
+static json_t *list_files(json_t *files)
+{
+	json_t *list = json_array(), *file;
+	const char *number;
+	json_object_foreach (files, number, file)
+		json_array_append(list, file);
+	return list;
+}
+
 static void print_findings_as_json(const struct findings *findings)
 {
-	json_t *files = json_array(), *file;
-	const char *number;
-	json_object_foreach (findings->files, number, file)
-		json_array_append(files, file);
-	json_t *all = json_pack("{s:b, s:o, s:O}", "complete", findings->done, "files", files, "metadata",
-				findings->metadata);
+	json_t *all =
+		json_pack("{s:b, s:o, s:o, s:O}", "complete", findings->done, "files", list_files(findings->files),
+			  "unverified", list_files(findings->unverified), "metadata", findings->metadata);
 	json_object_update(all, findings->counts);
 	print_json(all);
 }
@@ -151,11 +217,12 @@ static int run_scrub(const struct invocation *invocation)
 	struct client client;
 	if (!client_open(&client, invocation->operands[0]))
 		return EXIT_FAILURE;
-	struct findings findings = {json_object(), json_array(), json_object()};
+	struct findings findings = {json_object(), json_object(), json_array(), json_object()};
 	bool working = true;
 	catch_interrupts();
 	while (working && !findings.done && !interrupted())
 		working = take_step(&client, &findings);
+	bool named = fetch_names(&client, findings.files, true) && fetch_names(&client, findings.unverified, false);
 	client_close(&client);
 	progress_clear();
 
@@ -163,11 +230,14 @@ static int run_scrub(const struct invocation *invocation)
 		(flag_given(invocation, "json") ? print_findings_as_json : print_findings)(&findings);
 	bool damaged = json_object_size(findings.files) || count_unhealed(&findings);
 	json_decref(findings.files);
+	json_decref(findings.unverified);
 	json_decref(findings.metadata);
 	json_decref(findings.counts);
 	if (damaged)
 		return EXIT_DAMAGED;
-	return findings.done ? EXIT_SUCCESS : working ? EXIT_INTERRUPTED : EXIT_FAILURE;
+	if (!working || !named)
+		return EXIT_FAILURE;
+	return findings.done ? EXIT_SUCCESS : EXIT_INTERRUPTED;
 }
 
 static void explain_scrub(void)
