@@ -112,7 +112,10 @@ enum member_state {
 
 enum member_class { MEMBER_HARD_DISK, MEMBER_SSD };
 
-enum { MEMBER_TAKES_NO_DATA = 1 };
+enum {
+	MEMBER_TAKES_NO_DATA = 1,
+	MEMBER_LEFT_OUT = 2, /* the volume has gone on without it, and takes it in again if it comes back */
+};
 
 struct member_errors {
 	uint64_t reads, writes, checksums;
@@ -125,7 +128,7 @@ struct member_record {
 	uint64_t generation; /* its stamp is at least this */
 	struct calibration calibration;
 	uint8_t class, flags;
-	uint64_t epoch; /* changes whenever the volume goes on without it */
+	uint64_t epoch; /* the first generation without it, when it was last left out */
 	struct member_errors errors;
 	char path[MEMBER_PATH_MAX + 1], serial[MEMBER_SERIAL_MAX + 1]; /* as last seen, to name it when it is missing */
 };

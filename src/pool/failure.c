@@ -22,3 +22,28 @@ int pool_wait(struct pool *pool, struct transfers *writes, enum write_need need,
 			result = pool_write_failed(pool, device, error, need, what);
 	return result;
 }
+
+int pool_fail_member(struct pool *pool, unsigned device, int error, const char *what)
+{
+	if (pool_is_mirror(pool, device))
+		return pool_write_failed(pool, device, error, WRITE_ESSENTIAL, what);
+	if (!pool_member_works(pool, device))
+		return 0;
+	log_line("%s: %s (%s); the volume goes on without it", pool_device_name(pool, device), what, strerror(-error));
+	queue_kill(pool_queue(pool, device));
+	if (pool->status_changed)
+		pool->status_changed(pool->observer, device);
+	return 0;
+}
+
+void pool_count_checksum_errors(struct pool *pool, unsigned device, uint64_t count)
+{
+	ASSERT(device < DEVICES_MAX);
+	pool->members[device].record.errors.checksums += count;
+}
+
+void pool_reset_errors(struct pool *pool, unsigned device)
+{
+	ASSERT(device < DEVICES_MAX);
+	pool->members[device].record.errors = (struct member_errors){0};
+}

@@ -1,5 +1,6 @@
 #include "pool/members.h"
 
+#include "pool/bad.h"
 #include "pool/failure.h"
 #include "pool/labels.h"
 
@@ -11,6 +12,8 @@ void pool_load(struct pool *pool, const struct checkpoint *checkpoint)
 	pool->mirror_count = checkpoint->mirror_count;
 	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
 		pool->mirrors[mirror] = checkpoint->mirrors[mirror];
+	for (uint32_t index = 0; index < checkpoint->bad_count; index++)
+		pool_remember_bad(pool, checkpoint->bad[index].start, checkpoint->bad[index].length);
 }
 
 void pool_save(const struct pool *pool, struct checkpoint *checkpoint)
@@ -21,6 +24,10 @@ void pool_save(const struct pool *pool, struct checkpoint *checkpoint)
 	checkpoint->mirror_count = (uint8_t)pool->mirror_count;
 	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
 		checkpoint->mirrors[mirror] = (uint16_t)pool->mirrors[mirror];
+	size_t bad_bytes = pool->bad_count * sizeof *pool->bad;
+	free(checkpoint->bad);
+	checkpoint->bad = memcpy(allocate(bad_bytes), pool->bad, bad_bytes);
+	checkpoint->bad_count = pool->bad_count;
 }
 
 void draw_uuid(struct runtime *runtime, uint8_t uuid[UUID_BYTES])
@@ -48,6 +55,7 @@ void pool_attach(struct pool *pool, struct queue *queue, const struct label *lab
 	struct member *member = &pool->members[label->device];
 	*member = (struct member){.record = member->record, .queue = queue, .label = *label, .stamped = UINT64_MAX};
 	queue->device = label->device;
+	queue->errors = &member->record.errors;
 	pool_update_model(pool, label->device);
 }
 
@@ -57,6 +65,7 @@ void pool_add_member(struct pool *pool, struct queue *queue, const struct label 
 	*record = (struct member_record){.state = MEMBER_ACTIVE, .blocks = label->blocks, .calibration = calibration};
 	memcpy(record->member, label->member, UUID_BYTES);
 	pool->device_count = MAX(pool->device_count, label->device + 1U);
+	pool_forget_bad(pool, label->device);
 	pool_attach(pool, queue, label);
 }
 
@@ -64,7 +73,10 @@ struct member pool_remove_member(struct pool *pool, unsigned device)
 {
 	ASSERT(!pool_is_mirror(pool, device));
 	struct member member = pool->members[device];
+	if (member.queue)
+		member.queue->errors = NULL;
 	pool->members[device] = (struct member){0};
+	pool_forget_bad(pool, device);
 	return member;
 }
 
@@ -81,6 +93,14 @@ void pool_mark_lost(struct pool *pool, unsigned device)
 {
 	ASSERT(!pool_is_mirror(pool, device) && !pool_queue(pool, device));
 	pool->members[device].record.state = MEMBER_LOST;
+}
+
+void pool_set_draining(struct pool *pool, unsigned device, bool draining)
+{
+	uint8_t *flags = &pool->members[device].record.flags;
+	*flags = (uint8_t)(draining ? *flags | MEMBER_TAKES_NO_DATA : *flags & ~MEMBER_TAKES_NO_DATA);
+	if (pool->status_changed)
+		pool->status_changed(pool->observer, device);
 }
 
 static int write_labels(struct pool *pool, const struct label *label)

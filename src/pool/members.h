@@ -22,6 +22,7 @@ struct member pool_remove_member(struct pool *pool, unsigned device);
 /* Stops its queue and closes its disk. `erase` once no checkpoint names it, so that it cannot be taken for a member. */
 void member_close(const struct member *member, bool erase);
 void pool_mark_lost(struct pool *pool, unsigned device);
+void pool_set_draining(struct pool *pool, unsigned device, bool draining);
 
 /* Writes the member's labels with a new size, and then records that. */
 MUST_USE int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks);

@@ -1,5 +1,6 @@
 sources += files(
   'assemble.c',
+  'bad.c',
   'failure.c',
   'labels.c',
   'members.c',

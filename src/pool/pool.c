@@ -83,6 +83,27 @@ const char *pool_device_name(const struct pool *pool, unsigned device)
 	return disk ? disk->name : NULL;
 }
 
+enum member_status pool_member_status(const struct pool *pool, unsigned device)
+{
+	const struct member *member = member_of(pool, device);
+	if (member->record.state != MEMBER_ACTIVE)
+		return member->record.state == MEMBER_LOST ? STATUS_LOST : STATUS_UNUSED;
+	if (!pool_member_works(pool, device))
+		return member->queue ? STATUS_FAILED : STATUS_MISSING;
+	return member->record.flags & MEMBER_TAKES_NO_DATA ? STATUS_DRAINING : STATUS_ACTIVE;
+}
+
+bool pool_member_works(const struct pool *pool, unsigned device)
+{
+	const struct queue *queue = pool_queue(pool, device);
+	return queue && !queue->dead;
+}
+
+const struct member_record *pool_member_record(const struct pool *pool, unsigned device)
+{
+	return &member_of(pool, device)->record;
+}
+
 enum member_state pool_device_state(const struct pool *pool, unsigned device)
 {
 	return member_of(pool, device)->record.state;

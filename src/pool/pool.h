@@ -1,6 +1,7 @@
 /*
  * The members of a volume: their state, their queues, and which of them are mirrors, that is, hold a copy of the
  * metadata. A member is known by its device number. It is present if its disk is here, and only then has a queue.
+ * One that fails stays present, so that pointers to its queue stay good, but that refuses every request.
  *
  * The pool says what the members are now; each checkpoint takes a snapshot of that. Other folders ask through the
  * functions here, which never sleep, and change members and mirrors through store/members.h.
@@ -10,6 +11,15 @@
 #include "format/format.h"
 #include "sched/costs.h"
 #include "sched/queue.h"
+
+enum member_status {
+	STATUS_UNUSED,
+	STATUS_ACTIVE,
+	STATUS_DRAINING, /* it works, and takes no new data */
+	STATUS_FAILED,	 /* it stopped working during this mount */
+	STATUS_MISSING,
+	STATUS_LOST, /* given up for good */
+};
 
 struct member {
 	struct member_record record;
@@ -30,8 +40,14 @@ struct pool {
 	unsigned device_count;
 	unsigned mirrors[MIRRORS_MAX]; /* device numbers */
 	unsigned mirror_count;
+	struct bad_range bad[BAD_RANGES_MAX];
+	unsigned bad_count;
+	uint64_t bad_blocks[DEVICES_MAX];
 	pool_stop_fn *stop;
 	void *owner;
+	/* If set, it is told of each change of a member's status, and must not sleep. */
+	void (*status_changed)(void *observer, unsigned device);
+	void *observer;
 };
 
 /* The volume */
@@ -56,6 +72,9 @@ struct queue *pool_queue(const struct pool *pool, unsigned device);
 struct disk *pool_disk(const struct pool *pool, unsigned device);
 const char *pool_device_name(const struct pool *pool, unsigned device);
 
+enum member_status pool_member_status(const struct pool *pool, unsigned device);
+bool pool_member_works(const struct pool *pool, unsigned device); /* active or draining; it takes any number */
+const struct member_record *pool_member_record(const struct pool *pool, unsigned device);
 enum member_state pool_device_state(const struct pool *pool, unsigned device);
 uint64_t pool_device_blocks(const struct pool *pool,
 			    unsigned device); /* that the volume uses; the disk may have more */

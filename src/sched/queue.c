@@ -145,7 +145,10 @@ static void launch(struct queue *queue, struct flight *flight)
 		for (uint32_t index = part->first; index < part->first + part->blocks; index++)
 			add_block(flight, part->request, index);
 	count_command(queue, slice);
-	queue->disk->submit(queue->disk, &flight->command);
+	if (queue->dead)
+		flight->command.result = -EIO;
+	else
+		queue->disk->submit(queue->disk, &flight->command);
 }
 
 static void fail_block(struct flight *flight)
@@ -177,6 +180,12 @@ static bool retry(struct queue *queue, struct flight *flight)
 		if (!step_to_next_block(flight))
 			return false;
 	}
+	if (queue->dead) {
+		do
+			fail_block(flight);
+		while (step_to_next_block(flight));
+		return false;
+	}
 	const struct slice_part *part = &flight->slice.parts[flight->part];
 	uint32_t index = part->first + flight->block_in_part;
 	flight->command = (struct disk_command){
@@ -190,7 +199,11 @@ static bool retry(struct queue *queue, struct flight *flight)
 static bool land(struct queue *queue, struct flight *flight)
 {
 	const struct slice *slice = &flight->slice;
-	queue->stats.errors += flight->command.result != 0;
+	if (flight->command.result && !queue->dead) {
+		queue->stats.errors++;
+		if (queue->errors)
+			*(slice->op == DISK_READ ? &queue->errors->reads : &queue->errors->writes) += 1;
+	}
 	if (slice->op == DISK_FLUSH) {
 		if (flight->command.result)
 			queue->flush_error = -EIO;
@@ -226,7 +239,10 @@ static void dispatch(void *argument)
 		spare = spare ? spare : reallocate(NULL, sizeof *spare);
 		if (sched_next(&queue->sched, runtime_now(queue->runtime), &spare->slice, &retry_at)) {
 			launch(queue, spare);
-			spare = NULL;
+			if (queue->dead)
+				land(queue, spare);
+			else
+				spare = NULL;
 			continue;
 		}
 		if (queue->stopping && !queue->in_flight && retry_at == NEVER)
@@ -249,6 +265,12 @@ struct queue *queue_start(struct runtime *runtime, struct disk *disk, const stru
 	sched_init(&queue->sched, settings, disk);
 	queue->dispatcher = runtime->spawn(runtime, "dispatcher", dispatch, queue);
 	return queue;
+}
+
+void queue_kill(struct queue *queue)
+{
+	queue->dead = true;
+	queue->flush_error = -EIO;
 }
 
 void queue_stop(struct queue *queue)

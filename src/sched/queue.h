@@ -51,11 +51,16 @@ struct queue {
 	uint64_t written, durable;
 	int flush_error; /* sticks: after one failed flush nothing more counts as durable */
 	unsigned in_flight;
+	bool dead;
+	struct member_errors *errors; /* if set, counts the commands that fail */
 };
 
 /* `settings` stays the caller's, who may change it at any time. The queue does not own the disk. */
 struct queue *queue_start(struct runtime *runtime, struct disk *disk, const struct sched_settings *settings);
 void queue_stop(struct queue *queue); /* waits for what is queued, and frees */
+
+/* From now on every request fails without reaching the disk. */
+void queue_kill(struct queue *queue);
 
 /* `done` is called later, by the dispatcher, and must not sleep. */
 void queue_submit(struct queue *queue, struct request *request);

@@ -101,7 +101,7 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 		region->usable = usable;
 		device->usable += usable;
 	}
-	if (state != MEMBER_ACTIVE || !pool_queue(pool, number))
+	if (pool_member_status(pool, number) != STATUS_ACTIVE)
 		device->closed = true;
 	else if (!device->attached)
 		device->closed = false;
@@ -116,9 +116,17 @@ void space_refresh(struct space *space)
 	store_commit_lazily(space->store, &hints);
 }
 
+static void follow_status(void *observer, unsigned device)
+{
+	struct space *space = observer;
+	space->devices[device].closed = pool_member_status(space->store->pool, device) != STATUS_ACTIVE;
+}
+
 int space_open(struct space *space, struct store *store)
 {
 	*space = (struct space){.store = store};
+	store->pool->status_changed = follow_status;
+	store->pool->observer = space;
 	space_refresh(space);
 	struct item item;
 	int result;
@@ -141,6 +149,8 @@ int space_open(struct space *space, struct store *store)
 
 void space_close(struct space *space)
 {
+	if (space->store)
+		space->store->pool->status_changed = NULL;
 	for (struct link *link; (link = list_pop(&space->freed));)
 		free(link);
 	for (struct space_device *device = space->devices; device < space->devices + DEVICES_MAX; device++) {

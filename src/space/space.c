@@ -1,5 +1,6 @@
 /* Finding, holding, owning and freeing blocks. */
 #include "base/bitmap.h"
+#include "pool/bad.h"
 #include "space/region.h"
 
 struct freed {
@@ -41,7 +42,9 @@ void space_reclaim(struct space *space)
 uint64_t space_device_free(const struct space *space, unsigned number)
 {
 	const struct space_device *device = &space->devices[number];
-	return device->usable - MIN(device->usable, device->used + device->held);
+	/* A bad block that still has an owner counts twice, which errs on the safe side. */
+	uint64_t taken = device->used + device->held + pool_bad_blocks(space->store->pool, number);
+	return device->usable - MIN(device->usable, taken);
 }
 
 uint64_t space_available(struct space *space)
@@ -67,11 +70,30 @@ void space_unreserve(struct space *space, uint64_t blocks)
 	space->reserved -= blocks;
 }
 
-/* Like region_next_run, but around the avoided ranges. Runs too short to matter are not cut. */
-static bool next_open_run(const struct region *region, const struct search *search, uint32_t offset, uint32_t *first,
-			  uint32_t *end)
+/* Like region_next_run, but around bad blocks. A region that is wholly free need not be loaded. */
+static bool next_good_run(const struct space *space, const struct region *region, uint32_t offset, uint32_t enough,
+			  uint32_t *first, uint32_t *end)
 {
-	while (region_next_run(region, offset, search->from_end ? REGION_BLOCKS : search->blocks, first, end)) {
+	while (offset < REGION_BLOCKS) {
+		*first = offset;
+		*end = REGION_BLOCKS;
+		if (region->busy && !region_next_run(region, offset, enough, first, end))
+			break;
+		const struct bad_range *bad = pool_next_bad(space->store->pool, region->start + *first);
+		if (!bad || bad->start > region->start + *first) {
+			*end = bad ? (uint32_t)MIN(*end, bad->start - region->start) : *end;
+			return true;
+		}
+		offset = (uint32_t)MIN(bad->start + bad->length - region->start, REGION_BLOCKS);
+	}
+	return false;
+}
+
+/* The same, and around the avoided ranges. Runs too short to matter are not cut. */
+static bool next_open_run(const struct space *space, const struct region *region, const struct search *search,
+			  uint32_t offset, uint32_t *first, uint32_t *end)
+{
+	while (next_good_run(space, region, offset, search->from_end ? REGION_BLOCKS : search->blocks, first, end)) {
 		const struct avoided *range = NULL;
 		if (search->avoid && *end - *first >= search->blocks)
 			range = HOLDER(map_ceiling(search->avoid, (struct key){0, region->start + *first}),
@@ -85,13 +107,14 @@ static bool next_open_run(const struct region *region, const struct search *sear
 	return false;
 }
 
-static bool search_region(struct region *region, const struct search *search, uint64_t *address)
+static bool search_region(const struct space *space, struct region *region, const struct search *search,
+			  uint64_t *address)
 {
 	uint64_t base = address_block(region->start);
 	uint32_t low = (uint32_t)(MAX(search->first, base) - base);
 	uint32_t high = (uint32_t)(search->end ? MIN(search->end - base, REGION_BLOCKS) : REGION_BLOCKS);
 	uint32_t longest = 0;
-	for (uint32_t first, end = low; next_open_run(region, search, end, &first, &end) && first < high;) {
+	for (uint32_t first, end = low; next_open_run(space, region, search, end, &first, &end) && first < high;) {
 		uint32_t length = MIN(end, high) - first;
 		longest = MAX(longest, length);
 		if (length < search->blocks)
@@ -124,7 +147,7 @@ int space_find(struct space *space, const struct search *search, uint64_t *addre
 		/* A region whose owners cannot be read is as good as full. */
 		if (!promising(region, search) || space_pin(space, region->start, &region))
 			continue;
-		bool found = search_region(region, search, address);
+		bool found = search_region(space, region, search, address);
 		space_unpin(space, region);
 		if (found && !device->closed)
 			return 0;
@@ -143,12 +166,14 @@ int space_next_free(struct space *space, uint64_t address, uint64_t *start, uint
 	for (struct region *region; (region = region_at(space, address)); address = region->start + REGION_BLOCKS) {
 		uint32_t first = (uint32_t)(address - region->start);
 		uint32_t end = REGION_BLOCKS;
-		bool found = region_free(region) == REGION_BLOCKS;
-		if (!found && region_free(region)) {
+		bool found = false;
+		if (region_free(region) == REGION_BLOCKS) {
+			found = next_good_run(space, region, first, REGION_BLOCKS, &first, &end);
+		} else if (region_free(region)) {
 			int result = space_pin(space, address, &region);
 			if (result)
 				return result;
-			found = region_next_run(region, first, REGION_BLOCKS, &first, &end);
+			found = next_good_run(space, region, first, REGION_BLOCKS, &first, &end);
 			space_unpin(space, region);
 		}
 		if (found) {
@@ -160,11 +185,14 @@ int space_next_free(struct space *space, uint64_t address, uint64_t *start, uint
 	return -ENOENT;
 }
 
-static uint32_t free_front(const struct region *region, const struct extent *extent)
+static uint32_t free_front(const struct space *space, const struct region *region, const struct extent *extent)
 {
 	EXTENT_EACH_RUN (extent, index, run) {
 		uint64_t first = extent_address(extent, index) - region->start;
 		uint64_t free_run = bitmap_find(region->busy, first, first + run, true) - first;
+		const struct bad_range *bad = pool_next_bad(space->store->pool, region->start + first);
+		if (bad)
+			free_run = MIN(free_run, bad->start - MIN(bad->start, region->start + first));
 		if (free_run < run)
 			return index + (uint32_t)free_run;
 	}
@@ -181,7 +209,7 @@ int space_hold(struct space *space, struct extent *extent)
 	}
 	space_reclaim(space);
 	extent->length = extent_blocks_below(extent, region->start + REGION_BLOCKS);
-	extent->length = device_of(space, extent->start)->closed ? 0 : free_front(region, extent);
+	extent->length = device_of(space, extent->start)->closed ? 0 : free_front(space, region, extent);
 	region_paint(region, extent, true);
 	region->held += extent->length;
 	device_of(space, extent->start)->held += extent->length;

@@ -4,6 +4,7 @@
  *
  * A block is free, held (taken for a write or move that is not published yet), owned, or freed and waiting.
  * Invariants: no block has two owners or holders, and a freed block is reused only after the free is durable.
+ * A free block that the pool remembers as bad is neither found nor held.
  */
 #pragma once
 
@@ -28,7 +29,7 @@ struct space_device {
 	uint64_t region_count;
 	struct bytes fixed;	     /* the block ranges that are not usable */
 	uint64_t usable, used, held; /* sums over the regions */
-	bool closed;		     /* takes nothing new: it is missing, or being drained */
+	bool closed;		     /* takes nothing new: it is missing, has failed, or is being drained */
 	bool attached;
 };
 
@@ -58,7 +59,7 @@ void space_refresh(struct space *space);
 /* It is there, and takes new data. */
 static inline bool space_device_is_open(const struct space *space, unsigned device)
 {
-	return pool_queue(space->store->pool, device) && !space->devices[device].closed;
+	return pool_member_works(space->store->pool, device) && !space->devices[device].closed;
 }
 
 uint64_t space_device_free(const struct space *space, unsigned device);

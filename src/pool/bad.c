@@ -1,0 +1,75 @@
+/* The ranges are sorted, and no two touch. */
+#include "pool/bad.h"
+
+static uint64_t end_of(const struct bad_range *range)
+{
+	return range->start + range->length;
+}
+
+static unsigned first_ending_after(const struct pool *pool, uint64_t address)
+{
+	unsigned low = 0;
+	for (unsigned high = pool->bad_count; low < high;) {
+		unsigned middle = (low + high) / 2;
+		if (end_of(&pool->bad[middle]) > address)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+/* Makes room for `count` ranges in place of those in [first, end). */
+static void splice(struct pool *pool, unsigned first, unsigned end, unsigned count)
+{
+	memmove(&pool->bad[first + count], &pool->bad[end], (pool->bad_count - end) * sizeof *pool->bad);
+	pool->bad_count = pool->bad_count - (end - first) + count;
+}
+
+bool pool_remember_bad(struct pool *pool, uint64_t address, uint32_t blocks)
+{
+	ASSERT(blocks && address_device(address) < DEVICES_MAX);
+	uint64_t end = address + blocks;
+	unsigned first = first_ending_after(pool, address ? address - 1 : 0);
+	unsigned after = first;
+	while (after < pool->bad_count && pool->bad[after].start <= end)
+		after++;
+	if (first == after && pool->bad_count == BAD_RANGES_MAX) {
+		uint64_t below = first ? address - end_of(&pool->bad[first - 1]) : UINT64_MAX;
+		uint64_t above = after < pool->bad_count ? pool->bad[after].start - end : UINT64_MAX;
+		first -= below <= above;
+		after = first + 1;
+	}
+	if (first < after) {
+		address = MIN(address, pool->bad[first].start);
+		end = MAX(end, end_of(&pool->bad[after - 1]));
+	}
+	/* Two devices are further apart than that. */
+	if (end - address > UINT32_MAX)
+		return false;
+	uint64_t *count = &pool->bad_blocks[address_device(address)];
+	for (unsigned index = first; index < after; index++)
+		*count -= pool->bad[index].length;
+	*count += end - address;
+	splice(pool, first, after, 1);
+	pool->bad[first] = (struct bad_range){address, (uint32_t)(end - address)};
+	return true;
+}
+
+void pool_forget_bad(struct pool *pool, unsigned device)
+{
+	splice(pool, first_ending_after(pool, address_of(device, 0)),
+	       first_ending_after(pool, address_of(device + 1, 0)), 0);
+	pool->bad_blocks[device] = 0;
+}
+
+const struct bad_range *pool_next_bad(const struct pool *pool, uint64_t address)
+{
+	unsigned index = first_ending_after(pool, address);
+	return index < pool->bad_count ? &pool->bad[index] : NULL;
+}
+
+uint64_t pool_bad_blocks(const struct pool *pool, unsigned device)
+{
+	return pool->bad_blocks[device];
+}
