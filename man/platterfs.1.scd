@@ -42,6 +42,12 @@ a file or can read it may see where it lies. Changes to the whole volume are for
 root and the user who mounted it. No report shows other users the names of files
 that they could not list.
 
+Root means user 0 with CAP_SYS_ADMIN, in the daemon's user and PID namespaces or
+a PID namespace below. Root in a container is usually an ordinary user here.
+Ordinary users change nothing through a read-only bind mount, or from a PID
+namespace that the daemon cannot see. Through a bind mount of a folder they stripe
+and defragment only what lies up to 256 levels below that folder.
+
 # STRIPE
 
 Makes the files a stripe group: on the disk, a unit of each follows a unit of the

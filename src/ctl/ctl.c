@@ -5,7 +5,10 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#define REQUEST_BYTES_MAX (256 * KIB)
+/* Enough for a list of inodes and the members of one stripe group. */
+#define JOB_BYTES (256 * KIB)
+/* A value takes a hundred bytes once it is parsed, however short its text. */
+enum { REQUEST_VALUES_MAX = 3 * CTL_LIST_MAX };
 
 enum right {
 	ANYONE,	       /* who could open the file; a handler checks the rights on other inodes itself */
@@ -20,14 +23,6 @@ struct request_type {
 	enum right right;
 	enum effect effect;
 	int (*handle)(struct ctl_call *);
-};
-
-struct ctl_session {
-	struct gate busy; /* threads can share a descriptor */
-	struct bytes request;
-	char *reply;
-	size_t reply_bytes, reply_sent;
-	struct ctl_job job;
 };
 
 static int request_hello(struct ctl_call *call)
@@ -70,21 +65,6 @@ static const struct request_type request_types[] = {
 	{"remove_missing", ADMINISTRATOR, READS, request_remove_missing},
 	{"lost", ADMINISTRATOR, READS, request_lost},
 };
-
-bool ctl_is_administrator(const struct ctl_call *call)
-{
-	return call->caller->uid == 0 || call->caller->uid == call->host->owner;
-}
-
-bool ctl_owns(const struct ctl_call *call, const struct inode *inode)
-{
-	return ctl_is_administrator(call) || call->caller->uid == inode->record.uid;
-}
-
-uint32_t ctl_owner_filter(const struct ctl_call *call)
-{
-	return ctl_is_administrator(call) ? 0 : call->caller->uid;
-}
 
 int ctl_unpack(struct ctl_call *call, const char *format, ...)
 {
@@ -169,7 +149,7 @@ json_t *ctl_name(const char *name)
 	return string;
 }
 
-static void job_close(struct ctl_job *job)
+void ctl_job_close(struct ctl_job *job)
 {
 	if (job->close)
 		job->close(job->state);
@@ -178,8 +158,8 @@ static void job_close(struct ctl_job *job)
 
 void ctl_job_set(struct ctl_call *call, void *state, void (*close)(void *state))
 {
-	job_close(call->job);
-	*call->job = (struct ctl_job){state, close};
+	ctl_job_close(call->job);
+	*call->job = (struct ctl_job){state, close, state ? JOB_BYTES : 0};
 }
 
 void *ctl_job_get(const struct ctl_call *call, void (*close)(void *state))
@@ -190,7 +170,8 @@ void *ctl_job_get(const struct ctl_call *call, void (*close)(void *state))
 static int check_allowed(struct ctl_call *call, const struct request_type *type)
 {
 	if (type->right == ADMINISTRATOR && !ctl_is_administrator(call))
-		return error_set(&call->error, -EPERM, "only root or the user who mounted the volume may do this");
+		return error_set(&call->error, -EPERM, "only root%s or the user who mounted the volume may do this",
+				 call->caller->uid ? "" : " with CAP_SYS_ADMIN in the daemon's namespaces");
 	if (type->right == OWNER && !ctl_owns(call, call->inode))
 		return error_set(&call->error, -EPERM, "only its owner or root may do this");
 	if (type->effect == WRITES && pool_missing_member(call->fs->pool) >= 0)
@@ -201,6 +182,11 @@ static int check_allowed(struct ctl_call *call, const struct request_type *type)
 				 "the volume has stopped after a disk error; see the system log, and mount it again");
 	if (type->effect == WRITES && call->fs->options.read_only)
 		return error_set(&call->error, -EROFS, "the volume is mounted read-only; remount it with -o rw");
+	if (type->effect == WRITES && !ctl_mount_is_writable(call))
+		return error_set(&call->error, -EROFS, "%s",
+				 call->mount.root
+					 ? "this mount of the volume is read-only; use one that is writable"
+					 : "the daemon cannot see which mount you use; run this in its PID namespace");
 	return 0;
 }
 
@@ -224,85 +210,27 @@ static json_t *failure_reply(int result, const struct error *error)
 	return json_pack("{s:i, s:o}", "errno", -result, "error", text ? text : ctl_name(error->text));
 }
 
-static void run_request(struct ctl_session *session, struct ctl_call *call)
+static json_t *parse_request(const struct bytes *text)
 {
-	call->arguments = json_loadb((const char *)session->request.data, session->request.length, 0, NULL);
+	size_t values = 0;
+	for (size_t at = 0; at < text->length; at++)
+		values += text->data[at] == ',' || text->data[at] == '[' || text->data[at] == '{';
+	return values > REQUEST_VALUES_MAX ? NULL : json_loadb((const char *)text->data, text->length, 0, NULL);
+}
+
+char *ctl_run(struct ctl_call *call, struct bytes *request)
+{
+	call->arguments = parse_request(request);
 	call->reply = json_object();
-	bytes_free(&session->request);
+	bytes_free(request);
 	int result = dispatch(call);
 	if (result < 0) {
 		json_decref(call->reply);
 		call->reply = failure_reply(result, &call->error);
 	}
-	session->reply = json_dumps(call->reply, JSON_COMPACT);
-	ASSERT(session->reply);
-	session->reply_bytes = strlen(session->reply);
+	char *text = json_dumps(call->reply, JSON_COMPACT);
+	ASSERT(text);
 	json_decref(call->reply);
 	json_decref(call->arguments);
-}
-
-static void drop_reply(struct ctl_session *session)
-{
-	free(session->reply);
-	session->reply = NULL;
-	session->reply_bytes = session->reply_sent = 0;
-}
-
-static int take_piece(struct ctl_session *session, struct ctl_call *call, const uint8_t *in, size_t in_bytes)
-{
-	const size_t header_bytes = offsetof(struct ctl_message, bytes);
-	uint32_t length, more;
-	drop_reply(session);
-	if (in_bytes < header_bytes)
-		return -EINVAL;
-	memcpy(&length, in + offsetof(struct ctl_message, length), sizeof(length));
-	memcpy(&more, in + offsetof(struct ctl_message, more), sizeof(more));
-	if (length > in_bytes - header_bytes || session->request.length + length > REQUEST_BYTES_MAX) {
-		bytes_free(&session->request);
-		return -EMSGSIZE;
-	}
-	if (length)
-		bytes_append(&session->request, in + header_bytes, length);
-	if (!more)
-		run_request(session, call);
-	return 0;
-}
-
-static int give_piece(struct ctl_session *session, struct ctl_message *out)
-{
-	if (!session->reply || !out)
-		return -ENOMSG;
-	memset(out, 0, sizeof(*out));
-	out->length = (uint32_t)MIN(session->reply_bytes - session->reply_sent, sizeof(out->bytes));
-	memcpy(out->bytes, session->reply + session->reply_sent, out->length);
-	session->reply_sent += out->length;
-	out->more = session->reply_sent < session->reply_bytes;
-	if (!out->more)
-		drop_reply(session);
-	return 0;
-}
-
-int ctl_ioctl(struct ctl_host *host, struct ctl_session **session, const struct caller *caller, struct inode *inode,
-	      unsigned command, const void *in, size_t in_bytes, struct ctl_message *out)
-{
-	if (command != CTL_SEND && command != CTL_RECEIVE)
-		return -ENOTTY;
-	if (!*session)
-		*session = allocate(sizeof(**session));
-	struct ctl_session *open = *session;
-	struct ctl_call call = {.host = host, .fs = host->fs, .caller = caller, .inode = inode, .job = &open->job};
-	gate_enter(host->fs->runtime, &open->busy);
-	int result = command == CTL_SEND ? take_piece(open, &call, in, in_bytes) : give_piece(open, out);
-	gate_leave(host->fs->runtime, &open->busy);
-	return result;
-}
-
-void ctl_session_close(struct ctl_host *host, struct ctl_session *session)
-{
-	if (!session)
-		return;
-	job_close(&session->job);
-	drop_reply(session);
-	bytes_free(&session->request);
-	free(session);
+	return text;
 }

@@ -4,5 +4,7 @@ sources += files(
   'scrub.c',
   'placement.c',
   'reports.c',
+  'rights.c',
+  'session.c',
   'tuning.c',
 )

@@ -202,6 +202,7 @@ int request_chart_start(struct ctl_call *call)
 	struct chart *chart = allocate(sizeof(*chart));
 	chart_start(chart, call->fs, device, MAX(cells, 1), call->inode->number);
 	ctl_job_set(call, chart, close_chart);
+	call->job->bytes += chart->cell_count * sizeof(*chart->cells);
 	return 0;
 }
 

@@ -18,6 +18,7 @@ enum { CTL_LIST_MAX = GROUP_WIDTH_MAX };
 struct ctl_job {
 	void *state;
 	void (*close)(void *state);
+	size_t bytes; /* about what it holds; a handler raises it for a job that is large */
 };
 
 struct ctl_call {
@@ -29,12 +30,26 @@ struct ctl_call {
 	json_t *reply;	    /* an empty object, for the handler to fill */
 	struct error error; /* left empty, it becomes the text of the errno */
 	struct ctl_job *job;
+	struct {
+		bool known, writable;
+		uint64_t root; /* an inode; 0: none */
+	} mount;	       /* rights.c's */
 };
 
-bool ctl_is_administrator(const struct ctl_call *call);		       /* root, or whoever mounted the volume */
-bool ctl_owns(const struct ctl_call *call, const struct inode *inode); /* or is the administrator */
+/* ctl.c, for session.c: runs the request, and returns the reply's text. */
+char *ctl_run(struct ctl_call *call, struct bytes *request); /* frees `request` */
+void ctl_job_close(struct ctl_job *job);
 
-uint32_t ctl_owner_filter(const struct ctl_call *call); /* whose files the caller may touch; 0: all */
+/* rights.c. An administrator may do everything, through any mount. */
+
+bool ctl_is_administrator(const struct ctl_call *call); /* root with CAP_SYS_ADMIN, or the user who mounted it */
+/* Whether the inode is the caller's, and lies within the mount that it uses. May sleep. */
+bool ctl_owns(struct ctl_call *call, const struct inode *inode);
+bool ctl_reaches(struct ctl_call *call, uint64_t number); /* the second half of that */
+bool ctl_mount_is_writable(struct ctl_call *call);	  /* may sleep */
+uint32_t ctl_owner_filter(const struct ctl_call *call);	  /* whose files the caller may touch, or ANY_OWNER */
+
+/* ctl.c, for the handlers. */
 
 /* json_unpack of the arguments. It fails with -EINVAL and a message. */
 MUST_USE int ctl_unpack(struct ctl_call *call, const char *format, ...);

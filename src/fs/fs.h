@@ -30,7 +30,15 @@ struct caller {
 	uint32_t uid, gid, umask;
 	struct requester io;
 	bool keeps_atime; /* O_NOATIME */
+	bool incapable;	  /* it lacks the capability that this call asks of root */
 };
+
+#define ANY_OWNER UINT32_MAX /* no user has this number */
+
+static inline bool caller_is_root(const struct caller *caller)
+{
+	return caller->uid == 0 && !caller->incapable;
+}
 
 struct fs {
 	struct runtime *runtime;

@@ -350,7 +350,7 @@ int layout_setxattr(struct fs *fs, const struct caller *caller, struct inode *in
 	if (!setting)
 		return value ? -EINVAL : -ENODATA;
 	/* The kernel asks only for write permission. */
-	if (caller->uid != 0 && caller->uid != inode->record.uid)
+	if (!caller_is_root(caller) && caller->uid != inode->record.uid)
 		return -EPERM;
 	char word[WORD_BYTES_MAX], assignment[2 * WORD_BYTES_MAX];
 	if (value && !copy_word(word, value, size))

@@ -55,7 +55,7 @@ int fs_listxattr(struct fs *fs, const struct caller *caller, struct inode *inode
 	size_t total = 0;
 	int result;
 	while ((result = xattr_next(&fs->meta, inode, &place)) == 0) {
-		if (caller->uid != 0 && starts_with(place.record.name, TRUSTED_PREFIX))
+		if (!caller_is_root(caller) && starts_with(place.record.name, TRUSTED_PREFIX))
 			continue;
 		size_t length = strlen(place.record.name) + 1;
 		if (size && total + length > size)

@@ -1,6 +1,9 @@
 /* Requests about attributes and xattrs. Under HANDLE_KILLPRIV_V2 it is we who clear set-user-ID and set-group-ID. */
 #include "fs/acl.h"
+#include "fs/layout.h"
 #include "fuse/server.h"
+
+#include <linux/capability.h>
 
 static void reply_attributes(struct call *call, int result)
 {
@@ -86,6 +89,8 @@ static void read_xattrs(fuse_req_t request, fuse_ino_t number, const char *name,
 	char *buffer = reallocate(NULL, size);
 	struct call call;
 	int result = call_begin(&call, request, number);
+	if (result == 0 && !name && call.inode->record.flags & INODE_HAS_XATTRS)
+		callers_check_capability(&call, CAP_SYS_ADMIN);
 	if (result == 0)
 		result = name ? fs_getxattr(call.fs, call.inode, name, buffer, size)
 			      : fs_listxattr(call.fs, &call.caller, call.inode, buffer, size);
@@ -112,6 +117,8 @@ static void on_setxattr(fuse_req_t request, fuse_ino_t number, const char *name,
 	if (result == 0 && strcmp(name, ACL_ACCESS_NAME) == 0 && call.inode->record.mode & S_ISGID &&
 	    !call_is_in_group(&call, call.inode->record.gid))
 		result = clear_mode_bits(&call, S_ISGID);
+	if (layout_is_xattr(name))
+		callers_check_capability(&call, CAP_FOWNER);
 	if (result == 0)
 		result = fs_setxattr(call.fs, &call.caller, call.inode, name, value, size, flags);
 	call_reply(&call, result);
@@ -121,6 +128,8 @@ static void on_removexattr(fuse_req_t request, fuse_ino_t number, const char *na
 {
 	struct call call;
 	int result = call_begin(&call, request, number);
+	if (layout_is_xattr(name))
+		callers_check_capability(&call, CAP_FOWNER);
 	call_reply(&call, result < 0 ? result : fs_removexattr(call.fs, &call.caller, call.inode, name));
 }
 

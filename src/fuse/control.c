@@ -1,6 +1,8 @@
 /* The ioctls that carry the requests of the platterfs command, and a remount's options. */
 #include "fuse/server.h"
 
+#include <linux/capability.h>
+
 bool control_is_ours(unsigned ioctl_command)
 {
 	return _IOC_TYPE(ioctl_command) == _IOC_TYPE(CTL_SEND);
@@ -21,6 +23,7 @@ static void on_ioctl(fuse_req_t request, fuse_ino_t number, unsigned command, vo
 	struct call call;
 	int result = call_begin(&call, request, number);
 	call_learn_priority(&call);
+	callers_check_capability(&call, CAP_SYS_ADMIN);
 	if (result == 0 && command == REMOUNT_COMMAND && in_bytes == sizeof out->remount)
 		settings_remount(&call, memcpy(&out->remount, in, in_bytes));
 	else if (result == 0)

@@ -299,6 +299,7 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 		.owner = getuid(),
 		.inode_changed = notify_inode_changed,
 		.options_changed = settings_apply_readahead,
+		.find_mount = callers_find_mount,
 		.open_disk = devices_open,
 		.make_writable = devices_make_writable,
 	};

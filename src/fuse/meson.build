@@ -2,6 +2,7 @@ daemon = declare_dependency(
   link_with: static_library('daemon', dependencies: [platterfs, fuse], sources: files(
     'attributes.c',
     'call.c',
+    'callers.c',
     'control.c',
     'daemon.c',
     'devices.c',

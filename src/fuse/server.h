@@ -102,6 +102,13 @@ MUST_USE int server_get_inode(struct server *server, fuse_ino_t number, struct i
 /* Without the lock. */
 void server_invalidate_attributes(struct server *server, uint64_t number);
 
+/* callers.c: what the kernel does not say of a caller, and /proc does. */
+
+/* Sets the caller's `incapable`, unless it has that CAP_ constant in our own user namespace. */
+void callers_check_capability(struct call *call, int capability);
+/* For struct ctl_host. */
+struct ctl_mount callers_find_mount(struct ctl_host *host, const struct caller *caller, uint64_t inode);
+
 /* names.c, attributes.c, files.c and control.c each register their handlers. */
 
 void names_register(struct fuse_lowlevel_ops *operations);

@@ -59,7 +59,7 @@ static int apply_options(struct server *server, const struct fs_options *options
 
 static int handle_remount(struct call *call, struct remount_message *message)
 {
-	if (call->caller.uid != 0)
+	if (!caller_is_root(&call->caller))
 		return error_set(&message->error, -EPERM, "only root can remount; platterfs tune changes most options");
 	if (call->inode->number != ROOT_INODE)
 		return error_set(&message->error, -EINVAL, "this is not the top of the mount");

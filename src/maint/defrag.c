@@ -244,7 +244,7 @@ static int open_next(struct defrag *job)
 	bool allowed = !job->walk.fixed;
 	for (unsigned index = 0; index < job->walk.count; index++) {
 		number_set_add(&job->seen, job->walk.members[index].inode);
-		allowed &= !job->owner || job->walk.members[index].uid == job->owner;
+		allowed &= job->owner == ANY_OWNER || job->walk.members[index].uid == job->owner;
 	}
 	if (allowed)
 		return start_pass(job, 0);

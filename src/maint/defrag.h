@@ -16,7 +16,7 @@ struct defrag_progress {
 
 struct defrag;
 
-/* `thorough` also moves what would gain little. It moves only the files of `owner`, unless that is 0. */
+/* `thorough` also moves what would gain little. It moves only the files of `owner`, or of ANY_OWNER. */
 struct defrag *defrag_start(struct fs *fs, const uint64_t *inodes, size_t count, uint32_t owner, bool thorough);
 /* Returns 1 while there is more to do. When it returns 0, all moves are durable. */
 MUST_USE int defrag_step(struct defrag *job);

@@ -105,7 +105,7 @@ static int describe(struct study *study, struct reading *reading, uint32_t owner
 	reading->bytes = MIN(inode->size, inode->record.blocks * BLOCK_BYTES);
 	reading->group = inode->record.group;
 	bool movable = inode->record.links && !inode->record.policy.never_defragment &&
-		       !inode->record.policy.has_device && (!owner || inode->record.uid == owner);
+		       !inode->record.policy.has_device && (owner == ANY_OWNER || inode->record.uid == owner);
 	inode_put(&study->fs->meta, inode);
 	result = extents_find(&study->fs->meta, reading->inode, 0, &extent);
 	reading->usable = movable && result == 0 && reading->bytes;

@@ -20,6 +20,6 @@ struct suggestion {
 	nanos alone_now, alone_after;
 };
 
-/* Appends to `suggestions`. Unless `owner` is 0, it looks at that user's files only. */
+/* Appends to `suggestions`. Unless `owner` is ANY_OWNER, it looks at that user's files only. */
 MUST_USE int suggest(struct fs *fs, uint32_t owner, struct list *suggestions);
 void suggestions_free(struct list *suggestions);

@@ -68,7 +68,7 @@ static struct free_space free_space_of(struct machine *machine)
 static uint64_t defragment_for(struct machine *machine, const char *path, unsigned steps)
 {
 	uint64_t number = number_of(machine, path);
-	struct defrag *job = defrag_start(machine->fs, &number, 1, 0, true);
+	struct defrag *job = defrag_start(machine->fs, &number, 1, ANY_OWNER, true);
 	int result = 1;
 	while (result == 1 && steps--)
 		result = defrag_step(job);
@@ -541,7 +541,7 @@ TEST_EACH(a_file_between_all_the_free_space_is_repaired_in_batches_of_any_size, 
 	settle(machine);
 	fill(machine, 256 * KIB, 36 * MIB);
 	uint64_t number = number_of(machine, "file");
-	struct defrag *job = defrag_start(machine->fs, &number, 1, 0, true);
+	struct defrag *job = defrag_start(machine->fs, &number, 1, ANY_OWNER, true);
 	int result;
 	do {
 		struct sched *sched = &pool_queue(machine->fs->pool, 0)->sched;
@@ -574,7 +574,7 @@ static void defragment_or_read(struct machine *machine, unsigned index, void *co
 		return;
 	}
 	runtime_pause(runtime, SECOND);
-	struct defrag *job = defrag_start(machine->fs, &run->inode, 1, 0, true);
+	struct defrag *job = defrag_start(machine->fs, &run->inode, 1, ANY_OWNER, true);
 	for (unsigned step = 0; step < 3; step++) {
 		nanos start = runtime_now(runtime);
 		EXPECT_EQUAL(defrag_step(job), 1);

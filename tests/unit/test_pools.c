@@ -177,7 +177,7 @@ TEST(a_lane_moves_as_one_and_defrag_puts_it_in_order)
 	for (unsigned i = 0; i < MEMBERS; i++)
 		pattern_write(machine, members[i], i + 1, 0, 4 * MIB);
 	remove_disk(machine, 2);
-	struct defrag *job = defrag_start(machine->fs, numbers, MEMBERS, 0, false);
+	struct defrag *job = defrag_start(machine->fs, numbers, MEMBERS, ANY_OWNER, false);
 	for (int more = 1; more; EXPECT(more >= 0))
 		more = defrag_step(job);
 	defrag_close(job);

@@ -81,7 +81,9 @@ json_t *client_try(struct client *client, const char *request, json_t *arguments
 	json_object_set_new(arguments, "request", json_string(request));
 	client->failure = exchange(client->descriptor, arguments, &reply);
 	json_decref(arguments);
-	if (client->failure) {
+	if (client->failure == -ENOBUFS) {
+		error_set(&client->error, -ENOBUFS, "the daemon has too many unfinished commands; run fewer at once");
+	} else if (client->failure) {
 		error_set(&client->error, client->failure, "no answer from the daemon: %s", strerror(-client->failure));
 	} else if (json_object_get(reply, "errno")) {
 		client->failure =

@@ -1,0 +1,146 @@
+/*
+ * The kernel checks no capability and no mount flag before it passes on an ioctl, and names only the caller's user and
+ * thread. That thread waits for our answer, so its number and credentials stay what they were. A thread outside our
+ * PID namespace has the number 0, and is granted nothing.
+ */
+#include "fuse/server.h"
+
+#include <dirent.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+struct proc_path {
+	char text[48];
+};
+
+static struct proc_path proc_path(uint32_t thread, const char *name)
+{
+	struct proc_path path;
+	snprintf(path.text, sizeof path.text, "/proc/%" PRIu32 "/%s", thread, name);
+	return path;
+}
+
+/* Anybody can have every capability in a user namespace of their own. */
+static bool shares_user_namespace(uint32_t thread)
+{
+	struct stat theirs, ours;
+	/* An ordinary user's daemon may not look at root, and has only that user's rights to give away. */
+	if (stat(proc_path(thread, "ns/user").text, &theirs) < 0)
+		return errno == EACCES && geteuid() != 0;
+	return stat("/proc/self/ns/user", &ours) == 0 && theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+}
+
+static bool is_capable(uint32_t thread, int capability)
+{
+	struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, (int)thread};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+	return thread && syscall(SYS_capget, &header, sets) == 0 &&
+	       sets[CAP_TO_INDEX(capability)].effective & 1U << capability % 32 && shares_user_namespace(thread);
+}
+
+void callers_check_capability(struct call *call, int capability)
+{
+	call->caller.incapable = call->caller.uid != 0 || !is_capable(call->caller.io.thread, capability);
+}
+
+/* The mount of that descriptor if it is open on an inode of this number; or -1. Linux before 5.14 omits the number. */
+static long mount_of_descriptor(int folder, const char *name, uint64_t inode)
+{
+	char text[256] = {0};
+	int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
+	if (file < 0)
+		return -1;
+	ssize_t length = read(file, text, sizeof text - 1);
+	close(file);
+	const char *mount = strstr(text, "\nmnt_id:"), *number = strstr(text, "\nino:");
+	if (length <= 0 || !mount || (number && strtoull(strchr(number, ':') + 1, NULL, 10) != inode))
+		return -1;
+	return strtol(strchr(mount, ':') + 1, NULL, 10);
+}
+
+struct mount_search {
+	dev_t device;
+	bool any;	  /* we may not see the caller's descriptors, so every mount that it has counts */
+	struct bytes ids; /* of long */
+	struct ctl_mount best;
+};
+
+static bool is_sought(const struct mount_search *search, long id)
+{
+	for (size_t at = 0; at < search->ids.length; at += sizeof id)
+		if (memcmp(search->ids.data + at, &id, sizeof id) == 0)
+			return true;
+	return search->any;
+}
+
+/* We are not told which descriptor the ioctl came on. Any other of the same inode would have served as well. */
+static void list_descriptors(struct mount_search *search, uint32_t thread, uint64_t inode)
+{
+	DIR *folder = opendir(proc_path(thread, "fdinfo").text);
+	search->any = !folder && errno == EACCES;
+	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+		long id = mount_of_descriptor(dirfd(folder), entry->d_name, inode);
+		if (id >= 0 && !is_sought(search, id))
+			bytes_append(&search->ids, &id, sizeof id);
+	}
+	if (folder)
+		closedir(folder);
+}
+
+/* In mountinfo a space, tab, newline or backslash is a backslash and three octal digits. */
+static char *unescaped(const char *text)
+{
+	char *path = allocate(strlen(text) + 1);
+	for (char *out = path; *text; out++) {
+		bool escaped = *text == '\\' && strspn(text + 1, "01234567") >= 3;
+		*out = (char)(escaped ? strtol((char[]){text[1], text[2], text[3], 0}, NULL, 8) : *text);
+		text += escaped ? 4 : 1;
+	}
+	return path;
+}
+
+/* Keeps the mount that allows most. */
+static void consider_mount(struct mount_search *search, char *line)
+{
+	enum { ID, PARENT, DEVICE, ROOT, PLACE, FLAGS, FIELDS };
+	char *fields[FIELDS], device[32];
+	for (int index = 0; index < FIELDS; index++)
+		fields[index] = strsep(&line, " ");
+	snprintf(device, sizeof device, "%u:%u", major(search->device), minor(search->device));
+	if (!fields[FLAGS] || strcmp(fields[DEVICE], device) != 0 || !is_sought(search, strtol(fields[ID], NULL, 10)))
+		return;
+	struct ctl_mount mount = {unescaped(fields[ROOT]), strncmp(fields[FLAGS], "rw", 2) == 0}, *best = &search->best;
+	bool better = !best->root || mount.writable > best->writable ||
+		      (mount.writable == best->writable && strlen(mount.root) < strlen(best->root));
+	free(better ? best->root : mount.root);
+	if (better)
+		*best = mount;
+}
+
+static void search_mounts(struct mount_search *search, const char *path)
+{
+	FILE *table = fopen(path, "re");
+	char *line = NULL;
+	for (size_t room = 0; table && getline(&line, &room, table) > 0;)
+		consider_mount(search, line);
+	free(line);
+	if (table)
+		fclose(table);
+}
+
+struct ctl_mount callers_find_mount(struct ctl_host *host, const struct caller *caller, uint64_t inode)
+{
+	struct server *server = CONTAINER_OF(host, struct server, host);
+	struct mount_search search = {.device = server->mount_device};
+	server->runtime->unlock(server->runtime);
+	list_descriptors(&search, caller->io.thread, inode);
+	search_mounts(&search, proc_path(caller->io.thread, "mountinfo").text);
+	/* After a chroot the caller's table lacks the mount that it is in. */
+	if (!search.best.root && !search.any)
+		search_mounts(&search, "/proc/self/mountinfo");
+	bytes_free(&search.ids);
+	server->runtime->lock(server->runtime);
+	return search.best;
+}
