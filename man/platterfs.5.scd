@@ -214,13 +214,19 @@ These blocks have no checksum, so damage to them goes unnoticed:
 - A stripe group has up to 4,096 members, and a unit of up to 1 GiB.
 - Times have 64-bit seconds, and nanoseconds.
 - Up to 4,096 requests are served at once.
+- The commands that walk a tree go 4,096 levels down, and fail if there is more.
 
 The numbers of files and of entries in a directory are limited by space alone.
 
 Metadata may use up to half of *cache*, as long as file data does not need it.
 The daemon's memory stays within *cache* plus 96 MiB. Beyond that it needs about
 400 bytes for each inode that the kernel has cached, and up to 1 MiB for each
-*write*(2) that is waiting for the disk.
+*write*(2) that is waiting for the disk, and 8 MiB for each request of
+*platterfs*(1) that is running. An ordinary user has four of those at a time.
+
+Unfinished requests, unread replies and paused jobs of *platterfs*(1) share 16 MiB
+of the 96. Past that, the user who holds most loses the oldest, and that command
+fails. Other users cannot take root's half.
 
 # DIFFERENCES FROM KERNEL FILESYSTEMS
 

@@ -1,4 +1,4 @@
-#include "meta/meta.h"
+#include "meta/inode_memory.h"
 
 #include <sys/stat.h>
 
@@ -22,7 +22,7 @@ void meta_close(struct meta *meta)
 	while (meta->inodes.root) {
 		struct inode *inode = CONTAINER_OF(meta->inodes.root, struct inode, node);
 		map_remove(&meta->inodes, &inode->node);
-		free(inode);
+		inode_free(meta, inode);
 	}
 }
 
@@ -39,7 +39,7 @@ struct inode *inode_cached(const struct meta *meta, uint64_t number)
 /* Which transaction last changed it is not known, so it may be any. */
 static struct inode *inode_add(struct meta *meta, uint64_t number, const struct inode_record *record)
 {
-	struct inode *inode = allocate(sizeof *inode);
+	struct inode *inode = inode_allocate(meta);
 	inode->number = number;
 	inode->record = *record;
 	inode->size = record->size;
@@ -83,7 +83,7 @@ void inode_put(struct meta *meta, struct inode *inode)
 	if (--inode->references)
 		return;
 	map_remove(&meta->inodes, &inode->node);
-	free(inode);
+	inode_free(meta, inode);
 }
 
 struct inode *inode_create(struct meta *meta, struct txn *txn, struct inode *directory, uint32_t mode)

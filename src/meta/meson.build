@@ -3,5 +3,6 @@ sources += files(
   'extents.c',
   'group.c',
   'inode.c',
+  'inode_memory.c',
   'xattr.c',
 )

@@ -31,6 +31,7 @@ struct meta {
 	struct space *space;
 	struct volume_record volume;
 	struct map inodes;
+	struct list shelves;  /* inode_memory.c's */
 	struct gate grouping; /* over reading and then changing any group; taken last */
 };
 

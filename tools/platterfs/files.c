@@ -6,6 +6,8 @@
 #include <libgen.h>
 
 enum { SURVEYED_AT_ONCE = 1024 };
+/* Each entry costs fts and us as much as its depth. No path that the kernel takes is even half as deep as this. */
+enum { LEVELS_MAX = 4096 };
 
 static char *copy_of(const char *text)
 {
@@ -88,8 +90,18 @@ void files_collect(struct file_list *list, const char *path)
 	FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_XDEV, NULL);
 	if (!tree)
 		list->failed = complain(path, "%s", strerror(errno));
-	for (FTSENT *entry; tree && !interrupted() && (entry = fts_read(tree));)
-		visit(list, volume, entry);
+	bool too_deep = false;
+	for (FTSENT *entry; tree && !interrupted() && (entry = fts_read(tree));) {
+		if (entry->fts_level <= LEVELS_MAX) {
+			visit(list, volume, entry);
+			continue;
+		}
+		fts_set(tree, entry, FTS_SKIP);
+		entry->fts_parent->fts_number++;
+		if (!too_deep)
+			list->failed = complain(path, "what lies more than %d levels below it is left out", LEVELS_MAX);
+		too_deep = true;
+	}
 	if (tree)
 		fts_close(tree);
 	free(roots[0]);
