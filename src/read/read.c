@@ -29,8 +29,9 @@ static void deliver(struct reader *reader, struct page **pages, uint64_t offset,
 	reader->cache->runtime->lock(reader->cache->runtime);
 }
 
-static void mark_used(struct reader *reader, const struct demand *demand, struct page **pages)
+static void mark_used(struct reader *reader, struct demand *demand, struct page **pages)
 {
+	demand->present = 0;
 	for (uint64_t index = 0; index < demand->count; index++) {
 		if (!pages[index])
 			continue;
@@ -38,6 +39,8 @@ static void mark_used(struct reader *reader, const struct demand *demand, struct
 		/* A block that is asked for again is worth keeping, even if it is part of a stream. */
 		bool first_use = ahead || demand->order.fetched;
 		reader->cache->stats.readahead_used += ahead;
+		demand->present++;
+		demand->foreseen += ahead;
 		page_mark(reader->cache, pages[index], demand->streamed && first_use ? PAGE_SPENT : 0,
 			  PAGE_AHEAD | PAGE_SPENT);
 	}
@@ -51,6 +54,16 @@ static int gather(struct reader *reader, struct file *file, struct demand *deman
 	mark_used(reader, demand, pages);
 	readahead_follow(&reader->readahead, file, demand);
 	return fetch_finish(reader->cache, file, demand->count, demand->order.class, pages);
+}
+
+/* Each block counts once, even if the read had to begin again. Holes do not count. */
+static void count_blocks(struct read_stats *stats, const struct demand *demand)
+{
+	uint64_t missed = MIN(demand->order.fetched, demand->present);
+	uint64_t foreseen = MIN(demand->foreseen, demand->present - missed);
+	stats->cache_misses += missed;
+	stats->readahead_hits += foreseen;
+	stats->cache_hits += demand->present - missed - foreseen;
 }
 
 int64_t reader_read(struct reader *reader, struct inode *inode, const struct requester *requester, uint64_t offset,
@@ -78,8 +91,7 @@ int64_t reader_read(struct reader *reader, struct inode *inode, const struct req
 			deliver(reader, pages, offset, bytes, sink, context);
 		fetch_release(reader->cache, demand.count, pages);
 	} while (result == -EAGAIN);
-	reader->stats.cache_misses += MIN(demand.order.fetched, demand.count);
-	reader->stats.cache_hits += demand.count - MIN(demand.order.fetched, demand.count);
+	count_blocks(&reader->stats, &demand);
 	file_put(reader->cache, file);
 	return result ? result : (int64_t)bytes;
 }

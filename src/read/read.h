@@ -6,8 +6,9 @@
 
 #define TRANSFER_BYTES_MAX MIB /* of one read or write */
 
-#define READ_COUNTERS(X)                                                   \
-	X(cache_hits, "blocks asked for that were cached or on their way") \
+#define READ_COUNTERS(X)                                                                      \
+	X(cache_hits, "blocks asked for that an earlier read or write had left in the cache") \
+	X(readahead_hits, "blocks asked for that had been read ahead, or were on their way")  \
 	X(cache_misses, "blocks asked for that had to be fetched")
 
 struct read_stats {

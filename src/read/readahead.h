@@ -40,6 +40,8 @@ struct demand {
 	struct fetch_order order;
 	bool streamed;
 	struct read_stream *stream;
+	/* From the cache: how many have a page, and how many of those were read ahead. */
+	uint64_t present, foreseen;
 };
 
 void readahead_init(struct readahead *readahead, struct cache *cache, const struct readahead_settings *settings);

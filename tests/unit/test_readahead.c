@@ -195,6 +195,23 @@ TEST_EACH(a_fixed_window_is_exact, 5)
 	machine_stop(machine);
 }
 
+TEST(a_cold_cache_has_no_hits_however_much_is_read_ahead)
+{
+	struct machine *machine = start_with_cache(64 * MIB);
+	struct job *job = jobs_create(1, 8 * MIB);
+	jobs_prepare(machine, job, 1);
+	const struct read_stats *stats = &machine->fs->reader.stats;
+	jobs_run(machine, job, 1, NEVER);
+	EXPECT_EQUAL(stats->cache_hits, 0);
+	EXPECT_EQUAL(stats->readahead_hits + stats->cache_misses, BLOCKS_IN(job->end));
+	EXPECT_BETWEEN(stats->cache_misses, 1, BLOCKS_IN(MIB));
+	jobs_run(machine, job, 1, NEVER);
+	EXPECT_EQUAL(stats->cache_hits, BLOCKS_IN(job->end));
+	EXPECT_EQUAL(stats->readahead_hits + stats->cache_misses, BLOCKS_IN(job->end));
+	free(job);
+	machine_stop(machine);
+}
+
 TEST(metadata_borrows_the_cache_only_while_data_does_not_need_it)
 {
 	struct machine *machine = start_with_cache(64 * MIB);
