@@ -212,7 +212,7 @@ the runs allow. Nothing to do is success.
 	space as it is.
 
 *-t*, *--time-limit* _time_
-	Start no further move after so long: 90 or 90s, 15m, 2h, 1d. The moves under
+	Start no further move after so long: 90 or 90s, 15m, 1h30m. The moves under
 	way are finished first, which takes some seconds, and longer on a busy disk.
 
 *--json*
@@ -328,6 +328,7 @@ another device.
 
 *balance*
 	Move whole files off the devices that are over 2% fuller than the volume.
+	Those take no files, and keep at least half of their share.
 	Pinned, striped and *never_defragment* files stay. It also makes the metadata's
 	second copy, if there is none.
 
@@ -380,8 +381,9 @@ Prints the labels and checkpoints of a volume that is not mounted; see
 
 # FILE NAMES
 
-In text, a backslash in a name is doubled, and a control character or a byte that
-is not UTF-8 becomes \\xNN. In the JSON of *frag*, *defrag*, *stripe* and *device*, a *path*
+In text, a backslash in a name is doubled, and \\xNN stands for each byte that is
+not UTF-8, or belongs to a control character or to one that hides or reorders
+text, such as U+202E. In the JSON of *frag*, *defrag*, *stripe* and *device*, a *path*
 that is UTF-8 stands as it is. Any other is escaped in that way, and has
 *path_escaped* beside it.
 

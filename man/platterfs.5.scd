@@ -11,7 +11,11 @@ decides where files lie, reads ahead, and schedules every request to the disk.
 
 A _SIZE_ is a number of bytes with an optional unit: *959488*, *937K*, *1.5GiB*,
 *80GB*. K, M, G, T and P, alone or with "i" or "iB", are powers of 1024; with "B"
-they are powers of 1000. Letter case does not matter.
+they are powers of 1000. Letter case does not matter. *off* is 0. A window, slice or
+unit is rounded up to whole blocks of 4K.
+
+A switch is *on*, *yes*, *true* or *1*, or else *off*, *no*, *false*, *none* or *0*. A _TIME_
+is seconds, or numbers with the units ms, s, m, h and d: *90*, *1.5h*, *1h30m*.
 
 # MOUNT OPTIONS
 
@@ -23,37 +27,37 @@ The last setting wins.
 *readahead*=*auto*|_SIZE_
 	The daemon's readahead window. With *auto*, the default, it follows
 	streams, steady strides, stripe groups and a directory's small files, and
-	sizes each window to the cache. A _SIZE_ is 0 or a multiple of 4K.
+	sizes each window to the cache.
 
 *kernel_readahead*=*auto*|_SIZE_
-	The kernel's own readahead for this mount: 0 or a multiple of 4K, up to
-	1G. *auto* is 128K. A change applies to files opened afterwards. An
-	ordinary user can only lower it, and only when mounting.
+	The kernel's own readahead for this mount, up to 1G. *auto* is 128K. A
+	change applies to files opened afterwards. An ordinary user can only
+	lower it, and only when mounting.
 
-*cache*=_SIZE_
-	Memory for file data, clean and dirty: at least 4M. The default is an
-	eighth of the machine's memory, and at most 1G.
+*cache*=*auto*|_SIZE_|_N_*%*
+	Memory for file data, clean and dirty: at least 4M, or so many percent of
+	the machine's memory. *auto*, the default, is an eighth, and at most 1G.
 
 *cache_policy*=*atca*|*lru*
 	Which cached data goes first. *lru* drops the least recently used. *atca*
 	also weighs how long the disk took to reach it.
 
-*commit*=*auto*|_SECONDS_
-	How soon changes that nobody syncs reach the disk, up to 86400. *auto*, or
-	0, is 5, and longer with *power=save*.
+*commit*=*auto*|_TIME_
+	How soon changes that nobody syncs reach the disk, in whole seconds up to
+	a day. *auto*, or 0, is 5, and longer with *power=save*.
 
 *sched*=*priority*|*fifo*
 	*priority*, the default, serves short requests first, slices long ones, and
 	runs idle ones when the disk is quiet. *fifo* passes whole requests on in
 	the order of their arrival, as a baseline for experiments.
 
-*short_max*=_SIZE_
+*short_max*=*auto*|_SIZE_
 	A read that continues no stream is short up to this length. The default is
 	256K.
 
 *slice*=*auto*|_SIZE_
 	How much long work goes to the disk at once, and so how long a short
-	request may have to wait: a multiple of 4K, up to 4M. *auto*, the default,
+	request may have to wait: up to 4M. *auto*, the default,
 	derives it from the drive.
 
 *power*=*normal*|*save*

@@ -1,4 +1,5 @@
 /* fsck.platterfs: checks a volume that is not mounted, and repairs it. */
+#include "base/nearest.h"
 #include "base/text.h"
 #include "check/check.h"
 #include "disk/file.h"
@@ -103,11 +104,9 @@ static bool user_agrees(void)
 	return fgets(answer, sizeof(answer), stdin) && rpmatch(answer) == 1;
 }
 
-static int refuse(const char *problem, const char *word)
+static int refuse(const char *problem)
 {
-	char *text = name_escape(word);
-	(void)fprintf(stderr, "fsck.platterfs: %s%s; see 'fsck.platterfs --help'\n", problem, text);
-	free(text);
+	(void)fprintf(stderr, "fsck.platterfs: %s; see 'fsck.platterfs --help'\n", problem);
 	return EXIT_USAGE;
 }
 
@@ -128,18 +127,18 @@ int main(int count, char **words)
 				       ? EXIT_TROUBLE
 				       : EXIT_CLEAN;
 		if (letter == '?')
-			return refuse("unknown option ", optopt ? (char[]){'-', (char)optopt, 0} : words[optind - 1]);
+			return refuse(flag_problem(letter, words, options).text);
 		if (letter == 'f')
 			job.force = true;
 		else if (job.mode && job.mode != mode)
-			return refuse("give only one of -n, -p and -y", "");
+			return refuse("give only one of -n, -p and -y");
 		else
 			job.mode = mode;
 	}
 	job.paths = (const char *const *)words + optind;
 	job.count = (unsigned)(count - optind);
 	if (!job.count || job.count > DEVICES_MAX)
-		return refuse(job.count ? "more devices than a volume can have" : "no device given", "");
+		return refuse(job.count ? "more devices than a volume can have" : "no device given");
 
 	int status = check(&job);
 	if (status == EXIT_DAMAGED && job.mode == MODE_ASK && isatty(STDIN_FILENO) && user_agrees()) {

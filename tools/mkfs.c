@@ -1,4 +1,5 @@
 /* mkfs.platterfs. Every device is checked before any is written. */
+#include "base/nearest.h"
 #include "base/text.h"
 #include "disk/file.h"
 #include "fs/fs.h"
@@ -79,8 +80,7 @@ static int read_arguments(int count, char **words, struct job *job)
 		{NULL},
 	};
 	struct error error;
-	words[0] = program_invocation_short_name;
-	for (int flag; (flag = getopt_long(count, words, "fL:qhV", flags, NULL)) != -1;) {
+	for (int flag; (flag = getopt_long(count, words, ":fL:qhV", flags, NULL)) != -1;) {
 		switch (flag) {
 		case 'f':
 			job->force = true;
@@ -102,7 +102,9 @@ static int read_arguments(int count, char **words, struct job *job)
 			puts("mkfs.platterfs " PLATTERFS_VERSION);
 			return EXIT_SUCCESS;
 		default:
-			return EXIT_USAGE;
+			error_set(&error, -EINVAL, "%.400s; see mkfs.platterfs --help",
+				  flag_problem(flag, words, flags).text);
+			return fail(EXIT_USAGE, &error);
 		}
 	}
 	job->paths = (const char *const *)words + optind;

@@ -1,4 +1,5 @@
 /* mount.platterfs: the helper of mount(8), which stays behind as the daemon. */
+#include "base/nearest.h"
 #include "base/text.h"
 #include "fuse/daemon.h"
 
@@ -61,8 +62,7 @@ static int read_arguments(int count, char **words, struct arguments *arguments)
 		{"verbose", no_argument, NULL, 'v'},	   {"help", no_argument, NULL, 'h'},
 		{"version", no_argument, NULL, 'V'},	   {NULL},
 	};
-	words[0] = program_invocation_short_name;
-	for (int flag; (flag = getopt_long(count, words, "o:rsfvnt:N:hV", flags, NULL)) != -1;) {
+	for (int flag; (flag = getopt_long(count, words, ":o:rsfvnt:N:hV", flags, NULL)) != -1;) {
 		switch (flag) {
 		case 'o':
 			add_options(arguments, optarg);
@@ -92,7 +92,7 @@ static int read_arguments(int count, char **words, struct arguments *arguments)
 			puts("mount.platterfs " PLATTERFS_VERSION);
 			return EXIT_SUCCESS;
 		default:
-			return EXIT_USAGE;
+			return fail(EXIT_USAGE, flag_problem(flag, words, flags).text);
 		}
 	}
 	if (count - optind != 2)

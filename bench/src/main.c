@@ -2,6 +2,8 @@
 #include "report.h"
 #include "simulator.h"
 
+#include "base/nearest.h"
+
 #include <getopt.h>
 #include <libgen.h>
 #include <limits.h>
@@ -181,8 +183,8 @@ static void parse_arguments(const struct subcommand *command, int count, char **
 			exit(0);
 		}
 		if (found == ':' || found == '?')
-			USAGE_ERROR("%s %s; see platterfs-bench %s --help", arguments[optind - 1],
-				    found == ':' ? "needs a value" : "is not an option here", command->name);
+			USAGE_ERROR("%s; see platterfs-bench %s --help", flag_problem(found, arguments, known).text,
+				    command->name);
 		apply(&options[found - 1], optarg);
 	}
 	while (optind < count)
@@ -221,12 +223,13 @@ int main(int count, char **arguments)
 		return 0;
 	}
 	const struct subcommand *command = commands;
+	struct nearest nearest = {name};
 	while (command < commands + COUNT_OF(commands) && strcmp(command->name, name) != 0)
-		command++;
+		nearest_consider(&nearest, command++->name);
 	if (count < 2)
 		USAGE_ERROR("name a command; see platterfs-bench --help");
 	if (command == commands + COUNT_OF(commands))
-		USAGE_ERROR("there is no command \"%s\"; see platterfs-bench --help", name);
+		USAGE_ERROR("there is no command \"%s\"%s; see platterfs-bench --help", name, nearest.hint);
 	if (!command->run)
 		run_suite(arguments);
 

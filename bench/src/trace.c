@@ -3,6 +3,8 @@
 #include "bench.h"
 #include "process.h"
 
+#include "base/text.h"
+
 #include <ctype.h>
 #include <fcntl.h>
 #include <strings.h>
@@ -60,7 +62,7 @@ static uint64_t number(const struct parser *parser, const char *field, const cha
 	/* A spreadsheet's 1.28166E+17 has lost digits, and 4.096 may mean 4096, so both are refused. */
 	if (!isdigit((unsigned char)*field) || (*end && strcmp(end, ".0") != 0) || errno)
 		fail("%s, line %zu: the %s is \"%.40s\"; it must be a whole number in plain digits", parser->path,
-		     parser->line_number, meaning, field);
+		     parser->line_number, meaning, name_escape(field));
 	return value;
 }
 
@@ -93,7 +95,7 @@ static void parse_msr(struct parser *parser, char **fields)
 	bool write = strcasecmp(fields[MSR_TYPE], "write") == 0;
 	if (!write && strcasecmp(fields[MSR_TYPE], "read") != 0)
 		fail("%s, line %zu: the type is \"%.40s\"; it must be Read or Write", parser->path, parser->line_number,
-		     fields[MSR_TYPE]);
+		     name_escape(fields[MSR_TYPE]));
 	if (parser->disk == ANY_DISK)
 		parser->disk = disk;
 	if (disk != parser->disk && !parser->disk_chosen)
@@ -107,16 +109,22 @@ static void parse_msr(struct parser *parser, char **fields)
 	add_request(parser, (struct trace_request){.arrival_seconds = arrival, .write = write}, offset, size, 1);
 }
 
-/* A heading has at most one number; a damaged first request has more, and must not pass for one. */
+/*
+ * A heading has at most one number, in any notation, and may have a date and a time. A damaged first request has more,
+ * and must not pass for one.
+ */
 static bool is_heading(const char *line)
 {
-	static const char separators[] = ",; \t\"";
-	unsigned numbers = 0;
+	static const char separators[] = ",; \t\"'";
+	unsigned numbers = 0, figures = 0;
 	for (size_t length; *(line += strspn(line, separators)); line += length) {
+		char *end;
 		length = strcspn(line, separators);
-		numbers += strspn(line, "0123456789") == length;
+		(void)strtod(line, &end);
+		numbers += end == line + length;
+		figures += isdigit((unsigned char)*line) != 0;
 	}
-	return numbers < 2;
+	return numbers < 2 && figures < 3;
 }
 
 static void parse_line(struct parser *parser, char *line)

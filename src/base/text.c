@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -38,7 +39,7 @@ static uint64_t unit_bytes(const char *text)
 	return unit;
 }
 
-static int refuse_size(const char *text, int code, const char *cause, struct error *error)
+static int refuse(const char *text, int code, const char *cause, struct error *error)
 {
 	char *shown = name_escape(text);
 	error_set(error, code, "'%.64s' %s", shown, cause);
@@ -60,17 +61,100 @@ int size_parse(const char *text, uint64_t *bytes, struct error *error)
 				scale *= 10;
 			}
 	if (digits && *at == ',')
-		return refuse_size(text, -EINVAL, "is ambiguous; write a size without commas, such as 1500K or 1.5M",
-				   error);
+		return refuse(text, -EINVAL, "is ambiguous; write a size without commas, such as 1500K or 1.5M", error);
 	uint64_t unit = unit_bytes(skip_space(at));
 	if (!digits || !unit)
-		return refuse_size(text, -EINVAL, "is not a size; write one such as 4096, 937K or 1.5GiB", error);
+		return refuse(text, -EINVAL, "is not a size; write one such as 4096, 937K or 1.5GiB", error);
 	if (unit == 1 && scale > 1)
-		return refuse_size(text, -EINVAL, "is not a whole number of bytes; add a unit such as K or M", error);
+		return refuse(text, -EINVAL, "is not a whole number of bytes; add a unit such as K or M", error);
 	wide total = whole * unit + (fraction * unit + scale - 1) / scale;
 	if (total > SIZE_MAX_BYTES)
-		return refuse_size(text, -ERANGE, "is too large; a size must be below 8192P", error);
+		return refuse(text, -ERANGE, "is too large; a size must be below 8192P", error);
 	*bytes = (uint64_t)total;
+	return 0;
+}
+
+static bool is_word(const char *text, size_t length, const char *word)
+{
+	return length == strlen(word) && strncasecmp(text, word, length) == 0;
+}
+
+/* But for space around it. */
+static bool is_only(const char *text, const char *word)
+{
+	text = skip_space(text);
+	return strncasecmp(text, word, strlen(word)) == 0 && !*skip_space(text + strlen(word));
+}
+
+int switch_parse(const char *text, bool *on, struct error *error)
+{
+	static const struct {
+		const char *word;
+		bool on;
+	} words[] = {{"on", true}, {"yes", true}, {"true", true}, {"1", true}, {"off"},
+		     {"no"},	   {"false"},	  {"none"},	  {"0"}};
+	for (size_t index = 0; index < COUNT_OF(words); index++) {
+		if (is_only(text, words[index].word)) {
+			*on = words[index].on;
+			return 0;
+		}
+	}
+	return refuse(text, -EINVAL, "is not a switch; write on or off", error);
+}
+
+int size_or_auto_parse(const char *text, uint64_t unit, uint64_t *bytes, struct error *error)
+{
+	bool on = true;
+	struct error unheard;
+	*bytes = 0;
+	if (is_only(text, "auto") || (!is_only(text, "1") && switch_parse(text, &on, &unheard) == 0))
+		return !on;
+	int result = size_parse(text, bytes, error);
+	*bytes = round_up(*bytes, unit);
+	return result < 0 ? result : 1;
+}
+
+/* 0 if the text is no unit. */
+static double unit_seconds(const char *text, size_t length)
+{
+	static const struct {
+		double seconds;
+		const char *names[5];
+	} units[] = {
+		{0.001, {"ms", "msec"}},
+		{1, {"s", "sec", "secs", "second", "seconds"}},
+		{60, {"m", "min", "mins", "minute", "minutes"}},
+		{3600, {"h", "hr", "hrs", "hour", "hours"}},
+		{86400, {"d", "day", "days"}},
+	};
+	for (size_t unit = 0; unit < COUNT_OF(units); unit++)
+		for (size_t name = 0; name < COUNT_OF(units->names) && units[unit].names[name]; name++)
+			if (is_word(text, length, units[unit].names[name]))
+				return units[unit].seconds;
+	return 0;
+}
+
+int duration_parse(const char *text, double *seconds, struct error *error)
+{
+	const char *at = skip_space(text);
+	double total = 0;
+	do {
+		char *end;
+		double number = strtod(at, &end);
+		if (end != at && *end == ',')
+			return refuse(text, -EINVAL, "is ambiguous; write a time without commas, such as 1.5h", error);
+		const char *name = skip_space(end);
+		size_t length = 0;
+		while (isalpha((unsigned char)name[length]))
+			length++;
+		/* The 30 of 1h30 could be minutes or seconds. */
+		double unit = at == skip_space(text) && !*name ? 1 : unit_seconds(name, length);
+		total += number * unit;
+		if (end == at || number < 0 || unit <= 0 || !isfinite(total))
+			return refuse(text, -EINVAL, "is not a time; write one such as 90, 90s, 15m or 1h30m", error);
+		at = skip_space(name + length);
+	} while (*at);
+	*seconds = total;
 	return 0;
 }
 
@@ -98,12 +182,26 @@ struct size_text size_rounded(uint64_t bytes)
 	return size;
 }
 
+/* With these one name can pass for another. The joiners U+200C and U+200D are not here: spelling needs them. */
+static bool hides_or_reorders(uint32_t code)
+{
+	static const struct {
+		uint32_t first, last;
+	} ranges[] = {{0xad, 0xad},	{0x61c, 0x61c},	  {0x180e, 0x180e}, {0x200b, 0x200b}, {0x200e, 0x200f},
+		      {0x2028, 0x202e}, {0x2060, 0x206f}, {0xfeff, 0xfeff}, {0xfff9, 0xfffb}, {0xe0000, 0xe007f}};
+	for (size_t index = 0; index < COUNT_OF(ranges) && code >= ranges[index].first; index++)
+		if (code <= ranges[index].last)
+			return true;
+	return false;
+}
+
 /* U+FFFE and U+FFFF are valid UTF-8, but XML forbids them. */
 static bool is_printable(uint32_t code)
 {
 	bool control = code < 0x20 || (code >= 0x7f && code < 0xa0);
 	bool surrogate = code >= 0xd800 && code < 0xe000;
-	return !control && !surrogate && code != 0xfffe && code != 0xffff && code <= 0x10ffff;
+	return !control && !surrogate && code != 0xfffe && code != 0xffff && code <= 0x10ffff &&
+	       !hides_or_reorders(code);
 }
 
 /* The length of the printable character at `text`, or 0. */

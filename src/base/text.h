@@ -1,4 +1,4 @@
-/* Sizes as people type them, and file names as text. */
+/* Sizes, switches and durations as people type them, and file names as text. */
 #pragma once
 
 #include "base/base.h"
@@ -9,6 +9,14 @@
  */
 MUST_USE int size_parse(const char *text, uint64_t *bytes, struct error *error);
 
+/* A size, rounded up to a multiple of `unit`; a switch that is off is 0. 1 for that, 0 for "auto" or "on", or an error.
+ */
+MUST_USE int size_or_auto_parse(const char *text, uint64_t unit, uint64_t *bytes, struct error *error);
+/* on, yes, true or 1; off, no, false, none or 0. */
+MUST_USE int switch_parse(const char *text, bool *on, struct error *error);
+/* 90, 90s, 1.5h, "15 min" or 1h30m. A number alone is seconds. */
+MUST_USE int duration_parse(const char *text, double *seconds, struct error *error);
+
 struct size_text {
 	char text[24];
 };
@@ -17,8 +25,8 @@ struct size_text size_exact(uint64_t bytes);   /* "937K": size_parse gives the s
 struct size_text size_rounded(uint64_t bytes); /* "1.5 GiB" */
 
 /*
- * A name as printable UTF-8: a backslash is doubled, and a control character or a byte that is not part of valid
- * UTF-8 becomes \xNN. The caller frees the result.
+ * A name as printable UTF-8: a backslash is doubled, and \xNN stands for each byte that is not valid UTF-8, or
+ * belongs to a control character or one that hides or reorders text. The caller frees the result.
  */
 char *name_escape(const char *name) __attribute__((returns_nonnull));
 char *name_unescape(const char *text) __attribute__((returns_nonnull));

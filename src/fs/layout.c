@@ -1,5 +1,6 @@
 #include "fs/layout.h"
 
+#include "base/nearest.h"
 #include "base/text.h"
 #include "place/groups.h"
 
@@ -15,7 +16,6 @@ enum { WORD_BYTES_MAX = 64 };
 static const char *const layout_words[] = {"contiguous", "striped", NULL};
 static const char *const zone_words[] = {"outer", "inner", NULL};
 static const char *const class_words[] = {"auto", "short", "long", "idle", NULL};
-static const char *const switch_words[] = {"off", "on", "no", "yes", "false", "true", "0", "1", NULL};
 
 static struct layout_text text_of(const char *text)
 {
@@ -52,14 +52,13 @@ static int parse_word(const char *value, const char *const *words, uint8_t *choi
 
 static int parse_blocks(const char *value, uint64_t most_bytes, uint32_t *blocks, struct error *error)
 {
-	uint64_t bytes = 0;
-	bool given = strcasecmp(value, "auto") != 0;
-	int result = given ? size_parse(value, &bytes, error) : 0;
-	if (result < 0)
-		return result;
+	uint64_t bytes;
+	int given = size_or_auto_parse(value, BLOCK_BYTES, &bytes, error);
+	if (given < 0)
+		return given;
 	if (bytes > most_bytes)
 		return error_set(error, -EINVAL, "the most is %s", size_exact(most_bytes).text);
-	*blocks = (uint32_t)divide_up(bytes, BLOCK_BYTES);
+	*blocks = (uint32_t)BLOCKS_IN(bytes);
 	return given;
 }
 
@@ -166,14 +165,15 @@ static struct layout_text show_class(const struct policy *policy)
 
 static int set_never(struct policy *policy, const char *value, struct error *error)
 {
-	int result = parse_word(value, switch_words, &policy->never_defragment);
-	policy->never_defragment %= 2;
+	bool on = false;
+	int result = switch_parse(value, &on, error);
+	policy->never_defragment = on;
 	return result;
 }
 
 static struct layout_text show_never(const struct policy *policy)
 {
-	return text_of(switch_words[policy->never_defragment != 0]);
+	return text_of(policy->never_defragment ? "on" : "off");
 }
 
 const struct layout_setting layout_settings[] = {
@@ -219,17 +219,25 @@ static const struct layout_setting *setting_named(const char *text, size_t lengt
 	return NULL;
 }
 
+static int refuse_name(const char *assignment, struct error *error)
+{
+	char *text = name_escape(assignment);
+	text[strcspn(text, "=")] = 0;
+	struct nearest nearest = {text};
+	for (const struct layout_setting *setting = layout_settings; setting->name; setting++)
+		nearest_consider(&nearest, setting->name);
+	error_set(error, -EINVAL, "'%.100s' is not the name of a setting%s; platterfs layout --help lists them", text,
+		  nearest.hint);
+	free(text);
+	return -EINVAL;
+}
+
 static int assign(struct policy *policy, const char *assignment, struct error *error)
 {
 	const char *equals = strchrnul(assignment, '=');
 	const struct layout_setting *setting = setting_named(assignment, (size_t)(equals - assignment));
-	if (!setting) {
-		char *text = name_escape(assignment);
-		error_set(error, -EINVAL, "'%.100s' is not NAME=VALUE of a setting; platterfs layout --help lists them",
-			  text);
-		free(text);
-		return -EINVAL;
-	}
+	if (!setting)
+		return refuse_name(assignment, error);
 	char value[WORD_BYTES_MAX];
 	struct error cause;
 	error_set(&cause, 0, "give %s=%s", setting->name, setting->values);

@@ -1,10 +1,12 @@
 #include "fs/options.h"
 
+#include "base/nearest.h"
 #include "base/text.h"
 
 #include <ctype.h>
 #include <strings.h>
 #include <sys/mount.h>
+#include <unistd.h>
 
 #define MEMORY_BYTES_MAX (KIB * GIB)
 #define KERNEL_READAHEAD_BYTES_MAX GIB
@@ -30,32 +32,27 @@ static int refuse_value(const struct mount_option *option, const char *value, co
 	return -EINVAL;
 }
 
-static int parse_size(const struct mount_option *option, const char *value, uint64_t least, uint64_t most,
-		      uint64_t *bytes, struct error *error)
+static int check_size(const struct mount_option *option, const char *value, uint64_t least, uint64_t most,
+		      uint64_t bytes, struct error *error)
 {
-	struct error cause;
-	if (size_parse(value, bytes, &cause) < 0)
-		return error_set(error, -EINVAL, "%s: %s", option->name, cause.text);
-	if (*bytes >= least && *bytes <= most)
+	if (bytes >= least && bytes <= most)
 		return 0;
 	char rule[80];
 	snprintf(rule, sizeof rule, "from %s to %s", size_exact(least).text, size_exact(most).text);
 	return refuse_value(option, value, rule, error);
 }
 
-/* "auto", which gives `automatic`, or whole blocks. */
-static int parse_window(const struct mount_option *option, const char *value, uint64_t least, uint64_t most,
-			uint64_t automatic, uint64_t *bytes, struct error *error)
+/* A multiple of `unit`, or "auto", which gives `automatic`. */
+static int parse_size(const struct mount_option *option, const char *value, uint64_t unit, uint64_t least,
+		      uint64_t most, uint64_t automatic, uint64_t *bytes, struct error *error)
 {
-	*bytes = automatic;
-	if (strcasecmp(value, "auto") == 0)
-		return 0;
-	int result = parse_size(option, value, least, most, bytes, error);
-	if (result < 0 || *bytes % BLOCK_BYTES == 0)
-		return result;
-	char rule[80];
-	snprintf(rule, sizeof rule, "a multiple of 4K, such as %s", size_exact(round_up(*bytes, BLOCK_BYTES)).text);
-	return refuse_value(option, value, rule, error);
+	struct error cause;
+	int given = size_or_auto_parse(value, unit, bytes, &cause);
+	if (given < 0)
+		return error_set(error, -EINVAL, "%s: %s", option->name, cause.text);
+	if (!given)
+		*bytes = automatic;
+	return given ? check_size(option, value, least, most, *bytes, error) : 0;
 }
 
 static struct option_text show_window(uint64_t bytes, uint64_t automatic)
@@ -82,8 +79,8 @@ static int parse_choice(const struct mount_option *option, const char *value, bo
 
 SETTER(set_readahead)
 {
-	return parse_window(option, value, 0, MEMORY_BYTES_MAX, READAHEAD_AUTO, &options->fs.readahead.window_bytes,
-			    error);
+	return parse_size(option, value, BLOCK_BYTES, 0, MEMORY_BYTES_MAX, READAHEAD_AUTO,
+			  &options->fs.readahead.window_bytes, error);
 }
 
 static struct option_text show_readahead(const struct fs_options *options)
@@ -93,8 +90,8 @@ static struct option_text show_readahead(const struct fs_options *options)
 
 SETTER(set_kernel_readahead)
 {
-	return parse_window(option, value, 0, KERNEL_READAHEAD_BYTES_MAX, READAHEAD_AUTO,
-			    &options->fs.kernel_readahead_bytes, error);
+	return parse_size(option, value, BLOCK_BYTES, 0, KERNEL_READAHEAD_BYTES_MAX, READAHEAD_AUTO,
+			  &options->fs.kernel_readahead_bytes, error);
 }
 
 static struct option_text show_kernel_readahead(const struct fs_options *options)
@@ -104,7 +101,17 @@ static struct option_text show_kernel_readahead(const struct fs_options *options
 
 SETTER(set_cache)
 {
-	return parse_size(option, value, CACHE_BYTES_MIN, MEMORY_BYTES_MAX, &options->fs.cache.bytes, error);
+	uint64_t *bytes = &options->fs.cache.bytes;
+	if (!strchr(value, '%'))
+		return parse_size(option, value, 1, CACHE_BYTES_MIN, MEMORY_BYTES_MAX, fs_options_default().cache.bytes,
+				  bytes, error);
+	char *end;
+	double percent = strtod(value, &end);
+	if (strcmp(end + strspn(end, " "), "%") != 0 || !(percent > 0 && percent <= 100))
+		return refuse_value(option, value, "a size, or up to 100% of memory, such as 12.5%", error);
+	double memory_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+	*bytes = round_down((uint64_t)(memory_bytes * percent / 100), MIB);
+	return check_size(option, value, CACHE_BYTES_MIN, MEMORY_BYTES_MAX, *bytes, error);
 }
 
 static struct option_text show_cache(const struct fs_options *options)
@@ -130,10 +137,14 @@ SETTER(set_commit)
 	options->fs.commit_seconds = 0;
 	if (strcasecmp(value, "auto") == 0)
 		return 0;
-	char *end;
-	options->fs.commit_seconds = strtoull(value, &end, 10);
-	if (!isdigit((unsigned char)*value) || (*end && strcasecmp(end, "s") != 0) ||
-	    options->fs.commit_seconds > COMMIT_SECONDS_MAX)
+	double seconds;
+	struct error cause;
+	if (duration_parse(value, &seconds, &cause) < 0)
+		return error_set(error, -EINVAL, "%s: %s", option->name, cause.text);
+	/* To the millisecond, since 0.1m is not exactly 6 in binary. */
+	uint64_t milliseconds = (uint64_t)(MIN(seconds, COMMIT_SECONDS_MAX + 1) * 1000 + 0.5);
+	options->fs.commit_seconds = milliseconds / 1000;
+	if (milliseconds % 1000 || options->fs.commit_seconds > COMMIT_SECONDS_MAX)
 		return refuse_value(option, value, "a whole number of seconds up to 86400, or auto", error);
 	return 0;
 }
@@ -147,7 +158,8 @@ static struct option_text show_commit(const struct fs_options *options)
 
 SETTER(set_short_max)
 {
-	return parse_size(option, value, 0, SHORT_BYTES_MAX, &options->fs.sched.short_max_bytes, error);
+	return parse_size(option, value, 1, 0, SHORT_BYTES_MAX, fs_options_default().sched.short_max_bytes,
+			  &options->fs.sched.short_max_bytes, error);
 }
 
 static struct option_text show_short_max(const struct fs_options *options)
@@ -157,8 +169,8 @@ static struct option_text show_short_max(const struct fs_options *options)
 
 SETTER(set_slice)
 {
-	return parse_window(option, value, BLOCK_BYTES, SLICE_BLOCKS_MAX * BLOCK_BYTES, 0,
-			    &options->fs.sched.slice_bytes, error);
+	return parse_size(option, value, BLOCK_BYTES, BLOCK_BYTES, SLICE_BLOCKS_MAX * BLOCK_BYTES, 0,
+			  &options->fs.sched.slice_bytes, error);
 }
 
 static struct option_text show_slice(const struct fs_options *options)
@@ -189,6 +201,16 @@ static bool *flag_of(const struct mount_option *option, struct mount_options *op
 SETTER(set_choice)
 {
 	return parse_choice(option, value, flag_of(option, options), error);
+}
+
+SETTER(set_switch)
+{
+	bool on;
+	struct error cause;
+	if (switch_parse(value, &on, &cause) < 0)
+		return error_set(error, -EINVAL, "%s: %s", option->name, cause.text);
+	*flag_of(option, options) = on == !(option->constant & NEGATED);
+	return 0;
 }
 
 SETTER(set_flag)
@@ -236,22 +258,22 @@ SETTER(add_device)
 }
 
 const struct mount_option mount_option_table[] = {
-	{"readahead", "auto|SIZE", "the daemon's readahead window: 0, or a multiple of 4K", set_readahead,
-	 show_readahead},
+	{"readahead", "auto|SIZE", "the daemon's readahead window; off for none", set_readahead, show_readahead},
 	{"kernel_readahead", "auto|SIZE", "the kernel's own readahead for this mount", set_kernel_readahead,
 	 show_kernel_readahead},
-	{"cache", "SIZE", "memory for file data (default: an eighth of memory, at most 1G)", set_cache, show_cache},
+	{"cache", "auto|SIZE|N%", "memory for file data (auto: an eighth of memory, at most 1G)", set_cache,
+	 show_cache},
 	{"cache_policy", "atca|lru", "evict by access time and recency, or by recency alone", set_cache_policy,
 	 show_cache_policy},
-	{"commit", "auto|SECONDS", "how soon unsynced changes reach the disk (default: 5)", set_commit, show_commit},
+	{"commit", "auto|TIME", "how soon unsynced changes reach the disk (default: 5)", set_commit, show_commit},
 	{"sched", "priority|fifo", "short requests first, or arrival order", set_choice, show_sched,
 	 FLAG(fs.sched.fifo)},
-	{"short_max", "SIZE", "the longest read that counts as short", set_short_max, show_short_max},
+	{"short_max", "auto|SIZE", "the longest read that counts as short", set_short_max, show_short_max},
 	{"slice", "auto|SIZE", "how much long work goes to the disk at once", set_slice, show_slice},
 	{"power", "normal|save", "save: use the disk in rare, large bursts", set_choice, show_power,
 	 FLAG(fs.cache.power_save)},
-	{"checksums", "on|off", "whether newly written data gets checksums", set_choice, show_checksums,
-	 FLAG(fs.write.no_checksums)},
+	{"checksums", "on|off", "whether newly written data gets checksums", set_switch, show_checksums,
+	 FLAG(fs.write.no_checksums) | NEGATED},
 
 	{"device", "DEVICE", "another member of the volume; once for each", add_device},
 	{"degraded", NULL, "mount read-only although members are missing", set_flag, NULL, FLAG(fs.degraded)},
@@ -334,7 +356,12 @@ static struct setting split_setting(char *text)
 static int refuse_name(const char *name, const char *way_out, struct error *error)
 {
 	char *shown = name_escape(name);
-	error_set(error, -EINVAL, "unknown option '%.64s'; %s", shown, way_out);
+	struct nearest nearest = {name};
+	for (const struct mount_option *option = mount_option_table; option->name; option++)
+		nearest_consider(&nearest, option->name);
+	for (size_t index = 0; index < COUNT_OF(harmless_names); index++)
+		nearest_consider(&nearest, harmless_names[index]);
+	error_set(error, -EINVAL, "unknown option '%.64s'%s; %s", shown, nearest.hint, way_out);
 	free(shown);
 	return -EINVAL;
 }
@@ -350,11 +377,15 @@ static int apply(const struct mount_option *option, struct mount_options *option
 	return option->set(option, options, value, error);
 }
 
-/* Cuts the next item off `*list`. As in fstab, double quotes protect a comma. */
-static char *next_item(char **list)
+/* As in fstab, double quotes protect a comma. So do digits around it: cache=1,5G is one mistake, and not two options.
+ */
+char *option_list_next(char **list)
 {
 	char *item = *list, *in = item, *out = item;
-	for (bool quoted = false; *in && (quoted || *in != ','); in++) {
+	for (bool quoted = false; *in; in++) {
+		bool in_number = out > item && isdigit((unsigned char)out[-1]) && isdigit((unsigned char)in[1]);
+		if (*in == ',' && !quoted && !in_number)
+			break;
 		if (*in == '"')
 			quoted = !quoted;
 		else
@@ -370,7 +401,7 @@ int mount_options_parse(struct mount_options *options, const char *list, bool sl
 	char *copy = copy_of(list);
 	int result = 0;
 	for (char *rest = copy; rest && result == 0;) {
-		struct setting setting = split_setting(next_item(&rest));
+		struct setting setting = split_setting(option_list_next(&rest));
 		const struct mount_option *option = option_named(setting.name);
 		if (option)
 			result = apply(option, options, setting.value, error);

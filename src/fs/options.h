@@ -34,6 +34,8 @@ struct mount_options mount_options_default(void);
 void mount_options_free(struct mount_options *options);
 /* Applies a list with commas, as after -o. `sloppy` skips unknown options. */
 MUST_USE int mount_options_parse(struct mount_options *options, const char *list, bool sloppy, struct error *error);
+/* Cuts the next item off such a list, and leaves NULL after the last. */
+char *option_list_next(char **list);
 void mount_options_help(FILE *out);
 
 /* Applies one KEY=VALUE, and refuses what cannot be tuned. After an error `options` is unchanged. */

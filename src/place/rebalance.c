@@ -17,16 +17,20 @@ void rebalance_measure(struct rebalance *rebalance)
 		used += space_device_is_open(space, device) ? (double)devices[device].used : 0;
 		usable += space_device_is_open(space, device) ? (double)devices[device].usable : 0;
 	}
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (space_device_is_open(space, device))
-			rebalance->surplus[device] = (int64_t)devices[device].used -
-						     (int64_t)((double)devices[device].usable * used / usable);
+	for (unsigned device = 0; device < DEVICES_MAX; device++) {
+		if (!space_device_is_open(space, device))
+			continue;
+		rebalance->surplus[device] =
+			(int64_t)devices[device].used - (int64_t)((double)devices[device].usable * used / usable);
+		rebalance->gives[device] =
+			rebalance->surplus[device] > (int64_t)(devices[device].usable / TOLERATED_SHARE);
+		rebalance->least[device] = (rebalance->surplus[device] - (int64_t)devices[device].used) / 2;
+	}
 }
 
 bool rebalance_is_overfull(const struct rebalance *rebalance, unsigned device)
 {
-	return rebalance->surplus[device] >
-	       (int64_t)(rebalance->placer->space->devices[device].usable / TOLERATED_SHARE);
+	return rebalance->gives[device];
 }
 
 static int count_blocks(struct meta *meta, uint64_t inode, uint64_t blocks[DEVICES_MAX])
@@ -45,11 +49,14 @@ static bool has_room(const struct rebalance *rebalance, unsigned device, uint64_
 	       space_device_free(rebalance->placer->space, device) >= blocks;
 }
 
-/* Whether the move would leave the two devices closer to their shares, and the target not overfull. */
+/* Whether the move would leave the two devices closer to their shares, the target not overfull, and the source not
+ * bare. */
 static bool evens_out(const struct rebalance *rebalance, unsigned target, uint64_t blocks)
 {
 	int64_t tolerance = (int64_t)(rebalance->placer->space->devices[target].usable / TOLERATED_SHARE);
-	return (int64_t)blocks < rebalance->surplus[rebalance->source] - rebalance->surplus[target] &&
+	int64_t left = rebalance->surplus[rebalance->source] - (int64_t)blocks;
+	return !rebalance->gives[target] && left > rebalance->surplus[target] &&
+	       left >= rebalance->least[rebalance->source] &&
 	       rebalance->surplus[target] + (int64_t)blocks / 2 <= tolerance;
 }
 

@@ -8,11 +8,14 @@ struct rebalance {
 	bool removing;
 	unsigned source;	      /* that files are taken from */
 	int64_t surplus[DEVICES_MAX]; /* blocks above the device's fair share, counting moves as done */
-	uint64_t last_directory;      /* of the last file, if that was small, */
-	unsigned last_target;	      /* and where it went */
+	int64_t least[DEVICES_MAX];   /* the surplus at half of that share, below which a device would invite files back
+				       */
+	bool gives[DEVICES_MAX]; /* it was overfull at the start. It takes no file, and only such a device gives any */
+	uint64_t last_directory; /* of the last file, if that was small, */
+	unsigned last_target;	 /* and where it went */
 };
 
-void rebalance_measure(struct rebalance *rebalance); /* sets `surplus` */
+void rebalance_measure(struct rebalance *rebalance); /* sets `surplus` and `gives` */
 bool rebalance_is_overfull(const struct rebalance *rebalance, unsigned device);
 
 /* Fills in the request for the file's blocks on the source. -ENOENT if they stay. May sleep. */

@@ -220,7 +220,7 @@ def test_mount_refuses_bad_arguments(workshop, scratch):
     with untouched(volume.disk):
         assert_refused(volume.mount("turbo", check=False), "unknown option", "turbo")
         assert_refused(volume.mount("cache=lots", check=False), "cache", "lots")
-        assert_refused(volume.mount("readahead=5000", check=False), "readahead", "4K")
+        assert_refused(volume.mount("slice=0", check=False), "slice", "4K")
         assert_refused(volume.mount(f"device={scratch}/none", check=False), scratch / "none", "No such file")
         assert_refused(volume.mount(f"trace={volume.disk}", check=False), "would overwrite")
         assert_refused(volume.mount("remount", check=False), "no platterfs volume")

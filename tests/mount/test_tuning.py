@@ -65,7 +65,7 @@ def test_tune_changes_all_or_nothing_until_unmount(volume):
     assert options() == tuned != defaults
     write_synced(volume / "file", bytes(40 * MIB))
     assert run_json("platterfs", "stat", "--json", volume.root)["cache"]["cached"] <= 16 * MIB
-    for bad in "readahead=5000", "colour=red", "ro", b"cache=\xff":
+    for bad in "readahead=lots", "colour=red", "ro", b"cache=\xff":
         result = run("platterfs", "tune", volume.root, "sched=priority", bad, check=False)
         assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert options() == tuned

@@ -1,6 +1,7 @@
 # The suite NAME is test_NAME.c.
 suites = [
   'arithmetic',
+  'balance',
   'calibrate',
   'codecs',
   'crash',

@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include <sys/mount.h>
+#include <unistd.h>
 
 static struct mount_options parsed(const char *list)
 {
@@ -42,6 +43,23 @@ TEST(the_last_word_wins_however_it_is_typed)
 	EXPECT_EQUAL(options.fs.sched.short_max_bytes, MIB);
 }
 
+TEST(options_take_sizes_switches_and_times_as_people_type_them)
+{
+	struct fs_options fs =
+		parsed("readahead=937K,kernel_readahead=1MB,checksums=no,commit=1m,cache=8M,cache=auto").fs;
+	EXPECT_EQUAL(fs.readahead.window_bytes, 940 * KIB);
+	EXPECT_EQUAL(fs.kernel_readahead_bytes, 980 * KIB);
+	EXPECT_EQUAL(fs.commit_seconds, 60);
+	EXPECT_EQUAL(fs.cache.bytes, fs_options_default().cache.bytes);
+	EXPECT(fs.write.no_checksums);
+
+	fs = parsed("readahead=off,kernel_readahead=0,kernel_readahead=on,checksums=0,checksums=Yes,cache=50%").fs;
+	EXPECT_EQUAL(fs.readahead.window_bytes, 0);
+	EXPECT_EQUAL(fs.kernel_readahead_bytes, READAHEAD_AUTO);
+	EXPECT_EQUAL(fs.cache.bytes / MIB, (uint64_t)(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) / 2 / MIB);
+	EXPECT(!fs.write.no_checksums);
+}
+
 TEST(what_mount_passes_along_is_accepted)
 {
 	struct mount_options options = parsed("defaults,nofail,_netdev,x-systemd.device-timeout=5,lazytime,user=ann,"
@@ -58,11 +76,15 @@ static const struct {
 	{"ro=1", "ro takes no value"},
 	{"cache=lots", "cache: 'lots' is not a size"},
 	{"cache=1K", "from 4M"},
-	{"readahead=5000", "a multiple of 4K, such as 8K"},
+	{"cache=1,5G", "'1,5G' is ambiguous"},
+	{"cache=101%", "up to 100%"},
+	{"cache=off", "from 4M"},
+	{"cahce=1G", "unknown option 'cahce' (did you mean 'cache'?)"},
+	{"nofial", "(did you mean 'nofail'?)"},
 	{"slice=0", "from 4K to 4M"},
 	{"sched=fast", "priority or fifo"},
 	{"checksums=o", "on or off"},
-	{"commit=-1", "whole number of seconds"},
+	{"commit=-1", "is not a time"},
 	{"commit=1.5", "whole number of seconds"},
 	{"commit=99999999999999999999", "whole number of seconds"},
 };
@@ -109,6 +131,6 @@ TEST(a_refused_tuning_changes_nothing)
 	struct error error;
 	EXPECT_EQUAL(option_tune(&options, "ro", &error), -EINVAL);
 	EXPECT_EQUAL(option_tune(&options, "trace=/tmp/x", &error), -EINVAL);
-	EXPECT_EQUAL(option_tune(&options, "readahead=5000", &error), -EINVAL);
+	EXPECT_EQUAL(option_tune(&options, "readahead=lots", &error), -EINVAL);
 	EXPECT(!options.read_only && options.readahead.window_bytes == READAHEAD_AUTO);
 }

@@ -1,3 +1,4 @@
+#include "base/nearest.h"
 #include "base/text.h"
 #include "unit.h"
 
@@ -92,13 +93,16 @@ static const struct {
 	{"caf\xc3\xa9 \xe6\x97\xa5 \xf0\x9f\x92\xbe", "caf\xc3\xa9 \xe6\x97\xa5 \xf0\x9f\x92\xbe"},
 	{"a\\x41", "a\\\\x41"},
 	{"\n\x1b\x7f", "\\x0a\\x1b\\x7f"},
-	{"\xc2\x9b", "\\xc2\\x9b"},		      /* a control character beyond ASCII */
-	{"caf\xe9", "caf\\xe9"},		      /* Latin-1 */
-	{"\xe6\x97", "\\xe6\\x97"},		      /* cut short */
-	{"\xc0\xaf", "\\xc0\\xaf"},		      /* overlong */
-	{"\xed\xa0\x80", "\\xed\\xa0\\x80"},	      /* a surrogate */
-	{"\xef\xbf\xbf", "\\xef\\xbf\\xbf"},	      /* forbidden in XML */
-	{"\xf4\x90\x80\x80", "\\xf4\\x90\\x80\\x80"}, /* past the last code point */
+	{"\xc2\x9b", "\\xc2\\x9b"},					/* a control character beyond ASCII */
+	{"\xe2\x80\xae\xe2\x80\xac", "\\xe2\\x80\\xae\\xe2\\x80\\xac"}, /* right to left, and back */
+	{"\xe2\x80\x8b", "\\xe2\\x80\\x8b"},				/* a space of no width */
+	{"\xe2\x80\x8c", "\xe2\x80\x8c"},				/* a part of Persian spelling */
+	{"caf\xe9", "caf\\xe9"},					/* Latin-1 */
+	{"\xe6\x97", "\\xe6\\x97"},					/* cut short */
+	{"\xc0\xaf", "\\xc0\\xaf"},					/* overlong */
+	{"\xed\xa0\x80", "\\xed\\xa0\\x80"},				/* a surrogate */
+	{"\xef\xbf\xbf", "\\xef\\xbf\\xbf"},				/* forbidden in XML */
+	{"\xf4\x90\x80\x80", "\\xf4\\x90\\x80\\x80"},			/* past the last code point */
 };
 
 TEST_EACH(a_name_becomes_printable_text, COUNT_OF(names))
@@ -121,4 +125,41 @@ TEST(every_name_comes_back_from_its_text)
 		free(text);
 		free(back);
 	}
+}
+
+static const struct {
+	const char *text;
+	double seconds; /* -1: refused */
+} durations[] = {
+	{"90", 90},	{" 90 S\n", 90}, {"1.5h", 5400}, {"1h30m", 5400}, {"1 hour 30 min", 5400},
+	{"2d", 172800}, {"500ms", 0.5},	 {"", -1},	 {"h", -1},	  {"1h30", -1},
+	{"1 2", -1},	{"1,5h", -1},	 {"1:30", -1},	 {"1h-5m", -1},	  {"nan", -1},
+	{"1e999", -1},
+};
+
+TEST_EACH(a_time_is_read_as_people_type_it_or_refused, COUNT_OF(durations))
+{
+	double seconds = -1;
+	struct error error;
+	EXPECT_EQUAL(duration_parse(durations[row].text, &seconds, &error), durations[row].seconds < 0 ? -EINVAL : 0);
+	EXPECT_BETWEEN(seconds, durations[row].seconds, durations[row].seconds);
+}
+
+static const struct {
+	const char *typed, *meant;
+} slips[] = {{"farg", "'frag'"},
+	     {"defarg", "'defrag'"},
+	     {"defragment", "'defrag'"},
+	     {"STAT", "'stat'"},
+	     {"strip", "'stripe'"},
+	     {"turbo"},
+	     {""}};
+
+TEST_EACH(only_a_name_that_is_near_is_suggested, COUNT_OF(slips))
+{
+	static const char *const known[] = {"stripe", "frag", "defrag", "stat", "tune"};
+	struct nearest nearest = {slips[row].typed};
+	for (size_t index = 0; index < COUNT_OF(known); index++)
+		nearest_consider(&nearest, known[index]);
+	EXPECT(slips[row].meant ? strstr(nearest.hint, slips[row].meant) != NULL : !*nearest.hint);
 }

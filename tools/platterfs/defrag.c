@@ -5,37 +5,12 @@
 
 #include "base/text.h"
 
-#include <ctype.h>
-#include <math.h>
-#include <strings.h>
-
 enum { FILES_SHOWN = 20 };
 
 struct settings {
 	bool dry_run, json;
 	struct moves moves;
 };
-
-static bool parse_duration(const char *text, double *seconds)
-{
-	static const struct {
-		const char *name;
-		double seconds;
-	} units[] = {{"", 1},	      {"s", 1},	   {"sec", 1},	   {"seconds", 1},  {"m", 60},	 {"min", 60},
-		     {"minutes", 60}, {"h", 3600}, {"hour", 3600}, {"hours", 3600}, {"d", 86400}};
-	char *end;
-	double number = strtod(text, &end);
-	if (end == text || !isfinite(number) || number <= 0)
-		return false;
-	while (isspace((unsigned char)*end))
-		end++;
-	for (size_t index = 0; index < COUNT_OF(units); index++) {
-		*seconds = number * units[index].seconds;
-		if (strcasecmp(end, units[index].name) == 0)
-			return true;
-	}
-	return false;
-}
 
 static json_t *stop_reason(const struct moves *moves)
 {
@@ -247,8 +222,11 @@ static int run_defrag(const struct invocation *invocation)
 	};
 	const char *limit = flag_value(invocation, "time-limit");
 	double seconds = 0;
-	if (limit && !parse_duration(limit, &seconds))
-		return complain_of_usage(invocation, "--time-limit needs a time such as 90, 90s, 15m or 2h");
+	struct error error;
+	if (limit && duration_parse(limit, &seconds, &error) < 0)
+		return complain_of_usage(invocation, "--time-limit: %s", error.text);
+	if (limit && seconds <= 0)
+		return complain_of_usage(invocation, "--time-limit needs a time above 0");
 	settings.moves.deadline = limit ? seconds_now() + seconds : 0;
 	struct file_list list = {0};
 	catch_interrupts();

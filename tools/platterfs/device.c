@@ -3,6 +3,7 @@
 #include "moves.h"
 #include "output.h"
 
+#include "base/nearest.h"
 #include "base/text.h"
 #include "disk/file.h"
 
@@ -258,10 +259,13 @@ static int run_action(const struct invocation *invocation, const struct action *
 
 static int run_device(const struct invocation *invocation)
 {
-	for (const struct action *action = actions; action < actions + COUNT_OF(actions); action++)
+	struct nearest nearest = {invocation->operands[0]};
+	for (const struct action *action = actions; action < actions + COUNT_OF(actions); action++) {
 		if (strcmp(action->name, invocation->operands[0]) == 0)
 			return run_action(invocation, action);
-	return complain_of_usage(invocation, "the action is list, add, remove, balance or lost");
+		nearest_consider(&nearest, action->name);
+	}
+	return complain_of_usage(invocation, "the action is list, add, remove, balance or lost%s", nearest.hint);
 }
 
 static void explain_device(void)

@@ -16,7 +16,8 @@ static bool grow_disk(struct client *client, const json_t *disk)
 		printf("%s grew from %s to %s.\n", field_text(disk, "name"), size_rounded(before).text,
 		       size_rounded(after).text);
 	else
-		printf("%s stays at %s: all of it is in use.\n", field_text(disk, "name"), size_rounded(before).text);
+		printf("%s stays at %s: the volume already spans the whole device.\n", field_text(disk, "name"),
+		       size_rounded(before).text);
 	json_decref(reply);
 	return true;
 }

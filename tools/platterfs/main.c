@@ -2,6 +2,7 @@
 #include "command.h"
 #include "output.h"
 
+#include "base/nearest.h"
 #include "base/text.h"
 
 #include <getopt.h>
@@ -65,10 +66,11 @@ int complain_of_usage(const struct invocation *invocation, const char *format, .
 	return EXIT_USAGE;
 }
 
-static int complain_of_word(const struct invocation *invocation, const char *problem, const char *word)
+static int complain_of_word(const struct invocation *invocation, const char *problem, const char *word,
+			    const char *hint)
 {
 	char *text = name_escape(word);
-	int status = complain_of_usage(invocation, "%s '%s'", problem, text);
+	int status = complain_of_usage(invocation, "%s '%s'%s", problem, text, hint);
 	free(text);
 	return status;
 }
@@ -168,13 +170,9 @@ static int run_command(const struct subcommand *command, int count, char **words
 	for (int found; (found = getopt_long(count, words, letters, options, NULL)) != -1;) {
 		if (found == 'h')
 			return print_command_help(command);
-		if (found == ':')
-			return complain_of_word(&invocation, "a value must follow", words[optind - 1]);
 		int index = flag_index(command, found);
-		char letter[] = {'-', (char)optopt, 0};
 		if (index < 0)
-			return complain_of_word(&invocation, "unknown option",
-						optopt && optopt < FIRST_LONG_FLAG ? letter : words[optind - 1]);
+			return complain_of_usage(&invocation, "%s", flag_problem(found, words, options).text);
 		invocation.values[index] = command->flags[index].value ? optarg : "";
 	}
 	invocation.operands = words + optind;
@@ -182,7 +180,8 @@ static int run_command(const struct subcommand *command, int count, char **words
 	if (invocation.operand_count < command->operands_min)
 		return complain_of_usage(&invocation, "%s needs %s", command->name, command->operands);
 	if (invocation.operand_count > command->operands_max)
-		return complain_of_word(&invocation, "unexpected argument", invocation.operands[command->operands_max]);
+		return complain_of_word(&invocation, "unexpected argument", invocation.operands[command->operands_max],
+					"");
 	return command->run(&invocation);
 }
 
@@ -198,10 +197,15 @@ static int run(int count, char **words)
 		return EXIT_SUCCESS;
 	}
 	const char *name = words[help ? 2 : 1];
-	for (const struct subcommand *const *command = commands; *command; command++)
+	struct nearest nearest = {name};
+	for (const struct subcommand *const *command = commands; *command; command++) {
 		if (strcmp((*command)->name, name) == 0)
 			return help ? print_command_help(*command) : run_command(*command, count - 1, words + 1);
-	return complain_of_word(NULL, "unknown command", name);
+		nearest_consider(&nearest, (*command)->name);
+	}
+	nearest_consider(&nearest, "--help");
+	nearest_consider(&nearest, "--version");
+	return complain_of_word(NULL, "unknown command", name, nearest.hint);
 }
 
 int main(int count, char **words)

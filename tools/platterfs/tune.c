@@ -47,8 +47,8 @@ static bool set_options(struct client *client, char **operands, int count)
 {
 	struct bytes settings = {0};
 	for (int index = 0; index < count; index++)
-		for (char *rest = operands[index], *setting; (setting = strsep(&rest, ","));)
-			bytes_append(&settings, &setting, sizeof(setting));
+		for (char *rest = operands[index]; rest;)
+			bytes_append(&settings, &(char *){option_list_next(&rest)}, sizeof(char *));
 	bool fine = client_set(client, "set_options", (char **)(void *)settings.data,
 			       (int)(settings.length / sizeof(char *)));
 	bytes_free(&settings);
