@@ -38,7 +38,8 @@ enum safeguard {
 	SAFEGUARD_SECOND_SLOT_FLUSH = 1 << 4, /* both slots before old nodes and log are reused */
 	SAFEGUARD_RECOVERY_FLUSH = 1 << 5, /* what a killed daemon left in the drive's cache, before building on it */
 	SAFEGUARD_REUSE_DELAY = 1 << 6,	   /* a free is durable before the block is reused */
-	SAFEGUARD_OVERWRITE_BARRIER = 1 << 7, /* checksums are gone, and moves durable, before an overwrite */
+	SAFEGUARD_OVERWRITE_BARRIER = 1 << 7, /* intents and moves are durable before an overwrite */
+	SAFEGUARD_EXPOSED_FLUSH = 1 << 20,    /* data that was published early, before the next frame */
 };
 
 struct runtime {

@@ -22,7 +22,8 @@ enum page_flag {
 	PAGE_UNLOGGED = 1 << 8,	 /* dirty, and not in inline items */
 	PAGE_INLINED = 1 << 9,	 /* dirty, and this block has inline items, perhaps of an older page */
 	PAGE_MISMATCH = 1 << 10, /* failed, because it does not match `sum` */
-	PAGE_RESERVED = 1 << 11	 /* dirty, with a block reserved for it */
+	PAGE_RESERVED = 1 << 11, /* dirty, with a block reserved for it */
+	PAGE_BARE = 1 << 12,	 /* dirty, and there is no room to give its block a checksum if it has none */
 };
 
 struct page {
@@ -35,5 +36,6 @@ struct page {
 	uint32_t sum, slab;
 	uint16_t pins, flags;
 	uint16_t changed_from; /* of a dirty page: the bytes before this are as on the disk */
-	uint8_t list;	       /* which list of the cache it waits on, to be dropped */
+	uint16_t gap; /* of a dirty page: what reaching it adds to a sweep, as the blocks that pass meanwhile */
+	uint8_t list; /* which list of the cache it waits on, to be dropped */
 };

@@ -192,6 +192,22 @@ static inline uint64_t band_offset(unsigned lane, uint64_t last_virtual_block)
 	return (uint64_t)lane << 56 | last_virtual_block;
 }
 
+/* The longest values that the codecs make. */
+enum {
+	INODE_VALUE_MAX = 161,
+	EXTENT_VALUE_BYTES = 27,
+	OWNER_VALUE_BYTES = 35,
+	REGION_VALUE_BYTES = 12,
+	ENTRY_VALUE_MAX = 10 + NAME_BYTES_MAX,
+	NAME_VALUE_BYTES = 8,
+	XATTR_VALUE_MAX = 5 + NAME_BYTES_MAX,
+	GROUP_VALUE_MAX = 10 + 2 * DEVICES_MAX,
+	COLUMN_VALUE_BYTES = 8,
+	LOST_VALUE_BYTES = 8,
+	SUM_BYTES = 4,
+	SUMS_VALUE_MAX = 2 + SUM_BYTES * SUMS_BLOCKS,
+};
+
 /* X_encode fills the item's value and length; the caller sets the key. X_decode also checks the key where it can. */
 #define RECORD_CODEC(name, type)                                          \
 	void name##_encode(const struct type *record, struct item *item); \

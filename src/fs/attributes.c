@@ -2,6 +2,8 @@
 #include "fs/acl.h"
 
 enum { STAT_BLOCK_BYTES = 512 };
+/* Programs size their buffers by this, and each write(2) is a round trip to the daemon. */
+enum { BUFFER_BYTES = 128 * 1024 };
 
 void fs_stat(struct fs *fs, const struct inode *inode, struct stat *attributes)
 {
@@ -16,7 +18,7 @@ void fs_stat(struct fs *fs, const struct inode *inode, struct stat *attributes)
 		.st_gid = record->gid,
 		.st_rdev = record->device_number,
 		.st_size = (off_t)(regular ? inode->size : record->size),
-		.st_blksize = BLOCK_BYTES,
+		.st_blksize = regular ? BUFFER_BYTES : BLOCK_BYTES,
 		.st_blocks = (blkcnt_t)(blocks * (BLOCK_BYTES / STAT_BLOCK_BYTES)),
 		.st_atim = record->atime,
 		.st_mtim = record->mtime,

@@ -1,10 +1,14 @@
-/* The tasks of a writable volume. */
+/* What the files of fs/ do for a writable volume without being asked. */
 #pragma once
 
 #include "fs/fs.h"
 
+nanos fs_drain_limit(const struct fs_options *options);
 void run_committer(void *fs);
 void run_reaper(void *fs);
 
 /* Hands the orphans that a crash or the last unmount left to the reaper. */
 MUST_USE int fs_find_orphans(struct fs *fs);
+
+/* Clears a run for about so many nodes on each mirror. The caller holds no inode's gate. */
+MUST_USE int fs_evacuate_for_zone(struct fs *fs, uint64_t nodes);

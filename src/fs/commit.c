@@ -2,14 +2,23 @@
 #include "fs/background.h"
 #include "place/zones.h"
 #include "store/zones.h"
+#include "write/dirty.h"
 
 enum { COMMIT_SECONDS = 5, POWER_SAVE_COMMIT_SECONDS = 600 };
+
+/* Whatever `commit` says, unmounting must not take long. */
+static const nanos drain_limit_max = 6 * SECOND;
 
 uint64_t fs_commit_seconds(const struct fs_options *options)
 {
 	if (options->commit_seconds)
 		return options->commit_seconds;
 	return options->cache.power_save ? POWER_SAVE_COMMIT_SECONDS : COMMIT_SECONDS;
+}
+
+nanos fs_drain_limit(const struct fs_options *options)
+{
+	return MIN((nanos)fs_commit_seconds(options) * SECOND * 4 / 5, drain_limit_max);
 }
 
 /* What deleted files took in the tree shows only after a checkpoint. */
@@ -54,7 +63,8 @@ static nanos commit_time(const struct fs *fs)
 	nanos interval = (nanos)fs_commit_seconds(&fs->options) * SECOND;
 	if (since == NEVER || fs->store.failure)
 		return NEVER;
-	return since + interval - MIN(interval / 2, 1800 * MILLISECOND);
+	return since + interval -
+	       MAX(MIN(interval / 2, 1800 * MILLISECOND), dirty_drain_time(&fs->writer) + interval / 10);
 }
 
 void run_committer(void *argument)
@@ -64,6 +74,8 @@ void run_committer(void *argument)
 		nanos now = runtime_now(fs->runtime);
 		nanos expiry = place_expire(&fs->placer, now);
 		nanos due = commit_time(fs);
+		/* Scattered writes bring that time forward. */
+		expiry = due == NEVER ? expiry : MIN(expiry, now + MAX((due - now) / 4, SECOND / 4));
 		if (due <= now)
 			commit(fs); /* a failure sticks to the store */
 		else

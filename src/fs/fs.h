@@ -113,7 +113,9 @@ MUST_USE int64_t fs_read(struct fs *fs, const struct caller *caller, struct inod
 /* Fewer bytes only when the volume is full. */
 MUST_USE int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode, uint64_t offset,
 			  uint64_t bytes, const void *source);
-MUST_USE int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size); /* sets no times */
+/* The kernel could not write these bytes of a mapping back. They give EIO from now on, and the log names the file. */
+void fs_write_lost(struct fs *fs, struct inode *inode, uint64_t offset, uint64_t bytes, int error);
+MUST_USE int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size);
 MUST_USE int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, uint64_t bytes);
 MUST_USE int fs_fsync(struct fs *fs, struct inode *inode);		/* of any kind of inode */
 void fs_accessed(struct fs *fs, struct inode *inode);			/* atime, by the mount's rule */

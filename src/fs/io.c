@@ -76,22 +76,42 @@ int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode
 	uint64_t done = 0;
 	uint64_t step = TRANSFER_BYTES_MAX;
 	unsigned attempt = 0;
+	enum admission admission = ADMIT_OWNED;
 	int result = check_regular(inode);
 	while (!result && done < bytes) {
 		uint64_t length =
 			MIN(bytes - done, step == TRANSFER_BYTES_MAX ? step : step - (offset + done) % BLOCK_BYTES);
 		result = writer_write(&fs->writer, inode, &caller->io, offset + done, length,
-				      (const uint8_t *)source + done);
+				      (const uint8_t *)source + done, admission);
 		if (!result) {
 			done += length;
+			attempt = 0;
 		} else if (fs_make_room(fs, result, &attempt)) {
 			result = 0;
 		} else if (result == -ENOSPC && step > BLOCK_BYTES) {
 			step /= 4;
 			result = 0;
+		} else if (result == -ENOSPC && admission == ADMIT_OWNED &&
+			   !budget_allows(&fs->store, COST_SPLIT + COST_SUMS_RUN + COST_SUM, admission)) {
+			admission = ADMIT_BARE;
+			attempt = 0;
+			result = 0;
 		}
 	}
 	return done ? (int64_t)done : result;
+}
+
+void fs_write_lost(struct fs *fs, struct inode *inode, uint64_t offset, uint64_t bytes, int error)
+{
+	struct error cause;
+	unsigned attempt = 0;
+	int result;
+	do
+		result = writer_note_lost(&fs->writer, inode, offset / BLOCK_BYTES,
+					  divide_up(offset + bytes, BLOCK_BYTES));
+	while (fs_make_room(fs, result, &attempt));
+	error_set(&cause, error, "what was stored through a mapping is lost (%s)", strerror(-error));
+	fs->cache.report_damage(&fs->cache, inode, offset, bytes, cause.text);
 }
 
 int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size)
@@ -144,8 +164,9 @@ int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, 
 
 int fs_fsync(struct fs *fs, struct inode *inode)
 {
-	int result = writeback_commit(&fs->writer, inode);
-	result = result ? result : store_sync(&fs->store, inode->transaction);
+	uint64_t earlier = fs->store.urgent;
+	int result = writeback_commit(&fs->writer, inode, NEED_DURABLE);
+	result = result ? result : store_sync(&fs->store, MAX(earlier, inode->transaction));
 	int lost = writer_take_error(&fs->writer, inode);
 	return result ? result : lost;
 }

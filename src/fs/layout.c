@@ -315,7 +315,7 @@ int layout_set(struct fs *fs, struct inode *inode, const char *const *assignment
 {
 	if (!S_ISREG(inode->record.mode) && !S_ISDIR(inode->record.mode))
 		return -EPERM;
-	int result = fs_admit(fs, 0, ADMIT_PROMISED);
+	int result = fs_admit(fs, 0, ADMIT_CHANGE);
 	if (result)
 		return result;
 	gate_enter(fs->runtime, &inode->changing);

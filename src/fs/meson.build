@@ -2,6 +2,7 @@ sources += files(
   'acl.c',
   'attributes.c',
   'commit.c',
+  'evacuate.c',
   'io.c',
   'names.c',
   'options.c',

@@ -22,7 +22,7 @@ static int commit_contents(struct fs *fs, const struct side *side)
 	if (result < 0)
 		return result;
 	if (S_ISREG(inode->record.mode))
-		result = writeback_commit(&fs->writer, inode);
+		result = writeback_commit(&fs->writer, inode, NEED_ORDERED);
 	inode_put(&fs->meta, inode);
 	return result;
 }

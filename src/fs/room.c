@@ -1,5 +1,5 @@
 /* What is tried before a caller is told that the volume is full. */
-#include "fs/fs.h"
+#include "fs/background.h"
 #include "place/zones.h"
 #include "store/zones.h"
 
@@ -10,8 +10,13 @@ static int resize_zones(struct fs *fs)
 {
 	if (!budget_is_short(&fs->store))
 		return zones_shrink(&fs->placer);
-	uint64_t nodes = budget_take_shortfall(&fs->store, &fs->space.unwritten_credit);
-	return nodes ? zones_grow(&fs->placer, nodes) : 0;
+	uint64_t nodes = budget_take_shortfall(&fs->store);
+	int result = nodes ? zones_grow(&fs->placer, nodes) : 0;
+	if (result != -ENOSPC)
+		return result;
+	/* What was cleared before a failure may be enough for a smaller zone. */
+	result = fs_evacuate_for_zone(fs, nodes);
+	return result && result != -ENOSPC ? -ENOSPC : zones_grow(&fs->placer, nodes);
 }
 
 static bool could_help(struct fs *fs)

@@ -4,6 +4,7 @@
 #include "place/zones.h"
 #include "store/zones.h"
 #include "write/inline.h"
+#include "write/intents.h"
 #include "write/resize.h"
 
 #include <unistd.h>
@@ -158,6 +159,8 @@ static int open_layers(struct fs *fs)
 	if (result == -ESTALE || (!result && (!S_ISDIR(root->record.mode) || !root->record.links)))
 		return store_damaged(&fs->store, item_key(ITEM_INODE, ROOT_INODE, 0));
 	/* The root keeps this reference. */
+	if (!result)
+		intents_recover(&fs->writer);
 	return result ? result : inline_recover(&fs->writer);
 }
 
@@ -167,6 +170,7 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 	struct fs *fs = allocate(sizeof *fs);
 	fs->runtime = runtime;
 	fs->options = *options;
+	fs->options.write.drain_limit = fs_drain_limit(options);
 	struct store_settings settings = {
 		.read_only = options->read_only,
 		.degraded = options->degraded,
@@ -220,6 +224,7 @@ int fs_unmount(struct fs *fs)
 int fs_retune(struct fs *fs, const struct fs_options *options, struct error *error)
 {
 	struct fs_options wanted = *options;
+	wanted.write.drain_limit = fs_drain_limit(options);
 	int result = 0;
 	gate_enter(fs->runtime, &fs->retuning);
 	if (wanted.read_only && fs->committer && (result = end_writing(fs)))
@@ -256,7 +261,7 @@ void fs_statfs(struct fs *fs, struct statvfs *statistics)
 		.f_frsize = BLOCK_BYTES,
 		.f_blocks = total,
 		.f_bfree = available,
-		.f_bavail = available,
+		.f_bavail = zones_room_for_data(&fs->placer, available),
 		.f_files = fs->meta.volume.inodes + free_inodes,
 		.f_ffree = free_inodes,
 		.f_favail = free_inodes,

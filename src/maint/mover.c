@@ -169,7 +169,7 @@ static int start_moves(struct mover *mover, struct moving_file *file)
 	struct fs *fs = mover->fs;
 	size_t count;
 	const struct extent *targets = targets_of(file, &count);
-	int result = fs_admit(fs, count * COST_MOVE, ADMIT_PROMISED);
+	int result = fs_admit(fs, count * COST_SPLIT, ADMIT_CHANGE);
 	for (size_t index = 0; index < count; index++) {
 		if (result || file->inode->reaped || (!file->inode->record.links && !mover->moves_deleted)) {
 			space_release(&fs->space, &targets[index]);

@@ -109,6 +109,13 @@ static bool is_inline(struct store *store, uint64_t inode, uint64_t logical)
 			   item_key(ITEM_INLINE, inode, logical * BLOCK_BYTES + BLOCK_BYTES - 1), &item);
 }
 
+/* The block is being overwritten, or was and has yet to get its new checksum. */
+static bool is_busy(const struct inode *inode, uint64_t logical)
+{
+	const struct page *page = inode->file ? page_find(inode->file, logical) : NULL;
+	return page && page->flags & PAGE_BUSY;
+}
+
 static bool may_protect(const struct fs *fs)
 {
 	return fs->store.writable && !fs->store.failure && !fs->options.write.no_checksums;
@@ -139,7 +146,7 @@ static bool protect(struct fs *fs, struct inode *inode, const struct extent *run
 	return true;
 }
 
-/* With the inode's gates held: a block that has a checksum is not being written, and none moves. */
+/* With the inode's gates held: no block moves, or begins or ends being written. */
 static int judge(struct scrub *scrub, struct inode *inode, const struct extent *run, bool admitted)
 {
 	struct fs *fs = scrub->fs;
@@ -153,7 +160,8 @@ static int judge(struct scrub *scrub, struct inode *inode, const struct extent *
 	uint64_t bare[CHUNK_BLOCKS / 64] = {0};
 	for (uint32_t index = 0; index < run->length; index++) {
 		uint64_t logical = run->logical + index;
-		if ((read[index] && read[index] == sums[index]) || is_inline(&fs->store, inode->number, logical))
+		if ((read[index] && read[index] == sums[index]) || is_busy(inode, logical) ||
+		    is_inline(&fs->store, inode->number, logical))
 			continue;
 		if (read[index] && !sums[index]) {
 			sums[index] = read[index];

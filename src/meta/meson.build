@@ -4,5 +4,6 @@ sources += files(
   'group.c',
   'inode.c',
   'inode_memory.c',
+  'lost.c',
   'xattr.c',
 )

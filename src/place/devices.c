@@ -78,3 +78,12 @@ unsigned device_for_mirror(const struct placer *placer)
 			best = device;
 	return best;
 }
+
+unsigned device_for_evacuation(struct placer *placer, const struct inode *inode, unsigned from, uint64_t blocks)
+{
+	if (space_device_free(placer->space, from) >= blocks)
+		return from;
+	unsigned other = device_for_mirror(placer);
+	return other != ANY_DEVICE && space_device_free(placer->space, other) ? other
+									      : device_for_file(placer, inode, blocks);
+}

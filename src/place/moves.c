@@ -58,6 +58,23 @@ static int answer(struct extent *run, uint64_t start, uint64_t blocks)
 	return 0;
 }
 
+int moves_find_clearing(struct placer *placer, const struct place_request *request, struct extent *run)
+{
+	if (!space_device_is_open(placer->space, request->device))
+		return -ENOSPC;
+	uint64_t end = request->end ? request->end : pool_device_blocks(placer->meta->store->pool, request->device);
+	while (end > request->blocks) {
+		uint64_t first = end - request->blocks;
+		uint64_t obstacle = space_first_fixed(placer->space, request->device, first, end);
+		if (first / REGION_BLOCKS != (end - 1) / REGION_BLOCKS)
+			obstacle = MIN(obstacle, round_down(end - 1, REGION_BLOCKS));
+		if (obstacle == end)
+			return answer(run, address_of(request->device, first), request->blocks);
+		end = obstacle;
+	}
+	return -ENOSPC;
+}
+
 /* Nothing fits beside the blocks that are in place, so they go to a new run, or to what room there is at the goal. */
 static int join_elsewhere(struct placer *placer, struct place_request *request, uint64_t goal_room, struct extent *run)
 {

@@ -31,6 +31,8 @@ int place(struct placer *placer, struct place_request *request, struct extent *e
 	case PLACE_MOVE:
 	case PLACE_MIRROR:
 		return moves_find_longest(placer, request, extent);
+	case PLACE_CLEARING:
+		return moves_find_clearing(placer, request, extent);
 	case PLACE_JOIN:
 		return moves_find_join(placer, request, extent);
 	}

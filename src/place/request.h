@@ -24,9 +24,10 @@ enum place_purpose {
 	PLACE_AT,   /* as many as are free from `goal` on, perhaps none */
 	PLACE_ZONE, /* all of them in one run, for metadata */
 	/* A free run that is not held, for a job that fills it step by step with PLACE_AT. */
-	PLACE_MOVE,   /* the longest, up to `blocks` */
-	PLACE_MIRROR, /* the same for a copy of a zone, which goes before all claims */
-	PLACE_JOIN,   /* for fragments that should lie together: behind `goal`, where `front` is, or the longest */
+	PLACE_MOVE,	/* the longest, up to `blocks` */
+	PLACE_MIRROR,	/* the same for a copy of a zone, which goes before all claims */
+	PLACE_CLEARING, /* not free at all: the innermost run that would be, were file data moved out of it */
+	PLACE_JOIN,	/* for fragments that should lie together: behind `goal`, where `front` is, or the longest */
 };
 
 struct place_request {

@@ -43,14 +43,14 @@ int zones_grow(struct placer *placer, uint64_t nodes)
 	return result;
 }
 
-/* How many zones to keep. A margin keeps a volume that is steady from growing and shrinking by turns. */
+/* How many zones to keep. */
 static uint32_t zones_needed(const struct store *store)
 {
-	uint64_t needed = budget_nodes_needed(store);
+	uint64_t needed = budget_nodes_wanted(store, 0);
 	uint32_t zones = 0, nodes = 0;
 	do
 		nodes += store_zone(store, zones++).nodes;
-	while (zones < store_zone_count(store) && nodes < needed + needed / 4);
+	while (zones < store_zone_count(store) && nodes < needed);
 	return zones;
 }
 
@@ -70,4 +70,30 @@ int zones_shrink(struct placer *placer)
 		space_refresh(placer->space);
 	gate_leave(store->runtime, &store->checkpointing);
 	return result ? result : dropped;
+}
+
+/* What the zones would have to gain, on all mirrors together, were so many blocks preallocated. */
+static uint64_t growth_blocks(const struct store *store, uint64_t kept_nodes, uint64_t blocks)
+{
+	uint64_t bytes = cost_of_preallocation(blocks);
+	if (kept_nodes == store_node_count(store) && budget_allows(store, bytes, ADMIT_GROWTH))
+		return 0;
+	uint64_t wanted = budget_nodes_wanted(store, bytes);
+	return (wanted - MIN(wanted, kept_nodes)) * store_node_blocks(store) * pool_mirror_count(store->pool);
+}
+
+uint64_t zones_room_for_data(const struct placer *placer, uint64_t free_blocks)
+{
+	const struct store *store = placer->meta->store;
+	uint64_t kept_nodes = 0, low = 0, high = free_blocks;
+	for (uint32_t zone = zones_needed(store); zone--;)
+		kept_nodes += store_zone(store, zone).nodes;
+	while (low < high) {
+		uint64_t middle = high - (high - low) / 2;
+		if (middle + growth_blocks(store, kept_nodes, middle) <= free_blocks)
+			low = middle;
+		else
+			high = middle - 1;
+	}
+	return low;
 }

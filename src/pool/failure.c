@@ -47,3 +47,14 @@ void pool_reset_errors(struct pool *pool, unsigned device)
 	ASSERT(device < DEVICES_MAX);
 	pool->members[device].record.errors = (struct member_errors){0};
 }
+
+int pool_flush_exposed(struct pool *pool)
+{
+	struct transfers flushes = {.runtime = pool->runtime, .class = QUEUE_SHORT};
+	for (unsigned device = 0; device < pool->device_count; device++) {
+		struct queue *queue = pool_queue(pool, device);
+		if (queue && runtime_keeps(pool->runtime, SAFEGUARD_EXPOSED_FLUSH))
+			transfers_add_flush(&flushes, queue, queue->exposed);
+	}
+	return pool_wait(pool, &flushes, WRITE_ESSENTIAL, "cannot flush written data");
+}

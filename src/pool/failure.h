@@ -13,6 +13,8 @@ enum write_need {
 
 /* `what` is as in "cannot write the log". Returns the error for the caller to pass on. Never sleeps. */
 int pool_write_failed(struct pool *pool, unsigned device, int error, enum write_need need, const char *what);
+/* Flushes each member whose `exposed` writes are not durable yet. */
+MUST_USE int pool_flush_exposed(struct pool *pool);
 /* transfers_wait for writes and flushes, which reports each member that failed one. */
 MUST_USE int pool_wait(struct pool *pool, struct transfers *writes, enum write_need need, const char *what);
 

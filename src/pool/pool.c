@@ -155,7 +155,7 @@ bool pool_is_mirror(const struct pool *pool, unsigned device)
 
 struct costs pool_costs(const struct pool *pool)
 {
-	struct costs worst = {1, 1};
+	struct costs worst = {1, 1, 1};
 	for (unsigned device = 0; device < pool->device_count; device++) {
 		const struct queue *queue = pool_queue(pool, device);
 		struct costs costs = queue ? costs_of(&queue->sched.model) : worst;

@@ -1,5 +1,7 @@
 #include "read/read.h"
 
+#include "meta/lost.h"
+
 enum { READ_PAGES_MAX = BLOCKS_IN(TRANSFER_BYTES_MAX) + 1 };
 
 void reader_open(struct reader *reader, struct cache *cache, const struct readahead_settings *settings)
@@ -53,7 +55,10 @@ static int gather(struct reader *reader, struct file *file, struct demand *deman
 		return result;
 	mark_used(reader, demand, pages);
 	readahead_follow(&reader->readahead, file, demand);
-	return fetch_finish(reader->cache, file, demand->count, demand->order.class, pages);
+	result = fetch_finish(reader->cache, file, demand->count, demand->order.class, pages);
+	for (uint64_t index = 0; !result && index < demand->count; index++)
+		result = pages[index] ? 0 : lost_check(reader->cache->meta, file->inode, demand->first + index);
+	return result;
 }
 
 /* Each block counts once, even if the read had to begin again. Holes do not count. */

@@ -9,5 +9,6 @@ struct costs costs_of(const struct model *model)
 {
 	const struct drive_spec *spec = &model->spec;
 	return (struct costs){.seek_blocks = blocks_in(spec, spec->seek_average + spec->revolution / 2),
-			      .turn_blocks = blocks_in(spec, spec->revolution)};
+			      .turn_blocks = blocks_in(spec, spec->revolution),
+			      .second_blocks = blocks_in(spec, 1)};
 }

@@ -49,7 +49,8 @@ struct queue {
 	nanos busy_since, rested_since;
 	/* Writes completed so far, and how many of them a flush has covered. */
 	uint64_t written, durable;
-	int flush_error; /* sticks: after one failed flush nothing more counts as durable */
+	uint64_t exposed; /* committed transactions refer to so many of them, which must be durable before those are */
+	int flush_error;  /* sticks: after one failed flush nothing more counts as durable */
 	unsigned in_flight;
 	bool dead;
 	struct member_errors *errors; /* if set, counts the commands that fail */

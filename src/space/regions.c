@@ -57,6 +57,17 @@ static uint32_t paint_fixed(const struct space_device *device, struct region *re
 	return (uint32_t)MIN(blocks, REGION_BLOCKS);
 }
 
+uint64_t space_first_fixed(const struct space *space, unsigned device, uint64_t first, uint64_t end)
+{
+	const struct bytes *fixed = &space->devices[device].fixed;
+	const struct range *ranges = (const void *)fixed->data;
+	uint64_t lowest = end;
+	for (size_t index = 0; index < fixed->length / sizeof *ranges; index++)
+		if (ranges[index].first < end && ranges[index].end > first)
+			lowest = MIN(lowest, ranges[index].first);
+	return lowest;
+}
+
 static void list_fixed(const struct store *store, unsigned number, struct bytes *fixed)
 {
 	bool used = pool_device_state(store->pool, number) != MEMBER_UNUSED;
@@ -143,7 +154,7 @@ int space_open(struct space *space, struct store *store)
 		space_close(space);
 		return result;
 	}
-	credit_resize(store, &space->unwritten_credit, space->unwritten * COST_UNWRITTEN_BLOCK);
+	budget_set_unwritten(store, space->unwritten);
 	return 0;
 }
 

@@ -220,7 +220,7 @@ int space_hold(struct space *space, struct extent *extent)
 static void count_unwritten(struct space *space, struct region *region, uint32_t unwritten)
 {
 	space->unwritten += (uint64_t)unwritten - region->record.unwritten;
-	credit_resize(space->store, &space->unwritten_credit, space->unwritten * COST_UNWRITTEN_BLOCK);
+	budget_set_unwritten(space->store, space->unwritten);
 	region->record.unwritten = unwritten;
 }
 

@@ -45,7 +45,6 @@ struct space {
 	struct space_device devices[DEVICES_MAX];
 	uint64_t reserved; /* blocks promised to dirty data that has no place yet */
 	uint64_t unwritten;
-	struct credit unwritten_credit; /* for writing them */
 	struct list loaded;
 	struct list freed; /* in the order of their transactions */
 	uint64_t freed_blocks;
@@ -62,6 +61,8 @@ static inline bool space_device_is_open(const struct space *space, unsigned devi
 	return pool_member_works(space->store->pool, device) && !space->devices[device].closed;
 }
 
+/* The start of the lowest range of unusable blocks that overlaps [first, end), or else `end`. */
+uint64_t space_first_fixed(const struct space *space, unsigned device, uint64_t first, uint64_t end);
 uint64_t space_device_free(const struct space *space, unsigned device);
 uint64_t space_available(struct space *space); /* free on open devices, and not reserved */
 MUST_USE int space_reserve(struct space *space, uint64_t blocks);

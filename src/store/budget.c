@@ -4,15 +4,24 @@
 
 uint64_t cost_of_xattr(size_t value_length)
 {
-	return item_bytes(sizeof(struct xattr_record)) + divide_up(value_length, VALUE_MAX) * ITEM_OVERHEAD +
-	       value_length;
+	return item_bytes(XATTR_VALUE_MAX) + divide_up(value_length, VALUE_MAX) * ITEM_OVERHEAD + value_length;
 }
 
-/* Nodes for deletions, and as many again for changes in place, that growth must leave. */
-static uint64_t slack_nodes(uint64_t nodes)
+uint64_t cost_of_preallocation(uint64_t blocks)
 {
-	return MAX(12, nodes / 32);
+	return blocks * COST_UNWRITTEN_BLOCK + (blocks / REGION_BLOCKS + 2) * 2 * (COST_EXTENT + COST_REGION);
 }
+
+static const struct {
+	unsigned slack_quarters;  /* that it must leave */
+	unsigned unwritten_bytes; /* that it must leave for each unwritten block */
+} rules[] = {
+	[ADMIT_GROWTH] = {8, COST_UNWRITTEN_BLOCK},
+	[ADMIT_CHANGE] = {6, COST_UNWRITTEN_BLOCK},
+	[ADMIT_OWNED] = {4, COST_UNWRITTEN_SPLITS},
+	[ADMIT_BARE] = {2, 0},
+	[ADMIT_DELETION] = {0, 0},
+};
 
 /* The tree and its successor, each at least two fifths full. */
 static uint64_t tree_nodes(const struct store *store, uint64_t item_bytes)
@@ -20,10 +29,11 @@ static uint64_t tree_nodes(const struct store *store, uint64_t item_bytes)
 	return 5 * item_bytes / (store_node_bytes(store) - NODE_HEADER_BYTES) + TREE_LEVELS_MAX;
 }
 
-static uint64_t nodes_with_slack(const struct store *store, uint64_t item_bytes)
+static uint64_t nodes_needed(const struct store *store, uint64_t item_bytes, enum admission admission)
 {
-	uint64_t nodes = tree_nodes(store, item_bytes);
-	return nodes + 2 * slack_nodes(nodes);
+	uint64_t nodes =
+		tree_nodes(store, item_bytes + store->budget.unwritten_blocks * rules[admission].unwritten_bytes);
+	return nodes + MAX(12, nodes / 32) * rules[admission].slack_quarters / 4;
 }
 
 static uint64_t committed_bytes(const struct store *store)
@@ -31,29 +41,41 @@ static uint64_t committed_bytes(const struct store *store)
 	return store->state.tree_bytes + store->frozen.put_bytes + store->active.put_bytes;
 }
 
-uint64_t budget_nodes_needed(const struct store *store)
+static uint64_t margin_nodes(const struct store *store)
 {
-	return nodes_with_slack(store, committed_bytes(store) + store->budget.credited_bytes);
+	return tree_nodes(store, store->state.tree_bytes) / 4 + 12;
+}
+
+uint64_t budget_nodes_wanted(const struct store *store, uint64_t more_bytes)
+{
+	return nodes_needed(store, committed_bytes(store) + store->budget.credited_bytes + more_bytes, ADMIT_GROWTH) +
+	       margin_nodes(store);
+}
+
+bool budget_allows(const struct store *store, uint64_t bytes, enum admission admission)
+{
+	/* A credit may never be used, and must not keep anybody from deleting what it is for. */
+	uint64_t credited = admission == ADMIT_DELETION ? 0 : store->budget.credited_bytes;
+	return nodes_needed(store, committed_bytes(store) + credited + bytes, admission) <= store->node_limit;
 }
 
 bool budget_has_room(const struct store *store)
 {
-	return !checkpoint_overdue(store) && budget_nodes_needed(store) <= store->node_limit;
+	return !checkpoint_overdue(store) && budget_allows(store, 0, ADMIT_GROWTH);
 }
 
 int budget_admit(struct store *store, uint64_t bytes, enum admission admission)
 {
 	int result = store_pace(store);
-	if (result)
+	if (result || budget_allows(store, bytes, admission))
 		return result;
-	/* A credit may never be used, and must not keep anybody from deleting what it is for. */
-	uint64_t credited = admission == ADMIT_DELETION ? 0 : store->budget.credited_bytes;
-	uint64_t nodes = tree_nodes(store, committed_bytes(store) + credited + bytes);
-	uint64_t shares = admission == ADMIT_GROWTH ? 2 : admission == ADMIT_PROMISED;
-	if (nodes + shares * slack_nodes(nodes) <= store->node_limit)
-		return 0;
 	store->budget.shortfall_bytes = MAX(store->budget.shortfall_bytes, MAX(bytes, 1));
 	return -ENOSPC;
+}
+
+void budget_set_unwritten(struct store *store, uint64_t blocks)
+{
+	store->budget.unwritten_blocks = blocks;
 }
 
 bool budget_is_short(const struct store *store)
@@ -61,12 +83,12 @@ bool budget_is_short(const struct store *store)
 	return store->budget.shortfall_bytes;
 }
 
-uint64_t budget_take_shortfall(struct store *store, const struct credit *lasting)
+uint64_t budget_take_shortfall(struct store *store)
 {
-	uint64_t needed =
-		nodes_with_slack(store, store->state.tree_bytes + lasting->bytes + store->budget.shortfall_bytes);
+	uint64_t needed = nodes_needed(store, store->state.tree_bytes + store->budget.shortfall_bytes, ADMIT_GROWTH);
 	store->budget.shortfall_bytes = 0;
-	return needed + needed / 8 > store->node_limit ? needed + needed / 4 - store->node_limit : 0;
+	return needed + margin_nodes(store) / 2 > store->node_limit ? needed + margin_nodes(store) - store->node_limit
+								    : 0;
 }
 
 /* Credits */

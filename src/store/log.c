@@ -190,7 +190,8 @@ int log_write(struct store *store)
 		memcpy(frame + FRAME_HEADER_BYTES, changes.data, changes.length);
 		frame_seal(frame, (uint32_t)changes.length, &log->head, (block + span) % store->pool->label.log_blocks);
 		bytes_free(&changes);
-		int result = write_frame(store, block, blocks, frame);
+		int result = pool_flush_exposed(store->pool);
+		result = result ? result : write_frame(store, block, blocks, frame);
 		free(frame);
 		if (result)
 			return result;

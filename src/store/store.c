@@ -134,6 +134,7 @@ uint64_t store_commit(struct store *store, struct txn *txn)
 		store->unsynced_since = runtime_now(store->runtime);
 		waitq_wake(store->runtime, &store->activity);
 	}
+	store->urgent = txn->changes.length ? store->committed + 1 : store->urgent;
 	return store_commit_lazily(store, txn);
 }
 

@@ -57,6 +57,7 @@ struct store {
 	struct table active, frozen; /* newer than the tree; `frozen` is being merged into it */
 
 	uint64_t committed, durable; /* transaction numbers */
+	uint64_t urgent;	     /* the last that was not committed lazily */
 	nanos unsynced_since;	     /* when the oldest transaction that should be synced was committed, or NEVER */
 	struct budget budget;
 	uint32_t node_limit; /* nodes from here on count for nothing: their zone is new, or about to go */

@@ -1,5 +1,7 @@
 #include "write/batch.h"
 
+#include "write/intents.h"
+
 struct batch_request {
 	struct request request;
 	struct batch *batch;
@@ -20,9 +22,22 @@ static void take_page(struct batch *batch, uint32_t index)
 	batch->inlined[index] = page->flags & PAGE_INLINED;
 	batch->unlogged |= (page->flags & PAGE_UNLOGGED) != 0;
 	credit_merge(&batch->credit, &page->credit);
+	batch->bare |= (page->flags & PAGE_BARE) != 0;
+	batch->gaps += page->gap;
+	page->gap = 0;
 	if (page->flags & PAGE_RESERVED)
 		space_unreserve(writer->space, 1);
-	page_mark(writer->cache, page, PAGE_BUSY, PAGE_DIRTY | PAGE_UNLOGGED | PAGE_INLINED | PAGE_RESERVED);
+	page_mark(writer->cache, page, PAGE_BUSY,
+		  PAGE_DIRTY | PAGE_UNLOGGED | PAGE_INLINED | PAGE_RESERVED | PAGE_BARE);
+}
+
+/* Inline items hide what their block holds. Bytes added after an extent's tail change nothing that a checksum covers.
+ */
+static bool needs_intent(const struct batch *batch)
+{
+	if (batch->extent.length == 1 && batch->old_tail && batch->pages[0]->changed_from >= batch->old_tail)
+		return false;
+	return memchr(batch->inlined, false, batch->extent.length) != NULL;
 }
 
 struct batch *batch_make(struct writer *writer, struct file *file, const struct extent *extent, bool in_place,
@@ -49,7 +64,11 @@ struct batch *batch_make(struct writer *writer, struct file *file, const struct 
 	batch->extent.tail = extent_end(extent) * BLOCK_BYTES > batch->size ? (uint16_t)(batch->size % BLOCK_BYTES) : 0;
 	for (uint32_t index = 0; index < count; index++)
 		take_page(batch, index);
+	batch->old_tail = in_place ? extent->tail : 0;
+	batch->has_intent = in_place && !extent->unwritten && needs_intent(batch);
 
+	writer->intent_batches += batch->has_intent;
+	file->writes->gaps -= batch->gaps;
 	file->writes->unlogged_batches += batch->unlogged;
 	list_append(&file->writes->batches, &batch->in_file);
 	list_append(&writer->writing, &batch->in_stage);
@@ -67,6 +86,13 @@ static void step_done(struct batch *batch)
 	list_remove(&writer->writing, &batch->in_stage);
 	list_append(&writer->written, &batch->in_stage);
 	writer->unflushed_pages += batch->extent.length;
+	writer->unflushed_gaps += batch->gaps;
+	writer->gaps -= batch->gaps;
+	writer->intent_batches -= batch->has_intent;
+	if (writer->overwrites_wait && !writer->intent_batches)
+		waitq_wake(writer->runtime, &writer->starter_work);
+	if (batch->gaps)
+		waitq_wake(writer->runtime, &writer->progress);
 	waitq_wake(writer->runtime, &writer->written_some);
 	waitq_wake(writer->runtime, &writer->publisher_work);
 }
@@ -114,17 +140,46 @@ static void queue_requests(struct batch *batch)
 	}
 }
 
-static void compute_sums(struct batch *batch)
+static void compute_sums(struct writer *writer, const struct list *round, bool with_intent)
 {
-	for (uint32_t index = 0; index < batch->extent.length; index++)
-		batch->sums[index] = block_sum(batch->buffers[index]);
+	bool any = false;
+	LIST_EACH (struct batch, batch, round, in_round)
+		any |= batch->has_intent == with_intent;
+	if (!any)
+		return;
+	writer->runtime->unlock(writer->runtime);
+	LIST_EACH (struct batch, batch, round, in_round)
+		for (uint32_t index = 0; batch->has_intent == with_intent && index < batch->extent.length; index++)
+			batch->sums[index] = block_sum(batch->buffers[index]);
+	writer->runtime->lock(writer->runtime);
 }
 
+/* Until the batch is published its last block reads with the old tail, so that is what the intent covers. */
+static void commit_intent(struct batch *batch)
+{
+	struct inode *inode = batch->file->inode;
+	struct txn txn = {0};
+	uint32_t last = batch->extent.length - 1, last_sum = batch->sums[last];
+	if (batch->old_tail) {
+		uint8_t visible[BLOCK_BYTES] = {0};
+		batch->sums[last] = block_sum(memcpy(visible, batch->buffers[last], batch->old_tail));
+	}
+	intents_put(&txn, inode->number, batch->extent.logical, batch->extent.length, batch->sums);
+	batch->sums[last] = last_sum;
+	inode_commit(batch->writer->meta, &txn, inode);
+	inode->barrier = inode->transaction;
+}
+
+/* Intents need their checksums before the writing starts. The others are computed while the disk works. */
 void batches_submit(struct writer *writer, struct list *round)
 {
 	uint64_t barrier = 0;
-	LIST_EACH (struct batch, batch, round, in_round)
+	compute_sums(writer, round, true);
+	LIST_EACH (struct batch, batch, round, in_round) {
+		if (batch->has_intent)
+			commit_intent(batch);
 		barrier = batch->in_place ? MAX(barrier, batch->file->inode->barrier) : barrier;
+	}
 	int result =
 		runtime_keeps(writer->runtime, SAFEGUARD_OVERWRITE_BARRIER) ? store_sync(writer->store, barrier) : 0;
 	LIST_EACH (struct batch, batch, round, in_round) {
@@ -133,12 +188,7 @@ void batches_submit(struct writer *writer, struct list *round)
 		else
 			queue_requests(batch);
 	}
-	if (round->count) {
-		writer->runtime->unlock(writer->runtime);
-		LIST_EACH (struct batch, batch, round, in_round)
-			compute_sums(batch);
-		writer->runtime->lock(writer->runtime);
-	}
+	compute_sums(writer, round, false);
 	for (struct link *link; (link = list_pop(round));)
 		step_done(CONTAINER_OF(link, struct batch, in_round));
 }
@@ -159,6 +209,13 @@ bool batch_durable(const struct batch *batch)
 				   !runtime_keeps(batch->writer->runtime, SAFEGUARD_DATA_FLUSH));
 }
 
+void batch_expose(const struct batch *batch)
+{
+	struct queue *queue = queue_of(batch);
+	if (queue && !batch_durable(batch))
+		queue->exposed = MAX(queue->exposed, batch->written);
+}
+
 void batch_free(struct batch *batch)
 {
 	struct writer *writer = batch->writer;
@@ -171,6 +228,7 @@ void batch_free(struct batch *batch)
 	list_remove(&file->writes->batches, &batch->in_file);
 	list_remove(&writer->written, &batch->in_stage);
 	writer->unflushed_pages = writer->written.count ? writer->unflushed_pages : 0;
+	writer->unflushed_gaps = writer->written.count ? writer->unflushed_gaps : 0;
 	free(batch->requests);
 	free(batch);
 	file_put(writer->cache, file);

@@ -15,6 +15,10 @@ struct batch {
 	uint64_t serial;
 	struct extent extent;
 	bool in_place, is_move;
+	bool has_intent;   /* it overwrites what a crash could show */
+	bool bare;	   /* blocks that have no checksum get none */
+	uint16_t old_tail; /* of the extent that it overwrites */
+	uint64_t gaps;
 	bool unlogged; /* some of its data is not in inline items */
 	enum queue_class class;
 	uint64_t size; /* the file's, when it was made */
@@ -30,11 +34,13 @@ struct batch {
 	bool *inlined;
 };
 
-/* Takes the cached pages of the extent's range, none of them busy, into a batch on `round`. Never sleeps. */
+/* With `in_place`, `extent` is as the file has it now. Takes the cached pages of the extent's range, none of them busy,
+ * into a batch on `round`. Never sleeps. */
 struct batch *batch_make(struct writer *writer, struct file *file, const struct extent *extent, bool in_place,
 			 struct list *round);
 /* Sends all batches of the round to the disk, and empties it. */
 void batches_submit(struct writer *writer, struct list *round);
 void batch_promote(struct batch *batch);
 bool batch_durable(const struct batch *batch);
-void batch_free(struct batch *batch); /* once it is written */
+void batch_expose(const struct batch *batch); /* the next frame of the log must not be durable before it is */
+void batch_free(struct batch *batch);	      /* once it is written */

@@ -15,6 +15,35 @@ static uint64_t eager_pages(const struct writer *writer)
 	return writer->cache->settings->power_save ? dirty_limit(writer) : MIN(dirty_limit(writer) / 16, eager_max);
 }
 
+nanos dirty_drain_time(const struct writer *writer)
+{
+	double blocks = (double)(writer->gaps + cache_unwritten_pages(writer->cache));
+	return (nanos)(blocks / (double)pool_costs(writer->store->pool).second_blocks * (double)SECOND);
+}
+
+uint64_t dirty_gaps_limit(const struct writer *writer)
+{
+	return pool_costs(writer->store->pool).second_blocks * (uint64_t)(writer->settings->drain_limit / MILLISECOND) /
+	       1000;
+}
+
+/*
+ * Writeback sweeps over the disk, so a gap between dirty pages costs what passes under the head, or else a short seek.
+ * Distances in the file stand for those on the disk.
+ */
+uint16_t dirty_gap(const struct writer *writer, struct file *file, uint64_t first, uint64_t end)
+{
+	uint64_t seek = MIN(pool_costs(writer->store->pool).seek_blocks / 2, UINT16_MAX), before = seek;
+	const struct page *page = first ? page_find(file, first - 1) : NULL;
+	if (page && page->flags & (PAGE_DIRTY | PAGE_BUSY))
+		return 0;
+	for (page = page_next_dirty(file, first - MIN(first, seek)); page && page->index < first;
+	     page = page_next_dirty(file, page->index + 1))
+		before = first - page->index - 1;
+	uint64_t after = page ? MIN(page->index - MIN(page->index, end), seek) : seek;
+	return (uint16_t)(before + after - MIN(before + after, seek));
+}
+
 void dirty_relist(struct writer *writer, struct file *file)
 {
 	file->writes->fresh = MIN(file->writes->fresh, file->dirty);
@@ -57,6 +86,8 @@ void dirty_drop(struct writer *writer, struct file *file, uint64_t first, uint64
 	for (struct page *page; (page = page_next(file, first)) && page->index < end;) {
 		ASSERT(!(page->flags & PAGE_BUSY));
 		credit_return(writer->store, &page->credit);
+		file->writes->gaps -= page->gap;
+		writer->gaps -= page->gap;
 		space_unreserve(writer->space, (page->flags & PAGE_RESERVED) != 0);
 		first = page->index + 1;
 		page_detach(writer->cache, page);
@@ -69,6 +100,9 @@ bool dirty_install(struct writer *writer, struct file *file, uint64_t index, str
 {
 	struct page *old = page_find(file, index);
 	bool was_dirty = old && old->flags & PAGE_DIRTY;
+	page->gap = was_dirty ? old->gap : page->gap;
+	file->writes->gaps += was_dirty ? 0 : page->gap;
+	writer->gaps += was_dirty ? 0 : page->gap;
 	if (was_dirty) {
 		page->changed_from = MIN(page->changed_from, old->changed_from);
 		uint64_t larger = MAX(page->credit.bytes, old->credit.bytes);

@@ -4,13 +4,18 @@
 
 #include <sys/stat.h>
 
-enum { SYNC_PAGES_MAX = 9, INLINED_PAGES_MAX = 1024 };
+/* Recovery brings them all into memory at once. */
+enum { INLINED_PAGES_MAX = BLOCKS_IN(16 * MIB) };
 
-static bool fits_in_log(const struct writer *writer, const struct file *file)
+static bool fits_in_log(const struct writer *writer, const struct file *file, uint64_t pages_max)
 {
-	uint64_t limit = MIN(INLINED_PAGES_MAX, cache_capacity(writer->cache) / 8);
-	return !file->writes->unlogged_batches && file->unlogged <= SYNC_PAGES_MAX &&
-	       writer->cache->inlined_pages + file->unlogged <= limit;
+	const struct store *store = writer->store;
+	uint64_t total_max = MIN(INLINED_PAGES_MAX, cache_capacity(writer->cache) / 8);
+	/* One sync must not bring a checkpoint about by itself, unless the table or the log is tiny. */
+	uint64_t frame_max =
+		MAX(MIN(BLOCKS_IN(store->settings.table_bytes), pool_label(store->pool)->log_blocks) / 8, 9);
+	return !file->writes->unlogged_batches && file->unlogged <= MIN(pages_max, frame_max) &&
+	       writer->cache->inlined_pages + file->unlogged <= total_max;
 }
 
 static void log_pages(struct writer *writer, struct file *file)
@@ -30,14 +35,15 @@ static void log_pages(struct writer *writer, struct file *file)
 	}
 	inode->record.size = inode->size;
 	inode_commit(writer->meta, &txn, inode);
+	inode->barrier = inode->transaction;
 	writer->stats.inline_syncs++;
 }
 
-bool inline_commit(struct writer *writer, struct file *file)
+bool inline_commit(struct writer *writer, struct file *file, uint64_t pages_max)
 {
-	uint64_t bytes = SYNC_PAGES_MAX * BLOCK_BYTES / INLINE_PIECE * item_bytes(INLINE_PIECE);
-	if (!fits_in_log(writer, file) || budget_admit(writer->store, bytes, ADMIT_GROWTH) ||
-	    !fits_in_log(writer, file))
+	uint64_t pages = file->unlogged, bytes = pages * (BLOCK_BYTES / INLINE_PIECE) * item_bytes(INLINE_PIECE);
+	if (!fits_in_log(writer, file, pages_max) || budget_admit(writer->store, bytes + COST_INODE, ADMIT_GROWTH) ||
+	    !fits_in_log(writer, file, pages))
 		return false;
 	log_pages(writer, file);
 	return true;

@@ -6,8 +6,8 @@
 
 #include "write/writer.h"
 
-/* Commits the file's unlogged pages as inline items, if they are few and there is room. */
-bool inline_commit(struct writer *writer, struct file *file);
+/* Commits the file's unlogged pages as inline items, if there is room and they are at most so many. */
+bool inline_commit(struct writer *writer, struct file *file, uint64_t pages_max);
 /* Adds the deletion of a block's inline items to `txn`. */
 void inline_delete(struct txn *txn, uint64_t inode, uint64_t index);
 /* Turns the inline items that a crash left into dirty pages. */

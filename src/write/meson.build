@@ -3,6 +3,7 @@ sources += files(
   'dirty.c',
   'gather.c',
   'inline.c',
+  'intents.c',
   'move.c',
   'preallocate.c',
   'publish.c',

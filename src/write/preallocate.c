@@ -35,7 +35,7 @@ static int map_unwritten(struct writer *writer, struct file *file, uint64_t firs
 					.hints = &file->writes->hints,
 					.logical = first,
 					.blocks = *blocks};
-	int result = budget_admit(writer->store, COST_EXTENT, ADMIT_GROWTH);
+	int result = budget_admit(writer->store, COST_EXTENT + COST_REGION, ADMIT_GROWTH);
 	result = result ? result : place(writer->placer, &request, &remap.new);
 	if (result)
 		return result;
@@ -64,8 +64,7 @@ static int fill_holes(struct writer *writer, struct file *file, uint64_t first, 
 		missing += blocks;
 	if (result || !missing || (result = space_reserve(writer->space, missing)))
 		return result;
-	uint64_t bytes = missing * COST_UNWRITTEN_BLOCK + (missing / REGION_BLOCKS + 2) * 2 * COST_EXTENT;
-	result = budget_admit(writer->store, bytes, ADMIT_GROWTH);
+	result = budget_admit(writer->store, cost_of_preallocation(missing), ADMIT_GROWTH);
 	while (!result && missing && !(result = next_hole(writer, file->inode, &first, end, &blocks)) && blocks &&
 	       !(result = map_unwritten(writer, file, first, &blocks))) {
 		space_unreserve(writer->space, blocks);

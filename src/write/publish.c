@@ -2,6 +2,7 @@
 
 #include "write/dirty.h"
 #include "write/inline.h"
+#include "write/intents.h"
 
 /* Pages of a large file are dropped first: the kernel has its own copy. */
 static void batch_mark_clean(struct batch *batch)
@@ -35,6 +36,30 @@ static void keep_inlined(struct batch *batch)
  * A block that could not be written is published like the others, always with the checksum of what it should hold.
  * So it reads as an error, and never as what was there before.
  */
+static int put_sums(struct batch *batch, struct txn *txn)
+{
+	struct meta *meta = batch->writer->meta;
+	uint64_t inode = batch->file->inode->number, first = batch->extent.logical;
+	uint32_t count = batch->extent.length, old[BATCH_BLOCKS_MAX];
+	if (batch->writer->settings->no_checksums && !batch->failed)
+		return sums_write(meta, txn, inode, first, count, NULL);
+	if (batch->bare && !batch->failed) {
+		int result = sums_read(meta, inode, first, count, old);
+		if (result)
+			return result;
+		for (uint32_t index = 0; index < count; index++)
+			batch->sums[index] = old[index] ? batch->sums[index] : 0;
+	}
+	return sums_write(meta, txn, inode, first, count, batch->sums);
+}
+
+/* Recovery would come to the same from the intent and the blocks, so an fsync need not wait for the transaction. */
+static bool is_recoverable(const struct batch *batch, uint64_t size)
+{
+	return batch->has_intent && batch_durable(batch) && !batch->failed && batch->extent.tail == batch->old_tail &&
+	       size == batch->file->inode->record.size && !memchr(batch->inlined, true, batch->extent.length);
+}
+
 static int publish(struct batch *batch)
 {
 	struct writer *writer = batch->writer;
@@ -46,26 +71,28 @@ static int publish(struct batch *batch)
 			      .end = extent_end(extent),
 			      .new = *extent,
 			      .in_place = batch->in_place};
-	bool summed = !writer->settings->no_checksums || batch->failed;
-	int result = batch->is_move ? 0
-				    : sums_write(writer->meta, &txn, inode->number, extent->logical, extent->length,
-						 summed ? batch->sums : NULL);
+	int result = batch->is_move ? 0 : put_sums(batch, &txn);
 	result = result ? result : remap_prepare(writer->meta, &remap);
 	if (result) {
 		txn_abandon(&txn);
 		return result;
 	}
-	/* An append leaves its block's checksum in place until now. */
-	if (!summed && txn.changes.length)
-		inode->barrier = writer->store->committed + 1;
 	remap_apply(writer->meta, &remap, &txn);
+	if (batch->has_intent)
+		intents_delete(&txn, inode->number, extent->logical, extent->length);
 	if (batch->failed)
 		keep_inlined(batch);
 	/* Inline items that were logged since are newer than this batch. */
 	for (uint32_t index = 0; index < extent->length; index++)
 		if (batch->inlined[index] && !(page_find(batch->file, extent->logical + index)->flags & PAGE_INLINED))
 			inline_delete(&txn, inode->number, extent->logical + index);
-	inode->record.size = MAX(inode->record.size, MIN(batch->size, extent_end(extent) * BLOCK_BYTES));
+	batch_expose(batch);
+	uint64_t size = MAX(inode->record.size, MIN(batch->size, extent_end(extent) * BLOCK_BYTES));
+	if (is_recoverable(batch, size)) {
+		store_commit_lazily(writer->store, &txn);
+		return 0;
+	}
+	inode->record.size = size;
 	inode_commit(writer->meta, &txn, inode);
 	writer->stats.blocks_moved += batch->is_move ? extent->length : 0;
 	return 0;
@@ -95,12 +122,12 @@ static int batch_commit(struct batch *batch)
 	return 0;
 }
 
-int publish_file(struct writer *writer, struct file *file)
+int publish_file(struct writer *writer, struct file *file, bool early)
 {
 	int result = 0;
 	gate_enter(writer->runtime, &file->inode->mapping);
-	for (struct batch *batch;
-	     !result && (batch = HOLDER(file->writes->batches.first, struct batch, in_file)) && batch_durable(batch);)
+	for (struct batch *batch; !result && (batch = HOLDER(file->writes->batches.first, struct batch, in_file)) &&
+				  (early ? !batch->pending : batch_durable(batch));)
 		result = batch_commit(batch);
 	gate_leave(writer->runtime, &file->inode->mapping);
 	waitq_wake(writer->runtime, &writer->progress);

@@ -3,5 +3,8 @@
 
 #include "write/batch.h"
 
-/* Publishes the file's batches in order, as far as they are durable. */
-MUST_USE int publish_file(struct writer *writer, struct file *file);
+/*
+ * Publishes the file's batches in order, as far as they are durable. With `early` it is enough that they are written:
+ * the log then flushes them before it records that.
+ */
+MUST_USE int publish_file(struct writer *writer, struct file *file, bool early);

@@ -1,5 +1,6 @@
 #include "write/resize.h"
 
+#include "meta/lost.h"
 #include "write/dirty.h"
 #include "write/inline.h"
 #include "write/write.h"
@@ -19,6 +20,12 @@ static int leave(struct writer *writer, struct file *file, int result)
 	gate_leave(writer->runtime, &file->inode->changing);
 	file_put(writer->cache, file);
 	return result;
+}
+
+/* Before the contents change, so that no crash leaves new ones under the old times. */
+static void stamp(struct writer *writer, struct inode *inode)
+{
+	inode->record.mtime = inode->record.ctime = writer->runtime->wall_time(writer->runtime);
 }
 
 /* Checksums go by whole items where the range allows, which needs no reading. */
@@ -62,6 +69,16 @@ static int remove_inline(struct writer *writer, struct inode *inode, uint64_t fi
 	return result == -ENOENT ? 0 : result;
 }
 
+static int forget_losses(struct writer *writer, struct inode *inode, uint64_t first, uint64_t end)
+{
+	struct txn txn = {0};
+	int result = lost_remove(writer->meta, &txn, inode, first, end);
+	if (!result && txn.changes.length)
+		inode_commit(writer->meta, &txn, inode);
+	txn_abandon(&txn);
+	return result;
+}
+
 /* With both gates held and no batches. A failure half way would let old blocks show, so it stops the volume. */
 static int remove_range(struct writer *writer, struct file *file, uint64_t first, uint64_t end, bool keep_blocks)
 {
@@ -80,6 +97,7 @@ static int remove_range(struct writer *writer, struct file *file, uint64_t first
 	}
 	if (!result || result == -ENOENT)
 		result = had_dirty || end == END_OF_FILE ? remove_inline(writer, inode, first, end) : 0;
+	result = result ? result : forget_losses(writer, inode, first, end);
 	place_blocks_removed(&file->writes->hints);
 	return result ? store_fail(writer->store, result, "cannot remove a file's blocks") : 0;
 }
@@ -141,7 +159,7 @@ static int load_last_block(struct writer *writer, struct file *file, uint64_t si
 	if (!(size % BLOCK_BYTES) || size == file->inode->size)
 		return 0;
 	uint64_t index = size / BLOCK_BYTES;
-	int result = awaits_writeback(file, index) ? writeback_flush_file(writer, file, true) : 0;
+	int result = awaits_writeback(file, index) ? writeback_flush_file(writer, file, true, NEED_ORDERED) : 0;
 	return result ? result : awaits_writeback(file, index) ? -EIO : fetch_block(writer->cache, file, index, page);
 }
 
@@ -156,6 +174,7 @@ static int shrink(struct writer *writer, struct file *file, uint64_t size)
 		result = last ? shorten_last_block(writer, file, size, last, &txn) : 0;
 		if (!result) {
 			inode->size = inode->record.size = size;
+			stamp(writer, inode);
 			txn_put(&txn, item_key(ITEM_TRUNCATE, 0, inode->number), NULL, 0);
 			inode_commit(writer->meta, &txn, inode);
 			result = cut_off(writer, file);
@@ -172,12 +191,13 @@ int resize_truncate(struct writer *writer, struct inode *inode, uint64_t size)
 	if (size > FILE_BYTES_MAX)
 		return -EFBIG;
 	struct file *file = enter(writer, inode);
-	int result = budget_admit(writer->store, COST_SPLIT, size < inode->size ? ADMIT_DELETION : ADMIT_PROMISED);
+	int result = budget_admit(writer->store, COST_SPLIT, size < inode->size ? ADMIT_DELETION : ADMIT_CHANGE);
 	if (result || inode->reaped)
 		return leave(writer, file, result ? result : -ESTALE);
 	if (size < inode->size || (size == inode->size && inode->record.blocks))
 		return leave(writer, file, shrink(writer, file, size));
 	inode->size = inode->record.size = size;
+	stamp(writer, inode);
 	inode_commit(writer->meta, &(struct txn){0}, inode);
 	return leave(writer, file, 0);
 }
@@ -210,7 +230,7 @@ static int zero_part(struct writer *writer, struct file *file, uint64_t from, ui
 	to = MIN(to, file->inode->size);
 	int result = from < to ? fetch_block(writer->cache, file, from / BLOCK_BYTES, &page) : 0;
 	if (page)
-		result = write_held(writer, file, from, to - from, zeros);
+		result = write_held(writer, file, from, to - from, zeros, ADMIT_OWNED);
 	fetch_release(writer->cache, 1, &page);
 	return result;
 }
@@ -218,7 +238,7 @@ static int zero_part(struct writer *writer, struct file *file, uint64_t from, ui
 static int admit_unwritten(struct writer *writer, const struct inode *inode, uint64_t blocks)
 {
 	uint64_t bytes = MIN(blocks, inode->record.blocks) * COST_UNWRITTEN_BLOCK;
-	return budget_admit(writer->store, COST_SPLIT + bytes, ADMIT_PROMISED);
+	return budget_admit(writer->store, COST_SPLIT + bytes, ADMIT_CHANGE);
 }
 
 int resize_zero(struct writer *writer, struct inode *inode, uint64_t offset, uint64_t bytes, bool keep_blocks)
@@ -234,6 +254,7 @@ int resize_zero(struct writer *writer, struct inode *inode, uint64_t offset, uin
 	result = admit_unwritten(writer, inode, keep_blocks ? end - first : 0);
 	result = result ? result : writeback_quiesce(writer, file);
 	if (!result) {
+		stamp(writer, inode);
 		result = remove_range(writer, file, first, end, keep_blocks);
 		/* The dirty page that would have logged the size may be gone. */
 		inode->record.size = inode->size;

@@ -3,7 +3,7 @@
 
 #include "write/writer.h"
 
-/* Commits the inode, with whatever else the caller has changed in its record. Sets no times. */
+/* Commits the inode, with whatever else the caller has changed in its record. Sets mtime and ctime. */
 MUST_USE int resize_truncate(struct writer *writer, struct inode *inode, uint64_t size);
 /* Removes what lies past the size, after a crash in the middle of resize_truncate. */
 MUST_USE int resize_finish_truncate(struct writer *writer, struct inode *inode);

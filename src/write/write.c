@@ -1,5 +1,6 @@
 #include "write/write.h"
 
+#include "meta/lost.h"
 #include "read/read.h"
 #include "write/dirty.h"
 #include "write/writeback.h"
@@ -10,8 +11,11 @@ struct write {
 	struct writer *writer;
 	struct file *file;
 	uint64_t offset, bytes, first, count;
-	struct page *edges[2]; /* what the first and last block hold now, if the write covers only part of them */
+	struct page *edges[2];	  /* what the first and last block hold now, if the write covers only part of them */
+	enum admission admission; /* for blocks that the file has */
 	bool hole[WRITE_PAGES_MAX];
+	bool overwrites;
+	struct extent unwritten[2]; /* the extents of the first and last block, if they are unwritten */
 	uint16_t cost[WRITE_PAGES_MAX];
 	struct credit credit;
 };
@@ -37,6 +41,9 @@ static int find_holes(struct write *write)
 		else if (result)
 			return result;
 		write->hole[at] = index < extent.logical;
+		write->overwrites |= !write->hole[at] && !extent.unwritten && write->offset < inode->size;
+		for (unsigned edge = 0; edge < 2 && !write->hole[at] && extent.unwritten; edge++)
+			write->unwritten[edge] = at == edge * (write->count - 1) ? extent : write->unwritten[edge];
 		if (!write->hole[at] && !pool_queue(write->writer->store->pool, address_device(extent.start)))
 			return -EIO;
 	}
@@ -51,16 +58,22 @@ static int reserve(struct write *write)
 	for (uint64_t at = 0; at < write->count; at++) {
 		uint64_t index = write->first + at;
 		bool new_run = !at && !is_dirty(write->file, index) && !(index && is_dirty(write->file, index - 1));
-		write->cost[at] = (uint16_t)(COST_SUM + (write->hole[at] ? COST_NEW_BLOCK : 0) +
-					     (new_run ? COST_NEW_RUN + (index ? COST_SUMS_ITEM : 0) : 0));
+		write->cost[at] = (uint16_t)(COST_SUM + (write->hole[at] ? COST_EXTENT : 0) +
+					     (new_run ? COST_SPLIT + (index ? COST_SUMS_RUN : 0) : 0));
 		blocks += write->hole[at];
 		bytes += write->cost[at];
 	}
-	int result = credit_take(writer->store, &write->credit, bytes, blocks ? ADMIT_GROWTH : ADMIT_PROMISED);
+	int result = credit_take(writer->store, &write->credit, bytes, blocks ? ADMIT_GROWTH : write->admission);
 	result = result ? result : space_reserve(writer->space, blocks);
 	if (result)
 		credit_return(writer->store, &write->credit);
 	return result;
+}
+
+static int load_edge(struct write *write, uint64_t index, struct page **page)
+{
+	int result = fetch_block(write->writer->cache, write->file, index, page);
+	return result || *page ? result : lost_check(write->writer->meta, write->file->inode, index);
 }
 
 static int load_edges(struct write *write)
@@ -69,10 +82,9 @@ static int load_edges(struct write *write)
 	uint64_t end = write->offset + write->bytes;
 	bool keeps_front = write->offset % BLOCK_BYTES && write->first * BLOCK_BYTES < size;
 	bool keeps_back = end % BLOCK_BYTES && end < size;
-	int result = keeps_front ? fetch_block(write->writer->cache, write->file, write->first, &write->edges[0]) : 0;
+	int result = keeps_front ? load_edge(write, write->first, &write->edges[0]) : 0;
 	if (!result && keeps_back)
-		result = fetch_block(write->writer->cache, write->file, write->first + write->count - 1,
-				     &write->edges[1]);
+		result = load_edge(write, write->first + write->count - 1, &write->edges[1]);
 	return result;
 }
 
@@ -97,37 +109,111 @@ static void fill_pages(const struct write *write, struct page **pages, const uin
 	}
 }
 
-int write_held(struct writer *writer, struct file *file, uint64_t offset, uint64_t bytes, const void *source)
+/* A new file's first block lies beside the last that was placed. */
+static uint16_t gap_of(const struct write *write)
 {
-	struct write write = {
-		.writer = writer, .file = file, .offset = offset, .bytes = bytes, .first = offset / BLOCK_BYTES};
-	write.count = divide_up(offset + bytes, BLOCK_BYTES) - write.first;
-	int result = file->inode->reaped ? -ESTALE : load_edges(&write);
-	result = result ? result : find_holes(&write);
-	result = result ? result : reserve(&write);
-	if (!result) {
-		struct page *pages[WRITE_PAGES_MAX];
-		for (uint64_t at = 0; at < write.count; at++) {
-			pages[at] = page_new(writer->cache, false);
-			pages[at]->flags = PAGE_UNLOGGED | (write.hole[at] ? PAGE_RESERVED : 0);
-			pages[at]->credit = credit_split(&write.credit, write.cost[at]);
-			pages[at]->changed_from = at ? 0 : (uint16_t)(offset % BLOCK_BYTES);
-		}
-		writer->runtime->unlock(writer->runtime);
-		fill_pages(&write, pages, source);
-		writer->runtime->lock(writer->runtime);
-		uint64_t dirtied = 0;
-		for (uint64_t at = 0; at < write.count; at++)
-			dirtied += dirty_install(writer, file, write.first + at, pages[at]);
-		file->inode->size = MAX(file->inode->size, offset + bytes);
-		dirty_note(writer, file, dirtied);
+	return !write->first && write->hole[0]
+		       ? 0
+		       : dirty_gap(write->writer, write->file, write->first, write->first + write->count);
+}
+
+static void make_dirty(struct write *write, const void *source)
+{
+	struct writer *writer = write->writer;
+	struct file *file = write->file;
+	struct page *pages[WRITE_PAGES_MAX];
+	for (uint64_t at = 0; at < write->count; at++) {
+		pages[at] = page_new(writer->cache, false);
+		pages[at]->flags = PAGE_UNLOGGED | (write->hole[at] ? PAGE_RESERVED : 0) |
+				   (write->admission == ADMIT_BARE ? PAGE_BARE : 0);
+		pages[at]->credit = credit_split(&write->credit, write->cost[at]);
+		pages[at]->changed_from = at ? 0 : (uint16_t)(write->offset % BLOCK_BYTES);
+		pages[at]->gap = at ? 0 : gap_of(write);
 	}
-	fetch_release(writer->cache, 2, write.edges);
+	writer->runtime->unlock(writer->runtime);
+	fill_pages(write, pages, source);
+	writer->runtime->lock(writer->runtime);
+	uint64_t dirtied = 0;
+	for (uint64_t at = 0; at < write->count; at++)
+		dirtied += dirty_install(writer, file, write->first + at, pages[at]);
+	file->inode->size = MAX(file->inode->size, write->offset + write->bytes);
+	file->inode->record.mtime = file->inode->record.ctime = writer->runtime->wall_time(writer->runtime);
+	file->writes->overwrites |= write->overwrites;
+	dirty_note(writer, file, dirtied);
+}
+
+static int fill_gaps(const struct write *write);
+
+static int write_range(struct write *write, const void *source, bool fills_gaps)
+{
+	write->first = write->offset / BLOCK_BYTES;
+	write->count = divide_up(write->offset + write->bytes, BLOCK_BYTES) - write->first;
+	int result = write->file->inode->reaped ? -ESTALE : load_edges(write);
+	result = result ? result : find_holes(write);
+	result = result ? result : reserve(write);
+	if (!result && fills_gaps && (result = fill_gaps(write))) {
+		credit_return(write->writer->store, &write->credit);
+		for (uint64_t at = 0; at < write->count; at++)
+			space_unreserve(write->writer->space, write->hole[at]);
+	}
+	if (!result)
+		make_dirty(write, source);
+	fetch_release(write->writer->cache, 2, write->edges);
 	return result;
 }
 
+static int write_zeros(const struct write *beside, uint64_t offset, uint64_t end)
+{
+	static const uint8_t zeros[UNWRITTEN_BLOCKS_MIN * BLOCK_BYTES];
+	struct write write = {.writer = beside->writer,
+			      .file = beside->file,
+			      .offset = offset,
+			      .bytes = end - offset,
+			      .admission = beside->admission};
+	return offset < end ? write_range(&write, zeros, false) : 0;
+}
+
+/* An unwritten block has a page only while it is dirty or busy, and is as good as written then. */
+static bool is_unwritten(const struct write *write, const struct extent *extent, uint64_t index)
+{
+	return index >= extent->logical && index < extent_end(extent) && !page_find(write->file, index);
+}
+
+/*
+ * Each write into unwritten blocks can add two extents, and there is room for only so many. So when metadata is short,
+ * a short rest on either side is written too, and so is the rest of the block at which the file ended.
+ */
+static int fill_gaps(const struct write *write)
+{
+	uint64_t size = write->file->inode->size, end = write->first + write->count, before = 0, after = 0;
+	if ((!write->unwritten[0].length && !write->unwritten[1].length) ||
+	    budget_allows(write->writer->store, 0, ADMIT_GROWTH))
+		return 0;
+	while (before < UNWRITTEN_BLOCKS_MIN && is_unwritten(write, &write->unwritten[0], write->first - before - 1))
+		before++;
+	while (after < UNWRITTEN_BLOCKS_MIN && is_unwritten(write, &write->unwritten[1], end + after))
+		after++;
+	uint64_t from = (write->first - before) * BLOCK_BYTES;
+	int result = 0;
+	if (before < UNWRITTEN_BLOCKS_MIN && write->unwritten[0].length) {
+		if (size < from && round_up(size, BLOCK_BYTES) == from)
+			result = write_zeros(write, size, from);
+		result = result ? result : write_zeros(write, from, write->first * BLOCK_BYTES);
+	}
+	if (!result && after < UNWRITTEN_BLOCKS_MIN)
+		result = write_zeros(write, end * BLOCK_BYTES, MIN((end + after) * BLOCK_BYTES, size));
+	return result;
+}
+
+int write_held(struct writer *writer, struct file *file, uint64_t offset, uint64_t bytes, const void *source,
+	       enum admission admission)
+{
+	struct write write = {.writer = writer, .file = file, .offset = offset, .bytes = bytes, .admission = admission};
+	return write_range(&write, source, true);
+}
+
 int writer_write(struct writer *writer, struct inode *inode, const struct requester *requester, uint64_t offset,
-		 uint64_t bytes, const void *source)
+		 uint64_t bytes, const void *source, enum admission admission)
 {
 	if (bytes > TRANSFER_BYTES_MAX)
 		return -EINVAL;
@@ -140,13 +226,28 @@ int writer_write(struct writer *writer, struct inode *inode, const struct reques
 	int result = writeback_throttle(writer, file);
 	if (!result) {
 		gate_enter(writer->runtime, &inode->changing);
-		result = write_held(writer, file, offset, bytes, source);
-		if (!result) {
-			inode->record.mtime = inode->record.ctime = writer->runtime->wall_time(writer->runtime);
+		result = write_held(writer, file, offset, bytes, source, admission);
+		if (!result)
 			history_note_write(writer->history, inode->number, bytes);
-		}
 		gate_leave(writer->runtime, &inode->changing);
 	}
+	file_put(writer->cache, file);
+	return result;
+}
+
+int writer_note_lost(struct writer *writer, struct inode *inode, uint64_t first, uint64_t end)
+{
+	struct file *file = writer_file_get(writer, inode);
+	struct txn txn = {0};
+	writer_note_error(writer, file);
+	int result = budget_admit(writer->store, COST_LOST + COST_INODE, ADMIT_DELETION);
+	gate_enter(writer->runtime, &inode->mapping);
+	bool coarsely = !budget_allows(writer->store, COST_LOST, ADMIT_OWNED);
+	result = result || inode->reaped ? result : lost_add(writer->meta, &txn, inode, first, end, coarsely);
+	if (!result)
+		inode_commit(writer->meta, &txn, inode);
+	txn_abandon(&txn);
+	gate_leave(writer->runtime, &inode->mapping);
 	file_put(writer->cache, file);
 	return result;
 }

@@ -17,6 +17,9 @@ static bool must_wait(const struct writer *writer, const struct file *file)
 	uint64_t limit = dirty_limit(writer);
 	uint64_t own = file->dirty + file->busy;
 	uint64_t held = cache_unwritten_pages(writer->cache);
+	uint64_t quarters = own < MIN(modest_pages, limit / 16) && !file->writes->gaps ? 5 : 4;
+	if (writer->gaps >= dirty_gaps_limit(writer) * quarters / 4)
+		return true;
 	if (file->writes->class == QUEUE_IDLE)
 		return own >= MIN(idle_limit, limit / 4) || (own && held >= limit / 2);
 	return held >= (own < MIN(modest_pages, limit / 16) ? limit + limit / 4 : limit);
@@ -68,20 +71,28 @@ static int start_all(struct writer *writer, enum gather_mode mode)
 	return result;
 }
 
+static enum gather_mode background_mode(const struct writer *writer)
+{
+	if (writer->start_all && !writer->cache->busy_pages)
+		return GATHER_ALL;
+	return writer->intent_batches ? GATHER_NO_INTENTS : writer->start_all ? GATHER_PRESSED : GATHER_COMPLETE;
+}
+
 static void run_starter(void *argument)
 {
 	struct writer *writer = argument;
 	while (!writer->stopping) {
 		struct file_writes *eager = HOLDER(writer->eager_files.first, struct file_writes, eager_link);
+		enum gather_mode mode = background_mode(writer);
+		bool overwrites_due = writer->overwrites_wait && !writer->intent_batches;
 		/* Failures stick to the store. */
-		if (dirty_round_due(writer) && !store_refusal(writer->store)) {
-			bool pressed = writer->start_all && !writer->cache->busy_pages;
-			writer->start_all = false;
-			start_all(writer, pressed ? GATHER_ALL : GATHER_COMPLETE);
+		if ((dirty_round_due(writer) || overwrites_due) && !store_refusal(writer->store)) {
+			writer->start_all = writer->overwrites_wait = false;
+			start_all(writer, mode);
 		} else if (eager && !store_refusal(writer->store)) {
 			struct list round = {0};
 			struct file *file = writer_file_get(writer, eager->file->inode);
-			gather_file(writer, file, GATHER_COMPLETE, &round);
+			gather_file(writer, file, mode, &round);
 			batches_submit(writer, &round);
 			file_put(writer->cache, file);
 		} else {
@@ -140,7 +151,7 @@ static int publish_written(struct writer *writer)
 	int result = 0;
 	for (size_t at = 0; at < files.length; at += sizeof(struct file *)) {
 		struct file *file = *(struct file **)(void *)(files.data + at);
-		result = result ? result : publish_file(writer, file);
+		result = result ? result : publish_file(writer, file, false);
 		file_put(writer->cache, file);
 	}
 	bytes_free(&files);
@@ -148,7 +159,8 @@ static int publish_written(struct writer *writer)
 }
 
 /* Publishes every batch that exists now. Moves keep their idle class unless they hold up something else. */
-static int finish(struct writer *writer, struct file *file, bool hurried, enum queue_class class)
+static int finish(struct writer *writer, struct file *file, bool hurried, enum queue_class class,
+		  enum writeback_need need)
 {
 	uint64_t serial = writer->serial;
 	for (struct batch *batch = first_in(writer, file, false); batch && !hurried; batch = next_in(batch, file))
@@ -160,8 +172,8 @@ static int finish(struct writer *writer, struct file *file, bool hurried, enum q
 	if (!first_in(writer, file, true))
 		return 0;
 	int result = store_refusal(writer->store);
-	result = result ? result : flush_written(writer, file, class);
-	return result ? result : file ? publish_file(writer, file) : publish_written(writer);
+	result = result || need == NEED_ORDERED ? result : flush_written(writer, file, class);
+	return result ? result : file ? publish_file(writer, file, need == NEED_ORDERED) : publish_written(writer);
 }
 
 static bool publishing_due(const struct writer *writer)
@@ -169,7 +181,8 @@ static bool publishing_due(const struct writer *writer)
 	uint64_t pages = writer->unflushed_pages;
 	if (store_refusal(writer->store) || !pages)
 		return false;
-	return pages >= dirty_limit(writer) / 2 || (writer->throttled && !writer->writing.count);
+	return pages >= dirty_limit(writer) / 2 || writer->unflushed_gaps >= dirty_gaps_limit(writer) / 2 ||
+	       (writer->throttled && !writer->writing.count);
 }
 
 /* Somebody else's flush has covered a batch, which can then be published for nothing. */
@@ -182,9 +195,11 @@ static bool flushed_by_others(const struct writer *writer)
 
 static void recount_unflushed(struct writer *writer)
 {
-	writer->unflushed_pages = 0;
-	LIST_EACH (struct batch, batch, &writer->written, in_stage)
+	writer->unflushed_pages = writer->unflushed_gaps = 0;
+	LIST_EACH (struct batch, batch, &writer->written, in_stage) {
 		writer->unflushed_pages += batch_durable(batch) ? 0 : batch->extent.length;
+		writer->unflushed_gaps += batch_durable(batch) ? 0 : batch->gaps;
+	}
 }
 
 static void run_publisher(void *argument)
@@ -195,7 +210,7 @@ static void run_publisher(void *argument)
 			publish_written(writer);
 			recount_unflushed(writer);
 		} else if (publishing_due(writer)) {
-			writer->unflushed_pages = 0;
+			writer->unflushed_pages = writer->unflushed_gaps = 0;
 			if (!flush_written(writer, NULL, QUEUE_LONG))
 				publish_written(writer);
 		} else {
@@ -209,12 +224,12 @@ static void run_publisher(void *argument)
 int writeback_throttle_move(struct writer *writer)
 {
 	bool crowded = writer->moves && cache_unwritten_pages(writer->cache) >= dirty_limit(writer) / 2;
-	return crowded && !store_refusal(writer->store) ? finish(writer, NULL, false, QUEUE_LONG)
+	return crowded && !store_refusal(writer->store) ? finish(writer, NULL, false, QUEUE_LONG, NEED_DURABLE)
 							: store_refusal(writer->store);
 }
 
 /* A block that is dirty again while it is busy needs a second pass, even if another task has started that batch. */
-int writeback_flush_file(struct writer *writer, struct file *file, bool urgent)
+int writeback_flush_file(struct writer *writer, struct file *file, bool urgent, enum writeback_need need)
 {
 	int result = 0;
 	for (unsigned pass = 0; pass < 2 && !result && (file->dirty || file->writes->batches.count); pass++) {
@@ -227,7 +242,7 @@ int writeback_flush_file(struct writer *writer, struct file *file, bool urgent)
 		LIST_EACH (struct batch, batch, &round, in_round)
 			batch->class = MIN(batch->class, class);
 		batches_submit(writer, &round);
-		result = result ? result : finish(writer, file, had_dirty, class);
+		result = result ? result : finish(writer, file, had_dirty, class, need);
 		if (!again)
 			break;
 	}
@@ -239,17 +254,29 @@ int writeback_flush(struct writer *writer, struct inode *inode)
 	if (!inode->file)
 		return 0;
 	struct file *file = writer_file_get(writer, inode);
-	int result = writeback_flush_file(writer, file, false);
+	int result = writeback_flush_file(writer, file, false, NEED_DURABLE);
 	file_put(writer->cache, file);
 	return result;
 }
 
-int writeback_commit(struct writer *writer, struct inode *inode)
+/*
+ * Data in the log is written up to three times, and saves a sync one seek and those between its pages. Order alone
+ * costs no seek, only the wait for one command.
+ */
+static uint64_t inline_pages_max(const struct writer *writer, const struct file *file, enum writeback_need need)
+{
+	uint64_t seek_blocks = pool_costs(writer->store->pool).seek_blocks;
+	return need == NEED_DURABLE ? (seek_blocks + file->writes->gaps) / 4 : seek_blocks / 64;
+}
+
+int writeback_commit(struct writer *writer, struct inode *inode, enum writeback_need need)
 {
 	if (!inode->file || !inode->file->writes || (!inode->file->unlogged && !inode->file->writes->unlogged_batches))
 		return 0;
 	struct file *file = writer_file_get(writer, inode);
-	int result = inline_commit(writer, file) ? 0 : writeback_flush_file(writer, file, true);
+	int result = inline_commit(writer, file, inline_pages_max(writer, file, need))
+			     ? 0
+			     : writeback_flush_file(writer, file, true, need);
 	file_put(writer->cache, file);
 	return result;
 }
@@ -272,7 +299,7 @@ int writeback_flush_all(struct writer *writer)
 	for (unsigned pass = 0; pass < 2 && again && !result; pass++) {
 		result = start_all(writer, GATHER_ALL);
 		again = writer->cache->dirty_pages;
-		result = result ? result : finish(writer, NULL, again, QUEUE_LONG);
+		result = result ? result : finish(writer, NULL, again, QUEUE_LONG, NEED_DURABLE);
 	}
 	return result;
 }
@@ -284,7 +311,7 @@ int writeback_quiesce(struct writer *writer, struct file *file)
 		if (!file->writes->batches.count)
 			return 0;
 		gate_leave(writer->runtime, &file->inode->mapping);
-		int result = finish(writer, file, true, QUEUE_LONG);
+		int result = finish(writer, file, true, QUEUE_LONG, NEED_ORDERED);
 		if (result)
 			return result;
 	}

@@ -11,8 +11,14 @@ void writeback_start(struct writer *writer, struct cache *cache, struct placer *
 		     const struct write_settings *settings);
 void writeback_stop(struct writer *writer);
 
-/* Commits all that was written to the file, inside the log if it is little. store_sync then makes it durable. */
-MUST_USE int writeback_commit(struct writer *writer, struct inode *inode);
+/* What the caller of writeback_commit needs of the file's data. */
+enum writeback_need {
+	NEED_DURABLE, /* once store_sync has covered the inode's `transaction` */
+	NEED_ORDERED, /* only that it is durable before any later transaction is; this waits for no flush of it */
+};
+
+/* Commits all that was written to the file, inside the log if that is quicker. */
+MUST_USE int writeback_commit(struct writer *writer, struct inode *inode, enum writeback_need need);
 /* Writes all of the file's dirty data to its place and publishes it, so that its extents tell the whole truth. */
 MUST_USE int writeback_flush(struct writer *writer, struct inode *inode);
 MUST_USE int writeback_flush_all(struct writer *writer);      /* may be slow while there are `moves` */
@@ -27,6 +33,6 @@ MUST_USE int writeback_throttle_move(struct writer *writer);
  * writeback_flush. An `urgent` caller's writes are short work if they are few.
  * Blocks with inline items that could not be written are dirty again afterwards.
  */
-MUST_USE int writeback_flush_file(struct writer *writer, struct file *file, bool urgent);
+MUST_USE int writeback_flush_file(struct writer *writer, struct file *file, bool urgent, enum writeback_need need);
 /* Takes `mapping` at a time when the file has no batches. The caller holds `changing`. */
 MUST_USE int writeback_quiesce(struct writer *writer, struct file *file);

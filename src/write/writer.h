@@ -3,9 +3,8 @@
  * which are written, flushed and then published: one transaction records a batch's extent, checksums and size.
  *
  * Invariants:
- * - Data is durable before the transaction that exposes it; until then its pages stay in the cache.
- * - A stored checksum is true in every state that recovery can reach: it is removed durably before its block is
- *   overwritten, and comes back with the transaction that publishes the new contents.
+ * - Data is durable before the transaction that exposes it is, and its pages stay in the cache until that is committed.
+ * - In every state that recovery can reach, a block that is not torn matches its checksum or its intent.
  * - A write reserves the blocks and the metadata that its writeback will need.
  *
  * Functions that take an inode take the gates that they need, so callers hold none of the inode's, and may sleep.
@@ -18,6 +17,7 @@
 
 struct write_settings {
 	bool no_checksums; /* new data gets none */
+	nanos drain_limit; /* writers wait while writing the dirty data back would take longer */
 };
 
 #define WRITE_COUNTERS(X)                                        \
@@ -31,7 +31,9 @@ struct write_stats {
 
 struct file_writes {
 	struct file *file;
-	uint64_t fresh; /* pages that were dirtied since writeback last looked */
+	uint64_t fresh;	 /* pages that were dirtied since writeback last looked */
+	uint64_t gaps;	 /* the sum of `gap` over its dirty pages */
+	bool overwrites; /* some of them need an intent */
 	struct list batches;
 	unsigned unlogged_batches;
 	struct link dirty_link, eager_link;
@@ -54,12 +56,16 @@ struct writer {
 
 	struct list dirty_files, eager_files;
 	uint64_t fresh_pages;
-	nanos dirty_since; /* or NEVER; setting it wakes the store's `activity` */
+	uint64_t gaps;	      /* the sum of `gap` over the dirty pages, and those that are being written */
+	bool overwrites_wait; /* for the batches with intents to be written */
+	nanos dirty_since;    /* or NEVER; setting it wakes the store's `activity` */
 
 	struct list writing, written; /* batches; the first in the order of their serials */
 	uint64_t serial;
 	uint64_t unflushed_pages; /* written since the publisher last looked, and not published by others */
-	unsigned moves;		  /* batches of moved data */
+	uint64_t unflushed_gaps;
+	unsigned intent_batches; /* that are not written yet */
+	unsigned moves;		 /* batches of moved data */
 
 	unsigned throttled;
 	bool start_all, stopping;

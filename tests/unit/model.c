@@ -97,14 +97,21 @@ static void apply(struct bytes *bytes, const struct model_change *change)
 			     MIN(change->length, change->size - change->offset));
 }
 
-void model_enter_change(struct model_file *file, struct model_change change)
+static nanos nanos_of(struct timespec time)
 {
+	return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+void model_enter_change(struct model_file *file, struct model_change change, struct runtime *runtime)
+{
+	change.time = nanos_of(runtime->wall_time(runtime));
 	bytes_append(&file->changes, &change, sizeof change);
 }
 
 void model_change_done(struct model_file *file, struct model_change as_made)
 {
 	file->done = (uint32_t)(file->changes.length / sizeof as_made);
+	as_made.time = change_at(file, file->done - 1)->time;
 	*change_at(file, file->done - 1) = as_made;
 	apply(&file->current_bytes, &as_made);
 }
@@ -223,6 +230,29 @@ static void expect_contents(const struct model_file *file, uint32_t floor, const
 	bytes_free(&allowed);
 }
 
+static bool shows(const struct bytes *actual, const struct model_change *change)
+{
+	uint8_t made[16];
+	if (!change->tag || change->length < sizeof made || change->offset + sizeof made > actual->length)
+		return false;
+	pattern_fill(made, change->tag, change->offset, sizeof made);
+	return !memcmp(made, actual->data + change->offset, sizeof made);
+}
+
+/* Else a backup that goes by times would pass over new contents. */
+static void expect_time(const struct model_file *file, const struct bytes *actual, const struct inode *inode)
+{
+	const struct bytes *synced = &file->synced_bytes;
+	bool changed = actual->length != synced->length ||
+		       (synced->length && memcmp(actual->data, synced->data, synced->length) != 0);
+	for (size_t number = 0; number < file->changes.length / sizeof(struct model_change); number++) {
+		const struct model_change *change = change_at(file, number);
+		if (((changed && number == file->synced) || shows(actual, change)) &&
+		    nanos_of(inode->record.mtime) < change->time)
+			FAIL("inode %" PRIu64 " shows change %zu under an older mtime", inode->number, number);
+	}
+}
+
 static void read_whole(struct machine *machine, struct inode *inode, struct bytes *bytes)
 {
 	EXPECT(inode->size <= MODEL_FILE_BYTES_MAX);
@@ -248,6 +278,7 @@ static void expect_inode(const struct volume_model *model, const struct model_st
 	} else if (S_ISREG(entry->mode) && !found->synced_bytes.data) {
 		read_whole(machine, inode, &found->synced_bytes);
 		expect_contents(model_file(model, entry->id), entry->floor, &found->synced_bytes, inode->number);
+		expect_time(model_file(model, entry->id), &found->synced_bytes, inode);
 		bytes_append(&found->current_bytes, found->synced_bytes.data, found->synced_bytes.length);
 	}
 }

@@ -3,7 +3,8 @@
  *
  * Names and attributes go through a series of states. A crash leaves one of them, no older than the last synced.
  * A file is its synced bytes and the changes since. A crash leaves each byte as it was synced or as one of those
- * changes made it. A state or change is entered before the call that makes it, and counts as done after.
+ * changes made it. A state or change is entered before the call that makes it, and counts as done after. A file that
+ * shows a change has an mtime no older than it.
  */
 #pragma once
 
@@ -27,6 +28,7 @@ struct model_state {
 struct model_change {
 	uint64_t offset, length, tag; /* the range gets that pattern */
 	uint64_t size;		      /* of the file afterwards */
+	nanos time;		      /* on the wall clock, before it was made */
 };
 
 struct model_file {
@@ -61,7 +63,7 @@ void model_state_refused(struct volume_model *model);
 uint32_t model_add_file(struct volume_model *model); /* returns its id */
 uint32_t model_file_count(const struct volume_model *model);
 struct model_file *model_file(const struct volume_model *model, uint32_t id);
-void model_enter_change(struct model_file *file, struct model_change change);
+void model_enter_change(struct model_file *file, struct model_change change, struct runtime *runtime);
 void model_change_done(struct model_file *file, struct model_change as_made); /* the last one entered */
 void model_file_synced(struct model_file *file, uint32_t changes);
 

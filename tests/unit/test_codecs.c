@@ -83,6 +83,35 @@ TEST(records_of_space_come_back_whole)
 	EXPECT_ROUND_TRIP(sums, sums_record, 0, {{[3] = 1, [5] = UINT32_MAX, [SUMS_BLOCKS - 1] = 7}});
 }
 
+#define EXPECT_LENGTH(codec, type, length_bytes, ...)             \
+	do {                                                      \
+		struct item item;                                 \
+		codec##_encode(&(struct type)__VA_ARGS__, &item); \
+		EXPECT_EQUAL(item.length, length_bytes);          \
+	} while (0)
+
+TEST(the_lengths_that_the_budget_counts_are_those_of_the_codecs)
+{
+	struct entry_record entry = {0};
+	struct xattr_record xattr = {0};
+	memset(entry.name, 'x', NAME_BYTES_MAX);
+	memset(xattr.name, 'x', NAME_BYTES_MAX);
+	struct item longest;
+	entry_encode(&entry, &longest);
+	EXPECT_EQUAL(longest.length, ENTRY_VALUE_MAX);
+	xattr_encode(&xattr, &longest);
+	EXPECT_EQUAL(longest.length, XATTR_VALUE_MAX);
+	EXPECT_LENGTH(inode, inode_record, INODE_VALUE_MAX, {S_IFDIR});
+	EXPECT_LENGTH(extent, extent, EXTENT_VALUE_BYTES, {0});
+	EXPECT_LENGTH(owner, owner_record, OWNER_VALUE_BYTES, {0});
+	EXPECT_LENGTH(region, region_record, REGION_VALUE_BYTES, {0});
+	EXPECT_LENGTH(name, name_record, NAME_VALUE_BYTES, {0});
+	EXPECT_LENGTH(group, group_record, GROUP_VALUE_MAX, {.lanes = DEVICES_MAX});
+	EXPECT_LENGTH(column, column_record, COLUMN_VALUE_BYTES, {0});
+	EXPECT_LENGTH(lost, lost_record, LOST_VALUE_BYTES, {0});
+	EXPECT_LENGTH(sums, sums_record, SUMS_VALUE_MAX, {{[0] = 1, [SUMS_BLOCKS - 1] = 1}});
+}
+
 TEST(an_extent_that_makes_no_sense_is_refused)
 {
 	static const struct extent extents[] = {

@@ -340,6 +340,7 @@ static const struct scenario omissions[] = {
 	{.omitted_safeguards = SAFEGUARD_RECOVERY_FLUSH, .disks = 1, .kills_first = true},
 	{.omitted_safeguards = SAFEGUARD_REUSE_DELAY, .disks = 1, .room_bytes = 256 * KIB},
 	{.omitted_safeguards = SAFEGUARD_OVERWRITE_BARRIER, .disks = 1},
+	{.omitted_safeguards = SAFEGUARD_EXPOSED_FLUSH, .disks = 1},
 };
 
 TEST_EACH(the_cuts_notice_each_missing_safeguard, COUNT_OF(omissions))

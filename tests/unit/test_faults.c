@@ -11,7 +11,7 @@ static uint64_t free_blocks(struct machine *machine)
 	fs_finish_deletions(machine->fs);
 	EXPECT_OK(fs_sync(machine->fs));
 	fs_statfs(machine->fs, &statistics);
-	return statistics.f_bavail * statistics.f_frsize / BLOCK_BYTES;
+	return statistics.f_bfree * statistics.f_frsize / BLOCK_BYTES;
 }
 
 /* Writes pieces of the pattern, `step` apart, until the volume is full. Returns where it stopped. */
@@ -83,7 +83,7 @@ TEST_EACH(only_write_runs_out_of_space_and_deleting_gives_all_of_it_back, COUNT_
 	stop_sound(machine);
 }
 
-TEST_EACH(a_full_volume_takes_overwrites_and_what_was_preallocated, 2)
+TEST_EACH(a_full_volume_takes_overwrites_and_what_was_preallocated, 3)
 {
 	const uint64_t reserved = 20 * MIB;
 	struct machine *machine = machine_start((struct plan){.disk_bytes = DEVICE_BYTES_MIN, .cache_bytes = 8 * MIB});
@@ -99,7 +99,7 @@ TEST_EACH(a_full_volume_takes_overwrites_and_what_was_preallocated, 2)
 	}
 	EXPECT_EQUAL(result, -ENOSPC);
 
-	uint64_t piece = row ? 64 * KIB : reserved / 2;
+	uint64_t piece = (uint64_t[]){reserved / 2, 64 * KIB, BLOCK_BYTES}[row];
 	for (uint64_t half = 0; half < 2; half++) {
 		for (uint64_t offset = half * piece; offset < reserved; offset += 2 * piece)
 			pattern_write(machine, kept, 2, offset, piece);

@@ -144,14 +144,14 @@ TEST(a_destroyed_leaf_does_not_hide_other_damage)
 	machine_stop(machine);
 }
 
-TEST(blocks_that_a_crash_left_bare_get_a_checksum)
+TEST(blocks_without_a_checksum_get_one)
 {
 	struct machine *machine = machine_start((struct plan){0});
 	file_make(machine, "file", 1, 2 * MIB);
 	machine_remount(machine);
 	struct inode *inode = file_open(machine, "file");
 	pattern_write(machine, inode, 2, 0, MIB);
-	EXPECT_OK(fs_fsync(machine->fs, inode));
+	EXPECT_OK(fs_sync(machine->fs));
 	uint64_t number = inode->number;
 	machine_crash(machine);
 	struct tamper *tamper = tamper_open(machine);

@@ -281,7 +281,7 @@ static void race(unsigned seed, bool threads, bool faults)
 		EXPECT_OK(fs_sync(machine->fs));
 	EXPECT_EQUAL(cache_unwritten_pages(&machine->fs->cache), 0);
 	EXPECT_EQUAL(machine->fs->space.reserved, 0);
-	EXPECT_EQUAL(machine->fs->store.budget.credited_bytes, machine->fs->space.unwritten * COST_UNWRITTEN_BLOCK);
+	EXPECT_EQUAL(machine->fs->store.budget.credited_bytes, 0);
 	machine_remount(machine);
 	check_files(machine, history);
 	machine_unmount(machine);

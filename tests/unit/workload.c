@@ -108,7 +108,8 @@ static void rename_or_link(struct workload *workload, struct model_state *state,
 		conclude(workload, "link", path_link(workload->machine, from_path, to_path), true);
 	else
 		conclude(workload, "rename",
-			 path_rename(workload->machine, from_path, to_path, exchanges ? RENAME_EXCHANGE : 0), true);
+			 path_rename(workload->machine, from_path, to_path, exchanges ? RENAME_EXCHANGE : 0),
+			 !target.id);
 }
 
 static int set_attribute(struct machine *machine, struct inode *inode, const struct model_entry *entry, unsigned which)
@@ -180,6 +181,17 @@ static struct model_change pick_range(struct workload *workload, const struct mo
 	return (struct model_change){offset, MAX(length, 1), 0, size};
 }
 
+/* Only a write to a hole may be refused. Nobody else makes one in this file meanwhile. */
+static uint64_t bytes_before_hole(struct workload *workload, struct handle *handle, uint64_t offset)
+{
+	struct extent extent;
+	uint64_t next = BLOCKS_IN(offset);
+	while (!extents_find(&workload->machine->fs->meta, handle->inode->number, next, &extent) &&
+	       extent.logical <= next)
+		next = extent_end(&extent);
+	return next * BLOCK_BYTES - MIN(offset, next * BLOCK_BYTES);
+}
+
 static void write_range(struct workload *workload, struct handle *handle, struct model_change change)
 {
 	uint64_t size = change.size;
@@ -187,14 +199,15 @@ static void write_range(struct workload *workload, struct handle *handle, struct
 	change.size = MAX(size, change.offset + change.length);
 	uint8_t *bytes = reallocate(NULL, change.length);
 	pattern_fill(bytes, change.tag, change.offset, change.length);
-	model_enter_change(handle->file, change);
+	model_enter_change(handle->file, change, workload->machine->runtime);
 	log_line("test: inode %" PRIu64 ": write %" PRIu64 "+%" PRIu64, handle->inode->number, change.offset,
 		 change.length);
+	uint64_t owned = workload->may_fill ? bytes_before_hole(workload, handle, change.offset) : 0;
 	int64_t result = file_write(workload->machine, handle->inode, change.offset, change.length, bytes);
 	free(bytes);
 	if (result > 0 && result < (int64_t)change.length)
-		judge(workload, "the rest of a write", -ENOSPC, true);
-	if (judge(workload, "write", result, true) == UNKNOWN)
+		judge(workload, "the rest of a write", -ENOSPC, (uint64_t)result >= owned);
+	if (judge(workload, "write", result, !owned) == UNKNOWN)
 		return;
 	change.length = (uint64_t)MAX(result, 0);
 	change.size = change.length ? MAX(size, change.offset + change.length) : size;
@@ -210,7 +223,7 @@ static void truncate_to(struct workload *workload, struct handle *handle, uint64
 {
 	struct model_change change = {size, MODEL_FILE_BYTES_MAX, 0, size};
 	uint64_t old_size = handle->file->current_bytes.length;
-	model_enter_change(handle->file, change);
+	model_enter_change(handle->file, change, workload->machine->runtime);
 	log_line("test: inode %" PRIu64 ": truncate to %" PRIu64, handle->inode->number, size);
 	int result = fs_setattr(workload->machine->fs, handle->inode, &(struct stat){.st_size = (off_t)size}, SET_SIZE);
 	enum outcome outcome = judge(workload, "truncate", result, size > old_size);
@@ -238,7 +251,7 @@ static void allocate_some(struct workload *workload, struct handle *handle)
 		change.size = MAX(range.size, range.offset + range.length);
 	if (!(mode & ~FALLOC_FL_KEEP_SIZE))
 		change.length = 0;
-	model_enter_change(handle->file, change);
+	model_enter_change(handle->file, change, workload->machine->runtime);
 	log_line("test: inode %" PRIu64 ": fallocate %#x %" PRIu64 "+%" PRIu64, handle->inode->number, mode,
 		 range.offset, range.length);
 	int result = fs_fallocate(workload->machine->fs, handle->inode, mode, range.offset, range.length);

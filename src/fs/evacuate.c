@@ -1,0 +1,108 @@
+/*
+ * Room for metadata on a mirror that has no free run for a zone: file data is moved out of the way, into the crumbs of
+ * the same disk if they suffice, and else to another.
+ */
+#include "fs/background.h"
+#include "place/devices.h"
+#include "place/zones.h"
+#include "write/move.h"
+
+/* Calls `visit` with the part of each extent that lies in the run, until that returns an error. */
+static int each_owner_in(struct fs *fs, const struct extent *run,
+			 int (*visit)(struct fs *, struct inode *, struct extent part))
+{
+	struct owner_record owner;
+	uint64_t end = run->start + run->length;
+	int result;
+	/* A strided extent may reach in from anywhere before. */
+	for (uint64_t next = round_down(run->start, REGION_BLOCKS);
+	     !(result = space_next_owner(&fs->space, next, end, &owner)); next = owner.extent.start + 1) {
+		uint64_t first = owner.extent.logical + extent_blocks_below(&owner.extent, run->start);
+		uint64_t stop = owner.extent.logical + extent_blocks_below(&owner.extent, end);
+		struct inode *inode;
+		if (first == stop || inode_get(&fs->meta, owner.inode, &inode))
+			continue;
+		result = visit(fs, inode, extent_slice(&owner.extent, first, stop));
+		inode_put(&fs->meta, inode);
+		if (result)
+			return result;
+	}
+	return result == -ENOENT ? 0 : result;
+}
+
+static int refuse_fixed(struct fs *fs, struct inode *inode, struct extent part)
+{
+	return inode->record.policy.never_defragment ? -EPERM : 0;
+}
+
+static int move_part(struct fs *fs, struct inode *inode, struct extent part)
+{
+	struct extent target;
+	for (uint64_t next = part.logical; next < extent_end(&part); next = extent_end(&target)) {
+		uint64_t blocks = MIN(extent_end(&part) - next, move_blocks_max(&fs->writer));
+		struct place_request request = {.purpose = PLACE_MOVE, .blocks = blocks, .logical = next};
+		request.device = device_for_evacuation(&fs->placer, inode, address_device(part.start), blocks);
+		int result = place(&fs->placer, &request, &target);
+		request = (struct place_request){
+			.purpose = PLACE_AT, .blocks = target.length, .logical = next, .goal = target.start};
+		result = result ? result : place(&fs->placer, &request, &target);
+		result = result ? result : move_range(&fs->writer, inode, &target, QUEUE_LONG);
+		if (result)
+			return result;
+	}
+	return 0;
+}
+
+/* What is free in the run is held, so that nothing moves there. */
+static int hold_free_blocks(struct fs *fs, const struct extent *run, struct bytes *held)
+{
+	uint64_t end = run->start + run->length, start;
+	uint32_t blocks;
+	int result;
+	for (uint64_t next = run->start; !(result = space_next_free(&fs->space, next, &start, &blocks)) && start < end;
+	     next = start + blocks) {
+		struct place_request request = {.purpose = PLACE_AT, .blocks = MIN(blocks, end - start), .goal = start};
+		struct extent extent;
+		if ((result = place(&fs->placer, &request, &extent)))
+			break;
+		bytes_append(held, &extent, sizeof extent);
+	}
+	return result == -ENOENT ? 0 : result;
+}
+
+static int clear_run(struct fs *fs, const struct extent *run)
+{
+	struct bytes held = {0};
+	int result = hold_free_blocks(fs, run, &held);
+	result = result ? result : each_owner_in(fs, run, move_part);
+	int synced = fs_sync(fs);
+	for (size_t at = 0; at < held.length; at += sizeof(struct extent))
+		space_release(&fs->space, (const void *)(held.data + at));
+	bytes_free(&held);
+	return result ? result : synced;
+}
+
+static int clear_on_device(struct fs *fs, unsigned device, uint32_t blocks)
+{
+	struct place_request request = {.purpose = PLACE_CLEARING, .blocks = blocks, .device = device};
+	for (;;) {
+		struct extent run;
+		int result = place(&fs->placer, &request, &run);
+		result = result ? result : each_owner_in(fs, &run, refuse_fixed);
+		if (result != -EPERM)
+			return result ? result : clear_run(fs, &run);
+		request.end = address_block(run.start);
+	}
+}
+
+int fs_evacuate_for_zone(struct fs *fs, uint64_t nodes)
+{
+	unsigned mirrors = pool_mirror_count(fs->pool);
+	/* Half of what is free stays for the writers. */
+	uint64_t blocks = MIN(nodes * store_node_blocks(&fs->store), space_available(&fs->space) / (2 * mirrors));
+	blocks = round_down(MIN(blocks, move_blocks_max(&fs->writer)), store_node_blocks(&fs->store));
+	int result = blocks ? 0 : -ENOSPC;
+	for (unsigned mirror = 0; mirror < mirrors && !result; mirror++)
+		result = clear_on_device(fs, pool_mirror_device(fs->pool, mirror), (uint32_t)blocks);
+	return result;
+}
