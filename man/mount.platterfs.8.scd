@@ -16,6 +16,9 @@ Mounts the volume, after recovering it if it was not unmounted in order, and
 returns when the mount is usable. A daemon stays behind to serve it, and logs to
 syslog under the name *platterfs*. The mount options are in *platterfs*(5).
 
+After 20 log lines of one kind, one more is written every 10 seconds, with a count
+of those that were left out. *platterfs status* has the totals.
+
 Name any one member of a volume of several devices, and each of the others with
 *-o device=*_DEVICE_.
 

@@ -361,6 +361,14 @@ low  = offset
 :  truncate
 :  0
 :  inode
+|  0x08
+:  scrub
+:  0
+:  0
+|  0x09
+:  damage
+:  0
+:  inode
 |  0x10
 :  inode
 :  inode
@@ -653,6 +661,62 @@ A *slot* item is the u64 inode of a member, which names that group and slot in
 turn. Slot _s_ has position _s_ / lanes in lane _s_ % lanes. A lane is a virtual
 file in which its slots take turns, a unit each. A *band* is a u64 address and a
 u32 length: where those blocks of the lane should lie, if that place is free.
+
+## Scrub and damage
+
+These items are notes for the owner. No read or write goes by them, and a reader
+ignores one that it cannot decode. Times are seconds since 1970.
+
+The *scrub* item:
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u64
+:  how many scrubs have begun
+|  8
+:  5 × u64
+:  the last whole scrub: when it ended, or 0; bytes read, damaged and without a checksum; places of metadata that stayed damaged
+|  48
+:  5 × u64
+:  the same for the scrub under way, with the time when it began, or 0
+|  88
+:  u64
+:  0, or 1 plus the first field when a damaged file last got no item
+|  96
+:  u32
+:  the next node to read
+|  100
+:  u8
+:  not 0 if all nodes have been read
+|  101
+:  64 × u64
+:  the next block to read on each device
+
+A *damage* item names a file that is known to be damaged. Its inode may be gone.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u64
+:  when it was first seen
+|  8
+:  u64
+:  how many scrubs had begun when it was last seen
+|  16
+:  u16
+:  the device
+|  18
+:  u8
+:  how many ranges count, from 1 to 8
+|  19
+:  16 × u64
+:  8 ranges of blocks in the file, each its first and its end, in order and apart
+|  147
+:  u8
+:  the length of the path, which follows; of a longer one "..." and its end
 
 # WRITING
 

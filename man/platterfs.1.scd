@@ -15,7 +15,8 @@ platterfs - show and steer a platterfs volume
 *platterfs defrag* [*--compact*] [*--dry-run*] [*--time-limit* _time_] [*--json*] _path_...++
 *platterfs stat* [*--json*] [*--watch*] _mount_++
 *platterfs tune* [*--calibrate*] [*--json*] _mount_ [_key_=_value_...]++
-*platterfs scrub* [*--json*] _path_++
+*platterfs status* [*--json*|*--prometheus*] [*--reset-errors*] _mount_++
+*platterfs scrub* [*--time-limit* _time_] [*--restart*] [*--json*] _path_++
 *platterfs grow* _mount_++
 *platterfs device list* [*--json*] _mount_++
 *platterfs device add* [*--force*] _mount_ _device_++
@@ -258,6 +259,46 @@ Spaces or commas separate them. The keys are *readahead*, *kernel_readahead*,
 *--json*
 	Print *options* and *devices*.
 
+# STATUS
+
+Says whether the disks and the data are all right, and what to do if not. It
+answers from memory, so it wakes no disk, and it knows only of damage that a read,
+a write or *scrub* has met.
+
+It exits with 3 if a device is missing, failed or lost or has counted errors, if a
+file or metadata is damaged, or if an error has stopped the volume. Each disk's
+counts of read, write and checksum errors are kept across mounts.
+
+The volume remembers up to 256 damaged files, and that there were more. A file
+leaves the list when it is deleted, when its damaged blocks are overwritten or cut
+off, or when a whole scrub finds it sound. Its path is the one that it had when the
+damage was found, or at the last scrub. Only root and the user who mounted the
+volume see paths. A read-only mount forgets what it found when it ends.
+
+*--reset-errors*
+	First set all disks' error counts to zero. The volume must be writable.
+
+*--json*
+	Print *healthy*, *advice* (sentences), *read_only*, *stopped*,
+	*metadata_damaged*, *devices* (as *device list* does), *damaged_files*,
+	*more_damaged_files*, *last_scrub*, *current_scrub* and *scrubbing*.
+
+	A file has *inode*, *path*, *bytes* (at most so many are damaged), *device* and
+	*found*. A scrub is null, or has *ended* or *began*, *read_bytes*,
+	*damaged_bytes*, *unverified_bytes* and *metadata_damage*. Times are seconds
+	since 1970.
+
+*--prometheus*
+	Print the same as metrics, for the textfile collector of node_exporter. Alert on
+	*platterfs_healthy*.
+
+The timer *platterfs-status@*_mount_*.timer* runs it every hour. Its service fails
+unless the volume is mounted and healthy; give it an *OnFailure=* unit to be told.
+
+```
+systemctl enable --now platterfs-status@"$(systemd-escape --path /data)".timer
+```
+
 # SCRUB
 
 Reads the volume's metadata and data in disk order at idle priority, checks them
@@ -269,16 +310,26 @@ they were written with *checksums=off*, or torn by a power cut. That does not
 count as damage. On a writable volume with checksums on, those blocks get a
 checksum of what they hold now, so only this one scrub names them.
 
+A scrub that was stopped goes on where it was, also after a remount; a crash costs
+it up to a minute. Its report includes the damage found before. A read-only mount
+keeps the place only until it ends, and a scrub beside another keeps none.
+
+*-t*, *--time-limit* _time_
+	Stop after so long, as for *defrag*.
+
+*--restart*
+	Begin anew, even if the last scrub was stopped.
+
 *--json*
 	Print *complete*, *files*, *unverified*, *metadata*, and five counts:
 	*data_bytes* and *metadata_bytes* were read, *damaged_bytes* of file data are
 	damaged, *protected_bytes* had no checksum and got one, and *unprotected_bytes*
-	still have none.
+	still have none. They are of this run, and *resumed_bytes* were read before it.
 
 	Each of the damaged *files* has *inode*, *path* (null if it has no name) and
 	*ranges*, each with *offset*, *length*, *device* and a *cause*: "checksum",
-	"unreadable", "missing" or "metadata". One with further hard links has
-	*other_links*, each with a *path*.
+	"unreadable", "missing", "metadata", or "earlier" if it was found before this
+	run. One with further hard links has *other_links*, each with a *path*.
 
 	An *unverified* file has *inode*, *path* and *ranges*, each with *offset*,
 	*length* and *protected*. A row of *metadata* has *what*, *device*, *physical*
@@ -383,7 +434,8 @@ Prints the labels and checkpoints of a volume that is not mounted; see
 
 In text, a backslash in a name is doubled, and \\xNN stands for each byte that is
 not UTF-8, or belongs to a control character or to one that hides or reorders
-text, such as U+202E. In the JSON of *frag*, *defrag*, *stripe* and *device*, a *path*
+text, such as U+202E. In the JSON of *frag*, *defrag*, *stripe*, *status*,
+*scrub* and *device*, a *path*
 that is UTF-8 stands as it is. Any other is escaped in that way, and has
 *path_escaped* beside it.
 
@@ -396,7 +448,7 @@ that is UTF-8 stands as it is. Any other is escaped in that way, and has
 |  2
 :  A wrong command line.
 |  3
-:  *scrub* found damage.
+:  *scrub* found damage, or *status* found something that needs attention.
 |  130
 :  A signal stopped a job.
 

@@ -1,10 +1,12 @@
 /* mount.platterfs: the helper of mount(8), which stays behind as the daemon. */
+#include "base/log_limit.h"
 #include "base/nearest.h"
 #include "base/text.h"
 #include "fuse/daemon.h"
 
 #include <fcntl.h>
 #include <getopt.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <syslog.h>
@@ -111,6 +113,20 @@ static void write_log(const char *line)
 		fprintf(stderr, "mount.platterfs: %s\n", line);
 }
 
+static struct log_limit log_limit = {write_log};
+/* Recursive, because running out of memory is logged too. */
+static pthread_mutex_t log_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+static bool admit_to_log(const char *format, const char *line)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	pthread_mutex_lock(&log_lock);
+	bool admitted = log_limit_admits(&log_limit, format, line, now.tv_sec * SECOND + now.tv_nsec);
+	pthread_mutex_unlock(&log_lock);
+	return admitted;
+}
+
 /* Lets go of the caller's terminal and directory, and then lets the caller go. */
 static void leave_caller(void)
 {
@@ -133,7 +149,11 @@ static void leave_caller(void)
 static int run_daemon(const struct arguments *arguments, const struct mount_options *options)
 {
 	struct error error;
-	if (daemon_run(arguments->source, arguments->mount_point, options, leave_caller, &error) == 0)
+	int result = daemon_run(arguments->source, arguments->mount_point, options, leave_caller, &error);
+	pthread_mutex_lock(&log_lock);
+	log_limit_flush(&log_limit);
+	pthread_mutex_unlock(&log_lock);
+	if (result == 0)
 		return EXIT_SUCCESS;
 	write_log(error.text);
 	return EXIT_MOUNT_FAILED;
@@ -187,6 +207,7 @@ static int carry_out(const struct arguments *arguments, struct mount_options *op
 	tidy_descriptors();
 	log_name = name_escape(arguments->source);
 	log_sink = write_log;
+	log_filter = admit_to_log;
 	return options->foreground ? run_daemon(arguments, options) : run_in_background(arguments, options);
 }
 

@@ -1,9 +1,12 @@
 #include "base/base.h"
 
+#include "base/log_limit.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
 void (*log_sink)(const char *line);
+bool (*log_filter)(const char *format, const char *line);
 
 void assertion_failed(const char *condition, const char *file, int line)
 {
@@ -73,6 +76,8 @@ void log_line(const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(line, sizeof line, format, arguments);
 	va_end(arguments);
+	if (log_filter && !log_filter(format, line))
+		return;
 	if (log_sink)
 		log_sink(line);
 	else

@@ -1,6 +1,7 @@
 #include "cache/fetch.h"
 
 #include "base/bitmap.h"
+#include "pool/failure.h"
 
 struct fetch {
 	struct request request;
@@ -229,6 +230,14 @@ static unsigned damage_of(const struct page *page)
 	return page ? page->flags & (PAGE_FAILED | PAGE_MISMATCH) : 0;
 }
 
+static void blame_disk(struct cache *cache, const struct file *file, uint64_t index, uint64_t blocks)
+{
+	struct extent extent;
+	if (!extents_find(cache->meta, file->inode->number, index, &extent) &&
+	    pool_queue(cache->meta->store->pool, address_device(extent.start)))
+		pool_count_checksum_errors(cache->meta->store->pool, address_device(extent.start), blocks);
+}
+
 /* Damaged pages leave the cache, so that the next read asks the disk again. */
 static int report_failures(struct cache *cache, struct file *file, uint64_t count, struct page **pages)
 {
@@ -241,6 +250,8 @@ static int report_failures(struct cache *cache, struct file *file, uint64_t coun
 		if (!damage)
 			continue;
 		*(damage & PAGE_MISMATCH ? &cache->stats.checksum_errors : &cache->stats.read_errors) += end - first;
+		if (damage & PAGE_MISMATCH)
+			blame_disk(cache, file, pages[first]->index, end - first);
 		if (cache->report_damage)
 			cache->report_damage(cache, file->inode, pages[first]->index * BLOCK_BYTES,
 					     (end - first) * BLOCK_BYTES,

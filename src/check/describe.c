@@ -207,6 +207,35 @@ static void show_lost(FILE *out, const struct lost_record *lost)
 	FIELD(*lost, end);
 }
 
+static void show_scrub(FILE *out, const struct scrub_record *scrub)
+{
+	FIELD(*scrub, number);
+	FIELD(*scrub, last.time);
+	FIELD(*scrub, last.read_bytes);
+	FIELD(*scrub, last.damaged_bytes);
+	FIELD(*scrub, last.unverified_bytes);
+	FIELD(*scrub, last.metadata_damage);
+	FIELD(*scrub, current.time);
+	FIELD(*scrub, current.read_bytes);
+	FIELD(*scrub, overflow);
+	FIELD(*scrub, next_node);
+	FIELD(*scrub, nodes_done);
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (scrub->blocks[device])
+			address(out, "next", address_of(device, scrub->blocks[device]));
+}
+
+static void show_damage(FILE *out, const struct damage_record *damage)
+{
+	FIELD(*damage, time);
+	FIELD(*damage, scrub);
+	FIELD(*damage, device);
+	for (unsigned index = 0; index < damage->count; index++)
+		(void)fprintf(out, "%s%" PRIu64 "-%" PRIu64, index ? "," : " blocks=", damage->ranges[index].first,
+			      damage->ranges[index].end - 1);
+	text(out, "path", damage->path);
+}
+
 static void show_column(FILE *out, const struct column_record *column)
 {
 	FIELD(*column, inode);
@@ -251,6 +280,8 @@ DESCRIBER(band, band_record)
 DESCRIBER(sums, sums_record)
 DESCRIBER(intent, intent_record)
 DESCRIBER(lost, lost_record)
+DESCRIBER(scrub, scrub_record)
+DESCRIBER(damage, damage_record)
 
 static bool describe_bytes(FILE *out, const struct item *item)
 {
@@ -276,6 +307,7 @@ static const struct {
 	[ITEM_BAND] = {"band", describe_band},		[ITEM_INLINE] = {"inline", describe_bytes},
 	[ITEM_OWNER] = {"owner", describe_owner},	[ITEM_SUMS] = {"sums", describe_sums},
 	[ITEM_INTENT] = {"intent", describe_intent},	[ITEM_LOST] = {"lost", describe_lost},
+	[ITEM_SCRUB] = {"scrub", describe_scrub},	[ITEM_DAMAGE] = {"damage", describe_damage},
 };
 
 void describe_item(FILE *out, const struct item *item)

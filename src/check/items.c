@@ -20,6 +20,10 @@ static bool is_sound_global(const struct item *item)
 	case ITEM_ORPHAN:
 	case ITEM_TRUNCATE:
 		return is_id(offset);
+	case ITEM_SCRUB:
+		return DECODES(scrub, scrub_record, item);
+	case ITEM_DAMAGE:
+		return DECODES(damage, damage_record, item);
 	case ITEM_OWNER:
 		return !owner_decode(&owner, item) && is_id(owner.inode);
 	default:

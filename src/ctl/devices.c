@@ -3,6 +3,7 @@
 
 #include "maint/devices.h"
 #include "maint/migrate.h"
+#include "pool/bad.h"
 
 #include <uuid/uuid.h>
 
@@ -10,25 +11,45 @@ enum { OWNERS_PER_REPLY = 4096 };
 
 static const char *state_of(const struct fs *fs, unsigned device)
 {
-	if (pool_device_state(fs->pool, device) == MEMBER_LOST)
-		return "lost";
-	if (!pool_queue(fs->pool, device))
-		return "missing";
-	return space_device_is_open(&fs->space, device) ? "active" : "removing";
+	static const char *const names[] = {
+		[STATUS_UNUSED] = "missing", [STATUS_ACTIVE] = "active",   [STATUS_DRAINING] = "draining",
+		[STATUS_FAILED] = "failed",  [STATUS_MISSING] = "missing", [STATUS_LOST] = "lost",
+	};
+	enum member_status status = pool_member_status(fs->pool, device);
+	return status == STATUS_ACTIVE && !space_device_is_open(&fs->space, device) ? "removing" : names[status];
+}
+
+static json_t *name_or_null(const char *name)
+{
+	return *name ? ctl_name(name) : json_null();
+}
+
+static json_int_t count_of(uint64_t count)
+{
+	return (json_int_t)MIN(count, (uint64_t)INT64_MAX);
 }
 
 static json_t *describe_device(const struct ctl_call *call, unsigned device)
 {
 	const struct fs *fs = call->fs;
 	const struct disk *disk = pool_disk(fs->pool, device);
+	const struct member_record *record = pool_member_record(fs->pool, device);
 	char uuid[UUID_STR_LEN];
-	uuid_unparse_lower(pool_device_uuid(fs->pool, device), uuid);
-	return json_pack("{s:i, s:o?, s:s, s:s, s:b, s:I, s:I, s:I, s:s?, s:b}", "device", device, "name",
-			 disk ? ctl_name(disk->name) : NULL, "uuid", uuid, "state", state_of(fs, device), "metadata",
-			 pool_is_mirror(fs->pool, device), "size", bytes_of(pool_device_blocks(fs->pool, device)),
-			 "used", bytes_of(fs->space.devices[device].used), "free",
-			 bytes_of(disk ? space_device_free(&fs->space, device) : 0), "identity",
-			 disk ? disk->identity : NULL, "held", disk && disk->held_by_kernel);
+	uuid_unparse_lower(record->member, uuid);
+	json_t *row =
+		json_pack("{s:i, s:o?, s:s, s:s, s:b, s:I, s:I, s:I, s:s?, s:b}", "device", device, "name",
+			  disk ? ctl_name(disk->name) : NULL, "uuid", uuid, "state", state_of(fs, device), "metadata",
+			  pool_is_mirror(fs->pool, device), "size", bytes_of(record->blocks), "used",
+			  bytes_of(fs->space.devices[device].used), "free",
+			  bytes_of(pool_member_works(fs->pool, device) ? space_device_free(&fs->space, device) : 0),
+			  "identity", disk ? disk->identity : NULL, "held", disk && disk->held_by_kernel);
+	json_object_update_new(row, json_pack("{s:o, s:o, s:I, s:I, s:I, s:I}", "last_path", name_or_null(record->path),
+					      "serial", name_or_null(record->serial), "read_errors",
+					      count_of(record->errors.reads), "write_errors",
+					      count_of(record->errors.writes), "checksum_errors",
+					      count_of(record->errors.checksums), "bad_bytes",
+					      bytes_of(pool_bad_blocks(fs->pool, device))));
+	return row;
 }
 
 int request_devices(struct ctl_call *call)
@@ -114,7 +135,7 @@ int request_lost(struct ctl_call *call)
 	while (!result && address_device(next) < DEVICES_MAX && json_array_size(extents) < OWNERS_PER_REPLY) {
 		uint64_t end = address_of(address_device(next) + 1, 0);
 		struct owner_record owner;
-		bool present = pool_queue(call->fs->pool, address_device(next));
+		bool present = pool_member_works(call->fs->pool, address_device(next));
 		result = present ? -ENOENT : space_next_owner(&call->fs->space, next, end, &owner);
 		if (!result)
 			json_array_append_new(

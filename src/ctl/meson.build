@@ -2,6 +2,7 @@ sources += files(
   'ctl.c',
   'devices.c',
   'scrub.c',
+  'status.c',
   'placement.c',
   'reports.c',
   'rights.c',

@@ -120,4 +120,9 @@ int request_calibrate(struct ctl_call *call);
 
 /* scrub.c */
 int request_scrub(struct ctl_call *call);
+int request_scrub_stop(struct ctl_call *call);
 int request_links(struct ctl_call *call);
+
+/* status.c */
+int request_status(struct ctl_call *call);
+int request_reset_errors(struct ctl_call *call);

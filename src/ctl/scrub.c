@@ -2,6 +2,7 @@
 #include "maint/scrub.h"
 
 #include "ctl/request.h"
+#include "fs/health.h"
 #include "fs/links.h"
 
 static const char *const cause_names[] = {
@@ -54,17 +55,48 @@ static json_t *describe_metadata(const struct bytes *found)
 	return list;
 }
 
+/* What is still known to be damaged, of that which was seen since this scrub began. */
+static json_t *describe_earlier(const struct health *health)
+{
+	json_t *list = json_array();
+	MAP_EACH (struct damaged_file, file, &health->files, node) {
+		const struct damage_record *record = &file->record;
+		for (unsigned index = 0; index < record->count && record->scrub == health->scrub.number; index++) {
+			struct damage_range range = record->ranges[index];
+			json_array_append_new(list,
+					      json_pack("{s:I, s:I, s:I, s:i, s:s}", "inode",
+							(json_int_t)file->node.key.low, "offset", bytes_of(range.first),
+							"length", bytes_of(range.end - range.first), "device",
+							record->device, "cause", "earlier"));
+		}
+	}
+	return list;
+}
+
+int request_scrub_stop(struct ctl_call *call)
+{
+	struct scrub *scrub = ctl_job_get(call, close_job);
+	if (scrub)
+		scrub_save(scrub);
+	ctl_job_set(call, NULL, NULL);
+	return 0;
+}
+
 int request_scrub(struct ctl_call *call)
 {
 	struct scrub *scrub = ctl_job_get(call, close_job);
 	if (!scrub) {
-		scrub = scrub_start(call->fs);
+		scrub = scrub_resume(call->fs, json_is_true(json_object_get(call->arguments, "restart")));
 		ctl_job_set(call, scrub, close_job);
+		if (scrub->recorded)
+			ctl_reply(call, "{s:o, s:I}", "earlier", describe_earlier(call->fs->health),
+				  "earlier_metadata_damage", (json_int_t)scrub->before.metadata_damage);
 	}
 	scrub_step(scrub);
 	json_t *counts = json_object();
 #define SET_COUNT(name, meaning) json_object_set_new(counts, #name, json_integer((json_int_t)scrub->counts.name));
 	SCRUB_COUNTERS(SET_COUNT)
+	json_object_set_new(counts, "resumed_bytes", json_integer((json_int_t)scrub->before.read_bytes));
 	ctl_reply(call, "{s:b, s:I, s:o, s:o, s:o}", "done", scrub->done, "total_bytes", (json_int_t)scrub->total_bytes,
 		  "counts", counts, "files", describe_files(&scrub->files), "metadata",
 		  describe_metadata(&scrub->metadata));

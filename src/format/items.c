@@ -243,6 +243,52 @@ static bool lost_fields(struct codec *codec, struct lost_record *lost, struct ke
 	return lost->first <= key.low && key.low <= BLOCKS_IN(FILE_BYTES_MAX);
 }
 
+static bool totals_fields(struct codec *codec, struct scrub_totals *totals)
+{
+	codec_u64(codec, &totals->time);
+	codec_u64(codec, &totals->read_bytes);
+	codec_u64(codec, &totals->damaged_bytes);
+	codec_u64(codec, &totals->unverified_bytes);
+	codec_u64(codec, &totals->metadata_damage);
+	return (totals->time | totals->read_bytes | totals->damaged_bytes | totals->unverified_bytes |
+		totals->metadata_damage) <= INT64_MAX;
+}
+
+static bool scrub_fields(struct codec *codec, struct scrub_record *scrub, struct key key)
+{
+	codec_u64(codec, &scrub->number);
+	bool valid = totals_fields(codec, &scrub->last);
+	valid &= totals_fields(codec, &scrub->current);
+	codec_u64(codec, &scrub->overflow);
+	codec_u32(codec, &scrub->next_node);
+	codec_u8(codec, &scrub->nodes_done);
+	for (unsigned device = 0; device < DEVICES_MAX; device++) {
+		codec_u64(codec, &scrub->blocks[device]);
+		valid &= scrub->blocks[device] <= DEVICE_BLOCKS_MAX;
+	}
+	return valid && !key.low;
+}
+
+/* Unused ranges are stored too, so that a cure never makes the item longer. */
+static bool damage_fields(struct codec *codec, struct damage_record *damage, struct key key)
+{
+	codec_u64(codec, &damage->time);
+	codec_u64(codec, &damage->scrub);
+	codec_u16(codec, &damage->device);
+	codec_u8(codec, &damage->count);
+	bool valid = damage->time <= INT64_MAX && damage->device < DEVICES_MAX && damage->count &&
+		     damage->count <= DAMAGE_RANGES;
+	for (unsigned index = 0; index < DAMAGE_RANGES; index++) {
+		struct damage_range *range = &damage->ranges[index];
+		codec_u64(codec, &range->first);
+		codec_u64(codec, &range->end);
+		if (index < damage->count)
+			valid &= range->first < range->end && range->end <= BLOCKS_IN(FILE_BYTES_MAX) + 1 &&
+				 (!index || range[-1].end < range->first);
+	}
+	return codec_text(codec, damage->path, DAMAGE_PATH_MAX) && valid && id_valid(key.low);
+}
+
 DEFINE_CODEC(volume, volume_record)
 DEFINE_CODEC(region, region_record)
 DEFINE_CODEC(inode, inode_record)
@@ -257,6 +303,8 @@ DEFINE_CODEC(band, band_record)
 DEFINE_CODEC(sums, sums_record)
 DEFINE_CODEC(intent, intent_record)
 DEFINE_CODEC(lost, lost_record)
+DEFINE_CODEC(scrub, scrub_record)
+DEFINE_CODEC(damage, damage_record)
 
 static uint64_t name_hash(uint64_t seed, const char *name)
 {

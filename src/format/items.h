@@ -15,6 +15,8 @@ enum item_type {
 	ITEM_REGION = 0x01,   /* 0          address of its first block  region_record; absent while it is empty */
 	ITEM_ORPHAN = 0x02,   /* 0          inode                       nothing: it has no links, and awaits reaping */
 	ITEM_TRUNCATE = 0x03, /* 0          inode                       nothing: remove what lies past its size */
+	ITEM_SCRUB = 0x08,    /* 0          0                           scrub_record */
+	ITEM_DAMAGE = 0x09,   /* 0          inode                       damage_record */
 	ITEM_INODE = 0x10,    /* inode      0                           inode_record */
 	ITEM_SYMLINK = 0x11,  /* inode      piece number                up to VALUE_MAX bytes of the target */
 	ITEM_XATTR = 0x12,    /* inode      xattr_offset()              piece 0: xattr_record; the rest: the value */
@@ -179,6 +181,36 @@ struct lost_record {
 	uint64_t first, end;
 };
 
+struct scrub_totals {
+	uint64_t time; /* in seconds since 1970; 0: there is no such scrub */
+	uint64_t read_bytes, damaged_bytes, unverified_bytes;
+	uint64_t metadata_damage; /* places that could not be healed */
+};
+
+struct scrub_record {
+	uint64_t number;	     /* how many scrubs have begun */
+	struct scrub_totals last;    /* that came to its end, and when */
+	struct scrub_totals current; /* that has begun since, and when. The rest says where it goes on. */
+	uint64_t overflow;	     /* 1 + `number` when a damaged file last found no place in the list; or 0 */
+	uint32_t next_node;
+	uint8_t nodes_done;
+	uint64_t blocks[DEVICES_MAX];
+};
+
+enum { DAMAGE_RANGES = 8, DAMAGE_PATH_MAX = 255 };
+
+/* A file that is known to be damaged. It is a note for the owner: no read or write goes by it. */
+struct damage_record {
+	uint64_t time;	/* when it was first seen, in seconds since 1970 */
+	uint64_t scrub; /* the scrub_record's `number` when it was last seen */
+	uint16_t device;
+	uint8_t count;
+	struct damage_range {
+		uint64_t first, end;
+	} ranges[DAMAGE_RANGES]; /* logical, in order and apart. They may include sound blocks. */
+	char path[DAMAGE_PATH_MAX + 1];
+};
+
 enum { NAME_COLLISIONS = 256, XATTR_PIECES = 256 };
 
 /* Names with one hash differ in `collision`, below NAME_COLLISIONS. */
@@ -226,4 +258,6 @@ RECORD_CODEC(column, column_record);
 RECORD_CODEC(band, band_record);
 RECORD_CODEC(intent, intent_record);
 RECORD_CODEC(lost, lost_record);
+RECORD_CODEC(scrub, scrub_record);
+RECORD_CODEC(damage, damage_record);
 RECORD_CODEC(sums, sums_record); /* length 0 if all are 0: delete the item then */

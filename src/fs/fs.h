@@ -51,6 +51,7 @@ struct fs {
 	struct cache cache;
 	struct reader reader;
 	struct writer writer;
+	struct health *health;
 	struct gate renaming;	 /* over renames between directories; taken first */
 	struct gate maintaining; /* over changes to the set of devices; taken first */
 	struct gate making_room, retuning;

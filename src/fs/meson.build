@@ -3,6 +3,7 @@ sources += files(
   'attributes.c',
   'commit.c',
   'evacuate.c',
+  'health.c',
   'io.c',
   'names.c',
   'options.c',

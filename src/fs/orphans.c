@@ -1,5 +1,6 @@
 /* Inodes without links. Each is reaped in the background, once the kernel has forgotten it. */
 #include "fs/background.h"
+#include "fs/health.h"
 #include "place/groups.h"
 #include "write/resize.h"
 
@@ -98,6 +99,7 @@ static int reap(struct fs *fs, struct inode *inode)
 		txn_delete(&txn, item_key(ITEM_ORPHAN, 0, inode->number));
 		fs->meta.volume.inodes -= fs->meta.volume.inodes > 1;
 		volume_save(&fs->meta, &txn);
+		health_forget(fs, &txn, inode->number);
 		store_commit(&fs->store, &txn);
 		place_forget(&fs->placer, inode->number);
 		inode->reaped = true;

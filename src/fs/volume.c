@@ -1,6 +1,6 @@
 /* Formatting, mounting and unmounting. */
-#include "base/text.h"
 #include "fs/background.h"
+#include "fs/health.h"
 #include "place/zones.h"
 #include "store/zones.h"
 #include "write/inline.h"
@@ -72,16 +72,6 @@ int fs_format(struct runtime *runtime, struct disk **disks, unsigned count, cons
 	return result;
 }
 
-static void report_damage(struct cache *cache, struct inode *inode, uint64_t offset, uint64_t bytes, const char *cause)
-{
-	char *path = fs_path(CONTAINER_OF(cache, struct fs, cache), inode->number);
-	char *name = name_escape(path ? path : "a deleted file");
-	log_line("%s (inode %" PRIu64 "): %s at offset %" PRIu64 ", %" PRIu64 " bytes", name, inode->number, cause,
-		 offset, bytes);
-	free(name);
-	free(path);
-}
-
 static int finish_truncations(struct fs *fs)
 {
 	struct item item;
@@ -138,6 +128,7 @@ static int end_writing(struct fs *fs)
 	fs->committer = fs->reaper = NULL;
 	waitq_wake(fs->runtime, &fs->reaper_idle);
 	int synced = fs_sync(fs);
+	health_save(fs);
 	space_save_hints(&fs->space);
 	int ended = store_end_writing(&fs->store);
 	return synced ? synced : ended;
@@ -151,7 +142,7 @@ static int open_layers(struct fs *fs)
 		return result;
 	placer_open(&fs->placer, &fs->meta);
 	cache_open(&fs->cache, &fs->meta, &fs->options.cache);
-	fs->cache.report_damage = report_damage;
+	health_open(fs);
 	reader_open(&fs->reader, &fs->cache, &fs->options.readahead);
 	writeback_start(&fs->writer, &fs->cache, &fs->placer, &fs->reader.history, &fs->options.write);
 	struct inode *root;
@@ -213,6 +204,7 @@ int fs_unmount(struct fs *fs)
 		cache_close(&fs->cache);
 		placer_close(&fs->placer);
 	}
+	health_close(fs);
 	meta_close(&fs->meta);
 	space_close(&fs->space);
 	int closed = store_close(&fs->store);

@@ -2,10 +2,14 @@
 #include "maint/scrub.h"
 
 #include "base/bitmap.h"
+#include "fs/health.h"
 #include "pool/failure.h"
 #include "store/zones.h"
 
 enum { STEP_CHUNKS = 16, CHUNK_BLOCKS = REQUEST_BLOCKS_MAX };
+
+/* What a crash makes a scrub repeat. Each save wakes the mirrors. */
+static const nanos save_interval = 60 * SECOND;
 
 /* Adjacent blocks, read by one request that says which of them failed. */
 struct chunk {
@@ -168,9 +172,12 @@ static int judge(struct scrub *scrub, struct inode *inode, const struct extent *
 			bitmap_fill(bare, index, index + 1, true);
 			continue;
 		}
-		note_damage(scrub,
-			    (struct file_damage){inode->number, logical * BLOCK_BYTES, BLOCK_BYTES, chunk->device,
-						 read[index] ? SCRUB_MISMATCH : SCRUB_UNREADABLE});
+		enum scrub_cause cause = read[index]				      ? SCRUB_MISMATCH
+					 : pool_member_works(fs->pool, chunk->device) ? SCRUB_UNREADABLE
+										      : SCRUB_DEVICE_MISSING;
+		pool_count_checksum_errors(fs->pool, chunk->device, cause == SCRUB_MISMATCH);
+		note_damage(scrub, (struct file_damage){inode->number, logical * BLOCK_BYTES, BLOCK_BYTES,
+							chunk->device, cause});
 	}
 	chunk_free(chunk);
 	if (bitmap_find(bare, 0, run->length, true) < run->length)
@@ -264,7 +271,7 @@ static void cursor_add(struct scrub *scrub, unsigned device, const struct owner_
 {
 	struct scrub_cursor *cursor = &scrub->cursors[device];
 	const struct extent *extent = &owner->extent;
-	if (!pool_queue(scrub->fs->pool, device)) {
+	if (!pool_member_works(scrub->fs->pool, device)) {
 		note_damage(scrub, (struct file_damage){owner->inode, extent->logical * BLOCK_BYTES,
 							extent->length * BLOCK_BYTES, device, SCRUB_DEVICE_MISSING});
 		return;
@@ -286,14 +293,17 @@ static bool cursor_load(struct scrub *scrub, unsigned device)
 	cursor_clear(cursor);
 	if (cursor->block >= blocks)
 		return false;
-	int result = space_next_owner(space, address_of(device, cursor->block), address_of(device, blocks), &owner);
+	/* A scrub that resumes within a region needs the extents that began before that place too. */
+	uint64_t start = round_down(cursor->block, REGION_BLOCKS);
+	int result = space_next_owner(space, address_of(device, start), address_of(device, blocks), &owner);
 	if (result == -ENOENT) {
 		cursor->block = cursor->region_end = round_up(blocks, REGION_BLOCKS);
 		return false;
 	}
 	if (!result)
-		cursor->block = round_down(address_block(owner.extent.start), REGION_BLOCKS);
-	cursor->region_end = cursor->block + REGION_BLOCKS;
+		start = round_down(address_block(owner.extent.start), REGION_BLOCKS);
+	cursor->block = MAX(cursor->block, start);
+	cursor->region_end = start + REGION_BLOCKS;
 	cursor->written = allocate(bitmap_bytes(REGION_BLOCKS));
 	while (!result) {
 		if (!owner.extent.unwritten)
@@ -302,7 +312,7 @@ static bool cursor_load(struct scrub *scrub, unsigned device)
 		result = next < end ? space_next_owner(space, next, end, &owner) : -ENOENT;
 	}
 	if (result != -ENOENT)
-		bytes_append(&scrub->metadata, &(struct metadata_damage){"owners", device, cursor->block},
+		bytes_append(&scrub->metadata, &(struct metadata_damage){"owners", device, start},
 			     sizeof(struct metadata_damage));
 	return true;
 }
@@ -350,6 +360,45 @@ static void scrub_data(struct scrub *scrub)
 	}
 }
 
+static void remember_damage(struct scrub *scrub)
+{
+	for (size_t at = 0; at < scrub->files.length; at += sizeof(struct file_damage)) {
+		const struct file_damage *damage = (const void *)(scrub->files.data + at);
+		struct damage_range blocks = {BLOCKS_IN(damage->offset), BLOCKS_IN(damage->offset + damage->bytes)};
+		if (damage->cause == SCRUB_DEVICE_MISSING)
+			health_keep(scrub->fs, damage->inode);
+		else
+			health_note_damage(scrub->fs, damage->inode, blocks, damage->device);
+	}
+	for (size_t at = 0; at < scrub->metadata.length; at += sizeof(struct metadata_damage))
+		scrub->unhealed += !((const struct metadata_damage *)(const void *)(scrub->metadata.data + at))->healed;
+}
+
+static void record_progress(struct scrub *scrub)
+{
+	struct scrub_record *record = &scrub->fs->health->scrub;
+	record->current = scrub->before;
+	record->current.read_bytes += scrub->counts.data_bytes + scrub->counts.metadata_bytes;
+	record->current.damaged_bytes += scrub->counts.damaged_bytes;
+	record->current.unverified_bytes += scrub->counts.protected_bytes + scrub->counts.unprotected_bytes;
+	record->current.metadata_damage += scrub->unhealed;
+	record->next_node = scrub->next_node;
+	record->nodes_done = scrub->nodes_done;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		record->blocks[device] = scrub->cursors[device].block;
+	if (scrub->done)
+		health_end_scrub(scrub->fs);
+	else if (runtime_now(scrub->fs->runtime) - scrub->saved_at >= save_interval)
+		scrub_save(scrub);
+}
+
+void scrub_save(struct scrub *scrub)
+{
+	scrub->saved_at = runtime_now(scrub->fs->runtime);
+	scrub->fs->health->scrub_unsaved |= scrub->recorded;
+	health_save(scrub->fs);
+}
+
 void scrub_step(struct scrub *scrub)
 {
 	scrub->files.length = scrub->metadata.length = scrub->unverified.length = 0;
@@ -359,6 +408,9 @@ void scrub_step(struct scrub *scrub)
 		scrub_nodes(scrub);
 	else
 		scrub_data(scrub);
+	remember_damage(scrub);
+	if (scrub->recorded)
+		record_progress(scrub);
 }
 
 struct scrub *scrub_start(struct fs *fs)
@@ -374,8 +426,31 @@ struct scrub *scrub_start(struct fs *fs)
 	return scrub;
 }
 
+struct scrub *scrub_resume(struct fs *fs, bool restart)
+{
+	struct scrub *scrub = scrub_start(fs);
+	const struct scrub_record *record = &fs->health->scrub;
+	if (fs->health->scrubbing)
+		return scrub;
+	if (restart || !record->current.time)
+		health_begin_scrub(fs);
+	fs->health->scrubbing = scrub->recorded = true;
+	scrub->saved_at = runtime_now(fs->runtime);
+	scrub->before = record->current;
+	scrub->members_done = record->next_node || record->nodes_done;
+	scrub->next_node = record->next_node;
+	scrub->nodes_done = record->nodes_done;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		scrub->cursors[device].block = scrub->cursors[device].region_end = record->blocks[device];
+	return scrub;
+}
+
 void scrub_end(struct scrub *scrub)
 {
+	if (scrub->recorded) {
+		scrub->fs->health->scrubbing = false;
+		scrub->fs->health->scrub_unsaved |= !scrub->done; /* for the unmount, if its client was killed */
+	}
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		cursor_clear(&scrub->cursors[device]);
 	bytes_free(&scrub->files);

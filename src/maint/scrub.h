@@ -48,6 +48,12 @@ struct scrub {
 	struct bytes unverified;
 	bool done;
 
+	/* Only for the scrub that the volume remembers. */
+	bool recorded;
+	struct scrub_totals before; /* what earlier jobs had done of it */
+	uint64_t unhealed;
+	nanos saved_at;
+
 	bool members_done, nodes_done;
 	uint32_t next_node;
 	struct scrub_cursor {
@@ -57,7 +63,10 @@ struct scrub {
 	} cursors[DEVICES_MAX];
 };
 
-struct scrub *scrub_start(struct fs *fs);
+struct scrub *scrub_start(struct fs *fs); /* from the beginning, and leaves no record of its progress */
+/* Goes on with the scrub that the volume remembers, or begins the next. Beside another such job it is scrub_start. */
+struct scrub *scrub_resume(struct fs *fs, bool restart);
+void scrub_save(struct scrub *scrub); /* its place, which the steps also save from time to time. May sleep. */
 void scrub_end(struct scrub *scrub);
 void scrub_step(struct scrub *scrub); /* reads some megabytes */
 

@@ -144,6 +144,8 @@ void remap_apply(struct meta *meta, struct remap *remap, struct txn *txn)
 		TXN_PUT(txn, item_key(ITEM_OWNER, 0, piece->start), owner, &owner);
 	}
 	account(meta, remap, txn);
+	if (meta->remapped)
+		meta->remapped(meta, txn, remap->inode, remap->first, remap->end);
 	remap_abandon(meta, remap);
 }
 

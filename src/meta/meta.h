@@ -33,6 +33,8 @@ struct meta {
 	struct map inodes;
 	struct list shelves;  /* inode_memory.c's */
 	struct gate grouping; /* over reading and then changing any group; taken last */
+	/* If set, it is told of blocks that get new contents or none, and may add to `txn`. It never sleeps. */
+	void (*remapped)(struct meta *, struct txn *, const struct inode *, uint64_t first, uint64_t end);
 };
 
 MUST_USE int meta_open(struct meta *meta, struct space *space);

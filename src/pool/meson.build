@@ -1,6 +1,7 @@
 sources += files(
   'assemble.c',
   'bad.c',
+  'describe.c',
   'failure.c',
   'labels.c',
   'members.c',

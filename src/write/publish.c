@@ -1,5 +1,6 @@
 #include "write/publish.h"
 
+#include "pool/describe.h"
 #include "write/dirty.h"
 #include "write/inline.h"
 #include "write/intents.h"
@@ -112,11 +113,14 @@ static int batch_commit(struct batch *batch)
 		writer->stats.write_errors += batch->failed;
 		if (batch->unlogged)
 			writer_note_error(writer, batch->file);
-		if (writer->cache->report_damage)
-			writer->cache->report_damage(
-				writer->cache, batch->file->inode, batch->extent.logical * BLOCK_BYTES,
-				batch->extent.length * BLOCK_BYTES,
-				batch->is_move ? "write error, so it was not moved" : "write error");
+		if (batch->is_move)
+			log_line("inode %" PRIu64 ": write error on %s, so it was not moved",
+				 batch->file->inode->number,
+				 pool_describe(writer->store->pool, address_device(batch->extent.start)).text);
+		else if (writer->cache->report_damage)
+			writer->cache->report_damage(writer->cache, batch->file->inode,
+						     batch->extent.logical * BLOCK_BYTES,
+						     batch->extent.length * BLOCK_BYTES, "write error");
 	}
 	batch_mark_clean(batch);
 	return 0;

@@ -1,5 +1,6 @@
 """What platterfs scrub names, and how it stops and goes on."""
 
+import json
 import os
 
 import pytest
@@ -47,3 +48,30 @@ def test_scrub_names_every_hard_link_of_a_damaged_file(workshop):
     assert sorted(link["path"] for link in [file, *file["other_links"]]) == names
     text = run("platterfs", "scrub", volume.root, check=False).stdout
     assert all(name in text for name in names)
+
+
+def test_a_scrub_with_a_time_limit_goes_on_after_a_remount_and_reports_what_it_found_before(workshop):
+    volume = workshop.volume(size=2 * SMALL)
+    (volume / "file").write_bytes(contents(1, MIB) * 50)
+    inode = (volume / "file").stat().st_ino
+    volume.unmount()
+    destroy(volume, address_in_file(volume, inode, BLOCK))
+    results = []
+    while not results or not results[-1][1]["complete"]:
+        volume.mount()
+        result = run("platterfs", "scrub", "--json", "--time-limit", "0.000001", volume.root, check=False)
+        results.append((result.returncode, json.loads(result.stdout)))
+        volume.unmount()
+    codes, reports = zip(*results, strict=True)
+    assert len(reports) > 3 and (codes[0], codes[-1]) == (0, 3)
+    assert sum(report["data_bytes"] for report in reports) == 50 * MIB < reports[-1]["resumed_bytes"]
+    ranges = [{"offset": BLOCK, "length": BLOCK, "device": 0, "cause": "earlier"}]
+    assert reports[-1]["files"] == [{"inode": inode, "path": "/file", "ranges": ranges}]
+
+    volume.mount()
+    run("platterfs", "scrub", "-t", "0.000001", volume.root)
+    assert "Stopped scrub" in run("platterfs", "status", volume.root, check=False).stdout
+    report = run_json("platterfs", "scrub", "--json", "--restart", volume.root, check=False)
+    assert (report["resumed_bytes"], report["data_bytes"]) == (0, 50 * MIB)
+    for limit in ("0", "soon"):
+        assert run("platterfs", "scrub", "-t", limit, volume.root, check=False).returncode == 2

@@ -161,7 +161,7 @@ def test_udev_leaves_other_filesystems_alone(system):
     assert system.announce(disk)["ID_FS_TYPE"] == "ext4"
 
 
-@pytest.mark.parametrize("job", ["scrub", "defrag"])
+@pytest.mark.parametrize("job", ["scrub", "defrag", "status"])
 def test_a_timer_is_off_until_enabled_and_its_command_works(system, scratch, job):
     assert system.shell("find /etc/systemd -name 'platterfs*'") == ""
     unit = f"platterfs-{job}@{system.shell(f'systemd-escape --path {scratch}').strip()}"

@@ -9,6 +9,7 @@ suites = [
   'faults',
   'file',
   'full',
+  'health',
   'layout',
   'member_failure',
   'migration',

@@ -5,7 +5,7 @@
 
 #include <limits.h>
 
-enum { EXIT_USAGE = 2, EXIT_INTERRUPTED = 130, FLAGS_MAX = 16, ANY_NUMBER = INT_MAX };
+enum { EXIT_USAGE = 2, EXIT_DAMAGED = 3, EXIT_INTERRUPTED = 130, FLAGS_MAX = 16, ANY_NUMBER = INT_MAX };
 
 struct flag {
 	const char *name;
@@ -56,4 +56,4 @@ extern const struct subcommand tune_command;
 extern const struct subcommand grow_command;
 extern const struct subcommand device_command;
 
-extern const struct subcommand dump_command, scrub_command;
+extern const struct subcommand dump_command, scrub_command, status_command;

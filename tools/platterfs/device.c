@@ -22,9 +22,35 @@ static json_t *fetch_devices(struct client *client)
 	return devices;
 }
 
-static bool has_state(const json_t *device, const char *state)
+bool device_has_state(const json_t *device, const char *state)
 {
 	return strcmp(field_text(device, "state"), state) == 0;
+}
+
+const char *device_name(const json_t *device)
+{
+	return field_text(device, *field_text(device, "name")	     ? "name"
+				  : *field_text(device, "last_path") ? "last_path"
+								     : "uuid");
+}
+
+char *device_describe(const json_t *device)
+{
+	const char *serial = field_text(device, "serial");
+	char *text;
+	ASSERT(asprintf(&text, "Device %" PRIu64 " (%s%s%s)", field_number(device, "device"), device_name(device),
+			*serial ? ", serial " : "", serial) > 0);
+	return text;
+}
+
+void devices_drop_private(json_t *devices)
+{
+	size_t index;
+	json_t *device;
+	json_array_foreach (devices, index, device) {
+		json_object_del(device, "identity");
+		json_object_del(device, "held");
+	}
 }
 
 static void print_advice(const json_t *devices)
@@ -33,14 +59,15 @@ static void print_advice(const json_t *devices)
 	uint64_t lost = 0;
 	json_t *device;
 	json_array_foreach (devices, index, device) {
-		active += has_state(device, "active");
-		missing += has_state(device, "missing");
+		active += device_has_state(device, "active");
+		bool away = device_has_state(device, "missing") || device_has_state(device, "failed");
+		missing += away;
 		mirrors += field_true(device, "metadata");
-		lost += has_state(device, "missing") || has_state(device, "lost") ? field_number(device, "used") : 0;
+		lost += away || device_has_state(device, "lost") ? field_number(device, "used") : 0;
 	}
 	if (lost)
 		printf("%s of data %s; 'platterfs device lost' lists the files.\n", size_rounded(lost).text,
-		       missing ? "is on devices that are not here" : "is lost");
+		       missing ? "is on devices that are missing or have failed" : "is lost");
 	if (!missing && active > 1 && mirrors == 1)
 		puts("The metadata has one copy; 'platterfs device balance' makes a second if a disk has room.");
 }
@@ -52,7 +79,7 @@ static void print_devices(const json_t *devices)
 	json_t *device;
 	json_array_foreach (devices, index, device) {
 		table_cell(table, "%" PRIu64, field_number(device, "device"));
-		table_cell(table, "%s", field_text(device, *field_text(device, "name") ? "name" : "uuid"));
+		table_cell(table, "%s", device_name(device));
 		table_cell(table, "%s", field_text(device, "state"));
 		table_cell(table, "%s", field_true(device, "metadata") ? "data,metadata" : "data");
 		table_cell(table, "%s", size_rounded(field_number(device, "size")).text);
@@ -65,14 +92,10 @@ static void print_devices(const json_t *devices)
 
 static int show_devices(struct client *client, bool json)
 {
-	json_t *devices = fetch_devices(client), *device;
-	size_t index;
+	json_t *devices = fetch_devices(client);
 	if (!devices)
 		return EXIT_FAILURE;
-	json_array_foreach (devices, index, device) {
-		json_object_del(device, "identity");
-		json_object_del(device, "held");
-	}
+	devices_drop_private(devices);
 	if (json)
 		print_json(json_pack("{s:O}", "devices", devices));
 	else
@@ -202,9 +225,9 @@ static int run_remove(const struct invocation *invocation, struct client *client
 		return remove_missing(client);
 	json_t *devices = fetch_devices(client), *device = find_device(devices, operand);
 	int status = EXIT_FAILURE;
-	if (has_state(device, "lost"))
+	if (device_has_state(device, "lost"))
 		complain(operand, "this device is lost; it goes when the files of 'platterfs device lost' are deleted");
-	else if (has_state(device, "missing"))
+	else if (device_has_state(device, "missing"))
 		complain(operand, "this device is missing; --missing gives it up for good");
 	else if (device)
 		status = remove_device(client, device);

@@ -5,14 +5,17 @@
 
 #include "base/text.h"
 
+#include <math.h>
 #include <stdio.h>
 
-enum { EXIT_DAMAGED = 3, RANGES_SHOWN = 8, UNVERIFIED_SHOWN = 100, NAMES_PER_CALL = 4096 };
+enum { RANGES_SHOWN = 8, UNVERIFIED_SHOWN = 100, NAMES_PER_CALL = 4096 };
 
 struct findings {
 	json_t *files, *unverified; /* by inode number */
 	json_t *metadata;
 	json_t *counts;
+	json_t *earlier; /* ranges that were found before the scrub resumed */
+	size_t earlier_metadata;
 	bool done;
 };
 
@@ -82,9 +85,9 @@ static void add_range(json_t *files, json_t *range)
 		json_array_append(ranges, range);
 }
 
-static bool take_step(struct client *client, struct findings *findings)
+static bool take_step(struct client *client, struct findings *findings, bool restart)
 {
-	json_t *reply = client_call(client, "scrub", NULL), *damage;
+	json_t *reply = client_call(client, "scrub", json_pack("{s:b}", "restart", restart)), *damage;
 	size_t index;
 	if (!reply)
 		return false;
@@ -94,16 +97,50 @@ static bool take_step(struct client *client, struct findings *findings)
 		add_range(findings->unverified, damage);
 	json_array_extend(findings->metadata, json_object_get(reply, "metadata"));
 	json_object_update(findings->counts, json_object_get(reply, "counts"));
+	json_array_extend(findings->earlier, json_object_get(reply, "earlier"));
+	findings->earlier_metadata += field_number(reply, "earlier_metadata_damage");
 	findings->done = field_true(reply, "done");
-	uint64_t read = field_number(findings->counts, "data_bytes") + field_number(findings->counts, "metadata_bytes");
+	uint64_t read = field_number(findings->counts, "data_bytes") +
+			field_number(findings->counts, "metadata_bytes") +
+			field_number(findings->counts, "resumed_bytes");
 	progress_show("Scrubbing", read, MAX(read, field_number(reply, "total_bytes")));
 	json_decref(reply);
 	return true;
 }
 
+static bool save_place(struct client *client)
+{
+	json_t *reply = client_call(client, "scrub_stop", NULL);
+	json_decref(reply);
+	return reply != NULL;
+}
+
+static bool holds_range(const json_t *file, const json_t *range)
+{
+	size_t index;
+	json_t *other;
+	uint64_t offset = field_number(range, "offset");
+	json_array_foreach (json_object_get(file, "ranges"), index, other)
+		if (field_number(other, "offset") <= offset &&
+		    offset + field_number(range, "length") <=
+			    field_number(other, "offset") + field_number(other, "length"))
+			return true;
+	return false;
+}
+
+/* A read may have come upon a range before this run did. */
+static void add_earlier(struct findings *findings)
+{
+	size_t index;
+	json_t *range;
+	json_array_foreach (findings->earlier, index, range)
+		if (!holds_range(file_of(findings->files, range), range))
+			add_range(findings->files, range);
+}
+
 static size_t count_unhealed(const struct findings *findings)
 {
-	size_t index, count = 0;
+	size_t index, count = findings->earlier_metadata;
 	json_t *damage;
 	json_array_foreach (findings->metadata, index, damage)
 		count += !field_true(damage, "healed");
@@ -114,6 +151,8 @@ static const char *explain_cause(const char *cause)
 {
 	if (!strcmp(cause, "checksum"))
 		return "do not match their checksum";
+	if (!strcmp(cause, "earlier"))
+		return "were found damaged before the scrub resumed";
 	if (!strcmp(cause, "metadata"))
 		return "have damaged metadata";
 	return strcmp(cause, "missing") == 0 ? "are on a device that is missing" : "cannot be read";
@@ -180,6 +219,8 @@ static void print_findings(const struct findings *findings)
 		print_file(value);
 	uint64_t protected = field_number(findings->counts, "protected_bytes");
 	uint64_t unprotected = field_number(findings->counts, "unprotected_bytes");
+	if (field_number(findings->counts, "resumed_bytes"))
+		printf("Resumed after %s.\n", size_rounded(field_number(findings->counts, "resumed_bytes")).text);
 	if (protected)
 		printf("%s had no checksum, and got one.\n", size_rounded(protected).text);
 	if (unprotected)
@@ -215,13 +256,26 @@ static void print_findings_as_json(const struct findings *findings)
 static int run_scrub(const struct invocation *invocation)
 {
 	struct client client;
+	double limit = INFINITY, start = seconds_now();
+	const char *given = flag_value(invocation, "time-limit");
+	struct error error;
+	if (given && duration_parse(given, &limit, &error) < 0)
+		return complain_of_usage(invocation, "--time-limit: %s", error.text);
+	if (limit <= 0)
+		return complain_of_usage(invocation, "--time-limit needs a time above 0");
 	if (!client_open(&client, invocation->operands[0]))
 		return EXIT_FAILURE;
-	struct findings findings = {json_object(), json_object(), json_array(), json_object()};
-	bool working = true;
+	struct findings findings = {json_object(), json_object(), json_array(), json_object(), json_array()};
+	bool working;
 	catch_interrupts();
-	while (working && !findings.done && !interrupted())
-		working = take_step(&client, &findings);
+	/* However short the limit, each run gets further than the one before. */
+	do
+		working = take_step(&client, &findings, flag_given(invocation, "restart"));
+	while (working && !findings.done && !interrupted() &&
+	       (seconds_now() - start < limit ||
+		!(field_number(findings.counts, "data_bytes") + field_number(findings.counts, "metadata_bytes"))));
+	working = working && (findings.done || save_place(&client));
+	add_earlier(&findings);
 	bool named = fetch_names(&client, findings.files, true) && fetch_names(&client, findings.unverified, false);
 	client_close(&client);
 	progress_clear();
@@ -233,11 +287,12 @@ static int run_scrub(const struct invocation *invocation)
 	json_decref(findings.unverified);
 	json_decref(findings.metadata);
 	json_decref(findings.counts);
+	json_decref(findings.earlier);
 	if (damaged)
 		return EXIT_DAMAGED;
 	if (!working || !named)
 		return EXIT_FAILURE;
-	return findings.done ? EXIT_SUCCESS : EXIT_INTERRUPTED;
+	return findings.done || !interrupted() ? EXIT_SUCCESS : EXIT_INTERRUPTED;
 }
 
 static void explain_scrub(void)
@@ -250,7 +305,9 @@ const struct subcommand scrub_command = {
 	.name = "scrub",
 	.operands = "PATH",
 	.summary = "Read everything at idle priority, and name what is damaged",
-	.flags = {{"json", 0, NULL, "print the result as JSON"}},
+	.flags = {{"time-limit", 't', "TIME", "stop after so long: 90, 90s, 15m or 2h; the next scrub goes on"},
+		  {"restart", 0, NULL, "begin anew, even if the last scrub was stopped"},
+		  {"json", 0, NULL, "print the result as JSON"}},
 	.operands_min = 1,
 	.operands_max = 1,
 	.run = run_scrub,

@@ -13,6 +13,8 @@ install_data(
   'platterfs-defrag@.timer',
   'platterfs-scrub@.service',
   'platterfs-scrub@.timer',
+  'platterfs-status@.service',
+  'platterfs-status@.timer',
   install_dir: 'lib/systemd/system',
 )
 

@@ -1,0 +1,39 @@
+#include "base/log_limit.h"
+
+#include <stdio.h>
+
+static void report_gap(struct log_limit *limit, struct log_kind *kind)
+{
+	char *line;
+	if (kind->left_out &&
+	    asprintf(&line, "%" PRIu64 " lines like this one were left out: %s", kind->left_out, kind->last) > 0) {
+		limit->write(line);
+		free(line);
+	}
+	free(kind->last);
+	kind->last = NULL;
+	kind->left_out = 0;
+}
+
+bool log_limit_admits(struct log_limit *limit, const char *format, const char *line, nanos now)
+{
+	/* Were there more kinds than places, the rest would share the last. */
+	struct log_kind *kind = limit->kinds;
+	while (kind < limit->kinds + LOG_KINDS - 1 && kind->format && kind->format != format)
+		kind++;
+	kind->format = format;
+	if (kind->rested - now > (LOG_BURST - 1) * LOG_INTERVAL) {
+		kind->last = memcpy(reallocate(kind->last, strlen(line) + 1), line, strlen(line) + 1);
+		kind->left_out++;
+		return false;
+	}
+	kind->rested = MAX(kind->rested, now) + LOG_INTERVAL;
+	report_gap(limit, kind);
+	return true;
+}
+
+void log_limit_flush(struct log_limit *limit)
+{
+	for (struct log_kind *kind = limit->kinds; kind < limit->kinds + LOG_KINDS; kind++)
+		report_gap(limit, kind);
+}

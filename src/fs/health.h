@@ -1,0 +1,37 @@
+/*
+ * What a volume remembers about its own state: the damaged files, and how far scrub has come. All of it is in memory,
+ * so that asking wakes no disk. It is also in the tree, unless the volume is read-only or full.
+ *
+ * A file leaves the list when its damaged blocks are overwritten or removed, or when a whole scrub finds none.
+ */
+#pragma once
+
+#include "fs/fs.h"
+
+enum { DAMAGED_FILES_MAX = 256 };
+
+struct damaged_file {
+	struct map_node node; /* by inode number, in the low word */
+	struct damage_record record;
+	bool unsaved;
+};
+
+struct health {
+	struct map files;
+	struct scrub_record scrub;
+	bool scrub_unsaved;
+	bool scrubbing; /* a job is at work on `scrub.current` */
+};
+
+void health_open(struct fs *fs); /* leaves out what it cannot read: that is no reason to refuse a mount */
+void health_close(struct fs *fs);
+void health_save(struct fs *fs); /* commits what has changed, if the volume takes it. May sleep. */
+
+/* Lists those logical blocks of the file, and saves. May sleep. */
+void health_note_damage(struct fs *fs, uint64_t inode, struct damage_range blocks, unsigned device);
+/* The current scrub cannot look at the file, so what is known of it stands. */
+void health_keep(struct fs *fs, uint64_t inode);
+void health_forget(struct fs *fs, struct txn *txn, uint64_t inode);
+
+void health_begin_scrub(struct fs *fs);
+void health_end_scrub(struct fs *fs); /* after it has read everything. May sleep. */

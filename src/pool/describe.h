@@ -1,0 +1,11 @@
+/* Members in messages, so that the owner can find the disk that is meant. */
+#pragma once
+
+#include "pool/pool.h"
+
+struct member_text {
+	char text[400];
+};
+
+/* "/dev/sdb1 (device 1, serial X)", or if it is not present "device 1 (last seen as /dev/sdb1, serial X)". */
+struct member_text pool_describe(const struct pool *pool, unsigned device);

@@ -1,0 +1,100 @@
+/* platterfs status --prometheus. */
+#include "client.h"
+#include "status.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
+
+/* The text has been through name_escape, so it is UTF-8 without newlines. */
+static void print_label(char before, const char *name, const char *text)
+{
+	printf("%c%s=\"", before, name);
+	for (; *text; text++)
+		printf("%s%c", *text == '\\' || *text == '"' ? "\\" : "", *text);
+	putchar('"');
+}
+
+static void print_heading(const char *name, const char *help)
+{
+	printf("# HELP platterfs_%s %s\n# TYPE platterfs_%s %s\n", name, help, name,
+	       strstr(name, "_total") ? "counter" : "gauge");
+}
+
+/* Leaves the labels open. */
+static void begin_sample(const char *name, const char *mount, const json_t *device)
+{
+	printf("platterfs_%s", name);
+	print_label('{', "mountpoint", mount);
+	if (!device)
+		return;
+	printf(",device=\"%" PRIu64 "\"", field_number(device, "device"));
+	print_label(',', "name", field_text(device, *field_text(device, "name") ? "name" : "last_path"));
+	print_label(',', "serial", field_text(device, "serial"));
+}
+
+static void print_volume_metrics(const json_t *status, const char *mount)
+{
+	const json_t *scrub = json_object_get(status, "last_scrub");
+	const struct {
+		const char *name, *help;
+		uint64_t value;
+	} metrics[] = {
+		{"healthy", "1 if nothing needs attention.", field_true(status, "healthy")},
+		{"read_only", "1 if the volume is mounted read-only.", field_true(status, "read_only")},
+		{"stopped", "1 if a disk error has stopped all writing.", field_true(status, "stopped")},
+		{"metadata_damaged", "1 if the volume needs fsck.", field_true(status, "metadata_damaged")},
+		{"damaged_files", "Files that are listed as damaged.",
+		 json_array_size(json_object_get(status, "damaged_files"))},
+		{"last_scrub_timestamp_seconds", "When the last whole scrub ended, or 0.",
+		 field_number(scrub, "ended")},
+		{"last_scrub_damaged_bytes", "File data that it found damaged.", field_number(scrub, "damaged_bytes")},
+		{"last_scrub_unverified_bytes", "File data that had no checksum.",
+		 field_number(scrub, "unverified_bytes")},
+	};
+	for (size_t index = 0; index < COUNT_OF(metrics); index++) {
+		print_heading(metrics[index].name, metrics[index].help);
+		begin_sample(metrics[index].name, mount, NULL);
+		printf("} %" PRIu64 "\n", metrics[index].value);
+	}
+}
+
+static void print_device_metrics(const json_t *devices, const char *mount)
+{
+	static const char *const states[] = {"active", "draining", "removing", "failed", "missing", "lost"};
+	static const struct {
+		const char *name, *help, *field;
+	} metrics[] = {
+		{"device_read_errors_total", "Reads that failed.", "read_errors"},
+		{"device_write_errors_total", "Writes and flushes that failed.", "write_errors"},
+		{"device_checksum_errors_total", "Blocks that did not match their checksum.", "checksum_errors"},
+		{"device_bad_bytes", "Space that is not used again.", "bad_bytes"},
+		{"device_size_bytes", "The size of the device.", "size"},
+		{"device_used_bytes", "File data on the device.", "used"},
+	};
+	size_t index;
+	json_t *device;
+	print_heading("device_state", "1 for the state that the device is in.");
+	json_array_foreach (devices, index, device) {
+		for (size_t state = 0; state < COUNT_OF(states); state++) {
+			begin_sample("device_state", mount, device);
+			printf(",state=\"%s\"} %d\n", states[state],
+			       !strcmp(states[state], field_text(device, "state")));
+		}
+	}
+	for (size_t metric = 0; metric < COUNT_OF(metrics); metric++) {
+		print_heading(metrics[metric].name, metrics[metric].help);
+		json_array_foreach (devices, index, device) {
+			begin_sample(metrics[metric].name, mount, device);
+			printf("} %" PRIu64 "\n", field_number(device, metrics[metric].field));
+		}
+	}
+}
+
+void print_metrics(const json_t *status, const char *mount_point)
+{
+	char *mount = name_escape(mount_point);
+	print_volume_metrics(status, mount);
+	print_device_metrics(json_object_get(status, "devices"), mount);
+	free(mount);
+}
