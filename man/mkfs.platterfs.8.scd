@@ -17,7 +17,8 @@ command.
 
 Every device is checked before any is written. One that is mounted or otherwise
 in use is always refused. One that holds a filesystem, a partition table or any
-other signature is refused without *-f*.
+other signature is refused without *-f*. A partition that is not aligned to 4 KiB
+gets a warning, since most disks write slowly to it.
 
 Each device is measured by a short read-only calibration, from which the
 scheduler learns its rate and seek times. A device that shows no seek time, such

@@ -17,6 +17,7 @@ platterfs - show and steer a platterfs volume
 *platterfs tune* [*--calibrate*] [*--json*] _mount_ [_key_=_value_...]++
 *platterfs status* [*--json*|*--prometheus*] [*--reset-errors*] _mount_++
 *platterfs scrub* [*--time-limit* _time_] [*--restart*] [*--json*] _path_++
+*platterfs label* _mount_ [_name_]++
 *platterfs grow* _mount_++
 *platterfs device list* [*--json*] _mount_++
 *platterfs device add* [*--force*] _mount_ _device_++
@@ -334,6 +335,12 @@ keeps the place only until it ends, and a scrub beside another keeps none.
 	An *unverified* file has *inode*, *path* and *ranges*, each with *offset*,
 	*length* and *protected*. A row of *metadata* has *what*, *device*, *physical*
 	and *healed*.
+
+# LABEL
+
+Prints the volume's label, or sets it to _name_, of up to 63 bytes. An empty _name_
+removes it. udev is told, so _/dev/disk/by-label_ follows; change *LABEL=* in
+_/etc/fstab_ yourself. If the power fails meanwhile, run it again.
 
 # GROW
 

@@ -103,8 +103,15 @@ The last setting wins.
 	With *dirsync* each change to a directory is durable before it returns.
 	With *sync* each write is too.
 
-*nosuid*, *nodev*, *noexec*
-	As in *mount*(8).
+*nosuid*, *nodev*, *noexec*, *nosymfollow*
+	As in *mount*(8). *nosymfollow* needs a mount by root, and does not reach
+	copies of the mount that propagate to other namespaces.
+
+*errors*=*remount-ro*, *data*=*ordered*
+	Accepted from a line for ext4, since platterfs always works so.
+
+*context*=_CONTEXT_, *fscontext*=, *defcontext*=, *rootcontext*=
+	Passed to SELinux, as in *mount*(8), and ignored where that is off.
 
 Their opposites, and the words that _/etc/fstab_ has for other programs
 (*defaults*, *nofail*, *\_netdev*, *user*, *x-*...), are accepted too.
@@ -240,8 +247,12 @@ fails. Other users cannot take root's half.
 - A directory's size is the number of its entries.
 - O_DIRECT bypasses the kernel's cache, but not the daemon's.
 - *fallocate*(2) can allocate, punch holes and zero ranges. FUSE does not forward
-  its other modes, nor FIEMAP, reflinks or *fsfreeze*(8). There are no quotas, and
-  no *chattr*(1) flags.
+  its other modes, nor FIEMAP, reflinks or *fsfreeze*(8). There are no quotas.
+- Of the flags of *chattr*(1) there are *i* and *a*, which root sets. The daemon
+  enforces them, so *access*(2) and *statx*(2) do not show them, and a store into a
+  shared mapping of such a file is refused only at *msync*(2).
+- *umount -f* of any mount of a volume, even a bind mount, ends all its mounts.
+- *fanotify*(7) cannot mark the whole filesystem.
 - FIBMAP, and so *filefrag*(8), works when root has mounted a block device, for
   blocks in the first 8 TiB of that device. *platterfs frag* works everywhere.
 - Do not swap to a file: the kernel would write to its blocks behind the daemon's

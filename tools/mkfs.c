@@ -30,7 +30,7 @@ static void print_help(void)
 	     "  -f, --force        overwrite a filesystem, partition table or other signature\n"
 	     "  -L, --label LABEL  name the volume, in up to 63 bytes\n"
 	     "      --size SIZE    use only so much of each device, such as 500G; creates or extends an image\n"
-	     "  -q, --quiet        print only errors\n"
+	     "  -q, --quiet        print only errors and warnings\n"
 	     "  -h, --help         show this help\n"
 	     "  -V, --version      show the version");
 }
@@ -172,6 +172,11 @@ static int prepare_disks(struct job *job, struct error *error)
 	for (unsigned index = 0; index < job->count && result == 0; index++)
 		result = extend_image(job, index, error);
 	for (unsigned index = 0; index < job->count && result == 0; index++) {
+		if (file_disk_is_misaligned(job->disks[index]))
+			fprintf(stderr,
+				"mkfs.platterfs: warning: %s is misaligned, which makes writes slow on most disks; "
+				"start the partition at a multiple of 1 MiB\n",
+				job->disks[index]->name);
 		result = file_disk_wipe(job->disks[index], error);
 		if (job->bytes)
 			job->disks[index]->blocks = BLOCKS_IN(job->bytes);

@@ -2,11 +2,20 @@
 #include "base/runtime.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Asking for a stamp takes two system calls, and no program can be started in less than this. */
+static const nanos stamp_reuse = 100 * MICROSECOND;
 
 struct threads {
 	struct runtime runtime;
 	pthread_mutex_t mutex;
+	int stamped; /* an empty file, for the kernel to put the time on */
+	struct timespec stamp;
+	nanos stamp_until;
 };
 
 struct task {
@@ -30,11 +39,23 @@ static nanos threads_now(struct runtime *runtime)
 	return time.tv_sec * SECOND + time.tv_nsec;
 }
 
+/*
+ * The time that the kernel would give a file now, so that files of different filesystems compare in their true order.
+ * CLOCK_REALTIME runs up to a tick ahead of that, and since Linux 6.13 CLOCK_REALTIME_COARSE up to a tick behind.
+ */
 static struct timespec threads_wall_time(struct runtime *runtime)
 {
-	struct timespec time;
-	clock_gettime(CLOCK_REALTIME, &time);
-	return time;
+	struct threads *threads = CONTAINER_OF(runtime, struct threads, runtime);
+	nanos now = threads_now(runtime);
+	if (now >= threads->stamp_until) {
+		struct stat status;
+		/* A security policy may forbid it, which is no reason to stop. */
+		if (futimens(threads->stamped, NULL) < 0 || fstat(threads->stamped, &status) < 0)
+			clock_gettime(CLOCK_REALTIME_COARSE, &status.st_mtim);
+		threads->stamp = status.st_mtim;
+		threads->stamp_until = now + stamp_reuse;
+	}
+	return threads->stamp;
 }
 
 static uint64_t threads_random(struct runtime *runtime)
@@ -112,11 +133,14 @@ struct runtime *runtime_create(void)
 			    .spawn = threads_spawn,
 			    .join = threads_join},
 		.mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+		.stamped = memfd_create("clock", MFD_CLOEXEC),
 	};
 	return &threads->runtime;
 }
 
 void runtime_destroy(struct runtime *runtime)
 {
-	free(CONTAINER_OF(runtime, struct threads, runtime));
+	struct threads *threads = CONTAINER_OF(runtime, struct threads, runtime);
+	close(threads->stamped);
+	free(threads);
 }

@@ -51,6 +51,8 @@ static const struct request_type request_types[] = {
 	{"stat", ANYONE, READS, request_stat},
 	{"get_options", ANYONE, READS, request_get_options},
 	{"set_options", ADMINISTRATOR, READS, request_set_options},
+	{"get_label", ANYONE, READS, request_get_label},
+	{"set_label", ADMINISTRATOR, WRITES, request_set_label},
 	{"sync", ANYONE, READS, request_sync},
 	{"drop_cache", ADMINISTRATOR, READS, request_drop_cache},
 	{"calibrate", ADMINISTRATOR, WRITES, request_calibrate},

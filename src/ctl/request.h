@@ -114,6 +114,8 @@ int request_lost(struct ctl_call *call);
 int request_stat(struct ctl_call *call);
 int request_get_options(struct ctl_call *call);
 int request_set_options(struct ctl_call *call);
+int request_get_label(struct ctl_call *call);
+int request_set_label(struct ctl_call *call);
 int request_sync(struct ctl_call *call);
 int request_drop_cache(struct ctl_call *call);
 int request_calibrate(struct ctl_call *call);

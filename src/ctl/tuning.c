@@ -1,7 +1,9 @@
-/* Requests for the daemon's counters, options and cache. */
+/* Requests for the daemon's counters, options and cache, and the volume's label. */
 #include "ctl/request.h"
 
+#include "base/text.h"
 #include "fs/options.h"
+#include "maint/devices.h"
 #include "sched/calibrate.h"
 #include "store/members.h"
 
@@ -159,6 +161,23 @@ int request_set_options(struct ctl_call *call)
 		result = option_tune(&options, settings[index], &call->error);
 	free(settings);
 	return result ? result : retune(call, &options);
+}
+
+int request_get_label(struct ctl_call *call)
+{
+	return ctl_reply(call, "{s:o}", "label", ctl_name(pool_label(call->fs->pool)->name));
+}
+
+int request_set_label(struct ctl_call *call)
+{
+	const char *escaped;
+	int result = ctl_unpack(call, "{s:s}", "label", &escaped);
+	if (result)
+		return result;
+	char *name = name_unescape(escaped);
+	result = devices_rename(call->fs, name, &call->error);
+	free(name);
+	return result;
 }
 
 int request_sync(struct ctl_call *call)

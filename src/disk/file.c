@@ -125,10 +125,7 @@ static int claim_patiently(struct file_disk *file, const char *path, struct erro
 		if (errno != EBUSY)
 			return refuse(file, -errno, error);
 		if (runtime_now(file->runtime) > deadline)
-			return error_set(error, -EBUSY,
-					 "%s is in use: it is mounted, or held by the kernel or another program; "
-					 "unmount it first",
-					 file->path);
+			return file_refuse_busy(file, error);
 		pause_briefly(file);
 	}
 	return 0;
@@ -165,7 +162,7 @@ static bool is_write_protected(const struct file_disk *file)
 static int refuse_writing(const struct file_disk *file, int cause, struct error *error)
 {
 	if (cause == EBUSY)
-		return error_set(error, -EBUSY, "%s is in use: it is mounted; unmount it first", file->path);
+		return file_refuse_busy(file, error);
 	return error_set(error, -EROFS, "%s is read-only (%s)", file->path,
 			 cause == EROFS ? "write-protected" : strerror(cause));
 }
@@ -245,6 +242,7 @@ static int attach(struct file_disk *file, const char *path, enum file_access acc
 	if (stat(path, &status) < 0)
 		return refuse(file, -errno, error);
 	file->identity = identity_of(&status);
+	file->device = status.st_rdev;
 	file->is_block_device = S_ISBLK(status.st_mode);
 	if (!file->is_block_device && !S_ISREG(status.st_mode))
 		return error_set(error, -ENOTBLK, "%s is neither a block device nor an image file", file->path);
@@ -337,4 +335,22 @@ void file_disks_close(struct disk **disks, unsigned count)
 bool file_disk_is_block_device(struct disk *disk)
 {
 	return file_of(disk)->is_block_device;
+}
+
+bool file_disk_is_misaligned(struct disk *disk)
+{
+	const struct file_disk *file = file_of(disk);
+	if (!file->is_block_device)
+		return false;
+	int offset = 0;
+	if (ioctl(file->descriptor, BLKALIGNOFF, &offset) == 0 && offset)
+		return true;
+	/* Some drives and USB bridges hide their large sectors, so the partition's start counts as well. */
+	char text[64];
+	snprintf(text, sizeof text, "/sys/dev/block/%u:%u/start", major(file->device), minor(file->device));
+	FILE *start = fopen(text, "re");
+	bool odd = start && fgets(text, sizeof text, start) && strtoull(text, NULL, 10) * SECTOR_BYTES % BLOCK_BYTES;
+	if (start)
+		fclose(start);
+	return odd;
 }

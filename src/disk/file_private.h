@@ -4,6 +4,7 @@
 #include "disk/file.h"
 
 #include <liburing.h>
+#include <sys/types.h>
 
 /* A place where platterfs programs lock each other out. */
 struct file_lock {
@@ -17,6 +18,7 @@ struct file_disk {
 	char *path;
 	struct file_identity identity;
 	bool is_block_device;
+	dev_t device;		   /* if so */
 	int descriptor;		   /* for transfers */
 	int claim;		   /* opened with O_EXCL, or -1 */
 	struct file_lock locks[2]; /* on the file itself, and on the image behind a loop device */
@@ -41,6 +43,9 @@ static inline struct file_disk *file_of(struct disk *disk)
 {
 	return CONTAINER_OF(disk, struct file_disk, disk);
 }
+
+/* -EBUSY, with who holds the block device and the way out. */
+int file_refuse_busy(const struct file_disk *file, struct error *error);
 
 /* Sets `submit`, `collect` and `interrupt`. */
 void file_io_start(struct file_disk *file);

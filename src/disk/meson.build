@@ -1,6 +1,7 @@
 sources += files(
   'drive.c',
   'file.c',
+  'file_holders.c',
   'file_io.c',
   'file_signature.c',
 )

@@ -1,5 +1,6 @@
 /* What stat(2) shows, and chmod, chown, truncate and utimensat. */
 #include "fs/acl.h"
+#include "fs/protection.h"
 
 enum { STAT_BLOCK_BYTES = 512 };
 /* Programs size their buffers by this, and each write(2) is a round trip to the daemon. */
@@ -61,8 +62,17 @@ static int resize(struct fs *fs, struct inode *inode, off_t size)
 	return fs_truncate(fs, inode, (uint64_t)size);
 }
 
+/* As an append would, so an append-only file allows it. */
+static bool only_touches(const struct stat *attributes, unsigned which)
+{
+	return !which || (which == (SET_ATIME | SET_MTIME) && attributes->st_atim.tv_nsec == UTIME_NOW &&
+			  attributes->st_mtim.tv_nsec == UTIME_NOW);
+}
+
 int fs_setattr(struct fs *fs, struct inode *inode, const struct stat *attributes, unsigned which)
 {
+	if (protection_check(inode, only_touches(attributes, which)))
+		return -EPERM;
 	int result = which & SET_SIZE ? resize(fs, inode, attributes->st_size) : 0;
 	/* No item grows, and a full volume must still let its owner chmod a directory in order to empty it. */
 	if (result == 0)

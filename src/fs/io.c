@@ -1,5 +1,6 @@
 /* Operations on a file's contents. */
 #include "fs/fs.h"
+#include "fs/protection.h"
 #include "write/preallocate.h"
 #include "write/resize.h"
 #include "write/write.h"
@@ -78,6 +79,7 @@ int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode
 	unsigned attempt = 0;
 	enum admission admission = ADMIT_OWNED;
 	int result = check_regular(inode);
+	result = result ? result : protection_check(inode, offset >= inode->size);
 	while (!result && done < bytes) {
 		uint64_t length =
 			MIN(bytes - done, step == TRANSFER_BYTES_MAX ? step : step - (offset + done) % BLOCK_BYTES);
@@ -141,6 +143,7 @@ int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, 
 	if (action && action != FALLOC_FL_ZERO_RANGE && mode != (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE))
 		return -EOPNOTSUPP;
 	int result = bytes ? check_regular(inode) : -EINVAL;
+	result = result ? result : protection_check(inode, !action);
 	if (result || bytes > FILE_BYTES_MAX || offset > FILE_BYTES_MAX - bytes)
 		return result ? result : -EFBIG;
 	unsigned attempt = 0;

@@ -2,6 +2,7 @@
 
 #include "base/nearest.h"
 #include "base/text.h"
+#include "fs/protection.h"
 #include "place/groups.h"
 
 #include <ctype.h>
@@ -315,6 +316,8 @@ int layout_set(struct fs *fs, struct inode *inode, const char *const *assignment
 {
 	if (!S_ISREG(inode->record.mode) && !S_ISDIR(inode->record.mode))
 		return -EPERM;
+	if (protection_check_change(inode))
+		return error_set(error, -EPERM, "it is immutable or append-only; see chattr");
 	int result = fs_admit(fs, 0, ADMIT_CHANGE);
 	if (result)
 		return result;

@@ -9,6 +9,7 @@ sources += files(
   'options.c',
   'orphans.c',
   'paths.c',
+  'protection.c',
   'rename.c',
   'room.c',
   'volume.c',

@@ -1,6 +1,7 @@
 #include "fs/names.h"
 
 #include "fs/acl.h"
+#include "fs/protection.h"
 #include "place/groups.h"
 
 static struct key orphan_key(const struct inode *inode)
@@ -49,7 +50,7 @@ int name_check_vacant(const struct inode *directory, const struct directory_plac
 		return -EEXIST;
 	if (!directory->record.links)
 		return -ENOENT;
-	return place->crowded ? -ENOSPC : 0;
+	return place->crowded ? -ENOSPC : protection_check_addition(directory);
 }
 
 struct inode *name_new_inode(struct fs *fs, struct txn *txn, const struct caller *caller, struct inode *directory,
@@ -260,7 +261,7 @@ static int link_gated(struct fs *fs, struct inode *inode, struct inode *director
 
 int fs_link(struct fs *fs, struct inode *inode, struct inode *directory, const char *name)
 {
-	if (S_ISDIR(inode->record.mode))
+	if (S_ISDIR(inode->record.mode) || protection_check_change(inode))
 		return -EPERM;
 	int result = fs_admit(fs, COST_ENTRY, ADMIT_GROWTH);
 	if (result < 0)
@@ -271,10 +272,12 @@ int fs_link(struct fs *fs, struct inode *inode, struct inode *directory, const c
 	return name_settle(fs, directory, result);
 }
 
-static int check_removal(const struct inode *inode, bool wants_directory)
+static int check_removal(const struct inode *directory, const struct inode *inode, bool wants_directory)
 {
 	if (!inode)
 		return -ENOENT;
+	if (protection_check_change(directory) || protection_check_change(inode))
+		return -EPERM;
 	if (!S_ISDIR(inode->record.mode))
 		return wants_directory ? -ENOTDIR : 0;
 	if (!wants_directory)
@@ -288,7 +291,7 @@ static int remove_gated(struct fs *fs, struct inode *directory, const char *name
 	struct inode *inode;
 	int result = name_resolve(fs, directory, name, &place, &inode);
 	if (result == 0)
-		result = check_removal(inode, wants_directory);
+		result = check_removal(directory, inode, wants_directory);
 	if (result == 0) {
 		struct txn txn = {0};
 		struct timespec now = fs->runtime->wall_time(fs->runtime);

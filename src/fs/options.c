@@ -249,6 +249,20 @@ SETTER(set_trace)
 	return 0;
 }
 
+SETTER(set_context)
+{
+	char **context = &options->contexts[option->constant];
+	free(*context);
+	ASSERT(asprintf(context, "%s=\"%s\"", option->name, value) > 0);
+	return 0;
+}
+
+/* For an option of other filesystems whose `argument` is the one way that we have. */
+SETTER(confirm)
+{
+	return strcasecmp(value, option->argument) == 0 ? 0 : refuse_value(option, value, option->argument, error);
+}
+
 SETTER(add_device)
 {
 	if (options->device_count == DEVICES_MAX - 1)
@@ -294,7 +308,15 @@ const struct mount_option mount_option_table[] = {
 	{"nosuid", NULL, "ignore set-user-ID and set-group-ID bits", set_kernel_flag, NULL, MS_NOSUID},
 	{"nodev", NULL, "refuse to open device files", set_kernel_flag, NULL, MS_NODEV},
 	{"noexec", NULL, "refuse to run programs", set_kernel_flag, NULL, MS_NOEXEC},
+	{"nosymfollow", NULL, "refuse to follow symbolic links", set_kernel_flag, NULL, MS_NOSYMFOLLOW},
+	{"errors", "remount-ro", "write nothing more after a disk error (always so)", confirm},
+	{"context", "CONTEXT", "the SELinux context of all files", set_context, NULL, 0},
 
+	{"fscontext", "CONTEXT", NULL, set_context, NULL, 1},
+	{"defcontext", "CONTEXT", NULL, set_context, NULL, 2},
+	{"rootcontext", "CONTEXT", NULL, set_context, NULL, 3},
+	{"data", "ordered", NULL, confirm},
+	{"symfollow", NULL, NULL, clear_kernel_flag, NULL, MS_NOSYMFOLLOW},
 	{"atime", NULL, NULL, set_atime, NULL, ATIME_RELATIVE},
 	{"nostrictatime", NULL, NULL, set_atime, NULL, ATIME_RELATIVE},
 	{"diratime", NULL, NULL, set_flag, NULL, FLAG(fs.no_directory_atime) | NEGATED},
@@ -307,10 +329,11 @@ const struct mount_option mount_option_table[] = {
 
 /* Meant for mount(8) or systemd, true of every mount, or copied from the kernel's list on a remount. */
 static const char *const harmless_names[] = {
-	"defaults", "auto",	  "noauto",  "nofail",	"_netdev",  "user",	  "users",
-	"nouser",   "owner",	  "group",   "comment", "lazytime", "nolazytime", "norelatime",
-	"iversion", "noiversion", "silent",  "loud",	"nomand",   "acl",	  "user_xattr",
-	"user_id",  "group_id",	  "blksize", "helper",	"uhelper",  "seclabel",	  "default_permissions",
+	"defaults", "auto",	  "noauto",	   "nofail",	"_netdev",  "user",	  "users",
+	"nouser",   "owner",	  "group",	   "comment",	"lazytime", "nolazytime", "norelatime",
+	"iversion", "noiversion", "silent",	   "loud",	"nomand",   "acl",	  "user_xattr",
+	"user_id",  "group_id",	  "blksize",	   "helper",	"uhelper",  "seclabel",	  "default_permissions",
+	"barrier",  "delalloc",	  "auto_da_alloc", "nodiscard", "noquota",
 };
 
 static bool is_harmless(const char *name)
@@ -442,6 +465,10 @@ void mount_options_free(struct mount_options *options)
 {
 	free(options->trace_path);
 	options->trace_path = NULL;
+	for (size_t index = 0; index < COUNT_OF(options->contexts); index++) {
+		free(options->contexts[index]);
+		options->contexts[index] = NULL;
+	}
 	while (options->device_count)
 		free(options->devices[--options->device_count]);
 }

@@ -1,5 +1,6 @@
 /* rename(2) and renameat2(2), as one transaction. */
 #include "fs/names.h"
+#include "fs/protection.h"
 
 #include <stdio.h>
 
@@ -155,6 +156,9 @@ static int rename_gated(struct fs *fs, const struct caller *caller, struct side 
 	int result = resolve(fs, from, to, flags);
 	if (result < 0 || from->inode == to->inode)
 		return result;
+	if (protection_check_change(from->directory) || protection_check_change(from->inode) ||
+	    protection_check(to->directory, !to->inode) || protection_check_change(to->inode))
+		return -EPERM;
 	result = flags & RENAME_EXCHANGE ? 0 : check_target(from, to);
 	if (result == 0)
 		commit_rename(fs, caller, from, to, flags);

@@ -1,6 +1,7 @@
 /* The xattr system calls: namespaces, flags, and what an access control list does to the mode. */
 #include "fs/acl.h"
 #include "fs/layout.h"
+#include "fs/protection.h"
 
 #include <sys/xattr.h>
 
@@ -97,6 +98,8 @@ static int write_value(struct fs *fs, struct inode *inode, const char *name, con
 int fs_setxattr(struct fs *fs, const struct caller *caller, struct inode *inode, const char *name, const void *value,
 		size_t size, int flags)
 {
+	if (protection_check_change(inode))
+		return -EPERM;
 	if (layout_is_xattr(name))
 		return layout_setxattr(fs, caller, inode, name, size ? value : "", size);
 	int result = check_namespace(name);
@@ -119,6 +122,8 @@ int fs_setxattr(struct fs *fs, const struct caller *caller, struct inode *inode,
 
 int fs_removexattr(struct fs *fs, const struct caller *caller, struct inode *inode, const char *name)
 {
+	if (protection_check_change(inode))
+		return -EPERM;
 	if (layout_is_xattr(name))
 		return layout_setxattr(fs, caller, inode, name, NULL, 0);
 	int result = check_namespace(name);

@@ -5,7 +5,7 @@
 
 bool control_is_ours(unsigned ioctl_command)
 {
-	return _IOC_TYPE(ioctl_command) == _IOC_TYPE(CTL_SEND);
+	return _IOC_TYPE(ioctl_command) == _IOC_TYPE(CTL_SEND) || flags_is_command(ioctl_command);
 }
 
 static void on_ioctl(fuse_req_t request, fuse_ino_t number, unsigned command, void *argument,
@@ -15,6 +15,10 @@ static void on_ioctl(fuse_req_t request, fuse_ino_t number, unsigned command, vo
 		struct ctl_message control;
 		struct remount_message remount;
 	} *out = NULL;
+	if (flags_is_command(command)) {
+		flags_serve(request, number, command, in, in_bytes, out_bytes);
+		return;
+	}
 	if (!control_is_ours(command) || out_bytes > sizeof *out) {
 		fuse_reply_err(request, ENOTTY);
 		return;

@@ -128,6 +128,10 @@ static char *kernel_option_list(const struct server *server, const char *source,
 		fuse_opt_add_opt(&list, "blkdev,blksize=4096");
 	if (geteuid() == 0 || options->allow_other)
 		fuse_opt_add_opt(&list, "allow_other");
+	/* Without SELinux the kernel would refuse them, and mount(8) drops them too. */
+	for (size_t index = 0; index < COUNT_OF(options->contexts); index++)
+		if (options->contexts[index] && access("/sys/fs/selinux/enforce", F_OK) == 0)
+			fuse_opt_add_opt_escaped(&list, options->contexts[index]);
 	unsigned long flags = settings_kernel_flags(options);
 	for (size_t index = 0; index < COUNT_OF(words); index++)
 		if (flags & words[index].flag)
@@ -192,7 +196,7 @@ static void finish_attaching(struct server *server, const struct mount_options *
 	server->mount_device = device_at_mount_point(server);
 	/* libfuse has no options for these. We apply them ourselves, but a remount starts from the kernel's list. */
 	unsigned long flags = settings_kernel_flags(options);
-	if (flags & (MS_STRICTATIME | MS_NODIRATIME))
+	if (flags & (MS_STRICTATIME | MS_NODIRATIME | MS_NOSYMFOLLOW))
 		mount(NULL, server->mount_point, NULL, MS_REMOUNT | MS_BIND | flags, NULL);
 	struct error error;
 	server->runtime->lock(server->runtime);
@@ -290,6 +294,8 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 	       struct error *error)
 {
 	static struct server server;
+	if (options->kernel_flags & MS_NOSYMFOLLOW && geteuid() != 0)
+		return error_set(error, -EPERM, "nosymfollow takes a mount by root");
 	int result = check_mount_point(&server, mount_point, error);
 	if (result < 0)
 		return result;

@@ -2,6 +2,7 @@
  * Requests about open files and directories. There is no FLUSH: after one ENOSYS the kernel stops sending it, and
  * still writes a file's dirty mapped pages on close.
  */
+#include "fs/protection.h"
 #include "fuse/server.h"
 
 #include <unistd.h>
@@ -50,6 +51,8 @@ static void on_open(fuse_req_t request, fuse_ino_t number, struct fuse_file_info
 {
 	struct call call;
 	int result = call_begin(&call, request, number);
+	if (result == 0 && (file->flags & O_ACCMODE) != O_RDONLY)
+		result = protection_check(call.inode, file->flags & O_APPEND);
 	if (result == 0)
 		handle_open(&call, call.inode, file);
 	if (call_end(&call, result) && fuse_reply_open(request, file) < 0)

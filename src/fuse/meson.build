@@ -7,6 +7,7 @@ daemon = declare_dependency(
     'daemon.c',
     'devices.c',
     'files.c',
+    'flags.c',
     'loop.c',
     'names.c',
     'protocol.c',

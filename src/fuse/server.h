@@ -126,6 +126,12 @@ MUST_USE int attributes_clear_setid(struct call *call);
 void files_close_all(struct server *server);
 bool control_is_ours(unsigned ioctl_command);
 
+/* flags.c */
+
+bool flags_is_command(unsigned ioctl_command);
+void flags_serve(fuse_req_t request, fuse_ino_t number, unsigned command, const void *in, size_t in_bytes,
+		 size_t out_bytes);
+
 /* devices.c: for struct ctl_host. */
 
 MUST_USE int devices_open(struct ctl_host *host, const char *escaped_path, const char *identity, bool force,

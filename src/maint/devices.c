@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "place/devices.h"
+#include "pool/members.h"
 #include "sched/calibrate.h"
 #include "store/members.h"
 #include "store/zones.h"
@@ -31,6 +32,17 @@ static int explain_checkpoint(int result, struct error *error)
 static int check_present(const struct fs *fs, unsigned device, struct error *error)
 {
 	return pool_queue(fs->pool, device) ? 0 : error_set(error, -ENODEV, "the volume has no device %u", device);
+}
+
+int devices_rename(struct fs *fs, const char *name, struct error *error)
+{
+	char padded[VOLUME_NAME_MAX + 1] = {0};
+	if (strlen(name) > VOLUME_NAME_MAX)
+		return error_set(error, -EINVAL, "the label is too long: %zu bytes, and at most %d fit", strlen(name),
+				 VOLUME_NAME_MAX);
+	memcpy(padded, name, strlen(name) + 1);
+	int result = enter(fs, error);
+	return leave(fs, result ? result : pool_rename(fs->pool, padded));
 }
 
 /* Growing */

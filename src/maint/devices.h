@@ -9,6 +9,8 @@
 /* Takes in what the device has gained in size. */
 MUST_USE int device_grow(struct fs *fs, unsigned device, struct error *error);
 
+MUST_USE int devices_rename(struct fs *fs, const char *name, struct error *error); /* the volume, in their labels */
+
 /* Whether device_add would take the disk. It writes nothing. */
 MUST_USE int device_check_addition(const struct fs *fs, const struct disk *disk, struct error *error);
 /* Returns the new device's number. It overwrites the disk and owns it, and has closed it if it is no member. */

@@ -6,7 +6,7 @@
 
 /* Reads and decodes the label in that block: 0, or the device's last. Errors are those of label_decode, or -EIO. */
 MUST_USE int label_read(struct queue *queue, uint64_t block, struct label *label);
-/* Readable, and exactly so; or of this version, as a migration that was cut short leaves one of the two. */
+/* Readable, and so but for its name; or of this version, as a migration that was cut short leaves one of the two. */
 bool label_is_at(struct queue *queue, uint64_t block, const struct label *label);
 /* Writes the copy at the far end and then the first, each durably. */
 MUST_USE int label_write(struct queue *queue, const struct label *label);

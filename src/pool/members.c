@@ -138,6 +138,20 @@ int pool_upgrade_labels(struct pool *pool)
 	return 0;
 }
 
+int pool_rename(struct pool *pool, const char name[VOLUME_NAME_MAX + 1])
+{
+	for (struct member *member = pool->members; member < pool->members + pool->device_count; member++) {
+		if (!member->queue)
+			continue;
+		memcpy(member->label.name, name, sizeof member->label.name);
+		int result = write_labels(pool, &member->label);
+		if (result)
+			return result;
+	}
+	memcpy(pool->label.name, name, sizeof pool->label.name);
+	return 0;
+}
+
 int pool_heal_labels(struct pool *pool, unsigned device)
 {
 	return write_labels(pool, &pool->members[device].label);

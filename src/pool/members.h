@@ -28,6 +28,8 @@ void pool_set_draining(struct pool *pool, unsigned device, bool draining);
 MUST_USE int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks);
 /* Gives every present member a label of this version. That comes before anything else of this version is written. */
 MUST_USE int pool_upgrade_labels(struct pool *pool);
+/* Writes every present member's labels with that name for the volume. A power cut may leave some with the old one. */
+MUST_USE int pool_rename(struct pool *pool, const char name[VOLUME_NAME_MAX + 1]);
 MUST_USE int pool_heal_labels(struct pool *pool, unsigned device);
 void pool_set_calibration(struct pool *pool, unsigned device, struct calibration calibration);
 void pool_update_model(struct pool *pool, unsigned device); /* tells its scheduler the recorded size and calibration */

@@ -159,6 +159,7 @@ def test_the_birth_time_stays(volume):
 def test_access_times_follow_the_rule_even_for_cached_data(workshop, option, updates):
     def changes_atime(path, access):
         before = os.stat(path).st_atime_ns
+        time.sleep(0.011)  # Time stamps may advance only with the kernel's tick.
         access(path)
         return os.stat(path).st_atime_ns != before
 

@@ -23,6 +23,7 @@ FOR_ADMINISTRATORS = [
     "calibrate",
     "scrub",
     "grow",
+    "set_label",
     "device_add",
     "remove_start",
     "balance_start",

@@ -171,3 +171,10 @@ def test_a_timer_is_off_until_enabled_and_its_command_works(system, scratch, job
     command = re.search(r"^ExecStart=(.*)", system.shell(f"cat /lib/systemd/system/platterfs-{job}@.service"), re.M)[1]
     system.run("mount", "-t", "platterfs", system.formatted_disk(), scratch)
     system.shell(f"seq 100000 >{scratch}/file; {command.replace('%f', str(scratch))}; umount {scratch}")
+
+
+def test_only_an_upgrade_says_what_happens_to_mounts(workshop, package):
+    system = System(workshop)
+    first, second = (system.run("dpkg", "--no-triggers", "--install", package).stdout for _ in range(2))
+    assert "old daemon" not in first
+    assert "keep their old daemon" in second and "migrates" in second

@@ -1,0 +1,71 @@
+/* The ioctls of lsattr and chattr. The kernel uses both forms, whichever a program asks for. */
+#include "fs/protection.h"
+#include "fuse/server.h"
+
+#include <linux/capability.h>
+#include <linux/fs.h>
+
+/* Both start with 32 bits of flags, and we have nothing of the rest. */
+static const struct form {
+	unsigned get, set;
+	uint32_t immutable, append_only;
+} forms[] = {
+	{FS_IOC_GETFLAGS, FS_IOC_SETFLAGS, FS_IMMUTABLE_FL, FS_APPEND_FL},
+	{FS_IOC_FSGETXATTR, FS_IOC_FSSETXATTR, FS_XFLAG_IMMUTABLE, FS_XFLAG_APPEND},
+};
+
+static const struct form *form_of(unsigned command)
+{
+	for (const struct form *form = forms; form < forms + COUNT_OF(forms); form++)
+		if (command == form->get || command == form->set)
+			return form;
+	return NULL;
+}
+
+bool flags_is_command(unsigned command)
+{
+	return form_of(command);
+}
+
+/* Stores into a mapping that came before the flag must reach us while we still take them. */
+static void fetch_dirty_pages(struct call *call)
+{
+	call->server->runtime->unlock(call->server->runtime);
+	fuse_lowlevel_notify_inval_inode(call->server->session, call->inode->number, 0, 0);
+	call->server->runtime->lock(call->server->runtime);
+}
+
+static int set_flags(struct call *call, const struct form *form, const struct fsxattr *given)
+{
+	if (given->fsx_xflags & ~(form->immutable | form->append_only) || given->fsx_extsize || given->fsx_projid ||
+	    given->fsx_cowextsize)
+		return -EOPNOTSUPP;
+	uint32_t flags = (given->fsx_xflags & form->immutable ? INODE_IMMUTABLE : 0U) |
+			 (given->fsx_xflags & form->append_only ? INODE_APPEND_ONLY : 0U);
+	callers_check_capability(call, CAP_LINUX_IMMUTABLE);
+	if (caller_is_root(&call->caller) && flags & ~call->inode->record.flags && S_ISREG(call->inode->record.mode))
+		fetch_dirty_pages(call);
+	return protection_set(call->fs, &call->caller, call->inode, flags);
+}
+
+void flags_serve(fuse_req_t request, fuse_ino_t number, unsigned command, const void *in, size_t in_bytes,
+		 size_t out_bytes)
+{
+	const struct form *form = form_of(command);
+	struct fsxattr attributes = {0};
+	struct call call;
+	int result = call_begin(&call, request, number);
+	if (result == 0 && command == form->get) {
+		attributes.fsx_xflags = (call.inode->record.flags & INODE_IMMUTABLE ? form->immutable : 0) |
+					(call.inode->record.flags & INODE_APPEND_ONLY ? form->append_only : 0);
+	} else if (result == 0 && in_bytes < sizeof attributes.fsx_xflags) {
+		result = -EINVAL;
+	} else if (result == 0) {
+		memcpy(&attributes, in,
+		       MIN(in_bytes, command == FS_IOC_SETFLAGS ? sizeof(uint32_t) : sizeof attributes));
+		result = set_flags(&call, form, &attributes);
+		call.server->host.inode_changed(&call.server->host, number);
+	}
+	if (call_end(&call, result))
+		fuse_reply_ioctl(request, 0, &attributes, MIN(out_bytes, sizeof attributes));
+}

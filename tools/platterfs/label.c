@@ -1,0 +1,70 @@
+/* platterfs label */
+#include "client.h"
+#include "command.h"
+
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+/* udev looks at a device again when a writer closes it, which the daemon does only at the end. */
+static void tell_udev(const json_t *device)
+{
+	char *end, path[64];
+	dev_t number = strtoull(field_text(device, "identity"), &end, 10);
+	if (!number || *end)
+		return;
+	snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/uevent", major(number), minor(number));
+	int events = open(path, O_WRONLY | O_CLOEXEC);
+	if (events < 0 || dprintf(events, "change") < 0)
+		complain(NULL, "udev was not told of %s: %s; run udevadm trigger as root", field_text(device, "name"),
+			 strerror(errno));
+	if (events >= 0)
+		close(events);
+}
+
+static bool set_label(struct client *client, const char *name)
+{
+	char *escaped = name_escape(name);
+	json_t *reply = client_call(client, "set_label", json_pack("{s:s}", "label", escaped)), *device;
+	free(escaped);
+	if (!reply)
+		return false;
+	json_decref(reply);
+	reply = client_call(client, "devices", NULL);
+	size_t index;
+	json_array_foreach (json_object_get(reply, "devices"), index, device)
+		tell_udev(device);
+	json_decref(reply);
+	return reply != NULL;
+}
+
+static bool show_label(struct client *client)
+{
+	json_t *reply = client_call(client, "get_label", NULL);
+	if (reply)
+		puts(field_text(reply, "label"));
+	json_decref(reply);
+	return reply != NULL;
+}
+
+static int run_label(const struct invocation *invocation)
+{
+	struct client client;
+	if (!client_open(&client, invocation->operands[0]))
+		return EXIT_FAILURE;
+	bool fine = invocation->operand_count > 1 ? set_label(&client, invocation->operands[1]) : show_label(&client);
+	client_close(&client);
+	return fine ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct subcommand label_command = {
+	.name = "label",
+	.operands = "MOUNT [NAME]",
+	.summary = "Show or change the name of a volume",
+	.operands_min = 1,
+	.operands_max = 2,
+	.run = run_label,
+};
