@@ -160,11 +160,14 @@ def test_the_options_of_an_ext4_line_work(workshop):
     assert "must be remount-ro" in volume.mount("errors=panic", check=False).stderr
 
 
-def test_time_stamps_are_in_order_with_another_filesystems(volume, scratch):
+@pytest.mark.parametrize("names", [100, 1])
+def test_time_stamps_are_in_order_with_another_filesystems(volume, scratch, names):
+    """The kernel gives a new file a coarse stamp, and may give a fine one to a file whose last was seen."""
     stamps = []
-    for _ in range(100):
-        for path in (scratch / "file", volume / "file"):
-            path.write_text("changed")
+    for number in range(100):
+        for folder in (scratch, volume.root):
+            path = folder / str(number % names)
+            path.touch()
             stamps.append(path.stat().st_mtime_ns)
             time.sleep(0.0002)
     assert stamps == sorted(stamps)

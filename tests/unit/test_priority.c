@@ -52,3 +52,24 @@ TEST_EACH(a_stream_that_asks_to_be_short_is_so_in_its_small_reads, 2)
 	free(job);
 	machine_stop(machine);
 }
+
+TEST(a_file_with_a_huge_window_leaves_other_streams_theirs)
+{
+	enum { STREAMS = 3 };
+	struct machine *machine =
+		machine_start((struct plan){.drive = "desktop", .disk_bytes = 400 * GIB, .cache_bytes = 256 * MIB});
+	struct job *jobs = jobs_create(STREAMS + 1, 512 * MIB), *greedy = &jobs[STREAMS];
+	greedy->period = 100 * MILLISECOND;
+	jobs_prepare(machine, jobs, STREAMS + 1);
+	double rates[2] = {0};
+	for (unsigned run = 0; run < 2; run++) {
+		set_policy(machine, greedy->path, run ? "readahead=1G" : "readahead=auto");
+		machine_remount(machine);
+		jobs_run(machine, jobs, STREAMS + 1, 6 * SECOND);
+		for (unsigned index = 0; index < STREAMS; index++)
+			rates[run] += job_rate(&jobs[index]);
+	}
+	EXPECT_BETWEEN(rates[1] / rates[0], 0.75, 1.1);
+	free(jobs);
+	machine_stop(machine);
+}
