@@ -10,8 +10,9 @@ fsck.platterfs - check and repair a platterfs volume
 
 # DESCRIPTION
 
-*fsck.platterfs* checks all metadata of a volume that is not mounted. Name every
-device of the volume, in any order. It refuses a mounted volume, and waits for a
+*fsck.platterfs* checks all metadata of a volume that is not mounted. Name any
+of its devices, or *LABEL=*_name_ or *UUID=*_uuid_; it finds the others as
+*mount.platterfs*(8) does. It refuses a mounted volume, and waits for a
 daemon that is still finishing after *umount*(8).
 
 A power cut needs no *fsck.platterfs*: the next mount recovers. What a cut
@@ -216,8 +217,7 @@ Damage to the last log frame, or to the header of any, looks like the end of the
 log, and is not reported.
 
 If a device is gone for good, see *platterfs device remove --missing* in
-*platterfs*(1). *fsck*(8) passes only one device, so give a volume of several
-devices pass number 0 in *fstab*(5).
+*platterfs*(1).
 
 Memory use is up to 256 MiB of cache, under 100 bytes for each inode and about
 200 for each extent, plus whatever is repaired or salvaged.

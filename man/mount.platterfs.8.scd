@@ -19,9 +19,6 @@ syslog under the name *platterfs*. The mount options are in *platterfs*(5).
 After 20 log lines of one kind, one more is written every 10 seconds, with a count
 of those that were left out. *platterfs status* has the totals.
 
-Name any one member of a volume of several devices, and each of the others with
-*-o device=*_DEVICE_.
-
 A volume can be mounted only once at a time, even read-only, and an image counts
 as mounted while a loop device over it is. A second mount is refused before
 anything is written.
@@ -30,6 +27,26 @@ Mounted by root, the volume serves every user under the usual permission rules.
 An ordinary user can mount an image, or a device that they may write to, on a
 directory of their own. That mount serves only them and is *nosuid,nodev*;
 *fusermount3 -u* ends it.
+
+# FINDING THE MEMBERS
+
+Name any one member, or *LABEL=*_NAME_ or *UUID=*_UUID_. While members are missing,
+it reads the label of every block device, which wakes sleeping disks. Images are
+looked for beside the one that was named, and where they were at the last mount.
+Nothing is locked or written until the members are known. Naming them all with
+*-o device=* spares the search.
+
+It waits for disks that appear late: 30 seconds in the first five minutes after
+boot, 5 seconds later on, and not at all when an image was named. *-o
+device_wait=* sets another time. Then it names each missing disk by the path and
+serial number that it had at the last writable mount.
+
+If it finds two disks that claim to be the same member, as after cloning one, it
+refuses and names both. Detach one, or name all the members that are meant.
+
+With *-o degraded*, a named disk that is absent or unreadable is left out. If
+*device=* is given too, no other disks are looked for; that is how to leave out a
+disk that is still connected.
 
 # UNMOUNTING
 
@@ -54,7 +71,7 @@ again.
 
 *mount -o remount,*_OPTIONS_ _DIR_ switches between *ro* and *rw*, and changes
 the access time rule, the generic flags and all that *platterfs tune* changes. It
-needs root. *device*, *degraded*, *trace* and *foreground* are ignored.
+needs root. *device*, *device_wait*, *degraded*, *trace* and *foreground* are ignored.
 
 # OPTIONS
 
@@ -92,7 +109,7 @@ system error, 32 if the mount failed.
 
 ```
 mount -t platterfs /dev/sdb1 /data
-mount -t platterfs -o device=/dev/sdc1,device=/dev/sdd1 /dev/sdb1 /data
+mount -t platterfs -o device_wait=1m LABEL=archive /data
 mount -o remount,ro /data
 ```
 
@@ -102,13 +119,7 @@ In _/etc/fstab_:
 LABEL=archive  /data  platterfs  defaults,nofail,noatime  0  2
 ```
 
-Members share one label and UUID, and *fsck*(8) passes on only one device. So for
-a volume of several, use names that tell them apart, make systemd wait for each,
-and put 0 in the last field:
-
-```
-/dev/disk/by-id/A  /data  platterfs  nofail,device=/dev/disk/by-id/B,x-systemd.requires=/dev/disk/by-id/B  0  0
-```
+That line also serves a volume of several disks.
 
 # SEE ALSO
 

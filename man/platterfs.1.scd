@@ -351,12 +351,12 @@ one, and *grow* can run again. A volume cannot shrink, except by *device remove*
 
 # DEVICE
 
-Shows and changes the disks of a volume. Every member must be named at each
-mount, so change _/etc/fstab_ after *add* and *remove*.
+Shows and changes the disks of a volume. If _/etc/fstab_ names a disk by its path,
+change it when that disk is removed.
 
 A power cut or Ctrl-C harms nothing, and the same command goes on. If the power
-failed during *add* or *remove*, try to mount with the device, and leave it out if
-that is refused.
+failed during *add* or *remove*, mount by another member's name: the device is
+taken if it is a member.
 
 Writers can stall while *add*, *remove* or *balance* copies the metadata to
 another device.
@@ -413,7 +413,7 @@ another device.
 After a disk has failed:
 
 ```
-mount -t platterfs /dev/sdb1 /data -o degraded,device=/dev/sdd1
+mount -t platterfs /dev/sdb1 /data -o degraded
 platterfs device lost /data > to-restore.txt
 platterfs device remove --missing /data
 platterfs device lost -0 /data | xargs -0 -r rm

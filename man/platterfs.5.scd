@@ -71,7 +71,12 @@ The last setting wins.
 ## Options of the mount
 
 *device*=_DEVICE_
-	Another member of the volume. Give it once for each, in any order.
+	Another member of the volume. Give it once for each, in any order. Members
+	that are not named are looked for; see *mount.platterfs*(8).
+
+*device_wait*=*auto*|_TIME_
+	How long to wait for members that are not here yet. *auto* is 30 seconds soon
+	after boot, 5 seconds later on, and 0 for an image.
 
 *degraded*
 	Mount although members are missing. The mount is then read-only, and the

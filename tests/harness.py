@@ -130,6 +130,19 @@ class Disk:
 
     __str__ = __fspath__
 
+    @contextmanager
+    def hidden(self):
+        """Takes its first label away for a while, so that the search for members passes over it."""
+        with open(self.path, "r+b", buffering=0) as file:
+            label = file.read(4 * KIB)
+            os.pwrite(file.fileno(), bytes(4 * KIB), 0)
+            os.fsync(file.fileno())
+            try:
+                yield
+            finally:
+                os.pwrite(file.fileno(), label, 0)
+                os.fsync(file.fileno())
+
     def resize(self, size):
         os.truncate(self.image, size)
         if self.path != self.image:

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "check/check.h"
 #include "disk/file.h"
+#include "pool/find.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -20,20 +21,21 @@ struct job {
 	unsigned count;
 };
 
-static const char help[] = "Usage: fsck.platterfs [-n | -p | -y] [-f] DEVICE...\n"
-			   "Check a platterfs volume, and repair it. Name all its devices, in any order.\n"
-			   "With none of -n, -p and -y it checks, and on a terminal asks before it repairs.\n"
-			   "\n"
-			   "Options:\n"
-			   "  -n, --no       check everything, and change nothing\n"
-			   "  -p, --preen    skip a clean volume; repair only if that loses nothing\n"
-			   "  -a             the same as -p\n"
-			   "  -y, --yes      check and repair everything\n"
-			   "  -f, --force    with -p, check a clean volume too\n"
-			   "  -h, --help     show this help\n"
-			   "  -V, --version  show the version\n"
-			   "\n"
-			   "Exit status: 0 clean, 1 repaired, 4 damage is left, 8 could not check, 16 wrong usage.\n";
+static const char help[] =
+	"Usage: fsck.platterfs [-n | -p | -y] [-f] DEVICE...\n"
+	"Check a platterfs volume, and repair it. Name any of its devices, LABEL=NAME or UUID=UUID.\n"
+	"With none of -n, -p and -y it checks, and on a terminal asks before it repairs.\n"
+	"\n"
+	"Options:\n"
+	"  -n, --no       check everything, and change nothing\n"
+	"  -p, --preen    skip a clean volume; repair only if that loses nothing\n"
+	"  -a             the same as -p\n"
+	"  -y, --yes      check and repair everything\n"
+	"  -f, --force    with -p, check a clean volume too\n"
+	"  -h, --help     show this help\n"
+	"  -V, --version  show the version\n"
+	"\n"
+	"Exit status: 0 clean, 1 repaired, 4 damage is left, 8 could not check, 16 wrong usage.\n";
 
 static void print_problem(void *context, const char *name, const char *line)
 {
@@ -48,17 +50,24 @@ static int run_check(const struct job *job, struct check_result *result, struct 
 						.report = print_problem};
 	struct runtime *runtime = runtime_create();
 	struct disk *disks[DEVICES_MAX];
-	int status = file_disks_open(runtime, job->paths, job->count,
-				     settings.repair ? FILE_READ_WRITE : FILE_READ_ONLY, disks, error);
+	struct member_paths found;
+	runtime->lock(runtime);
+	int status = members_find(runtime, &(struct member_search){job->paths, job->count, .wait = WAIT_AUTO}, &found,
+				  error);
+	runtime->unlock(runtime);
+	if (!status)
+		status = file_disks_open(runtime, found.paths, found.count,
+					 settings.repair ? FILE_READ_WRITE : FILE_READ_ONLY, disks, error);
 	if (!status) {
 		/* Restoring a label from its copy would destroy whatever was made on the device since. */
-		for (unsigned index = 0; index < job->count && !status; index++)
+		for (unsigned index = 0; index < found.count && !status; index++)
 			status = file_disk_check_reused(disks[index], error);
 		runtime->lock(runtime);
-		status = status ? status : check_volume(runtime, disks, job->count, &settings, result, error);
-		file_disks_close(disks, job->count);
+		status = status ? status : check_volume(runtime, disks, found.count, &settings, result, error);
+		file_disks_close(disks, found.count);
 		runtime->unlock(runtime);
 	}
+	member_paths_free(&found);
 	runtime_destroy(runtime);
 	return status;
 }

@@ -27,7 +27,7 @@ static atomic_bool in_background;
 
 static void print_help(void)
 {
-	puts("Usage: mount.platterfs DEVICE|IMAGE DIR [-sfnv] [-o OPTION[,OPTION...]]\n"
+	puts("Usage: mount.platterfs DEVICE|IMAGE|LABEL=NAME|UUID=UUID DIR [-sfnv] [-o OPTION[,OPTION...]]\n"
 	     "Mounts a platterfs volume, and returns when the mount is usable.\n"
 	     "\n"
 	     "  -o, --options OPTIONS       mount options, from the list below\n"
@@ -98,7 +98,8 @@ static int read_arguments(int count, char **words, struct arguments *arguments)
 		}
 	}
 	if (count - optind != 2)
-		return fail(EXIT_USAGE, "name one device and a directory; further members go in -o device=DEVICE");
+		return fail(EXIT_USAGE,
+			    "name one device and a directory; further members are found, or go in -o device=DEVICE");
 	arguments->source = words[optind];
 	arguments->mount_point = words[optind + 1];
 	bytes_append(&arguments->option_list, "", 1);

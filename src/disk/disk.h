@@ -31,6 +31,8 @@ struct disk {
 	bool read_only;
 	bool held_by_kernel;  /* a fuseblk mount keeps it busy, even after it is closed */
 	const char *identity; /* the same for every path to it, as from file_identify; may be NULL */
+	/* For its member record: an absolute path, cut short if need be, and the serial number or nothing. */
+	char path[MEMBER_PATH_MAX + 1], serial[MEMBER_SERIAL_MAX + 1];
 
 	void (*submit)(struct disk *, struct disk_command *);
 	/* Sleeps until a command is done, and returns it; or NULL at the deadline or after `interrupt`. */

@@ -6,6 +6,7 @@
  */
 #include "base/text.h"
 #include "disk/file_private.h"
+#include "disk/system.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -236,6 +237,16 @@ static struct file_identity identity_of(const struct stat *status)
 	return identity;
 }
 
+/* A name such as /dev/disk/by-id/X says more than what it leads to. */
+static void learn_names(struct disk *disk, const char *path, const struct stat *status)
+{
+	char *real = *path == '/' ? NULL : realpath(path, NULL);
+	(void)snprintf(disk->path, sizeof disk->path, "%s", real ? real : path);
+	free(real);
+	if (S_ISBLK(status->st_mode))
+		system_read_serial(status->st_rdev, disk->serial);
+}
+
 static int attach(struct file_disk *file, const char *path, enum file_access access, struct error *error)
 {
 	struct stat status;
@@ -243,6 +254,7 @@ static int attach(struct file_disk *file, const char *path, enum file_access acc
 		return refuse(file, -errno, error);
 	file->identity = identity_of(&status);
 	file->device = status.st_rdev;
+	learn_names(&file->disk, path, &status);
 	file->is_block_device = S_ISBLK(status.st_mode);
 	if (!file->is_block_device && !S_ISREG(status.st_mode))
 		return error_set(error, -ENOTBLK, "%s is neither a block device nor an image file", file->path);

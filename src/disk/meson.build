@@ -4,4 +4,5 @@ sources += files(
   'file_holders.c',
   'file_io.c',
   'file_signature.c',
+  'system.c',
 )

@@ -2,6 +2,7 @@
 
 #include "base/nearest.h"
 #include "base/text.h"
+#include "pool/find.h"
 
 #include <ctype.h>
 #include <strings.h>
@@ -271,6 +272,21 @@ SETTER(add_device)
 	return 0;
 }
 
+SETTER(set_device_wait)
+{
+	options->device_wait = WAIT_AUTO;
+	if (strcasecmp(value, "auto") == 0)
+		return 0;
+	double seconds;
+	struct error cause;
+	if (duration_parse(value, &seconds, &cause) < 0)
+		return error_set(error, -EINVAL, "%s: %s", option->name, cause.text);
+	if (seconds > 86400)
+		return refuse_value(option, value, "a time of up to a day, or auto", error);
+	options->device_wait = (nanos)(seconds * (double)SECOND);
+	return 0;
+}
+
 const struct mount_option mount_option_table[] = {
 	{"readahead", "auto|SIZE", "the daemon's readahead window; off for none", set_readahead, show_readahead},
 	{"kernel_readahead", "auto|SIZE", "the kernel's own readahead for this mount", set_kernel_readahead,
@@ -290,6 +306,7 @@ const struct mount_option mount_option_table[] = {
 	 FLAG(fs.write.no_checksums) | NEGATED},
 
 	{"device", "DEVICE", "another member of the volume; once for each", add_device},
+	{"device_wait", "auto|TIME", "how long to wait for members that are not here yet", set_device_wait},
 	{"degraded", NULL, "mount read-only although members are missing", set_flag, NULL, FLAG(fs.degraded)},
 	{"trace", "FILE", "record every disk request, as MSR Cambridge CSV", set_trace},
 	{"foreground", NULL, "stay in the foreground, and log to standard error", set_flag, NULL, FLAG(foreground)},
@@ -458,7 +475,7 @@ int option_tune(struct fs_options *options, const char *text, struct error *erro
 
 struct mount_options mount_options_default(void)
 {
-	return (struct mount_options){.fs = fs_options_default()};
+	return (struct mount_options){.fs = fs_options_default(), .device_wait = WAIT_AUTO};
 }
 
 void mount_options_free(struct mount_options *options)

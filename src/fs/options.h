@@ -13,6 +13,7 @@ struct mount_options {
 	char *contexts[4];	    /* SELinux's, each as NAME="VALUE", or NULL */
 	char *devices[DEVICES_MAX]; /* the members beyond the first */
 	unsigned device_count;
+	nanos device_wait; /* or WAIT_AUTO */
 };
 
 struct option_text {

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "disk/file.h"
 #include "fuse/server.h"
+#include "pool/find.h"
 
 #include <malloc.h>
 #include <spawn.h>
@@ -78,12 +79,10 @@ static int open_trace(const char *path, const char *const *devices, unsigned cou
 }
 
 /* With the lock held. Leaves the trace, if it opened one, in `options`. */
-static int open_volume(struct server *server, const char *source, struct mount_options *options, struct error *error)
+static int open_volume(struct server *server, const char *const *paths, unsigned count, struct mount_options *options,
+		       struct error *error)
 {
-	const char *paths[DEVICES_MAX] = {source};
 	struct disk *disks[DEVICES_MAX];
-	unsigned count = 1 + options->device_count;
-	memcpy(paths + 1, options->devices, options->device_count * sizeof *paths);
 	int result = file_disks_open(server->runtime, paths, count,
 				     options->fs.read_only ? FILE_READ_ONLY : FILE_READ_WRITE, disks, error);
 	if (result == -EROFS) {
@@ -312,9 +311,16 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 
 	struct mount_options actual = *options;
 	server.runtime->lock(server.runtime);
-	result = open_volume(&server, source, &actual, error);
+	const char *named[DEVICES_MAX] = {source};
+	memcpy(named + 1, options->devices, options->device_count * sizeof *named);
+	struct member_search search = {named, 1 + options->device_count, options->fs.degraded, options->device_wait};
+	struct member_paths found;
+	result = members_find(server.runtime, &search, &found, error);
 	if (result == 0)
-		result = run_volume(&server, source, &actual, ready, error);
+		result = open_volume(&server, found.paths, found.count, &actual, error);
+	if (result == 0)
+		result = run_volume(&server, found.paths[0], &actual, ready, error);
+	member_paths_free(&found);
 	server.runtime->unlock(server.runtime);
 	if (actual.fs.sched.trace)
 		fclose(actual.fs.sched.trace);

@@ -1,9 +1,8 @@
 #include "pool/assemble.h"
 
+#include "pool/describe.h"
 #include "pool/labels.h"
 #include "pool/members.h"
-
-#include <uuid/uuid.h>
 
 /* A disk that was given to pool_assemble. */
 struct candidate {
@@ -126,12 +125,15 @@ static int check_complete(const struct pool *pool, const struct assembly *assemb
 	bool metadata = false;
 	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
 		metadata |= pool_mirror_queue(pool, mirror) != NULL;
-	if (missing < 0 || (assembly->degraded && metadata))
+	bool accepted = missing < 0 || (assembly->degraded && metadata);
+	/* An error has room for one. */
+	for (unsigned device = 0; device < pool->device_count; device++)
+		if (pool_member_status(pool, device) == STATUS_MISSING && (accepted || (int)device != missing))
+			log_line("%s", pool_describe_missing(pool, device).text);
+	if (accepted)
 		return 0;
-	char member[UUID_STR_LEN];
-	uuid_unparse_lower(pool_device_uuid(pool, (unsigned)missing), member);
 	return error_set(
-		error, -ENXIO, "device %d (%s) is missing; name it %s%s", missing, member,
+		error, -ENXIO, "%s; connect it, or name it %s%s", pool_describe_missing(pool, (unsigned)missing).text,
 		assembly->forgiving ? "too" : "with -o device=", metadata ? ", or mount with -o degraded" : "");
 }
 

@@ -3,22 +3,38 @@
 #include "base/text.h"
 
 #include <stdio.h>
+#include <uuid/uuid.h>
+
+/* The value after those words, or nothing if it is empty. */
+static struct member_text clause(const char *words, const char *value)
+{
+	struct member_text shown;
+	char *escaped = name_escape(value);
+	(void)snprintf(shown.text, sizeof(shown.text), "%s%s", *value ? words : "", escaped);
+	free(escaped);
+	return shown;
+}
 
 struct member_text pool_describe(const struct pool *pool, unsigned device)
 {
 	const struct member_record *record = pool_member_record(pool, device);
-	const char *name = pool_device_name(pool, device), *joint = *record->serial ? ", serial " : "";
-	char *path = name_escape(record->path), *serial = name_escape(record->serial);
-	struct member_text shown;
+	const char *name = pool_device_name(pool, device);
+	struct member_text shown, serial = clause(", serial ", record->serial);
 	if (name)
-		(void)snprintf(shown.text, sizeof(shown.text), "%.256s (device %u%s%.64s)", name, device, joint,
-			       serial);
-	else if (*path)
-		(void)snprintf(shown.text, sizeof(shown.text), "device %u (last seen as %.256s%s%.64s)", device, path,
-			       joint, serial);
+		(void)snprintf(shown.text, sizeof(shown.text), "%.256s (device %u%.80s)", name, device, serial.text);
 	else
-		(void)snprintf(shown.text, sizeof(shown.text), "device %u", device);
-	free(path);
-	free(serial);
+		(void)snprintf(shown.text, sizeof(shown.text), "device %u (not here%.256s%.80s)", device,
+			       clause(", last seen as ", record->path).text, serial.text);
+	return shown;
+}
+
+struct member_text pool_describe_missing(const struct pool *pool, unsigned device)
+{
+	const struct member_record *record = pool_member_record(pool, device);
+	struct member_text shown;
+	char uuid[UUID_STR_LEN];
+	uuid_unparse_lower(record->member, uuid);
+	(void)snprintf(shown.text, sizeof(shown.text), "device %u (%s) is missing%.240s%.80s", device, uuid,
+		       clause(", last seen as ", record->path).text, clause(", serial ", record->serial).text);
 	return shown;
 }

@@ -54,6 +54,8 @@ void pool_attach(struct pool *pool, struct queue *queue, const struct label *lab
 {
 	struct member *member = &pool->members[label->device];
 	*member = (struct member){.record = member->record, .queue = queue, .label = *label, .stamped = UINT64_MAX};
+	memcpy(member->record.path, queue->disk->path, sizeof member->record.path);
+	memcpy(member->record.serial, queue->disk->serial, sizeof member->record.serial);
 	queue->device = label->device;
 	queue->errors = &member->record.errors;
 	pool_update_model(pool, label->device);

@@ -3,6 +3,7 @@ sources += files(
   'bad.c',
   'describe.c',
   'failure.c',
+  'find.c',
   'labels.c',
   'members.c',
   'pool.c',

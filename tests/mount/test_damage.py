@@ -177,7 +177,8 @@ def test_fsck_takes_all_members_in_any_order_and_heals_from_the_twin(workshop):
     files = populate(volume)
     for index, node in enumerate(dump(volume, "node", "--nodes")):
         destroy(volume, node["twin" if index % 2 else "at"])
-    result = run("fsck.platterfs", "-y", *volume.disks[:2], check=False)
+    with volume.disks[2].hidden():
+        result = run("fsck.platterfs", "-y", *volume.disks[:2], check=False)
     assert result.returncode == 8 and "device 2" in result.stderr
     assert run("fsck.platterfs", "-n", *reversed(volume.disks), check=False).returncode == 4
     expect_repair(volume, "node-copy")

@@ -72,7 +72,7 @@ def test_members_of_any_size_and_kind_mount_in_any_order(workshop):
 @pytest.mark.parametrize("member", range(3))
 def test_a_wrong_member_is_refused_by_name_and_nothing_is_written(workshop, member):
     volume, other = workshop.volume(size=SMALL, disks=3), workshop.volume(size=SMALL, disks=3, mount=False)
-    uuid, disks = column(volume, "uuid")[member], volume.disks
+    disks = volume.disks
     volume.unmount()
     old = copy_of(workshop, disks[member])
     volume.mount()
@@ -80,7 +80,6 @@ def test_a_wrong_member_is_refused_by_name_and_nothing_is_written(workshop, memb
     volume.unmount()
     twin, rest = copy_of(workshop, disks[member]), disks[:member] + disks[member + 1 :]
     cases = [
-        (rest, f"device {member} ({uuid}) is missing"),
         ([*rest, other.disks[member]], f"{other.disks[member]} is foreign"),
         ([*disks, disks[member]], f"{disks[member]} is repeated"),
         ([*disks, twin], f"{twin} is repeated"),
@@ -246,7 +245,8 @@ def test_losing_any_disk_loses_only_its_files(workshop, member, options):
     write_synced(volume / "empty", b"")
     volume.kill()
     gone = volume.disks.pop(member)
-    assert "degraded" in volume.mount(check=False).stderr
+    with gone.hidden():
+        assert "degraded" in volume.mount("device_wait=0", check=False).stderr
     volume.mount(options)
     flags = os.statvfs(volume.root).f_flag
     assert flags & os.ST_RDONLY and column(volume, "state")[member] == "missing"
@@ -300,7 +300,8 @@ def test_thousands_of_small_files_move_together_and_are_listed_when_lost(worksho
     expect_files(volume, files)
     disks = volume.disks
     volume.disks = [disks[used.index(0)]]
-    volume.remount("degraded")
+    with disks[1 - used.index(0)].hidden():
+        volume.remount("degraded")
     assert sorted(device("lost", volume).split()) == sorted(str(volume / name) for name in files)
     volume.disks = disks
 
@@ -310,6 +311,7 @@ def test_whoever_mounted_the_volume_may_change_its_devices(workshop):
     script = """
         truncate --size 64M one two three
         mkfs.platterfs -q one two
+        rm two
         mkdir mount
         mount.platterfs one mount -o degraded
         platterfs device remove --missing mount

@@ -135,8 +135,7 @@ static int add_disk(struct client *client, const char *path, bool force)
 		client, "device_add",
 		json_pack("{s:s, s:s, s:b}", "path", shown, "identity", file_identify(path).text, "force", force));
 	if (reply)
-		printf("Added %s as device %" PRIu64 ". Name it with -o device= at every mount, and in fstab.\n", shown,
-		       field_number(reply, "device"));
+		printf("Added %s as device %" PRIu64 ".\n", shown, field_number(reply, "device"));
 	free(shown);
 	json_decref(reply);
 	return reply ? show_devices(client, false) : EXIT_FAILURE;
@@ -172,7 +171,7 @@ static int remove_device(struct client *client, const json_t *device)
 		printf("Stopped after %s; %s stays in the volume.\n", size_rounded(moves.moved_bytes).text, name);
 	if (!moves.ended || moves.damaged_files)
 		return moves_exit_status(&moves);
-	printf("Removed %s, after moving %s. Leave it out of the mount command, and of fstab.\n", name,
+	printf("Removed %s, after moving %s. If fstab names it, change that.\n", name,
 	       size_rounded(moves.moved_bytes).text);
 	if (field_true(device, "held"))
 		printf("The kernel holds %s, which was named at mount, until the volume is unmounted.\n", name);

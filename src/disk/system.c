@@ -1,0 +1,132 @@
+#include "disk/system.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <linux/major.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+enum { SECTOR_BYTES = 512, VPD_HEADER_BYTES = 4 };
+
+static int open_attribute(dev_t device, const char *name)
+{
+	char path[PATH_MAX];
+	(void)snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/%s", major(device), minor(device), name);
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+/* Returns its length, without a last newline; 0 if there is none. */
+static size_t read_attribute(dev_t device, const char *name, char *text, size_t room)
+{
+	int descriptor = open_attribute(device, name);
+	ssize_t got = descriptor < 0 ? 0 : read(descriptor, text, room - 1);
+	size_t length = (size_t)MAX(got, 0);
+	if (descriptor >= 0)
+		close(descriptor);
+	length -= length && text[length - 1] == '\n';
+	text[length] = 0;
+	return length;
+}
+
+static bool is_held(dev_t device)
+{
+	int descriptor = open_attribute(device, "holders");
+	DIR *holders = descriptor < 0 ? NULL : fdopendir(descriptor);
+	bool held = false;
+	for (struct dirent *entry; holders && (entry = readdir(holders));)
+		held |= entry->d_name[0] != '.';
+	if (holders)
+		closedir(holders);
+	return held;
+}
+
+static bool could_be_member(const struct stat *status)
+{
+	char text[32];
+	dev_t device = status->st_rdev;
+	/* Opening these closes a tray or starts a motor, and reading a suspended device waits for ever. */
+	if (!S_ISBLK(status->st_mode) || major(device) == FLOPPY_MAJOR || major(device) == SCSI_CDROM_MAJOR ||
+	    (read_attribute(device, "dm/suspended", text, sizeof(text)) && *text == '1'))
+		return false;
+	read_attribute(device, "size", text, sizeof(text));
+	return strtoull(text, NULL, 10) >= DEVICE_BYTES_MIN / SECTOR_BYTES && !is_held(device);
+}
+
+static void append_path(struct bytes *paths, const char *path)
+{
+	bytes_append(paths, path, strlen(path) + 1);
+}
+
+void system_list_disks(struct bytes *paths)
+{
+	struct dirent **entries = NULL;
+	int count = scandir("/sys/class/block", &entries, NULL, versionsort);
+	for (int index = 0; index < count; index++) {
+		char path[PATH_MAX];
+		struct stat status;
+		(void)snprintf(path, sizeof(path), "/dev/%s", entries[index]->d_name);
+		for (char *slash; (slash = strchr(path, '!'));)
+			*slash = '/';
+		if (stat(path, &status) == 0 && could_be_member(&status))
+			append_path(paths, path);
+		free(entries[index]);
+	}
+	free(entries);
+}
+
+void system_list_images_beside(const char *image, struct bytes *paths)
+{
+	struct stat own, status;
+	struct dirent **entries = NULL;
+	char *real = stat(image, &own) == 0 ? realpath(image, NULL) : NULL;
+	const char *folder = real ? dirname(real) : NULL;
+	int count = folder ? scandir(folder, &entries, NULL, versionsort) : 0;
+	for (int index = 0; index < count; index++) {
+		char path[PATH_MAX + NAME_MAX + 1];
+		(void)snprintf(path, sizeof(path), "%s/%s", folder[1] ? folder : "", entries[index]->d_name);
+		/* A folder may be a mount point whose daemon does not answer. */
+		if (entries[index]->d_type != DT_DIR && lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+		    status.st_uid == own.st_uid && (uint64_t)status.st_size >= DEVICE_BYTES_MIN)
+			append_path(paths, path);
+		free(entries[index]);
+	}
+	free(entries);
+	free(real);
+}
+
+struct file_identity system_identify_storage(const char *path)
+{
+	struct stat status;
+	char image[PATH_MAX];
+	bool loop = stat(path, &status) == 0 && S_ISBLK(status.st_mode) &&
+		    read_attribute(status.st_rdev, "loop/backing_file", image, sizeof(image));
+	struct file_identity behind = loop ? file_identify(image) : (struct file_identity){0};
+	return *behind.text ? behind : file_identify(path);
+}
+
+void system_read_serial(dev_t device, char serial[MEMBER_SERIAL_MAX + 1])
+{
+	/* For virtio; for NVMe and MMC; for SCSI, SATA and USB. The kernel answers from memory. */
+	static const struct {
+		const char *name;
+		size_t skip;
+	} sources[] = {{"serial"}, {"device/serial"}, {"device/vpd_pg80", VPD_HEADER_BYTES}};
+	char text[256], name[32];
+	const char *drive = read_attribute(device, "partition", text, sizeof(text)) ? "../" : "";
+	*serial = 0;
+	for (size_t index = 0; index < COUNT_OF(sources) && !*serial; index++) {
+		(void)snprintf(name, sizeof(name), "%s%s", drive, sources[index].name);
+		size_t first = sources[index].skip, end = read_attribute(device, name, text, sizeof(text));
+		while (first < end && !isgraph((unsigned char)text[first]))
+			first++;
+		while (first < end && !isgraph((unsigned char)text[end - 1]))
+			end--;
+		if (first < end)
+			(void)snprintf(serial, MEMBER_SERIAL_MAX + 1, "%.*s", (int)(end - first), text + first);
+	}
+}

@@ -1,0 +1,19 @@
+/* What Linux says about block devices. Nothing here opens one. */
+#pragma once
+
+#include "disk/file.h"
+
+#include <sys/types.h>
+
+/*
+ * Appends the paths, each with its terminator, of the block devices that could be a member: large enough, and not a
+ * part of another, as those under RAID or multipath are.
+ */
+void system_list_disks(struct bytes *paths);
+/* The same for the files in an image's folder that have its owner. */
+void system_list_images_beside(const char *image, struct bytes *paths);
+
+/* That of the image behind a loop device, and else file_identify. */
+struct file_identity system_identify_storage(const char *path);
+/* Of the drive that the device is, or is a partition of. Empty if it has none. */
+void system_read_serial(dev_t device, char serial[MEMBER_SERIAL_MAX + 1]);

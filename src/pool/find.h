@@ -1,0 +1,31 @@
+/*
+ * Finding the disks of a volume, from some of them or from LABEL= or UUID=. Other disks are looked at only while a
+ * member is missing. Of those of other volumes only the label is read, and no disk is locked, claimed or written.
+ *
+ * It chooses paths and no more. Whatever is wrong with a named disk, or is still missing, is for pool_assemble to say.
+ */
+#pragma once
+
+#include "base/runtime.h"
+#include "format/format.h"
+
+enum { WAIT_AUTO = -1 };
+
+struct member_search {
+	const char *const *named; /* the first may be LABEL=NAME or UUID=UUID */
+	unsigned count;
+	/* Leaves out named disks that are absent or unreadable. If several are named, it looks for no others. */
+	bool degraded;
+	nanos wait; /* for disks that appear late; or WAIT_AUTO */
+};
+
+struct member_paths {
+	const char *paths[DEVICES_MAX]; /* the named ones first */
+	unsigned count;
+	struct bytes text;
+};
+
+/* With the runtime's lock held. `found` is the caller's to free, even after a failure. */
+MUST_USE int members_find(struct runtime *runtime, const struct member_search *search, struct member_paths *found,
+			  struct error *error);
+void member_paths_free(struct member_paths *found);
