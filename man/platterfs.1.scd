@@ -22,6 +22,8 @@ platterfs - show and steer a platterfs volume
 *platterfs device list* [*--json*] _mount_++
 *platterfs device add* [*--force*] _mount_ _device_++
 *platterfs device remove* _mount_ _device_|*--missing*++
+*platterfs device replace* [*--force*] _mount_ _old_ _new_++
+*platterfs device drain*|*activate* _mount_ _device_++
 *platterfs device balance* _mount_++
 *platterfs device lost* [*--json*] [*-0*] _path_++
 *platterfs dump* [_option_...] _device_...
@@ -363,8 +365,10 @@ another device.
 
 *list*
 	Show each device's number, name, size and use, and the one or two that hold
-	the metadata. A device is *active*, *removing*, *missing* (left out with *-o
-	degraded*) or *lost* (given up, and some files still have data on it).
+	the metadata. A device is *active*, *draining* (it takes no new data),
+	*removing*, *failed* (during this mount), *missing* (left out with *-o
+	degraded*) or *lost* (given up, and some files still have data on it). One that
+	is not here is shown by its last path.
 
 *add*
 	Format a partition or an existing image, and make it a member. If the metadata
@@ -375,7 +379,8 @@ another device.
 	Move all data and metadata off a device, given by path or number, and erase its
 	labels. It refuses at once if the others lack room. Files move even if they are
 	pinned or have *never_defragment=on*; *defrag* puts moved stripe groups in
-	order. If blocks are damaged, the device stays until their files are deleted.
+	order. If blocks are damaged, the device stays, *draining*, until their files are
+	deleted.
 
 	On a volume of two devices, it also checks and heals the copy of the metadata
 	that will remain. The metadata's space cannot grow until the removal ends, so
@@ -383,6 +388,20 @@ another device.
 
 	The kernel holds the block device that was named first at mount, even after it
 	is removed, until the volume is unmounted.
+
+*replace*
+	Add _new_, move the files of _old_ to it, and remove _old_. It refuses a disk that
+	is too small before it writes to it. _new_ gets a number of its own, so set
+	*device=* anew on pinned files. A disk that is missing or has failed has nothing
+	to move: give it up with *remove --missing*, and *add* the new one.
+
+*drain*
+	Put no new data on a device, also after a remount. Its files stay, and can be
+	overwritten in place; its free space does not count in *df*(1). It keeps its
+	copy of the metadata. One device must be left that takes data.
+
+*activate*
+	Let it take new data again.
 
 *balance*
 	Move whole files off the devices that are over 2% fuller than the volume.
@@ -396,14 +415,16 @@ another device.
 
 *--json*
 	*list* prints *devices*, each with *device*, *name* (null if it is absent),
-	*uuid*, *state*, *metadata*, and *size*, *used* and *free* in bytes. *lost*
+	*uuid*, *state*, *metadata*, *last_path* and *serial* (null if unknown),
+	*read_errors*, *write_errors* and *checksum_errors*, and in bytes *size*, *used*,
+	*free* and *bad_bytes* (not used again). *lost*
 	prints *files*, each with *path*, *inode* and *lost_bytes*.
 
 *-0*, *--null*
 	With *lost*, end each name with a zero byte, and do not escape it.
 
 *-f*, *--force*
-	With *add*, overwrite a filesystem, a partition table or another signature.
+	With *add* and *replace*, overwrite a filesystem, a partition table or another signature.
 
 *--missing*
 	With *remove*, give up all missing devices for good, and make the volume

@@ -65,6 +65,7 @@ static const struct request_type request_types[] = {
 	{"grow", ADMINISTRATOR, WRITES, request_grow},
 	{"device_add", ADMINISTRATOR, WRITES, request_device_add},
 	{"remove_start", ADMINISTRATOR, WRITES, request_remove_start},
+	{"set_draining", ADMINISTRATOR, WRITES, request_set_draining},
 	{"balance_start", ADMINISTRATOR, WRITES, request_balance_start},
 	{"migrate_step", ADMINISTRATOR, WRITES, request_migrate_step},
 	{"remove_missing", ADMINISTRATOR, READS, request_remove_missing},

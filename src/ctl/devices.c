@@ -16,7 +16,7 @@ static const char *state_of(const struct fs *fs, unsigned device)
 		[STATUS_FAILED] = "failed",  [STATUS_MISSING] = "missing", [STATUS_LOST] = "lost",
 	};
 	enum member_status status = pool_member_status(fs->pool, device);
-	return status == STATUS_ACTIVE && !space_device_is_open(&fs->space, device) ? "removing" : names[status];
+	return pool_member_works(fs->pool, device) && fs->space.devices[device].removing ? "removing" : names[status];
 }
 
 static json_t *name_or_null(const char *name)
@@ -104,10 +104,23 @@ static int keep_migration(struct ctl_call *call, struct migration *job)
 
 int request_remove_start(struct ctl_call *call)
 {
+	uint64_t heir = ANY_DEVICE;
 	unsigned device;
 	int result = ctl_device(call, &device);
+	result = result ? result : ctl_number(call, "heir", DEVICES_MAX - 1, &heir);
 	struct migration *job = result ? NULL : removal_start(call->fs, device, &result, &call->error);
-	return job ? keep_migration(call, job) : result;
+	if (!job)
+		return result;
+	removal_set_heir(job, (unsigned)heir);
+	return keep_migration(call, job);
+}
+
+int request_set_draining(struct ctl_call *call)
+{
+	unsigned device;
+	int draining, result = ctl_device(call, &device);
+	result = result ? result : ctl_unpack(call, "{s:b}", "draining", &draining);
+	return result ? result : device_set_draining(call->fs, device, draining, &call->error);
 }
 
 int request_balance_start(struct ctl_call *call)

@@ -105,6 +105,7 @@ int request_devices(struct ctl_call *call);
 int request_grow(struct ctl_call *call);
 int request_device_add(struct ctl_call *call);
 int request_remove_start(struct ctl_call *call);
+int request_set_draining(struct ctl_call *call);
 int request_balance_start(struct ctl_call *call);
 int request_migrate_step(struct ctl_call *call);
 int request_remove_missing(struct ctl_call *call);

@@ -179,7 +179,7 @@ static int check_removal(struct fs *fs, unsigned device, struct error *error)
 	unsigned others = 0;
 	space_reclaim(&fs->space);
 	for (unsigned other = 0; other < DEVICES_MAX; other++) {
-		if (pool_queue(fs->pool, other) && !space_device_is_open(&fs->space, other))
+		if (fs->space.devices[other].removing)
 			return error_set(error, -EBUSY, "%s is being removed; wait for that to end",
 					 pool_device_name(fs->pool, other));
 		if (other != device && space_device_is_open(&fs->space, other)) {
@@ -188,7 +188,7 @@ static int check_removal(struct fs *fs, unsigned device, struct error *error)
 		}
 	}
 	if (!others)
-		return error_set(error, -EINVAL, "%s is the volume's only device; add another first",
+		return error_set(error, -EINVAL, "%s is the volume's only device that takes data; add another first",
 				 pool_device_name(fs->pool, device));
 	uint64_t needed = fs->space.devices[device].used + fs->space.devices[device].held + fs->space.reserved;
 	if (pool_is_mirror(fs->pool, device) && others >= pool_mirror_count(fs->pool))
@@ -216,9 +216,9 @@ static int begin_removal(struct fs *fs, unsigned device, struct error *error)
 	result = result ? result : check_removal(fs, device, error);
 	if (result)
 		return result;
-	fs->space.devices[device].closed = true;
+	space_set_removing(&fs->space, device, true);
 	result = hand_over_metadata(fs, device, error);
-	fs->space.devices[device].closed = !result;
+	space_set_removing(&fs->space, device, !result);
 	return result;
 }
 

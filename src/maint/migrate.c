@@ -3,6 +3,8 @@
 #include "maint/devices.h"
 #include "maint/scrub.h"
 #include "place/rebalance.h"
+#include "pool/describe.h"
+#include "pool/members.h"
 
 enum {
 	ACTIONS_PER_STEP = 4096,
@@ -28,11 +30,50 @@ struct migration {
 	struct scrub *scrub; /* of the metadata, once a removal has begun to check that */
 };
 
+/* What has been written and has no place yet must find one. */
+static int check_draining(struct fs *fs, unsigned device, struct error *error)
+{
+	uint64_t room = 0;
+	bool others = false;
+	for (unsigned other = 0; other < DEVICES_MAX; other++) {
+		if (other != device && space_device_is_open(&fs->space, other)) {
+			room += space_device_free(&fs->space, other);
+			others = true;
+		}
+	}
+	if (!others)
+		return error_set(error, -EINVAL, "%s is the volume's only device that takes data; add another first",
+				 pool_device_name(fs->pool, device));
+	return room < fs->space.reserved
+		       ? error_set(error, -ENOSPC, "the other devices lack room for what is being written")
+		       : 0;
+}
+
+int device_set_draining(struct fs *fs, unsigned device, bool draining, struct error *error)
+{
+	gate_enter(fs->runtime, &fs->maintaining);
+	gate_enter(fs->runtime, &fs->store.checkpointing);
+	int result = store_refusal(&fs->store);
+	if (!result && !pool_member_works(fs->pool, device))
+		result = error_set(error, -ENODEV, "device %u is missing or has failed", device);
+	if (!result && draining)
+		result = check_draining(fs, device, error);
+	if (!result) {
+		pool_set_draining(fs->pool, device, draining);
+		result = store_checkpoint_held(&fs->store, NO_REWRITE);
+	}
+	gate_leave(fs->runtime, &fs->store.checkpointing);
+	gate_leave(fs->runtime, &fs->maintaining);
+	return result;
+}
+
 static struct migration *migration_start(struct fs *fs, unsigned device)
 {
 	struct migration *job = allocate(sizeof(*job));
-	*job = (struct migration){
-		.fs = fs, .mover = {fs}, .rebalance = {&fs->placer, .source = device}, .scan = address_of(device, 0)};
+	*job = (struct migration){.fs = fs,
+				  .mover = {fs},
+				  .rebalance = {&fs->placer, .heir = ANY_DEVICE, .source = device},
+				  .scan = address_of(device, 0)};
 	return job;
 }
 
@@ -45,6 +86,11 @@ struct migration *removal_start(struct fs *fs, unsigned device, int *result, str
 	job->rebalance.removing = job->mover.moves_deleted = true;
 	job->planned_blocks = job->used_before_pass = fs->space.devices[device].used;
 	return job;
+}
+
+void removal_set_heir(struct migration *job, unsigned device)
+{
+	job->rebalance.heir = device;
 }
 
 static void choose_source(struct migration *job, unsigned first)
@@ -107,6 +153,15 @@ static int carry(struct migration *job)
 	return result == -ENOSPC ? 0 : result;
 }
 
+/* A disk that would not give up its data is not to be trusted with more. */
+static void leave_draining(struct migration *job)
+{
+	struct error error = {"the volume takes no changes"};
+	if (device_set_draining(job->fs, job->rebalance.source, true, &error))
+		log_line("%s may take new data again: %s", pool_describe(job->fs->pool, job->rebalance.source).text,
+			 error.text);
+}
+
 /* Writes that were under way, and moves that others had begun, may have put more on the device behind the scan. */
 static int end_removal_pass(struct migration *job, struct error *error)
 {
@@ -118,6 +173,8 @@ static int end_removal_pass(struct migration *job, struct error *error)
 	if (!result || (result == -EAGAIN && idle && used && job->mover.damaged.map.count)) {
 		job->ended = true;
 		job->removed = !result;
+		if (result)
+			leave_draining(job);
 		return 0;
 	}
 	if (result != -EAGAIN)
@@ -125,9 +182,11 @@ static int end_removal_pass(struct migration *job, struct error *error)
 	if (idle && used && !space_available(&fs->space))
 		return error_set(error, -ENOSPC, "the other devices have filled up; delete files or add a disk");
 	job->idle_passes = idle ? job->idle_passes + 1 : 0;
-	if (job->idle_passes == IDLE_PASSES_MAX)
+	if (job->idle_passes == IDLE_PASSES_MAX) {
+		leave_draining(job);
 		return error_set(error, -EIO, "some data cannot be moved off %s; the daemon's log tells more",
 				 pool_device_name(fs->pool, job->rebalance.source));
+	}
 	runtime_pause(fs->runtime, idle ? idle_pass_pause : 0);
 	job->used_before_pass = used;
 	job->scan = address_of(job->rebalance.source, 0);
@@ -194,8 +253,8 @@ const struct number_set *migration_damaged(const struct migration *job)
 
 void migration_close(struct migration *job)
 {
-	if (job->rebalance.removing && pool_queue(job->fs->pool, job->rebalance.source) && !job->removed)
-		job->fs->space.devices[job->rebalance.source].closed = false;
+	if (job->rebalance.removing && !job->removed)
+		space_set_removing(&job->fs->space, job->rebalance.source, false);
 	number_set_free(&job->seen);
 	mover_close(&job->mover);
 	if (job->scrub)

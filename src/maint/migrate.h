@@ -10,8 +10,15 @@
 
 struct migration;
 
-/* NULL if it is refused, and then `*result` says why. Closing the job before its end leaves the device in use. */
+/* Marks the device to take no new data, or undoes that, durably. What it has stays, and so may its metadata. */
+MUST_USE int device_set_draining(struct fs *fs, unsigned device, bool draining, struct error *error);
+
+/*
+ * NULL if it is refused, and then `*result` says why. Closing the job before its end leaves the device as it was.
+ * One whose data cannot all be moved is left draining.
+ */
 struct migration *removal_start(struct fs *fs, unsigned device, int *result, struct error *error);
+void removal_set_heir(struct migration *job, unsigned device); /* where the files go while it has room */
 /* Pinned, striped and never-defragment files stay. */
 struct migration *balance_start(struct fs *fs);
 

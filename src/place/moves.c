@@ -19,13 +19,14 @@ int moves_hold_at(struct placer *placer, const struct place_request *request, st
 /* At the inner end, out of the way of file data. */
 int moves_hold_zone(struct placer *placer, const struct place_request *request, struct extent *extent)
 {
-	struct search search = {.device = request->device, .blocks = (uint32_t)request->blocks, .from_end = true};
+	struct search search = {
+		.device = request->device, .blocks = (uint32_t)request->blocks, .from_end = true, .for_zone = true};
 	int result = space_reserve(placer->space, search.blocks);
 	if (result)
 		return result;
 	result = space_find(placer->space, &search, &extent->start);
 	extent->length = result ? 0 : search.blocks;
-	result = result ? result : space_hold(placer->space, extent);
+	result = result ? result : space_hold_zone(placer->space, extent);
 	space_unreserve(placer->space, search.blocks);
 	return result;
 }

@@ -79,6 +79,8 @@ static unsigned choose_target(struct rebalance *rebalance, const struct inode *i
 		    (emptiest == ANY_DEVICE || rebalance->surplus[device] < rebalance->surplus[emptiest]))
 			emptiest = device;
 	}
+	if (rebalance->heir != ANY_DEVICE && has_room(rebalance, rebalance->heir, moving))
+		return rebalance->heir;
 	if (rebalance->removing && inode->record.policy.has_device &&
 	    has_room(rebalance, inode->record.policy.device, moving))
 		return inode->record.policy.device;

@@ -6,6 +6,7 @@
 struct rebalance {
 	struct placer *placer;
 	bool removing;
+	unsigned heir;		      /* takes all that it has room for; or ANY_DEVICE */
 	unsigned source;	      /* that files are taken from */
 	int64_t surplus[DEVICES_MAX]; /* blocks above the device's fair share, counting moves as done */
 	int64_t least[DEVICES_MAX];   /* the surplus at half of that share, below which a device would invite files back

@@ -112,6 +112,7 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 		region->usable = usable;
 		device->usable += usable;
 	}
+	device->removing &= pool_queue(pool, number) != NULL;
 	if (pool_member_status(pool, number) != STATUS_ACTIVE)
 		device->closed = true;
 	else if (!device->attached)
@@ -130,7 +131,14 @@ void space_refresh(struct space *space)
 static void follow_status(void *observer, unsigned device)
 {
 	struct space *space = observer;
-	space->devices[device].closed = pool_member_status(space->store->pool, device) != STATUS_ACTIVE;
+	space->devices[device].closed =
+		space->devices[device].removing || pool_member_status(space->store->pool, device) != STATUS_ACTIVE;
+}
+
+void space_set_removing(struct space *space, unsigned device, bool removing)
+{
+	space->devices[device].removing = removing;
+	follow_status(space, device);
 }
 
 int space_open(struct space *space, struct store *store)

@@ -134,6 +134,12 @@ static bool promising(const struct region *region, const struct search *search)
 	       (!search->avoid || region->longest_open >= search->blocks);
 }
 
+static bool takes(const struct space *space, unsigned device, bool zone)
+{
+	return !space->devices[device].closed ||
+	       (zone && pool_member_status(space->store->pool, device) == STATUS_DRAINING);
+}
+
 int space_find(struct space *space, const struct search *search, uint64_t *address)
 {
 	const struct space_device *device = &space->devices[search->device];
@@ -142,14 +148,14 @@ int space_find(struct space *space, const struct search *search, uint64_t *addre
 		search->end ? MIN(divide_up(search->end, REGION_BLOCKS), device->region_count) : device->region_count;
 	ASSERT(search->blocks);
 	space_reclaim(space);
-	for (uint64_t step = first; step < end && !device->closed; step++) {
+	for (uint64_t step = first; step < end && takes(space, search->device, search->for_zone); step++) {
 		struct region *region = device->regions[search->from_end ? end - 1 - (step - first) : step];
 		/* A region whose owners cannot be read is as good as full. */
 		if (!promising(region, search) || space_pin(space, region->start, &region))
 			continue;
 		bool found = search_region(space, region, search, address);
 		space_unpin(space, region);
-		if (found && !device->closed)
+		if (found && takes(space, search->device, search->for_zone))
 			return 0;
 	}
 	return -ENOSPC;
@@ -199,7 +205,7 @@ static uint32_t free_front(const struct space *space, const struct region *regio
 	return extent->length;
 }
 
-int space_hold(struct space *space, struct extent *extent)
+static int hold(struct space *space, struct extent *extent, bool zone)
 {
 	struct region *region = region_at(space, extent->start);
 	int result = region ? space_pin(space, extent->start, &region) : 0;
@@ -209,12 +215,22 @@ int space_hold(struct space *space, struct extent *extent)
 	}
 	space_reclaim(space);
 	extent->length = extent_blocks_below(extent, region->start + REGION_BLOCKS);
-	extent->length = device_of(space, extent->start)->closed ? 0 : free_front(space, region, extent);
+	extent->length = takes(space, address_device(extent->start), zone) ? free_front(space, region, extent) : 0;
 	region_paint(region, extent, true);
 	region->held += extent->length;
 	device_of(space, extent->start)->held += extent->length;
 	space_unpin(space, region);
 	return 0;
+}
+
+int space_hold(struct space *space, struct extent *extent)
+{
+	return hold(space, extent, false);
+}
+
+int space_hold_zone(struct space *space, struct extent *extent)
+{
+	return hold(space, extent, true);
 }
 
 static void count_unwritten(struct space *space, struct region *region, uint32_t unwritten)

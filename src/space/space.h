@@ -30,6 +30,7 @@ struct space_device {
 	struct bytes fixed;	     /* the block ranges that are not usable */
 	uint64_t usable, used, held; /* sums over the regions */
 	bool closed;		     /* takes nothing new: it is missing, has failed, or is being drained */
+	bool removing;		     /* a removal is under way, which closes it */
 	bool attached;
 };
 
@@ -55,6 +56,8 @@ void space_close(struct space *space);
 /* After a device was added, grown, lost or removed, or the zones changed. Never sleeps. */
 void space_refresh(struct space *space);
 
+void space_set_removing(struct space *space, unsigned device, bool removing);
+
 /* It is there, and takes new data. */
 static inline bool space_device_is_open(const struct space *space, unsigned device)
 {
@@ -72,6 +75,7 @@ struct search {
 	unsigned device;
 	uint32_t blocks;
 	bool from_end;		 /* the last fit and its end, instead of the first fit */
+	bool for_zone;		 /* a mirror that takes no new data still takes metadata */
 	const struct map *avoid; /* NULL, or the same map in every search */
 	uint64_t first, end;	 /* a range of blocks to stay within; `end` 0: the whole device */
 };
@@ -90,7 +94,8 @@ MUST_USE int space_next_free(struct space *space, uint64_t address, uint64_t *st
  * The caller has a reservation for it, and gives that up afterwards. Sleeps only to load the region.
  */
 MUST_USE int space_hold(struct space *space, struct extent *extent);
-void space_release(struct space *space, const struct extent *extent); /* held blocks that were never published */
+MUST_USE int space_hold_zone(struct space *space, struct extent *extent); /* after a search `for_zone` */
+void space_release(struct space *space, const struct extent *extent);	  /* held blocks that were never published */
 
 /* Every region that a transaction changes is pinned while it is built. */
 MUST_USE int space_pin(struct space *space, uint64_t address, struct region **region);

@@ -6,6 +6,7 @@ suites = [
   'codecs',
   'crash',
   'damage',
+  'draining',
   'faults',
   'file',
   'full',

@@ -263,7 +263,8 @@ TEST(a_removal_that_is_stopped_or_meets_damage_leaves_the_device_in_use)
 	file_close(machine, inode);
 	fs_drop_cache(machine->fs);
 	EXPECT_OK(drain(machine, 0));
-	EXPECT(space_device_is_open(&machine->fs->space, 0));
+	machine_remount(machine);
+	EXPECT_EQUAL(pool_member_status(machine->fs->pool, 0), STATUS_DRAINING);
 	EXPECT_EQUAL(machine->fs->space.devices[0].used, 1);
 	EXPECT_OK(path_remove(machine, "bad"));
 	remove_disk(machine, 0);

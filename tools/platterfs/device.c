@@ -8,10 +8,12 @@
 #include "disk/file.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 /* The list of the request "devices", or NULL after it has complained. */
 static json_t *fetch_devices(struct client *client)
@@ -128,17 +130,19 @@ static json_t *find_device(const json_t *devices, const char *word)
 	return found;
 }
 
-static int add_disk(struct client *client, const char *path, bool force)
+/* Returns its number, or -1 after it has complained. */
+static json_int_t add_disk(struct client *client, const char *path, bool force)
 {
 	char *shown = name_escape(path);
 	json_t *reply = client_call(
 		client, "device_add",
 		json_pack("{s:s, s:s, s:b}", "path", shown, "identity", file_identify(path).text, "force", force));
+	json_int_t number = reply ? (json_int_t)field_number(reply, "device") : -1;
 	if (reply)
 		printf("Added %s as device %" PRIu64 ".\n", shown, field_number(reply, "device"));
 	free(shown);
 	json_decref(reply);
-	return reply ? show_devices(client, false) : EXIT_FAILURE;
+	return number;
 }
 
 static int run_add(const struct invocation *invocation, struct client *client, const char *operand)
@@ -150,21 +154,24 @@ static int run_add(const struct invocation *invocation, struct client *client, c
 	int status = EXIT_FAILURE;
 	if (find_device(devices, path))
 		complain(operand, "is a device of this volume already");
-	else if (devices)
-		status = add_disk(client, path, flag_given(invocation, "force"));
+	else if (devices && add_disk(client, path, flag_given(invocation, "force")) >= 0)
+		status = show_devices(client, false);
 	json_decref(devices);
 	free(path);
 	return status;
 }
 
-static int remove_device(struct client *client, const json_t *device)
+/* It takes over `heir`, which may be NULL. */
+static int remove_device(struct client *client, const json_t *device, json_t *heir)
 {
 	const char *name = field_text(device, "name");
 	struct moves moves = {.label = "Draining"};
-	moves_migrate(&moves, client, "remove_start", json_pack("{s:O}", "device", json_object_get(device, "device")));
+	moves_migrate(&moves, client, "remove_start",
+		      json_pack("{s:O, s:o*}", "device", json_object_get(device, "device"), "heir", heir));
 	if (moves.ended && moves.damaged_files)
 		complain(NULL,
-			 "%s stays in the volume: damaged blocks could not be moved; delete the files that platterfs "
+			 "%s stays in the volume, and takes no new data: damaged blocks could not be moved; delete the "
+			 "files that platterfs "
 			 "scrub names, and try again",
 			 name);
 	else if (!moves.ended && !moves.failed)
@@ -218,22 +225,94 @@ static int remove_missing(struct client *client)
 	return show_devices(client, false);
 }
 
+/* The device that the operand names, if it is at work; or NULL after it has complained. */
+static json_t *find_working(const json_t *devices, const char *operand)
+{
+	json_t *device = find_device(devices, operand);
+	if (device_has_state(device, "lost"))
+		complain(operand, "this device is lost; it goes when the files of 'platterfs device lost' are deleted");
+	else if (device_has_state(device, "missing") || device_has_state(device, "failed"))
+		complain(operand, "this device %s; 'platterfs device remove --missing' gives it up for good",
+			 device_has_state(device, "failed") ? "has failed" : "is missing");
+	else if (device)
+		return device;
+	else if (devices)
+		complain(operand, "is not a device of this volume; see 'platterfs device list'");
+	return NULL;
+}
+
 static int run_remove(const struct invocation *invocation, struct client *client, const char *operand)
 {
 	if (!operand)
 		return remove_missing(client);
-	json_t *devices = fetch_devices(client), *device = find_device(devices, operand);
-	int status = EXIT_FAILURE;
-	if (device_has_state(device, "lost"))
-		complain(operand, "this device is lost; it goes when the files of 'platterfs device lost' are deleted");
-	else if (device_has_state(device, "missing"))
-		complain(operand, "this device is missing; --missing gives it up for good");
-	else if (device)
-		status = remove_device(client, device);
-	else if (devices)
-		complain(operand, "is not a device of this volume; see 'platterfs device list'");
+	json_t *devices = fetch_devices(client), *device = find_working(devices, operand);
+	int status = device ? remove_device(client, device, NULL) : EXIT_FAILURE;
 	json_decref(devices);
 	return status;
+}
+
+/* Before it is overwritten. Whatever else is wrong with it is for the daemon to say. */
+static bool is_large_enough(const char *path, const json_t *old)
+{
+	uint64_t needed = field_number(old, "size") - field_number(old, "free") - field_number(old, "bad_bytes");
+	int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	off_t bytes = descriptor < 0 ? -1 : lseek(descriptor, 0, SEEK_END);
+	if (descriptor >= 0)
+		close(descriptor);
+	if (bytes < 0 || (uint64_t)bytes >= needed)
+		return true;
+	complain(path, "is too small: it has %s, and %s holds %s", size_rounded((uint64_t)bytes).text, device_name(old),
+		 size_rounded(needed).text);
+	return false;
+}
+
+/* A new disk that is a member already is taken to be left from an attempt that was stopped. Returns as add_disk. */
+static json_int_t prepare_heir(struct client *client, const json_t *devices, const json_t *old, const char *path,
+			       bool force)
+{
+	const json_t *member = find_device(devices, path);
+	if (!member)
+		return is_large_enough(path, old) ? add_disk(client, path, force) : -1;
+	if (member != old && device_has_state(member, "active"))
+		return (json_int_t)field_number(member, "device");
+	complain(path, "%s", member == old ? "cannot replace itself" : "is a device of this volume that takes no data");
+	return -1;
+}
+
+static int run_replace(const struct invocation *invocation, struct client *client, const char *operand)
+{
+	char *path = realpath(invocation->operands[3], NULL);
+	if (!path)
+		return complain(invocation->operands[3], "%s", strerror(errno));
+	json_t *devices = fetch_devices(client), *old = find_working(devices, operand);
+	json_int_t heir = old ? prepare_heir(client, devices, old, path, flag_given(invocation, "force")) : -1;
+	int status = heir < 0 ? EXIT_FAILURE : remove_device(client, old, json_integer(heir));
+	json_decref(devices);
+	free(path);
+	return status;
+}
+
+static int set_draining(struct client *client, const char *operand, bool draining)
+{
+	json_t *devices = fetch_devices(client), *device = find_working(devices, operand);
+	json_t *reply = device ? client_call(client, "set_draining",
+					     json_pack("{s:O, s:b}", "device", json_object_get(device, "device"),
+						       "draining", draining))
+			       : NULL;
+	int status = reply ? show_devices(client, false) : EXIT_FAILURE;
+	json_decref(reply);
+	json_decref(devices);
+	return status;
+}
+
+static int run_drain(const struct invocation *invocation, struct client *client, const char *operand)
+{
+	return set_draining(client, operand, true);
+}
+
+static int run_activate(const struct invocation *invocation, struct client *client, const char *operand)
+{
+	return set_draining(client, operand, false);
 }
 
 static int run_balance(const struct invocation *invocation, struct client *client, const char *operand)
@@ -252,14 +331,17 @@ static int run_balance(const struct invocation *invocation, struct client *clien
 static const struct action {
 	const char *name, *operands, *help;
 	const char *flags; /* the names of those that it takes */
-	bool names_device;
+	int devices;	   /* how many it takes */
 	int (*run)(const struct invocation *, struct client *, const char *operand);
 } actions[] = {
-	{"list", "MOUNT", "show the devices", "json", false, run_list},
-	{"add", "MOUNT DEVICE", "add a partition or image", "force", true, run_add},
-	{"remove", "MOUNT DEVICE", "move everything off a device, and take it out", "missing", true, run_remove},
-	{"balance", "MOUNT", "move files until the devices are about equally full", "", false, run_balance},
-	{"lost", "PATH", "list the files with data on missing or lost devices", "json null", false, run_lost},
+	{"list", "MOUNT", "show the devices", "json", 0, run_list},
+	{"add", "MOUNT DEVICE", "add a partition or image", "force", 1, run_add},
+	{"remove", "MOUNT DEVICE", "move everything off a device, and take it out", "missing", 1, run_remove},
+	{"replace", "MOUNT OLD NEW", "add NEW, move all of OLD to it, and take OLD out", "force", 2, run_replace},
+	{"drain", "MOUNT DEVICE", "put no new data on a device; nothing is moved", "", 1, run_drain},
+	{"activate", "MOUNT DEVICE", "let it take new data again", "", 1, run_activate},
+	{"balance", "MOUNT", "move files until the devices are about equally full", "", 0, run_balance},
+	{"lost", "PATH", "list the files with data on missing or lost devices", "json null", 0, run_lost},
 };
 
 static int run_action(const struct invocation *invocation, const struct action *action)
@@ -267,14 +349,15 @@ static int run_action(const struct invocation *invocation, const struct action *
 	for (const struct flag *flag = invocation->command->flags; flag->name; flag++)
 		if (flag_given(invocation, flag->name) && !strstr(action->flags, flag->name))
 			return complain_of_usage(invocation, "device %s takes no --%s", action->name, flag->name);
-	bool missing = flag_given(invocation, "missing"), names_device = action->names_device && !missing;
-	if (invocation->operand_count != 2 + names_device)
+	bool missing = flag_given(invocation, "missing");
+	int devices = missing ? 0 : action->devices;
+	if (invocation->operand_count != 2 + devices)
 		return complain_of_usage(invocation, "device %s takes %s", action->name,
 					 missing ? "MOUNT alone with --missing" : action->operands);
 	struct client client;
 	if (!client_open(&client, invocation->operands[1]))
 		return EXIT_FAILURE;
-	int status = action->run(invocation, &client, names_device ? invocation->operands[2] : NULL);
+	int status = action->run(invocation, &client, devices ? invocation->operands[2] : NULL);
 	client_close(&client);
 	return status;
 }
@@ -287,27 +370,29 @@ static int run_device(const struct invocation *invocation)
 			return run_action(invocation, action);
 		nearest_consider(&nearest, action->name);
 	}
-	return complain_of_usage(invocation, "the action is list, add, remove, balance or lost%s", nearest.hint);
+	return complain_of_usage(invocation,
+				 "the action is list, add, remove, replace, drain, activate, balance or lost%s",
+				 nearest.hint);
 }
 
 static void explain_device(void)
 {
 	puts("\nActions:");
 	for (const struct action *action = actions; action < actions + COUNT_OF(actions); action++)
-		printf("  %-7s %-15s %s\n", action->name, action->operands, action->help);
-	puts("\nThe DEVICE to remove is a path, or a number from the list.");
+		printf("  %-8s %-14s %s\n", action->name, action->operands, action->help);
+	puts("\nA device of the volume is named by a path, or a number from the list.");
 }
 
 const struct subcommand device_command = {
 	.name = "device",
-	.operands = "ACTION MOUNT [DEVICE]",
-	.summary = "List, add, remove and balance the disks of a volume",
+	.operands = "ACTION MOUNT [DEVICE...]",
+	.summary = "List, add, remove, replace and balance the disks of a volume",
 	.flags = {{"json", 0, NULL, "list, lost: print JSON"},
 		  {"null", '0', NULL, "lost: end each name with a zero byte, and do not escape it"},
-		  {"force", 'f', NULL, "add: overwrite a filesystem or other signature"},
+		  {"force", 'f', NULL, "add, replace: overwrite a filesystem or other signature"},
 		  {"missing", 0, NULL, "remove: give up the missing devices for good, with their data"}},
 	.operands_min = 1,
-	.operands_max = 3,
+	.operands_max = 4,
 	.run = run_device,
 	.explain = explain_device,
 };
