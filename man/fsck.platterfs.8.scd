@@ -81,6 +81,9 @@ lines: they say which files lost something.
 *slot*
 	A checkpoint slot is damaged: rewrite it from another.
 
+*log-copy*
+	One copy of the log cannot be read: take its changes from the other.
+
 *node-copy*
 	One copy of a tree node is damaged: rewrite it from its twin.
 
@@ -133,7 +136,7 @@ lines: they say which files lost something.
 ## Repaired only by -y
 
 *log*
-	The log cannot be read: drop the rest of it.
+	The log is damaged: drop the rest of it.
 
 *node-lost*
 	A tree node is destroyed: salvage what lay below it.
@@ -160,10 +163,13 @@ lines: they say which files lost something.
 	Two extents map the same offset: shorten the second.
 
 *extent-outside*
-	An extent lies on no disk of the volume: make it a hole.
+	An extent lies on no disk of the volume: remove it.
 
 *space-shared*
-	It shares blocks that are not provably its own: make them a hole.
+	It shares blocks that are not provably its own: take them away.
+
+*data-lost*
+	It has lost data: make reads of that fail until it is written again.
 
 *symlink*
 	The link's target is incomplete: make it an empty file.
@@ -186,11 +192,15 @@ lines: they say which files lost something.
 
 # WHAT A REPAIR KEEPS
 
-With two or more devices, metadata is kept twice and a damaged node costs
-nothing. With one, a destroyed inner node costs nothing either, because the
-leaves below it are found again. A destroyed leaf takes its items with it:
+The tree is kept twice, so one damaged copy of a node costs nothing. If its block
+cannot be written, the node moves and the block is not used again. An inner node
+that has lost both copies costs nothing either, because the leaves below it are
+found again. Such a leaf takes its items with it:
 
-- A file's extents and the reverse map are rebuilt from each other.
+- A file's extents and the reverse map are rebuilt from each other. If both are
+  gone the file is named under *data-lost*, and that part of it gives EIO until
+  it is written again, punched or cut off. Its checksums say which part; without
+  them, every hole in the file gives EIO.
 - A file that has lost its name goes to /lost+found as #_inode_. A directory
   goes there with all that it holds. Only the owner of the volume's root may
   enter /lost+found; if the name is taken by something more open, /lost+found.1
@@ -202,8 +212,13 @@ leaves below it are found again. A destroyed leaf takes its items with it:
 - Data that has lost its checksums gets new ones from the next scrub.
 
 A block that two files claim goes to the one whose checksum it matches, or else
-to the only one that the reverse map confirms. If that does not decide, both get
-a hole, so that neither shows the other's bytes.
+to the only one that the reverse map confirms. If that does not decide, both lose
+it, so that neither shows the other's bytes.
+
+Dropping the rest of a damaged log takes the volume back to the last sync before
+the damage. The line says how many later syncs were found. To copy files out
+first, mount with *-o ro*. Files that were deleted or overwritten in the lost
+syncs come back, and may give EIO.
 
 # LIMITS
 
@@ -213,8 +228,8 @@ not found on a partition that was enlarged and not yet given to *platterfs
 grow*. A label is not restored on a device that holds another filesystem's
 signature.
 
-Damage to the last log frame, or to the header of any, looks like the end of the
-log, and is not reported.
+Wrong bytes in every copy of the last log frame look like a write that the power
+cut tore, and are not reported. Blocks that hold nothing are not tested.
 
 If a device is gone for good, see *platterfs device remove --missing* in
 *platterfs*(1).

@@ -27,8 +27,10 @@ missing from a value's end, and are zero then.
 :  label
 |  1, 2
 :  stamp, twice
-|  3 to 15
-:  unused
+|  3 to 14
+:  six spare places for that pair
+|  15
+:  nothing; written to test the device
 |  16
 :  checkpoint slot 0
 |  16 + slot_blocks
@@ -42,7 +44,7 @@ missing from a value's end, and are zero then.
 
 Every device has this layout. Slots, log and zones are in use only on the one or
 two devices that the checkpoint names as *mirrors*, and each mirror has all of
-them.
+them. A lone mirror may have each zone twice; the second is its *duplicate*.
 
 ## Label
 
@@ -116,14 +118,16 @@ while it grew; the record says which blocks may be used.
 :  u64
 :  hash of bytes 0 to 23
 
-The higher of the valid stamps counts. If it is below the generation in the
+The highest of the valid stamps, spares included, counts. If it is below the generation in the
 checkpoint's record of this member, the device is an outdated copy. If it is
 more than one above the checkpoint's own generation, the mirrors are.
 
 # CHECKPOINT
 
 The valid checkpoint with the highest generation, in any slot of any member, is
-the current one. At rest all slots of the mirrors are the same.
+the current one. At rest all slots of the mirrors are the same. A checkpoint
+starts at the first block of its slot or, if a bad range is in the way,
+slot_blocks / 2 blocks further. The later of the two is the slot's.
 
 |[ *Offset*
 :[ *Type*
@@ -166,7 +170,7 @@ the current one. At rest all slots of the mirrors are the same.
 :  that frame's sequence number
 |  74
 :  u64
-:  the seed of that frame's hash
+:  the seed of the frames' hashes
 |  82
 :  u8
 :  _m_, the number of mirrors: 1 or 2
@@ -186,6 +190,9 @@ the current one. At rest all slots of the mirrors are the same.
 :  u32
 :  bad ranges, at most 1024
 |  97 + 2_m_
+:  u8
+:  _d_: 1 if the zones have duplicates, which needs _m_ = 1; else 0
+|  98 + 2_m_
 :  ...
 :  the member records, the zone records, the bad ranges, the bitmap
 
@@ -239,8 +246,8 @@ address and a u32 count of blocks that are not to be used. A zone record is:
 :  u32
 :  nodes
 |  4
-:  _m_ × u64
-:  its first block on each mirror, in the order of the mirrors
+:  (_m_ + _d_) × u64
+:  its first block on each mirror, in the order of the mirrors; then that of its duplicate
 
 Nodes are numbered from 0 through the zones in order, and lie one after another
 within a zone. Node _n_ is in use if bit _n_ % 64 of the bitmap's u64 number
@@ -286,7 +293,7 @@ that order, and a value of up to 1024 bytes. _low_ is never 2^64 - 1. A node is:
 The first value starts after that table, and each other where the one before it
 ends. Above the leaves, a value is the u32 number and the u64 hash of a child,
 and its key is the first key in that child. A node whose hash differs from the
-one that its parent holds is damaged; the other mirror may have a good copy.
+one that its parent holds is damaged; another copy may be good.
 
 # LOG
 
@@ -299,10 +306,10 @@ ring's end.
 :< *Field*
 |  0
 :  u64
-:  hash of bytes 8 to 31 + length, with the expected seed
+:  hash of bytes 8 to 31 + length, with the checkpoint's seed
 |  8
 :  4 bytes
-:  "PFLG"
+:  "PFL2"
 |  12
 :  u32
 :  length of the changes in bytes
@@ -324,10 +331,10 @@ replaces the item. Length 0xffff has no value, and deletes the item.
 
 To replay, expect the block, sequence number and seed that the checkpoint gives.
 If any mirror has a frame there whose magic, block, sequence number and hash
-agree, apply its changes in order. Then expect its next block, the following
-sequence number, and its hash as the seed. The first frame that no mirror has
-ends the log. But a frame is durable before the next is written, so one whose
-header leads to a valid successor is not torn but damaged.
+agree, apply its changes in order. Then expect its next block and the following
+sequence number. The first frame that no mirror has ends the log. But a frame is
+durable before the next is written. So if any block starts a valid frame with
+this seed and a higher sequence number, the missing one was not torn but damaged.
 
 A frame holds whole transactions. Everything below describes the items after
 replay.
@@ -732,6 +739,10 @@ may be lost, reordered or torn. A writer keeps this order:
   free.
 - Before anything else, it flushes, brings every slot level with the current
   checkpoint, and writes one that is not clean and has a new random seed.
+- No frame or new node is put on a bad range of any mirror. After a frame that
+  could not be written, none follows until a checkpoint has a new seed.
+- A duplicate gets every node in use before the checkpoint that names it, and its
+  blocks are free only after one that does not.
 - A device that joins or grows gets its labels, the last block first, before the
   checkpoint that records it. One that leaves loses them after that checkpoint.
 - A new mirror is a member already, and gets a copy of every node in use before
@@ -744,8 +755,10 @@ Version 1 differs in this:
 
 - Its labels say 1.
 - Its checkpoint has the magic "PFCK", always room for two mirrors in the list and
-  in each zone record, no bad ranges and no count of them. A member record is
-  the first 65 bytes, with no length before it.
+  in each zone record, no bad ranges, no count of them and no _d_. A member
+  record is the first 65 bytes, with no length before it.
+- Its frames have the magic "PFLG", and the hash of each is the seed of the next.
+- Its stamps and slots have no spare places.
 - It has no optional fields, and none of the items from 0x04 to 0x0f, 0x16, and
   0x60 up.
 

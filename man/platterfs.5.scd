@@ -205,8 +205,18 @@ and only from Linux 6.18. Elsewhere they return without waiting for the disk; us
 
 # CHECKSUMS
 
-All metadata has checksums, and with two or more members a second copy, from
-which a bad one is healed. File data has a checksum for each 4 KiB block. A block
+All metadata has checksums. The tree, which holds names, attributes and where the
+data lies, is kept twice: on two members, or far apart on a lone disk. A bad copy
+is healed from the other, and counted in *platterfs status*. Metadata that cannot
+be written goes elsewhere, and the bad block is not used again. A lone disk of an
+older release gets its second copy at a writable mount, once twice the room for it
+is free: it takes 1/128 of a large disk, and at most 1/16 of a small one.
+
+The log of a lone disk is kept once, and is needed only after a crash. If it is
+damaged then, the mount says how many syncs are lost. *-o ro* shows the volume as
+of the last good one, and *fsck.platterfs -y* makes that writable.
+
+File data has a checksum for each 4 KiB block. A block
 that does not match gives EIO and a log line with the file and offset; the rest
 of the file stays readable. *platterfs scrub* checks everything.
 

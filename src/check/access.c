@@ -96,3 +96,12 @@ void extent_put(struct checker *checker, uint64_t inode, const struct extent *ex
 {
 	RECORD_PUT(checker, item_key(ITEM_EXTENT, inode, extent_end(extent) - 1), extent, extent);
 }
+
+uint64_t count_blocks(struct checker *checker, uint64_t number)
+{
+	uint64_t blocks = 0;
+	struct extent extent;
+	for (uint64_t logical = 0; extent_find(checker, number, logical, &extent); logical = extent_end(&extent))
+		blocks += extent.length;
+	return blocks;
+}

@@ -1,10 +1,11 @@
 /* Runs the passes, and writes what they have repaired. */
 #include "check/checker.h"
+#include "pool/blame.h"
 
 static const uint64_t node_cache_bytes = 256 * MIB;
 
 static void (*const tree_passes[])(struct checker *) = {
-	check_nodes, check_items,  check_lost_extents, check_inodes,	  check_space,
+	check_nodes, check_items,  check_lost_extents, check_inodes,	  check_space,	check_lost_data,
 	check_files, check_xattrs, check_groups,       check_directories, check_counts,
 };
 
@@ -14,9 +15,12 @@ static int write_patch(struct store *store, const struct patch *patch)
 	int result = copy ? queue_transfer(pool_queue(store->pool, patch->from_device), QUEUE_SHORT, DISK_READ,
 					   patch->from_block, patch->blocks, copy)
 			  : 0;
-	if (!result)
-		result = queue_transfer(pool_queue(store->pool, patch->device), QUEUE_SHORT, DISK_WRITE, patch->block,
-					patch->blocks, copy ? copy : patch->contents);
+	/* The checkpoint that follows goes around bad blocks, and moves the nodes that lie on them. */
+	if (!result &&
+	    queue_transfer(pool_queue(store->pool, patch->device), QUEUE_SHORT, DISK_WRITE, patch->block, patch->blocks,
+			   copy ? copy : patch->contents) &&
+	    !pool_blame_blocks(store->pool, patch->device, patch->block, (uint32_t)patch->blocks, "a repair"))
+		result = -EIO;
 	free(copy);
 	return result;
 }
@@ -29,6 +33,7 @@ static int write_repairs(struct checker *checker)
 	int result = 0;
 	ARRAY_EACH (struct patch, patch, &checker->patches)
 		result = result ? result : write_patch(store, patch);
+	store->damaged = false;
 	result = result ? result : store_begin_writing(store);
 	if (!result && checker->rewrite_tree) {
 		gate_enter(store->runtime, &store->checkpointing);

@@ -38,6 +38,7 @@ struct census {
 	uint64_t recorded_parent;
 	uint64_t parent, cookie; /* an entry that names it */
 	uint64_t entries;
+	uint64_t dropped_blocks; /* that repairs have taken from its extents */
 	uint32_t names, subdirectories;
 	uint16_t type; /* S_IFMT bits */
 	bool orphan, truncating;
@@ -120,6 +121,7 @@ void inode_replace(struct checker *checker, uint64_t number, const struct inode_
 struct census *census_find(const struct checker *checker, uint64_t number); /* or NULL */
 /* The first extent of the file that ends after `logical`. */
 bool extent_find(struct checker *checker, uint64_t inode, uint64_t logical, struct extent *extent);
+uint64_t count_blocks(struct checker *checker, uint64_t number); /* in the file's extents */
 void extent_put(struct checker *checker, uint64_t inode, const struct extent *extent);
 
 /* The passes, in their order. */
@@ -130,11 +132,15 @@ void check_items(struct checker *checker);
 void check_lost_extents(struct checker *checker);
 void check_inodes(struct checker *checker);
 void check_space(struct checker *checker);
+void check_lost_data(struct checker *checker);
 void check_files(struct checker *checker);
 void check_xattrs(struct checker *checker);
 void check_groups(struct checker *checker);
 void check_directories(struct checker *checker);
 void check_counts(struct checker *checker);
+
+/* lost.c: the file no longer has this extent, so what that held must not read as zeros. */
+void extent_dropped(struct checker *checker, uint64_t inode, const struct extent *extent);
 
 /* inodes.c: a new inode with no links that belongs to the root directory's owner. */
 struct inode_record inode_blank(struct checker *checker, uint32_t type);

@@ -88,9 +88,9 @@ void describe_tables(FILE *out, const struct checkpoint *checkpoint)
 	for (uint32_t index = 0; index < checkpoint->zone_count; index++) {
 		const struct zone *zone = &checkpoint->zones[index];
 		(void)fprintf(out, "zone number=%" PRIu32 " nodes=%" PRIu32, index, zone->nodes);
-		for (unsigned mirror = 0; mirror < checkpoint->mirror_count; mirror++)
-			address(out, mirror ? "twin" : "at",
-				address_of(checkpoint->mirrors[mirror], zone->block[mirror]));
+		for (unsigned copy = 0; copy < checkpoint_copy_count(checkpoint); copy++)
+			address(out, copy ? "twin" : "at",
+				address_of(checkpoint_copy_device(checkpoint, copy), zone->block[copy]));
 		(void)fputc('\n', out);
 	}
 }

@@ -6,8 +6,9 @@ struct data_end {
 	uint64_t least, whole;
 };
 
-static struct data_end find_data_end(struct checker *checker, uint64_t number)
+static struct data_end find_data_end(struct checker *checker, const struct census *inode)
 {
+	uint64_t number = inode->number;
 	struct data_end end = {0};
 	struct extent extent;
 	struct item item;
@@ -15,6 +16,13 @@ static struct data_end find_data_end(struct checker *checker, uint64_t number)
 		uint64_t last = (extent_end(&extent) - 1) * BLOCK_BYTES;
 		if (!extent.unwritten)
 			end = (struct data_end){last + 1, last + (extent.tail ? extent.tail : BLOCK_BYTES)};
+	}
+	/* Only a file whose size is lost too has to end with what it has lost. */
+	if (inode->rebuilt) {
+		ITEM_EACH (checker, item, items_of(ITEM_LOST, number))
+			if (item.key.low * BLOCK_BYTES >= end.whole)
+				end = (struct data_end){item.key.low * BLOCK_BYTES + 1,
+							(item.key.low + 1) * BLOCK_BYTES};
 	}
 	ITEM_EACH (checker, item, items_of(ITEM_INLINE, number)) {
 		end.least = MAX(end.least, round_down(item.key.low, BLOCK_BYTES) + 1);
@@ -26,7 +34,7 @@ static struct data_end find_data_end(struct checker *checker, uint64_t number)
 
 static void check_size(struct checker *checker, const struct census *inode, struct inode_record *record)
 {
-	struct data_end end = find_data_end(checker, inode->number);
+	struct data_end end = find_data_end(checker, inode);
 	if (record->size >= end.least)
 		return;
 	if (!inode->rebuilt)

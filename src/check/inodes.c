@@ -171,15 +171,6 @@ static bool correct(struct checker *checker, const struct census *inode, const c
 	return recorded != counted;
 }
 
-static uint64_t count_blocks(struct checker *checker, uint64_t number)
-{
-	uint64_t blocks = 0;
-	struct extent extent;
-	for (uint64_t logical = 0; extent_find(checker, number, logical, &extent); logical = extent_end(&extent))
-		blocks += extent.length;
-	return blocks;
-}
-
 static void check_counts_of(struct checker *checker, const struct census *inode)
 {
 	struct inode_record recorded;

@@ -1,6 +1,7 @@
 /* The fixed places of each member, and the log. The checkpoint that ends a repair rewrites stamps and slots. */
 #include "check/checker.h"
 #include "format/codec.h"
+#include "pool/blame.h"
 #include "pool/labels.h"
 #include "pool/slots.h"
 
@@ -19,7 +20,8 @@ static void check_labels(struct checker *checker, unsigned device)
 	label.blocks = MAX(label.blocks, pool_device_blocks(pool, device));
 	const uint64_t places[] = {label.blocks - 1, 0};
 	for (size_t copy = 0; copy < COUNT_OF(places); copy++) {
-		if (label_is_at(pool_queue(pool, device), places[copy], &label))
+		if (!pool_good_blocks(pool, device, places[copy], 1) ||
+		    label_is_at(pool_queue(pool, device), places[copy], &label))
 			continue;
 		found(checker, PROBLEM_LABEL, 0, "at the %s of %s", places[copy] ? "end" : "start",
 		      pool_device_name(pool, device));
@@ -72,9 +74,15 @@ static void check_slots(struct checker *checker)
 static void check_log(struct checker *checker)
 {
 	const struct store *store = &checker->store;
-	if (!store->log.unreadable)
+	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool) && !store->log.cut_short; mirror++)
+		if (store->log.damaged_mirrors >> mirror & 1)
+			found(checker, PROBLEM_LOG_COPY, 0, "on %s",
+			      pool_device_name(store->pool, pool_mirror_device(store->pool, mirror)));
+	if (!store->log.cut_short)
 		return;
-	found(checker, PROBLEM_LOG, 0, "after %" PRIu64 " frames", store->log.replayed_frames);
+	struct error loss;
+	log_describe_loss(&store->log, &loss);
+	found(checker, PROBLEM_LOG, 0, "%s", loss.text);
 	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
 		overwrite(checker, pool_mirror_device(store->pool, mirror),
 			  label_log_block(pool_label(store->pool)) + store->log.head.block,

@@ -7,6 +7,7 @@ sources += files(
   'groups.c',
   'inodes.c',
   'items.c',
+  'lost.c',
   'members.c',
   'nodes.c',
   'problems.c',

@@ -25,42 +25,41 @@ struct walk {
 	struct transfers reads[BATCH_NODES][MIRRORS_MAX];
 };
 
-static uint8_t *copy_of(const struct walk *walk, size_t index, unsigned mirror)
+static uint8_t *copy_of(const struct walk *walk, size_t index, unsigned copy)
 {
-	return walk->buffer + (index * MIRRORS_MAX + mirror) * store_node_bytes(walk->store);
+	return walk->buffer + (index * MIRRORS_MAX + copy) * store_node_bytes(walk->store);
 }
 
 static void start_reading(struct walk *walk, size_t index, uint32_t number)
 {
 	struct store *store = walk->store;
-	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++) {
-		struct transfers *read = &walk->reads[index][mirror];
+	for (unsigned copy = 0; copy < MIRRORS_MAX; copy++) {
+		struct transfers *read = &walk->reads[index][copy];
 		*read = (struct transfers){.runtime = store->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
-		if (pool_mirror_queue(store->pool, mirror) && number < walk->node_count)
-			transfers_add(read, pool_mirror_queue(store->pool, mirror), DISK_READ,
-				      tree_node_block(store, number, mirror), store_node_blocks(store),
-				      copy_of(walk, index, mirror));
+		if (tree_copy_queue(store, copy) && number < walk->node_count)
+			transfers_add(read, tree_copy_queue(store, copy), DISK_READ,
+				      tree_node_block(store, number, copy), store_node_blocks(store),
+				      copy_of(walk, index, copy));
 		else
 			read->result = -ENODEV;
 	}
 }
 
 /* Waits for the copy, and says whether it is a node of this volume with that number. */
-static bool finish_reading(struct walk *walk, size_t index, unsigned mirror, uint32_t number,
-			   struct node_header *header)
+static bool finish_reading(struct walk *walk, size_t index, unsigned copy, uint32_t number, struct node_header *header)
 {
-	return !transfers_wait(&walk->reads[index][mirror]) &&
-	       !node_decode(header, copy_of(walk, index, mirror), store_node_bytes(walk->store)) &&
+	return !transfers_wait(&walk->reads[index][copy]) &&
+	       !node_decode(header, copy_of(walk, index, copy), store_node_bytes(walk->store)) &&
 	       header->number == number && !memcmp(header->volume, pool_uuid(walk->store->pool), UUID_BYTES);
 }
 
 static void heal_copy(struct walk *walk, uint32_t number, unsigned bad, unsigned good)
 {
 	struct store *store = walk->store;
-	struct patch patch = {.device = pool_mirror_device(store->pool, bad),
+	struct patch patch = {.device = tree_copy_device(store, bad),
 			      .block = tree_node_block(store, number, bad),
 			      .blocks = store_node_blocks(store),
-			      .from_device = pool_mirror_device(store->pool, good),
+			      .from_device = tree_copy_device(store, good),
 			      .from_block = tree_node_block(store, number, good)};
 	found(walk->checker, PROBLEM_NODE_COPY, 0, "node %" PRIu32 " on %s", number,
 	      pool_device_name(store->pool, patch.device));
@@ -72,14 +71,17 @@ static const uint8_t *good_copy(struct walk *walk, size_t index, struct node_poi
 {
 	struct node_header headers[MIRRORS_MAX];
 	bool good[MIRRORS_MAX];
-	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
-		good[mirror] = finish_reading(walk, index, mirror, pointer.number, &headers[mirror]) &&
-			       headers[mirror].checksum == pointer.checksum && headers[mirror].level == walk->level;
-	unsigned best = good[0] ? 0 : 1, other = 1 - best;
-	if (!good[best])
+	for (unsigned copy = 0; copy < MIRRORS_MAX; copy++)
+		good[copy] = finish_reading(walk, index, copy, pointer.number, &headers[copy]) &&
+			     headers[copy].checksum == pointer.checksum && headers[copy].level == walk->level;
+	unsigned best = 0;
+	while (best < MIRRORS_MAX && !good[best])
+		best++;
+	if (best == MIRRORS_MAX)
 		return NULL;
-	if (!good[other] && pool_mirror_queue(walk->store->pool, other))
-		heal_copy(walk, pointer.number, other, best);
+	for (unsigned copy = 0; copy < MIRRORS_MAX; copy++)
+		if (!good[copy] && tree_copy_queue(walk->store, copy))
+			heal_copy(walk, pointer.number, copy, best);
 	*header = headers[best];
 	return copy_of(walk, index, best);
 }
@@ -182,11 +184,10 @@ static void import_leaves(struct walk *walk, const uint64_t *nodes, bool only_lo
 		start_reading(walk, 0, number);
 		struct node_header header, newest = {0};
 		const uint8_t *node = NULL;
-		for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++) {
-			if (finish_reading(walk, 0, mirror, number, &header) &&
-			    header.generation >= newest.generation) {
+		for (unsigned copy = 0; copy < MIRRORS_MAX; copy++) {
+			if (finish_reading(walk, 0, copy, number, &header) && header.generation >= newest.generation) {
 				newest = header;
-				node = copy_of(walk, 0, mirror);
+				node = copy_of(walk, 0, copy);
 			}
 		}
 		if (node && !newest.level && (!only_lost || newest.generation <= walk->store->state.generation) &&

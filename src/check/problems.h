@@ -8,7 +8,8 @@
 	X(LABEL, "label", false, "a label is damaged", "rewrite it from its copy")                                  \
 	X(STAMP, "stamp", false, "a stamp is damaged", "rewrite it")                                                \
 	X(SLOT, "slot", false, "a checkpoint slot is damaged", "rewrite it from another")                           \
-	X(LOG, "log", true, "the log cannot be read", "drop the rest of it")                                        \
+	X(LOG, "log", true, "the log is damaged", "drop the rest of it")                                            \
+	X(LOG_COPY, "log-copy", false, "one copy of the log cannot be read", "take its changes from the other")     \
 	X(NODE_COPY, "node-copy", false, "one copy of a tree node is damaged", "rewrite it from its twin")          \
 	X(NODE_LOST, "node-lost", true, "a tree node is destroyed", "salvage what lay below it")                    \
 	X(TREE_ORDER, "tree-order", true, "a tree node is out of place", "rebuild the tree from its leaves")        \
@@ -25,11 +26,12 @@
 	X(ORPHAN, "orphan", false, "it is in use, but marked for deletion", "remove the mark")                      \
 	X(EXTENT_LOST, "extent-lost", true, "an extent is missing", "restore it from the reverse map")              \
 	X(EXTENT_OVERLAP, "extent-overlap", true, "two extents map the same offset", "shorten the second")          \
-	X(EXTENT_OUTSIDE, "extent-outside", true, "an extent lies on no disk of the volume", "make it a hole")      \
-	X(SPACE_SHARED, "space-shared", true, "it shares blocks that are not provably its own", "make them a hole") \
+	X(EXTENT_OUTSIDE, "extent-outside", true, "an extent lies on no disk of the volume", "remove it")           \
+	X(SPACE_SHARED, "space-shared", true, "it shares blocks that are not provably its own", "take them away")   \
 	X(SPACE_LEAKED, "space-leaked", false, "blocks are taken, but no file has them", "free them")               \
 	X(OWNER, "owner", false, "an extent is not in the reverse map", "add it")                                   \
 	X(REGION, "region", false, "a region's counts are wrong", "correct them")                                   \
+	X(DATA_LOST, "data-lost", true, "it has lost data", "make reads of that fail until it is written again")    \
 	X(SUMS, "sums", false, "it has checksums for blocks that hold no data", "remove them")                      \
 	X(SYMLINK, "symlink", true, "the link's target is incomplete", "make it an empty file")                     \
 	X(XATTR, "xattr", true, "an extended attribute is incomplete", "remove it")                                 \

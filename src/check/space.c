@@ -4,6 +4,7 @@
  */
 #include "base/bitmap.h"
 #include "check/checker.h"
+#include "store/zones.h"
 
 static struct key extent_key(const struct owner_record *owner)
 {
@@ -101,11 +102,13 @@ static struct bytes gather_extents(struct checker *checker)
 				      "%" PRIu64 " bytes at offset %" PRIu64, extent->length * BLOCK_BYTES,
 				      extent->logical * BLOCK_BYTES);
 				item_remove(checker, extent_key(&claim));
+				extent_dropped(checker, inode->number, extent);
 				continue;
 			}
 			if (extent->logical < end) {
 				found(checker, PROBLEM_EXTENT_OVERLAP, inode->number, "offset %" PRIu64,
 				      extent->logical * BLOCK_BYTES);
+				inode->dropped_blocks += end - extent->logical;
 				*extent = extent_slice(extent, end, next);
 				extent_put(checker, inode->number, extent);
 			}
@@ -119,7 +122,7 @@ static struct bytes gather_extents(struct checker *checker)
 
 /*
  * A block that several claim goes to the one with the strongest proof. If the strongest are equal and any of them may
- * have written it, nobody gets it: a hole is better than another file's bytes.
+ * have written it, nobody gets it: an error is better than another file's bytes.
  */
 enum proof { PROOF_NONE, PROOF_UNWRITTEN, PROOF_EXTENT, PROOF_OWNER, PROOF_CHECKSUM, PROOF_METADATA };
 
@@ -154,10 +157,9 @@ static void reserve_metadata(struct region_check *region)
 	memset(region->reserved, 0, sizeof(region->reserved));
 	reserve(region, 0, pool_first_free_block(store->pool));
 	reserve(region, state->members[device].blocks - 1, 1);
-	for (unsigned mirror = 0; mirror < state->mirror_count; mirror++)
-		for (uint32_t zone = 0; state->mirrors[mirror] == device && zone < state->zone_count; zone++)
-			reserve(region, state->zones[zone].block[mirror],
-				state->zones[zone].nodes * store_node_blocks(store));
+	uint64_t first, end;
+	for (uint32_t index = 0; store_zone_blocks(store, device, index, &first, &end); index++)
+		reserve(region, first, end - first);
 }
 
 /* Says whether any block is shared. */
@@ -250,6 +252,7 @@ static void cut_losses(struct region_check *region, uint32_t number, struct byte
 			found(region->checker, PROBLEM_SPACE_SHARED, piece.inode,
 			      "%" PRIu64 " bytes at offset %" PRIu64, piece.extent.length * BLOCK_BYTES,
 			      piece.extent.logical * BLOCK_BYTES);
+			extent_dropped(region->checker, piece.inode, &piece.extent);
 		}
 	}
 }

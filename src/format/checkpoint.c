@@ -8,11 +8,21 @@ static const uint32_t magics[FORMAT_VERSION + 1] = {[1] = 0x4b434650 /* "PFCK" *
 enum { MAGIC_AT = 8, LENGTH_AT = 12, FIELDS_AT = 16, VERSION_1_MIRRORS = 2 };
 enum {
 	FIXED_BYTES_MIN = 97,
-	FIXED_BYTES_MAX = 97 + 2 * MIRRORS_MAX,
+	FIXED_BYTES_MAX = 98 + 2 * MIRRORS_MAX,
 	MEMBER_BYTES_MAX = 103 + MEMBER_PATH_MAX + MEMBER_SERIAL_MAX,
 	ZONE_BYTES_MAX = 4 + 8 * MIRRORS_MAX,
 	BAD_RANGE_BYTES = 12,
 };
+
+unsigned checkpoint_copy_count(const struct checkpoint *checkpoint)
+{
+	return checkpoint->mirror_count + checkpoint->duplicated;
+}
+
+unsigned checkpoint_copy_device(const struct checkpoint *checkpoint, unsigned copy)
+{
+	return checkpoint->mirrors[checkpoint->duplicated ? 0 : copy];
+}
 
 uint32_t checkpoint_node_count(const struct checkpoint *checkpoint)
 {
@@ -56,8 +66,10 @@ static void fixed_fields(struct codec *codec, struct checkpoint *checkpoint, uin
 	codec_u16(codec, &checkpoint->member_count);
 	codec_u32(codec, &checkpoint->zone_count);
 	codec_u32(codec, bitmap_words);
-	if (checkpoint->version > 1)
-		codec_u32(codec, &checkpoint->bad_count);
+	if (checkpoint->version == 1)
+		return;
+	codec_u32(codec, &checkpoint->bad_count);
+	codec_u8(codec, &checkpoint->duplicated);
 }
 
 static void member_fields_1(struct codec *codec, struct member_record *member)
@@ -113,8 +125,8 @@ static bool table_fields(struct codec *codec, struct checkpoint *checkpoint)
 	}
 	for (uint32_t zone = 0; zone < checkpoint->zone_count; zone++) {
 		codec_u32(codec, &checkpoint->zones[zone].nodes);
-		for (unsigned mirror = 0; mirror < mirrors_stored(checkpoint); mirror++)
-			codec_u64(codec, &checkpoint->zones[zone].block[mirror]);
+		for (unsigned copy = 0; copy < mirrors_stored(checkpoint) + checkpoint->duplicated; copy++)
+			codec_u64(codec, &checkpoint->zones[zone].block[copy]);
 	}
 	for (uint32_t index = 0; index < checkpoint->bad_count; index++) {
 		struct bad_range *range = &checkpoint->bad[index];
@@ -130,6 +142,7 @@ void checkpoint_encode(const struct checkpoint *checkpoint, struct bytes *out)
 {
 	struct checkpoint copy = *checkpoint;
 	ASSERT(checkpoint->version >= FORMAT_VERSION_OLDEST && checkpoint->version <= FORMAT_VERSION);
+	ASSERT(mirrors_stored(checkpoint) + checkpoint->duplicated <= MIRRORS_MAX);
 	uint32_t words = (uint32_t)divide_up(checkpoint_node_count(checkpoint), 64);
 	while (words && !checkpoint->nodes_used[words - 1])
 		words--;
@@ -187,9 +200,9 @@ static bool zones_valid(const struct checkpoint *checkpoint, const struct label 
 	uint64_t nodes = 0;
 	for (const struct zone *zone = checkpoint->zones; zone < checkpoint->zones + checkpoint->zone_count; zone++) {
 		nodes += zone->nodes;
-		for (unsigned mirror = 0; mirror < checkpoint->mirror_count; mirror++) {
-			uint64_t end = checkpoint->members[checkpoint->mirrors[mirror]].blocks - 1;
-			uint64_t first = zone->block[mirror];
+		for (unsigned copy = 0; copy < checkpoint_copy_count(checkpoint); copy++) {
+			uint64_t end = checkpoint->members[checkpoint_copy_device(checkpoint, copy)].blocks - 1;
+			uint64_t first = zone->block[copy];
 			if (!zone->nodes || first < label_first_free_block(label) || first > end ||
 			    zone->nodes * BLOCKS_IN(label->node_bytes) > end - first)
 				return false;
@@ -214,7 +227,7 @@ int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, 
 	if (checkpoint->member_count > DEVICES_MAX || !checkpoint->zone_count || checkpoint->zone_count > ZONES_MAX ||
 	    !checkpoint->mirror_count || checkpoint->mirror_count > MIRRORS_MAX || checkpoint->generation > INT64_MAX ||
 	    checkpoint->levels > TREE_LEVELS_MAX || checkpoint->log.block >= label->log_blocks ||
-	    checkpoint->bad_count > BAD_RANGES_MAX)
+	    checkpoint->bad_count > BAD_RANGES_MAX || checkpoint->duplicated > (checkpoint->mirror_count == 1))
 		return -EUCLEAN;
 	checkpoint->zones = allocate(checkpoint->zone_count * sizeof *checkpoint->zones);
 	checkpoint->bad = allocate(checkpoint->bad_count * sizeof *checkpoint->bad);

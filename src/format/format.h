@@ -28,7 +28,9 @@ enum {
 	BAD_RANGES_MAX = 1024,
 	MEMBER_PATH_MAX = 127,
 	MEMBER_SERIAL_MAX = 63,
-	STAMP_BLOCK = 1, /* and the next */
+	STAMP_BLOCK = 1,  /* and the next */
+	STAMP_PLACES = 7, /* such pairs; the others are spares */
+	PROBE_BLOCK = 15, /* holds nothing, and is written to learn whether the disk works */
 	SLOTS_BLOCK = 16,
 	SLOT_BLOCKS_MAX = 8192,
 	LOG_BLOCKS_MIN = 8,
@@ -79,6 +81,12 @@ MUST_USE int label_decode(struct label *label, const void *block);
 static inline uint64_t label_slot_block(const struct label *label, unsigned slot)
 {
 	return SLOTS_BLOCK + (uint64_t)slot * label->slot_blocks;
+}
+
+/* For a checkpoint that cannot be written at the slot's start. */
+static inline uint64_t label_spare_slot_block(const struct label *label, unsigned slot)
+{
+	return label_slot_block(label, slot) + label->slot_blocks / 2;
 }
 
 static inline uint64_t label_log_block(const struct label *label)
@@ -142,7 +150,7 @@ struct bad_range {
 /* Nodes are numbered through the zones in order, so a zone can move or gain a mirror without changing the tree. */
 struct zone {
 	uint32_t nodes;
-	uint64_t block[MIRRORS_MAX]; /* on the device of that mirror */
+	uint64_t block[MIRRORS_MAX]; /* of each copy: on the device of that mirror, and then the duplicate */
 };
 
 struct node_pointer {
@@ -153,7 +161,7 @@ struct node_pointer {
 struct log_position {
 	uint32_t block;	   /* within the log */
 	uint64_t sequence; /* of the frame there */
-	uint64_t seed;	   /* of its checksum: that of the frame before, or a random epoch */
+	uint64_t seed;	   /* of its checksum: random, and the same for all frames of an epoch */
 };
 
 struct checkpoint {
@@ -167,6 +175,7 @@ struct checkpoint {
 	struct log_position log;
 	uint8_t mirror_count;
 	uint16_t mirrors[MIRRORS_MAX];
+	uint8_t duplicated;    /* there is one mirror, and it has every zone twice */
 	uint16_t member_count; /* entries, unused ones included */
 	struct member_record members[DEVICES_MAX];
 	uint32_t zone_count;
@@ -176,6 +185,9 @@ struct checkpoint {
 	struct bad_range *bad;
 };
 
+/* How many copies each zone has, and on which device. */
+unsigned checkpoint_copy_count(const struct checkpoint *checkpoint);
+unsigned checkpoint_copy_device(const struct checkpoint *checkpoint, unsigned copy);
 uint32_t checkpoint_node_count(const struct checkpoint *checkpoint);
 /* The most that checkpoint_encode can need with these zones, whichever nodes are in use. */
 uint64_t checkpoint_bytes_max(uint64_t zones, uint64_t nodes);
@@ -246,6 +258,7 @@ bool change_next(const uint8_t **data, const uint8_t *end, struct item_view *cha
 
 /* Completes the frame whose changes already follow the header, and advances `position` to `next_block`. */
 void frame_seal(void *frame, uint32_t change_bytes, struct log_position *position, uint32_t next_block);
+uint64_t frame_sequence(const void *first_block); /* that it claims, if it is a frame at all */
 /* How many blocks the frame that starts with this block claims to have; 0 if it is not the expected one. */
 uint32_t frame_blocks(const void *first_block, const struct log_position *position, uint32_t log_blocks);
 /* Checks frame_blocks() blocks, and advances `position`. The changes follow the header. */

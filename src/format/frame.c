@@ -1,7 +1,8 @@
 #include "format/codec.h"
 #include "format/format.h"
 
-#define FRAME_MAGIC UINT32_C(0x474c4650) /* "PFLG" */
+#define FRAME_MAGIC UINT32_C(0x324c4650)   /* "PFL2" */
+#define FRAME_MAGIC_1 UINT32_C(0x474c4650) /* "PFLG", of version 1: its checksum is the seed of the next */
 
 /* The checksum comes first and covers the rest, seeded by the position. */
 enum { MAGIC_AT = 8, CHANGE_BYTES_AT = 12, SEQUENCE_AT = 16, BLOCK_AT = 24, NEXT_BLOCK_AT = 28 };
@@ -42,7 +43,8 @@ static uint64_t frame_checksum(const uint8_t *frame, uint64_t seed)
 
 static void advance(struct log_position *position, const void *frame)
 {
-	*position = (struct log_position){load_u32(frame, NEXT_BLOCK_AT), position->sequence + 1, load_u64(frame, 0)};
+	uint64_t seed = load_u32(frame, MAGIC_AT) == FRAME_MAGIC_1 ? load_u64(frame, 0) : position->seed;
+	*position = (struct log_position){load_u32(frame, NEXT_BLOCK_AT), position->sequence + 1, seed};
 }
 
 void frame_seal(void *frame, uint32_t change_bytes, struct log_position *position, uint32_t next_block)
@@ -56,10 +58,16 @@ void frame_seal(void *frame, uint32_t change_bytes, struct log_position *positio
 	advance(position, frame);
 }
 
+uint64_t frame_sequence(const void *first_block)
+{
+	return load_u64(first_block, SEQUENCE_AT);
+}
+
 uint32_t frame_blocks(const void *first_block, const struct log_position *position, uint32_t log_blocks)
 {
 	uint64_t blocks = divide_up(FRAME_HEADER_BYTES + (uint64_t)load_u32(first_block, CHANGE_BYTES_AT), BLOCK_BYTES);
-	bool expected = load_u32(first_block, MAGIC_AT) == FRAME_MAGIC &&
+	uint32_t magic = load_u32(first_block, MAGIC_AT);
+	bool expected = (magic == FRAME_MAGIC || magic == FRAME_MAGIC_1) &&
 			load_u64(first_block, SEQUENCE_AT) == position->sequence &&
 			load_u32(first_block, BLOCK_AT) == position->block;
 	return expected && blocks < log_blocks ? (uint32_t)blocks : 0;

@@ -97,10 +97,12 @@ static int clear_on_device(struct fs *fs, unsigned device, uint32_t blocks)
 
 int fs_evacuate_for_zone(struct fs *fs, uint64_t nodes)
 {
-	unsigned mirrors = pool_mirror_count(fs->pool);
+	unsigned mirrors = pool_mirror_count(fs->pool), copies = tree_copy_count(&fs->store) / mirrors; /* on each */
 	/* Half of what is free stays for the writers. */
-	uint64_t blocks = MIN(nodes * store_node_blocks(&fs->store), space_available(&fs->space) / (2 * mirrors));
-	blocks = round_down(MIN(blocks, move_blocks_max(&fs->writer)), store_node_blocks(&fs->store));
+	uint64_t blocks =
+		MIN(copies * nodes * store_node_blocks(&fs->store), space_available(&fs->space) / (2 * mirrors));
+	blocks =
+		round_down(MIN(blocks, move_blocks_max(&fs->writer)), (uint64_t)copies * store_node_blocks(&fs->store));
 	int result = blocks ? 0 : -ENOSPC;
 	for (unsigned mirror = 0; mirror < mirrors && !result; mirror++)
 		result = clear_on_device(fs, pool_mirror_device(fs->pool, mirror), (uint32_t)blocks);

@@ -95,6 +95,10 @@ int device_restore_mirror(struct fs *fs, struct error *error)
 	unsigned device = device_for_mirror(&fs->placer);
 	if (!result && pool_mirror_count(fs->pool) < MIRRORS_MAX && device != ANY_DEVICE)
 		result = explain_copy(fs, device, mirror_take_over(fs, device, ANY_DEVICE), error);
+	if (!result || result == -ENOSPC)
+		result = explain_copy(fs, pool_mirror_device(fs->pool, 0), mirror_duplicate(fs), error);
+	if (result == -ENOSPC)
+		log_line("the metadata has no second copy: %s", error->text);
 	return leave(fs, result == -ENOSPC ? 0 : result);
 }
 
@@ -250,7 +254,10 @@ static int end_removal(struct fs *fs, unsigned device, struct error *error)
 int device_end_removal(struct fs *fs, unsigned device, struct error *error)
 {
 	int result = enter(fs, error);
-	return leave(fs, result ? result : end_removal(fs, device, error));
+	result = leave(fs, result ? result : end_removal(fs, device, error));
+	if (!result)
+		try_restoring_mirror(fs);
+	return result;
 }
 
 static int remove_missing(struct fs *fs, struct error *error)

@@ -16,7 +16,7 @@ MUST_USE int device_check_addition(const struct fs *fs, const struct disk *disk,
 /* Returns the new device's number. It overwrites the disk and owns it, and has closed it if it is no member. */
 MUST_USE int device_add(struct fs *fs, struct disk *disk, bool calibrating, struct error *error);
 
-/* Gives metadata that has one copy a second, if another device has room for it. */
+/* Gives metadata that has one copy a second, if there is room: on another device, or else on the same. */
 MUST_USE int device_restore_mirror(struct fs *fs, struct error *error);
 
 /*

@@ -1,8 +1,10 @@
 #include "maint/mirror.h"
 
 #include "maint/mover.h"
+#include "place/zones.h"
 #include "pool/failure.h"
 #include "pool/slots.h"
+#include "space/runs.h"
 #include "store/members.h"
 #include "store/zones.h"
 
@@ -12,6 +14,7 @@ enum { NODES_PER_ROUND = 256 };
 struct new_mirror {
 	struct fs *fs;
 	unsigned device, mirror;
+	bool duplicate;	    /* it is no mirror, but the lone mirror's second copy of the tree */
 	struct bytes held;  /* extents */
 	struct bytes zones; /* the volume's, cut where the new copy is in parts */
 	struct transfers writes;
@@ -46,9 +49,14 @@ static int place_zone(struct new_mirror *copy, struct zone rest, bool inner)
 						.device = copy->device,
 						.inner = inner};
 		struct extent run;
-		int result = place(&copy->fs->placer, &request, &run);
+		int result = copy->duplicate ? zones_place_duplicate(&copy->fs->placer, &request, rest.block[0], &run)
+					     : place(&copy->fs->placer, &request, &run);
 		if (result || run.length < each)
 			return result ? result : -ENOSPC;
+		/* A run from the inner end can grow only outwards. */
+		uint64_t whole = run.start + run.length - MIN(wanted, address_block(run.start) + run.length);
+		if (request.inner && free_run_at(&copy->fs->space, whole, wanted) == (int64_t)wanted)
+			run.start = whole;
 		int64_t blocks = hold_run(copy, run.start, wanted);
 		if (blocks < each)
 			return blocks < 0 ? (int)blocks : -ENOSPC;
@@ -135,11 +143,43 @@ int mirror_take_over(struct fs *fs, unsigned device, unsigned leaving)
 	/* The old zones become free at once, so nothing new may go there before the checkpoint. */
 	ASSERT(copy.mirror < MIRRORS_MAX && !space_device_is_open(&fs->space, leaving));
 	int result = place_zones(&copy);
+	result = result ? result : store_drop_duplicate(store);
+	space_refresh(&fs->space);
 	result = result ? result : copy_tree(&copy);
 	result = result ? result : switch_mirrors(&copy);
 	if (!result && leaving != ANY_DEVICE)
 		pool_erase_slots(fs->pool, leaving);
 	release(&copy);
+	bytes_free(&copy.zones);
+	free(copy.round);
+	return result;
+}
+
+int mirror_duplicate(struct fs *fs)
+{
+	struct store *store = &fs->store;
+	unsigned device = pool_mirror_device(fs->pool, 0);
+	if (tree_copy_count(store) > 1)
+		return 0;
+	/* It must not take the last of the user's space. */
+	if (MIN(space_device_free(&fs->space, device), space_available(&fs->space)) < 2 * store_mirror_blocks(store))
+		return -ENOSPC;
+	struct new_mirror copy = {
+		.fs = fs,
+		.device = device,
+		.mirror = 1,
+		.duplicate = true,
+		.writes = {.runtime = fs->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA},
+		.round = allocate_aligned((size_t)NODES_PER_ROUND * store_node_bytes(store)),
+	};
+	int result = place_zones(&copy);
+	result = result ? result : copy_tree(&copy);
+	release(&copy);
+	if (!result) {
+		store_add_duplicate(store, (const void *)copy.zones.data, zone_count(&copy));
+		space_refresh(&fs->space);
+		result = store_checkpoint_held(store, NO_REWRITE);
+	}
 	bytes_free(&copy.zones);
 	free(copy.round);
 	return result;

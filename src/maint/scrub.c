@@ -422,7 +422,7 @@ struct scrub *scrub_start(struct fs *fs)
 	scrub->fs = fs;
 	scrub->total_bytes =
 		(used - MIN(used, fs->space.unwritten)) * BLOCK_BYTES +
-		store_nodes_in_use(&fs->store) * pool_mirror_count(fs->pool) * store_node_bytes(&fs->store);
+		store_nodes_in_use(&fs->store) * tree_copy_count(&fs->store) * store_node_bytes(&fs->store);
 	return scrub;
 }
 

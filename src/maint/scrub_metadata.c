@@ -1,6 +1,7 @@
 /* Every copy of the metadata. What is in use changes only in a checkpoint, so judging holds `checkpointing`. */
 #include "maint/scrub.h"
 
+#include "pool/blame.h"
 #include "pool/failure.h"
 #include "pool/labels.h"
 #include "pool/slots.h"
@@ -31,7 +32,8 @@ static void scrub_labels(struct scrub *scrub, unsigned device)
 	const uint64_t places[] = {0, label->blocks - 1};
 	bool sound[COUNT_OF(places)];
 	for (size_t copy = 0; copy < COUNT_OF(places); copy++)
-		sound[copy] = label_is_at(pool_queue(store->pool, device), places[copy], label);
+		sound[copy] = !pool_good_blocks(store->pool, device, places[copy], 1) ||
+			      label_is_at(pool_queue(store->pool, device), places[copy], label);
 	for (size_t copy = 0; copy < COUNT_OF(places); copy++)
 		if (!sound[copy])
 			note_damage(scrub, "label", device, places[copy],
@@ -85,13 +87,13 @@ struct copies {
 
 static void start_reading(struct store *store, struct copies *copies, enum queue_class class)
 {
-	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++) {
-		struct transfers *read = &copies->reads[mirror];
+	for (unsigned copy = 0; copy < MIRRORS_MAX; copy++) {
+		struct transfers *read = &copies->reads[copy];
 		*read = (struct transfers){.runtime = store->runtime, .class = class, .stream = STREAM_SCRUB};
-		if (pool_mirror_queue(store->pool, mirror))
-			transfers_add(read, pool_mirror_queue(store->pool, mirror), DISK_READ,
-				      tree_node_block(store, copies->number, mirror), store_node_blocks(store),
-				      copies->bytes[mirror]);
+		if (tree_copy_queue(store, copy))
+			transfers_add(read, tree_copy_queue(store, copy), DISK_READ,
+				      tree_node_block(store, copies->number, copy), store_node_blocks(store),
+				      copies->bytes[copy]);
 		else
 			read->result = -ENODEV;
 	}
@@ -99,38 +101,28 @@ static void start_reading(struct store *store, struct copies *copies, enum queue
 
 static void finish_reading(struct store *store, struct copies *copies)
 {
-	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++) {
-		struct node_header *header = &copies->headers[mirror];
-		bool read = !transfers_wait(&copies->reads[mirror]);
+	for (unsigned copy = 0; copy < MIRRORS_MAX; copy++) {
+		struct node_header *header = &copies->headers[copy];
+		bool read = !transfers_wait(&copies->reads[copy]);
 		store->runtime->unlock(store->runtime);
-		copies->whole[mirror] = read && !node_decode(header, copies->bytes[mirror], store_node_bytes(store)) &&
-					header->number == copies->number;
+		copies->whole[copy] = read && !node_decode(header, copies->bytes[copy], store_node_bytes(store)) &&
+				      header->number == copies->number;
 		store->runtime->lock(store->runtime);
 	}
 }
 
-/* A bit for each mirror that is there and has a bad copy. `*good` gets a good one, or NULL. */
+/* A bit for each copy that is there and is bad. `*good` gets a good one, or NULL. */
 static unsigned find_bad_copies(struct store *store, const struct copies *copies, uint8_t **good)
 {
 	unsigned bad = 0;
 	*good = NULL;
-	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++) {
-		if (copies->whole[mirror] &&
-		    tree_node_is_current(store, &copies->headers[mirror], copies->bytes[mirror]))
-			*good = copies->bytes[mirror];
-		else if (pool_mirror_queue(store->pool, mirror))
-			bad |= 1U << mirror;
+	for (unsigned copy = 0; copy < MIRRORS_MAX; copy++) {
+		if (copies->whole[copy] && tree_node_is_current(store, &copies->headers[copy], copies->bytes[copy]))
+			*good = copies->bytes[copy];
+		else if (tree_copy_queue(store, copy))
+			bad |= 1U << copy;
 	}
 	return bad;
-}
-
-static bool heal_copy(struct store *store, unsigned mirror, uint64_t block, uint8_t *good)
-{
-	struct transfers write = {.runtime = store->runtime, .class = QUEUE_SHORT};
-	transfers_add_durable(&write, pool_mirror_queue(store->pool, mirror), block, store_node_blocks(store), good);
-	bool healed = !pool_wait(store->pool, &write, WRITE_OPTIONAL, "cannot heal a tree node");
-	store->stats.nodes_healed += healed;
-	return healed;
 }
 
 static void judge_node(struct scrub *scrub, struct copies *copies)
@@ -143,13 +135,14 @@ static void judge_node(struct scrub *scrub, struct copies *copies)
 	start_reading(store, copies, QUEUE_SHORT);
 	finish_reading(store, copies);
 	unsigned bad = find_bad_copies(store, copies, &good);
-	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++) {
-		if (!(bad >> mirror & 1))
+	for (unsigned copy = 0; copy < MIRRORS_MAX; copy++) {
+		if (!(bad >> copy & 1))
 			continue;
-		uint64_t block = tree_node_block(store, copies->number, mirror);
+		uint64_t block = tree_node_block(store, copies->number, copy);
 		store->stats.node_errors++;
-		note_damage(scrub, "node", pool_mirror_device(store->pool, mirror), block,
-			    good && may_heal(store) && heal_copy(store, mirror, block, good));
+		pool_count_checksum_errors(store->pool, tree_copy_device(store, copy), !copies->reads[copy].result);
+		note_damage(scrub, "node", tree_copy_device(store, copy), block,
+			    good && may_heal(store) && node_heal(store, copies->number, copy, good));
 	}
 }
 
@@ -164,9 +157,9 @@ void scrub_nodes(struct scrub *scrub)
 		if (!store_node_in_use(store, scrub->next_node))
 			continue;
 		batch[count].number = scrub->next_node;
-		for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++) {
-			batch[count].bytes[mirror] = buffer + (count * MIRRORS_MAX + mirror) * node_bytes;
-			scrub->counts.metadata_bytes += pool_mirror_queue(store->pool, mirror) ? node_bytes : 0;
+		for (unsigned copy = 0; copy < MIRRORS_MAX; copy++) {
+			batch[count].bytes[copy] = buffer + (count * MIRRORS_MAX + copy) * node_bytes;
+			scrub->counts.metadata_bytes += tree_copy_queue(store, copy) ? node_bytes : 0;
 		}
 		start_reading(store, &batch[count++], QUEUE_IDLE);
 	}
@@ -176,6 +169,8 @@ void scrub_nodes(struct scrub *scrub)
 	gate_enter(store->runtime, &store->checkpointing);
 	for (size_t index = 0; index < count; index++)
 		judge_node(scrub, &batch[index]);
+	if (store->tree.misplaced && may_heal(store))
+		store->damaged |= store_checkpoint_held(store, NO_REWRITE) != 0;
 	gate_leave(store->runtime, &store->checkpointing);
 	free(buffer);
 	free(batch);

@@ -19,8 +19,11 @@ int moves_hold_at(struct placer *placer, const struct place_request *request, st
 /* At the inner end, out of the way of file data. */
 int moves_hold_zone(struct placer *placer, const struct place_request *request, struct extent *extent)
 {
-	struct search search = {
-		.device = request->device, .blocks = (uint32_t)request->blocks, .from_end = true, .for_zone = true};
+	struct search search = {.device = request->device,
+				.blocks = (uint32_t)request->blocks,
+				.from_end = true,
+				.for_zone = true,
+				.end = request->end};
 	int result = space_reserve(placer->space, search.blocks);
 	if (result)
 		return result;

@@ -3,21 +3,37 @@
 #include "place/place.h"
 #include "store/zones.h"
 
+/* A scratch or a bad head takes neighbouring tracks with it. */
+int zones_place_duplicate(struct placer *placer, struct place_request *request, uint64_t original,
+			  struct extent *extent)
+{
+	uint64_t blocks = pool_device_blocks(placer->meta->store->pool, request->device);
+	request->inner = true;
+	request->end = original > blocks / 2 ? original - MIN(blocks / 16, REGION_BLOCKS) : 0;
+	int result = place(placer, request, extent);
+	if (result != -ENOSPC || !request->end)
+		return result;
+	request->end = 0;
+	return place(placer, request, extent);
+}
+
 static bool add_zone(struct placer *placer, uint32_t nodes)
 {
 	struct store *store = placer->meta->store;
 	struct extent copies[MIRRORS_MAX] = {0};
 	struct zone zone = {.nodes = nodes};
 	bool placed = store_zones_fit(store, store_zone_count(store) + 1, (uint64_t)store_node_count(store) + nodes);
-	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool) && placed; mirror++) {
+	for (unsigned copy = 0; copy < tree_copy_count(store) && placed; copy++) {
 		struct place_request request = {.purpose = PLACE_ZONE,
 						.blocks = (uint64_t)nodes * store_node_blocks(store),
-						.device = pool_mirror_device(store->pool, mirror)};
-		placed = !place(placer, &request, &copies[mirror]);
-		zone.block[mirror] = address_block(copies[mirror].start);
+						.device = tree_copy_device(store, copy)};
+		placed = copy && store->state.duplicated
+				 ? !zones_place_duplicate(placer, &request, zone.block[0], &copies[copy])
+				 : !place(placer, &request, &copies[copy]);
+		zone.block[copy] = address_block(copies[copy].start);
 	}
-	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
-		space_release(placer->space, &copies[mirror]);
+	for (unsigned copy = 0; copy < tree_copy_count(store); copy++)
+		space_release(placer->space, &copies[copy]);
 	if (!placed)
 		return false;
 	store_add_zone(store, zone);
@@ -72,14 +88,14 @@ int zones_shrink(struct placer *placer)
 	return result ? result : dropped;
 }
 
-/* What the zones would have to gain, on all mirrors together, were so many blocks preallocated. */
+/* What the zones would have to gain, in all copies together, were so many blocks preallocated. */
 static uint64_t growth_blocks(const struct store *store, uint64_t kept_nodes, uint64_t blocks)
 {
 	uint64_t bytes = cost_of_preallocation(blocks);
 	if (kept_nodes == store_node_count(store) && budget_allows(store, bytes, ADMIT_GROWTH))
 		return 0;
 	uint64_t wanted = budget_nodes_wanted(store, bytes);
-	return (wanted - MIN(wanted, kept_nodes)) * store_node_blocks(store) * pool_mirror_count(store->pool);
+	return (wanted - MIN(wanted, kept_nodes)) * store_node_blocks(store) * tree_copy_count(store);
 }
 
 uint64_t zones_room_for_data(const struct placer *placer, uint64_t free_blocks)

@@ -4,7 +4,12 @@
  */
 #pragma once
 
-#include "place/placer.h"
+#include "place/request.h"
+
+/* place() for the duplicate of the zone at that block: as far in as it can be, and well away from it if there is room.
+ */
+MUST_USE int zones_place_duplicate(struct placer *placer, struct place_request *request, uint64_t original,
+				   struct extent *extent);
 
 /* Growing and shrinking write a checkpoint. */
 MUST_USE int zones_grow(struct placer *placer, uint64_t nodes); /* by about that many; -ENOSPC if by none */

@@ -1,5 +1,6 @@
 #include "pool/assemble.h"
 
+#include "pool/blame.h"
 #include "pool/describe.h"
 #include "pool/labels.h"
 #include "pool/members.h"
@@ -8,6 +9,7 @@
 struct candidate {
 	struct queue *queue;
 	struct label label;
+	bool by_copy;
 	uint64_t slots[2]; /* their generations; 0: not valid */
 };
 
@@ -28,10 +30,12 @@ static int identify(struct candidate *candidate, bool forgiving, struct error *e
 		return error_set(error, result,
 				 "%s has an unknown incompatible feature (%#" PRIx64 "); it needs a newer platterfs",
 				 disk->name, label->incompatible);
-	/* The copy may be left from before another filesystem was made here, so only fsck is trusted with it. */
-	bool by_copy = result && disk->blocks && !label_read(candidate->queue, disk->blocks - 1, label);
+	/* If the first block is not ours at all, the copy may be left from before a wipe: only fsck is trusted then. */
+	bool wiped = result == -EMEDIUMTYPE;
+	bool by_copy = candidate->by_copy =
+		result && disk->blocks && !label_read(candidate->queue, disk->blocks - 1, label);
 	result = by_copy ? 0 : result;
-	if (by_copy && !forgiving)
+	if (by_copy && wiped && !forgiving)
 		return error_set(
 			error, -EUCLEAN,
 			"%s has no valid platterfs label at its start, but a copy at its end; fsck.platterfs can "
@@ -113,6 +117,7 @@ static int admit_member(struct pool *pool, const struct candidate *candidate, co
 				 "%s is an outdated copy: it has generation %" PRIu64 ", and %s has %" PRIu64,
 				 assembly->source, generation, name_of(candidate), stamp);
 	pool_attach(pool, candidate->queue, &candidate->label);
+	pool_note_early_damage(pool, candidate->label.device, candidate->by_copy);
 	for (unsigned slot = 0; slot < 2; slot++)
 		pool->members[candidate->label.device].stale_slots |= (unsigned)(candidate->slots[slot] != generation)
 								      << slot;

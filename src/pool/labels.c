@@ -53,40 +53,78 @@ int labels_erase(struct queue *queue, const struct label *label)
 
 int slots_erase(struct queue *queue, const struct label *label)
 {
-	return write_twice(queue, label_slot_block(label, 0), label_slot_block(label, 1), NULL);
+	struct transfers writes = {.runtime = queue->runtime, .class = QUEUE_SHORT};
+	uint8_t *zeros = memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES);
+	for (unsigned slot = 0; slot < 2; slot++) {
+		transfers_add(&writes, queue, DISK_WRITE, label_slot_block(label, slot), 1, zeros);
+		transfers_add(&writes, queue, DISK_WRITE, label_spare_slot_block(label, slot), 1, zeros);
+	}
+	int result = transfers_wait(&writes);
+	int flushed = queue_transfer(queue, QUEUE_SHORT, DISK_FLUSH, 0, 0, NULL);
+	free(zeros);
+	return result ? result : flushed;
 }
 
 uint64_t stamps_read(struct queue *queue, const struct label *label, unsigned *valid)
 {
-	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
+	enum { STAMPS = 2 * STAMP_PLACES };
+	uint8_t *bytes = allocate_aligned(STAMPS * BLOCK_BYTES);
+	bool all = !queue_transfer(queue, QUEUE_SHORT, DISK_READ, STAMP_BLOCK, STAMPS, bytes);
+	unsigned counts[STAMP_PLACES] = {0}, place = 0;
 	uint64_t newest = 0;
-	*valid = 0;
-	for (unsigned copy = 0; copy < 2; copy++) {
+	for (unsigned index = 0; index < STAMPS; index++) {
+		uint8_t *block = bytes + index * BLOCK_BYTES;
 		uint64_t generation;
-		if (!queue_transfer(queue, QUEUE_SHORT, DISK_READ, STAMP_BLOCK + copy, 1, bytes) &&
-		    !stamp_decode(label->member, &generation, bytes)) {
-			newest = MAX(newest, generation);
-			++*valid;
-		}
+		if ((!all && queue_transfer(queue, QUEUE_SHORT, DISK_READ, STAMP_BLOCK + index, 1, block)) ||
+		    stamp_decode(label->member, &generation, block))
+			continue;
+		counts[index / 2]++;
+		place = generation >= newest ? index / 2 : place;
+		newest = MAX(newest, generation);
 	}
+	*valid = counts[place];
 	free(bytes);
 	return newest;
 }
 
-int slot_read(struct queue *queue, const struct label *label, unsigned slot, struct checkpoint *checkpoint,
-	      struct bytes *image)
+static int checkpoint_read(struct queue *queue, const struct label *label, uint64_t block,
+			   struct checkpoint *checkpoint, struct bytes *image)
 {
 	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
-	int result = queue_transfer(queue, QUEUE_SHORT, DISK_READ, label_slot_block(label, slot), 1, bytes);
+	int result = queue_transfer(queue, QUEUE_SHORT, DISK_READ, block, 1, bytes);
 	uint32_t blocks = result ? 0 : checkpoint_blocks(label, bytes);
 	if (blocks > 1) {
 		free(bytes);
 		bytes = allocate_aligned(blocks * BLOCK_BYTES);
-		result = queue_transfer(queue, QUEUE_SHORT, DISK_READ, label_slot_block(label, slot), blocks, bytes);
+		result = queue_transfer(queue, QUEUE_SHORT, DISK_READ, block, blocks, bytes);
 	}
 	result = result ? result : checkpoint_decode(checkpoint, label, bytes, blocks * BLOCK_BYTES);
-	if (!result && image)
+	if (!result && image) {
+		image->length = 0;
 		bytes_append(image, bytes, blocks * BLOCK_BYTES);
+	}
 	free(bytes);
 	return result;
+}
+
+/* A place that cannot be written may still be read, so a valid start does not rule out a newer spare. */
+int slot_read(struct queue *queue, const struct label *label, unsigned slot, struct checkpoint *checkpoint,
+	      struct bytes *image)
+{
+	struct checkpoint spare;
+	struct bytes spare_image = {0};
+	int result = checkpoint_read(queue, label, label_slot_block(label, slot), checkpoint, image);
+	if (checkpoint_read(queue, label, label_spare_slot_block(label, slot), &spare, &spare_image))
+		return result;
+	bool newer = result || spare.generation > checkpoint->generation;
+	if (!result)
+		checkpoint_free(newer ? checkpoint : &spare);
+	if (newer)
+		*checkpoint = spare;
+	if (newer && image) {
+		image->length = 0;
+		bytes_append(image, spare_image.data, spare_image.length);
+	}
+	bytes_free(&spare_image);
+	return 0;
 }

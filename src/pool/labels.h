@@ -10,11 +10,11 @@ MUST_USE int label_read(struct queue *queue, uint64_t block, struct label *label
 bool label_is_at(struct queue *queue, uint64_t block, const struct label *label);
 /* Writes the copy at the far end and then the first, each durably. */
 MUST_USE int label_write(struct queue *queue, const struct label *label);
-/* Both zero the two places, durably. */
+/* Both zero every place, durably. */
 MUST_USE int labels_erase(struct queue *queue, const struct label *label);
 MUST_USE int slots_erase(struct queue *queue, const struct label *label);
-/* The newest generation in the member's stamps, and in `*valid` how many of the two could be read. */
+/* The newest generation in the member's stamps, and in `*valid` how many of that pair could be read. */
 uint64_t stamps_read(struct queue *queue, const struct label *label, unsigned *valid);
-/* `image` may be NULL; else it gets the slot's blocks. */
+/* The newer of the slot's start and its spare. `image` may be NULL; else it gets the checkpoint's blocks. */
 MUST_USE int slot_read(struct queue *queue, const struct label *label, unsigned slot, struct checkpoint *checkpoint,
 		       struct bytes *image);

@@ -3,6 +3,7 @@
 #include "pool/bad.h"
 #include "pool/failure.h"
 #include "pool/labels.h"
+#include "pool/slots.h"
 
 void pool_load(struct pool *pool, const struct checkpoint *checkpoint)
 {
@@ -127,14 +128,15 @@ int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks)
 int pool_upgrade_labels(struct pool *pool)
 {
 	for (struct member *member = pool->members; member < pool->members + pool->device_count; member++) {
-		if (!member->queue || member->label.version == FORMAT_VERSION)
+		if (!member->queue || (member->label.version == FORMAT_VERSION && !member->label_damaged))
 			continue;
 		struct label label = member->label;
 		label.version = FORMAT_VERSION;
-		int result = write_labels(pool, &label);
+		int result = pool_rewrite_labels(pool, &label);
 		if (result)
 			return result;
 		member->label = label;
+		member->label_damaged = false;
 	}
 	pool->label.version = FORMAT_VERSION;
 	return 0;
@@ -146,7 +148,7 @@ int pool_rename(struct pool *pool, const char name[VOLUME_NAME_MAX + 1])
 		if (!member->queue)
 			continue;
 		memcpy(member->label.name, name, sizeof member->label.name);
-		int result = write_labels(pool, &member->label);
+		int result = pool_rewrite_labels(pool, &member->label);
 		if (result)
 			return result;
 	}
@@ -156,7 +158,7 @@ int pool_rename(struct pool *pool, const char name[VOLUME_NAME_MAX + 1])
 
 int pool_heal_labels(struct pool *pool, unsigned device)
 {
-	return write_labels(pool, &pool->members[device].label);
+	return pool_rewrite_labels(pool, &pool->members[device].label);
 }
 
 void pool_set_calibration(struct pool *pool, unsigned device, struct calibration calibration)

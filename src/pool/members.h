@@ -26,7 +26,8 @@ void pool_set_draining(struct pool *pool, unsigned device, bool draining);
 
 /* Writes the member's labels with a new size, and then records that. */
 MUST_USE int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks);
-/* Gives every present member a label of this version. That comes before anything else of this version is written. */
+/* Gives every present member sound labels of this version. That comes before anything else of this version is written.
+ */
 MUST_USE int pool_upgrade_labels(struct pool *pool);
 /* Writes every present member's labels with that name for the volume. A power cut may leave some with the old one. */
 MUST_USE int pool_rename(struct pool *pool, const char name[VOLUME_NAME_MAX + 1]);

@@ -1,6 +1,7 @@
 sources += files(
   'assemble.c',
   'bad.c',
+  'blame.c',
   'describe.c',
   'failure.c',
   'find.c',

@@ -25,6 +25,7 @@ struct member {
 	struct member_record record;
 	struct queue *queue; /* NULL if it is missing, lost or unused */
 	struct label label;
+	bool label_damaged;   /* it was read from the copy */
 	uint64_t stamped;     /* the queue's `written` at its last stamp */
 	unsigned stale_slots; /* a bit for each that did not hold the recovered checkpoint */
 };

@@ -1,6 +1,7 @@
 /* A set of devices here is a word with a bit for each. */
 #include "pool/slots.h"
 
+#include "pool/blame.h"
 #include "pool/failure.h"
 #include "pool/labels.h"
 
@@ -22,10 +23,62 @@ static int wait_and_flush(struct pool *pool, struct transfers *writes, enum safe
 	return pool_wait(pool, writes, WRITE_ESSENTIAL, what);
 }
 
+/* A record that goes to the first of its places that is not bad. */
+struct fixed_record {
+	const char *what;
+	uint64_t first, spacing;
+	unsigned places;
+	uint32_t blocks;
+	uint8_t *bytes[DEVICES_MAX]; /* NULL if that member does not get it */
+};
+
+static uint64_t place_of(const struct pool *pool, const struct fixed_record *record, unsigned device)
+{
+	uint64_t block = record->first;
+	for (unsigned place = 1;
+	     place < record->places && pool_good_blocks(pool, device, block, record->blocks) < record->blocks; place++)
+		block += record->spacing;
+	return block;
+}
+
+/* Returns whether a spare place took it. */
+static bool write_spare(struct pool *pool, const struct fixed_record *record, unsigned device, uint64_t failed)
+{
+	while (pool_blame_blocks(pool, device, failed, record->blocks, record->what)) {
+		uint64_t block = place_of(pool, record, device);
+		if (block == failed)
+			break;
+		if (!queue_transfer(pool_queue(pool, device), QUEUE_SHORT, DISK_WRITE, block, record->blocks,
+				    record->bytes[device]))
+			return true;
+		failed = block;
+	}
+	return false;
+}
+
+/* Leaves in `writes` the members that failed for good. */
+static void write_record(struct pool *pool, const struct fixed_record *record, struct transfers *writes)
+{
+	uint64_t blocks[DEVICES_MAX];
+	for (unsigned device = 0; device < DEVICES_MAX; device++) {
+		blocks[device] = place_of(pool, record, device);
+		if (record->bytes[device])
+			transfers_add(writes, pool_queue(pool, device), DISK_WRITE, blocks[device], record->blocks,
+				      record->bytes[device]);
+	}
+	if (!transfers_wait(writes) || !writes->failed_devices)
+		return;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (writes->failed_devices >> device & 1 && write_spare(pool, record, device, blocks[device]))
+			writes->failed_devices &= ~(UINT64_C(1) << device);
+	writes->result = writes->failed_devices ? writes->result : 0;
+}
+
 int pool_stamp_members(struct pool *pool, uint64_t generation)
 {
 	struct transfers writes = {.runtime = pool->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
 	uint8_t *stamps = allocate_aligned(2 * BLOCK_BYTES * pool->device_count);
+	struct fixed_record record = {"a stamp", STAMP_BLOCK, .spacing = 2, .places = STAMP_PLACES, .blocks = 2};
 	uint64_t devices = mirror_devices(pool);
 	for (unsigned device = 0; device < pool->device_count; device++) {
 		struct member *member = &pool->members[device];
@@ -35,11 +88,12 @@ int pool_stamp_members(struct pool *pool, uint64_t generation)
 		uint8_t *pair = stamps + 2 * BLOCK_BYTES * device;
 		stamp_encode(member->record.member, generation, pair);
 		memcpy(pair + BLOCK_BYTES, pair, BLOCK_BYTES);
-		transfers_add(&writes, member->queue, DISK_WRITE, STAMP_BLOCK, 2, pair);
+		record.bytes[device] = pair;
 		member->stamped = member->queue->written + 1;
 		member->record.generation = generation;
 		devices |= UINT64_C(1) << device;
 	}
+	write_record(pool, &record, &writes);
 	int result = wait_and_flush(pool, &writes, SAFEGUARD_NODE_FLUSH, devices, "cannot write a checkpoint");
 	free(stamps);
 	return result;
@@ -55,10 +109,13 @@ static int write_slot(struct pool *pool, const struct bytes *image, unsigned slo
 	struct transfers writes = {.runtime = pool->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
 	ASSERT(image->length <= pool->label.slot_blocks * BLOCK_BYTES);
 	uint8_t *blocks = memcpy(allocate_aligned(image->length), image->data, image->length);
+	struct fixed_record record = {"a checkpoint", pool_slot_block(pool, slot),
+				      .blocks = (uint32_t)BLOCKS_IN(image->length)};
+	record.spacing = label_spare_slot_block(&pool->label, slot) - record.first;
+	record.places = record.blocks <= record.spacing ? 2 : 1;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (devices >> device & 1)
-			transfers_add(&writes, pool_queue(pool, device), DISK_WRITE, pool_slot_block(pool, slot),
-				      BLOCKS_IN(image->length), blocks);
+		record.bytes[device] = devices >> device & 1 ? blocks : NULL;
+	write_record(pool, &record, &writes);
 	int result = wait_and_flush(pool, &writes, slot ? SAFEGUARD_SECOND_SLOT_FLUSH : SAFEGUARD_FIRST_SLOT_FLUSH,
 				    devices, "cannot write a checkpoint slot");
 	free(blocks);
@@ -89,6 +146,29 @@ int pool_level_slots(struct pool *pool, const struct bytes *recovered)
 		result = write_slot(pool, recovered, slot, stale & present & mirror_devices(pool));
 	}
 	return result;
+}
+
+int pool_rewrite_labels(struct pool *pool, const struct label *label)
+{
+	const uint64_t places[] = {label->blocks - 1, 0};
+	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
+	label_encode(label, bytes);
+	unsigned written = 0;
+	int result = 0;
+	for (size_t copy = 0; copy < COUNT_OF(places) && !result; copy++) {
+		struct transfers write = {.runtime = pool->runtime, .class = QUEUE_SHORT};
+		if (!pool_good_blocks(pool, label->device, places[copy], 1))
+			continue;
+		transfers_add_durable(&write, pool_queue(pool, label->device), places[copy], 1, bytes);
+		result = transfers_wait(&write);
+		written += !result;
+		if (result && pool_blame_blocks(pool, label->device, places[copy], 1, "a label"))
+			result = 0;
+	}
+	free(bytes);
+	return result || !written
+		       ? pool_write_failed(pool, label->device, -EIO, WRITE_OPTIONAL, "cannot write its labels")
+		       : 0;
 }
 
 void pool_erase_slots(struct pool *pool, unsigned device)

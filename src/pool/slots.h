@@ -1,6 +1,7 @@
 /*
  * The steps that put a checkpoint on the members: stamps first, then one slot after the other. Each step is durable
  * when it returns, and has reported its failure. The store keeps them in order, and runs one checkpoint at a time.
+ * Stamps and slots have spare places, which take over from bad blocks.
  */
 #pragma once
 
@@ -19,5 +20,7 @@ bool pool_slot_was_stale(const struct pool *pool, unsigned device, unsigned slot
  * whose nodes we take for free. This puts both right, before anything else is written. An empty image only flushes.
  */
 MUST_USE int pool_level_slots(struct pool *pool, const struct bytes *recovered);
+/* For a member whose size stays the same. One of the two may lie on a bad block. */
+MUST_USE int pool_rewrite_labels(struct pool *pool, const struct label *label);
 /* Of a member that is no mirror any more. A failure is only logged. */
 void pool_erase_slots(struct pool *pool, unsigned device);

@@ -26,7 +26,7 @@ static const struct {
 /* The tree and its successor, each at least two fifths full. */
 static uint64_t tree_nodes(const struct store *store, uint64_t item_bytes)
 {
-	return 5 * item_bytes / (store_node_bytes(store) - NODE_HEADER_BYTES) + TREE_LEVELS_MAX;
+	return 5 * item_bytes / (store_node_bytes(store) - NODE_HEADER_BYTES) + TREE_LEVELS_MAX + store->tree.bad_nodes;
 }
 
 static uint64_t nodes_needed(const struct store *store, uint64_t item_bytes, enum admission admission)

@@ -17,7 +17,7 @@ static uint64_t pressure(const struct store *store)
 
 bool checkpoint_due(const struct store *store)
 {
-	return store->writable && !store->failure && pressure(store) >= 100;
+	return store->writable && !store->failure && (pressure(store) >= 100 || store->tree.misplaced);
 }
 
 bool checkpoint_overdue(const struct store *store)
@@ -72,9 +72,11 @@ static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool 
 	if (new_epoch) {
 		bytes_free(&log->pending);
 		store->unsynced_since = NEVER;
-		log->head.seed = store->runtime->random(store->runtime);
 	}
 	int result = new_epoch ? 0 : log_write(store);
+	new_epoch = new_epoch || log->interrupted;
+	if (new_epoch)
+		log_new_epoch(store);
 	uint64_t logged_blocks = log->used_blocks;
 	struct checkpoint next;
 	checkpoint_copy(&next, &store->state);
@@ -151,6 +153,10 @@ int store_begin_writing(struct store *store)
 {
 	if (store->writable)
 		return store->failure;
+	if (store->log.cut_short && !store->settings.forgiving) {
+		store->damaged = true;
+		return -EUCLEAN;
+	}
 	if (pool_missing_member(store->pool) >= 0 ||
 	    store->pool->label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
 		return -EROFS;

@@ -4,6 +4,7 @@
 #include "pool/assemble.h"
 #include "pool/labels.h"
 #include "pool/members.h"
+#include "pool/slots.h"
 #include "sched/calibrate.h"
 #include "store/checkpointer.h"
 
@@ -43,7 +44,10 @@ static struct label shared_label(struct runtime *runtime, uint64_t smallest, con
 	return label;
 }
 
-/* Room for the checksums of a volume full of large files, at the fast edge. More zones come when they are needed. */
+/*
+ * Room for the checksums of a volume full of large files, at the fast edge. More zones come when they are needed.
+ * The duplicate is only written, so it goes to the slow end. On a small disk the two share what one zone would take.
+ */
 static void plan_first_zone(struct store *store, uint64_t total_blocks)
 {
 	struct checkpoint *state = &store->state;
@@ -51,13 +55,18 @@ static void plan_first_zone(struct store *store, uint64_t total_blocks)
 	uint64_t mirror_blocks = UINT64_MAX;
 	for (unsigned mirror = 0; mirror < pool_mirror_count(pool); mirror++)
 		mirror_blocks = MIN(mirror_blocks, pool_device_blocks(pool, pool_mirror_device(pool, mirror)));
-	uint64_t blocks = MIN(MAX(total_blocks / 128, BLOCKS_IN(32 * MIB)), mirror_blocks / 16);
+	state->duplicated = pool_mirror_count(pool) == 1;
+	unsigned shares = 1U + state->duplicated;
+	uint64_t blocks = MIN(MAX(total_blocks / 128, BLOCKS_IN(32 * MIB) / shares), mirror_blocks / 16 / shares);
 	uint64_t slot_bits = store->pool->label.slot_blocks * BLOCK_BYTES * 8;
 	state->zone_count = 1;
 	state->zones = allocate(sizeof *state->zones);
 	state->zones[0].nodes = (uint32_t)MIN(blocks / store_node_blocks(store), slot_bits / 2);
 	for (unsigned mirror = 0; mirror < pool_mirror_count(pool); mirror++)
 		state->zones[0].block[mirror] = pool_first_free_block(pool);
+	if (state->duplicated)
+		state->zones[0].block[1] =
+			mirror_blocks - 1 - (uint64_t)state->zones[0].nodes * store_node_blocks(store);
 	state->nodes_used = allocate(bitmap_bytes(state->zones[0].nodes));
 }
 
@@ -117,6 +126,10 @@ int store_format(struct runtime *runtime, struct disk **disks, unsigned count, c
 			pool_set_mirror(pool, device, device);
 	}
 	plan_first_zone(store, total);
+	/* An earlier volume with the same UUID may have left later checkpoints. Writing ours shows if the disk fails.
+	 */
+	for (unsigned device = 0; device < count && !memcmp(settings->volume, pool_uuid(pool), UUID_BYTES); device++)
+		pool_erase_slots(pool, device);
 	result = write_store(store, settings->calibrate, error);
 	pool_free(pool, false);
 	checkpoint_free(&store->state);

@@ -1,3 +1,4 @@
+#include "pool/blame.h"
 #include "pool/failure.h"
 #include "store/store.h"
 
@@ -9,7 +10,7 @@
 static const nanos lead_step = 400 * MICROSECOND;
 static const uint32_t lead_log_blocks_min = BLOCKS_IN(16 * MIB);
 
-enum { REPLAY_BLOCKS_MIN = 16, REPLAY_BLOCKS_MAX = 2048 };
+enum { REPLAY_BLOCKS_MIN = 16, REPLAY_BLOCKS_MAX = 512 };
 
 static void transfer_ring(struct store *store, struct transfers *transfers, unsigned mirror, enum disk_op op,
 			  uint32_t block, uint32_t blocks, uint8_t *buffer)
@@ -21,20 +22,38 @@ static void transfer_ring(struct store *store, struct transfers *transfers, unsi
 		      buffer + front * BLOCK_BYTES);
 }
 
+/* How far it is from that block of the log to one that is bad on some mirror; the whole ring if there is none. */
+static uint32_t good_blocks(const struct store *store, uint32_t block)
+{
+	const struct pool *pool = store->pool;
+	uint64_t start = label_log_block(&pool->label), front = pool->label.log_blocks - block;
+	uint64_t least = pool->label.log_blocks;
+	for (unsigned mirror = 0; mirror < pool_mirror_count(pool); mirror++) {
+		unsigned device = pool_mirror_device(pool, mirror);
+		uint64_t good = pool_good_blocks(pool, device, start + block, front);
+		least = MIN(least, good < front ? good : front + pool_good_blocks(pool, device, start, block));
+	}
+	return (uint32_t)least;
+}
+
 /* Replay */
 
 /* The part of one mirror's log that was read last. Reads grow longer as replay goes on. */
 struct replay_buffer {
 	uint8_t *bytes;
-	uint32_t first, blocks, read_blocks;
+	uint32_t room, first, blocks, read_blocks;
+	uint32_t failed_first, failed_blocks; /* a long read that failed; these are read only as they are needed */
 };
 
 static int buffer_fill(struct store *store, struct replay_buffer *buffer, unsigned mirror, uint32_t block,
 		       uint32_t blocks)
 {
 	struct transfers reads = {.runtime = store->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
-	free(buffer->bytes);
-	buffer->bytes = allocate_aligned(blocks * BLOCK_BYTES);
+	if (blocks > buffer->room) {
+		free(buffer->bytes);
+		buffer->bytes = allocate_aligned(blocks * BLOCK_BYTES);
+		buffer->room = blocks;
+	}
 	transfer_ring(store, &reads, mirror, DISK_READ, block, blocks, buffer->bytes);
 	int result = transfers_wait(&reads);
 	buffer->first = block;
@@ -50,11 +69,15 @@ static const uint8_t *buffer_get(struct store *store, struct replay_buffer *buff
 	uint32_t offset = (block + ring - buffer->first) % ring;
 	if (offset + blocks <= buffer->blocks)
 		return buffer->bytes + offset * BLOCK_BYTES;
-	buffer->read_blocks = CLAMP(4 * buffer->read_blocks, REPLAY_BLOCKS_MIN, REPLAY_BLOCKS_MAX);
-	if (buffer_fill(store, buffer, mirror, block, CLAMP(buffer->read_blocks, blocks, ring)) &&
-	    buffer_fill(store, buffer, mirror, block, blocks))
-		return NULL;
-	return buffer->bytes;
+	if ((block + ring - buffer->failed_first) % ring >= buffer->failed_blocks) {
+		buffer->read_blocks = CLAMP(4 * buffer->read_blocks, REPLAY_BLOCKS_MIN, REPLAY_BLOCKS_MAX);
+		uint32_t ahead = CLAMP(buffer->read_blocks, blocks, ring);
+		if (!buffer_fill(store, buffer, mirror, block, ahead))
+			return buffer->bytes;
+		buffer->failed_first = block;
+		buffer->failed_blocks = ahead;
+	}
+	return buffer_fill(store, buffer, mirror, block, blocks) ? NULL : buffer->bytes;
 }
 
 /* Shows the frame at `position` and advances that; -ENOENT if there is none, or it is torn. */
@@ -66,46 +89,117 @@ static int read_frame(struct store *store, struct replay_buffer *buffer, unsigne
 	if (blocks)
 		*frame = buffer_get(store, buffer, mirror, position->block, blocks);
 	if (!*frame)
-		return -EIO;
+		return good_blocks(store, position->block) ? -EIO : -ENOENT; /* no frame is put on a known bad block */
 	return !blocks || frame_decode(*frame, change_bytes, position, store->pool->label.log_blocks) ? -ENOENT : 0;
 }
 
-/* -ENOENT: this copy of the log ends here. */
-static int replay_frame(struct store *store, struct replay_buffer *buffer, unsigned mirror)
+struct replay {
+	struct store *store;
+	struct replay_buffer buffers[MIRRORS_MAX];
+	int outcomes[MIRRORS_MAX]; /* at the head: as of read_frame, or -ENODEV */
+};
+
+/* Applies the frame at the head, from the first mirror that has it. fsck reads the others too. */
+static bool replay_frame(struct replay *replay)
+{
+	struct store *store = replay->store;
+	const struct log_position head = store->log.head;
+	bool applied = false;
+	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool) && (!applied || store->settings.forgiving);
+	     mirror++) {
+		struct log_position position = head;
+		const uint8_t *frame = NULL;
+		uint32_t change_bytes = 0;
+		int outcome =
+			pool_mirror_queue(store->pool, mirror)
+				? read_frame(store, &replay->buffers[mirror], mirror, &position, &frame, &change_bytes)
+				: -ENODEV;
+		replay->outcomes[mirror] = outcome;
+		store->log.damaged_mirrors |= (unsigned)(outcome == -EIO) << mirror;
+		if (outcome || applied)
+			continue;
+		table_apply(&store->active, frame + FRAME_HEADER_BYTES, change_bytes);
+		store->log.head = position;
+		store->log.replayed_frames++;
+		applied = true;
+	}
+	return applied;
+}
+
+/* Counts the whole frames that follow each other from `position` on. */
+static uint64_t count_frames(struct replay *replay, unsigned mirror, struct log_position position)
 {
 	const uint8_t *frame;
 	uint32_t change_bytes;
-	int result = read_frame(store, buffer, mirror, &store->log.head, &frame, &change_bytes);
-	if (!result) {
-		table_apply(&store->active, frame + FRAME_HEADER_BYTES, change_bytes);
-		store->log.replayed_frames++;
-		return 0;
-	}
-	/* A frame is durable before the next is written, so one that has a successor was not torn but damaged. */
-	struct log_position after = store->log.head;
-	bool damaged = result == -ENOENT && frame_skip(frame, &after, store->pool->label.log_blocks) &&
-		       !read_frame(store, buffer, mirror, &after, &frame, &change_bytes);
-	return damaged ? -EIO : result;
+	uint64_t frames = 0;
+	while (!read_frame(replay->store, &replay->buffers[mirror], mirror, &position, &frame, &change_bytes))
+		frames++;
+	return frames;
 }
 
-int log_replay(struct store *store)
+/*
+ * A frame is durable before the next is written, so one that has a successor was not torn but damaged. The seed tells
+ * a successor from what other epochs and volumes have left. It lies at most a frame and a gap further on, and a frame
+ * is smaller than two tables. Returns how many frames are known to be lost.
+ */
+static uint64_t count_lost_frames(struct replay *replay, unsigned mirror)
 {
-	struct replay_buffer buffers[MIRRORS_MAX] = {0};
-	int result = 0;
-	store->log.head = store->state.log;
-	while (!result && !store->state.clean) {
-		/* An acknowledged frame is on every mirror, so one readable copy without it proves the end. */
-		result = -EIO;
-		for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool) && result; mirror++) {
-			int outcome = pool_mirror_queue(store->pool, mirror)
-					      ? replay_frame(store, &buffers[mirror], mirror)
-					      : -EIO;
-			result = outcome == -EIO ? result : outcome;
-		}
+	struct store *store = replay->store;
+	const struct log_position head = store->log.head;
+	uint32_t ring = store->pool->label.log_blocks;
+	const uint8_t *block = replay->outcomes[mirror] == -EIO
+				       ? NULL
+				       : buffer_get(store, &replay->buffers[mirror], mirror, head.block, 1);
+	struct log_position later = head;
+	uint64_t frames = block && frame_skip(block, &later, ring) ? count_frames(replay, mirror, later) : 0;
+	uint64_t reach = store->settings.forgiving ? ring : MIN(ring, BLOCKS_IN(2 * store->settings.table_bytes + MIB));
+	/* A read that fails is slow, so a bad stretch is crossed in steps that double. */
+	for (uint64_t distance = 1, step = 1; !frames && distance < reach; distance += step) {
+		later = (struct log_position){(uint32_t)((head.block + distance) % ring), .seed = head.seed};
+		block = buffer_get(store, &replay->buffers[mirror], mirror, later.block, 1);
+		step = block ? 1 : 2 * step;
+		later.sequence = block ? frame_sequence(block) : 0;
+		if (later.sequence > head.sequence && later.sequence - head.sequence < ring)
+			frames = count_frames(replay, mirror, later);
 	}
+	return frames ? later.sequence - head.sequence + frames : 0;
+}
+
+/* An acknowledged frame is on every mirror, so one readable copy without it and its successors proves the end. */
+static void judge_end(struct replay *replay)
+{
+	struct log *log = &replay->store->log;
+	unsigned best = 0;
+	for (unsigned mirror = 1; mirror < pool_mirror_count(replay->store->pool); mirror++)
+		if (replay->outcomes[best] != -ENOENT && replay->outcomes[mirror] != -ENODEV)
+			best = mirror;
+	log->lost_frames = count_lost_frames(replay, best);
+	log->cut_short = log->lost_frames || replay->outcomes[best] != -ENOENT;
+}
+
+void log_replay(struct store *store)
+{
+	struct replay replay = {store};
+	store->log.head = store->state.log;
+	if (store->state.clean)
+		return;
+	while (replay_frame(&replay))
+		continue;
+	judge_end(&replay);
 	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
-		free(buffers[mirror].bytes);
-	return result == -ENOENT ? 0 : result;
+		free(replay.buffers[mirror].bytes);
+}
+
+void log_describe_loss(const struct log *log, struct error *loss)
+{
+	if (log->lost_frames)
+		error_set(loss, -EIO,
+			  "%" PRIu64 " syncs since the last checkpoint are kept, and the last %" PRIu64 " are lost",
+			  log->replayed_frames, log->lost_frames);
+	else
+		error_set(loss, -EIO,
+			  "%" PRIu64 " syncs since the last checkpoint are kept, and later ones may be lost",
+			  log->replayed_frames);
 }
 
 /* Writing */
@@ -117,7 +211,22 @@ static uint64_t pending_blocks(const struct log *log)
 
 bool log_has_room(const struct store *store)
 {
-	return store->log.used_blocks + pending_blocks(&store->log) < store->pool->label.log_blocks;
+	const struct log *log = &store->log;
+	return !log->interrupted && log->used_blocks + pending_blocks(log) < store->pool->label.log_blocks &&
+	       pending_blocks(log) <= good_blocks(store, log->head.block);
+}
+
+void log_new_epoch(struct store *store)
+{
+	struct log *log = &store->log;
+	uint32_t ring = store->pool->label.log_blocks, longest = good_blocks(store, log->head.block);
+	log->head.seed = store->runtime->random(store->runtime);
+	log->interrupted = false;
+	for (uint32_t block = 0, good; block < ring && longest < ring; block += good + 1) {
+		good = good_blocks(store, block);
+		log->head.block = good > longest ? block : log->head.block;
+		longest = MAX(longest, good);
+	}
 }
 
 static bool comes_straight_back(const struct store *store, nanos now)
@@ -167,7 +276,18 @@ static int write_frame(struct store *store, uint32_t block, uint32_t blocks, uin
 	if (!transfers_wait(&writes) && flush && !one_request)
 		for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
 			transfers_add(&writes, pool_mirror_queue(store->pool, mirror), DISK_FLUSH, 0, 0, NULL);
-	return pool_wait(store->pool, &writes, WRITE_ESSENTIAL, "cannot write the log");
+	if (!transfers_wait(&writes))
+		return 0;
+	store->log.interrupted = true;
+	uint64_t start = label_log_block(&store->pool->label) + block;
+	uint32_t front = MIN(blocks, store->pool->label.log_blocks - block);
+	uint64_t failed = writes.failed_devices;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (failed >> device & 1 && pool_blame_blocks(store->pool, device, start, front, "the log"))
+			writes.failed_devices &= ~(UINT64_C(1) << device);
+	return failed && !writes.failed_devices
+		       ? 0
+		       : pool_wait(store->pool, &writes, WRITE_ESSENTIAL, "cannot write the log");
 }
 
 int log_write(struct store *store)
@@ -193,7 +313,7 @@ int log_write(struct store *store)
 		int result = pool_flush_exposed(store->pool);
 		result = result ? result : write_frame(store, block, blocks, frame);
 		free(frame);
-		if (result)
+		if (result || log->interrupted)
 			return result;
 		adjust_lead(store, began, runtime_now(store->runtime));
 		log->synced = runtime_now(store->runtime);

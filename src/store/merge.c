@@ -4,10 +4,12 @@
  * stay two fifths full or more: store_nodes_needed relies on that.
  */
 #include "base/bitmap.h"
+#include "pool/bad.h"
+#include "pool/blame.h"
 #include "pool/failure.h"
 #include "store/store.h"
 
-enum { RUN_NODES_MAX = 16 };
+enum { RUN_NODES_MAX = 16, ATTEMPTS_MAX = 16 /* after that, the member is to blame */ };
 static const uint64_t unwritten_bytes_max = 4 * MIB;
 
 struct merge {
@@ -19,6 +21,9 @@ struct merge {
 	struct transfers writes;
 	struct bytes unwritten; /* pinned nodes */
 	struct bytes replaced;	/* pointers */
+	uint64_t *bad;		/* a bit for each node with a copy on a bad block; NULL if there is none */
+	unsigned attempt;
+	bool again;
 };
 
 static uint64_t payload_bytes(const struct merge *merge)
@@ -26,13 +31,66 @@ static uint64_t payload_bytes(const struct merge *merge)
 	return store_node_bytes(merge->store) - NODE_HEADER_BYTES;
 }
 
+static struct node *unwritten_node(const struct merge *merge, size_t index)
+{
+	return ((struct node **)(void *)merge->unwritten.data)[index];
+}
+
+/* Repeats the writes to a member one by one. Returns false if it is the member that fails, and not some blocks. */
+static bool find_bad_places(struct merge *merge, unsigned device)
+{
+	struct store *store = merge->store;
+	uint32_t blocks = store_node_blocks(store);
+	for (unsigned copy = 0; copy < tree_copy_count(store); copy++) {
+		for (size_t index = 0; index < merge->unwritten.length / sizeof(void *); index++) {
+			if (copy >= tree_copy_count(store) || tree_copy_device(store, copy) != device)
+				break;
+			struct node *node = unwritten_node(merge, index);
+			uint64_t block = tree_node_block(store, node->header.number, copy);
+			if (!queue_transfer(tree_copy_queue(store, copy), QUEUE_SHORT, DISK_WRITE, block, blocks,
+					    node->bytes))
+				continue;
+			if (!pool_blame_blocks(store->pool, device, block, blocks, "a tree node"))
+				return false;
+			merge->again = true;
+		}
+	}
+	return true;
+}
+
+/* -EAGAIN: some nodes met bad blocks. Their parents name them by number, so the merge has to start over. */
 static int finish_writes(struct merge *merge)
 {
-	int result = transfers_wait(&merge->writes);
-	for (size_t at = 0; at < merge->unwritten.length; at += sizeof(void *))
-		node_put(merge->store, *(struct node **)(void *)(merge->unwritten.data + at));
+	struct transfers *writes = &merge->writes;
+	if (transfers_wait(writes) && writes->failed_devices && merge->attempt < ATTEMPTS_MAX) {
+		for (unsigned device = 0; device < DEVICES_MAX; device++)
+			if (writes->failed_devices >> device & 1 && find_bad_places(merge, device))
+				writes->failed_devices &= ~(UINT64_C(1) << device);
+		writes->result = writes->failed_devices ? writes->result : 0;
+	}
+	int result = pool_wait(merge->store->pool, writes, WRITE_ESSENTIAL, "cannot write a tree node");
+	writes->result = 0;
+	writes->failed_devices = 0;
+	for (size_t index = 0; index < merge->unwritten.length / sizeof(void *); index++)
+		node_put(merge->store, unwritten_node(merge, index));
 	merge->unwritten.length = 0;
-	return result;
+	return result ? result : merge->again ? -EAGAIN : 0;
+}
+
+static bool is_bad(const struct merge *merge, uint32_t number)
+{
+	return merge->bad && number < checkpoint_node_count(merge->next) && bitmap_test(merge->bad, number);
+}
+
+static uint32_t take_number(struct merge *merge)
+{
+	const struct store *store = merge->store;
+	uint32_t number;
+	do {
+		number = (uint32_t)bitmap_find(store->state.nodes_used, merge->next_number, store->node_limit, false);
+		merge->next_number = number + 1;
+	} while (number + 1 < store->node_limit && is_bad(merge, number));
+	return is_bad(merge, number) ? store->node_limit : number;
 }
 
 /* Writes a node, and appends its parent's item to `parent`. */
@@ -40,10 +98,9 @@ static int write_node(struct merge *merge, const struct item_view *items, unsign
 		      struct bytes *parent)
 {
 	struct store *store = merge->store;
-	uint32_t number = (uint32_t)bitmap_find(store->state.nodes_used, merge->next_number, store->node_limit, false);
+	uint32_t number = take_number(merge);
 	if (number >= store->node_limit || level >= TREE_LEVELS_MAX)
 		return -ENOSPC;
-	merge->next_number = number + 1;
 	bitmap_fill(merge->next->nodes_used, number, number + 1, true);
 
 	struct node_header header = {.generation = merge->next->generation,
@@ -58,9 +115,9 @@ static int write_node(struct merge *merge, const struct item_view *items, unsign
 
 	void *node = node_adopt(store, &header, bytes);
 	bytes_append(&merge->unwritten, &node, sizeof node);
-	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
-		transfers_add(&merge->writes, pool_mirror_queue(store->pool, mirror), DISK_WRITE,
-			      tree_node_block(store, number, mirror), store_node_blocks(store), bytes);
+	for (unsigned copy = 0; copy < tree_copy_count(store); copy++)
+		transfers_add(&merge->writes, tree_copy_queue(store, copy), DISK_WRITE,
+			      tree_node_block(store, number, copy), store_node_blocks(store), bytes);
 	store->stats.node_writes++;
 
 	uint8_t pointer[NODE_POINTER_BYTES];
@@ -160,8 +217,9 @@ static int pour_children(struct merge *merge, const struct node *node, struct ke
 	for (unsigned index = 0; index < node->header.count && !result; index++) {
 		struct item_view child = node_item(node->bytes, index);
 		struct key child_end = index + 1 < node->header.count ? node_item(node->bytes, index + 1).key : end;
-		bool rewrite = node_pointer_decode(child.value).number >= merge->rewrite_from ||
-			       (level && merge->rewrite_from != NO_REWRITE);
+		uint32_t number = node_pointer_decode(child.value).number;
+		bool rewrite = merge->rewrite_from != NO_REWRITE &&
+			       (level || number >= merge->rewrite_from || is_bad(merge, number));
 		bool pour = rewrite || changes_before(merge, child_end) || (run.length && run.length < half);
 		if (!pour || run.length > 2 * half * RUN_NODES_MAX)
 			result = pack(merge, &run, level, parent);
@@ -246,28 +304,86 @@ static int merge_root(struct merge *merge)
 	return result;
 }
 
-int tree_merge(struct store *store, const struct table *changes, uint32_t rewrite_from, struct checkpoint *next,
-	       struct bytes *replaced)
+static void mark_bad_nodes(struct merge *merge, const struct zone *zone, uint32_t first_number, unsigned copy)
 {
-	if (!changes->changes.count && rewrite_from == NO_REWRITE)
+	const struct store *store = merge->store;
+	uint32_t each = store_node_blocks(store);
+	uint64_t start = address_of(tree_copy_device(store, copy), zone->block[copy]);
+	uint64_t end = start + (uint64_t)zone->nodes * each;
+	for (const struct bad_range *range = pool_next_bad(store->pool, start); range && range->start < end;
+	     range = pool_next_bad(store->pool, range->start + range->length)) {
+		merge->bad = merge->bad ? merge->bad : allocate(bitmap_bytes(checkpoint_node_count(merge->next)));
+		bitmap_fill(merge->bad, first_number + (MAX(range->start, start) - start) / each,
+			    first_number + divide_up(MIN(range->start + range->length, end) - start, each), true);
+	}
+}
+
+/* Returns whether any is in use. */
+static bool find_bad_nodes(struct merge *merge)
+{
+	struct store *store = merge->store;
+	const struct checkpoint *state = &store->state;
+	uint32_t nodes = 0;
+	for (const struct zone *zone = state->zones; zone < state->zones + state->zone_count; nodes += zone++->nodes)
+		for (unsigned copy = 0; copy < tree_copy_count(store); copy++)
+			mark_bad_nodes(merge, zone, nodes, copy);
+	bool used = false;
+	store->tree.bad_nodes = 0;
+	store->tree.misplaced = false;
+	for (uint64_t word = 0; merge->bad && word < divide_up(nodes, 64); word++) {
+		store->tree.bad_nodes += (uint32_t)__builtin_popcountll(merge->bad[word]);
+		used |= (merge->bad[word] & state->nodes_used[word]) != 0;
+	}
+	return used;
+}
+
+static int try_merge(struct merge *merge)
+{
+	struct checkpoint *next = merge->next;
+	/* Finding them takes every inner node, and one that is destroyed would stop the volume. */
+	if (find_bad_nodes(merge) && !merge->store->damaged)
+		merge->rewrite_from = MIN(merge->rewrite_from, NO_REWRITE - 1);
+	if (!merge->change && merge->rewrite_from == NO_REWRITE)
 		return 0;
-	struct merge merge = {
-		.store = store,
-		.table = changes,
-		.change = table_ceiling(changes, KEY_FIRST),
-		.rewrite_from = rewrite_from,
-		.next = next,
-		.writes = {.runtime = store->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA},
-	};
-	if (!rewrite_from) {
+	if (!merge->rewrite_from) {
 		bitmap_fill(next->nodes_used, 0, checkpoint_node_count(next), false);
 		next->tree_bytes = 0;
 	}
-	int result = merge_root(&merge);
-	int written = finish_writes(&merge);
-	if (written)
-		written = pool_wait(store->pool, &merge.writes, WRITE_ESSENTIAL, "cannot write a tree node");
-	bytes_free(&merge.unwritten);
-	*replaced = merge.replaced;
-	return result ? result : written;
+	int result = merge_root(merge);
+	int written = finish_writes(merge);
+	return result && result != -EAGAIN ? result : written ? written : result;
+}
+
+static void start_over(struct store *store, struct checkpoint *next)
+{
+	const struct checkpoint *state = &store->state;
+	memcpy(next->nodes_used, state->nodes_used, bitmap_bytes(checkpoint_node_count(state)));
+	next->root = state->root;
+	next->levels = state->levels;
+	next->tree_bytes = state->tree_bytes;
+	tree_drop_cache(store); /* some of the new nodes will be made again */
+}
+
+int tree_merge(struct store *store, const struct table *changes, uint32_t rewrite_from, struct checkpoint *next,
+	       struct bytes *replaced)
+{
+	for (unsigned attempt = 0;; attempt++) {
+		struct merge merge = {
+			.store = store,
+			.table = changes,
+			.change = table_ceiling(changes, KEY_FIRST),
+			.rewrite_from = rewrite_from,
+			.next = next,
+			.writes = {.runtime = store->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA},
+			.attempt = attempt,
+		};
+		int result = try_merge(&merge);
+		bytes_free(&merge.unwritten);
+		free(merge.bad);
+		*replaced = merge.replaced;
+		if (result != -EAGAIN)
+			return result;
+		bytes_free(replaced);
+		start_over(store, next);
+	}
 }

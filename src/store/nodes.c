@@ -1,4 +1,5 @@
 /* The cache of tree nodes. A read in the background is only a short cut: if its node is bad, every copy is tried. */
+#include "pool/blame.h"
 #include "pool/failure.h"
 #include "store/store.h"
 
@@ -14,12 +15,27 @@ struct node_read {
 	struct node *node;
 };
 
-uint64_t tree_node_block(const struct store *store, uint32_t number, unsigned mirror)
+unsigned tree_copy_count(const struct store *store)
+{
+	return pool_mirror_count(store->pool) + store->state.duplicated;
+}
+
+unsigned tree_copy_device(const struct store *store, unsigned copy)
+{
+	return pool_mirror_device(store->pool, store->state.duplicated ? 0 : copy);
+}
+
+struct queue *tree_copy_queue(const struct store *store, unsigned copy)
+{
+	return copy < tree_copy_count(store) ? pool_queue(store->pool, tree_copy_device(store, copy)) : NULL;
+}
+
+uint64_t tree_node_block(const struct store *store, uint32_t number, unsigned copy)
 {
 	for (uint32_t index = 0; index < store->state.zone_count; index++) {
 		const struct zone *zone = &store->state.zones[index];
 		if (number < zone->nodes)
-			return zone->block[mirror] + (uint64_t)number * store_node_blocks(store);
+			return zone->block[copy] + (uint64_t)number * store_node_blocks(store);
 		number -= zone->nodes;
 	}
 	return 0;
@@ -138,19 +154,19 @@ static void read_done(struct request *request)
 /* Always from the first mirror that is there, so that the other may sleep. */
 static struct node *begin_read(struct store *store, struct node_pointer pointer, enum queue_class class)
 {
-	unsigned mirror = pool_mirror_queue(store->pool, 0) ? 0 : pool_mirror_count(store->pool) - 1U;
+	unsigned copy = tree_copy_queue(store, 0) ? 0 : tree_copy_count(store) - 1U;
 	struct node *node = node_add(store, pointer, allocate_aligned(store_node_bytes(store)));
 	struct node_read *read = node->read = allocate(sizeof *read);
 	*read = (struct node_read){
 		.request = {.op = DISK_READ,
 			    .class = class,
 			    .stream = STREAM_METADATA,
-			    .block = tree_node_block(store, pointer.number, mirror),
+			    .block = tree_node_block(store, pointer.number, copy),
 			    .blocks = store_node_blocks(store),
 			    .buffer = node->bytes,
 			    .done = read_done},
 		.store = store,
-		.queue = pool_mirror_queue(store->pool, mirror),
+		.queue = tree_copy_queue(store, copy),
 		.node = node,
 	};
 	store->tree.loading++;
@@ -199,25 +215,38 @@ static bool node_sound(struct store *store, struct node *node, struct node_point
 	return sound;
 }
 
-static int transfer_copy(struct store *store, struct node *node, uint32_t number, unsigned mirror, enum disk_op op)
+static int read_copy(struct store *store, struct node *node, uint32_t number, unsigned copy)
 {
-	uint64_t block = tree_node_block(store, number, mirror);
-	return block ? queue_transfer(pool_mirror_queue(store->pool, mirror), QUEUE_SHORT, op, block,
+	uint64_t block = tree_node_block(store, number, copy);
+	return block ? queue_transfer(tree_copy_queue(store, copy), QUEUE_SHORT, DISK_READ, block,
 				      store_node_blocks(store), node->bytes)
 		     : -EIO;
 }
 
-/* A checkpoint waits for `healing`, so the number cannot be reused under the write. */
-static void heal(struct store *store, struct node *node, uint32_t number, unsigned mirror)
+bool node_heal(struct store *store, uint32_t number, unsigned copy, void *bytes)
 {
-	if (!store->writable || store->failure || !pool_mirror_queue(store->pool, mirror))
-		return;
+	struct transfers write = {.runtime = store->runtime, .class = QUEUE_SHORT};
+	unsigned device = tree_copy_device(store, copy);
+	uint64_t block = tree_node_block(store, number, copy);
+	transfers_add_durable(&write, tree_copy_queue(store, copy), block, store_node_blocks(store), bytes);
+	if (transfers_wait(&write) &&
+	    pool_blame_blocks(store->pool, device, block, store_node_blocks(store), "a tree node")) {
+		store->tree.misplaced = true;
+		waitq_wake(store->runtime, &store->work);
+	} else if (pool_wait(store->pool, &write, WRITE_OPTIONAL, "cannot heal a tree node")) {
+		return false;
+	}
+	store->stats.nodes_healed++;
+	return true;
+}
+
+/* A checkpoint waits for `healing`, so the number cannot be reused under the write. */
+static void heal_before(struct store *store, struct node *node, uint32_t number, unsigned good)
+{
 	store->tree.healing++;
-	unsigned device = pool_mirror_device(store->pool, mirror);
-	int result = transfer_copy(store, node, number, mirror, DISK_WRITE);
-	if (result)
-		pool_write_failed(store->pool, device, result, WRITE_OPTIONAL, "cannot heal a tree node");
-	store->stats.nodes_healed += !result;
+	for (unsigned copy = 0; copy < good && !store_refusal(store); copy++)
+		if (tree_copy_queue(store, copy) && pool_member_works(store->pool, tree_copy_device(store, copy)))
+			node_heal(store, number, copy, node->bytes);
 	store->tree.healing--;
 }
 
@@ -229,22 +258,23 @@ static int node_check(struct store *store, struct node *node, struct node_pointe
 {
 	if (node_sound(store, node, pointer))
 		return 0;
-	unsigned mirrors = pool_mirror_count(store->pool);
-	for (unsigned mirror = 0; mirror < mirrors; mirror++) {
-		if (!pool_mirror_queue(store->pool, mirror))
+	unsigned copies = tree_copy_count(store);
+	for (unsigned copy = 0; copy < copies; copy++) {
+		if (!tree_copy_queue(store, copy))
 			continue;
-		bool sound = !transfer_copy(store, node, pointer.number, mirror, DISK_READ) &&
-			     node_sound(store, node, pointer);
-		if (store->state.generation != generation || pool_mirror_count(store->pool) < mirrors)
+		bool read = !read_copy(store, node, pointer.number, copy);
+		bool sound = read && node_sound(store, node, pointer);
+		if (store->state.generation != generation || tree_copy_count(store) < copies)
 			return sound ? 0 : -EAGAIN;
-		if (sound && mirror)
-			heal(store, node, pointer.number, 0);
-		if (sound)
+		if (sound) {
+			heal_before(store, node, pointer.number, copy);
 			return 0;
+		}
+		pool_count_checksum_errors(store->pool, tree_copy_device(store, copy), read);
 		store->stats.node_errors++;
-		if (!store->tree.skips_damage && pool_mirror_queue(store->pool, mirror))
-			log_line("%s: metadata node %" PRIu32 " is damaged",
-				 pool_mirror_queue(store->pool, mirror)->disk->name, pointer.number);
+		if (!store->tree.skips_damage && tree_copy_queue(store, copy))
+			log_line("%s: metadata node %" PRIu32 " is damaged", tree_copy_queue(store, copy)->disk->name,
+				 pointer.number);
 	}
 	store->damaged = true;
 	return -EIO;

@@ -20,11 +20,16 @@ static int recover(struct store *store, struct disk **disks, unsigned count, str
 		return result;
 	store->was_clean = store->state.clean;
 	store->node_limit = checkpoint_node_count(&store->state);
-	store->log.unreadable = log_replay(store) != 0;
-	if (store->log.unreadable && !store->settings.forgiving)
-		return error_set(error, -EIO, "%s: its log is damaged or unreadable; fsck.platterfs can cut it short",
-				 assembly.source);
-	return 0;
+	log_replay(store);
+	if (!store->log.cut_short || store->settings.forgiving)
+		return 0;
+	struct error loss;
+	log_describe_loss(&store->log, &loss);
+	error_set(error, -EIO, "%s: its log is damaged: %.200s; fsck.platterfs makes it writable%s", assembly.source,
+		  loss.text, store->settings.read_only ? "" : ", and -o ro reads it as it is");
+	if (store->settings.read_only)
+		log_line("%s", error->text);
+	return store->settings.read_only ? 0 : -EIO;
 }
 
 static void release(struct store *store, bool close_disks)

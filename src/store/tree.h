@@ -1,7 +1,7 @@
 /*
  * The copy-on-write B+tree: reading it through a cache of nodes, and merging a table of changes into it.
- * A parent holds its child's checksum, which catches lost and misdirected writes; a bad copy is healed from another
- * mirror.
+ * A parent holds its child's checksum, which catches lost and misdirected writes; a bad copy is healed from another.
+ * Each mirror has a copy of every node, and a lone mirror has a second one, the duplicate, far from the first.
  */
 #pragma once
 
@@ -17,6 +17,8 @@ struct tree {
 	struct waitq loaded;
 	unsigned loading, healing;
 	uint64_t loan_bytes; /* that the cache may hold beyond its own size */
+	uint32_t bad_nodes;  /* numbers with a copy on a bad block, as of the last merge */
+	bool misplaced;	     /* one of those is in use, so a checkpoint is due */
 	/* For fsck: a node that cannot be read counts as empty, in lookups and in merges. */
 	bool skips_damage;
 };
@@ -31,8 +33,12 @@ struct node {
 	struct node_read *read;
 };
 
-/* Where a mirror keeps the node; 0 if no zone has that number. */
-uint64_t tree_node_block(const struct store *store, uint32_t number, unsigned mirror);
+/* The copies are numbered from 0, and are at most MIRRORS_MAX. */
+unsigned tree_copy_count(const struct store *store);
+unsigned tree_copy_device(const struct store *store, unsigned copy);
+struct queue *tree_copy_queue(const struct store *store, unsigned copy); /* NULL if there is none, or it is missing */
+/* Where that copy of the node lies; 0 if no zone has that number. */
+uint64_t tree_node_block(const struct store *store, uint32_t number, unsigned copy);
 
 /* The checked node, pinned. May sleep; -EAGAIN if a checkpoint ended meanwhile and the pointer may be stale. */
 MUST_USE int node_get(struct store *store, struct node_pointer pointer, unsigned level, struct node **node);
@@ -42,6 +48,11 @@ void node_prefetch_around(struct store *store, const struct node *parent, unsign
 /* The node if it is cached and checked; not pinned, so good until the next sleep. */
 struct node *node_peek(struct store *store, struct node_pointer pointer);
 bool node_at_hand(struct store *store, struct node_pointer pointer); /* node_get would not sleep */
+/*
+ * Writes a good copy of a node over a bad one, durably. If that fails for a bad block, the next checkpoint moves the
+ * node. Returns whether it did either. The caller keeps the number from being reused meanwhile.
+ */
+bool node_heal(struct store *store, uint32_t number, unsigned copy, void *bytes);
 /* Takes a newly written node into the cache, pinned. */
 struct node *node_adopt(struct store *store, const struct node_header *header, uint8_t *bytes);
 void node_forget(struct store *store, struct node_pointer pointer);
@@ -61,7 +72,8 @@ bool tree_node_is_current(struct store *store, const struct node_header *header,
 
 /*
  * Writes the tree that results from the changes, and records it in `next`, a copy of the store's state.
- * It uses no node that is in use in the store's state. `replaced` gets the pointers to the nodes that it drops.
+ * It moves the nodes that lie on bad blocks, and uses none that does or is in use in the store's state.
+ * `replaced` gets the pointers to the nodes that it drops.
  */
 MUST_USE int tree_merge(struct store *store, const struct table *changes, uint32_t rewrite_from,
 			struct checkpoint *next, struct bytes *replaced);

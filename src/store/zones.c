@@ -13,11 +13,12 @@ struct zone store_zone(const struct store *store, uint32_t zone)
 	return store->state.zones[zone];
 }
 
-bool store_zone_blocks(const struct store *store, unsigned device, uint32_t zone, uint64_t *first, uint64_t *end)
+bool store_zone_blocks(const struct store *store, unsigned device, uint32_t index, uint64_t *first, uint64_t *end)
 {
-	if (zone >= store->state.zone_count || !pool_is_mirror(store->pool, device))
+	uint32_t zone = index % store->state.zone_count, round = index / store->state.zone_count;
+	if (round > store->state.duplicated || !pool_is_mirror(store->pool, device))
 		return false;
-	*first = store->state.zones[zone].block[pool_mirror_of(store->pool, device)];
+	*first = store->state.zones[zone].block[pool_mirror_of(store->pool, device) + round];
 	*end = *first + (uint64_t)store->state.zones[zone].nodes * store_node_blocks(store);
 	return true;
 }
@@ -38,7 +39,7 @@ static uint32_t nodes_in_first(const struct store *store, uint32_t zones)
 uint64_t store_blocks_after_zones(const struct store *store, uint32_t kept)
 {
 	uint64_t nodes = store_node_count(store) - nodes_in_first(store, kept);
-	return nodes * store_node_blocks(store) * pool_mirror_count(store->pool);
+	return nodes * store_node_blocks(store) * tree_copy_count(store);
 }
 
 uint32_t store_node_count(const struct store *store)
@@ -80,6 +81,23 @@ int store_record_zones(struct store *store)
 	if (!result)
 		store->node_limit = store_node_count(store);
 	return result;
+}
+
+void store_add_duplicate(struct store *store, const struct zone *zones, uint32_t count)
+{
+	struct checkpoint *state = &store->state;
+	ASSERT(tree_copy_count(store) == 1);
+	state->zones = memcpy(reallocate(state->zones, count * sizeof *zones), zones, count * sizeof *zones);
+	state->zone_count = count;
+	state->duplicated = true;
+}
+
+int store_drop_duplicate(struct store *store)
+{
+	if (!store->state.duplicated)
+		return 0;
+	store->state.duplicated = false;
+	return store_checkpoint_held(store, NO_REWRITE);
 }
 
 int store_drop_zones(struct store *store, uint32_t kept)

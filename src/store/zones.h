@@ -1,6 +1,6 @@
 /*
- * The zones that hold the tree's nodes, with one copy on each mirror. The store keeps their list; space/ finds the
- * blocks for them. Whoever changes them holds `checkpointing`.
+ * The zones that hold the tree's nodes, with the copies that tree.h counts. The store keeps their list; space/ finds
+ * the blocks for them. Whoever changes them holds `checkpointing`.
  */
 #pragma once
 
@@ -8,10 +8,10 @@
 
 uint32_t store_zone_count(const struct store *store);
 struct zone store_zone(const struct store *store, uint32_t zone);
-/* The blocks [*first, *end) of a zone on that device. False past the last zone, or if the device is no mirror. */
-bool store_zone_blocks(const struct store *store, unsigned device, uint32_t zone, uint64_t *first, uint64_t *end);
-uint64_t store_mirror_blocks(const struct store *store); /* what all zones take on each mirror */
-/* What the zones after the first `kept` take, on all mirrors together. */
+/* The blocks [*first, *end) of each copy of a zone on that device in turn. False past the last. */
+bool store_zone_blocks(const struct store *store, unsigned device, uint32_t index, uint64_t *first, uint64_t *end);
+uint64_t store_mirror_blocks(const struct store *store); /* what one copy of all zones takes */
+/* What the zones after the first `kept` take, in all copies together. */
 uint64_t store_blocks_after_zones(const struct store *store, uint32_t kept);
 
 uint32_t store_node_count(const struct store *store); /* in all zones, used or not */
@@ -23,5 +23,9 @@ bool store_zones_fit(const struct store *store, uint32_t zones, uint64_t nodes);
 /* Its nodes count only after store_record_zones: recovery must have room for whatever the log holds. */
 void store_add_zone(struct store *store, struct zone zone);
 MUST_USE int store_record_zones(struct store *store);
+/* `zones` are as for store_set_mirror, and their duplicate is written. The next checkpoint records it. */
+void store_add_duplicate(struct store *store, const struct zone *zones, uint32_t count);
+/* Before the mirrors change. Its blocks are free once this has succeeded. */
+MUST_USE int store_drop_duplicate(struct store *store);
 /* Moves the tree into the first `kept` zones, and drops the others. They may be gone even if this fails. */
 MUST_USE int store_drop_zones(struct store *store, uint32_t kept);

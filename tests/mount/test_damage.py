@@ -34,6 +34,11 @@ def destroy(volume, address, blocks=1):
         os.fsync(disk.fileno())
 
 
+def destroy_node(volume, node):
+    destroy(volume, node["at"])
+    destroy(volume, node["twin"])
+
+
 def address_in_file(volume, inode, offset):
     for extent in dump(volume, "extent", "--inode", inode):
         index = offset // BLOCK - int(extent["logical"])
@@ -143,7 +148,7 @@ def test_a_destroyed_root_loses_nothing_and_needs_consent(small):
     files = populate(small)
     root = dump(small, "node", "--nodes")[0]
     assert root["level"] == "1"
-    destroy(small, root["at"])
+    destroy_node(small, root)
     assert small.fsck("-p").returncode == 0
     assert small.fsck("-p", "-f", check=False).returncode == 4
     expect_repair(small, "node-lost")
@@ -152,7 +157,7 @@ def test_a_destroyed_root_loses_nothing_and_needs_consent(small):
 
 def test_files_that_lose_their_names_are_in_lost_and_found(small):
     files = populate(small)
-    destroy(small, dump(small, "node", "--nodes")[1]["at"])
+    destroy_node(small, dump(small, "node", "--nodes")[1])
     expect_repair(small, "unreachable")
     assert (small / "lost+found").stat().st_mode & 0o777 == 0o700
     found = {path.read_bytes().rstrip(b"\0") for path in small.root.rglob("*") if path.is_file()}

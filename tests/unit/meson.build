@@ -2,6 +2,7 @@
 suites = [
   'arithmetic',
   'balance',
+  'bad_metadata',
   'calibrate',
   'codecs',
   'crash',

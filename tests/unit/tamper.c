@@ -355,3 +355,13 @@ void destroy_block(struct medium *medium, uint64_t block)
 	memset(bytes, 0xa5, sizeof(bytes));
 	medium_poke(medium, block, bytes);
 }
+
+void destroy_node(struct machine *machine, uint64_t block)
+{
+	struct checkpoint checkpoint = peek_checkpoint(machine);
+	const uint64_t *starts = checkpoint.zones[0].block;
+	for (unsigned copy = 0; copy < checkpoint_copy_count(&checkpoint); copy++)
+		destroy_block(machine->media[checkpoint_copy_device(&checkpoint, copy)],
+			      starts[copy] + block - starts[0]);
+	checkpoint_free(&checkpoint);
+}

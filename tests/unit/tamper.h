@@ -57,4 +57,5 @@ struct checkpoint peek_checkpoint(struct machine *machine);			    /* for checkpo
 void poke_checkpoint(struct machine *machine, const struct checkpoint *checkpoint); /* into every slot */
 /* The block, on the first mirror, of the node of that level on the way to `key`. */
 uint64_t peek_node_block(struct machine *machine, struct key key, unsigned level);
+void destroy_node(struct machine *machine, uint64_t block); /* every copy of the one in that block */
 void destroy_block(struct medium *medium, uint64_t block);

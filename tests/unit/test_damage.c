@@ -98,7 +98,7 @@ TEST_SEEDS(nonsense_under_valid_checksums_is_survived, 20)
 	machine_stop(original);
 }
 
-/* Each block of the file is its own, or a hole. */
+/* Each block of the file is its own, a hole, or lost. */
 static void expect_own_bytes(struct machine *machine, uint64_t number, uint64_t tag)
 {
 	uint8_t read[BLOCK_BYTES], own[BLOCK_BYTES];
@@ -109,7 +109,8 @@ static void expect_own_bytes(struct machine *machine, uint64_t number, uint64_t 
 	for (uint64_t offset = 0; offset < inode->size; offset += BLOCK_BYTES) {
 		int64_t bytes = file_read(machine, inode, offset, BLOCK_BYTES, read);
 		pattern_fill(own, tag, offset, BLOCK_BYTES);
-		EXPECT(bytes > 0 && (!memcmp(read, own, (size_t)bytes) || !memcmp(read, zeros, (size_t)bytes)));
+		EXPECT(bytes == -EIO ||
+		       (bytes > 0 && (!memcmp(read, own, (size_t)bytes) || !memcmp(read, zeros, (size_t)bytes))));
 	}
 	inode_put(&machine->fs->meta, inode);
 }
@@ -122,8 +123,9 @@ TEST_SEEDS(destroyed_nodes_are_survived, 30)
 	struct checkpoint checkpoint = peek_checkpoint(machine);
 	for (uint32_t number = 0; number < checkpoint.zones[0].nodes; number++)
 		if (checkpoint.nodes_used[number / 64] >> number % 64 & 1 && dice_one_in(&dice, 1 + seed % 8))
-			medium_flip_bit(machine->media[0], checkpoint.zones[0].block[0] + number,
-					(unsigned)dice_below(&dice, 8 * BLOCK_BYTES));
+			for (unsigned copy = 0; copy < 2; copy++)
+				medium_flip_bit(machine->media[0], checkpoint.zones[0].block[copy] + number,
+						(unsigned)dice_below(&dice, 8 * BLOCK_BYTES));
 	checkpoint_free(&checkpoint);
 
 	struct machine *copy = machine_copy(machine);
@@ -150,7 +152,7 @@ TEST(no_single_leaf_takes_file_data_with_it)
 		if (!(checkpoint.nodes_used[number / 64] >> number % 64 & 1))
 			continue;
 		struct machine *machine = machine_copy(original);
-		destroy_block(machine->media[0], checkpoint.zones[0].block[0] + number);
+		destroy_node(machine, checkpoint.zones[0].block[0] + number);
 		struct verdict repair = machine_check(machine, (struct check_settings){.repair = true});
 		EXPECT(!repair.status && verdict_names(&repair, "node-lost"));
 		EXPECT_EQUAL(repair.result.blocks_used, blocks);
@@ -208,7 +210,7 @@ TEST(a_clean_volume_is_trusted_after_a_few_reads)
 	struct sample sample;
 	struct machine *machine = sample_create((struct plan){0}, &sample);
 	const struct check_settings preen = {.repair = true, .trust_clean = true, .safe_only = true};
-	destroy_block(machine->media[0], peek_node_block(machine, KEY_FIRST, 1));
+	destroy_node(machine, peek_node_block(machine, KEY_FIRST, 1));
 	struct medium_counters before = machine_counters(machine);
 	struct verdict verdict = machine_check(machine, preen);
 	EXPECT(verdict.result.skipped && !verdict.result.found);
@@ -234,7 +236,7 @@ TEST(recovery_is_left_to_mount)
 	EXPECT(!verdict.status && !verdict.result.found && !verdict.result.skipped && !verdict.result.was_clean);
 	EXPECT_EQUAL(machine_counters(machine).writes, writes);
 
-	destroy_block(machine->media[0], peek_node_block(machine, KEY_FIRST, 1));
+	destroy_node(machine, peek_node_block(machine, KEY_FIRST, 1));
 	EXPECT_OK(machine_check(machine, (struct check_settings){.repair = true}).status);
 	machine_expect_clean(machine);
 	machine_mount(machine);

@@ -283,12 +283,15 @@ TEST_EACH(compaction_gathers_the_holes_between_small_files, 2)
 	EXPECT_BETWEEN((double)space.longest / (double)space.total, 0.9, 1);
 	EXPECT_EQUAL(compact(machine), 0);
 	machine_remount(machine);
+	uint64_t breaks = 0;
 	for (unsigned index = 0; index < count; index++) {
 		if (index % step) {
 			file_expect(machine, name_of("filler", index).text, index + 1, 64 * KIB);
-			EXPECT_EQUAL(survey_of(machine, name_of("filler", index).text).fragments, 1);
+			breaks += survey_of(machine, name_of("filler", index).text).fragments - 1;
 		}
 	}
+	/* A file may lie on both sides of the duplicate of an added zone. */
+	EXPECT_BETWEEN(breaks, 0, machine->fs->store.state.zone_count - 1);
 	machine_stop(machine);
 }
 

@@ -15,6 +15,7 @@ static void make_version_1(struct machine *machine)
 {
 	struct checkpoint checkpoint = peek_checkpoint(machine);
 	checkpoint.version = 1;
+	checkpoint.duplicated = false;
 	poke_checkpoint(machine, &checkpoint);
 	checkpoint_free(&checkpoint);
 	for (unsigned i = 0; i < machine->disk_count; i++) {

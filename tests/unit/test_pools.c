@@ -273,8 +273,8 @@ TEST(a_removal_that_is_stopped_or_meets_damage_leaves_the_device_in_use)
 	pool_stop(machine);
 }
 
-/* Nothing reads the second mirror while the first is sound. Its copy can be healed, or it cannot. */
-TEST_EACH(removal_keeps_the_last_good_copy_of_the_metadata, 2)
+/* Nothing reads the second mirror while the first is sound. Its copy is healed in place, moved, or cannot be. */
+TEST_EACH(removal_keeps_the_last_good_copy_of_the_metadata, 3)
 {
 	struct machine *machine = pool_start((struct plan){.disks = 2});
 	EXPECT_OK(drain(machine, 0));
@@ -287,9 +287,12 @@ TEST_EACH(removal_keeps_the_last_good_copy_of_the_metadata, 2)
 		if (bitmap_test(store->state.nodes_used, node))
 			medium_add_fault(machine->media[0], tree_node_block(store, node, 1), 1,
 					 row ? FAULT_BROKEN : FAULT_UNREADABLE);
-	EXPECT_EQUAL(drain(machine, 1), row ? -EIO : 0);
-	EXPECT_EQUAL(space_device_is_open(&machine->fs->space, 1), row);
-	if (row) {
+	bool hopeless = row == 2;
+	if (hopeless)
+		medium_add_fault(machine->media[0], PROBE_BLOCK, 1, FAULT_BROKEN);
+	EXPECT_EQUAL(drain(machine, 1), hopeless ? -EIO : 0);
+	EXPECT_EQUAL(space_device_is_open(&machine->fs->space, 1), hopeless);
+	if (hopeless) {
 		EXPECT(strstr(machine->error.text, "would remain"));
 		medium_clear_faults(machine->media[0]);
 		EXPECT_OK(drain(machine, 1));

@@ -120,6 +120,16 @@ static void lose_root(struct machine *machine)
 	medium_add_fault(machine->media[0], peek_node_block(machine, KEY_FIRST, 1), 1, FAULT_UNREADABLE);
 }
 
+static void destroy_leaf(struct machine *machine)
+{
+	destroy_node(machine, peek_node_block(machine, item_key(ITEM_OWNER, 0, 1 << 20), 0));
+}
+
+static void destroy_root(struct machine *machine)
+{
+	destroy_node(machine, peek_node_block(machine, KEY_FIRST, 1));
+}
+
 static void swap_children(struct machine *machine)
 {
 	uint8_t old[NODE_BYTES_MIN], new[NODE_BYTES_MIN];
@@ -134,7 +144,8 @@ static void swap_children(struct machine *machine)
 	items[0].value = node_item(old, 1).value;
 	items[1].value = node_item(old, 0).value;
 	node_encode(&header, items, new, sizeof(new));
-	medium_poke(machine->media[0], block, new);
+	for (unsigned copy = 0; copy < 2; copy++)
+		medium_poke(machine->media[0], checkpoint.zones[0].block[copy] + header.number, new);
 	checkpoint.root.checksum = header.checksum;
 	poke_checkpoint(machine, &checkpoint);
 	checkpoint_free(&checkpoint);
@@ -255,9 +266,41 @@ static void lose_extent(struct tamper *tamper)
 	delete_first(tamper, ITEM_EXTENT, sample.left);
 }
 
+static void lose_extent_and_owner(struct tamper *tamper)
+{
+	tamper_delete(tamper, item_key(ITEM_OWNER, 0, get_extent(tamper, sample.b).start));
+	delete_first(tamper, ITEM_EXTENT, sample.b);
+}
+
+static void lose_checksums_too(struct tamper *tamper)
+{
+	lose_extent_and_owner(tamper);
+	delete_first(tamper, ITEM_SUMS, sample.b);
+}
+
+static void lose_block_count_too(struct tamper *tamper)
+{
+	lose_extent_and_owner(tamper);
+	SET_INODE(tamper, sample.b, blocks, 0);
+}
+
+static void lose_inode_too(struct tamper *tamper)
+{
+	lose_extent_and_owner(tamper);
+	delete_first(tamper, ITEM_INODE, sample.b);
+	TAMPER_PUT(tamper, item_key(ITEM_LOST, sample.b, 0), lost, &(struct lost_record){0});
+}
+
+static void move_extent_outside(struct tamper *tamper)
+{
+	struct extent extent = get_extent(tamper, sample.b);
+	extent.start = address_of(9, 5000);
+	put_extent(tamper, sample.b, extent);
+}
+
 static struct extent free_blocks(uint64_t logical, uint32_t length)
 {
-	return (struct extent){.logical = logical, .start = BLOCKS_IN(DEVICE_BYTES_MIN) - 500, .length = length};
+	return (struct extent){.logical = logical, .start = BLOCKS_IN(DEVICE_BYTES_MIN) / 2, .length = length};
 }
 
 static void overlap_extents(struct tamper *tamper)
@@ -391,20 +434,32 @@ static void lose_group_slot(struct tamper *tamper)
 
 /* What is left, where that is not everything. */
 
-static void expect_b_is_a_hole(struct machine *machine)
+/* Until it is written again. */
+static void expect_lost(struct machine *machine, const char *path, uint64_t first, uint64_t end)
+{
+	struct inode *inode = file_open(machine, path);
+	uint8_t byte;
+	for (uint64_t block = first; block < end; block++)
+		EXPECT_EQUAL(file_read(machine, inode, block * BLOCK_BYTES, 1, &byte), -EIO);
+	pattern_write(machine, inode, 99, first * BLOCK_BYTES, (end - first) * BLOCK_BYTES);
+	pattern_expect(machine, inode, 99, first * BLOCK_BYTES, (end - first) * BLOCK_BYTES);
+	file_close(machine, inode);
+}
+
+static void expect_b_is_lost(struct machine *machine)
 {
 	file_expect(machine, "a", TAG_A, SAMPLE_FILE_BYTES);
-	file_expect(machine, "b", 0, SAMPLE_FILE_BYTES);
+	expect_lost(machine, "b", 0, divide_up(SAMPLE_FILE_BYTES, BLOCK_BYTES));
 }
 
 static void expect_both_lost_the_shared(struct machine *machine)
 {
 	struct inode *a = file_open(machine, "a");
 	pattern_expect(machine, a, TAG_A, 0, 10 * BLOCK_BYTES);
-	pattern_expect(machine, a, 0, 10 * BLOCK_BYTES, 5 * BLOCK_BYTES);
 	pattern_expect(machine, a, TAG_A, 15 * BLOCK_BYTES, SAMPLE_FILE_BYTES - 15 * BLOCK_BYTES);
 	file_close(machine, a);
-	file_expect(machine, "b", 0, SAMPLE_FILE_BYTES);
+	expect_lost(machine, "a", 10, 15);
+	expect_lost(machine, "b", 0, divide_up(SAMPLE_FILE_BYTES, BLOCK_BYTES));
 }
 
 static void expect_link_is_a_file(struct machine *machine)
@@ -442,10 +497,13 @@ static const struct {
 	{PROBLEM_SLOT, NULL, lose_second_slot},
 	{PROBLEM_SLOT, NULL, lose_both_slots_of_a_mirror, .disks = 2},
 	{PROBLEM_LOG, NULL, break_log},
+	{PROBLEM_LOG_COPY, NULL, break_log, .disks = 2},
 	{PROBLEM_NODE_COPY, NULL, lose_leaf, .disks = 2},
 	{PROBLEM_NODE_COPY, NULL, lose_root, .disks = 2},
-	{PROBLEM_NODE_LOST, NULL, lose_leaf},
-	{PROBLEM_NODE_LOST, NULL, lose_root},
+	{PROBLEM_NODE_COPY, NULL, lose_leaf},
+	{PROBLEM_NODE_COPY, NULL, lose_root},
+	{PROBLEM_NODE_LOST, NULL, destroy_leaf},
+	{PROBLEM_NODE_LOST, NULL, destroy_root},
 	{PROBLEM_TREE_ORDER, NULL, swap_children},
 	{PROBLEM_NODE_BITMAP, NULL, clear_bitmap},
 	{PROBLEM_NODE_BITMAP, NULL, fill_bitmap},
@@ -470,11 +528,16 @@ static const struct {
 	{PROBLEM_EXTENT_OVERLAP, overlap_extents},
 	{PROBLEM_EXTENT_OUTSIDE, add_extent_outside},
 	{PROBLEM_SPACE_SHARED, add_extent_over_metadata},
-	{PROBLEM_SPACE_SHARED, share_blocks, .expect = expect_b_is_a_hole},
+	{PROBLEM_SPACE_SHARED, share_blocks, .expect = expect_b_is_lost},
 	{PROBLEM_SPACE_SHARED, share_blocks_without_proof, .expect = expect_both_lost_the_shared},
 	{PROBLEM_SPACE_LEAKED, leak_blocks},
 	{PROBLEM_OWNER, lose_owner},
 	{PROBLEM_REGION, miscount_regions},
+	{PROBLEM_DATA_LOST, lose_extent_and_owner, .expect = expect_b_is_lost},
+	{PROBLEM_DATA_LOST, lose_checksums_too, .expect = expect_b_is_lost},
+	{PROBLEM_DATA_LOST, lose_block_count_too, .expect = expect_b_is_lost},
+	{PROBLEM_DATA_LOST, lose_inode_too, .expect = expect_b_is_lost},
+	{PROBLEM_DATA_LOST, move_extent_outside, .expect = expect_b_is_lost},
 	{PROBLEM_SUMS, add_sums},
 	{PROBLEM_SYMLINK, lose_target_piece, .expect = expect_link_is_a_file},
 	{PROBLEM_XATTR, lose_xattr_piece, .expect = expect_no_xattr},

@@ -133,11 +133,11 @@ TEST(a_destroyed_leaf_does_not_hide_other_damage)
 	machine_mount(machine);
 	uint64_t address = address_in(machine, "a", 3);
 	machine_unmount(machine);
-	destroy_block(machine->media[0], leaf);
+	destroy_node(machine, leaf);
 	destroy_block(machine->media[0], address);
 	machine_mount(machine);
 	struct outcome outcome = scrub_all(machine);
-	EXPECT(outcome.metadata_count == 1 && !outcome.healed);
+	EXPECT(outcome.metadata_count == 2 && !outcome.healed);
 	EXPECT(outcome.file_count > 1 && outcome.totals.counts.damaged_bytes > BLOCK_BYTES);
 	machine_unmount(machine);
 	EXPECT(!machine_check(machine, (struct check_settings){.trust_clean = true}).result.skipped);

@@ -59,9 +59,9 @@ static void dump_node(struct store *store, struct node_pointer pointer, unsigned
 {
 	struct node *node;
 	printf("node number=%" PRIu32 " level=%u", pointer.number, level);
-	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
-		printf(" %s=%u:%" PRIu64, mirror ? "twin" : "at", pool_mirror_device(store->pool, mirror),
-		       tree_node_block(store, pointer.number, mirror));
+	for (unsigned copy = 0; copy < tree_copy_count(store); copy++)
+		printf(" %s=%u:%" PRIu64, copy ? "twin" : "at", tree_copy_device(store, copy),
+		       tree_node_block(store, pointer.number, copy));
 	if (node_get(store, pointer, level, &node)) {
 		puts(" damaged=1");
 		return;

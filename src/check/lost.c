@@ -1,0 +1,126 @@
+/*
+ * Data whose extents are gone. It must not pass for a hole, so it is recorded as lost. Three things give it away: a
+ * repair that drops the extent, a checksum for a block that has none, and an inode that counts more blocks than it has.
+ */
+#include "check/checker.h"
+
+/* Ranges that it overlaps or touches become part of it. */
+static void record_lost(struct checker *checker, uint64_t inode, struct lost_record lost)
+{
+	struct key_range range = items_of(ITEM_LOST, inode);
+	struct item item;
+	range.first.low = lost.first ? lost.first - 1 : 0;
+	ITEM_EACH (checker, item, range) {
+		struct lost_record other;
+		RECORD_OF(lost, &other, &item);
+		if (other.first > lost.end)
+			break;
+		lost = (struct lost_record){MIN(lost.first, other.first), MAX(lost.end, other.end)};
+		item_remove(checker, item.key);
+	}
+	RECORD_PUT(checker, item_key(ITEM_LOST, inode, lost.end - 1), lost, &lost);
+}
+
+static bool is_recorded(struct checker *checker, uint64_t inode, struct lost_record lost)
+{
+	struct key_range range = items_of(ITEM_LOST, inode);
+	struct lost_record other;
+	struct item item;
+	range.first.low = lost.end - 1;
+	return item_first(checker, range, &item) && !lost_decode(&other, &item) && other.first <= lost.first;
+}
+
+/* The blocks that can have held data. */
+static uint64_t block_limit(const struct census *inode, const struct inode_record *record)
+{
+	return inode->rebuilt ? BLOCKS_IN(FILE_BYTES_MAX) : divide_up(record->size, BLOCK_BYTES);
+}
+
+/* Returns how many blocks that is, unless it is no news. */
+static uint64_t lose(struct checker *checker, const struct census *inode, struct lost_record lost, const char *doubt)
+{
+	struct inode_record record;
+	if (inode->orphan || !inode_find(checker, inode->number, &record))
+		return 0;
+	lost.end = MIN(lost.end, block_limit(inode, &record));
+	if (lost.first >= lost.end || is_recorded(checker, inode->number, lost))
+		return 0;
+	found(checker, PROBLEM_DATA_LOST, inode->number, "%s%" PRIu64 " bytes at offset %" PRIu64, doubt,
+	      (lost.end - lost.first) * BLOCK_BYTES, lost.first * BLOCK_BYTES);
+	record_lost(checker, inode->number, lost);
+	record.flags |= INODE_HAS_LOST;
+	inode_replace(checker, inode->number, &record);
+	return lost.end - lost.first;
+}
+
+void extent_dropped(struct checker *checker, uint64_t inode, const struct extent *extent)
+{
+	struct census *census = census_find(checker, inode);
+	census->dropped_blocks += extent->length;
+	if (!extent->unwritten)
+		lose(checker, census, (struct lost_record){extent->logical, extent_end(extent)}, "");
+}
+
+/* The first run of blocks with no extent, from `hole->end` on and below `limit`. */
+static bool next_hole(struct checker *checker, uint64_t inode, uint64_t limit, struct lost_record *hole)
+{
+	struct extent extent;
+	bool more;
+	for (hole->first = hole->end;
+	     (more = extent_find(checker, inode, hole->first, &extent)) && extent.logical <= hole->first;)
+		hole->first = extent_end(&extent);
+	hole->end = more ? MIN(extent.logical, limit) : limit;
+	return hole->first < hole->end;
+}
+
+static uint64_t lose_checksummed(struct checker *checker, const struct census *inode, struct lost_record hole)
+{
+	const struct key_range range = {item_key(ITEM_SUMS, inode->number, hole.first / SUMS_BLOCKS),
+					item_key(ITEM_SUMS, inode->number, (hole.end - 1) / SUMS_BLOCKS)};
+	struct lost_record run = {0};
+	uint64_t blocks = 0;
+	struct item item;
+	ITEM_EACH (checker, item, range) {
+		struct sums_record sums;
+		RECORD_OF(sums, &sums, &item);
+		uint64_t base = item.key.low * SUMS_BLOCKS;
+		for (uint64_t block = MAX(base, hole.first); block < MIN(base + SUMS_BLOCKS, hole.end); block++) {
+			if (!sums.sums[block - base])
+				continue;
+			if (block != run.end) {
+				blocks += lose(checker, inode, run, "");
+				run.first = block;
+			}
+			run.end = block + 1;
+		}
+	}
+	return blocks + lose(checker, inode, run, "");
+}
+
+static void check_file(struct checker *checker, const struct census *inode, struct inode_record *record)
+{
+	uint64_t limit = block_limit(inode, record);
+	uint64_t known = inode->dropped_blocks + count_blocks(checker, inode->number);
+	for (struct lost_record hole = {0}; next_hole(checker, inode->number, limit, &hole);)
+		known += lose_checksummed(checker, inode, hole);
+	/* Nothing says where the others lay, so any hole may be one of them. */
+	for (struct lost_record hole = {0}; known < record->blocks && next_hole(checker, inode->number, limit, &hole);)
+		lose(checker, inode, hole, "some or all of ");
+
+	struct item item;
+	if (!item_first(checker, items_of(ITEM_LOST, inode->number), &item) ||
+	    !inode_find(checker, inode->number, record) || record->flags & INODE_HAS_LOST)
+		return;
+	if (!inode->rebuilt)
+		found(checker, PROBLEM_INODE_COUNTS, inode->number, "it is not marked as having lost data");
+	record->flags |= INODE_HAS_LOST;
+	inode_replace(checker, inode->number, record);
+}
+
+void check_lost_data(struct checker *checker)
+{
+	struct inode_record record;
+	ARRAY_EACH (struct census, inode, &checker->inodes)
+		if (inode->type == S_IFREG && !inode->orphan && inode_find(checker, inode->number, &record))
+			check_file(checker, inode, &record);
+}

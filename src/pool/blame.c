@@ -1,0 +1,43 @@
+#include "pool/blame.h"
+
+#include "pool/bad.h"
+
+static bool takes_writes(struct queue *queue)
+{
+	struct transfers write = {.runtime = queue->runtime, .class = QUEUE_SHORT};
+	void *zeros = memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES);
+	transfers_add_durable(&write, queue, PROBE_BLOCK, 1, zeros);
+	bool written = !transfers_wait(&write);
+	free(zeros);
+	return written;
+}
+
+bool pool_blame_blocks(struct pool *pool, unsigned device, uint64_t block, uint32_t blocks, const char *what)
+{
+	if (!pool_member_works(pool, device) || !takes_writes(pool_queue(pool, device)) ||
+	    !pool_member_works(pool, device) || !pool_remember_bad(pool, address_of(device, block), blocks))
+		return false;
+	log_line("%s: cannot write %s at block %" PRIu64 "; that place is not used again",
+		 pool_device_name(pool, device), what, block);
+	return true;
+}
+
+uint64_t pool_good_blocks(const struct pool *pool, unsigned device, uint64_t block, uint64_t most)
+{
+	uint64_t address = address_of(device, block);
+	const struct bad_range *range = pool_next_bad(pool, address);
+	return range ? MIN(most, MAX(range->start, address) - address) : most;
+}
+
+void pool_note_early_damage(struct pool *pool, unsigned device, bool label_by_copy)
+{
+	struct member *member = &pool->members[device];
+	uint64_t fixed = label_log_block(&member->label);
+	if (pool_good_blocks(pool, device, 0, fixed) == fixed) {
+		member->record.errors.reads += member->queue->stats.errors;
+		member->record.errors.checksums += label_by_copy && !member->queue->stats.errors;
+	}
+	member->label_damaged = label_by_copy && pool_good_blocks(pool, device, 0, 1);
+	if (member->label_damaged)
+		log_line("%s: its label is damaged; the copy at its end is used", pool_device_name(pool, device));
+}
