@@ -28,21 +28,32 @@ static void print_name(const char *name)
 		printf("ID_FS_LABEL_ENC=%s\n", text);
 }
 
+static int read_label(int device, off_t offset, struct label *label)
+{
+	static uint8_t block[BLOCK_BYTES];
+	ssize_t got = pread(device, block, sizeof block, offset);
+	return got < 0 ? -EIO : got == sizeof block ? label_decode(label, block) : -EMEDIUMTYPE;
+}
+
 int main(int argc, char **argv)
 {
 	if (argc != 2) {
 		fputs("usage: identify DEVICE\n", stderr);
 		return EXIT_FAILURE;
 	}
-	static uint8_t block[BLOCK_BYTES];
+	struct label label;
 	int device = open(argv[1], O_RDONLY | O_NONBLOCK);
-	ssize_t got = device < 0 ? -1 : read(device, block, sizeof block);
-	if (got < 0) {
+	int result = device < 0 ? -EIO : read_label(device, 0, &label);
+	/* As a mount does, it trusts the copy unless the first block is plainly somebody else's. */
+	if (device >= 0 && (result == -EIO || result == -EUCLEAN)) {
+		uint64_t end = round_down((uint64_t)lseek(device, 0, SEEK_END), BLOCK_BYTES);
+		result = read_label(device, (off_t)(end - BLOCK_BYTES), &label) ? result : 0;
+	}
+	if (result == -EIO) {
 		perror(argv[1]);
 		return EXIT_FAILURE;
 	}
-	struct label label;
-	if (got != sizeof block || label_decode(&label, block))
+	if (result)
 		return EXIT_NOT_OURS;
 	puts("ID_FS_TYPE=platterfs\nID_FS_USAGE=filesystem");
 	print_uuid("ID_FS_UUID", label.volume);
