@@ -218,7 +218,8 @@ of the last good one, and *fsck.platterfs -y* makes that writable.
 
 File data has a checksum for each 4 KiB block. A block
 that does not match gives EIO and a log line with the file and offset; the rest
-of the file stays readable. *platterfs scrub* checks everything.
+of the file stays readable. *platterfs scrub* checks everything, and *platterfs
+status* lists the damage that has been found.
 
 These blocks have no checksum, so damage to them goes unnoticed:
 
