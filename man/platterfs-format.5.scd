@@ -714,7 +714,7 @@ A *damage* item names a file that is known to be damaged. Its inode may be gone.
 :  how many scrubs had begun when it was last seen
 |  16
 :  u16
-:  the device
+:  the device, or 64 if the data never got to one
 |  18
 :  u8
 :  how many ranges count, from 1 to 8

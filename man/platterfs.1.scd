@@ -286,8 +286,8 @@ volume see paths. A read-only mount forgets what it found when it ends.
 	*metadata_damaged*, *devices* (as *device list* does), *damaged_files*,
 	*more_damaged_files*, *last_scrub*, *current_scrub* and *scrubbing*.
 
-	A file has *inode*, *path*, *bytes* (at most so many are damaged), *device* and
-	*found*. A scrub is null, or has *ended* or *began*, *read_bytes*,
+	A file has *inode*, *path*, *bytes* (at most so many are damaged), *device*
+	(null if the data never got to one) and *found*. A scrub is null, or has *ended* or *began*, *read_bytes*,
 	*damaged_bytes*, *unverified_bytes* and *metadata_damage*. Times are seconds
 	since 1970.
 

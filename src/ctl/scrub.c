@@ -61,7 +61,9 @@ static json_t *describe_earlier(const struct health *health)
 	json_t *list = json_array();
 	MAP_EACH (struct damaged_file, file, &health->files, node) {
 		const struct damage_record *record = &file->record;
-		for (unsigned index = 0; index < record->count && record->scrub == health->scrub.number; index++) {
+		if (record->scrub != health->scrub.number || record->device == DEVICES_MAX)
+			continue;
+		for (unsigned index = 0; index < record->count; index++) {
 			struct damage_range range = record->ranges[index];
 			json_array_append_new(list,
 					      json_pack("{s:I, s:I, s:I, s:i, s:s}", "inode",

@@ -20,9 +20,10 @@ static json_t *describe_file(const struct damaged_file *file, bool named)
 	uint64_t blocks = 0;
 	for (unsigned index = 0; index < record->count; index++)
 		blocks += record->ranges[index].end - record->ranges[index].first;
-	return json_pack("{s:I, s:o?, s:I, s:i, s:I}", "inode", (json_int_t)file->node.key.low, "path",
+	return json_pack("{s:I, s:o?, s:I, s:o?, s:I}", "inode", (json_int_t)file->node.key.low, "path",
 			 named && *record->path ? ctl_name(record->path) : NULL, "bytes", bytes_of(blocks), "device",
-			 record->device, "found", (json_int_t)record->time);
+			 record->device < DEVICES_MAX ? json_integer(record->device) : NULL, "found",
+			 (json_int_t)record->time);
 }
 
 int request_status(struct ctl_call *call)

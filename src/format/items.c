@@ -276,7 +276,7 @@ static bool damage_fields(struct codec *codec, struct damage_record *damage, str
 	codec_u64(codec, &damage->scrub);
 	codec_u16(codec, &damage->device);
 	codec_u8(codec, &damage->count);
-	bool valid = damage->time <= INT64_MAX && damage->device < DEVICES_MAX && damage->count &&
+	bool valid = damage->time <= INT64_MAX && damage->device <= DEVICES_MAX && damage->count &&
 		     damage->count <= DAMAGE_RANGES;
 	for (unsigned index = 0; index < DAMAGE_RANGES; index++) {
 		struct damage_range *range = &damage->ranges[index];

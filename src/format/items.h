@@ -201,9 +201,9 @@ enum { DAMAGE_RANGES = 8, DAMAGE_PATH_MAX = 255 };
 
 /* A file that is known to be damaged. It is a note for the owner: no read or write goes by it. */
 struct damage_record {
-	uint64_t time;	/* when it was first seen, in seconds since 1970 */
-	uint64_t scrub; /* the scrub_record's `number` when it was last seen */
-	uint16_t device;
+	uint64_t time;	 /* when it was first seen, in seconds since 1970 */
+	uint64_t scrub;	 /* the scrub_record's `number` when it was last seen */
+	uint16_t device; /* DEVICES_MAX: the data never got to one */
 	uint8_t count;
 	struct damage_range {
 		uint64_t first, end;

@@ -184,7 +184,7 @@ static void note_cure(struct meta *meta, struct txn *txn, const struct inode *in
 		return;
 	struct damage_record before = file->record;
 	remove_range(&file->record, (struct damage_range){first, end});
-	if (!file->record.count || !inode->record.blocks)
+	if (!file->record.count || (!inode->record.blocks && !(inode->record.flags & INODE_HAS_LOST)))
 		health_forget(fs, txn, inode->number);
 	else if (!file->unsaved && !same_ranges(&before, &file->record))
 		TXN_PUT(txn, item_key(ITEM_DAMAGE, 0, inode->number), damage, &file->record);
@@ -198,7 +198,7 @@ static void report_damage(struct cache *cache, struct inode *inode, uint64_t off
 	struct extent extent;
 	bool mapped = !extents_find(&fs->meta, inode->number, blocks.first, &extent) && extent.logical < blocks.end &&
 		      address_device(extent.start) < DEVICES_MAX;
-	unsigned device = mapped ? address_device(extent.start) : 0;
+	unsigned device = mapped ? address_device(extent.start) : DEVICES_MAX;
 	char *path = fs_path(fs, inode->number);
 	char *name = name_escape(path ? path : "a deleted file");
 	log_line("%s (inode %" PRIu64 "): %s at offset %" PRIu64 ", %" PRIu64 " bytes%s%s", name, inode->number, cause,

@@ -73,6 +73,8 @@ static int forget_losses(struct writer *writer, struct inode *inode, uint64_t fi
 {
 	struct txn txn = {0};
 	int result = lost_remove(writer->meta, &txn, inode, first, end);
+	if (!result && txn.changes.length && writer->meta->remapped)
+		writer->meta->remapped(writer->meta, &txn, inode, first, end);
 	if (!result && txn.changes.length)
 		inode_commit(writer->meta, &txn, inode);
 	txn_abandon(&txn);

@@ -93,6 +93,22 @@ TEST_EACH(a_failed_read_is_remembered_until_the_file_is_cured, 4)
 	machine_stop(machine);
 }
 
+TEST(data_that_never_got_to_a_disk_is_listed_through_a_scrub_until_it_is_cut_off)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	struct inode *inode = file_open(machine, "file");
+	EXPECT_OK(fs_truncate(machine->fs, inode, MIB));
+	fs_write_lost(machine->fs, inode, 0, 2 * BLOCK_BYTES, -ENOSPC);
+	scrub_for(machine, UINT32_MAX);
+	EXPECT_OK(fs_truncate(machine->fs, inode, BLOCK_BYTES));
+	const struct damage_record *record = damage_of(machine, inode->number);
+	EXPECT(lists_block(record, 0) && !lists_block(record, 1) && record->device == DEVICES_MAX);
+	EXPECT_OK(fs_truncate(machine->fs, inode, 0));
+	EXPECT(!damage_of(machine, inode->number));
+	file_close(machine, inode);
+	machine_stop(machine);
+}
+
 TEST_SEEDS(no_damaged_block_is_forgotten_before_it_is_overwritten, 4)
 {
 	enum { BLOCKS = 64 };

@@ -137,9 +137,12 @@ static void print_files(const json_t *status)
 	for (size_t index = 0; index < MIN(count, (size_t)FILES_SHOWN); index++) {
 		const json_t *file = json_array_get(files, index);
 		const char *path = field_text(file, "path");
-		printf("  %s%s(inode %" PRIu64 "): %s on device %" PRIu64 "\n", path, *path ? " " : "",
-		       field_number(file, "inode"), size_rounded(field_number(file, "bytes")).text,
-		       field_number(file, "device"));
+		printf("  %s%s(inode %" PRIu64 "): %s ", path, *path ? " " : "", field_number(file, "inode"),
+		       size_rounded(field_number(file, "bytes")).text);
+		if (json_is_null(json_object_get(file, "device")))
+			puts("lost");
+		else
+			printf("on device %" PRIu64 "\n", field_number(file, "device"));
 	}
 	if (count > FILES_SHOWN)
 		printf("  and %zu more; --json lists them\n", count - FILES_SHOWN);
