@@ -596,7 +596,8 @@ first rule that applies:
 
 . If *inline* items lie within the block, it is their values at their offsets,
   and zeros elsewhere.
-. If no extent holds it, or an unwritten one, it is zeros.
+. If no extent holds it, or an unwritten one, it is zeros; or an error if it is
+  in a *lost* item, whose value is the u64 first block of that range.
 . It is the block on the disk, with zeros past the tail if it is the last of an
   extent that has one.
 
@@ -605,6 +606,12 @@ _first_ to _end_ - 1 among its 128. A block that is left out, or has 0, has no
 checksum. The checksum is the low 32 bits of the hash of the 4096 bytes that the
 third rule gives, or 1 if those bits are 0. Only blocks of written extents have
 one.
+
+An *intent* item is a u32 for each of up to 256 blocks from its offset on: the
+checksum that the block has once an overwrite has reached it. Such a block is
+good if it matches either checksum. A writer first replaces each intent by the
+checksums that match, and removes the checksum of a block that matches neither.
+An intent for blocks that are gone means nothing.
 
 ## Space
 
@@ -731,7 +738,8 @@ A flush makes the writes durable that were complete before it. Any other write
 may be lost, reordered or torn. A writer keeps this order:
 
 - File data is flushed before the frame or checkpoint that exposes it.
-- A checksum is removed durably before its block is overwritten.
+- A written block is overwritten only when an intent or inline items for it are
+  durable, unless all that changes lies past its extent's tail.
 - A freed block is reused only after the free is durable.
 - A checkpoint writes its nodes to unused places, and stamps the mirrors and
   every member that was written to; flushes; writes slot 0 of the mirrors;

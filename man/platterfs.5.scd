@@ -58,7 +58,7 @@ The last setting wins.
 *slice*=*auto*|_SIZE_
 	How much long work goes to the disk at once, and so how long a short
 	request may have to wait: up to 4M. *auto*, the default,
-	derives it from the drive.
+	derives it from the drive, and on a RAID writes whole stripes.
 
 *power*=*normal*|*save*
 	*save* serves slow readers in rare, large bursts and gathers unsynced writes,
@@ -189,10 +189,18 @@ These hold on a drive that honours flush commands.
 - After a power cut the volume is consistent without fsck. Changes to names and
   attributes are there up to some point, each whole or not at all.
 - A file never shows bytes that were not written to it. Data is overwritten in
-  place, so an overwrite that was not synced may be there in part.
+  place, so an overwrite that was not synced may be there in part. A file that
+  shows any part of a change has the mtime of that change, or a later one.
+- The handle of a file that a crash took back gives ESTALE.
 - A file that is renamed over another has its contents before it has the name.
-- ENOSPC comes from *write*(2), not later. A shared mapping over a hole gets it
-  from *msync*(2) or *fsync*(2). Deleting works on a full volume.
+- ENOSPC comes from *write*(2), not later, and never for blocks that are written
+  or preallocated. Deleting works on a full volume. When metadata needs room,
+  file data is moved out of its way, except that of *never_defragment* files.
+- What *df*(1) shows as available can be preallocated. It leaves out the metadata
+  that this would take, so plain writes may get about 1% more.
+- A shared mapping over a hole gets ENOSPC from *msync*(2) or *fsync*(2). The log
+  then names the file, and the blocks give EIO until they are written, punched
+  or truncated.
 - If file data cannot be written, the next *fsync*(2) of that file and the next
   *syncfs*(2) give EIO. Those blocks give EIO until they are written again. A
   small synced write stays in the log until its block can be written.
@@ -221,13 +229,15 @@ that does not match gives EIO and a log line with the file and offset; the rest
 of the file stays readable. *platterfs scrub* checks everything, and *platterfs
 status* lists the damage that has been found.
 
-These blocks have no checksum, so damage to them goes unnoticed:
+An overwrite logs its new checksums first, so a block is protected throughout,
+and after a crash it may hold the old data or the new. These blocks have no
+checksum, so damage to them goes unnoticed until *platterfs scrub* names their
+files and gives them one:
 
-- Blocks last written with *checksums=off*.
-- Blocks that are being overwritten. Their checksums are removed before the new
-  data goes to the disk, and come back when it is durable.
-- After a power cut or a killed daemon, the blocks that were in that state. They
-  stay unprotected until they are written again.
+- Blocks last written with *checksums=off*, and those overwritten since on a
+  volume that was too full for another checksum.
+- Blocks that a power cut tore, between two sectors, while they were being
+  overwritten. They stay readable, and the next mount logs their files.
 
 # LIMITS
 

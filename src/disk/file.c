@@ -213,8 +213,9 @@ static int measure(struct disk *disk)
 static int learn_geometry(struct file_disk *file, struct error *error)
 {
 	int sector_bytes = SECTOR_BYTES;
+	unsigned optimal_bytes = 0;
 	unsigned short command_sectors = COMMAND_BLOCKS_MAX * BLOCK_BYTES / SECTOR_BYTES;
-	if (file->is_block_device && (ioctl(file->descriptor, BLKSSZGET, &sector_bytes) < 0 ||
+	if (file->is_block_device && (ioctl(file->descriptor, BLKSSZGET, &sector_bytes) < 0 || ioctl(file->descriptor, BLKIOOPT, &optimal_bytes) < 0 ||
 				      ioctl(file->descriptor, BLKSECTGET, &command_sectors) < 0))
 		return refuse(file, -errno, error);
 	if (sector_bytes > (int)BLOCK_BYTES)
@@ -222,6 +223,8 @@ static int learn_geometry(struct file_disk *file, struct error *error)
 				 file->path, sector_bytes);
 	file->disk.command_blocks_max =
 		(uint32_t)CLAMP(BLOCKS_IN((uint64_t)command_sectors * SECTOR_BYTES), 1, COMMAND_BLOCKS_MAX);
+	/* Some USB bridges report 65,535 sectors, which means nothing. */
+	file->disk.optimal_blocks = optimal_bytes % BLOCK_BYTES ? 0 : (uint32_t)BLOCKS_IN(optimal_bytes);
 	int result = measure(&file->disk);
 	return result < 0 ? refuse(file, result, error) : 0;
 }

@@ -168,8 +168,9 @@ int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, 
 int fs_fsync(struct fs *fs, struct inode *inode)
 {
 	uint64_t earlier = fs->store.urgent;
+	bool bulk = writeback_was_bulk(&fs->writer, inode);
 	int result = writeback_commit(&fs->writer, inode, NEED_DURABLE);
-	result = result ? result : store_sync(&fs->store, MAX(earlier, inode->transaction));
+	result = result ? result : (bulk ? store_sync : store_sync_small)(&fs->store, MAX(earlier, inode->transaction));
 	int lost = writer_take_error(&fs->writer, inode);
 	return result ? result : lost;
 }

@@ -4,6 +4,8 @@
 static const nanos turn_revolutions = 24;
 /* A stream that nobody waits for is passed over for at most this long. */
 static const nanos stream_deadline = 2000 * MILLISECOND;
+/* A sweep of writes takes in new requests for this long. */
+static const nanos sweep_admission = 500 * MILLISECOND;
 /* How long the disk is kept free for a synchronous reader's next request. */
 static const nanos anticipation_timeout = 3 * MILLISECOND;
 
@@ -31,6 +33,11 @@ static const nanos pacing_flush_work = 500 * MILLISECOND;
 /* Anticipation stops at a score of 0. It is then still tried at intervals, so that the score can recover. */
 enum { ANTICIPATION_SCORE_MAX = 8, ANTICIPATION_PROBE_INTERVAL = 16 };
 
+/* Pacing ends sooner after short requests that came thick and fast: after a few of their longest recent pause. */
+enum { PAUSES_PACED = 8, PAUSE_DECAY = 12 };
+
+enum { STREAM_WRITES_MAX = 3 };
+
 /* The requests of one file or group in one direction, by address. It exists while it has work or the turn. */
 struct stream {
 	struct map_node node;
@@ -40,6 +47,8 @@ struct stream {
 	struct map requests;
 	unsigned awaited;  /* how many of its requests have a waiter */
 	uint64_t position; /* the block after its last slice */
+	uint64_t sweep;	   /* of writes: the number of the pass over the disk that it is in */
+	nanos sweep_began;
 	nanos waiting_since;
 	bool synchronous; /* its last request had a waiter, and nothing was queued behind it */
 };
@@ -49,6 +58,7 @@ void sched_init(struct sched *sched, const struct sched_settings *settings, cons
 	*sched = (struct sched){
 		.settings = settings,
 		.command_blocks_max = CLAMP(disk->command_blocks_max, 1, SLICE_BLOCKS_MAX),
+		.optimal_blocks = disk->optimal_blocks,
 		.short_spell = SPELL_NONE,
 		.foreground_spell = SPELL_NONE,
 		.idle_spell = SPELL_NONE,
@@ -85,7 +95,7 @@ static struct stream *stream_get(struct sched *sched, const struct request *requ
 	if (stream)
 		return stream;
 	stream = allocate(sizeof *stream);
-	*stream = (struct stream){.class = request->class, .op = request->op, .waiting_since = now};
+	*stream = (struct stream){.class = request->class, .op = request->op, .waiting_since = now, .sweep_began = now};
 	map_insert(&sched->streams, &stream->node, key);
 	/* The deadline of new idle work counts from its arrival, not from the end of the previous spell. */
 	if (stream->class == QUEUE_IDLE && !sched->turns[QUEUE_IDLE].count &&
@@ -133,16 +143,33 @@ static void score_anticipation(struct sched *sched, bool hit)
  */
 static void record_short_arrival(struct sched *sched, nanos now)
 {
+	nanos pause = MIN(spell_pause(&sched->short_spell, now), pacing_linger);
+	sched->short_pause = MAX(pause, sched->short_pause - sched->short_pause / PAUSE_DECAY);
 	spell_record(&sched->short_spell, now, now, pacing_linger);
 	if (spell_length(&sched->short_spell) > pacing_after || sched->pacer.drained > now + pacing_backlog)
-		sched->pacing_until = now + pacing_linger;
+		sched->pacing_until = now + CLAMP(PAUSES_PACED * sched->short_pause, pacing_after, pacing_linger);
+}
+
+static struct key sweep_key(uint64_t sweep, uint64_t block, uint64_t serial)
+{
+	return (struct key){sweep * 2 * DEVICE_BLOCKS_MAX + block, serial};
+}
+
+/* Writes that keep arriving ahead of the head would starve those behind it, so late ones wait for the next sweep. */
+static struct key request_key(struct sched *sched, const struct stream *stream, const struct request *request,
+			      nanos now)
+{
+	uint64_t end = request->block + request->blocks;
+	bool late =
+		stream->op == DISK_WRITE && (end <= stream->position || now - stream->sweep_began > sweep_admission);
+	return sweep_key(stream->sweep + late, end, sched->serial++);
 }
 
 void sched_add(struct sched *sched, struct request *request, nanos now)
 {
 	request->queued = true;
 	request->queued_in = NULL;
-	if (request->class == QUEUE_SHORT && request->op != DISK_FLUSH)
+	if (request->class == QUEUE_SHORT && request->op != DISK_FLUSH && !request->patient)
 		record_short_arrival(sched, now);
 	/* A flush holds up the drive's whole queue whenever it goes, so it gains nothing by waiting. */
 	if (request->class == QUEUE_SHORT || request->op == DISK_FLUSH || sched->settings->fifo) {
@@ -154,7 +181,7 @@ void sched_add(struct sched *sched, struct request *request, nanos now)
 		score_anticipation(sched, true);
 	request->queued_in = stream;
 	stream->awaited += request->awaited;
-	map_insert(&stream->requests, &request->node, (struct key){request->block + request->blocks, sched->serial++});
+	map_insert(&stream->requests, &request->node, request_key(sched, stream, request, now));
 }
 
 void sched_remove(struct sched *sched, struct request *request)
@@ -237,15 +264,32 @@ static void slice_from_shorts(struct sched *sched, struct slice *slice)
 
 static struct request *request_after(const struct stream *stream, uint64_t block)
 {
-	return HOLDER(map_ceiling(&stream->requests, (struct key){block + 1, 0}), struct request, node);
+	struct map_node *node = map_ceiling(&stream->requests, sweep_key(stream->sweep, block + 1, 0));
+	return node && key_before(node->key, sweep_key(stream->sweep + 1, 0, 0)) ? HOLDER(node, struct request, node)
+										 : NULL;
+}
+
+/* A RAID must read the rest of a stripe that is written in part, so a write ends where a stripe does. */
+static uint32_t slice_limit(const struct sched *sched, const struct request *request)
+{
+	uint32_t limit = sched_slice_blocks(sched), stripe = sched->optimal_blocks;
+	if (request->op != DISK_WRITE || !stripe || sched->settings->slice_bytes)
+		return limit;
+	uint32_t whole =
+		(uint32_t)MIN(round_up(limit, stripe), MAX(round_down(sched->command_blocks_max, stripe), stripe));
+	return MIN(whole - (uint32_t)(next_block(request) % stripe), sched->command_blocks_max);
 }
 
 /* A stream sweeps upwards, and starts over at its lowest request. */
-static void slice_from_stream(struct sched *sched, struct slice *slice, struct stream *stream)
+static void slice_from_stream(struct sched *sched, struct slice *slice, struct stream *stream, nanos now)
 {
 	struct request *request = request_after(stream, stream->position);
+	if (!request && stream->op == DISK_WRITE) {
+		stream->sweep++;
+		stream->sweep_began = now;
+	}
 	request = request ? request : request_after(stream, 0);
-	uint32_t limit = sched_slice_blocks(sched);
+	uint32_t limit = slice_limit(sched, request);
 	slice_begin(slice, request, stream->class);
 	while (slice_append(sched, slice, request, limit))
 		request = request_after(stream, slice->block + slice->blocks);
@@ -264,8 +308,10 @@ static bool dispatch(struct sched *sched, struct slice *slice, nanos now)
 	slice->alone = !commands_in_flight(sched);
 	slice->from = sched->head;
 	sched->in_flight[slice->class]++;
-	if (slice->op == DISK_FLUSH)
+	if (slice->op == DISK_FLUSH) {
+		sched->bulk_cached = false;
 		return true;
+	}
 	slice->expected = model_transfer(&sched->model, slice->block, slice->blocks);
 	if (slice->block != sched->head)
 		slice->expected += model_access(&sched->model, sched->head, slice->block);
@@ -325,6 +371,9 @@ static bool turn_expired(const struct sched *sched, nanos now)
 	 * one, and runs longer while one is likely to come.
 	 */
 	nanos turn = turn_revolutions * model_revolution(&sched->model);
+	/* Changing between reading and writing costs a flush as well. */
+	const struct stream *next = HOLDER(sched->turns[QUEUE_LONG].first, struct stream, turn);
+	turn *= next && next->op != sched->current->op ? 2 : 1;
 	if (sched->turn_interrupted)
 		return sched->turn_time >= turn / 2;
 	return sched->turn_time >= (now < sched->pacing_until ? turn + turn / 2 : turn);
@@ -393,11 +442,25 @@ static bool writes_are_paced(const struct sched *sched, enum queue_class class, 
 	       sched->foreground_spell.last > sched->idle_spell.began;
 }
 
+/* A drive with no write cache loses a revolution after each write, unless it has the next one already. */
+static bool may_add_slice(const struct sched *sched, nanos now)
+{
+	const struct stream *stream = sched->current;
+	return commands_in_flight(sched) == sched->stream_writes && sched->stream_writes < STREAM_WRITES_MAX &&
+	       stream && stream->class == QUEUE_LONG && stream->op == DISK_WRITE && stream->requests.count &&
+	       !turn_expired(sched, now);
+}
+
 static bool next_from_streams(struct sched *sched, nanos now, struct slice *slice, nanos *retry)
 {
-	if (commands_in_flight(sched) || !choose_stream(sched, now, retry))
+	if ((commands_in_flight(sched) && !may_add_slice(sched, now)) || !choose_stream(sched, now, retry))
 		return false;
 	struct stream *stream = sched->current;
+	if (stream->op == DISK_READ && sched->pacer.drained > now + pacing_backlog && sched->bulk_cached) {
+		/* Else the drive would write a little of its cache between each two reads, and seek to and fro. */
+		*slice = (struct slice){.op = DISK_FLUSH, .class = stream->class};
+		return dispatch(sched, slice, now);
+	}
 	if (stream->op == DISK_WRITE && writes_are_paced(sched, stream->class, now)) {
 		nanos ready = sched->pacer.drained - pacing_backlog;
 		if (ready > now) {
@@ -409,8 +472,10 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 			return dispatch(sched, slice, now);
 		}
 	}
-	slice_from_stream(sched, slice, stream);
+	slice_from_stream(sched, slice, stream, now);
 	dispatch(sched, slice, now);
+	sched->stream_writes += slice->op == DISK_WRITE;
+	sched->bulk_cached = slice->op == DISK_WRITE;
 	sched->turn_time += slice->expected;
 	sched->turn_interrupted = false;
 	if (stream->class == QUEUE_IDLE)
@@ -451,6 +516,7 @@ void sched_finished(struct sched *sched, const struct slice *slice, nanos now)
 {
 	update_share(sched, now);
 	sched->in_flight[slice->class]--;
+	sched->stream_writes -= slice->op == DISK_WRITE && slice->class != QUEUE_SHORT;
 	if (slice->op == DISK_FLUSH)
 		pacer_flushed(&sched->pacer, slice->start, now);
 	else if (slice->class != QUEUE_IDLE)

@@ -2,9 +2,9 @@
  * Which I/O goes to the disk next: a function of the queues, the head and the time, with no I/O and no sleeping.
  *
  * Priority cannot recall a command that the drive already has. So short requests go first and all at once, for NCQ
- * to order; long work goes one slice at a time, and not at all while a short request is out. Long requests belong to
- * streams, which take turns with the head. Idle streams run when the disk is quiet. Each class has a share of the
- * disk's time that the others cannot take. Short and long work together are foreground work.
+ * to order; long work goes one slice at a time, or three if they write, and not at all while a short request is out.
+ * Long requests belong to streams, which take turns with the head. Idle streams run when the disk is quiet. Each class
+ * has a share of the disk's time that the others cannot take. Short and long work together are foreground work.
  */
 #pragma once
 
@@ -45,6 +45,7 @@ struct request {
 	uint8_t **buffers; /* one for each block */
 	bool then_flush;   /* for a write: done only when it is durable */
 	bool awaited;	   /* somebody sleeps until it is done */
+	bool patient;	   /* it is short, but part of bulk work: no reason to keep the drive ready for more */
 	void (*done)(struct request *);
 
 	/* The outcome. A command that fails is tried again block by block, so that a bad sector costs only itself. */
@@ -81,7 +82,9 @@ struct slice {
 struct sched {
 	const struct sched_settings *settings;
 	struct model model;
-	uint32_t command_blocks_max;
+	uint32_t command_blocks_max, optimal_blocks;
+	unsigned stream_writes; /* slices in flight that write for a stream */
+	bool bulk_cached;	/* the last slice was such a write, and no flush has followed */
 	uint64_t head, serial;
 	nanos last_read_end;
 	unsigned in_flight[QUEUE_CLASSES];
@@ -107,6 +110,7 @@ struct sched {
 	uint64_t anticipation_hits, anticipation_misses, anticipation_probes;
 
 	struct pacer pacer;
+	nanos short_pause;  /* the longest between short requests lately */
 	nanos pacing_until; /* more short requests are likely until then */
 };
 

@@ -77,6 +77,7 @@ struct transfers {
 	struct runtime *runtime;
 	enum queue_class class;
 	uint64_t stream;
+	bool patient;
 	unsigned pending;
 	int result;		 /* the first error */
 	uint64_t failed_devices; /* a bit for each whose queue gave one */

@@ -31,6 +31,7 @@ static void submit(struct transfers *transfers, struct queue *queue, struct requ
 	request.class = transfers->class;
 	request.stream = transfers->stream;
 	request.awaited = true;
+	request.patient = transfers->patient;
 	request.done = transfer_done;
 	*transfer = (struct transfer){request, transfers, queue->device};
 	transfers->pending++;

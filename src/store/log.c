@@ -263,7 +263,8 @@ static void adjust_lead(struct store *store, nanos began, nanos now)
 
 static int write_frame(struct store *store, uint32_t block, uint32_t blocks, uint8_t *frame)
 {
-	struct transfers writes = {.runtime = store->runtime, .class = QUEUE_SHORT};
+	struct transfers writes = {.runtime = store->runtime, .class = QUEUE_SHORT, .patient = !store->log.hurried};
+	store->log.hurried = false;
 	bool flush = runtime_keeps(store->runtime, SAFEGUARD_LOG_FLUSH);
 	bool one_request = flush && blocks <= REQUEST_BLOCKS_MAX && block + blocks <= store->pool->label.log_blocks;
 	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++) {

@@ -12,6 +12,7 @@ struct log {
 	uint64_t used_blocks;	  /* from the checkpoint's position to the head */
 	struct gate writing;
 	bool interrupted; /* a frame could not be written, so none may follow in this epoch */
+	bool hurried;	  /* a small sync waits for the next frame, and more of them are likely to come */
 	nanos synced;	  /* when the last frame became durable */
 	nanos lead;	  /* how far ahead of the head the next frame is put */
 

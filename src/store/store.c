@@ -158,6 +158,12 @@ int store_sync(struct store *store, uint64_t transaction)
 	return result || store->durable >= transaction ? result : store_checkpoint(store);
 }
 
+int store_sync_small(struct store *store, uint64_t transaction)
+{
+	store->log.hurried |= store->durable < transaction;
+	return store_sync(store, transaction);
+}
+
 int store_pace(struct store *store)
 {
 	while (!store_refusal(store) && checkpoint_overdue(store))

@@ -132,6 +132,8 @@ uint64_t store_commit_lazily(struct store *store, struct txn *txn);
 
 /* Returns once that transaction is durable. */
 MUST_USE int store_sync(struct store *store, uint64_t transaction);
+/* The same for somebody who has changed little, and so expects to wait little: bulk writes then make way. */
+MUST_USE int store_sync_small(struct store *store, uint64_t transaction);
 MUST_USE int store_checkpoint(struct store *store);
 /*
  * A checkpoint by a caller that holds `checkpointing`. It also rewrites every node whose number is `rewrite_from` or

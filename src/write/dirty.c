@@ -74,6 +74,7 @@ bool dirty_round_due(const struct writer *writer)
 void dirty_note(struct writer *writer, struct file *file, uint64_t pages)
 {
 	file->writes->fresh += pages;
+	file->writes->unsynced += pages;
 	writer->fresh_pages += pages;
 	dirty_relist(writer, file);
 	dirty_note_unsynced(writer);

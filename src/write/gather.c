@@ -31,18 +31,25 @@ static int gather_run(struct writer *writer, struct file *file, uint64_t first, 
 	return 0;
 }
 
+/* A round of overwrites costs a flush of the log, and a sweep over their gaps. */
+static bool overwrites_pay(const struct writer *writer, const struct file *file)
+{
+	uint64_t enough = MIN(costs_run_blocks(pool_costs(writer->store->pool), 16), dirty_limit(writer) / 4);
+	return file->dirty >= MAX(enough, file->writes->gaps);
+}
+
 int gather_file(struct writer *writer, struct file *file, enum gather_mode mode, struct list *round)
 {
 	gate_enter(writer->runtime, &file->inode->mapping);
 	uint64_t limit = divide_up(file->inode->size, BLOCK_BYTES);
-	if (mode != GATHER_ALL && place_expects_growth(&file->writes->hints))
+	if (mode >= GATHER_PRESSED && place_expects_growth(&file->writes->hints))
 		limit = limit > SMALL_FILE_BLOCKS ? BLOCKS_IN(file->inode->size) : 0;
 	writer->fresh_pages -= MIN(writer->fresh_pages, file->writes->fresh);
 	file->writes->fresh = 0;
 	if (file->writes->overwrites && mode == GATHER_NO_INTENTS) {
 		writer->overwrites_wait = true;
 		limit = 0;
-	} else if (file->writes->overwrites && mode == GATHER_COMPLETE && file->writes->gaps > file->dirty) {
+	} else if (file->writes->overwrites && mode == GATHER_COMPLETE && !overwrites_pay(writer, file)) {
 		limit = 0;
 	} else {
 		file->writes->overwrites = false;
@@ -52,8 +59,12 @@ int gather_file(struct writer *writer, struct file *file, enum gather_mode mode,
 	for (struct page *page; !result && (page = page_next_dirty(file, next)) && page->index < limit;) {
 		uint64_t first = page->index;
 		next = first + 1;
-		if (!ready(page))
+		if (mode == GATHER_UNLOGGED && !(page->flags & PAGE_UNLOGGED))
 			continue;
+		if (!ready(page)) {
+			writer->passed_over++;
+			continue;
+		}
 		while (next < MIN(limit, first + BATCH_BLOCKS_MAX) && ready(page_find(file, next)))
 			next++;
 		result = gather_run(writer, file, first, &next, round);

@@ -7,15 +7,24 @@
 /* Recovery brings them all into memory at once. */
 enum { INLINED_PAGES_MAX = BLOCKS_IN(16 * MIB) };
 
+static uint64_t inlined_pages_max(const struct writer *writer)
+{
+	return MIN(INLINED_PAGES_MAX, cache_capacity(writer->cache) / 8);
+}
+
+bool inline_is_crowded(const struct writer *writer)
+{
+	return writer->cache->inlined_pages > inlined_pages_max(writer) / 4 * 3;
+}
+
 static bool fits_in_log(const struct writer *writer, const struct file *file, uint64_t pages_max)
 {
 	const struct store *store = writer->store;
-	uint64_t total_max = MIN(INLINED_PAGES_MAX, cache_capacity(writer->cache) / 8);
 	/* One sync must not bring a checkpoint about by itself, unless the table or the log is tiny. */
 	uint64_t frame_max =
 		MAX(MIN(BLOCKS_IN(store->settings.table_bytes), pool_label(store->pool)->log_blocks) / 8, 9);
 	return !file->writes->unlogged_batches && file->unlogged <= MIN(pages_max, frame_max) &&
-	       writer->cache->inlined_pages + file->unlogged <= total_max;
+	       writer->cache->inlined_pages + file->unlogged <= inlined_pages_max(writer);
 }
 
 static void log_pages(struct writer *writer, struct file *file)

@@ -153,7 +153,7 @@ static int run(struct move *move)
 	gate_enter(writer->runtime, &inode->changing);
 	int result = budget_admit(writer->store, COST_SPLIT * (uint64_t)(1 + count / BATCH_BLOCKS_MAX), ADMIT_OWNED);
 	if (!result && awaits_writeback(move))
-		result = writeback_flush_file(writer, move->file, false, NEED_DURABLE);
+		result = writeback_flush_file(writer, move->file, GATHER_ALL, false, NEED_DURABLE);
 	if (!result && awaits_writeback(move))
 		result = -EIO;
 	if (!result && !unchanged(move)) {

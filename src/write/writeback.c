@@ -84,10 +84,10 @@ static void run_starter(void *argument)
 	while (!writer->stopping) {
 		struct file_writes *eager = HOLDER(writer->eager_files.first, struct file_writes, eager_link);
 		enum gather_mode mode = background_mode(writer);
-		bool overwrites_due = writer->overwrites_wait && !writer->intent_batches;
+		bool wanted = writer->round_wanted || (writer->overwrites_wait && !writer->intent_batches);
 		/* Failures stick to the store. */
-		if ((dirty_round_due(writer) || overwrites_due) && !store_refusal(writer->store)) {
-			writer->start_all = writer->overwrites_wait = false;
+		if ((dirty_round_due(writer) || wanted) && !store_refusal(writer->store)) {
+			writer->start_all = writer->round_wanted = writer->overwrites_wait = false;
 			start_all(writer, mode);
 		} else if (eager && !store_refusal(writer->store)) {
 			struct list round = {0};
@@ -229,7 +229,7 @@ int writeback_throttle_move(struct writer *writer)
 }
 
 /* A block that is dirty again while it is busy needs a second pass, even if another task has started that batch. */
-int writeback_flush_file(struct writer *writer, struct file *file, bool urgent, enum writeback_need need)
+int writeback_flush_file(struct writer *writer, struct file *file, enum gather_mode mode, bool urgent, enum writeback_need need)
 {
 	int result = 0;
 	for (unsigned pass = 0; pass < 2 && !result && (file->dirty || file->writes->batches.count); pass++) {
@@ -237,11 +237,16 @@ int writeback_flush_file(struct writer *writer, struct file *file, bool urgent, 
 		enum queue_class class = urgent && few && file->writes->class != QUEUE_IDLE ? QUEUE_SHORT : QUEUE_LONG;
 		bool had_dirty = file->dirty;
 		struct list round = {0};
-		result = gather_file(writer, file, GATHER_ALL, &round);
-		bool again = file->dirty;
+		result = gather_file(writer, file, mode, &round);
+		bool again = mode == GATHER_ALL ? file->dirty : file->unlogged;
 		LIST_EACH (struct batch, batch, &round, in_round)
 			batch->class = MIN(batch->class, class);
 		batches_submit(writer, &round);
+		/* Its flush will cover whatever else is written by then, and the next sync is often of that. */
+		if (urgent && class == QUEUE_LONG && need == NEED_DURABLE && writer->dirty_files.count) {
+			writer->round_wanted = true;
+			waitq_wake(writer->runtime, &writer->starter_work);
+		}
 		result = result ? result : finish(writer, file, had_dirty, class, need);
 		if (!again)
 			break;
@@ -254,7 +259,7 @@ int writeback_flush(struct writer *writer, struct inode *inode)
 	if (!inode->file)
 		return 0;
 	struct file *file = writer_file_get(writer, inode);
-	int result = writeback_flush_file(writer, file, false, NEED_DURABLE);
+	int result = writeback_flush_file(writer, file, GATHER_ALL, false, NEED_DURABLE);
 	file_put(writer->cache, file);
 	return result;
 }
@@ -266,7 +271,7 @@ int writeback_flush(struct writer *writer, struct inode *inode)
 static uint64_t inline_pages_max(const struct writer *writer, const struct file *file, enum writeback_need need)
 {
 	uint64_t seek_blocks = pool_costs(writer->store->pool).seek_blocks;
-	return need == NEED_DURABLE ? (seek_blocks + file->writes->gaps) / 4 : seek_blocks / 64;
+	return need == NEED_DURABLE ? (seek_blocks + file->writes->gaps) / 2 : seek_blocks / 64;
 }
 
 int writeback_commit(struct writer *writer, struct inode *inode, enum writeback_need need)
@@ -274,11 +279,23 @@ int writeback_commit(struct writer *writer, struct inode *inode, enum writeback_
 	if (!inode->file || !inode->file->writes || (!inode->file->unlogged && !inode->file->writes->unlogged_batches))
 		return 0;
 	struct file *file = writer_file_get(writer, inode);
-	int result = inline_commit(writer, file, inline_pages_max(writer, file, need))
-			     ? 0
-			     : writeback_flush_file(writer, file, true, need);
+	int result = 0;
+	if (!inline_commit(writer, file, inline_pages_max(writer, file, need))) {
+		/* Once much is in the log, writing it out makes room for the next syncs. */
+		enum gather_mode mode = inline_is_crowded(writer) ? GATHER_ALL : GATHER_UNLOGGED;
+		result = writeback_flush_file(writer, file, mode, true, need);
+	}
 	file_put(writer->cache, file);
 	return result;
+}
+
+bool writeback_was_bulk(struct writer *writer, struct inode *inode)
+{
+	struct file_writes *writes = inode->file ? inode->file->writes : NULL;
+	bool bulk = writes && writes->unsynced > pool_costs(writer->store->pool).seek_blocks;
+	if (writes)
+		writes->unsynced = 0;
+	return bulk;
 }
 
 uint64_t writeback_delayed_blocks(const struct inode *inode)
@@ -297,8 +314,9 @@ int writeback_flush_all(struct writer *writer)
 	bool again = true;
 	writer->dirty_since = NEVER;
 	for (unsigned pass = 0; pass < 2 && again && !result; pass++) {
+		uint64_t passed_over = writer->passed_over;
 		result = start_all(writer, GATHER_ALL);
-		again = writer->cache->dirty_pages;
+		again = writer->passed_over != passed_over;
 		result = result ? result : finish(writer, NULL, again, QUEUE_LONG, NEED_DURABLE);
 	}
 	return result;

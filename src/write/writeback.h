@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "write/writer.h"
+#include "write/gather.h"
 
 /* `settings` stays the caller's. Stopping drops what is still dirty. */
 void writeback_start(struct writer *writer, struct cache *cache, struct placer *placer, struct history *history,
@@ -19,6 +19,8 @@ enum writeback_need {
 
 /* Commits all that was written to the file, inside the log if that is quicker. */
 MUST_USE int writeback_commit(struct writer *writer, struct inode *inode, enum writeback_need need);
+/* Whether the file has taken more since this was last asked than the disk writes in a seek's time. Never sleeps. */
+bool writeback_was_bulk(struct writer *writer, struct inode *inode);
 /* Writes all of the file's dirty data to its place and publishes it, so that its extents tell the whole truth. */
 MUST_USE int writeback_flush(struct writer *writer, struct inode *inode);
 MUST_USE int writeback_flush_all(struct writer *writer);      /* may be slow while there are `moves` */
@@ -30,9 +32,9 @@ uint64_t writeback_delayed_blocks(const struct inode *inode); /* dirty, and in n
 MUST_USE int writeback_throttle(struct writer *writer, struct file *file);
 MUST_USE int writeback_throttle_move(struct writer *writer);
 /*
- * writeback_flush. An `urgent` caller's writes are short work if they are few.
+ * writeback_flush, of what `mode` says. An `urgent` caller's writes are short work if they are few.
  * Blocks with inline items that could not be written are dirty again afterwards.
  */
-MUST_USE int writeback_flush_file(struct writer *writer, struct file *file, bool urgent, enum writeback_need need);
+MUST_USE int writeback_flush_file(struct writer *writer, struct file *file, enum gather_mode mode, bool urgent, enum writeback_need need);
 /* Takes `mapping` at a time when the file has no batches. The caller holds `changing`. */
 MUST_USE int writeback_quiesce(struct writer *writer, struct file *file);

@@ -32,6 +32,7 @@ struct write_stats {
 struct file_writes {
 	struct file *file;
 	uint64_t fresh;	 /* pages that were dirtied since writeback last looked */
+	uint64_t unsynced; /* and since the last fsync */
 	uint64_t gaps;	 /* the sum of `gap` over its dirty pages */
 	bool overwrites; /* some of them need an intent */
 	struct list batches;
@@ -56,6 +57,7 @@ struct writer {
 
 	struct list dirty_files, eager_files;
 	uint64_t fresh_pages;
+	uint64_t passed_over; /* how often gathering has left a dirty page because its block was busy */
 	uint64_t gaps;	      /* the sum of `gap` over the dirty pages, and those that are being written */
 	bool overwrites_wait; /* for the batches with intents to be written */
 	nanos dirty_since;    /* or NEVER; setting it wakes the store's `activity` */
@@ -68,7 +70,8 @@ struct writer {
 	unsigned moves;		 /* batches of moved data */
 
 	unsigned throttled;
-	bool start_all, stopping;
+	bool start_all; /* writers wait, so nothing is to be left for later */
+	bool round_wanted, stopping;
 	struct task *starter, *publisher;
 	struct waitq starter_work, publisher_work, written_some, progress;
 };

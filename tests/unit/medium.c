@@ -445,6 +445,7 @@ struct disk *medium_open(struct medium *medium, struct runtime *runtime)
 	*self = (struct simulated){
 		.disk = {.name = medium->name,
 			 .command_blocks_max = COMMAND_BLOCKS_MAX,
+			 .optimal_blocks = medium->optimal_blocks,
 			 .submit = simulated_submit,
 			 .collect = simulated_collect,
 			 .interrupt = simulated_interrupt,

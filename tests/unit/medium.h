@@ -35,6 +35,7 @@ struct medium {
 	uint64_t blocks;
 	const struct drive_spec *drive; /* from the next opening; NULL: each command takes a seeded, brief time */
 	uint64_t partition_start_bytes; /* on the drive */
+	uint32_t optimal_blocks;	/* from the next opening */
 	bool erratic;			/* without a drive: now and then a command takes long, and others overtake it */
 	bool dead;			/* every command fails */
 	bool flushes_fail;

@@ -31,6 +31,7 @@ suites = [
   'store',
   'text',
   'threads',
+  'writing',
 ]
 
 unit_dependencies = [platterfs, dependency('check')]
