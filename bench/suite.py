@@ -156,6 +156,7 @@ class Suite:
 PARTS: dict[str, Callable[[Suite, str], None]] = {
     "fhe": Suite.on_every_filesystem,
     "mix": Suite.on_every_filesystem,
+    "everyday": Suite.on_every_filesystem,
     "alternate": Suite.on_platterfs,
     "online": Suite.on_platterfs,
     "simulate": Suite.simulate,

@@ -58,6 +58,11 @@ notice it. Rates are in MB of 1,000,000 bytes.
 	Streams, concurrent readers, appended files, short requests beside batch
 	jobs, fsyncs and small files.
 
+*everyday*
+	A copy, an overwrite, a torrent, a database's commits and checkpoint, a file
+	read in shuffled chunks, backwards and by columns, photos and their heads, and
+	source trees read in step and by name.
+
 *scale*
 	Memory, processor time, mounting and recovery with a tenth of the files, and
 	with all. Memory needs root, and empties the whole kernel's cache of names
@@ -75,7 +80,7 @@ notice it. Rates are in MB of 1,000,000 bytes.
 
 *all*
 	Likewise runs the comparison and every experiment, or each _PART_ that is
-	named: *fhe*, *mix*, *alternate*, *online*, *simulate*, *power*, *readers*, *scale*.
+	named: *fhe*, *mix*, *everyday*, *alternate*, *online*, *simulate*, *power*, *readers*, *scale*.
 
 # OPTIONS
 
@@ -135,7 +140,8 @@ notice it. Rates are in MB of 1,000,000 bytes.
 	until the trace fits, up to 1G.
 
 *--drive* _NAME_
-	*desktop* (2 TB, the default), *laptop* (500 GB) or *nearline* (16 TB).
+	*desktop* (2 TB, the default), *laptop* (500 GB), *nearline* (16 TB), *budget*
+	(2 TB, with slow seeks and flushes) or *uncached* (*desktop* with no write cache).
 
 *--disk* _N_
 	Which disk to take from a trace that covers several.

@@ -44,7 +44,9 @@ The last setting wins.
 
 *commit*=*auto*|_TIME_
 	How soon changes that nobody syncs reach the disk, in whole seconds up to
-	a day. *auto*, or 0, is 5, and longer with *power=save*.
+	a day. *auto*, or 0, is 5, and longer with *power=save*. Scattered writes
+	wait when the disk would need that long, or 6 seconds, to catch up, so
+	unmounting stays quick.
 
 *sched*=*priority*|*fifo*
 	*priority*, the default, serves short requests first, slices long ones, and

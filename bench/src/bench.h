@@ -38,6 +38,7 @@ void experiment_simulate(void);
 void experiment_power(void);
 void experiment_readers(void);
 void experiment_mix(void);
+void experiment_everyday(void);
 void experiment_scale(void);
 void drop_daemon_cache(void);
 

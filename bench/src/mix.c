@@ -1,12 +1,9 @@
 /* The workloads on which filesystems are compared. Each adds its figures to one row. */
-#include "workload.h"
+#include "small.h"
 
 #include <fcntl.h>
-#include <math.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-enum { FILES_PER_FOLDER = 100, SMALL_BYTES_MAX = 32 * 1024, RECORD_BYTES = 1000, BATCH_JOBS = 4 };
+enum { RECORD_BYTES = 1000, BATCH_JOBS = 4 };
 
 static const struct table table = {
 	"mix",
@@ -90,60 +87,25 @@ static void commits(json_t *row)
 	files_discard(&files);
 }
 
-static void visit_small_files(const struct files *files, bool creating)
-{
-	static char buffer[SMALL_BYTES_MAX];
-	uint64_t random = 1;
-	for (unsigned i = 0; i < files->count; i++) {
-		uint64_t size = 1 + random_below(&random, SMALL_BYTES_MAX >> random_below(&random, 5));
-		struct handle handle = handle_open(files, i, creating ? O_WRONLY | O_CREAT : O_RDONLY);
-		if (creating)
-			handle_write(&handle, 0, size);
-		else
-			handle_read(&handle, buffer, 0, size);
-		handle_close(&handle);
-	}
-}
-
-static void make_folders(const struct files *files)
-{
-	for (unsigned i = 0; i < files->count; i++) {
-		char *folder = text_of("%s/folder%u", target.workspace, i / FILES_PER_FOLDER);
-		if (i % FILES_PER_FOLDER == 0 && mkdir(folder, 0755))
-			fail_system("create", folder);
-		free(files->paths[i]);
-		files->paths[i] = text_of("%s/file%u", folder, i);
-		free(folder);
-	}
-}
-
 static void small_files(json_t *row)
 {
-	struct files files = files_name("", (unsigned)scaled_count(4000), 0);
 	target_go_cold();
 	double start = seconds_now();
-	make_folders(&files);
-	visit_small_files(&files, true);
+	struct files files = small_files_make((unsigned)scaled_count(4000));
 	target_sync();
 	json_object_set_new(row, "small_created_per_s", figure(files.count / (seconds_now() - start)));
 
 	target_remount();
 	start = seconds_now();
-	visit_small_files(&files, false);
+	for (unsigned i = 0; i < files.count; i++)
+		small_file_read(&files, i);
 	json_object_set_new(row, "small_read_per_s", figure(files.count / (seconds_now() - start)));
 	files_discard(&files);
 }
 
 void experiment_mix(void)
 {
-	static void (*const workloads[])(json_t *) = {stream,  appended,     commits,	 small_files,
-						      readers, online_write, online_read};
-	target_open();
-	json_t *row = json_object();
-	for (size_t i = 0; i < COUNT_OF(workloads); i++) {
-		progress("running workloads", (double)i / COUNT_OF(workloads));
-		workloads[i](row);
-	}
-	report_row(&table, row);
-	report_table(&table);
+	static workload *const workloads[] = {stream,  appended,     commits,	 small_files,
+					      readers, online_write, online_read};
+	run_workloads(&table, workloads, COUNT_OF(workloads));
 }

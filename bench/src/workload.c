@@ -38,6 +38,29 @@ uint64_t random_below(uint64_t *state, uint64_t limit)
 	return *state % limit;
 }
 
+uint64_t *shuffled_numbers(uint64_t count)
+{
+	uint64_t *numbers = allocate(count * sizeof *numbers), random = count;
+	for (uint64_t i = 0; i < count; i++) {
+		uint64_t other = random_below(&random, i + 1);
+		numbers[i] = numbers[other];
+		numbers[other] = i;
+	}
+	return numbers;
+}
+
+void run_workloads(const struct table *table, workload *const *workloads, size_t count)
+{
+	target_open();
+	json_t *row = json_object();
+	for (size_t i = 0; i < count; i++) {
+		progress("running workloads", (double)i / (double)count);
+		workloads[i](row);
+	}
+	report_row(table, row);
+	report_table(table);
+}
+
 struct worker {
 	pthread_t thread;
 	void (*work)(void *, unsigned);

@@ -11,6 +11,11 @@ double scaled_seconds(double seconds);
 uint64_t scaled_count(uint64_t count);
 json_t *megabytes_per_second(uint64_t bytes, double seconds);
 uint64_t random_below(uint64_t *state, uint64_t limit);
+uint64_t *shuffled_numbers(uint64_t count); /* those below `count`; the caller frees them */
+
+/* A whole experiment of workloads that each add their figures to the table's one row. */
+typedef void workload(json_t *row);
+void run_workloads(const struct table *table, workload *const *workloads, size_t count);
 
 /* Calls `work` with each number below `count`, each in a thread, and waits for all. */
 void in_threads(unsigned count, void (*work)(void *context, unsigned number), void *context);

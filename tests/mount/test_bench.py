@@ -22,6 +22,7 @@ TABLES = {
     "power": ["blocks", "threads", "queuing", "fragments", "player"],
     "readers": ["readers"],
     "mix": ["mix"],
+    "everyday": ["everyday"],
     "scale": ["scale"],
 }
 
