@@ -24,6 +24,9 @@ as mounted while a loop device over it is. A second mount is refused before
 anything is written.
 
 Mounted by root, the volume serves every user under the usual permission rules.
+The kernel then spares the daemon when memory runs out, if root has
+CAP_SYS_RESOURCE.
+
 An ordinary user can mount an image, or a device that they may write to, on a
 directory of their own. That mount serves only them and is *nosuid,nodev*;
 *fusermount3 -u* ends it.
@@ -60,8 +63,12 @@ forbids writing to a mounted block device. There *umount* returns at once while
 the daemon finishes. The platterfs programs wait for it, so run
 *fsck.platterfs -p* before you copy the image or unplug the disk.
 
-On SIGTERM, SIGINT or SIGHUP the daemon makes everything durable, takes the
-mount away and exits. Programs that still use it get errors.
+Before Linux 6.16, *munmap*(2) does not wait for the pages that it writes back.
+Unmounting an ordinary user's mount right afterwards can lose them, and the
+daemon logs the file. Call *msync*(2), or *sync* _FILE_, first.
+
+On SIGTERM, SIGINT or SIGHUP the daemon makes everything durable, however long
+that takes, then takes the mount away and exits. Programs that still use it get errors.
 
 If the daemon is killed, nothing synced is lost, but the mount stays and gives
 "Transport endpoint is not connected". Close its files, unmount it and mount

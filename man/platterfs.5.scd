@@ -272,7 +272,20 @@ fails. Other users cannot take root's half.
 - The daemon never hears of a read that the kernel serves from its cache. Such a
   read leaves the access time alone, except for the first after a file of up to
   16 MiB is opened read-only.
-- A directory's size is the number of its entries.
+- The daemon hears of a store through a shared mapping only when the kernel
+  writes the page back: at *msync*(2), *fsync*(2), *munmap*(2) or any *close*(2)
+  of the file, or after about half a minute. Until then the file's times, its
+  count of blocks, FIBMAP and *platterfs frag* do not show it. SEEK_DATA finds
+  it at once, and a file that has one never shows 0 blocks.
+- While a file is open for reading and writing, SEEK_DATA may report a hole that
+  has been read as data.
+- Writing back a store sets the modification time. A time that was set after the
+  store stays only if the store lies in the file's first 64 MiB; call *msync*(2)
+  first.
+- A listing leaves out what is created after it has begun, until it is rewound.
+  A directory's size is the number of its entries.
+- *chown*(2) with both IDs -1, of somebody else's set-user-ID file, succeeds and
+  leaves the mode alone. Other filesystems refuse it.
 - O_DIRECT bypasses the kernel's cache, but not the daemon's.
 - *fallocate*(2) can allocate, punch holes and zero ranges. FUSE does not forward
   its other modes, nor FIEMAP, reflinks or *fsfreeze*(8). There are no quotas.

@@ -4,14 +4,23 @@
 #include "fuse/server.h"
 
 #include <linux/capability.h>
+#include <linux/xattr.h>
+
+unsigned attributes_valid_seconds(struct server *server, const struct inode *inode)
+{
+	return holes_make_stat_unsure(server, inode) ? 0 : VALID_SECONDS;
+}
 
 static void reply_attributes(struct call *call, int result)
 {
 	struct stat attributes;
-	if (result == 0)
-		fs_stat(call->fs, call->inode, &attributes);
+	unsigned valid_seconds = 0;
+	if (result == 0) {
+		holes_stat(call->server, call->inode, &attributes);
+		valid_seconds = attributes_valid_seconds(call->server, call->inode);
+	}
 	if (call_end(call, result))
-		fuse_reply_attr(call->request, &attributes, VALID_SECONDS);
+		fuse_reply_attr(call->request, &attributes, valid_seconds);
 }
 
 static void on_getattr(fuse_req_t request, fuse_ino_t number, struct fuse_file_info *file)
@@ -26,7 +35,8 @@ static uint32_t setid_bits_to_clear(struct call *call)
 	const struct inode_record *record = &call->inode->record;
 	if (S_ISDIR(record->mode))
 		return 0;
-	bool loses_group = record->mode & S_ISGID && (record->mode & S_IXGRP || !call_is_in_group(call, record->gid));
+	bool loses_group =
+		record->mode & S_ISGID && (record->mode & S_IXGRP || !call_may_keep_setgid(call, record->gid));
 	return record->mode & (S_ISUID | (loses_group ? S_ISGID : 0));
 }
 
@@ -38,16 +48,29 @@ static int clear_mode_bits(struct call *call, uint32_t bits)
 
 int attributes_clear_setid(struct call *call)
 {
-	return clear_mode_bits(call, setid_bits_to_clear(call));
+	uint32_t bits = setid_bits_to_clear(call);
+	int result = clear_mode_bits(call, bits);
+	if (bits)
+		call->server->host.inode_changed(&call->server->host, call->inode->number);
+	return result;
 }
 
 /*
- * Before a write or fallocate that must drop privileges, and for chown(-1, -1), the kernel sends a SETATTR that sets
- * nothing. It does so too when root's write removes only a file's capabilities.
+ * The kernel sends a SETATTR that sets nothing for chown(-1, -1), which anybody may call, and before a write or
+ * fallocate that takes away set-ID bits or capabilities. Those two clear the bits themselves. The chown clears them
+ * only for a caller who could chmod the file.
  */
-static bool must_clear_setid(const struct call *call, int which, const struct fuse_file_info *file)
+static bool must_clear_setid(const struct call *call, int which)
 {
-	return protocol_asks_to_clear_setid() || (!which && !(file && call->caller.uid == 0));
+	struct kernel_inode *known = kernel_inode_find(call->server, call->inode->number);
+	bool precedes_write = known && known->lost_capabilities;
+	if (known)
+		known->lost_capabilities = false;
+	if (protocol_asks_to_clear_setid())
+		return true;
+	if (which || (precedes_write && callers_is_capable(call, CAP_FSETID)))
+		return false;
+	return call->caller.uid == call->inode->record.uid || callers_is_capable(call, CAP_FOWNER);
 }
 
 static unsigned fields_of(int which)
@@ -66,10 +89,13 @@ static void on_setattr(fuse_req_t request, fuse_ino_t number, struct stat *attri
 		attributes->st_mtim.tv_nsec = UTIME_NOW;
 	struct call call;
 	int result = call_begin(&call, request, number);
-	if (result == 0 && must_clear_setid(&call, which, file))
-		result = attributes_clear_setid(&call);
+	if (result == 0 && must_clear_setid(&call, which))
+		result = clear_mode_bits(&call, setid_bits_to_clear(&call));
 	if (result == 0)
-		result = fs_setattr(call.fs, call.inode, attributes, fields_of(which));
+		result = mappings_setattr(call.server, call.inode, attributes, fields_of(which));
+	if (result == 0 && which & FUSE_SET_ATTR_SIZE &&
+	    (call.server->synchronous || (file && handle_of(file)->synchronous)))
+		result = sync_inode(call.server, call.inode);
 	reply_attributes(&call, result);
 }
 
@@ -115,7 +141,7 @@ static void on_setxattr(fuse_req_t request, fuse_ino_t number, const char *name,
 	int result = call_begin(&call, request, number);
 	/* An access list is a chmod, which takes set-group-ID from a file whose group is not the caller's. */
 	if (result == 0 && strcmp(name, ACL_ACCESS_NAME) == 0 && call.inode->record.mode & S_ISGID &&
-	    !call_is_in_group(&call, call.inode->record.gid))
+	    !call_may_keep_setgid(&call, call.inode->record.gid))
 		result = clear_mode_bits(&call, S_ISGID);
 	if (layout_is_xattr(name))
 		callers_check_capability(&call, CAP_FOWNER);
@@ -130,7 +156,12 @@ static void on_removexattr(fuse_req_t request, fuse_ino_t number, const char *na
 	int result = call_begin(&call, request, number);
 	if (layout_is_xattr(name))
 		callers_check_capability(&call, CAP_FOWNER);
-	call_reply(&call, result < 0 ? result : fs_removexattr(call.fs, &call.caller, call.inode, name));
+	if (result == 0)
+		result = fs_removexattr(call.fs, &call.caller, call.inode, name);
+	struct kernel_inode *known = kernel_inode_find(call.server, number);
+	if (result == 0 && known && known->writers && strcmp(name, XATTR_NAME_CAPS) == 0)
+		known->lost_capabilities = true;
+	call_reply(&call, result);
 }
 
 void attributes_register(struct fuse_lowlevel_ops *operations)

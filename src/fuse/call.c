@@ -1,6 +1,7 @@
 /* The frame around each request: the lock, the inode, and who asks. */
 #include "fuse/server.h"
 
+#include <linux/capability.h>
 #include <linux/ioprio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -101,9 +102,9 @@ void call_learn_priority(struct call *call)
 	*reader = known->reader;
 }
 
-bool call_is_in_group(struct call *call, uint32_t gid)
+bool call_may_keep_setgid(struct call *call, uint32_t gid)
 {
-	if (call->caller.uid == 0 || call->caller.gid == gid)
+	if (call->caller.gid == gid || callers_is_capable(call, CAP_FSETID))
 		return true;
 	call->server->runtime->unlock(call->server->runtime);
 	int room = fuse_req_getgroups(call->request, 0, NULL);

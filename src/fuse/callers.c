@@ -45,6 +45,11 @@ void callers_check_capability(struct call *call, int capability)
 	call->caller.incapable = call->caller.uid != 0 || !is_capable(call->caller.io.thread, capability);
 }
 
+bool callers_is_capable(const struct call *call, int capability)
+{
+	return call->caller.uid == 0 && (!call->caller.io.thread || is_capable(call->caller.io.thread, capability));
+}
+
 /* The mount of that descriptor if it is open on an inode of this number; or -1. Linux before 5.14 omits the number. */
 static long mount_of_descriptor(int folder, const char *name, uint64_t inode)
 {

@@ -6,6 +6,7 @@
 #include "fuse/server.h"
 #include "pool/find.h"
 
+#include <linux/oom.h>
 #include <malloc.h>
 #include <spawn.h>
 #include <sys/mount.h>
@@ -147,6 +148,7 @@ static bool mount_session(struct server *server, const char *source, const struc
 	attributes_register(&operations);
 	files_register(&operations);
 	control_register(&operations);
+	retrieve_register(&operations);
 	char *words[] = {program_invocation_short_name, (char[]){"-o"}, kernel_option_list(server, source, options),
 			 NULL};
 	struct fuse_args arguments = FUSE_ARGS_INIT(3, words);
@@ -181,8 +183,7 @@ static int attach(struct server *server, const char *source, const struct mount_
 	return 0;
 }
 
-/* st_dev of whatever is mounted there now, or 0 if unknown. Sends no request to any daemon. */
-static dev_t device_at_mount_point(const struct server *server)
+dev_t daemon_device_at_mount_point(const struct server *server)
 {
 	struct statx status;
 	if (statx(AT_FDCWD, server->mount_point, AT_STATX_DONT_SYNC, 0, &status) < 0)
@@ -192,7 +193,7 @@ static dev_t device_at_mount_point(const struct server *server)
 
 static void finish_attaching(struct server *server, const struct mount_options *options)
 {
-	server->mount_device = device_at_mount_point(server);
+	server->mount_device = daemon_device_at_mount_point(server);
 	/* libfuse has no options for these. We apply them ourselves, but a remount starts from the kernel's list. */
 	unsigned long flags = settings_kernel_flags(options);
 	if (flags & (MS_STRICTATIME | MS_NODIRATIME | MS_NOSYMFOLLOW))
@@ -214,10 +215,9 @@ static void sync_kernel(struct server *server)
 	pid_t child;
 	if (posix_spawnp(&child, words[0], NULL, NULL, words, environ) == 0)
 		waitpid(child, NULL, 0);
-	loop_drain();
 }
 
-static void announce_finishing(struct server *server)
+void daemon_announce_finishing(struct server *server)
 {
 	server->runtime->lock(server->runtime);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
@@ -230,11 +230,14 @@ static void announce_finishing(struct server *server)
 static bool serve(struct server *server)
 {
 	bool signalled = loop_wait();
-	announce_finishing(server);
-	if (signalled && device_at_mount_point(server) == server->mount_device)
+	daemon_announce_finishing(server);
+	if (signalled && daemon_device_at_mount_point(server) == server->mount_device)
 		sync_kernel(server);
 	loop_stop();
-	files_close_all(server);
+	loop_drain(mappings_queued_bytes_max(server));
+	if (!signalled)
+		mappings_report_dropped(server);
+	handles_close_all(server);
 	return signalled;
 }
 
@@ -262,6 +265,16 @@ static void notify_inode_changed(struct ctl_host *host, uint64_t number)
 	server->runtime->lock(server->runtime);
 }
 
+/* Killing us would lose every program's unsynced data. Only root may ask. */
+static void avoid_oom_killer(void)
+{
+	int setting = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+	if (setting < 0)
+		return;
+	dprintf(setting, "%d\n", OOM_SCORE_ADJ_MIN);
+	close(setting);
+}
+
 static void prepare_process(void)
 {
 	loop_block_signals();
@@ -269,6 +282,7 @@ static void prepare_process(void)
 	mallopt(M_ARENA_MAX, 2);
 	/* The kernel must not make us wait for the writeback that we ourselves serve. Only root may ask. */
 	prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
+	avoid_oom_killer();
 }
 
 static int run_volume(struct server *server, const char *source, const struct mount_options *options,
@@ -282,7 +296,7 @@ static int run_volume(struct server *server, const char *source, const struct mo
 	int outcome = fs_unmount(server->host.fs);
 	loop_reply_destroy();
 	/* libfuse unmounts by path, where by now another mount may be. Otherwise our exit closes the session. */
-	if (attached && (!server->mount_device || device_at_mount_point(server) == server->mount_device))
+	if (attached && (!server->mount_device || daemon_device_at_mount_point(server) == server->mount_device))
 		fuse_session_unmount(server->session);
 	if (result == 0 && outcome < 0)
 		return refuse_path(source, outcome, "the last changes could not be written; run fsck.platterfs", error);
@@ -300,6 +314,8 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 		return result;
 	prepare_process();
 	server.runtime = runtime_create();
+	server.pin = -1;
+	server.synchronous = options->kernel_flags & MS_SYNCHRONOUS;
 	server.host = (struct ctl_host){
 		.owner = getuid(),
 		.inode_changed = notify_inode_changed,

@@ -5,6 +5,7 @@
 #include "fs/protection.h"
 #include "fuse/server.h"
 
+#include <linux/capability.h>
 #include <unistd.h>
 
 /* Larger files keep their pages in the kernel's cache, even if their atime then goes stale. */
@@ -17,34 +18,11 @@ static bool must_see_reads(struct fs *fs, const struct inode *inode, int flags)
 	       inode->size <= ATIME_REREAD_BYTES_MAX && fs_access_is_news(fs, inode);
 }
 
-static void handle_open(struct call *call, struct inode *inode, struct fuse_file_info *file)
+static void open_inode(struct call *call, struct inode *inode, struct fuse_file_info *file)
 {
-	struct handle *handle = allocate(sizeof *handle);
-	handle->inode = inode_hold(inode);
-	handle->writing = (file->flags & O_ACCMODE) != O_RDONLY;
-	list_append(&call->server->handles, &handle->link);
-	fs_open(call->fs, inode, handle->writing);
-	file->fh = (uintptr_t)handle;
 	file->keep_cache = !must_see_reads(call->fs, inode, file->flags);
 	file->cache_readdir = S_ISDIR(inode->record.mode);
-}
-
-/* Without the lock. */
-static void handle_close(struct server *server, struct handle *handle)
-{
-	server->runtime->lock(server->runtime);
-	list_remove(&server->handles, &handle->link);
-	ctl_session_close(&server->host, handle->session);
-	fs_close(server->host.fs, handle->inode, handle->writing);
-	inode_put(&server->host.fs->meta, handle->inode);
-	server->runtime->unlock(server->runtime);
-	free(handle);
-}
-
-void files_close_all(struct server *server)
-{
-	while (server->handles.first)
-		handle_close(server, HOLDER(server->handles.first, struct handle, link));
+	file->fh = (uintptr_t)handle_open(call->server, inode, file->flags, !file->keep_cache);
 }
 
 static void on_open(fuse_req_t request, fuse_ino_t number, struct fuse_file_info *file)
@@ -54,7 +32,7 @@ static void on_open(fuse_req_t request, fuse_ino_t number, struct fuse_file_info
 	if (result == 0 && (file->flags & O_ACCMODE) != O_RDONLY)
 		result = protection_check(call.inode, file->flags & O_APPEND);
 	if (result == 0)
-		handle_open(&call, call.inode, file);
+		open_inode(&call, call.inode, file);
 	if (call_end(&call, result) && fuse_reply_open(request, file) < 0)
 		handle_close(call.server, handle_of(file));
 }
@@ -68,8 +46,8 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 	if (result == 0)
 		result = names_create(&call, (file->flags & O_TMPFILE) == O_TMPFILE ? NULL : name, node);
 	if (result == 0) {
-		entry = names_make_entry(call.fs, call.other);
-		handle_open(&call, call.other, file);
+		entry = names_make_entry(call.server, call.other);
+		open_inode(&call, call.other, file);
 	}
 	if (call_end(&call, result) && fuse_reply_create(request, &entry, file) < 0) {
 		handle_close(call.server, handle_of(file));
@@ -83,68 +61,112 @@ static void on_release(fuse_req_t request, fuse_ino_t number, struct fuse_file_i
 	fuse_reply_err(request, 0);
 }
 
+struct reading {
+	struct call call;
+	uint64_t offset;
+	bool direct, replied;
+};
+
 static void send_data(void *context, struct iovec *vectors, int count)
 {
-	fuse_req_t *request = context;
-	fuse_reply_iov(*request, vectors, count);
-	*request = NULL;
+	struct reading *reading = context;
+	if (!reading->direct)
+		holes_note_read(reading->call.server, reading->call.inode, reading->offset, vectors, count);
+	fuse_reply_iov(reading->call.request, vectors, count);
+	reading->replied = true;
 }
 
 static void on_read(fuse_req_t request, fuse_ino_t number, size_t size, off_t offset, struct fuse_file_info *file)
 {
-	struct call call;
-	int64_t result = call_begin(&call, request, number);
-	call_learn_priority(&call);
-	call.caller.keeps_atime = file->flags & O_NOATIME;
+	/* Only a direct read names a lock owner. O_DIRECT would not tell: such a descriptor can be mapped. */
+	struct reading reading = {.offset = (uint64_t)offset, .direct = file->lock_owner};
+	struct call *call = &reading.call;
+	int64_t result = call_begin(call, request, number);
+	call_learn_priority(call);
+	call->caller.keeps_atime = file->flags & O_NOATIME;
 	if (result == 0)
-		result = fs_read(call.fs, &call.caller, call.inode, (uint64_t)offset, size, send_data, &request);
-	if (call_end(&call, result) && request)
+		result = fs_read(call->fs, &call->caller, call->inode, reading.offset, size, send_data, &reading);
+	if (call_end(call, result) && !reading.replied)
 		fuse_reply_buf(request, NULL, 0);
 }
 
 /*
- * The kernel takes a short write of mapped pages for a whole one, and turns a short direct write into EIO. So these
- * are answered with the error that stopped them.
+ * Returns 0 or an error, and in `done` how much was written. The kernel takes a short write of mapped pages for a
+ * whole one, and turns a short direct write into EIO. So these go on until they meet the error that stopped them.
  */
-static int64_t write_data(struct call *call, const struct fuse_file_info *file, uint64_t offset, size_t size,
-			  const char *data)
+static int write_data(struct call *call, const struct fuse_file_info *file, uint64_t offset, size_t size,
+		      const char *data, size_t *done)
 {
 	bool whole = file->writepage || file->flags & O_DIRECT;
-	size_t done = 0;
 	do {
 		int64_t result =
-			fs_write(call->fs, &call->caller, call->inode, offset + done, size - done, data + done);
+			fs_write(call->fs, &call->caller, call->inode, offset + *done, size - *done, data + *done);
 		if (result < 0)
-			return result;
-		done += (size_t)result;
-	} while (whole && done < size);
-	return (int64_t)done;
+			return (int)result;
+		*done += (size_t)result;
+	} while (whole && *done < size);
+	return 0;
+}
+
+/*
+ * The kernel sets O_DSYNC for every kind of synchronous write, and follows most with FSYNC. It does not after an
+ * asynchronous direct write, which looks like any other direct one, unless that extends the file.
+ */
+static bool may_lack_fsync(const struct inode *inode, const struct fuse_file_info *file, uint64_t end)
+{
+	return file->flags & O_DSYNC && file->flags & O_DIRECT && end <= inode->size;
+}
+
+static int serve_write(struct call *call, const struct fuse_file_info *file, uint64_t offset, size_t size,
+		       const char *data, size_t *done)
+{
+	struct handle *handle = handle_of(file);
+	int result = protocol_asks_to_clear_setid() ? attributes_clear_setid(call) : 0;
+	if (result < 0)
+		return result;
+	bool synchronous = may_lack_fsync(call->inode, file, offset + size);
+	uint64_t failures = synchronous ? sync_begin_write(handle) : 0;
+	result = write_data(call, file, offset, size, data, done);
+	if (result == 0 && file->writepage)
+		return mappings_note_writeback(call->server, handle, offset, size, data);
+	mappings_note_change(call->server, handle);
+	int outcome = synchronous ? sync_end_write(call->server, handle, size, failures) : 0;
+	return result ? result : outcome;
 }
 
 static void on_write(fuse_req_t request, fuse_ino_t number, const char *data, size_t size, off_t offset,
 		     struct fuse_file_info *file)
 {
+	size_t done = 0;
 	struct call call;
-	int64_t result = call_begin(&call, request, number);
+	int result = call_begin(&call, request, number);
 	call_learn_priority(&call);
-	bool mode_may_change =
-		result == 0 && protocol_asks_to_clear_setid() && call.inode->record.mode & (S_ISUID | S_ISGID);
-	if (mode_may_change)
-		result = attributes_clear_setid(&call);
 	if (result == 0)
-		result = write_data(&call, file, (uint64_t)offset, size, data);
-	bool written = call_end(&call, result);
-	if (mode_may_change)
-		server_invalidate_attributes(call.server, number);
-	if (written)
-		fuse_reply_write(request, (size_t)result);
+		result = serve_write(&call, file, (uint64_t)offset, size, data, &done);
+	if (call_end(&call, result))
+		fuse_reply_write(request, done);
 }
 
 static void on_fsync(fuse_req_t request, fuse_ino_t number, int data_only, struct fuse_file_info *file)
 {
 	struct call call;
 	int result = call_begin(&call, request, number);
-	call_reply(&call, result < 0 ? result : fs_fsync(call.fs, call.inode));
+	call_reply(&call, result < 0 ? result : sync_inode(call.server, call.inode));
+}
+
+static int serve_fallocate(struct call *call, struct handle *handle, int mode, uint64_t offset, uint64_t length)
+{
+	/* Unlike a WRITE, this request does not say whether the bits must go. */
+	bool clears_setid = call->inode->record.mode & (S_ISUID | S_ISGID) && !callers_is_capable(call, CAP_FSETID);
+	int result = clears_setid ? attributes_clear_setid(call) : 0;
+	if (result == 0)
+		result = fs_fallocate(call->fs, call->inode, mode, offset, length);
+	mappings_note_change(call->server, handle);
+	if (result == 0 && (handle->synchronous || call->server->synchronous))
+		result = sync_inode(call->server, call->inode);
+	if (result == 0 && mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
+		holes_note_dropped(call->server, call->inode, offset, offset + length);
+	return result;
 }
 
 static void on_fallocate(fuse_req_t request, fuse_ino_t number, int mode, off_t offset, off_t length,
@@ -153,7 +175,7 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t number, int mode, off_t 
 	struct call call;
 	int result = call_begin(&call, request, number);
 	if (result == 0)
-		result = fs_fallocate(call.fs, call.inode, mode, (uint64_t)offset, (uint64_t)length);
+		result = serve_fallocate(&call, handle_of(file), mode, (uint64_t)offset, (uint64_t)length);
 	/* After a failure the kernel keeps its attributes, though a part may have been done. */
 	if (result < 0 && call.inode)
 		call.server->host.inode_changed(&call.server->host, number);
@@ -166,8 +188,7 @@ static void on_lseek(fuse_req_t request, fuse_ino_t number, off_t offset, int wh
 	int64_t result = call_begin(&call, request, number);
 	if (result == 0)
 		result = offset < 0 ? -ENXIO
-				    : seek_data_or_hole(&call.fs->cache, call.inode, (uint64_t)offset,
-							whence == SEEK_HOLE);
+				    : holes_seek(call.server, call.inode, (uint64_t)offset, whence == SEEK_HOLE);
 	if (call_end(&call, result))
 		fuse_reply_lseek(request, result);
 }

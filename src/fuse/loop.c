@@ -20,12 +20,13 @@ enum {
 	/* Polling stops after so many failures in a row, and is tried again after so many requests. */
 	POLL_MISSES_MAX = 4,
 	POLL_RETRY_REQUESTS = 64,
+	/* Queued writeback would have had its turn after this many other requests in a row. */
+	DRAIN_REFUSALS_MAX = 16 * WORKERS_MAX,
 	PARK_SECONDS = 10,
 	STACK_BYTES = MIB,
 };
 
 static const nanos poll_time = 100 * MICROSECOND;
-static const nanos drain_time = 30 * SECOND;
 
 #define SIGNAL_INTERRUPT SIGUSR1 /* ends a listener's read */
 #define SIGNAL_ENDED SIGUSR2	 /* tells the main thread */
@@ -270,19 +271,6 @@ bool loop_wait(void)
 	}
 }
 
-void loop_drain(void)
-{
-	nanos end = runtime_now(loop.server->runtime) + drain_time;
-	pthread_mutex_lock(&loop.mutex);
-	while (!loop.ended && (loop.serving || protocol_has_request(loop.server)) &&
-	       runtime_now(loop.server->runtime) < end) {
-		pthread_mutex_unlock(&loop.mutex);
-		usleep(1000);
-		pthread_mutex_lock(&loop.mutex);
-	}
-	pthread_mutex_unlock(&loop.mutex);
-}
-
 void loop_stop(void)
 {
 	pthread_mutex_lock(&loop.mutex);
@@ -299,6 +287,41 @@ void loop_stop(void)
 		pthread_mutex_lock(&loop.mutex);
 	}
 	pthread_mutex_unlock(&loop.mutex);
+}
+
+bool loop_is_stopping(void)
+{
+	pthread_mutex_lock(&loop.mutex);
+	bool stopping = loop.stopping;
+	pthread_mutex_unlock(&loop.mutex);
+	return stopping;
+}
+
+/*
+ * The kernel shows us only the head of its writeback queue, which DESTROY can overtake. Each reply brings the next
+ * write forward before it returns, so a single thread that finds no request knows that the queue is empty. There is no
+ * time limit. The two counts only keep a program that goes on using the mount from holding us for ever.
+ */
+void loop_drain(uint64_t bytes_max)
+{
+	struct message message = {.buffer = allocate_aligned(MESSAGE_BUFFER_BYTES)};
+	protocol_stop_blocking(loop.server);
+	uint64_t bytes = 0;
+	for (unsigned refusals = 0; bytes < bytes_max && refusals < DRAIN_REFUSALS_MAX;) {
+		if (protocol_receive(loop.server, &message) <= 0)
+			break;
+		if (message.writeback_bytes) {
+			protocol_serve(loop.server, &message);
+			bytes += message.writeback_bytes;
+			refusals = 0;
+		} else if (message.kind == MESSAGE_DESTROY) {
+			loop.destroy_id = message.id;
+		} else {
+			protocol_refuse(loop.server, &message);
+			refusals++;
+		}
+	}
+	free(message.buffer);
 }
 
 void loop_reply_destroy(void)

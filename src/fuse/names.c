@@ -5,10 +5,14 @@
 
 enum { TRIM_INODES_MIN = 2048 };
 
-struct fuse_entry_param names_make_entry(struct fs *fs, struct inode *inode)
+struct fuse_entry_param names_make_entry(struct server *server, struct inode *inode)
 {
+	struct fs *fs = server->host.fs;
 	struct fuse_entry_param entry = {
-		.ino = inode->number, .attr_timeout = VALID_SECONDS, .entry_timeout = VALID_SECONDS};
+		.ino = inode->number,
+		.attr_timeout = attributes_valid_seconds(server, inode),
+		.entry_timeout = VALID_SECONDS,
+	};
 	/* The UUID tells this volume from an earlier one in its place. */
 	uint32_t generation;
 	memcpy(&generation, pool_uuid(fs->pool), sizeof generation);
@@ -23,8 +27,10 @@ static void forget_all(struct server *server, const struct fuse_forget_data *for
 	struct fs *fs = server->host.fs;
 	server->runtime->lock(server->runtime);
 	server->inodes_peak = MAX(server->inodes_peak, fs->meta.inodes.count);
-	for (size_t index = 0; index < count; index++)
+	for (size_t index = 0; index < count; index++) {
 		fs_forget(fs, forgets[index].ino, forgets[index].nlookup);
+		kernel_inode_free_if_unused(server, forgets[index].ino);
+	}
 	bool halved = server->inodes_peak >= TRIM_INODES_MIN && fs->meta.inodes.count <= server->inodes_peak / 2;
 	if (halved) {
 		/* Scattered among the freed ones, the inodes of cached files would keep much of the heap resident. */
@@ -57,7 +63,7 @@ static void reply_entry(struct call *call, int result)
 {
 	struct fuse_entry_param entry = {.entry_timeout = VALID_SECONDS};
 	if (result == 0 && call->other)
-		entry = names_make_entry(call->fs, call->other);
+		entry = names_make_entry(call->server, call->other);
 	if (call_end(call, result) && fuse_reply_entry(call->request, &entry) < 0 && entry.ino)
 		names_undo_lookup(call->server, entry.ino);
 }
@@ -76,7 +82,7 @@ int names_create(struct call *call, const char *name, struct new_node node)
 	/* Kernels before 6.0 leave this to the filesystem. */
 	const struct inode_record *directory = &call->inode->record;
 	bool runs_as_group = !S_ISDIR(node.mode) && node.mode & S_ISGID && node.mode & S_IXGRP;
-	if (runs_as_group && directory->mode & S_ISGID && !call_is_in_group(call, directory->gid))
+	if (runs_as_group && directory->mode & S_ISGID && !call_may_keep_setgid(call, directory->gid))
 		node.mode &= ~(uint32_t)S_ISGID;
 	return fs_create(call->fs, &call->caller, call->inode, name, &node, &call->other);
 }
@@ -162,7 +168,7 @@ static void add_attributes(struct call *call, struct listing *listing, uint64_t 
 	if (server_get_inode(call->server, number, &inode) < 0)
 		return;
 	if (inode->record.links) {
-		*details = names_make_entry(call->fs, inode);
+		*details = names_make_entry(call->server, inode);
 		bytes_append(&listing->lookups, &(struct fuse_forget_data){number, 1}, sizeof(struct fuse_forget_data));
 	}
 	inode_put(&call->fs->meta, inode);
@@ -189,15 +195,36 @@ static bool list_entry(struct call *call, struct listing *listing, const struct 
 	return true;
 }
 
-static void list_directory(fuse_req_t request, fuse_ino_t number, size_t size, uint64_t cookie, bool with_attributes)
+static bool has_outdated_listing(const struct handle *handle)
+{
+	LIST_EACH (struct handle, other, &handle->known->handles, in_inode)
+		if (other->listing_end != handle->inode->record.next_cookie)
+			return true;
+	return false;
+}
+
+/*
+ * A listing leaves out entries that were made after it began, so that it ends however the directory changes. Once a
+ * listing has ended, the kernel serves all others from what it has cached of it. That is right only if they would end
+ * at the same cookie; otherwise we make it drop that cache.
+ */
+static void list_directory(fuse_req_t request, struct handle *handle, size_t size, uint64_t cookie,
+			   bool with_attributes)
 {
 	struct listing listing = {reallocate(NULL, size), size, .with_attributes = with_attributes};
 	struct entry_record entry;
 	struct call call;
-	int result = call_begin(&call, request, number);
+	int result = call_begin(&call, request, handle->inode->number);
+	if (cookie == 0)
+		handle->listing_end = handle->inode->record.next_cookie;
 	while (result == 0 && (result = fs_readdir(call.fs, call.inode, &cookie, &entry)) == 0)
-		if (!list_entry(&call, &listing, &entry, cookie))
+		if (cookie >= handle->listing_end || !list_entry(&call, &listing, &entry, cookie))
 			break;
+	if (!listing.used && has_outdated_listing(handle)) {
+		call.server->runtime->unlock(call.server->runtime);
+		fuse_lowlevel_notify_inval_inode(call.server->session, handle->inode->number, 0, 0);
+		call.server->runtime->lock(call.server->runtime);
+	}
 	/* After some entries, an error is left for the next request to meet. */
 	if (call_end(&call, listing.used || result == -ENOENT ? 0 : result) &&
 	    fuse_reply_buf(request, listing.buffer, listing.used) < 0)
@@ -209,13 +236,13 @@ static void list_directory(fuse_req_t request, fuse_ino_t number, size_t size, u
 
 static void on_readdir(fuse_req_t request, fuse_ino_t number, size_t size, off_t cookie, struct fuse_file_info *file)
 {
-	list_directory(request, number, size, (uint64_t)cookie, false);
+	list_directory(request, handle_of(file), size, (uint64_t)cookie, false);
 }
 
 static void on_readdirplus(fuse_req_t request, fuse_ino_t number, size_t size, off_t cookie,
 			   struct fuse_file_info *file)
 {
-	list_directory(request, number, size, (uint64_t)cookie, true);
+	list_directory(request, handle_of(file), size, (uint64_t)cookie, true);
 }
 
 void names_register(struct fuse_lowlevel_ops *operations)

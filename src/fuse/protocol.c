@@ -12,6 +12,9 @@
 /* Newer than some of the kernel headers that we build with. */
 enum { OPCODE_TMPFILE = 51, OPCODE_STATX = 52 };
 
+/* Linux 6.16. Earlier kernels copy a dirty page into their queue, and call it written. */
+enum { MINOR_WHOSE_MUNMAP_WAITS = 44 };
+
 struct statx_reply {
 	uint64_t valid_seconds;
 	uint32_t valid_nanoseconds, flags;
@@ -69,6 +72,17 @@ static enum message_kind kind_of(const struct fuse_in_header *request)
 	return slow ? MESSAGE_SLOW : MESSAGE_QUICK;
 }
 
+static size_t writeback_bytes_of(const struct fuse_in_header *request)
+{
+	const struct fuse_write_in *write = body_of(request);
+	return request->opcode == FUSE_WRITE && write->write_flags & FUSE_WRITE_CACHE ? write->size : 0;
+}
+
+void protocol_stop_blocking(struct server *server)
+{
+	fcntl(fuse_session_fd(server->session), F_SETFL, O_NONBLOCK);
+}
+
 bool protocol_has_request(struct server *server)
 {
 	return poll(&(struct pollfd){.fd = fuse_session_fd(server->session), .events = POLLIN}, 1, 0) > 0;
@@ -83,6 +97,7 @@ int protocol_receive(struct server *server, struct message *message)
 	if (length < (ssize_t)sizeof *request)
 		return -EPROTO;
 	message->bytes = request->len;
+	message->writeback_bytes = writeback_bytes_of(request);
 	message->kind = kind_of(request);
 	message->id = request->unique;
 	return 1;
@@ -95,6 +110,12 @@ static void reply(struct server *server, uint64_t id, int result, const void *bo
 	header.len = (uint32_t)(parts[0].iov_len + parts[1].iov_len);
 	if (writev(fuse_session_fd(server->session), parts, COUNT_OF(parts)) < 0 && errno != ENOENT)
 		log_line("cannot answer the kernel: %s", strerror(errno));
+}
+
+void protocol_refuse(struct server *server, const struct message *message)
+{
+	/* The kernel ignores a reply to a request that takes none. */
+	reply(server, message->id, -ENOTCONN, NULL, 0);
 }
 
 void protocol_reply_destroy(struct server *server, uint64_t id)
@@ -154,6 +175,7 @@ int protocol_serve_init(struct server *server, struct message *message)
 	const struct fuse_init_in *offer = body_of(request);
 	if (request->opcode != FUSE_INIT || offer->major != FUSE_KERNEL_VERSION)
 		return -EPROTO;
+	server->munmap_waits = offer->minor >= MINOR_WHOSE_MUNMAP_WAITS;
 	int result = init_libfuse(server, request);
 	struct fuse_init_out answer = init_reply(server, offer);
 	reply(server, request->unique, result, &answer, sizeof answer);
@@ -182,10 +204,10 @@ static struct statx_timestamp timestamp_of(struct timespec time)
 	return (struct statx_timestamp){.tv_sec = time.tv_sec, .tv_nsec = (uint32_t)time.tv_nsec};
 }
 
-static struct statx statx_of(struct fs *fs, const struct inode *inode)
+static struct statx statx_of(struct server *server, const struct inode *inode)
 {
 	struct stat basic;
-	fs_stat(fs, inode, &basic);
+	holes_stat(server, inode, &basic);
 	return (struct statx){
 		.stx_mask = STATX_BASIC_STATS | STATX_BTIME,
 		.stx_blksize = (uint32_t)basic.st_blksize,
@@ -207,12 +229,13 @@ static struct statx statx_of(struct fs *fs, const struct inode *inode)
 
 static void serve_statx(struct server *server, const struct fuse_in_header *request)
 {
-	struct statx_reply answer = {.valid_seconds = VALID_SECONDS};
+	struct statx_reply answer = {0};
 	struct inode *inode;
 	server->runtime->lock(server->runtime);
 	int result = server_get_inode(server, request->nodeid, &inode);
 	if (result == 0) {
-		answer.attributes = statx_of(server->host.fs, inode);
+		answer.attributes = statx_of(server, inode);
+		answer.valid_seconds = attributes_valid_seconds(server, inode);
 		inode_put(&server->host.fs->meta, inode);
 	}
 	server->runtime->unlock(server->runtime);

@@ -23,15 +23,55 @@ struct server {
 	bool is_fuseblk;
 	unsigned named_member;	  /* the device that fuseblk holds */
 	uint64_t readahead_bytes; /* the kernel's, as last set */
+	bool synchronous;	  /* the sync option */
+	bool munmap_waits;	  /* for the writeback that it starts */
 	struct list handles;
+	struct map kernel_inodes;
+	unsigned mappers; /* of all inodes */
+	int pin;	  /* a detached copy of the mount, or -1 */
+	struct gate pinning;
+	uint64_t snapshot_blocks; /* of all snapshots */
+	struct map retrievals;
+	uintptr_t last_retrieval;
 	size_t inodes_peak; /* since memory was last given back */
+};
+
+struct byte_range {
+	uint64_t start, end;
+};
+
+/* See sync.c. */
+struct sync_state {
+	unsigned writes, copying; /* synchronous writes under way; those of them that are not in our cache yet */
+	nanos next_piece_deadline;
+	uint64_t started, finished; /* syncs on their behalf */
+	uint64_t failures;	    /* of any sync */
+	int error;		    /* of the last failure */
+	struct waitq changed;
+};
+
+/* What we know of the kernel's state of one inode. Exists while it has handles or zero ranges. */
+struct kernel_inode {
+	struct map_node node;
+	struct list handles;
+	unsigned writers, mappers;	/* how many of them are `writing`, and `mappable` */
+	struct byte_range *zero_ranges; /* sorted; see holes.c */
+	unsigned zero_range_count;
+	bool had_writeback;	/* since it has mappers */
+	bool lost_capabilities; /* while it had writers, and since the last SETATTR */
+	struct sync_state sync;
+	struct snapshot *snapshot; /* see mappings_setattr */
 };
 
 /* An open file or directory. */
 struct handle {
-	struct link link;
+	struct link link, in_inode;
 	struct inode *inode;
+	struct kernel_inode *known;
 	bool writing;
+	bool mappable;	      /* for writing: O_RDWR */
+	bool synchronous;     /* opened O_SYNC or O_DSYNC */
+	uint64_t listing_end; /* the directory's next cookie when it was opened or rewound */
 	struct ctl_session *session;
 };
 
@@ -40,14 +80,22 @@ static inline struct handle *handle_of(const struct fuse_file_info *file)
 	return (struct handle *)(uintptr_t)file->fh;
 }
 
+/* daemon.c: without the lock. */
+
+/* st_dev of whatever is mounted there now, or 0 if unknown. Sends no request to any daemon. */
+dev_t daemon_device_at_mount_point(const struct server *server);
+void daemon_announce_finishing(struct server *server); /* so that the next user of the volume waits for us */
+
 /* loop.c */
 
 /* Answers the kernel's INIT, and starts the threads that serve all else. */
 MUST_USE int loop_start(struct server *server);
 /* Sleeps until the kernel ends the session, or a signal asks for that (true). */
 bool loop_wait(void);
-void loop_drain(void);	       /* waits, for a while, until the kernel has no request for us */
-void loop_stop(void);	       /* returns when no request is under way */
+void loop_stop(void); /* returns when no request is under way */
+bool loop_is_stopping(void);
+/* After loop_stop: serves the writeback that the kernel has queued, which is at most `bytes_max`. */
+void loop_drain(uint64_t bytes_max);
 void loop_reply_destroy(void); /* lets a waiting umount return */
 void loop_block_signals(void);
 
@@ -65,6 +113,7 @@ enum message_kind {
 struct message {
 	uint8_t *buffer; /* MESSAGE_BUFFER_BYTES, aligned to a page */
 	size_t bytes;
+	size_t writeback_bytes; /* of mapped pages, if it is a WRITE of those */
 	enum message_kind kind;
 	uint64_t id;
 };
@@ -74,8 +123,10 @@ bool protocol_has_request(struct server *server); /* protocol_receive would not 
 MUST_USE int protocol_receive(struct server *server, struct message *message);
 /* For the first message, before any other thread uses the session. */
 MUST_USE int protocol_serve_init(struct server *server, struct message *message);
-void protocol_serve(struct server *server, struct message *message); /* any but INIT and DESTROY */
+void protocol_serve(struct server *server, struct message *message);	    /* any but INIT and DESTROY */
+void protocol_refuse(struct server *server, const struct message *message); /* with ENOTCONN */
 void protocol_reply_destroy(struct server *server, uint64_t id);
+void protocol_stop_blocking(struct server *server); /* from now on protocol_receive returns 0 instead of sleeping */
 /* Whether the WRITE or SETATTR that this thread serves has the kernel's KILL_SUIDGID flag. */
 bool protocol_asks_to_clear_setid(void);
 
@@ -96,8 +147,8 @@ MUST_USE int call_get_other(struct call *call, fuse_ino_t number);
 MUST_USE bool call_end(struct call *call, int64_t result);
 void call_reply(struct call *call, int result); /* call_end, for a request whose answer has no body */
 void call_learn_priority(struct call *call);
-bool call_is_in_group(struct call *call, uint32_t gid); /* or is root's; may drop the lock */
-int errno_for_kernel(int64_t result);			/* positive */
+bool call_may_keep_setgid(struct call *call, uint32_t gid); /* is in the group, or has CAP_FSETID; may drop the lock */
+int errno_for_kernel(int64_t result);			    /* positive */
 MUST_USE int server_get_inode(struct server *server, fuse_ino_t number, struct inode **inode);
 /* Without the lock. */
 void server_invalidate_attributes(struct server *server, uint64_t number);
@@ -106,24 +157,27 @@ void server_invalidate_attributes(struct server *server, uint64_t number);
 
 /* Sets the caller's `incapable`, unless it has that CAP_ constant in our own user namespace. */
 void callers_check_capability(struct call *call, int capability);
+/* The same question for set-ID bits, where a root whose thread we cannot see is taken to have the capability. */
+bool callers_is_capable(const struct call *call, int capability);
 /* For struct ctl_host. */
 struct ctl_mount callers_find_mount(struct ctl_host *host, const struct caller *caller, uint64_t inode);
 
-/* names.c, attributes.c, files.c and control.c each register their handlers. */
+/* Each of these files registers its handlers. */
 
 void names_register(struct fuse_lowlevel_ops *operations);
 void attributes_register(struct fuse_lowlevel_ops *operations);
 void files_register(struct fuse_lowlevel_ops *operations);
 void control_register(struct fuse_lowlevel_ops *operations);
+void retrieve_register(struct fuse_lowlevel_ops *operations);
 
 /* Makes a node in the call's directory, and leaves it in `other`. */
 MUST_USE int names_create(struct call *call, const char *name, struct new_node node);
 /* Counts a lookup. If the kernel refuses the answer, names_undo_lookup undoes that, without the lock. */
-struct fuse_entry_param names_make_entry(struct fs *fs, struct inode *inode);
+struct fuse_entry_param names_make_entry(struct server *server, struct inode *inode);
 void names_undo_lookup(struct server *server, uint64_t number);
-/* Clears set-user-ID and set-group-ID, as a change by this caller must. */
+/* Clears set-user-ID and set-group-ID, as a change by this caller must, and tells the kernel. */
 MUST_USE int attributes_clear_setid(struct call *call);
-void files_close_all(struct server *server);
+unsigned attributes_valid_seconds(struct server *server, const struct inode *inode);
 bool control_is_ours(unsigned ioctl_command);
 
 /* flags.c */
@@ -131,6 +185,62 @@ bool control_is_ours(unsigned ioctl_command);
 bool flags_is_command(unsigned ioctl_command);
 void flags_serve(fuse_req_t request, fuse_ino_t number, unsigned command, const void *in, size_t in_bytes,
 		 size_t out_bytes);
+
+/* handles.c */
+
+struct kernel_inode *kernel_inode_find(const struct server *server, uint64_t number); /* or NULL */
+struct kernel_inode *kernel_inode_get(struct server *server, struct inode *inode);    /* makes one if need be */
+void kernel_inode_free_if_unused(struct server *server, uint64_t number);
+/* `drops_cache`: the reply will make the kernel drop the file's pages. May drop the lock. */
+struct handle *handle_open(struct server *server, struct inode *inode, int flags, bool drops_cache);
+/* Without the lock. */
+void handle_close(struct server *server, struct handle *handle);
+void handles_close_all(struct server *server);
+
+/* sync.c */
+
+/* fs_fsync. A failure also fails the synchronous writes that are under way. */
+int sync_inode(struct server *server, struct inode *inode);
+/* These two enclose a write, and make it durable. The first returns the `failures` that the second takes. */
+uint64_t sync_begin_write(struct handle *handle);
+MUST_USE int sync_end_write(struct server *server, struct handle *handle, size_t size, uint64_t failures);
+
+/* retrieve.c */
+
+#define RETRIEVE_BYTES_MAX (256 * KIB)
+
+/* Returns how many bytes it copied: it stops at the first page that the kernel lacks. Sleeps. */
+int64_t retrieve_pages(struct server *server, uint64_t number, uint64_t offset, void *buffer, size_t size);
+
+/* holes.c */
+
+/* Without the lock, before the kernel gets these bytes for its cache. */
+void holes_note_read(struct server *server, struct inode *inode, uint64_t offset, const struct iovec *vectors,
+		     int count);
+/* The kernel is about to drop its pages that lie wholly within the range. */
+void holes_note_dropped(struct server *server, const struct inode *inode, uint64_t start, uint64_t end);
+/* seek_data_or_hole and fs_stat, with regard to dirty mapped pages. They may sleep. */
+MUST_USE int64_t holes_seek(struct server *server, struct inode *inode, uint64_t offset, bool hole);
+void holes_stat(struct server *server, const struct inode *inode, struct stat *attributes);
+bool holes_make_stat_unsure(struct server *server, const struct inode *inode); /* it can change without a request */
+
+/* mappings.c. All but mappings_note_change may drop the lock. */
+
+void mappings_opened(struct server *server, struct handle *handle, bool drops_cache);
+void mappings_closed(struct server *server, struct handle *handle);
+/*
+ * fs_setattr. An mtime that it sets must outlast the writeback of earlier stores, but not that of later ones. To tell
+ * them apart it keeps a snapshot of the kernel's pages.
+ */
+MUST_USE int mappings_setattr(struct server *server, struct inode *inode, const struct stat *attributes,
+			      unsigned which);
+/* Call one of these after each change to a file's contents. */
+MUST_USE int mappings_note_writeback(struct server *server, struct handle *handle, uint64_t offset, size_t size,
+				     const char *data);
+void mappings_note_change(struct server *server, struct handle *handle);
+/* Without the lock. */
+uint64_t mappings_queued_bytes_max(struct server *server); /* how much writeback the kernel can have queued */
+void mappings_report_dropped(struct server *server);	   /* after umount: logs the files whose writeback it cut off */
 
 /* devices.c: for struct ctl_host. */
 

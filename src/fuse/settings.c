@@ -57,6 +57,17 @@ static int apply_options(struct server *server, const struct fs_options *options
 	return result < 0 ? result : settings_apply_readahead(&server->host, error);
 }
 
+/* The kernel is read-only already, so no file is open for writing. But some may still have writeback in its queue. */
+static int await_writeback(struct call *call, struct error *error)
+{
+	while (call->server->mappers) {
+		if (fuse_req_interrupted(call->request) || loop_is_stopping())
+			return error_set(error, -EINTR, "interrupted while mapped files were being written");
+		runtime_pause(call->server->runtime, 10 * MILLISECOND);
+	}
+	return 0;
+}
+
 static int handle_remount(struct call *call, struct remount_message *message)
 {
 	if (!caller_is_root(&call->caller))
@@ -71,8 +82,12 @@ static int handle_remount(struct call *call, struct remount_message *message)
 	int result = mount_options_parse(&options, message->options, message->sloppy, &message->error);
 	options.fs.degraded = call->fs->options.degraded;
 	message->kernel_flags = settings_kernel_flags(&options);
+	if (result == 0 && !message->check_only && options.fs.read_only)
+		result = await_writeback(call, &message->error);
 	if (result == 0 && !message->check_only)
 		result = apply_options(call->server, &options.fs, &message->error);
+	if (result == 0 && !message->check_only)
+		call->server->synchronous = message->kernel_flags & MS_SYNCHRONOUS;
 	mount_options_free(&options);
 	return result;
 }

@@ -1,0 +1,72 @@
+/* Open files and directories, and what we note about an inode while it is open or the kernel caches its holes. */
+#include "fuse/server.h"
+
+#include <fcntl.h>
+
+struct kernel_inode *kernel_inode_find(const struct server *server, uint64_t number)
+{
+	return HOLDER(map_find(&server->kernel_inodes, (struct key){0, number}), struct kernel_inode, node);
+}
+
+struct kernel_inode *kernel_inode_get(struct server *server, struct inode *inode)
+{
+	struct kernel_inode *known = kernel_inode_find(server, inode->number);
+	if (!known) {
+		known = allocate(sizeof *known);
+		map_insert(&server->kernel_inodes, &known->node, (struct key){0, inode->number});
+	}
+	return known;
+}
+
+void kernel_inode_free_if_unused(struct server *server, uint64_t number)
+{
+	struct kernel_inode *known = kernel_inode_find(server, number);
+	if (!known || known->handles.count)
+		return;
+	const struct inode *inode = inode_cached(&server->host.fs->meta, number);
+	if (known->zero_range_count && inode && inode->lookups)
+		return;
+	map_remove(&server->kernel_inodes, &known->node);
+	free(known->zero_ranges);
+	free(known);
+}
+
+struct handle *handle_open(struct server *server, struct inode *inode, int flags, bool drops_cache)
+{
+	struct handle *handle = allocate(sizeof *handle);
+	*handle = (struct handle){
+		.inode = inode_hold(inode),
+		.known = kernel_inode_get(server, inode),
+		.writing = (flags & O_ACCMODE) != O_RDONLY,
+		.mappable = (flags & O_ACCMODE) == O_RDWR,
+		.synchronous = flags & O_DSYNC,
+		.listing_end = inode->record.next_cookie,
+	};
+	list_append(&server->handles, &handle->link);
+	list_append(&handle->known->handles, &handle->in_inode);
+	handle->known->writers += handle->writing;
+	fs_open(server->host.fs, inode, handle->writing);
+	mappings_opened(server, handle, drops_cache);
+	return handle;
+}
+
+void handle_close(struct server *server, struct handle *handle)
+{
+	server->runtime->lock(server->runtime);
+	list_remove(&server->handles, &handle->link);
+	ctl_session_close(&server->host, handle->session);
+	mappings_closed(server, handle);
+	handle->known->writers -= handle->writing;
+	list_remove(&handle->known->handles, &handle->in_inode);
+	kernel_inode_free_if_unused(server, handle->inode->number);
+	fs_close(server->host.fs, handle->inode, handle->writing);
+	inode_put(&server->host.fs->meta, handle->inode);
+	server->runtime->unlock(server->runtime);
+	free(handle);
+}
+
+void handles_close_all(struct server *server)
+{
+	while (server->handles.first)
+		handle_close(server, HOLDER(server->handles.first, struct handle, link));
+}

@@ -1,0 +1,202 @@
+/*
+ * Holes that a store through a mapping may have filled, unknown to us. The kernel must read a page before anybody can
+ * store to it, so we note the ranges that it has read as zeros. While the file can be mapped for writing, a hole in
+ * such a range counts as data unless the kernel shows us that the page still holds zeros. A page that it no longer has
+ * counts as data too: its writeback may be on the way. lseek(2) allows that error, but not the opposite one.
+ */
+#include "fuse/server.h"
+
+#include <unistd.h>
+
+enum {
+	/* Beyond this many, the two nearest ranges are joined. */
+	ZERO_RANGES_MAX = 32,
+	/* How much of the kernel's cache one stat may examine. */
+	STAT_SCAN_BYTES_MAX = 16 * MIB,
+	STAT_BLOCK_BYTES = 512,
+};
+
+static bool is_zero(const uint8_t *bytes, size_t length)
+{
+	return !bytes[0] && memcmp(bytes, bytes + 1, length - 1) == 0;
+}
+
+static void append_range(struct byte_range *ranges, unsigned *count, uint64_t start, uint64_t end)
+{
+	if (start >= end)
+		return;
+	if (*count && ranges[*count - 1].end == start)
+		ranges[*count - 1].end = end;
+	else
+		ranges[(*count)++] = (struct byte_range){start, end};
+}
+
+static void join_nearest(struct byte_range *ranges, unsigned *count)
+{
+	unsigned best = 1;
+	for (unsigned at = 2; at < *count; at++)
+		if (ranges[at].start - ranges[at - 1].end < ranges[best].start - ranges[best - 1].end)
+			best = at;
+	ranges[best - 1].end = ranges[best].end;
+	memmove(ranges + best, ranges + best + 1, (--*count - best) * sizeof *ranges);
+}
+
+/* Adds [start, end) to the zero ranges, or takes it out of them. */
+static void set_range(struct kernel_inode *known, uint64_t start, uint64_t end, bool member)
+{
+	const struct byte_range *old = known->zero_ranges;
+	struct byte_range ranges[ZERO_RANGES_MAX + 1];
+	unsigned count = 0;
+	for (unsigned at = 0; at < known->zero_range_count; at++)
+		append_range(ranges, &count, old[at].start, MIN(old[at].end, start));
+	if (member)
+		append_range(ranges, &count, start, end);
+	for (unsigned at = 0; at < known->zero_range_count; at++)
+		append_range(ranges, &count, MAX(old[at].start, end), old[at].end);
+	if (count > ZERO_RANGES_MAX)
+		join_nearest(ranges, &count);
+	known->zero_ranges =
+		memcpy(reallocate(known->zero_ranges, count * sizeof *ranges), ranges, count * sizeof *ranges);
+	known->zero_range_count = count;
+}
+
+static bool may_be_filled(const struct kernel_inode *known)
+{
+	return known && known->mappers && known->zero_range_count;
+}
+
+bool holes_make_stat_unsure(struct server *server, const struct inode *inode)
+{
+	if (!S_ISREG(inode->record.mode) || inode->record.blocks)
+		return false;
+	struct stat attributes;
+	fs_stat(server->host.fs, inode, &attributes);
+	return !attributes.st_blocks && may_be_filled(kernel_inode_find(server, inode->number));
+}
+
+void holes_note_read(struct server *server, struct inode *inode, uint64_t offset, const struct iovec *vectors,
+		     int count)
+{
+	struct byte_range zeros = {UINT64_MAX, 0};
+	for (const struct iovec *vector = vectors; vector < vectors + count; offset += vector++->iov_len) {
+		for (size_t at = 0; at < vector->iov_len; at += BLOCK_BYTES) {
+			size_t length = MIN(vector->iov_len - at, BLOCK_BYTES);
+			if (is_zero((const uint8_t *)vector->iov_base + at, length))
+				zeros = (struct byte_range){MIN(zeros.start, offset + at), offset + at + length};
+		}
+	}
+	if (!zeros.end)
+		return;
+	server->runtime->lock(server->runtime);
+	bool was_unsure = holes_make_stat_unsure(server, inode);
+	set_range(kernel_inode_get(server, inode), zeros.start - zeros.start % BLOCK_BYTES,
+		  round_up(zeros.end, BLOCK_BYTES), true);
+	if (!was_unsure && holes_make_stat_unsure(server, inode))
+		server->host.inode_changed(&server->host, inode->number);
+	server->runtime->unlock(server->runtime);
+}
+
+void holes_note_dropped(struct server *server, const struct inode *inode, uint64_t start, uint64_t end)
+{
+	struct kernel_inode *known = kernel_inode_find(server, inode->number);
+	uint64_t page = (uint64_t)getpagesize();
+	start = round_up(start, page);
+	end -= end % page;
+	if (known && known->zero_range_count && start < end)
+		set_range(known, start, end, false);
+}
+
+/* The first part of [start, end) that may have been filled; empty, and at `end`, if there is none. */
+static struct byte_range next_suspect(struct server *server, const struct inode *inode, uint64_t start, uint64_t end)
+{
+	const struct kernel_inode *known = kernel_inode_find(server, inode->number);
+	for (unsigned at = 0; may_be_filled(known) && at < known->zero_range_count; at++) {
+		struct byte_range part = {MAX(known->zero_ranges[at].start, start),
+					  MIN(known->zero_ranges[at].end, end)};
+		if (part.start < part.end)
+			return part;
+	}
+	return (struct byte_range){end, end};
+}
+
+/* Skips the blocks that the kernel has as zeros, or with `zeros` false the others. Returns an offset in `range`. */
+static uint64_t skip_cached(struct server *server, const struct inode *inode, struct byte_range range, bool zeros)
+{
+	uint8_t *buffer = reallocate(NULL, RETRIEVE_BYTES_MAX);
+	uint64_t offset = range.start - range.start % BLOCK_BYTES;
+	bool found = false;
+	/* Most searches end at once, so each copy is twice as long as the one before. */
+	for (size_t size = BLOCK_BYTES; !found && offset < range.end; size = MIN(2 * size, RETRIEVE_BYTES_MAX)) {
+		int64_t length = retrieve_pages(server, inode->number, offset, buffer, size);
+		if (length <= 0) {
+			offset = zeros ? offset : range.end;
+			break;
+		}
+		for (size_t at = 0; !found && at < (size_t)length; at += BLOCK_BYTES) {
+			found = is_zero(buffer + at, MIN((size_t)length - at, BLOCK_BYTES)) != zeros;
+			offset += found ? 0 : BLOCK_BYTES;
+		}
+	}
+	free(buffer);
+	return CLAMP(offset, range.start, range.end);
+}
+
+/* The first offset in the hole [start, end) that counts as data, or `end`. */
+static uint64_t first_filled(struct server *server, const struct inode *inode, uint64_t start, uint64_t end)
+{
+	while (start < end) {
+		struct byte_range suspect = next_suspect(server, inode, start, end);
+		start = suspect.start < end ? skip_cached(server, inode, suspect, true) : end;
+		if (start < suspect.end)
+			return start;
+	}
+	return end;
+}
+
+static int64_t seek_data(struct server *server, struct inode *inode, uint64_t offset)
+{
+	uint64_t size = inode->size;
+	int64_t found = seek_data_or_hole(&server->host.fs->cache, inode, offset, false);
+	if (found < 0 && found != -ENXIO)
+		return found;
+	uint64_t end = found < 0 ? size : (uint64_t)found;
+	uint64_t filled = first_filled(server, inode, offset, end);
+	return filled < end ? (int64_t)filled : found;
+}
+
+static int64_t seek_hole(struct server *server, struct inode *inode, uint64_t offset)
+{
+	do {
+		int64_t found = seek_data_or_hole(&server->host.fs->cache, inode, offset, true);
+		if (found < 0)
+			return found;
+		struct byte_range suspect = next_suspect(server, inode, (uint64_t)found, inode->size);
+		if (suspect.start != (uint64_t)found || suspect.start == suspect.end)
+			return found;
+		offset = skip_cached(server, inode, suspect, false);
+		if (offset == (uint64_t)found)
+			return found;
+	} while (offset < inode->size);
+	return (int64_t)offset;
+}
+
+int64_t holes_seek(struct server *server, struct inode *inode, uint64_t offset, bool hole)
+{
+	return hole ? seek_hole(server, inode, offset) : seek_data(server, inode, offset);
+}
+
+/* tar takes a file without blocks for one hole, and never reads it. Any other count makes programs seek or read. */
+void holes_stat(struct server *server, const struct inode *inode, struct stat *attributes)
+{
+	bool filled = false;
+	if (holes_make_stat_unsure(server, inode)) {
+		uint64_t size = inode->size;
+		uint64_t start = next_suspect(server, inode, 0, size).start;
+		uint64_t end = MIN(start + STAT_SCAN_BYTES_MAX, size);
+		filled = next_suspect(server, inode, end, size).start < size ||
+			 first_filled(server, inode, start, end) < end;
+	}
+	fs_stat(server->host.fs, inode, attributes);
+	if (filled && !attributes->st_blocks)
+		attributes->st_blocks = BLOCK_BYTES / STAT_BLOCK_BYTES;
+}
