@@ -183,7 +183,8 @@ static int attach(struct server *server, const char *source, const struct mount_
 	return 0;
 }
 
-dev_t daemon_device_at_mount_point(const struct server *server)
+/* st_dev of whatever is mounted there now, or 0 if unknown. Sends no request to any daemon. */
+static dev_t device_at_mount_point(const struct server *server)
 {
 	struct statx status;
 	if (statx(AT_FDCWD, server->mount_point, AT_STATX_DONT_SYNC, 0, &status) < 0)
@@ -193,7 +194,7 @@ dev_t daemon_device_at_mount_point(const struct server *server)
 
 static void finish_attaching(struct server *server, const struct mount_options *options)
 {
-	server->mount_device = daemon_device_at_mount_point(server);
+	server->mount_device = device_at_mount_point(server);
 	/* libfuse has no options for these. We apply them ourselves, but a remount starts from the kernel's list. */
 	unsigned long flags = settings_kernel_flags(options);
 	if (flags & (MS_STRICTATIME | MS_NODIRATIME | MS_NOSYMFOLLOW))
@@ -217,7 +218,7 @@ static void sync_kernel(struct server *server)
 		waitpid(child, NULL, 0);
 }
 
-void daemon_announce_finishing(struct server *server)
+static void announce_finishing(struct server *server)
 {
 	server->runtime->lock(server->runtime);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
@@ -226,12 +227,27 @@ void daemon_announce_finishing(struct server *server)
 	server->runtime->unlock(server->runtime);
 }
 
+/* While the mount is pinned, umount does not end the session. Yet the volume's next user must know to wait for us. */
+static enum loop_event await_end(struct server *server)
+{
+	static const struct timespec interval = {.tv_nsec = 500 * MILLISECOND};
+	enum loop_event event;
+	while ((event = loop_wait(server->umount_drops_writeback ? &interval : NULL)) == LOOP_TIMED_OUT) {
+		server->runtime->lock(server->runtime);
+		bool pinned = server->pin >= 0;
+		server->runtime->unlock(server->runtime);
+		if (pinned && device_at_mount_point(server) != server->mount_device)
+			announce_finishing(server);
+	}
+	return event;
+}
+
 /* Returns whether the mount still exists, so that we must unmount it. */
 static bool serve(struct server *server)
 {
-	bool signalled = loop_wait();
-	daemon_announce_finishing(server);
-	if (signalled && daemon_device_at_mount_point(server) == server->mount_device)
+	bool signalled = await_end(server) == LOOP_SIGNALLED;
+	announce_finishing(server);
+	if (signalled && device_at_mount_point(server) == server->mount_device)
 		sync_kernel(server);
 	loop_stop();
 	loop_drain(mappings_queued_bytes_max(server));
@@ -296,7 +312,7 @@ static int run_volume(struct server *server, const char *source, const struct mo
 	int outcome = fs_unmount(server->host.fs);
 	loop_reply_destroy();
 	/* libfuse unmounts by path, where by now another mount may be. Otherwise our exit closes the session. */
-	if (attached && (!server->mount_device || daemon_device_at_mount_point(server) == server->mount_device))
+	if (attached && (!server->mount_device || device_at_mount_point(server) == server->mount_device))
 		fuse_session_unmount(server->session);
 	if (result == 0 && outcome < 0)
 		return refuse_path(source, outcome, "the last changes could not be written; run fsck.platterfs", error);

@@ -258,16 +258,21 @@ void loop_block_signals(void)
 	signal(SIGXFSZ, SIG_IGN);
 }
 
-bool loop_wait(void)
+enum loop_event loop_wait(const struct timespec *timeout)
 {
 	sigset_t signals = ending_signals();
 	for (;;) {
-		int number = sigwaitinfo(&signals, NULL);
+		int number = sigtimedwait(&signals, NULL, timeout);
+		bool timed_out = number < 0 && errno == EAGAIN;
 		pthread_mutex_lock(&loop.mutex);
 		bool ended = loop.ended;
 		pthread_mutex_unlock(&loop.mutex);
-		if (ended || (number > 0 && number != SIGNAL_ENDED))
-			return !ended;
+		if (ended)
+			return LOOP_ENDED;
+		if (number > 0 && number != SIGNAL_ENDED)
+			return LOOP_SIGNALLED;
+		if (timed_out)
+			return LOOP_TIMED_OUT;
 	}
 }
 

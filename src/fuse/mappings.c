@@ -91,35 +91,16 @@ void mappings_note_change(struct server *server, struct handle *handle)
 	replace_snapshot(server, handle->known, NULL);
 }
 
-/* A pinned mount looks mounted to us, so whoever waits for the volume must be told here that it is finishing. */
-static void notice_unmount(struct server *server)
-{
-	server->runtime->unlock(server->runtime);
-	if (daemon_device_at_mount_point(server) != server->mount_device)
-		daemon_announce_finishing(server);
-	server->runtime->lock(server->runtime);
-}
-
 int mappings_note_writeback(struct server *server, struct handle *handle, uint64_t offset, size_t size,
 			    const char *data)
 {
 	const struct snapshot *snapshot = handle->known->snapshot;
 	handle->known->had_writeback = true;
-	int result = 0;
 	if (snapshot && snapshot_matches(snapshot, offset, size, data))
-		result = fs_setattr(server->host.fs, handle->inode, &(struct stat){.st_mtim = snapshot->mtime},
-				    SET_MTIME);
-	else
-		mappings_note_change(server, handle);
-	if (server->pin >= 0)
-		notice_unmount(server);
-	return result;
-}
-
-/* Only fuseblk sends DESTROY. Without it, umount drops the writeback that munmap has left in the kernel's queue. */
-static bool unmount_drops_writeback(const struct server *server)
-{
-	return !server->is_fuseblk && !server->munmap_waits;
+		return fs_setattr(server->host.fs, handle->inode, &(struct stat){.st_mtim = snapshot->mtime},
+				  SET_MTIME);
+	mappings_note_change(server, handle);
+	return 0;
 }
 
 /* A detached copy of our mount, or -1. Only root gets one. */
@@ -137,7 +118,7 @@ static int clone_mount(const struct server *server)
 /* A copy of the mount does not make umount fail, but keeps the session alive until the last handle is released. */
 static void update_pin(struct server *server)
 {
-	if (!unmount_drops_writeback(server))
+	if (!server->umount_drops_writeback)
 		return;
 	gate_enter(server->runtime, &server->pinning);
 	int pin = server->pin;
@@ -194,7 +175,7 @@ void mappings_report_dropped(struct server *server)
 {
 	server->runtime->lock(server->runtime);
 	LIST_EACH (struct handle, handle, &server->handles, link) {
-		if (!unmount_drops_writeback(server) || !handle->known->had_writeback)
+		if (!server->umount_drops_writeback || !handle->known->had_writeback)
 			continue;
 		handle->known->had_writeback = false;
 		char *path = fs_path(server->host.fs, handle->inode->number);

@@ -175,7 +175,8 @@ int protocol_serve_init(struct server *server, struct message *message)
 	const struct fuse_init_in *offer = body_of(request);
 	if (request->opcode != FUSE_INIT || offer->major != FUSE_KERNEL_VERSION)
 		return -EPROTO;
-	server->munmap_waits = offer->minor >= MINOR_WHOSE_MUNMAP_WAITS;
+	/* Only fuseblk sends DESTROY, which lets us drain the queue. */
+	server->umount_drops_writeback = !server->is_fuseblk && offer->minor < MINOR_WHOSE_MUNMAP_WAITS;
 	int result = init_libfuse(server, request);
 	struct fuse_init_out answer = init_reply(server, offer);
 	reply(server, request->unique, result, &answer, sizeof answer);

@@ -21,10 +21,10 @@ struct server {
 	char *mount_point;
 	dev_t mount_device; /* st_dev of its files */
 	bool is_fuseblk;
-	unsigned named_member;	  /* the device that fuseblk holds */
-	uint64_t readahead_bytes; /* the kernel's, as last set */
-	bool synchronous;	  /* the sync option */
-	bool munmap_waits;	  /* for the writeback that it starts */
+	unsigned named_member;	     /* the device that fuseblk holds */
+	uint64_t readahead_bytes;    /* the kernel's, as last set */
+	bool synchronous;	     /* the sync option */
+	bool umount_drops_writeback; /* what munmap has left in the kernel's queue; see update_pin */
 	struct list handles;
 	struct map kernel_inodes;
 	unsigned mappers; /* of all inodes */
@@ -80,18 +80,13 @@ static inline struct handle *handle_of(const struct fuse_file_info *file)
 	return (struct handle *)(uintptr_t)file->fh;
 }
 
-/* daemon.c: without the lock. */
-
-/* st_dev of whatever is mounted there now, or 0 if unknown. Sends no request to any daemon. */
-dev_t daemon_device_at_mount_point(const struct server *server);
-void daemon_announce_finishing(struct server *server); /* so that the next user of the volume waits for us */
-
 /* loop.c */
 
 /* Answers the kernel's INIT, and starts the threads that serve all else. */
 MUST_USE int loop_start(struct server *server);
-/* Sleeps until the kernel ends the session, or a signal asks for that (true). */
-bool loop_wait(void);
+enum loop_event { LOOP_ENDED, LOOP_SIGNALLED, LOOP_TIMED_OUT };
+/* Sleeps until the kernel ends the session, or a signal asks for that. `timeout` may be NULL. */
+enum loop_event loop_wait(const struct timespec *timeout);
 void loop_stop(void); /* returns when no request is under way */
 bool loop_is_stopping(void);
 /* After loop_stop: serves the writeback that the kernel has queued, which is at most `bytes_max`. */
