@@ -197,6 +197,27 @@ def test_a_write_after_an_mtime_was_set_is_not_undone_by_writeback(volume):
     assert os.stat(volume / "file").st_mtime_ns > LONG_AGO
 
 
+def test_stores_that_a_full_volume_cannot_take_are_reported_and_unreadable(workshop):
+    volume, size = workshop.volume(size=64 * MIB, mount=False), 96 * MIB
+    with volume.in_foreground() as daemon:
+        with mapped(volume / "sparse", size) as mapping:
+            mapping.store(0, b"x" * size)
+        with opened(volume / "sparse", os.O_RDONLY) as file, pytest.raises(OSError):
+            os.fsync(file)
+    assert "/sparse" in daemon.log
+    volume.mount()
+    lost = 0
+    with opened(volume / "sparse", os.O_RDONLY | os.O_DIRECT) as file:
+        assert data_runs(file) == [(0, size)]  # or cp would copy zeros
+        for offset in range(0, size, BLOCK):
+            try:
+                assert os.pread(file, BLOCK, offset) == b"x" * BLOCK
+            except OSError as error:
+                assert error.errno == errno.EIO
+                lost += BLOCK
+    assert size - 64 * MIB <= lost < size
+
+
 def test_a_signal_waits_for_queued_pages_however_long_the_disk_takes(workshop, volume):
     """The disk is an image on another volume, whose daemon can be stopped."""
     run("truncate", "--size", 256 * MIB, volume / "image")
