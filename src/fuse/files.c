@@ -130,8 +130,8 @@ static int serve_write(struct call *call, const struct fuse_file_info *file, uin
 	if (result == 0 && file->writepage)
 		return mappings_note_writeback(call->server, handle, offset, size, data);
 	mappings_note_change(call->server, handle);
-	/* The kernel does not try again, and the program that stored these bytes may be gone. */
-	if (file->writepage)
+	/* The kernel does not try again, and the program may be gone. But an immutable file must stay as it is. */
+	if (file->writepage && result != -EPERM)
 		fs_write_lost(call->fs, call->inode, offset + *done, size - *done, result);
 	int outcome = synchronous ? sync_end_write(call->server, handle, size, failures) : 0;
 	return result ? result : outcome;

@@ -218,6 +218,18 @@ def test_stores_that_a_full_volume_cannot_take_are_reported_and_unreadable(works
     assert size - 64 * MIB <= lost < size
 
 
+@pytest.mark.parametrize("flag", ["i", "a"])
+def test_a_store_cannot_harm_a_protected_file(volume, flag):
+    (volume / "file").write_bytes(b"o" * MIB)
+    with mapped(volume / "file", 2 * MIB) as mapping:
+        run("chattr", f"+{flag}", volume / "file")
+        mapping.store(0, b"n" * 2 * MIB)
+        with pytest.raises(OSError):
+            mapping.sync()
+    volume.remount()
+    assert (volume / "file").read_bytes() == b"o" * MIB + bytes(MIB)
+
+
 def test_a_signal_waits_for_queued_pages_however_long_the_disk_takes(workshop, volume):
     """The disk is an image on another volume, whose daemon can be stopped."""
     run("truncate", "--size", 256 * MIB, volume / "image")
