@@ -368,6 +368,14 @@ low  = offset
 :  truncate
 :  0
 :  inode
+|  0x04
+:  learning
+:  0
+:  0
+|  0x05
+:  move
+:  0
+:  serial number, from 0
 |  0x08
 :  scrub
 :  0
@@ -432,6 +440,10 @@ low  = offset
 :  intent
 :  inode
 :  its first block in the file
+|  0x80
+:  visits
+:  0
+:  serial number of its last visit, from 0
 
 ## Volume
 
@@ -469,7 +481,7 @@ The root directory is inode 1, and is its own parent.
 :  links; of a directory, 2 and one for each subdirectory
 |  16
 :  u32
-:  flags, from bit 0: it may have xattrs; it may have lost items; immutable; append only
+:  flags, from bit 0: it may have xattrs; it may have lost items; immutable; append only. Bit 8: learning striped it, or packed it away from its directory. Bit 9: a user took it out of a group
 |  20
 :  u64
 :  size: bytes, or a directory's entries
@@ -731,6 +743,81 @@ A *damage* item names a file that is known to be damaged. Its inode may be gone.
 |  147
 :  u8
 :  the length of the path, which follows; of a longer one "..." and its end
+
+## Learning
+
+These items are hints. A reader needs none of them, and any may be missing.
+
+A *visits* item is 1 to 28 visits of 36 bytes, in the order in which they began. A
+visit is reads of one file in order. Its times count the blocks read of all files
+since its run began.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u64
+:  inode, which may be gone
+|  8
+:  u64
+:  first block in the file
+|  16
+:  u32
+:  blocks, at least 1
+|  20
+:  u32
+:  blocks read at a time between other files, or 0
+|  24
+:  u32
+:  thread
+|  28
+:  u32
+:  when it began
+|  32
+:  u32
+:  when it ended, which is later
+
+The *learning* item is five u64: the visits ever saved, how many of them were
+studied, the moves ever begun, a day since 1970, and the blocks moved on that day.
+
+A *move* item records one of the last 64 moves.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u8
+:  kind, from 0: stripe, separate, unstripe, pack, defragment
+|  1
+:  u8
+:  1 if it was finished
+|  2
+:  u32
+:  files
+|  6
+:  u32
+:  stripe unit in blocks, or 0
+|  10
+:  u32
+:  how often the reads had occurred
+|  14
+:  u64
+:  seconds since 1970
+|  22
+:  u64
+:  inode of the first file
+|  30
+:  u64
+:  hash of the kind and the files
+|  38
+:  u64
+:  blocks moved
+|  46
+:  u64
+:  nanoseconds that the reads took, by estimate
+|  54
+:  u64
+:  the same after the move
 
 # WRITING
 

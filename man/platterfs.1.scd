@@ -13,6 +13,7 @@ platterfs - show and steer a platterfs volume
 *platterfs frag* *--physical-order* [*-0*] _path_...++
 *platterfs map* [*--svg* _file_] _path_++
 *platterfs defrag* [*--compact*] [*--dry-run*] [*--time-limit* _time_] [*--json*] _path_...++
+*platterfs learned* [*--json*] _mount_++
 *platterfs stat* [*--json*] [*--watch*] _mount_++
 *platterfs tune* [*--calibrate*] [*--json*] _mount_ [_key_=_value_...]++
 *platterfs status* [*--json*|*--prometheus*] [*--reset-errors*] _mount_++
@@ -80,9 +81,9 @@ the same command goes on. Members may differ in length, grow, and be deleted.
 	each of them could have a disk, and *contiguous* for a group whose members
 	are read one at a time.
 
-	The daemon remembers the last 8192 changes from one file to another, until it
-	is unmounted. It does not see reads that the kernel's cache serves, and it
-	sees small reads enlarged by the kernel's readahead.
+	It judges as the volume does by itself (see LEARNING in *platterfs*(5)), so it
+	withholds a move that gains little or would slow other recent reads. But one
+	run is evidence enough, and it also looks at the groups that users made.
 
 *--apply*
 	Carry the suggestions out.
@@ -157,11 +158,15 @@ would save 2% of its read time, if its fragments average under 32 MiB, or if it
 is on the wrong disk. A group also needs it if the room of deleted or short
 members costs over 10%.
 
+The small files of a tree are scattered if packing them would save a third of the
+time to read them in the directories' order. Only files that you may move count,
+and none that the volume has packed for a program that reads them.
+
 *-v*, *--verbose*
 	List every file, the runs of those named, and the free space.
 
 *--json*
-	Print *files*, *total* and *devices*. Sizes are in bytes.
+	Print *files*, *total*, *scattered* and *devices*. Sizes are in bytes.
 
 	A file has *path*, *size*, *allocated*, *fragments*, *best_fragments*,
 	*read_seconds*, *repaired_read_seconds*, *needs_defrag*, and *group* and
@@ -171,6 +176,9 @@ members costs over 10%.
 	*total* has the sums, *files* and *files_needing_defrag*. A device has
 	*device*, *name*, *size*, *free*, *free_runs*, *largest_free_run* and
 	*histogram*, whose rows have *at_least*, *runs* and *bytes*.
+
+	*scattered* has *files*, *allocated*, *read_seconds* and
+	*repaired_read_seconds*.
 
 *--physical-order*
 	List names in the order of their place on the disk, quoted for *tar -T*. Links,
@@ -195,8 +203,8 @@ groups, metadata and free space. If _path_ is a file, its blocks are marked.
 # DEFRAG
 
 Defragments the files, and those below the directories, worst first, and prints
-their figures before and after. It works at idle priority, which on an idle disk
-is full speed.
+their figures before and after. It packs scattered small files in the directories'
+order. It works at idle priority, which on an idle disk is full speed.
 
 Files may be open, mapped and changing. Inode numbers, times and holes stay as
 they are, and groups stay striped. A power cut or Ctrl-C harms nothing, and the
@@ -223,9 +231,24 @@ the runs allow. Nothing to do is success.
 	Print *dry_run*, *moved* (bytes) and *stopped* (null, "time_limit" or
 	"signal"). For files it adds *examined*, *skipped_never_defragment*,
 	*skipped_not_owned*, *before* and *after* (each with *fragments* and
-	*read_seconds*), and *files*, each with *path*, *size*, *before* and *after*.
+	*read_seconds*), *scattered* as in *frag*, and *files*, each with *path*,
+	*size*, *before* and *after*.
 	With *--compact* it adds *devices*, each with a *before* and an *after* like a
 	device of *frag*.
+
+# LEARNED
+
+Shows the last 64 moves that the volume made by itself, oldest first: what it
+moved, the reads that it moved them for, and how long those take before and after.
+See LEARNING in *platterfs*(5).
+
+*--json*
+	Print *learning* (whether it may move files now), *moved_today* and
+	*daily_limit* in bytes, and *moves*. Each has *time* (seconds since 1970),
+	*action* ("stripe", "separate", "unstripe", "pack" or "defragment"), *files*,
+	*first_path*, *stripe_unit*, *moved*, *finished*, *occurrences*, *read_seconds*
+	and *read_seconds_after*. The path starts at the volume's root, is always
+	escaped, and is null for another user's file.
 
 # STAT
 
@@ -251,8 +274,8 @@ busy and 1.25 W when idle. The time spent seeking comes from the drive's figures
 Shows the options that can change while mounted, and the drives' figures. With
 _key_=_value_ it changes the options until unmount: all those given, or none.
 Spaces or commas separate them. The keys are *readahead*, *kernel_readahead*,
-*cache*, *cache_policy*, *commit*, *sched*, *short_max*, *slice*, *power* and
-*checksums*; see *platterfs*(5).
+*cache*, *cache_policy*, *commit*, *sched*, *short_max*, *slice*, *power*,
+*checksums* and *learn*; see *platterfs*(5).
 
 *--calibrate*
 	Measure each drive's rate, revolution and seek times by reading for a few

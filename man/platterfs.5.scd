@@ -70,6 +70,10 @@ The last setting wins.
 	Whether data that is written from now on gets checksums. The default is
 	*on*. Stored checksums are checked either way.
 
+*learn*=*on*|*off*
+	Whether files move by themselves to suit reads that repeat; see LEARNING. The
+	default is *on*. With *off*, no further reads are recorded on the volume.
+
 ## Options of the mount
 
 *device*=_DEVICE_
@@ -169,6 +173,43 @@ them alone. Setting one moves no data; *platterfs defrag* does.
 
 *never_defragment*: *off*|*on*
 	The defragmenter leaves the file where it is.
+
+# LEARNING
+
+The volume remembers which files were read, in what order and how much at a time.
+When the disks have been idle for 9 seconds, it replays those reads against other
+layouts with the drive's figures, and moves what pays:
+
+- It stripes files that one thread reads in turn, and gives a disk each to files
+  that are read together.
+- It undoes a group of its own that slows a reader.
+- It packs small files in the order in which they are read.
+- It defragments files that are being read.
+
+*platterfs learned* shows the moves. Each must meet all of these conditions:
+
+- The reads have occurred twice, and get at least 5% faster.
+- Their gain repays the move within 8 repeats. The move's time counts a quarter,
+  since nobody waits for it.
+- No other recent reads of the files get slower, unless the move only undoes an
+  earlier one. A run is all reads between two pauses or mounts. Reads stay recent
+  for three runs on those files, or longer if they have come back after longer.
+- No more than 64 GiB move in a day (UTC). For a larger set of files, use
+  *platterfs stripe --suggest*.
+- Every disk that it needs was used in the last 30 seconds, so none is woken.
+
+Moves have idle priority, and are as safe as those of *platterfs defrag*. When a
+file is looked up, read or written, they stop after at most 16 MiB, and go on at
+the next rest. Nothing moves with *power=save*.
+
+These files stay where they are: members of a group that a user made, files that a
+user took out of a group, sparse files, and those with *never_defragment*,
+*device*, *preallocation* or *zone=inner*.
+
+The history holds 65536 passes over a file, by inode number, in 2.3 MiB of
+metadata; fewer on a volume under 9 GiB. It goes to the disk with other writes and
+at unmount, so a crash may lose the latest. It lacks reads that the kernel's cache
+served.
 
 # SEVERAL DISKS
 

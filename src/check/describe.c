@@ -255,6 +255,37 @@ static void show_sums(FILE *out, const struct sums_record *sums)
 	number(out, "present", present);
 }
 
+static void show_visits(FILE *out, const struct visits_record *visits)
+{
+	FIELD(*visits, count);
+	for (const struct visit *visit = visits->visits; visit < visits->visits + visits->count; visit++)
+		(void)fprintf(out, "%s%" PRIu64 ":%" PRIu64 "+%u", visit == visits->visits ? " blocks=" : ",",
+			      visit->inode, visit->first, visit->blocks);
+}
+
+static void show_learning(FILE *out, const struct learning_record *learning)
+{
+	FIELD(*learning, visits);
+	FIELD(*learning, studied);
+	FIELD(*learning, moves);
+	FIELD(*learning, day);
+	FIELD(*learning, day_blocks);
+}
+
+static void show_move(FILE *out, const struct move_record *move)
+{
+	FIELD(*move, kind);
+	FIELD(*move, finished);
+	FIELD(*move, files);
+	FIELD(*move, unit_blocks);
+	FIELD(*move, occurrences);
+	FIELD(*move, time);
+	FIELD(*move, inode);
+	FIELD(*move, moved_blocks);
+	FIELD(*move, before_ns);
+	FIELD(*move, after_ns);
+}
+
 /* Each says whether the item made sense. */
 #define DESCRIBER(codec, type)                                           \
 	static bool describe_##codec(FILE *out, const struct item *item) \
@@ -278,6 +309,9 @@ DESCRIBER(group, group_record)
 DESCRIBER(column, column_record)
 DESCRIBER(band, band_record)
 DESCRIBER(sums, sums_record)
+DESCRIBER(visits, visits_record)
+DESCRIBER(learning, learning_record)
+DESCRIBER(move, move_record)
 DESCRIBER(intent, intent_record)
 DESCRIBER(lost, lost_record)
 DESCRIBER(scrub, scrub_record)
@@ -306,8 +340,10 @@ static const struct {
 	[ITEM_GROUP] = {"group", describe_group},	[ITEM_COLUMN] = {"group-slot", describe_column},
 	[ITEM_BAND] = {"band", describe_band},		[ITEM_INLINE] = {"inline", describe_bytes},
 	[ITEM_OWNER] = {"owner", describe_owner},	[ITEM_SUMS] = {"sums", describe_sums},
-	[ITEM_INTENT] = {"intent", describe_intent},	[ITEM_LOST] = {"lost", describe_lost},
-	[ITEM_SCRUB] = {"scrub", describe_scrub},	[ITEM_DAMAGE] = {"damage", describe_damage},
+	[ITEM_VISITS] = {"visits", describe_visits},	[ITEM_LEARNING] = {"learning", describe_learning},
+	[ITEM_MOVE] = {"move", describe_move},		[ITEM_INTENT] = {"intent", describe_intent},
+	[ITEM_LOST] = {"lost", describe_lost},		[ITEM_SCRUB] = {"scrub", describe_scrub},
+	[ITEM_DAMAGE] = {"damage", describe_damage},
 };
 
 void describe_item(FILE *out, const struct item *item)

@@ -24,6 +24,12 @@ static bool is_sound_global(const struct item *item)
 		return DECODES(scrub, scrub_record, item);
 	case ITEM_DAMAGE:
 		return DECODES(damage, damage_record, item);
+	case ITEM_LEARNING:
+		return DECODES(learning, learning_record, item);
+	case ITEM_MOVE:
+		return DECODES(move, move_record, item);
+	case ITEM_VISITS:
+		return DECODES(visits, visits_record, item);
 	case ITEM_OWNER:
 		return !owner_decode(&owner, item) && is_id(owner.inode);
 	default:

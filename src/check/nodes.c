@@ -7,7 +7,7 @@
 
 enum { BATCH_NODES = 64 };
 
-struct visit {
+struct descent {
 	struct node_pointer pointer;
 	struct key_range range; /* that its parent allows it */
 };
@@ -97,18 +97,18 @@ static void note_disorder(struct walk *walk, uint32_t number)
 	walk->disordered = true;
 }
 
-static void list_children(struct walk *walk, const struct visit *visit, const uint8_t *node, unsigned count)
+static void list_children(struct walk *walk, const struct descent *visit, const uint8_t *node, unsigned count)
 {
 	for (unsigned index = 0; index < count; index++) {
 		struct item_view item = node_item(node, index);
-		struct visit child = {node_pointer_decode(item.value), {item.key, visit->range.last}};
+		struct descent child = {node_pointer_decode(item.value), {item.key, visit->range.last}};
 		if (index + 1 < count)
 			child.range.last = key_preceding(node_item(node, index + 1).key);
 		bytes_append(&walk->children, &child, sizeof(child));
 	}
 }
 
-static void examine(struct walk *walk, size_t index, const struct visit *visit)
+static void examine(struct walk *walk, size_t index, const struct descent *visit)
 {
 	uint32_t number = visit->pointer.number;
 	struct node_header header;
@@ -138,17 +138,17 @@ static void examine(struct walk *walk, size_t index, const struct visit *visit)
 
 static int compare_visits(const void *a, const void *b)
 {
-	return COMPARE(((const struct visit *)a)->pointer.number, ((const struct visit *)b)->pointer.number);
+	return COMPARE(((const struct descent *)a)->pointer.number, ((const struct descent *)b)->pointer.number);
 }
 
 static void walk_level(struct walk *walk)
 {
 	struct bytes visits = walk->children;
-	size_t count = ARRAY_COUNT(struct visit, &visits);
+	size_t count = ARRAY_COUNT(struct descent, &visits);
 	walk->children = (struct bytes){0};
-	ARRAY_SORT(struct visit, &visits, compare_visits);
+	ARRAY_SORT(struct descent, &visits, compare_visits);
 	for (size_t first = 0; first < count; first += BATCH_NODES) {
-		const struct visit *batch = ARRAY_AT(struct visit, &visits, first);
+		const struct descent *batch = ARRAY_AT(struct descent, &visits, first);
 		size_t length = MIN(count - first, (size_t)BATCH_NODES);
 		for (size_t index = 0; index < length; index++)
 			start_reading(walk, index, batch[index].pointer.number);
@@ -258,7 +258,7 @@ void check_nodes(struct checker *checker)
 	walk.buffer = allocate_aligned((size_t)BATCH_NODES * MIRRORS_MAX * store_node_bytes(store));
 	walk.stranded = allocate(bitmap_bytes(walk.node_count));
 
-	struct visit root = {store->state.root, {KEY_FIRST, KEY_LAST}};
+	struct descent root = {store->state.root, {KEY_FIRST, KEY_LAST}};
 	bytes_append(&walk.children, &root, sizeof(root));
 	for (walk.level = store->state.levels; walk.level--;)
 		walk_level(&walk);

@@ -3,6 +3,7 @@ sources += files(
   'devices.c',
   'scrub.c',
   'status.c',
+  'learning.c',
   'placement.c',
   'reports.c',
   'rights.c',

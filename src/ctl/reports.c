@@ -1,8 +1,8 @@
 /* Requests that describe the layout. They speak of inodes by number, so they give no name away. */
 #include "ctl/request.h"
 
+#include "learn/suggest.h"
 #include "maint/chart.h"
-#include "maint/suggest.h"
 #include "maint/survey.h"
 
 enum { RUNS_PER_REPLY = 8192, CHART_CELLS_MAX = 16384 };
@@ -238,11 +238,11 @@ int request_chart_step(struct ctl_call *call)
 static json_t *describe_suggestion(const struct suggestion *suggestion)
 {
 	static const char *const words[] = {
-		[ADVICE_STRIPE] = "stripe", [ADVICE_SEPARATE] = "separate", [ADVICE_CONTIGUOUS] = "contiguous"};
+		[MOVE_STRIPE] = "stripe", [MOVE_SEPARATE] = "separate", [MOVE_UNSTRIPE] = "contiguous"};
 	json_t *inodes = json_array();
 	for (unsigned index = 0; index < suggestion->count; index++)
 		json_array_append_new(inodes, json_integer((json_int_t)suggestion->inodes[index]));
-	return json_pack("{s:s, s:o, s:I, s:f, s:f, s:f, s:f}", "advice", words[suggestion->advice], "inodes", inodes,
+	return json_pack("{s:s, s:o, s:I, s:f, s:f, s:f, s:f}", "advice", words[suggestion->kind], "inodes", inodes,
 			 "stripe_unit", bytes_of(suggestion->unit_blocks), "together_seconds",
 			 seconds_of(suggestion->together_now), "together_seconds_after",
 			 seconds_of(suggestion->together_after), "alone_seconds", seconds_of(suggestion->alone_now),

@@ -100,6 +100,12 @@ int request_defrag_step(struct ctl_call *call);
 int request_compact_start(struct ctl_call *call);
 int request_compact_step(struct ctl_call *call);
 
+/* learning.c */
+int request_learned(struct ctl_call *call);
+int request_scatter(struct ctl_call *call);
+int request_pack_start(struct ctl_call *call);
+int request_pack_step(struct ctl_call *call);
+
 /* devices.c */
 int request_devices(struct ctl_call *call);
 int request_grow(struct ctl_call *call);

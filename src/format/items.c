@@ -289,6 +289,52 @@ static bool damage_fields(struct codec *codec, struct damage_record *damage, str
 	return codec_text(codec, damage->path, DAMAGE_PATH_MAX) && valid && id_valid(key.low);
 }
 
+static bool visits_fields(struct codec *codec, struct visits_record *record, struct key key)
+{
+	if (!codec->writing)
+		record->count = (uint32_t)(codec->left / VISIT_BYTES);
+	bool valid = record->count && record->count - 1 <= key.low && key.low <= ID_MAX;
+	for (struct visit *visit = record->visits; visit < record->visits + record->count; visit++) {
+		codec_u64(codec, &visit->inode);
+		codec_u64(codec, &visit->first);
+		codec_u32(codec, &visit->blocks);
+		codec_u32(codec, &visit->turn_blocks);
+		codec_u32(codec, &visit->thread);
+		codec_u32(codec, &visit->began);
+		codec_u32(codec, &visit->ended);
+		valid &= id_valid(visit->inode) && visit->first <= BLOCKS_IN(FILE_BYTES_MAX) && visit->blocks &&
+			 visit->turn_blocks <= visit->blocks && visit->began < visit->ended;
+	}
+	return valid;
+}
+
+static bool learning_fields(struct codec *codec, struct learning_record *learning, struct key key)
+{
+	codec_u64(codec, &learning->visits);
+	codec_u64(codec, &learning->studied);
+	codec_u64(codec, &learning->moves);
+	codec_u64(codec, &learning->day);
+	codec_u64(codec, &learning->day_blocks);
+	return !key.low && learning->studied <= learning->visits && learning->visits <= ID_MAX &&
+	       learning->moves <= ID_MAX;
+}
+
+static bool move_fields(struct codec *codec, struct move_record *move, struct key key)
+{
+	codec_u8(codec, &move->kind);
+	codec_u8(codec, &move->finished);
+	codec_u32(codec, &move->files);
+	codec_u32(codec, &move->unit_blocks);
+	codec_u32(codec, &move->occurrences);
+	codec_u64(codec, &move->time);
+	codec_u64(codec, &move->inode);
+	codec_u64(codec, &move->signature);
+	codec_u64(codec, &move->moved_blocks);
+	codec_u64(codec, &move->before_ns);
+	codec_u64(codec, &move->after_ns);
+	return move->kind < MOVE_KINDS && move->finished <= 1 && id_valid(move->inode) && key.low <= ID_MAX;
+}
+
 DEFINE_CODEC(volume, volume_record)
 DEFINE_CODEC(region, region_record)
 DEFINE_CODEC(inode, inode_record)
@@ -305,6 +351,9 @@ DEFINE_CODEC(intent, intent_record)
 DEFINE_CODEC(lost, lost_record)
 DEFINE_CODEC(scrub, scrub_record)
 DEFINE_CODEC(damage, damage_record)
+DEFINE_CODEC(visits, visits_record)
+DEFINE_CODEC(learning, learning_record)
+DEFINE_CODEC(move, move_record)
 
 static uint64_t name_hash(uint64_t seed, const char *name)
 {

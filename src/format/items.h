@@ -15,6 +15,8 @@ enum item_type {
 	ITEM_REGION = 0x01,   /* 0          address of its first block  region_record; absent while it is empty */
 	ITEM_ORPHAN = 0x02,   /* 0          inode                       nothing: it has no links, and awaits reaping */
 	ITEM_TRUNCATE = 0x03, /* 0          inode                       nothing: remove what lies past its size */
+	ITEM_LEARNING = 0x04, /* 0          0                           learning_record */
+	ITEM_MOVE = 0x05,     /* 0          serial number               move_record */
 	ITEM_SCRUB = 0x08,    /* 0          0                           scrub_record */
 	ITEM_DAMAGE = 0x09,   /* 0          inode                       damage_record */
 	ITEM_INODE = 0x10,    /* inode      0                           inode_record */
@@ -31,6 +33,7 @@ enum item_type {
 	ITEM_OWNER = 0x40,    /* 0          address of its first block  owner_record */
 	ITEM_SUMS = 0x50,     /* inode      logical block / SUMS_BLOCKS sums_record */
 	ITEM_INTENT = 0x60,   /* inode      its first logical block     intent_record */
+	ITEM_VISITS = 0x80,   /* 0          number of its last visit    visits_record */
 };
 
 #define ID_MAX ((UINT64_C(1) << 56) - 1)
@@ -95,6 +98,8 @@ enum {
 	INODE_HAS_LOST = 1 << 1,   /* the same for ITEM_LOST */
 	INODE_IMMUTABLE = 1 << 2,
 	INODE_APPEND_ONLY = 1 << 3,
+	INODE_LEARNED = 1 << 8,	  /* the learner striped it, or packed it away from its directory */
+	INODE_UNSTRIPED = 1 << 9, /* a user took it out of a stripe group */
 };
 
 struct inode_record {
@@ -211,6 +216,45 @@ struct damage_record {
 	char path[DAMAGE_PATH_MAX + 1];
 };
 
+/*
+ * Reads of one file, in order. The times count the blocks that were read of all files since the run began, so the first
+ * visit of a run, and no other, began at 0.
+ */
+struct visit {
+	uint64_t inode, first;
+	uint32_t blocks;
+	uint32_t turn_blocks; /* read at a time, between other files; 0 if its reader never turned to another */
+	uint32_t thread;
+	uint32_t began, ended;
+};
+
+enum { VISIT_BYTES = 36, VISITS_PER_ITEM = VALUE_MAX / VISIT_BYTES };
+
+struct visits_record {
+	uint32_t count;
+	struct visit visits[VISITS_PER_ITEM];
+};
+
+struct learning_record {
+	uint64_t visits, studied; /* how many were ever saved, and how many of those the learner has acted on */
+	uint64_t moves;		  /* how many were ever begun */
+	uint64_t day, day_blocks; /* a day since 1970, and what was moved on it */
+};
+
+enum move_kind { MOVE_STRIPE, MOVE_SEPARATE, MOVE_UNSTRIPE, MOVE_PACK, MOVE_DEFRAGMENT, MOVE_KINDS };
+
+/* What the learner did, and why. */
+struct move_record {
+	uint8_t kind, finished;
+	uint32_t files, unit_blocks;
+	uint32_t occurrences; /* of the reads that it was meant for */
+	uint64_t time;	      /* seconds since 1970 */
+	uint64_t inode;	      /* the first of the files */
+	uint64_t signature;   /* of the kind and the files */
+	uint64_t moved_blocks;
+	uint64_t before_ns, after_ns; /* of one occurrence, by the drive's model */
+};
+
 enum { NAME_COLLISIONS = 256, XATTR_PIECES = 256 };
 
 /* Names with one hash differ in `collision`, below NAME_COLLISIONS. */
@@ -260,4 +304,7 @@ RECORD_CODEC(intent, intent_record);
 RECORD_CODEC(lost, lost_record);
 RECORD_CODEC(scrub, scrub_record);
 RECORD_CODEC(damage, damage_record);
+RECORD_CODEC(visits, visits_record);
+RECORD_CODEC(learning, learning_record);
+RECORD_CODEC(move, move_record);
 RECORD_CODEC(sums, sums_record); /* length 0 if all are 0: delete the item then */

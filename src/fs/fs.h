@@ -16,6 +16,7 @@ struct fs_options {
 	bool read_only, degraded;
 	bool directory_sync; /* dirsync */
 	bool no_directory_atime;
+	bool no_learning;
 	enum atime_rule atime;
 	uint64_t commit_seconds;	 /* 0: fs_commit_seconds chooses */
 	uint64_t kernel_readahead_bytes; /* for the FUSE layer; READAHEAD_AUTO: its choice */
@@ -40,6 +41,13 @@ static inline bool caller_is_root(const struct caller *caller)
 	return caller->uid == 0 && !caller->incapable;
 }
 
+/* Background work of a higher layer, which runs while the volume is writable. */
+struct fs_service {
+	void (*start)(struct fs_service *);
+	void (*stop)(struct fs_service *); /* may still commit */
+	void (*free)(struct fs_service *);
+};
+
 struct fs {
 	struct runtime *runtime;
 	struct fs_options options;
@@ -56,6 +64,7 @@ struct fs {
 	struct gate maintaining; /* over changes to the set of devices; taken first */
 	struct gate making_room, retuning;
 
+	struct fs_service *learner; /* or NULL */
 	struct task *committer, *reaper;
 	struct bytes doomed; /* numbers of orphans that nobody uses any more */
 	uint64_t reaper_rounds;

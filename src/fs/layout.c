@@ -293,6 +293,9 @@ static int change_policy(struct fs *fs, struct inode *inode, const char *const *
 	struct policy wanted = old;
 	for (size_t index = 0; result == 0 && index < count; index++)
 		result = assign(&wanted, assignments[index], error);
+	/* A user's choice of disk ends a group that the learner made. */
+	if (wanted.has_device && inode->record.flags & INODE_LEARNED)
+		wanted.layout = LAYOUT_CONTIGUOUS;
 	if (result == 0)
 		result = check_change(fs, inode, &old, &wanted, error);
 	bool regular = S_ISREG(inode->record.mode);
@@ -300,6 +303,8 @@ static int change_policy(struct fs *fs, struct inode *inode, const char *const *
 		result = group_leave(&fs->placer, inode);
 	if (result)
 		return result;
+	if (regular && old.layout != wanted.layout)
+		inode->record.flags = (inode->record.flags & ~(uint32_t)INODE_LEARNED) | INODE_UNSTRIPED;
 	/* A directory's next file starts a group of the new shape. */
 	if (!regular && !same_stripes(&old, &wanted))
 		inode->record.group = 0;

@@ -110,6 +110,7 @@ static uint64_t parent_of(const struct inode *directory)
 
 int fs_lookup(struct fs *fs, struct inode *directory, const char *name, struct inode **inode)
 {
+	history_note_use(&fs->reader.history);
 	/* A file handle of NFS is resolved as "." of any kind of inode. */
 	if (strcmp(name, ".") == 0) {
 		if (!directory->record.links && !directory->lookups)

@@ -194,6 +194,11 @@ static struct option_text show_checksums(const struct fs_options *options)
 	return text_of(options->write.no_checksums ? "off" : "on");
 }
 
+static struct option_text show_learn(const struct fs_options *options)
+{
+	return text_of(options->no_learning ? "off" : "on");
+}
+
 static bool *flag_of(const struct mount_option *option, struct mount_options *options)
 {
 	return (bool *)((char *)options + (option->constant & ~NEGATED));
@@ -304,6 +309,8 @@ const struct mount_option mount_option_table[] = {
 	 FLAG(fs.cache.power_save)},
 	{"checksums", "on|off", "whether newly written data gets checksums", set_switch, show_checksums,
 	 FLAG(fs.write.no_checksums) | NEGATED},
+	{"learn", "on|off", "move files to suit reads that repeat, while the disks are idle", set_switch, show_learn,
+	 FLAG(fs.no_learning) | NEGATED},
 
 	{"device", "DEVICE", "another member of the volume; once for each", add_device},
 	{"device_wait", "auto|TIME", "how long to wait for members that are not here yet", set_device_wait},

@@ -112,6 +112,8 @@ static int begin_writing(struct fs *fs, struct error *error)
 	fs->stopping = false;
 	fs->committer = fs->runtime->spawn(fs->runtime, "committer", run_committer, fs);
 	fs->reaper = fs->runtime->spawn(fs->runtime, "reaper", run_reaper, fs);
+	if (fs->learner)
+		fs->learner->start(fs->learner);
 	return 0;
 }
 
@@ -119,6 +121,8 @@ static int end_writing(struct fs *fs)
 {
 	if (!fs->committer)
 		return store_end_writing(&fs->store);
+	if (fs->learner)
+		fs->learner->stop(fs->learner);
 	fs_finish_deletions(fs);
 	fs->stopping = true;
 	waitq_wake(fs->runtime, &fs->store.activity);
@@ -208,6 +212,9 @@ int fs_unmount(struct fs *fs)
 	meta_close(&fs->meta);
 	space_close(&fs->space);
 	int closed = store_close(&fs->store);
+	if (fs->learner)
+		fs->learner->free(fs->learner);
+	history_forget_visits(&fs->reader.history);
 	bytes_free(&fs->doomed);
 	free(fs);
 	return result ? result : closed;

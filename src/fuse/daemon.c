@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "disk/file.h"
 #include "fuse/server.h"
+#include "learn/learner.h"
 #include "pool/find.h"
 
 #include <linux/oom.h>
@@ -102,6 +103,7 @@ static int open_volume(struct server *server, const char *const *paths, unsigned
 	result = fs_mount(server->runtime, disks, count, &options->fs, &server->host.fs, error);
 	if (result < 0)
 		return result;
+	learner_attach(server->host.fs);
 	options->fs.read_only = server->host.fs->options.read_only;
 	while (server->named_member < DEVICES_MAX && pool_disk(server->host.fs->pool, server->named_member) != named)
 		server->named_member++;

@@ -49,6 +49,11 @@ struct defrag *defrag_start(struct fs *fs, const uint64_t *inodes, size_t count,
 	return job;
 }
 
+void defrag_go_gently(struct defrag *job)
+{
+	job->mover.gentle = true;
+}
+
 int forget_group_place(struct fs *fs, uint64_t group)
 {
 	return group ? group_forget_bands(&fs->placer, group) : 0;

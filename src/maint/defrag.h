@@ -18,6 +18,7 @@ struct defrag;
 
 /* `thorough` also moves what would gain little. It moves only the files of `owner`, or of ANY_OWNER. */
 struct defrag *defrag_start(struct fs *fs, const uint64_t *inodes, size_t count, uint32_t owner, bool thorough);
+void defrag_go_gently(struct defrag *job); /* in steps of one small batch */
 /* Returns 1 while there is more to do. When it returns 0, all moves are durable. */
 MUST_USE int defrag_step(struct defrag *job);
 struct defrag_progress defrag_progress(const struct defrag *job);

@@ -8,8 +8,8 @@ sources += files(
   'migrate.c',
   'mirror.c',
   'mover.c',
+  'pack.c',
   'stripe.c',
-  'suggest.c',
   'survey.c',
   'walk.c',
 )

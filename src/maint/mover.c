@@ -6,8 +6,6 @@
 #define UNWRITTEN_BATCH_BLOCKS REGION_BLOCKS
 
 enum { BATCH_FILES_MAX = 4096 };
-/* A few seconds of the share that a busy disk leaves to idle work. */
-enum { BUSY_BATCH_PIECES = 32, BUSY_BATCH_BLOCKS = BLOCKS_IN(16 * MIB) };
 
 #define STREAM_MOVER (UINT64_C(1) << 62) /* no inode or group has such a number */
 
@@ -31,20 +29,21 @@ uint64_t mover_batch_blocks(struct mover *mover)
 	return CLAMP(spare, 1, move_blocks_max(&mover->fs->writer));
 }
 
-static bool disks_are_busy(const struct fs *fs)
+static bool needs_small_batches(const struct mover *mover)
 {
+	const struct fs *fs = mover->fs;
 	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
 		const struct queue *queue = pool_queue(fs->pool, device);
 		if (queue && sched_contended(&queue->sched, runtime_now(fs->runtime)))
 			return true;
 	}
-	return false;
+	return mover->gentle;
 }
 
 bool mover_is_full(struct mover *mover)
 {
-	if ((mover->pieces >= BUSY_BATCH_PIECES || mover->written_blocks >= BUSY_BATCH_BLOCKS) &&
-	    disks_are_busy(mover->fs))
+	if ((mover->pieces >= SMALL_BATCH_PIECES || mover->written_blocks >= SMALL_BATCH_BLOCKS) &&
+	    needs_small_batches(mover))
 		return true;
 	uint64_t held = mover->written_blocks + mover->unwritten_blocks;
 	return mover->written_blocks >= mover_batch_blocks(mover) || mover->files.count >= BATCH_FILES_MAX ||
@@ -96,7 +95,7 @@ int64_t mover_add(struct mover *mover, const struct piece *piece, uint64_t addre
 		return result;
 	uint64_t batch = mover_batch_blocks(mover);
 	uint64_t room = piece->unwritten ? batch : batch - MIN(mover->written_blocks, batch - 1);
-	room = !piece->unwritten && disks_are_busy(mover->fs) ? MIN(room, BUSY_BATCH_BLOCKS) : room;
+	room = !piece->unwritten && needs_small_batches(mover) ? MIN(room, SMALL_BATCH_BLOCKS) : room;
 	struct place_request request = {
 		.purpose = PLACE_AT, .blocks = MIN(piece->blocks, room), .logical = piece->logical, .goal = address};
 	struct extent target;

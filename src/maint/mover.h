@@ -10,10 +10,14 @@
 
 #include "maint/walk.h"
 
+/* A few seconds of the share that a busy disk leaves to idle work. */
+enum { SMALL_BATCH_PIECES = 32, SMALL_BATCH_BLOCKS = BLOCKS_IN(16 * MIB) };
+
 /* Zero but for `fs` is empty. */
 struct mover {
 	struct fs *fs;
 	bool moves_deleted; /* also files that have no name any more, but are still open */
+	bool gentle;	    /* batches are small even on an idle disk */
 	struct list files;
 	struct map files_by_inode;
 	uint64_t written_blocks, unwritten_blocks; /* in this batch */

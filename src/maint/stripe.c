@@ -2,11 +2,12 @@
 
 #include "place/groups.h"
 
-static int is_formed(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks)
+static int is_formed(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks, bool learned)
 {
 	uint64_t number = inodes[0]->record.group;
 	for (unsigned column = 0; column < count; column++)
-		if (!number || inodes[column]->record.group != number || inodes[column]->record.column != column)
+		if (!number || inodes[column]->record.group != number || inodes[column]->record.column != column ||
+		    !(inodes[column]->record.flags & INODE_LEARNED) == learned)
 			return false;
 	struct group_record group;
 	int result = group_get(&fs->meta, number, &group);
@@ -18,9 +19,9 @@ static int is_formed(struct fs *fs, struct inode **inodes, unsigned count, uint3
 	return group.width == count && group.unit_blocks == unit_blocks && group.lanes == MIN(count, devices);
 }
 
-int stripe_form(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks)
+static int form(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks, bool learned)
 {
-	int result = is_formed(fs, inodes, count, unit_blocks);
+	int result = is_formed(fs, inodes, count, unit_blocks, learned);
 	if (result)
 		return MIN(result, 0);
 	/* Data that is still on its way would land in the new bands, apart from the rest. */
@@ -29,6 +30,31 @@ int stripe_form(struct fs *fs, struct inode **inodes, unsigned count, uint32_t u
 	if (result == 0)
 		result = fs_admit(fs, (uint64_t)count * COST_GROUP_MEMBER, ADMIT_GROWTH);
 	if (result == 0)
-		result = group_form(&fs->placer, inodes, count, unit_blocks);
+		result = (learned ? group_form_learned : group_form)(&fs->placer, inodes, count, unit_blocks);
 	return result;
+}
+
+int stripe_form(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks)
+{
+	return form(fs, inodes, count, unit_blocks, false);
+}
+
+int stripe_form_learned(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks)
+{
+	return form(fs, inodes, count, unit_blocks, true);
+}
+
+int stripe_leave_learned(struct fs *fs, struct inode *inode)
+{
+	int result = fs_admit(fs, 0, ADMIT_CHANGE);
+	if (result || !(inode->record.flags & INODE_LEARNED))
+		return result;
+	result = group_leave(&fs->placer, inode);
+	if (result)
+		return result;
+	inode->record.flags &= ~(uint32_t)INODE_LEARNED;
+	inode->record.policy.layout = LAYOUT_CONTIGUOUS;
+	inode->record.policy.stripe_unit_blocks = 0;
+	inode_commit(&fs->meta, &(struct txn){0}, inode);
+	return 0;
 }

@@ -120,7 +120,7 @@ static int check_members(struct inode **inodes, unsigned count)
 	return 0;
 }
 
-int group_form(struct placer *placer, struct inode **inodes, unsigned count, uint32_t unit_blocks)
+static int form(struct placer *placer, struct inode **inodes, unsigned count, uint32_t unit_blocks, bool learned)
 {
 	struct meta *meta = placer->meta;
 	if (!count || count > GROUP_WIDTH_MAX || !unit_blocks || unit_blocks > STRIPE_UNIT_BLOCKS_MAX)
@@ -136,12 +136,25 @@ int group_form(struct placer *placer, struct inode **inodes, unsigned count, uin
 		uint64_t number = new_group(meta, &txn);
 		devices_for_lanes(placer, &inodes[0]->record.policy, &group);
 		group.lanes = (uint16_t)MIN(group.lanes, count);
-		for (unsigned index = 0; index < count; index++)
+		for (unsigned index = 0; index < count; index++) {
+			inodes[index]->record.flags &= ~(uint32_t)(INODE_LEARNED | INODE_UNSTRIPED);
+			inodes[index]->record.flags |= learned ? INODE_LEARNED : 0;
 			join(placer, &txn, inodes[index], number, &group);
+		}
 		store_commit(meta->store, &txn);
 	}
 	gate_leave(meta->runtime, &meta->grouping);
 	return result;
+}
+
+int group_form(struct placer *placer, struct inode **inodes, unsigned count, uint32_t unit_blocks)
+{
+	return form(placer, inodes, count, unit_blocks, false);
+}
+
+int group_form_learned(struct placer *placer, struct inode **inodes, unsigned count, uint32_t unit_blocks)
+{
+	return form(placer, inodes, count, unit_blocks, true);
 }
 
 static bool is_young(struct meta *meta, uint64_t number, const struct group_record *group)

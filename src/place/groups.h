@@ -9,6 +9,8 @@
  * their old groups, and their policy becomes striped. The caller has admitted COST_GROUP_MEMBER for each.
  */
 MUST_USE int group_form(struct placer *placer, struct inode **inodes, unsigned count, uint32_t unit_blocks);
+/* The same, and marks them INODE_LEARNED. */
+MUST_USE int group_form_learned(struct placer *placer, struct inode **inodes, unsigned count, uint32_t unit_blocks);
 
 /* Takes the file out of its group, if it has one. The group goes with its last member. */
 MUST_USE int group_leave(struct placer *placer, struct inode *inode);

@@ -424,7 +424,7 @@ def test_suggest_finds_alternation_and_later_a_lone_reader(volume):
     paths = [volume / name for name in "cab"]
     for tag, path in enumerate([*paths, volume / "unrelated"]):
         write_synced(path, contents(tag, 30 * MIB))
-    volume.remount()
+    volume.remount("learn=off,readahead=1M")
     assert "Nothing to suggest" in run("platterfs", "stripe", "--suggest", volume.root).stdout
     (volume / "unrelated").read_bytes()
     read_in_turn(paths, MIB)
@@ -439,7 +439,7 @@ def test_suggest_finds_alternation_and_later_a_lone_reader(volume):
     assert breaks(paths, found["stripe_unit"]) == 0
     assert "Nothing to suggest" in run("platterfs", "stripe", "--suggest", volume.root).stdout
 
-    volume.remount()
+    volume.remount("learn=off")
     assert paths[1].read_bytes() == contents(1, 30 * MIB)
     assert "contiguous" in run("platterfs", "stripe", "--apply", volume.root).stdout
     assert [len(report(path)["runs"]) for path in paths] == [1, 1, 1]
@@ -449,6 +449,7 @@ def test_suggest_finds_the_exact_size_of_direct_reads(volume):
     paths, request = [volume / name for name in "ab"], 940 * KIB
     for path in paths:
         write_synced(path, bytes(40 * request))
+    volume.remount("readahead=0")
     with ExitStack() as stack, mmap.mmap(-1, request) as buffer:
         files = [os.open(path, os.O_RDONLY | os.O_DIRECT) for path in paths]
         for file in files:

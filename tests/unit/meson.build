@@ -13,6 +13,7 @@ suites = [
   'full',
   'health',
   'layout',
+  'learn',
   'member_failure',
   'migration',
   'names',

@@ -1,7 +1,7 @@
 /* platterfs defrag: repairs files, or gathers the free space. */
 #include "command.h"
-#include "moves.h"
 #include "output.h"
+#include "scatter.h"
 
 #include "base/text.h"
 
@@ -28,6 +28,7 @@ static void print_ending(const struct settings *settings)
 
 struct outcome {
 	size_t examined, fixed, foreign;
+	struct scattering scattered;
 	struct figures *before; /* of each file that is left in the list */
 };
 
@@ -92,11 +93,12 @@ static void print_repairs_as_json(const struct settings *settings, const struct 
 		add_figures(&before, &outcome->before[index]);
 		add_figures(&after, &list->files[index].figures);
 	}
-	print_json(json_pack("{s:b, s:o, s:I, s:I, s:I, s:I, s:o, s:o, s:o}", "dry_run", settings->dry_run, "stopped",
-			     stop_reason(&settings->moves), "moved", (json_int_t)settings->moves.moved_bytes,
+	print_json(json_pack("{s:b, s:o, s:I, s:I, s:I, s:I, s:o, s:o, s:o, s:o}", "dry_run", settings->dry_run,
+			     "stopped", stop_reason(&settings->moves), "moved", (json_int_t)settings->moves.moved_bytes,
 			     "examined", (json_int_t)outcome->examined, "skipped_never_defragment",
 			     (json_int_t)outcome->fixed, "skipped_not_owned", (json_int_t)outcome->foreign, "before",
-			     describe_figures(&before), "after", describe_figures(&after), "files", files));
+			     describe_figures(&before), "after", describe_figures(&after), "files", files, "scattered",
+			     scattering_describe(&outcome->scattered)));
 }
 
 static void add_row(struct libscols_table *table, const struct figures *before, const struct figures *after)
@@ -126,7 +128,12 @@ static void print_repairs(const struct settings *settings, const struct file_lis
 		table_cell(table, "(all %zu files)", list->count);
 	}
 	table_print(table);
-	if (list->count)
+	const struct scattering *scattered = &outcome->scattered;
+	if (scattered->files)
+		printf("Packing %" PRIu64 " scattered small files takes reading them from about %s to %s.\n",
+		       scattered->files, duration_rounded(scattered->read_seconds).text,
+		       duration_rounded(scattered->packed_read_seconds).text);
+	if (list->count || scattered->files)
 		print_ending(settings);
 	else
 		printf("Nothing to do (files examined: %zu).\n", outcome->examined);
@@ -142,11 +149,13 @@ static void repair(struct settings *settings, struct file_list *list)
 {
 	struct outcome outcome = {0};
 	files_survey(list);
+	scattering_find(&outcome.scattered, list);
 	select_files(list, &outcome);
 	if (settings->dry_run) {
 		estimate_repair(list);
 	} else {
 		moves_repair(&settings->moves, list, false);
+		scattering_repair(&outcome.scattered, &settings->moves);
 		if (!settings->moves.failed)
 			files_survey(list);
 	}
@@ -155,6 +164,7 @@ static void repair(struct settings *settings, struct file_list *list)
 		print_repairs_as_json(settings, list, &outcome);
 	else if (outcome.examined || !list->failed)
 		print_repairs(settings, list, &outcome);
+	scattering_free(&outcome.scattered);
 	free(outcome.before);
 }
 

@@ -1,7 +1,7 @@
 /* platterfs frag: how fragmented files and free space are, and what that costs. */
 #include "command.h"
-#include "files.h"
 #include "output.h"
+#include "scatter.h"
 
 #include "base/text.h"
 
@@ -101,7 +101,7 @@ static json_t *describe_file(const struct found_file *file)
 	return object;
 }
 
-static void report_as_json(struct file_list *list, bool verbose)
+static void report_as_json(struct file_list *list, const struct scattering *scattered, bool verbose)
 {
 	json_t *files = json_array();
 	for (const struct found_file *file = list->files; file < list->files + list->count; file++) {
@@ -116,7 +116,8 @@ static void report_as_json(struct file_list *list, bool verbose)
 	json_t *total = json_pack("{s:I, s:I}", "files", (json_int_t)totals.files, "files_needing_defrag",
 				  (json_int_t)totals.needy);
 	json_object_update_new(total, describe_figures(&totals.sum));
-	print_json(json_pack("{s:o, s:o, s:o}", "files", files, "total", total, "devices", fetch_free_space(list)));
+	print_json(json_pack("{s:o, s:o, s:o, s:o}", "files", files, "total", total, "scattered",
+			     scattering_describe(scattered), "devices", fetch_free_space(list)));
 }
 
 static const char *verdict(const struct figures *figures)
@@ -161,12 +162,20 @@ static void print_runs(struct file_list *list, const struct found_file *file)
 	json_decref(runs);
 }
 
-static void print_totals(const struct totals *totals)
+static void print_totals(const struct totals *totals, const struct scattering *scattered)
 {
 	const struct figures *sum = &totals->sum;
 	printf("%" PRIu64 " file%s, %s in %" PRIu64 " fragment%s; the best possible is %" PRIu64 ".\n", totals->files,
 	       totals->files == 1 ? "" : "s", size_rounded(sum->allocated).text, sum->fragments,
 	       sum->fragments == 1 ? "" : "s", sum->best_fragments);
+	if (scattered->files)
+		printf("%" PRIu64
+		       " small files are scattered. Reading them in the directories' order takes about %s now, "
+		       "and %s after platterfs defrag.\n",
+		       scattered->files, duration_rounded(scattered->read_seconds).text,
+		       duration_rounded(scattered->packed_read_seconds).text);
+	if (!totals->needy && scattered->files)
+		return;
 	if (!totals->needy) {
 		printf("Nothing needs defragmenting. Reading takes about %s.\n",
 		       duration_rounded(sum->read_seconds).text);
@@ -199,12 +208,12 @@ static void print_free_space(const json_t *device)
 	table_print(table);
 }
 
-static void report(struct file_list *list, bool verbose)
+static void report(struct file_list *list, const struct scattering *scattered, bool verbose)
 {
 	struct totals totals = add_up(list);
 	print_files(list, verbose);
 	if (totals.files || !list->failed)
-		print_totals(&totals);
+		print_totals(&totals, scattered);
 	for (const struct found_file *file = list->files; verbose && file < list->files + list->count; file++)
 		if (file->named && file->figures.allocated)
 			print_runs(list, file);
@@ -271,8 +280,11 @@ static int run_frag(const struct invocation *invocation)
 	if (ordering) {
 		list_in_physical_order(&list, null);
 	} else if (list.volumes.count) {
+		struct scattering scattered = {0};
+		scattering_find(&scattered, &list);
 		files_sort_worst_first(&list);
-		(json ? report_as_json : report)(&list, verbose);
+		(json ? report_as_json : report)(&list, &scattered, verbose);
+		scattering_free(&scattered);
 	}
 	bool failed = list.failed;
 	files_free(&list);

@@ -79,6 +79,17 @@ void moves_repair(struct moves *moves, const struct file_list *list, bool thorou
 	progress_clear();
 }
 
+void moves_pack(struct moves *moves, struct client *client, json_t *inodes)
+{
+	if (!goes_on(moves))
+		return;
+	json_t *last = drive(moves, client, "pack_start", json_pack("{s:O}", "inodes", inodes), "pack_step");
+	if (json_array_size(json_object_get(last, "damaged")))
+		complain(client->path, "damaged blocks could not be moved; platterfs scrub names the files");
+	json_decref(last);
+	progress_clear();
+}
+
 void moves_compact(struct moves *moves, struct client *client, const json_t *disk)
 {
 	if (!goes_on(moves))

@@ -16,6 +16,7 @@ struct moves {
 
 /* Repairs those of the files that need it and may move, in the order of the list. */
 void moves_repair(struct moves *moves, const struct file_list *list, bool thorough);
+void moves_pack(struct moves *moves, struct client *client, json_t *inodes);
 void moves_compact(struct moves *moves, struct client *client, const json_t *disk);
 /* Drains or balances, by the request that starts it. */
 void moves_migrate(struct moves *moves, struct client *client, const char *start, json_t *arguments);

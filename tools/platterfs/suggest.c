@@ -132,7 +132,7 @@ int suggest_layouts(const char *path, bool apply, bool json)
 	if (json)
 		print_json(json_pack("{s:O, s:b}", "suggestions", shown, "applied", apply && !status));
 	else if (!json_array_size(shown))
-		puts("Nothing to suggest from the recent reads. Run the workload, and ask again while still mounted.");
+		puts("Nothing to suggest: no other layout would speed up the recent reads enough to be worth a move.");
 	else if (!status)
 		puts(apply ? "Done." : "Add --apply to do this.");
 	json_decref(shown);

@@ -1,0 +1,279 @@
+#include "learn/learner.h"
+
+#include "learn/journal.h"
+#include "learn/propose.h"
+#include "learn/verdict.h"
+#include "maint/pack.h"
+#include "maint/stripe.h"
+
+enum {
+	DAY_SECONDS = 86400,
+	/* Should the model be wrong about a move, it is not made over and over. */
+	REPEATS_PER_DAY_MAX = 2,
+};
+
+/* A disk that has rested for longer may have spun down. */
+static const nanos surely_awake = 30 * SECOND;
+
+struct learner {
+	struct fs_service service;
+	struct fs *fs;
+	struct task *task;
+	bool stopping;
+	uint64_t uses; /* of the history, when the work began */
+	struct learning_record state;
+	struct study study;
+};
+
+static uint64_t wall_seconds(const struct fs *fs)
+{
+	return (uint64_t)fs->runtime->wall_time(fs->runtime).tv_sec;
+}
+
+uint64_t learner_moved_today(const struct fs *fs, const struct learning_record *state)
+{
+	return state->day == wall_seconds(fs) / DAY_SECONDS ? state->day_blocks : 0;
+}
+
+static bool is_enabled(const struct fs *fs)
+{
+	return !fs->options.no_learning && !store_refusal(&fs->store);
+}
+
+bool learner_may_move(const struct fs *fs)
+{
+	return is_enabled(fs) && !fs->options.cache.power_save;
+}
+
+static bool must_stop(const struct learner *learner)
+{
+	return learner->stopping || !learner_may_move(learner->fs) || learner->fs->reader.history.uses != learner->uses;
+}
+
+static bool is_interrupted(struct study *study)
+{
+	return must_stop(CONTAINER_OF(study, struct learner, study));
+}
+
+/* Those of `devices`, and the mirrors, which every move writes to. */
+static bool disks_are_awake(const struct fs *fs, uint64_t devices)
+{
+	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
+		const struct queue *queue = pool_queue(fs->pool, device);
+		bool needed = devices >> device & 1 || pool_is_mirror(fs->pool, device);
+		if (needed &&
+		    (!queue || (!queue->in_flight && runtime_now(fs->runtime) - queue->rested_since > surely_awake)))
+			return false;
+	}
+	return true;
+}
+
+/* Moving */
+
+static int regroup(struct learner *learner, const struct move_plan *plan)
+{
+	struct fs *fs = learner->fs;
+	struct inode **inodes = allocate(plan->count * sizeof(struct inode *));
+	unsigned held = 0;
+	int result = 0;
+	while (held < plan->count && !(result = inode_get(&fs->meta, studied_inode(plan->files[held]), &inodes[held])))
+		held++;
+	for (unsigned index = 0; result == 0 && index < held; index++)
+		result = study_may_move(&learner->study, inodes[index]) ? 0 : -ESTALE;
+	for (unsigned index = 0; result == 0 && plan->kind == MOVE_UNSTRIPE && index < held; index++)
+		result = stripe_leave_learned(fs, inodes[index]);
+	if (result == 0 && plan->kind != MOVE_UNSTRIPE)
+		result = stripe_form_learned(fs, inodes, held, plan->unit_blocks);
+	while (held)
+		inode_put(&fs->meta, inodes[--held]);
+	free(inodes);
+	return result;
+}
+
+/* Both return 1 if they were stopped. */
+
+static int run_pack(struct learner *learner, const struct move_plan *plan, const uint64_t *inodes, uint64_t *moved)
+{
+	struct pack *job = pack_start(learner->fs, &(struct pack_order){inodes, plan->count, plan->device, plan->blocks,
+									plan->displaces, .gentle = true});
+	int result = 1;
+	while (result == 1 && !must_stop(learner))
+		result = pack_step(job);
+	*moved = pack_progress(job).moved_blocks;
+	pack_close(job);
+	return result;
+}
+
+static int run_defrag(struct learner *learner, const struct move_plan *plan, const uint64_t *inodes, uint64_t *moved)
+{
+	int result = plan->kind == MOVE_DEFRAGMENT ? 0 : regroup(learner, plan);
+	if (result)
+		return result;
+	/* Where room is short the defragmenter moves blocks more than once. */
+	uint64_t allowed = LEARNER_DAY_BLOCKS - learner_moved_today(learner->fs, &learner->state);
+	struct defrag *job = defrag_start(learner->fs, inodes, plan->count, ANY_OWNER, true);
+	defrag_go_gently(job);
+	for (result = 1; result == 1 && !must_stop(learner) && *moved < allowed;) {
+		result = defrag_step(job);
+		*moved = defrag_progress(job).moved_blocks;
+	}
+	defrag_close(job);
+	return result;
+}
+
+/* `record` is the journal's latest if the move is being taken up again, and else zero. */
+static int carry_out(struct learner *learner, const struct move_plan *plan, const struct verdict *verdict,
+		     struct move_record record)
+{
+	struct fs *fs = learner->fs;
+	uint64_t *inodes = plan_inodes(plan), moved = 0;
+	int result = (plan->kind == MOVE_PACK ? run_pack : run_defrag)(learner, plan, inodes, &moved);
+	if (!record.files) {
+		record = (struct move_record){
+			.kind = (uint8_t)plan->kind,
+			.files = (uint32_t)plan->count,
+			.unit_blocks = plan->kind == MOVE_STRIPE ? plan->unit_blocks : 0,
+			.occurrences = verdict->occurrences,
+			.inode = inodes[0],
+			.signature = plan->signature,
+			.before_ns = (uint64_t)verdict->before,
+			.after_ns = (uint64_t)verdict->after,
+		};
+		learner->state.moves++;
+	}
+	free(inodes);
+	record.time = wall_seconds(fs);
+	record.moved_blocks += moved;
+	record.finished = result == 0;
+	learner->state.day_blocks = learner_moved_today(fs, &learner->state) + moved;
+	learner->state.day = record.time / DAY_SECONDS;
+	for (size_t index = 0; index < plan->count; index++)
+		study_forget(plan->files[index]);
+	int noted = journal_update(fs, &learner->state, &record);
+	return result < 0 && result != -ESTALE ? result : noted;
+}
+
+/* Deciding */
+
+static int consider(struct learner *learner, struct move_plan *plan)
+{
+	struct fs *fs = learner->fs;
+	struct move_record moves[MOVES_KEPT], begun = {0};
+	int count = journal_load_moves(fs, moves), repeats = 0;
+	for (int index = 0; index < count; index++)
+		repeats += moves[index].signature == plan->signature && moves[index].finished &&
+			   wall_seconds(fs) - moves[index].time < DAY_SECONDS;
+	if (count < 0 || repeats >= REPEATS_PER_DAY_MAX || !plan_lay_out(&learner->study, plan))
+		return MIN(count, 0);
+	if (count && moves[count - 1].signature == plan->signature && !moves[count - 1].finished)
+		begun = moves[count - 1];
+	/* A pack starts over, and the others go on from where they were. */
+	uint64_t left = plan->blocks - (plan->kind == MOVE_PACK ? 0 : MIN(begun.moved_blocks, plan->blocks));
+	if (left + learner_moved_today(fs, &learner->state) > LEARNER_DAY_BLOCKS)
+		return 0;
+	struct verdict verdict = verdict_on(&learner->study, plan);
+	nanos cost = (nanos)((double)plan->cost * (double)left / (double)plan->blocks);
+	if (!verdict_favours(&verdict, cost) || !disks_are_awake(fs, plan->devices))
+		return 0;
+	return carry_out(learner, plan, &verdict, begun);
+}
+
+static int study_new_visits(struct learner *learner)
+{
+	struct study *study = &learner->study;
+	struct list plans = {0};
+	*study = (struct study){.fs = learner->fs, .owner = ANY_OWNER, .interrupted = is_interrupted};
+	int result = study_load(study);
+	if (result == 0)
+		propose(study, study->count - MIN(study->count, learner->state.visits - learner->state.studied),
+			&plans);
+	for (struct move_plan *plan; (plan = HOLDER(list_pop(&plans), struct move_plan, link)); plan_free(plan))
+		if (result == 0 && !must_stop(learner))
+			result = consider(learner, plan);
+	study_close(study);
+	return result;
+}
+
+/* Returns whether it was interrupted. After an error it waits for new reads, as after success. */
+static bool work(struct learner *learner)
+{
+	struct fs *fs = learner->fs;
+	learner->uses = fs->reader.history.uses;
+	if (!learner_may_move(fs) || !disks_are_awake(fs, 0))
+		return false;
+	if (journal_save_visits(fs) || journal_state(fs, &learner->state) ||
+	    learner->state.studied == learner->state.visits || study_new_visits(learner))
+		return false;
+	if (must_stop(learner))
+		return true;
+	learner->state.studied = learner->state.visits;
+	return journal_update(fs, &learner->state, NULL) == 0 && must_stop(learner);
+}
+
+/* Waiting */
+
+static nanos idle_since(const struct fs *fs)
+{
+	nanos since = fs->reader.history.last_read;
+	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
+		const struct queue *queue = pool_queue(fs->pool, device);
+		if (queue)
+			since = MAX(since, queue->in_flight ? runtime_now(fs->runtime) : queue->rested_since);
+	}
+	return since;
+}
+
+static void run_learner(void *argument)
+{
+	struct learner *learner = argument;
+	struct fs *fs = learner->fs;
+	struct history *history = &fs->reader.history;
+	/* An earlier mount may have left reads that nobody has studied. */
+	bool pending = true;
+	nanos seen = history->last_read, stopped = runtime_now(fs->runtime);
+	while (!learner->stopping) {
+		nanos due = pending || history->last_read != seen ? MAX(idle_since(fs), stopped) + RUN_PAUSE : NEVER;
+		if (due > runtime_now(fs->runtime)) {
+			waitq_wait(fs->runtime, &history->run_begun, due);
+			continue;
+		}
+		seen = history->last_read;
+		pending = work(learner);
+		stopped = runtime_now(fs->runtime);
+	}
+}
+
+static void start(struct fs_service *service)
+{
+	struct learner *learner = CONTAINER_OF(service, struct learner, service);
+	learner->stopping = false;
+	learner->task = learner->fs->runtime->spawn(learner->fs->runtime, "learner", run_learner, learner);
+}
+
+/* The last checkpoint is about to be written, and takes the visits along. */
+static void stop(struct fs_service *service)
+{
+	struct learner *learner = CONTAINER_OF(service, struct learner, service);
+	struct fs *fs = learner->fs;
+	learner->stopping = true;
+	waitq_wake(fs->runtime, &fs->reader.history.run_begun);
+	fs->runtime->join(fs->runtime, learner->task);
+	int result = is_enabled(fs) ? journal_save_visits(fs) : 0;
+	if (result && result != -ENOSPC)
+		log_line("the history of reads was not saved: %s", strerror(-result));
+}
+
+static void release(struct fs_service *service)
+{
+	free(CONTAINER_OF(service, struct learner, service));
+}
+
+void learner_attach(struct fs *fs)
+{
+	struct learner *learner = allocate(sizeof(*learner));
+	*learner = (struct learner){.service = {start, stop, release}, .fs = fs};
+	fs->learner = &learner->service;
+	fs->reader.history.runtime = fs->runtime;
+	if (fs->committer)
+		start(fs->learner);
+}

@@ -1,0 +1,11 @@
+sources += files(
+  'journal.c',
+  'learner.c',
+  'plan.c',
+  'propose.c',
+  'replay.c',
+  'scatter.c',
+  'study.c',
+  'suggest.c',
+  'verdict.c',
+)

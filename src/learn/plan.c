@@ -1,0 +1,206 @@
+#include "learn/plan.h"
+
+#include "maint/mover.h"
+#include "place/devices.h"
+
+/* A batch seeks to its reads and to its writes, and waits for a flush. */
+enum { ACCESSES_PER_BATCH = 3 };
+
+uint64_t *plan_inodes(const struct move_plan *plan)
+{
+	uint64_t *inodes = allocate((plan->count + 1) * sizeof(*inodes));
+	for (size_t index = 0; index < plan->count; index++)
+		inodes[index] = studied_inode(plan->files[index]);
+	return inodes;
+}
+
+struct move_plan *plan_create(enum move_kind kind, struct studied_file *const *files, size_t count,
+			      uint32_t unit_blocks)
+{
+	struct move_plan *plan = allocate(sizeof(*plan));
+	*plan = (struct move_plan){.kind = kind, .count = count, .unit_blocks = unit_blocks};
+	plan->files = allocate((count + 1) * sizeof(struct studied_file *));
+	for (size_t index = 0; index < count; index++)
+		plan->files[index] = files[index];
+	uint64_t *inodes = plan_inodes(plan);
+	plan->signature = checksum_of(inodes, count * sizeof(*inodes), kind);
+	free(inodes);
+	return plan;
+}
+
+void plan_free(struct move_plan *plan)
+{
+	for (size_t index = 0; index < plan->count; index++)
+		bytes_free(&plan->files[index]->planned);
+	free(plan->files);
+	free(plan);
+}
+
+static unsigned device_of(const struct studied_file *file)
+{
+	size_t count;
+	return address_device(extents_in(&file->extents, &count)->start);
+}
+
+/* Where the blocks would go, or 0. What is longer than a region is taken to go on behind its first. */
+static uint64_t find_room(struct study *study, struct move_plan *plan, unsigned device, uint64_t blocks)
+{
+	struct fs *fs = study->fs;
+	struct place_request request = {.purpose = PLACE_MOVE, .blocks = blocks, .device = device};
+	struct extent run;
+	plan->devices |= UINT64_C(1) << device;
+	if (!space_device_is_open(&fs->space, device) || space_device_free(&fs->space, device) < blocks ||
+	    place(&fs->placer, &request, &run))
+		return 0;
+	return run.length >= MIN(blocks, REGION_BLOCKS / 4) ? run.start : 0;
+}
+
+/* Files that are one group already keep its unit, so that a move that was interrupted goes on. */
+static void keep_unit(struct move_plan *plan)
+{
+	for (size_t index = 0; index < plan->count; index++)
+		if (!plan->files[index]->group || plan->files[index]->group != plan->files[0]->group)
+			return;
+	plan->unit_blocks = MAX(plan->files[0]->unit_blocks, 1);
+}
+
+static void plan_extent(struct studied_file *file, struct extent extent)
+{
+	size_t count;
+	struct extent *extents = extents_in(&file->planned, &count);
+	if (!count || !extent_join(&extents[count - 1], &extent))
+		bytes_append(&file->planned, &extent, sizeof(extent));
+}
+
+/* As the defragmenter would: row after row, with no room for members that have ended. */
+static void lay_out_lane(struct study *study, struct move_plan *plan, size_t lane, size_t lanes, uint64_t next)
+{
+	uint32_t unit = plan->unit_blocks;
+	for (uint64_t logical = 0, members = 1; members && study_goes_on(study); logical += unit) {
+		members = 0;
+		for (size_t column = lane; column < plan->count; column += lanes)
+			members += plan->files[column]->blocks > logical;
+		bool strided = members > 1 && members * unit < REGION_BLOCKS;
+		for (size_t column = lane; column < plan->count; column += lanes) {
+			struct studied_file *file = plan->files[column];
+			struct extent extent = {
+				logical, next, (uint32_t)MIN(file->blocks - MIN(file->blocks, logical), unit),
+				.chunk = strided ? unit : 0, .stride = strided ? (uint32_t)members * unit : 0};
+			file->planned_unit_blocks = unit;
+			if (extent.length)
+				plan_extent(file, extent);
+			next += extent.length;
+		}
+	}
+}
+
+static bool lay_out_group(struct study *study, struct move_plan *plan)
+{
+	keep_unit(plan);
+	struct group_record group = {.unit_blocks = plan->unit_blocks, .width = (uint16_t)plan->count};
+	devices_for_lanes(&study->fs->placer, &(struct policy){0}, &group);
+	if (plan->count < 2 || (plan->kind == MOVE_SEPARATE && plan->count > group.lanes))
+		return false;
+	plan->kind = plan->count <= group.lanes ? MOVE_SEPARATE : MOVE_STRIPE;
+	group.lanes = (uint16_t)MIN(group.lanes, plan->count);
+	for (unsigned number = 0; number < group.lanes; number++) {
+		uint64_t blocks = 0;
+		for (unsigned column = number; column < plan->count; column += group.lanes)
+			blocks += plan->files[column]->blocks;
+		uint64_t start = find_room(study, plan, group.devices[number], blocks);
+		if (!start)
+			return false;
+		lay_out_lane(study, plan, number, group.lanes, start);
+	}
+	return true;
+}
+
+/* One after the other: all of them if it is a pack, else those that are on the device. */
+static bool lay_out_in_order(struct study *study, struct move_plan *plan, unsigned device)
+{
+	uint64_t blocks = 0;
+	for (size_t index = 0; index < plan->count; index++)
+		if (plan->kind == MOVE_PACK || device_of(plan->files[index]) == device)
+			blocks += plan->files[index]->blocks;
+	uint64_t next = blocks ? find_room(study, plan, device, blocks) : 0;
+	for (size_t index = 0; next && index < plan->count; index++) {
+		struct studied_file *file = plan->files[index];
+		if (plan->kind != MOVE_PACK && device_of(file) != device)
+			continue;
+		file->planned_unit_blocks = 0;
+		for (uint64_t logical = 0; logical < file->blocks; logical += REGION_BLOCKS)
+			plan_extent(file, (struct extent){logical, next + logical,
+							  (uint32_t)MIN(file->blocks - logical, REGION_BLOCKS)});
+		next += file->blocks;
+	}
+	return next || !blocks;
+}
+
+static bool lay_out_pack(struct study *study, struct move_plan *plan)
+{
+	size_t changes = 0;
+	bool any_learned = false;
+	for (size_t index = 0; index < plan->count; index++) {
+		changes += index && plan->files[index]->parent != plan->files[index - 1]->parent;
+		any_learned |= plan->files[index]->learned;
+	}
+	/* A walk goes through a directory's files in about the order of their numbers, and then on to the next. */
+	for (size_t index = 1; index < plan->count; index++)
+		changes += plan->files[index]->parent == plan->files[index - 1]->parent &&
+			   studied_inode(plan->files[index]) < studied_inode(plan->files[index - 1]);
+	plan->displaces = changes > plan->count / 3;
+	plan->restores = any_learned && !plan->displaces;
+	plan->device = device_of(plan->files[0]);
+	return plan->count > 1 && lay_out_in_order(study, plan, plan->device);
+}
+
+static bool lay_out_contiguous(struct study *study, struct move_plan *plan)
+{
+	plan->restores = plan->kind == MOVE_UNSTRIPE;
+	for (unsigned device = 0; device < pool_device_count(study->fs->pool); device++)
+		if (!lay_out_in_order(study, plan, device))
+			return false;
+	return true;
+}
+
+static bool takes_part(const struct move_plan *plan, const struct studied_file *file)
+{
+	if (plan->kind == MOVE_DEFRAGMENT || plan->kind == MOVE_PACK)
+		return file->movable && !file->group;
+	return file->movable && (plan->kind != MOVE_UNSTRIPE || file->group);
+}
+
+static void estimate_cost(struct study *study, struct move_plan *plan)
+{
+	uint64_t pieces = 0;
+	for (size_t index = 0; index < plan->count; index++) {
+		const struct studied_file *file = plan->files[index];
+		size_t count;
+		const struct extent *extents = extents_in(&file->extents, &count);
+		for (const struct extent *extent = extents; extent < extents + count; extent++) {
+			unsigned device = address_device(extent->start);
+			plan->devices |= UINT64_C(1) << device;
+			struct model model = study_model(study, device);
+			plan->cost += 2 * model_transfer(&model, address_block(extent->start), extent->length);
+		}
+		plan->blocks += file->blocks;
+		pieces += count;
+	}
+	uint64_t batches = MAX(divide_up(pieces, SMALL_BATCH_PIECES), divide_up(plan->blocks, SMALL_BATCH_BLOCKS));
+	plan->cost += (nanos)batches * ACCESSES_PER_BATCH * study_seek_time(study);
+}
+
+bool plan_lay_out(struct study *study, struct move_plan *plan)
+{
+	size_t kept = 0;
+	for (size_t index = 0; index < plan->count; index++)
+		if (takes_part(plan, study_describe(study, plan->files[index])))
+			plan->files[kept++] = plan->files[index];
+	plan->count = kept;
+	if (!kept)
+		return false;
+	estimate_cost(study, plan);
+	if (plan->kind == MOVE_STRIPE || plan->kind == MOVE_SEPARATE)
+		return lay_out_group(study, plan);
+	return plan->kind == MOVE_PACK ? lay_out_pack(study, plan) : lay_out_contiguous(study, plan);
+}

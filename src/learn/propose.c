@@ -1,0 +1,198 @@
+#include "learn/propose.h"
+
+#include "maint/walk.h"
+#include "meta/group.h"
+
+enum {
+	PLANS_PER_KIND_MAX = 128,
+	TURNS_MIN = 3,	     /* that make a file one that is read in turn */
+	PACE_FACTOR_MAX = 3, /* between a member's turns and the median */
+};
+
+/* Readahead fetches whole rows, so a shorter unit would gain nothing. */
+static const uint32_t unit_blocks_min = BLOCKS_IN(64 * KIB);
+
+struct proposer {
+	struct study *study;
+	size_t first;
+	uint64_t small_blocks;
+	struct list plans[MOVE_KINDS];
+	struct number_set signatures, groups;
+	struct studied_file **files; /* of the plan that is being put together */
+	size_t count;
+};
+
+static void begin_plan(struct proposer *proposer)
+{
+	proposer->count = 0;
+	proposer->study->marks++;
+}
+
+static bool is_taken(const struct proposer *proposer, const struct studied_file *file)
+{
+	return file->mark == proposer->study->marks;
+}
+
+static void take(struct proposer *proposer, struct studied_file *file)
+{
+	if (!is_taken(proposer, file))
+		proposer->files[proposer->count++] = file;
+	file->mark = proposer->study->marks;
+}
+
+/* When there are too many, the latest stay. */
+static void end_plan(struct proposer *proposer, enum move_kind kind, size_t files_min, uint32_t unit_blocks)
+{
+	struct list *plans = &proposer->plans[kind];
+	struct move_plan *plan = plan_create(kind, proposer->files, proposer->count, unit_blocks);
+	if (plan->count < files_min || number_set_holds(&proposer->signatures, plan->signature)) {
+		plan_free(plan);
+	} else {
+		number_set_add(&proposer->signatures, plan->signature);
+		list_append(plans, &plan->link);
+	}
+	if (plans->count > PLANS_PER_KIND_MAX) {
+		plan = HOLDER(list_pop(plans), struct move_plan, link);
+		plan_free(plan);
+	}
+	begin_plan(proposer);
+}
+
+/* Files that were read only once are not even looked up. */
+static bool has_recurred(const struct proposer *proposer, const struct studied_file *file)
+{
+	return file->visits > 1 || proposer->study->asked;
+}
+
+static bool is_in_turn(const struct proposer *proposer, const struct studied_visit *studied)
+{
+	const struct visit *visit = &studied->visit;
+	return has_recurred(proposer, studied->file) && visit->turn_blocks &&
+	       visit->blocks / visit->turn_blocks >= TURNS_MIN && visit->turn_blocks <= STRIPE_UNIT_BLOCKS_MAX;
+}
+
+static int by_pace(const void *one, const void *other)
+{
+	uint32_t a = *(const uint32_t *)one, b = *(const uint32_t *)other;
+	return (a > b) - (a < b);
+}
+
+/* What one thread reads in turn, at about one pace. Readers that do not wait for each other would drift apart. */
+static void propose_stripe(struct proposer *proposer, const struct studied_visit *phase, size_t count)
+{
+	uint32_t *paces = allocate(count * sizeof(*paces));
+	size_t found = 0;
+	for (const struct studied_visit *one = phase; one < phase + count; one++)
+		if (one->visit.thread == phase->visit.thread && is_in_turn(proposer, one))
+			paces[found++] = one->visit.turn_blocks;
+	qsort(paces, found, sizeof(*paces), by_pace);
+	uint32_t pace = paces[found / 2];
+	free(paces);
+	for (const struct studied_visit *one = phase; one < phase + count && proposer->count < GROUP_WIDTH_MAX; one++)
+		if (one->visit.thread == phase->visit.thread && is_in_turn(proposer, one) &&
+		    one->visit.turn_blocks * PACE_FACTOR_MAX >= pace &&
+		    one->visit.turn_blocks <= pace * PACE_FACTOR_MAX)
+			take(proposer, one->file);
+	end_plan(proposer, MOVE_STRIPE, 2, MAX(pace, unit_blocks_min));
+}
+
+static void propose_together(struct proposer *proposer, const struct studied_visit *phase, size_t count)
+{
+	struct number_set threads = {0};
+	for (size_t index = 0; index < count && study_goes_on(proposer->study); index++) {
+		if (is_in_turn(proposer, &phase[index]) && !number_set_holds(&threads, phase[index].visit.thread)) {
+			number_set_add(&threads, phase[index].visit.thread);
+			propose_stripe(proposer, phase + index, count - index);
+		}
+	}
+	number_set_free(&threads);
+	/* Whoever reads them, streams gain from a disk each. */
+	for (const struct studied_visit *one = phase; one < phase + count && proposer->count <= DEVICES_MAX; one++)
+		if (has_recurred(proposer, one->file) && one->visit.blocks > proposer->small_blocks)
+			take(proposer, one->file);
+	if (proposer->count <= pool_device_count(proposer->study->fs->pool))
+		end_plan(proposer, MOVE_SEPARATE, 2, BLOCKS_IN(MIB));
+	begin_plan(proposer);
+}
+
+static void propose_unstripe(struct proposer *proposer, uint64_t group)
+{
+	if (number_set_holds(&proposer->groups, group))
+		return;
+	number_set_add(&proposer->groups, group);
+	uint64_t inode;
+	for (unsigned column = 0;
+	     column < GROUP_WIDTH_MAX && !group_next_member(&proposer->study->fs->meta, group, &column, &inode);
+	     column++)
+		take(proposer, study_file(proposer->study, inode));
+	end_plan(proposer, MOVE_UNSTRIPE, 1, 0);
+}
+
+static bool is_fragmented(const struct studied_file *file)
+{
+	size_t count;
+	const struct extent *extents = extents_in(&file->extents, &count);
+	for (size_t index = 0; index < count; index++)
+		if (extents[index].chunk || extents[index].start != extents->start + extents[index].logical)
+			return true;
+	return false;
+}
+
+static void propose_repairs(struct proposer *proposer)
+{
+	struct study *study = proposer->study;
+	for (size_t index = proposer->first; index < study->count && study_goes_on(study); index++) {
+		struct studied_file *file = study->visits[index].file;
+		if (!has_recurred(proposer, file) || !study_describe(study, file)->movable)
+			continue;
+		if (file->group) {
+			propose_unstripe(proposer, file->group);
+		} else if (file->blocks > proposer->small_blocks && is_fragmented(file)) {
+			take(proposer, file);
+			end_plan(proposer, MOVE_DEFRAGMENT, 1, 0);
+		}
+	}
+}
+
+/* The small files of each run, in the order in which they were first read, if a good part of that order recurs. */
+static void propose_packs(struct proposer *proposer)
+{
+	struct study *study = proposer->study;
+	size_t in_order = 0;
+	for (size_t index = proposer->first; index < study->count; index++) {
+		const struct studied_visit *visit = &study->visits[index];
+		if (visit->file->movable && visit->file->blocks <= proposer->small_blocks &&
+		    has_recurred(proposer, visit->file)) {
+			take(proposer, visit->file);
+			in_order += visit->keeps_order;
+		}
+		if (index + 1 < study->count && visit[1].run == visit->run)
+			continue;
+		if (in_order > proposer->count / 3)
+			end_plan(proposer, MOVE_PACK, 2, 0);
+		begin_plan(proposer);
+		in_order = 0;
+	}
+}
+
+void propose(struct study *study, size_t first, struct list *plans)
+{
+	/* A file that is about to be striped need not be defragmented. */
+	static const enum move_kind order[] = {MOVE_UNSTRIPE, MOVE_STRIPE, MOVE_SEPARATE, MOVE_PACK, MOVE_DEFRAGMENT};
+	struct proposer proposer = {.study = study, .first = first, .small_blocks = study_small_blocks(study)};
+	proposer.files = allocate((study->count + GROUP_WIDTH_MAX) * sizeof(struct studied_file *));
+	begin_plan(&proposer);
+	for (size_t end; first < study->count; first = end) {
+		end = study_phase_end(study, first);
+		if (end - first > 1)
+			propose_together(&proposer, study->visits + first, end - first);
+	}
+	propose_repairs(&proposer);
+	propose_packs(&proposer);
+	for (size_t index = 0; index < COUNT_OF(order); index++)
+		for (struct link *link; (link = list_pop(&proposer.plans[order[index]]));)
+			list_append(plans, link);
+	number_set_free(&proposer.signatures);
+	number_set_free(&proposer.groups);
+	free(proposer.files);
+}

@@ -1,0 +1,179 @@
+#include "learn/study.h"
+
+#include "learn/journal.h"
+#include "maint/survey.h"
+#include "sched/costs.h"
+
+enum { WORK_BETWEEN_YIELDS = 1024 };
+
+bool study_goes_on(struct study *study)
+{
+	if (++study->work % WORK_BETWEEN_YIELDS == 0)
+		runtime_pause(study->fs->runtime, MICROSECOND);
+	return !study->interrupted || !study->interrupted(study);
+}
+
+struct model study_model(const struct study *study, unsigned device)
+{
+	return (struct model){.spec = device_model(study->fs, device)->spec, .stream_factor = 1, .seek_factor = 1};
+}
+
+nanos study_seek_time(const struct study *study)
+{
+	struct model model = study_model(study, 0);
+	return model_access(&model, 0, BLOCKS_IN(model.spec.capacity) / 3);
+}
+
+uint64_t study_small_blocks(const struct study *study)
+{
+	return costs_of(device_model(study->fs, 0)).seek_blocks;
+}
+
+struct studied_file *study_file(struct study *study, uint64_t inode)
+{
+	struct studied_file *file = HOLDER(map_find(&study->files, (struct key){0, inode}), struct studied_file, node);
+	if (!file) {
+		file = allocate(sizeof(*file));
+		map_insert(&study->files, &file->node, (struct key){0, inode});
+	}
+	return file;
+}
+
+size_t study_phase_end(const struct study *study, size_t index)
+{
+	size_t end = index + 1;
+	while (end < study->count && study->visits[end].phase == study->visits[index].phase)
+		end++;
+	return end;
+}
+
+static int by_value(const void *one, const void *other)
+{
+	uint32_t a = *(const uint32_t *)one, b = *(const uint32_t *)other;
+	return (a > b) - (a < b);
+}
+
+static size_t count_up_to(const uint32_t *sorted, size_t count, uint32_t time)
+{
+	size_t low = 0;
+	while (low < count) {
+		size_t middle = (low + count) / 2;
+		if (sorted[middle] <= time)
+			low = middle + 1;
+		else
+			count = middle;
+	}
+	return low;
+}
+
+static void count_streams(struct studied_visit *phase, size_t count)
+{
+	uint32_t *beginnings = allocate(2 * count * sizeof(*beginnings)), *ends = beginnings + count;
+	for (size_t index = 0; index < count; index++) {
+		beginnings[index] = phase[index].visit.began;
+		ends[index] = phase[index].visit.ended;
+	}
+	qsort(ends, count, sizeof(*ends), by_value);
+	for (struct studied_visit *one = phase; one < phase + count; one++) {
+		uint32_t middle = one->visit.began + (one->visit.ended - one->visit.began) / 2;
+		one->streams = (uint32_t)(count_up_to(beginnings, count, middle) - count_up_to(ends, count, middle));
+	}
+	free(beginnings);
+}
+
+void study_take(struct study *study, const struct visit *visits, size_t count)
+{
+	study->visits = allocate((count + 1) * sizeof(*study->visits));
+	uint32_t run = 0, phase = 0, phase_ended = 0;
+	for (size_t index = 0; index < count && study_goes_on(study); index++) {
+		const struct visit *visit = &visits[index];
+		if (index && visit->began <= visits[index - 1].began) {
+			run++;
+			phase_ended = 0;
+		}
+		phase += visit->began >= phase_ended;
+		phase_ended = MAX(phase_ended, visit->ended);
+		struct studied_file *file = study_file(study, visit->inode);
+		file->visits++;
+		const struct studied_file *predecessor = index ? study->visits[index - 1].file : NULL;
+		study->visits[study->count++] = (struct studied_visit){*visit, file, run, phase,
+								       .keeps_order = file->predecessor == predecessor};
+		file->predecessor = predecessor;
+	}
+	for (size_t first = 0, end; first < study->count; first = end) {
+		end = study_phase_end(study, first);
+		count_streams(study->visits + first, end - first);
+	}
+}
+
+int study_load(struct study *study)
+{
+	struct bytes visits = {0};
+	int result = journal_load_visits(study->fs, &visits);
+	history_copy_visits(&study->fs->reader.history, &visits);
+	if (result == 0)
+		study_take(study, (const struct visit *)(void *)visits.data, visits.length / sizeof(struct visit));
+	bytes_free(&visits);
+	return result;
+}
+
+void study_forget(struct studied_file *file)
+{
+	bytes_free(&file->extents);
+	bytes_free(&file->planned);
+	*file = (struct studied_file){.node = file->node, .visits = file->visits};
+}
+
+void study_close(struct study *study)
+{
+	for (struct studied_file *file; (file = HOLDER(study->files.root, struct studied_file, node)); free(file)) {
+		map_remove(&study->files, &file->node);
+		bytes_free(&file->extents);
+	}
+	free(study->visits);
+}
+
+bool study_may_move(const struct study *study, const struct inode *inode)
+{
+	const struct inode_record *record = &inode->record;
+	const struct policy *policy = &record->policy;
+	bool laid_out = record->flags & INODE_UNSTRIPED || (record->group && !(record->flags & INODE_LEARNED)) ||
+			policy->has_preallocation;
+	bool pinned = policy->never_defragment || policy->has_device || policy->tracks != TRACKS_OUTER;
+	return record->links && !pinned && (study->asked || !laid_out) &&
+	       (study->owner == ANY_OWNER || record->uid == study->owner);
+}
+
+static bool load_extents(struct study *study, struct studied_file *file)
+{
+	struct extent extent;
+	for (uint64_t next = 0; study_goes_on(study); next = extent_end(&extent)) {
+		int result = extents_find(&study->fs->meta, studied_inode(file), next, &extent);
+		if (result)
+			return result == -ENOENT && file->extents.length;
+		bytes_append(&file->extents, &extent, sizeof(extent));
+	}
+	return false;
+}
+
+/* A file that cannot be looked up counts as gone. The store has noted the damage. */
+struct studied_file *study_describe(struct study *study, struct studied_file *file)
+{
+	struct inode *inode;
+	if (file->described)
+		return file;
+	file->described = true;
+	if (!study_goes_on(study) || inode_get(&study->fs->meta, studied_inode(file), &inode))
+		return file;
+	if (S_ISREG(inode->record.mode) && load_extents(study, file)) {
+		file->blocks = divide_up(inode->size, BLOCK_BYTES);
+		file->parent = inode->record.parent;
+		file->group = inode->record.group;
+		file->unit_blocks = inode->record.policy.stripe_unit_blocks;
+		file->learned = inode->record.flags & INODE_LEARNED;
+		/* Holes, and blocks past its end, mean that it is still being filled. */
+		file->movable = study_may_move(study, inode) && file->blocks == inode->record.blocks;
+	}
+	inode_put(&study->fs->meta, inode);
+	return file;
+}

@@ -1,0 +1,78 @@
+#include "learn/suggest.h"
+
+#include "learn/propose.h"
+#include "learn/replay.h"
+#include "learn/verdict.h"
+#include "maint/walk.h"
+
+/* The first `count` files, each read whole, in turn. */
+static nanos time_in_turn(struct study *study, const struct move_plan *plan, uint32_t count, uint32_t unit_blocks,
+			  enum replayed_layout layout)
+{
+	struct studied_visit *visits = allocate(count * sizeof(*visits));
+	for (uint32_t index = 0; index < count; index++) {
+		uint32_t blocks = (uint32_t)MIN(plan->files[index]->blocks, INT32_MAX / count);
+		struct visit visit = {.blocks = blocks, .turn_blocks = MIN(unit_blocks, blocks), .began = index};
+		visit.ended = index + blocks * count;
+		visits[index] = (struct studied_visit){visit, plan->files[index], .streams = count};
+	}
+	nanos time = replay(study, visits, count, layout);
+	free(visits);
+	return time;
+}
+
+static struct suggestion *suggestion_for(struct study *study, const struct move_plan *plan,
+					 const struct verdict *verdict)
+{
+	struct suggestion *made = allocate(sizeof(*made));
+	*made = (struct suggestion){.kind = plan->kind, .inodes = plan_inodes(plan), .count = (unsigned)plan->count};
+	if (plan->kind == MOVE_UNSTRIPE) {
+		made->unit_blocks = plan->files[0]->unit_blocks;
+		made->together_now = time_in_turn(study, plan, made->count, made->unit_blocks, AS_IT_IS);
+		made->together_after = time_in_turn(study, plan, made->count, made->unit_blocks, AS_PLANNED);
+		made->alone_now = verdict->before;
+		made->alone_after = verdict->after;
+	} else {
+		made->unit_blocks = plan->unit_blocks;
+		made->together_now = verdict->before;
+		made->together_after = verdict->after;
+		made->alone_now = time_in_turn(study, plan, 1, 0, AS_IT_IS);
+		made->alone_after = time_in_turn(study, plan, 1, 0, AS_PLANNED);
+	}
+	return made;
+}
+
+static void consider(struct study *study, struct move_plan *plan, struct number_set *advised, struct list *suggestions)
+{
+	for (size_t index = 0; index < plan->count; index++)
+		if (number_set_holds(advised, studied_inode(plan->files[index])))
+			return;
+	if (plan->kind == MOVE_PACK || plan->kind == MOVE_DEFRAGMENT || !plan_lay_out(study, plan))
+		return;
+	struct verdict verdict = verdict_on(study, plan);
+	if (!verdict_favours(&verdict, plan->cost))
+		return;
+	list_append(suggestions, &suggestion_for(study, plan, &verdict)->link);
+	for (size_t index = 0; index < plan->count; index++)
+		number_set_add(advised, studied_inode(plan->files[index]));
+}
+
+int suggest(struct fs *fs, uint32_t owner, struct list *suggestions)
+{
+	struct study study = {.fs = fs, .asked = true, .owner = owner};
+	struct list plans = {0};
+	struct number_set advised = {0};
+	int result = study_load(&study);
+	propose(&study, 0, &plans);
+	for (struct move_plan *plan; (plan = HOLDER(list_pop(&plans), struct move_plan, link)); plan_free(plan))
+		consider(&study, plan, &advised, suggestions);
+	number_set_free(&advised);
+	study_close(&study);
+	return result;
+}
+
+void suggestions_free(struct list *suggestions)
+{
+	for (struct suggestion *first; (first = HOLDER(list_pop(suggestions), struct suggestion, link)); free(first))
+		free(first->inodes);
+}

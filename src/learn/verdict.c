@@ -1,0 +1,155 @@
+#include "learn/verdict.h"
+
+#include "learn/replay.h"
+
+enum {
+	RUNS_JUDGED = 12,
+	RUNS_REMEMBERED = 3, /* a pattern that has stayed away for so many runs, and longer than ever before, is over */
+	/* A pass counts as changed by more than this part of its time, and a seek. Harm is taken more seriously. */
+	GAIN_PARTS = 20,
+	HARM_PARTS = 40,
+	/* A move must be repaid within so many passes. Nobody waits for it, so its time counts a quarter. */
+	PAYBACK_PASSES = 8,
+	IDLE_DISCOUNT = 4,
+};
+
+struct outcome {
+	nanos before, after;
+};
+
+struct judge {
+	struct study *study;
+	struct bytes pass;	 /* its visits */
+	size_t taken;		 /* the visits before this index are in it or in an earlier one */
+	unsigned age;		 /* of its run: how many have touched the files since */
+	uint32_t gained, harmed; /* a bit for each age */
+	unsigned occurrences;
+	struct outcome best, second;
+};
+
+static nanos gain_of(struct outcome outcome)
+{
+	return outcome.before - outcome.after;
+}
+
+static bool is_touched(const struct studied_visit *visit)
+{
+	return visit->file->planned.length;
+}
+
+/* Reads of files that have since been replaced cannot come again as they were. */
+static bool is_outdated(struct study *study, const struct studied_visit *visits, size_t count)
+{
+	size_t gone = 0;
+	for (size_t index = 0; index < count; index++)
+		gone += !study_describe(study, visits[index].file)->blocks;
+	return gone > count / 4;
+}
+
+static void end_pass(struct judge *judge)
+{
+	struct study *study = judge->study;
+	const struct studied_visit *visits = (const struct studied_visit *)(void *)judge->pass.data;
+	size_t count = judge->pass.length / sizeof(*visits);
+	judge->pass.length = 0;
+	study->marks++;
+	if (!count || is_outdated(study, visits, count))
+		return;
+	struct outcome outcome = {replay(study, visits, count, AS_IT_IS), replay(study, visits, count, AS_PLANNED)};
+	nanos seek = study_seek_time(study);
+	if (-gain_of(outcome) > outcome.before / HARM_PARTS + seek)
+		judge->harmed |= 1U << judge->age;
+	if (gain_of(outcome) <= outcome.before / GAIN_PARTS + seek)
+		return;
+	judge->gained |= 1U << judge->age;
+	judge->occurrences++;
+	if (gain_of(outcome) > gain_of(judge->best)) {
+		judge->second = judge->best;
+		judge->best = outcome;
+	} else if (gain_of(outcome) > gain_of(judge->second)) {
+		judge->second = outcome;
+	}
+}
+
+/* The small file that is read just before or after shows what a move does to the way there and back. */
+static bool is_neighbour(const struct study *study, size_t index, uint32_t run)
+{
+	const struct studied_visit *visit = &study->visits[index];
+	return index < study->count && visit->run == run && !is_touched(visit) && visit->streams == 1 &&
+	       visit->visit.blocks <= study_small_blocks(study);
+}
+
+static void add_phase(struct judge *judge, size_t first, size_t end)
+{
+	struct study *study = judge->study;
+	const struct studied_visit *visits = study->visits;
+	for (size_t index = first; index < end; index++)
+		if (visits[index].file->mark == study->marks &&
+		    visits[index].file->marked_first == visits[index].visit.first)
+			end_pass(judge);
+	for (size_t index = first; index < end; index++) {
+		struct studied_file *file = visits[index].file;
+		if (is_touched(&visits[index]) && file->mark != study->marks) {
+			file->mark = study->marks;
+			file->marked_first = visits[index].visit.first;
+		}
+	}
+	uint32_t run = visits[first].run;
+	first = MAX(first - (first && is_neighbour(study, first - 1, run)), judge->taken);
+	judge->taken = end + is_neighbour(study, end, run);
+	bytes_append(&judge->pass, visits + first, (judge->taken - first) * sizeof(*visits));
+}
+
+static void judge_run(struct judge *judge, size_t first, size_t run_end)
+{
+	struct study *study = judge->study;
+	bool any = false;
+	judge->taken = first;
+	for (size_t end; first < run_end; first = end) {
+		bool touched = false;
+		end = study_phase_end(study, first);
+		for (size_t index = first; index < end; index++)
+			touched |= is_touched(&study->visits[index]);
+		if (touched)
+			add_phase(judge, first, end);
+		any |= touched;
+	}
+	end_pass(judge);
+	judge->age += any;
+}
+
+static bool is_likely_again(uint32_t ages)
+{
+	if (!ages)
+		return false;
+	int latest = __builtin_ctz(ages), longest_absence = RUNS_REMEMBERED - 1;
+	for (ages >>= latest + 1; ages; ages >>= __builtin_ctz(ages) + 1)
+		longest_absence = MAX(longest_absence, __builtin_ctz(ages));
+	return latest <= longest_absence;
+}
+
+struct verdict verdict_on(struct study *study, const struct move_plan *plan)
+{
+	struct judge judge = {.study = study};
+	study->marks++;
+	for (size_t end = study->count, first; end && judge.age < RUNS_JUDGED && study_goes_on(study); end = first) {
+		for (first = end - 1; first && study->visits[first - 1].run == study->visits[first].run;)
+			first--;
+		judge_run(&judge, first, end);
+	}
+	bytes_free(&judge.pass);
+	struct outcome outcome = study->asked ? judge.best : judge.second;
+	return (struct verdict){
+		.occurrences = judge.occurrences,
+		.before = outcome.before,
+		.after = outcome.after,
+		.helps = gain_of(outcome) > 0 && is_likely_again(judge.gained) && study_goes_on(study),
+		.hurts = !plan->restores && is_likely_again(judge.harmed),
+	};
+}
+
+bool verdict_favours(const struct verdict *verdict, nanos cost)
+{
+	return verdict->helps && !verdict->hurts &&
+	       (verdict->before - verdict->after) * PAYBACK_PASSES >= cost / IDLE_DISCOUNT;
+}

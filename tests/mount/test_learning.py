@@ -1,0 +1,73 @@
+"""Learning on a real mount, and the commands that explain it. The unit suite `learn` judges its decisions."""
+
+import os
+import random
+
+from harness import KIB, MIB, run, run_json, wait_until, write_synced
+
+
+def read_in_turn(paths):
+    files = [os.open(path, os.O_RDONLY) for path in paths]
+    while all([os.read(file, 512 * KIB) for file in files]):
+        pass
+    for file in files:
+        os.close(file)
+
+
+def learned(volume, **settings):
+    return run_json("platterfs", "learned", "--json", volume.root, **settings)
+
+
+def test_a_job_that_ran_twice_gets_its_stripes_after_a_remount(volume):
+    contents = {volume / f"file{number}": random.Random(number).randbytes(4 * MIB) for number in range(16)}
+    for path, data in contents.items():
+        write_synced(path, data)
+    assert "Nothing has been moved" in run("platterfs", "learned", volume.root).stdout
+    for _ in range(2):
+        volume.remount("cache=16M")
+        read_in_turn(contents)
+    volume.remount("cache=16M")
+    wait_until(lambda: learned(volume)["moves"], "a move")
+
+    report = learned(volume)
+    (move,) = report["moves"]
+    assert (move["action"], move["files"], move["first_path"]) == ("stripe", 16, "/file0")
+    assert (move["finished"], move["occurrences"], move["moved"]) == (True, 2, 64 * MIB)
+    assert move["read_seconds_after"] < move["read_seconds"]
+    assert report["moved_today"] <= move["moved"] < report["daily_limit"]
+    assert "Striped 16 files" in run("platterfs", "learned", volume.root).stdout
+    assert learned(volume, user=True)["moves"][0]["first_path"] is None
+    assert run_json("platterfs", "layout", "--json", volume / "file3")["layout"] == "striped"
+
+    assert report["learning"]
+    run("platterfs", "tune", volume.root, "learn=off")
+    assert not learned(volume)["learning"]
+    volume.remount("ro")
+    assert learned(volume)["moves"] == [move]
+    assert all(path.read_bytes() == data for path, data in contents.items())
+
+
+def test_frag_finds_a_scattered_tree_and_defrag_packs_it(volume):
+    dice, tree = random.Random(1), volume / "tree"
+    contents = {tree / str(number // 20) / str(number): dice.randbytes(9000) for number in range(400)}
+    for path, data in contents.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    assert run_json("platterfs", "frag", "--json", tree)["scattered"]["files"] == 0
+    for turn in range(20):
+        for path in dice.sample(sorted(contents), 10):
+            path.unlink()
+            path.write_bytes(contents[path])
+        write_synced(volume / f"between{turn}", bytes(3 * MIB))
+        volume.remount()
+
+    scattered = run_json("platterfs", "frag", "--json", tree)["scattered"]
+    assert scattered["files"] == 400
+    assert scattered["read_seconds"] > 3 * scattered["repaired_read_seconds"]
+    assert "400 small files are scattered" in run("platterfs", "frag", tree).stdout
+    assert run_json("platterfs", "defrag", "--json", "--dry-run", tree)["moved"] == 0
+    assert run_json("platterfs", "defrag", "--json", tree, user=True)["moved"] == 0
+    assert run_json("platterfs", "defrag", "--json", tree)["moved"] == scattered["allocated"]
+    assert "Nothing to do" in run("platterfs", "defrag", tree).stdout
+    volume.remount()
+    assert all(path.read_bytes() == data for path, data in contents.items())
