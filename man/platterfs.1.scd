@@ -8,6 +8,7 @@ platterfs - show and steer a platterfs volume
 
 *platterfs stripe* *--unit* _size_ [*--size* _size_] _file_...++
 *platterfs stripe* *--suggest* [*--apply*] [*--json*] _directory_++
+*platterfs unstripe* _path_...++
 *platterfs layout* [*--json*] _path_ [_name_=_value_...]++
 *platterfs frag* [*--verbose*] [*--json*] _path_...++
 *platterfs frag* *--physical-order* [*-0*] _path_...++
@@ -61,10 +62,9 @@ disk straight through. A program that reads one of N members alone gets as littl
 as 1/N of the disk's rate. On a volume of several disks the members go to
 different disks first, and take turns only where they share one.
 
-A group has 2 to 4096 files. Missing files are created. Files that hold data, or
-are in another group, are moved as *defrag* moves them; if that is interrupted,
+A group has 2 to 4096 files. Missing files are created, with a note. Files that
+hold data, or are in another group, are moved as *defrag* moves them; if that is interrupted,
 the same command goes on. Members may differ in length, grow, and be deleted.
-*platterfs layout* _file_ *layout=contiguous* takes one out of its group.
 
 *-u*, *--unit* _size_
 	How much of each file is read at a time, up to 1G. It is rounded up to whole
@@ -92,6 +92,12 @@ the same command goes on. Members may differ in length, grow, and be deleted.
 	Print *applied* and *suggestions*, each with *advice*, *files*, *stripe_unit*,
 	*together_seconds*, *together_seconds_after*, *alone_seconds* and
 	*alone_seconds_after*.
+
+# UNSTRIPE
+
+Takes the files, and those below the directories, out of their stripe groups, and
+defragments them. The volume does not stripe them again by itself. A directory
+keeps its policy.
 
 # LAYOUT
 
@@ -198,7 +204,8 @@ Draws each disk of the volume from its outer tracks to its inner: files, stripe
 groups, metadata and free space. If _path_ is a file, its blocks are marked.
 
 *--svg* _file_
-	Write a picture with a legend instead. *-* is standard output.
+	Write a picture with a legend instead. *-* is standard output. A file that is
+	neither empty nor an SVG picture is not overwritten.
 
 # DEFRAG
 
@@ -254,7 +261,9 @@ See LEARNING in *platterfs*(5).
 
 Shows what has happened since the mount: for each disk and queue the depth, rate
 and latency percentiles; seeks and their time; cache hits; readahead used and
-wasted; bad blocks; and the busiest files.
+wasted; bad blocks; and the busiest files. A sentence says what bounds the load:
+not the disk if that is busy for less than half of the time, and otherwise seeks
+or the platter's rate, whichever takes longer. Use *--watch* while a job runs.
 
 Energy is an estimate for a laptop drive that never spins down, at 2.3 W when
 busy and 1.25 W when idle. The time spent seeking comes from the drive's figures.
@@ -263,7 +272,8 @@ busy and 1.25 W when idle. The time spent seeking comes from the drive's figures
 	Go on until interrupted, with the figures of each second.
 
 *--json*
-	Print *devices* (each with its counters, *estimated_joules* and *queues*),
+	Print *devices* (each with its counters, *estimated_joules*, *queues*, and
+	*bound_by*: "seeks", "platter" or "other"),
 	*cache* in bytes, the counters *data* (in blocks of 4K, but for
 	*inline_syncs*) and *metadata*, and *busiest_files*. Their paths start at the
 	volume's root, are always escaped, and are null for other users' files. With

@@ -71,3 +71,35 @@ def test_frag_finds_a_scattered_tree_and_defrag_packs_it(volume):
     assert "Nothing to do" in run("platterfs", "defrag", tree).stdout
     volume.remount()
     assert all(path.read_bytes() == data for path, data in contents.items())
+
+
+def test_stripe_says_what_it_creates_and_unstripe_undoes_it(volume):
+    (volume / "folder").mkdir()
+    old, new = volume / "folder" / "old", volume / "folder" / "new"
+    write_synced(old, b"x" * 4 * MIB)
+    notes = run("platterfs", "stripe", "--unit", "64K", "--size", "4M", old, new).stderr
+    assert "new: note: it did not exist" in notes and "old:" not in notes
+    assert "Took 2 files" in run("platterfs", "unstripe", volume.root).stdout
+    files = run_json("platterfs", "frag", "--json", volume.root)["files"]
+    assert [(file["group"], file["fragments"]) for file in files] == [(None, 1)] * 2
+    assert "Took 0 files" in run("platterfs", "unstripe", old).stdout
+    assert old.read_bytes() == b"x" * 4 * MIB
+
+
+def test_map_overwrites_only_a_picture(volume):
+    data, picture = volume / "a.ct", volume / "map.svg"
+    data.write_bytes(b"precious")
+    assert "not an SVG" in run("platterfs", "map", "--svg", data, volume.root, check=False).stderr
+    assert data.read_bytes() == b"precious"
+    picture.touch()
+    for _ in range(2):
+        run("platterfs", "map", "--svg", picture, volume.root)
+    assert picture.read_text().startswith("<svg")
+
+
+def test_stat_counts_readahead_apart_from_hits(volume):
+    write_synced(volume / "file", bytes(64 * MIB))
+    volume.remount()
+    (volume / "file").read_bytes()
+    assert "(0% hits)" in run("platterfs", "stat", volume.root).stdout
+    wait_until(lambda: "does not bound the load" in run("platterfs", "stat", volume.root).stdout, "a resting disk")

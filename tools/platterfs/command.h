@@ -47,6 +47,7 @@ void catch_interrupts(void);
 bool interrupted(void);
 
 extern const struct subcommand stripe_command;
+extern const struct subcommand unstripe_command;
 extern const struct subcommand layout_command;
 extern const struct subcommand frag_command;
 extern const struct subcommand map_command;

@@ -227,12 +227,30 @@ static int write_svg(const char *path, const struct drawing *drawings, size_t co
 	return failed ? complain(path, "cannot write it: %s", strerror(errno)) : EXIT_SUCCESS;
 }
 
+/* `map --svg *.ct` names a data file where the picture should go. */
+static bool may_overwrite(const char *path)
+{
+	struct stat status;
+	if (strcmp(path, "-") == 0 || stat(path, &status) != 0 || !(S_ISBLK(status.st_mode) || status.st_size))
+		return true;
+	char start[1024] = "";
+	FILE *old = fopen(path, "re");
+	if (old) {
+		start[fread(start, 1, sizeof start - 1, old)] = 0;
+		fclose(old);
+	}
+	bool is_svg = start[0] == '<' && strstr(start, "<svg");
+	if (!is_svg)
+		complain(path, "exists and is not an SVG picture; give --svg the name of a new file");
+	return is_svg;
+}
+
 static int run_map(const struct invocation *invocation)
 {
-	struct client client;
-	if (!client_open(&client, invocation->operands[0]))
-		return EXIT_FAILURE;
 	const char *svg = flag_value(invocation, "svg");
+	struct client client;
+	if ((svg && !may_overwrite(svg)) || !client_open(&client, invocation->operands[0]))
+		return EXIT_FAILURE;
 	unsigned columns = terminal_columns(STDOUT_FILENO) >= 128 + OFFSET_COLUMNS ? 128 : 64;
 	json_t *reply = client_call(&client, "disks", NULL);
 	size_t count = json_array_size(json_object_get(reply, "disks"));

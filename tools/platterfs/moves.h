@@ -24,4 +24,5 @@ int moves_exit_status(const struct moves *moves);
 
 /* Makes the files of the list, which are on one volume, a group, and moves their data. `size` may be 0. */
 int stripe_files(struct file_list *list, uint64_t unit_bytes, uint64_t size);
+int unstripe_files(struct file_list *members, struct moves *moves);
 int suggest_layouts(const char *path, bool apply, bool json);

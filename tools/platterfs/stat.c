@@ -48,6 +48,12 @@ static json_t *describe_queue(const json_t *now, const json_t *before, double se
 			 percentile(&stats, 0.5), "p95", percentile(&stats, 0.95), "p99", percentile(&stats, 0.99));
 }
 
+/* A disk that rests for half of the time is not what the load waits for. */
+static const char *bound_of(double seconds, double busy, double seeking)
+{
+	return busy < seconds / 2 ? "other" : seeking > busy / 2 ? "seeks" : "platter";
+}
+
 static json_t *describe_device(const json_t *now, const json_t *before)
 {
 	double seconds = (double)MAX(growth(now, before, "elapsed_ns"), 1) / (double)SECOND;
@@ -59,6 +65,8 @@ static json_t *describe_device(const json_t *now, const json_t *before)
 	double busy = MIN(field_real(counters, "busy_ns") / (double)SECOND, seconds);
 	json_t *device = json_pack("{s:O, s:O, s:f}", "device", json_object_get(now, "device"), "name",
 				   json_object_get(now, "name"), "seconds", seconds);
+	json_object_set_new(device, "bound_by",
+			    json_string(bound_of(seconds, busy, field_real(counters, "seek_ns") / (double)SECOND)));
 	json_object_update_new(device, counters);
 	json_object_update_new(device, json_pack("{s:f, s:o}", "estimated_joules",
 						 busy * busy_watts + (seconds - busy) * idle_watts, "queues", queues));
@@ -111,11 +119,21 @@ static void print_queues(const json_t *queues)
 	table_print(table);
 }
 
+static const char *bound_sentence(const char *bound)
+{
+	if (strcmp(bound, "seeks") == 0)
+		return "Seeks bound the load: they take most of the disk's time.";
+	if (strcmp(bound, "platter") == 0)
+		return "The platter's rate bounds the load: the disk is mostly transferring.";
+	return "This disk does not bound the load: it rests most of the time.";
+}
+
 static void print_device(const json_t *device)
 {
 	double seconds = field_real(device, "seconds"), joules = field_real(device, "estimated_joules");
 	printf("Device %" PRIu64 " (%s), over %s\n", field_number(device, "device"), field_text(device, "name"),
 	       duration_rounded(seconds).text);
+	puts(bound_sentence(field_text(device, "bound_by")));
 	print_queues(json_object_get(device, "queues"));
 	printf("Disk:       %.0f%% busy; %s read, %s written, %" PRIu64 " flushes, %" PRIu64 " errors\n",
 	       MIN(field_real(device, "busy_ns") / 1e7 / seconds, 100),
@@ -135,11 +153,13 @@ static struct size_text blocks_rounded(const json_t *counters, const char *name)
 
 static void print_cache(const json_t *cache, const json_t *data)
 {
-	double hits = field_real(data, "cache_hits"), asked = hits + field_real(data, "cache_misses");
-	printf("Cache:      %s of %s, %s dirty; %s hit, %s missed (%.0f%% hits)\n",
+	double hits = field_real(data, "cache_hits"),
+	       asked = hits + field_real(data, "readahead_hits") + field_real(data, "cache_misses");
+	printf("Cache:      %s of %s, %s dirty; %s hit, %s read ahead, %s missed (%.0f%% hits)\n",
 	       size_rounded(field_number(cache, "cached")).text, size_rounded(field_number(cache, "size")).text,
 	       size_rounded(field_number(cache, "dirty")).text, blocks_rounded(data, "cache_hits").text,
-	       blocks_rounded(data, "cache_misses").text, asked > 0 ? 100 * hits / asked : 0);
+	       blocks_rounded(data, "readahead_hits").text, blocks_rounded(data, "cache_misses").text,
+	       asked > 0 ? 100 * hits / asked : 0);
 	printf("Readahead:  %s fetched, %s used, %s wasted\n", blocks_rounded(data, "readahead_fetched").text,
 	       blocks_rounded(data, "readahead_used").text, blocks_rounded(data, "readahead_wasted").text);
 	printf("Bad blocks: %" PRIu64 " wrong checksums, %" PRIu64 " unreadable, %" PRIu64 " unwritable\n",

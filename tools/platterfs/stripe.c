@@ -150,6 +150,9 @@ static int stripe_operands(const struct invocation *invocation, uint64_t unit_by
 	for (int index = 0; status == EXIT_FAILURE && index < invocation->operand_count; index++)
 		if (created[index])
 			unlink(invocation->operands[index]);
+	for (int index = 0; status != EXIT_FAILURE && index < invocation->operand_count; index++)
+		if (created[index])
+			complain(invocation->operands[index], "note: it did not exist, and was created");
 	free(created);
 	files_free(&list);
 	return status;

@@ -67,30 +67,10 @@ static json_t *describe_suggestion(json_t *suggestion, const struct file_list *m
 	return described;
 }
 
-static int make_contiguous(struct file_list *members)
-{
-	for (size_t index = 0; index < members->count; index++) {
-		struct client client;
-		if (!client_open(&client, members->files[index].path))
-			return EXIT_FAILURE;
-		json_t *reply =
-			client_call(&client, "set_layout", json_pack("{s:[s]}", "settings", "layout=contiguous"));
-		client_close(&client);
-		if (!reply)
-			return EXIT_FAILURE;
-		json_decref(reply);
-	}
-	struct moves moves = {.label = "Moving"};
-	catch_interrupts();
-	files_survey(members);
-	moves_repair(&moves, members, true);
-	return members->failed ? EXIT_FAILURE : moves_exit_status(&moves);
-}
-
 static int apply_suggestion(const json_t *suggestion, struct file_list *members)
 {
 	if (strcmp(field_text(suggestion, "advice"), "contiguous") == 0)
-		return make_contiguous(members);
+		return unstripe_files(members, &(struct moves){.label = "Moving"});
 	/* A group's members go to different disks first, so striping also separates. */
 	return stripe_files(members, field_number(suggestion, "stripe_unit"), 0);
 }
