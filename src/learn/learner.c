@@ -178,6 +178,23 @@ static int consider(struct learner *learner, struct move_plan *plan)
 	return carry_out(learner, plan, &verdict, begun);
 }
 
+/* Half a move may look worse than none, so it gets the chance to be finished before it is undone. */
+static int put_unfinished_first(struct fs *fs, struct list *plans)
+{
+	struct move_record moves[MOVES_KEPT];
+	struct list others = {0};
+	int count = journal_load_moves(fs, moves);
+	if (count <= 0 || moves[count - 1].finished)
+		return MIN(count, 0);
+	for (size_t left = plans->count; left; left--) {
+		struct move_plan *plan = HOLDER(list_pop(plans), struct move_plan, link);
+		list_append(plan->signature == moves[count - 1].signature ? plans : &others, &plan->link);
+	}
+	for (struct link *link; (link = list_pop(&others));)
+		list_append(plans, link);
+	return 0;
+}
+
 static int study_new_visits(struct learner *learner)
 {
 	struct study *study = &learner->study;
@@ -187,6 +204,7 @@ static int study_new_visits(struct learner *learner)
 	if (result == 0)
 		propose(study, study->count - MIN(study->count, learner->state.visits - learner->state.studied),
 			&plans);
+	result = result ? result : put_unfinished_first(learner->fs, &plans);
 	for (struct move_plan *plan; (plan = HOLDER(list_pop(&plans), struct move_plan, link)); plan_free(plan))
 		if (result == 0 && !must_stop(learner))
 			result = consider(learner, plan);

@@ -64,11 +64,11 @@ static bool has_recurred(const struct proposer *proposer, const struct studied_f
 	return file->visits > 1 || proposer->study->asked;
 }
 
-static bool is_in_turn(const struct proposer *proposer, const struct studied_visit *studied)
+static bool is_in_turn(const struct studied_visit *studied)
 {
 	const struct visit *visit = &studied->visit;
-	return has_recurred(proposer, studied->file) && visit->turn_blocks &&
-	       visit->blocks / visit->turn_blocks >= TURNS_MIN && visit->turn_blocks <= STRIPE_UNIT_BLOCKS_MAX;
+	return visit->turn_blocks && visit->blocks / visit->turn_blocks >= TURNS_MIN &&
+	       visit->turn_blocks <= STRIPE_UNIT_BLOCKS_MAX;
 }
 
 static int by_pace(const void *one, const void *other)
@@ -83,24 +83,29 @@ static void propose_stripe(struct proposer *proposer, const struct studied_visit
 	uint32_t *paces = allocate(count * sizeof(*paces));
 	size_t found = 0;
 	for (const struct studied_visit *one = phase; one < phase + count; one++)
-		if (one->visit.thread == phase->visit.thread && is_in_turn(proposer, one))
+		if (one->visit.thread == phase->visit.thread && is_in_turn(one))
 			paces[found++] = one->visit.turn_blocks;
 	qsort(paces, found, sizeof(*paces), by_pace);
 	uint32_t pace = paces[found / 2];
 	free(paces);
 	for (const struct studied_visit *one = phase; one < phase + count && proposer->count < GROUP_WIDTH_MAX; one++)
-		if (one->visit.thread == phase->visit.thread && is_in_turn(proposer, one) &&
+		if (one->visit.thread == phase->visit.thread && is_in_turn(one) &&
 		    one->visit.turn_blocks * PACE_FACTOR_MAX >= pace &&
 		    one->visit.turn_blocks <= pace * PACE_FACTOR_MAX)
 			take(proposer, one->file);
-	end_plan(proposer, MOVE_STRIPE, 2, MAX(pace, unit_blocks_min));
+	size_t recurred = 0;
+	for (size_t index = 0; index < proposer->count; index++)
+		recurred += has_recurred(proposer, proposer->files[index]);
+	if (recurred > proposer->count / 2)
+		end_plan(proposer, MOVE_STRIPE, 2, MAX(pace, unit_blocks_min));
+	begin_plan(proposer);
 }
 
 static void propose_together(struct proposer *proposer, const struct studied_visit *phase, size_t count)
 {
 	struct number_set threads = {0};
 	for (size_t index = 0; index < count && study_goes_on(proposer->study); index++) {
-		if (is_in_turn(proposer, &phase[index]) && !number_set_holds(&threads, phase[index].visit.thread)) {
+		if (is_in_turn(&phase[index]) && !number_set_holds(&threads, phase[index].visit.thread)) {
 			number_set_add(&threads, phase[index].visit.thread);
 			propose_stripe(proposer, phase + index, count - index);
 		}

@@ -6,6 +6,9 @@
 /* A stream keeps the head until its seek is about this part of its time. */
 enum { TURN_PARTS = 16 };
 
+/* A group's window is topped up in small steps, which cost seeks if other streams share its disk. */
+enum { ROW_STEPS = 4 };
+
 #define PLANNED_GROUP UINT64_MAX
 
 struct fetcher {
@@ -123,7 +126,7 @@ static void fetch_next(struct replayer *replayer, struct fetcher *fetchers, size
 	struct fetcher *fetcher = CONTAINER_OF(map_ceiling(&replayer->due, KEY_FIRST), struct fetcher, node);
 	uint64_t window = window_of(replayer, fetcher->studied), end = fetcher->next + window;
 	if (fetcher->group && fetcher->unit <= replayer->turn_blocks) {
-		end = round_up(end, fetcher->unit);
+		end = round_up(fetcher->next + divide_up(window, ROW_STEPS), fetcher->unit);
 		for (struct fetcher *other = fetchers; other < fetchers + count; other++)
 			if (other != fetcher && is_companion(fetcher, other, window))
 				fetch_to(replayer, other, end);

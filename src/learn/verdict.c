@@ -19,10 +19,11 @@ struct outcome {
 
 struct judge {
 	struct study *study;
-	struct bytes pass;	 /* its visits */
-	size_t taken;		 /* the visits before this index are in it or in an earlier one */
-	unsigned age;		 /* of its run: how many have touched the files since */
-	uint32_t gained, harmed; /* a bit for each age */
+	struct bytes pass;	    /* its visits */
+	size_t taken;		    /* the visits before this index are in it or in an earlier one */
+	unsigned age;		    /* of its run: how many have touched the files since */
+	uint32_t gained, harmed;    /* a bit for each age */
+	size_t files, files_needed; /* of the plan: in this pass, and for a pass to count as an occurrence */
 	unsigned occurrences;
 	struct outcome best, second;
 };
@@ -51,7 +52,8 @@ static void end_pass(struct judge *judge)
 	struct study *study = judge->study;
 	const struct studied_visit *visits = (const struct studied_visit *)(void *)judge->pass.data;
 	size_t count = judge->pass.length / sizeof(*visits);
-	judge->pass.length = 0;
+	bool is_whole = judge->files >= judge->files_needed;
+	judge->pass.length = judge->files = 0;
 	study->marks++;
 	if (!count || is_outdated(study, visits, count))
 		return;
@@ -59,7 +61,7 @@ static void end_pass(struct judge *judge)
 	nanos seek = study_seek_time(study);
 	if (-gain_of(outcome) > outcome.before / HARM_PARTS + seek)
 		judge->harmed |= 1U << judge->age;
-	if (gain_of(outcome) <= outcome.before / GAIN_PARTS + seek)
+	if (!is_whole || gain_of(outcome) <= outcome.before / GAIN_PARTS + seek)
 		return;
 	judge->gained |= 1U << judge->age;
 	judge->occurrences++;
@@ -90,6 +92,7 @@ static void add_phase(struct judge *judge, size_t first, size_t end)
 	for (size_t index = first; index < end; index++) {
 		struct studied_file *file = visits[index].file;
 		if (is_touched(&visits[index]) && file->mark != study->marks) {
+			judge->files++;
 			file->mark = study->marks;
 			file->marked_first = visits[index].visit.first;
 		}
@@ -131,6 +134,9 @@ static bool is_likely_again(uint32_t ages)
 struct verdict verdict_on(struct study *study, const struct move_plan *plan)
 {
 	struct judge judge = {.study = study};
+	/* Sets that merely overlap are no evidence for a group. */
+	if (plan->kind == MOVE_STRIPE || plan->kind == MOVE_SEPARATE)
+		judge.files_needed = plan->count - plan->count / 5;
 	study->marks++;
 	for (size_t end = study->count, first; end && judge.age < RUNS_JUDGED && study_goes_on(study); end = first) {
 		for (first = end - 1; first && study->visits[first - 1].run == study->visits[first].run;)
