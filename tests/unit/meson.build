@@ -15,6 +15,7 @@ suites = [
   'layout',
   'learn',
   'member_failure',
+  'memory',
   'migration',
   'names',
   'options',
