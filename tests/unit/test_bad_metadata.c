@@ -429,6 +429,31 @@ TEST(a_full_volume_gets_its_duplicate_once_there_is_room)
 	pool_stop(machine);
 }
 
+static void expect_sound_after_a_cut(void *context, struct medium *medium, const struct disk_command *command)
+{
+	struct cuts *cuts = context;
+	if (command->op == DISK_READ)
+		return;
+	struct machine *copy = machine_copy(cuts->machine);
+	(cuts->count++ % 2 ? medium_cut_power : medium_lose_cache)(copy->media[0]);
+	machine_expect_clean(copy);
+	machine_mount(copy);
+	EXPECT_EQUAL(count_files(copy), cuts->synced);
+	machine_stop(copy);
+}
+
+TEST(a_power_cut_while_the_duplicate_is_made_harms_nothing)
+{
+	struct cuts cuts = {crashed_volume(1), OLD_FILES + LOGGED_FILES};
+	machine_mount(cuts.machine);
+	cuts.machine->media[0]->observer = expect_sound_after_a_cut;
+	cuts.machine->media[0]->observer_context = &cuts;
+	drop_duplicate(cuts.machine);
+	EXPECT(cuts.machine->fs->store.state.duplicated);
+	machine_stop(cuts.machine);
+	EXPECT_BETWEEN(cuts.count, 20, 200);
+}
+
 TEST(a_sync_does_not_write_to_the_duplicate)
 {
 	struct machine *machine = crashed_volume(1);
