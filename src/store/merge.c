@@ -9,7 +9,7 @@
 #include "pool/failure.h"
 #include "store/store.h"
 
-enum { RUN_NODES_MAX = 16, ATTEMPTS_MAX = 16 /* after that, the member is to blame */ };
+enum { RUN_NODES_MAX = 16, ATTEMPTS_MAX = 16 };
 static const uint64_t unwritten_bytes_max = 4 * MIB;
 
 struct merge {
@@ -36,6 +36,12 @@ static struct node *unwritten_node(const struct merge *merge, size_t index)
 	return ((struct node **)(void *)merge->unwritten.data)[index];
 }
 
+/* Going around a large bad area would use up the zones, and take as long as it is large. */
+static bool too_much_is_bad(const struct merge *merge)
+{
+	return merge->attempt >= ATTEMPTS_MAX || merge->store->tree.bad_nodes > merge->store->node_limit / 8;
+}
+
 /* Repeats the writes to a member one by one. Returns false if it is the member that fails, and not some blocks. */
 static bool find_bad_places(struct merge *merge, unsigned device)
 {
@@ -53,6 +59,15 @@ static bool find_bad_places(struct merge *merge, unsigned device)
 			if (!pool_blame_blocks(store->pool, device, block, blocks, "a tree node"))
 				return false;
 			merge->again = true;
+			store->tree.bad_nodes++;
+			if (!too_much_is_bad(merge))
+				continue;
+			if (!store->state.duplicated || !copy)
+				return false;
+			log_line("%s: too many bad blocks under the second copy of the tree; the volume goes on "
+				 "without it",
+				 pool_device_name(store->pool, device));
+			store->state.duplicated = merge->next->duplicated = false;
 		}
 	}
 	return true;
@@ -62,7 +77,7 @@ static bool find_bad_places(struct merge *merge, unsigned device)
 static int finish_writes(struct merge *merge)
 {
 	struct transfers *writes = &merge->writes;
-	if (transfers_wait(writes) && writes->failed_devices && merge->attempt < ATTEMPTS_MAX) {
+	if (transfers_wait(writes) && writes->failed_devices) {
 		for (unsigned device = 0; device < DEVICES_MAX; device++)
 			if (writes->failed_devices >> device & 1 && find_bad_places(merge, device))
 				writes->failed_devices &= ~(UINT64_C(1) << device);

@@ -454,6 +454,18 @@ TEST(a_power_cut_while_the_duplicate_is_made_harms_nothing)
 	EXPECT_BETWEEN(cuts.count, 20, 200);
 }
 
+TEST(a_duplicate_that_is_all_broken_does_not_stop_the_volume)
+{
+	struct machine *machine = machine_start((struct plan){.disk_bytes = DISK_BYTES});
+	struct store *store = &machine->fs->store;
+	medium_add_fault(machine->media[0], store_zone(store, 0).block[1], store_mirror_blocks(store), FAULT_BROKEN);
+	work(machine, 0);
+	EXPECT(!store->state.duplicated && unit_logged("second copy"));
+	machine_remount(machine);
+	EXPECT_EQUAL(count_files(machine), NEW_FILES);
+	pool_stop(machine);
+}
+
 TEST(a_sync_does_not_write_to_the_duplicate)
 {
 	struct machine *machine = crashed_volume(1);
