@@ -33,6 +33,7 @@ struct gate {
 enum safeguard {
 	SAFEGUARD_DATA_FLUSH = 1 << 0,	      /* data before the metadata that exposes it */
 	SAFEGUARD_LOG_FLUSH = 1 << 1,	      /* a frame before fsync returns */
+	SAFEGUARD_FAILED_FRAME = 1 << 8,      /* or a checkpoint, if the frame met a bad block */
 	SAFEGUARD_NODE_FLUSH = 1 << 2,	      /* nodes and stamps before the slot that names them */
 	SAFEGUARD_FIRST_SLOT_FLUSH = 1 << 3,  /* one slot before the other is touched */
 	SAFEGUARD_SECOND_SLOT_FLUSH = 1 << 4, /* both slots before old nodes and log are reused */

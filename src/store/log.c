@@ -279,7 +279,7 @@ static int write_frame(struct store *store, uint32_t block, uint32_t blocks, uin
 			transfers_add(&writes, pool_mirror_queue(store->pool, mirror), DISK_FLUSH, 0, 0, NULL);
 	if (!transfers_wait(&writes))
 		return 0;
-	store->log.interrupted = true;
+	store->log.interrupted = runtime_keeps(store->runtime, SAFEGUARD_FAILED_FRAME);
 	uint64_t start = label_log_block(&store->pool->label) + block;
 	uint32_t front = MIN(blocks, store->pool->label.log_blocks - block);
 	uint64_t failed = writes.failed_devices;

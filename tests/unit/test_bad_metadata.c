@@ -248,11 +248,12 @@ static void cut_a_copy(void *context, struct medium *medium, const struct disk_c
 	cuts->count++;
 }
 
-TEST_EACH(a_power_cut_on_the_way_around_a_broken_block_loses_nothing, 2 * PLACES)
+static void cut_around(unsigned disks, enum place place, unsigned omitted_safeguards)
 {
 	uint64_t block;
-	struct cuts cuts = {break_block(1 + row / PLACES, row % PLACES, &block), OLD_FILES + LOGGED_FILES};
+	struct cuts cuts = {break_block(disks, place, &block), OLD_FILES + LOGGED_FILES};
 	struct machine *machine = cuts.machine;
+	machine->runtime->omitted_safeguards = omitted_safeguards;
 	machine->media[0]->observer = cut_a_copy;
 	machine->media[0]->observer_context = &cuts;
 	machine_mount(machine);
@@ -260,6 +261,21 @@ TEST_EACH(a_power_cut_on_the_way_around_a_broken_block_loses_nothing, 2 * PLACES
 		add_file(machine, cuts.synced);
 	machine_stop(machine);
 	EXPECT_BETWEEN(cuts.count, 20, 200);
+}
+
+TEST_EACH(a_power_cut_on_the_way_around_a_broken_block_loses_nothing, 2 * PLACES)
+{
+	cut_around(1 + row / PLACES, row % PLACES, 0);
+}
+
+static void cut_without_the_checkpoint(void *unused)
+{
+	cut_around(1, LOG, SAFEGUARD_FAILED_FRAME);
+}
+
+TEST(the_cuts_notice_a_failed_frame_that_passes_for_durable)
+{
+	EXPECT(unit_fails(cut_without_the_checkpoint, NULL));
 }
 
 TEST(a_log_that_is_all_broken_is_done_without)
