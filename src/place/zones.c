@@ -94,7 +94,8 @@ static uint64_t growth_blocks(const struct store *store, uint64_t kept_nodes, ui
 	uint64_t bytes = cost_of_preallocation(blocks);
 	if (kept_nodes == store_node_count(store) && budget_allows(store, bytes, ADMIT_GROWTH))
 		return 0;
-	uint64_t wanted = budget_nodes_wanted(store, bytes);
+	/* The file has yet to be made. */
+	uint64_t wanted = budget_nodes_wanted(store, bytes + store_node_bytes(store));
 	return (wanted - MIN(wanted, kept_nodes)) * store_node_blocks(store) * tree_copy_count(store);
 }
 

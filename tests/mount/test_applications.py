@@ -129,6 +129,25 @@ def test_a_file_handle_outlives_the_mount_but_not_the_file(volume):
     assert read_by_handle(volume, handle) == errno.ESTALE
 
 
+def test_the_handle_of_a_file_that_a_crash_took_back_opens_no_other(workshop):
+    volume = workshop.volume(options="commit=1000")
+    (volume / "first").write_bytes(b"first")
+    handle, number = handle_of(volume / "first"), (volume / "first").stat().st_ino
+    volume.kill()
+    volume.mount()
+    (volume / "second").write_bytes(b"second")
+    assert (volume / "second").stat().st_ino == number
+    assert read_by_handle(volume, handle) == errno.ESTALE
+
+
+def test_programs_that_size_their_buffers_by_the_file_make_few_requests(volume, scratch):
+    (scratch / "lines").write_text("a line that grep finds\n" * 100_000)
+    script = f"grep line {scratch}/lines > {volume.root}/found; grep syscw /proc/$$/io"
+    writes = int(run("sh", "-c", script).stdout.split()[1])
+    assert writes <= (volume / "found").stat().st_size // 8000  # The C library goes no higher than 8 KiB.
+    assert (volume / "found").stat().st_blksize == 128 * 1024
+
+
 def test_a_directory_that_is_opened_by_its_handle_finds_its_path(volume):
     os.makedirs(volume / "one/two/three")
     handle = handle_of(volume / "one/two/three")

@@ -108,7 +108,7 @@ TEST_EACH(what_statfs_shows_can_be_preallocated_and_little_more, 4)
 	EXPECT_OK(fs_sync(machine->fs));
 	uint64_t shown = available_bytes(machine);
 	struct inode *inode = file_open(machine, "all");
-	EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, shown - MIB));
+	EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, shown));
 	EXPECT_EQUAL(fs_fallocate(machine->fs, inode, 0, 0, shown + 64 * MIB), -ENOSPC);
 	EXPECT_BETWEEN(available_bytes(machine), 0, 64 * MIB);
 	file_close(machine, inode);

@@ -1,5 +1,6 @@
 /* What a crash leaves of overwrites, and of changes that an fsync of something else has covered. */
 #include "machine.h"
+#include "write/resize.h"
 
 enum { FILE_BLOCKS = 1024, OLD = 1, NEW = 2 };
 
@@ -78,6 +79,27 @@ TEST(a_torn_block_stays_readable_and_its_file_is_named_once)
 	EXPECT_OK(memcmp(found, torn, BLOCK_BYTES));
 	EXPECT_EQUAL(unit_logged("tore"), 1);
 	EXPECT_EQUAL(unit_logged("/file"), 1);
+	file_close(machine, inode);
+	machine_stop(machine);
+}
+
+/* The calls around these set the times too, but in a later transaction that a crash may cut off. */
+TEST_EACH(blocks_are_taken_away_together_with_a_new_time, 2)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	file_make(machine, "file", OLD, FILE_BYTES);
+	EXPECT_OK(fs_sync(machine->fs));
+	struct inode *inode = file_open(machine, "file");
+	time_t before = inode->record.mtime.tv_sec;
+	runtime_pause(machine->runtime, 2 * SECOND);
+	EXPECT_OK(row ? resize_zero(&machine->fs->writer, inode, 0, MIB, false)
+		      : resize_truncate(&machine->fs->writer, inode, MIB));
+	EXPECT_OK(fs_fsync(machine->fs, inode));
+	file_close(machine, inode);
+	machine_crash(machine);
+	machine_mount(machine);
+	inode = file_open(machine, "file");
+	EXPECT(inode->record.mtime.tv_sec > before);
 	file_close(machine, inode);
 	machine_stop(machine);
 }
