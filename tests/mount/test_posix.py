@@ -145,7 +145,7 @@ def test_times_have_nanoseconds_before_1970_and_after_2038(volume, moment):
 
 
 def test_the_birth_time_stays(volume):
-    before = time.time()
+    before = time.time() - 0.02  # Time stamps come from the kernel, whose clock for them may be a tick behind.
     (volume / "file").touch()
     after = time.time()
     os.utime(volume / "file", (0, 0))
