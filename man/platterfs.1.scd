@@ -9,7 +9,7 @@ platterfs - show and steer a platterfs volume
 *platterfs stripe* *--unit* _size_ [*--size* _size_] _file_...++
 *platterfs stripe* *--suggest* [*--apply*] [*--json*] _directory_++
 *platterfs unstripe* _path_...++
-*platterfs layout* [*--json*] _path_ [_name_=_value_...]++
+*platterfs layout* [*--recursive*] [*--json*] _path_... [_name_=_value_...]++
 *platterfs frag* [*--verbose*] [*--json*] _path_...++
 *platterfs frag* *--physical-order* [*-0*] _path_...++
 *platterfs map* [*--svg* _file_] _path_++
@@ -101,7 +101,7 @@ keeps its policy.
 
 # LAYOUT
 
-Shows the policy of a file or directory, or changes it: all the settings given,
+Shows the policy of each file or directory, or changes it: all the settings given,
 or none. A directory passes its policy on to what is created in it. No data moves
 until *defrag* runs. Sizes are rounded up to whole blocks of 4K.
 
@@ -143,8 +143,12 @@ until *defrag* runs. Sizes are rounded up to whole blocks of 4K.
 	*defrag* and *stripe* leave the file where it is, and with it the members of
 	its group on that disk.
 
+*-r*, *--recursive*
+	Also the files and directories below each directory.
+
 *--json*
-	Print the settings as one object of strings.
+	Print the settings as one object of strings. With several paths or
+	*--recursive*, a list of such objects, each with *path*.
 
 Each setting is also the extended attribute *user.platterfs.*_name_, with the
 same values; removing it restores the default. These attributes are not listed,

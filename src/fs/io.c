@@ -122,10 +122,14 @@ int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size)
 	int result = check_regular(inode);
 	if (result)
 		return result;
+	uint64_t blocks = inode->record.blocks;
 	do
 		result = resize_truncate(&fs->writer, inode, size);
 	while (fs_make_room(fs, result, &attempt));
-	return result;
+	/* A member that is written anew, as by cp, needs its place in the rows, which is free only once this is
+	 * durable. */
+	bool left_rows = result == 0 && inode->record.group && inode->record.blocks < blocks;
+	return left_rows ? store_sync(&fs->store, fs->store.committed) : result;
 }
 
 static int try_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, uint64_t bytes)

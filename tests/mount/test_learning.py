@@ -8,7 +8,7 @@ from harness import KIB, MIB, run, run_json, wait_until, write_synced
 
 def read_in_turn(paths):
     files = [os.open(path, os.O_RDONLY) for path in paths]
-    while all([os.read(file, 512 * KIB) for file in files]):
+    while all(os.read(file, 512 * KIB) for file in files):
         pass
     for file in files:
         os.close(file)
@@ -103,3 +103,30 @@ def test_stat_counts_readahead_apart_from_hits(volume):
     (volume / "file").read_bytes()
     assert "(0% hits)" in run("platterfs", "stat", volume.root).stdout
     wait_until(lambda: "does not bound the load" in run("platterfs", "stat", volume.root).stdout, "a resting disk")
+
+
+def test_layout_takes_many_paths_and_trees(volume):
+    (volume / "tree" / "sub").mkdir(parents=True)
+    paths = [volume / "a", volume / "b=c", volume / "tree" / "sub" / "d"]
+    for path in paths:
+        path.touch()
+    run("platterfs", "layout", *paths[:2], "zone=inner")
+    assert [entry["zone"] for entry in run_json("platterfs", "layout", "--json", *paths)] == ["inner", "inner", "outer"]
+    run("platterfs", "layout", "-r", volume / "tree", "io_class=idle")
+    entries = run_json("platterfs", "layout", "-r", "--json", volume.root)
+    changed = {entry["path"] for entry in entries if entry["io_class"] == "idle"}
+    assert changed == {str(paths[2]), *map(str, list(paths[2].parents)[:2])}
+    assert run("platterfs", "layout", "-r", volume.root, "zone=middle", check=False).stderr.count("\n") == 1
+
+
+def test_stripes_hold_when_files_are_copied_onto_them(volume, scratch):
+    paths = [volume / name for name in "ab"]
+    (scratch / "source").write_bytes(b"x" * 40 * MIB)
+    run("platterfs", "stripe", "--unit", "1M", "--size", "40M", *paths)
+    for path in paths:
+        run("cp", scratch / "source", path)
+    run("sync", *paths)
+    files = run_json("platterfs", "frag", "--json", "--verbose", *paths)["files"]
+    first, second = ([piece["physical"] for piece in file["runs"]] for file in files)
+    assert len(first) == 40
+    assert {abs(one - other) for one, other in zip(first, second, strict=True)} == {MIB}
