@@ -197,10 +197,17 @@ int request_chart_start(struct ctl_call *call)
 		result = writeback_flush_all(&call->fs->writer);
 	if (result == 0)
 		result = ctl_device(call, &device);
+	uint64_t first = 0, end = result ? 0 : pool_device_blocks(call->fs->pool, device);
+	if (result == 0)
+		result = ctl_number(call, "end_block", end, &end);
+	if (result == 0)
+		result = ctl_number(call, "first_block", end, &first);
+	if (result == 0 && first == end)
+		result = error_set(&call->error, -EINVAL, "the range of blocks is empty");
 	if (result)
 		return result;
 	struct chart *chart = allocate(sizeof(*chart));
-	chart_start(chart, call->fs, device, MAX(cells, 1), call->inode->number);
+	chart_start(chart, call->fs, device, first, end, MAX(cells, 1), call->inode->number);
 	ctl_job_set(call, chart, close_chart);
 	call->job->bytes += chart->cell_count * sizeof(*chart->cells);
 	return 0;

@@ -9,13 +9,15 @@ enum { OWNERS_PER_STEP = 16384 };
 
 static void paint(struct chart *chart, const struct extent *extent, enum chart_kind kind, uint64_t owner)
 {
-	if (!extent->length)
+	uint64_t last_block = extent->length ? address_block(extent_address(extent, extent->length - 1)) : 0;
+	if (!extent->length || last_block < chart->first_block)
 		return;
-	uint64_t last = address_block(extent_address(extent, extent->length - 1)) / chart->cell_blocks;
-	for (uint64_t index = address_block(extent->start) / chart->cell_blocks;
+	uint64_t last = (last_block - chart->first_block) / chart->cell_blocks;
+	for (uint64_t index =
+		     (MAX(address_block(extent->start), chart->first_block) - chart->first_block) / chart->cell_blocks;
 	     index <= last && index < chart->cell_count; index++) {
 		struct chart_cell *cell = &chart->cells[index];
-		uint64_t start = address_of(chart->device, index * chart->cell_blocks);
+		uint64_t start = address_of(chart->device, chart->first_block + index * chart->cell_blocks);
 		uint64_t blocks =
 			extent_blocks_below(extent, start + chart->cell_blocks) - extent_blocks_below(extent, start);
 		cell->blocks[kind] += blocks;
@@ -32,11 +34,15 @@ static void paint_metadata(struct chart *chart, uint64_t block, uint64_t blocks)
 	      CHART_METADATA, 0);
 }
 
-void chart_start(struct chart *chart, struct fs *fs, unsigned device, uint64_t cell_count, uint64_t chosen)
+void chart_start(struct chart *chart, struct fs *fs, unsigned device, uint64_t first_block, uint64_t end_block,
+		 uint64_t cell_count, uint64_t chosen)
 {
 	uint64_t blocks = pool_device_blocks(fs->pool, device);
-	*chart = (struct chart){.device = device, .cell_blocks = divide_up(blocks, cell_count), .chosen = chosen};
-	chart->cell_count = divide_up(blocks, chart->cell_blocks);
+	*chart = (struct chart){.device = device, .first_block = first_block, .chosen = chosen};
+	chart->cell_blocks = divide_up(end_block - first_block, cell_count);
+	chart->cell_count = divide_up(end_block - first_block, chart->cell_blocks);
+	/* No extent crosses into another region. */
+	chart->next_block = round_down(first_block, REGION_BLOCKS);
 	chart->cells = allocate(chart->cell_count * sizeof(*chart->cells));
 	paint_metadata(chart, 0, pool_first_free_block(fs->pool));
 	paint_metadata(chart, blocks - 1, 1);
@@ -64,8 +70,9 @@ int chart_step(struct chart *chart, struct fs *fs)
 {
 	for (unsigned count = 0; count < OWNERS_PER_STEP; count++) {
 		struct owner_record owner;
-		int result = space_next_owner(&fs->space, address_of(chart->device, chart->next_block),
-					      address_of(chart->device + 1, 0), &owner);
+		int result = space_next_owner(
+			&fs->space, address_of(chart->device, chart->next_block),
+			address_of(chart->device, chart->first_block + chart->cell_count * chart->cell_blocks), &owner);
 		if (result == 0)
 			result = paint_owner(chart, fs, &owner);
 		if (result)

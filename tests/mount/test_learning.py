@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 
 from harness import KIB, MIB, run, run_json, wait_until, write_synced
 
@@ -130,3 +131,15 @@ def test_stripes_hold_when_files_are_copied_onto_them(volume, scratch):
     first, second = ([piece["physical"] for piece in file["runs"]] for file in files)
     assert len(first) == 40
     assert {abs(one - other) for one, other in zip(first, second, strict=True)} == {MIB}
+
+
+def test_map_zooms_to_the_data_or_to_a_file(workshop):
+    volume = workshop.volume(size=64 * 1024 * MIB)
+    run("fallocate", "--length", "8M", volume / "plain")
+    run("platterfs", "stripe", "--unit", "1M", "--size", "4M", volume / "a", volume / "b")
+
+    def cells(path):
+        return "".join(line[12:] for line in run("platterfs", "map", "--zoom", path).stdout.splitlines()[1:-2])
+
+    assert min(cells(volume.root).count(letter) for letter in "#S") > 300
+    assert re.fullmatch(r"[^@]*(@{100,}S{100,}){3}@{100,}[^@]*", cells(volume / "a"))

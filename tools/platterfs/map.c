@@ -41,10 +41,16 @@ struct cell {
 
 struct drawing {
 	const json_t *disk;
+	uint64_t first, end; /* the bytes of it that are shown */
 	struct cell *cells;
 	size_t count;
 	uint64_t cell_bytes, totals[KINDS];
 };
+
+static uint64_t offset_of(const struct drawing *drawing, size_t cell)
+{
+	return drawing->first + cell * drawing->cell_bytes;
+}
 
 static void take_cells(struct drawing *drawing, const json_t *reply)
 {
@@ -55,8 +61,7 @@ static void take_cells(struct drawing *drawing, const json_t *reply)
 	for (size_t index = 0; index < drawing->count; index++) {
 		struct cell *cell = &drawing->cells[index];
 		const json_t *numbers = json_array_get(cells, index);
-		cell->size =
-			MIN(drawing->cell_bytes, field_number(drawing->disk, "size") - index * drawing->cell_bytes);
+		cell->size = MIN(drawing->cell_bytes, field_number(drawing->disk, "size") - offset_of(drawing, index));
 		cell->shade = (unsigned)(json_integer_value(json_array_get(numbers, SHADE)) + 1) % 2;
 		cell->bytes[FREE] = cell->size;
 		for (size_t kind = 0; kind < CHART_KINDS; kind++) {
@@ -70,9 +75,11 @@ static void take_cells(struct drawing *drawing, const json_t *reply)
 
 static bool fetch(struct client *client, unsigned cells, struct drawing *drawing)
 {
-	json_t *reply = client_call(
-		client, "chart_start",
-		json_pack("{s:O, s:i}", "device", json_object_get(drawing->disk, "device"), "cells", cells));
+	json_t *reply =
+		client_call(client, "chart_start",
+			    json_pack("{s:O, s:i, s:I, s:I}", "device", json_object_get(drawing->disk, "device"),
+				      "cells", cells, "first_block", (json_int_t)BLOCKS_IN(drawing->first), "end_block",
+				      (json_int_t)BLOCKS_IN(drawing->end)));
 	for (bool more = reply; more; more = field_true(reply, "more")) {
 		progress_show("Mapping", field_number(reply, "done"), field_number(drawing->disk, "size"));
 		json_decref(reply);
@@ -82,6 +89,25 @@ static bool fetch(struct client *client, unsigned cells, struct drawing *drawing
 	take_cells(drawing, reply);
 	json_decref(reply);
 	return reply != NULL;
+}
+
+/* Narrows the drawing to the cells that hold the chosen file, or else any. False if that would hardly enlarge it. */
+static bool narrow(struct drawing *drawing)
+{
+	size_t first = drawing->count, end = 0;
+	for (size_t index = 0; index < drawing->count; index++) {
+		const uint64_t *bytes = drawing->cells[index].bytes;
+		if (drawing->totals[CHART_CHOSEN] ? bytes[CHART_CHOSEN] : bytes[CHART_FILES] + bytes[CHART_GROUPS]) {
+			first = MIN(first, index);
+			end = index + 1;
+		}
+	}
+	if (!end || end - first > drawing->count - drawing->count / 8)
+		return false;
+	free(drawing->cells);
+	*drawing =
+		(struct drawing){drawing->disk, offset_of(drawing, first), MIN(offset_of(drawing, end), drawing->end)};
+	return true;
 }
 
 /* What most of a cell's used part is. The file that was asked for shows however small it is. */
@@ -113,7 +139,7 @@ static void print_drawing(const struct drawing *drawing, unsigned columns)
 	for (size_t index = 0; index < drawing->count; index++) {
 		const struct cell *cell = &drawing->cells[index];
 		if (index % columns == 0)
-			printf("\n%*s ", OFFSET_COLUMNS - 1, size_rounded(index * drawing->cell_bytes).text);
+			printf("\n%*s ", OFFSET_COLUMNS - 1, size_rounded(offset_of(drawing, index)).text);
 		print_letter(main_kind(cell), cell->bytes[FREE] > cell->size / 4, coloured);
 	}
 	putchar('\n');
@@ -203,7 +229,7 @@ static void write_drawing(FILE *out, const struct drawing *drawing, size_t top)
 		write_row(out, drawing->cells + first, MIN((size_t)SVG_COLUMNS, drawing->count - first), y);
 		if (row % 4 == 0)
 			fprintf(out, "<text x='%d' y='%zu' text-anchor='end'>%s</text>\n", LEFT - 6, y + CELL,
-				size_rounded(first * drawing->cell_bytes).text);
+				size_rounded(offset_of(drawing, first)).text);
 	}
 	write_legend(out, drawing, top + drawing_height() - LEGEND + 10);
 }
@@ -258,7 +284,10 @@ static int run_map(const struct invocation *invocation)
 	bool fine = reply != NULL;
 	for (size_t index = 0; fine && index < count; index++) {
 		drawings[index].disk = json_array_get(json_object_get(reply, "disks"), index);
-		fine = fetch(&client, svg ? SVG_COLUMNS * SVG_ROWS : columns * TERMINAL_ROWS, &drawings[index]);
+		drawings[index].end = field_number(drawings[index].disk, "size");
+		do
+			fine = fetch(&client, svg ? SVG_COLUMNS * SVG_ROWS : columns * TERMINAL_ROWS, &drawings[index]);
+		while (fine && flag_given(invocation, "zoom") && narrow(&drawings[index]));
 		if (fine && !svg) {
 			fputs(index ? "\n" : "", stdout);
 			print_drawing(&drawings[index], columns);
@@ -277,7 +306,11 @@ const struct subcommand map_command = {
 	.name = "map",
 	.operands = "PATH",
 	.summary = "Draw the disks; if PATH is a file, mark its place",
-	.flags = {{"svg", 0, "FILE", "write a picture instead; - is standard output"}},
+	.flags =
+		{
+			{"zoom", 'z', NULL, "draw only where the data lies, or that file"},
+			{"svg", 0, "FILE", "write a picture instead; - is standard output"},
+		},
 	.operands_min = 1,
 	.operands_max = 1,
 	.run = run_map,
