@@ -196,6 +196,15 @@ TEST(overlapping_pairs_and_triples_are_not_one_group)
 	finish(machine);
 }
 
+TEST(the_files_that_two_sets_share_are_no_group)
+{
+	struct machine *machine = start_with((struct plan){.drive = "laptop", .cache_bytes = 16 * MIB}, 16, 4 * MIB);
+	struct script job = {2, 348 * KIB, {in_turn(3, 8, 1).step[0], in_turn(1, 8, 2).step[0]}};
+	run(machine, &job);
+	EXPECT_EQUAL(rest(machine), 0);
+	finish(machine);
+}
+
 TEST(the_layout_follows_a_job_that_changes_within_three_runs)
 {
 	struct machine *machine = start_with((struct plan){.cache_bytes = 16 * MIB}, 8, 8 * MIB);
