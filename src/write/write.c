@@ -15,7 +15,7 @@ struct write {
 	enum admission admission; /* for blocks that the file has */
 	bool hole[WRITE_PAGES_MAX];
 	bool overwrites;
-	struct extent unwritten[2]; /* the extents of the first and last block, if they are unwritten */
+	bool unwritten; /* some of its blocks are */
 	uint16_t cost[WRITE_PAGES_MAX];
 	struct credit credit;
 };
@@ -42,8 +42,7 @@ static int find_holes(struct write *write)
 			return result;
 		write->hole[at] = index < extent.logical;
 		write->overwrites |= !write->hole[at] && !extent.unwritten && write->offset < inode->size;
-		for (unsigned edge = 0; edge < 2 && !write->hole[at] && extent.unwritten; edge++)
-			write->unwritten[edge] = at == edge * (write->count - 1) ? extent : write->unwritten[edge];
+		write->unwritten |= !write->hole[at] && extent.unwritten;
 		if (!write->hole[at] && !pool_queue(write->writer->store->pool, address_device(extent.start)))
 			return -EIO;
 	}
@@ -173,10 +172,25 @@ static int write_zeros(const struct write *beside, uint64_t offset, uint64_t end
 	return offset < end ? write_range(&write, zeros, false) : 0;
 }
 
-/* An unwritten block has a page only while it is dirty or busy, and is as good as written then. */
-static bool is_unwritten(const struct write *write, const struct extent *extent, uint64_t index)
+/*
+ * Counts the unwritten blocks beside `edge`, up to UNWRITTEN_BLOCKS_MIN, which also stands for an edge that is not
+ * unwritten. Such a block has a page only while it is dirty or busy, and is as good as written then. Once published it
+ * may have none again, so the extent and the pages must be seen at the same moment.
+ */
+static int measure_rest(const struct write *write, uint64_t edge, bool forward, uint64_t *blocks)
 {
-	return index >= extent->logical && index < extent_end(extent) && !page_find(write->file, index);
+	struct inode *inode = write->file->inode;
+	struct extent extent;
+	gate_enter(write->writer->runtime, &inode->mapping);
+	int result = extents_find(write->writer->meta, inode->number, edge, &extent);
+	*blocks = !result && extent.unwritten && extent.logical <= edge ? 0 : UNWRITTEN_BLOCKS_MIN;
+	for (; *blocks < UNWRITTEN_BLOCKS_MIN; ++*blocks) {
+		uint64_t index = forward ? edge + *blocks + 1 : edge - *blocks - 1;
+		if (index < extent.logical || index >= extent_end(&extent) || page_find(write->file, index))
+			break;
+	}
+	gate_leave(write->writer->runtime, &inode->mapping);
+	return result == -ENOENT ? 0 : result;
 }
 
 /*
@@ -186,16 +200,12 @@ static bool is_unwritten(const struct write *write, const struct extent *extent,
 static int fill_gaps(const struct write *write)
 {
 	uint64_t size = write->file->inode->size, end = write->first + write->count, before = 0, after = 0;
-	if ((!write->unwritten[0].length && !write->unwritten[1].length) ||
-	    budget_allows(write->writer->store, 0, ADMIT_GROWTH))
+	if (!write->unwritten || budget_allows(write->writer->store, 0, ADMIT_GROWTH))
 		return 0;
-	while (before < UNWRITTEN_BLOCKS_MIN && is_unwritten(write, &write->unwritten[0], write->first - before - 1))
-		before++;
-	while (after < UNWRITTEN_BLOCKS_MIN && is_unwritten(write, &write->unwritten[1], end + after))
-		after++;
+	int result = measure_rest(write, write->first, false, &before);
+	result = result ? result : measure_rest(write, end - 1, true, &after);
 	uint64_t from = (write->first - before) * BLOCK_BYTES;
-	int result = 0;
-	if (before < UNWRITTEN_BLOCKS_MIN && write->unwritten[0].length) {
+	if (!result && before < UNWRITTEN_BLOCKS_MIN) {
 		if (size < from && round_up(size, BLOCK_BYTES) == from)
 			result = write_zeros(write, size, from);
 		result = result ? result : write_zeros(write, from, write->first * BLOCK_BYTES);

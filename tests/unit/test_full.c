@@ -83,6 +83,45 @@ TEST_EACH(a_full_volume_takes_small_random_writes_to_every_block_that_a_file_has
 	pool_stop(machine);
 }
 
+/* The first task's write waits for the checkpointer. Meanwhile the second has the block before it written back. */
+static void write_beside_writeback(struct machine *machine, unsigned index, void *inode)
+{
+	struct store *store = &machine->fs->store;
+	static uint64_t table_bytes;
+	if (!index) {
+		table_bytes = store->settings.table_bytes;
+		store->settings.table_bytes = 1;
+		pattern_write(machine, inode, 1, 101 * BLOCK_BYTES, BLOCK_BYTES);
+		return;
+	}
+	runtime_pause(machine->runtime, MILLISECOND);
+	store->settings.table_bytes = table_bytes;
+	EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
+	fs_drop_cache(machine->fs);
+	EXPECT(!page_find(((struct inode *)inode)->file, 101));
+	waitq_wake(machine->runtime, &store->progress);
+}
+
+TEST(filling_a_gap_spares_a_block_that_was_written_back_while_the_write_waited)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	struct store *store = &machine->fs->store;
+	struct inode *inode = file_open(machine, "reserved");
+	EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, 256 * BLOCK_BYTES));
+	pattern_write(machine, inode, 1, 0, 90 * BLOCK_BYTES);
+	EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
+	pattern_write(machine, inode, 1, 90 * BLOCK_BYTES, 11 * BLOCK_BYTES);
+	struct credit shortage = {0};
+	while (budget_allows(store, 0, ADMIT_GROWTH))
+		credit_resize(store, &shortage, shortage.bytes + KIB);
+	credit_resize(store, &shortage, shortage.bytes + 8 * KIB);
+	machine_run(machine, 2, write_beside_writeback, inode);
+	credit_return(store, &shortage);
+	pattern_expect(machine, inode, 1, 0, 102 * BLOCK_BYTES);
+	file_close(machine, inode);
+	machine_stop(machine);
+}
+
 TEST(metadata_finds_room_on_full_mirrors_by_moving_data_to_a_new_disk)
 {
 	struct machine *machine = machine_start((struct plan){.disks = 2, .disk_bytes = DISK_BYTES});
