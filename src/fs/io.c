@@ -171,6 +171,9 @@ int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, 
 
 int fs_fsync(struct fs *fs, struct inode *inode)
 {
+	/* What recovery has committed on a read-only volume stays in memory. */
+	if (!fs->store.writable && !fs->store.failure)
+		return writer_take_error(&fs->writer, inode);
 	uint64_t earlier = fs->store.urgent;
 	bool bulk = writeback_was_bulk(&fs->writer, inode);
 	int result = writeback_commit(&fs->writer, inode, NEED_DURABLE);

@@ -26,6 +26,7 @@ struct open_intent {
 	struct inode *inode;  /* NULL if it is gone */
 	uint64_t transaction; /* the inode's, when the reading began */
 	struct transfers reads;
+	bool all_read;
 	int error;
 	uint8_t *bytes;
 	uint16_t valid_bytes[INTENT_BLOCKS]; /* of each block; 0 if it is in no written extent */
@@ -35,6 +36,8 @@ static int begin_reading(struct writer *writer, struct open_intent *intent)
 {
 	uint64_t first = intent->key.low, end = first + intent->record.count;
 	intent->bytes = allocate_aligned(intent->record.count * BLOCK_BYTES);
+	/* A block that cannot be read must match no checksum, neither by what the memory held nor as zeros. */
+	memset(intent->bytes, 0xdb, intent->record.count * BLOCK_BYTES);
 	intent->transaction = intent->inode->transaction;
 	struct extent extent;
 	for (uint64_t next = first; next < end; next = extent_end(&extent)) {
@@ -75,7 +78,7 @@ static uint32_t judge_blocks(struct writer *writer, struct open_intent *intent, 
 		uint32_t sum = block_sum(block);
 		if (sum == sums[index] || sum == intent->record.sums[index]) {
 			sums[index] = sum;
-		} else if (sums[index]) {
+		} else if (sums[index] && intent->all_read) {
 			sums[index] = 0;
 			torn += !has_inline_items(writer, intent->inode->number, intent->key.low + index);
 		}
@@ -103,7 +106,8 @@ static void settle(struct writer *writer, struct open_intent *intent)
 		torn = result ? 0 : judge_blocks(writer, intent, sums);
 		result = result ? result : sums_write(writer->meta, &txn, inode->number, intent->key.low, count, sums);
 	}
-	txn_delete(&txn, intent->key);
+	if (intent->all_read)
+		txn_delete(&txn, intent->key);
 	if (!result)
 		store_commit_lazily(writer->store, &txn);
 	txn_abandon(&txn);
@@ -117,7 +121,9 @@ static void settle(struct writer *writer, struct open_intent *intent)
 static void finish_round(struct writer *writer, struct list *round)
 {
 	for (struct open_intent *intent; (intent = HOLDER(list_pop(round), struct open_intent, link));) {
-		if (!transfers_wait(&intent->reads) && !intent->error)
+		/* After a read error the intent stays, but those of its blocks that match are settled. */
+		intent->all_read = !transfers_wait(&intent->reads);
+		if (!intent->error)
 			settle(writer, intent);
 		inode_put(writer->meta, intent->inode);
 		free(intent->bytes);

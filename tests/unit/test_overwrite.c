@@ -135,3 +135,46 @@ TEST(a_number_that_a_crash_took_back_comes_again_with_another_generation)
 	file_close(machine, inode);
 	machine_stop(machine);
 }
+
+/* Leaves "file" overwritten and synced, with its intents still in the log. Returns the file's address. */
+static uint64_t crash_after_synced_overwrite(struct machine *machine)
+{
+	file_make(machine, "file", OLD, FILE_BYTES);
+	EXPECT_OK(fs_sync(machine->fs));
+	struct inode *inode = file_open(machine, "file");
+	uint64_t address = file_address(machine, inode, 0);
+	pattern_write(machine, inode, NEW, 0, FILE_BYTES);
+	EXPECT_OK(fs_fsync(machine->fs, inode));
+	file_close(machine, inode);
+	machine_crash(machine);
+	return address;
+}
+
+TEST(an_unreadable_block_does_not_take_the_others_of_its_intent_with_it)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	medium_add_fault(machine->media[0], crash_after_synced_overwrite(machine), 1, FAULT_UNREADABLE);
+	machine_mount(machine);
+	struct inode *inode = file_open(machine, "file");
+	EXPECT_EQUAL(file_read(machine, inode, 0, 1, (char[1]){0}), -EIO);
+	pattern_expect(machine, inode, NEW, BLOCK_BYTES, FILE_BYTES - BLOCK_BYTES);
+	file_close(machine, inode);
+	medium_clear_faults(machine->media[0]);
+	machine_remount(machine);
+	file_expect(machine, "file", NEW, FILE_BYTES);
+	EXPECT_EQUAL(unit_logged("tore"), 0);
+	machine_stop(machine);
+}
+
+TEST(fsync_succeeds_on_a_read_only_mount_that_has_settled_intents)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	crash_after_synced_overwrite(machine);
+	machine->options.read_only = true;
+	machine_mount(machine);
+	struct inode *inode;
+	EXPECT_OK(path_find(machine, "file", &inode));
+	EXPECT_OK(fs_fsync(machine->fs, inode));
+	inode_put(&machine->fs->meta, inode);
+	machine_stop(machine);
+}
