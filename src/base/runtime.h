@@ -41,6 +41,10 @@ enum safeguard {
 	SAFEGUARD_REUSE_DELAY = 1 << 6,	   /* a free is durable before the block is reused */
 	SAFEGUARD_OVERWRITE_BARRIER = 1 << 7, /* intents and moves are durable before an overwrite */
 	SAFEGUARD_EXPOSED_FLUSH = 1 << 20,    /* data that was published early, before the next frame */
+	SAFEGUARD_FAILURE_RECORD = 1 << 12,   /* a member's failure is in a checkpoint before fsync returns */
+	SAFEGUARD_FENCE = 1 << 13,	      /* and the other members have stamps that it cannot match */
+	SAFEGUARD_ABSENCE_RECORD = 1 << 14,   /* a member is recorded as missing before any node is written */
+	SAFEGUARD_RETURN_RECORD = 1 << 15,    /* one that is back is recorded as such before it is stamped */
 };
 
 struct runtime {

@@ -15,6 +15,15 @@ struct fetch {
 	struct page *pages[];
 };
 
+/* What nobody waited for is not tried alone, so it may have failed for its neighbour's sake. */
+static void note_suspects(const struct fetch *fetch, uint32_t index)
+{
+	const struct request *request = &fetch->request;
+	struct page *page = fetch->pages[index];
+	page->suspects.before = (uint16_t)(!request->whole ? 0 : request->awaited ? index : UINT16_MAX);
+	page->suspects.after = (uint16_t)(request->whole ? request->blocks - 1 - index : 0);
+}
+
 static void fetch_end(struct fetch *fetch, bool cancelled)
 {
 	struct cache *cache = fetch->cache;
@@ -32,6 +41,8 @@ static void fetch_end(struct fetch *fetch, bool cancelled)
 				   : bitmap_test(fetch->request.failed, index) ? PAGE_FAILED
 				   : page->sum				       ? PAGE_UNCHECKED
 									       : 0;
+		if (outcome == PAGE_FAILED)
+			note_suspects(fetch, index);
 		page->fetch = NULL;
 		page->entry.stamp = (uint64_t)now;
 		page_mark(cache, page, outcome, PAGE_LOADING);
@@ -69,6 +80,7 @@ static void fetch_submit(struct fetch *fetch, uint64_t address, uint32_t count, 
 		.blocks = count,
 		.buffers = fetch->buffers,
 		.awaited = fetch->demanded,
+		.whole = !order->salvage,
 		.done = fetch_done,
 	};
 	list_append(&fetch->file->fetches, &fetch->link);
@@ -238,6 +250,22 @@ static void blame_disk(struct cache *cache, const struct file *file, uint64_t in
 		pool_count_checksum_errors(cache->meta->store->pool, address_device(extent.start), blocks);
 }
 
+/* A read error counts only against a reader who wants every suspect. Any other asks again for its own blocks. */
+static bool drop_doubtful(struct cache *cache, uint64_t count, struct page **pages)
+{
+	bool any = false;
+	for (uint64_t index = 0; index < count; index++) {
+		struct page *page = pages[index];
+		if (damage_of(page) != PAGE_FAILED ||
+		    (page->suspects.before <= index && index + page->suspects.after < count))
+			continue;
+		any = true;
+		if (page->file)
+			page_detach(cache, page);
+	}
+	return any;
+}
+
 /* Damaged pages leave the cache, so that the next read asks the disk again. */
 static int report_failures(struct cache *cache, struct file *file, uint64_t count, struct page **pages)
 {
@@ -271,7 +299,7 @@ int fetch_finish(struct cache *cache, struct file *file, uint64_t count, enum qu
 	for (uint64_t index = 0; index < count; index++)
 		if (pages[index] && pages[index]->flags & PAGE_STALE)
 			return -EAGAIN;
-	return report_failures(cache, file, count, pages);
+	return drop_doubtful(cache, count, pages) ? -EAGAIN : report_failures(cache, file, count, pages);
 }
 
 void fetch_release(struct cache *cache, uint64_t count, struct page **pages)

@@ -6,6 +6,7 @@
 struct fetch_order {
 	enum queue_class class;
 	uint64_t stream;
+	bool salvage;	  /* after a read error, take the time to get every block that can be read */
 	uint64_t fetched; /* counts the blocks that were not cached */
 };
 
@@ -13,8 +14,8 @@ struct fetch_order {
 MUST_USE int fetch_begin(struct cache *cache, struct file *file, uint64_t first, uint64_t count,
 			 struct fetch_order *order, struct page **pages);
 /*
- * Waits for them and checks them. -EAGAIN: the file changed under the read, so begin again. -EIO: some are damaged;
- * they were reported, and are marked failed. The pages stay pinned in every case.
+ * Waits for them and checks them. -EAGAIN: the file changed under the read, or a longer read failed, so begin again.
+ * -EIO: some are damaged; they were reported, and are marked failed. The pages stay pinned in every case.
  */
 MUST_USE int fetch_finish(struct cache *cache, struct file *file, uint64_t count, enum queue_class class,
 			  struct page **pages);

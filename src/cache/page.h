@@ -33,7 +33,13 @@ struct page {
 	uint8_t *bytes;
 	struct fetch *fetch;  /* while loading */
 	struct credit credit; /* of a dirty page: the metadata that publishing it may add */
-	uint32_t sum, slab;
+	union {
+		uint32_t sum;
+		struct {
+			uint16_t before, after;
+		} suspects; /* after a read error: the block at fault is this or one of so many around it */
+	};
+	uint32_t slab;
 	uint16_t pins, flags;
 	uint16_t changed_from; /* of a dirty page: the bytes before this are as on the disk */
 	uint16_t gap; /* of a dirty page: what reaching it adds to a sweep, as the blocks that pass meanwhile */

@@ -184,9 +184,6 @@ static int check_allowed(struct ctl_call *call, const struct request_type *type)
 				 call->caller->uid ? "" : " with CAP_SYS_ADMIN in the daemon's namespaces");
 	if (type->right == OWNER && !ctl_owns(call, call->inode))
 		return error_set(&call->error, -EPERM, "only its owner or root may do this");
-	if (type->effect == WRITES && pool_missing_member(call->fs->pool) >= 0)
-		return error_set(&call->error, -EROFS,
-				 "a device is missing; mount with it, or see platterfs device remove --missing");
 	if (type->effect == WRITES && call->fs->store.failure)
 		return error_set(&call->error, call->fs->store.failure,
 				 "the volume has stopped after a disk error; see the system log, and mount it again");

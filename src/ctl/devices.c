@@ -71,6 +71,18 @@ int request_grow(struct ctl_call *call)
 	return result ? result : ctl_reply(call, "{s:I}", "size", bytes_of(pool_device_blocks(call->fs->pool, device)));
 }
 
+/* A member that has failed stays open, so it cannot be opened again. */
+static unsigned failed_member_at(const struct pool *pool, const char *identity)
+{
+	for (unsigned device = 0; device < DEVICES_MAX; device++) {
+		const struct disk *disk = pool_disk(pool, device);
+		if (pool_member_status(pool, device) == STATUS_FAILED && disk->identity &&
+		    !strcmp(disk->identity, identity))
+			return device;
+	}
+	return DEVICES_MAX;
+}
+
 int request_device_add(struct ctl_call *call)
 {
 	const char *path, *identity;
@@ -78,9 +90,14 @@ int request_device_add(struct ctl_call *call)
 	int result = ctl_unpack(call, "{s:s, s:s, s?b}", "path", &path, "identity", &identity, "force", &force);
 	if (result || !call->host->open_disk)
 		return result ? result : -EOPNOTSUPP;
-	struct disk *disk;
-	result = call->host->open_disk(call->host, path, identity, force, &disk, &call->error);
-	result = result ? result : device_add(call->fs, disk, true, &call->error);
+	unsigned failed = failed_member_at(call->fs->pool, identity);
+	if (failed < DEVICES_MAX) {
+		result = device_revive(call->fs, failed, &call->error);
+	} else {
+		struct disk *disk;
+		result = call->host->open_disk(call->host, path, identity, force, &disk, &call->error);
+		result = result ? result : device_add(call->fs, disk, true, &call->error);
+	}
 	return result < 0 ? result : ctl_reply(call, "{s:i}", "device", result);
 }
 

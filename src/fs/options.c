@@ -314,7 +314,7 @@ const struct mount_option mount_option_table[] = {
 
 	{"device", "DEVICE", "another member of the volume; once for each", add_device},
 	{"device_wait", "auto|TIME", "how long to wait for members that are not here yet", set_device_wait},
-	{"degraded", NULL, "mount read-only although members are missing", set_flag, NULL, FLAG(fs.degraded)},
+	{"degraded", NULL, "mount although members are missing", set_flag, NULL, FLAG(fs.degraded)},
 	{"trace", "FILE", "record every disk request, as MSR Cambridge CSV", set_trace},
 	{"foreground", NULL, "stay in the foreground, and log to standard error", set_flag, NULL, FLAG(foreground)},
 	{"allow_other", NULL, "serve other users too (always so when root mounts)", set_flag, NULL, FLAG(allow_other)},

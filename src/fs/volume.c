@@ -179,7 +179,6 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 		return result;
 	}
 	fs->pool = fs->store.pool;
-	fs->options.read_only |= pool_missing_member(fs->pool) >= 0;
 	result = open_layers(fs);
 	if (result)
 		explain(fs, result, error);

@@ -5,6 +5,7 @@
 #include "disk/file.h"
 #include "fuse/server.h"
 #include "learn/learner.h"
+#include "maint/mender.h"
 #include "pool/find.h"
 
 #include <linux/oom.h>
@@ -307,10 +308,12 @@ static int run_volume(struct server *server, const char *source, const struct mo
 		      void (*ready)(void), struct error *error)
 {
 	bool attached = false;
+	struct mender *mender = mender_start(server->host.fs);
 	server->runtime->unlock(server->runtime);
 	int result = attach_and_serve(server, source, options, ready, &attached, error);
 	server->runtime->lock(server->runtime);
 
+	mender_stop(mender);
 	int outcome = fs_unmount(server->host.fs);
 	loop_reply_destroy();
 	/* libfuse unmounts by path, where by now another mount may be. Otherwise our exit closes the session. */

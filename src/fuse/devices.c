@@ -47,6 +47,8 @@ int devices_open(struct ctl_host *host, const char *escaped_path, const char *id
 	int result = open_new(server, path, identity, disk, error);
 	server->runtime->lock(server->runtime);
 	free(path);
+	if (result >= 0 && !force && device_is_returning(host->fs, *disk))
+		return 0;
 	result = result < 0 ? result : device_check_addition(host->fs, *disk, error);
 	server->runtime->unlock(server->runtime);
 	result = result < 0 ? result : clear(*disk, force, error);

@@ -2,10 +2,18 @@
 
 #include "base/text.h"
 #include "place/devices.h"
+#include "pool/absence.h"
+#include "pool/failure.h"
+#include "pool/labels.h"
 #include "pool/members.h"
 #include "sched/calibrate.h"
 #include "store/members.h"
 #include "store/zones.h"
+
+static int explain_checkpoint(int result, struct error *error)
+{
+	return result ? error_set(error, result, "cannot write a checkpoint: %s", strerror(-result)) : 0;
+}
 
 /* Whatever this returns, `leave` follows. Until then the volume stays writable, and no checkpoint but ours runs. */
 static int enter(struct fs *fs, struct error *error)
@@ -14,7 +22,10 @@ static int enter(struct fs *fs, struct error *error)
 	gate_enter(fs->runtime, &fs->store.checkpointing);
 	if (fs->store.failure)
 		return error_set(error, fs->store.failure, "the volume has stopped after a disk error; mount it again");
-	return fs->store.writable ? 0 : error_set(error, -EROFS, "the volume is read-only; remount it with -o rw");
+	if (!fs->store.writable)
+		return error_set(error, -EROFS, "the volume is read-only; remount it with -o rw");
+	bool behind = pool_has_unrecorded_changes(fs->pool);
+	return behind ? explain_checkpoint(store_checkpoint_held(&fs->store, NO_REWRITE), error) : 0;
 }
 
 static int leave(struct fs *fs, int result)
@@ -24,13 +35,13 @@ static int leave(struct fs *fs, int result)
 	return result;
 }
 
-static int explain_checkpoint(int result, struct error *error)
-{
-	return result ? error_set(error, result, "cannot write a checkpoint: %s", strerror(-result)) : 0;
-}
-
 static int check_present(const struct fs *fs, unsigned device, struct error *error)
 {
+	if (pool_queue(fs->pool, device) && !pool_member_works(fs->pool, device))
+		return error_set(error, -EIO,
+				 "%s has failed; take it in again with platterfs device add, or give it up with "
+				 "platterfs device remove --missing",
+				 pool_device_name(fs->pool, device));
 	return pool_queue(fs->pool, device) ? 0 : error_set(error, -ENODEV, "the volume has no device %u", device);
 }
 
@@ -110,6 +121,101 @@ static void try_restoring_mirror(struct fs *fs)
 		log_line("%s", error.text);
 }
 
+/* Taking a member in again */
+
+/* Whether the disk's label is that of a member that is missing or has failed. */
+static bool read_absent_label(const struct fs *fs, struct queue *queue, struct label *label)
+{
+	return queue->disk->blocks && !label_read(queue, 0, label) &&
+	       !memcmp(label->volume, pool_uuid(fs->pool), UUID_BYTES) &&
+	       pool_device_state(fs->pool, label->device) == MEMBER_ACTIVE &&
+	       !pool_member_works(fs->pool, label->device) &&
+	       !memcmp(label->member, pool_device_uuid(fs->pool, label->device), UUID_BYTES);
+}
+
+bool device_is_returning(const struct fs *fs, struct disk *disk)
+{
+	struct queue *queue = pool_start_queue(fs->pool, disk);
+	struct label label;
+	bool returning = read_absent_label(fs, queue, &label);
+	queue_stop(queue);
+	return returning;
+}
+
+static int check_return(const struct fs *fs, struct queue *queue, struct label *label, struct error *error)
+{
+	const char *name = queue->disk->name;
+	unsigned valid = 0;
+	uint64_t stamp = read_absent_label(fs, queue, label) ? stamps_read(queue, label, &valid) : 0;
+	if (!valid)
+		return error_set(error, -EIO, "%s cannot be read as a member of this volume", name);
+	const struct member_record *record = pool_member_record(fs->pool, label->device);
+	if (queue->disk->blocks < MAX(record->blocks, label->blocks))
+		return error_set(error, -EINVAL, "%s is too small: its volume needs %" PRIu64 " bytes", name,
+				 MAX(record->blocks, label->blocks) * BLOCK_BYTES);
+	if (stamp < record->generation)
+		return error_set(error, -ESTALE, "%s is an outdated copy of device %u", name, label->device);
+	return pool_check_return(fs->pool, label->device, name, stamp, error);
+}
+
+static void close_queue(struct queue *queue)
+{
+	if (queue)
+		member_close(&(struct member){.queue = queue}, false);
+}
+
+static int take_in(struct fs *fs, struct queue *queue, struct error *error)
+{
+	struct label label;
+	int result = check_return(fs, queue, &label, error);
+	if (result)
+		return result;
+	close_queue(pool_detach(fs->pool, label.device));
+	space_refresh(&fs->space);
+	result = store_return_member(&fs->store, queue, &label, error);
+	space_refresh(&fs->space);
+	return result ? result : label.device;
+}
+
+/* No batch may be left that counts on the queue of a failed member. */
+static int enter_synced(struct fs *fs, struct error *error)
+{
+	uint64_t changes;
+	do
+		changes = fs->pool->changes;
+	while (!fs_sync(fs) && changes != fs->pool->changes);
+	return enter(fs, error);
+}
+
+static int finish_joining(struct fs *fs, struct queue *queue, int result)
+{
+	if (pool_queue(fs->pool, queue->device) != queue)
+		close_queue(queue);
+	if (result >= 0)
+		try_restoring_mirror(fs);
+	return result;
+}
+
+int device_revive(struct fs *fs, unsigned device, struct error *error)
+{
+	int result = enter_synced(fs, error);
+	if (!result && pool_member_status(fs->pool, device) != STATUS_FAILED)
+		result = error_set(error, -EEXIST, "device %u has not failed", device);
+	if (result)
+		return leave(fs, result);
+	struct label label = *pool_device_label(fs->pool, device);
+	struct queue *queue = pool_detach(fs->pool, device);
+	struct disk *disk = queue->disk;
+	queue_stop(queue);
+	queue = pool_start_queue(fs->pool, disk);
+	result = take_in(fs, queue, error);
+	if (!pool_queue(fs->pool, device)) {
+		queue_kill(queue);
+		pool_attach(fs->pool, queue, &label);
+	}
+	return finish_joining(fs, queue, leave(fs, result));
+}
+
 /* Adding */
 
 static bool is_empty(const struct fs *fs, unsigned device)
@@ -157,6 +263,10 @@ static int join(struct fs *fs, struct queue *queue, struct calibration calibrati
 int device_add(struct fs *fs, struct disk *disk, bool calibrating, struct error *error)
 {
 	struct queue *queue = pool_start_queue(fs->pool, disk);
+	if (read_absent_label(fs, queue, &(struct label){0})) {
+		int result = enter_synced(fs, error);
+		return finish_joining(fs, queue, leave(fs, result ? result : take_in(fs, queue, error)));
+	}
 	struct calibration calibration = {0};
 	int result = calibrating ? calibrate(queue, &calibration) : 0;
 	if (result) {
@@ -166,13 +276,7 @@ int device_add(struct fs *fs, struct disk *disk, bool calibrating, struct error 
 		result = result ? result : device_check_addition(fs, disk, error);
 		result = leave(fs, result ? result : join(fs, queue, calibration, error));
 	}
-	if (pool_queue(fs->pool, queue->device) != queue) {
-		queue_stop(queue);
-		disk->close(disk);
-	}
-	if (result >= 0)
-		try_restoring_mirror(fs);
-	return result;
+	return finish_joining(fs, queue, result);
 }
 
 /* Removing */
@@ -244,6 +348,13 @@ static int end_removal(struct fs *fs, unsigned device, struct error *error)
 	if (result)
 		return result;
 	store_begin_mirror_change(store);
+	if (!pool_can_spare(fs->pool, device)) {
+		result = store_end_mirror_change(store);
+		return result ? explain_checkpoint(result, error)
+			      : error_set(error, -EIO,
+					  "%s has the last copy of the metadata, since another disk has failed",
+					  pool_device_name(fs->pool, device));
+	}
 	struct member member = store_remove_member(store, device);
 	space_refresh(&fs->space);
 	result = explain_checkpoint(store_end_mirror_change(store), error);
@@ -260,26 +371,36 @@ int device_end_removal(struct fs *fs, unsigned device, struct error *error)
 	return result;
 }
 
-static int remove_missing(struct fs *fs, struct error *error)
+static int give_up_missing(struct fs *fs, struct error *error)
 {
-	struct store *store = &fs->store;
-	struct checkpoint before;
-	store_begin_giving_up(store, &before);
-	struct fs_options options = fs->options;
-	options.read_only = false;
-	int result = fs_retune(fs, &options, error);
-	if (store_end_giving_up(store, &before))
+	/* One that fails meanwhile is not meant. */
+	uint64_t missing = 0;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		missing |= (uint64_t)(pool_device_state(fs->pool, device) == MEMBER_ACTIVE &&
+				      !pool_member_works(fs->pool, device))
+			   << device;
+	int result = enter_synced(fs, error);
+	for (unsigned device = 0; device < DEVICES_MAX && !result; device++) {
+		if (missing >> device & 1 && !pool_member_works(fs->pool, device)) {
+			close_queue(pool_detach(fs->pool, device));
+			pool_mark_lost(fs->pool, device);
+		}
+	}
+	if (!result) {
 		space_refresh(&fs->space);
-	/* A missing mirror may be one checkpoint ahead. Should it come back, it must be the older. */
-	return result ? result : explain_checkpoint(store_checkpoint(store), error);
+		result = explain_checkpoint(store_checkpoint_held(&fs->store, NO_REWRITE), error);
+	}
+	return leave(fs, result);
 }
 
 int device_remove_missing(struct fs *fs, struct error *error)
 {
-	gate_enter(fs->runtime, &fs->maintaining);
-	int result = pool_missing_member(fs->pool) < 0 ? error_set(error, -ENODEV, "no device is missing")
-						       : remove_missing(fs, error);
-	gate_leave(fs->runtime, &fs->maintaining);
+	if (pool_missing_member(fs->pool) < 0)
+		return error_set(error, -ENODEV, "no device is missing");
+	struct fs_options options = fs->options;
+	options.read_only = false;
+	int result = fs_retune(fs, &options, error);
+	result = result ? result : give_up_missing(fs, error);
 	if (!result)
 		try_restoring_mirror(fs);
 	return result;

@@ -13,8 +13,16 @@ MUST_USE int devices_rename(struct fs *fs, const char *name, struct error *error
 
 /* Whether device_add would take the disk. It writes nothing. */
 MUST_USE int device_check_addition(const struct fs *fs, const struct disk *disk, struct error *error);
-/* Returns the new device's number. It overwrites the disk and owns it, and has closed it if it is no member. */
+/* Whether the disk is a member that is missing or has failed. It writes nothing. */
+bool device_is_returning(const struct fs *fs, struct disk *disk);
+/*
+ * Returns the device's number. A returning member is taken in with its files, and any other disk is overwritten. It
+ * owns the disk, and has closed it if it is no member.
+ */
 MUST_USE int device_add(struct fs *fs, struct disk *disk, bool calibrating, struct error *error);
+
+/* Takes in a member that has failed, on the disk that it still has open. Returns its number. */
+MUST_USE int device_revive(struct fs *fs, unsigned device, struct error *error);
 
 /* Gives metadata that has one copy a second, if there is room: on another device, or else on the same. */
 MUST_USE int device_restore_mirror(struct fs *fs, struct error *error);
@@ -26,5 +34,5 @@ MUST_USE int device_restore_mirror(struct fs *fs, struct error *error);
 MUST_USE int device_begin_removal(struct fs *fs, unsigned device, struct error *error);
 MUST_USE int device_end_removal(struct fs *fs, unsigned device, struct error *error);
 
-/* Gives up the missing devices for good, and makes the volume writable. Its disks must be so. */
+/* Gives up the missing and failed devices for good, and makes the volume writable. Its disks must be so. */
 MUST_USE int device_remove_missing(struct fs *fs, struct error *error);

@@ -5,6 +5,7 @@ sources += files(
   'compact.c',
   'defrag.c',
   'devices.c',
+  'mender.c',
   'migrate.c',
   'mirror.c',
   'mover.c',

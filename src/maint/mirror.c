@@ -106,7 +106,7 @@ static int copy_tree(struct new_mirror *copy)
 {
 	struct store *store = &copy->fs->store;
 	int result = tree_walk(store, write_node, copy);
-	/* The flush comes now, because a device that fails in the checkpoint would stop the whole volume. */
+	/* The flush comes now, because a device that fails in the checkpoint may be the only mirror by then. */
 	if (!transfers_wait(&copy->writes) && !result)
 		transfers_add(&copy->writes, pool_queue(store->pool, copy->device), DISK_FLUSH, 0, 0, NULL);
 	int written = pool_wait(store->pool, &copy->writes, WRITE_OPTIONAL, "cannot take a copy of the metadata");

@@ -1,5 +1,6 @@
 #include "pool/assemble.h"
 
+#include "pool/absence.h"
 #include "pool/blame.h"
 #include "pool/describe.h"
 #include "pool/labels.h"
@@ -68,6 +69,14 @@ static int check_same_volume(const struct candidate *candidates, unsigned index,
 	return 0;
 }
 
+/* Two that differ can have one generation only if one was written without the disk that holds the other. */
+static bool supersedes(const struct checkpoint *found, const struct assembly *assembly)
+{
+	return found->generation > assembly->checkpoint.generation ||
+	       (found->generation == assembly->checkpoint.generation &&
+		found->members[assembly->source_device].flags & MEMBER_LEFT_OUT);
+}
+
 static void read_slots(struct assembly *assembly, struct candidate *candidate)
 {
 	for (unsigned slot = 0; slot < 2; slot++) {
@@ -76,7 +85,7 @@ static void read_slots(struct assembly *assembly, struct candidate *candidate)
 		if (slot_read(candidate->queue, &candidate->label, slot, &found, &image))
 			continue;
 		candidate->slots[slot] = found.generation;
-		if (found.generation <= assembly->checkpoint.generation) {
+		if (!supersedes(&found, assembly)) {
 			checkpoint_free(&found);
 			bytes_free(&image);
 			continue;
@@ -86,6 +95,7 @@ static void read_slots(struct assembly *assembly, struct candidate *candidate)
 		assembly->checkpoint = found;
 		assembly->image = image;
 		assembly->source = name_of(candidate);
+		assembly->source_device = candidate->label.device;
 	}
 }
 
@@ -111,6 +121,12 @@ static int admit_member(struct pool *pool, const struct candidate *candidate, co
 		return error_set(error, -ESTALE,
 				 "%s is an outdated copy: it has generation %" PRIu64 ", and the volume needs %" PRIu64,
 				 name_of(candidate), stamp, record->generation);
+	uint64_t newest = valid ? stamp : MAX(candidate->slots[0], candidate->slots[1]);
+	int result = record->flags & MEMBER_LEFT_OUT
+			     ? pool_check_return(pool, candidate->label.device, name_of(candidate), newest, error)
+			     : 0;
+	if (result)
+		return result;
 	/* A power cut leaves a stamp at most one ahead of the slots. */
 	if (stamp > generation + 1)
 		return error_set(error, -ESTALE,

@@ -11,6 +11,7 @@ struct assembly {
 	struct checkpoint checkpoint;
 	struct bytes image; /* as its slot holds it */
 	const char *source; /* the name of the disk that it came from */
+	unsigned source_device;
 };
 
 /* A pool with no members. `sched` stays the caller's. */

@@ -1,13 +1,59 @@
 #include "pool/failure.h"
 
-int pool_write_failed(struct pool *pool, unsigned device, int error, enum write_need need, const char *what)
+static const char *name_of(const struct pool *pool, unsigned device)
 {
 	const char *name = pool_device_name(pool, device);
+	return name ? name : "a missing device";
+}
+
+bool pool_can_spare(const struct pool *pool, unsigned device)
+{
+	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
+		if (pool->mirrors[mirror] != device && pool_member_works(pool, pool->mirrors[mirror]))
+			return true;
+	return false;
+}
+
+int pool_fail_member(struct pool *pool, unsigned device, int error, const char *what)
+{
 	struct error why;
-	error_set(&why, error, "%.400s: %s", name ? name : "a missing device", what);
-	if (need == WRITE_ESSENTIAL)
+	error_set(&why, error, "%.400s: %s", name_of(pool, device), what);
+	if (device >= DEVICES_MAX || !pool_can_spare(pool, device) || !pool->recorder)
 		return pool->stop(pool->owner, error, why.text);
-	log_line("%s (%s)", why.text, strerror(-error));
+	if (!pool_member_works(pool, device))
+		return 0;
+	log_line("%s (%s); the volume goes on without it", why.text, strerror(-error));
+	queue_kill(pool_queue(pool, device));
+	pool->changes++;
+	waitq_wake(pool->runtime, pool->recorder);
+	if (pool->status_changed)
+		pool->status_changed(pool->observer, device);
+	return 0;
+}
+
+/* The last mirror is kept, since it may answer again. Whatever needed it has failed by itself. */
+static void fell_silent(struct queue *queue)
+{
+	if (pool_can_spare(queue->owner, queue->device))
+		pool_fail_member(queue->owner, queue->device, -EIO, "it does not answer");
+}
+
+void pool_watch_members(struct pool *pool)
+{
+	for (unsigned device = 0; device < pool->device_count && pool->device_count > 1 && pool->recorder; device++) {
+		struct queue *queue = pool_queue(pool, device);
+		if (queue) {
+			queue->owner = pool;
+			queue->silent = fell_silent;
+		}
+	}
+}
+
+int pool_write_failed(struct pool *pool, unsigned device, int error, enum write_need need, const char *what)
+{
+	if (need == WRITE_ESSENTIAL)
+		return pool_fail_member(pool, device, error, what);
+	log_line("%.400s: %s (%s)", name_of(pool, device), what, strerror(-error));
 	return error;
 }
 
@@ -17,23 +63,16 @@ int pool_wait(struct pool *pool, struct transfers *writes, enum write_need need,
 	if (error && !writes->failed_devices)
 		return pool_write_failed(pool, DEVICES_MAX, error, need, what);
 	int result = 0;
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (writes->failed_devices >> device & 1)
-			result = pool_write_failed(pool, device, error, need, what);
+	for (unsigned device = 0; device < DEVICES_MAX; device++) {
+		int outcome =
+			writes->failed_devices >> device & 1 ? pool_write_failed(pool, device, error, need, what) : 0;
+		result = result ? result : outcome;
+	}
+	if (!result) {
+		writes->result = 0;
+		writes->failed_devices = 0;
+	}
 	return result;
-}
-
-int pool_fail_member(struct pool *pool, unsigned device, int error, const char *what)
-{
-	if (pool_is_mirror(pool, device))
-		return pool_write_failed(pool, device, error, WRITE_ESSENTIAL, what);
-	if (!pool_member_works(pool, device))
-		return 0;
-	log_line("%s: %s (%s); the volume goes on without it", pool_device_name(pool, device), what, strerror(-error));
-	queue_kill(pool_queue(pool, device));
-	if (pool->status_changed)
-		pool->status_changed(pool->observer, device);
-	return 0;
 }
 
 void pool_count_checksum_errors(struct pool *pool, unsigned device, uint64_t count)

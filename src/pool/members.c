@@ -60,6 +60,7 @@ void pool_attach(struct pool *pool, struct queue *queue, const struct label *lab
 	queue->device = label->device;
 	queue->errors = &member->record.errors;
 	pool_update_model(pool, label->device);
+	pool_watch_members(pool);
 }
 
 void pool_add_member(struct pool *pool, struct queue *queue, const struct label *label, struct calibration calibration)
@@ -72,12 +73,22 @@ void pool_add_member(struct pool *pool, struct queue *queue, const struct label 
 	pool_attach(pool, queue, label);
 }
 
+struct queue *pool_detach(struct pool *pool, unsigned device)
+{
+	struct queue *queue = pool->members[device].queue;
+	pool->members[device].queue = NULL;
+	if (queue) {
+		queue->errors = NULL;
+		queue->silent = NULL;
+	}
+	return queue;
+}
+
 struct member pool_remove_member(struct pool *pool, unsigned device)
 {
 	ASSERT(!pool_is_mirror(pool, device));
 	struct member member = pool->members[device];
-	if (member.queue)
-		member.queue->errors = NULL;
+	pool_detach(pool, device);
 	pool->members[device] = (struct member){0};
 	pool_forget_bad(pool, device);
 	return member;
@@ -128,7 +139,7 @@ int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks)
 int pool_upgrade_labels(struct pool *pool)
 {
 	for (struct member *member = pool->members; member < pool->members + pool->device_count; member++) {
-		if (!member->queue || (member->label.version == FORMAT_VERSION && !member->label_damaged))
+		if (!member->queue || member->queue->dead || (member->label.version == FORMAT_VERSION && !member->label_damaged))
 			continue;
 		struct label label = member->label;
 		label.version = FORMAT_VERSION;

@@ -15,6 +15,7 @@ struct queue *pool_start_queue(const struct pool *pool, struct disk *disk); /* f
 struct label pool_new_label(const struct pool *pool, unsigned device, uint64_t blocks);
 /* Makes a member that has a record present. */
 void pool_attach(struct pool *pool, struct queue *queue, const struct label *label);
+struct queue *pool_detach(struct pool *pool, unsigned device); /* makes it missing, and returns its queue if any */
 /* Gives a new member a record, and makes it present. */
 void pool_add_member(struct pool *pool, struct queue *queue, const struct label *label, struct calibration calibration);
 /* Frees the number of a member that is no mirror, and returns what it was, for member_close. */

@@ -1,4 +1,5 @@
 sources += files(
+  'absence.c',
   'assemble.c',
   'bad.c',
   'blame.c',

@@ -36,11 +36,6 @@ const struct label *pool_label(const struct pool *pool)
 
 int pool_check_writable(const struct pool *pool, struct error *error)
 {
-	int missing = pool_missing_member(pool);
-	if (missing >= 0)
-		return error_set(error, -EROFS,
-				 "device %d is missing; `platterfs device remove --missing` makes the volume writable",
-				 missing);
 	for (unsigned device = 0; device < pool->device_count; device++) {
 		const struct disk *disk = pool_disk(pool, device);
 		if (disk && disk->read_only)
@@ -61,7 +56,7 @@ unsigned pool_device_count(const struct pool *pool)
 int pool_missing_member(const struct pool *pool)
 {
 	for (unsigned device = 0; device < pool->device_count; device++)
-		if (pool_device_state(pool, device) == MEMBER_ACTIVE && !pool_queue(pool, device))
+		if (pool_device_state(pool, device) == MEMBER_ACTIVE && !pool_member_works(pool, device))
 			return (int)device;
 	return -1;
 }

@@ -27,6 +27,7 @@ struct member {
 	struct label label;
 	bool label_damaged;   /* it was read from the copy */
 	uint64_t stamped;     /* the queue's `written` at its last stamp */
+	bool returning;	      /* it was left out, and no checkpoint has it back yet */
 	unsigned stale_slots; /* a bit for each that did not hold the recovered checkpoint */
 };
 
@@ -44,6 +45,9 @@ struct pool {
 	struct bad_range bad[BAD_RANGES_MAX];
 	unsigned bad_count;
 	uint64_t bad_blocks[DEVICES_MAX];
+	/* How often a member has dropped out or come back, and how much of that is recorded and fenced. */
+	uint64_t changes, recorded_changes;
+	struct waitq *recorder; /* woken at each; without one, as in mkfs, no member can be spared */
 	pool_stop_fn *stop;
 	void *owner;
 	/* If set, it is told of each change of a member's status, and must not sleep. */
@@ -59,13 +63,13 @@ uint64_t pool_first_free_block(const struct pool *pool); /* on any member: past 
 uint64_t pool_slot_block(const struct pool *pool, unsigned slot);
 struct costs pool_costs(const struct pool *pool);	 /* of the present member whose seeks cost most */
 const struct label *pool_label(const struct pool *pool); /* for those who check or print the format */
-/* -EROFS if a member is missing, is open read-only, or has a feature that we can only read. */
+/* -EROFS if a member is open read-only, or has a feature that we can only read. */
 MUST_USE int pool_check_writable(const struct pool *pool, struct error *error);
 
 /* Members */
 
 unsigned pool_device_count(const struct pool *pool); /* every number in use is below this; there may be gaps */
-/* The lowest number of an active member that is not present, or -1. */
+/* The lowest number of a member that is missing or has failed, or -1. */
 int pool_missing_member(const struct pool *pool);
 
 /* These three take any number, and return NULL if no such member is present. */

@@ -16,7 +16,10 @@ static uint64_t mirror_devices(const struct pool *pool)
 static int wait_and_flush(struct pool *pool, struct transfers *writes, enum safeguard safeguard, uint64_t devices,
 			  const char *what)
 {
-	if (!transfers_wait(writes) && runtime_keeps(pool->runtime, safeguard))
+	int result = pool_wait(pool, writes, WRITE_ESSENTIAL, what);
+	if (result)
+		return result;
+	if (runtime_keeps(pool->runtime, safeguard))
 		for (unsigned device = 0; device < DEVICES_MAX; device++)
 			if (devices >> device & 1)
 				transfers_add(writes, pool_queue(pool, device), DISK_FLUSH, 0, 0, NULL);
@@ -74,29 +77,56 @@ static void write_record(struct pool *pool, const struct fixed_record *record, s
 	writes->result = writes->failed_devices ? writes->result : 0;
 }
 
-int pool_stamp_members(struct pool *pool, uint64_t generation)
+static int write_stamps(struct pool *pool, uint64_t generation, uint64_t devices)
 {
 	struct transfers writes = {.runtime = pool->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
 	uint8_t *stamps = allocate_aligned(2 * BLOCK_BYTES * pool->device_count);
 	struct fixed_record record = {"a stamp", STAMP_BLOCK, .spacing = 2, .places = STAMP_PLACES, .blocks = 2};
-	uint64_t devices = mirror_devices(pool);
 	for (unsigned device = 0; device < pool->device_count; device++) {
 		struct member *member = &pool->members[device];
-		if (!member->queue || member->record.state != MEMBER_ACTIVE ||
-		    (member->stamped == member->queue->written && !pool_is_mirror(pool, device)))
+		if (!(devices >> device & 1))
 			continue;
 		uint8_t *pair = stamps + 2 * BLOCK_BYTES * device;
 		stamp_encode(member->record.member, generation, pair);
 		memcpy(pair + BLOCK_BYTES, pair, BLOCK_BYTES);
 		record.bytes[device] = pair;
 		member->stamped = member->queue->written + 1;
-		member->record.generation = generation;
-		devices |= UINT64_C(1) << device;
 	}
 	write_record(pool, &record, &writes);
 	int result = wait_and_flush(pool, &writes, SAFEGUARD_NODE_FLUSH, devices, "cannot write a checkpoint");
 	free(stamps);
 	return result;
+}
+
+/* A stamp beyond its epoch would keep out a member that is still recorded as left out. */
+static bool takes_stamps(const struct pool *pool, unsigned device)
+{
+	return pool_member_works(pool, device) && (!(pool->members[device].record.flags & MEMBER_LEFT_OUT) ||
+						   !runtime_keeps(pool->runtime, SAFEGUARD_RETURN_RECORD));
+}
+
+int pool_stamp_members(struct pool *pool, uint64_t generation)
+{
+	uint64_t devices = 0;
+	for (unsigned device = 0; device < pool->device_count; device++) {
+		const struct member *member = &pool->members[device];
+		if (takes_stamps(pool, device) &&
+		    (member->stamped != member->queue->written || pool_is_mirror(pool, device)))
+			devices |= UINT64_C(1) << device;
+	}
+	int result = write_stamps(pool, generation, devices);
+	for (unsigned device = 0; device < pool->device_count && !result; device++)
+		if (devices >> device & 1 && pool_member_works(pool, device))
+			pool->members[device].record.generation = generation;
+	return result;
+}
+
+int pool_stamp_ahead(struct pool *pool, uint64_t generation)
+{
+	uint64_t devices = 0;
+	for (unsigned device = 0; device < pool->device_count; device++)
+		devices |= (uint64_t)takes_stamps(pool, device) << device;
+	return write_stamps(pool, generation, devices);
 }
 
 void pool_renew_stamps(struct pool *pool, unsigned device)

@@ -9,6 +9,8 @@
 
 /* Stamps the mirrors and each member that was written to, leaving the others asleep. Flushes their new nodes too. */
 MUST_USE int pool_stamp_members(struct pool *pool, uint64_t generation);
+/* Stamps every member with a generation that no checkpoint has yet. */
+MUST_USE int pool_stamp_ahead(struct pool *pool, uint64_t generation);
 void pool_renew_stamps(struct pool *pool, unsigned device); /* at the next checkpoint, even if it is not written to */
 /* Writes an encoded checkpoint to that slot of every mirror. */
 MUST_USE int pool_write_slot(struct pool *pool, const struct bytes *image, unsigned slot);

@@ -46,9 +46,10 @@ struct request {
 	bool then_flush;   /* for a write: done only when it is durable */
 	bool awaited;	   /* somebody sleeps until it is done */
 	bool patient;	   /* it is short, but part of bulk work: no reason to keep the drive ready for more */
+	bool whole;	   /* if it fails, no time is spent on finding the block at fault */
 	void (*done)(struct request *);
 
-	/* The outcome. A command that fails is tried again block by block, so that a bad sector costs only itself. */
+	/* The outcome. Unless it is `whole`, a bad sector fails only its own block. */
 	int result;
 	uint64_t failed[REQUEST_BLOCKS_MAX / 64];
 	uint64_t written; /* of a write: it is durable once the queue's `durable` has reached this */

@@ -1,15 +1,21 @@
 #include "sched/queue.h"
 
+#include "base/bitmap.h"
+
 #include <math.h>
 
 static const nanos rest = 10 * SECOND;
 
-/* A slice on its way through the disk. After a failure it goes again, a block at a time. */
+/*
+ * A slice on its way through the disk. A real drive takes 7 to 30 seconds to fail a command, so after a failure as
+ * little as possible goes again. Reading the disk's first block, or else its last, tells a dead disk from a bad
+ * sector. Then each part goes alone: block by block, or in one command if it is `whole`.
+ */
 struct flight {
 	struct disk_command command;
 	struct slice slice;
 	uint64_t covers; /* of a flush: the writes that had completed when it set out */
-	bool one_by_one;
+	enum { FIRST_TRY, FIRST_PROBE, SECOND_PROBE, RETRY } stage;
 	unsigned part;
 	uint32_t block_in_part;
 	struct iovec vectors[SLICE_BLOCKS_MAX];
@@ -140,7 +146,8 @@ static void launch(struct queue *queue, struct flight *flight)
 	const struct slice *slice = &flight->slice;
 	flight->command = (struct disk_command){.op = slice->op, .block = slice->block, .vectors = flight->vectors};
 	flight->covers = queue->written;
-	flight->one_by_one = false;
+	flight->stage = FIRST_TRY;
+	flight->part = flight->block_in_part = 0;
 	for (const struct slice_part *part = slice->parts; part < slice->parts + slice->part_count; part++)
 		for (uint32_t index = part->first; index < part->first + part->blocks; index++)
 			add_block(flight, part->request, index);
@@ -151,48 +158,78 @@ static void launch(struct queue *queue, struct flight *flight)
 		queue->disk->submit(queue->disk, &flight->command);
 }
 
-static void fail_block(struct flight *flight)
+static uint32_t retry_blocks(const struct flight *flight)
 {
 	const struct slice_part *part = &flight->slice.parts[flight->part];
-	uint32_t index = part->first + flight->block_in_part;
-	part->request->result = -EIO;
-	part->request->failed[index / 64] |= UINT64_C(1) << index % 64;
+	return part->request->whole ? part->blocks : 1;
 }
 
-static bool step_to_next_block(struct flight *flight)
+static void end_retry(struct flight *flight, bool failed)
 {
-	if (++flight->block_in_part == flight->slice.parts[flight->part].blocks) {
+	const struct slice_part *part = &flight->slice.parts[flight->part];
+	uint32_t first = part->first + flight->block_in_part;
+	if (failed) {
+		part->request->result = -EIO;
+		bitmap_fill(part->request->failed, first, first + retry_blocks(flight), true);
+	}
+	flight->block_in_part += retry_blocks(flight);
+	if (flight->block_in_part == part->blocks) {
 		flight->block_in_part = 0;
 		flight->part++;
 	}
-	return flight->part < flight->slice.part_count;
 }
 
-/* Takes the outcome of the last command, and returns whether it sent another. */
-static bool retry(struct queue *queue, struct flight *flight)
+static bool worth_retrying(const struct flight *flight)
 {
-	if (!flight->one_by_one) {
-		flight->part = flight->block_in_part = 0;
-		flight->one_by_one = true;
-	} else {
-		if (flight->command.result)
-			fail_block(flight);
-		if (!step_to_next_block(flight))
-			return false;
-	}
-	if (queue->dead) {
-		do
-			fail_block(flight);
-		while (step_to_next_block(flight));
+	const struct request *request = flight->slice.parts[flight->part].request;
+	return !request->whole || request->op == DISK_WRITE || (request->awaited && flight->slice.part_count > 1);
+}
+
+/* These three return whether they sent a command. */
+static bool retry(struct queue *queue, struct flight *flight, bool hopeless)
+{
+	while (flight->part < flight->slice.part_count && (hopeless || !worth_retrying(flight)))
+		end_retry(flight, true);
+	if (flight->part == flight->slice.part_count)
 		return false;
-	}
 	const struct slice_part *part = &flight->slice.parts[flight->part];
-	uint32_t index = part->first + flight->block_in_part;
+	uint32_t first = part->first + flight->block_in_part;
+	flight->stage = RETRY;
 	flight->command = (struct disk_command){
-		.op = flight->slice.op, .block = part->request->block + index, .vectors = flight->vectors};
-	add_block(flight, part->request, index);
+		.op = flight->slice.op, .block = part->request->block + first, .vectors = flight->vectors};
+	for (uint32_t index = first; index < first + retry_blocks(flight); index++)
+		add_block(flight, part->request, index);
 	queue->disk->submit(queue->disk, &flight->command);
 	return true;
+}
+
+static bool probe(struct queue *queue, struct flight *flight)
+{
+	flight->stage = flight->stage == FIRST_TRY ? FIRST_PROBE : SECOND_PROBE;
+	queue->probed = queue->probed ? queue->probed : allocate_aligned(BLOCK_BYTES);
+	flight->vectors[0] = (struct iovec){queue->probed, BLOCK_BYTES};
+	flight->command = (struct disk_command){.op = DISK_READ,
+						.block = flight->stage == FIRST_PROBE ? 0 : queue->disk->blocks - 1,
+						.blocks = 1,
+						.vectors = flight->vectors,
+						.vector_count = 1};
+	queue->disk->submit(queue->disk, &flight->command);
+	return true;
+}
+
+static bool follow_up(struct queue *queue, struct flight *flight)
+{
+	bool failed = flight->command.result;
+	if (flight->stage == FIRST_TRY && !failed)
+		return false;
+	if (flight->stage == RETRY)
+		end_retry(flight, failed);
+	else if (failed && queue->silent && !queue->dead && flight->stage != SECOND_PROBE)
+		return probe(queue, flight);
+	bool silent = failed && flight->stage == SECOND_PROBE;
+	if (silent && queue->silent)
+		queue->silent(queue);
+	return retry(queue, flight, queue->dead);
 }
 
 /* Returns whether the flight is over. */
@@ -202,14 +239,14 @@ static bool land(struct queue *queue, struct flight *flight)
 	if (flight->command.result && !queue->dead) {
 		queue->stats.errors++;
 		if (queue->errors)
-			*(slice->op == DISK_READ ? &queue->errors->reads : &queue->errors->writes) += 1;
+			*(flight->command.op == DISK_READ ? &queue->errors->reads : &queue->errors->writes) += 1;
 	}
 	if (slice->op == DISK_FLUSH) {
 		if (flight->command.result)
 			queue->flush_error = -EIO;
 		if (!queue->flush_error)
 			queue->durable = MAX(queue->durable, flight->covers);
-	} else if ((flight->command.result || flight->one_by_one) && retry(queue, flight)) {
+	} else if (follow_up(queue, flight)) {
 		return false;
 	}
 
@@ -279,5 +316,6 @@ void queue_stop(struct queue *queue)
 	queue->disk->interrupt(queue->disk);
 	queue->runtime->join(queue->runtime, queue->dispatcher);
 	sched_destroy(&queue->sched);
+	free(queue->probed);
 	free(queue);
 }

@@ -54,6 +54,11 @@ struct queue {
 	unsigned in_flight;
 	bool dead;
 	struct member_errors *errors; /* if set, counts the commands that fail */
+	/* If set, the disk is probed after a failed command, and this is called if it does not answer. It must not
+	 * sleep. */
+	void (*silent)(struct queue *);
+	void *owner;
+	uint8_t *probed; /* a block to read into */
 };
 
 /* `settings` stays the caller's, who may change it at any time. The queue does not own the disk. */

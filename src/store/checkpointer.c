@@ -4,6 +4,8 @@
  */
 #include "store/checkpointer.h"
 
+#include "pool/absence.h"
+#include "pool/failure.h"
 #include "pool/members.h"
 #include "pool/slots.h"
 
@@ -17,7 +19,7 @@ static uint64_t pressure(const struct store *store)
 
 bool checkpoint_due(const struct store *store)
 {
-	return store->writable && !store->failure && (pressure(store) >= 100 || store->tree.misplaced);
+	return store->writable && !store->failure && (pressure(store) >= 100 || store->tree.misplaced || pool_has_unrecorded_changes(store->pool));
 }
 
 bool checkpoint_overdue(const struct store *store)
@@ -25,15 +27,73 @@ bool checkpoint_overdue(const struct store *store)
 	return pressure(store) >= 175;
 }
 
-int checkpoint_write_slots(struct store *store, struct checkpoint *next)
+/* A zone lists its places in the order of the mirrors, so the two change together. */
+static void drop_places(struct checkpoint *checkpoint, unsigned mirror)
+{
+	for (struct zone *zone = checkpoint->zones; zone < checkpoint->zones + checkpoint->zone_count; zone++) {
+		memmove(&zone->block[mirror], &zone->block[mirror + 1],
+			(MIRRORS_MAX - 1 - mirror) * sizeof *zone->block);
+		zone->block[MIRRORS_MAX - 1] = 0;
+	}
+}
+
+void checkpoint_drop_mirror(struct store *store, unsigned mirror)
+{
+	pool_drop_mirror(store->pool, mirror);
+	drop_places(&store->state, mirror);
+}
+
+/* Gives `next` the pool's members, and those mirrors that have all of its nodes. Never sleeps. */
+static int take_members(struct store *store, struct checkpoint *next)
+{
+	struct pool *pool = store->pool;
+	if (!pool_can_spare(pool, DEVICES_MAX))
+		return store_fail(store, -EIO, "no disk with the metadata is left");
+	for (unsigned mirror = pool_mirror_count(pool); mirror--;) {
+		if (!pool_member_works(pool, pool_mirror_device(pool, mirror))) {
+			checkpoint_drop_mirror(store, mirror);
+			drop_places(next, mirror);
+		}
+	}
+	pool_mark_absences(pool, next->generation);
+	pool_save(pool, next);
+	return 0;
+}
+
+static int write_both_slots(struct store *store, struct checkpoint *next)
 {
 	struct bytes image = {0};
-	int result = pool_stamp_members(store->pool, next->generation);
-	pool_save(store->pool, next);
-	checkpoint_encode(next, &image);
+	int result = take_members(store, next);
+	if (!result)
+		checkpoint_encode(next, &image);
 	for (unsigned slot = 0; slot < 2 && !result; slot++)
 		result = store->failure ? store->failure : pool_write_slot(store->pool, &image, slot);
 	bytes_free(&image);
+	return result;
+}
+
+int checkpoint_write_slots(struct store *store, struct checkpoint *next)
+{
+	int result = pool_stamp_members(store->pool, next->generation);
+	uint64_t changes = store->pool->changes;
+	result = result ? result : write_both_slots(store, next);
+	return result ? result : pool_absences_recorded(store->pool, next->generation, changes);
+}
+
+/*
+ * A missing member may hold the next checkpoint, whose nodes we take for free. So before any node is written, the last
+ * checkpoint goes out again as the next, with that member left out.
+ */
+static int record_absences(struct store *store)
+{
+	struct checkpoint next;
+	checkpoint_copy(&next, &store->state);
+	next.version = FORMAT_VERSION;
+	next.generation++;
+	int result = write_both_slots(store, &next);
+	if (!result)
+		store->state.generation++;
+	checkpoint_free(&next);
 	return result;
 }
 
@@ -96,7 +156,7 @@ static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool 
 		result = store_fail(store, result, "cannot write a checkpoint");
 	} else {
 		log->used_blocks -= logged_blocks;
-		store->durable = MAX(store->durable, covered);
+		store_note_durable(store, covered);
 		install(store, &next, &replaced);
 	}
 	bytes_free(&replaced);
@@ -106,16 +166,27 @@ static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool 
 	return result;
 }
 
+/* A member that fails during a checkpoint may be recorded only by the next. */
+static int checkpoint_until_recorded(struct store *store, uint32_t rewrite_from, bool new_epoch, bool clean)
+{
+	int result = checkpoint_from_log(store, rewrite_from, new_epoch, clean);
+	while (!result && pool_has_unrecorded_changes(store->pool)) {
+		gate_enter(store->runtime, &store->log.writing);
+		result = checkpoint_from_log(store, NO_REWRITE, new_epoch, clean);
+	}
+	return result;
+}
+
 static int write_checkpoint(struct store *store, uint32_t rewrite_from, bool new_epoch, bool clean)
 {
 	gate_enter(store->runtime, &store->log.writing);
-	return checkpoint_from_log(store, rewrite_from, new_epoch, clean);
+	return checkpoint_until_recorded(store, rewrite_from, new_epoch, clean);
 }
 
 int checkpoint_new_epoch(struct store *store)
 {
 	ASSERT(store->checkpointing.held && store->log.writing.held && store->writable);
-	return checkpoint_from_log(store, NO_REWRITE, true, false);
+	return checkpoint_until_recorded(store, NO_REWRITE, true, false);
 }
 
 int store_checkpoint_held(struct store *store, uint32_t rewrite_from)
@@ -157,14 +228,19 @@ int store_begin_writing(struct store *store)
 		store->damaged = true;
 		return -EUCLEAN;
 	}
-	if (pool_missing_member(store->pool) >= 0 ||
-	    store->pool->label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
+	if (store->pool->label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
 		return -EROFS;
 	gate_enter(store->runtime, &store->checkpointing);
 	int result = pool_level_slots(store->pool, &store->recovered);
 	bytes_free(&store->recovered);
 	result = result ? result : pool_upgrade_labels(store->pool);
+	result = result ? result : pool_prepare_returns(store->pool);
 	uint32_t version = store->state.version;
+	/* A power cut may have come before the fence. */
+	store->pool->changes += pool_missing_member(store->pool) >= 0;
+	if (!result && pool_has_unmarked_absence(store->pool) &&
+	    runtime_keeps(store->runtime, SAFEGUARD_ABSENCE_RECORD))
+		result = record_absences(store);
 	result = result ? result : write_checkpoint(store, NO_REWRITE, true, false);
 	gate_leave(store->runtime, &store->checkpointing);
 	if (result)

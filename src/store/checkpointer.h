@@ -10,3 +10,4 @@ bool checkpoint_overdue(const struct store *store); /* new work should wait for 
 MUST_USE int checkpoint_new_epoch(struct store *store);
 /* Stamps the members, gives `next` the pool's members and mirrors, and writes it to both slots of each mirror. */
 MUST_USE int checkpoint_write_slots(struct store *store, struct checkpoint *next);
+void checkpoint_drop_mirror(struct store *store, unsigned mirror); /* from the pool and the zones; never sleeps */

@@ -1,5 +1,7 @@
 #include "store/members.h"
 
+#include "pool/absence.h"
+#include "pool/failure.h"
 #include "pool/labels.h"
 #include "pool/slots.h"
 #include "store/checkpointer.h"
@@ -59,24 +61,11 @@ void store_set_mirror(struct store *store, unsigned mirror, unsigned device, con
 	pool_set_mirror(store->pool, mirror, device);
 }
 
-/* A zone lists its places in the order of the mirrors, so the two change together. */
-static void drop_mirror_on(struct store *store, unsigned device)
-{
-	if (!pool_is_mirror(store->pool, device))
-		return;
-	unsigned mirror = pool_mirror_of(store->pool, device);
-	pool_drop_mirror(store->pool, mirror);
-	unsigned left = pool_mirror_count(store->pool);
-	for (struct zone *zone = store->state.zones; zone < store->state.zones + store->state.zone_count; zone++) {
-		memmove(&zone->block[mirror], &zone->block[mirror + 1], (left - mirror) * sizeof *zone->block);
-		zone->block[left] = 0;
-	}
-}
-
 struct member store_remove_member(struct store *store, unsigned device)
 {
 	ASSERT(store->log.writing.held);
-	drop_mirror_on(store, device);
+	if (pool_is_mirror(store->pool, device))
+		checkpoint_drop_mirror(store, pool_mirror_of(store->pool, device));
 	return pool_remove_member(store->pool, device);
 }
 
@@ -85,26 +74,17 @@ int store_end_mirror_change(struct store *store)
 	return checkpoint_new_epoch(store);
 }
 
-void store_begin_giving_up(struct store *store, struct checkpoint *before)
+int store_return_member(struct store *store, struct queue *queue, const struct label *label, struct error *error)
 {
-	checkpoint_copy(before, &store->state);
-	pool_save(store->pool, before);
-	for (int device; (device = pool_missing_member(store->pool)) >= 0;) {
-		drop_mirror_on(store, (unsigned)device);
-		pool_mark_lost(store->pool, (unsigned)device);
-	}
-}
-
-bool store_end_giving_up(struct store *store, struct checkpoint *before)
-{
-	bool recorded = store->state.generation != before->generation;
-	if (!recorded) {
-		checkpoint_free(&store->state);
-		checkpoint_copy(&store->state, before);
-		pool_load(store->pool, before);
-	}
-	checkpoint_free(before);
-	return recorded;
+	pool_attach(store->pool, queue, label);
+	int result = pool_upgrade_labels(store->pool);
+	if (result)
+		result = pool_fail_member(store->pool, label->device, result, "cannot write its labels");
+	result = result ? result : pool_prepare_returns(store->pool);
+	result = result ? result : store_checkpoint_held(store, NO_REWRITE);
+	if (result || !pool_member_works(store->pool, label->device))
+		return error_set(error, -EIO, "cannot write to %s; see the system log", queue->disk->name);
+	return 0;
 }
 
 bool store_slot_is_sound(const struct store *store, unsigned device, unsigned slot)

@@ -24,12 +24,9 @@ void store_set_mirror(struct store *store, unsigned mirror, unsigned device, con
 struct member store_remove_member(struct store *store, unsigned device); /* and its mirror; for member_close */
 MUST_USE int store_end_mirror_change(struct store *store);
 
-/*
- * While the store is read-only: marks the missing members as lost, for the checkpoint that begins writing. After the
- * attempt at that, the second says whether it was written, puts all back if not, and frees `before`.
- */
-void store_begin_giving_up(struct store *store, struct checkpoint *before);
-bool store_end_giving_up(struct store *store, struct checkpoint *before);
+/* Takes a missing member in again. It is present afterwards even if that fails. */
+MUST_USE int store_return_member(struct store *store, struct queue *queue, const struct label *label,
+				 struct error *error);
 
 /* Reads the slot of a present mirror, and says whether it holds what it should by now. */
 bool store_slot_is_sound(const struct store *store, unsigned device, unsigned slot);

@@ -53,6 +53,7 @@ int store_open(struct store *store, struct runtime *runtime, struct disk **disks
 	store->settings.table_bytes = settings->table_bytes ? settings->table_bytes : default_table_bytes;
 	store->settings.sched = settings->sched ? settings->sched : &default_sched;
 	store->pool = pool_create(runtime, store->settings.sched, stop_store, store);
+	store->pool->recorder = &store->work;
 	int result = recover(store, disks, count, error);
 	if (result)
 		release(store, false);

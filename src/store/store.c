@@ -1,4 +1,5 @@
 /* Lookups through the tables and the tree, and transactions. */
+#include "pool/absence.h"
 #include "store/checkpointer.h"
 
 int store_fail(struct store *store, int error, const char *what)
@@ -141,6 +142,12 @@ uint64_t store_commit(struct store *store, struct txn *txn)
 int store_refusal(const struct store *store)
 {
 	return store->failure ? store->failure : store->writable ? 0 : -EROFS;
+}
+
+void store_note_durable(struct store *store, uint64_t transaction)
+{
+	if (!pool_has_unrecorded_changes(store->pool) || !runtime_keeps(store->runtime, SAFEGUARD_FAILURE_RECORD))
+		store->durable = MAX(store->durable, transaction);
 }
 
 int store_sync(struct store *store, uint64_t transaction)

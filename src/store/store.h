@@ -9,7 +9,7 @@
  * - Recovery gives a prefix of the transaction order that includes everything store_sync has acknowledged.
  * - Nodes reachable from either slot, and the log since the older one, are never overwritten.
  * - What budget_admit has let in has the nodes to reach the tree.
- * - After a failed flush or metadata write nothing more reaches the disk; callers get errors, and closing works.
+ * - Once the last mirror has failed nothing more reaches the disk; callers get errors, and closing works.
  *
  * Locking: each lookup is atomic, though it may sleep first. A transaction does not see its own changes, so callers
  * hold a gate over whatever they read and then change.
@@ -25,7 +25,7 @@
 
 struct store_settings {
 	bool read_only;
-	bool degraded;	    /* members may be missing; implies read_only if one is */
+	bool degraded;	    /* members may be missing */
 	bool forgiving;	    /* for fsck: accept damaged stamps, an unreadable log, and the copy of a label */
 	bool borrows_disks; /* closing leaves them open */
 	uint64_t node_cache_bytes, table_bytes; /* 0: the defaults */
@@ -130,6 +130,8 @@ uint64_t store_commit(struct store *store, struct txn *txn);
 /* The same, for what is not worth waking the disk: it goes out with the next sync. */
 uint64_t store_commit_lazily(struct store *store, struct txn *txn);
 
+/* The working mirrors have all up to that transaction. It counts only if recovery cannot pick any other. */
+void store_note_durable(struct store *store, uint64_t transaction);
 /* Returns once that transaction is durable. */
 MUST_USE int store_sync(struct store *store, uint64_t transaction);
 /* The same for somebody who has changed little, and so expects to wait little: bulk writes then make way. */

@@ -25,7 +25,7 @@ uint32_t move_blocks_max(const struct writer *writer)
 
 static int load(struct move *move, enum queue_class class, struct page **pages)
 {
-	struct fetch_order order = {.class = class, .stream = move->file->inode->number};
+	struct fetch_order order = {.class = class, .stream = move->file->inode->number, .salvage = true};
 	uint32_t count = move->target->length;
 	for (;;) {
 		int result = fetch_begin(move->writer->cache, move->file, move->target->logical, count, &order, pages);
