@@ -9,6 +9,7 @@
 #include "sched/calibrate.h"
 #include "store/members.h"
 #include "store/zones.h"
+#include "write/intents.h"
 
 static int explain_checkpoint(int result, struct error *error)
 {
@@ -191,8 +192,10 @@ static int finish_joining(struct fs *fs, struct queue *queue, int result)
 {
 	if (pool_queue(fs->pool, queue->device) != queue)
 		close_queue(queue);
-	if (result >= 0)
+	if (result >= 0) {
+		intents_recover(&fs->writer);
 		try_restoring_mirror(fs);
+	}
 	return result;
 }
 

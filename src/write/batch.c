@@ -1,5 +1,7 @@
 #include "write/batch.h"
 
+#include "base/bitmap.h"
+#include "pool/bad.h"
 #include "write/intents.h"
 
 struct batch_request {
@@ -40,13 +42,24 @@ static bool needs_intent(const struct batch *batch)
 	return memchr(batch->inlined, false, batch->extent.length) != NULL;
 }
 
+static struct batch *batch_allocate(struct batch fields)
+{
+	uint32_t count = fields.extent.length;
+	size_t bytes_each = sizeof(struct page *) + sizeof(uint8_t *) + sizeof(uint32_t) + sizeof(bool);
+	struct batch *batch = allocate(sizeof *batch + count * bytes_each);
+	*batch = fields;
+	batch->pages = (struct page **)(batch + 1);
+	batch->buffers = (uint8_t **)(batch->pages + count);
+	batch->sums = (uint32_t *)(batch->buffers + count);
+	batch->inlined = (bool *)(batch->sums + count);
+	return batch;
+}
+
 struct batch *batch_make(struct writer *writer, struct file *file, const struct extent *extent, bool in_place,
 			 struct list *round)
 {
 	uint32_t count = extent->length;
-	size_t bytes_each = sizeof(struct page *) + sizeof(uint8_t *) + sizeof(uint32_t) + sizeof(bool);
-	struct batch *batch = allocate(sizeof *batch + count * bytes_each);
-	*batch = (struct batch){
+	struct batch *batch = batch_allocate((struct batch){
 		.writer = writer,
 		.file = writer_file_get(writer, file->inode),
 		.serial = ++writer->serial,
@@ -55,11 +68,7 @@ struct batch *batch_make(struct writer *writer, struct file *file, const struct 
 		.class = file->writes->class,
 		.size = file->inode->size,
 		.pending = 1,
-		.pages = (struct page **)(batch + 1),
-	};
-	batch->buffers = (uint8_t **)(batch->pages + count);
-	batch->sums = (uint32_t *)(batch->buffers + count);
-	batch->inlined = (bool *)(batch->sums + count);
+	});
 	batch->extent.unwritten = false;
 	batch->extent.tail = extent_end(extent) * BLOCK_BYTES > batch->size ? (uint16_t)(batch->size % BLOCK_BYTES) : 0;
 	for (uint32_t index = 0; index < count; index++)
@@ -125,6 +134,8 @@ static void queue_requests(struct batch *batch)
 		batch->request_count++;
 	struct batch_request *next = batch->requests = allocate(batch->request_count * sizeof *next);
 	batch->pending += batch->request_count;
+	/* With room to go elsewhere, nothing is gained by writing the blocks around a bad one. */
+	bool whole = space_available(batch->writer->space) >= batch->extent.length;
 	for (uint32_t first = 0; first < batch->extent.length; first += next++->request.blocks) {
 		next->batch = batch;
 		next->request = (struct request){
@@ -134,6 +145,7 @@ static void queue_requests(struct batch *batch)
 			.block = address_block(extent_address(&batch->extent, first)),
 			.blocks = request_blocks(batch, first),
 			.buffers = batch->buffers + first,
+			.whole = whole,
 			.done = request_done,
 		};
 		queue_submit(queue_of(batch), &next->request);
@@ -155,17 +167,22 @@ static void compute_sums(struct writer *writer, const struct list *round, bool w
 }
 
 /* Until the batch is published its last block reads with the old tail, so that is what the intent covers. */
-static void commit_intent(struct batch *batch)
+static void put_intent(struct batch *batch, struct txn *txn)
 {
-	struct inode *inode = batch->file->inode;
-	struct txn txn = {0};
 	uint32_t last = batch->extent.length - 1, last_sum = batch->sums[last];
 	if (batch->old_tail) {
 		uint8_t visible[BLOCK_BYTES] = {0};
 		batch->sums[last] = block_sum(memcpy(visible, batch->buffers[last], batch->old_tail));
 	}
-	intents_put(&txn, inode->number, batch->extent.logical, batch->extent.length, batch->sums);
+	intents_put(txn, batch->file->inode->number, batch->extent.logical, batch->extent.length, batch->sums);
 	batch->sums[last] = last_sum;
+}
+
+static void commit_intent(struct batch *batch)
+{
+	struct inode *inode = batch->file->inode;
+	struct txn txn = {0};
+	put_intent(batch, &txn);
 	inode_commit(batch->writer->meta, &txn, inode);
 	inode->barrier = inode->transaction;
 }
@@ -205,7 +222,7 @@ void batch_promote(struct batch *batch)
 bool batch_durable(const struct batch *batch)
 {
 	const struct queue *queue = queue_of(batch);
-	return !batch->pending && (!queue || queue->durable >= batch->written ||
+	return !batch->pending && (!queue || queue->dead || queue->durable >= batch->written ||
 				   !runtime_keeps(batch->writer->runtime, SAFEGUARD_DATA_FLUSH));
 }
 
@@ -232,4 +249,84 @@ void batch_free(struct batch *batch)
 	free(batch->requests);
 	free(batch);
 	file_put(writer->cache, file);
+}
+
+/* After a failure */
+
+static void remember_bad_blocks(struct batch *batch, const struct request *request, uint32_t reach)
+{
+	struct pool *pool = batch->writer->store->pool;
+	unsigned device = address_device(batch->extent.start);
+	for (uint64_t first, end = 0;
+	     (first = bitmap_find(request->failed, end, request->blocks, true)) < request->blocks;) {
+		end = bitmap_find(request->failed, first, request->blocks, false);
+		uint64_t block = request->block + first, left = pool_device_blocks(pool, device) - block;
+		pool_remember_bad(pool, address_of(device, block), (uint32_t)MIN(MAX(end - first, reach), left));
+	}
+}
+
+static void free_requests(struct batch *batch)
+{
+	free(batch->requests);
+	batch->requests = NULL;
+	batch->request_count = 0;
+}
+
+void batch_note_failure(struct batch *batch, uint32_t reach)
+{
+	const struct queue *queue = queue_of(batch);
+	bool works = queue && !queue->dead;
+	if (!works && (!queue || queue->durable < batch->written))
+		batch->failed = batch->extent.length;
+	for (uint32_t index = 0; works && batch->failed && index < batch->request_count; index++)
+		remember_bad_blocks(batch, &batch->requests[index].request, reach);
+	free_requests(batch);
+}
+
+void batch_split(struct batch *batch, uint32_t blocks)
+{
+	struct writer *writer = batch->writer;
+	struct extent all = batch->extent;
+	uint32_t count = all.length - blocks;
+	batch->extent = extent_slice(&all, all.logical + blocks, extent_end(&all));
+	struct batch *rest = batch_allocate(*batch);
+	batch->extent = extent_slice(&all, all.logical, all.logical + blocks);
+	memcpy(rest->pages, batch->pages + blocks, count * sizeof(struct page *));
+	memcpy(rest->buffers, batch->buffers + blocks, count * sizeof *rest->buffers);
+	memcpy(rest->sums, batch->sums + blocks, count * sizeof *rest->sums);
+	memcpy(rest->inlined, batch->inlined + blocks, count * sizeof *rest->inlined);
+	rest->failed = count;
+	rest->credit = credit_split(&batch->credit, batch->credit.bytes * count / all.length);
+	batch->old_tail = 0;
+	file_get(writer->cache, batch->file->inode)->writes->unlogged_batches += rest->unlogged;
+	list_insert(&batch->file->writes->batches, &rest->in_file, batch->in_file.next);
+	list_insert(&writer->written, &rest->in_stage, batch->in_stage.next);
+	if (!batch->has_intent)
+		return;
+	struct txn txn = {0};
+	intents_delete(&txn, batch->file->inode->number, all.logical, all.length);
+	put_intent(batch, &txn);
+	put_intent(rest, &txn);
+	store_commit(writer->store, &txn);
+}
+
+void batch_redirect(struct batch *batch, const struct extent *extent)
+{
+	struct writer *writer = batch->writer;
+	ASSERT(extent->logical == batch->extent.logical && extent->length == batch->extent.length);
+	uint16_t tail = batch->extent.tail;
+	batch->extent = *extent;
+	batch->extent.tail = tail;
+	batch->in_place = false;
+	batch->failed = 0;
+	batch->written = batch->gaps = 0;
+	writer->intent_batches += batch->has_intent;
+	writer->redirections++;
+
+	struct link *next = writer->writing.first;
+	while (next && CONTAINER_OF(next, struct batch, in_stage)->serial <= batch->serial)
+		next = next->next;
+	list_remove(&writer->written, &batch->in_stage);
+	list_insert(&writer->writing, &batch->in_stage, next);
+	queue_requests(batch);
 }

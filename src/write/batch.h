@@ -26,6 +26,7 @@ struct batch {
 	unsigned pending; /* requests, and one more until it is submitted and summed */
 	uint64_t written; /* see struct request */
 	uint32_t failed;
+	unsigned refusals; /* how often this device has failed to write it */
 	uint32_t request_count;
 	struct batch_request *requests;
 	struct page **pages;
@@ -41,6 +42,16 @@ struct batch *batch_make(struct writer *writer, struct file *file, const struct 
 /* Sends all batches of the round to the disk, and empties it. */
 void batches_submit(struct writer *writer, struct list *round);
 void batch_promote(struct batch *batch);
-bool batch_durable(const struct batch *batch);
-void batch_expose(const struct batch *batch); /* the next frame of the log must not be durable before it is */
-void batch_free(struct batch *batch);	      /* once it is written */
+bool batch_durable(const struct batch *batch); /* or it never will be, since its disk has failed */
+void batch_expose(const struct batch *batch);  /* the next frame of the log must not be durable before it is */
+void batch_free(struct batch *batch);	       /* once it is written */
+
+/* For a batch that is written. None of these sleeps. */
+
+/* Counts what went down with a member as failed, and has the pool remember at least `reach` blocks from each bad one.
+ */
+void batch_note_failure(struct batch *batch, uint32_t reach);
+/* Leaves it the first `blocks`, and puts the others in a batch of their own behind it. */
+void batch_split(struct batch *batch, uint32_t blocks);
+/* Writes it again, to these held blocks. It keeps its turn. */
+void batch_redirect(struct batch *batch, const struct extent *extent);

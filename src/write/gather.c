@@ -1,5 +1,6 @@
 #include "write/gather.h"
 
+#include "meta/lost.h"
 #include "write/dirty.h"
 
 static bool ready(const struct page *page)
@@ -38,6 +39,36 @@ static bool overwrites_pay(const struct writer *writer, const struct file *file)
 	return file->dirty >= MAX(enough, file->writes->gaps);
 }
 
+/*
+ * The room that was reserved has gone with a member. What is in the log can wait for more. The rest of the run at
+ * `first` is lost, and gives EIO.
+ */
+static int give_up_run(struct writer *writer, struct file *file, uint64_t first, uint64_t *end)
+{
+	struct inode *inode = file->inode;
+	uint64_t stop = first;
+	while (stop < *end && (page_find(file, stop)->flags & (PAGE_RESERVED | PAGE_INLINED)) == PAGE_RESERVED)
+		stop++;
+	*end = MAX(stop, first + 1);
+	if (page_find(file, first)->flags & PAGE_UNLOGGED)
+		writer_note_error(writer, file);
+	if (stop == first)
+		return 0;
+	struct txn txn = {0};
+	int result = lost_add(writer->meta, &txn, inode, first, stop, false);
+	if (!result) {
+		dirty_drop(writer, file, first, stop);
+		inode->record.size = MAX(inode->record.size, MIN(inode->size, stop * BLOCK_BYTES));
+		inode_commit(writer->meta, &txn, inode);
+		writer->stats.write_errors += stop - first;
+	}
+	txn_abandon(&txn);
+	if (!result && writer->cache->report_damage)
+		writer->cache->report_damage(writer->cache, inode, first * BLOCK_BYTES, (stop - first) * BLOCK_BYTES,
+					     "no disk has room for what was written");
+	return result;
+}
+
 int gather_file(struct writer *writer, struct file *file, enum gather_mode mode, struct list *round)
 {
 	gate_enter(writer->runtime, &file->inode->mapping);
@@ -68,12 +99,8 @@ int gather_file(struct writer *writer, struct file *file, enum gather_mode mode,
 		while (next < MIN(limit, first + BATCH_BLOCKS_MAX) && ready(page_find(file, next)))
 			next++;
 		result = gather_run(writer, file, first, &next, round);
-		/* The room that was reserved may have gone with a lost device. What is in the log can wait for more. */
-		page = page_find(file, first);
-		if (result == -ENOSPC && page && !(page->flags & PAGE_UNLOGGED)) {
-			result = 0;
-			next = first + 1;
-		}
+		if (result == -ENOSPC)
+			result = give_up_run(writer, file, first, &next);
 		if (result)
 			result = store_fail(writer->store, result, "cannot find a place for written data");
 	}

@@ -7,6 +7,7 @@ sources += files(
   'move.c',
   'preallocate.c',
   'publish.c',
+  'redirect.c',
   'resize.c',
   'write.c',
   'writeback.c',

@@ -4,6 +4,7 @@
 #include "write/dirty.h"
 #include "write/inline.h"
 #include "write/intents.h"
+#include "write/redirect.h"
 
 /* Pages of a large file are dropped first: the kernel has its own copy. */
 static void batch_mark_clean(struct batch *batch)
@@ -34,8 +35,8 @@ static void keep_inlined(struct batch *batch)
 }
 
 /*
- * A block that could not be written is published like the others, always with the checksum of what it should hold.
- * So it reads as an error, and never as what was there before.
+ * A block that could not be written anywhere is published like the others, always with the checksum of what it should
+ * hold. So it reads as an error, and never as what was there before.
  */
 static int put_sums(struct batch *batch, struct txn *txn)
 {
@@ -57,8 +58,9 @@ static int put_sums(struct batch *batch, struct txn *txn)
 /* Recovery would come to the same from the intent and the blocks, so an fsync need not wait for the transaction. */
 static bool is_recoverable(const struct batch *batch, uint64_t size)
 {
-	return batch->has_intent && batch_durable(batch) && !batch->failed && batch->extent.tail == batch->old_tail &&
-	       size == batch->file->inode->record.size && !memchr(batch->inlined, true, batch->extent.length);
+	return batch->has_intent && batch->in_place && batch_durable(batch) && !batch->failed &&
+	       batch->extent.tail == batch->old_tail && size == batch->file->inode->record.size &&
+	       !memchr(batch->inlined, true, batch->extent.length);
 }
 
 static int publish(struct batch *batch)
@@ -103,7 +105,7 @@ static int batch_commit(struct batch *batch)
 {
 	struct writer *writer = batch->writer;
 	int result = store_pace(writer->store);
-	if (result)
+	if (result || redirect_if_failed(batch))
 		return result;
 	if (batch->failed && batch->is_move)
 		space_release(writer->space, &batch->extent);

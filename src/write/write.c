@@ -43,7 +43,7 @@ static int find_holes(struct write *write)
 		write->hole[at] = index < extent.logical;
 		write->overwrites |= !write->hole[at] && !extent.unwritten && write->offset < inode->size;
 		write->unwritten |= !write->hole[at] && extent.unwritten;
-		if (!write->hole[at] && !pool_queue(write->writer->store->pool, address_device(extent.start)))
+		if (!write->hole[at] && !pool_member_works(write->writer->store->pool, address_device(extent.start)))
 			return -EIO;
 	}
 	return 0;

@@ -158,6 +158,20 @@ static int publish_written(struct writer *writer)
 	return result;
 }
 
+static int publish_up_to(struct writer *writer, struct file *file, uint64_t serial, enum queue_class class,
+			 enum writeback_need need)
+{
+	while (still_writing(writer, file, serial))
+		waitq_wait(writer->runtime, &writer->written_some, NEVER);
+	if (!first_in(writer, file, true))
+		return 0;
+	/* A pool goes on without a member that fails its flush, and could not take back what it had published. */
+	bool early = need == NEED_ORDERED && pool_device_count(writer->store->pool) == 1;
+	int result = store_refusal(writer->store);
+	result = result || early ? result : flush_written(writer, file, class);
+	return result ? result : file ? publish_file(writer, file, early) : publish_written(writer);
+}
+
 /* Publishes every batch that exists now. Moves keep their idle class unless they hold up something else. */
 static int finish(struct writer *writer, struct file *file, bool hurried, enum queue_class class,
 		  enum writeback_need need)
@@ -167,13 +181,13 @@ static int finish(struct writer *writer, struct file *file, bool hurried, enum q
 		hurried = !batch->is_move;
 	for (struct batch *batch = first_in(writer, file, false); batch && hurried; batch = next_in(batch, file))
 		batch_promote(batch);
-	while (still_writing(writer, file, serial))
-		waitq_wait(writer->runtime, &writer->written_some, NEVER);
-	if (!first_in(writer, file, true))
-		return 0;
-	int result = store_refusal(writer->store);
-	result = result || need == NEED_ORDERED ? result : flush_written(writer, file, class);
-	return result ? result : file ? publish_file(writer, file, need == NEED_ORDERED) : publish_written(writer);
+	uint64_t redirections;
+	int result;
+	do {
+		redirections = writer->redirections;
+		result = publish_up_to(writer, file, serial, class, need);
+	} while (!result && writer->redirections != redirections);
+	return result;
 }
 
 static bool publishing_due(const struct writer *writer)

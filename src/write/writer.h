@@ -64,6 +64,7 @@ struct writer {
 
 	struct list writing, written; /* batches; the first in the order of their serials */
 	uint64_t serial;
+	uint64_t redirections;	  /* of batches that failed */
 	uint64_t unflushed_pages; /* written since the publisher last looked, and not published by others */
 	uint64_t unflushed_gaps;
 	unsigned intent_batches; /* that are not written yet */

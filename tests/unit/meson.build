@@ -1,5 +1,6 @@
 # The suite NAME is test_NAME.c.
 suites = [
+  'absence',
   'arithmetic',
   'balance',
   'bad_metadata',

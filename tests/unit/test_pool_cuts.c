@@ -51,7 +51,8 @@ static int change(struct machine *machine, const struct scenario *scenario)
 	case BALANCE:
 		return migrate(machine, balance_start(fs));
 	case REMOVE_MISSING:
-		return (fs->options.read_only ? device_remove_missing : device_restore_mirror)(fs, &machine->error);
+		return (pool_missing_member(fs->pool) >= 0 ? device_remove_missing
+							   : device_restore_mirror)(fs, &machine->error);
 	}
 	return -EINVAL;
 }
@@ -112,7 +113,7 @@ static void expect_recovery(const struct trial *trial, struct machine *machine)
 	machine_mount(machine);
 	if (refused)
 		machine->media[scenario->subject] = refused;
-	if (change(machine, scenario) < 0)
+	if (change(machine, scenario) < 0 || device_restore_mirror(machine->fs, &machine->error))
 		FAIL("cannot go on: %s", machine->error.text);
 	expect_finished(scenario, machine);
 	if (scenario->change == REMOVE)
@@ -186,8 +187,9 @@ static struct trial trial_prepare(unsigned seed)
 		make_on(machine, "logged", scenario->subject, 1, RECORD_BYTES);
 		machine_crash(machine);
 		unplug(machine, scenario->subject);
-		machine->options.degraded = true;
+		machine->options.degraded = machine->options.read_only = true;
 		machine_mount(machine);
+		machine->options.read_only = false;
 	}
 	return trial;
 }

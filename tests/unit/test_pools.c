@@ -440,7 +440,7 @@ TEST_EACH(losing_any_disk_loses_only_its_files, 3)
 	machine->media[row] = NULL;
 	uint64_t writes = machine_counters(machine).writes;
 	EXPECT_EQUAL(machine_try_mount(machine), -ENXIO);
-	machine->options.degraded = true;
+	machine->options.degraded = machine->options.read_only = true;
 	machine_mount(machine);
 	expect_only_lost(machine, row);
 	EXPECT_EQUAL(path_create(machine, "new", S_IFREG), -EROFS);
@@ -452,7 +452,7 @@ TEST_EACH(losing_any_disk_loses_only_its_files, 3)
 	file_make(machine, "new", 50, 80 * MIB);
 	machine_unmount(machine);
 	machine_expect_sound(machine);
-	machine->options.degraded = false;
+	machine->options.degraded = machine->options.read_only = false;
 	machine->media[row] = lost;
 	EXPECT_EQUAL(machine_try_mount(machine), -EINVAL);
 	unplug(machine, row);
@@ -580,11 +580,11 @@ TEST_EACH(a_slow_or_failing_disk_holds_up_no_other, 2)
 	slow.outer_rate /= 100;
 	slow.inner_rate /= 100;
 	machine->media[2]->drive = &slow;
-	machine->options.atime = ATIME_NEVER;
-	machine->options.read_only = true;
 	machine_mount(machine);
 	machine->media[2]->dead = row;
 	machine_run(machine, 5, read_both, jobs);
+	make_on(machine, "new", 2, 1, MIB);
+	EXPECT_EQUAL(devices_of(machine, "new") == 1U << 2, !row);
 	EXPECT_BETWEEN(job_rate(jobs) / platter_rate(machine), 0.85, 1.01);
 	free(jobs);
 	machine_stop(machine);
