@@ -374,14 +374,8 @@ int device_end_removal(struct fs *fs, unsigned device, struct error *error)
 	return result;
 }
 
-static int give_up_missing(struct fs *fs, struct error *error)
+static int give_up(struct fs *fs, uint64_t missing, struct error *error)
 {
-	/* One that fails meanwhile is not meant. */
-	uint64_t missing = 0;
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		missing |= (uint64_t)(pool_device_state(fs->pool, device) == MEMBER_ACTIVE &&
-				      !pool_member_works(fs->pool, device))
-			   << device;
 	int result = enter_synced(fs, error);
 	for (unsigned device = 0; device < DEVICES_MAX && !result; device++) {
 		if (missing >> device & 1 && !pool_member_works(fs->pool, device)) {
@@ -398,12 +392,17 @@ static int give_up_missing(struct fs *fs, struct error *error)
 
 int device_remove_missing(struct fs *fs, struct error *error)
 {
-	if (pool_missing_member(fs->pool) < 0)
+	/* One that fails from here on is not meant. */
+	uint64_t missing = 0;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (pool_device_state(fs->pool, device) == MEMBER_ACTIVE && !pool_member_works(fs->pool, device))
+			missing |= UINT64_C(1) << device;
+	if (!missing)
 		return error_set(error, -ENODEV, "no device is missing");
 	struct fs_options options = fs->options;
 	options.read_only = false;
 	int result = fs_retune(fs, &options, error);
-	result = result ? result : give_up_missing(fs, error);
+	result = result ? result : give_up(fs, missing, error);
 	if (!result)
 		try_restoring_mirror(fs);
 	return result;

@@ -20,7 +20,7 @@ static bool may_try_again(struct batch *batch)
 static int find_blocks(struct batch *batch, struct extent *extent)
 {
 	struct writer *writer = batch->writer;
-	int result = credit_take(writer->store, &batch->credit, COST_SPLIT, ADMIT_CHANGE);
+	int result = credit_take(writer->store, &batch->credit, COST_SPLIT, ADMIT_OWNED);
 	struct place_request request = {.purpose = PLACE_WRITEBACK,
 					.inode = batch->file->inode,
 					.hints = &batch->file->writes->hints,

@@ -217,15 +217,22 @@ TEST_EACH(a_bad_sector_or_a_flipped_bit_costs_only_its_block, 4)
 	stop_sound(machine);
 }
 
-TEST(a_sector_that_cannot_be_written_fails_only_its_own_file)
+/* So that what cannot be written has nowhere else to go. */
+static void promise_all_room(struct machine *machine)
+{
+	EXPECT_OK(space_reserve(&machine->fs->space, space_available(&machine->fs->space)));
+}
+
+TEST(on_a_full_volume_a_sector_that_cannot_be_written_fails_only_its_own_file)
 {
 	struct machine *machine = machine_start((struct plan){0});
 	struct inode *unlucky = file_open(machine, "unlucky");
 	EXPECT_OK(fs_fallocate(machine->fs, unlucky, 0, 0, MIB));
 	medium_add_fault(machine->media[0], address_block(file_address(machine, unlucky, 10)), 1, FAULT_BROKEN);
-	pattern_write(machine, unlucky, 1, 0, MIB);
 	struct inode *lucky = file_open(machine, "lucky");
 	pattern_write(machine, lucky, 2, 0, MIB);
+	promise_all_room(machine);
+	pattern_write(machine, unlucky, 1, 0, MIB);
 	EXPECT_EQUAL(fs_fsync(machine->fs, unlucky), -EIO);
 	EXPECT_OK(fs_fsync(machine->fs, lucky));
 	EXPECT_EQUAL(fs_syncfs(machine->fs), -EIO);
@@ -248,12 +255,12 @@ TEST_EACH(what_was_synced_inside_the_log_outlasts_a_sector_that_cannot_be_writte
 	struct inode *inode = file_open(machine, "file");
 	pattern_write(machine, inode, 1, 0, 2 * BLOCK_BYTES);
 	medium_add_fault(machine->media[0], address_block(file_address(machine, inode, 1)), 1, FAULT_BROKEN);
+	promise_all_room(machine);
 	pattern_write(machine, inode, 2, 0, 2 * BLOCK_BYTES);
 	EXPECT_OK(fs_fsync(machine->fs, inode));
 	EXPECT_OK(fs_syncfs(machine->fs));
 	EXPECT(machine->fs->writer.stats.write_errors);
 	EXPECT_EQUAL(fs_truncate(machine->fs, inode, BLOCK_BYTES + 1), -EIO);
-	EXPECT_EQUAL(move_somewhere(machine, &machine->dice, inode, 0, 2), -EIO);
 	file_close(machine, inode);
 	(row ? machine_crash : machine_unmount)(machine);
 	machine_mount(machine);

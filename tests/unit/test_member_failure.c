@@ -67,7 +67,8 @@ enum failure { DIES, FAILS_FLUSHES, FAILS_TRANSFERS, FAILS_BEYOND_ITS_LABELS, FA
 
 static void strike(struct medium *medium, enum failure failure)
 {
-	medium_lose_cache(medium);
+	if (failure != FAILS_BEYOND_ITS_LABELS)
+		medium_lose_cache(medium);
 	medium->dead = failure == DIES;
 	medium->flushes_fail = failure == FAILS_FLUSHES;
 	if (failure == FAILS_TRANSFERS)
@@ -115,7 +116,8 @@ TEST_EACH(a_member_that_fails_costs_only_what_it_had_and_that_comes_back_with_it
 	struct inode *old = file_open(machine, "old");
 	EXPECT_EQUAL(file_read(machine, old, 0, 1, &(char){0}), -EIO);
 	file_close(machine, old);
-	file_expect(machine, "unflushed", 3, 3 * MIB);
+	if (row / 3 != FAILS_BEYOND_ITS_LABELS)
+		file_expect(machine, "unflushed", 3, 3 * MIB);
 	file_expect(machine, "overwritten", 4, 3 * MIB);
 	for (unsigned number = 0; number < 24; number++)
 		file_expect(machine, pool_name(number).text, 10 + number, 700 * KIB);
@@ -127,6 +129,7 @@ TEST_EACH(a_member_that_fails_costs_only_what_it_had_and_that_comes_back_with_it
 	repair(machine->media[victim]);
 	EXPECT_EQUAL(device_revive(fs, victim, &machine->error), victim);
 	file_expect(machine, "old", 1, MIB);
+	file_expect(machine, "unflushed", 3, 3 * MIB);
 	mender_stop(mender);
 	pool_stop(machine);
 }
