@@ -120,7 +120,9 @@ while it grew; the record says which blocks may be used.
 
 The highest of the valid stamps, spares included, counts. If it is below the generation in the
 checkpoint's record of this member, the device is an outdated copy. If it is
-more than one above the checkpoint's own generation, the mirrors are.
+more than one above the checkpoint's own generation, the mirrors are. If the
+member is left out and its stamp is above its epoch, it was written without the
+others, and is refused.
 
 # CHECKPOINT
 
@@ -225,10 +227,10 @@ Its index is its device number. A *text* is a u8 length and so many bytes.
 :  class: 0 hard disk, 1 SSD
 |  66
 :  u8
-:  flags; bit 0 is set if it takes no new data
+:  flags; bit 0 is set if it takes no new data, bit 1 if it is left out
 |  67
 :  u64
-:  epoch: changes whenever the volume goes on without it
+:  epoch: the first generation without it, when it was last left out
 |  75
 :  3 × u64
 :  its read, write and checksum errors
@@ -843,6 +845,13 @@ may be lost, reordered or torn. A writer keeps this order:
 - A new mirror is a member already, and gets a copy of every node in use before
   the checkpoint that names it. A change of mirrors starts a new random seed, and
   no frame is written during it.
+- A member that fails or is missing is marked as left out, and is no mirror. After
+  that checkpoint every other member is stamped with the next generation, and
+  only then is a sync acknowledged.
+- If a member is missing and not marked, the current checkpoint is first written
+  again as the next, with that mark and no new nodes or stamps. Of two
+  checkpoints with one generation, that counts which leaves out the other's disk.
+- A member that comes back loses its slots, then its mark, and then gets a stamp.
 
 # VERSION 1
 

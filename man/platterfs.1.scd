@@ -416,6 +416,9 @@ another device.
 	has one copy, a device with room for it gets the second. Files stay where they
 	are until *balance*.
 
+	A member that is missing or has failed is not formatted, but taken in again with
+	its files.
+
 *remove*
 	Move all data and metadata off a device, given by path or number, and erase its
 	labels. It refuses at once if the others lack room. Files move even if they are
@@ -468,9 +471,9 @@ another device.
 	With *add* and *replace*, overwrite a filesystem, a partition table or another signature.
 
 *--missing*
-	With *remove*, give up all missing devices for good, and make the volume
-	writable. Their data does not come back, even if the disk does. A mount by an
-	ordinary user must then be unmounted and mounted again.
+	With *remove*, give up all missing and failed devices for good, and make the
+	volume writable. Their data does not come back, even if the disk does. A
+	read-only mount by an ordinary user must then be unmounted and mounted again.
 
 After a disk has failed:
 

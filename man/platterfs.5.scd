@@ -85,9 +85,8 @@ The last setting wins.
 	after boot, 5 seconds later on, and 0 for an image.
 
 *degraded*
-	Mount although members are missing. The mount is then read-only, and the
-	files of those members give EIO. *platterfs device* lists those files, and
-	makes the volume writable again.
+	Mount although members are missing. Their files give EIO until they are back,
+	and *platterfs device lost* lists them. Add *ro* to write nothing.
 
 *trace*=_FILE_
 	Record every request to the disks in _FILE_, as MSR Cambridge CSV, which
@@ -220,6 +219,24 @@ The metadata is on two disks, and listing a directory wakes no other.
 A mount refuses a member that is missing, foreign, repeated or an outdated copy,
 and writes nothing then. See *device* and *grow* in *platterfs*(1).
 
+A member *fails* when it stops answering, fails a flush, or cannot be written.
+The volume goes on without it as long as one disk with the metadata is left, and
+copies the metadata to another member that has room. Reading or overwriting what
+lies on the failed disk gives EIO. Data that was not yet durable there goes to the
+other disks.
+
+A failed or missing member that comes back is taken in again with its files: at
+the next mount, or by *platterfs device add*. While it is away, a mount needs
+*degraded*.
+
+A metadata disk that was away is refused as outdated unless a current one is
+present. Mounted wholly alone it cannot tell, and shows the volume as it was when
+it left. Two members that were each written without the other are never mounted
+together: choose one, and add the other anew with *platterfs device add -f*.
+
+On any volume, a write that meets a bad block goes elsewhere, and that place is
+never used again.
+
 # GUARANTEES
 
 These hold on a drive that honours flush commands.
@@ -244,11 +261,14 @@ These hold on a drive that honours flush commands.
 - A shared mapping over a hole gets ENOSPC from *msync*(2) or *fsync*(2). The log
   then names the file, and the blocks give EIO until they are written, punched
   or truncated.
-- If file data cannot be written, the next *fsync*(2) of that file and the next
-  *syncfs*(2) give EIO. Those blocks give EIO until they are written again. A
-  small synced write stays in the log until its block can be written.
-- After a failed flush or metadata write, nothing more is written. Calls give
-  errors, and the volume can be unmounted.
+- If file data cannot be written, and there is no room for it elsewhere, the next
+  *fsync*(2) of that file and the next *syncfs*(2) give EIO. Those blocks give EIO
+  until they are written again. A small synced write stays in the log until its
+  block can be written.
+- All this holds when a member fails, too. What was synced to that disk is back
+  when the disk is.
+- When the last disk with the metadata fails a flush or a metadata write, nothing
+  more is written. Calls give errors, and the volume can be unmounted.
 
 *syncfs*(2) and *sync*(1) reach the daemon only when root has mounted a block device,
 and only from Linux 6.18. Elsewhere they return without waiting for the disk; use

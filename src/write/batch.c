@@ -278,6 +278,7 @@ void batch_note_failure(struct batch *batch, uint32_t reach)
 	bool works = queue && !queue->dead;
 	if (!works && (!queue || queue->durable < batch->written))
 		batch->failed = batch->extent.length;
+	batch->refusals += batch->failed && batch->request_count;
 	for (uint32_t index = 0; works && batch->failed && index < batch->request_count; index++)
 		remember_bad_blocks(batch, &batch->requests[index].request, reach);
 	free_requests(batch);

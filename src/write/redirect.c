@@ -12,7 +12,7 @@ static bool may_try_again(struct batch *batch)
 {
 	struct pool *pool = batch->writer->store->pool;
 	unsigned device = address_device(batch->extent.start);
-	if (!pool_member_works(pool, device) || ++batch->refusals < REFUSALS_MAX)
+	if (!pool_member_works(pool, device) || batch->refusals < REFUSALS_MAX)
 		return true;
 	return pool_can_spare(pool, device) && !pool_fail_member(pool, device, -EIO, "it fails every write");
 }
@@ -37,8 +37,7 @@ static int find_blocks(struct batch *batch, struct extent *extent)
 bool redirect_if_failed(struct batch *batch)
 {
 	struct extent extent;
-	batch_note_failure(batch,
-			   batch->refusals ? FIRST_REACH_BLOCKS << 2 * (MIN(batch->refusals, REFUSALS_MAX) - 1) : 0);
+	batch_note_failure(batch, batch->refusals ? FIRST_REACH_BLOCKS << 2 * (batch->refusals - 1) : 0);
 	if (!batch->failed || batch->is_move || !may_try_again(batch) || find_blocks(batch, &extent))
 		return false;
 	if (extent.length < batch->extent.length)

@@ -119,3 +119,53 @@ def test_a_bad_sector_costs_only_the_data_on_it(workshop):
         assert failure.value.errno == errno.EIO
     write_synced(volume / "other", b"the volume still takes writes")
     volume.disk.tell("bad 0 0")
+
+
+@pytest.mark.parametrize("member", [0, 2], ids=["with metadata", "without"])
+def test_a_pool_goes_on_without_a_dead_disk_and_takes_it_back(workshop, member):
+    volume = workshop.volume("emulated", disks=3)
+    victim = volume.disks[member]
+
+    def devices(field):
+        return [row[field] for row in run_json("platterfs", "device", "list", "--json", volume.root)["devices"]]
+
+    (volume / "pinned").mkdir()
+    run("platterfs", "layout", volume / "pinned", f"device={member}")
+    write_synced(volume / "pinned/old", b"o" * MIB)
+    volume.remount()
+    victim.tell("volatile 2")
+    victim.tell("cut")
+    names = [f"pinned/{number}" for number in range(24)]
+    for name in names:
+        write_synced(volume / name, contents(name))
+    with pytest.raises(OSError) as failure:
+        (volume / "pinned/old").read_bytes()
+    assert failure.value.errno == errno.EIO
+    assert devices("state")[member] == "failed"
+    wait_until(lambda: devices("metadata") == [number != member for number in range(3)], "a new mirror")
+
+    victim.tell("power on")
+    run("platterfs", "device", "add", volume.root, victim)
+    assert devices("state") == ["active"] * 3
+    assert (volume / "pinned/old").read_bytes() == b"o" * MIB
+    volume.remount()
+    for name in names:
+        assert (volume / name).read_bytes() == contents(name)
+
+
+def test_a_missing_disk_is_added_back_with_its_files(workshop):
+    volume = workshop.volume(disks=2)
+    run("platterfs", "layout", volume.root, "device=1")
+    write_synced(volume / "old", b"o" * MIB)
+    away = volume.disks.pop()
+    volume.unmount()
+    hidden = workshop.new_folder() / "hidden"
+    os.rename(away, hidden)
+    volume.mount("degraded")
+    write_synced(volume / "new", b"n" * MIB)
+    os.rename(hidden, away)
+    volume.disks.append(away)
+    run("platterfs", "device", "add", volume.root, away)
+    assert (volume / "old").read_bytes() == b"o" * MIB
+    volume.remount("")
+    assert (volume / "new").read_bytes() == b"n" * MIB

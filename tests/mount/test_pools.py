@@ -235,7 +235,7 @@ def test_an_interrupted_removal_leaves_the_disk_in_use_and_goes_on_later(worksho
     expect_files(volume, files)
 
 
-@pytest.mark.parametrize("member, options", [(0, "degraded"), (1, "degraded,ro"), (2, "degraded,nosuid,noatime")])
+@pytest.mark.parametrize("member, options", [(0, "degraded"), (1, "degraded,ro"), (2, "degraded,ro,nosuid,noatime")])
 def test_losing_any_disk_loses_only_its_files(workshop, member, options):
     volume = workshop.volume("loop", SMALL, disks=3)
     files = populate(volume)
@@ -249,8 +249,8 @@ def test_losing_any_disk_loses_only_its_files(workshop, member, options):
         assert "degraded" in volume.mount("device_wait=0", check=False).stderr
     volume.mount(options)
     flags = os.statvfs(volume.root).f_flag
-    assert flags & os.ST_RDONLY and column(volume, "state")[member] == "missing"
-    assert "missing" in refused("device", "balance", volume.root)
+    read_only = "ro" in options.split(",")
+    assert bool(flags & os.ST_RDONLY) == read_only and column(volume, "state")[member] == "missing"
     assert "--missing" in refused("device", "remove", volume.root, member)
     for command in ["frag"], ["map"], ["stat"], ["tune"], ["defrag", "--dry-run"]:
         run("platterfs", *command, volume.root)
@@ -269,7 +269,8 @@ def test_losing_any_disk_loses_only_its_files(workshop, member, options):
         expect_files(volume, {name: files[name] for name in files.keys() - lost})
 
     expect_losses()
-    assert "writable again." in run("platterfs", "device", "remove", "--missing", volume / "empty").stdout
+    said = run("platterfs", "device", "remove", "--missing", volume / "empty").stdout
+    assert ("writable again." in said) == read_only
     assert os.statvfs(volume.root).f_flag == flags & ~os.ST_RDONLY
     assert column(volume, "metadata") == [number != member for number in range(3)]
     write_synced(volume / "new", b"new")
@@ -313,7 +314,7 @@ def test_whoever_mounted_the_volume_may_change_its_devices(workshop):
         mkfs.platterfs -q one two
         rm two
         mkdir mount
-        mount.platterfs one mount -o degraded
+        mount.platterfs one mount -o degraded,ro
         platterfs device remove --missing mount
         fusermount3 -u mount
         mount.platterfs one mount

@@ -152,7 +152,8 @@ static int run_add(const struct invocation *invocation, struct client *client, c
 		return complain(operand, "%s", strerror(errno));
 	json_t *devices = fetch_devices(client);
 	int status = EXIT_FAILURE;
-	if (find_device(devices, path))
+	const json_t *known = find_device(devices, path);
+	if (known && !device_has_state(known, "failed"))
 		complain(operand, "is a device of this volume already");
 	else if (devices && add_disk(client, path, flag_given(invocation, "force")) >= 0)
 		status = show_devices(client, false);
@@ -220,8 +221,11 @@ static int remove_missing(struct client *client)
 	if (!reply)
 		return EXIT_FAILURE;
 	json_decref(reply);
-	puts(remount_writable(client) ? "The volume is writable again."
-				      : "The volume is writable again from its next mount; only root can remount it.");
+	struct statvfs mount;
+	if (fstatvfs(client->descriptor, &mount) < 0 || mount.f_flag & ST_RDONLY)
+		puts(remount_writable(client)
+			     ? "The volume is writable again."
+			     : "The volume is writable again from its next mount; only root can remount it.");
 	return show_devices(client, false);
 }
 
