@@ -139,7 +139,8 @@ int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks)
 int pool_upgrade_labels(struct pool *pool)
 {
 	for (struct member *member = pool->members; member < pool->members + pool->device_count; member++) {
-		if (!member->queue || member->queue->dead || (member->label.version == FORMAT_VERSION && !member->label_damaged))
+		if (!member->queue || member->queue->dead ||
+		    (member->label.version == FORMAT_VERSION && !member->label_damaged))
 			continue;
 		struct label label = member->label;
 		label.version = FORMAT_VERSION;

@@ -19,7 +19,8 @@ static uint64_t pressure(const struct store *store)
 
 bool checkpoint_due(const struct store *store)
 {
-	return store->writable && !store->failure && (pressure(store) >= 100 || store->tree.misplaced || pool_has_unrecorded_changes(store->pool));
+	return store->writable && !store->failure &&
+	       (pressure(store) >= 100 || store->tree.misplaced || pool_has_unrecorded_changes(store->pool));
 }
 
 bool checkpoint_overdue(const struct store *store)

@@ -274,10 +274,7 @@ static int write_frame(struct store *store, uint32_t block, uint32_t blocks, uin
 		else
 			transfer_ring(store, &writes, mirror, DISK_WRITE, block, blocks, frame);
 	}
-	int result = pool_wait(store->pool, &writes, WRITE_ESSENTIAL, "cannot write the log");
-	if (result)
-		return result;
-	if (flush && !one_request)
+	if (!transfers_wait(&writes) && flush && !one_request)
 		for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
 			transfers_add(&writes, pool_mirror_queue(store->pool, mirror), DISK_FLUSH, 0, 0, NULL);
 	if (!transfers_wait(&writes))

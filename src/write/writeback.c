@@ -243,7 +243,8 @@ int writeback_throttle_move(struct writer *writer)
 }
 
 /* A block that is dirty again while it is busy needs a second pass, even if another task has started that batch. */
-int writeback_flush_file(struct writer *writer, struct file *file, enum gather_mode mode, bool urgent, enum writeback_need need)
+int writeback_flush_file(struct writer *writer, struct file *file, enum gather_mode mode, bool urgent,
+			 enum writeback_need need)
 {
 	int result = 0;
 	for (unsigned pass = 0; pass < 2 && !result && (file->dirty || file->writes->batches.count); pass++) {

@@ -31,10 +31,10 @@ struct write_stats {
 
 struct file_writes {
 	struct file *file;
-	uint64_t fresh;	 /* pages that were dirtied since writeback last looked */
+	uint64_t fresh;	   /* pages that were dirtied since writeback last looked */
 	uint64_t unsynced; /* and since the last fsync */
-	uint64_t gaps;	 /* the sum of `gap` over its dirty pages */
-	bool overwrites; /* some of them need an intent */
+	uint64_t gaps;	   /* the sum of `gap` over its dirty pages */
+	bool overwrites;   /* some of them need an intent */
 	struct list batches;
 	unsigned unlogged_batches;
 	struct link dirty_link, eager_link;
