@@ -114,7 +114,8 @@ static int admit_member(struct pool *pool, const struct candidate *candidate, co
 				 name_of(candidate), record->blocks * BLOCK_BYTES);
 	unsigned valid;
 	uint64_t stamp = stamps_read(candidate->queue, &candidate->label, &valid);
-	if (!valid && !assembly->forgiving)
+	/* One that failed while it was added never got a stamp. */
+	if (!valid && record->generation && !assembly->forgiving)
 		return error_set(error, -EUCLEAN, "%s: its generation stamps are damaged; run fsck.platterfs",
 				 name_of(candidate));
 	if (valid && stamp < record->generation)

@@ -1,6 +1,7 @@
 /* Members that die, are missing and come back, with power cuts at every step. */
 #include "maint/mender.h"
 #include "pool.h"
+#include "store/members.h"
 #include "workload.h"
 
 #include <limits.h>
@@ -107,6 +108,7 @@ struct trial {
 	unsigned seed, omitted_safeguards;
 	struct machine *machine;
 	unsigned victim, synced, cuts;
+	uint64_t transaction; /* of the next name, once it is made */
 };
 
 static void sync_a_name(struct trial *trial)
@@ -115,6 +117,20 @@ static void sync_a_name(struct trial *trial)
 	EXPECT_OK(path_create(trial->machine, pool_name(trial->synced).text, S_IFDIR | 0755));
 	EXPECT_OK(store_sync(store, store->committed));
 	trial->synced++;
+}
+
+/* No frame has it, as when the log is full. Any other task's sync returns as soon as it counts as durable. */
+static void checkpoint_a_name(struct trial *trial)
+{
+	struct store *store = &trial->machine->fs->store;
+	EXPECT_OK(path_create(trial->machine, pool_name(trial->synced).text, S_IFDIR | 0755));
+	trial->transaction = store->committed;
+	gate_enter(store->runtime, &store->checkpointing);
+	store_begin_mirror_change(store);
+	EXPECT_OK(store_end_mirror_change(store));
+	gate_leave(store->runtime, &store->checkpointing);
+	trial->synced += trial->transaction != 0;
+	trial->transaction = 0;
 }
 
 static bool has_synced_names(const struct trial *trial, struct machine *machine)
@@ -158,6 +174,10 @@ static void try_every_set(void *context, struct medium *medium, const struct dis
 	struct trial *trial = context;
 	if (command->op != DISK_FLUSH || !trial->machine->media[trial->victim]->dead)
 		return;
+	if (trial->transaction && trial->machine->fs->store.durable >= trial->transaction) {
+		trial->synced++;
+		trial->transaction = 0;
+	}
 	for (unsigned disks = 1; disks < 1U << trial->machine->disk_count; disks++) {
 		struct machine *copy = cut_copy(trial->machine);
 		expect_no_silent_loss(trial, copy, disks);
@@ -175,7 +195,7 @@ static void kill_a_mirror(void *argument)
 	doom(machine->media[trial.victim], &machine->dice, 8);
 	watch(machine, try_every_set, &trial);
 	for (unsigned after = 0; after < 3; after += machine->media[trial.victim]->dead) {
-		sync_a_name(&trial);
+		(trial.seed / 4 % 2 ? sync_a_name : checkpoint_a_name)(&trial);
 		if (dice_one_in(&machine->dice, 3))
 			EXPECT_OK(store_checkpoint(&machine->fs->store));
 	}
