@@ -3,9 +3,9 @@
 import os
 
 import pytest
+from test_damage import BLOCK, dump
 
 from harness import MIB, run, write_synced
-from test_damage import BLOCK, dump
 
 
 def log_start(volume):
