@@ -108,6 +108,14 @@ static void note_touched(void *context, struct medium *medium, const struct disk
 		bitmap_fill(touched->blocks[device], command->block + index, command->block + index + 1, true);
 }
 
+enum { DATA_TAG = 7, DATA_BYTES = 20 * 4096 };
+
+static void work_with_data(struct machine *machine, unsigned first)
+{
+	make_on(machine, "data", machine->disk_count - 1, DATA_TAG, DATA_BYTES);
+	work(machine, first);
+}
+
 static void survive(struct machine *original, unsigned device, uint64_t block, enum fault fault)
 {
 	struct machine *machine = machine_copy(original);
@@ -123,11 +131,12 @@ static void survive(struct machine *original, unsigned device, uint64_t block, e
 		EXPECT_BETWEEN(files, OLD_FILES, OLD_FILES + LOGGED_FILES);
 	}
 	EXPECT_EQUAL(count_files(machine), files);
-	work(machine, files);
+	work_with_data(machine, files);
 	EXPECT_EQUAL(pool_member_status(machine->fs->pool, device), STATUS_ACTIVE);
 	machine_remount(machine);
 	EXPECT_EQUAL(errors_of(machine, device) > 0, medium->counters.errors > 0);
 	EXPECT_EQUAL(count_files(machine), files + NEW_FILES);
+	file_expect(machine, "data", DATA_TAG, DATA_BYTES);
 	machine_unmount(machine);
 
 	/* What no mount has come across is for fsck. */
@@ -147,7 +156,7 @@ TEST_EACH(each_block_that_a_mount_and_a_workload_touch_fails_in_turn, 2 * DISKS_
 		touched.machine->media[device]->observer_context = &touched;
 	}
 	machine_mount(touched.machine);
-	work(touched.machine, count_files(touched.machine));
+	work_with_data(touched.machine, count_files(touched.machine));
 	machine_unmount(touched.machine);
 	machine_expect_clean(touched.machine);
 	machine_stop(touched.machine);
