@@ -3,8 +3,9 @@
 import os
 
 import pytest
-from test_damage import BLOCK, dump
+from test_damage import BLOCK, destroy, dump
 
+from fixtures import manifest
 from harness import MIB, run, write_synced
 
 
@@ -55,3 +56,17 @@ def test_syncs_that_a_zeroed_sector_cuts_off_are_reported(volume):
     assert repair.returncode == 1 and "are lost" in repair.stdout
     volume.mount("rw")
     assert (volume / "0").read_bytes() == b"data"
+
+
+def test_a_lone_disk_of_version_1_gets_a_second_copy_of_its_tree(workshop):
+    images, files = manifest.load("v1-clean", workshop.new_folder())
+    volume = workshop.adopt(*images)
+    volume.mount("noatime")
+    assert manifest.describe(volume.root) == files
+    volume.unmount()
+    for node in dump(volume, "node", "--nodes"):
+        destroy(volume, node["at"])
+    volume.mount("ro")
+    assert manifest.describe(volume.root) == files
+    volume.unmount()
+    assert volume.fsck("-p", "-f", check=False).returncode == 1
