@@ -26,8 +26,11 @@ The last setting wins.
 
 *readahead*=*auto*|_SIZE_
 	The daemon's readahead window. With *auto*, the default, it follows
-	streams, steady strides, stripe groups and a directory's small files, and
-	sizes each window to the cache.
+	streams and steady strides in either direction, stripe groups, a
+	directory's large files in order, and small files that lie near each other.
+	It remembers how far a program, or the readers of a file or directory, read
+	before, fetches that much, and holds back where it fetched in vain. It sizes
+	each window to the drive and the cache.
 
 *kernel_readahead*=*auto*|_SIZE_
 	The kernel's own readahead for this mount, up to 1G. *auto* is 128K. A

@@ -89,6 +89,8 @@ static void enlist(struct cache *cache, struct page *page)
 	page->list = page->flags & PAGE_AHEAD ? LIST_AHEAD : page->flags & PAGE_SPENT ? LIST_SPENT : LIST_KEPT;
 	if (page->list == LIST_KEPT)
 		evict_insert(&cache->kept, &page->entry);
+	else if (page->list == LIST_AHEAD && page->flags & PAGE_ABANDONED)
+		list_insert(&cache->ahead, &page->entry.link, cache->ahead.first);
 	else
 		list_append(page->list == LIST_SPENT ? &cache->spent : &cache->ahead, &page->entry.link);
 }
@@ -106,7 +108,7 @@ static struct page *abandoned_page(const struct cache *cache)
 	nanos now = runtime_now(cache->runtime);
 	bool closed = !page->file->opens && now - page->file->last_read > closed_file_patience;
 	bool old = !cache->settings->power_save && now - (nanos)page->entry.stamp > open_file_patience;
-	return closed || old ? page : NULL;
+	return closed || old || page->flags & PAGE_ABANDONED ? page : NULL;
 }
 
 void cache_drop_abandoned(struct cache *cache, uint64_t keep)
@@ -265,6 +267,15 @@ void page_mark(struct cache *cache, struct page *page, unsigned set, unsigned cl
 	recount(cache, page, before, page->flags);
 	if (page->list == LIST_NONE)
 		enlist(cache, page);
+}
+
+void page_set_abandoned(struct cache *cache, struct page *page, bool abandoned)
+{
+	if (!(page->flags & PAGE_AHEAD) || abandoned == ((page->flags & PAGE_ABANDONED) != 0))
+		return;
+	delist(cache, page);
+	page->flags ^= PAGE_ABANDONED;
+	enlist(cache, page);
 }
 
 void page_attach(struct cache *cache, struct file *file, uint64_t index, struct page *page)

@@ -88,6 +88,8 @@ struct page *page_next(struct file *file, uint64_t index);	 /* the first at or a
 struct page *page_next_dirty(struct file *file, uint64_t index); /* likewise */
 void page_attach(struct cache *cache, struct file *file, uint64_t index, struct page *page); /* in a free place */
 void page_detach(struct cache *cache, struct page *page);
+/* Of a page that was read ahead: whether it is the first to go when readahead needs room. */
+void page_set_abandoned(struct cache *cache, struct page *page, bool abandoned);
 void page_pin(struct cache *cache, struct page *page);
 void page_unpin(struct cache *cache, struct page *page);
 /* Changes the flags of a page that is pinned, dirty or busy, and keeps all counts in step. */

@@ -59,14 +59,30 @@ static void fetch_done(struct request *request)
 	fetch_end(CONTAINER_OF(request, struct fetch, request), false);
 }
 
-void fetch_cancel(struct cache *cache, struct file *file)
+/* Takes back the reads that begin in the range, that nobody waits for, and that the disk has not begun. */
+static void cancel_range(struct cache *cache, struct file *file, uint64_t first, uint64_t end)
 {
 	LIST_EACH_SAFE (struct fetch, fetch, &file->fetches, link) {
-		if (!fetch->demanded && queue_cancel(fetch->queue, &fetch->request)) {
+		uint64_t index = fetch->pages[0]->index;
+		if (index >= first && index < end && !fetch->demanded && queue_cancel(fetch->queue, &fetch->request)) {
 			cache->stats.readahead_fetched -= fetch->request.blocks;
 			fetch_end(fetch, true);
 		}
 	}
+}
+
+uint64_t fetch_abandon(struct cache *cache, struct file *file, uint64_t first, uint64_t end)
+{
+	uint64_t unused = 0;
+	file_get(cache, file->inode);
+	cancel_range(cache, file, first, end);
+	for (struct page *page = page_next(file, first); page && page->index < end;
+	     page = page_next(file, page->index + 1)) {
+		unused += (page->flags & (PAGE_AHEAD | PAGE_ABANDONED)) == PAGE_AHEAD;
+		page_set_abandoned(cache, page, true);
+	}
+	file_put(cache, file);
+	return unused;
 }
 
 static void fetch_submit(struct fetch *fetch, uint64_t address, uint32_t count, const struct fetch_order *order)
@@ -141,6 +157,8 @@ static int fetch_range(struct cache *cache, struct file *file, uint64_t *next, u
 		if (page) {
 			if (pinned)
 				page_pin(cache, pinned[index - first] = page);
+			else
+				page_set_abandoned(cache, page, false);
 			++*next;
 		} else if (index >= extent_end(&extent)) {
 			result = extents_find(cache->meta, file->inode->number, index, &extent);
@@ -328,7 +346,7 @@ void fetch_cancel_all(struct cache *cache)
 {
 	for (struct file *file = HOLDER(cache->files.first, struct file, link), *next; file; file = next) {
 		file_get(cache, file->inode);
-		fetch_cancel(cache, file);
+		cancel_range(cache, file, 0, UINT64_MAX);
 		while (file->fetches.count)
 			waitq_wait(cache->runtime, &file->loaded, NEVER);
 		next = HOLDER(file->link.next, struct file, link);
@@ -336,11 +354,13 @@ void fetch_cancel_all(struct cache *cache)
 	}
 }
 
-void fetch_prefetch(struct cache *cache, struct inode *inode, uint64_t first, uint64_t count, enum queue_class class,
-		    uint64_t stream)
+uint64_t fetch_prefetch(struct cache *cache, struct inode *inode, uint64_t first, uint64_t count,
+			enum queue_class class, uint64_t stream)
 {
 	struct file *file = file_get(cache, inode);
 	file->last_read = runtime_now(cache->runtime);
-	fetch_ahead(cache, file, first, first + count, &(struct fetch_order){.class = class, .stream = stream});
+	struct fetch_order order = {.class = class, .stream = stream};
+	fetch_ahead(cache, file, first, first + count, &order);
 	file_put(cache, file);
+	return order.fetched;
 }

@@ -26,10 +26,13 @@ MUST_USE int fetch_block(struct cache *cache, struct file *file, uint64_t index,
 
 /* Starts reading what is missing, as far as the cache has room. Returns the block where it stopped. */
 uint64_t fetch_ahead(struct cache *cache, struct file *file, uint64_t first, uint64_t end, struct fetch_order *order);
-/* The same for a file that nobody need have open. */
-void fetch_prefetch(struct cache *cache, struct inode *inode, uint64_t first, uint64_t count, enum queue_class class,
-		    uint64_t stream);
-/* Takes back the reads of the file that nobody waits for and that have not begun. */
-void fetch_cancel(struct cache *cache, struct file *file);
-/* The same for every file, and waits for the reads that remain. */
+/* The same for a file that nobody need have open. Returns how many blocks were missing. */
+uint64_t fetch_prefetch(struct cache *cache, struct inode *inode, uint64_t first, uint64_t count,
+			enum queue_class class, uint64_t stream);
+/*
+ * Takes back the reads of the range that nobody waits for and that have not begun. Returns how many of its blocks were
+ * read ahead all the same; those are the first to be dropped. Never sleeps.
+ */
+uint64_t fetch_abandon(struct cache *cache, struct file *file, uint64_t first, uint64_t end);
+/* Takes back such reads of every file, and waits for those that remain. */
 void fetch_cancel_all(struct cache *cache);

@@ -12,11 +12,12 @@
 
 enum page_flag {
 	PAGE_LOADING = 1 << 0,
-	PAGE_UNCHECKED = 1 << 1, /* loaded, and not compared with `sum` yet */
-	PAGE_FAILED = 1 << 2,	 /* could not be read */
-	PAGE_STALE = 1 << 3,	 /* left its file while loading: the block may have been anybody's by then */
-	PAGE_AHEAD = 1 << 4,	 /* read ahead, and not asked for yet */
-	PAGE_SPENT = 1 << 5,	 /* part of a stream that has passed: the kernel has its own copy */
+	PAGE_UNCHECKED = 1 << 1,  /* loaded, and not compared with `sum` yet */
+	PAGE_FAILED = 1 << 2,	  /* could not be read */
+	PAGE_STALE = 1 << 3,	  /* left its file while loading: the block may have been anybody's by then */
+	PAGE_AHEAD = 1 << 4,	  /* read ahead, and not asked for yet */
+	PAGE_ABANDONED = 1 << 15, /* read ahead for a reader that has gone elsewhere */
+	PAGE_SPENT = 1 << 5,	  /* part of a stream that has passed: the kernel has its own copy */
 	PAGE_DIRTY = 1 << 6,
 	PAGE_BUSY = 1 << 7,	 /* this block, perhaps an older page of it, is in a batch that is not published yet */
 	PAGE_UNLOGGED = 1 << 8,	 /* dirty, and not in inline items */

@@ -44,7 +44,7 @@ static void mark_used(struct reader *reader, struct demand *demand, struct page 
 		demand->present++;
 		demand->foreseen += ahead;
 		page_mark(reader->cache, pages[index], demand->streamed && first_use ? PAGE_SPENT : 0,
-			  PAGE_AHEAD | PAGE_SPENT);
+			  PAGE_AHEAD | PAGE_ABANDONED | PAGE_SPENT);
 	}
 }
 

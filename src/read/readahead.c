@@ -1,63 +1,66 @@
 #include "read/readahead.h"
 
-#include "read/rows.h"
-#include "read/stride.h"
+#include "read/follow.h"
+#include "read/window.h"
 
-#include <sys/stat.h>
+/* Runs that end */
 
-enum { STRIDES_PER_FILE = 4 };
+static void stream_ended(struct tracker *tracker, struct read_stream *stream)
+{
+	struct readahead *readahead = CONTAINER_OF(tracker, struct readahead, tracker);
+	struct block_range window =
+		stream_range(stream, (struct block_range){stream->next, stream_fetched_end(stream)});
+	stream->unused = window_give_up(readahead, stream->inode, window);
+	stream->ahead = stream->next;
+	census_remove(&readahead->census, &stream->counted_in);
+	habits_charge(&readahead->habits, stream_key(stream), stream->unused);
+	/* One that reached the end of its file might have gone on. */
+	if (stream->reads && !stream->complete)
+		habits_note_end(&readahead->habits, stream_key(stream), stream_length(stream));
+}
 
-/* Only a large file, or one with a fixed window, has this. */
-struct file_reads {
-	struct file *file;
-	struct link open_link;
-	bool followed; /* else whatever is being fetched is not readahead */
-	struct streams streams;
-	struct stride strides[STRIDES_PER_FILE];
-};
+static void stride_ended(struct readahead *readahead, struct stride *stride)
+{
+	if (!stride_is_steady(stride))
+		return;
+	uint64_t unused = window_give_up(readahead, stride->inode, stride_fetched_range(stride));
+	habits_charge(&readahead->habits, stride_key(stride), divide_up(unused, MAX(stride->run_blocks, 1)));
+	habits_note_end(&readahead->habits, stride_key(stride), stride->steps);
+	stride->steps = stride->fetched_steps = 0;
+}
+
+/* The thread has begun a run that no stride foresaw, in whichever file. */
+static void end_strides_of_thread(struct readahead *readahead, uint32_t thread)
+{
+	for (struct stride *stride = readahead->strides; stride < readahead->strides + STRIDES_KEPT; stride++)
+		if (stride->thread == thread)
+			stride_ended(readahead, stride);
+}
 
 void readahead_init(struct readahead *readahead, struct cache *cache, const struct readahead_settings *settings)
 {
-	*readahead = (struct readahead){.cache = cache, .settings = settings, .census.period = 1};
+	readahead->cache = cache;
+	readahead->settings = settings;
+	readahead->census.period = 1;
+	readahead->tracker.ended = stream_ended;
 }
 
 void readahead_forget(struct readahead *readahead)
 {
-	*readahead = (struct readahead){.cache = readahead->cache,
-					.settings = readahead->settings,
-					.open_files = readahead->open_files,
-					.census.period = readahead->census.period + 1};
-	LIST_EACH (struct file, file, &readahead->cache->files, link)
-		if (file->reads)
-			*file->reads = (struct file_reads){
-				.file = file, .open_link = file->reads->open_link, .followed = file->reads->followed};
-}
-
-static struct file_reads *reads_of(struct file *file)
-{
-	if (!file->reads) {
-		file->reads = allocate(sizeof *file->reads);
-		file->reads->file = file;
-	}
-	return file->reads;
-}
-
-static uint64_t size_blocks(const struct file *file)
-{
-	return divide_up(file->inode->size, BLOCK_BYTES);
-}
-
-/* In blocks, or READAHEAD_AUTO. */
-static uint64_t fixed_window(const struct readahead *readahead, const struct file *file)
-{
-	const struct policy *policy = &file->inode->record.policy;
-	uint64_t bytes = readahead->settings->window_bytes;
-	return policy->has_readahead	 ? policy->readahead_blocks
-	       : bytes == READAHEAD_AUTO ? READAHEAD_AUTO
-					 : BLOCKS_IN(bytes);
+	struct cache *cache = readahead->cache;
+	const struct readahead_settings *settings = readahead->settings;
+	struct list open_files = readahead->open_files;
+	memset(readahead, 0, sizeof *readahead);
+	readahead_init(readahead, cache, settings);
+	readahead->open_files = open_files;
 }
 
 /* Open files */
+
+static bool is_large(const struct readahead *readahead, const struct file *file)
+{
+	return file_blocks(file->inode) > small_file_blocks(window_costs(readahead));
+}
 
 static bool is_listed(const struct readahead *readahead, const struct file *file)
 {
@@ -66,8 +69,15 @@ static bool is_listed(const struct readahead *readahead, const struct file *file
 
 static void list_if_large(struct readahead *readahead, struct file *file)
 {
-	if (file->opens && size_blocks(file) > SIBLING_BLOCKS_MAX && !is_listed(readahead, file))
-		list_append(&readahead->open_files, &reads_of(file)->open_link);
+	if (!file->opens || is_listed(readahead, file) || !is_large(readahead, file))
+		return;
+	if (!file->reads)
+		file->reads = allocate(sizeof *file->reads);
+	struct file_reads *before = HOLDER(readahead->open_files.last, struct file_reads, open_link);
+	*file->reads = (struct file_reads){.file = file, .unread = true, .in_company = before && before->unread};
+	if (before)
+		before->in_company |= before->unread;
+	list_append(&readahead->open_files, &file->reads->open_link);
 }
 
 void readahead_opened(struct readahead *readahead, struct file *file)
@@ -78,268 +88,172 @@ void readahead_opened(struct readahead *readahead, struct file *file)
 
 void readahead_closed(struct readahead *readahead, struct file *file)
 {
-	if (--file->opens || !file->reads)
+	if (--file->opens)
 		return;
-	if (is_listed(readahead, file))
-		list_remove(&readahead->open_files, &file->reads->open_link);
-	/* Some programs open the file for each read; they keep their window once they have shown that. */
-	if (file->reads->followed && !streams_close(&file->reads->streams))
-		fetch_cancel(readahead->cache, file);
-}
-
-/* The budget */
-
-static uint64_t budget_blocks(const struct readahead *readahead)
-{
-	return share_budget(cache_capacity(readahead->cache), cache_unwritten_pages(readahead->cache));
-}
-
-/* What is left of it, after dropping pages that were read ahead in vain if `wanted` blocks need their room. */
-static uint64_t make_room(struct readahead *readahead, uint64_t wanted)
-{
-	uint64_t budget = budget_blocks(readahead);
-	cache_drop_abandoned(readahead->cache, budget - MIN(budget, wanted));
-	return budget - MIN(budget, readahead->cache->ahead_pages);
-}
-
-static struct share share_for(const struct readahead *readahead, const struct read_stream *stream)
-{
-	uint64_t open_files = stream_is_young(stream) ? readahead->open_files.count : 0;
-	return share_of(&readahead->census, budget_blocks(readahead), open_files);
+	uint64_t number = file->inode->number;
+	tracker_note_close(&readahead->tracker, number);
+	if (!is_listed(readahead, file))
+		return;
+	list_remove(&readahead->open_files, &file->reads->open_link);
+	for (struct stride *stride = readahead->strides; stride < readahead->strides + STRIDES_KEPT; stride++) {
+		if (stride->inode != number)
+			continue;
+		stride_ended(readahead, stride);
+		*stride = (struct stride){0};
+	}
 }
 
 /* Classifying */
 
-static struct read_stream *begin_stream(struct readahead *readahead, struct file *file, uint64_t first)
+static uint64_t short_blocks(const struct readahead *readahead)
 {
-	const struct inode *inode = file->inode;
-	uint64_t owner = inode->record.group ? inode->record.group : inode->number;
-	reads_of(file)->followed = true;
-	return streams_begin(&file->reads->streams, first, owner, readahead->clock);
+	return BLOCKS_IN(readahead->cache->meta->store->settings.sched->short_max_bytes);
 }
 
-static struct stride *stride_of(struct file *file, const struct demand *demand)
+static uint64_t end_position(const struct read_stream *stream, const struct file *file)
 {
-	return &reads_of(file)->strides[demand->requester.thread % STRIDES_PER_FILE];
+	return stream->backward ? MIRROR_BLOCK : file_blocks(file->inode);
 }
 
-static struct read_stream *stream_of(struct readahead *readahead, struct file *file, const struct demand *demand)
+/* Returns the stride if the read is part of its latest run. */
+static struct stride *note_stride(struct readahead *readahead, const struct tracked_read *read, bool begins_run)
 {
-	struct block_range read = {demand->first, demand->first + demand->count};
-	struct read_stream *stream = streams_find(&reads_of(file)->streams, read);
-	if (!stream) {
-		stride_end_run(stride_of(file, demand));
-		stream = begin_stream(readahead, file, read.first);
-		stride_begin_run(stride_of(file, demand), stream);
-	}
-	stream_advance(stream, read, ++readahead->clock);
-	return stream;
+	struct stride *stride = &readahead->strides[(read->inode * 7 + read->thread) % STRIDES_KEPT];
+	if (stride->inode != read->inode || stride->thread != read->thread)
+		*stride = (struct stride){.inode = read->inode, .thread = read->thread};
+	if (!begins_run)
+		return stride_extend_run(stride, read->range) ? stride : NULL;
+	if (!stride_goes_on(stride, read->range.first))
+		end_strides_of_thread(readahead, read->thread);
+	else if (stride_is_steady(stride))
+		habits_note_growth(&readahead->habits, stride_key(stride), stride->steps, stride->steps + 1);
+	stride_begin_run(stride, read->range);
+	return stride;
+}
+
+static void note_stream(struct readahead *readahead, struct file *file, struct demand *demand)
+{
+	bool listed = is_listed(readahead, file);
+	struct tracked_read read = {
+		.inode = file->inode->number,
+		.directory = file->inode->record.parent,
+		.thread = demand->requester.thread,
+		.range = {demand->first, demand->first + demand->count},
+		.company = listed && file->reads->in_company ? readahead->open_files.count : 0,
+		.disk_busy = cache_unwritten_pages(readahead->cache) > window_costs(readahead).seek_blocks,
+	};
+	if (listed)
+		file->reads->unread = false;
+	struct read_stream *stream = demand->stream = tracker_note_read(&readahead->tracker, &readahead->habits, &read);
+	stream->complete = stream->next >= end_position(stream, file);
+	if (!stream->id)
+		stream->id = window_new_id(readahead, file->inode);
+	if (stream->reads == 1 && !stream->start && !read.company)
+		follow_series_start(readahead, stream);
+	demand->stride = note_stride(readahead, &read, stream->reads == 1);
 }
 
 /* A thread that streams one file and begins another with a large read is a batch job from that read on. */
 static bool begins_as_batch(struct readahead *readahead, const struct demand *demand, nanos now)
 {
-	uint32_t thread = demand->requester.thread;
-	struct streaming_thread *known = &readahead->threads[thread % STREAMING_THREADS];
+	struct reading_thread *thread = tracker_thread(&readahead->tracker, demand->requester.thread);
 	if (demand->streamed)
-		*known = (struct streaming_thread){thread, now + CENSUS_PERIOD};
-	return !demand->first && demand->count >= REFILL_BLOCKS_MIN && known->thread == thread && now < known->until;
+		thread->streams_until = now + CENSUS_PERIOD;
+	return !demand->first && demand->count >= KERNEL_REQUEST_BLOCKS && now < thread->streams_until;
 }
 
 void readahead_classify(struct readahead *readahead, struct file *file, struct demand *demand)
 {
-	uint64_t short_blocks = BLOCKS_IN(readahead->cache->meta->store->settings.sched->short_max_bytes);
-	bool is_long = demand->count > short_blocks;
+	bool is_long = demand->count > short_blocks(readahead);
 	file->last_read = runtime_now(readahead->cache->runtime);
 	demand->order.stream = STREAM_SMALL_FILES;
 	list_if_large(readahead, file);
-	if (size_blocks(file) > SIBLING_BLOCKS_MAX || fixed_window(readahead, file) != READAHEAD_AUTO) {
-		struct read_stream *stream = demand->stream = stream_of(readahead, file, demand);
-		bool strided = stride_is_steady(stride_of(file, demand), stream);
-		demand->streamed = stream_is_proven(stream) || strided;
+	if (is_large(readahead, file) || window_fixed(readahead, file->inode) != READAHEAD_AUTO) {
+		note_stream(readahead, file, demand);
+		const struct read_stream *stream = demand->stream;
+		bool strided = demand->stride && stride_is_steady(demand->stride);
+		demand->streamed = stream_is_proven(stream, window_costs(readahead)) || strided;
 		demand->order.stream = strided ? file->inode->number : stream->id;
 		is_long = begins_as_batch(readahead, demand, file->last_read) || demand->streamed ||
-			  stream->run > short_blocks;
+			  stream_length(stream) > short_blocks(readahead);
+	} else {
+		readahead->tracker.clock++;
 	}
 	if (requester_choice(&demand->requester, file->inode) == IO_CLASS_SHORT)
-		is_long = demand->count > short_blocks;
+		is_long = demand->count > short_blocks(readahead);
 	demand->order.class = requester_class(&demand->requester, file->inode, is_long ? QUEUE_LONG : QUEUE_SHORT);
 }
 
 /* Fetching */
 
-static void extend_window(struct readahead *readahead, struct file *file, struct read_stream *stream, uint64_t end,
-			  enum queue_class class)
+static struct outlook outlook_for(struct readahead *readahead, struct run_key key, uint64_t length, double stake)
 {
-	struct fetch_order order = {.class = class, .stream = stream->id};
-	uint64_t first = stream_fetched_end(stream);
-	if (first >= end)
-		return;
-	stream->ahead = end;
-	uint64_t reached = fetch_ahead(readahead->cache, file, first, end, &order);
-	if (reached < end && stream->ahead == end)
-		stream->ahead = reached;
+	return (struct outlook){.costs = window_costs(readahead),
+				.forecast = habits_forecast(&readahead->habits, key, length, stake),
+				.power_save = readahead->cache->settings->power_save};
 }
 
-/* A member of a stripe group that is being read with the others. */
-struct companion {
-	struct file *file;
-	struct read_stream *stream;
-};
-
-static size_t find_companions(struct readahead *readahead, struct file *file, struct read_stream *stream,
-			      uint64_t reach, struct companion *companions)
-{
-	size_t count = 0;
-	LIST_EACH (struct file_reads, reads, &readahead->open_files, open_link) {
-		struct file *member = reads->file;
-		if (member->inode->record.group != file->inode->record.group ||
-		    fixed_window(readahead, member) != READAHEAD_AUTO)
-			continue;
-		struct read_stream *theirs = member == file ? stream : rows_companion(&reads->streams, stream, reach);
-		if (!theirs && !rows_expects_companion(stream, reach))
-			continue;
-		if (!theirs) {
-			theirs = begin_stream(readahead, member, 0);
-			theirs->used = ++readahead->clock;
-		}
-		theirs->id = stream->id;
-		member->last_read = file->last_read;
-		companions[count++] = (struct companion){file_get(readahead->cache, member->inode), theirs};
-	}
-	return count;
-}
-
-static int by_column(const void *left, const void *right)
-{
-	uint32_t a = ((const struct companion *)left)->file->inode->record.column;
-	uint32_t b = ((const struct companion *)right)->file->inode->record.column;
-	return (a > b) - (a < b);
-}
-
-/* In the order of the disk, and so that a lack of room leaves no gaps. */
-static void fetch_rows(struct readahead *readahead, struct companion *companions, size_t count, uint64_t unit,
-		       const struct rows_plan *plan, enum queue_class class)
-{
-	uint64_t row = plan->end;
-	qsort(companions, count, sizeof *companions, by_column);
-	for (size_t index = 0; index < count; index++)
-		row = MIN(row, stream_fetched_end(companions[index].stream));
-	for (row = round_down(row, unit); row < plan->end; row += plan->step) {
-		for (struct companion *member = companions; member < companions + count; member++) {
-			struct block_range missing = rows_missing(plan, member->stream, row);
-			uint64_t wanted = missing.end - missing.first, room = make_room(readahead, wanted);
-			extend_window(readahead, member->file, member->stream, missing.first + MIN(wanted, room),
-				      class);
-			if (room < wanted)
-				return;
-		}
-	}
-}
-
-/* False if the file is not read together with other members of its group. */
-static bool follow_rows(struct readahead *readahead, struct file *file, struct read_stream *stream, uint64_t limit,
-			enum queue_class class)
-{
-	uint64_t unit = MAX(file->inode->record.policy.stripe_unit_blocks, 1);
-	size_t open = readahead->open_files.count;
-	struct rows_plan plan;
-	if (!file->inode->record.group || !is_listed(readahead, file) ||
-	    !rows_plan(stream, unit, limit, share_for(readahead, stream).blocks, open, &plan))
-		return false;
-	if (!plan.due)
-		return true;
-	struct companion *companions = allocate(open * sizeof *companions);
-	size_t count = find_companions(readahead, file, stream, plan.reach, companions);
-	for (size_t index = 0; index < count; index++)
-		companions[index].stream->grouped = count > 1;
-	if (count > 1)
-		fetch_rows(readahead, companions, count, unit, &plan, class);
-	for (size_t index = 0; index < count; index++)
-		file_put(readahead->cache, companions[index].file);
-	free(companions);
-	return count > 1;
-}
-
-static void follow_stream(struct readahead *readahead, struct file *file, struct demand *demand, enum queue_class class)
+static void refill_stream(struct readahead *readahead, struct file *file, const struct demand *demand,
+			  struct outlook *outlook, enum queue_class class)
 {
 	struct read_stream *stream = demand->stream;
-	bool power_save = readahead->cache->settings->power_save;
-	uint64_t limit = stream_window_limit(stream, demand->count, power_save);
-	if (!limit) {
-		/* The first read of a file takes a little more, which costs no seek. */
-		if (!stream->start)
-			extend_window(readahead, file, stream, 2 * REFILL_BLOCKS_MIN, demand->order.class);
+	struct share share = window_share(readahead, stream);
+	struct block_range refill = stream_refill(stream, outlook, share, &readahead->census);
+	if (refill.first == refill.end)
 		return;
-	}
-	census_count(&readahead->census, &stream->counted_in, runtime_now(readahead->cache->runtime));
-	if (stream->next >= size_blocks(file) || follow_rows(readahead, file, stream, limit, class))
-		return;
-	struct block_range refill = stream_refill(stream, limit, size_blocks(file), share_for(readahead, stream),
-						  &readahead->census, power_save);
-	uint64_t wanted = refill.end - refill.first;
-	uint64_t room = wanted ? make_room(readahead, wanted) : 0;
+	/* Streams in one file most likely divide it among them. */
+	uint64_t next_start = tracker_next_start(&readahead->tracker, stream, refill.end);
+	uint64_t wanted = next_start - MIN(next_start, refill.first);
+	uint64_t room = window_make_room(readahead, wanted);
+	/* What belongs to a short read goes with it. */
+	if (refill.end - stream->start <= short_blocks(readahead))
+		class = demand->order.class;
 	/* A part of a refill costs a whole seek, so it waits for room until the window is nearly empty. */
 	if (room >= wanted || refill.first - stream->next <= 2 * demand->count)
-		extend_window(readahead, file, stream, refill.first + MIN(wanted, room), class);
+		window_extend(readahead, file, stream, refill.first + MIN(wanted, room), class);
 }
 
-static void follow_stride(struct readahead *readahead, struct file *file, struct demand *demand, enum queue_class class)
+static void follow_stream(struct readahead *readahead, struct file *file, const struct demand *demand,
+			  enum queue_class class)
 {
-	struct fetch_order order = {.class = class, .stream = file->inode->number};
-	struct stride *stride = stride_of(file, demand);
+	struct read_stream *stream = demand->stream;
+	struct outlook outlook = outlook_for(readahead, stream_key(stream), stream_length(stream),
+					     stream_stake(stream, window_costs(readahead)));
+	outlook.end = end_position(stream, file);
+	uint64_t limit = stream_window_limit(stream, &outlook);
+	if (limit) {
+		census_count(&readahead->census, &stream->counted_in, runtime_now(readahead->cache->runtime));
+		if (!stream->complete && !follow_rows(readahead, file, stream, limit, class))
+			refill_stream(readahead, file, demand, &outlook, class);
+	} else if (!stream->start && outlook.forecast.trusted) {
+		/* The first read of a file takes a little more, which costs no seek. */
+		window_extend(readahead, file, stream, MIN(costs_small_blocks(outlook.costs), outlook.forecast.stop),
+			      demand->order.class);
+	}
+	if (!stream->start && stream_fetched_end(stream) >= MIN(outlook.end, outlook.forecast.stop))
+		follow_series(readahead, stream, class);
+}
+
+static void follow_stride(struct readahead *readahead, struct file *file, const struct demand *demand,
+			  enum queue_class class)
+{
+	struct stride *stride = demand->stride;
+	struct outlook outlook =
+		outlook_for(readahead, stride_key(stride), stride->steps,
+			    stride_stake(stride, window_costs(readahead), demand->stream->shared_reads));
 	struct stride_plan plan;
-	if (!stride_plan(stride, share_for(readahead, demand->stream).blocks, &plan) ||
-	    make_room(readahead, plan.last_step * plan.run_blocks) < plan.last_step * plan.run_blocks)
+	if (!stride_plan(stride, &outlook, window_share(readahead, demand->stream).blocks, &plan) ||
+	    window_make_room(readahead, plan.last_step * plan.run_blocks) < plan.last_step * plan.run_blocks)
 		return;
 	stride_note_fetched(stride, &plan);
+	uint64_t id = plan.distance < 0 ? window_new_id(readahead, file->inode) : file->inode->number;
+	struct fetch_order order = {.class = class, .stream = id};
 	for (uint64_t step = plan.first_step; step <= plan.last_step; step++) {
 		struct block_range run = stride_run(&plan, step);
-		if (run.first >= size_blocks(file) ||
+		if (run.first >= file_blocks(file->inode) ||
 		    fetch_ahead(readahead->cache, file, run.first, run.end, &order) < run.end)
 			break;
 	}
-}
-
-/* False if there is no further inode. */
-static bool fetch_next_sibling(struct readahead *readahead, struct sibling_scan *scan, enum queue_class class)
-{
-	struct meta *meta = readahead->cache->meta;
-	struct item item;
-	struct inode *inode;
-	if (scan->next > ID_MAX ||
-	    store_next(meta->store, item_key(ITEM_INODE, scan->next, 0), item_key(ITEM_INODE, ID_MAX, 0), &item))
-		return false;
-	if (inode_get(meta, key_id(item.key), &inode)) {
-		sibling_scan_take(scan, key_id(item.key), 0, 0);
-		return true;
-	}
-	bool eligible = S_ISREG(inode->record.mode) && !inode->record.policy.has_readahead;
-	uint64_t blocks = eligible ? divide_up(inode->size, BLOCK_BYTES) : 0;
-	if (sibling_scan_take(scan, inode->number, inode->record.parent, blocks))
-		fetch_prefetch(readahead->cache, inode, 0, blocks, class, STREAM_SMALL_FILES);
-	inode_put(meta, inode);
-	return true;
-}
-
-static void follow_small_file(struct readahead *readahead, struct file *file, const struct demand *demand,
-			      enum queue_class class)
-{
-	if (demand->first)
-		return;
-	struct fetch_order order = demand->order;
-	if (demand->order.fetched)
-		fetch_ahead(readahead->cache, file, demand->count, size_blocks(file), &order);
-	struct sibling_scan scan;
-	if (!siblings_note_read(&readahead->siblings, file->inode->number, file->inode->record.parent,
-				demand->order.fetched, &scan))
-		return;
-	uint64_t room = make_room(readahead, scan.window);
-	scan.window = MIN(scan.window, room / 2);
-	while (sibling_scan_goes_on(&scan))
-		if (!fetch_next_sibling(readahead, &scan, class))
-			return;
-	siblings_end_scan(&readahead->siblings, &scan);
 }
 
 void readahead_follow(struct readahead *readahead, struct file *file, struct demand *demand)
@@ -350,13 +264,16 @@ void readahead_follow(struct readahead *readahead, struct file *file, struct dem
 		follow_small_file(readahead, file, demand, class);
 		return;
 	}
-	uint64_t window = fixed_window(readahead, file);
+	if (stream->inode != file->inode->number || stream->ended)
+		return;
 	/* What was fetched has been dropped or taken back. */
-	if (demand->order.fetched && demand->first + demand->count == stream->next)
+	struct block_range read = {demand->first, demand->first + demand->count};
+	if (demand->order.fetched && stream_range(stream, read).end == stream->next)
 		stream->ahead = MIN(stream->ahead, stream->next);
+	uint64_t window = window_fixed(readahead, file->inode);
 	if (window != READAHEAD_AUTO)
-		extend_window(readahead, file, stream, stream_refill_fixed(stream, demand->count, window).end, class);
-	else if (stride_predicts(stride_of(file, demand), stream))
+		window_extend(readahead, file, stream, stream_refill_fixed(stream, window).end, class);
+	else if (demand->stride && stride_predicts(demand->stride))
 		follow_stride(readahead, file, demand, class);
 	else
 		follow_stream(readahead, file, demand, class);

@@ -2,33 +2,27 @@
 
 enum { SHARES_PER_UNIT_MAX = 16, WINDOW_UNITS_MIN = 4 };
 
-static const uint64_t step_min = BLOCKS_IN(256 * KIB);
-static const uint64_t reach_margin = BLOCKS_IN(4 * MIB);
-
-bool rows_plan(const struct read_stream *stream, uint64_t unit, uint64_t limit, uint64_t share, uint64_t open_files,
-	       struct rows_plan *plan)
+bool rows_plan(const struct read_stream *stream, struct costs costs, uint64_t unit, uint64_t limit, uint64_t share,
+	       uint64_t open_files, struct rows_plan *plan)
 {
 	if (unit > SHARES_PER_UNIT_MAX * share)
 		return false;
 	/* All the members together need no more than one stream would. */
-	uint64_t enough = MAX(2 * REFILL_BLOCKS_MAX / open_files, WINDOW_UNITS_MIN * unit);
+	uint64_t enough = MAX(2 * refill_blocks_max(costs, false) / open_files, WINDOW_UNITS_MIN * unit);
 	uint64_t window = MIN(MIN(limit, MAX(share, unit)), enough);
 	uint64_t wanted_end = stream->next + window - window / 4;
 	*plan = (struct rows_plan){
 		.due = !stream->grouped || stream->ahead <= wanted_end,
-		.reach = 2 * MAX(window, unit) + reach_margin,
+		.reach = 2 * MAX(window, unit) + 2 * costs.seek_blocks,
 		.end = round_up(wanted_end, unit),
-		.step = round_up(step_min, unit),
+		.step = round_up(costs_small_blocks(costs) + 1, unit),
 	};
 	return true;
 }
 
-struct read_stream *rows_companion(struct streams *member, const struct read_stream *ours, uint64_t reach)
+struct block_range rows_near(const struct read_stream *ours, uint64_t reach)
 {
-	STREAM_EACH(stream, member)
-	if ((stream->run || stream->ahead) && stream->next + reach >= ours->next && stream->next <= ours->next + reach)
-		return stream;
-	return NULL;
+	return (struct block_range){ours->next - MIN(ours->next, reach), ours->next + reach + 1};
 }
 
 bool rows_expects_companion(const struct read_stream *ours, uint64_t reach)

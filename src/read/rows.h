@@ -14,11 +14,11 @@ struct rows_plan {
 };
 
 /* False if a unit is far more than each member may have. `limit` is the stream's, from stream_window_limit. */
-bool rows_plan(const struct read_stream *stream, uint64_t unit, uint64_t limit, uint64_t share, uint64_t open_files,
-	       struct rows_plan *plan);
+bool rows_plan(const struct read_stream *stream, struct costs costs, uint64_t unit, uint64_t limit, uint64_t share,
+	       uint64_t open_files, struct rows_plan *plan);
 
-/* The member's stream that is read together with `ours`, or NULL. */
-struct read_stream *rows_companion(struct streams *member, const struct read_stream *ours, uint64_t reach);
+/* A member's stream whose next position is in this range is read together with `ours`. */
+struct block_range rows_near(const struct read_stream *ours, uint64_t reach);
 /* Whether a member that has no such stream is likely to begin one at its start. */
 bool rows_expects_companion(const struct read_stream *ours, uint64_t reach);
 

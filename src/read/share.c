@@ -13,6 +13,14 @@ void census_count(struct census *census, uint64_t *counted_in, nanos now)
 	*counted_in = census->period;
 }
 
+void census_remove(struct census *census, uint64_t *counted_in)
+{
+	uint64_t *count = *counted_in == census->period ? &census->counted : &census->counted_before;
+	if (*counted_in && *counted_in + 1 >= census->period)
+		*count -= *count != 0;
+	*counted_in = 0;
+}
+
 /* An eighth of the clean pages stays for data that is read again. */
 uint64_t share_budget(uint64_t cache_pages, uint64_t unwritten_pages)
 {
@@ -20,8 +28,8 @@ uint64_t share_budget(uint64_t cache_pages, uint64_t unwritten_pages)
 	return clean - clean / 8;
 }
 
-struct share share_of(const struct census *census, uint64_t budget, uint64_t open_files)
+struct share share_of(const struct census *census, uint64_t budget, uint64_t expected)
 {
-	uint64_t streams = MAX(MAX(census->counted, census->counted_before), MAX(open_files, 2));
+	uint64_t streams = MAX(MAX(census->counted, census->counted_before), MAX(expected, 2));
 	return (struct share){MAX(budget / streams, 1), streams};
 }

@@ -19,8 +19,9 @@ struct share {
 
 /* `*counted_in` is the stream's: the last period that counted it. */
 void census_count(struct census *census, uint64_t *counted_in, nanos now);
+void census_remove(struct census *census, uint64_t *counted_in); /* the stream has ended */
 
 /* Blocks that may be read ahead in all. */
 uint64_t share_budget(uint64_t cache_pages, uint64_t unwritten_pages);
-/* `open_files` are likely to be read soon, so a stream that starts before them must leave them room. */
-struct share share_of(const struct census *census, uint64_t budget, uint64_t open_files);
+/* So many streams are `expected` soon, and one that starts before them must leave them room. */
+struct share share_of(const struct census *census, uint64_t budget, uint64_t expected);

@@ -1,102 +1,127 @@
 #include "read/stream.h"
 
-static const uint64_t power_save_refill_max = BLOCKS_IN(256 * MIB);
-/* A stream that begins inside a file may be one random read that the kernel has cut up, until it has read this. */
-static const uint64_t proof_blocks = BLOCKS_IN(1536 * KIB);
-static const uint64_t young_blocks = BLOCKS_IN(8 * MIB);
+static const uint64_t power_save_refill_max = BLOCKS_IN(256 * MIB); /* long enough for the disk to spin down */
 /* The kernel's threads deliver its readahead, which comes in requests of at least this size, slightly out of order. */
-static const uint64_t reordered_min = BLOCKS_IN(32 * KIB);
+static const uint64_t reordered_min = KERNEL_REQUEST_BLOCKS / 4;
 
 /*
  * The window as a multiple of what was read. A wrong guess wastes all of it, so it grows fast only for a reader that
- * began at the start of the file, and most likely wants the whole.
+ * most likely wants much more, and hardly at all for one whose habits are in debt.
  */
-enum { GROWTH_FROM_START = 32, GROWTH_MATURE = 4 };
-static const uint64_t first_window_from_start = BLOCKS_IN(4 * MIB);
+enum { GROWTH_IN_TURN = 128, GROWTH_BOLD = 32, GROWTH_MATURE = 4, GROWTH_IN_DEBT_DIVISOR = 16 };
+/* In seeks. */
+enum { YOUNG_SEEKS = 3, FIRST_WINDOW_SEEKS = 2 };
 
-/* A stream with a window ages this much more slowly, so that random reads do not push out one that is merely slow. */
-enum { WINDOW_AGE_DIVISOR = 64 };
-
-static bool continues(const struct read_stream *stream, struct block_range read)
+/* A backward reader needs first what comes last, and so it can use nothing of a refill until that is complete. */
+uint64_t refill_blocks_max(struct costs costs, bool backward)
 {
-	uint64_t count = read.end - read.first;
-	uint64_t slack = count >= reordered_min ? 4 * count : 0;
-	if (!stream->run && !stream->ahead)
-		return false;
+	return costs_run_blocks(costs, backward ? 8 : 28);
+}
+
+/* Following reads */
+
+static uint64_t slack_of(struct block_range read)
+{
+	return read.end - read.first >= reordered_min ? 4 * (read.end - read.first) : 0;
+}
+
+static bool descends(const struct read_stream *stream, struct block_range read, bool lenient)
+{
+	uint64_t gap = lenient && slack_of(read) ? read.end - read.first : 0;
+	return !stream->advanced && read.first < stream->start && read.end <= stream->start + 1 &&
+	       read.end + gap >= stream->start;
+}
+
+bool stream_continues(const struct read_stream *stream, struct block_range read, bool lenient)
+{
+	read = stream_range(stream, read);
+	uint64_t count = read.end - read.first, length = stream_length(stream);
+	uint64_t slack = lenient ? slack_of(read) : 0;
 	if (read.first > stream->next)
-		return read.first <= stream->next + MIN(slack, MAX(stream->run, count)) ||
-		       (read.first < stream->ahead && read.first - stream->next <= MAX(slack, stream->run / 4));
+		return read.first <= stream->next + MIN(slack, MAX(length, count)) ||
+		       (lenient && read.first < stream->ahead && read.first - stream->next <= MAX(slack, length / 4));
+	if (read.first < stream->start)
+		return descends(stream, read, lenient);
 	/* An unaligned reader asks for its last block again. */
-	return read.first + MAX(slack, 1) >= stream->next && read.first + slack >= stream->start &&
-	       (slack || read.end >= stream->next);
+	return read.first + MAX(slack, 1) >= stream->next && (slack || read.end + lenient > stream->next);
 }
 
-struct read_stream *streams_find(struct streams *streams, struct block_range read)
+/* One step down may be two requests that changed places. The second turns the stream around. */
+void stream_advance(struct read_stream *stream, struct block_range read)
 {
-	STREAM_EACH(stream, streams)
-	if (continues(stream, read))
-		return stream;
-	return NULL;
-}
-
-static uint64_t age_of(const struct read_stream *stream, uint64_t clock)
-{
-	return (clock - stream->used) / (stream->ahead > stream->next ? WINDOW_AGE_DIVISOR : 1);
-}
-
-struct read_stream *streams_begin(struct streams *streams, uint64_t first, uint64_t owner, uint64_t clock)
-{
-	struct read_stream *oldest = streams->all;
-	STREAM_EACH(stream, streams)
-	if (age_of(stream, clock) > age_of(oldest, clock))
-		oldest = stream;
-	uint64_t id = (uint64_t)(oldest - streams->all) << 56 | owner;
-	*oldest = (struct read_stream){.start = first, .next = first, .id = id};
-	return oldest;
-}
-
-bool streams_close(struct streams *streams)
-{
-	bool returns = false;
-	STREAM_EACH(stream, streams)
-	{
-		returns |= stream->crossed_opens;
-		stream->closed = stream->run != 0;
-	}
-	return returns;
-}
-
-void stream_advance(struct read_stream *stream, struct block_range read, uint64_t clock)
-{
-	uint64_t count = read.end - read.first;
-	bool repeats_a_block = count < reordered_min && read.first < stream->next;
-	stream->run += repeats_a_block ? read.end - stream->next : count;
+	read = stream_range(stream, read);
+	bool turns = read.first < stream->start && stream->reads >= 2;
+	stream->advanced |= stream->reads && read.end > stream->next;
 	stream->start = MIN(stream->start, read.first);
 	stream->next = MAX(stream->next, read.end);
-	stream->used = clock;
-	stream->crossed_opens |= stream->closed;
+	stream->reads++;
+	stream->longest_read = MAX(stream->longest_read, read.end - read.first);
+	if (!turns)
+		return;
+	struct block_range all = range_mirrored((struct block_range){stream->start, stream->next});
+	stream->start = all.first;
+	stream->next = stream->ahead = all.end;
+	stream->first_stop = 0;
+	stream->backward = stream->advanced = true;
 }
 
-bool stream_is_proven(const struct read_stream *stream)
+struct run_key stream_key(const struct read_stream *stream)
 {
-	return stream->run > proof_blocks || stream->ahead > stream->start + 2 * REFILL_BLOCKS_MIN;
+	enum run_kind kind = stream->in_turn	? RUN_IN_TURN
+			     : stream->backward ? RUN_BACKWARD
+			     : stream->start	? RUN_FROM_MIDDLE
+						: RUN_FROM_START;
+	return (struct run_key){kind, stream->thread, stream->start ? stream->inode : stream->directory};
 }
 
-bool stream_is_young(const struct read_stream *stream)
+bool stream_is_proven(const struct read_stream *stream, struct costs costs)
 {
-	return stream->run < young_blocks;
+	return stream_length(stream) > costs.turn_blocks ||
+	       (!stream->start && stream_length(stream) > costs_small_blocks(costs));
 }
 
-uint64_t stream_window_limit(const struct read_stream *stream, uint64_t read_blocks, bool power_save)
+bool stream_is_young(const struct read_stream *stream, struct costs costs)
 {
-	bool from_start = !stream->start, mature = stream->run > young_blocks;
-	if (from_start ? stream->run == read_blocks && stream->run < REFILL_BLOCKS_MIN : stream->run <= proof_blocks)
+	return stream_length(stream) < YOUNG_SEEKS * costs.seek_blocks;
+}
+
+/* The window */
+
+/* A stream that has the disk to itself finds the head where it left it, and the drive reads on meanwhile. */
+double stream_stake(const struct read_stream *stream, struct costs costs)
+{
+	return (double)costs.seek_blocks / (stream->shared_reads ? 2 : 32);
+}
+
+/* How far to go where no earlier run went. Each read of a stream that shares the disk would have cost a seek. */
+static uint64_t guess_window(const struct read_stream *stream, struct costs costs, bool trusted)
+{
+	uint64_t length = stream_length(stream), bold = GROWTH_BOLD * length;
+	uint64_t at_stake = MIN(stream->shared_reads * costs.seek_blocks, bold);
+	if (stream->reads < 2 && (stream->start || length < KERNEL_REQUEST_BLOCKS))
 		return 0;
-	if (power_save && (from_start || mature))
+	if (!trusted)
+		return length / GROWTH_IN_DEBT_DIVISOR + at_stake / 8;
+	if (!stream->start || stream->in_turn)
+		return MAX(stream->in_turn && stream->returns ? GROWTH_IN_TURN * length : bold,
+			   FIRST_WINDOW_SEEKS * costs.seek_blocks);
+	if (!stream_is_proven(stream, costs))
+		return at_stake;
+	return MAX(stream_is_young(stream, costs) ? length : GROWTH_MATURE * length, at_stake);
+}
+
+uint64_t stream_window_limit(const struct read_stream *stream, const struct outlook *outlook)
+{
+	const struct forecast *forecast = &outlook->forecast;
+	struct costs costs = outlook->costs;
+	uint64_t length = stream_length(stream);
+	uint64_t guess = guess_window(stream, costs, forecast->trusted || outlook->power_save);
+	if (outlook->power_save && guess && (!stream->start || !stream_is_young(stream, costs)))
 		return power_save_refill_max;
-	if (from_start)
-		return CLAMP(GROWTH_FROM_START * stream->run, first_window_from_start, REFILL_BLOCKS_MAX);
-	return MIN(mature ? GROWTH_MATURE * stream->run : stream->run, REFILL_BLOCKS_MAX);
+	uint64_t known = forecast->known - length;
+	if (!stream->shared_reads)
+		known = MIN(known, forecast->trusted ? FIRST_WINDOW_SEEKS * costs.seek_blocks : costs.turn_blocks / 4);
+	return forecast->stop > length ? MIN(MAX(guess, known), refill_blocks_max(costs, stream->backward)) : 0;
 }
 
 /* A stream fetches `blocks` more when it has no more than `lead` left. */
@@ -107,38 +132,56 @@ struct refill {
 /*
  * A window holds its lead and half a refill on average, so a refill may be larger than the stream's share. That works
  * only while streams refill at different times, which also keeps the disk busy while a reader of all of them consumes.
- * So when memory is short, their first refills differ in length.
+ * So their first refills differ in length.
  */
-static struct refill size_refill(struct read_stream *stream, uint64_t limit, struct share share, struct census *census)
+static struct refill size_refill(struct read_stream *stream, uint64_t limit, const struct outlook *outlook,
+				 struct share share, struct census *census)
 {
+	struct costs costs = outlook->costs;
 	uint64_t largest = share.blocks + share.blocks / 2;
 	uint64_t blocks = MIN(limit, largest);
-	if (!stream->first_stop && share.blocks < REFILL_BLOCKS_MAX) {
+	if (!stream->first_stop && share.blocks < refill_blocks_max(costs, false) && !stream->backward &&
+	    limit > costs.seek_blocks) {
 		uint64_t rank = census->staggered++ % share.streams + 1;
-		stream->first_stop = stream->next + share.blocks / 4 + largest * rank / share.streams;
+		/* A reader of all of them can only begin when the last has its first refill, so that is not the whole.
+		 */
+		uint64_t rest = stream->in_turn ? MAX(outlook->end - stream->next, YOUNG_SEEKS * costs.seek_blocks)
+						: UINT64_MAX;
+		stream->first_stop =
+			stream->next + MIN(share.blocks, rest) / 4 + MIN(largest, rest) * rank / share.streams;
 	}
 	if (stream_fetched_end(stream) < stream->first_stop)
 		return (struct refill){MIN(limit, stream->first_stop - stream_fetched_end(stream)), limit - limit / 4};
 	return (struct refill){blocks, MIN(share.blocks - blocks / 2, blocks - blocks / 4)};
 }
 
-struct block_range stream_refill(struct read_stream *stream, uint64_t limit, uint64_t file_blocks, struct share share,
-				 struct census *census, bool power_save)
+struct block_range stream_refill(struct read_stream *stream, const struct outlook *outlook, struct share share,
+				 struct census *census)
 {
-	struct refill refill = power_save ? (struct refill){MIN(limit, share.blocks), MIN(limit, share.blocks) / 16}
-					  : size_refill(stream, limit, share, census);
-	uint64_t first = stream_fetched_end(stream);
-	if (first >= file_blocks || first - stream->next > refill.lead)
-		return (struct block_range){first, first};
+	uint64_t limit = stream_window_limit(stream, outlook), first = stream_fetched_end(stream);
+	uint64_t left = first - stream->next, end = outlook->end;
+	bool stops = limit != power_save_refill_max && outlook->forecast.stop < end - stream->start;
+	end = stops ? stream->start + outlook->forecast.stop : end;
+	struct block_range none = {first, first};
+	if (!limit || first >= end)
+		return none;
+	struct refill refill = outlook->power_save
+				       ? (struct refill){MIN(limit, share.blocks), MIN(limit, share.blocks) / 16}
+				       : size_refill(stream, limit, outlook, share, census);
+	if (left > refill.lead)
+		return none;
 	/* A little more now is cheaper than a seek for the last bit. */
-	bool takes_rest = file_blocks - first <= refill.blocks + refill.blocks / 4;
-	return (struct block_range){first, takes_rest ? file_blocks : first + refill.blocks};
+	if (end - first > refill.blocks + refill.blocks / 4)
+		return (struct block_range){first, first + refill.blocks};
+	/* The likely end may move on as the stream does. Follow it in few steps. */
+	return stops && left > (end - first) / 2 ? none : (struct block_range){first, end};
 }
 
-struct block_range stream_refill_fixed(const struct read_stream *stream, uint64_t read_blocks, uint64_t window)
+struct block_range stream_refill_fixed(const struct read_stream *stream, uint64_t window)
 {
 	uint64_t first = stream_fetched_end(stream);
-	bool sequential = !stream->start || stream->run > read_blocks;
+	bool sequential = !stream->start || stream->advanced;
 	bool half_used = stream->ahead <= stream->next + window / 2;
-	return (struct block_range){first, sequential && half_used ? stream->next + window : first};
+	uint64_t end = MIN(stream->next + window, MIRROR_BLOCK);
+	return (struct block_range){first, sequential && half_used ? end : first};
 }

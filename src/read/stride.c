@@ -1,52 +1,111 @@
 #include "read/stride.h"
 
-enum { STEADY_STEPS = 3, RUNS_AHEAD_PER_STEP = 4, RUNS_AHEAD_MAX = 256 };
+#include <math.h>
 
-void stride_end_run(struct stride *stride)
+enum { STEADY_STEPS = 3, RUNS_AHEAD_PER_STEP = 4, RUNS_AHEAD_MAX = 256 };
+/* In debt a stride earns one run ahead for so many steps, and sooner where earlier ones went on. */
+enum { STEPS_PER_RUN_IN_DEBT = 16, STEPS_PER_KNOWN_IN_DEBT = 6 };
+
+static double distance_of(const struct stride *stride)
 {
-	if (stride->run && stride->run->start == stride->last)
-		stride->run_blocks = stride->run->next - stride->run->start;
+	return ((double)stride->last - (double)stride->origin) / (double)stride->steps;
 }
 
 /* An unaligned stride is a block more or less from run to run. */
-void stride_begin_run(struct stride *stride, const struct read_stream *run)
+bool stride_goes_on(const struct stride *stride, uint64_t first)
 {
-	uint64_t first = run->start;
-	uint64_t expected = stride->steps ? stride->last + (stride->last - stride->origin) / stride->steps : 0;
-	if (first <= stride->last || !stride->run)
-		*stride = (struct stride){.origin = first};
-	else if (stride->steps && first + 1 >= expected && first <= expected + 1)
+	return stride->steps && first != stride->last &&
+	       fabs((double)stride->last + distance_of(stride) - (double)first) < 2;
+}
+
+void stride_begin_run(struct stride *stride, struct block_range read)
+{
+	if (stride_goes_on(stride, read.first)) {
 		stride->steps++;
-	else
-		*stride = (struct stride){.origin = stride->last, .steps = 1, .run_blocks = stride->run_blocks};
-	stride->last = first;
-	stride->run = run;
+	} else {
+		stride->origin = stride->last;
+		stride->steps = stride->last_end != 0;
+		stride->fetched_steps = 0;
+	}
+	stride->run_blocks = stride->last_end - stride->last;
+	stride->last = read.first;
+	stride->last_end = read.end;
 }
 
-bool stride_is_steady(const struct stride *stride, const struct read_stream *run)
+bool stride_extend_run(struct stride *stride, struct block_range read)
 {
-	return stride->run == run && stride->steps >= STEADY_STEPS;
+	if (read.first < stride->last || read.first > stride->last_end + (read.end - read.first))
+		return false;
+	stride->last_end = MAX(stride->last_end, read.end);
+	return true;
 }
 
-bool stride_predicts(const struct stride *stride, const struct read_stream *run)
+struct run_key stride_key(const struct stride *stride)
 {
-	return stride_is_steady(stride, run) && run->run <= 2 * stride->run_blocks;
+	return (struct run_key){RUN_OF_STRIDES, stride->thread, stride->inode};
 }
 
-bool stride_plan(const struct stride *stride, uint64_t share, struct stride_plan *plan)
+bool stride_is_steady(const struct stride *stride)
 {
-	uint64_t covered = stride->last - stride->origin;
-	uint64_t margin = covered % stride->steps != 0;
-	uint64_t blocks = MAX(stride->run_blocks, 1) + 2 * margin;
-	uint64_t wanted = MIN(RUNS_AHEAD_PER_STEP * stride->steps, RUNS_AHEAD_MAX);
-	*plan = (struct stride_plan){
-		.first_step = MAX(stride->fetched_steps, stride->steps) - stride->steps + 1,
-		.last_step = MIN(wanted, MIN(REFILL_BLOCKS_MAX, share) / blocks),
-		.base = stride->last - margin,
-		.run_blocks = blocks,
-		.distance = (double)covered / (double)stride->steps,
-	};
-	return plan->first_step <= plan->last_step / 2 + 1;
+	return stride->steps >= STEADY_STEPS;
+}
+
+bool stride_predicts(const struct stride *stride)
+{
+	return stride_is_steady(stride) && stride->last_end - stride->last <= 2 * stride->run_blocks;
+}
+
+static double gap_of(const struct stride *stride)
+{
+	return fabs(distance_of(stride)) - (double)stride->run_blocks;
+}
+
+/* Fetching runs together saves seeks only if they are close, and only for a reader that would not find the head near.
+ */
+double stride_stake(const struct stride *stride, struct costs costs, bool shares_disk)
+{
+	bool close = gap_of(stride) < (double)costs.turn_blocks / 2;
+	return close && (shares_disk || stride->last < stride->origin) ? 1 : 0.125;
+}
+
+static struct stride_plan plan_from_latest(const struct stride *stride)
+{
+	double distance = distance_of(stride);
+	uint64_t margin = floor(distance) < distance;
+	return (struct stride_plan){.run_blocks = MAX(stride->run_blocks, 1) + 2 * margin,
+				    .base = (double)stride->last - (double)margin,
+				    .distance = distance};
+}
+
+struct block_range stride_fetched_range(const struct stride *stride)
+{
+	if (stride->fetched_steps <= stride->steps)
+		return (struct block_range){0};
+	struct stride_plan plan = plan_from_latest(stride);
+	struct block_range near = stride_run(&plan, 1), far = stride_run(&plan, stride->fetched_steps - stride->steps);
+	return (struct block_range){MIN(near.first, far.first), MAX(near.end, far.end)};
+}
+
+bool stride_plan(const struct stride *stride, const struct outlook *outlook, uint64_t share, struct stride_plan *plan)
+{
+	const struct forecast *forecast = &outlook->forecast;
+	*plan = plan_from_latest(stride);
+	/* Runs are fetched upwards. For a reader that goes down, passing over wide gaps gains nothing. */
+	if (plan->distance < 0 && gap_of(stride) > (double)outlook->costs.turn_blocks / 8)
+		return false;
+	/* A gap takes as long as reading it, or as a seek. */
+	uint64_t step_cost = CLAMP((uint64_t)fabs(plan->distance), plan->run_blocks,
+				   plan->run_blocks + outlook->costs.seek_blocks / 2);
+	uint64_t most =
+		MIN(refill_blocks_max(outlook->costs, plan->distance < 0) / step_cost, share / plan->run_blocks);
+	uint64_t guess =
+		forecast->trusted ? RUNS_AHEAD_PER_STEP * stride->steps : stride->steps / STEPS_PER_RUN_IN_DEBT;
+	uint64_t known = MIN(forecast->known - stride->steps,
+			     forecast->trusted ? most : stride->steps / STEPS_PER_KNOWN_IN_DEBT);
+	uint64_t wanted = MIN(MAX(guess, known), forecast->stop - stride->steps);
+	plan->first_step = MAX(stride->fetched_steps, stride->steps) - stride->steps + 1;
+	plan->last_step = MIN(MIN(wanted, most), RUNS_AHEAD_MAX);
+	return plan->last_step && plan->first_step <= plan->last_step / 2 + 1;
 }
 
 void stride_note_fetched(struct stride *stride, const struct stride_plan *plan)
@@ -56,6 +115,6 @@ void stride_note_fetched(struct stride *stride, const struct stride_plan *plan)
 
 struct block_range stride_run(const struct stride_plan *plan, uint64_t step)
 {
-	uint64_t first = plan->base + (uint64_t)(plan->distance * (double)step);
-	return (struct block_range){first, first + plan->run_blocks};
+	double first = floor(plan->base + plan->distance * (double)step);
+	return (struct block_range){(uint64_t)fmax(first, 0), (uint64_t)fmax(first + (double)plan->run_blocks, 0)};
 }

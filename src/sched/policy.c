@@ -1,5 +1,7 @@
 #include "sched/policy.h"
 
+#include "sched/costs.h"
+
 /* A turn is about twenty-five seeks long, so that streams lose some 4% of the platter's rate to each other. */
 static const nanos turn_revolutions = 24;
 /* A stream that nobody waits for is passed over for at most this long. */
@@ -202,15 +204,41 @@ void sched_remove(struct sched *sched, struct request *request)
 	}
 }
 
+static struct request *request_after(const struct stream *stream, uint64_t block)
+{
+	struct map_node *node = map_ceiling(&stream->requests, sweep_key(stream->sweep, block + 1, 0));
+	return node && key_before(node->key, sweep_key(stream->sweep + 1, 0, 0)) ? HOLDER(node, struct request, node)
+										 : NULL;
+}
+
+static void change_class(struct sched *sched, struct request *request, enum queue_class class, bool awaited, nanos now)
+{
+	sched_remove(sched, request);
+	request->class = class;
+	request->awaited |= awaited;
+	sched_add(sched, request, now);
+}
+
+/*
+ * The stream's reads that lie less than a revolution before the request go with it. Coming back for them would cost as
+ * much, and a reader who skips about among them would pay that again and again.
+ */
+static void promote_those_before(struct sched *sched, struct request *request, nanos now)
+{
+	uint64_t from = request->block - MIN(request->block, costs_of(&sched->model).turn_blocks);
+	from = sched->head <= request->block ? MAX(from, sched->head) : from;
+	for (struct request *other; (other = request_after(request->queued_in, from)) && other != request;)
+		change_class(sched, other, QUEUE_SHORT, false, now);
+}
+
 void sched_promote(struct sched *sched, struct request *request, enum queue_class class, nanos now)
 {
 	if (!request->queued_in)
 		return;
 	if (class < request->class) {
-		sched_remove(sched, request);
-		request->class = class;
-		request->awaited = true;
-		sched_add(sched, request, now);
+		if (class == QUEUE_SHORT && request->stream == STREAM_SMALL_FILES && request->op == DISK_READ)
+			promote_those_before(sched, request, now);
+		change_class(sched, request, class, true, now);
 	} else if (!request->awaited) {
 		request->awaited = true;
 		request->queued_in->awaited++;
@@ -260,13 +288,6 @@ static void slice_from_shorts(struct sched *sched, struct slice *slice)
 	slice_begin(slice, request, QUEUE_SHORT);
 	while (slice_append(sched, slice, request, sched->command_blocks_max))
 		request = first_short(sched);
-}
-
-static struct request *request_after(const struct stream *stream, uint64_t block)
-{
-	struct map_node *node = map_ceiling(&stream->requests, sweep_key(stream->sweep, block + 1, 0));
-	return node && key_before(node->key, sweep_key(stream->sweep + 1, 0, 0)) ? HOLDER(node, struct request, node)
-										 : NULL;
 }
 
 /* A RAID must read the rest of a stripe that is written in part, so a write ends where a stripe does. */

@@ -9,6 +9,7 @@ suites = [
   'crash',
   'damage',
   'draining',
+  'everyday_reads',
   'faults',
   'file',
   'full',
@@ -28,6 +29,7 @@ suites = [
   'priority',
   'problems',
   'readahead',
+  'readahead_cost',
   'scheduling',
   'scrub',
   'simulation',
@@ -41,6 +43,7 @@ unit_dependencies = [platterfs, dependency('check')]
 harness = static_library('harness', dependencies: unit_dependencies, sources: files(
   'files.c',
   'jobs.c',
+  'kernel.c',
   'machine.c',
   'medium.c',
   'model.c',

@@ -1,140 +1,217 @@
 /* The decisions of readahead, each pattern by itself and with no volume. */
+#include "read/neighbours.h"
 #include "read/rows.h"
-#include "read/siblings.h"
+#include "read/series.h"
 #include "read/stride.h"
+#include "read/tracker.h"
 #include "unit.h"
 
 enum { READ = 32 }; /* blocks in one request of the kernel's */
 
 static const uint64_t file_blocks = BLOCKS_IN(GIB);
+static const struct costs costs = {.seek_blocks = 600, .turn_blocks = 400};
+static const struct outlook no_history = {{600, 400}, {0, NO_STOP, true}, false, BLOCKS_IN(GIB)};
 
-struct reading {
-	struct streams streams;
-	struct stride stride;
+static struct reading {
+	struct tracker tracker;
+	struct habits habits;
 	struct census census;
-	uint64_t clock;
-};
+} reading;
 
-static struct read_stream *note_read(struct reading *reading, uint64_t first, uint64_t count)
+static void note_end(struct tracker *tracker, struct read_stream *stream)
 {
-	struct block_range read = {first, first + count};
-	struct read_stream *stream = streams_find(&reading->streams, read);
-	if (!stream) {
-		stride_end_run(&reading->stride);
-		stream = streams_begin(&reading->streams, first, 1, reading->clock);
-		stride_begin_run(&reading->stride, stream);
-	}
-	stream_advance(stream, read, ++reading->clock);
-	return stream;
+	habits_note_end(&reading.habits, stream_key(stream), stream_length(stream));
 }
 
-/* Reads on, and takes whatever is to be fetched as fetched. Returns how many blocks that is. */
-static uint64_t read_and_refill(struct reading *reading, uint64_t first, uint64_t share_blocks)
+static void begin_reading(void)
 {
-	struct read_stream *stream = note_read(reading, first, READ);
-	uint64_t limit = stream_window_limit(stream, READ, false);
-	if (!limit)
-		return 0;
-	struct block_range refill =
-		stream_refill(stream, limit, file_blocks, (struct share){share_blocks, 2}, &reading->census, false);
-	stream->ahead = MAX(stream->ahead, refill.end);
-	return refill.end - refill.first;
+	memset(&reading, 0, sizeof reading);
+	reading.tracker.ended = note_end;
+}
+
+static struct read_stream *note_read(uint32_t thread, uint64_t first, uint64_t count)
+{
+	struct tracked_read read = {.inode = 2, .directory = 1, .thread = thread, .range = {first, first + count}};
+	return tracker_note_read(&reading.tracker, &reading.habits, &read);
+}
+
+/* Takes whatever is to be fetched as fetched. Returns how many blocks that is. */
+static uint64_t refill(struct read_stream *stream, uint64_t share_blocks)
+{
+	struct outlook outlook = no_history;
+	outlook.forecast = habits_forecast(&reading.habits, stream_key(stream), stream_length(stream),
+					   stream_stake(stream, costs));
+	struct block_range range = stream_refill(stream, &outlook, (struct share){share_blocks, 2}, &reading.census);
+	stream->ahead = MAX(stream->ahead, range.end);
+	return range.end - range.first;
 }
 
 TEST(a_stream_is_fetched_in_few_refills_and_never_past_its_file)
 {
-	struct reading reading = {0};
-	uint64_t refills = 0, fetched = 0;
+	begin_reading();
+	uint64_t refills = 0, fetched = 0, least = file_blocks / refill_blocks_max(costs, false);
 	for (uint64_t first = 0; first < file_blocks; first += READ) {
-		uint64_t blocks = read_and_refill(&reading, first, file_blocks);
+		uint64_t blocks = refill(note_read(1, first, READ), file_blocks);
 		refills += blocks != 0;
 		fetched += blocks;
 	}
 	EXPECT_EQUAL(fetched, file_blocks - READ);
-	EXPECT_BETWEEN(refills, file_blocks / REFILL_BLOCKS_MAX, file_blocks / REFILL_BLOCKS_MAX + 8);
+	EXPECT_BETWEEN(refills, least, least + 8);
 }
 
 TEST(a_window_stays_within_twice_its_share)
 {
-	struct reading reading = {0};
+	begin_reading();
 	uint64_t share = BLOCKS_IN(4 * MIB), widest = 0;
 	for (uint64_t first = 0; first < file_blocks / 4; first += READ) {
-		read_and_refill(&reading, first, share);
-		widest = MAX(widest, stream_fetched_end(streams_find(
-					     &reading.streams, (struct block_range){first + READ, first + 2 * READ})) -
-					     first);
+		struct read_stream *stream = note_read(1, first, READ);
+		refill(stream, share);
+		widest = MAX(widest, stream_fetched_end(stream) - first);
 	}
 	EXPECT_BETWEEN(widest, share, 2 * share + READ);
 }
 
 TEST(random_reads_get_no_window_and_leave_a_slow_stream_its_own)
 {
-	struct reading reading = {0};
+	begin_reading();
 	struct dice dice = {1};
-	EXPECT(read_and_refill(&reading, 0, file_blocks));
-	for (unsigned count = 0; count < 10 * STREAMS_PER_FILE; count++)
-		EXPECT_EQUAL(
-			read_and_refill(&reading, file_blocks / 2 + dice_below(&dice, file_blocks / 4), file_blocks),
-			0);
-	EXPECT_EQUAL(note_read(&reading, READ, READ)->run, 2 * READ);
+	EXPECT(refill(note_read(1, 0, READ), file_blocks));
+	for (unsigned count = 0; count < 2 * STREAMS_KEPT; count++) {
+		struct read_stream *stream = note_read(2, file_blocks + dice_below(&dice, 10000 * file_blocks), READ);
+		struct outlook outlook = no_history;
+		outlook.forecast =
+			habits_forecast(&reading.habits, stream_key(stream), READ, stream_stake(stream, costs));
+		EXPECT_EQUAL(stream_window_limit(stream, &outlook), 0);
+	}
+	struct read_stream *slow = note_read(1, READ, READ);
+	EXPECT(stream_length(slow) == 2 * (uint64_t)READ && slow->ahead > slow->next);
 }
 
-TEST_EACH(a_stride_predicts_its_next_runs_whether_or_not_it_is_aligned, 2)
+TEST(requests_that_change_places_stay_one_stream_and_only_two_steps_down_turn_it)
 {
-	struct reading reading = {0};
-	uint64_t distance_bytes = MIB + row * 1000, step = 1;
-	struct read_stream *run;
-	do
-		run = note_read(&reading, BLOCKS_IN(step++ * distance_bytes), 4);
-	while (step < 20 && !stride_predicts(&reading.stride, run));
-	EXPECT_BETWEEN(step, 4, 6);
-	while (step < 20)
-		note_read(&reading, BLOCKS_IN(step++ * distance_bytes), 4);
-	struct stride_plan plan;
-	EXPECT(stride_plan(&reading.stride, 64, &plan));
-	EXPECT_BETWEEN(plan.last_step * plan.run_blocks, 32, 64);
-	for (uint64_t ahead = plan.first_step; ahead <= plan.last_step; ahead++) {
-		uint64_t first = BLOCKS_IN((step - 1 + ahead) * distance_bytes);
-		EXPECT_BETWEEN(first, stride_run(&plan, ahead).first, stride_run(&plan, ahead).end - 4);
+	begin_reading();
+	static const unsigned order[] = {1, 0, 2, 4, 3, 6, 5, 7};
+	struct read_stream *stream = NULL;
+	for (unsigned index = 0; index < COUNT_OF(order); index++)
+		stream = note_read(1, 1000 + order[index] * READ, READ);
+	EXPECT(!stream->backward);
+	EXPECT_EQUAL(stream_length(stream), COUNT_OF(order) * READ);
+	for (uint64_t step = 0; step < 5; step++)
+		stream = note_read(1, 9000 - step, 1);
+	EXPECT(stream->backward);
+	EXPECT_EQUAL(stream_range(stream, (struct block_range){stream->next, stream->next + 1}).first, 8995);
+}
+
+TEST(a_stream_ends_when_its_thread_leaves_unless_that_reads_several_in_turn)
+{
+	begin_reading();
+	struct read_stream *streams[5];
+	for (uint64_t round = 0; round < 3; round++) {
+		for (uint64_t column = 0; column < COUNT_OF(streams); column++)
+			streams[column] = note_read(1, 10000 * (column + 1) + round * READ, READ);
+		EXPECT_EQUAL(reading.tracker.live.count, round == 0 ? 1 : round == 1 ? 3 : 5);
 	}
-	stride_note_fetched(&reading.stride, &plan);
-	EXPECT(!stride_plan(&reading.stride, 64, &plan));
+	EXPECT_EQUAL(tracker_next_start(&reading.tracker, streams[1], file_blocks), streams[2]->start);
+	for (uint64_t count = 0; count < 30; count++)
+		note_read(1, 100000 + 1000 * count, 1);
+	EXPECT(streams[0]->ended && streams[4]->ended);
+}
+
+TEST(a_habit_foresees_the_usual_length_for_the_thread_and_for_the_place)
+{
+	begin_reading();
+	struct run_key key = {RUN_FROM_MIDDLE, 1, 2};
+	for (unsigned run = 0; run < 3; run++) {
+		habits_note_growth(&reading.habits, key, 16, 500);
+		habits_note_end(&reading.habits, key, 500);
+	}
+	static const struct run_key alike[] = {{RUN_FROM_MIDDLE, 1, 3}, {RUN_FROM_MIDDLE, 4, 2}};
+	for (unsigned index = 0; index < COUNT_OF(alike); index++) {
+		struct forecast forecast = habits_forecast(&reading.habits, alike[index], 16, 300);
+		EXPECT(forecast.known == 500 && forecast.stop == 500);
+	}
+	EXPECT(habits_forecast(&reading.habits, (struct run_key){RUN_FROM_START, 1, 2}, 16, 300).stop == NO_STOP);
+	EXPECT(habits_forecast(&reading.habits, key, 700, 300).stop == NO_STOP);
+}
+
+TEST(waste_forbids_bold_guesses_until_much_more_has_been_read)
+{
+	begin_reading();
+	struct run_key key = {RUN_FROM_START, 1, 2};
+	habits_charge(&reading.habits, key, 100);
+	habits_note_growth(&reading.habits, key, 1, 1000);
+	EXPECT(!habits_forecast(&reading.habits, key, 1, 1).trusted);
+	habits_note_growth(&reading.habits, key, 1000, 2000);
+	EXPECT(habits_forecast(&reading.habits, key, 1, 1).trusted);
+}
+
+/* Rows: aligned or not; up or down. */
+TEST_EACH(a_stride_predicts_its_next_runs, 4)
+{
+	struct stride stride = {0};
+	uint64_t distance_bytes = MIB + row % 2 * UINT64_C(1000), starts[40];
+	for (uint64_t step = 0; step < COUNT_OF(starts); step++)
+		starts[step] = BLOCKS_IN((row / 2 ? 50 - step : 1 + step) * distance_bytes);
+	for (unsigned step = 0; step < 20; step++) {
+		stride_begin_run(&stride, (struct block_range){starts[step], starts[step] + 4});
+		EXPECT_EQUAL(stride_predicts(&stride), step >= 3);
+	}
+	struct outlook outlook = no_history;
+	outlook.forecast.known = stride.steps;
+	outlook.costs.turn_blocks = BLOCKS_IN(16 * MIB); /* so that the gaps are narrow */
+	struct stride_plan plan;
+	EXPECT(stride_plan(&stride, &outlook, 32, &plan));
+	EXPECT_BETWEEN(plan.last_step * plan.run_blocks, 16, 32);
+	for (uint64_t ahead = plan.first_step; ahead <= plan.last_step; ahead++)
+		EXPECT_BETWEEN(starts[19 + ahead], stride_run(&plan, ahead).first, stride_run(&plan, ahead).end - 4);
+	stride_note_fetched(&stride, &plan);
+	EXPECT(!stride_plan(&stride, &outlook, 32, &plan));
 }
 
 TEST(rows_end_on_a_unit_and_take_in_only_members_that_are_near)
 {
-	struct reading ours = {0}, near = {0}, far = {0};
+	begin_reading();
 	uint64_t unit = 235;
-	struct read_stream *stream = note_read(&ours, 0, READ);
+	const struct read_stream ours = {.next = READ};
 	struct rows_plan plan;
-	EXPECT(!rows_plan(stream, unit, file_blocks, 4, 2, &plan));
-	EXPECT(rows_plan(stream, unit, 8 * unit, file_blocks, 2, &plan) && plan.due);
+	EXPECT(!rows_plan(&ours, costs, unit, file_blocks, 4, 2, &plan));
+	EXPECT(rows_plan(&ours, costs, unit, 8 * unit, file_blocks, 2, &plan) && plan.due);
 	EXPECT_EQUAL(plan.end % unit, 0);
-	struct read_stream *theirs = note_read(&near, unit, READ);
-	note_read(&far, file_blocks / 2, READ);
-	EXPECT(rows_companion(&near.streams, stream, plan.reach) == theirs);
-	EXPECT(!rows_companion(&far.streams, stream, plan.reach));
+	note_read(1, file_blocks / 2, READ);
+	EXPECT(!tracker_find_live(&reading.tracker, 2, rows_near(&ours, plan.reach)));
+	struct read_stream *theirs = note_read(2, unit, READ);
+	EXPECT(tracker_find_live(&reading.tracker, 2, rows_near(&ours, plan.reach)) == theirs);
 	EXPECT_EQUAL(rows_missing(&plan, theirs, unit).first, unit + READ);
 }
 
-TEST(small_files_in_order_start_a_scan_that_passes_over_strangers_and_large_files)
+TEST(a_series_predicts_only_while_the_expected_file_comes)
 {
-	struct siblings siblings = {0};
-	struct sibling_scan scan;
-	EXPECT(!siblings_note_read(&siblings, 900, 2, true, &scan));
-	EXPECT(!siblings_note_read(&siblings, 100, 2, true, &scan));
-	EXPECT(siblings_note_read(&siblings, 101, 2, true, &scan));
-	EXPECT_EQUAL(scan.next, 102);
-	EXPECT(!sibling_scan_take(&scan, 102, 3, 1));
-	EXPECT(!sibling_scan_take(&scan, 103, 2, SIBLING_BLOCKS_MAX + 1));
-	while (sibling_scan_goes_on(&scan))
-		EXPECT(sibling_scan_take(&scan, scan.next, 2, 16));
-	siblings_end_scan(&siblings, &scan);
-	uint64_t end = scan.next, number = 102;
-	while (number < end && !siblings_note_read(&siblings, number, 2, false, &scan))
-		number++;
-	EXPECT_BETWEEN(number, 104, end - 4);
-	EXPECT_EQUAL(scan.next, end);
+	begin_reading();
+	struct series series = {0};
+	for (uint64_t number = 10; number < 20; number += 2) {
+		series_note_start(&series, 1, number, 1, number);
+		series.expected = number + 2;
+		EXPECT_EQUAL(series_predicts(&series, &reading.habits), number >= 14);
+	}
+	series_note_start(&series, 1, 21, 1, 21);
+	series.expected = 22;
+	EXPECT(!series_predicts(&series, &reading.habits));
+}
+
+TEST(neighbours_that_nobody_reads_cost_a_small_part_of_each_seek)
+{
+	enum { MISSES = 1000, FILE_BLOCKS = 4 };
+	struct neighbours neighbours = {0};
+	uint64_t fetched = 0;
+	for (uint64_t miss = 1; miss <= MISSES; miss++) {
+		struct small_read read = {1, miss * 100000, FILE_BLOCKS, .missed = true};
+		uint64_t address = neighbours_note_read(&neighbours, costs, &read);
+		struct scan scan = scan_after(&neighbours, costs, 1, address, file_blocks);
+		for (; scan_wants(&scan, 1, FILE_BLOCKS, address); address += FILE_BLOCKS, fetched += FILE_BLOCKS)
+			scan_note_fetched(&scan, address, FILE_BLOCKS);
+		neighbours_end_scan(&neighbours, &scan);
+	}
+	EXPECT_BETWEEN(fetched, costs.seek_blocks, MISSES * costs.seek_blocks / 16);
 }
 
 TEST(streams_that_have_stopped_give_up_their_share)
@@ -144,6 +221,8 @@ TEST(streams_that_have_stopped_give_up_their_share)
 	for (unsigned index = 0; index < 2 * COUNT_OF(counted_in); index++)
 		census_count(&census, &counted_in[index / 2], SECOND);
 	EXPECT_EQUAL(share_of(&census, 800, 0).blocks, 100);
+	census_remove(&census, &counted_in[7]);
+	EXPECT_EQUAL(share_of(&census, 700, 0).blocks, 100);
 	census_count(&census, &counted_in[0], 3 * CENSUS_PERIOD);
 	EXPECT_EQUAL(share_of(&census, 800, 0).blocks, 400);
 	EXPECT_EQUAL(share_of(&census, 800, 4).blocks, 200);

@@ -70,17 +70,23 @@ TEST_EACH(reads_at_a_steady_stride_are_foreseen, 2)
 	machine_stop(machine);
 }
 
-TEST_EACH(a_random_reader_pays_little, 3)
+/* Pieces of 64 KiB to 24 MiB, two sizes for each doubling. */
+TEST_EACH(a_random_reader_pays_little, 18)
 {
-	static const uint64_t pieces[] = {128 * KIB, 256 * KIB, 640 * KIB};
+	enum { SEEN = 12, MEASURED = 16 };
 	struct machine *machine = start_with_cache(64 * MIB);
-	struct job *job = jobs_create(1, 512 * MIB);
-	job->piece_bytes = pieces[row];
-	job->request_bytes = row ? 128 * KIB : 32 * KIB;
+	struct job *job = jobs_create(1, 384 * MIB);
+	job->piece_bytes = (row % 2 ? 96 * KIB : 64 * KIB) << row / 2;
+	job->request_bytes = job->piece_bytes < 256 * KIB ? 32 * KIB : 128 * KIB;
 	jobs_prepare(machine, job, 1);
+	/* So that closing it between the two runs makes no difference. */
+	struct inode *kept_open = file_open(machine, job->path);
+	nanos piece_time = 8 * MILLISECOND + (nanos)((double)job->piece_bytes * SECOND / platter_rate(machine));
+	jobs_run(machine, job, 1, SEEN * piece_time);
 	uint64_t before = bytes_read(machine);
-	jobs_run(machine, job, 1, 2 * SECOND);
-	EXPECT_BETWEEN((double)(bytes_read(machine) - before) / (double)job->bytes, 0.8, 2.5);
+	jobs_run(machine, job, 1, MEASURED * piece_time);
+	EXPECT_BETWEEN((double)(bytes_read(machine) - before) / (double)job->bytes, 0.6, 1.25);
+	file_close(machine, kept_open);
 	free(job);
 	machine_stop(machine);
 }

@@ -1,0 +1,71 @@
+#include "read/follow.h"
+#include "read/window.h"
+
+#include <sys/stat.h>
+
+enum { INODES_SEARCHED = 4 * SERIES_NEAR_INODES, HEAD_SEEKS_MAX = 2 };
+
+static struct series *series_of(struct readahead *readahead, uint64_t directory)
+{
+	return &readahead->series[(directory * 0x9e3779b97f4a7c15U >> 32) % SERIES_KEPT];
+}
+
+void follow_series_start(struct readahead *readahead, struct read_stream *stream)
+{
+	struct series *series = series_of(readahead, stream->directory);
+	if (series_is_steady(series) && series_goes_on(series, stream->directory, stream->inode))
+		habits_note_growth(&readahead->habits, series_key(series), series->steps, series->steps + 1);
+	else if (series_is_steady(series) && series->expected)
+		habits_note_end(&readahead->habits, series_key(series), series->steps);
+	const struct inode *missed = series->fetched ? inode_cached(readahead->cache->meta, series->expected) : NULL;
+	if (missed && missed->file && !missed->file->opens)
+		window_give_up(readahead, missed->number, (struct block_range){0, UINT64_MAX});
+	series_note_start(series, stream->directory, stream->inode, stream->thread, stream->id);
+	series->first_read = stream->next;
+	stream->id = series->id;
+}
+
+/* With a reference; or NULL. */
+static struct inode *find_next_large(struct readahead *readahead, uint64_t directory, uint64_t number)
+{
+	struct meta *meta = readahead->cache->meta;
+	for (unsigned count = 0; count < INODES_SEARCHED && number < ID_MAX; count++) {
+		struct item item;
+		struct inode *inode;
+		if (store_next(meta->store, item_key(ITEM_INODE, number + 1, 0), item_key(ITEM_INODE, ID_MAX, 0),
+			       &item))
+			break;
+		number = key_id(item.key);
+		if (key_type(item.key) != ITEM_INODE || inode_get(meta, number, &inode))
+			continue;
+		if (S_ISREG(inode->record.mode) && inode->record.parent == directory &&
+		    file_blocks(inode) > small_file_blocks(window_costs(readahead)))
+			return inode;
+		inode_put(meta, inode);
+	}
+	return NULL;
+}
+
+void follow_series(struct readahead *readahead, const struct read_stream *stream, enum queue_class class)
+{
+	struct series *series = series_of(readahead, stream->directory);
+	uint64_t last = stream->inode;
+	if (series->last != last || !series->steps || series->sought)
+		return;
+	series->sought = true;
+	struct costs costs = window_costs(readahead);
+	uint64_t known =
+		habits_forecast(&readahead->habits, stream_key(stream), series->first_read, stream_stake(stream, costs))
+			.known;
+	uint64_t blocks = MIN(MIN(known, HEAD_SEEKS_MAX * costs.seek_blocks), window_share(readahead, stream).blocks);
+	struct inode *next = find_next_large(readahead, series->directory, last);
+	if (next && series->last == last) {
+		series->expected = next->number;
+		series->fetched = series_predicts(series, &readahead->habits) &&
+				  window_fixed(readahead, next) == READAHEAD_AUTO &&
+				  window_make_room(readahead, blocks) >= blocks;
+		if (series->fetched)
+			fetch_prefetch(readahead->cache, next, 0, blocks, class, series->id);
+	}
+	inode_put(readahead->cache->meta, next);
+}

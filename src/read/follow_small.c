@@ -1,0 +1,80 @@
+#include "read/follow.h"
+#include "read/window.h"
+
+#include <sys/stat.h>
+
+static void fetch_neighbour(struct readahead *readahead, struct scan *scan, const struct owner_record *owner,
+			    enum queue_class class)
+{
+	struct cache *cache = readahead->cache;
+	const struct extent *extent = &owner->extent;
+	struct inode *inode;
+	if (extent->chunk || extent->unwritten || inode_get(cache->meta, owner->inode, &inode))
+		return;
+	if (S_ISREG(inode->record.mode) && window_fixed(readahead, inode) == READAHEAD_AUTO &&
+	    scan_wants(scan, inode->record.parent, file_blocks(inode), extent->start) &&
+	    fetch_prefetch(cache, inode, extent->logical, extent->length, class, STREAM_SMALL_FILES))
+		scan_note_fetched(scan, extent->start, extent->length);
+	inode_put(cache->meta, inode);
+}
+
+static void run_scan(struct readahead *readahead, struct scan *scan, enum queue_class class)
+{
+	struct space *space = readahead->cache->meta->space;
+	struct owner_record owner;
+	for (uint64_t address = scan->first; !space_next_owner(space, address, scan_reach(scan), &owner);
+	     address = MAX(address, owner.extent.start) + 1)
+		fetch_neighbour(readahead, scan, &owner, class);
+	neighbours_end_scan(&readahead->neighbours, scan);
+}
+
+static bool find_start(struct readahead *readahead, struct scan *before)
+{
+	struct space *space = readahead->cache->meta->space;
+	struct owner_record owner;
+	for (uint64_t address = before->first; !space_next_owner(space, address, before->end, &owner);
+	     address = MAX(address, owner.extent.start) + 1)
+		scan_note_extent(before, owner.extent.start, owner.extent.length);
+	return scan_begin_before(before);
+}
+
+static void fetch_rest(struct readahead *readahead, struct file *file, const struct demand *demand)
+{
+	struct fetch_order order = demand->order;
+	uint64_t first = demand->first + demand->count, rest = file_blocks(file->inode);
+	rest = neighbours_take_rest(&readahead->neighbours, rest - MIN(rest, first));
+	if (rest)
+		fetch_ahead(readahead->cache, file, first, first + rest, &order);
+}
+
+void follow_small_file(struct readahead *readahead, struct file *file, const struct demand *demand,
+		       enum queue_class class)
+{
+	struct neighbours *neighbours = &readahead->neighbours;
+	struct costs costs = window_costs(readahead);
+	struct small_read read = {.directory = file->inode->record.parent,
+				  .blocks = file_blocks(file->inode),
+				  .missed = demand->order.fetched,
+				  .time = file->last_read};
+	neighbours_note_used(neighbours, costs, demand->foreseen);
+	struct extent extent;
+	if (demand->first || !(read.missed || demand->foreseen) ||
+	    extents_find(readahead->cache->meta, file->inode->number, 0, &extent)) {
+		/* A miss right after what was read before. */
+		if (read.missed && demand->first && page_find(file, demand->first - 1))
+			fetch_rest(readahead, file, demand);
+		return;
+	}
+	read.address = extent.start;
+	uint64_t from = neighbours_note_read(neighbours, costs, &read);
+	if (read.missed)
+		fetch_rest(readahead, file, demand);
+	if (!from)
+		return;
+	uint64_t room = window_make_room(readahead, 2 * scan_blocks_max(costs)) / 2;
+	struct scan after = scan_after(neighbours, costs, read.directory, from, room), before;
+	run_scan(readahead, &after, class);
+	if (read.missed && scan_before(neighbours, &after, read.address, room, &before) &&
+	    find_start(readahead, &before))
+		run_scan(readahead, &before, class);
+}

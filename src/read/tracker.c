@@ -1,0 +1,218 @@
+#include "read/tracker.h"
+
+/* A random read now and then lands where another ended, so it takes a few returns to show that they are meant. */
+enum { RETURNS_MEANT = 3, LOYALTY_MAX = 4, LOYALTY_LOSS = 2 };
+/* A stream that is read in turn has ended when its thread stays away this many times as long as ever before. */
+enum { ABSENCES_TO_END = 3 };
+
+struct reading_thread *tracker_thread(struct tracker *tracker, uint32_t id)
+{
+	struct reading_thread *thread = &tracker->threads[id % THREADS_KEPT];
+	if (thread->id != id)
+		*thread = (struct reading_thread){.id = id};
+	return thread;
+}
+
+/* The index */
+
+_Static_assert(MIRROR_BLOCK < UINT64_MAX / STREAMS_KEPT, "a key has room for a position and a slot");
+
+static struct key index_key(uint64_t inode, bool backward, uint64_t position)
+{
+	return (struct key){2 * inode + backward, MIN(position, MIRROR_BLOCK) * STREAMS_KEPT};
+}
+
+static void index_add(struct tracker *tracker, struct read_stream *stream)
+{
+	struct key key = index_key(stream->inode, stream->backward, stream->next);
+	key.low += (uint64_t)(stream - tracker->streams);
+	map_insert(&tracker->by_next, &stream->node, key);
+}
+
+/* The first stream from `key` on that is of the same file and direction, and whose next position is before `end`. */
+static struct read_stream *index_from(const struct tracker *tracker, struct key key, uint64_t end)
+{
+	struct read_stream *stream = HOLDER(map_ceiling(&tracker->by_next, key), struct read_stream, node);
+	return stream && stream->node.key.high == key.high && stream->next < end ? stream : NULL;
+}
+
+#define INDEX_EACH(stream, tracker, from, end)                                    \
+	for (struct read_stream *stream = index_from(tracker, from, end); stream; \
+	     stream = index_from(tracker, key_after(stream->node.key), end))
+
+struct read_stream *tracker_find_live(const struct tracker *tracker, uint64_t inode, struct block_range range)
+{
+	INDEX_EACH (stream, tracker, index_key(inode, false, range.first), range.end)
+		if (!stream->ended)
+			return stream;
+	return NULL;
+}
+
+uint64_t tracker_next_start(const struct tracker *tracker, const struct read_stream *stream, uint64_t end)
+{
+	uint64_t overshoot = 3 * stream->longest_read; /* the kernel reads a request or two past each part */
+	LIST_EACH (struct read_stream, other, &tracker->live, link)
+		if (other->inode == stream->inode && other->backward == stream->backward && other->returns &&
+		    other->start + overshoot > stream->next && other->start > stream->start)
+			end = MIN(end, other->start);
+	return end;
+}
+
+/* Ending */
+
+static struct list *list_of(struct tracker *tracker, const struct read_stream *stream)
+{
+	return stream->ended ? &tracker->past : &tracker->live;
+}
+
+static void end_stream(struct tracker *tracker, struct read_stream *stream)
+{
+	if (stream->ended)
+		return;
+	list_remove(&tracker->live, &stream->link);
+	list_append(&tracker->past, &stream->link);
+	stream->ended = true;
+	tracker->ended(tracker, stream);
+}
+
+void tracker_note_close(struct tracker *tracker, uint64_t inode)
+{
+	LIST_EACH_SAFE (struct read_stream, stream, &tracker->live, link) {
+		if (stream->inode != inode)
+			continue;
+		stream->closed = true;
+		/* Some programs open the file for each read; they keep their window once they have shown that. */
+		if (!stream->reopened || stream->complete)
+			end_stream(tracker, stream);
+	}
+}
+
+static void end_overdue(struct tracker *tracker, const struct reading_thread *thread)
+{
+	LIST_EACH_SAFE (struct read_stream, stream, &tracker->live, link)
+		if (stream->thread == thread->id &&
+		    thread->jumps - stream->left_at > ABSENCES_TO_END * (stream->absence + 1))
+			end_stream(tracker, stream);
+}
+
+static void leave_last(struct tracker *tracker, struct reading_thread *thread)
+{
+	struct read_stream *last = thread->last;
+	if (last && last->thread == thread->id) {
+		thread->shares_disk = last->shared_reads > 1 && !last->backward;
+		if (!last->absence)
+			end_stream(tracker, last);
+	}
+	thread->jumps++;
+}
+
+/* Beginning and resuming */
+
+struct read_stream *tracker_expect(struct tracker *tracker, const struct tracked_read *read)
+{
+	struct read_stream *stream = &tracker->streams[tracker->taken];
+	if (tracker->taken < STREAMS_KEPT) {
+		tracker->taken++;
+	} else {
+		if (!tracker->past.count)
+			end_stream(tracker, HOLDER(tracker->live.first, struct read_stream, link));
+		stream = HOLDER(list_pop(&tracker->past), struct read_stream, link);
+		map_remove(&tracker->by_next, &stream->node);
+	}
+	*stream = (struct read_stream){
+		.inode = read->inode,
+		.directory = read->directory,
+		.start = read->range.first,
+		.next = read->range.first,
+		.thread = read->thread,
+		.used = tracker->clock,
+		.left_at = tracker_thread(tracker, read->thread)->jumps,
+		.absence = read->range.first ? 0 : read->company,
+		.in_turn = !read->range.first && read->company,
+	};
+	index_add(tracker, stream);
+	list_append(&tracker->live, &stream->link);
+	return stream;
+}
+
+static bool is_loyal(const struct reading_thread *thread)
+{
+	return thread->loyalty >= RETURNS_MEANT;
+}
+
+static struct read_stream *begin_stream(struct tracker *tracker, struct reading_thread *thread,
+					const struct tracked_read *read)
+{
+	leave_last(tracker, thread);
+	end_overdue(tracker, thread);
+	struct read_stream *stream = tracker_expect(tracker, read);
+	if (is_loyal(thread))
+		stream->absence = MAX(stream->absence, thread->absence);
+	stream->shared_reads = thread->shares_disk || stream->absence;
+	thread->loyalty -= MIN(thread->loyalty, LOYALTY_LOSS);
+	return stream;
+}
+
+static void resume_stream(struct tracker *tracker, struct habits *habits, struct reading_thread *thread,
+			  struct read_stream *stream)
+{
+	habits_refund(habits, stream_key(stream), stream->unused);
+	stream->unused = 0;
+	if (thread->last != stream) {
+		leave_last(tracker, thread);
+		thread->loyalty = MIN(thread->loyalty + 1, LOYALTY_MAX);
+		if (stream->thread == thread->id)
+			thread->absence = thread->jumps - MIN(stream->left_at, thread->jumps);
+	}
+	stream->returns++;
+	stream->in_turn |= is_loyal(thread) && thread->absence > 1;
+	if (is_loyal(thread) || stream->returns >= RETURNS_MEANT)
+		stream->absence = MAX(stream->absence, MAX(thread->absence, 1));
+	stream->reopened |= stream->closed;
+}
+
+/* Of several, a live one. */
+static struct read_stream *find_stream(struct tracker *tracker, const struct reading_thread *thread,
+				       const struct tracked_read *read)
+{
+	struct read_stream *found = thread->last;
+	if (found && found->inode == read->inode && stream_continues(found, read->range, !found->ended))
+		return found;
+	found = NULL;
+	for (unsigned backward = 0; backward < 2; backward++) {
+		struct block_range range = backward ? range_mirrored(read->range) : read->range;
+		uint64_t reach = 5 * (range.end - range.first) + KERNEL_REQUEST_BLOCKS / 4;
+		struct key from = index_key(read->inode, backward, range.first - MIN(range.first, reach));
+		INDEX_EACH (stream, tracker, from, range.first + reach)
+			if ((!found || found->ended) && stream_continues(stream, read->range, !stream->ended))
+				found = stream;
+	}
+	return found;
+}
+
+struct read_stream *tracker_note_read(struct tracker *tracker, struct habits *habits, const struct tracked_read *read)
+{
+	struct reading_thread *thread = tracker_thread(tracker, read->thread);
+	struct read_stream *stream = find_stream(tracker, thread, read);
+	if (!stream)
+		stream = begin_stream(tracker, thread, read);
+	else if (stream != thread->last || stream->ended || stream->closed)
+		resume_stream(tracker, habits, thread, stream);
+	list_remove(list_of(tracker, stream), &stream->link);
+	list_append(&tracker->live, &stream->link);
+	stream->ended = stream->closed = false;
+	stream->thread = thread->id;
+	stream->left_at = thread->jumps;
+	thread->last = stream;
+
+	uint64_t length = stream_length(stream);
+	map_remove(&tracker->by_next, &stream->node);
+	stream_advance(stream, read->range);
+	index_add(tracker, stream);
+	if (stream->advanced)
+		habits_note_growth(habits, stream_key(stream), length, stream_length(stream));
+	stream->shared_reads +=
+		stream->shared_reads || stream->used != tracker->clock || read->disk_busy || stream->backward;
+	stream->used = ++tracker->clock;
+	return stream;
+}

@@ -1,0 +1,61 @@
+#include "read/window.h"
+
+enum { IDS_PER_OWNER = 254 }; /* the first is the owner's own number, and the last would reach the special streams */
+
+uint64_t window_fixed(const struct readahead *readahead, const struct inode *inode)
+{
+	const struct policy *policy = &inode->record.policy;
+	uint64_t bytes = readahead->settings->window_bytes;
+	return policy->has_readahead	 ? policy->readahead_blocks
+	       : bytes == READAHEAD_AUTO ? READAHEAD_AUTO
+					 : BLOCKS_IN(bytes);
+}
+
+uint64_t window_new_id(struct readahead *readahead, const struct inode *inode)
+{
+	uint64_t owner = inode->record.group ? inode->record.group : inode->number;
+	return (1 + readahead->ids_given++ % IDS_PER_OWNER) * (ID_MAX + 1) + owner;
+}
+
+static uint64_t budget_blocks(const struct readahead *readahead)
+{
+	return share_budget(cache_capacity(readahead->cache), cache_unwritten_pages(readahead->cache));
+}
+
+uint64_t window_make_room(struct readahead *readahead, uint64_t wanted)
+{
+	uint64_t budget = budget_blocks(readahead);
+	cache_drop_abandoned(readahead->cache, budget - MIN(budget, wanted));
+	return budget - MIN(budget, readahead->cache->ahead_pages);
+}
+
+struct share window_share(const struct readahead *readahead, const struct read_stream *stream)
+{
+	bool young = stream_is_young(stream, window_costs(readahead));
+	uint64_t expected = young ? MAX(readahead->open_files.count, stream->in_turn ? stream->absence : 0) : 0;
+	return share_of(&readahead->census, budget_blocks(readahead), expected);
+}
+
+void window_extend(struct readahead *readahead, struct file *file, struct read_stream *stream, uint64_t end,
+		   enum queue_class class)
+{
+	uint64_t first = stream_fetched_end(stream);
+	if (first >= end)
+		return;
+	/* The scheduler sweeps upwards, so a refill that lies below the one before has to wait for a turn of its own.
+	 */
+	if (stream->backward)
+		stream->id = window_new_id(readahead, file->inode);
+	struct fetch_order order = {.class = class, .stream = stream->id};
+	struct block_range range = stream_range(stream, (struct block_range){first, end});
+	stream->ahead = end;
+	uint64_t reached = fetch_ahead(readahead->cache, file, range.first, range.end, &order);
+	if (reached < range.end && stream->ahead == end)
+		stream->ahead = stream->backward ? first : reached;
+}
+
+uint64_t window_give_up(struct readahead *readahead, uint64_t inode, struct block_range range)
+{
+	struct inode *cached = range.first < range.end ? inode_cached(readahead->cache->meta, inode) : NULL;
+	return cached && cached->file ? fetch_abandon(readahead->cache, cached->file, range.first, range.end) : 0;
+}
