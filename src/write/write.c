@@ -161,9 +161,15 @@ static int write_range(struct write *write, const void *source, bool fills_gaps)
 	return result;
 }
 
+/* Leaves the range alone if data was lost in it: zeros would hide that. */
 static int write_zeros(const struct write *beside, uint64_t offset, uint64_t end)
 {
 	static const uint8_t zeros[UNWRITTEN_BLOCKS_MIN * BLOCK_BYTES];
+	for (uint64_t index = offset / BLOCK_BYTES; index * BLOCK_BYTES < end; index++) {
+		int result = lost_check(beside->writer->meta, beside->file->inode, index);
+		if (result)
+			return result == -EIO ? 0 : result;
+	}
 	struct write write = {.writer = beside->writer,
 			      .file = beside->file,
 			      .offset = offset,

@@ -192,11 +192,13 @@ static int finish(struct writer *writer, struct file *file, bool hurried, enum q
 
 static bool publishing_due(const struct writer *writer)
 {
-	uint64_t pages = writer->unflushed_pages;
-	if (store_refusal(writer->store) || !pages)
+	if (store_refusal(writer->store))
 		return false;
-	return pages >= dirty_limit(writer) / 2 || writer->unflushed_gaps >= dirty_gaps_limit(writer) / 2 ||
-	       (writer->throttled && !writer->writing.count);
+	/* Batches that are flushed already hold writers back too, until they are published. */
+	if (writer->throttled && !writer->writing.count && writer->written.count)
+		return true;
+	uint64_t pages = writer->unflushed_pages;
+	return pages && (pages >= dirty_limit(writer) / 2 || writer->unflushed_gaps >= dirty_gaps_limit(writer) / 2);
 }
 
 /* Somebody else's flush has covered a batch, which can then be published for nothing. */
