@@ -27,9 +27,15 @@ bool flags_is_command(unsigned command)
 	return form_of(command);
 }
 
-/* Stores into a mapping that came before the flag must reach us while we still take them. */
+/*
+ * Stores into a mapping that came before the flag must reach us while we still take them. This thread then waits in the
+ * kernel for our own replies, and would outlive SIGKILL until umount -f. So it is done only where there can be stores.
+ */
 static void fetch_dirty_pages(struct call *call)
 {
+	const struct kernel_inode *known = kernel_inode_find(call->server, call->inode->number);
+	if (!known || !known->mappers)
+		return;
 	call->server->runtime->unlock(call->server->runtime);
 	fuse_lowlevel_notify_inval_inode(call->server->session, call->inode->number, 0, 0);
 	call->server->runtime->lock(call->server->runtime);
