@@ -88,7 +88,8 @@ static int resolve(struct fs *fs, struct side *from, struct side *to, unsigned f
 static int check_target(const struct side *from, const struct side *to)
 {
 	if (!to->inode) {
-		if (is_directory(from->inode) && to->directory->record.links >= LINKS_MAX)
+		if (is_directory(from->inode) && from->directory != to->directory &&
+		    to->directory->record.links >= LINKS_MAX)
 			return -EMLINK;
 		return name_check_vacant(to->directory, &to->place);
 	}
