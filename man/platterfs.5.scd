@@ -247,8 +247,12 @@ These hold on a drive that honours flush commands.
 - What *fsync*(2), *fdatasync*(2), *msync*(2), O_SYNC or O_DSYNC has acknowledged
   survives a power cut or a killed daemon, together with every earlier change
   to names and attributes.
-- Other changes reach the disk within *commit* seconds. For a shared mapping
-  that time starts when the kernel writes its pages back.
+- O_SYNC, O_DSYNC, RWF_SYNC, RWF_DSYNC and the mount option *sync* hold for every
+  kind of write, asynchronous direct ones included. O_SYNC, O_DSYNC and *sync*
+  also cover *fallocate*(2) and *ftruncate*(2).
+- Other changes reach the disk within *commit* seconds, if the disk can write
+  what is waiting in that time. For a shared mapping the time starts when the
+  kernel writes its pages back.
 - After a power cut the volume is consistent without fsck. Changes to names and
   attributes are there up to some point, each whole or not at all.
 - A file never shows bytes that were not written to it. Data is overwritten in
@@ -256,9 +260,12 @@ These hold on a drive that honours flush commands.
   shows any part of a change has the mtime of that change, or a later one.
 - The handle of a file that a crash took back gives ESTALE.
 - A file that is renamed over another has its contents before it has the name.
+  Stores through a mapping count once the kernel has written them back. In a
+  pool such a rename, and a truncation, may wait for a flush.
 - ENOSPC comes from *write*(2), not later, and never for blocks that are written
-  or preallocated. Deleting works on a full volume. When metadata needs room,
-  file data is moved out of its way, except that of *never_defragment* files.
+  or preallocated, unless data was lost in or beside them. Deleting works on a
+  full volume. When metadata needs room, file data is moved out of its way,
+  except that of *never_defragment* files.
 - What *df*(1) shows as available can be preallocated. It leaves out the metadata
   that this would take, so plain writes may get about 1% more.
 - A shared mapping over a hole gets ENOSPC from *msync*(2) or *fsync*(2). The log
@@ -310,7 +317,7 @@ files and gives them one:
 - A volume has up to 64 devices, each of 64 MiB to 1 PiB, with sectors of up to
   4 KiB.
 - A file has up to 8 EiB less one byte, and 2,147,483,647 links. A directory has
-  as many subdirectories.
+  two fewer subdirectories.
 - A name has up to 255 bytes, and a symbolic link 4,095.
 - An extended attribute has a name of up to 255 bytes and a value of up to 64 KiB.
   An access control list has up to 511 entries.
@@ -320,6 +327,9 @@ files and gives them one:
 - The commands that walk a tree go 4,096 levels down, and fail if there is more.
 
 The numbers of files and of entries in a directory are limited by space alone.
+
+If the daemon is killed while *chattr*(1) protects a file that is open for reading
+and writing, the mount may hang until *umount -f*.
 
 Metadata may use up to half of *cache*, as long as file data does not need it.
 The daemon's memory stays within *cache* plus 96 MiB. Beyond that it needs about

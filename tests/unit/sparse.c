@@ -1,6 +1,6 @@
 #include "sparse.h"
 
-enum { FANOUT_BITS = 6, FANOUT = 1 << FANOUT_BITS, TOP_LEVEL = 5 };
+enum { FANOUT_BITS = 6, FANOUT = 1 << FANOUT_BITS, TOP_LEVEL = 6 };
 
 struct content {
 	uint64_t references;

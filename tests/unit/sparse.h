@@ -6,7 +6,7 @@
 
 #include "format/format.h"
 
-#define SPARSE_BLOCKS_MAX (UINT64_C(1) << 36)
+#define SPARSE_BLOCKS_MAX (UINT64_C(1) << 42)
 
 /* The bytes of one block, which never change. NULL stands for zeros. */
 struct content;
