@@ -51,6 +51,17 @@ With *-o degraded*, a named disk that is absent or unreadable is left out. If
 *device=* is given too, no other disks are looked for; that is how to leave out a
 disk that is still connected.
 
+# MOUNTING FROM A SERVICE
+
+The daemon stays in the control group of whoever mounted the volume, and systemd
+ends it with that service or login session. It does not move itself out, since
+systemd would then not know to stop it after the programs that use it. For a mount
+that must outlive its caller, use _/etc/fstab_ and *systemctl start* _DIR_, or:
+
+```
+systemd-mount --fsck=no -t platterfs /dev/sdb1 /data
+```
+
 # UNMOUNTING
 
 When root has mounted a block device, the mount is listed as
@@ -123,10 +134,12 @@ mount -o remount,ro /data
 In _/etc/fstab_:
 
 ```
-LABEL=archive  /data  platterfs  defaults,nofail,noatime  0  2
+LABEL=archive  /data  platterfs  defaults,nofail,noatime  0  0
 ```
 
-That line also serves a volume of several disks.
+That line also serves a volume of several disks. Its last field must be 0: with any
+other, systemd takes the unknown type for ext4 and runs *e2fsck*(8) at boot, which
+changes nothing but reports a corrupt superblock.
 
 # SEE ALSO
 

@@ -102,6 +102,14 @@ The last setting wins.
 	Serve other users too. A mount by root always does. An ordinary user needs
 	*user_allow_other* in _/etc/fuse.conf_.
 
+*allow_idmap*
+	Allow idmapped mounts of the volume, as container runtimes make. It needs
+	Linux 6.12. It is not the default because the kernel then stops naming the
+	caller on every mount of the volume, and the daemon must look in _/proc_. There
+	it cannot see an NFS client, which then cannot change a layout, and it takes
+	overlayfs for the user that is calling it. To change a layout, the caller
+	must own the file by its own ID on the host.
+
 *remount*
 	Change a mounted volume; see *mount.platterfs*(8).
 
@@ -368,6 +376,8 @@ fails. Other users cannot take root's half.
   shared mapping of such a file is refused only at *msync*(2).
 - *umount -f* of any mount of a volume, even a bind mount, ends all its mounts.
 - *fanotify*(7) cannot mark the whole filesystem.
+- Suspend can fail while a program is waiting for the volume, because the kernel
+  may freeze the daemon first. The packaged timers stop their work before it.
 - FIBMAP, and so *filefrag*(8), works when root has mounted a block device, for
   blocks in the first 8 TiB of that device. *platterfs frag* works everywhere.
 - Do not swap to a file: the kernel would write to its blocks behind the daemon's

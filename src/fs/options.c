@@ -318,6 +318,7 @@ const struct mount_option mount_option_table[] = {
 	{"trace", "FILE", "record every disk request, as MSR Cambridge CSV", set_trace},
 	{"foreground", NULL, "stay in the foreground, and log to standard error", set_flag, NULL, FLAG(foreground)},
 	{"allow_other", NULL, "serve other users too (always so when root mounts)", set_flag, NULL, FLAG(allow_other)},
+	{"allow_idmap", NULL, "allow idmapped mounts, as container runtimes make", set_flag, NULL, FLAG(allow_idmap)},
 	{"remount", NULL, "change the options of a mounted volume", set_flag, NULL, FLAG(remount)},
 	{"ro", NULL, "read-only: write nothing to the devices", set_flag, NULL, FLAG(fs.read_only)},
 	{"rw", NULL, "read and write (the default)", set_flag, NULL, FLAG(fs.read_only) | NEGATED},

@@ -8,7 +8,7 @@
 struct mount_options {
 	struct fs_options fs;
 	unsigned long kernel_flags; /* MS_NOSUID and its like; `fs` implies the ones for read-only, atime and dirsync */
-	bool allow_other, foreground, remount;
+	bool allow_other, allow_idmap, foreground, remount;
 	char *trace_path;
 	char *contexts[4];	    /* SELinux's, each as NAME="VALUE", or NULL */
 	char *devices[DEVICES_MAX]; /* the members beyond the first */

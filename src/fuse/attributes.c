@@ -60,7 +60,7 @@ int attributes_clear_setid(struct call *call)
  * fallocate that takes away set-ID bits or capabilities. Those two clear the bits themselves. The chown clears them
  * only for a caller who could chmod the file.
  */
-static bool must_clear_setid(const struct call *call, int which)
+static bool must_clear_setid(struct call *call, int which)
 {
 	struct kernel_inode *known = kernel_inode_find(call->server, call->inode->number);
 	bool precedes_write = known && known->lost_capabilities;
@@ -70,7 +70,7 @@ static bool must_clear_setid(const struct call *call, int which)
 		return true;
 	if (which || (precedes_write && callers_is_capable(call, CAP_FSETID)))
 		return false;
-	return call->caller.uid == call->inode->record.uid || callers_is_capable(call, CAP_FOWNER);
+	return callers_is_capable(call, CAP_FOWNER) || call->caller.uid == call->inode->record.uid;
 }
 
 static unsigned fields_of(int which)

@@ -104,7 +104,7 @@ void call_learn_priority(struct call *call)
 
 bool call_may_keep_setgid(struct call *call, uint32_t gid)
 {
-	if (call->caller.gid == gid || callers_is_capable(call, CAP_FSETID))
+	if (callers_is_capable(call, CAP_FSETID) || call->caller.gid == gid)
 		return true;
 	call->server->runtime->unlock(call->server->runtime);
 	int room = fuse_req_getgroups(call->request, 0, NULL);

@@ -40,13 +40,41 @@ static bool is_capable(uint32_t thread, int capability)
 	       sets[CAP_TO_INDEX(capability)].effective & 1U << capability % 32 && shares_user_namespace(thread);
 }
 
+/*
+ * A kernel thread, such as the NFS server's, acts for a user that /proc does not show. It stays unknown, which is
+ * nobody's ID and owns nothing.
+ */
+static void identify(struct caller *caller)
+{
+	FILE *status = caller->uid == UINT32_MAX ? fopen(proc_path(caller->io.thread, "status").text, "re") : NULL;
+	if (!status)
+		return;
+	uint32_t uid = UINT32_MAX, gid = UINT32_MAX;
+	char *line = NULL;
+	for (size_t room = 0; getline(&line, &room, status) > 0;) {
+		/* The last of a line's four IDs is the one for files. */
+		if (strncmp(line, "Uid:\t", 5) == 0)
+			uid = (uint32_t)strtoul(strrchr(line, '\t'), NULL, 10);
+		if (strncmp(line, "Gid:\t", 5) == 0)
+			gid = (uint32_t)strtoul(strrchr(line, '\t'), NULL, 10);
+		if (strcmp(line, "Kthread:\t0\n") == 0) {
+			caller->uid = uid;
+			caller->gid = gid;
+		}
+	}
+	free(line);
+	fclose(status);
+}
+
 void callers_check_capability(struct call *call, int capability)
 {
+	identify(&call->caller);
 	call->caller.incapable = call->caller.uid != 0 || !is_capable(call->caller.io.thread, capability);
 }
 
-bool callers_is_capable(const struct call *call, int capability)
+bool callers_is_capable(struct call *call, int capability)
 {
+	identify(&call->caller);
 	return call->caller.uid == 0 && (!call->caller.io.thread || is_capable(call->caller.io.thread, capability));
 }
 

@@ -337,6 +337,7 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 	server.runtime = runtime_create();
 	server.pin = -1;
 	server.synchronous = options->kernel_flags & MS_SYNCHRONOUS;
+	server.allow_idmap = options->allow_idmap;
 	server.host = (struct ctl_host){
 		.owner = getuid(),
 		.inode_changed = notify_inode_changed,

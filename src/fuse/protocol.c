@@ -11,6 +11,7 @@
 
 /* Newer than some of the kernel headers that we build with. */
 enum { OPCODE_TMPFILE = 51, OPCODE_STATX = 52 };
+enum { INIT_EXTENDED = 1 << 30, INIT2_ALLOW_IDMAP = 1 << 8 };
 
 /* Linux 6.16. Earlier kernels copy a dirty page into their queue, and call it written. */
 enum { MINOR_WHOSE_MUNMAP_WAITS = 44 };
@@ -169,6 +170,23 @@ static struct fuse_init_out init_reply(struct server *server, const struct fuse_
 	};
 }
 
+/* The second word of flags follows the first in the request, and lies in what older headers leave unused in the reply.
+ */
+static void ask_for_idmap(const struct fuse_init_in *offer, struct fuse_init_out *answer)
+{
+	uint32_t offered = 0, wanted = INIT2_ALLOW_IDMAP;
+	if (offer->flags & INIT_EXTENDED)
+		memcpy(&offered, (const char *)offer + offsetof(struct fuse_init_in, flags) + sizeof offer->flags,
+		       sizeof offered);
+	if (!(offered & wanted)) {
+		log_line("allow_idmap has no effect: it needs Linux 6.12");
+		return;
+	}
+	answer->flags |= INIT_EXTENDED;
+	memcpy((char *)answer + offsetof(struct fuse_init_out, map_alignment) + sizeof answer->map_alignment, &wanted,
+	       sizeof wanted);
+}
+
 int protocol_serve_init(struct server *server, struct message *message)
 {
 	struct fuse_in_header *request = header_of(message);
@@ -179,6 +197,8 @@ int protocol_serve_init(struct server *server, struct message *message)
 	server->umount_drops_writeback = !server->is_fuseblk && offer->minor < MINOR_WHOSE_MUNMAP_WAITS;
 	int result = init_libfuse(server, request);
 	struct fuse_init_out answer = init_reply(server, offer);
+	if (server->allow_idmap)
+		ask_for_idmap(offer, &answer);
 	reply(server, request->unique, result, &answer, sizeof answer);
 	return result;
 }

@@ -24,6 +24,7 @@ struct server {
 	unsigned named_member;	     /* the device that fuseblk holds */
 	uint64_t readahead_bytes;    /* the kernel's, as last set */
 	bool synchronous;	     /* the sync option */
+	bool allow_idmap;	     /* and the option of that name */
 	bool umount_drops_writeback; /* what munmap has left in the kernel's queue; see update_pin */
 	struct list handles;
 	struct map kernel_inodes;
@@ -150,10 +151,11 @@ void server_invalidate_attributes(struct server *server, uint64_t number);
 
 /* callers.c: what the kernel does not say of a caller, and /proc does. */
 
+/* Under allow_idmap only a request that makes an inode names its user and group. The next two functions find them. */
 /* Sets the caller's `incapable`, unless it has that CAP_ constant in our own user namespace. */
 void callers_check_capability(struct call *call, int capability);
 /* The same question for set-ID bits, where a root whose thread we cannot see is taken to have the capability. */
-bool callers_is_capable(const struct call *call, int capability);
+bool callers_is_capable(struct call *call, int capability);
 /* For struct ctl_host. */
 struct ctl_mount callers_find_mount(struct ctl_host *host, const struct caller *caller, uint64_t inode);
 
