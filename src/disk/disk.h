@@ -28,7 +28,7 @@ struct disk {
 	const char *name; /* as the user gave it, for messages */
 	uint64_t blocks;
 	uint32_t command_blocks_max; /* the kernel splits a longer command, and the drive may then reorder the halves */
-	uint32_t optimal_blocks; /* a write should cover whole multiples of this, as on a RAID; or 0 */
+	uint32_t optimal_blocks;     /* a write should cover whole multiples of this, as on a RAID; or 0 */
 	bool read_only;
 	bool held_by_kernel;  /* a fuseblk mount keeps it busy, even after it is closed */
 	const char *identity; /* the same for every path to it, as from file_identify; may be NULL */

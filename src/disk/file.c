@@ -215,7 +215,8 @@ static int learn_geometry(struct file_disk *file, struct error *error)
 	int sector_bytes = SECTOR_BYTES;
 	unsigned optimal_bytes = 0;
 	unsigned short command_sectors = COMMAND_BLOCKS_MAX * BLOCK_BYTES / SECTOR_BYTES;
-	if (file->is_block_device && (ioctl(file->descriptor, BLKSSZGET, &sector_bytes) < 0 || ioctl(file->descriptor, BLKIOOPT, &optimal_bytes) < 0 ||
+	if (file->is_block_device && (ioctl(file->descriptor, BLKSSZGET, &sector_bytes) < 0 ||
+				      ioctl(file->descriptor, BLKIOOPT, &optimal_bytes) < 0 ||
 				      ioctl(file->descriptor, BLKSECTGET, &command_sectors) < 0))
 		return refuse(file, -errno, error);
 	if (sector_bytes > (int)BLOCK_BYTES)

@@ -100,7 +100,8 @@ void name_directory_changed(struct fs *fs, struct txn *txn, struct inode *direct
 
 int name_settle(struct fs *fs, const struct inode *directory, int result)
 {
-	return result == 0 && fs->options.directory_sync ? store_sync_small(&fs->store, directory->transaction) : result;
+	return result == 0 && fs->options.directory_sync ? store_sync_small(&fs->store, directory->transaction)
+							 : result;
 }
 
 static uint64_t parent_of(const struct inode *directory)

@@ -11,6 +11,7 @@ struct companion {
 static size_t find_companions(struct readahead *readahead, struct file *file, struct read_stream *stream,
 			      uint64_t reach, struct companion *companions)
 {
+	ASSERT(stream);
 	size_t count = 0;
 	LIST_EACH (struct file_reads, reads, &readahead->open_files, open_link) {
 		struct file *member = reads->file;

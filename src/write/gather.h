@@ -7,8 +7,8 @@ enum gather_mode {
 	GATHER_ALL,
 	GATHER_UNLOGGED, /* leaves what is safe in the log */
 	/* For the background. Each leaves more than the one before. */
-	GATHER_PRESSED, /* leaves what is about to be added to: a partial last block, or a small file that is open */
-	GATHER_COMPLETE, /* and overwrites that are few or scattered: they gain from waiting for more */
+	GATHER_PRESSED,	   /* leaves what is about to be added to: a partial last block, or a small file that is open */
+	GATHER_COMPLETE,   /* and overwrites that are few or scattered: they gain from waiting for more */
 	GATHER_NO_INTENTS, /* and all overwrites, so that the next round of them shares one flush of the log */
 };
 

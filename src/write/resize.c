@@ -161,7 +161,8 @@ static int load_last_block(struct writer *writer, struct file *file, uint64_t si
 	if (!(size % BLOCK_BYTES) || size == file->inode->size)
 		return 0;
 	uint64_t index = size / BLOCK_BYTES;
-	int result = awaits_writeback(file, index) ? writeback_flush_file(writer, file, GATHER_ALL, true, NEED_ORDERED) : 0;
+	int result =
+		awaits_writeback(file, index) ? writeback_flush_file(writer, file, GATHER_ALL, true, NEED_ORDERED) : 0;
 	return result ? result : awaits_writeback(file, index) ? -EIO : fetch_block(writer->cache, file, index, page);
 }
 

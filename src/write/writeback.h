@@ -35,6 +35,7 @@ MUST_USE int writeback_throttle_move(struct writer *writer);
  * writeback_flush, of what `mode` says. An `urgent` caller's writes are short work if they are few.
  * Blocks with inline items that could not be written are dirty again afterwards.
  */
-MUST_USE int writeback_flush_file(struct writer *writer, struct file *file, enum gather_mode mode, bool urgent, enum writeback_need need);
+MUST_USE int writeback_flush_file(struct writer *writer, struct file *file, enum gather_mode mode, bool urgent,
+				  enum writeback_need need);
 /* Takes `mapping` at a time when the file has no batches. The caller holds `changing`. */
 MUST_USE int writeback_quiesce(struct writer *writer, struct file *file);

@@ -164,6 +164,7 @@ TEST_EACH(each_block_that_a_mount_and_a_workload_touch_fails_in_turn, 2 * DISKS_
 	unsigned trials = 0;
 	/* With three disks only the one without metadata is new. */
 	for (unsigned device = 0; device < original->disk_count; device++) {
+		EXPECT(touched.blocks[device]);
 		for (uint64_t block = 0; block < disk_blocks && (original->disk_count < 3 || device == 2); block++) {
 			if (!bitmap_test(touched.blocks[device], block))
 				continue;

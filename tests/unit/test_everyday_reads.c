@@ -157,7 +157,7 @@ TEST_EACH(streams_read_in_turn_keep_the_disk_streaming_in_one_file_or_many, DRIV
 	enum { COLUMNS_MAX = 64 };
 	const struct columns *plan = &columns[row / DRIVES];
 	struct machine *machine = start_on(row % DRIVES);
-	struct read_place places[COLUMNS_MAX];
+	struct read_place places[COLUMNS_MAX] = {0};
 	for (unsigned file = 0; file < plan->files; file++) {
 		struct inode *inode = file_open(machine, path_of("", file).text);
 		EXPECT_OK(fs_fallocate(machine->fs, inode, FALLOC_FL_KEEP_SIZE, 0, 2 * GIB));

@@ -40,6 +40,7 @@ static struct trial overwrite_in_part(void)
 	pattern_write(machine, inode, NEW, 0, FILE_BYTES);
 	file_close(machine, inode);
 	machine_stop(machine);
+	EXPECT(trial.left);
 	return trial;
 }
 
