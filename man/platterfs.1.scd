@@ -12,7 +12,7 @@ platterfs - show and steer a platterfs volume
 *platterfs layout* [*--recursive*] [*--json*] _path_... [_name_=_value_...]++
 *platterfs frag* [*--verbose*] [*--json*] _path_...++
 *platterfs frag* *--physical-order* [*-0*] _path_...++
-*platterfs map* [*--zoom*] [*--svg* _file_] _path_++
+*platterfs map* [*--zoom*] [*--svg* _file_] _path_...++
 *platterfs defrag* [*--compact*] [*--dry-run*] [*--time-limit* _time_] [*--json*] _path_...++
 *platterfs learned* [*--json*] _mount_++
 *platterfs stat* [*--json*] [*--watch*] _mount_++
@@ -207,9 +207,16 @@ It counts every run, so it takes a striped file for a fragmented one.
 Draws each disk of the volume from its outer tracks to its inner: files, stripe
 groups, metadata and free space. If _path_ is a file, its blocks are marked.
 
+Several paths must be files of one volume. Each gets a colour, a letter and its
+name in the legend of each disk where it has blocks; all other files are grey.
+Files that share a cell take turns with such cells, so striped files alternate
+at any scale, and contiguous ones are solid. Letters repeat after 64 files, and
+colours after 127. *NO_COLOR* in the environment turns a terminal's colours off.
+
 *-z*, *--zoom*
-	Draw only the stretch of each disk that holds data, or that holds the file.
-	The legend then counts what is drawn.
+	Draw only the stretches of each disk that hold data, or that hold the files
+	named. Dots stand for what is left out between them. The legend then counts
+	what is drawn.
 
 *--svg* _file_
 	Write a picture with a legend instead. *-* is standard output. A file that is

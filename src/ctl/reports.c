@@ -202,12 +202,17 @@ int request_chart_start(struct ctl_call *call)
 		result = ctl_number(call, "end_block", end, &end);
 	if (result == 0)
 		result = ctl_number(call, "first_block", end, &first);
+	uint64_t cell_blocks_min = 0;
+	if (result == 0)
+		result = ctl_number(call, "cell_blocks_min", pool_device_blocks(call->fs->pool, device),
+				    &cell_blocks_min);
 	if (result == 0 && first == end)
 		result = error_set(&call->error, -EINVAL, "the range of blocks is empty");
 	if (result)
 		return result;
 	struct chart *chart = allocate(sizeof(*chart));
-	chart_start(chart, call->fs, device, first, end, MAX(cells, 1), call->inode->number);
+	uint64_t cell_blocks = divide_up(end - first, MAX(cells, 1));
+	chart_start(chart, call->fs, device, first, end, MAX(cell_blocks, cell_blocks_min), call->inode->number);
 	ctl_job_set(call, chart, close_chart);
 	call->job->bytes += chart->cell_count * sizeof(*chart->cells);
 	return 0;

@@ -35,11 +35,11 @@ static void paint_metadata(struct chart *chart, uint64_t block, uint64_t blocks)
 }
 
 void chart_start(struct chart *chart, struct fs *fs, unsigned device, uint64_t first_block, uint64_t end_block,
-		 uint64_t cell_count, uint64_t chosen)
+		 uint64_t cell_blocks, uint64_t chosen)
 {
 	uint64_t blocks = pool_device_blocks(fs->pool, device);
-	*chart = (struct chart){.device = device, .first_block = first_block, .chosen = chosen};
-	chart->cell_blocks = divide_up(end_block - first_block, cell_count);
+	*chart = (struct chart){
+		.device = device, .first_block = first_block, .cell_blocks = cell_blocks, .chosen = chosen};
 	chart->cell_count = divide_up(end_block - first_block, chart->cell_blocks);
 	/* No extent crosses into another region. */
 	chart->next_block = round_down(first_block, REGION_BLOCKS);

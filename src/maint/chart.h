@@ -20,9 +20,8 @@ struct chart {
 	uint64_t next_block; /* where the next step goes on */
 };
 
-/* The device's blocks in that range, which is not empty, get `cell_count` cells at most; each stands for whole blocks.
- */
+/* The range is not empty. The last cell may reach beyond it. */
 void chart_start(struct chart *chart, struct fs *fs, unsigned device, uint64_t first_block, uint64_t end_block,
-		 uint64_t cell_count, uint64_t chosen);
+		 uint64_t cell_blocks, uint64_t chosen);
 MUST_USE int chart_step(struct chart *chart, struct fs *fs); /* returns 1 while there is more to do */
 void chart_free(struct chart *chart);

@@ -1,253 +1,283 @@
-/* platterfs map: draws each disk as rows of cells, from the outer tracks to the inner. */
+/* platterfs map: asks what lies where on each disk, and chooses the stretches to draw. */
 #include "client.h"
 #include "command.h"
+#include "drawing.h"
 #include "output.h"
 
 #include "base/text.h"
-#include "maint/chart.h"
+#include "maint/walk.h"
 
 #include <unistd.h>
 
-enum { FREE = CHART_KINDS, KINDS, SHADE = CHART_KINDS /* its place among a cell's numbers */ };
-enum { TERMINAL_ROWS = 16, OFFSET_COLUMNS = 12 };
-enum {
-	SVG_COLUMNS = 96,
-	SVG_ROWS = 32,
-	CELL = 8,
-	LEFT = 76,
-	MARGIN = 16,
-	HEADING = 34,
-	LEGEND = 44,
-	LEGEND_ITEM = 150
+enum { SHADE = CHART_KINDS /* its place among a cell's numbers */ };
+
+struct stretch {
+	uint64_t first, end; /* in bytes */
 };
 
-/* The colours tell apart under the common kinds of colour blindness. Neighbouring files take turns with the two. */
-static const struct look {
-	const char *name;
-	char letter;
-	const char *ansi, *colours[2];
-} looks[KINDS] = {
-	[CHART_FILES] = {"files", '#', "34", {"#0072b2", "#56b4e9"}},
-	[CHART_GROUPS] = {"stripe groups", 'S', "33", {"#d55e00", "#e69f00"}},
-	[CHART_CHOSEN] = {"this file", '@', "1;32", {"#009e73", "#009e73"}},
-	[CHART_METADATA] = {"metadata", 'M', "35", {"#882255", "#882255"}},
-	[FREE] = {"free", '.', "2", {"#e6e6e6", "#e6e6e6"}},
+struct run {
+	uint64_t device;
+	struct stretch place;
+	size_t file;
 };
 
-struct cell {
-	uint64_t bytes[KINDS], size;
-	unsigned shade;
+struct mapper {
+	struct client client; /* of the first operand */
+	size_t columns, rows;
+	char **names; /* of the files named, escaped */
+	size_t file_count;
+	struct run *runs; /* of those files if they are several, by device and offset */
+	size_t run_count;
 };
 
-struct drawing {
-	const json_t *disk;
-	uint64_t first, end; /* the bytes of it that are shown */
-	struct cell *cells;
-	size_t count;
-	uint64_t cell_bytes, totals[KINDS];
-};
+/* The files named */
 
-static uint64_t offset_of(const struct drawing *drawing, size_t cell)
+static bool fetch_runs(struct client *client, size_t file, struct bytes *runs)
 {
-	return drawing->first + cell * drawing->cell_bytes;
+	uint64_t next = 0;
+	for (bool more = true; more;) {
+		json_t *reply = client_call(client, "runs", json_pack("{s:I}", "next", (json_int_t)next)), *numbers;
+		if (!reply)
+			return false;
+		size_t index;
+		json_array_foreach (json_object_get(reply, "runs"), index, numbers) {
+			json_int_t device = 0, logical, offset = 0, bytes = 0;
+			json_unpack(numbers, "[IIII]", &device, &logical, &offset, &bytes);
+			struct run run = {(uint64_t)device, {(uint64_t)offset, (uint64_t)(offset + bytes)}, file};
+			bytes_append(runs, &run, sizeof run);
+		}
+		next = field_number(reply, "next");
+		more = field_true(reply, "more");
+		json_decref(reply);
+	}
+	return true;
 }
 
-static void take_cells(struct drawing *drawing, const json_t *reply)
+static bool add_file(struct mapper *mapper, const char *path, struct number_set *seen, struct bytes *runs)
 {
-	const json_t *cells = json_object_get(reply, "cells");
-	drawing->count = json_array_size(cells);
-	drawing->cell_bytes = field_number(reply, "cell_bytes");
-	drawing->cells = allocate((drawing->count + 1) * sizeof(*drawing->cells));
-	for (size_t index = 0; index < drawing->count; index++) {
-		struct cell *cell = &drawing->cells[index];
+	struct client client;
+	if (!client_open(&client, path))
+		return false;
+	bool fine = false;
+	if (!S_ISREG(client.status.st_mode)) {
+		complain(path, "is a directory; name one directory, or only files");
+	} else if (client.status.st_dev != mapper->client.status.st_dev) {
+		complain(path, "is on another volume than the first file; map one volume at a time");
+	} else if (number_set_holds(seen, client.status.st_ino)) {
+		fine = true;
+	} else {
+		number_set_add(seen, client.status.st_ino);
+		fine = fetch_runs(&client, mapper->file_count, runs);
+		mapper->names[mapper->file_count++] = name_escape(path);
+	}
+	client_close(&client);
+	return fine;
+}
+
+static int by_place(const void *one, const void *other)
+{
+	const struct run *a = one, *b = other;
+	if (a->device != b->device)
+		return a->device < b->device ? -1 : 1;
+	return (a->place.first > b->place.first) - (a->place.first < b->place.first);
+}
+
+static bool add_files(struct mapper *mapper, char **paths, size_t count)
+{
+	mapper->names = allocate(count * sizeof(*mapper->names));
+	if (count == 1) {
+		/* The daemon counts this one apart by itself. */
+		if (S_ISREG(mapper->client.status.st_mode))
+			mapper->names[mapper->file_count++] = name_escape(paths[0]);
+		return true;
+	}
+	struct number_set seen = {0};
+	struct bytes runs = {0};
+	bool fine = true;
+	for (size_t index = 0; fine && index < count; index++)
+		fine = add_file(mapper, paths[index], &seen, &runs);
+	number_set_free(&seen);
+	mapper->runs = (void *)runs.data;
+	mapper->run_count = runs.length / sizeof(*mapper->runs);
+	if (mapper->run_count)
+		qsort(mapper->runs, mapper->run_count, sizeof(*mapper->runs), by_place);
+	return fine;
+}
+
+/*
+ * Counts the named files apart from all others. A cell that several of them share goes to the one that has so far been
+ * drawn least for its size, so that they take turns even if their stripes are narrower than a cell.
+ */
+static void mark_files(const struct mapper *mapper, struct drawing *drawing)
+{
+	uint64_t device = field_number(drawing->disk, "device");
+	int64_t *owed = allocate(mapper->file_count * sizeof(*owed));
+	size_t next = 0;
+	for (struct cell *cell = drawing->cells; cell < drawing->cells + drawing->count; cell++) {
+		uint64_t named = 0, end = cell->offset + cell->size;
+		for (size_t index = next; index < mapper->run_count; index++) {
+			const struct run *run = &mapper->runs[index];
+			if (run->device > device || (run->device == device && run->place.first >= end))
+				break;
+			if (run->device < device || run->place.end <= cell->offset) {
+				next += next == index;
+				continue;
+			}
+			uint64_t bytes = MIN(run->place.end, end) - MAX(run->place.first, cell->offset);
+			drawing->file_bytes[run->file] += bytes;
+			owed[run->file] += (int64_t)bytes;
+			if (!named || owed[run->file] > owed[cell->file])
+				cell->file = run->file;
+			named += bytes;
+		}
+		owed[cell->file] -= (int64_t)named;
+		uint64_t all = cell->bytes[CHART_FILES] + cell->bytes[CHART_GROUPS] + cell->bytes[CHART_CHOSEN];
+		cell->bytes[CHART_FILES] = all - MIN(named, all);
+		cell->bytes[CHART_GROUPS] = 0;
+		cell->bytes[CHART_CHOSEN] = named;
+	}
+	free(owed);
+}
+
+/* Cells */
+
+static void take_cells(struct drawing *drawing, uint64_t offset, const json_t *cells)
+{
+	drawing->cells =
+		reallocate(drawing->cells, (drawing->count + json_array_size(cells) + 1) * sizeof(*drawing->cells));
+	for (size_t index = 0; index < json_array_size(cells); index++, offset += drawing->cell_bytes) {
+		struct cell *cell = &drawing->cells[drawing->count++];
 		const json_t *numbers = json_array_get(cells, index);
-		cell->size = MIN(drawing->cell_bytes, field_number(drawing->disk, "size") - offset_of(drawing, index));
+		*cell = (struct cell){offset, MIN(drawing->cell_bytes, field_number(drawing->disk, "size") - offset)};
 		cell->shade = (unsigned)(json_integer_value(json_array_get(numbers, SHADE)) + 1) % 2;
-		cell->bytes[FREE] = cell->size;
+		cell->bytes[CELL_FREE] = cell->size;
 		for (size_t kind = 0; kind < CHART_KINDS; kind++) {
 			cell->bytes[kind] = (uint64_t)json_integer_value(json_array_get(numbers, kind));
-			cell->bytes[FREE] -= MIN(cell->bytes[kind], cell->bytes[FREE]);
+			cell->bytes[CELL_FREE] -= MIN(cell->bytes[kind], cell->bytes[CELL_FREE]);
 		}
-		for (size_t kind = 0; kind < KINDS; kind++)
-			drawing->totals[kind] += cell->bytes[kind];
 	}
 }
 
-static bool fetch(struct client *client, unsigned cells, struct drawing *drawing)
+static bool fetch_stretch(struct mapper *mapper, struct drawing *drawing, struct stretch stretch)
 {
+	uint64_t size = field_number(drawing->disk, "size");
 	json_t *reply =
-		client_call(client, "chart_start",
-			    json_pack("{s:O, s:i, s:I, s:I}", "device", json_object_get(drawing->disk, "device"),
-				      "cells", cells, "first_block", (json_int_t)BLOCKS_IN(drawing->first), "end_block",
-				      (json_int_t)BLOCKS_IN(drawing->end)));
+		client_call(&mapper->client, "chart_start",
+			    json_pack("{s:O, s:I, s:I, s:I, s:I}", "device", json_object_get(drawing->disk, "device"),
+				      "cells", (json_int_t)mapper->columns * (json_int_t)mapper->rows,
+				      "cell_blocks_min", (json_int_t)BLOCKS_IN(drawing->cell_bytes), "first_block",
+				      (json_int_t)BLOCKS_IN(stretch.first), "end_block",
+				      (json_int_t)BLOCKS_IN(MIN(stretch.end, size))));
 	for (bool more = reply; more; more = field_true(reply, "more")) {
-		progress_show("Mapping", field_number(reply, "done"), field_number(drawing->disk, "size"));
+		progress_show("Mapping", field_number(reply, "done"), size);
 		json_decref(reply);
-		reply = client_call(client, "chart_step", NULL);
+		reply = client_call(&mapper->client, "chart_step", NULL);
 	}
 	progress_clear();
-	take_cells(drawing, reply);
+	drawing->cell_bytes = field_number(reply, "cell_bytes");
+	take_cells(drawing, stretch.first, json_object_get(reply, "cells"));
 	json_decref(reply);
 	return reply != NULL;
 }
 
-/* Narrows the drawing to the cells that hold the chosen file, or else any. False if that would hardly enlarge it. */
-static bool narrow(struct drawing *drawing)
+static bool fetch(struct mapper *mapper, struct drawing *drawing, const struct stretch *stretches, size_t count)
 {
-	size_t first = drawing->count, end = 0;
-	for (size_t index = 0; index < drawing->count; index++) {
-		const uint64_t *bytes = drawing->cells[index].bytes;
-		if (drawing->totals[CHART_CHOSEN] ? bytes[CHART_CHOSEN] : bytes[CHART_FILES] + bytes[CHART_GROUPS]) {
-			first = MIN(first, index);
-			end = index + 1;
-		}
-	}
-	if (!end || end - first > drawing->count - drawing->count / 8)
-		return false;
-	free(drawing->cells);
-	*drawing =
-		(struct drawing){drawing->disk, offset_of(drawing, first), MIN(offset_of(drawing, end), drawing->end)};
+	drawing->count = 0;
+	for (size_t index = 0; index < count; index++)
+		if (!fetch_stretch(mapper, drawing, stretches[index]))
+			return false;
+	memset(drawing->file_bytes, 0, mapper->file_count * sizeof(*drawing->file_bytes));
+	if (mapper->file_count > 1)
+		mark_files(mapper, drawing);
+	else if (mapper->file_count)
+		drawing->file_bytes[0] = drawing_total(drawing, CHART_CHOSEN);
 	return true;
 }
 
-/* What most of a cell's used part is. The file that was asked for shows however small it is. */
-static unsigned main_kind(const struct cell *cell)
-{
-	unsigned main = CHART_FILES;
-	for (unsigned kind = 0; kind < CHART_KINDS; kind++)
-		main = cell->bytes[kind] > cell->bytes[main] ? kind : main;
-	return cell->bytes[CHART_CHOSEN] ? CHART_CHOSEN : cell->bytes[main] ? main : FREE;
-}
+/* Zooming */
 
-static void print_letter(unsigned kind, bool sparse, bool coloured)
+/*
+ * The stretches that hold the named files, or else any. Other files between them stay in the picture, unless they would
+ * dwarf them: without its partners, a striped file would look contiguous.
+ */
+static size_t find_wanted(const struct drawing *drawing, struct stretch *wanted)
 {
-	char letter = looks[kind].letter;
-	if (sparse && (kind == CHART_FILES || kind == CHART_GROUPS))
-		letter = kind == CHART_FILES ? '+' : 's';
-	if (coloured)
-		printf("\033[%sm%c\033[m", looks[kind].ansi, letter);
-	else
-		putchar(letter);
-}
-
-static void print_drawing(const struct drawing *drawing, unsigned columns)
-{
-	bool coloured = isatty(STDOUT_FILENO) && !getenv("NO_COLOR");
-	printf("Device %" PRIu64 " (%s): %s, outer tracks first; a character is %s",
-	       field_number(drawing->disk, "device"), field_text(drawing->disk, "name"),
-	       size_rounded(field_number(drawing->disk, "size")).text, size_rounded(drawing->cell_bytes).text);
-	for (size_t index = 0; index < drawing->count; index++) {
-		const struct cell *cell = &drawing->cells[index];
-		if (index % columns == 0)
-			printf("\n%*s ", OFFSET_COLUMNS - 1, size_rounded(offset_of(drawing, index)).text);
-		print_letter(main_kind(cell), cell->bytes[FREE] > cell->size / 4, coloured);
-	}
-	putchar('\n');
-	for (unsigned kind = 0; kind < KINDS; kind++) {
-		if (kind == CHART_CHOSEN && !drawing->totals[kind])
+	uint64_t named = drawing_total(drawing, CHART_CHOSEN), used_between = 0;
+	size_t count = 0;
+	for (const struct cell *cell = drawing->cells; cell < drawing->cells + drawing->count; cell++) {
+		uint64_t others = cell->bytes[CHART_FILES] + cell->bytes[CHART_GROUPS];
+		if (!(named ? cell->bytes[CHART_CHOSEN] : others)) {
+			used_between += others;
 			continue;
-		fputs(kind ? "  " : "", stdout);
-		print_letter(kind, false, coloured);
-		printf(" %s %s", looks[kind].name, size_rounded(drawing->totals[kind]).text);
-	}
-	puts("\n+ and s are files and stripe groups in a place that is over a quarter free.");
-}
-
-/* `text` is printable UTF-8 already. */
-static void write_xml_text(FILE *out, const char *text)
-{
-	for (; *text; text++) {
-		if (strncmp(text, "\xef\xbf\xbe", 3) == 0 || strncmp(text, "\xef\xbf\xbf", 3) == 0) {
-			fprintf(out, "\\xef\\xbf\\x%02x", (unsigned char)text[2]); /* XML forbids these two */
-			text += 2;
-		} else if (strchr("<>&", *text)) {
-			fprintf(out, "&#%d;", *text);
-		} else {
-			fputc(*text, out);
 		}
+		uint64_t gap = count ? cell->offset - wanted[count - 1].end : UINT64_MAX;
+		if (gap > named || gap > 2 * used_between)
+			wanted[count++].first = cell->offset;
+		wanted[count - 1].end = cell->offset + cell->size;
+		used_between = 0;
 	}
+	return count;
 }
 
-static void write_box(FILE *out, size_t x, size_t y, size_t width, size_t height, const char *colour)
+/* Covers what is wanted with stretches of whole rows, and returns their number; 0 if the rows are too few. */
+static size_t cover(const struct mapper *mapper, const struct stretch *wanted, size_t count, uint64_t cell_blocks,
+		    struct stretch *shown)
 {
-	fprintf(out, "<rect x='%zu' y='%zu' width='%zu' height='%zu' fill='%s'/>\n", x, y, width, height, colour);
-}
-
-/* A cell is filled from below, as far as it is used. */
-static size_t filled_height(const struct cell *cell)
-{
-	return divide_up((cell->size - cell->bytes[FREE]) * CELL, cell->size);
-}
-
-static const char *colour_of(const struct cell *cell)
-{
-	return looks[main_kind(cell)].colours[cell->shade];
-}
-
-static void write_row(FILE *out, const struct cell *cells, size_t count, size_t y)
-{
-	write_box(out, LEFT, y, count * CELL, CELL, looks[FREE].colours[0]);
-	for (size_t first = 0, end; first < count; first = end) {
-		size_t height = filled_height(&cells[first]);
-		for (end = first + 1; end < count && filled_height(&cells[end]) == height &&
-				      colour_of(&cells[end]) == colour_of(&cells[first]);)
-			end++;
-		if (height)
-			write_box(out, LEFT + first * CELL, y + CELL - height, (end - first) * CELL, height,
-				  colour_of(&cells[first]));
-	}
-}
-
-static void write_legend(FILE *out, const struct drawing *drawing, size_t y)
-{
-	size_t x = LEFT;
-	for (unsigned kind = 0; kind < KINDS; kind++) {
-		if (kind == CHART_CHOSEN && !drawing->totals[kind])
+	uint64_t row_bytes = mapper->columns * cell_blocks * BLOCK_BYTES, rows = 0, end = 0;
+	size_t stretches = 0;
+	for (size_t index = 0; index < count; index++) {
+		if (wanted[index].end <= end)
 			continue;
-		for (size_t shade = 0; shade < 2; shade++)
-			write_box(out, x + shade * CELL, y, CELL, (size_t)2 * CELL, looks[kind].colours[shade]);
-		fprintf(out, "<text x='%zu' y='%zu'>%s, %s</text>\n", x + 21, y + 12, looks[kind].name,
-			size_rounded(drawing->totals[kind]).text);
-		x += LEGEND_ITEM + (kind == CHART_GROUPS ? 32U : 0);
+		if (!stretches || wanted[index].first > end)
+			end = shown[stretches++].first = wanted[index].first;
+		uint64_t more = divide_up(wanted[index].end - end, row_bytes);
+		rows += more;
+		if (rows > mapper->rows)
+			return 0;
+		end = shown[stretches - 1].end = end + more * row_bytes;
 	}
+	return stretches;
 }
 
-static size_t drawing_height(void)
+/* Chooses the smallest cells that still cover what is wanted. Returns 0 stretches if that would hardly enlarge it. */
+static size_t narrow(const struct mapper *mapper, struct drawing *drawing, struct stretch *shown)
 {
-	return HEADING + SVG_ROWS * (CELL + 1) + LEGEND;
+	struct stretch *wanted = allocate((drawing->count + 1) * sizeof(*wanted));
+	size_t count = find_wanted(drawing, wanted);
+	uint64_t too_small = 0, enough = BLOCKS_IN(drawing->cell_bytes) * 7 / 8;
+	while (too_small + 1 < enough) {
+		uint64_t middle = (too_small + enough) / 2;
+		*(cover(mapper, wanted, count, middle, shown) ? &enough : &too_small) = middle;
+	}
+	size_t stretches = enough ? cover(mapper, wanted, count, enough, shown) : 0;
+	if (stretches)
+		drawing->cell_bytes = enough * BLOCK_BYTES;
+	free(wanted);
+	return stretches;
 }
 
-static void write_drawing(FILE *out, const struct drawing *drawing, size_t top)
+static bool draw(struct mapper *mapper, const json_t *disk, bool zoom, struct drawing *drawing)
 {
-	fprintf(out, "<text x='%d' y='%zu' font-size='14'>Device %" PRIu64 " (", LEFT, top + HEADING - 10,
-		field_number(drawing->disk, "device"));
-	write_xml_text(out, field_text(drawing->disk, "name"));
-	fprintf(out, "): %s, from the fast outer tracks to the inner</text>\n",
-		size_rounded(field_number(drawing->disk, "size")).text);
-	for (size_t row = 0; row * SVG_COLUMNS < drawing->count; row++) {
-		size_t y = top + HEADING + row * (CELL + 1), first = row * SVG_COLUMNS;
-		write_row(out, drawing->cells + first, MIN((size_t)SVG_COLUMNS, drawing->count - first), y);
-		if (row % 4 == 0)
-			fprintf(out, "<text x='%d' y='%zu' text-anchor='end'>%s</text>\n", LEFT - 6, y + CELL,
-				size_rounded(offset_of(drawing, first)).text);
-	}
-	write_legend(out, drawing, top + drawing_height() - LEGEND + 10);
+	*drawing = (struct drawing){disk, .columns = mapper->columns, .names = mapper->names,
+				    .file_count = mapper->file_count};
+	drawing->file_bytes = allocate((mapper->file_count + 1) * sizeof(*drawing->file_bytes));
+	struct stretch *shown = allocate((mapper->rows + 1) * sizeof(*shown));
+	shown[0].end = field_number(disk, "size");
+	bool fine = true;
+	for (size_t count = 1; count; count = fine && zoom ? narrow(mapper, drawing, shown) : 0)
+		fine = fetch(mapper, drawing, shown, count);
+	free(shown);
+	return fine;
 }
+
+/* The command */
 
 static int write_svg(const char *path, const struct drawing *drawings, size_t count)
 {
 	FILE *out = strcmp(path, "-") == 0 ? stdout : fopen(path, "we");
 	if (!out)
 		return complain(path, "%s", strerror(errno));
-	size_t width = LEFT + SVG_COLUMNS * CELL + MARGIN, height = count * drawing_height();
-	fprintf(out,
-		"<svg xmlns='http://www.w3.org/2000/svg' width='%zu' height='%zu' viewBox='0 0 %zu %zu' "
-		"font-family='sans-serif' font-size='12' shape-rendering='crispEdges'>\n",
-		width, height, width, height);
-	write_box(out, 0, 0, width, height, "#ffffff");
-	for (size_t index = 0; index < count; index++)
-		write_drawing(out, &drawings[index], index * drawing_height());
-	fputs("</svg>\n", out);
+	drawings_write_svg(out, drawings, count);
 	bool failed = ferror(out);
 	failed |= out != stdout && fclose(out) != 0;
 	return failed ? complain(path, "cannot write it: %s", strerror(errno)) : EXIT_SUCCESS;
@@ -271,47 +301,57 @@ static bool may_overwrite(const char *path)
 	return is_svg;
 }
 
-static int run_map(const struct invocation *invocation)
+static int draw_disks(struct mapper *mapper, const char *svg, bool zoom)
 {
-	const char *svg = flag_value(invocation, "svg");
-	struct client client;
-	if ((svg && !may_overwrite(svg)) || !client_open(&client, invocation->operands[0]))
-		return EXIT_FAILURE;
-	unsigned columns = terminal_columns(STDOUT_FILENO) >= 128 + OFFSET_COLUMNS ? 128 : 64;
-	json_t *reply = client_call(&client, "disks", NULL);
-	size_t count = json_array_size(json_object_get(reply, "disks"));
+	json_t *reply = client_call(&mapper->client, "disks", NULL), *disks = json_object_get(reply, "disks");
+	size_t count = json_array_size(disks);
 	struct drawing *drawings = allocate((count + 1) * sizeof(*drawings));
 	bool fine = reply != NULL;
 	for (size_t index = 0; fine && index < count; index++) {
-		drawings[index].disk = json_array_get(json_object_get(reply, "disks"), index);
-		drawings[index].end = field_number(drawings[index].disk, "size");
-		do
-			fine = fetch(&client, svg ? SVG_COLUMNS * SVG_ROWS : columns * TERMINAL_ROWS, &drawings[index]);
-		while (fine && flag_given(invocation, "zoom") && narrow(&drawings[index]));
+		fine = draw(mapper, json_array_get(disks, index), zoom, &drawings[index]);
 		if (fine && !svg) {
 			fputs(index ? "\n" : "", stdout);
-			print_drawing(&drawings[index], columns);
+			drawing_print(&drawings[index]);
 		}
 	}
 	int status = !fine ? EXIT_FAILURE : svg ? write_svg(svg, drawings, count) : EXIT_SUCCESS;
-	for (size_t index = 0; index < count; index++)
+	for (size_t index = 0; index < count; index++) {
 		free(drawings[index].cells);
+		free(drawings[index].file_bytes);
+	}
 	free(drawings);
 	json_decref(reply);
-	client_close(&client);
+	return status;
+}
+
+static int run_map(const struct invocation *invocation)
+{
+	const char *svg = flag_value(invocation, "svg");
+	size_t text_columns = terminal_columns(STDOUT_FILENO) >= 128 + TEXT_OFFSET_COLUMNS ? 128 : 64;
+	struct mapper mapper = {.columns = svg ? SVG_COLUMNS : text_columns, .rows = svg ? SVG_ROWS : TEXT_ROWS};
+	if ((svg && !may_overwrite(svg)) || !client_open(&mapper.client, invocation->operands[0]))
+		return EXIT_FAILURE;
+	int status = EXIT_FAILURE;
+	if (add_files(&mapper, invocation->operands, (size_t)invocation->operand_count))
+		status = draw_disks(&mapper, svg, flag_given(invocation, "zoom"));
+	for (size_t file = 0; file < mapper.file_count; file++)
+		free(mapper.names[file]);
+	free(mapper.names);
+	free(mapper.runs);
+	client_close(&mapper.client);
 	return status;
 }
 
 const struct subcommand map_command = {
 	.name = "map",
-	.operands = "PATH",
-	.summary = "Draw the disks; if PATH is a file, mark its place",
+	.operands = "PATH...",
+	.summary = "Draw the disks; mark the place of each file named",
 	.flags =
 		{
-			{"zoom", 'z', NULL, "draw only where the data lies, or that file"},
+			{"zoom", 'z', NULL, "draw only where the data lies, or those files"},
 			{"svg", 0, "FILE", "write a picture instead; - is standard output"},
 		},
 	.operands_min = 1,
-	.operands_max = 1,
+	.operands_max = ANY_NUMBER,
 	.run = run_map,
 };
