@@ -202,7 +202,7 @@ def keep(file: Path, folder: Path) -> None:
 
 
 def publish(table: Path, folder: Path, conditions: str) -> None:
-    """Replaces what stands between the table's markers in the README, and the table's chart."""
+    """Replaces what stands between the table's markers in the README, and the table's charts."""
     name, chart, readme = table.stem, table.with_suffix(".svg"), folder / "README.md"
     text = table.read_text()
     block = f"```text\n{text}```\n\n"
@@ -211,6 +211,9 @@ def publish(table: Path, folder: Path, conditions: str) -> None:
     if chart.exists():
         keep(chart, folder / "charts")
         block = f"![{text.splitlines()[0]}](charts/{chart.name})\n\n{block}"
+    for extra in sorted(table.parent.glob(f"{name}-*.svg")):
+        keep(extra, folder / "charts")
+        block += f"![{extra.stem.replace('-', ': ')}](charts/{extra.name})\n\n"
     markers = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
     readme.write_text(
         re.sub(markers, lambda found: found[1] + block + conditions + found[2], readme.read_text(), flags=re.DOTALL)

@@ -33,7 +33,10 @@ notice it. Rates are in MB of 1,000,000 bytes.
 *fhe*
 	Writes large files and reads one request of each in turn, from a cold
 	cache. On platterfs it does so for contiguous and for striped files, and
-	reports the daemon's peak resident memory since it was mounted.
+	reports the daemon's peak resident memory since it was mounted. With
+	*--output* it also draws the head's position over time in each layout, as
+	_fhe-head.svg_. For that it asks the daemon every 5 ms, or less often in a
+	long run, where the last command ended; shorter visits may not show.
 
 *alternate*
 	Study 1. Alternating reads over request sizes, layouts and readahead, with
@@ -113,6 +116,12 @@ notice it. Rates are in MB of 1,000,000 bytes.
 
 *--request* _SIZE_
 	For *fhe*: of each read, and the stripe unit. At most 1G (default: 937K).
+
+*--apriori*
+	For *fhe*: read every two neighbouring files in turn, and then every three,
+	as Apriori counts overlapping itemsets. Each set starts from a cold cache,
+	and the row gives their sum. The striped layout is one group of all files.
+	It needs 3 files or more (default: 8).
 
 *--spread* _SIZE_
 	Reserve this much space for each set of files, so that small files lie as

@@ -154,7 +154,7 @@ class EmulatedDisk(Disk):
 
     def __init__(self, disk):
         super().__init__(disk.device, disk.folder / "image")
-        self.tell, self.stats = disk.tell, disk.stats
+        self.tell, self.stats, self.control = disk.tell, disk.stats, disk.control
 
 
 class Volume:

@@ -12,7 +12,7 @@ struct words {
 
 struct settings {
 	struct words operands;
-	bool json, keep;
+	bool json, keep, apriori;
 	const char *output; /* folder for results and charts, or NULL */
 	const char *label;  /* of this run's rows, or NULL */
 	double factor;	    /* on every size and duration */

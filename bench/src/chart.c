@@ -1,9 +1,11 @@
 /* A table as an SVG picture, drawn by gnuplot: one panel for each figure, with lines if there is an x axis, else bars.
  */
+#include "head.h"
 #include "process.h"
 #include "report.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <unistd.h>
 
 /* Okabe and Ito's colours, which people with any kind of colour blindness can tell apart. */
@@ -177,6 +179,25 @@ static void put_script(const struct chart *chart, size_t panels)
 	fputs("unset multiplot\n", chart->script);
 }
 
+static FILE *open_script(const char *path)
+{
+	FILE *script = tmpfile();
+	if (!script)
+		fail_system("write", path);
+	return script;
+}
+
+static void run_script(FILE *script, const char *path)
+{
+	int picture = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+	if (picture < 0)
+		fail_system("write", path);
+	rewind(script);
+	process_finish(process_start(WORDS("gnuplot", "--default-settings"), fileno(script), picture), "gnuplot");
+	close(picture);
+	fclose(script);
+}
+
 void chart_draw(const struct table *table, const json_t *rows, const char *path)
 {
 	struct chart chart = {.table = table, .rows = rows};
@@ -194,14 +215,66 @@ void chart_draw(const struct table *table, const json_t *rows, const char *path)
 	if (json_object_size(chart.series) == json_array_size(rows))
 		chart.x = NULL;
 
-	chart.script = tmpfile();
-	int picture = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-	if (!chart.script || picture < 0)
-		fail_system("write", path);
+	chart.script = open_script(path);
 	put_script(&chart, panels);
-	rewind(chart.script);
-	process_finish(process_start(WORDS("gnuplot", "--default-settings"), fileno(chart.script), picture), "gnuplot");
-	close(picture);
-	fclose(chart.script);
+	run_script(chart.script, path);
 	json_decref(chart.series);
+}
+
+/* The head's position */
+
+static double sample_value(const json_t *sample, size_t index)
+{
+	return json_number_value(json_array_get(sample, index)) / (index ? MIB : 1);
+}
+
+static void put_head_axes(FILE *script, const struct head_track *tracks, size_t count)
+{
+	double seconds = 0, lowest = INFINITY, highest = 0;
+	for (const struct head_track *track = tracks; track < tracks + count; track++) {
+		size_t i;
+		json_t *sample;
+		json_array_foreach (track->samples, i, sample) {
+			seconds = MAX(seconds, sample_value(sample, 0));
+			for (size_t column = 1; column < json_array_size(sample); column++) {
+				lowest = MIN(lowest, sample_value(sample, column));
+				highest = MAX(highest, sample_value(sample, column));
+			}
+		}
+	}
+	double margin = MAX((highest - lowest) / 20, 1);
+	fprintf(script,
+		"set xlabel 'seconds'\nset ylabel 'MiB from the outer edge'\nset format y '%%.0f'\n"
+		"set grid lt 1 lc '#e0e0e0'\nset tics scale 0\nset xrange [0:%f]\nset yrange [%f:%f]\n",
+		seconds, lowest - margin, highest + margin);
+}
+
+static void put_head_track(FILE *script, const struct head_track *track)
+{
+	size_t columns = json_array_size(json_array_get(track->samples, 0)), i;
+	json_t *sample;
+	fprintf(script, "set title '%s' offset 0,-0.7\n%s key\nplot", track->name, columns > 2 ? "set" : "unset");
+	for (size_t disk = 0; disk + 1 < columns; disk++)
+		fprintf(script, "%s '-' with lines lw 1.5 lc '%s' title 'disk %zu'", disk ? "," : "",
+			colours[disk % COUNT_OF(colours)], disk);
+	fputc('\n', script);
+	for (size_t column = 1; column < columns; column++) {
+		json_array_foreach (track->samples, i, sample)
+			fprintf(script, "%f %f\n", sample_value(sample, 0), sample_value(sample, column));
+		fputs("e\n", script);
+	}
+}
+
+void chart_draw_heads(const struct head_track *tracks, size_t count, const char *path)
+{
+	FILE *script = open_script(path);
+	fprintf(script,
+		"set terminal svg size 860,%zu font 'sans,12' noenhanced background 'white'\n"
+		"set multiplot layout %zu,1 title 'Where the head is'\n",
+		30 + 260 * count, count);
+	put_head_axes(script, tracks, count);
+	for (size_t i = 0; i < count; i++)
+		put_head_track(script, &tracks[i]);
+	fputs("unset multiplot\n", script);
+	run_script(script, path);
 }

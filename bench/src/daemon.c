@@ -83,6 +83,16 @@ struct meter daemon_meter(void)
 	return meter;
 }
 
+json_t *daemon_head_offsets(void)
+{
+	json_t *reply = ask_counters(), *offsets = json_array(), *disk;
+	size_t device;
+	json_array_foreach (json_object_get(reply, "disks"), device, disk)
+		json_array_append(offsets, json_object_get(disk, "head_offset"));
+	json_decref(reply);
+	return offsets;
+}
+
 /* The text after "FIELD:" in the process's status, or NULL. The caller frees it. */
 static char *status_field(pid_t process, const char *field)
 {

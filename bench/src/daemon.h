@@ -3,6 +3,7 @@
 
 #include "target.h"
 
+#include <jansson.h>
 #include <sys/types.h>
 
 /* On any filesystem. They give NAN or 0, or do nothing, unless it is platterfs. */
@@ -20,6 +21,7 @@ bool daemon_is_running(pid_t process);
 /* On platterfs only */
 
 struct meter daemon_meter(void);
+json_t *daemon_head_offsets(void); /* for each disk, where its last command ended */
 void daemon_tune(const char *key, const char *value);
 void daemon_stripe(char *const *paths, unsigned count, uint64_t unit_bytes, uint64_t file_bytes);
 void daemon_limit_preallocation(const char *path);

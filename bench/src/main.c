@@ -59,6 +59,7 @@ static const struct setting {
 	 GIB *MIB},
 	{"request", "SIZE", "of each read, and the stripe unit (default: 937K)", FHE, SIZE, &settings.request_bytes, 1,
 	 GIB},
+	{"apriori", NULL, "read overlapping pairs and triples (of 8 files by default)", FHE, FLAG, &settings.apriori},
 	{"spread", "SIZE", "reserve this much for each set of files, so that they lie far apart", FHE | STUDY, SIZE,
 	 &settings.spread_bytes, 0, GIB *MIB},
 	{"factor", "NUMBER", "multiply the default sizes and durations", ON_DIRECTORY, FACTOR, &settings.factor},
@@ -188,6 +189,8 @@ static void parse_arguments(const struct subcommand *command, int count, char **
 				    command->name);
 		apply(&options[found - 1], optarg);
 	}
+	if (settings.apriori && settings.files && settings.files < 3)
+		USAGE_ERROR("--apriori reads triples; give --files 3 or more");
 	while (optind < count)
 		add_word(&settings.operands, arguments[optind++]);
 	if (!settings.operands.count || (settings.operands.count > 1 && command->kind != SIMULATE))

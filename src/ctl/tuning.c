@@ -28,9 +28,9 @@ static json_t *describe_queue(struct fs *fs, unsigned device)
 	QUEUE_COUNTERS(ADD_COUNTER)
 	for (unsigned index = 0; index < QUEUE_CLASSES; index++)
 		json_array_append_new(classes, describe_class(&stats->classes[index]));
-	return json_pack("{s:i, s:o, s:I, s:o, s:o}", "device", device, "name", ctl_name(queue->disk->name),
+	return json_pack("{s:i, s:o, s:I, s:o, s:o, s:I}", "device", device, "name", ctl_name(queue->disk->name),
 			 "elapsed_ns", (json_int_t)(runtime_now(fs->runtime) - stats->since), "counters", counters,
-			 "classes", classes);
+			 "classes", classes, "head_offset", bytes_of(queue->sched.head));
 }
 
 static void add_read_counters(json_t *counters, const struct read_stats *stats)
