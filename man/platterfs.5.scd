@@ -234,7 +234,8 @@ A member *fails* when it stops answering, fails a flush, or cannot be written.
 The volume goes on without it as long as one disk with the metadata is left, and
 copies the metadata to another member that has room. Reading or overwriting what
 lies on the failed disk gives EIO. Data that was not yet durable there goes to the
-other disks.
+other disks. The last disk with the metadata is kept if it falls silent, but may
+have lost its cache: if that held unflushed writes, the volume stops writing.
 
 A failed or missing member that comes back is taken in again with its files: at
 the next mount, or by *platterfs device add*. While it is away, a mount needs

@@ -226,11 +226,23 @@ static void promote_pages(uint64_t count, enum queue_class class, struct page **
 	}
 }
 
-static void wait_for_pages(struct cache *cache, struct file *file, uint64_t count, struct page **pages)
+static bool wait_for_pages(struct cache *cache, struct file *file, uint64_t count, struct page **pages, nanos deadline)
 {
-	for (uint64_t index = 0; index < count; index++)
-		while (pages[index] && pages[index]->flags & PAGE_LOADING)
-			waitq_wait(cache->runtime, &file->loaded, NEVER);
+	for (uint64_t index = 0; index < count; index++) {
+		while (pages[index] && pages[index]->flags & PAGE_LOADING) {
+			if (runtime_now(cache->runtime) >= deadline)
+				return false;
+			waitq_wait(cache->runtime, &file->loaded, deadline);
+		}
+	}
+	return true;
+}
+
+bool fetch_wait(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, struct page **pages,
+		nanos deadline)
+{
+	promote_pages(count, class, pages);
+	return wait_for_pages(cache, file, count, pages, deadline);
 }
 
 static void check_pages(struct cache *cache, uint64_t count, struct page **pages)
@@ -311,7 +323,7 @@ int fetch_finish(struct cache *cache, struct file *file, uint64_t count, enum qu
 {
 	promote_pages(count, class, pages);
 	for (uint64_t done = 0; done < count; done += REQUEST_BLOCKS_MAX) {
-		wait_for_pages(cache, file, MIN(count - done, REQUEST_BLOCKS_MAX), pages + done);
+		wait_for_pages(cache, file, MIN(count - done, REQUEST_BLOCKS_MAX), pages + done, NEVER);
 		check_pages(cache, MIN(count - done, REQUEST_BLOCKS_MAX), pages + done);
 	}
 	for (uint64_t index = 0; index < count; index++)

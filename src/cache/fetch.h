@@ -19,6 +19,9 @@ MUST_USE int fetch_begin(struct cache *cache, struct file *file, uint64_t first,
  */
 MUST_USE int fetch_finish(struct cache *cache, struct file *file, uint64_t count, enum queue_class class,
 			  struct page **pages);
+/* The waiting alone. Returns false if the deadline came first. */
+bool fetch_wait(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, struct page **pages,
+		nanos deadline);
 void fetch_release(struct cache *cache, uint64_t count, struct page **pages);
 
 /* Both steps for one block. After an error nothing is pinned. */

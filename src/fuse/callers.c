@@ -7,6 +7,7 @@
 
 #include <dirent.h>
 #include <linux/capability.h>
+#include <signal.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -76,6 +77,25 @@ bool callers_is_capable(struct call *call, int capability)
 {
 	identify(&call->caller);
 	return call->caller.uid == 0 && (!call->caller.io.thread || is_capable(call->caller.io.thread, capability));
+}
+
+/*
+ * The kernel sends direct reads as background requests, which get no INTERRUPT, and waits for them whatever the signal.
+ * Any fatal one shows as a pending SIGKILL of each thread.
+ */
+bool callers_was_killed(uint32_t thread)
+{
+	static const char field[] = "SigPnd:";
+	FILE *status = fopen(proc_path(thread, "status").text, "re");
+	char *line = NULL;
+	uint64_t pending = 0;
+	for (size_t room = 0; status && getline(&line, &room, status) > 0;)
+		if (strncmp(line, field, strlen(field)) == 0)
+			pending = strtoull(line + strlen(field), NULL, 16);
+	free(line);
+	if (status)
+		fclose(status);
+	return pending >> (SIGKILL - 1) & 1;
 }
 
 /* The mount of that descriptor if it is open on an inode of this number; or -1. Linux before 5.14 omits the number. */

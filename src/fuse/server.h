@@ -156,6 +156,7 @@ void server_invalidate_attributes(struct server *server, uint64_t number);
 void callers_check_capability(struct call *call, int capability);
 /* The same question for set-ID bits, where a root whose thread we cannot see is taken to have the capability. */
 bool callers_is_capable(struct call *call, int capability);
+bool callers_was_killed(uint32_t thread); /* for struct requester */
 /* For struct ctl_host. */
 struct ctl_mount callers_find_mount(struct ctl_host *host, const struct caller *caller, uint64_t inode);
 

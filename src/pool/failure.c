@@ -31,16 +31,21 @@ int pool_fail_member(struct pool *pool, unsigned device, int error, const char *
 	return 0;
 }
 
-/* The last mirror is kept, since it may answer again. Whatever needed it has failed by itself. */
+/*
+ * The last mirror is kept, since it may answer again. But it may have lost its power, and with that its cache, which
+ * no later flush would tell. So unflushed writes count as a failed flush.
+ */
 static void fell_silent(struct queue *queue)
 {
 	if (pool_can_spare(queue->owner, queue->device))
 		pool_fail_member(queue->owner, queue->device, -EIO, "it does not answer");
+	else if (queue->durable < queue->written)
+		queue->flush_error = -EIO;
 }
 
 void pool_watch_members(struct pool *pool)
 {
-	for (unsigned device = 0; device < pool->device_count && pool->device_count > 1 && pool->recorder; device++) {
+	for (unsigned device = 0; device < pool->device_count && pool->recorder; device++) {
 		struct queue *queue = pool_queue(pool, device);
 		if (queue) {
 			queue->owner = pool;

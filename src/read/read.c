@@ -48,6 +48,21 @@ static void mark_used(struct reader *reader, struct demand *demand, struct page 
 	}
 }
 
+/* A disk may try a bad block for half a minute. The fetch goes on without a reader that was killed. */
+static int wait_unless_killed(struct cache *cache, struct file *file, const struct demand *demand, struct page **pages)
+{
+	const struct requester *requester = &demand->requester;
+	bool killed = false;
+	while (requester->was_killed && !killed &&
+	       !fetch_wait(cache, file, demand->count, demand->order.class, pages,
+			   runtime_now(cache->runtime) + SECOND)) {
+		cache->runtime->unlock(cache->runtime);
+		killed = requester->was_killed(requester->thread);
+		cache->runtime->lock(cache->runtime);
+	}
+	return killed ? -EINTR : 0;
+}
+
 static int gather(struct reader *reader, struct file *file, struct demand *demand, struct page **pages)
 {
 	int result = fetch_begin(reader->cache, file, demand->first, demand->count, &demand->order, pages);
@@ -55,7 +70,8 @@ static int gather(struct reader *reader, struct file *file, struct demand *deman
 		return result;
 	mark_used(reader, demand, pages);
 	readahead_follow(&reader->readahead, file, demand);
-	result = fetch_finish(reader->cache, file, demand->count, demand->order.class, pages);
+	result = wait_unless_killed(reader->cache, file, demand, pages);
+	result = result ? result : fetch_finish(reader->cache, file, demand->count, demand->order.class, pages);
 	for (uint64_t index = 0; !result && index < demand->count; index++)
 		result = pages[index] ? 0 : lost_check(reader->cache->meta, file->inode, demand->first + index);
 	return result;

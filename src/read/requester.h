@@ -6,6 +6,8 @@
 struct requester {
 	uint32_t thread;
 	enum io_class io_class; /* from ionice */
+	/* If set, a read that takes long asks this now and then, without the lock, and may end with -EINTR. */
+	bool (*was_killed)(uint32_t thread);
 };
 
 static inline enum io_class requester_choice(const struct requester *requester, const struct inode *inode)

@@ -32,6 +32,7 @@ suites = [
   'problems',
   'readahead',
   'readahead_cost',
+  'returns',
   'scheduling',
   'scrub',
   'simulation',

@@ -29,6 +29,11 @@ bool device_has_state(const json_t *device, const char *state)
 	return strcmp(field_text(device, "state"), state) == 0;
 }
 
+static bool is_absent(const json_t *device)
+{
+	return device_has_state(device, "missing") || device_has_state(device, "failed");
+}
+
 const char *device_name(const json_t *device)
 {
 	return field_text(device, *field_text(device, "name")	     ? "name"
@@ -62,7 +67,7 @@ static void print_advice(const json_t *devices)
 	json_t *device;
 	json_array_foreach (devices, index, device) {
 		active += device_has_state(device, "active");
-		bool away = device_has_state(device, "missing") || device_has_state(device, "failed");
+		bool away = is_absent(device);
 		missing += away;
 		mirrors += field_true(device, "metadata");
 		lost += away || device_has_state(device, "lost") ? field_number(device, "used") : 0;
@@ -126,6 +131,19 @@ static json_t *find_device(const json_t *devices, const char *word)
 		if (is_number ? number == field_number(device, "device") : same)
 			found = device;
 	}
+	free(shown);
+	return found;
+}
+
+/* The same, or else the absent device that the list shows by this name. */
+static json_t *find_operand(const json_t *devices, const char *word)
+{
+	char *shown = name_escape(word);
+	json_t *device, *found = find_device(devices, word);
+	size_t index;
+	json_array_foreach (devices, index, device)
+		if (!found && !strcmp(shown, device_name(device)) && is_absent(device))
+			found = device;
 	free(shown);
 	return found;
 }
@@ -232,10 +250,10 @@ static int remove_missing(struct client *client)
 /* The device that the operand names, if it is at work; or NULL after it has complained. */
 static json_t *find_working(const json_t *devices, const char *operand)
 {
-	json_t *device = find_device(devices, operand);
+	json_t *device = find_operand(devices, operand);
 	if (device_has_state(device, "lost"))
 		complain(operand, "this device is lost; it goes when the files of 'platterfs device lost' are deleted");
-	else if (device_has_state(device, "missing") || device_has_state(device, "failed"))
+	else if (is_absent(device))
 		complain(operand, "this device %s; 'platterfs device remove --missing' gives it up for good",
 			 device_has_state(device, "failed") ? "has failed" : "is missing");
 	else if (device)
@@ -283,12 +301,29 @@ static json_int_t prepare_heir(struct client *client, const json_t *devices, con
 	return -1;
 }
 
+/* Giving a disk up cannot be undone, so that is left to a command that says no less. */
+static void explain_replacing_absent(const json_t *old, const char *mount_point, const char *path)
+{
+	char *name = device_describe(old), *mount = name_escape(mount_point), *new = name_escape(path);
+	complain(NULL,
+		 "%s %s, so nothing can be moved off it; list the files to restore with 'platterfs device lost %s', "
+		 "give up all absent devices for good with 'platterfs device remove --missing %s', and run "
+		 "'platterfs device add %s %s'",
+		 name, device_has_state(old, "failed") ? "has failed" : "is missing", mount, mount, mount, new);
+	free(name);
+	free(mount);
+	free(new);
+}
+
 static int run_replace(const struct invocation *invocation, struct client *client, const char *operand)
 {
 	char *path = realpath(invocation->operands[3], NULL);
 	if (!path)
 		return complain(invocation->operands[3], "%s", strerror(errno));
-	json_t *devices = fetch_devices(client), *old = find_working(devices, operand);
+	json_t *devices = fetch_devices(client), *old = find_operand(devices, operand);
+	if (is_absent(old))
+		explain_replacing_absent(old, client->path, path);
+	old = is_absent(old) ? NULL : find_working(devices, operand);
 	json_int_t heir = old ? prepare_heir(client, devices, old, path, flag_given(invocation, "force")) : -1;
 	int status = heir < 0 ? EXIT_FAILURE : remove_device(client, old, json_integer(heir));
 	json_decref(devices);

@@ -34,7 +34,8 @@ static void judge_device(json_t *status, const json_t *device)
 	else if (device_has_state(device, "failed"))
 		advise(status, PROBLEM,
 		       "%s has failed. Check its cables, and take it in again with 'platterfs device add'; if it stays "
-		       "dead, mount with -o degraded from now on.",
+		       "dead, see 'platterfs device lost', and give it up with 'platterfs device remove --missing'. "
+		       "Until then a mount needs -o degraded.",
 		       name);
 	else if (device_has_state(device, "lost"))
 		advise(status, PROBLEM, "%s is lost. Restore or delete the files that 'platterfs device lost' lists.",
