@@ -13,6 +13,9 @@ enum { STEP_NODES = 128 };
 static void note_damage(struct scrub *scrub, const char *what, unsigned device, uint64_t block, bool healed)
 {
 	struct store *store = &scrub->fs->store;
+	/* It has failed meanwhile, and the volume no longer relies on its metadata. */
+	if (!pool_member_works(store->pool, device))
+		return;
 	struct metadata_damage damage = {what, device, block, healed};
 	log_line("%s: the %s at block %" PRIu64 " %s", pool_device_name(store->pool, device), what, block,
 		 healed ? "was damaged, and is healed" : "is damaged");
@@ -65,10 +68,10 @@ void scrub_members(struct scrub *scrub)
 	struct store *store = &scrub->fs->store;
 	gate_enter(store->runtime, &store->checkpointing);
 	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
-		if (pool_mirror_queue(store->pool, mirror))
+		if (pool_member_works(store->pool, pool_mirror_device(store->pool, mirror)))
 			scrub_slots(scrub, pool_mirror_device(store->pool, mirror));
 	for (unsigned device = 0; device < pool_device_count(store->pool); device++) {
-		if (pool_queue(store->pool, device)) {
+		if (pool_member_works(store->pool, device)) {
 			scrub_labels(scrub, device);
 			scrub_stamps(scrub, device);
 		}

@@ -157,7 +157,7 @@ int pool_upgrade_labels(struct pool *pool)
 int pool_rename(struct pool *pool, const char name[VOLUME_NAME_MAX + 1])
 {
 	for (struct member *member = pool->members; member < pool->members + pool->device_count; member++) {
-		if (!member->queue)
+		if (!member->queue || member->queue->dead)
 			continue;
 		memcpy(member->label.name, name, sizeof member->label.name);
 		int result = pool_rewrite_labels(pool, &member->label);

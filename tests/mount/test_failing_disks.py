@@ -52,6 +52,19 @@ def test_status_follows_a_disk_that_dies_stays_away_and_comes_back(workshop, mem
     run("platterfs", "status", "--reset-errors", volume.root)
 
 
+@pytest.mark.parametrize("command", ["scrub", "label"])
+def test_commands_pass_over_a_failed_disk_as_over_a_missing_one(workshop, command):
+    volume = lose_member(workshop, 0)
+    if command == "scrub":
+        report = run("platterfs", "scrub", volume.root, check=False)
+        assert report.returncode == 3 and "/lost" in report.stdout and "metadata (" not in report.stdout
+    else:
+        run("platterfs", "label", volume.root, "renamed")
+    assert "Metadata is damaged" not in status(volume)[1]
+    volume.disks[0].tell("power on")
+    volume.remount()
+
+
 @pytest.mark.parametrize("state", ["failed", "missing"])
 def test_replacing_a_dead_disk_names_the_commands_that_do_it(workshop, state):
     volume, new = lose_member(workshop, 1), workshop.disk(size=SMALL)
