@@ -181,6 +181,8 @@ static int assemble(struct pool *pool, struct candidate *candidates, unsigned co
 		if (result)
 			return result;
 	}
+	/* A member that was left out may have missed a new name. */
+	memcpy(pool->label.name, pool->members[assembly->source_device].label.name, sizeof pool->label.name);
 	return check_complete(pool, assembly, error);
 }
 

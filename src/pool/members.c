@@ -139,10 +139,13 @@ int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks)
 int pool_upgrade_labels(struct pool *pool)
 {
 	for (struct member *member = pool->members; member < pool->members + pool->device_count; member++) {
-		if (!member->queue || member->queue->dead ||
-		    (member->label.version == FORMAT_VERSION && !member->label_damaged))
-			continue;
 		struct label label = member->label;
+		bool misnamed = member->record.flags & MEMBER_LEFT_OUT && strcmp(label.name, pool->label.name) != 0;
+		if (!member->queue || member->queue->dead ||
+		    (label.version == FORMAT_VERSION && !member->label_damaged && !misnamed))
+			continue;
+		if (misnamed)
+			memcpy(label.name, pool->label.name, sizeof label.name);
 		label.version = FORMAT_VERSION;
 		int result = pool_rewrite_labels(pool, &label);
 		if (result)

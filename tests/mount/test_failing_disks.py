@@ -52,17 +52,21 @@ def test_status_follows_a_disk_that_dies_stays_away_and_comes_back(workshop, mem
     run("platterfs", "status", "--reset-errors", volume.root)
 
 
-@pytest.mark.parametrize("command", ["scrub", "label"])
-def test_commands_pass_over_a_failed_disk_as_over_a_missing_one(workshop, command):
+def test_scrub_finds_no_damaged_metadata_on_a_failed_disk(workshop):
     volume = lose_member(workshop, 0)
-    if command == "scrub":
-        report = run("platterfs", "scrub", volume.root, check=False)
-        assert report.returncode == 3 and "/lost" in report.stdout and "metadata (" not in report.stdout
-    else:
-        run("platterfs", "label", volume.root, "renamed")
+    report = run("platterfs", "scrub", volume.root, check=False)
+    assert report.returncode == 3 and "/lost" in report.stdout and "metadata (" not in report.stdout
     assert "Metadata is damaged" not in status(volume)[1]
     volume.disks[0].tell("power on")
-    volume.remount()
+
+
+def test_a_disk_that_comes_back_gets_the_label_that_it_missed(workshop):
+    volume = lose_member(workshop, 0)
+    run("platterfs", "label", volume.root, "renamed")
+    volume.disks[0].tell("power on")
+    for _ in range(2):
+        volume.remount()
+        assert run("platterfs", "label", volume.root).stdout == "renamed\n"
 
 
 @pytest.mark.parametrize("state", ["failed", "missing"])
