@@ -133,7 +133,13 @@ def package():
     return pytest("package")
 
 
-STAGES = {stage.__name__: stage for stage in [lint, unit, address, thread, fuzz, mount, suites, package]}
+def boot():
+    """four boots of an emulated Debian 12 with the package; only when named"""
+    return pytest("boot") if call("tools/install-dependencies", "--boot") == 0 else verdict(False)
+
+
+DEFAULT_STAGES = [lint, unit, address, thread, fuzz, mount, suites, package]
+STAGES = {stage.__name__: stage for stage in [*DEFAULT_STAGES, boot]}
 
 
 def summary(counts):
@@ -161,8 +167,8 @@ def main():
         epilog="stages:\n" + "\n".join(f"  {name:9}{stage.__doc__}" for name, stage in STAGES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("stages", nargs="*", metavar="STAGE", help="default: all of them")
-    names = parser.parse_args().stages or list(STAGES)
+    parser.add_argument("stages", nargs="*", metavar="STAGE", help="default: all but boot")
+    names = parser.parse_args().stages or [stage.__name__ for stage in DEFAULT_STAGES]
     for name in set(names) - set(STAGES):
         parser.error(f"no stage '{name}'; choose from {', '.join(STAGES)}")
     total, lines = Counter(), []

@@ -1,0 +1,76 @@
+"""The package under systemd, in an emulated Debian 12 with no network. scenario.sh has the checks."""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, GIB, SOURCE, TOOLS, programs, run
+
+HERE = Path(__file__).parent
+GUEST = TOOLS / "guest"
+CHECKS = re.findall(r"^\tcheck (\w+)$", (HERE / "scenario.sh").read_text(), re.M)
+# serial number: options of the drive, and of the device
+DISKS = {
+    "LONE": ("", ",physical_block_size=4096"),
+    "WIDE": ("", ",logical_block_size=4096,physical_block_size=4096"),
+    "A": ("", ""),
+    "B": ("", ""),
+    "SLOW": (",throttling.iops-total=150,throttling.bps-read=2000000", ""),
+}
+MISSING_AT_BOOT = {3: "B"}
+
+
+def documented_fstab():
+    pages = [SOURCE / "README.md", *(SOURCE / "man").glob("*.scd")]
+    lines = [line for page in pages for line in re.findall(r"^\S+ +/\S* +platterfs .*\n", page.read_text(), re.M)]
+    assert lines
+    return "".join(lines)
+
+
+def make_root_image(folder):
+    root = folder / "root"
+    run("cp", "-a", GUEST / "root", root, seconds=600)
+    shutil.copy(run(SOURCE / "tools/build-package", folder, seconds=1200).stdout.strip(), root / "package.deb")
+    run("chroot", root, "dpkg", "--install", "/package.deb", seconds=300)
+    shutil.copytree(SOURCE / "tests", root / "tests")
+    (root / "tests/documented-fstab").write_text(documented_fstab())
+    for path in [*programs(), BUILD / "bench/emulated_disk.py"]:
+        place = root / "build" / path.parent.name
+        place.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, place)
+    shutil.copy(BUILD / "bench/emulated_disk.py", root / "tests")
+    run("mke2fs", "-q", "-t", "ext4", "-d", root, folder / "root.img", "6G", seconds=600)
+
+
+def boot(folder, missing):
+    words = ["-machine", "q35", "-m", "1536", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot"]
+    words += ["-kernel", GUEST / "vmlinuz", "-initrd", GUEST / "initrd"]
+    words += ["-append", "console=ttyS0 loglevel=4 mitigations=off cryptomgr.notests"]
+    words += ["-serial", "file:console", "-chardev", "file,id=out,path=out,append=on", "-serial", "chardev:out"]
+    disks = {"root": ("", "")} | {serial: options for serial, options in DISKS.items() if serial != missing}
+    for serial, (drive, device) in disks.items():
+        words += ["-drive", f"file={serial}.img,format=raw,if=none,id={serial},cache=unsafe{drive}"]
+        words += ["-device", f"virtio-blk-pci,drive={serial},serial={serial}{device}"]
+    run("qemu-system-x86_64", *words, cwd=folder, seconds=1800)
+
+
+@pytest.fixture(scope="module")
+def output():
+    run(HERE / "make-guest", GUEST, seconds=1800)
+    with tempfile.TemporaryDirectory(prefix="platterfs-guest-", dir="/var/tmp") as name:
+        folder = Path(name)
+        make_root_image(folder)
+        for serial in DISKS:
+            run("truncate", "-s", GIB, folder / f"{serial}.img")
+        for number in (1, 2, 3, 4):
+            boot(folder, MISSING_AT_BOOT.get(number))
+        return (folder / "out").read_text(errors="replace")
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_in_the_guest(output, name):
+    failure = re.search(rf"^failed: {name}$.*?(?=^(passed|failed): |\Z)", output, re.M | re.S)
+    assert f"passed: {name}" in output.splitlines(), failure[0] if failure else "the check did not run"
