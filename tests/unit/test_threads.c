@@ -260,10 +260,12 @@ static void check_files(struct machine *machine, const struct timeline *history)
 	}
 }
 
+/* Every failed write costs the blocks around it for good, so disks with faults are large. */
 static void race(unsigned seed, bool threads, bool faults)
 {
 	struct machine *machine = machine_start((struct plan){.seed = seed,
 							      .disks = seed % 2 ? 3 : 1,
+							      .disk_bytes = faults ? 64 * GIB : 0,
 							      .node_bytes = NODE_BYTES_MIN,
 							      .table_bytes = 32 * KIB,
 							      .cache_bytes = CACHE_BYTES_MIN,
