@@ -154,7 +154,8 @@ static uint64_t crash_after_synced_overwrite(struct machine *machine)
 TEST(an_unreadable_block_does_not_take_the_others_of_its_intent_with_it)
 {
 	struct machine *machine = machine_start((struct plan){0});
-	medium_add_fault(machine->media[0], crash_after_synced_overwrite(machine), 1, FAULT_UNREADABLE);
+	uint64_t address = crash_after_synced_overwrite(machine);
+	medium_add_fault(machine->media[0], address, 1, FAULT_UNREADABLE);
 	machine_mount(machine);
 	struct inode *inode = file_open(machine, "file");
 	EXPECT_EQUAL(file_read(machine, inode, 0, 1, (char[1]){0}), -EIO);
