@@ -291,7 +291,8 @@ These hold on a drive that honours flush commands.
 
 *syncfs*(2) and *sync*(1) reach the daemon only when root has mounted a block device,
 and only from Linux 6.18. Elsewhere they return without waiting for the disk; use
-*fsync*(2), or *sync* _FILE_.
+*fsync*(2), or *sync* _FILE_. To narrow that gap on older kernels, *commit=auto*
+starts a commit once nothing has changed for half a second, unless *power=save*.
 
 # CHECKSUMS
 

@@ -67,13 +67,31 @@ static nanos commit_time(const struct fs *fs)
 	       MAX(MIN(interval / 2, 1800 * MILLISECOND), dirty_drain_time(&fs->writer) + interval / 10);
 }
 
+struct lull {
+	uint64_t changes;
+	nanos since;
+};
+
+/* Whoever runs sync(1) has stopped writing first. Where we never hear of it, a pause stands in for it. */
+static nanos lull_end(const struct fs *fs, struct lull *lull, nanos now)
+{
+	uint64_t changes = fs->store.committed + fs->writer.changes;
+	if (changes != lull->changes)
+		*lull = (struct lull){changes, now};
+	bool wanted = fs->sync_is_unheard && !fs->options.commit_seconds && !fs->options.cache.power_save;
+	return wanted ? lull->since + SECOND / 4 : NEVER;
+}
+
 void run_committer(void *argument)
 {
 	struct fs *fs = argument;
+	struct lull lull = {0};
 	while (!fs->stopping) {
 		nanos now = runtime_now(fs->runtime);
 		nanos expiry = place_expire(&fs->placer, now);
 		nanos due = commit_time(fs);
+		nanos early = lull_end(fs, &lull, now);
+		due = due == NEVER ? due : MIN(due, early);
 		/* Scattered writes bring that time forward. */
 		expiry = due == NEVER ? expiry : MIN(expiry, now + MAX((due - now) / 4, SECOND / 4));
 		if (due <= now)

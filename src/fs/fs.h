@@ -71,7 +71,8 @@ struct fs {
 	uint64_t awaited; /* the last file with data to lose its name, until the kernel forgets it; or 0 */
 	nanos awaited_until;
 	bool reaping, stopping;
-	bool has_reaped; /* since the metadata zones were last looked at */
+	bool has_reaped;      /* since the metadata zones were last looked at */
+	bool sync_is_unheard; /* the kernel does not pass sync(2) on; its server sets this */
 	struct waitq reaper_work, reaper_idle;
 };
 

@@ -15,6 +15,8 @@ enum { INIT_EXTENDED = 1 << 30, INIT2_ALLOW_IDMAP = 1 << 8 };
 
 /* Linux 6.16. Earlier kernels copy a dirty page into their queue, and call it written. */
 enum { MINOR_WHOSE_MUNMAP_WAITS = 44 };
+/* Linux 6.18. */
+enum { MINOR_THAT_SENDS_SYNCFS = 45 };
 
 struct statx_reply {
 	uint64_t valid_seconds;
@@ -195,6 +197,9 @@ int protocol_serve_init(struct server *server, struct message *message)
 		return -EPROTO;
 	/* Only fuseblk sends DESTROY, which lets us drain the queue. */
 	server->umount_drops_writeback = !server->is_fuseblk && offer->minor < MINOR_WHOSE_MUNMAP_WAITS;
+	server->runtime->lock(server->runtime);
+	server->host.fs->sync_is_unheard = offer->minor < MINOR_THAT_SENDS_SYNCFS;
+	server->runtime->unlock(server->runtime);
 	int result = init_libfuse(server, request);
 	struct fuse_init_out answer = init_reply(server, offer);
 	if (server->allow_idmap)

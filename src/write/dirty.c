@@ -76,6 +76,7 @@ void dirty_note(struct writer *writer, struct file *file, uint64_t pages)
 	file->writes->fresh += pages;
 	file->writes->unsynced += pages;
 	writer->fresh_pages += pages;
+	writer->changes++;
 	dirty_relist(writer, file);
 	dirty_note_unsynced(writer);
 	if (writer->eager_files.count || dirty_round_due(writer))

@@ -57,6 +57,7 @@ struct writer {
 
 	struct list dirty_files, eager_files;
 	uint64_t fresh_pages;
+	uint64_t changes;     /* counts every dirtying */
 	uint64_t passed_over; /* how often gathering has left a dirty page because its block was busy */
 	uint64_t gaps;	      /* the sum of `gap` over the dirty pages, and those that are being written */
 	bool overwrites_wait; /* for the batches with intents to be written */

@@ -134,6 +134,7 @@ a_degraded_pool_is_writable_and_not_healthy() {
 
 a_reset_keeps_what_was_synced() {
 	cmp /usr/bin/bash /srv/data/synced
+	cmp /usr/bin/bash /srv/wide/synced
 	cmp /usr/bin/bash /data/degraded
 }
 
@@ -174,6 +175,9 @@ case $boot in
 	check a_degraded_pool_is_writable_and_not_healthy
 	cp /usr/bin/bash /srv/data/synced
 	sync /srv/data/synced
+	cp /usr/bin/bash /srv/wide/synced
+	sync
+	sleep 2
 	echo b >/proc/sysrq-trigger
 	;;
 4)

@@ -50,6 +50,29 @@ TEST(a_writer_that_is_held_back_only_by_unpublished_data_does_not_wait_for_the_c
 	machine_stop(machine);
 }
 
+/* Rows: the kernel passes sync(2) on, or not. */
+TEST_EACH(a_pause_starts_a_commit_only_where_sync_is_unheard, 2)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	machine->fs->sync_is_unheard = row;
+	struct inode *inode = file_open(machine, "file");
+	uint64_t flushes = machine_counters(machine).flushes;
+	for (unsigned step = 0; step < 10; step++) {
+		runtime_pause(machine->runtime, SECOND / 10);
+		pattern_write(machine, inode, 1, 0, 3000);
+	}
+	file_close(machine, inode);
+	EXPECT_EQUAL(machine_counters(machine).flushes, flushes);
+	runtime_pause(machine->runtime, SECOND * 6 / 10);
+	machine_crash(machine);
+	machine_mount(machine);
+	EXPECT_EQUAL(path_find(machine, "file", &inode), row ? 0 : -ENOENT);
+	inode_put(&machine->fs->meta, inode);
+	if (row)
+		file_expect(machine, "file", 1, 3000);
+	machine_stop(machine);
+}
+
 /* Rows: one disk or a pool; a file that fits into the log, or not. */
 TEST_EACH(a_replacement_has_its_contents_before_its_name_on_any_volume, 4)
 {
