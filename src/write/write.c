@@ -255,7 +255,8 @@ int writer_note_lost(struct writer *writer, struct inode *inode, uint64_t first,
 {
 	struct file *file = writer_file_get(writer, inode);
 	struct txn txn = {0};
-	writer_note_error(writer, file);
+	/* The kernel tells the file's next fsync itself. A second report would fail the sync that mends the file. */
+	writer->error = -EIO;
 	int result = budget_admit(writer->store, COST_LOST + COST_INODE, ADMIT_DELETION);
 	gate_enter(writer->runtime, &inode->mapping);
 	bool coarsely = !budget_allows(writer->store, COST_LOST, ADMIT_OWNED);

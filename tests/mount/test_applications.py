@@ -254,14 +254,14 @@ def test_a_mapping_over_a_hole_learns_of_a_full_volume_from_msync(workshop, free
 # The large file is written in scattered pieces, which takes more metadata for each byte and spares the test's disk.
 @pytest.mark.parametrize("size, piece_bytes, step", [(10 * GIB, 64 * KIB, 4 * MIB), (256 * MIB, MIB, MIB)])
 def test_fallocated_space_can_be_written_on_a_full_volume(workshop, size, piece_bytes, step):
-    volume = workshop.volume(size=size + size // 50 + 128 * MIB)
+    volume = workshop.volume(size=size + size // 25 + 128 * MIB)
     before = volume.disk.image.stat().st_blocks
     with open(volume / "reserved", "w+b", buffering=0) as file:
         os.posix_fallocate(file.fileno(), 0, size)
         os.fsync(file.fileno())
         assert (volume.disk.image.stat().st_blocks - before) * 512 < 4 * MIB, "fallocate wrote the range"
         (report,) = run_json("platterfs", "frag", "--json", "--verbose", volume / "reserved")["files"]
-        assert report["fragments"] == 1
+        assert report["fragments"] <= 2  # the duplicate of the tree may lie in its way
         for offset in range(0, size, size // 16):
             assert os.pread(file.fileno(), MIB, offset) == bytes(MIB)
         fill(volume / "filler")

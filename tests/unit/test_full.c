@@ -185,7 +185,7 @@ TEST(lost_stores_give_errors_until_their_blocks_are_written_punched_or_cut_off)
 	fs_write_lost(machine->fs, inode, 10 * BLOCK_BYTES, 20 * BLOCK_BYTES, -ENOSPC);
 	fs_write_lost(machine->fs, inode, 40 * BLOCK_BYTES, 20 * BLOCK_BYTES, -ENOSPC);
 	EXPECT_EQUAL(unit_logged("/mapped"), 2);
-	EXPECT_EQUAL(fs_fsync(machine->fs, inode), -EIO);
+	EXPECT_EQUAL(fs_syncfs(machine->fs), -EIO);
 	file_close(machine, inode);
 	machine_remount(machine);
 

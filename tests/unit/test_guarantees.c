@@ -23,7 +23,7 @@ TEST(filling_a_gap_does_not_pass_zeros_off_as_what_was_lost)
 	EXPECT_EQUAL(file_read(machine, inode, 2 * BLOCK_BYTES, sizeof block, block), -EIO);
 	/* The gap on the other side has lost nothing, and is filled as ever. */
 	EXPECT_EQUAL(inode->file->dirty, 5);
-	EXPECT_EQUAL(fs_fsync(machine->fs, inode), -EIO);
+	EXPECT_EQUAL(fs_syncfs(machine->fs), -EIO);
 	file_close(machine, inode);
 	pool_stop(machine);
 }
