@@ -20,6 +20,9 @@ void follow_series_start(struct readahead *readahead, struct read_stream *stream
 	const struct inode *missed = series->fetched ? inode_cached(readahead->cache->meta, series->expected) : NULL;
 	if (missed && missed->file && !missed->file->opens)
 		window_give_up(readahead, missed->number, (struct block_range){0, UINT64_MAX});
+	/* They are its window. So the file after it can be asked for now, before the reader sleeps for these. */
+	if (series->expected == stream->inode)
+		stream->ahead = series->fetched;
 	series_note_start(series, stream->directory, stream->inode, stream->thread, stream->id);
 	series->first_read = stream->next;
 	stream->id = series->id;
@@ -61,11 +64,11 @@ void follow_series(struct readahead *readahead, const struct read_stream *stream
 	struct inode *next = find_next_large(readahead, series->directory, last);
 	if (next && series->last == last) {
 		series->expected = next->number;
-		series->fetched = series_predicts(series, &readahead->habits) &&
-				  window_fixed(readahead, next) == READAHEAD_AUTO &&
-				  window_make_room(readahead, blocks) >= blocks;
-		if (series->fetched)
+		if (series_predicts(series, &readahead->habits) && window_fixed(readahead, next) == READAHEAD_AUTO &&
+		    window_make_room(readahead, blocks) >= blocks) {
+			series->fetched = MIN(blocks, file_blocks(next));
 			fetch_prefetch(readahead->cache, next, 0, blocks, class, series->id);
+		}
 	}
 	inode_put(readahead->cache->meta, next);
 }

@@ -15,7 +15,8 @@ struct series {
 	uint64_t last, steps;
 	uint64_t expected;   /* the next large file after `last`; 0 if none was looked for or found */
 	uint64_t first_read; /* the blocks with which `last` was begun */
-	bool sought, fetched;
+	uint64_t fetched;    /* the blocks at the start of `expected` that are on their way */
+	bool sought;
 	uint64_t id; /* for the scheduler: one for all its files, so that they are read in one sweep */
 };
 

@@ -152,7 +152,9 @@ static struct refill size_refill(struct read_stream *stream, uint64_t limit, con
 	}
 	if (stream_fetched_end(stream) < stream->first_stop)
 		return (struct refill){MIN(limit, stream->first_stop - stream_fetched_end(stream)), limit - limit / 4};
-	return (struct refill){blocks, MIN(share.blocks - blocks / 2, blocks - blocks / 4)};
+	/* Going backward, the reader sleeps until a refill is complete, so the next has to be asked for before that. */
+	bool asks_early = stream->backward && blocks == refill_blocks_max(costs, true);
+	return (struct refill){blocks, MIN(share.blocks - blocks / 2, asks_early ? blocks : blocks - blocks / 4)};
 }
 
 struct block_range stream_refill(struct read_stream *stream, const struct outlook *outlook, struct share share,

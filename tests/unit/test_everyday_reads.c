@@ -137,7 +137,7 @@ TEST_EACH(a_file_is_read_backward_at_most_of_the_platters_rate, DRIVES)
 			place.limit_bytes = end;
 			kernel_read_run(&place, end - shapes[shape].step, shapes[shape].step, shapes[shape].buffer);
 		}
-		EXPECT_BETWEEN(share_of_platter(&meter, size), 0.58, 1);
+		EXPECT_BETWEEN(share_of_platter(&meter, size), drive_reads_on(machine) ? 0.6 : 0.73, 1);
 		file_close(machine, place.inode);
 	}
 	machine_stop(machine);
@@ -217,6 +217,26 @@ TEST_EACH(large_files_are_read_whole_or_only_at_their_starts_with_no_waste, DRIV
 		EXPECT_BETWEEN(times_fetched(&meter, asked), 0.9, 1.1);
 		EXPECT_BETWEEN(slowness(&meter, FILES - FEW, asked), 0.5, drive_reads_on(machine) ? 1.7 : 1.25);
 	}
+	machine_stop(machine);
+}
+
+/* The first file is fetched too far, so guesses are in debt for all the others. */
+TEST(the_disk_does_not_wait_for_a_reader_between_the_starts_of_files)
+{
+	enum { FILES = 60, FEW = 4 };
+	struct machine *machine = start_on(0);
+	for (unsigned file = 0; file < FILES; file++)
+		file_make(machine, path_of("", file).text, 0, 2 * MIB + dice_below(&machine->dice, 12 * MIB));
+	go_cold(machine);
+	unsigned waits = 0;
+	for (unsigned file = 0; file < FILES; file++) {
+		struct read_place place = {machine, file_open(machine, path_of("", file).text), 1};
+		kernel_read(&place, 0, 32 * KIB);
+		waits += file >= FEW && file + 1 < FILES && !pool_queue(machine->fs->pool, 0)->in_flight;
+		kernel_read_run(&place, 32 * KIB, 480 * KIB, 32 * KIB);
+		file_close(machine, place.inode);
+	}
+	EXPECT_BETWEEN(waits, 0, FEW);
 	machine_stop(machine);
 }
 
