@@ -16,7 +16,8 @@ struct merge {
 	struct store *store;
 	const struct table *table;
 	const struct change *change; /* the next to apply */
-	uint32_t rewrite_from, next_number;
+	uint32_t rewrite_from;
+	uint32_t cursors[2]; /* where to look for a free number: for most nodes, and for leaves of inline data */
 	struct checkpoint *next;
 	struct transfers writes;
 	struct bytes unwritten; /* pinned nodes */
@@ -97,15 +98,26 @@ static bool is_bad(const struct merge *merge, uint32_t number)
 	return merge->bad && number < checkpoint_node_count(merge->next) && bitmap_test(merge->bad, number);
 }
 
-static uint32_t take_number(struct merge *merge)
+static uint32_t next_free(const struct merge *merge, uint32_t *cursor)
 {
 	const struct store *store = merge->store;
-	uint32_t number;
-	do {
-		number = (uint32_t)bitmap_find(store->state.nodes_used, merge->next_number, store->node_limit, false);
-		merge->next_number = number + 1;
-	} while (number + 1 < store->node_limit && is_bad(merge, number));
-	return is_bad(merge, number) ? store->node_limit : number;
+	while (*cursor < store->node_limit) {
+		uint32_t number = (uint32_t)bitmap_find(store->state.nodes_used, *cursor, store->node_limit, false);
+		*cursor = number + 1;
+		if (number < store->node_limit && !is_bad(merge, number) &&
+		    !bitmap_test(merge->next->nodes_used, number))
+			return number;
+	}
+	return store->node_limit;
+}
+
+/* Inline data is bulky and soon gone. Among the other nodes it would leave those far apart. */
+static uint32_t take_number(struct merge *merge, bool inline_data)
+{
+	const struct store *store = merge->store;
+	merge->cursors[1] = MAX(merge->cursors[1], store->state.zones[0].nodes / 2);
+	uint32_t number = next_free(merge, &merge->cursors[inline_data]);
+	return number < store->node_limit ? number : next_free(merge, &merge->cursors[0]);
 }
 
 /* Writes a node, and appends its parent's item to `parent`. */
@@ -113,7 +125,7 @@ static int write_node(struct merge *merge, const struct item_view *items, unsign
 		      struct bytes *parent)
 {
 	struct store *store = merge->store;
-	uint32_t number = take_number(merge);
+	uint32_t number = take_number(merge, !level && key_type(items[0].key) == ITEM_INLINE);
 	if (number >= store->node_limit || level >= TREE_LEVELS_MAX)
 		return -ENOSPC;
 	bitmap_fill(merge->next->nodes_used, number, number + 1, true);

@@ -1,4 +1,5 @@
 /* What writing costs on the emulated drives, in flushes and in simulated time. */
+#include "base/bitmap.h"
 #include "jobs.h"
 
 #include <stdio.h>
@@ -126,6 +127,28 @@ TEST_EACH(scattered_pages_are_committed_in_a_revolution_or_two_and_written_in_on
 	EXPECT_BETWEEN(seconds_since(machine, began), 0,
 		       (row ? 3.6 : 1.15) * (double)inode->size / platter_rate(machine));
 	finish(machine, inode);
+}
+
+TEST(inline_data_that_has_come_and_gone_does_not_scatter_the_checksums)
+{
+	enum { FILES = 8, FILE_BYTES = 48 * MIB, PIECE = 384 * KIB };
+	struct machine *machine = start("desktop");
+	for (unsigned step = 0; step < FILES * (FILE_BYTES / PIECE); step++) {
+		struct inode *inode = file_open(machine, (char[]){(char)('a' + step % FILES), 0});
+		write_at(machine, inode, inode->size, PIECE);
+		EXPECT_OK(fs_fsync(machine->fs, inode));
+		file_close(machine, inode);
+	}
+	EXPECT(machine->fs->writer.stats.inline_syncs > FILES && machine->fs->store.stats.checkpoints > 2);
+	machine_remount(machine);
+	const struct store *store = &machine->fs->store;
+	uint64_t used = 0, near = 0;
+	for (uint64_t number = 0; number < store->node_limit; number++) {
+		used += bitmap_test(store->state.nodes_used, number);
+		near += bitmap_test(store->state.nodes_used, number) && number * store_node_bytes(store) < 4 * MIB;
+	}
+	EXPECT_BETWEEN((double)near / (double)used, 0.9, 1);
+	machine_stop(machine);
 }
 
 TEST_EACH(sparse_files_that_are_filled_at_random_are_written_in_sweeps, 2)
