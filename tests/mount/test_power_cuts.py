@@ -103,6 +103,11 @@ def test_each_synchronous_write_that_is_lost_fails(workshop):
     volume = volume_with_file(workshop, 8 * MIB)
     (report,) = run_json("platterfs", "frag", "--json", "--verbose", volume / "file")["files"]
     (piece,) = report["runs"]
+    # With room to spare the writes would go elsewhere.
+    space = os.statvfs(volume.root)
+    run("fallocate", "-l", space.f_bavail * space.f_frsize, volume / "filler")
+    run("dd", "if=/dev/zero", f"of={volume / 'rest'}", "bs=64K", check=False)
+    run("sync", volume / "rest")
     volume.disk.tell(f"bad {piece['physical']} {piece['length']}")
     pieces = dict.fromkeys(range(0, 8 * MIB, MIB), b"n" * MIB)
     with opened(volume / "file", DIRECT | os.O_DSYNC) as file, AsyncWriter() as writer:
