@@ -19,6 +19,7 @@ from pathlib import Path
 import pytest
 
 from harness import GIB, KIB, MIB, USER, has_ended, marked_processes, run, wait_until
+from syscalls import opened
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 AT_FDCWD = -100
@@ -46,15 +47,6 @@ def fails(code):
     with pytest.raises(OSError) as caught:
         yield
     assert caught.value.errno == code
-
-
-@contextmanager
-def opened(path, flags=os.O_RDWR | os.O_CREAT):
-    file = os.open(path, flags, 0o644)
-    try:
-        yield file
-    finally:
-        os.close(file)
 
 
 def twice(volume):
