@@ -45,13 +45,28 @@ static bool cut_somehow(struct machine *machine, struct dice *dice)
 	return way >= 2;
 }
 
+static bool slot_is_whole(struct machine *machine, const struct label *label, unsigned slot)
+{
+	uint8_t *bytes = allocate(label->slot_blocks * BLOCK_BYTES);
+	for (uint32_t index = 0; index < label->slot_blocks; index++)
+		medium_peek(machine->media[0], label_slot_block(label, slot) + index, bytes + index * BLOCK_BYTES);
+	struct checkpoint checkpoint;
+	bool whole = !checkpoint_decode(&checkpoint, label, bytes, label->slot_blocks * BLOCK_BYTES);
+	if (whole)
+		checkpoint_free(&checkpoint);
+	free(bytes);
+	return whole;
+}
+
+/* Not if the cut has torn the other one: a volume need not survive both. */
 static void lose_slot(struct machine *machine, unsigned slot)
 {
 	uint8_t block[BLOCK_BYTES];
 	struct label label;
 	medium_peek(machine->media[0], 0, block);
 	EXPECT_OK(label_decode(&label, block));
-	medium_flip_bit(machine->media[0], label_slot_block(&label, slot), 0);
+	if (slot_is_whole(machine, &label, !slot))
+		medium_flip_bit(machine->media[0], label_slot_block(&label, slot), 0);
 }
 
 static void expect_read_only_recovery(struct machine *machine, const struct volume_model *model)
@@ -194,7 +209,6 @@ static void run_scenario(void *argument)
 			     .steps = scenario->steps,
 			     .may_fill = scenario->room_bytes != 0},
 		.model = &trial.workload.model,
-		/* With one copy of a checkpoint that fits a sector, no cut can damage the other slot as well. */
 		.may_lose_slot = scenario->disks == 1,
 		.kills_first = scenario->kills_first,
 	};
