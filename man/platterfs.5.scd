@@ -376,6 +376,7 @@ fails. Other users cannot take root's half.
 - Of the flags of *chattr*(1) there are *i* and *a*, which root sets. The daemon
   enforces them, so *access*(2) and *statx*(2) do not show them, and a store into a
   shared mapping of such a file is refused only at *msync*(2).
+- *statx*(2) shows the birth time from Linux 6.6.
 - *umount -f* of any mount of a volume, even a bind mount, ends all its mounts.
 - *fanotify*(7) cannot mark the whole filesystem.
 - Suspend can fail while a program is waiting for the volume, because the kernel

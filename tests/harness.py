@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import re
 import shutil
 import signal
 import subprocess
@@ -28,6 +29,10 @@ MARK = "PLATTERFS_TEST_MOUNT"
 def programs():
     found = (path for folder in ("tools", "bench") for path in (BUILD / folder).glob("*"))
     return sorted(path for path in found if path.is_file() and os.access(path, os.X_OK))
+
+
+def kernel_is_before(*version):
+    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < version
 
 
 def as_user(user=USER):

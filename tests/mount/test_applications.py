@@ -6,9 +6,7 @@ import hashlib
 import itertools
 import mmap
 import os
-import platform
 import random
-import re
 import sqlite3
 import struct
 import sys
@@ -17,7 +15,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import GIB, KIB, MIB, USER, run, run_json, wait_until, write_synced
+from harness import GIB, KIB, MIB, USER, kernel_is_before, run, run_json, wait_until, write_synced
 
 libc = ctypes.CDLL(None, use_errno=True)
 AT_FDCWD = -100
@@ -178,9 +176,7 @@ def test_a_copy_taken_straight_after_umount_is_complete(workshop):
     assert digest(twin / "file") == written.hexdigest()
 
 
-@pytest.mark.skipif(
-    tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (6, 18), reason="FUSE gets syncfs from Linux 6.18"
-)
+@pytest.mark.skipif(kernel_is_before(6, 18), reason="FUSE gets syncfs from Linux 6.18")
 def test_syncfs_makes_everything_durable(workshop):
     volume = workshop.volume("loop", options="commit=300")
     data = random.Random(2).randbytes(3 * MIB + 5)

@@ -3,7 +3,6 @@
 import ctypes
 import errno
 import os
-import platform
 import struct
 import subprocess
 from contextlib import contextmanager
@@ -11,13 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import USER, run, wait_until
+from harness import USER, kernel_is_before, run, wait_until
 from syscalls import LIBC, checked
 
-pytestmark = pytest.mark.skipif(
-    [int(part) for part in platform.release().split(".")[:2]] < [6, 12],
-    reason="FUSE has idmapped mounts from Linux 6.12",
-)
+pytestmark = pytest.mark.skipif(kernel_is_before(6, 12), reason="FUSE has idmapped mounts from Linux 6.12")
 
 AT_FDCWD, AT_EMPTY_PATH, OPEN_TREE_CLONE, MOUNT_ATTR_IDMAP = -100, 0x1000, 1, 0x100000
 SHIFT = 100000

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import GIB, KIB, MIB, USER, has_ended, marked_processes, run, wait_until
+from harness import GIB, KIB, MIB, USER, has_ended, kernel_is_before, marked_processes, run, wait_until
 from syscalls import opened
 
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -136,6 +136,7 @@ def test_times_have_nanoseconds_before_1970_and_after_2038(volume, moment):
         assert (status.st_atime_ns, status.st_mtime_ns) == (moment - 1, moment)
 
 
+@pytest.mark.skipif(kernel_is_before(6, 6), reason="FUSE has birth times from Linux 6.6")
 def test_the_birth_time_stays(volume):
     before = time.time() - 0.02  # Time stamps come from the kernel, whose clock for them may be a tick behind.
     (volume / "file").touch()
