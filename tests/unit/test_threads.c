@@ -275,7 +275,7 @@ static void race(unsigned seed, bool threads, bool faults)
 	struct timeline *history = allocate(sizeof *history);
 	history->faults = faults;
 	machine_run(machine, TASKS, work, history);
-	EXPECT_EQUAL(machine->fs->writer.stats.write_errors > 0, faults);
+	EXPECT_EQUAL(machine_counters(machine).errors > 0, faults);
 	for (unsigned i = 0; i < machine->disk_count; i++)
 		medium_clear_faults(machine->media[i]);
 	/* The first may still find failed writes, which the second repeats. */
