@@ -32,6 +32,7 @@ struct disk {
 	bool read_only;
 	bool held_by_kernel;  /* a fuseblk mount keeps it busy, even after it is closed */
 	const char *identity; /* the same for every path to it, as from file_identify; may be NULL */
+	uint64_t whole_disk;  /* the same for all partitions of one drive; 0: it shares its drive with nothing */
 	/* For its member record: an absolute path, cut short if need be, and the serial number or nothing. */
 	char path[MEMBER_PATH_MAX + 1], serial[MEMBER_SERIAL_MAX + 1];
 

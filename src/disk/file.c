@@ -247,8 +247,10 @@ static void learn_names(struct disk *disk, const char *path, const struct stat *
 	char *real = *path == '/' ? NULL : realpath(path, NULL);
 	(void)snprintf(disk->path, sizeof disk->path, "%s", real ? real : path);
 	free(real);
-	if (S_ISBLK(status->st_mode))
-		system_read_serial(status->st_rdev, disk->serial);
+	if (!S_ISBLK(status->st_mode))
+		return;
+	system_read_serial(status->st_rdev, disk->serial);
+	disk->whole_disk = system_whole_disk(status->st_rdev);
 }
 
 static int attach(struct file_disk *file, const char *path, enum file_access access, struct error *error)

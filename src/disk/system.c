@@ -1,5 +1,6 @@
 #include "disk/system.h"
 
+#include <blkid.h>
 #include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
@@ -129,4 +130,36 @@ void system_read_serial(dev_t device, char serial[MEMBER_SERIAL_MAX + 1])
 		if (first < end)
 			(void)snprintf(serial, MEMBER_SERIAL_MAX + 1, "%.*s", (int)(end - first), text + first);
 	}
+}
+
+static int is_visible(const struct dirent *entry)
+{
+	return entry->d_name[0] != '.';
+}
+
+/* 0 unless the device is mapped onto exactly one other. */
+static dev_t only_device_below(dev_t device)
+{
+	char path[PATH_MAX], number[32] = "";
+	struct dirent **entries = NULL;
+	(void)snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/slaves", major(device), minor(device));
+	int count = scandir(path, &entries, is_visible, NULL);
+	if (count == 1) {
+		(void)snprintf(path, sizeof(path), "slaves/%s/dev", entries[0]->d_name);
+		read_attribute(device, path, number, sizeof(number));
+	}
+	for (int index = 0; index < count; index++)
+		free(entries[index]);
+	free(entries);
+	const char *colon = strchr(number, ':');
+	return colon ? makedev((unsigned)strtoul(number, NULL, 10), (unsigned)strtoul(colon + 1, NULL, 10)) : 0;
+}
+
+dev_t system_whole_disk(dev_t device)
+{
+	dev_t whole = device;
+	for (dev_t next = device; next; next = only_device_below(whole))
+		if (blkid_devno_to_wholedisk(next, NULL, 0, &whole))
+			whole = next;
+	return whole;
 }

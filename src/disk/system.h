@@ -17,3 +17,5 @@ void system_list_images_beside(const char *image, struct bytes *paths);
 struct file_identity system_identify_storage(const char *path);
 /* Of the drive that the device is, or is a partition of. Empty if it has none. */
 void system_read_serial(dev_t device, char serial[MEMBER_SERIAL_MAX + 1]);
+/* The drive that holds the device: through partitions, and through dm-crypt or LVM where they lie on one device. */
+dev_t system_whole_disk(dev_t device);

@@ -119,6 +119,26 @@ const struct label *pool_device_label(const struct pool *pool, unsigned device)
 	return &member_of(pool, device)->label;
 }
 
+uint64_t pool_same_disk(const struct pool *pool, unsigned device)
+{
+	ASSERT(device < DEVICES_MAX);
+	const struct disk *own = pool_disk(pool, device);
+	uint64_t devices = UINT64_C(1) << device;
+	for (unsigned other = 0; own && own->whole_disk && other < pool->device_count; other++) {
+		const struct disk *disk = pool_disk(pool, other);
+		devices |= (uint64_t)(disk && disk->whole_disk == own->whole_disk) << other;
+	}
+	return devices;
+}
+
+unsigned pool_count_disks(const struct pool *pool, uint64_t devices)
+{
+	unsigned disks = 0;
+	for (; devices; disks++)
+		devices &= ~pool_same_disk(pool, (unsigned)__builtin_ctzll(devices));
+	return disks;
+}
+
 unsigned pool_mirror_count(const struct pool *pool)
 {
 	return pool->mirror_count;

@@ -85,6 +85,9 @@ uint64_t pool_device_blocks(const struct pool *pool,
 			    unsigned device); /* that the volume uses; the disk may have more */
 const uint8_t *pool_device_uuid(const struct pool *pool, unsigned device);
 const struct label *pool_device_label(const struct pool *pool, unsigned device); /* of a present member */
+/* A bit for each member on the same physical disk, itself included. One that is not present shares with none. */
+uint64_t pool_same_disk(const struct pool *pool, unsigned device);
+unsigned pool_count_disks(const struct pool *pool, uint64_t devices); /* the physical disks that those lie on */
 
 /* Mirrors, numbered from 0 */
 

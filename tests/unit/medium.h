@@ -36,8 +36,9 @@ struct medium {
 	const struct drive_spec *drive; /* from the next opening; NULL: each command takes a seeded, brief time */
 	uint64_t partition_start_bytes; /* on the drive */
 	uint32_t optimal_blocks;	/* from the next opening */
-	bool erratic;			/* without a drive: now and then a command takes long, and others overtake it */
-	bool dead;			/* every command fails */
+	uint64_t whole_disk; /* from the next opening: media with the same, unless 0, are partitions of one */
+	bool erratic;	     /* without a drive: now and then a command takes long, and others overtake it */
+	bool dead;	     /* every command fails */
 	bool flushes_fail;
 	uint64_t cut_at_flush, cut_at_write; /* when its counter reaches this, the medium loses power and is dead */
 	/* Called when a command is about to take effect and complete. It must not sleep. */
