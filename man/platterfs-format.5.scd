@@ -42,8 +42,8 @@ missing from a value's end, and are zero then.
 |  blocks - 1
 :  a copy of the label
 
-Every device has this layout. Slots, log and zones are in use only on the one or
-two devices that the checkpoint names as *mirrors*, and each mirror has all of
+Every device has this layout. Slots, log and zones are in use only on the one to
+three devices that the checkpoint names as *mirrors*, and each mirror has all of
 them. A lone mirror may have each zone twice; the second is its *duplicate*.
 
 ## Label
@@ -175,7 +175,7 @@ slot_blocks / 2 blocks further. The later of the two is the slot's.
 :  the seed of the frames' hashes
 |  82
 :  u8
-:  _m_, the number of mirrors: 1 or 2
+:  _m_, the number of mirrors: 1 to 3
 |  83
 :  _m_ × u16
 :  their device numbers
@@ -195,6 +195,9 @@ slot_blocks / 2 blocks further. The later of the two is the slot's.
 :  u8
 :  _d_: 1 if the zones have duplicates, which needs _m_ = 1; else 0
 |  98 + 2_m_
+:  u8
+:  the number of mirrors that the volume should have: 2 or 3
+|  99 + 2_m_
 :  ...
 :  the member records, the zone records, the bad ranges, the bitmap
 
@@ -844,7 +847,7 @@ may be lost, reordered or torn. A writer keeps this order:
   checkpoint that records it. One that leaves loses them after that checkpoint.
 - A new mirror is a member already, and gets a copy of every node in use before
   the checkpoint that names it. A change of mirrors starts a new random seed, and
-  no frame is written during it.
+  no frame is written during it. The old mirror's zones are free only after it.
 - A member that fails or is missing is marked as left out, and is no mirror. After
   that checkpoint every other member is stamped with the next generation, and
   only then is a sync acknowledged.
@@ -859,8 +862,8 @@ Version 1 differs in this:
 
 - Its labels say 1.
 - Its checkpoint has the magic "PFCK", always room for two mirrors in the list and
-  in each zone record, no bad ranges, no count of them and no _d_. A member
-  record is the first 65 bytes, with no length before it.
+  in each zone record, no bad ranges, no count of them, no _d_, and it wants two
+  mirrors. A member record is the first 65 bytes, with no length before it.
 - Its frames have the magic "PFLG", and the hash of each is the seed of the next.
 - Its stamps and slots have no spare places.
 - It has no optional fields, and none of the items from 0x04 to 0x0f, 0x16, and
@@ -875,7 +878,6 @@ checkpoint's magic. No item is rewritten.
 
 The format leaves this room, which is zero or unused now:
 
-- A third mirror.
 - Bits 56 to 63 of an extent's offset, for the number of the copy that it belongs
   to. Checksums serve all copies.
 - An optional u8 after an owner, for its kind: a copy's number, a spare copy on

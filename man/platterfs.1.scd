@@ -331,7 +331,8 @@ volume see paths. A read-only mount forgets what it found when it ends.
 
 *--json*
 	Print *healthy*, *advice* (sentences), *read_only*, *stopped*,
-	*metadata_damaged*, *devices* (as *device list* does), *damaged_files*,
+	*metadata_damaged*, *metadata_disks* (that hold a working copy of it),
+	*metadata_disks_wanted*, *devices* (as *device list* does), *damaged_files*,
 	*more_damaged_files*, *last_scrub*, *current_scrub* and *scrubbing*.
 
 	A file has *inode*, *path*, *bytes* (at most so many are damaged), *device*

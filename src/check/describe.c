@@ -65,7 +65,14 @@ void describe_checkpoint(FILE *out, const struct checkpoint *checkpoint)
 	number(out, "log_sequence", checkpoint->log.sequence);
 	for (unsigned mirror = 0; mirror < checkpoint->mirror_count; mirror++)
 		(void)fprintf(out, "%s%u", mirror ? "," : " mirrors=", checkpoint->mirrors[mirror]);
+	number(out, "mirrors_wanted", MAX(checkpoint->mirrors_wanted, MIRRORS_DEFAULT));
 	(void)fputc('\n', out);
+}
+
+const char *describe_copy_name(unsigned copy)
+{
+	static const char *const names[MIRRORS_MAX] = {"at", "twin", "third"};
+	return names[copy];
 }
 
 void describe_tables(FILE *out, const struct checkpoint *checkpoint)
@@ -89,7 +96,7 @@ void describe_tables(FILE *out, const struct checkpoint *checkpoint)
 		const struct zone *zone = &checkpoint->zones[index];
 		(void)fprintf(out, "zone number=%" PRIu32 " nodes=%" PRIu32, index, zone->nodes);
 		for (unsigned copy = 0; copy < checkpoint_copy_count(checkpoint); copy++)
-			address(out, copy ? "twin" : "at",
+			address(out, describe_copy_name(copy),
 				address_of(checkpoint_copy_device(checkpoint, copy), zone->block[copy]));
 		(void)fputc('\n', out);
 	}

@@ -3,6 +3,7 @@
 
 #include "fs/health.h"
 #include "pool/failure.h"
+#include "pool/mirrors.h"
 
 static json_t *describe_scrub(const struct scrub_totals *totals, const char *time_name)
 {
@@ -40,6 +41,8 @@ int request_status(struct ctl_call *call)
 		  fs->store.failure != 0, "metadata_damaged", metadata, "damaged_files", files, "more_damaged_files",
 		  health->scrub.overflow != 0, "last_scrub", describe_scrub(&health->scrub.last, "ended"),
 		  "current_scrub", describe_scrub(&health->scrub.current, "began"), "scrubbing", health->scrubbing);
+	ctl_reply(call, "{s:i, s:i}", "metadata_disks", pool_mirrored_disks(fs->pool), "metadata_disks_wanted",
+		  pool_mirrors_wanted(fs->pool));
 	return request_devices(call);
 }
 

@@ -8,9 +8,8 @@ static const uint32_t magics[FORMAT_VERSION + 1] = {[1] = 0x4b434650 /* "PFCK" *
 enum { MAGIC_AT = 8, LENGTH_AT = 12, FIELDS_AT = 16, VERSION_1_MIRRORS = 2 };
 enum {
 	FIXED_BYTES_MIN = 97,
-	FIXED_BYTES_MAX = 98 + 2 * MIRRORS_MAX,
+	FIXED_BYTES_MAX = 99 + 2 * MIRRORS_MAX,
 	MEMBER_BYTES_MAX = 103 + MEMBER_PATH_MAX + MEMBER_SERIAL_MAX,
-	ZONE_BYTES_MAX = 4 + 8 * MIRRORS_MAX,
 	BAD_RANGE_BYTES = 12,
 };
 
@@ -32,15 +31,15 @@ uint32_t checkpoint_node_count(const struct checkpoint *checkpoint)
 	return nodes;
 }
 
-static uint64_t zone_table_bytes(uint64_t zones, uint64_t nodes)
+static uint64_t zone_table_bytes(uint64_t zones, uint64_t nodes, unsigned copies)
 {
-	return zones * ZONE_BYTES_MAX + bitmap_bytes(nodes);
+	return zones * (4 + 8 * copies) + bitmap_bytes(nodes);
 }
 
 uint64_t checkpoint_bytes_max(uint64_t zones, uint64_t nodes)
 {
 	return FIXED_BYTES_MAX + (uint64_t)DEVICES_MAX * MEMBER_BYTES_MAX + (uint64_t)BAD_RANGES_MAX * BAD_RANGE_BYTES +
-	       zone_table_bytes(zones, nodes);
+	       zone_table_bytes(zones, nodes, MIRRORS_MAX);
 }
 
 static unsigned mirrors_stored(const struct checkpoint *checkpoint)
@@ -70,6 +69,7 @@ static void fixed_fields(struct codec *codec, struct checkpoint *checkpoint, uin
 		return;
 	codec_u32(codec, &checkpoint->bad_count);
 	codec_u8(codec, &checkpoint->duplicated);
+	codec_u8(codec, &checkpoint->mirrors_wanted);
 }
 
 static void member_fields_1(struct codec *codec, struct member_record *member)
@@ -188,11 +188,15 @@ static bool members_valid(const struct checkpoint *checkpoint, const struct labe
 		if (member->state > MEMBER_LOST || (member->state != MEMBER_UNUSED && !sized))
 			return false;
 	}
-	for (unsigned mirror = 0; mirror < checkpoint->mirror_count; mirror++)
-		if (checkpoint->mirrors[mirror] >= checkpoint->member_count ||
-		    checkpoint->members[checkpoint->mirrors[mirror]].state != MEMBER_ACTIVE)
+	uint64_t seen = 0;
+	for (unsigned mirror = 0; mirror < checkpoint->mirror_count; mirror++) {
+		unsigned device = checkpoint->mirrors[mirror];
+		if (device >= checkpoint->member_count || checkpoint->members[device].state != MEMBER_ACTIVE ||
+		    seen >> device & 1)
 			return false;
-	return checkpoint->mirror_count == 1 || checkpoint->mirrors[0] != checkpoint->mirrors[1];
+		seen |= UINT64_C(1) << device;
+	}
+	return checkpoint->mirror_count <= mirrors_stored(checkpoint) && checkpoint->mirrors_wanted <= MIRRORS_MAX;
 }
 
 static bool zones_valid(const struct checkpoint *checkpoint, const struct label *label)
@@ -208,7 +212,8 @@ static bool zones_valid(const struct checkpoint *checkpoint, const struct label 
 				return false;
 		}
 	}
-	return zone_table_bytes(checkpoint->zone_count, nodes) <= label->slot_blocks * BLOCK_BYTES;
+	return zone_table_bytes(checkpoint->zone_count, nodes, checkpoint_copy_count(checkpoint)) <=
+	       label->slot_blocks * BLOCK_BYTES;
 }
 
 int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, const void *data, size_t length)

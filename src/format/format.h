@@ -3,7 +3,7 @@
  * Decoders validate and return -EUCLEAN; they accept a record that is longer than they know. Nothing here does I/O.
  *
  * A device is: label, two stamps, two checkpoint slots, the log, allocatable blocks, a copy of the label.
- * Slots, log and metadata zones are in use only on the one or two devices that are the volume's mirrors.
+ * Slots, log and metadata zones are in use only on the one to three devices that are the volume's mirrors.
  */
 #pragma once
 
@@ -19,7 +19,8 @@ enum {
 	UUID_BYTES = 16,
 	VOLUME_NAME_MAX = 63,
 	DEVICES_MAX = 64,
-	MIRRORS_MAX = 2,
+	MIRRORS_DEFAULT = 2,
+	MIRRORS_MAX = 3,
 	NODE_BYTES_MIN = 4096,
 	NODE_BYTES_DEFAULT = 32768,
 	NODE_BYTES_MAX = 32768,
@@ -175,7 +176,8 @@ struct checkpoint {
 	struct log_position log;
 	uint8_t mirror_count;
 	uint16_t mirrors[MIRRORS_MAX];
-	uint8_t duplicated;    /* there is one mirror, and it has every zone twice */
+	uint8_t duplicated; /* there is one mirror, and it has every zone twice */
+	uint8_t mirrors_wanted;
 	uint16_t member_count; /* entries, unused ones included */
 	struct member_record members[DEVICES_MAX];
 	uint32_t zone_count;

@@ -1,7 +1,7 @@
 #include "maint/devices.h"
 
 #include "base/text.h"
-#include "place/devices.h"
+#include "place/mirrors.h"
 #include "pool/absence.h"
 #include "pool/failure.h"
 #include "pool/labels.h"
@@ -101,13 +101,31 @@ static int explain_copy(const struct fs *fs, unsigned device, int result, struct
 	return result;
 }
 
+/* A device that cannot take the metadata is passed over. Returns the last failure other than a lack of room. */
+static int improve_mirrors(struct fs *fs, struct error *error)
+{
+	uint64_t refused = 0;
+	int failure = 0;
+	for (struct mirror_change change;
+	     !store_refusal(&fs->store) && mirrors_next_change(&fs->placer, refused, &change);) {
+		refused |= UINT64_C(1) << change.device;
+		struct error why;
+		int result = explain_copy(fs, change.device, mirror_take_over(fs, change.device, change.leaving), &why);
+		if (result == -ENOSPC) {
+			log_line("%s", why.text);
+		} else if (result) {
+			failure = result;
+			*error = why;
+		}
+	}
+	return failure;
+}
+
 int device_restore_mirror(struct fs *fs, struct error *error)
 {
 	int result = enter(fs, error);
-	unsigned device = device_for_mirror(&fs->placer);
-	if (!result && pool_mirror_count(fs->pool) < MIRRORS_MAX && device != ANY_DEVICE)
-		result = explain_copy(fs, device, mirror_take_over(fs, device, ANY_DEVICE), error);
-	if (!result || result == -ENOSPC)
+	result = result ? result : improve_mirrors(fs, error);
+	if (!result)
 		result = explain_copy(fs, pool_mirror_device(fs->pool, 0), mirror_duplicate(fs), error);
 	if (result == -ENOSPC)
 		log_line("the metadata has no second copy: %s", error->text);
@@ -302,7 +320,7 @@ static int check_removal(struct fs *fs, unsigned device, struct error *error)
 		return error_set(error, -EINVAL, "%s is the volume's only device that takes data; add another first",
 				 pool_device_name(fs->pool, device));
 	uint64_t needed = fs->space.devices[device].used + fs->space.devices[device].held + fs->space.reserved;
-	if (pool_is_mirror(fs->pool, device) && others >= pool_mirror_count(fs->pool))
+	if (pool_is_mirror(fs->pool, device) && mirrors_choose_heir(&fs->placer, device) != ANY_DEVICE)
 		needed += store_mirror_blocks(&fs->store);
 	if (needed > room)
 		return error_set(error, -ENOSPC,
@@ -315,7 +333,7 @@ static int check_removal(struct fs *fs, unsigned device, struct error *error)
 /* With no device to take over, it keeps its copy to the end. */
 static int hand_over_metadata(struct fs *fs, unsigned device, struct error *error)
 {
-	unsigned heir = device_for_mirror(&fs->placer);
+	unsigned heir = mirrors_choose_heir(&fs->placer, device);
 	if (!pool_is_mirror(fs->pool, device) || heir == ANY_DEVICE)
 		return 0;
 	return explain_copy(fs, heir, mirror_take_over(fs, heir, device), error);

@@ -24,7 +24,7 @@ MUST_USE int device_add(struct fs *fs, struct disk *disk, bool calibrating, stru
 /* Takes in a member that has failed, on the disk that it still has open. Returns its number. */
 MUST_USE int device_revive(struct fs *fs, unsigned device, struct error *error);
 
-/* Gives metadata that has one copy a second, if there is room: on another device, or else on the same. */
+/* Gives the volume the mirrors that it wants, on the best devices that have room; and a lone mirror its duplicate. */
 MUST_USE int device_restore_mirror(struct fs *fs, struct error *error);
 
 /*

@@ -1,6 +1,7 @@
 #include "maint/mender.h"
 
 #include "maint/devices.h"
+#include "pool/mirrors.h"
 
 struct mender {
 	struct fs *fs;
@@ -8,18 +9,24 @@ struct mender {
 	bool stopping;
 };
 
-/* A change of the members ends in a checkpoint, and so does the start of writing. Each wakes `progress`. */
+/* It rises with each change of the members, and of the number of mirrors that is wanted. */
+static uint64_t reasons_to_look(const struct fs *fs)
+{
+	return fs->pool->recorded_changes + pool_mirrors_wanted(fs->pool);
+}
+
+/* Each of those ends in a checkpoint, and so does the start of writing. That wakes `progress`. */
 static void run_mender(void *argument)
 {
 	struct mender *mender = argument;
 	struct fs *fs = mender->fs;
 	uint64_t seen = UINT64_MAX;
 	while (!mender->stopping) {
-		if (seen == fs->pool->recorded_changes || store_refusal(&fs->store)) {
+		if (seen == reasons_to_look(fs) || store_refusal(&fs->store)) {
 			waitq_wait(fs->runtime, &fs->store.progress, NEVER);
 			continue;
 		}
-		seen = fs->pool->recorded_changes;
+		seen = reasons_to_look(fs);
 		struct error error;
 		if (device_restore_mirror(fs, &error))
 			log_line("%s", error.text);

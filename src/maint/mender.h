@@ -1,4 +1,4 @@
-/* A task that gives the metadata a new mirror, if it lacks one at the start or after a member has dropped out. */
+/* A task that gives the metadata a new mirror, if it lacks one: at the start, after a failure, or on demand. */
 #pragma once
 
 #include "fs/fs.h"

@@ -65,7 +65,8 @@ static int place_zone(struct new_mirror *copy, struct zone rest, bool inner)
 		part.block[copy->mirror] = address_block(run.start);
 		bytes_append(&copy->zones, &part, sizeof(part));
 		rest.nodes -= part.nodes;
-		rest.block[!copy->mirror] += (uint64_t)part.nodes * each;
+		for (unsigned other = 0; other < tree_copy_count(&copy->fs->store); other++)
+			rest.block[other] += (uint64_t)part.nodes * each;
 	}
 	return 0;
 }
@@ -120,14 +121,18 @@ static void release(struct new_mirror *copy)
 	bytes_free(&copy->held);
 }
 
-static int switch_mirrors(struct new_mirror *copy)
+/* The zones of the mirror that leaves stay taken for as long as a slot names them. */
+static int switch_mirrors(struct new_mirror *copy, unsigned leaving)
 {
 	struct store *store = &copy->fs->store;
 	store_begin_mirror_change(store);
-	release(copy);
 	store_set_mirror(store, copy->mirror, copy->device, (const void *)copy->zones.data, zone_count(copy));
+	int result = store_end_mirror_change(store);
+	if (!result && leaving != ANY_DEVICE)
+		pool_erase_slots(store->pool, leaving);
+	release(copy);
 	space_refresh(&copy->fs->space);
-	return store_end_mirror_change(store);
+	return result;
 }
 
 int mirror_take_over(struct fs *fs, unsigned device, unsigned leaving)
@@ -140,15 +145,12 @@ int mirror_take_over(struct fs *fs, unsigned device, unsigned leaving)
 		.writes = {.runtime = fs->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA},
 		.round = allocate_aligned((size_t)NODES_PER_ROUND * store_node_bytes(store)),
 	};
-	/* The old zones become free at once, so nothing new may go there before the checkpoint. */
-	ASSERT(copy.mirror < MIRRORS_MAX && !space_device_is_open(&fs->space, leaving));
+	ASSERT(copy.mirror < MIRRORS_MAX);
 	int result = place_zones(&copy);
 	result = result ? result : store_drop_duplicate(store);
 	space_refresh(&fs->space);
 	result = result ? result : copy_tree(&copy);
-	result = result ? result : switch_mirrors(&copy);
-	if (!result && leaving != ANY_DEVICE)
-		pool_erase_slots(fs->pool, leaving);
+	result = result ? result : switch_mirrors(&copy, leaving);
 	release(&copy);
 	bytes_free(&copy.zones);
 	free(copy.round);

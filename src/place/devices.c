@@ -68,7 +68,8 @@ void devices_for_lanes(const struct placer *placer, const struct policy *policy,
 	group->lanes = MAX(group->lanes, 1);
 }
 
-unsigned device_for_mirror(const struct placer *placer)
+/* The open device with most room among those that are no mirror; or ANY_DEVICE. */
+static unsigned device_without_metadata(const struct placer *placer)
 {
 	const struct space *space = placer->space;
 	unsigned best = ANY_DEVICE;
@@ -83,7 +84,7 @@ unsigned device_for_evacuation(struct placer *placer, const struct inode *inode,
 {
 	if (space_device_free(placer->space, from) >= blocks)
 		return from;
-	unsigned other = device_for_mirror(placer);
+	unsigned other = device_without_metadata(placer);
 	return other != ANY_DEVICE && space_device_free(placer->space, other) ? other
 									      : device_for_file(placer, inode, blocks);
 }

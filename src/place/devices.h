@@ -9,7 +9,5 @@ bool device_pin_holds(const struct placer *placer, const struct policy *policy);
 unsigned device_for_file(struct placer *placer, const struct inode *inode, uint64_t blocks);
 /* Gives a new group its lanes: the open devices, those with most room first; or the one that the policy names. */
 void devices_for_lanes(const struct placer *placer, const struct policy *policy, struct group_record *group);
-/* The open device with most room among those that are no mirror; or ANY_DEVICE. */
-unsigned device_for_mirror(const struct placer *placer);
 /* For blocks that must make way for metadata on the device `from`. */
 unsigned device_for_evacuation(struct placer *placer, const struct inode *inode, unsigned from, uint64_t blocks);

@@ -6,6 +6,7 @@ sources += files(
   'groups.c',
   'growth.c',
   'lane.c',
+  'mirrors.c',
   'moves.c',
   'place.c',
   'rebalance.c',

@@ -11,6 +11,7 @@ void pool_load(struct pool *pool, const struct checkpoint *checkpoint)
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		pool->members[device].record = checkpoint->members[device];
 	pool->mirror_count = checkpoint->mirror_count;
+	pool_want_mirrors(pool, checkpoint->mirrors_wanted);
 	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
 		pool->mirrors[mirror] = checkpoint->mirrors[mirror];
 	for (uint32_t index = 0; index < checkpoint->bad_count; index++)
@@ -23,6 +24,7 @@ void pool_save(const struct pool *pool, struct checkpoint *checkpoint)
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		checkpoint->members[device] = pool->members[device].record;
 	checkpoint->mirror_count = (uint8_t)pool->mirror_count;
+	checkpoint->mirrors_wanted = (uint8_t)pool->mirrors_wanted;
 	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
 		checkpoint->mirrors[mirror] = (uint16_t)pool->mirrors[mirror];
 	size_t bad_bytes = pool->bad_count * sizeof *pool->bad;
@@ -187,17 +189,25 @@ void pool_update_model(struct pool *pool, unsigned device)
 	model_init(&member->queue->sched.model, &member->record.calibration, member->record.blocks);
 }
 
+void pool_want_mirrors(struct pool *pool, unsigned count)
+{
+	ASSERT(count <= MIRRORS_MAX);
+	pool->mirrors_wanted = MAX(count, MIRRORS_DEFAULT);
+}
+
 void pool_set_mirror(struct pool *pool, unsigned mirror, unsigned device)
 {
 	ASSERT(mirror <= pool->mirror_count && mirror < MIRRORS_MAX);
 	pool->mirrors[mirror] = device;
 	pool->mirror_count = MAX(pool->mirror_count, mirror + 1);
+	pool->mirror_changes++;
 }
 
 void pool_drop_mirror(struct pool *pool, unsigned mirror)
 {
 	ASSERT(mirror < pool->mirror_count && pool->mirror_count > 1);
 	pool->mirror_count--;
+	pool->mirror_changes++;
 	memmove(&pool->mirrors[mirror], &pool->mirrors[mirror + 1],
 		(pool->mirror_count - mirror) * sizeof *pool->mirrors);
 	pool->mirrors[pool->mirror_count] = 0;

@@ -36,6 +36,7 @@ MUST_USE int pool_heal_labels(struct pool *pool, unsigned device);
 void pool_set_calibration(struct pool *pool, unsigned device, struct calibration calibration);
 void pool_update_model(struct pool *pool, unsigned device); /* tells its scheduler the recorded size and calibration */
 
+void pool_want_mirrors(struct pool *pool, unsigned count); /* never fewer than MIRRORS_DEFAULT */
 /* Replaces that mirror, or adds one if `mirror` is their count. */
 void pool_set_mirror(struct pool *pool, unsigned mirror, unsigned device);
 void pool_drop_mirror(struct pool *pool, unsigned mirror); /* not the last one left; those after it move down */

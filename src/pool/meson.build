@@ -8,6 +8,7 @@ sources += files(
   'find.c',
   'labels.c',
   'members.c',
+  'mirrors.c',
   'pool.c',
   'slots.c',
 )

@@ -41,7 +41,8 @@ struct pool {
 	struct member members[DEVICES_MAX];
 	unsigned device_count;
 	unsigned mirrors[MIRRORS_MAX]; /* device numbers */
-	unsigned mirror_count;
+	unsigned mirror_count, mirrors_wanted;
+	uint64_t mirror_changes; /* how often their numbers have changed meaning */
 	struct bad_range bad[BAD_RANGES_MAX];
 	unsigned bad_count;
 	uint64_t bad_blocks[DEVICES_MAX];

@@ -4,14 +4,7 @@
 #include "pool/blame.h"
 #include "pool/failure.h"
 #include "pool/labels.h"
-
-static uint64_t mirror_devices(const struct pool *pool)
-{
-	uint64_t devices = 0;
-	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
-		devices |= UINT64_C(1) << pool->mirrors[mirror];
-	return devices;
-}
+#include "pool/mirrors.h"
 
 static int wait_and_flush(struct pool *pool, struct transfers *writes, enum safeguard safeguard, uint64_t devices,
 			  const char *what)
@@ -154,7 +147,7 @@ static int write_slot(struct pool *pool, const struct bytes *image, unsigned slo
 
 int pool_write_slot(struct pool *pool, const struct bytes *image, unsigned slot)
 {
-	return write_slot(pool, image, slot, mirror_devices(pool));
+	return write_slot(pool, image, slot, pool_mirror_set(pool));
 }
 
 bool pool_slot_was_stale(const struct pool *pool, unsigned device, unsigned slot)
@@ -173,7 +166,7 @@ int pool_level_slots(struct pool *pool, const struct bytes *recovered)
 		uint64_t stale = 0;
 		for (unsigned device = 0; device < DEVICES_MAX; device++)
 			stale |= (uint64_t)pool_slot_was_stale(pool, device, slot) << device;
-		result = write_slot(pool, recovered, slot, stale & present & mirror_devices(pool));
+		result = write_slot(pool, recovered, slot, stale & present & pool_mirror_set(pool));
 	}
 	return result;
 }

@@ -4,6 +4,7 @@
 #include "pool/assemble.h"
 #include "pool/labels.h"
 #include "pool/members.h"
+#include "pool/mirrors.h"
 #include "pool/slots.h"
 #include "sched/calibrate.h"
 #include "store/checkpointer.h"
@@ -16,6 +17,8 @@ static int check_disks(struct disk **disks, unsigned count, const struct format_
 		return error_set(error, -EINVAL, "a volume has 1 to %d devices", DEVICES_MAX);
 	if (settings->name && strlen(settings->name) > VOLUME_NAME_MAX)
 		return error_set(error, -EINVAL, "the label is longer than %d bytes", VOLUME_NAME_MAX);
+	if (settings->mirrors > MIRRORS_MAX)
+		return error_set(error, -EINVAL, "the metadata has at most %d copies", MIRRORS_MAX);
 	for (unsigned index = 0; index < count; index++) {
 		uint64_t blocks = disks[index]->blocks;
 		if (blocks < BLOCKS_IN(DEVICE_BYTES_MIN) || blocks > DEVICE_BLOCKS_MAX)
@@ -122,9 +125,8 @@ int store_format(struct runtime *runtime, struct disk **disks, unsigned count, c
 	for (unsigned device = 0; device < count; device++) {
 		struct label label = pool_new_label(pool, device, disks[device]->blocks);
 		pool_add_member(pool, pool_start_queue(pool, disks[device]), &label, (struct calibration){0});
-		if (device < MIRRORS_MAX)
-			pool_set_mirror(pool, device, device);
 	}
+	pool_choose_mirrors(pool, settings->mirrors);
 	plan_first_zone(store, total);
 	/* An earlier volume with the same UUID may have left later checkpoints. Writing ours shows if the disk fails.
 	 */

@@ -47,6 +47,20 @@ int store_set_calibration(struct store *store, unsigned device, struct calibrati
 	return result;
 }
 
+int store_want_mirrors(struct store *store, unsigned count)
+{
+	if (count <= MAX(store->state.mirrors_wanted, MIRRORS_DEFAULT))
+		return 0;
+	gate_enter(store->runtime, &store->checkpointing);
+	int result = store_refusal(store);
+	if (!result) {
+		pool_want_mirrors(store->pool, count);
+		result = store_checkpoint_held(store, NO_REWRITE);
+	}
+	gate_leave(store->runtime, &store->checkpointing);
+	return result;
+}
+
 void store_begin_mirror_change(struct store *store)
 {
 	gate_enter(store->runtime, &store->log.writing);

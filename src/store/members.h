@@ -13,6 +13,11 @@ MUST_USE int store_add_member(struct store *store, unsigned device, struct queue
 MUST_USE int store_grow_member(struct store *store, unsigned device, uint64_t blocks, struct error *error);
 /* This one takes `checkpointing` itself. */
 MUST_USE int store_set_calibration(struct store *store, unsigned device, struct calibration calibration);
+/*
+ * Durably raises the number of mirrors that the volume wants, unless it is that high already. That costs one
+ * checkpoint, and the mender builds the mirror afterwards. This one too takes `checkpointing` itself.
+ */
+MUST_USE int store_want_mirrors(struct store *store, unsigned count);
 
 /*
  * No frame may go to mirrors that recovery would not look at. So a change that can touch them begins by stopping the

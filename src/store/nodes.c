@@ -151,10 +151,21 @@ static void read_done(struct request *request)
 	free(read);
 }
 
-/* Always from the first mirror that is there, so that the other may sleep. */
+/* The first that works, so that the other mirrors may sleep. */
+static unsigned copy_to_read(const struct store *store)
+{
+	unsigned present = 0;
+	for (unsigned copy = 0; copy < tree_copy_count(store); copy++) {
+		if (pool_member_works(store->pool, tree_copy_device(store, copy)))
+			return copy;
+		present = tree_copy_queue(store, copy) ? copy : present;
+	}
+	return present;
+}
+
 static struct node *begin_read(struct store *store, struct node_pointer pointer, enum queue_class class)
 {
-	unsigned copy = tree_copy_queue(store, 0) ? 0 : tree_copy_count(store) - 1U;
+	unsigned copy = copy_to_read(store);
 	struct node *node = node_add(store, pointer, allocate_aligned(store_node_bytes(store)));
 	struct node_read *read = node->read = allocate(sizeof *read);
 	*read = (struct node_read){
@@ -251,20 +262,22 @@ static void heal_before(struct store *store, struct node *node, uint32_t number,
 }
 
 /*
- * Once the generation has moved on, the pointer may be stale and a mismatch means nothing. Nor does it once a mirror
- * has left, because the other may have taken its place.
+ * Once the generation has moved on, the pointer may be stale and a mismatch means nothing. Nor does it once the
+ * mirrors have changed, because a copy may have got another number.
  */
 static int node_check(struct store *store, struct node *node, struct node_pointer pointer, uint64_t generation)
 {
 	if (node_sound(store, node, pointer))
 		return 0;
 	unsigned copies = tree_copy_count(store);
+	uint64_t changes = store->pool->mirror_changes;
 	for (unsigned copy = 0; copy < copies; copy++) {
 		if (!tree_copy_queue(store, copy))
 			continue;
 		bool read = !read_copy(store, node, pointer.number, copy);
 		bool sound = read && node_sound(store, node, pointer);
-		if (store->state.generation != generation || tree_copy_count(store) < copies)
+		if (store->state.generation != generation || tree_copy_count(store) < copies ||
+		    store->pool->mirror_changes != changes)
 			return sound ? 0 : -EAGAIN;
 		if (sound) {
 			heal_before(store, node, pointer.number, copy);

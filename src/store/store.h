@@ -78,10 +78,12 @@ struct format_settings {
 	const char *name;		 /* may be NULL */
 	uint8_t volume[UUID_BYTES];	 /* all zero: drawn from the runtime */
 	uint32_t node_bytes, log_blocks; /* 0: the defaults */
+	unsigned mirrors;		 /* that the volume wants; never fewer than MIRRORS_DEFAULT */
 	bool calibrate;
 };
 
-/* Writes an empty store, with metadata on the first two disks. The disks stay the caller's. */
+/* Writes an empty store, with metadata on the disks that suit it best, or else the first. The disks stay the caller's.
+ */
 MUST_USE int store_format(struct runtime *runtime, struct disk **disks, unsigned count,
 			  const struct format_settings *settings, struct error *error);
 

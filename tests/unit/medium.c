@@ -184,6 +184,7 @@ struct medium *medium_copy(const struct medium *medium, uint64_t seed)
 	struct medium *copy = medium_create(medium->blocks * BLOCK_BYTES, medium->drive, seed);
 	memcpy(copy->name, medium->name, sizeof copy->name);
 	copy->partition_start_bytes = medium->partition_start_bytes;
+	copy->whole_disk = medium->whole_disk;
 	copy->erratic = medium->erratic;
 	copy->visible = sparse_copy(&medium->visible);
 	copy->durable = sparse_copy(&medium->durable);

@@ -21,6 +21,7 @@ suites = [
   'member_failure',
   'memory',
   'migration',
+  'mirrors',
   'names',
   'options',
   'overwrite',

@@ -324,7 +324,7 @@ void poke_checkpoint(struct machine *machine, const struct checkpoint *checkpoin
 	struct label label = peek_label(machine);
 	struct bytes encoded = {0};
 	checkpoint_encode(checkpoint, &encoded);
-	for (unsigned mirror = 0; mirror < MIN(machine->disk_count, (unsigned)MIRRORS_MAX); mirror++)
+	for (unsigned mirror = 0; mirror < MIN(machine->disk_count, (unsigned)MIRRORS_DEFAULT); mirror++)
 		for (unsigned slot = 0; slot < 2; slot++)
 			for (uint64_t block = 0; block < BLOCKS_IN(encoded.length); block++)
 				medium_poke(machine->media[mirror], label_slot_block(&label, slot) + block,

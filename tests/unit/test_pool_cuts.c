@@ -93,7 +93,7 @@ static void expect_finished(const struct scenario *scenario, struct machine *mac
 		present += pool_queue(store->pool, device) != NULL;
 	EXPECT_EQUAL(present, disks);
 	EXPECT(store->writable);
-	EXPECT_EQUAL(store->state.mirror_count, MIN(disks, MIRRORS_MAX));
+	EXPECT_EQUAL(store->state.mirror_count, MIN(disks, MIRRORS_DEFAULT));
 	if (scenario->change == GROW)
 		EXPECT_EQUAL(store->state.members[scenario->subject].blocks, machine->media[scenario->subject]->blocks);
 	if (scenario->change == BALANCE)

@@ -60,7 +60,7 @@ static void dump_node(struct store *store, struct node_pointer pointer, unsigned
 	struct node *node;
 	printf("node number=%" PRIu32 " level=%u", pointer.number, level);
 	for (unsigned copy = 0; copy < tree_copy_count(store); copy++)
-		printf(" %s=%u:%" PRIu64, copy ? "twin" : "at", tree_copy_device(store, copy),
+		printf(" %s=%u:%" PRIu64, describe_copy_name(copy), tree_copy_device(store, copy),
 		       tree_node_block(store, pointer.number, copy));
 	if (node_get(store, pointer, level, &node)) {
 		puts(" damaged=1");

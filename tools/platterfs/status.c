@@ -75,6 +75,11 @@ static void judge(json_t *status)
 		       "More files were damaged than the list holds. 'platterfs scrub' names them all.");
 	if (active > 1 && mirrors == 1)
 		advise(status, NOTE, "The metadata is on one disk. 'platterfs device balance' copies it to a second.");
+	else if (mirrors > 1 && field_number(status, "metadata_disks") < field_number(status, "metadata_disks_wanted"))
+		advise(status, NOTE,
+		       "The metadata is on %" PRIu64 " of the %" PRIu64
+		       " disks that it should be on. It is copied as soon as another disk has room.",
+		       field_number(status, "metadata_disks"), field_number(status, "metadata_disks_wanted"));
 	if (json_is_null(json_object_get(status, "last_scrub")) && !field_true(status, "scrubbing"))
 		advise(status, NOTE, "Run 'platterfs scrub': damage is known only once it has been read.");
 }

@@ -1,0 +1,17 @@
+/* Choosing the devices that take a copy of the metadata. Nothing here sleeps. */
+#pragma once
+
+#include "place/placer.h"
+
+/* The best device to become a mirror, in place of `leaving` unless that is ANY_DEVICE; or ANY_DEVICE. */
+unsigned mirrors_choose_heir(const struct placer *placer, unsigned leaving);
+
+struct mirror_change {
+	unsigned device, leaving; /* the second is ANY_DEVICE if the mirror is added */
+};
+
+/*
+ * The next step towards as many mirrors as the volume wants, on the best devices. It passes over the devices that have
+ * a bit in `refused`. False if there is none.
+ */
+bool mirrors_next_change(const struct placer *placer, uint64_t refused, struct mirror_change *change);
