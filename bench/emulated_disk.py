@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-PROFILES = ("desktop", "laptop", "nearline", "budget", "uncached")
+PROFILES = ("desktop", "laptop", "nearline", "budget", "uncached", "ssd")
 
 
 def run(*command: object, seconds: float = 300) -> str:
@@ -87,7 +87,7 @@ def hard_disk(profile: str = "desktop", partition: int = 0) -> Iterator[Disk]:
         device = run("losetup", "--find", "--show", "--direct-io=on", "--sizelimit", partition, folder / "sim/disk")
         disk = Disk(device.strip(), folder)
         stack.callback(run, "losetup", "--detach", disk.device)
-        # What Linux gives a SATA hard disk.
-        for name, value in [("rotational", 1), ("scheduler", "mq-deadline"), ("nr_requests", 64)]:
+        # What Linux gives a SATA disk.
+        for name, value in [("rotational", int(profile != "ssd")), ("scheduler", "mq-deadline"), ("nr_requests", 64)]:
             disk.set_queue(name, value)
         yield disk

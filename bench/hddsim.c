@@ -165,13 +165,14 @@ static size_t within_disk(size_t length, off_t start)
 
 static void reply_stats(fuse_req_t fuse, size_t size, off_t offset)
 {
+	drive_advance(&drive, now());
 	const struct drive_stats *stats = &drive.stats;
-	json_t *counters =
-		json_pack("{sb sf sI sI sI sI sI sI sI sI sf sf}", "powered", powered, "outer_rate",
-			  drive.spec.outer_rate, "reads", stats->reads, "writes", stats->writes, "flushes",
-			  stats->flushes, "bytes_read", stats->bytes_read, "bytes_written", stats->bytes_written,
-			  "cache_hits", stats->cache_hits, "seeks", stats->seeks, "seek_bytes", stats->seek_bytes,
-			  "positioning_s", stats->positioning, "transfer_s", stats->transfer);
+	json_t *counters = json_pack("{sb sf sI sI sI sI sI sI sI sI sf sf sI sf}", "powered", powered, "outer_rate",
+				     drive.spec.outer_rate, "reads", stats->reads, "writes", stats->writes, "flushes",
+				     stats->flushes, "bytes_read", stats->bytes_read, "bytes_written",
+				     stats->bytes_written, "cache_hits", stats->cache_hits, "seeks", stats->seeks,
+				     "seek_bytes", stats->seek_bytes, "positioning_s", stats->positioning, "transfer_s",
+				     stats->transfer, "spin_ups", stats->spin_ups, "asleep_s", stats->asleep);
 	size_t length = json_dumpb(counters, buffer, sizeof buffer, 0);
 	json_decref(counters);
 	fuse_reply_buf(fuse, buffer, offset ? 0 : MIN(length, size));
@@ -192,6 +193,13 @@ static bool read_numbers(const char *text, uint64_t *numbers, int count)
 	return text && !*text;
 }
 
+static bool read_seconds(const char *text, double *seconds)
+{
+	char *end = NULL;
+	*seconds = text ? strtod(text, &end) : 0;
+	return text && end != text && !*end && *seconds >= 0;
+}
+
 static bool trace_to(const char *path)
 {
 	if (trace)
@@ -206,13 +214,17 @@ static bool trace_to(const char *path)
 static bool obey(const char *line)
 {
 	uint64_t numbers[2];
+	double seconds;
 	if (!strcmp(line, "timing on") || !strcmp(line, "timing off")) {
 		timed = !strcmp(line, "timing on");
 	} else if (!strcmp(line, "forget")) {
 		drive_advance(&drive, now());
 		drive_forget_reads(&drive);
 	} else if (!strcmp(line, "reset")) {
+		drive_advance(&drive, now());
 		drive.stats = (struct drive_stats){0};
+	} else if (read_seconds(after(line, "standby "), &seconds)) {
+		drive_set_standby(&drive, seconds, now());
 	} else if (read_numbers(after(line, "volatile "), numbers, 1)) {
 		srandom((unsigned)numbers[0]);
 		keeps_undo = true;
@@ -328,7 +340,7 @@ int main(int argc, char **argv)
 {
 	const struct drive_spec *spec = argc == 4 ? drive_spec_named(argv[1]) : NULL;
 	if (!spec) {
-		fputs("usage: hddsim desktop|laptop|nearline|budget|uncached IMAGE DIR\n", stderr);
+		fputs("usage: hddsim desktop|laptop|nearline|budget|uncached|ssd IMAGE DIR\n", stderr);
 		return 2;
 	}
 	drive_init(&drive, spec, complete);

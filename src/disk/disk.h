@@ -24,6 +24,12 @@ struct disk_command {
 	int result; /* 0, or a negative errno: all of it or nothing counts as done */
 };
 
+/* What a whole drive is doing, for all who use it. */
+struct disk_power {
+	enum { POWER_UNKNOWN, POWER_SPINNING, POWER_STANDBY } mode;
+	uint64_t requests; /* reads and writes that it has served; 0 if unknown */
+};
+
 struct disk {
 	const char *name; /* as the user gave it, for messages */
 	uint64_t blocks;
@@ -41,6 +47,9 @@ struct disk {
 	struct disk_command *(*collect)(struct disk *, nanos deadline);
 	/* From any task: ends the current `collect`, or the next. */
 	void (*interrupt)(struct disk *);
+	/* These two may sleep, and are called with no command in flight. Asking does not wake the drive. */
+	struct disk_power (*ask_power)(struct disk *);
+	int (*spin_down)(struct disk *);
 	/* Updates `blocks`, for a device that has grown. */
 	int (*measure)(struct disk *);
 	void (*close)(struct disk *);

@@ -10,15 +10,16 @@ static const uint64_t segment_size = 4 * MIB;
 
 static const struct drive_spec specs[] = {
 	{"desktop", 2000398934016, 60.0 / 7200, 200e6, 100e6, 1.0e-3, 8.5e-3, 18e-3, 16 * MIB, 2 * MIB, 0, 0.05, 32,
-	 DIRTY_EXTENTS},
+	 DIRTY_EXTENTS, .spin_up = 4},
 	{"laptop", 500107862016, 60.0 / 5400, 70e6, 35e6, 2.0e-3, 12e-3, 22e-3, 4 * MIB, 1 * MIB, 0, 0.05, 32,
-	 DIRTY_EXTENTS},
+	 DIRTY_EXTENTS, .spin_up = 4},
 	{"nearline", 16000900661248, 60.0 / 7200, 260e6, 120e6, 0.7e-3, 8.0e-3, 16e-3, 32 * MIB, 2 * MIB, 2 * MIB, 0.05,
-	 32, DIRTY_EXTENTS},
+	 32, DIRTY_EXTENTS, .spin_up = 15},
 	{"budget", 2000398934016, 60.0 / 7200, 150e6, 75e6, 2.0e-3, 12.2e-3, 24e-3, 16 * MIB, 2 * MIB, 0, 0.05, 6, 4,
-	 1e-3, 8e-3},
+	 1e-3, 8e-3, .spin_up = 6},
 	{"uncached", 2000398934016, 60.0 / 7200, 200e6, 100e6, 1.0e-3, 8.5e-3, 18e-3, 16 * MIB, 2 * MIB, 0, 0.05, 32,
-	 DIRTY_EXTENTS, .write_through = true},
+	 DIRTY_EXTENTS, .spin_up = 4, .write_through = true},
+	{"ssd", 250059350016, 0, 500e6, 500e6, 0, 0, 0, 16 * MIB, 0, 0, 0.05, 32, DIRTY_EXTENTS, 80e-6, 1e-3},
 };
 
 const struct drive_spec *drive_spec_named(const char *name)
@@ -52,7 +53,7 @@ static double spiral_time(const struct drive_spec *spec, uint64_t offset)
 /* a + b sqrt(d) + c d, fitted to the three seek times of a data sheet. */
 double drive_seek_time(const struct drive_spec *spec, uint64_t from, uint64_t to)
 {
-	if (fabs(spiral_time(spec, to) - spiral_time(spec, from)) < spec->revolution)
+	if (spec->revolution == 0 || fabs(spiral_time(spec, to) - spiral_time(spec, from)) < spec->revolution)
 		return 0;
 	/* The difference of the radii, in a form that also holds where both rates are equal. */
 	double distance = fabs((double)from - (double)to) / (double)spec->capacity *
@@ -78,6 +79,8 @@ double drive_access_time(const struct drive_spec *spec, uint64_t from, uint64_t 
 double drive_positioning_time(const struct drive_spec *spec, uint64_t from, uint64_t to, double now)
 {
 	double seek = drive_seek_time(spec, from, to) + (to == from ? 0 : spec->overhead);
+	if (spec->revolution == 0)
+		return seek;
 	double wait = fmod(spiral_time(spec, to) - now - seek, spec->revolution);
 	if (wait < -1e-7) /* less is rounding error on a sector that is under the head */
 		wait += spec->revolution;
@@ -229,6 +232,7 @@ static bool finish_commands(struct drive *drive, double now)
 		next = TAILQ_NEXT(command, link);
 		if (try_finish(drive, command, &writes_wait, now)) {
 			TAILQ_REMOVE(&drive->queue, command, link);
+			drive->last_command = fmax(drive->last_command, now);
 			drive->complete(command);
 		} else if (command->kind == COMMAND_FLUSH) {
 			return true;
@@ -327,12 +331,44 @@ static bool begin_next(struct drive *drive, bool writes_wait)
 	return true;
 }
 
+/* Standby */
+
+/* The mechanism has had nothing to do since `free_at`. */
+static void rest_until(struct drive *drive, double now)
+{
+	double from = drive->asleep ? drive->free_at : fmax(drive->free_at, drive->last_command + drive->standby);
+	drive->asleep |= drive->standby > 0 && drive->spec.spin_up > 0 && from < now;
+	if (drive->asleep)
+		drive->stats.asleep += now - from;
+	drive->free_at = now;
+}
+
+void drive_set_standby(struct drive *drive, double seconds, double now)
+{
+	drive_advance(drive, now);
+	drive->standby = seconds;
+	drive->last_command = fmax(drive->last_command, now);
+}
+
+void drive_spin_down(struct drive *drive, double now)
+{
+	drive_advance(drive, now);
+	drive->asleep |= drive->spec.spin_up > 0 && drive->free_at <= now;
+}
+
+static void spin_up(struct drive *drive)
+{
+	drive->asleep = false;
+	drive->stats.spin_ups++;
+	drive->last_command = drive->free_at += drive->spec.spin_up;
+}
+
 double drive_advance(struct drive *drive, double now)
 {
 	while (drive->free_at <= now) {
 		end_transfer(drive);
 		if (!begin_next(drive, finish_commands(drive, drive->free_at))) {
-			drive->free_at = now;
+			rest_until(drive, now);
 			break;
 		}
 	}
@@ -343,6 +379,9 @@ double drive_advance(struct drive *drive, double now)
 void drive_submit(struct drive *drive, struct command *command, double now)
 {
 	drive_advance(drive, now);
+	if (drive->asleep)
+		spin_up(drive);
+	drive->last_command = fmax(drive->last_command, now);
 	struct drive_stats *stats = &drive->stats;
 	uint64_t length = command->end - command->start;
 	if (command->kind == COMMAND_READ) {

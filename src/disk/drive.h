@@ -1,4 +1,4 @@
-/* Timing model of one SATA hard disk: it decides when a command is done and holds no data. */
+/* Timing model of one SATA hard disk or SSD: it decides when a command is done and holds no data. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,7 +11,7 @@ enum { READ_SEGMENTS = 32, DIRTY_EXTENTS = 128 };
 struct drive_spec {
 	const char *name;
 	uint64_t capacity;
-	double revolution;
+	double revolution; /* 0 for an SSD */
 	double outer_rate, inner_rate;
 	double seek_track, seek_average, seek_full;
 	uint64_t write_cache;
@@ -19,8 +19,9 @@ struct drive_spec {
 	uint64_t lookahead_stream;   /* read past a sequential request even though others wait */
 	double aging;		     /* positioning time forgiven per second of waiting */
 	int reads_seen, writes_seen; /* how many of the oldest reads, and dirty extents, it chooses among */
-	double overhead;	     /* before each move of the head */
+	double overhead;	     /* before each move of the head; an SSD's access time */
 	double flush;		     /* what a flush costs beyond writing the cache out */
+	double spin_up;		     /* from standby; 0 if it has none */
 	bool write_through;	     /* the write cache is off */
 };
 
@@ -35,9 +36,10 @@ struct command {
 };
 
 struct drive_stats {
-	uint64_t reads, writes, flushes, bytes_read, bytes_written, cache_hits, seeks;
+	uint64_t reads, writes, flushes, bytes_read, bytes_written, cache_hits, seeks, spin_ups;
 	uint64_t seek_bytes; /* the distance of those seeks */
 	double positioning, transfer;
+	double asleep; /* up to the last drive_advance */
 };
 
 struct span {
@@ -58,6 +60,10 @@ struct drive {
 	bool unflushed;
 	double flushed_at;
 
+	/* It stops spinning `standby` after its last command, or with 0 only when told. Any command starts it again. */
+	double standby, last_command;
+	bool asleep;
+
 	/* The transfer under way ends at `free_at`, with the head at `head`. */
 	enum { MEDIA_IDLE, MEDIA_READING, MEDIA_WRITING } media;
 	struct span transfer;
@@ -69,8 +75,8 @@ struct drive {
 	uint64_t must_reach, may_reach;
 };
 
-const struct drive_spec *
-drive_spec_named(const char *name); /* desktop, laptop, nearline, budget or uncached; else NULL */
+/* desktop, laptop, nearline, budget, uncached or ssd; else NULL */
+const struct drive_spec *drive_spec_named(const char *name);
 
 /* Geometry, for estimates as well. Offsets are in bytes, and at most the capacity. */
 double drive_rate_at(const struct drive_spec *spec, uint64_t offset);
@@ -83,7 +89,9 @@ double drive_positioning_time(const struct drive_spec *spec, uint64_t from, uint
 
 void drive_init(struct drive *drive, const struct drive_spec *spec, void (*complete)(struct command *));
 void drive_submit(struct drive *drive, struct command *command, double now);
-void drive_forget_reads(struct drive *drive); /* empties its read cache */
+void drive_forget_reads(struct drive *drive);				 /* empties its read cache */
+void drive_set_standby(struct drive *drive, double seconds, double now); /* as hdparm -S */
+void drive_spin_down(struct drive *drive, double now);			 /* as hdparm -y; ignored while it has work */
 
 /* Runs the mechanism up to `now`. Returns when to call again, or 0 if no command waits. */
 double drive_advance(struct drive *drive, double now);

@@ -295,6 +295,8 @@ int file_disk_open(struct runtime *runtime, const char *path, enum file_access a
 		.disk = {.name = shown,
 			 .read_only = access != FILE_READ_WRITE,
 			 .identity = file->identity.text,
+			 .ask_power = file_ask_power,
+			 .spin_down = file_spin_down,
 			 .measure = measure,
 			 .close = close_disk},
 		.runtime = runtime,

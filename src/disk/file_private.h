@@ -26,6 +26,7 @@ struct file_disk {
 	struct list waiting, finished; /* commands */
 	bool interrupted;
 	bool told_full;
+	bool mute; /* it has refused to say its power mode */
 
 	bool has_ring;
 	struct io_uring ring;
@@ -46,6 +47,9 @@ static inline struct file_disk *file_of(struct disk *disk)
 
 /* -EBUSY, with who holds the block device and the way out. */
 int file_refuse_busy(const struct file_disk *file, struct error *error);
+
+struct disk_power file_ask_power(struct disk *disk);
+int file_spin_down(struct disk *disk);
 
 /* Sets `submit`, `collect` and `interrupt`. */
 void file_io_start(struct file_disk *file);

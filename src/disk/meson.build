@@ -1,8 +1,10 @@
 sources += files(
+  'ata.c',
   'drive.c',
   'file.c',
   'file_holders.c',
   'file_io.c',
+  'file_power.c',
   'file_signature.c',
   'system.c',
 )

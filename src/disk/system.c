@@ -163,3 +163,29 @@ dev_t system_whole_disk(dev_t device)
 			whole = next;
 	return whole;
 }
+
+static bool is_on_usb(dev_t device)
+{
+	char link[64], path[PATH_MAX] = "";
+	(void)snprintf(link, sizeof(link), "/sys/dev/block/%u:%u", major(device), minor(device));
+	return readlink(link, path, sizeof(path) - 1) > 0 && strstr(path, "/usb");
+}
+
+struct system_power system_read_power(dev_t device)
+{
+	enum { READS_FIELD = 0, WRITES_FIELD = 4 };
+	dev_t drive = system_whole_disk(device);
+	struct system_power power = {.timed_by_commands = is_on_usb(drive)};
+	char text[256], *next = text;
+	read_attribute(drive, "stat", text, sizeof(text));
+	for (int field = 0; field <= WRITES_FIELD; field++) {
+		uint64_t value = strtoull(next, &next, 10);
+		power.requests += field == READS_FIELD || field == WRITES_FIELD ? value : 0;
+	}
+	read_attribute(drive, "device/power/runtime_status", text, sizeof(text));
+	power.suspended = strcmp(text, "suspended") == 0;
+	read_attribute(drive, "device/power/control", text, sizeof(text));
+	if (strcmp(text, "auto") == 0 && read_attribute(drive, "device/power/autosuspend_delay_ms", text, sizeof(text)))
+		power.timed_by_commands |= *text != '-';
+	return power;
+}

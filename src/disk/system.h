@@ -19,3 +19,12 @@ struct file_identity system_identify_storage(const char *path);
 void system_read_serial(dev_t device, char serial[MEMBER_SERIAL_MAX + 1]);
 /* The drive that holds the device: through partitions, and through dm-crypt or LVM where they lie on one device. */
 dev_t system_whole_disk(dev_t device);
+
+/* The same drive's state, as far as the kernel knows it without a command. */
+struct system_power {
+	bool suspended;		/* by runtime power management; any command would wake it */
+	bool timed_by_commands; /* any command may restart an idle timer: the kernel's, or a USB enclosure's */
+	uint64_t requests;	/* reads and writes completed */
+};
+
+struct system_power system_read_power(dev_t device);

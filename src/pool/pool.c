@@ -1,5 +1,7 @@
 #include "pool/pool.h"
 
+#include "sched/standby.h"
+
 static const struct member *member_of(const struct pool *pool, unsigned device)
 {
 	ASSERT(device < DEVICES_MAX);
@@ -92,6 +94,11 @@ bool pool_member_works(const struct pool *pool, unsigned device)
 {
 	const struct queue *queue = pool_queue(pool, device);
 	return queue && !queue->dead;
+}
+
+bool pool_member_awake(const struct pool *pool, unsigned device)
+{
+	return pool_member_works(pool, device) && !standby_asleep(pool_queue(pool, device));
 }
 
 const struct member_record *pool_member_record(const struct pool *pool, unsigned device)

@@ -80,6 +80,8 @@ const char *pool_device_name(const struct pool *pool, unsigned device);
 
 enum member_status pool_member_status(const struct pool *pool, unsigned device);
 bool pool_member_works(const struct pool *pool, unsigned device); /* active or draining; it takes any number */
+/* It works and, as far as is known, does not sleep: a request to it costs no spin-up. It takes any number. */
+bool pool_member_awake(const struct pool *pool, unsigned device);
 const struct member_record *pool_member_record(const struct pool *pool, unsigned device);
 enum member_state pool_device_state(const struct pool *pool, unsigned device);
 uint64_t pool_device_blocks(const struct pool *pool,

@@ -4,5 +4,6 @@ sources += files(
   'model.c',
   'policy.c',
   'queue.c',
+  'standby.c',
   'transfers.c',
 )

@@ -538,6 +538,10 @@ void sched_finished(struct sched *sched, const struct slice *slice, nanos now)
 	update_share(sched, now);
 	sched->in_flight[slice->class]--;
 	sched->stream_writes -= slice->op == DISK_WRITE && slice->class != QUEUE_SHORT;
+	if (slice->spun_up) {
+		sched->pacer.fed = 0;
+		return;
+	}
 	if (slice->op == DISK_FLUSH)
 		pacer_flushed(&sched->pacer, slice->start, now);
 	else if (slice->class != QUEUE_IDLE)

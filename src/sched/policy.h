@@ -26,6 +26,7 @@ struct sched_settings {
 	bool fifo;		  /* arrival order, whole requests: the baseline for experiments */
 	uint64_t short_max_bytes; /* a read that continues no stream is short up to this length */
 	uint64_t slice_bytes;	  /* 0: derived from the drive */
+	nanos spindown;		  /* a disk that has been idle for so long is put to sleep; 0: never */
 	FILE *trace;		  /* if set, gets a line of MSR Cambridge CSV for each request */
 };
 
@@ -78,6 +79,7 @@ struct slice {
 	nanos start, expected;
 	uint64_t from; /* where the head was */
 	bool alone;    /* the disk had nothing else */
+	bool spun_up;  /* it waited for the drive to wake, so its time says nothing about the drive */
 };
 
 struct sched {

@@ -1,6 +1,7 @@
 #include "sched/queue.h"
 
 #include "base/bitmap.h"
+#include "sched/standby.h"
 
 #include <math.h>
 
@@ -43,6 +44,8 @@ nanos class_latency(const struct class_stats *stats, double share)
 static void count_command(struct queue *queue, const struct slice *slice)
 {
 	struct queue_stats *stats = &queue->stats;
+	if (!queue->in_flight && !queue->dead)
+		standby_end_rest(queue);
 	if (!queue->in_flight++) {
 		queue->busy_since = slice->start;
 		stats->wakeups += slice->start - queue->rested_since >= rest;
@@ -235,7 +238,7 @@ static bool follow_up(struct queue *queue, struct flight *flight)
 /* Returns whether the flight is over. */
 static bool land(struct queue *queue, struct flight *flight)
 {
-	const struct slice *slice = &flight->slice;
+	struct slice *slice = &flight->slice;
 	if (flight->command.result && !queue->dead) {
 		queue->stats.errors++;
 		if (queue->errors)
@@ -251,6 +254,7 @@ static bool land(struct queue *queue, struct flight *flight)
 	}
 
 	nanos now = runtime_now(queue->runtime);
+	slice->spun_up = flight->stage == FIRST_TRY && standby_observe(queue, slice);
 	sched_finished(&queue->sched, slice, now);
 	if (!--queue->in_flight) {
 		queue->stats.busy_ns += (uint64_t)(now - queue->busy_since);
@@ -282,8 +286,11 @@ static void dispatch(void *argument)
 				spare = NULL;
 			continue;
 		}
-		if (queue->stopping && !queue->in_flight && retry_at == NEVER)
+		bool idle = !queue->in_flight && retry_at == NEVER;
+		if (idle && queue->stopping)
 			break;
+		if (idle && !queue->dead && standby_tend(queue, &retry_at))
+			continue;
 		queue->interrupted = false;
 		struct disk_command *command = queue->disk->collect(queue->disk, retry_at);
 		queue->interrupted = true;
@@ -299,6 +306,7 @@ struct queue *queue_start(struct runtime *runtime, struct disk *disk, const stru
 	queue->runtime = runtime;
 	queue->disk = disk;
 	queue->stats.since = queue->rested_since = runtime_now(runtime);
+	queue->standby = standby_create();
 	sched_init(&queue->sched, settings, disk);
 	queue->dispatcher = runtime->spawn(runtime, "dispatcher", dispatch, queue);
 	return queue;
@@ -316,6 +324,7 @@ void queue_stop(struct queue *queue)
 	queue->disk->interrupt(queue->disk);
 	queue->runtime->join(queue->runtime, queue->dispatcher);
 	sched_destroy(&queue->sched);
+	free(queue->standby);
 	free(queue->probed);
 	free(queue);
 }

@@ -28,7 +28,9 @@ struct class_stats {
 	X(seek_bytes, "distance of those seeks")                        \
 	X(seek_ns, "time spent seeking, by the drive's model")          \
 	X(busy_ns, "time with a command in flight")                     \
-	X(wakeups, "commands after ten seconds or more of rest")
+	X(wakeups, "commands after ten seconds or more of rest")        \
+	X(spin_ups, "times that the disk was woken from sleep")         \
+	X(asleep_ns, "time asleep")
 
 #define COUNTER_FIELD(name, meaning) uint64_t name;
 
@@ -47,6 +49,7 @@ struct queue {
 	struct task *dispatcher;
 	bool stopping, interrupted;
 	nanos busy_since, rested_since;
+	struct standby *standby;
 	/* Writes completed so far, and how many of them a flush has covered. */
 	uint64_t written, durable;
 	uint64_t exposed; /* committed transactions refer to so many of them, which must be durable before those are */
@@ -58,7 +61,8 @@ struct queue {
 	 * sleep. */
 	void (*silent)(struct queue *);
 	void *owner;
-	uint8_t *probed; /* a block to read into */
+	struct waitq *woken; /* if set, it is woken with the disk */
+	uint8_t *probed;     /* a block to read into */
 };
 
 /* `settings` stays the caller's, who may change it at any time. The queue does not own the disk. */

@@ -165,6 +165,8 @@ struct medium_counters machine_counters(const struct machine *machine)
 		sum.blocks_written += its->blocks_written;
 		sum.errors += its->errors;
 		sum.seeks += its->seeks;
+		sum.spin_ups += its->spin_ups;
+		sum.power_commands += its->power_commands;
 		sum.awake += its->awake;
 		sum.wakeups += its->wakeups;
 	}

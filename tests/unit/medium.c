@@ -6,6 +6,7 @@
 enum { SECTOR_BYTES = 512, COMMAND_BLOCKS_MAX = 1024 };
 
 #define REST_TIME (10 * SECOND)
+#define SPIN_DOWN_TIME (500 * MILLISECOND)
 #define INTERFACE_TIME (30 * MICROSECOND)
 
 struct command_digest command_digest;
@@ -185,6 +186,8 @@ struct medium *medium_copy(const struct medium *medium, uint64_t seed)
 	memcpy(copy->name, medium->name, sizeof copy->name);
 	copy->partition_start_bytes = medium->partition_start_bytes;
 	copy->whole_disk = medium->whole_disk;
+	copy->standby = medium->standby;
+	copy->refuses_power_commands = medium->refuses_power_commands;
 	copy->erratic = medium->erratic;
 	copy->visible = sparse_copy(&medium->visible);
 	copy->durable = sparse_copy(&medium->durable);
@@ -309,7 +312,9 @@ static nanos advance_drive(struct simulated *self)
 		return NEVER;
 	double next = drive_advance(&self->drive, seconds_of(runtime_now(self->runtime)));
 	self->medium->counters.seeks += self->drive.stats.seeks;
-	self->drive.stats.seeks = 0;
+	self->medium->counters.spin_ups += self->drive.stats.spin_ups;
+	self->medium->asleep += (nanos)(self->drive.stats.asleep * (double)SECOND);
+	self->drive.stats = (struct drive_stats){0};
 	return next > 0 ? (nanos)ceil(next * (double)SECOND) + 1 : NEVER;
 }
 
@@ -421,6 +426,63 @@ static void simulated_interrupt(struct disk *disk)
 	waitq_wake(self->runtime, &self->change);
 }
 
+/* Sleep */
+
+void medium_set_standby(struct medium *medium, nanos idle)
+{
+	ASSERT(medium->drive);
+	medium->standby = idle;
+	if (medium->opened)
+		drive_set_standby(&medium->opened->drive, seconds_of(idle),
+				  seconds_of(runtime_now(medium->opened->runtime)));
+}
+
+void medium_spin_down(struct medium *medium)
+{
+	drive_spin_down(&medium->opened->drive, seconds_of(runtime_now(medium->opened->runtime)));
+}
+
+bool medium_is_asleep(struct medium *medium)
+{
+	medium_time_asleep(medium);
+	return medium->opened && medium->opened->drive.asleep;
+}
+
+nanos medium_time_asleep(struct medium *medium)
+{
+	if (medium->opened && !medium->in_flight.count)
+		advance_drive(medium->opened);
+	return medium->asleep;
+}
+
+static bool takes_power_command(struct simulated *self)
+{
+	ASSERT(!self->medium->in_flight.count);
+	self->medium->counters.power_commands++;
+	return self->timed && !self->medium->refuses_power_commands && !self->medium->dead;
+}
+
+static struct disk_power simulated_ask_power(struct disk *disk)
+{
+	struct medium *medium = simulated_of(disk)->medium;
+	struct disk_power power = {POWER_UNKNOWN, medium->counters.reads + medium->counters.writes};
+	if (takes_power_command(simulated_of(disk)))
+		power.mode = medium_is_asleep(medium) ? POWER_STANDBY : POWER_SPINNING;
+	return power;
+}
+
+static int simulated_spin_down(struct disk *disk)
+{
+	struct simulated *self = simulated_of(disk);
+	if (!takes_power_command(self))
+		return -EOPNOTSUPP;
+	medium_spin_down(self->medium);
+	runtime_pause(self->runtime, SPIN_DOWN_TIME);
+	return 0;
+}
+
+/* Opening */
+
 static int simulated_measure(struct disk *disk)
 {
 	struct simulated *self = simulated_of(disk);
@@ -434,7 +496,9 @@ static void simulated_close(struct disk *disk)
 {
 	struct simulated *self = simulated_of(disk);
 	ASSERT(self->medium->in_flight.count == 0);
+	advance_drive(self);
 	self->medium->open = false;
+	self->medium->opened = NULL;
 	free(self);
 }
 
@@ -451,6 +515,8 @@ struct disk *medium_open(struct medium *medium, struct runtime *runtime)
 			 .submit = simulated_submit,
 			 .collect = simulated_collect,
 			 .interrupt = simulated_interrupt,
+			 .ask_power = simulated_ask_power,
+			 .spin_down = simulated_spin_down,
 			 .measure = simulated_measure,
 			 .close = simulated_close},
 		.medium = medium,
@@ -458,8 +524,11 @@ struct disk *medium_open(struct medium *medium, struct runtime *runtime)
 		.timed = medium->drive != NULL,
 		.used = runtime_now(runtime),
 	};
-	if (self->timed)
+	medium->opened = self;
+	if (self->timed) {
 		drive_init(&self->drive, medium->drive, drive_completed);
+		medium_set_standby(medium, medium->standby);
+	}
 	simulated_measure(&self->disk);
 	return &self->disk;
 }

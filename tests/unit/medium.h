@@ -14,9 +14,11 @@
 
 struct medium_counters {
 	uint64_t reads, writes, flushes, blocks_read, blocks_written, errors;
-	uint64_t seeks;	  /* of the drive, if the medium has one */
-	uint64_t wakeups; /* commands after ten seconds or more of rest */
-	nanos awake;	  /* time up to the last command, less what such rests had beyond ten seconds */
+	uint64_t seeks;		 /* of the drive, if the medium has one */
+	uint64_t spin_ups;	 /* likewise */
+	uint64_t power_commands; /* questions about its power mode, and orders to spin down */
+	uint64_t wakeups;	 /* commands after ten seconds or more of rest */
+	nanos awake;		 /* time up to the last command, less what such rests had beyond ten seconds */
 };
 
 /* Every command that this process has sent to any medium, with its time. */
@@ -40,6 +42,7 @@ struct medium {
 	bool erratic;	     /* without a drive: now and then a command takes long, and others overtake it */
 	bool dead;	     /* every command fails */
 	bool flushes_fail;
+	bool refuses_power_commands;	     /* as a loop device does, and any medium without a drive */
 	uint64_t cut_at_flush, cut_at_write; /* when its counter reaches this, the medium loses power and is dead */
 	/* Called when a command is about to take effect and complete. It must not sleep. */
 	void (*observer)(void *context, struct medium *, const struct disk_command *);
@@ -53,12 +56,20 @@ struct medium {
 	struct dice dice;
 	struct list in_flight;
 	bool open;
+	struct simulated *opened;
+	nanos standby, asleep;
 };
 
 /* All zeros. A drive that is too small is stretched to fit. */
 struct medium *medium_create(uint64_t bytes, const struct drive_spec *drive, uint64_t seed);
 void medium_free(struct medium *medium);
 struct disk *medium_open(struct medium *medium, struct runtime *runtime); /* one at a time */
+
+/* Sleep, for a medium with a drive. It is awake when it is opened, and `counters.spin_ups` counts how often it woke. */
+void medium_set_standby(struct medium *medium, nanos idle); /* the drive's own timer, as hdparm -S; 0 for none */
+void medium_spin_down(struct medium *medium);		    /* as hdparm -y, while it is open and has no work */
+bool medium_is_asleep(struct medium *medium);
+nanos medium_time_asleep(struct medium *medium); /* in all, while it was open */
 
 /* The write cache survives, with some of the writes in flight. Faults are copied; death and the observer are not. */
 struct medium *medium_copy(const struct medium *medium, uint64_t seed);

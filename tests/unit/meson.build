@@ -37,6 +37,7 @@ suites = [
   'scheduling',
   'scrub',
   'simulation',
+  'standby',
   'store',
   'text',
   'threads',
