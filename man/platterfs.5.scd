@@ -43,7 +43,8 @@ The last setting wins.
 
 *cache_policy*=*atca*|*lru*
 	Which cached data goes first. *lru* drops the least recently used. *atca*
-	also weighs how long the disk took to reach it.
+	also weighs how long the disk took to reach it, as far as that has lately
+	saved time.
 
 *commit*=*auto*|_TIME_
 	How soon changes that nobody syncs reach the disk, in whole seconds up to

@@ -48,7 +48,7 @@ static void admit(struct machine *machine, const struct queued *command, double 
 		struct block *block = block_at(machine, number);
 		if (!block || block->arrived)
 			continue;
-		if (machine->evictor.count == machine->evictor.capacity) {
+		if (machine->evictor.ranking.count == machine->evictor.capacity) {
 			evict_one(machine);
 			machine->result.evictions++;
 		}
@@ -146,6 +146,7 @@ static void issue(struct machine *machine, const struct trace_request *request)
 		 end = divide_up(request->offset + request->bytes, CACHED_BYTES);
 	machine->result.blocks_read += request->write ? 0 : end - first;
 	for (uint64_t number = first; number < end; number++) {
+		evict_note_use(&machine->evictor, 0, number, request->write);
 		if (touch(machine, number) && !request->write) {
 			machine->result.hits++;
 			enqueue(machine, first, number, false);
@@ -165,7 +166,8 @@ struct simulated simulate(const struct simulation *simulation, const struct trac
 		issue(&machine, &trace->requests[i]);
 	while (machine.queued)
 		serve_one(&machine);
-	while (machine.evictor.count)
+	while (machine.evictor.ranking.count)
 		evict_one(&machine);
+	evict_forget(&machine.evictor);
 	return machine.result;
 }

@@ -144,6 +144,7 @@ void cache_retune(struct cache *cache)
 void cache_drop_clean(struct cache *cache)
 {
 	shrink_to(cache, 0, true);
+	evict_forget(&cache->kept);
 	slabs_release(&cache->slabs);
 	lend_to_tree(cache);
 }
@@ -170,6 +171,7 @@ struct page *page_new(struct cache *cache, bool optional)
 	uint64_t capacity = cache_capacity(cache);
 	if (cache->spent.count > spent_pages_max)
 		page_detach(cache, first_on(&cache->spent));
+	cache->kept.lent = cache->slabs.pages - cache->kept.ranking.count;
 	if (cache->slabs.pages >= capacity) {
 		/* A burst of demand may overdraw by a few requests, which costs less than fetching a stream twice. */
 		shrink_to(cache, capacity - 1, false);
@@ -326,10 +328,20 @@ void page_unpin(struct cache *cache, struct page *page)
 {
 	ASSERT(page->pins);
 	page->pins--;
-	if (page->file)
+	if (page->file) {
 		enlist(cache, page);
-	else if (!page->pins)
+		/* Streams pass by the evictor, so its shadows do not see them either. */
+		if (page->list == LIST_KEPT)
+			evict_note_use(&cache->kept, page->file->inode->number, page->index, false);
+	} else if (!page->pins) {
 		slab_return(&cache->slabs, page, cache_capacity(cache));
+	}
+}
+
+void page_note_written(struct cache *cache, struct page *page, uint64_t blocks)
+{
+	evict_set_cost(&page->entry, EVICT_TYPICAL_ACCESS, blocks);
+	evict_note_use(&cache->kept, page->file->inode->number, page->index, true);
 }
 
 void cache_close(struct cache *cache)
@@ -341,5 +353,6 @@ void cache_close(struct cache *cache)
 		file_put(cache, file);
 	}
 	ASSERT(!cache->slabs.pages);
+	evict_forget(&cache->kept);
 	slabs_stop(&cache->slabs);
 }

@@ -92,5 +92,7 @@ void page_detach(struct cache *cache, struct page *page);
 void page_set_abandoned(struct cache *cache, struct page *page, bool abandoned);
 void page_pin(struct cache *cache, struct page *page);
 void page_unpin(struct cache *cache, struct page *page);
+/* Of a busy page that has reached the disk among so many adjacent `blocks`, and is to be kept. */
+void page_note_written(struct cache *cache, struct page *page, uint64_t blocks);
 /* Changes the flags of a page that is pinned, dirty or busy, and keeps all counts in step. */
 void page_mark(struct cache *cache, struct page *page, unsigned set, unsigned clear);

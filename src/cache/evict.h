@@ -1,14 +1,21 @@
 /*
- * Which cached block to drop. Each has a worth M + N: M is its recency, N stands for the time it took to reach on
- * the disk. The least worth goes. With N = 0 that is LRU; otherwise it is the access-time-aware cache (ATCA).
+ * Which cached block to drop. Each has a worth M + wN: M is its recency, N stands for the time it took to reach on
+ * the disk. The least worth goes. With a weight w of 0 that is LRU; otherwise it is the access-time-aware cache (ATCA).
+ *
+ * No weight suits every workload and cache size, so ATCA tries several. Each has a shadow: a miniature cache of keys
+ * without data, which sees a sample of the blocks and adds up the disk time that its misses would have taken. The real
+ * cache starts as LRU, and follows the shadow that has lately been cheapest.
  */
 #pragma once
 
-#include "base/list.h"
+#include "base/map.h"
+
+#define EVICT_TYPICAL_ACCESS (8 * MILLISECOND) /* for a block whose own is not known */
 
 enum cache_policy { CACHE_ATCA, CACHE_LRU };
 
-enum { EVICT_CLASSES = 16 };
+enum { EVICT_CLASSES = 16, EVICT_SHADOWS = 5 };
+enum { SHADOW_KEYS_MAX = 4096 }; /* whatever the cache's size: 1.6 MiB for all shadows */
 
 struct evict_entry {
 	struct link link;
@@ -16,12 +23,35 @@ struct evict_entry {
 	uint8_t cost_class;
 };
 
-/* Zero but for the first two fields is empty. */
+/* Entries of one class age alike, so each class is an LRU list, and the least worth is at the head of one of them. */
+struct ranking {
+	uint64_t clock, count;
+	struct list classes[EVICT_CLASSES];
+};
+
+struct shadow {
+	struct ranking ranking;
+	struct map ghosts;
+	struct key head; /* where its last miss ended */
+	nanos cost;
+};
+
+/* Adjacent blocks of a file that were used one after the other. */
+struct block_use {
+	uint64_t file, first, end;
+	bool write;
+};
+
+/* Zero but for the first two fields is empty. The first three are the owner's, and may change at any time. */
 struct evictor {
 	enum cache_policy policy;
 	uint64_t capacity; /* in entries */
-	uint64_t clock, count;
-	struct list classes[EVICT_CLASSES];
+	uint64_t lent;	   /* of the capacity, to what the evictor does not choose among */
+	struct ranking ranking;
+	struct shadow shadows[EVICT_SHADOWS];
+	unsigned leader;	 /* the shadow whose weight is in force */
+	struct block_use latest; /* it may still grow, so the shadows have not seen it */
+	uint64_t samples;	 /* blocks that they have seen since their costs last faded */
 };
 
 /* Sets what a block would cost to fetch again: the access time of the request that brought it, and that length. */
@@ -30,3 +60,7 @@ void evict_set_cost(struct evict_entry *entry, nanos access, uint64_t request_bl
 void evict_insert(struct evictor *evictor, struct evict_entry *entry);
 void evict_remove(struct evictor *evictor, struct evict_entry *entry);
 struct evict_entry *evict_choose(const struct evictor *evictor); /* NULL if there is none; it stays in */
+
+/* Tells the shadows of each block of a request in turn, hit or miss. */
+void evict_note_use(struct evictor *evictor, uint64_t file, uint64_t block, bool write);
+void evict_forget(struct evictor *evictor); /* empties the shadows, which frees their memory */

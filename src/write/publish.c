@@ -15,6 +15,8 @@ static void batch_mark_clean(struct batch *batch)
 		/* The last block stays, for the next append. */
 		bool spent = bulk &&
 			     (batch->is_move || (batch->extent.length > 16 && current->index < BLOCKS_IN(batch->size)));
+		if (!spent)
+			page_note_written(batch->writer->cache, current, batch->extent.length);
 		page_mark(batch->writer->cache, current, spent ? PAGE_SPENT : 0, PAGE_BUSY);
 	}
 	batch_free(batch);

@@ -275,4 +275,4 @@ def test_atca_keeps_scattered_blocks_through_a_scan(scratch):
     scattered = [((1000 + 997 * n) * MIB, 4 * KIB) for n in range(50)]
     trace = reads(request for turn in range(10) for request in [*scattered, (turn * 2 * MIB, 2 * MIB)])
     (row,) = simulate(scratch, trace, "--cache=1M")
-    assert (row["lru_commands"], row["atca_commands"]) == (510, 60)
+    assert (row["lru_commands"], row["atca_commands"]) == (510, 110)  # it learns from the second turn

@@ -10,6 +10,7 @@ suites = [
   'damage',
   'draining',
   'everyday_reads',
+  'eviction',
   'faults',
   'file',
   'full',
