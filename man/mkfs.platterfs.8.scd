@@ -11,8 +11,9 @@ mkfs.platterfs - make a platterfs volume
 # DESCRIPTION
 
 Makes one empty volume of up to 64 partitions, disks or image files, each of
-64 MiB to 1 PiB. They may differ in size and speed. The first two hold the
-metadata, a copy each. The root directory belongs to the user who runs the
+64 MiB to 1 PiB. They may differ in size and speed. Two of them hold the
+metadata, a copy each: SSDs if there are any, and else the first two that are not
+partitions of one disk. The root directory belongs to the user who runs the
 command.
 
 Every device is checked before any is written. One that is mounted or otherwise
@@ -20,11 +21,15 @@ in use is always refused. One that holds a filesystem, a partition table or any
 other signature is refused without *-f*. A partition that is not aligned to 4 KiB
 gets a warning, since most disks write slowly to it.
 
-Each device is measured by a short read-only calibration, from which the
-scheduler learns its rate and seek times. A device that shows no seek time, such
-as an image or an SSD, gets those of a typical hard disk.
+Each device becomes a hard disk or an SSD of the volume, by the kernel's rotational
+flag, and a line says which. Images, and loop devices over them, are hard disks
+wherever they lie. An SSD is discarded whole. See AN SSD in *platterfs*(5).
 
-Old data is not erased, but no file of the new volume can show it.
+Each hard disk is measured by a short read-only calibration, from which the
+scheduler learns its rate and seek times. A device that shows no seek time, such
+as an image, gets those of a typical hard disk.
+
+Old data on a hard disk is not erased, but no file of the new volume can show it.
 
 *blkid*(8) does not know platterfs. Other formatting programs and installers
 therefore take the device for empty and do not warn, and *mount*(8) and *fsck*(8)
@@ -44,6 +49,10 @@ need *-t platterfs* or a line in _/etc/fstab_.
 	Use only the first _SIZE_ bytes of each device. An image that is missing
 	is created, and a shorter one is extended; both stay sparse. *platterfs
 	grow* takes in the rest later. Sizes are written as in *platterfs*(5).
+
+*--ssd* _DEVICE_, *--hdd* _DEVICE_
+	Take that one of the devices for an SSD, or for a hard disk, whatever its flag
+	says. USB bridges and virtual disks often have it wrong. Both may be repeated.
 
 *-q*, *--quiet*
 	Print only errors.

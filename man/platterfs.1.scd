@@ -22,9 +22,9 @@ platterfs - show and steer a platterfs volume
 *platterfs label* _mount_ [_name_]++
 *platterfs grow* _mount_++
 *platterfs device list* [*--json*] _mount_++
-*platterfs device add* [*--force*] _mount_ _device_++
+*platterfs device add* [*--force*] [*--ssd*|*--hdd*] _mount_ _device_++
 *platterfs device remove* _mount_ _device_|*--missing*++
-*platterfs device replace* [*--force*] _mount_ _old_ _new_++
+*platterfs device replace* [*--force*] [*--ssd*|*--hdd*] _mount_ _old_ _new_++
 *platterfs device drain*|*activate* _mount_ _device_++
 *platterfs device balance* _mount_++
 *platterfs device lost* [*--json*] [*-0*] _path_++
@@ -413,8 +413,8 @@ Writers can stall while *add*, *remove* or *balance* copies the metadata to
 another device.
 
 *list*
-	Show each device's number, name, size and use, and the one or two that hold
-	the metadata. A device is *active*, *draining* (it takes no new data),
+	Show each device's number, name, size, use and class (*hdd* or *ssd*), and
+	which hold the metadata. A device is *active*, *draining* (it takes no new data),
 	*removing*, *failed* (during this mount), *missing* (left out with *-o
 	degraded*) or *lost* (given up, and some files still have data on it). One that
 	is not here is shown by its last path.
@@ -422,7 +422,9 @@ another device.
 *add*
 	Format a partition or an existing image, and make it a member. If the metadata
 	has one copy, a device with room for it gets the second. Files stay where they
-	are until *balance*.
+	are until *balance*. It says whether the device became a hard disk or an SSD; an
+	SSD is discarded whole, and takes a copy of the metadata over from a hard disk.
+	See AN SSD in *platterfs*(5).
 
 	A member that is missing or has failed is not formatted, but taken in again with
 	its files.
@@ -459,7 +461,7 @@ another device.
 	Move whole files off the devices that are over 2% fuller than the volume.
 	Those take no files, and keep at least half of their share.
 	Pinned, striped and *never_defragment* files stay. It also makes the metadata's
-	second copy, if there is none.
+	missing copies, and moves the files that are not pinned off an SSD beside hard disks.
 
 *lost*
 	List the files below _path_ that have data on a missing or lost device. That
@@ -467,7 +469,8 @@ another device.
 
 *--json*
 	*list* prints *devices*, each with *device*, *name* (null if it is absent),
-	*uuid*, *state*, *metadata*, *last_path* and *serial* (null if unknown),
+	*uuid*, *state*, *class*, *metadata*, *data* (false for an SSD beside hard disks
+	that holds none), *last_path* and *serial* (null if unknown),
 	*read_errors*, *write_errors* and *checksum_errors*, and in bytes *size*, *used*,
 	*free* and *bad_bytes* (not used again). *lost*
 	prints *files*, each with *path*, *inode* and *lost_bytes*.
@@ -477,6 +480,10 @@ another device.
 
 *-f*, *--force*
 	With *add* and *replace*, overwrite a filesystem, a partition table or another signature.
+
+*--ssd*, *--hdd*
+	With *add* and *replace*, take the new device for an SSD, or for a hard disk,
+	whatever its rotational flag says.
 
 *--missing*
 	With *remove*, give up all missing and failed devices for good, and make the

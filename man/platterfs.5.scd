@@ -171,7 +171,7 @@ them alone. Setting one moves no data; *platterfs defrag* does.
 	The fast or the slow end of the disk.
 
 *device*: *auto*|_NUMBER_
-	The member that holds the data.
+	The member that holds the data. It may be an SSD.
 
 *readahead*: *auto*|_SIZE_
 	The daemon's readahead window for this file, up to 1G.
@@ -226,7 +226,8 @@ served.
 
 A file lies on one disk unless it outgrows it. Large files go to different disks,
 by free space and load. File data has one copy, so losing a disk loses its files.
-The metadata is on two disks, and listing a directory wakes no other.
+The metadata is on two disks, or three, and listing a directory reads only the first.
+Partitions of one disk hold two of its copies only if there is no other disk.
 
 A mount refuses a member that is missing, foreign, repeated or an outdated copy,
 and writes nothing then. See *device* and *grow* in *platterfs*(1).
@@ -249,6 +250,47 @@ together: choose one, and add the other anew with *platterfs device add -f*.
 
 On any volume, a write that meets a bad block goes elsewhere, and that place is
 never used again.
+
+# AN SSD
+
+A member is a hard disk or an SSD from the day it joins; *platterfs device list*
+shows which. Members of a volume made by release 1.0 are all hard disks. To change
+that, remove the member and add it again.
+
+[[ *Volume*
+:[ *Metadata*
+:[ *File data*
+|  hard disks and one SSD
+:  on the SSD and a hard disk
+:  on the hard disks
+|  hard disks and more SSDs
+:  on two SSDs
+:  on the hard disks
+|  SSDs alone
+:  on two SSDs
+:  on the SSDs
+
+Metadata is read from an SSD, so *find*, *ls* and *df* leave the hard disks alone.
+A sync waits for every copy of the metadata, so with two SSDs a small one needs no
+hard disk either.
+
+One SSD may die with nothing lost. The volume goes on, and a hard disk takes over
+its copy of the metadata. The volume also mounts without it, with no need for
+*degraded*, unless it held file data or the mount names its path. *Losing two SSDs
+at once loses the volume*, unless it keeps three copies of the metadata.
+
+Beside hard disks, an SSD takes only the files that the *device* attribute pins to
+it, and those are lost with it. When it is full they go to the hard disks. *df*(1)
+counts its data but not its free space, and every write needs room on the hard
+disks. When the first hard disk joins SSDs, *platterfs device balance* moves their
+files to it.
+
+An SSD takes the metadata if that could double on it. Allow about 1% of the
+volume's data, and 4 KiB for each file. Metadata that outgrows the SSD moves back
+to the hard disks.
+
+Freed blocks are discarded a second after that is durable. Those that a crash
+catches before then are not. An SSD is not defragmented, and is never put to sleep.
 
 # GUARANTEES
 
@@ -298,8 +340,8 @@ starts a commit once nothing has changed for half a second, unless *power=save*.
 # CHECKSUMS
 
 All metadata has checksums. The tree, which holds names, attributes and where the
-data lies, is kept twice: on two members, or far apart on a lone disk. A bad copy
-is healed from the other, and counted in *platterfs status*. Metadata that cannot
+data lies, is kept at least twice: on several members, or far apart on a lone disk. A bad copy
+is healed from another, and counted in *platterfs status*. Metadata that cannot
 be written goes elsewhere, and the bad block is not used again. A lone disk of an
 older release gets its second copy at a writable mount, once twice the room for it
 is free: it takes 1/128 of a large disk, and at most 1/16 of a small one.

@@ -12,12 +12,21 @@
 
 enum { EXIT_USAGE = 2 };
 
+/* What the user says that a device is. */
+struct override {
+	const char *path;
+	bool ssd;
+};
+
 struct job {
 	const char *const *paths;
 	unsigned count;
 	bool force, quiet;
 	uint64_t bytes; /* of each device; 0: all of it */
 	struct format_settings format;
+	struct override overrides[DEVICES_MAX];
+	unsigned override_count;
+	bool ssds[DEVICES_MAX];
 	bool created[DEVICES_MAX]; /* images of our own making, which a failure removes */
 	struct disk *disks[DEVICES_MAX];
 };
@@ -30,6 +39,8 @@ static void print_help(void)
 	     "  -f, --force        overwrite a filesystem, partition table or other signature\n"
 	     "  -L, --label LABEL  name the volume, in up to 63 bytes\n"
 	     "      --size SIZE    use only so much of each device, such as 500G; creates or extends an image\n"
+	     "      --ssd DEVICE   take that one of the devices for an SSD, whatever it says\n"
+	     "      --hdd DEVICE   take it for a hard disk\n"
 	     "  -q, --quiet        print only errors and warnings\n"
 	     "  -h, --help         show this help\n"
 	     "  -V, --version      show the version");
@@ -55,6 +66,36 @@ static int read_size(struct job *job, const char *text, struct error *error)
 	return 0;
 }
 
+static bool names_device(const struct override *override, const char *path)
+{
+	return !strcmp(override->path, path) || file_is_same(override->path, path);
+}
+
+static int check_override(const struct job *job, const struct override *override, struct error *error)
+{
+	const char *problem = "is not among the volume's devices; name it there too";
+	for (unsigned index = 0; index < job->count; index++)
+		problem = names_device(override, job->paths[index]) ? NULL : problem;
+	for (const struct override *other = job->overrides; other < override; other++)
+		if (other->ssd != override->ssd && names_device(other, override->path))
+			problem = "cannot be both an SSD and a hard disk";
+	if (!problem)
+		return 0;
+	char *shown = name_escape(override->path);
+	error_set(error, -EINVAL, "--%s: %.300s %s", override->ssd ? "ssd" : "hdd", shown, problem);
+	free(shown);
+	return -EINVAL;
+}
+
+static bool is_ssd(const struct job *job, unsigned index)
+{
+	for (const struct override *override = job->overrides; override < job->overrides + job->override_count;
+	     override++)
+		if (names_device(override, job->paths[index]))
+			return override->ssd;
+	return file_disk_is_solid_state(job->disks[index]);
+}
+
 static int check_job(const struct job *job, struct error *error)
 {
 	if (job->count == 0)
@@ -64,7 +105,10 @@ static int check_job(const struct job *job, struct error *error)
 	if (job->format.name && strlen(job->format.name) > VOLUME_NAME_MAX)
 		return error_set(error, -EINVAL, "the label is too long: %zu bytes, and at most %d fit",
 				 strlen(job->format.name), VOLUME_NAME_MAX);
-	return 0;
+	int result = 0;
+	for (unsigned index = 0; index < job->override_count && result == 0; index++)
+		result = check_override(job, &job->overrides[index], error);
+	return result;
 }
 
 /* Returns the exit status, or -1 to go on. */
@@ -74,6 +118,8 @@ static int read_arguments(int count, char **words, struct job *job)
 		{"force", no_argument, NULL, 'f'},
 		{"label", required_argument, NULL, 'L'},
 		{"size", required_argument, NULL, 'S'},
+		{"ssd", required_argument, NULL, 'D'},
+		{"hdd", required_argument, NULL, 'H'},
 		{"quiet", no_argument, NULL, 'q'},
 		{"help", no_argument, NULL, 'h'},
 		{"version", no_argument, NULL, 'V'},
@@ -91,6 +137,12 @@ static int read_arguments(int count, char **words, struct job *job)
 		case 'S':
 			if (read_size(job, optarg, &error) < 0)
 				return fail(EXIT_USAGE, &error);
+			break;
+		case 'D':
+		case 'H':
+			if (job->override_count == DEVICES_MAX)
+				return fail(EXIT_USAGE, &(struct error){"--ssd and --hdd are given too often"});
+			job->overrides[job->override_count++] = (struct override){optarg, flag == 'D'};
 			break;
 		case 'q':
 			job->quiet = true;
@@ -177,11 +229,32 @@ static int prepare_disks(struct job *job, struct error *error)
 				"mkfs.platterfs: warning: %s is misaligned, which makes writes slow on most disks; "
 				"start the partition at a multiple of 1 MiB\n",
 				job->disks[index]->name);
+		job->disks[index]->solid_state = job->ssds[index] = is_ssd(job, index);
 		result = file_disk_wipe(job->disks[index], error);
 		if (job->bytes)
 			job->disks[index]->blocks = BLOCKS_IN(job->bytes);
 	}
 	return result;
+}
+
+static bool has_hard_disk(const struct job *job)
+{
+	for (unsigned index = 0; index < job->count; index++)
+		if (!job->ssds[index])
+			return true;
+	return false;
+}
+
+static void print_roles(const struct job *job)
+{
+	for (unsigned index = 0; index < job->count; index++) {
+		char *name = name_escape(job->paths[index]);
+		printf("  %s: %s\n", name,
+		       !job->ssds[index]    ? "a hard disk, for file data"
+		       : has_hard_disk(job) ? "an SSD, for metadata and pinned files"
+					    : "an SSD, for file data too, since there is no hard disk");
+		free(name);
+	}
 }
 
 static void print_summary(const struct job *job, uint64_t bytes)
@@ -193,6 +266,7 @@ static void print_summary(const struct job *job, uint64_t bytes)
 	if (job->count > 1)
 		printf(" and %u more", job->count - 1);
 	printf(", UUID %s%s%s\n", uuid, *label ? ", label " : "", label);
+	print_roles(job);
 	free(first);
 	free(label);
 }
@@ -213,7 +287,7 @@ static int format(struct job *job, struct runtime *runtime, struct error *error)
 	}
 	uint64_t bytes = 0;
 	for (unsigned index = 0; index < job->count; index++)
-		bytes += job->disks[index]->blocks * BLOCK_BYTES;
+		bytes += job->ssds[index] && has_hard_disk(job) ? 0 : job->disks[index]->blocks * BLOCK_BYTES;
 	uuid_generate(job->format.volume);
 	struct caller owner = {.uid = getuid(), .gid = getgid()};
 	result = fs_format(runtime, job->disks, job->count, &job->format, &owner, error);

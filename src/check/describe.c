@@ -82,6 +82,7 @@ void describe_tables(FILE *out, const struct checkpoint *checkpoint)
 		const struct member_record *member = &checkpoint->members[device];
 		(void)fprintf(out, "member device=%u state=%s", device, states[member->state]);
 		identifier(out, "member", member->member);
+		FIELD(*member, class);
 		FIELD(*member, blocks);
 		FIELD(*member, generation);
 		FIELD(member->calibration, outer_rate);

@@ -49,6 +49,9 @@ static json_t *describe_device(const struct ctl_call *call, unsigned device)
 					      count_of(record->errors.writes), "checksum_errors",
 					      count_of(record->errors.checksums), "bad_bytes",
 					      bytes_of(pool_bad_blocks(fs->pool, device))));
+	bool data = !pool_is_ssd(fs->pool, device) || space_device_capacity(&fs->space, device);
+	json_object_update_new(
+		row, json_pack("{s:s, s:b}", "class", pool_is_ssd(fs->pool, device) ? "ssd" : "hdd", "data", data));
 	return row;
 }
 
@@ -86,8 +89,9 @@ static unsigned failed_member_at(const struct pool *pool, const char *identity)
 int request_device_add(struct ctl_call *call)
 {
 	const char *path, *identity;
-	int force = false;
-	int result = ctl_unpack(call, "{s:s, s:s, s?b}", "path", &path, "identity", &identity, "force", &force);
+	int force = false, ssd = -1;
+	int result = ctl_unpack(call, "{s:s, s:s, s?b, s?b}", "path", &path, "identity", &identity, "force", &force,
+				"ssd", &ssd);
 	if (result || !call->host->open_disk)
 		return result ? result : -EOPNOTSUPP;
 	unsigned failed = failed_member_at(call->fs->pool, identity);
@@ -96,9 +100,13 @@ int request_device_add(struct ctl_call *call)
 	} else {
 		struct disk *disk;
 		result = call->host->open_disk(call->host, path, identity, force, &disk, &call->error);
+		if (!result && ssd >= 0)
+			disk->solid_state = ssd;
 		result = result ? result : device_add(call->fs, disk, true, &call->error);
 	}
-	return result < 0 ? result : ctl_reply(call, "{s:i}", "device", result);
+	return result < 0 ? result
+			  : ctl_reply(call, "{s:i, s:o}", "device", result, "member",
+				      describe_device(call, (unsigned)result));
 }
 
 int request_remove_missing(struct ctl_call *call)

@@ -36,6 +36,7 @@ struct disk {
 	uint32_t command_blocks_max; /* the kernel splits a longer command, and the drive may then reorder the halves */
 	uint32_t optimal_blocks;     /* a write should cover whole multiples of this, as on a RAID; or 0 */
 	bool read_only;
+	bool solid_state;     /* set by whoever offers it to a volume: it joins as an SSD */
 	bool held_by_kernel;  /* a fuseblk mount keeps it busy, even after it is closed */
 	const char *identity; /* the same for every path to it, as from file_identify; may be NULL */
 	uint64_t whole_disk;  /* the same for all partitions of one drive; 0: it shares its drive with nothing */
@@ -50,6 +51,8 @@ struct disk {
 	/* These two may sleep, and are called with no command in flight. Asking does not wake the drive. */
 	struct disk_power (*ask_power)(struct disk *);
 	int (*spin_down)(struct disk *);
+	/* From any task, beside commands; it sleeps. The blocks may hold anything afterwards. */
+	int (*discard)(struct disk *, uint64_t block, uint64_t blocks);
 	/* Updates `blocks`, for a device that has grown. */
 	int (*measure)(struct disk *);
 	void (*close)(struct disk *);

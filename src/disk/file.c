@@ -210,6 +210,19 @@ static int measure(struct disk *disk)
 	return 0;
 }
 
+static int discard(struct disk *disk, uint64_t block, uint64_t blocks)
+{
+	struct file_disk *file = file_of(disk);
+	uint64_t range[] = {block * BLOCK_BYTES, blocks * BLOCK_BYTES};
+	file->runtime->unlock(file->runtime);
+	int result = file->is_block_device ? ioctl(file->descriptor, BLKDISCARD, range)
+					   : fallocate(file->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+						       (off_t)range[0], (off_t)range[1]);
+	result = result < 0 ? -errno : 0;
+	file->runtime->lock(file->runtime);
+	return result;
+}
+
 static int learn_geometry(struct file_disk *file, struct error *error)
 {
 	int sector_bytes = SECTOR_BYTES;
@@ -297,6 +310,7 @@ int file_disk_open(struct runtime *runtime, const char *path, enum file_access a
 			 .identity = file->identity.text,
 			 .ask_power = file_ask_power,
 			 .spin_down = file_spin_down,
+			 .discard = discard,
 			 .measure = measure,
 			 .close = close_disk},
 		.runtime = runtime,
@@ -355,6 +369,11 @@ void file_disks_close(struct disk **disks, unsigned count)
 bool file_disk_is_block_device(struct disk *disk)
 {
 	return file_of(disk)->is_block_device;
+}
+
+bool file_disk_is_solid_state(struct disk *disk)
+{
+	return file_of(disk)->is_block_device && system_is_solid_state(file_of(disk)->device);
 }
 
 bool file_disk_is_misaligned(struct disk *disk)

@@ -40,7 +40,8 @@ MUST_USE int file_disk_check_reused(struct disk *disk, struct error *error);
 MUST_USE int file_disk_wipe(struct disk *disk, struct error *error);
 
 bool file_disk_is_block_device(struct disk *disk);
-bool file_disk_is_misaligned(struct disk *disk); /* our blocks would straddle sectors of 4 KiB */
+bool file_disk_is_solid_state(struct disk *disk); /* as Linux has it; never an image */
+bool file_disk_is_misaligned(struct disk *disk);  /* our blocks would straddle sectors of 4 KiB */
 /* Takes or gives up the claim. A fuseblk mount needs to claim its device itself. */
 MUST_USE int file_disk_claim(struct disk *disk, bool claimed);
 /* Reopens a read-only disk for writing. I/O may be under way. */

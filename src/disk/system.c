@@ -6,9 +6,11 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <linux/major.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -188,4 +190,16 @@ struct system_power system_read_power(dev_t device)
 	if (strcmp(text, "auto") == 0 && read_attribute(drive, "device/power/autosuspend_delay_ms", text, sizeof(text)))
 		power.timed_by_commands |= *text != '-';
 	return power;
+}
+
+/* Behind FUSE a program plays the drive, and the flag is what its user has set. */
+bool system_is_solid_state(dev_t device)
+{
+	char text[PATH_MAX];
+	struct statfs storage;
+	dev_t whole = system_whole_disk(device);
+	if (!read_attribute(whole, "queue/rotational", text, sizeof(text)) || *text != '0')
+		return false;
+	return !read_attribute(whole, "loop/backing_file", text, sizeof(text)) ||
+	       (statfs(text, &storage) == 0 && storage.f_type == FUSE_SUPER_MAGIC);
 }

@@ -28,3 +28,5 @@ struct system_power {
 };
 
 struct system_power system_read_power(dev_t device);
+/* By its rotational flag. A loop device that only inherits that from where its image lies counts as a hard disk. */
+bool system_is_solid_state(dev_t device);

@@ -66,7 +66,9 @@ struct fs {
 
 	struct fs_service *learner; /* or NULL */
 	struct task *committer, *reaper;
-	struct bytes doomed; /* numbers of orphans that nobody uses any more */
+	struct discarder *discarder;
+	struct extent discarding; /* the free blocks that it holds just now */
+	struct bytes doomed;	  /* numbers of orphans that nobody uses any more */
 	uint64_t reaper_rounds;
 	uint64_t awaited; /* the last file with data to lose its name, until the kernel forgets it; or 0 */
 	nanos awaited_until;

@@ -270,7 +270,7 @@ static int check_change(struct fs *fs, const struct inode *inode, const struct p
 			struct error *error)
 {
 	bool newly_pinned = wanted->has_device && (!old->has_device || old->device != wanted->device);
-	if (newly_pinned && (!pool_queue(fs->pool, wanted->device) || fs->space.devices[wanted->device].closed))
+	if (newly_pinned && !space_device_takes_pinned(&fs->space, wanted->device))
 		return error_set(error, -ENODEV,
 				 "the volume has no device %u in use; platterfs frag --verbose lists them",
 				 wanted->device);

@@ -2,6 +2,7 @@ sources += files(
   'acl.c',
   'attributes.c',
   'commit.c',
+  'discard.c',
   'evacuate.c',
   'health.c',
   'io.c',

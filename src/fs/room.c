@@ -21,9 +21,10 @@ static int resize_zones(struct fs *fs)
 
 static bool could_help(struct fs *fs)
 {
-	return budget_is_short(&fs->store) || fs->doomed.length || fs->reaping || fs->space.freed.count ||
-	       cache_unwritten_pages(&fs->cache) || (fs->has_reaped && store_zone_count(&fs->store) > 1) ||
-	       zones_spare_blocks(&fs->placer) || fs_awaits_forget(fs);
+	return budget_is_short(&fs->store) || fs->discarding.length || fs->doomed.length || fs->reaping ||
+	       fs->space.freed.count || cache_unwritten_pages(&fs->cache) ||
+	       (fs->has_reaped && store_zone_count(&fs->store) > 1) || zones_spare_blocks(&fs->placer) ||
+	       fs_awaits_forget(fs);
 }
 
 bool fs_make_room(struct fs *fs, int result, unsigned *attempt)

@@ -1,7 +1,9 @@
 /* Formatting, mounting and unmounting. */
 #include "fs/background.h"
+#include "fs/discard.h"
 #include "fs/health.h"
 #include "place/zones.h"
+#include "pool/describe.h"
 #include "store/zones.h"
 #include "write/inline.h"
 #include "write/intents.h"
@@ -112,6 +114,7 @@ static int begin_writing(struct fs *fs, struct error *error)
 	fs->stopping = false;
 	fs->committer = fs->runtime->spawn(fs->runtime, "committer", run_committer, fs);
 	fs->reaper = fs->runtime->spawn(fs->runtime, "reaper", run_reaper, fs);
+	discarder_start(fs);
 	if (fs->learner)
 		fs->learner->start(fs->learner);
 	return 0;
@@ -132,6 +135,7 @@ static int end_writing(struct fs *fs)
 	fs->committer = fs->reaper = NULL;
 	waitq_wake(fs->runtime, &fs->reaper_idle);
 	int synced = fs_sync(fs);
+	discarder_stop(fs);
 	health_save(fs);
 	space_save_hints(&fs->space);
 	int ended = store_end_writing(&fs->store);
@@ -159,6 +163,17 @@ static int open_layers(struct fs *fs)
 	return result ? result : inline_recover(&fs->writer);
 }
 
+/* Without being told to, a volume goes on only without SSDs that hold nothing of their own. */
+static int check_missing(const struct fs *fs, struct error *error)
+{
+	for (unsigned device = 0; device < pool_device_count(fs->pool) && !fs->options.degraded; device++)
+		if (pool_member_status(fs->pool, device) == STATUS_MISSING && fs->space.devices[device].used)
+			return error_set(error, -ENXIO,
+					 "%s, and holds file data; connect it, or mount with -o degraded",
+					 pool_describe_missing(fs->pool, device).text);
+	return 0;
+}
+
 int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const struct fs_options *options,
 	     struct fs **mounted, struct error *error)
 {
@@ -169,6 +184,7 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 	struct store_settings settings = {
 		.read_only = options->read_only,
 		.degraded = options->degraded,
+		.spares_ssds = true,
 		.table_bytes = options->table_bytes,
 		.sched = &fs->options.sched,
 	};
@@ -180,9 +196,8 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 	}
 	fs->pool = fs->store.pool;
 	result = open_layers(fs);
-	if (result)
-		explain(fs, result, error);
-	else if (!fs->options.read_only)
+	result = result ? explain(fs, result, error) : check_missing(fs, error);
+	if (!result && !fs->options.read_only)
 		result = begin_writing(fs, error);
 	if (result)
 		fs_unmount(fs);
@@ -249,9 +264,10 @@ void fs_statfs(struct fs *fs, struct statvfs *statistics)
 {
 	fs_finish_deletions(fs);
 	uint64_t available = space_available(&fs->space) + fs->space.freed_blocks + zones_spare_blocks(&fs->placer);
-	uint64_t total = store_blocks_after_zones(&fs->store, 1);
+	available += space_device_is_open(&fs->space, address_device(fs->discarding.start)) ? fs->discarding.length : 0;
+	uint64_t total = zones_blocks_after(&fs->placer, 1);
 	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
-		total += pool_device_state(fs->pool, device) == MEMBER_ACTIVE ? fs->space.devices[device].usable : 0;
+		total += space_device_capacity(&fs->space, device);
 	available = MIN(available, total);
 	uint64_t free_inodes = available * (BLOCK_BYTES / INODE_COST_BYTES);
 	*statistics = (struct statvfs){

@@ -21,6 +21,8 @@ static int open_new(struct server *server, const char *path, const char *identit
 	if (stat(path, &status) == 0 && status.st_dev == server->mount_device && !S_ISBLK(status.st_mode))
 		return error_set(error, -EDEADLK, "the image lies on this volume; put it elsewhere");
 	int result = file_disk_open(server->runtime, path, FILE_READ_WRITE, disk, error);
+	if (result == 0)
+		(*disk)->solid_state = file_disk_is_solid_state(*disk);
 	if (result < 0 || strcmp((*disk)->identity, identity) == 0)
 		return result;
 	return error_set(error, -EXDEV, "%s is another file for the daemon; run this where the volume was mounted",

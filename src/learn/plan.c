@@ -49,8 +49,8 @@ static uint64_t find_room(struct study *study, struct move_plan *plan, unsigned 
 	struct place_request request = {.purpose = PLACE_MOVE, .blocks = blocks, .device = device};
 	struct extent run;
 	plan->devices |= UINT64_C(1) << device;
-	if (!space_device_is_open(&fs->space, device) || space_device_free(&fs->space, device) < blocks ||
-	    place(&fs->placer, &request, &run))
+	if (!space_device_is_open(&fs->space, device) || pool_is_ssd(fs->pool, device) ||
+	    space_device_free(&fs->space, device) < blocks || place(&fs->placer, &request, &run))
 		return 0;
 	return run.length >= MIN(blocks, REGION_BLOCKS / 4) ? run.start : 0;
 }

@@ -166,7 +166,9 @@ static nanos replay_phase(struct replayer *replayer, const struct studied_visit 
 nanos replay(struct study *study, const struct studied_visit *visits, size_t count, enum replayed_layout layout)
 {
 	struct replayer replayer = {.study = study, .layout = layout};
-	replayer.turn_blocks = MAX(costs_run_blocks(costs_of(device_model(study->fs, 0)), TURN_PARTS), 1);
+	replayer.turn_blocks = MAX(
+		costs_run_blocks(costs_of(device_model(study->fs, pool_first_hard_disk(study->fs->pool))), TURN_PARTS),
+		1);
 	nanos time = study_seek_time(study);
 	for (size_t first = 0, end = 0; first < count; first = end) {
 		while (end < count && visits[end].phase == visits[first].phase)

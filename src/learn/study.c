@@ -20,13 +20,13 @@ struct model study_model(const struct study *study, unsigned device)
 
 nanos study_seek_time(const struct study *study)
 {
-	struct model model = study_model(study, 0);
+	struct model model = study_model(study, pool_first_hard_disk(study->fs->pool));
 	return model_access(&model, 0, BLOCKS_IN(model.spec.capacity) / 3);
 }
 
 uint64_t study_small_blocks(const struct study *study)
 {
-	return costs_of(device_model(study->fs, 0)).seek_blocks;
+	return costs_of(device_model(study->fs, pool_first_hard_disk(study->fs->pool))).seek_blocks;
 }
 
 struct studied_file *study_file(struct study *study, uint64_t inode)

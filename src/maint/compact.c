@@ -273,7 +273,8 @@ static int pack(struct compaction *job)
 
 int compact_step(struct compaction *job)
 {
-	if (job->stage == DONE || !space_device_is_open(&job->fs->space, job->device))
+	if (job->stage == DONE || !space_device_is_open(&job->fs->space, job->device) ||
+	    pool_is_ssd(job->fs->pool, job->device))
 		return 0;
 	int result = job->stage == MEASURING ? measure(job) : job->stage == SEEKING ? seek_first_gap(job) : pack(job);
 	int synced = mover_sync(&job->mover);

@@ -145,7 +145,7 @@ static int plan(struct defrag *job)
 	bool stray = walk_is_stray(&job->walk, first.address);
 	unsigned device = stray ? job->walk.device : address_device(first.address);
 	if (should_stay(job, &first) || (!stray && first.address == sweep->tail) ||
-	    !space_device_is_open(&job->fs->space, device))
+	    !space_device_takes_pinned(&job->fs->space, device) || (!stray && pool_is_ssd(job->fs->pool, device)))
 		return pass_over(job, &first);
 	/* The limit is only about right, and a fragment that exceeds it may still fit behind the one before. */
 	uint64_t limit = sweep->limit_device == device ? sweep->limit : REGION_BLOCKS;

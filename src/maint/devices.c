@@ -108,9 +108,16 @@ static int improve_mirrors(struct fs *fs, struct error *error)
 	int failure = 0;
 	for (struct mirror_change change;
 	     !store_refusal(&fs->store) && mirrors_next_change(&fs->placer, refused, &change);) {
-		refused |= UINT64_C(1) << change.device;
 		struct error why;
-		int result = explain_copy(fs, change.device, mirror_take_over(fs, change.device, change.leaving), &why);
+		bool drops = change.device == ANY_DEVICE;
+		int result = drops ? explain_checkpoint(mirror_drop(fs, change.leaving), &why)
+				   : explain_copy(fs, change.device,
+						  mirror_take_over(fs, change.device, change.leaving), &why);
+		refused |= drops ? 0 : UINT64_C(1) << change.device;
+		if (!result && change.leaving != ANY_DEVICE) {
+			refused |= UINT64_C(1) << change.leaving;
+			log_line("%s holds the metadata no longer", pool_device_name(fs->pool, change.leaving));
+		}
 		if (result == -ENOSPC) {
 			log_line("%s", why.text);
 		} else if (result) {
@@ -302,15 +309,13 @@ int device_add(struct fs *fs, struct disk *disk, bool calibrating, struct error 
 
 /* Removing */
 
+/* It is closed already, so that SSDs count if it is the last hard disk. */
 static int check_removal(struct fs *fs, unsigned device, struct error *error)
 {
 	uint64_t room = 0;
-	unsigned others = 0;
+	unsigned others = 0, heir = mirrors_choose_heir(&fs->placer, device);
 	space_reclaim(&fs->space);
 	for (unsigned other = 0; other < DEVICES_MAX; other++) {
-		if (fs->space.devices[other].removing)
-			return error_set(error, -EBUSY, "%s is being removed; wait for that to end",
-					 pool_device_name(fs->pool, other));
 		if (other != device && space_device_is_open(&fs->space, other)) {
 			room += space_device_free(&fs->space, other);
 			others++;
@@ -320,7 +325,7 @@ static int check_removal(struct fs *fs, unsigned device, struct error *error)
 		return error_set(error, -EINVAL, "%s is the volume's only device that takes data; add another first",
 				 pool_device_name(fs->pool, device));
 	uint64_t needed = fs->space.devices[device].used + fs->space.devices[device].held + fs->space.reserved;
-	if (pool_is_mirror(fs->pool, device) && mirrors_choose_heir(&fs->placer, device) != ANY_DEVICE)
+	if (pool_is_mirror(fs->pool, device) && space_device_is_open(&fs->space, heir))
 		needed += store_mirror_blocks(&fs->store);
 	if (needed > room)
 		return error_set(error, -ENOSPC,
@@ -342,11 +347,15 @@ static int hand_over_metadata(struct fs *fs, unsigned device, struct error *erro
 static int begin_removal(struct fs *fs, unsigned device, struct error *error)
 {
 	int result = check_present(fs, device, error);
-	result = result ? result : check_removal(fs, device, error);
+	for (unsigned other = 0; other < DEVICES_MAX && !result; other++)
+		if (fs->space.devices[other].removing)
+			result = error_set(error, -EBUSY, "%s is being removed; wait for that to end",
+					   pool_device_name(fs->pool, other));
 	if (result)
 		return result;
 	space_set_removing(&fs->space, device, true);
-	result = hand_over_metadata(fs, device, error);
+	result = check_removal(fs, device, error);
+	result = result ? result : hand_over_metadata(fs, device, error);
 	space_set_removing(&fs->space, device, !result);
 	return result;
 }

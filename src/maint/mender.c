@@ -1,7 +1,9 @@
 #include "maint/mender.h"
 
 #include "maint/devices.h"
+#include "place/mirrors.h"
 #include "pool/mirrors.h"
+#include "store/zones.h"
 
 struct mender {
 	struct fs *fs;
@@ -21,12 +23,15 @@ static void run_mender(void *argument)
 	struct mender *mender = argument;
 	struct fs *fs = mender->fs;
 	uint64_t seen = UINT64_MAX;
+	uint32_t nodes_seen = 0;
 	while (!mender->stopping) {
-		if (seen == reasons_to_look(fs) || store_refusal(&fs->store)) {
+		bool outgrown = nodes_seen != store_node_count(&fs->store) && mirrors_are_cramped(&fs->placer);
+		if ((seen == reasons_to_look(fs) && !outgrown) || store_refusal(&fs->store)) {
 			waitq_wait(fs->runtime, &fs->store.progress, NEVER);
 			continue;
 		}
 		seen = reasons_to_look(fs);
+		nodes_seen = store_node_count(&fs->store);
 		struct error error;
 		if (device_restore_mirror(fs, &error))
 			log_line("%s", error.text);

@@ -1,4 +1,5 @@
-/* A task that gives the metadata a new mirror, if it lacks one: at the start, after a failure, or on demand. */
+/* A task that gives the metadata a new mirror, if it lacks one: at the start, after a failure, on demand, or when it
+ * outgrows an SSD. */
 #pragma once
 
 #include "fs/fs.h"

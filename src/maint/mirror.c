@@ -1,6 +1,7 @@
 #include "maint/mirror.h"
 
 #include "maint/mover.h"
+#include "place/mirrors.h"
 #include "place/zones.h"
 #include "pool/failure.h"
 #include "pool/slots.h"
@@ -146,7 +147,9 @@ int mirror_take_over(struct fs *fs, unsigned device, unsigned leaving)
 		.round = allocate_aligned((size_t)NODES_PER_ROUND * store_node_bytes(store)),
 	};
 	ASSERT(copy.mirror < MIRRORS_MAX);
-	int result = place_zones(&copy);
+	uint32_t nodes = mirrors_nodes_for(&fs->placer, device);
+	int result = nodes < store_node_count(store) ? store_cut_zones(store, nodes) : 0;
+	result = result ? result : place_zones(&copy);
 	result = result ? result : store_drop_duplicate(store);
 	space_refresh(&fs->space);
 	result = result ? result : copy_tree(&copy);
@@ -157,6 +160,19 @@ int mirror_take_over(struct fs *fs, unsigned device, unsigned leaving)
 	return result;
 }
 
+int mirror_drop(struct fs *fs, unsigned device)
+{
+	store_begin_mirror_change(&fs->store);
+	bool spared = pool_can_spare(fs->pool, device);
+	if (spared)
+		store_drop_mirror(&fs->store, device);
+	int result = store_end_mirror_change(&fs->store);
+	if (!result && spared)
+		pool_erase_slots(fs->pool, device);
+	space_refresh(&fs->space);
+	return result;
+}
+
 int mirror_duplicate(struct fs *fs)
 {
 	struct store *store = &fs->store;
@@ -164,7 +180,8 @@ int mirror_duplicate(struct fs *fs)
 	if (tree_copy_count(store) > 1)
 		return 0;
 	/* It must not take the last of the user's space. */
-	if (MIN(space_device_free(&fs->space, device), space_available(&fs->space)) < 2 * store_mirror_blocks(store))
+	uint64_t room = space_device_is_set_aside(&fs->space, device) ? UINT64_MAX : space_available(&fs->space);
+	if (MIN(space_device_free(&fs->space, device), room) < 2 * store_mirror_blocks(store))
 		return -ENOSPC;
 	struct new_mirror copy = {
 		.fs = fs,

@@ -56,10 +56,19 @@ static void count_piece(const struct fs *fs, const struct piece *last, const str
 	survey->devices |= UINT64_C(1) << device;
 }
 
+static bool has_platter(const struct fs *fs, uint64_t devices)
+{
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (devices >> device & 1 && !pool_is_ssd(fs->pool, device))
+			return true;
+	return false;
+}
+
 static void judge(const struct walk *walk, struct survey *whole)
 {
 	nanos gain = whole->read_time - whole->repaired_time;
-	bool broken = whole->fragments > fewest_fragments(walk->fs, whole->blocks);
+	bool broken =
+		has_platter(walk->fs, whole->devices) && whole->fragments > fewest_fragments(walk->fs, whole->blocks);
 	bool stray = walk->device != ANY_DEVICE && (whole->devices & ~(UINT64_C(1) << walk->device));
 	bool costly = broken && (gain > whole->repaired_time / 50 ||
 				 whole->blocks / whole->fragments < TOLERABLE_FRAGMENT_BLOCKS);

@@ -1,6 +1,7 @@
 #include "maint/walk.h"
 
 #include "meta/group.h"
+#include "place/devices.h"
 #include "place/lane.h"
 
 enum { LOOKUPS_BETWEEN_YIELDS = 1024 };
@@ -82,8 +83,9 @@ int walk_open(struct walk *walk, struct fs *fs, uint64_t number)
 	if (result)
 		return result;
 	result = open_inode(walk, inode);
+	uint64_t barred = devices_barred(&fs->placer, &inode->record.policy);
 	inode_put(&fs->meta, inode);
-	if (!space_device_is_open(&fs->space, walk->device))
+	if (!space_device_takes_pinned(&fs->space, walk->device) || barred >> walk->device & 1)
 		walk->device = ANY_DEVICE;
 	if (result)
 		walk_close(walk);

@@ -2,6 +2,7 @@
 
 #include "meta/group.h"
 #include "place/claims.h"
+#include "place/devices.h"
 #include "place/lane.h"
 
 /* Free space so broken that a row takes more bands than this is not worth banding from the row's start. */
@@ -119,5 +120,9 @@ int bands_place(struct placer *placer, struct inode *inode, uint64_t logical, ui
 		result = space_hold(placer->space, extent);
 	}
 	gate_leave(placer->meta->runtime, &placer->meta->grouping);
+	if (devices_barred(placer, &inode->record.policy) >> address_device(extent->start) & 1) {
+		space_release(placer->space, extent);
+		extent->length = 0;
+	}
 	return result == -ENOENT || result == -ENOSPC ? 0 : result;
 }

@@ -28,7 +28,17 @@ static unsigned best_offer(const struct device_offer *offers, unsigned count, ui
 
 bool device_pin_holds(const struct placer *placer, const struct policy *policy)
 {
-	return policy->has_device && !placer->space->devices[policy->device].closed;
+	return policy->has_device && space_device_takes_pinned(placer->space, policy->device);
+}
+
+uint64_t devices_barred(const struct placer *placer, const struct policy *policy)
+{
+	uint64_t barred = 0;
+	for (unsigned device = 0; device < pool_device_count(placer->space->store->pool); device++)
+		if (space_device_is_set_aside(placer->space, device) &&
+		    !(policy->has_device && policy->device == device))
+			barred |= UINT64_C(1) << device;
+	return barred;
 }
 
 unsigned device_for_file(struct placer *placer, const struct inode *inode, uint64_t blocks)
@@ -57,7 +67,7 @@ void devices_for_lanes(const struct placer *placer, const struct policy *policy,
 	const struct space *space = placer->space;
 	bool pinned = device_pin_holds(placer, policy);
 	for (unsigned device = 0; device < DEVICES_MAX; device++) {
-		if (space->devices[device].closed || (pinned && device != policy->device))
+		if (pinned ? device != policy->device : space->devices[device].closed)
 			continue;
 		unsigned place = group->lanes++;
 		for (; place && space_device_free(space, group->devices[place - 1]) < space_device_free(space, device);

@@ -26,6 +26,7 @@ struct placing {
 	bool has_blocks, sparse;
 	unsigned device; /* if it has */
 	struct extent *extent;
+	uint64_t barred; /* devices */
 };
 
 /* The block before which a sparse write has to start on that device, or 0 if there is no such limit. */
@@ -44,7 +45,9 @@ static int hold_at(struct placing *placing, uint64_t address, uint64_t limit)
 		.start = address,
 		.length = (uint32_t)MIN(placing->growth.count, limit),
 	};
-	return space_hold(placing->placer->space, placing->extent);
+	if (placing->barred >> address_device(address) & 1)
+		placing->extent->length = 0;
+	return placing->extent->length ? space_hold(placing->placer->space, placing->extent) : 0;
 }
 
 static int try_claim(struct placing *placing)
@@ -84,6 +87,7 @@ static int try_directory(struct placing *placing)
 							     record->policy.device == address_device(cursor->next));
 	uint64_t next = known ? cursor->next : 0;
 	int result = known && claims_room_at(placer, next, record->parent) >= count ? hold_at(placing, next, count) : 0;
+	known = known && !(placing->barred >> address_device(next) & 1);
 	if (!result && placing->extent->length < count) {
 		space_release(placer->space, placing->extent);
 		placing->extent->length = 0;
@@ -113,6 +117,8 @@ static uint64_t first_reach(const struct growth *growth, uint64_t free_blocks)
 
 static int try_device(struct placing *placing, unsigned device)
 {
+	if (placing->barred >> device & 1)
+		return 0;
 	struct space *space = placing->placer->space;
 	const struct growth *growth = &placing->growth;
 	struct search search = {.device = device,
@@ -168,6 +174,15 @@ static int try_packed(struct placing *placing)
 	return try_anywhere(placing);
 }
 
+/* The room that was promised has gone with a hard disk, or was an SSD's before the first hard disk came. */
+static int try_barred(struct placing *placing)
+{
+	if (!placing->barred || space_available(placing->placer->space))
+		return 0;
+	placing->barred = 0;
+	return try_anywhere(placing);
+}
+
 /* What the file's other blocks say about where this one belongs. */
 static int find_goal(struct placing *placing, const struct place_hints *hints)
 {
@@ -203,8 +218,8 @@ static int find_goal(struct placing *placing, const struct place_hints *hints)
 
 int files_place(struct placer *placer, const struct place_request *request, struct extent *extent)
 {
-	static int (*const preferences[])(struct placing *) = {try_claim, try_goal, try_directory, try_anywhere,
-							       try_packed};
+	static int (*const preferences[])(struct placing *) = {try_claim,    try_goal,	 try_directory,
+							       try_anywhere, try_packed, try_barred};
 	struct inode *inode = request->inode;
 	struct place_hints *hints = request->hints;
 	uint64_t logical = request->logical, count = request->blocks;
@@ -218,6 +233,7 @@ int files_place(struct placer *placer, const struct place_request *request, stru
 			   .sized = !exact && divide_up(inode->record.size, BLOCK_BYTES) > logical + count,
 			   .growing = !exact && place_expects_growth(hints)},
 		.extent = extent,
+		.barred = devices_barred(placer, &inode->record.policy),
 	};
 	placing.speculation =
 		growth_speculation(&placing.growth, &inode->record.policy, space_available(placer->space));

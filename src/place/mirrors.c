@@ -1,7 +1,41 @@
 #include "place/mirrors.h"
 
 #include "place/request.h"
+#include "pool/failure.h"
 #include "pool/mirrors.h"
+#include "store/zones.h"
+
+/*
+ * The zones grow on all mirrors alike, so an SSD that is too small would leave the hard disks' room unusable. It
+ * becomes a mirror only with room for twice what the tree needs, and ceases to be one before the zones have filled it.
+ */
+static bool has_room_to_grow(const struct space *space, unsigned device)
+{
+	const struct store *store = space->store;
+	if (!space_device_is_set_aside(space, device))
+		return true;
+	if (pool_is_mirror(store->pool, device))
+		return space->devices[device].usable >= store_mirror_blocks(store) / 4;
+	return space_device_free(space, device) >= 2 * budget_nodes_wanted(store, 0) * store_node_blocks(store);
+}
+
+bool mirrors_are_cramped(const struct placer *placer)
+{
+	const struct pool *pool = placer->space->store->pool;
+	for (unsigned mirror = 0; mirror < pool_mirror_count(pool); mirror++)
+		if (!has_room_to_grow(placer->space, pool_mirror_device(pool, mirror)))
+			return true;
+	return false;
+}
+
+uint32_t mirrors_nodes_for(const struct placer *placer, unsigned device)
+{
+	const struct store *store = placer->space->store;
+	uint64_t half = space_device_free(placer->space, device) / store_node_blocks(store) / 2;
+	if (!space_device_is_set_aside(placer->space, device))
+		return store_node_count(store);
+	return (uint32_t)MIN(store_node_count(store), MAX(half, budget_nodes_wanted(store, 0)));
+}
 
 static uint64_t mirrors_without(const struct pool *pool, unsigned leaving)
 {
@@ -25,8 +59,8 @@ static unsigned best_heir(const struct space *space, unsigned leaving, uint64_t 
 	uint64_t excluded = refused | pool_mirror_set(space->store->pool);
 	unsigned best = ANY_DEVICE;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (!(excluded >> device & 1) && space_device_is_open(space, device) &&
-		    (best == ANY_DEVICE || is_better(space, device, best, leaving)))
+		if (!(excluded >> device & 1) && space_device_takes_pinned(space, device) &&
+		    has_room_to_grow(space, device) && (best == ANY_DEVICE || is_better(space, device, best, leaving)))
 			best = device;
 	return best;
 }
@@ -40,14 +74,16 @@ bool mirrors_next_change(const struct placer *placer, uint64_t refused, struct m
 {
 	const struct space *space = placer->space;
 	const struct pool *pool = space->store->pool;
-	if (pool_mirror_count(pool) < pool_mirrors_wanted(pool)) {
-		*change = (struct mirror_change){best_heir(space, ANY_DEVICE, refused), ANY_DEVICE};
-		return change->device != ANY_DEVICE;
-	}
+	*change = (struct mirror_change){best_heir(space, ANY_DEVICE, refused), ANY_DEVICE};
+	if (pool_mirror_count(pool) < pool_mirrors_wanted(pool) && change->device != ANY_DEVICE)
+		return true;
 	for (unsigned mirror = pool_mirror_count(pool); mirror--;) {
 		unsigned leaving = pool_mirror_device(pool, mirror), heir = best_heir(space, leaving, refused);
 		*change = (struct mirror_change){heir, leaving};
-		if (heir != ANY_DEVICE && rank_of(space, heir, leaving) > rank_of(space, leaving, leaving))
+		bool cramped = !has_room_to_grow(space, leaving);
+		if (heir != ANY_DEVICE && (cramped || rank_of(space, heir, leaving) > rank_of(space, leaving, leaving)))
+			return true;
+		if (cramped && best_heir(space, leaving, 0) == ANY_DEVICE && pool_can_spare(pool, leaving))
 			return true;
 	}
 	return false;

@@ -5,9 +5,12 @@
 
 /* The best device to become a mirror, in place of `leaving` unless that is ANY_DEVICE; or ANY_DEVICE. */
 unsigned mirrors_choose_heir(const struct placer *placer, unsigned leaving);
+/* How many nodes the zones should be cut to before that device takes a copy, so that they can grow on it. */
+uint32_t mirrors_nodes_for(const struct placer *placer, unsigned device);
+bool mirrors_are_cramped(const struct placer *placer); /* the zones have all but filled an SSD */
 
 struct mirror_change {
-	unsigned device, leaving; /* the second is ANY_DEVICE if the mirror is added */
+	unsigned device, leaving; /* one is ANY_DEVICE if a mirror is only dropped, or only added */
 };
 
 /*

@@ -5,6 +5,11 @@
 
 int moves_hold_at(struct placer *placer, const struct place_request *request, struct extent *extent)
 {
+	if (space_device_is_set_aside(placer->space, address_device(request->goal))) {
+		extent->start = request->goal;
+		extent->length = (uint32_t)MIN(request->blocks, REGION_BLOCKS);
+		return space_hold(placer->space, extent);
+	}
 	uint32_t blocks = (uint32_t)MIN(MIN(request->blocks, REGION_BLOCKS), space_available(placer->space));
 	int result = blocks ? space_reserve(placer->space, blocks) : -ENOSPC;
 	if (result)
@@ -24,13 +29,14 @@ int moves_hold_zone(struct placer *placer, const struct place_request *request, 
 				.from_end = true,
 				.for_zone = true,
 				.end = request->end};
-	int result = space_reserve(placer->space, search.blocks);
+	uint64_t reserved = space_device_is_set_aside(placer->space, request->device) ? 0 : search.blocks;
+	int result = space_reserve(placer->space, reserved);
 	if (result)
 		return result;
 	result = space_find(placer->space, &search, &extent->start);
 	extent->length = result ? 0 : search.blocks;
 	result = result ? result : space_hold_zone(placer->space, extent);
-	space_unreserve(placer->space, search.blocks);
+	space_unreserve(placer->space, reserved);
 	return result;
 }
 
@@ -64,7 +70,7 @@ static int answer(struct extent *run, uint64_t start, uint64_t blocks)
 
 int moves_find_clearing(struct placer *placer, const struct place_request *request, struct extent *run)
 {
-	if (!space_device_is_open(placer->space, request->device))
+	if (!space_device_takes_pinned(placer->space, request->device))
 		return -ENOSPC;
 	uint64_t end = request->end ? request->end : pool_device_blocks(placer->meta->store->pool, request->device);
 	while (end > request->blocks) {

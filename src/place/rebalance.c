@@ -18,6 +18,11 @@ void rebalance_measure(struct rebalance *rebalance)
 		usable += space_device_is_open(space, device) ? (double)devices[device].usable : 0;
 	}
 	for (unsigned device = 0; device < DEVICES_MAX; device++) {
+		/* An SSD that is set aside has no share. */
+		if (space_device_is_set_aside(space, device)) {
+			rebalance->surplus[device] = (int64_t)devices[device].used;
+			rebalance->gives[device] = devices[device].used > 0;
+		}
 		if (!space_device_is_open(space, device))
 			continue;
 		rebalance->surplus[device] =
@@ -62,7 +67,8 @@ static bool evens_out(const struct rebalance *rebalance, unsigned target, uint64
 
 static bool may_take(const struct rebalance *rebalance, unsigned device, uint64_t blocks)
 {
-	return has_room(rebalance, device, blocks) && (rebalance->removing || evens_out(rebalance, device, blocks));
+	bool emptying = rebalance->removing || space_device_is_set_aside(rebalance->placer->space, rebalance->source);
+	return has_room(rebalance, device, blocks) && (emptying || evens_out(rebalance, device, blocks));
 }
 
 /* A file joins the rest of itself, and a small one the file before it in its directory. ANY_DEVICE: it stays. */
@@ -124,6 +130,8 @@ int rebalance_file(struct rebalance *rebalance, const struct inode *inode, struc
 	int result = count_blocks(rebalance->placer->meta, inode->number, blocks);
 	uint64_t moving = blocks[rebalance->source];
 	unsigned target = result || !moving ? ANY_DEVICE : choose_target(rebalance, inode, blocks);
+	if (space_device_is_set_aside(rebalance->placer->space, target))
+		target = ANY_DEVICE;
 	if (target != ANY_DEVICE)
 		result = follow_lane(rebalance, inode, moving, &target);
 	if (result || target == ANY_DEVICE)

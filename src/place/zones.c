@@ -70,9 +70,24 @@ static uint32_t zones_needed(const struct store *store)
 	return zones;
 }
 
+/* The copies of a zone that take room from file data. */
+static unsigned copies_among_data(const struct placer *placer)
+{
+	unsigned copies = 0;
+	for (unsigned copy = 0; copy < tree_copy_count(placer->meta->store); copy++)
+		copies += !space_device_is_set_aside(placer->space, tree_copy_device(placer->meta->store, copy));
+	return copies;
+}
+
+uint64_t zones_blocks_after(const struct placer *placer, uint32_t kept)
+{
+	const struct store *store = placer->meta->store;
+	return store_blocks_after_zones(store, kept) / tree_copy_count(store) * copies_among_data(placer);
+}
+
 uint64_t zones_spare_blocks(const struct placer *placer)
 {
-	return store_blocks_after_zones(placer->meta->store, zones_needed(placer->meta->store));
+	return zones_blocks_after(placer, zones_needed(placer->meta->store));
 }
 
 int zones_shrink(struct placer *placer)
@@ -88,7 +103,7 @@ int zones_shrink(struct placer *placer)
 	return result ? result : dropped;
 }
 
-/* What the zones would have to gain, in all copies together, were so many blocks preallocated. */
+/* What the zones would have to gain, in each copy, were so many blocks preallocated. */
 static uint64_t growth_blocks(const struct store *store, uint64_t kept_nodes, uint64_t blocks)
 {
 	uint64_t bytes = cost_of_preallocation(blocks);
@@ -96,7 +111,7 @@ static uint64_t growth_blocks(const struct store *store, uint64_t kept_nodes, ui
 		return 0;
 	/* The file has yet to be made. */
 	uint64_t wanted = budget_nodes_wanted(store, bytes + store_node_bytes(store));
-	return (wanted - MIN(wanted, kept_nodes)) * store_node_blocks(store) * tree_copy_count(store);
+	return (wanted - MIN(wanted, kept_nodes)) * store_node_blocks(store);
 }
 
 uint64_t zones_room_for_data(const struct placer *placer, uint64_t free_blocks)
@@ -107,7 +122,7 @@ uint64_t zones_room_for_data(const struct placer *placer, uint64_t free_blocks)
 		kept_nodes += store_zone(store, zone).nodes;
 	while (low < high) {
 		uint64_t middle = high - (high - low) / 2;
-		if (middle + growth_blocks(store, kept_nodes, middle) <= free_blocks)
+		if (middle + growth_blocks(store, kept_nodes, middle) * copies_among_data(placer) <= free_blocks)
 			low = middle;
 		else
 			high = middle - 1;

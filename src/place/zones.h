@@ -18,3 +18,4 @@ MUST_USE int zones_shrink(struct placer *placer);
 uint64_t zones_spare_blocks(const struct placer *placer); /* in added zones and not needed: as good as free */
 /* How many of the free blocks, spare ones included, files can get: the rest is for the metadata that they bring. */
 uint64_t zones_room_for_data(const struct placer *placer, uint64_t free_blocks);
+uint64_t zones_blocks_after(const struct placer *placer, uint32_t kept); /* what those take from file data */

@@ -141,13 +141,27 @@ static int admit_member(struct pool *pool, const struct candidate *candidate, co
 	return 0;
 }
 
+static bool lacks_only_ssds(const struct pool *pool)
+{
+	bool hard_disk = false;
+	for (unsigned device = 0; device < pool->device_count; device++) {
+		if (pool_device_state(pool, device) != MEMBER_ACTIVE || pool_is_ssd(pool, device))
+			continue;
+		if (!pool_queue(pool, device))
+			return false;
+		hard_disk = true;
+	}
+	return hard_disk;
+}
+
 static int check_complete(const struct pool *pool, const struct assembly *assembly, struct error *error)
 {
 	int missing = pool_missing_member(pool);
 	bool metadata = false;
 	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
 		metadata |= pool_mirror_queue(pool, mirror) != NULL;
-	bool accepted = missing < 0 || (assembly->degraded && metadata);
+	bool accepted =
+		missing < 0 || (metadata && (assembly->degraded || (assembly->spares_ssds && lacks_only_ssds(pool))));
 	/* An error has room for one. */
 	for (unsigned device = 0; device < pool->device_count; device++)
 		if (pool_member_status(pool, device) == STATUS_MISSING && (accepted || (int)device != missing))

@@ -4,8 +4,9 @@
 #include "pool/pool.h"
 
 struct assembly {
-	bool degraded;	/* members may be missing, if a mirror is present */
-	bool forgiving; /* accept damaged stamps, and the copy of a label */
+	bool degraded;	  /* members may be missing, if a mirror is present */
+	bool spares_ssds; /* so may SSDs, if every hard disk is here */
+	bool forgiving;	  /* accept damaged stamps, and the copy of a label */
 
 	/* The newest checkpoint. The first two are the caller's to free, even after a failure. */
 	struct checkpoint checkpoint;

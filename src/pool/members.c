@@ -69,6 +69,7 @@ void pool_add_member(struct pool *pool, struct queue *queue, const struct label 
 {
 	struct member_record *record = &pool->members[label->device].record;
 	*record = (struct member_record){.state = MEMBER_ACTIVE, .blocks = label->blocks, .calibration = calibration};
+	record->class = queue->disk->solid_state ? MEMBER_SSD : MEMBER_HARD_DISK;
 	memcpy(record->member, label->member, UUID_BYTES);
 	pool->device_count = MAX(pool->device_count, label->device + 1U);
 	pool_forget_bad(pool, label->device);
@@ -187,6 +188,7 @@ void pool_update_model(struct pool *pool, unsigned device)
 {
 	struct member *member = &pool->members[device];
 	model_init(&member->queue->sched.model, &member->record.calibration, member->record.blocks);
+	member->queue->sched.model.solid_state = pool_is_ssd(pool, device);
 }
 
 void pool_want_mirrors(struct pool *pool, unsigned count)
@@ -201,6 +203,13 @@ void pool_set_mirror(struct pool *pool, unsigned mirror, unsigned device)
 	pool->mirrors[mirror] = device;
 	pool->mirror_count = MAX(pool->mirror_count, mirror + 1);
 	pool->mirror_changes++;
+}
+
+void pool_swap_mirrors(struct pool *pool, unsigned one, unsigned other)
+{
+	unsigned device = pool_mirror_device(pool, one);
+	pool_set_mirror(pool, one, pool_mirror_device(pool, other));
+	pool_set_mirror(pool, other, device);
 }
 
 void pool_drop_mirror(struct pool *pool, unsigned mirror)

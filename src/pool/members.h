@@ -39,4 +39,5 @@ void pool_update_model(struct pool *pool, unsigned device); /* tells its schedul
 void pool_want_mirrors(struct pool *pool, unsigned count); /* never fewer than MIRRORS_DEFAULT */
 /* Replaces that mirror, or adds one if `mirror` is their count. */
 void pool_set_mirror(struct pool *pool, unsigned mirror, unsigned device);
+void pool_swap_mirrors(struct pool *pool, unsigned one, unsigned other);
 void pool_drop_mirror(struct pool *pool, unsigned mirror); /* not the last one left; those after it move down */

@@ -25,7 +25,7 @@ unsigned pool_mirrored_disks(const struct pool *pool)
 
 unsigned pool_mirror_rank(const struct pool *pool, unsigned device, uint64_t others)
 {
-	return !(pool_same_disk(pool, device) & others);
+	return (pool_same_disk(pool, device) & others ? 0U : 2U) + pool_is_ssd(pool, device);
 }
 
 void pool_choose_mirrors(struct pool *pool, unsigned wanted)

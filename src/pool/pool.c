@@ -101,6 +101,19 @@ bool pool_member_awake(const struct pool *pool, unsigned device)
 	return pool_member_works(pool, device) && !standby_asleep(pool_queue(pool, device));
 }
 
+bool pool_is_ssd(const struct pool *pool, unsigned device)
+{
+	return device < DEVICES_MAX && pool->members[device].record.class == MEMBER_SSD;
+}
+
+unsigned pool_first_hard_disk(const struct pool *pool)
+{
+	for (unsigned device = 0; device < pool->device_count; device++)
+		if (pool_queue(pool, device) && !pool_is_ssd(pool, device))
+			return device;
+	return 0;
+}
+
 const struct member_record *pool_member_record(const struct pool *pool, unsigned device)
 {
 	return &member_of(pool, device)->record;
@@ -178,8 +191,11 @@ bool pool_is_mirror(const struct pool *pool, unsigned device)
 struct costs pool_costs(const struct pool *pool)
 {
 	struct costs worst = {1, 1, 1};
+	unsigned first = pool_first_hard_disk(pool);
+	bool has_hard_disk = pool_queue(pool, first) && !pool_is_ssd(pool, first);
 	for (unsigned device = 0; device < pool->device_count; device++) {
-		const struct queue *queue = pool_queue(pool, device);
+		const struct queue *queue =
+			has_hard_disk && pool_is_ssd(pool, device) ? NULL : pool_queue(pool, device);
 		struct costs costs = queue ? costs_of(&queue->sched.model) : worst;
 		worst = costs.seek_blocks > worst.seek_blocks ? costs : worst;
 	}

@@ -62,7 +62,7 @@ const uint8_t *pool_uuid(const struct pool *pool);
 const char *pool_any_name(const struct pool *pool);	 /* of a present member, to stand for the volume in messages */
 uint64_t pool_first_free_block(const struct pool *pool); /* on any member: past its label, stamps, slots and log */
 uint64_t pool_slot_block(const struct pool *pool, unsigned slot);
-struct costs pool_costs(const struct pool *pool);	 /* of the present member whose seeks cost most */
+struct costs pool_costs(const struct pool *pool);	 /* of the hard disk whose seeks cost most, if one is present */
 const struct label *pool_label(const struct pool *pool); /* for those who check or print the format */
 /* -EROFS if a member is open read-only, or has a feature that we can only read. */
 MUST_USE int pool_check_writable(const struct pool *pool, struct error *error);
@@ -82,6 +82,8 @@ enum member_status pool_member_status(const struct pool *pool, unsigned device);
 bool pool_member_works(const struct pool *pool, unsigned device); /* active or draining; it takes any number */
 /* It works and, as far as is known, does not sleep: a request to it costs no spin-up. It takes any number. */
 bool pool_member_awake(const struct pool *pool, unsigned device);
+bool pool_is_ssd(const struct pool *pool, unsigned device); /* by the class that it joined with; any number */
+unsigned pool_first_hard_disk(const struct pool *pool);	    /* that is present, or else 0: it stands for them all */
 const struct member_record *pool_member_record(const struct pool *pool, unsigned device);
 enum member_state pool_device_state(const struct pool *pool, unsigned device);
 uint64_t pool_device_blocks(const struct pool *pool,

@@ -154,7 +154,7 @@ int calibrate(struct queue *queue, struct calibration *result)
 {
 	*result = (struct calibration){0};
 	uint64_t blocks = queue->disk->blocks;
-	if (blocks < BLOCKS_IN(DEVICE_BYTES_MIN))
+	if (blocks < BLOCKS_IN(DEVICE_BYTES_MIN) || queue->disk->solid_state)
 		return 0;
 	struct gauge gauge = {.queue = queue,
 			      .blocks = blocks,

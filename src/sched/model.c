@@ -75,6 +75,8 @@ nanos model_transfer(const struct model *model, uint64_t block, uint64_t blocks)
 
 nanos model_access(const struct model *model, uint64_t from, uint64_t to)
 {
+	if (model->solid_state)
+		return 0;
 	double factor = model_is_seek(model, from, to) ? model->seek_factor : model->stream_factor;
 	return to_nanos(nominal_access(model, from, to) * correction(factor));
 }
@@ -86,7 +88,8 @@ nanos model_revolution(const struct model *model)
 
 bool model_is_seek(const struct model *model, uint64_t from, uint64_t to)
 {
-	return nominal_transfer(model, from, from < to ? to - from : from - to) >= model->spec.revolution;
+	return !model->solid_state &&
+	       nominal_transfer(model, from, from < to ? to - from : from - to) >= model->spec.revolution;
 }
 
 double model_rate(const struct model *model, uint64_t block)

@@ -7,6 +7,7 @@
 struct model {
 	struct drive_spec spec;
 	bool calibrated;
+	bool solid_state; /* every place is as near as any other; `spec` then serves only for sizes */
 	/* Sequential reads, and far seeks, since the last correction. */
 	double streamed_expected, streamed_observed;
 	double sought_expected, sought_observed;

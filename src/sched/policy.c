@@ -40,6 +40,10 @@ enum { PAUSES_PACED = 8, PAUSE_DECAY = 12 };
 
 enum { STREAM_WRITES_MAX = 3 };
 
+/* Each class has its own part of an SSD's queue. The long slices together keep a SATA link busy for 4 ms. */
+enum { SSD_SLICE_BLOCKS = 64, SSD_LONG_DEPTH = 8, SSD_IDLE_DEPTH = 4 };
+enum { SSD_SHORT_DEPTH = DISK_DEPTH - SSD_LONG_DEPTH - SSD_IDLE_DEPTH };
+
 /* The requests of one file or group in one direction, by address. It exists while it has work or the turn. */
 struct stream {
 	struct map_node node;
@@ -73,6 +77,8 @@ void sched_init(struct sched *sched, const struct sched_settings *settings, cons
 uint32_t sched_slice_blocks(const struct sched *sched)
 {
 	uint64_t bytes = sched->settings->slice_bytes;
+	if (!bytes && sched->model.solid_state)
+		return MIN(SSD_SLICE_BLOCKS, sched->command_blocks_max);
 	if (!bytes && sched->model.stream_factor < 0.4)
 		return sched->command_blocks_max;
 	if (!bytes) {
@@ -504,9 +510,32 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 	return true;
 }
 
+/* With no head to spare, streams take turns slice by slice, and nothing waits for anything but a place in the queue. */
+static bool next_for_ssd(struct sched *sched, nanos now, struct slice *slice)
+{
+	turn_end(sched, now);
+	if (sched->shorts.count && sched->in_flight[QUEUE_SHORT] < SSD_SHORT_DEPTH) {
+		slice_from_shorts(sched, slice);
+		return dispatch(sched, slice, now);
+	}
+	bool quiet = spell_pause(&sched->foreground_spell, now) >= idle_delay &&
+		     commands_in_flight(sched) == sched->in_flight[QUEUE_IDLE];
+	if (sched->turns[QUEUE_LONG].count && sched->in_flight[QUEUE_LONG] < SSD_LONG_DEPTH)
+		turn_begin(sched, QUEUE_LONG, now);
+	else if (sched->turns[QUEUE_IDLE].count && sched->in_flight[QUEUE_IDLE] < (quiet ? SSD_IDLE_DEPTH : 1))
+		turn_begin(sched, QUEUE_IDLE, now);
+	else
+		return false;
+	slice_from_stream(sched, slice, sched->current, now);
+	sched->stream_writes += slice->op == DISK_WRITE;
+	return dispatch(sched, slice, now);
+}
+
 bool sched_next(struct sched *sched, nanos now, struct slice *slice, nanos *retry)
 {
 	*retry = NEVER;
+	if (sched->model.solid_state && !sched->settings->fifo)
+		return commands_in_flight(sched) < DISK_DEPTH && next_for_ssd(sched, now, slice);
 	update_share(sched, now);
 	if (sched->shorts_throttled && streams_have_work(sched) && !sched->settings->fifo) {
 		if (next_from_streams(sched, now, slice, retry))
@@ -546,6 +575,7 @@ void sched_finished(struct sched *sched, const struct slice *slice, nanos now)
 		pacer_flushed(&sched->pacer, slice->start, now);
 	else if (slice->class != QUEUE_IDLE)
 		spell_record(&sched->foreground_spell, slice->start, now, foreground_gap);
-	if (slice->op == DISK_READ && slice->alone && !commands_in_flight(sched) && sched->pacer.drained < slice->start)
+	if (!sched->model.solid_state && slice->op == DISK_READ && slice->alone && !commands_in_flight(sched) &&
+	    sched->pacer.drained < slice->start)
 		observe_read(sched, slice, now);
 }

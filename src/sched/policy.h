@@ -5,6 +5,8 @@
  * to order; long work goes one slice at a time, or three if they write, and not at all while a short request is out.
  * Long requests belong to streams, which take turns with the head. Idle streams run when the disk is quiet. Each class
  * has a share of the disk's time that the others cannot take. Short and long work together are foreground work.
+ *
+ * An SSD needs none of that care: all three classes go at once, each within its part of the drive's queue.
  */
 #pragma once
 

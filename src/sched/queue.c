@@ -76,9 +76,9 @@ void queue_submit(struct queue *queue, struct request *request)
 	request->counted_as = request->class;
 	queue->stats.classes[request->class].depth++;
 	sched_add(&queue->sched, request, now);
-	/* With a command in flight the dispatcher comes back by itself, and only a short request cannot wait for that.
-	 */
-	if (!queue->interrupted && (!queue->in_flight || !request->queued_in)) {
+	/* With a command in flight the dispatcher comes back by itself, and only a short request, or an SSD's, cannot
+	 * wait for that. */
+	if (!queue->interrupted && (!queue->in_flight || !request->queued_in || queue->sched.model.solid_state)) {
 		queue->interrupted = true;
 		queue->disk->interrupt(queue->disk);
 	}
@@ -289,7 +289,7 @@ static void dispatch(void *argument)
 		bool idle = !queue->in_flight && retry_at == NEVER;
 		if (idle && queue->stopping)
 			break;
-		if (idle && !queue->dead && standby_tend(queue, &retry_at))
+		if (idle && !queue->dead && !queue->sched.model.solid_state && standby_tend(queue, &retry_at))
 			continue;
 		queue->interrupted = false;
 		struct disk_command *command = queue->disk->collect(queue->disk, retry_at);
@@ -312,6 +312,17 @@ struct queue *queue_start(struct runtime *runtime, struct disk *disk, const stru
 	return queue;
 }
 
+void queue_discard(struct queue *queue, uint64_t block, uint64_t blocks)
+{
+	if (!queue || queue->dead)
+		return;
+	queue->discarding++;
+	if (!queue->disk->discard(queue->disk, block, blocks))
+		queue->stats.bytes_discarded += blocks * BLOCK_BYTES;
+	queue->discarding--;
+	waitq_wake(queue->runtime, &queue->discarded);
+}
+
 void queue_kill(struct queue *queue)
 {
 	queue->dead = true;
@@ -320,6 +331,8 @@ void queue_kill(struct queue *queue)
 
 void queue_stop(struct queue *queue)
 {
+	while (queue->discarding)
+		waitq_wait(queue->runtime, &queue->discarded, NEVER);
 	queue->stopping = true;
 	queue->disk->interrupt(queue->disk);
 	queue->runtime->join(queue->runtime, queue->dispatcher);

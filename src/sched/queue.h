@@ -23,6 +23,7 @@ struct class_stats {
 	X(flushes, "flush commands")                                    \
 	X(bytes_read, "bytes read")                                     \
 	X(bytes_written, "bytes written")                               \
+	X(bytes_discarded, "bytes of an SSD that were discarded")       \
 	X(errors, "failed commands")                                    \
 	X(seeks, "commands that began more than a track from the last") \
 	X(seek_bytes, "distance of those seeks")                        \
@@ -55,6 +56,8 @@ struct queue {
 	uint64_t exposed; /* committed transactions refer to so many of them, which must be durable before those are */
 	int flush_error;  /* sticks: after one failed flush nothing more counts as durable */
 	unsigned in_flight;
+	unsigned discarding;
+	struct waitq discarded;
 	bool dead;
 	struct member_errors *errors; /* if set, counts the commands that fail */
 	/* If set, the disk is probed after a failed command, and this is called if it does not answer. It must not
@@ -68,6 +71,9 @@ struct queue {
 /* `settings` stays the caller's, who may change it at any time. The queue does not own the disk. */
 struct queue *queue_start(struct runtime *runtime, struct disk *disk, const struct sched_settings *settings);
 void queue_stop(struct queue *queue); /* waits for what is queued, and frees */
+
+/* Sleeps. It is only a hint, so a drive may refuse it, and the queue may be NULL. Nothing may write there meanwhile. */
+void queue_discard(struct queue *queue, uint64_t block, uint64_t blocks);
 
 /* From now on every request fails without reaching the disk. */
 void queue_kill(struct queue *queue);

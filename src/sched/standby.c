@@ -41,7 +41,7 @@ static nanos asleep_since(const struct queue *queue)
 	const struct standby *standby = queue->standby;
 	nanos spindown = queue->sched.settings->spindown;
 	nanos timer = spindown ? MIN(spindown, standby->timer) : standby->timer;
-	if (queue->in_flight || queue->dead)
+	if (queue->in_flight || queue->dead || queue->sched.model.solid_state)
 		return NEVER;
 	if (!standby->mute || timer == NEVER)
 		return standby->asleep_since;

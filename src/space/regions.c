@@ -71,7 +71,6 @@ uint64_t space_first_fixed(const struct space *space, unsigned device, uint64_t 
 static void list_fixed(const struct store *store, unsigned number, struct bytes *fixed)
 {
 	bool used = pool_device_state(store->pool, number) != MEMBER_UNUSED;
-	fixed->length = 0;
 	bytes_append(fixed, &(struct range){used ? pool_device_blocks(store->pool, number) - 1 : 0, UINT64_MAX},
 		     sizeof(struct range));
 	if (!used)
@@ -82,6 +81,15 @@ static void list_fixed(const struct store *store, unsigned number, struct bytes 
 		bytes_append(fixed, &range, sizeof range);
 }
 
+/* Some of them have gone, with a checkpoint that is durable. They follow the device's two ends in the list. */
+static void report_old_zones(const struct space *space, unsigned number, const struct bytes *fixed)
+{
+	const struct range *ranges = (const void *)fixed->data;
+	for (size_t index = 2; index < fixed->length / sizeof *ranges && space->on_free; index++)
+		space->on_free(space->observer, address_of(number, ranges[index].first),
+			       ranges[index].end - ranges[index].first, 0);
+}
+
 static void refresh_device(struct space *space, unsigned number, struct txn *hints)
 {
 	struct space_device *device = &space->devices[number];
@@ -90,6 +98,9 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 	for (uint64_t index = 0; index < device->region_count; index++)
 		if (device->regions[index]->busy)
 			paint_fixed(device, device->regions[index], false);
+	struct bytes before = device->fixed;
+	uint64_t usable_before = device->usable;
+	device->fixed = (struct bytes){0};
 	list_fixed(space->store, number, &device->fixed);
 
 	uint64_t count = state == MEMBER_UNUSED ? 0 : divide_up(pool_device_blocks(pool, number), REGION_BLOCKS);
@@ -112,6 +123,9 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 		region->usable = usable;
 		device->usable += usable;
 	}
+	if (device->usable > usable_before)
+		report_old_zones(space, number, &before);
+	bytes_free(&before);
 	device->removing &= pool_queue(pool, number) != NULL;
 	if (pool_member_status(pool, number) != STATUS_ACTIVE)
 		device->closed = true;
@@ -120,11 +134,46 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 	device->attached = pool_queue(pool, number) != NULL;
 }
 
+/* A hard disk that is away may come back, so SSDs take its part only once the last is being removed, or is given up. */
+static bool has_hard_disk(const struct space *space)
+{
+	const struct pool *pool = space->store->pool;
+	for (unsigned number = 0; number < DEVICES_MAX; number++)
+		if (pool_device_state(pool, number) == MEMBER_ACTIVE && !pool_is_ssd(pool, number) &&
+		    !space->devices[number].removing)
+			return true;
+	return false;
+}
+
+uint64_t space_device_capacity(const struct space *space, unsigned device)
+{
+	const struct pool *pool = space->store->pool;
+	if (pool_device_state(pool, device) != MEMBER_ACTIVE)
+		return 0;
+	return pool_is_ssd(pool, device) && has_hard_disk(space) ? space->devices[device].used
+								 : space->devices[device].usable;
+}
+
+static void set_ssds_aside(struct space *space)
+{
+	const struct pool *pool = space->store->pool;
+	bool hard_disk = has_hard_disk(space);
+	for (unsigned number = 0; number < DEVICES_MAX; number++) {
+		struct space_device *device = &space->devices[number];
+		bool willing =
+			device->attached && !device->removing && pool_member_status(pool, number) == STATUS_ACTIVE;
+		device->set_aside = pool_is_ssd(pool, number) && willing && hard_disk;
+		if (pool_is_ssd(pool, number))
+			device->closed = !willing || hard_disk;
+	}
+}
+
 void space_refresh(struct space *space)
 {
 	struct txn hints = {0};
 	for (unsigned number = 0; number < DEVICES_MAX; number++)
 		refresh_device(space, number, &hints);
+	set_ssds_aside(space);
 	store_commit_lazily(space->store, &hints);
 }
 
@@ -133,6 +182,7 @@ static void follow_status(void *observer, unsigned device)
 	struct space *space = observer;
 	space->devices[device].closed =
 		space->devices[device].removing || pool_member_status(space->store->pool, device) != STATUS_ACTIVE;
+	set_ssds_aside(space);
 }
 
 void space_set_removing(struct space *space, unsigned device, bool removing)

@@ -7,6 +7,7 @@ struct freed {
 	struct link link; /* first, for space_close */
 	struct extent extent;
 	uint64_t transaction;
+	uint32_t counted; /* in `freed_blocks` */
 };
 
 static struct space_device *device_of(struct space *space, uint64_t address)
@@ -33,7 +34,7 @@ void space_reclaim(struct space *space)
 	while ((oldest = HOLDER(space->freed.first, struct freed, link)) &&
 	       (oldest->transaction <= space->store->durable || !delay)) {
 		list_pop(&space->freed);
-		space->freed_blocks -= oldest->extent.length;
+		space->freed_blocks -= oldest->counted;
 		space_release(space, &oldest->extent);
 		free(oldest);
 	}
@@ -136,7 +137,7 @@ static bool promising(const struct region *region, const struct search *search)
 
 static bool takes(const struct space *space, unsigned device, bool zone)
 {
-	return !space->devices[device].closed ||
+	return !space->devices[device].closed || space->devices[device].set_aside ||
 	       (zone && pool_member_status(space->store->pool, device) == STATUS_DRAINING);
 }
 
@@ -255,7 +256,11 @@ static void count_freed(struct space *space, struct region *region, const struct
 	struct freed *freed = allocate(sizeof *freed);
 	*freed = (struct freed){.extent = *extent, .transaction = space->store->committed + 1};
 	list_append(&space->freed, &freed->link);
-	space->freed_blocks += extent->length;
+	freed->counted = device->set_aside ? 0 : extent->length;
+	space->freed_blocks += freed->counted;
+	EXTENT_EACH_RUN (extent, index, run)
+		if (space->on_free)
+			space->on_free(space->observer, extent_address(extent, index), run, freed->transaction);
 }
 
 void space_account(struct space *space, struct txn *txn, const struct extent *extent, enum space_change change)

@@ -30,7 +30,8 @@ struct space_device {
 	struct bytes fixed;	     /* the block ranges that are not usable */
 	uint64_t usable, used, held; /* sums over the regions */
 	bool closed;		     /* takes nothing new: it is missing, has failed, or is being drained */
-	bool removing;		     /* a removal is under way, which closes it */
+	bool set_aside; /* closed only because it is an SSD beside hard disks: it takes metadata and pinned data */
+	bool removing;	/* a removal is under way, which closes it */
 	bool attached;
 };
 
@@ -47,8 +48,11 @@ struct space {
 	uint64_t reserved; /* blocks promised to dirty data that has no place yet */
 	uint64_t unwritten;
 	struct list loaded;
-	struct list freed; /* in the order of their transactions */
-	uint64_t freed_blocks;
+	struct list freed;     /* in the order of their transactions */
+	uint64_t freed_blocks; /* of those, the ones that will serve any file */
+	/* If set, it is told of blocks that are free once that transaction is durable. It must not sleep. */
+	void (*on_free)(void *observer, uint64_t address, uint64_t blocks, uint64_t transaction);
+	void *observer;
 };
 
 MUST_USE int space_open(struct space *space, struct store *store);
@@ -64,8 +68,24 @@ static inline bool space_device_is_open(const struct space *space, unsigned devi
 	return pool_member_works(space->store->pool, device) && !space->devices[device].closed;
 }
 
+static inline bool space_device_is_set_aside(const struct space *space, unsigned device)
+{
+	return device < DEVICES_MAX && space->devices[device].set_aside;
+}
+
+/*
+ * It is open, or an SSD that is set aside: it takes metadata, and the data that is meant for it. Searches and holds
+ * work on both, so placement must keep other data off. What is set aside is not available, and needs no reservation.
+ */
+static inline bool space_device_takes_pinned(const struct space *space, unsigned device)
+{
+	return space_device_is_open(space, device) || space_device_is_set_aside(space, device);
+}
+
 /* The start of the lowest range of unusable blocks that overlaps [first, end), or else `end`. */
 uint64_t space_first_fixed(const struct space *space, unsigned device, uint64_t first, uint64_t end);
+/* Its part of the volume's size. Of an SSD beside hard disks that is only the data that it holds. */
+uint64_t space_device_capacity(const struct space *space, unsigned device);
 uint64_t space_device_free(const struct space *space, unsigned device);
 uint64_t space_available(struct space *space); /* free on open devices, and not reserved */
 MUST_USE int space_reserve(struct space *space, uint64_t blocks);

@@ -125,6 +125,8 @@ int store_format(struct runtime *runtime, struct disk **disks, unsigned count, c
 	for (unsigned device = 0; device < count; device++) {
 		struct label label = pool_new_label(pool, device, disks[device]->blocks);
 		pool_add_member(pool, pool_start_queue(pool, disks[device]), &label, (struct calibration){0});
+		if (pool_is_ssd(pool, device))
+			queue_discard(pool_queue(pool, device), 0, label.blocks);
 	}
 	pool_choose_mirrors(pool, settings->mirrors);
 	plan_first_zone(store, total);

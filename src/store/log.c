@@ -229,15 +229,24 @@ void log_new_epoch(struct store *store)
 	}
 }
 
+/* Of the first mirror that has a platter; or NULL. */
+static const struct model *platter_model(const struct store *store)
+{
+	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
+		if (!pool_is_ssd(store->pool, pool_mirror_device(store->pool, mirror)))
+			return &pool_mirror_queue(store->pool, mirror)->sched.model;
+	return NULL;
+}
+
 static bool comes_straight_back(const struct store *store, nanos now)
 {
-	return now - store->log.synced < model_revolution(&pool_mirror_queue(store->pool, 0)->sched.model) / 4;
+	return platter_model(store) && now - store->log.synced < model_revolution(platter_model(store)) / 4;
 }
 
 static uint32_t gap_blocks(struct store *store, nanos now, uint64_t room)
 {
 	struct log *log = &store->log;
-	const struct model *model = &pool_mirror_queue(store->pool, 0)->sched.model;
+	const struct model *model = platter_model(store);
 	if (!comes_straight_back(store, now) || store->pool->label.log_blocks < lead_log_blocks_min)
 		return 0;
 	double bytes = model_rate(model, label_log_block(&store->pool->label)) * (double)log->lead / (double)SECOND;
@@ -251,10 +260,10 @@ static uint32_t gap_blocks(struct store *store, nanos now, uint64_t room)
 static void adjust_lead(struct store *store, nanos began, nanos now)
 {
 	struct log *log = &store->log;
-	nanos revolution = model_revolution(&pool_mirror_queue(store->pool, 0)->sched.model);
-	nanos excess = now - log->synced - log->lead;
 	if (!comes_straight_back(store, began))
 		return;
+	nanos revolution = model_revolution(platter_model(store));
+	nanos excess = now - log->synced - log->lead;
 	if (excess < revolution * 3 / 4)
 		log->lead -= log->lead / 64;
 	else if (excess < 2 * revolution)

@@ -16,6 +16,8 @@ int store_add_member(struct store *store, unsigned device, struct queue *queue, 
 		     struct error *error)
 {
 	struct label label = pool_new_label(store->pool, device, queue->disk->blocks);
+	if (queue->disk->solid_state)
+		queue_discard(queue, 0, label.blocks);
 	int result = slots_erase(queue, &label);
 	result = result ? result : label_write(queue, &label);
 	if (result)
@@ -66,6 +68,24 @@ void store_begin_mirror_change(struct store *store)
 	gate_enter(store->runtime, &store->log.writing);
 }
 
+static void swap_mirrors(struct store *store, unsigned one, unsigned other)
+{
+	pool_swap_mirrors(store->pool, one, other);
+	for (struct zone *zone = store->state.zones; zone < store->state.zones + store->state.zone_count; zone++) {
+		uint64_t block = zone->block[one];
+		zone->block[one] = zone->block[other];
+		zone->block[other] = block;
+	}
+}
+
+/* The first mirror is the one that is read. */
+static void put_ssds_first(struct store *store)
+{
+	for (unsigned mirror = 0, ssds = 0; mirror < pool_mirror_count(store->pool); mirror++)
+		if (pool_is_ssd(store->pool, pool_mirror_device(store->pool, mirror)))
+			swap_mirrors(store, ssds++, mirror);
+}
+
 void store_set_mirror(struct store *store, unsigned mirror, unsigned device, const struct zone *zones, uint32_t count)
 {
 	ASSERT(store->log.writing.held);
@@ -73,13 +93,20 @@ void store_set_mirror(struct store *store, unsigned mirror, unsigned device, con
 		memcpy(reallocate(store->state.zones, count * sizeof *zones), zones, count * sizeof *zones);
 	store->state.zone_count = count;
 	pool_set_mirror(store->pool, mirror, device);
+	put_ssds_first(store);
+}
+
+void store_drop_mirror(struct store *store, unsigned device)
+{
+	ASSERT(store->log.writing.held);
+	checkpoint_drop_mirror(store, pool_mirror_of(store->pool, device));
 }
 
 struct member store_remove_member(struct store *store, unsigned device)
 {
 	ASSERT(store->log.writing.held);
 	if (pool_is_mirror(store->pool, device))
-		checkpoint_drop_mirror(store, pool_mirror_of(store->pool, device));
+		store_drop_mirror(store, device);
 	return pool_remove_member(store->pool, device);
 }
 

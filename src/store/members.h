@@ -24,8 +24,12 @@ MUST_USE int store_want_mirrors(struct store *store, unsigned count);
  * log, which may sleep, and ends with a checkpoint that starts a new epoch of it. Nothing between may sleep.
  */
 void store_begin_mirror_change(struct store *store);
-/* Replaces or adds a mirror. `zones` has the same nodes as before, and their places on the new mirror too. */
+/*
+ * Replaces or adds a mirror. `zones` has the same nodes as before, and their places on the new mirror too. SSDs then
+ * get the lowest numbers.
+ */
 void store_set_mirror(struct store *store, unsigned mirror, unsigned device, const struct zone *zones, uint32_t count);
+void store_drop_mirror(struct store *store, unsigned device);		 /* not the last one */
 struct member store_remove_member(struct store *store, unsigned device); /* and its mirror; for member_close */
 MUST_USE int store_end_mirror_change(struct store *store);
 

@@ -26,6 +26,7 @@
 struct store_settings {
 	bool read_only;
 	bool degraded;	    /* members may be missing */
+	bool spares_ssds;   /* so may SSDs, if every hard disk is here */
 	bool forgiving;	    /* for fsck: accept damaged stamps, an unreadable log, and the copy of a label */
 	bool borrows_disks; /* closing leaves them open */
 	uint64_t node_cache_bytes, table_bytes; /* 0: the defaults */

@@ -100,14 +100,23 @@ int store_drop_duplicate(struct store *store)
 	return store_checkpoint_held(store, NO_REWRITE);
 }
 
-int store_drop_zones(struct store *store, uint32_t kept)
+int store_cut_zones(struct store *store, uint32_t nodes)
 {
-	uint32_t nodes = nodes_in_first(store, kept), total = store_node_count(store);
+	struct checkpoint *state = &store->state;
+	uint32_t total = store_node_count(store);
+	ASSERT(nodes && nodes <= total);
 	store->node_limit = nodes;
-	bool occupied = bitmap_find(store->state.nodes_used, nodes, total, true) < total;
+	bool occupied = bitmap_find(state->nodes_used, nodes, total, true) < total;
 	int result = occupied ? store_checkpoint_held(store, nodes) : 0;
 	if (result)
 		return result;
-	store->state.zone_count = kept;
+	for (state->zone_count = 1; nodes > state->zones[state->zone_count - 1].nodes; state->zone_count++)
+		nodes -= state->zones[state->zone_count - 1].nodes;
+	state->zones[state->zone_count - 1].nodes = nodes;
 	return store_checkpoint_held(store, NO_REWRITE);
+}
+
+int store_drop_zones(struct store *store, uint32_t kept)
+{
+	return store_cut_zones(store, nodes_in_first(store, kept));
 }

@@ -29,3 +29,4 @@ void store_add_duplicate(struct store *store, const struct zone *zones, uint32_t
 MUST_USE int store_drop_duplicate(struct store *store);
 /* Moves the tree into the first `kept` zones, and drops the others. They may be gone even if this fails. */
 MUST_USE int store_drop_zones(struct store *store, uint32_t kept);
+MUST_USE int store_cut_zones(struct store *store, uint32_t nodes); /* the same, keeping the first so many nodes */

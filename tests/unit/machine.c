@@ -28,6 +28,9 @@ struct machine *machine_create(struct plan plan)
 			medium_create(plan.disk_bytes ? plan.disk_bytes : 256 * MIB,
 				      plan.drive ? drive_spec_named(plan.drive) : NULL, dice_roll(&machine->dice));
 		snprintf(medium->name, sizeof medium->name, "disk%u", i);
+		medium->solid_state = plan.ssds >> i & 1;
+		if (medium->solid_state && plan.drive)
+			medium->drive = drive_spec_named("ssd");
 		medium->erratic = plan.shuffle;
 		machine->media[i] = medium;
 	}

@@ -188,6 +188,7 @@ struct medium *medium_copy(const struct medium *medium, uint64_t seed)
 	copy->whole_disk = medium->whole_disk;
 	copy->standby = medium->standby;
 	copy->refuses_power_commands = medium->refuses_power_commands;
+	copy->solid_state = medium->solid_state;
 	copy->erratic = medium->erratic;
 	copy->visible = sparse_copy(&medium->visible);
 	copy->durable = sparse_copy(&medium->durable);
@@ -426,6 +427,29 @@ static void simulated_interrupt(struct disk *disk)
 	waitq_wake(self->runtime, &self->change);
 }
 
+/* It takes its time, and is then durable at once: the worst for a write that comes too near it. */
+static int simulated_discard(struct disk *disk, uint64_t block, uint64_t blocks)
+{
+	struct medium *medium = simulated_of(disk)->medium;
+	ASSERT(!disk->read_only && blocks && block + blocks <= disk->blocks);
+	runtime_pause(simulated_of(disk)->runtime, MILLISECOND + (nanos)dice_below(&medium->dice, 20 * MILLISECOND));
+	if (medium->dead)
+		return -EIO;
+	sparse_clear(&medium->visible, block, block + blocks);
+	sparse_clear(&medium->durable, block, block + blocks);
+	size_t count;
+	struct cached_write *writes = cached_writes(medium, &count);
+	for (struct cached_write *write = writes; count--; write++) {
+		if (write->block >= block && write->block < block + blocks) {
+			content_drop(write->content);
+			write->content = NULL;
+		}
+	}
+	medium->counters.discards++;
+	medium->counters.blocks_discarded += blocks;
+	return 0;
+}
+
 /* Sleep */
 
 void medium_set_standby(struct medium *medium, nanos idle)
@@ -517,6 +541,8 @@ struct disk *medium_open(struct medium *medium, struct runtime *runtime)
 			 .interrupt = simulated_interrupt,
 			 .ask_power = simulated_ask_power,
 			 .spin_down = simulated_spin_down,
+			 .solid_state = medium->solid_state || (medium->drive && medium->drive->revolution == 0),
+			 .discard = simulated_discard,
 			 .measure = simulated_measure,
 			 .close = simulated_close},
 		.medium = medium,

@@ -14,8 +14,9 @@
 
 struct medium_counters {
 	uint64_t reads, writes, flushes, blocks_read, blocks_written, errors;
-	uint64_t seeks;		 /* of the drive, if the medium has one */
-	uint64_t spin_ups;	 /* likewise */
+	uint64_t seeks;	   /* of the drive, if the medium has one */
+	uint64_t spin_ups; /* likewise */
+	uint64_t discards, blocks_discarded;
 	uint64_t power_commands; /* questions about its power mode, and orders to spin down */
 	uint64_t wakeups;	 /* commands after ten seconds or more of rest */
 	nanos awake;		 /* time up to the last command, less what such rests had beyond ten seconds */
@@ -42,6 +43,7 @@ struct medium {
 	bool erratic;	     /* without a drive: now and then a command takes long, and others overtake it */
 	bool dead;	     /* every command fails */
 	bool flushes_fail;
+	bool solid_state;		     /* from the next opening; so is a medium whose drive is the SSD */
 	bool refuses_power_commands;	     /* as a loop device does, and any medium without a drive */
 	uint64_t cut_at_flush, cut_at_write; /* when its counter reaches this, the medium loses power and is dead */
 	/* Called when a command is about to take effect and complete. It must not sleep. */

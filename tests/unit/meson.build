@@ -38,6 +38,8 @@ suites = [
   'scheduling',
   'scrub',
   'simulation',
+  'ssd',
+  'ssd_loss',
   'standby',
   'store',
   'text',

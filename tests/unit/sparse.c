@@ -107,6 +107,19 @@ void sparse_set(struct sparse *sparse, uint64_t block, struct content *content)
 	content_drop(old);
 }
 
+void sparse_clear(struct sparse *sparse, uint64_t first, uint64_t end)
+{
+	for (uint64_t block = first; block < end;) {
+		const struct branch *branch = sparse->root;
+		unsigned level = TOP_LEVEL;
+		for (; branch && level; level--)
+			branch = branch->branches[index_at(block, level)];
+		if (branch)
+			sparse_set(sparse, block, NULL);
+		block = branch ? block + 1 : round_up(block + 1, UINT64_C(1) << (level + 1) * FANOUT_BITS);
+	}
+}
+
 struct sparse sparse_copy(const struct sparse *sparse)
 {
 	if (sparse->root)

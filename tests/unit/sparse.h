@@ -22,5 +22,6 @@ struct sparse {
 
 struct content *sparse_get(const struct sparse *sparse, uint64_t block);	 /* lends it */
 void sparse_set(struct sparse *sparse, uint64_t block, struct content *content); /* holds it */
+void sparse_clear(struct sparse *sparse, uint64_t first, uint64_t end);
 struct sparse sparse_copy(const struct sparse *sparse);
 void sparse_free(struct sparse *sparse);

@@ -18,11 +18,14 @@ static uint64_t below(struct workload *workload, uint64_t limit)
 	return dice_below(&workload->dice, limit);
 }
 
+/* The death of an SSD is no excuse for a failure. */
 static bool a_disk_is_dead(const struct workload *workload)
 {
-	for (unsigned i = 0; i < workload->machine->disk_count; i++)
-		if (workload->machine->media[i]->dead)
+	for (unsigned i = 0; i < workload->machine->disk_count; i++) {
+		const struct medium *medium = workload->machine->media[i];
+		if (medium && medium->dead && !medium->solid_state)
 			return true;
+	}
 	return false;
 }
 
@@ -317,7 +320,8 @@ static int hold_somewhere(struct machine *machine, struct dice *dice, struct ext
 	struct search search = {.device = (unsigned)dice_below(dice, machine->disk_count),
 				.blocks = target->length,
 				.from_end = dice_one_in(dice, 3)};
-	int result = space_find(space, &search, &target->start);
+	int result =
+		space_device_is_set_aside(space, search.device) ? -ENOSPC : space_find(space, &search, &target->start);
 	return result ? result : space_hold(space, target);
 }
 

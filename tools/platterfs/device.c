@@ -79,19 +79,27 @@ static void print_advice(const json_t *devices)
 		puts("The metadata has one copy; 'platterfs device balance' makes a second if a disk has room.");
 }
 
+static const char *device_contents(const json_t *device)
+{
+	if (field_true(device, "data"))
+		return field_true(device, "metadata") ? "data,metadata" : "data";
+	return field_true(device, "metadata") ? "metadata" : "nothing";
+}
+
 static void print_devices(const json_t *devices)
 {
-	struct libscols_table *table = TABLE(">DEVICE", "NAME", "STATE", "HOLDS", ">SIZE", ">USED", ">FREE");
+	struct libscols_table *table = TABLE(">DEVICE", "NAME", "STATE", "HOLDS", ">SIZE", ">USED", ">FREE", "CLASS");
 	size_t index;
 	json_t *device;
 	json_array_foreach (devices, index, device) {
 		table_cell(table, "%" PRIu64, field_number(device, "device"));
 		table_cell(table, "%s", device_name(device));
 		table_cell(table, "%s", field_text(device, "state"));
-		table_cell(table, "%s", field_true(device, "metadata") ? "data,metadata" : "data");
+		table_cell(table, "%s", device_contents(device));
 		table_cell(table, "%s", size_rounded(field_number(device, "size")).text);
 		table_cell(table, "%s", size_rounded(field_number(device, "used")).text);
 		table_cell(table, "%s", size_rounded(field_number(device, "free")).text);
+		table_cell(table, "%s", field_text(device, "class"));
 	}
 	table_print(table);
 	print_advice(devices);
@@ -148,16 +156,30 @@ static json_t *find_operand(const json_t *devices, const char *word)
 	return found;
 }
 
+static const char *role_of(const json_t *device)
+{
+	if (strcmp(field_text(device, "class"), "ssd") != 0)
+		return "a hard disk, for file data";
+	if (field_true(device, "data"))
+		return "an SSD, and holds file data";
+	return field_true(device, "metadata")
+		       ? "an SSD, for metadata and pinned files"
+		       : "an SSD, for pinned files: the metadata has SSDs enough, or does not fit";
+}
+
 /* Returns its number, or -1 after it has complained. */
-static json_int_t add_disk(struct client *client, const char *path, bool force)
+static json_int_t add_disk(const struct invocation *invocation, struct client *client, const char *path)
 {
 	char *shown = name_escape(path);
-	json_t *reply = client_call(
-		client, "device_add",
-		json_pack("{s:s, s:s, s:b}", "path", shown, "identity", file_identify(path).text, "force", force));
+	bool ssd = flag_given(invocation, "ssd"), told = ssd || flag_given(invocation, "hdd");
+	json_t *reply = client_call(client, "device_add",
+				    json_pack("{s:s, s:s, s:b, s:o*}", "path", shown, "identity",
+					      file_identify(path).text, "force", flag_given(invocation, "force"), "ssd",
+					      told ? json_boolean(ssd) : NULL));
 	json_int_t number = reply ? (json_int_t)field_number(reply, "device") : -1;
 	if (reply)
-		printf("Added %s as device %" PRIu64 ".\n", shown, field_number(reply, "device"));
+		printf("Added %s as device %" PRIu64 ".\nIt is %s.\n", shown, field_number(reply, "device"),
+		       role_of(json_object_get(reply, "member")));
 	free(shown);
 	json_decref(reply);
 	return number;
@@ -173,7 +195,7 @@ static int run_add(const struct invocation *invocation, struct client *client, c
 	const json_t *known = find_device(devices, path);
 	if (known && !device_has_state(known, "failed"))
 		complain(operand, "is a device of this volume already");
-	else if (devices && add_disk(client, path, flag_given(invocation, "force")) >= 0)
+	else if (devices && add_disk(invocation, client, path) >= 0)
 		status = show_devices(client, false);
 	json_decref(devices);
 	free(path);
@@ -289,12 +311,12 @@ static bool is_large_enough(const char *path, const json_t *old)
 }
 
 /* A new disk that is a member already is taken to be left from an attempt that was stopped. Returns as add_disk. */
-static json_int_t prepare_heir(struct client *client, const json_t *devices, const json_t *old, const char *path,
-			       bool force)
+static json_int_t prepare_heir(const struct invocation *invocation, struct client *client, const json_t *devices,
+			       const json_t *old, const char *path)
 {
 	const json_t *member = find_device(devices, path);
 	if (!member)
-		return is_large_enough(path, old) ? add_disk(client, path, force) : -1;
+		return is_large_enough(path, old) ? add_disk(invocation, client, path) : -1;
 	if (member != old && device_has_state(member, "active"))
 		return (json_int_t)field_number(member, "device");
 	complain(path, "%s", member == old ? "cannot replace itself" : "is a device of this volume that takes no data");
@@ -324,7 +346,7 @@ static int run_replace(const struct invocation *invocation, struct client *clien
 	if (is_absent(old))
 		explain_replacing_absent(old, client->path, path);
 	old = is_absent(old) ? NULL : find_working(devices, operand);
-	json_int_t heir = old ? prepare_heir(client, devices, old, path, flag_given(invocation, "force")) : -1;
+	json_int_t heir = old ? prepare_heir(invocation, client, devices, old, path) : -1;
 	int status = heir < 0 ? EXIT_FAILURE : remove_device(client, old, json_integer(heir));
 	json_decref(devices);
 	free(path);
@@ -374,9 +396,10 @@ static const struct action {
 	int (*run)(const struct invocation *, struct client *, const char *operand);
 } actions[] = {
 	{"list", "MOUNT", "show the devices", "json", 0, run_list},
-	{"add", "MOUNT DEVICE", "add a partition or image", "force", 1, run_add},
+	{"add", "MOUNT DEVICE", "add a partition or image", "force ssd hdd", 1, run_add},
 	{"remove", "MOUNT DEVICE", "move everything off a device, and take it out", "missing", 1, run_remove},
-	{"replace", "MOUNT OLD NEW", "add NEW, move all of OLD to it, and take OLD out", "force", 2, run_replace},
+	{"replace", "MOUNT OLD NEW", "add NEW, move all of OLD to it, and take OLD out", "force ssd hdd", 2,
+	 run_replace},
 	{"drain", "MOUNT DEVICE", "put no new data on a device; nothing is moved", "", 1, run_drain},
 	{"activate", "MOUNT DEVICE", "let it take new data again", "", 1, run_activate},
 	{"balance", "MOUNT", "move files until the devices are about equally full", "", 0, run_balance},
@@ -388,6 +411,8 @@ static int run_action(const struct invocation *invocation, const struct action *
 	for (const struct flag *flag = invocation->command->flags; flag->name; flag++)
 		if (flag_given(invocation, flag->name) && !strstr(action->flags, flag->name))
 			return complain_of_usage(invocation, "device %s takes no --%s", action->name, flag->name);
+	if (flag_given(invocation, "ssd") && flag_given(invocation, "hdd"))
+		return complain_of_usage(invocation, "give --ssd or --hdd, not both");
 	bool missing = flag_given(invocation, "missing");
 	int devices = missing ? 0 : action->devices;
 	if (invocation->operand_count != 2 + devices)
@@ -429,6 +454,8 @@ const struct subcommand device_command = {
 	.flags = {{"json", 0, NULL, "list, lost: print JSON"},
 		  {"null", '0', NULL, "lost: end each name with a zero byte, and do not escape it"},
 		  {"force", 'f', NULL, "add, replace: overwrite a filesystem or other signature"},
+		  {"ssd", 0, NULL, "add, replace: take it for an SSD, whatever it says"},
+		  {"hdd", 0, NULL, "add, replace: take it for a hard disk, whatever it says"},
 		  {"missing", 0, NULL, "remove: give up the missing devices for good, with their data"}},
 	.operands_min = 1,
 	.operands_max = 4,

@@ -34,9 +34,8 @@ static void judge_device(json_t *status, const json_t *device)
 	else if (device_has_state(device, "failed"))
 		advise(status, PROBLEM,
 		       "%s has failed. Check its cables, and take it in again with 'platterfs device add'; if it stays "
-		       "dead, see 'platterfs device lost', and give it up with 'platterfs device remove --missing'. "
-		       "Until then a mount needs -o degraded.",
-		       name);
+		       "dead, see 'platterfs device lost', and give it up with 'platterfs device remove --missing'.%s",
+		       name, field_true(device, "data") ? " Until then a mount needs -o degraded." : "");
 	else if (device_has_state(device, "lost"))
 		advise(status, PROBLEM, "%s is lost. Restore or delete the files that 'platterfs device lost' lists.",
 		       name);
@@ -95,8 +94,8 @@ static void print_time(uint64_t seconds)
 
 static void print_devices(const json_t *devices)
 {
-	struct libscols_table *table =
-		TABLE(">DEVICE", "NAME", "SERIAL", "STATE", ">READ-ERRORS", ">WRITE-ERRORS", ">CHECKSUM-ERRORS");
+	struct libscols_table *table = TABLE(">DEVICE", "NAME", "SERIAL", "STATE", ">READ-ERRORS", ">WRITE-ERRORS",
+					     ">CHECKSUM-ERRORS", "CLASS");
 	size_t index;
 	json_t *device;
 	json_array_foreach (devices, index, device) {
@@ -107,6 +106,7 @@ static void print_devices(const json_t *devices)
 		table_cell(table, "%" PRIu64, field_number(device, "read_errors"));
 		table_cell(table, "%" PRIu64, field_number(device, "write_errors"));
 		table_cell(table, "%" PRIu64, field_number(device, "checksum_errors"));
+		table_cell(table, "%s", field_text(device, "class"));
 	}
 	table_print(table);
 }

@@ -1,0 +1,137 @@
+#include "fs/discard.h"
+
+#include "base/bitmap.h"
+
+/* Frees gather for this long, so that neighbours go in one command. */
+static const nanos gathering_time = SECOND;
+static const nanos finishing_time = 3 * SECOND;
+/* A drive may serve nothing else during a discard. */
+static const uint64_t command_blocks_max = BLOCKS_IN(128 * MIB);
+
+/* The blocks of one region that have been freed. */
+struct note {
+	struct map_node node; /* by the region's address */
+	uint64_t blocks[REGION_BLOCKS / 64];
+};
+
+struct discarder {
+	struct fs *fs;
+	struct task *task;
+	struct waitq work;
+	struct map notes;
+	uint64_t transaction; /* the last that freed any of them */
+	nanos deadline;	      /* NEVER until it is stopped */
+};
+
+static void note_run(struct discarder *discarder, uint64_t address, uint64_t end)
+{
+	for (uint64_t base = round_down(address, REGION_BLOCKS); base < end; base += REGION_BLOCKS) {
+		struct note *note = HOLDER(map_find(&discarder->notes, (struct key){0, base}), struct note, node);
+		if (!note) {
+			note = allocate(sizeof *note);
+			map_insert(&discarder->notes, &note->node, (struct key){0, base});
+		}
+		bitmap_fill(note->blocks, MAX(address, base) - base, MIN(end - base, REGION_BLOCKS), true);
+	}
+}
+
+static void note_freed(void *observer, uint64_t address, uint64_t blocks, uint64_t transaction)
+{
+	struct discarder *discarder = observer;
+	if (!pool_is_ssd(discarder->fs->pool, address_device(address)))
+		return;
+	if (!discarder->notes.count)
+		waitq_wake(discarder->fs->runtime, &discarder->work);
+	note_run(discarder, address, address + blocks);
+	discarder->transaction = MAX(discarder->transaction, transaction);
+}
+
+static bool may_go_on(const struct discarder *discarder)
+{
+	return !discarder->fs->store.failure && runtime_now(discarder->fs->runtime) < discarder->deadline;
+}
+
+/* Whoever misses the held blocks waits at `making_room`, and then has them. */
+static void discard_if_free(struct fs *fs, uint64_t address, uint64_t blocks)
+{
+	struct place_request request = {.purpose = PLACE_AT, .blocks = blocks, .goal = address};
+	struct extent held;
+	gate_enter(fs->runtime, &fs->making_room);
+	if (!place(&fs->placer, &request, &held) && held.length) {
+		fs->discarding = held;
+		queue_discard(pool_queue(fs->pool, address_device(address)), address_block(address), held.length);
+		fs->discarding.length = 0;
+		space_release(&fs->space, &held);
+	}
+	gate_leave(fs->runtime, &fs->making_room);
+}
+
+static void discard_noted(struct discarder *discarder, const struct note *note)
+{
+	uint64_t base = note->node.key.low, first, start;
+	uint32_t free_blocks;
+	for (uint64_t next = 0; (first = bitmap_find(note->blocks, next, REGION_BLOCKS, true)) < REGION_BLOCKS;) {
+		if (!may_go_on(discarder) ||
+		    space_next_free(&discarder->fs->space, base + first, &start, &free_blocks) ||
+		    start >= base + REGION_BLOCKS)
+			return;
+		first = start - base;
+		next = bitmap_find(note->blocks, first, first + MIN(free_blocks, command_blocks_max), false);
+		if (next > first)
+			discard_if_free(discarder->fs, start, next - first);
+	}
+}
+
+static void rest(struct discarder *discarder, nanos span)
+{
+	struct runtime *runtime = discarder->fs->runtime;
+	for (nanos end = runtime_now(runtime) + span; discarder->deadline == NEVER && runtime_now(runtime) < end;)
+		waitq_wait(runtime, &discarder->work, end);
+}
+
+static void discard_round(struct discarder *discarder)
+{
+	const struct store *store = &discarder->fs->store;
+	rest(discarder, gathering_time);
+	struct map notes = discarder->notes;
+	uint64_t transaction = discarder->transaction;
+	discarder->notes = (struct map){0};
+	while (store->durable < transaction && !store->failure && discarder->deadline == NEVER)
+		rest(discarder, gathering_time);
+	for (struct note *note; (note = HOLDER(map_ceiling(&notes, KEY_FIRST), struct note, node));) {
+		discard_noted(discarder, note);
+		map_remove(&notes, &note->node);
+		free(note);
+	}
+}
+
+static void run_discarder(void *argument)
+{
+	struct discarder *discarder = argument;
+	while (discarder->notes.count || discarder->deadline == NEVER) {
+		if (discarder->notes.count)
+			discard_round(discarder);
+		else
+			waitq_wait(discarder->fs->runtime, &discarder->work, NEVER);
+	}
+	discarder->fs->space.on_free = NULL;
+}
+
+void discarder_start(struct fs *fs)
+{
+	struct discarder *discarder = fs->discarder = allocate(sizeof *discarder);
+	*discarder = (struct discarder){.fs = fs, .deadline = NEVER};
+	fs->space.on_free = note_freed;
+	fs->space.observer = discarder;
+	discarder->task = fs->runtime->spawn(fs->runtime, "discarder", run_discarder, discarder);
+}
+
+void discarder_stop(struct fs *fs)
+{
+	struct discarder *discarder = fs->discarder;
+	discarder->deadline = runtime_now(fs->runtime) + finishing_time;
+	waitq_wake(fs->runtime, &discarder->work);
+	fs->runtime->join(fs->runtime, discarder->task);
+	free(discarder);
+	fs->discarder = NULL;
+}
