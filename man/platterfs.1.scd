@@ -305,7 +305,7 @@ Spaces or commas separate them. The keys are *readahead*, *kernel_readahead*,
 *--calibrate*
 	Measure each drive's rate, revolution and seek times by reading for a few
 	seconds, and keep them on the volume. The disks should be idle. A device that
-	shows no seek time gets a typical hard disk's figures.
+	shows no seek time gets a typical hard disk's figures, and an SSD only its rates.
 
 *--json*
 	Print *options* and *devices*.

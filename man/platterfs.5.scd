@@ -289,8 +289,8 @@ An SSD takes the metadata if that could double on it. Allow about 1% of the
 volume's data, and 4 KiB for each file. Metadata that outgrows the SSD moves back
 to the hard disks.
 
-Freed blocks are discarded a second after that is durable. Those that a crash
-catches before then are not. An SSD is not defragmented, and is never put to sleep.
+The blocks that files give up are discarded a second or two after that is durable,
+unless a crash comes first. An SSD is not defragmented, and is never put to sleep.
 
 # GUARANTEES
 

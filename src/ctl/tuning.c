@@ -120,11 +120,12 @@ int request_stat(struct ctl_call *call)
 static json_t *describe_drive(const struct queue *queue, unsigned device)
 {
 	const struct model *model = &queue->sched.model;
+	double to_ms = model->solid_state ? 0 : 1000;
 	return json_pack("{s:i, s:o, s:b, s:f, s:f, s:f, s:f, s:I}", "device", device, "name",
 			 ctl_name(queue->disk->name), "calibrated", model->calibrated, "outer_bytes_per_second",
 			 model_rate(model, 0), "inner_bytes_per_second", model_rate(model, queue->disk->blocks),
-			 "revolution_ms", model->spec.revolution * 1000, "average_seek_ms",
-			 model->spec.seek_average * 1000, "slice", bytes_of(sched_slice_blocks(&queue->sched)));
+			 "revolution_ms", model->spec.revolution * to_ms, "average_seek_ms",
+			 model->spec.seek_average * to_ms, "slice", bytes_of(sched_slice_blocks(&queue->sched)));
 }
 
 int request_get_options(struct ctl_call *call)

@@ -57,7 +57,8 @@ static void discard_if_free(struct fs *fs, uint64_t address, uint64_t blocks)
 	struct place_request request = {.purpose = PLACE_AT, .blocks = blocks, .goal = address};
 	struct extent held;
 	gate_enter(fs->runtime, &fs->making_room);
-	if (!place(&fs->placer, &request, &held) && held.length) {
+	/* The number may have gone to another disk since. */
+	if (pool_is_ssd(fs->pool, address_device(address)) && !place(&fs->placer, &request, &held) && held.length) {
 		fs->discarding = held;
 		queue_discard(pool_queue(fs->pool, address_device(address)), address_block(address), held.length);
 		fs->discarding.length = 0;

@@ -5,6 +5,7 @@
 #include "pool/mirrors.h"
 #include "store/members.h"
 #include "store/zones.h"
+#include "tamper.h"
 #include "workload.h"
 
 #include <limits.h>
@@ -65,6 +66,47 @@ TEST_EACH(a_third_mirror_is_built_in_the_background_and_after_a_crash, 2)
 	runtime_pause(machine->runtime, 10 * SECOND);
 	mender_stop(mender);
 	expect_any_two_may_go(machine);
+	pool_stop(machine);
+}
+
+static void cut_the_building(void *context, struct medium *medium, const struct disk_command *command)
+{
+	struct machine *machine = context;
+	if (command->op == DISK_READ)
+		return;
+	/* Until the third is recorded, the volume can spare any one. */
+	struct machine *copy = mount_without(machine, 1U << dice_below(&machine->dice, machine->disk_count));
+	EXPECT_OK(device_restore_mirror(copy->fs, &copy->error));
+	EXPECT_EQUAL(pool_mirrored_disks(copy->fs->pool), 3);
+	machine_remount(copy);
+	expect_names(copy);
+	machine_stop(copy);
+}
+
+TEST_SEEDS(building_the_third_mirror_survives_every_cut, 2)
+{
+	struct machine *machine = pool_start((struct plan){seed, .disks = 4});
+	EXPECT_OK(store_want_mirrors(&machine->fs->store, 3));
+	for (unsigned device = 0; device < 4; device++) {
+		machine->media[device]->observer = cut_the_building;
+		machine->media[device]->observer_context = machine;
+	}
+	EXPECT_OK(device_restore_mirror(machine->fs, &machine->error));
+	EXPECT_EQUAL(pool_mirrored_disks(machine->fs->pool), 3);
+	machine_stop(machine);
+}
+
+TEST(fsck_heals_two_copies_from_the_third)
+{
+	struct machine *machine = pool_start((struct plan){.disks = 3, .mirrors = 3});
+	machine_unmount(machine);
+	uint64_t root = peek_node_block(machine, KEY_FIRST, 0);
+	destroy_block(machine->media[0], root);
+	destroy_block(machine->media[1], root);
+	EXPECT(machine_check(machine, (struct check_settings){.repair = true, .safe_only = true}).names[0]);
+	machine_expect_clean(machine);
+	machine_mount(machine);
+	pool_expect(machine);
 	pool_stop(machine);
 }
 

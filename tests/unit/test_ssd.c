@@ -1,5 +1,6 @@
 /* An SSD beside hard disks, and alone: what it holds, and what it spares them. */
 #include "maint/mender.h"
+#include "maint/stripe.h"
 #include "pool.h"
 #include "pool/failure.h"
 #include "pool/mirrors.h"
@@ -145,6 +146,27 @@ TEST(pinned_data_goes_to_the_ssd_and_spills_over_when_that_is_full)
 	pool_stop(machine);
 }
 
+/* In row 1 the group has had its lanes on the SSD since before the hard disks came. */
+TEST_EACH(a_stripe_group_stays_off_the_ssd, 2)
+{
+	struct machine *machine = machine_start((struct plan){.disks = row ? 1 : 3, .ssds = 1});
+	struct inode *members[3];
+	for (unsigned index = 0; index < COUNT_OF(members); index++)
+		members[index] = file_open(machine, pool_name(index).text);
+	EXPECT_OK(stripe_form(machine->fs, members, COUNT_OF(members), 16));
+	if (row) {
+		plug_in(machine, DISK_BYTES);
+		EXPECT_EQUAL(add_disk(machine, 1), 1);
+	}
+	for (unsigned index = 0; index < COUNT_OF(members); index++) {
+		pattern_write(machine, members[index], 1, 0, MIB);
+		file_close(machine, members[index]);
+	}
+	EXPECT_OK(fs_syncfs(machine->fs));
+	EXPECT_EQUAL(machine->fs->space.devices[0].used, 0);
+	pool_stop(machine);
+}
+
 TEST_EACH(an_ssd_joins_a_full_volume_and_leaves_it_again, 3)
 {
 	struct machine *machine = pool_start((struct plan){.disks = 1 + row});
@@ -224,18 +246,33 @@ TEST(zones_that_are_mostly_empty_shrink_to_fit_an_ssd)
 	pool_stop(machine);
 }
 
-TEST_EACH(metadata_that_outgrows_the_ssd_moves_to_the_hard_disks, 2)
+static void add_metadata(struct machine *machine, uint64_t bytes)
 {
 	static const uint8_t value[XATTR_BYTES_MAX];
-	struct machine *machine = machine_start((struct plan){.disks = 1 + row, .disk_bytes = GIB});
-	struct mender *mender = mender_start(machine->fs);
-	unsigned ssd = add_ssd(machine, DISK_BYTES);
-	EXPECT(pool_is_mirror(machine->fs->pool, ssd));
-	for (unsigned number = 0; number < 15 * MIB / sizeof value; number++) {
+	for (unsigned number = 0; number < bytes / sizeof value; number++) {
 		struct inode *inode = file_open(machine, pool_name(number).text);
 		EXPECT_OK(fs_setxattr(machine->fs, &machine->caller, inode, "user.bulk", value, sizeof value, 0));
 		file_close(machine, inode);
 	}
+}
+
+TEST(pinned_data_makes_way_for_the_metadata)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 2, .ssds = 1, .disk_bytes = DISK_BYTES});
+	make_on(machine, "pinned", 0, 0, space_device_free(&machine->fs->space, 0) * BLOCK_BYTES);
+	EXPECT_EQUAL(devices_of(machine, "pinned"), 1);
+	add_metadata(machine, 2 * MIB);
+	EXPECT(devices_of(machine, "pinned") == 3 && pool_is_mirror(machine->fs->pool, 0));
+	pool_stop(machine);
+}
+
+TEST_EACH(metadata_that_outgrows_the_ssd_moves_to_the_hard_disks, 2)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 1 + row, .disk_bytes = GIB});
+	struct mender *mender = mender_start(machine->fs);
+	unsigned ssd = add_ssd(machine, DISK_BYTES);
+	EXPECT(pool_is_mirror(machine->fs->pool, ssd));
+	add_metadata(machine, 15 * MIB);
 	runtime_pause(machine->runtime, 10 * SECOND);
 	mender_stop(mender);
 	EXPECT(!pool_is_mirror(machine->fs->pool, ssd) && tree_copy_count(&machine->fs->store) == 2);
