@@ -66,6 +66,8 @@ struct fs {
 
 	struct fs_service *learner; /* or NULL */
 	struct task *committer, *reaper;
+	bool has_mender;
+	uint32_t mended_nodes; /* how many the zones had when it last began a look that has ended */
 	struct discarder *discarder;
 	struct extent discarding; /* the free blocks that it holds just now */
 	struct bytes doomed;	  /* numbers of orphans that nobody uses any more */
@@ -105,6 +107,7 @@ void fs_statfs(struct fs *fs, struct statvfs *statistics);
  * the metadata zones), and says whether to try again. `*attempt` starts at 0. The caller holds no inode's gate.
  */
 bool fs_make_room(struct fs *fs, int result, unsigned *attempt);
+bool fs_awaits_mender(const struct fs *fs); /* the zones have all but filled an SSD, and it has yet to see that */
 /* budget_admit, with fs_make_room. */
 MUST_USE int fs_admit(struct fs *fs, uint64_t bytes, enum admission admission);
 

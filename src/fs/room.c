@@ -1,15 +1,24 @@
 /* What is tried before a caller is told that the volume is full. */
 #include "fs/background.h"
+#include "place/mirrors.h"
 #include "place/zones.h"
 #include "store/zones.h"
 
 enum { ATTEMPTS_MAX = 6 };
+
+bool fs_awaits_mender(const struct fs *fs)
+{
+	return fs->has_mender && fs->mended_nodes != store_node_count(&fs->store) && !store_refusal(&fs->store) &&
+	       mirrors_are_cramped(&fs->placer);
+}
 
 /* Dirty data reserves metadata for the worst case; that is given back by writing it, not by growing. */
 static int resize_zones(struct fs *fs)
 {
 	if (!budget_is_short(&fs->store))
 		return zones_shrink(&fs->placer);
+	while (fs_awaits_mender(fs))
+		waitq_wait(fs->runtime, &fs->store.progress, NEVER);
 	uint64_t nodes = budget_take_shortfall(&fs->store);
 	int result = nodes ? zones_grow(&fs->placer, nodes) : 0;
 	if (result != -ENOSPC)

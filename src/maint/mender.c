@@ -1,7 +1,6 @@
 #include "maint/mender.h"
 
 #include "maint/devices.h"
-#include "place/mirrors.h"
 #include "pool/mirrors.h"
 #include "store/zones.h"
 
@@ -23,18 +22,18 @@ static void run_mender(void *argument)
 	struct mender *mender = argument;
 	struct fs *fs = mender->fs;
 	uint64_t seen = UINT64_MAX;
-	uint32_t nodes_seen = 0;
 	while (!mender->stopping) {
-		bool outgrown = nodes_seen != store_node_count(&fs->store) && mirrors_are_cramped(&fs->placer);
-		if ((seen == reasons_to_look(fs) && !outgrown) || store_refusal(&fs->store)) {
+		if ((seen == reasons_to_look(fs) && !fs_awaits_mender(fs)) || store_refusal(&fs->store)) {
 			waitq_wait(fs->runtime, &fs->store.progress, NEVER);
 			continue;
 		}
 		seen = reasons_to_look(fs);
-		nodes_seen = store_node_count(&fs->store);
+		uint32_t nodes = store_node_count(&fs->store);
 		struct error error;
 		if (device_restore_mirror(fs, &error))
 			log_line("%s", error.text);
+		fs->mended_nodes = nodes;
+		waitq_wake(fs->runtime, &fs->store.progress);
 	}
 }
 
@@ -42,6 +41,7 @@ struct mender *mender_start(struct fs *fs)
 {
 	struct mender *mender = allocate(sizeof *mender);
 	mender->fs = fs;
+	fs->has_mender = true;
 	mender->task = fs->runtime->spawn(fs->runtime, "mender", run_mender, mender);
 	return mender;
 }
@@ -50,6 +50,7 @@ void mender_stop(struct mender *mender)
 {
 	struct runtime *runtime = mender->fs->runtime;
 	mender->stopping = true;
+	mender->fs->has_mender = false;
 	waitq_wake(runtime, &mender->fs->store.progress);
 	runtime->join(runtime, mender->task);
 	free(mender);

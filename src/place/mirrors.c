@@ -5,6 +5,12 @@
 #include "pool/mirrors.h"
 #include "store/zones.h"
 
+bool mirrors_outgrow(const struct space *space, unsigned device, uint64_t more_blocks)
+{
+	return space_device_is_set_aside(space, device) &&
+	       space->devices[device].usable < more_blocks + (store_mirror_blocks(space->store) + more_blocks) / 4;
+}
+
 /*
  * The zones grow on all mirrors alike, so an SSD that is too small would leave the hard disks' room unusable. It
  * becomes a mirror only with room for twice what the tree needs, and ceases to be one before the zones have filled it.
@@ -15,7 +21,7 @@ static bool has_room_to_grow(const struct space *space, unsigned device)
 	if (!space_device_is_set_aside(space, device))
 		return true;
 	if (pool_is_mirror(store->pool, device))
-		return space->devices[device].usable >= store_mirror_blocks(store) / 4;
+		return !mirrors_outgrow(space, device, 0);
 	return space_device_free(space, device) >= 2 * budget_nodes_wanted(store, 0) * store_node_blocks(store);
 }
 

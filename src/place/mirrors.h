@@ -8,6 +8,8 @@ unsigned mirrors_choose_heir(const struct placer *placer, unsigned leaving);
 /* How many nodes the zones should be cut to before that device takes a copy, so that they can grow on it. */
 uint32_t mirrors_nodes_for(const struct placer *placer, unsigned device);
 bool mirrors_are_cramped(const struct placer *placer); /* the zones have all but filled an SSD */
+/* Whether they would have, on that mirror, with so many more blocks. */
+bool mirrors_outgrow(const struct space *space, unsigned device, uint64_t more_blocks);
 
 struct mirror_change {
 	unsigned device, leaving; /* one is ANY_DEVICE if a mirror is only dropped, or only added */

@@ -1,5 +1,6 @@
 #include "place/zones.h"
 
+#include "place/mirrors.h"
 #include "place/place.h"
 #include "store/zones.h"
 
@@ -114,6 +115,17 @@ static uint64_t growth_blocks(const struct store *store, uint64_t kept_nodes, ui
 	return (wanted - MIN(wanted, kept_nodes)) * store_node_blocks(store);
 }
 
+/* What file data loses if each copy gains so much. One that outgrows its SSD comes to the hard disks whole. */
+static uint64_t cost_to_data(const struct placer *placer, uint64_t growth)
+{
+	const struct store *store = placer->meta->store;
+	uint64_t blocks = growth * copies_among_data(placer);
+	for (unsigned copy = 0; copy < tree_copy_count(store); copy++)
+		if (growth && mirrors_outgrow(placer->space, tree_copy_device(store, copy), growth))
+			blocks += store_mirror_blocks(store) + growth;
+	return blocks;
+}
+
 uint64_t zones_room_for_data(const struct placer *placer, uint64_t free_blocks)
 {
 	const struct store *store = placer->meta->store;
@@ -122,7 +134,7 @@ uint64_t zones_room_for_data(const struct placer *placer, uint64_t free_blocks)
 		kept_nodes += store_zone(store, zone).nodes;
 	while (low < high) {
 		uint64_t middle = high - (high - low) / 2;
-		if (middle + growth_blocks(store, kept_nodes, middle) * copies_among_data(placer) <= free_blocks)
+		if (middle + cost_to_data(placer, growth_blocks(store, kept_nodes, middle)) <= free_blocks)
 			low = middle;
 		else
 			high = middle - 1;

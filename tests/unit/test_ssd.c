@@ -279,6 +279,19 @@ TEST_EACH(metadata_that_outgrows_the_ssd_moves_to_the_hard_disks, 2)
 	pool_stop(machine);
 }
 
+TEST_EACH(what_df_shows_can_be_preallocated_though_its_metadata_outgrows_the_ssd, 2)
+{
+	struct machine *machine =
+		machine_start((struct plan){.disks = 1 + row, .disk_bytes = 16 * GIB, .log_blocks = 256});
+	struct mender *mender = mender_start(machine->fs);
+	EXPECT(pool_is_mirror(machine->fs->pool, add_ssd(machine, 128 * MIB)));
+	struct inode *inode = file_open(machine, "all");
+	EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, statistics_of(machine).f_bavail * BLOCK_BYTES));
+	file_close(machine, inode);
+	mender_stop(mender);
+	pool_stop(machine);
+}
+
 /* Discarding */
 
 TEST(freed_blocks_are_discarded_together_once_that_is_durable)
