@@ -3,6 +3,7 @@
 #include "pool/bad.h"
 #include "pool/failure.h"
 #include "pool/labels.h"
+#include "pool/mirrors.h"
 #include "pool/slots.h"
 
 void pool_load(struct pool *pool, const struct checkpoint *checkpoint)
@@ -220,4 +221,18 @@ void pool_drop_mirror(struct pool *pool, unsigned mirror)
 	memmove(&pool->mirrors[mirror], &pool->mirrors[mirror + 1],
 		(pool->mirror_count - mirror) * sizeof *pool->mirrors);
 	pool->mirrors[pool->mirror_count] = 0;
+}
+
+void pool_choose_mirrors(struct pool *pool, unsigned wanted)
+{
+	pool_want_mirrors(pool, wanted);
+	while (pool->mirror_count < MIN(pool->mirrors_wanted, pool->device_count)) {
+		uint64_t chosen = pool_mirror_set(pool);
+		unsigned best = (unsigned)__builtin_ctzll(~chosen);
+		for (unsigned device = best + 1; device < pool->device_count; device++)
+			if (!(chosen >> device & 1) &&
+			    pool_mirror_rank(pool, device, chosen) > pool_mirror_rank(pool, best, chosen))
+				best = device;
+		pool_set_mirror(pool, pool->mirror_count, best);
+	}
 }

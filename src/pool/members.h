@@ -40,4 +40,5 @@ void pool_want_mirrors(struct pool *pool, unsigned count); /* never fewer than M
 /* Replaces that mirror, or adds one if `mirror` is their count. */
 void pool_set_mirror(struct pool *pool, unsigned mirror, unsigned device);
 void pool_swap_mirrors(struct pool *pool, unsigned one, unsigned other);
-void pool_drop_mirror(struct pool *pool, unsigned mirror); /* not the last one left; those after it move down */
+void pool_drop_mirror(struct pool *pool, unsigned mirror);    /* not the last one left; those after it move down */
+void pool_choose_mirrors(struct pool *pool, unsigned wanted); /* of a new volume */

@@ -1,7 +1,5 @@
 #include "pool/mirrors.h"
 
-#include "pool/members.h"
-
 uint64_t pool_mirror_set(const struct pool *pool)
 {
 	uint64_t devices = 0;
@@ -26,18 +24,4 @@ unsigned pool_mirrored_disks(const struct pool *pool)
 unsigned pool_mirror_rank(const struct pool *pool, unsigned device, uint64_t others)
 {
 	return (pool_same_disk(pool, device) & others ? 0U : 2U) + pool_is_ssd(pool, device);
-}
-
-void pool_choose_mirrors(struct pool *pool, unsigned wanted)
-{
-	pool_want_mirrors(pool, wanted);
-	while (pool->mirror_count < MIN(pool->mirrors_wanted, pool->device_count)) {
-		uint64_t chosen = pool_mirror_set(pool);
-		unsigned best = (unsigned)__builtin_ctzll(~chosen);
-		for (unsigned device = best + 1; device < pool->device_count; device++)
-			if (!(chosen >> device & 1) &&
-			    pool_mirror_rank(pool, device, chosen) > pool_mirror_rank(pool, best, chosen))
-				best = device;
-		pool_set_mirror(pool, pool->mirror_count, best);
-	}
 }

@@ -12,4 +12,3 @@ unsigned pool_mirrored_disks(const struct pool *pool);
 /* How well the member would do as a mirror beside `others`; more is better. A disk of its own counts most, then an SSD.
  */
 unsigned pool_mirror_rank(const struct pool *pool, unsigned device, uint64_t others);
-void pool_choose_mirrors(struct pool *pool, unsigned wanted); /* of a new volume */

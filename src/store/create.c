@@ -4,7 +4,6 @@
 #include "pool/assemble.h"
 #include "pool/labels.h"
 #include "pool/members.h"
-#include "pool/mirrors.h"
 #include "pool/slots.h"
 #include "sched/calibrate.h"
 #include "store/checkpointer.h"
