@@ -45,6 +45,10 @@ enum safeguard {
 	SAFEGUARD_FENCE = 1 << 13,	      /* and the other members have stamps that it cannot match */
 	SAFEGUARD_ABSENCE_RECORD = 1 << 14,   /* a member is recorded as missing before any node is written */
 	SAFEGUARD_RETURN_RECORD = 1 << 15,    /* one that is back is recorded as such before it is stamped */
+	SAFEGUARD_COPY_FLUSH = 1 << 24,	      /* every copy of data, and not only the first, before it is published */
+	SAFEGUARD_MISSED_COPY = 1 << 25,      /* a copy that missed a write is unmapped, and before fsync returns */
+	SAFEGUARD_EQUAL_COPIES = 1 << 26,     /* recovery makes the copies under an intent equal */
+	SAFEGUARD_EQUAL_FLUSH = 1 << 27,      /* and flushes that before it deletes the intent */
 };
 
 struct runtime {

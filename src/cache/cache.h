@@ -20,7 +20,8 @@ struct cache_settings {
 	X(readahead_used, "of those, asked for later")                 \
 	X(readahead_wasted, "of those, dropped unused")                \
 	X(checksum_errors, "blocks that did not match their checksum") \
-	X(read_errors, "blocks that could not be read")
+	X(read_errors, "blocks that could not be read") \
+	X(blocks_rescued, "of both kinds, read from another copy")
 
 struct cache_stats {
 	CACHE_COUNTERS(COUNTER_FIELD)
@@ -44,6 +45,21 @@ struct file {
 	struct file_writes *writes;
 };
 
+/* Where a stream reads, when it has the choice. */
+struct source {
+	uint64_t stream;
+	unsigned device;
+	nanos since;
+};
+
+/* Blocks that one copy could not give, and another could. */
+struct flaw {
+	uint64_t inode, first, end;
+	unsigned copy;
+};
+
+enum { SOURCES = 512, FLAWS_MAX = 1024 };
+
 struct cache {
 	struct runtime *runtime;
 	struct meta *meta;
@@ -55,6 +71,9 @@ struct cache {
 	struct evictor kept;
 	struct list files;
 	struct cache_stats stats;
+	struct source sources[SOURCES];
+	struct flaw flaws[FLAWS_MAX]; /* that wait to be healed. Any more are found again by the next read or scrub. */
+	unsigned flaw_count;
 	/* Told of each run of blocks that could not be read or written, or did not match. It may sleep. */
 	void (*report_damage)(struct cache *, struct inode *, uint64_t offset, uint64_t bytes, const char *cause);
 };

@@ -1,6 +1,8 @@
 #include "cache/fetch.h"
 
 #include "base/bitmap.h"
+#include "cache/rescue.h"
+#include "cache/source.h"
 #include "pool/failure.h"
 
 struct fetch {
@@ -123,6 +125,7 @@ static uint32_t fetch_run(struct cache *cache, struct file *file, const struct e
 	     count++) {
 		page->flags = PAGE_LOADING | (pinned ? 0 : PAGE_AHEAD);
 		page->sum = sums[count];
+		page->copy = run->copy;
 		page->fetch = fetch;
 		page_attach(cache, file, run->logical + count, page);
 		fetch->pages[count] = page;
@@ -149,7 +152,7 @@ static int fetch_range(struct cache *cache, struct file *file, uint64_t *next, u
 		       struct page **pinned)
 {
 	uint64_t first = *next;
-	struct extent extent = {0};
+	struct copies copies = {0};
 	while (*next < end) {
 		uint64_t index = *next;
 		struct page *page = page_find(file, index);
@@ -160,18 +163,15 @@ static int fetch_range(struct cache *cache, struct file *file, uint64_t *next, u
 			else
 				page_set_abandoned(cache, page, false);
 			++*next;
-		} else if (index >= extent_end(&extent)) {
-			result = extents_find(cache->meta, file->inode->number, index, &extent);
-			if (result == -ENOENT)
-				extent = (struct extent){.logical = end, .length = 1};
-		} else if (index < extent.logical || extent.unwritten) {
-			*next = pinned ? index + 1
-				       : MIN(end, index < extent.logical ? extent.logical : extent_end(&extent));
+		} else if (index >= copies.end) {
+			result = copies_find(cache->meta, file->inode, index, end, &copies);
+		} else if (!copies_written(&copies)) {
+			*next = pinned ? index + 1 : copies.end;
 		} else {
 			uint32_t sums[REQUEST_BLOCKS_MAX];
-			uint32_t count =
-				MIN(extent_run(&extent, (uint32_t)(index - extent.logical)), REQUEST_BLOCKS_MAX);
-			struct extent run = extent_slice(&extent, index, MIN(end, index + count));
+			const struct extent *extent = source_choose(cache, file->inode, &copies, order->stream);
+			uint32_t count = MIN(extent_run(extent, (uint32_t)(index - copies.first)), REQUEST_BLOCKS_MAX);
+			struct extent run = extent_slice(extent, index, index + count);
 			result = sums_read(cache->meta, file->inode->number, index, run.length, sums);
 			count = result ? 0
 				       : fetch_run(cache, file, &run, sums, order,
@@ -180,7 +180,7 @@ static int fetch_range(struct cache *cache, struct file *file, uint64_t *next, u
 				return -ENOBUFS;
 			*next += count;
 		}
-		if (result && result != -ENOENT)
+		if (result)
 			return result;
 	}
 	return 0;
@@ -272,10 +272,10 @@ static unsigned damage_of(const struct page *page)
 	return page ? page->flags & (PAGE_FAILED | PAGE_MISMATCH) : 0;
 }
 
-static void blame_disk(struct cache *cache, const struct file *file, uint64_t index, uint64_t blocks)
+static void blame_disk(struct cache *cache, const struct file *file, const struct page *page, uint64_t blocks)
 {
 	struct extent extent;
-	if (!extents_find(cache->meta, file->inode->number, index, &extent) &&
+	if (!extents_find(cache->meta, file->inode->number, page->copy, page->index, &extent) &&
 	    pool_queue(cache->meta->store->pool, address_device(extent.start)))
 		pool_count_checksum_errors(cache->meta->store->pool, address_device(extent.start), blocks);
 }
@@ -309,7 +309,7 @@ static int report_failures(struct cache *cache, struct file *file, uint64_t coun
 			continue;
 		*(damage & PAGE_MISMATCH ? &cache->stats.checksum_errors : &cache->stats.read_errors) += end - first;
 		if (damage & PAGE_MISMATCH)
-			blame_disk(cache, file, pages[first]->index, end - first);
+			blame_disk(cache, file, pages[first], end - first);
 		if (cache->report_damage)
 			cache->report_damage(cache, file->inode, pages[first]->index * BLOCK_BYTES,
 					     (end - first) * BLOCK_BYTES,
@@ -329,6 +329,9 @@ int fetch_finish(struct cache *cache, struct file *file, uint64_t count, enum qu
 	for (uint64_t index = 0; index < count; index++)
 		if (pages[index] && pages[index]->flags & PAGE_STALE)
 			return -EAGAIN;
+	int result = rescue_pages(cache, file, count, class, pages);
+	if (result)
+		return result == -EIO ? -EUCLEAN : result;
 	return drop_doubtful(cache, count, pages) ? -EAGAIN : report_failures(cache, file, count, pages);
 }
 

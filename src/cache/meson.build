@@ -2,5 +2,7 @@ sources += files(
   'cache.c',
   'evict.c',
   'fetch.c',
+  'rescue.c',
   'slab.c',
+  'source.c',
 )

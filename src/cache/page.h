@@ -23,7 +23,7 @@ enum page_flag {
 	PAGE_UNLOGGED = 1 << 8,	 /* dirty, and not in inline items */
 	PAGE_INLINED = 1 << 9,	 /* dirty, and this block has inline items, perhaps of an older page */
 	PAGE_MISMATCH = 1 << 10, /* failed, because it does not match `sum` */
-	PAGE_RESERVED = 1 << 11, /* dirty, with a block reserved for it */
+	PAGE_RESERVED = 1 << 11, /* dirty, with blocks reserved for it */
 	PAGE_BARE = 1 << 12,	 /* dirty, and there is no room to give its block a checksum if it has none */
 };
 
@@ -44,5 +44,7 @@ struct page {
 	uint16_t pins, flags;
 	uint16_t changed_from; /* of a dirty page: the bytes before this are as on the disk */
 	uint16_t gap; /* of a dirty page: what reaching it adds to a sweep, as the blocks that pass meanwhile */
+	uint8_t copy;	  /* of a page that was fetched: the map that it came from */
+	uint8_t reserved; /* of a dirty page: for how many copies a block is reserved; with any it has PAGE_RESERVED */
 	uint8_t list; /* which list of the cache it waits on, to be dropped */
 };

@@ -84,17 +84,32 @@ struct census *census_find(const struct checker *checker, uint64_t number)
 	return count ? bsearch(&number, checker->inodes.data, count, sizeof(struct census), compare_with_census) : NULL;
 }
 
+bool extent_find_in(struct checker *checker, uint64_t inode, unsigned copy, uint64_t logical, struct extent *extent)
+{
+	struct key_range range = {item_key(ITEM_EXTENT, inode, extent_offset(copy, logical)),
+				  item_key(ITEM_EXTENT, inode, extent_offset(copy, LOGICAL_BLOCK_MAX))};
+	struct item item;
+	return logical <= LOGICAL_BLOCK_MAX && item_first(checker, range, &item) && !extent_decode(extent, &item);
+}
+
 bool extent_find(struct checker *checker, uint64_t inode, uint64_t logical, struct extent *extent)
 {
-	struct key_range range = items_of(ITEM_EXTENT, inode);
-	struct item item;
-	range.first.low = logical;
-	return item_first(checker, range, &item) && !extent_decode(extent, &item);
+	bool any = false;
+	EACH_COPY (copy, ALL_MAPS) {
+		struct extent next;
+		if (!extent_find_in(checker, inode, copy, logical, &next) || (any && next.logical >= extent->logical))
+			continue;
+		*extent = extent_slice(&next, logical, UINT64_MAX);
+		any = true;
+		if (extent->logical == logical)
+			break;
+	}
+	return any;
 }
 
 void extent_put(struct checker *checker, uint64_t inode, const struct extent *extent)
 {
-	RECORD_PUT(checker, item_key(ITEM_EXTENT, inode, extent_end(extent) - 1), extent, extent);
+	RECORD_PUT(checker, extent_key(inode, extent), extent, extent);
 }
 
 uint64_t count_blocks(struct checker *checker, uint64_t number)
@@ -102,6 +117,16 @@ uint64_t count_blocks(struct checker *checker, uint64_t number)
 	uint64_t blocks = 0;
 	struct extent extent;
 	for (uint64_t logical = 0; extent_find(checker, number, logical, &extent); logical = extent_end(&extent))
+		blocks += extent.length;
+	return blocks;
+}
+
+uint64_t count_copy_blocks(struct checker *checker, uint64_t number, unsigned copy)
+{
+	uint64_t blocks = 0;
+	struct extent extent;
+	for (uint64_t logical = 0; extent_find_in(checker, number, copy, logical, &extent);
+	     logical = extent_end(&extent))
 		blocks += extent.length;
 	return blocks;
 }

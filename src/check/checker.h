@@ -119,9 +119,12 @@ bool item_was_lost(const struct checker *checker, struct key key);
 bool inode_find(struct checker *checker, uint64_t number, struct inode_record *record);
 void inode_replace(struct checker *checker, uint64_t number, const struct inode_record *record);
 struct census *census_find(const struct checker *checker, uint64_t number); /* or NULL */
-/* The first extent of the file that ends after `logical`. */
+/* The first extent of that copy's map that ends after `logical`. */
+bool extent_find_in(struct checker *checker, uint64_t inode, unsigned copy, uint64_t logical, struct extent *extent);
+/* The first blocks from `logical` on that any map has. */
 bool extent_find(struct checker *checker, uint64_t inode, uint64_t logical, struct extent *extent);
-uint64_t count_blocks(struct checker *checker, uint64_t number); /* in the file's extents */
+uint64_t count_blocks(struct checker *checker, uint64_t number); /* that any map has */
+uint64_t count_copy_blocks(struct checker *checker, uint64_t number, unsigned copy);
 void extent_put(struct checker *checker, uint64_t inode, const struct extent *extent);
 
 /* The passes, in their order. */

@@ -190,6 +190,12 @@ static void check_counts_of(struct checker *checker, const struct census *inode)
 	}
 	bool wrong = correct(checker, inode, "links", recorded.links, counted.links);
 	wrong |= correct(checker, inode, "blocks", recorded.blocks, counted.blocks);
+	EACH_COPY (copy, ALL_MAPS) {
+		counted.copy_blocks[copy] =
+			inode->type == S_IFREG ? count_copy_blocks(checker, inode->number, copy) : 0;
+		wrong = wrong || correct(checker, inode, "blocks of a copy", recorded.copy_blocks[copy],
+					 counted.copy_blocks[copy]);
+	}
 	wrong |= correct(checker, inode, "entries", recorded.size, counted.size);
 	wrong |= correct(checker, inode, "parent", recorded.parent, counted.parent);
 	if (wrong)

@@ -20,6 +20,8 @@ static bool is_sound_global(const struct item *item)
 	case ITEM_ORPHAN:
 	case ITEM_TRUNCATE:
 		return is_id(offset);
+	case ITEM_NEED:
+		return is_id(offset) && DECODES(need, need_record, item);
 	case ITEM_SCRUB:
 		return DECODES(scrub, scrub_record, item);
 	case ITEM_DAMAGE:

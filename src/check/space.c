@@ -6,17 +6,9 @@
 #include "check/checker.h"
 #include "store/zones.h"
 
-static struct key extent_key(const struct owner_record *owner)
+static struct key key_of(const struct owner_record *owner)
 {
-	return item_key(ITEM_EXTENT, owner->inode, extent_end(&owner->extent) - 1);
-}
-
-static bool same_owner(const struct owner_record *a, const struct owner_record *b)
-{
-	const struct extent *left = &a->extent, *right = &b->extent;
-	return a->inode == b->inode && left->logical == right->logical && left->start == right->start &&
-	       left->length == right->length && left->chunk == right->chunk && left->stride == right->stride &&
-	       left->phase == right->phase && left->tail == right->tail && left->unwritten == right->unwritten;
+	return extent_key(owner->inode, &owner->extent);
 }
 
 static bool has_owner(struct checker *checker, const struct owner_record *wanted)
@@ -24,12 +16,13 @@ static bool has_owner(struct checker *checker, const struct owner_record *wanted
 	struct owner_record owner;
 	struct item item;
 	return item_find(checker, item_key(ITEM_OWNER, 0, wanted->extent.start), &item) &&
-	       !owner_decode(&owner, &item) && same_owner(&owner, wanted);
+	       !owner_decode(&owner, &item) && owner.inode == wanted->inode &&
+	       extent_equal(&owner.extent, &wanted->extent);
 }
 
 static int compare_by_file(const void *a, const void *b)
 {
-	struct key left = extent_key(a), right = extent_key(b);
+	struct key left = key_of(a), right = key_of(b);
 	return key_before(right, left) - key_before(left, right);
 }
 
@@ -40,16 +33,13 @@ static int compare_by_address(const void *a, const void *b)
 							 : compare_by_file(a, b);
 }
 
-/* The blocks that the inode counts and its extents do not have. */
-static uint64_t blocks_missing(struct checker *checker, uint64_t inode)
+/* The blocks that the inode counts and that map does not have. */
+static uint64_t blocks_missing(struct checker *checker, uint64_t inode, unsigned copy)
 {
 	struct inode_record record;
-	struct extent extent;
 	if (!inode_find(checker, inode, &record) || !S_ISREG(record.mode))
 		return 0;
-	for (uint64_t logical = 0; extent_find(checker, inode, logical, &extent); logical = extent_end(&extent))
-		record.blocks -= MIN(record.blocks, extent.length);
-	return record.blocks;
+	return record.copy_blocks[copy] - MIN(record.copy_blocks[copy], count_copy_blocks(checker, inode, copy));
 }
 
 void check_lost_extents(struct checker *checker)
@@ -61,15 +51,18 @@ void check_lost_extents(struct checker *checker)
 	ARRAY_SORT(struct owner_record, &owners, compare_by_file);
 
 	uint64_t inode = 0, missing = 0;
+	unsigned copy = 0;
 	ARRAY_EACH (struct owner_record, owner, &owners) {
 		const struct extent *extent = &owner->extent;
 		struct extent next;
-		if (extent_find(checker, owner->inode, extent->logical, &next) && next.logical < extent_end(extent))
+		if (extent_find_in(checker, owner->inode, extent->copy, extent->logical, &next) &&
+		    next.logical < extent_end(extent))
 			continue;
-		if (inode != owner->inode)
-			missing = blocks_missing(checker, owner->inode);
+		if (inode != owner->inode || copy != extent->copy)
+			missing = blocks_missing(checker, owner->inode, extent->copy);
+		copy = extent->copy;
 		inode = owner->inode;
-		if (missing < extent->length && !item_was_lost(checker, extent_key(owner)))
+		if (missing < extent->length && !item_was_lost(checker, key_of(owner)))
 			continue;
 		missing -= MIN(missing, extent->length);
 		found(checker, PROBLEM_EXTENT_LOST, inode, "%" PRIu64 " bytes at offset %" PRIu64,
@@ -87,35 +80,39 @@ static bool lies_on_member(const struct checkpoint *state, const struct extent *
 	       address_block(extent_address(extent, extent->length - 1)) < state->members[device].blocks;
 }
 
-/* All extents that lie on the volume, none overlapping another of its file. */
+static void gather_map(struct checker *checker, struct census *inode, unsigned copy, struct bytes *claims)
+{
+	struct owner_record claim = {inode->number};
+	struct extent *extent = &claim.extent;
+	uint64_t end = 0;
+	for (uint64_t next = 0; extent_find_in(checker, inode->number, copy, next, extent);) {
+		next = extent_end(extent);
+		if (!lies_on_member(&checker->store.state, extent)) {
+			found(checker, PROBLEM_EXTENT_OUTSIDE, inode->number, "%" PRIu64 " bytes at offset %" PRIu64,
+			      extent->length * BLOCK_BYTES, extent->logical * BLOCK_BYTES);
+			item_remove(checker, key_of(&claim));
+			extent_dropped(checker, inode->number, extent);
+			continue;
+		}
+		if (extent->logical < end) {
+			found(checker, PROBLEM_EXTENT_OVERLAP, inode->number, "offset %" PRIu64,
+			      extent->logical * BLOCK_BYTES);
+			inode->dropped_blocks += end - extent->logical;
+			*extent = extent_slice(extent, end, next);
+			extent_put(checker, inode->number, extent);
+		}
+		end = next;
+		bytes_append(claims, &claim, sizeof(claim));
+	}
+}
+
+/* All extents that lie on the volume, none overlapping another of its map. */
 static struct bytes gather_extents(struct checker *checker)
 {
 	struct bytes claims = {0};
-	ARRAY_EACH (struct census, inode, &checker->inodes) {
-		struct owner_record claim = {inode->number};
-		struct extent *extent = &claim.extent;
-		uint64_t end = 0;
-		for (uint64_t next = 0; inode->type == S_IFREG && extent_find(checker, inode->number, next, extent);) {
-			next = extent_end(extent);
-			if (!lies_on_member(&checker->store.state, extent)) {
-				found(checker, PROBLEM_EXTENT_OUTSIDE, inode->number,
-				      "%" PRIu64 " bytes at offset %" PRIu64, extent->length * BLOCK_BYTES,
-				      extent->logical * BLOCK_BYTES);
-				item_remove(checker, extent_key(&claim));
-				extent_dropped(checker, inode->number, extent);
-				continue;
-			}
-			if (extent->logical < end) {
-				found(checker, PROBLEM_EXTENT_OVERLAP, inode->number, "offset %" PRIu64,
-				      extent->logical * BLOCK_BYTES);
-				inode->dropped_blocks += end - extent->logical;
-				*extent = extent_slice(extent, end, next);
-				extent_put(checker, inode->number, extent);
-			}
-			end = next;
-			bytes_append(&claims, &claim, sizeof(claim));
-		}
-	}
+	ARRAY_EACH (struct census, inode, &checker->inodes)
+		EACH_COPY (copy, inode->type == S_IFREG ? ALL_MAPS : 0)
+			gather_map(checker, inode, copy, &claims);
 	ARRAY_SORT(struct owner_record, &claims, compare_by_address);
 	return claims;
 }
@@ -238,7 +235,7 @@ static void cut_losses(struct region_check *region, uint32_t number, struct byte
 {
 	const struct owner_record *claim = &region->claims[number];
 	const struct extent *extent = &claim->extent;
-	item_remove(region->checker, extent_key(claim));
+	item_remove(region->checker, key_of(claim));
 	for (uint32_t first = 0, end = 0; first < extent->length; first = end) {
 		bool keeps = keeps_block(region, number, first);
 		while (end < extent->length && keeps_block(region, number, end) == keeps)

@@ -112,7 +112,7 @@ static int list_runs(struct ctl_call *call, uint64_t inode, uint64_t *logical, j
 {
 	while (json_array_size(runs) < RUNS_PER_REPLY) {
 		struct extent extent;
-		int result = extents_find(&call->fs->meta, inode, *logical, &extent);
+		int result = extents_find(&call->fs->meta, inode, 0, *logical, &extent);
 		if (result)
 			return result == -ENOENT ? 0 : result;
 		extent = extent_slice(&extent, *logical, extent_end(&extent));

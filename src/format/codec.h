@@ -69,6 +69,12 @@ static inline bool codec_has_more(const struct codec *codec)
 	return codec->writing || codec->left;
 }
 
+/* The same for fields that are written only if they are `needed`. Nothing may follow them otherwise. */
+static inline bool codec_has_optional(const struct codec *codec, bool needed)
+{
+	return codec->writing ? needed : codec->left != 0;
+}
+
 /* A u8 length and so many bytes. `text` has room for `most` and a terminator. Returns whether it is sound. */
 static inline bool codec_text(struct codec *codec, char *text, size_t most)
 {

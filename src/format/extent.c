@@ -1,5 +1,12 @@
 #include "format/extent.h"
 
+bool extent_equal(const struct extent *one, const struct extent *other)
+{
+	return one->logical == other->logical && one->start == other->start && one->length == other->length &&
+	       one->chunk == other->chunk && one->stride == other->stride && one->phase == other->phase &&
+	       one->tail == other->tail && one->unwritten == other->unwritten && one->copy == other->copy;
+}
+
 uint64_t extent_address(const struct extent *extent, uint32_t index)
 {
 	if (!extent->chunk)
@@ -49,7 +56,7 @@ struct extent extent_slice(const struct extent *extent, uint64_t first, uint64_t
 
 bool extent_join(struct extent *extent, const struct extent *next)
 {
-	if (extent->tail || extent->unwritten != next->unwritten || extent_end(extent) != next->logical ||
+	if (extent->tail || extent->copy != next->copy || extent->unwritten != next->unwritten || extent_end(extent) != next->logical ||
 	    extent->chunk != next->chunk || extent->stride != next->stride ||
 	    extent_address(extent, extent->length) != next->start || phase_at(extent, extent->length) != next->phase ||
 	    extent->start / REGION_BLOCKS != next->start / REGION_BLOCKS)

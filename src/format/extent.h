@@ -8,6 +8,13 @@ static inline uint64_t extent_end(const struct extent *extent)
 	return extent->logical + extent->length;
 }
 
+static inline struct key extent_key(uint64_t inode, const struct extent *extent)
+{
+	return item_key(ITEM_EXTENT, inode, extent_offset(extent->copy, extent_end(extent) - 1));
+}
+
+bool extent_equal(const struct extent *one, const struct extent *other);
+
 uint64_t extent_address(const struct extent *extent, uint32_t index);
 
 /* How many blocks from `index` on are adjacent on the disk. */

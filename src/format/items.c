@@ -78,6 +78,48 @@ static bool type_valid(uint32_t mode)
 	       S_ISSOCK(mode);
 }
 
+/* A record without these has one copy. */
+static bool copies_fields(struct codec *codec, struct inode_record *inode)
+{
+	bool plain = inode->copy_blocks[0] == inode->blocks && inode_maps(inode) <= 1, valid = true;
+	if (codec_has_optional(codec, !plain || inode->policy.more_copies || inode->outdated_copies)) {
+		codec_u8(codec, &inode->policy.more_copies);
+		codec_u8(codec, &inode->outdated_copies);
+	}
+	if (S_ISREG(inode->mode) && codec_has_optional(codec, !plain)) {
+		EACH_COPY (copy, ALL_MAPS) {
+			codec_u64(codec, &inode->copy_blocks[copy]);
+			valid &= inode->copy_blocks[copy] <= inode->blocks;
+		}
+	} else {
+		inode->copy_blocks[0] = inode->blocks;
+	}
+	return valid && inode->policy.more_copies < COPIES_MAX && inode->outdated_copies < 1 << COPIES_MAX;
+}
+
+unsigned inode_maps(const struct inode_record *inode)
+{
+	unsigned maps = 0;
+	EACH_COPY (copy, ALL_MAPS)
+		maps |= inode->copy_blocks[copy] ? 1U << copy : 0;
+	return maps;
+}
+
+bool inode_need(const struct inode_record *inode, struct need_record *need)
+{
+	unsigned wanted = inode->links ? policy_maps(&inode->policy) : 0;
+	*need = (struct need_record){0};
+	EACH_COPY (copy, wanted)
+		need->blocks += inode->blocks - MIN(inode->blocks, inode->copy_blocks[copy]);
+	return wanted && (need->blocks || inode->outdated_copies || inode_maps(inode) & ~(wanted | 1U << SPARE_COPY));
+}
+
+static bool need_fields(struct codec *codec, struct need_record *need, struct key key)
+{
+	codec_u64(codec, &need->blocks);
+	return true;
+}
+
 static bool inode_fields(struct codec *codec, struct inode_record *inode, struct key key)
 {
 	codec_u32(codec, &inode->mode);
@@ -105,6 +147,7 @@ static bool inode_fields(struct codec *codec, struct inode_record *inode, struct
 	}
 	if (codec_has_more(codec))
 		codec_u32(codec, &inode->generation);
+	valid &= copies_fields(codec, inode);
 	return valid && type_valid(inode->mode) && inode->mode <= UINT16_MAX && inode->parent <= ID_MAX &&
 	       inode->group <= ID_MAX && inode->column < GROUP_WIDTH_MAX &&
 	       inode->size <= (S_ISLNK(inode->mode) ? SYMLINK_BYTES_MAX : FILE_BYTES_MAX);
@@ -125,7 +168,7 @@ static bool extent_valid(const struct extent *extent)
 {
 	bool shaped = extent->chunk ? extent->stride > extent->chunk && extent->phase < extent->chunk
 				    : !extent->stride && !extent->phase;
-	return shaped && extent->length && extent->length <= REGION_BLOCKS && extent->unwritten <= 1 &&
+	return shaped && extent->length && extent->length <= REGION_BLOCKS && extent->unwritten <= 1 && extent->copy < COPY_MAPS &&
 	       extent->tail < (extent->unwritten ? 1 : BLOCK_BYTES) &&
 	       extent->logical <= divide_up(FILE_BYTES_MAX, BLOCK_BYTES) - extent->length &&
 	       address_device(extent->start) < DEVICES_MAX && address_block(extent->start) >= SLOTS_BLOCK &&
@@ -136,7 +179,8 @@ static bool extent_fields(struct codec *codec, struct extent *extent, struct key
 {
 	codec_u64(codec, &extent->start);
 	shape_fields(codec, extent);
-	extent->logical = key.low + 1 - extent->length;
+	extent->logical = (key.low & LOGICAL_BLOCK_MAX) + 1 - extent->length;
+	extent->copy = (uint8_t)(key.low >> 56);
 	return extent_valid(extent);
 }
 
@@ -145,6 +189,8 @@ static bool owner_fields(struct codec *codec, struct owner_record *owner, struct
 	codec_u64(codec, &owner->inode);
 	codec_u64(codec, &owner->extent.logical);
 	shape_fields(codec, &owner->extent);
+	if (codec_has_optional(codec, owner->extent.copy))
+		codec_u8(codec, &owner->extent.copy);
 	owner->extent.start = key.low;
 	return id_valid(owner->inode) && extent_valid(&owner->extent);
 }
@@ -338,6 +384,7 @@ static bool move_fields(struct codec *codec, struct move_record *move, struct ke
 DEFINE_CODEC(volume, volume_record)
 DEFINE_CODEC(region, region_record)
 DEFINE_CODEC(inode, inode_record)
+DEFINE_CODEC(need, need_record)
 DEFINE_CODEC(extent, extent)
 DEFINE_CODEC(owner, owner_record)
 DEFINE_CODEC(entry, entry_record)

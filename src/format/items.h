@@ -17,12 +17,13 @@ enum item_type {
 	ITEM_TRUNCATE = 0x03, /* 0          inode                       nothing: remove what lies past its size */
 	ITEM_LEARNING = 0x04, /* 0          0                           learning_record */
 	ITEM_MOVE = 0x05,     /* 0          serial number               move_record */
+	ITEM_NEED = 0x06,     /* 0          inode                       need_record */
 	ITEM_SCRUB = 0x08,    /* 0          0                           scrub_record */
 	ITEM_DAMAGE = 0x09,   /* 0          inode                       damage_record */
 	ITEM_INODE = 0x10,    /* inode      0                           inode_record */
 	ITEM_SYMLINK = 0x11,  /* inode      piece number                up to VALUE_MAX bytes of the target */
 	ITEM_XATTR = 0x12,    /* inode      xattr_offset()              piece 0: xattr_record; the rest: the value */
-	ITEM_EXTENT = 0x13,   /* inode      its last logical block      extent */
+	ITEM_EXTENT = 0x13,   /* inode      extent_offset()             extent */
 	ITEM_ENTRY = 0x14,    /* directory  cookie                      entry_record */
 	ITEM_NAME = 0x15,     /* directory  name_offset()               name_record */
 	ITEM_LOST = 0x16,     /* inode      its last logical block      lost_record */
@@ -66,6 +67,23 @@ enum {
 	INLINE_PIECE = 1024,
 };
 
+/*
+ * A file has an extent map for each copy of its data. Where several maps have a block, they have it on different disks,
+ * with the same contents, `tail` and `unwritten`. A block that no map has is a hole.
+ */
+enum {
+	COPIES_MAX = 3,
+	SPARE_COPY = COPIES_MAX, /* the map that no policy asks for or counts */
+	COPY_MAPS = COPIES_MAX + 1,
+	ALL_MAPS = (1 << COPY_MAPS) - 1,
+};
+
+/* Runs `body` with `copy` set to each map that has its bit in `maps`. */
+#define EACH_COPY(copy, maps)                             \
+	for (unsigned copy = 0; copy < COPY_MAPS; copy++) \
+		if (!((maps) >> copy & 1)) {              \
+		} else
+
 #define STRIPE_UNIT_BLOCKS_MAX REGION_BLOCKS
 
 struct volume_record {
@@ -88,10 +106,22 @@ enum io_class { IO_CLASS_AUTO, IO_CLASS_SHORT, IO_CLASS_LONG, IO_CLASS_IDLE };
 struct policy {
 	uint8_t layout, tracks, io_class, never_defragment;
 	uint8_t has_readahead, has_preallocation, has_device; /* else automatic */
+	uint8_t more_copies;				      /* than one */
 	uint16_t device;
 	uint16_t stripe_width; /* of a directory: members to leave room for in a new group; 0: automatic */
 	uint32_t stripe_unit_blocks, preallocation_blocks, readahead_blocks;
 };
+
+static inline unsigned policy_copies(const struct policy *policy)
+{
+	return policy->more_copies + 1U;
+}
+
+/* The maps that should have every block. */
+static inline unsigned policy_maps(const struct policy *policy)
+{
+	return (1U << policy_copies(policy)) - 1;
+}
 
 enum {
 	INODE_HAS_XATTRS = 1 << 0, /* it may have some; without this flag it has none */
@@ -106,7 +136,8 @@ struct inode_record {
 	uint32_t mode, uid, gid, links, flags;
 	uint32_t generation; /* tells it from an inode of the same number that a crash took back */
 	uint64_t size;	     /* of a directory: its entries, without "." and ".." */
-	uint64_t blocks;     /* in its extents */
+	uint64_t blocks;     /* that any of its maps has */
+	uint64_t copy_blocks[COPY_MAPS];
 	uint64_t device_number;
 	struct timespec atime, mtime, ctime, btime;
 	uint64_t parent; /* exact for a directory; for others the last directory that got a link to it */
@@ -115,7 +146,16 @@ struct inode_record {
 	struct policy policy;
 	/* Directories only. Children draw their numbers from [next_child, children_end). */
 	uint64_t next_cookie, next_child, children_end;
+	uint8_t outdated_copies; /* children whose `more_copies` has its bit here have yet to get the directory's */
 };
+
+/* An inode with a name has one while its maps are not as its policy wants them, or it has `outdated_copies`. */
+struct need_record {
+	uint64_t blocks; /* that those maps lack */
+};
+
+unsigned inode_maps(const struct inode_record *inode); /* a bit for each that has blocks */
+bool inode_need(const struct inode_record *inode, struct need_record *need);
 
 /*
  * Block i lies at start - phase + (phase + i) / chunk * stride + (phase + i) % chunk. A contiguous extent has chunk,
@@ -127,7 +167,15 @@ struct extent {
 	/* If not 0, only so many bytes of the last block count. The rest reads as zeros, whatever the disk holds. */
 	uint16_t tail;
 	uint8_t unwritten;
+	uint8_t copy; /* whose map it is in */
 };
+
+#define LOGICAL_BLOCK_MAX ((UINT64_C(1) << 56) - 1)
+
+static inline uint64_t extent_offset(unsigned copy, uint64_t last_logical_block)
+{
+	return (uint64_t)copy << 56 | last_logical_block;
+}
 
 /* The same extent, by address: the reverse map, and the source of all free-space knowledge. */
 struct owner_record {
@@ -270,9 +318,10 @@ static inline uint64_t band_offset(unsigned lane, uint64_t last_virtual_block)
 
 /* The longest values that the codecs make. */
 enum {
-	INODE_VALUE_MAX = 161,
+	INODE_VALUE_MAX = 171,
 	EXTENT_VALUE_BYTES = 27,
-	OWNER_VALUE_BYTES = 35,
+	OWNER_VALUE_BYTES = 36,
+	NEED_VALUE_BYTES = 8,
 	REGION_VALUE_BYTES = 12,
 	ENTRY_VALUE_MAX = 10 + NAME_BYTES_MAX,
 	NAME_VALUE_BYTES = 8,
@@ -292,6 +341,7 @@ enum {
 RECORD_CODEC(volume, volume_record);
 RECORD_CODEC(region, region_record);
 RECORD_CODEC(inode, inode_record);
+RECORD_CODEC(need, need_record);
 RECORD_CODEC(extent, extent);
 RECORD_CODEC(owner, owner_record);
 RECORD_CODEC(entry, entry_record);

@@ -41,10 +41,16 @@ static int move_part(struct fs *fs, struct inode *inode, struct extent part)
 	for (uint64_t next = part.logical; next < extent_end(&part); next = extent_end(&target)) {
 		uint64_t blocks = MIN(extent_end(&part) - next, move_blocks_max(&fs->writer));
 		struct place_request request = {.purpose = PLACE_MOVE, .blocks = blocks, .logical = next};
-		request.device = device_for_evacuation(&fs->placer, inode, address_device(part.start), blocks);
-		int result = place(&fs->placer, &request, &target);
-		request = (struct place_request){
-			.purpose = PLACE_AT, .blocks = target.length, .logical = next, .goal = target.start};
+		int result = extents_devices(&fs->meta, inode, ALL_MAPS & ~(1U << part.copy), next, next + blocks,
+					     &request.avoid);
+		request.device = device_for_evacuation(&fs->placer, inode, address_device(part.start), blocks,
+						       pool_whole_disks(fs->pool, request.avoid));
+		result = result ? result : place(&fs->placer, &request, &target);
+		request = (struct place_request){.purpose = PLACE_AT,
+						 .blocks = target.length,
+						 .logical = next,
+						 .copy = part.copy,
+						 .goal = target.start};
 		result = result ? result : place(&fs->placer, &request, &target);
 		result = result ? result : move_range(&fs->writer, inode, &target, QUEUE_LONG);
 		if (result)

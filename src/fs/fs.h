@@ -48,6 +48,17 @@ struct fs_service {
 	void (*free)(struct fs_service *);
 };
 
+struct copier {
+	struct task *task;
+	bool stopping, working;
+	bool again;		  /* its last pass got somewhere */
+	uint64_t changes, raised; /* of the devices and the needs, as that pass saw them */
+	uint64_t available;	  /* blocks, after it */
+	uint64_t unmapped;	  /* a bit for each lost device that holds only last copies */
+	uint64_t steps;
+	nanos rested;
+};
+
 struct fs {
 	struct runtime *runtime;
 	struct fs_options options;
@@ -65,6 +76,7 @@ struct fs {
 	struct gate making_room, retuning;
 
 	struct fs_service *learner; /* or NULL */
+	struct copier copier;
 	struct task *committer, *reaper;
 	bool has_mender;
 	uint32_t mended_nodes; /* how many the zones had when it last began a look that has ended */
@@ -99,6 +111,13 @@ MUST_USE int fs_sync(struct fs *fs);
 MUST_USE int fs_syncfs(struct fs *fs); /* also reports, once, that some file's data could not be written */
 void fs_drop_cache(struct fs *fs);     /* all file data that is clean, and what readahead has learnt */
 void fs_statfs(struct fs *fs, struct statvfs *statistics);
+/* Counted in data that has so many copies, or as many as there are disks for. */
+void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics);
+
+/* copier.c */
+
+/* It is at work or about to be. If not, the needs that are left wait for a disk, for room, or for damage to go. */
+bool copier_is_busy(struct fs *fs);
 
 /* room.c */
 

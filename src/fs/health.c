@@ -190,15 +190,26 @@ static void note_cure(struct meta *meta, struct txn *txn, const struct inode *in
 		TXN_PUT(txn, item_key(ITEM_DAMAGE, 0, inode->number), damage, &file->record);
 }
 
+/* One that holds the first of these blocks that has a place, and works if any such does; or DEVICES_MAX. */
+static unsigned device_to_blame(struct fs *fs, const struct inode *inode, struct damage_range blocks)
+{
+	struct copies copies;
+	for (; blocks.first < blocks.end && !copies_find(&fs->meta, inode, blocks.first, blocks.end, &copies);
+	     blocks.first = copies.end) {
+		unsigned at_hand = copies_at_hand(&copies, fs->pool);
+		if (copies.maps)
+			return (unsigned)__builtin_ctzll(copies_devices(&copies, at_hand ? at_hand : ALL_MAPS));
+	}
+	return DEVICES_MAX;
+}
+
 /* A disk that is not at work has damaged nothing: its files are back when it is. */
 static void report_damage(struct cache *cache, struct inode *inode, uint64_t offset, uint64_t bytes, const char *cause)
 {
 	struct fs *fs = CONTAINER_OF(cache, struct fs, cache);
 	struct damage_range blocks = {BLOCKS_IN(offset), divide_up(offset + bytes, BLOCK_BYTES)};
-	struct extent extent;
-	bool mapped = !extents_find(&fs->meta, inode->number, blocks.first, &extent) && extent.logical < blocks.end &&
-		      address_device(extent.start) < DEVICES_MAX;
-	unsigned device = mapped ? address_device(extent.start) : DEVICES_MAX;
+	unsigned device = device_to_blame(fs, inode, blocks);
+	bool mapped = device < DEVICES_MAX;
 	char *path = fs_path(fs, inode->number);
 	char *name = name_escape(path ? path : "a deleted file");
 	log_line("%s (inode %" PRIu64 "): %s at offset %" PRIu64 ", %" PRIu64 " bytes%s%s", name, inode->number, cause,

@@ -2,6 +2,7 @@
 
 #include "base/nearest.h"
 #include "base/text.h"
+#include "fs/copies.h"
 #include "fs/protection.h"
 #include "place/groups.h"
 
@@ -142,6 +143,21 @@ static struct layout_text show_device(const struct policy *policy)
 	return number_or_auto(policy->has_device, policy->device);
 }
 
+static int set_copies(struct policy *policy, const char *value, struct error *error)
+{
+	uint16_t copies;
+	struct error ignored;
+	if (parse_number(value, 1, COPIES_MAX, &copies, &ignored) != true)
+		return -EINVAL;
+	policy->more_copies = (uint8_t)(copies - 1);
+	return true;
+}
+
+static struct layout_text show_copies(const struct policy *policy)
+{
+	return number_or_auto(true, policy_copies(policy));
+}
+
 static int set_readahead(struct policy *policy, const char *value, struct error *error)
 {
 	int given = parse_blocks(value, READAHEAD_BYTES_MOST, &policy->readahead_blocks, error);
@@ -190,6 +206,7 @@ const struct layout_setting layout_settings[] = {
 	{"readahead", "auto|SIZE", "auto", "the daemon's readahead window", set_readahead, show_readahead},
 	{"io_class", "auto|short|long|idle", "auto", "the queue for the file's requests", set_class, show_class},
 	{"never_defragment", "on|off", "off", "the defragmenter leaves the file where it is", set_never, show_never},
+	{"copies", "1|2|3", "1", "on how many disks the data lies", set_copies, show_copies},
 	{NULL},
 };
 
@@ -311,10 +328,22 @@ static int change_policy(struct fs *fs, struct inode *inode, const char *const *
 	/* Room that was kept for it may lie in the wrong place now. */
 	place_forget(&fs->placer, inode->number);
 	struct txn txn = {0};
+	copies_set(inode, policy_copies(&wanted));
 	inode->record.policy = wanted;
 	inode->record.ctime = fs->runtime->wall_time(fs->runtime);
 	inode_commit(&fs->meta, &txn, inode);
 	return 0;
+}
+
+static int admit_copies(struct fs *fs, const struct inode *inode, const char *const *assignments, size_t count,
+			struct error *error)
+{
+	struct policy wanted = inode->record.policy;
+	int result = 0;
+	for (size_t index = 0; result == 0 && index < count; index++)
+		result = assign(&wanted, assignments[index], error);
+	bool more = wanted.more_copies > inode->record.policy.more_copies;
+	return result || !more ? result : copies_admit(fs, policy_copies(&wanted), error);
 }
 
 int layout_set(struct fs *fs, struct inode *inode, const char *const *assignments, size_t count, struct error *error)
@@ -324,6 +353,7 @@ int layout_set(struct fs *fs, struct inode *inode, const char *const *assignment
 	if (protection_check_change(inode))
 		return error_set(error, -EPERM, "it is immutable or append-only; see chattr");
 	int result = fs_admit(fs, 0, ADMIT_CHANGE);
+	result = result ? result : admit_copies(fs, inode, assignments, count, error);
 	if (result)
 		return result;
 	gate_enter(fs->runtime, &inode->changing);

@@ -1,6 +1,7 @@
 #include "fs/names.h"
 
 #include "fs/acl.h"
+#include "fs/copies.h"
 #include "fs/protection.h"
 #include "place/groups.h"
 
@@ -73,6 +74,7 @@ void name_gained(struct fs *fs, struct txn *txn, struct inode *directory, struct
 	} else {
 		inode->record.links++;
 	}
+	copies_follow_name(inode, NULL, directory);
 	inode->record.parent = directory->number;
 	inode->record.ctime = now;
 	inode_save(&fs->meta, txn, inode);

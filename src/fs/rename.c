@@ -1,4 +1,5 @@
 /* rename(2) and renameat2(2), as one transaction. */
+#include "fs/copies.h"
 #include "fs/names.h"
 #include "fs/protection.h"
 
@@ -107,6 +108,7 @@ static void move_inode(struct fs *fs, struct txn *txn, const struct side *from, 
 		to->directory->record.links++;
 		from->directory->record.links = MAX(from->directory->record.links - 1, 2);
 	}
+	copies_follow_name(from->inode, from->directory, to->directory);
 	from->inode->record.parent = to->directory->number;
 	from->inode->record.ctime = now;
 	inode_save(&fs->meta, txn, from->inode);

@@ -6,8 +6,8 @@
 #include "pool/describe.h"
 #include "store/zones.h"
 #include "write/inline.h"
-#include "write/intents.h"
 #include "write/resize.h"
+#include "write/settle.h"
 
 #include <unistd.h>
 
@@ -32,7 +32,7 @@ static void close_disks(struct disk **disks, unsigned count)
 		disks[index]->close(disks[index]);
 }
 
-static void commit_root(struct store *store, const struct caller *owner)
+static void commit_root(struct store *store, const struct caller *owner, unsigned copies)
 {
 	struct timespec now = store->runtime->wall_time(store->runtime);
 	struct volume_record volume = {ROOT_INODE + 1, 1, store->runtime->random(store->runtime)};
@@ -46,6 +46,7 @@ static void commit_root(struct store *store, const struct caller *owner)
 		.ctime = now,
 		.btime = now,
 		.parent = ROOT_INODE,
+		.policy = {.more_copies = (uint8_t)(MAX(copies, 1) - 1)},
 		.next_cookie = FIRST_COOKIE,
 	};
 	struct txn txn = {0};
@@ -66,7 +67,7 @@ int fs_format(struct runtime *runtime, struct disk **disks, unsigned count, cons
 		error_set(error, -EIO, "cannot write to %s%s", disks[0]->name, count > 1 ? " or another member" : "");
 		result = store_begin_writing(store);
 		if (!result)
-			commit_root(store, owner);
+			commit_root(store, owner, settings->copies);
 		int closed = store_close(store);
 		result = result ? result : closed;
 	}
@@ -107,6 +108,8 @@ static int begin_writing(struct fs *fs, struct error *error)
 	if (result)
 		return result;
 	result = store_begin_writing(&fs->store);
+	if (!result)
+		intents_settle(&fs->writer);
 	result = result ? result : finish_truncations(fs);
 	result = result ? result : fs_find_orphans(fs);
 	if (result)
@@ -115,6 +118,7 @@ static int begin_writing(struct fs *fs, struct error *error)
 	fs->committer = fs->runtime->spawn(fs->runtime, "committer", run_committer, fs);
 	fs->reaper = fs->runtime->spawn(fs->runtime, "reaper", run_reaper, fs);
 	discarder_start(fs);
+	copier_start(fs);
 	if (fs->learner)
 		fs->learner->start(fs->learner);
 	return 0;
@@ -126,6 +130,7 @@ static int end_writing(struct fs *fs)
 		return store_end_writing(&fs->store);
 	if (fs->learner)
 		fs->learner->stop(fs->learner);
+	copier_stop(fs);
 	fs_finish_deletions(fs);
 	fs->stopping = true;
 	waitq_wake(fs->runtime, &fs->store.activity);
@@ -159,7 +164,7 @@ static int open_layers(struct fs *fs)
 		return store_damaged(&fs->store, item_key(ITEM_INODE, ROOT_INODE, 0));
 	/* The root keeps this reference. */
 	if (!result)
-		intents_recover(&fs->writer);
+		intents_settle(&fs->writer);
 	return result ? result : inline_recover(&fs->writer);
 }
 
@@ -262,6 +267,11 @@ void fs_drop_cache(struct fs *fs)
 
 void fs_statfs(struct fs *fs, struct statvfs *statistics)
 {
+	fs_statfs_for(fs, 1, statistics);
+}
+
+void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)
+{
 	fs_finish_deletions(fs);
 	uint64_t available = space_available(&fs->space) + fs->space.freed_blocks + zones_spare_blocks(&fs->placer);
 	available += space_device_is_open(&fs->space, address_device(fs->discarding.start)) ? fs->discarding.length : 0;
@@ -270,12 +280,16 @@ void fs_statfs(struct fs *fs, struct statvfs *statistics)
 		total += space_device_capacity(&fs->space, device);
 	available = MIN(available, total);
 	uint64_t free_inodes = available * (BLOCK_BYTES / INODE_COST_BYTES);
+	uint64_t room = zones_room_for_data(&fs->placer, available);
+	copies = space_copies_possible(&fs->space, copies);
+	/* What one disk has beyond the others takes no such data. */
+	uint64_t unmatched = space_available(&fs->space) / copies - space_room(&fs->space, copies);
 	*statistics = (struct statvfs){
 		.f_bsize = BLOCK_BYTES,
 		.f_frsize = BLOCK_BYTES,
-		.f_blocks = total,
-		.f_bfree = available,
-		.f_bavail = zones_room_for_data(&fs->placer, available),
+		.f_blocks = total / copies,
+		.f_bfree = available / copies,
+		.f_bavail = room / copies - MIN(room / copies, unmatched),
 		.f_files = fs->meta.volume.inodes + free_inodes,
 		.f_ffree = free_inodes,
 		.f_favail = free_inodes,

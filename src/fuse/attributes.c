@@ -103,8 +103,9 @@ static void on_statfs(fuse_req_t request, fuse_ino_t number)
 {
 	struct statvfs statistics;
 	struct call call;
-	int result = call_begin(&call, request, ROOT_INODE);
-	fs_statfs(call.fs, &statistics);
+	int result = call_begin(&call, request, number ? number : ROOT_INODE);
+	if (!result)
+		fs_statfs_for(call.fs, policy_copies(&call.inode->record.policy), &statistics);
 	if (call_end(&call, result))
 		fuse_reply_statfs(request, &statistics);
 }

@@ -200,15 +200,14 @@ static void on_lseek(fuse_req_t request, fuse_ino_t number, off_t offset, int wh
 /* The block on the device that the mount names; 0 for a hole, and for a block of another member. */
 static int64_t block_on_device(struct call *call, uint64_t logical)
 {
-	struct extent extent = {0};
+	struct copies copies = {0};
 	int result = writeback_flush(&call->fs->writer, call->inode);
 	if (result == 0)
-		result = extents_find(&call->fs->meta, call->inode->number, logical, &extent);
-	if (result < 0)
-		return result == -ENOENT ? 0 : result;
-	if (extent.logical > logical || address_device(extent.start) != call->server->named_member)
-		return 0;
-	return (int64_t)address_block(extent_address(&extent, (uint32_t)(logical - extent.logical)));
+		result = copies_find(&call->fs->meta, call->inode, logical, logical + 1, &copies);
+	EACH_COPY (copy, result ? 0 : copies.maps)
+		if (address_device(copies.extents[copy].start) == call->server->named_member)
+			return (int64_t)address_block(copies.extents[copy].start);
+	return result;
 }
 
 static void on_bmap(fuse_req_t request, fuse_ino_t number, size_t block_bytes, uint64_t logical)

@@ -148,7 +148,7 @@ static bool load_extents(struct study *study, struct studied_file *file)
 {
 	struct extent extent;
 	for (uint64_t next = 0; study_goes_on(study); next = extent_end(&extent)) {
-		int result = extents_find(&study->fs->meta, studied_inode(file), next, &extent);
+		int result = extents_find(&study->fs->meta, studied_inode(file), 0, next, &extent);
 		if (result)
 			return result == -ENOENT && file->extents.length;
 		bytes_append(&file->extents, &extent, sizeof(extent));

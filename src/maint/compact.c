@@ -125,7 +125,7 @@ static int owner_at(struct compaction *job, uint64_t address, struct owner_recor
 		uint64_t row_first = job->walk.unit ? job->position / job->walk.unit / job->walk.width * job->walk.unit
 						    : job->position;
 		owner->inode = member->inode;
-		result = extents_find(&job->fs->meta, member->inode, row_first, &owner->extent);
+		result = extents_find(&job->fs->meta, member->inode, 0, row_first, &owner->extent);
 		if (result == 0 &&
 		    extent_blocks_below(&owner->extent, address + 1) == extent_blocks_below(&owner->extent, address))
 			result = -ENOENT;

@@ -9,7 +9,7 @@
 #include "sched/calibrate.h"
 #include "store/members.h"
 #include "store/zones.h"
-#include "write/intents.h"
+#include "write/settle.h"
 
 static int explain_checkpoint(int result, struct error *error)
 {
@@ -218,7 +218,7 @@ static int finish_joining(struct fs *fs, struct queue *queue, int result)
 	if (pool_queue(fs->pool, queue->device) != queue)
 		close_queue(queue);
 	if (result >= 0) {
-		intents_recover(&fs->writer);
+		intents_settle(&fs->writer);
 		try_restoring_mirror(fs);
 	}
 	return result;

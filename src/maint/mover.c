@@ -135,7 +135,7 @@ int mover_move_off(struct mover *mover, uint64_t inode, uint64_t *logical, uint6
 {
 	while (!mover_is_full(mover)) {
 		struct extent extent;
-		int result = extents_find(&mover->fs->meta, inode, *logical, &extent);
+		int result = extents_find(&mover->fs->meta, inode, 0, *logical, &extent);
 		if (result)
 			return result == -ENOENT ? 0 : result;
 		uint32_t index = extent_blocks_below(&extent, first), stop = extent_blocks_below(&extent, end);

@@ -186,7 +186,7 @@ static int judge(struct scrub *scrub, struct inode *inode, const struct extent *
 }
 
 /* Looks at the file's blocks [first, end) wherever they are now. */
-static int recheck(struct scrub *scrub, uint64_t number, uint64_t first, uint64_t end)
+static int recheck(struct scrub *scrub, uint64_t number, unsigned copy, uint64_t first, uint64_t end)
 {
 	struct fs *fs = scrub->fs;
 	struct inode *inode;
@@ -198,7 +198,7 @@ static int recheck(struct scrub *scrub, uint64_t number, uint64_t first, uint64_
 	gate_enter(fs->runtime, &inode->mapping);
 	while (!result && first < end) {
 		struct extent run;
-		result = extents_find(&fs->meta, number, first, &run);
+		result = extents_find(&fs->meta, number, copy, first, &run);
 		if (result || run.logical >= end)
 			break;
 		run = extent_slice(&run, first, end);
@@ -229,7 +229,7 @@ static int compare_run(struct scrub *scrub, struct chunk *chunk, uint64_t inode,
 	}
 	scrub->counts.data_bytes += run->length * BLOCK_BYTES;
 	if (suspect)
-		return recheck(scrub, inode, run->logical, extent_end(run));
+		return recheck(scrub, inode, run->copy, run->logical, extent_end(run));
 	note_unverified(scrub, inode, run, bare, false);
 	return 0;
 }

@@ -80,7 +80,7 @@ void scrub_members(struct scrub *scrub)
 	scrub->members_done = true;
 }
 
-struct copies {
+struct node_copies {
 	uint32_t number;
 	uint8_t *bytes[MIRRORS_MAX];
 	struct transfers reads[MIRRORS_MAX];
@@ -88,7 +88,7 @@ struct copies {
 	struct node_header headers[MIRRORS_MAX];
 };
 
-static void start_reading(struct store *store, struct copies *copies, enum queue_class class)
+static void start_reading(struct store *store, struct node_copies *copies, enum queue_class class)
 {
 	for (unsigned copy = 0; copy < MIRRORS_MAX; copy++) {
 		struct transfers *read = &copies->reads[copy];
@@ -102,7 +102,7 @@ static void start_reading(struct store *store, struct copies *copies, enum queue
 	}
 }
 
-static void finish_reading(struct store *store, struct copies *copies)
+static void finish_reading(struct store *store, struct node_copies *copies)
 {
 	for (unsigned copy = 0; copy < MIRRORS_MAX; copy++) {
 		struct node_header *header = &copies->headers[copy];
@@ -115,7 +115,7 @@ static void finish_reading(struct store *store, struct copies *copies)
 }
 
 /* A bit for each copy that is there and is bad. `*good` gets a good one, or NULL. */
-static unsigned find_bad_copies(struct store *store, const struct copies *copies, uint8_t **good)
+static unsigned find_bad_copies(struct store *store, const struct node_copies *copies, uint8_t **good)
 {
 	unsigned bad = 0;
 	*good = NULL;
@@ -128,7 +128,7 @@ static unsigned find_bad_copies(struct store *store, const struct copies *copies
 	return bad;
 }
 
-static void judge_node(struct scrub *scrub, struct copies *copies)
+static void judge_node(struct scrub *scrub, struct node_copies *copies)
 {
 	struct store *store = &scrub->fs->store;
 	uint8_t *good;
@@ -153,7 +153,7 @@ void scrub_nodes(struct scrub *scrub)
 {
 	struct store *store = &scrub->fs->store;
 	uint32_t node_count = store_node_count(store), node_bytes = store_node_bytes(store);
-	struct copies *batch = allocate(STEP_NODES * sizeof(*batch));
+	struct node_copies *batch = allocate(STEP_NODES * sizeof(*batch));
 	uint8_t *buffer = allocate_aligned((size_t)STEP_NODES * MIRRORS_MAX * node_bytes);
 	size_t count = 0;
 	for (; count < STEP_NODES && scrub->next_node < node_count; scrub->next_node++) {

@@ -111,7 +111,7 @@ static int look_up(struct walk *walk, struct walk_member *member, uint64_t logic
 	/* With every node cached, a file in a million pieces would keep all others out. */
 	if (++walk->lookups % LOOKUPS_BETWEEN_YIELDS == 0)
 		runtime_pause(walk->fs->runtime, MICROSECOND);
-	int result = extents_find(&walk->fs->meta, member->inode, logical, &member->extent);
+	int result = extents_find(&walk->fs->meta, member->inode, 0, logical, &member->extent);
 	if (result == -ENOENT)
 		member->extent.length = 0;
 	else if (result)

@@ -3,23 +3,33 @@
 
 #include "meta/meta.h"
 
-/* The extent that holds `logical`, or else the next one. Or -ENOENT. */
-MUST_USE int extents_find(struct meta *meta, uint64_t inode, uint64_t logical, struct extent *extent);
+#define END_OF_FILE (BLOCKS_IN(FILE_BYTES_MAX) + 1)
 
-/* A change to a range of a file's map, prepared (which may sleep and fail) and then applied (which does neither). */
-struct remap {
-	struct inode *inode;
+/* The extent of that copy's map that holds `logical`, or else the next one. Or -ENOENT. */
+MUST_USE int extents_find(struct meta *meta, uint64_t inode, unsigned copy, uint64_t logical, struct extent *extent);
+
+/* Logical blocks of which each map has all, in one extent, or none. */
+struct copies {
 	uint64_t first, end;
-	struct bytes old; /* the extents that touch the range */
-	struct bytes pinned;
-	struct extent new; /* length 0: a hole */
-	bool in_place;	   /* `new` has the blocks that the range has now; else its blocks are held */
+	unsigned maps; /* a bit for each that has them; none: a hole */
+	struct extent extents[COPY_MAPS];
 };
 
-MUST_USE int remap_prepare(struct meta *meta, struct remap *remap);
-/* Adds extents, owners and regions to `txn`. The caller commits it with the inode, without sleeping. */
-void remap_apply(struct meta *meta, struct remap *remap, struct txn *txn);
-void remap_abandon(struct meta *meta, struct remap *remap);
+/* The longest such range from `first` on, up to `end`. Without `mapping` the maps are seen at different moments. */
+MUST_USE int copies_find(struct meta *meta, const struct inode *inode, uint64_t first, uint64_t end,
+			 struct copies *copies);
+void copies_shorten(struct copies *copies, uint64_t end);
+const struct extent *copies_any(const struct copies *copies); /* for what they have in common; NULL for a hole */
+uint64_t copies_devices(const struct copies *copies, unsigned maps); /* a bit for each that those maps lie on */
+unsigned copies_at_hand(const struct copies *copies, const struct pool *pool); /* the maps whose disks work */
+/* copies_devices over any range. */
+MUST_USE int extents_devices(struct meta *meta, const struct inode *inode, unsigned maps, uint64_t first, uint64_t end,
+			     uint64_t *devices);
+
+static inline bool copies_written(const struct copies *copies)
+{
+	return copies->maps && !copies_any(copies)->unwritten;
+}
 
 /* `sums` gets one for each block, 0 where there is none. */
 MUST_USE int sums_read(struct meta *meta, uint64_t inode, uint64_t first, uint64_t count, uint32_t *sums);

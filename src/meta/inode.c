@@ -7,6 +7,21 @@ enum { CHILDREN_RUN = 64 };
 
 static const struct key volume_key = {0, 0};
 
+static int count_needs(struct meta *meta)
+{
+	struct item item;
+	struct need_record need;
+	int result;
+	for (uint64_t next = 0; !(result = store_seek(meta->store, ITEM_NEED, 0, next, &item));
+	     next = item.key.low + 1) {
+		if (need_decode(&need, &item))
+			return store_damaged(meta->store, item.key);
+		meta->needs.inodes++;
+		meta->needs.blocks += need.blocks;
+	}
+	return result == -ENOENT ? 0 : result;
+}
+
 int meta_open(struct meta *meta, struct space *space)
 {
 	*meta = (struct meta){.runtime = space->store->runtime, .store = space->store, .space = space};
@@ -14,7 +29,7 @@ int meta_open(struct meta *meta, struct space *space)
 	int result = store_get(meta->store, volume_key, &item);
 	if (result == -ENOENT || (!result && volume_decode(&meta->volume, &item)))
 		return store_damaged(meta->store, volume_key);
-	return result;
+	return result ? result : count_needs(meta);
 }
 
 void meta_close(struct meta *meta)
@@ -43,6 +58,8 @@ static struct inode *inode_add(struct meta *meta, uint64_t number, const struct 
 	inode->number = number;
 	inode->record = *record;
 	inode->size = record->size;
+	struct need_record need;
+	inode->need = inode_need(record, &need) ? 1 + need.blocks : 0;
 	inode->transaction = inode->barrier = meta->store->committed;
 	map_insert(&meta->inodes, &inode->node, (struct key){0, number});
 	return inode;
@@ -118,11 +135,40 @@ struct inode *inode_create(struct meta *meta, struct txn *txn, struct inode *dir
 	return inode_hold(inode);
 }
 
+static void save_need(struct meta *meta, struct txn *txn, struct inode *inode)
+{
+	struct needs *needs = &meta->needs;
+	struct need_record record;
+	uint64_t before = inode->need, now = inode->need = inode_need(&inode->record, &record) ? 1 + record.blocks : 0;
+	if (now == before)
+		return;
+	if (before) {
+		needs->inodes -= MIN(needs->inodes, 1);
+		needs->blocks -= MIN(needs->blocks, before - 1);
+	}
+	if (!now) {
+		txn_delete(txn, item_key(ITEM_NEED, 0, inode->number));
+		return;
+	}
+	TXN_PUT(txn, item_key(ITEM_NEED, 0, inode->number), need, &record);
+	needs->inodes++;
+	needs->blocks += record.blocks;
+	if (now > before)
+		meta_raise_needs(meta);
+}
+
+void meta_raise_needs(struct meta *meta)
+{
+	meta->needs.raised++;
+	waitq_wake(meta->runtime, &meta->space->attention);
+}
+
 void inode_save(struct meta *meta, struct txn *txn, struct inode *inode)
 {
 	if (inode->reaped)
 		return;
 	TXN_PUT(txn, item_key(ITEM_INODE, inode->number, 0), inode, &inode->record);
+	save_need(meta, txn, inode);
 	inode->transaction = meta->store->committed + 1;
 }
 

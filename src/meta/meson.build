@@ -5,5 +5,7 @@ sources += files(
   'inode.c',
   'inode_memory.c',
   'lost.c',
+  'remap.c',
+  'sums.c',
   'xattr.c',
 )

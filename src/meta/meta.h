@@ -19,6 +19,7 @@ struct inode {
 	uint64_t transaction;	    /* the last that changed it: what fsync waits for */
 	uint64_t barrier;	    /* the last that must be durable before one of its blocks is written in place */
 	uint64_t lookups;	    /* the kernel's references, which together count as one of `references` */
+	uint64_t need;		    /* 1 + the blocks of its need_record; 0 if it has none */
 	unsigned references;
 	bool reaped; /* it is gone from the tree */
 	struct gate changing, mapping;
@@ -30,6 +31,10 @@ struct meta {
 	struct store *store;
 	struct space *space;
 	struct volume_record volume;
+	struct needs {
+		uint64_t inodes, blocks; /* of all need records */
+		uint64_t raised;	 /* how often one has appeared or grown */
+	} needs;
 	struct map inodes;
 	struct list shelves;  /* inode_memory.c's */
 	struct gate grouping; /* over reading and then changing any group; taken last */
@@ -40,6 +45,7 @@ struct meta {
 MUST_USE int meta_open(struct meta *meta, struct space *space);
 void meta_close(struct meta *meta); /* frees the inodes that are still referenced */
 void volume_save(struct meta *meta, struct txn *txn);
+void meta_raise_needs(struct meta *meta); /* has the inodes that have a need looked at again */
 
 /* A reference to the inode, or -ESTALE if there is none of that number. May sleep. */
 MUST_USE int inode_get(struct meta *meta, uint64_t number, struct inode **inode);
@@ -53,7 +59,7 @@ void inode_put(struct meta *meta, struct inode *inode);		      /* accepts NULL; 
  */
 struct inode *inode_create(struct meta *meta, struct txn *txn, struct inode *directory, uint32_t mode);
 
-/* Adds the inode's item to `txn`, which must be the next one committed. */
+/* Adds the inode's item and its need to `txn`, which must be the next one committed. */
 void inode_save(struct meta *meta, struct txn *txn, struct inode *inode);
 /* inode_save, and commits. */
 void inode_commit(struct meta *meta, struct txn *txn, struct inode *inode);

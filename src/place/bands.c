@@ -97,9 +97,10 @@ static int reach(struct banding *banding, uint64_t target, uint64_t end)
 	return 0;
 }
 
-int bands_place(struct placer *placer, struct inode *inode, uint64_t logical, uint64_t count, uint64_t expected_end,
-		struct extent *extent)
+int bands_place(struct placer *placer, const struct place_request *request, uint64_t expected_end, struct extent *extent)
 {
+	const struct inode *inode = request->inode;
+	uint64_t logical = request->logical;
 	*extent = (struct extent){0};
 	if (!inode->record.group)
 		return 0;
@@ -109,14 +110,16 @@ int bands_place(struct placer *placer, struct inode *inode, uint64_t logical, ui
 	struct group_record group;
 	int result = group_get(placer->meta, banding.group, &group);
 	if (!result) {
-		banding.lane = lane_of(&group, inode->record.column);
+		banding.lane = lane_of_copy(&group, inode->record.column, request->copy);
+		if (request->avoid >> banding.lane.device & 1)
+			banding.lane.device = device_for_file(placer, inode, request->blocks, request->avoid);
 		uint64_t end = round_up(CLAMP(expected_end, logical + 1, logical + REGION_BLOCKS), group.unit_blocks);
 		result = lane_reaches(&banding.lane, end)
 				 ? reach(&banding, lane_virtual(&banding.lane, logical), end * banding.lane.width)
 				 : -ENOSPC;
 	}
-	if (!result) {
-		*extent = lane_extent(&banding.lane, logical, count, banding.first, &banding.band);
+	if (!result && !(request->avoid >> address_device(banding.band.start) & 1)) {
+		*extent = lane_extent(&banding.lane, logical, request->blocks, banding.first, &banding.band);
 		result = space_hold(placer->space, extent);
 	}
 	gate_leave(placer->meta->runtime, &placer->meta->grouping);

@@ -10,10 +10,15 @@ struct claim {
 	struct avoided range;
 	struct map_node by_owner;
 	struct link by_age;
-	uint64_t owner; /* an inode or group number */
+	uint64_t owner; /* a group number, or claim_owner() */
 	uint64_t logical;
 	nanos used;
 };
+
+static inline uint64_t claim_owner(uint64_t inode, unsigned copy)
+{
+	return (uint64_t)copy << 56 | inode;
+}
 
 /* Claims the front of the range, up to the next claim or the region's end. NULL if that leaves nothing. */
 struct claim *claim_make(struct placer *placer, uint64_t owner, uint64_t logical, uint64_t start, uint64_t length);

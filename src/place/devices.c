@@ -41,17 +41,18 @@ uint64_t devices_barred(const struct placer *placer, const struct policy *policy
 	return barred;
 }
 
-unsigned device_for_file(struct placer *placer, const struct inode *inode, uint64_t blocks)
+unsigned device_for_file(struct placer *placer, const struct inode *inode, uint64_t blocks, uint64_t avoid)
 {
 	const struct policy *policy = &inode->record.policy;
-	if (device_pin_holds(placer, policy) && space_device_free(placer->space, policy->device))
+	if (device_pin_holds(placer, policy) && !(avoid >> policy->device & 1) &&
+	    space_device_free(placer->space, policy->device))
 		return policy->device;
 	struct device_offer offers[DEVICES_MAX];
 	unsigned count = MIN(pool_device_count(placer->meta->store->pool), DEVICES_MAX);
 	for (unsigned device = 0; device < count; device++) {
 		const struct queue *queue = pool_queue(placer->meta->store->pool, device);
 		offers[device] = (struct device_offer){
-			.open = space_device_is_open(placer->space, device),
+			.open = space_device_is_open(placer->space, device) && !(avoid >> device & 1),
 			.free = space_device_free(placer->space, device),
 			.load = placer->chosen[device] + (queue ? (double)queue->sched.turns[QUEUE_LONG].count / 4 : 0),
 		};
@@ -90,11 +91,13 @@ static unsigned device_without_metadata(const struct placer *placer)
 	return best;
 }
 
-unsigned device_for_evacuation(struct placer *placer, const struct inode *inode, unsigned from, uint64_t blocks)
+unsigned device_for_evacuation(struct placer *placer, const struct inode *inode, unsigned from, uint64_t blocks,
+			       uint64_t avoid)
 {
 	if (space_device_free(placer->space, from) >= blocks)
 		return from;
 	unsigned other = device_without_metadata(placer);
-	return other != ANY_DEVICE && space_device_free(placer->space, other) ? other
-									      : device_for_file(placer, inode, blocks);
+	return other != ANY_DEVICE && !(avoid >> other & 1) && space_device_free(placer->space, other)
+		       ? other
+		       : device_for_file(placer, inode, blocks, avoid);
 }

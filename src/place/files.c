@@ -20,6 +20,10 @@ enum { METADATA_SHARE = 6 };
 struct placing {
 	struct placer *placer;
 	struct inode *inode;
+	unsigned copy;
+	uint64_t owner; /* of its claims */
+	uint64_t avoid;
+	bool pinned;
 	struct growth growth;
 	uint64_t speculation;
 	uint64_t goal; /* the address that would keep the file in order, or 0 */
@@ -38,7 +42,8 @@ static uint64_t sparse_end(const struct placing *placing, unsigned device)
 
 static int hold_at(struct placing *placing, uint64_t address, uint64_t limit)
 {
-	if (placing->sparse && address_block(address) >= sparse_end(placing, address_device(address)))
+	if (placing->avoid >> address_device(address) & 1 ||
+	    (placing->sparse && address_block(address) >= sparse_end(placing, address_device(address))))
 		return 0;
 	*placing->extent = (struct extent){
 		.logical = placing->growth.logical,
@@ -53,23 +58,23 @@ static int hold_at(struct placing *placing, uint64_t address, uint64_t limit)
 static int try_claim(struct placing *placing)
 {
 	uint64_t logical = placing->growth.logical;
-	const struct claim *claim = claim_find(placing->placer, placing->inode->number, logical);
+	const struct claim *claim = claim_find(placing->placer, placing->owner, logical);
 	if (!claim)
 		return 0;
 	uint64_t offset = logical - claim->logical;
 	int result = hold_at(placing, claim->range.start + offset, claim->range.length - offset);
 	if (!placing->extent->length && placing->growth.in_order)
-		claims_trim(placing->placer, placing->inode->number, logical);
+		claims_trim(placing->placer, placing->owner, logical);
 	return result;
 }
 
 static int try_goal(struct placing *placing)
 {
-	uint64_t limit = placing->goal ? claims_room_at(placing->placer, placing->goal, placing->inode->number) : 0;
+	uint64_t limit = placing->goal ? claims_room_at(placing->placer, placing->goal, placing->owner) : 0;
 	int result = limit ? hold_at(placing, placing->goal, limit) : 0;
 	struct file_span span = growth_span(&placing->growth, placing->speculation, REGION_BLOCKS);
 	if (placing->extent->length && span.end > extent_end(placing->extent))
-		claim_make(placing->placer, placing->inode->number, placing->growth.logical, placing->goal,
+		claim_make(placing->placer, placing->owner, placing->growth.logical, placing->goal,
 			   span.end - placing->growth.logical);
 	return result;
 }
@@ -82,17 +87,18 @@ static int try_directory(struct placing *placing)
 	if (placing->has_blocks || placing->growth.size > SMALL_FILE_BLOCKS || count > SMALL_FILE_BLOCKS ||
 	    record->policy.has_preallocation)
 		return 0;
-	struct cursor *cursor = &placer->cursors[(record->parent * 0x9e3779b97f4a7c15U >> 32) % DIRECTORY_CURSORS];
-	bool known = cursor->directory == record->parent && (!device_pin_holds(placer, &record->policy) ||
-							     record->policy.device == address_device(cursor->next));
+	uint64_t directory = claim_owner(record->parent, placing->copy);
+	struct cursor *cursor = &placer->cursors[((record->parent * 0x9e3779b97f4a7c15U >> 32) + placing->copy) % DIRECTORY_CURSORS];
+	bool known = cursor->directory == directory && !(placing->avoid >> address_device(cursor->next) & 1) &&
+		     (!placing->pinned || record->policy.device == address_device(cursor->next));
 	uint64_t next = known ? cursor->next : 0;
-	int result = known && claims_room_at(placer, next, record->parent) >= count ? hold_at(placing, next, count) : 0;
+	int result = known && claims_room_at(placer, next, directory) >= count ? hold_at(placing, next, count) : 0;
 	known = known && !(placing->barred >> address_device(next) & 1);
 	if (!result && placing->extent->length < count) {
 		space_release(placer->space, placing->extent);
 		placing->extent->length = 0;
 		struct search search = {
-			.device = known ? address_device(next) : device_for_file(placer, placing->inode, count),
+			.device = known ? address_device(next) : device_for_file(placer, placing->inode, count, placing->avoid),
 			.blocks = directory_run,
 			.avoid = &placer->claims_by_address,
 			.from_end = record->policy.tracks == TRACKS_INNER,
@@ -100,10 +106,10 @@ static int try_directory(struct placing *placing)
 		if (space_find(placer->space, &search, &next))
 			return 0;
 		if (known)
-			claim_make(placer, record->parent, 0, next, directory_run);
+			claim_make(placer, directory, 0, next, directory_run);
 		result = hold_at(placing, next, count);
 	}
-	*cursor = (struct cursor){record->parent, next + placing->extent->length};
+	*cursor = (struct cursor){directory, next + placing->extent->length};
 	return result;
 }
 
@@ -126,7 +132,7 @@ static int try_device(struct placing *placing, unsigned device)
 				.avoid = &placing->placer->claims_by_address,
 				.end = sparse_end(placing, device)};
 	uint64_t reach = first_reach(growth, space_device_free(space, device));
-	while (reach && space_device_free(space, device)) {
+	while (reach && space_device_free(space, device) && !(placing->avoid >> device & 1)) {
 		struct file_span span = growth_span(growth, placing->speculation, reach);
 		uint64_t address;
 		search.blocks = (uint32_t)(span.end - span.first);
@@ -140,7 +146,7 @@ static int try_device(struct placing *placing, unsigned device)
 		}
 		int result = hold_at(placing, address + (growth->logical - span.first), span.end - growth->logical);
 		if (search.blocks > placing->extent->length)
-			claim_make(placing->placer, placing->inode->number, span.first, address, search.blocks);
+			claim_make(placing->placer, placing->owner, span.first, address, search.blocks);
 		return result;
 	}
 	return 0;
@@ -149,15 +155,14 @@ static int try_device(struct placing *placing, unsigned device)
 static int try_anywhere(struct placing *placing)
 {
 	struct placer *placer = placing->placer;
-	const struct policy *policy = &placing->inode->record.policy;
 	const struct growth *growth = &placing->growth;
 	uint64_t expected = MAX(growth->size, growth->logical + growth->count) - growth->logical;
-	unsigned preferred = placing->has_blocks && !device_pin_holds(placer, policy)
+	unsigned preferred = placing->has_blocks && !placing->pinned
 				     ? placing->device
-				     : device_for_file(placer, placing->inode, expected);
+				     : device_for_file(placer, placing->inode, expected, placing->avoid);
 	int result = try_device(placing, preferred);
 	if (!result && !placing->extent->length)
-		result = try_device(placing, device_for_file(placer, placing->inode, expected));
+		result = try_device(placing, device_for_file(placer, placing->inode, expected, placing->avoid));
 	for (unsigned device = 0; device < DEVICES_MAX && !result && !placing->extent->length; device++)
 		result = try_device(placing, device);
 	return result;
@@ -184,27 +189,27 @@ static int try_barred(struct placing *placing)
 }
 
 /* What the file's other blocks say about where this one belongs. */
-static int find_goal(struct placing *placing, const struct place_hints *hints)
+static int find_goal(struct placing *placing, const struct place_mark *mark)
 {
 	uint64_t logical = placing->growth.logical;
 	struct meta *meta = placing->placer->meta;
 	placing->growth.in_order = !logical;
-	placing->has_blocks = hints->next != 0;
-	placing->device = address_device(hints->next);
-	if (hints->next && hints->end == logical) {
+	placing->has_blocks = mark->next != 0;
+	placing->device = address_device(mark->next);
+	if (mark->next && mark->end == logical) {
 		placing->growth.in_order = true;
-		placing->goal = hints->next;
+		placing->goal = mark->next;
 		return 0;
 	}
-	if (!placing->inode->record.blocks)
+	if (!placing->inode->record.copy_blocks[placing->copy])
 		return 0;
 	struct extent near;
-	int result = extents_find(meta, placing->inode->number, logical - (logical > 0), &near);
+	int result = extents_find(meta, placing->inode->number, placing->copy, logical - (logical > 0), &near);
 	placing->growth.in_order |= !result && near.logical < logical;
 	if (result == -ENOENT)
-		result = extents_find(meta, placing->inode->number, round_down(logical, neighbourhood), &near);
+		result = extents_find(meta, placing->inode->number, placing->copy, round_down(logical, neighbourhood), &near);
 	if (result == -ENOENT)
-		result = extents_find(meta, placing->inode->number, 0, &near);
+		result = extents_find(meta, placing->inode->number, placing->copy, 0, &near);
 	if (result)
 		return result == -ENOENT ? 0 : result;
 	placing->has_blocks = true;
@@ -221,12 +226,17 @@ int files_place(struct placer *placer, const struct place_request *request, stru
 	static int (*const preferences[])(struct placing *) = {try_claim,    try_goal,	 try_directory,
 							       try_anywhere, try_packed, try_barred};
 	struct inode *inode = request->inode;
+	const struct policy *policy = &inode->record.policy;
 	struct place_hints *hints = request->hints;
 	uint64_t logical = request->logical, count = request->blocks;
 	bool exact = request->purpose == PLACE_PREALLOCATION;
 	struct placing placing = {
 		.placer = placer,
 		.inode = inode,
+		.copy = request->copy,
+		.owner = claim_owner(inode->number, request->copy),
+		.avoid = request->avoid,
+		.pinned = device_pin_holds(placer, policy) && !(request->avoid >> policy->device & 1),
 		.growth = {.logical = logical,
 			   .count = MIN(count, REGION_BLOCKS),
 			   .size = exact ? logical + count : divide_up(inode->size, BLOCK_BYTES),
@@ -238,12 +248,11 @@ int files_place(struct placer *placer, const struct place_request *request, stru
 	placing.speculation =
 		growth_speculation(&placing.growth, &inode->record.policy, space_available(placer->space));
 	uint64_t expected_end = MAX(placing.growth.size, logical + count) + placing.speculation;
-	int result = bands_place(placer, inode, logical, count, expected_end, extent);
+	int result = bands_place(placer, request, expected_end, extent);
 	if (!result && !extent->length)
-		result = find_goal(&placing, hints);
+		result = find_goal(&placing, &hints->marks[request->copy]);
 	placing.growth.in_order |= exact;
-	const struct policy *policy = &inode->record.policy;
-	if (device_pin_holds(placer, policy) && policy->device != address_device(placing.goal))
+	if (placing.pinned && policy->device != address_device(placing.goal))
 		placing.goal = 0;
 	placing.sparse = placing.has_blocks && !placing.growth.in_order && policy->tracks != TRACKS_INNER &&
 			 count < store_node_blocks(placer->meta->store);
@@ -251,7 +260,7 @@ int files_place(struct placer *placer, const struct place_request *request, stru
 		result = preferences[step](&placing);
 	if (result || !extent->length)
 		return result ? result : -ENOSPC;
-	hints->end = extent_end(extent);
-	hints->next = extent_address(extent, extent->length - 1) + 1;
+	extent->copy = (uint8_t)request->copy;
+	hints->marks[request->copy] = (struct place_mark){extent_end(extent), extent_address(extent, extent->length - 1) + 1};
 	return 0;
 }

@@ -13,6 +13,14 @@ struct lane lane_of(const struct group_record *group, unsigned column)
 	};
 }
 
+struct lane lane_of_copy(const struct group_record *group, unsigned column, unsigned copy)
+{
+	struct lane lane = lane_of(group, column);
+	lane.device = group->devices[(lane.number + copy) % group->lanes];
+	lane.number += copy * DEVICES_MAX;
+	return lane;
+}
+
 bool lane_reaches(const struct lane *lane, uint64_t logical)
 {
 	return logical < BAND_BLOCK_MAX / 2 / lane->width;

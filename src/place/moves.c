@@ -10,14 +10,15 @@ int moves_hold_at(struct placer *placer, const struct place_request *request, st
 		extent->length = (uint32_t)MIN(request->blocks, REGION_BLOCKS);
 		return space_hold(placer->space, extent);
 	}
-	uint32_t blocks = (uint32_t)MIN(MIN(request->blocks, REGION_BLOCKS), space_available(placer->space));
-	int result = blocks ? space_reserve(placer->space, blocks) : -ENOSPC;
+	uint64_t available = space_available_on(placer->space, address_device(request->goal));
+	uint32_t blocks = (uint32_t)MIN(MIN(request->blocks, REGION_BLOCKS), available);
+	int result = blocks ? space_reserve(placer->space, blocks, 1) : -ENOSPC;
 	if (result)
 		return result;
 	extent->start = request->goal;
 	extent->length = blocks;
 	result = space_hold(placer->space, extent);
-	space_unreserve(placer->space, blocks);
+	space_unreserve(placer->space, blocks, 1);
 	return result;
 }
 
@@ -30,13 +31,13 @@ int moves_hold_zone(struct placer *placer, const struct place_request *request, 
 				.for_zone = true,
 				.end = request->end};
 	uint64_t reserved = space_device_is_set_aside(placer->space, request->device) ? 0 : search.blocks;
-	int result = space_reserve(placer->space, reserved);
-	if (result)
-		return result;
-	result = space_find(placer->space, &search, &extent->start);
+	if (space_available_on(placer->space, search.device) < reserved)
+		return -ENOSPC;
+	space_reserve_anyway(placer->space, reserved, 1);
+	int result = space_find(placer->space, &search, &extent->start);
 	extent->length = result ? 0 : search.blocks;
 	result = result ? result : space_hold_zone(placer->space, extent);
-	space_unreserve(placer->space, reserved);
+	space_unreserve(placer->space, reserved, 1);
 	return result;
 }
 

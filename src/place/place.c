@@ -19,7 +19,7 @@ void placer_close(struct placer *placer)
 
 int place(struct placer *placer, struct place_request *request, struct extent *extent)
 {
-	*extent = (struct extent){.logical = request->logical};
+	*extent = (struct extent){.logical = request->logical, .copy = (uint8_t)request->copy};
 	switch (request->purpose) {
 	case PLACE_WRITEBACK:
 	case PLACE_PREALLOCATION:
@@ -39,6 +39,38 @@ int place(struct placer *placer, struct place_request *request, struct extent *e
 	return -EINVAL;
 }
 
+void place_shorten(struct placer *placer, struct place_hints *hints, struct extent *extent, uint64_t end)
+{
+	if (end >= extent_end(extent))
+		return;
+	struct extent rest = extent_slice(extent, end, extent_end(extent));
+	space_release(placer->space, &rest);
+	*extent = extent_slice(extent, extent->logical, end);
+	hints->marks[extent->copy] = (struct place_mark){end, extent_address(extent, extent->length - 1) + 1};
+}
+
+int place_home(struct placer *placer, const struct inode *inode, const struct place_hints *hints, unsigned copy,
+	       uint64_t logical)
+{
+	if (hints->marks[copy].next)
+		return (int)address_device(hints->marks[copy].next);
+	struct extent near;
+	int result = -ENOENT;
+	if (inode->record.copy_blocks[copy])
+		result = extents_find(placer->meta, inode->number, copy, logical - (logical > 0), &near);
+	if (inode->record.copy_blocks[copy] && result == -ENOENT)
+		result = extents_find(placer->meta, inode->number, copy, 0, &near);
+	if (result != -ENOENT)
+		return result ? result : (int)address_device(near.start);
+	return !copy && inode->record.policy.has_device ? inode->record.policy.device : ANY_DEVICE;
+}
+
+static void trim_claims(struct placer *placer, uint64_t inode, uint64_t logical_end)
+{
+	EACH_COPY (copy, ALL_MAPS)
+		claims_trim(placer, claim_owner(inode, copy), logical_end);
+}
+
 void place_opened(struct place_hints *hints, const struct inode *inode)
 {
 	hints->writers++;
@@ -50,17 +82,17 @@ void place_closed(struct placer *placer, struct place_hints *hints, const struct
 {
 	hints->writers--;
 	if (!place_expects_growth(hints) && !inode->record.policy.has_preallocation)
-		claims_trim(placer, inode->number, divide_up(inode->size, BLOCK_BYTES));
+		trim_claims(placer, inode->number, divide_up(inode->size, BLOCK_BYTES));
 }
 
 void place_blocks_removed(struct place_hints *hints)
 {
-	hints->end = hints->next = 0;
+	memset(hints->marks, 0, sizeof hints->marks);
 }
 
 void place_forget(struct placer *placer, uint64_t inode)
 {
-	claims_trim(placer, inode, 0);
+	trim_claims(placer, inode, 0);
 }
 
 nanos place_expire(struct placer *placer, nanos now)

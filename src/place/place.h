@@ -13,6 +13,12 @@ void placer_close(struct placer *placer);
 /* Fills `extent` as the request's purpose says, or returns -ENOSPC. May sleep. */
 MUST_USE int place(struct placer *placer, struct place_request *request, struct extent *extent);
 
+/* Gives back a file's newly held blocks from the logical block `end` on, which is past their first. Never sleeps. */
+void place_shorten(struct placer *placer, struct place_hints *hints, struct extent *extent, uint64_t end);
+/* The device that this copy of the file lies on around that block, or is pinned to; ANY_DEVICE; or an error. */
+MUST_USE int place_home(struct placer *placer, const struct inode *inode, const struct place_hints *hints,
+			unsigned copy, uint64_t logical);
+
 /* What happens to files and jobs. None of these sleeps. */
 
 void place_opened(struct place_hints *hints, const struct inode *inode); /* for writing */

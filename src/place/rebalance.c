@@ -42,7 +42,7 @@ static int count_blocks(struct meta *meta, uint64_t inode, uint64_t blocks[DEVIC
 {
 	struct extent extent;
 	int result;
-	for (uint64_t next = 0; !(result = extents_find(meta, inode, next, &extent)); next = extent_end(&extent))
+	for (uint64_t next = 0; !(result = extents_find(meta, inode, 0, next, &extent)); next = extent_end(&extent))
 		if (address_device(extent.start) < DEVICES_MAX)
 			blocks[address_device(extent.start)] += extent.length;
 	return result == -ENOENT ? 0 : result;
@@ -95,7 +95,7 @@ static unsigned choose_target(struct rebalance *rebalance, const struct inode *i
 	if (moving <= SMALL_FILE_BLOCKS && inode->record.parent == rebalance->last_directory &&
 	    may_take(rebalance, rebalance->last_target, moving))
 		return rebalance->last_target;
-	return rebalance->removing ? device_for_file(rebalance->placer, inode, moving) : emptiest;
+	return rebalance->removing ? device_for_file(rebalance->placer, inode, moving, 0) : emptiest;
 }
 
 /* The first member of a lane to be moved takes the lane along, and the others follow it. */

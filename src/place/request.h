@@ -7,7 +7,9 @@
 struct place_hints {
 	unsigned writers;
 	bool reopened;	    /* it had contents when it was opened, so it is likely to be appended to again */
-	uint64_t end, next; /* the logical block and the address after the last that were placed */
+	struct place_mark {
+		uint64_t end, next; /* the logical block and the address after the last that were placed */
+	} marks[COPY_MAPS];
 };
 
 static inline bool place_expects_growth(const struct place_hints *hints)
@@ -38,6 +40,8 @@ struct place_request {
 	struct inode *inode;
 	struct place_hints *hints;
 	uint64_t logical;
+	unsigned copy;	/* that the blocks are for; moves have these two as well */
+	uint64_t avoid; /* a bit for each device that must not get them */
 
 	/* For the others. */
 	unsigned device;

@@ -151,6 +151,14 @@ uint64_t pool_same_disk(const struct pool *pool, unsigned device)
 	return devices;
 }
 
+uint64_t pool_whole_disks(const struct pool *pool, uint64_t devices)
+{
+	uint64_t all = devices;
+	for (unsigned device = 0; device < pool->device_count; device++)
+		all |= devices >> device & 1 ? pool_same_disk(pool, device) : 0;
+	return all;
+}
+
 unsigned pool_count_disks(const struct pool *pool, uint64_t devices)
 {
 	unsigned disks = 0;

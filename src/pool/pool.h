@@ -92,6 +92,7 @@ const uint8_t *pool_device_uuid(const struct pool *pool, unsigned device);
 const struct label *pool_device_label(const struct pool *pool, unsigned device); /* of a present member */
 /* A bit for each member on the same physical disk, itself included. One that is not present shares with none. */
 uint64_t pool_same_disk(const struct pool *pool, unsigned device);
+uint64_t pool_whole_disks(const struct pool *pool, uint64_t devices); /* the same for several */
 unsigned pool_count_disks(const struct pool *pool, uint64_t devices); /* the physical disks that those lie on */
 
 /* Mirrors, numbered from 0 */

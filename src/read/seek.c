@@ -3,25 +3,25 @@
 
 static int find_data(struct cache *cache, struct file *file, uint64_t *index)
 {
-	struct extent extent;
-	int result;
-	uint64_t next = *index;
-	while (!(result = extents_find(cache->meta, file->inode->number, next, &extent)) && extent.unwritten)
-		next = extent_end(&extent);
 	const struct page *page = page_next(file, *index);
-	*index = MIN(result ? UINT64_MAX : MAX(extent.logical, *index), page ? page->index : UINT64_MAX);
-	return result == -ENOENT ? 0 : result;
+	uint64_t end = page ? page->index : END_OF_FILE;
+	for (struct copies copies; *index < end; *index = copies.end) {
+		int result = copies_find(cache->meta, file->inode, *index, end, &copies);
+		if (result || copies_written(&copies))
+			return result;
+	}
+	return 0;
 }
 
 static int find_hole(struct cache *cache, struct file *file, uint64_t *index)
 {
 	for (;;) {
-		struct extent extent;
-		int result = extents_find(cache->meta, file->inode->number, *index, &extent);
-		if (!result && extent.logical <= *index && !extent.unwritten)
-			*index = extent_end(&extent);
-		else if ((result && result != -ENOENT) || !page_find(file, *index))
-			return result == -ENOENT ? 0 : result;
+		struct copies copies;
+		int result = copies_find(cache->meta, file->inode, *index, END_OF_FILE + 1, &copies);
+		if (!result && copies_written(&copies))
+			*index = copies.end;
+		else if (result || !page_find(file, *index))
+			return result;
 		while (page_find(file, *index))
 			++*index;
 	}

@@ -94,6 +94,15 @@ bool sched_contended(const struct sched *sched, nanos now)
 	       spell_length(&sched->foreground_spell) > contended_after;
 }
 
+unsigned sched_load(const struct sched *sched, uint64_t stream)
+{
+	struct key own = {stream, (uint64_t)QUEUE_LONG << 8 | DISK_READ};
+	unsigned load = (unsigned)sched->turns[QUEUE_LONG].count - (map_find(&sched->streams, own) != NULL);
+	LIST_EACH (struct request, request, &sched->shorts, link)
+		load += request->stream != stream;
+	return load;
+}
+
 /* Queues */
 
 static struct stream *stream_get(struct sched *sched, const struct request *request, nanos now)

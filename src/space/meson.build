@@ -1,5 +1,6 @@
 sources += files(
   'regions.c',
+  'reserve.c',
   'runs.c',
   'space.c',
 )

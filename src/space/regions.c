@@ -168,6 +168,12 @@ static void set_ssds_aside(struct space *space)
 	}
 }
 
+static void note_change(struct space *space)
+{
+	space->changes++;
+	waitq_wake(space->store->runtime, &space->attention);
+}
+
 void space_refresh(struct space *space)
 {
 	struct txn hints = {0};
@@ -175,6 +181,7 @@ void space_refresh(struct space *space)
 		refresh_device(space, number, &hints);
 	set_ssds_aside(space);
 	store_commit_lazily(space->store, &hints);
+	note_change(space);
 }
 
 static void follow_status(void *observer, unsigned device)
@@ -183,6 +190,7 @@ static void follow_status(void *observer, unsigned device)
 	space->devices[device].closed =
 		space->devices[device].removing || pool_member_status(space->store->pool, device) != STATUS_ACTIVE;
 	set_ssds_aside(space);
+	note_change(space);
 }
 
 void space_set_removing(struct space *space, unsigned device, bool removing)

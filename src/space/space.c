@@ -48,29 +48,6 @@ uint64_t space_device_free(const struct space *space, unsigned number)
 	return device->usable - MIN(device->usable, taken);
 }
 
-uint64_t space_available(struct space *space)
-{
-	uint64_t blocks = 0;
-	space_reclaim(space);
-	for (unsigned number = 0; number < pool_device_count(space->store->pool); number++)
-		blocks += space->devices[number].closed ? 0 : space_device_free(space, number);
-	return blocks - MIN(blocks, space->reserved);
-}
-
-int space_reserve(struct space *space, uint64_t blocks)
-{
-	if (blocks && blocks > space_available(space))
-		return -ENOSPC;
-	space->reserved += blocks;
-	return 0;
-}
-
-void space_unreserve(struct space *space, uint64_t blocks)
-{
-	ASSERT(space->reserved >= blocks);
-	space->reserved -= blocks;
-}
-
 /* Like region_next_run, but around bad blocks. A region that is wholly free need not be loaded. */
 static bool next_good_run(const struct space *space, const struct region *region, uint32_t offset, uint32_t enough,
 			  uint32_t *first, uint32_t *end)

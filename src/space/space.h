@@ -45,7 +45,10 @@ struct avoided {
 struct space {
 	struct store *store;
 	struct space_device devices[DEVICES_MAX];
-	uint64_t reserved; /* blocks promised to dirty data that has no place yet */
+	uint64_t reserved;		 /* blocks promised to data that has no place yet, all its copies counted */
+	uint64_t reserved_by[COPIES_MAX]; /* the same data, counted once, by how many more copies it gets */
+	uint64_t changes;		 /* of the devices */
+	struct waitq attention;		 /* woken at each, and by whoever has other work for the copier */
 	uint64_t unwritten;
 	struct list loaded;
 	struct list freed;     /* in the order of their transactions */
@@ -87,9 +90,19 @@ uint64_t space_first_fixed(const struct space *space, unsigned device, uint64_t 
 /* Its part of the volume's size. Of an SSD beside hard disks that is only the data that it holds. */
 uint64_t space_device_capacity(const struct space *space, unsigned device);
 uint64_t space_device_free(const struct space *space, unsigned device);
-uint64_t space_available(struct space *space); /* free on open devices, and not reserved */
-MUST_USE int space_reserve(struct space *space, uint64_t blocks);
-void space_unreserve(struct space *space, uint64_t blocks);
+
+/* reserve.c. Data with several copies needs room on as many disks. None of these sleeps. */
+
+uint64_t space_available(struct space *space);		   /* free on open devices, and not reserved */
+uint64_t space_room(struct space *space, unsigned copies); /* for data with so many copies, counted once */
+unsigned space_copies_possible(const struct space *space, unsigned copies); /* 1 at least, and no more than disks */
+MUST_USE int space_reserve(struct space *space, uint64_t blocks, unsigned copies);
+void space_reserve_anyway(struct space *space, uint64_t blocks, unsigned copies);
+void space_unreserve(struct space *space, uint64_t blocks, unsigned copies); /* of 0 copies: nothing */
+/* How many blocks that nobody has reserved may be taken of this device, if it has them. */
+uint64_t space_available_on(struct space *space, unsigned device);
+/* The devices, a bit for each, that reserved data may go to and leave room for the rest. It may lower `*blocks`. */
+uint64_t space_choose_devices(struct space *space, unsigned copies, uint64_t *blocks);
 
 struct search {
 	unsigned device;

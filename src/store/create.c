@@ -16,7 +16,7 @@ static int check_disks(struct disk **disks, unsigned count, const struct format_
 		return error_set(error, -EINVAL, "a volume has 1 to %d devices", DEVICES_MAX);
 	if (settings->name && strlen(settings->name) > VOLUME_NAME_MAX)
 		return error_set(error, -EINVAL, "the label is longer than %d bytes", VOLUME_NAME_MAX);
-	if (settings->mirrors > MIRRORS_MAX)
+	if (settings->copies > MIRRORS_MAX)
 		return error_set(error, -EINVAL, "the metadata has at most %d copies", MIRRORS_MAX);
 	for (unsigned index = 0; index < count; index++) {
 		uint64_t blocks = disks[index]->blocks;
@@ -127,7 +127,7 @@ int store_format(struct runtime *runtime, struct disk **disks, unsigned count, c
 		if (pool_is_ssd(pool, device))
 			queue_discard(pool_queue(pool, device), 0, label.blocks);
 	}
-	pool_choose_mirrors(pool, settings->mirrors);
+	pool_choose_mirrors(pool, settings->copies);
 	plan_first_zone(store, total);
 	/* An earlier volume with the same UUID may have left later checkpoints. Writing ours shows if the disk fails.
 	 */

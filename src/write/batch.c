@@ -2,22 +2,24 @@
 
 #include "base/bitmap.h"
 #include "pool/bad.h"
+#include "write/dirty.h"
 #include "write/intents.h"
 
 struct batch_request {
 	struct request request;
 	struct batch *batch;
+	struct batch_part *part;
 };
 
-static struct queue *queue_of(const struct batch *batch)
+static struct queue *queue_of(const struct batch *batch, unsigned copy)
 {
-	return pool_queue(batch->writer->store->pool, address_device(batch->extent.start));
+	return pool_queue(batch->writer->store->pool, address_device(batch->copies.extents[copy].start));
 }
 
 static void take_page(struct batch *batch, uint32_t index)
 {
 	struct writer *writer = batch->writer;
-	struct page *page = batch->pages[index] = page_find(batch->file, batch->extent.logical + index);
+	struct page *page = batch->pages[index] = page_find(batch->file, batch->copies.first + index);
 	ASSERT(page && !(page->flags & (PAGE_BUSY | PAGE_LOADING | PAGE_UNCHECKED | PAGE_FAILED)));
 	page_pin(writer->cache, page);
 	batch->buffers[index] = page->bytes;
@@ -27,24 +29,23 @@ static void take_page(struct batch *batch, uint32_t index)
 	batch->bare |= (page->flags & PAGE_BARE) != 0;
 	batch->gaps += page->gap;
 	page->gap = 0;
-	if (page->flags & PAGE_RESERVED)
-		space_unreserve(writer->space, 1);
+	dirty_unreserve(writer, page);
 	page_mark(writer->cache, page, PAGE_BUSY,
-		  PAGE_DIRTY | PAGE_UNLOGGED | PAGE_INLINED | PAGE_RESERVED | PAGE_BARE);
+		  PAGE_DIRTY | PAGE_UNLOGGED | PAGE_INLINED | PAGE_BARE);
 }
 
 /* Inline items hide what their block holds. Bytes added after an extent's tail change nothing that a checksum covers.
  */
 static bool needs_intent(const struct batch *batch)
 {
-	if (batch->extent.length == 1 && batch->old_tail && batch->pages[0]->changed_from >= batch->old_tail)
+	if (batch_blocks(batch) == 1 && batch->old_tail && batch->pages[0]->changed_from >= batch->old_tail)
 		return false;
-	return memchr(batch->inlined, false, batch->extent.length) != NULL;
+	return memchr(batch->inlined, false, batch_blocks(batch)) != NULL;
 }
 
 static struct batch *batch_allocate(struct batch fields)
 {
-	uint32_t count = fields.extent.length;
+	uint32_t count = batch_blocks(&fields);
 	size_t bytes_each = sizeof(struct page *) + sizeof(uint8_t *) + sizeof(uint32_t) + sizeof(bool);
 	struct batch *batch = allocate(sizeof *batch + count * bytes_each);
 	*batch = fields;
@@ -55,27 +56,30 @@ static struct batch *batch_allocate(struct batch fields)
 	return batch;
 }
 
-struct batch *batch_make(struct writer *writer, struct file *file, const struct extent *extent, bool in_place,
-			 struct list *round)
+struct batch *batch_make(struct writer *writer, struct file *file, const struct copies *copies, unsigned in_place,
+			 bool is_move, struct list *round)
 {
-	uint32_t count = extent->length;
+	uint64_t size = file->inode->size;
 	struct batch *batch = batch_allocate((struct batch){
 		.writer = writer,
 		.file = writer_file_get(writer, file->inode),
 		.serial = ++writer->serial,
-		.extent = *extent,
+		.copies = *copies,
 		.in_place = in_place,
+		.is_move = is_move,
+		.heals = is_move && in_place,
+		.tail = copies->end * BLOCK_BYTES > size ? (uint16_t)(size % BLOCK_BYTES) : 0,
 		.class = file->writes->class,
-		.size = file->inode->size,
+		.size = size,
 		.pending = 1,
 	});
-	batch->extent.unwritten = false;
-	batch->extent.tail = extent_end(extent) * BLOCK_BYTES > batch->size ? (uint16_t)(batch->size % BLOCK_BYTES) : 0;
-	for (uint32_t index = 0; index < count; index++)
+	for (uint32_t index = 0; index < batch_blocks(batch); index++)
 		take_page(batch, index);
-	batch->old_tail = in_place ? extent->tail : 0;
-	batch->has_intent = in_place && !extent->unwritten && needs_intent(batch);
+	const struct extent *old = in_place ? &copies->extents[__builtin_ctz(in_place)] : NULL;
+	batch->old_tail = old ? old->tail : 0;
+	batch->has_intent = old && !old->unwritten && !is_move && needs_intent(batch);
 
+	writer->moves += is_move;
 	writer->intent_batches += batch->has_intent;
 	file->writes->gaps -= batch->gaps;
 	file->writes->unlogged_batches += batch->unlogged;
@@ -94,7 +98,7 @@ static void step_done(struct batch *batch)
 		return;
 	list_remove(&writer->writing, &batch->in_stage);
 	list_append(&writer->written, &batch->in_stage);
-	writer->unflushed_pages += batch->extent.length;
+	writer->unflushed_pages += batch_blocks(batch);
 	writer->unflushed_gaps += batch->gaps;
 	writer->gaps -= batch->gaps;
 	writer->intent_batches -= batch->has_intent;
@@ -108,16 +112,16 @@ static void step_done(struct batch *batch)
 
 static void request_done(struct request *request)
 {
-	struct batch *batch = CONTAINER_OF(request, struct batch_request, request)->batch;
+	struct batch_request *own = CONTAINER_OF(request, struct batch_request, request);
 	for (size_t word = 0; word < COUNT_OF(request->failed); word++)
-		batch->failed += (uint32_t)__builtin_popcountll(request->failed[word]);
-	batch->written = MAX(batch->written, request->written);
-	step_done(batch);
+		own->part->failed += (uint32_t)__builtin_popcountll(request->failed[word]);
+	own->part->written = MAX(own->part->written, request->written);
+	step_done(own->batch);
 }
 
-static uint32_t request_blocks(const struct batch *batch, uint32_t first)
+static uint32_t request_blocks(const struct extent *extent, uint32_t first)
 {
-	return MIN(extent_run(&batch->extent, first), REQUEST_BLOCKS_MAX);
+	return MIN(extent_run(extent, first), REQUEST_BLOCKS_MAX);
 }
 
 static uint64_t stream_of(const struct batch *batch)
@@ -128,27 +132,30 @@ static uint64_t stream_of(const struct batch *batch)
 	return batch->size <= SMALL_FILE_BLOCKS * BLOCK_BYTES ? STREAM_SMALL_FILES : inode->number;
 }
 
-static void queue_requests(struct batch *batch)
+static void queue_requests(struct batch *batch, unsigned copy)
 {
-	for (uint32_t first = 0; first < batch->extent.length; first += request_blocks(batch, first))
-		batch->request_count++;
-	struct batch_request *next = batch->requests = allocate(batch->request_count * sizeof *next);
-	batch->pending += batch->request_count;
+	const struct extent *extent = &batch->copies.extents[copy];
+	struct batch_part *part = &batch->parts[copy];
+	for (uint32_t first = 0; first < extent->length; first += request_blocks(extent, first))
+		part->request_count++;
+	struct batch_request *next = part->requests = allocate(part->request_count * sizeof *next);
+	batch->pending += part->request_count;
 	/* With room to go elsewhere, nothing is gained by writing the blocks around a bad one. */
-	bool whole = space_available(batch->writer->space) >= batch->extent.length;
-	for (uint32_t first = 0; first < batch->extent.length; first += next++->request.blocks) {
+	bool whole = space_available(batch->writer->space) >= extent->length;
+	for (uint32_t first = 0; first < extent->length; first += next++->request.blocks) {
 		next->batch = batch;
+		next->part = part;
 		next->request = (struct request){
 			.op = DISK_WRITE,
 			.class = batch->class,
 			.stream = stream_of(batch),
-			.block = address_block(extent_address(&batch->extent, first)),
-			.blocks = request_blocks(batch, first),
+			.block = address_block(extent_address(extent, first)),
+			.blocks = request_blocks(extent, first),
 			.buffers = batch->buffers + first,
 			.whole = whole,
 			.done = request_done,
 		};
-		queue_submit(queue_of(batch), &next->request);
+		queue_submit(queue_of(batch, copy), &next->request);
 	}
 }
 
@@ -161,7 +168,7 @@ static void compute_sums(struct writer *writer, const struct list *round, bool w
 		return;
 	writer->runtime->unlock(writer->runtime);
 	LIST_EACH (struct batch, batch, round, in_round)
-		for (uint32_t index = 0; batch->has_intent == with_intent && index < batch->extent.length; index++)
+		for (uint32_t index = 0; batch->has_intent == with_intent && index < batch_blocks(batch); index++)
 			batch->sums[index] = block_sum(batch->buffers[index]);
 	writer->runtime->lock(writer->runtime);
 }
@@ -169,12 +176,12 @@ static void compute_sums(struct writer *writer, const struct list *round, bool w
 /* Until the batch is published its last block reads with the old tail, so that is what the intent covers. */
 static void put_intent(struct batch *batch, struct txn *txn)
 {
-	uint32_t last = batch->extent.length - 1, last_sum = batch->sums[last];
+	uint32_t last = batch_blocks(batch) - 1, last_sum = batch->sums[last];
 	if (batch->old_tail) {
 		uint8_t visible[BLOCK_BYTES] = {0};
 		batch->sums[last] = block_sum(memcpy(visible, batch->buffers[last], batch->old_tail));
 	}
-	intents_put(txn, batch->file->inode->number, batch->extent.logical, batch->extent.length, batch->sums);
+	intents_put(txn, batch->file->inode->number, batch->copies.first, batch_blocks(batch), batch->sums);
 	batch->sums[last] = last_sum;
 }
 
@@ -200,10 +207,12 @@ void batches_submit(struct writer *writer, struct list *round)
 	int result =
 		runtime_keeps(writer->runtime, SAFEGUARD_OVERWRITE_BARRIER) ? store_sync(writer->store, barrier) : 0;
 	LIST_EACH (struct batch, batch, round, in_round) {
-		if (result || writer->store->failure || !queue_of(batch))
-			batch->failed = batch->extent.length;
-		else
-			queue_requests(batch);
+		EACH_COPY (copy, batch->copies.maps) {
+			if (result || writer->store->failure || !queue_of(batch, copy))
+				batch->parts[copy].failed = batch_blocks(batch);
+			else
+				queue_requests(batch, copy);
+		}
 	}
 	compute_sums(writer, round, false);
 	for (struct link *link; (link = list_pop(round));)
@@ -215,29 +224,48 @@ void batch_promote(struct batch *batch)
 	if (batch->class != QUEUE_IDLE)
 		return;
 	batch->class = QUEUE_LONG;
-	for (uint32_t index = 0; index < batch->request_count; index++)
-		queue_promote(queue_of(batch), &batch->requests[index].request, QUEUE_LONG);
+	EACH_COPY (copy, batch->copies.maps)
+		for (uint32_t index = 0; index < batch->parts[copy].request_count; index++)
+			queue_promote(queue_of(batch, copy), &batch->parts[copy].requests[index].request, QUEUE_LONG);
+}
+
+static unsigned unflushed_maps(const struct batch *batch)
+{
+	const struct runtime *runtime = batch->writer->runtime;
+	unsigned maps = 0;
+	EACH_COPY (copy, runtime_keeps(runtime, SAFEGUARD_DATA_FLUSH) ? batch->copies.maps : 0) {
+		const struct queue *queue = queue_of(batch, copy);
+		maps |= queue && !queue->dead && queue->durable < batch->parts[copy].written ? 1U << copy : 0;
+	}
+	return runtime_keeps(runtime, SAFEGUARD_COPY_FLUSH) ? maps : maps & 1;
 }
 
 bool batch_durable(const struct batch *batch)
 {
-	const struct queue *queue = queue_of(batch);
-	return !batch->pending && (!queue || queue->dead || queue->durable >= batch->written ||
-				   !runtime_keeps(batch->writer->runtime, SAFEGUARD_DATA_FLUSH));
+	return !batch->pending && !unflushed_maps(batch);
+}
+
+void batch_mark_flushes(const struct batch *batch, uint64_t marks[DEVICES_MAX])
+{
+	EACH_COPY (copy, batch->pending ? 0 : unflushed_maps(batch)) {
+		unsigned device = address_device(batch->copies.extents[copy].start);
+		marks[device] = MAX(marks[device], batch->parts[copy].written);
+	}
 }
 
 void batch_expose(const struct batch *batch)
 {
-	struct queue *queue = queue_of(batch);
-	if (queue && !batch_durable(batch))
-		queue->exposed = MAX(queue->exposed, batch->written);
+	EACH_COPY (copy, unflushed_maps(batch)) {
+		struct queue *queue = queue_of(batch, copy);
+		queue->exposed = MAX(queue->exposed, batch->parts[copy].written);
+	}
 }
 
 void batch_free(struct batch *batch)
 {
 	struct writer *writer = batch->writer;
 	struct file *file = batch->file;
-	for (uint32_t index = 0; index < batch->extent.length; index++)
+	for (uint32_t index = 0; index < batch_blocks(batch); index++)
 		page_unpin(writer->cache, batch->pages[index]);
 	credit_return(writer->store, &batch->credit);
 	file->writes->unlogged_batches -= batch->unlogged;
@@ -246,17 +274,24 @@ void batch_free(struct batch *batch)
 	list_remove(&writer->written, &batch->in_stage);
 	writer->unflushed_pages = writer->written.count ? writer->unflushed_pages : 0;
 	writer->unflushed_gaps = writer->written.count ? writer->unflushed_gaps : 0;
-	free(batch->requests);
+	EACH_COPY (copy, batch->copies.maps)
+		free(batch->parts[copy].requests);
 	free(batch);
 	file_put(writer->cache, file);
 }
 
 /* After a failure */
 
-static void remember_bad_blocks(struct batch *batch, const struct request *request, uint32_t reach)
+unsigned batch_failed_maps(const struct batch *batch)
 {
-	struct pool *pool = batch->writer->store->pool;
-	unsigned device = address_device(batch->extent.start);
+	unsigned maps = 0;
+	EACH_COPY (copy, batch->copies.maps)
+		maps |= batch->parts[copy].failed ? 1U << copy : 0;
+	return maps;
+}
+
+static void remember_bad_blocks(struct pool *pool, unsigned device, const struct request *request, uint32_t reach)
+{
 	for (uint64_t first, end = 0;
 	     (first = bitmap_find(request->failed, end, request->blocks, true)) < request->blocks;) {
 		end = bitmap_find(request->failed, first, request->blocks, false);
@@ -265,47 +300,48 @@ static void remember_bad_blocks(struct batch *batch, const struct request *reque
 	}
 }
 
-static void free_requests(struct batch *batch)
+void batch_note_failure(struct batch *batch, unsigned copy, uint32_t reach)
 {
-	free(batch->requests);
-	batch->requests = NULL;
-	batch->request_count = 0;
-}
-
-void batch_note_failure(struct batch *batch, uint32_t reach)
-{
-	const struct queue *queue = queue_of(batch);
+	struct batch_part *part = &batch->parts[copy];
+	const struct queue *queue = queue_of(batch, copy);
 	bool works = queue && !queue->dead;
-	if (!works && (!queue || queue->durable < batch->written))
-		batch->failed = batch->extent.length;
-	batch->refusals += batch->failed && batch->request_count;
-	for (uint32_t index = 0; works && batch->failed && index < batch->request_count; index++)
-		remember_bad_blocks(batch, &batch->requests[index].request, reach);
-	free_requests(batch);
+	if (!works && (!queue || queue->durable < part->written))
+		part->failed = batch_blocks(batch);
+	part->refusals += part->failed && part->request_count;
+	for (uint32_t index = 0; works && part->failed && index < part->request_count; index++)
+		remember_bad_blocks(batch->writer->store->pool, queue->device, &part->requests[index].request, reach);
+	free(part->requests);
+	part->requests = NULL;
+	part->request_count = 0;
 }
 
 void batch_split(struct batch *batch, uint32_t blocks)
 {
 	struct writer *writer = batch->writer;
-	struct extent all = batch->extent;
-	uint32_t count = all.length - blocks;
-	batch->extent = extent_slice(&all, all.logical + blocks, extent_end(&all));
-	struct batch *rest = batch_allocate(*batch);
-	batch->extent = extent_slice(&all, all.logical, all.logical + blocks);
+	uint32_t all = batch_blocks(batch), count = all - blocks;
+	struct batch fields = *batch;
+	fields.copies.first += blocks;
+	copies_shorten(&fields.copies, fields.copies.end);
+	struct batch *rest = batch_allocate(fields);
+	copies_shorten(&batch->copies, rest->copies.first);
 	memcpy(rest->pages, batch->pages + blocks, count * sizeof(struct page *));
 	memcpy(rest->buffers, batch->buffers + blocks, count * sizeof *rest->buffers);
 	memcpy(rest->sums, batch->sums + blocks, count * sizeof *rest->sums);
 	memcpy(rest->inlined, batch->inlined + blocks, count * sizeof *rest->inlined);
-	rest->failed = count;
-	rest->credit = credit_split(&batch->credit, batch->credit.bytes * count / all.length);
-	batch->old_tail = 0;
+	EACH_COPY (copy, batch_failed_maps(batch)) {
+		batch->parts[copy].failed = blocks;
+		rest->parts[copy].failed = count;
+	}
+	rest->credit = credit_split(&batch->credit, batch->credit.bytes * count / all);
+	batch->old_tail = batch->tail = 0;
+	writer->moves += rest->is_move;
 	file_get(writer->cache, batch->file->inode)->writes->unlogged_batches += rest->unlogged;
 	list_insert(&batch->file->writes->batches, &rest->in_file, batch->in_file.next);
 	list_insert(&writer->written, &rest->in_stage, batch->in_stage.next);
 	if (!batch->has_intent)
 		return;
 	struct txn txn = {0};
-	intents_delete(&txn, batch->file->inode->number, all.logical, all.length);
+	intents_delete(&txn, batch->file->inode->number, batch->copies.first, all);
 	put_intent(batch, &txn);
 	put_intent(rest, &txn);
 	store_commit(writer->store, &txn);
@@ -314,13 +350,12 @@ void batch_split(struct batch *batch, uint32_t blocks)
 void batch_redirect(struct batch *batch, const struct extent *extent)
 {
 	struct writer *writer = batch->writer;
-	ASSERT(extent->logical == batch->extent.logical && extent->length == batch->extent.length);
-	uint16_t tail = batch->extent.tail;
-	batch->extent = *extent;
-	batch->extent.tail = tail;
-	batch->in_place = false;
-	batch->failed = 0;
-	batch->written = batch->gaps = 0;
+	struct batch_part *part = &batch->parts[extent->copy];
+	ASSERT(extent->logical == batch->copies.first && extent_end(extent) == batch->copies.end);
+	batch->copies.extents[extent->copy] = *extent;
+	batch->in_place &= ~(1U << extent->copy);
+	part->failed = 0;
+	part->written = batch->gaps = 0;
 	writer->intent_batches += batch->has_intent;
 	writer->redirections++;
 
@@ -329,5 +364,5 @@ void batch_redirect(struct batch *batch, const struct extent *extent)
 		next = next->next;
 	list_remove(&writer->written, &batch->in_stage);
 	list_insert(&writer->writing, &batch->in_stage, next);
-	queue_requests(batch);
+	queue_requests(batch, extent->copy);
 }

@@ -83,6 +83,15 @@ void dirty_note(struct writer *writer, struct file *file, uint64_t pages)
 		waitq_wake(writer->runtime, &writer->starter_work);
 }
 
+void dirty_unreserve(struct writer *writer, struct page *page)
+{
+	if (!page->reserved)
+		return;
+	space_unreserve(writer->space, 1, page->reserved);
+	page->reserved = 0;
+	page_mark(writer->cache, page, 0, PAGE_RESERVED);
+}
+
 void dirty_drop(struct writer *writer, struct file *file, uint64_t first, uint64_t end)
 {
 	for (struct page *page; (page = page_next(file, first)) && page->index < end;) {
@@ -90,7 +99,7 @@ void dirty_drop(struct writer *writer, struct file *file, uint64_t first, uint64
 		credit_return(writer->store, &page->credit);
 		file->writes->gaps -= page->gap;
 		writer->gaps -= page->gap;
-		space_unreserve(writer->space, (page->flags & PAGE_RESERVED) != 0);
+		space_unreserve(writer->space, 1, page->reserved);
 		first = page->index + 1;
 		page_detach(writer->cache, page);
 	}
@@ -110,7 +119,8 @@ bool dirty_install(struct writer *writer, struct file *file, uint64_t index, str
 		uint64_t larger = MAX(page->credit.bytes, old->credit.bytes);
 		credit_merge(&page->credit, &old->credit);
 		credit_resize(writer->store, &page->credit, larger);
-		space_unreserve(writer->space, (page->flags & old->flags & PAGE_RESERVED) != 0);
+		space_unreserve(writer->space, 1, MIN(page->reserved, old->reserved));
+		page->reserved = MAX(page->reserved, old->reserved);
 	}
 	if (old) {
 		page->flags |= old->flags & (PAGE_BUSY | PAGE_INLINED | PAGE_RESERVED);

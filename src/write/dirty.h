@@ -21,5 +21,6 @@ void dirty_note(struct writer *writer, struct file *file, uint64_t pages);
 void dirty_note_unsynced(struct writer *writer);
 /* Brings the lists of dirty files up to date with this one, and schedules nothing. */
 void dirty_relist(struct writer *writer, struct file *file);
+void dirty_unreserve(struct writer *writer, struct page *page); /* gives back the blocks that it has reserved */
 /* Drops the cached pages in the range, none of them busy, with what the dirty ones had reserved. */
 void dirty_drop(struct writer *writer, struct file *file, uint64_t first, uint64_t end);

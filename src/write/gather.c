@@ -1,6 +1,7 @@
 #include "write/gather.h"
 
 #include "meta/lost.h"
+#include "write/copies.h"
 #include "write/dirty.h"
 
 static bool ready(const struct page *page)
@@ -11,24 +12,19 @@ static bool ready(const struct page *page)
 /* Makes a batch of the front of the range, and says where that ends. */
 static int gather_run(struct writer *writer, struct file *file, uint64_t first, uint64_t *end, struct list *round)
 {
-	struct extent extent;
-	int result =
-		file->inode->record.blocks ? extents_find(writer->meta, file->inode->number, first, &extent) : -ENOENT;
-	bool in_place = !result && extent.logical <= first;
-	if (in_place) {
-		extent = extent_slice(&extent, first, *end);
-	} else if (!result || result == -ENOENT) {
-		struct place_request request = {.purpose = PLACE_WRITEBACK,
-						.inode = file->inode,
-						.hints = &file->writes->hints,
-						.logical = first,
-						.blocks = (result ? *end : MIN(*end, extent.logical)) - first};
-		result = place(writer->placer, &request, &extent);
-	}
-	if (result)
-		return result;
-	batch_make(writer, file, &extent, in_place, round);
-	*end = extent_end(&extent);
+	struct copies copies;
+	int result = copies_find(writer->meta, file->inode, first, *end, &copies);
+	struct copy_order order = {.inode = file->inode,
+				   .hints = &file->writes->hints,
+				   .purpose = PLACE_WRITEBACK,
+				   .maps = policy_maps(&file->inode->record.policy) & ~copies.maps,
+				   .reserved = copies.maps ? 0 : MAX(page_find(file, first)->reserved, 1)};
+	order.reserved = MIN(order.reserved, (unsigned)__builtin_popcount(order.maps));
+	result = result ? result : copies_place(writer, &order, &copies);
+	if (result || !copies.maps)
+		return result ? result : -ENOSPC;
+	batch_make(writer, file, &copies, copies.maps & ~order.placed, false, round);
+	*end = copies.end;
 	return 0;
 }
 

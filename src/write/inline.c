@@ -84,18 +84,21 @@ static int read_block(struct writer *writer, struct item *item, uint8_t *bytes)
 /* The block was reserved before the crash, so there is room for it now. */
 static int revive(struct writer *writer, struct inode *inode, uint64_t index, const uint8_t *bytes)
 {
-	struct extent extent;
-	int result = extents_find(writer->meta, inode->number, index, &extent);
-	if (result && result != -ENOENT)
+	struct copies copies;
+	int result = copies_find(writer->meta, inode, index, index + 1, &copies);
+	if (result)
 		return result;
-	bool hole = result || extent.logical > index;
 	struct file *file = writer_file_get(writer, inode);
 	struct page *page = page_new(writer->cache, false);
 	size_t length = MIN(inode->size - index * BLOCK_BYTES, BLOCK_BYTES);
 	memcpy(page->bytes, bytes, length);
 	memset(page->bytes + length, 0, BLOCK_BYTES - length);
-	page->flags = PAGE_INLINED | (hole ? PAGE_RESERVED : 0);
-	writer->space->reserved += hole;
+	page->flags = PAGE_INLINED;
+	if (!copies.maps) {
+		page->flags |= PAGE_RESERVED;
+		page->reserved = (uint8_t)space_copies_possible(writer->space, policy_copies(&inode->record.policy));
+		space_reserve_anyway(writer->space, 1, page->reserved);
+	}
 	dirty_note(writer, file, dirty_install(writer, file, index, page));
 	file_put(writer->cache, file);
 	return 0;

@@ -4,6 +4,7 @@
  */
 #include "write/move.h"
 
+#include "meta/remap.h"
 #include "write/batch.h"
 #include "write/dirty.h"
 #include "write/writeback.h"
@@ -12,6 +13,7 @@ struct move {
 	struct writer *writer;
 	struct file *file;
 	const struct extent *target;
+	bool heals; /* the target names only a range and a copy, which is written where it lies */
 	enum queue_class class;
 	struct page **pages;
 	uint64_t next; /* the target's blocks before this are dealt with */
@@ -47,8 +49,7 @@ static bool awaits_writeback(const struct move *move)
 	if (dirty && dirty->index < extent_end(move->target))
 		return true;
 	LIST_EACH (struct batch, batch, &move->file->writes->batches, in_file)
-		if (batch->extent.logical < extent_end(move->target) &&
-		    extent_end(&batch->extent) > move->target->logical)
+		if (batch->copies.first < extent_end(move->target) && batch->copies.end > move->target->logical)
 			return true;
 	return false;
 }
@@ -56,25 +57,23 @@ static bool awaits_writeback(const struct move *move)
 /* Gives up the target's blocks up to `end`. */
 static void skip_to(struct move *move, uint64_t end)
 {
-	if (end > move->next) {
+	if (end > move->next && !move->heals) {
 		struct extent unused = extent_slice(move->target, move->next, end);
 		space_release(move->writer->space, &unused);
-		move->next = end;
 	}
+	move->next = MAX(move->next, end);
 }
 
 static int move_unwritten(struct move *move, uint64_t end)
 {
 	struct remap remap = {.inode = move->file->inode, .first = move->next, .end = end};
-	remap.new = extent_slice(move->target, move->next, end);
-	remap.new.unwritten = true;
-	remap.new.tail = 0;
-	int result = remap_prepare(move->writer->meta, &remap);
+	struct extent extent = extent_slice(move->target, move->next, end);
+	extent.unwritten = true;
+	extent.tail = 0;
+	remap_put(&remap, &extent, false);
+	int result = remap_commit(move->writer->meta, &remap, &(struct txn){0});
 	if (result)
 		return result;
-	struct txn txn = {0};
-	remap_apply(move->writer->meta, &remap, &txn);
-	inode_commit(move->writer->meta, &txn, remap.inode);
 	move->writer->stats.blocks_moved += end - move->next;
 	move->next = end;
 	return 0;
@@ -86,48 +85,57 @@ static bool movable(const struct move *move, uint64_t index)
 	return page && page->file && !(page->flags & PAGE_FAILED) && index * BLOCK_BYTES < move->file->inode->size;
 }
 
-static void move_written(struct move *move, uint64_t end)
+/* A file's only map has its extents joined, and their tails filled with zeros. Several maps must agree on those. */
+static void move_written(struct move *move, const struct copies *old)
 {
+	unsigned copy = move->target->copy;
+	bool joins = !move->heals && inode_maps(&move->file->inode->record) == 1U << copy;
+	uint64_t end = old->end;
+	while (joins && end < extent_end(move->target) && move->pages[end - move->target->logical])
+		end++;
 	while (move->next < end) {
-		uint64_t stop = move->next;
-		while (stop < MIN(end, move->next + BATCH_BLOCKS_MAX) && movable(move, stop))
-			stop++;
-		if (stop == move->next) {
-			skip_to(move, stop + 1);
+		struct copies part = {.first = move->next, .end = move->next, .maps = 1U << copy};
+		while (part.end < MIN(end, part.first + BATCH_BLOCKS_MAX) && movable(move, part.end))
+			part.end++;
+		if (part.end == part.first) {
+			skip_to(move, part.end + 1);
 			continue;
 		}
-		struct extent part = extent_slice(move->target, move->next, stop);
-		struct batch *batch = batch_make(move->writer, move->file, &part, false, &move->round);
-		batch->is_move = true;
+		part.extents[copy] = extent_slice(move->heals ? &old->extents[copy] : move->target, part.first, part.end);
+		struct batch *batch = batch_make(move->writer, move->file, &part, move->heals ? part.maps : 0, true, &move->round);
 		batch->class = move->class;
-		move->writer->moves++;
-		move->next = stop;
+		if (!joins)
+			batch->tail = part.end == end ? copies_any(old)->tail : 0;
+		move->next = part.end;
 	}
+}
+
+static bool may_take(const struct move *move, const struct copies *old)
+{
+	const struct pool *pool = move->writer->store->pool;
+	unsigned own = 1U << move->target->copy;
+	if (move->heals)
+		return copies_written(old) && copies_at_hand(old, pool) & own;
+	return old->maps && !(copies_devices(old, ~own) & pool_same_disk(pool, address_device(move->target->start)));
 }
 
 static int hand_over(struct move *move)
 {
 	uint64_t end = extent_end(move->target);
+	struct copies old;
 	int result = 0;
 	gate_enter(move->writer->runtime, &move->file->inode->mapping);
-	while (!result && move->next < end) {
-		struct extent extent;
-		result = extents_find(move->writer->meta, move->file->inode->number, move->next, &extent);
-		if (result || extent.logical >= end)
-			break;
-		skip_to(move, extent.logical);
-		uint64_t stop = MIN(end, extent_end(&extent));
-		if (extent.unwritten) {
-			result = move_unwritten(move, stop);
-			continue;
-		}
-		/* Written extents that follow each other go in the same batches. */
-		while (stop < end && move->pages[stop - move->target->logical])
-			stop++;
-		move_written(move, stop);
+	while (!result && move->next < end &&
+	       !(result = copies_find(move->writer->meta, move->file->inode, move->next, end, &old))) {
+		if (!may_take(move, &old))
+			skip_to(move, old.end);
+		else if (copies_written(&old))
+			move_written(move, &old);
+		else
+			result = move_unwritten(move, old.end);
 	}
 	gate_leave(move->writer->runtime, &move->file->inode->mapping);
-	return result == -ENOENT ? 0 : result;
+	return result;
 }
 
 static bool unchanged(const struct move *move)
@@ -169,7 +177,7 @@ static int run(struct move *move)
 	return result ? result : damage;
 }
 
-int move_range(struct writer *writer, struct inode *inode, const struct extent *target, enum queue_class class)
+static int start(struct writer *writer, struct inode *inode, const struct extent *target, bool heals, enum queue_class class)
 {
 	if (!target->length)
 		return 0;
@@ -177,6 +185,7 @@ int move_range(struct writer *writer, struct inode *inode, const struct extent *
 		.writer = writer,
 		.file = writer_file_get(writer, inode),
 		.target = target,
+		.heals = heals,
 		.class = class,
 		.pages = allocate(target->length * sizeof(struct page *)),
 		.next = target->logical,
@@ -191,4 +200,21 @@ int move_range(struct writer *writer, struct inode *inode, const struct extent *
 	batches_submit(writer, &move.round);
 	file_put(writer->cache, move.file);
 	return result;
+}
+
+int move_range(struct writer *writer, struct inode *inode, const struct extent *target, enum queue_class class)
+{
+	return start(writer, inode, target, false, class);
+}
+
+int move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64_t first, uint64_t end)
+{
+	int result = 0;
+	for (struct extent range; first < end && (!result || result == -EIO); first = extent_end(&range)) {
+		range = (struct extent){.logical = first, .length = (uint32_t)MIN(end - first, move_blocks_max(writer)), .copy = (uint8_t)copy};
+		int step = start(writer, inode, &range, true, QUEUE_LONG);
+		result = step ? step : result;
+	}
+	int flushed = writeback_flush(writer, inode);
+	return result ? result : flushed;
 }

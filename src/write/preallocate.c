@@ -1,17 +1,20 @@
 #include "write/preallocate.h"
 
+#include "meta/remap.h"
+#include "write/copies.h"
+#include "write/dirty.h"
 #include "write/writeback.h"
 
 /* Moves `*first` to the next hole before `end`, and says how long that is: 0 if there is none. */
 static int next_hole(struct writer *writer, const struct inode *inode, uint64_t *first, uint64_t end, uint64_t *blocks)
 {
-	struct extent extent;
-	for (*blocks = 0; *first < end; *first = extent_end(&extent)) {
-		int result = extents_find(writer->meta, inode->number, *first, &extent);
-		if (result && result != -ENOENT)
+	struct copies copies;
+	for (*blocks = 0; *first < end; *first = copies.end) {
+		int result = copies_find(writer->meta, inode, *first, end, &copies);
+		if (result)
 			return result;
-		if (result || extent.logical > *first) {
-			*blocks = (result ? end : MIN(end, extent.logical)) - *first;
+		if (!copies.maps) {
+			*blocks = copies.end - *first;
 			break;
 		}
 	}
@@ -21,36 +24,34 @@ static int next_hole(struct writer *writer, const struct inode *inode, uint64_t 
 /* Dirty pages that have got their blocks need none reserved. */
 static void release_reservations(struct writer *writer, struct file *file, uint64_t first, uint64_t end)
 {
-	for (struct page *page; (page = page_next_dirty(file, first)) && page->index < end; first = page->index + 1) {
-		space_unreserve(writer->space, (page->flags & PAGE_RESERVED) != 0);
-		page_mark(writer->cache, page, 0, PAGE_RESERVED);
-	}
+	for (struct page *page; (page = page_next_dirty(file, first)) && page->index < end; first = page->index + 1)
+		dirty_unreserve(writer, page);
 }
 
-static int map_unwritten(struct writer *writer, struct file *file, uint64_t first, uint64_t *blocks)
+static int map_unwritten(struct writer *writer, struct file *file, unsigned reserved, uint64_t first, uint64_t *blocks)
 {
-	struct remap remap = {.inode = file->inode, .first = first};
-	struct place_request request = {.purpose = PLACE_PREALLOCATION,
-					.inode = file->inode,
-					.hints = &file->writes->hints,
-					.logical = first,
-					.blocks = *blocks};
-	int result = budget_admit(writer->store, COST_EXTENT + COST_REGION, ADMIT_GROWTH);
-	result = result ? result : place(writer->placer, &request, &remap.new);
-	if (result)
-		return result;
-	remap.new.unwritten = true;
-	remap.end = extent_end(&remap.new);
-	result = remap_prepare(writer->meta, &remap);
+	struct copies copies = {.first = first, .end = first + *blocks};
+	struct copy_order order = {.inode = file->inode,
+				   .hints = &file->writes->hints,
+				   .purpose = PLACE_PREALLOCATION,
+				   .maps = policy_maps(&file->inode->record.policy),
+				   .reserved = reserved};
+	int result = budget_admit(writer->store, reserved * (uint64_t)(COST_EXTENT + COST_REGION), ADMIT_GROWTH);
+	result = result ? result : copies_place(writer, &order, &copies);
+	if (result || !copies.maps)
+		return result ? result : -ENOSPC;
+	struct remap remap = {.inode = file->inode, .first = first, .end = copies.end};
+	EACH_COPY (copy, copies.maps) {
+		copies.extents[copy].unwritten = true;
+		remap_put(&remap, &copies.extents[copy], false);
+	}
+	result = remap_commit(writer->meta, &remap, &(struct txn){0});
 	if (result) {
-		space_release(writer->space, &remap.new);
+		copies_release(writer, &copies, copies.maps);
 		return result;
 	}
-	struct txn txn = {0};
-	remap_apply(writer->meta, &remap, &txn);
-	inode_commit(writer->meta, &txn, file->inode);
-	release_reservations(writer, file, remap.first, remap.end);
-	*blocks = remap.new.length;
+	release_reservations(writer, file, first, copies.end);
+	*blocks = copies.end - first;
 	return 0;
 }
 
@@ -62,16 +63,17 @@ static int fill_holes(struct writer *writer, struct file *file, uint64_t first, 
 	for (uint64_t next = first; !(result = next_hole(writer, file->inode, &next, end, &blocks)) && blocks;
 	     next += blocks)
 		missing += blocks;
-	if (result || !missing || (result = space_reserve(writer->space, missing)))
+	unsigned copies = space_copies_possible(writer->space, policy_copies(&file->inode->record.policy));
+	if (result || !missing || (result = space_reserve(writer->space, missing, copies)))
 		return result;
-	result = budget_admit(writer->store, cost_of_preallocation(missing), ADMIT_GROWTH);
+	result = budget_admit(writer->store, copies * cost_of_preallocation(missing), ADMIT_GROWTH);
 	while (!result && missing && !(result = next_hole(writer, file->inode, &first, end, &blocks)) && blocks &&
-	       !(result = map_unwritten(writer, file, first, &blocks))) {
-		space_unreserve(writer->space, blocks);
+	       !(result = map_unwritten(writer, file, copies, first, &blocks))) {
+		space_unreserve(writer->space, blocks, copies);
 		missing -= blocks;
 		first += blocks;
 	}
-	space_unreserve(writer->space, missing);
+	space_unreserve(writer->space, missing, copies);
 	return result;
 }
 

@@ -1,6 +1,8 @@
 #include "write/publish.h"
 
+#include "meta/remap.h"
 #include "pool/describe.h"
+#include "write/copies.h"
 #include "write/dirty.h"
 #include "write/inline.h"
 #include "write/intents.h"
@@ -10,13 +12,13 @@
 static void batch_mark_clean(struct batch *batch)
 {
 	bool bulk = batch->is_move || batch->size > 16 * MIB;
-	for (uint32_t index = 0; index < batch->extent.length; index++) {
-		struct page *current = page_find(batch->file, batch->extent.logical + index);
+	for (uint32_t index = 0; index < batch_blocks(batch); index++) {
+		struct page *current = page_find(batch->file, batch->copies.first + index);
 		/* The last block stays, for the next append. */
 		bool spent = bulk &&
-			     (batch->is_move || (batch->extent.length > 16 && current->index < BLOCKS_IN(batch->size)));
+			     (batch->is_move || (batch_blocks(batch) > 16 && current->index < BLOCKS_IN(batch->size)));
 		if (!spent)
-			page_note_written(batch->writer->cache, current, batch->extent.length);
+			page_note_written(batch->writer->cache, current, batch_blocks(batch));
 		page_mark(batch->writer->cache, current, spent ? PAGE_SPENT : 0, PAGE_BUSY);
 	}
 	batch_free(batch);
@@ -25,10 +27,10 @@ static void batch_mark_clean(struct batch *batch)
 /* The inline items are the only durable copy of what was synced, so they stay, and their blocks are tried again. */
 static void keep_inlined(struct batch *batch)
 {
-	for (uint32_t index = 0; index < batch->extent.length; index++) {
+	for (uint32_t index = 0; index < batch_blocks(batch); index++) {
 		if (!batch->inlined[index])
 			continue;
-		struct page *page = page_find(batch->file, batch->extent.logical + index);
+		struct page *page = page_find(batch->file, batch->copies.first + index);
 		page->changed_from = 0;
 		page_mark(batch->writer->cache, page, PAGE_DIRTY | PAGE_INLINED | (batch->unlogged ? PAGE_UNLOGGED : 0),
 			  0);
@@ -40,14 +42,14 @@ static void keep_inlined(struct batch *batch)
  * A block that could not be written anywhere is published like the others, always with the checksum of what it should
  * hold. So it reads as an error, and never as what was there before.
  */
-static int put_sums(struct batch *batch, struct txn *txn)
+static int put_sums(struct batch *batch, struct txn *txn, bool failed)
 {
 	struct meta *meta = batch->writer->meta;
-	uint64_t inode = batch->file->inode->number, first = batch->extent.logical;
-	uint32_t count = batch->extent.length, old[BATCH_BLOCKS_MAX];
-	if (batch->writer->settings->no_checksums && !batch->failed)
+	uint64_t inode = batch->file->inode->number, first = batch->copies.first;
+	uint32_t count = batch_blocks(batch), old[BATCH_BLOCKS_MAX];
+	if (batch->writer->settings->no_checksums && !failed)
 		return sums_write(meta, txn, inode, first, count, NULL);
-	if (batch->bare && !batch->failed) {
+	if (batch->bare && !failed) {
 		int result = sums_read(meta, inode, first, count, old);
 		if (result)
 			return result;
@@ -60,72 +62,95 @@ static int put_sums(struct batch *batch, struct txn *txn)
 /* Recovery would come to the same from the intent and the blocks, so an fsync need not wait for the transaction. */
 static bool is_recoverable(const struct batch *batch, uint64_t size)
 {
-	return batch->has_intent && batch->in_place && batch_durable(batch) && !batch->failed &&
-	       batch->extent.tail == batch->old_tail && size == batch->file->inode->record.size &&
-	       !memchr(batch->inlined, true, batch->extent.length);
+	bool all_written = !batch_failed_maps(batch) && batch->in_place == batch->copies.maps;
+	all_written |= !runtime_keeps(batch->writer->runtime, SAFEGUARD_MISSED_COPY);
+	return batch->has_intent && all_written && batch_durable(batch) && batch->tail == batch->old_tail && size == batch->file->inode->record.size &&
+	       !memchr(batch->inlined, true, batch_blocks(batch));
 }
 
-static int publish(struct batch *batch)
+static void count_moved(const struct batch *batch, bool had_copy)
+{
+	struct write_stats *stats = &batch->writer->stats;
+	*(batch->heals ? &stats->blocks_healed : had_copy ? &stats->blocks_moved : &stats->blocks_copied) += batch_blocks(batch);
+}
+
+/* A write leaves the range to the parts in `maps` alone. */
+static int publish(struct batch *batch, unsigned maps, bool failed)
 {
 	struct writer *writer = batch->writer;
 	struct inode *inode = batch->file->inode;
-	const struct extent *extent = &batch->extent;
+	uint64_t first = batch->copies.first, end = batch->copies.end;
 	struct txn txn = {0};
-	struct remap remap = {.inode = inode,
-			      .first = extent->logical,
-			      .end = extent_end(extent),
-			      .new = *extent,
-			      .in_place = batch->in_place};
-	int result = batch->is_move ? 0 : put_sums(batch, &txn);
+	struct remap remap = {.inode = inode, .first = first, .end = end, .maps = batch->is_move ? 0 : ALL_MAPS};
+	EACH_COPY (copy, maps) {
+		struct extent extent = batch->copies.extents[copy];
+		extent.unwritten = false;
+		extent.tail = batch->tail;
+		remap_put(&remap, &extent, batch->in_place >> copy & 1);
+	}
+	int result = batch->is_move ? 0 : put_sums(batch, &txn, failed);
 	result = result ? result : remap_prepare(writer->meta, &remap);
 	if (result) {
 		txn_abandon(&txn);
 		return result;
 	}
+	uint64_t before = inode->record.copy_blocks[__builtin_ctz(maps)];
 	remap_apply(writer->meta, &remap, &txn);
+	if (batch->is_move)
+		count_moved(batch, before == inode->record.copy_blocks[__builtin_ctz(maps)]);
 	if (batch->has_intent)
-		intents_delete(&txn, inode->number, extent->logical, extent->length);
-	if (batch->failed)
+		intents_delete(&txn, inode->number, first, batch_blocks(batch));
+	if (failed)
 		keep_inlined(batch);
 	/* Inline items that were logged since are newer than this batch. */
-	for (uint32_t index = 0; index < extent->length; index++)
-		if (batch->inlined[index] && !(page_find(batch->file, extent->logical + index)->flags & PAGE_INLINED))
-			inline_delete(&txn, inode->number, extent->logical + index);
+	for (uint32_t index = 0; index < batch_blocks(batch); index++)
+		if (batch->inlined[index] && !(page_find(batch->file, first + index)->flags & PAGE_INLINED))
+			inline_delete(&txn, inode->number, first + index);
 	batch_expose(batch);
-	uint64_t size = MAX(inode->record.size, MIN(batch->size, extent_end(extent) * BLOCK_BYTES));
+	uint64_t size = MAX(inode->record.size, MIN(batch->size, end * BLOCK_BYTES));
 	if (is_recoverable(batch, size)) {
 		store_commit_lazily(writer->store, &txn);
 		return 0;
 	}
 	inode->record.size = size;
 	inode_commit(writer->meta, &txn, inode);
-	writer->stats.blocks_moved += batch->is_move ? extent->length : 0;
 	return 0;
 }
 
+static void report_failure(struct batch *batch)
+{
+	struct writer *writer = batch->writer;
+	const struct extent *extent = copies_any(&batch->copies);
+	writer->stats.write_errors += batch->parts[extent->copy].failed;
+	if (batch->unlogged)
+		writer_note_error(writer, batch->file);
+	if (batch->is_move)
+		log_line("inode %" PRIu64 ": write error on %s, so it was not moved", batch->file->inode->number,
+			 pool_describe(writer->store->pool, address_device(extent->start)).text);
+	else if (writer->cache->report_damage)
+		writer->cache->report_damage(writer->cache, batch->file->inode, extent->logical * BLOCK_BYTES,
+					     extent->length * BLOCK_BYTES, "write error");
+}
+
+/* While a copy that counts was written, those that failed are left out, to be rebuilt from it. */
 static int batch_commit(struct batch *batch)
 {
 	struct writer *writer = batch->writer;
 	int result = store_pace(writer->store);
 	if (result || redirect_if_failed(batch))
 		return result;
-	if (batch->failed && batch->is_move)
-		space_release(writer->space, &batch->extent);
-	else if ((result = publish(batch)))
+	unsigned all = batch->copies.maps, sound = all & ~batch_failed_maps(batch);
+	bool failed = sound != all && !(sound & ~(1U << SPARE_COPY));
+	unsigned maps = failed ? (batch->is_move ? 0 : all) : sound;
+	if (!runtime_keeps(writer->runtime, SAFEGUARD_MISSED_COPY) && !batch->is_move)
+		maps |= batch->in_place;
+	if (maps && (result = publish(batch, maps, failed)))
 		return store_fail(writer->store, result, "cannot record written data");
-	if (batch->failed) {
-		writer->stats.write_errors += batch->failed;
-		if (batch->unlogged)
-			writer_note_error(writer, batch->file);
-		if (batch->is_move)
-			log_line("inode %" PRIu64 ": write error on %s, so it was not moved",
-				 batch->file->inode->number,
-				 pool_describe(writer->store->pool, address_device(batch->extent.start)).text);
-		else if (writer->cache->report_damage)
-			writer->cache->report_damage(writer->cache, batch->file->inode,
-						     batch->extent.logical * BLOCK_BYTES,
-						     batch->extent.length * BLOCK_BYTES, "write error");
-	}
+	copies_release(writer, &batch->copies, all & ~maps & ~batch->in_place);
+	if (failed)
+		report_failure(batch);
+	else if (sound != all)
+		writer->stats.copies_missed += batch_blocks(batch);
 	batch_mark_clean(batch);
 	return 0;
 }

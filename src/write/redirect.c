@@ -1,6 +1,7 @@
 #include "write/redirect.h"
 
 #include "pool/failure.h"
+#include "write/copies.h"
 
 /*
  * Bad blocks come in patches, and finding each takes seconds. So every further failure of a batch gives up four times
@@ -8,44 +9,55 @@
  */
 enum { FIRST_REACH_BLOCKS = 64, REFUSALS_MAX = 5 };
 
-static bool may_try_again(struct batch *batch)
+static bool may_try_again(struct batch *batch, unsigned copy)
 {
 	struct pool *pool = batch->writer->store->pool;
-	unsigned device = address_device(batch->extent.start);
-	if (!pool_member_works(pool, device) || batch->refusals < REFUSALS_MAX)
+	unsigned device = address_device(batch->copies.extents[copy].start);
+	if (!pool_member_works(pool, device) || batch->parts[copy].refusals < REFUSALS_MAX)
 		return true;
 	return pool_can_spare(pool, device) && !pool_fail_member(pool, device, -EIO, "it fails every write");
 }
 
-static int find_blocks(struct batch *batch, struct extent *extent)
+static int find_blocks(struct batch *batch, unsigned copy, struct extent *extent)
 {
 	struct writer *writer = batch->writer;
-	int result = credit_take(writer->store, &batch->credit, COST_SPLIT, ADMIT_OWNED);
-	struct place_request request = {.purpose = PLACE_WRITEBACK,
-					.inode = batch->file->inode,
-					.hints = &batch->file->writes->hints,
-					.logical = batch->extent.logical,
-					.blocks = MIN(batch->extent.length, space_available(writer->space))};
-	result = result ? result : request.blocks ? space_reserve(writer->space, request.blocks) : -ENOSPC;
-	if (result)
-		return result;
-	result = place(writer->placer, &request, extent);
-	space_unreserve(writer->space, request.blocks);
-	return result;
+	struct copies copies = {.first = batch->copies.first, .end = batch->copies.end};
+	struct copy_order order = {.inode = batch->file->inode,
+				   .hints = &batch->file->writes->hints,
+				   .purpose = PLACE_WRITEBACK,
+				   .maps = 1U << copy};
+	int result = extents_devices(writer->meta, order.inode, ALL_MAPS & ~order.maps, copies.first, copies.end,
+				     &order.taken);
+	order.taken |= copies_devices(&batch->copies, ~order.maps);
+	result = result ? result : credit_take(writer->store, &batch->credit, COST_SPLIT, ADMIT_OWNED);
+	result = result ? result : copies_place(writer, &order, &copies);
+	*extent = copies.extents[copy];
+	return result ? result : order.placed ? 0 : -ENOSPC;
 }
 
-bool redirect_if_failed(struct batch *batch)
+static bool redirect(struct batch *batch, unsigned copy)
 {
 	struct extent extent;
-	batch_note_failure(batch, batch->refusals ? FIRST_REACH_BLOCKS << 2 * (batch->refusals - 1) : 0);
-	if (!batch->failed || batch->is_move || !may_try_again(batch) || find_blocks(batch, &extent))
+	if (!may_try_again(batch, copy) || find_blocks(batch, copy, &extent))
 		return false;
-	if (extent.length < batch->extent.length)
+	if (extent.length < batch_blocks(batch))
 		batch_split(batch, extent.length);
-	if (!batch->in_place)
-		space_release(batch->writer->space, &batch->extent);
-	if (address_device(extent.start) != address_device(batch->extent.start))
-		batch->refusals = 0;
+	copies_release(batch->writer, &batch->copies, 1U << copy & ~batch->in_place);
+	if (address_device(extent.start) != address_device(batch->copies.extents[copy].start))
+		batch->parts[copy].refusals = 0;
 	batch_redirect(batch, &extent);
 	return true;
+}
+
+/* What a move cannot write stays where it is, unless it is bad there. The spare copy is not worth a second try. */
+bool redirect_if_failed(struct batch *batch)
+{
+	EACH_COPY (copy, batch->copies.maps) {
+		unsigned refusals = batch->parts[copy].refusals;
+		batch_note_failure(batch, copy, refusals ? FIRST_REACH_BLOCKS << 2 * (MIN(refusals, REFUSALS_MAX) - 1) : 0);
+	}
+	EACH_COPY (copy, batch->is_move && !batch->heals ? 0 : batch_failed_maps(batch) & ~(1U << SPARE_COPY))
+		if (redirect(batch, copy))
+			return true;
+	return false;
 }

@@ -1,12 +1,11 @@
 #include "write/resize.h"
 
 #include "meta/lost.h"
+#include "meta/remap.h"
 #include "write/dirty.h"
 #include "write/inline.h"
 #include "write/write.h"
 #include "write/writeback.h"
-
-#define END_OF_FILE (BLOCKS_IN(FILE_BYTES_MAX) + 1)
 
 static struct file *enter(struct writer *writer, struct inode *inode)
 {
@@ -29,26 +28,23 @@ static void stamp(struct writer *writer, struct inode *inode)
 }
 
 /* Checksums go by whole items where the range allows, which needs no reading. */
-static int remove_extent(struct writer *writer, struct inode *inode, const struct extent *part, uint64_t first,
+static int remove_copies(struct writer *writer, struct inode *inode, const struct copies *part, uint64_t first,
 			 uint64_t end, bool keep_blocks)
 {
 	struct txn txn = {0};
-	struct remap remap = {.inode = inode, .first = part->logical, .end = extent_end(part), .in_place = keep_blocks};
+	struct remap remap = {.inode = inode, .first = part->first, .end = part->end, .maps = part->maps};
 	uint64_t sums_first = MAX(round_down(remap.first, SUMS_BLOCKS), first);
 	uint64_t sums_end = MIN(round_up(remap.end, SUMS_BLOCKS), end);
+	EACH_COPY (copy, keep_blocks ? part->maps : 0) {
+		struct extent extent = part->extents[copy];
+		extent.unwritten = true;
+		extent.tail = 0;
+		remap_put(&remap, &extent, true);
+	}
 	int result = store_pace(writer->store);
-	if (keep_blocks) {
-		remap.new = *part;
-		remap.new.unwritten = true;
-		remap.new.tail = 0;
-	}
-	if (!result && !part->unwritten)
+	if (!result && copies_written(part))
 		result = sums_write(writer->meta, &txn, inode->number, sums_first, sums_end - sums_first, NULL);
-	result = result ? result : remap_prepare(writer->meta, &remap);
-	if (!result) {
-		remap_apply(writer->meta, &remap, &txn);
-		inode_commit(writer->meta, &txn, inode);
-	}
+	result = result ? result : remap_commit(writer->meta, &remap, &txn);
 	txn_abandon(&txn);
 	return result;
 }
@@ -86,18 +82,15 @@ static int remove_range(struct writer *writer, struct file *file, uint64_t first
 {
 	struct inode *inode = file->inode;
 	bool had_dirty = file->dirty;
-	struct extent extent;
+	struct copies part;
 	int result = 0;
 	dirty_drop(writer, file, first, end);
-	for (uint64_t next = first; !result && next < end && inode->record.blocks; next = extent_end(&extent)) {
-		result = extents_find(writer->meta, inode->number, next, &extent);
-		if (result || extent.logical >= end)
-			break;
-		extent = extent_slice(&extent, first, end);
-		if (!keep_blocks || !extent.unwritten)
-			result = remove_extent(writer, inode, &extent, first, end, keep_blocks);
+	for (uint64_t next = first; !result && next < end; next = part.end) {
+		result = copies_find(writer->meta, inode, next, end, &part);
+		if (!result && (keep_blocks ? copies_written(&part) : part.maps != 0))
+			result = remove_copies(writer, inode, &part, first, end, keep_blocks);
 	}
-	if (!result || result == -ENOENT)
+	if (!result)
 		result = had_dirty || end == END_OF_FILE ? remove_inline(writer, inode, first, end) : 0;
 	result = result ? result : forget_losses(writer, inode, first, end);
 	place_blocks_removed(&file->writes->hints);
@@ -123,21 +116,23 @@ static int cut_off(struct writer *writer, struct file *file)
 static int shorten_last_block(struct writer *writer, struct file *file, uint64_t size, struct page *old,
 			      struct txn *txn)
 {
-	struct remap remap = {.inode = file->inode, .first = old->index, .end = old->index + 1, .in_place = true};
+	struct remap remap = {.inode = file->inode, .first = old->index, .end = old->index + 1};
 	uint16_t tail = (uint16_t)(size % BLOCK_BYTES);
 	struct page *page = page_new(writer->cache, false);
 	memcpy(page->bytes, old->bytes, tail);
 	memset(page->bytes + tail, 0, BLOCK_BYTES - tail);
 	uint32_t sum = writer->settings->no_checksums ? 0 : block_sum(page->bytes);
 
-	int result = extents_find(writer->meta, file->inode->number, remap.first, &remap.new);
-	if (result == -ENOENT || (!result && remap.new.logical > remap.first))
+	struct copies copies;
+	int result = copies_find(writer->meta, file->inode, remap.first, remap.end, &copies);
+	if (!result && !copies.maps)
 		result = store_damaged(writer->store, item_key(ITEM_EXTENT, file->inode->number, remap.first));
-	if (!result) {
-		remap.new = extent_slice(&remap.new, remap.first, remap.end);
-		remap.new.tail = remap.new.tail ? MIN(remap.new.tail, tail) : tail;
-		result = sums_write(writer->meta, txn, file->inode->number, remap.first, 1, &sum);
+	EACH_COPY (copy, result ? 0 : copies.maps) {
+		struct extent *extent = &copies.extents[copy];
+		extent->tail = extent->tail ? MIN(extent->tail, tail) : tail;
+		remap_put(&remap, extent, true);
 	}
+	result = result ? result : sums_write(writer->meta, txn, file->inode->number, remap.first, 1, &sum);
 	result = result ? result : remap_prepare(writer->meta, &remap);
 	if (!result) {
 		remap_apply(writer->meta, &remap, txn);
@@ -240,8 +235,10 @@ static int zero_part(struct writer *writer, struct file *file, uint64_t from, ui
 
 static int admit_unwritten(struct writer *writer, const struct inode *inode, uint64_t blocks)
 {
-	uint64_t bytes = MIN(blocks, inode->record.blocks) * COST_UNWRITTEN_BLOCK;
-	return budget_admit(writer->store, COST_SPLIT + bytes, ADMIT_CHANGE);
+	uint64_t bytes = COST_SPLIT;
+	EACH_COPY (copy, ALL_MAPS)
+		bytes += MIN(blocks, inode->record.copy_blocks[copy]) * COST_UNWRITTEN_BLOCK;
+	return budget_admit(writer->store, bytes, ADMIT_CHANGE);
 }
 
 int resize_zero(struct writer *writer, struct inode *inode, uint64_t offset, uint64_t bytes, bool keep_blocks)

@@ -14,6 +14,7 @@ struct write {
 	struct page *edges[2];	  /* what the first and last block hold now, if the write covers only part of them */
 	enum admission admission; /* for blocks that the file has */
 	bool hole[WRITE_PAGES_MAX];
+	unsigned copies; /* that are reserved for each of those */
 	bool overwrites;
 	bool unwritten; /* some of its blocks are */
 	uint16_t cost[WRITE_PAGES_MAX];
@@ -29,21 +30,16 @@ static bool is_dirty(struct file *file, uint64_t index)
 static int find_holes(struct write *write)
 {
 	struct inode *inode = write->file->inode;
-	struct extent extent = {0};
+	struct copies copies = {0};
 	for (uint64_t at = 0; at < write->count; at++) {
 		uint64_t index = write->first + at;
-		int result = 0;
-		if (index >= extent_end(&extent))
-			result = inode->record.blocks ? extents_find(write->writer->meta, inode->number, index, &extent)
-						      : -ENOENT;
-		if (result == -ENOENT)
-			extent = (struct extent){.logical = write->first + write->count, .length = 1};
-		else if (result)
+		int result = index < copies.end ? 0 : copies_find(write->writer->meta, inode, index, write->first + write->count, &copies);
+		if (result)
 			return result;
-		write->hole[at] = index < extent.logical;
-		write->overwrites |= !write->hole[at] && !extent.unwritten && write->offset < inode->size;
-		write->unwritten |= !write->hole[at] && extent.unwritten;
-		if (!write->hole[at] && !pool_member_works(write->writer->store->pool, address_device(extent.start)))
+		write->hole[at] = !copies.maps;
+		write->overwrites |= copies_written(&copies) && write->offset < inode->size;
+		write->unwritten |= copies.maps && !copies_written(&copies);
+		if (copies.maps && !copies_at_hand(&copies, write->writer->store->pool))
 			return -EIO;
 	}
 	return 0;
@@ -54,16 +50,19 @@ static int reserve(struct write *write)
 	struct writer *writer = write->writer;
 	uint64_t blocks = 0;
 	uint64_t bytes = 0;
+	const struct inode_record *record = &write->file->inode->record;
+	unsigned maps = (unsigned)__builtin_popcount(policy_maps(&record->policy) | inode_maps(record));
+	write->copies = space_copies_possible(writer->space, policy_copies(&record->policy));
 	for (uint64_t at = 0; at < write->count; at++) {
 		uint64_t index = write->first + at;
 		bool new_run = !at && !is_dirty(write->file, index) && !(index && is_dirty(write->file, index - 1));
-		write->cost[at] = (uint16_t)(COST_SUM + (write->hole[at] ? COST_EXTENT : 0) +
-					     (new_run ? COST_SPLIT + (index ? COST_SUMS_RUN : 0) : 0));
+		write->cost[at] = (uint16_t)(COST_SUM + (write->hole[at] ? maps * COST_EXTENT : 0) +
+					     (new_run ? maps * COST_SPLIT + (index ? COST_SUMS_RUN : 0) : 0));
 		blocks += write->hole[at];
 		bytes += write->cost[at];
 	}
 	int result = credit_take(writer->store, &write->credit, bytes, blocks ? ADMIT_GROWTH : write->admission);
-	result = result ? result : space_reserve(writer->space, blocks);
+	result = result ? result : space_reserve(writer->space, blocks, write->copies);
 	if (result)
 		credit_return(writer->store, &write->credit);
 	return result;
@@ -125,6 +124,7 @@ static void make_dirty(struct write *write, const void *source)
 		pages[at] = page_new(writer->cache, false);
 		pages[at]->flags = PAGE_UNLOGGED | (write->hole[at] ? PAGE_RESERVED : 0) |
 				   (write->admission == ADMIT_BARE ? PAGE_BARE : 0);
+		pages[at]->reserved = write->hole[at] ? (uint8_t)write->copies : 0;
 		pages[at]->credit = credit_split(&write->credit, write->cost[at]);
 		pages[at]->changed_from = at ? 0 : (uint16_t)(write->offset % BLOCK_BYTES);
 		pages[at]->gap = at ? 0 : gap_of(write);
@@ -153,7 +153,7 @@ static int write_range(struct write *write, const void *source, bool fills_gaps)
 	if (!result && fills_gaps && (result = fill_gaps(write))) {
 		credit_return(write->writer->store, &write->credit);
 		for (uint64_t at = 0; at < write->count; at++)
-			space_unreserve(write->writer->space, write->hole[at]);
+			space_unreserve(write->writer->space, write->hole[at], write->copies);
 	}
 	if (!result)
 		make_dirty(write, source);
@@ -186,17 +186,20 @@ static int write_zeros(const struct write *beside, uint64_t offset, uint64_t end
 static int measure_rest(const struct write *write, uint64_t edge, bool forward, uint64_t *blocks)
 {
 	struct inode *inode = write->file->inode;
-	struct extent extent;
+	struct copies copies;
+	struct extent extent = {0};
 	gate_enter(write->writer->runtime, &inode->mapping);
-	int result = extents_find(write->writer->meta, inode->number, edge, &extent);
-	*blocks = !result && extent.unwritten && extent.logical <= edge ? 0 : UNWRITTEN_BLOCKS_MIN;
+	int result = copies_find(write->writer->meta, inode, edge, edge + 1, &copies);
+	if (!result && copies.maps)
+		result = extents_find(write->writer->meta, inode->number, copies_any(&copies)->copy, edge, &extent);
+	*blocks = !result && extent.unwritten ? 0 : UNWRITTEN_BLOCKS_MIN;
 	for (; *blocks < UNWRITTEN_BLOCKS_MIN; ++*blocks) {
 		uint64_t index = forward ? edge + *blocks + 1 : edge - *blocks - 1;
 		if (index < extent.logical || index >= extent_end(&extent) || page_find(write->file, index))
 			break;
 	}
 	gate_leave(write->writer->runtime, &inode->mapping);
-	return result == -ENOENT ? 0 : result;
+	return result;
 }
 
 /*

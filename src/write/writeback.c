@@ -129,9 +129,7 @@ static int flush_written(struct writer *writer, const struct file *file, enum qu
 {
 	uint64_t marks[DEVICES_MAX] = {0};
 	for (struct batch *batch = first_in(writer, file, true); batch; batch = next_in(batch, file))
-		if (!batch->pending && !batch_durable(batch))
-			marks[address_device(batch->extent.start)] =
-				MAX(marks[address_device(batch->extent.start)], batch->written);
+		batch_mark_flushes(batch, marks);
 	struct transfers flushes = {.runtime = writer->runtime, .class = class};
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		if (marks[device])
@@ -213,7 +211,7 @@ static void recount_unflushed(struct writer *writer)
 {
 	writer->unflushed_pages = writer->unflushed_gaps = 0;
 	LIST_EACH (struct batch, batch, &writer->written, in_stage) {
-		writer->unflushed_pages += batch_durable(batch) ? 0 : batch->extent.length;
+		writer->unflushed_pages += batch_durable(batch) ? 0 : batch_blocks(batch);
 		writer->unflushed_gaps += batch_durable(batch) ? 0 : batch->gaps;
 	}
 }
@@ -321,7 +319,7 @@ uint64_t writeback_delayed_blocks(const struct inode *inode)
 		return 0;
 	uint64_t blocks = inode->file->reserved;
 	LIST_EACH (struct batch, batch, &inode->file->writes->batches, in_file)
-		blocks += batch->in_place || batch->is_move ? 0 : batch->extent.length;
+		blocks += batch->in_place || batch->is_move ? 0 : batch_blocks(batch);
 	return blocks;
 }
 

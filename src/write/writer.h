@@ -5,6 +5,7 @@
  * Invariants:
  * - Data is durable before the transaction that exposes it is, and its pages stay in the cache until that is committed.
  * - In every state that recovery can reach, a block that is not torn matches its checksum or its intent.
+ * - Every copy of a block is written, or unmapped by the transaction that publishes the others.
  * - A write reserves the blocks and the metadata that its writeback will need.
  *
  * Functions that take an inode take the gates that they need, so callers hold none of the inode's, and may sleep.
@@ -23,7 +24,10 @@ struct write_settings {
 #define WRITE_COUNTERS(X)                                        \
 	X(write_errors, "blocks that could not be written")      \
 	X(inline_syncs, "syncs whose data travelled in the log") \
-	X(blocks_moved, "blocks relocated")
+	X(blocks_moved, "blocks relocated") \
+	X(copies_missed, "blocks that were written to fewer disks than they had") \
+	X(blocks_healed, "bad blocks of one copy that were written anew from another") \
+	X(blocks_copied, "blocks that got a copy which they lacked")
 
 struct write_stats {
 	WRITE_COUNTERS(COUNTER_FIELD)

@@ -164,7 +164,7 @@ uint64_t file_address(struct machine *machine, struct inode *inode, uint64_t log
 {
 	struct extent extent;
 	EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
-	EXPECT_OK(extents_find(&machine->fs->meta, inode->number, logical, &extent));
+	EXPECT_OK(extents_find(&machine->fs->meta, inode->number, 0, logical, &extent));
 	EXPECT(extent.logical <= logical);
 	return extent_address(&extent, (uint32_t)(logical - extent.logical));
 }

@@ -76,7 +76,7 @@ void machine_format(struct machine *machine)
 	unsigned count = machine_open_disks(machine, disks);
 	struct format_settings settings = {.node_bytes = machine->plan.node_bytes,
 					   .log_blocks = machine->plan.log_blocks,
-					   .mirrors = machine->plan.mirrors,
+					   .copies = machine->plan.copies,
 					   .calibrate = machine->plan.drive != NULL};
 	if (fs_format(machine->runtime, disks, count, &settings, &machine->caller, &machine->error))
 		FAIL("cannot format: %s", machine->error.text);

@@ -45,7 +45,7 @@ unsigned devices_of(struct machine *machine, const char *path)
 	unsigned devices = 0;
 	EXPECT_OK(path_find(machine, path, &inode));
 	EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
-	for (uint64_t next = 0; !extents_find(&machine->fs->meta, inode->number, next, &extent);
+	for (uint64_t next = 0; !extents_find(&machine->fs->meta, inode->number, 0, next, &extent);
 	     next = extent_end(&extent))
 		devices |= 1U << address_device(extent.start);
 	inode_put(&machine->fs->meta, inode);

@@ -53,6 +53,7 @@ TEST(inodes_and_names_come_back_whole)
 			       24,
 			       4,
 			       5,
+			       {5},
 			       6,
 			       {-7, 8},
 			       {INT64_C(1) << 40, 999999999},
@@ -61,7 +62,7 @@ TEST(inodes_and_names_come_back_whole)
 			       13,
 			       14,
 			       15,
-			       {1, 1, 3, 1, 1, 1, 1, 16, 17, 18, 19, 20},
+			       {1, 1, 3, 1, 1, 1, 1, 0, 16, 17, 18, 19, 20},
 			       21,
 			       22,
 			       23});
@@ -71,11 +72,35 @@ TEST(inodes_and_names_come_back_whole)
 	EXPECT_ROUND_TRIP(volume, volume_record, 0, {2, 3, UINT64_MAX});
 }
 
+TEST(the_copies_of_a_file_and_of_an_owner_come_back_whole)
+{
+	static const struct inode_record inodes[] = {
+		{S_IFREG, .blocks = 9, .copy_blocks = {9}, .policy.more_copies = 1},
+		{S_IFREG, .blocks = 9, .copy_blocks = {0, 8, 7, 6}},
+		{S_IFDIR, .policy.more_copies = 2, .next_cookie = FIRST_COOKIE, .outdated_copies = 3},
+	};
+	struct item item = {.key = {0, 5000}};
+	for (size_t index = 0; index < COUNT_OF(inodes); index++) {
+		struct inode_record inode;
+		inode_encode(&inodes[index], &item);
+		EXPECT_OK(inode_decode(&inode, &item));
+		EXPECT(same_bytes(&inode, &inodes[index], sizeof inode));
+	}
+	struct owner_record owner = {9, {100, 5000, 10, .copy = SPARE_COPY}};
+	owner_encode(&owner, &item);
+	EXPECT_OK(owner_decode(&owner, &item));
+	EXPECT_EQUAL(owner.extent.copy, SPARE_COPY);
+	item.value[item.length - 1] = COPY_MAPS;
+	EXPECT_EQUAL(owner_decode(&owner, &item), -EUCLEAN);
+}
+
 TEST(records_of_space_come_back_whole)
 {
 	EXPECT_ROUND_TRIP(region, region_record, REGION_BLOCKS, {REGION_BLOCKS, 2, 3});
 	EXPECT_ROUND_TRIP(extent, extent, 109, {100, UINT64_C(63) << 48 | 5000, 10, 4, 12, 3, 4095, 0});
 	EXPECT_ROUND_TRIP(owner, owner_record, 5000, {9, {100, 5000, 10, 4, 12, 3, 0, 1}});
+	EXPECT_ROUND_TRIP(extent, extent, UINT64_C(2) << 56 | 109, {100, 5000, 10, .copy = 2});
+	EXPECT_ROUND_TRIP(need, need_record, 7, {UINT64_MAX});
 	EXPECT_ROUND_TRIP(group, group_record, 0, {235, 256, 255, 3, {63, 0, 2}});
 	EXPECT_ROUND_TRIP(column, column_record, 0, {8});
 	EXPECT_ROUND_TRIP(lost, lost_record, 999, {5, 1000});
@@ -101,9 +126,10 @@ TEST(the_lengths_that_the_budget_counts_are_those_of_the_codecs)
 	EXPECT_EQUAL(longest.length, ENTRY_VALUE_MAX);
 	xattr_encode(&xattr, &longest);
 	EXPECT_EQUAL(longest.length, XATTR_VALUE_MAX);
-	EXPECT_LENGTH(inode, inode_record, INODE_VALUE_MAX, {S_IFDIR});
+	EXPECT_LENGTH(inode, inode_record, INODE_VALUE_MAX, {S_IFREG, .blocks = 1});
 	EXPECT_LENGTH(extent, extent, EXTENT_VALUE_BYTES, {0});
-	EXPECT_LENGTH(owner, owner_record, OWNER_VALUE_BYTES, {0});
+	EXPECT_LENGTH(owner, owner_record, OWNER_VALUE_BYTES, {.extent.copy = 1});
+	EXPECT_LENGTH(need, need_record, NEED_VALUE_BYTES, {0});
 	EXPECT_LENGTH(region, region_record, REGION_VALUE_BYTES, {0});
 	EXPECT_LENGTH(name, name_record, NAME_VALUE_BYTES, {0});
 	EXPECT_LENGTH(group, group_record, GROUP_VALUE_MAX, {.lanes = DEVICES_MAX});

@@ -220,7 +220,7 @@ TEST_EACH(a_bad_sector_or_a_flipped_bit_costs_only_its_block, 4)
 /* So that what cannot be written has nowhere else to go. */
 static void promise_all_room(struct machine *machine)
 {
-	EXPECT_OK(space_reserve(&machine->fs->space, space_available(&machine->fs->space)));
+	EXPECT_OK(space_reserve(&machine->fs->space, space_available(&machine->fs->space), 1));
 }
 
 TEST(on_a_full_volume_a_sector_that_cannot_be_written_fails_only_its_own_file)

@@ -251,7 +251,7 @@ TEST(members_of_different_lengths_are_packed_row_by_row_in_few_records)
 		}
 	}
 	struct extent extent;
-	EXPECT_OK(extents_find(&machine->fs->meta, number_of(machine, "member1"), 0, &extent));
+	EXPECT_OK(extents_find(&machine->fs->meta, number_of(machine, "member1"), 0, 0, &extent));
 	EXPECT_EQUAL(extent.length, BLOCKS_IN(sizes[1]));
 	machine_remount(machine);
 	for (unsigned index = 0; index < 3; index++) {

@@ -46,7 +46,7 @@ static void expect_any_two_may_go(struct machine *machine)
 
 TEST(a_volume_made_with_three_mirrors_may_lose_any_two_disks)
 {
-	struct machine *machine = pool_start((struct plan){.disks = 4, .mirrors = 3});
+	struct machine *machine = pool_start((struct plan){.disks = 4, .copies = 3});
 	expect_any_two_may_go(machine);
 	pool_stop(machine);
 }
@@ -113,7 +113,7 @@ TEST(fsck_heals_two_copies_from_the_third)
 TEST_EACH(a_removed_or_failed_mirror_of_three_gets_an_heir, 6)
 {
 	unsigned victim = row % 3;
-	struct machine *machine = pool_start((struct plan){.disks = 4, .mirrors = 3});
+	struct machine *machine = pool_start((struct plan){.disks = 4, .copies = 3});
 	if (row / 3) {
 		machine->media[victim]->dead = true;
 		EXPECT_OK(store_checkpoint(&machine->fs->store));
@@ -130,7 +130,7 @@ TEST_EACH(a_removed_or_failed_mirror_of_three_gets_an_heir, 6)
 
 TEST_EACH(one_good_copy_of_three_heals_the_others, 3)
 {
-	struct machine *machine = pool_start((struct plan){.disks = 3, .mirrors = 3});
+	struct machine *machine = pool_start((struct plan){.disks = 3, .copies = 3});
 	machine_remount(machine);
 	struct store *store = &machine->fs->store;
 	for (unsigned copy = 0; copy < 3; copy++)

@@ -196,12 +196,12 @@ static void change_at_random(struct machine *machine, struct inode *inode, struc
 	} else if (choice < 9) {
 		EXPECT_OK(fs_truncate(machine->fs, inode, offset));
 	} else {
-		EXPECT_OK(space_reserve(space, 32));
+		EXPECT_OK(space_reserve(space, 32, 1));
 		EXPECT_OK(space_find(space,
 				     &(struct search){.blocks = 32, .avoid = &machine->fs->placer.claims_by_address},
 				     &target.start));
 		EXPECT_OK(space_hold(space, &target));
-		space_unreserve(space, 32);
+		space_unreserve(space, 32, 1);
 		if (target.length)
 			EXPECT_OK(move_range(&machine->fs->writer, inode, &target, QUEUE_LONG));
 		EXPECT_OK(writeback_flush(&machine->fs->writer, inode));

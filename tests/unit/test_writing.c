@@ -233,7 +233,7 @@ TEST_EACH(scattered_writes_are_held_back_so_that_unmounting_is_quick, 4)
 	struct inode *survivor = file_open(left, "file");
 	uint64_t written = 0;
 	struct extent extent;
-	for (uint64_t next = 0; !extents_find(&left->fs->meta, survivor->number, next, &extent);
+	for (uint64_t next = 0; !extents_find(&left->fs->meta, survivor->number, 0, next, &extent);
 	     next = extent_end(&extent))
 		written += extent.unwritten ? 0 : extent.length;
 	EXPECT_BETWEEN(written, row == 2 ? 0 : 5000, 8000);

@@ -187,11 +187,10 @@ static struct model_change pick_range(struct workload *workload, const struct mo
 /* Only a write to a hole may be refused. Nobody else makes one in this file meanwhile. */
 static uint64_t bytes_before_hole(struct workload *workload, struct handle *handle, uint64_t offset)
 {
-	struct extent extent;
+	struct copies copies;
 	uint64_t next = BLOCKS_IN(offset);
-	while (!extents_find(&workload->machine->fs->meta, handle->inode->number, next, &extent) &&
-	       extent.logical <= next)
-		next = extent_end(&extent);
+	while (!copies_find(&workload->machine->fs->meta, handle->inode, next, END_OF_FILE, &copies) && copies.maps)
+		next = copies.end;
 	return next * BLOCK_BYTES - MIN(offset, next * BLOCK_BYTES);
 }
 
@@ -328,7 +327,11 @@ static int hold_somewhere(struct machine *machine, struct dice *dice, struct ext
 static int hold_in_group(struct placer *placer, struct inode *inode, struct extent *target)
 {
 	uint64_t end = MAX(extent_end(target), divide_up(inode->size, BLOCK_BYTES));
-	return bands_place(placer, inode, target->logical, target->length, end, target);
+	struct place_request request = {
+		.inode = inode, .logical = target->logical, .blocks = target->length, .copy = target->copy};
+	int result = bands_place(placer, &request, end, target);
+	target->copy = (uint8_t)request.copy;
+	return result;
 }
 
 int move_somewhere(struct machine *machine, struct dice *dice, struct inode *inode, uint64_t logical, uint32_t count)
@@ -336,11 +339,13 @@ int move_somewhere(struct machine *machine, struct dice *dice, struct inode *ino
 	struct fs *fs = machine->fs;
 	count = MIN(count, move_blocks_max(&fs->writer));
 	struct extent target = {.logical = logical, .length = count};
-	if (space_reserve(&fs->space, count))
+	if (inode->record.policy.more_copies)
+		target.copy = (uint8_t)dice_below(dice, policy_copies(&inode->record.policy));
+	if (space_reserve(&fs->space, count, 1))
 		return 0;
 	int result = inode->record.group ? hold_in_group(&fs->placer, inode, &target)
 					 : hold_somewhere(machine, dice, &target);
-	space_unreserve(&fs->space, count);
+	space_unreserve(&fs->space, count, 1);
 	if (!result && target.length)
 		result = move_range(&fs->writer, inode, &target, dice_one_in(dice, 2) ? QUEUE_IDLE : QUEUE_LONG);
 	return result == -ENOSPC ? 0 : result;
@@ -511,7 +516,10 @@ void workload_prepare(struct machine *machine)
 	struct inode *striped;
 	struct txn txn = {0};
 	EXPECT_OK(path_find(machine, model_directories[DIRECTORIES - 1], &striped));
-	striped->record.policy = (struct policy){.layout = LAYOUT_STRIPED, .stripe_width = 3, .stripe_unit_blocks = 3};
+	striped->record.policy = (struct policy){.layout = LAYOUT_STRIPED,
+						 .stripe_width = 3,
+						 .stripe_unit_blocks = 3,
+						 .more_copies = striped->record.policy.more_copies};
 	inode_commit(&machine->fs->meta, &txn, striped);
 	inode_put(&machine->fs->meta, striped);
 	EXPECT_OK(fs_sync(machine->fs));

@@ -1,0 +1,185 @@
+/*
+ * The task that keeps every file's copies as its policy wants them. It heals the flaws that reads have found, unmaps
+ * what lies on disks that were given up, and works through the need records. All its work follows from what the volume
+ * holds, so after a power cut it simply begins again.
+ */
+#include "cache/rescue.h"
+#include "fs/background.h"
+#include "fs/copies.h"
+#include "fs/rebuild.h"
+#include "write/move.h"
+#include "write/prune.h"
+
+/* Passes that achieve nothing take at most a twentieth of the time. */
+enum { REST_FACTOR = 20, STEPS_BETWEEN_YIELDS = 256 };
+/* Needs come in bursts, and one pass serves them all. */
+static const nanos least_rest = SECOND;
+/* Nothing tells us when room is freed. */
+static const nanos room_poll = 10 * SECOND;
+
+static void heal_flaws(struct fs *fs)
+{
+	while (fs->cache.flaw_count && !fs->copier.stopping && !store_refusal(&fs->store)) {
+		struct flaw flaw = fs->cache.flaws[0];
+		struct inode *inode;
+		if (!inode_get(&fs->meta, flaw.inode, &inode)) {
+			int result = move_heal(&fs->writer, inode, flaw.copy, flaw.first, flaw.end);
+			if (result)
+				log_line("inode %" PRIu64 ": a bad copy was not healed: %s", flaw.inode,
+					 strerror(-result));
+			inode_put(&fs->meta, inode);
+		}
+		rescue_forget_first_flaw(&fs->cache);
+	}
+}
+
+int copier_pause(struct fs *fs)
+{
+	if (++fs->copier.steps % STEPS_BETWEEN_YIELDS == 0)
+		runtime_pause(fs->runtime, MICROSECOND);
+	return fs->copier.stopping ? -ECANCELED : store_refusal(&fs->store);
+}
+
+static bool ends_pass(struct fs *fs, int result)
+{
+	return result == -ECANCELED || store_refusal(&fs->store);
+}
+
+/* What stays there is the last copy of its blocks. */
+static void unmap_device(struct fs *fs, unsigned device)
+{
+	struct owner_record owner;
+	uint64_t last = 0;
+	for (uint64_t next = address_of(device, 0);
+	     !copier_pause(fs) && !space_next_owner(&fs->space, next, address_of(device + 1, 0), &owner);
+	     next = owner.extent.start + 1) {
+		struct inode *inode;
+		if (owner.inode == last || inode_get(&fs->meta, owner.inode, &inode))
+			continue;
+		last = owner.inode;
+		int result = __builtin_popcount(inode_maps(&inode->record)) > 1 ? prune_copies(&fs->writer, inode) : 0;
+		if (result)
+			log_line("inode %" PRIu64 ": its copy on device %u stays: %s", last, device, strerror(-result));
+		inode_put(&fs->meta, inode);
+	}
+}
+
+static uint64_t lost_devices(const struct fs *fs)
+{
+	uint64_t devices = 0;
+	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
+		if (pool_device_state(fs->pool, device) == MEMBER_LOST && fs->space.devices[device].used)
+			devices |= UINT64_C(1) << device;
+	return devices;
+}
+
+static void unmap_lost_devices(struct fs *fs)
+{
+	uint64_t devices = lost_devices(fs);
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if ((devices & ~fs->copier.unmapped) >> device & 1)
+			unmap_device(fs, device);
+	fs->copier.unmapped = devices;
+}
+
+static int serve_file(struct rebuild *rebuild, struct inode *inode)
+{
+	struct fs *fs = rebuild->fs;
+	const struct inode_record *record = &inode->record;
+	bool surplus = inode_maps(record) & ~policy_maps(&record->policy) & ~(1U << SPARE_COPY);
+	int result = surplus ? prune_copies(&fs->writer, inode) : 0;
+	return result ? result : rebuild_file(rebuild, inode);
+}
+
+/* One file's trouble keeps no other from its copies. */
+static void serve_needs(struct fs *fs)
+{
+	struct rebuild rebuild = {fs};
+	struct item item;
+	int result = 0;
+	for (uint64_t next = 0; !ends_pass(fs, result) && !store_seek(&fs->store, ITEM_NEED, 0, next, &item);
+	     next = item.key.low + 1) {
+		struct inode *inode;
+		heal_flaws(fs);
+		if ((result = copier_pause(fs)) || inode_get(&fs->meta, item.key.low, &inode))
+			continue;
+		result = S_ISDIR(inode->record.mode) ? copies_pass_on(fs, inode) : serve_file(&rebuild, inode);
+		inode_put(&fs->meta, inode);
+	}
+	result = rebuild_finish(&rebuild);
+	if (result && !ends_pass(fs, result))
+		log_line("some copies were not made: %s", strerror(-result));
+}
+
+static void run_pass(struct fs *fs)
+{
+	struct copier *copier = &fs->copier;
+	nanos began = runtime_now(fs->runtime);
+	copier->working = true;
+	copier->changes = fs->space.changes;
+	unmap_lost_devices(fs);
+	struct needs before = fs->meta.needs;
+	uint64_t moved = fs->writer.stats.blocks_copied;
+	copier->raised = before.raised;
+	if (before.inodes)
+		serve_needs(fs);
+	nanos now = runtime_now(fs->runtime);
+	bool fruitful = fs->meta.needs.inodes < before.inodes || fs->meta.needs.blocks < before.blocks ||
+			fs->writer.stats.blocks_copied != moved;
+	copier->again = fruitful;
+	copier->rested = fruitful || !before.inodes ? now : now + MAX(least_rest, (now - began) * REST_FACTOR);
+	copier->available = space_available(&fs->space);
+	copier->working = false;
+}
+
+static bool members_changed(const struct fs *fs)
+{
+	return fs->copier.changes != fs->space.changes &&
+	       (fs->meta.needs.inodes || lost_devices(fs) != fs->copier.unmapped);
+}
+
+static bool pass_is_wanted(struct fs *fs)
+{
+	const struct copier *copier = &fs->copier;
+	if (store_refusal(&fs->store))
+		return false;
+	return members_changed(fs) ||
+	       (fs->meta.needs.inodes && (copier->again || copier->raised != fs->meta.needs.raised ||
+					  space_available(&fs->space) > copier->available));
+}
+
+bool copier_is_busy(struct fs *fs)
+{
+	return fs->copier.task &&
+	       (fs->copier.working || pass_is_wanted(fs) || (fs->cache.flaw_count && !store_refusal(&fs->store)));
+}
+
+static void run_copier(void *argument)
+{
+	struct fs *fs = argument;
+	while (!fs->copier.stopping) {
+		nanos now = runtime_now(fs->runtime);
+		if (fs->cache.flaw_count && !store_refusal(&fs->store))
+			heal_flaws(fs);
+		else if (!pass_is_wanted(fs))
+			waitq_wait(fs->runtime, &fs->space.attention, fs->meta.needs.inodes ? now + room_poll : NEVER);
+		else if (now < fs->copier.rested && !members_changed(fs))
+			waitq_wait(fs->runtime, &fs->space.attention, fs->copier.rested);
+		else
+			run_pass(fs);
+	}
+}
+
+void copier_start(struct fs *fs)
+{
+	fs->copier = (struct copier){.changes = UINT64_MAX};
+	fs->copier.task = fs->runtime->spawn(fs->runtime, "copier", run_copier, fs);
+}
+
+void copier_stop(struct fs *fs)
+{
+	fs->copier.stopping = true;
+	waitq_wake(fs->runtime, &fs->space.attention);
+	fs->runtime->join(fs->runtime, fs->copier.task);
+	fs->copier.task = NULL;
+}

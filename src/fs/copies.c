@@ -1,0 +1,104 @@
+#include "fs/copies.h"
+
+#include "fs/background.h"
+#include "fs/protection.h"
+#include "meta/directory.h"
+#include "store/members.h"
+
+/* A member that is away counts, since it may come back. */
+static unsigned count_disks(const struct fs *fs)
+{
+	uint64_t devices = 0;
+	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
+		if (pool_device_state(fs->pool, device) == MEMBER_ACTIVE &&
+		    (space_device_is_open(&fs->space, device) || !pool_member_works(fs->pool, device)))
+			devices |= UINT64_C(1) << device;
+	return pool_count_disks(fs->pool, devices);
+}
+
+int copies_admit(struct fs *fs, unsigned copies, struct error *error)
+{
+	unsigned disks = count_disks(fs);
+	if (copies > MAX(disks, 1))
+		return error_set(
+			error, -EINVAL,
+			"%u copies need %u disks, and the volume has %u that take%s data (partitions of one disk "
+			"count as one); add one with platterfs device add",
+			copies, copies, disks, disks == 1 ? "s" : "");
+	return store_want_mirrors(&fs->store, copies);
+}
+
+void copies_set(struct inode *inode, unsigned copies)
+{
+	struct inode_record *record = &inode->record;
+	if (S_ISDIR(record->mode) && record->size && copies != policy_copies(&record->policy))
+		record->outdated_copies =
+			(uint8_t)((record->outdated_copies | 1U << record->policy.more_copies) & ~(1U << (copies - 1)));
+	record->policy.more_copies = (uint8_t)(copies - 1);
+}
+
+static bool has_policy(const struct inode *inode)
+{
+	return S_ISREG(inode->record.mode) || S_ISDIR(inode->record.mode);
+}
+
+static bool is_outdated(const struct inode_record *child, const struct inode_record *directory)
+{
+	return directory->outdated_copies >> child->policy.more_copies & 1;
+}
+
+/* One that has fewer than its directory was set so on purpose. */
+void copies_follow_name(struct inode *inode, const struct inode *from, const struct inode *to)
+{
+	unsigned own = policy_copies(&inode->record.policy), wanted = policy_copies(&to->record.policy);
+	bool chosen = from && own < policy_copies(&from->record.policy) && !is_outdated(&inode->record, &from->record);
+	if (has_policy(inode) && own < wanted && !chosen)
+		copies_set(inode, wanted);
+}
+
+/* Another name may lie in a directory that wants the copies, and another owner has not been asked. */
+static bool may_lose_copies(const struct inode *child, const struct inode_record *directory)
+{
+	return (S_ISDIR(child->record.mode) || child->record.links == 1) && !protection_check_change(child) &&
+	       (directory->uid == 0 || directory->uid == child->record.uid);
+}
+
+static int pass_to_child(struct fs *fs, uint64_t parent, const struct inode_record *directory, uint64_t number)
+{
+	struct inode *child;
+	int result = inode_get(&fs->meta, number, &child);
+	if (result)
+		return result == -ESTALE ? 0 : result;
+	result = fs_admit(fs, COST_INODE, ADMIT_CHANGE);
+	unsigned copies = policy_copies(&directory->policy);
+	if (!result && has_policy(child) && is_outdated(&child->record, directory) &&
+	    (policy_copies(&child->record.policy) < copies ||
+	     (child->record.parent == parent && may_lose_copies(child, directory)))) {
+		copies_set(child, copies);
+		inode_commit(&fs->meta, &(struct txn){0}, child);
+	}
+	inode_put(&fs->meta, child);
+	return result;
+}
+
+/* It goes by the directory as it was at the start. If that has changed by the end, the need stays. */
+int copies_pass_on(struct fs *fs, struct inode *directory)
+{
+	const struct inode_record start = directory->record;
+	struct entry_record entry;
+	int result;
+	for (uint64_t cookie = 0; !(result = directory_next(&fs->meta, directory->number, &cookie, &entry));)
+		if ((result = copier_pause(fs)) || (result = pass_to_child(fs, directory->number, &start, entry.inode)))
+			return result;
+	result = result == -ENOENT ? fs_admit(fs, COST_INODE, ADMIT_CHANGE) : result;
+	if (result)
+		return result;
+	if (directory->record.outdated_copies != start.outdated_copies ||
+	    directory->record.policy.more_copies != start.policy.more_copies) {
+		meta_raise_needs(&fs->meta);
+		return 0;
+	}
+	directory->record.outdated_copies = 0;
+	inode_commit(&fs->meta, &(struct txn){0}, directory);
+	return 0;
+}

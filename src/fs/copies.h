@@ -1,0 +1,13 @@
+/* The `copies` setting, and how it reaches files that exist. The copier then brings their maps into line. */
+#pragma once
+
+#include "fs/fs.h"
+
+/* Refuses more copies than there are disks, and asks for as many mirrors. The caller holds no inode's gate. */
+MUST_USE int copies_admit(struct fs *fs, unsigned copies, struct error *error);
+/* In the record alone. What lies below a directory and has its old number follows in the background. */
+void copies_set(struct inode *inode, unsigned copies);
+/* For an inode that gets a name in `to`, and had one in `from` unless that is NULL. It never loses a copy by that. */
+void copies_follow_name(struct inode *inode, const struct inode *from, const struct inode *to);
+/* Gives the directory's number to its children that have yet to get it. Gives up when `fs->copier.stopping`. */
+MUST_USE int copies_pass_on(struct fs *fs, struct inode *directory);

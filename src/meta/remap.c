@@ -1,0 +1,248 @@
+#include "meta/remap.h"
+
+/* Freed blocks keep their region's bitmap in memory until the free is durable. */
+enum { BITMAPS_WAITING_MAX = 256, FREES_WAITING_MAX = 65536 };
+
+void remap_put(struct remap *remap, const struct extent *extent, bool in_place)
+{
+	remap->new[extent->copy] = *extent;
+	remap->maps |= 1U << extent->copy;
+	remap->in_place |= in_place ? 1U << extent->copy : 0;
+}
+
+static struct extent *old_extents(const struct remap *remap, unsigned copy, size_t *count)
+{
+	*count = remap->old[copy].length / sizeof(struct extent);
+	return (struct extent *)(void *)remap->old[copy].data;
+}
+
+static bool overlaps(const struct remap *remap, const struct extent *extent)
+{
+	return extent->logical < remap->end && extent_end(extent) > remap->first;
+}
+
+static int pin(struct meta *meta, struct remap *remap, uint64_t address)
+{
+	struct region *region;
+	int result = space_pin(meta->space, address, &region);
+	if (!result)
+		bytes_append(&remap->pinned, &region, sizeof(struct region *));
+	return result;
+}
+
+static void release(struct meta *meta, struct remap *remap)
+{
+	for (size_t at = 0; at < remap->pinned.length; at += sizeof(struct region *))
+		space_unpin(meta->space, *(struct region **)(void *)(remap->pinned.data + at));
+	bytes_free(&remap->pinned);
+	EACH_COPY (copy, ALL_MAPS)
+		bytes_free(&remap->old[copy]);
+}
+
+static int collect(struct meta *meta, struct remap *remap, unsigned copy)
+{
+	/* The neighbours matter only if the new extent might join them. */
+	uint64_t margin = remap->new[copy].length != 0;
+	struct extent extent;
+	for (uint64_t next = remap->first - MIN(remap->first, margin); next < remap->end + margin;
+	     next = extent_end(&extent)) {
+		int result = extents_find(meta, remap->inode->number, copy, next, &extent);
+		if (result == -ENOENT || (!result && extent.logical >= remap->end + margin))
+			break;
+		if (!result && overlaps(remap, &extent) && remap->maps >> copy & 1)
+			result = pin(meta, remap, extent.start);
+		if (result)
+			return result;
+		bytes_append(&remap->old[copy], &extent, sizeof extent);
+	}
+	return 0;
+}
+
+static bool lies_in_place(const struct remap *remap, const struct extent *extent)
+{
+	size_t count;
+	const struct extent *old = old_extents(remap, extent->copy, &count);
+	uint64_t covered = 0;
+	for (size_t index = 0; index < count; index++) {
+		if (!overlaps(remap, &old[index]))
+			continue;
+		struct extent part = extent_slice(&old[index], remap->first, remap->end);
+		if (part.start == extent_address(extent, (uint32_t)(part.logical - remap->first)))
+			covered += part.length;
+	}
+	return covered == extent->length && remap->maps >> extent->copy & 1;
+}
+
+int remap_prepare(struct meta *meta, struct remap *remap)
+{
+	struct space *space = meta->space;
+	int result = 0;
+	space_reclaim(space);
+	if ((space->loaded.count > BITMAPS_WAITING_MAX && space->freed.count > BITMAPS_WAITING_MAX / 2) ||
+	    space->freed.count > FREES_WAITING_MAX)
+		result = store_sync(meta->store, meta->store->committed);
+	EACH_COPY (copy, inode_maps(&remap->inode->record))
+		result = result ? result : collect(meta, remap, copy);
+	EACH_COPY (copy, remap->maps) {
+		const struct extent *new = &remap->new[copy];
+		if (!result && remap->in_place >> copy & 1 && !lies_in_place(remap, new))
+			result = store_damaged(meta->store, extent_key(remap->inode->number, new));
+		if (!result && new->length)
+			result = pin(meta, remap, new->start);
+	}
+	if (result)
+		release(meta, remap);
+	return result;
+}
+
+/* How many blocks of the range any of those maps has now. */
+static uint64_t blocks_in(const struct remap *remap, unsigned maps)
+{
+	size_t at[COPY_MAPS] = {0};
+	uint64_t blocks = 0;
+	for (uint64_t next = remap->first; next < remap->end;) {
+		const struct extent *earliest = NULL;
+		EACH_COPY (copy, maps) {
+			size_t count;
+			const struct extent *old = old_extents(remap, copy, &count);
+			while (at[copy] < count && extent_end(&old[at[copy]]) <= next)
+				at[copy]++;
+			if (at[copy] < count && (!earliest || old[at[copy]].logical < earliest->logical))
+				earliest = &old[at[copy]];
+		}
+		if (!earliest || earliest->logical >= remap->end)
+			break;
+		blocks += extent_slice(earliest, next, remap->end).length;
+		next = extent_end(earliest);
+	}
+	return blocks;
+}
+
+/* The extent in which a map's old blocks stay with the file, or NULL. */
+static const struct extent *heir_of(const struct remap *remap, unsigned old_copy)
+{
+	EACH_COPY (copy, remap->in_place)
+		if (remap->new[copy].copy == old_copy)
+			return &remap->new[copy];
+	return NULL;
+}
+
+static void account_for_old(struct meta *meta, struct remap *remap, struct txn *txn, unsigned copy)
+{
+	struct inode *inode = remap->inode;
+	const struct extent *heir = heir_of(remap, copy);
+	size_t count;
+	const struct extent *old = old_extents(remap, copy, &count);
+	for (size_t index = 0; index < count; index++) {
+		if (!overlaps(remap, &old[index]))
+			continue;
+		struct extent part = extent_slice(&old[index], remap->first, remap->end);
+		space_account(meta->space, txn, &part, heir ? SPACE_LEAVE : SPACE_FREE);
+		inode->record.copy_blocks[copy] -= MIN(part.length, inode->record.copy_blocks[copy]);
+		if (!heir || heir->unwritten)
+			inode->barrier = meta->store->committed + 1;
+	}
+}
+
+static void account(struct meta *meta, struct remap *remap, struct txn *txn)
+{
+	struct inode_record *record = &remap->inode->record;
+	uint64_t after = blocks_in(remap, ALL_MAPS & ~remap->maps);
+	EACH_COPY (copy, remap->maps)
+		account_for_old(meta, remap, txn, copy);
+	EACH_COPY (copy, remap->maps) {
+		const struct extent *new = &remap->new[copy];
+		if (new->length)
+			space_account(meta->space, txn, new, remap->in_place >> copy & 1 ? SPACE_RETURN : SPACE_OWN);
+		record->copy_blocks[copy] += new->length;
+		after = MAX(after, new->length);
+	}
+	record->blocks += after - MIN(blocks_in(remap, ALL_MAPS), record->blocks);
+}
+
+/* What a map has in place of its old extents. */
+struct pieces {
+	struct extent extents[3];
+	size_t count;
+};
+
+static void add_piece(struct pieces *pieces, struct extent piece)
+{
+	if (piece.length && (!pieces->count || !extent_join(&pieces->extents[pieces->count - 1], &piece)))
+		pieces->extents[pieces->count++] = piece;
+}
+
+static struct pieces pieces_of(const struct remap *remap, unsigned copy)
+{
+	struct pieces pieces = {0};
+	struct extent new = remap->new[copy];
+	size_t count;
+	const struct extent *old = old_extents(remap, copy, &count);
+	new.copy = (uint8_t)copy;
+	if (count && old[0].logical < remap->first)
+		add_piece(&pieces, extent_slice(&old[0], 0, remap->first));
+	add_piece(&pieces, new);
+	if (count && extent_end(&old[count - 1]) > remap->end)
+		add_piece(&pieces, extent_slice(&old[count - 1], remap->end, UINT64_MAX));
+	return pieces;
+}
+
+static bool among(const struct extent *extent, const struct extent *others, size_t count)
+{
+	for (size_t index = 0; index < count; index++)
+		if (extent_equal(extent, &others[index]))
+			return true;
+	return false;
+}
+
+static void delete_old(const struct remap *remap, struct txn *txn, unsigned copy)
+{
+	struct pieces pieces = pieces_of(remap, copy);
+	size_t count;
+	const struct extent *old = old_extents(remap, copy, &count);
+	for (size_t index = 0; index < count; index++) {
+		if (among(&old[index], pieces.extents, pieces.count))
+			continue;
+		txn_delete(txn, extent_key(remap->inode->number, &old[index]));
+		txn_delete(txn, item_key(ITEM_OWNER, 0, old[index].start));
+	}
+}
+
+static void put_new(const struct remap *remap, struct txn *txn, unsigned copy)
+{
+	struct pieces pieces = pieces_of(remap, copy);
+	size_t count;
+	const struct extent *old = old_extents(remap, copy, &count);
+	for (const struct extent *piece = pieces.extents; piece < pieces.extents + pieces.count; piece++) {
+		if (among(piece, old, count))
+			continue;
+		struct owner_record owner = {remap->inode->number, *piece};
+		TXN_PUT(txn, extent_key(owner.inode, piece), extent, piece);
+		TXN_PUT(txn, item_key(ITEM_OWNER, 0, piece->start), owner, &owner);
+	}
+}
+
+/* Blocks that change maps keep their owner's key, so every deletion comes first. */
+void remap_apply(struct meta *meta, struct remap *remap, struct txn *txn)
+{
+	EACH_COPY (copy, remap->maps)
+		delete_old(remap, txn, copy);
+	EACH_COPY (copy, remap->maps)
+		put_new(remap, txn, copy);
+	account(meta, remap, txn);
+	if (meta->remapped && !remap->same_data)
+		meta->remapped(meta, txn, remap->inode, remap->first, remap->end);
+	release(meta, remap);
+}
+
+int remap_commit(struct meta *meta, struct remap *remap, struct txn *txn)
+{
+	int result = remap_prepare(meta, remap);
+	if (result) {
+		txn_abandon(txn);
+		return result;
+	}
+	remap_apply(meta, remap, txn);
+	inode_commit(meta, txn, remap->inode);
+	return 0;
+}

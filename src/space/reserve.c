@@ -1,0 +1,170 @@
+/*
+ * Reservations are counts, and name no disk. They can all be kept as long as this holds for every `spared` below
+ * COPIES_MAX (the Gale-Ryser condition): so many disks take at most so many copies of a block, and the other copies of
+ * all that is reserved fit on the other disks, even if the spared ones are those with most room.
+ */
+#include "space/space.h"
+
+/* The physical disks that take data, those with most room first. */
+struct disks {
+	unsigned count;
+	uint64_t free;
+	struct disk_room {
+		uint64_t devices, free;
+	} each[DEVICES_MAX];
+};
+
+static int by_room(const void *left, const void *right)
+{
+	const struct disk_room *a = left, *b = right;
+	return a->free != b->free ? (a->free < b->free) - (a->free > b->free) : a->devices < b->devices ? -1 : 1;
+}
+
+static void list_disks(const struct space *space, struct disks *disks)
+{
+	const struct pool *pool = space->store->pool;
+	disks->count = 0;
+	disks->free = 0;
+	for (unsigned device = 0; device < pool_device_count(pool); device++) {
+		if (!space_device_is_open(space, device))
+			continue;
+		struct disk_room *disk = disks->each;
+		while (disk < disks->each + disks->count && !(disk->devices >> device & 1))
+			disk++;
+		if (disk == disks->each + disks->count)
+			disks->each[disks->count++] = (struct disk_room){pool_same_disk(pool, device), 0};
+		disk->free += space_device_free(space, device);
+		disks->free += space_device_free(space, device);
+	}
+	qsort(disks->each, disks->count, sizeof *disks->each, by_room);
+}
+
+static uint64_t promised_beyond(const uint64_t reserved_by[COPIES_MAX], unsigned spared)
+{
+	uint64_t blocks = 0;
+	for (unsigned more = spared; more < COPIES_MAX; more++)
+		blocks += reserved_by[more] * (more + 1 - spared);
+	return blocks;
+}
+
+/* What the condition has to spare. The disks that hold one of `never_spared` count among the others. */
+static int64_t slack(const struct disks *disks, const uint64_t reserved_by[COPIES_MAX], unsigned spared,
+		     uint64_t never_spared)
+{
+	uint64_t room = disks->free;
+	for (unsigned index = 0, left = spared; index < disks->count && left; index++) {
+		if (disks->each[index].devices & never_spared)
+			continue;
+		room -= disks->each[index].free;
+		left--;
+	}
+	return (int64_t)room - (int64_t)promised_beyond(reserved_by, spared);
+}
+
+uint64_t space_available(struct space *space)
+{
+	uint64_t blocks = 0;
+	space_reclaim(space);
+	for (unsigned number = 0; number < pool_device_count(space->store->pool); number++)
+		blocks += space->devices[number].closed ? 0 : space_device_free(space, number);
+	return blocks - MIN(blocks, space->reserved);
+}
+
+uint64_t space_room(struct space *space, unsigned copies)
+{
+	uint64_t room = space_available(space) / copies;
+	struct disks disks;
+	if (copies > 1)
+		list_disks(space, &disks);
+	for (unsigned spared = 1; spared < copies; spared++) {
+		int64_t blocks = slack(&disks, space->reserved_by, spared, 0);
+		room = MIN(room, (uint64_t)MAX(blocks, 0) / (copies - spared));
+	}
+	return room;
+}
+
+unsigned space_copies_possible(const struct space *space, unsigned copies)
+{
+	if (copies == 1)
+		return 1;
+	struct disks disks;
+	list_disks(space, &disks);
+	return CLAMP(disks.count, 1, copies);
+}
+
+void space_reserve_anyway(struct space *space, uint64_t blocks, unsigned copies)
+{
+	space->reserved += blocks * copies;
+	space->reserved_by[copies - 1] += blocks;
+}
+
+int space_reserve(struct space *space, uint64_t blocks, unsigned copies)
+{
+	if (blocks && blocks > space_room(space, copies))
+		return -ENOSPC;
+	space_reserve_anyway(space, blocks, copies);
+	return 0;
+}
+
+void space_unreserve(struct space *space, uint64_t blocks, unsigned copies)
+{
+	if (!copies)
+		return;
+	ASSERT(space->reserved_by[copies - 1] >= blocks);
+	space->reserved -= blocks * copies;
+	space->reserved_by[copies - 1] -= blocks;
+}
+
+uint64_t space_available_on(struct space *space, unsigned device)
+{
+	uint64_t room = space_available(space);
+	struct disks disks;
+	if (promised_beyond(space->reserved_by, 1))
+		list_disks(space, &disks);
+	/* A promise that a failed disk has broken holds nobody back. */
+	for (unsigned spared = 1; promised_beyond(space->reserved_by, spared); spared++) {
+		int64_t blocks = slack(&disks, space->reserved_by, spared, UINT64_C(1) << device);
+		room = blocks < 0 ? room : MIN(room, (uint64_t)blocks);
+	}
+	return room;
+}
+
+/* Whether the condition would hold with so many of the reserved blocks on each of the disks with most room. */
+static bool holds_after(struct disks disks, const struct space *space, unsigned copies, uint64_t blocks)
+{
+	uint64_t reserved_by[COPIES_MAX];
+	memcpy(reserved_by, space->reserved_by, sizeof reserved_by);
+	reserved_by[copies - 1] -= MIN(blocks, reserved_by[copies - 1]);
+	for (unsigned index = 0; index < copies; index++) {
+		if (disks.each[index].free < blocks)
+			return false;
+		disks.each[index].free -= blocks;
+		disks.free -= blocks;
+	}
+	qsort(disks.each, disks.count, sizeof *disks.each, by_room);
+	for (unsigned spared = 1; spared < COPIES_MAX; spared++)
+		if (slack(&disks, reserved_by, spared, 0) < 0)
+			return false;
+	return true;
+}
+
+/* With slack any disks will do. Without, those with most room always do, at least for one block. */
+uint64_t space_choose_devices(struct space *space, unsigned copies, uint64_t *blocks)
+{
+	if (!promised_beyond(space->reserved_by, 1))
+		return UINT64_MAX;
+	struct disks disks;
+	space_reclaim(space);
+	list_disks(space, &disks);
+	bool tight = false;
+	for (unsigned spared = 1; promised_beyond(space->reserved_by, spared); spared++)
+		tight |= slack(&disks, space->reserved_by, spared, 0) < (int64_t)(spared * *blocks);
+	if (!tight || disks.count <= copies || !holds_after(disks, space, copies, 1))
+		return UINT64_MAX;
+	while (!holds_after(disks, space, copies, *blocks))
+		*blocks /= 2;
+	uint64_t devices = 0;
+	for (unsigned index = 0; index < copies; index++)
+		devices |= disks.each[index].devices;
+	return devices;
+}

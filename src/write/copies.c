@@ -1,0 +1,86 @@
+#include "write/copies.h"
+
+void copies_release(struct writer *writer, const struct copies *copies, unsigned maps)
+{
+	EACH_COPY (copy, maps)
+		space_release(writer->space, &copies->extents[copy]);
+}
+
+static void add_extent(struct writer *writer, struct copy_order *order, struct copies *copies,
+		       const struct extent *extent)
+{
+	EACH_COPY (copy, order->placed)
+		place_shorten(writer->placer, order->hints, &copies->extents[copy], extent_end(extent));
+	copies_shorten(copies, extent_end(extent));
+	copies->extents[extent->copy] = *extent;
+	copies->maps |= 1U << extent->copy;
+	order->placed |= 1U << extent->copy;
+}
+
+static int place_copy(struct writer *writer, struct copy_order *order, struct copies *copies, unsigned copy,
+		      uint64_t avoid)
+{
+	const struct pool *pool = writer->store->pool;
+	bool paid = (unsigned)__builtin_popcount(order->placed) < order->reserved, any = false;
+	struct place_request request = {
+		.purpose = order->purpose,
+		.inode = order->inode,
+		.hints = order->hints,
+		.logical = copies->first,
+		.blocks = paid ? copies->end - copies->first : MIN(copies->end - copies->first, space_available(writer->space)),
+		.copy = copy,
+		.avoid = pool_whole_disks(pool, avoid | order->taken | copies_devices(copies, ALL_MAPS)),
+	};
+	for (unsigned device = 0; device < pool_device_count(pool); device++) {
+		if (!paid && space_available_on(writer->space, device) < request.blocks)
+			request.avoid |= UINT64_C(1) << device;
+		any |= !(request.avoid >> device & 1) && pool_member_works(pool, device);
+	}
+	if (!any || !request.blocks)
+		return 0;
+	uint64_t unpaid = paid ? 0 : request.blocks;
+	struct extent extent;
+	space_reserve_anyway(writer->space, unpaid, 1);
+	int result = place(writer->placer, &request, &extent);
+	space_unreserve(writer->space, unpaid, 1);
+	if (!result)
+		add_extent(writer, order, copies, &extent);
+	return result == -ENOSPC ? 0 : result;
+}
+
+/* For each copy, the devices that the file's other copies lie on nearby. */
+static int find_neighbours(struct writer *writer, const struct copy_order *order, uint64_t logical,
+			   uint64_t others[COPY_MAPS])
+{
+	unsigned maps = policy_maps(&order->inode->record.policy);
+	EACH_COPY (copy, maps == 1 ? 0 : maps) {
+		int home = place_home(writer->placer, order->inode, order->hints, copy, logical);
+		if (home < 0)
+			return home;
+		EACH_COPY (other, home == ANY_DEVICE ? 0 : ALL_MAPS & ~(1U << copy))
+			others[other] |= UINT64_C(1) << home;
+	}
+	return 0;
+}
+
+/*
+ * Each copy first keeps off the disks of the file's others, so that it stays whole on one. Next it only leaves room for
+ * what is reserved, and at last it takes any disk that has no copy of these blocks.
+ */
+int copies_place(struct writer *writer, struct copy_order *order, struct copies *copies)
+{
+	uint64_t others[COPY_MAPS] = {0}, blocks = copies->end - copies->first;
+	order->placed = 0;
+	int result = order->maps ? find_neighbours(writer, order, copies->first, others) : 0;
+	uint64_t needed = order->reserved ? ~space_choose_devices(writer->space, order->reserved, &blocks) : 0;
+	copies_shorten(copies, copies->first + blocks);
+	EACH_COPY (copy, order->maps)
+		result = result ? result : place_copy(writer, order, copies, copy, needed | others[copy]);
+	EACH_COPY (copy, order->maps & ~order->placed)
+		result = result || !others[copy] ? result : place_copy(writer, order, copies, copy, needed);
+	EACH_COPY (copy, needed ? order->maps & ~order->placed : 0)
+		result = result ? result : place_copy(writer, order, copies, copy, 0);
+	if (result)
+		copies_release(writer, copies, order->placed);
+	return result;
+}

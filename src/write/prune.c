@@ -1,0 +1,93 @@
+#include "write/prune.h"
+
+#include "meta/remap.h"
+#include "write/writeback.h"
+
+/* Fills in `maps`, and what those get, for one range. */
+typedef void prune_rule(const struct pool *pool, const struct copies *copies, struct remap *remap, const void *argument);
+
+static void hand_to(struct remap *remap, const struct extent *extent, unsigned copy)
+{
+	remap->new[copy] = *extent;
+	remap->maps |= 1U << copy | 1U << extent->copy;
+	remap->in_place |= 1U << copy;
+}
+
+static int apply_rule(struct writer *writer, struct inode *inode, prune_rule *rule, const void *argument)
+{
+	struct copies copies;
+	int result = 0;
+	for (uint64_t next = 0; !result && next < END_OF_FILE; next = copies.end) {
+		if ((result = copies_find(writer->meta, inode, next, END_OF_FILE, &copies)))
+			break;
+		struct remap remap = {.inode = inode, .first = next, .end = copies.end, .same_data = true};
+		rule(writer->store->pool, &copies, &remap, argument);
+		if (remap.maps && !(result = budget_admit(writer->store, COST_SPLIT, remap.in_place ? ADMIT_OWNED : ADMIT_DELETION)))
+			result = remap_commit(writer->meta, &remap, &(struct txn){0});
+	}
+	return result;
+}
+
+static int prune(struct writer *writer, struct inode *inode, prune_rule *rule, const void *argument)
+{
+	struct file *file = writer_file_get(writer, inode);
+	gate_enter(writer->runtime, &inode->changing);
+	int result = writeback_quiesce(writer, file);
+	if (!result) {
+		result = apply_rule(writer, inode, rule, argument);
+		place_blocks_removed(&file->writes->hints);
+		gate_leave(writer->runtime, &inode->mapping);
+	}
+	gate_leave(writer->runtime, &inode->changing);
+	file_put(writer->cache, file);
+	return result;
+}
+
+static void drop_useless(const struct pool *pool, const struct copies *copies, struct remap *remap, const void *argument)
+{
+	unsigned wanted = policy_maps(&remap->inode->record.policy), left = copies->maps;
+	EACH_COPY (copy, copies->maps)
+		if (pool_device_state(pool, address_device(copies->extents[copy].start)) != MEMBER_ACTIVE)
+			left &= ~(1U << copy);
+	if (!left)
+		return;
+	remap->maps = copies->maps & ~left;
+	unsigned surplus = left & ~wanted & ~(1U << SPARE_COPY), at_hand = copies_at_hand(copies, pool);
+	bool safe = !(left & wanted & ~at_hand);
+	EACH_COPY (copy, wanted & ~left) {
+		if (!surplus)
+			break;
+		unsigned heir = (unsigned)__builtin_ctz(surplus & at_hand ? surplus & at_hand : surplus);
+		hand_to(remap, &copies->extents[heir], copy);
+		safe &= at_hand >> heir & 1;
+		surplus &= ~(1U << heir);
+	}
+	remap->maps |= safe ? surplus : 0;
+}
+
+int prune_copies(struct writer *writer, struct inode *inode)
+{
+	return prune(writer, inode, drop_useless, NULL);
+}
+
+struct swap {
+	unsigned copy, device;
+};
+
+static void swap_onto(const struct pool *pool, const struct copies *copies, struct remap *remap, const void *argument)
+{
+	const struct swap *swap = argument;
+	EACH_COPY (other, copies->maps & policy_maps(&remap->inode->record.policy) & ~(1U << swap->copy)) {
+		if (remap->maps || !(copies_devices(copies, 1U << other) & pool_same_disk(pool, swap->device)))
+			continue;
+		hand_to(remap, &copies->extents[other], swap->copy);
+		if (copies->maps >> swap->copy & 1)
+			hand_to(remap, &copies->extents[swap->copy], other);
+	}
+}
+
+int prune_swap_onto(struct writer *writer, struct inode *inode, unsigned copy, unsigned device)
+{
+	bool others = inode_maps(&inode->record) & ~(1U << copy | 1U << SPARE_COPY);
+	return others ? prune(writer, inode, swap_onto, &(struct swap){copy, device}) : 0;
+}

@@ -1,0 +1,17 @@
+/*
+ * The intents that a crash left. A block that matches its checksum or its intent is good. One that matches neither in
+ * any copy was torn: it stays readable, since databases repair torn pages themselves, and its file is named in the log.
+ *
+ * The copies of a block may differ then. Its checksum says at once which of them counts, so all reads agree. The intent
+ * stays until the others are durably the same, or unmapped.
+ */
+#pragma once
+
+#include "write/writer.h"
+
+/*
+ * Settles them by reading their blocks. On a read-only volume that stays in memory, and an intent stays if its blocks or
+ * metadata cannot be read. So call it again when the volume has become writable, or a disk has returned. It passes over
+ * files that are being written.
+ */
+void intents_settle(struct writer *writer);
