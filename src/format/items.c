@@ -81,20 +81,18 @@ static bool type_valid(uint32_t mode)
 /* A record without these has one copy. */
 static bool copies_fields(struct codec *codec, struct inode_record *inode)
 {
-	bool plain = inode->copy_blocks[0] == inode->blocks && inode_maps(inode) <= 1, valid = true;
+	bool plain = inode->copy_blocks[0] == inode->blocks && inode_maps(inode) <= 1;
 	if (codec_has_optional(codec, !plain || inode->policy.more_copies || inode->outdated_copies)) {
 		codec_u8(codec, &inode->policy.more_copies);
 		codec_u8(codec, &inode->outdated_copies);
 	}
 	if (S_ISREG(inode->mode) && codec_has_optional(codec, !plain)) {
-		EACH_COPY (copy, ALL_MAPS) {
+		EACH_COPY (copy, ALL_MAPS)
 			codec_u64(codec, &inode->copy_blocks[copy]);
-			valid &= inode->copy_blocks[copy] <= inode->blocks;
-		}
 	} else {
 		inode->copy_blocks[0] = inode->blocks;
 	}
-	return valid && inode->policy.more_copies < COPIES_MAX && inode->outdated_copies < 1 << COPIES_MAX;
+	return inode->policy.more_copies < COPIES_MAX && inode->outdated_copies < 1 << COPIES_MAX;
 }
 
 unsigned inode_maps(const struct inode_record *inode)
@@ -168,8 +166,8 @@ static bool extent_valid(const struct extent *extent)
 {
 	bool shaped = extent->chunk ? extent->stride > extent->chunk && extent->phase < extent->chunk
 				    : !extent->stride && !extent->phase;
-	return shaped && extent->length && extent->length <= REGION_BLOCKS && extent->unwritten <= 1 && extent->copy < COPY_MAPS &&
-	       extent->tail < (extent->unwritten ? 1 : BLOCK_BYTES) &&
+	return shaped && extent->length && extent->length <= REGION_BLOCKS && extent->unwritten <= 1 &&
+	       extent->copy < COPY_MAPS && extent->tail < (extent->unwritten ? 1 : BLOCK_BYTES) &&
 	       extent->logical <= divide_up(FILE_BYTES_MAX, BLOCK_BYTES) - extent->length &&
 	       address_device(extent->start) < DEVICES_MAX && address_block(extent->start) >= SLOTS_BLOCK &&
 	       extent_address(extent, extent->length - 1) / REGION_BLOCKS == extent->start / REGION_BLOCKS;

@@ -129,6 +129,19 @@ uint64_t space_available_on(struct space *space, unsigned device)
 	return room;
 }
 
+uint64_t space_oversized_devices(struct space *space, unsigned copies)
+{
+	struct disks disks;
+	uint64_t devices = 0;
+	list_disks(space, &disks);
+	for (unsigned index = 0; index < disks.count && disks.each[index].free * (copies - index) > disks.free;
+	     index++) {
+		devices |= disks.each[index].devices;
+		disks.free -= disks.each[index].free;
+	}
+	return devices;
+}
+
 /* Whether the condition would hold with so many of the reserved blocks on each of the disks with most room. */
 static bool holds_after(struct disks disks, const struct space *space, unsigned copies, uint64_t blocks)
 {

@@ -45,10 +45,10 @@ struct avoided {
 struct space {
 	struct store *store;
 	struct space_device devices[DEVICES_MAX];
-	uint64_t reserved;		 /* blocks promised to data that has no place yet, all its copies counted */
+	uint64_t reserved;		  /* blocks promised to data that has no place yet, all its copies counted */
 	uint64_t reserved_by[COPIES_MAX]; /* the same data, counted once, by how many more copies it gets */
-	uint64_t changes;		 /* of the devices */
-	struct waitq attention;		 /* woken at each, and by whoever has other work for the copier */
+	uint64_t changes;		  /* of the devices */
+	struct waitq attention;		  /* woken at each, and by whoever has other work for the copier */
 	uint64_t unwritten;
 	struct list loaded;
 	struct list freed;     /* in the order of their transactions */
@@ -101,6 +101,8 @@ void space_reserve_anyway(struct space *space, uint64_t blocks, unsigned copies)
 void space_unreserve(struct space *space, uint64_t blocks, unsigned copies); /* of 0 copies: nothing */
 /* How many blocks that nobody has reserved may be taken of this device, if it has them. */
 uint64_t space_available_on(struct space *space, unsigned device);
+/* Those that have more room than such data can use. Whenever it passes one of them over, the volume holds less. */
+uint64_t space_oversized_devices(struct space *space, unsigned copies);
 /* The devices, a bit for each, that reserved data may go to and leave room for the rest. It may lower `*blocks`. */
 uint64_t space_choose_devices(struct space *space, unsigned copies, uint64_t *blocks);
 

@@ -27,7 +27,8 @@ static int place_copy(struct writer *writer, struct copy_order *order, struct co
 		.inode = order->inode,
 		.hints = order->hints,
 		.logical = copies->first,
-		.blocks = paid ? copies->end - copies->first : MIN(copies->end - copies->first, space_available(writer->space)),
+		.blocks = paid ? copies->end - copies->first
+			       : MIN(copies->end - copies->first, space_available(writer->space)),
 		.copy = copy,
 		.avoid = pool_whole_disks(pool, avoid | order->taken | copies_devices(copies, ALL_MAPS)),
 	};
@@ -48,17 +49,29 @@ static int place_copy(struct writer *writer, struct copy_order *order, struct co
 	return result == -ENOSPC ? 0 : result;
 }
 
-/* For each copy, the devices that the file's other copies lie on nearby. */
-static int find_neighbours(struct writer *writer, const struct copy_order *order, uint64_t logical,
-			   uint64_t others[COPY_MAPS])
+/* For each copy, the devices to keep off: those of the file's other copies, or all but one that needs filling. */
+static int find_unwelcome(struct writer *writer, const struct copy_order *order, uint64_t logical,
+			  uint64_t unwelcome[COPY_MAPS])
 {
-	unsigned maps = policy_maps(&order->inode->record.policy);
-	EACH_COPY (copy, maps == 1 ? 0 : maps) {
+	const struct policy *policy = &order->inode->record.policy;
+	uint64_t homes = 0;
+	unsigned homeless = 0;
+	EACH_COPY (copy, policy_maps(policy)) {
 		int home = place_home(writer->placer, order->inode, order->hints, copy, logical);
 		if (home < 0)
 			return home;
+		homeless |= home == ANY_DEVICE ? 1U << copy : 0;
+		homes |= home == ANY_DEVICE ? 0 : UINT64_C(1) << home;
 		EACH_COPY (other, home == ANY_DEVICE ? 0 : ALL_MAPS & ~(1U << copy))
-			others[other] |= UINT64_C(1) << home;
+			unwelcome[other] |= UINT64_C(1) << home;
+	}
+	const struct pool *pool = writer->store->pool;
+	uint64_t oversized = homeless ? space_oversized_devices(writer->space, policy_copies(policy)) : 0;
+	oversized &= ~pool_whole_disks(pool, homes);
+	EACH_COPY (copy, homeless) {
+		uint64_t disk = oversized ? pool_same_disk(pool, (unsigned)__builtin_ctzll(oversized)) : UINT64_MAX;
+		unwelcome[copy] |= ~disk;
+		oversized &= ~disk;
 	}
 	return 0;
 }
@@ -69,15 +82,17 @@ static int find_neighbours(struct writer *writer, const struct copy_order *order
  */
 int copies_place(struct writer *writer, struct copy_order *order, struct copies *copies)
 {
-	uint64_t others[COPY_MAPS] = {0}, blocks = copies->end - copies->first;
+	uint64_t unwelcome[COPY_MAPS] = {0}, blocks = copies->end - copies->first;
 	order->placed = 0;
-	int result = order->maps ? find_neighbours(writer, order, copies->first, others) : 0;
+	int result = order->maps && order->inode->record.policy.more_copies
+			     ? find_unwelcome(writer, order, copies->first, unwelcome)
+			     : 0;
 	uint64_t needed = order->reserved ? ~space_choose_devices(writer->space, order->reserved, &blocks) : 0;
 	copies_shorten(copies, copies->first + blocks);
 	EACH_COPY (copy, order->maps)
-		result = result ? result : place_copy(writer, order, copies, copy, needed | others[copy]);
+		result = result ? result : place_copy(writer, order, copies, copy, needed | unwelcome[copy]);
 	EACH_COPY (copy, order->maps & ~order->placed)
-		result = result || !others[copy] ? result : place_copy(writer, order, copies, copy, needed);
+		result = result || !unwelcome[copy] ? result : place_copy(writer, order, copies, copy, needed);
 	EACH_COPY (copy, needed ? order->maps & ~order->placed : 0)
 		result = result ? result : place_copy(writer, order, copies, copy, 0);
 	if (result)

@@ -137,6 +137,22 @@ void machine_cut_power(struct machine *machine)
 			medium_cut_power(machine->media[i]);
 }
 
+bool machine_cut_somehow(struct machine *machine, struct dice *dice)
+{
+	uint64_t way = dice_below(dice, 10);
+	for (unsigned i = 0; i < machine->disk_count && way >= 2; i++) {
+		if (!machine->media[i])
+			continue;
+		if (way == 2)
+			medium_lose_cache(machine->media[i]);
+		else if (way <= 4)
+			medium_tear_cache(machine->media[i]);
+		else if (machine->disk_count == 1 || !dice_one_in(dice, 4))
+			medium_cut_power(machine->media[i]);
+	}
+	return way >= 2;
+}
+
 void machine_crash(struct machine *machine)
 {
 	struct machine *left = machine_copy(machine);

@@ -50,6 +50,8 @@ void machine_remount(struct machine *machine); /* so that all caches are cold */
 /* A second machine, not mounted, with the disks as a killed daemon would leave them now. Never sleeps. */
 struct machine *machine_copy(struct machine *machine);
 void machine_cut_power(struct machine *machine); /* of all its disks, while it is not mounted */
+/* The same in one of several ways, by the dice. Returns false if the daemon alone was killed. */
+bool machine_cut_somehow(struct machine *machine, struct dice *dice);
 /* Cuts the power under the mounted volume, and leaves it not mounted. No call may be under way. */
 void machine_crash(struct machine *machine);
 

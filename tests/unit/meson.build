@@ -6,6 +6,8 @@ suites = [
   'bad_metadata',
   'calibrate',
   'codecs',
+  'copies',
+  'copy_cuts',
   'crash',
   'damage',
   'draining',
@@ -49,6 +51,7 @@ suites = [
 
 unit_dependencies = [platterfs, dependency('check')]
 harness = static_library('harness', dependencies: unit_dependencies, sources: files(
+  'copies.c',
   'files.c',
   'jobs.c',
   'kernel.c',

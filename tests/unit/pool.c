@@ -38,18 +38,20 @@ void pool_stop(struct machine *machine)
 	machine_stop(machine);
 }
 
-unsigned devices_of(struct machine *machine, const char *path)
+unsigned copy_devices(struct machine *machine, const char *path, unsigned copy)
 {
 	struct inode *inode;
-	struct extent extent;
-	unsigned devices = 0;
+	uint64_t devices;
 	EXPECT_OK(path_find(machine, path, &inode));
 	EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
-	for (uint64_t next = 0; !extents_find(&machine->fs->meta, inode->number, 0, next, &extent);
-	     next = extent_end(&extent))
-		devices |= 1U << address_device(extent.start);
+	EXPECT_OK(extents_devices(&machine->fs->meta, inode, 1U << copy, 0, END_OF_FILE, &devices));
 	inode_put(&machine->fs->meta, inode);
-	return devices;
+	return (unsigned)devices;
+}
+
+unsigned devices_of(struct machine *machine, const char *path)
+{
+	return copy_devices(machine, path, 0);
 }
 
 void make_on(struct machine *machine, const char *path, unsigned device, uint64_t tag, uint64_t bytes)

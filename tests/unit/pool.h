@@ -20,7 +20,9 @@ struct machine *pool_start(struct plan plan); /* with POOL_FILES synced files */
 void pool_expect(struct machine *machine);
 void pool_stop(struct machine *machine); /* unmounts, and checks the volume */
 
-unsigned devices_of(struct machine *machine, const char *path); /* a bit for each that the file has blocks on */
+/* A bit for each device that this copy of the file has blocks on. */
+unsigned copy_devices(struct machine *machine, const char *path, unsigned copy);
+unsigned devices_of(struct machine *machine, const char *path); /* the first copy's */
 /* A synced file that is pinned to the device. */
 void make_on(struct machine *machine, const char *path, unsigned device, uint64_t tag, uint64_t bytes);
 

@@ -30,21 +30,6 @@ static void watch(struct trial *trial, bool watching)
 	}
 }
 
-/* Returns false if the daemon alone was killed. */
-static bool cut_somehow(struct machine *machine, struct dice *dice)
-{
-	uint64_t way = dice_below(dice, 10);
-	for (unsigned i = 0; i < machine->disk_count && way >= 2; i++) {
-		if (way == 2)
-			medium_lose_cache(machine->media[i]);
-		else if (way <= 4)
-			medium_tear_cache(machine->media[i]);
-		else if (machine->disk_count == 1 || !dice_one_in(dice, 4))
-			medium_cut_power(machine->media[i]);
-	}
-	return way >= 2;
-}
-
 static bool slot_is_whole(struct machine *machine, const struct label *label, unsigned slot)
 {
 	uint8_t *bytes = allocate(label->slot_blocks * BLOCK_BYTES);
@@ -92,7 +77,7 @@ static void cut(struct trial *parent)
 		.may_lose_slot = parent->may_lose_slot,
 	};
 	log_line("test: cut %u of generation %u", parent->cuts, trial.generation);
-	bool only_killed = parent->kills_first || !cut_somehow(machine, dice);
+	bool only_killed = parent->kills_first || !machine_cut_somehow(machine, dice);
 	if (trial.may_lose_slot && !only_killed && dice_one_in(dice, 3)) {
 		lose_slot(machine, dice_one_in(dice, 4));
 		trial.may_lose_slot = false;
@@ -289,7 +274,7 @@ static void cut_bulk(void *context, struct medium *medium, const struct disk_com
 	if (command->op != DISK_FLUSH || !dice_one_in(&bulk->machine->dice, 3))
 		return;
 	struct machine *machine = machine_copy(bulk->machine);
-	cut_somehow(machine, &machine->dice);
+	machine_cut_somehow(machine, &machine->dice);
 	machine_mount(machine);
 	for (unsigned index = bulk->first; index < bulk->end; index++) {
 		char path[PATH_BYTES];

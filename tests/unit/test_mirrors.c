@@ -1,4 +1,5 @@
 /* Three mirrors, and mirrors beside partitions of one disk. */
+#include "copies.h"
 #include "maint/mender.h"
 #include "maint/scrub.h"
 #include "pool.h"
@@ -114,6 +115,8 @@ TEST_EACH(a_removed_or_failed_mirror_of_three_gets_an_heir, 6)
 {
 	unsigned victim = row % 3;
 	struct machine *machine = pool_start((struct plan){.disks = 4, .copies = 3});
+	set_copies(machine, "/", 1);
+	await_copier(machine);
 	if (row / 3) {
 		machine->media[victim]->dead = true;
 		EXPECT_OK(store_checkpoint(&machine->fs->store));

@@ -21,7 +21,7 @@ static uint64_t below(struct workload *workload, uint64_t limit)
 /* The death of an SSD is no excuse for a failure. */
 static bool a_disk_is_dead(const struct workload *workload)
 {
-	for (unsigned i = 0; i < workload->machine->disk_count; i++) {
+	for (unsigned i = 0; i < workload->machine->disk_count && !workload->redundant; i++) {
 		const struct medium *medium = workload->machine->media[i];
 		if (medium && medium->dead && !medium->solid_state)
 			return true;

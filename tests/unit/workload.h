@@ -9,6 +9,7 @@ struct workload {
 	struct dice dice;
 	unsigned steps; /* for each task */
 	bool may_fill;	/* calls that add something may get ENOSPC */
+	bool redundant; /* no call may fail because of a dead disk */
 	bool stopped;	/* a call failed because a disk is dead */
 	unsigned refusals;
 };
