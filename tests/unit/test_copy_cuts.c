@@ -318,7 +318,6 @@ static const struct scenario omissions[] = {
 	{.omitted_safeguards = SAFEGUARD_COPY_FLUSH, .disks = 3},
 	{.omitted_safeguards = SAFEGUARD_MISSED_COPY, .disks = 2},
 	{.omitted_safeguards = SAFEGUARD_EQUAL_COPIES, .disks = 2},
-	{.omitted_safeguards = SAFEGUARD_EQUAL_FLUSH, .disks = 3},
 };
 
 TEST_EACH(the_cuts_notice_each_missing_safeguard_of_the_copies, COUNT_OF(omissions))
@@ -333,4 +332,42 @@ TEST_EACH(the_cuts_notice_each_missing_safeguard_of_the_copies, COUNT_OF(omissio
 	/* The failure counts only if the same run passes with the safeguard. */
 	scenario.omitted_safeguards = 0;
 	run_scenario(&scenario);
+}
+
+/* The overwrite has reached only the disk that is no mirror, so no flush of the log covers what recovery writes there.
+ */
+static void cut_twice_in_an_overwrite(void *omitted_safeguards)
+{
+	struct machine *first = machine_start((struct plan){.disks = 3, .copies = 2});
+	make_on(first, "file", 2, 1, MIB);
+	EXPECT(!pool_is_mirror(first->fs->pool, 2));
+	struct inode *inode = file_open(first, "file");
+	struct list round = {0};
+	pattern_write(first, inode, 2, 0, MIB);
+	EXPECT_OK(gather_file(&first->fs->writer, inode->file, GATHER_ALL, &round));
+	batches_submit(&first->fs->writer, &round);
+	runtime_pause(first->runtime, 500 * MILLISECOND);
+	EXPECT(first->fs->writer.written.count);
+	first->runtime->omitted_safeguards = *(unsigned *)omitted_safeguards;
+	struct machine *second = machine_copy(first);
+	medium_lose_cache(second->media[0]);
+	medium_lose_cache(second->media[1]);
+	machine_mount(second);
+	EXPECT(second->media[2]->counters.blocks_written >= BLOCKS_IN(MIB));
+	EXPECT_OK(fs_sync(second->fs));
+
+	struct machine *third = machine_copy(second);
+	medium_lose_cache(third->media[2]);
+	machine_mount(third);
+	expect_protected(third);
+	pool_stop(third);
+	pool_stop(second);
+	file_close(first, inode);
+	pool_stop(first);
+}
+
+TEST(copies_that_recovery_made_equal_stay_so_only_because_it_flushes_them)
+{
+	cut_twice_in_an_overwrite(&(unsigned){0});
+	EXPECT(unit_fails(cut_twice_in_an_overwrite, &(unsigned){SAFEGUARD_EQUAL_FLUSH}));
 }
