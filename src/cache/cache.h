@@ -20,7 +20,7 @@ struct cache_settings {
 	X(readahead_used, "of those, asked for later")                 \
 	X(readahead_wasted, "of those, dropped unused")                \
 	X(checksum_errors, "blocks that did not match their checksum") \
-	X(read_errors, "blocks that could not be read") \
+	X(read_errors, "blocks that could not be read")                \
 	X(blocks_rescued, "of both kinds, read from another copy")
 
 struct cache_stats {

@@ -43,8 +43,8 @@ struct page {
 	uint32_t slab;
 	uint16_t pins, flags;
 	uint16_t changed_from; /* of a dirty page: the bytes before this are as on the disk */
-	uint16_t gap; /* of a dirty page: what reaching it adds to a sweep, as the blocks that pass meanwhile */
+	uint16_t gap;	  /* of a dirty page: what reaching it adds to a sweep, as the blocks that pass meanwhile */
 	uint8_t copy;	  /* of a page that was fetched: the map that it came from */
 	uint8_t reserved; /* of a dirty page: for how many copies a block is reserved; with any it has PAGE_RESERVED */
-	uint8_t list; /* which list of the cache it waits on, to be dropped */
+	uint8_t list;	  /* which list of the cache it waits on, to be dropped */
 };

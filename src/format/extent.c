@@ -56,8 +56,8 @@ struct extent extent_slice(const struct extent *extent, uint64_t first, uint64_t
 
 bool extent_join(struct extent *extent, const struct extent *next)
 {
-	if (extent->tail || extent->copy != next->copy || extent->unwritten != next->unwritten || extent_end(extent) != next->logical ||
-	    extent->chunk != next->chunk || extent->stride != next->stride ||
+	if (extent->tail || extent->copy != next->copy || extent->unwritten != next->unwritten ||
+	    extent_end(extent) != next->logical || extent->chunk != next->chunk || extent->stride != next->stride ||
 	    extent_address(extent, extent->length) != next->start || phase_at(extent, extent->length) != next->phase ||
 	    extent->start / REGION_BLOCKS != next->start / REGION_BLOCKS)
 		return false;

@@ -19,7 +19,7 @@ struct copies {
 MUST_USE int copies_find(struct meta *meta, const struct inode *inode, uint64_t first, uint64_t end,
 			 struct copies *copies);
 void copies_shorten(struct copies *copies, uint64_t end);
-const struct extent *copies_any(const struct copies *copies); /* for what they have in common; NULL for a hole */
+const struct extent *copies_any(const struct copies *copies);	     /* for what they have in common; NULL for a hole */
 uint64_t copies_devices(const struct copies *copies, unsigned maps); /* a bit for each that those maps lie on */
 unsigned copies_at_hand(const struct copies *copies, const struct pool *pool); /* the maps whose disks work */
 /* copies_devices over any range. */

@@ -97,7 +97,8 @@ static int reach(struct banding *banding, uint64_t target, uint64_t end)
 	return 0;
 }
 
-int bands_place(struct placer *placer, const struct place_request *request, uint64_t expected_end, struct extent *extent)
+int bands_place(struct placer *placer, const struct place_request *request, uint64_t expected_end,
+		struct extent *extent)
 {
 	const struct inode *inode = request->inode;
 	uint64_t logical = request->logical;

@@ -4,4 +4,5 @@
 #include "place/request.h"
 
 /* Holds blocks for the front of the range. The extent is empty if that place is taken, or the file is in no group. */
-MUST_USE int bands_place(struct placer *placer, const struct place_request *request, uint64_t expected_end, struct extent *extent);
+MUST_USE int bands_place(struct placer *placer, const struct place_request *request, uint64_t expected_end,
+			 struct extent *extent);

@@ -88,7 +88,8 @@ static int try_directory(struct placing *placing)
 	    record->policy.has_preallocation)
 		return 0;
 	uint64_t directory = claim_owner(record->parent, placing->copy);
-	struct cursor *cursor = &placer->cursors[((record->parent * 0x9e3779b97f4a7c15U >> 32) + placing->copy) % DIRECTORY_CURSORS];
+	struct cursor *cursor =
+		&placer->cursors[((record->parent * 0x9e3779b97f4a7c15U >> 32) + placing->copy) % DIRECTORY_CURSORS];
 	bool known = cursor->directory == directory && !(placing->avoid >> address_device(cursor->next) & 1) &&
 		     (!placing->pinned || record->policy.device == address_device(cursor->next));
 	uint64_t next = known ? cursor->next : 0;
@@ -98,7 +99,8 @@ static int try_directory(struct placing *placing)
 		space_release(placer->space, placing->extent);
 		placing->extent->length = 0;
 		struct search search = {
-			.device = known ? address_device(next) : device_for_file(placer, placing->inode, count, placing->avoid),
+			.device = known ? address_device(next)
+					: device_for_file(placer, placing->inode, count, placing->avoid),
 			.blocks = directory_run,
 			.avoid = &placer->claims_by_address,
 			.from_end = record->policy.tracks == TRACKS_INNER,
@@ -207,7 +209,8 @@ static int find_goal(struct placing *placing, const struct place_mark *mark)
 	int result = extents_find(meta, placing->inode->number, placing->copy, logical - (logical > 0), &near);
 	placing->growth.in_order |= !result && near.logical < logical;
 	if (result == -ENOENT)
-		result = extents_find(meta, placing->inode->number, placing->copy, round_down(logical, neighbourhood), &near);
+		result = extents_find(meta, placing->inode->number, placing->copy, round_down(logical, neighbourhood),
+				      &near);
 	if (result == -ENOENT)
 		result = extents_find(meta, placing->inode->number, placing->copy, 0, &near);
 	if (result)
@@ -261,6 +264,7 @@ int files_place(struct placer *placer, const struct place_request *request, stru
 	if (result || !extent->length)
 		return result ? result : -ENOSPC;
 	extent->copy = (uint8_t)request->copy;
-	hints->marks[request->copy] = (struct place_mark){extent_end(extent), extent_address(extent, extent->length - 1) + 1};
+	hints->marks[request->copy] =
+		(struct place_mark){extent_end(extent), extent_address(extent, extent->length - 1) + 1};
 	return 0;
 }

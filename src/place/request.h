@@ -6,7 +6,7 @@
 /* What placement remembers of a file that is being written. Its writer keeps this. Zero is nothing. */
 struct place_hints {
 	unsigned writers;
-	bool reopened;	    /* it had contents when it was opened, so it is likely to be appended to again */
+	bool reopened; /* it had contents when it was opened, so it is likely to be appended to again */
 	struct place_mark {
 		uint64_t end, next; /* the logical block and the address after the last that were placed */
 	} marks[COPY_MAPS];

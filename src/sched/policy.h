@@ -129,6 +129,6 @@ void sched_promote(struct sched *sched, struct request *request, enum queue_clas
 bool sched_next(struct sched *sched, nanos now, struct slice *slice, nanos *retry);
 void sched_finished(struct sched *sched, const struct slice *slice, nanos now);
 
-bool sched_contended(const struct sched *sched, nanos now); /* idle work would get only its guaranteed share */
+bool sched_contended(const struct sched *sched, nanos now);	 /* idle work would get only its guaranteed share */
 unsigned sched_load(const struct sched *sched, uint64_t stream); /* how many others wait for the disk */
 uint32_t sched_slice_blocks(const struct sched *sched);

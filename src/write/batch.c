@@ -30,8 +30,7 @@ static void take_page(struct batch *batch, uint32_t index)
 	batch->gaps += page->gap;
 	page->gap = 0;
 	dirty_unreserve(writer, page);
-	page_mark(writer->cache, page, PAGE_BUSY,
-		  PAGE_DIRTY | PAGE_UNLOGGED | PAGE_INLINED | PAGE_BARE);
+	page_mark(writer->cache, page, PAGE_BUSY, PAGE_DIRTY | PAGE_UNLOGGED | PAGE_INLINED | PAGE_BARE);
 }
 
 /* Inline items hide what their block holds. Bytes added after an extent's tail change nothing that a checksum covers.

@@ -1,6 +1,6 @@
 /*
- * A batch is one range of pages on its way to the disks: made, written, durable, published. It has a part for each copy.
- * A block is in at most one batch, and a file's batches are published in the order in which they were made.
+ * A batch is one range of pages on its way to the disks: made, written, durable, published. It has a part for each
+ * copy. A block is in at most one batch, and a file's batches are published in the order in which they were made.
  */
 #pragma once
 

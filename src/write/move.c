@@ -101,8 +101,10 @@ static void move_written(struct move *move, const struct copies *old)
 			skip_to(move, part.end + 1);
 			continue;
 		}
-		part.extents[copy] = extent_slice(move->heals ? &old->extents[copy] : move->target, part.first, part.end);
-		struct batch *batch = batch_make(move->writer, move->file, &part, move->heals ? part.maps : 0, true, &move->round);
+		part.extents[copy] =
+			extent_slice(move->heals ? &old->extents[copy] : move->target, part.first, part.end);
+		struct batch *batch =
+			batch_make(move->writer, move->file, &part, move->heals ? part.maps : 0, true, &move->round);
 		batch->class = move->class;
 		if (!joins)
 			batch->tail = part.end == end ? copies_any(old)->tail : 0;
@@ -177,7 +179,8 @@ static int run(struct move *move)
 	return result ? result : damage;
 }
 
-static int start(struct writer *writer, struct inode *inode, const struct extent *target, bool heals, enum queue_class class)
+static int start(struct writer *writer, struct inode *inode, const struct extent *target, bool heals,
+		 enum queue_class class)
 {
 	if (!target->length)
 		return 0;
@@ -211,7 +214,9 @@ int move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64_
 {
 	int result = 0;
 	for (struct extent range; first < end && (!result || result == -EIO); first = extent_end(&range)) {
-		range = (struct extent){.logical = first, .length = (uint32_t)MIN(end - first, move_blocks_max(writer)), .copy = (uint8_t)copy};
+		range = (struct extent){.logical = first,
+					.length = (uint32_t)MIN(end - first, move_blocks_max(writer)),
+					.copy = (uint8_t)copy};
 		int step = start(writer, inode, &range, true, QUEUE_LONG);
 		result = step ? step : result;
 	}

@@ -4,7 +4,8 @@
 #include "write/writeback.h"
 
 /* Fills in `maps`, and what those get, for one range. */
-typedef void prune_rule(const struct pool *pool, const struct copies *copies, struct remap *remap, const void *argument);
+typedef void prune_rule(const struct pool *pool, const struct copies *copies, struct remap *remap,
+			const void *argument);
 
 static void hand_to(struct remap *remap, const struct extent *extent, unsigned copy)
 {
@@ -22,7 +23,8 @@ static int apply_rule(struct writer *writer, struct inode *inode, prune_rule *ru
 			break;
 		struct remap remap = {.inode = inode, .first = next, .end = copies.end, .same_data = true};
 		rule(writer->store->pool, &copies, &remap, argument);
-		if (remap.maps && !(result = budget_admit(writer->store, COST_SPLIT, remap.in_place ? ADMIT_OWNED : ADMIT_DELETION)))
+		if (remap.maps &&
+		    !(result = budget_admit(writer->store, COST_SPLIT, remap.in_place ? ADMIT_OWNED : ADMIT_DELETION)))
 			result = remap_commit(writer->meta, &remap, &(struct txn){0});
 	}
 	return result;
@@ -43,7 +45,8 @@ static int prune(struct writer *writer, struct inode *inode, prune_rule *rule, c
 	return result;
 }
 
-static void drop_useless(const struct pool *pool, const struct copies *copies, struct remap *remap, const void *argument)
+static void drop_useless(const struct pool *pool, const struct copies *copies, struct remap *remap,
+			 const void *argument)
 {
 	unsigned wanted = policy_maps(&remap->inode->record.policy), left = copies->maps;
 	EACH_COPY (copy, copies->maps)

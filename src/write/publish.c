@@ -64,14 +64,16 @@ static bool is_recoverable(const struct batch *batch, uint64_t size)
 {
 	bool all_written = !batch_failed_maps(batch) && batch->in_place == batch->copies.maps;
 	all_written |= !runtime_keeps(batch->writer->runtime, SAFEGUARD_MISSED_COPY);
-	return batch->has_intent && all_written && batch_durable(batch) && batch->tail == batch->old_tail && size == batch->file->inode->record.size &&
-	       !memchr(batch->inlined, true, batch_blocks(batch));
+	return batch->has_intent && all_written && batch_durable(batch) && batch->tail == batch->old_tail &&
+	       size == batch->file->inode->record.size && !memchr(batch->inlined, true, batch_blocks(batch));
 }
 
 static void count_moved(const struct batch *batch, bool had_copy)
 {
 	struct write_stats *stats = &batch->writer->stats;
-	*(batch->heals ? &stats->blocks_healed : had_copy ? &stats->blocks_moved : &stats->blocks_copied) += batch_blocks(batch);
+	*(batch->heals ? &stats->blocks_healed
+	  : had_copy   ? &stats->blocks_moved
+		       : &stats->blocks_copied) += batch_blocks(batch);
 }
 
 /* A write leaves the range to the parts in `maps` alone. */

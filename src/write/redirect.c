@@ -54,7 +54,8 @@ bool redirect_if_failed(struct batch *batch)
 {
 	EACH_COPY (copy, batch->copies.maps) {
 		unsigned refusals = batch->parts[copy].refusals;
-		batch_note_failure(batch, copy, refusals ? FIRST_REACH_BLOCKS << 2 * (MIN(refusals, REFUSALS_MAX) - 1) : 0);
+		batch_note_failure(batch, copy,
+				   refusals ? FIRST_REACH_BLOCKS << 2 * (MIN(refusals, REFUSALS_MAX) - 1) : 0);
 	}
 	EACH_COPY (copy, batch->is_move && !batch->heals ? 0 : batch_failed_maps(batch) & ~(1U << SPARE_COPY))
 		if (redirect(batch, copy))

@@ -54,8 +54,9 @@ static void read_extent(struct writer *writer, struct open_intent *intent, const
 		block->maps |= (uint8_t)(1U << extent->copy);
 	}
 	EXTENT_EACH_RUN (extent, index, run)
-		transfers_add(&version->transfers, pool_queue(writer->store->pool, address_device(extent->start)), DISK_READ,
-			      address_block(extent_address(extent, index)), run, bytes_of(intent, extent->copy, at + index));
+		transfers_add(&version->transfers, pool_queue(writer->store->pool, address_device(extent->start)),
+			      DISK_READ, address_block(extent_address(extent, index)), run,
+			      bytes_of(intent, extent->copy, at + index));
 }
 
 static int begin_reading(struct writer *writer, struct open_intent *intent)
@@ -136,8 +137,9 @@ static void write_differing(struct writer *writer, struct open_intent *intent)
 			const struct open_block *block = &intent->blocks[index];
 			uint64_t address = block->addresses[copy];
 			if (block->differing >> copy & 1)
-				transfers_add(&writes, pool_queue(writer->store->pool, address_device(address)), DISK_WRITE,
-					      address_block(address), 1, bytes_of(intent, block->chosen, index));
+				transfers_add(&writes, pool_queue(writer->store->pool, address_device(address)),
+					      DISK_WRITE, address_block(address), 1,
+					      bytes_of(intent, block->chosen, index));
 		}
 		intent->versions[copy].rewritten = !transfers_wait(&writes);
 	}
@@ -176,7 +178,8 @@ static void settle(struct writer *writer, struct open_intent *intent)
 	if (torn && writer->cache->report_damage)
 		writer->cache->report_damage(writer->cache, inode, intent->key.low * BLOCK_BYTES,
 					     intent->record.count * BLOCK_BYTES,
-					     intent->differs ? "a crash tore an overwrite" : "a crash tore an overwrite, which now has no checksum,");
+					     intent->differs ? "a crash tore an overwrite"
+							     : "a crash tore an overwrite, which now has no checksum,");
 }
 
 /* Returns the devices, a bit for each, on which what was rewritten is not durable. */
@@ -222,13 +225,15 @@ static int unmap_stale(struct writer *writer, struct open_intent *intent, uint64
 }
 
 /* What this commits is no sign to the file's other intents that it is in use. */
-static void finish_differing(struct writer *writer, struct open_intent *intent, const struct list *round, uint64_t failed_devices)
+static void finish_differing(struct writer *writer, struct open_intent *intent, const struct list *round,
+			     uint64_t failed_devices)
 {
 	struct inode *inode = intent->inode;
 	uint64_t before = intent->transaction;
 	gate_enter(writer->runtime, &inode->mapping);
 	bool in_use = is_in_use(intent);
-	if (!in_use && !unmap_stale(writer, intent, failed_devices) && !intent->undecided && !store_refusal(writer->store)) {
+	if (!in_use && !unmap_stale(writer, intent, failed_devices) && !intent->undecided &&
+	    !store_refusal(writer->store)) {
 		struct txn txn = {0};
 		txn_delete(&txn, intent->key);
 		store_commit(writer->store, &txn);

@@ -10,8 +10,8 @@
 #include "write/writer.h"
 
 /*
- * Settles them by reading their blocks. On a read-only volume that stays in memory, and an intent stays if its blocks or
- * metadata cannot be read. So call it again when the volume has become writable, or a disk has returned. It passes over
- * files that are being written.
+ * Settles them by reading their blocks. On a read-only volume that stays in memory, and an intent stays if its blocks
+ * or metadata cannot be read. So call it again when the volume has become writable, or a disk has returned. It passes
+ * over files that are being written.
  */
 void intents_settle(struct writer *writer);

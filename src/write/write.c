@@ -33,7 +33,9 @@ static int find_holes(struct write *write)
 	struct copies copies = {0};
 	for (uint64_t at = 0; at < write->count; at++) {
 		uint64_t index = write->first + at;
-		int result = index < copies.end ? 0 : copies_find(write->writer->meta, inode, index, write->first + write->count, &copies);
+		int result = index < copies.end ? 0
+						: copies_find(write->writer->meta, inode, index,
+							      write->first + write->count, &copies);
 		if (result)
 			return result;
 		write->hole[at] = !copies.maps;

@@ -21,11 +21,11 @@ struct write_settings {
 	nanos drain_limit; /* writers wait while writing the dirty data back would take longer */
 };
 
-#define WRITE_COUNTERS(X)                                        \
-	X(write_errors, "blocks that could not be written")      \
-	X(inline_syncs, "syncs whose data travelled in the log") \
-	X(blocks_moved, "blocks relocated") \
-	X(copies_missed, "blocks that were written to fewer disks than they had") \
+#define WRITE_COUNTERS(X)                                                              \
+	X(write_errors, "blocks that could not be written")                            \
+	X(inline_syncs, "syncs whose data travelled in the log")                       \
+	X(blocks_moved, "blocks relocated")                                            \
+	X(copies_missed, "blocks that were written to fewer disks than they had")      \
 	X(blocks_healed, "bad blocks of one copy that were written anew from another") \
 	X(blocks_copied, "blocks that got a copy which they lacked")
 

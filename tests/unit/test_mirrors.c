@@ -99,7 +99,7 @@ TEST_SEEDS(building_the_third_mirror_survives_every_cut, 2)
 
 TEST(fsck_heals_two_copies_from_the_third)
 {
-	struct machine *machine = pool_start((struct plan){.disks = 3, .mirrors = 3});
+	struct machine *machine = pool_start((struct plan){.disks = 3, .copies = 3});
 	machine_unmount(machine);
 	uint64_t root = peek_node_block(machine, KEY_FIRST, 0);
 	destroy_block(machine->media[0], root);
