@@ -52,7 +52,9 @@ notice it. Rates are in MB of 1,000,000 bytes.
 
 *power*
 	Study 4. Request size, competing threads, queued reads, appended files and
-	a slow player, with estimated energy.
+	a slow player, with the estimated energy of disk and processor. On platterfs
+	also a slow logger, for three minutes, with and without *spindown=5*: that
+	stops and starts the disks a few times.
 
 *readers*
 	Study 5. One to ten concurrent readers, of whole files and of one part in four.

@@ -510,7 +510,7 @@ The root directory is inode 1, and is its own parent.
 :  its slot in the group
 |  110
 :  u8
-:  layout: 0 contiguous, 1 striped
+:  layout: 0 contiguous, 1 striped, 2 together on the disk of its directory's other files
 |  111
 :  u8
 :  zone: 0 outer, 1 inner
@@ -834,7 +834,8 @@ may be lost, reordered or torn. A writer keeps this order:
   durable, unless all that changes lies past its extent's tail.
 - A freed block is reused only after the free is durable.
 - A checkpoint writes its nodes to unused places, and stamps the mirrors and
-  every member that was written to; flushes; writes slot 0 of the mirrors;
+  every member that was written to (one that sleeps may wait for a later
+  checkpoint, at the latest a clean one); flushes; writes slot 0 of the mirrors;
   flushes; writes slot 1; and flushes. Only then are the old nodes and frames
   free.
 - Before anything else, it flushes, brings every slot level with the current

@@ -105,9 +105,10 @@ Shows the policy of each file or directory, or changes it: all the settings give
 or none. A directory passes its policy on to what is created in it. No data moves
 until *defrag* runs. Sizes are rounded up to whole blocks of 4K.
 
-*layout*=*contiguous*|*striped*
+*layout*=*contiguous*|*striped*|*together*
 	Files that are created together in a striped directory form a stripe group,
 	so unchanged programs benefit. On a file, *contiguous* leaves its group.
+	With *together* all files of a directory lie on one disk, whatever their size.
 
 *stripe_unit*=*auto*|_size_
 	The unit of a directory's groups. *auto* is 1M.
@@ -280,8 +281,10 @@ wasted; bad blocks; and the busiest files. A sentence says what bounds the load:
 not the disk if that is busy for less than half of the time, and otherwise seeks
 or the platter's rate, whichever takes longer. Use *--watch* while a job runs.
 
-Energy is an estimate for a laptop drive that never spins down, at 2.3 W when
-busy and 1.25 W when idle. The time spent seeking comes from the drive's figures.
+Energy is an estimate for a laptop drive: 2.3 W when busy, 1.25 W when idle, 0.8 W
+asleep, and 4.5 W for the 4 seconds of each spin-up. The daemon's processor time
+counts 10 W. Sleep and spin-ups are as the daemon knows them; see SLEEP in
+*platterfs*(5). The time spent seeking comes from the drive's figures.
 
 *-w*, *--watch*
 	Go on until interrupted, with the figures of each second.
@@ -289,6 +292,7 @@ busy and 1.25 W when idle. The time spent seeking comes from the drive's figures
 *--json*
 	Print *devices* (each with its counters, *estimated_joules*, *queues*, and
 	*bound_by*: "seeks", "platter" or "other"),
+	the daemon's *processor* (*seconds* and *estimated_joules*),
 	*cache* in bytes, the counters *data* (in blocks of 4K, but for
 	*inline_syncs*) and *metadata*, and *busiest_files*. Their paths start at the
 	volume's root, are always escaped, and are null for other users' files. With
@@ -299,7 +303,7 @@ busy and 1.25 W when idle. The time spent seeking comes from the drive's figures
 Shows the options that can change while mounted, and the drives' figures. With
 _key_=_value_ it changes the options until unmount: all those given, or none.
 Spaces or commas separate them. The keys are *readahead*, *kernel_readahead*,
-*cache*, *cache_policy*, *commit*, *sched*, *short_max*, *slice*, *power*,
+*cache*, *cache_policy*, *commit*, *sched*, *short_max*, *slice*, *power*, *spindown*,
 *checksums* and *learn*; see *platterfs*(5).
 
 *--calibrate*
@@ -314,7 +318,7 @@ Spaces or commas separate them. The keys are *readahead*, *kernel_readahead*,
 
 Says whether the disks and the data are all right, and what to do if not. It
 answers from memory, so it wakes no disk, and it knows only of damage that a read,
-a write or *scrub* has met.
+a write or *scrub* has met. It marks the disks that are *asleep*.
 
 It exits with 3 if a device is missing, failed or lost or has counted errors, if a
 file or metadata is damaged, or if an error has stopped the volume. Each disk's
@@ -460,7 +464,8 @@ another device.
 *balance*
 	Move whole files off the devices that are over 2% fuller than the volume.
 	Those take no files, and keep at least half of their share.
-	Pinned, striped and *never_defragment* files stay. It also makes the metadata's
+	A directory's files that are not large go to one device, as long as that needs more.
+	Pinned, striped, *together* and *never_defragment* files stay. It also makes the metadata's
 	missing copies, and moves the files that are not pinned off an SSD beside hard disks.
 
 *lost*
@@ -469,7 +474,7 @@ another device.
 
 *--json*
 	*list* prints *devices*, each with *device*, *name* (null if it is absent),
-	*uuid*, *state*, *class*, *metadata*, *data* (false for an SSD beside hard disks
+	*uuid*, *state*, *asleep*, *class*, *metadata*, *data* (false for an SSD beside hard disks
 	that holds none), *last_path* and *serial* (null if unknown),
 	*read_errors*, *write_errors* and *checksum_errors*, and in bytes *size*, *used*,
 	*free* and *bad_bytes* (not used again). *lost*

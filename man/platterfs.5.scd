@@ -48,7 +48,8 @@ The last setting wins.
 
 *commit*=*auto*|_TIME_
 	How soon changes that nobody syncs reach the disk, in whole seconds up to
-	a day. *auto*, or 0, is 5, and longer with *power=save*. Scattered writes
+	a day. *auto*, or 0, is 5, and with *power=save* from 10 minutes to 2 hours;
+	see SLEEP. Scattered writes
 	wait when the disk would need that long, or 6 seconds, to catch up, so
 	unmounting stays quick.
 
@@ -68,7 +69,12 @@ The last setting wins.
 
 *power*=*normal*|*save*
 	*save* serves slow readers in rare, large bursts and gathers unsynced writes,
-	so that the disk can spin down in between.
+	so that the disk can spin down in between. See SLEEP for what a power cut then
+	loses.
+
+*spindown*=*off*|_TIME_
+	Put a hard disk to sleep when it has been idle for so long, in whole seconds up
+	to a day. The default is *off*. See SLEEP.
 
 *checksums*=*on*|*off*
 	Whether data that is written from now on gets checksums. The default is
@@ -153,9 +159,13 @@ Only the owner and root may set them. Removing one restores its default, which
 is the first value below. They are not listed, so *cp -a* and *rsync -X* leave
 them alone. Setting one moves no data; *platterfs defrag* does.
 
-*layout*: *contiguous*|*striped*
+*layout*: *contiguous*|*striped*|*together*
 	New files of a striped directory form stripe groups. Setting a file to
 	*contiguous* takes it out of its group; *platterfs stripe* puts files in one.
+	With *together* all files of a directory lie on one disk, whatever their size,
+	until that is full. Each subdirectory has a disk of its own; *device* keeps a
+	whole tree on one. To gather existing files that have one copy, set it with
+	*platterfs layout -r* and run *platterfs defrag*.
 
 *stripe_unit*: *auto*|_SIZE_
 	How much of each member lies in one piece. Rounded up to whole blocks.
@@ -207,7 +217,7 @@ layouts with the drive's figures, and moves what pays:
   for three runs on those files, or longer if they have come back after longer.
 - No more than 64 GiB move in a day (UTC). For a larger set of files, use
   *platterfs stripe --suggest*.
-- Every disk that it needs was used in the last 30 seconds, so none is woken.
+- Every hard disk that it needs is awake and was used in the last 30 seconds.
 
 Moves have idle priority, and are as safe as those of *platterfs defrag*. When a
 file is looked up, read or written, they stop after at most 16 MiB, and go on at
@@ -215,7 +225,7 @@ the next rest. Nothing moves with *power=save*.
 
 These files stay where they are: members of a group that a user made, files that a
 user took out of a group, sparse files, and those with *never_defragment*,
-*device*, *preallocation* or *zone=inner*.
+*device*, *preallocation*, *layout=together* or *zone=inner*.
 
 The history holds 65536 passes over a file, by inode number, in 2.3 MiB of
 metadata; fewer on a volume under 9 GiB. It goes to the disk with other writes and
@@ -224,9 +234,15 @@ served.
 
 # SEVERAL DISKS
 
-A file lies on one disk unless it outgrows it. Large files go to different disks,
-by free space and load. File data has one copy, so losing a disk loses its files.
-The metadata is on two disks, or three, and listing a directory reads only the first.
+A file lies on one disk unless it outgrows it. A directory's small and middling
+files share a disk until that is 15/16 full, so an album wakes one disk. A file is
+large when it takes ten seeks' time to read: from about 24 MB on a desktop drive.
+Large files go to different disks, by free space and load. A file that must be
+written out while it is still growing is taken to become large if the last one in
+its directory did, or is growing too.
+
+File data has one copy, so losing a disk loses its files.
+The metadata is on two disks, or three, and listing a directory reads only one.
 Partitions of one disk hold two of its copies only if there is no other disk.
 
 A mount refuses a member that is missing, foreign, repeated or an outdated copy,
@@ -292,6 +308,57 @@ to the hard disks.
 The blocks that files give up are discarded a second or two after that is durable,
 unless a crash comes first. An SSD is not defragmented, and is never put to sleep.
 
+# SLEEP
+
+```
+mount -o spindown=10m,power=save /dev/sdb1 /data
+```
+
+With *spindown* the daemon stops a SATA disk that nobody has used for so long, on
+any partition, with the command of *hdparm -y*. That takes root, and an adapter or
+USB enclosure that passes ATA commands on. Any other disk, such as a SAS disk or
+a RAID, gets one line in the log. Drives are made for a limited number of starts, so
+prefer minutes to seconds.
+
+A drive's own timer works too: *hdparm -S 120* sets it to 10 minutes. Avoid
+*hdparm -Y*, after which only a reset wakes the drive. Other programs may wake
+a disk; give *smartd*(8) *-n standby*.
+
+Every 5 seconds the daemon asks an idle drive whether it spins, as *hdparm -C* does.
+That neither wakes it nor restarts its timer. A drive on USB or under the kernel's
+runtime power management is not asked, since there it might. One that is not asked,
+or does not answer, is taken to sleep when the kernel has suspended it, after
+*spindown*, or after as long a rest as once ended in a spin-up. So give such a drive's
+timer as *spindown* too. *platterfs status* shows which disks sleep, and
+*platterfs stat* counts the spin-ups.
+
+## What wakes a disk
+
+- Reading data that is not cached wakes its disk. Metadata that is not cached
+  is read from a disk that is awake, if one has it.
+- A change wakes the disks with the metadata, and that with the data, at the next
+  commit. A new file that does not belong on its directory's disk goes to one that
+  is awake, or else to one with the metadata, until those are 15/16 full.
+- Mounting, unmounting, a failing member, and commands that read or move data, such
+  as *scrub* and its timer.
+
+An idle volume, *df*(1), *platterfs status*, readahead into the next file and
+learning wake none. Access times wait for the next change; if some ten thousand are
+waiting and a disk with the metadata sleeps, further ones are not updated.
+
+## power=save
+
+Changes that nobody syncs stay in memory until *commit* ends, they fill half of
+*cache*, or other work has just used every hard disk that they need. *commit=auto*
+is then 30 times (*spindown* + 15 seconds), but at least 10 minutes and at most 2
+hours. With a *spindown* of up to 5 minutes, a small write a minute thus leaves each
+disk asleep for 95% of the time. For a longer one, set *commit* as well.
+
+*A power cut or a killed daemon loses all unsynced changes of that time*: new files,
+appends, overwrites, renames and deletions. The volume stays consistent.
+*fsync*(2) wakes the disks and keeps all its promises, and unmounting writes
+everything.
+
 # GUARANTEES
 
 These hold on a drive that honours flush commands.
@@ -303,7 +370,7 @@ These hold on a drive that honours flush commands.
   kind of write, asynchronous direct ones included. O_SYNC, O_DSYNC and *sync*
   also cover *fallocate*(2) and *ftruncate*(2).
 - Other changes reach the disk within *commit* seconds, if the disk can write
-  what is waiting in that time. For a shared mapping the time starts when the
+  what is waiting in that time, and spin up if it sleeps. For a shared mapping the time starts when the
   kernel writes its pages back.
 - After a power cut the volume is consistent without fsck. Changes to names and
   attributes are there up to some point, each whole or not at all.

@@ -74,11 +74,15 @@ struct meter daemon_meter(void)
 		meter.busy_seconds += field_real(counters, "busy_ns") / 1e9;
 		meter.commands += field_real(counters, "reads") + field_real(counters, "writes");
 		meter.bytes_read += field_real(counters, "bytes_read");
+		meter.disks++;
+		meter.spin_ups += field_real(counters, "spin_ups");
+		meter.asleep_seconds += field_real(counters, "asleep_ns") / 1e9;
 		meter.seeks += field_real(counters, "seeks");
 		meter.seek_bytes += field_real(counters, "seek_bytes");
 		json_array_foreach (json_object_get(disk, "classes"), class, queue)
 			meter.in_flight += field_real(queue, "depth");
 	}
+	meter.processor_seconds = field_real(reply, "processor_ns") / 1e9;
 	json_decref(reply);
 	return meter;
 }

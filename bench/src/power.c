@@ -1,16 +1,20 @@
 /* Study 4: what five habits of reading and writing cost in time and in energy. */
 #include "workload.h"
 
+#include "disk/energy.h"
+
 #include <fcntl.h>
 #include <math.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
-#define COST_COLUMNS                                             \
-	{"mb_per_s", "MB/s", ROLE_Y, 1},                         \
-	{                                                        \
-		"joules_per_gb", "estimated J per GB", ROLE_Y, 1 \
+#define PROCESSOR_COLUMN                                                       \
+	{                                                                      \
+		"processor_joules_per_gb", "of that, processor", .decimals = 1 \
 	}
+#define COST_COLUMNS \
+	{"mb_per_s", "MB/s", ROLE_Y, 1}, {"joules_per_gb", "estimated J per GB", ROLE_Y, 1}, PROCESSOR_COLUMN
 
 static const struct table block_sizes = {
 	"blocks",
@@ -43,19 +47,34 @@ static const struct table player = {
 		    {"playing_s", "playing s"},
 		    {"bursts", "bursts of I/O", ROLE_Y},
 		    {"resting_percent", "resting %"},
+		    {"spin_ups", "spin-ups"},
+		    {"processor_s", "processor s", .decimals = 1},
 		    {"watts", "estimated W", ROLE_Y, 2}},
 };
 
-/* The study's laptop drive. It rests once it has been idle for a while. */
-static const double busy_watts = 2.3, idle_watts = 1.25, resting_watts = 0.8, rest_after_seconds = 10;
+static const struct table logger = {
+	"logger",
+	"Study 4: a small write every 15 s that is not synced, on a disk that may sleep after 5 s",
+	.columns = {{"options", "options", ROLE_SERIES},
+		    {"spin_ups", "spin-ups"},
+		    {"asleep_percent", "asleep %", ROLE_Y},
+		    {"watts", "estimated W", ROLE_Y, 2}},
+};
+
+static double joules_of(const struct meter *meter)
+{
+	struct drive_use use = {meter->seconds * meter->disks, meter->busy_seconds, meter->asleep_seconds,
+				meter->spin_ups};
+	return energy_of_drive(use) + energy_of_processor(meter->processor_seconds);
+}
 
 static void report_cost(const struct table *table, json_t *row, struct outcome outcome)
 {
-	double busy = outcome.meter.busy_seconds;
-	double joules = busy * busy_watts + MAX(outcome.meter.seconds - busy, 0) * idle_watts;
-	json_object_update_new(row, json_pack("{so so so}", "mb_per_s", rate_of(outcome), "joules_per_gb",
-					      figure(joules * 1e9 / (double)outcome.bytes), "seeks",
-					      figure(outcome.meter.seeks)));
+	double gigabytes = (double)outcome.bytes / 1e9;
+	json_object_update_new(row, json_pack("{so so so so}", "mb_per_s", rate_of(outcome), "joules_per_gb",
+					      figure(joules_of(&outcome.meter) / gigabytes), "processor_joules_per_gb",
+					      figure(energy_of_processor(outcome.meter.processor_seconds) / gigabytes),
+					      "seeks", figure(outcome.meter.seeks)));
 	report_row(table, row);
 }
 
@@ -217,7 +236,7 @@ static void vary_threads(const struct files *files, double rate)
 
 /* The player. Its file lasts 25 minutes, so it plays a second's worth, lets the disk finish, and skips the pause. */
 
-enum { PLAYED_BYTES_PER_SECOND = 40000, PLAYER_REQUEST_BYTES = 2000 };
+enum { PLAYED_BYTES_PER_SECOND = 40000, PLAYER_REQUEST_BYTES = 2000, PLAYER_SPINDOWN_SECONDS = 10 };
 
 static struct meter meter_when_quiet(const struct meter *before)
 {
@@ -240,7 +259,7 @@ static void play(const struct files *files, const char *name, bool buffered)
 		read_in_turn(&(struct reading){files, .request_bytes = MIB});
 	struct handle handle = handle_open(files, 0, O_RDONLY);
 	char buffer[PLAYER_REQUEST_BYTES];
-	double playing = 0, idle = 0, resting = 0, bursts = 0;
+	double playing = 0, idle = 0, resting = 0, bursts = 0, spin_ups = 0;
 	for (uint64_t offset = 0; offset < files->size;) {
 		progress(NULL, (double)offset / (double)files->size);
 		for (uint64_t end = MIN(offset + PLAYED_BYTES_PER_SECOND, files->size); offset < end;
@@ -248,18 +267,24 @@ static void play(const struct files *files, const char *name, bool buffered)
 			handle_read(&handle, buffer, offset, MIN(sizeof buffer, end - offset));
 		struct meter now = meter_when_quiet(&last);
 		bursts += now.commands > last.commands;
+		spin_ups += now.commands > last.commands && idle >= PLAYER_SPINDOWN_SECONDS;
 		idle = now.commands > last.commands ? 0 : idle + 1;
-		resting += idle >= rest_after_seconds;
+		resting += idle >= PLAYER_SPINDOWN_SECONDS;
 		playing++;
 		last = now;
 	}
 	handle_close(&handle);
-	double busy = last.busy_seconds - start.busy_seconds;
-	double joules = busy * busy_watts + resting * resting_watts + MAX(playing - resting - busy, 0) * idle_watts;
-	report_row(&player,
-		   json_pack("{ss sf so so so}", "player", name, "playing_s", playing, "bursts",
-			     figure(isnan(busy) ? NAN : bursts), "resting_percent",
-			     figure(isnan(busy) ? NAN : 100 * resting / playing), "watts", figure(joules / playing)));
+	struct meter used = meter_since(&start);
+	bool known = !isnan(used.busy_seconds);
+	used.seconds = playing;
+	used.spin_ups = spin_ups;
+	used.busy_seconds += spin_ups * SPIN_UP_SECONDS;
+	used.asleep_seconds = MAX(resting - spin_ups * SPIN_UP_SECONDS, 0) + playing * (used.disks - 1);
+	report_row(&player, json_pack("{ss sf so so so so so}", "player", name, "playing_s", playing, "bursts",
+				      figure(known ? bursts : NAN), "resting_percent",
+				      figure(known ? 100 * resting / playing : NAN), "spin_ups",
+				      figure(known ? spin_ups : NAN), "processor_s", figure(used.processor_seconds),
+				      "watts", figure(joules_of(&used) / playing)));
 }
 
 static void vary_player(void)
@@ -280,6 +305,50 @@ static void vary_player(void)
 	files_discard(&files);
 }
 
+/* The logger runs by the clock, and the disk really spins down. */
+
+enum { LOGGER_WRITES = 4, LOGGER_PERIOD_SECONDS = 15, LOGGER_SPINDOWN_SECONDS = 5 };
+
+static void log_slowly(const char *name, const char *power, unsigned spindown_seconds)
+{
+	static const char line[] = "nothing has happened\n";
+	char *path = text_of("%s/log", target.workspace), *spindown = text_of("%u", spindown_seconds);
+	int log = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	if (log < 0)
+		fail_system("create", path);
+	target_go_cold();
+	daemon_tune("power", power);
+	daemon_tune("spindown", spindown);
+	target_standby(spindown_seconds);
+	struct meter start = meter_read();
+	for (unsigned count = 1; count <= LOGGER_WRITES; count++) {
+		progress(NULL, (double)(count - 1) / LOGGER_WRITES);
+		if (write(log, line, strlen(line)) < 0)
+			fail_system("write to", path);
+		sleep_until(start.seconds + count * scaled_seconds(LOGGER_PERIOD_SECONDS));
+	}
+	/* What has gathered costs its spin-up too. */
+	target_sync();
+	struct meter used = meter_since(&start);
+	target_standby(0);
+	daemon_untune();
+	report_row(&logger, json_pack("{ss so so so}", "options", name, "spin_ups", figure(used.spin_ups),
+				      "asleep_percent", figure(100 * used.asleep_seconds / (used.seconds * used.disks)),
+				      "watts", figure(joules_of(&used) / used.seconds)));
+	close(log);
+	free(spindown);
+	free(path);
+}
+
+static void vary_logger(void)
+{
+	progress("logging", 0);
+	log_slowly("spindown=off", "normal", 0);
+	log_slowly("spindown=5", "normal", LOGGER_SPINDOWN_SECONDS);
+	log_slowly("spindown=5,power=save", "save", LOGGER_SPINDOWN_SECONDS);
+	report_table(&logger);
+}
+
 void experiment_power(void)
 {
 	target_open();
@@ -293,4 +362,6 @@ void experiment_power(void)
 	files_discard(&files);
 	vary_preallocation();
 	vary_player();
+	if (target.platterfs)
+		vary_logger();
 }

@@ -6,6 +6,7 @@
 #include <math.h>
 #include <signal.h>
 #include <sys/sysmacros.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { OPEN_FOLDERS_MAX = 8 };
@@ -38,6 +39,16 @@ void target_timing(bool on)
 	tell_disks(on ? "timing on" : "timing off");
 }
 
+static bool has_standby;
+
+void target_standby(unsigned seconds)
+{
+	char *line = text_of("standby %u", seconds);
+	has_standby = seconds;
+	tell_disks(line);
+	free(line);
+}
+
 void target_sync(void)
 {
 	/* Most kernels do not pass syncfs on to a FUSE daemon, so it is asked to sync as well. */
@@ -61,6 +72,8 @@ static void restore(void)
 		rmdir(target.workspace);
 	}
 	daemon_untune();
+	if (has_standby)
+		target_standby(0);
 	target_timing(true);
 }
 
@@ -160,7 +173,7 @@ double target_crash_and_remount(void)
 static struct meter block_device_meter(void)
 {
 	enum { READS, SECTORS_READ = 2, WRITES = 4, IN_FLIGHT = 8, BUSY_MS, FIELDS };
-	struct meter meter = {NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+	struct meter meter = {NAN, NAN, NAN, NAN, NAN, NAN, NAN, .disks = 1};
 	struct stat status;
 	if (stat(target.directory, &status))
 		fail_system("find", target.directory);
@@ -184,6 +197,9 @@ static struct meter block_device_meter(void)
 struct meter meter_read(void)
 {
 	struct meter meter = target.platterfs ? daemon_meter() : block_device_meter();
+	struct timespec used;
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+	meter.processor_seconds += (double)used.tv_sec + (double)used.tv_nsec / 1e9;
 	meter.seconds = seconds_now();
 	return meter;
 }
@@ -197,5 +213,8 @@ struct meter meter_since(const struct meter *start)
 	meter.bytes_read -= start->bytes_read;
 	meter.seeks -= start->seeks;
 	meter.seek_bytes -= start->seek_bytes;
+	meter.spin_ups -= start->spin_ups;
+	meter.asleep_seconds -= start->asleep_seconds;
+	meter.processor_seconds -= start->processor_seconds;
 	return meter;
 }

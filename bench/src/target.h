@@ -19,6 +19,8 @@ void target_clear(void); /* empties the workspace */
 
 /* Set-up is not measured, so emulated disks (--control) skip their timing for it. */
 void target_timing(bool on);
+/* The emulated disks spin down when they have been idle for so long; with 0, never. */
+void target_standby(unsigned seconds);
 void target_sync(void); /* everything is durable */
 /* Ends set-up: no cache holds the workspace's data any more, and timing is on. */
 void target_go_cold(void);
@@ -32,6 +34,9 @@ struct meter {
 	double seconds, busy_seconds;
 	double commands, bytes_read, in_flight;
 	double seeks, seek_bytes;
+	double disks;
+	double spin_ups, asleep_seconds; /* 0 if it does not tell */
+	double processor_seconds;	 /* of this program and of the daemon */
 };
 
 struct meter meter_read(void);

@@ -5,6 +5,7 @@
 #include "fs/options.h"
 #include "maint/devices.h"
 #include "sched/calibrate.h"
+#include "sched/standby.h"
 #include "store/members.h"
 
 enum { BUSIEST_SHOWN = 10 };
@@ -22,8 +23,9 @@ static json_t *describe_class(const struct class_stats *stats)
 
 static json_t *describe_queue(struct fs *fs, unsigned device)
 {
-	const struct queue *queue = pool_queue(fs->pool, device);
+	struct queue *queue = pool_queue(fs->pool, device);
 	const struct queue_stats *stats = &queue->stats;
+	standby_update_stats(queue);
 	json_t *counters = json_object(), *classes = json_array();
 	QUEUE_COUNTERS(ADD_COUNTER)
 	for (unsigned index = 0; index < QUEUE_CLASSES; index++)
@@ -111,6 +113,9 @@ int request_stat(struct ctl_call *call)
 		  "metadata", store_counters(&fs->store.stats), "cache", "size", (json_int_t)fs->options.cache.bytes,
 		  "cached", bytes_of(fs->cache.slabs.pages), "dirty", bytes_of(cache_unwritten_pages(&fs->cache)),
 		  "ahead", bytes_of(fs->cache.ahead_pages));
+	struct timespec used;
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+	ctl_reply(call, "{s:I}", "processor_ns", (json_int_t)(used.tv_sec * SECOND + used.tv_nsec));
 	/* Finding the names may read the disk, which a benchmark would then count. */
 	if (json_is_true(json_object_get(call->arguments, "counters_only")))
 		return 0;

@@ -1,6 +1,7 @@
 sources += files(
   'ata.c',
   'drive.c',
+  'energy.c',
   'file.c',
   'file_holders.c',
   'file_io.c',

@@ -67,7 +67,7 @@ static bool policy_fields(struct codec *codec, struct policy *policy)
 	codec_u32(codec, &policy->stripe_unit_blocks);
 	codec_u32(codec, &policy->preallocation_blocks);
 	codec_u32(codec, &policy->readahead_blocks);
-	return policy->layout <= LAYOUT_STRIPED && policy->tracks <= TRACKS_INNER &&
+	return policy->layout <= LAYOUT_TOGETHER && policy->tracks <= TRACKS_INNER &&
 	       policy->io_class <= IO_CLASS_IDLE && policy->device < DEVICES_MAX &&
 	       policy->stripe_width <= GROUP_WIDTH_MAX && policy->stripe_unit_blocks <= STRIPE_UNIT_BLOCKS_MAX;
 }

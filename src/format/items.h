@@ -98,7 +98,7 @@ struct region_record {
 	uint32_t longest_free; /* a hint: no free run is longer */
 };
 
-enum layout { LAYOUT_CONTIGUOUS, LAYOUT_STRIPED };
+enum layout { LAYOUT_CONTIGUOUS, LAYOUT_STRIPED, LAYOUT_TOGETHER };
 enum tracks { TRACKS_OUTER, TRACKS_INNER };
 enum io_class { IO_CLASS_AUTO, IO_CLASS_SHORT, IO_CLASS_LONG, IO_CLASS_IDLE };
 

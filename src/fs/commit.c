@@ -4,7 +4,9 @@
 #include "store/zones.h"
 #include "write/dirty.h"
 
-enum { COMMIT_SECONDS = 5, POWER_SAVE_COMMIT_SECONDS = 600 };
+enum { COMMIT_SECONDS = 5, POWER_SAVE_COMMIT_SECONDS = 600, POWER_SAVE_COMMIT_SECONDS_MAX = 7200 };
+/* Each commit keeps a disk awake for `spindown` and a spin-up. That is to be a small part of the time. */
+enum { SPIN_UP_SECONDS_MAX = 15, AWAKE_SHARE = 30 };
 
 /* Whatever `commit` says, unmounting must not take long. */
 static const nanos drain_limit_max = 6 * SECOND;
@@ -13,7 +15,10 @@ uint64_t fs_commit_seconds(const struct fs_options *options)
 {
 	if (options->commit_seconds)
 		return options->commit_seconds;
-	return options->cache.power_save ? POWER_SAVE_COMMIT_SECONDS : COMMIT_SECONDS;
+	if (!options->cache.power_save)
+		return COMMIT_SECONDS;
+	uint64_t awake_seconds = (uint64_t)(options->sched.spindown / SECOND) + SPIN_UP_SECONDS_MAX;
+	return CLAMP(AWAKE_SHARE * awake_seconds, POWER_SAVE_COMMIT_SECONDS, POWER_SAVE_COMMIT_SECONDS_MAX);
 }
 
 nanos fs_drain_limit(const struct fs_options *options)
@@ -82,21 +87,92 @@ static nanos lull_end(const struct fs *fs, struct lull *lull, nanos now)
 	return wanted ? lull->since + SECOND / 4 : NEVER;
 }
 
+/*
+ * With power=save a commit goes early if other work has just used every hard disk that it needs, for then it takes no
+ * sleep from any. That they are awake is not enough: one commit after the other would keep them so.
+ */
+static const nanos just_used = 2 * SECOND;
+
+/* A bit for each member that costs nothing to use now. Use up to `since` does not count. */
+static uint64_t devices_in_use(const struct fs *fs, nanos since)
+{
+	uint64_t devices = 0;
+	since = MAX(since, runtime_now(fs->runtime) - just_used);
+	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
+		const struct queue *queue = pool_queue(fs->pool, device);
+		bool used = !pool_member_works(fs->pool, device) || pool_is_ssd(fs->pool, device) || queue->in_flight ||
+			    (queue->rested_since > since && pool_member_awake(fs->pool, device));
+		devices |= (uint64_t)used << device;
+	}
+	return devices;
+}
+
+static bool mirrors_are_among(const struct fs *fs, uint64_t devices)
+{
+	for (unsigned mirror = 0; mirror < pool_mirror_count(fs->pool); mirror++)
+		if (!(devices >> pool_mirror_device(fs->pool, mirror) & 1))
+			return false;
+	return true;
+}
+
+static bool hard_disk_is_among(const struct fs *fs, uint64_t devices)
+{
+	uint64_t hard = 0;
+	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
+		hard |= (uint64_t)(pool_member_works(fs->pool, device) && !pool_is_ssd(fs->pool, device)) << device;
+	return !hard || hard & devices;
+}
+
+static bool dirty_data_fits(struct fs *fs, uint64_t devices)
+{
+	size_t count = 0;
+	struct inode **inodes = allocate(fs->writer.dirty_files.count * sizeof(struct inode *));
+	LIST_EACH (struct file_writes, writes, &fs->writer.dirty_files, dirty_link)
+		inodes[count++] = inode_hold(writes->file->inode);
+	bool fits = true;
+	for (size_t index = 0; index < count; index++) {
+		uint64_t needed = fits ? place_foresee_devices(&fs->placer, inodes[index]) : 0;
+		fits = fits && (needed ? !(needed & ~devices) : hard_disk_is_among(fs, devices));
+		inode_put(&fs->meta, inodes[index]);
+	}
+	free(inodes);
+	return fits;
+}
+
+/* May sleep. `tried` is when the last commit, or search for its disks, ended. */
+static bool can_ride_along(struct fs *fs, nanos *tried)
+{
+	uint64_t devices = devices_in_use(fs, *tried);
+	if (runtime_now(fs->runtime) < *tried + COMMIT_SECONDS * SECOND || !mirrors_are_among(fs, devices))
+		return false;
+	bool fits = dirty_data_fits(fs, devices);
+	*tried = runtime_now(fs->runtime);
+	return fits;
+}
+
 void run_committer(void *argument)
 {
 	struct fs *fs = argument;
 	struct lull lull = {0};
+	nanos tried = runtime_now(fs->runtime);
 	while (!fs->stopping) {
 		nanos now = runtime_now(fs->runtime);
 		nanos expiry = place_expire(&fs->placer, now);
+		/* If fsync has written it all, a commit would wake the disks only for what was committed lazily. */
+		if (!cache_unwritten_pages(&fs->cache))
+			fs->writer.dirty_since = NEVER;
 		nanos due = commit_time(fs);
 		nanos early = lull_end(fs, &lull, now);
 		due = due == NEVER ? due : MIN(due, early);
 		/* Scattered writes bring that time forward. */
 		expiry = due == NEVER ? expiry : MIN(expiry, now + MAX((due - now) / 4, SECOND / 4));
-		if (due <= now)
+		bool rides = due != NEVER && fs->options.cache.power_save;
+		expiry = rides ? MIN(expiry, now + just_used / 2) : expiry;
+		if (due <= now || (rides && can_ride_along(fs, &tried))) {
 			commit(fs); /* a failure sticks to the store */
-		else
+			tried = runtime_now(fs->runtime);
+		} else if (!fs->stopping) {
 			waitq_wait(fs->runtime, &fs->store.activity, MIN(due, expiry));
+		}
 	}
 }

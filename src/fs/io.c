@@ -49,10 +49,10 @@ bool fs_access_is_news(const struct fs *fs, const struct inode *inode)
 	       record->atime.tv_sec <= fs->runtime->wall_time(fs->runtime).tv_sec - SECONDS_PER_DAY;
 }
 
-/* It goes to the disk with the next change that matters, so that reading wakes no other disk. */
+/* It goes to the disk with the next change that matters, or is left out, so that reading wakes no other disk. */
 void fs_accessed(struct fs *fs, struct inode *inode)
 {
-	if (!fs_access_is_news(fs, inode) || !budget_has_room(&fs->store))
+	if (!fs_access_is_news(fs, inode) || !budget_has_room(&fs->store) || store_would_wake(&fs->store))
 		return;
 	struct txn txn = {0};
 	inode->record.atime = fs->runtime->wall_time(fs->runtime);

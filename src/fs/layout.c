@@ -15,7 +15,7 @@
 
 enum { WORD_BYTES_MAX = 64 };
 
-static const char *const layout_words[] = {"contiguous", "striped", NULL};
+static const char *const layout_words[] = {"contiguous", "striped", "together", NULL};
 static const char *const zone_words[] = {"outer", "inner", NULL};
 static const char *const class_words[] = {"auto", "short", "long", "idle", NULL};
 
@@ -194,7 +194,7 @@ static struct layout_text show_never(const struct policy *policy)
 }
 
 const struct layout_setting layout_settings[] = {
-	{"layout", "contiguous|striped", "contiguous", "new files of a striped directory form stripe groups",
+	{"layout", "contiguous|striped|together", "contiguous", "new files form stripe groups, or all share one disk",
 	 set_layout, show_layout},
 	{"stripe_unit", "auto|SIZE", "auto", "how much of each member lies in one piece", set_unit, show_unit},
 	{"stripe_width", "auto|NUMBER", "auto", "how many new files of a directory form one group", set_width,
@@ -271,7 +271,8 @@ int layout_get(struct fs *fs, const struct inode *inode, struct policy *policy)
 		return 0;
 	struct group_record group = {0};
 	int result = inode->record.group ? group_get(&fs->meta, inode->record.group, &group) : -ENOENT;
-	policy->layout = result == 0 ? LAYOUT_STRIPED : LAYOUT_CONTIGUOUS;
+	if (result == 0 || policy->layout == LAYOUT_STRIPED)
+		policy->layout = result == 0 ? LAYOUT_STRIPED : LAYOUT_CONTIGUOUS;
 	policy->stripe_unit_blocks = result == 0 ? group.unit_blocks : 0;
 	policy->stripe_width = result == 0 ? group.width : 0;
 	return result == -ENOENT ? 0 : result;
@@ -279,8 +280,8 @@ int layout_get(struct fs *fs, const struct inode *inode, struct policy *policy)
 
 static bool same_stripes(const struct policy *old, const struct policy *wanted)
 {
-	return old->layout == wanted->layout && old->stripe_unit_blocks == wanted->stripe_unit_blocks &&
-	       old->stripe_width == wanted->stripe_width;
+	return (old->layout == LAYOUT_STRIPED) == (wanted->layout == LAYOUT_STRIPED) &&
+	       old->stripe_unit_blocks == wanted->stripe_unit_blocks && old->stripe_width == wanted->stripe_width;
 }
 
 static int check_change(struct fs *fs, const struct inode *inode, const struct policy *old, const struct policy *wanted,
@@ -293,7 +294,7 @@ static int check_change(struct fs *fs, const struct inode *inode, const struct p
 				 wanted->device);
 	if (!S_ISREG(inode->record.mode))
 		return 0;
-	bool leaves = old->layout == LAYOUT_STRIPED && wanted->layout == LAYOUT_CONTIGUOUS;
+	bool leaves = old->layout == LAYOUT_STRIPED && wanted->layout != LAYOUT_STRIPED;
 	if (!leaves && !same_stripes(old, wanted))
 		return error_set(error, -EINVAL, "a file is striped together with others; use platterfs stripe");
 	if (newly_pinned && wanted->layout == LAYOUT_STRIPED)
@@ -311,17 +312,19 @@ static int change_policy(struct fs *fs, struct inode *inode, const char *const *
 	for (size_t index = 0; result == 0 && index < count; index++)
 		result = assign(&wanted, assignments[index], error);
 	/* A user's choice of disk ends a group that the learner made. */
-	if (wanted.has_device && inode->record.flags & INODE_LEARNED)
+	if (wanted.has_device && wanted.layout == LAYOUT_STRIPED && inode->record.flags & INODE_LEARNED)
 		wanted.layout = LAYOUT_CONTIGUOUS;
 	if (result == 0)
 		result = check_change(fs, inode, &old, &wanted, error);
 	bool regular = S_ISREG(inode->record.mode);
-	if (result == 0 && regular && wanted.layout == LAYOUT_CONTIGUOUS)
+	if (result == 0 && regular && wanted.layout != LAYOUT_STRIPED)
 		result = group_leave(&fs->placer, inode);
 	if (result)
 		return result;
-	if (regular && old.layout != wanted.layout)
+	if (regular && old.layout == LAYOUT_STRIPED && wanted.layout != LAYOUT_STRIPED)
 		inode->record.flags = (inode->record.flags & ~(uint32_t)INODE_LEARNED) | INODE_UNSTRIPED;
+	if (wanted.layout == LAYOUT_TOGETHER)
+		inode->record.flags &= ~(uint32_t)INODE_LEARNED;
 	/* A directory's next file starts a group of the new shape. */
 	if (!regular && !same_stripes(&old, &wanted))
 		inode->record.group = 0;

@@ -13,6 +13,7 @@
 #define KERNEL_READAHEAD_BYTES_MAX GIB
 #define SHORT_BYTES_MAX GIB
 #define COMMIT_SECONDS_MAX 86400
+#define SPINDOWN_SECONDS_MAX 86400
 
 /* The `constant` of an option that sets a bool, or with NEGATED clears it. */
 #define FLAG(field) offsetof(struct mount_options, field)
@@ -154,6 +155,27 @@ static struct option_text show_commit(const struct fs_options *options)
 {
 	struct option_text shown;
 	snprintf(shown.text, sizeof shown.text, "%" PRIu64, fs_commit_seconds(options));
+	return shown;
+}
+
+SETTER(set_spindown)
+{
+	double seconds = 0;
+	struct error cause;
+	if (strcasecmp(value, "off") != 0 && duration_parse(value, &seconds, &cause) < 0)
+		return error_set(error, -EINVAL, "%s: %s", option->name, cause.text);
+	uint64_t milliseconds = (uint64_t)(MIN(seconds, SPINDOWN_SECONDS_MAX + 1) * 1000 + 0.5);
+	if (milliseconds % 1000 || milliseconds / 1000 > SPINDOWN_SECONDS_MAX || (seconds > 0 && !milliseconds))
+		return refuse_value(option, value, "a whole number of seconds up to 86400, or off", error);
+	options->fs.sched.spindown = (nanos)milliseconds * MILLISECOND;
+	return 0;
+}
+
+static struct option_text show_spindown(const struct fs_options *options)
+{
+	struct option_text shown = {"off"};
+	if (options->sched.spindown)
+		snprintf(shown.text, sizeof shown.text, "%" PRId64, options->sched.spindown / SECOND);
 	return shown;
 }
 
@@ -307,6 +329,8 @@ const struct mount_option mount_option_table[] = {
 	{"slice", "auto|SIZE", "how much long work goes to the disk at once", set_slice, show_slice},
 	{"power", "normal|save", "save: use the disk in rare, large bursts", set_choice, show_power,
 	 FLAG(fs.cache.power_save)},
+	{"spindown", "off|TIME", "put a hard disk to sleep when it has been idle for so long", set_spindown,
+	 show_spindown},
 	{"checksums", "on|off", "whether newly written data gets checksums", set_switch, show_checksums,
 	 FLAG(fs.write.no_checksums) | NEGATED},
 	{"learn", "on|off", "move files to suit reads that repeat, while the disks are idle", set_switch, show_learn,

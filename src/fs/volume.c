@@ -4,6 +4,7 @@
 #include "fs/health.h"
 #include "place/zones.h"
 #include "pool/describe.h"
+#include "sched/standby.h"
 #include "store/zones.h"
 #include "write/inline.h"
 #include "write/resize.h"
@@ -253,6 +254,9 @@ int fs_retune(struct fs *fs, const struct fs_options *options, struct error *err
 		fs->options = wanted;
 	fs->options.read_only = !fs->committer;
 	cache_retune(&fs->cache);
+	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
+		if (pool_queue(fs->pool, device))
+			standby_retune(pool_queue(fs->pool, device));
 	waitq_wake(fs->runtime, &fs->store.activity);
 	gate_leave(fs->runtime, &fs->retuning);
 	return result;

@@ -12,7 +12,7 @@ enum {
 	REPEATS_PER_DAY_MAX = 2,
 };
 
-/* A disk that has rested for longer may have spun down. */
+/* A disk that has rested for longer is on its way to sleep, or may have got there unnoticed. */
 static const nanos surely_awake = 30 * SECOND;
 
 struct learner {
@@ -55,14 +55,20 @@ static bool is_interrupted(struct study *study)
 	return must_stop(CONTAINER_OF(study, struct learner, study));
 }
 
+static bool was_just_used(const struct fs *fs, unsigned device)
+{
+	const struct queue *queue = pool_queue(fs->pool, device);
+	return queue && !pool_member_sleeps(fs->pool, device) &&
+	       (pool_is_ssd(fs->pool, device) || queue->in_flight ||
+		runtime_now(fs->runtime) - queue->rested_since <= surely_awake);
+}
+
 /* Those of `devices`, and the mirrors, which every move writes to. */
 static bool disks_are_awake(const struct fs *fs, uint64_t devices)
 {
 	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
-		const struct queue *queue = pool_queue(fs->pool, device);
 		bool needed = devices >> device & 1 || pool_is_mirror(fs->pool, device);
-		if (needed &&
-		    (!queue || (!queue->in_flight && runtime_now(fs->runtime) - queue->rested_since > surely_awake)))
+		if (needed && !was_just_used(fs, device))
 			return false;
 	}
 	return true;

@@ -139,7 +139,8 @@ bool study_may_move(const struct study *study, const struct inode *inode)
 	const struct policy *policy = &record->policy;
 	bool laid_out = record->flags & INODE_UNSTRIPED || (record->group && !(record->flags & INODE_LEARNED)) ||
 			policy->has_preallocation;
-	bool pinned = policy->never_defragment || policy->has_device || policy->tracks != TRACKS_OUTER;
+	bool pinned = policy->never_defragment || policy->has_device || policy->tracks != TRACKS_OUTER ||
+		      policy->layout == LAYOUT_TOGETHER;
 	return record->links && !pinned && (study->asked || !laid_out) &&
 	       (study->owner == ANY_OWNER || record->uid == study->owner);
 }

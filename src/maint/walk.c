@@ -3,6 +3,7 @@
 #include "meta/group.h"
 #include "place/devices.h"
 #include "place/lane.h"
+#include "place/siblings.h"
 
 enum { LOOKUPS_BETWEEN_YIELDS = 1024 };
 
@@ -63,6 +64,8 @@ static int open_inode(struct walk *walk, struct inode *inode)
 	unsigned column = inode->record.column;
 	walk->inner = policy->tracks == TRACKS_INNER;
 	walk->device = policy->has_device ? policy->device : ANY_DEVICE;
+	if (policy->layout == LAYOUT_TOGETHER && !policy->has_device && policy_copies(policy) == 1)
+		walk->device = siblings_find_device(&walk->fs->placer, inode);
 	walk->group = inode->record.group;
 	struct group_record group;
 	int result = walk->group ? group_get(&walk->fs->meta, walk->group, &group) : -ENOENT;

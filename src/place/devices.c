@@ -1,6 +1,10 @@
 #include "place/devices.h"
 
 #include "place/growth.h"
+#include "place/siblings.h"
+
+/* A disk with less than this share free gets no more than its turn, so that what lies on it has room to grow. */
+enum { CROWDED_SHARE = 16 };
 
 struct device_offer {
 	bool open;
@@ -23,6 +27,48 @@ static unsigned best_offer(const struct device_offer *offers, unsigned count, ui
 			best_score = score;
 		}
 	}
+	return best;
+}
+
+/* Those of the devices that may be preferred to the others. */
+static uint64_t roomy_devices(const struct placer *placer, const struct device_offer *offers, unsigned count,
+			      uint64_t blocks, bool to_the_brim)
+{
+	uint64_t most = 0, devices = 0;
+	for (unsigned device = 0; device < count; device++)
+		most = MAX(most, offers[device].open ? offers[device].free : 0);
+	for (unsigned device = 0; device < count; device++) {
+		uint64_t margin =
+			to_the_brim ? 0 : MIN(placer->space->devices[device].usable / CROWDED_SHARE, most / 2);
+		devices |= (uint64_t)(offers[device].open && offers[device].free >= blocks + margin) << device;
+	}
+	return devices;
+}
+
+/* Withdraws the offers that would cost a spin-up. Failing a disk that is awake, the commit wakes the mirrors anyway. */
+static void prefer_awake(const struct placer *placer, struct device_offer *offers, unsigned count, uint64_t blocks)
+{
+	const struct pool *pool = placer->meta->store->pool;
+	uint64_t roomy = roomy_devices(placer, offers, count, blocks, false), awake = pool_awake_devices(pool),
+		 mirrors = 0;
+	for (unsigned mirror = 0; mirror < pool_mirror_count(pool); mirror++)
+		mirrors |= UINT64_C(1) << pool_mirror_device(pool, mirror);
+	uint64_t wanted = roomy & awake ? awake : roomy & mirrors ? mirrors : UINT64_MAX;
+	for (unsigned device = 0; device < count; device++)
+		offers[device].open &= wanted >> device & 1;
+}
+
+static unsigned choose_offer(struct placer *placer, const struct inode *inode, struct device_offer *offers,
+			     unsigned count, uint64_t blocks)
+{
+	bool together = inode->record.policy.layout == LAYOUT_TOGETHER;
+	uint64_t shared = siblings_devices(placer, inode) & roomy_devices(placer, offers, count, blocks, together);
+	if (shared && siblings_hold(placer, inode, blocks))
+		return (unsigned)__builtin_ctzll(shared);
+	prefer_awake(placer, offers, count, blocks);
+	unsigned best = best_offer(offers, count, blocks);
+	if (!shared)
+		siblings_add_device(placer, inode, best);
 	return best;
 }
 
@@ -57,7 +103,7 @@ unsigned device_for_file(struct placer *placer, const struct inode *inode, uint6
 			.load = placer->chosen[device] + (queue ? (double)queue->sched.turns[QUEUE_LONG].count / 4 : 0),
 		};
 	}
-	unsigned best = best_offer(offers, count, blocks);
+	unsigned best = choose_offer(placer, inode, offers, count, blocks);
 	for (unsigned device = 0; device < count && blocks > SMALL_FILE_BLOCKS; device++)
 		placer->chosen[device] = placer->chosen[device] * 0.7 + (device == best);
 	return best;

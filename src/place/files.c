@@ -4,6 +4,7 @@
 #include "place/claims.h"
 #include "place/devices.h"
 #include "place/growth.h"
+#include "place/siblings.h"
 
 /* A directory starts in a run of this length, and claims as much once others have got in its way. */
 static const uint32_t directory_run = BLOCKS_IN(2 * MIB);
@@ -31,6 +32,7 @@ struct placing {
 	unsigned device; /* if it has */
 	struct extent *extent;
 	uint64_t barred; /* devices */
+	const struct place_hints *hints;
 };
 
 /* The block before which a sparse write has to start on that device, or 0 if there is no such limit. */
@@ -159,6 +161,8 @@ static int try_anywhere(struct placing *placing)
 	struct placer *placer = placing->placer;
 	const struct growth *growth = &placing->growth;
 	uint64_t expected = MAX(growth->size, growth->logical + growth->count) - growth->logical;
+	if (!placing->has_blocks)
+		expected = siblings_expect_size(placer, placing->inode, placing->hints, growth, expected);
 	unsigned preferred = placing->has_blocks && !placing->pinned
 				     ? placing->device
 				     : device_for_file(placer, placing->inode, expected, placing->avoid);
@@ -247,6 +251,7 @@ int files_place(struct placer *placer, const struct place_request *request, stru
 			   .growing = !exact && place_expects_growth(hints)},
 		.extent = extent,
 		.barred = devices_barred(placer, &inode->record.policy),
+		.hints = hints,
 	};
 	placing.speculation =
 		growth_speculation(&placing.growth, &inode->record.policy, space_available(placer->space));

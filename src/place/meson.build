@@ -10,5 +10,6 @@ sources += files(
   'moves.c',
   'place.c',
   'rebalance.c',
+  'siblings.c',
   'zones.c',
 )

@@ -3,6 +3,7 @@
 #include "place/claims.h"
 #include "place/files.h"
 #include "place/moves.h"
+#include "place/siblings.h"
 
 /* A file that has not used its claim for this long has gone quiet. */
 static const nanos claim_lifetime = 120 * SECOND;
@@ -23,6 +24,8 @@ int place(struct placer *placer, struct place_request *request, struct extent *e
 	switch (request->purpose) {
 	case PLACE_WRITEBACK:
 	case PLACE_PREALLOCATION:
+		if (!request->hints->marks[request->copy].next && !request->inode->record.copy_blocks[request->copy])
+			siblings_load(placer, request->inode);
 		return files_place(placer, request, extent);
 	case PLACE_AT:
 		return moves_hold_at(placer, request, extent);
@@ -80,7 +83,8 @@ void place_opened(struct place_hints *hints, const struct inode *inode)
 /* A file that was written in one go is most likely complete, and the next one can lie right behind it. */
 void place_closed(struct placer *placer, struct place_hints *hints, const struct inode *inode)
 {
-	hints->writers--;
+	if (!--hints->writers && hints->marks[0].next)
+		siblings_note_size(placer, inode);
 	if (!place_expects_growth(hints) && !inode->record.policy.has_preallocation)
 		trim_claims(placer, inode->number, divide_up(inode->size, BLOCK_BYTES));
 }
@@ -104,4 +108,23 @@ nanos place_expire(struct placer *placer, nanos now)
 void place_keep_for_job(struct placer *placer, uint64_t job, uint64_t address, uint64_t blocks)
 {
 	claims_set_for_job(placer, job, address, blocks);
+}
+
+bool place_awaits_size(struct placer *placer, const struct inode *inode, const struct place_hints *hints)
+{
+	if (!hints->writers || hints->marks[0].next || inode->record.blocks)
+		return false;
+	siblings_load(placer, inode);
+	return hints->writers && siblings_await_size(placer, inode);
+}
+
+uint64_t place_foresee_devices(struct placer *placer, const struct inode *inode)
+{
+	const struct policy *policy = &inode->record.policy;
+	if (inode->record.blocks)
+		return devices_at_start(placer->meta, inode);
+	if (policy->has_device)
+		return UINT64_C(1) << policy->device;
+	siblings_load(placer, inode);
+	return siblings_hold(placer, inode, 0) ? siblings_devices(placer, inode) : 0;
 }

@@ -18,6 +18,10 @@ void place_shorten(struct placer *placer, struct place_hints *hints, struct exte
 /* The device that this copy of the file lies on around that block, or is pinned to; ANY_DEVICE; or an error. */
 MUST_USE int place_home(struct placer *placer, const struct inode *inode, const struct place_hints *hints,
 			unsigned copy, uint64_t logical);
+/* A new file's disk depends on its size, so it had better get no blocks until it is closed or large. May sleep. */
+bool place_awaits_size(struct placer *placer, const struct inode *inode, const struct place_hints *hints);
+/* A bit for each disk that what is written to the file will likely go to; 0 if any will do. May sleep. */
+uint64_t place_foresee_devices(struct placer *placer, const struct inode *inode);
 
 /* What happens to files and jobs. None of these sleeps. */
 

@@ -14,5 +14,10 @@ struct placer {
 	struct cursor {
 		uint64_t directory, next;
 	} cursors[DIRECTORY_CURSORS];
+	struct siblings {
+		uint64_t directory, devices;
+		uint64_t growing; /* the last file that got its disk while it was being written, until it is closed */
+		bool large;	  /* its latest file that is not small */
+	} siblings[DIRECTORY_CURSORS];
 	double chosen[DEVICES_MAX]; /* large files given to each device; the latest count most */
 };

@@ -4,6 +4,7 @@
 #include "place/groups.h"
 #include "place/growth.h"
 #include "place/lane.h"
+#include "place/siblings.h"
 
 /* A device that is fuller than the volume by less than this share of its size is left alone. */
 enum { TOLERATED_SHARE = 50 };
@@ -65,13 +66,17 @@ static bool evens_out(const struct rebalance *rebalance, unsigned target, uint64
 	       rebalance->surplus[target] + (int64_t)blocks / 2 <= tolerance;
 }
 
-static bool may_take(const struct rebalance *rebalance, unsigned device, uint64_t blocks)
+static bool is_emptying(const struct rebalance *rebalance)
 {
-	bool emptying = rebalance->removing || space_device_is_set_aside(rebalance->placer->space, rebalance->source);
-	return has_room(rebalance, device, blocks) && (emptying || evens_out(rebalance, device, blocks));
+	return rebalance->removing || space_device_is_set_aside(rebalance->placer->space, rebalance->source);
 }
 
-/* A file joins the rest of itself, and a small one the file before it in its directory. ANY_DEVICE: it stays. */
+static bool may_take(const struct rebalance *rebalance, unsigned device, uint64_t blocks)
+{
+	return has_room(rebalance, device, blocks) && (is_emptying(rebalance) || evens_out(rebalance, device, blocks));
+}
+
+/* A file joins the rest of itself, and one that is not large the others of its directory. ANY_DEVICE: it stays. */
 static unsigned choose_target(struct rebalance *rebalance, const struct inode *inode,
 			      const uint64_t blocks[DEVICES_MAX])
 {
@@ -92,9 +97,11 @@ static unsigned choose_target(struct rebalance *rebalance, const struct inode *i
 		return inode->record.policy.device;
 	if (home != ANY_DEVICE && may_take(rebalance, home, moving))
 		return home;
-	if (moving <= SMALL_FILE_BLOCKS && inode->record.parent == rebalance->last_directory &&
-	    may_take(rebalance, rebalance->last_target, moving))
-		return rebalance->last_target;
+	uint64_t shared = siblings_hold(rebalance->placer, inode, 0) ? siblings_devices(rebalance->placer, inode) : 0;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (shared >> device & 1 && may_take(rebalance, device, moving) &&
+		    (is_emptying(rebalance) || rebalance->surplus[device] + (int64_t)moving / 2 <= 0))
+			return device;
 	return rebalance->removing ? device_for_file(rebalance->placer, inode, moving, 0) : emptiest;
 }
 
@@ -119,6 +126,7 @@ static bool must_stay(const struct rebalance *rebalance, const struct inode *ino
 {
 	const struct policy *policy = &inode->record.policy;
 	return !inode->record.links || inode->record.group || policy->never_defragment ||
+	       (policy->layout == LAYOUT_TOGETHER && !is_emptying(rebalance)) ||
 	       (policy->has_device && policy->device == rebalance->source);
 }
 
@@ -126,6 +134,7 @@ int rebalance_file(struct rebalance *rebalance, const struct inode *inode, struc
 {
 	if (!rebalance->removing && must_stay(rebalance, inode))
 		return -ENOENT;
+	siblings_load(rebalance->placer, inode);
 	uint64_t blocks[DEVICES_MAX] = {0};
 	int result = count_blocks(rebalance->placer->meta, inode->number, blocks);
 	uint64_t moving = blocks[rebalance->source];
@@ -136,8 +145,8 @@ int rebalance_file(struct rebalance *rebalance, const struct inode *inode, struc
 		result = follow_lane(rebalance, inode, moving, &target);
 	if (result || target == ANY_DEVICE)
 		return result ? result : -ENOENT;
-	rebalance->last_directory = moving <= SMALL_FILE_BLOCKS ? inode->record.parent : 0;
-	rebalance->last_target = target;
+	if (siblings_hold(rebalance->placer, inode, 0))
+		siblings_move(rebalance->placer, inode, rebalance->source, target);
 	rebalance->surplus[rebalance->source] -= (int64_t)moving;
 	rebalance->surplus[target] += (int64_t)moving;
 	*request = (struct place_request){.purpose = PLACE_MOVE,

@@ -12,8 +12,6 @@ struct rebalance {
 	int64_t least[DEVICES_MAX];   /* the surplus at half of that share, below which a device would invite files back
 				       */
 	bool gives[DEVICES_MAX]; /* it was overfull at the start. It takes no file, and only such a device gives any */
-	uint64_t last_directory; /* of the last file, if that was small, */
-	unsigned last_target;	 /* and where it went */
 };
 
 void rebalance_measure(struct rebalance *rebalance); /* sets `surplus` and `gives` */

@@ -101,6 +101,19 @@ bool pool_member_awake(const struct pool *pool, unsigned device)
 	return pool_member_works(pool, device) && !standby_asleep(pool_queue(pool, device));
 }
 
+uint64_t pool_awake_devices(const struct pool *pool)
+{
+	uint64_t devices = 0;
+	for (unsigned device = 0; device < pool->device_count; device++)
+		devices |= (uint64_t)pool_member_awake(pool, device) << device;
+	return devices;
+}
+
+bool pool_member_sleeps(const struct pool *pool, unsigned device)
+{
+	return pool_member_works(pool, device) && !pool_member_awake(pool, device);
+}
+
 bool pool_is_ssd(const struct pool *pool, unsigned device)
 {
 	return device < DEVICES_MAX && pool->members[device].record.class == MEMBER_SSD;
@@ -194,6 +207,14 @@ unsigned pool_mirror_of(const struct pool *pool, unsigned device)
 bool pool_is_mirror(const struct pool *pool, unsigned device)
 {
 	return pool_mirror_of(pool, device) < pool->mirror_count;
+}
+
+bool pool_a_mirror_sleeps(const struct pool *pool)
+{
+	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
+		if (pool_member_sleeps(pool, pool->mirrors[mirror]))
+			return true;
+	return false;
 }
 
 struct costs pool_costs(const struct pool *pool)

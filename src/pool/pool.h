@@ -84,6 +84,8 @@ bool pool_member_works(const struct pool *pool, unsigned device); /* active or d
 bool pool_member_awake(const struct pool *pool, unsigned device);
 bool pool_is_ssd(const struct pool *pool, unsigned device); /* by the class that it joined with; any number */
 unsigned pool_first_hard_disk(const struct pool *pool);	    /* that is present, or else 0: it stands for them all */
+uint64_t pool_awake_devices(const struct pool *pool);	    /* a bit for each such member */
+bool pool_member_sleeps(const struct pool *pool, unsigned device); /* it works, and is not awake */
 const struct member_record *pool_member_record(const struct pool *pool, unsigned device);
 enum member_state pool_device_state(const struct pool *pool, unsigned device);
 uint64_t pool_device_blocks(const struct pool *pool,
@@ -102,3 +104,4 @@ unsigned pool_mirror_device(const struct pool *pool, unsigned mirror);
 struct queue *pool_mirror_queue(const struct pool *pool, unsigned mirror); /* NULL if there is none, or it is missing */
 unsigned pool_mirror_of(const struct pool *pool, unsigned device);	   /* pool_mirror_count() if it is none */
 bool pool_is_mirror(const struct pool *pool, unsigned device);
+bool pool_a_mirror_sleeps(const struct pool *pool); /* so writing metadata costs a spin-up */

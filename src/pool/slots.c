@@ -98,13 +98,23 @@ static bool takes_stamps(const struct pool *pool, unsigned device)
 						   !runtime_keeps(pool->runtime, SAFEGUARD_RETURN_RECORD));
 }
 
-int pool_stamp_members(struct pool *pool, uint64_t generation)
+/* A stamp only exposes an outdated copy of the disk, so it can wait for a later checkpoint. A flush cannot. */
+static bool stamp_can_wait(const struct pool *pool, unsigned device)
+{
+	const struct member *member = &pool->members[device];
+	return pool_member_sleeps(pool, device) && member->stamped != UINT64_MAX &&
+	       member->queue->durable >= member->queue->exposed;
+}
+
+int pool_stamp_members(struct pool *pool, uint64_t generation, bool last)
 {
 	uint64_t devices = 0;
 	for (unsigned device = 0; device < pool->device_count; device++) {
 		const struct member *member = &pool->members[device];
-		if (takes_stamps(pool, device) &&
-		    (member->stamped != member->queue->written || pool_is_mirror(pool, device)))
+		if (!takes_stamps(pool, device))
+			continue;
+		bool due = member->stamped != member->queue->written && (last || !stamp_can_wait(pool, device));
+		if (due || pool_is_mirror(pool, device))
 			devices |= UINT64_C(1) << device;
 	}
 	int result = write_stamps(pool, generation, devices);

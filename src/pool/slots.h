@@ -7,8 +7,11 @@
 
 #include "pool/pool.h"
 
-/* Stamps the mirrors and each member that was written to, leaving the others asleep. Flushes their new nodes too. */
-MUST_USE int pool_stamp_members(struct pool *pool, uint64_t generation);
+/*
+ * Stamps the mirrors, which flushes their new nodes too, and each member that was written to. One that sleeps is left
+ * for a later checkpoint, unless this is the `last`.
+ */
+MUST_USE int pool_stamp_members(struct pool *pool, uint64_t generation, bool last);
 /* Stamps every member with a generation that no checkpoint has yet. */
 MUST_USE int pool_stamp_ahead(struct pool *pool, uint64_t generation);
 void pool_renew_stamps(struct pool *pool, unsigned device); /* at the next checkpoint, even if it is not written to */

@@ -1,3 +1,4 @@
+#include "place/siblings.h"
 #include "read/follow.h"
 #include "read/window.h"
 
@@ -62,10 +63,13 @@ void follow_series(struct readahead *readahead, const struct read_stream *stream
 			.known;
 	uint64_t blocks = MIN(MIN(known, HEAD_SEEKS_MAX * costs.seek_blocks), window_share(readahead, stream).blocks);
 	struct inode *next = find_next_large(readahead, series->directory, last);
+	uint64_t devices = next ? devices_at_start(readahead->cache->meta, next) : 0;
 	if (next && series->last == last) {
 		series->expected = next->number;
-		if (series_predicts(series, &readahead->habits) && window_fixed(readahead, next) == READAHEAD_AUTO &&
-		    window_make_room(readahead, blocks) >= blocks) {
+		/* A guess is not worth a spin-up. */
+		bool awake = !devices || devices & pool_awake_devices(readahead->cache->meta->store->pool);
+		if (awake && series_predicts(series, &readahead->habits) &&
+		    window_fixed(readahead, next) == READAHEAD_AUTO && window_make_room(readahead, blocks) >= blocks) {
 			series->fetched = MIN(blocks, file_blocks(next));
 			fetch_prefetch(readahead->cache, next, 0, blocks, class, series->id);
 		}

@@ -160,6 +160,9 @@ int calibrate(struct queue *queue, struct calibration *result)
 			      .blocks = blocks,
 			      .window = MIN(blocks / 16, window_blocks_max),
 			      .buffer = allocate_aligned(CHUNK_BLOCKS * BLOCK_BYTES)};
+	/* A spin-up is no part of any figure. */
+	if (gauge_now(&gauge) - queue->rested_since >= SECOND)
+		timed_read(&gauge, scatter(&gauge, blocks), 1);
 	measure(&gauge, result);
 	free(gauge.buffer);
 	if (gauge.result)

@@ -26,3 +26,9 @@ static inline uint64_t costs_small_blocks(struct costs costs)
 {
 	return costs.seek_blocks / 10;
 }
+
+/* Beyond this size the seek adds less than a tenth: the file is large, and a disk of its own is worth most to it. */
+static inline uint64_t costs_middling_blocks(struct costs costs)
+{
+	return costs.seek_blocks * 10;
+}

@@ -64,8 +64,7 @@ struct queue {
 	 * sleep. */
 	void (*silent)(struct queue *);
 	void *owner;
-	struct waitq *woken; /* if set, it is woken with the disk */
-	uint8_t *probed;     /* a block to read into */
+	uint8_t *probed; /* a block to read into */
 };
 
 /* `settings` stays the caller's, who may change it at any time. The queue does not own the disk. */

@@ -5,6 +5,9 @@ static const nanos ask_interval = 5 * SECOND;
 /* No drive spins up in less, and no healthy one that spins is this late after a rest. */
 static const nanos spin_up_min = SECOND;
 
+/* By then a drive has written its cache out anyway. */
+static const nanos flush_delay = SECOND;
+
 struct standby {
 	bool mute;	    /* it does not say its power mode */
 	bool answered;	    /* it has before, so it is asked again */
@@ -20,6 +23,7 @@ struct standby {
 	nanos rest;
 	nanos spun_up; /* when it last had */
 
+	struct request flush;
 	nanos accounted; /* `asleep_ns` holds all sleep before this */
 };
 
@@ -61,6 +65,11 @@ void standby_update_stats(struct queue *queue)
 	queue->standby->accounted = now;
 }
 
+void standby_retune(struct queue *queue)
+{
+	queue->disk->interrupt(queue->disk);
+}
+
 /* Returns whether it was asleep. */
 static bool wake(struct queue *queue)
 {
@@ -68,8 +77,6 @@ static bool wake(struct queue *queue)
 	if (asleep) {
 		standby_update_stats(queue);
 		queue->stats.spin_ups++;
-		if (queue->woken)
-			waitq_wake(queue->runtime, queue->woken);
 	}
 	queue->standby->asleep_since = NEVER;
 	return asleep;
@@ -136,20 +143,33 @@ static void spin_down(struct queue *queue)
 	standby->refused |= result != 0;
 }
 
+/* A failure sticks to the queue, for the next who flushes. */
+static void flush_done(struct request *request)
+{
+}
+
 bool standby_tend(struct queue *queue, nanos *again)
 {
-	const struct standby *standby = queue->standby;
+	struct standby *standby = queue->standby;
 	nanos now = runtime_now(queue->runtime);
 	nanos spindown = queue->sched.settings->spindown;
+	/* Flushing what was written would wake the disk if it were left for later. */
+	bool may_sleep = spindown || standby->answered || standby->timer != NEVER;
+	bool to_flush = may_sleep && queue->durable < queue->written && !queue->flush_error && !standby_asleep(queue);
+	nanos flush_at = to_flush ? queue->rested_since + MIN(flush_delay, spindown ? spindown / 2 : NEVER) : NEVER;
 	bool to_stop = spindown && standby->asleep_since == NEVER && standby->told <= idle_since(queue);
 	nanos stop_at = to_stop ? idle_since(queue) + spindown : NEVER;
-	bool asks = spindown || !standby->mute || standby->answered;
-	nanos ask_at = !asks ? NEVER : MAX(standby->asked, queue->rested_since) + ask_interval;
-	/* It is asked once more before it is stopped, in case somebody else has just used it. */
-	if (now >= ask_at || (now >= stop_at && standby->asked < stop_at))
+	bool to_ask = spindown || standby->answered || !standby->mute;
+	nanos ask_at = to_ask ? MAX(standby->asked, queue->rested_since) + ask_interval : NEVER;
+	if (now >= flush_at) {
+		standby->flush = (struct request){.op = DISK_FLUSH, .class = QUEUE_IDLE, .done = flush_done};
+		queue_submit(queue, &standby->flush);
+	} else if (now >= ask_at || (now >= stop_at && standby->asked < stop_at)) {
+		/* Also just before it is stopped, in case somebody else has used it. */
 		ask(queue);
-	else if (now >= stop_at)
+	} else if (now >= stop_at) {
 		spin_down(queue);
-	*again = MIN(ask_at, stop_at);
+	}
+	*again = MIN(flush_at, MIN(ask_at, stop_at));
 	return now >= *again;
 }

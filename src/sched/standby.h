@@ -11,6 +11,7 @@
 /* For anybody. They do not sleep. */
 bool standby_asleep(const struct queue *queue);
 void standby_update_stats(struct queue *queue); /* adds the sleep that is under way to `asleep_ns` */
+void standby_retune(struct queue *queue);	/* `spindown` may have changed */
 
 /* For the queue. */
 struct standby *standby_create(void);

@@ -17,15 +17,29 @@ static uint64_t pressure(const struct store *store)
 	return MAX(100 * memory / store->settings.table_bytes, 200 * logged / store->pool->label.log_blocks);
 }
 
+/* While a mirror sleeps a checkpoint is put off, and what can be done without is refused before it would be due. */
+enum { PRESSURE_DUE = 100, PRESSURE_REFUSES_ASLEEP = 130, PRESSURE_DUE_ASLEEP = 150, PRESSURE_OVERDUE = 175 };
+
+bool store_would_wake(const struct store *store)
+{
+	return pressure(store) >= PRESSURE_REFUSES_ASLEEP && pool_a_mirror_sleeps(store->pool);
+}
+
+static bool is_full(const struct store *store)
+{
+	uint64_t now = pressure(store);
+	return now >= PRESSURE_DUE_ASLEEP || (now >= PRESSURE_DUE && !pool_a_mirror_sleeps(store->pool));
+}
+
 bool checkpoint_due(const struct store *store)
 {
 	return store->writable && !store->failure &&
-	       (pressure(store) >= 100 || store->tree.misplaced || pool_has_unrecorded_changes(store->pool));
+	       (is_full(store) || store->tree.misplaced || pool_has_unrecorded_changes(store->pool));
 }
 
 bool checkpoint_overdue(const struct store *store)
 {
-	return pressure(store) >= 175;
+	return pressure(store) >= PRESSURE_OVERDUE;
 }
 
 /* A zone lists its places in the order of the mirrors, so the two change together. */
@@ -75,7 +89,7 @@ static int write_both_slots(struct store *store, struct checkpoint *next)
 
 int checkpoint_write_slots(struct store *store, struct checkpoint *next)
 {
-	int result = pool_stamp_members(store->pool, next->generation);
+	int result = pool_stamp_members(store->pool, next->generation, !store->writable);
 	uint64_t changes = store->pool->changes;
 	result = result ? result : write_both_slots(store, next);
 	return result ? result : pool_absences_recorded(store->pool, next->generation, changes);

@@ -151,10 +151,13 @@ static void read_done(struct request *request)
 	free(read);
 }
 
-/* The first that works, so that the other mirrors may sleep. */
+/* The first that is awake, or else that works, so that the other mirrors may sleep. */
 static unsigned copy_to_read(const struct store *store)
 {
 	unsigned present = 0;
+	for (unsigned copy = 0; copy < tree_copy_count(store); copy++)
+		if (pool_member_awake(store->pool, tree_copy_device(store, copy)))
+			return copy;
 	for (unsigned copy = 0; copy < tree_copy_count(store); copy++) {
 		if (pool_member_works(store->pool, tree_copy_device(store, copy)))
 			return copy;

@@ -132,6 +132,8 @@ MUST_USE int store_pace(struct store *store);
 uint64_t store_commit(struct store *store, struct txn *txn);
 /* The same, for what is not worth waking the disk: it goes out with the next sync. */
 uint64_t store_commit_lazily(struct store *store, struct txn *txn);
+/* So much is waiting that more, even of that kind, would soon wake a mirror for a checkpoint. */
+bool store_would_wake(const struct store *store);
 
 /* The working mirrors have all up to that transaction. It counts only if recovery cannot pick any other. */
 void store_note_durable(struct store *store, uint64_t transaction);

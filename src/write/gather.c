@@ -68,9 +68,12 @@ static int give_up_run(struct writer *writer, struct file *file, uint64_t first,
 int gather_file(struct writer *writer, struct file *file, enum gather_mode mode, struct list *round)
 {
 	gate_enter(writer->runtime, &file->inode->mapping);
+	file->writes->awaits_size =
+		mode >= GATHER_PRESSED && place_awaits_size(writer->placer, file->inode, &file->writes->hints);
 	uint64_t limit = divide_up(file->inode->size, BLOCK_BYTES);
 	if (mode >= GATHER_PRESSED && place_expects_growth(&file->writes->hints))
 		limit = limit > SMALL_FILE_BLOCKS ? BLOCKS_IN(file->inode->size) : 0;
+	limit = file->writes->awaits_size ? 0 : limit;
 	writer->fresh_pages -= MIN(writer->fresh_pages, file->writes->fresh);
 	file->writes->fresh = 0;
 	if (file->writes->overwrites && mode == GATHER_NO_INTENTS) {

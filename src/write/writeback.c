@@ -281,12 +281,13 @@ int writeback_flush(struct writer *writer, struct inode *inode)
 
 /*
  * Data in the log is written up to three times, and saves a sync one seek and those between its pages. Order alone
- * costs no seek, only the wait for one command.
+ * costs no seek, only the wait for one command; but with power=save that may be a spin-up.
  */
 static uint64_t inline_pages_max(const struct writer *writer, const struct file *file, enum writeback_need need)
 {
 	uint64_t seek_blocks = pool_costs(writer->store->pool).seek_blocks;
-	return need == NEED_DURABLE ? (seek_blocks + file->writes->gaps) / 2 : seek_blocks / 64;
+	bool worth_more = need == NEED_DURABLE || writer->cache->settings->power_save;
+	return worth_more ? (seek_blocks + file->writes->gaps) / 2 : seek_blocks / 64;
 }
 
 int writeback_commit(struct writer *writer, struct inode *inode, enum writeback_need need)

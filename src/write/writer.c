@@ -18,6 +18,10 @@ void writer_opened(struct writer *writer, struct inode *inode)
 void writer_closed(struct writer *writer, struct inode *inode)
 {
 	place_closed(writer->placer, &inode->file->writes->hints, inode);
+	if (inode->file->writes->awaits_size) {
+		writer->round_wanted = true;
+		waitq_wake(writer->runtime, &writer->starter_work);
+	}
 	file_put(writer->cache, inode->file);
 }
 

@@ -39,6 +39,7 @@ struct file_writes {
 	uint64_t unsynced; /* and since the last fsync */
 	uint64_t gaps;	   /* the sum of `gap` over its dirty pages */
 	bool overwrites;   /* some of them need an intent */
+	bool awaits_size;  /* writeback has passed it over, since its disk depends on how large it gets */
 	struct list batches;
 	unsigned unlogged_batches;
 	struct link dirty_link, eager_link;

@@ -19,7 +19,7 @@ TABLES = {
     "fhe": ["fhe"],
     "alternate": ["alternate", "members"],
     "online": ["online", "slices"],
-    "power": ["blocks", "threads", "queuing", "fragments", "player"],
+    "power": ["blocks", "threads", "queuing", "fragments", "player", "logger"],
     "readers": ["readers"],
     "mix": ["mix"],
     "everyday": ["everyday"],

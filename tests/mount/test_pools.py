@@ -17,9 +17,14 @@ SMALL = 64 * MIB
 
 
 def populate(volume, count=9, size=2 * MIB):
+    """Each file gets its disk in a directory of its own, so that they spread over the pool."""
     files = {f"file{number}": random.Random(number).randbytes(size) for number in range(count)}
     for name, data in files.items():
-        write_synced(volume / name, data)
+        (volume / "apart").mkdir()
+        write_synced(volume / "apart" / name, data)
+        (volume / "apart" / name).rename(volume / name)
+        (volume / "apart").rmdir()
+    run("sync", volume / name)
     return files
 
 

@@ -53,5 +53,6 @@ def test_a_drained_disk_takes_no_new_data_until_it_is_activated(workshop):
     assert all(devices_of(volume / name) == {1} for name in populate(volume))
     assert "takes no new data" in run("platterfs", "status", volume.root).stdout
     device("activate", volume, 0)
-    write_synced(volume / "new", bytes(2 * MIB))
-    assert devices_of(volume / "new") == {0}
+    (volume / "new").mkdir()
+    write_synced(volume / "new/file", bytes(2 * MIB))
+    assert devices_of(volume / "new/file") == {0}

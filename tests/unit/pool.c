@@ -14,13 +14,25 @@ uint64_t pool_file_bytes(unsigned number)
 	return number % 2 ? 300 * KIB + number : 1000 * (number + 1ULL);
 }
 
+void make_apart(struct machine *machine, const char *path, uint64_t tag, uint64_t bytes)
+{
+	EXPECT_OK(path_create(machine, "apart", S_IFDIR | 0755));
+	file_make(machine, "apart/file", tag, bytes);
+	struct inode *inode;
+	EXPECT_OK(path_find(machine, "apart/file", &inode));
+	EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
+	inode_put(&machine->fs->meta, inode);
+	EXPECT_OK(path_rename(machine, "apart/file", path, 0));
+	EXPECT_OK(path_remove(machine, "apart"));
+}
+
 struct machine *pool_start(struct plan plan)
 {
 	plan.disk_bytes = plan.disk_bytes ? plan.disk_bytes : DISK_BYTES;
 	plan.node_bytes = NODE_BYTES_MIN;
 	struct machine *machine = machine_start(plan);
 	for (unsigned number = 0; number < POOL_FILES; number++)
-		file_make(machine, pool_name(number).text, number + 1, pool_file_bytes(number));
+		make_apart(machine, pool_name(number).text, number + 1, pool_file_bytes(number));
 	EXPECT_OK(fs_sync(machine->fs));
 	return machine;
 }

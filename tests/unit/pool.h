@@ -23,6 +23,8 @@ void pool_stop(struct machine *machine); /* unmounts, and checks the volume */
 /* A bit for each device that this copy of the file has blocks on. */
 unsigned copy_devices(struct machine *machine, const char *path, unsigned copy);
 unsigned devices_of(struct machine *machine, const char *path); /* the first copy's */
+/* A file that got its disk in a directory of its own, so that such files spread over the pool. */
+void make_apart(struct machine *machine, const char *path, uint64_t tag, uint64_t bytes);
 /* A synced file that is pinned to the device. */
 void make_on(struct machine *machine, const char *path, unsigned device, uint64_t tag, uint64_t bytes);
 

@@ -112,8 +112,10 @@ TEST_EACH(write_refuses_exactly_what_has_no_room_on_enough_disks, COUNT_OF(pools
 	static uint8_t zeros[MIB];
 	uint64_t written = 0;
 	int64_t result = MIB;
+	for (unsigned number = 0; number < 3; number++)
+		EXPECT_OK(path_create(machine, pool_name(number).text, S_IFDIR | 0755));
 	for (unsigned number = 0; result > 0; number++) {
-		struct inode *inode = file_open(machine, pool_name(number % 3).text);
+		struct inode *inode = file_open(machine, (const char *[]){"0/log", "1/log", "2/log"}[number % 3]);
 		result = file_write(machine, inode, inode->size, MIB, zeros);
 		written += (uint64_t)MAX(result, 0);
 		file_close(machine, inode);
@@ -327,8 +329,8 @@ TEST_EACH(a_returning_disk_gets_only_what_changed, 2)
 TEST_EACH(the_copies_of_a_disk_that_is_given_up_are_rebuilt_whole, 3)
 {
 	struct machine *machine = start(3, 2);
-	file_make(machine, "large", 20, 20 * MIB);
-	file_make(machine, "deleted", 21, 10 * MIB);
+	make_apart(machine, "large", 20, 20 * MIB);
+	make_apart(machine, "deleted", 21, 10 * MIB);
 	EXPECT_OK(fs_sync(machine->fs));
 	EXPECT_OK(path_remove(machine, "deleted"));
 	medium_free(mount_without(machine, row));

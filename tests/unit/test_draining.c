@@ -16,7 +16,7 @@ TEST(a_draining_disk_takes_nothing_new_after_a_power_cut_or_a_stopped_removal_un
 	migration_close(job);
 	uint64_t used = machine->fs->space.devices[2].used;
 	for (unsigned number = 100; number < 109; number++)
-		file_make(machine, pool_name(number).text, 1, 2 * MIB);
+		make_apart(machine, pool_name(number).text, 1, 2 * MIB);
 	EXPECT_OK(fs_sync(machine->fs));
 	EXPECT(used && machine->fs->space.devices[2].used == used);
 

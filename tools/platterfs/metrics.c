@@ -82,6 +82,11 @@ static void print_device_metrics(const json_t *devices, const char *mount)
 			       !strcmp(states[state], field_text(device, "state")));
 		}
 	}
+	print_heading("device_asleep", "1 while the disk is spun down.");
+	json_array_foreach (devices, index, device) {
+		begin_sample("device_asleep", mount, device);
+		printf("} %d\n", field_true(device, "asleep"));
+	}
 	for (size_t metric = 0; metric < COUNT_OF(metrics); metric++) {
 		print_heading(metrics[metric].name, metrics[metric].help);
 		json_array_foreach (devices, index, device) {

@@ -4,12 +4,10 @@
 #include "output.h"
 
 #include "base/text.h"
+#include "disk/energy.h"
 #include "sched/queue.h"
 
 #include <unistd.h>
-
-/* A laptop drive that spins all the time. A 3.5-inch drive takes about four times as much. */
-static const double busy_watts = 2.3, idle_watts = 1.25;
 
 static const char *const class_names[QUEUE_CLASSES] = {"short", "long", "idle"};
 
@@ -63,13 +61,15 @@ static json_t *describe_device(const json_t *now, const json_t *before)
 				    describe_queue(json_array_get(json_object_get(now, "classes"), index),
 						   json_array_get(json_object_get(before, "classes"), index), seconds));
 	double busy = MIN(field_real(counters, "busy_ns") / (double)SECOND, seconds);
+	struct drive_use use = {seconds, busy, MIN(field_real(counters, "asleep_ns") / (double)SECOND, seconds - busy),
+				field_real(counters, "spin_ups")};
 	json_t *device = json_pack("{s:O, s:O, s:f}", "device", json_object_get(now, "device"), "name",
 				   json_object_get(now, "name"), "seconds", seconds);
 	json_object_set_new(device, "bound_by",
 			    json_string(bound_of(seconds, busy, field_real(counters, "seek_ns") / (double)SECOND)));
 	json_object_update_new(device, counters);
-	json_object_update_new(device, json_pack("{s:f, s:o}", "estimated_joules",
-						 busy * busy_watts + (seconds - busy) * idle_watts, "queues", queues));
+	json_object_update_new(device,
+			       json_pack("{s:f, s:o}", "estimated_joules", energy_of_drive(use), "queues", queues));
 	return device;
 }
 
@@ -95,9 +95,11 @@ static json_t *describe(const json_t *now, const json_t *before)
 							       "bytes_read", (json_int_t)read, "bytes_written",
 							       (json_int_t)written));
 	}
-	return json_pack("{s:o, s:O, s:o, s:o, s:o}", "devices", devices, "cache", json_object_get(now, "cache"),
-			 "data", growth_of_all(now, before, "data"), "metadata", growth_of_all(now, before, "metadata"),
-			 "busiest_files", files);
+	double processor = (double)growth(now, before, "processor_ns") / (double)SECOND;
+	return json_pack("{s:o, s:{s:f, s:f}, s:O, s:o, s:o, s:o}", "devices", devices, "processor", "seconds",
+			 processor, "estimated_joules", energy_of_processor(processor), "cache",
+			 json_object_get(now, "cache"), "data", growth_of_all(now, before, "data"), "metadata",
+			 growth_of_all(now, before, "metadata"), "busiest_files", files);
 }
 
 static void print_queues(const json_t *queues)
@@ -142,6 +144,8 @@ static void print_device(const json_t *device)
 	       field_number(device, "errors"));
 	printf("Seeks:      %" PRIu64 ", taking about %s\n", field_number(device, "seeks"),
 	       duration_rounded(field_real(device, "seek_ns") / 1e9).text);
+	printf("Sleep:      %.0f%% asleep, %" PRIu64 " spin-ups\n",
+	       MIN(field_real(device, "asleep_ns") / 1e7 / seconds, 100), field_number(device, "spin_ups"));
 	printf("Energy:     %.1f J, %.2f W (an estimate, for a laptop drive); %" PRIu64 " wake-ups\n\n", joules,
 	       joules / seconds, field_number(device, "wakeups"));
 }
@@ -173,6 +177,9 @@ static void print_report(const json_t *report)
 	size_t index;
 	json_array_foreach (json_object_get(report, "devices"), index, item)
 		print_device(item);
+	const json_t *processor = json_object_get(report, "processor");
+	printf("Processor:  %s in the daemon, about %.1f J\n", duration_rounded(field_real(processor, "seconds")).text,
+	       field_real(processor, "estimated_joules"));
 	print_cache(json_object_get(report, "cache"), json_object_get(report, "data"));
 	struct libscols_table *table = TABLE(">READ", ">WRITTEN", "BUSIEST FILES");
 	json_array_foreach (json_object_get(report, "busiest_files"), index, item) {

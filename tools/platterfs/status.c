@@ -102,7 +102,7 @@ static void print_devices(const json_t *devices)
 		table_cell(table, "%" PRIu64, field_number(device, "device"));
 		table_cell(table, "%s", device_name(device));
 		table_cell(table, "%s", *field_text(device, "serial") ? field_text(device, "serial") : "-");
-		table_cell(table, "%s", field_text(device, "state"));
+		table_cell(table, "%s%s", field_text(device, "state"), field_true(device, "asleep") ? ", asleep" : "");
 		table_cell(table, "%" PRIu64, field_number(device, "read_errors"));
 		table_cell(table, "%" PRIu64, field_number(device, "write_errors"));
 		table_cell(table, "%" PRIu64, field_number(device, "checksum_errors"));

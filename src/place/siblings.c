@@ -1,0 +1,156 @@
+#include "place/siblings.h"
+
+#include "meta/directory.h"
+
+#include <sys/stat.h>
+
+/* So many of a directory's newest entries are looked at, and if none of them has blocks, so many of its oldest. */
+enum { ENTRIES_SEARCHED = 32 };
+
+static struct siblings *slot_of(struct placer *placer, const struct inode *inode)
+{
+	return &placer->siblings[(inode->record.parent * 0x9e3779b97f4a7c15U >> 32) % DIRECTORY_CURSORS];
+}
+
+static struct siblings *siblings_of(struct placer *placer, const struct inode *inode)
+{
+	struct siblings *siblings = slot_of(placer, inode);
+	return siblings->directory == inode->record.parent ? siblings : NULL;
+}
+
+static uint64_t size_blocks(const struct inode *inode)
+{
+	return divide_up(inode->size, BLOCK_BYTES);
+}
+
+static uint64_t middling_blocks(const struct placer *placer)
+{
+	return costs_middling_blocks(pool_costs(placer->meta->store->pool));
+}
+
+static bool is_large(const struct placer *placer, uint64_t blocks)
+{
+	return blocks > middling_blocks(placer);
+}
+
+/* A pin, a stripe group or the learner may have put a file anywhere. */
+static bool is_placed_freely(const struct inode *inode)
+{
+	const struct inode_record *record = &inode->record;
+	return S_ISREG(record->mode) && !record->policy.has_device && !record->group &&
+	       !(record->flags & INODE_LEARNED);
+}
+
+bool siblings_hold(const struct placer *placer, const struct inode *inode, uint64_t blocks)
+{
+	return inode->record.policy.layout == LAYOUT_TOGETHER || !is_large(placer, MAX(blocks, size_blocks(inode)));
+}
+
+uint64_t devices_at_start(struct meta *meta, const struct inode *inode)
+{
+	uint64_t devices = 0;
+	struct extent extent;
+	EACH_COPY (copy, inode_maps(&inode->record) & policy_maps(&inode->record.policy))
+		if (!extents_find(meta, inode->number, copy, 0, &extent) && address_device(extent.start) < DEVICES_MAX)
+			devices |= UINT64_C(1) << address_device(extent.start);
+	return devices;
+}
+
+/* The newest file that is held to the directory's disk shows it; failing that, the newest of any size. */
+static void search_entries(struct placer *placer, uint64_t cookie, struct siblings *found)
+{
+	struct entry_record entry;
+	bool held = false;
+	for (unsigned count = 0;
+	     count < ENTRIES_SEARCHED && !directory_next(placer->meta, found->directory, &cookie, &entry); count++) {
+		struct inode *inode;
+		if (entry.type != S_IFREG >> 12 || inode_get(placer->meta, entry.inode, &inode))
+			continue;
+		uint64_t devices = is_placed_freely(inode) ? devices_at_start(placer->meta, inode) : 0;
+		if (devices && (!held || siblings_hold(placer, inode, 0))) {
+			found->devices = devices;
+			held = siblings_hold(placer, inode, 0);
+		}
+		if (devices && size_blocks(inode) > SMALL_FILE_BLOCKS)
+			found->large = is_large(placer, size_blocks(inode));
+		inode_put(placer->meta, inode);
+	}
+}
+
+void siblings_load(struct placer *placer, const struct inode *inode)
+{
+	struct siblings found = {inode->record.parent};
+	struct inode *directory;
+	if (pool_device_count(placer->meta->store->pool) == 1 || siblings_of(placer, inode) ||
+	    inode_get(placer->meta, found.directory, &directory))
+		return;
+	uint64_t cookies = directory->record.next_cookie;
+	uint64_t before_newest = cookies - MIN(cookies, ENTRIES_SEARCHED + 1);
+	inode_put(placer->meta, directory);
+	search_entries(placer, before_newest, &found);
+	if (!found.devices && before_newest)
+		search_entries(placer, 0, &found);
+	if (!siblings_of(placer, inode) && found.directory == inode->record.parent)
+		*slot_of(placer, inode) = found;
+}
+
+uint64_t siblings_devices(struct placer *placer, const struct inode *inode)
+{
+	const struct siblings *siblings = siblings_of(placer, inode);
+	return siblings ? siblings->devices : 0;
+}
+
+unsigned siblings_find_device(struct placer *placer, const struct inode *inode)
+{
+	siblings_load(placer, inode);
+	uint64_t own = devices_at_start(placer->meta, inode), shared = siblings_devices(placer, inode);
+	return shared ? (unsigned)__builtin_ctzll(shared & own ? shared & own : shared) : ANY_DEVICE;
+}
+
+void siblings_add_device(struct placer *placer, const struct inode *inode, unsigned device)
+{
+	struct siblings *siblings = siblings_of(placer, inode);
+	if (siblings)
+		siblings->devices |= UINT64_C(1) << device;
+}
+
+void siblings_move(struct placer *placer, const struct inode *inode, unsigned from, unsigned to)
+{
+	struct siblings *siblings = siblings_of(placer, inode);
+	if (siblings)
+		siblings->devices = (siblings->devices & ~(UINT64_C(1) << from)) | UINT64_C(1) << to;
+}
+
+static bool is_middling(const struct placer *placer, const struct inode *inode)
+{
+	return size_blocks(inode) > SMALL_FILE_BLOCKS && !is_large(placer, size_blocks(inode));
+}
+
+bool siblings_await_size(struct placer *placer, const struct inode *inode)
+{
+	return siblings_devices(placer, inode) && is_placed_freely(inode) && is_middling(placer, inode) &&
+	       inode->record.policy.layout != LAYOUT_TOGETHER;
+}
+
+uint64_t siblings_expect_size(struct placer *placer, const struct inode *inode, const struct place_hints *hints,
+			      const struct growth *growth, uint64_t blocks)
+{
+	struct siblings *siblings = siblings_of(placer, inode);
+	if (!siblings || growth->size <= SMALL_FILE_BLOCKS || !is_placed_freely(inode))
+		return blocks;
+	bool open = hints->writers && growth->growing && !growth->sized;
+	if (open && (siblings->large || (siblings->growing && siblings->growing != inode->number)))
+		blocks = MAX(blocks, middling_blocks(placer) + 1);
+	siblings->growing = open ? inode->number : siblings->growing;
+	siblings->large = is_large(placer, MAX(blocks, growth->size));
+	return blocks;
+}
+
+void siblings_note_size(struct placer *placer, const struct inode *inode)
+{
+	struct siblings *siblings = siblings_of(placer, inode);
+	if (siblings && siblings->growing == inode->number)
+		siblings->growing = 0;
+	if (siblings && size_blocks(inode) > SMALL_FILE_BLOCKS && is_placed_freely(inode))
+		siblings->large = !is_middling(placer, inode);
+}
