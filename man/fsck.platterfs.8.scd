@@ -6,7 +6,7 @@ fsck.platterfs - check and repair a platterfs volume
 
 # SYNOPSIS
 
-*fsck.platterfs* [*-n* | *-p* | *-y*] [*-f*] _device_...
+*fsck.platterfs* [*-n* | *-p* | *-y*] [*-f*] [*--degraded*] _device_...
 
 # DESCRIPTION
 
@@ -42,6 +42,10 @@ once before it repairs.
 
 *-f*, *--force*
 	With *-p*, check a clean volume too.
+
+*--degraded*
+	Check although members are missing. After a repair they count as having been
+	away, as after a *degraded* mount.
 
 *-h*, *--help*
 	Show the options.
@@ -108,6 +112,9 @@ lines: they say which files lost something.
 *orphan*
 	It is in use, but marked for deletion: remove the mark.
 
+*need*
+	The record of the copies that it lacks is wrong: correct it.
+
 *space-leaked*
 	Blocks are taken, but no file has them: free them.
 
@@ -165,6 +172,9 @@ lines: they say which files lost something.
 *extent-outside*
 	An extent lies on no disk of the volume: remove it.
 
+*copies*
+	Two copies of a block disagree, or lie on one device: drop one, to be made again.
+
 *space-shared*
 	It shares blocks that are not provably its own: take them away.
 
@@ -198,7 +208,7 @@ that has lost both copies costs nothing either, because the leaves below it are
 found again. Such a leaf takes its items with it:
 
 - A file's extents and the reverse map are rebuilt from each other. If both are
-  gone the file is named under *data-lost*, and that part of it gives EIO until
+  gone, the next mount makes them again from another copy. Without one the file is named under *data-lost*, and that part of it gives EIO until
   it is written again, punched or cut off. Its checksums say which part; without
   them, every hole in the file gives EIO.
 - A file that has lost its name goes to /lost+found as #_inode_. A directory

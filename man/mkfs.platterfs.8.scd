@@ -6,13 +6,13 @@ mkfs.platterfs - make a platterfs volume
 
 # SYNOPSIS
 
-*mkfs.platterfs* [*-f*] [*-L* _LABEL_] [*--size* _SIZE_] _DEVICE_|_IMAGE_...
+*mkfs.platterfs* [*-f*] [*-L* _LABEL_] [*--size* _SIZE_] [*--copies* _N_] _DEVICE_|_IMAGE_...
 
 # DESCRIPTION
 
 Makes one empty volume of up to 64 partitions, disks or image files, each of
 64 MiB to 1 PiB. They may differ in size and speed. Two of them hold the
-metadata, a copy each: SSDs if there are any, and else the first two that are not
+metadata, or three with *--copies 3*: SSDs if there are any, and else the first that are not
 partitions of one disk. The root directory belongs to the user who runs the
 command.
 
@@ -50,6 +50,10 @@ need *-t platterfs* or a line in _/etc/fstab_.
 	is created, and a shorter one is extended; both stay sparse. *platterfs
 	grow* takes in the rest later. Sizes are written as in *platterfs*(5).
 
+*--copies* _N_
+	Keep file data on _N_ disks: 1, the default, 2 or 3. This is the *copies* setting
+	of the root directory; see COPIES in *platterfs*(5).
+
 *--ssd* _DEVICE_, *--hdd* _DEVICE_
 	Take that one of the devices for an SSD, or for a hard disk, whatever its flag
 	says. USB bridges and virtual disks often have it wrong. Both may be repeated.
@@ -71,7 +75,7 @@ need *-t platterfs* or a line in _/etc/fstab_.
 
 ```
 mkfs.platterfs -L archive /dev/sdb1
-mkfs.platterfs /dev/sdb1 /dev/sdc1 /dev/sdd1
+mkfs.platterfs --copies 2 /dev/sdb1 /dev/sdc1 /dev/sdd1
 mkfs.platterfs --size 10G trial.img
 ```
 

@@ -381,6 +381,10 @@ low  = offset
 :  move
 :  0
 :  serial number, from 0
+|  0x06
+:  need
+:  0
+:  inode
 |  0x08
 :  scrub
 :  0
@@ -404,7 +408,7 @@ low  = offset
 |  0x13
 :  extent
 :  inode
-:  its last block in the file
+:  map << 56, plus its last block in the file
 |  0x14
 :  entry
 :  directory
@@ -492,7 +496,7 @@ The root directory is inode 1, and is its own parent.
 :  size: bytes, or a directory's entries
 |  28
 :  u64
-:  blocks in its extents
+:  blocks that any of its maps has
 |  36
 :  u64
 :  device number of a special file, as makedev(3) of glibc gives it
@@ -541,6 +545,15 @@ The root directory is inode 1, and is its own parent.
 |  133 or 157
 :  u32
 :  optional: its generation, which is part of its file handles
+|  137 or 161
+:  u8
+:  optional: how many copies it should have, less one
+|  138 or 162
+:  u8
+:  with that: of a directory, bit _n_ says that its children with _n_ + 1 copies are outdated, and are to get its number
+|  139
+:  4 × u64
+:  optional, files only: the blocks in each map. Without it map 0 has them all
 
 An *orphan* item is empty. Its inode has no links and no entry, and is deleted
 with all that it has; part of that may be gone already. A *truncate* item is
@@ -596,7 +609,7 @@ getxattr(2).
 :  u8
 :  1: unwritten
 
-Its first block in the file is offset + 1 - length. If chunk is 0, so are stride
+The low 56 bits of its offset, plus 1 - length, are its first block in the file. If chunk is 0, so are stride
 and phase, and its block _i_ lies at start + _i_. Otherwise phase < chunk <
 stride, and block _i_ lies at
 
@@ -604,7 +617,18 @@ stride, and block _i_ lies at
 start - phase + (phase + i) / chunk * stride + (phase + i) % chunk
 ```
 
-All blocks of an extent lie in one region. A file's extents do not overlap.
+All blocks of an extent lie in one region. The extents of one map do not overlap.
+
+## Copies
+
+A file has the maps 0 to 2, one for each copy, and 3 for a spare copy on an SSD. With
+_n_ copies it should have every block in the first _n_. Whatever a map has is current:
+where several have a block, they have it on different disks, with the same tail, the
+same state, and outside an intent the same bytes. So a reader may use any.
+
+An inode with links has a *need* item if those _n_ maps lack blocks, if a later one of
+the first three has any, or if it is a directory with outdated children. Its value is
+a u64: the blocks that are lacking, summed over the maps.
 
 ## File data
 
@@ -613,7 +637,7 @@ first rule that applies:
 
 . If *inline* items lie within the block, it is their values at their offsets,
   and zeros elsewhere.
-. If no extent holds it, or an unwritten one, it is zeros; or an error if it is
+. If no extent of any map holds it, or an unwritten one, it is zeros; or an error if it is
   in a *lost* item, whose value is the u64 first block of that range.
 . It is the block on the disk, with zeros past the tail if it is the last of an
   extent that has one.
@@ -627,7 +651,9 @@ one.
 An *intent* item is a u32 for each of up to 256 blocks from its offset on: the
 checksum that the block has once an overwrite has reached it. Such a block is
 good if it matches either checksum. A writer first replaces each intent by the
-checksums that match, and removes the checksum of a block that matches neither.
+checksums that match, and removes the checksum of a block that matches neither. Where
+copies differ, one with the old checksum counts, or else one with the new, or any. The
+others are rewritten and flushed, or unmapped, before the intent is deleted.
 An intent for blocks that are gone means nothing.
 
 ## Space
@@ -646,6 +672,9 @@ Each extent has an *owner* item, which finds it by address.
 |  16
 :  19 bytes
 :  length, chunk, stride, phase, tail and unwritten, as in the extent
+|  35
+:  u8
+:  optional: the map, if it is not 0
 
 A block after the log is free unless it is a device's last, or belongs to a zone
 or an owner. No block belongs to two. A *region* item may be absent if no owner
@@ -691,7 +720,8 @@ none of this.
 A *slot* item is the u64 inode of a member, which names that group and slot in
 turn. Slot _s_ has position _s_ / lanes in lane _s_ % lanes. A lane is a virtual
 file in which its slots take turns, a unit each. A *band* is a u64 address and a
-u32 length: where those blocks of the lane should lie, if that place is free.
+u32 length: where those blocks of the lane should lie, if that place is free. The
+bands of map _m_ have the lane's number plus 64 × _m_.
 
 ## Scrub and damage
 
@@ -832,6 +862,8 @@ may be lost, reordered or torn. A writer keeps this order:
 - File data is flushed before the frame or checkpoint that exposes it.
 - A written block is overwritten only when an intent or inline items for it are
   durable, unless all that changes lies past its extent's tail.
+- A copy that a write has not reached is unmapped by the frame that exposes the
+  others, and a sync waits for that frame.
 - A freed block is reused only after the free is durable.
 - A checkpoint writes its nodes to unused places, and stamps the mirrors and
   every member that was written to (one that sleeps may wait for a later
@@ -867,7 +899,7 @@ Version 1 differs in this:
   mirrors. A member record is the first 65 bytes, with no length before it.
 - Its frames have the magic "PFLG", and the hash of each is the seed of the next.
 - Its stamps and slots have no spare places.
-- It has no optional fields, and none of the items from 0x04 to 0x0f, 0x16, and
+- It has one map for each file, no optional fields, and none of the items from 0x04 to 0x0f, 0x16, and
   0x60 up.
 
 To migrate, a writer first brings the slots level. It then writes the labels of
@@ -877,14 +909,7 @@ checkpoint's magic. No item is rewritten.
 
 # RESERVED
 
-The format leaves this room, which is zero or unused now:
-
-- Bits 56 to 63 of an extent's offset, for the number of the copy that it belongs
-  to. Checksums serve all copies.
-- An optional u8 after an owner, for its kind: a copy's number, a spare copy on
-  an SSD, or a parity stripe.
-- An optional u8 after an inode's generation, for its number of copies.
-- The items 0x70 to 0x7f, for ranges that need copying.
+Values above 3 for the map of an owner are left for a parity stripe.
 
 # SEE ALSO
 

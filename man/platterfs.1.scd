@@ -18,6 +18,7 @@ platterfs - show and steer a platterfs volume
 *platterfs stat* [*--json*] [*--watch*] _mount_++
 *platterfs tune* [*--calibrate*] [*--json*] _mount_ [_key_=_value_...]++
 *platterfs status* [*--json*|*--prometheus*] [*--reset-errors*] _mount_++
+*platterfs protect* [*--list* [*-0*]] _mount_++
 *platterfs scrub* [*--time-limit* _time_] [*--restart*] [*--json*] _path_++
 *platterfs label* _mount_ [_name_]++
 *platterfs grow* _mount_++
@@ -143,6 +144,10 @@ until *defrag* runs. Sizes are rounded up to whole blocks of 4K.
 *never_defragment*=*off*|*on*
 	*defrag* and *stripe* leave the file where it is, and with it the members of
 	its group on that disk.
+
+*copies*=*1*|*2*|*3*
+	On how many disks the data lies. Unlike the others it also reaches what is
+	below a directory already, in the background; see COPIES in *platterfs*(5).
 
 *-r*, *--recursive*
 	Also the files and directories below each directory.
@@ -321,7 +326,7 @@ answers from memory, so it wakes no disk, and it knows only of damage that a rea
 a write or *scrub* has met. It marks the disks that are *asleep*.
 
 It exits with 3 if a device is missing, failed or lost or has counted errors, if a
-file or metadata is damaged, or if an error has stopped the volume. Each disk's
+file or metadata is damaged, if files lack copies that cannot be made now, or if an error has stopped the volume. Each disk's
 counts of read, write and checksum errors are kept across mounts.
 
 The volume remembers up to 256 damaged files, and that there were more. A file
@@ -337,7 +342,11 @@ volume see paths. A read-only mount forgets what it found when it ends.
 	Print *healthy*, *advice* (sentences), *read_only*, *stopped*,
 	*metadata_damaged*, *metadata_disks* (that hold a working copy of it),
 	*metadata_disks_wanted*, *devices* (as *device list* does), *damaged_files*,
-	*more_damaged_files*, *last_scrub*, *current_scrub* and *scrubbing*.
+	*more_damaged_files*, *copies*, *last_scrub*, *current_scrub* and *scrubbing*.
+
+	*copies* has *missing_bytes*, *pending_files* (also those with a copy too many, and
+	directories whose number is on its way down) and *working*. Copies on a disk that is
+	away count as missing only once it is given up.
 
 	A file has *inode*, *path*, *bytes* (at most so many are damaged), *device*
 	(null if the data never got to one) and *found*. A scrub is null, or has *ended* or *began*, *read_bytes*,
@@ -354,6 +363,19 @@ unless the volume is mounted and healthy; give it an *OnFailure=* unit to be tol
 ```
 systemctl enable --now platterfs-status@"$(systemd-escape --path /data)".timer
 ```
+
+# PROTECT
+
+Waits, with a progress bar, until every file has its copies and that is durable. The
+daemon makes them whether or not this runs. It exits with 3, and says why, if some
+cannot be made now or a disk with data is away.
+
+*--list*
+	Do not wait, but print a path from the volume's root for each file that lacks
+	copies. Only root and the user who mounted the volume may.
+
+*-0*, *--null*
+	With *--list*, end each path with NUL, and escape nothing.
 
 # SCRUB
 
@@ -540,7 +562,7 @@ that is UTF-8 stands as it is. Any other is escaped in that way, and has
 |  2
 :  A wrong command line.
 |  3
-:  *scrub* found damage, or *status* found something that needs attention.
+:  *scrub* found damage, *protect* could not finish, or *status* found something that needs attention.
 |  130
 :  A signal stopped a job.
 

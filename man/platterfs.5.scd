@@ -95,7 +95,7 @@ The last setting wins.
 	after boot, 5 seconds later on, and 0 for an image.
 
 *degraded*
-	Mount although members are missing. Their files give EIO until they are back,
+	Mount although members are missing. Files with no other copy give EIO until they are back,
 	and *platterfs device lost* lists them. Add *ro* to write nothing.
 
 *trace*=_FILE_
@@ -157,7 +157,7 @@ getfattr -n user.platterfs.zone video.mkv
 
 Only the owner and root may set them. Removing one restores its default, which
 is the first value below. They are not listed, so *cp -a* and *rsync -X* leave
-them alone. Setting one moves no data; *platterfs defrag* does.
+them alone. Except for *copies*, setting one moves no data; *platterfs defrag* does.
 
 *layout*: *contiguous*|*striped*|*together*
 	New files of a striped directory form stripe groups. Setting a file to
@@ -181,7 +181,7 @@ them alone. Setting one moves no data; *platterfs defrag* does.
 	The fast or the slow end of the disk.
 
 *device*: *auto*|_NUMBER_
-	The member that holds the data. It may be an SSD.
+	The member that holds the data, or its first copy. It may be an SSD.
 
 *readahead*: *auto*|_SIZE_
 	The daemon's readahead window for this file, up to 1G.
@@ -194,6 +194,9 @@ them alone. Setting one moves no data; *platterfs defrag* does.
 
 *never_defragment*: *off*|*on*
 	The defragmenter leaves the file where it is.
+
+*copies*: *1*|*2*|*3*
+	On how many disks the data lies; see COPIES.
 
 # LEARNING
 
@@ -241,7 +244,7 @@ Large files go to different disks, by free space and load. A file that must be
 written out while it is still growing is taken to become large if the last one in
 its directory did, or is growing too.
 
-File data has one copy, so losing a disk loses its files.
+Losing a disk loses its files, unless they have COPIES.
 The metadata is on two disks, or three, and listing a directory reads only one.
 Partitions of one disk hold two of its copies only if there is no other disk.
 
@@ -251,7 +254,7 @@ and writes nothing then. See *device* and *grow* in *platterfs*(1).
 A member *fails* when it stops answering, fails a flush, or cannot be written.
 The volume goes on without it as long as one disk with the metadata is left, and
 copies the metadata to another member that has room. Reading or overwriting what
-lies on the failed disk gives EIO. Data that was not yet durable there goes to the
+lies on the failed disk alone gives EIO. Data that was not yet durable there goes to the
 other disks. The last disk with the metadata is kept if it falls silent, but may
 have lost its cache: if that held unflushed writes, the volume stops writing.
 
@@ -266,6 +269,61 @@ together: choose one, and add the other anew with *platterfs device add -f*.
 
 On any volume, a write that meets a bad block goes elsewhere, and that place is
 never used again.
+
+# COPIES
+
+A file with *copies=2* survives the loss of any one disk, and with *copies=3* of any
+two. The disks may have any sizes. Each copy lies whole on a disk of its own while
+that has room, and is laid out like any file.
+
+```
+platterfs layout /data/photos copies=2
+platterfs protect /data
+```
+
+Partitions of one disk count as one, and an SSD beside hard disks as none. More
+copies than disks are refused. The metadata gets as many copies as any file has been
+given, and keeps them.
+
+## Which files have them
+
+New files take their directory's number. When a directory's number changes, all below
+it that had the old one follows in the background. A file or directory that is moved
+or linked into a directory with more copies gains them, unless it was set to fewer
+than the directory that it left. Nothing loses a copy by being moved.
+
+Lowering a directory's number passes over files with several links, immutable and
+append-only ones, and, unless the directory is root's, those of other owners. A copy is
+dropped only while the others' disks are at hand, but those are not read first: run
+*platterfs scrub* before.
+
+New data has all its copies when *fsync*(2) returns. Older data gets them as idle
+work, which goes on after a power cut. *platterfs status* shows how much is lacking,
+and *platterfs protect* waits for it.
+
+## Reads and damage
+
+A read goes to a disk that is awake, and among those to the less busy. A stream stays
+with its disk. A block that fails or does not match its checksum is read from another
+copy, and then written anew: where it lies, or else elsewhere. That is logged, and
+counts against the disk. Data with no checksum is saved from read errors alone.
+
+After a power cut, the mount makes the copies of unfinished overwrites equal.
+
+## A disk that is away
+
+Its files are read and written on the other disks. What changes meanwhile gets its
+full number of copies if enough disks are left, and otherwise when the disk is back,
+which then gets only that. After *platterfs device remove --missing* or *replace*, the
+copies that it had are made again from the others, with their checksums verified.
+
+## Space
+
+A write needs room on as many disks as it has copies, or gets ENOSPC. *du*(1) and
+*st_blocks* count a file's blocks once, whatever its copies. *df* _PATH_ counts in
+data with the copies of _PATH_: with two, a pair of 4 TB disks shows as 4 TB. Room
+that one disk has beyond all the others counts as free, but not as available.
+*platterfs device list* shows the disks' own figures.
 
 # AN SSD
 
@@ -395,7 +453,7 @@ These hold on a drive that honours flush commands.
   until they are written again. A small synced write stays in the log until its
   block can be written.
 - All this holds when a member fails, too. What was synced to that disk is back
-  when the disk is.
+  when the disk is, and at once if it has another copy.
 - When the last disk with the metadata fails a flush or a metadata write, nothing
   more is written. Calls give errors, and the volume can be unmounted.
 
@@ -418,7 +476,7 @@ damaged then, the mount says how many syncs are lost. *-o ro* shows the volume a
 of the last good one, and *fsck.platterfs -y* makes that writable.
 
 File data has a checksum for each 4 KiB block. A block
-that does not match gives EIO and a log line with the file and offset; the rest
+that matches in no copy gives EIO and a log line with the file and offset; the rest
 of the file stays readable. *platterfs scrub* checks everything, and *platterfs
 status* lists the damage that has been found.
 

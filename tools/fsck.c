@@ -16,13 +16,13 @@ enum mode { MODE_ASK, MODE_LOOK = 'n', MODE_PREEN = 'p', MODE_REPAIR = 'y' };
 
 struct job {
 	enum mode mode;
-	bool force;
+	bool force, degraded;
 	const char *const *paths;
 	unsigned count;
 };
 
 static const char help[] =
-	"Usage: fsck.platterfs [-n | -p | -y] [-f] DEVICE...\n"
+	"Usage: fsck.platterfs [-n | -p | -y] [-f] [--degraded] DEVICE...\n"
 	"Check a platterfs volume, and repair it. Name any of its devices, LABEL=NAME or UUID=UUID.\n"
 	"With none of -n, -p and -y it checks, and on a terminal asks before it repairs.\n"
 	"\n"
@@ -32,6 +32,8 @@ static const char help[] =
 	"  -a             the same as -p\n"
 	"  -y, --yes      check and repair everything\n"
 	"  -f, --force    with -p, check a clean volume too\n"
+	"      --degraded\n"
+	"                 check although members are missing\n"
 	"  -h, --help     show this help\n"
 	"  -V, --version  show the version\n"
 	"\n"
@@ -47,13 +49,15 @@ static int run_check(const struct job *job, struct check_result *result, struct 
 	const struct check_settings settings = {.repair = job->mode == MODE_PREEN || job->mode == MODE_REPAIR,
 						.trust_clean = job->mode == MODE_PREEN && !job->force,
 						.safe_only = job->mode == MODE_PREEN,
+						.degraded = job->degraded,
 						.report = print_problem};
 	struct runtime *runtime = runtime_create();
 	struct disk *disks[DEVICES_MAX];
 	struct member_paths found;
 	runtime->lock(runtime);
-	int status = members_find(runtime, &(struct member_search){job->paths, job->count, .wait = WAIT_AUTO}, &found,
-				  error);
+	int status = members_find(
+		runtime, &(struct member_search){job->paths, job->count, .wait = job->degraded ? 0 : WAIT_AUTO}, &found,
+		error);
 	runtime->unlock(runtime);
 	if (!status)
 		status = file_disks_open(runtime, found.paths, found.count,
@@ -121,13 +125,10 @@ static int refuse(const char *problem)
 
 int main(int count, char **words)
 {
-	static const struct option options[] = {{"no", no_argument, NULL, 'n'},
-						{"preen", no_argument, NULL, 'p'},
-						{"yes", no_argument, NULL, 'y'},
-						{"force", no_argument, NULL, 'f'},
-						{"help", no_argument, NULL, 'h'},
-						{"version", no_argument, NULL, 'V'},
-						{0}};
+	static const struct option options[] = {{"no", no_argument, NULL, 'n'},	      {"preen", no_argument, NULL, 'p'},
+						{"yes", no_argument, NULL, 'y'},      {"force", no_argument, NULL, 'f'},
+						{"degraded", no_argument, NULL, 'D'}, {"help", no_argument, NULL, 'h'},
+						{"version", no_argument, NULL, 'V'},  {0}};
 	struct job job = {0};
 	for (int letter; (letter = getopt_long(count, words, ":npayfhV", options, NULL)) != -1;) {
 		enum mode mode = letter == 'a' ? MODE_PREEN : (enum mode)letter;
@@ -139,6 +140,8 @@ int main(int count, char **words)
 			return refuse(flag_problem(letter, words, options).text);
 		if (letter == 'f')
 			job.force = true;
+		else if (letter == 'D')
+			job.degraded = true;
 		else if (job.mode && job.mode != mode)
 			return refuse("give only one of -n, -p and -y");
 		else

@@ -33,12 +33,13 @@ struct job {
 
 static void print_help(void)
 {
-	puts("Usage: mkfs.platterfs [-f] [-L LABEL] [--size SIZE] DEVICE|IMAGE...\n"
+	puts("Usage: mkfs.platterfs [-f] [-L LABEL] [--size SIZE] [--copies N] DEVICE|IMAGE...\n"
 	     "Makes one platterfs volume of the partitions or image files.\n"
 	     "\n"
 	     "  -f, --force        overwrite a filesystem, partition table or other signature\n"
 	     "  -L, --label LABEL  name the volume, in up to 63 bytes\n"
 	     "      --size SIZE    use only so much of each device, such as 500G; creates or extends an image\n"
+	     "      --copies N     keep file data on N disks, 1 to 3, unless a directory says otherwise\n"
 	     "      --ssd DEVICE   take that one of the devices for an SSD, whatever it says\n"
 	     "      --hdd DEVICE   take it for a hard disk\n"
 	     "  -q, --quiet        print only errors and warnings\n"
@@ -63,6 +64,14 @@ static int read_size(struct job *job, const char *text, struct error *error)
 	if (BLOCKS_IN(job->bytes) > DEVICE_BLOCKS_MAX)
 		return error_set(error, -EINVAL, "--size: %s is too large; a device holds at most 1 PiB",
 				 size_rounded(job->bytes).text);
+	return 0;
+}
+
+static int read_copies(struct job *job, const char *text, struct error *error)
+{
+	if (strlen(text) != 1 || *text < '1' || *text > '0' + COPIES_MAX)
+		return error_set(error, -EINVAL, "--copies: give 1, 2 or 3");
+	job->format.copies = (unsigned)(*text - '0');
 	return 0;
 }
 
@@ -115,15 +124,11 @@ static int check_job(const struct job *job, struct error *error)
 static int read_arguments(int count, char **words, struct job *job)
 {
 	static const struct option flags[] = {
-		{"force", no_argument, NULL, 'f'},
-		{"label", required_argument, NULL, 'L'},
-		{"size", required_argument, NULL, 'S'},
-		{"ssd", required_argument, NULL, 'D'},
-		{"hdd", required_argument, NULL, 'H'},
-		{"quiet", no_argument, NULL, 'q'},
-		{"help", no_argument, NULL, 'h'},
-		{"version", no_argument, NULL, 'V'},
-		{NULL},
+		{"force", no_argument, NULL, 'f'},	{"label", required_argument, NULL, 'L'},
+		{"size", required_argument, NULL, 'S'}, {"copies", required_argument, NULL, 'C'},
+		{"ssd", required_argument, NULL, 'D'},	{"hdd", required_argument, NULL, 'H'},
+		{"quiet", no_argument, NULL, 'q'},	{"help", no_argument, NULL, 'h'},
+		{"version", no_argument, NULL, 'V'},	{NULL},
 	};
 	struct error error;
 	for (int flag; (flag = getopt_long(count, words, ":fL:qhV", flags, NULL)) != -1;) {
@@ -136,6 +141,10 @@ static int read_arguments(int count, char **words, struct job *job)
 			break;
 		case 'S':
 			if (read_size(job, optarg, &error) < 0)
+				return fail(EXIT_USAGE, &error);
+			break;
+		case 'C':
+			if (read_copies(job, optarg, &error) < 0)
 				return fail(EXIT_USAGE, &error);
 			break;
 		case 'D':
@@ -216,11 +225,46 @@ static int extend_image(const struct job *job, unsigned index, struct error *err
 			 strerror(errno));
 }
 
+static bool has_hard_disk(const struct job *job)
+{
+	for (unsigned index = 0; index < job->count; index++)
+		if (!job->ssds[index])
+			return true;
+	return false;
+}
+
+static bool takes_data(const struct job *job, unsigned index)
+{
+	return !job->ssds[index] || !has_hard_disk(job);
+}
+
+static int check_copies(const struct job *job, struct error *error)
+{
+	unsigned disks = 0;
+	for (unsigned index = 0; index < job->count; index++) {
+		bool counts = takes_data(job, index);
+		uint64_t whole = job->disks[index]->whole_disk;
+		for (unsigned earlier = 0; earlier < index && whole; earlier++)
+			counts &= !takes_data(job, earlier) || job->disks[earlier]->whole_disk != whole;
+		disks += counts;
+	}
+	if (job->format.copies <= disks)
+		return 0;
+	return error_set(error, -EINVAL, "%u copies need %u disks for file data, and there %s %u%s", job->format.copies,
+			 job->format.copies, disks == 1 ? "is" : "are", disks,
+			 disks < job->count
+				 ? "; partitions of one disk count as one, and an SSD beside hard disks as none"
+				 : "");
+}
+
 static int prepare_disks(struct job *job, struct error *error)
 {
 	int result = 0;
 	for (unsigned index = 0; index < job->count && result == 0; index++)
 		result = check_disk(job, job->disks[index], error);
+	for (unsigned index = 0; index < job->count; index++)
+		job->disks[index]->solid_state = job->ssds[index] = is_ssd(job, index);
+	result = result ? result : check_copies(job, error);
 	for (unsigned index = 0; index < job->count && result == 0; index++)
 		result = extend_image(job, index, error);
 	for (unsigned index = 0; index < job->count && result == 0; index++) {
@@ -229,20 +273,11 @@ static int prepare_disks(struct job *job, struct error *error)
 				"mkfs.platterfs: warning: %s is misaligned, which makes writes slow on most disks; "
 				"start the partition at a multiple of 1 MiB\n",
 				job->disks[index]->name);
-		job->disks[index]->solid_state = job->ssds[index] = is_ssd(job, index);
 		result = file_disk_wipe(job->disks[index], error);
 		if (job->bytes)
 			job->disks[index]->blocks = BLOCKS_IN(job->bytes);
 	}
 	return result;
-}
-
-static bool has_hard_disk(const struct job *job)
-{
-	for (unsigned index = 0; index < job->count; index++)
-		if (!job->ssds[index])
-			return true;
-	return false;
 }
 
 static void print_roles(const struct job *job)
@@ -267,6 +302,8 @@ static void print_summary(const struct job *job, uint64_t bytes)
 		printf(" and %u more", job->count - 1);
 	printf(", UUID %s%s%s\n", uuid, *label ? ", label " : "", label);
 	print_roles(job);
+	if (job->format.copies > 1)
+		printf("Files have %u copies, each on another disk.\n", job->format.copies);
 	free(first);
 	free(label);
 }
@@ -287,7 +324,7 @@ static int format(struct job *job, struct runtime *runtime, struct error *error)
 	}
 	uint64_t bytes = 0;
 	for (unsigned index = 0; index < job->count; index++)
-		bytes += job->ssds[index] && has_hard_disk(job) ? 0 : job->disks[index]->blocks * BLOCK_BYTES;
+		bytes += takes_data(job, index) ? job->disks[index]->blocks * BLOCK_BYTES : 0;
 	uuid_generate(job->format.volume);
 	struct caller owner = {.uid = getuid(), .gid = getgid()};
 	result = fs_format(runtime, job->disks, job->count, &job->format, &owner, error);

@@ -5,8 +5,8 @@
 static const uint64_t node_cache_bytes = 256 * MIB;
 
 static void (*const tree_passes[])(struct checker *) = {
-	check_nodes, check_items,  check_lost_extents, check_inodes,	  check_space,	check_lost_data,
-	check_files, check_xattrs, check_groups,       check_directories, check_counts,
+	check_nodes, check_items,  check_lost_extents, check_inodes,	  check_copies, check_space, check_lost_data,
+	check_files, check_xattrs, check_groups,       check_directories, check_counts, check_needs,
 };
 
 static int write_patch(struct store *store, const struct patch *patch)
@@ -94,6 +94,7 @@ int check_volume(struct runtime *runtime, struct disk **disks, unsigned count, c
 		 struct check_result *result, struct error *error)
 {
 	const struct store_settings store_settings = {.read_only = !settings->repair,
+						      .degraded = settings->degraded,
 						      .forgiving = true,
 						      .borrows_disks = true,
 						      .node_cache_bytes = node_cache_bytes};

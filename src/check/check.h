@@ -11,6 +11,7 @@ struct check_settings {
 	bool repair;	  /* else nothing is written */
 	bool trust_clean; /* look only at labels, stamps and slots, unless they or the last mount show damage */
 	bool safe_only;	  /* repair only if that loses nothing */
+	bool degraded;	  /* members may be missing */
 	/* One line for each problem; may be NULL. `name` is that of its row in problems.h. */
 	void (*report)(void *context, const char *name, const char *line);
 	void *context;

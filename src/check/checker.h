@@ -134,6 +134,7 @@ void check_nodes(struct checker *checker);
 void check_items(struct checker *checker);
 void check_lost_extents(struct checker *checker);
 void check_inodes(struct checker *checker);
+void check_copies(struct checker *checker);
 void check_space(struct checker *checker);
 void check_lost_data(struct checker *checker);
 void check_files(struct checker *checker);
@@ -141,8 +142,9 @@ void check_xattrs(struct checker *checker);
 void check_groups(struct checker *checker);
 void check_directories(struct checker *checker);
 void check_counts(struct checker *checker);
+void check_needs(struct checker *checker);
 
-/* lost.c: the file no longer has this extent, so what that held must not read as zeros. */
+/* lost.c: the file no longer has this extent, so what no other copy has must not read as zeros. */
 void extent_dropped(struct checker *checker, uint64_t inode, const struct extent *extent);
 
 /* inodes.c: a new inode with no links that belongs to the root directory's owner. */

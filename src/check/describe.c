@@ -123,6 +123,7 @@ static void show_policy(FILE *out, const struct policy *policy)
 	number(out, "zone", policy->tracks);
 	FIELD(*policy, io_class);
 	FIELD(*policy, never_defragment);
+	number(out, "copies", policy_copies(policy));
 	FIELD(*policy, stripe_width);
 	FIELD(*policy, stripe_unit_blocks);
 	if (policy->has_device)
@@ -142,6 +143,8 @@ static void show_inode(FILE *out, const struct inode_record *inode)
 	FIELD(*inode, flags);
 	FIELD(*inode, size);
 	FIELD(*inode, blocks);
+	EACH_COPY (copy, inode_maps(inode) > 1 ? ALL_MAPS : 0)
+		(void)fprintf(out, "%s%" PRIu64, copy ? "," : " copy_blocks=", inode->copy_blocks[copy]);
 	FIELD(*inode, device_number);
 	moment(out, "atime", inode->atime);
 	moment(out, "mtime", inode->mtime);
@@ -156,6 +159,7 @@ static void show_inode(FILE *out, const struct inode_record *inode)
 		FIELD(*inode, next_cookie);
 		FIELD(*inode, next_child);
 		FIELD(*inode, children_end);
+		FIELD(*inode, outdated_copies);
 	}
 }
 
@@ -169,6 +173,7 @@ static void show_extent(FILE *out, const struct extent *extent)
 	FIELD(*extent, phase);
 	FIELD(*extent, tail);
 	FIELD(*extent, unwritten);
+	FIELD(*extent, copy);
 }
 
 static void show_owner(FILE *out, const struct owner_record *owner)
@@ -207,6 +212,11 @@ static void show_group(FILE *out, const struct group_record *group)
 static void show_intent(FILE *out, const struct intent_record *intent)
 {
 	number(out, "blocks", intent->count);
+}
+
+static void show_need(FILE *out, const struct need_record *need)
+{
+	FIELD(*need, blocks);
 }
 
 static void show_lost(FILE *out, const struct lost_record *lost)
@@ -321,6 +331,7 @@ DESCRIBER(visits, visits_record)
 DESCRIBER(learning, learning_record)
 DESCRIBER(move, move_record)
 DESCRIBER(intent, intent_record)
+DESCRIBER(need, need_record)
 DESCRIBER(lost, lost_record)
 DESCRIBER(scrub, scrub_record)
 DESCRIBER(damage, damage_record)
@@ -351,7 +362,7 @@ static const struct {
 	[ITEM_VISITS] = {"visits", describe_visits},	[ITEM_LEARNING] = {"learning", describe_learning},
 	[ITEM_MOVE] = {"move", describe_move},		[ITEM_INTENT] = {"intent", describe_intent},
 	[ITEM_LOST] = {"lost", describe_lost},		[ITEM_SCRUB] = {"scrub", describe_scrub},
-	[ITEM_DAMAGE] = {"damage", describe_damage},
+	[ITEM_DAMAGE] = {"damage", describe_damage},	[ITEM_NEED] = {"need", describe_need},
 };
 
 void describe_item(FILE *out, const struct item *item)

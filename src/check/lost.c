@@ -53,24 +53,28 @@ static uint64_t lose(struct checker *checker, const struct census *inode, struct
 	return lost.end - lost.first;
 }
 
-void extent_dropped(struct checker *checker, uint64_t inode, const struct extent *extent)
-{
-	struct census *census = census_find(checker, inode);
-	census->dropped_blocks += extent->length;
-	if (!extent->unwritten)
-		lose(checker, census, (struct lost_record){extent->logical, extent_end(extent)}, "");
-}
-
 /* The first run of blocks with no extent, from `hole->end` on and below `limit`. */
 static bool next_hole(struct checker *checker, uint64_t inode, uint64_t limit, struct lost_record *hole)
 {
 	struct extent extent;
-	bool more;
-	for (hole->first = hole->end;
-	     (more = extent_find(checker, inode, hole->first, &extent)) && extent.logical <= hole->first;)
+	bool more = false;
+	for (hole->first = hole->end; hole->first < limit &&
+				      (more = extent_find(checker, inode, hole->first, &extent)) &&
+				      extent.logical <= hole->first;)
 		hole->first = extent_end(&extent);
 	hole->end = more ? MIN(extent.logical, limit) : limit;
 	return hole->first < hole->end;
+}
+
+void extent_dropped(struct checker *checker, uint64_t inode, const struct extent *extent)
+{
+	struct census *census = census_find(checker, inode);
+	for (struct lost_record hole = {.end = extent->logical};
+	     next_hole(checker, inode, extent_end(extent), &hole);) {
+		census->dropped_blocks += hole.end - hole.first;
+		if (!extent->unwritten)
+			lose(checker, census, hole, "");
+	}
 }
 
 static uint64_t lose_checksummed(struct checker *checker, const struct census *inode, struct lost_record hole)

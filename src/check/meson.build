@@ -1,6 +1,7 @@
 sources += files(
   'access.c',
   'check.c',
+  'copies.c',
   'describe.c',
   'directories.c',
   'files.c',

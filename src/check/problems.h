@@ -27,6 +27,9 @@
 	X(EXTENT_LOST, "extent-lost", true, "an extent is missing", "restore it from the reverse map")              \
 	X(EXTENT_OVERLAP, "extent-overlap", true, "two extents map the same offset", "shorten the second")          \
 	X(EXTENT_OUTSIDE, "extent-outside", true, "an extent lies on no disk of the volume", "remove it")           \
+	X(COPIES, "copies", true, "two copies of a block disagree, or lie on one device",                           \
+	  "drop one, to be made again")                                                                             \
+	X(NEED, "need", false, "the record of the copies that it lacks is wrong", "correct it")                     \
 	X(SPACE_SHARED, "space-shared", true, "it shares blocks that are not provably its own", "take them away")   \
 	X(SPACE_LEAKED, "space-leaked", false, "blocks are taken, but no file has them", "free them")               \
 	X(OWNER, "owner", false, "an extent is not in the reverse map", "add it")                                   \

@@ -64,6 +64,7 @@ static const struct request_type request_types[] = {
 	{"links", ADMINISTRATOR, READS, request_links},
 	{"scrub_stop", ADMINISTRATOR, READS, request_scrub_stop},
 	{"status", ANYONE, READS, request_status},
+	{"needs", ADMINISTRATOR, READS, request_needs},
 	{"reset_errors", ADMINISTRATOR, WRITES, request_reset_errors},
 	{"devices", ANYONE, READS, request_devices},
 	{"grow", ADMINISTRATOR, WRITES, request_grow},

@@ -134,4 +134,5 @@ int request_links(struct ctl_call *call);
 
 /* status.c */
 int request_status(struct ctl_call *call);
+int request_needs(struct ctl_call *call);
 int request_reset_errors(struct ctl_call *call);

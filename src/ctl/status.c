@@ -1,9 +1,11 @@
-/* The "status" request. It answers from memory, so that it wakes no disk. */
+/* The state of the volume. "status" answers from memory, so that it wakes no disk. */
 #include "ctl/request.h"
 
 #include "fs/health.h"
 #include "pool/failure.h"
 #include "pool/mirrors.h"
+
+enum { NEEDS_PER_REPLY = 1024 };
 
 static json_t *describe_scrub(const struct scrub_totals *totals, const char *time_name)
 {
@@ -43,7 +45,29 @@ int request_status(struct ctl_call *call)
 		  "current_scrub", describe_scrub(&health->scrub.current, "began"), "scrubbing", health->scrubbing);
 	ctl_reply(call, "{s:i, s:i}", "metadata_disks", pool_mirrored_disks(fs->pool), "metadata_disks_wanted",
 		  pool_mirrors_wanted(fs->pool));
+	ctl_reply(call, "{s:{s:I, s:I, s:b}}", "copies", "pending_files", (json_int_t)fs->meta.needs.inodes,
+		  "missing_bytes", bytes_of(fs->meta.needs.blocks), "working", copier_is_busy(fs));
 	return request_devices(call);
+}
+
+/* The inodes from "from" on that lack copies; "next" goes on. */
+int request_needs(struct ctl_call *call)
+{
+	uint64_t next = 0;
+	struct item item;
+	struct need_record need;
+	int result = ctl_number(call, "from", ID_MAX, &next);
+	json_t *inodes = json_array();
+	for (unsigned seen = 0; !result && seen < NEEDS_PER_REPLY; seen++) {
+		result = store_seek(&call->fs->store, ITEM_NEED, 0, next, &item);
+		if (result || (result = need_decode(&need, &item)))
+			break;
+		next = item.key.low + 1;
+		if (need.blocks)
+			json_array_append_new(inodes, json_integer((json_int_t)item.key.low));
+	}
+	ctl_reply(call, "{s:o, s:I, s:b}", "inodes", inodes, "next", (json_int_t)next, "more", !result);
+	return result == -ENOENT ? 0 : result;
 }
 
 int request_reset_errors(struct ctl_call *call)

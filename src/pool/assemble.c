@@ -168,9 +168,12 @@ static int check_complete(const struct pool *pool, const struct assembly *assemb
 			log_line("%s", pool_describe_missing(pool, device).text);
 	if (accepted)
 		return 0;
-	return error_set(
-		error, -ENXIO, "%s; connect it, or name it %s%s", pool_describe_missing(pool, (unsigned)missing).text,
-		assembly->forgiving ? "too" : "with -o device=", metadata ? ", or mount with -o degraded" : "");
+	return error_set(error, -ENXIO, "%s; connect it, or name it %s%s",
+			 pool_describe_missing(pool, (unsigned)missing).text,
+			 assembly->forgiving ? "too" : "with -o device=",
+			 !metadata	       ? ""
+			 : assembly->forgiving ? ", or give --degraded"
+					       : ", or mount with -o degraded");
 }
 
 static int assemble(struct pool *pool, struct candidate *candidates, unsigned count, struct assembly *assembly,

@@ -1,5 +1,6 @@
 /* Each row of the problem table: it is found, it is repaired with the least loss, and a second run is clean. */
 #include "check/problems.h"
+#include "copies.h"
 #include "tamper.h"
 
 #include <stdio.h>
@@ -359,6 +360,20 @@ static void miscount_regions(struct tamper *tamper)
 	TAMPER_PUT(tamper, item_key(ITEM_REGION, 0, 7 * REGION_BLOCKS), region, &(struct region_record){5});
 }
 
+static void add_need(struct tamper *tamper)
+{
+	TAMPER_PUT(tamper, item_key(ITEM_NEED, 0, sample.a), need, &(struct need_record){5});
+	TAMPER_PUT(tamper, item_key(ITEM_NEED, 0, 999999), need, &(struct need_record){5});
+}
+
+static void unwrite_first_copy(struct tamper *tamper)
+{
+	struct extent extent = get_extent(tamper, sample.a);
+	extent.unwritten = true;
+	extent.tail = 0;
+	put_extent(tamper, sample.a, extent);
+}
+
 static void add_sums(struct tamper *tamper)
 {
 	TAMPER_PUT(tamper, item_key(ITEM_SUMS, sample.reserved, 0), sums, &(struct sums_record){{77}});
@@ -467,6 +482,12 @@ static void expect_link_is_a_file(struct machine *machine)
 	file_expect(machine, "link", 0, 0);
 }
 
+static void expect_all_protected(struct machine *machine)
+{
+	sample_expect(machine);
+	expect_protected(machine);
+}
+
 static void expect_no_xattr(struct machine *machine)
 {
 	struct inode *a = file_open(machine, "a");
@@ -487,7 +508,7 @@ static const struct {
 	void (*spoil_items)(struct tamper *);
 	void (*spoil_blocks)(struct machine *);
 	void (*expect)(struct machine *); /* NULL: nothing is lost */
-	unsigned disks;
+	unsigned disks, copies;
 } cases[] = {
 	{PROBLEM_LABEL, NULL, lose_label},
 	{PROBLEM_LABEL, NULL, lose_label_copy, .disks = 3},
@@ -552,6 +573,11 @@ static const struct {
 	{PROBLEM_UNREACHABLE, lose_directory_entry, .expect = expect_directory_found},
 	{PROBLEM_GROUP, lose_group},
 	{PROBLEM_GROUP, lose_group_slot},
+	{PROBLEM_EXTENT_LOST, lose_extent, .expect = expect_all_protected, .disks = 2, .copies = 2},
+	{PROBLEM_NEED, lose_extent_and_owner, .expect = expect_all_protected, .disks = 2, .copies = 2},
+	{PROBLEM_NEED, add_need},
+	{PROBLEM_EXTENT_OUTSIDE, move_extent_outside, .expect = expect_all_protected, .disks = 2, .copies = 2},
+	{PROBLEM_COPIES, unwrite_first_copy, .expect = expect_all_protected, .disks = 2, .copies = 2},
 };
 
 TEST(every_problem_has_a_case)
@@ -564,7 +590,8 @@ TEST(every_problem_has_a_case)
 
 static struct machine *spoiled_machine(unsigned row)
 {
-	struct machine *machine = sample_create((struct plan){.seed = row, .disks = cases[row].disks}, &sample);
+	struct machine *machine = sample_create(
+		(struct plan){.seed = row, .disks = cases[row].disks, .copies = cases[row].copies}, &sample);
 	if (cases[row].spoil_blocks) {
 		cases[row].spoil_blocks(machine);
 	} else {

@@ -92,7 +92,8 @@ static void explain_layout(void)
 	puts("\nSettings, also as the xattrs " LAYOUT_XATTR_PREFIX "NAME:");
 	for (const struct layout_setting *setting = layout_settings; setting->name; setting++)
 		print_setting_help(setting->name, setting->values, setting->help);
-	puts("\nA directory passes them on to new files. platterfs defrag moves existing data.");
+	puts("\nA directory passes them on to new files. platterfs defrag moves existing data.\n"
+	     "A change of copies also reaches what exists, in the background; platterfs protect waits for that.");
 }
 
 const struct subcommand layout_command = {

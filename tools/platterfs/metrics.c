@@ -46,6 +46,8 @@ static void print_volume_metrics(const json_t *status, const char *mount)
 		{"metadata_damaged", "1 if the volume needs fsck.", field_true(status, "metadata_damaged")},
 		{"damaged_files", "Files that are listed as damaged.",
 		 json_array_size(json_object_get(status, "damaged_files"))},
+		{"missing_copy_bytes", "Copies that files should have and lack.",
+		 field_number(json_object_get(status, "copies"), "missing_bytes")},
 		{"last_scrub_timestamp_seconds", "When the last whole scrub ended, or 0.",
 		 field_number(scrub, "ended")},
 		{"last_scrub_damaged_bytes", "File data that it found damaged.", field_number(scrub, "damaged_bytes")},

@@ -52,6 +52,18 @@ static void judge_device(json_t *status, const json_t *device)
 	free(name);
 }
 
+static void judge_copies(json_t *status)
+{
+	const json_t *copies = json_object_get(status, "copies");
+	if (!field_number(copies, "pending_files"))
+		return;
+	if (field_true(copies, "working"))
+		advise(status, NOTE, "Copies are being made or dropped. 'platterfs protect' waits for that.");
+	else if (field_number(copies, "missing_bytes"))
+		advise(status, PROBLEM, "Some files lack copies, and %s. 'platterfs protect --list' names them.",
+		       protect_obstacle(status));
+}
+
 /* Adds "healthy" and "advice". */
 static void judge(json_t *status)
 {
@@ -67,6 +79,7 @@ static void judge(json_t *status)
 		active += device_has_state(device, "active");
 		mirrors += field_true(device, "metadata");
 	}
+	judge_copies(status);
 	if (json_array_size(json_object_get(status, "damaged_files")))
 		advise(status, PROBLEM, "Restore the damaged files from a backup, or delete them.");
 	if (field_true(status, "more_damaged_files"))
@@ -136,6 +149,15 @@ static void print_scrubs(const json_t *status)
 	}
 }
 
+static void print_copies(const json_t *status)
+{
+	const json_t *copies = json_object_get(status, "copies");
+	uint64_t files = field_number(copies, "pending_files");
+	if (field_number(copies, "missing_bytes"))
+		printf("Not yet protected: %s of copies, for %" PRIu64 " file%s\n",
+		       size_rounded(field_number(copies, "missing_bytes")).text, files, files == 1 ? "" : "s");
+}
+
 static void print_files(const json_t *status)
 {
 	const json_t *files = json_object_get(status, "damaged_files");
@@ -165,6 +187,7 @@ static void print_status(const json_t *status, const char *mount_point)
 	free(shown);
 	print_devices(json_object_get(status, "devices"));
 	print_scrubs(status);
+	print_copies(status);
 	print_files(status);
 	json_array_foreach (json_object_get(status, "advice"), index, line)
 		printf("%s- %s\n", index ? "" : "\nWhat to do:\n", json_string_value(line));
