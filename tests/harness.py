@@ -287,6 +287,16 @@ class Workshop:
             return Disk(image, image)
         return Disk(self.attach(image, "--sector-size", {"loop": 512, "loop4k": 4096}[kind]), image)
 
+    def partitions(self, count, size):
+        """Blank partitions of one loop device."""
+        whole, sectors, parts = self.attach(self.disk(size=(count + 1) * size), "--partscan"), size // 512, []
+        for number in range(1, count + 1):
+            run("addpart", whole, number, number * sectors, sectors)
+            numbers = Path(f"/sys/class/block/{os.path.basename(whole)}p{number}/dev").read_text()
+            parts.append(Disk(self.new_path("partition"), whole))
+            run("mknod", parts[-1], "b", *numbers.strip().split(":"))
+        return parts
+
     def emulated_disk(self, size=GIB, profile="desktop"):
         with mock.patch.dict(os.environ, {MARK: str(self.new_path("emulator"))}):
             disk = EmulatedDisk(self.releases.enter_context(hard_disk(profile, size)))

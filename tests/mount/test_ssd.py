@@ -5,7 +5,7 @@ from pathlib import Path
 
 from test_pools import SMALL, column, device, devices_of, expect_files, populate, refused, size_of
 
-from harness import MIB, Disk, run, run_json, wait_until, write_synced
+from harness import MIB, run, run_json, wait_until, write_synced
 
 
 def test_the_rotational_flag_decides_unless_the_user_does(workshop):
@@ -73,13 +73,7 @@ def test_a_volume_mounts_and_works_after_its_ssd_has_gone(workshop):
     assert run_json("platterfs", "status", "--json", volume.root)["healthy"]
 
 
-def test_the_mirrors_keep_off_two_partitions_of_one_disk(workshop, scratch):
-    whole, sectors = workshop.attach(workshop.disk(size=3 * SMALL), "--partscan"), SMALL // 512
-    for number in (1, 2):
-        run("addpart", whole, number, number * sectors, sectors)
-        with open(f"/sys/class/block/{os.path.basename(whole)}p{number}/dev") as numbers:
-            run("mknod", scratch / f"part{number}", "b", *numbers.read().strip().split(":"))
-    partitions = [Disk(scratch / name, whole) for name in ("part1", "part2")]
-    volume = workshop.volume(disks=[*partitions, workshop.disk("loop", SMALL)])
+def test_the_mirrors_keep_off_two_partitions_of_one_disk(workshop):
+    volume = workshop.volume(disks=[*workshop.partitions(2, SMALL), workshop.disk("loop", SMALL)])
     assert column(volume, "metadata") == [True, False, True]
     assert run_json("platterfs", "status", "--json", volume.root)["metadata_disks"] == 2
