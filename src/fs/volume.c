@@ -269,6 +269,19 @@ void fs_drop_cache(struct fs *fs)
 	readahead_forget(&fs->reader.readahead);
 }
 
+/* What one disk has beyond the others takes no data with several copies, and the metadata may all lie on those others.
+ */
+static uint64_t room_for_data(struct fs *fs, uint64_t free_blocks, unsigned copies)
+{
+	uint64_t all = zones_room_for_data(&fs->placer, free_blocks) / copies;
+	if (copies == 1)
+		return all;
+	uint64_t unmatched = space_available(&fs->space) / copies - space_room(&fs->space, copies);
+	uint64_t matched = free_blocks / copies - MIN(free_blocks / copies, unmatched);
+	uint64_t metadata = matched * copies - zones_room_for_data(&fs->placer, matched * copies);
+	return MIN(all, matched - MIN(matched, metadata));
+}
+
 void fs_statfs(struct fs *fs, struct statvfs *statistics)
 {
 	fs_statfs_for(fs, 1, statistics);
@@ -284,16 +297,13 @@ void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)
 		total += space_device_capacity(&fs->space, device);
 	available = MIN(available, total);
 	uint64_t free_inodes = available * (BLOCK_BYTES / INODE_COST_BYTES);
-	uint64_t room = zones_room_for_data(&fs->placer, available);
 	copies = space_copies_possible(&fs->space, copies);
-	/* What one disk has beyond the others takes no such data. */
-	uint64_t unmatched = space_available(&fs->space) / copies - space_room(&fs->space, copies);
 	*statistics = (struct statvfs){
 		.f_bsize = BLOCK_BYTES,
 		.f_frsize = BLOCK_BYTES,
 		.f_blocks = total / copies,
 		.f_bfree = available / copies,
-		.f_bavail = room / copies - MIN(room / copies, unmatched),
+		.f_bavail = room_for_data(fs, available, copies),
 		.f_files = fs->meta.volume.inodes + free_inodes,
 		.f_ffree = free_inodes,
 		.f_favail = free_inodes,

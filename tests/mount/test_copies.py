@@ -109,7 +109,7 @@ def test_df_counts_in_the_copies_of_its_path_and_write_refuses_the_rest(workshop
                 file.write(bytes(MIB))
         assert refusal.value.errno == errno.ENOSPC
         os.fsync(file.fileno())
-    assert (volume / "safe/file").stat().st_size == pytest.approx(safe.f_bavail * safe.f_frsize, rel=0.03)
+    assert (volume / "safe/file").stat().st_size == pytest.approx(safe.f_bavail * safe.f_frsize, rel=0.05)
     assert status(volume)["copies"]["missing_bytes"] == 0
     write_synced(volume / "plain", bytes(100 * MIB))
 

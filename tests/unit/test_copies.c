@@ -98,7 +98,7 @@ static const struct {
 	{2, {64, 64, 64}}, {2, {64, 200}}, {2, {64, 64, 128}}, {3, {64, 64, 80, 160}}, {2, {64, 90, 70, 66}},
 };
 
-TEST_EACH(write_refuses_exactly_what_has_no_room_on_enough_disks, COUNT_OF(pools))
+static struct machine *start_uneven(unsigned row)
 {
 	unsigned copies = pools[row].copies;
 	struct machine *machine =
@@ -107,6 +107,26 @@ TEST_EACH(write_refuses_exactly_what_has_no_room_on_enough_disks, COUNT_OF(pools
 		plug_in(machine, pools[row].mib[disk] * MIB);
 	machine_format(machine);
 	machine_mount(machine);
+	return machine;
+}
+
+TEST_EACH(what_df_shows_for_several_copies_can_be_preallocated, COUNT_OF(pools))
+{
+	struct machine *machine = start_uneven(row);
+	struct inode *inode = file_open(machine, "file");
+	struct statvfs space;
+	fs_statfs_for(machine->fs, pools[row].copies, &space);
+	EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, space.f_bavail * BLOCK_BYTES));
+	EXPECT_EQUAL(machine->fs->meta.needs.blocks, 0);
+	EXPECT_BETWEEN(space_room(&machine->fs->space, pools[row].copies), 0, space.f_bavail / 20);
+	file_close(machine, inode);
+	pool_stop(machine);
+}
+
+TEST_EACH(write_refuses_exactly_what_has_no_room_on_enough_disks, COUNT_OF(pools))
+{
+	unsigned copies = pools[row].copies;
+	struct machine *machine = start_uneven(row);
 	struct statvfs before;
 	fs_statfs_for(machine->fs, copies, &before);
 	static uint8_t zeros[MIB];
