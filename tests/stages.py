@@ -7,8 +7,13 @@ import platform
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -42,6 +47,7 @@ def verdict(passed):
     return Counter(passed=1) if passed else Counter(failed=1)
 
 
+@cache
 def build(kind, *targets):
     compiler, options = BUILD_KINDS[kind]
     folder = BUILDS / kind
@@ -139,6 +145,8 @@ def boot():
 
 
 DEFAULT_STAGES = [lint, unit, address, thread, fuzz, mount, suites, package]
+# These only compute, and no clock decides their verdict. They get the processor time that the others leave.
+BACKGROUND = {"lint", "unit", "address"}
 STAGES = {stage.__name__: stage for stage in [*DEFAULT_STAGES, boot]}
 
 
@@ -160,6 +168,39 @@ def run_stage(name):
     return counts
 
 
+def run_stages(names):
+    """Each stage's seconds and counts."""
+    results = {}
+    for name in names:
+        start = time.monotonic()
+        counts = run_stage(name)
+        results[name] = time.monotonic() - start, counts
+    return results
+
+
+def run_in_background(names, log):
+    os.nice(10)
+    with open(log, "ab") as output:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(output.fileno(), stream.fileno())
+    results = run_stages(names)
+    sys.stdout.flush()
+    return results
+
+
+def run_side_by_side(names):
+    behind = [name for name in names if name in BACKGROUND]
+    if len(behind) in (0, len(names)):
+        return run_stages(names)
+    with suppress(BuildError):  # the stages that need this build report it
+        build("plain")
+    with tempfile.NamedTemporaryFile() as log, ProcessPoolExecutor(1, get_context("fork")) as pool:
+        background = pool.submit(run_in_background, behind, log.name)
+        results = run_stages([name for name in names if name not in BACKGROUND]) | background.result()
+        print(log.read().decode(errors="replace"), end="")
+    return results
+
+
 def main():
     parser = argparse.ArgumentParser(
         prog="tests/run",
@@ -171,12 +212,9 @@ def main():
     names = parser.parse_args().stages or [stage.__name__ for stage in DEFAULT_STAGES]
     for name in set(names) - set(STAGES):
         parser.error(f"no stage '{name}'; choose from {', '.join(STAGES)}")
-    total, lines = Counter(), []
-    for name in names:
-        start = time.monotonic()
-        counts = run_stage(name)
-        total += counts
-        lines.append(f"{name:9}{time.monotonic() - start:5.0f} s   {summary(counts)}")
+    results = run_side_by_side(list(dict.fromkeys(names)))
+    total = sum((counts for _, counts in results.values()), Counter())
+    lines = [f"{name:9}{seconds:5.0f} s   {summary(counts)}" for name, (seconds, counts) in results.items()]
     print("", *lines, "", summary(total), sep="\n")
     return 1 if total["failed"] else 0
 

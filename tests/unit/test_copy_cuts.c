@@ -256,7 +256,7 @@ static void run_scenario(void *argument)
 			     .redundant = true,
 			     .may_fill = scenario->room_bytes != 0},
 		.model = &trial.workload.model,
-		.one_in = 3,
+		.one_in = 5,
 	};
 	struct dice *dice = &trial.workload.dice;
 	struct plan plan = {.disks = scenario->disks,
@@ -320,9 +320,9 @@ static const struct scenario omissions[] = {
 	{.omitted_safeguards = SAFEGUARD_EQUAL_COPIES, .disks = 2},
 };
 
-TEST_EACH(the_cuts_notice_each_missing_safeguard_of_the_copies, COUNT_OF(omissions))
+TEST_SEEDS(the_cuts_notice_each_missing_safeguard_of_the_copies, COUNT_OF(omissions))
 {
-	struct scenario scenario = omissions[row];
+	struct scenario scenario = omissions[seed % COUNT_OF(omissions)];
 	scenario.copies = 2;
 	scenario.steps = 20;
 	while (!unit_fails(run_scenario, &scenario))

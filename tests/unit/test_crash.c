@@ -342,9 +342,9 @@ static const struct scenario omissions[] = {
 	{.omitted_safeguards = SAFEGUARD_EXPOSED_FLUSH, .disks = 1},
 };
 
-TEST_EACH(the_cuts_notice_each_missing_safeguard, COUNT_OF(omissions))
+TEST_SEEDS(the_cuts_notice_each_missing_safeguard, COUNT_OF(omissions))
 {
-	struct scenario scenario = omissions[row];
+	struct scenario scenario = omissions[seed % COUNT_OF(omissions)];
 	scenario.tasks = 3;
 	scenario.steps = 40;
 	while (!unit_fails(run_scenario, &scenario))
