@@ -4,15 +4,13 @@ pages = [
   'mount.platterfs.8',
   'platterfs-bench.1',
   'platterfs-format.5',
+  'platterfs-xrootd.7',
   'platterfs.1',
   'platterfs.5',
 ]
 
 scdoc = find_program('scdoc')
 foreach page : pages
-  if not import('fs').exists(page + '.scd')
-    continue
-  endif
   custom_target(page,
     input: page + '.scd',
     output: page,

@@ -1,4 +1,4 @@
-"""The README's XRootD recipe, in a network namespace that has only loopback."""
+"""The manual's XRootD recipe, in a network namespace that has only loopback."""
 
 import os
 import random
@@ -15,8 +15,9 @@ ISOLATED = ["unshare", "--net", "--uts", "sh", "-ec", 'ip link set lo up; hostna
 
 
 def recipe(mount, state):
-    """The configuration in the README, with the test's folders in place of the system's."""
-    text = re.search(r"xrootd-platterfs\.cfg <<EOF\n(.*?)^EOF", (SOURCE / "README.md").read_text(), re.S | re.M)[1]
+    """The configuration in the manual, with the test's folders in place of the system's."""
+    page = (SOURCE / "man/platterfs-xrootd.7.scd").read_text()
+    text = re.search(r"xrootd-platterfs\.cfg <<EOF\n(.*?)^EOF", page, re.S | re.M)[1]
     for system, ours in [("/srv/data", mount), ("/var/spool/xrootd", state), ("/run/xrootd", state)]:
         assert system in text
         text = text.replace(system, str(ours))
