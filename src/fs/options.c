@@ -12,8 +12,7 @@
 #define MEMORY_BYTES_MAX (KIB * GIB)
 #define KERNEL_READAHEAD_BYTES_MAX GIB
 #define SHORT_BYTES_MAX GIB
-#define COMMIT_SECONDS_MAX 86400
-#define SPINDOWN_SECONDS_MAX 86400
+#define SECONDS_MAX 86400
 
 /* The `constant` of an option that sets a bool, or with NEGATED clears it. */
 #define FLAG(field) offsetof(struct mount_options, field)
@@ -134,21 +133,30 @@ static struct option_text show_cache_policy(const struct fs_options *options)
 	return text_of(options->cache.policy == CACHE_LRU ? "lru" : "atca");
 }
 
+/* A time of up to a day, to the millisecond, since 0.1m is not exactly 6 in binary. `word` stands for 0. */
+static int parse_time(const struct mount_option *option, const char *value, const char *word, nanos unit, nanos *time,
+		      struct error *error)
+{
+	double seconds = 0;
+	struct error cause;
+	if (strcasecmp(value, word) != 0 && duration_parse(value, &seconds, &cause) < 0)
+		return error_set(error, -EINVAL, "%s: %s", option->name, cause.text);
+	nanos parsed = (nanos)(MIN(seconds, SECONDS_MAX + 1) * 1000 + 0.5) * MILLISECOND;
+	if (parsed % unit || parsed > SECONDS_MAX * SECOND || (unit == SECOND && seconds > 0 && !parsed)) {
+		error_set(&cause, 0, "%s, or %s",
+			  unit == SECOND ? "a whole number of seconds up to 86400" : "a time of up to a day", word);
+		return refuse_value(option, value, cause.text, error);
+	}
+	*time = parsed;
+	return 0;
+}
+
 SETTER(set_commit)
 {
-	options->fs.commit_seconds = 0;
-	if (strcasecmp(value, "auto") == 0)
-		return 0;
-	double seconds;
-	struct error cause;
-	if (duration_parse(value, &seconds, &cause) < 0)
-		return error_set(error, -EINVAL, "%s: %s", option->name, cause.text);
-	/* To the millisecond, since 0.1m is not exactly 6 in binary. */
-	uint64_t milliseconds = (uint64_t)(MIN(seconds, COMMIT_SECONDS_MAX + 1) * 1000 + 0.5);
-	options->fs.commit_seconds = milliseconds / 1000;
-	if (milliseconds % 1000 || options->fs.commit_seconds > COMMIT_SECONDS_MAX)
-		return refuse_value(option, value, "a whole number of seconds up to 86400, or auto", error);
-	return 0;
+	nanos interval = 0;
+	int result = parse_time(option, value, "auto", SECOND, &interval, error);
+	options->fs.commit_seconds = (uint64_t)(interval / SECOND);
+	return result;
 }
 
 static struct option_text show_commit(const struct fs_options *options)
@@ -160,15 +168,7 @@ static struct option_text show_commit(const struct fs_options *options)
 
 SETTER(set_spindown)
 {
-	double seconds = 0;
-	struct error cause;
-	if (strcasecmp(value, "off") != 0 && duration_parse(value, &seconds, &cause) < 0)
-		return error_set(error, -EINVAL, "%s: %s", option->name, cause.text);
-	uint64_t milliseconds = (uint64_t)(MIN(seconds, SPINDOWN_SECONDS_MAX + 1) * 1000 + 0.5);
-	if (milliseconds % 1000 || milliseconds / 1000 > SPINDOWN_SECONDS_MAX || (seconds > 0 && !milliseconds))
-		return refuse_value(option, value, "a whole number of seconds up to 86400, or off", error);
-	options->fs.sched.spindown = (nanos)milliseconds * MILLISECOND;
-	return 0;
+	return parse_time(option, value, "off", SECOND, &options->fs.sched.spindown, error);
 }
 
 static struct option_text show_spindown(const struct fs_options *options)
@@ -302,16 +302,9 @@ SETTER(add_device)
 SETTER(set_device_wait)
 {
 	options->device_wait = WAIT_AUTO;
-	if (strcasecmp(value, "auto") == 0)
-		return 0;
-	double seconds;
-	struct error cause;
-	if (duration_parse(value, &seconds, &cause) < 0)
-		return error_set(error, -EINVAL, "%s: %s", option->name, cause.text);
-	if (seconds > 86400)
-		return refuse_value(option, value, "a time of up to a day, or auto", error);
-	options->device_wait = (nanos)(seconds * (double)SECOND);
-	return 0;
+	return strcasecmp(value, "auto") == 0
+		       ? 0
+		       : parse_time(option, value, "auto", MILLISECOND, &options->device_wait, error);
 }
 
 const struct mount_option mount_option_table[] = {

@@ -1,5 +1,6 @@
 /* What a volume remembers of damage and of scrubs, and how much of it gets into the log. */
 #include "base/log_limit.h"
+#include "copies.h"
 #include "fs/health.h"
 #include "maint/scrub.h"
 #include "tamper.h"
@@ -20,18 +21,10 @@ static bool lists_block(const struct damage_record *record, uint64_t block)
 	return false;
 }
 
-static uint64_t address_in(struct machine *machine, const char *path, uint64_t logical)
-{
-	struct inode *inode = file_open(machine, path);
-	uint64_t address = file_address(machine, inode, logical);
-	file_close(machine, inode);
-	return address;
-}
-
 /* A second call undoes it. */
 static void flip_block(struct machine *machine, const char *path, uint64_t logical)
 {
-	uint64_t address = address_in(machine, path, logical);
+	uint64_t address = copy_address(machine, path, 0, logical);
 	medium_flip_bit(machine->media[address_device(address)], address_block(address), 5);
 }
 
@@ -208,7 +201,7 @@ TEST(a_scrub_without_a_disk_neither_lists_its_files_nor_forgets_their_damage)
 	for (unsigned index = 0; index < COUNT_OF(names); index++)
 		file_make(machine, names[index], 1, 4 * MIB);
 	machine_remount(machine);
-	unsigned device = address_device(address_in(machine, "a", 0));
+	unsigned device = address_device(copy_address(machine, "a", 0, 0));
 	flip_block(machine, "a", 0);
 	scrub_for(machine, UINT32_MAX);
 	EXPECT_EQUAL(pool_member_record(machine->fs->pool, device)->errors.checksums, 1);

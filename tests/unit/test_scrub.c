@@ -1,3 +1,4 @@
+#include "copies.h"
 #include "maint/scrub.h"
 #include "place/groups.h"
 #include "tamper.h"
@@ -28,14 +29,6 @@ static struct outcome scrub_all(struct machine *machine)
 	return outcome;
 }
 
-static uint64_t address_in(struct machine *machine, const char *path, uint64_t logical)
-{
-	struct inode *inode = file_open(machine, path);
-	uint64_t address = file_address(machine, inode, logical);
-	file_close(machine, inode);
-	return address;
-}
-
 TEST_EACH(a_sound_volume_is_read_once_and_left_alone, 3)
 {
 	struct sample sample;
@@ -57,8 +50,8 @@ TEST_EACH(damage_under_a_warm_cache_is_found_to_the_block, 3)
 	struct machine *machine = sample_create((struct plan){.disks = 1 + row}, &sample);
 	machine_mount(machine);
 	sample_expect(machine);
-	uint64_t flipped = address_in(machine, "right", 9), failing = address_in(machine, "a", 40);
-	uint64_t padded = address_in(machine, "reserved", 0);
+	uint64_t flipped = copy_address(machine, "right", 0, 9), failing = copy_address(machine, "a", 0, 40);
+	uint64_t padded = copy_address(machine, "reserved", 0, 0);
 	medium_flip_bit(machine->media[address_device(flipped)], address_block(flipped), 77);
 	medium_add_fault(machine->media[address_device(failing)], address_block(failing), 1, FAULT_UNREADABLE);
 	destroy_block(machine->media[address_device(padded)], address_block(padded));
@@ -131,7 +124,7 @@ TEST(a_destroyed_leaf_does_not_hide_other_damage)
 	uint64_t leaf = peek_node_block(machine, item_key(ITEM_SUMS, ID_MAX, 0), 0);
 	EXPECT(leaf != peek_node_block(machine, item_key(ITEM_SUMS, sample.a, 0), 0));
 	machine_mount(machine);
-	uint64_t address = address_in(machine, "a", 3);
+	uint64_t address = copy_address(machine, "a", 0, 3);
 	machine_unmount(machine);
 	destroy_node(machine, leaf);
 	destroy_block(machine->media[0], address);
