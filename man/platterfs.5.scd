@@ -242,7 +242,7 @@ files share a disk until that is 15/16 full, so an album wakes one disk. A file 
 large when it takes ten seeks' time to read: from about 24 MB on a desktop drive.
 Large files go to different disks, by free space and load. A file that must be
 written out while it is still growing is taken to become large if the last one in
-its directory did, or is growing too.
+its directory did, or is growing too. Renaming moves no data.
 
 Losing a disk loses its files, unless they have COPIES.
 The metadata is on two disks, or three, and listing a directory reads only one.
@@ -410,12 +410,12 @@ Changes that nobody syncs stay in memory until *commit* ends, they fill half of
 *cache*, or other work has just used every hard disk that they need. *commit=auto*
 is then 30 times (*spindown* + 15 seconds), but at least 10 minutes and at most 2
 hours. With a *spindown* of up to 5 minutes, a small write a minute thus leaves each
-disk asleep for 95% of the time. For a longer one, set *commit* as well.
+disk asleep for about 95% of the time. For a longer one, set *commit* as well.
 
 *A power cut or a killed daemon loses all unsynced changes of that time*: new files,
 appends, overwrites, renames and deletions. The volume stays consistent.
 *fsync*(2) wakes the disks and keeps all its promises, and unmounting writes
-everything.
+everything. A bare *sync*(1) may not reach the daemon; see GUARANTEES.
 
 # GUARANTEES
 

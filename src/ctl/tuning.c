@@ -115,7 +115,7 @@ int request_stat(struct ctl_call *call)
 		  "ahead", bytes_of(fs->cache.ahead_pages));
 	struct timespec used;
 	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-	ctl_reply(call, "{s:I}", "processor_ns", (json_int_t)(used.tv_sec * SECOND + used.tv_nsec));
+	ctl_reply(call, "{s:I}", "processor_ns", (json_int_t)used.tv_sec * SECOND + used.tv_nsec);
 	/* Finding the names may read the disk, which a benchmark would then count. */
 	if (json_is_true(json_object_get(call->arguments, "counters_only")))
 		return 0;

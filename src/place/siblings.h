@@ -8,8 +8,7 @@
 #include "place/growth.h"
 #include "place/request.h"
 
-/* A bit for each disk that has the first blocks of one of the file's copies; 0 if it has none, or after an error. May
- * sleep. */
+/* A bit for each disk that a copy of the file starts on. May sleep; a copy that cannot be looked up is left out. */
 uint64_t devices_at_start(struct meta *meta, const struct inode *inode);
 
 /* Looks at the directory unless it is remembered. May sleep; what cannot be read is passed over. */

@@ -4,6 +4,7 @@
 static const nanos ask_interval = 5 * SECOND;
 /* No drive spins up in less, and no healthy one that spins is this late after a rest. */
 static const nanos spin_up_min = SECOND;
+static const nanos spin_up_max = 20 * SECOND;
 
 /* By then a drive has written its cache out anyway. */
 static const nanos flush_delay = SECOND;
@@ -20,7 +21,7 @@ struct standby {
 
 	/* From the end of a rest until a command has needed the platters. A write may need only the drive's cache. */
 	bool waking, counted;
-	nanos rest;
+	nanos rest, rest_ended;
 	nanos spun_up; /* when it last had */
 
 	struct request flush;
@@ -85,12 +86,15 @@ static bool wake(struct queue *queue)
 void standby_end_rest(struct queue *queue)
 {
 	struct standby *standby = queue->standby;
-	nanos rest = runtime_now(queue->runtime) - idle_since(queue);
+	nanos now = runtime_now(queue->runtime), rest = now - idle_since(queue);
 	bool asleep = wake(queue);
-	if (asleep || rest >= spin_up_min) {
-		standby->counted = asleep || (standby->waking && standby->counted && rest < ask_interval);
+	if (!asleep && standby->waking && now - standby->rest_ended < spin_up_max) {
+		standby->rest = MAX(standby->rest, rest);
+	} else if (asleep || rest >= spin_up_min) {
 		standby->waking = true;
+		standby->counted = asleep;
 		standby->rest = rest;
+		standby->rest_ended = now;
 	}
 }
 
@@ -98,6 +102,7 @@ bool standby_observe(struct queue *queue, const struct slice *slice)
 {
 	struct standby *standby = queue->standby;
 	nanos now = runtime_now(queue->runtime);
+	standby->waking &= slice->start - standby->rest_ended < spin_up_max;
 	if (!standby->waking)
 		return slice->start < standby->spun_up;
 	bool late = now - MAX(slice->start + slice->expected, queue->sched.pacer.drained) >= spin_up_min;

@@ -19,7 +19,7 @@ TABLES = {
     "fhe": ["fhe"],
     "alternate": ["alternate", "members"],
     "online": ["online", "slices"],
-    "power": ["blocks", "threads", "queuing", "fragments", "player", "logger"],
+    "power": ["blocks", "threads", "queuing", "fragments", "player"],
     "readers": ["readers"],
     "mix": ["mix"],
     "everyday": ["everyday"],

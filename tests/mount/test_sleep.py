@@ -4,6 +4,7 @@ import os
 import time
 
 import pytest
+from test_bench import bench
 
 from harness import GIB, MIB, run, run_json, wait_until, write_synced
 
@@ -115,3 +116,10 @@ def test_together_keeps_large_files_on_one_disk(workshop):
     run("platterfs", "layout", "-r", volume / "spread", "layout=together")
     run("platterfs", "defrag", volume / "spread")
     assert len(devices_of(volume / "spread")) == 1
+
+
+def test_the_power_study_counts_the_processor_and_spin_ups(volume):
+    tables = bench("power", volume.root, "--factor=0.002")
+    assert all(0 < row["processor_joules_per_gb"] < row["joules_per_gb"] for row in tables["blocks"])
+    assert all(row["processor_s"] > 0 and row["spin_ups"] < row["bursts"] for row in tables["player"])
+    assert [row["options"] for row in tables["logger"]] == ["spindown=off", "spindown=5", "spindown=5,power=save"]

@@ -1,4 +1,5 @@
 /* A mounted pool lets its disks sleep: what wakes them, and what does not. */
+#include "disk/energy.h"
 #include "fs/layout.h"
 #include "learn/learner.h"
 #include "pool.h"
@@ -36,7 +37,9 @@ static void fall_asleep(struct machine *machine)
 {
 	runtime_pause(machine->runtime, 5 * MINUTE);
 	for (unsigned disk = 0; disk < machine->disk_count; disk++) {
-		EXPECT(medium_is_asleep(machine->media[disk]) && !pool_member_awake(machine->fs->pool, disk));
+		bool ssd = machine->plan.ssds >> disk & 1;
+		EXPECT(medium_is_asleep(machine->media[disk]) != ssd &&
+		       pool_member_awake(machine->fs->pool, disk) == ssd);
 		machine->media[disk]->counters.spin_ups = 0;
 	}
 }
@@ -214,15 +217,17 @@ TEST(a_disk_that_is_awake_is_not_filled_to_the_brim)
 	machine_stop(machine);
 }
 
-TEST_EACH(a_small_write_a_minute_lets_each_disk_sleep_nearly_all_day, 4)
+TEST_EACH(a_small_write_a_minute_lets_each_disk_sleep_nearly_all_day, 6)
 {
 	static const struct {
 		enum way way;
 		nanos idle;
-	} rows[] = {
-		{BY_DAEMON, MINUTE}, {BY_DAEMON, 5 * MINUTE}, {BY_TIMER, 20 * SECOND}, {BY_MUTE_TIMER, 30 * SECOND}};
+		unsigned ssds;
+	} rows[] = {{BY_DAEMON, MINUTE},	  {BY_DAEMON, 5 * MINUTE}, {BY_TIMER, 20 * SECOND},
+		    {BY_MUTE_TIMER, 30 * SECOND}, {BY_DAEMON, MINUTE, 1},  {BY_MUTE_TIMER, MINUTE, 3}};
 	enum { MINUTES = 24 * 60 };
-	struct machine *machine = start_sleepy((struct plan){0}, rows[row].way, rows[row].idle, true);
+	struct machine *machine =
+		start_sleepy((struct plan){.ssds = rows[row].ssds}, rows[row].way, rows[row].idle, true);
 	learner_attach(machine->fs);
 	nanos start = runtime_now(machine->runtime);
 	for (unsigned minute = 0; minute < MINUTES; minute++) {
@@ -233,7 +238,8 @@ TEST_EACH(a_small_write_a_minute_lets_each_disk_sleep_nearly_all_day, 4)
 	}
 	nanos day = runtime_now(machine->runtime) - start;
 	for (unsigned disk = 0; disk < DISKS; disk++)
-		EXPECT_BETWEEN((double)medium_time_asleep(machine->media[disk]) / (double)day, 0.95, 1);
+		if (!pool_is_ssd(machine->fs->pool, disk))
+			EXPECT_BETWEEN((double)medium_time_asleep(machine->media[disk]) / (double)day, 0.95, 1);
 	runtime_pause(machine->runtime, (nanos)fs_commit_seconds(&machine->fs->options) * SECOND - MINUTE);
 	expect_after_cut(machine, "log", MINUTES * 100ULL);
 	pool_stop(machine);
@@ -294,7 +300,16 @@ TEST(replacing_a_file_wakes_no_saving_disk_and_fsync_does)
 	pool_stop(machine);
 }
 
-/* The first mirror may wake as well, for the metadata. */
+TEST(a_spin_up_costs_as_much_as_half_a_minute_of_sleep_saves)
+{
+	double spinning = energy_of_drive((struct drive_use){.seconds = 33});
+	double sleeping = energy_of_drive((struct drive_use){33, .asleep_seconds = 33});
+	double woken = energy_of_drive((struct drive_use){33, SPIN_UP_SECONDS, 33 - SPIN_UP_SECONDS, .spin_ups = 1});
+	EXPECT_BETWEEN(sleeping, 0.6 * spinning, 0.7 * spinning);
+	EXPECT_BETWEEN(woken, 0.99 * spinning, 1.01 * spinning);
+}
+
+/* The first mirror may wake as well, for the metadata, unless it is an SSD. */
 static void expect_only_woken(struct machine *machine, unsigned devices)
 {
 	runtime_pause(machine->runtime, HOUR);
@@ -303,11 +318,11 @@ static void expect_only_woken(struct machine *machine, unsigned devices)
 		EXPECT_BETWEEN(spin_ups(machine, disk), devices >> disk & 1, devices >> disk & 1 || !disk);
 }
 
-TEST_EACH(reading_an_album_or_a_large_file_wakes_one_data_disk_once, 2)
+TEST_EACH(reading_an_album_or_a_large_file_wakes_one_data_disk_once, 4)
 {
-	struct machine *machine = start_sleepy((struct plan){0}, BY_DAEMON, MINUTE, false);
-	unsigned files = row ? 1 : 10, devices = 0;
-	uint64_t bytes = row ? 100 * MIB : 3 * MIB;
+	struct machine *machine = start_sleepy((struct plan){.ssds = row / 2}, BY_DAEMON, MINUTE, false);
+	unsigned files = row % 2 ? 1 : 10, devices = 0;
+	uint64_t bytes = row % 2 ? 100 * MIB : 3 * MIB;
 	for (unsigned file = 0; file < files; file++)
 		file_make(machine, pool_name(file).text, 0, bytes);
 	for (unsigned file = 0; file < files; file++)

@@ -109,6 +109,7 @@ TEST(a_mute_drives_timer_is_learned_from_its_spin_ups_and_unlearned)
 	medium_set_standby(bench->medium, 60 * SECOND);
 	EXPECT(!asleep_after(bench, 100));
 	transfer(bench, DISK_WRITE);
+	runtime_pause(bench->runtime, 2 * SECOND);
 	transfer(bench, DISK_FLUSH);
 	EXPECT_EQUAL(bench->queue->stats.spin_ups, 1);
 	EXPECT(!asleep_after(bench, 50));
