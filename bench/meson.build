@@ -4,11 +4,13 @@ executable('hddsim', 'hddsim.c', dependencies: [platterfs, fuse], install: true,
 
 executable('platterfs-bench',
   'src/alternate.c',
+  'src/apriori.c',
   'src/chart.c',
   'src/clock.c',
   'src/contention.c',
   'src/daemon.c',
   'src/everyday.c',
+  'src/eviction.c',
   'src/failure.c',
   'src/fhe.c',
   'src/head.c',
@@ -19,7 +21,9 @@ executable('platterfs-bench',
   'src/process.c',
   'src/readers.c',
   'src/report.c',
+  'src/root.c',
   'src/scale.c',
+  'src/script.c',
   'src/simulate.c',
   'src/simulator.c',
   'src/small.c',
@@ -33,7 +37,14 @@ executable('platterfs-bench',
   install: true,
 )
 
-foreach script : ['emulated_disk.py', 'suite.py']
-  configure_file(input: script, output: script, copy: true, install_dir: bench_folder)
+foreach script : [
+  'emulated_disk.py',
+  'python-with',
+  'root/events.py',
+  'suite.py',
+  'tenseal/apriori.py',
+  'tenseal/support.py',
+]
+  configure_file(input: script, output: '@PLAINNAME@', copy: true, install_dir: bench_folder)
 endforeach
 install_subdir('fio', install_dir: get_option('datadir') / 'platterfs')

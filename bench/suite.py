@@ -16,7 +16,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
@@ -26,8 +26,9 @@ from emulated_disk import PROFILES, Disk, hard_disk, run  # noqa: E402
 
 PROGRAM = os.environ.get("PLATTERFS_BENCH", "platterfs-bench")
 SPREAD_BYTES = 160 * 10**9  # as in the first study: two files of 80 GB
-POOL_DISKS = 10
-FOLDED_LINES = 20
+POOL_DISKS = {"readers": 10, "root": 4}  # one for each reader
+RECORDED = {"mix": 0.25, "everyday": 0.25, "alternate": 0.05, "eviction": 1}  # workloads to trace, and their factors
+ON_THE_PAGE = ("fhe", "mix", "everyday")  # other tables are published as files
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ PEERS = (
     Filesystem("ext4 128K", EXT4_MKFS, EXT4_MOUNT),
     Filesystem("ext4 8M", EXT4_MKFS, f"{EXT4_MOUNT},noatime", 8192),
     Filesystem("XFS 8M", "mkfs.xfs -qfK", "mount -o noatime,allocsize=64m", 8192),
+    Filesystem("btrfs", "mkfs.btrfs -qfK", "mount -o noatime,nossd"),
 )
 
 
@@ -64,6 +66,7 @@ class Volume:
 class Suite:
     arguments: argparse.Namespace
     results: Path  # of the part that is running
+    drives: set[str] = field(default_factory=set)  # the emulated ones that it has used
 
     @contextmanager
     def volume(
@@ -72,7 +75,9 @@ class Suite:
         with ExitStack() as stack:
             devices: list[str] = self.arguments.device[:disks]
             count = 0 if devices else disks
-            emulated = [stack.enter_context(hard_disk(self.arguments.drive or drive)) for _ in range(count)]
+            drive = self.arguments.drive or drive
+            self.drives.add(drive)
+            emulated = [stack.enter_context(hard_disk(drive)) for _ in range(count)]
             for device in devices:
                 stack.callback(run, "wipefs", "--all", device)
                 stack.callback(run, "blockdev", "--setra", run("blockdev", "--getra", device).strip(), device)
@@ -107,7 +112,8 @@ class Suite:
 
     def experiment(self, name: str, volume: Volume, *words: object) -> None:
         controls = [f"--control={disk.control}" for disk in volume.emulated]
-        spread = min(SPREAD_BYTES, shutil.disk_usage(volume.root).free // 2)
+        free = shutil.disk_usage(volume.root).free
+        spread = free * 3 // 4 if name == "distance" else min(SPREAD_BYTES, free // 2)
         if name != "scale":
             words += (f"--spread={spread}",)
         if name != "fhe":
@@ -129,20 +135,31 @@ class Suite:
                     raise
                 print(f"Leaving out {filesystem.name}: {error}", file=sys.stderr)
 
-    def simulate(self, name: str) -> None:
-        drive = f"--drive={self.arguments.drive or 'desktop'}"
-        if self.arguments.trace:
-            self.bench(name, drive, *self.arguments.trace)
+    def on_budget_drive(self, name: str) -> None:
+        """The comparison again. Its tables get names of their own."""
+        if self.arguments.device:
+            print(f"Leaving out {name}, which is about an emulated drive", file=sys.stderr)
             return
-        with tempfile.TemporaryDirectory() as folder:
-            with self.volume(options=f"trace={folder}/recorded") as volume:
-                set_timing(volume, "off")
-                run(PROGRAM, "readers", "--factor=0.1", volume.root)
-            self.bench(name, drive, f"{folder}/recorded")
+        suite = Suite(argparse.Namespace(**vars(self.arguments) | {"drive": name}), self.results, self.drives)
+        for part in COMPARISON:
+            suite.on_every_filesystem(part)
+        for file in list(self.results.iterdir()):
+            file.rename(file.with_name(f"{name}_{file.name}"))
 
-    def readers(self, name: str) -> None:
+    def simulate(self, name: str) -> None:
+        """The given traces, and some of our own. A small cache lets reads that repeat reach the disk."""
+        with tempfile.TemporaryDirectory() as folder:
+            traces = [Path(folder) / workload for workload in RECORDED]
+            for trace in traces:
+                with self.volume(options=f"cache=8M,trace={trace}") as volume:
+                    set_timing(volume, "off")
+                    factor = max(RECORDED[trace.name] * min(self.arguments.factor, 1), 0.001)
+                    run(PROGRAM, trace.name, f"--factor={factor}", volume.root)
+            self.bench(name, f"--drive={self.arguments.drive or 'desktop'}", *self.arguments.trace, *traces)
+
+    def on_one_disk_and_many(self, name: str) -> None:
         """On slow disks, so that ten of them do not outrun the processor."""
-        for disks in sorted({1, len(self.arguments.device) or POOL_DISKS}):
+        for disks in sorted({1, len(self.arguments.device) or POOL_DISKS[name]}):
             with self.volume(drive="laptop", disks=disks) as volume:
                 self.experiment(name, volume, "--label", "1 disk" if disks == 1 else f"{disks} disks")
 
@@ -157,12 +174,19 @@ PARTS: dict[str, Callable[[Suite, str], None]] = {
     "fhe": Suite.on_every_filesystem,
     "mix": Suite.on_every_filesystem,
     "everyday": Suite.on_every_filesystem,
+    "budget": Suite.on_budget_drive,
     "alternate": Suite.on_platterfs,
+    "distance": Suite.on_platterfs,
     "online": Suite.on_platterfs,
+    "transactions": Suite.on_platterfs,
     "simulate": Suite.simulate,
+    "eviction": Suite.on_platterfs,
     "power": Suite.on_platterfs,
-    "readers": Suite.readers,
+    "readers": Suite.on_one_disk_and_many,
     "scale": Suite.scale,
+    # Last, since they download packages on first use.
+    "apriori": Suite.on_platterfs,
+    "root": Suite.on_one_disk_and_many,
 }
 COMPARISON = ["fhe", "mix"]
 
@@ -202,43 +226,43 @@ def keep(file: Path, folder: Path) -> None:
 
 
 def publish(table: Path, folder: Path, conditions: str) -> None:
-    """Replaces what stands between the table's markers in the README, and the table's charts."""
-    name, chart, readme = table.stem, table.with_suffix(".svg"), folder / "README.md"
-    text = table.read_text()
-    block = f"```text\n{text}```\n\n"
-    if text.count("\n") > FOLDED_LINES:
-        block = f"<details><summary>The figures</summary>\n\n{block}</details>\n\n"
-    if chart.exists():
+    """Replaces the table and its charts, and what stands between its markers in the README."""
+    name, text, readme = table.stem, table.read_text(), folder / "README.md"
+    block = ""
+    for chart in [*table.parent.glob(f"{name}.svg"), *sorted(table.parent.glob(f"{name}-*.svg"))]:
         keep(chart, folder / "charts")
-        block = f"![{text.splitlines()[0]}](charts/{chart.name})\n\n{block}"
-    for extra in sorted(table.parent.glob(f"{name}-*.svg")):
-        keep(extra, folder / "charts")
-        block += f"![{extra.stem.replace('-', ': ')}](charts/{extra.name})\n\n"
+        title = text.splitlines()[0] if chart.stem == name else chart.stem.replace("-", ": ")
+        block += f"![{title}](charts/{chart.name})\n\n"
+    if name in ON_THE_PAGE:
+        block += f"```text\n{text}```\n\n{conditions}\n"
+    else:
+        keep(table, folder / "charts")
+        block += f"[{'The figures' if block else text.splitlines()[0]}](charts/{table.name}). {conditions}\n"
     markers = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
-    readme.write_text(
-        re.sub(markers, lambda found: found[1] + block + conditions + found[2], readme.read_text(), flags=re.DOTALL)
-    )
+    readme.write_text(re.sub(markers, lambda found: found[1] + block + found[2], readme.read_text(), flags=re.DOTALL))
 
 
-def conditions_of(part: str, arguments: argparse.Namespace) -> str:
+def conditions_of(part: str, suite: Suite) -> str:
+    drives = " and ".join(sorted(suite.drives))
     if part == "simulate":
-        return ""
-    disk = "A real disk" if arguments.device else "Emulated disk"
+        return f"Simulated {drives} disk."
+    disk = "A real disk" if suite.arguments.device else f"Emulated {drives} disk"
     kernel = ".".join(platform.release().split(".")[:2])
-    return f"{disk}, size factor {arguments.factor:g}, {os.cpu_count()} processors, Linux {kernel}.\n"
+    return f"{disk}, size factor {suite.arguments.factor:g}, {os.cpu_count()} processors, Linux {kernel}."
 
 
 def run_part(part: str, arguments: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        results = Path(folder)
-        PARTS[part](Suite(arguments, results), part)
-        for file in results.iterdir():
+        suite = Suite(arguments, Path(folder))
+        PARTS[part](suite, part)
+        for file in suite.results.iterdir():
             keep(file, arguments.output)
-        for table in sorted(results.glob("*.txt"), key=lambda path: path.stat().st_mtime_ns):
+        for table in sorted(suite.results.glob("*.txt"), key=lambda path: path.stat().st_mtime_ns):
             print(f"\n{table.read_text()}", end="")
             if arguments.publish and (part != "simulate" or arguments.trace):
-                publish(table, arguments.publish, conditions_of(part, arguments))
-        print(conditions_of(part, arguments), flush=True)
+                publish(table, arguments.publish, conditions_of(part, suite))
+        if suite.drives:
+            print(conditions_of(part, suite), end="\n\n", flush=True)
 
 
 class Parser(argparse.ArgumentParser):
@@ -249,14 +273,14 @@ class Parser(argparse.ArgumentParser):
 def parse_arguments(command: str, words: list[str]) -> argparse.Namespace:
     parser = Parser(prog=f"platterfs-bench {command}", description="Formats, mounts, measures and cleans up.")
     add = parser.add_argument
-    add("--device", action="append", default=[], metavar="PARTITION", help="erase and use it; repeat for `readers`")
+    add("--device", action="append", default=[], metavar="PARTITION", help="erase and use it; repeat for a pool")
     add("--yes", action="store_true", help="erase without asking")
     add("--drive", choices=PROFILES, help="the emulated drive (default: depends on the part)")
     add("--factor", type=float, default=1, metavar="NUMBER", help="multiply the default sizes and durations")
     add("--output", type=Path, default=Path("results"), metavar="FOLDER", help="for results (default: results)")
     add("--publish", type=Path, metavar="FOLDER", help="also update README.md and charts/ there")
     if command == "all":
-        add("--trace", action="append", default=[], help="for `simulate`; repeatable (default: record one)")
+        add("--trace", action="append", default=[], help="for `simulate`; repeatable; it records others itself")
         add("parts", nargs="*", metavar="PART", help=f"only these: {', '.join(PARTS)}")
     arguments = parser.parse_intermixed_args(words)
     arguments.parts = (arguments.parts or list(PARTS)) if command == "all" else COMPARISON

@@ -6,7 +6,7 @@ platterfs-bench - measure platterfs and other filesystems on a hard disk
 
 # SYNOPSIS
 
-*platterfs-bench* *fhe*|*alternate*|*online*|*power*|*readers*|*mix*|*scale* [_OPTION_...] _DIR_
+*platterfs-bench* _EXPERIMENT_ [_OPTION_...] _DIR_
 
 *platterfs-bench simulate* [_OPTION_...] _TRACE_...
 
@@ -28,6 +28,9 @@ On platterfs it must be run by root or by whoever mounted the volume, with
 change the mount's options until they end, so other users of the mount will
 notice it. Rates are in MB of 1,000,000 bytes.
 
+*apriori* and *root* need Python 3 with its venv module. On first use they
+install TenSEAL and uproot from PyPI into _~/.cache/platterfs_.
+
 # COMMANDS
 
 *fhe*
@@ -42,13 +45,30 @@ notice it. Rates are in MB of 1,000,000 bytes.
 	Study 1. Alternating reads over request sizes, layouts and readahead, with
 	seeks; then with more files, and one of them alone.
 
+*distance*
+	Study 1. Alternating reads of two files, whose distance grows fourfold from
+	their size to half of *--spread*.
+
+*apriori*
+	Study 1. Mines encrypted shopping baskets for frequent items, pairs and
+	triples, three times, and reports I/O wait and computation apart. If the
+	volume learns, it rests between the runs until the disk is quiet for 12 seconds.
+
 *online*
 	Study 2. The wait of short requests and the rate of a batch job, over loads,
 	schedulers and slice sizes.
 
+*transactions*
+	Study 2. The same for 1, 2, 5 and 10 concurrent transactions, and for writes
+	over slice sizes.
+
 *simulate*
 	Study 3. The total service time of each _TRACE_ under the cache policies LRU
 	and ATCA, over cache sizes. It uses no disk.
+
+*eviction*
+	Study 3. Small records among large objects under both policies, over cache
+	sizes. It runs only on platterfs.
 
 *power*
 	Study 4. Request size, competing threads, queued reads, appended files and
@@ -58,6 +78,10 @@ notice it. Rates are in MB of 1,000,000 bytes.
 
 *readers*
 	Study 5. One to ten concurrent readers, of whole files and of one part in four.
+
+*root*
+	Study 5. The spread of the times to read a few branches of a ROOT file, alone
+	and beside three readers of whole files.
 
 *mix*
 	Streams, concurrent readers, appended files, short requests beside batch
@@ -80,12 +104,13 @@ notice it. Rates are in MB of 1,000,000 bytes.
 
 *compare*
 	Runs *fhe* and *mix* on platterfs, on ext4 with 128 KiB and 8 MiB of
-	readahead, and on XFS with 8 MiB. It formats and mounts an emulated disk, or
-	the partition given with *--device*, and needs root and Python 3.
+	readahead, on XFS with 8 MiB, and on btrfs. It formats and mounts an emulated
+	disk, or the partition given with *--device*, and needs root and Python 3.
 
 *all*
 	Likewise runs the comparison and every experiment, or each _PART_ that is
-	named: *fhe*, *mix*, *everyday*, *alternate*, *online*, *simulate*, *power*, *readers*, *scale*.
+	named. The parts are the commands from *fhe* to *scale*, and *budget*, which
+	is the comparison on the emulated drive of that name.
 
 # OPTIONS
 
@@ -163,16 +188,18 @@ These two take *--factor*, *--output* and *--drive* as well.
 
 *--device* _PARTITION_
 	Erase this partition and use it instead of an emulated disk. It asks first,
-	and refuses one that is in use. Further partitions make the pool for *readers*.
+	and refuses one that is in use. Further partitions make the pool for *readers*
+	and *root*.
 
 *--yes*
 	Do not ask.
 
 *--trace* _TRACE_
-	A trace for *simulate*; it may be repeated. Without one, *all* records its own.
+	A trace for *simulate*; it may be repeated. *all* also records four of its own.
 
 *--publish* _FOLDER_
-	Also replace the tables in _FOLDER_/README.md and the charts in _FOLDER_/charts.
+	Also replace the charts and tables in _FOLDER_/charts, and what stands between
+	their markers in _FOLDER_/README.md. *simulate* is published only with *--trace*.
 
 # TRACES
 

@@ -1,4 +1,4 @@
-/* Study 1: alternating reads of contiguous and striped files, over request sizes, readahead and numbers of files. */
+/* Study 1: alternating reads of contiguous and striped files, by request size, readahead, number and distance. */
 #include "workload.h"
 
 #define COST_COLUMNS                                                           \
@@ -21,6 +21,17 @@ static const struct table by_files = {
 	"members",
 	"Study 1: more files, and one of them read alone",
 	.columns = {{"layout", "layout", ROLE_SERIES}, {"reading", "reading", ROLE_SERIES}, COST_COLUMNS},
+};
+
+static const struct table by_distance = {
+	"distance",
+	"Study 1: two contiguous files read alternately, by the distance between them",
+	.columns = {{"readahead", "readahead", ROLE_SERIES},
+		    {"request_bytes", "request", ROLE_SERIES, AS_SIZE},
+		    {"distance_bytes", "distance", ROLE_X, AS_SIZE},
+		    {"seconds_per_gb", "seconds per GB", ROLE_Y, 1},
+		    {"mb_per_s", "MB/s"},
+		    {"seeks_per_gb", "seeks per GB", ROLE_Y}},
 };
 
 /* The study saw the time drop where the request passes the readahead, so the sizes are dense there. */
@@ -108,4 +119,34 @@ void experiment_alternate(void)
 			vary_files(sets[i].count, sets[i].total_bytes, true);
 	}
 	report_table(&by_files);
+}
+
+static void read_apart(struct reading reading, const char *readahead, uint64_t distance_bytes)
+{
+	if (target.platterfs)
+		daemon_tune("readahead", readahead);
+	reading.direct = target.platterfs;
+	report_cost(&by_distance,
+		    json_pack("{ss sI sI}", "readahead", target.platterfs ? readahead : "kernel", "request_bytes",
+			      reading.request_bytes, "distance_bytes", distance_bytes),
+		    false, measure_cold(read_in_turn, &reading));
+}
+
+void experiment_distance(void)
+{
+	target_open();
+	uint64_t size = scaled(128 * MIB), farthest = MAX(settings.spread_bytes / 2, size);
+	double limit = scaled_seconds(1.5);
+	for (uint64_t distance = size; distance <= farthest; distance *= 4) {
+		struct files files = files_make_apart(2, size, 0, distance);
+		progress("reading alternately", (double)distance / (double)farthest);
+		read_apart((struct reading){&files, .request_bytes = CIPHERTEXT_BYTES, .limit_seconds = limit}, "128K",
+			   distance);
+		read_apart((struct reading){&files, .request_bytes = 4 * MIB, .limit_seconds = limit}, "128K",
+			   distance);
+		if (target.platterfs)
+			read_apart((struct reading){&files, .request_bytes = CIPHERTEXT_BYTES}, "auto", distance);
+		files_discard(&files);
+	}
+	report_table(&by_distance);
 }

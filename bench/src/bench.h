@@ -33,10 +33,15 @@ extern struct settings settings;
 
 void experiment_fhe(void);
 void experiment_alternate(void);
+void experiment_distance(void);
+void experiment_apriori(void);
 void experiment_online(void);
+void experiment_transactions(void);
 void experiment_simulate(void);
+void experiment_eviction(void);
 void experiment_power(void);
 void experiment_readers(void);
+void experiment_root(void);
 void experiment_mix(void);
 void experiment_everyday(void);
 void experiment_scale(void);

@@ -89,7 +89,7 @@ static void put_x_axis(const struct chart *chart)
 	for (size_t i = 0; i < json_array_size(chart->rows); i++)
 		smallest = MIN(smallest, number_in(json_array_get(chart->rows, i), chart->x));
 	uint64_t step = largest(chart->rows, chart->x) > 4096 * smallest ? 16 : 4;
-	for (uint64_t bytes = 1; bytes <= 16 * GIB; bytes *= step)
+	for (uint64_t bytes = 1; bytes <= 16 * KIB * GIB; bytes *= step)
 		fprintf(chart->script, "%s'%s' %" PRIu64, bytes > 1 ? ", " : "", size_exact(bytes).text, bytes);
 	fprintf(chart->script, ")\nset xrange [%g:%g]\n", smallest / 1.2, largest(chart->rows, chart->x) * 1.2);
 }

@@ -8,42 +8,44 @@ enum { SHORT_READ_BYTES = 4096, SHORT_WRITE_BYTES = 1000, GAP_MS_MAX = 200 };
 
 static const double burst_period_seconds = 0.5;
 
-/* The last file is the online job's, and has the last thread. */
+/* Each job has a file and a thread. The batch jobs come first. */
 struct scene {
 	const struct files *files;
+	unsigned batch_jobs;
 	bool writing;
 	uint64_t burst_bytes;
 	double start, seconds;
 	_Atomic unsigned batch_jobs_left;
 	_Atomic uint64_t batch_bytes, batch_microseconds;
-	struct bytes waits;
+	struct bytes *waits; /* of each job */
 };
 
 static void short_request(struct scene *scene, const struct handle *handle, uint64_t *random)
 {
+	struct bytes *waits = &scene->waits[handle->number];
 	char buffer[SHORT_READ_BYTES];
 	double start = seconds_now();
 	if (scene->writing) {
-		handle_write(handle, scene->waits.length / sizeof start * SHORT_WRITE_BYTES, SHORT_WRITE_BYTES);
+		handle_write(handle, waits->length / sizeof start * SHORT_WRITE_BYTES, SHORT_WRITE_BYTES);
 		handle_sync(handle);
 	} else {
 		uint64_t block = random_below(random, scene->files->size / sizeof buffer);
 		handle_read(handle, buffer, block * sizeof buffer, sizeof buffer);
 	}
 	double wait = seconds_now() - start;
-	bytes_append(&scene->waits, &wait, sizeof wait);
+	bytes_append(waits, &wait, sizeof wait);
 }
 
 /* Requests are due by a schedule of their own, so that they do not fall in step with the batch job. */
 static void run_online(struct scene *scene, unsigned number)
 {
 	struct handle handle = handle_open(scene->files, number, scene->writing ? O_WRONLY | O_CREAT : O_RDONLY);
-	uint64_t random = 1;
+	uint64_t random = 1 + number - scene->batch_jobs;
 	double due = scene->start;
 	for (;;) {
 		due += (double)random_below(&random, GAP_MS_MAX) / 1e3;
 		sleep_until(due);
-		if (!scene->batch_jobs_left && scene->waits.length)
+		if (!scene->batch_jobs_left && scene->waits[number].length)
 			break;
 		short_request(scene, &handle, &random);
 	}
@@ -69,7 +71,7 @@ static void write_bursts(struct scene *scene, unsigned number)
 static void play_part(void *context, unsigned number)
 {
 	struct scene *scene = context;
-	if (number == scene->files->count - 1) {
+	if (number >= scene->batch_jobs) {
 		run_online(scene, number);
 		return;
 	}
@@ -79,43 +81,43 @@ static void play_part(void *context, unsigned number)
 		scene->batch_bytes +=
 			read_in_turn(&(struct reading){scene->files, number, 1, MIB, .limit_seconds = scene->seconds});
 	/* Several jobs count from start to end. One writer counts only its bursts. */
-	if (--scene->batch_jobs_left == 0 && (!scene->writing || scene->files->count > 2))
+	if (--scene->batch_jobs_left == 0 && (!scene->writing || scene->batch_jobs > 1))
 		scene->batch_microseconds = (uint64_t)((seconds_now() - scene->start) * 1e6);
-}
-
-static int compare_waits(const void *a, const void *b)
-{
-	double first = *(const double *)a, second = *(const double *)b;
-	return (first > second) - (first < second);
 }
 
 static struct contention play(struct scene *scene)
 {
 	target_go_cold();
 	scene->start = seconds_now();
-	scene->batch_jobs_left = scene->files->count - 1;
+	scene->batch_jobs_left = scene->batch_jobs;
+	scene->waits = allocate(scene->files->count * sizeof *scene->waits);
 	in_threads(scene->files->count, play_part, scene);
 
-	double *waits = (void *)scene->waits.data, sum = 0;
-	size_t count = scene->waits.length / sizeof *waits;
-	qsort(waits, count, sizeof *waits, compare_waits);
+	struct bytes all = {0};
+	for (unsigned job = scene->batch_jobs; job < scene->files->count; job++) {
+		bytes_append(&all, scene->waits[job].data, scene->waits[job].length);
+		bytes_free(&scene->waits[job]);
+	}
+	free(scene->waits);
+	double *waits = (void *)all.data, sum = 0;
+	size_t count = all.length / sizeof *waits;
 	for (size_t i = 0; i < count; i++)
 		sum += waits[i];
-	struct contention result = {count, sum / (double)count, waits[divide_up(count * 95, 100) - 1],
-				    scene->batch_bytes, (double)scene->batch_microseconds / 1e6};
-	bytes_free(&scene->waits);
+	struct contention result = {count, sum / (double)count, percentile(waits, count, 95), scene->batch_bytes,
+				    (double)scene->batch_microseconds / 1e6};
+	bytes_free(&all);
 	return result;
 }
 
 struct contention contend_reading(const struct files *files, double limit_seconds)
 {
-	return play(&(struct scene){files, .seconds = limit_seconds});
+	return play(&(struct scene){files, files->count - 1, .seconds = limit_seconds});
 }
 
-struct contention contend_writing(unsigned writers, uint64_t burst_bytes, double seconds)
+struct contention contend_writing(unsigned transactions, unsigned writers, uint64_t burst_bytes, double seconds)
 {
-	struct files files = files_name("written", writers + 1, 0);
-	struct contention result = play(&(struct scene){&files, true, burst_bytes, .seconds = seconds});
+	struct files files = files_name("written", writers + transactions, 0);
+	struct contention result = play(&(struct scene){&files, writers, true, burst_bytes, .seconds = seconds});
 	files_discard(&files);
 	return result;
 }

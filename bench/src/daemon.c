@@ -202,3 +202,13 @@ double daemon_fragments(const char *path)
 	fclose(output);
 	return fragments;
 }
+
+json_t *daemon_learned(void)
+{
+	if (!target.platterfs)
+		return NULL;
+	FILE *output = process_capture(WORDS("platterfs", "learned", "--json", target.directory), -1);
+	json_t *report = json_loadf(output, 0, NULL);
+	fclose(output);
+	return report;
+}

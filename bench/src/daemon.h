@@ -15,7 +15,8 @@ void daemon_untune(void); /* undoes every daemon_tune */
 double daemon_cache_bytes(void);
 double daemon_memory_bytes(const char *field); /* VmRSS or VmHWM */
 double daemon_fragments(const char *path);
-pid_t daemon_process(void); /* also 0 from another process namespace */
+json_t *daemon_learned(void); /* what `platterfs learned` tells, or NULL */
+pid_t daemon_process(void);   /* also 0 from another process namespace */
 bool daemon_is_running(pid_t process);
 
 /* On platterfs only */

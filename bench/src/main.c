@@ -1,11 +1,11 @@
 /* The command line. Commands and options are one table each, from which parsing and help follow. */
 #include "report.h"
+#include "script.h"
 #include "simulator.h"
 
 #include "base/nearest.h"
 
 #include <getopt.h>
-#include <libgen.h>
 #include <limits.h>
 #include <locale.h>
 #include <sys/stat.h>
@@ -32,15 +32,22 @@ static const struct subcommand {
 } commands[] = {
 	{"fhe", "DIR", "read large files alternately; on platterfs, in both layouts", FHE, experiment_fhe},
 	{"alternate", "DIR", "study 1: layout, request size and readahead", STUDY, experiment_alternate},
+	{"distance", "DIR", "study 1: the distance between two files, up to half of --spread", STUDY,
+	 experiment_distance},
+	{"apriori", "DIR", "study 1: mine real ciphertexts, with the layout left to learn", STUDY, experiment_apriori},
 	{"online", "DIR", "study 2: short requests beside a batch job", STUDY, experiment_online},
+	{"transactions", "DIR", "study 2: one to ten transactions, and slices of writes", STUDY,
+	 experiment_transactions},
 	{"simulate", "TRACE...", "study 3: service time under LRU and ATCA", SIMULATE, experiment_simulate},
+	{"eviction", "DIR", "study 3: LRU and ATCA on a mount", STUDY, experiment_eviction},
 	{"power", "DIR", "study 4: block size, fragments, queuing, threads, a player", STUDY, experiment_power},
 	{"readers", "DIR", "study 5: one to ten concurrent readers", STUDY, experiment_readers},
+	{"root", "DIR", "study 5: branches of a ROOT file, alone and beside readers", STUDY, experiment_root},
 	{"mix", "DIR", "the workloads that `compare` runs", STUDY, experiment_mix},
 	{"everyday", "DIR", "copies, a torrent, a database, photos and source trees", STUDY, experiment_everyday},
 	{"scale", "DIR", "a million files", SCALE, experiment_scale},
 	{"cold", "DIR", "empty the cache of a platterfs daemon, for other benchmarks", 0, drop_daemon_cache},
-	{"compare", "", "platterfs, ext4 and XFS on an emulated disk or a partition"},
+	{"compare", "", "platterfs, ext4, XFS and btrfs on an emulated disk or a partition"},
 	{"all", "[PART...]", "every experiment and the comparison, likewise"},
 };
 
@@ -97,7 +104,7 @@ static void print_help(void)
 	puts("Usage: platterfs-bench COMMAND [OPTION...] OPERAND\n\nBenchmarks for platterfs and any other "
 	     "filesystem.\n");
 	for (const struct subcommand *command = commands; command < commands + COUNT_OF(commands); command++)
-		printf("  %-9s %-9s  %s\n", command->name, command->operand, command->help);
+		printf("  %-12s %-9s  %s\n", command->name, command->operand, command->help);
 	puts("\n  --help     show this; after a command, show its options\n  --version  show the version");
 }
 
@@ -198,17 +205,13 @@ static void parse_arguments(const struct subcommand *command, int count, char **
 			    command->kind == SIMULATE ? "a trace file" : "one directory", command->name);
 }
 
-/* The script lies beside this program in a build folder, and in libexec once installed. */
 static _Noreturn void run_suite(char **arguments)
 {
 	static char program[PATH_MAX];
 	if (!realpath("/proc/self/exe", program))
 		fail_system("find", "this program");
 	setenv("PLATTERFS_BENCH", program, true);
-	const char *folder = dirname(program);
-	arguments[0] = text_of("%s/suite.py", folder);
-	if (access(arguments[0], F_OK))
-		arguments[0] = text_of("%s/../%s/suite.py", folder, BENCH_FOLDER);
+	arguments[0] = script_path("suite.py");
 	execv(arguments[0], arguments);
 	fail_system("run", arguments[0]);
 }

@@ -65,7 +65,7 @@ static void online_read(json_t *row)
 
 static void online_write(json_t *row)
 {
-	struct contention result = contend_writing(BATCH_JOBS, scaled(160 * MIB), 0);
+	struct contention result = contend_writing(1, BATCH_JOBS, scaled(160 * MIB), 0);
 	json_object_set_new(row, "short_write_ms", figure(result.mean_seconds * 1e3));
 	json_object_set_new(row, "batch_write_mb_per_s",
 			    megabytes_per_second(result.batch_bytes, result.batch_seconds));

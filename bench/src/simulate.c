@@ -20,7 +20,7 @@ static const struct table times = {
 	.columns = {{"trace", "trace", ROLE_SERIES},
 		    {"cache_bytes", "cache", ROLE_X, AS_SIZE},
 		    {"lru_s", "LRU s", ROLE_Y, 3},
-		    {"atca_s", "ATCA s", ROLE_Y, 3},
+		    {"atca_s", "ATCA s", ROLE_NOTE, 3},
 		    {"gain_percent", "gain %", ROLE_Y, 1},
 		    {"lru_hit_percent", "LRU hits %", ROLE_NOTE, 1},
 		    {"atca_hit_percent", "ATCA hits %", ROLE_NOTE, 1}},

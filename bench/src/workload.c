@@ -49,6 +49,18 @@ uint64_t *shuffled_numbers(uint64_t count)
 	return numbers;
 }
 
+static int compare_values(const void *a, const void *b)
+{
+	double first = *(const double *)a, second = *(const double *)b;
+	return (first > second) - (first < second);
+}
+
+double percentile(double *values, size_t count, unsigned percent)
+{
+	qsort(values, count, sizeof *values, compare_values);
+	return values[MAX(divide_up(count * percent, 100), 1) - 1];
+}
+
 void run_workloads(const struct table *table, workload *const *workloads, size_t count)
 {
 	target_open();
@@ -190,9 +202,14 @@ void files_reserve(const struct files *files, uint64_t bytes, int fallocate_mode
 
 struct files files_make(unsigned count, uint64_t size, uint64_t stripe_unit)
 {
+	return files_make_apart(count, size, stripe_unit, settings.spread_bytes / count);
+}
+
+struct files files_make_apart(unsigned count, uint64_t size, uint64_t stripe_unit, uint64_t distance_bytes)
+{
 	static const uint64_t step = 16 * MIB;
 	struct files files = files_name("file", count, size);
-	uint64_t reserved = MAX(size, settings.spread_bytes / count);
+	uint64_t reserved = MAX(size, distance_bytes);
 	target_timing(false);
 	progress("writing", 0);
 	if (stripe_unit)

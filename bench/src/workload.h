@@ -11,7 +11,8 @@ double scaled_seconds(double seconds);
 uint64_t scaled_count(uint64_t count);
 json_t *megabytes_per_second(uint64_t bytes, double seconds);
 uint64_t random_below(uint64_t *state, uint64_t limit);
-uint64_t *shuffled_numbers(uint64_t count); /* those below `count`; the caller frees them */
+uint64_t *shuffled_numbers(uint64_t count);			   /* those below `count`; the caller frees them */
+double percentile(double *values, size_t count, unsigned percent); /* by nearest rank; it sorts them */
 
 /* A whole experiment of workloads that each add their figures to the table's one row. */
 typedef void workload(json_t *row);
@@ -30,6 +31,7 @@ struct files {
 struct files files_name(const char *prefix, unsigned count, uint64_t size);
 /* Writes them, untimed: striped if `stripe_unit` is not 0, and as far apart as --spread asks. */
 struct files files_make(unsigned count, uint64_t size, uint64_t stripe_unit);
+struct files files_make_apart(unsigned count, uint64_t size, uint64_t stripe_unit, uint64_t distance_bytes);
 /* Writes them in turn, untimed, 64 KiB at a time with open and close, and a sync now and then. */
 void files_append_in_turn(const struct files *files);
 void files_reserve(const struct files *files, uint64_t bytes, int fallocate_mode);
@@ -81,5 +83,8 @@ struct contention {
 
 /* 4 KiB reads of the last file, beside a reader for each of the others. */
 struct contention contend_reading(const struct files *files, double limit_seconds);
-/* Synced 1,000-byte appends, beside writers that each write and sync `burst_bytes` at most twice a second. */
-struct contention contend_writing(unsigned writers, uint64_t burst_bytes, double seconds);
+/*
+ * Synced 1,000-byte appends by so many `transactions`, each with its own file and ten a second, beside writers that
+ * each write and sync `burst_bytes` at most twice a second.
+ */
+struct contention contend_writing(unsigned transactions, unsigned writers, uint64_t burst_bytes, double seconds);

@@ -39,6 +39,24 @@ def timed(account: str) -> Iterator[None]:
     seconds[account] += time.perf_counter() - start
 
 
+def make_contexts() -> tuple[Any, Any]:
+    """With the secret key, and without."""
+    private = tenseal.context(tenseal.SCHEME_TYPE.BFV, SLOTS, PLAIN_MODULUS, [51] * 5)
+    public = private.copy()
+    public.make_context_public()
+    return private, public
+
+
+def record_of(context: object, column: list[int]) -> bytes:
+    ciphertext: bytes = tenseal.bfv_vector(context, column).serialize()
+    assert len(ciphertext) <= RECORD_BYTES - LENGTH_BYTES
+    return (len(ciphertext).to_bytes(LENGTH_BYTES, "little") + ciphertext).ljust(RECORD_BYTES, b"\0")
+
+
+def column_in(context: object, record: bytes) -> Any:  # noqa: ANN401 (TenSEAL has no types)
+    return tenseal.bfv_vector_from(context, record[LENGTH_BYTES:][: int.from_bytes(record[:LENGTH_BYTES], "little")])
+
+
 def pairs_of(paths: list[Path]) -> Iterator[Pair]:
     return itertools.combinations(range(len(paths)), 2)
 
@@ -52,11 +70,9 @@ def encrypt_columns(context: object, paths: list[Path], records: int) -> Counter
         for first, second in pairs_of(paths):
             counts[first, second] += sum(a & b for a, b in zip(columns[first], columns[second], strict=True))
         for path, column in zip(paths, columns, strict=True):
-            ciphertext = tenseal.bfv_vector(context, column).serialize()
-            assert len(ciphertext) <= RECORD_BYTES - LENGTH_BYTES
             with open(path, "r+b") as file:
                 file.seek(record * RECORD_BYTES)
-                file.write((len(ciphertext).to_bytes(LENGTH_BYTES, "little") + ciphertext).ljust(RECORD_BYTES, b"\0"))
+                file.write(record_of(context, column))
     return counts
 
 
@@ -69,8 +85,7 @@ def count_encrypted(context: object, paths: list[Path], records: int) -> dict[Pa
             with timed("I/O wait"):
                 stored = [file.read(RECORD_BYTES) for file in files]
             with timed("compute"):
-                ciphertexts = [data[LENGTH_BYTES:][: int.from_bytes(data[:LENGTH_BYTES], "little")] for data in stored]
-                columns = [tenseal.bfv_vector_from(context, ciphertext) for ciphertext in ciphertexts]
+                columns = [column_in(context, data) for data in stored]
                 for pair in pairs_of(paths):
                     both = columns[pair[0]] * columns[pair[1]]
                     sums[pair] = sums[pair] + both if pair in sums else both
@@ -107,9 +122,7 @@ def go_cold(paths: list[Path]) -> None:
 def main() -> None:
     arguments = parse_arguments()
     records = arguments.ciphertexts
-    context = tenseal.context(tenseal.SCHEME_TYPE.BFV, SLOTS, PLAIN_MODULUS, [51] * 5)
-    public = context.copy()
-    public.make_context_public()
+    context, public = make_contexts()
     with tempfile.TemporaryDirectory(prefix="tenseal-", dir=arguments.directory) as folder:
         paths = [Path(folder) / f"item{item}" for item in range(arguments.items)]
         for path in paths:
