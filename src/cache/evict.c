@@ -87,18 +87,11 @@ static struct ghost *ghost_at(const struct shadow *shadow, uint64_t file, uint64
 	return HOLDER(map_find(&shadow->ghosts, (struct key){file, block}), struct ghost, node);
 }
 
-/* A short gap passes under the head. */
-static nanos shadow_access(const struct shadow *shadow, uint64_t file, uint64_t block)
-{
-	uint64_t gap = block - shadow->head.low;
-	bool near = file == shadow->head.high && gap < (uint64_t)(EVICT_TYPICAL_ACCESS / typical_transfer);
-	return near ? (nanos)gap * typical_transfer : EVICT_TYPICAL_ACCESS;
-}
-
 /* Brings in the blocks from `first` to `end`, and pays their share of the command. A write is the same for all. */
 static void shadow_miss(struct shadow *shadow, const struct block_use *command, uint64_t first, uint64_t end)
 {
-	nanos access = shadow_access(shadow, command->file, command->first);
+	/* Even a short gap counts as a whole access: on some drives it costs a revolution. */
+	nanos access = key_equal(shadow->head, (struct key){command->file, command->first}) ? 0 : EVICT_TYPICAL_ACCESS;
 	uint64_t blocks = command->end - command->first;
 	for (uint64_t block = first; block < end; block++) {
 		struct ghost *ghost = allocate(sizeof *ghost);
