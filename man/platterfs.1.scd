@@ -61,7 +61,8 @@ Makes the files a stripe group: on the disk, a unit of each follows a unit of th
 one before, in the order given. A program that reads them in turn then reads the
 disk straight through. A program that reads one of N members alone gets as little
 as 1/N of the disk's rate. On a volume of several disks the members go to
-different disks first, and take turns only where they share one.
+different disks first, and take turns only where they share one. Each copy is
+striped by itself.
 
 A group has 2 to 4096 files. Missing files are created, with a note. Files that
 hold data, or are in another group, are moved as *defrag* moves them; if that is interrupted,
@@ -174,6 +175,9 @@ would save 2% of its read time, if its fragments average under 32 MiB, or if it
 is on the wrong disk. A group also needs it if the room of deleted or short
 members costs over 10%.
 
+A file with several copies has the figures of its worst. A copy also needs
+defragmenting if it is split over disks and one could hold it all.
+
 The small files of a tree are scattered if packing them would save a third of the
 time to read them in the directories' order. Only files that you may move count,
 and none that the volume has packed for a program that reads them.
@@ -187,7 +191,9 @@ and none that the volume has packed for a program that reads them.
 	A file has *path*, *size*, *allocated*, *fragments*, *best_fragments*,
 	*read_seconds*, *repaired_read_seconds*, *needs_defrag*, and *group* and
 	*stripe_unit*, which are null unless it is striped. With *--verbose* it has
-	*runs*, in file order, each with *device*, *logical*, *physical* and *length*.
+	*runs*, by copy and in file order, each with *copy*, *device*, *logical*,
+	*physical* and *length*. The file's own *copy* says which one its figures are
+	of, counting from 0.
 
 	*total* has the sums, *files* and *files_needing_defrag*. A device has
 	*device*, *name*, *size*, *free*, *free_runs*, *largest_free_run* and
@@ -211,7 +217,8 @@ It counts every run, so it takes a striped file for a fragmented one.
 # MAP
 
 Draws each disk of the volume from its outer tracks to its inner: files, stripe
-groups, metadata and free space. If _path_ is a file, its blocks are marked.
+groups, metadata and free space. If _path_ is a file, the blocks of all its copies
+are marked.
 
 Several paths must be files of one volume. Each gets a colour, a letter and its
 name in the legend of each disk where it has blocks; all other files are grey.
@@ -238,6 +245,10 @@ Files may be open, mapped and changing. Inode numbers, times and holes stay as
 they are, and groups stay striped. A power cut or Ctrl-C harms nothing, and the
 next run goes on. A file that is larger than any free run is improved as far as
 the runs allow. Nothing to do is success.
+
+The first copy of the files is repaired, and then the next, each on a disk of its
+own. *device=* pins the first copy; if another is on that disk already, the two
+change roles and nothing moves.
 
 *--compact*
 	Instead, gather the free space of each disk of the volume into one run, by
@@ -383,10 +394,15 @@ Reads the volume's metadata and data in disk order at idle priority, checks them
 against their checksums, and names what is damaged, with every hard link. Paths
 start at the volume's root.
 
+Every copy is checked. A bad one is healed from a good one, and counts against its
+disk, but a file is damaged only where no copy at hand is good. A bad copy that
+cannot be healed, as on a read-only mount, is named and gives exit status 3.
+
 It also names the files that it could not verify, because blocks had no checksum:
 they were written with *checksums=off*, or torn by a power cut. That does not
 count as damage. On a writable volume with checksums on, those blocks get a
-checksum of what they hold now, so only this one scrub names them.
+checksum of what they hold now, so only this one scrub names them. They get none
+while a copy is absent, or if their copies differ, which is reported.
 
 A scrub that was stopped goes on where it was, also after a remount; a crash costs
 it up to a minute. Its report includes the damage found before. A read-only mount
@@ -410,8 +426,11 @@ keeps the place only until it ends, and a scrub beside another keeps none.
 	run. One with further hard links has *other_links*, each with a *path*.
 
 	An *unverified* file has *inode*, *path* and *ranges*, each with *offset*,
-	*length* and *protected*. A row of *metadata* has *what*, *device*, *physical*
+	*length*, *protected*, and *copies_differ* if they do. A row of *metadata* has *what*, *device*, *physical*
 	and *healed*.
+
+	*bad_copies* lists, like *files*, the ranges that have a good copy elsewhere,
+	each with *healed*. *healed_bytes* and *unhealed_bytes* count them.
 
 # LABEL
 
@@ -462,6 +481,10 @@ another device.
 	order. If blocks are damaged, the device stays, *draining*, until their files are
 	deleted.
 
+	Each copy goes to a disk that has no other copy of it. If too few disks would
+	remain for that, or those lack room, it refuses before anything moves: add a
+	disk, or lower *copies=*.
+
 	On a volume of two devices, it also checks and heals the copy of the metadata
 	that will remain. The metadata's space cannot grow until the removal ends, so
 	new files may get ENOSPC meanwhile.
@@ -472,27 +495,33 @@ another device.
 *replace*
 	Add _new_, move the files of _old_ to it, and remove _old_. It refuses a disk that
 	is too small before it writes to it. _new_ gets a number of its own, so set
-	*device=* anew on pinned files. A disk that is missing or has failed has nothing
-	to move: give it up with *remove --missing*, and *add* the new one.
+	*device=* anew on pinned files.
+
+	If _old_ is missing or has failed, it is given up for good once _new_ is added,
+	and its copies are rebuilt in the background; *protect* waits for that. This
+	takes *--missing* if some data has no other copy, or if another device is absent
+	too.
 
 *drain*
 	Put no new data on a device, also after a remount. Its files stay, and can be
 	overwritten in place; its free space does not count in *df*(1). It keeps its
-	copy of the metadata. One device must be left that takes data.
+	copy of the metadata. One device must be left that takes data, and a disk for
+	each copy of its files.
 
 *activate*
 	Let it take new data again.
 
 *balance*
 	Move whole files off the devices that are over 2% fuller than the volume.
-	Those take no files, and keep at least half of their share.
+	Those take no files, and keep at least half of their share. Each copy moves by
+	itself, and never to the disk of another.
 	A directory's files that are not large go to one device, as long as that needs more.
 	Pinned, striped, *together* and *never_defragment* files stay. It also makes the metadata's
 	missing copies, and moves the files that are not pinned off an SSD beside hard disks.
 
 *lost*
-	List the files below _path_ that have data on a missing or lost device. That
-	data gives EIO until the file is deleted or truncated.
+	List the files below _path_ that have data on a missing or lost device, and no
+	other copy of it at hand. That data gives EIO until the file is deleted or truncated.
 
 *--json*
 	*list* prints *devices*, each with *device*, *name* (null if it is absent),
@@ -513,7 +542,7 @@ another device.
 	whatever its rotational flag says.
 
 *--missing*
-	With *remove*, give up all missing and failed devices for good, and make the
+	With *remove* and *replace*, give up all missing and failed devices for good, and make the
 	volume writable. Their data does not come back, even if the disk does. A
 	read-only mount by an ordinary user must then be unmounted and mounted again.
 

@@ -169,6 +169,8 @@ static int fetch_range(struct cache *cache, struct file *file, uint64_t *next, u
 			*next = pinned ? index + 1 : copies.end;
 		} else {
 			uint32_t sums[REQUEST_BLOCKS_MAX];
+			if (order->shunned && copies_at_hand(&copies, cache->meta->store->pool) & ~order->shunned)
+				copies.maps &= ~order->shunned;
 			const struct extent *extent = source_choose(cache, file->inode, &copies, order->stream);
 			uint32_t count = MIN(extent_run(extent, (uint32_t)(index - copies.first)), REQUEST_BLOCKS_MAX);
 			struct extent run = extent_slice(extent, index, index + count);

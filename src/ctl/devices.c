@@ -3,6 +3,7 @@
 
 #include "maint/devices.h"
 #include "maint/migrate.h"
+#include "maint/reliance.h"
 #include "pool/bad.h"
 
 #include <uuid/uuid.h>
@@ -165,20 +166,24 @@ int request_migrate_step(struct ctl_call *call)
 	return ctl_reply_with_progress(call, result, migration_progress(job), migration_damaged(job));
 }
 
-/* Pairs of an inode and bytes that it has on an absent device, from the address "from" on; "next" goes on. */
+/* Pairs of an inode and bytes of it that have no copy at hand, from the address "from" on; "next" goes on. */
 int request_lost(struct ctl_call *call)
 {
 	uint64_t next = 0;
 	int result = ctl_number(call, "from", address_of(DEVICES_MAX, 0), &next);
 	json_t *extents = json_array();
-	while (!result && address_device(next) < DEVICES_MAX && json_array_size(extents) < OWNERS_PER_REPLY) {
+	for (unsigned owners = 0; !result && address_device(next) < DEVICES_MAX && owners < OWNERS_PER_REPLY;
+	     owners++) {
 		uint64_t end = address_of(address_device(next) + 1, 0);
 		struct owner_record owner;
 		bool present = pool_member_works(call->fs->pool, address_device(next));
 		result = present ? -ENOENT : space_next_owner(&call->fs->space, next, end, &owner);
-		if (!result)
-			json_array_append_new(
-				extents, json_pack("[I, I]", (json_int_t)owner.inode, bytes_of(owner.extent.length)));
+		uint64_t blocks = 0;
+		for (struct extent lost = {0};
+		     !result && reliance_next_lost(call->fs, &owner, extent_end(&lost), &lost);)
+			blocks += lost.length;
+		if (blocks)
+			json_array_append_new(extents, json_pack("[I, I]", (json_int_t)owner.inode, bytes_of(blocks)));
 		next = result ? end : owner.extent.start + 1;
 		result = result == -ENOENT ? 0 : result;
 	}

@@ -62,23 +62,54 @@ static struct decimal decimal_of(uint64_t number)
 	return out;
 }
 
+static double gain_of(const json_t *report)
+{
+	return json_real_value(json_object_get(report, "read_seconds")) -
+	       json_real_value(json_object_get(report, "repaired_read_seconds"));
+}
+
+static bool is_worse(const json_t *report, const json_t *other)
+{
+	for (const char *const *verdict = (const char *const[]){"needs_repair", "imperfect", NULL}; *verdict; verdict++)
+		if (!json_equal(json_object_get(report, *verdict), json_object_get(other, *verdict)))
+			return json_is_true(json_object_get(report, *verdict));
+	return gain_of(report) > gain_of(other);
+}
+
+/* A file has the figures of its worst copy, and the place of its first. It takes over `report`. */
+static void add_report(json_t *known, uint64_t inode, unsigned copy, json_t *report)
+{
+	json_t *file = copy ? json_object_get(known, decimal_of(inode).text) : NULL;
+	json_object_set_new(report, "copy", json_integer(copy));
+	if (!file) {
+		json_object_set(known, decimal_of(inode).text, report);
+	} else if (json_integer_value(json_object_get(report, "allocated")) && is_worse(report, file)) {
+		json_object_del(report, "address");
+		json_object_update(file, report);
+	}
+	json_decref(report);
+}
+
 /* Adds the file to `known`, by number, and the rest of its lane, which comes at no cost. */
 static int survey_lane(struct ctl_call *call, uint64_t number, json_t *known)
 {
-	struct walk walk;
-	int result = walk_open(&walk, call->fs, number);
-	if (result)
-		return result;
-	struct survey *surveys = allocate(walk.count * sizeof(*surveys));
-	result = survey_walk(&walk, surveys);
-	bool all_owned = true;
-	for (unsigned index = 0; index < walk.count; index++)
-		all_owned &= ctl_is_administrator(call) || walk.members[index].uid == call->caller->uid;
-	for (unsigned index = 0; result == 0 && index < walk.count; index++)
-		json_object_set_new(known, decimal_of(walk.members[index].inode).text,
-				    describe_member(call, &walk, index, &surveys[index], all_owned));
-	free(surveys);
-	walk_close(&walk);
+	int result = 0;
+	for (unsigned copy = 0, maps = 1; !result && maps >> copy; copy++) {
+		struct walk walk;
+		if ((result = walk_open(&walk, call->fs, number, copy)))
+			break;
+		maps = walk.maps;
+		struct survey *surveys = allocate(walk.count * sizeof(*surveys));
+		result = survey_walk(&walk, surveys);
+		bool all_owned = true;
+		for (unsigned index = 0; index < walk.count; index++)
+			all_owned &= ctl_is_administrator(call) || walk.members[index].uid == call->caller->uid;
+		for (unsigned index = 0; result == 0 && index < walk.count; index++)
+			add_report(known, walk.members[index].inode, copy,
+				   describe_member(call, &walk, index, &surveys[index], all_owned));
+		free(surveys);
+		walk_close(&walk);
+	}
 	return result;
 }
 
@@ -108,11 +139,11 @@ int request_survey(struct ctl_call *call)
 }
 
 /* Returns 1 if there may be more. */
-static int list_runs(struct ctl_call *call, uint64_t inode, uint64_t *logical, json_t *runs)
+static int list_runs(struct ctl_call *call, uint64_t inode, unsigned copy, uint64_t *logical, json_t *runs)
 {
 	while (json_array_size(runs) < RUNS_PER_REPLY) {
 		struct extent extent;
-		int result = extents_find(&call->fs->meta, inode, 0, *logical, &extent);
+		int result = extents_find(&call->fs->meta, inode, copy, *logical, &extent);
 		if (result)
 			return result == -ENOENT ? 0 : result;
 		extent = extent_slice(&extent, *logical, extent_end(&extent));
@@ -120,32 +151,37 @@ static int list_runs(struct ctl_call *call, uint64_t inode, uint64_t *logical, j
 			if (json_array_size(runs) == RUNS_PER_REPLY)
 				break;
 			uint64_t address = extent_address(&extent, index);
-			json_array_append_new(runs, json_pack("[i, I, I, I]", address_device(address),
+			json_array_append_new(runs, json_pack("[i, I, I, I, i]", address_device(address),
 							      bytes_of(extent.logical + index),
-							      bytes_of(address_block(address)), bytes_of(run)));
+							      bytes_of(address_block(address)), bytes_of(run), copy));
 			*logical = extent.logical + index + run;
 		}
 	}
 	return 1;
 }
 
+/* One copy after the other. "next" counts the blocks of all the maps. */
 int request_runs(struct ctl_call *call)
 {
-	uint64_t number = call->inode->number, logical = 0;
+	uint64_t number = call->inode->number, next = 0, span = END_OF_FILE + 1;
 	struct inode *inode;
 	int result = ctl_number(call, "inode", ID_MAX, &number);
 	if (result == 0)
-		result = ctl_number(call, "next", FILE_BYTES_MAX / BLOCK_BYTES + 1, &logical);
+		result = ctl_number(call, "next", COPY_MAPS * span, &next);
 	if (result == 0)
 		result = get_visible(call, number, &inode);
 	if (result)
 		return result;
 	json_t *runs = json_array();
 	result = writeback_delayed_blocks(inode) ? writeback_flush(&call->fs->writer, inode) : 0;
-	if (result == 0)
-		result = list_runs(call, number, &logical, runs);
+	while (result == 0 && next < COPY_MAPS * span) {
+		uint64_t copy = next / span, logical = next % span;
+		if (inode_maps(&inode->record) >> copy & 1)
+			result = list_runs(call, number, (unsigned)copy, &logical, runs);
+		next = copy * span + (result ? logical : span);
+	}
 	inode_put(&call->fs->meta, inode);
-	ctl_reply(call, "{s:o, s:I, s:b}", "runs", runs, "next", (json_int_t)logical, "more", result == 1);
+	ctl_reply(call, "{s:o, s:I, s:b}", "runs", runs, "next", (json_int_t)next, "more", result == 1);
 	return MIN(result, 0);
 }
 

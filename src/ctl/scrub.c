@@ -17,15 +17,29 @@ static void close_job(void *state)
 	scrub_end(state);
 }
 
+static json_t *describe_damage(const struct file_damage *damage)
+{
+	return json_pack("{s:I, s:I, s:I, s:i, s:s}", "inode", (json_int_t)damage->inode, "offset",
+			 (json_int_t)damage->offset, "length", (json_int_t)damage->bytes, "device", damage->device,
+			 "cause", cause_names[damage->cause]);
+}
+
 static json_t *describe_files(const struct bytes *found)
 {
 	json_t *list = json_array();
-	for (size_t at = 0; at < found->length; at += sizeof(struct file_damage)) {
-		const struct file_damage *damage = (const void *)(found->data + at);
-		json_array_append_new(list, json_pack("{s:I, s:I, s:I, s:i, s:s}", "inode", (json_int_t)damage->inode,
-						      "offset", (json_int_t)damage->offset, "length",
-						      (json_int_t)damage->bytes, "device", damage->device, "cause",
-						      cause_names[damage->cause]));
+	for (size_t at = 0; at < found->length; at += sizeof(struct file_damage))
+		json_array_append_new(list, describe_damage((const void *)(found->data + at)));
+	return list;
+}
+
+static json_t *describe_bad_copies(const struct bytes *found)
+{
+	json_t *list = json_array();
+	for (size_t at = 0; at < found->length; at += sizeof(struct bad_copy)) {
+		const struct bad_copy *bad = (const void *)(found->data + at);
+		json_t *range = describe_damage(&bad->where);
+		json_object_set_new(range, "healed", json_boolean(bad->healed));
+		json_array_append_new(list, range);
 	}
 	return list;
 }
@@ -35,9 +49,10 @@ static json_t *describe_unverified(const struct bytes *found)
 	json_t *list = json_array();
 	for (size_t at = 0; at < found->length; at += sizeof(struct unverified)) {
 		const struct unverified *range = (const void *)(found->data + at);
-		json_array_append_new(list, json_pack("{s:I, s:I, s:I, s:b}", "inode", (json_int_t)range->inode,
+		json_array_append_new(list, json_pack("{s:I, s:I, s:I, s:b, s:o*}", "inode", (json_int_t)range->inode,
 						      "offset", (json_int_t)range->offset, "length",
-						      (json_int_t)range->bytes, "protected", range->protected));
+						      (json_int_t)range->bytes, "protected", range->protected,
+						      "copies_differ", range->differ ? json_true() : NULL));
 	}
 	return list;
 }
@@ -102,7 +117,8 @@ int request_scrub(struct ctl_call *call)
 	ctl_reply(call, "{s:b, s:I, s:o, s:o, s:o}", "done", scrub->done, "total_bytes", (json_int_t)scrub->total_bytes,
 		  "counts", counts, "files", describe_files(&scrub->files), "metadata",
 		  describe_metadata(&scrub->metadata));
-	ctl_reply(call, "{s:o}", "unverified", describe_unverified(&scrub->unverified));
+	ctl_reply(call, "{s:o, s:o}", "unverified", describe_unverified(&scrub->unverified), "bad_copies",
+		  describe_bad_copies(&scrub->bad_copies));
 	if (scrub->done)
 		ctl_job_set(call, NULL, NULL);
 	return 0;

@@ -181,10 +181,12 @@ static void estimate_cost(struct study *study, struct move_plan *plan)
 			unsigned device = address_device(extent->start);
 			plan->devices |= UINT64_C(1) << device;
 			struct model model = study_model(study, device);
-			plan->cost += 2 * model_transfer(&model, address_block(extent->start), extent->length);
+			plan->cost += 2 * (nanos)file->copies *
+				      model_transfer(&model, address_block(extent->start), extent->length);
 		}
 		plan->blocks += file->blocks;
-		pieces += count;
+		plan->devices |= file->devices;
+		pieces += count * file->copies;
 	}
 	uint64_t batches = MAX(divide_up(pieces, SMALL_BATCH_PIECES), divide_up(plan->blocks, SMALL_BATCH_BLOCKS));
 	plan->cost += (nanos)batches * ACCESSES_PER_BATCH * study_seek_time(study);

@@ -168,12 +168,16 @@ struct studied_file *study_describe(struct study *study, struct studied_file *fi
 		return file;
 	if (S_ISREG(inode->record.mode) && load_extents(study, file)) {
 		file->blocks = divide_up(inode->size, BLOCK_BYTES);
+		file->copies = policy_copies(&inode->record.policy);
 		file->parent = inode->record.parent;
 		file->group = inode->record.group;
 		file->unit_blocks = inode->record.policy.stripe_unit_blocks;
 		file->learned = inode->record.flags & INODE_LEARNED;
 		/* Holes, and blocks past its end, mean that it is still being filled. */
 		file->movable = study_may_move(study, inode) && file->blocks == inode->record.blocks;
+		if (file->movable && file->copies > 1)
+			file->movable = !extents_devices(&study->fs->meta, inode, policy_maps(&inode->record.policy), 0,
+							 END_OF_FILE, &file->devices);
 	}
 	inode_put(&study->fs->meta, inode);
 	return file;

@@ -15,7 +15,9 @@ struct studied_file {
 	bool described, movable, learned;
 	uint64_t blocks, parent, group;
 	uint32_t unit_blocks;
-	struct bytes extents;
+	struct bytes extents; /* of its first copy, which stands for all: a move lays the others out alike */
+	unsigned copies;
+	uint64_t devices; /* if it has several, a bit for each that they lie on */
 	/* From plan_lay_out: the extents that it would have, if any, and the unit of its group then. */
 	struct bytes planned;
 	uint32_t planned_unit_blocks;

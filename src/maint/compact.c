@@ -105,11 +105,11 @@ static int seek_first_gap(struct compaction *job)
 }
 
 /* Opens the file's walk if it may be moved. -ESTALE if not. */
-static int open_movable(struct compaction *job, uint64_t inode, struct walk *walk)
+static int open_movable(struct compaction *job, const struct owner_record *owner, struct walk *walk)
 {
-	if (number_set_holds(&job->mover.damaged, inode))
+	if (number_set_holds(&job->mover.damaged, owner->inode))
 		return -ESTALE;
-	int result = walk_open(walk, job->fs, inode);
+	int result = walk_open(walk, job->fs, owner->inode, owner->extent.copy);
 	if (result || (!walk->fixed && !walk->inner))
 		return result;
 	walk_close(walk);
@@ -125,7 +125,7 @@ static int owner_at(struct compaction *job, uint64_t address, struct owner_recor
 		uint64_t row_first = job->walk.unit ? job->position / job->walk.unit / job->walk.width * job->walk.unit
 						    : job->position;
 		owner->inode = member->inode;
-		result = extents_find(&job->fs->meta, member->inode, 0, row_first, &owner->extent);
+		result = extents_find(&job->fs->meta, member->inode, job->walk.copy, row_first, &owner->extent);
 		if (result == 0 &&
 		    extent_blocks_below(&owner->extent, address + 1) == extent_blocks_below(&owner->extent, address))
 			result = -ENOENT;
@@ -139,7 +139,7 @@ static int park(struct compaction *job, const struct owner_record *owner, uint64
 {
 	if (owner->inode != *last_movable) {
 		struct walk walk;
-		int result = open_movable(job, owner->inode, &walk);
+		int result = open_movable(job, owner, &walk);
 		if (result)
 			return result;
 		walk_close(&walk);
@@ -151,6 +151,7 @@ static int park(struct compaction *job, const struct owner_record *owner, uint64
 			return -ENOSPC;
 		struct piece piece = {.inode = owner->inode, .logical = owner->extent.logical + index};
 		piece.blocks = stop - index;
+		piece.copy = owner->extent.copy;
 		piece.unwritten = owner->extent.unwritten;
 		int64_t added = mover_put(&job->mover, &piece, where);
 		if (added < 0)
@@ -191,7 +192,7 @@ static int choose_next(struct compaction *job)
 	job->scan = owner.extent.start + 1;
 	job->position = 0;
 	job->walk_moved = false;
-	result = mover_holds(&job->mover, owner.inode) ? -ESTALE : open_movable(job, owner.inode, &job->walk);
+	result = mover_holds(&job->mover, owner.inode) ? -ESTALE : open_movable(job, &owner, &job->walk);
 	return result == -ESTALE ? 0 : result;
 }
 

@@ -2,6 +2,7 @@
 
 #include "maint/survey.h"
 #include "place/groups.h"
+#include "write/prune.h"
 
 /* A seek costs about 1% of the time to read this, so such a fragment stays. */
 #define GOOD_FRAGMENT_BLOCKS BLOCKS_IN(256 * MIB)
@@ -25,6 +26,8 @@ struct defrag {
 	struct mover mover;
 	uint64_t *inodes;
 	size_t count, next;
+	/* One copy of all the files, and then the next: two moves of one file could not share a flush. */
+	unsigned copy, maps;
 	uint32_t owner;
 	bool thorough, begun;
 	struct number_set seen;
@@ -105,7 +108,7 @@ static int pass_over(struct defrag *job, const struct fragment *fragment)
 {
 	job->sweep.position = fragment->end;
 	job->sweep.tail = fragment->address + fragment->blocks;
-	job->swept_blocks += job->pass ? 0 : fragment->blocks;
+	job->swept_blocks += job->pass || job->copy ? 0 : fragment->blocks;
 	return 0;
 }
 
@@ -154,7 +157,8 @@ static int plan(struct defrag *job)
 		return stretch ? (int)stretch : pass_over(job, &first);
 
 	bool tail_usable = sweep->tail && space_device_is_open(&job->fs->space, address_device(sweep->tail)) &&
-			   !walk_is_stray(&job->walk, sweep->tail);
+			   !walk_is_stray(&job->walk, sweep->tail) &&
+			   (address_device(sweep->tail) == device || !walk_has_other_copies(&job->walk));
 	struct place_request request = {
 		.purpose = PLACE_JOIN,
 		.blocks = (uint64_t)stretch,
@@ -197,7 +201,7 @@ static int carry(struct defrag *job)
 	sweep->position = piece.position + (uint64_t)added;
 	sweep->tail += (uint64_t)added;
 	sweep->planned -= (uint64_t)added;
-	job->swept_blocks += job->pass ? 0 : (uint64_t)added;
+	job->swept_blocks += job->pass || job->copy ? 0 : (uint64_t)added;
 	return 0;
 }
 
@@ -238,23 +242,51 @@ static int end_pass(struct defrag *job)
 	return result ? result : start_pass(job, job->pass + 1);
 }
 
+/* What another copy has on the disk where this one belongs becomes this one's, and nothing moves for that. */
+static int uncross(struct defrag *job)
+{
+	const struct walk *walk = &job->walk;
+	int result = forget_group_place(job->fs, walk->group);
+	for (unsigned index = 0; (!result || result == -ESTALE) && index < walk->count; index++) {
+		struct inode *inode;
+		if ((result = inode_get(&job->fs->meta, walk->members[index].inode, &inode)))
+			continue;
+		result = prune_swap_onto(&job->fs->writer, inode, walk->copy, walk->device);
+		inode_put(&job->fs->meta, inode);
+	}
+	return result == -ESTALE ? 0 : result;
+}
+
+/* Where it belongs depends on where the copies before it have gone. */
+static int begin_next_copy(struct defrag *job)
+{
+	job->copy++;
+	job->next = 0;
+	number_set_free(&job->seen);
+	return mover_finish(&job->mover);
+}
+
 static int open_next(struct defrag *job)
 {
+	if (job->next == job->count)
+		return begin_next_copy(job);
 	uint64_t number = job->inodes[job->next++];
 	if (number_set_holds(&job->seen, number))
 		return 0;
-	int result = walk_open(&job->walk, job->fs, number);
+	int result = walk_open(&job->walk, job->fs, number, job->copy);
 	if (result)
 		return result == -ESTALE ? 0 : result;
-	bool allowed = !job->walk.fixed;
+	bool allowed = !job->walk.fixed && job->walk.maps >> job->copy & 1;
+	job->maps |= job->walk.maps;
 	for (unsigned index = 0; index < job->walk.count; index++) {
 		number_set_add(&job->seen, job->walk.members[index].inode);
 		allowed &= job->owner == ANY_OWNER || job->walk.members[index].uid == job->owner;
 	}
-	if (allowed)
+	result = allowed && job->walk.crossed ? uncross(job) : 0;
+	if (allowed && !result)
 		return start_pass(job, 0);
 	close_walk(job);
-	return 0;
+	return result;
 }
 
 static int act(struct defrag *job)
@@ -267,7 +299,7 @@ static int act(struct defrag *job)
 
 static bool is_done(const struct defrag *job)
 {
-	return !job->walk.count && job->next == job->count;
+	return !job->walk.count && job->next == job->count && !(job->maps >> (job->copy + 1));
 }
 
 /* Blocks that wait for a sync matter only when they are a good part of the room; otherwise save the seeks. */

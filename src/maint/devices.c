@@ -1,6 +1,7 @@
 #include "maint/devices.h"
 
 #include "base/text.h"
+#include "maint/reliance.h"
 #include "place/mirrors.h"
 #include "pool/absence.h"
 #include "pool/failure.h"
@@ -310,7 +311,7 @@ int device_add(struct fs *fs, struct disk *disk, bool calibrating, struct error 
 /* Removing */
 
 /* It is closed already, so that SSDs count if it is the last hard disk. */
-static int check_removal(struct fs *fs, unsigned device, struct error *error)
+static int check_removal(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
 {
 	uint64_t room = 0;
 	unsigned others = 0, heir = mirrors_choose_heir(&fs->placer, device);
@@ -324,6 +325,9 @@ static int check_removal(struct fs *fs, unsigned device, struct error *error)
 	if (!others)
 		return error_set(error, -EINVAL, "%s is the volume's only device that takes data; add another first",
 				 pool_device_name(fs->pool, device));
+	int result = reliance_check_disks(fs, device, demands, error);
+	if (result)
+		return result;
 	uint64_t needed = fs->space.devices[device].used + fs->space.devices[device].held + fs->space.reserved;
 	if (pool_is_mirror(fs->pool, device) && space_device_is_open(&fs->space, heir))
 		needed += store_mirror_blocks(&fs->store);
@@ -332,7 +336,7 @@ static int check_removal(struct fs *fs, unsigned device, struct error *error)
 				 "the other devices lack room for what %s holds: it takes %s more; delete files or add "
 				 "a disk",
 				 pool_device_name(fs->pool, device), size_rounded((needed - room) * BLOCK_BYTES).text);
-	return 0;
+	return reliance_check_room(fs, device, demands, error);
 }
 
 /* With no device to take over, it keeps its copy to the end. */
@@ -344,7 +348,7 @@ static int hand_over_metadata(struct fs *fs, unsigned device, struct error *erro
 	return explain_copy(fs, heir, mirror_take_over(fs, heir, device), error);
 }
 
-static int begin_removal(struct fs *fs, unsigned device, struct error *error)
+static int begin_removal(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
 {
 	int result = check_present(fs, device, error);
 	for (unsigned other = 0; other < DEVICES_MAX && !result; other++)
@@ -354,7 +358,7 @@ static int begin_removal(struct fs *fs, unsigned device, struct error *error)
 	if (result)
 		return result;
 	space_set_removing(&fs->space, device, true);
-	result = check_removal(fs, device, error);
+	result = check_removal(fs, device, demands, error);
 	result = result ? result : hand_over_metadata(fs, device, error);
 	space_set_removing(&fs->space, device, !result);
 	return result;
@@ -366,8 +370,12 @@ int device_begin_removal(struct fs *fs, unsigned device, struct error *error)
 	int result = explain_checkpoint(fs_sync(fs), error);
 	if (result)
 		return result;
+	struct bytes demands = {0};
+	reliance_measure(fs, device, &demands);
 	result = enter(fs, error);
-	return leave(fs, result ? result : begin_removal(fs, device, error));
+	result = leave(fs, result ? result : begin_removal(fs, device, &demands, error));
+	bytes_free(&demands);
+	return result;
 }
 
 static int end_removal(struct fs *fs, unsigned device, struct error *error)

@@ -1,4 +1,5 @@
 sources += files(
+  'reliance.c',
   'scrub.c',
   'scrub_metadata.c',
   'chart.c',

@@ -1,6 +1,7 @@
 #include "maint/migrate.h"
 
 #include "maint/devices.h"
+#include "maint/reliance.h"
 #include "maint/scrub.h"
 #include "place/rebalance.h"
 #include "pool/describe.h"
@@ -31,7 +32,7 @@ struct migration {
 };
 
 /* What has been written and has no place yet must find one. */
-static int check_draining(struct fs *fs, unsigned device, struct error *error)
+static int check_draining(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
 {
 	uint64_t room = 0;
 	bool others = false;
@@ -46,24 +47,28 @@ static int check_draining(struct fs *fs, unsigned device, struct error *error)
 				 pool_device_name(fs->pool, device));
 	return room < fs->space.reserved
 		       ? error_set(error, -ENOSPC, "the other devices lack room for what is being written")
-		       : 0;
+		       : reliance_check_disks(fs, device, demands, error);
 }
 
 int device_set_draining(struct fs *fs, unsigned device, bool draining, struct error *error)
 {
+	struct bytes demands = {0};
+	if (draining)
+		reliance_measure(fs, device, &demands);
 	gate_enter(fs->runtime, &fs->maintaining);
 	gate_enter(fs->runtime, &fs->store.checkpointing);
 	int result = store_refusal(&fs->store);
 	if (!result && !pool_member_works(fs->pool, device))
 		result = error_set(error, -ENODEV, "device %u is missing or has failed", device);
 	if (!result && draining)
-		result = check_draining(fs, device, error);
+		result = check_draining(fs, device, &demands, error);
 	if (!result) {
 		pool_set_draining(fs->pool, device, draining);
 		result = store_checkpoint_held(&fs->store, NO_REWRITE);
 	}
 	gate_leave(fs->runtime, &fs->store.checkpointing);
 	gate_leave(fs->runtime, &fs->maintaining);
+	bytes_free(&demands);
 	return result;
 }
 
@@ -124,7 +129,8 @@ static int choose_file(struct migration *job)
 	if (result)
 		return result;
 	job->scan = owner.extent.start + 1;
-	if (number_set_holds(&job->seen, owner.inode) || mover_holds(&job->mover, owner.inode))
+	if (owner.extent.copy == SPARE_COPY || number_set_holds(&job->seen, owner.inode) ||
+	    mover_holds(&job->mover, owner.inode))
 		return 0;
 	result = inode_get(&job->fs->meta, owner.inode, &inode);
 	if (result)
@@ -132,7 +138,7 @@ static int choose_file(struct migration *job)
 	/* A file in one extent is not met again, and most are. */
 	if (inode->record.blocks > owner.extent.length)
 		number_set_add(&job->seen, owner.inode);
-	result = rebalance_file(&job->rebalance, inode, &job->where);
+	result = rebalance_file(&job->rebalance, inode, owner.extent.copy, &job->where);
 	inode_put(&job->fs->meta, inode);
 	if (result)
 		return result == -ENOENT ? 0 : result;

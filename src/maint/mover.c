@@ -82,7 +82,8 @@ static void add_target(struct mover *mover, struct moving_file *file, const stru
 	}
 	size_t count;
 	struct extent *targets = targets_of(file, &count);
-	if (!count || targets[count - 1].length + target.length > move_blocks_max(&mover->fs->writer) ||
+	if (!count || targets[count - 1].copy != target.copy ||
+	    targets[count - 1].length + target.length > move_blocks_max(&mover->fs->writer) ||
 	    !extent_join(&targets[count - 1], &target))
 		bytes_append(&file->targets, &target, sizeof(target));
 }
@@ -96,8 +97,11 @@ int64_t mover_add(struct mover *mover, const struct piece *piece, uint64_t addre
 	uint64_t batch = mover_batch_blocks(mover);
 	uint64_t room = piece->unwritten ? batch : batch - MIN(mover->written_blocks, batch - 1);
 	room = !piece->unwritten && needs_small_batches(mover) ? MIN(room, SMALL_BATCH_BLOCKS) : room;
-	struct place_request request = {
-		.purpose = PLACE_AT, .blocks = MIN(piece->blocks, room), .logical = piece->logical, .goal = address};
+	struct place_request request = {.purpose = PLACE_AT,
+					.blocks = MIN(piece->blocks, room),
+					.logical = piece->logical,
+					.copy = piece->copy,
+					.goal = address};
 	struct extent target;
 	result = place(&mover->fs->placer, &request, &target);
 	if (result || !target.length)
@@ -135,7 +139,7 @@ int mover_move_off(struct mover *mover, uint64_t inode, uint64_t *logical, uint6
 {
 	while (!mover_is_full(mover)) {
 		struct extent extent;
-		int result = extents_find(&mover->fs->meta, inode, 0, *logical, &extent);
+		int result = extents_find(&mover->fs->meta, inode, where->copy, *logical, &extent);
 		if (result)
 			return result == -ENOENT ? 0 : result;
 		uint32_t index = extent_blocks_below(&extent, first), stop = extent_blocks_below(&extent, end);
@@ -146,6 +150,7 @@ int mover_move_off(struct mover *mover, uint64_t inode, uint64_t *logical, uint6
 		}
 		struct piece piece = {.inode = inode, .logical = extent.logical + index, .blocks = stop - index};
 		piece.unwritten = extent.unwritten;
+		piece.copy = where->copy;
 		int64_t added = mover_put(mover, &piece, where);
 		if (added < 0)
 			return added == -ESTALE ? 0 : (int)added;

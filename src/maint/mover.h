@@ -41,8 +41,9 @@ MUST_USE int64_t mover_add(struct mover *mover, const struct piece *piece, uint6
 MUST_USE int64_t mover_put(struct mover *mover, const struct piece *piece, struct place_request *where);
 
 /*
- * Adds the file's blocks from `*logical` on that lie at the addresses [first, end), for wherever `where` finds room,
- * and advances `*logical`. Returns 0 at the file's end, and 1 when the batch is full: finish it and call again.
+ * Adds the blocks of the copy `where->copy` from `*logical` on that lie at the addresses [first, end), for wherever
+ * `where` finds room, and advances `*logical`. Returns 0 at the file's end, and 1 when the batch is full:
+ * finish it and call again.
  * A whole device is [address_of(device, 0), address_of(device + 1, 0)). It moves never-defragment files too.
  */
 MUST_USE int mover_move_off(struct mover *mover, uint64_t inode, uint64_t *logical, uint64_t first, uint64_t end,

@@ -1,11 +1,15 @@
 #include "maint/pack.h"
 
+#include "write/prune.h"
+
 struct pack {
 	struct mover mover;
 	struct place_request where;
 	uint64_t *inodes;
 	size_t count, next;
 	uint64_t logical; /* in the next file */
+	uint64_t blocks;
+	unsigned maps; /* that the files so far have. All are packed in one copy, and then in the next. */
 	bool displaces;
 };
 
@@ -17,10 +21,22 @@ struct pack *pack_start(struct fs *fs, const struct pack_order *order)
 		.where = {.purpose = PLACE_MOVE, .blocks = order->blocks, .device = order->device},
 		.inodes = allocate((order->count + 1) * sizeof(*job->inodes)),
 		.count = order->count,
+		.blocks = order->blocks,
 		.displaces = order->displaces,
 	};
 	memcpy(job->inodes, order->inodes, order->count * sizeof(*job->inodes));
 	return job;
+}
+
+/* A further copy goes to the disk where the first file has it. */
+static int choose_device(struct pack *job, const struct inode *inode)
+{
+	struct fs *fs = job->mover.fs;
+	struct extent extent;
+	int result = extents_find(&fs->meta, inode->number, job->where.copy, 0, &extent);
+	if (!result && space_device_is_open(&fs->space, address_device(extent.start)))
+		job->where.device = address_device(extent.start);
+	return result == -ENOENT ? 0 : result;
 }
 
 /* Returns 1 if the batch was full before the file's end. */
@@ -34,13 +50,22 @@ static int add_file(struct pack *job, struct inode *inode)
 		inode->record.flags ^= INODE_LEARNED;
 		inode_commit(&fs->meta, &(struct txn){0}, inode);
 	}
-	return mover_move_off(&job->mover, inode->number, &job->logical, 0, address_of(DEVICES_MAX, 0), &job->where);
+	unsigned maps = inode_maps(&inode->record) & ~(1U << SPARE_COPY);
+	job->maps |= maps;
+	result = job->where.device == ANY_DEVICE ? choose_device(job, inode) : 0;
+	if (result || job->where.device == ANY_DEVICE || !(maps >> job->where.copy & 1))
+		return result;
+	result = job->logical ? 0 : prune_swap_onto(&fs->writer, inode, job->where.copy, job->where.device);
+	return result ? result
+		      : mover_move_off(&job->mover, inode->number, &job->logical, 0, address_of(DEVICES_MAX, 0),
+				       &job->where);
 }
 
 int pack_step(struct pack *job)
 {
 	struct fs *fs = job->mover.fs;
-	int result = space_device_is_open(&fs->space, job->where.device) ? 0 : -ENOSPC;
+	int result =
+		job->where.device == ANY_DEVICE || space_device_is_open(&fs->space, job->where.device) ? 0 : -ENOSPC;
 	while (result == 0 && job->next < job->count) {
 		struct inode *inode;
 		result = inode_get(&fs->meta, job->inodes[job->next], &inode);
@@ -56,6 +81,14 @@ int pack_step(struct pack *job)
 	}
 	int finished = result == 1 ? mover_finish(&job->mover) : mover_sync(&job->mover);
 	result = finished ? finished : result;
+	if (!result && job->maps >> (job->where.copy + 1)) {
+		job->where = (struct place_request){.purpose = PLACE_MOVE,
+						    .blocks = job->blocks,
+						    .copy = job->where.copy + 1,
+						    .device = ANY_DEVICE};
+		job->next = job->mover.next_blocks = 0;
+		return 1;
+	}
 	/* Writers have taken the room. That is no failure: the other files stay where they are. */
 	return result == -ENOSPC ? 0 : result;
 }

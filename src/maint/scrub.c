@@ -3,8 +3,10 @@
 
 #include "base/bitmap.h"
 #include "fs/health.h"
+#include "maint/reliance.h"
 #include "pool/failure.h"
 #include "store/zones.h"
+#include "write/move.h"
 
 enum { STEP_CHUNKS = 16, CHUNK_BLOCKS = REQUEST_BLOCKS_MAX };
 
@@ -79,28 +81,43 @@ static const uint32_t *chunk_sums(struct chunk *chunk, const struct extent *run)
 	return chunk->sums + first;
 }
 
+static bool continues(const struct file_damage *last, const struct file_damage *next)
+{
+	return last->inode == next->inode && last->offset + last->bytes == next->offset &&
+	       last->device == next->device && last->cause == next->cause;
+}
+
 static void note_damage(struct scrub *scrub, struct file_damage damage)
 {
 	struct bytes *files = &scrub->files;
 	struct file_damage *last =
 		files->length ? (struct file_damage *)(void *)(files->data + files->length) - 1 : NULL;
 	scrub->counts.damaged_bytes += damage.bytes;
-	if (last && last->inode == damage.inode && last->offset + last->bytes == damage.offset &&
-	    last->device == damage.device && last->cause == damage.cause)
+	if (last && continues(last, &damage))
 		last->bytes += damage.bytes;
 	else
 		bytes_append(files, &damage, sizeof(damage));
 }
 
-/* `bare` has a bit for each block of the run that had no checksum. */
-static void note_unverified(struct scrub *scrub, uint64_t inode, const struct extent *run, const uint64_t *bare,
-			    bool protected)
+static void note_bad_copy(struct scrub *scrub, struct bad_copy bad)
+{
+	struct bytes *all = &scrub->bad_copies;
+	struct bad_copy *last = all->length ? (struct bad_copy *)(void *)(all->data + all->length) - 1 : NULL;
+	if (last && last->copy == bad.copy && continues(&last->where, &bad.where))
+		last->where.bytes += bad.where.bytes;
+	else
+		bytes_append(all, &bad, sizeof(bad));
+}
+
+/* `bare` has a bit for each block of the run that had no checksum. `found` says the rest. */
+static void note_unverified(struct scrub *scrub, const struct extent *run, const uint64_t *bare,
+			    struct unverified found)
 {
 	for (uint64_t first, end = 0; (first = bitmap_find(bare, end, run->length, true)) < run->length;) {
 		end = bitmap_find(bare, first, run->length, false);
-		struct unverified found = {inode, (run->logical + first) * BLOCK_BYTES, (end - first) * BLOCK_BYTES,
-					   protected};
-		*(protected ? &scrub->counts.protected_bytes : &scrub->counts.unprotected_bytes) += found.bytes;
+		found.offset = (run->logical + first) * BLOCK_BYTES;
+		found.bytes = (end - first) * BLOCK_BYTES;
+		*(found.protected ? &scrub->counts.protected_bytes : &scrub->counts.unprotected_bytes) += found.bytes;
 		bytes_append(&scrub->unverified, &found, sizeof(found));
 	}
 }
@@ -131,18 +148,20 @@ static bool is_at_rest(const struct inode *inode)
 	return !inode->file || (!inode->file->dirty && !inode->file->busy);
 }
 
-/* With the inode's gates held. A checksum must stay true, so what was read has to be on the platter first. */
-static bool protect(struct fs *fs, struct inode *inode, const struct extent *run, const uint32_t *sums)
+/* With the inode's gates held. A checksum must stay true, so what was read has to be on every platter first. */
+static bool protect(struct fs *fs, struct inode *inode, const struct copies *copies, const uint32_t *sums)
 {
-	struct queue *queue = pool_queue(fs->pool, address_device(run->start));
 	struct transfers flush = {.runtime = fs->runtime, .class = QUEUE_LONG, .stream = STREAM_SCRUB};
 	struct txn txn = {0};
-	if (!queue || !is_at_rest(inode))
+	if (copies_at_hand(copies, fs->pool) != copies->maps || !is_at_rest(inode))
 		return false;
-	transfers_add_flush(&flush, queue, queue->written);
+	EACH_COPY (copy, copies->maps) {
+		struct queue *queue = pool_queue(fs->pool, address_device(copies->extents[copy].start));
+		transfers_add_flush(&flush, queue, queue->written);
+	}
 	if (pool_wait(fs->pool, &flush, WRITE_OPTIONAL, "cannot flush scrubbed data") ||
-	    sums_write(&fs->meta, &txn, inode->number, run->logical, run->length, sums) || !may_protect(fs) ||
-	    !is_at_rest(inode)) {
+	    sums_write(&fs->meta, &txn, inode->number, copies->first, copies->end - copies->first, sums) ||
+	    !may_protect(fs) || !is_at_rest(inode)) {
 		txn_abandon(&txn);
 		return false;
 	}
@@ -150,38 +169,90 @@ static bool protect(struct fs *fs, struct inode *inode, const struct extent *run
 	return true;
 }
 
-/* With the inode's gates held: no block moves, or begins or ends being written. */
-static int judge(struct scrub *scrub, struct inode *inode, const struct extent *run, bool admitted)
+/* The checksums of the blocks as they read; 0 for those that cannot be read. */
+static void read_sums(struct fs *fs, const struct extent *extent, uint32_t *sums)
+{
+	EXTENT_EACH_RUN (extent, index, length) {
+		if (!pool_queue(fs->pool, address_device(extent->start)))
+			break;
+		struct extent run = extent_slice(extent, extent->logical + index, extent->logical + index + length);
+		struct chunk *chunk = chunk_start(fs, run.start, run.length, QUEUE_LONG);
+		chunk_finish(chunk);
+		memcpy(sums + index, chunk_sums(chunk, &run), run.length * sizeof(*sums));
+		chunk_free(chunk);
+	}
+}
+
+/* A range of a file, as all its copies read. */
+struct reading {
+	uint32_t sums[CHUNK_BLOCKS], read[COPY_MAPS][CHUNK_BLOCKS];
+};
+
+/* The checksum of the block's good copies, or 0 if it has none. `*differ`: it has none on record, and they disagree. */
+static uint32_t good_sum(const struct reading *reading, uint32_t index, bool *differ)
+{
+	uint32_t good = 0;
+	*differ = false;
+	EACH_COPY (copy, ALL_MAPS) {
+		uint32_t read = reading->read[copy][index];
+		if (!read || (reading->sums[index] && read != reading->sums[index]))
+			continue;
+		*differ |= good && good != read;
+		good = read;
+	}
+	return good;
+}
+
+static enum scrub_cause cause_of(const struct fs *fs, unsigned device, bool readable)
+{
+	if (readable)
+		return SCRUB_MISMATCH;
+	return pool_member_works(fs->pool, device) ? SCRUB_UNREADABLE : SCRUB_DEVICE_MISSING;
+}
+
+/*
+ * With the inode's gates held: no block moves, or begins or ends being written. Every copy comes here by itself, so
+ * what they have in common is reported by the first that is at hand.
+ */
+static int judge(struct scrub *scrub, struct inode *inode, const struct copies *copies, unsigned own, bool admitted)
 {
 	struct fs *fs = scrub->fs;
-	uint32_t sums[CHUNK_BLOCKS];
-	int result = sums_read(&fs->meta, inode->number, run->logical, run->length, sums);
-	if (result || !pool_queue(fs->pool, address_device(run->start)))
+	const struct extent *run = &copies->extents[own];
+	unsigned device = address_device(run->start), at_hand = copies_at_hand(copies, fs->pool);
+	bool reports = !(at_hand & ((1U << own) - 1));
+	struct reading reading = {0};
+	int result = sums_read(&fs->meta, inode->number, run->logical, run->length, reading.sums);
+	if (result || !pool_queue(fs->pool, device))
 		return result;
-	struct chunk *chunk = chunk_start(fs, run->start, run->length, QUEUE_LONG);
-	chunk_finish(chunk);
-	const uint32_t *read = chunk_sums(chunk, run);
-	uint64_t bare[CHUNK_BLOCKS / 64] = {0};
+	EACH_COPY (copy, at_hand | 1U << own)
+		read_sums(fs, &copies->extents[copy], reading.read[copy]);
+	uint64_t bare[CHUNK_BLOCKS / 64] = {0}, differing[CHUNK_BLOCKS / 64] = {0};
 	for (uint32_t index = 0; index < run->length; index++) {
 		uint64_t logical = run->logical + index;
-		if ((read[index] && read[index] == sums[index]) || is_busy(inode, logical) ||
-		    is_inline(&fs->store, inode->number, logical))
+		uint32_t read = reading.read[own][index], sum = reading.sums[index];
+		if ((read && read == sum) || is_busy(inode, logical) || is_inline(&fs->store, inode->number, logical))
 			continue;
-		if (read[index] && !sums[index]) {
-			sums[index] = read[index];
-			bitmap_fill(bare, index, index + 1, true);
-			continue;
+		bool differ;
+		uint32_t good = good_sum(&reading, index, &differ);
+		if (good && !sum && reports) {
+			reading.sums[index] = differ ? 0 : good;
+			bitmap_fill(differ ? differing : bare, index, index + 1, true);
 		}
-		enum scrub_cause cause = read[index]				      ? SCRUB_MISMATCH
-					 : pool_member_works(fs->pool, chunk->device) ? SCRUB_UNREADABLE
-										      : SCRUB_DEVICE_MISSING;
-		pool_count_checksum_errors(fs->pool, chunk->device, cause == SCRUB_MISMATCH);
-		note_damage(scrub, (struct file_damage){inode->number, logical * BLOCK_BYTES, BLOCK_BYTES,
-							chunk->device, cause});
+		if (read && !sum)
+			continue;
+		struct file_damage found = {inode->number, logical * BLOCK_BYTES, BLOCK_BYTES, device,
+					    cause_of(fs, device, read)};
+		pool_count_checksum_errors(fs->pool, device, found.cause == SCRUB_MISMATCH);
+		if (good && found.cause != SCRUB_DEVICE_MISSING)
+			note_bad_copy(scrub, (struct bad_copy){found, own});
+		else if (!good && reports)
+			note_damage(scrub, found);
 	}
-	chunk_free(chunk);
-	if (bitmap_find(bare, 0, run->length, true) < run->length)
-		note_unverified(scrub, inode->number, run, bare, admitted && protect(fs, inode, run, sums));
+	if (bitmap_find(bare, 0, run->length, true) < run->length) {
+		bool protected = admitted && protect(fs, inode, copies, reading.sums);
+		note_unverified(scrub, run, bare, (struct unverified){inode->number, .protected = protected});
+	}
+	note_unverified(scrub, run, differing, (struct unverified){inode->number, .differ = true});
 	return 0;
 }
 
@@ -196,21 +267,27 @@ static int recheck(struct scrub *scrub, uint64_t number, unsigned copy, uint64_t
 	bool admitted = may_protect(fs) && !budget_admit(&fs->store, 3 * item_bytes(VALUE_MAX), ADMIT_GROWTH);
 	gate_enter(fs->runtime, &inode->changing);
 	gate_enter(fs->runtime, &inode->mapping);
-	while (!result && first < end) {
-		struct extent run;
-		result = extents_find(&fs->meta, number, copy, first, &run);
-		if (result || run.logical >= end)
-			break;
-		run = extent_slice(&run, first, end);
-		run = extent_slice(&run, run.logical, run.logical + extent_run(&run, 0));
-		if (!run.unwritten)
-			result = judge(scrub, inode, &run, admitted && inode->record.links);
-		first = extent_end(&run);
+	for (struct copies copies; !result && first < end; first = copies.end) {
+		result = copies_find(&fs->meta, inode, first, end, &copies);
+		if (result || !(copies.maps >> copy & 1) || !copies_written(&copies))
+			continue;
+		copies_shorten(&copies, first + extent_run(&copies.extents[copy], 0));
+		result = judge(scrub, inode, &copies, copy, admitted && inode->record.links);
 	}
 	gate_leave(fs->runtime, &inode->mapping);
 	gate_leave(fs->runtime, &inode->changing);
 	inode_put(&fs->meta, inode);
 	return result == -ENOENT ? 0 : result;
+}
+
+static bool has_copies(struct fs *fs, uint64_t number)
+{
+	struct inode *inode;
+	if (inode_get(&fs->meta, number, &inode))
+		return false;
+	bool several = __builtin_popcount(inode_maps(&inode->record)) > 1;
+	inode_put(&fs->meta, inode);
+	return several;
 }
 
 static int compare_run(struct scrub *scrub, struct chunk *chunk, uint64_t inode, const struct extent *run)
@@ -228,9 +305,10 @@ static int compare_run(struct scrub *scrub, struct chunk *chunk, uint64_t inode,
 			bitmap_fill(bare, index, index + 1, true);
 	}
 	scrub->counts.data_bytes += run->length * BLOCK_BYTES;
-	if (suspect)
+	/* With no checksum to go by, copies can still be compared. */
+	if (suspect || (bitmap_find(bare, 0, run->length, true) < run->length && has_copies(scrub->fs, inode)))
 		return recheck(scrub, inode, run->copy, run->logical, extent_end(run));
-	note_unverified(scrub, inode, run, bare, false);
+	note_unverified(scrub, run, bare, (struct unverified){inode});
 	return 0;
 }
 
@@ -272,8 +350,10 @@ static void cursor_add(struct scrub *scrub, unsigned device, const struct owner_
 	struct scrub_cursor *cursor = &scrub->cursors[device];
 	const struct extent *extent = &owner->extent;
 	if (!pool_member_works(scrub->fs->pool, device)) {
-		note_damage(scrub, (struct file_damage){owner->inode, extent->logical * BLOCK_BYTES,
-							extent->length * BLOCK_BYTES, device, SCRUB_DEVICE_MISSING});
+		for (struct extent lost = {0}; reliance_next_lost(scrub->fs, owner, extent_end(&lost), &lost);)
+			note_damage(scrub,
+				    (struct file_damage){owner->inode, lost.logical * BLOCK_BYTES,
+							 lost.length * BLOCK_BYTES, device, SCRUB_DEVICE_MISSING});
 		return;
 	}
 	bytes_append(&cursor->owners, owner, sizeof(*owner));
@@ -338,6 +418,33 @@ static struct chunk *cursor_read(struct scrub *scrub, unsigned device)
 	return chunk_start(scrub->fs, address_of(device, base + first), (uint32_t)(end - first), QUEUE_IDLE);
 }
 
+static bool start_healing(struct fs *fs, const struct bad_copy *bad)
+{
+	struct inode *inode;
+	if (store_refusal(&fs->store) || inode_get(&fs->meta, bad->where.inode, &inode))
+		return false;
+	int result = move_start_healing(&fs->writer, inode, bad->copy, BLOCKS_IN(bad->where.offset),
+					BLOCKS_IN(bad->where.offset + bad->where.bytes));
+	inode_put(&fs->meta, inode);
+	return !result;
+}
+
+/* All that a step has found shares one flush. No gate is held. */
+static void heal_copies(struct scrub *scrub)
+{
+	struct bad_copy *found = (void *)scrub->bad_copies.data;
+	size_t count = scrub->bad_copies.length / sizeof(*found);
+	bool any = false;
+	for (size_t index = 0; index < count; index++)
+		any |= found[index].healed = start_healing(scrub->fs, &found[index]);
+	bool flushed = any && !writeback_flush_all(&scrub->fs->writer);
+	for (size_t index = 0; index < count; index++) {
+		struct bad_copy *bad = &found[index];
+		bad->healed &= flushed && pool_member_works(scrub->fs->pool, bad->where.device);
+		*(bad->healed ? &scrub->counts.healed_bytes : &scrub->counts.unhealed_bytes) += bad->where.bytes;
+	}
+}
+
 static void scrub_data(struct scrub *scrub)
 {
 	struct chunk *chunks[STEP_CHUNKS + DEVICES_MAX];
@@ -358,6 +465,7 @@ static void scrub_data(struct scrub *scrub)
 		compare_chunk(scrub, chunks[index]);
 		chunk_free(chunks[index]);
 	}
+	heal_copies(scrub);
 }
 
 static void remember_damage(struct scrub *scrub)
@@ -401,7 +509,7 @@ void scrub_save(struct scrub *scrub)
 
 void scrub_step(struct scrub *scrub)
 {
-	scrub->files.length = scrub->metadata.length = scrub->unverified.length = 0;
+	scrub->files.length = scrub->metadata.length = scrub->unverified.length = scrub->bad_copies.length = 0;
 	if (!scrub->members_done)
 		scrub_members(scrub);
 	else if (!scrub->nodes_done)
@@ -456,5 +564,6 @@ void scrub_end(struct scrub *scrub)
 	bytes_free(&scrub->files);
 	bytes_free(&scrub->metadata);
 	bytes_free(&scrub->unverified);
+	bytes_free(&scrub->bad_copies);
 	free(scrub);
 }

@@ -1,7 +1,7 @@
 /*
  * Scrub: reads all metadata and all written data of a mounted volume, straight from the disks and in their order, at
  * idle priority. That reading takes no gates, so what it finds is only a suspicion, which is checked again under them.
- * On a writable volume it heals metadata that has a good copy, and gives blocks that lack a checksum one.
+ * On a writable volume it heals whatever has a good copy, and gives blocks that lack a checksum one.
  */
 #pragma once
 
@@ -11,6 +11,8 @@
 	X(data_bytes, "file data read")                                          \
 	X(metadata_bytes, "metadata read")                                       \
 	X(damaged_bytes, "file data that is damaged")                            \
+	X(healed_bytes, "bad copies of file data that were written anew")        \
+	X(unhealed_bytes, "those that have a good copy, and stay bad")           \
 	X(unprotected_bytes, "file data that was readable, and has no checksum") \
 	X(protected_bytes, "file data that was given a checksum")
 
@@ -24,10 +26,18 @@ struct file_damage {
 	enum scrub_cause cause;
 };
 
+/* Blocks that are bad in one copy, and good in another. */
+struct bad_copy {
+	struct file_damage where;
+	unsigned copy;
+	bool healed;
+};
+
 /* Blocks that could be read, and had no checksum to compare with. */
 struct unverified {
 	uint64_t inode, offset, bytes;
 	bool protected; /* they have one now */
+	bool differ;	/* their copies do, and nothing tells which is right */
 };
 
 struct metadata_damage {
@@ -45,7 +55,7 @@ struct scrub {
 	} counts;
 	uint64_t total_bytes;	      /* of data and metadata, as estimated at the start */
 	struct bytes files, metadata; /* what the last step found: file_damage and metadata_damage */
-	struct bytes unverified;
+	struct bytes unverified, bad_copies;
 	bool done;
 
 	/* Only for the scrub that the volume remembers. */

@@ -10,10 +10,13 @@ enum { LOOKUPS_BETWEEN_YIELDS = 1024 };
 static int add_member(struct walk *walk, struct inode *inode, uint32_t turn)
 {
 	int result = writeback_delayed_blocks(inode) ? writeback_flush(&walk->fs->writer, inode) : 0;
+	unsigned maps = inode_maps(&inode->record) & ~(1U << SPARE_COPY);
+	bool takes_part = !walk->copy || maps >> walk->copy & 1;
+	walk->maps |= maps;
 	walk->members[walk->count++] = (struct walk_member){
 		.inode = inode->number,
 		.size = inode->size,
-		.end = MAX(divide_up(inode->size, BLOCK_BYTES), inode->record.blocks),
+		.end = takes_part ? MAX(divide_up(inode->size, BLOCK_BYTES), inode->record.blocks) : 0,
 		.uid = inode->record.uid,
 		.turn = turn,
 		.asked = UINT64_MAX,
@@ -34,13 +37,15 @@ static int add_column(struct walk *walk, uint64_t number, uint32_t turn)
 	return result;
 }
 
-static int open_lane(struct walk *walk, const struct group_record *group, unsigned own_column)
+static int open_lane(struct walk *walk, const struct group_record *group, unsigned own_column,
+		     unsigned homes[COPIES_MAX])
 {
 	struct lane own = lane_of(group, own_column);
 	walk->members = allocate(group->width * sizeof(*walk->members));
 	walk->unit = walk->group_unit = own.unit;
 	walk->width = own.width;
-	walk->device = own.device;
+	for (unsigned copy = 0; copy < COPIES_MAX; copy++)
+		homes[copy] = lane_of_copy(group, own_column, copy).device;
 	for (unsigned column = 0; column < group->width; column++) {
 		uint64_t number;
 		int result = group_next_member(&walk->fs->meta, walk->group, &column, &number);
@@ -56,21 +61,23 @@ static int open_lane(struct walk *walk, const struct group_record *group, unsign
 	return walk->count ? 0 : -ESTALE;
 }
 
-static int open_inode(struct walk *walk, struct inode *inode)
+/* `homes` gets the device that the policy or the group has in mind for each copy, or ANY_DEVICE. */
+static int open_inode(struct walk *walk, struct inode *inode, unsigned homes[COPIES_MAX])
 {
 	if (!S_ISREG(inode->record.mode) || !inode->record.links)
 		return -ESTALE;
 	const struct policy *policy = &inode->record.policy;
 	unsigned column = inode->record.column;
 	walk->inner = policy->tracks == TRACKS_INNER;
-	walk->device = policy->has_device ? policy->device : ANY_DEVICE;
+	for (unsigned copy = 0; copy < COPIES_MAX; copy++)
+		homes[copy] = !copy && policy->has_device ? policy->device : ANY_DEVICE;
 	if (policy->layout == LAYOUT_TOGETHER && !policy->has_device && policy_copies(policy) == 1)
-		walk->device = siblings_find_device(&walk->fs->placer, inode);
+		homes[0] = siblings_find_device(&walk->fs->placer, inode);
 	walk->group = inode->record.group;
 	struct group_record group;
 	int result = walk->group ? group_get(&walk->fs->meta, walk->group, &group) : -ENOENT;
 	if (result == 0 && column < group.width)
-		return open_lane(walk, &group, column);
+		return open_lane(walk, &group, column, homes);
 	if (result && result != -ENOENT)
 		return result;
 	walk->group = 0;
@@ -78,18 +85,98 @@ static int open_inode(struct walk *walk, struct inode *inode)
 	return add_member(walk, inode, 0);
 }
 
-int walk_open(struct walk *walk, struct fs *fs, uint64_t number)
+struct spread {
+	uint64_t blocks[COPIES_MAX][DEVICES_MAX];
+};
+
+static void count_lookup(struct walk *walk)
 {
-	*walk = (struct walk){.fs = fs, .counted_row = UINT64_MAX};
+	/* With every node cached, a file in a million pieces would keep all others out. */
+	if (++walk->lookups % LOOKUPS_BETWEEN_YIELDS == 0)
+		runtime_pause(walk->fs->runtime, MICROSECOND);
+}
+
+static int add_to_spread(struct walk *walk, uint64_t inode, struct spread *spread)
+{
+	EACH_COPY (copy, walk->maps) {
+		struct extent extent;
+		int result;
+		for (uint64_t next = 0; !(result = extents_find(&walk->fs->meta, inode, copy, next, &extent));
+		     next = extent_end(&extent)) {
+			if (address_device(extent.start) < DEVICES_MAX)
+				spread->blocks[copy][address_device(extent.start)] += extent.length;
+			count_lookup(walk);
+		}
+		if (result != -ENOENT)
+			return result;
+	}
+	return 0;
+}
+
+/* The device, other than those `taken`, that has most of the copy and could hold it all; or ANY_DEVICE. */
+static unsigned main_device(const struct walk *walk, const struct spread *spread, unsigned copy, uint64_t taken)
+{
+	const uint64_t *blocks = spread->blocks[copy];
+	uint64_t total = 0;
+	unsigned best = ANY_DEVICE;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		total += blocks[device];
+	for (unsigned device = 0; device < DEVICES_MAX; device++) {
+		if (!blocks[device] || taken >> device & 1 || (best != ANY_DEVICE && blocks[device] <= blocks[best]))
+			continue;
+		uint64_t room = space_device_is_open(&walk->fs->space, device)
+					? space_device_free(&walk->fs->space, device)
+					: 0;
+		EACH_COPY (any, walk->maps)
+			room += spread->blocks[any][device];
+		best = room >= total ? device : best;
+	}
+	return best;
+}
+
+static bool may_be_home(const struct walk *walk, unsigned device, uint64_t barred)
+{
+	return space_device_takes_pinned(&walk->fs->space, device) && !(barred >> device & 1);
+}
+
+/* Each copy belongs on a disk of its own, and the earlier ones choose first, so that no two contend for a disk. */
+static int choose_among_copies(struct walk *walk, const unsigned homes[COPIES_MAX], uint64_t barred)
+{
+	struct spread spread = {0};
+	uint64_t taken = 0;
+	int result = 0;
+	for (unsigned index = 0; !result && index < walk->count; index++)
+		result = add_to_spread(walk, walk->members[index].inode, &spread);
+	for (unsigned copy = 0; copy <= walk->copy; copy++) {
+		walk->device = may_be_home(walk, homes[copy], barred | taken) ? homes[copy]
+									      : main_device(walk, &spread, copy, taken);
+		taken |= walk->device == ANY_DEVICE ? 0 : pool_same_disk(walk->fs->pool, walk->device);
+	}
+	uint64_t disk = walk->device == ANY_DEVICE ? 0 : pool_same_disk(walk->fs->pool, walk->device);
+	EACH_COPY (other, walk->maps & ~(1U << walk->copy))
+		for (unsigned device = 0; device < DEVICES_MAX; device++)
+			walk->crossed |= disk >> device & 1 && spread.blocks[other][device];
+	return result;
+}
+
+int walk_open(struct walk *walk, struct fs *fs, uint64_t number, unsigned copy)
+{
+	*walk = (struct walk){.fs = fs, .copy = copy, .counted_row = UINT64_MAX};
 	struct inode *inode;
-	int result = number && number <= ID_MAX ? inode_get(&fs->meta, number, &inode) : -ESTALE;
+	int result = number && number <= ID_MAX && copy < COPIES_MAX ? inode_get(&fs->meta, number, &inode) : -ESTALE;
 	if (result)
 		return result;
-	result = open_inode(walk, inode);
+	unsigned homes[COPIES_MAX] = {0};
+	result = open_inode(walk, inode, homes);
 	uint64_t barred = devices_barred(&fs->placer, &inode->record.policy);
 	inode_put(&fs->meta, inode);
-	if (!space_device_takes_pinned(&fs->space, walk->device) || barred >> walk->device & 1)
+	walk->device = homes[copy];
+	if (!result && walk_has_other_copies(walk))
+		result = choose_among_copies(walk, homes, barred);
+	if (!may_be_home(walk, walk->device, barred)) {
 		walk->device = ANY_DEVICE;
+		walk->crossed = false;
+	}
 	if (result)
 		walk_close(walk);
 	return result;
@@ -111,10 +198,8 @@ static int look_up(struct walk *walk, struct walk_member *member, uint64_t logic
 {
 	if (logical >= member->asked && (!member->extent.length || logical < extent_end(&member->extent)))
 		return 0;
-	/* With every node cached, a file in a million pieces would keep all others out. */
-	if (++walk->lookups % LOOKUPS_BETWEEN_YIELDS == 0)
-		runtime_pause(walk->fs->runtime, MICROSECOND);
-	int result = extents_find(&walk->fs->meta, member->inode, 0, logical, &member->extent);
+	count_lookup(walk);
+	int result = extents_find(&walk->fs->meta, member->inode, walk->copy, logical, &member->extent);
 	if (result == -ENOENT)
 		member->extent.length = 0;
 	else if (result)
@@ -127,7 +212,7 @@ static int look_up(struct walk *walk, struct walk_member *member, uint64_t logic
 static int member_piece(struct walk *walk, unsigned index, uint64_t logical, struct piece *piece)
 {
 	struct walk_member *member = &walk->members[index];
-	*piece = (struct piece){.inode = member->inode, .member = index};
+	*piece = (struct piece){.inode = member->inode, .member = index, .copy = walk->copy};
 	int result = look_up(walk, member, logical);
 	const struct extent *extent = &member->extent;
 	if (result || !extent->length)

@@ -1,7 +1,7 @@
 /*
  * A file's blocks in the order in which they are meant to be read. For a member of a stripe group that is the order
  * of its whole lane, a unit of each member in turn. Judging and repairing layouts both rest on this order, so neither
- * has a special case for stripes.
+ * has a special case for stripes. A walk is of one copy.
  *
  * A walk holds no inode and no gate, so what it says may be out of date. That can spoil a placement, never data.
  */
@@ -25,8 +25,11 @@ struct walk {
 	uint32_t group_unit;
 	uint32_t unit, width; /* unit 0: one file, in plain order */
 	unsigned device;      /* where it belongs, or ANY_DEVICE */
-	bool inner;	      /* it belongs on the inner tracks */
-	bool fixed;	      /* a member must not be moved */
+	unsigned copy;
+	unsigned maps; /* that its members have, but for the spare */
+	bool crossed;  /* another copy has blocks on the disk of `device` */
+	bool inner;    /* it belongs on the inner tracks */
+	bool fixed;    /* a member must not be moved */
 	struct walk_member *members;
 	unsigned count;
 	uint64_t lookups;
@@ -39,18 +42,23 @@ struct piece {
 	uint64_t position; /* in the walk; the next piece is sought at position + blocks */
 	uint64_t inode, logical, address;
 	uint32_t blocks;
-	unsigned member;
+	unsigned member, copy;
 	uint32_t unit, stride; /* the pattern that it is part of once the walk lies packed; 0: none */
 	bool unwritten;
 };
 
 /* Writes back what has no place yet. -ESTALE unless it is a regular file that has a name. */
-MUST_USE int walk_open(struct walk *walk, struct fs *fs, uint64_t inode);
+MUST_USE int walk_open(struct walk *walk, struct fs *fs, uint64_t inode, unsigned copy);
 void walk_close(struct walk *walk);
 void walk_refresh(struct walk *walk); /* forgets the extents that it has seen */
 
 /* The first piece at or after `position`. Or -ENOENT. */
 MUST_USE int walk_next(struct walk *walk, uint64_t position, struct piece *piece);
+
+static inline bool walk_has_other_copies(const struct walk *walk)
+{
+	return walk->maps & ~(1U << walk->copy);
+}
 
 static inline bool walk_is_stray(const struct walk *walk, uint64_t address)
 {

@@ -39,20 +39,38 @@ bool rebalance_is_overfull(const struct rebalance *rebalance, unsigned device)
 	return rebalance->gives[device];
 }
 
-static int count_blocks(struct meta *meta, uint64_t inode, uint64_t blocks[DEVICES_MAX])
+/* `first` gets the copy's first logical block on the source. */
+static int count_blocks(const struct rebalance *rebalance, uint64_t inode, unsigned copy, uint64_t blocks[DEVICES_MAX],
+			uint64_t *first)
 {
 	struct extent extent;
 	int result;
-	for (uint64_t next = 0; !(result = extents_find(meta, inode, 0, next, &extent)); next = extent_end(&extent))
+	for (uint64_t next = 0; !(result = extents_find(rebalance->placer->meta, inode, copy, next, &extent));
+	     next = extent_end(&extent)) {
+		if (!blocks[rebalance->source])
+			*first = extent.logical;
 		if (address_device(extent.start) < DEVICES_MAX)
 			blocks[address_device(extent.start)] += extent.length;
+	}
 	return result == -ENOENT ? 0 : result;
+}
+
+/* Bars the disks that have another copy of any of the blocks [first, end). */
+static int avoid_other_copies(struct rebalance *rebalance, const struct inode *inode, unsigned copy, uint64_t first,
+			      uint64_t end)
+{
+	struct meta *meta = rebalance->placer->meta;
+	unsigned others = inode_maps(&inode->record) & ~(1U << copy | 1U << SPARE_COPY);
+	uint64_t devices = 0;
+	int result = others ? extents_devices(meta, inode, others, first, end, &devices) : 0;
+	rebalance->avoid = pool_whole_disks(meta->store->pool, devices & ~(UINT64_C(1) << rebalance->source));
+	return result;
 }
 
 static bool has_room(const struct rebalance *rebalance, unsigned device, uint64_t blocks)
 {
 	return device != rebalance->source && space_device_is_open(rebalance->placer->space, device) &&
-	       space_device_free(rebalance->placer->space, device) >= blocks;
+	       !(rebalance->avoid >> device & 1) && space_device_free(rebalance->placer->space, device) >= blocks;
 }
 
 /* Whether the move would leave the two devices closer to their shares, the target not overfull, and the source not
@@ -77,7 +95,7 @@ static bool may_take(const struct rebalance *rebalance, unsigned device, uint64_
 }
 
 /* A file joins the rest of itself, and one that is not large the others of its directory. ANY_DEVICE: it stays. */
-static unsigned choose_target(struct rebalance *rebalance, const struct inode *inode,
+static unsigned choose_target(struct rebalance *rebalance, const struct inode *inode, unsigned copy,
 			      const uint64_t blocks[DEVICES_MAX])
 {
 	uint64_t moving = blocks[rebalance->source];
@@ -92,7 +110,7 @@ static unsigned choose_target(struct rebalance *rebalance, const struct inode *i
 	}
 	if (rebalance->heir != ANY_DEVICE && has_room(rebalance, rebalance->heir, moving))
 		return rebalance->heir;
-	if (rebalance->removing && inode->record.policy.has_device &&
+	if (rebalance->removing && !copy && inode->record.policy.has_device &&
 	    has_room(rebalance, inode->record.policy.device, moving))
 		return inode->record.policy.device;
 	if (home != ANY_DEVICE && may_take(rebalance, home, moving))
@@ -102,11 +120,15 @@ static unsigned choose_target(struct rebalance *rebalance, const struct inode *i
 		if (shared >> device & 1 && may_take(rebalance, device, moving) &&
 		    (is_emptying(rebalance) || rebalance->surplus[device] + (int64_t)moving / 2 <= 0))
 			return device;
-	return rebalance->removing ? device_for_file(rebalance->placer, inode, moving, 0) : emptiest;
+	if (!rebalance->removing)
+		return emptiest;
+	unsigned device = device_for_file(rebalance->placer, inode, moving, rebalance->avoid);
+	return !rebalance->avoid || has_room(rebalance, device, 1) ? device : ANY_DEVICE;
 }
 
 /* The first member of a lane to be moved takes the lane along, and the others follow it. */
-static int follow_lane(struct rebalance *rebalance, const struct inode *inode, uint64_t moving, unsigned *target)
+static int follow_lane(struct rebalance *rebalance, const struct inode *inode, unsigned copy, uint64_t moving,
+		       unsigned *target)
 {
 	struct group_record group;
 	uint64_t number = inode->record.group;
@@ -114,35 +136,41 @@ static int follow_lane(struct rebalance *rebalance, const struct inode *inode, u
 	int result = number ? group_get(rebalance->placer->meta, number, &group) : -ENOENT;
 	if (result)
 		return result == -ENOENT ? 0 : result;
-	struct lane lane = lane_of(&group, column);
+	struct lane lane = lane_of_copy(&group, column, copy);
 	if (has_room(rebalance, lane.device, moving))
 		*target = lane.device;
 	return space_device_is_open(rebalance->placer->space, lane.device)
 		       ? 0
-		       : group_move_lane(rebalance->placer, number, lane.number, *target);
+		       : group_move_lane(rebalance->placer, number, (column + copy) % group.lanes, *target);
 }
 
-static bool must_stay(const struct rebalance *rebalance, const struct inode *inode)
+static bool must_stay(const struct rebalance *rebalance, const struct inode *inode, unsigned copy)
 {
 	const struct policy *policy = &inode->record.policy;
 	return !inode->record.links || inode->record.group || policy->never_defragment ||
 	       (policy->layout == LAYOUT_TOGETHER && !is_emptying(rebalance)) ||
-	       (policy->has_device && policy->device == rebalance->source);
+	       (!copy && policy->has_device && policy->device == rebalance->source);
 }
 
-int rebalance_file(struct rebalance *rebalance, const struct inode *inode, struct place_request *request)
+int rebalance_file(struct rebalance *rebalance, const struct inode *inode, unsigned copy, struct place_request *request)
 {
-	if (!rebalance->removing && must_stay(rebalance, inode))
+	if (copy == SPARE_COPY || (!rebalance->removing && must_stay(rebalance, inode, copy)))
 		return -ENOENT;
 	siblings_load(rebalance->placer, inode);
-	uint64_t blocks[DEVICES_MAX] = {0};
-	int result = count_blocks(rebalance->placer->meta, inode->number, blocks);
+	uint64_t blocks[DEVICES_MAX] = {0}, first = 0;
+	int result = count_blocks(rebalance, inode->number, copy, blocks, &first);
+	result = result ? result : avoid_other_copies(rebalance, inode, copy, 0, END_OF_FILE);
 	uint64_t moving = blocks[rebalance->source];
-	unsigned target = result || !moving ? ANY_DEVICE : choose_target(rebalance, inode, blocks);
+	unsigned target = result || !moving ? ANY_DEVICE : choose_target(rebalance, inode, copy, blocks);
+	/* The others are spread over every disk with room. What this target cannot take finds another in the next pass.
+	 */
+	if (!result && moving && target == ANY_DEVICE && rebalance->removing &&
+	    !(result = avoid_other_copies(rebalance, inode, copy, first, first + 1)))
+		target = choose_target(rebalance, inode, copy, blocks);
 	if (space_device_is_set_aside(rebalance->placer->space, target))
 		target = ANY_DEVICE;
 	if (target != ANY_DEVICE)
-		result = follow_lane(rebalance, inode, moving, &target);
+		result = follow_lane(rebalance, inode, copy, moving, &target);
 	if (result || target == ANY_DEVICE)
 		return result ? result : -ENOENT;
 	if (siblings_hold(rebalance->placer, inode, 0))
@@ -151,6 +179,7 @@ int rebalance_file(struct rebalance *rebalance, const struct inode *inode, struc
 	rebalance->surplus[target] += (int64_t)moving;
 	*request = (struct place_request){.purpose = PLACE_MOVE,
 					  .blocks = moving,
+					  .copy = copy,
 					  .device = target,
 					  .inner = inode->record.policy.tracks == TRACKS_INNER};
 	return 0;

@@ -8,6 +8,7 @@ struct rebalance {
 	bool removing;
 	unsigned heir;		      /* takes all that it has room for; or ANY_DEVICE */
 	unsigned source;	      /* that files are taken from */
+	uint64_t avoid;		      /* the devices that the copy being decided on must keep off */
 	int64_t surplus[DEVICES_MAX]; /* blocks above the device's fair share, counting moves as done */
 	int64_t least[DEVICES_MAX];   /* the surplus at half of that share, below which a device would invite files back
 				       */
@@ -17,5 +18,6 @@ struct rebalance {
 void rebalance_measure(struct rebalance *rebalance); /* sets `surplus` and `gives` */
 bool rebalance_is_overfull(const struct rebalance *rebalance, unsigned device);
 
-/* Fills in the request for the file's blocks on the source. -ENOENT if they stay. May sleep. */
-MUST_USE int rebalance_file(struct rebalance *rebalance, const struct inode *inode, struct place_request *request);
+/* Fills in the request for that copy's blocks on the source. -ENOENT if they stay. May sleep. */
+MUST_USE int rebalance_file(struct rebalance *rebalance, const struct inode *inode, unsigned copy,
+			    struct place_request *request);

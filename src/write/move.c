@@ -28,6 +28,7 @@ uint32_t move_blocks_max(const struct writer *writer)
 static int load(struct move *move, enum queue_class class, struct page **pages)
 {
 	struct fetch_order order = {.class = class, .stream = move->file->inode->number, .salvage = true};
+	order.shunned = move->heals ? 1U << move->target->copy : 0;
 	uint32_t count = move->target->length;
 	for (;;) {
 		int result = fetch_begin(move->writer->cache, move->file, move->target->logical, count, &order, pages);
@@ -210,7 +211,7 @@ int move_range(struct writer *writer, struct inode *inode, const struct extent *
 	return start(writer, inode, target, false, class);
 }
 
-int move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64_t first, uint64_t end)
+int move_start_healing(struct writer *writer, struct inode *inode, unsigned copy, uint64_t first, uint64_t end)
 {
 	int result = 0;
 	for (struct extent range; first < end && (!result || result == -EIO); first = extent_end(&range)) {
@@ -220,6 +221,12 @@ int move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64_
 		int step = start(writer, inode, &range, true, QUEUE_LONG);
 		result = step ? step : result;
 	}
+	return result;
+}
+
+int move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64_t first, uint64_t end)
+{
+	int result = move_start_healing(writer, inode, copy, first, end);
 	int flushed = writeback_flush(writer, inode);
 	return result ? result : flushed;
 }

@@ -17,4 +17,7 @@ MUST_USE int move_range(struct writer *writer, struct inode *inode, const struct
 			enum queue_class class);
 /* Writes the blocks of that copy anew from the others, where they lie or else to new ones, and waits for that. */
 MUST_USE int move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64_t first, uint64_t end);
+/* The same, but writeback_flush finishes it, so that many ranges can share one. */
+MUST_USE int move_start_healing(struct writer *writer, struct inode *inode, unsigned copy, uint64_t first,
+				uint64_t end);
 uint32_t move_blocks_max(const struct writer *writer);

@@ -70,7 +70,7 @@ def test_a_disk_that_comes_back_gets_the_label_that_it_missed(workshop):
 
 
 @pytest.mark.parametrize("state", ["failed", "missing"])
-def test_replacing_a_dead_disk_names_the_commands_that_do_it(workshop, state):
+def test_replacing_a_dead_disk_with_the_last_copy_of_a_file_names_the_commands_that_do_it(workshop, state):
     volume, new = lose_member(workshop, 1), workshop.disk(size=SMALL)
     if state == "missing":
         volume.remount("degraded")

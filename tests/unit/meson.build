@@ -48,6 +48,7 @@ suites = [
   'store',
   'text',
   'threads',
+  'upkeep',
   'writing',
 ]
 

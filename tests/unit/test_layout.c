@@ -24,7 +24,7 @@ static struct survey survey_of(struct machine *machine, const char *path)
 {
 	uint64_t number = number_of(machine, path);
 	struct walk walk;
-	EXPECT_OK(walk_open(&walk, machine->fs, number));
+	EXPECT_OK(walk_open(&walk, machine->fs, number, 0));
 	struct survey *surveys = allocate(walk.count * sizeof *surveys);
 	EXPECT_OK(survey_walk(&walk, surveys));
 	unsigned index = 0;

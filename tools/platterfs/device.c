@@ -73,8 +73,8 @@ static void print_advice(const json_t *devices)
 		lost += away || device_has_state(device, "lost") ? field_number(device, "used") : 0;
 	}
 	if (lost)
-		printf("%s of data %s; 'platterfs device lost' lists the files.\n", size_rounded(lost).text,
-		       missing ? "is on devices that are missing or have failed" : "is lost");
+		printf("%s of data %s; 'platterfs device lost' lists the files that have no other copy.\n",
+		       size_rounded(lost).text, missing ? "is on devices that are missing or have failed" : "is lost");
 	if (!missing && active > 1 && mirrors == 1)
 		puts("The metadata has one copy; 'platterfs device balance' makes a second if a disk has room.");
 }
@@ -298,7 +298,9 @@ static int run_remove(const struct invocation *invocation, struct client *client
 /* Before it is overwritten. Whatever else is wrong with it is for the daemon to say. */
 static bool is_large_enough(const char *path, const json_t *old)
 {
-	uint64_t needed = field_number(old, "size") - field_number(old, "free") - field_number(old, "bad_bytes");
+	uint64_t needed =
+		is_absent(old) ? field_number(old, "used")
+			       : field_number(old, "size") - field_number(old, "free") - field_number(old, "bad_bytes");
 	int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	off_t bytes = descriptor < 0 ? -1 : lseek(descriptor, 0, SEEK_END);
 	if (descriptor >= 0)
@@ -323,18 +325,46 @@ static json_int_t prepare_heir(const struct invocation *invocation, struct clien
 	return -1;
 }
 
-/* Giving a disk up cannot be undone, so that is left to a command that says no less. */
-static void explain_replacing_absent(const json_t *old, const char *mount_point, const char *path)
+/* Giving a disk up cannot be undone, so it takes --missing if that costs data, or another absent disk. */
+static bool may_give_up(const struct invocation *invocation, struct client *client, const json_t *devices,
+			const json_t *old, const char *path)
 {
-	char *name = device_describe(old), *mount = name_escape(mount_point), *new = name_escape(path);
+	size_t index, absent = 0;
+	json_t *device;
+	json_array_foreach (devices, index, device)
+		absent += is_absent(device);
+	json_int_t lost = flag_given(invocation, "missing") ? 0 : count_lost_bytes(client);
+	if (lost < 0 || flag_given(invocation, "missing") || (!lost && absent == 1))
+		return lost == 0;
+	char *name = device_describe(old), *mount = name_escape(client->path), *new = name_escape(path);
 	complain(NULL,
-		 "%s %s, so nothing can be moved off it; list the files to restore with 'platterfs device lost %s', "
-		 "give up all absent devices for good with 'platterfs device remove --missing %s', and run "
-		 "'platterfs device add %s %s'",
-		 name, device_has_state(old, "failed") ? "has failed" : "is missing", mount, mount, mount, new);
+		 "%s %s, and %s; list the files to restore with 'platterfs device lost %s', and give up all absent "
+		 "devices for good with 'platterfs device replace --missing %s %" PRIu64 " %s'",
+		 name, device_has_state(old, "failed") ? "has failed" : "is missing",
+		 lost ? "some data has no other copy" : "another device is absent too", mount, mount,
+		 field_number(old, "device"), new);
 	free(name);
 	free(mount);
 	free(new);
+	return false;
+}
+
+/* The new disk comes first, so that the old one is not given up for one that is refused. */
+static int replace_absent(const struct invocation *invocation, struct client *client, const json_t *devices,
+			  const json_t *old, const char *path)
+{
+	json_int_t heir = may_give_up(invocation, client, devices, old, path)
+				  ? prepare_heir(invocation, client, devices, old, path)
+				  : -1;
+	if (heir < 0)
+		return EXIT_FAILURE;
+	/* It was the old one, which is back. */
+	if ((uint64_t)heir == field_number(old, "device"))
+		return show_devices(client, false);
+	int status = remove_missing(client);
+	if (!status)
+		puts("Lost copies are rebuilt in the background; 'platterfs protect' waits for that.");
+	return status;
 }
 
 static int run_replace(const struct invocation *invocation, struct client *client, const char *operand)
@@ -343,11 +373,13 @@ static int run_replace(const struct invocation *invocation, struct client *clien
 	if (!path)
 		return complain(invocation->operands[3], "%s", strerror(errno));
 	json_t *devices = fetch_devices(client), *old = find_operand(devices, operand);
-	if (is_absent(old))
-		explain_replacing_absent(old, client->path, path);
-	old = is_absent(old) ? NULL : find_working(devices, operand);
-	json_int_t heir = old ? prepare_heir(invocation, client, devices, old, path) : -1;
-	int status = heir < 0 ? EXIT_FAILURE : remove_device(client, old, json_integer(heir));
+	int status = EXIT_FAILURE;
+	if (is_absent(old)) {
+		status = replace_absent(invocation, client, devices, old, path);
+	} else if (find_working(devices, operand)) {
+		json_int_t heir = prepare_heir(invocation, client, devices, old, path);
+		status = heir < 0 ? EXIT_FAILURE : remove_device(client, old, json_integer(heir));
+	}
 	json_decref(devices);
 	free(path);
 	return status;
@@ -398,7 +430,7 @@ static const struct action {
 	{"list", "MOUNT", "show the devices", "json", 0, run_list},
 	{"add", "MOUNT DEVICE", "add a partition or image", "force ssd hdd", 1, run_add},
 	{"remove", "MOUNT DEVICE", "move everything off a device, and take it out", "missing", 1, run_remove},
-	{"replace", "MOUNT OLD NEW", "add NEW, move all of OLD to it, and take OLD out", "force ssd hdd", 2,
+	{"replace", "MOUNT OLD NEW", "add NEW, move all of OLD to it, and take OLD out", "force ssd hdd missing", 2,
 	 run_replace},
 	{"drain", "MOUNT DEVICE", "put no new data on a device; nothing is moved", "", 1, run_drain},
 	{"activate", "MOUNT DEVICE", "let it take new data again", "", 1, run_activate},
@@ -413,7 +445,7 @@ static int run_action(const struct invocation *invocation, const struct action *
 			return complain_of_usage(invocation, "device %s takes no --%s", action->name, flag->name);
 	if (flag_given(invocation, "ssd") && flag_given(invocation, "hdd"))
 		return complain_of_usage(invocation, "give --ssd or --hdd, not both");
-	bool missing = flag_given(invocation, "missing");
+	bool missing = flag_given(invocation, "missing") && action->run == run_remove;
 	int devices = missing ? 0 : action->devices;
 	if (invocation->operand_count != 2 + devices)
 		return complain_of_usage(invocation, "device %s takes %s", action->name,
@@ -456,7 +488,7 @@ const struct subcommand device_command = {
 		  {"force", 'f', NULL, "add, replace: overwrite a filesystem or other signature"},
 		  {"ssd", 0, NULL, "add, replace: take it for an SSD, whatever it says"},
 		  {"hdd", 0, NULL, "add, replace: take it for a hard disk, whatever it says"},
-		  {"missing", 0, NULL, "remove: give up the missing devices for good, with their data"}},
+		  {"missing", 0, NULL, "remove, replace: give up the missing devices for good, with their data"}},
 	.operands_min = 1,
 	.operands_max = 4,
 	.run = run_device,

@@ -5,6 +5,7 @@
 #include "command.h"
 
 int run_lost(const struct invocation *invocation, struct client *client, const char *operand);
+json_int_t count_lost_bytes(struct client *client); /* that have no copy at hand; -1 after it has complained */
 
 /* For the rows of the request "devices". */
 bool device_has_state(const json_t *device, const char *state);

@@ -142,6 +142,7 @@ static struct figures figures_of(const json_t *report)
 		.repaired_read_seconds = field_real(report, "repaired_read_seconds"),
 		.address = field_number(report, "address"),
 		.group = field_number(report, "group"),
+		.copy = field_number(report, "copy"),
 		.stripe_unit = field_number(report, "stripe_unit"),
 		.needs_repair = field_true(report, "needs_repair"),
 		.imperfect = field_true(report, "imperfect"),

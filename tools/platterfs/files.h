@@ -20,6 +20,7 @@ struct figures {
 	uint64_t fragments, best_fragments;
 	double read_seconds, repaired_read_seconds;
 	uint64_t address, group, stripe_unit;
+	uint64_t copy; /* the worst, which these are of */
 	bool needs_repair, imperfect;
 	bool fixed; /* it, or a member of its lane, is marked never_defragment */
 	bool owned; /* the caller may move it, and all members of its lane */

@@ -33,18 +33,20 @@ static struct totals add_up(const struct file_list *list)
 /* The daemon cuts runs where its records end; only the disk's own breaks are of interest. */
 static void append_run(json_t *runs, const json_t *numbers)
 {
-	json_int_t values[4];
+	json_int_t values[5];
 	for (size_t index = 0; index < COUNT_OF(values); index++)
 		values[index] = json_integer_value(json_array_get(numbers, index));
 	json_t *last = json_array_get(runs, json_array_size(runs) - 1);
 	uint64_t length = field_number(last, "length");
-	if (last && field_number(last, "device") == (uint64_t)values[0] &&
+	if (last && field_number(last, "copy") == (uint64_t)values[4] &&
+	    field_number(last, "device") == (uint64_t)values[0] &&
 	    field_number(last, "logical") + length == (uint64_t)values[1] &&
 	    field_number(last, "physical") + length == (uint64_t)values[2])
 		json_object_set_new(last, "length", json_integer((json_int_t)length + values[3]));
 	else
-		json_array_append_new(runs, json_pack("{s:I, s:I, s:I, s:I}", "device", values[0], "logical", values[1],
-						      "physical", values[2], "length", values[3]));
+		json_array_append_new(runs,
+				      json_pack("{s:I, s:I, s:I, s:I, s:I}", "device", values[0], "logical", values[1],
+						"physical", values[2], "length", values[3], "copy", values[4]));
 }
 
 static json_t *fetch_runs(struct file_list *list, const struct found_file *file)
@@ -94,6 +96,7 @@ static json_t *describe_file(const struct found_file *file)
 	json_t *object = json_object();
 	set_json_path(object, file->path);
 	json_object_update_new(object, describe_figures(figures));
+	json_object_set_new(object, "copy", json_integer((json_int_t)figures->copy));
 	json_object_set_new(object, "needs_defrag", json_boolean(figures->needs_repair));
 	json_object_set_new(object, "group", figures->group ? json_integer((json_int_t)figures->group) : json_null());
 	json_object_set_new(object, "stripe_unit",
@@ -148,13 +151,15 @@ static void print_files(const struct file_list *list, bool verbose)
 
 static void print_runs(struct file_list *list, const struct found_file *file)
 {
-	struct libscols_table *table = TABLE(">DEVICE", ">LOGICAL", ">PHYSICAL", ">LENGTH");
 	json_t *runs = fetch_runs(list, file), *run;
+	bool copies = field_number(json_array_get(runs, json_array_size(runs) - 1), "copy");
+	struct libscols_table *table = copies ? TABLE(">COPY", ">DEVICE", ">LOGICAL", ">PHYSICAL", ">LENGTH")
+					      : TABLE(">DEVICE", ">LOGICAL", ">PHYSICAL", ">LENGTH");
+	static const char *const fields[] = {"copy", "device", "logical", "physical", "length"};
 	size_t index;
 	json_array_foreach (runs, index, run)
-		for (const char *const *name = (const char *const[]){"device", "logical", "physical", "length", NULL};
-		     *name; name++)
-			table_cell(table, "%" PRIu64, field_number(run, *name));
+		for (size_t field = !copies; field < COUNT_OF(fields); field++)
+			table_cell(table, "%" PRIu64, field_number(run, fields[field]));
 	char *name = name_escape(file->path);
 	printf("\nRuns of %s, in bytes:\n", name);
 	table_print(table);

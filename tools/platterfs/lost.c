@@ -40,6 +40,18 @@ static bool fetch_losses(struct client *client, json_t *losses)
 	return true;
 }
 
+json_int_t count_lost_bytes(struct client *client)
+{
+	json_t *losses = json_object(), *bytes;
+	const char *inode;
+	json_int_t total = 0;
+	bool known = fetch_losses(client, losses);
+	json_object_foreach (losses, inode, bytes)
+		total += json_integer_value(bytes);
+	json_decref(losses);
+	return known ? total : -1;
+}
+
 static void print_name(const char *path, bool raw)
 {
 	char *shown = name_escape(path);

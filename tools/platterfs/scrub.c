@@ -11,7 +11,7 @@
 enum { RANGES_SHOWN = 8, UNVERIFIED_SHOWN = 100, NAMES_PER_CALL = 4096 };
 
 struct findings {
-	json_t *files, *unverified; /* by inode number */
+	json_t *files, *unverified, *bad_copies; /* by inode number */
 	json_t *metadata;
 	json_t *counts;
 	json_t *earlier; /* ranges that were found before the scrub resumed */
@@ -24,6 +24,8 @@ static bool continues(const json_t *range, const json_t *next)
 	return field_number(range, "offset") + field_number(range, "length") == field_number(next, "offset") &&
 	       field_number(range, "device") == field_number(next, "device") &&
 	       field_true(range, "protected") == field_true(next, "protected") &&
+	       field_true(range, "healed") == field_true(next, "healed") &&
+	       field_true(range, "copies_differ") == field_true(next, "copies_differ") &&
 	       !strcmp(field_text(range, "cause"), field_text(next, "cause"));
 }
 
@@ -95,6 +97,8 @@ static bool take_step(struct client *client, struct findings *findings, bool res
 		add_range(findings->files, damage);
 	json_array_foreach (json_object_get(reply, "unverified"), index, damage)
 		add_range(findings->unverified, damage);
+	json_array_foreach (json_object_get(reply, "bad_copies"), index, damage)
+		add_range(findings->bad_copies, damage);
 	json_array_extend(findings->metadata, json_object_get(reply, "metadata"));
 	json_object_update(findings->counts, json_object_get(reply, "counts"));
 	json_array_extend(findings->earlier, json_object_get(reply, "earlier"));
@@ -166,22 +170,49 @@ static void print_name(const char *before, const json_t *link)
 	free(name);
 }
 
+static uint64_t bytes_marked(const json_t *file, const char *mark, bool value)
+{
+	uint64_t bytes = 0;
+	size_t index;
+	json_t *range;
+	json_array_foreach (json_object_get(file, "ranges"), index, range)
+		bytes += field_true(range, mark) == value ? field_number(range, "length") : 0;
+	return bytes;
+}
+
+static void print_bad_copies(json_t *files)
+{
+	const char *number;
+	json_t *file;
+	json_object_foreach (files, number, file) {
+		uint64_t healed = bytes_marked(file, "healed", true), left = bytes_marked(file, "healed", false);
+		print_name("", file);
+		printf(" (inode %s) has a good copy of blocks that were bad in another:\n", number);
+		if (healed)
+			printf("  %" PRIu64 " bytes are healed\n", healed);
+		if (left)
+			printf("  %" PRIu64 " bytes could not be healed; scrub again on a writable mount\n", left);
+	}
+}
+
 static void print_unverified(json_t *files)
 {
 	const char *number;
-	json_t *file, *range;
-	size_t index, shown = 0;
+	json_t *file;
+	size_t shown = 0;
 	json_object_foreach (files, number, file) {
-		uint64_t bytes = 0;
+		uint64_t differing = bytes_marked(file, "copies_differ", true);
+		uint64_t bytes = differing + bytes_marked(file, "copies_differ", false);
 		if (shown++ == UNVERIFIED_SHOWN) {
 			printf("%zu more files had no checksum; --json lists them all\n",
 			       json_object_size(files) - UNVERIFIED_SHOWN);
 			break;
 		}
-		json_array_foreach (json_object_get(file, "ranges"), index, range)
-			bytes += field_number(range, "length");
 		print_name("", file);
 		printf(" (inode %s) could not be verified: %" PRIu64 " bytes had no checksum\n", number, bytes);
+		if (differing)
+			printf("  the copies of %" PRIu64 " bytes differ; check the file, and write it anew\n",
+			       differing);
 	}
 }
 
@@ -215,6 +246,7 @@ static void print_findings(const struct findings *findings)
 		       field_true(value, "healed") ? "was damaged, and is healed"
 						   : "is damaged; unmount and run fsck.platterfs");
 	print_unverified(findings->unverified);
+	print_bad_copies(findings->bad_copies);
 	json_object_foreach (findings->files, number, value)
 		print_file(value);
 	uint64_t protected = field_number(findings->counts, "protected_bytes");
@@ -231,8 +263,12 @@ static void print_findings(const struct findings *findings)
 	if (files || count_unhealed(findings))
 		printf("%zu damaged file%s%s.\n", files, files == 1 ? "" : "s",
 		       count_unhealed(findings) ? ", and damaged metadata" : "");
+	else if (field_number(findings->counts, "unhealed_bytes"))
+		puts("no damaged files, but bad copies are left.");
 	else
-		puts(json_array_size(findings->metadata) ? "no damage is left." : "no damage.");
+		puts(json_array_size(findings->metadata) || json_object_size(findings->bad_copies)
+			     ? "no damage is left."
+			     : "no damage.");
 }
 
 static json_t *list_files(json_t *files)
@@ -249,6 +285,7 @@ static void print_findings_as_json(const struct findings *findings)
 	json_t *all =
 		json_pack("{s:b, s:o, s:o, s:O}", "complete", findings->done, "files", list_files(findings->files),
 			  "unverified", list_files(findings->unverified), "metadata", findings->metadata);
+	json_object_set_new(all, "bad_copies", list_files(findings->bad_copies));
 	json_object_update(all, findings->counts);
 	print_json(all);
 }
@@ -265,7 +302,8 @@ static int run_scrub(const struct invocation *invocation)
 		return complain_of_usage(invocation, "--time-limit needs a time above 0");
 	if (!client_open(&client, invocation->operands[0]))
 		return EXIT_FAILURE;
-	struct findings findings = {json_object(), json_object(), json_array(), json_object(), json_array()};
+	struct findings findings = {json_object(), json_object(), json_object(),
+				    json_array(),  json_object(), json_array()};
 	bool working;
 	catch_interrupts();
 	/* However short the limit, each run gets further than the one before. */
@@ -276,15 +314,18 @@ static int run_scrub(const struct invocation *invocation)
 		!(field_number(findings.counts, "data_bytes") + field_number(findings.counts, "metadata_bytes"))));
 	working = working && (findings.done || save_place(&client));
 	add_earlier(&findings);
-	bool named = fetch_names(&client, findings.files, true) && fetch_names(&client, findings.unverified, false);
+	bool named = fetch_names(&client, findings.files, true) && fetch_names(&client, findings.unverified, false) &&
+		     fetch_names(&client, findings.bad_copies, false);
 	client_close(&client);
 	progress_clear();
 
 	if (json_object_size(findings.counts))
 		(flag_given(invocation, "json") ? print_findings_as_json : print_findings)(&findings);
-	bool damaged = json_object_size(findings.files) || count_unhealed(&findings);
+	bool damaged = json_object_size(findings.files) || count_unhealed(&findings) ||
+		       field_number(findings.counts, "unhealed_bytes");
 	json_decref(findings.files);
 	json_decref(findings.unverified);
+	json_decref(findings.bad_copies);
 	json_decref(findings.metadata);
 	json_decref(findings.counts);
 	json_decref(findings.earlier);

@@ -1,0 +1,125 @@
+#include "maint/reliance.h"
+
+#include "base/text.h"
+
+enum { OWNERS_BETWEEN_YIELDS = 1024 };
+
+/* Blocks that must keep off the same devices. */
+struct demand {
+	uint64_t barred, blocks;
+};
+
+#define EACH_DEMAND(demand, demands)                          \
+	for (struct demand *demand = (void *)(demands)->data; \
+	     (uintptr_t)demand < (uintptr_t)(demands)->data + (demands)->length; demand++)
+
+/* What cannot be looked up counts as lost. */
+bool reliance_next_lost(struct fs *fs, const struct owner_record *owner, uint64_t from, struct extent *lost)
+{
+	uint64_t end = extent_end(&owner->extent), stop = end;
+	struct inode *inode;
+	from = MAX(from, owner->extent.logical);
+	if (from < end && !inode_get(&fs->meta, owner->inode, &inode)) {
+		for (struct copies copies; from < end && !copies_find(&fs->meta, inode, from, end, &copies);
+		     from = copies.end) {
+			if (copies.maps && !copies_at_hand(&copies, fs->pool) &&
+			    __builtin_ctz(copies.maps) == owner->extent.copy) {
+				stop = copies.end;
+				break;
+			}
+		}
+		inode_put(&fs->meta, inode);
+	}
+	if (from < end)
+		*lost = extent_slice(&owner->extent, from, stop);
+	return from < end;
+}
+
+static void add_demand(struct bytes *demands, struct demand new)
+{
+	EACH_DEMAND(demand, demands)
+	{
+		if (demand->barred == new.barred) {
+			demand->blocks += new.blocks;
+			return;
+		}
+	}
+	bytes_append(demands, &new, sizeof(new));
+}
+
+static void measure_owner(struct fs *fs, const struct owner_record *owner, struct bytes *demands)
+{
+	struct inode *inode;
+	if (owner->extent.copy == SPARE_COPY || inode_get(&fs->meta, owner->inode, &inode))
+		return;
+	unsigned others = inode_maps(&inode->record) & ~(1U << owner->extent.copy | 1U << SPARE_COPY);
+	uint64_t end = extent_end(&owner->extent);
+	struct copies copies;
+	for (uint64_t next = owner->extent.logical;
+	     others && next < end && !copies_find(&fs->meta, inode, next, end, &copies); next = copies.end)
+		if (copies.maps & others)
+			add_demand(demands, (struct demand){pool_whole_disks(fs->pool, copies_devices(&copies, others)),
+							    copies.end - next});
+	inode_put(&fs->meta, inode);
+}
+
+/* What cannot be looked up is passed over: damage must not keep a disk from being drained. */
+void reliance_measure(struct fs *fs, unsigned device, struct bytes *demands)
+{
+	struct owner_record owner;
+	for (uint64_t next = address_of(device, 0), count = 1;
+	     !space_next_owner(&fs->space, next, address_of(device + 1, 0), &owner); count++) {
+		next = owner.extent.start + 1;
+		measure_owner(fs, &owner, demands);
+		if (count % OWNERS_BETWEEN_YIELDS == 0)
+			runtime_pause(fs->runtime, MICROSECOND);
+	}
+}
+
+static uint64_t open_devices(const struct fs *fs, unsigned leaving)
+{
+	uint64_t devices = 0;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		devices |= (uint64_t)(device != leaving && space_device_is_open(&fs->space, device)) << device;
+	return devices;
+}
+
+int reliance_check_disks(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
+{
+	EACH_DEMAND(demand, demands)
+	if (!(open_devices(fs, device) & ~demand->barred))
+		return error_set(error, -EINVAL,
+				 "without %s fewer disks would take data than some files have copies; add a disk, "
+				 "or lower copies= with platterfs layout",
+				 pool_device_name(fs->pool, device));
+	return 0;
+}
+
+/* By how much the blocks that must keep off all of `barred` exceed the room elsewhere. */
+static uint64_t shortfall(struct fs *fs, uint64_t open, const struct bytes *demands, uint64_t barred)
+{
+	uint64_t blocks = 0;
+	EACH_DEMAND(demand, demands)
+	blocks += barred & ~demand->barred ? 0 : demand->blocks;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if ((open & ~barred) >> device & 1)
+			blocks -= MIN(blocks, space_device_free(&fs->space, device));
+	return blocks;
+}
+
+/* Hall's condition. A demand bars two disks at most, so what several have in common is one's own set, or one disk. */
+int reliance_check_room(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
+{
+	uint64_t open = open_devices(fs, device), lacking = 0;
+	EACH_DEMAND(demand, demands)
+	lacking = MAX(lacking, shortfall(fs, open, demands, demand->barred));
+	for (unsigned other = 0; other < DEVICES_MAX; other++)
+		if (open >> other & 1)
+			lacking = MAX(lacking, shortfall(fs, open, demands, pool_same_disk(fs->pool, other)));
+	if (!lacking)
+		return 0;
+	return error_set(error, -ENOSPC,
+			 "the disks with no other copy of what %s holds lack room: it takes %s more; delete files, add "
+			 "a disk, or lower copies= with platterfs layout",
+			 pool_device_name(fs->pool, device), size_rounded(lacking * BLOCK_BYTES).text);
+}
