@@ -692,6 +692,9 @@ lies in it.
 |  8
 :  u32
 :  a hint: the length of its longest free run, at most
+|  12
+:  u32
+:  optional: the blocks in its owners that belong to spare copies
 
 ## Stripe groups
 

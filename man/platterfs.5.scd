@@ -353,7 +353,16 @@ its copy of the metadata. The volume also mounts without it, with no need for
 *degraded*, unless it held file data or the mount names its path. *Losing two SSDs
 at once loses the volume*, unless it keeps three copies of the metadata.
 
-Beside hard disks, an SSD takes only the files that the *device* attribute pins to
+An SSD beside hard disks keeps a *spare copy* of the small files that are written
+or read, so that reading them again wakes no hard disk. A file is small if a hard
+disk reads it in half the time of a seek: about 1.2 MB on a desktop disk. Spares
+are made in the background, and recorded with the next commit. They count neither
+towards *copies* nor in *df*(1) or *du*(1). The oldest make way for new ones, for
+metadata and for pinned files, and removing the SSD drops them. When a hard disk
+is given up, the files that have a spare are rebuilt from it. *platterfs stat*
+counts *spares_made* and *spares_dropped*.
+
+Otherwise such an SSD takes only the files that the *device* attribute pins to
 it, and those are lost with it. When it is full they go to the hard disks. *df*(1)
 counts its data but not its free space, and every write needs room on the hard
 disks. When the first hard disk joins SSDs, *platterfs device balance* moves their

@@ -49,6 +49,7 @@ enum safeguard {
 	SAFEGUARD_MISSED_COPY = 1 << 25,      /* a copy that missed a write is unmapped, and before fsync returns */
 	SAFEGUARD_EQUAL_COPIES = 1 << 26,     /* recovery makes the copies under an intent equal */
 	SAFEGUARD_EQUAL_FLUSH = 1 << 27,      /* and flushes that before it deletes the intent */
+	SAFEGUARD_SPARE_FLUSH = 1 << 29,      /* a spare copy before it is mapped */
 };
 
 struct runtime {

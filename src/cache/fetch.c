@@ -359,6 +359,14 @@ int fetch_block(struct cache *cache, struct file *file, uint64_t index, struct p
 	return result;
 }
 
+bool fetch_reads_copy(const struct file *file, unsigned copy)
+{
+	LIST_EACH (struct fetch, fetch, &file->fetches, link)
+		if (fetch->pages[0]->copy == copy)
+			return true;
+	return false;
+}
+
 void fetch_cancel_all(struct cache *cache)
 {
 	for (struct file *file = HOLDER(cache->files.first, struct file, link), *next; file; file = next) {

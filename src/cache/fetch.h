@@ -40,3 +40,5 @@ uint64_t fetch_prefetch(struct cache *cache, struct inode *inode, uint64_t first
 uint64_t fetch_abandon(struct cache *cache, struct file *file, uint64_t first, uint64_t end);
 /* Takes back such reads of every file, and waits for those that remain. */
 void fetch_cancel_all(struct cache *cache);
+/* Whether any read of that copy of the file is under way. Never sleeps. */
+bool fetch_reads_copy(const struct file *file, unsigned copy);

@@ -332,13 +332,13 @@ static void check_region(struct checker *checker, uint64_t start, struct region_
 	if (item_find(checker, key, &item))
 		RECORD_OF(region, &recorded, &item);
 	checker->blocks_used += counted.used;
-	if (recorded.used == counted.used && recorded.unwritten == counted.unwritten)
+	if (recorded.used == counted.used && recorded.unwritten == counted.unwritten && recorded.spare == counted.spare)
 		return;
 	found(checker, PROBLEM_REGION, 0,
-	      "region %" PRIu64 " of device %u: %" PRIu32 " blocks used and %" PRIu32 " unwritten, should be %" PRIu32
-	      " and %" PRIu32,
+	      "region %" PRIu64 " of device %u: %" PRIu32 " blocks used, %" PRIu32 " unwritten and %" PRIu32
+	      " spare, should be %" PRIu32 ", %" PRIu32 " and %" PRIu32,
 	      address_block(start) / REGION_BLOCKS, address_device(start), recorded.used, recorded.unwritten,
-	      counted.used, counted.unwritten);
+	      recorded.spare, counted.used, counted.unwritten, counted.spare);
 	counted.longest_free = (uint32_t)REGION_BLOCKS - counted.used;
 	if (counted.used)
 		RECORD_PUT(checker, key, region, &counted);
@@ -365,6 +365,7 @@ static void check_regions(struct checker *checker, const struct bytes *claims)
 		for (; index < count && region_of(claim) == start; index++, claim++) {
 			counted.used += claim->extent.length;
 			counted.unwritten += claim->extent.unwritten ? claim->extent.length : 0;
+			counted.spare += claim->extent.copy == SPARE_COPY ? claim->extent.length : 0;
 		}
 		if (next < start)
 			check_empty_regions(checker, next, start - 1);

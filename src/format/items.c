@@ -40,7 +40,10 @@ static bool region_fields(struct codec *codec, struct region_record *region, str
 	codec_u32(codec, &region->used);
 	codec_u32(codec, &region->unwritten);
 	codec_u32(codec, &region->longest_free);
-	return region->used <= REGION_BLOCKS && region->unwritten <= region->used && key.low % REGION_BLOCKS == 0;
+	if (codec_has_optional(codec, region->spare != 0))
+		codec_u32(codec, &region->spare);
+	return region->used <= REGION_BLOCKS && MAX(region->unwritten, region->spare) <= region->used &&
+	       key.low % REGION_BLOCKS == 0;
 }
 
 static bool time_fields(struct codec *codec, struct timespec *time)
@@ -109,7 +112,7 @@ bool inode_need(const struct inode_record *inode, struct need_record *need)
 	*need = (struct need_record){0};
 	EACH_COPY (copy, wanted)
 		need->blocks += inode->blocks - MIN(inode->blocks, inode->copy_blocks[copy]);
-	return wanted && (need->blocks || inode->outdated_copies || inode_maps(inode) & ~(wanted | 1U << SPARE_COPY));
+	return wanted && (need->blocks || inode->outdated_copies || inode_maps(inode) & ~(wanted | SPARE_MAP));
 }
 
 static bool need_fields(struct codec *codec, struct need_record *need, struct key key)

@@ -78,6 +78,8 @@ enum {
 	ALL_MAPS = (1 << COPY_MAPS) - 1,
 };
 
+#define SPARE_MAP (1U << SPARE_COPY)
+
 /* Runs `body` with `copy` set to each map that has its bit in `maps`. */
 #define EACH_COPY(copy, maps)                             \
 	for (unsigned copy = 0; copy < COPY_MAPS; copy++) \
@@ -96,6 +98,7 @@ struct volume_record {
 struct region_record {
 	uint32_t used, unwritten;
 	uint32_t longest_free; /* a hint: no free run is longer */
+	uint32_t spare;	       /* of `used` */
 };
 
 enum layout { LAYOUT_CONTIGUOUS, LAYOUT_STRIPED, LAYOUT_TOGETHER };
@@ -322,7 +325,7 @@ enum {
 	EXTENT_VALUE_BYTES = 27,
 	OWNER_VALUE_BYTES = 36,
 	NEED_VALUE_BYTES = 8,
-	REGION_VALUE_BYTES = 12,
+	REGION_VALUE_BYTES = 16,
 	ENTRY_VALUE_MAX = 10 + NAME_BYTES_MAX,
 	NAME_VALUE_BYTES = 8,
 	XATTR_VALUE_MAX = 5 + NAME_BYTES_MAX,

@@ -9,6 +9,7 @@
 #include "fs/rebuild.h"
 #include "write/move.h"
 #include "write/prune.h"
+#include "write/shed.h"
 
 /* Passes that achieve nothing take at most a twentieth of the time. */
 enum { REST_FACTOR = 20, STEPS_BETWEEN_YIELDS = 256 };
@@ -23,7 +24,10 @@ static void heal_flaws(struct fs *fs)
 		struct flaw flaw = fs->cache.flaws[0];
 		struct inode *inode;
 		if (!inode_get(&fs->meta, flaw.inode, &inode)) {
-			int result = move_heal(&fs->writer, inode, flaw.copy, flaw.first, flaw.end);
+			/* A bad spare is not worth a commit. The next read makes a new one. */
+			int result = flaw.copy == SPARE_COPY
+					     ? shed_file(&fs->writer, inode)
+					     : move_heal(&fs->writer, inode, flaw.copy, flaw.first, flaw.end);
 			if (result)
 				log_line("inode %" PRIu64 ": a bad copy was not healed: %s", flaw.inode,
 					 strerror(-result));
@@ -68,7 +72,8 @@ static uint64_t lost_devices(const struct fs *fs)
 {
 	uint64_t devices = 0;
 	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
-		if (pool_device_state(fs->pool, device) == MEMBER_LOST && fs->space.devices[device].used)
+		if (pool_device_state(fs->pool, device) == MEMBER_LOST &&
+		    (fs->space.devices[device].used || fs->space.devices[device].spare))
 			devices |= UINT64_C(1) << device;
 	return devices;
 }
@@ -86,7 +91,7 @@ static int serve_file(struct rebuild *rebuild, struct inode *inode)
 {
 	struct fs *fs = rebuild->fs;
 	const struct inode_record *record = &inode->record;
-	bool surplus = inode_maps(record) & ~policy_maps(&record->policy) & ~(1U << SPARE_COPY);
+	bool surplus = inode_maps(record) & ~policy_maps(&record->policy);
 	int result = surplus ? prune_copies(&fs->writer, inode) : 0;
 	return result ? result : rebuild_file(rebuild, inode);
 }

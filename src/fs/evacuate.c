@@ -6,6 +6,7 @@
 #include "place/devices.h"
 #include "place/zones.h"
 #include "write/move.h"
+#include "write/shed.h"
 
 /* Calls `visit` with the part of each extent that lies in the run, until that returns an error. */
 static int each_owner_in(struct fs *fs, const struct extent *run,
@@ -32,11 +33,13 @@ static int each_owner_in(struct fs *fs, const struct extent *run,
 
 static int refuse_fixed(struct fs *fs, struct inode *inode, struct extent part)
 {
-	return inode->record.policy.never_defragment ? -EPERM : 0;
+	return inode->record.policy.never_defragment && part.copy != SPARE_COPY ? -EPERM : 0;
 }
 
 static int move_part(struct fs *fs, struct inode *inode, struct extent part)
 {
+	if (part.copy == SPARE_COPY)
+		return shed_file(&fs->writer, inode);
 	struct extent target;
 	for (uint64_t next = part.logical; next < extent_end(&part); next = extent_end(&target)) {
 		uint64_t blocks = MIN(extent_end(&part) - next, move_blocks_max(&fs->writer));

@@ -3,6 +3,8 @@
 #include "fs/protection.h"
 #include "write/preallocate.h"
 #include "write/resize.h"
+#include "write/shed.h"
+#include "write/spares.h"
 #include "write/write.h"
 
 #include <linux/falloc.h>
@@ -68,7 +70,10 @@ int64_t fs_read(struct fs *fs, const struct caller *caller, struct inode *inode,
 		return result;
 	if (!caller->keeps_atime)
 		fs_accessed(fs, inode);
-	return reader_read(&fs->reader, inode, &caller->io, offset, bytes, sink, context);
+	int64_t done = reader_read(&fs->reader, inode, &caller->io, offset, bytes, sink, context);
+	if (done > 0)
+		spares_offer(&fs->writer, inode);
+	return done;
 }
 
 int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode, uint64_t offset, uint64_t bytes,
@@ -80,6 +85,8 @@ int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode
 	enum admission admission = ADMIT_OWNED;
 	int result = check_regular(inode);
 	result = result ? result : protection_check(inode, offset >= inode->size);
+	if (!result)
+		shed_for_pinned(&fs->writer, inode, BLOCKS_IN(bytes) + 2);
 	while (!result && done < bytes) {
 		uint64_t length =
 			MIN(bytes - done, step == TRANSFER_BYTES_MAX ? step : step - (offset + done) % BLOCK_BYTES);
@@ -126,6 +133,7 @@ int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size)
 	do
 		result = resize_truncate(&fs->writer, inode, size);
 	while (fs_make_room(fs, result, &attempt));
+	spares_offer(&fs->writer, inode);
 	/* A member that is written anew, as by cp, needs its place in the rows, which is free only once this is
 	 * durable. */
 	bool left_rows = result == 0 && inode->record.group && inode->record.blocks < blocks;
@@ -137,6 +145,7 @@ static int try_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t 
 	if (mode & FALLOC_FL_PUNCH_HOLE)
 		return resize_zero(&fs->writer, inode, offset, bytes, false);
 	/* Blocks first, so that a full volume refuses before anything is zeroed. */
+	shed_for_pinned(&fs->writer, inode, BLOCKS_IN(bytes) + 2);
 	int result = preallocate(&fs->writer, inode, offset, bytes);
 	return !result && mode & FALLOC_FL_ZERO_RANGE ? resize_zero(&fs->writer, inode, offset, bytes, true) : result;
 }
@@ -166,6 +175,7 @@ int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, 
 		inode->size = inode->record.size = offset + bytes;
 	inode_commit(&fs->meta, &(struct txn){0}, inode);
 	gate_leave(fs->runtime, &inode->changing);
+	spares_offer(&fs->writer, inode);
 	return 0;
 }
 

@@ -5,6 +5,7 @@
 #include "fs/copies.h"
 #include "fs/protection.h"
 #include "place/groups.h"
+#include "write/shed.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -362,6 +363,8 @@ int layout_set(struct fs *fs, struct inode *inode, const char *const *assignment
 	gate_enter(fs->runtime, &inode->changing);
 	result = change_policy(fs, inode, assignments, count, error);
 	gate_leave(fs->runtime, &inode->changing);
+	if (!result)
+		shed_for_pinned(&fs->writer, inode, inode->record.blocks);
 	return result;
 }
 

@@ -3,6 +3,7 @@
 #include "place/mirrors.h"
 #include "place/zones.h"
 #include "store/zones.h"
+#include "write/shed.h"
 
 enum { ATTEMPTS_MAX = 6 };
 
@@ -48,7 +49,7 @@ bool fs_make_room(struct fs *fs, int result, unsigned *attempt)
 	if (!result && metadata && (fs->store.active.changes.count || fs->store.frozen.changes.count))
 		result = store_checkpoint(&fs->store);
 	if (!result && helpful && resize_zones(fs) == -ENOSPC)
-		*attempt = ATTEMPTS_MAX;
+		*attempt = shed_for_metadata(&fs->writer) && !store_checkpoint(&fs->store) ? 1 : ATTEMPTS_MAX;
 	gate_leave(fs->runtime, &fs->making_room);
 	return true;
 }

@@ -9,6 +9,7 @@
 #include "write/inline.h"
 #include "write/resize.h"
 #include "write/settle.h"
+#include "write/spares.h"
 
 #include <unistd.h>
 
@@ -120,6 +121,7 @@ static int begin_writing(struct fs *fs, struct error *error)
 	fs->reaper = fs->runtime->spawn(fs->runtime, "reaper", run_reaper, fs);
 	discarder_start(fs);
 	copier_start(fs);
+	spares_start(&fs->writer);
 	if (fs->learner)
 		fs->learner->start(fs->learner);
 	return 0;
@@ -141,6 +143,7 @@ static int end_writing(struct fs *fs)
 	fs->committer = fs->reaper = NULL;
 	waitq_wake(fs->runtime, &fs->reaper_idle);
 	int synced = fs_sync(fs);
+	spares_stop(&fs->writer);
 	discarder_stop(fs);
 	health_save(fs);
 	space_save_hints(&fs->space);
@@ -264,6 +267,7 @@ int fs_retune(struct fs *fs, const struct fs_options *options, struct error *err
 
 void fs_drop_cache(struct fs *fs)
 {
+	spares_finish(&fs->writer);
 	fetch_cancel_all(&fs->cache);
 	cache_drop_clean(&fs->cache);
 	readahead_forget(&fs->reader.readahead);

@@ -141,7 +141,9 @@ bool study_may_move(const struct study *study, const struct inode *inode)
 			policy->has_preallocation;
 	bool pinned = policy->never_defragment || policy->has_device || policy->tracks != TRACKS_OUTER ||
 		      policy->layout == LAYOUT_TOGETHER;
-	return record->links && !pinned && (study->asked || !laid_out) &&
+	/* Where a file lies on its hard disk does not matter while it is read from an SSD. */
+	bool spared = record->blocks && record->copy_blocks[SPARE_COPY] == record->blocks;
+	return record->links && !pinned && !spared && (study->asked || !laid_out) &&
 	       (study->owner == ANY_OWNER || record->uid == study->owner);
 }
 

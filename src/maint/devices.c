@@ -249,7 +249,7 @@ int device_revive(struct fs *fs, unsigned device, struct error *error)
 
 static bool is_empty(const struct fs *fs, unsigned device)
 {
-	return !fs->space.devices[device].used && !fs->space.devices[device].held;
+	return !fs->space.devices[device].used && !fs->space.devices[device].spare && !fs->space.devices[device].held;
 }
 
 static unsigned spare_number(const struct fs *fs)
@@ -318,7 +318,7 @@ static int check_removal(struct fs *fs, unsigned device, const struct bytes *dem
 	space_reclaim(&fs->space);
 	for (unsigned other = 0; other < DEVICES_MAX; other++) {
 		if (other != device && space_device_is_open(&fs->space, other)) {
-			room += space_device_free(&fs->space, other);
+			room += space_device_free(&fs->space, other) + fs->space.devices[other].spare;
 			others++;
 		}
 	}

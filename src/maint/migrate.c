@@ -6,6 +6,7 @@
 #include "place/rebalance.h"
 #include "pool/describe.h"
 #include "pool/members.h"
+#include "write/shed.h"
 
 enum {
 	ACTIONS_PER_STEP = 4096,
@@ -118,6 +119,16 @@ struct migration *balance_start(struct fs *fs)
 	return job;
 }
 
+/* One that is in use goes in the next pass. */
+static int drop_spare(struct fs *fs, uint64_t number)
+{
+	struct inode *inode = NULL;
+	int result = inode_get(&fs->meta, number, &inode);
+	result = result ? result : shed_file(&fs->writer, inode);
+	inode_put(&fs->meta, inode);
+	return result == -ESTALE || result == -EBUSY || result == -ENOSPC ? 0 : result;
+}
+
 /* Takes up the next file of the device, or passes over one. -ENOENT if there are no more. */
 static int choose_file(struct migration *job)
 {
@@ -129,8 +140,9 @@ static int choose_file(struct migration *job)
 	if (result)
 		return result;
 	job->scan = owner.extent.start + 1;
-	if (owner.extent.copy == SPARE_COPY || number_set_holds(&job->seen, owner.inode) ||
-	    mover_holds(&job->mover, owner.inode))
+	if (owner.extent.copy == SPARE_COPY)
+		return job->rebalance.removing ? drop_spare(job->fs, owner.inode) : 0;
+	if (number_set_holds(&job->seen, owner.inode) || mover_holds(&job->mover, owner.inode))
 		return 0;
 	result = inode_get(&job->fs->meta, owner.inode, &inode);
 	if (result)

@@ -151,11 +151,12 @@ static void account(struct meta *meta, struct remap *remap, struct txn *txn)
 	EACH_COPY (copy, remap->maps)
 		account_for_old(meta, remap, txn, copy);
 	EACH_COPY (copy, remap->maps) {
-		const struct extent *new = &remap->new[copy];
-		if (new->length)
-			space_account(meta->space, txn, new, remap->in_place >> copy & 1 ? SPACE_RETURN : SPACE_OWN);
-		record->copy_blocks[copy] += new->length;
-		after = MAX(after, new->length);
+		struct extent new = remap->new[copy];
+		new.copy = (uint8_t)copy;
+		if (new.length)
+			space_account(meta->space, txn, &new, remap->in_place >> copy & 1 ? SPACE_RETURN : SPACE_OWN);
+		record->copy_blocks[copy] += new.length;
+		after = MAX(after, new.length);
 	}
 	record->blocks += after - MIN(blocks_in(remap, ALL_MAPS), record->blocks);
 }

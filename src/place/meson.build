@@ -11,5 +11,6 @@ sources += files(
   'place.c',
   'rebalance.c',
   'siblings.c',
+  'spares.c',
   'zones.c',
 )

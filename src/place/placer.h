@@ -20,4 +20,8 @@ struct placer {
 		bool large;	  /* its latest file that is not small */
 	} siblings[DIRECTORY_CURSORS];
 	double chosen[DEVICES_MAX]; /* large files given to each device; the latest count most */
+	/* Blocks of an SSD: where the next spare goes, and from where on the oldest are found. */
+	struct spare_ring {
+		uint64_t next, oldest;
+	} rings[DEVICES_MAX];
 };

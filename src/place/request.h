@@ -23,8 +23,9 @@ enum place_purpose {
 	PLACE_WRITEBACK,
 	PLACE_PREALLOCATION, /* the range is all that the file is going to get */
 	/* Blocks that come held, out of those that nobody has reserved. */
-	PLACE_AT,   /* as many as are free from `goal` on, perhaps none */
-	PLACE_ZONE, /* all of them in one run, for metadata */
+	PLACE_AT,    /* as many as are free from `goal` on, perhaps none */
+	PLACE_ZONE,  /* all of them in one run, for metadata */
+	PLACE_SPARE, /* the front of them, for a spare copy on `device` */
 	/* A free run that is not held, for a job that fills it step by step with PLACE_AT. */
 	PLACE_MOVE,	/* the longest, up to `blocks` */
 	PLACE_MIRROR,	/* the same for a copy of a zone, which goes before all claims */

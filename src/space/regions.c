@@ -213,7 +213,8 @@ int space_open(struct space *space, struct store *store)
 			result = store_damaged(store, item.key);
 			break;
 		}
-		space->devices[address_device(region->start)].used += region->record.used;
+		space->devices[address_device(region->start)].used += region->record.used - region->record.spare;
+		space->devices[address_device(region->start)].spare += region->record.spare;
 		space->unwritten += region->record.unwritten;
 	}
 	if (result != -ENOENT) {

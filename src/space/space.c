@@ -44,7 +44,7 @@ uint64_t space_device_free(const struct space *space, unsigned number)
 {
 	const struct space_device *device = &space->devices[number];
 	/* A bad block that still has an owner counts twice, which errs on the safe side. */
-	uint64_t taken = device->used + device->held + pool_bad_blocks(space->store->pool, number);
+	uint64_t taken = device->used + device->spare + device->held + pool_bad_blocks(space->store->pool, number);
 	return device->usable - MIN(device->usable, taken);
 }
 
@@ -225,7 +225,6 @@ static void count_freed(struct space *space, struct region *region, const struct
 	if (blocks < extent->length)
 		store_fail(space->store, -EUCLEAN, "an extent has no owner");
 	region->record.used -= blocks;
-	device->used -= blocks;
 	region->held += extent->length;
 	device->held += extent->length;
 	region->record.longest_free = region->usable - region->record.used;
@@ -240,23 +239,32 @@ static void count_freed(struct space *space, struct region *region, const struct
 			space->on_free(space->observer, extent_address(extent, index), run, freed->transaction);
 }
 
+static void count_owned(struct space *space, struct region *region, const struct extent *extent, bool gains)
+{
+	struct space_device *device = device_of(space, extent->start);
+	uint64_t *count = extent->copy == SPARE_COPY ? &device->spare : &device->used;
+	uint32_t spare = extent->copy == SPARE_COPY ? extent->length : 0, before = region->record.spare;
+	*count = gains ? *count + extent->length : *count - MIN(*count, extent->length);
+	region->record.spare = gains ? before + spare : before - MIN(before, spare);
+}
+
 void space_account(struct space *space, struct txn *txn, const struct extent *extent, enum space_change change)
 {
 	struct region *region = region_at(space, extent->start);
 	uint32_t unwritten = extent->unwritten ? extent->length : 0;
+	bool gains = change == SPACE_OWN || change == SPACE_RETURN;
 	ASSERT(region->busy);
+	count_owned(space, region, extent, gains);
 	if (change == SPACE_OWN) {
 		ASSERT(region->held >= extent->length);
 		region->held -= extent->length;
 		region->record.used += extent->length;
 		device_of(space, extent->start)->held -= extent->length;
-		device_of(space, extent->start)->used += extent->length;
 	} else if (change == SPACE_FREE) {
 		count_freed(space, region, extent);
-	} else if (!unwritten) {
+	} else if (!unwritten && extent->copy != SPARE_COPY) {
 		return;
 	}
-	bool gains = change == SPACE_OWN || change == SPACE_RETURN;
 	count_unwritten(space, region,
 			gains ? region->record.unwritten + unwritten
 			      : region->record.unwritten - MIN(unwritten, region->record.unwritten));

@@ -28,7 +28,8 @@ struct space_device {
 	struct region **regions;
 	uint64_t region_count;
 	struct bytes fixed;	     /* the block ranges that are not usable */
-	uint64_t usable, used, held; /* sums over the regions */
+	uint64_t usable, used, held; /* sums over the regions, but `used` leaves out: */
+	uint64_t spare;		     /* the blocks of spare copies */
 	bool closed;		     /* takes nothing new: it is missing, has failed, or is being drained */
 	bool set_aside; /* closed only because it is an SSD beside hard disks: it takes metadata and pinned data */
 	bool removing;	/* a removal is under way, which closes it */

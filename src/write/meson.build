@@ -12,6 +12,8 @@ sources += files(
   'redirect.c',
   'resize.c',
   'settle.c',
+  'shed.c',
+  'spares.c',
   'write.c',
   'writeback.c',
   'writer.c',

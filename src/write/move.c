@@ -122,6 +122,21 @@ static bool may_take(const struct move *move, const struct copies *old)
 	return old->maps && !(copies_devices(old, ~own) & pool_same_disk(pool, address_device(move->target->start)));
 }
 
+/* A copy that counts may have the disk of the spare. */
+static bool displaces_spare(const struct move *move, const struct copies *old)
+{
+	const struct pool *pool = move->writer->store->pool;
+	return !move->heals && move->target->copy != SPARE_COPY && copies_at_hand(old, pool) & ~SPARE_MAP &&
+	       copies_devices(old, SPARE_MAP) & pool_same_disk(pool, address_device(move->target->start));
+}
+
+static int unmap_spare(struct move *move, const struct copies *old)
+{
+	struct remap remap = {
+		.inode = move->file->inode, .first = old->first, .end = old->end, .maps = SPARE_MAP, .same_data = true};
+	return remap_commit(move->writer->meta, &remap, &(struct txn){0});
+}
+
 static int hand_over(struct move *move)
 {
 	uint64_t end = extent_end(move->target);
@@ -130,7 +145,9 @@ static int hand_over(struct move *move)
 	gate_enter(move->writer->runtime, &move->file->inode->mapping);
 	while (!result && move->next < end &&
 	       !(result = copies_find(move->writer->meta, move->file->inode, move->next, end, &old))) {
-		if (!may_take(move, &old))
+		if (displaces_spare(move, &old))
+			result = unmap_spare(move, &old);
+		else if (!may_take(move, &old))
 			skip_to(move, old.end);
 		else if (copies_written(&old))
 			move_written(move, &old);

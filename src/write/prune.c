@@ -4,7 +4,7 @@
 #include "write/writeback.h"
 
 /* Fills in `maps`, and what those get, for one range. */
-typedef void prune_rule(const struct pool *pool, const struct copies *copies, struct remap *remap,
+typedef void prune_rule(const struct space *space, const struct copies *copies, struct remap *remap,
 			const void *argument);
 
 static void hand_to(struct remap *remap, const struct extent *extent, unsigned copy)
@@ -22,7 +22,7 @@ static int apply_rule(struct writer *writer, struct inode *inode, prune_rule *ru
 		if ((result = copies_find(writer->meta, inode, next, END_OF_FILE, &copies)))
 			break;
 		struct remap remap = {.inode = inode, .first = next, .end = copies.end, .same_data = true};
-		rule(writer->store->pool, &copies, &remap, argument);
+		rule(writer->space, &copies, &remap, argument);
 		if (remap.maps &&
 		    !(result = budget_admit(writer->store, COST_SPLIT, remap.in_place ? ADMIT_OWNED : ADMIT_DELETION)))
 			result = remap_commit(writer->meta, &remap, &(struct txn){0});
@@ -45,9 +45,10 @@ static int prune(struct writer *writer, struct inode *inode, prune_rule *rule, c
 	return result;
 }
 
-static void drop_useless(const struct pool *pool, const struct copies *copies, struct remap *remap,
+static void drop_useless(const struct space *space, const struct copies *copies, struct remap *remap,
 			 const void *argument)
 {
+	const struct pool *pool = space->store->pool;
 	unsigned wanted = policy_maps(&remap->inode->record.policy), left = copies->maps;
 	EACH_COPY (copy, copies->maps)
 		if (pool_device_state(pool, address_device(copies->extents[copy].start)) != MEMBER_ACTIVE)
@@ -55,7 +56,10 @@ static void drop_useless(const struct pool *pool, const struct copies *copies, s
 	if (!left)
 		return;
 	remap->maps = copies->maps & ~left;
-	unsigned surplus = left & ~wanted & ~(1U << SPARE_COPY), at_hand = copies_at_hand(copies, pool);
+	/* On an SSD that takes data, for lack of a hard disk, a spare is a copy like any other. */
+	bool set_aside =
+		left & SPARE_MAP && !space_device_is_open(space, address_device(copies->extents[SPARE_COPY].start));
+	unsigned surplus = left & ~wanted & ~(set_aside ? SPARE_MAP : 0), at_hand = copies_at_hand(copies, pool);
 	bool safe = !(left & wanted & ~at_hand);
 	EACH_COPY (copy, wanted & ~left) {
 		if (!surplus)
@@ -77,11 +81,12 @@ struct swap {
 	unsigned copy, device;
 };
 
-static void swap_onto(const struct pool *pool, const struct copies *copies, struct remap *remap, const void *argument)
+static void swap_onto(const struct space *space, const struct copies *copies, struct remap *remap, const void *argument)
 {
 	const struct swap *swap = argument;
 	EACH_COPY (other, copies->maps & policy_maps(&remap->inode->record.policy) & ~(1U << swap->copy)) {
-		if (remap->maps || !(copies_devices(copies, 1U << other) & pool_same_disk(pool, swap->device)))
+		if (remap->maps ||
+		    !(copies_devices(copies, 1U << other) & pool_same_disk(space->store->pool, swap->device)))
 			continue;
 		hand_to(remap, &copies->extents[other], swap->copy);
 		if (copies->maps >> swap->copy & 1)
@@ -91,6 +96,6 @@ static void swap_onto(const struct pool *pool, const struct copies *copies, stru
 
 int prune_swap_onto(struct writer *writer, struct inode *inode, unsigned copy, unsigned device)
 {
-	bool others = inode_maps(&inode->record) & ~(1U << copy | 1U << SPARE_COPY);
+	bool others = inode_maps(&inode->record) & ~(1U << copy | SPARE_MAP);
 	return others ? prune(writer, inode, swap_onto, &(struct swap){copy, device}) : 0;
 }

@@ -7,6 +7,7 @@
 #include "write/inline.h"
 #include "write/intents.h"
 #include "write/redirect.h"
+#include "write/spares.h"
 
 /* Pages of a large file are dropped first: the kernel has its own copy. */
 static void batch_mark_clean(struct batch *batch)
@@ -142,7 +143,7 @@ static int batch_commit(struct batch *batch)
 	if (result || redirect_if_failed(batch))
 		return result;
 	unsigned all = batch->copies.maps, sound = all & ~batch_failed_maps(batch);
-	bool failed = sound != all && !(sound & ~(1U << SPARE_COPY));
+	bool failed = sound != all && !(sound & ~SPARE_MAP);
 	unsigned maps = failed ? (batch->is_move ? 0 : all) : sound;
 	if (!runtime_keeps(writer->runtime, SAFEGUARD_MISSED_COPY) && !batch->is_move)
 		maps |= batch->in_place;
@@ -151,8 +152,10 @@ static int batch_commit(struct batch *batch)
 	copies_release(writer, &batch->copies, all & ~maps & ~batch->in_place);
 	if (failed)
 		report_failure(batch);
-	else if (sound != all)
+	else if (all & ~sound & ~SPARE_MAP)
 		writer->stats.copies_missed += batch_blocks(batch);
+	if (!batch->is_move)
+		spares_offer(writer, batch->file->inode);
 	batch_mark_clean(batch);
 	return 0;
 }

@@ -57,7 +57,7 @@ bool redirect_if_failed(struct batch *batch)
 		batch_note_failure(batch, copy,
 				   refusals ? FIRST_REACH_BLOCKS << 2 * (MIN(refusals, REFUSALS_MAX) - 1) : 0);
 	}
-	EACH_COPY (copy, batch->is_move && !batch->heals ? 0 : batch_failed_maps(batch) & ~(1U << SPARE_COPY))
+	EACH_COPY (copy, batch->is_move && !batch->heals ? 0 : batch_failed_maps(batch) & ~SPARE_MAP)
 		if (redirect(batch, copy))
 			return true;
 	return false;

@@ -206,12 +206,22 @@ static unsigned stale_maps(const struct open_intent *intent, uint32_t index, uin
 	return maps;
 }
 
+/* A spare never becomes the last copy. The others keep their blocks, and the intent stays until they are back. */
+static unsigned maps_to_unmap(struct open_intent *intent, uint32_t index, uint64_t failed_devices)
+{
+	unsigned stale = stale_maps(intent, index, failed_devices);
+	if (!stale || intent->blocks[index].maps & ~stale & ~SPARE_MAP)
+		return stale;
+	intent->undecided = true;
+	return 0;
+}
+
 static int unmap_stale(struct writer *writer, struct open_intent *intent, uint64_t failed_devices)
 {
 	int result = 0;
 	for (uint32_t first = 0, end; !result && first < intent->record.count; first = end) {
-		unsigned maps = stale_maps(intent, first, failed_devices);
-		for (end = first + 1; end < intent->record.count && stale_maps(intent, end, failed_devices) == maps;)
+		unsigned maps = maps_to_unmap(intent, first, failed_devices);
+		for (end = first + 1; end < intent->record.count && maps_to_unmap(intent, end, failed_devices) == maps;)
 			end++;
 		struct remap remap = {.inode = intent->inode,
 				      .first = intent->key.low + first,
@@ -289,6 +299,8 @@ void intents_settle(struct writer *writer)
 	struct item item = {.key = item_key(ITEM_INTENT, 0, 0)};
 	struct list round = {0};
 	uint64_t blocks = 0;
+	/* Spares come and go without a change to their inode's `transaction`. */
+	gate_enter(writer->runtime, &writer->spares.changing);
 	while (!store_next(writer->store, key_after(item.key), item_key(ITEM_INTENT, ID_MAX, UINT64_MAX), &item)) {
 		open_intent(writer, &item, &round);
 		blocks += item.length / SUM_BYTES;
@@ -298,4 +310,5 @@ void intents_settle(struct writer *writer)
 		}
 	}
 	finish_round(writer, &round);
+	gate_leave(writer->runtime, &writer->spares.changing);
 }

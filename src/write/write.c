@@ -38,10 +38,11 @@ static int find_holes(struct write *write)
 							      write->first + write->count, &copies);
 		if (result)
 			return result;
-		write->hole[at] = !copies.maps;
+		/* A block that has only its spare needs a place as a hole does. */
+		write->hole[at] = !(copies.maps & ~SPARE_MAP);
 		write->overwrites |= copies_written(&copies) && write->offset < inode->size;
 		write->unwritten |= copies.maps && !copies_written(&copies);
-		if (copies.maps && !copies_at_hand(&copies, write->writer->store->pool))
+		if (!write->hole[at] && !(copies_at_hand(&copies, write->writer->store->pool) & ~SPARE_MAP))
 			return -EIO;
 	}
 	return 0;

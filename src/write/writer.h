@@ -6,6 +6,7 @@
  * - Data is durable before the transaction that exposes it is, and its pages stay in the cache until that is committed.
  * - In every state that recovery can reach, a block that is not torn matches its checksum or its intent.
  * - Every copy of a block is written, or unmapped by the transaction that publishes the others.
+ * - No write counts as done on a spare copy alone.
  * - A write reserves the blocks and the metadata that its writeback will need.
  *
  * Functions that take an inode take the gates that they need, so callers hold none of the inode's, and may sleep.
@@ -27,7 +28,9 @@ struct write_settings {
 	X(blocks_moved, "blocks relocated")                                            \
 	X(copies_missed, "blocks that were written to fewer disks than they had")      \
 	X(blocks_healed, "bad blocks of one copy that were written anew from another") \
-	X(blocks_copied, "blocks that got a copy which they lacked")
+	X(blocks_copied, "blocks that got a copy which they lacked")                   \
+	X(spares_made, "blocks of small files that got a spare copy on an SSD")        \
+	X(spares_dropped, "blocks of spare copies that made way")
 
 struct write_stats {
 	WRITE_COUNTERS(COUNTER_FIELD)
@@ -42,10 +45,27 @@ struct file_writes {
 	bool awaits_size;  /* writeback has passed it over, since its disk depends on how large it gets */
 	struct list batches;
 	unsigned unlogged_batches;
-	struct link dirty_link, eager_link;
+	struct link dirty_link, eager_link, offer_link;
+	uint32_t offered_blocks;
 	enum queue_class class;
 	int error; /* that nobody was told of yet; it counts as a user of the file */
 	struct place_hints hints;
+};
+
+struct spares {
+	struct task *task;
+	bool running;
+	struct gate changing; /* over making and dropping any; taken before `mapping` */
+	struct list offers;   /* files, each with a user */
+	uint64_t offered_blocks;
+	nanos offered_at; /* the first of them */
+	/* The spares between these blocks of a device, behind the end of its ring, have had their turn to be dropped.
+	 */
+	struct spare_sweep {
+		uint64_t first, next;
+	} sweeps[DEVICES_MAX];
+	uint64_t changes; /* of the devices, as the sweeps saw them */
+	nanos retry;	  /* when the sweeps begin again, or NEVER */
 };
 
 struct writer {
@@ -81,6 +101,7 @@ struct writer {
 	bool round_wanted, stopping;
 	struct task *starter, *publisher;
 	struct waitq starter_work, publisher_work, written_some, progress;
+	struct spares spares;
 };
 
 /* None of these sleeps. */

@@ -42,6 +42,7 @@ suites = [
   'siblings',
   'simulation',
   'sleep',
+  'spares',
   'ssd',
   'ssd_loss',
   'standby',

@@ -130,7 +130,7 @@ TEST(the_lengths_that_the_budget_counts_are_those_of_the_codecs)
 	EXPECT_LENGTH(extent, extent, EXTENT_VALUE_BYTES, {0});
 	EXPECT_LENGTH(owner, owner_record, OWNER_VALUE_BYTES, {.extent.copy = 1});
 	EXPECT_LENGTH(need, need_record, NEED_VALUE_BYTES, {0});
-	EXPECT_LENGTH(region, region_record, REGION_VALUE_BYTES, {0});
+	EXPECT_LENGTH(region, region_record, REGION_VALUE_BYTES, {.used = 1, .spare = 1});
 	EXPECT_LENGTH(name, name_record, NAME_VALUE_BYTES, {0});
 	EXPECT_LENGTH(group, group_record, GROUP_VALUE_MAX, {.lanes = DEVICES_MAX});
 	EXPECT_LENGTH(column, column_record, COLUMN_VALUE_BYTES, {0});

@@ -302,7 +302,7 @@ TEST(freed_blocks_are_discarded_together_once_that_is_durable)
 	for (unsigned number = 0; number < 20; number++)
 		make_on(machine, pool_name(number).text, 0, 1, 64 * KIB);
 	make_on(machine, "kept", 0, 2, 64 * KIB);
-	file_make(machine, "elsewhere", 3, MIB);
+	file_make(machine, "elsewhere", 3, 4 * MIB);
 	machine->options.commit_seconds = 600;
 	machine_remount(machine);
 	*counters = (struct medium_counters){0};

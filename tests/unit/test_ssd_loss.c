@@ -1,9 +1,10 @@
 /*
  * Losing an SSD loses nothing and stops nothing. A workload runs while the SSD dies, or joins, or leaves. Copies of the
- * disks lose their power at some flushes, and are then mounted, with no option, mostly without that SSD.
+ * disks lose their power at some flushes, and are then mounted, with no option, often without that SSD.
+ * Most of the workload's files are small, so they gain, overwrite and lose spare copies all the while.
  */
+#include "copies.h"
 #include "maint/mender.h"
-#include "pool.h"
 #include "pool/mirrors.h"
 #include "workload.h"
 
@@ -15,6 +16,7 @@ struct trial {
 	struct workload workload;
 	enum fate fate;
 	unsigned ssd, cuts;
+	unsigned spared; /* of those, the ones that found spares on that SSD */
 };
 
 static void expect_recovery(struct trial *trial, bool keeps_ssd)
@@ -31,13 +33,17 @@ static void expect_recovery(struct trial *trial, bool keeps_ssd)
 		unplug(machine, trial->ssd);
 		machine_mount(machine);
 	}
+	trial->spared += machine->fs->space.devices[trial->ssd].spare != 0;
 	model_expect_recovered(&trial->workload.model, machine, &next.model);
+	EXPECT(!machine->fs->cache.stats.checksum_errors);
 	EXPECT_OK(device_restore_mirror(machine->fs, &machine->error));
 	EXPECT_EQUAL(tree_copy_count(&machine->fs->store), 2);
 	workload_run(&next, 1);
 	EXPECT(!next.stopped);
 	if (pool_missing_member(machine->fs->pool) >= 0)
 		EXPECT_OK(device_remove_missing(machine->fs, &machine->error));
+	expect_protected(machine);
+	EXPECT(pool_member_works(machine->fs->pool, trial->ssd) || !machine->fs->space.devices[trial->ssd].spare);
 	model_free(&next.model);
 	pool_stop(machine);
 	trial->cuts++;
@@ -48,7 +54,7 @@ static void cut_a_copy(void *context, struct medium *medium, const struct disk_c
 	struct trial *trial = context;
 	struct dice *dice = &trial->workload.machine->dice;
 	if (command->op != DISK_READ && dice_one_in(dice, command->op == DISK_FLUSH ? 6 : 30))
-		expect_recovery(trial, dice_one_in(dice, 4));
+		expect_recovery(trial, dice_one_in(dice, 2));
 }
 
 static void watch(struct trial *trial, bool watching)
@@ -74,6 +80,18 @@ static void work_or_change(struct machine *machine, unsigned index, void *contex
 		EXPECT_OK(drain(machine, trial->ssd));
 }
 
+static void warm_up(struct trial *trial)
+{
+	struct machine *machine = trial->workload.machine;
+	for (unsigned round = 0; !machine->fs->space.devices[trial->ssd].spare; round++) {
+		EXPECT(round < 100);
+		workload_run(&trial->workload, 1);
+		workload_sync(&trial->workload);
+		runtime_pause(machine->runtime, SECOND);
+	}
+	workload_sync(&trial->workload);
+}
+
 /* One or two hard disks, and one or two SSDs, of which the last is at stake. */
 TEST_SEEDS(the_loss_of_an_ssd_loses_nothing_and_stops_nothing, 20)
 {
@@ -88,6 +106,8 @@ TEST_SEEDS(the_loss_of_an_ssd_loses_nothing_and_stops_nothing, 20)
 	struct mender *mender = mender_start(machine->fs);
 	workload_prepare(machine);
 	model_start(&trial.workload.model);
+	if (trial.fate != JOINS)
+		warm_up(&trial);
 	if (trial.fate == DIES)
 		ssd->cut_at_write = ssd->counters.writes + 1 + dice_below(&machine->dice, 8);
 	watch(&trial, true);
@@ -102,7 +122,8 @@ TEST_SEEDS(the_loss_of_an_ssd_loses_nothing_and_stops_nothing, 20)
 	EXPECT_EQUAL(tree_copy_count(&machine->fs->store), 2);
 	EXPECT_EQUAL(pool_is_mirror(machine->fs->pool, trial.ssd), trial.fate == STAYS || trial.fate == JOINS);
 	expect_recovery(&trial, false);
-	log_line("test: %u cuts", trial.cuts);
+	expect_protected(machine);
+	log_line("test: %u cuts, %u with spares", trial.cuts, trial.spared);
 	model_free(&trial.workload.model);
 	machine_stop(machine);
 }

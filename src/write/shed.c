@@ -1,0 +1,201 @@
+#include "write/shed.h"
+
+#include "place/spares.h"
+#include "write/batch.h"
+
+enum { STEP_FILES = 256, STEP_OWNERS = 4096, METADATA_FILES_MIN = 64, METADATA_SHARE = 32 };
+
+/* Pinned data that has to wait for a sync gets so much more, so that it seldom does. */
+static const uint64_t pinned_stride = BLOCKS_IN(16 * MIB);
+static const nanos retry_pause = 5 * SECOND;
+
+int spare_remap(struct writer *writer, struct remap *remap)
+{
+	struct txn txn = {0};
+	int result = remap_prepare(writer->meta, remap);
+	if (result)
+		return result;
+	uint64_t awaited = remap->inode->transaction;
+	remap_apply(writer->meta, remap, &txn);
+	inode_save(writer->meta, &txn, remap->inode);
+	remap->inode->transaction = awaited;
+	store_commit_lazily(writer->store, &txn);
+	return 0;
+}
+
+static bool is_in_use(const struct file *file)
+{
+	if (file && file->writes)
+		LIST_EACH (struct batch, batch, &file->writes->batches, in_file)
+			if (batch->copies.maps & SPARE_MAP)
+				return true;
+	return file && fetch_reads_copy(file, SPARE_COPY);
+}
+
+/* With `mapping` held. */
+static int unmap_spare(struct writer *writer, struct inode *inode)
+{
+	struct extent extent;
+	struct copies copies;
+	int result;
+	for (uint64_t next = 0; !(result = extents_find(writer->meta, inode->number, SPARE_COPY, next, &extent));
+	     next = copies.end) {
+		result = copies_find(writer->meta, inode, MAX(next, extent.logical), extent_end(&extent), &copies);
+		if (result)
+			return result;
+		if (!(copies_at_hand(&copies, writer->store->pool) & ~SPARE_MAP))
+			continue;
+		struct remap remap = {
+			.inode = inode, .first = copies.first, .end = copies.end, .maps = SPARE_MAP, .same_data = true};
+		if (!budget_allows(writer->store, COST_SPLIT, ADMIT_DELETION))
+			return -ENOSPC;
+		if ((result = spare_remap(writer, &remap)))
+			return result;
+		writer->stats.spares_dropped += copies.end - copies.first;
+	}
+	return result == -ENOENT ? 0 : result;
+}
+
+static int drop(struct writer *writer, struct inode *inode)
+{
+	int result = store_pace(writer->store);
+	if (result)
+		return result;
+	gate_enter(writer->runtime, &inode->mapping);
+	result = is_in_use(inode->file) ? -EBUSY : unmap_spare(writer, inode);
+	gate_leave(writer->runtime, &inode->mapping);
+	return result;
+}
+
+int shed_file(struct writer *writer, struct inode *inode)
+{
+	gate_enter(writer->runtime, &writer->spares.changing);
+	int result = drop(writer, inode);
+	gate_leave(writer->runtime, &writer->spares.changing);
+	return result;
+}
+
+void shed_outgrown(struct writer *writer, struct inode *inode)
+{
+	int result = store_would_wake(writer->store) ? -EBUSY : drop(writer, inode);
+	if (result && result != -EBUSY && !store_refusal(writer->store))
+		log_line("inode %" PRIu64 ": its spare copy stays: %s", inode->number, strerror(-result));
+}
+
+/* A pass over a device's owners, which ends when any of the three limits is used up. */
+struct pass {
+	uint64_t blocks, files, owners;
+	bool gentle;  /* it ends rather than bring about a checkpoint that wakes a disk */
+	bool dropped; /* out: something */
+	bool left;    /* out: something that a later pass may drop */
+};
+
+/* Returns whether it has come to the block `end`. */
+static bool drop_from(struct writer *writer, unsigned device, uint64_t *next, uint64_t end, struct pass *pass)
+{
+	for (; pass->blocks && pass->files && pass->owners; pass->owners--) {
+		struct owner_record owner;
+		struct inode *inode;
+		if (store_refusal(writer->store) || (pass->gentle && store_would_wake(writer->store))) {
+			pass->left = true;
+			return false;
+		}
+		if (!writer->space->devices[device].spare ||
+		    space_next_owner(writer->space, address_of(device, *next), address_of(device, end), &owner))
+			return true;
+		*next = address_block(owner.extent.start) + 1;
+		if (owner.extent.copy != SPARE_COPY || inode_get(writer->meta, owner.inode, &inode))
+			continue;
+		uint64_t before = writer->stats.spares_dropped;
+		int result = drop(writer, inode);
+		inode_put(writer->meta, inode);
+		uint64_t blocks = writer->stats.spares_dropped - before;
+		pass->left |= result == -EBUSY || result == -ENOSPC;
+		pass->dropped |= blocks != 0;
+		pass->files -= blocks != 0;
+		pass->blocks -= MIN(pass->blocks, blocks);
+	}
+	return false;
+}
+
+/* Once round the ring at most. */
+static void drop_oldest(struct writer *writer, unsigned device, struct pass *pass)
+{
+	struct spare_ring *ring = spares_ring(writer->placer, device);
+	uint64_t start = ring->oldest;
+	if (!drop_from(writer, device, &ring->oldest, pool_device_blocks(writer->store->pool, device), pass))
+		return;
+	ring->oldest = 0;
+	drop_from(writer, device, &ring->oldest, start, pass);
+}
+
+bool shed_for_metadata(struct writer *writer)
+{
+	uint64_t files = writer->store->state.tree_bytes / METADATA_SHARE / COST_EXTENT;
+	struct pass pass = {UINT64_MAX, CLAMP(files, METADATA_FILES_MIN, STEP_OWNERS), UINT64_MAX};
+	gate_enter(writer->runtime, &writer->spares.changing);
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (writer->space->devices[device].spare)
+			drop_oldest(writer, device, &pass);
+	gate_leave(writer->runtime, &writer->spares.changing);
+	return pass.dropped;
+}
+
+/* Nothing says where the dirty data will go, so all of it may come here. */
+static uint64_t blocks_lacking(struct writer *writer, unsigned device, uint64_t blocks)
+{
+	space_reclaim(writer->space);
+	blocks += writer->space->reserved;
+	return blocks - MIN(blocks, space_device_free(writer->space, device));
+}
+
+void shed_for_pinned(struct writer *writer, const struct inode *inode, uint64_t blocks)
+{
+	unsigned device = inode->record.policy.device;
+	if (!inode->record.policy.has_device || !writer->space->devices[device].spare)
+		return;
+	if (spares_room(writer->placer, device).excess)
+		waitq_wake(writer->runtime, &writer->space->attention);
+	if (!blocks_lacking(writer, device, blocks))
+		return;
+	gate_enter(writer->runtime, &writer->spares.changing);
+	struct pass pass = {blocks_lacking(writer, device, blocks + pinned_stride), UINT64_MAX, UINT64_MAX};
+	drop_oldest(writer, device, &pass);
+	gate_leave(writer->runtime, &writer->spares.changing);
+	if (pass.dropped && !store_sync(writer->store, writer->store->committed))
+		space_reclaim(writer->space);
+}
+
+/* Returns whether there is more to do at once. */
+static bool step_on(struct writer *writer, unsigned device, bool anew)
+{
+	struct spare_sweep *sweep = &writer->spares.sweeps[device];
+	struct spare_room room = spares_room(writer->placer, device);
+	struct pass beyond = {UINT64_MAX, STEP_FILES, STEP_OWNERS, .gentle = true};
+	struct pass oldest = {room.excess, STEP_FILES, STEP_OWNERS, .gentle = true};
+	uint64_t size = pool_device_blocks(writer->store->pool, device);
+	sweep->next = anew || room.end < sweep->first ? room.end : MAX(sweep->next, room.end);
+	sweep->first = room.end;
+	if (drop_from(writer, device, &sweep->next, size, &beyond))
+		sweep->next = size;
+	if (!beyond.dropped && room.excess)
+		drop_oldest(writer, device, &oldest);
+	if (beyond.left || oldest.left)
+		writer->spares.retry = MIN(writer->spares.retry, runtime_now(writer->runtime) + retry_pause);
+	return beyond.dropped || !beyond.owners || oldest.dropped;
+}
+
+nanos shed_step(struct writer *writer)
+{
+	struct spares *spares = &writer->spares;
+	bool more = false, anew = spares->changes != writer->space->changes;
+	if (runtime_now(writer->runtime) >= spares->retry) {
+		spares->retry = NEVER;
+		anew = true;
+	}
+	spares->changes = writer->space->changes;
+	for (unsigned device = 0; device < pool_device_count(writer->store->pool); device++)
+		if (writer->space->devices[device].spare && pool_member_works(writer->store->pool, device))
+			more |= step_on(writer, device, anew);
+	return more || spares->changes != writer->space->changes ? 0 : spares->retry;
+}

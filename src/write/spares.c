@@ -1,0 +1,329 @@
+#include "write/spares.h"
+
+#include "place/spares.h"
+#include "read/neighbours.h"
+#include "write/shed.h"
+
+#include <sys/stat.h>
+
+/* Spares leave this part of the tree's size to the next writers, who would have to wait for the zones to grow. */
+enum { BUDGET_SHARE = 64 };
+
+/* Offers gather for this long, or until they fill a round, so that they share a write and a flush. */
+static const nanos gathering_time = 100 * MILLISECOND;
+static const uint64_t round_blocks_max = BLOCKS_IN(4 * MIB);
+
+/* Held blocks, for pages of the round from `at` on. */
+struct piece {
+	struct file *file;
+	struct extent extent;
+	uint64_t at;
+};
+
+struct round {
+	struct writer *writer;
+	unsigned device;
+	uint64_t small_blocks;
+	struct bytes pieces;
+	struct page **pages; /* pinned */
+	uint64_t blocks;
+};
+
+static uint64_t small_blocks(const struct writer *writer)
+{
+	return small_file_blocks(pool_costs(writer->store->pool));
+}
+
+static uint64_t blocks_of(const struct inode *inode)
+{
+	return MAX(divide_up(inode->size, BLOCK_BYTES), inode->record.blocks);
+}
+
+static uint64_t round_blocks(const struct writer *writer)
+{
+	return MIN(round_blocks_max, cache_capacity(writer->cache) / 8);
+}
+
+/* What a page is worth copying for */
+
+static bool is_clean(const struct page *page)
+{
+	return page && page->file &&
+	       !(page->flags & (PAGE_LOADING | PAGE_UNCHECKED | PAGE_FAILED | PAGE_DIRTY | PAGE_BUSY));
+}
+
+/* A spare on an SSD that is away is replaced. */
+static bool lacks_spare(const struct round *round, const struct copies *copies)
+{
+	const struct pool *pool = round->writer->store->pool;
+	unsigned at_hand = copies_at_hand(copies, pool);
+	EACH_COPY (copy, at_hand)
+		if (pool_is_ssd(pool, address_device(copies->extents[copy].start)))
+			return false;
+	return at_hand && copies_written(copies) &&
+	       !(copies_devices(copies, ALL_MAPS) & pool_same_disk(pool, round->device));
+}
+
+static bool has_budget(const struct writer *writer)
+{
+	const struct store *store = writer->store;
+	return !store_refusal(store) && !store_would_wake(store) &&
+	       budget_allows(store, COST_SPLIT + store->state.tree_bytes / BUDGET_SHARE, ADMIT_GROWTH);
+}
+
+/* A round */
+
+static uint64_t clean_end(struct file *file, uint64_t first, uint64_t end)
+{
+	while (first < end && is_clean(page_find(file, first)))
+		first++;
+	return first;
+}
+
+/* Takes the front of the range, and says where that ends. */
+static int add_piece(struct round *round, struct file *file, uint64_t first, uint64_t *end)
+{
+	struct writer *writer = round->writer;
+	struct piece piece = {file, .at = round->blocks};
+	struct place_request request = {.purpose = PLACE_SPARE,
+					.blocks = *end - first,
+					.logical = first,
+					.copy = SPARE_COPY,
+					.device = round->device};
+	int result = place(writer->placer, &request, &piece.extent);
+	if (result)
+		return result;
+	*end = extent_end(&piece.extent);
+	if (clean_end(file, first, *end) < *end) {
+		space_release(writer->space, &piece.extent);
+		return 0;
+	}
+	for (uint64_t index = first; index < *end; index++)
+		page_pin(writer->cache, round->pages[round->blocks++] = page_find(file, index));
+	file_get(writer->cache, file->inode);
+	bytes_append(&round->pieces, &piece, sizeof piece);
+	return 0;
+}
+
+static int add_file(struct round *round, struct file *file)
+{
+	uint64_t end = 0;
+	int result = 0;
+	for (struct page *page; !result && (page = page_next(file, end)) && page->index < round->small_blocks;) {
+		struct copies copies;
+		uint64_t first = page->index;
+		end = MAX(clean_end(file, first, round->small_blocks), first + 1);
+		if (!is_clean(page) || (result = copies_find(round->writer->meta, file->inode, first, end, &copies)))
+			continue;
+		end = copies.end;
+		result = lacks_spare(round, &copies) ? add_piece(round, file, first, &end) : 0;
+	}
+	return result;
+}
+
+static struct piece *pieces_of(const struct round *round, size_t *count)
+{
+	*count = round->pieces.length / sizeof(struct piece);
+	return (struct piece *)(void *)round->pieces.data;
+}
+
+static int write_pieces(const struct round *round)
+{
+	struct writer *writer = round->writer;
+	struct pool *pool = writer->store->pool;
+	struct transfers writes = {.runtime = writer->runtime, .class = QUEUE_LONG, .stream = STREAM_SMALL_FILES};
+	uint8_t *bytes = allocate_aligned(round->blocks * BLOCK_BYTES);
+	writer->runtime->unlock(writer->runtime);
+	for (uint64_t index = 0; index < round->blocks; index++)
+		memcpy(bytes + index * BLOCK_BYTES, round->pages[index]->bytes, BLOCK_BYTES);
+	writer->runtime->lock(writer->runtime);
+	size_t count;
+	const struct piece *pieces = pieces_of(round, &count);
+	for (size_t first = 0, end; first < count; first = end) {
+		uint64_t start = pieces[first].extent.start, blocks = 0;
+		for (end = first; end < count && pieces[end].extent.start == start + blocks; end++)
+			blocks += pieces[end].extent.length;
+		transfers_add(&writes, pool_queue(pool, round->device), DISK_WRITE, address_block(start), blocks,
+			      bytes + pieces[first].at * BLOCK_BYTES);
+	}
+	if (!transfers_wait(&writes) && runtime_keeps(writer->runtime, SAFEGUARD_SPARE_FLUSH))
+		transfers_add(&writes, pool_queue(pool, round->device), DISK_FLUSH, 0, 0, NULL);
+	int result = transfers_wait(&writes);
+	free(bytes);
+	return result;
+}
+
+/* With `mapping` held, a page that is still clean is what the other copies hold, and no batch begins. */
+static bool map_piece(const struct round *round, const struct piece *piece)
+{
+	struct writer *writer = round->writer;
+	struct extent extent = piece->extent;
+	struct remap remap = {
+		.inode = piece->file->inode, .first = extent.logical, .end = extent_end(&extent), .same_data = true};
+	struct copies copies;
+	if (copies_find(writer->meta, remap.inode, remap.first, remap.end, &copies) || copies.end < remap.end ||
+	    !lacks_spare(round, &copies) || !has_budget(writer) ||
+	    !space_device_is_set_aside(writer->space, round->device))
+		return false;
+	for (uint32_t index = 0; index < extent.length; index++)
+		if (!is_clean(round->pages[piece->at + index]))
+			return false;
+	extent.tail = copies_any(&copies)->tail;
+	remap_put(&remap, &extent, false);
+	return !spare_remap(writer, &remap);
+}
+
+static void finish_piece(const struct round *round, const struct piece *piece, bool written)
+{
+	struct writer *writer = round->writer;
+	struct inode *inode = piece->file->inode;
+	written = written && !store_pace(writer->store);
+	gate_enter(writer->runtime, &inode->mapping);
+	if (written && map_piece(round, piece))
+		writer->stats.spares_made += piece->extent.length;
+	else
+		space_release(writer->space, &piece->extent);
+	gate_leave(writer->runtime, &inode->mapping);
+	fetch_release(writer->cache, piece->extent.length, round->pages + piece->at);
+	file_put(writer->cache, piece->file);
+}
+
+/* The caller gets the offer's reference. */
+static struct file *take_offer(struct spares *spares)
+{
+	struct file_writes *writes = HOLDER(list_pop(&spares->offers), struct file_writes, offer_link);
+	spares->offered_blocks -= writes->offered_blocks;
+	return writes->file;
+}
+
+/* A file that has outgrown its spare and is using it will be offered again, when that is published or read. */
+static void serve_offers(struct writer *writer)
+{
+	struct spares *spares = &writer->spares;
+	gate_enter(writer->runtime, &spares->changing);
+	space_reclaim(writer->space);
+	uint64_t enough = round_blocks(writer);
+	struct round round = {writer, spares_choose_device(writer->placer), small_blocks(writer)};
+	round.pages = allocate((enough + round.small_blocks) * sizeof(struct page *));
+	bool room = round.device != ANY_DEVICE;
+	for (uint64_t files = 0; spares->offers.count && round.blocks < enough && files < enough; files++) {
+		struct file *file = take_offer(spares);
+		if (blocks_of(file->inode) > round.small_blocks)
+			shed_outgrown(writer, file->inode);
+		else if (room && file->inode->record.links && has_budget(writer) && add_file(&round, file) == -ENOSPC)
+			room = false;
+		file_put(writer->cache, file);
+	}
+	bool written = round.blocks && !write_pieces(&round);
+	size_t count;
+	const struct piece *pieces = pieces_of(&round, &count);
+	for (size_t index = 0; index < count; index++)
+		finish_piece(&round, &pieces[index], written);
+	bytes_free(&round.pieces);
+	free(round.pages);
+	gate_leave(writer->runtime, &spares->changing);
+}
+
+/* The task */
+
+static nanos round_time(const struct writer *writer)
+{
+	const struct spares *spares = &writer->spares;
+	if (!spares->offers.count)
+		return NEVER;
+	return spares->offered_blocks >= round_blocks(writer) ? 0 : spares->offered_at + gathering_time;
+}
+
+static void run_spares(void *argument)
+{
+	struct writer *writer = argument;
+	struct spares *spares = &writer->spares;
+	while (spares->running) {
+		if (round_time(writer) <= runtime_now(writer->runtime))
+			serve_offers(writer);
+		gate_enter(writer->runtime, &spares->changing);
+		nanos due = shed_step(writer);
+		gate_leave(writer->runtime, &spares->changing);
+		due = MAX(MIN(due, round_time(writer)), runtime_now(writer->runtime) + MICROSECOND);
+		if (spares->running)
+			waitq_wait(writer->runtime, &writer->space->attention, due);
+	}
+}
+
+/* A volume without spares has no task for them. */
+static void rouse(struct writer *writer)
+{
+	if (!writer->spares.task)
+		writer->spares.task = writer->runtime->spawn(writer->runtime, "spares", run_spares, writer);
+	waitq_wake(writer->runtime, &writer->space->attention);
+}
+
+static bool is_worth_a_look(const struct writer *writer, const struct inode *inode)
+{
+	const struct space *space = writer->space;
+	bool any_room = false, any_away = false;
+	for (unsigned device = 0; device < pool_device_count(writer->store->pool); device++) {
+		any_room |= space_device_is_set_aside(space, device);
+		any_away |= space->devices[device].spare && !pool_member_works(writer->store->pool, device);
+	}
+	uint64_t spare = inode->record.copy_blocks[SPARE_COPY];
+	if (!any_room || !S_ISREG(inode->record.mode))
+		return false;
+	return blocks_of(inode) > small_blocks(writer) ? spare != 0 : spare < inode->record.blocks || any_away;
+}
+
+void spares_offer(struct writer *writer, struct inode *inode)
+{
+	struct spares *spares = &writer->spares;
+	if (!spares->running || spares->offers.count >= cache_capacity(writer->cache) ||
+	    !is_worth_a_look(writer, inode))
+		return;
+	struct file *file = writer_file_get(writer, inode);
+	if (list_holds(&spares->offers, &file->writes->offer_link)) {
+		file_put(writer->cache, file);
+		return;
+	}
+	nanos due = round_time(writer);
+	spares->offered_at = spares->offers.count ? spares->offered_at : runtime_now(writer->runtime);
+	list_append(&spares->offers, &file->writes->offer_link);
+	file->writes->offered_blocks = (uint32_t)MIN(blocks_of(inode), small_blocks(writer));
+	spares->offered_blocks += file->writes->offered_blocks;
+	if (round_time(writer) < due)
+		rouse(writer);
+}
+
+void spares_check_room(struct writer *writer)
+{
+	if (writer->spares.task)
+		rouse(writer);
+}
+
+/* Each round takes one offer at least, so later ones cannot keep this going. */
+void spares_finish(struct writer *writer)
+{
+	for (size_t rounds = writer->spares.offers.count; rounds && writer->spares.offers.count; rounds--)
+		serve_offers(writer);
+	gate_enter(writer->runtime, &writer->spares.changing);
+	gate_leave(writer->runtime, &writer->spares.changing);
+}
+
+void spares_start(struct writer *writer)
+{
+	writer->spares.running = true;
+	writer->spares.retry = 0;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (writer->space->devices[device].spare)
+			rouse(writer);
+}
+
+void spares_stop(struct writer *writer)
+{
+	struct spares *spares = &writer->spares;
+	spares->running = false;
+	if (!spares->task)
+		return;
+	waitq_wake(writer->runtime, &writer->space->attention);
+	writer->runtime->join(writer->runtime, spares->task);
+	spares->task = NULL;
+	spares_finish(writer);
+}
