@@ -84,7 +84,8 @@ static void unmap_lost_devices(struct fs *fs)
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		if ((devices & ~fs->copier.unmapped) >> device & 1)
 			unmap_device(fs, device);
-	fs->copier.unmapped = devices;
+	/* One that is empty now may pass its number on to a new disk. */
+	fs->copier.unmapped = devices & lost_devices(fs);
 }
 
 static int serve_file(struct rebuild *rebuild, struct inode *inode)

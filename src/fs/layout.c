@@ -336,6 +336,9 @@ static int change_policy(struct fs *fs, struct inode *inode, const char *const *
 	inode->record.policy = wanted;
 	inode->record.ctime = fs->runtime->wall_time(fs->runtime);
 	inode_commit(&fs->meta, &txn, inode);
+	/* A need that has not grown may have become one that can be served. */
+	if (inode->need)
+		meta_raise_needs(&fs->meta);
 	return 0;
 }
 

@@ -71,7 +71,7 @@ static int rebuild_copy(struct rebuild *rebuild, struct inode *inode, unsigned c
 	return result;
 }
 
-/* A second copy must know where the first lies, so it waits for the pass after that is published. */
+/* A second copy must know where the first lies, so it waits for the pass after some of that is published. */
 int rebuild_file(struct rebuild *rebuild, struct inode *inode)
 {
 	struct place_hints hints = {0};
@@ -82,8 +82,9 @@ int rebuild_file(struct rebuild *rebuild, struct inode *inode)
 			continue;
 		if (begun)
 			return 0;
+		bool is_new = !inode->record.copy_blocks[copy];
 		result = rebuild_copy(rebuild, inode, copy, &hints);
-		begun = hints.marks[copy].next != 0;
+		begun = is_new && hints.marks[copy].next;
 	}
 	return result;
 }

@@ -50,7 +50,7 @@ static int add_file(struct pack *job, struct inode *inode)
 		inode->record.flags ^= INODE_LEARNED;
 		inode_commit(&fs->meta, &(struct txn){0}, inode);
 	}
-	unsigned maps = inode_maps(&inode->record) & ~(1U << SPARE_COPY);
+	unsigned maps = inode_maps(&inode->record) & ~SPARE_MAP;
 	job->maps |= maps;
 	result = job->where.device == ANY_DEVICE ? choose_device(job, inode) : 0;
 	if (result || job->where.device == ANY_DEVICE || !(maps >> job->where.copy & 1))

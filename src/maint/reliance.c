@@ -52,7 +52,7 @@ static void measure_owner(struct fs *fs, const struct owner_record *owner, struc
 	struct inode *inode;
 	if (owner->extent.copy == SPARE_COPY || inode_get(&fs->meta, owner->inode, &inode))
 		return;
-	unsigned others = inode_maps(&inode->record) & ~(1U << owner->extent.copy | 1U << SPARE_COPY);
+	unsigned others = inode_maps(&inode->record) & ~(1U << owner->extent.copy | SPARE_MAP);
 	uint64_t end = extent_end(&owner->extent);
 	struct copies copies;
 	for (uint64_t next = owner->extent.logical;

@@ -60,7 +60,7 @@ static int avoid_other_copies(struct rebalance *rebalance, const struct inode *i
 			      uint64_t end)
 {
 	struct meta *meta = rebalance->placer->meta;
-	unsigned others = inode_maps(&inode->record) & ~(1U << copy | 1U << SPARE_COPY);
+	unsigned others = inode_maps(&inode->record) & ~(1U << copy | SPARE_MAP);
 	uint64_t devices = 0;
 	int result = others ? extents_devices(meta, inode, others, first, end, &devices) : 0;
 	rebalance->avoid = pool_whole_disks(meta->store->pool, devices & ~(UINT64_C(1) << rebalance->source));

@@ -207,7 +207,9 @@ void batches_submit(struct writer *writer, struct list *round)
 		runtime_keeps(writer->runtime, SAFEGUARD_OVERWRITE_BARRIER) ? store_sync(writer->store, barrier) : 0;
 	LIST_EACH (struct batch, batch, round, in_round) {
 		EACH_COPY (copy, batch->copies.maps) {
-			if (result || writer->store->failure || !queue_of(batch, copy))
+			/* A failed member may return with a new queue, to which the old one's counts mean nothing. */
+			const struct queue *queue = queue_of(batch, copy);
+			if (result || writer->store->failure || !queue || queue->dead)
 				batch->parts[copy].failed = batch_blocks(batch);
 			else
 				queue_requests(batch, copy);

@@ -9,6 +9,12 @@ static bool ready(const struct page *page)
 	return page && (page->flags & (PAGE_DIRTY | PAGE_BUSY)) == PAGE_DIRTY;
 }
 
+/* A run is placed with the copies that are reserved for its first page. */
+static bool continues_run(const struct page *page, const struct page *first)
+{
+	return ready(page) && MAX(page->reserved, 1) == MAX(first->reserved, 1);
+}
+
 /* Makes a batch of the front of the range, and says where that ends. */
 static int gather_run(struct writer *writer, struct file *file, uint64_t first, uint64_t *end, struct list *round)
 {
@@ -95,7 +101,7 @@ int gather_file(struct writer *writer, struct file *file, enum gather_mode mode,
 			writer->passed_over++;
 			continue;
 		}
-		while (next < MIN(limit, first + BATCH_BLOCKS_MAX) && ready(page_find(file, next)))
+		while (next < MIN(limit, first + BATCH_BLOCKS_MAX) && continues_run(page_find(file, next), page))
 			next++;
 		result = gather_run(writer, file, first, &next, round);
 		if (result == -ENOSPC)

@@ -107,6 +107,7 @@ static void move_written(struct move *move, const struct copies *old)
 		struct batch *batch =
 			batch_make(move->writer, move->file, &part, move->heals ? part.maps : 0, true, &move->round);
 		batch->class = move->class;
+		batch->adds = !(old->maps & part.maps);
 		if (!joins)
 			batch->tail = part.end == end ? copies_any(old)->tail : 0;
 		move->next = part.end;

@@ -14,6 +14,16 @@ static void hand_to(struct remap *remap, const struct extent *extent, unsigned c
 	remap->in_place |= 1U << copy;
 }
 
+/* A read that is under way may find its blocks reused, and one that fails would blame the wrong map. */
+static void drop_unconfirmed_pages(struct writer *writer, struct file *file, uint64_t first, uint64_t end)
+{
+	for (struct page *page; (page = page_next(file, first)) && page->index < end;) {
+		first = page->index + 1;
+		if (page->flags & (PAGE_LOADING | PAGE_UNCHECKED | PAGE_FAILED))
+			page_detach(writer->cache, page);
+	}
+}
+
 static int apply_rule(struct writer *writer, struct inode *inode, prune_rule *rule, const void *argument)
 {
 	struct copies copies;
@@ -23,8 +33,10 @@ static int apply_rule(struct writer *writer, struct inode *inode, prune_rule *ru
 			break;
 		struct remap remap = {.inode = inode, .first = next, .end = copies.end, .same_data = true};
 		rule(writer->space, &copies, &remap, argument);
-		if (remap.maps &&
-		    !(result = budget_admit(writer->store, COST_SPLIT, remap.in_place ? ADMIT_OWNED : ADMIT_DELETION)))
+		if (!remap.maps)
+			continue;
+		drop_unconfirmed_pages(writer, inode->file, remap.first, remap.end);
+		if (!(result = budget_admit(writer->store, COST_SPLIT, remap.in_place ? ADMIT_OWNED : ADMIT_DELETION)))
 			result = remap_commit(writer->meta, &remap, &(struct txn){0});
 	}
 	return result;

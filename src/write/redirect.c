@@ -49,7 +49,7 @@ static bool redirect(struct batch *batch, unsigned copy)
 	return true;
 }
 
-/* What a move cannot write stays where it is, unless it is bad there. The spare copy is not worth a second try. */
+/* What a move cannot write stays where it is, unless it is bad or missing. The spare copy is not worth a second try. */
 bool redirect_if_failed(struct batch *batch)
 {
 	EACH_COPY (copy, batch->copies.maps) {
@@ -57,7 +57,8 @@ bool redirect_if_failed(struct batch *batch)
 		batch_note_failure(batch, copy,
 				   refusals ? FIRST_REACH_BLOCKS << 2 * (MIN(refusals, REFUSALS_MAX) - 1) : 0);
 	}
-	EACH_COPY (copy, batch->is_move && !batch->heals ? 0 : batch_failed_maps(batch) & ~SPARE_MAP)
+	bool stays = batch->is_move && !batch->heals && !batch->adds;
+	EACH_COPY (copy, stays ? 0 : batch_failed_maps(batch) & ~SPARE_MAP)
 		if (redirect(batch, copy))
 			return true;
 	return false;

@@ -145,12 +145,21 @@ static void write_differing(struct writer *writer, struct open_intent *intent)
 	}
 }
 
+/* An overwrite that is published lazily leaves no other sign. Returns -ENOENT for that, or -EBUSY. */
+static int check_still_open(struct writer *writer, const struct open_intent *intent)
+{
+	struct item item;
+	int result = store_get(writer->store, intent->key, &item);
+	return result ? result : is_in_use(intent) ? -EBUSY : 0;
+}
+
 /* With `mapping` held. Returns how many blocks were torn. */
 static uint32_t judge(struct writer *writer, struct open_intent *intent, struct txn *txn)
 {
 	uint64_t number = intent->inode->number, first = intent->key.low;
 	uint32_t sums[INTENT_BLOCKS], torn = 0, count = intent->record.count;
-	intent->error = is_in_use(intent) ? -EBUSY : sums_read(writer->meta, number, first, count, sums);
+	intent->error = check_still_open(writer, intent);
+	intent->error = intent->error ? intent->error : sums_read(writer->meta, number, first, count, sums);
 	for (uint32_t index = 0; !intent->error && index < count; index++)
 		torn += judge_block(intent, index, &sums[index]) && !has_inline_items(writer, number, first + index);
 	intent->differs &= runtime_keeps(writer->runtime, SAFEGUARD_EQUAL_COPIES);

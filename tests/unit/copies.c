@@ -80,7 +80,7 @@ static void expect_files(struct machine *machine, bool protected)
 			EXPECT_OK(copies_find(&fs->meta, inode, next, END_OF_FILE, &copies));
 			expect_equal_range(machine, inode->number, &copies);
 			if (protected && copies.maps && inode->record.links)
-				EXPECT_EQUAL(copies_at_hand(&copies, fs->pool) & ~(1U << SPARE_COPY),
+				EXPECT_EQUAL(copies_at_hand(&copies, fs->pool) & ~SPARE_MAP,
 					     policy_maps(&inode->record.policy));
 		}
 		inode_put(&fs->meta, inode);

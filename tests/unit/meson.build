@@ -8,6 +8,7 @@ suites = [
   'codecs',
   'copies',
   'copy_cuts',
+  'copy_failures',
   'crash',
   'damage',
   'draining',

@@ -1,0 +1,223 @@
+/* Copies, when two things happen at once or a second thing goes wrong. */
+#include "copies.h"
+#include "pool/bad.h"
+#include "pool/failure.h"
+#include "write/batch.h"
+#include "write/gather.h"
+#include "write/intents.h"
+#include "write/prune.h"
+#include "write/settle.h"
+
+/* Disks that come and go */
+
+/* Other maintenance keeps the disk waiting after its sync, and an overwrite sets out meanwhile. */
+static void revive_or_overwrite(struct machine *machine, unsigned index, void *inode)
+{
+	struct fs *fs = machine->fs;
+	if (index) {
+		runtime_pause(machine->runtime, MILLISECOND);
+		EXPECT_EQUAL(device_revive(fs, 1, &machine->error), 1);
+		return;
+	}
+	struct list round = {0};
+	gate_enter(machine->runtime, &fs->maintaining);
+	runtime_pause(machine->runtime, 100 * MILLISECOND);
+	pattern_write(machine, inode, 2, 0, MIB);
+	EXPECT_OK(gather_file(&fs->writer, ((struct inode *)inode)->file, GATHER_ALL, &round));
+	batches_submit(&fs->writer, &round);
+	runtime_pause(machine->runtime, 10 * MILLISECOND);
+	gate_leave(machine->runtime, &fs->maintaining);
+}
+
+TEST(an_overwrite_that_a_failed_disk_missed_is_synced_although_the_disk_returns_meanwhile)
+{
+	struct machine *machine = pool_start((struct plan){.disks = 2, .copies = 2});
+	file_make(machine, "file", 1, MIB);
+	EXPECT_OK(fs_sync(machine->fs));
+	struct inode *inode = file_open(machine, "file");
+	EXPECT_OK(pool_fail_member(machine->fs->pool, 1, -EIO, "it is told to"));
+	machine_run(machine, 2, revive_or_overwrite, inode);
+	EXPECT_OK(fs_fsync(machine->fs, inode));
+
+	struct machine *after = machine_copy(machine);
+	machine_cut_power(after);
+	machine_mount(after);
+	file_expect(after, "file", 2, MIB);
+	expect_protected(after);
+	pool_stop(after);
+	EXPECT_EQUAL(pool_bad_blocks(machine->fs->pool, 1), 0);
+	file_close(machine, inode);
+	expect_protected(machine);
+	pool_stop(machine);
+}
+
+/* The settling reads the old blocks, and is held up by an earlier intent until the overwrite is published. */
+static void overwrite_or_settle(struct machine *machine, unsigned index, void *context)
+{
+	struct inode **inodes = context;
+	struct writer *writer = &machine->fs->writer;
+	if (index) {
+		while (!writer->intent_batches)
+			runtime_pause(machine->runtime, MICROSECOND);
+		intents_settle(writer);
+		return;
+	}
+	gate_enter(machine->runtime, &inodes[0]->mapping);
+	pattern_write(machine, inodes[1], 2, 0, 64 * KIB);
+	EXPECT_OK(writeback_flush(writer, inodes[1]));
+	gate_leave(machine->runtime, &inodes[0]->mapping);
+}
+
+/* Every disk that joins has the intents settled. */
+TEST_EACH(settling_leaves_the_intent_of_a_running_overwrite_alone, 2)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 2, .copies = 1 + row});
+	struct inode *inodes[2];
+	inodes[0] = file_open(machine, "earlier");
+	inodes[1] = file_open(machine, "file");
+	pattern_write(machine, inodes[1], 1, 0, 64 * KIB);
+	EXPECT_OK(fs_sync(machine->fs));
+	struct txn txn = {0};
+	intents_put(&txn, inodes[0]->number, 0, 1, &(uint32_t){1});
+	store_commit(&machine->fs->store, &txn);
+	machine_run(machine, 2, overwrite_or_settle, inodes);
+	EXPECT_EQUAL(unit_logged("a crash tore"), 0);
+	file_close(machine, inodes[0]);
+	file_close(machine, inodes[1]);
+	machine_remount(machine);
+	file_expect(machine, "file", 2, 64 * KIB);
+	pool_stop(machine);
+}
+
+static void give_up(struct machine *machine, unsigned device, unsigned index)
+{
+	EXPECT_OK(pool_fail_member(machine->fs->pool, device, -EIO, "it is told to"));
+	EXPECT_OK(device_remove_missing(machine->fs, &machine->error));
+	unplug(machine, index);
+}
+
+TEST(a_new_disk_that_is_given_up_during_the_rebuilding_has_its_copies_rebuilt_too)
+{
+	struct machine *machine =
+		machine_start((struct plan){.disks = 3, .copies = 2, .disk_bytes = GIB, .drive = "desktop"});
+	make_on(machine, "large", 2, 0, 64 * MIB);
+	give_up(machine, 2, 2);
+	while (machine->fs->space.devices[2].used || !machine->fs->writer.moves)
+		runtime_pause(machine->runtime, MILLISECOND);
+	struct inode *large = file_open(machine, "large");
+	gate_enter(machine->runtime, &large->changing);
+	EXPECT_OK(fs_sync(machine->fs));
+	plug_in(machine, GIB);
+	EXPECT_EQUAL(add_disk(machine, 3), 2);
+	make_on(machine, "new", 2, 1, MIB);
+	EXPECT_EQUAL(devices_of(machine, "new"), 4);
+	give_up(machine, 2, 3);
+	EXPECT(machine->fs->copier.working);
+	gate_leave(machine->runtime, &large->changing);
+	file_close(machine, large);
+	expect_protected(machine);
+	pool_stop(machine);
+}
+
+/* Room */
+
+TEST(what_was_promised_two_copies_gets_them_behind_a_block_that_was_promised_one)
+{
+	struct machine *machine = pool_start((struct plan){.disks = 2});
+	struct space *space = &machine->fs->space;
+	struct inode *inode = file_open(machine, "file");
+	pattern_write(machine, inode, 1, 0, BLOCK_BYTES);
+	set_copies(machine, "file", 2);
+	pattern_write(machine, inode, 1, BLOCK_BYTES, 512 * KIB);
+	uint64_t rest = space_available(space);
+	EXPECT_OK(space_reserve(space, rest, 1));
+	EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
+	EXPECT_EQUAL(machine->fs->meta.needs.blocks, 1);
+	space_unreserve(space, rest, 1);
+	file_close(machine, inode);
+	expect_protected(machine);
+	pool_stop(machine);
+}
+
+/* Dropping copies */
+
+TEST(readahead_from_a_copy_that_is_dropped_never_shows_what_its_blocks_hold_next)
+{
+	struct machine *machine =
+		machine_create((struct plan){.disks = 2, .copies = 2, .drive = "desktop", .cache_bytes = 128 * MIB});
+	uint64_t bytes = 16 * MIB, last = BLOCKS_IN(bytes) - 1;
+	machine->options.write.no_checksums = true;
+	machine_format(machine);
+	machine_mount(machine);
+	file_make(machine, "file", 0, bytes);
+	machine_remount(machine);
+	struct fs *fs = machine->fs;
+	struct inode *inode = file_open(machine, "file");
+	uint64_t address = copy_address(machine, "file", 1, last);
+	for (unsigned index = 0; index < SOURCES; index++)
+		fs->cache.sources[index] = (struct source){1, address_device(address), runtime_now(machine->runtime)};
+	fetch_prefetch(&fs->cache, inode, 0, last + 1, QUEUE_IDLE, 1);
+	EXPECT_EQUAL(page_find(inode->file, last)->copy, 1);
+
+	set_copies(machine, "file", 1);
+	EXPECT_OK(prune_copies(&fs->writer, inode));
+	EXPECT_OK(store_sync(&fs->store, fs->store.committed));
+	EXPECT(inode->file->fetches.count);
+	medium_flip_bit(machine->media[address_device(address)], address_block(address), 1);
+	pattern_expect(machine, inode, 0, last * BLOCK_BYTES, BLOCK_BYTES);
+	file_close(machine, inode);
+	pool_stop(machine);
+}
+
+/* Needs */
+
+static struct machine *start_with_a_rotten_block(unsigned disks)
+{
+	struct machine *machine = pool_start((struct plan){.disks = disks});
+	machine_remount(machine);
+	uint64_t address = copy_address(machine, "1", 0, 5);
+	medium_flip_bit(machine->media[address_device(address)], address_block(address), 1);
+	return machine;
+}
+
+TEST(a_block_that_cannot_be_copied_keeps_no_other_from_its_third_copy)
+{
+	struct machine *machine = start_with_a_rotten_block(3);
+	set_copies(machine, "1", 3);
+	await_copier(machine);
+	EXPECT_EQUAL(machine->fs->meta.needs.blocks, 2);
+	pool_stop(machine);
+}
+
+TEST_EACH(a_copy_that_could_not_be_finished_is_dropped_when_it_is_no_longer_wanted, 2)
+{
+	const char *path = row ? "directory" : "directory/1";
+	struct machine *machine = start_with_a_rotten_block(2);
+	EXPECT_OK(path_create(machine, "directory", S_IFDIR | 0755));
+	EXPECT_OK(path_rename(machine, "1", "directory/1", 0));
+	set_copies(machine, path, 2);
+	await_copier(machine);
+	EXPECT_EQUAL(machine->fs->meta.needs.blocks, 1);
+	set_copies(machine, path, 1);
+	expect_protected(machine);
+	pool_stop(machine);
+}
+
+static void break_next_data_write(void *context, struct medium *medium, const struct disk_command *command)
+{
+	if (command->op != DISK_WRITE || command->blocks < BLOCKS_IN(pool_file_bytes(1)))
+		return;
+	medium_add_fault(medium, command->block, 1, FAULT_BROKEN);
+	medium->observer = NULL;
+}
+
+TEST(a_new_copy_that_meets_a_bad_block_is_written_elsewhere)
+{
+	struct machine *machine = pool_start((struct plan){.disks = 2});
+	struct medium *target = machine->media[!address_device(copy_address(machine, "1", 0, 0))];
+	target->observer = break_next_data_write;
+	set_copies(machine, "1", 2);
+	expect_protected(machine);
+	EXPECT(target->counters.errors);
+	pool_stop(machine);
+}
