@@ -65,6 +65,16 @@ void *bytes_extend(struct bytes *bytes, size_t length); /* returns the new part,
 void bytes_append(struct bytes *bytes, const void *data, size_t length);
 void bytes_free(struct bytes *bytes);
 
+/* A `struct bytes` as an array. */
+#define ARRAY_COUNT(type, array) ((array)->length / sizeof(type))
+#define ARRAY_AT(type, array, index) ((type *)(void *)(array)->data + (index))
+#define ARRAY_EACH(type, item, array)                    \
+	for (type *item = (type *)(void *)(array)->data; \
+	     item && item < ARRAY_AT(type, array, ARRAY_COUNT(type, array)); item++)
+#define ARRAY_SORT(type, array, compare) \
+	((array)->length ? qsort((array)->data, ARRAY_COUNT(type, array), sizeof(type), compare) : (void)0)
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
 /* Why something failed, in one line for the user. */
 struct error {
 	char text[512];

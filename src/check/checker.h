@@ -18,16 +18,6 @@
 #define ID_LIMIT (ID_MAX / 4)
 #define COOKIE_LIMIT (ID_MAX / 4)
 
-/* A `struct bytes` as an array. */
-#define ARRAY_COUNT(type, array) ((array)->length / sizeof(type))
-#define ARRAY_AT(type, array, index) ((type *)(void *)(array)->data + (index))
-#define ARRAY_EACH(type, item, array)                    \
-	for (type *item = (type *)(void *)(array)->data; \
-	     item && item < ARRAY_AT(type, array, ARRAY_COUNT(type, array)); item++)
-#define ARRAY_SORT(type, array, compare) \
-	((array)->length ? qsort((array)->data, ARRAY_COUNT(type, array), sizeof(type), compare) : (void)0)
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 struct key_range {
 	struct key first, last;
 };

@@ -5,13 +5,9 @@
 enum { OWNERS_BETWEEN_YIELDS = 1024 };
 
 /* Blocks that must keep off the same devices. */
-struct demand {
+struct room_demand {
 	uint64_t barred, blocks;
 };
-
-#define EACH_DEMAND(demand, demands)                          \
-	for (struct demand *demand = (void *)(demands)->data; \
-	     (uintptr_t)demand < (uintptr_t)(demands)->data + (demands)->length; demand++)
 
 /* What cannot be looked up counts as lost. */
 bool reliance_next_lost(struct fs *fs, const struct owner_record *owner, uint64_t from, struct extent *lost)
@@ -35,10 +31,9 @@ bool reliance_next_lost(struct fs *fs, const struct owner_record *owner, uint64_
 	return from < end;
 }
 
-static void add_demand(struct bytes *demands, struct demand new)
+static void add_demand(struct bytes *demands, struct room_demand new)
 {
-	EACH_DEMAND(demand, demands)
-	{
+	ARRAY_EACH (struct room_demand, demand, demands) {
 		if (demand->barred == new.barred) {
 			demand->blocks += new.blocks;
 			return;
@@ -58,8 +53,9 @@ static void measure_owner(struct fs *fs, const struct owner_record *owner, struc
 	for (uint64_t next = owner->extent.logical;
 	     others && next < end && !copies_find(&fs->meta, inode, next, end, &copies); next = copies.end)
 		if (copies.maps & others)
-			add_demand(demands, (struct demand){pool_whole_disks(fs->pool, copies_devices(&copies, others)),
-							    copies.end - next});
+			add_demand(demands,
+				   (struct room_demand){pool_whole_disks(fs->pool, copies_devices(&copies, others)),
+							copies.end - next});
 	inode_put(&fs->meta, inode);
 }
 
@@ -86,12 +82,13 @@ static uint64_t open_devices(const struct fs *fs, unsigned leaving)
 
 int reliance_check_disks(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
 {
-	EACH_DEMAND(demand, demands)
-	if (!(open_devices(fs, device) & ~demand->barred))
-		return error_set(error, -EINVAL,
-				 "without %s fewer disks would take data than some files have copies; add a disk, "
-				 "or lower copies= with platterfs layout",
-				 pool_device_name(fs->pool, device));
+	ARRAY_EACH (struct room_demand, demand, demands)
+		if (!(open_devices(fs, device) & ~demand->barred))
+			return error_set(
+				error, -EINVAL,
+				"without %s fewer disks would take data than some files have copies; add a disk, "
+				"or lower copies= with platterfs layout",
+				pool_device_name(fs->pool, device));
 	return 0;
 }
 
@@ -99,8 +96,8 @@ int reliance_check_disks(struct fs *fs, unsigned device, const struct bytes *dem
 static uint64_t shortfall(struct fs *fs, uint64_t open, const struct bytes *demands, uint64_t barred)
 {
 	uint64_t blocks = 0;
-	EACH_DEMAND(demand, demands)
-	blocks += barred & ~demand->barred ? 0 : demand->blocks;
+	ARRAY_EACH (struct room_demand, demand, demands)
+		blocks += barred & ~demand->barred ? 0 : demand->blocks;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		if ((open & ~barred) >> device & 1)
 			blocks -= MIN(blocks, space_device_free(&fs->space, device));
@@ -111,8 +108,8 @@ static uint64_t shortfall(struct fs *fs, uint64_t open, const struct bytes *dema
 int reliance_check_room(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
 {
 	uint64_t open = open_devices(fs, device), lacking = 0;
-	EACH_DEMAND(demand, demands)
-	lacking = MAX(lacking, shortfall(fs, open, demands, demand->barred));
+	ARRAY_EACH (struct room_demand, demand, demands)
+		lacking = MAX(lacking, shortfall(fs, open, demands, demand->barred));
 	for (unsigned other = 0; other < DEVICES_MAX; other++)
 		if (open >> other & 1)
 			lacking = MAX(lacking, shortfall(fs, open, demands, pool_same_disk(fs->pool, other)));
