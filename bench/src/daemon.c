@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 
 static json_t *untuned; /* what each option that we changed was before */
 
@@ -175,6 +176,10 @@ void daemon_stripe(char *const *paths, unsigned count, uint64_t unit_bytes, uint
 	struct size_text unit = size_exact(unit_bytes), size = size_exact(file_bytes);
 	const char *front[] = {"platterfs", "stripe", "--unit", unit.text, "--size", size.text};
 	const char **words = allocate((COUNT_OF(front) + count + 1) * sizeof *words);
+	/* The command would remark on each file that it has to create. */
+	for (unsigned index = 0; index < count; index++)
+		if (mknod(paths[index], S_IFREG | 0644, 0) && errno != EEXIST)
+			fail_system("create", paths[index]);
 	memcpy(words, front, sizeof front);
 	memcpy(words + COUNT_OF(front), paths, count * sizeof *words);
 	process_run(words);

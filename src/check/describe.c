@@ -115,6 +115,7 @@ static void show_region(FILE *out, const struct region_record *region)
 	FIELD(*region, used);
 	FIELD(*region, unwritten);
 	FIELD(*region, longest_free);
+	FIELD(*region, spare);
 }
 
 static void show_policy(FILE *out, const struct policy *policy)

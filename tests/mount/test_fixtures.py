@@ -12,6 +12,10 @@ FEATURES = {
     "v1-striped": ["chunk=5 stride=15"],
     "v1-disks": ["mirrors=0,1", "start=0:", "start=1:", "start=2:", "chunk=5 stride=10"],
     "v1-changed": ["mirrors=2,1", "state=unused", "state=lost"],
+    "v2-clean": ["version=2", "levels=2", "clean=1", "twin=", "learning id"],
+    "v2-log": ["version=2", "clean=0", "put inline", "put orphan", "delete type"],
+    "v2-copies": ["clean=1", "class=1", "mirrors=0,1,3", "copy=1", "copy=2", "copy=3"],
+    "v2-copies-log": ["clean=0", "class=1", "copy=3", "put intent", "put inline"],
 }
 
 

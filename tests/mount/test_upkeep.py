@@ -38,10 +38,13 @@ def test_scrub_reports_the_copy_that_it_heals(workshop):
 
 
 def test_a_missing_disk_whose_files_have_copies_is_replaced_in_one_command(workshop):
-    rest = mount_without(workshop, protected_volume(workshop), 1)
+    volume = protected_volume(workshop)
+    rest = mount_without(workshop, volume, 1)
+    volume.expect_clean, rest.expect_clean = False, True
+    rest.disks.append(workshop.disk(size=SMALL))
     assert run("platterfs", "device", "lost", rest.root).stdout == ""
     assert run_json("platterfs", "scrub", "--json", rest.root, check=False)["files"] == []
-    run("platterfs", "device", "replace", rest.root, "1", workshop.disk(size=SMALL))
+    run("platterfs", "device", "replace", rest.root, "1", rest.disks[-1])
     run("platterfs", "protect", rest.root)
     assert {piece["device"] for piece in runs_of(rest / "file")} == {0, 2}
     assert (rest / "file").read_bytes() == DATA
