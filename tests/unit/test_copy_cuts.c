@@ -186,8 +186,10 @@ static void fail_and_return(struct trial *trial)
 	medium_cut_power(machine->media[victim]);
 	machine->media[victim]->dead = true;
 	/* A disk that lost its cache is away long enough to be missed. */
-	while (pool_member_works(fs->pool, victim))
-		EXPECT(queue_transfer(pool_queue(fs->pool, victim), QUEUE_SHORT, DISK_FLUSH, 0, 0, NULL) < 0);
+	uint8_t *block = allocate_aligned(BLOCK_BYTES);
+	EXPECT(queue_transfer(pool_queue(fs->pool, victim), QUEUE_SHORT, DISK_READ, 0, 1, block) < 0);
+	EXPECT(!pool_member_works(fs->pool, victim));
+	free(block);
 	for (uint64_t rests = dice_below(&trial->workload.dice, 8); rests--;)
 		rest(trial);
 	EXPECT_OK(fs_sync(fs));
