@@ -429,11 +429,22 @@ static bool start_healing(struct fs *fs, const struct bad_copy *bad)
 	return !result;
 }
 
+static bool reads_well(struct fs *fs, const struct bad_copy *bad)
+{
+	struct scrub *again = scrub_start(fs);
+	bool well = !recheck(again, bad->where.inode, bad->copy, BLOCKS_IN(bad->where.offset),
+			     BLOCKS_IN(bad->where.offset + bad->where.bytes)) &&
+		    !again->bad_copies.length && !again->files.length;
+	scrub_end(again);
+	return well;
+}
+
 /* All that a step has found shares one flush. No gate is held. */
 static void heal_copies(struct scrub *scrub)
 {
 	struct bad_copy *found = (void *)scrub->bad_copies.data;
 	size_t count = scrub->bad_copies.length / sizeof(*found);
+	uint64_t errors = scrub->fs->writer.stats.write_errors;
 	bool any = false;
 	for (size_t index = 0; index < count; index++)
 		any |= found[index].healed = start_healing(scrub->fs, &found[index]);
@@ -441,6 +452,9 @@ static void heal_copies(struct scrub *scrub)
 	for (size_t index = 0; index < count; index++) {
 		struct bad_copy *bad = &found[index];
 		bad->healed &= flushed && pool_member_works(scrub->fs->pool, bad->where.device);
+		/* A move that cannot be written does not fail the flush. */
+		if (bad->healed && scrub->fs->writer.stats.write_errors != errors)
+			bad->healed = reads_well(scrub->fs, bad);
 		*(bad->healed ? &scrub->counts.healed_bytes : &scrub->counts.unhealed_bytes) += bad->where.bytes;
 	}
 }
