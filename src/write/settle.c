@@ -2,6 +2,7 @@
 
 #include "meta/remap.h"
 #include "pool/failure.h"
+#include "write/writeback.h"
 
 /* So many intents are read at once, for the scheduler to sort. */
 enum { ROUND_INTENTS_MAX = 4096, ROUND_BLOCKS_MAX = BLOCKS_IN(16 * MIB) };
@@ -28,8 +29,9 @@ struct open_intent {
 	struct intent_record record;
 	struct inode *inode;  /* NULL if it is gone */
 	uint64_t transaction; /* the inode's, when the reading began */
-	int error;
-	bool undecided; /* a block could not be read from any copy */
+	int error;	      /* -EBUSY: the file was written meanwhile */
+	bool alone;	      /* the caller holds `mapping`, and the file has no batches */
+	bool undecided;	      /* a block could not be read from any copy */
 	bool differs;
 	struct version versions[COPY_MAPS];
 	struct open_block *blocks;
@@ -59,12 +61,34 @@ static void read_extent(struct writer *writer, struct open_intent *intent, const
 			      bytes_of(intent, extent->copy, at + index));
 }
 
+/* On a mounted volume the intent may be a batch's own, or its blocks may be overwritten while they are read. */
+static bool is_in_use(const struct open_intent *intent)
+{
+	const struct inode *inode = intent->inode;
+	return !intent->alone && (inode->transaction != intent->transaction || (inode->file && inode->file->busy));
+}
+
+static void enter_mapping(struct writer *writer, const struct open_intent *intent)
+{
+	if (intent->inode && !intent->alone)
+		gate_enter(writer->runtime, &intent->inode->mapping);
+}
+
+static void leave_mapping(struct writer *writer, const struct open_intent *intent)
+{
+	if (intent->inode && !intent->alone)
+		gate_leave(writer->runtime, &intent->inode->mapping);
+}
+
 static int begin_reading(struct writer *writer, struct open_intent *intent)
 {
 	uint64_t end = intent->key.low + intent->record.count;
 	struct copies copies;
 	intent->blocks = allocate(intent->record.count * sizeof *intent->blocks);
 	intent->transaction = intent->inode->transaction;
+	/* An overwrite that has begun may be published without a change to `transaction`. */
+	if (is_in_use(intent))
+		return -EBUSY;
 	for (uint64_t next = intent->key.low; next < end; next = copies.end) {
 		int result = copies_find(writer->meta, intent->inode, next, end, &copies);
 		if (result)
@@ -117,13 +141,6 @@ static bool judge_block(struct open_intent *intent, uint32_t index, uint32_t *su
 	return torn;
 }
 
-/* On a mounted volume the intent may be a batch's own, or have been published while its blocks were read. */
-static bool is_in_use(const struct open_intent *intent)
-{
-	const struct inode *inode = intent->inode;
-	return inode->transaction != intent->transaction || (inode->file && inode->file->busy);
-}
-
 static bool makes_equal(const struct writer *writer, const struct open_intent *intent)
 {
 	return intent->differs && !store_refusal(writer->store);
@@ -145,7 +162,7 @@ static void write_differing(struct writer *writer, struct open_intent *intent)
 	}
 }
 
-/* An overwrite that is published lazily leaves no other sign. Returns -ENOENT for that, or -EBUSY. */
+/* Returns -ENOENT if it was published or settled meanwhile, or -EBUSY. */
 static int check_still_open(struct writer *writer, const struct open_intent *intent)
 {
 	struct item item;
@@ -171,8 +188,7 @@ static void settle(struct writer *writer, struct open_intent *intent)
 {
 	struct inode *inode = intent->inode;
 	struct txn txn = {0};
-	if (inode)
-		gate_enter(writer->runtime, &inode->mapping);
+	enter_mapping(writer, intent);
 	uint32_t torn = inode ? judge(writer, intent, &txn) : 0;
 	if (!intent->undecided && !intent->differs)
 		txn_delete(&txn, intent->key);
@@ -182,8 +198,7 @@ static void settle(struct writer *writer, struct open_intent *intent)
 	intent->differs = !intent->error && makes_equal(writer, intent);
 	if (intent->differs)
 		write_differing(writer, intent);
-	if (inode)
-		gate_leave(writer->runtime, &inode->mapping);
+	leave_mapping(writer, intent);
 	if (torn && writer->cache->report_damage)
 		writer->cache->report_damage(writer->cache, inode, intent->key.low * BLOCK_BYTES,
 					     intent->record.count * BLOCK_BYTES,
@@ -249,10 +264,10 @@ static void finish_differing(struct writer *writer, struct open_intent *intent, 
 {
 	struct inode *inode = intent->inode;
 	uint64_t before = intent->transaction;
-	gate_enter(writer->runtime, &inode->mapping);
+	enter_mapping(writer, intent);
 	bool in_use = is_in_use(intent);
-	if (!in_use && !unmap_stale(writer, intent, failed_devices) && !intent->undecided &&
-	    !store_refusal(writer->store)) {
+	intent->error = in_use ? -EBUSY : unmap_stale(writer, intent, failed_devices);
+	if (!intent->error && !intent->undecided && !store_refusal(writer->store)) {
 		struct txn txn = {0};
 		txn_delete(&txn, intent->key);
 		store_commit(writer->store, &txn);
@@ -261,10 +276,11 @@ static void finish_differing(struct writer *writer, struct open_intent *intent, 
 		LIST_EACH (struct open_intent, other, round, link)
 			if (other->inode == inode && other->transaction == before)
 				other->transaction = inode->transaction;
-	gate_leave(writer->runtime, &inode->mapping);
+	leave_mapping(writer, intent);
 }
 
-static void finish_round(struct writer *writer, struct list *round)
+/* Adds the keys of those whose files were in use to `passed_over`, which may be NULL for one that is alone. */
+static void finish_round(struct writer *writer, struct list *round, struct bytes *passed_over)
 {
 	bool rewritten = false;
 	LIST_EACH (struct open_intent, intent, round, link) {
@@ -279,6 +295,10 @@ static void finish_round(struct writer *writer, struct list *round)
 	for (struct open_intent *intent; (intent = HOLDER(list_pop(round), struct open_intent, link));) {
 		if (intent->differs)
 			finish_differing(writer, intent, round, failed_devices);
+		if (intent->error == -EBUSY && passed_over)
+			bytes_append(passed_over, &intent->key, sizeof intent->key);
+		else if (intent->undecided || (intent->error && intent->error != -ENOENT))
+			writer->intents_stayed = true;
 		inode_put(writer->meta, intent->inode);
 		EACH_COPY (copy, ALL_MAPS)
 			free(intent->versions[copy].bytes);
@@ -287,10 +307,11 @@ static void finish_round(struct writer *writer, struct list *round)
 	}
 }
 
-static void open_intent(struct writer *writer, const struct item *item, struct list *round)
+static void open_intent(struct writer *writer, const struct item *item, bool alone, struct list *round)
 {
 	struct open_intent *intent = allocate(sizeof *intent);
 	intent->key = item->key;
+	intent->alone = alone;
 	EACH_COPY (copy, ALL_MAPS)
 		intent->versions[copy].transfers =
 			(struct transfers){.runtime = writer->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
@@ -303,21 +324,66 @@ static void open_intent(struct writer *writer, const struct item *item, struct l
 	intent->error = result == -ESTALE ? 0 : result ? result : begin_reading(writer, intent);
 }
 
+/* With `changing` held. Once the file has no batches, an intent that is still there was left by a crash. */
+static void settle_alone(struct writer *writer, struct inode *inode, struct key key)
+{
+	struct file *file = writer_file_get(writer, inode);
+	struct list round = {0};
+	struct item item;
+	if (!writeback_quiesce(writer, file)) {
+		if (!store_get(writer->store, key, &item))
+			open_intent(writer, &item, true, &round);
+		finish_round(writer, &round, NULL);
+		gate_leave(writer->runtime, &inode->mapping);
+	}
+	file_put(writer->cache, file);
+}
+
+static void settle_passed_over(struct writer *writer, struct key key)
+{
+	struct inode *inode;
+	struct item item;
+	if (store_get(writer->store, key, &item) || inode_get(writer->meta, key_id(key), &inode))
+		return;
+	gate_enter(writer->runtime, &inode->changing);
+	settle_alone(writer, inode, key);
+	gate_leave(writer->runtime, &inode->changing);
+	inode_put(writer->meta, inode);
+}
+
 void intents_settle(struct writer *writer)
 {
 	struct item item = {.key = item_key(ITEM_INTENT, 0, 0)};
 	struct list round = {0};
+	struct bytes passed_over = {0};
 	uint64_t blocks = 0;
 	/* Spares come and go without a change to their inode's `transaction`. */
 	gate_enter(writer->runtime, &writer->spares.changing);
 	while (!store_next(writer->store, key_after(item.key), item_key(ITEM_INTENT, ID_MAX, UINT64_MAX), &item)) {
-		open_intent(writer, &item, &round);
+		open_intent(writer, &item, false, &round);
 		blocks += item.length / SUM_BYTES;
 		if (round.count == ROUND_INTENTS_MAX || blocks >= ROUND_BLOCKS_MAX) {
-			finish_round(writer, &round);
+			finish_round(writer, &round, &passed_over);
 			blocks = 0;
 		}
 	}
-	finish_round(writer, &round);
+	finish_round(writer, &round, &passed_over);
 	gate_leave(writer->runtime, &writer->spares.changing);
+	for (size_t at = 0; at < passed_over.length; at += sizeof(struct key))
+		settle_passed_over(writer, *(struct key *)(void *)(passed_over.data + at));
+	bytes_free(&passed_over);
+}
+
+void intents_settle_range(struct writer *writer, struct file *file, uint64_t first, uint64_t end)
+{
+	uint64_t number = file->inode->number;
+	struct item item;
+	for (; writer->intents_stayed && first < end &&
+	       !store_next(writer->store, item_key(ITEM_INTENT, number, first), item_key(ITEM_INTENT, number, end - 1),
+			   &item);
+	     first = item.key.low + 1) {
+		const struct page *page = page_find(file, item.key.low);
+		if (!page || !(page->flags & PAGE_BUSY))
+			settle_alone(writer, file->inode, item.key);
+	}
 }

@@ -11,7 +11,12 @@
 
 /*
  * Settles them by reading their blocks. On a read-only volume that stays in memory, and an intent stays if its blocks
- * or metadata cannot be read. So call it again when the volume has become writable, or a disk has returned. It passes
- * over files that are being written.
+ * or metadata cannot be read. So call it again when the volume has become writable, or a disk has returned. It waits
+ * for the batches of files that are being written.
  */
 void intents_settle(struct writer *writer);
+/*
+ * Before these blocks are written, with `changing` held. A new intent replaces one that begins at the same block, which
+ * may be longer, and whose disk may have only just returned.
+ */
+void intents_settle_range(struct writer *writer, struct file *file, uint64_t first, uint64_t end);

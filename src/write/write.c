@@ -3,6 +3,7 @@
 #include "meta/lost.h"
 #include "read/read.h"
 #include "write/dirty.h"
+#include "write/settle.h"
 #include "write/writeback.h"
 
 enum { WRITE_PAGES_MAX = BLOCKS_IN(TRANSFER_BYTES_MAX) + 1 };
@@ -152,6 +153,8 @@ static int write_range(struct write *write, const void *source, bool fills_gaps)
 	write->count = divide_up(write->offset + write->bytes, BLOCK_BYTES) - write->first;
 	int result = write->file->inode->reaped ? -ESTALE : load_edges(write);
 	result = result ? result : find_holes(write);
+	if (!result)
+		intents_settle_range(write->writer, write->file, write->first, write->first + write->count);
 	result = result ? result : reserve(write);
 	if (!result && fills_gaps && (result = fill_gaps(write))) {
 		credit_return(write->writer->store, &write->credit);

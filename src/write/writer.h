@@ -94,6 +94,7 @@ struct writer {
 	uint64_t unflushed_pages; /* written since the publisher last looked, and not published by others */
 	uint64_t unflushed_gaps;
 	unsigned intent_batches; /* that are not written yet */
+	bool intents_stayed;	 /* settling has had to leave one, during this mount */
 	unsigned moves;		 /* batches of moved data */
 
 	unsigned throttled;

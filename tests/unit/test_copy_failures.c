@@ -1,5 +1,6 @@
 /* Copies, when two things happen at once or a second thing goes wrong. */
 #include "copies.h"
+#include "maint/scrub.h"
 #include "pool/bad.h"
 #include "pool/failure.h"
 #include "write/batch.h"
@@ -86,6 +87,109 @@ TEST_EACH(settling_leaves_the_intent_of_a_running_overwrite_alone, 2)
 	file_close(machine, inodes[1]);
 	machine_remount(machine);
 	file_expect(machine, "file", 2, 64 * KIB);
+	pool_stop(machine);
+}
+
+/* The file's first blocks, as a cut after a synced overwrite leaves them while their disk is away. */
+static struct inode *open_with_unsettled_blocks(struct machine *machine)
+{
+	enum { BLOCKS = 16 };
+	struct fs *fs = machine->fs;
+	struct inode *inode = file_open(machine, "file");
+	uint32_t sums[2][BLOCKS];
+	for (unsigned version = 0; version < 2; version++) {
+		pattern_write(machine, inode, 1 + version, 0, BLOCKS * BLOCK_BYTES);
+		EXPECT_OK(fs_sync(fs));
+		EXPECT_OK(sums_read(&fs->meta, inode->number, 0, BLOCKS, sums[version]));
+	}
+	struct txn txn = {0};
+	EXPECT_OK(sums_write(&fs->meta, &txn, inode->number, 0, BLOCKS, sums[0]));
+	intents_put(&txn, inode->number, 0, BLOCKS, sums[1]);
+	store_commit(&fs->store, &txn);
+	fs_drop_cache(fs);
+	return inode;
+}
+
+TEST_EACH(an_overwrite_that_was_cut_is_settled_although_its_file_is_being_written, 2)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 2, .copies = 1 + row});
+	struct writer *writer = &machine->fs->writer;
+	struct inode *inode = open_with_unsettled_blocks(machine);
+	struct list round = {0};
+	pattern_write(machine, inode, 2, 64 * KIB, 64 * KIB);
+	EXPECT_OK(gather_file(writer, inode->file, GATHER_ALL, &round));
+	batches_submit(writer, &round);
+	intents_settle(writer);
+	file_close(machine, inode);
+	file_expect(machine, "file", 2, 128 * KIB);
+	expect_protected(machine);
+	pool_stop(machine);
+}
+
+/* The settling reads the blocks before they are overwritten, and judges them after that is published. */
+static void overwrite_within_or_settle(struct machine *machine, unsigned index, void *context)
+{
+	struct inode **inodes = context;
+	struct writer *writer = &machine->fs->writer;
+	if (index) {
+		while (!writer->intent_batches)
+			runtime_pause(machine->runtime, MICROSECOND);
+		intents_settle(writer);
+		return;
+	}
+	gate_enter(machine->runtime, &inodes[0]->mapping);
+	pattern_write(machine, inodes[1], 3, 4 * KIB, 60 * KIB);
+	EXPECT_OK(writeback_flush(writer, inodes[1]));
+	gate_leave(machine->runtime, &inodes[0]->mapping);
+}
+
+TEST_EACH(settling_an_old_intent_does_not_undo_a_new_overwrite_of_its_blocks, 2)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 2, .copies = 1 + row});
+	struct inode *inodes[2];
+	inodes[0] = file_open(machine, "earlier");
+	inodes[1] = open_with_unsettled_blocks(machine);
+	struct txn txn = {0};
+	intents_put(&txn, inodes[0]->number, 0, 1, &(uint32_t){1});
+	store_commit(&machine->fs->store, &txn);
+	machine_run(machine, 2, overwrite_within_or_settle, inodes);
+	fs_drop_cache(machine->fs);
+	pattern_expect(machine, inodes[1], 2, 0, 4 * KIB);
+	pattern_expect(machine, inodes[1], 3, 4 * KIB, 60 * KIB);
+	file_close(machine, inodes[0]);
+	file_close(machine, inodes[1]);
+	expect_protected(machine);
+	pool_stop(machine);
+}
+
+/* The overwrite comes between the disk's return and the settling. */
+static void revive_or_overwrite_the_first_block(struct machine *machine, unsigned index, void *inode)
+{
+	struct fs *fs = machine->fs;
+	if (index) {
+		EXPECT_EQUAL(device_revive(fs, 1, &machine->error), 1);
+		return;
+	}
+	while (!pool_member_works(fs->pool, 1))
+		runtime_pause(machine->runtime, MICROSECOND);
+	pattern_write(machine, inode, 3, 0, 4 * KIB);
+	EXPECT_OK(writeback_flush(&fs->writer, inode));
+}
+
+TEST(an_overwrite_does_not_take_the_place_of_a_longer_intent_that_is_not_settled)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 2});
+	make_on(machine, "file", 1, 1, 64 * KIB);
+	struct inode *inode = open_with_unsettled_blocks(machine);
+	struct fs *fs = machine->fs;
+	EXPECT_OK(fs_sync(fs));
+	EXPECT_OK(pool_fail_member(fs->pool, 1, -EIO, "it is told to"));
+	intents_settle(&fs->writer);
+	machine_run(machine, 2, revive_or_overwrite_the_first_block, inode);
+	fs_drop_cache(fs);
+	pattern_expect(machine, inode, 3, 0, 4 * KIB);
+	pattern_expect(machine, inode, 2, 4 * KIB, 60 * KIB);
+	file_close(machine, inode);
 	pool_stop(machine);
 }
 
@@ -219,5 +323,26 @@ TEST(a_new_copy_that_meets_a_bad_block_is_written_elsewhere)
 	set_copies(machine, "1", 2);
 	expect_protected(machine);
 	EXPECT(target->counters.errors);
+	pool_stop(machine);
+}
+
+/* Healing */
+
+/* A spare is not written elsewhere. */
+TEST(scrub_does_not_call_a_copy_healed_that_could_not_be_written)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 2, .ssds = 1, .disk_bytes = DISK_BYTES});
+	file_make(machine, "file", 1, 32 * KIB);
+	EXPECT_OK(fs_syncfs(machine->fs));
+	runtime_pause(machine->runtime, SECOND);
+	uint64_t block = address_block(copy_address(machine, "file", SPARE_COPY, 0));
+	medium_add_fault(machine->media[0], block + 1, 1, FAULT_BROKEN);
+	medium_flip_bit(machine->media[0], block + 5, 1);
+	struct scrub *scrub = scrub_start(machine->fs);
+	while (!scrub->done)
+		scrub_step(scrub);
+	EXPECT_EQUAL(scrub->counts.healed_bytes, BLOCK_BYTES);
+	EXPECT_EQUAL(scrub->counts.unhealed_bytes, BLOCK_BYTES);
+	scrub_end(scrub);
 	pool_stop(machine);
 }
