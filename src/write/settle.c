@@ -184,6 +184,18 @@ static uint32_t judge(struct writer *writer, struct open_intent *intent, struct 
 	return intent->error ? 0 : torn;
 }
 
+/* What was fetched before may carry the other checksum, or come from a copy that does not count. */
+static void drop_clean_pages(struct writer *writer, const struct open_intent *intent)
+{
+	struct file *file = file_get(writer->cache, intent->inode);
+	for (uint32_t index = 0; index < intent->record.count; index++) {
+		struct page *page = page_find(file, intent->key.low + index);
+		if (page && !(page->flags & (PAGE_DIRTY | PAGE_BUSY)))
+			page_detach(writer->cache, page);
+	}
+	file_put(writer->cache, file);
+}
+
 static void settle(struct writer *writer, struct open_intent *intent)
 {
 	struct inode *inode = intent->inode;
@@ -195,6 +207,8 @@ static void settle(struct writer *writer, struct open_intent *intent)
 	if (!intent->error)
 		store_commit_lazily(writer->store, &txn);
 	txn_abandon(&txn);
+	if (inode && !intent->error)
+		drop_clean_pages(writer, intent);
 	intent->differs = !intent->error && makes_equal(writer, intent);
 	if (intent->differs)
 		write_differing(writer, intent);

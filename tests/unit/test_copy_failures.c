@@ -126,6 +126,17 @@ TEST_EACH(an_overwrite_that_was_cut_is_settled_although_its_file_is_being_writte
 	pool_stop(machine);
 }
 
+TEST(what_was_read_ahead_before_the_settling_is_not_held_to_the_old_checksums)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	struct inode *inode = open_with_unsettled_blocks(machine);
+	EXPECT_EQUAL(fetch_prefetch(&machine->fs->cache, inode, 0, 16, QUEUE_LONG, 1), 16);
+	intents_settle(&machine->fs->writer);
+	pattern_expect(machine, inode, 2, 0, 64 * KIB);
+	file_close(machine, inode);
+	pool_stop(machine);
+}
+
 /* The settling reads the blocks before they are overwritten, and judges them after that is published. */
 static void overwrite_within_or_settle(struct machine *machine, unsigned index, void *context)
 {
