@@ -60,6 +60,16 @@ void bytes_free(struct bytes *bytes)
 	*bytes = (struct bytes){0};
 }
 
+static int by_value(const void *one, const void *other)
+{
+	return COMPARE(*(const uint32_t *)one, *(const uint32_t *)other);
+}
+
+void sort_numbers(uint32_t *numbers, size_t count)
+{
+	qsort(numbers, count, sizeof *numbers, by_value);
+}
+
 int error_set(struct error *error, int code, const char *format, ...)
 {
 	va_list arguments;

@@ -68,12 +68,15 @@ void bytes_free(struct bytes *bytes);
 /* A `struct bytes` as an array. */
 #define ARRAY_COUNT(type, array) ((array)->length / sizeof(type))
 #define ARRAY_AT(type, array, index) ((type *)(void *)(array)->data + (index))
+#define ARRAY_LAST(type, array) ((array)->length ? ARRAY_AT(type, array, ARRAY_COUNT(type, array) - 1) : NULL)
 #define ARRAY_EACH(type, item, array)                    \
 	for (type *item = (type *)(void *)(array)->data; \
 	     item && item < ARRAY_AT(type, array, ARRAY_COUNT(type, array)); item++)
 #define ARRAY_SORT(type, array, compare) \
 	((array)->length ? qsort((array)->data, ARRAY_COUNT(type, array), sizeof(type), compare) : (void)0)
+
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+void sort_numbers(uint32_t *numbers, size_t count); /* upwards */
 
 /* Why something failed, in one line for the user. */
 struct error {

@@ -27,16 +27,15 @@ static json_t *describe_damage(const struct file_damage *damage)
 static json_t *describe_files(const struct bytes *found)
 {
 	json_t *list = json_array();
-	for (size_t at = 0; at < found->length; at += sizeof(struct file_damage))
-		json_array_append_new(list, describe_damage((const void *)(found->data + at)));
+	ARRAY_EACH (struct file_damage, damage, found)
+		json_array_append_new(list, describe_damage(damage));
 	return list;
 }
 
 static json_t *describe_bad_copies(const struct bytes *found)
 {
 	json_t *list = json_array();
-	for (size_t at = 0; at < found->length; at += sizeof(struct bad_copy)) {
-		const struct bad_copy *bad = (const void *)(found->data + at);
+	ARRAY_EACH (struct bad_copy, bad, found) {
 		json_t *range = describe_damage(&bad->where);
 		json_object_set_new(range, "healed", json_boolean(bad->healed));
 		json_array_append_new(list, range);
@@ -47,8 +46,7 @@ static json_t *describe_bad_copies(const struct bytes *found)
 static json_t *describe_unverified(const struct bytes *found)
 {
 	json_t *list = json_array();
-	for (size_t at = 0; at < found->length; at += sizeof(struct unverified)) {
-		const struct unverified *range = (const void *)(found->data + at);
+	ARRAY_EACH (struct unverified, range, found) {
 		json_array_append_new(list, json_pack("{s:I, s:I, s:I, s:b, s:o*}", "inode", (json_int_t)range->inode,
 						      "offset", (json_int_t)range->offset, "length",
 						      (json_int_t)range->bytes, "protected", range->protected,
@@ -60,8 +58,7 @@ static json_t *describe_unverified(const struct bytes *found)
 static json_t *describe_metadata(const struct bytes *found)
 {
 	json_t *list = json_array();
-	for (size_t at = 0; at < found->length; at += sizeof(struct metadata_damage)) {
-		const struct metadata_damage *damage = (const void *)(found->data + at);
+	ARRAY_EACH (struct metadata_damage, damage, found) {
 		json_array_append_new(list,
 				      json_pack("{s:s, s:i, s:I, s:b}", "what", damage->what, "device", damage->device,
 						"physical", (json_int_t)damage->block * (json_int_t)BLOCK_BYTES,

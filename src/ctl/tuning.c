@@ -68,8 +68,7 @@ static json_t *store_counters(const struct store_stats *stats)
 
 static int busier_first(const void *one, const void *other)
 {
-	uint64_t a = ((const struct traffic *)one)->weight, b = ((const struct traffic *)other)->weight;
-	return (a < b) - (a > b);
+	return COMPARE(((const struct traffic *)other)->weight, ((const struct traffic *)one)->weight);
 }
 
 /* Only the caller's own files have a path. NULL for one that is gone. */

@@ -85,8 +85,8 @@ static int clear_run(struct fs *fs, const struct extent *run)
 	int result = hold_free_blocks(fs, run, &held);
 	result = result ? result : each_owner_in(fs, run, move_part);
 	int synced = fs_sync(fs);
-	for (size_t at = 0; at < held.length; at += sizeof(struct extent))
-		space_release(&fs->space, (const void *)(held.data + at));
+	ARRAY_EACH (struct extent, extent, &held)
+		space_release(&fs->space, extent);
 	bytes_free(&held);
 	return result ? result : synced;
 }

@@ -128,8 +128,8 @@ void run_reaper(void *argument)
 		struct bytes doomed = fs->doomed;
 		fs->doomed = (struct bytes){0};
 		fs->reaping = doomed.length;
-		for (size_t at = 0; at < doomed.length; at += sizeof(uint64_t)) {
-			reap_if_unused(fs, *(uint64_t *)(void *)(doomed.data + at));
+		ARRAY_EACH (uint64_t, number, &doomed) {
+			reap_if_unused(fs, *number);
 			/* Most of this never sleeps, and would keep everybody else out. */
 			fs->runtime->unlock(fs->runtime);
 			fs->runtime->lock(fs->runtime);

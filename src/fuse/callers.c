@@ -122,8 +122,8 @@ struct mount_search {
 
 static bool is_sought(const struct mount_search *search, long id)
 {
-	for (size_t at = 0; at < search->ids.length; at += sizeof id)
-		if (memcmp(search->ids.data + at, &id, sizeof id) == 0)
+	ARRAY_EACH (long, sought, &search->ids)
+		if (*sought == id)
 			return true;
 	return search->any;
 }

@@ -229,7 +229,7 @@ static void list_directory(fuse_req_t request, struct handle *handle, size_t siz
 	if (call_end(&call, listing.used || result == -ENOENT ? 0 : result) &&
 	    fuse_reply_buf(request, listing.buffer, listing.used) < 0)
 		forget_all(call.server, (const void *)listing.lookups.data,
-			   listing.lookups.length / sizeof(struct fuse_forget_data));
+			   ARRAY_COUNT(struct fuse_forget_data, &listing.lookups));
 	bytes_free(&listing.lookups);
 	free(listing.buffer);
 }

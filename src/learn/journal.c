@@ -73,8 +73,8 @@ int journal_save_visits(struct fs *fs)
 	struct bytes taken = {0};
 	history_copy_visits(&fs->reader.history, &taken);
 	history_forget_visits(&fs->reader.history);
-	const struct visit *visits = (const struct visit *)(void *)taken.data;
-	size_t count = taken.length / sizeof(*visits);
+	const struct visit *visits = (const void *)taken.data;
+	size_t count = ARRAY_COUNT(struct visit, &taken);
 	struct learning_record state;
 	int result = count ? journal_state(fs, &state) : 0;
 	for (size_t done = count - MIN(count, visits_kept(fs)); result == 0 && done < count; done += VISITS_PER_ITEM)
@@ -86,7 +86,7 @@ int journal_save_visits(struct fs *fs)
 int journal_load_visits(struct fs *fs, struct bytes *visits)
 {
 	struct item item;
-	for (uint64_t next = 0; visits->length / sizeof(struct visit) < VISITS_KEPT + VISITS_PER_ITEM;
+	for (uint64_t next = 0; ARRAY_COUNT(struct visit, visits) < VISITS_KEPT + VISITS_PER_ITEM;
 	     next = item.key.low + 1) {
 		struct visits_record record;
 		int result = store_seek(&fs->store, ITEM_VISITS, 0, next, &item);

@@ -38,8 +38,7 @@ void plan_free(struct move_plan *plan)
 
 static unsigned device_of(const struct studied_file *file)
 {
-	size_t count;
-	return address_device(extents_in(&file->extents, &count)->start);
+	return address_device(ARRAY_AT(struct extent, &file->extents, 0)->start);
 }
 
 /* Where the blocks would go, or 0. What is longer than a region is taken to go on behind its first. */
@@ -66,9 +65,8 @@ static void keep_unit(struct move_plan *plan)
 
 static void plan_extent(struct studied_file *file, struct extent extent)
 {
-	size_t count;
-	struct extent *extents = extents_in(&file->planned, &count);
-	if (!count || !extent_join(&extents[count - 1], &extent))
+	struct extent *last = ARRAY_LAST(struct extent, &file->planned);
+	if (!last || !extent_join(last, &extent))
 		bytes_append(&file->planned, &extent, sizeof(extent));
 }
 
@@ -175,9 +173,7 @@ static void estimate_cost(struct study *study, struct move_plan *plan)
 	uint64_t pieces = 0;
 	for (size_t index = 0; index < plan->count; index++) {
 		const struct studied_file *file = plan->files[index];
-		size_t count;
-		const struct extent *extents = extents_in(&file->extents, &count);
-		for (const struct extent *extent = extents; extent < extents + count; extent++) {
+		ARRAY_EACH (struct extent, extent, &file->extents) {
 			unsigned device = address_device(extent->start);
 			plan->devices |= UINT64_C(1) << device;
 			struct model model = study_model(study, device);
@@ -186,7 +182,7 @@ static void estimate_cost(struct study *study, struct move_plan *plan)
 		}
 		plan->blocks += file->blocks;
 		plan->devices |= file->devices;
-		pieces += count * file->copies;
+		pieces += ARRAY_COUNT(struct extent, &file->extents) * file->copies;
 	}
 	uint64_t batches = MAX(divide_up(pieces, SMALL_BATCH_PIECES), divide_up(plan->blocks, SMALL_BATCH_BLOCKS));
 	plan->cost += (nanos)batches * ACCESSES_PER_BATCH * study_seek_time(study);

@@ -71,12 +71,6 @@ static bool is_in_turn(const struct studied_visit *studied)
 	       visit->turn_blocks <= STRIPE_UNIT_BLOCKS_MAX;
 }
 
-static int by_pace(const void *one, const void *other)
-{
-	uint32_t a = *(const uint32_t *)one, b = *(const uint32_t *)other;
-	return (a > b) - (a < b);
-}
-
 /* What one thread reads in turn, at about one pace. Readers that do not wait for each other would drift apart. */
 static void propose_stripe(struct proposer *proposer, const struct studied_visit *phase, size_t count)
 {
@@ -85,7 +79,7 @@ static void propose_stripe(struct proposer *proposer, const struct studied_visit
 	for (const struct studied_visit *one = phase; one < phase + count; one++)
 		if (one->visit.thread == phase->visit.thread && is_in_turn(one))
 			paces[found++] = one->visit.turn_blocks;
-	qsort(paces, found, sizeof(*paces), by_pace);
+	sort_numbers(paces, found);
 	uint32_t pace = paces[found / 2];
 	free(paces);
 	for (const struct studied_visit *one = phase; one < phase + count && proposer->count < GROUP_WIDTH_MAX; one++)
@@ -135,10 +129,9 @@ static void propose_unstripe(struct proposer *proposer, uint64_t group)
 
 static bool is_fragmented(const struct studied_file *file)
 {
-	size_t count;
-	const struct extent *extents = extents_in(&file->extents, &count);
-	for (size_t index = 0; index < count; index++)
-		if (extents[index].chunk || extents[index].start != extents->start + extents[index].logical)
+	ARRAY_EACH (struct extent, extent, &file->extents)
+		if (extent->chunk ||
+		    extent->start != ARRAY_AT(struct extent, &file->extents, 0)->start + extent->logical)
 			return true;
 	return false;
 }

@@ -39,8 +39,9 @@ static bool is_planned(const struct replayer *replayer, const struct studied_fil
 
 static void add_runs(struct replayer *replayer, const struct studied_file *file, uint64_t first, uint64_t end)
 {
-	size_t count, low = 0;
-	const struct extent *extents = extents_in(is_planned(replayer, file) ? &file->planned : &file->extents, &count);
+	const struct bytes *layout = is_planned(replayer, file) ? &file->planned : &file->extents;
+	const struct extent *extents = (const void *)layout->data;
+	size_t count = ARRAY_COUNT(struct extent, layout), low = 0;
 	for (size_t high = count; low < high;) {
 		size_t middle = (low + high) / 2;
 		if (extent_end(&extents[middle]) <= first)
@@ -81,24 +82,20 @@ static void fetch_to(struct replayer *replayer, struct fetcher *fetcher, uint64_
 
 static int by_address(const void *one, const void *other)
 {
-	uint64_t a = ((const struct disk_run *)one)->address, b = ((const struct disk_run *)other)->address;
-	return (a > b) - (a < b);
+	return COMPARE(((const struct disk_run *)one)->address, ((const struct disk_run *)other)->address);
 }
 
 /* The scheduler serves a stream's requests in the order of the disk. */
 static void charge_runs(struct replayer *replayer)
 {
-	struct disk_run *runs = (struct disk_run *)(void *)replayer->runs.data;
-	size_t count = replayer->runs.length / sizeof(*runs);
-	if (count)
-		qsort(runs, count, sizeof(*runs), by_address);
-	for (size_t index = 0; index < count; index++) {
-		unsigned device = address_device(runs[index].address);
+	ARRAY_SORT(struct disk_run, &replayer->runs, by_address);
+	ARRAY_EACH (struct disk_run, run, &replayer->runs) {
+		unsigned device = address_device(run->address);
 		struct model model = study_model(replayer->study, device);
-		uint64_t head = replayer->heads[device], block = address_block(runs[index].address);
+		uint64_t head = replayer->heads[device], block = address_block(run->address);
 		replayer->busy[device] += head ? model_access(&model, address_block(head), block) : 0;
-		replayer->busy[device] += model_transfer(&model, block, runs[index].blocks);
-		replayer->heads[device] = runs[index].address + runs[index].blocks;
+		replayer->busy[device] += model_transfer(&model, block, run->blocks);
+		replayer->heads[device] = run->address + run->blocks;
 	}
 	replayer->runs.length = 0;
 }

@@ -47,12 +47,6 @@ size_t study_phase_end(const struct study *study, size_t index)
 	return end;
 }
 
-static int by_value(const void *one, const void *other)
-{
-	uint32_t a = *(const uint32_t *)one, b = *(const uint32_t *)other;
-	return (a > b) - (a < b);
-}
-
 static size_t count_up_to(const uint32_t *sorted, size_t count, uint32_t time)
 {
 	size_t low = 0;
@@ -73,7 +67,7 @@ static void count_streams(struct studied_visit *phase, size_t count)
 		beginnings[index] = phase[index].visit.began;
 		ends[index] = phase[index].visit.ended;
 	}
-	qsort(ends, count, sizeof(*ends), by_value);
+	sort_numbers(ends, count);
 	for (struct studied_visit *one = phase; one < phase + count; one++) {
 		uint32_t middle = one->visit.began + (one->visit.ended - one->visit.began) / 2;
 		one->streams = (uint32_t)(count_up_to(beginnings, count, middle) - count_up_to(ends, count, middle));
@@ -112,7 +106,7 @@ int study_load(struct study *study)
 	int result = journal_load_visits(study->fs, &visits);
 	history_copy_visits(&study->fs->reader.history, &visits);
 	if (result == 0)
-		study_take(study, (const struct visit *)(void *)visits.data, visits.length / sizeof(struct visit));
+		study_take(study, (const void *)visits.data, ARRAY_COUNT(struct visit, &visits));
 	bytes_free(&visits);
 	return result;
 }

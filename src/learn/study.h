@@ -70,9 +70,3 @@ static inline uint64_t studied_inode(const struct studied_file *file)
 {
 	return file->node.key.low;
 }
-
-static inline struct extent *extents_in(const struct bytes *extents, size_t *count)
-{
-	*count = extents->length / sizeof(struct extent);
-	return (struct extent *)(void *)extents->data;
-}

@@ -50,8 +50,8 @@ static bool is_outdated(struct study *study, const struct studied_visit *visits,
 static void end_pass(struct judge *judge)
 {
 	struct study *study = judge->study;
-	const struct studied_visit *visits = (const struct studied_visit *)(void *)judge->pass.data;
-	size_t count = judge->pass.length / sizeof(*visits);
+	const struct studied_visit *visits = (const void *)judge->pass.data;
+	size_t count = ARRAY_COUNT(struct studied_visit, &judge->pass);
 	bool is_whole = judge->files >= judge->files_needed;
 	judge->pass.length = judge->files = 0;
 	study->marks++;

@@ -218,8 +218,7 @@ static int check_other_mirror(struct migration *job, struct error *error)
 	struct scrub *scrub = job->scrub;
 	scrub->metadata.length = 0;
 	scrub_nodes(scrub);
-	for (size_t at = 0; at < scrub->metadata.length; at += sizeof(struct metadata_damage)) {
-		const struct metadata_damage *damage = (const void *)(scrub->metadata.data + at);
+	ARRAY_EACH (struct metadata_damage, damage, &scrub->metadata) {
 		if (damage->device != job->rebalance.source && !damage->healed) {
 			job->ended = true;
 			return error_set(

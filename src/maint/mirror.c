@@ -74,7 +74,7 @@ static int place_zone(struct new_mirror *copy, struct zone rest, bool inner)
 
 static uint32_t zone_count(const struct new_mirror *copy)
 {
-	return (uint32_t)(copy->zones.length / sizeof(struct zone));
+	return (uint32_t)ARRAY_COUNT(struct zone, &copy->zones);
 }
 
 static int place_zones(struct new_mirror *copy)
@@ -117,8 +117,8 @@ static int copy_tree(struct new_mirror *copy)
 
 static void release(struct new_mirror *copy)
 {
-	for (size_t at = 0; at < copy->held.length; at += sizeof(struct extent))
-		space_release(&copy->fs->space, (const void *)(copy->held.data + at));
+	ARRAY_EACH (struct extent, extent, &copy->held)
+		space_release(&copy->fs->space, extent);
 	bytes_free(&copy->held);
 }
 

@@ -13,14 +13,8 @@ struct moving_file {
 	struct link link;
 	struct map_node node;
 	struct inode *inode;
-	struct bytes targets;
+	struct bytes targets; /* extents */
 };
-
-static struct extent *targets_of(const struct moving_file *file, size_t *count)
-{
-	*count = file->targets.length / sizeof(struct extent);
-	return (struct extent *)(void *)file->targets.data;
-}
 
 uint64_t mover_batch_blocks(struct mover *mover)
 {
@@ -80,11 +74,9 @@ static void add_target(struct mover *mover, struct moving_file *file, const stru
 		target.stride = piece->stride;
 		target.phase = (uint32_t)(target.logical % piece->unit);
 	}
-	size_t count;
-	struct extent *targets = targets_of(file, &count);
-	if (!count || targets[count - 1].copy != target.copy ||
-	    targets[count - 1].length + target.length > move_blocks_max(&mover->fs->writer) ||
-	    !extent_join(&targets[count - 1], &target))
+	struct extent *last = ARRAY_LAST(struct extent, &file->targets);
+	if (!last || last->copy != target.copy || last->length + target.length > move_blocks_max(&mover->fs->writer) ||
+	    !extent_join(last, &target))
 		bytes_append(&file->targets, &target, sizeof(target));
 }
 
@@ -161,26 +153,23 @@ int mover_move_off(struct mover *mover, uint64_t inode, uint64_t *logical, uint6
 
 static void prefetch(struct mover *mover, const struct moving_file *file)
 {
-	size_t count;
-	const struct extent *targets = targets_of(file, &count);
-	for (size_t index = 0; index < count && !file->inode->reaped; index++)
-		fetch_prefetch(&mover->fs->cache, file->inode, targets[index].logical, targets[index].length,
-			       QUEUE_IDLE, STREAM_MOVER);
+	ARRAY_EACH (struct extent, target, &file->targets)
+		if (!file->inode->reaped)
+			fetch_prefetch(&mover->fs->cache, file->inode, target->logical, target->length, QUEUE_IDLE,
+				       STREAM_MOVER);
 }
 
 static int start_moves(struct mover *mover, struct moving_file *file)
 {
 	struct fs *fs = mover->fs;
-	size_t count;
-	const struct extent *targets = targets_of(file, &count);
-	int result = fs_admit(fs, count * COST_SPLIT, ADMIT_CHANGE);
-	for (size_t index = 0; index < count; index++) {
+	int result = fs_admit(fs, ARRAY_COUNT(struct extent, &file->targets) * COST_SPLIT, ADMIT_CHANGE);
+	ARRAY_EACH (struct extent, target, &file->targets) {
 		if (result || file->inode->reaped || (!file->inode->record.links && !mover->moves_deleted)) {
-			space_release(&fs->space, &targets[index]);
+			space_release(&fs->space, target);
 			continue;
 		}
-		result = move_range(&fs->writer, file->inode, &targets[index], QUEUE_IDLE);
-		mover->moved_blocks += result ? 0 : targets[index].length;
+		result = move_range(&fs->writer, file->inode, target, QUEUE_IDLE);
+		mover->moved_blocks += result ? 0 : target->length;
 		if (result == -EIO && !fs->store.failure) {
 			number_set_add(&mover->damaged, file->inode->number);
 			result = 0;
@@ -193,10 +182,8 @@ static int start_moves(struct mover *mover, struct moving_file *file)
 static void drop_batch(struct mover *mover)
 {
 	for (struct moving_file *file; (file = HOLDER(list_pop(&mover->files), struct moving_file, link));) {
-		size_t count;
-		const struct extent *targets = targets_of(file, &count);
-		for (size_t index = 0; index < count; index++)
-			space_release(&mover->fs->space, &targets[index]);
+		ARRAY_EACH (struct extent, target, &file->targets)
+			space_release(&mover->fs->space, target);
 		inode_put(&mover->fs->meta, file->inode);
 		bytes_free(&file->targets);
 		free(file);

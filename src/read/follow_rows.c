@@ -40,9 +40,8 @@ static size_t find_companions(struct readahead *readahead, struct file *file, st
 
 static int by_column(const void *left, const void *right)
 {
-	uint32_t a = ((const struct companion *)left)->file->inode->record.column;
-	uint32_t b = ((const struct companion *)right)->file->inode->record.column;
-	return (a > b) - (a < b);
+	const struct companion *a = left, *b = right;
+	return COMPARE(a->file->inode->record.column, b->file->inode->record.column);
 }
 
 /* In the order of the disk, and so that a lack of room leaves no gaps. */

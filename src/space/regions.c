@@ -44,12 +44,11 @@ void region_save(const struct region *region, struct txn *txn)
 /* Paints the part of the device's fixed ranges that lies in the region, if that is loaded, and counts it. */
 static uint32_t paint_fixed(const struct space_device *device, struct region *region, bool busy)
 {
-	const struct range *ranges = (const void *)device->fixed.data;
 	uint64_t base = address_block(region->start);
 	uint64_t blocks = 0;
-	for (size_t index = 0; index < device->fixed.length / sizeof *ranges; index++) {
-		uint64_t first = MAX(ranges[index].first, base);
-		uint64_t end = MIN(ranges[index].end, base + REGION_BLOCKS);
+	ARRAY_EACH (struct range, range, &device->fixed) {
+		uint64_t first = MAX(range->first, base);
+		uint64_t end = MIN(range->end, base + REGION_BLOCKS);
 		if (first < end && region->busy)
 			bitmap_fill(region->busy, first - base, end - base, busy);
 		blocks += first < end ? end - first : 0;
@@ -59,12 +58,10 @@ static uint32_t paint_fixed(const struct space_device *device, struct region *re
 
 uint64_t space_first_fixed(const struct space *space, unsigned device, uint64_t first, uint64_t end)
 {
-	const struct bytes *fixed = &space->devices[device].fixed;
-	const struct range *ranges = (const void *)fixed->data;
 	uint64_t lowest = end;
-	for (size_t index = 0; index < fixed->length / sizeof *ranges; index++)
-		if (ranges[index].first < end && ranges[index].end > first)
-			lowest = MIN(lowest, ranges[index].first);
+	ARRAY_EACH (struct range, range, &space->devices[device].fixed)
+		if (range->first < end && range->end > first)
+			lowest = MIN(lowest, range->first);
 	return lowest;
 }
 
@@ -85,7 +82,7 @@ static void list_fixed(const struct store *store, unsigned number, struct bytes 
 static void report_old_zones(const struct space *space, unsigned number, const struct bytes *fixed)
 {
 	const struct range *ranges = (const void *)fixed->data;
-	for (size_t index = 2; index < fixed->length / sizeof *ranges && space->on_free; index++)
+	for (size_t index = 2; index < ARRAY_COUNT(struct range, fixed) && space->on_free; index++)
 		space->on_free(space->observer, address_of(number, ranges[index].first),
 			       ranges[index].end - ranges[index].first, 0);
 }

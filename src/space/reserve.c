@@ -17,7 +17,7 @@ struct disks {
 static int by_room(const void *left, const void *right)
 {
 	const struct disk_room *a = left, *b = right;
-	return a->free != b->free ? (a->free < b->free) - (a->free > b->free) : a->devices < b->devices ? -1 : 1;
+	return a->free != b->free ? COMPARE(b->free, a->free) : a->devices < b->devices ? -1 : 1;
 }
 
 static void list_disks(const struct space *space, struct disks *disks)

@@ -121,8 +121,8 @@ static void install(struct store *store, struct checkpoint *next, const struct b
 	store->stats.checkpoints++;
 	struct table merged = store->frozen;
 	store->frozen = (struct table){0};
-	for (size_t at = 0; at < replaced->length; at += sizeof(struct node_pointer))
-		node_forget(store, *(struct node_pointer *)(void *)(replaced->data + at));
+	ARRAY_EACH (struct node_pointer, pointer, replaced)
+		node_forget(store, *pointer);
 	store->runtime->unlock(store->runtime);
 	table_clear(&merged);
 	store->runtime->lock(store->runtime);

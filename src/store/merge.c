@@ -32,11 +32,6 @@ static uint64_t payload_bytes(const struct merge *merge)
 	return store_node_bytes(merge->store) - NODE_HEADER_BYTES;
 }
 
-static struct node *unwritten_node(const struct merge *merge, size_t index)
-{
-	return ((struct node **)(void *)merge->unwritten.data)[index];
-}
-
 /* Going around a large bad area would use up the zones, and take as long as it is large. */
 static bool too_much_is_bad(const struct merge *merge)
 {
@@ -49,10 +44,10 @@ static bool find_bad_places(struct merge *merge, unsigned device)
 	struct store *store = merge->store;
 	uint32_t blocks = store_node_blocks(store);
 	for (unsigned copy = 0; copy < tree_copy_count(store); copy++) {
-		for (size_t index = 0; index < merge->unwritten.length / sizeof(void *); index++) {
+		ARRAY_EACH (struct node *, unwritten, &merge->unwritten) {
 			if (copy >= tree_copy_count(store) || tree_copy_device(store, copy) != device)
 				break;
-			struct node *node = unwritten_node(merge, index);
+			struct node *node = *unwritten;
 			uint64_t block = tree_node_block(store, node->header.number, copy);
 			if (!queue_transfer(tree_copy_queue(store, copy), QUEUE_SHORT, DISK_WRITE, block, blocks,
 					    node->bytes))
@@ -87,8 +82,8 @@ static int finish_writes(struct merge *merge)
 	int result = pool_wait(merge->store->pool, writes, WRITE_ESSENTIAL, "cannot write a tree node");
 	writes->result = 0;
 	writes->failed_devices = 0;
-	for (size_t index = 0; index < merge->unwritten.length / sizeof(void *); index++)
-		node_put(merge->store, unwritten_node(merge, index));
+	ARRAY_EACH (struct node *, node, &merge->unwritten)
+		node_put(merge->store, *node);
 	merge->unwritten.length = 0;
 	return result ? result : merge->again ? -EAGAIN : 0;
 }
@@ -140,8 +135,8 @@ static int write_node(struct merge *merge, const struct item_view *items, unsign
 	node_encode(&header, items, bytes, store_node_bytes(store));
 	store->runtime->lock(store->runtime);
 
-	void *node = node_adopt(store, &header, bytes);
-	bytes_append(&merge->unwritten, &node, sizeof node);
+	struct node *node = node_adopt(store, &header, bytes);
+	bytes_append(&merge->unwritten, &node, sizeof(struct node *));
 	for (unsigned copy = 0; copy < tree_copy_count(store); copy++)
 		transfers_add(&merge->writes, tree_copy_queue(store, copy), DISK_WRITE,
 			      tree_node_block(store, number, copy), store_node_blocks(store), bytes);
@@ -150,7 +145,7 @@ static int write_node(struct merge *merge, const struct item_view *items, unsign
 	uint8_t pointer[NODE_POINTER_BYTES];
 	node_pointer_encode((struct node_pointer){number, header.checksum}, pointer);
 	change_append(parent, (struct item_view){items[0].key, sizeof pointer, pointer});
-	bool many = merge->unwritten.length / sizeof node * store_node_bytes(store) >= unwritten_bytes_max;
+	bool many = ARRAY_COUNT(struct node *, &merge->unwritten) * store_node_bytes(store) >= unwritten_bytes_max;
 	return many ? finish_writes(merge) : 0;
 }
 
