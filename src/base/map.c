@@ -67,3 +67,25 @@ struct map_node *map_find(const struct map *map, struct key key)
 		node = node->child[key_before(node->key, key)];
 	return node;
 }
+
+void map_free_nodes(struct map *map)
+{
+	for (struct map_node *node; (node = map->root); free(node))
+		map_remove(map, node);
+}
+
+bool number_set_holds(const struct number_set *set, uint64_t number)
+{
+	return map_find(&set->map, (struct key){0, number}) != NULL;
+}
+
+void number_set_add(struct number_set *set, uint64_t number)
+{
+	if (!number_set_holds(set, number))
+		map_insert(&set->map, allocate(sizeof(struct map_node)), (struct key){0, number});
+}
+
+void number_set_free(struct number_set *set)
+{
+	map_free_nodes(&set->map);
+}

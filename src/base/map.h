@@ -37,6 +37,7 @@ struct map {
 
 void map_insert(struct map *map, struct map_node *node, struct key key); /* the key must be new */
 void map_remove(struct map *map, struct map_node *node);
+void map_free_nodes(struct map *map); /* each must be the start of its own allocation */
 struct map_node *map_find(const struct map *map, struct key key);
 struct map_node *map_ceiling(const struct map *map, struct key key); /* the first at or after `key` */
 
@@ -44,3 +45,12 @@ struct map_node *map_ceiling(const struct map *map, struct key key); /* the firs
 #define MAP_EACH(type, item, map, member)                                          \
 	for (type *item = HOLDER(map_ceiling(map, KEY_FIRST), type, member); item; \
 	     item = HOLDER(map_ceiling(map, key_after(item->member.key)), type, member))
+
+/* Each number is the low word of a key. Zero is empty. */
+struct number_set {
+	struct map map;
+};
+
+void number_set_add(struct number_set *set, uint64_t number);
+bool number_set_holds(const struct number_set *set, uint64_t number);
+void number_set_free(struct number_set *set);

@@ -81,8 +81,7 @@ static void checker_free(struct checker *checker)
 {
 	ARRAY_EACH (struct patch, patch, &checker->patches)
 		free(patch->contents);
-	for (struct map_node *key; (key = checker->removed.root); free(key))
-		map_remove(&checker->removed, key);
+	map_free_nodes(&checker->removed);
 	findings_free(checker);
 	bytes_free(&checker->patches);
 	bytes_free(&checker->lost);

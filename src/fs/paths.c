@@ -86,7 +86,8 @@ struct wanted {
 
 struct link_search {
 	struct fs *fs;
-	struct map wanted, searched; /* by number: inodes, and directories */
+	struct map wanted;	    /* by inode number */
+	struct number_set searched; /* directories */
 	uint64_t links;
 	link_visitor *visit;
 	void *context;
@@ -115,17 +116,10 @@ static void search_directory(struct link_search *search, uint64_t directory)
 
 static void search_once(struct link_search *search, uint64_t directory)
 {
-	struct key key = {0, directory};
-	if (map_find(&search->searched, key))
+	if (number_set_holds(&search->searched, directory))
 		return;
-	map_insert(&search->searched, allocate(sizeof(struct map_node)), key);
+	number_set_add(&search->searched, directory);
 	search_directory(search, directory);
-}
-
-static void free_nodes(struct map *map)
-{
-	for (struct map_node *node; (node = map_ceiling(map, KEY_FIRST)); free(node))
-		map_remove(map, node);
 }
 
 void fs_links(struct fs *fs, const uint64_t *numbers, size_t count, bool all, link_visitor *visit, void *context)
@@ -143,12 +137,11 @@ void fs_links(struct fs *fs, const uint64_t *numbers, size_t count, bool all, li
 		map_insert(&search.wanted, &wanted->node, key);
 		inode_put(&fs->meta, inode);
 	}
-	for (struct map_node *node = map_ceiling(&search.wanted, KEY_FIRST); node;
-	     node = map_ceiling(&search.wanted, key_after(node->key)))
-		search_once(&search, CONTAINER_OF(node, struct wanted, node)->parent);
+	MAP_EACH (struct wanted, wanted, &search.wanted, node)
+		search_once(&search, wanted->parent);
 	for (uint64_t directory = 0; search.links && (directory = next_directory(fs, directory + 1));)
-		if (!map_find(&search.searched, (struct key){0, directory}))
+		if (!number_set_holds(&search.searched, directory))
 			search_directory(&search, directory);
-	free_nodes(&search.wanted);
-	free_nodes(&search.searched);
+	map_free_nodes(&search.wanted);
+	number_set_free(&search.searched);
 }

@@ -1,6 +1,5 @@
 #include "learn/propose.h"
 
-#include "maint/walk.h"
 #include "meta/group.h"
 
 enum {

@@ -3,7 +3,6 @@
 #include "learn/propose.h"
 #include "learn/replay.h"
 #include "learn/verdict.h"
-#include "maint/walk.h"
 
 /* The first `count` files, each read whole, in turn. */
 static nanos time_in_turn(struct study *study, const struct move_plan *plan, uint32_t count, uint32_t unit_blocks,

@@ -289,23 +289,3 @@ int walk_next(struct walk *walk, uint64_t position, struct piece *piece)
 	int result = walk->unit ? next_in_lane(walk, position, piece) : member_piece(walk, 0, position, piece);
 	return result == 0 && !piece->blocks ? -ENOENT : result;
 }
-
-bool number_set_holds(const struct number_set *set, uint64_t number)
-{
-	return map_find(&set->map, (struct key){0, number}) != NULL;
-}
-
-void number_set_add(struct number_set *set, uint64_t number)
-{
-	if (!number_set_holds(set, number))
-		map_insert(&set->map, allocate(sizeof(struct map_node)), (struct key){0, number});
-}
-
-void number_set_free(struct number_set *set)
-{
-	while (set->map.root) {
-		struct map_node *node = set->map.root;
-		map_remove(&set->map, node);
-		free(node);
-	}
-}

@@ -64,12 +64,3 @@ static inline bool walk_is_stray(const struct walk *walk, uint64_t address)
 {
 	return walk->device != ANY_DEVICE && walk->device != address_device(address);
 }
-
-/* A set of inode numbers. Zero is empty. */
-struct number_set {
-	struct map map;
-};
-
-void number_set_add(struct number_set *set, uint64_t number);
-bool number_set_holds(const struct number_set *set, uint64_t number);
-void number_set_free(struct number_set *set);
