@@ -38,6 +38,11 @@ void *reallocate(void *memory, size_t bytes)
 	return needed(realloc(memory, MAX(bytes, 1)));
 }
 
+char *text_copy(const char *text)
+{
+	return needed(strdup(text));
+}
+
 void *bytes_extend(struct bytes *bytes, size_t length)
 {
 	if (!bytes->data || bytes->length + length > bytes->capacity) {

@@ -30,6 +30,12 @@ typedef int64_t nanos;
 #define MILLISECOND INT64_C(1000000)
 #define SECOND INT64_C(1000000000)
 #define NEVER INT64_MAX
+enum { SECONDS_PER_DAY = 24 * 60 * 60 };
+
+static inline double to_seconds(nanos time)
+{
+	return (double)time / (double)SECOND;
+}
 
 /* For what the program itself promised, never for input. Stays on in release builds. */
 #define ASSERT(condition) ((condition) ? (void)0 : assertion_failed(#condition, __FILE__, __LINE__))
@@ -50,10 +56,17 @@ static inline uint64_t round_up(uint64_t value, uint64_t unit)
 	return divide_up(value, unit) * unit;
 }
 
+/* For a table that is indexed by a number: neighbours fall far apart. */
+static inline uint64_t hash_number(uint64_t number)
+{
+	return number * 0x9e3779b97f4a7c15U >> 32;
+}
+
 /* These end the process when memory runs out: to the volume that is a crash, which it survives. */
 void *allocate(size_t bytes) __attribute__((malloc, returns_nonnull));	       /* zeroed */
 void *allocate_aligned(size_t bytes) __attribute__((malloc, returns_nonnull)); /* fit for O_DIRECT; not zeroed */
 void *reallocate(void *memory, size_t bytes) __attribute__((returns_nonnull));
+char *text_copy(const char *text) __attribute__((malloc, returns_nonnull));
 
 /* A growing run of bytes. Zero is empty. */
 struct bytes {

@@ -131,6 +131,15 @@ int ctl_inodes(struct ctl_call *call, uint64_t **numbers)
 	return list ? (int)json_array_size(list) : -EINVAL;
 }
 
+int ctl_reached_inodes(struct ctl_call *call, uint64_t **numbers)
+{
+	int count = ctl_inodes(call, numbers);
+	for (int index = 0; index < count; index++)
+		if (!ctl_reaches(call, (*numbers)[index]))
+			(*numbers)[index] = ID_MAX;
+	return count;
+}
+
 int ctl_settings(struct ctl_call *call, const char ***settings)
 {
 	json_t *list = list_of(call, "settings", JSON_STRING), *item;

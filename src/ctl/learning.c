@@ -52,10 +52,7 @@ int request_learned(struct ctl_call *call)
 static int survey_scatter(struct ctl_call *call, struct pack **job)
 {
 	uint64_t *numbers;
-	int count = ctl_inodes(call, &numbers);
-	for (int index = 0; index < count; index++)
-		if (!ctl_reaches(call, numbers[index]))
-			numbers[index] = ID_MAX; /* which no inode has */
+	int count = ctl_reached_inodes(call, &numbers);
 	struct scatter found = scatter_survey(call->fs, numbers, (size_t)MAX(count, 0), ctl_owner_filter(call), job);
 	free(numbers);
 	ctl_reply(call, "{s:I, s:I, s:f, s:f, s:b}", "files", (json_int_t)found.files, "bytes", bytes_of(found.blocks),

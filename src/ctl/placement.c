@@ -100,11 +100,8 @@ static void close_defrag(void *state)
 int request_defrag_start(struct ctl_call *call)
 {
 	uint64_t *numbers;
-	int count = ctl_inodes(call, &numbers);
+	int count = ctl_reached_inodes(call, &numbers);
 	bool thorough = json_is_true(json_object_get(call->arguments, "thorough"));
-	for (int index = 0; index < count; index++)
-		if (!ctl_reaches(call, numbers[index]))
-			numbers[index] = ID_MAX; /* which no inode has */
 	if (count >= 0)
 		ctl_job_set(call, defrag_start(call->fs, numbers, (size_t)count, ctl_owner_filter(call), thorough),
 			    close_defrag);

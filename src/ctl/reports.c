@@ -7,11 +7,6 @@
 
 enum { RUNS_PER_REPLY = 8192, CHART_CELLS_MAX = 16384 };
 
-static double seconds_of(nanos time)
-{
-	return (double)time / (double)SECOND;
-}
-
 int request_disks(struct ctl_call *call)
 {
 	const struct store *store = &call->fs->store;
@@ -44,8 +39,8 @@ static json_t *describe_member(struct ctl_call *call, const struct walk *walk, u
 	return json_pack("{s:I, s:I, s:I, s:I, s:f, s:f, s:I, s:I, s:I, s:b, s:b, s:b, s:b}", "size",
 			 (json_int_t)walk->members[index].size, "allocated", bytes_of(survey->blocks), "fragments",
 			 (json_int_t)survey->fragments, "best_fragments", (json_int_t)survey->best_fragments,
-			 "read_seconds", seconds_of(survey->read_time), "repaired_read_seconds",
-			 seconds_of(survey->repaired_time), "address", (json_int_t)survey->first_address, "group",
+			 "read_seconds", to_seconds(survey->read_time), "repaired_read_seconds",
+			 to_seconds(survey->repaired_time), "address", (json_int_t)survey->first_address, "group",
 			 (json_int_t)walk->group, "stripe_unit", bytes_of(walk->group_unit), "needs_repair",
 			 survey->needs_repair && survey->blocks, "imperfect", survey->imperfect, "fixed", walk->fixed,
 			 "owned", all_owned);
@@ -292,9 +287,9 @@ static json_t *describe_suggestion(const struct suggestion *suggestion)
 		json_array_append_new(inodes, json_integer((json_int_t)suggestion->inodes[index]));
 	return json_pack("{s:s, s:o, s:I, s:f, s:f, s:f, s:f}", "advice", words[suggestion->kind], "inodes", inodes,
 			 "stripe_unit", bytes_of(suggestion->unit_blocks), "together_seconds",
-			 seconds_of(suggestion->together_now), "together_seconds_after",
-			 seconds_of(suggestion->together_after), "alone_seconds", seconds_of(suggestion->alone_now),
-			 "alone_seconds_after", seconds_of(suggestion->alone_after));
+			 to_seconds(suggestion->together_now), "together_seconds_after",
+			 to_seconds(suggestion->together_after), "alone_seconds", to_seconds(suggestion->alone_now),
+			 "alone_seconds_after", to_seconds(suggestion->alone_after));
 }
 
 int request_suggest(struct ctl_call *call)

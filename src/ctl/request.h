@@ -60,6 +60,8 @@ MUST_USE int ctl_number(struct ctl_call *call, const char *name, uint64_t most, 
 MUST_USE int ctl_device(struct ctl_call *call, unsigned *device);
 /* The argument "inodes", a list of at most CTL_LIST_MAX numbers. Returns how many; the caller frees them. */
 MUST_USE int ctl_inodes(struct ctl_call *call, uint64_t **numbers);
+/* The same, but those outside the caller's mount become ID_MAX, which no inode has. May sleep. */
+MUST_USE int ctl_reached_inodes(struct ctl_call *call, uint64_t **numbers);
 /* The argument "settings", a list of strings, in the same way. They last as long as the call. */
 MUST_USE int ctl_settings(struct ctl_call *call, const char ***settings);
 

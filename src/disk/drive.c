@@ -24,7 +24,7 @@ static const struct drive_spec specs[] = {
 
 const struct drive_spec *drive_spec_named(const char *name)
 {
-	for (size_t i = 0; i < sizeof specs / sizeof *specs; i++)
+	for (size_t i = 0; i < COUNT_OF(specs); i++)
 		if (strcmp(specs[i].name, name) == 0)
 			return &specs[i];
 	return NULL;

@@ -2,7 +2,6 @@
 #include "fs/acl.h"
 #include "fs/protection.h"
 
-enum { STAT_BLOCK_BYTES = 512 };
 /* Programs size their buffers by this, and each write(2) is a round trip to the daemon. */
 enum { BUFFER_BYTES = 128 * 1024 };
 

@@ -1,6 +1,7 @@
 /* Making things durable: on request, and within the commit interval. An idle volume does nothing. */
 #include "fs/background.h"
 #include "place/zones.h"
+#include "pool/mirrors.h"
 #include "store/zones.h"
 #include "write/dirty.h"
 #include "write/spares.h"
@@ -109,14 +110,6 @@ static uint64_t devices_in_use(const struct fs *fs, nanos since)
 	return devices;
 }
 
-static bool mirrors_are_among(const struct fs *fs, uint64_t devices)
-{
-	for (unsigned mirror = 0; mirror < pool_mirror_count(fs->pool); mirror++)
-		if (!(devices >> pool_mirror_device(fs->pool, mirror) & 1))
-			return false;
-	return true;
-}
-
 static bool hard_disk_is_among(const struct fs *fs, uint64_t devices)
 {
 	uint64_t hard = 0;
@@ -145,7 +138,7 @@ static bool dirty_data_fits(struct fs *fs, uint64_t devices)
 static bool can_ride_along(struct fs *fs, nanos *tried)
 {
 	uint64_t devices = devices_in_use(fs, *tried);
-	if (runtime_now(fs->runtime) < *tried + COMMIT_SECONDS * SECOND || !mirrors_are_among(fs, devices))
+	if (runtime_now(fs->runtime) < *tried + COMMIT_SECONDS * SECOND || pool_mirror_set(fs->pool) & ~devices)
 		return false;
 	bool fits = dirty_data_fits(fs, devices);
 	*tried = runtime_now(fs->runtime);

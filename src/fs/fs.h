@@ -186,6 +186,8 @@ char *fs_path(struct fs *fs, uint64_t number);
 
 enum { SET_MODE = 1, SET_UID = 2, SET_GID = 4, SET_SIZE = 8, SET_ATIME = 16, SET_MTIME = 32 };
 
+enum { STAT_BLOCK_BYTES = 512 }; /* the unit of st_blocks */
+
 void fs_stat(struct fs *fs, const struct inode *inode, struct stat *attributes);
 /* A time may be UTIME_NOW. */
 MUST_USE int fs_setattr(struct fs *fs, struct inode *inode, const struct stat *attributes, unsigned which);

@@ -9,8 +9,6 @@
 
 #include <linux/falloc.h>
 
-enum { SECONDS_PER_DAY = 24 * 60 * 60 };
-
 void fs_open(struct fs *fs, struct inode *inode, bool writing)
 {
 	if (!S_ISREG(inode->record.mode))

@@ -265,15 +265,10 @@ SETTER(set_atime)
 	return 0;
 }
 
-static char *copy_of(const char *text)
-{
-	return memcpy(allocate(strlen(text) + 1), text, strlen(text) + 1);
-}
-
 SETTER(set_trace)
 {
 	free(options->trace_path);
-	options->trace_path = copy_of(value);
+	options->trace_path = text_copy(value);
 	return 0;
 }
 
@@ -295,7 +290,7 @@ SETTER(add_device)
 {
 	if (options->device_count == DEVICES_MAX - 1)
 		return error_set(error, -E2BIG, "too many devices: a volume has at most %d", DEVICES_MAX);
-	options->devices[options->device_count++] = copy_of(value);
+	options->devices[options->device_count++] = text_copy(value);
 	return 0;
 }
 
@@ -463,7 +458,7 @@ char *option_list_next(char **list)
 
 int mount_options_parse(struct mount_options *options, const char *list, bool sloppy, struct error *error)
 {
-	char *copy = copy_of(list);
+	char *copy = text_copy(list);
 	int result = 0;
 	for (char *rest = copy; rest && result == 0;) {
 		struct setting setting = split_setting(option_list_next(&rest));
@@ -481,7 +476,7 @@ int mount_options_parse(struct mount_options *options, const char *list, bool sl
 
 int option_tune(struct fs_options *options, const char *text, struct error *error)
 {
-	char *copy = copy_of(text);
+	char *copy = text_copy(text);
 	struct setting setting = split_setting(copy);
 	const struct mount_option *option = option_named(setting.name);
 	struct mount_options changed = {.fs = *options};

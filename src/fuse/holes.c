@@ -13,7 +13,6 @@ enum {
 	ZERO_RANGES_MAX = 32,
 	/* How much of the kernel's cache one stat may examine. */
 	STAT_SCAN_BYTES_MAX = 16 * MIB,
-	STAT_BLOCK_BYTES = 512,
 };
 
 static bool is_zero(const uint8_t *bytes, size_t length)

@@ -6,11 +6,8 @@
 #include "maint/pack.h"
 #include "maint/stripe.h"
 
-enum {
-	DAY_SECONDS = 86400,
-	/* Should the model be wrong about a move, it is not made over and over. */
-	REPEATS_PER_DAY_MAX = 2,
-};
+/* Should the model be wrong about a move, it is not made over and over. */
+enum { REPEATS_PER_DAY_MAX = 2 };
 
 /* A disk that has rested for longer is on its way to sleep, or may have got there unnoticed. */
 static const nanos surely_awake = 30 * SECOND;
@@ -32,7 +29,7 @@ static uint64_t wall_seconds(const struct fs *fs)
 
 uint64_t learner_moved_today(const struct fs *fs, const struct learning_record *state)
 {
-	return state->day == wall_seconds(fs) / DAY_SECONDS ? state->day_blocks : 0;
+	return state->day == wall_seconds(fs) / SECONDS_PER_DAY ? state->day_blocks : 0;
 }
 
 static bool is_enabled(const struct fs *fs)
@@ -152,7 +149,7 @@ static int carry_out(struct learner *learner, const struct move_plan *plan, cons
 	record.moved_blocks += moved;
 	record.finished = result == 0;
 	learner->state.day_blocks = learner_moved_today(fs, &learner->state) + moved;
-	learner->state.day = record.time / DAY_SECONDS;
+	learner->state.day = record.time / SECONDS_PER_DAY;
 	for (size_t index = 0; index < plan->count; index++)
 		study_forget(plan->files[index]);
 	int noted = journal_update(fs, &learner->state, &record);
@@ -168,7 +165,7 @@ static int consider(struct learner *learner, struct move_plan *plan)
 	int count = journal_load_moves(fs, moves), repeats = 0;
 	for (int index = 0; index < count; index++)
 		repeats += moves[index].signature == plan->signature && moves[index].finished &&
-			   wall_seconds(fs) - moves[index].time < DAY_SECONDS;
+			   wall_seconds(fs) - moves[index].time < SECONDS_PER_DAY;
 	if (count < 0 || repeats >= REPEATS_PER_DAY_MAX || !plan_lay_out(&learner->study, plan))
 		return MIN(count, 0);
 	if (count && moves[count - 1].signature == plan->signature && !moves[count - 1].finished)

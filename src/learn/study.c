@@ -21,7 +21,7 @@ struct model study_model(const struct study *study, unsigned device)
 nanos study_seek_time(const struct study *study)
 {
 	struct model model = study_model(study, pool_first_hard_disk(study->fs->pool));
-	return model_access(&model, 0, BLOCKS_IN(model.spec.capacity) / 3);
+	return model_typical_access(&model);
 }
 
 uint64_t study_small_blocks(const struct study *study)
@@ -163,7 +163,7 @@ struct studied_file *study_describe(struct study *study, struct studied_file *fi
 	if (!study_goes_on(study) || inode_get(&study->fs->meta, studied_inode(file), &inode))
 		return file;
 	if (S_ISREG(inode->record.mode) && load_extents(study, file)) {
-		file->blocks = divide_up(inode->size, BLOCK_BYTES);
+		file->blocks = inode_size_blocks(inode);
 		file->copies = policy_copies(&inode->record.policy);
 		file->parent = inode->record.parent;
 		file->group = inode->record.group;

@@ -155,8 +155,7 @@ static bool read_absent_label(const struct fs *fs, struct queue *queue, struct l
 {
 	return queue->disk->blocks && !label_read(queue, 0, label) &&
 	       !memcmp(label->volume, pool_uuid(fs->pool), UUID_BYTES) &&
-	       pool_device_state(fs->pool, label->device) == MEMBER_ACTIVE &&
-	       !pool_member_works(fs->pool, label->device) &&
+	       pool_member_is_absent(fs->pool, label->device) &&
 	       !memcmp(label->member, pool_device_uuid(fs->pool, label->device), UUID_BYTES);
 }
 
@@ -430,7 +429,7 @@ int device_remove_missing(struct fs *fs, struct error *error)
 	/* One that fails from here on is not meant. */
 	uint64_t missing = 0;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (pool_device_state(fs->pool, device) == MEMBER_ACTIVE && !pool_member_works(fs->pool, device))
+		if (pool_member_is_absent(fs->pool, device))
 			missing |= UINT64_C(1) << device;
 	if (!missing)
 		return error_set(error, -ENODEV, "no device is missing");

@@ -23,6 +23,17 @@ struct new_mirror {
 	unsigned round_nodes;
 };
 
+static struct new_mirror begin_copy(struct fs *fs, unsigned device, unsigned mirror)
+{
+	return (struct new_mirror){
+		.fs = fs,
+		.device = device,
+		.mirror = mirror,
+		.writes = {.runtime = fs->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA},
+		.round = allocate_aligned((size_t)NODES_PER_ROUND * store_node_bytes(&fs->store)),
+	};
+}
+
 /* Holds the free blocks from `start` on, across regions, up to `wanted`. Returns how many. */
 static int64_t hold_run(struct new_mirror *copy, uint64_t start, uint64_t wanted)
 {
@@ -139,13 +150,7 @@ static int switch_mirrors(struct new_mirror *copy, unsigned leaving)
 int mirror_take_over(struct fs *fs, unsigned device, unsigned leaving)
 {
 	struct store *store = &fs->store;
-	struct new_mirror copy = {
-		.fs = fs,
-		.device = device,
-		.mirror = pool_mirror_of(fs->pool, leaving),
-		.writes = {.runtime = fs->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA},
-		.round = allocate_aligned((size_t)NODES_PER_ROUND * store_node_bytes(store)),
-	};
+	struct new_mirror copy = begin_copy(fs, device, pool_mirror_of(fs->pool, leaving));
 	ASSERT(copy.mirror < MIRRORS_MAX);
 	uint32_t nodes = mirrors_nodes_for(&fs->placer, device);
 	int result = nodes < store_node_count(store) ? store_cut_zones(store, nodes) : 0;
@@ -183,14 +188,8 @@ int mirror_duplicate(struct fs *fs)
 	uint64_t room = space_device_is_set_aside(&fs->space, device) ? UINT64_MAX : space_available(&fs->space);
 	if (MIN(space_device_free(&fs->space, device), room) < 2 * store_mirror_blocks(store))
 		return -ENOSPC;
-	struct new_mirror copy = {
-		.fs = fs,
-		.device = device,
-		.mirror = 1,
-		.duplicate = true,
-		.writes = {.runtime = fs->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA},
-		.round = allocate_aligned((size_t)NODES_PER_ROUND * store_node_bytes(store)),
-	};
+	struct new_mirror copy = begin_copy(fs, device, 1);
+	copy.duplicate = true;
 	int result = place_zones(&copy);
 	result = result ? result : copy_tree(&copy);
 	release(&copy);

@@ -14,12 +14,6 @@ const struct model *device_model(const struct fs *fs, unsigned device)
 	return &queue->sched.model;
 }
 
-nanos typical_access(const struct fs *fs, unsigned device)
-{
-	const struct model *model = device_model(fs, device);
-	return model_access(model, 0, BLOCKS_IN(model->spec.capacity) / 3);
-}
-
 static uint64_t fewest_fragments(const struct fs *fs, uint64_t blocks)
 {
 	uint64_t largest = 1;
@@ -34,7 +28,7 @@ static nanos access_between(const struct fs *fs, uint64_t from, uint64_t to)
 	if (from == to)
 		return 0;
 	if (address_device(from) != device)
-		return typical_access(fs, device);
+		return model_typical_access(device_model(fs, device));
 	return model_access(device_model(fs, device), address_block(from), address_block(to));
 }
 
@@ -46,7 +40,7 @@ static void count_piece(const struct fs *fs, const struct piece *last, const str
 	bool follows = piece->address == head || piece->address - last->address == piece->position - last->position;
 	nanos least = model_transfer(device_model(fs, device), address_block(piece->address), piece->blocks);
 	if (!last->blocks)
-		least += typical_access(fs, device);
+		least += model_typical_access(device_model(fs, device));
 	survey->repaired_time += least;
 	survey->read_time += least + (last->blocks ? access_between(fs, head, piece->address) : 0);
 	survey->fragments += !survey->blocks || !follows;

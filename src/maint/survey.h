@@ -18,9 +18,8 @@ struct survey {
 /* Fills one survey for each member of the walk. */
 MUST_USE int survey_walk(struct walk *walk, struct survey *surveys);
 
-/* For estimates: that device's model, or another's if it is missing; and what a seek to an unrelated place costs. */
+/* For estimates: that device's model, or another's if it is missing. */
 const struct model *device_model(const struct fs *fs, unsigned device);
-nanos typical_access(const struct fs *fs, unsigned device);
 
 enum { FREE_BUCKETS = 40 };
 

@@ -16,7 +16,7 @@ static int add_member(struct walk *walk, struct inode *inode, uint32_t turn)
 	walk->members[walk->count++] = (struct walk_member){
 		.inode = inode->number,
 		.size = inode->size,
-		.end = takes_part ? MAX(divide_up(inode->size, BLOCK_BYTES), inode->record.blocks) : 0,
+		.end = takes_part ? MAX(inode_size_blocks(inode), inode->record.blocks) : 0,
 		.uid = inode->record.uid,
 		.turn = turn,
 		.asked = UINT64_MAX,

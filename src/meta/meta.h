@@ -26,6 +26,12 @@ struct inode {
 	struct file *file; /* its place in the cache, while it has one */
 };
 
+/* Holes count. */
+static inline uint64_t inode_size_blocks(const struct inode *inode)
+{
+	return divide_up(inode->size, BLOCK_BYTES);
+}
+
 struct meta {
 	struct runtime *runtime;
 	struct store *store;

@@ -2,6 +2,7 @@
 
 #include "place/growth.h"
 #include "place/siblings.h"
+#include "pool/mirrors.h"
 
 /* A disk with less than this share free gets no more than its turn, so that what lies on it has room to grow. */
 enum { CROWDED_SHARE = 16 };
@@ -49,10 +50,8 @@ static uint64_t roomy_devices(const struct placer *placer, const struct device_o
 static void prefer_awake(const struct placer *placer, struct device_offer *offers, unsigned count, uint64_t blocks)
 {
 	const struct pool *pool = placer->meta->store->pool;
-	uint64_t roomy = roomy_devices(placer, offers, count, blocks, false), awake = pool_awake_devices(pool),
-		 mirrors = 0;
-	for (unsigned mirror = 0; mirror < pool_mirror_count(pool); mirror++)
-		mirrors |= UINT64_C(1) << pool_mirror_device(pool, mirror);
+	uint64_t roomy = roomy_devices(placer, offers, count, blocks, false), awake = pool_awake_devices(pool);
+	uint64_t mirrors = pool_mirror_set(pool);
 	uint64_t wanted = roomy & awake ? awake : roomy & mirrors ? mirrors : UINT64_MAX;
 	for (unsigned device = 0; device < count; device++)
 		offers[device].open &= wanted >> device & 1;

@@ -90,8 +90,7 @@ static int try_directory(struct placing *placing)
 	    record->policy.has_preallocation)
 		return 0;
 	uint64_t directory = claim_owner(record->parent, placing->copy);
-	struct cursor *cursor =
-		&placer->cursors[((record->parent * 0x9e3779b97f4a7c15U >> 32) + placing->copy) % DIRECTORY_CURSORS];
+	struct cursor *cursor = &placer->cursors[(hash_number(record->parent) + placing->copy) % DIRECTORY_CURSORS];
 	bool known = cursor->directory == directory && !(placing->avoid >> address_device(cursor->next) & 1) &&
 		     (!placing->pinned || record->policy.device == address_device(cursor->next));
 	uint64_t next = known ? cursor->next : 0;
@@ -246,7 +245,7 @@ int files_place(struct placer *placer, const struct place_request *request, stru
 		.pinned = device_pin_holds(placer, policy) && !(request->avoid >> policy->device & 1),
 		.growth = {.logical = logical,
 			   .count = MIN(count, REGION_BLOCKS),
-			   .size = exact ? logical + count : divide_up(inode->size, BLOCK_BYTES),
+			   .size = exact ? logical + count : inode_size_blocks(inode),
 			   .sized = !exact && divide_up(inode->record.size, BLOCK_BYTES) > logical + count,
 			   .growing = !exact && place_expects_growth(hints)},
 		.extent = extent,

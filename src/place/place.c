@@ -89,7 +89,7 @@ void place_closed(struct placer *placer, struct place_hints *hints, const struct
 	if (!--hints->writers && hints->marks[0].next)
 		siblings_note_size(placer, inode);
 	if (!place_expects_growth(hints) && !inode->record.policy.has_preallocation)
-		trim_claims(placer, inode->number, divide_up(inode->size, BLOCK_BYTES));
+		trim_claims(placer, inode->number, inode_size_blocks(inode));
 }
 
 void place_blocks_removed(struct place_hints *hints)

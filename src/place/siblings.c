@@ -9,18 +9,13 @@ enum { ENTRIES_SEARCHED = 32 };
 
 static struct siblings *slot_of(struct placer *placer, const struct inode *inode)
 {
-	return &placer->siblings[(inode->record.parent * 0x9e3779b97f4a7c15U >> 32) % DIRECTORY_CURSORS];
+	return &placer->siblings[hash_number(inode->record.parent) % DIRECTORY_CURSORS];
 }
 
 static struct siblings *siblings_of(struct placer *placer, const struct inode *inode)
 {
 	struct siblings *siblings = slot_of(placer, inode);
 	return siblings->directory == inode->record.parent ? siblings : NULL;
-}
-
-static uint64_t size_blocks(const struct inode *inode)
-{
-	return divide_up(inode->size, BLOCK_BYTES);
 }
 
 static uint64_t middling_blocks(const struct placer *placer)
@@ -43,7 +38,8 @@ static bool is_placed_freely(const struct inode *inode)
 
 bool siblings_hold(const struct placer *placer, const struct inode *inode, uint64_t blocks)
 {
-	return inode->record.policy.layout == LAYOUT_TOGETHER || !is_large(placer, MAX(blocks, size_blocks(inode)));
+	return inode->record.policy.layout == LAYOUT_TOGETHER ||
+	       !is_large(placer, MAX(blocks, inode_size_blocks(inode)));
 }
 
 uint64_t devices_at_start(struct meta *meta, const struct inode *inode)
@@ -71,8 +67,8 @@ static void search_entries(struct placer *placer, uint64_t cookie, struct siblin
 			found->devices = devices;
 			held = siblings_hold(placer, inode, 0);
 		}
-		if (devices && size_blocks(inode) > SMALL_FILE_BLOCKS)
-			found->large = is_large(placer, size_blocks(inode));
+		if (devices && inode_size_blocks(inode) > SMALL_FILE_BLOCKS)
+			found->large = is_large(placer, inode_size_blocks(inode));
 		inode_put(placer->meta, inode);
 	}
 }
@@ -123,7 +119,7 @@ void siblings_move(struct placer *placer, const struct inode *inode, unsigned fr
 
 static bool is_middling(const struct placer *placer, const struct inode *inode)
 {
-	return size_blocks(inode) > SMALL_FILE_BLOCKS && !is_large(placer, size_blocks(inode));
+	return inode_size_blocks(inode) > SMALL_FILE_BLOCKS && !is_large(placer, inode_size_blocks(inode));
 }
 
 bool siblings_await_size(struct placer *placer, const struct inode *inode)
@@ -151,6 +147,6 @@ void siblings_note_size(struct placer *placer, const struct inode *inode)
 	struct siblings *siblings = siblings_of(placer, inode);
 	if (siblings && siblings->growing == inode->number)
 		siblings->growing = 0;
-	if (siblings && size_blocks(inode) > SMALL_FILE_BLOCKS && is_placed_freely(inode))
+	if (siblings && inode_size_blocks(inode) > SMALL_FILE_BLOCKS && is_placed_freely(inode))
 		siblings->large = !is_middling(placer, inode);
 }

@@ -6,8 +6,7 @@
 
 static bool is_unmarked(const struct pool *pool, unsigned device)
 {
-	const struct member_record *record = &pool->members[device].record;
-	return record->state == MEMBER_ACTIVE && !(record->flags & MEMBER_LEFT_OUT) && !pool_member_works(pool, device);
+	return pool_member_is_absent(pool, device) && !(pool->members[device].record.flags & MEMBER_LEFT_OUT);
 }
 
 bool pool_has_unmarked_absence(const struct pool *pool)

@@ -102,7 +102,7 @@ static void look_at(struct finder *finder, const char *path, bool named)
 	static const struct sched_settings sched = SCHED_SETTINGS_DEFAULT;
 	struct sighting *seen = allocate(sizeof(*seen));
 	struct disk *disk;
-	*seen = (struct sighting){.path = memcpy(allocate(strlen(path) + 1), path, strlen(path)), .named = named};
+	*seen = (struct sighting){.path = text_copy(path), .named = named};
 	seen->result = file_disk_open(finder->runtime, path, FILE_PEEK, &disk, &seen->cause);
 	struct queue *queue = seen->result ? NULL : queue_start(finder->runtime, disk, &sched);
 	seen->result = queue ? read_label(queue, seen) : seen->result;

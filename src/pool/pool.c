@@ -58,7 +58,7 @@ unsigned pool_device_count(const struct pool *pool)
 int pool_missing_member(const struct pool *pool)
 {
 	for (unsigned device = 0; device < pool->device_count; device++)
-		if (pool_device_state(pool, device) == MEMBER_ACTIVE && !pool_member_works(pool, device))
+		if (pool_member_is_absent(pool, device))
 			return (int)device;
 	return -1;
 }
@@ -94,6 +94,11 @@ bool pool_member_works(const struct pool *pool, unsigned device)
 {
 	const struct queue *queue = pool_queue(pool, device);
 	return queue && !queue->dead;
+}
+
+bool pool_member_is_absent(const struct pool *pool, unsigned device)
+{
+	return pool_device_state(pool, device) == MEMBER_ACTIVE && !pool_member_works(pool, device);
 }
 
 bool pool_member_awake(const struct pool *pool, unsigned device)

@@ -79,7 +79,8 @@ struct disk *pool_disk(const struct pool *pool, unsigned device);
 const char *pool_device_name(const struct pool *pool, unsigned device);
 
 enum member_status pool_member_status(const struct pool *pool, unsigned device);
-bool pool_member_works(const struct pool *pool, unsigned device); /* active or draining; it takes any number */
+bool pool_member_works(const struct pool *pool, unsigned device);     /* active or draining; it takes any number */
+bool pool_member_is_absent(const struct pool *pool, unsigned device); /* missing or failed, and not given up */
 /* It works and, as far as is known, does not sleep: a request to it costs no spin-up. It takes any number. */
 bool pool_member_awake(const struct pool *pool, unsigned device);
 bool pool_is_ssd(const struct pool *pool, unsigned device); /* by the class that it joined with; any number */

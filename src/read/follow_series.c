@@ -8,7 +8,7 @@ enum { INODES_SEARCHED = 4 * SERIES_NEAR_INODES, HEAD_SEEKS_MAX = 2 };
 
 static struct series *series_of(struct readahead *readahead, uint64_t directory)
 {
-	return &readahead->series[(directory * 0x9e3779b97f4a7c15U >> 32) % SERIES_KEPT];
+	return &readahead->series[hash_number(directory) % SERIES_KEPT];
 }
 
 void follow_series_start(struct readahead *readahead, struct read_stream *stream)
@@ -43,7 +43,7 @@ static struct inode *find_next_large(struct readahead *readahead, uint64_t direc
 		if (key_type(item.key) != ITEM_INODE || inode_get(meta, number, &inode))
 			continue;
 		if (S_ISREG(inode->record.mode) && inode->record.parent == directory &&
-		    file_blocks(inode) > small_file_blocks(window_costs(readahead)))
+		    inode_size_blocks(inode) > small_file_blocks(window_costs(readahead)))
 			return inode;
 		inode_put(meta, inode);
 	}
@@ -70,7 +70,7 @@ void follow_series(struct readahead *readahead, const struct read_stream *stream
 		bool awake = !devices || devices & pool_awake_devices(readahead->cache->meta->store->pool);
 		if (awake && series_predicts(series, &readahead->habits) &&
 		    window_fixed(readahead, next) == READAHEAD_AUTO && window_make_room(readahead, blocks) >= blocks) {
-			series->fetched = MIN(blocks, file_blocks(next));
+			series->fetched = MIN(blocks, inode_size_blocks(next));
 			fetch_prefetch(readahead->cache, next, 0, blocks, class, series->id);
 		}
 	}

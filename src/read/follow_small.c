@@ -12,7 +12,7 @@ static void fetch_neighbour(struct readahead *readahead, struct scan *scan, cons
 	if (extent->chunk || extent->unwritten || inode_get(cache->meta, owner->inode, &inode))
 		return;
 	if (S_ISREG(inode->record.mode) && window_fixed(readahead, inode) == READAHEAD_AUTO &&
-	    scan_wants(scan, inode->record.parent, file_blocks(inode), extent->start) &&
+	    scan_wants(scan, inode->record.parent, inode_size_blocks(inode), extent->start) &&
 	    fetch_prefetch(cache, inode, extent->logical, extent->length, class, STREAM_SMALL_FILES))
 		scan_note_fetched(scan, extent->start, extent->length);
 	inode_put(cache->meta, inode);
@@ -41,7 +41,7 @@ static bool find_start(struct readahead *readahead, struct scan *before)
 static void fetch_rest(struct readahead *readahead, struct file *file, const struct demand *demand)
 {
 	struct fetch_order order = demand->order;
-	uint64_t first = demand->first + demand->count, rest = file_blocks(file->inode);
+	uint64_t first = demand->first + demand->count, rest = inode_size_blocks(file->inode);
 	rest = neighbours_take_rest(&readahead->neighbours, rest - MIN(rest, first));
 	if (rest)
 		fetch_ahead(readahead->cache, file, first, first + rest, &order);
@@ -53,7 +53,7 @@ void follow_small_file(struct readahead *readahead, struct file *file, const str
 	struct neighbours *neighbours = &readahead->neighbours;
 	struct costs costs = window_costs(readahead);
 	struct small_read read = {.directory = file->inode->record.parent,
-				  .blocks = file_blocks(file->inode),
+				  .blocks = inode_size_blocks(file->inode),
 				  .missed = demand->order.fetched,
 				  .time = file->last_read};
 	neighbours_note_used(neighbours, costs, demand->foreseen);

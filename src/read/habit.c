@@ -27,7 +27,7 @@ static uint64_t name_of(enum run_kind kind, uint64_t id)
 
 static size_t slot_of(uint64_t name)
 {
-	return (name * 0x9e3779b97f4a7c15U >> 32) % HABITS_KEPT;
+	return hash_number(name) % HABITS_KEPT;
 }
 
 static const struct habit *habit_find(const struct habit *table, uint64_t name)

@@ -59,7 +59,7 @@ void readahead_forget(struct readahead *readahead)
 
 static bool is_large(const struct readahead *readahead, const struct file *file)
 {
-	return file_blocks(file->inode) > small_file_blocks(window_costs(readahead));
+	return inode_size_blocks(file->inode) > small_file_blocks(window_costs(readahead));
 }
 
 static bool is_listed(const struct readahead *readahead, const struct file *file)
@@ -112,7 +112,7 @@ static uint64_t short_blocks(const struct readahead *readahead)
 
 static uint64_t end_position(const struct read_stream *stream, const struct file *file)
 {
-	return stream->backward ? MIRROR_BLOCK : file_blocks(file->inode);
+	return stream->backward ? MIRROR_BLOCK : inode_size_blocks(file->inode);
 }
 
 /* Returns the stride if the read is part of its latest run. */
@@ -250,7 +250,7 @@ static void follow_stride(struct readahead *readahead, struct file *file, const 
 	struct fetch_order order = {.class = class, .stream = id};
 	for (uint64_t step = plan.first_step; step <= plan.last_step; step++) {
 		struct block_range run = stride_run(&plan, step);
-		if (run.first >= file_blocks(file->inode) ||
+		if (run.first >= inode_size_blocks(file->inode) ||
 		    fetch_ahead(readahead->cache, file, run.first, run.end, &order) < run.end)
 			break;
 	}

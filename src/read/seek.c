@@ -42,7 +42,7 @@ int64_t seek_data_or_hole(struct cache *cache, struct inode *inode, uint64_t off
 	file_put(cache, file);
 	if (result)
 		return result;
-	if (index >= divide_up(inode->size, BLOCK_BYTES))
+	if (index >= inode_size_blocks(inode))
 		return hole ? (int64_t)inode->size : -ENXIO;
 	return (int64_t)MAX(offset, index * BLOCK_BYTES);
 }

@@ -3,11 +3,6 @@
 
 #include "read/readahead.h"
 
-static inline uint64_t file_blocks(const struct inode *inode)
-{
-	return divide_up(inode->size, BLOCK_BYTES);
-}
-
 static inline struct costs window_costs(const struct readahead *readahead)
 {
 	return pool_costs(readahead->cache->meta->store->pool);

@@ -9,11 +9,6 @@ static nanos to_nanos(double seconds)
 	return (nanos)(seconds * (double)SECOND);
 }
 
-static double to_seconds(nanos time)
-{
-	return (double)time / (double)SECOND;
-}
-
 static bool plausible(const struct calibration *figures)
 {
 	return figures->inner_rate >= MIB && figures->outer_rate >= MIB && figures->outer_rate <= 100 * GIB &&
@@ -79,6 +74,11 @@ nanos model_access(const struct model *model, uint64_t from, uint64_t to)
 		return 0;
 	double factor = model_is_seek(model, from, to) ? model->seek_factor : model->stream_factor;
 	return to_nanos(nominal_access(model, from, to) * correction(factor));
+}
+
+nanos model_typical_access(const struct model *model)
+{
+	return model_access(model, 0, BLOCKS_IN(model->spec.capacity) / 3);
 }
 
 nanos model_revolution(const struct model *model)

@@ -21,6 +21,7 @@ void model_init(struct model *model, const struct calibration *calibration, uint
 /* Estimates for a hard disk, between block numbers. */
 nanos model_transfer(const struct model *model, uint64_t block, uint64_t blocks);
 nanos model_access(const struct model *model, uint64_t from, uint64_t to);
+nanos model_typical_access(const struct model *model); /* to an unrelated place */
 nanos model_revolution(const struct model *model);
 bool model_is_seek(const struct model *model, uint64_t from, uint64_t to); /* more than a track apart */
 double model_rate(const struct model *model, uint64_t block);		   /* bytes a second */
