@@ -44,7 +44,7 @@ static struct {
 	pthread_t main;
 	pthread_mutex_t mutex;
 	struct list workers, parked;
-	unsigned listeners, serving, warm_buffers;
+	unsigned listeners, warm_buffers;
 	unsigned poll_misses; /* the listener's */
 	bool ended, stopping;
 	uint64_t destroy_id; /* of the DESTROY that awaits its reply; 0: none */
@@ -160,7 +160,6 @@ static void serve(struct worker *worker)
 		worker->warm = true;
 		loop.warm_buffers++;
 	}
-	loop.serving++;
 	pthread_mutex_unlock(&loop.mutex);
 	runtime_before_sleep = stop_listening;
 	if (worker->message.kind == MESSAGE_SLOW)
@@ -169,7 +168,6 @@ static void serve(struct worker *worker)
 	if (large && !worker->warm)
 		madvise(worker->message.buffer, MESSAGE_BUFFER_BYTES, MADV_DONTNEED);
 	pthread_mutex_lock(&loop.mutex);
-	loop.serving--;
 }
 
 static void *work(void *argument)

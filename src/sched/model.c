@@ -137,6 +137,6 @@ void pacer_flushed(struct pacer *pacer, nanos start, nanos end)
 	} else if (end - start > expected + 20 * MILLISECOND && slowness < 1) {
 		pacer->slowness = fmin(1, slowness * 2);
 	}
-	pacer->drained = pacer->flushed = end;
+	pacer->drained = end;
 	pacer->fed = 0;
 }

@@ -35,8 +35,7 @@ void model_observe_seek(struct model *model, uint64_t from, uint64_t to, uint64_
  */
 struct pacer {
 	nanos drained;	 /* when the cache should be empty */
-	nanos flushed;	 /* when it last was */
-	nanos fed;	 /* the work put in since */
+	nanos fed;	 /* the work put in since the last flush */
 	double slowness; /* real time over modelled time; 0 until a flush has shown it */
 };
 

@@ -150,7 +150,6 @@ void sched_destroy(struct sched *sched)
 static void score_anticipation(struct sched *sched, bool hit)
 {
 	sched->anticipation_score = CLAMP(sched->anticipation_score + (hit ? 1 : -2), 0, ANTICIPATION_SCORE_MAX);
-	*(hit ? &sched->anticipation_hits : &sched->anticipation_misses) += 1;
 	sched->anticipating_until = 0;
 }
 

@@ -112,7 +112,7 @@ struct sched {
 	/* Waiting for a synchronous reader to come back. */
 	nanos anticipating_until;
 	int anticipation_score;
-	uint64_t anticipation_hits, anticipation_misses, anticipation_probes;
+	uint64_t anticipation_probes;
 
 	struct pacer pacer;
 	nanos short_pause;  /* the longest between short requests lately */

@@ -123,10 +123,10 @@ void node_forget(struct store *store, struct node_pointer pointer)
 		node_free(store, node);
 }
 
-struct node *node_peek(struct store *store, struct node_pointer pointer)
+static bool is_ready(const struct store *store, struct node_pointer pointer)
 {
-	struct node *node = node_find(store, pointer);
-	return node && node->state == NODE_READY ? node : NULL;
+	const struct node *node = node_find(store, pointer);
+	return node && node->state == NODE_READY;
 }
 
 bool node_at_hand(struct store *store, struct node_pointer pointer)
@@ -206,7 +206,7 @@ void node_prefetch_around(struct store *store, const struct node *parent, unsign
 		return;
 	/* Checksums are read in order or all over a file, and either way their leaves are needed soon. */
 	bool sums = key_type(node_item(parent->bytes, MIN(index + 1U, parent->header.count - 1U)).key) == ITEM_SUMS;
-	bool sequential = index && node_peek(store, child_of(parent, index - 1));
+	bool sequential = index && is_ready(store, child_of(parent, index - 1));
 	unsigned reach = sums || parent->header.count <= 4 * SEQUENTIAL_NODES ? NEAR_NODES : FEW_NODES;
 	unsigned end = MIN(parent->header.count, index + 1 + (sequential ? SEQUENTIAL_NODES : reach));
 	for (unsigned sibling = index - MIN(index, reach); sibling < end; sibling++) {

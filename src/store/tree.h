@@ -45,8 +45,6 @@ MUST_USE int node_get(struct store *store, struct node_pointer pointer, unsigned
 void node_put(struct store *store, struct node *node);
 /* Starts reading the siblings that are likely to be needed after child `index` of `parent`, and that child. */
 void node_prefetch_around(struct store *store, const struct node *parent, unsigned index);
-/* The node if it is cached and checked; not pinned, so good until the next sleep. */
-struct node *node_peek(struct store *store, struct node_pointer pointer);
 bool node_at_hand(struct store *store, struct node_pointer pointer); /* node_get would not sleep */
 /*
  * Writes a good copy of a node over a bad one, durably. If that fails for a bad block, the next checkpoint moves the
