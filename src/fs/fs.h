@@ -95,7 +95,6 @@ struct fs {
 /* volume.c */
 
 struct fs_options fs_options_default(void);
-uint64_t fs_commit_seconds(const struct fs_options *options);
 
 /* An empty volume whose root belongs to `owner`. Closes the disks. */
 MUST_USE int fs_format(struct runtime *runtime, struct disk **disks, unsigned count,
@@ -107,9 +106,16 @@ MUST_USE int fs_mount(struct runtime *runtime, struct disk **disks, unsigned cou
 int fs_unmount(struct fs *fs);
 /* Takes new options while mounted, `read_only` included. */
 MUST_USE int fs_retune(struct fs *fs, const struct fs_options *options, struct error *error);
+void fs_drop_cache(struct fs *fs); /* all file data that is clean, and what readahead has learnt */
+
+/* commit.c */
+
+uint64_t fs_commit_seconds(const struct fs_options *options);
 MUST_USE int fs_sync(struct fs *fs);
 MUST_USE int fs_syncfs(struct fs *fs); /* also reports, once, that some file's data could not be written */
-void fs_drop_cache(struct fs *fs);     /* all file data that is clean, and what readahead has learnt */
+
+/* statfs.c */
+
 void fs_statfs(struct fs *fs, struct statvfs *statistics);
 /* Counted in data that has so many copies, or as many as there are disks for. */
 void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics);

@@ -1,27 +1,13 @@
 /*
- * The settings of a layout policy by name: one table for `platterfs layout` and for the xattrs user.platterfs.NAME.
+ * Reading and changing an inode's layout policy, for `platterfs layout` and through the xattrs user.platterfs.NAME.
  * Those xattrs are not listed, so programs that copy xattrs leave them alone. Setting a policy moves no data.
  */
 #pragma once
 
 #include "fs/fs.h"
+#include "fs/layout_settings.h"
 
 #define LAYOUT_XATTR_PREFIX "user.platterfs."
-
-struct layout_text {
-	char text[32];
-};
-
-struct layout_setting {
-	const char *name;
-	const char *values;
-	const char *initial; /* the value that stands for "not set" */
-	const char *help;
-	int (*set)(struct policy *, const char *value, struct error *);
-	struct layout_text (*show)(const struct policy *);
-};
-
-extern const struct layout_setting layout_settings[]; /* ends with a NULL name */
 
 /* The inode's policy, with the unit and width of its group if it is in one. */
 MUST_USE int layout_get(struct fs *fs, const struct inode *inode, struct policy *policy);

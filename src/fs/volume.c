@@ -2,19 +2,14 @@
 #include "fs/background.h"
 #include "fs/discard.h"
 #include "fs/health.h"
-#include "place/zones.h"
 #include "pool/describe.h"
 #include "sched/standby.h"
-#include "store/zones.h"
 #include "write/inline.h"
 #include "write/resize.h"
 #include "write/settle.h"
 #include "write/spares.h"
 
 #include <unistd.h>
-
-/* About what a small file takes in the tree, with room for its successor. */
-enum { INODE_COST_BYTES = 2048 };
 
 struct fs_options fs_options_default(void)
 {
@@ -271,46 +266,4 @@ void fs_drop_cache(struct fs *fs)
 	fetch_cancel_all(&fs->cache);
 	cache_drop_clean(&fs->cache);
 	readahead_forget(&fs->reader.readahead);
-}
-
-/* What one disk has beyond the others takes no data with several copies, and the metadata may all lie on those others.
- */
-static uint64_t room_for_data(struct fs *fs, uint64_t free_blocks, unsigned copies)
-{
-	uint64_t all = zones_room_for_data(&fs->placer, free_blocks) / copies;
-	if (copies == 1)
-		return all;
-	uint64_t unmatched = space_available(&fs->space) / copies - space_room(&fs->space, copies);
-	uint64_t matched = free_blocks / copies - MIN(free_blocks / copies, unmatched);
-	uint64_t metadata = matched * copies - zones_room_for_data(&fs->placer, matched * copies);
-	return MIN(all, matched - MIN(matched, metadata));
-}
-
-void fs_statfs(struct fs *fs, struct statvfs *statistics)
-{
-	fs_statfs_for(fs, 1, statistics);
-}
-
-void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)
-{
-	fs_finish_deletions(fs);
-	uint64_t available = space_available(&fs->space) + fs->space.freed_blocks + zones_spare_blocks(&fs->placer);
-	available += space_device_is_open(&fs->space, address_device(fs->discarding.start)) ? fs->discarding.length : 0;
-	uint64_t total = zones_blocks_after(&fs->placer, 1);
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
-		total += space_device_capacity(&fs->space, device);
-	available = MIN(available, total);
-	uint64_t free_inodes = available * (BLOCK_BYTES / INODE_COST_BYTES);
-	copies = space_copies_possible(&fs->space, copies);
-	*statistics = (struct statvfs){
-		.f_bsize = BLOCK_BYTES,
-		.f_frsize = BLOCK_BYTES,
-		.f_blocks = total / copies,
-		.f_bfree = available / copies,
-		.f_bavail = room_for_data(fs, available, copies),
-		.f_files = fs->meta.volume.inodes + free_inodes,
-		.f_ffree = free_inodes,
-		.f_favail = free_inodes,
-		.f_namemax = NAME_BYTES_MAX,
-	};
 }
