@@ -5,5 +5,6 @@ sources += files(
   'policy.c',
   'queue.c',
   'standby.c',
+  'streams.c',
   'transfers.c',
 )

@@ -1,13 +1,12 @@
 #include "sched/policy.h"
 
 #include "sched/costs.h"
+#include "sched/streams.h"
 
 /* A turn is about twenty-five seeks long, so that streams lose some 4% of the platter's rate to each other. */
 static const nanos turn_revolutions = 24;
 /* A stream that nobody waits for is passed over for at most this long. */
 static const nanos stream_deadline = 2000 * MILLISECOND;
-/* A sweep of writes takes in new requests for this long. */
-static const nanos sweep_admission = 500 * MILLISECOND;
 /* How long the disk is kept free for a synchronous reader's next request. */
 static const nanos anticipation_timeout = 3 * MILLISECOND;
 
@@ -41,23 +40,8 @@ enum { PAUSES_PACED = 8, PAUSE_DECAY = 12 };
 enum { STREAM_WRITES_MAX = 3 };
 
 /* Each class has its own part of an SSD's queue. The long slices together keep a SATA link busy for 4 ms. */
-enum { SSD_SLICE_BLOCKS = 64, SSD_LONG_DEPTH = 8, SSD_IDLE_DEPTH = 4 };
+enum { SSD_LONG_DEPTH = 8, SSD_IDLE_DEPTH = 4 };
 enum { SSD_SHORT_DEPTH = DISK_DEPTH - SSD_LONG_DEPTH - SSD_IDLE_DEPTH };
-
-/* The requests of one file or group in one direction, by address. It exists while it has work or the turn. */
-struct stream {
-	struct map_node node;
-	struct link turn;
-	enum queue_class class;
-	enum disk_op op;
-	struct map requests;
-	unsigned awaited;  /* how many of its requests have a waiter */
-	uint64_t position; /* the block after its last slice */
-	uint64_t sweep;	   /* of writes: the number of the pass over the disk that it is in */
-	nanos sweep_began;
-	nanos waiting_since;
-	bool synchronous; /* its last request had a waiter, and nothing was queued behind it */
-};
 
 void sched_init(struct sched *sched, const struct sched_settings *settings, const struct disk *disk)
 {
@@ -71,21 +55,6 @@ void sched_init(struct sched *sched, const struct sched_settings *settings, cons
 		.anticipation_score = ANTICIPATION_SCORE_MAX / 2,
 	};
 	model_init(&sched->model, &(struct calibration){0}, disk->blocks);
-}
-
-/* A slice takes about half a revolution. A short request may wait for one, which is little beside its own seek. */
-uint32_t sched_slice_blocks(const struct sched *sched)
-{
-	uint64_t bytes = sched->settings->slice_bytes;
-	if (!bytes && sched->model.solid_state)
-		return MIN(SSD_SLICE_BLOCKS, sched->command_blocks_max);
-	if (!bytes && sched->model.stream_factor < 0.4)
-		return sched->command_blocks_max;
-	if (!bytes) {
-		double rate = model_rate(&sched->model, sched->head);
-		bytes = round_up((uint64_t)(rate * sched->model.spec.revolution / 2), 128 * KIB);
-	}
-	return (uint32_t)CLAMP(BLOCKS_IN(bytes), 1, sched->command_blocks_max);
 }
 
 bool sched_contended(const struct sched *sched, nanos now)
@@ -120,12 +89,6 @@ static struct stream *stream_get(struct sched *sched, const struct request *requ
 		spell_begin(&sched->idle_spell, now);
 	list_append(&sched->turns[stream->class], &stream->turn);
 	return stream;
-}
-
-static void stream_free(struct sched *sched, struct stream *stream)
-{
-	map_remove(&sched->streams, &stream->node);
-	free(stream);
 }
 
 static void turn_end(struct sched *sched, nanos now)
@@ -166,21 +129,6 @@ static void record_short_arrival(struct sched *sched, nanos now)
 		sched->pacing_until = now + CLAMP(PAUSES_PACED * sched->short_pause, pacing_after, pacing_linger);
 }
 
-static struct key sweep_key(uint64_t sweep, uint64_t block, uint64_t serial)
-{
-	return (struct key){sweep * 2 * DEVICE_BLOCKS_MAX + block, serial};
-}
-
-/* Writes that keep arriving ahead of the head would starve those behind it, so late ones wait for the next sweep. */
-static struct key request_key(struct sched *sched, const struct stream *stream, const struct request *request,
-			      nanos now)
-{
-	uint64_t end = request->block + request->blocks;
-	bool late =
-		stream->op == DISK_WRITE && (end <= stream->position || now - stream->sweep_began > sweep_admission);
-	return sweep_key(stream->sweep + late, end, sched->serial++);
-}
-
 void sched_add(struct sched *sched, struct request *request, nanos now)
 {
 	request->queued = true;
@@ -195,34 +143,7 @@ void sched_add(struct sched *sched, struct request *request, nanos now)
 	struct stream *stream = stream_get(sched, request, now);
 	if (stream == sched->current && sched->anticipating_until)
 		score_anticipation(sched, true);
-	request->queued_in = stream;
-	stream->awaited += request->awaited;
-	map_insert(&stream->requests, &request->node, request_key(sched, stream, request, now));
-}
-
-void sched_remove(struct sched *sched, struct request *request)
-{
-	struct stream *stream = request->queued_in;
-	request->queued = false;
-	request->queued_in = NULL;
-	if (!stream) {
-		list_remove(&sched->shorts, &request->link);
-		return;
-	}
-	map_remove(&stream->requests, &request->node);
-	stream->awaited -= request->awaited;
-	stream->synchronous = request->awaited && !stream->requests.count && stream->op == DISK_READ;
-	if (!stream->requests.count && stream != sched->current) {
-		list_remove(&sched->turns[stream->class], &stream->turn);
-		stream_free(sched, stream);
-	}
-}
-
-static struct request *request_after(const struct stream *stream, uint64_t block)
-{
-	struct map_node *node = map_ceiling(&stream->requests, sweep_key(stream->sweep, block + 1, 0));
-	return node && key_before(node->key, sweep_key(stream->sweep + 1, 0, 0)) ? HOLDER(node, struct request, node)
-										 : NULL;
+	stream_insert(sched, stream, request, now);
 }
 
 static void change_class(struct sched *sched, struct request *request, enum queue_class class, bool awaited, nanos now)
@@ -241,7 +162,7 @@ static void promote_those_before(struct sched *sched, struct request *request, n
 {
 	uint64_t from = request->block - MIN(request->block, costs_of(&sched->model).turn_blocks);
 	from = sched->head <= request->block ? MAX(from, sched->head) : from;
-	for (struct request *other; (other = request_after(request->queued_in, from)) && other != request;)
+	for (struct request *other; (other = stream_request_after(request->queued_in, from)) && other != request;)
 		change_class(sched, other, QUEUE_SHORT, false, now);
 }
 
@@ -259,77 +180,7 @@ void sched_promote(struct sched *sched, struct request *request, enum queue_clas
 	}
 }
 
-/* Slices */
-
-static uint64_t next_block(const struct request *request)
-{
-	return request->block + request->dispatched;
-}
-
-static void slice_begin(struct slice *slice, const struct request *request, enum queue_class class)
-{
-	slice->op = request->op;
-	slice->class = class;
-	slice->block = next_block(request);
-	slice->blocks = 0;
-	slice->part_count = 0;
-}
-
-/* Adds as much of the request as fits, if it starts where the slice ends. */
-static bool slice_append(struct sched *sched, struct slice *slice, struct request *request, uint32_t limit)
-{
-	if (slice->part_count && (!request || request->op != slice->op || request->op == DISK_FLUSH ||
-				  next_block(request) != slice->block + slice->blocks || slice->blocks == limit ||
-				  slice->part_count == COUNT_OF(slice->parts)))
-		return false;
-	uint32_t blocks = MIN(request->blocks - request->dispatched, limit - slice->blocks);
-	slice->parts[slice->part_count++] = (struct slice_part){request, request->dispatched, blocks};
-	slice->blocks += blocks;
-	request->dispatched += blocks;
-	if (request->dispatched == request->blocks)
-		sched_remove(sched, request);
-	return true;
-}
-
-static struct request *first_short(const struct sched *sched)
-{
-	return HOLDER(sched->shorts.first, struct request, link);
-}
-
-static void slice_from_shorts(struct sched *sched, struct slice *slice)
-{
-	struct request *request = first_short(sched);
-	slice_begin(slice, request, QUEUE_SHORT);
-	while (slice_append(sched, slice, request, sched->command_blocks_max))
-		request = first_short(sched);
-}
-
-/* A RAID must read the rest of a stripe that is written in part, so a write ends where a stripe does. */
-static uint32_t slice_limit(const struct sched *sched, const struct request *request)
-{
-	uint32_t limit = sched_slice_blocks(sched), stripe = sched->optimal_blocks;
-	if (request->op != DISK_WRITE || !stripe || sched->settings->slice_bytes)
-		return limit;
-	uint32_t whole =
-		(uint32_t)MIN(round_up(limit, stripe), MAX(round_down(sched->command_blocks_max, stripe), stripe));
-	return MIN(whole - (uint32_t)(next_block(request) % stripe), sched->command_blocks_max);
-}
-
-/* A stream sweeps upwards, and starts over at its lowest request. */
-static void slice_from_stream(struct sched *sched, struct slice *slice, struct stream *stream, nanos now)
-{
-	struct request *request = request_after(stream, stream->position);
-	if (!request && stream->op == DISK_WRITE) {
-		stream->sweep++;
-		stream->sweep_began = now;
-	}
-	request = request ? request : request_after(stream, 0);
-	uint32_t limit = slice_limit(sched, request);
-	slice_begin(slice, request, stream->class);
-	while (slice_append(sched, slice, request, limit))
-		request = request_after(stream, slice->block + slice->blocks);
-	stream->position = slice->block + slice->blocks;
-}
+/* Dispatching */
 
 static unsigned commands_in_flight(const struct sched *sched)
 {

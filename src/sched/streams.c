@@ -1,0 +1,146 @@
+#include "sched/streams.h"
+
+/* A sweep of writes takes in new requests for this long. */
+static const nanos sweep_admission = 500 * MILLISECOND;
+
+enum { SSD_SLICE_BLOCKS = 64 };
+
+void stream_free(struct sched *sched, struct stream *stream)
+{
+	map_remove(&sched->streams, &stream->node);
+	free(stream);
+}
+
+static struct key sweep_key(uint64_t sweep, uint64_t block, uint64_t serial)
+{
+	return (struct key){sweep * 2 * DEVICE_BLOCKS_MAX + block, serial};
+}
+
+/* Writes that keep arriving ahead of the head would starve those behind it, so late ones wait for the next sweep. */
+static struct key request_key(struct sched *sched, const struct stream *stream, const struct request *request,
+			      nanos now)
+{
+	uint64_t end = request->block + request->blocks;
+	bool late =
+		stream->op == DISK_WRITE && (end <= stream->position || now - stream->sweep_began > sweep_admission);
+	return sweep_key(stream->sweep + late, end, sched->serial++);
+}
+
+void stream_insert(struct sched *sched, struct stream *stream, struct request *request, nanos now)
+{
+	request->queued_in = stream;
+	stream->awaited += request->awaited;
+	map_insert(&stream->requests, &request->node, request_key(sched, stream, request, now));
+}
+
+void sched_remove(struct sched *sched, struct request *request)
+{
+	struct stream *stream = request->queued_in;
+	request->queued = false;
+	request->queued_in = NULL;
+	if (!stream) {
+		list_remove(&sched->shorts, &request->link);
+		return;
+	}
+	map_remove(&stream->requests, &request->node);
+	stream->awaited -= request->awaited;
+	stream->synchronous = request->awaited && !stream->requests.count && stream->op == DISK_READ;
+	if (!stream->requests.count && stream != sched->current) {
+		list_remove(&sched->turns[stream->class], &stream->turn);
+		stream_free(sched, stream);
+	}
+}
+
+struct request *stream_request_after(const struct stream *stream, uint64_t block)
+{
+	struct map_node *node = map_ceiling(&stream->requests, sweep_key(stream->sweep, block + 1, 0));
+	return node && key_before(node->key, sweep_key(stream->sweep + 1, 0, 0)) ? HOLDER(node, struct request, node)
+										 : NULL;
+}
+
+/* Slices */
+
+/* A slice takes about half a revolution. A short request may wait for one, which is little beside its own seek. */
+uint32_t sched_slice_blocks(const struct sched *sched)
+{
+	uint64_t bytes = sched->settings->slice_bytes;
+	if (!bytes && sched->model.solid_state)
+		return MIN(SSD_SLICE_BLOCKS, sched->command_blocks_max);
+	if (!bytes && sched->model.stream_factor < 0.4)
+		return sched->command_blocks_max;
+	if (!bytes) {
+		double rate = model_rate(&sched->model, sched->head);
+		bytes = round_up((uint64_t)(rate * sched->model.spec.revolution / 2), 128 * KIB);
+	}
+	return (uint32_t)CLAMP(BLOCKS_IN(bytes), 1, sched->command_blocks_max);
+}
+
+static uint64_t next_block(const struct request *request)
+{
+	return request->block + request->dispatched;
+}
+
+static void slice_begin(struct slice *slice, const struct request *request, enum queue_class class)
+{
+	slice->op = request->op;
+	slice->class = class;
+	slice->block = next_block(request);
+	slice->blocks = 0;
+	slice->part_count = 0;
+}
+
+/* Adds as much of the request as fits, if it starts where the slice ends. */
+static bool slice_append(struct sched *sched, struct slice *slice, struct request *request, uint32_t limit)
+{
+	if (slice->part_count && (!request || request->op != slice->op || request->op == DISK_FLUSH ||
+				  next_block(request) != slice->block + slice->blocks || slice->blocks == limit ||
+				  slice->part_count == COUNT_OF(slice->parts)))
+		return false;
+	uint32_t blocks = MIN(request->blocks - request->dispatched, limit - slice->blocks);
+	slice->parts[slice->part_count++] = (struct slice_part){request, request->dispatched, blocks};
+	slice->blocks += blocks;
+	request->dispatched += blocks;
+	if (request->dispatched == request->blocks)
+		sched_remove(sched, request);
+	return true;
+}
+
+static struct request *first_short(const struct sched *sched)
+{
+	return HOLDER(sched->shorts.first, struct request, link);
+}
+
+void slice_from_shorts(struct sched *sched, struct slice *slice)
+{
+	struct request *request = first_short(sched);
+	slice_begin(slice, request, QUEUE_SHORT);
+	while (slice_append(sched, slice, request, sched->command_blocks_max))
+		request = first_short(sched);
+}
+
+/* A RAID must read the rest of a stripe that is written in part, so a write ends where a stripe does. */
+static uint32_t slice_limit(const struct sched *sched, const struct request *request)
+{
+	uint32_t limit = sched_slice_blocks(sched), stripe = sched->optimal_blocks;
+	if (request->op != DISK_WRITE || !stripe || sched->settings->slice_bytes)
+		return limit;
+	uint32_t whole =
+		(uint32_t)MIN(round_up(limit, stripe), MAX(round_down(sched->command_blocks_max, stripe), stripe));
+	return MIN(whole - (uint32_t)(next_block(request) % stripe), sched->command_blocks_max);
+}
+
+/* A stream sweeps upwards, and starts over at its lowest request. */
+void slice_from_stream(struct sched *sched, struct slice *slice, struct stream *stream, nanos now)
+{
+	struct request *request = stream_request_after(stream, stream->position);
+	if (!request && stream->op == DISK_WRITE) {
+		stream->sweep++;
+		stream->sweep_began = now;
+	}
+	request = request ? request : stream_request_after(stream, 0);
+	uint32_t limit = slice_limit(sched, request);
+	slice_begin(slice, request, stream->class);
+	while (slice_append(sched, slice, request, limit))
+		request = stream_request_after(stream, slice->block + slice->blocks);
+	stream->position = slice->block + slice->blocks;
+}
