@@ -9,7 +9,9 @@
  */
 MUST_USE int size_parse(const char *text, uint64_t *bytes, struct error *error);
 
-/* A size, rounded up to a multiple of `unit`; a switch that is off is 0. 1 for that, 0 for "auto" or "on", or an error.
+/*
+ * A size, rounded up to a multiple of `unit`; a switch that is off counts as the size 0.
+ * Returns 1 for a size, 0 for "auto" or a switch that is on, or an error.
  */
 MUST_USE int size_or_auto_parse(const char *text, uint64_t unit, uint64_t *bytes, struct error *error);
 /* on, yes, true or 1; off, no, false, none or 0. */

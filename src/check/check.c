@@ -25,7 +25,8 @@ static int write_patch(struct store *store, const struct patch *patch)
 	return result;
 }
 
-/* The first checkpoint flushes the patches and takes in the repairs. A rewrite then drops what is left of the damage.
+/*
+ * The first checkpoint flushes the patches and takes in the repairs. A rewrite then drops what is left of the damage.
  */
 static int write_repairs(struct checker *checker)
 {

@@ -1,4 +1,4 @@
-/* What the parts of the file back end share: file.c opens and locks, file_io.c transfers, file_signature.c probes. */
+/* What file.c and the other parts of the file back end, file_*.c, share. */
 #pragma once
 
 #include "disk/file.h"

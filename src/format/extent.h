@@ -29,6 +29,6 @@ struct extent extent_slice(const struct extent *extent, uint64_t first, uint64_t
 /* Extends `extent` by `next` if one record can describe both. */
 bool extent_join(struct extent *extent, const struct extent *next);
 
-/* Runs `body` with `index` and `run` set for each piece that is contiguous on the disk. */
+/* Runs the statement that follows with `index` and `run` set for each piece that is contiguous on the disk. */
 #define EXTENT_EACH_RUN(extent, index, run) \
 	for (uint32_t index = 0, run; index < (extent)->length && (run = extent_run(extent, index), true); index += run)

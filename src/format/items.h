@@ -28,7 +28,7 @@ enum item_type {
 	ITEM_NAME = 0x15,     /* directory  name_offset()               name_record */
 	ITEM_LOST = 0x16,     /* inode      its last logical block      lost_record */
 	ITEM_GROUP = 0x20,    /* group      0                           group_record */
-	ITEM_COLUMN = 0x21,   /* group      column                        column_record */
+	ITEM_COLUMN = 0x21,   /* group      column                      column_record */
 	ITEM_BAND = 0x22,     /* group      band_offset()               band_record */
 	ITEM_INLINE = 0x30,   /* inode      byte offset of the piece    up to INLINE_PIECE bytes of file data */
 	ITEM_OWNER = 0x40,    /* 0          address of its first block  owner_record */
@@ -80,7 +80,7 @@ enum {
 
 #define SPARE_MAP (1U << SPARE_COPY)
 
-/* Runs `body` with `copy` set to each map that has its bit in `maps`. */
+/* Runs the statement that follows with `copy` set to each map that has its bit in `maps`. */
 #define EACH_COPY(copy, maps)                             \
 	for (unsigned copy = 0; copy < COPY_MAPS; copy++) \
 		if (!((maps) >> copy & 1)) {              \
@@ -202,7 +202,7 @@ struct xattr_record {
 };
 
 /*
- * A stripe group is a placement hint and owns no blocks. Column s belongs to lane s % lanes, and each lane is on one
+ * A stripe group is a placement hint and owns no blocks. Column c belongs to lane c % lanes, and each lane is on one
  * device. A lane is a virtual file in which its members take turns, a unit each; bands say where that should lie.
  */
 struct group_record {

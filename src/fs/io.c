@@ -132,8 +132,10 @@ int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size)
 		result = resize_truncate(&fs->writer, inode, size);
 	while (fs_make_room(fs, result, &attempt));
 	spares_offer(&fs->writer, inode);
-	/* A member that is written anew, as by cp, needs its place in the rows, which is free only once this is
-	 * durable. */
+	/*
+	 * A member that is written anew, as by cp, needs its place in the rows, which is free only once this is
+	 * durable.
+	 */
 	bool left_rows = result == 0 && inode->record.group && inode->record.blocks < blocks;
 	return left_rows ? store_sync(&fs->store, fs->store.committed) : result;
 }

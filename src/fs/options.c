@@ -82,7 +82,8 @@ static int apply(const struct mount_option *option, struct mount_options *option
 	return option->set(option, options, value, error);
 }
 
-/* As in fstab, double quotes protect a comma. So do digits around it: cache=1,5G is one mistake, and not two options.
+/*
+ * As in fstab, double quotes protect a comma. So do digits around it: cache=1,5G is one mistake, and not two options.
  */
 char *option_list_next(char **list)
 {

@@ -5,7 +5,8 @@
 /* About what a small file takes in the tree, with room for its successor. */
 enum { INODE_COST_BYTES = 2048 };
 
-/* What one disk has beyond the others takes no data with several copies, and the metadata may all lie on those others.
+/*
+ * What one disk has beyond the others takes no data with several copies, and the metadata may all lie on those others.
  */
 static uint64_t room_for_data(struct fs *fs, uint64_t free_blocks, unsigned copies)
 {

@@ -172,7 +172,8 @@ static struct fuse_init_out init_reply(struct server *server, const struct fuse_
 	};
 }
 
-/* The second word of flags follows the first in the request, and lies in what older headers leave unused in the reply.
+/*
+ * The second word of flags follows the first in the request, and lies in what older headers leave unused in the reply.
  */
 static void ask_for_idmap(const struct fuse_init_in *offer, struct fuse_init_out *answer)
 {

@@ -1,5 +1,7 @@
-/* A task that gives the metadata a new mirror, if it lacks one: at the start, after a failure, on demand, or when it
- * outgrows an SSD. */
+/*
+ * A task that gives the metadata the mirrors that it wants: at the start, when the members or that number have changed,
+ * and when it outgrows an SSD.
+ */
 #pragma once
 
 #include "fs/fs.h"

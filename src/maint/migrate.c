@@ -211,7 +211,8 @@ static int end_removal_pass(struct migration *job, struct error *error)
 	return 0;
 }
 
-/* A mirror with no heir leaves only the other, which nothing may have read yet. That is healed while it can be.
+/*
+ * A mirror with no heir leaves only the other, which nothing may have read yet. That is healed while it can be.
  */
 static int check_other_mirror(struct migration *job, struct error *error)
 {

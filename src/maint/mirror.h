@@ -11,5 +11,5 @@
 /* Makes `device` a mirror, in place of `leaving` unless that is ANY_DEVICE. -ENOSPC if it lacks room. */
 MUST_USE int mirror_take_over(struct fs *fs, unsigned device, unsigned leaving);
 MUST_USE int mirror_drop(struct fs *fs, unsigned device); /* unless no other works by then */
-/* Gives a lone mirror its duplicate of the tree, unless it has one. The caller holds the same. */
+/* Gives a lone mirror its duplicate of the tree, unless it has one. */
 MUST_USE int mirror_duplicate(struct fs *fs);

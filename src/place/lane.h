@@ -9,7 +9,8 @@ struct lane {
 };
 
 struct lane lane_of(const struct group_record *group, unsigned column);
-/* Each copy has lanes of its own, on the devices that follow. Those need not be apart, so placement may choose others.
+/*
+ * Each copy has lanes of its own, on the devices that follow. Those need not be apart, so placement may choose others.
  */
 struct lane lane_of_copy(const struct group_record *group, unsigned column, unsigned copy);
 

@@ -73,8 +73,10 @@ static bool has_room(const struct rebalance *rebalance, unsigned device, uint64_
 	       !(rebalance->avoid >> device & 1) && space_device_free(rebalance->placer->space, device) >= blocks;
 }
 
-/* Whether the move would leave the two devices closer to their shares, the target not overfull, and the source not
- * bare. */
+/*
+ * Whether the move would leave the two devices closer to their shares, the target not overfull, and the source not
+ * bare.
+ */
 static bool evens_out(const struct rebalance *rebalance, unsigned target, uint64_t blocks)
 {
 	int64_t tolerance = (int64_t)(rebalance->placer->space->devices[target].usable / TOLERATED_SHARE);
@@ -162,7 +164,8 @@ int rebalance_file(struct rebalance *rebalance, const struct inode *inode, unsig
 	result = result ? result : avoid_other_copies(rebalance, inode, copy, 0, END_OF_FILE);
 	uint64_t moving = blocks[rebalance->source];
 	unsigned target = result || !moving ? ANY_DEVICE : choose_target(rebalance, inode, copy, blocks);
-	/* The others are spread over every disk with room. What this target cannot take finds another in the next pass.
+	/*
+	 * The others are spread over every disk with room. What this target cannot take finds another in the next pass.
 	 */
 	if (!result && moving && target == ANY_DEVICE && rebalance->removing &&
 	    !(result = avoid_other_copies(rebalance, inode, copy, first, first + 1)))

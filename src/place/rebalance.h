@@ -10,12 +10,11 @@ struct rebalance {
 	unsigned source;	      /* that files are taken from */
 	uint64_t avoid;		      /* the devices that the copy being decided on must keep off */
 	int64_t surplus[DEVICES_MAX]; /* blocks above the device's fair share, counting moves as done */
-	int64_t least[DEVICES_MAX];   /* the surplus at half of that share, below which a device would invite files back
-				       */
+	int64_t least[DEVICES_MAX];   /* the surplus at half of that share: with less it would invite files back */
 	bool gives[DEVICES_MAX]; /* it was overfull at the start. It takes no file, and only such a device gives any */
 };
 
-void rebalance_measure(struct rebalance *rebalance); /* sets `surplus` and `gives` */
+void rebalance_measure(struct rebalance *rebalance); /* sets `surplus`, `least` and `gives` */
 bool rebalance_is_overfull(const struct rebalance *rebalance, unsigned device);
 
 /* Fills in the request for that copy's blocks on the source. -ENOENT if they stay. May sleep. */

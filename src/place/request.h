@@ -18,7 +18,8 @@ static inline bool place_expects_growth(const struct place_hints *hints)
 }
 
 enum place_purpose {
-	/* Blocks for a file, which the caller has reserved. They come held: at least one, for the front of the range.
+	/*
+	 * Blocks for a file, which the caller has reserved. They come held: at least one, for the front of the range.
 	 */
 	PLACE_WRITEBACK,
 	PLACE_PREALLOCATION, /* the range is all that the file is going to get */

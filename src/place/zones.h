@@ -6,7 +6,8 @@
 
 #include "place/request.h"
 
-/* place() for the duplicate of the zone at that block: as far in as it can be, and well away from it if there is room.
+/*
+ * place() for the duplicate of the zone at that block: as far in as it can be, and well away from it if there is room.
  */
 MUST_USE int zones_place_duplicate(struct placer *placer, struct place_request *request, uint64_t original,
 				   struct extent *extent);

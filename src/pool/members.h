@@ -1,6 +1,6 @@
 /*
- * Changing the members and mirrors. No change lasts until a checkpoint has recorded it, so only the store calls the
- * functions that make one.
+ * Changing the members and mirrors. No change lasts until a checkpoint has recorded it, so whoever makes one holds the
+ * store's `checkpointing` gate, and writes a checkpoint before leaving it.
  */
 #pragma once
 
@@ -27,7 +27,8 @@ void pool_set_draining(struct pool *pool, unsigned device, bool draining);
 
 /* Writes the member's labels with a new size, and then records that. */
 MUST_USE int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks);
-/* Gives every present member sound labels of this version. That comes before anything else of this version is written.
+/*
+ * Gives every present member sound labels of this version. That comes before anything else of this version is written.
  */
 MUST_USE int pool_upgrade_labels(struct pool *pool);
 /* Writes every present member's labels with that name for the volume. A power cut may leave some with the old one. */

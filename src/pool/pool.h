@@ -4,7 +4,7 @@
  * One that fails stays present, so that pointers to its queue stay good, but that refuses every request.
  *
  * The pool says what the members are now; each checkpoint takes a snapshot of that. Other folders ask through the
- * functions here, which never sleep, and change members and mirrors through store/members.h.
+ * functions here, which never sleep, and make changes through store/members.h or pool/members.h.
  */
 #pragma once
 
@@ -83,14 +83,13 @@ bool pool_member_works(const struct pool *pool, unsigned device);     /* active 
 bool pool_member_is_absent(const struct pool *pool, unsigned device); /* missing or failed, and not given up */
 /* It works and, as far as is known, does not sleep: a request to it costs no spin-up. It takes any number. */
 bool pool_member_awake(const struct pool *pool, unsigned device);
-bool pool_is_ssd(const struct pool *pool, unsigned device); /* by the class that it joined with; any number */
-unsigned pool_first_hard_disk(const struct pool *pool);	    /* that is present, or else 0: it stands for them all */
-uint64_t pool_awake_devices(const struct pool *pool);	    /* a bit for each such member */
+uint64_t pool_awake_devices(const struct pool *pool);		   /* a bit for each such member */
 bool pool_member_sleeps(const struct pool *pool, unsigned device); /* it works, and is not awake */
+bool pool_is_ssd(const struct pool *pool, unsigned device);	   /* by the class that it joined with; any number */
+unsigned pool_first_hard_disk(const struct pool *pool); /* that is present, or else 0: it stands for them all */
 const struct member_record *pool_member_record(const struct pool *pool, unsigned device);
 enum member_state pool_device_state(const struct pool *pool, unsigned device);
-uint64_t pool_device_blocks(const struct pool *pool,
-			    unsigned device); /* that the volume uses; the disk may have more */
+uint64_t pool_device_blocks(const struct pool *pool, unsigned device); /* in use; the disk may have more */
 const uint8_t *pool_device_uuid(const struct pool *pool, unsigned device);
 const struct label *pool_device_label(const struct pool *pool, unsigned device); /* of a present member */
 /* A bit for each member on the same physical disk, itself included. One that is not present shares with none. */

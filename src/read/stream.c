@@ -143,7 +143,8 @@ static struct refill size_refill(struct read_stream *stream, uint64_t limit, con
 	if (!stream->first_stop && share.blocks < refill_blocks_max(costs, false) && !stream->backward &&
 	    limit > costs.seek_blocks) {
 		uint64_t rank = census->staggered++ % share.streams + 1;
-		/* A reader of all of them can only begin when the last has its first refill, so that is not the whole.
+		/*
+		 * A reader of all of them can only begin when the last has its first refill, so that is not the whole.
 		 */
 		uint64_t rest = stream->in_turn ? MAX(outlook->end - stream->next, YOUNG_SEEKS * costs.seek_blocks)
 						: UINT64_MAX;

@@ -60,7 +60,8 @@ static double gap_of(const struct stride *stride)
 	return fabs(distance_of(stride)) - (double)stride->run_blocks;
 }
 
-/* Fetching runs together saves seeks only if they are close, and only for a reader that would not find the head near.
+/*
+ * Fetching runs together saves seeks only if they are close, and only for a reader that would not find the head near.
  */
 double stride_stake(const struct stride *stride, struct costs costs, bool shares_disk)
 {

@@ -42,7 +42,8 @@ void window_extend(struct readahead *readahead, struct file *file, struct read_s
 	uint64_t first = stream_fetched_end(stream);
 	if (first >= end)
 		return;
-	/* The scheduler sweeps upwards, so a refill that lies below the one before has to wait for a turn of its own.
+	/*
+	 * The scheduler sweeps upwards, so a refill that lies below the one before has to wait for a turn of its own.
 	 */
 	if (stream->backward)
 		stream->id = window_new_id(readahead, file->inode);

@@ -76,8 +76,10 @@ void queue_submit(struct queue *queue, struct request *request)
 	request->counted_as = request->class;
 	queue->stats.classes[request->class].depth++;
 	sched_add(&queue->sched, request, now);
-	/* With a command in flight the dispatcher comes back by itself, and only a short request, or an SSD's, cannot
-	 * wait for that. */
+	/*
+	 * With a command in flight the dispatcher comes back by itself, and only a short request, or an SSD's, cannot
+	 * wait for that.
+	 */
 	if (!queue->interrupted && (!queue->in_flight || !request->queued_in || queue->sched.model.solid_state)) {
 		queue->interrupted = true;
 		queue->disk->interrupt(queue->disk);

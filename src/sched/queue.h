@@ -60,8 +60,10 @@ struct queue {
 	struct waitq discarded;
 	bool dead;
 	struct member_errors *errors; /* if set, counts the commands that fail */
-	/* If set, the disk is probed after a failed command, and this is called if it does not answer. It must not
-	 * sleep. */
+	/*
+	 * If set, the disk is probed after a failed command, and this is called if it does not answer. It must not
+	 * sleep.
+	 */
 	void (*silent)(struct queue *);
 	void *owner;
 	uint8_t *probed; /* a block to read into */

@@ -129,7 +129,8 @@ int store_format(struct runtime *runtime, struct disk **disks, unsigned count, c
 	}
 	pool_choose_mirrors(pool, settings->copies);
 	plan_first_zone(store, total);
-	/* An earlier volume with the same UUID may have left later checkpoints. Writing ours shows if the disk fails.
+	/*
+	 * An earlier volume with the same UUID may have left later checkpoints. Writing ours shows if the disk fails.
 	 */
 	for (unsigned device = 0; device < count && !memcmp(settings->volume, pool_uuid(pool), UUID_BYTES); device++)
 		pool_erase_slots(pool, device);

@@ -1,7 +1,7 @@
 /*
  * Merges a sorted table of changes into the tree. Each run of neighbouring nodes that changes is poured into one list
  * of items, which is packed evenly into new nodes. A run too small to half fill a node takes in a neighbour, so nodes
- * stay two fifths full or more: store_nodes_needed relies on that.
+ * stay two fifths full or more: budget.c relies on that.
  */
 #include "base/bitmap.h"
 #include "pool/bad.h"

@@ -83,7 +83,8 @@ struct format_settings {
 	bool calibrate;
 };
 
-/* Writes an empty store, with metadata on the disks that suit it best, or else the first. The disks stay the caller's.
+/*
+ * Writes an empty store, with metadata on the disks that suit it best, or else the first. The disks stay the caller's.
  */
 MUST_USE int store_format(struct runtime *runtime, struct disk **disks, unsigned count,
 			  const struct format_settings *settings, struct error *error);

@@ -1,5 +1,5 @@
 /*
- * The zones that hold the tree's nodes, with the copies that tree.h counts. The store keeps their list; space/ finds
+ * The zones that hold the tree's nodes, with the copies that tree.h counts. The store keeps their list; place/ finds
  * the blocks for them. Whoever changes them holds `checkpointing`.
  */
 #pragma once
