@@ -193,7 +193,7 @@ and none that the volume has packed for a program that reads them.
 	*stripe_unit*, which are null unless it is striped. With *--verbose* it has
 	*runs*, by copy and in file order, each with *copy*, *device*, *logical*,
 	*physical* and *length*. The file's own *copy* says which one its figures are
-	of, counting from 0.
+	of, counting from 0. Runs of copy 3 are the spare on an SSD.
 
 	*total* has the sums, *files* and *files_needing_defrag*. A device has
 	*device*, *name*, *size*, *free*, *free_runs*, *largest_free_run* and

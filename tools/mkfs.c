@@ -286,7 +286,7 @@ static void print_roles(const struct job *job)
 		char *name = name_escape(job->paths[index]);
 		printf("  %s: %s\n", name,
 		       !job->ssds[index]    ? "a hard disk, for file data"
-		       : has_hard_disk(job) ? "an SSD, for metadata and pinned files"
+		       : has_hard_disk(job) ? "an SSD, for metadata and a spare copy of small files"
 					    : "an SSD, for file data too, since there is no hard disk");
 		free(name);
 	}

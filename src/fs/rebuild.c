@@ -74,18 +74,19 @@ static int rebuild_copy(struct rebuild *rebuild, struct inode *inode, unsigned c
 /* A second copy must know where the first lies, so it waits for the pass after some of that is published. */
 int rebuild_file(struct rebuild *rebuild, struct inode *inode)
 {
-	struct place_hints hints = {0};
+	/* Writeback may be placing the same copy, and has to find it on the same disk. */
+	struct file *file = writer_file_get(&rebuild->fs->writer, inode);
+	struct place_hints *hints = &file->writes->hints;
 	int result = 0;
 	bool begun = false;
 	EACH_COPY (copy, policy_maps(&inode->record.policy)) {
-		if (result || inode->record.copy_blocks[copy] == inode->record.blocks)
+		if (result || begun || inode->record.copy_blocks[copy] == inode->record.blocks)
 			continue;
-		if (begun)
-			return 0;
 		bool is_new = !inode->record.copy_blocks[copy];
-		result = rebuild_copy(rebuild, inode, copy, &hints);
-		begun = is_new && hints.marks[copy].next;
+		result = rebuild_copy(rebuild, inode, copy, hints);
+		begun = is_new && hints->marks[copy].next;
 	}
+	file_put(&rebuild->fs->cache, file);
 	return result;
 }
 

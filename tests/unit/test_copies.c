@@ -70,6 +70,27 @@ TEST_EACH(each_copy_lies_whole_on_a_disk_of_its_own, 3)
 	pool_stop(machine);
 }
 
+/* The copier has chosen a disk for the front, and published nothing, when writeback places the tail. */
+TEST(a_copy_that_the_copier_and_writeback_begin_together_lies_on_one_disk)
+{
+	struct machine *machine =
+		machine_start((struct plan){.disks = 3, .drive = "desktop", .cache_bytes = 128 * MIB});
+	struct inode *inode = file_open(machine, "file");
+	pattern_write(machine, inode, 1, 0, 40 * MIB);
+	EXPECT_OK(fs_sync(machine->fs));
+	fs_drop_cache(machine->fs);
+	set_copies(machine, "file", 2);
+	while (!machine->fs->copier.working)
+		runtime_pause(machine->runtime, MILLISECOND);
+	pattern_write(machine, inode, 1, 40 * MIB, 24 * MIB);
+	EXPECT(!inode->record.copy_blocks[1]);
+	EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
+	file_close(machine, inode);
+	expect_protected(machine);
+	EXPECT_EQUAL(__builtin_popcount(copy_devices(machine, "file", 1)), 1);
+	pool_stop(machine);
+}
+
 TEST(partitions_of_one_disk_hold_one_copy_and_count_as_one)
 {
 	struct machine *machine = machine_create((struct plan){.disks = 3, .copies = 2, .disk_bytes = DISK_BYTES});

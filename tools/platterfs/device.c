@@ -163,8 +163,8 @@ static const char *role_of(const json_t *device)
 	if (field_true(device, "data"))
 		return "an SSD, and holds file data";
 	return field_true(device, "metadata")
-		       ? "an SSD, for metadata and pinned files"
-		       : "an SSD, for pinned files: the metadata has SSDs enough, or does not fit";
+		       ? "an SSD, for metadata and a spare copy of small files"
+		       : "an SSD, for a spare copy of small files: the metadata has SSDs enough, or does not fit";
 }
 
 /* Returns its number, or -1 after it has complained. */
