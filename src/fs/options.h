@@ -1,4 +1,4 @@
-/* Mount options: one table for parsing, help, and `platterfs tune`. */
+/* Mount options: one table, in option_table.c, for parsing, help, and `platterfs tune`. */
 #pragma once
 
 #include "fs/fs.h"

@@ -1,6 +1,6 @@
 /*
- * Changing the members and mirrors. No change lasts until a checkpoint has recorded it, so whoever makes one holds the
- * store's `checkpointing` gate, and writes a checkpoint before leaving it.
+ * Changing the members and mirrors. No change lasts until a checkpoint has recorded it, so on a mounted volume whoever
+ * makes one holds the store's `checkpointing` gate, and writes a checkpoint before leaving it.
  */
 #pragma once
 

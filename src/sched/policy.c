@@ -39,7 +39,7 @@ enum { PAUSES_PACED = 8, PAUSE_DECAY = 12 };
 
 enum { STREAM_WRITES_MAX = 3 };
 
-/* Each class has its own part of an SSD's queue. The long slices together keep a SATA link busy for 4 ms. */
+/* Each class has its own part of an SSD's queue. */
 enum { SSD_LONG_DEPTH = 8, SSD_IDLE_DEPTH = 4 };
 enum { SSD_SHORT_DEPTH = DISK_DEPTH - SSD_LONG_DEPTH - SSD_IDLE_DEPTH };
 

@@ -3,6 +3,7 @@
 /* A sweep of writes takes in new requests for this long. */
 static const nanos sweep_admission = 500 * MILLISECOND;
 
+/* As many of these as policy.c lets go at once keep a SATA link busy for 4 ms. */
 enum { SSD_SLICE_BLOCKS = 64 };
 
 void stream_free(struct sched *sched, struct stream *stream)
