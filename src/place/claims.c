@@ -84,6 +84,12 @@ void claims_trim(struct placer *placer, uint64_t owner, uint64_t logical_end)
 		claim_shorten(placer, claim, (uint32_t)(logical_end - MIN(logical_end, claim->logical)));
 }
 
+void claims_trim_file(struct placer *placer, uint64_t inode, uint64_t logical_end)
+{
+	EACH_COPY (copy, ALL_MAPS)
+		claims_trim(placer, claim_owner(inode, copy), logical_end);
+}
+
 nanos claims_expire(struct placer *placer, nanos before)
 {
 	struct claim *oldest;

@@ -26,7 +26,8 @@ struct claim *claim_make(struct placer *placer, uint64_t owner, uint64_t logical
 struct claim *claim_find(struct placer *placer, uint64_t owner, uint64_t logical);
 /* How many blocks from `address` on are claimed by nobody but `owner`, which may be 0. */
 uint64_t claims_room_at(const struct placer *placer, uint64_t address, uint64_t owner);
-void claims_trim(struct placer *placer, uint64_t owner, uint64_t logical_end); /* 0 drops them all */
+void claims_trim(struct placer *placer, uint64_t owner, uint64_t logical_end);	    /* 0 drops them all */
+void claims_trim_file(struct placer *placer, uint64_t inode, uint64_t logical_end); /* of all its copies */
 void claims_set_for_job(struct placer *placer, uint64_t job, uint64_t address, uint64_t blocks);
 /* Drops the claims last used before then. Returns when the oldest of the rest was used, or NEVER. */
 nanos claims_expire(struct placer *placer, nanos before);

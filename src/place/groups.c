@@ -102,7 +102,7 @@ static void join(struct placer *placer, struct txn *txn, struct inode *inode, ui
 	inode->record.policy.layout = LAYOUT_STRIPED;
 	inode->record.policy.stripe_unit_blocks = group->unit_blocks;
 	group->width = MAX(group->width, group->members);
-	claims_trim(placer, inode->number, 0);
+	claims_trim_file(placer, inode->number, 0);
 	TXN_PUT(txn, item_key(ITEM_COLUMN, number, inode->record.column), column, &column);
 	TXN_PUT(txn, item_key(ITEM_GROUP, number, 0), group, group);
 	inode_save(meta, txn, inode);

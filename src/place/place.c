@@ -71,12 +71,6 @@ int place_home(struct placer *placer, const struct inode *inode, const struct pl
 	return !copy && inode->record.policy.has_device ? inode->record.policy.device : ANY_DEVICE;
 }
 
-static void trim_claims(struct placer *placer, uint64_t inode, uint64_t logical_end)
-{
-	EACH_COPY (copy, ALL_MAPS)
-		claims_trim(placer, claim_owner(inode, copy), logical_end);
-}
-
 void place_opened(struct place_hints *hints, const struct inode *inode)
 {
 	hints->writers++;
@@ -89,7 +83,7 @@ void place_closed(struct placer *placer, struct place_hints *hints, const struct
 	if (!--hints->writers && hints->marks[0].next)
 		siblings_note_size(placer, inode);
 	if (!place_expects_growth(hints) && !inode->record.policy.has_preallocation)
-		trim_claims(placer, inode->number, inode_size_blocks(inode));
+		claims_trim_file(placer, inode->number, inode_size_blocks(inode));
 }
 
 void place_blocks_removed(struct place_hints *hints)
@@ -99,7 +93,7 @@ void place_blocks_removed(struct place_hints *hints)
 
 void place_forget(struct placer *placer, uint64_t inode)
 {
-	trim_claims(placer, inode, 0);
+	claims_trim_file(placer, inode, 0);
 }
 
 nanos place_expire(struct placer *placer, nanos now)

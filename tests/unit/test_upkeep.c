@@ -245,19 +245,22 @@ TEST(each_copy_of_a_group_is_interleaved)
 TEST(compaction_joins_a_second_copy)
 {
 	struct machine *machine = start(2);
-	displace(machine, 1, device_of(machine, 1));
+	/* Compaction passes over small holes at the outer edge, so a large one has to come first. */
+	EXPECT_OK(path_rename(machine, "file", "first", 0));
 	file_make(machine, "gone", 2, 4 * FILE_BYTES);
 	EXPECT_OK(fs_sync(machine->fs));
-	file_make(machine, "kept", 2, FILE_BYTES);
+	file_make(machine, "file", 1, FILE_BYTES);
 	EXPECT_OK(fs_sync(machine->fs));
+	displace(machine, 1, device_of(machine, 1));
 	EXPECT_OK(path_remove(machine, "gone"));
+	EXPECT_EQUAL(survey_of(machine, "file", 1).fragments, 3);
 	struct compaction *job = compact_start(machine->fs, device_of(machine, 1));
 	int result;
 	while ((result = compact_step(job)) == 1)
 		continue;
 	EXPECT_OK(result);
 	compact_close(job);
-	EXPECT_BETWEEN(survey_of(machine, "file", 1).fragments, 1, 2);
+	EXPECT_EQUAL(survey_of(machine, "file", 1).fragments, 1);
 	finish(machine);
 }
 
