@@ -1,6 +1,7 @@
 #include "write/gather.h"
 
 #include "meta/lost.h"
+#include "meta/remap.h"
 #include "write/copies.h"
 #include "write/dirty.h"
 
@@ -43,13 +44,17 @@ static bool overwrites_pay(const struct writer *writer, const struct file *file)
 
 /*
  * The room that was reserved has gone with a member. What is in the log can wait for more. The rest of the run at
- * `first` is lost, and gives EIO.
+ * `first` is lost, and gives EIO. Only a hole can do that, so a spare with the old contents is unmapped.
  */
 static int give_up_run(struct writer *writer, struct file *file, uint64_t first, uint64_t *end)
 {
 	struct inode *inode = file->inode;
+	struct copies copies;
+	int result = copies_find(writer->meta, inode, first, *end, &copies);
+	if (result)
+		return result;
 	uint64_t stop = first;
-	while (stop < *end && (page_find(file, stop)->flags & (PAGE_RESERVED | PAGE_INLINED)) == PAGE_RESERVED)
+	while (stop < copies.end && (page_find(file, stop)->flags & (PAGE_RESERVED | PAGE_INLINED)) == PAGE_RESERVED)
 		stop++;
 	*end = MAX(stop, first + 1);
 	if (page_find(file, first)->flags & PAGE_UNLOGGED)
@@ -57,8 +62,12 @@ static int give_up_run(struct writer *writer, struct file *file, uint64_t first,
 	if (stop == first)
 		return 0;
 	struct txn txn = {0};
-	int result = lost_add(writer->meta, &txn, inode, first, stop, false);
+	struct remap remap = {.inode = inode, .first = first, .end = stop, .maps = copies.maps};
+	result = lost_add(writer->meta, &txn, inode, first, stop, false);
+	result = result ? result : sums_write(writer->meta, &txn, inode->number, first, stop - first, NULL);
+	result = result ? result : remap_prepare(writer->meta, &remap);
 	if (!result) {
+		remap_apply(writer->meta, &remap, &txn);
 		dirty_drop(writer, file, first, stop);
 		inode->record.size = MAX(inode->record.size, MIN(inode->size, stop * BLOCK_BYTES));
 		inode_commit(writer->meta, &txn, inode);
