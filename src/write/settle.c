@@ -113,11 +113,33 @@ static unsigned maps_with_sum(const uint32_t seen[COPY_MAPS], unsigned maps, uin
 	return maps;
 }
 
+/* An intent that had to stay may overlap a later one, and the block may hold what either says. */
+static unsigned maps_with_any_intent(struct writer *writer, struct open_intent *intent, uint32_t index,
+				     const uint32_t seen[COPY_MAPS])
+{
+	uint64_t number = intent->inode->number, logical = intent->key.low + index;
+	unsigned maps = intent->blocks[index].maps, good = maps_with_sum(seen, maps, intent->record.sums[index]);
+	struct intent_record other;
+	struct item item;
+	for (uint64_t next = logical - MIN(logical, INTENT_BLOCKS - 1); maps && !good && next <= logical;
+	     next = item.key.low + 1) {
+		int result = store_next(writer->store, item_key(ITEM_INTENT, number, next),
+					item_key(ITEM_INTENT, number, logical), &item);
+		if (result) {
+			intent->error = result == -ENOENT ? 0 : result;
+			break;
+		}
+		if (!intent_decode(&other, &item) && logical - item.key.low < other.count)
+			good = maps_with_sum(seen, maps, other.sums[logical - item.key.low]);
+	}
+	return good;
+}
+
 /*
  * Turns the old checksum into the one that is true now, and says whether the block was torn. While any copy has the old
  * contents no sync has vouched for the new, and choosing the old leaves both checksums as they are for the next crash.
  */
-static bool judge_block(struct open_intent *intent, uint32_t index, uint32_t *sum)
+static bool judge_block(struct writer *writer, struct open_intent *intent, uint32_t index, uint32_t *sum)
 {
 	struct open_block *block = &intent->blocks[index];
 	uint32_t seen[COPY_MAPS] = {0};
@@ -128,7 +150,7 @@ static bool judge_block(struct open_intent *intent, uint32_t index, uint32_t *su
 		read |= intent->versions[copy].all_read ? 1U << copy : 0;
 	}
 	unsigned good = maps_with_sum(seen, block->maps, *sum);
-	good = good ? good : maps_with_sum(seen, block->maps, intent->record.sums[index]);
+	good = good ? good : maps_with_any_intent(writer, intent, index, seen);
 	if (!good && !read) {
 		intent->undecided |= block->maps != 0;
 		return false;
@@ -178,7 +200,8 @@ static uint32_t judge(struct writer *writer, struct open_intent *intent, struct 
 	intent->error = check_still_open(writer, intent);
 	intent->error = intent->error ? intent->error : sums_read(writer->meta, number, first, count, sums);
 	for (uint32_t index = 0; !intent->error && index < count; index++)
-		torn += judge_block(intent, index, &sums[index]) && !has_inline_items(writer, number, first + index);
+		torn += judge_block(writer, intent, index, &sums[index]) &&
+			!has_inline_items(writer, number, first + index);
 	intent->differs &= runtime_keeps(writer->runtime, SAFEGUARD_EQUAL_COPIES);
 	intent->error = intent->error ? intent->error : sums_write(writer->meta, txn, number, first, count, sums);
 	return intent->error ? 0 : torn;
