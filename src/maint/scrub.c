@@ -210,6 +210,19 @@ static enum scrub_cause cause_of(const struct fs *fs, unsigned device, bool read
 	return pool_member_works(fs->pool, device) ? SCRUB_UNREADABLE : SCRUB_DEVICE_MISSING;
 }
 
+/* No copy at hand is good, but one on a disk that may return can be. */
+static struct file_damage blame_absence(const struct fs *fs, const struct copies *copies, struct file_damage damage)
+{
+	EACH_COPY (copy, copies->maps & ~copies_at_hand(copies, fs->pool)) {
+		unsigned device = address_device(copies->extents[copy].start);
+		if (pool_device_state(fs->pool, device) == MEMBER_ACTIVE) {
+			damage.device = device;
+			damage.cause = SCRUB_DEVICE_MISSING;
+		}
+	}
+	return damage;
+}
+
 /*
  * With the inode's gates held: no block moves, or begins or ends being written. Every copy comes here by itself, so
  * what they have in common is reported by the first that is at hand.
@@ -246,7 +259,7 @@ static int judge(struct scrub *scrub, struct inode *inode, const struct copies *
 		if (good && found.cause != SCRUB_DEVICE_MISSING)
 			note_bad_copy(scrub, (struct bad_copy){found, own});
 		else if (!good && reports)
-			note_damage(scrub, found);
+			note_damage(scrub, blame_absence(fs, copies, found));
 	}
 	if (bitmap_find(bare, 0, run->length, true) < run->length) {
 		bool protected = admitted && protect(fs, inode, copies, reading.sums);
