@@ -294,8 +294,8 @@ than the directory that it left. Nothing loses a copy by being moved.
 
 Lowering a directory's number passes over files with several links, immutable and
 append-only ones, and, unless the directory is root's, those of other owners. A copy is
-dropped only while the others' disks are at hand, but those are not read first: run
-*platterfs scrub* before.
+dropped only while the others' disks are at hand. The copies that stay are read
+first, as idle work, and their bad blocks are healed, so the space is not free at once.
 
 New data has all its copies when *fsync*(2) returns. Older data gets them as idle
 work, which goes on after a power cut. *platterfs status* shows how much is lacking,

@@ -61,7 +61,8 @@ static void unmap_device(struct fs *fs, unsigned device)
 		if (owner.inode == last || inode_get(&fs->meta, owner.inode, &inode))
 			continue;
 		last = owner.inode;
-		int result = __builtin_popcount(inode_maps(&inode->record)) > 1 ? prune_copies(&fs->writer, inode) : 0;
+		int result =
+			__builtin_popcount(inode_maps(&inode->record)) > 1 ? prune_lost_copies(&fs->writer, inode) : 0;
 		if (result)
 			log_line("inode %" PRIu64 ": its copy on device %u stays: %s", last, device, strerror(-result));
 		inode_put(&fs->meta, inode);
@@ -88,12 +89,33 @@ static void unmap_lost_devices(struct fs *fs)
 	fs->copier.unmapped = devices & lost_devices(fs);
 }
 
+/* Which copies stay depends on the policy and the members, so the reading begins again if those change. */
+static int drop_surplus(struct fs *fs, struct inode *inode)
+{
+	uint64_t changes;
+	unsigned wanted;
+	int result = 0;
+	do {
+		changes = fs->space.changes;
+		wanted = policy_maps(&inode->record.policy);
+		for (uint64_t next = 0; !result && next < END_OF_FILE;) {
+			heal_flaws(fs);
+			result = copier_pause(fs);
+			result = result ? result : prune_verify(&fs->writer, inode, &next);
+		}
+	} while (!result && (changes != fs->space.changes || wanted != policy_maps(&inode->record.policy)));
+	if (result == -EIO)
+		log_line("inode %" PRIu64 ": it keeps a copy too many, since the others are bad and were not healed",
+			 inode->number);
+	return result ? result : prune_copies(&fs->writer, inode);
+}
+
 static int serve_file(struct rebuild *rebuild, struct inode *inode)
 {
 	struct fs *fs = rebuild->fs;
 	const struct inode_record *record = &inode->record;
 	bool surplus = inode_maps(record) & ~policy_maps(&record->policy);
-	int result = surplus ? prune_copies(&fs->writer, inode) : 0;
+	int result = surplus ? drop_surplus(fs, inode) : 0;
 	return result ? result : rebuild_file(rebuild, inode);
 }
 

@@ -19,6 +19,7 @@ suites = [
   'full',
   'guarantees',
   'health',
+  'last_copies',
   'layout',
   'learn',
   'limits',
