@@ -359,7 +359,8 @@ disk reads it in half the time of a seek: about 1.2 MB on a desktop disk. Spares
 are made in the background, and recorded with the next commit. They count neither
 towards *copies* nor in *df*(1) or *du*(1). The oldest make way for new ones, for
 metadata and for pinned files, and removing the SSD drops them. When a hard disk
-is given up, the files that have a spare are rebuilt from it. *platterfs stat*
+is given up, the files that have a spare are rebuilt from it. Reads of a spare do not
+check the hard disk's copy, so scrub from time to time. *platterfs stat*
 counts *spares_made* and *spares_dropped*.
 
 Otherwise such an SSD takes only the files that the *device* attribute pins to

@@ -209,7 +209,7 @@ int fetch_begin(struct cache *cache, struct file *file, uint64_t first, uint64_t
 uint64_t fetch_ahead(struct cache *cache, struct file *file, uint64_t first, uint64_t end, struct fetch_order *order)
 {
 	gate_enter(cache->runtime, &file->inode->mapping);
-	uint64_t limit = MIN(end, divide_up(file->inode->size, BLOCK_BYTES));
+	uint64_t limit = MIN(end, inode_size_blocks(file->inode));
 	int result = fetch_range(cache, file, &first, limit, order, NULL);
 	gate_leave(cache->runtime, &file->inode->mapping);
 	return result == -ENOBUFS ? first : end;

@@ -172,7 +172,7 @@ static int rescue_all(struct rescue *rescue, uint64_t count, struct page **pages
 		end = first + rescue->copies.end - logical;
 	}
 	for (uint64_t index = 0; !result && index < count; index++)
-		result = is_failed(pages[index]) && !pages[index]->file ? -EAGAIN : 0;
+		result = pages[index] && !pages[index]->file && is_failed(pages[index]) ? -EAGAIN : 0;
 	return result;
 }
 

@@ -28,7 +28,7 @@ const struct extent *source_choose(struct cache *cache, const struct inode *inod
 {
 	if (__builtin_popcount(copies->maps) == 1)
 		return copies_any(copies);
-	struct source *source = &cache->sources[(stream * 0x9e3779b97f4a7c15U >> 32) % SOURCES];
+	struct source *source = &cache->sources[hash_number(stream) % SOURCES];
 	struct offer best = {0}, own = {0};
 	nanos now = runtime_now(cache->runtime);
 	EACH_COPY (copy, copies->maps) {

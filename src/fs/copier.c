@@ -10,6 +10,7 @@
 #include "write/move.h"
 #include "write/prune.h"
 #include "write/shed.h"
+#include "write/verify.h"
 
 /* Passes that achieve nothing take at most a twentieth of the time. */
 enum { REST_FACTOR = 20, STEPS_BETWEEN_YIELDS = 256 };
@@ -101,7 +102,7 @@ static int drop_surplus(struct fs *fs, struct inode *inode)
 		for (uint64_t next = 0; !result && next < END_OF_FILE;) {
 			heal_flaws(fs);
 			result = copier_pause(fs);
-			result = result ? result : prune_verify(&fs->writer, inode, &next);
+			result = result ? result : verify_staying_copies(&fs->writer, inode, &next);
 		}
 	} while (!result && (changes != fs->space.changes || wanted != policy_maps(&inode->record.policy)));
 	if (result == -EIO)

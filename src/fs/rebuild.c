@@ -53,7 +53,7 @@ static int rebuild_copy(struct rebuild *rebuild, struct inode *inode, unsigned c
 	struct fs *fs = rebuild->fs;
 	uint64_t step = MIN(BATCH_BLOCKS_MAX, window_blocks(rebuild) / 4);
 	struct copy_order order = {.inode = inode, .hints = hints, .purpose = PLACE_WRITEBACK, .maps = 1U << copy};
-	struct copies copies;
+	struct copies copies = {0};
 	int result = 0;
 	for (uint64_t next = 0; !result && next < END_OF_FILE && inode->need; next = copies.end) {
 		result = copier_pause(fs);

@@ -90,8 +90,7 @@ static bool continues(const struct file_damage *last, const struct file_damage *
 static void note_damage(struct scrub *scrub, struct file_damage damage)
 {
 	struct bytes *files = &scrub->files;
-	struct file_damage *last =
-		files->length ? (struct file_damage *)(void *)(files->data + files->length) - 1 : NULL;
+	struct file_damage *last = ARRAY_LAST(struct file_damage, files);
 	scrub->counts.damaged_bytes += damage.bytes;
 	if (last && continues(last, &damage))
 		last->bytes += damage.bytes;
@@ -102,7 +101,7 @@ static void note_damage(struct scrub *scrub, struct file_damage damage)
 static void note_bad_copy(struct scrub *scrub, struct bad_copy bad)
 {
 	struct bytes *all = &scrub->bad_copies;
-	struct bad_copy *last = all->length ? (struct bad_copy *)(void *)(all->data + all->length) - 1 : NULL;
+	struct bad_copy *last = ARRAY_LAST(struct bad_copy, all);
 	if (last && last->copy == bad.copy && continues(&last->where, &bad.where))
 		last->where.bytes += bad.where.bytes;
 	else
@@ -343,8 +342,7 @@ static void compare_chunk(struct scrub *scrub, struct chunk *chunk)
 {
 	const struct bytes *owners = &scrub->cursors[chunk->device].owners;
 	uint64_t end = address_of(chunk->device, chunk->request.block + chunk->request.blocks);
-	for (size_t at = 0; at < owners->length; at += sizeof(struct owner_record)) {
-		const struct owner_record *owner = (const void *)(owners->data + at);
+	ARRAY_EACH (const struct owner_record, owner, owners) {
 		if (owner->extent.start >= end)
 			break;
 		compare_owner(scrub, chunk, owner);
@@ -455,15 +453,12 @@ static bool reads_well(struct fs *fs, const struct bad_copy *bad)
 /* All that a step has found shares one flush. No gate is held. */
 static void heal_copies(struct scrub *scrub)
 {
-	struct bad_copy *found = (void *)scrub->bad_copies.data;
-	size_t count = scrub->bad_copies.length / sizeof(*found);
 	uint64_t errors = scrub->fs->writer.stats.write_errors;
 	bool any = false;
-	for (size_t index = 0; index < count; index++)
-		any |= found[index].healed = start_healing(scrub->fs, &found[index]);
+	ARRAY_EACH (struct bad_copy, bad, &scrub->bad_copies)
+		any |= bad->healed = start_healing(scrub->fs, bad);
 	bool flushed = any && !writeback_flush_all(&scrub->fs->writer);
-	for (size_t index = 0; index < count; index++) {
-		struct bad_copy *bad = &found[index];
+	ARRAY_EACH (struct bad_copy, bad, &scrub->bad_copies) {
 		bad->healed &= flushed && pool_member_works(scrub->fs->pool, bad->where.device);
 		/* A move that cannot be written does not fail the flush. */
 		if (bad->healed && scrub->fs->writer.stats.write_errors != errors)
@@ -497,16 +492,15 @@ static void scrub_data(struct scrub *scrub)
 
 static void remember_damage(struct scrub *scrub)
 {
-	for (size_t at = 0; at < scrub->files.length; at += sizeof(struct file_damage)) {
-		const struct file_damage *damage = (const void *)(scrub->files.data + at);
+	ARRAY_EACH (const struct file_damage, damage, &scrub->files) {
 		struct damage_range blocks = {BLOCKS_IN(damage->offset), BLOCKS_IN(damage->offset + damage->bytes)};
 		if (damage->cause == SCRUB_DEVICE_MISSING)
 			health_keep(scrub->fs, damage->inode);
 		else
 			health_note_damage(scrub->fs, damage->inode, blocks, damage->device);
 	}
-	for (size_t at = 0; at < scrub->metadata.length; at += sizeof(struct metadata_damage))
-		scrub->unhealed += !((const struct metadata_damage *)(const void *)(scrub->metadata.data + at))->healed;
+	ARRAY_EACH (const struct metadata_damage, damage, &scrub->metadata)
+		scrub->unhealed += !damage->healed;
 }
 
 static void record_progress(struct scrub *scrub)

@@ -32,8 +32,8 @@ static int pin(struct meta *meta, struct remap *remap, uint64_t address)
 
 static void release(struct meta *meta, struct remap *remap)
 {
-	for (size_t at = 0; at < remap->pinned.length; at += sizeof(struct region *))
-		space_unpin(meta->space, *(struct region **)(void *)(remap->pinned.data + at));
+	ARRAY_EACH (struct region *, region, &remap->pinned)
+		space_unpin(meta->space, *region);
 	bytes_free(&remap->pinned);
 	EACH_COPY (copy, ALL_MAPS)
 		bytes_free(&remap->old[copy]);

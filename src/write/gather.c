@@ -85,7 +85,7 @@ int gather_file(struct writer *writer, struct file *file, enum gather_mode mode,
 	gate_enter(writer->runtime, &file->inode->mapping);
 	file->writes->awaits_size =
 		mode >= GATHER_PRESSED && place_awaits_size(writer->placer, file->inode, &file->writes->hints);
-	uint64_t limit = divide_up(file->inode->size, BLOCK_BYTES);
+	uint64_t limit = inode_size_blocks(file->inode);
 	if (mode >= GATHER_PRESSED && place_expects_growth(&file->writes->hints))
 		limit = limit > SMALL_FILE_BLOCKS ? BLOCKS_IN(file->inode->size) : 0;
 	limit = file->writes->awaits_size ? 0 : limit;

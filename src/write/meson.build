@@ -14,6 +14,7 @@ sources += files(
   'settle.c',
   'shed.c',
   'spares.c',
+  'verify.c',
   'write.c',
   'writeback.c',
   'writer.c',

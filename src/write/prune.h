@@ -10,11 +10,7 @@
 MUST_USE int prune_copies(struct writer *writer, struct inode *inode);
 /* The same, but those that are only not wanted stay. */
 MUST_USE int prune_lost_copies(struct writer *writer, struct inode *inode);
-/*
- * Where prune_copies would drop a copy, reads those that stay, as idle work, and heals them. Each call does one step
- * from the block `*next`, which ends at END_OF_FILE. Writers carry on.
- * -EIO: a block could not be healed, and is good only in a copy that would be dropped.
- */
-MUST_USE int prune_verify(struct writer *writer, struct inode *inode, uint64_t *next);
+/* The maps whose blocks of this range prune_copies would free. Never sleeps. */
+unsigned prune_foresee(const struct space *space, struct inode *inode, const struct copies *copies);
 /* Wherever another of the policy's copies lies on the disk of `device`, it changes maps with `copy`. */
 MUST_USE int prune_swap_onto(struct writer *writer, struct inode *inode, unsigned copy, unsigned device);

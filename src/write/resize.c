@@ -103,7 +103,7 @@ static int cut_off(struct writer *writer, struct file *file)
 {
 	struct inode *inode = file->inode;
 	place_forget(writer->placer, inode->number);
-	int result = remove_range(writer, file, divide_up(inode->size, BLOCK_BYTES), END_OF_FILE, false);
+	int result = remove_range(writer, file, inode_size_blocks(inode), END_OF_FILE, false);
 	if (!result) {
 		struct txn txn = {0};
 		txn_delete(&txn, item_key(ITEM_TRUNCATE, 0, inode->number));

@@ -406,8 +406,8 @@ void intents_settle(struct writer *writer)
 	}
 	finish_round(writer, &round, &passed_over);
 	gate_leave(writer->runtime, &writer->spares.changing);
-	for (size_t at = 0; at < passed_over.length; at += sizeof(struct key))
-		settle_passed_over(writer, *(struct key *)(void *)(passed_over.data + at));
+	ARRAY_EACH (struct key, key, &passed_over)
+		settle_passed_over(writer, *key);
 	bytes_free(&passed_over);
 }
 

@@ -36,7 +36,7 @@ static uint64_t small_blocks(const struct writer *writer)
 
 static uint64_t blocks_of(const struct inode *inode)
 {
-	return MAX(divide_up(inode->size, BLOCK_BYTES), inode->record.blocks);
+	return MAX(inode_size_blocks(inode), inode->record.blocks);
 }
 
 static uint64_t round_blocks(const struct writer *writer)
@@ -121,12 +121,6 @@ static int add_file(struct round *round, struct file *file)
 	return result;
 }
 
-static struct piece *pieces_of(const struct round *round, size_t *count)
-{
-	*count = round->pieces.length / sizeof(struct piece);
-	return (struct piece *)(void *)round->pieces.data;
-}
-
 static int write_pieces(const struct round *round)
 {
 	struct writer *writer = round->writer;
@@ -137,8 +131,8 @@ static int write_pieces(const struct round *round)
 	for (uint64_t index = 0; index < round->blocks; index++)
 		memcpy(bytes + index * BLOCK_BYTES, round->pages[index]->bytes, BLOCK_BYTES);
 	writer->runtime->lock(writer->runtime);
-	size_t count;
-	const struct piece *pieces = pieces_of(round, &count);
+	size_t count = ARRAY_COUNT(struct piece, &round->pieces);
+	const struct piece *pieces = ARRAY_AT(struct piece, &round->pieces, 0);
 	for (size_t first = 0, end; first < count; first = end) {
 		uint64_t start = pieces[first].extent.start, blocks = 0;
 		for (end = first; end < count && pieces[end].extent.start == start + blocks; end++)
@@ -215,10 +209,8 @@ static void serve_offers(struct writer *writer)
 		file_put(writer->cache, file);
 	}
 	bool written = round.blocks && !write_pieces(&round);
-	size_t count;
-	const struct piece *pieces = pieces_of(&round, &count);
-	for (size_t index = 0; index < count; index++)
-		finish_piece(&round, &pieces[index], written);
+	ARRAY_EACH (const struct piece, piece, &round.pieces)
+		finish_piece(&round, piece, written);
 	bytes_free(&round.pieces);
 	free(round.pages);
 	gate_leave(writer->runtime, &spares->changing);

@@ -147,10 +147,9 @@ static int publish_written(struct writer *writer)
 		}
 	}
 	int result = 0;
-	for (size_t at = 0; at < files.length; at += sizeof(struct file *)) {
-		struct file *file = *(struct file **)(void *)(files.data + at);
-		result = result ? result : publish_file(writer, file, false);
-		file_put(writer->cache, file);
+	ARRAY_EACH (struct file *, file, &files) {
+		result = result ? result : publish_file(writer, *file, false);
+		file_put(writer->cache, *file);
 	}
 	bytes_free(&files);
 	return result;

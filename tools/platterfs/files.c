@@ -9,15 +9,10 @@ enum { SURVEYED_AT_ONCE = 1024 };
 /* Each entry costs fts and us as much as its depth. No path that the kernel takes is even half as deep as this. */
 enum { LEVELS_MAX = 4096 };
 
-static char *copy_of(const char *text)
-{
-	return memcpy(allocate(strlen(text) + 1), text, strlen(text));
-}
-
 /* An owner may be unable to read the file itself. Its directory serves as well. */
 static bool open_volume(struct volume *volume, const char *path, const struct stat *status)
 {
-	volume->path = copy_of(path);
+	volume->path = text_copy(path);
 	if (client_try_open(&volume->client, volume->path))
 		return true;
 	struct client first = volume->client;
@@ -54,7 +49,7 @@ void files_add(struct file_list *list, struct volume *volume, const char *path, 
 		list->files = reallocate(list->files, list->capacity * sizeof(*list->files));
 	}
 	list->files[list->count++] = (struct found_file){
-		.path = copy_of(path),
+		.path = text_copy(path),
 		.volume = volume,
 		.inode = status->st_ino,
 		.regular = S_ISREG(status->st_mode),
@@ -86,7 +81,7 @@ void files_collect(struct file_list *list, const char *path)
 	struct volume *volume = files_volume(list, path);
 	if (!volume)
 		return;
-	char *roots[] = {copy_of(path), NULL};
+	char *roots[] = {text_copy(path), NULL};
 	FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_XDEV, NULL);
 	if (!tree)
 		list->failed = complain(path, "%s", strerror(errno));
