@@ -26,7 +26,10 @@ void cache_open(struct cache *cache, struct meta *meta, const struct cache_setti
 uint64_t cache_capacity(const struct cache *cache)
 {
 	uint64_t bytes = MAX(cache->settings->bytes, CACHE_BYTES_MIN);
-	return (bytes - MIN(cache->overhead_bytes, bytes / 2)) / PAGE_COST_BYTES;
+	const struct store *store = cache->meta->store;
+	uint64_t taken = cache->overhead_bytes + table_borrowed_bytes(&store->active, store->settings.table_bytes) +
+			 table_borrowed_bytes(&store->frozen, store->settings.table_bytes);
+	return (bytes - MIN(taken, bytes / 2)) / PAGE_COST_BYTES;
 }
 
 /* What file data has not taken of the cache may hold metadata, up to half of it. */

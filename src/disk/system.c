@@ -142,7 +142,7 @@ static int is_visible(const struct dirent *entry)
 /* 0 unless the device is mapped onto exactly one other. */
 static dev_t only_device_below(dev_t device)
 {
-	char path[PATH_MAX], number[32] = "";
+	char path[NAME_MAX + 32], number[32] = "";
 	struct dirent **entries = NULL;
 	(void)snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/slaves", major(device), minor(device));
 	int count = scandir(path, &entries, is_visible, NULL);

@@ -127,7 +127,7 @@ static unsigned main_device(const struct walk *walk, const struct spread *spread
 		uint64_t room = space_device_is_open(&walk->fs->space, device)
 					? space_device_free(&walk->fs->space, device)
 					: 0;
-		EACH_COPY (any, walk->maps)
+		for (unsigned any = 0; any < COPIES_MAX; any++)
 			room += spread->blocks[any][device];
 		best = room >= total ? device : best;
 	}

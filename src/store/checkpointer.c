@@ -12,7 +12,8 @@
 /* How full the table, the log's buffer or the log is, in hundredths of the point where a checkpoint is due. */
 static uint64_t pressure(const struct store *store)
 {
-	uint64_t memory = store->active.memory_bytes + store->log.pending.length;
+	uint64_t memory = store->active.memory_bytes + store->log.pending.length -
+			  table_borrowed_bytes(&store->active, store->settings.table_bytes);
 	uint64_t logged = store->log.used_blocks + BLOCKS_IN(store->log.pending.length);
 	return MAX(100 * memory / store->settings.table_bytes, 200 * logged / store->pool->label.log_blocks);
 }

@@ -35,7 +35,8 @@ static struct label shared_label(struct runtime *runtime, uint64_t smallest, con
 		.node_bytes = settings->node_bytes ? settings->node_bytes : NODE_BYTES_DEFAULT,
 		/* A slot has a bit for each node, which bounds how far the volume can grow. */
 		.slot_blocks = smallest < BLOCKS_IN(16 * GIB) ? BLOCKS_IN(512 * KIB) : BLOCKS_IN(16 * MIB),
-		.log_blocks = (uint32_t)MIN(smallest / 64, BLOCKS_IN(128 * MIB)),
+		/* Syncs in a row leave gaps, and half a log brings a checkpoint about, or takes a second to replay. */
+		.log_blocks = (uint32_t)MIN(smallest / 64, BLOCKS_IN(256 * MIB)),
 	};
 	label.log_blocks = settings->log_blocks ? settings->log_blocks : label.log_blocks;
 	memcpy(label.volume, settings->volume, UUID_BYTES);

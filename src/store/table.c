@@ -1,5 +1,7 @@
 #include "store/table.h"
 
+#include "format/items.h"
+
 enum { MALLOC_OVERHEAD = 16 };
 
 static uint64_t memory_of(const struct change *change)
@@ -7,9 +9,15 @@ static uint64_t memory_of(const struct change *change)
 	return sizeof *change + change->length + MALLOC_OVERHEAD;
 }
 
+static uint64_t inline_memory_of(const struct change *change)
+{
+	return key_type(change->node.key) == ITEM_INLINE && !change->deleted ? memory_of(change) : 0;
+}
+
 static void table_remove(struct table *table, struct change *change)
 {
 	table->memory_bytes -= memory_of(change);
+	table->inline_bytes -= inline_memory_of(change);
 	table->put_bytes -= change->deleted ? 0 : item_bytes(change->length);
 	map_remove(&table->changes, &change->node);
 	free(change);
@@ -28,6 +36,7 @@ void table_apply(struct table *table, const uint8_t *changes, size_t length)
 			change->deleted = !next.value;
 			map_insert(&table->changes, &change->node, next.key);
 			table->memory_bytes += memory_of(change);
+			table->inline_bytes += inline_memory_of(change);
 			table->put_bytes += change->deleted ? 0 : item_bytes(change->length);
 		}
 		if (next.value)

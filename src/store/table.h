@@ -13,9 +13,20 @@ struct change {
 struct table {
 	struct map changes;
 	uint64_t memory_bytes;
-	uint64_t put_bytes; /* the most that the tree can grow by */
+	uint64_t inline_bytes; /* of that memory, what holds file data */
+	uint64_t put_bytes;    /* the most that the tree can grow by */
 };
 
 void table_apply(struct table *table, const uint8_t *changes, size_t length);
+
+/*
+ * Inline data is deleted as soon as its blocks are written, so merging it into the tree is mostly wasted. Within a
+ * limit it therefore does not count towards `table_bytes`, and its memory comes out of the cache.
+ */
+static inline uint64_t table_borrowed_bytes(const struct table *table, uint64_t table_bytes)
+{
+	return MIN(table->inline_bytes, 2 * table_bytes);
+}
+
 const struct change *table_ceiling(const struct table *table, struct key key);
 void table_clear(struct table *table);

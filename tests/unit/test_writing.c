@@ -129,6 +129,22 @@ TEST_EACH(scattered_pages_are_committed_in_a_revolution_or_two_and_written_in_on
 	finish(machine, inode);
 }
 
+TEST(inline_data_that_is_soon_written_brings_no_checkpoint_about)
+{
+	struct machine *machine = start("desktop");
+	struct inode *inode = cold_file(machine, "file", 64 * MIB);
+	uint64_t checkpoints = machine->fs->store.stats.checkpoints, capacity = cache_capacity(&machine->fs->cache);
+	for (uint64_t offset = 0; offset < 10 * MIB; offset += 512 * KIB) {
+		write_at(machine, inode, 2 * offset, 512 * KIB);
+		EXPECT_OK(fs_fsync(machine->fs, inode));
+	}
+	EXPECT_EQUAL(machine->fs->cache.inlined_pages, BLOCKS_IN(10 * MIB));
+	EXPECT_BETWEEN(capacity - cache_capacity(&machine->fs->cache), BLOCKS_IN(9 * MIB), BLOCKS_IN(12 * MIB));
+	EXPECT_OK(fs_sync(machine->fs));
+	EXPECT_EQUAL(machine->fs->store.stats.checkpoints, checkpoints);
+	finish(machine, inode);
+}
+
 TEST(inline_data_that_has_come_and_gone_does_not_scatter_the_checksums)
 {
 	enum { FILES = 8, FILE_BYTES = 48 * MIB, PIECE = 384 * KIB };
