@@ -66,7 +66,9 @@ void follow_small_file(struct readahead *readahead, struct file *file, const str
 			fetch_rest(readahead, file, demand);
 		return;
 	}
+	const struct queue *queue = pool_queue(readahead->cache->meta->store->pool, address_device(extent.start));
 	read.address = extent.start;
+	read.costs = queue ? costs_of_request(&queue->sched.model) : costs;
 	uint64_t from = neighbours_note_read(neighbours, costs, &read);
 	if (read.missed)
 		fetch_rest(readahead, file, demand);

@@ -43,9 +43,9 @@ uint64_t neighbours_note_read(struct neighbours *neighbours, struct costs costs,
 		neighbours->allowance = MAX(neighbours->allowance, FIRST_ALLOWANCE * costs.seek_blocks);
 	neighbours->fresh_at = read->time + long_pause;
 	/* Without readahead the head would have passed over a short gap, and jumped any other. */
-	uint64_t jump = MIN(read->address - neighbours->last_end, gap_max(costs));
+	uint64_t jump = MIN(read->address - neighbours->last_end, gap_max(read->costs));
 	neighbours->last_end = read->address + read->blocks;
-	earn(neighbours, costs, read->missed ? costs.seek_blocks / PART_OF_SEEK : jump);
+	earn(neighbours, costs, read->missed ? read->costs.seek_blocks / PART_OF_SEEK : jump);
 	return read->missed ? neighbours->last_end : use_area(neighbours, read);
 }
 

@@ -26,6 +26,7 @@ struct small_read {
 	uint64_t directory, address, blocks;
 	bool missed; /* else it was read ahead */
 	nanos time;
+	struct costs costs; /* of the device that it came from, which may be an SSD */
 };
 
 /* A pass over the extents that follow an address, which fetches the small files among them. */

@@ -12,3 +12,12 @@ struct costs costs_of(const struct model *model)
 			      .turn_blocks = blocks_in(spec, spec->revolution),
 			      .second_blocks = blocks_in(spec, 1)};
 }
+
+/* A SATA SSD transfers about 64 KiB in the tenth of a millisecond that a request takes. */
+struct costs costs_of_request(const struct model *model)
+{
+	struct costs costs = costs_of(model);
+	if (model->solid_state)
+		costs.seek_blocks = costs.turn_blocks = BLOCKS_IN(64 * KIB);
+	return costs;
+}

@@ -15,6 +15,9 @@ struct costs {
 /* By the calibration alone, so that sizes hold still while the volume is mounted. */
 struct costs costs_of(const struct model *model);
 
+/* What one more request costs on that device. Sizes on an SSD are those of a hard disk, but this is not. */
+struct costs costs_of_request(const struct model *model);
+
 /* A run so long that its seek takes one part in `parts` of the time. */
 static inline uint64_t costs_run_blocks(struct costs costs, uint64_t parts)
 {

@@ -205,6 +205,7 @@ TEST(neighbours_that_nobody_reads_cost_a_small_part_of_each_seek)
 	uint64_t fetched = 0;
 	for (uint64_t miss = 1; miss <= MISSES; miss++) {
 		struct small_read read = {1, miss * 100000, FILE_BLOCKS, .missed = true};
+		read.costs = costs;
 		uint64_t address = neighbours_note_read(&neighbours, costs, &read);
 		struct scan scan = scan_after(&neighbours, costs, 1, address, file_blocks);
 		for (; scan_wants(&scan, 1, FILE_BLOCKS, address); address += FILE_BLOCKS, fetched += FILE_BLOCKS)

@@ -258,6 +258,24 @@ TEST_EACH(small_files_are_read_ahead_wherever_they_come_from, 3)
 	pool_stop(machine);
 }
 
+/* A miss there costs next to nothing, so it pays for next to no neighbours. */
+TEST(scattered_reads_from_an_ssd_fetch_few_neighbours)
+{
+	enum { MANY = 8000, READS = 600, BYTES = 16 * KIB };
+	struct machine *machine = desktop_start(1);
+	make_files(machine, 0, MANY, BYTES);
+	machine->options.cache.bytes = GIB;
+	machine_remount(machine);
+	uint64_t before = machine->media[2]->counters.blocks_read;
+	for (unsigned read = 0; read < READS; read++) {
+		unsigned number = (unsigned)dice_below(&machine->dice, MANY);
+		expect_files(machine, number, number + 1, BYTES);
+	}
+	EXPECT_BETWEEN(machine->media[2]->counters.blocks_read - before, READS * BLOCKS_IN(BYTES) / 2,
+		       4 * READS * BLOCKS_IN(BYTES));
+	pool_stop(machine);
+}
+
 /* Who gets one */
 
 TEST_EACH(a_file_that_outgrows_its_spare_loses_it, 3)
