@@ -2,6 +2,8 @@
 
 /* A stream that has changed disks stays so long, about a turn of each of a few others. */
 static const nanos stay = SECOND;
+/* It may take so long, for its checksums, to reach the queue of the disk that it has chosen. */
+static const nanos arrival = 100 * MILLISECOND;
 
 /* The lower, the better. Load counts only among disks of one rank. */
 enum rank { RANK_SSD, RANK_AWAKE, RANK_ASLEEP, RANK_ABSENT };
@@ -12,15 +14,28 @@ struct offer {
 	unsigned load;
 };
 
-static struct offer offer_of(const struct pool *pool, const struct extent *extent, uint64_t stream)
+static unsigned newcomers(const struct cache *cache, unsigned device, uint64_t stream)
 {
+	nanos now = runtime_now(cache->runtime);
+	unsigned count = 0;
+	for (const struct source *source = cache->sources; source < cache->sources + SOURCES; source++)
+		count += source->stream && source->stream != stream && source->device == device &&
+			 now - source->since < arrival;
+	return count;
+}
+
+static struct offer offer_of(const struct cache *cache, const struct extent *extent, uint64_t stream)
+{
+	const struct pool *pool = cache->meta->store->pool;
 	unsigned device = address_device(extent->start);
 	if (!pool_member_works(pool, device))
 		return (struct offer){extent, RANK_ABSENT, 0};
 	enum rank rank = pool_member_record(pool, device)->class == MEMBER_SSD ? RANK_SSD
 			 : pool_member_awake(pool, device)		       ? RANK_AWAKE
 									       : RANK_ASLEEP;
-	return (struct offer){extent, rank, sched_load(&pool_queue(pool, device)->sched, stream)};
+	unsigned queued = sched_load(&pool_queue(pool, device)->sched, stream),
+		 coming = newcomers(cache, device, stream);
+	return (struct offer){extent, rank, MAX(queued, coming)};
 }
 
 const struct extent *source_choose(struct cache *cache, const struct inode *inode, const struct copies *copies,
@@ -28,11 +43,12 @@ const struct extent *source_choose(struct cache *cache, const struct inode *inod
 {
 	if (__builtin_popcount(copies->maps) == 1)
 		return copies_any(copies);
-	struct source *source = &cache->sources[hash_number(stream) % SOURCES];
+	/* The streams of one file differ only in their high bits. */
+	struct source *source = &cache->sources[hash_number(stream ^ stream >> 32) % SOURCES];
 	struct offer best = {0}, own = {0};
 	nanos now = runtime_now(cache->runtime);
 	EACH_COPY (copy, copies->maps) {
-		struct offer offer = offer_of(cache->meta->store->pool, &copies->extents[copy], stream);
+		struct offer offer = offer_of(cache, &copies->extents[copy], stream);
 		/* The lanes of a stripe group have spread their first copies over the disks already. */
 		offer.load = inode->record.group ? 0 : offer.load;
 		if (!best.extent || offer.rank < best.rank || (offer.rank == best.rank && offer.load < best.load))

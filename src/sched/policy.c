@@ -65,8 +65,13 @@ bool sched_contended(const struct sched *sched, nanos now)
 
 unsigned sched_load(const struct sched *sched, uint64_t stream)
 {
-	struct key own = {stream, (uint64_t)QUEUE_LONG << 8 | DISK_READ};
-	unsigned load = (unsigned)sched->turns[QUEUE_LONG].count - (map_find(&sched->streams, own) != NULL);
+	struct key key = {stream, (uint64_t)QUEUE_LONG << 8 | DISK_READ};
+	const struct stream *own = HOLDER(map_find(&sched->streams, key), struct stream, node),
+			    *current = sched->current;
+	/* The stream that has the turn is on no list, and keeps the turn when it has run out of work. */
+	unsigned load = (unsigned)sched->turns[QUEUE_LONG].count - (own && own != current);
+	load += current && current != own && current->class == QUEUE_LONG && current->requests.count;
+	load += sched->in_flight[QUEUE_SHORT];
 	LIST_EACH (struct request, request, &sched->shorts, link)
 		load += request->stream != stream;
 	return load;

@@ -1,6 +1,7 @@
 /* Several copies of file data: where they lie, what they cost, and how they stand in for each other. */
 #include "copies.h"
 #include "fs/layout.h"
+#include "kernel.h"
 
 #include <fcntl.h>
 
@@ -389,7 +390,9 @@ TEST_EACH(the_copies_of_a_disk_that_is_given_up_are_rebuilt_whole, 3)
 
 static void read_file(struct machine *machine, unsigned index, void *context)
 {
-	file_expect(machine, pool_name(index).text, 0, *(uint64_t *)context);
+	struct read_place place = {machine, file_open(machine, pool_name(index).text), .thread = 1 + index};
+	kernel_read_run(&place, 0, *(uint64_t *)context, 128 * KIB);
+	file_close(machine, place.inode);
 }
 
 static struct machine *start_timed(unsigned copies, unsigned files, uint64_t bytes)
@@ -402,18 +405,20 @@ static struct machine *start_timed(unsigned copies, unsigned files, uint64_t byt
 	return machine;
 }
 
-TEST(a_stream_reads_one_disk_and_several_share_both)
+static const struct {
+	unsigned count;
+	uint64_t bytes;
+} readers[] = {{1, 400 * MIB}, {2, 200 * MIB}, {4, 48 * MIB}, {10, 32 * MIB}};
+
+TEST_EACH(a_stream_reads_one_disk_and_several_share_both, COUNT_OF(readers))
 {
-	uint64_t bytes = 48 * MIB;
-	struct machine *machine = start_timed(2, 4, bytes);
-	for (unsigned readers = 1; readers <= 4; readers += 3) {
-		fs_drop_cache(machine->fs);
-		uint64_t first = machine->media[0]->counters.blocks_read, all = machine_counters(machine).blocks_read;
-		machine_run(machine, readers, read_file, &bytes);
-		double share = (double)(machine->media[0]->counters.blocks_read - first) /
-			       (double)(machine_counters(machine).blocks_read - all);
-		EXPECT_BETWEEN(MIN(share, 1 - share), readers > 1 ? 0.45 : 0, readers > 1 ? 0.5 : 0.01);
-	}
+	uint64_t bytes = readers[row].bytes;
+	struct machine *machine = start_timed(2, readers[row].count, bytes);
+	uint64_t first = machine->media[0]->counters.blocks_read, all = machine_counters(machine).blocks_read;
+	machine_run(machine, readers[row].count, read_file, &bytes);
+	double share = (double)(machine->media[0]->counters.blocks_read - first) /
+		       (double)(machine_counters(machine).blocks_read - all);
+	EXPECT_BETWEEN(MIN(share, 1 - share), row ? 0.47 : 0, row ? 0.5 : 0.01);
 	machine_stop(machine);
 }
 
