@@ -1,5 +1,7 @@
 #include "sched/streams.h"
 
+#include "sched/costs.h"
+
 /* A sweep of writes takes in new requests for this long. */
 static const nanos sweep_admission = 500 * MILLISECOND;
 
@@ -130,9 +132,19 @@ static uint32_t slice_limit(const struct sched *sched, const struct request *req
 	return MIN(whole - (uint32_t)(next_block(request) % stripe), sched->command_blocks_max);
 }
 
+/* Where a short read has taken the head, the neighbours cost no seek, and their reader is about to ask for them. */
+static void follow_head(const struct sched *sched, struct stream *stream)
+{
+	const struct request *near = stream->op == DISK_READ ? stream_request_after(stream, sched->head) : NULL;
+	if (near && near->stream == STREAM_SMALL_FILES &&
+	    near->block < sched->head + costs_of(&sched->model).turn_blocks)
+		stream->position = sched->head;
+}
+
 /* A stream sweeps upwards, and starts over at its lowest request. */
 void slice_from_stream(struct sched *sched, struct slice *slice, struct stream *stream, nanos now)
 {
+	follow_head(sched, stream);
 	struct request *request = stream_request_after(stream, stream->position);
 	if (!request && stream->op == DISK_WRITE) {
 		stream->sweep++;

@@ -279,3 +279,27 @@ TEST_EACH(small_files_cost_few_seeks_in_any_order, DRIVES)
 	}
 	machine_stop(machine);
 }
+
+/* Each round of replacements lies apart from the others, so a reader in order keeps coming to new places. */
+TEST(readahead_of_small_files_goes_on_where_a_miss_has_taken_the_head)
+{
+	enum { FILES = 2000, ROUNDS = 30, REPLACED = 40 };
+	struct machine *machine = start_on(0);
+	EXPECT_OK(path_create(machine, "a", S_IFDIR | 0755));
+	for (unsigned file = 0; file < FILES; file++)
+		file_make(machine, path_of("a", file).text, 0, SMALL_FILE_BYTES);
+	for (unsigned round = 0; round < ROUNDS; round++) {
+		EXPECT_OK(fs_sync(machine->fs));
+		file_make(machine, path_of("", round).text, 0, 4 * MIB);
+		for (unsigned count = 0; count < REPLACED; count++) {
+			struct path path = path_of("a", (unsigned)dice_below(&machine->dice, FILES));
+			EXPECT_OK(path_remove(machine, path.text));
+			file_make(machine, path.text, 0, SMALL_FILE_BYTES);
+		}
+	}
+	struct meter meter = go_cold(machine);
+	for (unsigned file = 0; file < FILES; file++)
+		read_start_of(machine, 1, path_of("a", file), UINT64_MAX);
+	EXPECT_BETWEEN(seeks_of(&meter), 1, 2 * ROUNDS + 10);
+	machine_stop(machine);
+}
