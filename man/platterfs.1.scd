@@ -334,7 +334,9 @@ Spaces or commas separate them. The keys are *readahead*, *kernel_readahead*,
 
 Says whether the disks and the data are all right, and what to do if not. It
 answers from memory, so it wakes no disk, and it knows only of damage that a read,
-a write or *scrub* has met. It marks the disks that are *asleep*.
+a write or *scrub* has met. It marks the disks that are *asleep*, and shows the
+daemon's version: after an upgrade the old daemon serves the volume until it is
+mounted again, and a command that needs the new one says so.
 
 It exits with 3 if a device is missing, failed or lost or has counted errors, if a
 file or metadata is damaged, if files lack copies that cannot be made now, or if an error has stopped the volume. Each disk's
@@ -350,7 +352,7 @@ volume see paths. A read-only mount forgets what it found when it ends.
 	First set all disks' error counts to zero. The volume must be writable.
 
 *--json*
-	Print *healthy*, *advice* (sentences), *read_only*, *stopped*,
+	Print *healthy*, *advice* (sentences), *version* (the daemon's), *read_only*, *stopped*,
 	*metadata_damaged*, *metadata_disks* (that hold a working copy of it),
 	*metadata_disks_wanted*, *devices* (as *device list* does), *damaged_files*,
 	*more_damaged_files*, *copies*, *last_scrub*, *current_scrub* and *scrubbing*.

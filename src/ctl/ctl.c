@@ -27,9 +27,9 @@ struct request_type {
 
 static int request_hello(struct ctl_call *call)
 {
-	return ctl_reply(call, "{s:s, s:s, s:i, s:b, s:b}", "filesystem", "platterfs", "version", PLATTERFS_VERSION,
-			 "process", getpid(), "administrator", ctl_is_administrator(call), "read_only",
-			 call->fs->options.read_only);
+	return ctl_reply(call, "{s:s, s:s, s:i, s:i, s:b, s:b}", "filesystem", "platterfs", "version",
+			 PLATTERFS_VERSION, "protocol", CTL_PROTOCOL, "process", getpid(), "administrator",
+			 ctl_is_administrator(call), "read_only", call->fs->options.read_only);
 }
 
 static const struct request_type request_types[] = {

@@ -8,6 +8,9 @@
 
 #include <sys/ioctl.h>
 
+/* Raise this in each release that changes what a request or an argument means. The reply to "hello" carries it. */
+enum { CTL_PROTOCOL = 3 };
+
 struct ctl_message {
 	uint32_t length; /* of `bytes` */
 	uint32_t more;	 /* another piece follows */

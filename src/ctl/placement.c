@@ -100,8 +100,10 @@ static void close_defrag(void *state)
 int request_defrag_start(struct ctl_call *call)
 {
 	uint64_t *numbers;
+	int thorough = false;
+	if (ctl_unpack(call, "{s?b}", "thorough", &thorough))
+		return -EINVAL;
 	int count = ctl_reached_inodes(call, &numbers);
-	bool thorough = json_is_true(json_object_get(call->arguments, "thorough"));
 	if (count >= 0)
 		ctl_job_set(call, defrag_start(call->fs, numbers, (size_t)count, ctl_owner_filter(call), thorough),
 			    close_defrag);

@@ -99,8 +99,11 @@ int request_scrub_stop(struct ctl_call *call)
 int request_scrub(struct ctl_call *call)
 {
 	struct scrub *scrub = ctl_job_get(call, close_job);
+	int restart = false;
+	if (ctl_unpack(call, "{s?b}", "restart", &restart))
+		return -EINVAL;
 	if (!scrub) {
-		scrub = scrub_resume(call->fs, json_is_true(json_object_get(call->arguments, "restart")));
+		scrub = scrub_resume(call->fs, restart);
 		ctl_job_set(call, scrub, close_job);
 		if (scrub->recorded)
 			ctl_reply(call, "{s:o, s:I}", "earlier", describe_earlier(call->fs->health),
@@ -130,10 +133,12 @@ static void add_link(void *list, uint64_t inode, const char *path)
 int request_links(struct ctl_call *call)
 {
 	uint64_t *numbers;
+	int all = false;
+	if (ctl_unpack(call, "{s?b}", "all", &all))
+		return -EINVAL;
 	int count = ctl_inodes(call, &numbers);
 	json_t *list = json_array();
-	fs_links(call->fs, numbers, (size_t)MAX(count, 0), json_is_true(json_object_get(call->arguments, "all")),
-		 add_link, list);
+	fs_links(call->fs, numbers, (size_t)MAX(count, 0), all, add_link, list);
 	free(numbers);
 	ctl_reply(call, "{s:o}", "links", list);
 	return MIN(count, 0);

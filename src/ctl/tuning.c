@@ -104,6 +104,9 @@ static json_t *busiest_files(struct ctl_call *call)
 int request_stat(struct ctl_call *call)
 {
 	struct fs *fs = call->fs;
+	int counters_only = false;
+	if (ctl_unpack(call, "{s?b}", "counters_only", &counters_only))
+		return -EINVAL;
 	json_t *disks = json_array();
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		if (pool_queue(fs->pool, device))
@@ -116,7 +119,7 @@ int request_stat(struct ctl_call *call)
 	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
 	ctl_reply(call, "{s:I}", "processor_ns", (json_int_t)used.tv_sec * SECOND + used.tv_nsec);
 	/* Finding the names may read the disk, which a benchmark would then count. */
-	if (json_is_true(json_object_get(call->arguments, "counters_only")))
+	if (counters_only)
 		return 0;
 	return ctl_reply(call, "{s:o}", "busiest", busiest_files(call));
 }

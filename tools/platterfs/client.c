@@ -9,25 +9,72 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+/* For the message about a reply that this program cannot read. */
+static char daemon_version[32] = "unknown";
+
+#define REMOUNT_ADVICE "unmount the volume and mount it again, so that the installed daemon serves it"
+
+static void expect(const json_t *parent, bool valid, const char *name)
+{
+	if (parent && !valid)
+		exit(complain(NULL,
+			      "the daemon (version %s) gave no valid \"%s\", which this program needs; " REMOUNT_ADVICE,
+			      daemon_version, name));
+}
+
+bool field_given(const json_t *object, const char *name)
+{
+	const json_t *value = json_object_get(object, name);
+	return value && !json_is_null(value);
+}
+
 uint64_t field_number(const json_t *object, const char *name)
 {
-	return (uint64_t)json_integer_value(json_object_get(object, name));
+	const json_t *value = json_object_get(object, name);
+	expect(object, json_is_integer(value), name);
+	return (uint64_t)json_integer_value(value);
 }
 
 double field_real(const json_t *object, const char *name)
 {
-	return json_number_value(json_object_get(object, name));
+	const json_t *value = json_object_get(object, name);
+	expect(object, json_is_number(value), name);
+	return json_number_value(value);
 }
 
 bool field_true(const json_t *object, const char *name)
 {
-	return json_is_true(json_object_get(object, name));
+	const json_t *value = json_object_get(object, name);
+	expect(object, json_is_boolean(value), name);
+	return json_is_true(value);
 }
 
 const char *field_text(const json_t *object, const char *name)
 {
-	const char *text = json_string_value(json_object_get(object, name));
-	return text ? text : "";
+	const json_t *value = json_object_get(object, name);
+	expect(object, json_is_string(value) || json_is_null(value), name);
+	return json_is_string(value) ? json_string_value(value) : "";
+}
+
+json_t *field_list(const json_t *object, const char *name)
+{
+	json_t *value = json_object_get(object, name);
+	expect(object, json_is_array(value), name);
+	return value;
+}
+
+json_t *field_object(const json_t *object, const char *name)
+{
+	json_t *value = json_object_get(object, name);
+	expect(object, json_is_object(value) || json_is_null(value), name);
+	return json_is_object(value) ? value : NULL;
+}
+
+uint64_t item_number(const json_t *list, size_t index)
+{
+	const json_t *value = json_array_get(list, index);
+	expect(list, json_is_integer(value), "list of numbers");
+	return (uint64_t)json_integer_value(value);
 }
 
 static int send_request(int descriptor, const char *text)
@@ -85,7 +132,7 @@ json_t *client_try(struct client *client, const char *request, json_t *arguments
 		error_set(&client->error, -ENOBUFS, "the daemon has too many unfinished commands; run fewer at once");
 	} else if (client->failure) {
 		error_set(&client->error, client->failure, "no answer from the daemon: %s", strerror(-client->failure));
-	} else if (json_object_get(reply, "errno")) {
+	} else if (field_given(reply, "errno")) {
 		client->failure =
 			error_set(&client->error, -(int)field_number(reply, "errno"), "%s", field_text(reply, "error"));
 		json_decref(reply);
@@ -109,9 +156,15 @@ static bool greet(struct client *client)
 	if (fstatfs(client->descriptor, &filesystem) != 0 || filesystem.f_type != FUSE_SUPER_MAGIC)
 		return false;
 	json_t *reply = client_try(client, "hello", NULL);
-	bool ours = strcmp(field_text(reply, "filesystem"), "platterfs") == 0;
-	client->administrator = field_true(reply, "administrator");
-	client->read_only = field_true(reply, "read_only");
+	const char *name = json_string_value(json_object_get(reply, "filesystem"));
+	bool ours = name && strcmp(name, "platterfs") == 0;
+	if (ours) {
+		snprintf(daemon_version, sizeof(daemon_version), "%s", field_text(reply, "version"));
+		client->version = daemon_version;
+		client->current = field_given(reply, "protocol") && field_number(reply, "protocol") == CTL_PROTOCOL;
+		client->administrator = field_true(reply, "administrator");
+		client->read_only = field_true(reply, "read_only");
+	}
 	json_decref(reply);
 	return ours;
 }
@@ -146,6 +199,15 @@ bool client_open(struct client *client, const char *path)
 		return true;
 	complain(path, "%s", client->error.text);
 	return false;
+}
+
+bool client_is_current(const struct client *client)
+{
+	if (!client->current)
+		complain(client->path,
+			 "the daemon (version %s) is of another release than this program; " REMOUNT_ADVICE,
+			 client->version);
+	return client->current;
 }
 
 void client_close(struct client *client)

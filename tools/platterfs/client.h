@@ -10,6 +10,8 @@ struct client {
 	int descriptor;
 	const char *path; /* the caller's, for messages */
 	struct stat status;
+	const char *version; /* the daemon's */
+	bool current;	     /* the daemon speaks our CTL_PROTOCOL */
 	bool administrator, read_only;
 	/* Why the last call failed. */
 	int failure; /* a negative errno */
@@ -21,6 +23,8 @@ struct client {
 MUST_USE bool client_open(struct client *client, const char *path);
 MUST_USE bool client_try_open(struct client *client, const char *path);
 void client_close(struct client *client);
+/* Ask before a request that cannot be undone: another release may ignore an argument. False after it has complained. */
+MUST_USE bool client_is_current(const struct client *client);
 
 /*
  * Makes a request and returns the reply, which the caller releases. It takes over `arguments`, an object or NULL.
@@ -32,8 +36,15 @@ json_t *client_try(struct client *client, const char *request, json_t *arguments
 /* A request whose argument is a list of NAME=VALUE as the user typed them. False after it has complained. */
 MUST_USE bool client_set(struct client *client, const char *request, char **settings, int count);
 
-/* Members of a reply. One that is absent reads as 0, false or "". */
+/*
+ * Fields of a reply. If one is absent or of another type, as from an older daemon, the program says so and exits.
+ * `object` may be NULL, for a request that has failed: its fields are then 0, false, "" or NULL.
+ */
 uint64_t field_number(const json_t *object, const char *name);
 double field_real(const json_t *object, const char *name);
 bool field_true(const json_t *object, const char *name);
-const char *field_text(const json_t *object, const char *name);
+const char *field_text(const json_t *object, const char *name); /* "" for null */
+json_t *field_list(const json_t *object, const char *name);
+json_t *field_object(const json_t *object, const char *name); /* NULL for null */
+uint64_t item_number(const json_t *list, size_t index);
+bool field_given(const json_t *object, const char *name); /* for an optional field: it is there, and not null */

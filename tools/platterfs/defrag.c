@@ -178,7 +178,7 @@ static void compact_volume(struct settings *settings, struct client *client, jso
 	json_t *reply = client_call(client, "disks", NULL), *disk;
 	size_t index;
 	settings->moves.failed |= !reply;
-	json_array_foreach (json_object_get(reply, "disks"), index, disk) {
+	json_array_foreach (field_list(reply, "disks"), index, disk) {
 		json_t *before = free_space_report(client, disk);
 		if (before && !settings->dry_run)
 			moves_compact(&settings->moves, client, disk);
@@ -193,8 +193,8 @@ static void print_compaction(const struct settings *settings, const json_t *devi
 {
 	struct libscols_table *table = TABLE(">DEVICE", ">FREE", ">RUNS", ">AFTER", ">LARGEST", ">AFTER", "NAME");
 	for (size_t index = 0; index < json_array_size(devices); index++) {
-		const json_t *before = json_object_get(json_array_get(devices, index), "before");
-		const json_t *after = json_object_get(json_array_get(devices, index), "after");
+		const json_t *before = field_object(json_array_get(devices, index), "before");
+		const json_t *after = field_object(json_array_get(devices, index), "after");
 		table_cell(table, "%" PRIu64, field_number(before, "device"));
 		table_cell(table, "%s", size_rounded(field_number(after, "free")).text);
 		table_cell(table, "%" PRIu64, field_number(before, "free_runs"));

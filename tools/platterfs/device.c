@@ -19,7 +19,7 @@
 static json_t *fetch_devices(struct client *client)
 {
 	json_t *reply = client_call(client, "devices", NULL);
-	json_t *devices = json_incref(json_object_get(reply, "devices"));
+	json_t *devices = json_incref(field_list(reply, "devices"));
 	json_decref(reply);
 	return devices;
 }
@@ -179,7 +179,7 @@ static json_int_t add_disk(const struct invocation *invocation, struct client *c
 	json_int_t number = reply ? (json_int_t)field_number(reply, "device") : -1;
 	if (reply)
 		printf("Added %s as device %" PRIu64 ".\nIt is %s.\n", shown, field_number(reply, "device"),
-		       role_of(json_object_get(reply, "member")));
+		       role_of(field_object(reply, "member")));
 	free(shown);
 	json_decref(reply);
 	return number;
@@ -208,7 +208,7 @@ static int remove_device(struct client *client, const json_t *device, json_t *he
 	const char *name = field_text(device, "name");
 	struct moves moves = {.label = "Draining"};
 	moves_migrate(&moves, client, "remove_start",
-		      json_pack("{s:O, s:o*}", "device", json_object_get(device, "device"), "heir", heir));
+		      json_pack("{s:I, s:o*}", "device", (json_int_t)field_number(device, "device"), "heir", heir));
 	if (moves.ended && moves.damaged_files)
 		complain(NULL,
 			 "%s stays in the volume, and takes no new data: damaged blocks could not be moved; delete the "
@@ -388,10 +388,11 @@ static int run_replace(const struct invocation *invocation, struct client *clien
 static int set_draining(struct client *client, const char *operand, bool draining)
 {
 	json_t *devices = fetch_devices(client), *device = find_working(devices, operand);
-	json_t *reply = device ? client_call(client, "set_draining",
-					     json_pack("{s:O, s:b}", "device", json_object_get(device, "device"),
-						       "draining", draining))
-			       : NULL;
+	json_t *reply =
+		device ? client_call(client, "set_draining",
+				     json_pack("{s:I, s:b}", "device", (json_int_t)field_number(device, "device"),
+					       "draining", draining))
+		       : NULL;
 	int status = reply ? show_devices(client, false) : EXIT_FAILURE;
 	json_decref(reply);
 	json_decref(devices);
@@ -453,7 +454,9 @@ static int run_action(const struct invocation *invocation, const struct action *
 	struct client client;
 	if (!client_open(&client, invocation->operands[1]))
 		return EXIT_FAILURE;
-	int status = action->run(invocation, &client, devices ? invocation->operands[2] : NULL);
+	int status = action->run == run_list || client_is_current(&client)
+			     ? action->run(invocation, &client, devices ? invocation->operands[2] : NULL)
+			     : EXIT_FAILURE;
 	client_close(&client);
 	return status;
 }

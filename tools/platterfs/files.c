@@ -146,19 +146,24 @@ static struct figures figures_of(const json_t *report)
 	};
 }
 
+static int failure_of(const json_t *report)
+{
+	return field_given(report, "failure") ? (int)field_number(report, "failure") : 0;
+}
+
 static void take_report(struct file_list *list, struct found_file *file, const json_t *report)
 {
 	json_t *own_reply = NULL;
-	if (field_number(report, "failure") == EACCES) {
+	if (failure_of(report) == EACCES) {
 		own_reply = call_on_file(file, "survey", json_pack("{s:[I]}", "inodes", (json_int_t)file->inode));
-		report = json_array_get(json_object_get(own_reply, "files"), 0);
+		report = json_array_get(field_list(own_reply, "files"), 0);
 	}
-	int failure = (int)field_number(report, "failure");
+	int failure = failure_of(report);
 	if (failure && (failure != ESTALE || file->named))
 		list->failed = complain(file->path, "%s", strerror(failure == ESTALE ? ENOENT : failure));
 	list->failed |= !report;
 	file->surveyed = report && !failure;
-	file->figures = figures_of(report);
+	file->figures = figures_of(failure ? NULL : report);
 	json_decref(own_reply);
 }
 
@@ -174,8 +179,7 @@ static size_t survey_some(struct file_list *list, size_t first)
 	json_t *reply = client_call(&volume->client, "survey", json_pack("{s:o}", "inodes", inodes));
 	for (size_t index = first, taken = 0; index < end; index++)
 		if (list->files[index].regular)
-			take_report(list, &list->files[index],
-				    json_array_get(json_object_get(reply, "files"), taken++));
+			take_report(list, &list->files[index], json_array_get(field_list(reply, "files"), taken++));
 	json_decref(reply);
 	return reply ? end : list->count;
 }
@@ -229,8 +233,8 @@ static json_t *describe_free_space(const json_t *disk, const uint64_t *runs, con
 							(json_int_t)(BLOCK_BYTES << bucket), "runs",
 							(json_int_t)runs[bucket], "bytes", (json_int_t)bytes[bucket]));
 	}
-	return json_pack("{s:O, s:O, s:O, s:I, s:I, s:I, s:o}", "device", json_object_get(disk, "device"), "name",
-			 json_object_get(disk, "name"), "size", json_object_get(disk, "size"), "free",
+	return json_pack("{s:I, s:s, s:I, s:I, s:I, s:I, s:o}", "device", (json_int_t)field_number(disk, "device"),
+			 "name", field_text(disk, "name"), "size", (json_int_t)field_number(disk, "size"), "free",
 			 (json_int_t)total_bytes, "free_runs", (json_int_t)total_runs, "largest_free_run",
 			 (json_int_t)longest, "histogram", histogram);
 }
@@ -239,13 +243,13 @@ json_t *free_space_report(struct client *client, const json_t *disk)
 {
 	uint64_t runs[FREE_BUCKETS] = {0}, bytes[FREE_BUCKETS] = {0}, longest = 0, next = 0;
 	for (bool more = true; more;) {
-		json_t *reply = client_call(
-			client, "free_space",
-			json_pack("{s:O, s:I}", "device", json_object_get(disk, "device"), "next", (json_int_t)next));
+		json_t *reply = client_call(client, "free_space",
+					    json_pack("{s:I, s:I}", "device", (json_int_t)field_number(disk, "device"),
+						      "next", (json_int_t)next));
 		if (!reply)
 			return NULL;
 		for (unsigned bucket = 0; bucket < FREE_BUCKETS; bucket++) {
-			const json_t *counts = json_array_get(json_object_get(reply, "buckets"), bucket);
+			const json_t *counts = json_array_get(field_list(reply, "buckets"), bucket);
 			runs[bucket] += field_number(counts, "runs");
 			bytes[bucket] += field_number(counts, "bytes");
 		}

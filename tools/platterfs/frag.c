@@ -35,7 +35,7 @@ static void append_run(json_t *runs, const json_t *numbers)
 {
 	json_int_t values[5];
 	for (size_t index = 0; index < COUNT_OF(values); index++)
-		values[index] = json_integer_value(json_array_get(numbers, index));
+		values[index] = (json_int_t)item_number(numbers, index);
 	json_t *last = json_array_get(runs, json_array_size(runs) - 1);
 	uint64_t length = field_number(last, "length");
 	if (last && field_number(last, "copy") == (uint64_t)values[4] &&
@@ -58,7 +58,7 @@ static json_t *fetch_runs(struct file_list *list, const struct found_file *file)
 			file_call(file, "runs",
 				  json_pack("{s:I, s:I}", "inode", (json_int_t)file->inode, "next", (json_int_t)next));
 		size_t index;
-		json_array_foreach (json_object_get(reply, "runs"), index, numbers)
+		json_array_foreach (field_list(reply, "runs"), index, numbers)
 			append_run(runs, numbers);
 		list->failed |= !reply;
 		next = field_number(reply, "next");
@@ -75,7 +75,7 @@ static json_t *fetch_free_space(struct file_list *list)
 		json_t *reply = client_call(&volume->client, "disks", NULL);
 		size_t index;
 		list->failed |= !reply;
-		json_array_foreach (json_object_get(reply, "disks"), index, disk)
+		json_array_foreach (field_list(reply, "disks"), index, disk)
 			list->failed |= json_array_append_new(devices, free_space_report(&volume->client, disk)) != 0;
 		json_decref(reply);
 	}
@@ -200,7 +200,7 @@ static void print_free_space(const json_t *device)
 	       size_rounded(field_number(device, "size")).text,
 	       size_rounded(field_number(device, "largest_free_run")).text);
 	struct libscols_table *table = TABLE(">RUNS FROM", ">COUNT", ">FREE", "SHARE");
-	const json_t *histogram = json_object_get(device, "histogram");
+	const json_t *histogram = field_list(device, "histogram");
 	for (size_t index = 0; index < json_array_size(histogram); index++) {
 		const json_t *bucket = json_array_get(histogram, index);
 		double share = (double)field_number(bucket, "bytes") / (double)free_bytes;

@@ -8,7 +8,8 @@
 
 static bool grow_disk(struct client *client, const json_t *disk)
 {
-	json_t *reply = client_call(client, "grow", json_pack("{s:O}", "device", json_object_get(disk, "device")));
+	json_t *reply =
+		client_call(client, "grow", json_pack("{s:I}", "device", (json_int_t)field_number(disk, "device")));
 	if (!reply)
 		return false;
 	uint64_t before = field_number(disk, "size"), after = field_number(reply, "size");
@@ -27,7 +28,7 @@ static int run_grow(const struct invocation *invocation)
 	struct client client;
 	if (!client_open(&client, invocation->operands[0]))
 		return EXIT_FAILURE;
-	json_t *reply = client_call(&client, "disks", NULL), *disks = json_object_get(reply, "disks");
+	json_t *reply = client_call(&client, "disks", NULL), *disks = field_list(reply, "disks");
 	bool working = reply != NULL;
 	for (size_t index = 0; index < json_array_size(disks); index++) {
 		working &= grow_disk(&client, json_array_get(disks, index));

@@ -35,7 +35,7 @@ static bool set_label(struct client *client, const char *name)
 	json_decref(reply);
 	reply = client_call(client, "devices", NULL);
 	size_t index;
-	json_array_foreach (json_object_get(reply, "devices"), index, device)
+	json_array_foreach (field_list(reply, "devices"), index, device)
 		tell_udev(device);
 	json_decref(reply);
 	return reply != NULL;

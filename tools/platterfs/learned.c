@@ -29,7 +29,7 @@ static void print_move(const json_t *move)
 		strftime(when, sizeof when, "%F %R", &local);
 	uint64_t files = field_number(move, "files");
 	printf("%s  %s %" PRIu64 " file%s", when, wording->done, files, files == 1 ? "" : "s");
-	if (field_number(move, "stripe_unit"))
+	if (field_given(move, "stripe_unit"))
 		printf(" in units of %s", size_exact(field_number(move, "stripe_unit")).text);
 	if (*field_text(move, "first_path"))
 		printf(": %s%s", field_text(move, "first_path"), files == 1 ? "" : ", ...");
@@ -42,7 +42,7 @@ static void print_move(const json_t *move)
 
 static void print_report(const json_t *reply)
 {
-	json_t *moves = json_object_get(reply, "moves"), *move;
+	json_t *moves = field_list(reply, "moves"), *move;
 	size_t index;
 	json_array_foreach (moves, index, move)
 		print_move(move);

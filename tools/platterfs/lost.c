@@ -27,11 +27,11 @@ static bool fetch_losses(struct client *client, json_t *losses)
 		size_t index;
 		if (!reply)
 			return false;
-		json_array_foreach (json_object_get(reply, "extents"), index, extent) {
-			struct inode_key key = key_of((uint64_t)json_integer_value(json_array_get(extent, 0)));
-			json_int_t before = (json_int_t)field_number(losses, key.text);
+		json_array_foreach (field_list(reply, "extents"), index, extent) {
+			struct inode_key key = key_of(item_number(extent, 0));
+			json_int_t before = json_integer_value(json_object_get(losses, key.text));
 			json_object_set_new(losses, key.text,
-					    json_integer(before + json_integer_value(json_array_get(extent, 1))));
+					    json_integer(before + (json_int_t)item_number(extent, 1)));
 		}
 		from = (json_int_t)field_number(reply, "next");
 		more = field_true(reply, "more");

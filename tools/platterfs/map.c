@@ -40,10 +40,9 @@ static bool fetch_runs(struct client *client, size_t file, struct bytes *runs)
 		if (!reply)
 			return false;
 		size_t index;
-		json_array_foreach (json_object_get(reply, "runs"), index, numbers) {
-			json_int_t device = 0, logical, offset = 0, bytes = 0;
-			json_unpack(numbers, "[IIII]", &device, &logical, &offset, &bytes);
-			struct run run = {(uint64_t)device, {(uint64_t)offset, (uint64_t)(offset + bytes)}, file};
+		json_array_foreach (field_list(reply, "runs"), index, numbers) {
+			uint64_t offset = item_number(numbers, 2);
+			struct run run = {item_number(numbers, 0), {offset, offset + item_number(numbers, 3)}, file};
 			bytes_append(runs, &run, sizeof run);
 		}
 		next = field_number(reply, "next");
@@ -149,10 +148,10 @@ static void take_cells(struct drawing *drawing, uint64_t offset, const json_t *c
 		struct cell *cell = &drawing->cells[drawing->count++];
 		const json_t *numbers = json_array_get(cells, index);
 		*cell = (struct cell){offset, MIN(drawing->cell_bytes, field_number(drawing->disk, "size") - offset)};
-		cell->shade = (unsigned)(json_integer_value(json_array_get(numbers, SHADE)) + 1) % 2;
+		cell->shade = (unsigned)(item_number(numbers, SHADE) + 1) % 2;
 		cell->bytes[CELL_FREE] = cell->size;
 		for (size_t kind = 0; kind < CHART_KINDS; kind++) {
-			cell->bytes[kind] = (uint64_t)json_integer_value(json_array_get(numbers, kind));
+			cell->bytes[kind] = item_number(numbers, kind);
 			cell->bytes[CELL_FREE] -= MIN(cell->bytes[kind], cell->bytes[CELL_FREE]);
 		}
 	}
@@ -161,21 +160,21 @@ static void take_cells(struct drawing *drawing, uint64_t offset, const json_t *c
 static bool fetch_stretch(struct mapper *mapper, struct drawing *drawing, struct stretch stretch)
 {
 	uint64_t size = field_number(drawing->disk, "size");
-	json_t *reply =
-		client_call(&mapper->client, "chart_start",
-			    json_pack("{s:O, s:I, s:I, s:I, s:I}", "device", json_object_get(drawing->disk, "device"),
-				      "cells", (json_int_t)mapper->columns * (json_int_t)mapper->rows,
-				      "cell_blocks_min", (json_int_t)BLOCKS_IN(drawing->cell_bytes), "first_block",
-				      (json_int_t)BLOCKS_IN(stretch.first), "end_block",
-				      (json_int_t)BLOCKS_IN(MIN(stretch.end, size))));
+	json_t *reply = client_call(&mapper->client, "chart_start",
+				    json_pack("{s:I, s:I, s:I, s:I, s:I}", "device",
+					      (json_int_t)field_number(drawing->disk, "device"), "cells",
+					      (json_int_t)mapper->columns * (json_int_t)mapper->rows, "cell_blocks_min",
+					      (json_int_t)BLOCKS_IN(drawing->cell_bytes), "first_block",
+					      (json_int_t)BLOCKS_IN(stretch.first), "end_block",
+					      (json_int_t)BLOCKS_IN(MIN(stretch.end, size))));
 	for (bool more = reply; more; more = field_true(reply, "more")) {
-		progress_show("Mapping", field_number(reply, "done"), size);
 		json_decref(reply);
 		reply = client_call(&mapper->client, "chart_step", NULL);
+		progress_show("Mapping", field_number(reply, "done"), size);
 	}
 	progress_clear();
 	drawing->cell_bytes = field_number(reply, "cell_bytes");
-	take_cells(drawing, stretch.first, json_object_get(reply, "cells"));
+	take_cells(drawing, stretch.first, field_list(reply, "cells"));
 	json_decref(reply);
 	return reply != NULL;
 }
@@ -303,7 +302,7 @@ static bool may_overwrite(const char *path)
 
 static int draw_disks(struct mapper *mapper, const char *svg, bool zoom)
 {
-	json_t *reply = client_call(&mapper->client, "disks", NULL), *disks = json_object_get(reply, "disks");
+	json_t *reply = client_call(&mapper->client, "disks", NULL), *disks = field_list(reply, "disks");
 	size_t count = json_array_size(disks);
 	struct drawing *drawings = allocate((count + 1) * sizeof(*drawings));
 	bool fine = reply != NULL;

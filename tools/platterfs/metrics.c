@@ -35,7 +35,7 @@ static void begin_sample(const char *name, const char *mount, const json_t *devi
 
 static void print_volume_metrics(const json_t *status, const char *mount)
 {
-	const json_t *scrub = json_object_get(status, "last_scrub");
+	const json_t *scrub = field_object(status, "last_scrub");
 	const struct {
 		const char *name, *help;
 		uint64_t value;
@@ -45,9 +45,9 @@ static void print_volume_metrics(const json_t *status, const char *mount)
 		{"stopped", "1 if a disk error has stopped all writing.", field_true(status, "stopped")},
 		{"metadata_damaged", "1 if the volume needs fsck.", field_true(status, "metadata_damaged")},
 		{"damaged_files", "Files that are listed as damaged.",
-		 json_array_size(json_object_get(status, "damaged_files"))},
+		 json_array_size(field_list(status, "damaged_files"))},
 		{"missing_copy_bytes", "Copies that files should have and lack.",
-		 field_number(json_object_get(status, "copies"), "missing_bytes")},
+		 field_number(field_object(status, "copies"), "missing_bytes")},
 		{"last_scrub_timestamp_seconds", "When the last whole scrub ended, or 0.",
 		 field_number(scrub, "ended")},
 		{"last_scrub_damaged_bytes", "File data that it found damaged.", field_number(scrub, "damaged_bytes")},
@@ -102,6 +102,6 @@ void print_metrics(const json_t *status, const char *mount_point)
 {
 	char *mount = name_escape(mount_point);
 	print_volume_metrics(status, mount);
-	print_device_metrics(json_object_get(status, "devices"), mount);
+	print_device_metrics(field_list(status, "devices"), mount);
 	free(mount);
 }

@@ -15,7 +15,7 @@ static json_t *drive(struct moves *moves, struct client *client, const char *sta
 {
 	json_t *reply = client_call(client, start, arguments), *last = NULL;
 	moves->failed |= !reply;
-	moves->total_bytes += field_number(reply, "total");
+	moves->total_bytes += field_given(reply, "total") ? field_number(reply, "total") : 0;
 	json_decref(reply);
 	while ((!last || field_true(last, "more")) && goes_on(moves)) {
 		progress_show(moves->label, moves->done_bytes + field_number(last, "done"), moves->total_bytes);
@@ -28,7 +28,7 @@ static json_t *drive(struct moves *moves, struct client *client, const char *sta
 	}
 	moves->done_bytes += field_number(last, "done");
 	moves->moved_bytes += field_number(last, "moved");
-	moves->damaged_files += json_array_size(json_object_get(last, "damaged"));
+	moves->damaged_files += json_array_size(field_list(last, "damaged"));
 	return last;
 }
 
@@ -37,7 +37,7 @@ static void name_damaged(const struct file_list *list, size_t first, size_t end,
 	for (size_t number = 0; number < json_array_size(damaged); number++) {
 		const char *path = NULL;
 		for (size_t index = first; index < end && !path; index++)
-			if (list->files[index].inode == (uint64_t)json_integer_value(json_array_get(damaged, number)))
+			if (list->files[index].inode == item_number(damaged, number))
 				path = list->files[index].path;
 		complain(path, "damaged blocks could not be moved; platterfs scrub tells more");
 	}
@@ -60,7 +60,7 @@ static size_t repair_some(struct moves *moves, const struct file_list *list, siz
 			json_array_append_new(inodes, json_integer((json_int_t)list->files[end].inode));
 	json_t *last = drive(moves, &volume->client, "defrag_start",
 			     json_pack("{s:o, s:b}", "inodes", inodes, "thorough", thorough), "defrag_step");
-	name_damaged(list, first, end, json_object_get(last, "damaged"));
+	name_damaged(list, first, end, field_list(last, "damaged"));
 	json_decref(last);
 	return end;
 }
@@ -84,7 +84,7 @@ void moves_pack(struct moves *moves, struct client *client, json_t *inodes)
 	if (!goes_on(moves))
 		return;
 	json_t *last = drive(moves, client, "pack_start", json_pack("{s:O}", "inodes", inodes), "pack_step");
-	if (json_array_size(json_object_get(last, "damaged")))
+	if (json_array_size(field_list(last, "damaged")))
 		complain(client->path, "damaged blocks could not be moved; platterfs scrub names the files");
 	json_decref(last);
 	progress_clear();
@@ -97,8 +97,8 @@ void moves_compact(struct moves *moves, struct client *client, const json_t *dis
 	moves->done_bytes = 0;
 	moves->total_bytes = field_number(disk, "size") - field_number(disk, "free");
 	json_t *last = drive(moves, client, "compact_start",
-			     json_pack("{s:O}", "device", json_object_get(disk, "device")), "compact_step");
-	if (json_array_size(json_object_get(last, "damaged")))
+			     json_pack("{s:I}", "device", (json_int_t)field_number(disk, "device")), "compact_step");
+	if (json_array_size(field_list(last, "damaged")))
 		complain(client->path, "damaged blocks could not be moved; platterfs scrub names the files");
 	json_decref(last);
 	progress_clear();

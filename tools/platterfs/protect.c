@@ -14,7 +14,7 @@ static bool a_disk_is_away(const json_t *status)
 {
 	size_t index;
 	json_t *device;
-	json_array_foreach (json_object_get(status, "devices"), index, device)
+	json_array_foreach (field_list(status, "devices"), index, device)
 		if ((device_has_state(device, "missing") || device_has_state(device, "failed")) &&
 		    field_true(device, "data"))
 			return true;
@@ -34,7 +34,7 @@ static bool print_names(struct client *client, json_t *inodes, bool raw)
 {
 	json_t *reply = client_call(client, "links", json_pack("{s:O}", "inodes", inodes)), *link;
 	size_t index;
-	json_array_foreach (json_object_get(reply, "links"), index, link) {
+	json_array_foreach (field_list(reply, "links"), index, link) {
 		char *path = name_unescape(field_text(link, "path"));
 		printf("%s%c", raw ? path : field_text(link, "path"), raw ? 0 : '\n');
 		free(path);
@@ -48,7 +48,7 @@ static int list_files(struct client *client, bool raw)
 	bool more = true, fine = true;
 	for (json_int_t from = 0; more && fine;) {
 		json_t *reply = client_call(client, "needs", json_pack("{s:I}", "from", from));
-		json_t *inodes = json_object_get(reply, "inodes");
+		json_t *inodes = field_list(reply, "inodes");
 		fine = reply && (!json_array_size(inodes) || print_names(client, inodes, raw));
 		from = (json_int_t)field_number(reply, "next");
 		more = field_true(reply, "more");
@@ -59,12 +59,12 @@ static int list_files(struct client *client, bool raw)
 
 static bool is_working(const json_t *status)
 {
-	return field_true(json_object_get(status, "copies"), "working");
+	return field_true(field_object(status, "copies"), "working");
 }
 
 static uint64_t missing_bytes(const json_t *status)
 {
-	return field_number(json_object_get(status, "copies"), "missing_bytes");
+	return field_number(field_object(status, "copies"), "missing_bytes");
 }
 
 /* Returns the last status, or NULL after it has complained. */
@@ -98,7 +98,7 @@ static int conclude(const struct client *client, const json_t *status)
 		return EXIT_DAMAGED;
 	}
 	if (a_disk_is_away(status) ||
-	    (field_number(json_object_get(status, "copies"), "pending_files") && field_true(status, "read_only"))) {
+	    (field_number(field_object(status, "copies"), "pending_files") && field_true(status, "read_only"))) {
 		complain(client->path, "files may lack copies, and %s", protect_obstacle(status));
 		return EXIT_DAMAGED;
 	}

@@ -21,12 +21,13 @@ struct findings {
 
 static bool continues(const json_t *range, const json_t *next)
 {
-	return field_number(range, "offset") + field_number(range, "length") == field_number(next, "offset") &&
-	       field_number(range, "device") == field_number(next, "device") &&
-	       field_true(range, "protected") == field_true(next, "protected") &&
-	       field_true(range, "healed") == field_true(next, "healed") &&
-	       field_true(range, "copies_differ") == field_true(next, "copies_differ") &&
-	       !strcmp(field_text(range, "cause"), field_text(next, "cause"));
+	static const char *const marks[] = {"device", "protected", "healed", "copies_differ", "cause"};
+	for (size_t index = 0; index < COUNT_OF(marks); index++) {
+		const json_t *mark = json_object_get(range, marks[index]), *other = json_object_get(next, marks[index]);
+		if (mark != other && !json_equal(mark, other))
+			return false;
+	}
+	return field_number(range, "offset") + field_number(range, "length") == field_number(next, "offset");
 }
 
 /* The entry for the "inode" of that object. */
@@ -35,9 +36,9 @@ static json_t *file_of(json_t *files, const json_t *object)
 	char number[24];
 	(void)snprintf(number, sizeof(number), "%" PRIu64, field_number(object, "inode"));
 	if (!json_object_get(files, number))
-		json_object_set_new(
-			files, number,
-			json_pack("{s:O, s:n, s:[]}", "inode", json_object_get(object, "inode"), "path", "ranges"));
+		json_object_set_new(files, number,
+				    json_pack("{s:I, s:n, s:[]}", "inode", (json_int_t)field_number(object, "inode"),
+					      "path", "ranges"));
 	return json_object_get(files, number);
 }
 
@@ -68,7 +69,7 @@ static bool fetch_names(struct client *client, json_t *files, bool all)
 		json_t *reply = client_call(client, "links", json_pack("{s:o, s:b}", "inodes", inodes, "all", all));
 		if (!reply)
 			return false;
-		json_array_foreach (json_object_get(reply, "links"), index, link)
+		json_array_foreach (field_list(reply, "links"), index, link)
 			add_name(file_of(files, link), field_text(link, "path"));
 		json_decref(reply);
 	}
@@ -93,16 +94,18 @@ static bool take_step(struct client *client, struct findings *findings, bool res
 	size_t index;
 	if (!reply)
 		return false;
-	json_array_foreach (json_object_get(reply, "files"), index, damage)
+	json_array_foreach (field_list(reply, "files"), index, damage)
 		add_range(findings->files, damage);
-	json_array_foreach (json_object_get(reply, "unverified"), index, damage)
+	json_array_foreach (field_list(reply, "unverified"), index, damage)
 		add_range(findings->unverified, damage);
-	json_array_foreach (json_object_get(reply, "bad_copies"), index, damage)
+	json_array_foreach (field_list(reply, "bad_copies"), index, damage)
 		add_range(findings->bad_copies, damage);
-	json_array_extend(findings->metadata, json_object_get(reply, "metadata"));
-	json_object_update(findings->counts, json_object_get(reply, "counts"));
-	json_array_extend(findings->earlier, json_object_get(reply, "earlier"));
-	findings->earlier_metadata += field_number(reply, "earlier_metadata_damage");
+	json_array_extend(findings->metadata, field_list(reply, "metadata"));
+	json_object_update(findings->counts, field_object(reply, "counts"));
+	if (field_given(reply, "earlier")) {
+		json_array_extend(findings->earlier, field_list(reply, "earlier"));
+		findings->earlier_metadata += field_number(reply, "earlier_metadata_damage");
+	}
 	findings->done = field_true(reply, "done");
 	uint64_t read = field_number(findings->counts, "data_bytes") +
 			field_number(findings->counts, "metadata_bytes") +
@@ -124,7 +127,7 @@ static bool holds_range(const json_t *file, const json_t *range)
 	size_t index;
 	json_t *other;
 	uint64_t offset = field_number(range, "offset");
-	json_array_foreach (json_object_get(file, "ranges"), index, other)
+	json_array_foreach (field_list(file, "ranges"), index, other)
 		if (field_number(other, "offset") <= offset &&
 		    offset + field_number(range, "length") <=
 			    field_number(other, "offset") + field_number(other, "length"))
@@ -165,7 +168,7 @@ static const char *explain_cause(const char *cause)
 static void print_name(const char *before, const json_t *link)
 {
 	const char *path = field_text(link, "path");
-	char *name = field_true(link, "path_escaped") ? strdup(path) : name_escape(path);
+	char *name = field_given(link, "path_escaped") ? strdup(path) : name_escape(path);
 	printf("%s%s", before, *path ? name : "a file with no known name");
 	free(name);
 }
@@ -175,8 +178,9 @@ static uint64_t bytes_marked(const json_t *file, const char *mark, bool value)
 	uint64_t bytes = 0;
 	size_t index;
 	json_t *range;
-	json_array_foreach (json_object_get(file, "ranges"), index, range)
-		bytes += field_true(range, mark) == value ? field_number(range, "length") : 0;
+	json_array_foreach (field_list(file, "ranges"), index, range)
+		bytes += (field_given(range, mark) && field_true(range, mark)) == value ? field_number(range, "length")
+											: 0;
 	return bytes;
 }
 
@@ -218,7 +222,7 @@ static void print_unverified(json_t *files)
 
 static void print_file(const json_t *file)
 {
-	const json_t *ranges = json_object_get(file, "ranges"), *links = json_object_get(file, "other_links");
+	const json_t *ranges = field_list(file, "ranges"), *links = json_object_get(file, "other_links");
 	print_name("", file);
 	printf(" (inode %" PRIu64 ") is damaged:\n", field_number(file, "inode"));
 	for (size_t index = 0; index < json_array_size(links); index++) {
@@ -322,7 +326,7 @@ static int run_scrub(const struct invocation *invocation)
 	if (json_object_size(findings.counts))
 		(flag_given(invocation, "json") ? print_findings_as_json : print_findings)(&findings);
 	bool damaged = json_object_size(findings.files) || count_unhealed(&findings) ||
-		       field_number(findings.counts, "unhealed_bytes");
+		       (json_object_size(findings.counts) && field_number(findings.counts, "unhealed_bytes"));
 	json_decref(findings.files);
 	json_decref(findings.unverified);
 	json_decref(findings.bad_copies);

@@ -19,11 +19,11 @@ static uint64_t growth(const json_t *now, const json_t *before, const char *name
 
 static json_t *growth_of_all(const json_t *now, const json_t *before, const char *part)
 {
-	json_t *counters = json_object(), *current = json_object_get(now, part), *value;
+	json_t *counters = json_object(), *current = field_object(now, part), *value;
 	const char *name;
 	json_object_foreach (current, name, value)
 		json_object_set_new(counters, name,
-				    json_integer((json_int_t)growth(current, json_object_get(before, part), name)));
+				    json_integer((json_int_t)growth(current, field_object(before, part), name)));
 	return counters;
 }
 
@@ -36,9 +36,8 @@ static json_t *describe_queue(const json_t *now, const json_t *before, double se
 {
 	struct class_stats stats = {.requests = growth(now, before, "requests"), .bytes = growth(now, before, "bytes")};
 	for (size_t bucket = 0; bucket < LATENCY_BUCKETS; bucket++)
-		stats.latency[bucket] =
-			(uint64_t)(json_integer_value(json_array_get(json_object_get(now, "latency"), bucket)) -
-				   json_integer_value(json_array_get(json_object_get(before, "latency"), bucket)));
+		stats.latency[bucket] = item_number(field_list(now, "latency"), bucket) -
+					item_number(field_list(before, "latency"), bucket);
 	return json_pack("{s:I, s:I, s:I, s:f, s:f, s:{s:o, s:o, s:o}}", "depth",
 			 (json_int_t)field_number(now, "depth"), "requests", (json_int_t)stats.requests, "bytes",
 			 (json_int_t)stats.bytes, "requests_per_second", (double)stats.requests / seconds,
@@ -58,13 +57,13 @@ static json_t *describe_device(const json_t *now, const json_t *before)
 	json_t *queues = json_object(), *counters = growth_of_all(now, before, "counters");
 	for (size_t index = 0; index < QUEUE_CLASSES; index++)
 		json_object_set_new(queues, class_names[index],
-				    describe_queue(json_array_get(json_object_get(now, "classes"), index),
-						   json_array_get(json_object_get(before, "classes"), index), seconds));
+				    describe_queue(json_array_get(field_list(now, "classes"), index),
+						   json_array_get(field_list(before, "classes"), index), seconds));
 	double busy = MIN(field_real(counters, "busy_ns") / (double)SECOND, seconds);
 	struct drive_use use = {seconds, busy, MIN(field_real(counters, "asleep_ns") / (double)SECOND, seconds - busy),
 				field_real(counters, "spin_ups")};
-	json_t *device = json_pack("{s:O, s:O, s:f}", "device", json_object_get(now, "device"), "name",
-				   json_object_get(now, "name"), "seconds", seconds);
+	json_t *device = json_pack("{s:I, s:s, s:f}", "device", (json_int_t)field_number(now, "device"), "name",
+				   field_text(now, "name"), "seconds", seconds);
 	json_object_set_new(device, "bound_by",
 			    json_string(bound_of(seconds, busy, field_real(counters, "seek_ns") / (double)SECOND)));
 	json_object_update_new(device, counters);
@@ -75,9 +74,9 @@ static json_t *describe_device(const json_t *now, const json_t *before)
 
 static const json_t *earlier(const json_t *before, const char *list, const json_t *item, const char *key)
 {
-	for (size_t index = 0; index < json_array_size(json_object_get(before, list)); index++)
-		if (field_number(json_array_get(json_object_get(before, list), index), key) == field_number(item, key))
-			return json_array_get(json_object_get(before, list), index);
+	for (size_t index = 0; index < json_array_size(field_list(before, list)); index++)
+		if (field_number(json_array_get(field_list(before, list), index), key) == field_number(item, key))
+			return json_array_get(field_list(before, list), index);
 	return NULL;
 }
 
@@ -85,9 +84,9 @@ static json_t *describe(const json_t *now, const json_t *before)
 {
 	json_t *devices = json_array(), *files = json_array(), *item;
 	size_t index;
-	json_array_foreach (json_object_get(now, "disks"), index, item)
+	json_array_foreach (field_list(now, "disks"), index, item)
 		json_array_append_new(devices, describe_device(item, earlier(before, "disks", item, "device")));
-	json_array_foreach (json_object_get(now, "busiest"), index, item) {
+	json_array_foreach (field_list(now, "busiest"), index, item) {
 		const json_t *old = earlier(before, "busiest", item, "inode");
 		uint64_t read = growth(item, old, "bytes_read"), written = growth(item, old, "bytes_written");
 		if (read || written)
@@ -98,7 +97,7 @@ static json_t *describe(const json_t *now, const json_t *before)
 	double processor = (double)growth(now, before, "processor_ns") / (double)SECOND;
 	return json_pack("{s:o, s:{s:f, s:f}, s:O, s:o, s:o, s:o}", "devices", devices, "processor", "seconds",
 			 processor, "estimated_joules", energy_of_processor(processor), "cache",
-			 json_object_get(now, "cache"), "data", growth_of_all(now, before, "data"), "metadata",
+			 field_object(now, "cache"), "data", growth_of_all(now, before, "data"), "metadata",
 			 growth_of_all(now, before, "metadata"), "busiest_files", files);
 }
 
@@ -106,14 +105,14 @@ static void print_queues(const json_t *queues)
 {
 	struct libscols_table *table = TABLE("QUEUE", ">DEPTH", ">REQUESTS", ">PER S", ">MB/S", ">P50", ">P95", ">P99");
 	for (size_t index = 0; index < QUEUE_CLASSES; index++) {
-		json_t *queue = json_object_get(queues, class_names[index]), *latency;
+		json_t *queue = field_object(queues, class_names[index]), *latency;
 		table_cell(table, "%s", class_names[index]);
 		table_cell(table, "%" PRIu64, field_number(queue, "depth"));
 		table_cell(table, "%" PRIu64, field_number(queue, "requests"));
 		table_cell(table, "%.1f", field_real(queue, "requests_per_second"));
 		table_cell(table, "%.1f", field_real(queue, "bytes_per_second") / 1e6);
 		const char *name;
-		json_object_foreach (json_object_get(queue, "latency_ms"), name, latency)
+		json_object_foreach (field_object(queue, "latency_ms"), name, latency)
 			table_cell(table, "%s",
 				   json_is_null(latency) ? "-"
 							 : duration_rounded(json_real_value(latency) / 1000).text);
@@ -136,7 +135,7 @@ static void print_device(const json_t *device)
 	printf("Device %" PRIu64 " (%s), over %s\n", field_number(device, "device"), field_text(device, "name"),
 	       duration_rounded(seconds).text);
 	puts(bound_sentence(field_text(device, "bound_by")));
-	print_queues(json_object_get(device, "queues"));
+	print_queues(field_object(device, "queues"));
 	printf("Disk:       %.0f%% busy; %s read, %s written, %" PRIu64 " flushes, %" PRIu64 " errors\n",
 	       MIN(field_real(device, "busy_ns") / 1e7 / seconds, 100),
 	       size_rounded(field_number(device, "bytes_read")).text,
@@ -175,14 +174,14 @@ static void print_report(const json_t *report)
 {
 	json_t *item;
 	size_t index;
-	json_array_foreach (json_object_get(report, "devices"), index, item)
+	json_array_foreach (field_list(report, "devices"), index, item)
 		print_device(item);
-	const json_t *processor = json_object_get(report, "processor");
+	const json_t *processor = field_object(report, "processor");
 	printf("Processor:  %s in the daemon, about %.1f J\n", duration_rounded(field_real(processor, "seconds")).text,
 	       field_real(processor, "estimated_joules"));
-	print_cache(json_object_get(report, "cache"), json_object_get(report, "data"));
+	print_cache(field_object(report, "cache"), field_object(report, "data"));
 	struct libscols_table *table = TABLE(">READ", ">WRITTEN", "BUSIEST FILES");
-	json_array_foreach (json_object_get(report, "busiest_files"), index, item) {
+	json_array_foreach (field_list(report, "busiest_files"), index, item) {
 		table_cell(table, "%s", size_rounded(field_number(item, "bytes_read")).text);
 		table_cell(table, "%s", size_rounded(field_number(item, "bytes_written")).text);
 		table_cell(table, "%s",

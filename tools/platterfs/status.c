@@ -17,7 +17,7 @@ PRINTF_LIKE(3) static void advise(json_t *status, enum weight weight, const char
 {
 	va_list values;
 	va_start(values, format);
-	json_array_append_new(json_object_get(status, "advice"), json_vsprintf(format, values));
+	json_array_append_new(field_list(status, "advice"), json_vsprintf(format, values));
 	va_end(values);
 	if (weight == PROBLEM)
 		json_object_set_new(status, "healthy", json_false());
@@ -54,7 +54,7 @@ static void judge_device(json_t *status, const json_t *device)
 
 static void judge_copies(json_t *status)
 {
-	const json_t *copies = json_object_get(status, "copies");
+	const json_t *copies = field_object(status, "copies");
 	if (!field_number(copies, "pending_files"))
 		return;
 	if (field_true(copies, "working"))
@@ -74,13 +74,13 @@ static void judge(json_t *status)
 		advise(status, PROBLEM, "A disk error has stopped all writing. See the system log, and mount again.");
 	if (field_true(status, "metadata_damaged"))
 		advise(status, PROBLEM, "Metadata is damaged. Unmount and run fsck.platterfs; then run a whole scrub.");
-	json_array_foreach (json_object_get(status, "devices"), index, device) {
+	json_array_foreach (field_list(status, "devices"), index, device) {
 		judge_device(status, device);
 		active += device_has_state(device, "active");
 		mirrors += field_true(device, "metadata");
 	}
 	judge_copies(status);
-	if (json_array_size(json_object_get(status, "damaged_files")))
+	if (json_array_size(field_list(status, "damaged_files")))
 		advise(status, PROBLEM, "Restore the damaged files from a backup, or delete them.");
 	if (field_true(status, "more_damaged_files"))
 		advise(status, PROBLEM,
@@ -92,7 +92,7 @@ static void judge(json_t *status)
 		       "The metadata is on %" PRIu64 " of the %" PRIu64
 		       " disks that it should be on. It is copied as soon as another disk has room.",
 		       field_number(status, "metadata_disks"), field_number(status, "metadata_disks_wanted"));
-	if (json_is_null(json_object_get(status, "last_scrub")) && !field_true(status, "scrubbing"))
+	if (!field_object(status, "last_scrub") && !field_true(status, "scrubbing"))
 		advise(status, NOTE, "Run 'platterfs scrub': damage is known only once it has been read.");
 }
 
@@ -136,13 +136,13 @@ static void print_totals(const json_t *scrub)
 
 static void print_scrubs(const json_t *status)
 {
-	const json_t *last = json_object_get(status, "last_scrub"), *current = json_object_get(status, "current_scrub");
-	printf("\nLast scrub: %s", json_is_object(last) ? "ended " : "never\n");
-	if (json_is_object(last)) {
+	const json_t *last = field_object(status, "last_scrub"), *current = field_object(status, "current_scrub");
+	printf("Last scrub: %s", last ? "ended " : "never\n");
+	if (last) {
 		print_time(field_number(last, "ended"));
 		print_totals(last);
 	}
-	if (json_is_object(current)) {
+	if (current) {
 		printf("%s scrub: began ", field_true(status, "scrubbing") ? "Running" : "Stopped");
 		print_time(field_number(current, "began"));
 		print_totals(current);
@@ -151,7 +151,7 @@ static void print_scrubs(const json_t *status)
 
 static void print_copies(const json_t *status)
 {
-	const json_t *copies = json_object_get(status, "copies");
+	const json_t *copies = field_object(status, "copies");
 	uint64_t files = field_number(copies, "pending_files");
 	if (field_number(copies, "missing_bytes"))
 		printf("Not yet protected: %s of copies, for %" PRIu64 " file%s\n",
@@ -160,7 +160,7 @@ static void print_copies(const json_t *status)
 
 static void print_files(const json_t *status)
 {
-	const json_t *files = json_object_get(status, "damaged_files");
+	const json_t *files = field_list(status, "damaged_files");
 	size_t count = json_array_size(files);
 	printf("Damaged files: %s%zu\n", field_true(status, "more_damaged_files") ? "at least " : "", count);
 	for (size_t index = 0; index < MIN(count, (size_t)FILES_SHOWN); index++) {
@@ -168,7 +168,7 @@ static void print_files(const json_t *status)
 		const char *path = field_text(file, "path");
 		printf("  %s%s(inode %" PRIu64 "): %s ", path, *path ? " " : "", field_number(file, "inode"),
 		       size_rounded(field_number(file, "bytes")).text);
-		if (json_is_null(json_object_get(file, "device")))
+		if (!field_given(file, "device"))
 			puts("lost");
 		else
 			printf("on device %" PRIu64 "\n", field_number(file, "device"));
@@ -185,11 +185,12 @@ static void print_status(const json_t *status, const char *mount_point)
 	printf("%s %s%s.\n\n", shown, field_true(status, "healthy") ? "is healthy" : "NEEDS ATTENTION",
 	       field_true(status, "read_only") ? " (read-only)" : "");
 	free(shown);
-	print_devices(json_object_get(status, "devices"));
+	print_devices(field_list(status, "devices"));
+	printf("\nDaemon: version %s\n", field_text(status, "version"));
 	print_scrubs(status);
 	print_copies(status);
 	print_files(status);
-	json_array_foreach (json_object_get(status, "advice"), index, line)
+	json_array_foreach (field_list(status, "advice"), index, line)
 		printf("%s- %s\n", index ? "" : "\nWhat to do:\n", json_string_value(line));
 }
 
@@ -197,8 +198,8 @@ static void print_status_as_json(json_t *status)
 {
 	size_t index;
 	json_t *file;
-	devices_drop_private(json_object_get(status, "devices"));
-	json_array_foreach (json_object_get(status, "damaged_files"), index, file) {
+	devices_drop_private(field_list(status, "devices"));
+	json_array_foreach (field_list(status, "damaged_files"), index, file) {
 		char *path = name_unescape(field_text(file, "path"));
 		if (*path)
 			set_json_path(file, path);
@@ -225,6 +226,7 @@ static int run_status(const struct invocation *invocation)
 	client_close(&client);
 	if (!status)
 		return EXIT_FAILURE;
+	json_object_set_new(status, "version", json_string(client.version));
 	judge(status);
 	char *path = realpath(invocation->operands[0], NULL);
 	if (flag_given(invocation, "json"))

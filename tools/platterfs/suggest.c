@@ -14,9 +14,9 @@ static int by_inode(const void *one, const void *other)
 /* Lists the suggestion's files in `members`. False unless all are in the tree, which is sorted by inode. */
 static bool find_members(const struct file_list *tree, const json_t *suggestion, struct file_list *members)
 {
-	const json_t *inodes = json_object_get(suggestion, "inodes");
+	const json_t *inodes = field_list(suggestion, "inodes");
 	for (size_t index = 0; index < json_array_size(inodes); index++) {
-		struct found_file key = {.inode = (uint64_t)json_integer_value(json_array_get(inodes, index))};
+		struct found_file key = {.inode = item_number(inodes, index)};
 		const struct found_file *file = bsearch(&key, tree->files, tree->count, sizeof(key), by_inode);
 		if (!file)
 			return false;
@@ -103,7 +103,7 @@ int suggest_layouts(const char *path, bool apply, bool json)
 		files_free(&tree);
 		return EXIT_FAILURE;
 	}
-	json_t *suggestions = json_object_get(reply, "suggestions"), *shown = json_array();
+	json_t *suggestions = field_list(reply, "suggestions"), *shown = json_array();
 	if (json_array_size(suggestions))
 		files_collect(&tree, path);
 	if (tree.count)

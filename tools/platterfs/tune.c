@@ -17,9 +17,10 @@ static bool calibrate_all(struct client *client)
 	json_t *reply = client_call(client, "disks", NULL), *disk;
 	bool fine = reply != NULL;
 	size_t index;
-	json_array_foreach (json_object_get(reply, "disks"), index, disk)
-		fine = fine && succeeds(client_call(client, "calibrate",
-						    json_pack("{s:O}", "device", json_object_get(disk, "device"))));
+	json_array_foreach (field_list(reply, "disks"), index, disk)
+		fine = fine &&
+		       succeeds(client_call(client, "calibrate",
+					    json_pack("{s:I}", "device", (json_int_t)field_number(disk, "device"))));
 	json_decref(reply);
 	return fine;
 }
@@ -70,11 +71,11 @@ static int run_tune(const struct invocation *invocation)
 	if (flag_given(invocation, "json")) {
 		print_json(json_incref(state));
 	} else if (calibrating) {
-		print_drives(json_object_get(state, "devices"));
+		print_drives(field_list(state, "devices"));
 	} else if (!changing) {
-		print_assignments(json_object_get(state, "options"));
+		print_assignments(field_object(state, "options"));
 		putchar('\n');
-		print_drives(json_object_get(state, "devices"));
+		print_drives(field_list(state, "devices"));
 	}
 	json_decref(state);
 	return EXIT_SUCCESS;
