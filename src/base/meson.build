@@ -5,6 +5,7 @@ sources += files(
   'map.c',
   'nearest.c',
   'runtime.c',
+  'service.c',
   'threads.c',
   'text.c',
 )

@@ -1,7 +1,16 @@
 #include "base/runtime.h"
 
+enum { WORK_BETWEEN_PAUSES = 8192 };
+
+struct gate_waiter {
+	struct waiter waiter;
+	const struct task_state *task;
+	struct gate_waiter *next;
+};
+
 void waitq_wait(struct runtime *runtime, struct waitq *queue, nanos deadline)
 {
+	ASSERT(!this_task(runtime)->no_sleep);
 	struct waiter waiter = {0};
 	list_append(&queue->waiters, &waiter.link);
 	runtime->sleep(runtime, &waiter, deadline);
@@ -26,27 +35,56 @@ void runtime_pause(struct runtime *runtime, nanos span)
 		waitq_wait(runtime, &nobody, end);
 }
 
+/* Dropping the lock and taking it again would not do: the task that was running nearly always gets it back. */
+void runtime_may_sleep(struct runtime *runtime)
+{
+	const struct task_state *task = this_task(runtime);
+	ASSERT(!task->no_sleep);
+	if (task->work >= WORK_BETWEEN_PAUSES)
+		runtime_pause(runtime, MICROSECOND);
+}
+
+/* The wrong order only might deadlock. Ending the daemon for it would surely lose what is not synced. */
+static void check_rank(const struct runtime *runtime, const struct task_state *task, enum rank rank)
+{
+	bool several = rank == RANK_CALLER || rank == RANK_INODE;
+	if (!(task->ranks_held >> (rank + several)))
+		return;
+	log_line("internal error: a lock of rank %d was taken with the ranks %#x held%s", rank, task->ranks_held,
+		 runtime->strict ? ", which can deadlock" : "");
+	ASSERT(!runtime->strict);
+}
+
 void gate_enter(struct runtime *runtime, struct gate *gate)
 {
-	if (!gate->held) {
-		gate->held = true;
+	struct task_state *task = this_task(runtime);
+	ASSERT(!task->no_sleep && gate->owner != task);
+	check_rank(runtime, task, gate->rank);
+	task->held[gate->rank]++;
+	task->ranks_held |= 1U << gate->rank;
+	if (!gate->owner) {
+		gate->owner = task;
 		return;
 	}
-	struct waiter waiter = {0};
-	list_append(&gate->queue.waiters, &waiter.link);
-	do
-		runtime->sleep(runtime, &waiter, NEVER);
-	while (waiter.sleeper);
+	struct gate_waiter own = {.task = task}, **last = &gate->waiters;
+	while (*last)
+		last = &(*last)->next;
+	*last = &own;
+	while (gate->owner != task)
+		runtime->sleep(runtime, &own.waiter, NEVER);
 }
 
 /* The gate passes straight to the longest waiter, so that a task that enters in a loop starves nobody. */
 void gate_leave(struct runtime *runtime, struct gate *gate)
 {
-	ASSERT(gate->held);
-	struct waiter *next = HOLDER(list_pop(&gate->queue.waiters), struct waiter, link);
-	gate->held = next != NULL;
+	struct task_state *task = this_task(runtime);
+	ASSERT(gate->owner == task);
+	if (!--task->held[gate->rank])
+		task->ranks_held &= ~(1U << gate->rank);
+	struct gate_waiter *next = gate->waiters;
+	gate->owner = next ? next->task : NULL;
 	if (next) {
-		runtime->rouse(runtime, next);
-		next->sleeper = NULL;
+		gate->waiters = next->next;
+		runtime->rouse(runtime, &next->waiter);
 	}
 }

@@ -23,10 +23,36 @@ struct waitq {
 	struct list waiters;
 };
 
-/* A lock that may be held while sleeping. Zero is open. */
+/* The order in which a task takes gates. Only those of RANK_CALLER and RANK_INODE may be held several at a time. */
+enum rank {
+	RANK_CALLER, /* those of the layers above the core */
+	RANK_RETUNING,
+	RANK_RENAMING,
+	RANK_MAINTAINING,
+	RANK_MAKING_ROOM,
+	RANK_INODE, /* an inode's `changing`; several in the order of their numbers */
+	RANK_SPARES,
+	RANK_MAPPING,
+	RANK_GROUPING,
+	RANK_CHECKPOINTING,
+	RANK_LOG,
+	RANK_REGION,
+	RANKS
+};
+
+/* What a task holds and has promised, for the checks below. Zero is a new task. */
+struct task_state {
+	unsigned ranks_held; /* a bit for each rank that `held` counts any of */
+	uint16_t held[RANKS];
+	unsigned no_sleep; /* the depth of NO_SLEEP scopes */
+	uint64_t work;	   /* since it last dropped the lock, as runtime_count_work counts it */
+};
+
+/* A lock that may be held while sleeping. The task that enters must leave. Zero is open, with RANK_CALLER. */
 struct gate {
-	bool held;
-	struct waitq queue;
+	enum rank rank;
+	const struct task_state *owner;
+	struct gate_waiter *waiters; /* the longest first */
 };
 
 /* Each step that makes a power cut harmless. A test leaves one out to prove that it would notice. */
@@ -64,7 +90,9 @@ struct runtime {
 	/* `run` is called with the lock held. Every task is joined. */
 	struct task *(*spawn)(struct runtime *, const char *name, void (*run)(void *), void *argument);
 	void (*join)(struct runtime *, struct task *);
+	struct task_state *(*self)(struct runtime *);
 	unsigned omitted_safeguards; /* zero outside tests */
+	bool strict;		     /* in tests: taking gates out of order ends the process, and is not only logged */
 };
 
 /* Real threads and the real clock. The lock starts open. */
@@ -83,10 +111,45 @@ static inline bool runtime_keeps(const struct runtime *runtime, enum safeguard s
 	return !(runtime->omitted_safeguards & safeguard);
 }
 
+static inline struct task_state *this_task(struct runtime *runtime)
+{
+	return runtime->self(runtime);
+}
+
 void runtime_pause(struct runtime *runtime, nanos span);
+
+/* A unit of work is about a microsecond under the lock: one lookup in the store, or one change to it. */
+static inline void runtime_count_work(struct runtime *runtime, uint64_t units)
+{
+	this_task(runtime)->work += units;
+}
+
+/*
+ * Opens a function that sleeps only sometimes, so that a caller who must not sleep is caught every time. It does sleep
+ * if the task has worked for a few milliseconds: so no loop of lookups keeps the other tasks out.
+ */
+void runtime_may_sleep(struct runtime *runtime);
+
+/* From here to the end of the block, whatever may sleep is a failed assertion. */
+#define NO_SLEEP(runtime) \
+	__attribute__((cleanup(no_sleep_end), unused)) struct task_state *no_sleep_scope = no_sleep_begin(runtime)
+
+static inline struct task_state *no_sleep_begin(struct runtime *runtime)
+{
+	struct task_state *task = this_task(runtime);
+	task->no_sleep++;
+	return task;
+}
+
+static inline void no_sleep_end(struct task_state **task)
+{
+	(*task)->no_sleep--;
+}
 
 void waitq_wait(struct runtime *runtime, struct waitq *queue, nanos deadline);
 void waitq_wake(struct runtime *runtime, struct waitq *queue); /* all of them */
 
 void gate_enter(struct runtime *runtime, struct gate *gate);
 void gate_leave(struct runtime *runtime, struct gate *gate);
+
+#define ASSERT_HELD(runtime, gate) ASSERT((gate)->owner == this_task(runtime))

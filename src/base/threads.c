@@ -27,6 +27,12 @@ struct task {
 
 _Thread_local void (*runtime_before_sleep)(void);
 
+static struct task_state *threads_self(struct runtime *runtime)
+{
+	static _Thread_local struct task_state state;
+	return &state;
+}
+
 static pthread_mutex_t *mutex_of(struct runtime *runtime)
 {
 	return &CONTAINER_OF(runtime, struct threads, runtime)->mutex;
@@ -72,6 +78,8 @@ static void threads_lock(struct runtime *runtime)
 
 static void threads_unlock(struct runtime *runtime)
 {
+	ASSERT(!threads_self(runtime)->no_sleep);
+	threads_self(runtime)->work = 0;
 	pthread_mutex_unlock(mutex_of(runtime));
 }
 
@@ -82,6 +90,7 @@ static void threads_sleep(struct runtime *runtime, struct waiter *waiter, nanos 
 	if (runtime_before_sleep)
 		runtime_before_sleep();
 	waiter->sleeper = &bell;
+	threads_self(runtime)->work = 0;
 	if (deadline == NEVER)
 		pthread_cond_wait(&bell, mutex_of(runtime));
 	else
@@ -131,7 +140,8 @@ struct runtime *runtime_create(void)
 			    .sleep = threads_sleep,
 			    .rouse = threads_rouse,
 			    .spawn = threads_spawn,
-			    .join = threads_join},
+			    .join = threads_join,
+			    .self = threads_self},
 		.mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
 		.stamped = memfd_create("clock", MFD_CLOEXEC),
 	};

@@ -151,6 +151,7 @@ static uint32_t fetch_run(struct cache *cache, struct file *file, const struct e
 static int fetch_range(struct cache *cache, struct file *file, uint64_t *next, uint64_t end, struct fetch_order *order,
 		       struct page **pinned)
 {
+	ASSERT_HELD(cache->runtime, &file->inode->mapping);
 	uint64_t first = *next;
 	struct copies copies = {0};
 	while (*next < end) {

@@ -48,7 +48,7 @@ struct page *slab_take(struct slabs *slabs)
 		slabs->table[number] = slab_create();
 		slabs->mapped++;
 		list_append(&slabs->untouched, &slabs->table[number]->link);
-		waitq_wake(slabs->runtime, &slabs->toucher_work);
+		service_wake(&slabs->toucher);
 	}
 	struct slab *slab = slabs->table[number];
 	uint64_t index = bitmap_find(slab->taken, 0, SLAB_PAGES, false);
@@ -82,34 +82,28 @@ void slabs_release(struct slabs *slabs)
  * Readahead takes many slabs at once. Left to the dispatcher, their first faults would fall between two commands, and
  * a slow one costs a revolution. Populating changes no byte, so a slab may be used or unmapped meanwhile.
  */
-static void run_toucher(void *argument)
+static nanos toucher_step(struct service *service)
 {
-	struct slabs *slabs = argument;
-	struct runtime *runtime = slabs->runtime;
-	while (!slabs->stopping) {
-		struct slab *slab = HOLDER(list_pop(&slabs->untouched), struct slab, link);
-		if (!slab) {
-			waitq_wait(runtime, &slabs->toucher_work, NEVER);
-		} else if (slabs->untouched.count || slab->pages[0].flags & PAGE_AHEAD) {
-			uint8_t *bytes = slab->bytes;
-			runtime->unlock(runtime);
-			madvise(bytes, SLAB_BYTES, MADV_POPULATE_WRITE);
-			runtime->lock(runtime);
-		}
+	struct slabs *slabs = CONTAINER_OF(service, struct slabs, toucher);
+	struct slab *slab = HOLDER(list_pop(&slabs->untouched), struct slab, link);
+	if (slab && (slabs->untouched.count || slab->pages[0].flags & PAGE_AHEAD)) {
+		uint8_t *bytes = slab->bytes;
+		service->runtime->unlock(service->runtime);
+		madvise(bytes, SLAB_BYTES, MADV_POPULATE_WRITE);
+		service->runtime->lock(service->runtime);
 	}
+	return slab ? AGAIN : NEVER;
 }
 
 void slabs_start(struct slabs *slabs, struct runtime *runtime)
 {
-	*slabs = (struct slabs){.runtime = runtime};
-	slabs->toucher = runtime->spawn(runtime, "toucher", run_toucher, slabs);
+	*slabs = (struct slabs){0};
+	service_start(&slabs->toucher, runtime, "toucher", toucher_step, NULL);
 }
 
 void slabs_stop(struct slabs *slabs)
 {
-	slabs->stopping = true;
-	waitq_wake(slabs->runtime, &slabs->toucher_work);
-	slabs->runtime->join(slabs->runtime, slabs->toucher);
+	service_stop(&slabs->toucher);
 	slabs_release(slabs);
 	free(slabs->table);
 }

@@ -1,7 +1,7 @@
 /* Memory for pages, in huge pages. The lowest free page is taken, so neighbours in a file are neighbours in memory. */
 #pragma once
 
-#include "base/runtime.h"
+#include "base/service.h"
 #include "cache/page.h"
 
 enum { SLAB_PAGES = 512 };
@@ -9,14 +9,11 @@ enum { SLAB_PAGES = 512 };
 #define PAGE_COST_BYTES (BLOCK_BYTES + sizeof(struct page))
 
 struct slabs {
-	struct runtime *runtime;
 	struct slab **table;
 	uint32_t table_length, mapped, first_free;
 	uint64_t pages;	       /* taken */
 	struct list untouched; /* slabs that the kernel has not backed yet */
-	struct task *toucher;
-	struct waitq toucher_work;
-	bool stopping;
+	struct service toucher;
 };
 
 void slabs_start(struct slabs *slabs, struct runtime *runtime);

@@ -5,12 +5,12 @@ static const nanos stay = SECOND;
 /* It may take so long, for its checksums, to reach the queue of the disk that it has chosen. */
 static const nanos arrival = 100 * MILLISECOND;
 
-/* The lower, the better. Load counts only among disks of one rank. */
-enum rank { RANK_SSD, RANK_AWAKE, RANK_ASLEEP, RANK_ABSENT };
+/* The lower, the better. Load counts only among disks of one tier. */
+enum tier { TIER_SSD, TIER_AWAKE, TIER_ASLEEP, TIER_ABSENT };
 
 struct offer {
 	const struct extent *extent;
-	enum rank rank;
+	enum tier tier;
 	unsigned load;
 };
 
@@ -29,13 +29,13 @@ static struct offer offer_of(const struct cache *cache, const struct extent *ext
 	const struct pool *pool = cache->meta->store->pool;
 	unsigned device = address_device(extent->start);
 	if (!pool_member_works(pool, device))
-		return (struct offer){extent, RANK_ABSENT, 0};
-	enum rank rank = pool_member_record(pool, device)->class == MEMBER_SSD ? RANK_SSD
-			 : pool_member_awake(pool, device)		       ? RANK_AWAKE
-									       : RANK_ASLEEP;
+		return (struct offer){extent, TIER_ABSENT, 0};
+	enum tier tier = pool_member_record(pool, device)->class == MEMBER_SSD ? TIER_SSD
+			 : pool_member_awake(pool, device)		       ? TIER_AWAKE
+									       : TIER_ASLEEP;
 	unsigned queued = sched_load(&pool_queue(pool, device)->sched, stream),
 		 coming = newcomers(cache, device, stream);
-	return (struct offer){extent, rank, MAX(queued, coming)};
+	return (struct offer){extent, tier, MAX(queued, coming)};
 }
 
 const struct extent *source_choose(struct cache *cache, const struct inode *inode, const struct copies *copies,
@@ -51,14 +51,14 @@ const struct extent *source_choose(struct cache *cache, const struct inode *inod
 		struct offer offer = offer_of(cache, &copies->extents[copy], stream);
 		/* The lanes of a stripe group have spread their first copies over the disks already. */
 		offer.load = inode->record.group ? 0 : offer.load;
-		if (!best.extent || offer.rank < best.rank || (offer.rank == best.rank && offer.load < best.load))
+		if (!best.extent || offer.tier < best.tier || (offer.tier == best.tier && offer.load < best.load))
 			best = offer;
 		if (source->stream == stream && source->device == address_device(offer.extent->start))
 			own = offer;
 	}
 	if (inode->record.group)
 		return best.extent;
-	if (own.extent && own.rank == best.rank && (own.load == best.load || now - source->since < stay))
+	if (own.extent && own.tier == best.tier && (own.load == best.load || now - source->since < stay))
 		return own.extent;
 	*source = (struct source){stream, address_device(best.extent->start), now};
 	return best.extent;

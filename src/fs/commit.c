@@ -80,6 +80,13 @@ struct lull {
 	nanos since;
 };
 
+struct committer {
+	struct service service;
+	struct fs *fs;
+	struct lull lull;
+	nanos tried; /* when the last commit, or search for its disks, ended */
+};
+
 /* Whoever runs sync(1) has stopped writing first. Where we never hear of it, a pause stands in for it. */
 static nanos lull_end(const struct fs *fs, struct lull *lull, nanos now)
 {
@@ -134,7 +141,7 @@ static bool dirty_data_fits(struct fs *fs, uint64_t devices)
 	return fits;
 }
 
-/* May sleep. `tried` is when the last commit, or search for its disks, ended. */
+/* May sleep. */
 static bool can_ride_along(struct fs *fs, nanos *tried)
 {
 	uint64_t devices = devices_in_use(fs, *tried);
@@ -145,29 +152,39 @@ static bool can_ride_along(struct fs *fs, nanos *tried)
 	return fits;
 }
 
-void run_committer(void *argument)
+static nanos committer_step(struct service *service)
 {
-	struct fs *fs = argument;
-	struct lull lull = {0};
-	nanos tried = runtime_now(fs->runtime);
-	while (!fs->stopping) {
-		nanos now = runtime_now(fs->runtime);
-		nanos expiry = place_expire(&fs->placer, now);
-		/* If fsync has written it all, a commit would wake the disks only for what was committed lazily. */
-		if (!cache_unwritten_pages(&fs->cache))
-			fs->writer.dirty_since = NEVER;
-		nanos due = commit_time(fs);
-		nanos early = lull_end(fs, &lull, now);
-		due = due == NEVER ? due : MIN(due, early);
-		/* Scattered writes bring that time forward. */
-		expiry = due == NEVER ? expiry : MIN(expiry, now + MAX((due - now) / 4, SECOND / 4));
-		bool rides = due != NEVER && fs->options.cache.power_save;
-		expiry = rides ? MIN(expiry, now + just_used / 2) : expiry;
-		if (due <= now || (rides && can_ride_along(fs, &tried))) {
-			commit(fs); /* a failure sticks to the store */
-			tried = runtime_now(fs->runtime);
-		} else if (!fs->stopping) {
-			waitq_wait(fs->runtime, &fs->store.activity, MIN(due, expiry));
-		}
-	}
+	struct committer *committer = CONTAINER_OF(service, struct committer, service);
+	struct fs *fs = committer->fs;
+	nanos now = runtime_now(fs->runtime);
+	nanos expiry = place_expire(&fs->placer, now);
+	/* If fsync has written it all, a commit would wake the disks only for what was committed lazily. */
+	if (!cache_unwritten_pages(&fs->cache))
+		fs->writer.dirty_since = NEVER;
+	nanos due = commit_time(fs);
+	nanos early = lull_end(fs, &committer->lull, now);
+	due = due == NEVER ? due : MIN(due, early);
+	/* Scattered writes bring that time forward. */
+	expiry = due == NEVER ? expiry : MIN(expiry, now + MAX((due - now) / 4, SECOND / 4));
+	bool rides = due != NEVER && fs->options.cache.power_save;
+	expiry = rides ? MIN(expiry, now + just_used / 2) : expiry;
+	if (due > now && !(rides && can_ride_along(fs, &committer->tried)))
+		return MIN(due, expiry);
+	commit(fs); /* a failure sticks to the store */
+	committer->tried = runtime_now(fs->runtime);
+	return AGAIN;
+}
+
+void committer_start(struct fs *fs)
+{
+	struct committer *committer = fs->committer = allocate(sizeof *committer);
+	*committer = (struct committer){.fs = fs, .tried = runtime_now(fs->runtime)};
+	service_start(&committer->service, fs->runtime, "committer", committer_step, &fs->store.activity);
+}
+
+void committer_stop(struct fs *fs)
+{
+	service_stop(&fs->committer->service);
+	free(fs->committer);
+	fs->committer = NULL;
 }

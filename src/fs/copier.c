@@ -13,15 +13,26 @@
 #include "write/verify.h"
 
 /* Passes that achieve nothing take at most a twentieth of the time. */
-enum { REST_FACTOR = 20, STEPS_BETWEEN_YIELDS = 256 };
+enum { REST_FACTOR = 20 };
 /* Needs come in bursts, and one pass serves them all. */
 static const nanos least_rest = SECOND;
 /* Nothing tells us when room is freed. */
 static const nanos room_poll = 10 * SECOND;
 
+struct copier {
+	struct service service;
+	struct fs *fs;
+	bool working;
+	bool again;		  /* its last pass got somewhere */
+	uint64_t changes, raised; /* of the devices and the needs, as that pass saw them */
+	uint64_t available;	  /* blocks, after it */
+	uint64_t unmapped;	  /* a bit for each lost device that holds only last copies */
+	nanos rested;
+};
+
 static void heal_flaws(struct fs *fs)
 {
-	while (fs->cache.flaw_count && !fs->copier.stopping && !store_refusal(&fs->store)) {
+	while (fs->cache.flaw_count && !fs->copier->service.stopping && !store_refusal(&fs->store)) {
 		struct flaw flaw = fs->cache.flaws[0];
 		struct inode *inode;
 		if (!inode_get(&fs->meta, flaw.inode, &inode)) {
@@ -40,9 +51,7 @@ static void heal_flaws(struct fs *fs)
 
 int copier_pause(struct fs *fs)
 {
-	if (++fs->copier.steps % STEPS_BETWEEN_YIELDS == 0)
-		runtime_pause(fs->runtime, MICROSECOND);
-	return fs->copier.stopping ? -ECANCELED : store_refusal(&fs->store);
+	return fs->copier->service.stopping ? -ECANCELED : store_refusal(&fs->store);
 }
 
 static bool ends_pass(struct fs *fs, int result)
@@ -84,10 +93,10 @@ static void unmap_lost_devices(struct fs *fs)
 {
 	uint64_t devices = lost_devices(fs);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if ((devices & ~fs->copier.unmapped) >> device & 1)
+		if ((devices & ~fs->copier->unmapped) >> device & 1)
 			unmap_device(fs, device);
 	/* One that is empty now may pass its number on to a new disk. */
-	fs->copier.unmapped = devices & lost_devices(fs);
+	fs->copier->unmapped = devices & lost_devices(fs);
 }
 
 /* Which copies stay depends on the policy and the members, so the reading begins again if those change. */
@@ -142,7 +151,7 @@ static void serve_needs(struct fs *fs)
 
 static void run_pass(struct fs *fs)
 {
-	struct copier *copier = &fs->copier;
+	struct copier *copier = fs->copier;
 	nanos began = runtime_now(fs->runtime);
 	copier->working = true;
 	copier->changes = fs->space.changes;
@@ -163,13 +172,13 @@ static void run_pass(struct fs *fs)
 
 static bool members_changed(const struct fs *fs)
 {
-	return fs->copier.changes != fs->space.changes &&
-	       (fs->meta.needs.inodes || lost_devices(fs) != fs->copier.unmapped);
+	return fs->copier->changes != fs->space.changes &&
+	       (fs->meta.needs.inodes || lost_devices(fs) != fs->copier->unmapped);
 }
 
 static bool pass_is_wanted(struct fs *fs)
 {
-	const struct copier *copier = &fs->copier;
+	const struct copier *copier = fs->copier;
 	if (store_refusal(&fs->store))
 		return false;
 	return members_changed(fs) ||
@@ -179,36 +188,35 @@ static bool pass_is_wanted(struct fs *fs)
 
 bool copier_is_busy(struct fs *fs)
 {
-	return fs->copier.task &&
-	       (fs->copier.working || pass_is_wanted(fs) || (fs->cache.flaw_count && !store_refusal(&fs->store)));
+	return fs->copier &&
+	       (fs->copier->working || pass_is_wanted(fs) || (fs->cache.flaw_count && !store_refusal(&fs->store)));
 }
 
-static void run_copier(void *argument)
+static nanos copier_step(struct service *service)
 {
-	struct fs *fs = argument;
-	while (!fs->copier.stopping) {
-		nanos now = runtime_now(fs->runtime);
-		if (fs->cache.flaw_count && !store_refusal(&fs->store))
-			heal_flaws(fs);
-		else if (!pass_is_wanted(fs))
-			waitq_wait(fs->runtime, &fs->space.attention, fs->meta.needs.inodes ? now + room_poll : NEVER);
-		else if (now < fs->copier.rested && !members_changed(fs))
-			waitq_wait(fs->runtime, &fs->space.attention, fs->copier.rested);
-		else
-			run_pass(fs);
-	}
+	struct fs *fs = CONTAINER_OF(service, struct copier, service)->fs;
+	nanos now = runtime_now(fs->runtime);
+	if (fs->cache.flaw_count && !store_refusal(&fs->store))
+		heal_flaws(fs);
+	else if (!pass_is_wanted(fs))
+		return fs->meta.needs.inodes ? now + room_poll : NEVER;
+	else if (now < fs->copier->rested && !members_changed(fs))
+		return fs->copier->rested;
+	else
+		run_pass(fs);
+	return AGAIN;
 }
 
 void copier_start(struct fs *fs)
 {
-	fs->copier = (struct copier){.changes = UINT64_MAX};
-	fs->copier.task = fs->runtime->spawn(fs->runtime, "copier", run_copier, fs);
+	struct copier *copier = fs->copier = allocate(sizeof *copier);
+	*copier = (struct copier){.fs = fs, .changes = UINT64_MAX};
+	service_start(&copier->service, fs->runtime, "copier", copier_step, &fs->space.attention);
 }
 
 void copier_stop(struct fs *fs)
 {
-	fs->copier.stopping = true;
-	waitq_wake(fs->runtime, &fs->space.attention);
-	fs->runtime->join(fs->runtime, fs->copier.task);
-	fs->copier.task = NULL;
+	service_stop(&fs->copier->service);
+	free(fs->copier);
+	fs->copier = NULL;
 }

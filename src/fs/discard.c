@@ -15,10 +15,10 @@ struct note {
 };
 
 struct discarder {
+	struct service service;
 	struct fs *fs;
-	struct task *task;
-	struct waitq work;
 	struct map notes;
+	struct extent held;
 	uint64_t transaction; /* the last that freed any of them */
 	nanos deadline;	      /* NEVER until it is stopped */
 };
@@ -41,7 +41,7 @@ static void note_freed(void *observer, uint64_t address, uint64_t blocks, uint64
 	if (!pool_is_ssd(discarder->fs->pool, address_device(address)))
 		return;
 	if (!discarder->notes.count)
-		waitq_wake(discarder->fs->runtime, &discarder->work);
+		service_wake(&discarder->service);
 	note_run(discarder, address, address + blocks);
 	discarder->transaction = MAX(discarder->transaction, transaction);
 }
@@ -51,17 +51,18 @@ static bool may_go_on(const struct discarder *discarder)
 	return !discarder->fs->store.failure && runtime_now(discarder->fs->runtime) < discarder->deadline;
 }
 
-/* Whoever misses the held blocks waits at `making_room`, and then has them. */
-static void discard_if_free(struct fs *fs, uint64_t address, uint64_t blocks)
+/* An allocation that fails while these blocks are being discarded waits on `making_room`, then retries. */
+static void discard_if_free(struct discarder *discarder, uint64_t address, uint64_t blocks)
 {
+	struct fs *fs = discarder->fs;
 	struct place_request request = {.purpose = PLACE_AT, .blocks = blocks, .goal = address};
 	struct extent held;
 	gate_enter(fs->runtime, &fs->making_room);
 	/* The number may have gone to another disk since. */
 	if (pool_is_ssd(fs->pool, address_device(address)) && !place(&fs->placer, &request, &held) && held.length) {
-		fs->discarding = held;
+		discarder->held = held;
 		queue_discard(pool_queue(fs->pool, address_device(address)), address_block(address), held.length);
-		fs->discarding.length = 0;
+		discarder->held.length = 0;
 		space_release(&fs->space, &held);
 	}
 	gate_leave(fs->runtime, &fs->making_room);
@@ -79,7 +80,7 @@ static void discard_noted(struct discarder *discarder, const struct note *note)
 		first = start - base;
 		next = bitmap_find(note->blocks, first, first + MIN(free_blocks, command_blocks_max), false);
 		if (next > first)
-			discard_if_free(discarder->fs, start, next - first);
+			discard_if_free(discarder, start, next - first);
 	}
 }
 
@@ -87,7 +88,7 @@ static void rest(struct discarder *discarder, nanos span)
 {
 	struct runtime *runtime = discarder->fs->runtime;
 	for (nanos end = runtime_now(runtime) + span; discarder->deadline == NEVER && runtime_now(runtime) < end;)
-		waitq_wait(runtime, &discarder->work, end);
+		waitq_wait(runtime, discarder->service.wakeups, end);
 }
 
 static void discard_round(struct discarder *discarder)
@@ -106,16 +107,18 @@ static void discard_round(struct discarder *discarder)
 	}
 }
 
-static void run_discarder(void *argument)
+static nanos discarder_step(struct service *service)
 {
-	struct discarder *discarder = argument;
-	while (discarder->notes.count || discarder->deadline == NEVER) {
-		if (discarder->notes.count)
-			discard_round(discarder);
-		else
-			waitq_wait(discarder->fs->runtime, &discarder->work, NEVER);
-	}
-	discarder->fs->space.on_free = NULL;
+	struct discarder *discarder = CONTAINER_OF(service, struct discarder, service);
+	if (!discarder->notes.count)
+		return NEVER;
+	discard_round(discarder);
+	return AGAIN;
+}
+
+struct extent discarder_held(const struct fs *fs)
+{
+	return fs->discarder ? fs->discarder->held : (struct extent){0};
 }
 
 void discarder_start(struct fs *fs)
@@ -124,15 +127,17 @@ void discarder_start(struct fs *fs)
 	*discarder = (struct discarder){.fs = fs, .deadline = NEVER};
 	fs->space.on_free = note_freed;
 	fs->space.observer = discarder;
-	discarder->task = fs->runtime->spawn(fs->runtime, "discarder", run_discarder, discarder);
+	service_start(&discarder->service, fs->runtime, "discarder", discarder_step, NULL);
 }
 
 void discarder_stop(struct fs *fs)
 {
 	struct discarder *discarder = fs->discarder;
 	discarder->deadline = runtime_now(fs->runtime) + finishing_time;
-	waitq_wake(fs->runtime, &discarder->work);
-	fs->runtime->join(fs->runtime, discarder->task);
-	free(discarder);
+	service_stop(&discarder->service);
+	while (discarder->notes.count)
+		discard_round(discarder);
+	fs->space.on_free = NULL;
 	fs->discarder = NULL;
+	free(discarder);
 }

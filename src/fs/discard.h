@@ -9,3 +9,4 @@
 
 void discarder_start(struct fs *fs);
 void discarder_stop(struct fs *fs); /* after the last sync; it spends a few seconds at most on what is left */
+struct extent discarder_held(const struct fs *fs); /* the free blocks that it is discarding just now, if any */

@@ -48,17 +48,6 @@ struct fs_service {
 	void (*free)(struct fs_service *);
 };
 
-struct copier {
-	struct task *task;
-	bool stopping, working;
-	bool again;		  /* its last pass got somewhere */
-	uint64_t changes, raised; /* of the devices and the needs, as that pass saw them */
-	uint64_t available;	  /* blocks, after it */
-	uint64_t unmapped;	  /* a bit for each lost device that holds only last copies */
-	uint64_t steps;
-	nanos rested;
-};
-
 struct fs {
 	struct runtime *runtime;
 	struct fs_options options;
@@ -75,21 +64,17 @@ struct fs {
 	struct gate maintaining; /* over changes to the set of devices; taken first */
 	struct gate making_room, retuning;
 
+	/* The services of a writable volume, each with a state of its own. They are NULL while it is read-only. */
+	struct committer *committer;
+	struct reaper *reaper;
+	struct discarder *discarder;
+	struct copier *copier;
 	struct fs_service *learner; /* or NULL */
-	struct copier copier;
-	struct task *committer, *reaper;
+
 	bool has_mender;
 	uint32_t mended_nodes; /* how many the zones had when it last began a look that has ended */
-	struct discarder *discarder;
-	struct extent discarding; /* the free blocks that it holds just now */
-	struct bytes doomed;	  /* numbers of orphans that nobody uses any more */
-	uint64_t reaper_rounds;
-	uint64_t awaited; /* the last file with data to lose its name, until the kernel forgets it; or 0 */
-	nanos awaited_until;
-	bool reaping, stopping;
-	bool has_reaped;      /* since the metadata zones were last looked at */
-	bool sync_is_unheard; /* the kernel does not pass sync(2) on; its server sets this */
-	struct waitq reaper_work, reaper_idle;
+	bool has_reaped;       /* since the metadata zones were last looked at */
+	bool sync_is_unheard;  /* the kernel does not pass sync(2) on; its server sets this */
 };
 
 /* volume.c */
@@ -142,7 +127,7 @@ void fs_remember(struct fs *fs, struct inode *inode); /* one more lookup by the 
 void fs_forget(struct fs *fs, uint64_t number, uint64_t lookups);
 /* Call after committing an ITEM_ORPHAN with the loss of the last link. It is reaped once it has no lookups. */
 void fs_orphaned(struct fs *fs, struct inode *inode);
-bool fs_awaits_forget(const struct fs *fs); /* a deletion has returned, and is likely to free space any moment */
+bool fs_is_deleting(const struct fs *fs); /* a deletion has returned, and is likely to free space any moment */
 void fs_finish_deletions(struct fs *fs);
 
 /* io.c */

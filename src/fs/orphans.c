@@ -9,12 +9,26 @@ enum { ITEMS_PER_TRANSACTION = 1024 };
 /* unlink returns before the kernel's FORGET has been served. If that takes longer than this, the file is open. */
 static const nanos forget_patience = 250 * MILLISECOND;
 
-static void doom(struct fs *fs, uint64_t number)
+struct reaper {
+	struct service service;
+	struct fs *fs;
+	struct bytes doomed; /* numbers of orphans that nobody uses any more */
+	bool reaping;
+	uint64_t rounds;
+	uint64_t awaited; /* the last file with data to lose its name, until the kernel forgets it; or 0 */
+	nanos awaited_until;
+	struct waitq idle;
+};
+
+/* On a read-only volume the orphan waits in the tree for the next reaper. */
+static void doom(struct reaper *reaper, uint64_t number)
 {
-	if (fs->awaited == number)
-		fs->awaited = 0;
-	bytes_append(&fs->doomed, &number, sizeof number);
-	waitq_wake(fs->runtime, &fs->reaper_work);
+	if (!reaper)
+		return;
+	if (reaper->awaited == number)
+		reaper->awaited = 0;
+	bytes_append(&reaper->doomed, &number, sizeof number);
+	service_wake(&reaper->service);
 }
 
 void fs_remember(struct fs *fs, struct inode *inode)
@@ -32,33 +46,26 @@ void fs_forget(struct fs *fs, uint64_t number, uint64_t lookups)
 	if (inode->lookups)
 		return;
 	if (!inode->record.links)
-		doom(fs, number);
+		doom(fs->reaper, number);
 	inode_put(&fs->meta, inode);
 }
 
 void fs_orphaned(struct fs *fs, struct inode *inode)
 {
 	if (!inode->lookups) {
-		doom(fs, inode->number);
-	} else if (S_ISREG(inode->record.mode) && (inode->record.blocks || writeback_delayed_blocks(inode))) {
-		fs->awaited = inode->number;
-		fs->awaited_until = runtime_now(fs->runtime) + forget_patience;
+		doom(fs->reaper, inode->number);
+	} else if (fs->reaper && S_ISREG(inode->record.mode) &&
+		   (inode->record.blocks || writeback_delayed_blocks(inode))) {
+		fs->reaper->awaited = inode->number;
+		fs->reaper->awaited_until = runtime_now(fs->runtime) + forget_patience;
 	}
 }
 
-bool fs_awaits_forget(const struct fs *fs)
+bool fs_is_deleting(const struct fs *fs)
 {
-	return fs->awaited && runtime_now(fs->runtime) < fs->awaited_until;
-}
-
-int fs_find_orphans(struct fs *fs)
-{
-	struct item item;
-	int result;
-	for (uint64_t next = 0; !(result = store_seek(&fs->store, ITEM_ORPHAN, 0, next, &item));
-	     next = item.key.low + 1)
-		doom(fs, item.key.low);
-	return result == -ENOENT ? 0 : result;
+	const struct reaper *reaper = fs->reaper;
+	return reaper && (reaper->doomed.length || reaper->reaping ||
+			  (reaper->awaited && runtime_now(fs->runtime) < reaper->awaited_until));
 }
 
 /* All that is left beside the inode itself: its xattrs and its target. The last of them stay in `txn`. */
@@ -121,36 +128,58 @@ static void reap_if_unused(struct fs *fs, uint64_t number)
 	inode_put(&fs->meta, inode);
 }
 
-void run_reaper(void *argument)
+static nanos reaper_step(struct service *service)
 {
-	struct fs *fs = argument;
-	while (!fs->stopping) {
-		struct bytes doomed = fs->doomed;
-		fs->doomed = (struct bytes){0};
-		fs->reaping = doomed.length;
-		ARRAY_EACH (uint64_t, number, &doomed) {
-			reap_if_unused(fs, *number);
-			/* Most of this never sleeps, and would keep everybody else out. */
-			fs->runtime->unlock(fs->runtime);
-			fs->runtime->lock(fs->runtime);
-		}
-		bytes_free(&doomed);
-		fs->reaper_rounds += fs->reaping;
-		fs->reaping = false;
-		waitq_wake(fs->runtime, &fs->reaper_idle);
-		if (!fs->doomed.length && !fs->stopping)
-			waitq_wait(fs->runtime, &fs->reaper_work, NEVER);
-	}
+	struct reaper *reaper = CONTAINER_OF(service, struct reaper, service);
+	struct bytes doomed = reaper->doomed;
+	if (!doomed.length)
+		return NEVER;
+	reaper->doomed = (struct bytes){0};
+	reaper->reaping = true;
+	ARRAY_EACH (uint64_t, number, &doomed)
+		reap_if_unused(reaper->fs, *number);
+	bytes_free(&doomed);
+	reaper->rounds++;
+	reaper->reaping = false;
+	waitq_wake(service->runtime, &reaper->idle);
+	return AGAIN;
 }
 
-/* Those that are doomed now: others may keep coming for ever. */
+/* Those that are doomed now: others may keep coming for ever. The reaper may be stopped and freed during any wait. */
 void fs_finish_deletions(struct fs *fs)
 {
-	uint64_t awaited = fs->awaited;
-	nanos until = fs->awaited_until;
-	while (awaited && fs->awaited == awaited && runtime_now(fs->runtime) < until)
-		waitq_wait(fs->runtime, &fs->reaper_idle, until);
-	uint64_t rounds = fs->reaper_rounds + fs->reaping + (fs->doomed.length != 0);
-	while (fs->reaper && fs->reaper_rounds < rounds)
-		waitq_wait(fs->runtime, &fs->reaper_idle, NEVER);
+	struct reaper *reaper = fs->reaper;
+	if (!reaper)
+		return;
+	uint64_t awaited = reaper->awaited;
+	nanos until = reaper->awaited_until;
+	while (awaited && (reaper = fs->reaper) && reaper->awaited == awaited && runtime_now(fs->runtime) < until)
+		waitq_wait(fs->runtime, &reaper->idle, until);
+	uint64_t rounds = reaper ? reaper->rounds + reaper->reaping + (reaper->doomed.length != 0) : 0;
+	while ((reaper = fs->reaper) && reaper->rounds < rounds && (reaper->reaping || reaper->doomed.length))
+		waitq_wait(fs->runtime, &reaper->idle, NEVER);
+}
+
+int reaper_start(struct fs *fs)
+{
+	struct reaper *reaper = fs->reaper = allocate(sizeof *reaper);
+	struct item item;
+	int result;
+	reaper->fs = fs;
+	for (uint64_t next = 0; !(result = store_seek(&fs->store, ITEM_ORPHAN, 0, next, &item));
+	     next = item.key.low + 1)
+		doom(reaper, item.key.low);
+	service_start(&reaper->service, fs->runtime, "reaper", reaper_step, NULL);
+	return result == -ENOENT ? 0 : result;
+}
+
+void reaper_stop(struct fs *fs)
+{
+	struct reaper *reaper = fs->reaper;
+	fs_finish_deletions(fs);
+	service_stop(&reaper->service);
+	fs->reaper = NULL;
+	waitq_wake(fs->runtime, &reaper->idle);
+	bytes_free(&reaper->doomed);
+	free(reaper);
 }

@@ -25,7 +25,8 @@ static int write_oldest(struct rebuild *rebuild)
 	struct fs *fs = rebuild->fs;
 	struct target *target = HOLDER(list_pop(&rebuild->targets), struct target, link);
 	rebuild->blocks -= target->extent.length;
-	int result = fs->copier.stopping ? -ECANCELED : fs_admit(fs, COST_SPLIT, ADMIT_CHANGE);
+	int result = copier_pause(fs);
+	result = result ? result : fs_admit(fs, COST_SPLIT, ADMIT_CHANGE);
 	if (result || !target->inode->record.links)
 		space_release(&fs->space, &target->extent);
 	else

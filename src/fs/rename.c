@@ -126,6 +126,9 @@ static void leave_whiteout(struct fs *fs, struct txn *txn, const struct caller *
 static void commit_rename(struct fs *fs, const struct caller *caller, const struct side *from, const struct side *to,
 			  unsigned flags)
 {
+	ASSERT_HELD(fs->runtime, &from->directory->changing);
+	ASSERT_HELD(fs->runtime, &to->directory->changing);
+	NO_SLEEP(fs->runtime);
 	struct txn txn = {0};
 	struct timespec now = fs->runtime->wall_time(fs->runtime);
 	bool keeps_entry = from->directory == to->directory && !to->inode && !(flags & RENAME_WHITEOUT);

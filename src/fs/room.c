@@ -1,5 +1,6 @@
 /* What is tried before a caller is told that the volume is full. */
 #include "fs/background.h"
+#include "fs/discard.h"
 #include "place/mirrors.h"
 #include "place/zones.h"
 #include "store/zones.h"
@@ -31,10 +32,9 @@ static int resize_zones(struct fs *fs)
 
 static bool could_help(struct fs *fs)
 {
-	return budget_is_short(&fs->store) || fs->discarding.length || fs->doomed.length || fs->reaping ||
+	return budget_is_short(&fs->store) || discarder_held(fs).length || fs_is_deleting(fs) ||
 	       fs->space.freed.count || cache_unwritten_pages(&fs->cache) ||
-	       (fs->has_reaped && store_zone_count(&fs->store) > 1) || zones_spare_blocks(&fs->placer) ||
-	       fs_awaits_forget(fs);
+	       (fs->has_reaped && store_zone_count(&fs->store) > 1) || zones_spare_blocks(&fs->placer);
 }
 
 bool fs_make_room(struct fs *fs, int result, unsigned *attempt)

@@ -1,5 +1,5 @@
 /* The size and the free space that statfs(2) shows. */
-#include "fs/fs.h"
+#include "fs/discard.h"
 #include "place/zones.h"
 
 /* About what a small file takes in the tree, with room for its successor. */
@@ -28,7 +28,8 @@ void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)
 {
 	fs_finish_deletions(fs);
 	uint64_t available = space_available(&fs->space) + fs->space.freed_blocks + zones_spare_blocks(&fs->placer);
-	available += space_device_is_open(&fs->space, address_device(fs->discarding.start)) ? fs->discarding.length : 0;
+	struct extent discarding = discarder_held(fs);
+	available += space_device_is_open(&fs->space, address_device(discarding.start)) ? discarding.length : 0;
 	uint64_t total = zones_blocks_after(&fs->placer, 1);
 	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
 		total += space_device_capacity(&fs->space, device);

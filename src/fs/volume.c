@@ -108,12 +108,14 @@ static int begin_writing(struct fs *fs, struct error *error)
 	if (!result)
 		intents_settle(&fs->writer);
 	result = result ? result : finish_truncations(fs);
-	result = result ? result : fs_find_orphans(fs);
 	if (result)
 		return explain(fs, result, error);
-	fs->stopping = false;
-	fs->committer = fs->runtime->spawn(fs->runtime, "committer", run_committer, fs);
-	fs->reaper = fs->runtime->spawn(fs->runtime, "reaper", run_reaper, fs);
+	committer_start(fs);
+	if ((result = reaper_start(fs))) {
+		reaper_stop(fs);
+		committer_stop(fs);
+		return explain(fs, result, error);
+	}
 	discarder_start(fs);
 	copier_start(fs);
 	spares_start(&fs->writer);
@@ -129,14 +131,8 @@ static int end_writing(struct fs *fs)
 	if (fs->learner)
 		fs->learner->stop(fs->learner);
 	copier_stop(fs);
-	fs_finish_deletions(fs);
-	fs->stopping = true;
-	waitq_wake(fs->runtime, &fs->store.activity);
-	waitq_wake(fs->runtime, &fs->reaper_work);
-	fs->runtime->join(fs->runtime, fs->committer);
-	fs->runtime->join(fs->runtime, fs->reaper);
-	fs->committer = fs->reaper = NULL;
-	waitq_wake(fs->runtime, &fs->reaper_idle);
+	reaper_stop(fs);
+	committer_stop(fs);
 	int synced = fs_sync(fs);
 	spares_stop(&fs->writer);
 	discarder_stop(fs);
@@ -184,6 +180,10 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 	struct fs *fs = allocate(sizeof *fs);
 	fs->runtime = runtime;
 	fs->options = *options;
+	fs->retuning.rank = RANK_RETUNING;
+	fs->renaming.rank = RANK_RENAMING;
+	fs->maintaining.rank = RANK_MAINTAINING;
+	fs->making_room.rank = RANK_MAKING_ROOM;
 	fs->options.write.drain_limit = fs_drain_limit(options);
 	struct store_settings settings = {
 		.read_only = options->read_only,
@@ -233,7 +233,6 @@ int fs_unmount(struct fs *fs)
 	if (fs->learner)
 		fs->learner->free(fs->learner);
 	history_forget_visits(&fs->reader.history);
-	bytes_free(&fs->doomed);
 	free(fs);
 	return result ? result : closed;
 }

@@ -15,9 +15,10 @@ static const nanos surely_awake = 30 * SECOND;
 struct learner {
 	struct fs_service service;
 	struct fs *fs;
-	struct task *task;
-	bool stopping;
-	uint64_t uses; /* of the history, when the work began */
+	struct service task;
+	bool pending;	     /* there may be reads that it has not studied */
+	nanos seen, stopped; /* the last read when it began to work, and when that ended */
+	uint64_t uses;	     /* of the history, when the work began */
 	struct learning_record state;
 	struct study study;
 };
@@ -44,7 +45,8 @@ bool learner_may_move(const struct fs *fs)
 
 static bool must_stop(const struct learner *learner)
 {
-	return learner->stopping || !learner_may_move(learner->fs) || learner->fs->reader.history.uses != learner->uses;
+	return learner->task.stopping || !learner_may_move(learner->fs) ||
+	       learner->fs->reader.history.uses != learner->uses;
 }
 
 static bool is_interrupted(struct study *study)
@@ -244,31 +246,29 @@ static nanos idle_since(const struct fs *fs)
 	return since;
 }
 
-static void run_learner(void *argument)
+static nanos learner_step(struct service *service)
 {
-	struct learner *learner = argument;
+	struct learner *learner = CONTAINER_OF(service, struct learner, task);
 	struct fs *fs = learner->fs;
-	struct history *history = &fs->reader.history;
-	/* An earlier mount may have left reads that nobody has studied. */
-	bool pending = true;
-	nanos seen = history->last_read, stopped = runtime_now(fs->runtime);
-	while (!learner->stopping) {
-		nanos due = pending || history->last_read != seen ? MAX(idle_since(fs), stopped) + RUN_PAUSE : NEVER;
-		if (due > runtime_now(fs->runtime)) {
-			waitq_wait(fs->runtime, &history->run_begun, due);
-			continue;
-		}
-		seen = history->last_read;
-		pending = work(learner);
-		stopped = runtime_now(fs->runtime);
-	}
+	nanos last_read = fs->reader.history.last_read;
+	if (!learner->pending && last_read == learner->seen)
+		return NEVER;
+	nanos due = MAX(idle_since(fs), learner->stopped) + RUN_PAUSE;
+	if (due > runtime_now(fs->runtime))
+		return due;
+	learner->seen = last_read;
+	learner->pending = work(learner);
+	learner->stopped = runtime_now(fs->runtime);
+	return AGAIN;
 }
 
 static void start(struct fs_service *service)
 {
 	struct learner *learner = CONTAINER_OF(service, struct learner, service);
-	learner->stopping = false;
-	learner->task = learner->fs->runtime->spawn(learner->fs->runtime, "learner", run_learner, learner);
+	struct fs *fs = learner->fs;
+	learner->pending = true; /* from an earlier mount */
+	learner->stopped = runtime_now(fs->runtime);
+	service_start(&learner->task, fs->runtime, "learner", learner_step, &fs->reader.history.run_begun);
 }
 
 /* The last checkpoint is about to be written, and takes the visits along. */
@@ -276,9 +276,7 @@ static void stop(struct fs_service *service)
 {
 	struct learner *learner = CONTAINER_OF(service, struct learner, service);
 	struct fs *fs = learner->fs;
-	learner->stopping = true;
-	waitq_wake(fs->runtime, &fs->reader.history.run_begun);
-	fs->runtime->join(fs->runtime, learner->task);
+	service_stop(&learner->task);
 	int result = is_enabled(fs) ? journal_save_visits(fs) : 0;
 	if (result && result != -ENOSPC)
 		log_line("the history of reads was not saved: %s", strerror(-result));

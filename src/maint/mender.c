@@ -5,9 +5,9 @@
 #include "store/zones.h"
 
 struct mender {
+	struct service service;
 	struct fs *fs;
-	struct task *task;
-	bool stopping;
+	uint64_t seen; /* reasons_to_look, at its last look */
 };
 
 /* It rises with each change of the members, and of the number of mirrors that is wanted. */
@@ -17,41 +17,34 @@ static uint64_t reasons_to_look(const struct fs *fs)
 }
 
 /* Each of those ends in a checkpoint, and so does the start of writing. That wakes `progress`. */
-static void run_mender(void *argument)
+static nanos mender_step(struct service *service)
 {
-	struct mender *mender = argument;
+	struct mender *mender = CONTAINER_OF(service, struct mender, service);
 	struct fs *fs = mender->fs;
-	uint64_t seen = UINT64_MAX;
-	while (!mender->stopping) {
-		if ((seen == reasons_to_look(fs) && !fs_awaits_mender(fs)) || store_refusal(&fs->store)) {
-			waitq_wait(fs->runtime, &fs->store.progress, NEVER);
-			continue;
-		}
-		seen = reasons_to_look(fs);
-		uint32_t nodes = store_node_count(&fs->store);
-		struct error error;
-		if (device_restore_mirror(fs, &error))
-			log_line("%s", error.text);
-		fs->mended_nodes = nodes;
-		waitq_wake(fs->runtime, &fs->store.progress);
-	}
+	if ((mender->seen == reasons_to_look(fs) && !fs_awaits_mender(fs)) || store_refusal(&fs->store))
+		return NEVER;
+	mender->seen = reasons_to_look(fs);
+	uint32_t nodes = store_node_count(&fs->store);
+	struct error error;
+	if (device_restore_mirror(fs, &error))
+		log_line("%s", error.text);
+	fs->mended_nodes = nodes;
+	waitq_wake(fs->runtime, &fs->store.progress);
+	return AGAIN;
 }
 
 struct mender *mender_start(struct fs *fs)
 {
 	struct mender *mender = allocate(sizeof *mender);
-	mender->fs = fs;
+	*mender = (struct mender){.fs = fs, .seen = UINT64_MAX};
 	fs->has_mender = true;
-	mender->task = fs->runtime->spawn(fs->runtime, "mender", run_mender, mender);
+	service_start(&mender->service, fs->runtime, "mender", mender_step, &fs->store.progress);
 	return mender;
 }
 
 void mender_stop(struct mender *mender)
 {
-	struct runtime *runtime = mender->fs->runtime;
-	mender->stopping = true;
 	mender->fs->has_mender = false;
-	waitq_wake(runtime, &mender->fs->store.progress);
-	runtime->join(runtime, mender->task);
+	service_stop(&mender->service);
 	free(mender);
 }

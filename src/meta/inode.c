@@ -24,7 +24,8 @@ static int count_needs(struct meta *meta)
 
 int meta_open(struct meta *meta, struct space *space)
 {
-	*meta = (struct meta){.runtime = space->store->runtime, .store = space->store, .space = space};
+	*meta = (struct meta){
+		.runtime = space->store->runtime, .store = space->store, .space = space, .grouping = {RANK_GROUPING}};
 	struct item item;
 	int result = store_get(meta->store, volume_key, &item);
 	if (result == -ENOENT || (!result && volume_decode(&meta->volume, &item)))
@@ -56,6 +57,8 @@ static struct inode *inode_add(struct meta *meta, uint64_t number, const struct 
 {
 	struct inode *inode = inode_allocate(meta);
 	inode->number = number;
+	inode->changing.rank = RANK_INODE;
+	inode->mapping.rank = RANK_MAPPING;
 	inode->record = *record;
 	inode->size = record->size;
 	struct need_record need;

@@ -75,6 +75,7 @@ static bool lies_in_place(const struct remap *remap, const struct extent *extent
 
 int remap_prepare(struct meta *meta, struct remap *remap)
 {
+	ASSERT_HELD(meta->runtime, &remap->inode->mapping);
 	struct space *space = meta->space;
 	int result = 0;
 	space_reclaim(space);
@@ -226,6 +227,8 @@ static void put_new(const struct remap *remap, struct txn *txn, unsigned copy)
 /* Blocks that change maps keep their owner's key, so every deletion comes first. */
 void remap_apply(struct meta *meta, struct remap *remap, struct txn *txn)
 {
+	ASSERT_HELD(meta->runtime, &remap->inode->mapping);
+	NO_SLEEP(meta->runtime);
 	EACH_COPY (copy, remap->maps)
 		delete_old(remap, txn, copy);
 	EACH_COPY (copy, remap->maps)

@@ -16,6 +16,7 @@ bool pool_can_spare(const struct pool *pool, unsigned device)
 
 int pool_fail_member(struct pool *pool, unsigned device, int error, const char *what)
 {
+	NO_SLEEP(pool->runtime);
 	struct error why;
 	error_set(&why, error, "%.400s: %s", name_of(pool, device), what);
 	if (device >= DEVICES_MAX || !pool_can_spare(pool, device) || !pool->recorder)

@@ -240,6 +240,7 @@ static bool follow_up(struct queue *queue, struct flight *flight)
 /* Returns whether the flight is over. */
 static bool land(struct queue *queue, struct flight *flight)
 {
+	NO_SLEEP(queue->runtime); /* nor may any request's `done` */
 	struct slice *slice = &flight->slice;
 	if (flight->command.result && !queue->dead) {
 		queue->stats.errors++;

@@ -104,8 +104,9 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 	if (count > device->region_count)
 		device->regions = reallocate(device->regions, count * sizeof(struct region *));
 	for (; device->region_count < count; device->region_count++) {
-		device->regions[device->region_count] = allocate(sizeof(struct region));
-		device->regions[device->region_count]->start = address_of(number, device->region_count * REGION_BLOCKS);
+		struct region *region = device->regions[device->region_count] = allocate(sizeof *region);
+		region->start = address_of(number, device->region_count * REGION_BLOCKS);
+		region->loading.rank = RANK_REGION;
 	}
 
 	device->usable = 0;
@@ -173,6 +174,7 @@ static void note_change(struct space *space)
 
 void space_refresh(struct space *space)
 {
+	NO_SLEEP(space->store->runtime);
 	struct txn hints = {0};
 	for (unsigned number = 0; number < DEVICES_MAX; number++)
 		refresh_device(space, number, &hints);
@@ -328,6 +330,7 @@ static void unload_oldest(struct space *space)
 
 int space_pin(struct space *space, uint64_t address, struct region **pinned)
 {
+	runtime_may_sleep(space->store->runtime);
 	struct region *region = region_at(space, address);
 	if (!region)
 		return store_damaged(space->store, item_key(ITEM_REGION, 0, address));

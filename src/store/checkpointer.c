@@ -62,6 +62,7 @@ void checkpoint_drop_mirror(struct store *store, unsigned mirror)
 /* Gives `next` the pool's members, and those mirrors that have all of its nodes. Never sleeps. */
 static int take_members(struct store *store, struct checkpoint *next)
 {
+	NO_SLEEP(store->runtime);
 	struct pool *pool = store->pool;
 	if (!pool_can_spare(pool, DEVICES_MAX))
 		return store_fail(store, -EIO, "no disk with the metadata is left");
@@ -136,6 +137,7 @@ static void install(struct store *store, struct checkpoint *next, const struct b
  */
 static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool new_epoch, bool clean)
 {
+	ASSERT_HELD(store->runtime, &store->checkpointing);
 	struct log *log = &store->log;
 	if (store->failure) {
 		gate_leave(store->runtime, &log->writing);
@@ -201,13 +203,15 @@ static int write_checkpoint(struct store *store, uint32_t rewrite_from, bool new
 
 int checkpoint_new_epoch(struct store *store)
 {
-	ASSERT(store->checkpointing.held && store->log.writing.held && store->writable);
+	ASSERT_HELD(store->runtime, &store->checkpointing);
+	ASSERT_HELD(store->runtime, &store->log.writing);
+	ASSERT(store->writable);
 	return checkpoint_until_recorded(store, NO_REWRITE, true, false);
 }
 
 int store_checkpoint_held(struct store *store, uint32_t rewrite_from)
 {
-	ASSERT(store->checkpointing.held);
+	ASSERT_HELD(store->runtime, &store->checkpointing);
 	return store->writable ? write_checkpoint(store, rewrite_from, false, false) : -EROFS;
 }
 
@@ -219,21 +223,19 @@ int store_checkpoint(struct store *store)
 	return result;
 }
 
-static void run_checkpointer(void *argument)
+static nanos checkpointer_step(struct service *service)
 {
-	struct store *store = argument;
-	while (!store->stopping) {
-		if (!checkpoint_due(store)) {
-			/* Syncs and deletions lower the pressure too, and somebody may have been waiting for that. */
-			waitq_wake(store->runtime, &store->progress);
-			waitq_wait(store->runtime, &store->work, NEVER);
-			continue;
-		}
-		gate_enter(store->runtime, &store->checkpointing);
-		if (checkpoint_due(store))
-			write_checkpoint(store, NO_REWRITE, false, false); /* a failure sticks to the store */
-		gate_leave(store->runtime, &store->checkpointing);
+	struct store *store = CONTAINER_OF(service, struct store, checkpointer);
+	if (!checkpoint_due(store)) {
+		/* Syncs and deletions lower the pressure too, and somebody may have been waiting for that. */
+		waitq_wake(store->runtime, &store->progress);
+		return NEVER;
 	}
+	gate_enter(store->runtime, &store->checkpointing);
+	if (checkpoint_due(store))
+		write_checkpoint(store, NO_REWRITE, false, false); /* a failure sticks to the store */
+	gate_leave(store->runtime, &store->checkpointing);
+	return AGAIN;
 }
 
 int store_begin_writing(struct store *store)
@@ -266,19 +268,15 @@ int store_begin_writing(struct store *store)
 			 pool_any_name(store->pool), version, FORMAT_VERSION);
 	store->began_at = store->state.generation;
 	store->writable = true;
-	store->stopping = false;
-	store->checkpointer = store->runtime->spawn(store->runtime, "checkpointer", run_checkpointer, store);
+	service_start(&store->checkpointer, store->runtime, "checkpointer", checkpointer_step, &store->work);
 	return 0;
 }
 
 int store_end_writing(struct store *store)
 {
-	if (!store->checkpointer)
+	if (!service_runs(&store->checkpointer))
 		return store->failure;
-	store->stopping = true;
-	waitq_wake(store->runtime, &store->work);
-	store->runtime->join(store->runtime, store->checkpointer);
-	store->checkpointer = NULL;
+	service_stop(&store->checkpointer);
 	gate_enter(store->runtime, &store->checkpointing);
 	/* The log comes first, so that everything survives even if damage stops the merge. */
 	gate_enter(store->runtime, &store->log.writing);

@@ -302,6 +302,7 @@ static int write_frame(struct store *store, uint32_t block, uint32_t blocks, uin
 
 int log_write(struct store *store)
 {
+	ASSERT_HELD(store->runtime, &store->log.writing);
 	struct log *log = &store->log;
 	uint64_t covered = store->committed;
 	store->unsynced_since = NEVER;

@@ -88,7 +88,7 @@ static void put_ssds_first(struct store *store)
 
 void store_set_mirror(struct store *store, unsigned mirror, unsigned device, const struct zone *zones, uint32_t count)
 {
-	ASSERT(store->log.writing.held);
+	ASSERT_HELD(store->runtime, &store->log.writing);
 	store->state.zones =
 		memcpy(reallocate(store->state.zones, count * sizeof *zones), zones, count * sizeof *zones);
 	store->state.zone_count = count;
@@ -98,13 +98,13 @@ void store_set_mirror(struct store *store, unsigned mirror, unsigned device, con
 
 void store_drop_mirror(struct store *store, unsigned device)
 {
-	ASSERT(store->log.writing.held);
+	ASSERT_HELD(store->runtime, &store->log.writing);
 	checkpoint_drop_mirror(store, pool_mirror_of(store->pool, device));
 }
 
 struct member store_remove_member(struct store *store, unsigned device)
 {
-	ASSERT(store->log.writing.held);
+	ASSERT_HELD(store->runtime, &store->log.writing);
 	if (pool_is_mirror(store->pool, device))
 		store_drop_mirror(store, device);
 	return pool_remove_member(store->pool, device);

@@ -50,6 +50,8 @@ int store_open(struct store *store, struct runtime *runtime, struct disk **disks
 	       const struct store_settings *settings, struct error *error)
 {
 	*store = (struct store){.runtime = runtime, .settings = *settings, .unsynced_since = NEVER};
+	store->checkpointing.rank = RANK_CHECKPOINTING;
+	store->log.writing.rank = RANK_LOG;
 	store->settings.node_cache_bytes =
 		settings->node_cache_bytes ? settings->node_cache_bytes : default_node_cache_bytes;
 	store->settings.table_bytes = settings->table_bytes ? settings->table_bytes : default_table_bytes;

@@ -76,6 +76,8 @@ static int try_next(struct store *store, struct progress *progress, struct key l
 int store_next(struct store *store, struct key first, struct key last, struct item *item)
 {
 	struct progress progress = {first, first};
+	runtime_count_work(store->runtime, 1);
+	runtime_may_sleep(store->runtime);
 	for (;;) {
 		uint64_t committed = store->committed;
 		uint64_t generation = store->state.generation;
@@ -118,6 +120,7 @@ void txn_abandon(struct txn *txn)
 uint64_t store_commit_lazily(struct store *store, struct txn *txn)
 {
 	if (txn->changes.length) {
+		runtime_count_work(store->runtime, 1 + txn->changes.length / 64);
 		table_apply(&store->active, txn->changes.data, txn->changes.length);
 		bytes_append(&store->log.pending, txn->changes.data, txn->changes.length);
 		store->committed++;

@@ -16,6 +16,7 @@
  */
 #pragma once
 
+#include "base/service.h"
 #include "format/items.h"
 #include "pool/pool.h"
 #include "store/budget.h"
@@ -63,13 +64,13 @@ struct store {
 	struct budget budget;
 	uint32_t node_limit; /* nodes from here on count for nothing: their zone is new, or about to go */
 	uint64_t began_at;   /* the generation of the checkpoint that began writing; no crash takes it back */
-	bool writable, stopping;
+	bool writable;
 	bool was_clean; /* how the last mount ended */
 	bool damaged;	/* damaged metadata was seen: the volume is not marked clean */
 	int failure;
 
 	struct gate checkpointing; /* also held to change the members, mirrors and zones */
-	struct task *checkpointer;
+	struct service checkpointer;
 	struct waitq work, progress;
 	struct waitq activity; /* woken when `unsynced_since` is set */
 	struct store_stats stats;

@@ -58,6 +58,8 @@ static struct batch *batch_allocate(struct batch fields)
 struct batch *batch_make(struct writer *writer, struct file *file, const struct copies *copies, unsigned in_place,
 			 bool is_move, struct list *round)
 {
+	ASSERT_HELD(writer->runtime, &file->inode->mapping);
+	NO_SLEEP(writer->runtime);
 	uint64_t size = file->inode->size;
 	struct batch *batch = batch_allocate((struct batch){
 		.writer = writer,
@@ -102,11 +104,11 @@ static void step_done(struct batch *batch)
 	writer->gaps -= batch->gaps;
 	writer->intent_batches -= batch->has_intent;
 	if (writer->overwrites_wait && !writer->intent_batches)
-		waitq_wake(writer->runtime, &writer->starter_work);
+		service_wake(&writer->starter);
 	if (batch->gaps)
 		waitq_wake(writer->runtime, &writer->progress);
 	waitq_wake(writer->runtime, &writer->written_some);
-	waitq_wake(writer->runtime, &writer->publisher_work);
+	service_wake(&writer->publisher);
 }
 
 static void request_done(struct request *request)

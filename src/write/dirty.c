@@ -80,7 +80,7 @@ void dirty_note(struct writer *writer, struct file *file, uint64_t pages)
 	dirty_relist(writer, file);
 	dirty_note_unsynced(writer);
 	if (writer->eager_files.count || dirty_round_due(writer))
-		waitq_wake(writer->runtime, &writer->starter_work);
+		service_wake(&writer->starter);
 }
 
 void dirty_unreserve(struct writer *writer, struct page *page)

@@ -52,6 +52,7 @@ static bool redirect(struct batch *batch, unsigned copy)
 /* What a move cannot write stays where it is, unless it is bad or missing. The spare copy is not worth a second try. */
 bool redirect_if_failed(struct batch *batch)
 {
+	ASSERT_HELD(batch->writer->runtime, &batch->file->inode->mapping);
 	EACH_COPY (copy, batch->copies.maps) {
 		unsigned refusals = batch->parts[copy].refusals;
 		batch_note_failure(batch, copy,

@@ -58,6 +58,7 @@ static int unmap_spare(struct writer *writer, struct inode *inode)
 
 static int drop(struct writer *writer, struct inode *inode)
 {
+	ASSERT_HELD(writer->runtime, &writer->spares.changing);
 	int result = store_pace(writer->store);
 	if (result)
 		return result;

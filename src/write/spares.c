@@ -150,6 +150,7 @@ static int write_pieces(const struct round *round)
 /* With `mapping` held, a page that is still clean is what the other copies hold, and no batch begins. */
 static bool map_piece(const struct round *round, const struct piece *piece)
 {
+	ASSERT_HELD(round->writer->runtime, &piece->file->inode->mapping);
 	struct writer *writer = round->writer;
 	struct extent extent = piece->extent;
 	struct remap remap = {
@@ -226,28 +227,15 @@ static nanos round_time(const struct writer *writer)
 	return spares->offered_blocks >= round_blocks(writer) ? 0 : spares->offered_at + gathering_time;
 }
 
-static void run_spares(void *argument)
+static nanos spares_step(struct service *service)
 {
-	struct writer *writer = argument;
-	struct spares *spares = &writer->spares;
-	while (spares->running) {
-		if (round_time(writer) <= runtime_now(writer->runtime))
-			serve_offers(writer);
-		gate_enter(writer->runtime, &spares->changing);
-		nanos due = shed_step(writer);
-		gate_leave(writer->runtime, &spares->changing);
-		due = MAX(MIN(due, round_time(writer)), runtime_now(writer->runtime) + MICROSECOND);
-		if (spares->running)
-			waitq_wait(writer->runtime, &writer->space->attention, due);
-	}
-}
-
-/* A volume without spares has no task for them. */
-static void rouse(struct writer *writer)
-{
-	if (!writer->spares.task)
-		writer->spares.task = writer->runtime->spawn(writer->runtime, "spares", run_spares, writer);
-	waitq_wake(writer->runtime, &writer->space->attention);
+	struct writer *writer = CONTAINER_OF(service, struct writer, spares.service);
+	if (round_time(writer) <= runtime_now(writer->runtime))
+		serve_offers(writer);
+	gate_enter(writer->runtime, &writer->spares.changing);
+	nanos due = shed_step(writer);
+	gate_leave(writer->runtime, &writer->spares.changing);
+	return MAX(MIN(due, round_time(writer)), runtime_now(writer->runtime) + MICROSECOND);
 }
 
 static bool is_worth_a_look(const struct writer *writer, const struct inode *inode)
@@ -266,9 +254,10 @@ static bool is_worth_a_look(const struct writer *writer, const struct inode *ino
 
 void spares_offer(struct writer *writer, struct inode *inode)
 {
+	NO_SLEEP(writer->runtime);
 	struct spares *spares = &writer->spares;
-	if (!spares->running || spares->offers.count >= cache_capacity(writer->cache) ||
-	    !is_worth_a_look(writer, inode))
+	if (!service_runs(&spares->service) || spares->service.stopping ||
+	    spares->offers.count >= cache_capacity(writer->cache) || !is_worth_a_look(writer, inode))
 		return;
 	struct file *file = writer_file_get(writer, inode);
 	if (list_holds(&spares->offers, &file->writes->offer_link)) {
@@ -281,13 +270,14 @@ void spares_offer(struct writer *writer, struct inode *inode)
 	file->writes->offered_blocks = (uint32_t)MIN(blocks_of(inode), small_blocks(writer));
 	spares->offered_blocks += file->writes->offered_blocks;
 	if (round_time(writer) < due)
-		rouse(writer);
+		service_wake(&spares->service);
 }
 
 void spares_check_room(struct writer *writer)
 {
-	if (writer->spares.task)
-		rouse(writer);
+	for (unsigned device = 0; device < pool_device_count(writer->store->pool); device++)
+		if (writer->space->devices[device].spare)
+			service_wake(&writer->spares.service);
 }
 
 /* Each round takes one offer at least, so later ones cannot keep this going. */
@@ -301,21 +291,12 @@ void spares_finish(struct writer *writer)
 
 void spares_start(struct writer *writer)
 {
-	writer->spares.running = true;
 	writer->spares.retry = 0;
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (writer->space->devices[device].spare)
-			rouse(writer);
+	service_start(&writer->spares.service, writer->runtime, "spares", spares_step, &writer->space->attention);
 }
 
 void spares_stop(struct writer *writer)
 {
-	struct spares *spares = &writer->spares;
-	spares->running = false;
-	if (!spares->task)
-		return;
-	waitq_wake(writer->runtime, &writer->space->attention);
-	writer->runtime->join(writer->runtime, spares->task);
-	spares->task = NULL;
+	service_stop(&writer->spares.service);
 	spares_finish(writer);
 }

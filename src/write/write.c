@@ -233,6 +233,7 @@ static int fill_gaps(const struct write *write)
 int write_held(struct writer *writer, struct file *file, uint64_t offset, uint64_t bytes, const void *source,
 	       enum admission admission)
 {
+	ASSERT_HELD(writer->runtime, &file->inode->changing);
 	struct write write = {.writer = writer, .file = file, .offset = offset, .bytes = bytes, .admission = admission};
 	return write_range(&write, source, true);
 }

@@ -30,8 +30,8 @@ int writeback_throttle(struct writer *writer, struct file *file)
 	while (!store_refusal(writer->store) && must_wait(writer, file)) {
 		writer->throttled++;
 		writer->start_all = true;
-		waitq_wake(writer->runtime, &writer->starter_work);
-		waitq_wake(writer->runtime, &writer->publisher_work);
+		service_wake(&writer->starter);
+		service_wake(&writer->publisher);
 		/* The deadline is for a failure elsewhere in the store, which wakes nobody here. */
 		waitq_wait(writer->runtime, &writer->progress, runtime_now(writer->runtime) + SECOND);
 		writer->throttled--;
@@ -78,27 +78,27 @@ static enum gather_mode background_mode(const struct writer *writer)
 	return writer->intent_batches ? GATHER_NO_INTENTS : writer->start_all ? GATHER_PRESSED : GATHER_COMPLETE;
 }
 
-static void run_starter(void *argument)
+/* Failures stick to the store. */
+static nanos starter_step(struct service *service)
 {
-	struct writer *writer = argument;
-	while (!writer->stopping) {
-		struct file_writes *eager = HOLDER(writer->eager_files.first, struct file_writes, eager_link);
-		enum gather_mode mode = background_mode(writer);
-		bool wanted = writer->round_wanted || (writer->overwrites_wait && !writer->intent_batches);
-		/* Failures stick to the store. */
-		if ((dirty_round_due(writer) || wanted) && !store_refusal(writer->store)) {
-			writer->start_all = writer->round_wanted = writer->overwrites_wait = false;
-			start_all(writer, mode);
-		} else if (eager && !store_refusal(writer->store)) {
-			struct list round = {0};
-			struct file *file = writer_file_get(writer, eager->file->inode);
-			gather_file(writer, file, mode, &round);
-			batches_submit(writer, &round);
-			file_put(writer->cache, file);
-		} else {
-			waitq_wait(writer->runtime, &writer->starter_work, NEVER);
-		}
+	struct writer *writer = CONTAINER_OF(service, struct writer, starter);
+	struct file_writes *eager = HOLDER(writer->eager_files.first, struct file_writes, eager_link);
+	enum gather_mode mode = background_mode(writer);
+	bool due =
+		dirty_round_due(writer) || writer->round_wanted || (writer->overwrites_wait && !writer->intent_batches);
+	if (store_refusal(writer->store) || (!due && !eager))
+		return NEVER;
+	if (due) {
+		writer->start_all = writer->round_wanted = writer->overwrites_wait = false;
+		start_all(writer, mode);
+		return AGAIN;
 	}
+	struct list round = {0};
+	struct file *file = writer_file_get(writer, eager->file->inode);
+	gather_file(writer, file, mode, &round);
+	batches_submit(writer, &round);
+	file_put(writer->cache, file);
+	return AGAIN;
 }
 
 /* Finishing batches. `file` is NULL for those of all files. */
@@ -215,23 +215,21 @@ static void recount_unflushed(struct writer *writer)
 	}
 }
 
-static void run_publisher(void *argument)
+static nanos publisher_step(struct service *service)
 {
-	struct writer *writer = argument;
-	while (!writer->stopping) {
-		if (flushed_by_others(writer)) {
+	struct writer *writer = CONTAINER_OF(service, struct writer, publisher);
+	if (flushed_by_others(writer)) {
+		publish_written(writer);
+		recount_unflushed(writer);
+	} else if (publishing_due(writer)) {
+		writer->unflushed_pages = writer->unflushed_gaps = 0;
+		if (!flush_written(writer, NULL, QUEUE_LONG))
 			publish_written(writer);
-			recount_unflushed(writer);
-		} else if (publishing_due(writer)) {
-			writer->unflushed_pages = writer->unflushed_gaps = 0;
-			if (!flush_written(writer, NULL, QUEUE_LONG))
-				publish_written(writer);
-		} else {
-			waitq_wait(writer->runtime, &writer->publisher_work, NEVER);
-			continue;
-		}
-		waitq_wake(writer->runtime, &writer->progress);
+	} else {
+		return NEVER;
 	}
+	waitq_wake(writer->runtime, &writer->progress);
+	return AGAIN;
 }
 
 int writeback_throttle_move(struct writer *writer)
@@ -259,7 +257,7 @@ int writeback_flush_file(struct writer *writer, struct file *file, enum gather_m
 		/* Its flush will cover whatever else is written by then, and the next sync is often of that. */
 		if (urgent && class == QUEUE_LONG && need == NEED_DURABLE && writer->dirty_files.count) {
 			writer->round_wanted = true;
-			waitq_wake(writer->runtime, &writer->starter_work);
+			service_wake(&writer->starter);
 		}
 		result = result ? result : finish(writer, file, had_dirty, class, need);
 		if (!again)
@@ -339,6 +337,7 @@ int writeback_flush_all(struct writer *writer)
 
 int writeback_quiesce(struct writer *writer, struct file *file)
 {
+	ASSERT_HELD(writer->runtime, &file->inode->changing);
 	for (;;) {
 		gate_enter(writer->runtime, &file->inode->mapping);
 		if (!file->writes->batches.count)
@@ -363,18 +362,16 @@ void writeback_start(struct writer *writer, struct cache *cache, struct placer *
 		.history = history,
 		.settings = settings,
 		.dirty_since = NEVER,
+		.spares.changing = {RANK_SPARES},
 	};
-	writer->starter = writer->runtime->spawn(writer->runtime, "writer", run_starter, writer);
-	writer->publisher = writer->runtime->spawn(writer->runtime, "publisher", run_publisher, writer);
+	service_start(&writer->starter, writer->runtime, "writer", starter_step, NULL);
+	service_start(&writer->publisher, writer->runtime, "publisher", publisher_step, NULL);
 }
 
 void writeback_stop(struct writer *writer)
 {
-	writer->stopping = true;
-	waitq_wake(writer->runtime, &writer->starter_work);
-	waitq_wake(writer->runtime, &writer->publisher_work);
-	writer->runtime->join(writer->runtime, writer->starter);
-	writer->runtime->join(writer->runtime, writer->publisher);
+	service_stop(&writer->starter);
+	service_stop(&writer->publisher);
 	while (writer->writing.count)
 		waitq_wait(writer->runtime, &writer->written_some, NEVER);
 	while (writer->written.count)

@@ -20,7 +20,7 @@ void writer_closed(struct writer *writer, struct inode *inode)
 	place_closed(writer->placer, &inode->file->writes->hints, inode);
 	if (inode->file->writes->awaits_size) {
 		writer->round_wanted = true;
-		waitq_wake(writer->runtime, &writer->starter_work);
+		service_wake(&writer->starter);
 	}
 	file_put(writer->cache, inode->file);
 }

@@ -53,8 +53,7 @@ struct file_writes {
 };
 
 struct spares {
-	struct task *task;
-	bool running;
+	struct service service;
 	struct gate changing; /* over making and dropping any; taken before `mapping` */
 	struct list offers;   /* files, each with a user */
 	uint64_t offered_blocks;
@@ -99,9 +98,9 @@ struct writer {
 
 	unsigned throttled;
 	bool start_all; /* writers wait, so nothing is to be left for later */
-	bool round_wanted, stopping;
-	struct task *starter, *publisher;
-	struct waitq starter_work, publisher_work, written_some, progress;
+	bool round_wanted;
+	struct service starter, publisher;
+	struct waitq written_some, progress;
 	struct spares spares;
 };
 

@@ -8,6 +8,7 @@ static struct machine *machine_without_disks(struct plan plan)
 	*machine = (struct machine){.plan = plan, .dice = {plan.seed}};
 	if (plan.threads) {
 		machine->runtime = runtime_create();
+		machine->runtime->strict = true;
 		machine->runtime->lock(machine->runtime);
 	} else {
 		machine->runtime = simulation_create(dice_roll(&machine->dice));

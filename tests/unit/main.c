@@ -82,7 +82,8 @@ void unit_between(double actual, double low, double high, const char *what, cons
 /* Tests provoke many complaints, so only the last words of a process are shown unasked. */
 static void keep_log_line(const char *line)
 {
-	if (getenv("PLATTERFS_TEST_LOG") || strstr(line, "assertion failed") || strstr(line, "deadlock"))
+	if (getenv("PLATTERFS_TEST_LOG") || strstr(line, "assertion failed") || strstr(line, "deadlock") ||
+	    strstr(line, "without sleeping"))
 		fprintf(stderr, "platterfs: %s\n", line);
 	if (logged.length < LOG_BYTES_MAX)
 		bytes_append(&logged, line, strlen(line) + 1);

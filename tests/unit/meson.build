@@ -23,6 +23,7 @@ suites = [
   'layout',
   'learn',
   'limits',
+  'locking',
   'member_failure',
   'memory',
   'migration',

@@ -15,6 +15,8 @@
 #define WALL_TIME_AT_ZERO INT64_C(1700000000)
 /* Each switch takes time, so that a task that polls the clock gets somewhere. */
 #define SWITCH_TIME MICROSECOND
+/* Between two sleeps: about 50 ms in which a real daemon would serve nobody else. */
+#define WORK_MAX 50000
 
 struct fiber {
 	struct link link;
@@ -24,6 +26,7 @@ struct fiber {
 	nanos wake;    /* it can run from then on */
 	uint64_t turn; /* among those that can, the lowest goes first */
 	bool finished;
+	struct task_state state;
 	struct waitq joiners;
 	ucontext_t context;
 	void *mapping;
@@ -146,20 +149,36 @@ static void simulation_lock(struct runtime *runtime)
 	simulation->locked = true;
 }
 
+static struct task_state *simulation_self(struct runtime *runtime)
+{
+	return &simulation_of(runtime)->current->state;
+}
+
+static void drop_lock(struct simulation *simulation)
+{
+	struct task_state *task = &simulation->current->state;
+	ASSERT(simulation->locked && !task->no_sleep);
+	if (task->work > WORK_MAX) {
+		log_line("internal error: task \"%s\" did %" PRIu64 " units of work without sleeping",
+			 simulation->current->name, task->work);
+		abort();
+	}
+	task->work = 0;
+	simulation->locked = false;
+}
+
 static void simulation_unlock(struct runtime *runtime)
 {
 	struct simulation *simulation = simulation_of(runtime);
-	ASSERT(simulation->locked);
-	simulation->locked = false;
+	drop_lock(simulation);
 	maybe_preempt(simulation);
 }
 
 static void simulation_sleep(struct runtime *runtime, struct waiter *waiter, nanos deadline)
 {
 	struct simulation *simulation = simulation_of(runtime);
-	ASSERT(simulation->locked);
 	waiter->sleeper = simulation->current;
-	simulation->locked = false;
+	drop_lock(simulation);
 	yield_until(simulation, deadline);
 	simulation_lock(runtime);
 }
@@ -180,7 +199,8 @@ static void run_fiber(void)
 	self->run(self->argument);
 	self->finished = true;
 	waitq_wake(&simulation->runtime, &self->joiners);
-	simulation->locked = false;
+	ASSERT(!self->state.ranks_held);
+	drop_lock(simulation);
 	yield_until(simulation, NEVER);
 }
 
@@ -229,7 +249,9 @@ struct runtime *simulation_create(uint64_t seed)
 			    .sleep = simulation_sleep,
 			    .rouse = simulation_rouse,
 			    .spawn = simulation_spawn,
-			    .join = simulation_join},
+			    .join = simulation_join,
+			    .self = simulation_self,
+			    .strict = true},
 		.values = {seed},
 		.order = {~seed},
 		.now = START_TIME,

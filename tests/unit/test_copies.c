@@ -81,7 +81,7 @@ TEST(a_copy_that_the_copier_and_writeback_begin_together_lies_on_one_disk)
 	EXPECT_OK(fs_sync(machine->fs));
 	fs_drop_cache(machine->fs);
 	set_copies(machine, "file", 2);
-	while (!machine->fs->copier.working)
+	while (!copier_is_busy(machine->fs))
 		runtime_pause(machine->runtime, MILLISECOND);
 	pattern_write(machine, inode, 1, 40 * MIB, 24 * MIB);
 	EXPECT(!inode->record.copy_blocks[1]);

@@ -9,6 +9,13 @@
 #include "write/prune.h"
 #include "write/settle.h"
 
+/* Holds a gate as a slow task would. The test goes on to do the work of other tasks, which is out of order for one. */
+static void stall(struct machine *machine, struct gate *gate)
+{
+	machine->runtime->strict = false;
+	gate_enter(machine->runtime, gate);
+}
+
 /* Disks that come and go */
 
 /* Other maintenance keeps the disk waiting after its sync, and an overwrite sets out meanwhile. */
@@ -63,7 +70,7 @@ static void overwrite_or_settle(struct machine *machine, unsigned index, void *c
 		intents_settle(writer);
 		return;
 	}
-	gate_enter(machine->runtime, &inodes[0]->mapping);
+	stall(machine, &inodes[0]->mapping);
 	pattern_write(machine, inodes[1], 2, 0, 64 * KIB);
 	EXPECT_OK(writeback_flush(writer, inodes[1]));
 	gate_leave(machine->runtime, &inodes[0]->mapping);
@@ -148,7 +155,7 @@ static void overwrite_within_or_settle(struct machine *machine, unsigned index, 
 		intents_settle(writer);
 		return;
 	}
-	gate_enter(machine->runtime, &inodes[0]->mapping);
+	stall(machine, &inodes[0]->mapping);
 	pattern_write(machine, inodes[1], 3, 4 * KIB, 60 * KIB);
 	EXPECT_OK(writeback_flush(writer, inodes[1]));
 	gate_leave(machine->runtime, &inodes[0]->mapping);
@@ -220,14 +227,14 @@ TEST(a_new_disk_that_is_given_up_during_the_rebuilding_has_its_copies_rebuilt_to
 	while (machine->fs->space.devices[2].used || !machine->fs->writer.moves)
 		runtime_pause(machine->runtime, MILLISECOND);
 	struct inode *large = file_open(machine, "large");
-	gate_enter(machine->runtime, &large->changing);
+	stall(machine, &large->changing);
 	EXPECT_OK(fs_sync(machine->fs));
 	plug_in(machine, GIB);
 	EXPECT_EQUAL(add_disk(machine, 3), 2);
 	make_on(machine, "new", 2, 1, MIB);
 	EXPECT_EQUAL(devices_of(machine, "new"), 4);
 	give_up(machine, 2, 3);
-	EXPECT(machine->fs->copier.working);
+	EXPECT(copier_is_busy(machine->fs));
 	gate_leave(machine->runtime, &large->changing);
 	file_close(machine, large);
 	expect_protected(machine);

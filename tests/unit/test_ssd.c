@@ -1,4 +1,5 @@
 /* An SSD beside hard disks, and alone: what it holds, and what it spares them. */
+#include "fs/discard.h"
 #include "maint/mender.h"
 #include "maint/stripe.h"
 #include "pool.h"
@@ -328,7 +329,7 @@ TEST(a_discard_costs_a_writer_neither_room_nor_data)
 	struct inode *inode = file_open(machine, "file");
 	uint64_t available = statistics_of(machine).f_bavail, met = 0;
 	for (unsigned round = 0; round < 20; round++) {
-		met += machine->fs->discarding.length > 0;
+		met += discarder_held(machine->fs).length > 0;
 		EXPECT_EQUAL(statistics_of(machine).f_bavail, available);
 		EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, available * BLOCK_BYTES));
 		pattern_write(machine, inode, round + 1, 0, MIB);
