@@ -209,7 +209,7 @@ Its index is its device number. A *text* is a u8 length and so many bytes.
 :< *Field*
 |  0
 :  u8
-:  state: 0 unused, 1 active, 2 lost (extents on it cannot be read)
+:  state: 0 unused, 1 active, 2 lost (mounts do without it; it may come back like one that is left out)
 |  1
 :  16 bytes
 :  UUID

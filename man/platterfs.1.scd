@@ -23,9 +23,10 @@ platterfs - show and steer a platterfs volume
 *platterfs label* _mount_ [_name_]++
 *platterfs grow* _mount_++
 *platterfs device list* [*--json*] _mount_++
-*platterfs device add* [*--force*] [*--ssd*|*--hdd*] _mount_ _device_++
-*platterfs device remove* _mount_ _device_|*--missing*++
-*platterfs device replace* [*--force*] [*--ssd*|*--hdd*] _mount_ _old_ _new_++
+*platterfs device add* [*--force*|*--erase*] [*--ssd*|*--hdd*] _mount_ _device_++
+*platterfs device remove* _mount_ _device_++
+*platterfs device remove* *--missing* _mount_ [_device_]++
+*platterfs device replace* [*--force*|*--erase*] [*--ssd*|*--hdd*] [*--missing*] _mount_ _old_ _new_++
 *platterfs device drain*|*activate* _mount_ _device_++
 *platterfs device balance* _mount_++
 *platterfs device lost* [*--json*] [*-0*] _path_++
@@ -473,15 +474,16 @@ another device.
 	SSD is discarded whole, and takes a copy of the metadata over from a hard disk.
 	See AN SSD in *platterfs*(5).
 
-	A member that is missing or has failed is not formatted, but taken in again with
-	its files.
+	A member that is missing, has failed or was given up is not formatted, even with
+	*--force*, but taken in again with its files. If that is not possible, as for an
+	outdated copy of a member, it is refused.
 
 *remove*
 	Move all data and metadata off a device, given by path or number, and erase its
 	labels. It refuses at once if the others lack room. Files move even if they are
 	pinned or have *never_defragment=on*; *defrag* puts moved stripe groups in
 	order. If blocks are damaged, the device stays, *draining*, until their files are
-	deleted.
+	restored or deleted.
 
 	Each copy goes to a disk that has no other copy of it. If too few disks would
 	remain for that, or those lack room, it refuses before anything moves: add a
@@ -499,10 +501,13 @@ another device.
 	is too small before it writes to it. _new_ gets a number of its own, so set
 	*device=* anew on pinned files.
 
-	If _old_ is missing or has failed, it is given up for good once _new_ is added,
-	and its copies are rebuilt in the background; *protect* waits for that. This
-	takes *--missing* if some data has no other copy, or if another device is absent
-	too.
+	If _old_ is missing or has failed, it is given up once _new_ is added; no other
+	device is. That takes *--missing* if some data has no copy on a working disk.
+	The command then waits, as *protect* does, until the copies are rebuilt, and exits
+	with 3 if some file is lost or still lacks a copy. After Ctrl-C the rebuilding goes on.
+
+	If _new_ turns out to be a member that was away, it is taken in again, and
+	nothing is replaced.
 
 *drain*
 	Put no new data on a device, also after a remount. Its files stay, and can be
@@ -523,7 +528,8 @@ another device.
 
 *lost*
 	List the files below _path_ that have data on a missing or lost device, and no
-	other copy of it at hand. That data gives EIO until the file is deleted or truncated.
+	other copy of it at hand. That data gives EIO until its disk returns, or the file is
+	deleted or truncated.
 
 *--json*
 	*list* prints *devices*, each with *device*, *name* (null if it is absent),
@@ -537,26 +543,37 @@ another device.
 	With *lost*, end each name with a zero byte, and do not escape it.
 
 *-f*, *--force*
-	With *add* and *replace*, overwrite a filesystem, a partition table or another signature.
+	With *add* and *replace*, overwrite a filesystem, a partition table or another
+	signature, but never a member of this volume.
+
+*--erase*
+	With *add* and *replace*, overwrite the device even if it is a member of this
+	volume. Whatever lay only on it is destroyed.
 
 *--ssd*, *--hdd*
 	With *add* and *replace*, take the new device for an SSD, or for a hard disk,
 	whatever its rotational flag says.
 
 *--missing*
-	With *remove* and *replace*, give up all missing and failed devices for good, and make the
-	volume writable. Their data does not come back, even if the disk does. A
-	read-only mount by an ordinary user must then be unmounted and mounted again.
+	With *remove*, give up the missing or failed _device_, or all of them if none is
+	named. With *replace*, give up _old_ even if that loses files. Both say how much
+	data has no other copy, and ask first if standard input is a terminal.
 
-After a disk has failed:
+	The volume then mounts without the disk, and is writable. A read-only mount by an
+	ordinary user must be unmounted and mounted again for that.
+
+	Keep the disk. If it works again, *add* brings back those of its files that were
+	not deleted or written again meanwhile, and so does a mount that finds it.
+
+After disk 2 has failed:
 
 ```
 mount -t platterfs /dev/sdb1 /data -o degraded
 platterfs device lost /data > to-restore.txt
-platterfs device remove --missing /data
-platterfs device lost -0 /data | xargs -0 -r rm
-platterfs device add /data /dev/sde1
+platterfs device replace --missing /data 2 /dev/sde1
 ```
+
+Then restore the listed files from a backup, over the damaged ones.
 
 # DUMP
 
@@ -593,7 +610,7 @@ that is UTF-8 stands as it is. Any other is escaped in that way, and has
 |  2
 :  A wrong command line.
 |  3
-:  *scrub* found damage, *protect* could not finish, or *status* found something that needs attention.
+:  *scrub* found damage, *protect* or *device replace* could not finish, or *status* found something that needs attention.
 |  130
 :  A signal stopped a job.
 

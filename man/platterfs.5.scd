@@ -260,12 +260,14 @@ have lost its cache: if that held unflushed writes, the volume stops writing.
 
 A failed or missing member that comes back is taken in again with its files: at
 the next mount, or by *platterfs device add*. While it is away, a mount needs
-*degraded*.
+*degraded*. A member that was given up comes back in the same ways; a mount takes it
+only while some file still has data on it.
 
 A metadata disk that was away is refused as outdated unless a current one is
 present. Mounted wholly alone it cannot tell, and shows the volume as it was when
 it left. Two members that were each written without the other are never mounted
-together: choose one, and add the other anew with *platterfs device add -f*.
+together. Mount each alone with *degraded,ro*, and copy what you need to the one that
+you keep. Then *platterfs device add --erase* makes the other an empty member.
 
 On any volume, a write that meets a bad block goes elsewhere, and that place is
 never used again.

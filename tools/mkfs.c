@@ -208,12 +208,7 @@ static int check_disk(const struct job *job, struct disk *disk, struct error *er
 				 size_exact(bytes).text);
 	if (!job->bytes && disk->blocks > DEVICE_BLOCKS_MAX)
 		return error_set(error, -EFBIG, "%s is too large; use --size 1P or less", disk->name);
-	struct error cause;
-	int result = job->force ? 0 : file_disk_check_blank(disk, &cause);
-	if (result < 0)
-		return error_set(error, result, "%.450s%s", cause.text,
-				 result == -EEXIST ? "; use -f to overwrite it" : "");
-	return 0;
+	return job->force ? 0 : file_disk_check_blank(disk, error);
 }
 
 static int extend_image(const struct job *job, unsigned index, struct error *error)

@@ -37,9 +37,9 @@ struct ctl_host {
 			      uint64_t number); /* its size or block count, behind the kernel's back */
 	int (*options_changed)(struct ctl_host *, struct error *);
 	struct ctl_mount (*find_mount)(struct ctl_host *, const struct caller *, uint64_t inode);
-	/* Opens and wipes a disk to be added, if it is the one that the client means. `path` is escaped. */
-	int (*open_disk)(struct ctl_host *, const char *path, const char *identity, bool force, struct disk **,
-			 struct error *);
+	/* Opens a disk to be added, if it is the one that the client means. `path` is escaped. */
+	int (*open_disk)(struct ctl_host *, const char *path, const char *identity, struct disk **, struct error *);
+	int (*wipe_disk)(struct runtime *, struct disk *, bool force, struct error *); /* as in struct addition */
 	int (*make_writable)(struct ctl_host *, struct error *); /* the disks of a read-only mount */
 };
 

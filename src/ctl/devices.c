@@ -91,31 +91,38 @@ static unsigned failed_member_at(const struct pool *pool, const char *identity)
 int request_device_add(struct ctl_call *call)
 {
 	const char *path, *identity;
-	int force = false, ssd = -1;
-	int result = ctl_unpack(call, "{s:s, s:s, s?b, s?b}", "path", &path, "identity", &identity, "force", &force,
-				"ssd", &ssd);
+	int force = false, erase = false, ssd = -1;
+	int result = ctl_unpack(call, "{s:s, s:s, s?b, s?b, s?b}", "path", &path, "identity", &identity, "force",
+				&force, "erase", &erase, "ssd", &ssd);
 	if (result || !call->host->open_disk)
 		return result ? result : -EOPNOTSUPP;
 	unsigned failed = failed_member_at(call->fs->pool, identity);
-	if (failed < DEVICES_MAX) {
+	if (failed < DEVICES_MAX && erase)
+		return error_set(&call->error, -EBUSY, "device %u has failed, and must be given up before it is erased",
+				 failed);
+	struct addition addition = {true, force, erase, call->host->wipe_disk, .returned = failed < DEVICES_MAX};
+	if (addition.returned) {
 		result = device_revive(call->fs, failed, &call->error);
 	} else {
 		struct disk *disk;
-		result = call->host->open_disk(call->host, path, identity, force, &disk, &call->error);
+		result = call->host->open_disk(call->host, path, identity, &disk, &call->error);
 		if (!result && ssd >= 0)
 			disk->solid_state = ssd;
-		result = result ? result : device_add(call->fs, disk, true, &call->error);
+		result = result ? result : device_add(call->fs, disk, &addition, &call->error);
 	}
 	return result < 0 ? result
-			  : ctl_reply(call, "{s:i, s:o}", "device", result, "member",
-				      describe_device(call, (unsigned)result));
+			  : ctl_reply(call, "{s:i, s:b, s:o}", "device", result, "returned", addition.returned,
+				      "member", describe_device(call, (unsigned)result));
 }
 
+/* "devices" has a bit for each device that the user named or confirmed. */
 int request_remove_missing(struct ctl_call *call)
 {
-	bool needs_writing = call->host->make_writable && pool_missing_member(call->fs->pool) >= 0;
-	int result = needs_writing ? call->host->make_writable(call->host, &call->error) : 0;
-	return result ? result : device_remove_missing(call->fs, &call->error);
+	json_int_t devices;
+	int result = ctl_unpack(call, "{s:I}", "devices", &devices);
+	if (!result && call->host->make_writable && pool_missing_member(call->fs->pool) >= 0)
+		result = call->host->make_writable(call->host, &call->error);
+	return result ? result : devices_give_up(call->fs, (uint64_t)devices, &call->error);
 }
 
 static void close_migration(void *state)

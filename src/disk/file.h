@@ -32,9 +32,9 @@ bool file_is_same(const char *one, const char *other); /* both paths lead to one
 
 /* The rest takes only disks that were opened here. */
 
-/* -EEXIST, and "PATH holds an ext4 filesystem", if it has any signature, ours included. The caller adds the way out. */
+/* -EEXIST, with a message that names the signature and -f, if the disk has any signature, ours included. */
 MUST_USE int file_disk_check_blank(struct disk *disk, struct error *error);
-/* The same, but only if it has a foreign signature and does not start with our label. */
+/* -EEXIST only if the disk has a foreign signature and does not start with our label. */
 MUST_USE int file_disk_check_reused(struct disk *disk, struct error *error);
 /* Erases every signature, durably. */
 MUST_USE int file_disk_wipe(struct disk *disk, struct error *error);

@@ -81,13 +81,19 @@ int file_disk_check_blank(struct disk *disk, struct error *error)
 {
 	if (!disk->blocks)
 		return 0;
-	int result = check_foreign(disk, error);
+	struct error found;
+	int result = check_foreign(disk, &found);
+	if (result == -EEXIST)
+		return error_set(error, result, "%.450s; use -f to overwrite it", found.text);
 	if (result == 0)
 		result = is_our_label(disk, 0);
 	if (result == 0)
 		result = is_our_label(disk, disk->blocks - 1);
 	if (result > 0)
-		return error_set(error, -EEXIST, "%s holds a platterfs filesystem", disk->name);
+		return error_set(error, -EEXIST,
+				 "%.300s holds a platterfs filesystem, or is one disk of a pool; mount it, or return "
+				 "it to its own pool with platterfs device add; -f destroys the files on it",
+				 disk->name);
 	return result == -EIO ? error_set(error, result, "%s cannot be read: %s", disk->name, strerror(EIO)) : result;
 }
 

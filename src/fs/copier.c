@@ -26,7 +26,6 @@ struct copier {
 	bool again;		  /* its last pass got somewhere */
 	uint64_t changes, raised; /* of the devices and the needs, as that pass saw them */
 	uint64_t available;	  /* blocks, after it */
-	uint64_t unmapped;	  /* a bit for each lost device that holds only last copies */
 	nanos rested;
 };
 
@@ -93,10 +92,8 @@ static void unmap_lost_devices(struct fs *fs)
 {
 	uint64_t devices = lost_devices(fs);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if ((devices & ~fs->copier->unmapped) >> device & 1)
+		if (devices >> device & 1)
 			unmap_device(fs, device);
-	/* One that is empty now may pass its number on to a new disk. */
-	fs->copier->unmapped = devices & lost_devices(fs);
 }
 
 /* Which copies stay depends on the policy and the members, so the reading begins again if those change. */
@@ -154,8 +151,10 @@ static void run_pass(struct fs *fs)
 	struct copier *copier = fs->copier;
 	nanos began = runtime_now(fs->runtime);
 	copier->working = true;
-	copier->changes = fs->space.changes;
-	unmap_lost_devices(fs);
+	if (copier->changes != fs->space.changes) {
+		copier->changes = fs->space.changes;
+		unmap_lost_devices(fs);
+	}
 	struct needs before = fs->meta.needs;
 	uint64_t moved = fs->writer.stats.blocks_copied;
 	copier->raised = before.raised;
@@ -172,8 +171,7 @@ static void run_pass(struct fs *fs)
 
 static bool members_changed(const struct fs *fs)
 {
-	return fs->copier->changes != fs->space.changes &&
-	       (fs->meta.needs.inodes || lost_devices(fs) != fs->copier->unmapped);
+	return fs->copier->changes != fs->space.changes && (fs->meta.needs.inodes || lost_devices(fs));
 }
 
 static bool pass_is_wanted(struct fs *fs)

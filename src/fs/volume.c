@@ -3,6 +3,7 @@
 #include "fs/discard.h"
 #include "fs/health.h"
 #include "pool/describe.h"
+#include "pool/members.h"
 #include "sched/standby.h"
 #include "write/inline.h"
 #include "write/resize.h"
@@ -142,12 +143,24 @@ static int end_writing(struct fs *fs)
 	return synced ? synced : ended;
 }
 
+/* A disk that the user gave up comes back by itself only while the volume still has data on it. */
+static void dismiss_unneeded(struct fs *fs)
+{
+	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
+		if (fs->pool->members[device].was_given_up && !fs->space.devices[device].used) {
+			pool_give_up(fs->pool, device);
+			space_refresh(&fs->space);
+		}
+	}
+}
+
 static int open_layers(struct fs *fs)
 {
 	int result = space_open(&fs->space, &fs->store);
 	result = result ? result : meta_open(&fs->meta, &fs->space);
 	if (result)
 		return result;
+	dismiss_unneeded(fs);
 	placer_open(&fs->placer, &fs->meta);
 	cache_open(&fs->cache, &fs->meta, &fs->options.cache);
 	health_open(fs);

@@ -344,6 +344,7 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 		.options_changed = settings_apply_readahead,
 		.find_mount = callers_find_mount,
 		.open_disk = devices_open,
+		.wipe_disk = devices_wipe,
 		.make_writable = devices_make_writable,
 	};
 

@@ -1,5 +1,4 @@
 /* What control requests need of real disks. */
-#include "maint/devices.h"
 #include "base/text.h"
 #include "disk/file.h"
 #include "fuse/server.h"
@@ -29,17 +28,7 @@ static int open_new(struct server *server, const char *path, const char *identit
 			 (*disk)->name);
 }
 
-static int clear(struct disk *disk, bool force, struct error *error)
-{
-	struct error cause;
-	int result = force ? 0 : file_disk_check_blank(disk, &cause);
-	if (result < 0)
-		return error_set(error, result, "%.450s%s", cause.text,
-				 result == -EEXIST ? "; use -f to overwrite it" : "");
-	return file_disk_wipe(disk, error);
-}
-
-int devices_open(struct ctl_host *host, const char *escaped_path, const char *identity, bool force, struct disk **disk,
+int devices_open(struct ctl_host *host, const char *escaped_path, const char *identity, struct disk **disk,
 		 struct error *error)
 {
 	struct server *server = CONTAINER_OF(host, struct server, host);
@@ -49,13 +38,16 @@ int devices_open(struct ctl_host *host, const char *escaped_path, const char *id
 	int result = open_new(server, path, identity, disk, error);
 	server->runtime->lock(server->runtime);
 	free(path);
-	if (result >= 0 && !force && device_is_returning(host->fs, *disk))
-		return 0;
-	result = result < 0 ? result : device_check_addition(host->fs, *disk, error);
-	server->runtime->unlock(server->runtime);
-	result = result < 0 ? result : clear(*disk, force, error);
-	server->runtime->lock(server->runtime);
 	if (result < 0 && *disk)
 		(*disk)->close(*disk);
+	return result;
+}
+
+int devices_wipe(struct runtime *runtime, struct disk *disk, bool force, struct error *error)
+{
+	runtime->unlock(runtime);
+	int result = force ? 0 : file_disk_check_blank(disk, error);
+	result = result ? result : file_disk_wipe(disk, error);
+	runtime->lock(runtime);
 	return result;
 }

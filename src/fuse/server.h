@@ -242,8 +242,9 @@ void mappings_report_dropped(struct server *server);	   /* after umount: logs th
 
 /* devices.c: for struct ctl_host. */
 
-MUST_USE int devices_open(struct ctl_host *host, const char *escaped_path, const char *identity, bool force,
-			  struct disk **disk, struct error *error);
+MUST_USE int devices_open(struct ctl_host *host, const char *escaped_path, const char *identity, struct disk **disk,
+			  struct error *error);
+MUST_USE int devices_wipe(struct runtime *runtime, struct disk *disk, bool force, struct error *error);
 MUST_USE int devices_make_writable(struct ctl_host *host, struct error *error);
 
 /* settings.c */

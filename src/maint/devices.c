@@ -41,8 +41,7 @@ static int check_present(const struct fs *fs, unsigned device, struct error *err
 {
 	if (pool_queue(fs->pool, device) && !pool_member_works(fs->pool, device))
 		return error_set(error, -EIO,
-				 "%s has failed; take it in again with platterfs device add, or give it up with "
-				 "platterfs device remove --missing",
+				 "%s has failed; check its cables, and take it in again with platterfs device add",
 				 pool_device_name(fs->pool, device));
 	return pool_queue(fs->pool, device) ? 0 : error_set(error, -ENODEV, "the volume has no device %u", device);
 }
@@ -93,7 +92,7 @@ int device_grow(struct fs *fs, unsigned device, struct error *error)
 static int explain_copy(const struct fs *fs, unsigned device, int result, struct error *error)
 {
 	if (result == -ENOSPC)
-		return error_set(error, result, "%s lacks room for the metadata (%s); delete files or add a disk",
+		return error_set(error, result, "%s lacks room for the metadata (%s); add a disk, or free that much",
 				 pool_device_name(fs->pool, device),
 				 size_rounded(store_mirror_blocks(&fs->store) * BLOCK_BYTES).text);
 	if (result)
@@ -150,44 +149,50 @@ static void try_restoring_mirror(struct fs *fs)
 
 /* Taking a member in again */
 
-/* Whether the disk's label is that of a member that is missing or has failed. */
-static bool read_absent_label(const struct fs *fs, struct queue *queue, struct label *label)
+/* Whether the block holds the label of one of this volume's members: 1 or 0, or the error of label_read. */
+static int read_member_label(const struct fs *fs, struct queue *queue, uint64_t block, struct label *label)
 {
-	return queue->disk->blocks && !label_read(queue, 0, label) &&
-	       !memcmp(label->volume, pool_uuid(fs->pool), UUID_BYTES) &&
-	       pool_member_is_absent(fs->pool, label->device) &&
-	       !memcmp(label->member, pool_device_uuid(fs->pool, label->device), UUID_BYTES);
+	int result = label_read(queue, block, label);
+	if (result)
+		return result == -EMEDIUMTYPE ? 0 : result;
+	return !memcmp(label->volume, pool_uuid(fs->pool), UUID_BYTES) &&
+	       member_has_label(pool_member_record(fs->pool, label->device), label);
 }
 
-bool device_is_returning(const struct fs *fs, struct disk *disk)
+/* Returns 1 if the disk is a member, and 0 if it is certainly none. Any doubt is an error. */
+static int recognise(const struct fs *fs, struct queue *queue, struct label *label, struct error *error)
 {
-	struct queue *queue = pool_start_queue(fs->pool, disk);
-	struct label label;
-	bool returning = read_absent_label(fs, queue, &label);
-	queue_stop(queue);
-	return returning;
+	const struct disk *disk = queue->disk;
+	int first = disk->blocks ? read_member_label(fs, queue, 0, label) : 0;
+	int last = disk->blocks && first != 1 ? read_member_label(fs, queue, disk->blocks - 1, label) : 0;
+	if (last == 1)
+		return error_set(error, -EUCLEAN,
+				 "%s is device %u of this volume, but its first label is damaged; unmount, and name it "
+				 "to fsck.platterfs with the other disks",
+				 disk->name, label->device);
+	if (first == -EIO || first == -EUCLEAN)
+		return error_set(error, first,
+				 "%s may be a member of this volume, but its label is %s; check its cables", disk->name,
+				 first == -EIO ? "unreadable" : "damaged");
+	return first == 1;
 }
 
 static int check_return(const struct fs *fs, struct queue *queue, struct label *label, struct error *error)
 {
-	const char *name = queue->disk->name;
+	const struct disk *disk = queue->disk;
 	unsigned valid = 0;
-	uint64_t stamp = read_absent_label(fs, queue, label) ? stamps_read(queue, label, &valid) : 0;
+	uint64_t stamp = read_member_label(fs, queue, 0, label) == 1 ? stamps_read(queue, label, &valid) : 0;
 	if (!valid)
-		return error_set(error, -EIO, "%s cannot be read as a member of this volume", name);
-	const struct member_record *record = pool_member_record(fs->pool, label->device);
-	if (queue->disk->blocks < MAX(record->blocks, label->blocks))
-		return error_set(error, -EINVAL, "%s is too small: its volume needs %" PRIu64 " bytes", name,
-				 MAX(record->blocks, label->blocks) * BLOCK_BYTES);
-	if (stamp < record->generation)
-		return error_set(error, -ESTALE, "%s is an outdated copy of device %u", name, label->device);
-	return pool_check_return(fs->pool, label->device, name, stamp, error);
-}
-
-static void close_queue(struct queue *queue)
-{
-	if (queue)
-		member_close(&(struct member){.queue = queue}, false);
+		return error_set(error, -EIO, "%s cannot be read as a member of this volume; check its cables",
+				 disk->name);
+	if (pool_member_works(fs->pool, label->device))
+		return error_set(error, -EEXIST,
+				 "%s is device %u, or a copy of it, which the volume still has open as %s; if the disk "
+				 "has changed its name, mount the volume again",
+				 disk->name, label->device, pool_device_name(fs->pool, label->device));
+	struct member_record record = *pool_member_record(fs->pool, label->device);
+	record.blocks = MAX(record.blocks, label->blocks);
+	return member_check_disk(&record, disk->name, disk->blocks, stamp, error);
 }
 
 static int take_in(struct fs *fs, struct queue *queue, struct error *error)
@@ -196,7 +201,7 @@ static int take_in(struct fs *fs, struct queue *queue, struct error *error)
 	int result = check_return(fs, queue, &label, error);
 	if (result)
 		return result;
-	close_queue(pool_detach(fs->pool, label.device));
+	pool_close_member(fs->pool, label.device);
 	space_refresh(&fs->space);
 	result = store_return_member(&fs->store, queue, &label, error);
 	space_refresh(&fs->space);
@@ -216,7 +221,7 @@ static int enter_synced(struct fs *fs, struct error *error)
 static int finish_joining(struct fs *fs, struct queue *queue, int result)
 {
 	if (pool_queue(fs->pool, queue->device) != queue)
-		close_queue(queue);
+		member_close(&(struct member){.queue = queue}, false);
 	if (result >= 0) {
 		intents_settle(&fs->writer);
 		try_restoring_mirror(fs);
@@ -259,7 +264,7 @@ static unsigned spare_number(const struct fs *fs)
 	return device;
 }
 
-int device_check_addition(const struct fs *fs, const struct disk *disk, struct error *error)
+static int check_addition(const struct fs *fs, const struct disk *disk, struct error *error)
 {
 	uint64_t least = MAX(DEVICE_BYTES_MIN, 2 * pool_first_free_block(fs->pool) * BLOCK_BYTES);
 	if (disk->blocks < BLOCKS_IN(least) || disk->blocks > DEVICE_BLOCKS_MAX)
@@ -284,25 +289,42 @@ static int join(struct fs *fs, struct queue *queue, struct calibration calibrati
 	return (int)device;
 }
 
+static int add_new(struct fs *fs, struct queue *queue, const struct addition *addition, struct error *error)
+{
+	struct disk *disk = queue->disk;
+	struct calibration calibration = {0};
+	int result = check_addition(fs, disk, error);
+	if (!result && addition->wipe)
+		result = addition->wipe(fs->runtime, disk, addition->force || addition->erase, error);
+	if (result)
+		return result;
+	result = addition->calibrate ? calibrate(queue, &calibration) : 0;
+	if (result)
+		return error_set(error, result, "cannot read %s: %s", disk->name, strerror(-result));
+	result = enter(fs, error);
+	result = result ? result : check_addition(fs, disk, error);
+	return leave(fs, result ? result : join(fs, queue, calibration, error));
+}
+
 /*
  * A new mirror follows in a checkpoint of its own. Were the disk to get a slot before the volume needs it, a power cut
  * and a mount without it could give two checkpoints one generation.
  */
-int device_add(struct fs *fs, struct disk *disk, bool calibrating, struct error *error)
+int device_add(struct fs *fs, struct disk *disk, struct addition *addition, struct error *error)
 {
 	struct queue *queue = pool_start_queue(fs->pool, disk);
-	if (read_absent_label(fs, queue, &(struct label){0})) {
-		int result = enter_synced(fs, error);
-		return finish_joining(fs, queue, leave(fs, result ? result : take_in(fs, queue, error)));
+	int result = addition->erase ? 0 : recognise(fs, queue, &(struct label){0}, error);
+	if (!result)
+		return finish_joining(fs, queue, add_new(fs, queue, addition, error));
+	addition->returned = result == 1;
+	if (addition->returned) {
+		result = enter_synced(fs, error);
+		result = leave(fs, result ? result : take_in(fs, queue, error));
 	}
-	struct calibration calibration = {0};
-	int result = calibrating ? calibrate(queue, &calibration) : 0;
-	if (result) {
-		error_set(error, result, "cannot read %s: %s", disk->name, strerror(-result));
-	} else {
-		result = enter(fs, error);
-		result = result ? result : device_check_addition(fs, disk, error);
-		result = leave(fs, result ? result : join(fs, queue, calibration, error));
+	if (result < 0) {
+		struct error why = *error;
+		error_set(error, result, "%.440s (--erase would destroy all that is on it, and add it as a new disk)",
+			  why.text);
 	}
 	return finish_joining(fs, queue, result);
 }
@@ -332,8 +354,8 @@ static int check_removal(struct fs *fs, unsigned device, const struct bytes *dem
 		needed += store_mirror_blocks(&fs->store);
 	if (needed > room)
 		return error_set(error, -ENOSPC,
-				 "the other devices lack room for what %s holds: it takes %s more; delete files or add "
-				 "a disk",
+				 "the other devices lack room for what %s holds: it takes %s more; add a disk, or free "
+				 "that much",
 				 pool_device_name(fs->pool, device), size_rounded((needed - room) * BLOCK_BYTES).text);
 	return reliance_check_room(fs, device, demands, error);
 }
@@ -408,35 +430,36 @@ int device_end_removal(struct fs *fs, unsigned device, struct error *error)
 	return result;
 }
 
-static int give_up(struct fs *fs, uint64_t missing, struct error *error)
+static int check_absent(const struct fs *fs, uint64_t devices, struct error *error)
 {
-	int result = enter_synced(fs, error);
-	for (unsigned device = 0; device < DEVICES_MAX && !result; device++) {
-		if (missing >> device & 1 && !pool_member_works(fs->pool, device)) {
-			close_queue(pool_detach(fs->pool, device));
-			pool_mark_lost(fs->pool, device);
-		}
-	}
-	if (!result) {
-		space_refresh(&fs->space);
-		result = explain_checkpoint(store_checkpoint_held(&fs->store, NO_REWRITE), error);
-	}
-	return leave(fs, result);
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (devices >> device & 1 && !pool_member_is_absent(fs->pool, device))
+			return error_set(error, -ENODEV, "device %u is not missing, and has not failed", device);
+	return devices ? 0 : error_set(error, -ENODEV, "no device is missing");
 }
 
-int device_remove_missing(struct fs *fs, struct error *error)
+static int give_up(struct fs *fs, uint64_t devices, struct error *error)
 {
-	/* One that fails from here on is not meant. */
-	uint64_t missing = 0;
+	int result = check_absent(fs, devices, error);
+	if (result)
+		return result;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (pool_member_is_absent(fs->pool, device))
-			missing |= UINT64_C(1) << device;
-	if (!missing)
-		return error_set(error, -ENODEV, "no device is missing");
+		if (devices >> device & 1)
+			pool_give_up(fs->pool, device);
+	space_refresh(&fs->space);
+	return explain_checkpoint(store_checkpoint_held(&fs->store, NO_REWRITE), error);
+}
+
+int devices_give_up(struct fs *fs, uint64_t devices, struct error *error)
+{
 	struct fs_options options = fs->options;
 	options.read_only = false;
-	int result = fs_retune(fs, &options, error);
-	result = result ? result : give_up(fs, missing, error);
+	int result = check_absent(fs, devices, error);
+	result = result ? result : fs_retune(fs, &options, error);
+	if (result)
+		return result;
+	result = enter_synced(fs, error);
+	result = leave(fs, result ? result : give_up(fs, devices, error));
 	if (!result)
 		try_restoring_mirror(fs);
 	return result;

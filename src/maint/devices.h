@@ -11,15 +11,20 @@ MUST_USE int device_grow(struct fs *fs, unsigned device, struct error *error);
 
 MUST_USE int devices_rename(struct fs *fs, const char *name, struct error *error); /* the volume, in their labels */
 
-/* Whether device_add would take the disk. It writes nothing. */
-MUST_USE int device_check_addition(const struct fs *fs, const struct disk *disk, struct error *error);
-/* Whether the disk is a member that is missing or has failed. It writes nothing. */
-bool device_is_returning(const struct fs *fs, struct disk *disk);
+struct addition {
+	bool calibrate;
+	bool force; /* overwrite another filesystem */
+	bool erase; /* overwrite even a member of this volume */
+	/* Erases the disk's signatures, or refuses if it has one and `force` is false. May be NULL. */
+	int (*wipe)(struct runtime *, struct disk *, bool force, struct error *);
+	bool returned; /* out: the disk was a member */
+};
+
 /*
- * Returns the device's number. A returning member is taken in with its files, and any other disk is overwritten. It
- * owns the disk, and has closed it if it is no member.
+ * Returns the device's number. A member that is missing, has failed or was given up is taken back with its files. A
+ * disk that may be a member is never overwritten without `erase`. This owns the disk, and closes it on failure.
  */
-MUST_USE int device_add(struct fs *fs, struct disk *disk, bool calibrating, struct error *error);
+MUST_USE int device_add(struct fs *fs, struct disk *disk, struct addition *addition, struct error *error);
 
 /* Takes in a member that has failed, on the disk that it still has open. Returns its number. */
 MUST_USE int device_revive(struct fs *fs, unsigned device, struct error *error);
@@ -34,5 +39,8 @@ MUST_USE int device_restore_mirror(struct fs *fs, struct error *error);
 MUST_USE int device_begin_removal(struct fs *fs, unsigned device, struct error *error);
 MUST_USE int device_end_removal(struct fs *fs, unsigned device, struct error *error);
 
-/* Gives up the missing and failed devices for good, and makes the volume writable. Its disks must be so. */
-MUST_USE int device_remove_missing(struct fs *fs, struct error *error);
+/*
+ * Gives up these devices, a bit for each, which must be missing or have failed. The volume becomes writable, so its
+ * disks must be open for writing. Blocks with no other copy stay mapped, and are readable again if the disk returns.
+ */
+MUST_USE int devices_give_up(struct fs *fs, uint64_t devices, struct error *error);

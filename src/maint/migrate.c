@@ -198,7 +198,7 @@ static int end_removal_pass(struct migration *job, struct error *error)
 	if (result != -EAGAIN)
 		return result;
 	if (idle && used && !space_available(&fs->space))
-		return error_set(error, -ENOSPC, "the other devices have filled up; delete files or add a disk");
+		return error_set(error, -ENOSPC, "the other devices have filled up; add a disk, or free some space");
 	job->idle_passes = idle ? job->idle_passes + 1 : 0;
 	if (job->idle_passes == IDLE_PASSES_MAX) {
 		leave_draining(job);

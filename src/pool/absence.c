@@ -42,15 +42,25 @@ int pool_absences_recorded(struct pool *pool, uint64_t generation, uint64_t chan
 	return result;
 }
 
-int pool_check_return(const struct pool *pool, unsigned device, const char *name, uint64_t stamp, struct error *error)
+int member_check_disk(const struct member_record *record, const char *name, uint64_t blocks, uint64_t stamp,
+		      struct error *error)
 {
-	const struct member_record *record = &pool->members[device].record;
-	if (stamp <= record->epoch)
-		return 0;
-	return error_set(error, -ESTALE,
-			 "%s and the rest of the volume were each written without the other; mount one of them with "
-			 "-o degraded, and add the other anew with platterfs device add -f",
-			 name);
+	if (blocks < record->blocks)
+		return error_set(error, -EINVAL, "%s is too small: its volume needs %" PRIu64 " bytes", name,
+				 record->blocks * BLOCK_BYTES);
+	if (stamp < record->generation)
+		return error_set(error, -ESTALE,
+				 "%s is an outdated copy: it has generation %" PRIu64 ", and the volume needs %" PRIu64
+				 "; connect the disk that it was copied from instead",
+				 name, stamp, record->generation);
+	bool left_out = record->flags & MEMBER_LEFT_OUT || record->state == MEMBER_LOST;
+	if (left_out && stamp > record->epoch)
+		return error_set(error, -ESTALE,
+				 "%.200s and the rest of the volume were each written without the other, so each may "
+				 "have files that the other lacks; mount each alone with -o degraded,ro and copy what "
+				 "you need before you erase either",
+				 name);
+	return 0;
 }
 
 /* The checkpoints of a former mirror name blocks that are about to be reused. Erasing them also empties its cache. */

@@ -8,7 +8,8 @@
  * - a mirror that was left out is refused as outdated beside any member that went on;
  * - a member that was left out has a stamp beyond its epoch only if it too has gone on, without the others.
  *
- * One that comes back is no mirror. Its blocks were not touched, so its file data is valid wherever the tree points.
+ * A member that comes back is no mirror. Its blocks were not touched, and every write that it missed has unmapped its
+ * copy, so its file data is valid wherever the tree points. The same holds for a member that the user gave up.
  */
 #pragma once
 
@@ -26,8 +27,8 @@ void pool_mark_absences(struct pool *pool, uint64_t generation);
 /* That checkpoint is durable. Writes the fence, if `changes`, their count when it was made, needs one. */
 MUST_USE int pool_absences_recorded(struct pool *pool, uint64_t generation, uint64_t changes);
 
-/* Whether a disk with that stamp may come back as this member, which was left out. */
-MUST_USE int pool_check_return(const struct pool *pool, unsigned device, const char *name, uint64_t stamp,
+/* Whether a disk of this size, whose newest stamp is `stamp`, holds what the volume expects of that member. */
+MUST_USE int member_check_disk(const struct member_record *record, const char *name, uint64_t blocks, uint64_t stamp,
 			       struct error *error);
 /* Readies the present members that were left out for the next checkpoint, which takes them in. */
 MUST_USE int pool_prepare_returns(struct pool *pool);

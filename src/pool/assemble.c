@@ -104,34 +104,26 @@ static int admit_member(struct pool *pool, const struct candidate *candidate, co
 {
 	const struct member_record *record = &pool->members[candidate->label.device].record;
 	uint64_t generation = assembly->checkpoint.generation;
-	if (record->state != MEMBER_ACTIVE || memcmp(record->member, candidate->label.member, UUID_BYTES) != 0)
+	if (!member_has_label(record, &candidate->label))
 		return error_set(
 			error, -EINVAL,
 			"%s is not a member of this volume: it was removed, or never fully added; leave it out",
 			name_of(candidate));
-	if (candidate->queue->disk->blocks < record->blocks)
-		return error_set(error, -EINVAL, "%s is too small: its volume needs %" PRIu64 " bytes",
-				 name_of(candidate), record->blocks * BLOCK_BYTES);
 	unsigned valid;
 	uint64_t stamp = stamps_read(candidate->queue, &candidate->label, &valid);
-	/* One that failed while it was added never got a stamp. */
+	/* A disk that failed while it was being added never got a stamp. */
 	if (!valid && record->generation && !assembly->forgiving)
 		return error_set(error, -EUCLEAN, "%s: its generation stamps are damaged; run fsck.platterfs",
 				 name_of(candidate));
-	if (valid && stamp < record->generation)
-		return error_set(error, -ESTALE,
-				 "%s is an outdated copy: it has generation %" PRIu64 ", and the volume needs %" PRIu64,
-				 name_of(candidate), stamp, record->generation);
-	uint64_t newest = valid ? stamp : MAX(candidate->slots[0], candidate->slots[1]);
-	int result = record->flags & MEMBER_LEFT_OUT
-			     ? pool_check_return(pool, candidate->label.device, name_of(candidate), newest, error)
-			     : 0;
+	uint64_t newest = valid ? stamp : MAX(record->generation, MAX(candidate->slots[0], candidate->slots[1]));
+	int result = member_check_disk(record, name_of(candidate), candidate->queue->disk->blocks, newest, error);
 	if (result)
 		return result;
 	/* A power cut leaves a stamp at most one ahead of the slots. */
 	if (stamp > generation + 1)
 		return error_set(error, -ESTALE,
-				 "%s is an outdated copy: it has generation %" PRIu64 ", and %s has %" PRIu64,
+				 "%s is an outdated copy: it has generation %" PRIu64 ", and %s has %" PRIu64
+				 "; connect the volume's other disks, one of which has newer metadata",
 				 assembly->source, generation, name_of(candidate), stamp);
 	pool_attach(pool, candidate->queue, &candidate->label);
 	pool_note_early_damage(pool, candidate->label.device, candidate->by_copy);
@@ -171,9 +163,10 @@ static int check_complete(const struct pool *pool, const struct assembly *assemb
 	return error_set(error, -ENXIO, "%s; connect it, or name it %s%s",
 			 pool_describe_missing(pool, (unsigned)missing).text,
 			 assembly->forgiving ? "too" : "with -o device=",
-			 !metadata	       ? ""
-			 : assembly->forgiving ? ", or give --degraded"
-					       : ", or mount with -o degraded");
+			 !metadata ? ""
+			 : assembly->forgiving
+				 ? ", or give --degraded"
+				 : ", or mount with -o degraded,ro to read without it (leave out ro to write too)");
 }
 
 static int assemble(struct pool *pool, struct candidate *candidates, unsigned count, struct assembly *assembly,
@@ -187,10 +180,10 @@ static int assemble(struct pool *pool, struct candidate *candidates, unsigned co
 		read_slots(assembly, &candidates[index]);
 	}
 	if (!assembly->checkpoint.generation)
-		return error_set(
-			error, -EUCLEAN,
-			"%s holds no valid checkpoint: it is damaged, or the members with the metadata are missing",
-			name_of(&candidates[0]));
+		return error_set(error, -EUCLEAN,
+				 "%s holds no valid checkpoint: it is damaged, or the members with the metadata are "
+				 "missing; connect all the disks of the volume",
+				 name_of(&candidates[0]));
 	pool->label = candidates[0].label;
 	pool_load(pool, &assembly->checkpoint);
 	for (unsigned index = 0; index < count; index++) {

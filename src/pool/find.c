@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 #include "disk/system.h"
+#include "pool/absence.h"
 #include "pool/labels.h"
+#include "pool/members.h"
 
 #include <blkid.h>
 #include <sys/stat.h>
@@ -24,6 +26,8 @@ struct sighting {
 	int result; /* of reading its label, and why that failed */
 	struct error cause;
 	struct label label;
+	uint64_t blocks, stamp; /* of a disk of the volume */
+	unsigned valid_stamps;
 };
 
 struct finder {
@@ -37,7 +41,8 @@ struct finder {
 	struct list sightings;
 	const struct sighting *first; /* with a label: it says which volume is meant */
 	const struct sighting *alien; /* of another volume, and named or with the same tag */
-	struct checkpoint newest;     /* generation 0: none was found */
+	bool settled;		  /* the named disks are complete by themselves, so no other disk's checkpoint counts */
+	struct checkpoint newest; /* generation 0: none was found */
 };
 
 /* Reading */
@@ -66,11 +71,13 @@ static int read_label(struct queue *queue, struct sighting *seen)
 			 result == -EMEDIUMTYPE || result == -EUCLEAN ? "no valid label" : strerror(-result));
 }
 
-static void read_checkpoints(struct finder *finder, struct queue *queue, const struct label *label)
+static void read_generations(struct finder *finder, struct queue *queue, struct sighting *seen)
 {
-	for (unsigned slot = 0; slot < 2; slot++) {
+	seen->blocks = queue->disk->blocks;
+	seen->stamp = stamps_read(queue, &seen->label, &seen->valid_stamps);
+	for (unsigned slot = 0; slot < 2 && !finder->settled; slot++) {
 		struct checkpoint found;
-		if (slot_read(queue, label, slot, &found, NULL))
+		if (slot_read(queue, &seen->label, slot, &found, NULL))
 			continue;
 		if (found.generation > finder->newest.generation) {
 			checkpoint_free(&finder->newest);
@@ -111,7 +118,7 @@ static void look_at(struct finder *finder, const char *path, bool named)
 	if (kept && !seen->result) {
 		finder->first = finder->first ? finder->first : seen;
 		if (is_of_volume(finder, &seen->label))
-			read_checkpoints(finder, queue, &seen->label);
+			read_generations(finder, queue, seen);
 		else
 			finder->alien = seen;
 	}
@@ -134,23 +141,39 @@ static void look_at_all(struct finder *finder, struct bytes *paths)
 
 /* Searching */
 
+/* A disk that was given up counts only if it can come back: the mount must not fail because of it. */
 static bool is_member(const struct finder *finder, const struct sighting *seen)
 {
 	if (seen->result || !is_of_volume(finder, &seen->label))
 		return false;
 	const struct member_record *record = &finder->newest.members[seen->label.device];
-	return record->state == MEMBER_ACTIVE && !memcmp(record->member, seen->label.member, UUID_BYTES);
+	if (!member_has_label(record, &seen->label))
+		return false;
+	return record->state == MEMBER_ACTIVE ||
+	       (seen->valid_stamps && !member_check_disk(record, "", seen->blocks, seen->stamp, &(struct error){0}));
 }
 
-static bool is_complete(const struct finder *finder)
+/* Whether the disk of every member in that state has been seen. */
+static bool has_all(const struct finder *finder, enum member_state state)
 {
 	uint64_t present = 0;
 	LIST_EACH (struct sighting, seen, &finder->sightings, link)
 		present |= is_member(finder, seen) ? UINT64_C(1) << seen->label.device : 0;
 	for (unsigned device = 0; device < finder->newest.member_count; device++)
-		if (finder->newest.members[device].state == MEMBER_ACTIVE && !(present >> device & 1))
+		if (finder->newest.members[device].state == state && !(present >> device & 1))
 			return false;
 	return finder->newest.generation != 0;
+}
+
+static bool is_complete(const struct finder *finder)
+{
+	return has_all(finder, MEMBER_ACTIVE);
+}
+
+/* Disks that were given up are looked for, but never waited for. */
+static bool wants_more(const struct finder *finder)
+{
+	return !is_complete(finder) || !has_all(finder, MEMBER_LOST);
 }
 
 static bool is_skipped(const struct finder *finder, const struct sighting *seen)
@@ -189,12 +212,12 @@ static void look_around(struct finder *finder)
 		system_list_images_beside(finder->search->named[0], &paths);
 		look_at_all(finder, &paths);
 	}
-	if (!finder->from_image || !is_complete(finder)) {
+	if (!finder->from_image || wants_more(finder)) {
 		system_list_disks(&paths);
 		look_at_all(finder, &paths);
 	}
 	/* Also the places of those that are here: the named one may be a copy, and must not take the original's. */
-	for (unsigned device = 0; device < finder->newest.member_count && !is_complete(finder); device++) {
+	for (unsigned device = 0; device < finder->newest.member_count && wants_more(finder); device++) {
 		const char *path = finder->newest.members[device].path;
 		if (is_image(path))
 			bytes_append(&paths, path, strlen(path) + 1);
@@ -209,6 +232,7 @@ static void end_round(struct finder *finder)
 	checkpoint_free(&finder->newest);
 	finder->newest = (struct checkpoint){0};
 	finder->first = finder->alien = NULL;
+	finder->settled = false;
 }
 
 /* Returns whether a disk that appears later could change the outcome. */
@@ -220,7 +244,8 @@ static bool run_round(struct finder *finder)
 		look_at(finder, finder->search->named[index], true);
 	LIST_EACH (struct sighting, seen, &finder->sightings, link)
 		any_absent |= seen->result == -ENOENT;
-	if (looks_around(finder) && !is_hopeless(finder) && (finder->tag || !is_complete(finder)))
+	finder->settled = !finder->tag && is_complete(finder);
+	if (looks_around(finder) && !is_hopeless(finder) && (finder->tag || wants_more(finder)))
 		look_around(finder);
 	return !is_hopeless(finder) && !is_complete(finder) && (looks_around(finder) || any_absent);
 }

@@ -1,6 +1,7 @@
 /*
  * Finding the disks of a volume, from some of them or from LABEL= or UUID=. Other disks are looked at only while a
- * member is missing. Of those of other volumes only the label is read, and no disk is locked, claimed or written.
+ * member is missing or lost. Of those of other volumes only the label is read, and no disk is locked, claimed or
+ * written.
  *
  * It chooses paths and no more. Whatever is wrong with a named disk, or is still missing, is for pool_assemble to say.
  */

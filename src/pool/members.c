@@ -54,10 +54,17 @@ struct label pool_new_label(const struct pool *pool, unsigned device, uint64_t b
 	return label;
 }
 
+bool member_has_label(const struct member_record *record, const struct label *label)
+{
+	return record->state != MEMBER_UNUSED && !memcmp(record->member, label->member, UUID_BYTES);
+}
+
 void pool_attach(struct pool *pool, struct queue *queue, const struct label *label)
 {
 	struct member *member = &pool->members[label->device];
 	*member = (struct member){.record = member->record, .queue = queue, .label = *label, .stamped = UINT64_MAX};
+	member->was_given_up = member->record.state == MEMBER_LOST;
+	member->record.state = MEMBER_ACTIVE;
 	memcpy(member->record.path, queue->disk->path, sizeof member->record.path);
 	memcpy(member->record.serial, queue->disk->serial, sizeof member->record.serial);
 	queue->device = label->device;
@@ -107,9 +114,17 @@ void member_close(const struct member *member, bool erase)
 	disk->close(disk);
 }
 
-void pool_mark_lost(struct pool *pool, unsigned device)
+void pool_close_member(struct pool *pool, unsigned device)
 {
-	ASSERT(!pool_is_mirror(pool, device) && !pool_queue(pool, device));
+	struct queue *queue = pool_detach(pool, device);
+	if (queue)
+		member_close(&(struct member){.queue = queue}, false);
+}
+
+void pool_give_up(struct pool *pool, unsigned device)
+{
+	ASSERT(!pool_is_mirror(pool, device));
+	pool_close_member(pool, device);
 	pool->members[device].record.state = MEMBER_LOST;
 }
 

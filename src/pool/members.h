@@ -13,7 +13,9 @@ void pool_save(const struct pool *pool, struct checkpoint *checkpoint);
 void draw_uuid(struct runtime *runtime, uint8_t uuid[UUID_BYTES]);
 struct queue *pool_start_queue(const struct pool *pool, struct disk *disk); /* for a disk that may become a member */
 struct label pool_new_label(const struct pool *pool, unsigned device, uint64_t blocks);
-/* Makes a member that has a record present. */
+/* Whether the label is that of the recorded member, which may have been given up. */
+bool member_has_label(const struct member_record *record, const struct label *label);
+/* Makes a member that has a record present. If the user had given it up, it is a member again. */
 void pool_attach(struct pool *pool, struct queue *queue, const struct label *label);
 struct queue *pool_detach(struct pool *pool, unsigned device); /* makes it missing, and returns its queue if any */
 /* Gives a new member a record, and makes it present. */
@@ -22,7 +24,8 @@ void pool_add_member(struct pool *pool, struct queue *queue, const struct label 
 struct member pool_remove_member(struct pool *pool, unsigned device);
 /* Stops its queue and closes its disk. `erase` once no checkpoint names it, so that it cannot be taken for a member. */
 void member_close(const struct member *member, bool erase);
-void pool_mark_lost(struct pool *pool, unsigned device);
+void pool_close_member(struct pool *pool, unsigned device); /* closes its disk, if any, so that it is missing */
+void pool_give_up(struct pool *pool, unsigned device);	    /* closes its disk, if any, and records it as lost */
 void pool_set_draining(struct pool *pool, unsigned device, bool draining);
 
 /* Writes the member's labels with a new size, and then records that. */

@@ -18,7 +18,7 @@ enum member_status {
 	STATUS_DRAINING, /* it works, and takes no new data */
 	STATUS_FAILED,	 /* it stopped working during this mount */
 	STATUS_MISSING,
-	STATUS_LOST, /* given up for good */
+	STATUS_LOST, /* given up by the user: mounts do without it, and its copies are rebuilt */
 };
 
 struct member {
@@ -28,6 +28,7 @@ struct member {
 	bool label_damaged;   /* it was read from the copy */
 	uint64_t stamped;     /* the queue's `written` at its last stamp */
 	bool returning;	      /* it was left out, and no checkpoint has it back yet */
+	bool was_given_up;    /* it was recorded as lost when its disk was attached */
 	unsigned stale_slots; /* a bit for each that did not hold the recovered checkpoint */
 };
 

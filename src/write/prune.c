@@ -66,13 +66,15 @@ static void drop_useless(const struct space *space, const struct copies *copies,
 	EACH_COPY (copy, copies->maps)
 		if (pool_device_state(pool, address_device(copies->extents[copy].start)) != MEMBER_ACTIVE)
 			left &= ~(1U << copy);
-	if (!left)
+	unsigned at_hand = copies_at_hand(copies, pool);
+	/* A disk that was given up may return, and one that is merely away may not. */
+	if (!at_hand)
 		return;
 	remap->maps = copies->maps & ~left;
 	/* On an SSD that takes data, for lack of a hard disk, a spare is a copy like any other. */
 	bool set_aside =
 		left & SPARE_MAP && !space_device_is_open(space, address_device(copies->extents[SPARE_COPY].start));
-	unsigned surplus = left & ~wanted & ~(set_aside ? SPARE_MAP : 0), at_hand = copies_at_hand(copies, pool);
+	unsigned surplus = left & ~wanted & ~(set_aside ? SPARE_MAP : 0);
 	bool safe = *(const bool *)argument && !(left & wanted & ~at_hand);
 	EACH_COPY (copy, wanted & ~left) {
 		if (!surplus)

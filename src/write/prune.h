@@ -4,8 +4,8 @@
 #include "write/writer.h"
 
 /*
- * Unmaps the copies that are of no use: those on disks that were given up, if another copy is not, and those that the
- * policy does not want, if the others are at hand. One that is not wanted takes the place of one that is lacking.
+ * Unmaps the copies that are of no use: those on disks that were given up, if another copy is at hand, and those that
+ * the policy does not want, if the others are at hand. One that is not wanted takes the place of one that is lacking.
  */
 MUST_USE int prune_copies(struct writer *writer, struct inode *inode);
 /* The same, but those that are only not wanted stay. */

@@ -76,7 +76,7 @@ def test_replacing_a_dead_disk_with_the_last_copy_of_a_file_names_the_commands_t
         volume.remount("degraded")
     advice = refused("device", "replace", volume.root, volume.disks[1], new)
     commands = re.findall("'(platterfs .*?)'", advice)
-    listed, *_ = (run(*command.split()).stdout for command in commands)
+    listed, *_ = (run(*command.split(), check=False).stdout for command in commands)
     assert listed.split() == [str(volume / "lost")]
     (volume / "lost").unlink()
     volume.disks[1].tell("power on")

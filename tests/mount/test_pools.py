@@ -210,7 +210,7 @@ def test_wrong_commands_change_nothing(workshop):
         ["add", "."],
         ["list", ".", "0"],
         ["list", "-f", "."],
-        ["remove", "--missing", ".", "0"],
+        ["remove", "--missing", ".", "0", "1"],
     ):
         refused("device", *words, status=2, cwd=volume.root)
     spare = workshop.disk(size=SMALL)
@@ -281,8 +281,8 @@ def test_losing_any_disk_loses_only_its_files(workshop, member, options):
     write_synced(volume / "new", b"new")
     volume.unmount()
     volume.fsck()
-    assert f"{gone} is not a member" in volume.mount(f"device={gone}", check=False).stderr
-    volume.mount("")
+    with gone.hidden():
+        volume.mount("")
     expect_losses()
 
     os.unlink(volume / "odd\n\udcff")

@@ -17,6 +17,7 @@ suites = [
   'faults',
   'file',
   'full',
+  'giving_up',
   'guarantees',
   'health',
   'last_copies',

@@ -91,7 +91,16 @@ void unplug(struct machine *machine, unsigned index)
 
 int add_disk(struct machine *machine, unsigned index)
 {
-	return device_add(machine->fs, medium_open(machine->media[index], machine->runtime), false, &machine->error);
+	return device_add(machine->fs, medium_open(machine->media[index], machine->runtime), &(struct addition){0},
+			  &machine->error);
+}
+
+int device_remove_missing(struct fs *fs, struct error *error)
+{
+	uint64_t absent = 0;
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		absent |= (uint64_t)pool_member_is_absent(fs->pool, device) << device;
+	return devices_give_up(fs, absent, error);
 }
 
 int migrate(struct machine *machine, struct migration *job)

@@ -30,6 +30,7 @@ void make_on(struct machine *machine, const char *path, unsigned device, uint64_
 
 struct medium *plug_in(struct machine *machine, uint64_t bytes); /* a blank disk, after the others */
 void unplug(struct machine *machine, unsigned index);
-MUST_USE int add_disk(struct machine *machine, unsigned index);	      /* returns its device number */
-MUST_USE int migrate(struct machine *machine, struct migration *job); /* to its end, and closes it */
-MUST_USE int drain(struct machine *machine, unsigned device);	      /* and removes it */
+MUST_USE int add_disk(struct machine *machine, unsigned index);		/* returns its device number */
+MUST_USE int device_remove_missing(struct fs *fs, struct error *error); /* gives up every absent device */
+MUST_USE int migrate(struct machine *machine, struct migration *job);	/* to its end, and closes it */
+MUST_USE int drain(struct machine *machine, unsigned device);		/* and removes it */

@@ -407,7 +407,7 @@ TEST(a_full_volume_that_lost_its_free_disk_keeps_logged_data_and_can_be_cleared)
 }
 
 /* The power failed when only the first disk had the last checkpoint. That disk is given up, and then comes back. */
-TEST(a_disk_that_was_given_up_one_checkpoint_ahead_is_refused)
+TEST(a_disk_that_was_given_up_one_checkpoint_ahead_does_not_pass_for_the_volume)
 {
 	struct machine *machine = pool_start((struct plan){.disks = 2});
 	struct medium *behind = medium_copy(machine->media[1], 0);
@@ -423,11 +423,10 @@ TEST(a_disk_that_was_given_up_one_checkpoint_ahead_is_refused)
 	make_on(machine, "new", 1, 50, MIB);
 	machine_crash(machine);
 	machine->media[0] = ahead;
-	EXPECT_EQUAL(machine_try_mount(machine), -EINVAL);
-	unplug(machine, 0);
 	machine_mount(machine);
 	file_expect(machine, "new", 50, MIB);
-	machine_stop(machine);
+	pool_expect(machine);
+	pool_stop(machine);
 }
 
 TEST_EACH(losing_any_disk_loses_only_its_files, 3)
@@ -453,9 +452,7 @@ TEST_EACH(losing_any_disk_loses_only_its_files, 3)
 	machine_unmount(machine);
 	machine_expect_sound(machine);
 	machine->options.degraded = machine->options.read_only = false;
-	machine->media[row] = lost;
-	EXPECT_EQUAL(machine_try_mount(machine), -EINVAL);
-	unplug(machine, row);
+	medium_free(lost);
 	machine_mount(machine);
 	expect_only_lost(machine, row);
 

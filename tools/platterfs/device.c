@@ -1,4 +1,4 @@
-/* platterfs device: finds the action, and lists, adds, removes and balances. */
+/* platterfs device: finds the action, and lists, adds, drains and balances. */
 #include "device.h"
 #include "moves.h"
 #include "output.h"
@@ -8,15 +8,9 @@
 #include "disk/file.h"
 
 #include <ctype.h>
-#include <fcntl.h>
-#include <libgen.h>
 #include <stdio.h>
-#include <sys/mount.h>
-#include <sys/statvfs.h>
-#include <unistd.h>
 
-/* The list of the request "devices", or NULL after it has complained. */
-static json_t *fetch_devices(struct client *client)
+json_t *devices_fetch(struct client *client)
 {
 	json_t *reply = client_call(client, "devices", NULL);
 	json_t *devices = json_incref(field_list(reply, "devices"));
@@ -29,9 +23,14 @@ bool device_has_state(const json_t *device, const char *state)
 	return strcmp(field_text(device, "state"), state) == 0;
 }
 
-static bool is_absent(const json_t *device)
+bool device_is_absent(const json_t *device)
 {
 	return device_has_state(device, "missing") || device_has_state(device, "failed");
+}
+
+bool device_works(const json_t *device)
+{
+	return !device_is_absent(device) && !device_has_state(device, "lost");
 }
 
 const char *device_name(const json_t *device)
@@ -67,7 +66,7 @@ static void print_advice(const json_t *devices)
 	json_t *device;
 	json_array_foreach (devices, index, device) {
 		active += device_has_state(device, "active");
-		bool away = is_absent(device);
+		bool away = device_is_absent(device);
 		missing += away;
 		mirrors += field_true(device, "metadata");
 		lost += away || device_has_state(device, "lost") ? field_number(device, "used") : 0;
@@ -105,9 +104,9 @@ static void print_devices(const json_t *devices)
 	print_advice(devices);
 }
 
-static int show_devices(struct client *client, bool json)
+int devices_show(struct client *client, bool json)
 {
-	json_t *devices = fetch_devices(client);
+	json_t *devices = devices_fetch(client);
 	if (!devices)
 		return EXIT_FAILURE;
 	devices_drop_private(devices);
@@ -121,11 +120,10 @@ static int show_devices(struct client *client, bool json)
 
 static int run_list(const struct invocation *invocation, struct client *client, const char *operand)
 {
-	return show_devices(client, flag_given(invocation, "json"));
+	return devices_show(client, flag_given(invocation, "json"));
 }
 
-/* The device that has this number, name or file; or NULL. */
-static json_t *find_device(const json_t *devices, const char *word)
+json_t *device_find(const json_t *devices, const char *word)
 {
 	char *end, *shown = name_escape(word);
 	uint64_t number = strtoull(word, &end, 10);
@@ -143,17 +141,35 @@ static json_t *find_device(const json_t *devices, const char *word)
 	return found;
 }
 
-/* The same, or else the absent device that the list shows by this name. */
-static json_t *find_operand(const json_t *devices, const char *word)
+json_t *device_find_operand(const json_t *devices, const char *word)
 {
 	char *shown = name_escape(word);
-	json_t *device, *found = find_device(devices, word);
+	json_t *device, *found = device_find(devices, word);
 	size_t index;
 	json_array_foreach (devices, index, device)
-		if (!found && !strcmp(shown, device_name(device)) && is_absent(device))
+		if (!found && !strcmp(shown, device_name(device)) && !device_works(device))
 			found = device;
 	free(shown);
 	return found;
+}
+
+json_t *device_find_working(const json_t *devices, const char *word)
+{
+	json_t *device = device_find_operand(devices, word);
+	if (device_has_state(device, "lost"))
+		complain(word, "this device was given up; if the disk still works, 'platterfs device add' brings back "
+			       "the files that 'platterfs device lost' lists");
+	else if (device_is_absent(device))
+		complain(word,
+			 "this device %s; check its cables, and take it in again with 'platterfs device add'; if it is "
+			 "dead, 'platterfs device remove --missing MOUNT %" PRIu64 "' gives it up",
+			 device_has_state(device, "failed") ? "has failed" : "is missing",
+			 field_number(device, "device"));
+	else if (device)
+		return device;
+	else if (devices)
+		complain(word, "is not a device of this volume; see 'platterfs device list'");
+	return NULL;
 }
 
 static const char *role_of(const json_t *device)
@@ -167,17 +183,20 @@ static const char *role_of(const json_t *device)
 		       : "an SSD, for a spare copy of small files: the metadata has SSDs enough, or does not fit";
 }
 
-/* Returns its number, or -1 after it has complained. */
-static json_int_t add_disk(const struct invocation *invocation, struct client *client, const char *path)
+json_int_t device_add_path(const struct invocation *invocation, struct client *client, const char *path, bool *returned)
 {
 	char *shown = name_escape(path);
 	bool ssd = flag_given(invocation, "ssd"), told = ssd || flag_given(invocation, "hdd");
-	json_t *reply = client_call(client, "device_add",
-				    json_pack("{s:s, s:s, s:b, s:o*}", "path", shown, "identity",
-					      file_identify(path).text, "force", flag_given(invocation, "force"), "ssd",
-					      told ? json_boolean(ssd) : NULL));
+	json_t *reply =
+		client_call(client, "device_add",
+			    json_pack("{s:s, s:s, s:b, s:b, s:o*}", "path", shown, "identity", file_identify(path).text,
+				      "force", flag_given(invocation, "force"), "erase",
+				      flag_given(invocation, "erase"), "ssd", told ? json_boolean(ssd) : NULL));
 	json_int_t number = reply ? (json_int_t)field_number(reply, "device") : -1;
-	if (reply)
+	*returned = field_true(reply, "returned");
+	if (*returned)
+		printf("%s is device %" PRIu64 ", and is back with its files.\n", shown, (uint64_t)number);
+	else if (reply)
 		printf("Added %s as device %" PRIu64 ".\nIt is %s.\n", shown, field_number(reply, "device"),
 		       role_of(field_object(reply, "member")));
 	free(shown);
@@ -190,196 +209,13 @@ static int run_add(const struct invocation *invocation, struct client *client, c
 	char *path = realpath(operand, NULL);
 	if (!path)
 		return complain(operand, "%s", strerror(errno));
-	json_t *devices = fetch_devices(client);
+	json_t *devices = devices_fetch(client);
 	int status = EXIT_FAILURE;
-	const json_t *known = find_device(devices, path);
+	const json_t *known = device_find(devices, path);
 	if (known && !device_has_state(known, "failed"))
 		complain(operand, "is a device of this volume already");
-	else if (devices && add_disk(invocation, client, path) >= 0)
-		status = show_devices(client, false);
-	json_decref(devices);
-	free(path);
-	return status;
-}
-
-/* It takes over `heir`, which may be NULL. */
-static int remove_device(struct client *client, const json_t *device, json_t *heir)
-{
-	const char *name = field_text(device, "name");
-	struct moves moves = {.label = "Draining"};
-	moves_migrate(&moves, client, "remove_start",
-		      json_pack("{s:I, s:o*}", "device", (json_int_t)field_number(device, "device"), "heir", heir));
-	if (moves.ended && moves.damaged_files)
-		complain(NULL,
-			 "%s stays in the volume, and takes no new data: damaged blocks could not be moved; delete the "
-			 "files that platterfs "
-			 "scrub names, and try again",
-			 name);
-	else if (!moves.ended && !moves.failed)
-		printf("Stopped after %s; %s stays in the volume.\n", size_rounded(moves.moved_bytes).text, name);
-	if (!moves.ended || moves.damaged_files)
-		return moves_exit_status(&moves);
-	printf("Removed %s, after moving %s. If fstab names it, change that.\n", name,
-	       size_rounded(moves.moved_bytes).text);
-	if (field_true(device, "held"))
-		printf("The kernel holds %s, which was named at mount, until the volume is unmounted.\n", name);
-	return EXIT_SUCCESS;
-}
-
-/* The top of the mount that the client's file is on; the caller frees it. */
-static char *mount_point_of(const struct client *client)
-{
-	char *path = realpath(client->path, NULL);
-	while (path && strcmp(path, "/") != 0) {
-		char *copy = strdup(path), *parent = strdup(dirname(copy));
-		struct stat status;
-		bool inside = stat(parent, &status) == 0 && status.st_dev == client->status.st_dev;
-		free(copy);
-		free(inside ? path : parent);
-		if (!inside)
-			break;
-		path = parent;
-	}
-	return path;
-}
-
-/* The daemon is writable by now. A remount keeps the atime flags by itself, and drops the others unless repeated. */
-static bool remount_writable(const struct client *client)
-{
-	const unsigned long kept = ST_NOSUID | ST_NODEV | ST_NOEXEC | ST_SYNCHRONOUS;
-	struct statvfs status;
-	char *path = mount_point_of(client);
-	bool done = path && statvfs(path, &status) == 0 &&
-		    mount(NULL, path, NULL, MS_REMOUNT | (status.f_flag & kept), NULL) == 0;
-	free(path);
-	return done;
-}
-
-static int remove_missing(struct client *client)
-{
-	json_t *reply = client_call(client, "remove_missing", NULL);
-	if (!reply)
-		return EXIT_FAILURE;
-	json_decref(reply);
-	struct statvfs mount;
-	if (fstatvfs(client->descriptor, &mount) < 0 || mount.f_flag & ST_RDONLY)
-		puts(remount_writable(client)
-			     ? "The volume is writable again."
-			     : "The volume is writable again from its next mount; only root can remount it.");
-	return show_devices(client, false);
-}
-
-/* The device that the operand names, if it is at work; or NULL after it has complained. */
-static json_t *find_working(const json_t *devices, const char *operand)
-{
-	json_t *device = find_operand(devices, operand);
-	if (device_has_state(device, "lost"))
-		complain(operand, "this device is lost; it goes when the files of 'platterfs device lost' are deleted");
-	else if (is_absent(device))
-		complain(operand, "this device %s; 'platterfs device remove --missing' gives it up for good",
-			 device_has_state(device, "failed") ? "has failed" : "is missing");
-	else if (device)
-		return device;
-	else if (devices)
-		complain(operand, "is not a device of this volume; see 'platterfs device list'");
-	return NULL;
-}
-
-static int run_remove(const struct invocation *invocation, struct client *client, const char *operand)
-{
-	if (!operand)
-		return remove_missing(client);
-	json_t *devices = fetch_devices(client), *device = find_working(devices, operand);
-	int status = device ? remove_device(client, device, NULL) : EXIT_FAILURE;
-	json_decref(devices);
-	return status;
-}
-
-/* Before it is overwritten. Whatever else is wrong with it is for the daemon to say. */
-static bool is_large_enough(const char *path, const json_t *old)
-{
-	uint64_t needed =
-		is_absent(old) ? field_number(old, "used")
-			       : field_number(old, "size") - field_number(old, "free") - field_number(old, "bad_bytes");
-	int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	off_t bytes = descriptor < 0 ? -1 : lseek(descriptor, 0, SEEK_END);
-	if (descriptor >= 0)
-		close(descriptor);
-	if (bytes < 0 || (uint64_t)bytes >= needed)
-		return true;
-	complain(path, "is too small: it has %s, and %s holds %s", size_rounded((uint64_t)bytes).text, device_name(old),
-		 size_rounded(needed).text);
-	return false;
-}
-
-/* A new disk that is a member already is taken to be left from an attempt that was stopped. Returns as add_disk. */
-static json_int_t prepare_heir(const struct invocation *invocation, struct client *client, const json_t *devices,
-			       const json_t *old, const char *path)
-{
-	const json_t *member = find_device(devices, path);
-	if (!member)
-		return is_large_enough(path, old) ? add_disk(invocation, client, path) : -1;
-	if (member != old && device_has_state(member, "active"))
-		return (json_int_t)field_number(member, "device");
-	complain(path, "%s", member == old ? "cannot replace itself" : "is a device of this volume that takes no data");
-	return -1;
-}
-
-/* Giving a disk up cannot be undone, so it takes --missing if that costs data, or another absent disk. */
-static bool may_give_up(const struct invocation *invocation, struct client *client, const json_t *devices,
-			const json_t *old, const char *path)
-{
-	size_t index, absent = 0;
-	json_t *device;
-	json_array_foreach (devices, index, device)
-		absent += is_absent(device);
-	json_int_t lost = flag_given(invocation, "missing") ? 0 : count_lost_bytes(client);
-	if (lost < 0 || flag_given(invocation, "missing") || (!lost && absent == 1))
-		return lost == 0;
-	char *name = device_describe(old), *mount = name_escape(client->path), *new = name_escape(path);
-	complain(NULL,
-		 "%s %s, and %s; list the files to restore with 'platterfs device lost %s', and give up all absent "
-		 "devices for good with 'platterfs device replace --missing %s %" PRIu64 " %s'",
-		 name, device_has_state(old, "failed") ? "has failed" : "is missing",
-		 lost ? "some data has no other copy" : "another device is absent too", mount, mount,
-		 field_number(old, "device"), new);
-	free(name);
-	free(mount);
-	free(new);
-	return false;
-}
-
-/* The new disk comes first, so that the old one is not given up for one that is refused. */
-static int replace_absent(const struct invocation *invocation, struct client *client, const json_t *devices,
-			  const json_t *old, const char *path)
-{
-	json_int_t heir = may_give_up(invocation, client, devices, old, path)
-				  ? prepare_heir(invocation, client, devices, old, path)
-				  : -1;
-	if (heir < 0)
-		return EXIT_FAILURE;
-	/* It was the old one, which is back. */
-	if ((uint64_t)heir == field_number(old, "device"))
-		return show_devices(client, false);
-	int status = remove_missing(client);
-	if (!status)
-		puts("Lost copies are rebuilt in the background; 'platterfs protect' waits for that.");
-	return status;
-}
-
-static int run_replace(const struct invocation *invocation, struct client *client, const char *operand)
-{
-	char *path = realpath(invocation->operands[3], NULL);
-	if (!path)
-		return complain(invocation->operands[3], "%s", strerror(errno));
-	json_t *devices = fetch_devices(client), *old = find_operand(devices, operand);
-	int status = EXIT_FAILURE;
-	if (is_absent(old)) {
-		status = replace_absent(invocation, client, devices, old, path);
-	} else if (find_working(devices, operand)) {
-		json_int_t heir = prepare_heir(invocation, client, devices, old, path);
-		status = heir < 0 ? EXIT_FAILURE : remove_device(client, old, json_integer(heir));
-	}
+	else if (devices && device_add_path(invocation, client, path, &(bool){false}) >= 0)
+		status = devices_show(client, false);
 	json_decref(devices);
 	free(path);
 	return status;
@@ -387,13 +223,13 @@ static int run_replace(const struct invocation *invocation, struct client *clien
 
 static int set_draining(struct client *client, const char *operand, bool draining)
 {
-	json_t *devices = fetch_devices(client), *device = find_working(devices, operand);
+	json_t *devices = devices_fetch(client), *device = device_find_working(devices, operand);
 	json_t *reply =
 		device ? client_call(client, "set_draining",
 				     json_pack("{s:I, s:b}", "device", (json_int_t)field_number(device, "device"),
 					       "draining", draining))
 		       : NULL;
-	int status = reply ? show_devices(client, false) : EXIT_FAILURE;
+	int status = reply ? devices_show(client, false) : EXIT_FAILURE;
 	json_decref(reply);
 	json_decref(devices);
 	return status;
@@ -418,7 +254,7 @@ static int run_balance(const struct invocation *invocation, struct client *clien
 	if (moves.failed)
 		return EXIT_FAILURE;
 	printf("%s %s.\n", moves.ended ? "Moved" : "Stopped after", size_rounded(moves.moved_bytes).text);
-	int status = show_devices(client, false);
+	int status = devices_show(client, false);
 	return status ? status : moves_exit_status(&moves);
 }
 
@@ -429,10 +265,10 @@ static const struct action {
 	int (*run)(const struct invocation *, struct client *, const char *operand);
 } actions[] = {
 	{"list", "MOUNT", "show the devices", "json", 0, run_list},
-	{"add", "MOUNT DEVICE", "add a partition or image", "force ssd hdd", 1, run_add},
+	{"add", "MOUNT DEVICE", "add a partition or image", "force erase ssd hdd", 1, run_add},
 	{"remove", "MOUNT DEVICE", "move everything off a device, and take it out", "missing", 1, run_remove},
-	{"replace", "MOUNT OLD NEW", "add NEW, move all of OLD to it, and take OLD out", "force ssd hdd missing", 2,
-	 run_replace},
+	{"replace", "MOUNT OLD NEW", "add NEW, move all of OLD to it, and take OLD out", "force erase ssd hdd missing",
+	 2, run_replace},
 	{"drain", "MOUNT DEVICE", "put no new data on a device; nothing is moved", "", 1, run_drain},
 	{"activate", "MOUNT DEVICE", "let it take new data again", "", 1, run_activate},
 	{"balance", "MOUNT", "move files until the devices are about equally full", "", 0, run_balance},
@@ -446,11 +282,11 @@ static int run_action(const struct invocation *invocation, const struct action *
 			return complain_of_usage(invocation, "device %s takes no --%s", action->name, flag->name);
 	if (flag_given(invocation, "ssd") && flag_given(invocation, "hdd"))
 		return complain_of_usage(invocation, "give --ssd or --hdd, not both");
-	bool missing = flag_given(invocation, "missing") && action->run == run_remove;
-	int devices = missing ? 0 : action->devices;
+	/* --missing needs no device. */
+	bool all = flag_given(invocation, "missing") && action->run == run_remove && invocation->operand_count == 2;
+	int devices = all ? 0 : action->devices;
 	if (invocation->operand_count != 2 + devices)
-		return complain_of_usage(invocation, "device %s takes %s", action->name,
-					 missing ? "MOUNT alone with --missing" : action->operands);
+		return complain_of_usage(invocation, "device %s takes %s", action->name, action->operands);
 	struct client client;
 	if (!client_open(&client, invocation->operands[1]))
 		return EXIT_FAILURE;
@@ -488,10 +324,11 @@ const struct subcommand device_command = {
 	.summary = "List, add, remove, replace and balance the disks of a volume",
 	.flags = {{"json", 0, NULL, "list, lost: print JSON"},
 		  {"null", '0', NULL, "lost: end each name with a zero byte, and do not escape it"},
-		  {"force", 'f', NULL, "add, replace: overwrite a filesystem or other signature"},
+		  {"force", 'f', NULL, "add, replace: overwrite another filesystem, but never a member of this volume"},
+		  {"erase", 0, NULL, "add, replace: overwrite even a member of this volume, destroying its files"},
 		  {"ssd", 0, NULL, "add, replace: take it for an SSD, whatever it says"},
 		  {"hdd", 0, NULL, "add, replace: take it for a hard disk, whatever it says"},
-		  {"missing", 0, NULL, "remove, replace: give up the missing devices for good, with their data"}},
+		  {"missing", 0, NULL, "remove, replace: give up a missing or failed device, even if files are lost"}},
 	.operands_min = 1,
 	.operands_max = 4,
 	.run = run_device,

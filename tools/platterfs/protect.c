@@ -26,7 +26,7 @@ const char *protect_obstacle(const json_t *status)
 	if (field_true(status, "read_only") || field_true(status, "stopped"))
 		return "the volume takes no writes; mount it writable";
 	if (a_disk_is_away(status))
-		return "a disk is away; bring it back, or give it up with 'platterfs device remove --missing'";
+		return "a disk is away; bring it back with 'platterfs device add', or see 'platterfs status'";
 	return "they are damaged or no other disk has room for them; add a disk, delete files or lower their copies";
 }
 
@@ -107,7 +107,7 @@ static int conclude(const struct client *client, const json_t *status)
 }
 
 /* What is still dirty counts too, and what was copied must be durable before that is said. */
-static int await_copies(struct client *client)
+int await_copies(struct client *client)
 {
 	catch_interrupts();
 	json_t *status = sync_volume(client) ? watch(client) : NULL;

@@ -26,18 +26,18 @@ PRINTF_LIKE(3) static void advise(json_t *status, enum weight weight, const char
 static void judge_device(json_t *status, const json_t *device)
 {
 	char *name = device_describe(device);
-	if (device_has_state(device, "missing"))
+	if (device_is_absent(device))
 		advise(status, PROBLEM,
-		       "%s is missing. Connect it and mount again; or see 'platterfs device lost', and give it up with "
-		       "'platterfs device remove --missing'.",
-		       name);
-	else if (device_has_state(device, "failed"))
-		advise(status, PROBLEM,
-		       "%s has failed. Check its cables, and take it in again with 'platterfs device add'; if it stays "
-		       "dead, see 'platterfs device lost', and give it up with 'platterfs device remove --missing'.%s",
-		       name, field_true(device, "data") ? " Until then a mount needs -o degraded." : "");
+		       "%s %s. Check its cables, and take it in again with 'platterfs device add'. If it stays dead, "
+		       "see 'platterfs device lost'; then 'platterfs device replace' it, or give it up with 'platterfs "
+		       "device remove --missing MOUNT %" PRIu64 "'.%s",
+		       name, device_has_state(device, "failed") ? "has failed" : "is missing",
+		       field_number(device, "device"),
+		       field_true(device, "data") ? " Until then a mount needs -o degraded." : "");
 	else if (device_has_state(device, "lost"))
-		advise(status, PROBLEM, "%s is lost. Restore or delete the files that 'platterfs device lost' lists.",
+		advise(status, PROBLEM,
+		       "%s is lost. If the disk still works, 'platterfs device add' brings back the files that "
+		       "'platterfs device lost' lists. Otherwise restore them from a backup.",
 		       name);
 	else if (field_number(device, "read_errors") || field_number(device, "write_errors") ||
 		 field_number(device, "checksum_errors"))
