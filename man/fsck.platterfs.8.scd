@@ -22,7 +22,8 @@ It does not read file data; *platterfs scrub* does, while the volume is mounted.
 
 Nothing is written unless a problem is found. The repairs to the tree become
 durable together, so a repair that is interrupted can be run again. If the disk
-itself is failing, copy it first and repair the copy.
+itself is failing, copy it first and repair the copy. If a disk stops answering
+during the check, nothing is changed.
 
 # OPTIONS
 
@@ -38,14 +39,16 @@ once before it repairs.
 	no problem needs consent.
 
 *-y*, *--yes*
-	Check and repair everything.
+	Check and repair everything. What cannot be saved is given up for good, so
+	first run *-n*, and copy what you need from a mount with *-o ro*.
 
 *-f*, *--force*
 	With *-p*, check a clean volume too.
 
 *--degraded*
 	Check although members are missing. After a repair they count as having been
-	away, as after a *degraded* mount.
+	away, as after a *degraded* mount. A missing member may hold the only good copy
+	of what is damaged, so repair without it only if it is gone for good.
 
 *-h*, *--help*
 	Show the options.
@@ -90,6 +93,7 @@ lines: they say which files lost something.
 
 *node-copy*
 	One copy of a tree node is damaged: rewrite it from its twin.
+	A disk that held the metadata before it was away counts as a twin too.
 
 *node-bitmap*
 	The bitmap of tree nodes is wrong: correct it.
@@ -159,6 +163,8 @@ lines: they say which files lost something.
 
 *inode-lost*
 	Its inode is missing: make one that only the volume's owner can use.
+	A file keeps its copies, and a directory gets the *copies* setting that most of
+	its entries have; both get at least that of their parent.
 
 *size*
 	It has data past its size: raise the size.

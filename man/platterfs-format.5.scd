@@ -890,7 +890,10 @@ may be lost, reordered or torn. A writer keeps this order:
 - If a member is missing and not marked, the current checkpoint is first written
   again as the next, with that mark and no new nodes or stamps. Of two
   checkpoints with one generation, that counts which leaves out the other's disk.
-- A member that comes back loses its slots, then its mark, and then gets a stamp.
+- A member that comes back has the checkpoints in its slots set to generation 1,
+  then loses its mark, and then gets a stamp. If they name it as a mirror, its old
+  zones may hold the only good copy of a node. They are not overwritten, and the
+  slots are not erased, until every node of the tree has been checked.
 
 # VERSION 1
 

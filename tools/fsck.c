@@ -30,7 +30,7 @@ static const char help[] =
 	"  -n, --no       check everything, and change nothing\n"
 	"  -p, --preen    skip a clean volume; repair only if that loses nothing\n"
 	"  -a             the same as -p\n"
-	"  -y, --yes      check and repair everything\n"
+	"  -y, --yes      check and repair everything, giving up what cannot be saved\n"
 	"  -f, --force    with -p, check a clean volume too\n"
 	"      --degraded\n"
 	"                 check although members are missing\n"
@@ -76,6 +76,19 @@ static int run_check(const struct job *job, struct check_result *result, struct 
 	return status;
 }
 
+static const char *advice(const struct check_result *result)
+{
+	if (!result->needs_consent)
+		return "run fsck.platterfs -y to repair; that loses nothing";
+	if (result->incomplete)
+		return "a missing disk may hold a good copy of what is damaged, and a repair without it gives that up "
+		       "for good.\nConnect it and check again. Only if it is gone for good, copy what you need from a "
+		       "mount with -o ro,degraded, and then run fsck.platterfs -y --degraded";
+	return "the repair cannot be undone, and may give up what the lines above name.\nFirst copy what you need from "
+	       "a "
+	       "mount with -o ro, and copy a failing disk with ddrescue; then run fsck.platterfs -y to repair";
+}
+
 static void print_summary(const struct job *job, const struct check_result *result)
 {
 	char *name = name_escape(job->paths[0]);
@@ -83,7 +96,7 @@ static void print_summary(const struct job *job, const struct check_result *resu
 	printf("%s: ", name);
 	free(name);
 	if (result->left)
-		printf("%" PRIu64 " problem%s, not repaired; run fsck.platterfs -y to repair\n", result->found, plural);
+		printf("%" PRIu64 " problem%s, not repaired; %s\n", result->found, plural, advice(result));
 	else if (result->found)
 		printf("%" PRIu64 " problem%s repaired\n", result->found, plural);
 	else if (result->skipped)

@@ -5,21 +5,23 @@
 static const uint64_t node_cache_bytes = 256 * MIB;
 
 static void (*const tree_passes[])(struct checker *) = {
-	check_nodes, check_items,  check_lost_extents, check_inodes,	  check_copies, check_space, check_lost_data,
-	check_files, check_xattrs, check_groups,       check_directories, check_counts, check_needs,
+	check_nodes, check_items,  check_lost_extents, check_inodes,	  check_copies, check_space,	check_lost_data,
+	check_files, check_xattrs, check_groups,       check_directories, check_counts, check_policies, check_needs,
 };
 
 static int write_patch(struct store *store, const struct patch *patch)
 {
+	unsigned device = address_device(patch->address);
+	uint64_t block = address_block(patch->address);
 	void *copy = patch->contents ? NULL : allocate_aligned(patch->blocks * BLOCK_BYTES);
-	int result = copy ? queue_transfer(pool_queue(store->pool, patch->from_device), QUEUE_SHORT, DISK_READ,
-					   patch->from_block, patch->blocks, copy)
+	int result = copy ? queue_transfer(pool_queue(store->pool, address_device(patch->from)), QUEUE_SHORT, DISK_READ,
+					   address_block(patch->from), patch->blocks, copy)
 			  : 0;
 	/* The checkpoint that follows goes around bad blocks, and moves the nodes that lie on them. */
 	if (!result &&
-	    queue_transfer(pool_queue(store->pool, patch->device), QUEUE_SHORT, DISK_WRITE, patch->block, patch->blocks,
+	    queue_transfer(pool_queue(store->pool, device), QUEUE_SHORT, DISK_WRITE, block, patch->blocks,
 			   copy ? copy : patch->contents) &&
-	    !pool_blame_blocks(store->pool, patch->device, patch->block, (uint32_t)patch->blocks, "a repair"))
+	    !pool_blame_blocks(store->pool, device, block, patch->blocks, "a repair"))
 		result = -EIO;
 	free(copy);
 	return result;
@@ -59,8 +61,11 @@ static int examine(struct checker *checker, const struct check_settings *setting
 	for (size_t pass = 0; pass < COUNT_OF(tree_passes) && !result->skipped && !checker->error; pass++)
 		tree_passes[pass](checker);
 	if (checker->error)
-		return error_set(error, -EIO, "%s: metadata that could be read once cannot be read again; %s", name,
-				 "the disk is failing, so copy it and check the copy");
+		return error_set(
+			error, -EIO,
+			"%s: a disk of the volume fails to read its metadata, so nothing was changed; check the "
+			"cables and try again, or copy the failing disk with ddrescue and check the copy",
+			name);
 	result->inodes = checker->volume.inodes;
 	result->blocks_used = checker->blocks_used;
 	for (unsigned device = 0; device < pool_device_count(store->pool); device++)
@@ -71,8 +76,9 @@ static int examine(struct checker *checker, const struct check_settings *setting
 static int conclude(struct checker *checker, const struct check_settings *settings, struct check_result *result,
 		    const char *name, struct error *error)
 {
-	bool repair = checker->findings.length && settings->repair &&
-		      !(settings->safe_only && findings_need_consent(checker));
+	result->needs_consent = findings_need_consent(checker);
+	result->incomplete = pool_missing_member(checker->store.pool) >= 0;
+	bool repair = checker->findings.length && settings->repair && !(settings->safe_only && result->needs_consent);
 	int status = repair ? write_repairs(checker) : 0;
 	findings_report(checker, settings, repair && !status, result);
 	return status ? error_set(error, status, "%s: cannot write the repairs: %s", name, strerror(-status)) : 0;

@@ -19,6 +19,8 @@ struct check_settings {
 
 struct check_result {
 	uint64_t found, left; /* problems, and those that are still there */
+	bool needs_consent;   /* some repair may lose or move something */
+	bool incomplete;      /* a member is missing */
 	bool skipped;	      /* by `trust_clean` */
 	bool was_clean;	      /* the last mount ended in order */
 	uint64_t inodes, blocks_used, blocks;

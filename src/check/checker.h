@@ -38,10 +38,9 @@ struct census {
 
 /* Blocks outside the tree that a repair overwrites. */
 struct patch {
-	unsigned device;
-	uint64_t block, blocks;
-	uint64_t from_block; /* where a good copy lies, */
-	unsigned from_device;
+	uint64_t address;
+	uint32_t blocks;
+	uint64_t from;	/* the address of a good copy, */
 	void *contents; /* unless this is set */
 };
 
@@ -115,6 +114,7 @@ bool extent_find_in(struct checker *checker, uint64_t inode, unsigned copy, uint
 bool extent_find(struct checker *checker, uint64_t inode, uint64_t logical, struct extent *extent);
 uint64_t count_blocks(struct checker *checker, uint64_t number); /* that any map has */
 uint64_t count_copy_blocks(struct checker *checker, uint64_t number, unsigned copy);
+bool has_owner(struct checker *checker, const struct owner_record *wanted); /* the reverse map has exactly this */
 void extent_put(struct checker *checker, uint64_t inode, const struct extent *extent);
 
 /* The passes, in their order. */
@@ -132,6 +132,7 @@ void check_xattrs(struct checker *checker);
 void check_groups(struct checker *checker);
 void check_directories(struct checker *checker);
 void check_counts(struct checker *checker);
+void check_policies(struct checker *checker);
 void check_needs(struct checker *checker);
 
 /* lost.c: the file no longer has this extent, so what no other copy has must not read as zeros. */

@@ -1,4 +1,4 @@
-/* A file's maps against each other, and the need records against the inodes. */
+/* The copies of each file: its maps against each other, how many it should have, and its need record. */
 #include "check/checker.h"
 
 /* Both cover the same range. */
@@ -24,7 +24,16 @@ static void drop_range(struct checker *checker, uint64_t inode, const struct ext
 	      range->length * BLOCK_BYTES, range->logical * BLOCK_BYTES);
 }
 
-/* A copy that is written outranks one that is not, and else the earlier map stays. */
+/*
+ * Of two extents that contradict each other, the one with less merit goes. Written data counts most, then that the
+ * reverse map confirms the extent, then that its disk is here. Of equals, the one in the earlier map stays.
+ */
+static unsigned merit(struct checker *checker, uint64_t inode, const struct extent *extent)
+{
+	return 4U * !extent->unwritten + 2U * has_owner(checker, &(struct owner_record){inode, *extent}) +
+	       pool_member_works(checker->store.pool, address_device(extent->start));
+}
+
 static void compare_maps(struct checker *checker, uint64_t inode, unsigned earlier, unsigned later)
 {
 	struct extent one, other;
@@ -37,7 +46,7 @@ static void compare_maps(struct checker *checker, uint64_t inode, unsigned earli
 		struct extent kept = extent_slice(&one, first, next), doubted = extent_slice(&other, first, next);
 		if (agree(&kept, &doubted))
 			continue;
-		if (kept.unwritten && !doubted.unwritten)
+		if (merit(checker, inode, &one) < merit(checker, inode, &other))
 			drop_range(checker, inode, &one, &kept);
 		else
 			drop_range(checker, inode, &other, &doubted);
@@ -52,6 +61,61 @@ void check_copies(struct checker *checker)
 			for (unsigned earlier = 0;
 			     earlier < later && extent_find_in(checker, inode->number, later, 0, &extent); earlier++)
 				compare_maps(checker, inode->number, earlier, later);
+}
+
+/* Raises the number of copies that a rebuilt inode wants to `copies`. Returns whether that changed it. */
+static bool raise_copies(struct checker *checker, uint64_t number, unsigned copies)
+{
+	struct inode_record record;
+	if (!inode_find(checker, number, &record) || policy_copies(&record.policy) >= copies)
+		return false;
+	record.policy.more_copies = (uint8_t)(copies - 1);
+	inode_replace(checker, number, &record);
+	return true;
+}
+
+/* What most of the files and directories in it want; of equals, the higher number. */
+static unsigned usual_copies(struct checker *checker, uint64_t directory)
+{
+	uint64_t votes[COPIES_MAX + 1] = {0};
+	struct inode_record child;
+	struct entry_record entry;
+	struct item item;
+	unsigned usual = 1;
+	ITEM_EACH (checker, item, items_of(ITEM_ENTRY, directory))
+		if (!entry_decode(&entry, &item) && inode_find(checker, entry.inode, &child) &&
+		    (S_ISDIR(child.mode) || (S_ISREG(child.mode) && child.blocks)))
+			votes[policy_copies(&child.policy)]++;
+	for (unsigned copies = 2; copies <= COPIES_MAX; copies++)
+		usual = votes[copies] && votes[copies] >= votes[usual] ? copies : usual;
+	return usual;
+}
+
+static bool infer_copies(struct checker *checker, const struct census *inode)
+{
+	struct inode_record record, parent;
+	if (!inode->rebuilt || (inode->type != S_IFREG && inode->type != S_IFDIR) ||
+	    !inode_find(checker, inode->number, &record))
+		return false;
+	unsigned copies = inode->type == S_IFDIR ? usual_copies(checker, inode->number) : 1;
+	EACH_COPY (copy, inode_maps(&record) & ~SPARE_MAP)
+		copies = copy + 1;
+	inode_find(checker, inode->parent, &parent);
+	return raise_copies(checker, inode->number, MAX(copies, policy_copies(&parent.policy)));
+}
+
+/*
+ * An inode that was rebuilt has lost its `copies` setting, and with the default of one, the next mount would delete its
+ * other copies. So a file keeps as many as it has, a directory gets what its entries have, and both get at least their
+ * parent's number. Rebuilt inodes pass the numbers on to each other, up and down the directory tree.
+ */
+void check_policies(struct checker *checker)
+{
+	for (bool raised = true; raised;) {
+		raised = false;
+		ARRAY_EACH (struct census, inode, &checker->inodes)
+			raised |= infer_copies(checker, inode);
+	}
 }
 
 static void check_need(struct checker *checker, uint64_t number)

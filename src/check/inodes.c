@@ -46,7 +46,8 @@ struct inode_record inode_blank(struct checker *checker, uint32_t type)
 static void rebuild(struct checker *checker, uint64_t number, uint16_t type, struct bytes *rebuilt)
 {
 	struct inode_record record = inode_blank(checker, type);
-	found(checker, PROBLEM_INODE_LOST, number, "owner, mode and times are lost, and a file's size may be");
+	found(checker, PROBLEM_INODE_LOST, number,
+	      "owner, mode, times and layout settings are lost, and a file's size may be");
 	inode_replace(checker, number, &record);
 	bytes_append(rebuilt, &number, sizeof(number));
 }

@@ -9,7 +9,7 @@ enum { SECTOR_BYTES = 512, CHECKPOINT_LENGTH_AT = 12 };
 
 static void overwrite(struct checker *checker, unsigned device, uint64_t block, void *contents)
 {
-	struct patch patch = {device, block, 1, .contents = contents};
+	struct patch patch = {address_of(device, block), 1, .contents = contents};
 	bytes_append(&checker->patches, &patch, sizeof(patch));
 }
 
@@ -84,9 +84,10 @@ static void check_log(struct checker *checker)
 	log_describe_loss(&store->log, &loss);
 	found(checker, PROBLEM_LOG, 0, "%s", loss.text);
 	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
-		overwrite(checker, pool_mirror_device(store->pool, mirror),
-			  label_log_block(pool_label(store->pool)) + store->log.head.block,
-			  memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES));
+		if (pool_mirror_queue(store->pool, mirror))
+			overwrite(checker, pool_mirror_device(store->pool, mirror),
+				  label_log_block(pool_label(store->pool)) + store->log.head.block,
+				  memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES));
 }
 
 void check_members(struct checker *checker)

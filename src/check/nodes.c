@@ -1,11 +1,11 @@
 /*
- * The tree as a structure: every copy of every node, a level at a time and in disk order. This pass reads the disks
- * itself, because the store is content with one good copy and trusts the order of keys.
+ * The tree as a structure: every copy of every node, a level at a time and in disk order. This pass does not use the
+ * store's lookups, because they are content with one good copy and trust the order of keys.
  */
 #include "base/bitmap.h"
 #include "check/checker.h"
-
-enum { BATCH_NODES = 64 };
+#include "store/node_copies.h"
+#include "store/zones.h"
 
 struct descent {
 	struct node_pointer pointer;
@@ -21,69 +21,26 @@ struct walk {
 	bool disordered;
 	unsigned level;
 	struct bytes children; /* visits of the next level */
-	uint8_t *buffer;
-	struct transfers reads[BATCH_NODES][MIRRORS_MAX];
+	struct node_copies *batch;
 };
 
-static uint8_t *copy_of(const struct walk *walk, size_t index, unsigned copy)
-{
-	return walk->buffer + (index * MIRRORS_MAX + copy) * store_node_bytes(walk->store);
-}
-
-static void start_reading(struct walk *walk, size_t index, uint32_t number)
+static const struct node_copy *good_copy(struct walk *walk, struct node_copies *node, struct node_pointer pointer)
 {
 	struct store *store = walk->store;
-	for (unsigned copy = 0; copy < MIRRORS_MAX; copy++) {
-		struct transfers *read = &walk->reads[index][copy];
-		*read = (struct transfers){.runtime = store->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
-		if (tree_copy_queue(store, copy) && number < walk->node_count)
-			transfers_add(read, tree_copy_queue(store, copy), DISK_READ,
-				      tree_node_block(store, number, copy), store_node_blocks(store),
-				      copy_of(walk, index, copy));
-		else
-			read->result = -ENODEV;
-	}
-}
-
-/* Waits for the copy, and says whether it is a node of this volume with that number. */
-static bool finish_reading(struct walk *walk, size_t index, unsigned copy, uint32_t number, struct node_header *header)
-{
-	return !transfers_wait(&walk->reads[index][copy]) &&
-	       !node_decode(header, copy_of(walk, index, copy), store_node_bytes(walk->store)) &&
-	       header->number == number && !memcmp(header->volume, pool_uuid(walk->store->pool), UUID_BYTES);
-}
-
-static void heal_copy(struct walk *walk, uint32_t number, unsigned bad, unsigned good)
-{
-	struct store *store = walk->store;
-	struct patch patch = {.device = tree_copy_device(store, bad),
-			      .block = tree_node_block(store, number, bad),
-			      .blocks = store_node_blocks(store),
-			      .from_device = tree_copy_device(store, good),
-			      .from_block = tree_node_block(store, number, good)};
-	found(walk->checker, PROBLEM_NODE_COPY, 0, "node %" PRIu32 " on %s", number,
-	      pool_device_name(store->pool, patch.device));
-	bytes_append(&walk->checker->patches, &patch, sizeof(patch));
-}
-
-static const uint8_t *good_copy(struct walk *walk, size_t index, struct node_pointer pointer,
-				struct node_header *header)
-{
-	struct node_header headers[MIRRORS_MAX];
-	bool good[MIRRORS_MAX];
-	for (unsigned copy = 0; copy < MIRRORS_MAX; copy++)
-		good[copy] = finish_reading(walk, index, copy, pointer.number, &headers[copy]) &&
-			     headers[copy].checksum == pointer.checksum && headers[copy].level == walk->level;
-	unsigned best = 0;
-	while (best < MIRRORS_MAX && !good[best])
-		best++;
-	if (best == MIRRORS_MAX)
+	const struct node_copy *good = node_copies_judge(store, node, &pointer);
+	if (node->out_of_reach)
+		walk->checker->error = -EIO;
+	if (!good || good->header.level != walk->level)
 		return NULL;
-	for (unsigned copy = 0; copy < MIRRORS_MAX; copy++)
-		if (!good[copy] && tree_copy_queue(walk->store, copy))
-			heal_copy(walk, pointer.number, copy, best);
-	*header = headers[best];
-	return copy_of(walk, index, best);
+	for (const struct node_copy *copy = node->each; copy < node->each + MIRRORS_MAX; copy++) {
+		if (!copy->bad)
+			continue;
+		found(walk->checker, PROBLEM_NODE_COPY, 0, "node %" PRIu32 " on %s", node->number,
+		      pool_device_name(store->pool, address_device(copy->address)));
+		struct patch patch = {copy->address, store_node_blocks(store), .from = good->address};
+		bytes_append(&walk->checker->patches, &patch, sizeof(patch));
+	}
+	return good;
 }
 
 static struct key key_preceding(struct key key)
@@ -111,9 +68,8 @@ static void list_children(struct walk *walk, const struct descent *visit, const 
 static void examine(struct walk *walk, size_t index, const struct descent *visit)
 {
 	uint32_t number = visit->pointer.number;
-	struct node_header header;
-	const uint8_t *node = good_copy(walk, index, visit->pointer, &header);
-	if (!node) {
+	const struct node_copy *good = good_copy(walk, &walk->batch[index], visit->pointer);
+	if (!good) {
 		found(walk->checker, PROBLEM_NODE_LOST, 0, "node %" PRIu32 ", level %u", number, walk->level);
 		bytes_append(&walk->checker->lost, &visit->range, sizeof(visit->range));
 		return;
@@ -123,16 +79,18 @@ static void examine(struct walk *walk, size_t index, const struct descent *visit
 		return;
 	}
 	bitmap_fill(walk->reached, number, number + 1, true);
+	const uint8_t *node = good->bytes;
+	unsigned count = good->header.count;
 	bool is_root = walk->level + 1 == walk->store->state.levels;
 	if ((!is_root && !key_equal(node_item(node, 0).key, visit->range.first)) ||
-	    key_before(visit->range.last, node_item(node, header.count - 1U).key))
+	    key_before(visit->range.last, node_item(node, count - 1).key))
 		note_disorder(walk, number);
 	if (walk->level) {
-		list_children(walk, visit, node, header.count);
+		list_children(walk, visit, node, count);
 		return;
 	}
 	bitmap_fill(walk->leaves, number, number + 1, true);
-	for (unsigned item = 0; item < header.count; item++)
+	for (unsigned item = 0; item < count; item++)
 		walk->tree_bytes += item_bytes(node_item(node, item).length);
 }
 
@@ -147,11 +105,12 @@ static void walk_level(struct walk *walk)
 	size_t count = ARRAY_COUNT(struct descent, &visits);
 	walk->children = (struct bytes){0};
 	ARRAY_SORT(struct descent, &visits, compare_visits);
-	for (size_t first = 0; first < count; first += BATCH_NODES) {
+	for (size_t first = 0; first < count && !walk->checker->error; first += NODE_BATCH) {
 		const struct descent *batch = ARRAY_AT(struct descent, &visits, first);
-		size_t length = MIN(count - first, (size_t)BATCH_NODES);
+		size_t length = MIN(count - first, (size_t)NODE_BATCH);
 		for (size_t index = 0; index < length; index++)
-			start_reading(walk, index, batch[index].pointer.number);
+			walk->batch[index].number = batch[index].pointer.number;
+		node_batch_read(walk->store, walk->batch, length, QUEUE_LONG, STREAM_METADATA);
 		for (size_t index = 0; index < length; index++)
 			examine(walk, index, &batch[index]);
 	}
@@ -178,20 +137,18 @@ static bool import_leaf(struct walk *walk, const uint8_t *node, unsigned count, 
 /* Puts the items of those nodes that are leaves into the table. They stay in use until the repair is durable. */
 static void import_leaves(struct walk *walk, const uint64_t *nodes, bool only_lost)
 {
+	walk->batch->parentless = true;
 	for (uint32_t number = 0; number < walk->node_count; number++) {
 		if (!bitmap_test(nodes, number))
 			continue;
-		start_reading(walk, 0, number);
-		struct node_header header, newest = {0};
-		const uint8_t *node = NULL;
-		for (unsigned copy = 0; copy < MIRRORS_MAX; copy++) {
-			if (finish_reading(walk, 0, copy, number, &header) && header.generation >= newest.generation) {
-				newest = header;
-				node = copy_of(walk, 0, copy);
-			}
-		}
-		if (node && !newest.level && (!only_lost || newest.generation <= walk->store->state.generation) &&
-		    import_leaf(walk, node, newest.count, only_lost))
+		walk->batch->number = number;
+		node_batch_read(walk->store, walk->batch, 1, QUEUE_LONG, STREAM_METADATA);
+		const struct node_copy *newest = node_copies_judge(walk->store, walk->batch, NULL);
+		if (walk->batch->out_of_reach)
+			walk->checker->error = -EIO;
+		if (newest && !newest->header.level &&
+		    (!only_lost || newest->header.generation <= walk->store->state.generation) &&
+		    import_leaf(walk, newest->bytes, newest->header.count, only_lost))
 			bitmap_fill(walk->store->state.nodes_used, number, number + 1, true);
 	}
 }
@@ -255,17 +212,22 @@ void check_nodes(struct checker *checker)
 	struct walk walk = {.checker = checker, .store = store, .node_count = checkpoint_node_count(&store->state)};
 	walk.reached = allocate(bitmap_bytes(walk.node_count));
 	walk.leaves = allocate(bitmap_bytes(walk.node_count));
-	walk.buffer = allocate_aligned((size_t)BATCH_NODES * MIRRORS_MAX * store_node_bytes(store));
+	walk.batch = node_batch_create(store);
 	walk.stranded = allocate(bitmap_bytes(walk.node_count));
 
 	struct descent root = {store->state.root, {KEY_FIRST, KEY_LAST}};
 	bytes_append(&walk.children, &root, sizeof(root));
 	for (walk.level = store->state.levels; walk.level--;)
 		walk_level(&walk);
+	/* A tree that claims to be empty while nodes are in use has lost its root. */
+	if (!store->state.levels && store_nodes_in_use(store)) {
+		found(checker, PROBLEM_NODE_LOST, 0, "the root");
+		bytes_append(&checker->lost, &root.range, sizeof(root.range));
+	}
 	conclude(&walk);
 
 	bytes_free(&walk.children);
-	free(walk.buffer);
+	node_batch_free(walk.batch);
 	free(walk.stranded);
 	free(walk.leaves);
 	free(walk.reached);

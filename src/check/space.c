@@ -11,15 +11,6 @@ static struct key key_of(const struct owner_record *owner)
 	return extent_key(owner->inode, &owner->extent);
 }
 
-static bool has_owner(struct checker *checker, const struct owner_record *wanted)
-{
-	struct owner_record owner;
-	struct item item;
-	return item_find(checker, item_key(ITEM_OWNER, 0, wanted->extent.start), &item) &&
-	       !owner_decode(&owner, &item) && owner.inode == wanted->inode &&
-	       extent_equal(&owner.extent, &wanted->extent);
-}
-
 static int compare_by_file(const void *a, const void *b)
 {
 	struct key left = key_of(a), right = key_of(b);

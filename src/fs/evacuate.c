@@ -91,16 +91,19 @@ static int clear_run(struct fs *fs, const struct extent *run)
 	return result ? result : synced;
 }
 
-static int clear_on_device(struct fs *fs, unsigned device, uint32_t blocks)
+int fs_evacuate_run(struct fs *fs, unsigned device, uint32_t blocks, uint64_t *end)
 {
-	struct place_request request = {.purpose = PLACE_CLEARING, .blocks = blocks, .device = device};
 	for (;;) {
+		struct place_request request = {
+			.purpose = PLACE_CLEARING, .blocks = blocks, .device = device, .end = *end};
 		struct extent run;
 		int result = place(&fs->placer, &request, &run);
-		result = result ? result : each_owner_in(fs, &run, refuse_fixed);
+		if (result)
+			return result;
+		*end = address_block(run.start);
+		result = each_owner_in(fs, &run, refuse_fixed);
 		if (result != -EPERM)
 			return result ? result : clear_run(fs, &run);
-		request.end = address_block(run.start);
 	}
 }
 
@@ -113,7 +116,13 @@ int fs_evacuate_for_zone(struct fs *fs, uint64_t nodes)
 	blocks =
 		round_down(MIN(blocks, move_blocks_max(&fs->writer)), (uint64_t)copies * store_node_blocks(&fs->store));
 	int result = blocks ? 0 : -ENOSPC;
-	for (unsigned mirror = 0; mirror < mirrors && !result; mirror++)
-		result = clear_on_device(fs, pool_mirror_device(fs->pool, mirror), (uint32_t)blocks);
+	/* By device, since a mirror may fail and be dropped while data is moved, and the others then get new numbers.
+	 */
+	for (unsigned device = 0; device < DEVICES_MAX && !result; device++) {
+		result = pool_is_mirror(fs->pool, device)
+				 ? fs_evacuate_run(fs, device, (uint32_t)blocks, &(uint64_t){0})
+				 : 0;
+		result = pool_member_works(fs->pool, device) ? result : 0;
+	}
 	return result;
 }

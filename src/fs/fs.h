@@ -72,6 +72,7 @@ struct fs {
 	struct fs_service *learner; /* or NULL */
 
 	bool has_mender;
+	bool stops_resilver;   /* the volume is about to be unmounted */
 	uint32_t mended_nodes; /* how many the zones had when it last began a look that has ended */
 	bool has_reaped;       /* since the metadata zones were last looked at */
 	bool sync_is_unheard;  /* the kernel does not pass sync(2) on; its server sets this */
@@ -125,7 +126,7 @@ MUST_USE int fs_admit(struct fs *fs, uint64_t bytes, enum admission admission);
 
 void fs_remember(struct fs *fs, struct inode *inode); /* one more lookup by the kernel */
 void fs_forget(struct fs *fs, uint64_t number, uint64_t lookups);
-/* Call after committing an ITEM_ORPHAN with the loss of the last link. It is reaped once it has no lookups. */
+/* Call after committing an ITEM_ORPHAN, and at an orphan's last close. It is reaped once it has no lookups. */
 void fs_orphaned(struct fs *fs, struct inode *inode);
 bool fs_is_deleting(const struct fs *fs); /* a deletion has returned, and is likely to free space any moment */
 void fs_finish_deletions(struct fs *fs);

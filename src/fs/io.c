@@ -13,6 +13,7 @@ void fs_open(struct fs *fs, struct inode *inode, bool writing)
 {
 	if (!S_ISREG(inode->record.mode))
 		return;
+	inode->opens++;
 	readahead_opened(&fs->reader.readahead, file_get(&fs->cache, inode));
 	if (writing)
 		writer_opened(&fs->writer, inode);
@@ -25,6 +26,8 @@ void fs_close(struct fs *fs, struct inode *inode, bool writing)
 	readahead_closed(&fs->reader.readahead, inode->file);
 	if (writing)
 		writer_closed(&fs->writer, inode);
+	if (!--inode->opens && !inode->record.links && inode->lookups)
+		fs_orphaned(fs, inode);
 	file_put(&fs->cache, inode->file);
 }
 

@@ -6,7 +6,10 @@
 
 enum { ITEMS_PER_TRANSACTION = 1024 };
 
-/* unlink returns before the kernel's FORGET has been served. If that takes longer than this, the file is open. */
+/*
+ * The unlink or close that frees a file returns before the kernel's FORGET has been served, so `df` waits for that. If
+ * it takes longer than this, something that we do not hear of holds the file, such as an O_PATH descriptor.
+ */
 static const nanos forget_patience = 250 * MILLISECOND;
 
 struct reaper {
@@ -17,6 +20,7 @@ struct reaper {
 	uint64_t rounds;
 	uint64_t awaited; /* the last file with data to lose its name, until the kernel forgets it; or 0 */
 	nanos awaited_until;
+	bool awaited_is_open;
 	struct waitq idle;
 };
 
@@ -50,22 +54,27 @@ void fs_forget(struct fs *fs, uint64_t number, uint64_t lookups)
 	inode_put(&fs->meta, inode);
 }
 
+static bool awaits_forget(const struct fs *fs)
+{
+	return fs->reaper && fs->reaper->awaited && runtime_now(fs->runtime) < fs->reaper->awaited_until;
+}
+
 void fs_orphaned(struct fs *fs, struct inode *inode)
 {
+	struct reaper *reaper = fs->reaper;
+	bool has_data = S_ISREG(inode->record.mode) && (inode->record.blocks || writeback_delayed_blocks(inode));
 	if (!inode->lookups) {
-		doom(fs->reaper, inode->number);
-	} else if (fs->reaper && S_ISREG(inode->record.mode) &&
-		   (inode->record.blocks || writeback_delayed_blocks(inode))) {
-		fs->reaper->awaited = inode->number;
-		fs->reaper->awaited_until = runtime_now(fs->runtime) + forget_patience;
+		doom(reaper, inode->number);
+	} else if (reaper && has_data && !(inode->opens && awaits_forget(fs))) {
+		reaper->awaited = inode->number;
+		reaper->awaited_until = runtime_now(fs->runtime) + forget_patience;
+		reaper->awaited_is_open = inode->opens;
 	}
 }
 
 bool fs_is_deleting(const struct fs *fs)
 {
-	const struct reaper *reaper = fs->reaper;
-	return reaper && (reaper->doomed.length || reaper->reaping ||
-			  (reaper->awaited && runtime_now(fs->runtime) < reaper->awaited_until));
+	return awaits_forget(fs) || (fs->reaper && (fs->reaper->doomed.length || fs->reaper->reaping));
 }
 
 /* All that is left beside the inode itself: its xattrs and its target. The last of them stay in `txn`. */
@@ -145,16 +154,20 @@ static nanos reaper_step(struct service *service)
 	return AGAIN;
 }
 
-/* Those that are doomed now: others may keep coming for ever. The reaper may be stopped and freed during any wait. */
+/* In this function and the next, the reaper may be stopped and freed during any wait. */
+void fs_await_forget(struct fs *fs)
+{
+	uint64_t awaited = fs->reaper ? fs->reaper->awaited : 0;
+	while (awaits_forget(fs) && fs->reaper->awaited == awaited)
+		waitq_wait(fs->runtime, &fs->reaper->idle, fs->reaper->awaited_until);
+}
+
+/* Only the orphans that are doomed now, since others may keep coming for ever. */
 void fs_finish_deletions(struct fs *fs)
 {
+	if (fs->reaper && !fs->reaper->awaited_is_open)
+		fs_await_forget(fs);
 	struct reaper *reaper = fs->reaper;
-	if (!reaper)
-		return;
-	uint64_t awaited = reaper->awaited;
-	nanos until = reaper->awaited_until;
-	while (awaited && (reaper = fs->reaper) && reaper->awaited == awaited && runtime_now(fs->runtime) < until)
-		waitq_wait(fs->runtime, &reaper->idle, until);
 	uint64_t rounds = reaper ? reaper->rounds + reaper->reaping + (reaper->doomed.length != 0) : 0;
 	while ((reaper = fs->reaper) && reaper->rounds < rounds && (reaper->reaping || reaper->doomed.length))
 		waitq_wait(fs->runtime, &reaper->idle, NEVER);

@@ -19,10 +19,14 @@ static int resize_zones(struct fs *fs)
 {
 	if (!budget_is_short(&fs->store))
 		return zones_shrink(&fs->placer);
-	while (fs_awaits_mender(fs))
-		waitq_wait(fs->runtime, &fs->store.progress, NEVER);
 	uint64_t nodes = budget_take_shortfall(&fs->store);
 	int result = nodes ? zones_grow(&fs->placer, nodes) : 0;
+	/* Writers wait for the metadata to move off an SSD only when that has no room left at all. */
+	if (result == -ENOSPC && fs_awaits_mender(fs)) {
+		while (fs_awaits_mender(fs))
+			waitq_wait(fs->runtime, &fs->store.progress, NEVER);
+		result = zones_grow(&fs->placer, nodes);
+	}
 	if (result != -ENOSPC)
 		return result;
 	/* What was cleared before a failure may be enough for a smaller zone. */
@@ -45,6 +49,7 @@ bool fs_make_room(struct fs *fs, int result, unsigned *attempt)
 	gate_enter(fs->runtime, &fs->making_room);
 	bool helpful = could_help(fs);
 	bool metadata = budget_is_short(&fs->store);
+	fs_await_forget(fs); /* a close reaches us late when the kernel has many requests in the background */
 	result = helpful ? fs_sync(fs) : 0;
 	if (!result && metadata && (fs->store.active.changes.count || fs->store.frozen.changes.count))
 		result = store_checkpoint(&fs->store);

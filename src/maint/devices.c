@@ -89,54 +89,10 @@ int device_grow(struct fs *fs, unsigned device, struct error *error)
 
 /* Restoring a mirror */
 
-static int explain_copy(const struct fs *fs, unsigned device, int result, struct error *error)
-{
-	if (result == -ENOSPC)
-		return error_set(error, result, "%s lacks room for the metadata (%s); add a disk, or free that much",
-				 pool_device_name(fs->pool, device),
-				 size_rounded(store_mirror_blocks(&fs->store) * BLOCK_BYTES).text);
-	if (result)
-		error_set(error, result, "cannot copy the metadata to %s: %s; platterfs scrub tells more",
-			  pool_device_name(fs->pool, device), strerror(-result));
-	return result;
-}
-
-/* A device that cannot take the metadata is passed over. Returns the last failure other than a lack of room. */
-static int improve_mirrors(struct fs *fs, struct error *error)
-{
-	uint64_t refused = 0;
-	int failure = 0;
-	for (struct mirror_change change;
-	     !store_refusal(&fs->store) && mirrors_next_change(&fs->placer, refused, &change);) {
-		struct error why;
-		bool drops = change.device == ANY_DEVICE;
-		int result = drops ? explain_checkpoint(mirror_drop(fs, change.leaving), &why)
-				   : explain_copy(fs, change.device,
-						  mirror_take_over(fs, change.device, change.leaving), &why);
-		refused |= drops ? 0 : UINT64_C(1) << change.device;
-		if (!result && change.leaving != ANY_DEVICE) {
-			refused |= UINT64_C(1) << change.leaving;
-			log_line("%s holds the metadata no longer", pool_device_name(fs->pool, change.leaving));
-		}
-		if (result == -ENOSPC) {
-			log_line("%s", why.text);
-		} else if (result) {
-			failure = result;
-			*error = why;
-		}
-	}
-	return failure;
-}
-
 int device_restore_mirror(struct fs *fs, struct error *error)
 {
 	int result = enter(fs, error);
-	result = result ? result : improve_mirrors(fs, error);
-	if (!result)
-		result = explain_copy(fs, pool_mirror_device(fs->pool, 0), mirror_duplicate(fs), error);
-	if (result == -ENOSPC)
-		log_line("the metadata has no second copy: %s", error->text);
-	return leave(fs, result == -ENOSPC ? 0 : result);
+	return leave(fs, result ? result : mirrors_restore(fs, error));
 }
 
 /* After a change that stands whether or not this works. */
@@ -360,15 +316,6 @@ static int check_removal(struct fs *fs, unsigned device, const struct bytes *dem
 	return reliance_check_room(fs, device, demands, error);
 }
 
-/* With no device to take over, it keeps its copy to the end. */
-static int hand_over_metadata(struct fs *fs, unsigned device, struct error *error)
-{
-	unsigned heir = mirrors_choose_heir(&fs->placer, device);
-	if (!pool_is_mirror(fs->pool, device) || heir == ANY_DEVICE)
-		return 0;
-	return explain_copy(fs, heir, mirror_take_over(fs, heir, device), error);
-}
-
 static int begin_removal(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
 {
 	int result = check_present(fs, device, error);
@@ -380,7 +327,7 @@ static int begin_removal(struct fs *fs, unsigned device, const struct bytes *dem
 		return result;
 	space_set_removing(&fs->space, device, true);
 	result = check_removal(fs, device, demands, error);
-	result = result ? result : hand_over_metadata(fs, device, error);
+	result = result ? result : mirror_hand_over(fs, device, error);
 	space_set_removing(&fs->space, device, !result);
 	return result;
 }
@@ -403,7 +350,7 @@ static int end_removal(struct fs *fs, unsigned device, struct error *error)
 {
 	struct store *store = &fs->store;
 	space_reclaim(&fs->space);
-	int result = is_empty(fs, device) ? hand_over_metadata(fs, device, error) : -EAGAIN;
+	int result = is_empty(fs, device) ? mirror_hand_over(fs, device, error) : -EAGAIN;
 	if (result)
 		return result;
 	store_begin_mirror_change(store);

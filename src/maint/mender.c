@@ -1,42 +1,127 @@
 #include "maint/mender.h"
 
 #include "maint/devices.h"
+#include "place/mirrors.h"
+#include "pool/members.h"
 #include "pool/mirrors.h"
+#include "store/members.h"
 #include "store/zones.h"
+
+enum { INODES_PER_STEP = 1024 };
+
+/* `copies=3` asks for the third mirror a moment before the inode gets the setting. */
+static const nanos search_delay = 3 * SECOND;
+/* Nothing tells the mender when room is freed. */
+static const nanos room_poll = 10 * SECOND;
 
 struct mender {
 	struct service service;
 	struct fs *fs;
-	uint64_t seen; /* reasons_to_look, at its last look */
+	/* As of its last look at the mirrors. */
+	uint64_t changes, available;
+	unsigned wanted;
+	/* The search for an inode that wants a third mirror. `next` is 0 while there is no need for one. */
+	uint64_t next, witnesses_gone;
+	nanos search_at;
 };
 
-/* It rises with each change of the members, and of the number of mirrors that is wanted. */
-static uint64_t reasons_to_look(const struct fs *fs)
+static bool has_reason_to_look(struct mender *mender)
 {
-	return fs->pool->recorded_changes + pool_mirrors_wanted(fs->pool);
+	struct fs *fs = mender->fs;
+	if (mender->changes != fs->pool->recorded_changes || mender->wanted != pool_mirrors_wanted(fs->pool) ||
+	    fs_awaits_mender(fs))
+		return true;
+	return mirrors_are_too_few(&fs->placer) &&
+	       space_available(&fs->space) > mender->available + store_mirror_blocks(&fs->store) / 4;
 }
 
-/* Each of those ends in a checkpoint, and so does the start of writing. That wakes `progress`. */
+static void look_at_mirrors(struct mender *mender)
+{
+	struct fs *fs = mender->fs;
+	uint32_t nodes = store_node_count(&fs->store);
+	struct error error;
+	mender->changes = fs->pool->recorded_changes;
+	mender->wanted = pool_mirrors_wanted(fs->pool);
+	if (device_restore_mirror(fs, &error) && !fs->stops_resilver)
+		log_line("%s", error.text);
+	mender->available = space_available(&fs->space);
+	fs->mended_nodes = nodes;
+	waitq_wake(fs->runtime, &fs->store.progress);
+}
+
+static void want_two_mirrors(struct mender *mender)
+{
+	struct fs *fs = mender->fs;
+	gate_enter(fs->runtime, &fs->store.checkpointing);
+	if (!fs->meta.witness && mender->witnesses_gone == fs->meta.witnesses_gone && !store_refusal(&fs->store)) {
+		pool_want_mirrors(fs->pool, MIRRORS_DEFAULT);
+		(void)!store_checkpoint_held(&fs->store, NO_REWRITE); /* a failure sticks to the store */
+	}
+	gate_leave(fs->runtime, &fs->store.checkpointing);
+}
+
+/* A directory comes before its files, so where there is a witness it is mostly found early. */
+static void search_witness(struct mender *mender)
+{
+	struct meta *meta = &mender->fs->meta;
+	for (unsigned count = 0; count < INODES_PER_STEP && !meta->witness; count++) {
+		struct inode_record record;
+		struct item item;
+		int result = store_next(meta->store, item_key(ITEM_INODE, mender->next, 0),
+					item_key(ITEM_INODE, ID_MAX, 0), &item);
+		if (result == -ENOENT) {
+			want_two_mirrors(mender);
+			return;
+		}
+		/* An inode that cannot be read may be a witness, so the third mirror stays. */
+		if (result || key_type(item.key) != ITEM_INODE || inode_decode(&record, &item))
+			meta->witness = UINT64_MAX;
+		else if (inode_wants_third_mirror(&record))
+			meta->witness = key_id(item.key);
+		else
+			mender->next = key_id(item.key) + 1;
+	}
+}
+
+static nanos follow_inodes(struct mender *mender)
+{
+	struct fs *fs = mender->fs;
+	bool three = pool_mirrors_wanted(fs->pool) == MIRRORS_MAX;
+	if (fs->meta.witness || !three) {
+		mender->next = 0;
+		return fs->meta.witness && !three && !store_want_mirrors(&fs->store, MIRRORS_MAX) ? AGAIN : NEVER;
+	}
+	nanos now = runtime_now(fs->runtime);
+	if (!mender->next || mender->witnesses_gone != fs->meta.witnesses_gone) {
+		mender->next = ROOT_INODE;
+		mender->witnesses_gone = fs->meta.witnesses_gone;
+		mender->search_at = now + search_delay;
+	}
+	if (now < mender->search_at)
+		return mender->search_at;
+	search_witness(mender);
+	return AGAIN;
+}
+
+/* Each change of the members ends in a checkpoint, and so does the start of writing. That wakes `progress`. */
 static nanos mender_step(struct service *service)
 {
 	struct mender *mender = CONTAINER_OF(service, struct mender, service);
 	struct fs *fs = mender->fs;
-	if ((mender->seen == reasons_to_look(fs) && !fs_awaits_mender(fs)) || store_refusal(&fs->store))
+	if (store_refusal(&fs->store))
 		return NEVER;
-	mender->seen = reasons_to_look(fs);
-	uint32_t nodes = store_node_count(&fs->store);
-	struct error error;
-	if (device_restore_mirror(fs, &error))
-		log_line("%s", error.text);
-	fs->mended_nodes = nodes;
-	waitq_wake(fs->runtime, &fs->store.progress);
-	return AGAIN;
+	if (has_reason_to_look(mender)) {
+		look_at_mirrors(mender);
+		return AGAIN;
+	}
+	nanos next = follow_inodes(mender);
+	return mirrors_are_too_few(&fs->placer) ? MIN(next, runtime_now(fs->runtime) + room_poll) : next;
 }
 
 struct mender *mender_start(struct fs *fs)
 {
 	struct mender *mender = allocate(sizeof *mender);
-	*mender = (struct mender){.fs = fs, .seen = UINT64_MAX};
+	mender->fs = fs;
 	fs->has_mender = true;
 	service_start(&mender->service, fs->runtime, "mender", mender_step, &fs->store.progress);
 	return mender;
@@ -44,7 +129,10 @@ struct mender *mender_start(struct fs *fs)
 
 void mender_stop(struct mender *mender)
 {
-	mender->fs->has_mender = false;
+	struct fs *fs = mender->fs;
+	fs->has_mender = false;
+	fs->stops_resilver = true;
 	service_stop(&mender->service);
+	fs->stops_resilver = false;
 	free(mender);
 }

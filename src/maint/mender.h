@@ -1,6 +1,7 @@
 /*
- * A task that gives the metadata the mirrors that it wants: at the start, when the members or that number have changed,
- * and when it outgrows an SSD.
+ * The service that gives the metadata the mirrors that it wants. It looks at them at the start, when the members or the
+ * wanted number have changed, when the metadata outgrows an SSD, and when room has been freed for a mirror that had
+ * none. It also keeps the wanted number in line with the files: three while any inode wants three copies, and else two.
  */
 #pragma once
 
@@ -9,4 +10,5 @@
 struct mender;
 
 struct mender *mender_start(struct fs *fs);
-void mender_stop(struct mender *mender); /* before unmounting; it waits for a copy that is under way */
+/* Before unmounting. A copy of the tree that is under way is given up, and the next mount begins it again. */
+void mender_stop(struct mender *mender);

@@ -1,41 +1,35 @@
 #include "maint/mirror.h"
 
-#include "maint/mover.h"
+#include "base/text.h"
+#include "fs/background.h"
 #include "place/mirrors.h"
+#include "place/place.h"
 #include "place/zones.h"
 #include "pool/failure.h"
 #include "pool/slots.h"
 #include "space/runs.h"
+#include "store/former.h"
 #include "store/members.h"
+#include "store/resilver.h"
 #include "store/zones.h"
 
-enum { NODES_PER_ROUND = 256 };
+/* When file data is moved to make room, the copy gets about so many runs at most. Each becomes a zone. */
+enum { CLEARED_RUNS_MAX = ZONES_MAX / 4 };
 
-/* A copy of the metadata on its way to becoming a mirror. */
-struct new_mirror {
+/* A run of the resilver, and the blocks that it writes to. */
+struct tree_copy {
 	struct fs *fs;
-	unsigned device, mirror;
-	bool duplicate;	    /* it is no mirror, but the lone mirror's second copy of the tree */
-	struct bytes held;  /* extents */
-	struct bytes zones; /* the volume's, cut where the new copy is in parts */
-	struct transfers writes;
-	uint8_t *round; /* the nodes of `writes` */
-	unsigned round_nodes;
+	unsigned device;     /* ANY_DEVICE: the tree is only checked */
+	bool duplicate;	     /* the lone mirror's second copy of the tree */
+	bool clears;	     /* file data is moved out of its way */
+	uint64_t cleared_to; /* the block of the device down to which that has gone; 0 at first */
+	uint32_t placed_nodes;
+	struct bytes held; /* extents */
+	struct resilver resilver;
 };
 
-static struct new_mirror begin_copy(struct fs *fs, unsigned device, unsigned mirror)
-{
-	return (struct new_mirror){
-		.fs = fs,
-		.device = device,
-		.mirror = mirror,
-		.writes = {.runtime = fs->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA},
-		.round = allocate_aligned((size_t)NODES_PER_ROUND * store_node_bytes(&fs->store)),
-	};
-}
-
 /* Holds the free blocks from `start` on, across regions, up to `wanted`. Returns how many. */
-static int64_t hold_run(struct new_mirror *copy, uint64_t start, uint64_t wanted)
+static int64_t hold_run(struct tree_copy *copy, uint64_t start, uint64_t wanted)
 {
 	uint64_t blocks = 0;
 	while (blocks < wanted) {
@@ -50,155 +44,228 @@ static int64_t hold_run(struct new_mirror *copy, uint64_t start, uint64_t wanted
 	return (int64_t)blocks;
 }
 
-/* As at mkfs, the first zone goes to the fast edge and the others out of the way of file data. */
-static int place_zone(struct new_mirror *copy, struct zone rest, bool inner)
+/* Finds blocks for the next nodes. As at mkfs, the first zone goes to the fast edge, and the others to the far end. */
+static int place_run(struct tree_copy *copy)
 {
-	uint32_t each = store_node_blocks(&copy->fs->store);
-	while (rest.nodes) {
-		uint64_t wanted = (uint64_t)rest.nodes * each;
-		struct place_request request = {.purpose = PLACE_MIRROR,
-						.blocks = MIN(wanted, REGION_BLOCKS / 2),
-						.device = copy->device,
-						.inner = inner};
-		struct extent run;
-		int result = copy->duplicate ? zones_place_duplicate(&copy->fs->placer, &request, rest.block[0], &run)
-					     : place(&copy->fs->placer, &request, &run);
-		if (result || run.length < each)
-			return result ? result : -ENOSPC;
-		/* A run from the inner end can grow only outwards. */
-		uint64_t whole = run.start + run.length - MIN(wanted, address_block(run.start) + run.length);
-		if (request.inner && free_run_at(&copy->fs->space, whole, wanted) == (int64_t)wanted)
-			run.start = whole;
-		int64_t blocks = hold_run(copy, run.start, wanted);
-		if (blocks < each)
-			return blocks < 0 ? (int)blocks : -ENOSPC;
-		struct zone part = rest;
-		part.nodes = (uint32_t)(blocks / each);
-		part.block[copy->mirror] = address_block(run.start);
-		bytes_append(&copy->zones, &part, sizeof(part));
-		rest.nodes -= part.nodes;
-		for (unsigned other = 0; other < tree_copy_count(&copy->fs->store); other++)
-			rest.block[other] += (uint64_t)part.nodes * each;
-	}
+	struct fs *fs = copy->fs;
+	const struct store *store = &fs->store;
+	uint32_t each = store_node_blocks(store), zone_end = 0, zones = 0;
+	while (zone_end <= copy->placed_nodes)
+		zone_end += store_zone(store, zones++).nodes;
+	uint64_t wanted = (uint64_t)(zone_end - copy->placed_nodes) * each;
+	uint64_t least = copy->clears ? CLAMP(store_mirror_blocks(store) / CLEARED_RUNS_MAX, each, wanted) : each;
+	struct place_request request = {.purpose = PLACE_MIRROR,
+					.blocks = MIN(wanted, REGION_BLOCKS / 2),
+					.device = copy->device,
+					.inner = zones > 1};
+	struct extent run;
+	int result = copy->duplicate ? zones_place_duplicate(&fs->placer, &request,
+							     tree_node_block(store, copy->placed_nodes, 0), &run)
+				     : place(&fs->placer, &request, &run);
+	if (result == -ENOSPC || (!result && run.length < MIN(least, request.blocks)))
+		return copy->clears ? fs_evacuate_run(fs, copy->device, (uint32_t)request.blocks, &copy->cleared_to)
+				    : -ENOSPC;
+	if (result)
+		return result;
+	/* A run from the inner end can grow only outwards. */
+	uint64_t whole = run.start + run.length - MIN(wanted, address_block(run.start) + run.length);
+	if (request.inner && free_run_at(&fs->space, whole, wanted) == (int64_t)wanted)
+		run.start = whole;
+	int64_t blocks = hold_run(copy, run.start, wanted);
+	if (blocks < each)
+		return blocks < 0 ? (int)blocks : -ENOSPC;
+	struct node_run placed = {(uint32_t)(blocks / each), address_block(run.start)};
+	bytes_append(&copy->resilver.runs, &placed, sizeof(placed));
+	copy->placed_nodes += placed.nodes;
 	return 0;
 }
 
-static uint32_t zone_count(const struct new_mirror *copy)
+/* The zones may grow while the tree is being copied. */
+static bool lacks_blocks(const struct tree_copy *copy)
 {
-	return (uint32_t)ARRAY_COUNT(struct zone, &copy->zones);
+	return copy->device != ANY_DEVICE && copy->placed_nodes < store_node_count(&copy->fs->store);
 }
 
-static int place_zones(struct new_mirror *copy)
+static int run_resilver(struct tree_copy *copy)
 {
-	const struct store *store = &copy->fs->store;
-	int result = 0;
-	for (uint32_t zone = 0; zone < store_zone_count(store) && !result; zone++)
-		result = place_zone(copy, store_zone(store, zone), zone > 0);
-	bool fits = store_zones_fit(store, zone_count(copy), store_node_count(store));
-	return result || fits ? result : -ENOSPC;
+	struct fs *fs = copy->fs;
+	struct store *store = &fs->store;
+	resilver_start(&copy->resilver, store, copy->device);
+	for (;;) {
+		gate_leave(fs->runtime, &store->checkpointing);
+		int result = lacks_blocks(copy) ? place_run(copy) : 0;
+		gate_enter(fs->runtime, &store->checkpointing);
+		result = fs->stops_resilver ? -ECANCELED : result ? result : store_refusal(store);
+		if (result)
+			return result;
+		if (lacks_blocks(copy))
+			continue;
+		if (copy->placed_nodes && !store_copy_fits(store, &copy->resilver.runs))
+			return -ENOSPC;
+		if ((result = resilver_step(&copy->resilver)) <= 0)
+			return result;
+	}
 }
 
-static int write_node(void *context, const struct node *node)
+/* Blocks that have become zones stay taken, and the zones that a checkpoint has dropped become free. */
+static int end_copy(struct tree_copy *copy, int result)
 {
-	struct new_mirror *copy = context;
-	const struct store *store = &copy->fs->store;
-	uint32_t number = node->header.number;
-	const struct zone *zone = (const void *)copy->zones.data;
-	while (number >= zone->nodes)
-		number -= zone++->nodes;
-	uint8_t *bytes = copy->round + (size_t)copy->round_nodes * store_node_bytes(store);
-	transfers_add(&copy->writes, pool_queue(store->pool, copy->device), DISK_WRITE,
-		      zone->block[copy->mirror] + (uint64_t)number * store_node_blocks(store), store_node_blocks(store),
-		      memcpy(bytes, node->bytes, store_node_bytes(store)));
-	copy->round_nodes = (copy->round_nodes + 1) % NODES_PER_ROUND;
-	return copy->round_nodes ? 0 : transfers_wait(&copy->writes);
-}
-
-/* Through the tree, and not block by block, so that each node is checked and comes from a good copy. */
-static int copy_tree(struct new_mirror *copy)
-{
-	struct store *store = &copy->fs->store;
-	int result = tree_walk(store, write_node, copy);
-	/* The flush comes now, because a device that fails in the checkpoint may be the only mirror by then. */
-	if (!transfers_wait(&copy->writes) && !result)
-		transfers_add(&copy->writes, pool_queue(store->pool, copy->device), DISK_FLUSH, 0, 0, NULL);
-	int written = pool_wait(store->pool, &copy->writes, WRITE_OPTIONAL, "cannot take a copy of the metadata");
-	return result ? result : written;
-}
-
-static void release(struct new_mirror *copy)
-{
+	resilver_end(&copy->resilver);
 	ARRAY_EACH (struct extent, extent, &copy->held)
 		space_release(&copy->fs->space, extent);
 	bytes_free(&copy->held);
-}
-
-/* The zones of the mirror that leaves stay taken for as long as a slot names them. */
-static int switch_mirrors(struct new_mirror *copy, unsigned leaving)
-{
-	struct store *store = &copy->fs->store;
-	store_begin_mirror_change(store);
-	store_set_mirror(store, copy->mirror, copy->device, (const void *)copy->zones.data, zone_count(copy));
-	int result = store_end_mirror_change(store);
-	if (!result && leaving != ANY_DEVICE)
-		pool_erase_slots(store->pool, leaving);
-	release(copy);
 	space_refresh(&copy->fs->space);
 	return result;
 }
 
-int mirror_take_over(struct fs *fs, unsigned device, unsigned leaving)
+/* Checks and heals the tree. It fails if a device other than `leaving` keeps a bad copy of a node that could be read.
+ */
+static int check_tree(struct fs *fs, unsigned leaving, uint64_t *lost_nodes)
 {
-	struct store *store = &fs->store;
-	struct new_mirror copy = begin_copy(fs, device, pool_mirror_of(fs->pool, leaving));
-	ASSERT(copy.mirror < MIRRORS_MAX);
-	uint32_t nodes = mirrors_nodes_for(&fs->placer, device);
-	int result = nodes < store_node_count(store) ? store_cut_zones(store, nodes) : 0;
-	result = result ? result : place_zones(&copy);
-	result = result ? result : store_drop_duplicate(store);
-	space_refresh(&fs->space);
-	result = result ? result : copy_tree(&copy);
-	result = result ? result : switch_mirrors(&copy, leaving);
-	release(&copy);
-	bytes_free(&copy.zones);
-	free(copy.round);
-	return result;
+	struct tree_copy check = {fs, ANY_DEVICE};
+	int result = run_resilver(&check);
+	if (!result && fs->store.tree.misplaced)
+		result = store_checkpoint_held(&fs->store, NO_REWRITE);
+	uint64_t unhealed = check.resilver.unhealed_devices & ~(leaving == ANY_DEVICE ? 0 : UINT64_C(1) << leaving);
+	*lost_nodes = check.resilver.lost;
+	return end_copy(&check, result ? result : unhealed ? -EIO : 0);
 }
 
-int mirror_drop(struct fs *fs, unsigned device)
+static int retire_former_mirrors(struct fs *fs, struct error *error)
 {
+	if (!former_mirrors_exist(&fs->store))
+		return 0;
+	int result = check_tree(fs, ANY_DEVICE, &(uint64_t){0});
+	if (result)
+		return error_set(error, result, "cannot check the metadata: %s; platterfs scrub tells more",
+				 strerror(-result));
+	former_mirrors_retire(&fs->store);
+	space_refresh(&fs->space);
+	return 0;
+}
+
+static int drop_mirror(struct fs *fs, unsigned device)
+{
+	uint64_t lost_nodes, changes = fs->pool->recorded_changes;
+	int result = check_tree(fs, device, &lost_nodes);
+	if (result || lost_nodes)
+		return result ? result : -EIO;
 	store_begin_mirror_change(&fs->store);
-	bool spared = pool_can_spare(fs->pool, device);
+	/* If another mirror has failed meanwhile, this one may be needed after all. */
+	bool spared = changes == fs->pool->changes;
 	if (spared)
 		store_drop_mirror(&fs->store, device);
-	int result = store_end_mirror_change(&fs->store);
+	result = store_end_mirror_change(&fs->store);
 	if (!result && spared)
 		pool_erase_slots(fs->pool, device);
 	space_refresh(&fs->space);
 	return result;
 }
 
-int mirror_duplicate(struct fs *fs)
+/* A node that is lost does not keep the others from getting one more copy. But then no mirror is given up. */
+static int copy_and_switch(struct fs *fs, struct mirror_change change, bool clears)
 {
 	struct store *store = &fs->store;
-	unsigned device = pool_mirror_device(fs->pool, 0);
-	if (tree_copy_count(store) > 1)
-		return 0;
+	struct tree_copy copy = {fs, change.device, .clears = clears};
+	int result = run_resilver(&copy);
+	if (result || (copy.resilver.lost && change.leaving != ANY_DEVICE))
+		return end_copy(&copy, result ? result : -EIO);
+	store_begin_mirror_change(store);
+	bool works = pool_member_works(fs->pool, change.device);
+	if (works)
+		store_set_mirror(store, change.device, change.leaving, &copy.resilver.runs);
+	result = store_end_mirror_change(store);
+	if (!result && works && pool_member_works(fs->pool, change.leaving))
+		pool_erase_slots(fs->pool, change.leaving);
+	return end_copy(&copy, result || works ? result : -EIO);
+}
+
+static int add_mirror(struct fs *fs, struct mirror_change change)
+{
+	struct store *store = &fs->store;
+	uint32_t nodes = mirrors_nodes_for(&fs->placer, change.device);
+	int result = nodes < store_node_count(store) ? store_cut_zones(store, nodes) : 0;
+	space_refresh(&fs->space);
+	result = result ? result : copy_and_switch(fs, change, false);
+	if (result == -ENOSPC && mirrors_can_make_room(&fs->placer, change.device, store_node_count(store)))
+		result = copy_and_switch(fs, change, true);
+	return result;
+}
+
+static int add_duplicate(struct fs *fs, unsigned device)
+{
+	struct store *store = &fs->store;
 	/* It must not take the last of the user's space. */
 	uint64_t room = space_device_is_set_aside(&fs->space, device) ? UINT64_MAX : space_available(&fs->space);
 	if (MIN(space_device_free(&fs->space, device), room) < 2 * store_mirror_blocks(store))
 		return -ENOSPC;
-	struct new_mirror copy = begin_copy(fs, device, 1);
-	copy.duplicate = true;
-	int result = place_zones(&copy);
-	result = result ? result : copy_tree(&copy);
-	release(&copy);
-	if (!result) {
-		store_add_duplicate(store, (const void *)copy.zones.data, zone_count(&copy));
-		space_refresh(&fs->space);
-		result = store_checkpoint_held(store, NO_REWRITE);
+	struct tree_copy copy = {fs, device, .duplicate = true};
+	int result = run_resilver(&copy);
+	return end_copy(&copy, result ? result : store_add_duplicate(store, &copy.resilver.runs));
+}
+
+static int explain(const struct fs *fs, struct mirror_change change, int result, struct error *error)
+{
+	if (!result)
+		return 0;
+	if (change.device == ANY_DEVICE)
+		return error_set(error, result,
+				 "%s keeps the metadata, since the other copies cannot be checked: %s; platterfs scrub "
+				 "tells more",
+				 pool_device_name(fs->pool, change.leaving), strerror(-result));
+	if (result == -ENOSPC)
+		return error_set(error, result, "%s lacks room for the metadata (%s); add a disk, or free that much",
+				 pool_device_name(fs->pool, change.device),
+				 size_rounded(store_mirror_blocks(&fs->store) * BLOCK_BYTES).text);
+	return error_set(error, result, "cannot copy the metadata to %s: %s; platterfs scrub tells more",
+			 pool_device_name(fs->pool, change.device), strerror(-result));
+}
+
+/* A device that cannot take the metadata is passed over. Returns the last failure other than a lack of room. */
+static int improve_mirrors(struct fs *fs, struct error *error)
+{
+	uint64_t refused = 0;
+	int failure = 0;
+	for (struct mirror_change change; mirrors_next_change(&fs->placer, refused, &change);) {
+		struct error why;
+		bool drops = change.device == ANY_DEVICE;
+		int result =
+			explain(fs, change, drops ? drop_mirror(fs, change.leaving) : add_mirror(fs, change), &why);
+		refused |= drops ? 0 : UINT64_C(1) << change.device;
+		if (!result && change.leaving != ANY_DEVICE && !pool_is_mirror(fs->pool, change.leaving)) {
+			refused |= UINT64_C(1) << change.leaving;
+			log_line("%s holds the metadata no longer", pool_device_name(fs->pool, change.leaving));
+		}
+		if (result == -ENOSPC) {
+			log_line("%s", why.text);
+		} else if (result) {
+			failure = result;
+			*error = why;
+		}
+		if (result && (drops || result == -ECANCELED || store_refusal(&fs->store)))
+			break;
 	}
-	bytes_free(&copy.zones);
-	free(copy.round);
-	return result;
+	return failure;
+}
+
+int mirrors_restore(struct fs *fs, struct error *error)
+{
+	int result = retire_former_mirrors(fs, error);
+	result = result ? result : improve_mirrors(fs, error);
+	if (result || tree_copy_count(&fs->store) > 1)
+		return result;
+	struct mirror_change change = {pool_mirror_device(fs->pool, 0), ANY_DEVICE};
+	result = explain(fs, change, add_duplicate(fs, change.device), error);
+	if (result == -ENOSPC)
+		log_line("the metadata has no second copy: %s", error->text);
+	return result == -ENOSPC ? 0 : result;
+}
+
+int mirror_hand_over(struct fs *fs, unsigned device, struct error *error)
+{
+	int result = retire_former_mirrors(fs, error);
+	struct mirror_change change = {mirrors_choose_heir(&fs->placer, device), device};
+	if (result || !pool_is_mirror(fs->pool, device) || change.device == ANY_DEVICE)
+		return result;
+	return explain(fs, change, add_mirror(fs, change), error);
 }

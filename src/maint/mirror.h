@@ -1,15 +1,20 @@
 /*
- * Which devices hold the metadata. A new mirror first gets a copy of the tree, in blocks that still count as free, and
- * then one checkpoint names it. So a power cut leaves the old mirrors or the new, each complete.
+ * Changing which devices hold the metadata. A new mirror first gets a copy of the tree, in blocks that still count as
+ * free, and then one checkpoint names it. So a power cut leaves the old mirrors or the new, each complete. No copy of
+ * the tree is given up before the resilver has seen that every node has a good copy elsewhere.
  *
- * Callers hold `maintaining` and `checkpointing`, and the store is writable.
+ * Callers hold `maintaining` and `checkpointing`, and the store is writable. These functions let go of `checkpointing`
+ * between the resilver's steps, so the volume stays in full use, and a mirror may fail and be dropped meanwhile.
+ * They give up with -ECANCELED when `fs->stops_resilver` is set.
  */
 #pragma once
 
 #include "maint/walk.h"
 
-/* Makes `device` a mirror, in place of `leaving` unless that is ANY_DEVICE. -ENOSPC if it lacks room. */
-MUST_USE int mirror_take_over(struct fs *fs, unsigned device, unsigned leaving);
-MUST_USE int mirror_drop(struct fs *fs, unsigned device); /* unless no other works by then */
-/* Gives a lone mirror its duplicate of the tree, unless it has one. */
-MUST_USE int mirror_duplicate(struct fs *fs);
+/*
+ * Gives the volume the mirrors that it wants, on the best devices, and a lone mirror its duplicate. A lack of room is
+ * only logged.
+ */
+MUST_USE int mirrors_restore(struct fs *fs, struct error *error);
+/* Before a device is removed: moves its metadata elsewhere. If no device can take over, it stays a mirror. */
+MUST_USE int mirror_hand_over(struct fs *fs, unsigned device, struct error *error);

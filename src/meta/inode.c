@@ -166,12 +166,23 @@ void meta_raise_needs(struct meta *meta)
 	waitq_wake(meta->runtime, &meta->space->attention);
 }
 
+static void update_witness(struct meta *meta, const struct inode *inode)
+{
+	bool wants = inode_wants_third_mirror(&inode->record);
+	if (meta->witness != (wants ? 0 : inode->number))
+		return;
+	meta->witness = wants ? inode->number : 0;
+	meta->witnesses_gone += !wants;
+	waitq_wake(meta->runtime, &meta->store->progress);
+}
+
 void inode_save(struct meta *meta, struct txn *txn, struct inode *inode)
 {
 	if (inode->reaped)
 		return;
 	TXN_PUT(txn, item_key(ITEM_INODE, inode->number, 0), inode, &inode->record);
 	save_need(meta, txn, inode);
+	update_witness(meta, inode);
 	inode->transaction = meta->store->committed + 1;
 }
 

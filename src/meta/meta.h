@@ -20,8 +20,8 @@ struct inode {
 	uint64_t barrier;	    /* the last that must be durable before one of its blocks is written in place */
 	uint64_t lookups;	    /* the kernel's references, which together count as one of `references` */
 	uint64_t need;		    /* 1 + the blocks of its need_record; 0 if it has none */
-	unsigned references;
-	bool reaped; /* it is gone from the tree */
+	unsigned references, opens; /* `opens`: of a regular file, by programs */
+	bool reaped;		    /* it is gone from the tree */
 	struct gate changing, mapping;
 	struct file *file; /* its place in the cache, while it has one */
 };
@@ -41,6 +41,9 @@ struct meta {
 		uint64_t inodes, blocks; /* of all need records */
 		uint64_t raised;	 /* how often one has appeared or grown */
 	} needs;
+	/* The metadata has a third mirror for as long as any inode wants three copies. The mender searches for one. */
+	uint64_t witness;	 /* the number of one such inode; 0 if none is known */
+	uint64_t witnesses_gone; /* how often that inode has ceased to be one */
 	struct map inodes;
 	struct list shelves;  /* inode_memory.c's */
 	struct gate grouping; /* over reading and then changing any group; taken last */
@@ -52,6 +55,11 @@ MUST_USE int meta_open(struct meta *meta, struct space *space);
 void meta_close(struct meta *meta); /* frees the inodes that are still referenced */
 void volume_save(struct meta *meta, struct txn *txn);
 void meta_raise_needs(struct meta *meta); /* has the inodes that have a need looked at again */
+
+static inline bool inode_wants_third_mirror(const struct inode_record *record)
+{
+	return record->links && policy_copies(&record->policy) > MIRRORS_DEFAULT;
+}
 
 /* A reference to the inode, or -ESTALE if there is none of that number. May sleep. */
 MUST_USE int inode_get(struct meta *meta, uint64_t number, struct inode **inode);

@@ -34,13 +34,21 @@ bool mirrors_are_cramped(const struct placer *placer)
 	return false;
 }
 
+bool mirrors_can_make_room(const struct placer *placer, unsigned device, uint64_t nodes)
+{
+	struct space *space = placer->space;
+	return space_device_is_open(space, device) &&
+	       nodes * store_node_blocks(space->store) <= MIN(space_available(space), space->devices[device].usable);
+}
+
 uint32_t mirrors_nodes_for(const struct placer *placer, unsigned device)
 {
 	const struct store *store = placer->space->store;
-	uint64_t half = space_device_free(placer->space, device) / store_node_blocks(store) / 2;
-	if (!space_device_is_set_aside(placer->space, device))
-		return store_node_count(store);
-	return (uint32_t)MIN(store_node_count(store), MAX(half, budget_nodes_wanted(store, 0)));
+	uint64_t room = space_device_free(placer->space, device) / store_node_blocks(store);
+	uint64_t fewer = MIN(store_node_count(store), MAX(room / 2, budget_nodes_wanted(store, 0)));
+	bool cuts = space_device_is_set_aside(placer->space, device) ||
+		    (room < store_node_count(store) && mirrors_can_make_room(placer, device, fewer));
+	return cuts ? (uint32_t)fewer : store_node_count(store);
 }
 
 static uint64_t mirrors_without(const struct pool *pool, unsigned leaving)
@@ -76,12 +84,34 @@ unsigned mirrors_choose_heir(const struct placer *placer, unsigned leaving)
 	return best_heir(placer->space, leaving, 0);
 }
 
+bool mirrors_are_too_few(const struct placer *placer)
+{
+	const struct pool *pool = placer->space->store->pool;
+	return pool_mirror_count(pool) < pool_mirrors_wanted(pool) &&
+	       mirrors_choose_heir(placer, ANY_DEVICE) != ANY_DEVICE;
+}
+
+/* The mirror that does worst beside the others; of equals, the newest. */
+static unsigned worst_mirror(const struct space *space)
+{
+	const struct pool *pool = space->store->pool;
+	unsigned worst = pool_mirror_device(pool, 0);
+	for (unsigned mirror = 1; mirror < pool_mirror_count(pool); mirror++) {
+		unsigned device = pool_mirror_device(pool, mirror);
+		worst = rank_of(space, device, device) <= rank_of(space, worst, worst) ? device : worst;
+	}
+	return worst;
+}
+
 bool mirrors_next_change(const struct placer *placer, uint64_t refused, struct mirror_change *change)
 {
 	const struct space *space = placer->space;
 	const struct pool *pool = space->store->pool;
 	*change = (struct mirror_change){best_heir(space, ANY_DEVICE, refused), ANY_DEVICE};
 	if (pool_mirror_count(pool) < pool_mirrors_wanted(pool) && change->device != ANY_DEVICE)
+		return true;
+	*change = (struct mirror_change){ANY_DEVICE, worst_mirror(space)};
+	if (pool_mirror_count(pool) > pool_mirrors_wanted(pool))
 		return true;
 	for (unsigned mirror = pool_mirror_count(pool); mirror--;) {
 		unsigned leaving = pool_mirror_device(pool, mirror), heir = best_heir(space, leaving, refused);

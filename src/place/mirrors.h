@@ -5,8 +5,11 @@
 
 /* The best device to become a mirror, in place of `leaving` unless that is ANY_DEVICE; or ANY_DEVICE. */
 unsigned mirrors_choose_heir(const struct placer *placer, unsigned leaving);
-/* How many nodes the zones should be cut to before that device takes a copy, so that they can grow on it. */
+/* Whether so many nodes would fit on that device, if file data were moved from it to the others. */
+bool mirrors_can_make_room(const struct placer *placer, unsigned device, uint64_t nodes);
+/* How many nodes the zones should be cut to before that device takes a copy, so that they fit on it and can grow. */
 uint32_t mirrors_nodes_for(const struct placer *placer, unsigned device);
+bool mirrors_are_too_few(const struct placer *placer); /* a mirror is missing, though there is a device for it */
 bool mirrors_are_cramped(const struct placer *placer); /* the zones have all but filled an SSD */
 /* Whether they would have, on that mirror, with so many more blocks. */
 bool mirrors_outgrow(const struct space *space, unsigned device, uint64_t more_blocks);

@@ -1,7 +1,6 @@
 #include "pool/absence.h"
 
 #include "pool/failure.h"
-#include "pool/labels.h"
 #include "pool/slots.h"
 
 static bool is_unmarked(const struct pool *pool, unsigned device)
@@ -63,7 +62,7 @@ int member_check_disk(const struct member_record *record, const char *name, uint
 	return 0;
 }
 
-/* The checkpoints of a former mirror name blocks that are about to be reused. Erasing them also empties its cache. */
+/* The checkpoints of a former mirror name blocks that are about to be reused, so they must never count again. */
 int pool_prepare_returns(struct pool *pool)
 {
 	int result = 0;
@@ -73,9 +72,9 @@ int pool_prepare_returns(struct pool *pool)
 			continue;
 		member->returning = true;
 		pool->changes++;
-		result = slots_erase(member->queue, &member->label);
+		result = pool_outdate_slots(pool, device);
 		if (result)
-			result = pool_fail_member(pool, device, result, "its old checkpoints cannot be erased");
+			result = pool_fail_member(pool, device, result, "its old checkpoints cannot be rewritten");
 		else
 			log_line("%s is back, and is taken in again", pool_device_name(pool, device));
 	}

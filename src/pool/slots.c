@@ -204,6 +204,35 @@ int pool_rewrite_labels(struct pool *pool, const struct label *label)
 		       : 0;
 }
 
+int pool_outdate_slots(struct pool *pool, unsigned device)
+{
+	struct queue *queue = pool_queue(pool, device);
+	int result = 0;
+	for (unsigned slot = 0; slot < 2 && !result; slot++) {
+		struct checkpoint old;
+		struct bytes image = {0};
+		if (!slot_read(queue, pool_device_label(pool, device), slot, &old, NULL)) {
+			old.generation = 1;
+			checkpoint_encode(&old, &image);
+			checkpoint_free(&old);
+		}
+		/* The block of zeros after the image erases the spare place, or a slot that holds no checkpoint. */
+		memset(bytes_extend(&image, BLOCK_BYTES), 0, BLOCK_BYTES);
+		uint64_t blocks = BLOCKS_IN(image.length) - 1, first = pool_slot_block(pool, slot);
+		uint64_t spare = label_spare_slot_block(&pool->label, slot);
+		uint8_t *bytes = memcpy(allocate_aligned(image.length), image.data, image.length);
+		struct transfers writes = {.runtime = pool->runtime, .class = QUEUE_SHORT};
+		transfers_add(&writes, queue, DISK_WRITE, first, MAX(blocks, 1), bytes);
+		transfers_add(&writes, queue, DISK_WRITE, spare, first + blocks <= spare, bytes + blocks * BLOCK_BYTES);
+		if (!transfers_wait(&writes))
+			transfers_add(&writes, queue, DISK_FLUSH, 0, 0, NULL);
+		result = transfers_wait(&writes);
+		free(bytes);
+		bytes_free(&image);
+	}
+	return result;
+}
+
 void pool_erase_slots(struct pool *pool, unsigned device)
 {
 	int result = slots_erase(pool_queue(pool, device), &pool->label);

@@ -27,5 +27,10 @@ bool pool_slot_was_stale(const struct pool *pool, unsigned device, unsigned slot
 MUST_USE int pool_level_slots(struct pool *pool, const struct bytes *recovered);
 /* For a member whose size stays the same. One of the two may lie on a bad block. */
 MUST_USE int pool_rewrite_labels(struct pool *pool, const struct label *label);
+/*
+ * Gives the checkpoints on a member that is no mirror the lowest generation, and flushes the disk. They can then never
+ * pass for the volume's state, and still tell where the member's old zones lie.
+ */
+MUST_USE int pool_outdate_slots(struct pool *pool, unsigned device);
 /* Of a member that is no mirror any more. A failure is only logged. */
 void pool_erase_slots(struct pool *pool, unsigned device);

@@ -5,10 +5,6 @@
 
 enum { BITMAPS_CACHED = 128 };
 
-struct range {
-	uint64_t first, end;
-};
-
 struct region *region_at(const struct space *space, uint64_t address)
 {
 	uint64_t index = address_block(address) / REGION_BLOCKS;
@@ -46,7 +42,7 @@ static uint32_t paint_fixed(const struct space_device *device, struct region *re
 {
 	uint64_t base = address_block(region->start);
 	uint64_t blocks = 0;
-	ARRAY_EACH (struct range, range, &device->fixed) {
+	ARRAY_EACH (struct block_range, range, &device->fixed) {
 		uint64_t first = MAX(range->first, base);
 		uint64_t end = MIN(range->end, base + REGION_BLOCKS);
 		if (first < end && region->busy)
@@ -59,7 +55,7 @@ static uint32_t paint_fixed(const struct space_device *device, struct region *re
 uint64_t space_first_fixed(const struct space *space, unsigned device, uint64_t first, uint64_t end)
 {
 	uint64_t lowest = end;
-	ARRAY_EACH (struct range, range, &space->devices[device].fixed)
+	ARRAY_EACH (struct block_range, range, &space->devices[device].fixed)
 		if (range->first < end && range->end > first)
 			lowest = MIN(lowest, range->first);
 	return lowest;
@@ -68,12 +64,12 @@ uint64_t space_first_fixed(const struct space *space, unsigned device, uint64_t 
 static void list_fixed(const struct store *store, unsigned number, struct bytes *fixed)
 {
 	bool used = pool_device_state(store->pool, number) != MEMBER_UNUSED;
-	bytes_append(fixed, &(struct range){used ? pool_device_blocks(store->pool, number) - 1 : 0, UINT64_MAX},
-		     sizeof(struct range));
+	bytes_append(fixed, &(struct block_range){used ? pool_device_blocks(store->pool, number) - 1 : 0, UINT64_MAX},
+		     sizeof(struct block_range));
 	if (!used)
 		return;
-	bytes_append(fixed, &(struct range){0, pool_first_free_block(store->pool)}, sizeof(struct range));
-	struct range range;
+	bytes_append(fixed, &(struct block_range){0, pool_first_free_block(store->pool)}, sizeof(struct block_range));
+	struct block_range range;
 	for (uint32_t zone = 0; store_zone_blocks(store, number, zone, &range.first, &range.end); zone++)
 		bytes_append(fixed, &range, sizeof range);
 }
@@ -81,8 +77,8 @@ static void list_fixed(const struct store *store, unsigned number, struct bytes 
 /* Some of them have gone, with a checkpoint that is durable. They follow the device's two ends in the list. */
 static void report_old_zones(const struct space *space, unsigned number, const struct bytes *fixed)
 {
-	const struct range *ranges = (const void *)fixed->data;
-	for (size_t index = 2; index < ARRAY_COUNT(struct range, fixed) && space->on_free; index++)
+	const struct block_range *ranges = (const void *)fixed->data;
+	for (size_t index = 2; index < ARRAY_COUNT(struct block_range, fixed) && space->on_free; index++)
 		space->on_free(space->observer, address_of(number, ranges[index].first),
 			       ranges[index].end - ranges[index].first, 0);
 }
@@ -109,7 +105,10 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 		region->loading.rank = RANK_REGION;
 	}
 
-	device->usable = 0;
+	uint64_t former_before = device->former;
+	device->former = device->usable = 0;
+	ARRAY_EACH (struct node_run, run, &space->store->tree.former[number])
+		device->former += (uint64_t)run->nodes * store_node_blocks(space->store);
 	for (uint64_t index = 0; index < device->region_count; index++) {
 		struct region *region = device->regions[index];
 		uint32_t usable = (uint32_t)REGION_BLOCKS - paint_fixed(device, region, true);
@@ -118,6 +117,8 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 			if (region->record.used)
 				region_save(region, hints);
 		}
+		if (device->former != former_before)
+			region->longest_open = REGION_BLOCKS;
 		region->usable = usable;
 		device->usable += usable;
 	}

@@ -4,7 +4,7 @@
  *
  * A block is free, held (taken for a write or move that is not published yet), owned, or freed and waiting.
  * Invariants: no block has two owners or holders, and a freed block is reused only after the free is durable.
- * A free block that the pool remembers as bad is neither found nor held.
+ * A free block that is bad, or lies in the old zones of a former mirror, is neither found nor held.
  */
 #pragma once
 
@@ -30,6 +30,7 @@ struct space_device {
 	struct bytes fixed;	     /* the block ranges that are not usable */
 	uint64_t usable, used, held; /* sums over the regions, but `used` leaves out: */
 	uint64_t spare;		     /* the blocks of spare copies */
+	uint64_t former;	     /* the blocks of its old zones, while it is a former mirror */
 	bool closed;		     /* takes nothing new: it is missing, has failed, or is being drained */
 	bool set_aside; /* closed only because it is an SSD beside hard disks: it takes metadata and pinned data */
 	bool removing;	/* a removal is under way, which closes it */

@@ -5,6 +5,8 @@
 #include "pool/labels.h"
 #include "pool/slots.h"
 #include "store/checkpointer.h"
+#include "store/former.h"
+#include "store/zones.h"
 
 static int record_change(struct store *store, struct error *error)
 {
@@ -22,6 +24,7 @@ int store_add_member(struct store *store, unsigned device, struct queue *queue, 
 	result = result ? result : label_write(queue, &label);
 	if (result)
 		return error_set(error, result, "cannot write to %s: %s", queue->disk->name, strerror(-result));
+	bytes_free(&store->tree.former[device]);
 	pool_add_member(store->pool, queue, &label, calibration);
 	return record_change(store, error);
 }
@@ -86,12 +89,12 @@ static void put_ssds_first(struct store *store)
 			swap_mirrors(store, ssds++, mirror);
 }
 
-void store_set_mirror(struct store *store, unsigned mirror, unsigned device, const struct zone *zones, uint32_t count)
+void store_set_mirror(struct store *store, unsigned device, unsigned leaving, const struct bytes *runs)
 {
 	ASSERT_HELD(store->runtime, &store->log.writing);
-	store->state.zones =
-		memcpy(reallocate(store->state.zones, count * sizeof *zones), zones, count * sizeof *zones);
-	store->state.zone_count = count;
+	unsigned mirror = pool_mirror_of(store->pool, leaving);
+	store_place_copy(store, mirror, runs);
+	store->state.duplicated = false;
 	pool_set_mirror(store->pool, mirror, device);
 	put_ssds_first(store);
 }
@@ -118,6 +121,7 @@ int store_end_mirror_change(struct store *store)
 int store_return_member(struct store *store, struct queue *queue, const struct label *label, struct error *error)
 {
 	pool_attach(store->pool, queue, label);
+	former_mirror_load(store, label->device);
 	int result = pool_upgrade_labels(store->pool);
 	if (result)
 		result = pool_fail_member(store->pool, label->device, result, "cannot write its labels");

@@ -25,10 +25,10 @@ MUST_USE int store_want_mirrors(struct store *store, unsigned count);
  */
 void store_begin_mirror_change(struct store *store);
 /*
- * Replaces or adds a mirror. `zones` has the same nodes as before, and their places on the new mirror too. SSDs then
- * get the lowest numbers.
+ * Makes `device`, whose `runs` hold the tree, a mirror: in place of `leaving`, if that is still one. The duplicate goes
+ * with the same checkpoint. SSDs get the lowest mirror numbers.
  */
-void store_set_mirror(struct store *store, unsigned mirror, unsigned device, const struct zone *zones, uint32_t count);
+void store_set_mirror(struct store *store, unsigned device, unsigned leaving, const struct bytes *runs);
 void store_drop_mirror(struct store *store, unsigned device);		 /* not the last one */
 struct member store_remove_member(struct store *store, unsigned device); /* and its mirror; for member_close */
 MUST_USE int store_end_mirror_change(struct store *store);

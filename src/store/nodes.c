@@ -1,4 +1,5 @@
 /* The cache of tree nodes. A read in the background is only a short cut: if its node is bad, every copy is tried. */
+#include "base/bitmap.h"
 #include "pool/blame.h"
 #include "pool/failure.h"
 #include "store/store.h"
@@ -39,6 +40,27 @@ uint64_t tree_node_block(const struct store *store, uint32_t number, unsigned co
 		number -= zone->nodes;
 	}
 	return 0;
+}
+
+uint64_t runs_node_block(const struct store *store, const struct bytes *runs, uint32_t number)
+{
+	ARRAY_EACH (struct node_run, run, runs) {
+		if (number < run->nodes)
+			return run->block + (uint64_t)number * store_node_blocks(store);
+		number -= run->nodes;
+	}
+	return 0;
+}
+
+uint64_t tree_node_source(const struct store *store, uint32_t number, unsigned source)
+{
+	bool former = source >= MIRRORS_MAX;
+	if (!former && source >= tree_copy_count(store))
+		return 0;
+	unsigned device = former ? source - MIRRORS_MAX : tree_copy_device(store, source);
+	uint64_t block = former ? runs_node_block(store, &store->tree.former[device], number)
+				: tree_node_block(store, number, source);
+	return block && pool_member_works(store->pool, device) ? address_of(device, block) : 0;
 }
 
 static struct key key_of(struct node_pointer pointer)
@@ -121,6 +143,8 @@ void node_forget(struct store *store, struct node_pointer pointer)
 	struct node *node = node_find(store, pointer);
 	if (node && !node->pins)
 		node_free(store, node);
+	if (pointer.number / 8 < store->tree.resilvered.length)
+		bitmap_fill(ARRAY_AT(uint64_t, &store->tree.resilvered, 0), pointer.number, pointer.number + 1, false);
 }
 
 static bool is_ready(const struct store *store, struct node_pointer pointer)
@@ -229,14 +253,6 @@ static bool node_sound(struct store *store, struct node *node, struct node_point
 	return sound;
 }
 
-static int read_copy(struct store *store, struct node *node, uint32_t number, unsigned copy)
-{
-	uint64_t block = tree_node_block(store, number, copy);
-	return block ? queue_transfer(tree_copy_queue(store, copy), QUEUE_SHORT, DISK_READ, block,
-				      store_node_blocks(store), node->bytes)
-		     : -EIO;
-}
-
 bool node_heal(struct store *store, uint32_t number, unsigned copy, void *bytes)
 {
 	struct transfers write = {.runtime = store->runtime, .class = QUEUE_SHORT};
@@ -259,7 +275,7 @@ static void heal_before(struct store *store, struct node *node, uint32_t number,
 {
 	store->tree.healing++;
 	for (unsigned copy = 0; copy < good && !store_refusal(store); copy++)
-		if (tree_copy_queue(store, copy) && pool_member_works(store->pool, tree_copy_device(store, copy)))
+		if (tree_node_source(store, number, copy))
 			node_heal(store, number, copy, node->bytes);
 	store->tree.healing--;
 }
@@ -274,22 +290,27 @@ static int node_check(struct store *store, struct node *node, struct node_pointe
 		return 0;
 	unsigned copies = tree_copy_count(store);
 	uint64_t changes = store->pool->mirror_changes;
-	for (unsigned copy = 0; copy < copies; copy++) {
-		if (!tree_copy_queue(store, copy))
+	for (unsigned source = 0; source < NODE_SOURCES; source++) {
+		uint64_t address = tree_node_source(store, pointer.number, source);
+		unsigned device = address_device(address);
+		if (!address)
 			continue;
-		bool read = !read_copy(store, node, pointer.number, copy);
+		bool read = !queue_transfer(pool_queue(store->pool, device), QUEUE_SHORT, DISK_READ,
+					    address_block(address), store_node_blocks(store), node->bytes);
 		bool sound = read && node_sound(store, node, pointer);
 		if (store->state.generation != generation || tree_copy_count(store) < copies ||
 		    store->pool->mirror_changes != changes)
 			return sound ? 0 : -EAGAIN;
 		if (sound) {
-			heal_before(store, node, pointer.number, copy);
+			heal_before(store, node, pointer.number, MIN(source, copies));
 			return 0;
 		}
-		pool_count_checksum_errors(store->pool, tree_copy_device(store, copy), read);
+		if (source >= copies)
+			continue;
+		pool_count_checksum_errors(store->pool, device, read);
 		store->stats.node_errors++;
-		if (!store->tree.skips_damage && tree_copy_queue(store, copy))
-			log_line("%s: metadata node %" PRIu32 " is damaged", tree_copy_queue(store, copy)->disk->name,
+		if (!store->tree.skips_damage && pool_queue(store->pool, device))
+			log_line("%s: metadata node %" PRIu32 " is damaged", pool_device_name(store->pool, device),
 				 pointer.number);
 	}
 	store->damaged = true;

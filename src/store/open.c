@@ -1,6 +1,6 @@
 /* Opening and closing a store. */
 #include "pool/assemble.h"
-#include "store/store.h"
+#include "store/former.h"
 
 static const uint64_t default_node_cache_bytes = 20 * MIB, default_table_bytes = 8 * MIB;
 static const struct sched_settings default_sched = SCHED_SETTINGS_DEFAULT;
@@ -22,13 +22,18 @@ static int recover(struct store *store, struct disk **disks, unsigned count, str
 		return result;
 	store->was_clean = store->state.clean;
 	store->node_limit = checkpoint_node_count(&store->state);
+	for (unsigned device = 0; device < pool_device_count(store->pool); device++)
+		former_mirror_load(store, device);
 	log_replay(store);
 	if (!store->log.cut_short || store->settings.forgiving)
 		return 0;
 	struct error loss;
 	log_describe_loss(&store->log, &loss);
-	error_set(error, -EIO, "%s: its log is damaged: %.200s; fsck.platterfs makes it writable%s", assembly.source,
-		  loss.text, store->settings.read_only ? "" : ", and -o ro reads it as it is");
+	error_set(error, -EIO, "%s: its log is damaged: %.200s; %s%s", assembly.source, loss.text,
+		  pool_missing_member(store->pool) < 0
+			  ? "fsck.platterfs makes it writable"
+			  : "connect the missing disk, which may have a good copy of the log",
+		  store->settings.read_only ? "" : ", and -o ro reads it as it is");
 	if (store->settings.read_only)
 		log_line("%s", error->text);
 	return store->settings.read_only ? 0 : -EIO;
@@ -39,6 +44,8 @@ static void release(struct store *store, bool close_disks)
 	pool_free(store->pool, close_disks);
 	store->pool = NULL;
 	tree_drop_cache(store);
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		bytes_free(&store->tree.former[device]);
 	table_clear(&store->active);
 	table_clear(&store->frozen);
 	bytes_free(&store->log.pending);

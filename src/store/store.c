@@ -1,24 +1,5 @@
 /* Lookups through the tables and the tree, and transactions. */
-#include "pool/absence.h"
 #include "store/checkpointer.h"
-
-int store_fail(struct store *store, int error, const char *what)
-{
-	if (!store->failure)
-		log_line("%s (%s); nothing more will be written", what, strerror(-error));
-	store->failure = -EIO;
-	waitq_wake(store->runtime, &store->progress);
-	return store->failure;
-}
-
-int store_damaged(struct store *store, struct key key)
-{
-	if (!store->damaged)
-		log_line("metadata item %#x of %" PRIu64 " at %" PRIu64 " is damaged; unmount and run fsck.platterfs",
-			 key_type(key), key_id(key), key.low);
-	store->damaged = true;
-	return -EUCLEAN;
-}
 
 static void item_fill(struct item *item, struct key key, const uint8_t *value, uint16_t length)
 {
@@ -140,17 +121,6 @@ uint64_t store_commit(struct store *store, struct txn *txn)
 	}
 	store->urgent = txn->changes.length ? store->committed + 1 : store->urgent;
 	return store_commit_lazily(store, txn);
-}
-
-int store_refusal(const struct store *store)
-{
-	return store->failure ? store->failure : store->writable ? 0 : -EROFS;
-}
-
-void store_note_durable(struct store *store, uint64_t transaction)
-{
-	if (!pool_has_unrecorded_changes(store->pool) || !runtime_keeps(store->runtime, SAFEGUARD_FAILURE_RECORD))
-		store->durable = MAX(store->durable, transaction);
 }
 
 int store_sync(struct store *store, uint64_t transaction)

@@ -158,6 +158,8 @@ MUST_USE int store_checkpoint_held(struct store *store, uint32_t rewrite_from);
 int store_fail(struct store *store, int error, const char *what);
 /* Notes that the item makes no sense, and returns -EUCLEAN. */
 int store_damaged(struct store *store, struct key key);
+/* Logs a bad copy of a "node", "label" and so on. Unless it is healed, the volume counts as damaged. */
+void store_log_damage(struct store *store, const char *what, uint64_t address, bool healed);
 
 static inline uint32_t store_node_bytes(const struct store *store)
 {

@@ -63,39 +63,17 @@ int tree_next(struct store *store, struct key first, struct key last, struct ite
 	return search_node(&lookup, store->state.root, store->state.levels - 1U, NULL);
 }
 
-int tree_walk(struct store *store, int (*visit)(void *context, const struct node *node), void *context)
-{
-	struct node *path[TREE_LEVELS_MAX];
-	unsigned next[TREE_LEVELS_MAX] = {0};
-	int result = store->state.levels ? node_get(store, store->state.root, store->state.levels - 1U, &path[0]) : 0;
-	for (unsigned depth = store->state.levels && !result; depth;) {
-		struct node *node = path[depth - 1];
-		if (result || !node->header.level || next[depth - 1] == node->header.count) {
-			result = result ? result : visit(context, node);
-			node_put(store, node);
-			next[--depth] = 0;
-			continue;
-		}
-		unsigned index = next[depth - 1]++;
-		node_prefetch_around(store, node, index);
-		result = node_get(store, node_pointer_decode(node_item(node->bytes, index).value),
-				  node->header.level - 1U, &path[depth]);
-		depth += !result;
-	}
-	return result;
-}
-
-bool tree_node_is_current(struct store *store, const struct node_header *header, const void *bytes)
+enum currency tree_node_currency(struct store *store, const struct node_header *header, const void *bytes)
 {
 	struct node_pointer pointer = store->state.root;
 	struct key first = node_item(bytes, 0).key;
 	for (unsigned level = store->state.levels; level > header->level + 1U; level--) {
 		struct node *parent;
 		if (node_get(store, pointer, level - 1, &parent))
-			return true;
+			return NODE_PARENT_LOST;
 		unsigned after = node_search(parent->bytes, key_after(first));
 		pointer = node_pointer_decode(node_item(parent->bytes, after ? after - 1 : 0).value);
 		node_put(store, parent);
 	}
-	return pointer.number == header->number && pointer.checksum == header->checksum;
+	return pointer.number == header->number && pointer.checksum == header->checksum ? NODE_CURRENT : NODE_STALE;
 }

@@ -11,6 +11,12 @@
 struct store;
 struct table;
 
+/* One copy of the tree lies in a list of these. They hold the nodes in the order of their numbers. */
+struct node_run {
+	uint32_t nodes;
+	uint64_t block;
+};
+
 struct tree {
 	struct map nodes; /* by number and checksum, so that a reused number never meets its old contents */
 	struct list recent;
@@ -21,6 +27,9 @@ struct tree {
 	bool misplaced;	     /* one of those is in use, so a checkpoint is due */
 	/* For fsck: a node that cannot be read counts as empty, in lookups and in merges. */
 	bool skips_damage;
+	struct bytes former[DEVICES_MAX]; /* of struct node_run: the old zones of a former mirror; see former.h */
+	/* While the resilver runs: a bit for each node that it has done. A checkpoint clears those that it frees. */
+	struct bytes resilvered;
 };
 
 struct node {
@@ -39,6 +48,12 @@ unsigned tree_copy_device(const struct store *store, unsigned copy);
 struct queue *tree_copy_queue(const struct store *store, unsigned copy); /* NULL if there is none, or it is missing */
 /* Where that copy of the node lies; 0 if no zone has that number. */
 uint64_t tree_node_block(const struct store *store, uint32_t number, unsigned copy);
+uint64_t runs_node_block(const struct store *store, const struct bytes *runs, uint32_t number); /* or 0, likewise */
+
+/* The places where a node can be looked for: its copies, and from MIRRORS_MAX on, each member as a former mirror. */
+enum { NODE_SOURCES = MIRRORS_MAX + DEVICES_MAX };
+/* The address of the node there; 0 if there is no such place, or its disk does not work. */
+uint64_t tree_node_source(const struct store *store, uint32_t number, unsigned source);
 
 /* The checked node, pinned. May sleep; -EAGAIN if a checkpoint ended meanwhile and the pointer may be stale. */
 MUST_USE int node_get(struct store *store, struct node_pointer pointer, unsigned level, struct node **node);
@@ -53,8 +68,8 @@ bool node_at_hand(struct store *store, struct node_pointer pointer); /* node_get
 bool node_heal(struct store *store, uint32_t number, unsigned copy, void *bytes);
 /* Takes a newly written node into the cache, pinned. */
 struct node *node_adopt(struct store *store, const struct node_header *header, uint8_t *bytes);
-void node_forget(struct store *store, struct node_pointer pointer);
-void tree_drop_cache(struct store *store);	     /* all that is not in use */
+void node_forget(struct store *store, struct node_pointer pointer); /* a checkpoint has freed the node */
+void tree_drop_cache(struct store *store);			    /* all that is not in use */
 void tree_lend(struct store *store, uint64_t bytes); /* sets the loan; a smaller one gives memory back at once */
 
 /*
@@ -63,10 +78,10 @@ void tree_lend(struct store *store, uint64_t bytes); /* sets the loan; a smaller
  */
 MUST_USE int tree_next(struct store *store, struct key first, struct key last, struct item_view *item);
 
-/* These two need `checkpointing` held. The walk visits children before their parent, and stops at the first error. */
-MUST_USE int tree_walk(struct store *store, int (*visit)(void *context, const struct node *node), void *context);
-/* A node that is whole may still be an old one, left by a lost write. If its parent is damaged, nobody can tell. */
-bool tree_node_is_current(struct store *store, const struct node_header *header, const void *bytes);
+/* A node that is whole may still be an old one, left by a lost write. Only its parent can tell. */
+enum currency { NODE_STALE, NODE_CURRENT, NODE_PARENT_LOST };
+/* The caller holds `checkpointing`. */
+enum currency tree_node_currency(struct store *store, const struct node_header *header, const void *bytes);
 
 /*
  * Writes the tree that results from the changes, and records it in `next`, a copy of the store's state.

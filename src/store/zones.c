@@ -83,20 +83,49 @@ int store_record_zones(struct store *store)
 	return result;
 }
 
-void store_add_duplicate(struct store *store, const struct zone *zones, uint32_t count)
+/* The zones, cut wherever a run ends, and with the runs as the places of that copy. */
+static struct bytes zones_with_copy(const struct store *store, unsigned copy, const struct bytes *runs)
 {
-	struct checkpoint *state = &store->state;
-	ASSERT(tree_copy_count(store) == 1);
-	state->zones = memcpy(reallocate(state->zones, count * sizeof *zones), zones, count * sizeof *zones);
-	state->zone_count = count;
-	state->duplicated = true;
+	struct bytes zones = {0};
+	const struct node_run *run = ARRAY_AT(struct node_run, runs, 0);
+	for (uint32_t index = 0, used = 0; index < store->state.zone_count; index++) {
+		for (struct zone rest = store->state.zones[index]; rest.nodes;) {
+			struct zone part = rest;
+			part.nodes = MIN(rest.nodes, run->nodes - used);
+			part.block[copy] = run->block + (uint64_t)used * store_node_blocks(store);
+			bytes_append(&zones, &part, sizeof part);
+			rest.nodes -= part.nodes;
+			for (unsigned other = 0; other < tree_copy_count(store); other++)
+				rest.block[other] += (uint64_t)part.nodes * store_node_blocks(store);
+			used = (used + part.nodes) % run->nodes;
+			run += !used;
+		}
+	}
+	return zones;
 }
 
-int store_drop_duplicate(struct store *store)
+bool store_copy_fits(const struct store *store, const struct bytes *runs)
 {
-	if (!store->state.duplicated)
-		return 0;
-	store->state.duplicated = false;
+	struct bytes zones = zones_with_copy(store, 0, runs);
+	bool fits = store_zones_fit(store, (uint32_t)ARRAY_COUNT(struct zone, &zones), store_node_count(store));
+	bytes_free(&zones);
+	return fits;
+}
+
+void store_place_copy(struct store *store, unsigned copy, const struct bytes *runs)
+{
+	ASSERT(copy < MIRRORS_MAX);
+	struct bytes zones = zones_with_copy(store, copy, runs);
+	free(store->state.zones);
+	store->state.zones = ARRAY_AT(struct zone, &zones, 0);
+	store->state.zone_count = (uint32_t)ARRAY_COUNT(struct zone, &zones);
+}
+
+int store_add_duplicate(struct store *store, const struct bytes *runs)
+{
+	ASSERT(tree_copy_count(store) == 1);
+	store_place_copy(store, 1, runs);
+	store->state.duplicated = true;
 	return store_checkpoint_held(store, NO_REWRITE);
 }
 

@@ -23,10 +23,11 @@ bool store_zones_fit(const struct store *store, uint32_t zones, uint64_t nodes);
 /* Its nodes count only after store_record_zones: recovery must have room for whatever the log holds. */
 void store_add_zone(struct store *store, struct zone zone);
 MUST_USE int store_record_zones(struct store *store);
-/* `zones` are as for store_set_mirror, and their duplicate is written. The next checkpoint records it. */
-void store_add_duplicate(struct store *store, const struct zone *zones, uint32_t count);
-/* Before the mirrors change. Its blocks are free once this has succeeded. */
-MUST_USE int store_drop_duplicate(struct store *store);
+/* `runs` (of struct node_run) are the places of one more copy of all zones. A zone is cut where a run ends. */
+bool store_copy_fits(const struct store *store, const struct bytes *runs); /* the zones would still fit in a slot */
+void store_place_copy(struct store *store, unsigned copy, const struct bytes *runs);
+/* Records those runs, which hold the tree, as the lone mirror's duplicate. */
+MUST_USE int store_add_duplicate(struct store *store, const struct bytes *runs);
 /* Moves the tree into the first `kept` zones, and drops the others. They may be gone even if this fails. */
 MUST_USE int store_drop_zones(struct store *store, uint32_t kept);
 MUST_USE int store_cut_zones(struct store *store, uint32_t nodes); /* the same, keeping the first so many nodes */

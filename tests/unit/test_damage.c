@@ -186,22 +186,33 @@ TEST_SEEDS(a_checkpoint_that_lies_is_survived, 40)
 		checkpoint.tree_bytes = dice_below(&dice, 2 * checkpoint.tree_bytes);
 		break;
 	case 4:
-		checkpoint.zones[0].nodes = 1 + (uint32_t)dice_below(&dice, checkpoint.zones[0].nodes);
+		checkpoint.zones[0].nodes -= (uint32_t)dice_below(&dice, checkpoint.zones[0].nodes - 128);
 		break;
 	case 5:
-		checkpoint.members[0].blocks ^= UINT64_C(1) << dice_below(&dice, 38);
+		checkpoint.members[0].blocks += UINT64_C(1) << dice_below(&dice, 37);
 		break;
 	default:
 		checkpoint.members[0].calibration = (struct calibration){
 			dice_below(&dice, 3), dice_roll(&dice), 1, 0, (uint32_t)dice_roll(&dice), 1};
 	}
 	poke_checkpoint(machine, &checkpoint);
+	/* Nothing tells such a checkpoint from that of a disk that was cut short, so fsck must leave the disk alone. */
+	bool refused = checkpoint.members[0].blocks > machine->media[0]->blocks;
 	checkpoint_free(&checkpoint);
 	struct machine *copy = machine_copy(machine);
 	machine_exercise(copy);
 	machine_stop(copy);
-	if (!machine_check(machine, (struct check_settings){.repair = true}).status)
+	uint64_t writes = machine_counters(machine).writes;
+	struct verdict verdict = machine_check(machine, (struct check_settings){.repair = true});
+	if (refused) {
+		EXPECT(verdict.status == -EINVAL && strstr(verdict.error.text, "disk0 is too small"));
+		EXPECT_EQUAL(machine_counters(machine).writes, writes);
+	} else {
+		EXPECT(!verdict.status && !verdict.result.left);
 		machine_expect_clean(machine);
+		machine_mount(machine);
+		sample_expect(machine);
+	}
 	machine_stop(machine);
 }
 

@@ -57,9 +57,10 @@ TEST_EACH(a_third_mirror_is_built_in_the_background_and_after_a_crash, 2)
 	struct machine *machine = pool_start((struct plan){.disks = 4});
 	struct mender *mender = row ? NULL : mender_start(machine->fs);
 	runtime_pause(machine->runtime, SECOND);
-	EXPECT_OK(store_want_mirrors(&machine->fs->store, 3));
+	set_copies(machine, pool_name(0).text, 3);
 	EXPECT_EQUAL(pool_mirrored_disks(machine->fs->pool), 2);
 	if (!mender) {
+		EXPECT_OK(fs_sync(machine->fs));
 		machine_crash(machine);
 		machine_mount(machine);
 		mender = mender_start(machine->fs);
