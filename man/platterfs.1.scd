@@ -18,7 +18,7 @@ platterfs - show and steer a platterfs volume
 *platterfs stat* [*--json*] [*--watch*] _mount_++
 *platterfs tune* [*--calibrate*] [*--json*] _mount_ [_key_=_value_...]++
 *platterfs status* [*--json*|*--prometheus*] [*--reset-errors*] _mount_++
-*platterfs protect* [*--list* [*-0*]] _mount_++
+*platterfs protect* [*--list* [*-0*]] _path_++
 *platterfs scrub* [*--time-limit* _time_] [*--restart*] [*--json*] _path_++
 *platterfs label* _mount_ [_name_]++
 *platterfs grow* _mount_++
@@ -339,11 +339,17 @@ a write or *scrub* has met. It marks the disks that are *asleep*, and shows the
 daemon's version: after an upgrade the old daemon serves the volume until it is
 mounted again, and a command that needs the new one says so.
 
-It exits with 3 if a device is missing, failed or lost or has counted errors, if a
-file or metadata is damaged, if files lack copies that cannot be made now, or if an error has stopped the volume. Each disk's
-counts of read, write and checksum errors are kept across mounts.
+It exits with 3 if a device is missing, has failed or has counted errors; if a file is
+damaged or cannot be read; if metadata is damaged, or is on fewer disks than it should
+be; if files lack copies that cannot be made now; or if an error has stopped the
+volume. Each disk's counts of read, write and checksum errors are kept across mounts.
 
-The volume remembers up to 256 damaged files, and that there were more. A file
+When a disk with data goes away, the daemon counts the files that depend on it. Those
+with no other copy *wait for a disk*, and count as damaged once that disk is given up.
+It names the first 256 of each kind; *device lost* names all. On a large volume the
+count takes a while, and may be older than the latest changes.
+
+The volume remembers up to 256 files with damaged blocks, and that there were more. A file
 leaves the list when it is deleted, when its damaged blocks are overwritten or cut
 off, or when a whole scrub finds it sound. Its path is the one that it had when the
 damage was found, or at the last scrub. Only root and the user who mounted the
@@ -355,12 +361,18 @@ volume see paths. A read-only mount forgets what it found when it ends.
 *--json*
 	Print *healthy*, *advice* (sentences), *version* (the daemon's), *read_only*, *stopped*,
 	*metadata_damaged*, *metadata_disks* (that hold a working copy of it),
-	*metadata_disks_wanted*, *devices* (as *device list* does), *damaged_files*,
-	*more_damaged_files*, *copies*, *last_scrub*, *current_scrub* and *scrubbing*.
+	*metadata_disks_wanted*, *metadata_lacks_copies*, *devices* (as *device list* does),
+	*damaged_files*, *more_damaged_files* (than are listed), *unavailable_files* (that
+	wait for a disk), *copies*, *last_scrub*, *current_scrub* and *scrubbing*.
+
+	The totals are *damaged_count*, which includes the *lost_count* files that lost
+	*lost_bytes* with a disk that was given up, *unavailable_count* and
+	*unavailable_bytes*. They are whole if *counted* is true; *counting* says that a
+	count is under way.
 
 	*copies* has *missing_bytes*, *pending_files* (also those with a copy too many, and
 	directories whose number is on its way down) and *working*. Copies on a disk that is
-	away count as missing only once it is given up.
+	away count as missing.
 
 	A file has *inode*, *path*, *bytes* (at most so many are damaged), *device*
 	(null if the data never got to one) and *found*. A scrub is null, or has *ended* or *began*, *read_bytes*,
@@ -369,7 +381,8 @@ volume see paths. A read-only mount forgets what it found when it ends.
 
 *--prometheus*
 	Print the same as metrics, for the textfile collector of node_exporter. Alert on
-	*platterfs_healthy*.
+	*platterfs_healthy*. It exits with 0 whatever it finds. If the volume is not mounted
+	or its daemon is dead, *platterfs_healthy* and *platterfs_up* are 0.
 
 The timer *platterfs-status@*_mount_*.timer* runs it every hour. Its service fails
 unless the volume is mounted and healthy; give it an *OnFailure=* unit to be told.
@@ -380,13 +393,19 @@ systemctl enable --now platterfs-status@"$(systemd-escape --path /data)".timer
 
 # PROTECT
 
-Waits, with a progress bar, until every file has its copies and that is durable. The
-daemon makes them whether or not this runs. It exits with 3, and says why, if some
-cannot be made now or a disk with data is away.
+Waits, with a progress bar, until every file of the volume has the copies that were
+asked for, and that is durable. The daemon makes them whether or not this runs. It
+exits with 3, and says why, if some cannot be made now, if the metadata is on too few
+disks, or if a file is damaged or cannot be read.
+
+Otherwise it looks at every file below _path_, and says how many have only one copy
+and how to give them two. That is no error. Other users' files are counted only for
+root and the user who mounted the volume.
 
 *--list*
 	Do not wait, but print a path from the volume's root for each file that lacks
-	copies. Only root and the user who mounted the volume may.
+	copies or needs a disk that is away. Only root and the user who mounted the
+	volume may.
 
 *-0*, *--null*
 	With *--list*, end each path with NUL, and escape nothing.
@@ -399,7 +418,8 @@ start at the volume's root.
 
 Every copy is checked. A bad one is healed from a good one, and counts against its
 disk, but a file is damaged only where no copy at hand is good. A bad copy that
-cannot be healed, as on a read-only mount, is named and gives exit status 3.
+cannot be healed, as on a read-only mount, is named and gives exit status 3. A whole
+scrub ends with what *status* knows of files that are not safe.
 
 It also names the files that it could not verify, because blocks had no checksum:
 they were written with *checksums=off*, or torn by a power cut. That does not

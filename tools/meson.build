@@ -1,5 +1,6 @@
 
 platterfs_command = executable('platterfs',
+  'platterfs/advice.c',
   'platterfs/client.c',
   'platterfs/defrag.c',
   'platterfs/device.c',

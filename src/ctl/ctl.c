@@ -64,7 +64,8 @@ static const struct request_type request_types[] = {
 	{"links", ADMINISTRATOR, READS, request_links},
 	{"scrub_stop", ADMINISTRATOR, READS, request_scrub_stop},
 	{"status", ANYONE, READS, request_status},
-	{"needs", ADMINISTRATOR, READS, request_needs},
+	{"unsafe", ADMINISTRATOR, READS, request_unsafe},
+	{"single_copies", ANYONE, READS, request_single_copies},
 	{"reset_errors", ADMINISTRATOR, WRITES, request_reset_errors},
 	{"devices", ANYONE, READS, request_devices},
 	{"grow", ADMINISTRATOR, WRITES, request_grow},
@@ -74,7 +75,6 @@ static const struct request_type request_types[] = {
 	{"balance_start", ADMINISTRATOR, WRITES, request_balance_start},
 	{"migrate_step", ADMINISTRATOR, WRITES, request_migrate_step},
 	{"remove_missing", ADMINISTRATOR, READS, request_remove_missing},
-	{"lost", ADMINISTRATOR, READS, request_lost},
 };
 
 int ctl_unpack(struct ctl_call *call, const char *format, ...)

@@ -3,12 +3,9 @@
 
 #include "maint/devices.h"
 #include "maint/migrate.h"
-#include "maint/reliance.h"
 #include "pool/bad.h"
 
 #include <uuid/uuid.h>
-
-enum { OWNERS_PER_REPLY = 4096 };
 
 static const char *state_of(const struct fs *fs, unsigned device)
 {
@@ -171,30 +168,4 @@ int request_migrate_step(struct ctl_call *call)
 		return -ESRCH;
 	int result = migration_step(job, &call->error);
 	return ctl_reply_with_progress(call, result, migration_progress(job), migration_damaged(job));
-}
-
-/* Pairs of an inode and bytes of it that have no copy at hand, from the address "from" on; "next" goes on. */
-int request_lost(struct ctl_call *call)
-{
-	uint64_t next = 0;
-	int result = ctl_number(call, "from", address_of(DEVICES_MAX, 0), &next);
-	json_t *extents = json_array();
-	for (unsigned owners = 0; !result && address_device(next) < DEVICES_MAX && owners < OWNERS_PER_REPLY;
-	     owners++) {
-		uint64_t end = address_of(address_device(next) + 1, 0);
-		struct owner_record owner;
-		bool present = pool_member_works(call->fs->pool, address_device(next));
-		result = present ? -ENOENT : space_next_owner(&call->fs->space, next, end, &owner);
-		uint64_t blocks = 0;
-		for (struct extent lost = {0};
-		     !result && reliance_next_lost(call->fs, &owner, extent_end(&lost), &lost);)
-			blocks += lost.length;
-		if (blocks)
-			json_array_append_new(extents, json_pack("[I, I]", (json_int_t)owner.inode, bytes_of(blocks)));
-		next = result ? end : owner.extent.start + 1;
-		result = result == -ENOENT ? 0 : result;
-	}
-	ctl_reply(call, "{s:o, s:I, s:b}", "extents", extents, "next", (json_int_t)next, "more",
-		  address_device(next) < DEVICES_MAX);
-	return result;
 }

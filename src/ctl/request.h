@@ -117,7 +117,6 @@ int request_set_draining(struct ctl_call *call);
 int request_balance_start(struct ctl_call *call);
 int request_migrate_step(struct ctl_call *call);
 int request_remove_missing(struct ctl_call *call);
-int request_lost(struct ctl_call *call);
 
 /* tuning.c */
 int request_stat(struct ctl_call *call);
@@ -136,5 +135,6 @@ int request_links(struct ctl_call *call);
 
 /* status.c */
 int request_status(struct ctl_call *call);
-int request_needs(struct ctl_call *call);
+int request_unsafe(struct ctl_call *call);
+int request_single_copies(struct ctl_call *call);
 int request_reset_errors(struct ctl_call *call);

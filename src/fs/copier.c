@@ -58,6 +58,18 @@ static bool ends_pass(struct fs *fs, int result)
 	return result == -ECANCELED || store_refusal(&fs->store);
 }
 
+/* Until the next checkpoint each change counts as growth of the tree, so a full volume refuses a long series of them.
+ */
+static int prune_with_room(struct fs *fs, struct inode *inode, int (*prune)(struct writer *, struct inode *))
+{
+	unsigned attempt = 0;
+	int result;
+	do
+		result = prune(&fs->writer, inode);
+	while (fs_make_room(fs, result, &attempt));
+	return result;
+}
+
 /* What stays there is the last copy of its blocks. */
 static void unmap_device(struct fs *fs, unsigned device)
 {
@@ -70,8 +82,9 @@ static void unmap_device(struct fs *fs, unsigned device)
 		if (owner.inode == last || inode_get(&fs->meta, owner.inode, &inode))
 			continue;
 		last = owner.inode;
-		int result =
-			__builtin_popcount(inode_maps(&inode->record)) > 1 ? prune_lost_copies(&fs->writer, inode) : 0;
+		int result = __builtin_popcount(inode_maps(&inode->record)) > 1
+				     ? prune_with_room(fs, inode, prune_lost_copies)
+				     : 0;
 		if (result)
 			log_line("inode %" PRIu64 ": its copy on device %u stays: %s", last, device, strerror(-result));
 		inode_put(&fs->meta, inode);
@@ -114,7 +127,7 @@ static int drop_surplus(struct fs *fs, struct inode *inode)
 	if (result == -EIO)
 		log_line("inode %" PRIu64 ": it keeps a copy too many, since the others are bad and were not healed",
 			 inode->number);
-	return result ? result : prune_copies(&fs->writer, inode);
+	return result ? result : prune_with_room(fs, inode, prune_copies);
 }
 
 static int serve_file(struct rebuild *rebuild, struct inode *inode)

@@ -60,6 +60,7 @@ struct fs {
 	struct reader reader;
 	struct writer writer;
 	struct health *health;
+	struct census *census;
 	struct gate renaming;	 /* over renames between directories; taken first */
 	struct gate maintaining; /* over changes to the set of devices; taken first */
 	struct gate making_room, retuning;

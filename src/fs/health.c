@@ -11,6 +11,11 @@ static struct damaged_file *find_file(const struct fs *fs, uint64_t inode)
 	return HOLDER(map_find(&fs->health->files, (struct key){0, inode}), struct damaged_file, node);
 }
 
+bool health_is_damaged(const struct fs *fs, uint64_t inode)
+{
+	return find_file(fs, inode) != NULL;
+}
+
 static struct damaged_file *first_file_from(const struct fs *fs, uint64_t inode)
 {
 	return HOLDER(map_ceiling(&fs->health->files, (struct key){0, inode}), struct damaged_file, node);

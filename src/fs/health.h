@@ -27,6 +27,7 @@ void health_open(struct fs *fs); /* leaves out what it cannot read: that is no r
 void health_close(struct fs *fs);
 void health_save(struct fs *fs); /* commits what has changed, if the volume takes it. May sleep. */
 
+bool health_is_damaged(const struct fs *fs, uint64_t inode);
 /* Lists those logical blocks of the file, and saves. May sleep. */
 void health_note_damage(struct fs *fs, uint64_t inode, struct damage_range blocks, unsigned device);
 /* The current scrub cannot look at the file, so what is known of it stands. */

@@ -1,6 +1,7 @@
 sources += files(
   'acl.c',
   'attributes.c',
+  'census.c',
   'commit.c',
   'copier.c',
   'copies.c',
@@ -19,6 +20,7 @@ sources += files(
   'rebuild.c',
   'rename.c',
   'room.c',
+  'safety.c',
   'statfs.c',
   'volume.c',
   'xattrs.c',

@@ -1,5 +1,6 @@
 /* Formatting, mounting and unmounting. */
 #include "fs/background.h"
+#include "fs/census.h"
 #include "fs/discard.h"
 #include "fs/health.h"
 #include "pool/describe.h"
@@ -216,11 +217,13 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 	result = result ? explain(fs, result, error) : check_missing(fs, error);
 	if (!result && !fs->options.read_only)
 		result = begin_writing(fs, error);
-	if (result)
+	if (result) {
 		fs_unmount(fs);
-	else
-		*mounted = fs;
-	return result;
+		return result;
+	}
+	census_start(fs);
+	*mounted = fs;
+	return 0;
 }
 
 int fs_unmount(struct fs *fs)
@@ -233,6 +236,7 @@ int fs_unmount(struct fs *fs)
 			node = map_ceiling(&fs->meta.inodes, next);
 		}
 	int result = end_writing(fs);
+	census_stop(fs);
 	if (fs->cache.meta) {
 		writeback_stop(&fs->writer);
 		fetch_cancel_all(&fs->cache);

@@ -1,6 +1,7 @@
 #include "maint/reliance.h"
 
 #include "base/text.h"
+#include "fs/safety.h"
 
 enum { OWNERS_BETWEEN_YIELDS = 1024 };
 
@@ -18,7 +19,7 @@ bool reliance_next_lost(struct fs *fs, const struct owner_record *owner, uint64_
 	if (from < end && !inode_get(&fs->meta, owner->inode, &inode)) {
 		for (struct copies copies; from < end && !copies_find(&fs->meta, inode, from, end, &copies);
 		     from = copies.end) {
-			if (copies.maps && !copies_at_hand(&copies, fs->pool) &&
+			if (safety_of_range(fs->pool, inode, &copies).unreadable_blocks &&
 			    __builtin_ctz(copies.maps) == owner->extent.copy) {
 				stop = copies.end;
 				break;

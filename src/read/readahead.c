@@ -12,7 +12,7 @@ static void stream_ended(struct tracker *tracker, struct read_stream *stream)
 		stream_range(stream, (struct block_range){stream->next, stream_fetched_end(stream)});
 	stream->unused = window_give_up(readahead, stream->inode, window);
 	stream->ahead = stream->next;
-	census_remove(&readahead->census, &stream->counted_in);
+	stream_count_remove(&readahead->active, &stream->counted_in);
 	habits_charge(&readahead->habits, stream_key(stream), stream->unused);
 	/* One that reached the end of its file might have gone on. */
 	if (stream->reads && !stream->complete)
@@ -41,7 +41,7 @@ void readahead_init(struct readahead *readahead, struct cache *cache, const stru
 {
 	readahead->cache = cache;
 	readahead->settings = settings;
-	readahead->census.period = 1;
+	readahead->active.period = 1;
 	readahead->tracker.ended = stream_ended;
 }
 
@@ -158,7 +158,7 @@ static bool begins_as_batch(struct readahead *readahead, const struct demand *de
 {
 	struct reading_thread *thread = tracker_thread(&readahead->tracker, demand->requester.thread);
 	if (demand->streamed)
-		thread->streams_until = now + CENSUS_PERIOD;
+		thread->streams_until = now + STREAM_COUNT_PERIOD;
 	return !demand->first && demand->count >= KERNEL_REQUEST_BLOCKS && now < thread->streams_until;
 }
 
@@ -198,7 +198,7 @@ static void refill_stream(struct readahead *readahead, struct file *file, const 
 {
 	struct read_stream *stream = demand->stream;
 	struct share share = window_share(readahead, stream);
-	struct block_range refill = stream_refill(stream, outlook, share, &readahead->census);
+	struct block_range refill = stream_refill(stream, outlook, share, &readahead->active);
 	if (refill.first == refill.end)
 		return;
 	/* Streams in one file most likely divide it among them. */
@@ -222,7 +222,7 @@ static void follow_stream(struct readahead *readahead, struct file *file, const 
 	outlook.end = end_position(stream, file);
 	uint64_t limit = stream_window_limit(stream, &outlook);
 	if (limit) {
-		census_count(&readahead->census, &stream->counted_in, runtime_now(readahead->cache->runtime));
+		stream_count_add(&readahead->active, &stream->counted_in, runtime_now(readahead->cache->runtime));
 		if (!stream->complete && !follow_rows(readahead, file, stream, limit, class))
 			refill_stream(readahead, file, demand, &outlook, class);
 	} else if (!stream->start && outlook.forecast.trusted) {

@@ -35,7 +35,7 @@ struct readahead {
 	const struct readahead_settings *settings;
 	struct list open_files; /* the large ones */
 	uint64_t ids_given;
-	struct census census;
+	struct stream_count active;
 	struct habits habits;
 	struct tracker tracker;
 	struct stride strides[STRIDES_KEPT]; /* by thread and file */

@@ -1,22 +1,22 @@
 #include "read/share.h"
 
-void census_count(struct census *census, uint64_t *counted_in, nanos now)
+void stream_count_add(struct stream_count *active, uint64_t *counted_in, nanos now)
 {
-	nanos age = now - census->period_start;
-	if (age > CENSUS_PERIOD) {
-		census->counted_before = age > 2 * CENSUS_PERIOD ? 0 : census->counted;
-		census->counted = 0;
-		census->period++;
-		census->period_start = now;
+	nanos age = now - active->period_start;
+	if (age > STREAM_COUNT_PERIOD) {
+		active->counted_before = age > 2 * STREAM_COUNT_PERIOD ? 0 : active->counted;
+		active->counted = 0;
+		active->period++;
+		active->period_start = now;
 	}
-	census->counted += *counted_in != census->period;
-	*counted_in = census->period;
+	active->counted += *counted_in != active->period;
+	*counted_in = active->period;
 }
 
-void census_remove(struct census *census, uint64_t *counted_in)
+void stream_count_remove(struct stream_count *active, uint64_t *counted_in)
 {
-	uint64_t *count = *counted_in == census->period ? &census->counted : &census->counted_before;
-	if (*counted_in && *counted_in + 1 >= census->period)
+	uint64_t *count = *counted_in == active->period ? &active->counted : &active->counted_before;
+	if (*counted_in && *counted_in + 1 >= active->period)
 		*count -= *count != 0;
 	*counted_in = 0;
 }
@@ -28,8 +28,8 @@ uint64_t share_budget(uint64_t cache_pages, uint64_t unwritten_pages)
 	return clean - clean / 8;
 }
 
-struct share share_of(const struct census *census, uint64_t budget, uint64_t expected)
+struct share share_of(const struct stream_count *active, uint64_t budget, uint64_t expected)
 {
-	uint64_t streams = MAX(MAX(census->counted, census->counted_before), MAX(expected, 2));
+	uint64_t streams = MAX(MAX(active->counted, active->counted_before), MAX(expected, 2));
 	return (struct share){MAX(budget / streams, 1), streams};
 }

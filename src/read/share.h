@@ -3,10 +3,10 @@
 
 #include "format/format.h"
 
-#define CENSUS_PERIOD (3 * SECOND)
+#define STREAM_COUNT_PERIOD (3 * SECOND)
 
 /* Counts the streams that were active in this period and in the one before. `period` starts at 1. */
-struct census {
+struct stream_count {
 	uint64_t period, counted, counted_before;
 	nanos period_start;
 	uint64_t staggered; /* streams that have been given the length of their first refill */
@@ -18,10 +18,10 @@ struct share {
 };
 
 /* `*counted_in` is the stream's: the last period that counted it. */
-void census_count(struct census *census, uint64_t *counted_in, nanos now);
-void census_remove(struct census *census, uint64_t *counted_in); /* the stream has ended */
+void stream_count_add(struct stream_count *active, uint64_t *counted_in, nanos now);
+void stream_count_remove(struct stream_count *active, uint64_t *counted_in); /* the stream has ended */
 
 /* Blocks that may be read ahead in all. */
 uint64_t share_budget(uint64_t cache_pages, uint64_t unwritten_pages);
 /* So many streams are `expected` soon, and one that starts before them must leave them room. */
-struct share share_of(const struct census *census, uint64_t budget, uint64_t expected);
+struct share share_of(const struct stream_count *active, uint64_t budget, uint64_t expected);

@@ -135,14 +135,14 @@ struct refill {
  * So their first refills differ in length.
  */
 static struct refill size_refill(struct read_stream *stream, uint64_t limit, const struct outlook *outlook,
-				 struct share share, struct census *census)
+				 struct share share, struct stream_count *active)
 {
 	struct costs costs = outlook->costs;
 	uint64_t largest = share.blocks + share.blocks / 2;
 	uint64_t blocks = MIN(limit, largest);
 	if (!stream->first_stop && share.blocks < refill_blocks_max(costs, false) && !stream->backward &&
 	    limit > costs.seek_blocks) {
-		uint64_t rank = census->staggered++ % share.streams + 1;
+		uint64_t rank = active->staggered++ % share.streams + 1;
 		/*
 		 * A reader of all of them can only begin when the last has its first refill, so that is not the whole.
 		 */
@@ -159,7 +159,7 @@ static struct refill size_refill(struct read_stream *stream, uint64_t limit, con
 }
 
 struct block_range stream_refill(struct read_stream *stream, const struct outlook *outlook, struct share share,
-				 struct census *census)
+				 struct stream_count *active)
 {
 	uint64_t limit = stream_window_limit(stream, outlook), first = stream_fetched_end(stream);
 	uint64_t left = first - stream->next, end = outlook->end;
@@ -170,7 +170,7 @@ struct block_range stream_refill(struct read_stream *stream, const struct outloo
 		return none;
 	struct refill refill = outlook->power_save
 				       ? (struct refill){MIN(limit, share.blocks), MIN(limit, share.blocks) / 16}
-				       : size_refill(stream, limit, outlook, share, census);
+				       : size_refill(stream, limit, outlook, share, active);
 	if (left > refill.lead)
 		return none;
 	/* A little more now is cheaper than a seek for the last bit. */

@@ -28,7 +28,7 @@ struct read_stream {
 	uint64_t reads, longest_read;
 	uint64_t shared_reads; /* since others first had the disk between two of them */
 	uint64_t id;	       /* for the scheduler */
-	uint64_t counted_in;   /* for the census */
+	uint64_t counted_in;   /* for struct stream_count */
 	bool backward;
 	bool advanced; /* in its direction, since its first read */
 	bool in_turn;  /* its thread reads several streams in turn, or has opened several files to do so */
@@ -93,6 +93,6 @@ uint64_t stream_window_limit(const struct read_stream *stream, const struct outl
 
 /* What to fetch now; empty while enough is left of the window. */
 struct block_range stream_refill(struct read_stream *stream, const struct outlook *outlook, struct share share,
-				 struct census *census);
+				 struct stream_count *active);
 /* The same for a window whose size the user has set. */
 struct block_range stream_refill_fixed(const struct read_stream *stream, uint64_t window);

@@ -33,7 +33,7 @@ struct share window_share(const struct readahead *readahead, const struct read_s
 {
 	bool young = stream_is_young(stream, window_costs(readahead));
 	uint64_t expected = young ? MAX(readahead->open_files.count, stream->in_turn ? stream->absence : 0) : 0;
-	return share_of(&readahead->census, budget_blocks(readahead), expected);
+	return share_of(&readahead->active, budget_blocks(readahead), expected);
 }
 
 void window_extend(struct readahead *readahead, struct file *file, struct read_stream *stream, uint64_t end,

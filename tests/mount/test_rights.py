@@ -33,7 +33,7 @@ FOR_ADMINISTRATORS = [
     "balance_start",
     "migrate_step",
     "remove_missing",
-    "lost",
+    "unsafe",
 ]
 FOR_OWNERS = ["set_layout", "stripe", "defrag_start", "defrag_step"]
 

@@ -103,7 +103,7 @@ def test_metrics_are_well_formed_whatever_the_names(workshop):
     label = r'\w+="(?:[^"\\]|\\[\\"])*"'
     lines = [line for line in result.stdout.splitlines() if not line.startswith("#")]
     samples = [re.fullmatch(rf"platterfs_(\w+)\{{{label}(?:,{label})*\}} (\d+)", line) for line in lines]
-    assert result.returncode == 3 and all(samples)
+    assert result.returncode == 0 and all(samples)
     values = {sample[1]: int(sample[2]) for sample in samples}
     assert (values["healthy"], values["damaged_files"], values["device_checksum_errors_total"]) == (0, 1, 1)
     assert all(result.stdout.count(f"# TYPE platterfs_{name} ") == 1 for name in values)

@@ -45,6 +45,7 @@ suites = [
   'repairs',
   'resilver',
   'returns',
+  'safety',
   'scheduling',
   'scrub',
   'siblings',

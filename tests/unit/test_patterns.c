@@ -15,7 +15,7 @@ static const struct outlook no_history = {{600, 400}, {0, NO_STOP, true}, false,
 static struct reading {
 	struct tracker tracker;
 	struct habits habits;
-	struct census census;
+	struct stream_count active;
 } reading;
 
 static void note_end(struct tracker *tracker, struct read_stream *stream)
@@ -41,7 +41,7 @@ static uint64_t refill(struct read_stream *stream, uint64_t share_blocks)
 	struct outlook outlook = no_history;
 	outlook.forecast = habits_forecast(&reading.habits, stream_key(stream), stream_length(stream),
 					   stream_stake(stream, costs));
-	struct block_range range = stream_refill(stream, &outlook, (struct share){share_blocks, 2}, &reading.census);
+	struct block_range range = stream_refill(stream, &outlook, (struct share){share_blocks, 2}, &reading.active);
 	stream->ahead = MAX(stream->ahead, range.end);
 	return range.end - range.first;
 }
@@ -217,14 +217,14 @@ TEST(neighbours_that_nobody_reads_cost_a_small_part_of_each_seek)
 
 TEST(streams_that_have_stopped_give_up_their_share)
 {
-	struct census census = {.period = 1};
+	struct stream_count active = {.period = 1};
 	uint64_t counted_in[8] = {0};
 	for (unsigned index = 0; index < 2 * COUNT_OF(counted_in); index++)
-		census_count(&census, &counted_in[index / 2], SECOND);
-	EXPECT_EQUAL(share_of(&census, 800, 0).blocks, 100);
-	census_remove(&census, &counted_in[7]);
-	EXPECT_EQUAL(share_of(&census, 700, 0).blocks, 100);
-	census_count(&census, &counted_in[0], 3 * CENSUS_PERIOD);
-	EXPECT_EQUAL(share_of(&census, 800, 0).blocks, 400);
-	EXPECT_EQUAL(share_of(&census, 800, 4).blocks, 200);
+		stream_count_add(&active, &counted_in[index / 2], SECOND);
+	EXPECT_EQUAL(share_of(&active, 800, 0).blocks, 100);
+	stream_count_remove(&active, &counted_in[7]);
+	EXPECT_EQUAL(share_of(&active, 700, 0).blocks, 100);
+	stream_count_add(&active, &counted_in[0], 3 * STREAM_COUNT_PERIOD);
+	EXPECT_EQUAL(share_of(&active, 800, 0).blocks, 400);
+	EXPECT_EQUAL(share_of(&active, 800, 4).blocks, 200);
 }

@@ -149,6 +149,13 @@ json_t *client_call(struct client *client, const char *request, json_t *argument
 	return reply;
 }
 
+bool client_order(struct client *client, const char *request, json_t *arguments)
+{
+	json_t *reply = client_call(client, request, arguments);
+	json_decref(reply);
+	return reply != NULL;
+}
+
 /* The private ioctl goes to FUSE filesystems only: to a driver its number could mean anything. */
 static bool greet(struct client *client)
 {
@@ -169,18 +176,25 @@ static bool greet(struct client *client)
 	return ours;
 }
 
+static int explain_errno(struct error *error)
+{
+	return error_set(error, -errno, "%s",
+			 errno == ENOTCONN ? "its daemon has ended; see the system log, unmount it and mount it again"
+					   : strerror(errno));
+}
+
 static int connect_to(struct client *client)
 {
 	struct error *error = &client->error;
 	if (stat(client->path, &client->status) != 0)
-		return error_set(error, -errno, "%s", strerror(errno));
+		return explain_errno(error);
 	if (S_ISBLK(client->status.st_mode))
 		return error_set(error, -ENOTTY, "is a device; name the directory where it is mounted");
 	if (!S_ISREG(client->status.st_mode) && !S_ISDIR(client->status.st_mode))
 		return error_set(error, -ENOTTY, "is neither a regular file nor a directory");
 	client->descriptor = open(client->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (client->descriptor < 0 || fstat(client->descriptor, &client->status) != 0)
-		return error_set(error, -errno, "%s", strerror(errno));
+		return explain_errno(error);
 	return greet(client) ? 0 : error_set(error, -ENOTTY, "is not on a mounted platterfs volume");
 }
 
@@ -226,7 +240,5 @@ bool client_set(struct client *client, const char *request, char **settings, int
 		json_array_append_new(list, text ? text : json_string(escaped));
 		free(escaped);
 	}
-	json_t *reply = client_call(client, request, json_pack("{s:o}", "settings", list));
-	json_decref(reply);
-	return reply != NULL;
+	return client_order(client, request, json_pack("{s:o}", "settings", list));
 }

@@ -32,6 +32,7 @@ MUST_USE bool client_is_current(const struct client *client);
  */
 json_t *client_call(struct client *client, const char *request, json_t *arguments);
 json_t *client_try(struct client *client, const char *request, json_t *arguments);
+MUST_USE bool client_order(struct client *client, const char *request, json_t *arguments); /* drops the reply */
 
 /* A request whose argument is a list of NAME=VALUE as the user typed them. False after it has complained. */
 MUST_USE bool client_set(struct client *client, const char *request, char **settings, int count);

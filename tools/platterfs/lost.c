@@ -18,21 +18,19 @@ static struct inode_key key_of(uint64_t inode)
 	return key;
 }
 
-/* Adds up the lost bytes of each inode. False after it has complained. */
+/* Fills `losses` with the bytes of each inode that no working disk has. False after it has complained. */
 static bool fetch_losses(struct client *client, json_t *losses)
 {
 	json_int_t from = 0;
 	for (bool more = true; more;) {
-		json_t *reply = client_call(client, "lost", json_pack("{s:I}", "from", from)), *extent;
+		json_t *reply = client_call(client, "unsafe", json_pack("{s:I}", "from", from)), *file;
 		size_t index;
 		if (!reply)
 			return false;
-		json_array_foreach (field_list(reply, "extents"), index, extent) {
-			struct inode_key key = key_of(item_number(extent, 0));
-			json_int_t before = json_integer_value(json_object_get(losses, key.text));
-			json_object_set_new(losses, key.text,
-					    json_integer(before + (json_int_t)item_number(extent, 1)));
-		}
+		json_array_foreach (field_list(reply, "files"), index, file)
+			if (field_number(file, "lost_bytes"))
+				json_object_set_new(losses, key_of(field_number(file, "inode")).text,
+						    json_integer((json_int_t)field_number(file, "lost_bytes")));
 		from = (json_int_t)field_number(reply, "next");
 		more = field_true(reply, "more");
 		json_decref(reply);

@@ -41,11 +41,16 @@ static void print_volume_metrics(const json_t *status, const char *mount)
 		uint64_t value;
 	} metrics[] = {
 		{"healthy", "1 if nothing needs attention.", field_true(status, "healthy")},
+		{"up", "1 if the daemon answered.", status != NULL},
 		{"read_only", "1 if the volume is mounted read-only.", field_true(status, "read_only")},
 		{"stopped", "1 if a disk error has stopped all writing.", field_true(status, "stopped")},
 		{"metadata_damaged", "1 if the volume needs fsck.", field_true(status, "metadata_damaged")},
-		{"damaged_files", "Files that are listed as damaged.",
-		 json_array_size(field_list(status, "damaged_files"))},
+		{"metadata_lacks_copies", "1 if the metadata is on too few disks.",
+		 field_true(status, "metadata_lacks_copies")},
+		{"damaged_files", "Files that are damaged, or were lost with a disk.",
+		 field_number(status, "damaged_count")},
+		{"unavailable_files", "Files that cannot be read until a disk is back.",
+		 field_number(status, "unavailable_count")},
 		{"missing_copy_bytes", "Copies that files should have and lack.",
 		 field_number(field_object(status, "copies"), "missing_bytes")},
 		{"last_scrub_timestamp_seconds", "When the last whole scrub ended, or 0.",
@@ -54,7 +59,8 @@ static void print_volume_metrics(const json_t *status, const char *mount)
 		{"last_scrub_unverified_bytes", "File data that had no checksum.",
 		 field_number(scrub, "unverified_bytes")},
 	};
-	for (size_t index = 0; index < COUNT_OF(metrics); index++) {
+	/* Without a daemon only the first two are known. */
+	for (size_t index = 0; index < (status ? COUNT_OF(metrics) : 2); index++) {
 		print_heading(metrics[index].name, metrics[index].help);
 		begin_sample(metrics[index].name, mount, NULL);
 		printf("} %" PRIu64 "\n", metrics[index].value);
@@ -102,6 +108,7 @@ void print_metrics(const json_t *status, const char *mount_point)
 {
 	char *mount = name_escape(mount_point);
 	print_volume_metrics(status, mount);
-	print_device_metrics(field_list(status, "devices"), mount);
+	if (status)
+		print_device_metrics(field_list(status, "devices"), mount);
 	free(mount);
 }

@@ -80,6 +80,21 @@ void set_json_path(json_t *object, const char *path)
 	free(text);
 }
 
+char *shell_quote(const char *path)
+{
+	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+";
+	if (!path[strspn(path, plain)])
+		return text_copy(path);
+	struct bytes quoted = {0};
+	char *escaped = name_escape(path);
+	bytes_append(&quoted, "$'", 2);
+	for (const char *at = escaped; *at; at++)
+		bytes_append(&quoted, *at == '\'' ? "\\'" : at, *at == '\'' ? 2 : 1);
+	bytes_append(&quoted, "'", 2);
+	free(escaped);
+	return (char *)quoted.data;
+}
+
 void print_assignments(json_t *settings)
 {
 	const char *name;

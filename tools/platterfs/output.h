@@ -18,6 +18,8 @@ void print_json(json_t *value); /* and releases it */
 /* Sets "path". One that is not UTF-8 goes through name_escape, and "path_escaped" is then true. */
 void set_json_path(json_t *object, const char *path);
 
+char *shell_quote(const char *path); /* for a command that the user may paste; the caller frees it */
+
 void print_assignments(json_t *settings); /* an object of strings, a NAME=VALUE a line */
 void print_setting_help(const char *name, const char *values, const char *help);
 

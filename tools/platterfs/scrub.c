@@ -2,6 +2,7 @@
 #include "client.h"
 #include "command.h"
 #include "output.h"
+#include "status.h"
 
 #include "base/text.h"
 
@@ -215,16 +216,26 @@ static void print_unverified(json_t *files)
 		print_name("", file);
 		printf(" (inode %s) could not be verified: %" PRIu64 " bytes had no checksum\n", number, bytes);
 		if (differing)
-			printf("  the copies of %" PRIu64 " bytes differ; check the file, and write it anew\n",
-			       differing);
+			printf("  the copies of %" PRIu64 " bytes differ; compare the file with a backup\n", differing);
 	}
+}
+
+static bool is_only_away(const json_t *file)
+{
+	size_t index;
+	json_t *range;
+	json_array_foreach (field_list(file, "ranges"), index, range)
+		if (strcmp(field_text(range, "cause"), "missing") != 0)
+			return false;
+	return true;
 }
 
 static void print_file(const json_t *file)
 {
 	const json_t *ranges = field_list(file, "ranges"), *links = json_object_get(file, "other_links");
 	print_name("", file);
-	printf(" (inode %" PRIu64 ") is damaged:\n", field_number(file, "inode"));
+	printf(" (inode %" PRIu64 ") %s:\n", field_number(file, "inode"),
+	       is_only_away(file) ? "needs a disk that is away" : "is damaged");
 	for (size_t index = 0; index < json_array_size(links); index++) {
 		print_name("  it is also named ", json_array_get(links, index));
 		putchar('\n');
@@ -247,8 +258,7 @@ static void print_findings(const struct findings *findings)
 	json_array_foreach (findings->metadata, index, value)
 		printf("device %" PRIu64 ": metadata (%s) at byte %" PRIu64 " %s\n", field_number(value, "device"),
 		       field_text(value, "what"), field_number(value, "physical"),
-		       field_true(value, "healed") ? "was damaged, and is healed"
-						   : "is damaged; unmount and run fsck.platterfs");
+		       field_true(value, "healed") ? "was damaged, and is healed" : "is damaged");
 	print_unverified(findings->unverified);
 	print_bad_copies(findings->bad_copies);
 	json_object_foreach (findings->files, number, value)
@@ -265,7 +275,7 @@ static void print_findings(const struct findings *findings)
 	       size_rounded(field_number(findings->counts, "data_bytes")).text,
 	       size_rounded(field_number(findings->counts, "metadata_bytes")).text);
 	if (files || count_unhealed(findings))
-		printf("%zu damaged file%s%s.\n", files, files == 1 ? "" : "s",
+		printf("%zu damaged or unreadable file%s%s.\n", files, files == 1 ? "" : "s",
 		       count_unhealed(findings) ? ", and damaged metadata" : "");
 	else if (field_number(findings->counts, "unhealed_bytes"))
 		puts("no damaged files, but bad copies are left.");
@@ -294,6 +304,17 @@ static void print_findings_as_json(const struct findings *findings)
 	print_json(all);
 }
 
+/* A scrub sees neither a copy that is lacking, nor data that never reached a disk. */
+static void print_advice(const json_t *status)
+{
+	bool problem = false;
+	json_t *advice = advice_on_files(status, &problem), *sentence;
+	size_t index;
+	json_array_foreach (advice, index, sentence)
+		printf("%s\n", json_string_value(sentence));
+	json_decref(advice);
+}
+
 static int run_scrub(const struct invocation *invocation)
 {
 	struct client client;
@@ -320,13 +341,18 @@ static int run_scrub(const struct invocation *invocation)
 	add_earlier(&findings);
 	bool named = fetch_names(&client, findings.files, true) && fetch_names(&client, findings.unverified, false) &&
 		     fetch_names(&client, findings.bad_copies, false);
+	json_t *status = findings.done && client.current ? client_call(&client, "status", NULL) : NULL;
 	client_close(&client);
 	progress_clear();
 
 	if (json_object_size(findings.counts))
 		(flag_given(invocation, "json") ? print_findings_as_json : print_findings)(&findings);
-	bool damaged = json_object_size(findings.files) || count_unhealed(&findings) ||
+	if (status && !flag_given(invocation, "json"))
+		print_advice(status);
+	bool damaged = json_object_size(findings.files) || field_number(status, "damaged_count") ||
+		       count_unhealed(&findings) ||
 		       (json_object_size(findings.counts) && field_number(findings.counts, "unhealed_bytes"));
+	json_decref(status);
 	json_decref(findings.files);
 	json_decref(findings.unverified);
 	json_decref(findings.bad_copies);

@@ -1,100 +1,15 @@
-/* platterfs status: judges what the daemon knows, and says what to do about it. */
+/* platterfs status: shows what the daemon knows, and what to do about it. */
 #include "status.h"
 #include "device.h"
 #include "output.h"
 
 #include "base/text.h"
 
-#include <stdarg.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <time.h>
 
 enum { FILES_SHOWN = 8 };
-
-enum weight { NOTE, PROBLEM };
-
-PRINTF_LIKE(3) static void advise(json_t *status, enum weight weight, const char *format, ...)
-{
-	va_list values;
-	va_start(values, format);
-	json_array_append_new(field_list(status, "advice"), json_vsprintf(format, values));
-	va_end(values);
-	if (weight == PROBLEM)
-		json_object_set_new(status, "healthy", json_false());
-}
-
-static void judge_device(json_t *status, const json_t *device)
-{
-	char *name = device_describe(device);
-	if (device_is_absent(device))
-		advise(status, PROBLEM,
-		       "%s %s. Check its cables, and take it in again with 'platterfs device add'. If it stays dead, "
-		       "see 'platterfs device lost'; then 'platterfs device replace' it, or give it up with 'platterfs "
-		       "device remove --missing MOUNT %" PRIu64 "'.%s",
-		       name, device_has_state(device, "failed") ? "has failed" : "is missing",
-		       field_number(device, "device"),
-		       field_true(device, "data") ? " Until then a mount needs -o degraded." : "");
-	else if (device_has_state(device, "lost"))
-		advise(status, PROBLEM,
-		       "%s is lost. If the disk still works, 'platterfs device add' brings back the files that "
-		       "'platterfs device lost' lists. Otherwise restore them from a backup.",
-		       name);
-	else if (field_number(device, "read_errors") || field_number(device, "write_errors") ||
-		 field_number(device, "checksum_errors"))
-		advise(status, PROBLEM,
-		       "%s has had errors. Run 'platterfs scrub'; then 'platterfs device replace' it, or if you trust "
-		       "it, "
-		       "run 'platterfs status --reset-errors'.",
-		       name);
-	if (device_has_state(device, "draining"))
-		advise(status, NOTE, "%s takes no new data. Remove it, or undo that with 'platterfs device activate'.",
-		       name);
-	free(name);
-}
-
-static void judge_copies(json_t *status)
-{
-	const json_t *copies = field_object(status, "copies");
-	if (!field_number(copies, "pending_files"))
-		return;
-	if (field_true(copies, "working"))
-		advise(status, NOTE, "Copies are being made or dropped. 'platterfs protect' waits for that.");
-	else if (field_number(copies, "missing_bytes"))
-		advise(status, PROBLEM, "Some files lack copies, and %s. 'platterfs protect --list' names them.",
-		       protect_obstacle(status));
-}
-
-/* Adds "healthy" and "advice". */
-static void judge(json_t *status)
-{
-	size_t index, active = 0, mirrors = 0;
-	json_t *device;
-	json_object_update_new(status, json_pack("{s:b, s:[]}", "healthy", true, "advice"));
-	if (field_true(status, "stopped"))
-		advise(status, PROBLEM, "A disk error has stopped all writing. See the system log, and mount again.");
-	if (field_true(status, "metadata_damaged"))
-		advise(status, PROBLEM, "Metadata is damaged. Unmount and run fsck.platterfs; then run a whole scrub.");
-	json_array_foreach (field_list(status, "devices"), index, device) {
-		judge_device(status, device);
-		active += device_has_state(device, "active");
-		mirrors += field_true(device, "metadata");
-	}
-	judge_copies(status);
-	if (json_array_size(field_list(status, "damaged_files")))
-		advise(status, PROBLEM, "Restore the damaged files from a backup, or delete them.");
-	if (field_true(status, "more_damaged_files"))
-		advise(status, PROBLEM,
-		       "More files were damaged than the list holds. 'platterfs scrub' names them all.");
-	if (active > 1 && mirrors == 1)
-		advise(status, NOTE, "The metadata is on one disk. 'platterfs device balance' copies it to a second.");
-	else if (mirrors > 1 && field_number(status, "metadata_disks") < field_number(status, "metadata_disks_wanted"))
-		advise(status, NOTE,
-		       "The metadata is on %" PRIu64 " of the %" PRIu64
-		       " disks that it should be on. It is copied as soon as another disk has room.",
-		       field_number(status, "metadata_disks"), field_number(status, "metadata_disks_wanted"));
-	if (!field_object(status, "last_scrub") && !field_true(status, "scrubbing"))
-		advise(status, NOTE, "Run 'platterfs scrub': damage is known only once it has been read.");
-}
 
 static void print_time(uint64_t seconds)
 {
@@ -158,23 +73,35 @@ static void print_copies(const json_t *status)
 		       size_rounded(field_number(copies, "missing_bytes")).text, files, files == 1 ? "" : "s");
 }
 
-static void print_files(const json_t *status)
+static void print_files(const json_t *files, uint64_t count)
 {
-	const json_t *files = field_list(status, "damaged_files");
-	size_t count = json_array_size(files);
-	printf("Damaged files: %s%zu\n", field_true(status, "more_damaged_files") ? "at least " : "", count);
-	for (size_t index = 0; index < MIN(count, (size_t)FILES_SHOWN); index++) {
+	size_t shown = MIN(json_array_size(files), (size_t)FILES_SHOWN);
+	for (size_t index = 0; index < shown; index++) {
 		const json_t *file = json_array_get(files, index);
 		const char *path = field_text(file, "path");
 		printf("  %s%s(inode %" PRIu64 "): %s ", path, *path ? " " : "", field_number(file, "inode"),
 		       size_rounded(field_number(file, "bytes")).text);
-		if (!field_given(file, "device"))
-			puts("lost");
-		else
+		if (field_given(file, "device"))
 			printf("on device %" PRIu64 "\n", field_number(file, "device"));
+		else
+			puts("lost");
 	}
-	if (count > FILES_SHOWN)
-		printf("  and %zu more; --json lists them\n", count - FILES_SHOWN);
+	if (count > shown)
+		printf("  and %" PRIu64 " more\n", count - shown);
+}
+
+static void print_losses(const json_t *status)
+{
+	uint64_t damaged = field_number(status, "damaged_count"), away = field_number(status, "unavailable_count");
+	const char *bound = field_true(status, "more_damaged_files") ? "at least " : "";
+	if (field_true(status, "counted") || damaged)
+		printf("Damaged files: %s%" PRIu64 "\n", field_true(status, "counted") ? bound : "at least ", damaged);
+	else
+		puts("Damaged files: not counted yet");
+	print_files(field_list(status, "damaged_files"), damaged);
+	if (away)
+		printf("Files that wait for a disk: %" PRIu64 "\n", away);
+	print_files(field_list(status, "unavailable_files"), away);
 }
 
 static void print_status(const json_t *status, const char *mount_point)
@@ -189,61 +116,89 @@ static void print_status(const json_t *status, const char *mount_point)
 	printf("\nDaemon: version %s\n", field_text(status, "version"));
 	print_scrubs(status);
 	print_copies(status);
-	print_files(status);
+	print_losses(status);
 	json_array_foreach (field_list(status, "advice"), index, line)
 		printf("%s- %s\n", index ? "" : "\nWhat to do:\n", json_string_value(line));
 }
 
-static void print_status_as_json(json_t *status)
+static void unescape_paths(json_t *files)
 {
 	size_t index;
 	json_t *file;
-	devices_drop_private(field_list(status, "devices"));
-	json_array_foreach (field_list(status, "damaged_files"), index, file) {
+	json_array_foreach (files, index, file) {
 		char *path = name_unescape(field_text(file, "path"));
 		if (*path)
 			set_json_path(file, path);
 		free(path);
 	}
+}
+
+static void print_status_as_json(json_t *status)
+{
+	devices_drop_private(field_list(status, "devices"));
+	unescape_paths(field_list(status, "damaged_files"));
+	unescape_paths(field_list(status, "unavailable_files"));
 	print_json(json_incref(status));
 }
 
-static json_t *fetch_status(struct client *client, bool reset)
+/* The daemon's reply, with "version", "healthy" and "advice" added; or NULL after it has complained. */
+static json_t *fetch_status(const char *path, bool reset)
 {
-	json_t *reply = reset ? client_call(client, "reset_errors", NULL) : NULL;
-	json_decref(reply);
-	return reset && !reply ? NULL : client_call(client, "status", NULL);
+	struct client client;
+	if (!client_open(&client, path))
+		return NULL;
+	bool ready = client_is_current(&client) && (!reset || client_order(&client, "reset_errors", NULL));
+	json_t *status = ready ? client_call(&client, "status", NULL) : NULL;
+	client_close(&client);
+	if (!status)
+		return NULL;
+	bool problem = false;
+	json_t *advice = advice_on_volume(status, &problem);
+	json_object_update_new(
+		status, json_pack("{s:s, s:b, s:o}", "version", client.version, "healthy", !problem, "advice", advice));
+	return status;
+}
+
+/* A dead mount must get the same name as a live one, though it cannot be looked into. The caller frees the result. */
+static char *absolute_path(const char *path)
+{
+	char *whole = realpath(path, NULL);
+	if (whole)
+		return whole;
+	char *above = text_copy(path), *name = text_copy(path), *parent = realpath(dirname(above), NULL);
+	if (!parent || asprintf(&whole, "%s/%s", parent[1] ? parent : "", basename(name)) < 0)
+		whole = text_copy(path);
+	free(parent);
+	free(name);
+	free(above);
+	return whole;
 }
 
 static int run_status(const struct invocation *invocation)
 {
-	struct client client;
-	if (flag_given(invocation, "json") && flag_given(invocation, "prometheus"))
+	bool json = flag_given(invocation, "json"), metrics = flag_given(invocation, "prometheus");
+	if (json && metrics)
 		return complain_of_usage(invocation, "give only one of --json and --prometheus");
-	if (!client_open(&client, invocation->operands[0]))
-		return EXIT_FAILURE;
-	json_t *status = fetch_status(&client, flag_given(invocation, "reset-errors"));
-	client_close(&client);
-	if (!status)
-		return EXIT_FAILURE;
-	json_object_set_new(status, "version", json_string(client.version));
-	judge(status);
-	char *path = realpath(invocation->operands[0], NULL);
-	if (flag_given(invocation, "json"))
+	json_t *status = fetch_status(invocation->operands[0], flag_given(invocation, "reset-errors"));
+	char *path = absolute_path(invocation->operands[0]);
+	if (metrics)
+		print_metrics(status, path);
+	else if (status && json)
 		print_status_as_json(status);
-	else
-		(flag_given(invocation, "prometheus") ? print_metrics
-						      : print_status)(status, path ? path : invocation->operands[0]);
+	else if (status)
+		print_status(status, path);
 	free(path);
-	bool healthy = field_true(status, "healthy");
+	int exit_status = !status ? EXIT_FAILURE : field_true(status, "healthy") ? EXIT_SUCCESS : EXIT_DAMAGED;
 	json_decref(status);
-	return healthy ? EXIT_SUCCESS : EXIT_DAMAGED;
+	/* The metrics carry the verdict, and a script must go on to publish them. */
+	return metrics ? EXIT_SUCCESS : exit_status;
 }
 
 static void explain_status(void)
 {
-	puts("\nIt reads nothing from the disks, and so wakes none.\n"
-	     "Exit status: 0 healthy, 1 could not ask, 2 wrong usage, 3 something needs attention.");
+	puts("\nIt wakes no disk.\n"
+	     "Exit status: 0 healthy, 1 could not ask, 2 wrong usage, 3 something needs attention.\n"
+	     "With --prometheus it is 0, and platterfs_healthy tells.");
 }
 
 const struct subcommand status_command = {
