@@ -12,14 +12,15 @@ mkfs.platterfs - make a platterfs volume
 
 Makes one empty volume of up to 64 partitions, disks or image files, each of
 64 MiB to 1 PiB. They may differ in size and speed. Two of them hold the
-metadata, or three with *--copies 3*: SSDs if there are any, and else the first that are not
-partitions of one disk. The root directory belongs to the user who runs the
+metadata, or three with *--copies 3*: SSDs if there are any, and else the first that do
+not share a drive. The root directory belongs to the user who runs the
 command.
 
 Every device is checked before any is written. One that is mounted or otherwise
 in use is always refused. One that holds a filesystem, a partition table or any
 other signature is refused without *-f*. A partition that is not aligned to 4 KiB
-gets a warning, since most disks write slowly to it.
+gets a warning, since most disks write slowly to it. So does a USB drive whose write
+cache cannot be flushed; see GUARANTEES in *platterfs*(5).
 
 Each device becomes a hard disk or an SSD of the volume, by the kernel's rotational
 flag, and a line says which. Images, and loop devices over them, are hard disks

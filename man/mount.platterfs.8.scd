@@ -21,7 +21,8 @@ of those that were left out. *platterfs status* has the totals.
 
 A volume can be mounted only once at a time, even read-only, and an image counts
 as mounted while a loop device over it is. A second mount is refused before
-anything is written.
+anything is written. Naming another member of a pool that is mounted on _DIR_ already
+succeeds and changes nothing, for the sake of *mount -a*.
 
 Mounted by root, the volume serves every user under the usual permission rules.
 The kernel then spares the daemon when memory runs out, if root has
@@ -51,12 +52,31 @@ With *-o degraded*, a named disk that is absent or unreadable is left out. If
 *device=* is given too, no other disks are looked for; that is how to leave out a
 disk that is still connected.
 
-# MOUNTING FROM A SERVICE
+# RAID
 
-The daemon stays in the control group of whoever mounted the volume, and systemd
-ends it with that service or login session. It does not move itself out, since
-systemd would then not know to stop it after the programs that use it. For a mount
-that must outlive its caller, use _/etc/fstab_ and *systemctl start* _DIR_, or:
+A disk that is one leg of a RAID mirror, or a partition of such a disk, is refused
+and passed over in the search: writing to it would put the array out of step.
+Mount the array. *mdadm --assemble --run /dev/md0* _DISK_ starts one from a single leg.
+
+If the disk left its array for good, *wipefs* _DISK_ shows the old signature. Erase
+that alone, as with *wipefs --all --types linux_raid_member* _DISK_.
+
+# UNDER SYSTEMD
+
+systemd unmounts a filesystem when the device that it is listed with goes away. So a
+pool is listed with a path outside _/dev_, such as _/proc/self/root/dev/sdb_, and
+outlives any member. *umount*, *findmnt* and *mount -a* still know it by _/dev/sdb_.
+A lone disk that has become a pool by *platterfs device add* is listed so from its
+next mount; until then systemd unmounts the pool if that first disk goes.
+
+A shutdown unmounts the volume before it closes any member, such as a LUKS device.
+The daemon arranges that with a unit _platterfs-members-\*.target_. For members on
+the network, add *\_netdev* to the line in _/etc/fstab_.
+
+A mount that root makes in a login session outlives the session: its daemon moves to
+a unit _platterfs-\*.scope_. Any other daemon stays in the control group of whoever
+mounted the volume, and systemd ends it with that service or session. For a mount
+that must outlive a service, use _/etc/fstab_ and *systemctl start* _DIR_, or:
 
 ```
 systemd-mount --fsck=no -t platterfs /dev/sdb1 /data

@@ -246,7 +246,7 @@ its directory did, or is growing too. Renaming moves no data.
 
 Losing a disk loses its files, unless they have COPIES.
 The metadata is on two disks, or three, and listing a directory reads only one.
-Partitions of one disk hold two of its copies only if there is no other disk.
+Members that share a drive hold two of its copies only if there is no other disk.
 
 A mount refuses a member that is missing, foreign, repeated or an outdated copy,
 and writes nothing then. See *device* and *grow* in *platterfs*(1).
@@ -283,7 +283,8 @@ platterfs layout /data/photos copies=2
 platterfs protect /data
 ```
 
-Partitions of one disk count as one, and an SSD beside hard disks as none. More
+Members that share a drive count as one disk: partitions, NVMe namespaces, and LVM,
+LUKS or RAID volumes. An SSD beside hard disks counts as none. More
 copies than disks are refused. The metadata gets as many copies as any file has been
 given, and keeps them.
 
@@ -427,11 +428,13 @@ disk asleep for about 95% of the time. For a longer one, set *commit* as well.
 *A power cut or a killed daemon loses all unsynced changes of that time*: new files,
 appends, overwrites, renames and deletions. The volume stays consistent.
 *fsync*(2) wakes the disks and keeps all its promises, and unmounting writes
-everything. A bare *sync*(1) may not reach the daemon; see GUARANTEES.
+everything. For a bare *sync*(1), see GUARANTEES.
 
 # GUARANTEES
 
-These hold on a drive that honours flush commands.
+These hold on a drive that honours flush commands. Linux sends none to a USB drive
+that reports no write cache, though many have one. The daemon then flushes the drive
+itself, which takes root. If that fails, *mkfs.platterfs* and *platterfs status* warn.
 
 - What *fsync*(2), *fdatasync*(2), *msync*(2), O_SYNC or O_DSYNC has acknowledged
   survives a power cut or a killed daemon, together with every earlier change
@@ -469,10 +472,12 @@ These hold on a drive that honours flush commands.
 - When the last disk with the metadata fails a flush or a metadata write, nothing
   more is written. Calls give errors, and the volume can be unmounted.
 
-*syncfs*(2) and *sync*(1) reach the daemon only when root has mounted a block device,
-and only from Linux 6.18. Elsewhere they return without waiting for the disk; use
-*fsync*(2), or *sync* _FILE_. To narrow that gap on older kernels, *commit=auto*
-starts a commit once nothing has changed for half a second, unless *power=save*.
+*sync*(2), and so a bare *sync*(1), waits until every volume that root has mounted is
+durable, with the stores into its shared mappings. For an image this takes an empty
+loop device from Linux 6.18. *syncfs*(2), and so *sync -f*, waits only if root has
+mounted a block device, and only from Linux 6.18. In the other cases use *fsync*(2), or
+*sync* _FILE_. To narrow the gap there, *commit=auto* starts a commit once nothing has
+changed for half a second, unless *power=save*.
 
 # CHECKSUMS
 
@@ -543,9 +548,10 @@ fails. Other users cannot take root's half.
   it at once, and a file that has one never shows 0 blocks.
 - While a file is open for reading and writing, SEEK_DATA may report a hole that
   has been read as data.
-- Writing back a store sets the modification time. A time that was set after the
-  store stays only if the store lies in the file's first 64 MiB; call *msync*(2)
-  first.
+- Writing back a store sets the modification time. So *utimensat*(2) and *chattr*(1)
+  have the file's earlier stores written back first, as does *sync*(2). The daemon
+  does that through its original mount point. If the mount was moved away, call
+  *msync*(2) first; *chattr* then gives EBUSY while the file is open O_RDWR.
 - A listing leaves out what is created after it has begun, until it is rewound.
   A directory's size is the number of its entries.
 - *chown*(2) with both IDs -1, of somebody else's set-user-ID file, succeeds and
@@ -563,8 +569,8 @@ fails. Other users cannot take root's half.
   may freeze the daemon first. The packaged timers stop their work before it.
 - FIBMAP, and so *filefrag*(8), works when root has mounted a block device, for
   blocks in the first 8 TiB of that device. *platterfs frag* works everywhere.
-- Do not swap to a file: the kernel would write to its blocks behind the daemon's
-  back.
+- *swapon*(8) fails, since the kernel would write to the file's blocks behind the
+  daemon's back.
 - An NFS export needs *fsid=* in _/etc/exports_.
 
 # SEE ALSO

@@ -199,7 +199,7 @@ static int create_image(struct job *job, unsigned index, struct error *error)
 static int check_disk(const struct job *job, struct disk *disk, struct error *error)
 {
 	uint64_t bytes = disk->blocks * BLOCK_BYTES;
-	bool can_extend = job->bytes && !file_disk_is_block_device(disk);
+	bool can_extend = job->bytes && !file_disk_number(disk);
 	if (!can_extend && bytes < DEVICE_BYTES_MIN)
 		return error_set(error, -ENOSPC, "%s is too small: it has %s, and a volume needs at least 64 MiB",
 				 disk->name, size_rounded(bytes).text);
@@ -238,9 +238,9 @@ static int check_copies(const struct job *job, struct error *error)
 	unsigned disks = 0;
 	for (unsigned index = 0; index < job->count; index++) {
 		bool counts = takes_data(job, index);
-		uint64_t whole = job->disks[index]->whole_disk;
-		for (unsigned earlier = 0; earlier < index && whole; earlier++)
-			counts &= !takes_data(job, earlier) || job->disks[earlier]->whole_disk != whole;
+		for (unsigned earlier = 0; earlier < index; earlier++)
+			counts &= !takes_data(job, earlier) ||
+				  !disks_share_a_drive(job->disks[earlier], job->disks[index]);
 		disks += counts;
 	}
 	if (job->format.copies <= disks)
@@ -248,7 +248,7 @@ static int check_copies(const struct job *job, struct error *error)
 	return error_set(error, -EINVAL, "%u copies need %u disks for file data, and there %s %u%s", job->format.copies,
 			 job->format.copies, disks == 1 ? "is" : "are", disks,
 			 disks < job->count
-				 ? "; partitions of one disk count as one, and an SSD beside hard disks as none"
+				 ? "; devices that share a drive count as one, and an SSD beside hard disks as none"
 				 : "");
 }
 
@@ -267,6 +267,9 @@ static int prepare_disks(struct job *job, struct error *error)
 			fprintf(stderr,
 				"mkfs.platterfs: warning: %s is misaligned, which makes writes slow on most disks; "
 				"start the partition at a multiple of 1 MiB\n",
+				job->disks[index]->name);
+		if (job->disks[index]->ignores_flushes)
+			fprintf(stderr, "mkfs.platterfs: warning: %s " IGNORES_FLUSHES_ADVICE "\n",
 				job->disks[index]->name);
 		result = file_disk_wipe(job->disks[index], error);
 		if (job->bytes)
@@ -309,7 +312,7 @@ static int format(struct job *job, struct runtime *runtime, struct error *error)
 	for (unsigned index = 0; index < job->count && result == 0; index++)
 		result = create_image(job, index, error);
 	if (result == 0)
-		result = file_disks_open(runtime, job->paths, job->count, FILE_READ_WRITE, job->disks, error);
+		result = file_disks_open(runtime, job->paths, job->count, FILE_FORMAT, job->disks, error);
 	if (result < 0)
 		return result;
 	result = prepare_disks(job, error);

@@ -205,6 +205,8 @@ static int carry_out(const struct arguments *arguments, struct mount_options *op
 		return daemon_remount(arguments->mount_point, list, arguments->sloppy, &error) < 0
 			       ? fail(EXIT_MOUNT_FAILED, error.text)
 			       : EXIT_SUCCESS;
+	if (daemon_serves_by_another_name(arguments->mount_point, arguments->source))
+		return fail(EXIT_SUCCESS, "the pool is already mounted there; nothing was changed");
 	tidy_descriptors();
 	log_name = name_escape(arguments->source);
 	log_sink = write_log;

@@ -30,6 +30,14 @@ struct disk_power {
 	uint64_t requests; /* reads and writes that it has served; 0 if unknown */
 };
 
+enum { DRIVES_MAX = 64 };
+
+/* The physical drives beneath a block device. Empty for an image, which shares its drive with nothing. */
+struct drive_set {
+	unsigned count;
+	uint64_t ids[DRIVES_MAX];
+};
+
 struct disk {
 	const char *name; /* as the user gave it, for messages */
 	uint64_t blocks;
@@ -39,7 +47,8 @@ struct disk {
 	bool solid_state;     /* set by whoever offers it to a volume: it joins as an SSD */
 	bool held_by_kernel;  /* a fuseblk mount keeps it busy, even after it is closed */
 	const char *identity; /* the same for every path to it, as from file_identify; may be NULL */
-	uint64_t whole_disk;  /* the same for all partitions of one drive; 0: it shares its drive with nothing */
+	bool ignores_flushes; /* it may have a write cache that neither the kernel nor we can flush */
+	struct drive_set drives;
 	/* For its member record: an absolute path, cut short if need be, and the serial number or nothing. */
 	char path[MEMBER_PATH_MAX + 1], serial[MEMBER_SERIAL_MAX + 1];
 
@@ -57,3 +66,17 @@ struct disk {
 	int (*measure)(struct disk *);
 	void (*close)(struct disk *);
 };
+
+#define IGNORES_FLUSHES_ADVICE                                                                                       \
+	"is on USB, and its write cache cannot be flushed, so a power cut can lose synced data; connect it another " \
+	"way, or turn the cache off with hdparm -W0"
+
+/* Whether the failure of one drive could take both disks. */
+static inline bool disks_share_a_drive(const struct disk *one, const struct disk *other)
+{
+	for (unsigned first = 0; first < one->drives.count; first++)
+		for (unsigned second = 0; second < other->drives.count; second++)
+			if (one->drives.ids[first] == other->drives.ids[second])
+				return true;
+	return false;
+}

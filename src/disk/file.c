@@ -243,17 +243,6 @@ static int learn_geometry(struct file_disk *file, struct error *error)
 	return result < 0 ? refuse(file, result, error) : 0;
 }
 
-static struct file_identity identity_of(const struct stat *status)
-{
-	struct file_identity identity;
-	if (S_ISBLK(status->st_mode))
-		snprintf(identity.text, sizeof identity.text, "%ju", (uintmax_t)status->st_rdev);
-	else
-		snprintf(identity.text, sizeof identity.text, "%ju:%ju", (uintmax_t)status->st_dev,
-			 (uintmax_t)status->st_ino);
-	return identity;
-}
-
 /* A name such as /dev/disk/by-id/X says more than what it leads to. */
 static void learn_names(struct disk *disk, const char *path, const struct stat *status)
 {
@@ -263,7 +252,10 @@ static void learn_names(struct disk *disk, const char *path, const struct stat *
 	if (!S_ISBLK(status->st_mode))
 		return;
 	system_read_serial(status->st_rdev, disk->serial);
-	disk->whole_disk = system_whole_disk(status->st_rdev);
+	dev_t drives[DRIVES_MAX];
+	disk->drives.count = system_list_drives(status->st_rdev, drives);
+	for (unsigned index = 0; index < disk->drives.count; index++)
+		disk->drives.ids[index] = system_drive_id(drives[index]);
 }
 
 static int attach(struct file_disk *file, const char *path, enum file_access access, struct error *error)
@@ -271,7 +263,7 @@ static int attach(struct file_disk *file, const char *path, enum file_access acc
 	struct stat status;
 	if (stat(path, &status) < 0)
 		return refuse(file, -errno, error);
-	file->identity = identity_of(&status);
+	file->identity = file_identify(path);
 	file->device = status.st_rdev;
 	learn_names(&file->disk, path, &status);
 	file->is_block_device = S_ISBLK(status.st_mode);
@@ -280,11 +272,17 @@ static int attach(struct file_disk *file, const char *path, enum file_access acc
 	int result = open_for_transfers(file, path, error);
 	if (result == 0 && access != FILE_PEEK)
 		result = take_ownership(file, path, status.st_rdev, error);
-	return result < 0 ? result : learn_geometry(file, error);
+	result = result ? result : learn_geometry(file, error);
+	result = result ? result : file_check_not_raid_leg(file, access == FILE_FORMAT, error);
+	if (result == 0 && access != FILE_PEEK && file->is_block_device)
+		file_find_hidden_caches(file);
+	return result;
 }
 
 static void release(struct file_disk *file)
 {
+	for (unsigned index = 0; index < file->hidden_cache_count; index++)
+		close(file->hidden_caches[index]);
 	close_once(&file->descriptor);
 	close_once(&file->claim);
 	close_once(&file->locks[1].descriptor);
@@ -306,7 +304,7 @@ int file_disk_open(struct runtime *runtime, const char *path, enum file_access a
 	char *shown = name_escape(path);
 	*file = (struct file_disk){
 		.disk = {.name = shown,
-			 .read_only = access != FILE_READ_WRITE,
+			 .read_only = access == FILE_READ_ONLY || access == FILE_PEEK,
 			 .identity = file->identity.text,
 			 .ask_power = file_ask_power,
 			 .spin_down = file_spin_down,
@@ -327,18 +325,6 @@ int file_disk_open(struct runtime *runtime, const char *path, enum file_access a
 	file_io_start(file);
 	*disk = &file->disk;
 	return 0;
-}
-
-struct file_identity file_identify(const char *path)
-{
-	struct stat status;
-	return stat(path, &status) < 0 ? (struct file_identity){0} : identity_of(&status);
-}
-
-bool file_is_same(const char *one, const char *other)
-{
-	struct file_identity identity = file_identify(one);
-	return *identity.text && strcmp(identity.text, file_identify(other).text) == 0;
 }
 
 int file_disks_open(struct runtime *runtime, const char *const *paths, unsigned count, enum file_access access,
@@ -366,9 +352,9 @@ void file_disks_close(struct disk **disks, unsigned count)
 		disks[index]->close(disks[index]);
 }
 
-bool file_disk_is_block_device(struct disk *disk)
+dev_t file_disk_number(struct disk *disk)
 {
-	return file_of(disk)->is_block_device;
+	return file_of(disk)->device;
 }
 
 bool file_disk_is_solid_state(struct disk *disk)
@@ -385,11 +371,5 @@ bool file_disk_is_misaligned(struct disk *disk)
 	if (ioctl(file->descriptor, BLKALIGNOFF, &offset) == 0 && offset)
 		return true;
 	/* Some drives and USB bridges hide their large sectors, so the partition's start counts as well. */
-	char text[64];
-	snprintf(text, sizeof text, "/sys/dev/block/%u:%u/start", major(file->device), minor(file->device));
-	FILE *start = fopen(text, "re");
-	bool odd = start && fgets(text, sizeof text, start) && strtoull(text, NULL, 10) * SECTOR_BYTES % BLOCK_BYTES;
-	if (start)
-		fclose(start);
-	return odd;
+	return system_partition_start(file->device) % BLOCK_BYTES;
 }

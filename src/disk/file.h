@@ -7,10 +7,11 @@
  */
 #pragma once
 
-#include "disk/disk.h"
+#include "disk/system.h"
 
 enum file_access {
 	FILE_READ_WRITE,
+	FILE_FORMAT, /* read-write, even if the device is a leg of a RAID array */
 	FILE_READ_ONLY,
 	FILE_PEEK, /* read-only with no lock and no claim: the volume may be mounted, and change meanwhile */
 };
@@ -23,13 +24,6 @@ MUST_USE int file_disks_open(struct runtime *runtime, const char *const *paths, 
 			     struct disk **disks, struct error *error);
 void file_disks_close(struct disk **disks, unsigned count);
 
-struct file_identity {
-	char text[48];
-};
-
-struct file_identity file_identify(const char *path);  /* of the file or device that it leads to; empty if none */
-bool file_is_same(const char *one, const char *other); /* both paths lead to one file or device */
-
 /* The rest takes only disks that were opened here. */
 
 /* -EEXIST, with a message that names the signature and -f, if the disk has any signature, ours included. */
@@ -39,7 +33,7 @@ MUST_USE int file_disk_check_reused(struct disk *disk, struct error *error);
 /* Erases every signature, durably. */
 MUST_USE int file_disk_wipe(struct disk *disk, struct error *error);
 
-bool file_disk_is_block_device(struct disk *disk);
+dev_t file_disk_number(struct disk *disk);	  /* of a block device; 0 for an image */
 bool file_disk_is_solid_state(struct disk *disk); /* as Linux has it; never an image */
 bool file_disk_is_misaligned(struct disk *disk);  /* our blocks would straddle sectors of 4 KiB */
 /* Takes or gives up the claim. A fuseblk mount needs to claim its device itself. */

@@ -36,7 +36,7 @@ static int run_plainly(struct file_disk *file, const struct disk_command *comman
 	int result;
 	file->runtime->unlock(file->runtime);
 	if (command->op == DISK_FLUSH) {
-		result = fdatasync(file->descriptor) < 0 ? -errno : 0;
+		result = fdatasync(file->descriptor) < 0 ? -errno : file_flush_hidden_caches(file);
 	} else {
 		off_t offset = (off_t)(command->block * BLOCK_BYTES);
 		ssize_t moved = command->op == DISK_READ
@@ -183,7 +183,9 @@ static void interrupt(struct disk *disk)
 void file_io_start(struct file_disk *file)
 {
 	file->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	file->has_ring = file->bell >= 0 && io_uring_queue_init(2 * DISK_DEPTH, &file->ring, 0) == 0;
+	/* A ring cannot carry our own flush commands. */
+	file->has_ring = !file->hidden_cache_count && file->bell >= 0 &&
+			 io_uring_queue_init(2 * DISK_DEPTH, &file->ring, 0) == 0;
 	file->disk.submit = file->has_ring ? ring_submit : tasks_submit;
 	file->disk.collect = file->has_ring ? ring_collect : tasks_collect;
 	file->disk.interrupt = interrupt;

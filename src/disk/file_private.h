@@ -28,6 +28,9 @@ struct file_disk {
 	bool told_full;
 	bool mute; /* it has refused to say its power mode */
 
+	int hidden_caches[DRIVES_MAX]; /* descriptors of the drives that we must flush ourselves */
+	unsigned hidden_cache_count;
+
 	bool has_ring;
 	struct io_uring ring;
 	int bell; /* an eventfd that ends the wait for the ring */
@@ -48,6 +51,12 @@ static inline struct file_disk *file_of(struct disk *disk)
 /* -EBUSY, with who holds the block device and the way out. */
 int file_refuse_busy(const struct file_disk *file, struct error *error);
 
+/* -EUSERS if the volume on this disk belongs to a RAID array, of which the disk is one leg. */
+int file_check_not_raid_leg(struct file_disk *file, bool formatting, struct error *error);
+
+/* Fills `hidden_caches`, or sets `ignores_flushes`. */
+void file_find_hidden_caches(struct file_disk *file);
+int file_flush_hidden_caches(const struct file_disk *file); /* without the lock */
 struct disk_power file_ask_power(struct disk *disk);
 int file_spin_down(struct disk *disk);
 

@@ -1,5 +1,6 @@
 /* Finding and erasing what a device held before: whatever libblkid knows, and our own label. */
 #include "disk/file_private.h"
+#include "disk/system.h"
 
 #include <blkid.h>
 #include <fcntl.h>
@@ -11,9 +12,8 @@ struct probe {
 	int descriptor, flags;
 };
 
-static int probe_begin(struct probe *probe, struct disk *disk, int superblock_flags)
+static int probe_begin(struct probe *probe, int descriptor, int superblock_flags)
 {
-	int descriptor = file_of(disk)->descriptor;
 	*probe = (struct probe){blkid_new_probe(), descriptor, fcntl(descriptor, F_GETFL)};
 	if (!probe->blkid || fcntl(descriptor, F_SETFL, probe->flags & ~O_DIRECT) < 0 ||
 	    blkid_probe_set_device(probe->blkid, descriptor, 0, 0) < 0)
@@ -38,15 +38,69 @@ static const char *probe_value(const struct probe *probe, const char *name)
 	return value;
 }
 
-/* 1 if the block is a platterfs label of any version, 0 if not. */
-static int is_our_label(struct disk *disk, uint64_t block)
+/* As label_decode, or -EIO. */
+static int read_label(struct disk *disk, uint64_t block, struct label *label)
 {
 	void *bytes = allocate_aligned(BLOCK_BYTES);
-	struct label label;
 	int result = -EIO;
 	if (pread(file_of(disk)->descriptor, bytes, BLOCK_BYTES, (off_t)(block * BLOCK_BYTES)) == BLOCK_BYTES)
-		result = label_decode(&label, bytes) != -EMEDIUMTYPE;
+		result = label_decode(label, bytes);
 	free(bytes);
+	return result;
+}
+
+/* 1 if the block is a platterfs label of any version, 0 if not, or -EIO. */
+static int is_our_label(struct disk *disk, uint64_t block)
+{
+	int result = read_label(disk, block, &(struct label){0});
+	return result == -EIO ? result : result != -EMEDIUMTYPE;
+}
+
+/* Only a signature at or after `end` counts. One before that could be the contents of a file. */
+static int check_raid_signature(const struct disk *disk, int descriptor, uint64_t end, const char *holder,
+				struct error *error)
+{
+	if (lseek(descriptor, 0, SEEK_END) < (off_t)(end + BLOCK_BYTES))
+		return 0;
+	struct probe probe;
+	int result = 0;
+	if (probe_begin(&probe, descriptor, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_MAGIC) == 0 &&
+	    blkid_probe_filter_superblocks_usage(probe.blkid, BLKID_FLTR_ONLYIN, BLKID_USAGE_RAID) == 0) {
+		blkid_probe_enable_partitions(probe.blkid, false);
+		while (result == 0 && blkid_do_probe(probe.blkid) == 0) {
+			const char *offset = probe_value(&probe, "SBMAGIC_OFFSET"), *type = probe_value(&probe, "TYPE");
+			if (offset && strtoull(offset, NULL, 10) >= end)
+				result = error_set(
+					error, -EUSERS,
+					"%.200s %s one leg of a RAID array (%.40s), which would get out of step; "
+					"use the array, as shown by lsblk. If the disk has left it for good, see RAID "
+					"in "
+					"mount.platterfs(8)",
+					disk->name, holder, type);
+		}
+	}
+	probe_end(&probe);
+	return result;
+}
+
+/* A mirror that keeps its metadata at the end shows its contents, even its partitions, on each leg. */
+int file_check_not_raid_leg(struct file_disk *file, bool formatting, struct error *error)
+{
+	struct disk *disk = &file->disk;
+	struct label label;
+	if (!formatting && read_label(disk, 0, &label) < 0)
+		return 0;
+	int result =
+		formatting ? 0 : check_raid_signature(disk, file->descriptor, label.blocks * BLOCK_BYTES, "is", error);
+	uint64_t start = file->is_block_device ? system_partition_start(file->device) : 0;
+	dev_t whole;
+	int drive = result || !start || blkid_devno_to_wholedisk(file->device, NULL, 0, &whole)
+			    ? -1
+			    : system_open_device(whole);
+	if (drive >= 0) {
+		result = check_raid_signature(disk, drive, start + disk->blocks * BLOCK_BYTES, "lies on", error);
+		close(drive);
+	}
 	return result;
 }
 
@@ -70,7 +124,7 @@ static int describe_foreign(const struct probe *probe, const struct disk *disk, 
 static int check_foreign(struct disk *disk, struct error *error)
 {
 	struct probe probe;
-	int result = probe_begin(&probe, disk, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_USAGE);
+	int result = probe_begin(&probe, file_of(disk)->descriptor, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_USAGE);
 	if (result == 0)
 		result = describe_foreign(&probe, disk, error);
 	probe_end(&probe);
@@ -144,7 +198,7 @@ int file_disk_wipe(struct disk *disk, struct error *error)
 	if (!disk->blocks)
 		return 0;
 	struct probe probe;
-	int result = probe_begin(&probe, disk, BLKID_SUBLKS_MAGIC);
+	int result = probe_begin(&probe, file_of(disk)->descriptor, BLKID_SUBLKS_MAGIC);
 	while (result == 0 && blkid_do_probe(probe.blkid) == 0)
 		result = blkid_do_wipe(probe.blkid, false) < 0 ? -EIO : 0;
 	result = result < 0 ? result : erase_ext_spares(disk);

@@ -5,7 +5,7 @@ sources += files(
   'file.c',
   'file_holders.c',
   'file_io.c',
-  'file_power.c',
+  'file_scsi.c',
   'file_signature.c',
   'system.c',
 )

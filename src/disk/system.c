@@ -102,6 +102,26 @@ void system_list_images_beside(const char *image, struct bytes *paths)
 	free(real);
 }
 
+struct file_identity file_identify(const char *path)
+{
+	struct stat status;
+	struct file_identity identity = {0};
+	if (stat(path, &status) < 0)
+		return identity;
+	if (S_ISBLK(status.st_mode))
+		snprintf(identity.text, sizeof identity.text, "%ju", (uintmax_t)status.st_rdev);
+	else
+		snprintf(identity.text, sizeof identity.text, "%ju:%ju", (uintmax_t)status.st_dev,
+			 (uintmax_t)status.st_ino);
+	return identity;
+}
+
+bool file_is_same(const char *one, const char *other)
+{
+	struct file_identity identity = file_identify(one);
+	return *identity.text && strcmp(identity.text, file_identify(other).text) == 0;
+}
+
 struct file_identity system_identify_storage(const char *path)
 {
 	struct stat status;
@@ -139,31 +159,66 @@ static int is_visible(const struct dirent *entry)
 	return entry->d_name[0] != '.';
 }
 
-/* 0 unless the device is mapped onto exactly one other. */
-static dev_t only_device_below(dev_t device)
+static void add_drives(dev_t device, dev_t drives[DRIVES_MAX], unsigned *count)
 {
-	char path[NAME_MAX + 32], number[32] = "";
+	dev_t whole;
+	if (blkid_devno_to_wholedisk(device, NULL, 0, &whole))
+		whole = device;
+	char path[NAME_MAX + 32], number[32], *colon;
 	struct dirent **entries = NULL;
-	(void)snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/slaves", major(device), minor(device));
-	int count = scandir(path, &entries, is_visible, NULL);
-	if (count == 1) {
-		(void)snprintf(path, sizeof(path), "slaves/%s/dev", entries[0]->d_name);
-		read_attribute(device, path, number, sizeof(number));
-	}
-	for (int index = 0; index < count; index++)
+	(void)snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/slaves", major(whole), minor(whole));
+	int below = scandir(path, &entries, is_visible, NULL);
+	for (int index = 0; index < below; index++) {
+		(void)snprintf(path, sizeof(path), "slaves/%s/dev", entries[index]->d_name);
+		if (read_attribute(whole, path, number, sizeof(number))) {
+			unsigned driver = (unsigned)strtoul(number, &colon, 10);
+			add_drives(makedev(driver, (unsigned)strtoul(colon + 1, NULL, 10)), drives, count);
+		}
 		free(entries[index]);
+	}
 	free(entries);
-	const char *colon = strchr(number, ':');
-	return colon ? makedev((unsigned)strtoul(number, NULL, 10), (unsigned)strtoul(colon + 1, NULL, 10)) : 0;
+	bool is_new = below <= 0 && *count < DRIVES_MAX;
+	for (unsigned index = 0; index < *count; index++)
+		is_new &= drives[index] != whole;
+	if (is_new)
+		drives[(*count)++] = whole;
 }
 
-dev_t system_whole_disk(dev_t device)
+unsigned system_list_drives(dev_t device, dev_t drives[DRIVES_MAX])
 {
-	dev_t whole = device;
-	for (dev_t next = device; next; next = only_device_below(whole))
-		if (blkid_devno_to_wholedisk(next, NULL, 0, &whole))
-			whole = next;
-	return whole;
+	unsigned count = 0;
+	add_drives(device, drives, &count);
+	return count;
+}
+
+/* The device itself if it spans several. */
+static dev_t only_drive(dev_t device)
+{
+	dev_t drives[DRIVES_MAX];
+	return system_list_drives(device, drives) == 1 ? drives[0] : device;
+}
+
+uint64_t system_drive_id(dev_t drive)
+{
+	/* The kernel accepts no two NVMe subsystems of one name. */
+	char subsystem[256];
+	size_t length = read_attribute(drive, "device/subsysnqn", subsystem, sizeof(subsystem));
+	return length ? checksum_of(subsystem, length, 0) : drive;
+}
+
+int system_open_device(dev_t device)
+{
+	char *path = blkid_devno_to_devname(device);
+	int descriptor = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	free(path);
+	return descriptor;
+}
+
+uint64_t system_partition_start(dev_t device)
+{
+	char text[32];
+	read_attribute(device, "start", text, sizeof(text));
+	return strtoull(text, NULL, 10) * SECTOR_BYTES;
 }
 
 static bool is_on_usb(dev_t device)
@@ -173,10 +228,17 @@ static bool is_on_usb(dev_t device)
 	return readlink(link, path, sizeof(path) - 1) > 0 && strstr(path, "/usb");
 }
 
+bool system_may_hide_cache(dev_t drive)
+{
+	char text[32];
+	read_attribute(drive, "queue/write_cache", text, sizeof(text));
+	return is_on_usb(drive) && strcmp(text, "write through") == 0;
+}
+
 struct system_power system_read_power(dev_t device)
 {
 	enum { READS_FIELD = 0, WRITES_FIELD = 4 };
-	dev_t drive = system_whole_disk(device);
+	dev_t drive = only_drive(device);
 	struct system_power power = {.timed_by_commands = is_on_usb(drive)};
 	char text[256], *next = text;
 	read_attribute(drive, "stat", text, sizeof(text));
@@ -197,7 +259,7 @@ bool system_is_solid_state(dev_t device)
 {
 	char text[PATH_MAX];
 	struct statfs storage;
-	dev_t whole = system_whole_disk(device);
+	dev_t whole = only_drive(device);
 	if (!read_attribute(whole, "queue/rotational", text, sizeof(text)) || *text != '0')
 		return false;
 	return !read_attribute(whole, "loop/backing_file", text, sizeof(text)) ||

@@ -1,7 +1,7 @@
-/* What Linux says about block devices. Nothing here opens one. */
+/* What Linux says about block devices. Only system_open_device opens one. */
 #pragma once
 
-#include "disk/file.h"
+#include "disk/disk.h"
 
 #include <sys/types.h>
 
@@ -13,14 +13,26 @@ void system_list_disks(struct bytes *paths);
 /* The same for the files in an image's folder that have its owner. */
 void system_list_images_beside(const char *image, struct bytes *paths);
 
+struct file_identity {
+	char text[48];
+};
+
+struct file_identity file_identify(const char *path);  /* of the file or device that it leads to; empty if none */
+bool file_is_same(const char *one, const char *other); /* both paths lead to one file or device */
 /* That of the image behind a loop device, and else file_identify. */
 struct file_identity system_identify_storage(const char *path);
 /* Of the drive that the device is, or is a partition of. Empty if it has none. */
 void system_read_serial(dev_t device, char serial[MEMBER_SERIAL_MAX + 1]);
-/* The drive that holds the device: through partitions, and through dm-crypt or LVM where they lie on one device. */
-dev_t system_whole_disk(dev_t device);
+/* The whole disks beneath a device: through partitions, device-mapper, md and bcache. Returns how many. */
+unsigned system_list_drives(dev_t device, dev_t drives[DRIVES_MAX]);
+/* The same for all namespaces of one NVMe drive. Serial numbers would not do: USB bridges make them up. */
+uint64_t system_drive_id(dev_t drive);
+/* The kernel takes a USB drive that does not report a write cache to have none, and sends it no flushes. */
+bool system_may_hide_cache(dev_t drive);
+int system_open_device(dev_t device);	       /* read-only; a descriptor, or -1 */
+uint64_t system_partition_start(dev_t device); /* in bytes; 0 for a whole disk */
 
-/* The same drive's state, as far as the kernel knows it without a command. */
+/* The state of the one drive beneath a device, as far as the kernel knows it without a command. */
 struct system_power {
 	bool suspended;		/* by runtime power management; any command would wake it */
 	bool timed_by_commands; /* any command may restart an idle timer: the kernel's, or a USB enclosure's */

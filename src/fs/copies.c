@@ -22,8 +22,8 @@ int copies_admit(struct fs *fs, unsigned copies, struct error *error)
 	if (copies > MAX(disks, 1))
 		return error_set(
 			error, -EINVAL,
-			"%u copies need %u disks, and the volume has %u that take%s data (partitions of one disk "
-			"count as one); add one with platterfs device add",
+			"%u copies need %u disks, and the volume has %u that take%s data (devices that share a "
+			"drive count as one); add one with platterfs device add",
 			copies, copies, disks, disks == 1 ? "s" : "");
 	return store_want_mirrors(&fs->store, copies);
 }

@@ -80,6 +80,20 @@ static unsigned fields_of(int which)
 	       (which & FUSE_SET_ATTR_ATIME ? SET_ATIME : 0U) | (which & FUSE_SET_ATTR_MTIME ? SET_MTIME : 0U);
 }
 
+static int set_attributes(struct call *call, const struct stat *attributes, unsigned fields)
+{
+	/*
+	 * Writeback of mapped pages sets the mtime, so earlier stores must arrive before a given mtime is set. During a
+	 * truncation the kernel holds writeback back.
+	 */
+	if ((fields & (SET_MTIME | SET_SIZE)) == SET_MTIME && attributes->st_mtim.tv_nsec != UTIME_NOW)
+		flush_mapped_pages(call->server, call->inode);
+	int result = fs_setattr(call->fs, call->inode, attributes, fields);
+	if (result == 0 && fields & SET_SIZE)
+		holes_note_dropped(call->server, call->inode, (uint64_t)attributes->st_size, UINT64_MAX);
+	return result;
+}
+
 static void on_setattr(fuse_req_t request, fuse_ino_t number, struct stat *attributes, int which,
 		       struct fuse_file_info *file)
 {
@@ -92,7 +106,7 @@ static void on_setattr(fuse_req_t request, fuse_ino_t number, struct stat *attri
 	if (result == 0 && must_clear_setid(&call, which))
 		result = clear_mode_bits(&call, setid_bits_to_clear(&call));
 	if (result == 0)
-		result = mappings_setattr(call.server, call.inode, attributes, fields_of(which));
+		result = set_attributes(&call, attributes, fields_of(which));
 	if (result == 0 && which & FUSE_SET_ATTR_SIZE &&
 	    (call.server->synchronous || (file && handle_of(file)->synchronous)))
 		result = sync_inode(call.server, call.inode);

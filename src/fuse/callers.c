@@ -5,6 +5,7 @@
  */
 #include "fuse/server.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <linux/capability.h>
 #include <signal.h>
@@ -96,6 +97,21 @@ bool callers_was_killed(uint32_t thread)
 	if (status)
 		fclose(status);
 	return pending >> (SIGKILL - 1) & 1;
+}
+
+bool callers_is_in_ioctl(uint32_t thread)
+{
+	/* The file says "running" until the thread has gone to sleep for our answer. */
+	char line[32] = "running";
+	for (int tries = 0; *line == 'r' && tries < 1000; tries++) {
+		usleep(tries ? 100 : 0);
+		FILE *file = fopen(proc_path(thread, "syscall").text, "re");
+		if (!file || !fgets(line, sizeof line, file))
+			*line = 0;
+		if (file)
+			fclose(file);
+	}
+	return isdigit((unsigned char)*line) && strtol(line, NULL, 10) == SYS_ioctl;
 }
 
 /* The mount of that descriptor if it is open on an inode of this number; or -1. Linux before 5.14 omits the number. */

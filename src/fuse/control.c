@@ -30,6 +30,8 @@ static void on_ioctl(fuse_req_t request, fuse_ino_t number, unsigned command, vo
 	callers_check_capability(&call, CAP_SYS_ADMIN);
 	if (result == 0 && command == REMOUNT_COMMAND && in_bytes == sizeof out->remount)
 		settings_remount(&call, memcpy(&out->remount, in, in_bytes));
+	else if (result == 0 && command == IS_MEMBER_COMMAND && in_bytes == sizeof(struct file_identity))
+		result = devices_has_member(call.server, in) ? 0 : -ENXIO;
 	else if (result == 0)
 		result = ctl_ioctl(&call.server->host, &handle_of(file)->session, &call.caller, call.inode, command, in,
 				   in_bytes, &out->control);

@@ -10,11 +10,9 @@
 
 #include <linux/oom.h>
 #include <malloc.h>
-#include <spawn.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/sysmacros.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define PRINTF_ARGUMENTS(format_at) __attribute__((format(printf, format_at, 0)))
@@ -111,6 +109,14 @@ static int open_volume(struct server *server, const char *const *paths, unsigned
 	return 0;
 }
 
+static bool is_pool(const struct pool *pool)
+{
+	unsigned present = 0;
+	for (unsigned device = 0; device < pool_device_count(pool); device++)
+		present += pool_disk(pool, device) != NULL;
+	return present > 1 || pool_missing_member(pool) >= 0;
+}
+
 static char *kernel_option_list(const struct server *server, const char *source, const struct mount_options *options)
 {
 	static const struct {
@@ -122,7 +128,9 @@ static char *kernel_option_list(const struct server *server, const char *source,
 		{MS_NOATIME, "noatime"},
 	};
 	char *list = NULL, *name, *path = realpath(source, NULL);
-	ASSERT(asprintf(&name, "fsname=%s", path ? path : source) > 0);
+	/* systemd unmounts a source under /dev when that disk goes. A pool can go on, so it takes a detour to there. */
+	bool detour = path && strncmp(path, "/dev/", strlen("/dev/")) == 0 && is_pool(server->host.fs->pool);
+	ASSERT(asprintf(&name, "fsname=%s%s", detour ? "/proc/self/root" : "", path ? path : source) > 0);
 	fuse_opt_add_opt_escaped(&list, name);
 	free(name);
 	free(path);
@@ -173,7 +181,7 @@ static int attach(struct server *server, const char *source, const struct mount_
 {
 	struct disk *named = pool_disk(server->host.fs->pool, server->named_member);
 	fuse_set_log_func(save_libfuse_error);
-	if (geteuid() == 0 && named && file_disk_is_block_device(named) && file_disk_claim(named, false) == 0) {
+	if (geteuid() == 0 && named && file_disk_number(named) && file_disk_claim(named, false) == 0) {
 		server->is_fuseblk = true;
 		named->held_by_kernel = server->is_fuseblk = mount_session(server, source, options);
 		if (!server->is_fuseblk && file_disk_claim(named, true) < 0)
@@ -206,19 +214,12 @@ static void finish_attaching(struct server *server, const struct mount_options *
 	server->runtime->lock(server->runtime);
 	if (settings_apply_readahead(&server->host, &error) < 0)
 		log_line("%s", error.text);
+	bool needs_sentinel = server->host.fs->sync_is_unheard && geteuid() == 0;
+	devices_tell_systemd(server, NULL);
 	server->runtime->unlock(server->runtime);
-}
-
-/*
- * Brings in the dirty pages of shared mappings. Another process asks, because a daemon that is killed while it waits
- * for its own answer can never end. The kernel may only queue those writes, and not wait for them.
- */
-static void sync_kernel(struct server *server)
-{
-	char *words[] = {(char[]){"sync"}, (char[]){"--file-system"}, server->mount_point, NULL};
-	pid_t child;
-	if (posix_spawnp(&child, words[0], NULL, NULL, words, environ) == 0)
-		waitpid(child, NULL, 0);
+	int result = needs_sentinel ? sentinel_start(server) : 0;
+	if (result < 0)
+		log_line("a bare sync will not wait for this volume (%s); use sync FILE", strerror(-result));
 }
 
 static void announce_finishing(struct server *server)
@@ -250,12 +251,20 @@ static bool serve(struct server *server)
 {
 	bool signalled = await_end(server) == LOOP_SIGNALLED;
 	announce_finishing(server);
-	if (signalled && device_at_mount_point(server) == server->mount_device)
-		sync_kernel(server);
+	server->runtime->lock(server->runtime);
+	if (signalled)
+		flush_mapped_pages(server, NULL);
+	server->runtime->unlock(server->runtime);
 	loop_stop();
-	loop_drain(mappings_queued_bytes_max(server));
+	sentinel_stop();
+	server->runtime->lock(server->runtime);
+	uint64_t queued_bytes_max = mappings_queued_bytes_max(server);
+	server->runtime->unlock(server->runtime);
+	loop_drain(queued_bytes_max);
+	server->runtime->lock(server->runtime);
 	if (!signalled)
 		mappings_report_dropped(server);
+	server->runtime->unlock(server->runtime);
 	handles_close_all(server);
 	return signalled;
 }

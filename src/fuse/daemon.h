@@ -10,5 +10,11 @@
 MUST_USE int daemon_run(const char *source, const char *mount_point, const struct mount_options *options,
 			void (*ready)(void), struct error *error);
 
+/*
+ * Whether the block device is a member of the pool that is mounted there, but not the one that the kernel lists. Then
+ * mount -a takes the pool for unmounted, since LABEL= can lead to any member.
+ */
+bool daemon_serves_by_another_name(const char *mount_point, const char *source);
+
 /* Gives new options, as after -o, to the daemon of that mount and to the kernel. */
 MUST_USE int daemon_remount(const char *mount_point, const char *option_list, bool sloppy, struct error *error);

@@ -1,7 +1,55 @@
 /* What control requests need of real disks. */
 #include "base/text.h"
-#include "disk/file.h"
+#include "fuse/daemon.h"
 #include "fuse/server.h"
+
+#include <spawn.h>
+#include <sys/sysmacros.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+void devices_tell_systemd(struct server *server, struct disk *added)
+{
+	char daemon[16], *words[4 + DEVICES_MAX] = {(char[]){TELL_SYSTEMD}, daemon, server->mount_point};
+	char paths[DEVICES_MAX][32];
+	snprintf(daemon, sizeof daemon, "%d", getpid());
+	for (unsigned device = 0, count = 0; device < (added ? 1 : DEVICES_MAX); device++) {
+		struct disk *disk = added ? added : pool_disk(server->host.fs->pool, device);
+		dev_t number = disk ? file_disk_number(disk) : 0;
+		snprintf(paths[device], sizeof *paths, "/dev/block/%u:%u", major(number), minor(number));
+		if (number)
+			words[3 + count++] = paths[device];
+	}
+	server->runtime->unlock(server->runtime);
+	pid_t child;
+	if (geteuid() == 0 && posix_spawn(&child, words[0], NULL, NULL, words, environ) == 0)
+		waitpid(child, NULL, 0);
+	server->runtime->lock(server->runtime);
+}
+
+bool devices_has_member(const struct server *server, const struct file_identity *identity)
+{
+	for (unsigned device = 0; device < DEVICES_MAX; device++) {
+		const struct disk *disk = pool_disk(server->host.fs->pool, device);
+		if (disk && strncmp(disk->identity, identity->text, sizeof identity->text) == 0)
+			return true;
+	}
+	return false;
+}
+
+bool daemon_serves_by_another_name(const char *mount_point, const char *source)
+{
+	struct file_identity identity = file_identify(source);
+	struct stat device, top;
+	int root = open(mount_point, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (root < 0)
+		return false;
+	bool serves = stat(source, &device) == 0 && S_ISBLK(device.st_mode) && fstat(root, &top) == 0 &&
+		      top.st_ino == ROOT_INODE && top.st_dev != device.st_rdev &&
+		      ioctl(root, IS_MEMBER_COMMAND, &identity) == 0;
+	close(root);
+	return serves;
+}
 
 int devices_make_writable(struct ctl_host *host, struct error *error)
 {
@@ -38,6 +86,8 @@ int devices_open(struct ctl_host *host, const char *escaped_path, const char *id
 	int result = open_new(server, path, identity, disk, error);
 	server->runtime->lock(server->runtime);
 	free(path);
+	if (result >= 0)
+		devices_tell_systemd(server, *disk);
 	if (result < 0 && *disk)
 		(*disk)->close(*disk);
 	return result;

@@ -23,6 +23,7 @@ static void open_inode(struct call *call, struct inode *inode, struct fuse_file_
 	file->keep_cache = !must_see_reads(call->fs, inode, file->flags);
 	file->cache_readdir = S_ISDIR(inode->record.mode);
 	file->fh = (uintptr_t)handle_open(call->server, inode, file->flags, !file->keep_cache);
+	handle_of(file)->opener = call->caller.io.thread;
 }
 
 static void on_open(fuse_req_t request, fuse_ino_t number, struct fuse_file_info *file)
@@ -128,11 +129,9 @@ static int serve_write(struct call *call, const struct fuse_file_info *file, uin
 	bool synchronous = may_lack_fsync(call->inode, file, offset + size);
 	uint64_t failures = synchronous ? sync_begin_write(handle) : 0;
 	result = write_data(call, file, offset, size, data, done);
-	if (result == 0 && file->writepage)
-		return mappings_note_writeback(call->server, handle, offset, size, data);
-	mappings_note_change(call->server, handle);
+	handle->known->had_writeback |= file->writepage;
 	/* The kernel does not try again, and the program may be gone. But an immutable file must stay as it is. */
-	if (file->writepage && result != -EPERM)
+	if (file->writepage && result < 0 && result != -EPERM)
 		fs_write_lost(call->fs, call->inode, offset + *done, size - *done, result);
 	int outcome = synchronous ? sync_end_write(call->server, handle, size, failures) : 0;
 	return result ? result : outcome;
@@ -165,7 +164,6 @@ static int serve_fallocate(struct call *call, struct handle *handle, int mode, u
 	int result = clears_setid ? attributes_clear_setid(call) : 0;
 	if (result == 0)
 		result = fs_fallocate(call->fs, call->inode, mode, offset, length);
-	mappings_note_change(call->server, handle);
 	if (result == 0 && (handle->synchronous || call->server->synchronous))
 		result = sync_inode(call->server, call->inode);
 	if (result == 0 && mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
@@ -210,11 +208,25 @@ static int64_t block_on_device(struct call *call, uint64_t logical)
 	return result;
 }
 
+/*
+ * swapon(2) would keep the block map and write to the disk behind our back, even after the blocks have moved. It opens
+ * the file O_RDWR, and gives up at a hole. FIBMAP is the only other way to this request.
+ */
+static bool may_be_swapon(struct call *call)
+{
+	const struct kernel_inode *known = kernel_inode_find(call->server, call->inode->number);
+	if (known)
+		LIST_EACH (struct handle, handle, &known->handles, in_inode)
+			if (handle->mappable && handle->opener == call->caller.io.thread)
+				return !callers_is_in_ioctl(handle->opener);
+	return false;
+}
+
 static void on_bmap(fuse_req_t request, fuse_ino_t number, size_t block_bytes, uint64_t logical)
 {
 	struct call call;
 	int64_t result = call_begin(&call, request, number);
-	if (result == 0)
+	if (result == 0 && !may_be_swapon(&call))
 		result = block_bytes == BLOCK_BYTES ? block_on_device(&call, logical) : -EINVAL;
 	if (call_end(&call, result))
 		fuse_reply_bmap(request, (uint64_t)result);

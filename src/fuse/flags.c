@@ -27,20 +27,6 @@ bool flags_is_command(unsigned command)
 	return form_of(command);
 }
 
-/*
- * Stores into a mapping that came before the flag must reach us while we still take them. This thread then waits in the
- * kernel for our own replies, and would outlive SIGKILL until umount -f. So it is done only where there can be stores.
- */
-static void fetch_dirty_pages(struct call *call)
-{
-	const struct kernel_inode *known = kernel_inode_find(call->server, call->inode->number);
-	if (!known || !known->mappers)
-		return;
-	call->server->runtime->unlock(call->server->runtime);
-	fuse_lowlevel_notify_inval_inode(call->server->session, call->inode->number, 0, 0);
-	call->server->runtime->lock(call->server->runtime);
-}
-
 static int set_flags(struct call *call, const struct form *form, const struct fsxattr *given)
 {
 	if (given->fsx_xflags & ~(form->immutable | form->append_only) || given->fsx_extsize || given->fsx_projid ||
@@ -49,8 +35,10 @@ static int set_flags(struct call *call, const struct form *form, const struct fs
 	uint32_t flags = (given->fsx_xflags & form->immutable ? INODE_IMMUTABLE : 0U) |
 			 (given->fsx_xflags & form->append_only ? INODE_APPEND_ONLY : 0U);
 	callers_check_capability(call, CAP_LINUX_IMMUTABLE);
-	if (caller_is_root(&call->caller) && flags & ~call->inode->record.flags && S_ISREG(call->inode->record.mode))
-		fetch_dirty_pages(call);
+	/* Stores into a mapping that came before the flag must reach us while the file can still be written. */
+	if (caller_is_root(&call->caller) && flags & ~call->inode->record.flags &&
+	    flush_mapped_pages(call->server, call->inode) < 0)
+		return -EBUSY;
 	return protection_set(call->fs, &call->caller, call->inode, flags);
 }
 

@@ -1,13 +1,16 @@
+tell_systemd = '-DTELL_SYSTEMD="@0@"'.format(get_option('prefix') / get_option('libexecdir') / 'platterfs/tell-systemd')
 daemon = declare_dependency(
-  link_with: static_library('daemon', dependencies: [platterfs, fuse], sources: files(
+  link_with: static_library('daemon', dependencies: [platterfs, fuse], c_args: tell_systemd, sources: files(
     'attributes.c',
     'call.c',
     'callers.c',
+    'client.c',
     'control.c',
     'daemon.c',
     'devices.c',
     'files.c',
     'flags.c',
+    'flush.c',
     'handles.c',
     'holes.c',
     'loop.c',
@@ -15,6 +18,7 @@ daemon = declare_dependency(
     'names.c',
     'protocol.c',
     'retrieve.c',
+    'sentinel.c',
     'settings.c',
     'sync.c',
   )),

@@ -5,18 +5,23 @@
 
 enum { TRIM_INODES_MIN = 2048 };
 
+uint32_t names_generation(const struct server *server, const struct inode *inode)
+{
+	/* The UUID tells this volume from an earlier one in its place. */
+	uint32_t generation;
+	memcpy(&generation, pool_uuid(server->host.fs->pool), sizeof generation);
+	return inode->number == ROOT_INODE ? 0 : (uint32_t)(generation + inode->record.generation);
+}
+
 struct fuse_entry_param names_make_entry(struct server *server, struct inode *inode)
 {
 	struct fs *fs = server->host.fs;
 	struct fuse_entry_param entry = {
 		.ino = inode->number,
+		.generation = names_generation(server, inode),
 		.attr_timeout = attributes_valid_seconds(server, inode),
 		.entry_timeout = VALID_SECONDS,
 	};
-	/* The UUID tells this volume from an earlier one in its place. */
-	uint32_t generation;
-	memcpy(&generation, pool_uuid(fs->pool), sizeof generation);
-	entry.generation = inode->number == ROOT_INODE ? 0 : (uint32_t)(generation + inode->record.generation);
 	fs_stat(fs, inode, &entry.attr);
 	fs_remember(fs, inode);
 	return entry;

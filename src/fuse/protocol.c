@@ -101,18 +101,24 @@ int protocol_receive(struct server *server, struct message *message)
 		return -EPROTO;
 	message->bytes = request->len;
 	message->writeback_bytes = writeback_bytes_of(request);
+	server->writeback_received += message->writeback_bytes;
 	message->kind = kind_of(request);
 	message->id = request->unique;
 	return 1;
 }
 
-static void reply(struct server *server, uint64_t id, int result, const void *body, size_t length)
+void protocol_reply(int connection, uint64_t id, int result, const void *body, size_t length)
 {
 	struct fuse_out_header header = {.error = -errno_for_kernel(result), .unique = id};
 	struct iovec parts[] = {{&header, sizeof header}, {(void *)body, result < 0 ? 0 : length}};
 	header.len = (uint32_t)(parts[0].iov_len + parts[1].iov_len);
-	if (writev(fuse_session_fd(server->session), parts, COUNT_OF(parts)) < 0 && errno != ENOENT)
+	if (writev(connection, parts, COUNT_OF(parts)) < 0 && errno != ENOENT)
 		log_line("cannot answer the kernel: %s", strerror(errno));
+}
+
+static void reply(struct server *server, uint64_t id, int result, const void *body, size_t length)
+{
+	protocol_reply(fuse_session_fd(server->session), id, result, body, length);
 }
 
 void protocol_refuse(struct server *server, const struct message *message)
@@ -196,10 +202,12 @@ int protocol_serve_init(struct server *server, struct message *message)
 	const struct fuse_init_in *offer = body_of(request);
 	if (request->opcode != FUSE_INIT || offer->major != FUSE_KERNEL_VERSION)
 		return -EPROTO;
+	server->kernel_has_syncfs = offer->minor >= MINOR_THAT_SENDS_SYNCFS;
+	server->writeback_is_queued = offer->minor < MINOR_WHOSE_MUNMAP_WAITS;
 	/* Only fuseblk sends DESTROY, which lets us drain the queue. */
-	server->umount_drops_writeback = !server->is_fuseblk && offer->minor < MINOR_WHOSE_MUNMAP_WAITS;
+	server->umount_drops_writeback = !server->is_fuseblk && server->writeback_is_queued;
 	server->runtime->lock(server->runtime);
-	server->host.fs->sync_is_unheard = offer->minor < MINOR_THAT_SENDS_SYNCFS;
+	server->host.fs->sync_is_unheard = !server->kernel_has_syncfs || !server->is_fuseblk;
 	server->runtime->unlock(server->runtime);
 	int result = init_libfuse(server, request);
 	struct fuse_init_out answer = init_reply(server, offer);
@@ -221,6 +229,8 @@ bool protocol_asks_to_clear_setid(void)
 static void serve_syncfs(struct server *server, const struct fuse_in_header *request)
 {
 	server->runtime->lock(server->runtime);
+	/* sync(2) may only have started the writeback of mapped pages. */
+	flush_mapped_pages(server, NULL);
 	int result = fs_syncfs(server->host.fs);
 	server->runtime->unlock(server->runtime);
 	reply(server, request->unique, result, NULL, 0);
@@ -288,4 +298,5 @@ void protocol_serve(struct server *server, struct message *message)
 	default:
 		pass_to_libfuse(server, request);
 	}
+	server->writeback_served += message->writeback_bytes;
 }

@@ -7,9 +7,11 @@
 #define FUSE_USE_VERSION 35
 
 #include "ctl/ctl.h"
+#include "disk/file.h"
 #include "fs/options.h"
 
 #include <fuse_lowlevel.h>
+#include <stdatomic.h>
 
 /* We notify the kernel of every change that it did not ask for, so its cache need not expire. */
 #define VALID_SECONDS (365 * 24 * 3600)
@@ -21,17 +23,19 @@ struct server {
 	char *mount_point;
 	dev_t mount_device; /* st_dev of its files */
 	bool is_fuseblk;
-	unsigned named_member;	     /* the device that fuseblk holds */
-	uint64_t readahead_bytes;    /* the kernel's, as last set */
-	bool synchronous;	     /* the sync option */
-	bool allow_idmap;	     /* and the option of that name */
+	unsigned named_member;	  /* the device that fuseblk holds */
+	uint64_t readahead_bytes; /* the kernel's, as last set */
+	bool synchronous;	  /* the sync option */
+	bool allow_idmap;	  /* and the option of that name */
+	bool kernel_has_syncfs;	  /* which it sends to fuseblk mounts only */
+	bool writeback_is_queued; /* the kernel does not wait for our replies to writeback of mapped pages */
+	_Atomic uint64_t writeback_received, writeback_served; /* bytes of mapped pages */
 	bool umount_drops_writeback; /* what munmap has left in the kernel's queue; see update_pin */
 	struct list handles;
 	struct map kernel_inodes;
 	unsigned mappers; /* of all inodes */
 	int pin;	  /* a detached copy of the mount, or -1 */
 	struct gate pinning;
-	uint64_t snapshot_blocks; /* of all snapshots */
 	struct map retrievals;
 	uintptr_t last_retrieval;
 	size_t inodes_peak; /* since memory was last given back */
@@ -61,7 +65,6 @@ struct kernel_inode {
 	bool had_writeback;	/* since it has mappers */
 	bool lost_capabilities; /* while it had writers, and since the last SETATTR */
 	struct sync_state sync;
-	struct snapshot *snapshot; /* see mappings_setattr */
 };
 
 /* An open file or directory. */
@@ -72,6 +75,7 @@ struct handle {
 	bool writing;
 	bool mappable;	      /* for writing: O_RDWR */
 	bool synchronous;     /* opened O_SYNC or O_DSYNC */
+	uint32_t opener;      /* the thread */
 	uint64_t listing_end; /* the directory's next cookie when it was opened or rewound */
 	struct ctl_session *session;
 };
@@ -121,6 +125,7 @@ MUST_USE int protocol_receive(struct server *server, struct message *message);
 MUST_USE int protocol_serve_init(struct server *server, struct message *message);
 void protocol_serve(struct server *server, struct message *message);	    /* any but INIT and DESTROY */
 void protocol_refuse(struct server *server, const struct message *message); /* with ENOTCONN */
+void protocol_reply(int connection, uint64_t id, int result, const void *body, size_t length);
 void protocol_reply_destroy(struct server *server, uint64_t id);
 void protocol_stop_blocking(struct server *server); /* from now on protocol_receive returns 0 instead of sleeping */
 /* Whether the WRITE or SETATTR that this thread serves has the kernel's KILL_SUIDGID flag. */
@@ -156,7 +161,8 @@ void server_invalidate_attributes(struct server *server, uint64_t number);
 void callers_check_capability(struct call *call, int capability);
 /* The same question for set-ID bits, where a root whose thread we cannot see is taken to have the capability. */
 bool callers_is_capable(struct call *call, int capability);
-bool callers_was_killed(uint32_t thread); /* for struct requester */
+bool callers_is_in_ioctl(uint32_t thread); /* false if unknown */
+bool callers_was_killed(uint32_t thread);  /* for struct requester */
 /* For struct ctl_host. */
 struct ctl_mount callers_find_mount(struct ctl_host *host, const struct caller *caller, uint64_t inode);
 
@@ -170,6 +176,7 @@ void retrieve_register(struct fuse_lowlevel_ops *operations);
 
 /* Makes a node in the call's directory, and leaves it in `other`. */
 MUST_USE int names_create(struct call *call, const char *name, struct new_node node);
+uint32_t names_generation(const struct server *server, const struct inode *inode);
 /* Counts a lookup. If the kernel refuses the answer, names_undo_lookup undoes that, without the lock. */
 struct fuse_entry_param names_make_entry(struct server *server, struct inode *inode);
 void names_undo_lookup(struct server *server, uint64_t number);
@@ -222,23 +229,28 @@ MUST_USE int64_t holes_seek(struct server *server, struct inode *inode, uint64_t
 void holes_stat(struct server *server, const struct inode *inode, struct stat *attributes);
 bool holes_make_stat_unsure(struct server *server, const struct inode *inode); /* it can change without a request */
 
-/* mappings.c. All but mappings_note_change may drop the lock. */
+/* mappings.c. The first two may drop the lock. */
 
 void mappings_opened(struct server *server, struct handle *handle, bool drops_cache);
 void mappings_closed(struct server *server, struct handle *handle);
-/*
- * fs_setattr. An mtime that it sets must outlast the writeback of earlier stores, but not that of later ones. To tell
- * them apart it keeps a snapshot of the kernel's pages.
- */
-MUST_USE int mappings_setattr(struct server *server, struct inode *inode, const struct stat *attributes,
-			      unsigned which);
-/* Call one of these after each change to a file's contents. */
-MUST_USE int mappings_note_writeback(struct server *server, struct handle *handle, uint64_t offset, size_t size,
-				     const char *data);
-void mappings_note_change(struct server *server, struct handle *handle);
-/* Without the lock. */
 uint64_t mappings_queued_bytes_max(struct server *server); /* how much writeback the kernel can have queued */
 void mappings_report_dropped(struct server *server);	   /* after umount: logs the files whose writeback it cut off */
+
+/* client.c */
+
+MUST_USE int client_spawn(void *(*run)(void *), void *argument); /* a detached thread */
+/* Gives the calling thread a descriptor table of its own, which holds only `kept`; or nothing, for -1. */
+MUST_USE int client_drop_descriptors(int kept);
+
+/* flush.c */
+
+/* Of one file, or of all for NULL. Sleeps. Fails if the mount point no longer leads to this mount. */
+int flush_mapped_pages(struct server *server, const struct inode *inode);
+
+/* sentinel.c. Without the lock. */
+
+MUST_USE int sentinel_start(struct server *server);
+void sentinel_stop(void); /* from now on sync(2) waits for the process to end */
 
 /* devices.c: for struct ctl_host. */
 
@@ -246,6 +258,12 @@ MUST_USE int devices_open(struct ctl_host *host, const char *escaped_path, const
 			  struct error *error);
 MUST_USE int devices_wipe(struct runtime *runtime, struct disk *disk, bool force, struct error *error);
 MUST_USE int devices_make_writable(struct ctl_host *host, struct error *error);
+
+#define IS_MEMBER_COMMAND _IOW(0xf7, 0x81, struct file_identity)
+
+bool devices_has_member(const struct server *server, const struct file_identity *identity);
+/* Orders the unmount at shutdown before these disks go: the new one, or all members for NULL. Drops the lock. */
+void devices_tell_systemd(struct server *server, struct disk *added);
 
 /* settings.c */
 

@@ -1,7 +1,7 @@
 #include "pool/find.h"
 
 #include "base/text.h"
-#include "disk/system.h"
+#include "disk/file.h"
 #include "pool/absence.h"
 #include "pool/labels.h"
 #include "pool/members.h"

@@ -162,9 +162,9 @@ uint64_t pool_same_disk(const struct pool *pool, unsigned device)
 	ASSERT(device < DEVICES_MAX);
 	const struct disk *own = pool_disk(pool, device);
 	uint64_t devices = UINT64_C(1) << device;
-	for (unsigned other = 0; own && own->whole_disk && other < pool->device_count; other++) {
+	for (unsigned other = 0; own && own->drives.count && other < pool->device_count; other++) {
 		const struct disk *disk = pool_disk(pool, other);
-		devices |= (uint64_t)(disk && disk->whole_disk == own->whole_disk) << other;
+		devices |= (uint64_t)(disk && disks_share_a_drive(disk, own)) << other;
 	}
 	return devices;
 }

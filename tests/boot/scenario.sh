@@ -113,6 +113,64 @@ nfs_handles_outlive_a_restart_of_the_daemon() {
 	[[ $(</srv/data/deep/er/file) == $'before\nafter' ]]
 }
 
+# Stands in for what provides a disk, such as LUKS, and notes what is still mounted when the shutdown takes it away.
+provide() {
+	local target name
+	target=$(systemd-escape --path --template=blockdev@.target "$1")
+	name=provider-$(basename "$1")
+	cat >"/run/systemd/system/$name.service" <<-UNIT
+		[Unit]
+		DefaultDependencies=no
+		Conflicts=umount.target
+		Wants=$target
+		Before=$target umount.target
+		[Service]
+		RemainAfterExit=yes
+		ExecStart=true
+		ExecStop=sh -c 'grep -c " $2 " /proc/mounts >>/mounted-at-stop; true'
+	UNIT
+	systemctl start "$name"
+}
+
+a_pool_is_made_of_mapped_devices() {
+	local number
+	for number in 0 1 2; do
+		dmsetup create "part-$number" --table "0 262144 linear $disk-SLOW $((number * 262144))"
+	done
+	mkfs.platterfs -qf /dev/mapper/part-[01]
+	mount -t platterfs /dev/mapper/part-0 /mnt
+	platterfs device add -f /mnt /dev/mapper/part-2
+	for number in 0 1 2; do provide "/dev/mapper/part-$number" /mnt; done
+	provide "$(realpath $disk-A)" /data
+	provide "$(realpath $disk-B)" /data
+	systemd-run -q -p 'RequiresMountsFor=/data /mnt' -p 'ExecStop=sleep 5' sleep infinity
+}
+
+a_shutdown_unmounts_before_any_member_goes() {
+	[[ $(xargs </mounted-at-stop) == '0 0 0 0 0' ]]
+}
+
+# With commit=600 nothing but the sync can make these durable.
+prepare_bare_sync() {
+	mount -o remount,commit=600 /srv/wide
+	mkfs.platterfs -q --size 64M /image
+	mount -t platterfs -o commit=600 /image /mnt
+	cp /usr/bin/bash /srv/wide/synced
+	cp /usr/bin/bash /mnt/synced
+}
+
+a_frozen_login_session_does_not_hold_up_sync() {
+	systemd-run -q --slice=user.slice sleep infinity
+	systemd-run -q --slice=user.slice --scope mount -t platterfs $disk-SLOW /mnt
+	systemctl freeze user.slice
+	{ sync && touch /run/synced; } &
+	timeout 30 sh -c 'until [ -e /run/synced ]; do sleep 1; done' || local late=1
+	systemctl thaw user.slice
+	wait
+	umount /mnt
+	[[ ! -v late ]]
+}
+
 a_service_can_write_while_the_system_shuts_down() {
 	cmp /usr/bin/bash /srv/data/last-words
 }
@@ -136,6 +194,9 @@ a_reset_keeps_what_was_synced() {
 	cmp /usr/bin/bash /srv/data/synced
 	cmp /usr/bin/bash /srv/wide/synced
 	cmp /usr/bin/bash /data/degraded
+	mount -t platterfs /image /mnt
+	cmp /usr/bin/bash /mnt/synced
+	umount /mnt
 }
 
 a_member_that_returns_brings_its_files() {
@@ -144,11 +205,114 @@ a_member_that_returns_brings_its_files() {
 	[[ $(platterfs device list /data | grep -c active) == 2 ]]
 }
 
+a_pool_outlives_the_disk_that_it_was_mounted_by() {
+	platterfs layout -r /data copies=2
+	platterfs protect /data
+	mount -a
+	mount -o remount,noatime /data
+	systemd-run -q -u reader -p RequiresMountsFor=/data sleep infinity
+	local named
+	named=$(basename "$(realpath "$(findmnt -no SOURCE /data)")")
+	echo 1 >"/sys/block/$named/device/../remove"
+	udevadm settle
+	[[ ! -e /dev/$named ]]
+	sleep 3
+	systemctl daemon-reload
+	systemctl is-active data.mount reader
+	cp /usr/bin/bash /data/unplugged
+	sync /data/unplugged
+	echo 3 >/proc/sys/vm/drop_caches
+	cmp /usr/bin/bash /data/unsynced
+	mount -a
+	mount -o remount,relatime /data
+	systemctl stop data.mount
+	[[ -z $(findmnt /data) ]]
+}
+
+two_copies_fit() {
+	mkfs.platterfs -qf --size 100M --copies 2 "$@" 2>/run/complaint && return
+	grep 'count as one' /run/complaint || exit
+	false
+}
+
+devices_on_one_drive_count_as_one_disk() {
+	local nvme=/dev/disk/by-id/nvme-QEMU_NVMe_Ctrl first
+	first=$(realpath "${nvme}_first" | sed 's/n[12]$//')
+	if two_copies_fit "$first"n[12]; then false; fi
+	two_copies_fit "${first}n1" "${nvme}_second"
+	two_copies_fit /dev/sd[ab]
+	printf '%s\n' '0 131072 linear /dev/sda 0' '131072 131072 linear /dev/sdb 0' | dmsetup create spanning
+	dmsetup create beside --table '0 262144 linear /dev/sdb 262144'
+	udevadm settle
+	if two_copies_fit /dev/mapper/{spanning,beside}; then false; fi
+	two_copies_fit /dev/mapper/spanning "${nvme}_second"
+	udevadm settle
+	dmsetup remove spanning beside
+}
+
+a_hidden_write_cache_is_flushed_or_reported() {
+	local tracing=/sys/kernel/tracing event=events/scsi/scsi_dispatch_cmd_start
+	[[ $(</sys/block/sda/queue/write_cache) == 'write through' ]]
+	dmsetup create above --table '0 262144 linear /dev/sda 2048'
+	udevadm settle
+	[[ -z $(mkfs.platterfs -qf /dev/mapper/above 2>&1) ]]
+	mount -t platterfs /dev/mapper/above /mnt
+	echo 'opcode == 0x35' >$tracing/$event/filter
+	echo 1 >$tracing/$event/enable
+	for _ in 1 2 3; do echo line | dd of=/mnt/file conv=fsync; done
+	(($(grep -c SYNCHRONIZE_CACHE $tracing/trace) >= 3))
+	platterfs status /mnt
+	umount /mnt
+	# The kernel refuses the command to an ordinary user.
+	udevadm settle
+	mknod -m 666 /dev/anybodys b "0x$(stat -Lc %t /dev/mapper/above)" "0x$(stat -Lc %T /dev/mapper/above)"
+	local nobody=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+	"${nobody[@]}" mkfs.platterfs -qf /dev/anybodys 2>&1 | grep 'write cache'
+	install -d -o nobody /run/own
+	"${nobody[@]}" mount.platterfs /dev/anybodys /run/own
+	("${nobody[@]}" platterfs status /run/own || true) | grep 'write cache'
+	umount /run/own
+}
+
+a_leg_of_a_mirror_is_refused() {
+	local legs=(/dev/nvme?n1)
+	wipefs -aq "${legs[@]}"
+	mdadm --create /dev/md0 --run --level=1 --raid-devices=2 --metadata=1.0 --assume-clean "${legs[@]}"
+	mkfs.platterfs -qf /dev/md0
+	udevadm settle
+	mdadm --stop /dev/md0
+	(mount -t platterfs "${legs[0]}" /mnt 2>&1 || true) | grep 'RAID array'
+	mdadm --assemble --run /dev/md0 "${legs[@]}"
+	mount -t platterfs /dev/md0 /mnt
+	umount /mnt
+	# Each leg shows the array's partitions too.
+	udevadm settle
+	echo , | sfdisk -q --wipe always -X dos /dev/md0
+	udevadm settle
+	mkfs.platterfs -qf /dev/md0p1
+	udevadm settle
+	mdadm --stop /dev/md0
+	partx --update "${legs[0]}"
+	(fsck.platterfs -y "${legs[0]}p1" 2>&1 || true) | grep 'RAID array'
+}
+
+waiting_for_sync_causes_no_commit() {
+	mount -o remount,commit=600 /srv/data
+	local counters before
+	counters=/sys/class/block/$(basename "$(realpath $disk-LONE-part1)")/stat
+	echo unsynced >/srv/data/file
+	before=$(awk '{ print $5 }' "$counters")
+	sleep 40 # the kernel writes what has been dirty for 30
+	[[ $(awk '{ print $5 }' "$counters") == "$before" ]]
+	sync
+	[[ $(awk '{ print $5 }' "$counters") != "$before" ]]
+}
+
 the_core_of_the_mount_tests_passes() {
 	cd /tests
-	# The emulator is too slow for the two tests of a signal under load.
-	PLATTERFS_BUILD=/build python3 -m pytest -q --tb=short mount/test_{posix,listings,mappings}.py \
-		-k 'not (loop4k or a_signal_waits or busy_programs)'
+	# The emulator is too slow for the two tests of a signal under load. No thread waits for pages on this kernel.
+	PLATTERFS_BUILD=/build python3 -m pytest -q --tb=short mount/test_{posix,listings,mappings,system}.py \
+		-k 'not (loop4k or a_signal_waits or busy_programs or during_chattr)'
 }
 
 udevadm settle
@@ -167,25 +331,32 @@ case $boot in
 	check a_scrub_does_not_block_suspend
 	check an_unmount_keeps_pages_that_were_just_unmapped
 	check nfs_handles_outlive_a_restart_of_the_daemon
+	check a_frozen_login_session_does_not_hold_up_sync
+	check a_pool_is_made_of_mapped_devices
 	systemd-run -q -p RequiresMountsFor=/srv/data -p 'ExecStop=cp /usr/bin/bash /srv/data/last-words' sleep infinity
 	systemctl reboot
 	;;
 3)
 	await_mount /srv/data
 	check a_service_can_write_while_the_system_shuts_down
+	check a_shutdown_unmounts_before_any_member_goes
 	check a_pool_with_a_missing_member_stays_unmounted_and_names_it
 	check a_degraded_pool_is_writable_and_not_healthy
 	cp /usr/bin/bash /srv/data/synced
 	sync /srv/data/synced
-	cp /usr/bin/bash /srv/wide/synced
+	prepare_bare_sync
 	sync
-	sleep 2
 	echo b >/proc/sysrq-trigger
 	;;
 4)
 	for mount in "${mounts[@]}"; do await_mount "$mount"; done
 	check a_reset_keeps_what_was_synced
 	check a_member_that_returns_brings_its_files
+	check a_pool_outlives_the_disk_that_it_was_mounted_by
+	check devices_on_one_drive_count_as_one_disk
+	check a_hidden_write_cache_is_flushed_or_reported
+	check a_leg_of_a_mirror_is_refused
+	check waiting_for_sync_causes_no_commit
 	check the_core_of_the_mount_tests_passes
 	systemctl poweroff
 	;;

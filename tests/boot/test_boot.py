@@ -12,14 +12,25 @@ from harness import BUILD, GIB, SOURCE, TOOLS, programs, run
 HERE = Path(__file__).parent
 GUEST = TOOLS / "guest"
 CHECKS = re.findall(r"^\tcheck (\w+)$", (HERE / "scenario.sh").read_text(), re.M)
-# serial number: options of the drive, and of the device
+# name: its device, and options of its drive. A virtio disk has its name for a serial number.
+VIRTIO = "virtio-blk-pci,serial={name}"
 DISKS = {
-    "LONE": ("", ",physical_block_size=4096"),
-    "WIDE": ("", ",logical_block_size=4096,physical_block_size=4096"),
-    "A": ("", ""),
-    "B": ("", ""),
-    "SLOW": (",throttling.iops-total=150,throttling.bps-read=2000000", ""),
+    "LONE": (VIRTIO + ",physical_block_size=4096", ""),
+    "WIDE": (VIRTIO + ",logical_block_size=4096,physical_block_size=4096", ""),
+    "A": (VIRTIO, ""),
+    "B": (VIRTIO, ""),
+    "SLOW": (VIRTIO, ",throttling.iops-total=150,throttling.bps-read=2000000"),
 }
+# Only the last boot has these, and their controllers.
+ODD_DISKS = {
+    "NAMESPACE1": ("nvme-ns,bus=first", ""),
+    "NAMESPACE2": ("nvme-ns,bus=first", ""),
+    "NVME": ("nvme,serial=second", ""),
+    "USB1": ("usb-storage,serial=0123456789AB,write-cache=off", ""),
+    "USB2": ("usb-storage,serial=0123456789AB,write-cache=off", ""),
+}
+CONTROLLERS = ["-device", "nvme,id=first,serial=first", "-device", "qemu-xhci"]
+BOOTS = 4
 MISSING_AT_BOOT = {3: "B"}
 
 
@@ -45,15 +56,19 @@ def make_root_image(folder):
     run("mke2fs", "-q", "-t", "ext4", "-d", root, folder / "root.img", "6G", seconds=600)
 
 
-def boot(folder, missing):
+def boot(folder, number):
     words = ["-machine", "q35", "-m", "1536", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot"]
     words += ["-kernel", GUEST / "vmlinuz", "-initrd", GUEST / "initrd"]
     words += ["-append", "console=ttyS0 loglevel=4 mitigations=off cryptomgr.notests"]
     words += ["-serial", "file:console", "-chardev", "file,id=out,path=out,append=on", "-serial", "chardev:out"]
-    disks = {"root": ("", "")} | {serial: options for serial, options in DISKS.items() if serial != missing}
-    for serial, (drive, device) in disks.items():
-        words += ["-drive", f"file={serial}.img,format=raw,if=none,id={serial},cache=unsafe{drive}"]
-        words += ["-device", f"virtio-blk-pci,drive={serial},serial={serial}{device}"]
+    disks = {"root": (VIRTIO, "")} | DISKS
+    disks.pop(MISSING_AT_BOOT.get(number), None)
+    if number == BOOTS:
+        words += CONTROLLERS
+        disks |= ODD_DISKS
+    for name, (device, drive) in disks.items():
+        words += ["-drive", f"file={name}.img,format=raw,if=none,id={name},cache=unsafe{drive}"]
+        words += ["-device", f"{device.format(name=name)},drive={name}"]
     run("qemu-system-x86_64", *words, cwd=folder, seconds=1800)
 
 
@@ -63,10 +78,10 @@ def output():
     with tempfile.TemporaryDirectory(prefix="platterfs-guest-", dir="/var/tmp") as name:
         folder = Path(name)
         make_root_image(folder)
-        for serial in DISKS:
-            run("truncate", "-s", GIB, folder / f"{serial}.img")
-        for number in (1, 2, 3, 4):
-            boot(folder, MISSING_AT_BOOT.get(number))
+        for disk in DISKS | ODD_DISKS:
+            run("truncate", "-s", GIB, folder / f"{disk}.img")
+        for number in range(1, BOOTS + 1):
+            boot(folder, number)
         return (folder / "out").read_text(errors="replace")
 
 

@@ -123,5 +123,5 @@ def test_more_copies_than_disks_are_refused_and_partitions_count_as_one(workshop
 
     parts = workshop.partitions(2, SMALL)
     refusal = run("mkfs.platterfs", "--copies", 2, *parts, check=False)
-    assert refusal.returncode == 1 and "partitions of one disk count as one" in refusal.stderr
+    assert refusal.returncode == 1 and "share a drive count as one" in refusal.stderr
     assert run("mkfs.platterfs", "--copies", 4, *parts, check=False).returncode == 2

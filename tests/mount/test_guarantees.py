@@ -3,9 +3,7 @@
 import errno
 import os
 import resource
-import signal
 import struct
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -14,8 +12,8 @@ from pathlib import Path
 import pytest
 from test_posix import fails, stalled
 
-from harness import GIB, KIB, MIB, has_ended, run, run_json, wait_until, write_synced
-from syscalls import LIBC, mapped, opened
+from harness import GIB, KIB, MIB, run, run_json, wait_until, write_synced
+from syscalls import mapped, opened
 
 
 def test_stores_that_were_written_back_are_there_before_the_name_of_a_replacement(workshop):
@@ -124,30 +122,3 @@ def test_4096_requests_are_served_at_once_and_the_others_wait_their_turn(worksho
             assert len(os.listdir(threads)) < 4096 + 32  # Some threads serve no requests.
         for sync in syncs:
             sync.result()
-
-
-def waits_for_a_page(pid):
-    return any("folio_wait" in (task / "wchan").read_text() for task in Path(f"/proc/{pid}/task").iterdir())
-
-
-@pytest.mark.parametrize("flags", [os.O_RDONLY, os.O_RDWR], ids=["read-only", "mappable"])
-def test_a_daemon_that_is_killed_during_chattr_needs_force_only_if_the_file_could_be_mapped(workshop, flags):
-    volume = workshop.volume("emulated")
-    write_synced(volume / "file", b"x" * 32 * MIB)
-    volume.remount()
-    pid = volume.pid
-    with ExitStack() as stack:
-        file = os.open(volume / "file", flags)
-        stack.callback(LIBC.close, file)
-        stack.callback(run, "umount", "--force", "--lazy", "--no-canonicalize", volume.root, check=False)
-        with stalled(workshop):
-            reader = subprocess.Popen(["cksum", volume / "file"], stdout=subprocess.DEVNULL)
-            wait_until(lambda: waits_for_a_page(reader.pid), "the reader to wait")
-            chattr = subprocess.Popen(["chattr", "+i", volume / "file"], stderr=subprocess.DEVNULL)
-            wait_until(lambda: chattr.poll() is not None or waits_for_a_page(pid), "chattr")
-            os.kill(pid, signal.SIGKILL)
-        if flags == os.O_RDONLY:
-            wait_until(lambda: has_ended(pid), "the daemon to end by itself", seconds=10)
-    wait_until(lambda: has_ended(pid), "the daemon to end")
-    reader.wait()
-    chattr.wait()

@@ -535,7 +535,7 @@ struct disk *medium_open(struct medium *medium, struct runtime *runtime)
 		.disk = {.name = medium->name,
 			 .command_blocks_max = COMMAND_BLOCKS_MAX,
 			 .optimal_blocks = medium->optimal_blocks,
-			 .whole_disk = medium->whole_disk,
+			 .drives = {medium->whole_disk != 0, {medium->whole_disk}},
 			 .submit = simulated_submit,
 			 .collect = simulated_collect,
 			 .interrupt = simulated_interrupt,

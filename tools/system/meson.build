@@ -1,6 +1,7 @@
 # What ties platterfs into udev, systemd and bash. Each of them also looks under /usr/local.
 helper_folder = get_option('libexecdir') / 'platterfs'
 executable('identify', 'identify.c', dependencies: platterfs, install: true, install_dir: helper_folder)
+install_data('tell-systemd', install_dir: helper_folder)
 configure_file(
   input: '61-platterfs.rules.in',
   output: '61-platterfs.rules',
