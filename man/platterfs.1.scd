@@ -20,6 +20,7 @@ platterfs - show and steer a platterfs volume
 *platterfs status* [*--json*|*--prometheus*] [*--reset-errors*] _mount_++
 *platterfs protect* [*--list* [*-0*]] _path_++
 *platterfs scrub* [*--time-limit* _time_] [*--restart*] [*--json*] _path_++
+*platterfs cancel* _mount_ _job_++
 *platterfs label* _mount_ [_name_]++
 *platterfs grow* _mount_++
 *platterfs device list* [*--json*] _mount_++
@@ -55,6 +56,22 @@ a PID namespace below. Root in a container is usually an ordinary user here.
 Ordinary users change nothing through a read-only bind mount, or from a PID
 namespace that the daemon cannot see. Through a bind mount of a folder they stripe
 and defragment only what lies up to 256 levels below that folder.
+
+# JOBS
+
+The daemon does the long work of *defrag*, *stripe*, *unstripe*, *scrub* and *device
+remove*, *replace* and *balance* as a job, and the command watches it. If you log out
+or the command is killed, the job goes on, and the system log says how it ended.
+*status* lists the jobs. Run the same command again to watch its job again; its
+*--time-limit*, or the lack of one, then applies.
+
+Ctrl-C and *cancel* stop a job, and so do an unmount and a read-only remount. SIGTERM
+stops it too, except for *device*. Nothing is harmed, and the same command goes on
+later. A command whose job was stopped by somebody else exits with 1.
+
+Files are moved up to 2048 to a job, so without its command only the current job of a
+large tree is finished. An ordinary user runs four jobs of a kind at a time, and
+further commands wait.
 
 # STRIPE
 
@@ -363,7 +380,11 @@ volume see paths. A read-only mount forgets what it found when it ends.
 	*metadata_damaged*, *metadata_disks* (that hold a working copy of it),
 	*metadata_disks_wanted*, *metadata_lacks_copies*, *devices* (as *device list* does),
 	*damaged_files*, *more_damaged_files* (than are listed), *unavailable_files* (that
-	wait for a disk), *copies*, *last_scrub*, *current_scrub* and *scrubbing*.
+	wait for a disk), *copies*, *last_scrub*, *current_scrub*, *scrubbing* and *jobs*.
+
+	A job has its number as *job*, *kind* ("defrag", "pack", "compact", "scrub", "remove"
+	or "balance"), *device* (or null), *user* (null for root and the user who mounted the
+	volume), and in bytes *done*, *total* and *moved*.
 
 	The totals are *damaged_count*, which includes the *lost_count* files that lost
 	*lost_bytes* with a disk that was given up, *unavailable_count* and
@@ -429,7 +450,8 @@ while a copy is absent, or if their copies differ, which is reported.
 
 A scrub that was stopped goes on where it was, also after a remount; a crash costs
 it up to a minute. Its report includes the damage found before. A read-only mount
-keeps the place only until it ends, and a scrub beside another keeps none.
+keeps the place only until it ends. One scrub runs at a time: a second command watches
+the first one's job.
 
 *-t*, *--time-limit* _time_
 	Stop after so long, as for *defrag*.
@@ -454,6 +476,12 @@ keeps the place only until it ends, and a scrub beside another keeps none.
 
 	*bad_copies* lists, like *files*, the ranges that have a good copy elsewhere,
 	each with *healed*. *healed_bytes* and *unhealed_bytes* count them.
+
+# CANCEL
+
+Stops the job that *status* lists under that number, and waits until it has stopped.
+A disk that was being removed takes new data again. Users may cancel their own jobs;
+root and the user who mounted the volume may cancel any.
 
 # LABEL
 

@@ -1,6 +1,7 @@
 
 platterfs_command = executable('platterfs',
   'platterfs/advice.c',
+  'platterfs/cancel.c',
   'platterfs/client.c',
   'platterfs/defrag.c',
   'platterfs/device.c',

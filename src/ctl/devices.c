@@ -122,28 +122,13 @@ int request_remove_missing(struct ctl_call *call)
 	return result ? result : devices_give_up(call->fs, (uint64_t)devices, &call->error);
 }
 
-static void close_migration(void *state)
-{
-	migration_close(state);
-}
-
-static int keep_migration(struct ctl_call *call, struct migration *job)
-{
-	ctl_job_set(call, job, close_migration);
-	return ctl_reply(call, "{s:I}", "total", bytes_of(migration_planned_blocks(job)));
-}
-
 int request_remove_start(struct ctl_call *call)
 {
 	uint64_t heir = ANY_DEVICE;
 	unsigned device;
 	int result = ctl_device(call, &device);
 	result = result ? result : ctl_number(call, "heir", DEVICES_MAX - 1, &heir);
-	struct migration *job = result ? NULL : removal_start(call->fs, device, &result, &call->error);
-	if (!job)
-		return result;
-	removal_set_heir(job, (unsigned)heir);
-	return keep_migration(call, job);
+	return result ? result : ctl_submit(call, removal_start(call->fs, device, (unsigned)heir), NULL);
 }
 
 int request_set_draining(struct ctl_call *call)
@@ -156,16 +141,5 @@ int request_set_draining(struct ctl_call *call)
 
 int request_balance_start(struct ctl_call *call)
 {
-	int result = fs_sync(call->fs);
-	result = result ? result : device_restore_mirror(call->fs, &call->error);
-	return result ? result : keep_migration(call, balance_start(call->fs));
-}
-
-int request_migrate_step(struct ctl_call *call)
-{
-	struct migration *job = ctl_job_get(call, close_migration);
-	if (!job)
-		return -ESRCH;
-	int result = migration_step(job, &call->error);
-	return ctl_reply_with_progress(call, result, migration_progress(job), migration_damaged(job));
+	return ctl_submit(call, balance_start(call->fs), NULL);
 }

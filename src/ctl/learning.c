@@ -49,7 +49,7 @@ int request_learned(struct ctl_call *call)
 			 "moves", list);
 }
 
-static int survey_scatter(struct ctl_call *call, struct pack **job)
+static int survey_scatter(struct ctl_call *call, struct job **job)
 {
 	uint64_t *numbers;
 	int count = ctl_reached_inodes(call, &numbers);
@@ -66,25 +66,12 @@ int request_scatter(struct ctl_call *call)
 	return survey_scatter(call, NULL);
 }
 
-static void close_pack(void *state)
-{
-	pack_close(state);
-}
-
 int request_pack_start(struct ctl_call *call)
 {
-	struct pack *job;
+	struct job *job;
 	int result = survey_scatter(call, &job);
-	ctl_job_set(call, job, job ? close_pack : NULL);
-	return result;
-}
-
-/* Without a job there was nothing to pack. */
-int request_pack_step(struct ctl_call *call)
-{
-	struct pack *job = ctl_job_get(call, close_pack);
-	if (!job)
-		return ctl_reply_with_progress(call, 0, (struct defrag_progress){0}, &(struct number_set){0});
-	int result = pack_step(job);
-	return ctl_reply_with_progress(call, result, pack_progress(job), pack_damaged(job));
+	job->subject = call->inode->number;
+	if (result)
+		job_free(job);
+	return result ? result : ctl_submit(call, job, NULL);
 }

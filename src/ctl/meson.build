@@ -1,6 +1,8 @@
 sources += files(
   'ctl.c',
   'devices.c',
+  'jobs.c',
+  'request.c',
   'scrub.c',
   'status.c',
   'learning.c',

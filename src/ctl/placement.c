@@ -3,6 +3,7 @@
 
 #include "fs/layout.h"
 #include "maint/compact.h"
+#include "maint/defrag.h"
 #include "maint/stripe.h"
 
 int request_get_layout(struct ctl_call *call)
@@ -78,67 +79,27 @@ int request_stripe(struct ctl_call *call)
 	return result;
 }
 
-int ctl_reply_with_progress(struct ctl_call *call, int result, struct defrag_progress progress,
-			    const struct number_set *damaged)
-{
-	json_t *numbers = json_array();
-	for (const struct map_node *node = map_ceiling(&damaged->map, KEY_FIRST); node;
-	     node = map_ceiling(&damaged->map, key_after(node->key)))
-		json_array_append_new(numbers, json_integer((json_int_t)node->key.low));
-	ctl_reply(call, "{s:I, s:I, s:o, s:b}", "moved", bytes_of(progress.moved_blocks), "done",
-		  bytes_of(progress.swept_blocks), "damaged", numbers, "more", result == 1);
-	if (result != 1)
-		ctl_job_set(call, NULL, NULL);
-	return MIN(result, 0);
-}
-
-static void close_defrag(void *state)
-{
-	defrag_close(state);
-}
-
+/* "total" is the client's estimate of the bytes in the "inodes". */
 int request_defrag_start(struct ctl_call *call)
 {
-	uint64_t *numbers;
+	uint64_t *numbers, total = 0;
 	int thorough = false;
-	if (ctl_unpack(call, "{s?b}", "thorough", &thorough))
+	if (ctl_unpack(call, "{s?b}", "thorough", &thorough) || ctl_number(call, "total", INT64_MAX, &total))
 		return -EINVAL;
-	int count = ctl_reached_inodes(call, &numbers);
-	if (count >= 0)
-		ctl_job_set(call, defrag_start(call->fs, numbers, (size_t)count, ctl_owner_filter(call), thorough),
-			    close_defrag);
+	int result = ctl_reached_inodes(call, &numbers);
+	if (result >= 0) {
+		struct job *job = defrag_start(call->fs, numbers, (size_t)result, ctl_owner_filter(call), thorough);
+		job->subject = call->inode->number;
+		job->total_blocks = BLOCKS_IN(total);
+		result = ctl_submit(call, job, NULL);
+	}
 	free(numbers);
-	return MIN(count, 0);
-}
-
-int request_defrag_step(struct ctl_call *call)
-{
-	struct defrag *job = ctl_job_get(call, close_defrag);
-	if (!job)
-		return -ESRCH;
-	int result = defrag_step(job);
-	return ctl_reply_with_progress(call, result, defrag_progress(job), defrag_damaged(job));
-}
-
-static void close_compaction(void *state)
-{
-	compact_close(state);
+	return result;
 }
 
 int request_compact_start(struct ctl_call *call)
 {
 	unsigned device;
 	int result = ctl_device(call, &device);
-	if (result == 0)
-		ctl_job_set(call, compact_start(call->fs, device), close_compaction);
-	return result;
-}
-
-int request_compact_step(struct ctl_call *call)
-{
-	struct compaction *job = ctl_job_get(call, close_compaction);
-	if (!job)
-		return -ESRCH;
-	int result = compact_step(job);
-	return ctl_reply_with_progress(call, result, compact_progress(job), compact_damaged(job));
+	return result ? result : ctl_submit(call, compact_start(call->fs, device), NULL);
 }

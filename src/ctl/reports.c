@@ -211,10 +211,28 @@ int request_free_space(struct ctl_call *call)
 			 "next", (json_int_t)block, "more", result == 1);
 }
 
-static void close_chart(void *state)
+static json_t *describe_cells(const struct chart *chart)
 {
-	chart_free(state);
-	free(state);
+	json_t *cells = json_array();
+	uint64_t owner = 0, changes = 0;
+	for (const struct chart_cell *cell = chart->cells; cell < chart->cells + chart->cell_count; cell++) {
+		json_t *numbers = json_array();
+		for (unsigned kind = 0; kind < CHART_KINDS; kind++)
+			json_array_append_new(numbers, json_integer(bytes_of(cell->blocks[kind])));
+		changes += cell->main_owner && cell->main_owner != owner;
+		owner = cell->main_owner ? cell->main_owner : owner;
+		json_array_append_new(numbers, json_integer((json_int_t)changes));
+		json_array_append_new(cells, numbers);
+	}
+	return cells;
+}
+
+static void describe_chart(struct ctl_call *call, const struct job *job, size_t seen)
+{
+	const struct chart *chart = (const struct chart *)job;
+	if (!job->result)
+		ctl_reply(call, "{s:o, s:I}", "cells", describe_cells(chart), "cell_bytes",
+			  bytes_of(chart->cell_blocks));
 }
 
 int request_chart_start(struct ctl_call *call)
@@ -241,42 +259,13 @@ int request_chart_start(struct ctl_call *call)
 		result = error_set(&call->error, -EINVAL, "the range of blocks is empty");
 	if (result)
 		return result;
-	struct chart *chart = allocate(sizeof(*chart));
 	uint64_t cell_blocks = divide_up(end - first, MAX(cells, 1));
-	chart_start(chart, call->fs, device, first, end, MAX(cell_blocks, cell_blocks_min), call->inode->number);
-	ctl_job_set(call, chart, close_chart);
-	call->job->bytes += chart->cell_count * sizeof(*chart->cells);
-	return 0;
+	struct job *job = chart_start(call->fs, device, first, end, MAX(cell_blocks, cell_blocks_min));
+	job->subject = call->inode->number;
+	return ctl_submit(call, job, describe_chart);
 }
 
 /* Each is its bytes of each kind, and then a number that changes from one file or group to the next. */
-static json_t *describe_cells(const struct chart *chart)
-{
-	json_t *cells = json_array();
-	uint64_t owner = 0, changes = 0;
-	for (const struct chart_cell *cell = chart->cells; cell < chart->cells + chart->cell_count; cell++) {
-		json_t *numbers = json_array();
-		for (unsigned kind = 0; kind < CHART_KINDS; kind++)
-			json_array_append_new(numbers, json_integer(bytes_of(cell->blocks[kind])));
-		changes += cell->main_owner && cell->main_owner != owner;
-		owner = cell->main_owner ? cell->main_owner : owner;
-		json_array_append_new(numbers, json_integer((json_int_t)changes));
-		json_array_append_new(cells, numbers);
-	}
-	return cells;
-}
-
-int request_chart_step(struct ctl_call *call)
-{
-	struct chart *chart = ctl_job_get(call, close_chart);
-	int result = chart ? chart_step(chart, call->fs) : -ESRCH;
-	if (result < 0)
-		return result;
-	if (result == 0)
-		ctl_reply(call, "{s:o, s:I}", "cells", describe_cells(chart), "cell_bytes",
-			  bytes_of(chart->cell_blocks));
-	return ctl_reply(call, "{s:I, s:b}", "done", bytes_of(chart->next_block), "more", result == 1);
-}
 
 static json_t *describe_suggestion(const struct suggestion *suggestion)
 {

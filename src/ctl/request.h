@@ -3,22 +3,26 @@
  * ctl.c. The reply is the handler's object, or {"errno": N, "error": TEXT}.
  *
  * Any user who can open a file can send any bytes, so handlers validate every argument. They run with the runtime's
- * lock held, one at a time in a session, and do a bounded amount of work: a long job is many requests.
+ * lock held, one at a time in a session, and do a bounded amount of work: long work is a job.
  */
 #pragma once
 
 #include "ctl/ctl.h"
-#include "maint/defrag.h"
+#include "maint/job.h"
 
 #include <jansson.h>
 
 enum { CTL_LIST_MAX = GROUP_WIDTH_MAX };
 
-/* What a session keeps between the steps of a long job. `close` also tells one kind of job from another. */
-struct ctl_job {
-	void *state;
-	void (*close)(void *state);
-	size_t bytes; /* about what it holds; a handler raises it for a job that is large */
+struct ctl_call;
+
+/* Adds what is special to one kind of job to a reply, with its findings from the byte `seen` on. Never sleeps. */
+typedef void ctl_describe_fn(struct ctl_call *, const struct job *, size_t seen);
+
+/* The job that a session watches. */
+struct ctl_watch {
+	struct job_watch view;
+	ctl_describe_fn *describe; /* or NULL */
 };
 
 struct ctl_call {
@@ -29,7 +33,7 @@ struct ctl_call {
 	json_t *arguments;
 	json_t *reply;	    /* an empty object, for the handler to fill */
 	struct error error; /* left empty, it becomes the text of the errno */
-	struct ctl_job *job;
+	struct ctl_watch *watch;
 	struct {
 		bool known, writable;
 		uint64_t root; /* an inode; 0: none */
@@ -38,7 +42,6 @@ struct ctl_call {
 
 /* ctl.c, for session.c: runs the request, and returns the reply's text. */
 char *ctl_run(struct ctl_call *call, struct bytes *request); /* frees `request` */
-void ctl_job_close(struct ctl_job *job);
 
 /* rights.c. An administrator may do everything, through any mount. */
 
@@ -49,7 +52,7 @@ bool ctl_reaches(struct ctl_call *call, uint64_t number); /* the second half of 
 bool ctl_mount_is_writable(struct ctl_call *call);	  /* may sleep */
 uint32_t ctl_owner_filter(const struct ctl_call *call);	  /* whose files the caller may touch, or ANY_OWNER */
 
-/* ctl.c, for the handlers. */
+/* request.c */
 
 /* json_unpack of the arguments. It fails with -EINVAL and a message. */
 MUST_USE int ctl_unpack(struct ctl_call *call, const char *format, ...);
@@ -72,15 +75,14 @@ static inline json_int_t bytes_of(uint64_t blocks)
 
 /* Adds the members of the object that json_pack makes to the reply. Returns 0. */
 int ctl_reply(struct ctl_call *call, const char *format, ...);
-json_t *ctl_name(const char *name); /* as a JSON string, through name_escape */
+json_t *ctl_name(const char *name);			       /* as a JSON string, through name_escape */
+json_t *ctl_error_text(int result, const struct error *error); /* the error's text, or else the errno's */
 
-/* Closes the session's job, if it has one, and keeps this one instead. Both may be NULL. */
-void ctl_job_set(struct ctl_call *call, void *state, void (*close)(void *state));
-void *ctl_job_get(const struct ctl_call *call, void (*close)(void *state)); /* NULL unless it is of that kind */
+/* jobs.c */
 
-/* The reply to a step of a job that moves data. It closes the job unless `result` is 1. */
-int ctl_reply_with_progress(struct ctl_call *call, int result, struct defrag_progress progress,
-			    const struct number_set *damaged);
+/* Takes over the job, and starts it or joins the same one. The argument "seconds" limits its time. */
+MUST_USE int ctl_submit(struct ctl_call *call, struct job *job, ctl_describe_fn *describe);
+json_t *ctl_describe_jobs(const struct fs *fs); /* those that are running */
 
 /* The handlers. Each returns 0 or a negative errno. */
 
@@ -90,7 +92,6 @@ int request_survey(struct ctl_call *call);
 int request_runs(struct ctl_call *call);
 int request_free_space(struct ctl_call *call);
 int request_chart_start(struct ctl_call *call);
-int request_chart_step(struct ctl_call *call);
 int request_suggest(struct ctl_call *call);
 
 /* placement.c */
@@ -98,15 +99,16 @@ int request_get_layout(struct ctl_call *call);
 int request_set_layout(struct ctl_call *call);
 int request_stripe(struct ctl_call *call);
 int request_defrag_start(struct ctl_call *call);
-int request_defrag_step(struct ctl_call *call);
 int request_compact_start(struct ctl_call *call);
-int request_compact_step(struct ctl_call *call);
+
+/* jobs.c */
+int request_job_wait(struct ctl_call *call);
+int request_job_cancel(struct ctl_call *call);
 
 /* learning.c */
 int request_learned(struct ctl_call *call);
 int request_scatter(struct ctl_call *call);
 int request_pack_start(struct ctl_call *call);
-int request_pack_step(struct ctl_call *call);
 
 /* devices.c */
 int request_devices(struct ctl_call *call);
@@ -115,7 +117,6 @@ int request_device_add(struct ctl_call *call);
 int request_remove_start(struct ctl_call *call);
 int request_set_draining(struct ctl_call *call);
 int request_balance_start(struct ctl_call *call);
-int request_migrate_step(struct ctl_call *call);
 int request_remove_missing(struct ctl_call *call);
 
 /* tuning.c */
@@ -130,7 +131,6 @@ int request_calibrate(struct ctl_call *call);
 
 /* scrub.c */
 int request_scrub(struct ctl_call *call);
-int request_scrub_stop(struct ctl_call *call);
 int request_links(struct ctl_call *call);
 
 /* status.c */

@@ -1,9 +1,9 @@
-/* The "scrub" request: one step of the session's scrub. Its reply has the totals so far and this step's findings. */
-#include "maint/scrub.h"
-
+/* The "scrub" request. Each reply about its job has the totals so far, and the findings that are new. */
 #include "ctl/request.h"
+
 #include "fs/health.h"
 #include "fs/links.h"
+#include "maint/scrub_job.h"
 
 static const char *const cause_names[] = {
 	[SCRUB_MISMATCH] = "checksum",
@@ -12,11 +12,6 @@ static const char *const cause_names[] = {
 	[SCRUB_METADATA] = "metadata",
 };
 
-static void close_job(void *state)
-{
-	scrub_end(state);
-}
-
 static json_t *describe_damage(const struct file_damage *damage)
 {
 	return json_pack("{s:I, s:I, s:I, s:i, s:s}", "inode", (json_int_t)damage->inode, "offset",
@@ -24,47 +19,38 @@ static json_t *describe_damage(const struct file_damage *damage)
 			 "cause", cause_names[damage->cause]);
 }
 
-static json_t *describe_files(const struct bytes *found)
+static json_t *describe_finding(const struct finding *finding)
 {
-	json_t *list = json_array();
-	ARRAY_EACH (struct file_damage, damage, found)
-		json_array_append_new(list, describe_damage(damage));
-	return list;
+	const struct unverified *range = &finding->unverified;
+	const struct metadata_damage *damage = &finding->metadata;
+	if (finding->kind == FOUND_UNVERIFIED)
+		return json_pack("{s:I, s:I, s:I, s:b, s:o*}", "inode", (json_int_t)range->inode, "offset",
+				 (json_int_t)range->offset, "length", (json_int_t)range->bytes, "protected",
+				 range->protected, "copies_differ", range->differ ? json_true() : NULL);
+	if (finding->kind == FOUND_METADATA)
+		return json_pack("{s:s, s:i, s:I, s:b}", "what", damage->what, "device", damage->device, "physical",
+				 bytes_of(damage->block), "healed", damage->healed);
+	if (finding->kind == FOUND_DAMAGE)
+		return describe_damage(&finding->damage);
+	json_t *bad = describe_damage(&finding->bad_copy.where);
+	json_object_set_new(bad, "healed", json_boolean(finding->bad_copy.healed));
+	return bad;
 }
 
-static json_t *describe_bad_copies(const struct bytes *found)
+static void describe_scrub(struct ctl_call *call, const struct job *job, size_t seen)
 {
-	json_t *list = json_array();
-	ARRAY_EACH (struct bad_copy, bad, found) {
-		json_t *range = describe_damage(&bad->where);
-		json_object_set_new(range, "healed", json_boolean(bad->healed));
-		json_array_append_new(list, range);
+	const struct scrub_job *scrubbing = (const struct scrub_job *)job;
+	json_t *lists[] = {json_array(), json_array(), json_array(), json_array()}, *counts = json_object();
+	for (size_t index = seen / sizeof(struct finding); index < ARRAY_COUNT(struct finding, &job->findings);
+	     index++) {
+		const struct finding *finding = ARRAY_AT(struct finding, &job->findings, index);
+		json_array_append_new(lists[finding->kind], describe_finding(finding));
 	}
-	return list;
-}
-
-static json_t *describe_unverified(const struct bytes *found)
-{
-	json_t *list = json_array();
-	ARRAY_EACH (struct unverified, range, found) {
-		json_array_append_new(list, json_pack("{s:I, s:I, s:I, s:b, s:o*}", "inode", (json_int_t)range->inode,
-						      "offset", (json_int_t)range->offset, "length",
-						      (json_int_t)range->bytes, "protected", range->protected,
-						      "copies_differ", range->differ ? json_true() : NULL));
-	}
-	return list;
-}
-
-static json_t *describe_metadata(const struct bytes *found)
-{
-	json_t *list = json_array();
-	ARRAY_EACH (struct metadata_damage, damage, found) {
-		json_array_append_new(list,
-				      json_pack("{s:s, s:i, s:I, s:b}", "what", damage->what, "device", damage->device,
-						"physical", (json_int_t)damage->block * (json_int_t)BLOCK_BYTES,
-						"healed", damage->healed));
-	}
-	return list;
+#define SET_COUNT(name, meaning) json_object_set_new(counts, #name, json_integer((json_int_t)scrubbing->counts.name));
+	SCRUB_COUNTERS(SET_COUNT)
+	json_object_set_new(counts, "resumed_bytes", json_integer((json_int_t)scrubbing->resumed_bytes));
+	ctl_reply(call, "{s:o, s:o, s:o, s:o, s:o}", "counts", counts, "files", lists[FOUND_DAMAGE], "bad_copies",
+		  lists[FOUND_BAD_COPY], "unverified", lists[FOUND_UNVERIFIED], "metadata", lists[FOUND_METADATA]);
 }
 
 /* What is still known to be damaged, of that which was seen since this scrub began. */
@@ -87,41 +73,15 @@ static json_t *describe_earlier(const struct health *health)
 	return list;
 }
 
-int request_scrub_stop(struct ctl_call *call)
-{
-	struct scrub *scrub = ctl_job_get(call, close_job);
-	if (scrub)
-		scrub_save(scrub);
-	ctl_job_set(call, NULL, NULL);
-	return 0;
-}
-
 int request_scrub(struct ctl_call *call)
 {
-	struct scrub *scrub = ctl_job_get(call, close_job);
+	const struct health *health = call->fs->health;
 	int restart = false;
-	if (ctl_unpack(call, "{s?b}", "restart", &restart))
-		return -EINVAL;
-	if (!scrub) {
-		scrub = scrub_resume(call->fs, restart);
-		ctl_job_set(call, scrub, close_job);
-		if (scrub->recorded)
-			ctl_reply(call, "{s:o, s:I}", "earlier", describe_earlier(call->fs->health),
-				  "earlier_metadata_damage", (json_int_t)scrub->before.metadata_damage);
-	}
-	scrub_step(scrub);
-	json_t *counts = json_object();
-#define SET_COUNT(name, meaning) json_object_set_new(counts, #name, json_integer((json_int_t)scrub->counts.name));
-	SCRUB_COUNTERS(SET_COUNT)
-	json_object_set_new(counts, "resumed_bytes", json_integer((json_int_t)scrub->before.read_bytes));
-	ctl_reply(call, "{s:b, s:I, s:o, s:o, s:o}", "done", scrub->done, "total_bytes", (json_int_t)scrub->total_bytes,
-		  "counts", counts, "files", describe_files(&scrub->files), "metadata",
-		  describe_metadata(&scrub->metadata));
-	ctl_reply(call, "{s:o, s:o}", "unverified", describe_unverified(&scrub->unverified), "bad_copies",
-		  describe_bad_copies(&scrub->bad_copies));
-	if (scrub->done)
-		ctl_job_set(call, NULL, NULL);
-	return 0;
+	int result = ctl_unpack(call, "{s?b}", "restart", &restart);
+	result = result ? result : ctl_submit(call, scrub_job_start(call->fs, restart), describe_scrub);
+	return result ? result
+		      : ctl_reply(call, "{s:o, s:I}", "earlier", describe_earlier(health), "earlier_metadata_damage",
+				  (json_int_t)health->scrub.current.metadata_damage);
 }
 
 static void add_link(void *list, uint64_t inode, const char *path)

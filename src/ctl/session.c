@@ -1,11 +1,14 @@
 /*
  * The exchange on one descriptor, and the memory that all of them hold between calls: parts of a request, a reply that
- * was not fetched, a job. Past a budget, the user who holds most loses the session that was used least recently.
+ * was not fetched, a watched job. Past a budget, the user who holds most loses the session that was used least
+ * recently.
  */
 #include "ctl/request.h"
 
 #define REQUEST_BYTES_MAX (256 * KIB)
 #define HELD_BYTES_MAX (16 * MIB)
+/* What a job may hold besides its own structure: a list of inodes, and the members of one stripe group. */
+#define JOB_BYTES (256 * KIB)
 
 /* A request that runs may take some megabytes, so an ordinary user's further ones wait. */
 enum { CALLS_PER_USER = 4 };
@@ -25,7 +28,7 @@ struct ctl_session {
 	struct bytes request;
 	char *reply;
 	size_t reply_bytes, reply_sent;
-	struct ctl_job job;
+	struct ctl_watch watch;
 	struct link link;
 	struct account *account; /* that lists it, or NULL */
 	bool evicted;
@@ -97,7 +100,8 @@ static void account_free_if_unused(struct ctl_host *host, struct account *accoun
 
 static size_t held_bytes(const struct ctl_session *session)
 {
-	return session->request.capacity + session->reply_bytes + session->job.bytes;
+	const struct job *job = session->watch.view.job;
+	return session->request.capacity + session->reply_bytes + (job ? job->bytes + JOB_BYTES : 0);
 }
 
 static void charge(struct account *account, struct ctl_session *session)
@@ -125,13 +129,10 @@ static void empty(struct ctl_host *host, struct ctl_session *session)
 	discharge(host, session);
 	drop_reply(session);
 	bytes_free(&session->request);
-	/* Closing a job may sleep, and the session may be closed meanwhile. */
-	struct ctl_job job = session->job;
-	session->job = (struct ctl_job){0};
-	ctl_job_close(&job);
+	job_unwatch(&session->watch.view); /* last: it may sleep, and the session may be closed meanwhile */
 }
 
-/* NULL within the budget. Half of it is the administrators', so that no number of users can end their jobs. */
+/* NULL within the budget. Half of it is the administrators', so that no number of users can evict their sessions. */
 static struct ctl_session *choose_victim(const struct ctl_host *host)
 {
 	const struct account *largest = NULL;
@@ -175,7 +176,7 @@ int ctl_ioctl(struct ctl_host *host, struct ctl_session **session, const struct 
 	if (!*session)
 		*session = allocate(sizeof(**session));
 	struct ctl_session *open = *session;
-	struct ctl_call call = {.host = host, .fs = host->fs, .caller = caller, .inode = inode, .job = &open->job};
+	struct ctl_call call = {.host = host, .fs = host->fs, .caller = caller, .inode = inode, .watch = &open->watch};
 	struct account *account = take_turn(&call);
 	gate_enter(host->fs->runtime, &open->busy);
 	discharge(host, open);

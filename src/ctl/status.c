@@ -88,6 +88,7 @@ int request_status(struct ctl_call *call)
 	ctl_reply(call, "{s:{s:I, s:I, s:b}}", "copies", "pending_files", (json_int_t)totals.lacking_files,
 		  "missing_bytes", bytes_of(totals.lacking_blocks), "working",
 		  copier_is_busy(fs) || (exposed && fs->maintaining.owner));
+	ctl_reply(call, "{s:o}", "jobs", ctl_describe_jobs(fs));
 	return request_devices(call);
 }
 

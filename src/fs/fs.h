@@ -72,6 +72,12 @@ struct fs {
 	struct copier *copier;
 	struct fs_service *learner; /* or NULL */
 
+	struct {
+		struct list list;
+		uint64_t submitted;
+		void (*stop_all)(struct fs *); /* NULL until there has been a job */
+	} jobs;				       /* of maint/job.h */
+
 	bool has_mender;
 	bool stops_resilver;   /* the volume is about to be unmounted */
 	uint32_t mended_nodes; /* how many the zones had when it last began a look that has ended */

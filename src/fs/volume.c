@@ -228,6 +228,8 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 
 int fs_unmount(struct fs *fs)
 {
+	if (fs->jobs.stop_all)
+		fs->jobs.stop_all(fs);
 	/* The kernel sends no forgets at the end, so files that were deleted while open are still here. */
 	if (fs->reaper)
 		for (struct map_node *node = map_ceiling(&fs->meta.inodes, KEY_FIRST); node;) {
@@ -260,6 +262,8 @@ int fs_retune(struct fs *fs, const struct fs_options *options, struct error *err
 	wanted.write.drain_limit = fs_drain_limit(options);
 	int result = 0;
 	gate_enter(fs->runtime, &fs->retuning);
+	if (wanted.read_only && fs->committer && fs->jobs.stop_all)
+		fs->jobs.stop_all(fs);
 	if (wanted.read_only && fs->committer && (result = end_writing(fs)))
 		explain(fs, result, error);
 	if (!wanted.read_only && !fs->committer)

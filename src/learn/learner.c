@@ -3,6 +3,7 @@
 #include "learn/journal.h"
 #include "learn/propose.h"
 #include "learn/verdict.h"
+#include "maint/defrag.h"
 #include "maint/pack.h"
 #include "maint/stripe.h"
 
@@ -95,34 +96,23 @@ static int regroup(struct learner *learner, const struct move_plan *plan)
 	return result;
 }
 
-/* Both return 1 if they were stopped. */
-
-static int run_pack(struct learner *learner, const struct move_plan *plan, const uint64_t *inodes, uint64_t *moved)
+/* Returns JOB_MORE if it was stopped. */
+static int run_plan(struct learner *learner, const struct move_plan *plan, const uint64_t *inodes, uint64_t *moved)
 {
-	struct pack *job = pack_start(learner->fs, &(struct pack_order){inodes, plan->count, plan->device, plan->blocks,
-									plan->displaces, .gentle = true});
-	int result = 1;
-	while (result == 1 && !must_stop(learner))
-		result = pack_step(job);
-	*moved = pack_progress(job).moved_blocks;
-	pack_close(job);
-	return result;
-}
-
-static int run_defrag(struct learner *learner, const struct move_plan *plan, const uint64_t *inodes, uint64_t *moved)
-{
-	int result = plan->kind == MOVE_DEFRAGMENT ? 0 : regroup(learner, plan);
+	struct fs *fs = learner->fs;
+	bool packs = plan->kind == MOVE_PACK;
+	int result = packs || plan->kind == MOVE_DEFRAGMENT ? 0 : regroup(learner, plan);
 	if (result)
 		return result;
+	struct pack_order order = {inodes, plan->count, plan->device, plan->blocks, plan->displaces};
+	struct job *job = packs ? pack_start(fs, &order) : defrag_start(fs, inodes, plan->count, ANY_OWNER, true);
+	job->mover.gentle = true;
 	/* Where room is short the defragmenter moves blocks more than once. */
-	uint64_t allowed = LEARNER_DAY_BLOCKS - learner_moved_today(learner->fs, &learner->state);
-	struct defrag *job = defrag_start(learner->fs, inodes, plan->count, ANY_OWNER, true);
-	defrag_go_gently(job);
-	for (result = 1; result == 1 && !must_stop(learner) && *moved < allowed;) {
-		result = defrag_step(job);
-		*moved = defrag_progress(job).moved_blocks;
-	}
-	defrag_close(job);
+	uint64_t allowed = packs ? UINT64_MAX : LEARNER_DAY_BLOCKS - learner_moved_today(fs, &learner->state);
+	for (result = JOB_MORE; result == JOB_MORE && !must_stop(learner) && job->mover.moved_blocks < allowed;)
+		result = job_step(job);
+	*moved = job->mover.moved_blocks;
+	job_free(job);
 	return result;
 }
 
@@ -132,7 +122,7 @@ static int carry_out(struct learner *learner, const struct move_plan *plan, cons
 {
 	struct fs *fs = learner->fs;
 	uint64_t *inodes = plan_inodes(plan), moved = 0;
-	int result = (plan->kind == MOVE_PACK ? run_pack : run_defrag)(learner, plan, inodes, &moved);
+	int result = run_plan(learner, plan, inodes, &moved);
 	if (!record.files) {
 		record = (struct move_record){
 			.kind = (uint8_t)plan->kind,

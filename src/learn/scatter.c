@@ -29,7 +29,7 @@ static struct move_plan *plan_walk(struct study *study, const uint64_t *inodes, 
 	return plan;
 }
 
-struct scatter scatter_survey(struct fs *fs, const uint64_t *inodes, size_t count, uint32_t owner, struct pack **job)
+struct scatter scatter_survey(struct fs *fs, const uint64_t *inodes, size_t count, uint32_t owner, struct job **job)
 {
 	struct study study = {.fs = fs, .asked = true, .owner = owner};
 	struct move_plan *plan = plan_walk(&study, inodes, count);
@@ -42,9 +42,9 @@ struct scatter scatter_survey(struct fs *fs, const uint64_t *inodes, size_t coun
 		scatter.needs_repair = gain > scatter.read_time / 3 && gain > SEEKS_SAVED_MIN * study_seek_time(&study);
 	}
 	uint64_t *movable = plan_inodes(plan);
-	struct pack_order order = {movable, plan->count, plan->device, plan->blocks};
+	struct pack_order order = {movable, scatter.needs_repair ? plan->count : 0, plan->device, plan->blocks};
 	if (job)
-		*job = scatter.needs_repair ? pack_start(fs, &order) : NULL;
+		*job = pack_start(fs, &order);
 	free(movable);
 	plan_free(plan);
 	study_close(&study);

@@ -12,6 +12,6 @@ struct scatter {
 
 /*
  * `inodes` are in the order of the walk. Unless `owner` is ANY_OWNER, it looks at that user's files only. Unless `job`
- * is NULL, it gets a job that packs them if they need that, and else NULL.
+ * is NULL, it gets a job that packs them if they need that, and otherwise does nothing.
  */
-struct scatter scatter_survey(struct fs *fs, const uint64_t *inodes, size_t count, uint32_t owner, struct pack **job);
+struct scatter scatter_survey(struct fs *fs, const uint64_t *inodes, size_t count, uint32_t owner, struct job **job);

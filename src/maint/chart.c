@@ -17,7 +17,7 @@ static void paint(struct chart *chart, const struct extent *extent, enum chart_k
 		     (MAX(address_block(extent->start), chart->first_block) - chart->first_block) / chart->cell_blocks;
 	     index <= last && index < chart->cell_count; index++) {
 		struct chart_cell *cell = &chart->cells[index];
-		uint64_t start = address_of(chart->device, chart->first_block + index * chart->cell_blocks);
+		uint64_t start = address_of(chart->job.device, chart->first_block + index * chart->cell_blocks);
 		uint64_t blocks =
 			extent_blocks_below(extent, start + chart->cell_blocks) - extent_blocks_below(extent, start);
 		cell->blocks[kind] += blocks;
@@ -30,25 +30,8 @@ static void paint(struct chart *chart, const struct extent *extent, enum chart_k
 
 static void paint_metadata(struct chart *chart, uint64_t block, uint64_t blocks)
 {
-	paint(chart, &(struct extent){.start = address_of(chart->device, block), .length = (uint32_t)blocks},
+	paint(chart, &(struct extent){.start = address_of(chart->job.device, block), .length = (uint32_t)blocks},
 	      CHART_METADATA, 0);
-}
-
-void chart_start(struct chart *chart, struct fs *fs, unsigned device, uint64_t first_block, uint64_t end_block,
-		 uint64_t cell_blocks, uint64_t chosen)
-{
-	uint64_t blocks = pool_device_blocks(fs->pool, device);
-	*chart = (struct chart){
-		.device = device, .first_block = first_block, .cell_blocks = cell_blocks, .chosen = chosen};
-	chart->cell_count = divide_up(end_block - first_block, chart->cell_blocks);
-	/* No extent crosses into another region. */
-	chart->next_block = round_down(first_block, REGION_BLOCKS);
-	chart->cells = allocate(chart->cell_count * sizeof(*chart->cells));
-	paint_metadata(chart, 0, pool_first_free_block(fs->pool));
-	paint_metadata(chart, blocks - 1, 1);
-	uint64_t first, end;
-	for (uint32_t zone = 0; store_zone_blocks(&fs->store, device, zone, &first, &end); zone++)
-		paint_metadata(chart, first, end - first);
 }
 
 static int paint_owner(struct chart *chart, struct fs *fs, const struct owner_record *owner)
@@ -62,27 +45,41 @@ static int paint_owner(struct chart *chart, struct fs *fs, const struct owner_re
 	if (result == 0)
 		inode_put(&fs->meta, inode);
 	enum chart_kind kind = group ? CHART_GROUPS : CHART_FILES;
-	paint(chart, &owner->extent, owner->inode == chart->chosen ? CHART_CHOSEN : kind, group ? group : owner->inode);
+	paint(chart, &owner->extent, owner->inode == chart->job.subject ? CHART_CHOSEN : kind,
+	      group ? group : owner->inode);
 	return 0;
 }
 
-int chart_step(struct chart *chart, struct fs *fs)
+static int chart_step(struct job *job)
 {
+	struct chart *chart = CONTAINER_OF(job, struct chart, job);
+	uint64_t end = address_of(job->device, chart->first_block + chart->cell_count * chart->cell_blocks);
 	for (unsigned count = 0; count < OWNERS_PER_STEP; count++) {
 		struct owner_record owner;
-		int result = space_next_owner(
-			&fs->space, address_of(chart->device, chart->next_block),
-			address_of(chart->device, chart->first_block + chart->cell_count * chart->cell_blocks), &owner);
-		if (result == 0)
-			result = paint_owner(chart, fs, &owner);
+		int result = space_next_owner(&job->fs->space, address_of(job->device, job->done_blocks), end, &owner);
+		result = result ? result : paint_owner(chart, job->fs, &owner);
 		if (result)
 			return result == -ENOENT ? 0 : result;
-		chart->next_block = address_block(owner.extent.start) + 1;
+		job->done_blocks = address_block(owner.extent.start) + 1;
 	}
-	return 1;
+	return JOB_MORE;
 }
 
-void chart_free(struct chart *chart)
+struct job *chart_start(struct fs *fs, unsigned device, uint64_t first_block, uint64_t end_block, uint64_t cell_blocks)
 {
-	free(chart->cells);
+	static const struct job_type type = {"map", chart_step, .read_only = true, .needs_watcher = true};
+	uint64_t cell_count = divide_up(end_block - first_block, cell_blocks), first, end;
+	struct chart *chart = job_create(fs, &type, sizeof(*chart) + cell_count * sizeof(*chart->cells));
+	chart->first_block = first_block;
+	chart->cell_blocks = cell_blocks;
+	chart->cell_count = cell_count;
+	chart->job.device = device;
+	chart->job.total_blocks = pool_device_blocks(fs->pool, device);
+	/* No extent crosses into another region. */
+	chart->job.done_blocks = round_down(first_block, REGION_BLOCKS);
+	paint_metadata(chart, 0, pool_first_free_block(fs->pool));
+	paint_metadata(chart, chart->job.total_blocks - 1, 1);
+	for (uint32_t zone = 0; store_zone_blocks(&fs->store, device, zone, &first, &end); zone++)
+		paint_metadata(chart, first, end - first);
+	return &chart->job;
 }

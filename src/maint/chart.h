@@ -1,7 +1,7 @@
 /* What lies where on a device, summed over cells of equal size, for drawing it. It names no files. */
 #pragma once
 
-#include "fs/fs.h"
+#include "maint/job.h"
 
 enum chart_kind { CHART_FILES, CHART_GROUPS, CHART_CHOSEN, CHART_METADATA, CHART_KINDS };
 
@@ -11,17 +11,12 @@ struct chart_cell {
 	uint64_t main_owner, main_blocks;
 };
 
+/* The job's `done_blocks` is where its next step goes on, and its `subject` is the inode of CHART_CHOSEN. */
 struct chart {
-	unsigned device;
-	uint64_t first_block, cell_blocks;
-	uint64_t chosen; /* an inode that is counted apart, or 0 */
-	struct chart_cell *cells;
-	uint64_t cell_count;
-	uint64_t next_block; /* where the next step goes on */
+	struct job job;
+	uint64_t first_block, cell_blocks, cell_count;
+	struct chart_cell cells[];
 };
 
 /* The range is not empty. The last cell may reach beyond it. */
-void chart_start(struct chart *chart, struct fs *fs, unsigned device, uint64_t first_block, uint64_t end_block,
-		 uint64_t cell_blocks, uint64_t chosen);
-MUST_USE int chart_step(struct chart *chart, struct fs *fs); /* returns 1 while there is more to do */
-void chart_free(struct chart *chart);
+struct job *chart_start(struct fs *fs, unsigned device, uint64_t first_block, uint64_t end_block, uint64_t cell_blocks);

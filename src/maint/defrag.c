@@ -22,20 +22,17 @@ struct sweep {
 };
 
 struct defrag {
-	struct fs *fs;
-	struct mover mover;
+	struct job job;
 	uint64_t *inodes;
 	size_t count, next;
 	/* One copy of all the files, and then the next: two moves of one file could not share a flush. */
 	unsigned copy, maps;
-	uint32_t owner;
 	bool thorough, begun;
 	struct number_set seen;
 	struct walk walk; /* no members: between files */
 	struct sweep sweep;
 	unsigned pass;
 	uint64_t fragments; /* of the walk, when this pass began */
-	uint64_t swept_blocks;
 };
 
 /* Pieces that are adjacent on the disk. */
@@ -43,19 +40,6 @@ struct fragment {
 	uint64_t address, blocks;
 	uint64_t end; /* the position after it */
 };
-
-struct defrag *defrag_start(struct fs *fs, const uint64_t *inodes, size_t count, uint32_t owner, bool thorough)
-{
-	struct defrag *job = allocate(sizeof(*job));
-	*job = (struct defrag){.fs = fs, .mover = {fs}, .count = count, .owner = owner, .thorough = thorough};
-	job->inodes = memcpy(allocate((count + 1) * sizeof(*inodes)), inodes, count * sizeof(*inodes));
-	return job;
-}
-
-void defrag_go_gently(struct defrag *job)
-{
-	job->mover.gentle = true;
-}
 
 int forget_group_place(struct fs *fs, uint64_t group)
 {
@@ -80,115 +64,116 @@ static int next_fragment(struct walk *walk, uint64_t position, struct fragment *
 	return 0;
 }
 
-static bool should_stay(const struct defrag *job, const struct fragment *fragment)
+static bool should_stay(const struct defrag *defrag, const struct fragment *fragment)
 {
-	if (!pool_queue(job->fs->pool, address_device(fragment->address)))
+	if (!pool_queue(defrag->job.fs->pool, address_device(fragment->address)))
 		return true;
-	return !walk_is_stray(&job->walk, fragment->address) &&
-	       fragment->blocks >= MAX(GOOD_FRAGMENT_BLOCKS, (uint64_t)job->walk.unit + 1);
+	return !walk_is_stray(&defrag->walk, fragment->address) &&
+	       fragment->blocks >= MAX(GOOD_FRAGMENT_BLOCKS, (uint64_t)defrag->walk.unit + 1);
 }
 
 /* The blocks of as many of the next small fragments as fit into `most`; or an error. A stray one may be cut. */
-static int64_t measure_stretch(struct defrag *job, uint64_t most)
+static int64_t measure_stretch(struct defrag *defrag, uint64_t most)
 {
 	uint64_t blocks = 0;
-	for (struct fragment fragment = {.end = job->sweep.position};;) {
-		int result = next_fragment(&job->walk, fragment.end, &fragment);
+	for (struct fragment fragment = {.end = defrag->sweep.position};;) {
+		int result = next_fragment(&defrag->walk, fragment.end, &fragment);
 		if (result && result != -ENOENT)
 			return result;
-		if (result || should_stay(job, &fragment))
+		if (result || should_stay(defrag, &fragment))
 			return (int64_t)blocks;
 		if (blocks + fragment.blocks > most)
-			return (int64_t)(walk_is_stray(&job->walk, fragment.address) ? most : blocks);
+			return (int64_t)(walk_is_stray(&defrag->walk, fragment.address) ? most : blocks);
 		blocks += fragment.blocks;
 	}
 }
 
-static int pass_over(struct defrag *job, const struct fragment *fragment)
+static int pass_over(struct defrag *defrag, const struct fragment *fragment)
 {
-	job->sweep.position = fragment->end;
-	job->sweep.tail = fragment->address + fragment->blocks;
-	job->swept_blocks += job->pass || job->copy ? 0 : fragment->blocks;
+	defrag->sweep.position = fragment->end;
+	defrag->sweep.tail = fragment->address + fragment->blocks;
+	defrag->job.done_blocks += defrag->pass || defrag->copy ? 0 : fragment->blocks;
 	return 0;
 }
 
-static int plan_move(struct defrag *job, uint64_t address, uint64_t blocks)
+static int plan_move(struct defrag *defrag, uint64_t address, uint64_t blocks)
 {
-	int result = job->sweep.moved ? 0 : forget_group_place(job->fs, job->walk.group);
-	job->sweep.moved = true;
-	job->sweep.tail = address;
-	job->sweep.planned = blocks;
-	place_keep_for_job(&job->fs->placer, job->walk.members[0].inode, address, blocks);
+	int result = defrag->sweep.moved ? 0 : forget_group_place(defrag->job.fs, defrag->walk.group);
+	defrag->sweep.moved = true;
+	defrag->sweep.tail = address;
+	defrag->sweep.planned = blocks;
+	place_keep_for_job(&defrag->job.fs->placer, defrag->walk.members[0].inode, address, blocks);
 	return result;
 }
 
 /* Plans the move of the next small fragments, `first` among them, that fit into the run. */
-static int plan_into(struct defrag *job, const struct fragment *first, const struct extent *run, uint64_t wanted)
+static int plan_into(struct defrag *defrag, const struct fragment *first, const struct extent *run, uint64_t wanted)
 {
-	bool extends = run->start == job->sweep.tail;
+	bool extends = run->start == defrag->sweep.tail;
 	if (run->length && run->start == first->address) {
-		pass_over(job, first);
-		return wanted > first->blocks ? plan_move(job, job->sweep.tail, wanted - first->blocks) : 0;
+		pass_over(defrag, first);
+		return wanted > first->blocks ? plan_move(defrag, defrag->sweep.tail, wanted - first->blocks) : 0;
 	}
-	int64_t blocks = extends && run->length == wanted ? (int64_t)wanted : measure_stretch(job, run->length);
+	int64_t blocks = extends && run->length == wanted ? (int64_t)wanted : measure_stretch(defrag, run->length);
 	if (blocks < 0)
 		return (int)blocks;
-	bool helps = extends || (uint64_t)blocks > first->blocks || walk_is_stray(&job->walk, first->address);
-	return blocks && helps ? plan_move(job, run->start, (uint64_t)blocks) : pass_over(job, first);
+	bool helps = extends || (uint64_t)blocks > first->blocks || walk_is_stray(&defrag->walk, first->address);
+	return blocks && helps ? plan_move(defrag, run->start, (uint64_t)blocks) : pass_over(defrag, first);
 }
 
 /* Passes over the next fragment, or plans a move that starts with it. -ENOENT at the end of the walk. */
-static int plan(struct defrag *job)
+static int plan(struct defrag *defrag)
 {
-	struct sweep *sweep = &job->sweep;
+	struct sweep *sweep = &defrag->sweep;
 	struct fragment first;
-	int result = next_fragment(&job->walk, sweep->position, &first);
+	int result = next_fragment(&defrag->walk, sweep->position, &first);
 	if (result)
 		return result;
-	bool stray = walk_is_stray(&job->walk, first.address);
-	unsigned device = stray ? job->walk.device : address_device(first.address);
-	if (should_stay(job, &first) || (!stray && first.address == sweep->tail) ||
-	    !space_device_takes_pinned(&job->fs->space, device) || (!stray && pool_is_ssd(job->fs->pool, device)))
-		return pass_over(job, &first);
+	bool stray = walk_is_stray(&defrag->walk, first.address);
+	unsigned device = stray ? defrag->walk.device : address_device(first.address);
+	if (should_stay(defrag, &first) || (!stray && first.address == sweep->tail) ||
+	    !space_device_takes_pinned(&defrag->job.fs->space, device) ||
+	    (!stray && pool_is_ssd(defrag->job.fs->pool, device)))
+		return pass_over(defrag, &first);
 	/* The limit is only about right, and a fragment that exceeds it may still fit behind the one before. */
 	uint64_t limit = sweep->limit_device == device ? sweep->limit : REGION_BLOCKS;
-	int64_t stretch = measure_stretch(job, stray ? limit : MAX(limit, first.blocks));
+	int64_t stretch = measure_stretch(defrag, stray ? limit : MAX(limit, first.blocks));
 	if (stretch <= 0)
-		return stretch ? (int)stretch : pass_over(job, &first);
+		return stretch ? (int)stretch : pass_over(defrag, &first);
 
-	bool tail_usable = sweep->tail && space_device_is_open(&job->fs->space, address_device(sweep->tail)) &&
-			   !walk_is_stray(&job->walk, sweep->tail) &&
-			   (address_device(sweep->tail) == device || !walk_has_other_copies(&job->walk));
+	bool tail_usable = sweep->tail && space_device_is_open(&defrag->job.fs->space, address_device(sweep->tail)) &&
+			   !walk_is_stray(&defrag->walk, sweep->tail) &&
+			   (address_device(sweep->tail) == device || !walk_has_other_copies(&defrag->walk));
 	struct place_request request = {
 		.purpose = PLACE_JOIN,
 		.blocks = (uint64_t)stretch,
 		.device = device,
-		.inner = job->walk.inner,
+		.inner = defrag->walk.inner,
 		.goal = tail_usable ? sweep->tail : 0,
-		.job = job->walk.members[0].inode,
+		.job = defrag->walk.members[0].inode,
 		.front_address = stray ? 0 : first.address,
 		.front_blocks = first.blocks,
 	};
 	struct extent run;
-	result = place(&job->fs->placer, &request, &run);
+	result = place(&defrag->job.fs->placer, &request, &run);
 	if (request.longest < request.blocks) {
 		sweep->cramped = true;
 		sweep->limit_device = device;
 		sweep->limit = request.longest;
 	}
-	return result ? result : plan_into(job, &first, &run, request.blocks);
+	return result ? result : plan_into(defrag, &first, &run, request.blocks);
 }
 
 /* Hands the next piece of the planned move to the mover. */
-static int carry(struct defrag *job)
+static int carry(struct defrag *defrag)
 {
-	struct sweep *sweep = &job->sweep;
+	struct sweep *sweep = &defrag->sweep;
 	struct piece piece;
-	int result = walk_next(&job->walk, sweep->position, &piece);
+	int result = walk_next(&defrag->walk, sweep->position, &piece);
 	if (result)
 		return result;
 	piece.blocks = (uint32_t)MIN(piece.blocks, sweep->planned);
-	int64_t added = mover_add(&job->mover, &piece, sweep->tail);
+	int64_t added = mover_add(&defrag->job.mover, &piece, sweep->tail);
 	if (added < 0 && added != -ESTALE)
 		return added == -ENOSPC ? -ENOENT : (int)added;
 	if (added <= 0) {
@@ -201,158 +186,159 @@ static int carry(struct defrag *job)
 	sweep->position = piece.position + (uint64_t)added;
 	sweep->tail += (uint64_t)added;
 	sweep->planned -= (uint64_t)added;
-	job->swept_blocks += job->pass || job->copy ? 0 : (uint64_t)added;
+	defrag->job.done_blocks += defrag->pass || defrag->copy ? 0 : (uint64_t)added;
 	return 0;
 }
 
-static void close_walk(struct defrag *job)
+static void close_walk(struct defrag *defrag)
 {
-	if (job->walk.count)
-		place_keep_for_job(&job->fs->placer, job->walk.members[0].inode, 0, 0);
-	walk_close(&job->walk);
+	if (defrag->walk.count)
+		place_keep_for_job(&defrag->job.fs->placer, defrag->walk.members[0].inode, 0, 0);
+	walk_close(&defrag->walk);
 }
 
 /* Starts a sweep of the open walk if that would help and the last one did, and otherwise closes it. */
-static int start_pass(struct defrag *job, unsigned pass)
+static int start_pass(struct defrag *defrag, unsigned pass)
 {
-	struct survey *surveys = allocate(job->walk.count * sizeof(*surveys));
-	walk_refresh(&job->walk);
-	int result = survey_walk(&job->walk, surveys);
+	struct survey *surveys = allocate(defrag->walk.count * sizeof(*surveys));
+	walk_refresh(&defrag->walk);
+	int result = survey_walk(&defrag->walk, surveys);
 	uint64_t fragments = 0;
-	for (unsigned index = 0; index < job->walk.count; index++)
+	for (unsigned index = 0; index < defrag->walk.count; index++)
 		fragments += surveys[index].fragments;
-	bool stalled = pass >= PASSES_FREE && fragments > job->fragments - job->fragments / 8;
-	if (result || stalled || !(job->thorough ? surveys->imperfect : surveys->needs_repair))
-		close_walk(job);
+	bool stalled = pass >= PASSES_FREE && fragments > defrag->fragments - defrag->fragments / 8;
+	if (result || stalled || !(defrag->thorough ? surveys->imperfect : surveys->needs_repair))
+		close_walk(defrag);
 	free(surveys);
-	job->fragments = fragments;
-	job->pass = pass;
-	job->sweep = (struct sweep){.limit_device = ANY_DEVICE};
+	defrag->fragments = fragments;
+	defrag->pass = pass;
+	defrag->sweep = (struct sweep){.limit_device = ANY_DEVICE};
 	return result;
 }
 
 /* When room was short, what this pass has freed may let the next do better. */
-static int end_pass(struct defrag *job)
+static int end_pass(struct defrag *defrag)
 {
-	if (!job->sweep.moved || !job->sweep.cramped || job->pass + 1 == PASSES_MAX) {
-		close_walk(job);
+	if (!defrag->sweep.moved || !defrag->sweep.cramped || defrag->pass + 1 == PASSES_MAX) {
+		close_walk(defrag);
 		return 0;
 	}
-	int result = mover_sync(&job->mover);
-	return result ? result : start_pass(job, job->pass + 1);
+	int result = mover_sync(&defrag->job.mover);
+	return result ? result : start_pass(defrag, defrag->pass + 1);
 }
 
 /* What another copy has on the disk where this one belongs becomes this one's, and nothing moves for that. */
-static int uncross(struct defrag *job)
+static int uncross(struct defrag *defrag)
 {
-	const struct walk *walk = &job->walk;
-	int result = forget_group_place(job->fs, walk->group);
+	const struct walk *walk = &defrag->walk;
+	int result = forget_group_place(defrag->job.fs, walk->group);
 	for (unsigned index = 0; (!result || result == -ESTALE) && index < walk->count; index++) {
 		struct inode *inode;
-		if ((result = inode_get(&job->fs->meta, walk->members[index].inode, &inode)))
+		if ((result = inode_get(&defrag->job.fs->meta, walk->members[index].inode, &inode)))
 			continue;
-		result = prune_swap_onto(&job->fs->writer, inode, walk->copy, walk->device);
-		inode_put(&job->fs->meta, inode);
+		result = prune_swap_onto(&defrag->job.fs->writer, inode, walk->copy, walk->device);
+		inode_put(&defrag->job.fs->meta, inode);
 	}
 	return result == -ESTALE ? 0 : result;
 }
 
 /* Where it belongs depends on where the copies before it have gone. */
-static int begin_next_copy(struct defrag *job)
+static int begin_next_copy(struct defrag *defrag)
 {
-	job->copy++;
-	job->next = 0;
-	number_set_free(&job->seen);
-	return mover_finish(&job->mover);
+	defrag->copy++;
+	defrag->next = 0;
+	number_set_free(&defrag->seen);
+	return mover_finish(&defrag->job.mover);
 }
 
-static int open_next(struct defrag *job)
+static int open_next(struct defrag *defrag)
 {
-	if (job->next == job->count)
-		return begin_next_copy(job);
-	uint64_t number = job->inodes[job->next++];
-	if (number_set_holds(&job->seen, number))
+	if (defrag->next == defrag->count)
+		return begin_next_copy(defrag);
+	uint64_t number = defrag->inodes[defrag->next++];
+	if (number_set_holds(&defrag->seen, number))
 		return 0;
-	int result = walk_open(&job->walk, job->fs, number, job->copy);
+	int result = walk_open(&defrag->walk, defrag->job.fs, number, defrag->copy);
 	if (result)
 		return result == -ESTALE ? 0 : result;
-	bool allowed = !job->walk.fixed && job->walk.maps >> job->copy & 1;
-	job->maps |= job->walk.maps;
-	for (unsigned index = 0; index < job->walk.count; index++) {
-		number_set_add(&job->seen, job->walk.members[index].inode);
-		allowed &= job->owner == ANY_OWNER || job->walk.members[index].uid == job->owner;
+	bool allowed = !defrag->walk.fixed && defrag->walk.maps >> defrag->copy & 1;
+	defrag->maps |= defrag->walk.maps;
+	for (unsigned index = 0; index < defrag->walk.count; index++) {
+		number_set_add(&defrag->seen, defrag->walk.members[index].inode);
+		allowed &= defrag->job.owner == ANY_OWNER || defrag->walk.members[index].uid == defrag->job.owner;
 	}
-	result = allowed && job->walk.crossed ? uncross(job) : 0;
+	result = allowed && defrag->walk.crossed ? uncross(defrag) : 0;
 	if (allowed && !result)
-		return start_pass(job, 0);
-	close_walk(job);
+		return start_pass(defrag, 0);
+	close_walk(defrag);
 	return result;
 }
 
-static int act(struct defrag *job)
+static int act(struct defrag *defrag)
 {
-	if (!job->walk.count)
-		return open_next(job);
-	int result = job->sweep.planned ? carry(job) : plan(job);
-	return result == -ENOENT ? end_pass(job) : result;
+	if (!defrag->walk.count)
+		return open_next(defrag);
+	int result = defrag->sweep.planned ? carry(defrag) : plan(defrag);
+	return result == -ENOENT ? end_pass(defrag) : result;
 }
 
-static bool is_done(const struct defrag *job)
+static bool is_done(const struct defrag *defrag)
 {
-	return !job->walk.count && job->next == job->count && !(job->maps >> (job->copy + 1));
+	return !defrag->walk.count && defrag->next == defrag->count && !(defrag->maps >> (defrag->copy + 1));
 }
 
 /* Blocks that wait for a sync matter only when they are a good part of the room; otherwise save the seeks. */
-static bool needs_freed_blocks(struct defrag *job)
+static bool needs_freed_blocks(struct defrag *defrag)
 {
-	struct space *space = &job->fs->space;
-	return space->freed_blocks && !job->sweep.planned &&
-	       (job->sweep.cramped || space->freed_blocks > space_available(space) / 8);
+	struct space *space = &defrag->job.fs->space;
+	return space->freed_blocks && !defrag->sweep.planned &&
+	       (defrag->sweep.cramped || space->freed_blocks > space_available(space) / 8);
 }
 
-int defrag_step(struct defrag *job)
+static int defrag_step(struct job *job)
 {
+	struct defrag *defrag = CONTAINER_OF(job, struct defrag, job);
 	int result = 0;
-	if (!job->begun)
+	if (!defrag->begun)
 		fs_finish_deletions(job->fs);
-	if (!job->begun || needs_freed_blocks(job)) {
+	if (!defrag->begun || needs_freed_blocks(defrag)) {
 		result = mover_sync(&job->mover);
-		job->sweep.limit_device = ANY_DEVICE;
+		defrag->sweep.limit_device = ANY_DEVICE;
 	}
-	job->begun = true;
-	walk_refresh(&job->walk);
+	defrag->begun = true;
+	walk_refresh(&defrag->walk);
 	/* Each pass over a file waits for its moves, so the count of actions alone does not bound a step. */
 	nanos end = runtime_now(job->fs->runtime) + SECOND;
 	for (unsigned actions = 0; actions < ACTIONS_PER_STEP; actions++) {
-		if (result || is_done(job) || mover_is_full(&job->mover) || runtime_now(job->fs->runtime) > end)
+		if (result || is_done(defrag) || mover_is_full(&job->mover) || runtime_now(job->fs->runtime) > end)
 			break;
-		result = act(job);
+		result = act(defrag);
 	}
-	int finished = is_done(job) ? mover_sync(&job->mover) : mover_finish(&job->mover);
+	int finished = is_done(defrag) ? mover_sync(&job->mover) : mover_finish(&job->mover);
 	result = finished ? finished : result;
 	/* Writers have taken the room. That is no failure: the file stays as it is. */
 	if (result == -ENOSPC)
-		close_walk(job);
+		close_walk(defrag);
 	else if (result)
 		return result;
-	return !is_done(job);
+	return !is_done(defrag);
 }
 
-struct defrag_progress defrag_progress(const struct defrag *job)
+static void defrag_close(struct job *job)
 {
-	return (struct defrag_progress){job->mover.moved_blocks, job->swept_blocks};
+	struct defrag *defrag = CONTAINER_OF(job, struct defrag, job);
+	close_walk(defrag);
+	number_set_free(&defrag->seen);
+	free(defrag->inodes);
 }
 
-const struct number_set *defrag_damaged(const struct defrag *job)
+struct job *defrag_start(struct fs *fs, const uint64_t *inodes, size_t count, uint32_t owner, bool thorough)
 {
-	return &job->mover.damaged;
-}
-
-void defrag_close(struct defrag *job)
-{
-	close_walk(job);
-	mover_close(&job->mover);
-	number_set_free(&job->seen);
-	free(job->inodes);
-	free(job);
+	static const struct job_type type = {"defrag", defrag_step, defrag_close};
+	struct defrag *defrag = job_create(fs, &type, sizeof(*defrag));
+	defrag->inodes = memcpy(allocate((count + 1) * sizeof(*inodes)), inodes, count * sizeof(*inodes));
+	defrag->count = count;
+	defrag->thorough = thorough;
+	defrag->job.owner = owner;
+	return &defrag->job;
 }

@@ -1,11 +1,13 @@
 sources += files(
   'reliance.c',
   'scrub.c',
+  'scrub_job.c',
   'scrub_metadata.c',
   'chart.c',
   'compact.c',
   'defrag.c',
   'devices.c',
+  'job.c',
   'mender.c',
   'migrate.c',
   'mirror.c',

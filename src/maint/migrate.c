@@ -17,13 +17,11 @@ enum {
 static const nanos idle_pass_pause = 200 * MILLISECOND;
 
 struct migration {
-	struct fs *fs;
-	struct mover mover;
-	bool removed, ended;
-	struct rebalance rebalance; /* its source is ANY_DEVICE at the end */
-	uint64_t scan;		    /* the owners before this address have had their turn */
-	struct number_set seen;	    /* files in several extents that have had theirs */
-	uint64_t planned_blocks;
+	struct job job;
+	bool begun;
+	struct rebalance rebalance;
+	uint64_t scan;		/* the owners before this address have had their turn */
+	struct number_set seen; /* files in several extents that have had theirs */
 	/* The file that is being moved, or 0. */
 	uint64_t inode, logical;
 	struct place_request where;
@@ -73,52 +71,6 @@ int device_set_draining(struct fs *fs, unsigned device, bool draining, struct er
 	return result;
 }
 
-static struct migration *migration_start(struct fs *fs, unsigned device)
-{
-	struct migration *job = allocate(sizeof(*job));
-	*job = (struct migration){.fs = fs,
-				  .mover = {fs},
-				  .rebalance = {&fs->placer, .heir = ANY_DEVICE, .source = device},
-				  .scan = address_of(device, 0)};
-	return job;
-}
-
-struct migration *removal_start(struct fs *fs, unsigned device, int *result, struct error *error)
-{
-	*result = device_begin_removal(fs, device, error);
-	if (*result)
-		return NULL;
-	struct migration *job = migration_start(fs, device);
-	job->rebalance.removing = job->mover.moves_deleted = true;
-	job->planned_blocks = job->used_before_pass = fs->space.devices[device].used;
-	return job;
-}
-
-void removal_set_heir(struct migration *job, unsigned device)
-{
-	job->rebalance.heir = device;
-}
-
-static void choose_source(struct migration *job, unsigned first)
-{
-	for (job->rebalance.source = first;
-	     job->rebalance.source < DEVICES_MAX && !rebalance_is_overfull(&job->rebalance, job->rebalance.source);)
-		job->rebalance.source++;
-	job->ended = job->rebalance.source == ANY_DEVICE;
-	job->scan = job->ended ? 0 : address_of(job->rebalance.source, 0);
-}
-
-struct migration *balance_start(struct fs *fs)
-{
-	struct migration *job = migration_start(fs, 0);
-	rebalance_measure(&job->rebalance);
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (rebalance_is_overfull(&job->rebalance, device))
-			job->planned_blocks += (uint64_t)job->rebalance.surplus[device];
-	choose_source(job, 0);
-	return job;
-}
-
 /* One that is in use goes in the next pass. */
 static int drop_spare(struct fs *fs, uint64_t number)
 {
@@ -130,152 +82,212 @@ static int drop_spare(struct fs *fs, uint64_t number)
 }
 
 /* Takes up the next file of the device, or passes over one. -ENOENT if there are no more. */
-static int choose_file(struct migration *job)
+static int choose_file(struct migration *migration)
 {
 	struct owner_record owner;
 	struct inode *inode;
-	if (!job->rebalance.removing && job->rebalance.surplus[job->rebalance.source] <= 0)
+	if (!migration->rebalance.removing && migration->rebalance.surplus[migration->rebalance.source] <= 0)
 		return -ENOENT;
-	int result = space_next_owner(&job->fs->space, job->scan, address_of(job->rebalance.source + 1, 0), &owner);
+	int result = space_next_owner(&migration->job.fs->space, migration->scan,
+				      address_of(migration->rebalance.source + 1, 0), &owner);
 	if (result)
 		return result;
-	job->scan = owner.extent.start + 1;
+	migration->scan = owner.extent.start + 1;
 	if (owner.extent.copy == SPARE_COPY)
-		return job->rebalance.removing ? drop_spare(job->fs, owner.inode) : 0;
-	if (number_set_holds(&job->seen, owner.inode) || mover_holds(&job->mover, owner.inode))
+		return migration->rebalance.removing ? drop_spare(migration->job.fs, owner.inode) : 0;
+	if (number_set_holds(&migration->seen, owner.inode) || mover_holds(&migration->job.mover, owner.inode))
 		return 0;
-	result = inode_get(&job->fs->meta, owner.inode, &inode);
+	result = inode_get(&migration->job.fs->meta, owner.inode, &inode);
 	if (result)
 		return result == -ESTALE ? 0 : result;
 	/* A file in one extent is not met again, and most are. */
 	if (inode->record.blocks > owner.extent.length)
-		number_set_add(&job->seen, owner.inode);
-	result = rebalance_file(&job->rebalance, inode, owner.extent.copy, &job->where);
-	inode_put(&job->fs->meta, inode);
+		number_set_add(&migration->seen, owner.inode);
+	result = rebalance_file(&migration->rebalance, inode, owner.extent.copy, &migration->where);
+	inode_put(&migration->job.fs->meta, inode);
 	if (result)
 		return result == -ENOENT ? 0 : result;
-	job->inode = owner.inode;
-	job->logical = job->mover.next_blocks = 0;
+	migration->inode = owner.inode;
+	migration->logical = migration->job.mover.next_blocks = 0;
 	return 0;
 }
 
 /* Returns 1 when the batch is full. */
-static int carry(struct migration *job)
+static int carry(struct migration *migration)
 {
-	int result = mover_move_off(&job->mover, job->inode, &job->logical, address_of(job->rebalance.source, 0),
-				    address_of(job->rebalance.source + 1, 0), &job->where);
+	int result = mover_move_off(&migration->job.mover, migration->inode, &migration->logical,
+				    address_of(migration->rebalance.source, 0),
+				    address_of(migration->rebalance.source + 1, 0), &migration->where);
 	if (result == 1)
 		return 1;
 	/* If its target is full, the rest of the file finds another in the next pass. */
-	job->inode = 0;
+	migration->inode = 0;
 	return result == -ENOSPC ? 0 : result;
 }
 
-/* A disk that would not give up its data is not to be trusted with more. */
-static void leave_draining(struct migration *job)
+/* Moves one batch off the source device. Returns JOB_MORE, or 0 when every file on the device has had its turn. */
+static int move_batch(struct migration *migration)
 {
-	struct error error = {"the volume takes no changes"};
-	if (device_set_draining(job->fs, job->rebalance.source, true, &error))
-		log_line("%s may take new data again: %s", pool_describe(job->fs->pool, job->rebalance.source).text,
-			 error.text);
-}
-
-/* Writes that were under way, and moves that others had begun, may have put more on the device behind the scan. */
-static int end_removal_pass(struct migration *job, struct error *error)
-{
-	struct fs *fs = job->fs;
-	int result = fs_sync(fs);
-	result = result ? result : device_end_removal(fs, job->rebalance.source, error);
-	uint64_t used = fs->space.devices[job->rebalance.source].used;
-	bool idle = used >= job->used_before_pass;
-	if (!result || (result == -EAGAIN && idle && used && job->mover.damaged.map.count)) {
-		job->ended = true;
-		job->removed = !result;
-		if (result)
-			leave_draining(job);
-		return 0;
-	}
-	if (result != -EAGAIN)
-		return result;
-	if (idle && used && !space_available(&fs->space))
-		return error_set(error, -ENOSPC, "the other devices have filled up; add a disk, or free some space");
-	job->idle_passes = idle ? job->idle_passes + 1 : 0;
-	if (job->idle_passes == IDLE_PASSES_MAX) {
-		leave_draining(job);
-		return error_set(error, -EIO, "some data cannot be moved off %s; the daemon's log tells more",
-				 pool_device_name(fs->pool, job->rebalance.source));
-	}
-	runtime_pause(fs->runtime, idle ? idle_pass_pause : 0);
-	job->used_before_pass = used;
-	job->scan = address_of(job->rebalance.source, 0);
+	struct job *job = &migration->job;
+	int result = 0;
+	for (unsigned actions = 0; result == 0 && actions < ACTIONS_PER_STEP; actions++)
+		result = migration->inode ? carry(migration) : choose_file(migration);
+	int finished = result == -ENOENT ? mover_sync(&job->mover) : mover_finish(&job->mover);
+	job->done_blocks = MIN(job->mover.moved_blocks, job->total_blocks);
+	if (finished || result != -ENOENT)
+		return finished ? finished : result < 0 ? result : JOB_MORE;
+	number_set_free(&migration->seen);
 	return 0;
 }
 
-/*
- * A mirror with no heir leaves only the other, which nothing may have read yet. That is healed while it can be.
- */
-static int check_other_mirror(struct migration *job, struct error *error)
+static void migration_close(struct job *job)
 {
-	struct scrub *scrub = job->scrub;
+	struct migration *migration = CONTAINER_OF(job, struct migration, job);
+	if (migration->rebalance.removing)
+		space_set_removing(&job->fs->space, job->device, false);
+	number_set_free(&migration->seen);
+	if (migration->scrub)
+		scrub_end(migration->scrub);
+}
+
+/* Balancing */
+
+/* Goes on with the first overfull device from that number on. Returns 0 if there is none. */
+static int choose_source(struct migration *migration, unsigned device)
+{
+	while (device < DEVICES_MAX && !rebalance_is_overfull(&migration->rebalance, device))
+		device++;
+	migration->rebalance.source = device;
+	migration->scan = address_of(device, 0);
+	return device < DEVICES_MAX ? JOB_MORE : 0;
+}
+
+static int begin_balance(struct migration *migration)
+{
+	struct job *job = &migration->job;
+	int result = fs_sync(job->fs);
+	result = result ? result : device_restore_mirror(job->fs, &job->error);
+	if (result)
+		return result;
+	job->error = (struct error){0};
+	migration->begun = true;
+	rebalance_measure(&migration->rebalance);
+	for (unsigned device = 0; device < DEVICES_MAX; device++)
+		if (rebalance_is_overfull(&migration->rebalance, device))
+			job->total_blocks += (uint64_t)migration->rebalance.surplus[device];
+	return choose_source(migration, 0);
+}
+
+static int balance_step(struct job *job)
+{
+	struct migration *migration = CONTAINER_OF(job, struct migration, job);
+	if (!migration->begun)
+		return begin_balance(migration);
+	int result = move_batch(migration);
+	return result ? result : choose_source(migration, migration->rebalance.source + 1);
+}
+
+struct job *balance_start(struct fs *fs)
+{
+	static const struct job_type type = {"balance", balance_step, migration_close};
+	struct migration *migration = job_create(fs, &type, sizeof(*migration));
+	migration->rebalance = (struct rebalance){&fs->placer, .heir = ANY_DEVICE};
+	return &migration->job;
+}
+
+/* Removing */
+
+static int begin_removal(struct migration *migration)
+{
+	struct job *job = &migration->job;
+	int result = device_begin_removal(job->fs, job->device, &job->error);
+	if (result)
+		return result;
+	migration->begun = migration->rebalance.removing = job->mover.moves_deleted = true;
+	job->total_blocks = migration->used_before_pass = job->fs->space.devices[job->device].used;
+	return JOB_MORE;
+}
+
+/* A disk that would not give up its data is not to be trusted with more, so it is left draining. */
+static int abandon_removal(struct job *job, const char *why)
+{
+	struct member_text name = pool_describe(job->fs->pool, job->device);
+	struct error error = {"the volume takes no changes"};
+	if (device_set_draining(job->fs, job->device, true, &error))
+		log_line("%s may take new data again: %s", name.text, error.text);
+	return error_set(&job->error, -EIO, "%.250s stays in the volume, and takes no new data: %s", name.text, why);
+}
+
+/*
+ * Takes the device out if it is empty. Writes that were under way, and moves that others had begun, may have put more
+ * on it behind the scan, and then another pass follows.
+ */
+static int end_removal_pass(struct migration *migration)
+{
+	struct job *job = &migration->job;
+	struct fs *fs = job->fs;
+	int result = fs_sync(fs);
+	result = result ? result : device_end_removal(fs, job->device, &job->error);
+	migration->rebalance.removing = result != 0;
+	if (result != -EAGAIN)
+		return result;
+	uint64_t used = fs->space.devices[job->device].used;
+	bool idle = used >= migration->used_before_pass;
+	if (idle && used && job->mover.damaged.map.count)
+		return abandon_removal(
+			job, "some blocks could not be read; check its cables and try again; 'platterfs "
+			     "scrub' names the files, and the disk can go once they are restored from a backup");
+	if (idle && used && !space_available(&fs->space))
+		return error_set(&job->error, -ENOSPC,
+				 "the other devices have filled up; add a disk, or free some space");
+	migration->idle_passes = idle ? migration->idle_passes + 1 : 0;
+	if (migration->idle_passes == IDLE_PASSES_MAX)
+		return abandon_removal(job, "some data cannot be moved; the daemon's log tells more");
+	runtime_pause(fs->runtime, idle ? idle_pass_pause : 0);
+	migration->used_before_pass = used;
+	migration->scan = address_of(job->device, 0);
+	return JOB_MORE;
+}
+
+/*
+ * If no disk takes the leaving mirror's place, one mirror remains, which nothing may have read yet. This scrubs its
+ * nodes while they can still be healed from the leaving one.
+ */
+static int check_other_mirror(struct job *job, struct scrub *scrub)
+{
 	scrub->metadata.length = 0;
 	scrub_nodes(scrub);
-	ARRAY_EACH (struct metadata_damage, damage, &scrub->metadata) {
-		if (damage->device != job->rebalance.source && !damage->healed) {
-			job->ended = true;
+	ARRAY_EACH (struct metadata_damage, damage, &scrub->metadata)
+		if (damage->device != job->device && !damage->healed)
 			return error_set(
-				error, -EIO,
+				&job->error, -EIO,
 				"the metadata that would remain is damaged on device %u; add another disk first",
 				damage->device);
-		}
-	}
-	return 1;
+	return JOB_MORE;
 }
 
-int migration_step(struct migration *job, struct error *error)
+static int removal_step(struct job *job)
 {
-	if (job->scrub && !job->scrub->nodes_done && !job->ended)
-		return check_other_mirror(job, error);
-	int result = 0;
-	for (unsigned actions = 0; !job->ended && result == 0 && actions < ACTIONS_PER_STEP; actions++)
-		result = job->inode ? carry(job) : choose_file(job);
-	int finished = result == -ENOENT ? mover_sync(&job->mover) : mover_finish(&job->mover);
-	if (finished || result != -ENOENT)
-		return finished ? finished : result < 0 ? result : !job->ended;
-	number_set_free(&job->seen);
-	if (!job->rebalance.removing) {
-		choose_source(job, job->rebalance.source + 1);
-		return !job->ended;
-	}
-	if (!job->scrub && pool_is_mirror(job->fs->pool, job->rebalance.source)) {
-		job->scrub = scrub_start(job->fs);
-		return 1;
-	}
-	result = end_removal_pass(job, error);
-	return result ? result : !job->ended;
+	struct migration *migration = CONTAINER_OF(job, struct migration, job);
+	if (!migration->begun)
+		return begin_removal(migration);
+	if (migration->scrub && !migration->scrub->nodes_done)
+		return check_other_mirror(job, migration->scrub);
+	int result = move_batch(migration);
+	if (result)
+		return result;
+	if (migration->scrub || !pool_is_mirror(job->fs->pool, job->device))
+		return end_removal_pass(migration);
+	migration->scrub = scrub_start(job->fs);
+	return JOB_MORE;
 }
 
-uint64_t migration_planned_blocks(const struct migration *job)
+struct job *removal_start(struct fs *fs, unsigned device, unsigned heir)
 {
-	return job->planned_blocks;
-}
-
-struct defrag_progress migration_progress(const struct migration *job)
-{
-	return (struct defrag_progress){job->mover.moved_blocks, MIN(job->mover.moved_blocks, job->planned_blocks)};
-}
-
-const struct number_set *migration_damaged(const struct migration *job)
-{
-	return &job->mover.damaged;
-}
-
-void migration_close(struct migration *job)
-{
-	if (job->rebalance.removing && !job->removed)
-		space_set_removing(&job->fs->space, job->rebalance.source, false);
-	number_set_free(&job->seen);
-	mover_close(&job->mover);
-	if (job->scrub)
-		scrub_end(job->scrub);
-	free(job);
+	static const struct job_type type = {"remove", removal_step, migration_close};
+	struct migration *migration = job_create(fs, &type, sizeof(*migration));
+	migration->rebalance = (struct rebalance){&fs->placer, .heir = heir, .source = device};
+	migration->scan = address_of(device, 0);
+	migration->job.device = device;
+	return &migration->job;
 }

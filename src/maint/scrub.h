@@ -50,7 +50,7 @@ struct metadata_damage {
 
 struct scrub {
 	struct fs *fs;
-	struct {
+	struct scrub_counts {
 		SCRUB_COUNTERS(COUNTER_FIELD)
 	} counts;
 	uint64_t total_bytes;	      /* of data and metadata, as estimated at the start */

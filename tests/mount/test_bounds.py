@@ -42,7 +42,7 @@ def leave_reply(file):
 
 def leave_job(file):
     send(file, json.dumps({"request": "chart_start", "device": 0, "cells": 16384}))
-    assert receive(file) == {}
+    assert receive(file) == {"joined": False}
 
 
 @pytest.mark.parametrize("leave", [leave_request, leave_reply, leave_job])
@@ -74,8 +74,8 @@ def test_a_user_cannot_crowd_out_roots_job(volume):
                 leave_request(file)
             finally:
                 os.seteuid(0)
-        send(own, '{"request": "chart_step"}')
-        assert "cells" in receive(own)
+        send(own, '{"request": "job_wait"}')
+        assert receive(own)["kind"] == "map"
 
 
 @pytest.mark.parametrize("command", ["frag", "defrag"])

@@ -4,14 +4,12 @@ import errno
 import itertools
 import os
 import random
-import signal
-import subprocess
 import threading
 import time
 
 import pytest
 
-from harness import GIB, KIB, MIB, run, run_json, wait_until, write_synced
+from harness import GIB, KIB, MIB, run, run_json, write_synced
 
 SMALL = 64 * MIB
 
@@ -222,22 +220,6 @@ def test_wrong_commands_change_nothing(workshop):
     for words in changes:
         assert "read-only" in refused(*words, cwd=volume.root)
     assert column(volume, "used") == used and os.stat(spare).st_blocks == 0
-
-
-def test_an_interrupted_removal_leaves_the_disk_in_use_and_goes_on_later(workshop):
-    volume = workshop.volume("emulated", 256 * MIB, disks=2, options="cache=4M")
-    files = populate(volume, 8, 16 * MIB)
-    volume.disks[0].tell("timing on")
-    for stop in signal.SIGINT, signal.SIGKILL:
-        with subprocess.Popen(["platterfs", "device", "remove", volume.root, "1"], stdout=subprocess.DEVNULL) as job:
-            wait_until(lambda: column(volume, "state")[1] == "removing", "the removal to start")
-            job.send_signal(stop)
-        assert job.returncode == (130 if stop == signal.SIGINT else -stop)
-        wait_until(lambda: column(volume, "state") == ["active", "active"], "the disk to reopen")
-    volume.disks[0].tell("timing off")
-    device("remove", volume, volume.disks.pop())
-    volume.remount()
-    expect_files(volume, files)
 
 
 @pytest.mark.parametrize("member, options", [(0, "degraded"), (1, "degraded,ro"), (2, "degraded,ro,nosuid,noatime")])

@@ -17,12 +17,10 @@ CALLERS = {
 }
 FOR_ADMINISTRATORS = [
     "compact_start",
-    "compact_step",
     "set_options",
     "drop_cache",
     "calibrate",
     "scrub",
-    "scrub_stop",
     "links",
     "reset_errors",
     "set_draining",
@@ -31,11 +29,10 @@ FOR_ADMINISTRATORS = [
     "device_add",
     "remove_start",
     "balance_start",
-    "migrate_step",
     "remove_missing",
     "unsafe",
 ]
-FOR_OWNERS = ["set_layout", "stripe", "defrag_start", "defrag_step"]
+FOR_OWNERS = ["set_layout", "stripe", "defrag_start", "pack_start"]
 
 # Sends requests by itself, since a check in the command would stop nobody.
 SEND = """

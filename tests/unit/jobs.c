@@ -6,13 +6,13 @@
 static const nanos round_trip = 30 * MICROSECOND;
 
 struct run {
-	struct job *jobs;
+	struct load *jobs;
 	nanos end;
 };
 
-struct job *jobs_create(unsigned count, uint64_t file_bytes)
+struct load *jobs_create(unsigned count, uint64_t file_bytes)
 {
-	struct job *jobs = allocate(count * sizeof *jobs);
+	struct load *jobs = allocate(count * sizeof *jobs);
 	for (unsigned i = 0; i < count; i++) {
 		snprintf(jobs[i].path, sizeof jobs[i].path, "%u", i);
 		jobs[i].end = file_bytes;
@@ -20,9 +20,9 @@ struct job *jobs_create(unsigned count, uint64_t file_bytes)
 	return jobs;
 }
 
-void jobs_prepare(struct machine *machine, const struct job *jobs, unsigned count)
+void jobs_prepare(struct machine *machine, const struct load *jobs, unsigned count)
 {
-	for (const struct job *job = jobs; job < jobs + count; job++) {
+	for (const struct load *job = jobs; job < jobs + count; job++) {
 		struct inode *inode = file_open(machine, job->path);
 		if (!job->writes && inode->size < job->end) {
 			EXPECT_OK(fs_fallocate(machine->fs, inode, FALLOC_FL_KEEP_SIZE, 0, job->end + GIB));
@@ -37,7 +37,7 @@ static void discard(void *context, struct iovec *vectors, int count)
 {
 }
 
-static void transfer(struct machine *machine, const struct job *job, const struct caller *caller, struct inode *inode,
+static void transfer(struct machine *machine, const struct load *job, const struct caller *caller, struct inode *inode,
 		     uint64_t offset, uint64_t bytes)
 {
 	static uint8_t zeros[TRANSFER_BYTES_MAX];
@@ -56,7 +56,7 @@ static int compare_waits(const void *one, const void *other)
 static void run_job(struct machine *machine, unsigned index, void *context)
 {
 	struct run *run = context;
-	struct job *job = &run->jobs[index];
+	struct load *job = &run->jobs[index];
 	struct runtime *runtime = machine->runtime;
 	struct caller caller = {.io = {100 + index, job->io_class}};
 	struct inode *inode = file_open(machine, job->path);
@@ -86,19 +86,19 @@ static void run_job(struct machine *machine, unsigned index, void *context)
 	file_close(machine, inode);
 }
 
-nanos jobs_run(struct machine *machine, struct job *jobs, unsigned count, nanos limit)
+nanos jobs_run(struct machine *machine, struct load *jobs, unsigned count, nanos limit)
 {
 	nanos start = runtime_now(machine->runtime);
 	machine_run(machine, count, run_job, &(struct run){jobs, limit == NEVER ? NEVER : start + limit});
 	return runtime_now(machine->runtime) - start;
 }
 
-double job_rate(const struct job *job)
+double job_rate(const struct load *job)
 {
 	return (double)job->bytes * (double)SECOND / (double)job->took;
 }
 
-nanos job_wait(const struct job *job, double share)
+nanos job_wait(const struct load *job, double share)
 {
 	EXPECT(job->count);
 	return job->waits[MIN((unsigned)(share * job->count), job->count - 1)];

@@ -6,7 +6,7 @@
 enum { JOB_WAITS_MAX = 4096 };
 
 /* It moves `request_bytes` at a time within [start, end) of a file, until that or the run is over. */
-struct job {
+struct load {
 	char path[32];
 	uint64_t start, end;
 	uint64_t request_bytes; /* 0: 128 KiB, the least that kernels send */
@@ -24,11 +24,11 @@ struct job {
 	nanos waits[JOB_WAITS_MAX]; /* of its first requests, shortest first */
 };
 
-struct job *jobs_create(unsigned count, uint64_t file_bytes); /* sequential readers of the files "0", "1", ... */
+struct load *jobs_create(unsigned count, uint64_t file_bytes); /* sequential readers of the files "0", "1", ... */
 /* Makes the files that the jobs read, one after the other and far apart, and remounts. */
-void jobs_prepare(struct machine *machine, const struct job *jobs, unsigned count);
-nanos jobs_run(struct machine *machine, struct job *jobs, unsigned count, nanos limit); /* returns the time taken */
+void jobs_prepare(struct machine *machine, const struct load *jobs, unsigned count);
+nanos jobs_run(struct machine *machine, struct load *jobs, unsigned count, nanos limit); /* returns the time taken */
 
-double job_rate(const struct job *job); /* bytes a second */
-nanos job_wait(const struct job *job, double share);
+double job_rate(const struct load *job); /* bytes a second */
+nanos job_wait(const struct load *job, double share);
 double platter_rate(const struct machine *machine); /* at its outer edge */

@@ -22,6 +22,7 @@ suites = [
   'giving_up',
   'guarantees',
   'health',
+  'jobs',
   'last_copies',
   'layout',
   'learn',

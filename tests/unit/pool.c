@@ -103,18 +103,24 @@ int device_remove_missing(struct fs *fs, struct error *error)
 	return devices_give_up(fs, absent, error);
 }
 
-int migrate(struct machine *machine, struct migration *job)
+int migrate(struct machine *machine, struct job *job)
 {
 	int result;
-	while ((result = migration_step(job, &machine->error)) == 1)
+	while ((result = job_step(job)) == JOB_MORE)
 		continue;
-	migration_close(job);
+	machine->error = job->error;
+	job_free(job);
 	return result;
+}
+
+struct job *begin_removal(struct machine *machine, unsigned device)
+{
+	struct job *job = removal_start(machine->fs, device, ANY_DEVICE);
+	EXPECT_EQUAL(job_step(job), JOB_MORE);
+	return job;
 }
 
 int drain(struct machine *machine, unsigned device)
 {
-	int result;
-	struct migration *job = removal_start(machine->fs, device, &result, &machine->error);
-	return job ? migrate(machine, job) : result;
+	return migrate(machine, removal_start(machine->fs, device, ANY_DEVICE));
 }

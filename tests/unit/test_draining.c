@@ -7,13 +7,11 @@
 TEST(a_draining_disk_takes_nothing_new_after_a_power_cut_or_a_stopped_removal_until_it_is_activated)
 {
 	struct machine *machine = pool_start((struct plan){.disks = 3});
-	int result;
 	EXPECT_OK(device_set_draining(machine->fs, 2, true, &machine->error));
 	machine_crash(machine);
 	machine_mount(machine);
-	struct migration *job = removal_start(machine->fs, 2, &result, &machine->error);
-	EXPECT_OK(result);
-	migration_close(job);
+	struct job *job = begin_removal(machine, 2);
+	job_free(job);
 	uint64_t used = machine->fs->space.devices[2].used;
 	for (unsigned number = 100; number < 109; number++)
 		make_apart(machine, pool_name(number).text, 1, 2 * MIB);
@@ -59,11 +57,8 @@ TEST(an_heir_gets_all_the_files_although_others_have_more_room)
 	make_on(machine, "filler", 1, 0, 25 * MIB);
 	const struct space_device *devices = machine->fs->space.devices;
 	uint64_t expected = devices[1].used + devices[2].used;
-	int result;
-	struct migration *job = removal_start(machine->fs, 2, &result, &machine->error);
-	EXPECT(job && devices[2].used);
-	removal_set_heir(job, 1);
-	EXPECT_OK(migrate(machine, job));
+	EXPECT(devices[2].used);
+	EXPECT_OK(migrate(machine, removal_start(machine->fs, 2, 1)));
 	unplug(machine, 2);
 	EXPECT_EQUAL(devices[1].used, expected);
 	pool_expect(machine);

@@ -3,6 +3,7 @@
 
 #include "fs/layout.h"
 #include "maint/compact.h"
+#include "maint/defrag.h"
 #include "maint/stripe.h"
 #include "maint/survey.h"
 
@@ -68,13 +69,13 @@ static struct free_space free_space_of(struct machine *machine)
 static uint64_t defragment_for(struct machine *machine, const char *path, unsigned steps)
 {
 	uint64_t number = number_of(machine, path);
-	struct defrag *job = defrag_start(machine->fs, &number, 1, ANY_OWNER, true);
+	struct job *job = defrag_start(machine->fs, &number, 1, ANY_OWNER, true);
 	int result = 1;
 	while (result == 1 && steps--)
-		result = defrag_step(job);
+		result = job_step(job);
 	EXPECT(result >= 0);
-	uint64_t moved = defrag_progress(job).moved_blocks;
-	defrag_close(job);
+	uint64_t moved = job->mover.moved_blocks;
+	job_free(job);
 	return moved;
 }
 
@@ -85,13 +86,13 @@ static uint64_t defragment(struct machine *machine, const char *path)
 
 static uint64_t compact(struct machine *machine)
 {
-	struct compaction *job = compact_start(machine->fs, 0);
+	struct job *job = compact_start(machine->fs, 0);
 	int result;
-	for (unsigned steps = 0; (result = compact_step(job)) == 1; steps++)
+	for (unsigned steps = 0; (result = job_step(job)) == 1; steps++)
 		EXPECT(steps < 100000);
 	EXPECT_OK(result);
-	uint64_t moved = compact_progress(job).moved_blocks;
-	compact_close(job);
+	uint64_t moved = job->mover.moved_blocks;
+	job_free(job);
 	return moved;
 }
 
@@ -544,16 +545,16 @@ TEST_EACH(a_file_between_all_the_free_space_is_repaired_in_batches_of_any_size, 
 	settle(machine);
 	fill(machine, 256 * KIB, 36 * MIB);
 	uint64_t number = number_of(machine, "file");
-	struct defrag *job = defrag_start(machine->fs, &number, 1, ANY_OWNER, true);
+	struct job *job = defrag_start(machine->fs, &number, 1, ANY_OWNER, true);
 	int result;
 	do {
 		struct sched *sched = &pool_queue(machine->fs->pool, 0)->sched;
 		nanos now = runtime_now(machine->runtime);
 		sched->foreground_spell = (struct spell){now - row * SECOND, now};
-		result = defrag_step(job);
+		result = job_step(job);
 	} while (result == 1);
 	EXPECT_OK(result);
-	defrag_close(job);
+	job_free(job);
 	EXPECT_BETWEEN(survey_of(machine, "file").fragments, 1, 8);
 	machine_stop(machine);
 }
@@ -577,14 +578,14 @@ static void defragment_or_read(struct machine *machine, unsigned index, void *co
 		return;
 	}
 	runtime_pause(runtime, SECOND);
-	struct defrag *job = defrag_start(machine->fs, &run->inode, 1, ANY_OWNER, true);
+	struct job *job = defrag_start(machine->fs, &run->inode, 1, ANY_OWNER, true);
 	for (unsigned step = 0; step < 3; step++) {
 		nanos start = runtime_now(runtime);
-		EXPECT_EQUAL(defrag_step(job), 1);
+		EXPECT_EQUAL(job_step(job), 1);
 		run->longest_step = MAX(run->longest_step, runtime_now(runtime) - start);
 	}
-	EXPECT(defrag_progress(job).moved_blocks);
-	defrag_close(job);
+	EXPECT(job->mover.moved_blocks);
+	job_free(job);
 	run->done = true;
 }
 

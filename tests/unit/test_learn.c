@@ -357,7 +357,7 @@ TEST(a_survey_finds_a_scattered_tree_and_its_job_packs_it)
 {
 	uint64_t numbers[TREE_FILES];
 	struct machine *machine = start_tree((struct plan){0});
-	struct pack *job;
+	struct job *job;
 	machine->options.no_learning = true;
 	nanos fresh = walk_tree(machine, numbers);
 	EXPECT(!scatter_survey(machine->fs, numbers, TREE_FILES, ANY_OWNER, NULL).needs_repair);
@@ -365,9 +365,9 @@ TEST(a_survey_finds_a_scattered_tree_and_its_job_packs_it)
 	walk_tree(machine, numbers);
 	EXPECT(!scatter_survey(machine->fs, numbers, TREE_FILES, 1000, NULL).files);
 	EXPECT(scatter_survey(machine->fs, numbers, TREE_FILES, ANY_OWNER, &job).needs_repair);
-	for (int result; (result = pack_step(job));)
+	for (int result; (result = job_step(job));)
 		EXPECT_EQUAL(result, 1);
-	pack_close(job);
+	job_free(job);
 	EXPECT(!scatter_survey(machine->fs, numbers, TREE_FILES, ANY_OWNER, NULL).needs_repair);
 	EXPECT_BETWEEN(walk_tree(machine, numbers), 0, 1.15 * (double)fresh);
 	finish(machine);

@@ -96,7 +96,7 @@ static void send_request(struct machine *machine, unsigned index, void *context)
 {
 	struct crowd *crowd = context;
 	struct ctl_session *session = NULL;
-	struct ctl_message message = {.bytes = "{\"request\": \"defrag_step\"}"};
+	struct ctl_message message = {.bytes = "{\"request\": \"defrag_start\"}"};
 	struct inode *root;
 	EXPECT_OK(path_find(machine, "/", &root));
 	message.length = (uint32_t)strlen(message.bytes);

@@ -177,10 +177,10 @@ TEST(a_lane_moves_as_one_and_defrag_puts_it_in_order)
 	for (unsigned i = 0; i < MEMBERS; i++)
 		pattern_write(machine, members[i], i + 1, 0, 4 * MIB);
 	remove_disk(machine, 2);
-	struct defrag *job = defrag_start(machine->fs, numbers, MEMBERS, ANY_OWNER, false);
+	struct job *job = defrag_start(machine->fs, numbers, MEMBERS, ANY_OWNER, false);
 	for (int more = 1; more; EXPECT(more >= 0))
-		more = defrag_step(job);
-	defrag_close(job);
+		more = job_step(job);
+	job_free(job);
 	for (unsigned i = 0; i < MEMBERS; i++) {
 		pattern_write(machine, members[i], i + 1, 4 * MIB, MIB);
 		for (uint64_t logical = 0; logical <= BLOCKS_IN(4 * MIB); logical += BLOCKS_IN(2 * MIB))
@@ -235,9 +235,7 @@ TEST_EACH(removal_uses_the_last_free_block_and_gives_way_to_writers, 2)
 	make_on(machine, "first", 0, 0, (space_device_free(space, 0) - BLOCKS_IN(7 * MIB)) * BLOCK_BYTES);
 	uint64_t spare = space_device_free(space, 0) + space_device_free(space, 1) - space->devices[2].used;
 	make_on(machine, "second", 1, 0, spare * BLOCK_BYTES);
-	int result;
-	struct migration *job = removal_start(machine->fs, 2, &result, &machine->error);
-	EXPECT_OK(result);
+	struct job *job = begin_removal(machine, 2);
 	file_make(machine, "late", 51, row * BLOCK_BYTES);
 	EXPECT_EQUAL(migrate(machine, job), row ? -ENOSPC : 0);
 	EXPECT_EQUAL(space_device_is_open(&machine->fs->space, 2), row);
@@ -253,16 +251,15 @@ TEST_EACH(removal_uses_the_last_free_block_and_gives_way_to_writers, 2)
 TEST(a_removal_that_is_stopped_or_meets_damage_leaves_the_device_in_use)
 {
 	struct machine *machine = pool_start((struct plan){.disks = 2});
-	int result;
-	struct migration *job = removal_start(machine->fs, 0, &result, &machine->error);
+	struct job *job = begin_removal(machine, 0);
 	EXPECT_EQUAL(drain(machine, 1), -EBUSY);
-	migration_close(job);
+	job_free(job);
 	make_on(machine, "bad", 0, 50, MIB);
 	struct inode *inode = file_open(machine, "bad");
 	medium_flip_bit(machine->media[0], address_block(file_address(machine, inode, 7)), 0);
 	file_close(machine, inode);
 	fs_drop_cache(machine->fs);
-	EXPECT_OK(drain(machine, 0));
+	EXPECT_EQUAL(drain(machine, 0), -EIO);
 	machine_remount(machine);
 	EXPECT_EQUAL(pool_member_status(machine->fs->pool, 0), STATUS_DRAINING);
 	EXPECT_EQUAL(machine->fs->space.devices[0].used, 1);
@@ -549,7 +546,7 @@ TEST_EACH(a_stripe_group_is_interleaved_only_where_members_share_a_disk, 2)
 /* The first task streams from one disk, and the others keep asking the troubled one. */
 static void read_both(struct machine *machine, unsigned index, void *context)
 {
-	struct job *jobs = context;
+	struct load *jobs = context;
 	if (index == 0) {
 		jobs_run(machine, jobs, 1, NEVER);
 		return;
@@ -569,7 +566,7 @@ TEST_EACH(a_slow_or_failing_disk_holds_up_no_other, 2)
 {
 	struct machine *machine = machine_start(
 		(struct plan){.disks = 3, .disk_bytes = 100 * GIB, .drive = "desktop", .cache_bytes = 64 * MIB});
-	struct job *jobs = jobs_create(1, 256 * MIB);
+	struct load *jobs = jobs_create(1, 256 * MIB);
 	make_on(machine, "0", 0, 0, 256 * MIB);
 	make_on(machine, "1", 2, 0, 64 * MIB);
 	machine_unmount(machine);

@@ -16,7 +16,7 @@ TEST_EACH(bulk_work_that_asks_to_be_short_does_not_hold_up_a_sync, 4)
 	enum { GREEDY = 4 };
 	struct machine *machine =
 		machine_start((struct plan){.drive = "desktop", .disk_bytes = 400 * GIB, .cache_bytes = 512 * MIB});
-	struct job *jobs = jobs_create(GREEDY + 1, 256 * MIB), *syncer = &jobs[GREEDY];
+	struct load *jobs = jobs_create(GREEDY + 1, 256 * MIB), *syncer = &jobs[GREEDY];
 	syncer->writes = syncer->syncs = true;
 	syncer->request_bytes = 1000;
 	syncer->period = 100 * MILLISECOND;
@@ -41,7 +41,7 @@ TEST_EACH(bulk_work_that_asks_to_be_short_does_not_hold_up_a_sync, 4)
 TEST_EACH(a_stream_that_asks_to_be_short_is_so_in_its_small_reads, 2)
 {
 	struct machine *machine = machine_start((struct plan){.disk_bytes = 400 * GIB});
-	struct job *job = jobs_create(1, 16 * MIB);
+	struct load *job = jobs_create(1, 16 * MIB);
 	job->request_bytes = row ? MIB : 128 * KIB;
 	jobs_prepare(machine, job, 1);
 	set_policy(machine, job->path, "readahead=0");
@@ -58,7 +58,7 @@ TEST(a_file_with_a_huge_window_leaves_other_streams_theirs)
 	enum { STREAMS = 3 };
 	struct machine *machine =
 		machine_start((struct plan){.drive = "desktop", .disk_bytes = 400 * GIB, .cache_bytes = 256 * MIB});
-	struct job *jobs = jobs_create(STREAMS + 1, 512 * MIB), *greedy = &jobs[STREAMS];
+	struct load *jobs = jobs_create(STREAMS + 1, 512 * MIB), *greedy = &jobs[STREAMS];
 	greedy->period = 100 * MILLISECOND;
 	jobs_prepare(machine, jobs, STREAMS + 1);
 	double rates[2] = {0};

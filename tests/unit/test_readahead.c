@@ -24,7 +24,7 @@ TEST_EACH(many_streams_keep_most_of_the_platters_rate, 2)
 	enum { STREAMS = 8 };
 	const uint64_t length = 96 * MIB;
 	struct machine *machine = start_with_cache(512 * MIB);
-	struct job *jobs = jobs_create(STREAMS, length);
+	struct load *jobs = jobs_create(STREAMS, length);
 	for (unsigned i = 1; row && i < STREAMS; i++) {
 		memcpy(jobs[i].path, "0", 2);
 		jobs[i].start = i * length;
@@ -42,7 +42,7 @@ TEST(with_more_streams_than_the_cache_has_room_for_nothing_is_fetched_twice)
 	enum { STREAMS = 48 };
 	const uint64_t length = 8 * MIB;
 	struct machine *machine = start_with_cache(16 * MIB);
-	struct job *jobs = jobs_create(STREAMS, length);
+	struct load *jobs = jobs_create(STREAMS, length);
 	jobs_prepare(machine, jobs, STREAMS);
 	uint64_t before = bytes_read(machine);
 	jobs_run(machine, jobs, STREAMS, NEVER);
@@ -56,7 +56,7 @@ TEST(with_more_streams_than_the_cache_has_room_for_nothing_is_fetched_twice)
 TEST_EACH(reads_at_a_steady_stride_are_foreseen, 2)
 {
 	struct machine *machine = start_with_cache(256 * MIB);
-	struct job *job = jobs_create(1, 400 * MIB);
+	struct load *job = jobs_create(1, 400 * MIB);
 	job->request_bytes = 64 * KIB;
 	job->skip_bytes = row ? 4 * MIB : 192 * KIB;
 	job->period = row ? 20 * MILLISECOND : 2 * MILLISECOND;
@@ -75,7 +75,7 @@ TEST_EACH(a_random_reader_pays_little, 18)
 {
 	enum { SEEN = 12, MEASURED = 16 };
 	struct machine *machine = start_with_cache(64 * MIB);
-	struct job *job = jobs_create(1, 384 * MIB);
+	struct load *job = jobs_create(1, 384 * MIB);
 	job->piece_bytes = (row % 2 ? 96 * KIB : 64 * KIB) << row / 2;
 	job->request_bytes = job->piece_bytes < 256 * KIB ? 32 * KIB : 128 * KIB;
 	jobs_prepare(machine, job, 1);
@@ -188,7 +188,7 @@ TEST_EACH(a_fixed_window_is_exact, 5)
 {
 	static const uint64_t windows[] = {0, 4 * KIB, 120 * KIB, 136 * KIB, 3 * MIB};
 	struct machine *machine = start_with_cache(64 * MIB);
-	struct job *job = jobs_create(1, 16 * MIB);
+	struct load *job = jobs_create(1, 16 * MIB);
 	machine->options.readahead.window_bytes = windows[row];
 	jobs_prepare(machine, job, 1);
 	job->request_bytes = job->end = BLOCK_BYTES;
@@ -204,7 +204,7 @@ TEST_EACH(a_fixed_window_is_exact, 5)
 TEST(a_cold_cache_has_no_hits_however_much_is_read_ahead)
 {
 	struct machine *machine = start_with_cache(64 * MIB);
-	struct job *job = jobs_create(1, 8 * MIB);
+	struct load *job = jobs_create(1, 8 * MIB);
 	jobs_prepare(machine, job, 1);
 	const struct read_stats *stats = &machine->fs->reader.stats;
 	jobs_run(machine, job, 1, NEVER);

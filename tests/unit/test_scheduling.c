@@ -8,7 +8,7 @@ static struct machine *start_on(const char *drive)
 	return machine_start((struct plan){.drive = drive, .disk_bytes = 400 * GIB, .cache_bytes = 256 * MIB});
 }
 
-static void make_sparse_reader(struct job *job, nanos period)
+static void make_sparse_reader(struct load *job, nanos period)
 {
 	job->request_bytes = job->piece_bytes = BLOCK_BYTES;
 	job->period = period;
@@ -17,7 +17,7 @@ static void make_sparse_reader(struct job *job, nanos period)
 TEST(cold_reads_stay_quick_while_a_large_file_is_copied_in)
 {
 	struct machine *machine = start_on("desktop");
-	struct job *jobs = jobs_create(2, 256 * MIB);
+	struct load *jobs = jobs_create(2, 256 * MIB);
 	make_sparse_reader(&jobs[0], 100 * MILLISECOND);
 	jobs[1].end = 4 * GIB;
 	jobs[1].request_bytes = MIB;
@@ -33,7 +33,7 @@ TEST(cold_reads_stay_quick_while_a_large_file_is_copied_in)
 TEST_EACH(a_reader_keeps_its_speed_beside_an_idle_job_that_still_ends, 2)
 {
 	struct machine *machine = start_on("laptop");
-	struct job *jobs = jobs_create(2, 400 * MIB);
+	struct load *jobs = jobs_create(2, 400 * MIB);
 	jobs[0].leads = true;
 	jobs[1].io_class = IO_CLASS_IDLE;
 	jobs[1].writes = row;
@@ -58,7 +58,7 @@ TEST_EACH(a_reader_keeps_its_speed_beside_an_idle_job_that_still_ends, 2)
 TEST(an_idle_job_has_an_idle_disk_to_itself)
 {
 	struct machine *machine = start_on("laptop");
-	struct job *job = jobs_create(1, 128 * MIB);
+	struct load *job = jobs_create(1, 128 * MIB);
 	job->io_class = IO_CLASS_IDLE;
 	jobs_prepare(machine, job, 1);
 	jobs_run(machine, job, 1, NEVER);
@@ -71,7 +71,7 @@ TEST_EACH(equal_streams_get_equal_shares_and_a_short_read_takes_one_seek, COUNT_
 {
 	enum { STREAMS = 4 };
 	struct machine *machine = start_on(drives[row]);
-	struct job *jobs = jobs_create(STREAMS + 1, round_up((uint64_t)(1.5 * platter_rate(machine)), MIB));
+	struct load *jobs = jobs_create(STREAMS + 1, round_up((uint64_t)(1.5 * platter_rate(machine)), MIB));
 	jobs[0].leads = true;
 	make_sparse_reader(&jobs[STREAMS], 200 * MILLISECOND);
 	jobs_prepare(machine, jobs, STREAMS + 1);
@@ -92,7 +92,7 @@ TEST(a_flood_of_short_reads_does_not_starve_a_stream)
 {
 	enum { JOBS = 17 };
 	struct machine *machine = start_on("desktop");
-	struct job *jobs = jobs_create(JOBS, 512 * MIB);
+	struct load *jobs = jobs_create(JOBS, 512 * MIB);
 	for (unsigned i = 1; i < JOBS; i++) {
 		memcpy(jobs[i].path, "1", 2);
 		make_sparse_reader(&jobs[i], 0);
@@ -117,7 +117,7 @@ TEST_EACH(a_synced_write_does_not_pay_for_the_batch_writers, 2 * COUNT_OF(drives
 	enum { WRITERS = 4 };
 	struct machine *machine =
 		machine_start((struct plan){.drive = drives[row / 2], .disk_bytes = 400 * GIB, .cache_bytes = GIB});
-	struct job *jobs = jobs_create(WRITERS + 1, 100 * GIB);
+	struct load *jobs = jobs_create(WRITERS + 1, 100 * GIB);
 	for (unsigned i = 0; i <= WRITERS; i++)
 		jobs[i].writes = true;
 	jobs[WRITERS].syncs = true;
@@ -139,7 +139,7 @@ TEST_EACH(a_synced_write_does_not_pay_for_the_batch_writers, 2 * COUNT_OF(drives
 TEST(a_writer_that_starts_right_after_a_mount_is_not_held_back)
 {
 	struct machine *machine = start_on("nearline");
-	struct job *job = jobs_create(1, 400 * MIB);
+	struct load *job = jobs_create(1, 400 * MIB);
 	job->request_bytes = MIB;
 	job->writes = job->leads = true;
 	jobs_prepare(machine, job, 1);
@@ -153,7 +153,7 @@ TEST(a_writer_that_starts_right_after_a_mount_is_not_held_back)
 TEST_EACH(a_small_sync_is_one_write_and_one_flush_and_far_less_than_a_revolution, COUNT_OF(drives))
 {
 	struct machine *machine = start_on(drives[row]);
-	struct job *job = jobs_create(1, UINT64_C(200) * 1000);
+	struct load *job = jobs_create(1, UINT64_C(200) * 1000);
 	job->writes = job->syncs = true;
 	job->request_bytes = 1000;
 	jobs_prepare(machine, job, 1);
@@ -230,7 +230,7 @@ TEST_EACH(unsynced_data_is_durable_within_the_commit_time, 3)
 TEST(a_slow_player_wakes_a_saving_disk_at_most_twice)
 {
 	struct machine *machine = start_on("laptop");
-	struct job *player = jobs_create(1, 60000000);
+	struct load *player = jobs_create(1, 60000000);
 	player->period = (nanos)(128 * KIB) * SECOND / 40000;
 	machine->options.cache.power_save = true;
 	jobs_prepare(machine, player, 1);

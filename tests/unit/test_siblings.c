@@ -192,11 +192,11 @@ TEST(defrag_gathers_files_that_are_to_be_together)
 		set(machine, name_in("a", number).text, "layout=together");
 		inodes[number] = number_of(machine, name_in("a", number).text);
 	}
-	struct defrag *job = defrag_start(machine->fs, inodes, COUNT_OF(inodes), ANY_OWNER, false);
+	struct job *job = defrag_start(machine->fs, inodes, COUNT_OF(inodes), ANY_OWNER, false);
 	int result = 1;
 	while (result == 1)
-		result = defrag_step(job);
-	defrag_close(job);
+		result = job_step(job);
+	job_free(job);
 	EXPECT_OK(result);
 	EXPECT_EQUAL(disks_in(machine, "a", COUNT_OF(inodes)), 1);
 	pool_stop(machine);

@@ -172,13 +172,13 @@ static struct survey survey_of(struct machine *machine, const char *path, unsign
 static uint64_t defragment(struct machine *machine, const char *path)
 {
 	uint64_t number = number_of(machine, path);
-	struct defrag *job = defrag_start(machine->fs, &number, 1, ANY_OWNER, true);
+	struct job *job = defrag_start(machine->fs, &number, 1, ANY_OWNER, true);
 	int result;
-	while ((result = defrag_step(job)) == 1)
+	while ((result = job_step(job)) == 1)
 		continue;
 	EXPECT_OK(result);
-	uint64_t moved = defrag_progress(job).moved_blocks;
-	defrag_close(job);
+	uint64_t moved = job->mover.moved_blocks;
+	job_free(job);
 	return moved;
 }
 
@@ -254,12 +254,12 @@ TEST(compaction_joins_a_second_copy)
 	displace(machine, 1, device_of(machine, 1));
 	EXPECT_OK(path_remove(machine, "gone"));
 	EXPECT_EQUAL(survey_of(machine, "file", 1).fragments, 3);
-	struct compaction *job = compact_start(machine->fs, device_of(machine, 1));
+	struct job *job = compact_start(machine->fs, device_of(machine, 1));
 	int result;
-	while ((result = compact_step(job)) == 1)
+	while ((result = job_step(job)) == 1)
 		continue;
 	EXPECT_OK(result);
-	compact_close(job);
+	job_free(job);
 	EXPECT_EQUAL(survey_of(machine, "file", 1).fragments, 1);
 	finish(machine);
 }
@@ -273,12 +273,12 @@ TEST(packing_orders_every_copy)
 		EXPECT_OK(fs_sync(machine->fs));
 		numbers[3 - index] = number_of(machine, pool_name(index).text);
 	}
-	struct pack *job = pack_start(machine->fs, &(struct pack_order){numbers, 4, device_of(machine, 1), 64});
+	struct job *job = pack_start(machine->fs, &(struct pack_order){numbers, 4, device_of(machine, 1), 64});
 	int result;
-	while ((result = pack_step(job)) == 1)
+	while ((result = job_step(job)) == 1)
 		continue;
 	EXPECT_OK(result);
-	pack_close(job);
+	job_free(job);
 	EACH_COPY (copy, 3)
 		EXPECT_EQUAL(copy_address(machine, pool_name(0).text, copy, 0),
 			     copy_address(machine, pool_name(3).text, copy, 0) + 48);

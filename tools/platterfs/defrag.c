@@ -181,7 +181,8 @@ static void compact_volume(struct settings *settings, struct client *client, jso
 	json_array_foreach (field_list(reply, "disks"), index, disk) {
 		json_t *before = free_space_report(client, disk);
 		if (before && !settings->dry_run)
-			moves_compact(&settings->moves, client, disk);
+			moves_run(&settings->moves, client, "compact_start",
+				  json_pack("{s:I}", "device", (json_int_t)field_number(disk, "device")));
 		json_t *after = before && !settings->dry_run ? free_space_report(client, disk) : json_incref(before);
 		json_t *device = json_pack("{s:o, s:o}", "before", before, "after", after);
 		settings->moves.failed |= json_array_append_new(devices, device) != 0;

@@ -248,9 +248,7 @@ static int run_activate(const struct invocation *invocation, struct client *clie
 static int run_balance(const struct invocation *invocation, struct client *client, const char *operand)
 {
 	struct moves moves = {.label = "Balancing"};
-	moves_migrate(&moves, client, "balance_start", NULL);
-	if (moves.damaged_files)
-		complain(client->path, "damaged blocks could not be moved; platterfs scrub names the files");
+	moves_migrate(&moves, client, "balance_start", json_object());
 	if (moves.failed)
 		return EXIT_FAILURE;
 	printf("%s %s.\n", moves.ended ? "Moved" : "Stopped after", size_rounded(moves.moved_bytes).text);

@@ -2,6 +2,7 @@
 #include "client.h"
 #include "command.h"
 #include "drawing.h"
+#include "moves.h"
 #include "output.h"
 
 #include "base/text.h"
@@ -160,23 +161,20 @@ static void take_cells(struct drawing *drawing, uint64_t offset, const json_t *c
 static bool fetch_stretch(struct mapper *mapper, struct drawing *drawing, struct stretch stretch)
 {
 	uint64_t size = field_number(drawing->disk, "size");
-	json_t *reply = client_call(&mapper->client, "chart_start",
-				    json_pack("{s:I, s:I, s:I, s:I, s:I}", "device",
-					      (json_int_t)field_number(drawing->disk, "device"), "cells",
-					      (json_int_t)mapper->columns * (json_int_t)mapper->rows, "cell_blocks_min",
-					      (json_int_t)BLOCKS_IN(drawing->cell_bytes), "first_block",
-					      (json_int_t)BLOCKS_IN(stretch.first), "end_block",
-					      (json_int_t)BLOCKS_IN(MIN(stretch.end, size))));
-	for (bool more = reply; more; more = field_true(reply, "more")) {
-		json_decref(reply);
-		reply = client_call(&mapper->client, "chart_step", NULL);
-		progress_show("Mapping", field_number(reply, "done"), size);
+	struct moves moves = {.label = "Mapping"};
+	json_t *reply = moves_follow(&moves, &mapper->client, "chart_start",
+				     json_pack("{s:I, s:I, s:I, s:I, s:I}", "device",
+					       (json_int_t)field_number(drawing->disk, "device"), "cells",
+					       (json_int_t)mapper->columns * (json_int_t)mapper->rows,
+					       "cell_blocks_min", (json_int_t)BLOCKS_IN(drawing->cell_bytes),
+					       "first_block", (json_int_t)BLOCKS_IN(stretch.first), "end_block",
+					       (json_int_t)BLOCKS_IN(MIN(stretch.end, size))));
+	if (moves.ended) {
+		drawing->cell_bytes = field_number(reply, "cell_bytes");
+		take_cells(drawing, stretch.first, field_list(reply, "cells"));
 	}
-	progress_clear();
-	drawing->cell_bytes = field_number(reply, "cell_bytes");
-	take_cells(drawing, stretch.first, field_list(reply, "cells"));
 	json_decref(reply);
-	return reply != NULL;
+	return moves.ended;
 }
 
 static bool fetch(struct mapper *mapper, struct drawing *drawing, const struct stretch *stretches, size_t count)

@@ -2,7 +2,10 @@
 #include "command.h"
 #include "output.h"
 
-enum { FILES_PER_JOB = 2048 };
+#include <signal.h>
+#include <unistd.h>
+
+enum { FILES_PER_JOB = 2048, RETRY_MICROSECONDS = 100000 };
 
 static bool goes_on(struct moves *moves)
 {
@@ -10,36 +13,84 @@ static bool goes_on(struct moves *moves)
 	return !moves->stopped && !moves->failed;
 }
 
-/* Returns the last reply, or NULL if there was none. */
-static json_t *drive(struct moves *moves, struct client *client, const char *start, json_t *arguments, const char *step)
+/* Returns the reply, or NULL if no job was started. While other jobs must end first, it waits. */
+static json_t *start_job(struct moves *moves, struct client *client, const char *request, json_t *arguments)
 {
-	json_t *reply = client_call(client, start, arguments), *last = NULL;
-	moves->failed |= !reply;
-	moves->total_bytes += field_given(reply, "total") ? field_number(reply, "total") : 0;
-	json_decref(reply);
-	while ((!last || field_true(last, "more")) && goes_on(moves)) {
-		progress_show(moves->label, moves->done_bytes + field_number(last, "done"), moves->total_bytes);
-		reply = client_call(client, step, NULL);
-		moves->failed |= !reply;
-		if (reply) {
-			json_decref(last);
-			last = reply;
-		}
+	for (;; usleep(RETRY_MICROSECONDS)) {
+		if (moves->deadline > 0)
+			json_object_set_new(arguments, "seconds",
+					    json_real(MAX(moves->deadline - seconds_now(), 1e-9)));
+		json_t *reply = client_try(client, request, json_incref(arguments));
+		if (!reply && client->failure != -EAGAIN)
+			moves->failed = complain(client->path, "%s", client->error.text);
+		if (reply || !goes_on(moves))
+			return reply;
 	}
-	moves->done_bytes += field_number(last, "done");
-	moves->moved_bytes += field_number(last, "moved");
-	moves->damaged_files += json_array_size(field_list(last, "damaged"));
+}
+
+/* Shows the job's progress until it ends, and cancels it after a signal. */
+static json_t *watch_job(struct moves *moves, struct client *client)
+{
+	json_t *reply = NULL;
+	do {
+		json_decref(reply);
+		reply = client_call(client, "job_wait", json_pack("{s:b}", "cancel", interrupted()));
+		if (reply && moves->take)
+			moves->take(moves, reply);
+		progress_show(moves->label, moves->done_bytes + field_number(reply, "done"),
+			      MAX(moves->total_bytes, moves->done_bytes + field_number(reply, "total")));
+	} while (field_true(reply, "more"));
+	progress_clear();
+	uint64_t result = field_number(reply, "result");
+	moves->ended = reply && !result;
+	if (result == ETIME || (result == ECANCELED && (interrupted() || moves->cancels)))
+		moves->stopped = true;
+	else if (result)
+		complain(client->path, "%s", field_text(reply, "why"));
+	moves->failed |= !moves->ended && (!reply || !moves->stopped);
+	moves->done_bytes += field_number(reply, "done");
+	moves->moved_bytes += field_number(reply, "moved");
+	return reply;
+}
+
+json_t *moves_follow(struct moves *moves, struct client *client, const char *request, json_t *arguments)
+{
+	json_t *last = NULL;
+	if (!client_is_current(client))
+		moves->failed = true;
+	/* A running job that we join may have had another list of files, so ours follows it. */
+	for (bool again = !moves->failed; again;) {
+		json_t *reply = start_job(moves, client, request, arguments);
+		if (reply && moves->take)
+			moves->take(moves, reply);
+		json_decref(last);
+		last = reply ? watch_job(moves, client) : NULL;
+		again = field_true(reply, "joined") && json_object_get(arguments, "inodes") && goes_on(moves);
+		json_decref(reply);
+	}
+	json_decref(arguments);
 	return last;
 }
 
-static void name_damaged(const struct file_list *list, size_t first, size_t end, const json_t *damaged)
+void moves_run(struct moves *moves, struct client *client, const char *request, json_t *arguments)
+{
+	json_t *last = goes_on(moves) ? moves_follow(moves, client, request, json_incref(arguments)) : NULL;
+	if (json_array_size(field_list(last, "damaged")) && !moves->failed)
+		moves->damaged =
+			complain(client->path, "damaged blocks could not be moved; platterfs scrub names the files");
+	json_decref(arguments);
+	json_decref(last);
+}
+
+static void name_damaged(struct moves *moves, const struct file_list *list, size_t first, size_t end,
+			 const json_t *damaged)
 {
 	for (size_t number = 0; number < json_array_size(damaged); number++) {
 		const char *path = NULL;
 		for (size_t index = first; index < end && !path; index++)
 			if (list->files[index].inode == item_number(damaged, number))
 				path = list->files[index].path;
-		complain(path, "damaged blocks could not be moved; platterfs scrub tells more");
+		moves->damaged = complain(path, "damaged blocks could not be moved; platterfs scrub tells more");
 	}
 }
 
@@ -55,12 +106,18 @@ static size_t repair_some(struct moves *moves, const struct file_list *list, siz
 	struct volume *volume = list->files[first].volume;
 	json_t *inodes = json_array();
 	size_t end = first;
-	for (; end < list->count && json_array_size(inodes) < FILES_PER_JOB && list->files[end].volume == volume; end++)
-		if (should_move(&list->files[end], thorough))
+	uint64_t total = 0;
+	for (; end < list->count && json_array_size(inodes) < FILES_PER_JOB && list->files[end].volume == volume;
+	     end++) {
+		if (should_move(&list->files[end], thorough)) {
 			json_array_append_new(inodes, json_integer((json_int_t)list->files[end].inode));
-	json_t *last = drive(moves, &volume->client, "defrag_start",
-			     json_pack("{s:o, s:b}", "inodes", inodes, "thorough", thorough), "defrag_step");
-	name_damaged(list, first, end, field_list(last, "damaged"));
+			total += list->files[end].figures.allocated;
+		}
+	}
+	json_t *last = moves_follow(
+		moves, &volume->client, "defrag_start",
+		json_pack("{s:o, s:b, s:I}", "inodes", inodes, "thorough", thorough, "total", (json_int_t)total));
+	name_damaged(moves, list, first, end, field_list(last, "damaged"));
 	json_decref(last);
 	return end;
 }
@@ -76,46 +133,19 @@ void moves_repair(struct moves *moves, const struct file_list *list, bool thorou
 		else
 			first = goes_on(moves) ? repair_some(moves, list, first, thorough) : list->count;
 	}
-	progress_clear();
 }
 
-void moves_pack(struct moves *moves, struct client *client, json_t *inodes)
-{
-	if (!goes_on(moves))
-		return;
-	json_t *last = drive(moves, client, "pack_start", json_pack("{s:O}", "inodes", inodes), "pack_step");
-	if (json_array_size(field_list(last, "damaged")))
-		complain(client->path, "damaged blocks could not be moved; platterfs scrub names the files");
-	json_decref(last);
-	progress_clear();
-}
-
-void moves_compact(struct moves *moves, struct client *client, const json_t *disk)
-{
-	if (!goes_on(moves))
-		return;
-	moves->done_bytes = 0;
-	moves->total_bytes = field_number(disk, "size") - field_number(disk, "free");
-	json_t *last = drive(moves, client, "compact_start",
-			     json_pack("{s:I}", "device", (json_int_t)field_number(disk, "device")), "compact_step");
-	if (json_array_size(field_list(last, "damaged")))
-		complain(client->path, "damaged blocks could not be moved; platterfs scrub names the files");
-	json_decref(last);
-	progress_clear();
-}
-
-void moves_migrate(struct moves *moves, struct client *client, const char *start, json_t *arguments)
+/* A logout may send SIGTERM, which must end only this program. */
+void moves_migrate(struct moves *moves, struct client *client, const char *request, json_t *arguments)
 {
 	catch_interrupts();
-	json_t *last = drive(moves, client, start, arguments, "migrate_step");
-	moves->ended = last && !field_true(last, "more");
-	json_decref(last);
-	progress_clear();
+	(void)signal(SIGTERM, SIG_DFL);
+	moves_run(moves, client, request, arguments);
 }
 
 int moves_exit_status(const struct moves *moves)
 {
-	if (moves->failed || moves->damaged_files)
+	if (moves->failed || moves->damaged)
 		return EXIT_FAILURE;
 	return interrupted() ? EXIT_INTERRUPTED : EXIT_SUCCESS;
 }

@@ -1,25 +1,31 @@
-/* Driving the daemon's jobs that move data, a step at a time. */
+/* Starting the daemon's jobs, and watching them. A job goes on if this program dies; a caught signal cancels it. */
 #pragma once
 
 #include "files.h"
 
-/* Zero but for `label` has no limit. */
+/* The jobs of one command. Zero but for `label` has no limit. */
 struct moves {
 	const char *label;
-	double deadline; /* on seconds_now's clock, or 0 */
+	double deadline;			     /* on seconds_now's clock, or 0 */
+	void (*take)(struct moves *, json_t *reply); /* if set, it gets every reply about a job */
+	bool cancels;				     /* the command's purpose is to cancel the job */
 	uint64_t total_bytes, done_bytes, moved_bytes;
-	size_t damaged_files;
+	bool damaged; /* some blocks could not be moved */
 	bool stopped; /* by the deadline or a signal */
-	bool ended;   /* a migration came to its end */
+	bool ended;   /* the last job came to its end */
 	bool failed;  /* it has complained */
 };
 
+/* These take the request that starts a job, and take over its `arguments`, an object. They return when it has ended. */
+json_t *moves_follow(struct moves *moves, struct client *client, const char *request,
+		     json_t *arguments); /* returns the last reply, or NULL */
+/* Does nothing once the command has stopped or failed, and complains of damaged blocks. */
+void moves_run(struct moves *moves, struct client *client, const char *request, json_t *arguments);
+/* The same for a removal or a balance, which only Ctrl-C stops. */
+void moves_migrate(struct moves *moves, struct client *client, const char *request, json_t *arguments);
+
 /* Repairs those of the files that need it and may move, in the order of the list. */
 void moves_repair(struct moves *moves, const struct file_list *list, bool thorough);
-void moves_pack(struct moves *moves, struct client *client, json_t *inodes);
-void moves_compact(struct moves *moves, struct client *client, const json_t *disk);
-/* Drains or balances, by the request that starts it. */
-void moves_migrate(struct moves *moves, struct client *client, const char *start, json_t *arguments);
 int moves_exit_status(const struct moves *moves);
 
 /* Makes the files of the list, which are on one volume, a group, and moves their data. `size` may be 0. */

@@ -20,15 +20,9 @@ static int remove_device(struct client *client, const json_t *device, json_t *he
 	struct moves moves = {.label = "Draining"};
 	moves_migrate(&moves, client, "remove_start",
 		      json_pack("{s:I, s:o*}", "device", (json_int_t)field_number(device, "device"), "heir", heir));
-	if (moves.ended && moves.damaged_files)
-		complain(NULL,
-			 "%s stays in the volume, and takes no new data: some blocks could not be read; check its "
-			 "cables and try again; 'platterfs scrub' names the files, and the disk can go once they are "
-			 "restored from a backup",
-			 name);
-	else if (!moves.ended && !moves.failed)
+	if (!moves.ended && !moves.failed)
 		printf("Stopped after %s; %s stays in the volume.\n", size_rounded(moves.moved_bytes).text, name);
-	if (!moves.ended || moves.damaged_files)
+	if (!moves.ended)
 		return moves_exit_status(&moves);
 	printf("Removed %s, after moving %s. If fstab names it, change that.\n", name,
 	       size_rounded(moves.moved_bytes).text);
@@ -212,6 +206,16 @@ static bool loses_nothing(struct client *client, const json_t *old, const char *
 	return false;
 }
 
+static int finish_replacing(struct client *client)
+{
+	puts("Waiting while the copies are rebuilt. After Ctrl-C that goes on in the background.");
+	(void)fflush(stdout);
+	int status = await_copies(client);
+	if (!status)
+		puts("The disk is replaced, and no file lacks a copy.");
+	return status;
+}
+
 /* The new disk is added first, so that the old one is not given up for a disk that is refused. */
 static int replace_absent(const struct invocation *invocation, struct client *client, const json_t *devices,
 			  const json_t *old, const char *path)
@@ -230,7 +234,7 @@ static int replace_absent(const struct invocation *invocation, struct client *cl
 	if (!accepts_loss && !loses_nothing(client, old, path))
 		return EXIT_FAILURE;
 	int status = give_up(client, bit_of(old));
-	return status ? status : await_copies(client);
+	return status ? status : finish_replacing(client);
 }
 
 int run_replace(const struct invocation *invocation, struct client *client, const char *operand)
@@ -243,7 +247,8 @@ int run_replace(const struct invocation *invocation, struct client *client, cons
 	if (device_is_absent(old)) {
 		status = replace_absent(invocation, client, devices, old, path);
 	} else if (device_has_state(old, "lost")) {
-		status = prepare_heir(invocation, client, devices, old, path) < 0 ? EXIT_FAILURE : await_copies(client);
+		status = prepare_heir(invocation, client, devices, old, path) < 0 ? EXIT_FAILURE
+										  : finish_replacing(client);
 	} else if (device_find_working(devices, operand)) {
 		json_int_t heir = prepare_heir(invocation, client, devices, old, path);
 		status = heir < 0 ? EXIT_FAILURE : remove_device(client, old, json_integer(heir));

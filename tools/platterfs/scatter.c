@@ -47,7 +47,7 @@ void scattering_repair(const struct scattering *found, struct moves *moves)
 {
 	moves->total_bytes += found->bytes;
 	LIST_EACH (struct stretch, stretch, &found->stretches, link)
-		moves_pack(moves, &stretch->volume->client, stretch->inodes);
+		moves_run(moves, &stretch->volume->client, "pack_start", json_pack("{s:O}", "inodes", stretch->inodes));
 }
 
 json_t *scattering_describe(const struct scattering *found)

@@ -1,23 +1,22 @@
-/* platterfs scrub: drives the daemon's scrub step by step, and gathers what it finds by file. */
-#include "client.h"
+/* platterfs scrub: watches the daemon's scrub, and gathers what it finds by file. */
 #include "command.h"
+#include "moves.h"
 #include "output.h"
 #include "status.h"
 
 #include "base/text.h"
 
-#include <math.h>
 #include <stdio.h>
 
 enum { RANGES_SHOWN = 8, UNVERIFIED_SHOWN = 100, NAMES_PER_CALL = 4096 };
 
 struct findings {
+	struct moves moves;
 	json_t *files, *unverified, *bad_copies; /* by inode number */
 	json_t *metadata;
 	json_t *counts;
 	json_t *earlier; /* ranges that were found before the scrub resumed */
 	size_t earlier_metadata;
-	bool done;
 };
 
 static bool continues(const json_t *range, const json_t *next)
@@ -89,12 +88,16 @@ static void add_range(json_t *files, json_t *range)
 		json_array_append(ranges, range);
 }
 
-static bool take_step(struct client *client, struct findings *findings, bool restart)
+static void take_findings(struct moves *moves, json_t *reply)
 {
-	json_t *reply = client_call(client, "scrub", json_pack("{s:b}", "restart", restart)), *damage;
+	struct findings *findings = CONTAINER_OF(moves, struct findings, moves);
+	json_t *damage;
 	size_t index;
-	if (!reply)
-		return false;
+	if (field_given(reply, "earlier")) {
+		json_array_extend(findings->earlier, field_list(reply, "earlier"));
+		findings->earlier_metadata += field_number(reply, "earlier_metadata_damage");
+		return;
+	}
 	json_array_foreach (field_list(reply, "files"), index, damage)
 		add_range(findings->files, damage);
 	json_array_foreach (field_list(reply, "unverified"), index, damage)
@@ -103,24 +106,6 @@ static bool take_step(struct client *client, struct findings *findings, bool res
 		add_range(findings->bad_copies, damage);
 	json_array_extend(findings->metadata, field_list(reply, "metadata"));
 	json_object_update(findings->counts, field_object(reply, "counts"));
-	if (field_given(reply, "earlier")) {
-		json_array_extend(findings->earlier, field_list(reply, "earlier"));
-		findings->earlier_metadata += field_number(reply, "earlier_metadata_damage");
-	}
-	findings->done = field_true(reply, "done");
-	uint64_t read = field_number(findings->counts, "data_bytes") +
-			field_number(findings->counts, "metadata_bytes") +
-			field_number(findings->counts, "resumed_bytes");
-	progress_show("Scrubbing", read, MAX(read, field_number(reply, "total_bytes")));
-	json_decref(reply);
-	return true;
-}
-
-static bool save_place(struct client *client)
-{
-	json_t *reply = client_call(client, "scrub_stop", NULL);
-	json_decref(reply);
-	return reply != NULL;
 }
 
 static bool holds_range(const json_t *file, const json_t *range)
@@ -271,7 +256,7 @@ static void print_findings(const struct findings *findings)
 		printf("%s had no checksum, and got one.\n", size_rounded(protected).text);
 	if (unprotected)
 		printf("%s could be read, but has no checksum to compare with.\n", size_rounded(unprotected).text);
-	printf("%s %s of data and %s of metadata: ", findings->done ? "Read" : "Stopped after",
+	printf("%s %s of data and %s of metadata: ", findings->moves.ended ? "Read" : "Stopped after",
 	       size_rounded(field_number(findings->counts, "data_bytes")).text,
 	       size_rounded(field_number(findings->counts, "metadata_bytes")).text);
 	if (files || count_unhealed(findings))
@@ -296,9 +281,9 @@ static json_t *list_files(json_t *files)
 
 static void print_findings_as_json(const struct findings *findings)
 {
-	json_t *all =
-		json_pack("{s:b, s:o, s:o, s:O}", "complete", findings->done, "files", list_files(findings->files),
-			  "unverified", list_files(findings->unverified), "metadata", findings->metadata);
+	json_t *all = json_pack("{s:b, s:o, s:o, s:O}", "complete", findings->moves.ended, "files",
+				list_files(findings->files), "unverified", list_files(findings->unverified), "metadata",
+				findings->metadata);
 	json_object_set_new(all, "bad_copies", list_files(findings->bad_copies));
 	json_object_update(all, findings->counts);
 	print_json(all);
@@ -318,32 +303,26 @@ static void print_advice(const json_t *status)
 static int run_scrub(const struct invocation *invocation)
 {
 	struct client client;
-	double limit = INFINITY, start = seconds_now();
+	double limit = 0;
 	const char *given = flag_value(invocation, "time-limit");
 	struct error error;
 	if (given && duration_parse(given, &limit, &error) < 0)
 		return complain_of_usage(invocation, "--time-limit: %s", error.text);
-	if (limit <= 0)
+	if (given && limit <= 0)
 		return complain_of_usage(invocation, "--time-limit needs a time above 0");
 	if (!client_open(&client, invocation->operands[0]))
 		return EXIT_FAILURE;
-	struct findings findings = {json_object(), json_object(), json_object(),
-				    json_array(),  json_object(), json_array()};
-	bool working;
+	struct moves moves = {"Scrubbing", given ? seconds_now() + limit : 0, take_findings};
+	struct findings findings = {moves,	  json_object(), json_object(), json_object(),
+				    json_array(), json_object(), json_array()};
 	catch_interrupts();
-	/* However short the limit, each run gets further than the one before. */
-	do
-		working = take_step(&client, &findings, flag_given(invocation, "restart"));
-	while (working && !findings.done && !interrupted() &&
-	       (seconds_now() - start < limit ||
-		!(field_number(findings.counts, "data_bytes") + field_number(findings.counts, "metadata_bytes"))));
-	working = working && (findings.done || save_place(&client));
+	json_decref(moves_follow(&findings.moves, &client, "scrub",
+				 json_pack("{s:b}", "restart", flag_given(invocation, "restart"))));
 	add_earlier(&findings);
 	bool named = fetch_names(&client, findings.files, true) && fetch_names(&client, findings.unverified, false) &&
 		     fetch_names(&client, findings.bad_copies, false);
-	json_t *status = findings.done && client.current ? client_call(&client, "status", NULL) : NULL;
+	json_t *status = findings.moves.ended ? client_call(&client, "status", NULL) : NULL;
 	client_close(&client);
-	progress_clear();
 
 	if (json_object_size(findings.counts))
 		(flag_given(invocation, "json") ? print_findings_as_json : print_findings)(&findings);
@@ -361,9 +340,9 @@ static int run_scrub(const struct invocation *invocation)
 	json_decref(findings.earlier);
 	if (damaged)
 		return EXIT_DAMAGED;
-	if (!working || !named)
+	if (findings.moves.failed || !named)
 		return EXIT_FAILURE;
-	return findings.done || !interrupted() ? EXIT_SUCCESS : EXIT_INTERRUPTED;
+	return findings.moves.ended || !interrupted() ? EXIT_SUCCESS : EXIT_INTERRUPTED;
 }
 
 static void explain_scrub(void)

@@ -64,6 +64,22 @@ static void print_scrubs(const json_t *status)
 	}
 }
 
+static void print_jobs(const json_t *status)
+{
+	size_t index;
+	json_t *job;
+	json_array_foreach (field_list(status, "jobs"), index, job) {
+		printf("Job %" PRIu64 ": %s", field_number(job, "job"), field_text(job, "kind"));
+		if (field_given(job, "device"))
+			printf(" device %" PRIu64, field_number(job, "device"));
+		if (field_given(job, "user"))
+			printf(" for user %" PRIu64, field_number(job, "user"));
+		printf(", %s of %s; 'platterfs cancel MOUNT %" PRIu64 "' stops it\n",
+		       size_rounded(field_number(job, "done")).text, size_rounded(field_number(job, "total")).text,
+		       field_number(job, "job"));
+	}
+}
+
 static void print_copies(const json_t *status)
 {
 	const json_t *copies = field_object(status, "copies");
@@ -114,6 +130,7 @@ static void print_status(const json_t *status, const char *mount_point)
 	free(shown);
 	print_devices(field_list(status, "devices"));
 	printf("\nDaemon: version %s\n", field_text(status, "version"));
+	print_jobs(status);
 	print_scrubs(status);
 	print_copies(status);
 	print_losses(status);

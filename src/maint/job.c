@@ -1,0 +1,180 @@
+#include "maint/job.h"
+
+/* A running job costs a thread and some hundred KiB. These bound what ordinary users can have running. */
+enum { JOBS_PER_USER_AND_TYPE = 4, JOBS_OF_ALL_USERS = 64 };
+
+#define FINDINGS_BYTES_MAX (256 * KIB)
+static const nanos watcher_poll = 10 * MILLISECOND;
+
+void *job_create(struct fs *fs, const struct job_type *type, size_t bytes)
+{
+	struct job *job = allocate(bytes);
+	*job = (struct job){type,	    ANY_OWNER,	   ANY_DEVICE,	      .fs = fs,
+			    .bytes = bytes, .mover = {fs}, .deadline = NEVER, .result = JOB_MORE};
+	return job;
+}
+
+void job_free(struct job *job)
+{
+	if (job->result == JOB_MORE && job->type->close)
+		job->type->close(job);
+	mover_close(&job->mover);
+	bytes_free(&job->findings);
+	free(job);
+}
+
+/* Running */
+
+/* False while the findings are full, and a watcher has yet to fetch them. */
+static bool make_room_for_findings(struct job *job)
+{
+	if (job->findings.length < FINDINGS_BYTES_MAX)
+		return true;
+	LIST_EACH (struct job_watch, watch, &job->watches, link)
+		if (watch->seen < job->findings.length)
+			return false;
+	LIST_EACH (struct job_watch, watch, &job->watches, link)
+		watch->seen = 0;
+	job->findings.length = 0;
+	return true;
+}
+
+static int advance(struct job *job)
+{
+	if (job->cancelled)
+		return error_set(&job->error, -ECANCELED, "the %s job was cancelled", job->type->name);
+	if (job->advanced && runtime_now(job->fs->runtime) >= job->deadline)
+		return error_set(&job->error, -ETIME, "its time limit has passed");
+	if (!job->type->read_only && store_refusal(&job->fs->store))
+		return error_set(&job->error, store_refusal(&job->fs->store), "the volume takes no more writes");
+	if (!make_room_for_findings(job)) {
+		runtime_pause(job->fs->runtime, watcher_poll);
+		return JOB_MORE;
+	}
+	uint64_t before = job->done_blocks;
+	int result = job_step(job);
+	job->advanced |= job->done_blocks != before;
+	return result < 0 && !*job->error.text ? error_set(&job->error, result, "%s", strerror(-result)) : result;
+}
+
+static nanos run_step(struct service *service)
+{
+	struct job *job = CONTAINER_OF(service, struct job, service);
+	if (job->result != JOB_MORE)
+		return NEVER;
+	int result = advance(job);
+	if (result != JOB_MORE && job->type->close)
+		job->type->close(job);
+	if (result != JOB_MORE && !job->watches.count && !job->type->needs_watcher)
+		log_line("job %" PRIu64 " (%s) has ended: %s", job->number, job->type->name,
+			 result ? job->error.text : "it is complete");
+	job->result = result;
+	waitq_wake(job->fs->runtime, &job->changed);
+	/* A step need not sleep, and the other tasks must get their turn. */
+	runtime_pause(job->fs->runtime, MICROSECOND);
+	return AGAIN;
+}
+
+/* Frees the jobs that have ended and are not watched. Stopping a service sleeps, so the search then starts over. */
+static void reap(struct fs *fs)
+{
+	for (struct link *link = fs->jobs.list.first; link;) {
+		struct job *job = CONTAINER_OF(link, struct job, link);
+		link = link->next;
+		if (job->result == JOB_MORE || job->watches.count)
+			continue;
+		list_remove(&fs->jobs.list, &job->link);
+		service_stop(&job->service);
+		job_free(job);
+		link = fs->jobs.list.first;
+	}
+}
+
+/* Watching */
+
+void job_watch(struct job_watch *watch, struct job *job)
+{
+	*watch = (struct job_watch){.job = job};
+	list_append(&job->watches, &watch->link);
+}
+
+void job_await(struct job_watch *watch, nanos deadline)
+{
+	struct job *job = watch->job;
+	if (job->result == JOB_MORE && (watch->seen == job->findings.length || job->cancelled))
+		waitq_wait(job->fs->runtime, &job->changed, deadline);
+}
+
+void job_unwatch(struct job_watch *watch)
+{
+	struct job *job = watch->job;
+	if (!job)
+		return;
+	list_remove(&job->watches, &watch->link);
+	watch->job = NULL;
+	job->cancelled |= job->type->needs_watcher;
+	reap(job->fs);
+}
+
+/* Starting and stopping */
+
+static struct job *first_running(const struct fs *fs)
+{
+	LIST_EACH (struct job, job, &fs->jobs.list, link)
+		if (job->result == JOB_MORE)
+			return job;
+	return NULL;
+}
+
+static void stop_all(struct fs *fs)
+{
+	LIST_EACH (struct job, job, &fs->jobs.list, link)
+		job->cancelled = true;
+	for (struct job *job; (job = first_running(fs));)
+		waitq_wait(fs->runtime, &job->changed, NEVER);
+	reap(fs);
+}
+
+static int admit(struct job *new, struct job_watch *watch)
+{
+	struct fs *fs = new->fs;
+	unsigned alike = 0, of_users = 0;
+	LIST_EACH (struct job, job, &fs->jobs.list, link) {
+		if (job->result != JOB_MORE)
+			continue;
+		of_users += job->owner != ANY_OWNER;
+		if (job->type != new->type || job->owner != new->owner)
+			continue;
+		alike++;
+		if (job->device != new->device || job->subject != new->subject || job->type->needs_watcher)
+			continue;
+		job->cancelled |= new->restarts;
+		if (job->cancelled)
+			return -EAGAIN;
+		job->deadline = new->deadline;
+		job_watch(watch, job);
+		return 1;
+	}
+	if (new->owner != ANY_OWNER && (alike >= JOBS_PER_USER_AND_TYPE || of_users >= JOBS_OF_ALL_USERS))
+		return -EAGAIN;
+	new->number = ++fs->jobs.submitted;
+	fs->jobs.stop_all = stop_all;
+	list_append(&fs->jobs.list, &new->link);
+	job_watch(watch, new);
+	service_start(&new->service, fs->runtime, new->type->name, run_step, NULL);
+	return 0;
+}
+
+/* A remount holds `retuning` while it stops the jobs, so that no new one slips in. */
+int job_submit(struct job *job, struct job_watch *watch)
+{
+	struct fs *fs = job->fs;
+	job_unwatch(watch);
+	reap(fs);
+	gate_enter(fs->runtime, &fs->retuning);
+	int result = admit(job, watch);
+	gate_leave(fs->runtime, &fs->retuning);
+	if (result)
+		job_free(job);
+	return result;
+}

@@ -1,0 +1,79 @@
+/*
+ * A job is long work that somebody has asked for: defragmenting, compacting, packing, removing a disk, balancing,
+ * scrubbing. Each kind embeds a `struct job` as the first member of its state, and advances in steps of about one
+ * batch. Between two steps a job holds no blocks and no inodes, so it can be stopped there, and a new job of the same
+ * kind goes on from what the volume holds.
+ *
+ * The learner steps its jobs itself. All others are submitted: the daemon then runs each as a service until it ends, is
+ * cancelled, or the volume is unmounted or made read-only. Clients only watch, and may come and go.
+ */
+#pragma once
+
+#include "base/service.h"
+#include "maint/mover.h"
+
+enum { JOB_MORE = 1 };
+
+struct job;
+
+struct job_type {
+	const char *name; /* as `platterfs status` shows it */
+	/* Returns JOB_MORE, or 0 when all is done and durable, or an error, which `error` may explain. */
+	int (*step)(struct job *);
+	void (*close)(struct job *); /* frees the kind's own state, however the job has ended; may be NULL */
+	bool read_only;		     /* it also runs on a read-only volume */
+	bool needs_watcher;	     /* only its one watcher has any use for the result */
+};
+
+struct job {
+	/* These say which job it is. A format that keeps jobs across mounts would store them, and submit them again. */
+	const struct job_type *type;
+	uint32_t owner;	  /* an ordinary user, or ANY_OWNER for the administrators */
+	unsigned device;  /* that it works on, or ANY_DEVICE */
+	uint64_t subject; /* the inode that a command named, or 0 */
+
+	/* For its steps. */
+	struct fs *fs;
+	size_t bytes; /* of the structure that embeds it */
+	struct mover mover;
+	uint64_t done_blocks, total_blocks;
+	struct bytes findings; /* records for the watchers. Old ones are dropped once every watcher has seen them. */
+	struct error error;
+
+	/* Of a submitted job. */
+	struct link link;
+	struct service service;
+	uint64_t number;
+	nanos deadline;
+	bool restarts;	/* it cancels the same job if that is running, and does not join it */
+	bool advanced;	/* the deadline counts only once this is true, so that every run gets further */
+	bool cancelled; /* it ends after the current step */
+	int result;	/* JOB_MORE, or the last step's, or -ECANCELED, or -ETIME at the deadline */
+	struct list watches;
+	struct waitq changed;
+};
+
+/* One client's view of a submitted job, which stays in memory while it is watched. Zero watches nothing. */
+struct job_watch {
+	struct link link;
+	struct job *job;
+	size_t seen; /* bytes of `findings` */
+};
+
+/* Allocates `bytes` of zeros that start with a job. */
+void *job_create(struct fs *fs, const struct job_type *type, size_t bytes);
+void job_free(struct job *job); /* one that was not submitted */
+
+static inline MUST_USE int job_step(struct job *job)
+{
+	return job->type->step(job);
+}
+
+/*
+ * Takes over the job and starts it, and makes `watch` watch it. If the same job is running already, `watch` gets that
+ * one, and the result is 1. -EAGAIN if it must wait for other jobs to end.
+ */
+MUST_USE int job_submit(struct job *job, struct job_watch *watch);
+void job_watch(struct job_watch *watch, struct job *job);
+void job_await(struct job_watch *watch, nanos deadline); /* returns when there may be news */
+void job_unwatch(struct job_watch *watch);		 /* may sleep */

@@ -1,0 +1,171 @@
+/* Jobs belong to the daemon: they outlive their watchers, and end when they are cancelled or the volume goes. */
+#include "maint/compact.h"
+#include "maint/scrub_job.h"
+#include "pool.h"
+
+static int await_end(struct job_watch *watch)
+{
+	while (watch->job->result == JOB_MORE) {
+		watch->seen = watch->job->findings.length;
+		job_await(watch, NEVER);
+	}
+	int result = watch->job->result;
+	job_unwatch(watch);
+	return result;
+}
+
+static void start_and_leave(struct job *job)
+{
+	struct job_watch watch = {0};
+	EXPECT_OK(job_submit(job, &watch));
+	job_unwatch(&watch);
+}
+
+/* Device 2 takes many steps to empty. */
+static struct machine *start_loaded(uint64_t seed)
+{
+	struct machine *machine = pool_start(
+		(struct plan){seed, .disks = 3, .drive = "desktop", .cache_bytes = CACHE_BYTES_MIN, .shuffle = true});
+	make_on(machine, "large", 2, 50, 20 * MIB);
+	return machine;
+}
+
+TEST(a_removal_goes_on_unwatched_and_its_disk_takes_no_new_files)
+{
+	struct machine *machine = start_loaded(0);
+	struct fs *fs = machine->fs;
+	unsigned made = 0;
+	start_and_leave(removal_start(fs, 2, ANY_DEVICE));
+	while (!fs->space.devices[2].removing)
+		runtime_pause(machine->runtime, MILLISECOND);
+	for (; !unit_logged("job 1 (remove) has ended: it is complete"); made++) {
+		EXPECT(made < 1000 && !space_device_is_open(&fs->space, 2));
+		make_apart(machine, pool_name(100 + made).text, 1, 64 * KIB);
+		EXPECT(!(devices_of(machine, pool_name(100 + made).text) & 4));
+		runtime_pause(machine->runtime, 50 * MILLISECOND);
+	}
+	EXPECT(made > 3 && pool_member_status(fs->pool, 2) == STATUS_UNUSED);
+	unplug(machine, 2);
+	machine_remount(machine);
+	file_expect(machine, "large", 50, 20 * MIB);
+	pool_stop(machine);
+}
+
+TEST_EACH(the_same_job_is_joined_and_all_its_watchers_see_it_end, 2)
+{
+	struct machine *machine = start_loaded(0);
+	struct job_watch first = {0}, second = {0};
+	EXPECT_OK(job_submit(removal_start(machine->fs, 2, ANY_DEVICE), &first));
+	while (!first.job->done_blocks)
+		job_await(&first, NEVER);
+	EXPECT_EQUAL(job_submit(removal_start(machine->fs, 2, ANY_DEVICE), &second), 1);
+	EXPECT(second.job == first.job && machine->fs->space.devices[2].removing);
+	second.job->cancelled = row;
+	EXPECT_EQUAL(await_end(&second), row ? -ECANCELED : 0);
+	EXPECT_EQUAL(await_end(&first), row ? -ECANCELED : 0);
+	EXPECT_EQUAL(space_device_is_open(&machine->fs->space, 2), row);
+	EXPECT_EQUAL(machine->fs->jobs.list.count, 0);
+	if (!row)
+		unplug(machine, 2);
+	pool_stop(machine);
+}
+
+TEST_SEEDS(jobs_stop_at_an_unmount_and_at_a_read_only_remount, 12)
+{
+	struct machine *machine = start_loaded(seed);
+	struct fs *fs = machine->fs;
+	uint64_t number = number_of(machine, "large");
+	start_and_leave(removal_start(fs, 2, ANY_DEVICE));
+	start_and_leave(balance_start(fs));
+	start_and_leave(compact_start(fs, 0));
+	start_and_leave(defrag_start(fs, &number, 1, ANY_OWNER, true));
+	start_and_leave(scrub_job_start(fs, false));
+	runtime_pause(machine->runtime, (nanos)dice_below(&machine->dice, 300) * MILLISECOND);
+	if (seed % 2) {
+		struct fs_options options = fs->options;
+		options.read_only = true;
+		EXPECT_OK(fs_retune(fs, &options, &machine->error));
+		EXPECT(!fs->jobs.list.count && !fs->space.devices[2].removing);
+		struct job_watch late = {0};
+		EXPECT_OK(job_submit(compact_start(fs, 0), &late));
+		EXPECT_EQUAL(await_end(&late), -EROFS);
+		EXPECT_OK(job_submit(scrub_job_start(fs, false), &late));
+		EXPECT_OK(await_end(&late));
+	}
+	machine_remount(machine);
+	EXPECT_EQUAL(unit_logged("(remove) has ended: the remove job was cancelled"), 1);
+	file_expect(machine, "large", 50, 20 * MIB);
+	pool_expect(machine);
+	pool_stop(machine);
+}
+
+enum { COUNTED = 200000, COUNTED_PER_STEP = 1000 };
+
+/* Its findings are the numbers up to COUNTED, and a step takes a second. */
+static int count(struct job *job)
+{
+	runtime_pause(job->fs->runtime, SECOND);
+	for (unsigned index = 0; index < COUNTED_PER_STEP; index++, job->done_blocks++)
+		bytes_append(&job->findings, &job->done_blocks, sizeof(uint64_t));
+	EXPECT(job->findings.length < 300 * KIB);
+	return job->done_blocks < COUNTED ? JOB_MORE : 0;
+}
+
+static struct job *start_counting(struct machine *machine, uint32_t owner, uint64_t subject)
+{
+	static const struct job_type type = {"count", count};
+	struct job *job = job_create(machine->fs, &type, sizeof(*job));
+	job->owner = owner;
+	job->subject = subject;
+	return job;
+}
+
+TEST(a_slow_watcher_misses_no_finding_and_none_pile_up_without_one)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	struct job_watch watch = {0};
+	start_and_leave(start_counting(machine, ANY_OWNER, 1));
+	EXPECT_OK(job_submit(start_counting(machine, ANY_OWNER, 2), &watch));
+	uint64_t next = 0;
+	for (bool more = true; more;) {
+		runtime_pause(machine->runtime, 70 * SECOND);
+		for (; watch.seen < watch.job->findings.length; watch.seen += sizeof(uint64_t))
+			EXPECT_EQUAL(*ARRAY_AT(uint64_t, &watch.job->findings, watch.seen / sizeof(uint64_t)), next++);
+		more = watch.job->result == JOB_MORE;
+	}
+	EXPECT_EQUAL(next, COUNTED);
+	EXPECT_EQUAL(unit_logged("job 1 (count) has ended: it is complete"), 1);
+	job_unwatch(&watch);
+	machine_stop(machine);
+}
+
+TEST(a_time_limit_holds_without_a_watcher_and_allows_one_step)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	struct job *job = start_counting(machine, ANY_OWNER, 0);
+	job->deadline = runtime_now(machine->runtime);
+	start_and_leave(job);
+	runtime_pause(machine->runtime, 10 * SECOND);
+	EXPECT(job->result == -ETIME && job->done_blocks == COUNTED_PER_STEP);
+	machine_stop(machine);
+}
+
+TEST(ordinary_users_can_leave_only_so_many_jobs_running)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	unsigned started[20] = {0}, all = 0;
+	for (unsigned attempt = 0; attempt < 10 * COUNT_OF(started); attempt++) {
+		struct job_watch watch = {0};
+		int result = job_submit(start_counting(machine, 1000 + attempt / 10, attempt), &watch);
+		EXPECT(!result || result == -EAGAIN);
+		started[attempt / 10] += !result;
+		all += !result;
+		job_unwatch(&watch);
+	}
+	EXPECT(started[0] == 4 && started[1] == 4 && all == 64);
+	start_and_leave(start_counting(machine, ANY_OWNER, 0));
+	runtime_pause(machine->runtime, 300 * SECOND);
+	start_and_leave(start_counting(machine, 1000, 0));
+	EXPECT_EQUAL(machine->fs->jobs.list.count, 1);
+	machine_stop(machine);
+}
