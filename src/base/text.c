@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -100,6 +101,40 @@ int switch_parse(const char *text, bool *on, struct error *error)
 		}
 	}
 	return refuse(text, -EINVAL, "is not a switch; write on or off", error);
+}
+
+struct setting_text setting_print(const char *format, ...)
+{
+	struct setting_text out;
+	va_list values;
+	va_start(values, format);
+	vsnprintf(out.text, sizeof out.text, format, values);
+	va_end(values);
+	return out;
+}
+
+struct setting_text choice_show(const char *choices, unsigned index)
+{
+	for (; index && *choices; choices++)
+		index -= *choices == '|';
+	return setting_print("%.*s", (int)strcspn(choices, "|"), choices);
+}
+
+int choice_parse(const char *choices, const char *text)
+{
+	for (unsigned index = 0; *choice_show(choices, index).text; index++)
+		if (is_only(text, choice_show(choices, index).text))
+			return (int)index;
+	return -EINVAL;
+}
+
+bool setting_is_named(const char *name, const char *typed)
+{
+	while (*name && *name == (*typed == '-' ? '_' : tolower((unsigned char)*typed))) {
+		name++;
+		typed++;
+	}
+	return !*name && !*typed;
 }
 
 int size_or_auto_parse(const char *text, uint64_t unit, uint64_t *bytes, struct error *error)

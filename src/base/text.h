@@ -19,6 +19,18 @@ MUST_USE int switch_parse(const char *text, bool *on, struct error *error);
 /* 90, 90s, 1.5h, "15 min" or 1h30m. A number alone is seconds. */
 MUST_USE int duration_parse(const char *text, double *seconds, struct error *error);
 
+/* The index of `text` in a list like "outer|inner", whatever its letter case; or -EINVAL. */
+int choice_parse(const char *choices, const char *text);
+/* Whether the user has typed this name of a setting. Letter case does not matter, and a hyphen will do for "_". */
+bool setting_is_named(const char *name, const char *typed);
+
+struct setting_text {
+	char text[32];
+};
+
+struct setting_text choice_show(const char *choices, unsigned index);
+struct setting_text setting_print(const char *format, ...) PRINTF_LIKE(1);
+
 struct size_text {
 	char text[24];
 };

@@ -1,6 +1,7 @@
 /* Requests that change where data lies. */
 #include "ctl/request.h"
 
+#include "fs/copies.h"
 #include "fs/layout.h"
 #include "maint/compact.h"
 #include "maint/defrag.h"
@@ -13,10 +14,23 @@ int request_get_layout(struct ctl_call *call)
 	if (result)
 		return result;
 	for (const struct layout_setting *setting = layout_settings; setting->name; setting++)
-		ctl_reply(call, "{s:s}", setting->name, setting->show(&policy).text);
+		ctl_reply(call, "{s:s}", setting->name, layout_show(setting, &policy).text);
 	return 0;
 }
 
+/* Whether lowering the copies of the parent directory would reach this one. */
+int request_follows_parent(struct ctl_call *call)
+{
+	struct inode *parent;
+	int result = inode_get(&call->fs->meta, call->inode->record.parent, &parent);
+	if (result)
+		return result;
+	ctl_reply(call, "{s:b}", "follows", copies_would_follow(call->inode, parent));
+	inode_put(&call->fs->meta, parent);
+	return 0;
+}
+
+/* The change is durable after the next "commit", which many changes can share. */
 int request_set_layout(struct ctl_call *call)
 {
 	const char **settings;
@@ -24,7 +38,13 @@ int request_set_layout(struct ctl_call *call)
 	if (result >= 0)
 		result = layout_set(call->fs, call->inode, settings, (size_t)result, &call->error);
 	free(settings);
-	return result ? result : store_sync(&call->fs->store, call->inode->transaction);
+	return result;
+}
+
+/* Unlike "sync" it writes no file data. */
+int request_commit(struct ctl_call *call)
+{
+	return store_sync(&call->fs->store, call->fs->store.committed);
 }
 
 static int check_members(struct ctl_call *call, struct inode **inodes, unsigned count)

@@ -96,7 +96,9 @@ int request_suggest(struct ctl_call *call);
 
 /* placement.c */
 int request_get_layout(struct ctl_call *call);
+int request_follows_parent(struct ctl_call *call);
 int request_set_layout(struct ctl_call *call);
+int request_commit(struct ctl_call *call);
 int request_stripe(struct ctl_call *call);
 int request_defrag_start(struct ctl_call *call);
 int request_compact_start(struct ctl_call *call);

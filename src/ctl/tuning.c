@@ -140,7 +140,8 @@ int request_get_options(struct ctl_call *call)
 	json_t *options = json_object(), *drives = json_array();
 	for (const struct mount_option *option = mount_option_table; option->name; option++)
 		if (option->show)
-			json_object_set_new(options, option->name, json_string(option->show(&call->fs->options).text));
+			json_object_set_new(options, option->name,
+					    json_string(option->show(option, &call->fs->options).text));
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		if (pool_queue(call->fs->pool, device))
 			json_array_append_new(drives, describe_drive(pool_queue(call->fs->pool, device), device));

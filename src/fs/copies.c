@@ -63,6 +63,13 @@ static bool may_lose_copies(const struct inode *child, const struct inode_record
 	       (directory->uid == 0 || directory->uid == child->record.uid);
 }
 
+bool copies_would_follow(const struct inode *child, const struct inode *directory)
+{
+	const struct inode_record *above = &directory->record;
+	return (child->record.policy.more_copies == above->policy.more_copies || is_outdated(&child->record, above)) &&
+	       may_lose_copies(child, above);
+}
+
 static int pass_to_child(struct fs *fs, uint64_t parent, const struct inode_record *directory, uint64_t number)
 {
 	struct inode *child;

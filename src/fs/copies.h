@@ -9,5 +9,7 @@ MUST_USE int copies_admit(struct fs *fs, unsigned copies, struct error *error);
 void copies_set(struct inode *inode, unsigned copies);
 /* For an inode that gets a name in `to`, and had one in `from` unless that is NULL. It never loses a copy by that. */
 void copies_follow_name(struct inode *inode, const struct inode *from, const struct inode *to);
+/* Whether lowering the directory's number would lower this child's too. */
+bool copies_would_follow(const struct inode *child, const struct inode *directory);
 /* Gives the directory's number to its children that have yet to get it. Gives up when the copier is stopping. */
 MUST_USE int copies_pass_on(struct fs *fs, struct inode *directory);

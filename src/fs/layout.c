@@ -129,7 +129,7 @@ int layout_getxattr(struct fs *fs, struct inode *inode, const char *name, void *
 	int result = setting ? layout_get(fs, inode, &policy) : -ENODATA;
 	if (result)
 		return result;
-	struct layout_text shown = setting->show(&policy);
+	struct setting_text shown = layout_show(setting, &policy);
 	size_t length = strlen(shown.text);
 	if (size && size < length)
 		return -ERANGE;
@@ -150,7 +150,14 @@ int layout_setxattr(struct fs *fs, const struct caller *caller, struct inode *in
 	char word[LAYOUT_WORD_BYTES], assignment[2 * LAYOUT_WORD_BYTES];
 	if (value && !layout_copy_word(word, value, size))
 		return -EINVAL;
-	snprintf(assignment, sizeof(assignment), "%s=%s", setting->name, value ? word : setting->initial);
+	snprintf(assignment, sizeof(assignment), "%s=%s", setting->name,
+		 value ? word : choice_show(setting->values, 0).text);
 	struct error error;
-	return layout_set(fs, inode, (const char *const[]){assignment}, 1, &error);
+	unsigned before = policy_copies(&inode->record.policy);
+	int result = layout_set(fs, inode, (const char *const[]){assignment}, 1, &error);
+	/* The command names the directories that this reaches. A system call has no way to. */
+	if (S_ISDIR(inode->record.mode) && inode->record.size && policy_copies(&inode->record.policy) < before)
+		log_line("directory %" PRIu64 " now has %s, and so will all below it that had %u copies", inode->number,
+			 assignment, before);
+	return result;
 }

@@ -1,209 +1,88 @@
 #include "fs/layout_settings.h"
 
 #include "base/nearest.h"
-#include "base/text.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <strings.h>
 
-#define READAHEAD_BYTES_MOST GIB
-#define PREALLOCATION_BYTES_MOST GIB
+#define AT(field) offsetof(struct policy, field)
+#define FIELD(type, policy, offset) (*(type *)(void *)((char *)(policy) + (offset)))
 
-static const char *const layout_words[] = {"contiguous", "striped", "together", NULL};
-static const char *const zone_words[] = {"outer", "inner", NULL};
-static const char *const class_words[] = {"auto", "short", "long", "idle", NULL};
+const struct layout_setting layout_settings[] = {
+	{"layout", "contiguous|striped|together", "new files form stripe groups, or all share one disk", SETTING_CHOICE,
+	 AT(layout)},
+	{"stripe_unit", "auto|SIZE", "how much of each member lies in one piece", SETTING_SIZE, AT(stripe_unit_blocks),
+	 BLOCK_BYTES, STRIPE_UNIT_BLOCKS_MAX *BLOCK_BYTES},
+	{"stripe_width", "auto|NUMBER", "how many new files of a directory form one group", SETTING_NUMBER,
+	 AT(stripe_width), 2, GROUP_WIDTH_MAX},
+	{"preallocation", "auto|SIZE", "room kept ahead of a growing file", SETTING_SIZE, AT(preallocation_blocks), 0,
+	 GIB, AT(has_preallocation)},
+	{"zone", "outer|inner", "the fast or the slow end of the disk", SETTING_CHOICE, AT(tracks)},
+	{"device", "auto|NUMBER", "the disk that holds the data", SETTING_NUMBER, AT(device), 0, DEVICES_MAX - 1,
+	 AT(has_device)},
+	{"readahead", "auto|SIZE", "the daemon's readahead window", SETTING_SIZE, AT(readahead_blocks), 0, GIB,
+	 AT(has_readahead)},
+	{"io_class", "auto|short|long|idle", "the queue for the file's requests", SETTING_CHOICE, AT(io_class)},
+	{"never_defragment", "off|on", "the defragmenter leaves the file where it is", SETTING_SWITCH,
+	 AT(never_defragment)},
+	{"copies", "1|2|3", "on how many disks the data lies", SETTING_CHOICE, AT(more_copies)},
+	{NULL},
+};
 
-static struct layout_text text_of(const char *text)
+struct setting_text layout_show(const struct layout_setting *setting, const struct policy *policy)
 {
-	struct layout_text out;
-	snprintf(out.text, sizeof(out.text), "%s", text);
-	return out;
+	if (setting->kind == SETTING_CHOICE || setting->kind == SETTING_SWITCH)
+		return choice_show(setting->values, FIELD(const uint8_t, policy, setting->offset));
+	bool size = setting->kind == SETTING_SIZE;
+	uint32_t value =
+		size ? FIELD(const uint32_t, policy, setting->offset) : FIELD(const uint16_t, policy, setting->offset);
+	if (!(setting->least ? value : FIELD(const uint8_t, policy, setting->given_offset)))
+		return setting_print("auto");
+	return size ? setting_print("%s", size_exact(value * BLOCK_BYTES).text) : setting_print("%u", value);
 }
 
-static struct layout_text size_or_auto(bool given, uint32_t blocks)
-{
-	return text_of(given ? size_exact(blocks * BLOCK_BYTES).text : "auto");
-}
-
-static struct layout_text number_or_auto(bool given, unsigned number)
-{
-	struct layout_text out = {"auto"};
-	if (given)
-		snprintf(out.text, sizeof(out.text), "%u", number);
-	return out;
-}
-
-static int parse_word(const char *value, const char *const *words, uint8_t *choice)
-{
-	for (uint8_t index = 0; words[index]; index++) {
-		if (strcasecmp(value, words[index]) == 0) {
-			*choice = index;
-			return 0;
-		}
-	}
-	return -EINVAL;
-}
-
-/* The parsers below return whether a value other than "auto" was given, or an error. */
-
-static int parse_blocks(const char *value, uint64_t most_bytes, uint32_t *blocks, struct error *error)
+/* This and set_number return 1 for a value, 0 for "auto", or an error. */
+static int set_size(const struct layout_setting *setting, struct policy *policy, const char *value, struct error *error)
 {
 	uint64_t bytes;
 	int given = size_or_auto_parse(value, BLOCK_BYTES, &bytes, error);
-	if (given < 0)
-		return given;
-	if (bytes > most_bytes)
-		return error_set(error, -EINVAL, "the most is %s", size_exact(most_bytes).text);
-	*blocks = (uint32_t)BLOCKS_IN(bytes);
+	if (given > 0 && bytes > setting->most)
+		return error_set(error, -EINVAL, "the most is %s", size_exact(setting->most).text);
+	if (given > 0 && bytes < setting->least)
+		return error_set(error, -EINVAL, "it cannot be empty");
+	FIELD(uint32_t, policy, setting->offset) = (uint32_t)BLOCKS_IN(bytes);
 	return given;
 }
 
-static int parse_number(const char *value, unsigned least, unsigned most, uint16_t *number, struct error *error)
+static int set_number(const struct layout_setting *setting, struct policy *policy, const char *value,
+		      struct error *error)
 {
-	*number = 0;
-	if (strcasecmp(value, "auto") == 0)
-		return false;
 	char *end;
-	unsigned long parsed = strtoul(value, &end, 10);
-	if (!isdigit((unsigned char)*value) || *end || parsed < least || parsed > most)
-		return error_set(error, -EINVAL, "give auto or a number from %u to %u", least, most);
-	*number = (uint16_t)parsed;
-	return true;
-}
-
-static int set_layout(struct policy *policy, const char *value, struct error *error)
-{
-	return parse_word(value, layout_words, &policy->layout);
-}
-
-static struct layout_text show_layout(const struct policy *policy)
-{
-	return text_of(layout_words[policy->layout]);
-}
-
-static int set_unit(struct policy *policy, const char *value, struct error *error)
-{
-	int given = parse_blocks(value, STRIPE_UNIT_BLOCKS_MAX * BLOCK_BYTES, &policy->stripe_unit_blocks, error);
-	return given == true && !policy->stripe_unit_blocks ? error_set(error, -EINVAL, "a unit cannot be empty")
-							    : given;
-}
-
-static struct layout_text show_unit(const struct policy *policy)
-{
-	return size_or_auto(policy->stripe_unit_blocks, policy->stripe_unit_blocks);
-}
-
-static int set_width(struct policy *policy, const char *value, struct error *error)
-{
-	return parse_number(value, 2, GROUP_WIDTH_MAX, &policy->stripe_width, error);
-}
-
-static struct layout_text show_width(const struct policy *policy)
-{
-	return number_or_auto(policy->stripe_width, policy->stripe_width);
-}
-
-static int set_preallocation(struct policy *policy, const char *value, struct error *error)
-{
-	int given = parse_blocks(value, PREALLOCATION_BYTES_MOST, &policy->preallocation_blocks, error);
-	policy->has_preallocation = given > 0;
+	unsigned long number = strtoul(value, &end, 10);
+	bool given = strcasecmp(value, "auto") != 0;
+	if (given && (!isdigit((unsigned char)*value) || *end || number < setting->least || number > setting->most))
+		return error_set(error, -EINVAL, "give auto or a number from %" PRIu64 " to %" PRIu64, setting->least,
+				 setting->most);
+	FIELD(uint16_t, policy, setting->offset) = (uint16_t)number;
 	return given;
 }
 
-static struct layout_text show_preallocation(const struct policy *policy)
+static int set_value(const struct layout_setting *setting, struct policy *policy, const char *value,
+		     struct error *error)
 {
-	return size_or_auto(policy->has_preallocation, policy->preallocation_blocks);
+	if (setting->kind == SETTING_SIZE || setting->kind == SETTING_NUMBER) {
+		int given = (setting->kind == SETTING_SIZE ? set_size : set_number)(setting, policy, value, error);
+		if (!setting->least)
+			FIELD(uint8_t, policy, setting->given_offset) = given > 0;
+		return given;
+	}
+	bool on;
+	int index = choice_parse(setting->values, value);
+	if (setting->kind == SETTING_SWITCH && switch_parse(value, &on, error) == 0)
+		index = on;
+	FIELD(uint8_t, policy, setting->offset) = (uint8_t)MAX(index, 0);
+	return index;
 }
-
-static int set_zone(struct policy *policy, const char *value, struct error *error)
-{
-	return parse_word(value, zone_words, &policy->tracks);
-}
-
-static struct layout_text show_zone(const struct policy *policy)
-{
-	return text_of(zone_words[policy->tracks]);
-}
-
-static int set_device(struct policy *policy, const char *value, struct error *error)
-{
-	int given = parse_number(value, 0, DEVICES_MAX - 1, &policy->device, error);
-	policy->has_device = given > 0;
-	return given;
-}
-
-static struct layout_text show_device(const struct policy *policy)
-{
-	return number_or_auto(policy->has_device, policy->device);
-}
-
-static int set_copies(struct policy *policy, const char *value, struct error *error)
-{
-	uint16_t copies;
-	struct error ignored;
-	if (parse_number(value, 1, COPIES_MAX, &copies, &ignored) != true)
-		return -EINVAL;
-	policy->more_copies = (uint8_t)(copies - 1);
-	return true;
-}
-
-static struct layout_text show_copies(const struct policy *policy)
-{
-	return number_or_auto(true, policy_copies(policy));
-}
-
-static int set_readahead(struct policy *policy, const char *value, struct error *error)
-{
-	int given = parse_blocks(value, READAHEAD_BYTES_MOST, &policy->readahead_blocks, error);
-	policy->has_readahead = given > 0;
-	return given;
-}
-
-static struct layout_text show_readahead(const struct policy *policy)
-{
-	return size_or_auto(policy->has_readahead, policy->readahead_blocks);
-}
-
-static int set_class(struct policy *policy, const char *value, struct error *error)
-{
-	return parse_word(value, class_words, &policy->io_class);
-}
-
-static struct layout_text show_class(const struct policy *policy)
-{
-	return text_of(class_words[policy->io_class]);
-}
-
-static int set_never(struct policy *policy, const char *value, struct error *error)
-{
-	bool on = false;
-	int result = switch_parse(value, &on, error);
-	policy->never_defragment = on;
-	return result;
-}
-
-static struct layout_text show_never(const struct policy *policy)
-{
-	return text_of(policy->never_defragment ? "on" : "off");
-}
-
-const struct layout_setting layout_settings[] = {
-	{"layout", "contiguous|striped|together", "contiguous", "new files form stripe groups, or all share one disk",
-	 set_layout, show_layout},
-	{"stripe_unit", "auto|SIZE", "auto", "how much of each member lies in one piece", set_unit, show_unit},
-	{"stripe_width", "auto|NUMBER", "auto", "how many new files of a directory form one group", set_width,
-	 show_width},
-	{"preallocation", "auto|SIZE", "auto", "room kept ahead of a growing file", set_preallocation,
-	 show_preallocation},
-	{"zone", "outer|inner", "outer", "the fast or the slow end of the disk", set_zone, show_zone},
-	{"device", "auto|NUMBER", "auto", "the disk that holds the data", set_device, show_device},
-	{"readahead", "auto|SIZE", "auto", "the daemon's readahead window", set_readahead, show_readahead},
-	{"io_class", "auto|short|long|idle", "auto", "the queue for the file's requests", set_class, show_class},
-	{"never_defragment", "on|off", "off", "the defragmenter leaves the file where it is", set_never, show_never},
-	{"copies", "1|2|3", "1", "on how many disks the data lies", set_copies, show_copies},
-	{NULL},
-};
 
 bool layout_copy_word(char word[LAYOUT_WORD_BYTES], const char *text, size_t length)
 {
@@ -223,10 +102,8 @@ const struct layout_setting *layout_setting_named(const char *text, size_t lengt
 	char name[LAYOUT_WORD_BYTES];
 	if (!layout_copy_word(name, text, length))
 		return NULL;
-	for (char *dash; (dash = strchr(name, '-'));)
-		*dash = '_';
 	for (const struct layout_setting *setting = layout_settings; setting->name; setting++)
-		if (strcasecmp(setting->name, name) == 0)
+		if (setting_is_named(setting->name, name))
 			return setting;
 	return NULL;
 }
@@ -254,7 +131,7 @@ static int assign(struct policy *policy, const char *assignment, struct error *e
 	struct error cause;
 	error_set(&cause, 0, "give %s=%s", setting->name, setting->values);
 	if (!*equals || !layout_copy_word(value, equals + 1, strlen(equals + 1)) ||
-	    setting->set(policy, value, &cause) < 0)
+	    set_value(setting, policy, value, &cause) < 0)
 		return error_set(error, -EINVAL, "bad value for %s: %s", setting->name, cause.text);
 	return 0;
 }

@@ -1,27 +1,32 @@
 /* The settings of a layout policy as text: one table for `platterfs layout`, its help, and the xattrs. Pure. */
 #pragma once
 
+#include "base/text.h"
 #include "format/items.h"
 
 enum { LAYOUT_WORD_BYTES = 64 }; /* room for a name or a value, and its terminator */
 
-struct layout_text {
-	char text[32];
+enum setting_kind {
+	SETTING_CHOICE, /* a uint8_t: the index of one of the words in `values` */
+	SETTING_SWITCH, /* the same for "off|on", but "yes", "0" and the like will do too */
+	SETTING_SIZE,	/* a uint32_t of blocks, or "auto" */
+	SETTING_NUMBER, /* a uint16_t, or "auto" */
 };
 
 struct layout_setting {
 	const char *name;
-	const char *values;
-	const char *initial; /* the value that stands for "not set" */
+	const char *values; /* as --help shows them; the first is the default */
 	const char *help;
-	int (*set)(struct policy *, const char *value, struct error *);
-	struct layout_text (*show)(const struct policy *);
+	enum setting_kind kind;
+	size_t offset;	      /* in struct policy */
+	uint64_t least, most; /* in bytes for a size */
+	size_t given_offset;  /* of the flag that tells 0 from "auto"; only a setting whose `least` is 0 has one */
 };
 
 extern const struct layout_setting layout_settings[]; /* ends with a NULL name */
 
-/* Letter case does not matter, and a hyphen will do for an underscore. NULL if there is none. */
-const struct layout_setting *layout_setting_named(const char *text, size_t length);
+const struct layout_setting *layout_setting_named(const char *text, size_t length); /* NULL if there is none */
+struct setting_text layout_show(const struct layout_setting *setting, const struct policy *policy);
 /* Applies each NAME=VALUE, up to the first that is wrong. */
 MUST_USE int layout_assign(struct policy *policy, const char *const *assignments, size_t count, struct error *error);
 /* Leaves out the space around it, which a value from `echo` or a file has. False if it is too long, or holds a NUL. */

@@ -26,16 +26,11 @@ static bool is_harmless(const char *name)
 	return !*name || strncasecmp(name, "x-", 2) == 0;
 }
 
-/* Letter case does not matter, and a hyphen will do for an underscore. */
 static const struct mount_option *option_named(const char *name)
 {
-	for (const struct mount_option *option = mount_option_table; option->name; option++) {
-		size_t at = 0;
-		while (name[at] && (name[at] == '-' ? '_' : tolower((unsigned char)name[at])) == option->name[at])
-			at++;
-		if (!name[at] && !option->name[at])
+	for (const struct mount_option *option = mount_option_table; option->name; option++)
+		if (setting_is_named(option->name, name))
 			return option;
-	}
 	return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* Mount options: one table, in option_table.c, for parsing, help, and `platterfs tune`. */
 #pragma once
 
+#include "base/text.h"
 #include "fs/fs.h"
 
 #include <stdio.h>
@@ -16,18 +17,15 @@ struct mount_options {
 	nanos device_wait; /* or WAIT_AUTO */
 };
 
-struct option_text {
-	char text[32];
-};
-
 struct mount_option {
 	const char *name;
 	const char *argument; /* "SIZE" or "on|off"; NULL if it takes none */
 	const char *help;     /* NULL: accepted for the sake of mount(8), and not advertised */
 	int (*set)(const struct mount_option *, struct mount_options *, const char *value, struct error *);
 	/* The value, as `set` takes it. Exactly the options that can be tuned while mounted have this. */
-	struct option_text (*show)(const struct fs_options *);
-	unsigned long constant; /* for `set` */
+	struct setting_text (*show)(const struct mount_option *, const struct fs_options *);
+	unsigned long constant;	    /* for `set` and `show`: mostly the offset of a field */
+	uint64_t unit, least, most; /* of a size, in bytes */
 };
 
 extern const struct mount_option mount_option_table[]; /* ends with a NULL name */

@@ -87,8 +87,8 @@ int reliance_check_disks(struct fs *fs, unsigned device, const struct bytes *dem
 		if (!(open_devices(fs, device) & ~demand->barred))
 			return error_set(
 				error, -EINVAL,
-				"without %s fewer disks would take data than some files have copies; add a disk, "
-				"or lower copies= with platterfs layout",
+				"without %s fewer disks would take data than some files have copies; add a disk first, "
+				"or use platterfs device replace",
 				pool_device_name(fs->pool, device));
 	return 0;
 }
@@ -117,7 +117,7 @@ int reliance_check_room(struct fs *fs, unsigned device, const struct bytes *dema
 	if (!lacking)
 		return 0;
 	return error_set(error, -ENOSPC,
-			 "the disks with no other copy of what %s holds lack room: it takes %s more; delete files, add "
-			 "a disk, or lower copies= with platterfs layout",
+			 "the disks with no other copy of what %s holds lack room: it takes %s more; add a disk first, "
+			 "or use platterfs device replace",
 			 pool_device_name(fs->pool, device), size_rounded(lacking * BLOCK_BYTES).text);
 }

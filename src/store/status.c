@@ -25,7 +25,7 @@ int store_fail(struct store *store, int error, const char *what)
 int store_damaged(struct store *store, struct key key)
 {
 	if (!store->damaged)
-		log_line("metadata item %#x of %" PRIu64 " at %" PRIu64 " is damaged; unmount and run fsck.platterfs",
+		log_line("metadata item %#x of %" PRIu64 " at %" PRIu64 " is damaged; platterfs status says what to do",
 			 key_type(key), key_id(key), key.low);
 	store->damaged = true;
 	return -EUCLEAN;

@@ -118,9 +118,9 @@ TEST(what_tune_shows_can_be_tuned)
 			continue;
 		char setting[128];
 		struct error error;
-		snprintf(setting, sizeof setting, "%s=%s", option->name, option->show(&wanted).text);
+		snprintf(setting, sizeof setting, "%s=%s", option->name, option->show(option, &wanted).text);
 		EXPECT_OK(option_tune(&tuned, setting, &error));
-		EXPECT(strcmp(option->show(&tuned).text, option->show(&wanted).text) == 0);
+		EXPECT(strcmp(option->show(option, &tuned).text, option->show(option, &wanted).text) == 0);
 	}
 	EXPECT_EQUAL(tuned.cache.bytes, 5000000);
 }

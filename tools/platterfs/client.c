@@ -156,6 +156,12 @@ bool client_order(struct client *client, const char *request, json_t *arguments)
 	return reply != NULL;
 }
 
+/* An older daemon has committed each change by itself. */
+bool client_commit(struct client *client)
+{
+	return !client->current || client_order(client, "commit", NULL);
+}
+
 /* The private ioctl goes to FUSE filesystems only: to a driver its number could mean anything. */
 static bool greet(struct client *client)
 {

@@ -73,7 +73,8 @@ static void print_advice(const json_t *devices)
 	}
 	if (lost)
 		printf("%s of data %s; 'platterfs device lost' lists the files that have no other copy.\n",
-		       size_rounded(lost).text, missing ? "is on devices that are missing or have failed" : "is lost");
+		       size_rounded(lost).text,
+		       missing ? "is on devices that are missing or have failed" : "is on devices that were given up");
 	if (!missing && active > 1 && mirrors == 1)
 		puts("The metadata has one copy; 'platterfs device balance' makes a second if a disk has room.");
 }

@@ -11,24 +11,28 @@
 struct errand {
 	char **settings;
 	int setting_count;
-	bool json, names_paths;
-	json_t *policies; /* for JSON */
+	unsigned copies; /* that the settings may lower a directory to, or 0 */
+	bool recursive, json, names_paths;
+	json_t *policies;      /* for JSON */
+	json_t *lowered;       /* the escaped paths of the directories that lose copies with the current operand */
+	struct client changed; /* open on the volume whose changes are not committed yet */
 };
 
-static bool visit(struct errand *errand, const char *path)
+enum outcome { FAILED, DONE, DONE_WITH_ALL_BELOW };
+
+typedef enum outcome visitor(struct errand *errand, struct client *client, bool is_top);
+
+static enum outcome set_and_show(struct errand *errand, struct client *client, bool is_top)
 {
-	struct client client;
-	if (!client_open(&client, path))
-		return false;
-	bool set = !errand->setting_count || client_set(&client, "set_layout", errand->settings, errand->setting_count);
-	json_t *policy = set ? client_call(&client, "get_layout", NULL) : NULL;
-	client_close(&client);
+	if (errand->setting_count && !client_set(client, "set_layout", errand->settings, errand->setting_count))
+		return FAILED;
+	json_t *policy = client_call(client, "get_layout", NULL);
 	if (!policy)
-		return false;
+		return FAILED;
 	if (errand->json && errand->names_paths)
-		set_json_path(policy, path);
+		set_json_path(policy, client->path);
 	if (!errand->json && !errand->setting_count) {
-		char *name = name_escape(path);
+		char *name = name_escape(client->path);
 		if (errand->names_paths)
 			printf("%s:\n", name);
 		print_assignments(policy);
@@ -37,31 +41,122 @@ static bool visit(struct errand *errand, const char *path)
 	if (errand->json)
 		json_array_append(errand->policies, policy);
 	json_decref(policy);
-	return true;
+	return errand->recursive ? DONE : DONE_WITH_ALL_BELOW;
 }
 
-static bool visit_tree(struct errand *errand, char *path)
+/* With --recursive each directory is set. Without, the daemon passes the number on to those that follow their parent.
+ */
+static enum outcome foresee_lowering(struct errand *errand, struct client *client, bool is_top)
+{
+	bool by_number = is_top || errand->recursive;
+	json_t *reply = client_call(client, by_number ? "get_layout" : "follows_parent", NULL);
+	bool lowered = by_number ? strtoul(field_text(reply, "copies"), NULL, 10) > errand->copies
+				 : field_true(reply, "follows");
+	json_decref(reply);
+	if (lowered && !is_top) {
+		char *name = name_escape(client->path);
+		json_array_append_new(errand->lowered, json_string(name));
+		free(name);
+	}
+	return !reply ? FAILED : lowered || errand->recursive ? DONE : DONE_WITH_ALL_BELOW;
+}
+
+static enum outcome visit_path(struct errand *errand, const char *path, visitor *visit, bool is_top)
+{
+	struct client client;
+	enum outcome outcome = client_open(&client, path) ? visit(errand, &client, is_top) : FAILED;
+	client_close(&client);
+	return outcome;
+}
+
+/* Visits what lies below a directory on the same volume. False if anything was complained of. */
+static bool visit_below(struct errand *errand, char *path, visitor *visit, bool files_too)
 {
 	FTS *tree = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_XDEV | FTS_NOCHDIR, NULL);
 	if (!tree)
 		return !complain(path, "%s", strerror(errno));
 	bool fine = true;
 	dev_t volume = 0;
-	/* If the top fails, as for a bad setting, so would everything below it. */
 	for (FTSENT *entry; (entry = fts_read(tree));) {
-		bool is_top = entry->fts_level == FTS_ROOTLEVEL;
-		if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS) {
+		enum outcome outcome = DONE;
+		if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS)
 			fine = !complain(entry->fts_path, "%s", strerror(entry->fts_errno));
-		} else if (entry->fts_info == FTS_D || entry->fts_info == FTS_F) {
-			volume = is_top ? entry->fts_statp->st_dev : volume;
-			if (entry->fts_statp->st_dev == volume && !visit(errand, entry->fts_path))
-				fine = false;
-		}
-		if (is_top && !fine)
-			break;
+		else if (entry->fts_level == FTS_ROOTLEVEL)
+			volume = entry->fts_statp->st_dev;
+		else if ((entry->fts_info == FTS_D || (files_too && entry->fts_info == FTS_F)) &&
+			 entry->fts_statp->st_dev == volume)
+			outcome = visit_path(errand, entry->fts_path, visit, false);
+		if (outcome == DONE_WITH_ALL_BELOW)
+			fts_set(tree, entry, FTS_SKIP);
+		fine &= outcome != FAILED;
 	}
 	fts_close(tree);
 	return fine;
+}
+
+static void name_lowered(const struct errand *errand)
+{
+	FILE *out = errand->json ? stderr : stdout;
+	size_t index;
+	json_t *path;
+	if (!json_array_size(errand->lowered))
+		return;
+	fprintf(out, "These directories go down to copies=%u too, with the files in them:\n", errand->copies);
+	json_array_foreach (errand->lowered, index, path)
+		fprintf(out, "  %s\n", json_string_value(path));
+	fputs("If one should keep more, set that again: platterfs layout DIRECTORY copies=NUMBER\n", out);
+}
+
+static bool commit(struct errand *errand)
+{
+	bool done = errand->changed.descriptor < 0 || client_commit(&errand->changed);
+	client_close(&errand->changed);
+	return done;
+}
+
+/* The operands on one volume share a commit. This may take the client's descriptor over. */
+static bool commit_later(struct errand *errand, struct client *client)
+{
+	if (errand->changed.descriptor >= 0 && errand->changed.status.st_dev == client->status.st_dev)
+		return true;
+	bool done = commit(errand);
+	errand->changed = *client;
+	client->descriptor = -1;
+	return done;
+}
+
+/* If the top fails, as for a bad setting, so would everything below it. */
+static bool serve_operand(struct errand *errand, char *path)
+{
+	struct client top;
+	if (!client_open(&top, path))
+		return false;
+	bool directory = S_ISDIR(top.status.st_mode), fine = true;
+	json_array_clear(errand->lowered);
+	/* This comes first, since the daemon begins to pass the new number on at once. */
+	bool lowers = directory && errand->copies && foresee_lowering(errand, &top, true) == DONE;
+	bool ready = !lowers || errand->recursive || client_is_current(&top);
+	if (lowers && ready)
+		visit_below(errand, path, foresee_lowering, false);
+	enum outcome outcome = ready ? set_and_show(errand, &top, true) : FAILED;
+	if (outcome != FAILED)
+		name_lowered(errand);
+	if (outcome == DONE && directory)
+		fine = visit_below(errand, path, set_and_show, true);
+	if (outcome != FAILED && errand->setting_count)
+		fine &= commit_later(errand, &top);
+	client_close(&top);
+	return fine && outcome != FAILED;
+}
+
+/* 0 if the settings cannot lower the copies, or are wrong. The daemon says what is wrong. */
+static unsigned copies_asked(const struct errand *errand)
+{
+	struct policy policy = {.more_copies = COPIES_MAX};
+	struct error unheard;
+	bool valid =
+		!layout_assign(&policy, (const char *const *)errand->settings, (size_t)errand->setting_count, &unheard);
+	return valid && policy.more_copies < COPIES_MAX - 1 ? policy_copies(&policy) : 0;
 }
 
 /* After the first, a word is a path if it exists and could not be a setting. */
@@ -77,13 +172,23 @@ static int run_layout(const struct invocation *invocation)
 	int paths = 1;
 	while (paths < invocation->operand_count && is_path(invocation->operands[paths]))
 		paths++;
-	struct errand errand = {invocation->operands + paths, invocation->operand_count - paths,
-				flag_given(invocation, "json"), recursive || paths > 1, json_array()};
+	struct errand errand = {invocation->operands + paths,
+				invocation->operand_count - paths,
+				0,
+				recursive,
+				flag_given(invocation, "json"),
+				recursive || paths > 1,
+				json_array(),
+				json_array()};
+	errand.copies = copies_asked(&errand);
+	errand.changed.descriptor = -1;
 	for (char **path = invocation->operands; path < invocation->operands + paths; path++)
-		fine &= recursive ? visit_tree(&errand, *path) : visit(&errand, *path);
+		fine &= serve_operand(&errand, *path);
+	fine &= commit(&errand);
 	if (errand.json && (errand.names_paths || fine))
 		print_json(json_incref(errand.names_paths ? errand.policies : json_array_get(errand.policies, 0)));
 	json_decref(errand.policies);
+	json_decref(errand.lowered);
 	return fine ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

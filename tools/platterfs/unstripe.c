@@ -10,12 +10,14 @@ int unstripe_files(struct file_list *members, struct moves *moves)
 		struct client client;
 		if (!client_open(&client, members->files[index].path))
 			return EXIT_FAILURE;
-		json_t *reply =
-			client_call(&client, "set_layout", json_pack("{s:[s]}", "settings", "layout=contiguous"));
+		bool last =
+			index + 1 == members->count || members->files[index + 1].volume != members->files[index].volume;
+		bool done =
+			client_order(&client, "set_layout", json_pack("{s:[s]}", "settings", "layout=contiguous")) &&
+			(!last || client_commit(&client));
 		client_close(&client);
-		if (!reply)
+		if (!done)
 			return EXIT_FAILURE;
-		json_decref(reply);
 	}
 	catch_interrupts();
 	files_survey(members);
