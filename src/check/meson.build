@@ -2,7 +2,6 @@ sources += files(
   'access.c',
   'check.c',
   'copies.c',
-  'describe.c',
   'directories.c',
   'files.c',
   'groups.c',

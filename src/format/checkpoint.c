@@ -13,6 +13,8 @@ enum {
 	BAD_RANGE_BYTES = 12,
 };
 
+const char *const tree_copy_names[MIRRORS_MAX] = {"at", "twin", "third"};
+
 unsigned checkpoint_copy_count(const struct checkpoint *checkpoint)
 {
 	return checkpoint->mirror_count + checkpoint->duplicated;
@@ -49,53 +51,59 @@ static unsigned mirrors_stored(const struct checkpoint *checkpoint)
 
 static void fixed_fields(struct codec *codec, struct checkpoint *checkpoint, uint32_t *bitmap_words)
 {
-	codec_bytes(codec, checkpoint->volume, UUID_BYTES);
-	codec_u64(codec, &checkpoint->generation);
-	codec_u8(codec, &checkpoint->clean);
-	codec_u8(codec, &checkpoint->levels);
-	codec_u32(codec, &checkpoint->root.number);
+	codec_uuid(codec, "volume", checkpoint->volume);
+	CODEC_FIELD(codec, checkpoint, generation);
+	CODEC_FIELD(codec, checkpoint, clean);
+	CODEC_FIELD(codec, checkpoint, levels);
+	CODEC_NAMED(codec, "root", checkpoint->root.number);
 	codec_u64(codec, &checkpoint->root.checksum);
-	codec_u64(codec, &checkpoint->tree_bytes);
-	codec_u32(codec, &checkpoint->log.block);
-	codec_u64(codec, &checkpoint->log.sequence);
+	CODEC_FIELD(codec, checkpoint, tree_bytes);
+	CODEC_NAMED(codec, "log_block", checkpoint->log.block);
+	CODEC_NAMED(codec, "log_sequence", checkpoint->log.sequence);
 	codec_u64(codec, &checkpoint->log.seed);
-	codec_u8(codec, &checkpoint->mirror_count);
-	for (unsigned mirror = 0; mirror < mirrors_stored(checkpoint); mirror++)
+	CODEC_FIELD(codec, checkpoint, mirror_count);
+	for (unsigned mirror = 0; mirror < mirrors_stored(checkpoint); mirror++) {
 		codec_u16(codec, &checkpoint->mirrors[mirror]);
-	codec_u16(codec, &checkpoint->member_count);
-	codec_u32(codec, &checkpoint->zone_count);
+		if (mirror < checkpoint->mirror_count)
+			CODEC_SHOW(codec, "%s%u", mirror ? "," : " mirrors=", checkpoint->mirrors[mirror]);
+	}
+	CODEC_FIELD(codec, checkpoint, member_count);
+	CODEC_FIELD(codec, checkpoint, zone_count);
 	codec_u32(codec, bitmap_words);
 	if (checkpoint->version == 1)
 		return;
-	codec_u32(codec, &checkpoint->bad_count);
-	codec_u8(codec, &checkpoint->duplicated);
-	codec_u8(codec, &checkpoint->mirrors_wanted);
+	CODEC_FIELD(codec, checkpoint, bad_count);
+	CODEC_FIELD(codec, checkpoint, duplicated);
+	CODEC_FIELD(codec, checkpoint, mirrors_wanted);
 }
 
 static void member_fields_1(struct codec *codec, struct member_record *member)
 {
+	static const char *const states[] = {"unused", "active", "lost"};
 	codec_u8(codec, &member->state);
-	codec_bytes(codec, member->member, UUID_BYTES);
-	codec_u64(codec, &member->blocks);
-	codec_u64(codec, &member->generation);
-	codec_u64(codec, &member->calibration.outer_rate);
-	codec_u64(codec, &member->calibration.inner_rate);
-	codec_u32(codec, &member->calibration.revolution_ns);
-	codec_u32(codec, &member->calibration.seek_track_ns);
-	codec_u32(codec, &member->calibration.seek_average_ns);
-	codec_u32(codec, &member->calibration.seek_full_ns);
+	CODEC_SHOW(codec, " state=%s", states[member->state]); /* only a checkpoint that decoded is shown */
+	codec_uuid(codec, "member", member->member);
+	CODEC_FIELD(codec, member, blocks);
+	CODEC_FIELD(codec, member, generation);
+	CODEC_FIELD(codec, &member->calibration, outer_rate);
+	CODEC_FIELD(codec, &member->calibration, inner_rate);
+	CODEC_FIELD(codec, &member->calibration, revolution_ns);
+	CODEC_FIELD(codec, &member->calibration, seek_track_ns);
+	CODEC_FIELD(codec, &member->calibration, seek_average_ns);
+	CODEC_FIELD(codec, &member->calibration, seek_full_ns);
 }
 
 static bool member_fields(struct codec *codec, struct member_record *member)
 {
 	member_fields_1(codec, member);
-	codec_u8(codec, &member->class);
-	codec_u8(codec, &member->flags);
-	codec_u64(codec, &member->epoch);
-	codec_u64(codec, &member->errors.reads);
-	codec_u64(codec, &member->errors.writes);
-	codec_u64(codec, &member->errors.checksums);
-	return codec_text(codec, member->path, MEMBER_PATH_MAX) && codec_text(codec, member->serial, MEMBER_SERIAL_MAX);
+	CODEC_FIELD(codec, member, class);
+	CODEC_FIELD(codec, member, flags);
+	CODEC_FIELD(codec, member, epoch);
+	CODEC_FIELD(codec, &member->errors, reads);
+	CODEC_FIELD(codec, &member->errors, writes);
+	CODEC_FIELD(codec, &member->errors, checksums);
+	return codec_text(codec, "path", member->path, MEMBER_PATH_MAX) &&
+	       codec_text(codec, "serial", member->serial, MEMBER_SERIAL_MAX);
 }
 
 /* Its length comes first, so that a later release can add fields. */
@@ -159,6 +167,25 @@ void checkpoint_encode(const struct checkpoint *checkpoint, struct bytes *out)
 	store_u32(data, LENGTH_AT, (uint32_t)length);
 	store_u64(data, 0, checksum_of(data + MAGIC_AT, length - MAGIC_AT, 0));
 	out->length -= room - round_up(length, BLOCK_BYTES);
+}
+
+void checkpoint_describe(const struct checkpoint *checkpoint, bool tables, FILE *out)
+{
+	uint8_t unused[FIXED_BYTES_MAX + DEVICES_MAX * MEMBER_BYTES_MAX];
+	struct codec codec = {unused, sizeof unused, .writing = true, .shown = out};
+	struct checkpoint copy = *checkpoint;
+	fixed_fields(&codec, &copy, &(uint32_t){0});
+	for (unsigned device = 0; tables && device < copy.member_count; device++) {
+		CODEC_SHOW(&codec, "\nmember device=%u", device);
+		member_fields(&codec, &copy.members[device]);
+	}
+	for (uint32_t zone = 0; tables && zone < copy.zone_count; zone++) {
+		CODEC_SHOW(&codec, "\nzone number=%" PRIu32 " nodes=%" PRIu32, zone, copy.zones[zone].nodes);
+		for (unsigned index = 0; index < checkpoint_copy_count(&copy); index++)
+			CODEC_SHOW(&codec, " %s=%u:%" PRIu64, tree_copy_names[index],
+				   checkpoint_copy_device(&copy, index), copy.zones[zone].block[index]);
+	}
+	CODEC_SHOW(&codec, "\n");
 }
 
 /* 0 if the block starts no checkpoint. */

@@ -1,15 +1,20 @@
-/* One description of a record serves to write it and to read it. Integers are little-endian. */
+/*
+ * A record is described once, by a function that names its fields in order. Depending on the codec that it is given,
+ * that function writes the record, reads it, or also prints it for `platterfs dump`. Integers are little-endian.
+ */
 #pragma once
 
-#include "base/base.h"
+#include "format/format.h"
 
 #include <endian.h>
+#include <stdio.h>
 
 struct codec {
 	uint8_t *at;
 	size_t left;
 	bool writing;
 	bool overrun; /* the record was too short; what was missing reads as zeros */
+	FILE *shown;  /* if set, each field is printed to it, as " NAME=VALUE" */
 };
 
 static inline struct codec codec_writer(void *data, size_t length)
@@ -75,16 +80,24 @@ static inline bool codec_has_optional(const struct codec *codec, bool needed)
 	return codec->writing ? needed : codec->left != 0;
 }
 
-/* A u8 length and so many bytes. `text` has room for `most` and a terminator. Returns whether it is sound. */
-static inline bool codec_text(struct codec *codec, char *text, size_t most)
-{
-	uint8_t length = (uint8_t)strlen(text);
-	codec_u8(codec, &length);
-	if (length > most)
-		return false;
-	codec_bytes(codec, text, length);
-	return strlen(text) == length;
-}
+/* Prints something that is not stored as it is shown. */
+#define CODEC_SHOW(codec, ...) ((codec)->shown ? (void)fprintf((codec)->shown, __VA_ARGS__) : (void)0)
+#define CODEC_SHOW_ADDRESS(codec, name, address) \
+	CODEC_SHOW(codec, " %s=%u:%" PRIu64, name, address_device(address), address_block(address))
+
+// clang-format off
+#define CODEC_OF(field) _Generic(field, uint8_t: codec_u8, uint16_t: codec_u16, uint32_t: codec_u32, uint64_t: codec_u64)
+// clang-format on
+
+/* An integer of any width, which is shown under that name. CODEC_FIELD takes the name from the struct's member. */
+#define CODEC_NAMED(codec, name, field) \
+	(CODEC_OF(field)(codec, &(field)), CODEC_SHOW(codec, " %s=%" PRIu64, name, (uint64_t)(field)))
+#define CODEC_FIELD(codec, record, member) CODEC_NAMED(codec, #member, (record)->member)
+
+void codec_uuid(struct codec *codec, const char *name, uint8_t uuid[UUID_BYTES]);
+/* A u8 length and so many bytes. `text` has room for `most` and a terminator. Returns whether it is valid. */
+bool codec_text(struct codec *codec, const char *name, char *text, size_t most);
+void codec_show_text(const struct codec *codec, const char *name, const char *text); /* escaped */
 
 static inline int codec_verdict(const struct codec *codec, bool valid)
 {

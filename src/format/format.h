@@ -1,6 +1,7 @@
 /*
  * The disk format: every record, as the program holds it. platterfs-format(5) gives the bytes.
- * Decoders validate and return -EUCLEAN; they accept a record that is longer than they know. Nothing here does I/O.
+ * Decoders validate and return -EUCLEAN; they accept a record that is longer than they know. Nothing here touches
+ * a disk. The _describe functions print a record's fields as " NAME=VALUE", for `platterfs dump`.
  *
  * A device is: label, two stamps, two checkpoint slots, the log, allocatable blocks, a copy of the label.
  * Slots, log and metadata zones are in use only on the one to three devices that are the volume's mirrors.
@@ -8,6 +9,8 @@
 #pragma once
 
 #include "base/map.h"
+
+#include <stdio.h>
 
 #define BLOCK_BYTES UINT64_C(4096)
 #define REGION_BLOCKS (GIB / BLOCK_BYTES)
@@ -76,6 +79,7 @@ struct label {
 };
 
 void label_encode(const struct label *label, void *block);
+void label_describe(const struct label *label, FILE *out);
 /* -EMEDIUMTYPE: not ours. -EPROTONOSUPPORT: a later version or an unknown incompatible feature, left in `label`. */
 MUST_USE int label_decode(struct label *label, const void *block);
 
@@ -186,6 +190,10 @@ struct checkpoint {
 	uint32_t bad_count;
 	struct bad_range *bad;
 };
+
+/* Without its tables, unless `tables` asks for a line for each member and zone. It ends the last line. */
+void checkpoint_describe(const struct checkpoint *checkpoint, bool tables, FILE *out);
+extern const char *const tree_copy_names[MIRRORS_MAX]; /* as which the places of a node or zone are shown */
 
 /* How many copies each zone has, and on which device. */
 unsigned checkpoint_copy_count(const struct checkpoint *checkpoint);

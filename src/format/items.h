@@ -336,28 +336,39 @@ enum {
 	SUMS_VALUE_MAX = 2 + SUM_BYTES * SUMS_BLOCKS,
 };
 
-/* X_encode fills the item's value and length; the caller sets the key. X_decode also checks the key where it can. */
-#define RECORD_CODEC(name, type)                                          \
-	void name##_encode(const struct type *record, struct item *item); \
-	MUST_USE int name##_decode(struct type *record, const struct item *item)
+/* X(name, struct): each has NAME_encode and NAME_decode. */
+#define ITEM_RECORDS(X)              \
+	X(volume, volume_record)     \
+	X(region, region_record)     \
+	X(inode, inode_record)       \
+	X(need, need_record)         \
+	X(extent, extent)            \
+	X(owner, owner_record)       \
+	X(entry, entry_record)       \
+	X(name, name_record)         \
+	X(xattr, xattr_record)       \
+	X(group, group_record)       \
+	X(column, column_record)     \
+	X(band, band_record)         \
+	X(intent, intent_record)     \
+	X(lost, lost_record)         \
+	X(scrub, scrub_record)       \
+	X(damage, damage_record)     \
+	X(visits, visits_record)     \
+	X(learning, learning_record) \
+	X(move, move_record)         \
+	X(sums, sums_record)
 
-RECORD_CODEC(volume, volume_record);
-RECORD_CODEC(region, region_record);
-RECORD_CODEC(inode, inode_record);
-RECORD_CODEC(need, need_record);
-RECORD_CODEC(extent, extent);
-RECORD_CODEC(owner, owner_record);
-RECORD_CODEC(entry, entry_record);
-RECORD_CODEC(name, name_record);
-RECORD_CODEC(xattr, xattr_record);
-RECORD_CODEC(group, group_record);
-RECORD_CODEC(column, column_record);
-RECORD_CODEC(band, band_record);
-RECORD_CODEC(intent, intent_record);
-RECORD_CODEC(lost, lost_record);
-RECORD_CODEC(scrub, scrub_record);
-RECORD_CODEC(damage, damage_record);
-RECORD_CODEC(visits, visits_record);
-RECORD_CODEC(learning, learning_record);
-RECORD_CODEC(move, move_record);
-RECORD_CODEC(sums, sums_record); /* length 0 if all are 0: delete the item then */
+/*
+ * NAME_encode fills the item's value and length, and the caller sets the key. NAME_decode also checks the key where it
+ * can. sums_encode gives length 0 if all checksums are 0: delete the item then.
+ */
+#define DECLARE_CODEC(name, type)                                         \
+	void name##_encode(const struct type *record, struct item *item); \
+	MUST_USE int name##_decode(struct type *record, const struct item *item);
+
+ITEM_RECORDS(DECLARE_CODEC)
+
+/* These two take any bytes. */
+bool item_is_valid(const struct item *item); /* its type is known, its key suits that type, and its value decodes */
+void item_describe(const struct item *item, FILE *out); /* as one line */

@@ -23,18 +23,19 @@ uint32_t block_sum(const void *block)
 
 static void label_fields(struct codec *codec, struct label *label)
 {
-	codec_u32(codec, &label->version);
-	codec_u64(codec, &label->compatible);
-	codec_u64(codec, &label->read_only_compatible);
-	codec_u64(codec, &label->incompatible);
-	codec_bytes(codec, label->volume, UUID_BYTES);
-	codec_bytes(codec, label->member, UUID_BYTES);
-	codec_u16(codec, &label->device);
-	codec_u64(codec, &label->blocks);
-	codec_u32(codec, &label->node_bytes);
-	codec_u32(codec, &label->slot_blocks);
-	codec_u32(codec, &label->log_blocks);
+	CODEC_FIELD(codec, label, version);
+	CODEC_FIELD(codec, label, compatible);
+	CODEC_FIELD(codec, label, read_only_compatible);
+	CODEC_FIELD(codec, label, incompatible);
+	codec_uuid(codec, "volume", label->volume);
+	codec_uuid(codec, "member", label->member);
+	CODEC_FIELD(codec, label, device);
+	CODEC_FIELD(codec, label, blocks);
+	CODEC_FIELD(codec, label, node_bytes);
+	CODEC_FIELD(codec, label, slot_blocks);
+	CODEC_FIELD(codec, label, log_blocks);
 	codec_bytes(codec, label->name, sizeof label->name);
+	codec_show_text(codec, "name", label->name);
 }
 
 static uint64_t label_checksum(const uint8_t *block)
@@ -50,6 +51,12 @@ void label_encode(const struct label *label, void *block)
 	memcpy(block, label_magic, sizeof label_magic);
 	label_fields(&codec, &copy);
 	store_u64(block, LABEL_CHECKSUM_AT, label_checksum(block));
+}
+
+void label_describe(const struct label *label, FILE *out)
+{
+	struct label copy = *label;
+	label_fields(&(struct codec){(uint8_t[BLOCK_BYTES]){0}, BLOCK_BYTES, .writing = true, .shown = out}, &copy);
 }
 
 int label_decode(struct label *label, const void *block)

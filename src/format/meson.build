@@ -1,5 +1,6 @@
 sources += files(
   'checkpoint.c',
+  'codec.c',
   'extent.c',
   'frame.c',
   'items.c',

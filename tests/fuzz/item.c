@@ -1,6 +1,5 @@
 #include "fuzz.h"
 
-#include "check/describe.h"
 #include "format/extent.h"
 
 /* Any part of a valid extent is a valid extent, and the parts join again. */
@@ -29,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 	struct extent extent;
 	memcpy(item.value, data + 9, item.length);
 	sink = sink ? sink : fopen("/dev/null", "w");
-	describe_item(sink, &item);
+	item_describe(&item, sink);
 	if (!extent_decode(&extent, &item))
 		check_extent(&extent, load_u32(data, length - 4) % extent.length);
 	return 0;

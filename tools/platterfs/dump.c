@@ -2,7 +2,6 @@
 #include "command.h"
 
 #include "base/text.h"
-#include "check/describe.h"
 #include "disk/file.h"
 #include "pool/labels.h"
 #include "store/store.h"
@@ -16,11 +15,10 @@ static bool dump_labels(struct queue *queue, struct label *label)
 		uint64_t block = copy ? (known ? label->blocks : queue->disk->blocks) - 1 : 0;
 		struct label read;
 		int result = block < queue->disk->blocks ? label_read(queue, block, &read) : -EIO;
-		printf("label block=%" PRIu64, block);
-		if (result)
-			puts(" valid=0");
-		else
-			describe_label(stdout, &read);
+		printf("label block=%" PRIu64 " valid=%d", block, !result);
+		if (!result)
+			label_describe(&read, stdout);
+		putchar('\n');
 		if (!result && !known)
 			*label = read;
 		known |= !result;
@@ -47,7 +45,7 @@ static void dump_member(struct runtime *runtime, struct disk *disk)
 				continue;
 			}
 			printf(" valid=1");
-			describe_checkpoint(stdout, &checkpoint);
+			checkpoint_describe(&checkpoint, false, stdout);
 			checkpoint_free(&checkpoint);
 		}
 	}
@@ -60,7 +58,7 @@ static void dump_node(struct store *store, struct node_pointer pointer, unsigned
 	struct node *node;
 	printf("node number=%" PRIu32 " level=%u", pointer.number, level);
 	for (unsigned copy = 0; copy < tree_copy_count(store); copy++)
-		printf(" %s=%u:%" PRIu64, describe_copy_name(copy), tree_copy_device(store, copy),
+		printf(" %s=%u:%" PRIu64, tree_copy_names[copy], tree_copy_device(store, copy),
 		       tree_node_block(store, pointer.number, copy));
 	if (node_get(store, pointer, level, &node)) {
 		puts(" damaged=1");
@@ -87,7 +85,7 @@ static void dump_log(const struct store *store)
 			       key_id(item.key), item.key.low);
 		} else {
 			printf("put ");
-			describe_item(stdout, &item);
+			item_describe(&item, stdout);
 		}
 	}
 }
@@ -95,7 +93,7 @@ static void dump_log(const struct store *store)
 static void dump_items(struct store *store, struct key next, struct key last)
 {
 	for (struct item item; !store_next(store, next, last, &item); next = key_after(item.key))
-		describe_item(stdout, &item);
+		item_describe(&item, stdout);
 }
 
 static void dump_inode(struct store *store, uint64_t number)
@@ -116,8 +114,7 @@ static int dump_volume(const struct invocation *invocation, struct runtime *runt
 		return complain(NULL, "%s", error.text);
 	store.tree.skips_damage = true;
 	printf("checkpoint");
-	describe_checkpoint(stdout, &store.state);
-	describe_tables(stdout, &store.state);
+	checkpoint_describe(&store.state, true, stdout);
 	printf("log block=%" PRIu64 " frames=%" PRIu64 " changes=%zu\n", label_log_block(pool_label(store.pool)),
 	       store.log.replayed_frames, store.active.changes.count);
 	if (flag_given(invocation, "log"))
