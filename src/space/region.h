@@ -18,3 +18,4 @@ void region_paint(struct region *region, const struct extent *extent, bool busy)
 /* The free run at or after `offset`, measured up to `enough`. False if there is none. */
 bool region_next_run(const struct region *region, uint32_t offset, uint32_t enough, uint32_t *first, uint32_t *end);
 void region_save(const struct region *region, struct txn *txn);
+void region_save_hint(struct space *space, struct region *region); /* its `longest_free`, if that is out of date */

@@ -295,7 +295,7 @@ static int load(struct space *space, struct region *region)
 	return 0;
 }
 
-static void save_hint(struct space *space, struct region *region)
+void region_save_hint(struct space *space, struct region *region)
 {
 	if (!region->hint_stale || region->held || !space->store->writable)
 		return;
@@ -308,13 +308,6 @@ static void save_hint(struct space *space, struct region *region)
 	store_commit_lazily(space->store, &txn);
 }
 
-void space_save_hints(struct space *space)
-{
-	space_reclaim(space);
-	LIST_EACH (struct region, region, &space->loaded, by_age)
-		save_hint(space, region);
-}
-
 static void unload_oldest(struct space *space)
 {
 	LIST_EACH_SAFE (struct region, region, &space->loaded, by_age) {
@@ -322,7 +315,7 @@ static void unload_oldest(struct space *space)
 			break;
 		if (region->pins || region->held)
 			continue;
-		save_hint(space, region);
+		region_save_hint(space, region);
 		list_remove(&space->loaded, &region->by_age);
 		free(region->busy);
 		region->busy = NULL;

@@ -40,6 +40,13 @@ void space_reclaim(struct space *space)
 	}
 }
 
+void space_save_hints(struct space *space)
+{
+	space_reclaim(space);
+	LIST_EACH (struct region, region, &space->loaded, by_age)
+		region_save_hint(space, region);
+}
+
 /*
  * The first range that ends after `address` and must not be handed out, even where it is free: bad blocks, or a zone of
  * a former mirror. It may lie on a later device, and starts at UINT64_MAX if there is none.

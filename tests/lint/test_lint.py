@@ -27,7 +27,7 @@ C_FILES = [path for path in FILES if path.suffix in (".c", ".h")]
 # A library's header, and the one folder of src/ that may include it.
 CONFINED = {"fuse": "fuse", "linux/fuse": "fuse", "jansson": "ctl"}
 # The files of these folders of src/ call each other one way only.
-ONE_WAY = ["disk", "pool", "place", "cache", "read", "write"]
+ONE_WAY = ["format", "disk", "pool", "store", "space", "meta", "place", "cache", "read", "write", "check"]
 
 
 def scripts(suffixes, interpreter):
