@@ -1,8 +1,8 @@
 /* Requests about what the learner has done, and about scattered trees. */
 #include "ctl/request.h"
 
-#include "learn/journal.h"
 #include "learn/learner.h"
+#include "learn/records.h"
 #include "learn/scatter.h"
 
 static double seconds_of(uint64_t nanoseconds)
@@ -37,8 +37,8 @@ int request_learned(struct ctl_call *call)
 {
 	struct move_record moves[MOVES_KEPT];
 	struct learning_record state;
-	int count = journal_state(call->fs, &state);
-	count = count ? count : journal_load_moves(call->fs, moves);
+	int count = records_load_state(call->fs, &state);
+	count = count ? count : records_load_moves(call->fs, moves);
 	if (count < 0)
 		return count;
 	json_t *list = json_array();

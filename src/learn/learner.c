@@ -1,25 +1,25 @@
 #include "learn/learner.h"
 
-#include "learn/journal.h"
 #include "learn/propose.h"
+#include "learn/records.h"
 #include "learn/verdict.h"
 #include "maint/defrag.h"
 #include "maint/pack.h"
 #include "maint/stripe.h"
 
-/* Should the model be wrong about a move, it is not made over and over. */
+/* If the cost model is wrong about a move, this keeps the move from being repeated for ever. */
 enum { REPEATS_PER_DAY_MAX = 2 };
 
-/* A disk that has rested for longer is on its way to sleep, or may have got there unnoticed. */
+/* A disk that has been idle for longer may have spun down without our knowing. */
 static const nanos surely_awake = 30 * SECOND;
 
 struct learner {
 	struct fs_service service;
 	struct fs *fs;
 	struct service task;
-	bool pending;	     /* there may be reads that it has not studied */
-	nanos seen, stopped; /* the last read when it began to work, and when that ended */
-	uint64_t uses;	     /* of the history, when the work began */
+	bool pending;	     /* there may be reads that have not been studied */
+	nanos seen, stopped; /* the time of the last read when the last round began; when that round ended */
+	uint64_t uses;	     /* the history's use count when this round began */
 	struct learning_record state;
 	struct study study;
 };
@@ -63,7 +63,7 @@ static bool was_just_used(const struct fs *fs, unsigned device)
 		runtime_now(fs->runtime) - queue->rested_since <= surely_awake);
 }
 
-/* Those of `devices`, and the mirrors, which every move writes to. */
+/* Checks `devices`, and also the metadata mirrors, since every move writes to those. */
 static bool disks_are_awake(const struct fs *fs, uint64_t devices)
 {
 	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
@@ -96,7 +96,7 @@ static int regroup(struct learner *learner, const struct move_plan *plan)
 	return result;
 }
 
-/* Returns JOB_MORE if it was stopped. */
+/* Makes the move, and returns JOB_MORE if it was interrupted. */
 static int run_plan(struct learner *learner, const struct move_plan *plan, const uint64_t *inodes, uint64_t *moved)
 {
 	struct fs *fs = learner->fs;
@@ -116,7 +116,7 @@ static int run_plan(struct learner *learner, const struct move_plan *plan, const
 	return result;
 }
 
-/* `record` is the journal's latest if the move is being taken up again, and else zero. */
+/* Makes the move and records it. `record` is the latest saved move if this continues that move, and otherwise zero. */
 static int carry_out(struct learner *learner, const struct move_plan *plan, const struct verdict *verdict,
 		     struct move_record record)
 {
@@ -143,8 +143,8 @@ static int carry_out(struct learner *learner, const struct move_plan *plan, cons
 	learner->state.day_blocks = learner_moved_today(fs, &learner->state) + moved;
 	learner->state.day = record.time / SECONDS_PER_DAY;
 	for (size_t index = 0; index < plan->count; index++)
-		study_forget(plan->files[index]);
-	int noted = journal_update(fs, &learner->state, &record);
+		study_unload_file(plan->files[index]);
+	int noted = records_update(fs, &learner->state, &record);
 	return result < 0 && result != -ESTALE ? result : noted;
 }
 
@@ -154,7 +154,7 @@ static int consider(struct learner *learner, struct move_plan *plan)
 {
 	struct fs *fs = learner->fs;
 	struct move_record moves[MOVES_KEPT], begun = {0};
-	int count = journal_load_moves(fs, moves), repeats = 0;
+	int count = records_load_moves(fs, moves), repeats = 0;
 	for (int index = 0; index < count; index++)
 		repeats += moves[index].signature == plan->signature && moves[index].finished &&
 			   wall_seconds(fs) - moves[index].time < SECONDS_PER_DAY;
@@ -162,7 +162,7 @@ static int consider(struct learner *learner, struct move_plan *plan)
 		return MIN(count, 0);
 	if (count && moves[count - 1].signature == plan->signature && !moves[count - 1].finished)
 		begun = moves[count - 1];
-	/* A pack starts over, and the others go on from where they were. */
+	/* An interrupted pack starts over. The other kinds of move continue where they stopped. */
 	uint64_t left = plan->blocks - (plan->kind == MOVE_PACK ? 0 : MIN(begun.moved_blocks, plan->blocks));
 	if (left + learner_moved_today(fs, &learner->state) > LEARNER_DAY_BLOCKS)
 		return 0;
@@ -173,12 +173,12 @@ static int consider(struct learner *learner, struct move_plan *plan)
 	return carry_out(learner, plan, &verdict, begun);
 }
 
-/* Half a move may look worse than none, so it gets the chance to be finished before it is undone. */
+/* A half-finished move may look worse than none, so it is tried again before any plan that would undo it. */
 static int put_unfinished_first(struct fs *fs, struct list *plans)
 {
 	struct move_record moves[MOVES_KEPT];
 	struct list others = {0};
-	int count = journal_load_moves(fs, moves);
+	int count = records_load_moves(fs, moves);
 	if (count <= 0 || moves[count - 1].finished)
 		return MIN(count, 0);
 	for (size_t left = plans->count; left; left--) {
@@ -207,20 +207,20 @@ static int study_new_visits(struct learner *learner)
 	return result;
 }
 
-/* Returns whether it was interrupted. After an error it waits for new reads, as after success. */
+/* One round of learning. Returns whether it was interrupted, and must be repeated. An error ends it like success. */
 static bool work(struct learner *learner)
 {
 	struct fs *fs = learner->fs;
 	learner->uses = fs->reader.history.uses;
 	if (!learner_may_move(fs) || !disks_are_awake(fs, 0))
 		return false;
-	if (journal_save_visits(fs) || journal_state(fs, &learner->state) ||
+	if (records_save_visits(fs) || records_load_state(fs, &learner->state) ||
 	    learner->state.studied == learner->state.visits || study_new_visits(learner))
 		return false;
 	if (must_stop(learner))
 		return true;
 	learner->state.studied = learner->state.visits;
-	return journal_update(fs, &learner->state, NULL) == 0 && must_stop(learner);
+	return records_update(fs, &learner->state, NULL) == 0 && must_stop(learner);
 }
 
 /* Waiting */
@@ -256,18 +256,18 @@ static void start(struct fs_service *service)
 {
 	struct learner *learner = CONTAINER_OF(service, struct learner, service);
 	struct fs *fs = learner->fs;
-	learner->pending = true; /* from an earlier mount */
+	learner->pending = true; /* an earlier mount may have left unstudied visits */
 	learner->stopped = runtime_now(fs->runtime);
 	service_start(&learner->task, fs->runtime, "learner", learner_step, &fs->reader.history.run_begun);
 }
 
-/* The last checkpoint is about to be written, and takes the visits along. */
+/* Saves the visits, which the final checkpoint then writes to the disk. */
 static void stop(struct fs_service *service)
 {
 	struct learner *learner = CONTAINER_OF(service, struct learner, service);
 	struct fs *fs = learner->fs;
 	service_stop(&learner->task);
-	int result = is_enabled(fs) ? journal_save_visits(fs) : 0;
+	int result = is_enabled(fs) ? records_save_visits(fs) : 0;
 	if (result && result != -ENOSPC)
 		log_line("the history of reads was not saved: %s", strerror(-result));
 }

@@ -1,7 +1,10 @@
 /*
- * The learner: a task that waits for the disks to be idle, studies the reads that it has not seen yet, and carries out
- * the moves that pay. It stops after the current small batch when somebody uses the volume, touches no disk that may
- * have spun down, and does nothing more until there are new reads.
+ * The learner is a service that improves the layout by itself. When the disks are idle, it loads the recent reads
+ * (study.h), proposes moves (propose.h), simulates the reads with and without each move (verdict.h), and runs the moves
+ * that pay as defrag or pack jobs.
+ *
+ * It stops after the current small batch when somebody uses the volume, touches no disk that may have spun down, and
+ * then sleeps until there are new reads.
  */
 #pragma once
 
@@ -9,7 +12,7 @@
 
 #define LEARNER_DAY_BLOCKS BLOCKS_IN(64 * GIB) /* the most that it moves in a day */
 
-/* From now on it runs whenever the volume is writable. fs_unmount frees it. */
+/* From now on the learner runs whenever the volume is writable. fs_unmount frees it. */
 void learner_attach(struct fs *fs);
 bool learner_may_move(const struct fs *fs);						/* by the options */
 uint64_t learner_moved_today(const struct fs *fs, const struct learning_record *state); /* blocks */

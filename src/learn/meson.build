@@ -1,5 +1,5 @@
 sources += files(
-  'journal.c',
+  'records.c',
   'learner.c',
   'plan.c',
   'propose.c',

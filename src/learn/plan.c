@@ -41,7 +41,9 @@ static unsigned device_of(const struct studied_file *file)
 	return address_device(ARRAY_AT(struct extent, &file->extents, 0)->start);
 }
 
-/* Where the blocks would go, or 0. What is longer than a region is taken to go on behind its first. */
+/*
+ * The address where the blocks would go, or 0. A run that is longer than a region is assumed to continue in the next.
+ */
 static uint64_t find_room(struct study *study, struct move_plan *plan, unsigned device, uint64_t blocks)
 {
 	struct fs *fs = study->fs;
@@ -54,7 +56,7 @@ static uint64_t find_room(struct study *study, struct move_plan *plan, unsigned 
 	return run.length >= MIN(blocks, REGION_BLOCKS / 4) ? run.start : 0;
 }
 
-/* Files that are one group already keep its unit, so that a move that was interrupted goes on. */
+/* Files that already form one group keep its stripe unit, so that an interrupted move can continue. */
 static void keep_unit(struct move_plan *plan)
 {
 	for (size_t index = 0; index < plan->count; index++)
@@ -70,11 +72,11 @@ static void plan_extent(struct studied_file *file, struct extent extent)
 		bytes_append(&file->planned, &extent, sizeof(extent));
 }
 
-/* As the defragmenter would: row after row, with no room for members that have ended. */
+/* Lays out the group's members on one disk as the defragmenter would: row after row, with no gaps for short members. */
 static void lay_out_lane(struct study *study, struct move_plan *plan, size_t lane, size_t lanes, uint64_t next)
 {
 	uint32_t unit = plan->unit_blocks;
-	for (uint64_t logical = 0, members = 1; members && study_goes_on(study); logical += unit) {
+	for (uint64_t logical = 0, members = 1; members && study_yield(study); logical += unit) {
 		members = 0;
 		for (size_t column = lane; column < plan->count; column += lanes)
 			members += plan->files[column]->blocks > logical;
@@ -113,7 +115,7 @@ static bool lay_out_group(struct study *study, struct move_plan *plan)
 	return true;
 }
 
-/* One after the other: all of them if it is a pack, else those that are on the device. */
+/* Lays files out end to end on the device: all files of a pack, or else those that are on the device now. */
 static bool lay_out_in_order(struct study *study, struct move_plan *plan, unsigned device)
 {
 	uint64_t blocks = 0;
@@ -142,7 +144,10 @@ static bool lay_out_pack(struct study *study, struct move_plan *plan)
 		changes += index && plan->files[index]->parent != plan->files[index - 1]->parent;
 		any_learned |= plan->files[index]->learned;
 	}
-	/* A walk goes through a directory's files in about the order of their numbers, and then on to the next. */
+	/*
+	 * A tree walk reads one directory's files in about the order of their inode numbers, and then the next
+	 * directory's.
+	 */
 	for (size_t index = 1; index < plan->count; index++)
 		changes += plan->files[index]->parent == plan->files[index - 1]->parent &&
 			   studied_inode(plan->files[index]) < studied_inode(plan->files[index - 1]);
@@ -192,7 +197,7 @@ bool plan_lay_out(struct study *study, struct move_plan *plan)
 {
 	size_t kept = 0;
 	for (size_t index = 0; index < plan->count; index++)
-		if (takes_part(plan, study_describe(study, plan->files[index])))
+		if (takes_part(plan, study_load_file(study, plan->files[index])))
 			plan->files[kept++] = plan->files[index];
 	plan->count = kept;
 	if (!kept)

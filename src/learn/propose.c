@@ -4,8 +4,8 @@
 
 enum {
 	PLANS_PER_KIND_MAX = 128,
-	TURNS_MIN = 3,	     /* that make a file one that is read in turn */
-	PACE_FACTOR_MAX = 3, /* between a member's turns and the median */
+	TURNS_MIN = 3,	     /* a reader must return to a file so often for its reads to count as interleaved */
+	PACE_FACTOR_MAX = 3, /* how far a member's read size may differ from the median */
 };
 
 /* Readahead fetches whole rows, so a shorter unit would gain nothing. */
@@ -27,19 +27,19 @@ static void begin_plan(struct proposer *proposer)
 	proposer->study->marks++;
 }
 
-static bool is_taken(const struct proposer *proposer, const struct studied_file *file)
+static bool is_in_plan(const struct proposer *proposer, const struct studied_file *file)
 {
 	return file->mark == proposer->study->marks;
 }
 
-static void take(struct proposer *proposer, struct studied_file *file)
+static void add_file(struct proposer *proposer, struct studied_file *file)
 {
-	if (!is_taken(proposer, file))
+	if (!is_in_plan(proposer, file))
 		proposer->files[proposer->count++] = file;
 	file->mark = proposer->study->marks;
 }
 
-/* When there are too many, the latest stay. */
+/* Makes a plan of the files added so far, unless it is a duplicate. If there are too many plans, the oldest goes. */
 static void end_plan(struct proposer *proposer, enum move_kind kind, size_t files_min, uint32_t unit_blocks)
 {
 	struct list *plans = &proposer->plans[kind];
@@ -57,35 +57,38 @@ static void end_plan(struct proposer *proposer, enum move_kind kind, size_t file
 	begin_plan(proposer);
 }
 
-/* Files that were read only once are not even looked up. */
+/* A file that was read only once is not worth reading its inode for. */
 static bool has_recurred(const struct proposer *proposer, const struct studied_file *file)
 {
 	return file->visits > 1 || proposer->study->asked;
 }
 
-static bool is_in_turn(const struct studied_visit *studied)
+static bool is_interleaved(const struct studied_visit *studied)
 {
 	const struct visit *visit = &studied->visit;
 	return visit->turn_blocks && visit->blocks / visit->turn_blocks >= TURNS_MIN &&
 	       visit->turn_blocks <= STRIPE_UNIT_BLOCKS_MAX;
 }
 
-/* What one thread reads in turn, at about one pace. Readers that do not wait for each other would drift apart. */
+/*
+ * Proposes to stripe the files that one thread reads in turn, in pieces of about one size. Separate threads would drift
+ * apart, and gain nothing from striping.
+ */
 static void propose_stripe(struct proposer *proposer, const struct studied_visit *phase, size_t count)
 {
 	uint32_t *paces = allocate(count * sizeof(*paces));
 	size_t found = 0;
 	for (const struct studied_visit *one = phase; one < phase + count; one++)
-		if (one->visit.thread == phase->visit.thread && is_in_turn(one))
+		if (one->visit.thread == phase->visit.thread && is_interleaved(one))
 			paces[found++] = one->visit.turn_blocks;
 	sort_numbers(paces, found);
 	uint32_t pace = paces[found / 2];
 	free(paces);
 	for (const struct studied_visit *one = phase; one < phase + count && proposer->count < GROUP_WIDTH_MAX; one++)
-		if (one->visit.thread == phase->visit.thread && is_in_turn(one) &&
+		if (one->visit.thread == phase->visit.thread && is_interleaved(one) &&
 		    one->visit.turn_blocks * PACE_FACTOR_MAX >= pace &&
 		    one->visit.turn_blocks <= pace * PACE_FACTOR_MAX)
-			take(proposer, one->file);
+			add_file(proposer, one->file);
 	size_t recurred = 0;
 	for (size_t index = 0; index < proposer->count; index++)
 		recurred += has_recurred(proposer, proposer->files[index]);
@@ -97,17 +100,17 @@ static void propose_stripe(struct proposer *proposer, const struct studied_visit
 static void propose_together(struct proposer *proposer, const struct studied_visit *phase, size_t count)
 {
 	struct number_set threads = {0};
-	for (size_t index = 0; index < count && study_goes_on(proposer->study); index++) {
-		if (is_in_turn(&phase[index]) && !number_set_holds(&threads, phase[index].visit.thread)) {
+	for (size_t index = 0; index < count && study_yield(proposer->study); index++) {
+		if (is_interleaved(&phase[index]) && !number_set_holds(&threads, phase[index].visit.thread)) {
 			number_set_add(&threads, phase[index].visit.thread);
 			propose_stripe(proposer, phase + index, count - index);
 		}
 	}
 	number_set_free(&threads);
-	/* Whoever reads them, streams gain from a disk each. */
+	/* Concurrent streams gain from a disk each, whichever threads read them. */
 	for (const struct studied_visit *one = phase; one < phase + count && proposer->count <= DEVICES_MAX; one++)
 		if (has_recurred(proposer, one->file) && one->visit.blocks > proposer->small_blocks)
-			take(proposer, one->file);
+			add_file(proposer, one->file);
 	if (proposer->count <= pool_device_count(proposer->study->fs->pool))
 		end_plan(proposer, MOVE_SEPARATE, 2, BLOCKS_IN(MIB));
 	begin_plan(proposer);
@@ -122,7 +125,7 @@ static void propose_unstripe(struct proposer *proposer, uint64_t group)
 	for (unsigned column = 0;
 	     column < GROUP_WIDTH_MAX && !group_next_member(&proposer->study->fs->meta, group, &column, &inode);
 	     column++)
-		take(proposer, study_file(proposer->study, inode));
+		add_file(proposer, study_file(proposer->study, inode));
 	end_plan(proposer, MOVE_UNSTRIPE, 1, 0);
 }
 
@@ -138,20 +141,20 @@ static bool is_fragmented(const struct studied_file *file)
 static void propose_repairs(struct proposer *proposer)
 {
 	struct study *study = proposer->study;
-	for (size_t index = proposer->first; index < study->count && study_goes_on(study); index++) {
+	for (size_t index = proposer->first; index < study->count && study_yield(study); index++) {
 		struct studied_file *file = study->visits[index].file;
-		if (!has_recurred(proposer, file) || !study_describe(study, file)->movable)
+		if (!has_recurred(proposer, file) || !study_load_file(study, file)->movable)
 			continue;
 		if (file->group) {
 			propose_unstripe(proposer, file->group);
 		} else if (file->blocks > proposer->small_blocks && is_fragmented(file)) {
-			take(proposer, file);
+			add_file(proposer, file);
 			end_plan(proposer, MOVE_DEFRAGMENT, 1, 0);
 		}
 	}
 }
 
-/* The small files of each run, in the order in which they were first read, if a good part of that order recurs. */
+/* Proposes to pack the small files of each run in the order of their first reads, if enough of that order recurs. */
 static void propose_packs(struct proposer *proposer)
 {
 	struct study *study = proposer->study;
@@ -160,7 +163,7 @@ static void propose_packs(struct proposer *proposer)
 		const struct studied_visit *visit = &study->visits[index];
 		if (visit->file->movable && visit->file->blocks <= proposer->small_blocks &&
 		    has_recurred(proposer, visit->file)) {
-			take(proposer, visit->file);
+			add_file(proposer, visit->file);
 			in_order += visit->keeps_order;
 		}
 		if (index + 1 < study->count && visit[1].run == visit->run)

@@ -1,4 +1,4 @@
-/* Moves that might suit the reads of a study. Each follows from reads that occurred; verdict.h says if it pays. */
+/* Proposes moves that might suit the reads in a study. verdict.h then decides whether each one pays. */
 #pragma once
 
 #include "learn/plan.h"

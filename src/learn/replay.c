@@ -3,22 +3,22 @@
 #include "maint/survey.h"
 #include "sched/costs.h"
 
-/* A stream keeps the head until its seek is about this part of its time. */
+/* The scheduler lets a stream read until its seek costs about one part in so many of its time. */
 enum { TURN_PARTS = 16 };
 
-/* A group's window is topped up in small steps, which cost seeks if other streams share its disk. */
+/* A group's readahead window is refilled in so many steps. Each costs a seek if other streams share the disk. */
 enum { ROW_STEPS = 4 };
 
 #define PLANNED_GROUP UINT64_MAX
 
-struct fetcher {
+struct stream {
 	struct map_node node; /* by the time of its next fetch */
 	const struct studied_visit *studied;
 	uint64_t next, end;
 	uint64_t group, unit;
 };
 
-struct disk_run {
+struct disk_range {
 	uint64_t address, blocks;
 };
 
@@ -27,8 +27,8 @@ struct replayer {
 	enum replayed_layout layout;
 	uint64_t turn_blocks;
 	struct map due;
-	struct bytes runs;	     /* of the fetch that is being put together */
-	uint64_t heads[DEVICES_MAX]; /* addresses; 0: anywhere */
+	struct bytes ranges;	     /* of the fetch that is being put together */
+	uint64_t heads[DEVICES_MAX]; /* the address under each head; 0: unknown */
 	nanos busy[DEVICES_MAX];     /* in this phase */
 };
 
@@ -37,7 +37,7 @@ static bool is_planned(const struct replayer *replayer, const struct studied_fil
 	return replayer->layout == AS_PLANNED && file->planned.length;
 }
 
-static void add_runs(struct replayer *replayer, const struct studied_file *file, uint64_t first, uint64_t end)
+static void add_ranges(struct replayer *replayer, const struct studied_file *file, uint64_t first, uint64_t end)
 {
 	const struct bytes *layout = is_planned(replayer, file) ? &file->planned : &file->extents;
 	const struct extent *extents = (const void *)layout->data;
@@ -52,44 +52,44 @@ static void add_runs(struct replayer *replayer, const struct studied_file *file,
 	for (; low < count && extents[low].logical < end; low++) {
 		struct extent part = extent_slice(&extents[low], first, end);
 		EXTENT_EACH_RUN (&part, index, run)
-			bytes_append(&replayer->runs, &(struct disk_run){extent_address(&part, index), run},
-				     sizeof(struct disk_run));
+			bytes_append(&replayer->ranges, &(struct disk_range){extent_address(&part, index), run},
+				     sizeof(struct disk_range));
 	}
 }
 
-static void schedule(struct replayer *replayer, struct fetcher *fetcher)
+static void schedule(struct replayer *replayer, struct stream *stream)
 {
-	const struct visit *visit = &fetcher->studied->visit;
-	if (fetcher->next >= fetcher->end)
+	const struct visit *visit = &stream->studied->visit;
+	if (stream->next >= stream->end)
 		return;
-	/* Its last turn begins one turn before its end. */
+	/* Spread the fetches evenly over the visit's time. Its last piece is fetched one turn before the end. */
 	double pace = ((double)(visit->ended - visit->began) - visit->turn_blocks) /
 		      MAX(visit->blocks - visit->turn_blocks, 1);
-	uint64_t time = visit->began + (uint64_t)((double)(fetcher->next - visit->first) * MAX(pace, 1));
-	map_insert(&replayer->due, &fetcher->node, (struct key){time, visit->began});
+	uint64_t time = visit->began + (uint64_t)((double)(stream->next - visit->first) * MAX(pace, 1));
+	map_insert(&replayer->due, &stream->node, (struct key){time, visit->began});
 }
 
-static void fetch_to(struct replayer *replayer, struct fetcher *fetcher, uint64_t end)
+static void fetch_to(struct replayer *replayer, struct stream *stream, uint64_t end)
 {
-	end = MIN(end, fetcher->end);
-	if (end <= fetcher->next)
+	end = MIN(end, stream->end);
+	if (end <= stream->next)
 		return;
-	add_runs(replayer, fetcher->studied->file, fetcher->next, end);
-	map_remove(&replayer->due, &fetcher->node);
-	fetcher->next = end;
-	schedule(replayer, fetcher);
+	add_ranges(replayer, stream->studied->file, stream->next, end);
+	map_remove(&replayer->due, &stream->node);
+	stream->next = end;
+	schedule(replayer, stream);
 }
 
 static int by_address(const void *one, const void *other)
 {
-	return COMPARE(((const struct disk_run *)one)->address, ((const struct disk_run *)other)->address);
+	return COMPARE(((const struct disk_range *)one)->address, ((const struct disk_range *)other)->address);
 }
 
 /* The scheduler serves a stream's requests in the order of the disk. */
-static void charge_runs(struct replayer *replayer)
+static void charge_ranges(struct replayer *replayer)
 {
-	ARRAY_SORT(struct disk_run, &replayer->runs, by_address);
-	ARRAY_EACH (struct disk_run, run, &replayer->runs) {
+	ARRAY_SORT(struct disk_range, &replayer->ranges, by_address);
+	ARRAY_EACH (struct disk_range, run, &replayer->ranges) {
 		unsigned device = address_device(run->address);
 		struct model model = study_model(replayer->study, device);
 		uint64_t head = replayer->heads[device], block = address_block(run->address);
@@ -97,7 +97,7 @@ static void charge_runs(struct replayer *replayer)
 		replayer->busy[device] += model_transfer(&model, block, run->blocks);
 		replayer->heads[device] = run->address + run->blocks;
 	}
-	replayer->runs.length = 0;
+	replayer->ranges.length = 0;
 }
 
 static uint64_t window_of(const struct replayer *replayer, const struct studied_visit *studied)
@@ -111,47 +111,47 @@ static uint64_t window_of(const struct replayer *replayer, const struct studied_
 	return MAX(MIN(window, replayer->turn_blocks), MAX(studied->visit.turn_blocks, BLOCKS_IN(128 * KIB)));
 }
 
-static bool is_companion(const struct fetcher *one, const struct fetcher *other, uint64_t window)
+static bool shares_rows(const struct stream *one, const struct stream *other, uint64_t window)
 {
 	const struct visit *a = &one->studied->visit, *b = &other->studied->visit;
 	return one->group == other->group && a->began < b->ended && b->began < a->ended &&
 	       other->next + window >= one->next;
 }
 
-static void fetch_next(struct replayer *replayer, struct fetcher *fetchers, size_t count)
+static void fetch_next(struct replayer *replayer, struct stream *streams, size_t count)
 {
-	struct fetcher *fetcher = CONTAINER_OF(map_ceiling(&replayer->due, KEY_FIRST), struct fetcher, node);
-	uint64_t window = window_of(replayer, fetcher->studied), end = fetcher->next + window;
-	if (fetcher->group && fetcher->unit <= replayer->turn_blocks) {
-		end = round_up(fetcher->next + divide_up(window, ROW_STEPS), fetcher->unit);
-		for (struct fetcher *other = fetchers; other < fetchers + count; other++)
-			if (other != fetcher && is_companion(fetcher, other, window))
+	struct stream *stream = CONTAINER_OF(map_ceiling(&replayer->due, KEY_FIRST), struct stream, node);
+	uint64_t window = window_of(replayer, stream->studied), end = stream->next + window;
+	if (stream->group && stream->unit <= replayer->turn_blocks) {
+		end = round_up(stream->next + divide_up(window, ROW_STEPS), stream->unit);
+		for (struct stream *other = streams; other < streams + count; other++)
+			if (other != stream && shares_rows(stream, other, window))
 				fetch_to(replayer, other, end);
 	}
-	fetch_to(replayer, fetcher, end);
-	charge_runs(replayer);
+	fetch_to(replayer, stream, end);
+	charge_ranges(replayer);
 }
 
 static nanos replay_phase(struct replayer *replayer, const struct studied_visit *visits, size_t count)
 {
-	struct fetcher *fetchers = allocate(count * sizeof(*fetchers));
+	struct stream *streams = allocate(count * sizeof(*streams));
 	for (size_t index = 0; index < count; index++) {
 		const struct visit *visit = &visits[index].visit;
-		const struct studied_file *file = study_describe(replayer->study, visits[index].file);
+		const struct studied_file *file = study_load_file(replayer->study, visits[index].file);
 		uint64_t planned_group = file->planned_unit_blocks ? PLANNED_GROUP : 0;
-		fetchers[index] = (struct fetcher){
+		streams[index] = (struct stream){
 			.studied = &visits[index],
 			.next = visit->first,
 			.end = MIN(visit->first + visit->blocks, file->blocks),
 			.group = is_planned(replayer, file) ? planned_group : file->group,
 			.unit = MAX(is_planned(replayer, file) ? file->planned_unit_blocks : file->unit_blocks, 1),
 		};
-		schedule(replayer, &fetchers[index]);
+		schedule(replayer, &streams[index]);
 	}
-	while (replayer->due.root && study_goes_on(replayer->study))
-		fetch_next(replayer, fetchers, count);
+	while (replayer->due.root && study_yield(replayer->study))
+		fetch_next(replayer, streams, count);
 	replayer->due = (struct map){0};
-	free(fetchers);
+	free(streams);
 	nanos longest = 0;
 	for (unsigned device = 0; device < DEVICES_MAX; device++) {
 		longest = MAX(longest, replayer->busy[device]);
@@ -172,6 +172,6 @@ nanos replay(struct study *study, const struct studied_visit *visits, size_t cou
 			end++;
 		time += replay_phase(&replayer, visits + first, end - first);
 	}
-	bytes_free(&replayer.runs);
+	bytes_free(&replayer.ranges);
 	return time;
 }

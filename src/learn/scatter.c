@@ -3,7 +3,7 @@
 #include "learn/plan.h"
 #include "learn/replay.h"
 
-/* A walk is worth repairing if that saves a third of its time, and so many seeks. */
+/* Packing is worth while if it saves a third of the walk's time, and at least so many seeks. */
 enum { SEEKS_SAVED_MIN = 8 };
 
 static struct move_plan *plan_walk(struct study *study, const uint64_t *inodes, size_t count)
@@ -12,7 +12,7 @@ static struct move_plan *plan_walk(struct study *study, const uint64_t *inodes, 
 	struct visit *visits = allocate((count + 1) * sizeof(*visits));
 	uint32_t kept = 0;
 	for (size_t index = 0; index < count; index++) {
-		struct studied_file *file = study_describe(study, study_file(study, inodes[index]));
+		struct studied_file *file = study_load_file(study, study_file(study, inodes[index]));
 		if (!file->movable || file->group || file->learned || file->mark ||
 		    file->blocks > study_small_blocks(study))
 			continue;
@@ -22,7 +22,7 @@ static struct move_plan *plan_walk(struct study *study, const uint64_t *inodes, 
 			.inode = inodes[index], .blocks = (uint32_t)file->blocks, .began = kept, .ended = kept + 1};
 		kept++;
 	}
-	study_take(study, visits, kept);
+	study_set_visits(study, visits, kept);
 	struct move_plan *plan = plan_create(MOVE_PACK, files, kept, 0);
 	free(visits);
 	free(files);

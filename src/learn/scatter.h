@@ -1,4 +1,7 @@
-/* What it costs a walk of a tree that its small files lie apart. Files that the learner has placed are left out. */
+/*
+ * Estimates how much a tree walk loses because the tree's small files lie apart. Files that the learner has placed are
+ * left out.
+ */
 #pragma once
 
 #include "maint/pack.h"
@@ -11,7 +14,7 @@ struct scatter {
 };
 
 /*
- * `inodes` are in the order of the walk. Unless `owner` is ANY_OWNER, it looks at that user's files only. Unless `job`
- * is NULL, it gets a job that packs them if they need that, and otherwise does nothing.
+ * `inodes` are in the order of the walk. Unless `owner` is ANY_OWNER, only that user's files count. Unless `job` is
+ * NULL, it gets a job that packs the files, or that does nothing if they need no repair.
  */
 struct scatter scatter_survey(struct fs *fs, const uint64_t *inodes, size_t count, uint32_t owner, struct job **job);

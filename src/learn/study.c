@@ -1,12 +1,12 @@
 #include "learn/study.h"
 
-#include "learn/journal.h"
+#include "learn/records.h"
 #include "maint/survey.h"
 #include "sched/costs.h"
 
 enum { WORK_BETWEEN_YIELDS = 1024 };
 
-bool study_goes_on(struct study *study)
+bool study_yield(struct study *study)
 {
 	if (++study->work % WORK_BETWEEN_YIELDS == 0)
 		runtime_pause(study->fs->runtime, MICROSECOND);
@@ -75,11 +75,11 @@ static void count_streams(struct studied_visit *phase, size_t count)
 	free(beginnings);
 }
 
-void study_take(struct study *study, const struct visit *visits, size_t count)
+void study_set_visits(struct study *study, const struct visit *visits, size_t count)
 {
 	study->visits = allocate((count + 1) * sizeof(*study->visits));
 	uint32_t run = 0, phase = 0, phase_ended = 0;
-	for (size_t index = 0; index < count && study_goes_on(study); index++) {
+	for (size_t index = 0; index < count && study_yield(study); index++) {
 		const struct visit *visit = &visits[index];
 		if (index && visit->began <= visits[index - 1].began) {
 			run++;
@@ -103,15 +103,15 @@ void study_take(struct study *study, const struct visit *visits, size_t count)
 int study_load(struct study *study)
 {
 	struct bytes visits = {0};
-	int result = journal_load_visits(study->fs, &visits);
+	int result = records_load_visits(study->fs, &visits);
 	history_copy_visits(&study->fs->reader.history, &visits);
 	if (result == 0)
-		study_take(study, (const void *)visits.data, ARRAY_COUNT(struct visit, &visits));
+		study_set_visits(study, (const void *)visits.data, ARRAY_COUNT(struct visit, &visits));
 	bytes_free(&visits);
 	return result;
 }
 
-void study_forget(struct studied_file *file)
+void study_unload_file(struct studied_file *file)
 {
 	bytes_free(&file->extents);
 	bytes_free(&file->planned);
@@ -135,16 +135,16 @@ bool study_may_move(const struct study *study, const struct inode *inode)
 			policy->has_preallocation;
 	bool pinned = policy->never_defragment || policy->has_device || policy->tracks != TRACKS_OUTER ||
 		      policy->layout == LAYOUT_TOGETHER;
-	/* Where a file lies on its hard disk does not matter while it is read from an SSD. */
-	bool spared = record->blocks && record->copy_blocks[SPARE_COPY] == record->blocks;
-	return record->links && !pinned && !spared && (study->asked || !laid_out) &&
+	/* A file's place on its hard disk does not matter while an SSD has a cached copy of all of it. */
+	bool cached = record->blocks && record->copy_blocks[SPARE_COPY] == record->blocks;
+	return record->links && !pinned && !cached && (study->asked || !laid_out) &&
 	       (study->owner == ANY_OWNER || record->uid == study->owner);
 }
 
 static bool load_extents(struct study *study, struct studied_file *file)
 {
 	struct extent extent;
-	for (uint64_t next = 0; study_goes_on(study); next = extent_end(&extent)) {
+	for (uint64_t next = 0; study_yield(study); next = extent_end(&extent)) {
 		int result = extents_find(&study->fs->meta, studied_inode(file), 0, next, &extent);
 		if (result)
 			return result == -ENOENT && file->extents.length;
@@ -153,14 +153,14 @@ static bool load_extents(struct study *study, struct studied_file *file)
 	return false;
 }
 
-/* A file that cannot be looked up counts as gone. The store has noted the damage. */
-struct studied_file *study_describe(struct study *study, struct studied_file *file)
+/* A file that cannot be looked up counts as deleted. The store has already reported any damage. */
+struct studied_file *study_load_file(struct study *study, struct studied_file *file)
 {
 	struct inode *inode;
-	if (file->described)
+	if (file->loaded)
 		return file;
-	file->described = true;
-	if (!study_goes_on(study) || inode_get(&study->fs->meta, studied_inode(file), &inode))
+	file->loaded = true;
+	if (!study_yield(study) || inode_get(&study->fs->meta, studied_inode(file), &inode))
 		return file;
 	if (S_ISREG(inode->record.mode) && load_extents(study, file)) {
 		file->blocks = inode_size_blocks(inode);
@@ -169,7 +169,7 @@ struct studied_file *study_describe(struct study *study, struct studied_file *fi
 		file->group = inode->record.group;
 		file->unit_blocks = inode->record.policy.stripe_unit_blocks;
 		file->learned = inode->record.flags & INODE_LEARNED;
-		/* Holes, and blocks past its end, mean that it is still being filled. */
+		/* A file with holes, or with blocks past its end, is probably still being filled. */
 		file->movable = study_may_move(study, inode) && file->blocks == inode->record.blocks;
 		if (file->movable && file->copies > 1)
 			file->movable = !extents_devices(&study->fs->meta, inode, policy_maps(&inode->record.policy), 0,

@@ -4,7 +4,7 @@
 #include "learn/replay.h"
 #include "learn/verdict.h"
 
-/* The first `count` files, each read whole, in turn. */
+/* The time to read the first `count` files from end to end, taking `unit_blocks` from each in turn. */
 static nanos time_in_turn(struct study *study, const struct move_plan *plan, uint32_t count, uint32_t unit_blocks,
 			  enum replayed_layout layout)
 {

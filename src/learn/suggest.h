@@ -1,11 +1,11 @@
-/* The moves that change stripe groups and pay, for a user who asks. One occurrence is evidence enough then. */
+/* For `platterfs stripe --suggest`: the changes to stripe groups that would pay. One occurrence is evidence enough. */
 #pragma once
 
 #include "fs/fs.h"
 
 /*
- * The times are estimates, for reading the files together and for reading one alone. The pair that the move is meant
- * for is that of reads that occurred. The other only shows what would be given up.
+ * The estimated times to read the files together, and to read one alone. The pair that the move improves comes from
+ * real reads. The other pair comes from invented ones, and shows what the move would cost.
  */
 struct suggestion {
 	struct link link;

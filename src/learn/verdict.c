@@ -4,8 +4,8 @@
 
 enum {
 	RUNS_JUDGED = 12,
-	RUNS_REMEMBERED = 3, /* a pattern that has stayed away for so many runs, and longer than ever before, is over */
-	/* A pass counts as changed by more than this part of its time, and a seek. Harm is taken more seriously. */
+	RUNS_REMEMBERED = 3, /* a pattern absent for so many runs, and for longer than ever before, has ended */
+	/* A pass gains or loses if its time changes by a seek plus one part in so many. The bar for harm is lower. */
 	GAIN_PARTS = 20,
 	HARM_PARTS = 40,
 	/* A move must be repaid within so many passes. Nobody waits for it, so its time counts a quarter. */
@@ -19,11 +19,11 @@ struct outcome {
 
 struct judge {
 	struct study *study;
-	struct bytes pass;	    /* its visits */
-	size_t taken;		    /* the visits before this index are in it or in an earlier one */
-	unsigned age;		    /* of its run: how many have touched the files since */
+	struct bytes pass;	    /* the visits of the current pass */
+	size_t taken;		    /* the visits before this index belong to a pass already */
+	unsigned age;		    /* of the current run: how many later runs have read the files */
 	uint32_t gained, harmed;    /* a bit for each age */
-	size_t files, files_needed; /* of the plan: in this pass, and for a pass to count as an occurrence */
+	size_t files, files_needed; /* how many of the plan's files this pass has read, and must read to count */
 	unsigned occurrences;
 	struct outcome best, second;
 };
@@ -33,7 +33,7 @@ static nanos gain_of(struct outcome outcome)
 	return outcome.before - outcome.after;
 }
 
-static bool is_touched(const struct studied_visit *visit)
+static bool is_moved_by_plan(const struct studied_visit *visit)
 {
 	return visit->file->planned.length;
 }
@@ -43,7 +43,7 @@ static bool is_outdated(struct study *study, const struct studied_visit *visits,
 {
 	size_t gone = 0;
 	for (size_t index = 0; index < count; index++)
-		gone += !study_describe(study, visits[index].file)->blocks;
+		gone += !study_load_file(study, visits[index].file)->blocks;
 	return gone > count / 4;
 }
 
@@ -73,11 +73,11 @@ static void end_pass(struct judge *judge)
 	}
 }
 
-/* The small file that is read just before or after shows what a move does to the way there and back. */
+/* A small file that is read just before or after the moved files joins the pass, to count the seeks to and from it. */
 static bool is_neighbour(const struct study *study, size_t index, uint32_t run)
 {
 	const struct studied_visit *visit = &study->visits[index];
-	return index < study->count && visit->run == run && !is_touched(visit) && visit->streams == 1 &&
+	return index < study->count && visit->run == run && !is_moved_by_plan(visit) && visit->streams == 1 &&
 	       visit->visit.blocks <= study_small_blocks(study);
 }
 
@@ -91,7 +91,7 @@ static void add_phase(struct judge *judge, size_t first, size_t end)
 			end_pass(judge);
 	for (size_t index = first; index < end; index++) {
 		struct studied_file *file = visits[index].file;
-		if (is_touched(&visits[index]) && file->mark != study->marks) {
+		if (is_moved_by_plan(&visits[index]) && file->mark != study->marks) {
 			judge->files++;
 			file->mark = study->marks;
 			file->marked_first = visits[index].visit.first;
@@ -109,13 +109,13 @@ static void judge_run(struct judge *judge, size_t first, size_t run_end)
 	bool any = false;
 	judge->taken = first;
 	for (size_t end; first < run_end; first = end) {
-		bool touched = false;
+		bool affected = false;
 		end = study_phase_end(study, first);
 		for (size_t index = first; index < end; index++)
-			touched |= is_touched(&study->visits[index]);
-		if (touched)
+			affected |= is_moved_by_plan(&study->visits[index]);
+		if (affected)
 			add_phase(judge, first, end);
-		any |= touched;
+		any |= affected;
 	}
 	end_pass(judge);
 	judge->age += any;
@@ -134,11 +134,11 @@ static bool is_likely_again(uint32_t ages)
 struct verdict verdict_on(struct study *study, const struct move_plan *plan)
 {
 	struct judge judge = {.study = study};
-	/* Sets that merely overlap are no evidence for a group. */
+	/* A pass that reads only part of the files is no evidence for striping them all. */
 	if (plan->kind == MOVE_STRIPE || plan->kind == MOVE_SEPARATE)
 		judge.files_needed = plan->count - plan->count / 5;
 	study->marks++;
-	for (size_t end = study->count, first; end && judge.age < RUNS_JUDGED && study_goes_on(study); end = first) {
+	for (size_t end = study->count, first; end && judge.age < RUNS_JUDGED && study_yield(study); end = first) {
 		for (first = end - 1; first && study->visits[first - 1].run == study->visits[first].run;)
 			first--;
 		judge_run(&judge, first, end);
@@ -149,7 +149,7 @@ struct verdict verdict_on(struct study *study, const struct move_plan *plan)
 		.occurrences = judge.occurrences,
 		.before = outcome.before,
 		.after = outcome.after,
-		.helps = gain_of(outcome) > 0 && is_likely_again(judge.gained) && study_goes_on(study),
+		.helps = gain_of(outcome) > 0 && is_likely_again(judge.gained) && study_yield(study),
 		.hurts = !plan->restores && is_likely_again(judge.harmed),
 	};
 }

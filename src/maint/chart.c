@@ -2,7 +2,9 @@
 
 #include "store/zones.h"
 
-/* A short extent that is not strided counts as a plain file's: asking would read every small file's inode. */
+/*
+ * A short extent with no stride is assumed to belong to a plain file, to avoid reading the inode of every small file.
+ */
 #define ASKED_BLOCKS_MIN BLOCKS_IN(256 * KIB)
 
 enum { OWNERS_PER_STEP = 16384 };

@@ -1,4 +1,4 @@
-/* What lies where on a device, summed over cells of equal size, for drawing it. It names no files. */
+/* A job that sums up what lies where on a device, in cells of equal size, for `platterfs map`. It names no files. */
 #pragma once
 
 #include "maint/job.h"
@@ -7,7 +7,7 @@ enum chart_kind { CHART_FILES, CHART_GROUPS, CHART_CHOSEN, CHART_METADATA, CHART
 
 struct chart_cell {
 	uint64_t blocks[CHART_KINDS];
-	/* The file or group with the largest extent in it, and how many blocks of the cell that has. */
+	/* The file or group with the largest extent in the cell, and how many blocks of the cell that extent has. */
 	uint64_t main_owner, main_blocks;
 };
 

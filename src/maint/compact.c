@@ -4,7 +4,7 @@
 #include "maint/survey.h"
 #include "place/zones.h"
 
-/* Holes at the outer edge that together make this share of the free space are not worth moving all behind them. */
+/* Holes near the outer edge are left alone while they add up to less than one part in so many of the free space. */
 #define IGNORED_SHARE 32
 /* A file is not cut in two to fill a gap that ends at an obstacle and is narrower than this. */
 #define USEFUL_GAP_BLOCKS BLOCKS_IN(8 * MIB)
@@ -18,11 +18,11 @@ struct compaction {
 	enum stage stage;
 	struct free_space free_space;
 	uint64_t measured;	 /* the block up to which `free_space` goes */
-	uint64_t ignored_blocks; /* free ones that are left behind `front` */
+	uint64_t ignored_blocks; /* free blocks that were left behind `front` */
 	uint64_t front;		 /* the address up to which all is packed */
-	uint64_t scan;		 /* the owners before this address have had their turn */
-	bool widened;		 /* the last step parked blocks, so this one pulls, whatever that achieved */
-	struct walk walk;	 /* what is being pulled; no members: nothing */
+	uint64_t scan;		 /* extents that start before this address have been considered */
+	bool widened;		 /* the last step widened the gap, so this one pulls in any case */
+	struct walk walk;	 /* the file that is being pulled; it has no members if there is none */
 	uint64_t position;
 	bool walk_moved;
 };
@@ -62,8 +62,10 @@ static int measure(struct compaction *compact)
 	return MIN(result, 0);
 }
 
-/* A hole between the units of a stripe is packed by pulling the stripe, so the front goes back to its start. */
-static int step_out_of_stripes(struct compaction *compact)
+/*
+ * If the front lies inside a striped extent, moves it back to the start: such a hole is closed by pulling the stripe.
+ */
+static int back_up_to_stripe(struct compaction *compact)
 {
 	uint64_t first = 0, end = 0;
 	struct owner_record owner;
@@ -90,7 +92,7 @@ static int seek_first_gap(struct compaction *compact)
 			return result;
 		if (compact->ignored_blocks + blocks > compact->free_space.total / IGNORED_SHARE) {
 			compact->stage = PACKING;
-			return step_out_of_stripes(compact);
+			return back_up_to_stripe(compact);
 		}
 		compact->ignored_blocks += blocks;
 		compact->front += blocks;
@@ -110,7 +112,10 @@ static int open_movable(struct compaction *compact, const struct owner_record *o
 	return -ESTALE;
 }
 
-/* The owner of a block. An extent that starts before it is found only if it is being pulled. Or -ENOENT. */
+/*
+ * The extent that holds a block, or -ENOENT. The reverse map is keyed by an extent's start, so an extent that starts
+ * earlier is found only if its file is being pulled.
+ */
 static int owner_at(struct compaction *compact, uint64_t address, struct owner_record *owner)
 {
 	int result = space_next_owner(&compact->job.fs->space, address, address + 1, owner);
@@ -129,9 +134,9 @@ static int owner_at(struct compaction *compact, uint64_t address, struct owner_r
 	return result;
 }
 
-/* Parks the extent's blocks below `end`. -ESTALE if they must stay. */
-static int park(struct compaction *compact, const struct owner_record *owner, uint64_t end, struct place_request *where,
-		uint64_t *last_movable)
+/* Moves the extent's blocks below the address `end` out of the way. -ESTALE if they must stay. */
+static int move_aside(struct compaction *compact, const struct owner_record *owner, uint64_t end,
+		      struct place_request *where, uint64_t *last_movable)
 {
 	if (owner->inode != *last_movable) {
 		struct walk walk;
@@ -157,8 +162,8 @@ static int park(struct compaction *compact, const struct owner_record *owner, ui
 	return 0;
 }
 
-/* Parks what lies between the gap and `end`, up to the first obstacle. Returns 1 if there was anything. */
-static int widen(struct compaction *compact, uint64_t gap_end, uint64_t end)
+/* Moves aside what lies between the gap and `end`, up to the first immovable block. Returns 1 if anything moved. */
+static int widen_gap(struct compaction *compact, uint64_t gap_end, uint64_t end)
 {
 	struct place_request where = {
 		.purpose = PLACE_MOVE, .blocks = end - compact->front, .device = compact->job.device, .inner = true};
@@ -169,7 +174,7 @@ static int widen(struct compaction *compact, uint64_t gap_end, uint64_t end)
 	struct owner_record owner;
 	int result = where.first < where.end ? owner_at(compact, gap_end, &owner) : -ENOSPC;
 	while (result == 0) {
-		result = park(compact, &owner, end, &where, &last_movable);
+		result = move_aside(compact, &owner, end, &where, &last_movable);
 		if (result == 0)
 			result = space_next_owner(&compact->job.fs->space, MAX(gap_end, owner.extent.start) + 1, end,
 						  &owner);
@@ -179,7 +184,7 @@ static int widen(struct compaction *compact, uint64_t gap_end, uint64_t end)
 	return compact->job.mover.written_blocks || compact->job.mover.unwritten_blocks;
 }
 
-/* Finds the next file to pull, or passes over one. -ENOENT if there are no more. */
+/* Opens the next file to pull, or skips one. -ENOENT if there are no more. */
 static int choose_next(struct compaction *compact)
 {
 	struct owner_record owner;
@@ -202,7 +207,7 @@ static int jump_to_next_gap(struct compaction *compact, uint64_t from)
 	return free_run_from(&compact->job.fs->space, from, 1, &compact->front, &blocks);
 }
 
-/* Takes the walk's next piece to the front. Returns 1 if there is no room for it. */
+/* Moves the file's next piece to the front of the gap. Returns 1 if there is no room for it. */
 static int pull(struct compaction *compact)
 {
 	struct piece piece;
@@ -239,7 +244,7 @@ static int fill_gap(struct compaction *compact)
 }
 
 /* Whether filling a gap that cannot be widened would do more harm than good. */
-static int would_shred(struct compaction *compact, uint64_t gap)
+static int would_fragment(struct compaction *compact, uint64_t gap)
 {
 	struct piece piece;
 	if (!compact->walk.count || gap >= USEFUL_GAP_BLOCKS || gap >= mover_batch_blocks(&compact->job.mover) / 4)
@@ -260,10 +265,10 @@ static int pack(struct compaction *compact)
 	walk_refresh(&compact->walk);
 	place_keep_for_job(&compact->job.fs->placer, job_number(compact), compact->front, (uint64_t)gap);
 	if ((uint64_t)gap < batch / 2 && !compact->widened) {
-		int result = widen(compact, compact->front + (uint64_t)gap, compact->front + batch);
+		int result = widen_gap(compact, compact->front + (uint64_t)gap, compact->front + batch);
 		compact->widened = result == 1;
 		if (result == 0)
-			result = would_shred(compact, (uint64_t)gap);
+			result = would_fragment(compact, (uint64_t)gap);
 		if (result == 1 && !compact->widened)
 			return jump_to_next_gap(compact, compact->front + (uint64_t)gap);
 		if (result)

@@ -4,32 +4,32 @@
 #include "place/groups.h"
 #include "write/prune.h"
 
-/* A seek costs about 1% of the time to read this, so such a fragment stays. */
+/* A seek costs about 1% of the time to read so much, so a fragment of this size is left alone. */
 #define GOOD_FRAGMENT_BLOCKS BLOCKS_IN(256 * MIB)
 
-/* After the first few passes over a file, each must have joined an eighth of its fragments. */
+/* After PASSES_FREE passes over a file, each further pass must have removed an eighth of its fragments. */
 enum { PASSES_FREE = 4, PASSES_MAX = 16, ACTIONS_PER_STEP = 16384 };
 
-/* One pass over a walk. */
+/* The state of one pass over a file or lane. Positions count its blocks in reading order. */
 struct sweep {
 	uint64_t position;
 	uint64_t tail;	  /* where the blocks before `position` end on the disk; 0 at the start */
 	uint64_t planned; /* so many blocks from `position` on go to `tail` */
-	/* No free run on that device was longer than this, since blocks were last freed. */
+	/* Since blocks were last freed, no free run on `limit_device` has been longer than `limit`. */
 	unsigned limit_device;
 	uint64_t limit;
-	bool moved, cramped;
+	bool moved, short_of_room;
 };
 
 struct defrag {
 	struct job job;
 	uint64_t *inodes;
 	size_t count, next;
-	/* One copy of all the files, and then the next: two moves of one file could not share a flush. */
+	/* The job does one copy of all the files, and then the next: two moves of one file could not share a flush. */
 	unsigned copy, maps;
 	bool thorough, begun;
 	struct number_set seen;
-	struct walk walk; /* no members: between files */
+	struct walk walk; /* of the current file; it has no members between files */
 	struct sweep sweep;
 	unsigned pass;
 	uint64_t fragments; /* of the walk, when this pass began */
@@ -72,8 +72,11 @@ static bool should_stay(const struct defrag *defrag, const struct fragment *frag
 	       fragment->blocks >= MAX(GOOD_FRAGMENT_BLOCKS, (uint64_t)defrag->walk.unit + 1);
 }
 
-/* The blocks of as many of the next small fragments as fit into `most`; or an error. A stray one may be cut. */
-static int64_t measure_stretch(struct defrag *defrag, uint64_t most)
+/*
+ * The size of as many of the next small fragments as fit into `most` blocks, or an error. Only a fragment that is on
+ * the wrong device may be split.
+ */
+static int64_t measure_fragments(struct defrag *defrag, uint64_t most)
 {
 	uint64_t blocks = 0;
 	for (struct fragment fragment = {.end = defrag->sweep.position};;) {
@@ -88,7 +91,7 @@ static int64_t measure_stretch(struct defrag *defrag, uint64_t most)
 	}
 }
 
-static int pass_over(struct defrag *defrag, const struct fragment *fragment)
+static int skip_fragment(struct defrag *defrag, const struct fragment *fragment)
 {
 	defrag->sweep.position = fragment->end;
 	defrag->sweep.tail = fragment->address + fragment->blocks;
@@ -111,17 +114,17 @@ static int plan_into(struct defrag *defrag, const struct fragment *first, const 
 {
 	bool extends = run->start == defrag->sweep.tail;
 	if (run->length && run->start == first->address) {
-		pass_over(defrag, first);
+		skip_fragment(defrag, first);
 		return wanted > first->blocks ? plan_move(defrag, defrag->sweep.tail, wanted - first->blocks) : 0;
 	}
-	int64_t blocks = extends && run->length == wanted ? (int64_t)wanted : measure_stretch(defrag, run->length);
+	int64_t blocks = extends && run->length == wanted ? (int64_t)wanted : measure_fragments(defrag, run->length);
 	if (blocks < 0)
 		return (int)blocks;
 	bool helps = extends || (uint64_t)blocks > first->blocks || walk_is_stray(&defrag->walk, first->address);
-	return blocks && helps ? plan_move(defrag, run->start, (uint64_t)blocks) : pass_over(defrag, first);
+	return blocks && helps ? plan_move(defrag, run->start, (uint64_t)blocks) : skip_fragment(defrag, first);
 }
 
-/* Passes over the next fragment, or plans a move that starts with it. -ENOENT at the end of the walk. */
+/* Skips the next fragment, or plans a move that starts with it. -ENOENT at the end of the walk. */
 static int plan(struct defrag *defrag)
 {
 	struct sweep *sweep = &defrag->sweep;
@@ -134,19 +137,19 @@ static int plan(struct defrag *defrag)
 	if (should_stay(defrag, &first) || (!stray && first.address == sweep->tail) ||
 	    !space_device_takes_pinned(&defrag->job.fs->space, device) ||
 	    (!stray && pool_is_ssd(defrag->job.fs->pool, device)))
-		return pass_over(defrag, &first);
-	/* The limit is only about right, and a fragment that exceeds it may still fit behind the one before. */
+		return skip_fragment(defrag, &first);
+	/* The limit is an estimate, and a longer fragment may still fit right behind the previous one. */
 	uint64_t limit = sweep->limit_device == device ? sweep->limit : REGION_BLOCKS;
-	int64_t stretch = measure_stretch(defrag, stray ? limit : MAX(limit, first.blocks));
-	if (stretch <= 0)
-		return stretch ? (int)stretch : pass_over(defrag, &first);
+	int64_t wanted = measure_fragments(defrag, stray ? limit : MAX(limit, first.blocks));
+	if (wanted <= 0)
+		return wanted ? (int)wanted : skip_fragment(defrag, &first);
 
 	bool tail_usable = sweep->tail && space_device_is_open(&defrag->job.fs->space, address_device(sweep->tail)) &&
 			   !walk_is_stray(&defrag->walk, sweep->tail) &&
 			   (address_device(sweep->tail) == device || !walk_has_other_copies(&defrag->walk));
 	struct place_request request = {
 		.purpose = PLACE_JOIN,
-		.blocks = (uint64_t)stretch,
+		.blocks = (uint64_t)wanted,
 		.device = device,
 		.inner = defrag->walk.inner,
 		.goal = tail_usable ? sweep->tail : 0,
@@ -157,7 +160,7 @@ static int plan(struct defrag *defrag)
 	struct extent run;
 	result = place(&defrag->job.fs->placer, &request, &run);
 	if (request.longest < request.blocks) {
-		sweep->cramped = true;
+		sweep->short_of_room = true;
 		sweep->limit_device = device;
 		sweep->limit = request.longest;
 	}
@@ -165,7 +168,7 @@ static int plan(struct defrag *defrag)
 }
 
 /* Hands the next piece of the planned move to the mover. */
-static int carry(struct defrag *defrag)
+static int queue_next_piece(struct defrag *defrag)
 {
 	struct sweep *sweep = &defrag->sweep;
 	struct piece piece;
@@ -180,7 +183,7 @@ static int carry(struct defrag *defrag)
 		/* A writer took the place, or the file is gone. */
 		sweep->planned = sweep->tail = 0;
 		sweep->position += added ? piece.position + piece.blocks - sweep->position : 0;
-		sweep->cramped = true;
+		sweep->short_of_room = true;
 		return 0;
 	}
 	sweep->position = piece.position + (uint64_t)added;
@@ -197,7 +200,7 @@ static void close_walk(struct defrag *defrag)
 	walk_close(&defrag->walk);
 }
 
-/* Starts a sweep of the open walk if that would help and the last one did, and otherwise closes it. */
+/* Starts a pass over the open walk if it still needs repair and the last pass helped. Otherwise closes the walk. */
 static int start_pass(struct defrag *defrag, unsigned pass)
 {
 	struct survey *surveys = allocate(defrag->walk.count * sizeof(*surveys));
@@ -216,10 +219,10 @@ static int start_pass(struct defrag *defrag, unsigned pass)
 	return result;
 }
 
-/* When room was short, what this pass has freed may let the next do better. */
+/* If room was short, the blocks that this pass has freed may let another pass do better. */
 static int end_pass(struct defrag *defrag)
 {
-	if (!defrag->sweep.moved || !defrag->sweep.cramped || defrag->pass + 1 == PASSES_MAX) {
+	if (!defrag->sweep.moved || !defrag->sweep.short_of_room || defrag->pass + 1 == PASSES_MAX) {
 		close_walk(defrag);
 		return 0;
 	}
@@ -227,8 +230,8 @@ static int end_pass(struct defrag *defrag)
 	return result ? result : start_pass(defrag, defrag->pass + 1);
 }
 
-/* What another copy has on the disk where this one belongs becomes this one's, and nothing moves for that. */
-static int uncross(struct defrag *defrag)
+/* Where another copy already lies on the disk that this copy belongs on, the two swap maps, and no data moves. */
+static int swap_copies(struct defrag *defrag)
 {
 	const struct walk *walk = &defrag->walk;
 	int result = forget_group_place(defrag->job.fs, walk->group);
@@ -242,7 +245,7 @@ static int uncross(struct defrag *defrag)
 	return result == -ESTALE ? 0 : result;
 }
 
-/* Where it belongs depends on where the copies before it have gone. */
+/* A copy's device depends on where the earlier copies lie, so their moves must be finished first. */
 static int begin_next_copy(struct defrag *defrag)
 {
 	defrag->copy++;
@@ -267,18 +270,18 @@ static int open_next(struct defrag *defrag)
 		number_set_add(&defrag->seen, defrag->walk.members[index].inode);
 		allowed &= defrag->job.owner == ANY_OWNER || defrag->walk.members[index].uid == defrag->job.owner;
 	}
-	result = allowed && defrag->walk.crossed ? uncross(defrag) : 0;
+	result = allowed && defrag->walk.crossed ? swap_copies(defrag) : 0;
 	if (allowed && !result)
 		return start_pass(defrag, 0);
 	close_walk(defrag);
 	return result;
 }
 
-static int act(struct defrag *defrag)
+static int take_action(struct defrag *defrag)
 {
 	if (!defrag->walk.count)
 		return open_next(defrag);
-	int result = defrag->sweep.planned ? carry(defrag) : plan(defrag);
+	int result = defrag->sweep.planned ? queue_next_piece(defrag) : plan(defrag);
 	return result == -ENOENT ? end_pass(defrag) : result;
 }
 
@@ -287,12 +290,12 @@ static bool is_done(const struct defrag *defrag)
 	return !defrag->walk.count && defrag->next == defrag->count && !(defrag->maps >> (defrag->copy + 1));
 }
 
-/* Blocks that wait for a sync matter only when they are a good part of the room; otherwise save the seeks. */
+/* Freed blocks can be reused only after a sync. That is worth its seeks only when they are much of the free space. */
 static bool needs_freed_blocks(struct defrag *defrag)
 {
 	struct space *space = &defrag->job.fs->space;
 	return space->freed_blocks && !defrag->sweep.planned &&
-	       (defrag->sweep.cramped || space->freed_blocks > space_available(space) / 8);
+	       (defrag->sweep.short_of_room || space->freed_blocks > space_available(space) / 8);
 }
 
 static int defrag_step(struct job *job)
@@ -312,7 +315,7 @@ static int defrag_step(struct job *job)
 	for (unsigned actions = 0; actions < ACTIONS_PER_STEP; actions++) {
 		if (result || is_done(defrag) || mover_is_full(&job->mover) || runtime_now(job->fs->runtime) > end)
 			break;
-		result = act(defrag);
+		result = take_action(defrag);
 	}
 	int finished = is_done(defrag) ? mover_sync(&job->mover) : mover_finish(&job->mover);
 	result = finished ? finished : result;

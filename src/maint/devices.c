@@ -17,8 +17,11 @@ static int explain_checkpoint(int result, struct error *error)
 	return result ? error_set(error, result, "cannot write a checkpoint: %s", strerror(-result)) : 0;
 }
 
-/* Whatever this returns, `leave` follows. Until then the volume stays writable, and no checkpoint but ours runs. */
-static int enter(struct fs *fs, struct error *error)
+/*
+ * Call unlock_devices afterwards, even if this fails. Until then the volume stays writable, and only the caller writes
+ * checkpoints.
+ */
+static int lock_devices(struct fs *fs, struct error *error)
 {
 	gate_enter(fs->runtime, &fs->maintaining);
 	gate_enter(fs->runtime, &fs->store.checkpointing);
@@ -30,7 +33,7 @@ static int enter(struct fs *fs, struct error *error)
 	return behind ? explain_checkpoint(store_checkpoint_held(&fs->store, NO_REWRITE), error) : 0;
 }
 
-static int leave(struct fs *fs, int result)
+static int unlock_devices(struct fs *fs, int result)
 {
 	gate_leave(fs->runtime, &fs->store.checkpointing);
 	gate_leave(fs->runtime, &fs->maintaining);
@@ -53,8 +56,8 @@ int devices_rename(struct fs *fs, const char *name, struct error *error)
 		return error_set(error, -EINVAL, "the label is too long: %zu bytes, and at most %d fit", strlen(name),
 				 VOLUME_NAME_MAX);
 	memcpy(padded, name, strlen(name) + 1);
-	int result = enter(fs, error);
-	return leave(fs, result ? result : pool_rename(fs->pool, padded));
+	int result = lock_devices(fs, error);
+	return unlock_devices(fs, result ? result : pool_rename(fs->pool, padded));
 }
 
 /* Growing */
@@ -81,9 +84,9 @@ static int grow(struct fs *fs, unsigned device, struct error *error)
 
 int device_grow(struct fs *fs, unsigned device, struct error *error)
 {
-	int result = enter(fs, error);
+	int result = lock_devices(fs, error);
 	result = result ? result : check_present(fs, device, error);
-	result = leave(fs, result ? result : grow(fs, device, error));
+	result = unlock_devices(fs, result ? result : grow(fs, device, error));
 	return result ? result : explain_checkpoint(store_sync(&fs->store, fs->store.committed), error);
 }
 
@@ -91,11 +94,11 @@ int device_grow(struct fs *fs, unsigned device, struct error *error)
 
 int device_restore_mirror(struct fs *fs, struct error *error)
 {
-	int result = enter(fs, error);
-	return leave(fs, result ? result : mirrors_restore(fs, error));
+	int result = lock_devices(fs, error);
+	return unlock_devices(fs, result ? result : mirrors_restore(fs, error));
 }
 
-/* After a change that stands whether or not this works. */
+/* Follows a change of devices, which stands even if the mirror cannot be restored. */
 static void try_restoring_mirror(struct fs *fs)
 {
 	struct error error;
@@ -151,7 +154,7 @@ static int check_return(const struct fs *fs, struct queue *queue, struct label *
 	return member_check_disk(&record, disk->name, disk->blocks, stamp, error);
 }
 
-static int take_in(struct fs *fs, struct queue *queue, struct error *error)
+static int take_back(struct fs *fs, struct queue *queue, struct error *error)
 {
 	struct label label;
 	int result = check_return(fs, queue, &label, error);
@@ -164,14 +167,14 @@ static int take_in(struct fs *fs, struct queue *queue, struct error *error)
 	return result ? result : label.device;
 }
 
-/* No batch may be left that counts on the queue of a failed member. */
-static int enter_synced(struct fs *fs, struct error *error)
+/* Syncs until no member fails meanwhile, so that no write in flight refers to a failed member's queue. */
+static int sync_and_lock_devices(struct fs *fs, struct error *error)
 {
 	uint64_t changes;
 	do
 		changes = fs->pool->changes;
 	while (!fs_sync(fs) && changes != fs->pool->changes);
-	return enter(fs, error);
+	return lock_devices(fs, error);
 }
 
 static int finish_joining(struct fs *fs, struct queue *queue, int result)
@@ -187,22 +190,22 @@ static int finish_joining(struct fs *fs, struct queue *queue, int result)
 
 int device_revive(struct fs *fs, unsigned device, struct error *error)
 {
-	int result = enter_synced(fs, error);
+	int result = sync_and_lock_devices(fs, error);
 	if (!result && pool_member_status(fs->pool, device) != STATUS_FAILED)
 		result = error_set(error, -EEXIST, "device %u has not failed", device);
 	if (result)
-		return leave(fs, result);
+		return unlock_devices(fs, result);
 	struct label label = *pool_device_label(fs->pool, device);
 	struct queue *queue = pool_detach(fs->pool, device);
 	struct disk *disk = queue->disk;
 	queue_stop(queue);
 	queue = pool_start_queue(fs->pool, disk);
-	result = take_in(fs, queue, error);
+	result = take_back(fs, queue, error);
 	if (!pool_queue(fs->pool, device)) {
 		queue_kill(queue);
 		pool_attach(fs->pool, queue, &label);
 	}
-	return finish_joining(fs, queue, leave(fs, result));
+	return finish_joining(fs, queue, unlock_devices(fs, result));
 }
 
 /* Adding */
@@ -212,7 +215,7 @@ static bool is_empty(const struct fs *fs, unsigned device)
 	return !fs->space.devices[device].used && !fs->space.devices[device].spare && !fs->space.devices[device].held;
 }
 
-static unsigned spare_number(const struct fs *fs)
+static unsigned free_number(const struct fs *fs)
 {
 	unsigned device = 0;
 	while (device < DEVICES_MAX && (pool_device_state(fs->pool, device) == MEMBER_ACTIVE || !is_empty(fs, device)))
@@ -227,7 +230,7 @@ static int check_addition(const struct fs *fs, const struct disk *disk, struct e
 		return error_set(error, -EINVAL, "%s is too %s: it has %s, and a device of this volume has %s to 1 PiB",
 				 disk->name, disk->blocks > DEVICE_BLOCKS_MAX ? "large" : "small",
 				 size_rounded(disk->blocks * BLOCK_BYTES).text, size_rounded(least).text);
-	if (spare_number(fs) == DEVICES_MAX)
+	if (free_number(fs) == DEVICES_MAX)
 		return error_set(error, -EMLINK, "the volume has %d devices, which is the limit; remove one first",
 				 DEVICES_MAX);
 	return 0;
@@ -237,7 +240,7 @@ static int check_addition(const struct fs *fs, const struct disk *disk, struct e
 static int join(struct fs *fs, struct queue *queue, struct calibration calibration, struct error *error)
 {
 	space_reclaim(&fs->space);
-	unsigned device = spare_number(fs);
+	unsigned device = free_number(fs);
 	int result = store_add_member(&fs->store, device, queue, calibration, error);
 	if (result)
 		return result;
@@ -257,14 +260,14 @@ static int add_new(struct fs *fs, struct queue *queue, const struct addition *ad
 	result = addition->calibrate ? calibrate(queue, &calibration) : 0;
 	if (result)
 		return error_set(error, result, "cannot read %s: %s", disk->name, strerror(-result));
-	result = enter(fs, error);
+	result = lock_devices(fs, error);
 	result = result ? result : check_addition(fs, disk, error);
-	return leave(fs, result ? result : join(fs, queue, calibration, error));
+	return unlock_devices(fs, result ? result : join(fs, queue, calibration, error));
 }
 
 /*
- * A new mirror follows in a checkpoint of its own. Were the disk to get a slot before the volume needs it, a power cut
- * and a mount without it could give two checkpoints one generation.
+ * If the new disk is to be a mirror, that takes a second checkpoint. If it got a slot before it was a member, a power
+ * cut and a mount without it could produce two different checkpoints with one generation.
  */
 int device_add(struct fs *fs, struct disk *disk, struct addition *addition, struct error *error)
 {
@@ -274,8 +277,8 @@ int device_add(struct fs *fs, struct disk *disk, struct addition *addition, stru
 		return finish_joining(fs, queue, add_new(fs, queue, addition, error));
 	addition->returned = result == 1;
 	if (addition->returned) {
-		result = enter_synced(fs, error);
-		result = leave(fs, result ? result : take_in(fs, queue, error));
+		result = sync_and_lock_devices(fs, error);
+		result = unlock_devices(fs, result ? result : take_back(fs, queue, error));
 	}
 	if (result < 0) {
 		struct error why = *error;
@@ -287,7 +290,7 @@ int device_add(struct fs *fs, struct disk *disk, struct addition *addition, stru
 
 /* Removing */
 
-/* It is closed already, so that SSDs count if it is the last hard disk. */
+/* The device is already closed to new data, so SSDs count as room if it is the last hard disk. */
 static int check_removal(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
 {
 	uint64_t room = 0;
@@ -334,14 +337,14 @@ static int begin_removal(struct fs *fs, unsigned device, const struct bytes *dem
 
 int device_begin_removal(struct fs *fs, unsigned device, struct error *error)
 {
-	/* What deleted files took counts as room. */
+	/* The sync frees the blocks of deleted files, so that they count as room. */
 	int result = explain_checkpoint(fs_sync(fs), error);
 	if (result)
 		return result;
 	struct bytes demands = {0};
 	reliance_measure(fs, device, &demands);
-	result = enter(fs, error);
-	result = leave(fs, result ? result : begin_removal(fs, device, &demands, error));
+	result = lock_devices(fs, error);
+	result = unlock_devices(fs, result ? result : begin_removal(fs, device, &demands, error));
 	bytes_free(&demands);
 	return result;
 }
@@ -370,8 +373,8 @@ static int end_removal(struct fs *fs, unsigned device, struct error *error)
 
 int device_end_removal(struct fs *fs, unsigned device, struct error *error)
 {
-	int result = enter(fs, error);
-	result = leave(fs, result ? result : end_removal(fs, device, error));
+	int result = lock_devices(fs, error);
+	result = unlock_devices(fs, result ? result : end_removal(fs, device, error));
 	if (!result)
 		try_restoring_mirror(fs);
 	return result;
@@ -405,8 +408,8 @@ int devices_give_up(struct fs *fs, uint64_t devices, struct error *error)
 	result = result ? result : fs_retune(fs, &options, error);
 	if (result)
 		return result;
-	result = enter_synced(fs, error);
-	result = leave(fs, result ? result : give_up(fs, devices, error));
+	result = sync_and_lock_devices(fs, error);
+	result = unlock_devices(fs, result ? result : give_up(fs, devices, error));
 	if (!result)
 		try_restoring_mirror(fs);
 	return result;

@@ -1,15 +1,15 @@
 /*
- * Changing the devices of a mounted volume. Each change takes effect in one checkpoint, and all that it relies on is
- * durable before that. These take `maintaining`, and say in `error` why they failed.
+ * Changing the devices of a mounted volume. Each change takes effect in one checkpoint, and everything that it relies
+ * on is durable before that. These functions take the `maintaining` lock, and explain a failure in `error`.
  */
 #pragma once
 
 #include "maint/mirror.h"
 
-/* Takes in what the device has gained in size. */
+/* Extends the volume over the space that the device has gained. */
 MUST_USE int device_grow(struct fs *fs, unsigned device, struct error *error);
 
-MUST_USE int devices_rename(struct fs *fs, const char *name, struct error *error); /* the volume, in their labels */
+MUST_USE int devices_rename(struct fs *fs, const char *name, struct error *error); /* sets the volume's label */
 
 struct addition {
 	bool calibrate;
@@ -26,15 +26,16 @@ struct addition {
  */
 MUST_USE int device_add(struct fs *fs, struct disk *disk, struct addition *addition, struct error *error);
 
-/* Takes in a member that has failed, on the disk that it still has open. Returns its number. */
+/* Takes back a member that has failed, through the disk that is still open. Returns its number. */
 MUST_USE int device_revive(struct fs *fs, unsigned device, struct error *error);
 
-/* Gives the volume the mirrors that it wants, on the best devices that have room; and a lone mirror its duplicate. */
+/* Restores the wanted number of metadata mirrors. A lone mirror gets a second copy of the tree instead. */
 MUST_USE int device_restore_mirror(struct fs *fs, struct error *error);
 
 /*
- * The two ends of a removal, between which the device is drained. The first checks that the others have room, closes
- * the device and moves its metadata. The second needs it empty (-EAGAIN), and erases its labels and closes its disk.
+ * The start and the end of a removal; migrate.h moves the files in between. The start checks that the other devices
+ * have room, closes this one to new data, and moves its metadata. The end returns -EAGAIN unless the device is empty,
+ * and otherwise erases its labels and closes its disk.
  */
 MUST_USE int device_begin_removal(struct fs *fs, unsigned device, struct error *error);
 MUST_USE int device_end_removal(struct fs *fs, unsigned device, struct error *error);

@@ -20,8 +20,8 @@ struct migration {
 	struct job job;
 	bool begun;
 	struct rebalance rebalance;
-	uint64_t scan;		/* the owners before this address have had their turn */
-	struct number_set seen; /* files in several extents that have had theirs */
+	uint64_t scan;		/* extents that start before this address have been considered */
+	struct number_set seen; /* files with several extents that have been considered */
 	/* The file that is being moved, or 0. */
 	uint64_t inode, logical;
 	struct place_request where;
@@ -30,7 +30,7 @@ struct migration {
 	struct scrub *scrub; /* of the metadata, once a removal has begun to check that */
 };
 
-/* What has been written and has no place yet must find one. */
+/* Data that is still in the cache must find room on the other devices. */
 static int check_draining(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
 {
 	uint64_t room = 0;
@@ -71,8 +71,8 @@ int device_set_draining(struct fs *fs, unsigned device, bool draining, struct er
 	return result;
 }
 
-/* One that is in use goes in the next pass. */
-static int drop_spare(struct fs *fs, uint64_t number)
+/* A cached copy that is in use is dropped by a later pass. */
+static int drop_cached_copy(struct fs *fs, uint64_t number)
 {
 	struct inode *inode = NULL;
 	int result = inode_get(&fs->meta, number, &inode);
@@ -81,7 +81,7 @@ static int drop_spare(struct fs *fs, uint64_t number)
 	return result == -ESTALE || result == -EBUSY || result == -ENOSPC ? 0 : result;
 }
 
-/* Takes up the next file of the device, or passes over one. -ENOENT if there are no more. */
+/* Chooses the next file of the device to move, or skips one. -ENOENT if there are no more. */
 static int choose_file(struct migration *migration)
 {
 	struct owner_record owner;
@@ -94,7 +94,7 @@ static int choose_file(struct migration *migration)
 		return result;
 	migration->scan = owner.extent.start + 1;
 	if (owner.extent.copy == SPARE_COPY)
-		return migration->rebalance.removing ? drop_spare(migration->job.fs, owner.inode) : 0;
+		return migration->rebalance.removing ? drop_cached_copy(migration->job.fs, owner.inode) : 0;
 	if (number_set_holds(&migration->seen, owner.inode) || mover_holds(&migration->job.mover, owner.inode))
 		return 0;
 	result = inode_get(&migration->job.fs->meta, owner.inode, &inode);
@@ -113,14 +113,14 @@ static int choose_file(struct migration *migration)
 }
 
 /* Returns 1 when the batch is full. */
-static int carry(struct migration *migration)
+static int queue_file(struct migration *migration)
 {
 	int result = mover_move_off(&migration->job.mover, migration->inode, &migration->logical,
 				    address_of(migration->rebalance.source, 0),
 				    address_of(migration->rebalance.source + 1, 0), &migration->where);
 	if (result == 1)
 		return 1;
-	/* If its target is full, the rest of the file finds another in the next pass. */
+	/* If the target device is full, the next pass finds another for the rest of the file. */
 	migration->inode = 0;
 	return result == -ENOSPC ? 0 : result;
 }
@@ -131,7 +131,7 @@ static int move_batch(struct migration *migration)
 	struct job *job = &migration->job;
 	int result = 0;
 	for (unsigned actions = 0; result == 0 && actions < ACTIONS_PER_STEP; actions++)
-		result = migration->inode ? carry(migration) : choose_file(migration);
+		result = migration->inode ? queue_file(migration) : choose_file(migration);
 	int finished = result == -ENOENT ? mover_sync(&job->mover) : mover_finish(&job->mover);
 	job->done_blocks = MIN(job->mover.moved_blocks, job->total_blocks);
 	if (finished || result != -ENOENT)

@@ -1,12 +1,12 @@
 /*
- * Moves files from disk to disk: all of one device, to remove it, or enough to make all devices about equally full.
- * It takes a device's files in the order of their place, and keeps each on one disk if one has room for it.
+ * The jobs that move files from disk to disk: all files of one device, to remove it, or enough to make all devices
+ * about equally full. They take a device's files in disk order, and keep each file on one disk if a disk has room.
  */
 #pragma once
 
 #include "maint/job.h"
 
-/* Marks the device to take no new data, or undoes that, durably. What it has stays, and so may its metadata. */
+/* Durably closes the device to new data, or opens it again. Its files and its metadata stay. */
 MUST_USE int device_set_draining(struct fs *fs, unsigned device, bool draining, struct error *error);
 
 /*

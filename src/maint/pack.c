@@ -6,13 +6,13 @@ struct pack {
 	struct job job;
 	struct place_request where;
 	size_t count, next;
-	uint64_t logical; /* in the next file */
-	unsigned maps;	  /* that the files so far have. All are packed in one copy, and then in the next. */
+	uint64_t logical; /* how far the next file has been moved */
+	unsigned maps;	  /* a bit for each copy that some file has; each copy is packed in a round of its own */
 	bool displaces;
 	uint64_t inodes[];
 };
 
-/* A further copy goes to the disk where the first file has it. */
+/* Each copy after the first is packed on the disk where the first file has that copy. */
 static int choose_device(struct pack *pack, const struct inode *inode)
 {
 	struct fs *fs = pack->job.fs;

@@ -7,8 +7,8 @@ struct pack_order {
 	const uint64_t *inodes;
 	size_t count;
 	unsigned device;
-	uint64_t blocks; /* of them all */
-	bool displaces;	 /* the order is not that of their directories, so they get INODE_LEARNED; else they lose it */
+	uint64_t blocks; /* of all the files */
+	bool displaces;	 /* the order is not their directories': they get INODE_LEARNED, and otherwise lose it */
 };
 
 struct job *pack_start(struct fs *fs, const struct pack_order *order);

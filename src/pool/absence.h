@@ -1,15 +1,17 @@
 /*
- * Going on without a member, and taking it in again.
+ * Running degraded, without a member, and taking that member back.
  *
- * A checkpoint marks a member that has failed or is missing as left out, with that checkpoint's generation as its
- * epoch, and has no mirror on it. Then a fence follows: all other members get a stamp one generation ahead. Until
- * both are durable no sync returns. So:
- * - every mirror that the newest checkpoint names has all that was acknowledged;
- * - a mirror that was left out is refused as outdated beside any member that went on;
- * - a member that was left out has a stamp beyond its epoch only if it too has gone on, without the others.
+ * Every member carries a stamp: the generation of the last checkpoint that wrote to it. When a member fails or is
+ * missing, the next checkpoint marks it as left out, records its own generation as the member's epoch, and keeps no
+ * mirror on it. Then comes the fence: every other member gets a stamp one generation ahead. No sync returns until both
+ * steps are durable. Therefore:
+ * - every mirror that the newest checkpoint names holds all that was acknowledged;
+ * - a mirror that was left out is recognised as outdated beside any member that went on;
+ * - a left-out member has a stamp beyond its epoch only if it was written without the others (split brain).
  *
- * A member that comes back is no mirror. Its blocks were not touched, and every write that it missed has unmapped its
- * copy, so its file data is valid wherever the tree points. The same holds for a member that the user gave up.
+ * A member that comes back is not a mirror at first. Its blocks were not touched, and every write that it missed has
+ * unmapped its copy, so its file data is valid wherever the tree points. The same holds for a member that the user gave
+ * up.
  */
 #pragma once
 
@@ -20,15 +22,15 @@ static inline bool pool_has_unrecorded_changes(const struct pool *pool)
 	return pool->changes != pool->recorded_changes;
 }
 
-/* Whether a member is missing or has failed, and is not marked yet. */
+/* Whether some absent member is not yet marked as left out. */
 bool pool_has_unmarked_absence(const struct pool *pool);
-/* Marks those, and unmarks the members that are back, for the checkpoint of that generation. */
+/* For the checkpoint of that generation: marks absent members as left out, and unmarks those that are back. */
 void pool_mark_absences(struct pool *pool, uint64_t generation);
-/* That checkpoint is durable. Writes the fence, if `changes`, their count when it was made, needs one. */
+/* Call once that checkpoint is durable, with the pool's `changes` as it saw them. Writes the fence if one is due. */
 MUST_USE int pool_absences_recorded(struct pool *pool, uint64_t generation, uint64_t changes);
 
 /* Whether a disk of this size, whose newest stamp is `stamp`, holds what the volume expects of that member. */
 MUST_USE int member_check_disk(const struct member_record *record, const char *name, uint64_t blocks, uint64_t stamp,
 			       struct error *error);
-/* Readies the present members that were left out for the next checkpoint, which takes them in. */
+/* Prepares the present members that are marked as left out, so that the next checkpoint can unmark them. */
 MUST_USE int pool_prepare_returns(struct pool *pool);

@@ -10,8 +10,8 @@
 struct candidate {
 	struct queue *queue;
 	struct label label;
-	bool by_copy;
-	uint64_t slots[2]; /* their generations; 0: not valid */
+	bool by_backup;
+	uint64_t slots[2]; /* the generation in each slot; 0 if it is not valid */
 };
 
 static const char *name_of(const struct candidate *candidate)
@@ -31,12 +31,12 @@ static int identify(struct candidate *candidate, bool forgiving, struct error *e
 		return error_set(error, result,
 				 "%s has an unknown incompatible feature (%#" PRIx64 "); it needs a newer platterfs",
 				 disk->name, label->incompatible);
-	/* If the first block is not ours at all, the copy may be left from before a wipe: only fsck is trusted then. */
+	/* If the first block is no label at all, the backup may be left from before a wipe. Only fsck may use it. */
 	bool wiped = result == -EMEDIUMTYPE;
-	bool by_copy = candidate->by_copy =
+	bool by_backup = candidate->by_backup =
 		result && disk->blocks && !label_read(candidate->queue, disk->blocks - 1, label);
-	result = by_copy ? 0 : result;
-	if (by_copy && wiped && !forgiving)
+	result = by_backup ? 0 : result;
+	if (by_backup && wiped && !forgiving)
 		return error_set(
 			error, -EUCLEAN,
 			"%s has no valid platterfs label at its start, but a copy at its end; fsck.platterfs can "
@@ -69,7 +69,10 @@ static int check_same_volume(const struct candidate *candidates, unsigned index,
 	return 0;
 }
 
-/* Two that differ can have one generation only if one was written without the disk that holds the other. */
+/*
+ * Two different checkpoints share a generation only if one was written while the disk with the other was away. The
+ * checkpoint that leaves that disk out is the later one.
+ */
 static bool supersedes(const struct checkpoint *found, const struct assembly *assembly)
 {
 	return found->generation > assembly->checkpoint.generation ||
@@ -126,7 +129,7 @@ static int admit_member(struct pool *pool, const struct candidate *candidate, co
 				 "; connect the volume's other disks, one of which has newer metadata",
 				 assembly->source, generation, name_of(candidate), stamp);
 	pool_attach(pool, candidate->queue, &candidate->label);
-	pool_note_early_damage(pool, candidate->label.device, candidate->by_copy);
+	pool_note_early_damage(pool, candidate->label.device, candidate->by_backup);
 	for (unsigned slot = 0; slot < 2; slot++)
 		pool->members[candidate->label.device].stale_slots |= (unsigned)(candidate->slots[slot] != generation)
 								      << slot;
@@ -154,7 +157,7 @@ static int check_complete(const struct pool *pool, const struct assembly *assemb
 		metadata |= pool_mirror_queue(pool, mirror) != NULL;
 	bool accepted =
 		missing < 0 || (metadata && (assembly->degraded || (assembly->spares_ssds && lacks_only_ssds(pool))));
-	/* An error has room for one. */
+	/* The error names one missing member, and the log gets the others. */
 	for (unsigned device = 0; device < pool->device_count; device++)
 		if (pool_member_status(pool, device) == STATUS_MISSING && (accepted || (int)device != missing))
 			log_line("%s", pool_describe_missing(pool, device).text);

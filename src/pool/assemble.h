@@ -1,23 +1,26 @@
-/* Assembling a pool from given disks: which of them belong to it, and which checkpoint counts. It writes nothing. */
+/*
+ * Assembling a pool from given disks: checks that they belong together, and finds the newest checkpoint. Nothing is
+ * written.
+ */
 #pragma once
 
 #include "pool/pool.h"
 
 struct assembly {
 	bool degraded;	  /* members may be missing, if a mirror is present */
-	bool spares_ssds; /* so may SSDs, if every hard disk is here */
-	bool forgiving;	  /* accept damaged stamps, and the copy of a label */
+	bool spares_ssds; /* SSDs may be missing, if every hard disk is here */
+	bool forgiving;	  /* for fsck: accept damaged stamps, and a backup label where the first is wiped */
 
-	/* The newest checkpoint. The first two are the caller's to free, even after a failure. */
+	/* Results. The caller frees `checkpoint` and `image`, even after a failure. */
 	struct checkpoint checkpoint;
-	struct bytes image; /* as its slot holds it */
+	struct bytes image; /* the checkpoint's bytes */
 	const char *source; /* the name of the disk that it came from */
 	unsigned source_device;
 };
 
-/* A pool with no members. `sched` stays the caller's. */
+/* Returns a pool with no members. `sched` must outlive it. */
 struct pool *pool_create(struct runtime *runtime, const struct sched_settings *sched, pool_stop_fn *stop, void *owner);
-/* Makes the disks, in any order, the members of a new pool. After a failure it has none. */
+/* Makes the disks, in any order, the members of an empty pool. After a failure the pool is still empty. */
 MUST_USE int pool_assemble(struct pool *pool, struct disk **disks, unsigned count, struct assembly *assembly,
 			   struct error *error);
 void pool_free(struct pool *pool, bool close_disks); /* waits for what is queued */

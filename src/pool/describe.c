@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <uuid/uuid.h>
 
-/* The value after those words, or nothing if it is empty. */
+/* `words` followed by the escaped value, or nothing if the value is empty. */
 static struct member_text clause(const char *words, const char *value)
 {
 	struct member_text shown;

@@ -1,4 +1,4 @@
-/* Members in messages, so that the owner can find the disk that is meant. */
+/* Names of members for messages, with enough detail for the owner to find the right disk. */
 #pragma once
 
 #include "pool/pool.h"

@@ -33,10 +33,10 @@ int pool_fail_member(struct pool *pool, unsigned device, int error, const char *
 }
 
 /*
- * The last mirror is kept, since it may answer again. But it may have lost its power, and with that its cache, which
- * no later flush would tell. So unflushed writes count as a failed flush.
+ * The last mirror is not failed, since it may answer again. But it may have lost power, and with it the contents of its
+ * write cache, and no later flush would report that. So any unflushed write counts as a failed flush.
  */
-static void fell_silent(struct queue *queue)
+static void on_silent_disk(struct queue *queue)
 {
 	if (pool_can_spare(queue->owner, queue->device))
 		pool_fail_member(queue->owner, queue->device, -EIO, "it does not answer");
@@ -50,7 +50,7 @@ void pool_watch_members(struct pool *pool)
 		struct queue *queue = pool_queue(pool, device);
 		if (queue) {
 			queue->owner = pool;
-			queue->silent = fell_silent;
+			queue->silent = on_silent_disk;
 		}
 	}
 }

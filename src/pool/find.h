@@ -1,9 +1,9 @@
 /*
- * Finding the disks of a volume, from some of them or from LABEL= or UUID=. Other disks are looked at only while a
- * member is missing or lost. Of those of other volumes only the label is read, and no disk is locked, claimed or
+ * Finds the disks of a volume, given some of them, or LABEL= or UUID=. Disks that were not named are probed only while
+ * a member is missing or lost. Only the label is read from disks of other volumes, and no disk is locked, claimed or
  * written.
  *
- * It chooses paths and no more. Whatever is wrong with a named disk, or is still missing, is for pool_assemble to say.
+ * This only chooses paths. pool_assemble reports what is wrong with a named disk, and which members are still missing.
  */
 #pragma once
 

@@ -107,24 +107,24 @@ static int checkpoint_read(struct queue *queue, const struct label *label, uint6
 	return result;
 }
 
-/* A place that cannot be written may still be read, so a valid start does not rule out a newer spare. */
+/* A block that cannot be written may still be readable, so a valid slot does not rule out a newer alternate. */
 int slot_read(struct queue *queue, const struct label *label, unsigned slot, struct checkpoint *checkpoint,
 	      struct bytes *image)
 {
-	struct checkpoint spare;
-	struct bytes spare_image = {0};
+	struct checkpoint alternate;
+	struct bytes alternate_image = {0};
 	int result = checkpoint_read(queue, label, label_slot_block(label, slot), checkpoint, image);
-	if (checkpoint_read(queue, label, label_spare_slot_block(label, slot), &spare, &spare_image))
+	if (checkpoint_read(queue, label, label_spare_slot_block(label, slot), &alternate, &alternate_image))
 		return result;
-	bool newer = result || spare.generation > checkpoint->generation;
+	bool newer = result || alternate.generation > checkpoint->generation;
 	if (!result)
-		checkpoint_free(newer ? checkpoint : &spare);
+		checkpoint_free(newer ? checkpoint : &alternate);
 	if (newer)
-		*checkpoint = spare;
+		*checkpoint = alternate;
 	if (newer && image) {
 		image->length = 0;
-		bytes_append(image, spare_image.data, spare_image.length);
+		bytes_append(image, alternate_image.data, alternate_image.length);
 	}
-	bytes_free(&spare_image);
+	bytes_free(&alternate_image);
 	return 0;
 }

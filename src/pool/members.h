@@ -1,12 +1,12 @@
 /*
- * Changing the members and mirrors. No change lasts until a checkpoint has recorded it, so on a mounted volume whoever
- * makes one holds the store's `checkpointing` gate, and writes a checkpoint before leaving it.
+ * Changing the members and mirrors. A change is durable only once a checkpoint has recorded it. So on a mounted volume
+ * the caller holds the store's `checkpointing` lock, and writes a checkpoint before releasing it.
  */
 #pragma once
 
 #include "pool/pool.h"
 
-/* Takes the members and mirrors from a checkpoint, and puts them into one. Queues are left as they are. */
+/* Copy the member records, mirrors and bad blocks from and to a checkpoint. Queues are left as they are. */
 void pool_load(struct pool *pool, const struct checkpoint *checkpoint);
 void pool_save(const struct pool *pool, struct checkpoint *checkpoint);
 
@@ -20,29 +20,27 @@ void pool_attach(struct pool *pool, struct queue *queue, const struct label *lab
 struct queue *pool_detach(struct pool *pool, unsigned device); /* makes it missing, and returns its queue if any */
 /* Gives a new member a record, and makes it present. */
 void pool_add_member(struct pool *pool, struct queue *queue, const struct label *label, struct calibration calibration);
-/* Frees the number of a member that is no mirror, and returns what it was, for member_close. */
+/* Frees the number of a member that is not a mirror. Returns the old member, for member_close. */
 struct member pool_remove_member(struct pool *pool, unsigned device);
-/* Stops its queue and closes its disk. `erase` once no checkpoint names it, so that it cannot be taken for a member. */
+/* Stops the member's queue and closes its disk. `erase` also wipes its labels: no checkpoint may name it any more. */
 void member_close(const struct member *member, bool erase);
 void pool_close_member(struct pool *pool, unsigned device); /* closes its disk, if any, so that it is missing */
 void pool_give_up(struct pool *pool, unsigned device);	    /* closes its disk, if any, and records it as lost */
 void pool_set_draining(struct pool *pool, unsigned device, bool draining);
 
-/* Writes the member's labels with a new size, and then records that. */
+/* Writes the member's labels with the new size, and then updates its record. */
 MUST_USE int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks);
-/*
- * Gives every present member sound labels of this version. That comes before anything else of this version is written.
- */
+/* Rewrites labels that are damaged or of an older version. Call this before writing anything in the new version. */
 MUST_USE int pool_upgrade_labels(struct pool *pool);
-/* Writes every present member's labels with that name for the volume. A power cut may leave some with the old one. */
+/* Writes the volume's new name to every working member. A power cut may leave some with the old name. */
 MUST_USE int pool_rename(struct pool *pool, const char name[VOLUME_NAME_MAX + 1]);
 MUST_USE int pool_heal_labels(struct pool *pool, unsigned device);
 void pool_set_calibration(struct pool *pool, unsigned device, struct calibration calibration);
-void pool_update_model(struct pool *pool, unsigned device); /* tells its scheduler the recorded size and calibration */
+void pool_update_model(struct pool *pool, unsigned device); /* gives its scheduler the recorded size and calibration */
 
 void pool_want_mirrors(struct pool *pool, unsigned count); /* never fewer than MIRRORS_DEFAULT */
 /* Replaces that mirror, or adds one if `mirror` is their count. */
 void pool_set_mirror(struct pool *pool, unsigned mirror, unsigned device);
 void pool_swap_mirrors(struct pool *pool, unsigned one, unsigned other);
-void pool_drop_mirror(struct pool *pool, unsigned mirror);    /* not the last one left; those after it move down */
+void pool_drop_mirror(struct pool *pool, unsigned mirror);    /* never the only one; later mirrors are renumbered */
 void pool_choose_mirrors(struct pool *pool, unsigned wanted); /* of a new volume */

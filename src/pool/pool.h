@@ -1,10 +1,14 @@
 /*
- * The members of a volume: their state, their queues, and which of them are mirrors, that is, hold a copy of the
- * metadata. A member is known by its device number. It is present if its disk is here, and only then has a queue.
- * One that fails stays present, so that pointers to its queue stay good, but that refuses every request.
+ * The pool is the set of a volume's disks, its members. It knows their state, their I/O queues, and which of them are
+ * mirrors, that is, hold a copy of the metadata. A member is known by its device number.
  *
- * The pool says what the members are now; each checkpoint takes a snapshot of that. Other folders ask through the
- * functions here, which never sleep, and make changes through store/members.h or pool/members.h.
+ * A member is present if its disk is open, and only then has a queue. A member that fails stays present, so that
+ * pointers to its queue stay valid, but the queue refuses every request. A member is absent if it is missing or has
+ * failed, and lost once the user has given it up.
+ *
+ * The pool holds the current state, and each checkpoint stores a snapshot of it. Other folders read the state through
+ * the functions here, which never sleep, and change it through store/members.h or pool/members.h. A set of devices is a
+ * uint64_t with a bit for each.
  */
 #pragma once
 
@@ -25,11 +29,11 @@ struct member {
 	struct member_record record;
 	struct queue *queue; /* NULL if it is missing, lost or unused */
 	struct label label;
-	bool label_damaged;   /* it was read from the copy */
-	uint64_t stamped;     /* the queue's `written` at its last stamp */
-	bool returning;	      /* it was left out, and no checkpoint has it back yet */
+	bool label_damaged;   /* the first label is bad, and the backup at the end of the disk was used */
+	uint64_t stamped;     /* the queue's `written` when the member was last stamped */
+	bool returning;	      /* it is back after being left out, and no checkpoint records that yet */
 	bool was_given_up;    /* it was recorded as lost when its disk was attached */
-	unsigned stale_slots; /* a bit for each that did not hold the recovered checkpoint */
+	unsigned stale_slots; /* a bit for each slot that lacked the newest checkpoint at assembly */
 };
 
 /* Stops all writing to the volume for good. Returns the error that callers get from now on. */
@@ -43,16 +47,17 @@ struct pool {
 	unsigned device_count;
 	unsigned mirrors[MIRRORS_MAX]; /* device numbers */
 	unsigned mirror_count, mirrors_wanted;
-	uint64_t mirror_changes; /* how often their numbers have changed meaning */
+	uint64_t mirror_changes; /* counts the changes to `mirrors` */
 	struct bad_range bad[BAD_RANGES_MAX];
 	unsigned bad_count;
 	uint64_t bad_blocks[DEVICES_MAX];
-	/* How often a member has dropped out or come back, and how much of that is recorded and fenced. */
+	/* How often a member has failed or come back, and how many of those changes are durable: see absence.h. */
 	uint64_t changes, recorded_changes;
-	struct waitq *recorder; /* woken at each; without one, as in mkfs, no member can be spared */
+	struct waitq
+		*recorder; /* the checkpointer's, woken at each change; if NULL, as in mkfs, any failure is fatal */
 	pool_stop_fn *stop;
 	void *owner;
-	/* If set, it is told of each change of a member's status, and must not sleep. */
+	/* If set, this is called whenever a member's status changes. It must not sleep. */
 	void (*status_changed)(void *observer, unsigned device);
 	void *observer;
 };
@@ -74,7 +79,7 @@ unsigned pool_device_count(const struct pool *pool); /* every number in use is b
 /* The lowest number of a member that is missing or has failed, or -1. */
 int pool_missing_member(const struct pool *pool);
 
-/* These three take any number, and return NULL if no such member is present. */
+/* These three accept any number, and return NULL if no such member is present. */
 struct queue *pool_queue(const struct pool *pool, unsigned device);
 struct disk *pool_disk(const struct pool *pool, unsigned device);
 const char *pool_device_name(const struct pool *pool, unsigned device);
@@ -82,21 +87,21 @@ const char *pool_device_name(const struct pool *pool, unsigned device);
 enum member_status pool_member_status(const struct pool *pool, unsigned device);
 bool pool_member_works(const struct pool *pool, unsigned device);     /* active or draining; it takes any number */
 bool pool_member_is_absent(const struct pool *pool, unsigned device); /* missing or failed, and not given up */
-/* It works and, as far as is known, does not sleep: a request to it costs no spin-up. It takes any number. */
+/* The member works and is not known to be spun down, so a request costs no spin-up. Accepts any number. */
 bool pool_member_awake(const struct pool *pool, unsigned device);
 uint64_t pool_awake_devices(const struct pool *pool);		   /* a bit for each such member */
 bool pool_member_sleeps(const struct pool *pool, unsigned device); /* it works, and is not awake */
 bool pool_is_ssd(const struct pool *pool, unsigned device);	   /* by the class that it joined with; any number */
-unsigned pool_first_hard_disk(const struct pool *pool); /* that is present, or else 0: it stands for them all */
+unsigned pool_first_hard_disk(const struct pool *pool); /* the first that is present, or else 0; it stands for all */
 const struct member_record *pool_member_record(const struct pool *pool, unsigned device);
 enum member_state pool_device_state(const struct pool *pool, unsigned device);
-uint64_t pool_device_blocks(const struct pool *pool, unsigned device); /* in use; the disk may have more */
+uint64_t pool_device_blocks(const struct pool *pool, unsigned device); /* recorded; the disk may have grown */
 const uint8_t *pool_device_uuid(const struct pool *pool, unsigned device);
 const struct label *pool_device_label(const struct pool *pool, unsigned device); /* of a present member */
-/* A bit for each member on the same physical disk, itself included. One that is not present shares with none. */
+/* The members on the same physical disk, this one included. A member that is not present shares with no other. */
 uint64_t pool_same_disk(const struct pool *pool, unsigned device);
 uint64_t pool_whole_disks(const struct pool *pool, uint64_t devices); /* the same for several */
-unsigned pool_count_disks(const struct pool *pool, uint64_t devices); /* the physical disks that those lie on */
+unsigned pool_count_disks(const struct pool *pool, uint64_t devices); /* how many physical disks they lie on */
 
 /* Mirrors, numbered from 0 */
 

@@ -1,4 +1,3 @@
-/* A set of devices here is a word with a bit for each. */
 #include "pool/slots.h"
 
 #include "pool/blame.h"
@@ -19,7 +18,7 @@ static int wait_and_flush(struct pool *pool, struct transfers *writes, enum safe
 	return pool_wait(pool, writes, WRITE_ESSENTIAL, what);
 }
 
-/* A record that goes to the first of its places that is not bad. */
+/* A stamp or checkpoint. It goes to the first of its `places`, which are `spacing` blocks apart, that is not bad. */
 struct fixed_record {
 	const char *what;
 	uint64_t first, spacing;
@@ -37,8 +36,8 @@ static uint64_t place_of(const struct pool *pool, const struct fixed_record *rec
 	return block;
 }
 
-/* Returns whether a spare place took it. */
-static bool write_spare(struct pool *pool, const struct fixed_record *record, unsigned device, uint64_t failed)
+/* After a failed write: tries the later locations, and returns whether one took the record. */
+static bool write_alternate(struct pool *pool, const struct fixed_record *record, unsigned device, uint64_t failed)
 {
 	while (pool_blame_blocks(pool, device, failed, record->blocks, record->what)) {
 		uint64_t block = place_of(pool, record, device);
@@ -52,7 +51,7 @@ static bool write_spare(struct pool *pool, const struct fixed_record *record, un
 	return false;
 }
 
-/* Leaves in `writes` the members that failed for good. */
+/* Leaves in `writes` the members on which every location failed. */
 static void write_record(struct pool *pool, const struct fixed_record *record, struct transfers *writes)
 {
 	uint64_t blocks[DEVICES_MAX];
@@ -65,7 +64,7 @@ static void write_record(struct pool *pool, const struct fixed_record *record, s
 	if (!transfers_wait(writes) || !writes->failed_devices)
 		return;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (writes->failed_devices >> device & 1 && write_spare(pool, record, device, blocks[device]))
+		if (writes->failed_devices >> device & 1 && write_alternate(pool, record, device, blocks[device]))
 			writes->failed_devices &= ~(UINT64_C(1) << device);
 	writes->result = writes->failed_devices ? writes->result : 0;
 }
@@ -91,14 +90,14 @@ static int write_stamps(struct pool *pool, uint64_t generation, uint64_t devices
 	return result;
 }
 
-/* A stamp beyond its epoch would keep out a member that is still recorded as left out. */
+/* While a member is recorded as left out, a stamp beyond its epoch would look like split brain after a power cut. */
 static bool takes_stamps(const struct pool *pool, unsigned device)
 {
 	return pool_member_works(pool, device) && (!(pool->members[device].record.flags & MEMBER_LEFT_OUT) ||
 						   !runtime_keeps(pool->runtime, SAFEGUARD_RETURN_RECORD));
 }
 
-/* A stamp only exposes an outdated copy of the disk, so it can wait for a later checkpoint. A flush cannot. */
+/* A stamp serves only to detect an outdated clone of the disk, so it is not worth a spin-up. A pending flush is. */
 static bool stamp_can_wait(const struct pool *pool, unsigned device)
 {
 	const struct member *member = &pool->members[device];
@@ -216,7 +215,8 @@ int pool_outdate_slots(struct pool *pool, unsigned device)
 			checkpoint_encode(&old, &image);
 			checkpoint_free(&old);
 		}
-		/* The block of zeros after the image erases the spare place, or a slot that holds no checkpoint. */
+		/* The block of zeros after the image erases the alternate location, or a slot that holds no checkpoint.
+		 */
 		memset(bytes_extend(&image, BLOCK_BYTES), 0, BLOCK_BYTES);
 		uint64_t blocks = BLOCKS_IN(image.length) - 1, first = pool_slot_block(pool, slot);
 		uint64_t spare = label_spare_slot_block(&pool->label, slot);

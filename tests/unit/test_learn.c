@@ -2,8 +2,8 @@
 #include "machine.h"
 
 #include "fs/layout.h"
-#include "learn/journal.h"
 #include "learn/learner.h"
+#include "learn/records.h"
 #include "learn/scatter.h"
 #include "learn/suggest.h"
 #include "maint/stripe.h"
@@ -176,7 +176,7 @@ TEST_EACH(files_read_in_turn_twice_are_striped_after_the_next_mount, 4)
 	EXPECT_EQUAL(rest(machine), 0);
 
 	struct move_record moves[MOVES_KEPT];
-	EXPECT_EQUAL(journal_load_moves(machine->fs, moves), 1);
+	EXPECT_EQUAL(records_load_moves(machine->fs, moves), 1);
 	EXPECT(moves->kind == MOVE_STRIPE && moves->finished && moves->files == 32 && moves->occurrences == 2);
 	EXPECT_BETWEEN(moves->before_ns - moves->after_ns, (first - third) / 3, (first - third) * 2);
 	finish(machine);
@@ -500,12 +500,12 @@ TEST_EACH(a_move_stops_for_real_work_and_goes_on_later, 3)
 	EXPECT_BETWEEN(runtime_now(machine->runtime) - start, 0, SECOND);
 	runtime_pause(machine->runtime, 5 * SECOND);
 	struct move_record moves[MOVES_KEPT];
-	EXPECT_EQUAL(journal_load_moves(machine->fs, moves), 1);
+	EXPECT_EQUAL(records_load_moves(machine->fs, moves), 1);
 	EXPECT(!moves->finished && moves->moved_blocks <= 2 * (uint64_t)SMALL_BATCH_BLOCKS + 256);
 	if (row == 1)
 		remount(machine);
 	rest(machine);
-	EXPECT_EQUAL(journal_load_moves(machine->fs, moves), 1);
+	EXPECT_EQUAL(records_load_moves(machine->fs, moves), 1);
 	EXPECT(moves->finished && moves->moved_blocks == BLOCKS_IN(64 * MIB));
 	finish(machine);
 }
@@ -515,10 +515,10 @@ TEST(no_more_is_moved_in_a_day_than_the_bound)
 	struct machine *machine = start_ripe((struct plan){0});
 	struct script job = in_turn(0, 8, 1);
 	struct learning_record state;
-	EXPECT_OK(journal_state(machine->fs, &state));
+	EXPECT_OK(records_load_state(machine->fs, &state));
 	state.day = (uint64_t)machine->runtime->wall_time(machine->runtime).tv_sec / 86400;
 	state.day_blocks = LEARNER_DAY_BLOCKS - BLOCKS_IN(63 * MIB);
-	EXPECT_OK(journal_update(machine->fs, &state, NULL));
+	EXPECT_OK(records_update(machine->fs, &state, NULL));
 	EXPECT_EQUAL(rest(machine), 0);
 	runtime_pause(machine->runtime, 86400 * SECOND);
 	run(machine, &job);
@@ -536,7 +536,7 @@ TEST(the_saved_history_is_bounded_and_keeps_the_latest)
 	}
 	remount(machine);
 	struct bytes saved = {0};
-	EXPECT_OK(journal_load_visits(machine->fs, &saved));
+	EXPECT_OK(records_load_visits(machine->fs, &saved));
 	size_t count = saved.length / sizeof(struct visit);
 	EXPECT_BETWEEN(count, VISITS_KEPT, VISITS_KEPT + VISITS_PER_ITEM);
 	EXPECT_EQUAL(((const struct visit *)(void *)saved.data)[count - 1].inode, 3 * VISITS_KEPT);

@@ -1,9 +1,9 @@
-#include "learn/journal.h"
+#include "learn/records.h"
 
-/* On a small volume the visits take no more than this share. */
+/* The saved visits take at most one part in so many of the volume. */
 enum { VOLUME_PARTS = 4096 };
 
-int journal_state(struct fs *fs, struct learning_record *state)
+int records_load_state(struct fs *fs, struct learning_record *state)
 {
 	struct item item;
 	*state = (struct learning_record){0};
@@ -13,14 +13,14 @@ int journal_state(struct fs *fs, struct learning_record *state)
 	return learning_decode(state, &item) ? store_damaged(&fs->store, item.key) : 0;
 }
 
-/* Learning is never worth the room that files need, so it does not ask for more. */
+/* Unlike fs_admit, this never grows the metadata zones: learning must not take room from files. */
 static int admit(struct fs *fs, uint64_t bytes)
 {
 	bytes += 2 * ITEM_OVERHEAD + sizeof(struct learning_record) + sizeof(struct move_record);
 	return budget_admit(&fs->store, bytes, ADMIT_GROWTH);
 }
 
-int journal_update(struct fs *fs, const struct learning_record *state, const struct move_record *move)
+int records_update(struct fs *fs, const struct learning_record *state, const struct move_record *move)
 {
 	int result = admit(fs, 0);
 	if (result)
@@ -43,7 +43,7 @@ static uint64_t visits_kept(const struct fs *fs)
 	return MIN(blocks * BLOCK_BYTES / VOLUME_PARTS / VISIT_BYTES, VISITS_KEPT);
 }
 
-/* One item, which pushes out the oldest. */
+/* Commits one item of visits, and deletes the oldest items that no longer fit. */
 static int append(struct fs *fs, struct learning_record *state, const struct visit *visits, uint32_t count)
 {
 	struct visits_record record = {.count = count};
@@ -68,7 +68,7 @@ static int append(struct fs *fs, struct learning_record *state, const struct vis
 	return 0;
 }
 
-int journal_save_visits(struct fs *fs)
+int records_save_visits(struct fs *fs)
 {
 	struct bytes taken = {0};
 	history_copy_visits(&fs->reader.history, &taken);
@@ -76,14 +76,14 @@ int journal_save_visits(struct fs *fs)
 	const struct visit *visits = (const void *)taken.data;
 	size_t count = ARRAY_COUNT(struct visit, &taken);
 	struct learning_record state;
-	int result = count ? journal_state(fs, &state) : 0;
+	int result = count ? records_load_state(fs, &state) : 0;
 	for (size_t done = count - MIN(count, visits_kept(fs)); result == 0 && done < count; done += VISITS_PER_ITEM)
 		result = append(fs, &state, visits + done, (uint32_t)MIN(count - done, VISITS_PER_ITEM));
 	bytes_free(&taken);
 	return result;
 }
 
-int journal_load_visits(struct fs *fs, struct bytes *visits)
+int records_load_visits(struct fs *fs, struct bytes *visits)
 {
 	struct item item;
 	for (uint64_t next = 0; ARRAY_COUNT(struct visit, visits) < VISITS_KEPT + VISITS_PER_ITEM;
@@ -99,7 +99,7 @@ int journal_load_visits(struct fs *fs, struct bytes *visits)
 	return 0;
 }
 
-int journal_load_moves(struct fs *fs, struct move_record moves[MOVES_KEPT])
+int records_load_moves(struct fs *fs, struct move_record moves[MOVES_KEPT])
 {
 	struct item item;
 	int count = 0;
