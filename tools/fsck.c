@@ -55,9 +55,9 @@ static int run_check(const struct job *job, struct check_result *result, struct 
 	struct disk *disks[DEVICES_MAX];
 	struct member_paths found;
 	runtime->lock(runtime);
-	int status = members_find(
-		runtime, &(struct member_search){job->paths, job->count, .wait = job->degraded ? 0 : WAIT_AUTO}, &found,
-		error);
+	struct member_search search = {job->paths, job->count, .wait = job->degraded ? 0 : WAIT_AUTO,
+				       .ignores_lost = true};
+	int status = members_find(runtime, &search, &found, error);
 	runtime->unlock(runtime);
 	if (!status)
 		status = file_disks_open(runtime, found.paths, found.count,

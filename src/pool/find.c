@@ -150,7 +150,8 @@ static bool is_member(const struct scan *scan, const struct probe *seen)
 	if (!member_has_label(record, &seen->label))
 		return false;
 	return record->state == MEMBER_ACTIVE ||
-	       (seen->valid_stamps && !member_check_disk(record, "", seen->blocks, seen->stamp, &(struct error){0}));
+	       (!scan->search->ignores_lost && seen->valid_stamps &&
+		!member_check_disk(record, "", seen->blocks, seen->stamp, &(struct error){0}));
 }
 
 /* Whether the disk of every member in that state has been seen. */
@@ -173,7 +174,7 @@ static bool is_complete(const struct scan *scan)
 /* Disks that were given up are looked for, but never waited for. */
 static bool wants_more(const struct scan *scan)
 {
-	return !is_complete(scan) || !has_all(scan, MEMBER_LOST);
+	return !is_complete(scan) || (!scan->search->ignores_lost && !has_all(scan, MEMBER_LOST));
 }
 
 static bool is_skipped(const struct scan *scan, const struct probe *seen)

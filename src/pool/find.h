@@ -17,7 +17,8 @@ struct member_search {
 	unsigned count;
 	/* Leaves out named disks that are absent or unreadable. If several are named, it looks for no others. */
 	bool degraded;
-	nanos wait; /* for disks that appear late; or WAIT_AUTO */
+	nanos wait;	   /* for disks that appear late; or WAIT_AUTO */
+	bool ignores_lost; /* disks that were given up count only if they are named */
 };
 
 struct member_paths {

@@ -53,8 +53,7 @@ struct pool {
 	uint64_t bad_blocks[DEVICES_MAX];
 	/* How often a member has failed or come back, and how many of those changes are durable: see absence.h. */
 	uint64_t changes, recorded_changes;
-	struct waitq
-		*recorder; /* the checkpointer's, woken at each change; if NULL, as in mkfs, any failure is fatal */
+	struct waitq *recorder; /* woken at each change. If it is NULL, as in mkfs, any failure is fatal. */
 	pool_stop_fn *stop;
 	void *owner;
 	/* If set, this is called whenever a member's status changes. It must not sleep. */

@@ -27,7 +27,22 @@ C_FILES = [path for path in FILES if path.suffix in (".c", ".h")]
 # A library's header, and the one folder of src/ that may include it.
 CONFINED = {"fuse": "fuse", "linux/fuse": "fuse", "jansson": "ctl"}
 # The files of these folders of src/ call each other one way only.
-ONE_WAY = ["format", "disk", "pool", "store", "space", "meta", "place", "cache", "read", "write", "check"]
+ONE_WAY = [
+    "format",
+    "disk",
+    "pool",
+    "store",
+    "space",
+    "meta",
+    "place",
+    "cache",
+    "read",
+    "write",
+    "check",
+    "maint",
+    "learn",
+    "ctl",
+]
 
 
 def scripts(suffixes, interpreter):

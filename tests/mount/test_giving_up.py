@@ -103,3 +103,16 @@ def test_a_disk_that_was_given_up_and_then_written_alone_stops_no_mount_and_take
     run("mount.platterfs", volume.disk, volume.root)
     assert "each written without the other" in refused("device", "add", "-f", volume.root, volume.disks[1])
     assert "as device 2" in device("add", volume, "--erase", volume.disks[1])
+
+
+def test_fsck_and_mount_leave_a_replaced_disk_alone(workshop):
+    volume, _ = pool_without(workshop, 2, mkfs=["--copies", "2"])
+    old, volume.disks[2] = volume.disks[2], workshop.disk(size=SMALL)
+    device("replace", volume, 2, volume.disks[2])
+    volume.unmount()
+    with open(old, "r+b") as image:
+        os.pwrite(image.fileno(), bytes(4096), SMALL - 4096)  # a label that fsck would restore, on a member
+    before = os.stat(old).st_mtime_ns
+    run("fsck.platterfs", "-y", volume.disk)
+    run("mount.platterfs", old, volume.root)
+    assert column(volume, "device") == [0, 1, 3] and os.stat(old).st_mtime_ns == before
