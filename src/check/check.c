@@ -28,7 +28,8 @@ static int write_patch(struct store *store, const struct patch *patch)
 }
 
 /*
- * The first checkpoint flushes the patches and takes in the repairs. A rewrite then drops what is left of the damage.
+ * Starting to write makes a checkpoint, which flushes the patches and merges the repairs. If nodes were destroyed or
+ * out of order, a second checkpoint rewrites the whole tree, and so drops the pointers to them.
  */
 static int write_repairs(struct checker *checker)
 {

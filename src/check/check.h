@@ -1,14 +1,14 @@
 /*
- * The checker: every invariant of a volume that is not mounted, on the state after log replay, and their repair.
- * What a power cut leaves behind is no damage. Repairs reach the disk in one checkpoint, or not at all.
- * Call it with the runtime's lock held, from a task that may sleep.
+ * fsck: checks and repairs every invariant of a volume that is not mounted, as it is after log replay. What a power cut
+ * leaves behind does not count as damage. Repairs to the tree reach the disk in one checkpoint, or not at all. Call it
+ * with the runtime's lock held, from a task that may sleep.
  */
 #pragma once
 
 #include "disk/disk.h"
 
 struct check_settings {
-	bool repair;	  /* else nothing is written */
+	bool repair;	  /* without this nothing is written */
 	bool trust_clean; /* look only at labels, stamps and slots, unless they or the last mount show damage */
 	bool safe_only;	  /* repair only if that loses nothing */
 	bool degraded;	  /* members may be missing */
@@ -18,7 +18,7 @@ struct check_settings {
 };
 
 struct check_result {
-	uint64_t found, left; /* problems, and those that are still there */
+	uint64_t found, left; /* the problems found, and those of them that were not repaired */
 	bool needs_consent;   /* some repair may lose or move something */
 	bool incomplete;      /* a member is missing */
 	bool skipped;	      /* by `trust_clean` */

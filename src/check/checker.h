@@ -1,9 +1,9 @@
 /*
- * What the checker's passes share.
+ * What fsck's passes share.
  *
- * Every pass repairs what it finds, but only in the store's table in memory, so later passes see a sound volume and
- * a read-only run reports exactly what a repair would do. One checkpoint at the end makes all of it durable, or none.
- * Passes read the tree in key order, and keep a few words for each inode and extent.
+ * Every pass repairs what it finds, but only in the store's memtable. So later passes see a consistent volume, and a
+ * read-only run reports exactly what a repair would do. One checkpoint at the end makes all repairs durable, or none.
+ * Passes read the tree in key order, and keep a few words in memory for each inode and extent.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 
 #include <sys/stat.h>
 
-/* No volume lives long enough to count this far, so there is always room above what passes for valid. */
+/* Numbers from here on count as damage. No volume lives long enough to reach them, and they leave room to count on. */
 #define ID_LIMIT (ID_MAX / 4)
 #define COOKIE_LIMIT (ID_MAX / 4)
 
@@ -22,21 +22,21 @@ struct key_range {
 	struct key first, last;
 };
 
-/* What was found out about an inode, as opposed to what its record says. */
+/* What fsck has counted for an inode, as opposed to what the inode's record says. */
 struct census {
 	uint64_t number;
 	uint64_t recorded_parent;
-	uint64_t parent, cookie; /* an entry that names it */
+	uint64_t parent, cookie; /* the directory and the cookie of one entry that names the inode */
 	uint64_t entries;
 	uint64_t dropped_blocks; /* that repairs have taken from its extents */
 	uint32_t names, subdirectories;
 	uint16_t type; /* S_IFMT bits */
 	bool orphan, truncating;
-	bool rebuilt; /* its record is the checker's, so wrong counts are no news */
+	bool rebuilt; /* fsck made up its record, so wrong counts in it are not reported */
 	enum { UNVISITED, VISITING, REACHABLE } reach;
 };
 
-/* Blocks outside the tree that a repair overwrites. */
+/* A repair that overwrites blocks directly, and not through the memtable. */
 struct patch {
 	uint64_t address;
 	uint32_t blocks;
@@ -46,11 +46,11 @@ struct patch {
 
 struct checker {
 	struct store store;
-	int error; /* of a lookup: what was found after it means nothing */
+	int error; /* a read has failed; later findings mean nothing, and nothing is repaired */
 	struct bytes findings;
 	struct bytes patches;
-	struct bytes lost;  /* key_range, sorted: what destroyed nodes covered */
-	struct map removed; /* the keys of items that made no sense */
+	struct bytes lost;  /* of struct key_range, sorted: the keys that destroyed nodes covered */
+	struct map removed; /* the keys of invalid items that were removed */
 	bool rewrite_tree;
 
 	struct volume_record volume;
@@ -135,7 +135,7 @@ void check_counts(struct checker *checker);
 void check_policies(struct checker *checker);
 void check_needs(struct checker *checker);
 
-/* lost.c: the file no longer has this extent, so what no other copy has must not read as zeros. */
+/* lost.c: call when a repair takes an extent from a file. Blocks that no other copy has must then not read as zeros. */
 void extent_dropped(struct checker *checker, uint64_t inode, const struct extent *extent);
 
 /* inodes.c: a new inode with no links that belongs to the root directory's owner. */

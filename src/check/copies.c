@@ -1,14 +1,14 @@
 /* The copies of each file: its maps against each other, how many it should have, and its need record. */
 #include "check/checker.h"
 
-/* Both cover the same range. */
+/* Whether two extents for the same logical blocks can be copies of each other. */
 static bool agree(const struct extent *one, const struct extent *other)
 {
 	return one->unwritten == other->unwritten && one->tail == other->tail &&
 	       address_device(one->start) != address_device(other->start);
 }
 
-/* check_space then frees its blocks. */
+/* Unmaps `range`, a part of `extent`. check_space later frees the blocks. */
 static void drop_range(struct checker *checker, uint64_t inode, const struct extent *extent, const struct extent *range)
 {
 	item_remove(checker, extent_key(inode, extent));

@@ -77,7 +77,10 @@ static void detach_directory(struct checker *checker, struct census *child)
 	child->names = 0;
 }
 
-/* Afterwards each name item leads to an entry with its hash, and is the one that a lookup of that name finds. */
+/*
+ * Removes stale index items. Afterwards each leads to an entry with its hash, and is the item that a lookup of that
+ * name finds.
+ */
 static void check_names(struct checker *checker, uint64_t directory)
 {
 	struct entry_record entry;
@@ -95,7 +98,7 @@ static void check_names(struct checker *checker, uint64_t directory)
 	}
 }
 
-/* False if the name leads to another entry. */
+/* Adds the entry to the index if it is missing. Returns false if the name already leads to another entry. */
 static bool check_index(struct checker *checker, uint64_t directory, uint64_t cookie, const char *name)
 {
 	struct key key;
@@ -107,7 +110,7 @@ static bool check_index(struct checker *checker, uint64_t directory, uint64_t co
 	return index_name(checker, directory, name, cookie);
 }
 
-/* Of several entries for a directory, the one in the parent that it records stands. */
+/* A directory has one parent. If several entries name it, the one in the parent that it records is kept. */
 static bool may_hold(const struct census *directory, const struct census *child)
 {
 	if (child->type != S_IFDIR)
@@ -160,7 +163,10 @@ static void check_entries(struct checker *checker, struct census *directory)
 	inode_replace(checker, directory->number, &record);
 }
 
-/* Follows the parents until they are known to be sound. Afterwards they end at the root, or at one with no name. */
+/*
+ * Walks up from `start`, and cuts the loop if there is one. Afterwards its ancestors end at the root, or at a directory
+ * with no name.
+ */
 static void break_loop_above(struct checker *checker, struct census *start)
 {
 	struct census *top = start;
@@ -199,7 +205,10 @@ static void add_entry(struct checker *checker, struct census *directory, const c
 	}
 }
 
-/* One that others may enter is not used: its files may come from directories that kept them private. */
+/*
+ * An existing lost+found is used only if it is private, since the rescued files may come from directories that were
+ * private.
+ */
 static struct census *find_lost_and_found(struct checker *checker)
 {
 	struct entry_record entry;
@@ -212,7 +221,7 @@ static struct census *find_lost_and_found(struct checker *checker)
 	return S_ISDIR(record.mode) && private ? census_find(checker, entry.inode) : NULL;
 }
 
-/* Moves the census. */
+/* This may reallocate `checker->inodes`, so earlier pointers into it are invalid afterwards. */
 static struct census *make_lost_and_found(struct checker *checker)
 {
 	struct volume_record *volume = &checker->volume;

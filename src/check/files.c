@@ -17,7 +17,7 @@ static struct data_end find_data_end(struct checker *checker, const struct censu
 		if (!extent.unwritten)
 			end = (struct data_end){last + 1, last + (extent.tail ? extent.tail : BLOCK_BYTES)};
 	}
-	/* Only a file whose size is lost too has to end with what it has lost. */
+	/* A file whose size is lost must also be long enough to show the data that it has lost. */
 	if (inode->rebuilt) {
 		ITEM_EACH (checker, item, items_of(ITEM_LOST, number))
 			if (item.key.low * BLOCK_BYTES >= end.whole)
@@ -98,7 +98,7 @@ static void check_symlink(struct checker *checker, struct census *inode, struct 
 	inode_replace(checker, inode->number, record);
 }
 
-/* An orphan may be half reaped. */
+/* Orphans are skipped, because a crash may have left one half deleted. */
 void check_files(struct checker *checker)
 {
 	ARRAY_EACH (struct census, inode, &checker->inodes) {

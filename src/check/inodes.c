@@ -1,9 +1,12 @@
-/* Which inodes there are, with those rebuilt whose contents have outlived them; and, at the end, their counts. */
+/*
+ * Lists the inodes, and rebuilds those that are lost while their extents or entries survive. The last pass corrects
+ * their counts.
+ */
 #include "check/checker.h"
 
 #include <unistd.h>
 
-/* The one type of file that can have such items, or 0. */
+/* The only file type that can have items of this type; 0 if any can. */
 static uint16_t type_that_has(enum item_type type)
 {
 	switch (type) {
@@ -52,7 +55,7 @@ static void rebuild(struct checker *checker, uint64_t number, uint16_t type, str
 	bytes_append(rebuilt, &number, sizeof(number));
 }
 
-/* Visits the first item of each type and id. */
+/* Looks at the first item of each type and id, and rebuilds its inode if that is missing. */
 static void rebuild_in_area(struct checker *checker, enum item_type area, struct bytes *rebuilt)
 {
 	struct key_range range = items_in_area(area);
@@ -109,7 +112,7 @@ static void read_marks(struct checker *checker, enum item_type type)
 	}
 }
 
-static void spare_orphan(struct checker *checker, struct census *inode, const char *reason)
+static void keep_orphan(struct checker *checker, struct census *inode, const char *reason)
 {
 	if (!inode || !inode->orphan)
 		return;
@@ -118,7 +121,7 @@ static void spare_orphan(struct checker *checker, struct census *inode, const ch
 	inode->orphan = false;
 }
 
-/* The next mount destroys an orphan, so any sign of life saves it. */
+/* The next mount deletes an orphan, so any sign that the inode is in use takes its orphan mark away. */
 static void check_orphans(struct checker *checker)
 {
 	struct inode_record record;
@@ -129,13 +132,13 @@ static void check_orphans(struct checker *checker)
 	ARRAY_EACH (struct census, inode, &checker->inodes) {
 		if (inode->orphan && inode_find(checker, inode->number, &record) &&
 		    (record.links || inode->number == ROOT_INODE))
-			spare_orphan(checker, inode, "it counts links");
+			keep_orphan(checker, inode, "it counts links");
 		if (inode->type != S_IFDIR)
 			continue;
 		ITEM_EACH (checker, item, items_of(ITEM_ENTRY, inode->number)) {
 			RECORD_OF(entry, &entry, &item);
-			spare_orphan(checker, inode, "it has entries");
-			spare_orphan(checker, census_find(checker, entry.inode), "it has a name");
+			keep_orphan(checker, inode, "it has entries");
+			keep_orphan(checker, census_find(checker, entry.inode), "it has a name");
 		}
 	}
 }
@@ -203,7 +206,7 @@ static void check_counts_of(struct checker *checker, const struct census *inode)
 		inode_replace(checker, inode->number, &counted);
 }
 
-/* The numbers that a directory has yet to give to its children. */
+/* The range of inode numbers that a directory has reserved for its future children. */
 struct number_run {
 	uint64_t first, end, directory;
 };

@@ -1,4 +1,4 @@
-/* Each item by itself. What this pass lets stand decodes, and has a key that its type allows. */
+/* Checks each item by itself. Every item that this pass keeps decodes, and has a key that its type allows. */
 #include "check/checker.h"
 
 static bool is_id(uint64_t id)

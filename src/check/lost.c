@@ -1,10 +1,11 @@
 /*
- * Data whose extents are gone. It must not pass for a hole, so it is recorded as lost. Three things give it away: a
- * repair that drops the extent, a checksum for a block that has none, and an inode that counts more blocks than it has.
+ * Finds data whose extents are gone, and records it as lost, so that it gives EIO and does not pass for a hole. There
+ * are three signs of it: a repair drops the extent, a block has a checksum but no extent, or the inode counts more
+ * blocks than its extents have.
  */
 #include "check/checker.h"
 
-/* Ranges that it overlaps or touches become part of it. */
+/* Adds a lost range, and merges it with those that it overlaps or touches. */
 static void record_lost(struct checker *checker, uint64_t inode, struct lost_record lost)
 {
 	struct key_range range = items_of(ITEM_LOST, inode);
@@ -30,13 +31,13 @@ static bool is_recorded(struct checker *checker, uint64_t inode, struct lost_rec
 	return item_first(checker, range, &item) && !lost_decode(&other, &item) && other.first <= lost.first;
 }
 
-/* The blocks that can have held data. */
+/* The end of the logical blocks that can have held data. */
 static uint64_t block_limit(const struct census *inode, const struct inode_record *record)
 {
 	return inode->rebuilt ? BLOCKS_IN(FILE_BYTES_MAX) : divide_up(record->size, BLOCK_BYTES);
 }
 
-/* Returns how many blocks that is, unless it is no news. */
+/* Reports and records the range as lost. Returns its blocks, or 0 if it was recorded already. */
 static uint64_t lose(struct checker *checker, const struct census *inode, struct lost_record lost, const char *doubt)
 {
 	struct inode_record record;
@@ -107,7 +108,7 @@ static void check_file(struct checker *checker, const struct census *inode, stru
 	uint64_t known = inode->dropped_blocks + count_blocks(checker, inode->number);
 	for (struct lost_record hole = {0}; next_hole(checker, inode->number, limit, &hole);)
 		known += lose_checksummed(checker, inode, hole);
-	/* Nothing says where the others lay, so any hole may be one of them. */
+	/* The inode counts more blocks still. Nothing says where they lay, so every hole may have held them. */
 	for (struct lost_record hole = {0}; known < record->blocks && next_hole(checker, inode->number, limit, &hole);)
 		lose(checker, inode, hole, "some or all of ");
 

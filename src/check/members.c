@@ -1,4 +1,7 @@
-/* The fixed places of each member, and the log. The checkpoint that ends a repair rewrites stamps and slots. */
+/*
+ * Checks each member's labels, stamps and slots, and the log. The checkpoint that ends a repair rewrites stamps and
+ * slots.
+ */
 #include "check/checker.h"
 #include "format/codec.h"
 #include "pool/blame.h"
@@ -41,7 +44,9 @@ static uint64_t check_stamps(struct checker *checker, unsigned device)
 	return generation;
 }
 
-/* Whether a power cut during the last checkpoint of an unmount can have left the slot so: behind, or torn. */
+/*
+ * Whether the slot is one generation behind, or torn, as a power cut in the last checkpoint of an unmount can leave it.
+ */
 static bool slot_is_unfinished(const struct store *store, unsigned device, unsigned slot)
 {
 	const struct pool *pool = store->pool;
@@ -100,7 +105,10 @@ void check_members(struct checker *checker)
 		check_labels(checker, device);
 		at_rest &= check_stamps(checker, device) <= store->state.generation;
 	}
-	/* Otherwise a checkpoint may have been under way, and the next mount levels the slots. */
+	/*
+	 * After a crash a checkpoint may have been under way, so unequal slots are normal, and the next mount levels
+	 * them.
+	 */
 	if (at_rest)
 		check_slots(checker);
 	check_log(checker);

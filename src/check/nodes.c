@@ -7,16 +7,16 @@
 #include "store/node_copies.h"
 #include "store/zones.h"
 
-struct descent {
+struct node_visit {
 	struct node_pointer pointer;
-	struct key_range range; /* that its parent allows it */
+	struct key_range range; /* the keys that its parent allows the node to have */
 };
 
 struct walk {
 	struct checker *checker;
 	struct store *store;
 	uint32_t node_count;
-	uint64_t *reached, *leaves, *stranded;
+	uint64_t *reached, *leaves, *unreached;
 	uint64_t tree_bytes;
 	bool disordered;
 	unsigned level;
@@ -54,18 +54,18 @@ static void note_disorder(struct walk *walk, uint32_t number)
 	walk->disordered = true;
 }
 
-static void list_children(struct walk *walk, const struct descent *visit, const uint8_t *node, unsigned count)
+static void list_children(struct walk *walk, const struct node_visit *visit, const uint8_t *node, unsigned count)
 {
 	for (unsigned index = 0; index < count; index++) {
 		struct item_view item = node_item(node, index);
-		struct descent child = {node_pointer_decode(item.value), {item.key, visit->range.last}};
+		struct node_visit child = {node_pointer_decode(item.value), {item.key, visit->range.last}};
 		if (index + 1 < count)
 			child.range.last = key_preceding(node_item(node, index + 1).key);
 		bytes_append(&walk->children, &child, sizeof(child));
 	}
 }
 
-static void examine(struct walk *walk, size_t index, const struct descent *visit)
+static void examine(struct walk *walk, size_t index, const struct node_visit *visit)
 {
 	uint32_t number = visit->pointer.number;
 	const struct node_copy *good = good_copy(walk, &walk->batch[index], visit->pointer);
@@ -96,17 +96,17 @@ static void examine(struct walk *walk, size_t index, const struct descent *visit
 
 static int compare_visits(const void *a, const void *b)
 {
-	return COMPARE(((const struct descent *)a)->pointer.number, ((const struct descent *)b)->pointer.number);
+	return COMPARE(((const struct node_visit *)a)->pointer.number, ((const struct node_visit *)b)->pointer.number);
 }
 
 static void walk_level(struct walk *walk)
 {
 	struct bytes visits = walk->children;
-	size_t count = ARRAY_COUNT(struct descent, &visits);
+	size_t count = ARRAY_COUNT(struct node_visit, &visits);
 	walk->children = (struct bytes){0};
-	ARRAY_SORT(struct descent, &visits, compare_visits);
+	ARRAY_SORT(struct node_visit, &visits, compare_visits);
 	for (size_t first = 0; first < count && !walk->checker->error; first += NODE_BATCH) {
-		const struct descent *batch = ARRAY_AT(struct descent, &visits, first);
+		const struct node_visit *batch = ARRAY_AT(struct node_visit, &visits, first);
 		size_t length = MIN(count - first, (size_t)NODE_BATCH);
 		for (size_t index = 0; index < length; index++)
 			walk->batch[index].number = batch[index].pointer.number;
@@ -117,7 +117,9 @@ static void walk_level(struct walk *walk)
 	bytes_free(&visits);
 }
 
-/* What the log says of a key is newer than any leaf. */
+/*
+ * Copies a leaf's items into the memtable, unless the log has a newer change of the key. Returns whether it took any.
+ */
 static bool import_leaf(struct walk *walk, const uint8_t *node, unsigned count, bool only_lost)
 {
 	bool any = false;
@@ -134,7 +136,7 @@ static bool import_leaf(struct walk *walk, const uint8_t *node, unsigned count, 
 	return any;
 }
 
-/* Puts the items of those nodes that are leaves into the table. They stay in use until the repair is durable. */
+/* Salvages the items of those `nodes` that are leaves. The leaves stay marked as used until the repair is durable. */
 static void import_leaves(struct walk *walk, const uint64_t *nodes, bool only_lost)
 {
 	walk->batch->parentless = true;
@@ -169,7 +171,7 @@ static void reconcile_bitmap(struct walk *walk)
 		if (reached == bitmap_test(used, number))
 			continue;
 		bitmap_fill(used, number, number + 1, reached);
-		bitmap_fill(walk->stranded, number, number + 1, !reached);
+		bitmap_fill(walk->unreached, number, number + 1, !reached);
 		unmarked += reached;
 		leaked += !reached;
 	}
@@ -200,7 +202,7 @@ static void conclude(struct walk *walk)
 	if (checker->lost.length) {
 		ARRAY_SORT(struct key_range, &checker->lost, compare_ranges);
 		walk->store->tree.skips_damage = true;
-		import_leaves(walk, walk->stranded, true);
+		import_leaves(walk, walk->unreached, true);
 	}
 	if (walk->disordered)
 		start_empty_tree(walk);
@@ -213,9 +215,9 @@ void check_nodes(struct checker *checker)
 	walk.reached = allocate(bitmap_bytes(walk.node_count));
 	walk.leaves = allocate(bitmap_bytes(walk.node_count));
 	walk.batch = node_batch_create(store);
-	walk.stranded = allocate(bitmap_bytes(walk.node_count));
+	walk.unreached = allocate(bitmap_bytes(walk.node_count));
 
-	struct descent root = {store->state.root, {KEY_FIRST, KEY_LAST}};
+	struct node_visit root = {store->state.root, {KEY_FIRST, KEY_LAST}};
 	bytes_append(&walk.children, &root, sizeof(root));
 	for (walk.level = store->state.levels; walk.level--;)
 		walk_level(&walk);
@@ -228,7 +230,7 @@ void check_nodes(struct checker *checker)
 
 	bytes_free(&walk.children);
 	node_batch_free(walk.batch);
-	free(walk.stranded);
+	free(walk.unreached);
 	free(walk.leaves);
 	free(walk.reached);
 }

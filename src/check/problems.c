@@ -1,4 +1,4 @@
-/* Findings are kept until the end, when it is known where each file is and whether the repair was written. */
+/* Findings are reported at the end, when each file's path is known, and whether the repair was written. */
 #include "base/text.h"
 #include "check/checker.h"
 

@@ -1,4 +1,4 @@
-/* Extended attributes: whole, each name once, and under the hash of that name. */
+/* Checks that each extended attribute is complete, is stored under the hash of its name, and exists only once. */
 #include "check/checker.h"
 
 static struct key_range pieces_at(uint64_t inode, uint64_t offset)
@@ -7,7 +7,7 @@ static struct key_range pieces_at(uint64_t inode, uint64_t offset)
 				  item_key(ITEM_XATTR, inode, offset + XATTR_PIECES - 1)};
 }
 
-/* Appends the pieces, as items, and says whether they make an attribute. */
+/* Appends the attribute's items to `pieces`, and returns whether they are complete. */
 static bool read_pieces(struct checker *checker, struct key_range range, struct xattr_record *head,
 			struct bytes *pieces)
 {

@@ -106,7 +106,7 @@ static bool member_fields(struct codec *codec, struct member_record *member)
 	       codec_text(codec, "serial", member->serial, MEMBER_SERIAL_MAX);
 }
 
-/* Its length comes first, so that a later release can add fields. */
+/* A member's record starts with its length, so that a later release can add fields. */
 static bool sized_member_fields(struct codec *codec, struct member_record *member)
 {
 	uint8_t bytes[UINT8_MAX + MEMBER_BYTES_MAX];

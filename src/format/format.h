@@ -32,8 +32,8 @@ enum {
 	BAD_RANGES_MAX = 1024,
 	MEMBER_PATH_MAX = 127,
 	MEMBER_SERIAL_MAX = 63,
-	STAMP_BLOCK = 1,  /* and the next */
-	STAMP_PLACES = 7, /* such pairs; the others are spares */
+	STAMP_BLOCK = 1,  /* the first of a pair of equal stamps */
+	STAMP_PLACES = 7, /* room for so many pairs; the later ones take over from bad blocks */
 	PROBE_BLOCK = 15, /* holds nothing, and is written to learn whether the disk works */
 	SLOTS_BLOCK = 16,
 	SLOT_BLOCKS_MAX = 8192,
@@ -104,12 +104,15 @@ static inline uint64_t label_first_free_block(const struct label *label)
 	return label_log_block(label) + label->log_blocks;
 }
 
-/* Stamp: the last checkpoint that needs this device's contents. An outdated copy of a member has an old one. */
+/*
+ * Stamp: the generation of the last checkpoint that relies on this device's contents, like md's event count. An
+ * outdated copy of a member has an old stamp.
+ */
 
 void stamp_encode(const uint8_t member[UUID_BYTES], uint64_t generation, void *block);
 MUST_USE int stamp_decode(const uint8_t member[UUID_BYTES], uint64_t *generation, const void *block);
 
-/* Checkpoint: the contents of a slot. */
+/* Checkpoint: the superblock. Each mirror has it twice, in two slots. */
 
 /* What a drive was measured to do, from the first block of the device to its last. All zero: not known. */
 struct calibration {
@@ -138,10 +141,10 @@ struct member_record {
 	uint8_t state;
 	uint8_t member[UUID_BYTES];
 	uint64_t blocks;
-	uint64_t generation; /* its stamp is at least this */
+	uint64_t generation; /* the disk's stamp must be at least this */
 	struct calibration calibration;
 	uint8_t class, flags;
-	uint64_t epoch; /* the first generation without it, when it was last left out */
+	uint64_t epoch; /* the first generation written without the member, when it was last left out */
 	struct member_errors errors;
 	char path[MEMBER_PATH_MAX + 1], serial[MEMBER_SERIAL_MAX + 1]; /* as last seen, to name it when it is missing */
 };
@@ -152,10 +155,14 @@ struct bad_range {
 	uint32_t length;
 };
 
-/* Nodes are numbered through the zones in order, so a zone can move or gain a mirror without changing the tree. */
+/*
+ * A run of blocks for tree nodes. Nodes are numbered through the zones in order, so a zone can move or gain a copy
+ * without any change to the tree.
+ */
 struct zone {
 	uint32_t nodes;
-	uint64_t block[MIRRORS_MAX]; /* of each copy: on the device of that mirror, and then the duplicate */
+	/* the first block on each mirror; or on the lone mirror, and then of its duplicate */
+	uint64_t block[MIRRORS_MAX];
 };
 
 struct node_pointer {
@@ -166,7 +173,7 @@ struct node_pointer {
 struct log_position {
 	uint32_t block;	   /* within the log */
 	uint64_t sequence; /* of the frame there */
-	uint64_t seed;	   /* of its checksum: random, and the same for all frames of an epoch */
+	uint64_t seed;	   /* of the frame's checksum: random, and the same for all frames of an epoch */
 };
 
 struct checkpoint {
@@ -226,7 +233,7 @@ struct item_view {
 	const uint8_t *value; /* NULL in a frame: the key is deleted */
 };
 
-/* The last offset is no key, so that a scan can always step past the item that it has. */
+/* The highest offset is reserved, so that a scan can always step past the item that it has. */
 static inline bool key_valid(struct key key)
 {
 	return key.low != UINT64_MAX;
@@ -268,7 +275,7 @@ bool change_next(const uint8_t **data, const uint8_t *end, struct item_view *cha
 
 /* Completes the frame whose changes already follow the header, and advances `position` to `next_block`. */
 void frame_seal(void *frame, uint32_t change_bytes, struct log_position *position, uint32_t next_block);
-uint64_t frame_sequence(const void *first_block); /* that it claims, if it is a frame at all */
+uint64_t frame_sequence(const void *first_block); /* that the block claims; meaningless if it starts no frame */
 /* How many blocks the frame that starts with this block claims to have; 0 if it is not the expected one. */
 uint32_t frame_blocks(const void *first_block, const struct log_position *position, uint32_t log_blocks);
 /* Checks frame_blocks() blocks, and advances `position`. The changes follow the header. */

@@ -66,7 +66,7 @@ static bool type_valid(uint32_t mode)
 	       S_ISSOCK(mode);
 }
 
-/* A record without these has one copy. */
+/* These fields are optional. A record without them has one copy. */
 static bool copies_fields(struct codec *codec, struct inode_record *inode)
 {
 	bool plain = inode->copy_blocks[0] == inode->blocks && inode_maps(inode) <= 1;
@@ -140,7 +140,7 @@ static bool inode_fields(struct codec *codec, struct inode_record *inode, struct
 	       inode->size <= (S_ISLNK(inode->mode) ? SYMLINK_BYTES_MAX : FILE_BYTES_MAX);
 }
 
-/* All but `logical` and `start`: one of those follows from the key. */
+/* All fields but `logical` and `start`. One of those follows from the key, and the caller stores the other. */
 static void shape_fields(struct codec *codec, struct extent *extent)
 {
 	CODEC_FIELD(codec, extent, length);
@@ -308,7 +308,7 @@ static bool scrub_fields(struct codec *codec, struct scrub_record *scrub, struct
 	return valid && !key.low;
 }
 
-/* Unused ranges are stored too, so that a cure never makes the item longer. */
+/* Unused ranges are stored too, so that the item never grows when a repair splits a range. */
 static bool damage_fields(struct codec *codec, struct damage_record *damage, struct key key)
 {
 	CODEC_FIELD(codec, damage, time);

@@ -73,7 +73,7 @@ enum {
  */
 enum {
 	COPIES_MAX = 3,
-	SPARE_COPY = COPIES_MAX, /* the map that no policy asks for or counts */
+	SPARE_COPY = COPIES_MAX, /* the cached copy on an SSD, which no policy asks for or counts */
 	COPY_MAPS = COPIES_MAX + 1,
 	ALL_MAPS = (1 << COPY_MAPS) - 1,
 };
@@ -94,11 +94,11 @@ struct volume_record {
 	uint64_t name_seed;
 };
 
-/* Counts cover file extents alone. */
+/* The counts cover only file extents, and not the zones. */
 struct region_record {
 	uint32_t used, unwritten;
 	uint32_t longest_free; /* a hint: no free run is longer */
-	uint32_t spare;	       /* of `used` */
+	uint32_t spare;	       /* the blocks of cached copies, which are part of `used` */
 };
 
 enum layout { LAYOUT_CONTIGUOUS, LAYOUT_STRIPED, LAYOUT_TOGETHER };
@@ -109,7 +109,7 @@ enum io_class { IO_CLASS_AUTO, IO_CLASS_SHORT, IO_CLASS_LONG, IO_CLASS_IDLE };
 struct policy {
 	uint8_t layout, tracks, io_class, never_defragment;
 	uint8_t has_readahead, has_preallocation, has_device; /* else automatic */
-	uint8_t more_copies;				      /* than one */
+	uint8_t more_copies;				      /* the number of copies less one */
 	uint16_t device;
 	uint16_t stripe_width; /* of a directory: members to leave room for in a new group; 0: automatic */
 	uint32_t stripe_unit_blocks, preallocation_blocks, readahead_blocks;
@@ -127,7 +127,7 @@ static inline unsigned policy_maps(const struct policy *policy)
 }
 
 enum {
-	INODE_HAS_XATTRS = 1 << 0, /* it may have some; without this flag it has none */
+	INODE_HAS_XATTRS = 1 << 0, /* it may have xattrs; without this flag it has none */
 	INODE_HAS_LOST = 1 << 1,   /* the same for ITEM_LOST */
 	INODE_IMMUTABLE = 1 << 2,
 	INODE_APPEND_ONLY = 1 << 3,
@@ -137,9 +137,9 @@ enum {
 
 struct inode_record {
 	uint32_t mode, uid, gid, links, flags;
-	uint32_t generation; /* tells it from an inode of the same number that a crash took back */
+	uint32_t generation; /* tells it from an earlier inode of this number whose creation a crash undid */
 	uint64_t size;	     /* of a directory: its entries, without "." and ".." */
-	uint64_t blocks;     /* that any of its maps has */
+	uint64_t blocks;     /* logical blocks that at least one copy has */
 	uint64_t copy_blocks[COPY_MAPS];
 	uint64_t device_number;
 	struct timespec atime, mtime, ctime, btime;
@@ -149,20 +149,25 @@ struct inode_record {
 	struct policy policy;
 	/* Directories only. Children draw their numbers from [next_child, children_end). */
 	uint64_t next_cookie, next_child, children_end;
-	uint8_t outdated_copies; /* children whose `more_copies` has its bit here have yet to get the directory's */
+	uint8_t outdated_copies; /* bit n: children with `more_copies` n have yet to get the directory's setting */
 };
 
-/* An inode with a name has one while its maps are not as its policy wants them, or it has `outdated_copies`. */
+/*
+ * Marks an inode for the rebuild: a file that has too few or too many copies, or a directory with `outdated_copies`. An
+ * inode with no links has no such record.
+ */
 struct need_record {
-	uint64_t blocks; /* that those maps lack */
+	uint64_t blocks; /* that the wanted copies lack */
 };
 
-unsigned inode_maps(const struct inode_record *inode); /* a bit for each that has blocks */
+unsigned inode_maps(const struct inode_record *inode); /* a bit for each copy that has any blocks */
 bool inode_need(const struct inode_record *inode, struct need_record *need);
 
 /*
- * Block i lies at start - phase + (phase + i) / chunk * stride + (phase + i) % chunk. A contiguous extent has chunk,
- * stride and phase 0. All its blocks lie in one region.
+ * An extent may be strided, for files that are interleaved: `chunk` blocks lie together, one chunk starts every
+ * `stride` blocks, and the extent begins `phase` blocks into a chunk. So block i lies at
+ * start - phase + (phase + i) / chunk * stride + (phase + i) % chunk.
+ * A contiguous extent has chunk, stride and phase 0. All blocks of an extent lie in one region.
  */
 struct extent {
 	uint64_t logical, start;
@@ -170,7 +175,7 @@ struct extent {
 	/* If not 0, only so many bytes of the last block count. The rest reads as zeros, whatever the disk holds. */
 	uint16_t tail;
 	uint8_t unwritten;
-	uint8_t copy; /* whose map it is in */
+	uint8_t copy; /* the copy of the file that it belongs to */
 };
 
 #define LOGICAL_BLOCK_MAX ((UINT64_C(1) << 56) - 1)
@@ -180,7 +185,7 @@ static inline uint64_t extent_offset(unsigned copy, uint64_t last_logical_block)
 	return (uint64_t)copy << 56 | last_logical_block;
 }
 
-/* The same extent, by address: the reverse map, and the source of all free-space knowledge. */
+/* The reverse map: each extent again, keyed by its address. Free space is whatever the reverse map does not cover. */
 struct owner_record {
 	uint64_t inode;
 	struct extent extent;
@@ -226,7 +231,10 @@ struct sums_record {
 	uint32_t sums[SUMS_BLOCKS];
 };
 
-/* The checksums that blocks will have once they are overwritten. Until it is deleted they may have either. */
+/*
+ * A write intent: the checksums that blocks will have once they are overwritten in place. Until the intent is deleted,
+ * each block may match either its old checksum or this one.
+ */
 struct intent_record {
 	uint32_t count;
 	uint32_t sums[INTENT_BLOCKS];
@@ -244,10 +252,11 @@ struct scrub_totals {
 };
 
 struct scrub_record {
-	uint64_t number;	     /* how many scrubs have begun */
-	struct scrub_totals last;    /* that came to its end, and when */
-	struct scrub_totals current; /* that has begun since, and when. The rest says where it goes on. */
-	uint64_t overflow;	     /* 1 + `number` when a damaged file last found no place in the list; or 0 */
+	uint64_t number;	  /* how many scrubs have begun */
+	struct scrub_totals last; /* the last scrub that ended, and when */
+	/* the scrub under way, and when it began; the cursors below say where it resumes */
+	struct scrub_totals current;
+	uint64_t overflow; /* 1 + `number` when a damaged file last found no place in the list; or 0 */
 	uint32_t next_node;
 	uint8_t nodes_done;
 	uint64_t blocks[DEVICES_MAX];
@@ -287,7 +296,7 @@ struct visits_record {
 };
 
 struct learning_record {
-	uint64_t visits, studied; /* how many were ever saved, and how many of those the learner has acted on */
+	uint64_t visits, studied; /* visits that were ever saved, and how many of them the learner has acted on */
 	uint64_t moves;		  /* how many were ever begun */
 	uint64_t day, day_blocks; /* a day since 1970, and what was moved on it */
 };

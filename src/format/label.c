@@ -1,4 +1,4 @@
-/* The blocks that say whose a device is: label and stamp. Also the checksums that all records use. */
+/* The label and the stamp, which identify a member and its age. Also the checksum functions that all records use. */
 #include "format/codec.h"
 #include "format/format.h"
 
@@ -7,7 +7,9 @@
 
 static const char label_magic[8] = {'P', 'L', 'A', 'T', 'T', 'E', 'R', 'F'};
 
-/* Both lie within the first sector, so a drive with 512-byte sectors cannot tear them. */
+/*
+ * The fields of a label and of a stamp lie within the first sector, so a drive with 512-byte sectors cannot tear them.
+ */
 enum { LABEL_CHECKSUM_AT = 8, LABEL_FIELDS_AT = 16, STAMP_BYTES = UUID_BYTES + 8 };
 
 uint64_t checksum_of(const void *data, size_t length, uint64_t seed)

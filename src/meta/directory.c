@@ -1,6 +1,6 @@
 #include "meta/directory.h"
 
-/* The entry that a name item leads to. -ENOENT if both went while this slept. */
+/* The entry that a name item leads to. -ENOENT if both items were deleted while this slept. */
 static int follow_name(struct meta *meta, const struct item *name_item, uint64_t *cookie, struct entry_record *entry)
 {
 	struct name_record name;

@@ -7,15 +7,15 @@
 
 #include "meta/meta.h"
 
-/* Where a name is, or would go. */
+/* The result of a lookup: where the name's entry is, or where a new one would go. */
 struct directory_place {
 	uint64_t name_offset;
 	uint64_t cookie; /* 0: there is no such entry */
-	bool crowded;	 /* nor can there be: too many names have its hash */
+	bool crowded;	 /* there is no entry, and too many names have the same hash to add one */
 	struct entry_record entry;
 };
 
-/* Fills `place` also for -ENOENT. -ENAMETOOLONG for a name that no entry can have. */
+/* Fills `place` also when it returns -ENOENT. -ENAMETOOLONG for a name that no entry can have. */
 MUST_USE int directory_find(struct meta *meta, uint64_t directory, const char *name, struct directory_place *place);
 /* The first entry whose cookie is above `*cookie`, which it updates. Or -ENOENT. */
 MUST_USE int directory_next(struct meta *meta, uint64_t directory, uint64_t *cookie, struct entry_record *entry);
@@ -26,11 +26,11 @@ MUST_USE int directory_next(struct meta *meta, uint64_t directory, uint64_t *coo
 void directory_set(struct txn *txn, struct inode *directory, const struct directory_place *place,
 		   const struct inode *inode);
 void directory_remove(struct txn *txn, struct inode *directory, const struct directory_place *place);
-/* Gives an entry a name that is free. It keeps its cookie, so a listing that is under way sees it once. */
+/* Renames an entry to a name that is free. The entry keeps its cookie, so a listing that is under way sees it once. */
 void directory_rename(struct txn *txn, struct inode *directory, const struct directory_place *from,
 		      const struct directory_place *to);
 
-/* A walk up through parents, which on a damaged volume may go round in a circle. Zero is its start. */
+/* Detects a loop in a walk up through the parents, which a damaged volume may have. Start with zero. */
 struct ascent {
 	uint64_t steps, landmark;
 };

@@ -8,20 +8,27 @@
 /* The extent of that copy's map that holds `logical`, or else the next one. Or -ENOENT. */
 MUST_USE int extents_find(struct meta *meta, uint64_t inode, unsigned copy, uint64_t logical, struct extent *extent);
 
-/* Logical blocks of which each map has all, in one extent, or none. */
+/*
+ * A range of logical blocks in all copies of a file. Each copy has either the whole range, in one extent, or none of
+ * it.
+ */
 struct copies {
 	uint64_t first, end;
-	unsigned maps; /* a bit for each that has them; none: a hole */
+	unsigned maps; /* a bit for each copy that has the range; 0 for a hole */
 	struct extent extents[COPY_MAPS];
 };
 
-/* The longest such range from `first` on, up to `end`. Without `mapping` the maps are seen at different moments. */
+/*
+ * The longest such range from `first` on, up to `end`. Without `mapping`, the copies may be seen at different moments.
+ */
 MUST_USE int copies_find(struct meta *meta, const struct inode *inode, uint64_t first, uint64_t end,
 			 struct copies *copies);
 void copies_shorten(struct copies *copies, uint64_t end);
-const struct extent *copies_any(const struct copies *copies);	     /* for what they have in common; NULL for a hole */
-uint64_t copies_devices(const struct copies *copies, unsigned maps); /* a bit for each that those maps lie on */
-unsigned copies_at_hand(const struct copies *copies, const struct pool *pool); /* the maps whose disks work */
+/* any of the extents, for `tail` and `unwritten`; NULL for a hole */
+const struct extent *copies_any(const struct copies *copies);
+/* a bit for each device that those copies lie on */
+uint64_t copies_devices(const struct copies *copies, unsigned maps);
+unsigned copies_at_hand(const struct copies *copies, const struct pool *pool); /* the copies whose disks work */
 /* copies_devices over any range. */
 MUST_USE int extents_devices(struct meta *meta, const struct inode *inode, unsigned maps, uint64_t first, uint64_t end,
 			     uint64_t *devices);
@@ -31,8 +38,11 @@ static inline bool copies_written(const struct copies *copies)
 	return copies->maps && !copies_any(copies)->unwritten;
 }
 
-/* `sums` gets one for each block, 0 where there is none. */
+/* `sums` gets the checksum of each block, or 0 where there is none. */
 MUST_USE int sums_read(struct meta *meta, uint64_t inode, uint64_t first, uint64_t count, uint32_t *sums);
-/* Adds the new checksums to `txn`; NULL removes them. At most once for each item in a transaction. */
+/*
+ * Adds the new checksums to `txn`; NULL removes them. A transaction does not see its own changes, so it may call this
+ * only once for the blocks of any one item.
+ */
 MUST_USE int sums_write(struct meta *meta, struct txn *txn, uint64_t inode, uint64_t first, uint64_t count,
 			const uint32_t *sums);

@@ -1,4 +1,4 @@
-/* Looking up stripe groups: who is in them, and where their lanes should lie. place/groups.h changes them. */
+/* Looking up stripe groups: their members, and where their lanes should lie. place/groups.h changes them. */
 #pragma once
 
 #include "meta/meta.h"

@@ -52,7 +52,7 @@ struct inode *inode_cached(const struct meta *meta, uint64_t number)
 	return HOLDER(map_find(&meta->inodes, (struct key){0, number}), struct inode, node);
 }
 
-/* Which transaction last changed it is not known, so it may be any. */
+/* It is not known which transaction last changed the inode, so fsync has to wait for all so far. */
 static struct inode *inode_add(struct meta *meta, uint64_t number, const struct inode_record *record)
 {
 	struct inode *inode = inode_allocate(meta);
@@ -109,7 +109,7 @@ void inode_put(struct meta *meta, struct inode *inode)
 struct inode *inode_create(struct meta *meta, struct txn *txn, struct inode *directory, uint32_t mode)
 {
 	struct inode_record *parent = &directory->record;
-	/* Only damaged counters can name an inode that is in use. */
+	/* Numbers are never reused, so this repeats only if the counters are damaged. */
 	do {
 		if (parent->next_child >= parent->children_end) {
 			parent->next_child = meta->volume.next_id;

@@ -2,48 +2,48 @@
 
 #include <sanitizer/asan_interface.h>
 
-enum { SHELF_INODES = 64 };
+enum { SLAB_INODES = 64 };
 
-struct shelved {
-	struct shelf *shelf;
+struct slab_entry {
+	struct inode_slab *slab;
 	struct inode inode;
 };
 
-/* It is in the list while it has room, and is freed when it is empty. */
-struct shelf {
+/* A slab is in the list while it has room, and is freed when it is empty. */
+struct inode_slab {
 	struct link link;
 	uint64_t taken;
-	struct shelved places[SHELF_INODES];
+	struct slab_entry places[SLAB_INODES];
 };
 
 struct inode *inode_allocate(struct meta *meta)
 {
-	if (!meta->shelves.first) {
-		struct shelf *fresh = reallocate(NULL, sizeof *fresh);
+	if (!meta->inode_slabs.first) {
+		struct inode_slab *fresh = reallocate(NULL, sizeof *fresh);
 		fresh->taken = 0;
-		list_append(&meta->shelves, &fresh->link);
+		list_append(&meta->inode_slabs, &fresh->link);
 	}
-	struct shelf *shelf = CONTAINER_OF(meta->shelves.first, struct shelf, link);
-	int index = __builtin_ctzll(~shelf->taken);
-	shelf->taken |= UINT64_C(1) << index;
-	if (shelf->taken == UINT64_MAX)
-		list_remove(&meta->shelves, &shelf->link);
-	struct shelved *place = &shelf->places[index];
+	struct inode_slab *slab = CONTAINER_OF(meta->inode_slabs.first, struct inode_slab, link);
+	int index = __builtin_ctzll(~slab->taken);
+	slab->taken |= UINT64_C(1) << index;
+	if (slab->taken == UINT64_MAX)
+		list_remove(&meta->inode_slabs, &slab->link);
+	struct slab_entry *place = &slab->places[index];
 	ASAN_UNPOISON_MEMORY_REGION(place, sizeof *place);
-	*place = (struct shelved){shelf};
+	*place = (struct slab_entry){slab};
 	return &place->inode;
 }
 
 void inode_free(struct meta *meta, struct inode *inode)
 {
-	struct shelved *place = CONTAINER_OF(inode, struct shelved, inode);
-	struct shelf *shelf = place->shelf;
-	if (shelf->taken == UINT64_MAX)
-		list_append(&meta->shelves, &shelf->link);
-	shelf->taken &= ~(UINT64_C(1) << (place - shelf->places));
+	struct slab_entry *place = CONTAINER_OF(inode, struct slab_entry, inode);
+	struct inode_slab *slab = place->slab;
+	if (slab->taken == UINT64_MAX)
+		list_append(&meta->inode_slabs, &slab->link);
+	slab->taken &= ~(UINT64_C(1) << (place - slab->places));
 	ASAN_POISON_MEMORY_REGION(place, sizeof *place);
-	if (shelf->taken)
+	if (slab->taken)
 		return;
-	list_remove(&meta->shelves, &shelf->link);
-	free(shelf);
+	list_remove(&meta->inode_slabs, &slab->link);
+	free(slab);
 }

@@ -1,6 +1,6 @@
 /*
- * Memory for inodes, taken many at a time. An inode lasts, and the changes that are allocated along with it do not. On
- * the common heap each would be left beside a hole that is too small for the next, which doubles its cost.
+ * A slab allocator for inodes. An inode lives long, and the memtable entries that are allocated along with it do not.
+ * With malloc each inode would be left beside a hole too small for the next, which doubles its cost.
  */
 #pragma once
 

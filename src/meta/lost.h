@@ -6,9 +6,9 @@
 
 #include "meta/meta.h"
 
-/* -EIO if the block is in such a range. Ask only of a block that would read as zeros. */
+/* -EIO if the block lies in a lost range. Ask only about a block that would otherwise read as zeros. */
 MUST_USE int lost_check(struct meta *meta, const struct inode *inode, uint64_t index);
-/* With `coarsely` the file gets no second range: the one that it has is widened, over the holes between. */
+/* With `coarsely`, for when metadata is short, the file gets no second range. Its one range is widened instead. */
 MUST_USE int lost_add(struct meta *meta, struct txn *txn, struct inode *inode, uint64_t first, uint64_t end,
 		      bool coarsely);
 MUST_USE int lost_remove(struct meta *meta, struct txn *txn, struct inode *inode, uint64_t first, uint64_t end);

@@ -1,9 +1,9 @@
 /*
- * Inodes in memory. Each change to one is committed at once, except the size and times that go with dirty data.
+ * The inode cache. Each change to an inode is committed at once, except the size and times that go with dirty data.
  *
  * Locking: `changing` is held by whoever changes a directory's entries, an inode's xattrs, or a file's contents or
- * size. Take several with inodes_enter. `mapping` is held over reading and then changing a file's extents and
- * checksums, and is taken after `changing`. Attributes need neither: change the record and commit without sleeping.
+ * size. Take several with inodes_enter. `mapping` is held from reading a file's extents or checksums until changing
+ * them, and is taken after `changing`. Other attributes need no lock: change the record and commit without sleeping.
  */
 #pragma once
 
@@ -14,19 +14,19 @@ struct file;
 struct inode {
 	struct map_node node;
 	uint64_t number;
-	struct inode_record record; /* its size is the logged one, which never runs ahead of the data */
-	uint64_t size;		    /* what callers see, of a regular file */
-	uint64_t transaction;	    /* the last that changed it: what fsync waits for */
-	uint64_t barrier;	    /* the last that must be durable before one of its blocks is written in place */
+	struct inode_record record; /* as committed; its size never runs ahead of the durable data */
+	uint64_t size;		    /* of a regular file, as programs see it: with dirty data */
+	uint64_t transaction;	    /* the last transaction that changed the inode; fsync waits for it */
+	uint64_t barrier;	    /* a transaction that must be durable before any of its blocks is overwritten */
 	uint64_t lookups;	    /* the kernel's references, which together count as one of `references` */
-	uint64_t need;		    /* 1 + the blocks of its need_record; 0 if it has none */
+	uint64_t need;		    /* 1 + the blocks of its need_record; 0 if it has no such record */
 	unsigned references, opens; /* `opens`: of a regular file, by programs */
 	bool reaped;		    /* it is gone from the tree */
 	struct gate changing, mapping;
-	struct file *file; /* its place in the cache, while it has one */
+	struct file *file; /* its state in the page cache, while it has any */
 };
 
-/* Holes count. */
+/* The file's size in blocks, holes included. */
 static inline uint64_t inode_size_blocks(const struct inode *inode)
 {
 	return divide_up(inode->size, BLOCK_BYTES);
@@ -45,16 +45,19 @@ struct meta {
 	uint64_t witness;	 /* the number of one such inode; 0 if none is known */
 	uint64_t witnesses_gone; /* how often that inode has ceased to be one */
 	struct map inodes;
-	struct list shelves;  /* inode_memory.c's */
-	struct gate grouping; /* over reading and then changing any group; taken last */
-	/* If set, it is told of blocks that get new contents or none, and may add to `txn`. It never sleeps. */
+	struct list inode_slabs; /* inode_memory.c's */
+	struct gate grouping;	 /* over reading and then changing any group; taken last */
+	/*
+	 * If set, this is called for blocks that get new contents or are unmapped. It may add to `txn`, and never
+	 * sleeps.
+	 */
 	void (*remapped)(struct meta *, struct txn *, const struct inode *, uint64_t first, uint64_t end);
 };
 
 MUST_USE int meta_open(struct meta *meta, struct space *space);
 void meta_close(struct meta *meta); /* frees the inodes that are still referenced */
 void volume_save(struct meta *meta, struct txn *txn);
-void meta_raise_needs(struct meta *meta); /* has the inodes that have a need looked at again */
+void meta_raise_needs(struct meta *meta); /* has the under-replicated files looked at again */
 
 static inline bool inode_wants_third_mirror(const struct inode_record *record)
 {
@@ -68,12 +71,12 @@ struct inode *inode_cached(const struct meta *meta, uint64_t number); /* no refe
 void inode_put(struct meta *meta, struct inode *inode);		      /* accepts NULL; never sleeps */
 
 /*
- * A new inode with a number from the directory's run, its policy, that mode, no links and all times now. It adds the
- * volume's item to `txn`; the caller commits that with both inodes, without sleeping.
+ * Makes an inode with that mode, no links and all times now. Its number and its policy come from the directory. This
+ * adds the volume's item to `txn`, and the caller commits that with both inodes, without sleeping.
  */
 struct inode *inode_create(struct meta *meta, struct txn *txn, struct inode *directory, uint32_t mode);
 
-/* Adds the inode's item and its need to `txn`, which must be the next one committed. */
+/* Adds the inode's item, and its need record, to `txn`, which must be the next transaction committed. */
 void inode_save(struct meta *meta, struct txn *txn, struct inode *inode);
 /* inode_save, and commits. */
 void inode_commit(struct meta *meta, struct txn *txn, struct inode *inode);

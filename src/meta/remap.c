@@ -119,8 +119,8 @@ static uint64_t blocks_in(const struct remap *remap, unsigned maps)
 	return blocks;
 }
 
-/* The extent in which a map's old blocks stay with the file, or NULL. */
-static const struct extent *heir_of(const struct remap *remap, unsigned old_copy)
+/* The new extent that takes over a copy's old blocks, or NULL if they are freed. */
+static const struct extent *successor_of(const struct remap *remap, unsigned old_copy)
 {
 	EACH_COPY (copy, remap->in_place)
 		if (remap->new[copy].copy == old_copy)
@@ -131,16 +131,16 @@ static const struct extent *heir_of(const struct remap *remap, unsigned old_copy
 static void account_for_old(struct meta *meta, struct remap *remap, struct txn *txn, unsigned copy)
 {
 	struct inode *inode = remap->inode;
-	const struct extent *heir = heir_of(remap, copy);
+	const struct extent *successor = successor_of(remap, copy);
 	size_t count;
 	const struct extent *old = old_extents(remap, copy, &count);
 	for (size_t index = 0; index < count; index++) {
 		if (!overlaps(remap, &old[index]))
 			continue;
 		struct extent part = extent_slice(&old[index], remap->first, remap->end);
-		space_account(meta->space, txn, &part, heir ? SPACE_LEAVE : SPACE_FREE);
+		space_account(meta->space, txn, &part, successor ? SPACE_LEAVE : SPACE_FREE);
 		inode->record.copy_blocks[copy] -= MIN(part.length, inode->record.copy_blocks[copy]);
-		if (!heir || heir->unwritten)
+		if (!successor || successor->unwritten)
 			inode->barrier = meta->store->committed + 1;
 	}
 }
@@ -162,7 +162,7 @@ static void account(struct meta *meta, struct remap *remap, struct txn *txn)
 	record->blocks += after - MIN(blocks_in(remap, ALL_MAPS), record->blocks);
 }
 
-/* What a map has in place of its old extents. */
+/* The extents that replace a copy's old ones: what is left before the range, the new extent, and what is left after. */
 struct pieces {
 	struct extent extents[3];
 	size_t count;
@@ -224,7 +224,9 @@ static void put_new(const struct remap *remap, struct txn *txn, unsigned copy)
 	}
 }
 
-/* Blocks that change maps keep their owner's key, so every deletion comes first. */
+/*
+ * Blocks that pass from one copy to another keep their key in the reverse map, so all deletions come before the puts.
+ */
 void remap_apply(struct meta *meta, struct remap *remap, struct txn *txn)
 {
 	ASSERT_HELD(meta->runtime, &remap->inode->mapping);

@@ -1,6 +1,7 @@
 /*
- * A change to a range of a file's maps. It is prepared, which may sleep and fail, and then applied, which does neither.
- * The inode's `mapping` gate is held over both.
+ * A change to a range of a file's extent maps, with the matching changes to the reverse map and the free space. It is
+ * first prepared, which may sleep and fail, and then applied, which does neither. The inode's `mapping` is held over
+ * both.
  */
 #pragma once
 
@@ -9,21 +10,22 @@
 struct remap {
 	struct inode *inode;
 	uint64_t first, end;
-	unsigned maps; /* a bit for each that changes */
-	/* What each of those gets: the whole range, or with length 0 a hole. */
+	unsigned maps; /* a bit for each copy whose map changes */
+	/* The new extent of each such copy. It covers the whole range, or has length 0 for a hole. */
 	struct extent new[COPY_MAPS];
-	unsigned in_place; /* those whose blocks the map `new[].copy` has now; the blocks of the others are held */
-	bool same_data;	   /* nothing was written or read, and no block loses its last copy */
+	/* the copies that take over the blocks that copy `new[].copy` has now; the others get held blocks */
+	unsigned in_place;
+	bool same_data; /* the contents stay as they are, and no block loses its last copy */
 
 	struct bytes old[COPY_MAPS]; /* the extents that touch the range */
 	struct bytes pinned;
 };
 
-/* Has the extent's own map get it. */
+/* Adds the extent to the change, for the copy that it names. */
 void remap_put(struct remap *remap, const struct extent *extent, bool in_place);
 
 MUST_USE int remap_prepare(struct meta *meta, struct remap *remap);
 /* Adds extents, owners and regions to `txn`. The caller commits it with the inode, without sleeping. */
 void remap_apply(struct meta *meta, struct remap *remap, struct txn *txn);
-/* Both, and commits `txn` with the inode, or abandons it. */
+/* remap_prepare and remap_apply. Then it commits `txn` with the inode, or abandons `txn` on failure. */
 MUST_USE int remap_commit(struct meta *meta, struct remap *remap, struct txn *txn);

@@ -6,11 +6,11 @@
 
 #include "meta/meta.h"
 
-/* Where an attribute is, or would go. */
+/* The result of a lookup: where the attribute is, or where a new one would go. */
 struct xattr_place {
 	uint64_t offset; /* of piece 0 */
 	bool exists;
-	bool crowded; /* it does not exist and cannot: too many names have its hash */
+	bool crowded; /* it does not exist, and too many names have the same hash to add it */
 	struct xattr_record record;
 };
 

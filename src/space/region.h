@@ -14,7 +14,7 @@ static inline uint32_t region_free(const struct region *region)
 	return region->usable - MIN(region->usable, region->record.used + region->held);
 }
 
-void region_paint(struct region *region, const struct extent *extent, bool busy);
+void region_mark(struct region *region, const struct extent *extent, bool busy);
 /* The free run at or after `offset`, measured up to `enough`. False if there is none. */
 bool region_next_run(const struct region *region, uint32_t offset, uint32_t enough, uint32_t *first, uint32_t *end);
 void region_save(const struct region *region, struct txn *txn);

@@ -14,7 +14,7 @@ struct region *region_at(const struct space *space, uint64_t address)
 	return index < device->region_count ? device->regions[index] : NULL;
 }
 
-void region_paint(struct region *region, const struct extent *extent, bool busy)
+void region_mark(struct region *region, const struct extent *extent, bool busy)
 {
 	EXTENT_EACH_RUN (extent, index, run) {
 		uint64_t first = extent_address(extent, index) - region->start;
@@ -37,8 +37,11 @@ void region_save(const struct region *region, struct txn *txn)
 		txn_delete(txn, item_key(ITEM_REGION, 0, region->start));
 }
 
-/* Paints the part of the device's fixed ranges that lies in the region, if that is loaded, and counts it. */
-static uint32_t paint_fixed(const struct space_device *device, struct region *region, bool busy)
+/*
+ * Counts the blocks of the region that lie in the device's fixed ranges. If its bitmap is loaded, sets or clears their
+ * bits too.
+ */
+static uint32_t mark_fixed(const struct space_device *device, struct region *region, bool busy)
 {
 	uint64_t base = address_block(region->start);
 	uint64_t blocks = 0;
@@ -74,7 +77,10 @@ static void list_fixed(const struct store *store, unsigned number, struct bytes 
 		bytes_append(fixed, &range, sizeof range);
 }
 
-/* Some of them have gone, with a checkpoint that is durable. They follow the device's two ends in the list. */
+/*
+ * Has the former zones discarded, after a durable checkpoint has dropped some. In `fixed` the zones follow the device's
+ * two ends.
+ */
 static void report_old_zones(const struct space *space, unsigned number, const struct bytes *fixed)
 {
 	const struct block_range *ranges = (const void *)fixed->data;
@@ -90,7 +96,7 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 	enum member_state state = pool_device_state(pool, number);
 	for (uint64_t index = 0; index < device->region_count; index++)
 		if (device->regions[index]->busy)
-			paint_fixed(device, device->regions[index], false);
+			mark_fixed(device, device->regions[index], false);
 	struct bytes before = device->fixed;
 	uint64_t usable_before = device->usable;
 	device->fixed = (struct bytes){0};
@@ -111,7 +117,7 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 		device->former += (uint64_t)run->nodes * store_node_blocks(space->store);
 	for (uint64_t index = 0; index < device->region_count; index++) {
 		struct region *region = device->regions[index];
-		uint32_t usable = (uint32_t)REGION_BLOCKS - paint_fixed(device, region, true);
+		uint32_t usable = (uint32_t)REGION_BLOCKS - mark_fixed(device, region, true);
 		if (usable > region->usable) {
 			region->longest_open = region->record.longest_free = usable;
 			if (region->record.used)
@@ -267,29 +273,32 @@ static void measure_longest(struct region *region)
 		region->record.longest_free = MAX(region->record.longest_free, end - first);
 }
 
-/* Nothing changes a region that is not loaded, so its owners hold still while this sleeps. */
+/*
+ * Builds the bitmap from the reverse map. Only a loaded region is ever changed, so its items cannot change while this
+ * sleeps.
+ */
 static int load(struct space *space, struct region *region)
 {
-	struct region painted = {.start = region->start, .busy = allocate(bitmap_bytes(REGION_BLOCKS))};
+	struct region built = {.start = region->start, .busy = allocate(bitmap_bytes(REGION_BLOCKS))};
 	struct owner_record owner;
 	uint64_t owned = 0;
 	int result;
 	for (uint64_t next = region->start;
 	     !(result = space_next_owner(space, next, region->start + REGION_BLOCKS, &owner));
 	     next = owner.extent.start + 1) {
-		region_paint(&painted, &owner.extent, true);
+		region_mark(&built, &owner.extent, true);
 		owned += owner.extent.length;
 	}
-	uint32_t fixed = paint_fixed(&space->devices[address_device(region->start)], &painted, true);
+	uint32_t fixed = mark_fixed(&space->devices[address_device(region->start)], &built, true);
 	if (result == -ENOENT)
-		result = owned == region->record.used && busy_blocks(&painted) == owned + fixed
+		result = owned == region->record.used && busy_blocks(&built) == owned + fixed
 				 ? 0
 				 : store_damaged(space->store, item_key(ITEM_REGION, 0, region->start));
 	if (result) {
-		free(painted.busy);
+		free(built.busy);
 		return result;
 	}
-	region->busy = painted.busy;
+	region->busy = built.busy;
 	measure_longest(region);
 	list_append(&space->loaded, &region->by_age);
 	return 0;

@@ -1,7 +1,8 @@
 /*
- * Reservations are counts, and name no disk. They can all be kept as long as this holds for every `spared` below
- * COPIES_MAX (the Gale-Ryser condition): so many disks take at most so many copies of a block, and the other copies of
- * all that is reserved fit on the other disks, even if the spared ones are those with most room.
+ * Reservations for delayed allocation. They are counts and name no disk, but the copies of a block need different
+ * disks. All reservations can be kept as long as the Gale-Ryser condition holds for every k below COPIES_MAX: any k
+ * disks take at most k copies of a block, so the remaining copies must fit on the other disks, even if the k are those
+ * with most room. In the code, k is `skipped`.
  */
 #include "space/space.h"
 
@@ -39,26 +40,28 @@ static void list_disks(const struct space *space, struct disks *disks)
 	qsort(disks->each, disks->count, sizeof *disks->each, by_room);
 }
 
-static uint64_t promised_beyond(const uint64_t reserved_by[COPIES_MAX], unsigned spared)
+static uint64_t reserved_beyond(const uint64_t reserved_by[COPIES_MAX], unsigned skipped)
 {
 	uint64_t blocks = 0;
-	for (unsigned more = spared; more < COPIES_MAX; more++)
-		blocks += reserved_by[more] * (more + 1 - spared);
+	for (unsigned more = skipped; more < COPIES_MAX; more++)
+		blocks += reserved_by[more] * (more + 1 - skipped);
 	return blocks;
 }
 
-/* What the condition has to spare. The disks that hold one of `never_spared` count among the others. */
-static int64_t slack(const struct disks *disks, const uint64_t reserved_by[COPIES_MAX], unsigned spared,
-		     uint64_t never_spared)
+/*
+ * By how many blocks the condition holds. A disk with a device in `never_skipped` always counts among the other disks.
+ */
+static int64_t slack(const struct disks *disks, const uint64_t reserved_by[COPIES_MAX], unsigned skipped,
+		     uint64_t never_skipped)
 {
 	uint64_t room = disks->free;
-	for (unsigned index = 0, left = spared; index < disks->count && left; index++) {
-		if (disks->each[index].devices & never_spared)
+	for (unsigned index = 0, left = skipped; index < disks->count && left; index++) {
+		if (disks->each[index].devices & never_skipped)
 			continue;
 		room -= disks->each[index].free;
 		left--;
 	}
-	return (int64_t)room - (int64_t)promised_beyond(reserved_by, spared);
+	return (int64_t)room - (int64_t)reserved_beyond(reserved_by, skipped);
 }
 
 uint64_t space_available(struct space *space)
@@ -76,9 +79,9 @@ uint64_t space_room(struct space *space, unsigned copies)
 	struct disks disks;
 	if (copies > 1)
 		list_disks(space, &disks);
-	for (unsigned spared = 1; spared < copies; spared++) {
-		int64_t blocks = slack(&disks, space->reserved_by, spared, 0);
-		room = MIN(room, (uint64_t)MAX(blocks, 0) / (copies - spared));
+	for (unsigned skipped = 1; skipped < copies; skipped++) {
+		int64_t blocks = slack(&disks, space->reserved_by, skipped, 0);
+		room = MIN(room, (uint64_t)MAX(blocks, 0) / (copies - skipped));
 	}
 	return room;
 }
@@ -119,11 +122,11 @@ uint64_t space_available_on(struct space *space, unsigned device)
 {
 	uint64_t room = space_available(space);
 	struct disks disks;
-	if (promised_beyond(space->reserved_by, 1))
+	if (reserved_beyond(space->reserved_by, 1))
 		list_disks(space, &disks);
-	/* A promise that a failed disk has broken holds nobody back. */
-	for (unsigned spared = 1; promised_beyond(space->reserved_by, spared); spared++) {
-		int64_t blocks = slack(&disks, space->reserved_by, spared, UINT64_C(1) << device);
+	/* If a failed disk has already broken the condition, it no longer limits anybody. */
+	for (unsigned skipped = 1; reserved_beyond(space->reserved_by, skipped); skipped++) {
+		int64_t blocks = slack(&disks, space->reserved_by, skipped, UINT64_C(1) << device);
 		room = blocks < 0 ? room : MIN(room, (uint64_t)blocks);
 	}
 	return room;
@@ -155,23 +158,25 @@ static bool holds_after(struct disks disks, const struct space *space, unsigned 
 		disks.free -= blocks;
 	}
 	qsort(disks.each, disks.count, sizeof *disks.each, by_room);
-	for (unsigned spared = 1; spared < COPIES_MAX; spared++)
-		if (slack(&disks, reserved_by, spared, 0) < 0)
+	for (unsigned skipped = 1; skipped < COPIES_MAX; skipped++)
+		if (slack(&disks, reserved_by, skipped, 0) < 0)
 			return false;
 	return true;
 }
 
-/* With slack any disks will do. Without, those with most room always do, at least for one block. */
+/*
+ * While the condition has slack, any disks will do. Otherwise those with most room always do, at least for one block.
+ */
 uint64_t space_choose_devices(struct space *space, unsigned copies, uint64_t *blocks)
 {
-	if (!promised_beyond(space->reserved_by, 1))
+	if (!reserved_beyond(space->reserved_by, 1))
 		return UINT64_MAX;
 	struct disks disks;
 	space_reclaim(space);
 	list_disks(space, &disks);
 	bool tight = false;
-	for (unsigned spared = 1; promised_beyond(space->reserved_by, spared); spared++)
-		tight |= slack(&disks, space->reserved_by, spared, 0) < (int64_t)(spared * *blocks);
+	for (unsigned skipped = 1; reserved_beyond(space->reserved_by, skipped); skipped++)
+		tight |= slack(&disks, space->reserved_by, skipped, 0) < (int64_t)(skipped * *blocks);
 	if (!tight || disks.count <= copies || !holds_after(disks, space, copies, 1))
 		return UINT64_MAX;
 	while (!holds_after(disks, space, copies, *blocks))

@@ -21,7 +21,7 @@ void space_release(struct space *space, const struct extent *extent)
 		return;
 	struct region *region = region_at(space, extent->start);
 	ASSERT(region->held >= extent->length);
-	region_paint(region, extent, false);
+	region_mark(region, extent, false);
 	region->held -= extent->length;
 	region->longest_open = REGION_BLOCKS;
 	device_of(space, extent->start)->held -= extent->length;
@@ -72,7 +72,7 @@ uint64_t space_device_free(const struct space *space, unsigned number)
 	return device->usable - MIN(device->usable, taken + device->former);
 }
 
-/* Like region_next_run, but around barred blocks. A region that is wholly free need not be loaded. */
+/* Like region_next_run, but it skips barred blocks. A region that is wholly free need not be loaded. */
 static bool next_good_run(const struct space *space, const struct region *region, uint32_t offset, uint32_t enough,
 			  uint32_t *first, uint32_t *end)
 {
@@ -91,7 +91,7 @@ static bool next_good_run(const struct space *space, const struct region *region
 	return false;
 }
 
-/* The same, and around the avoided ranges. Runs too short to matter are not cut. */
+/* The same, and it also skips the avoided ranges. A run that is too short for the search anyway is returned uncut. */
 static bool next_open_run(const struct space *space, const struct region *region, const struct search *search,
 			  uint32_t offset, uint32_t *first, uint32_t *end)
 {
@@ -217,7 +217,7 @@ static int hold(struct space *space, struct extent *extent, bool zone)
 	space_reclaim(space);
 	extent->length = extent_blocks_below(extent, region->start + REGION_BLOCKS);
 	extent->length = takes(space, address_device(extent->start), zone) ? free_front(space, region, extent) : 0;
-	region_paint(region, extent, true);
+	region_mark(region, extent, true);
 	region->held += extent->length;
 	device_of(space, extent->start)->held += extent->length;
 	space_unpin(space, region);

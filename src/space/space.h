@@ -1,10 +1,16 @@
 /*
- * Free space. Each device is cut into regions of 1 GiB, whose counts are always in memory. A region's bitmap is
- * painted from its owner items and the zone table when it is needed, and kept in a bounded cache.
+ * The allocator's view of free space. Each device is cut into regions of 1 GiB, like XFS's allocation groups. A
+ * region's counts are always in memory. No free-space bitmap is stored: a region's bitmap is built from the reverse map
+ * (the owner items) and the zones when it is needed, and kept in a bounded cache.
  *
- * A block is free, held (taken for a write or move that is not published yet), owned, or freed and waiting.
- * Invariants: no block has two owners or holders, and a freed block is reused only after the free is durable.
- * A free block that is bad, or lies in the old zones of a former mirror, is neither found nor held.
+ * A block is in one of four states:
+ * - free;
+ * - held: chosen for a write or move whose extent is not committed yet;
+ * - owned by an extent;
+ * - freed by a transaction that is not durable yet.
+ *
+ * Invariants: no block has two owners or holders, and a freed block is reused only after the free is durable. A free
+ * block that is bad, or lies in the old zones of a former mirror, is never handed out.
  */
 #pragma once
 
@@ -15,8 +21,8 @@ struct region {
 	uint64_t start; /* its address */
 	struct region_record record;
 	uint32_t usable;       /* blocks outside the label, slots, log and zones */
-	uint32_t held;	       /* held, or freed and waiting */
-	uint32_t longest_open; /* no free run between avoided ranges is longer */
+	uint32_t held;	       /* blocks that are held, or freed and not durably so */
+	uint32_t longest_open; /* a hint: outside the avoided ranges, no free run is longer */
 	uint64_t *busy;	       /* the bitmap, if it is loaded */
 	unsigned pins;
 	bool hint_stale;
@@ -27,9 +33,9 @@ struct region {
 struct space_device {
 	struct region **regions;
 	uint64_t region_count;
-	struct bytes fixed;	     /* the block ranges that are not usable */
-	uint64_t usable, used, held; /* sums over the regions, but `used` leaves out: */
-	uint64_t spare;		     /* the blocks of spare copies */
+	struct bytes fixed;	     /* of struct block_range: labels, slots, log and zones */
+	uint64_t usable, used, held; /* sums over the regions; `used` leaves out cached copies */
+	uint64_t spare;		     /* the blocks of cached copies */
 	uint64_t former;	     /* the blocks of its old zones, while it is a former mirror */
 	bool closed;		     /* takes nothing new: it is missing, has failed, or is being drained */
 	bool set_aside; /* closed only because it is an SSD beside hard disks: it takes metadata and pinned data */
@@ -37,7 +43,10 @@ struct space_device {
 	bool attached;
 };
 
-/* A range within one region that searches may be told to go around. A map of them is keyed by their last address. */
+/*
+ * A range within one region that a search goes around if it can, such as a file's speculative preallocation. A map of
+ * such ranges is keyed by their last address.
+ */
 struct avoided {
 	struct map_node node;
 	uint64_t start;
@@ -48,14 +57,14 @@ struct space {
 	struct store *store;
 	struct space_device devices[DEVICES_MAX];
 	uint64_t reserved;		  /* blocks promised to data that has no place yet, all its copies counted */
-	uint64_t reserved_by[COPIES_MAX]; /* the same data, counted once, by how many more copies it gets */
-	uint64_t changes;		  /* of the devices */
-	struct waitq attention;		  /* woken at each, and by whoever has other work for the copier */
+	uint64_t reserved_by[COPIES_MAX]; /* the same data, counted once, by its number of copies less one */
+	uint64_t changes;		  /* how often the devices, their roles or the zones have changed */
+	struct waitq attention;		  /* woken at each such change, and when a file comes to lack a copy */
 	uint64_t unwritten;
 	struct list loaded;
-	struct list freed;     /* in the order of their transactions */
-	uint64_t freed_blocks; /* of those, the ones that will serve any file */
-	/* If set, it is told of blocks that are free once that transaction is durable. It must not sleep. */
+	struct list freed;     /* frees that are not durable yet, oldest first */
+	uint64_t freed_blocks; /* the blocks in `freed` that lie on devices for file data */
+	/* If set, this is called for blocks that are free once `transaction` is durable. It must not sleep. */
 	void (*on_free)(void *observer, uint64_t address, uint64_t blocks, uint64_t transaction);
 	void *observer;
 };
@@ -89,7 +98,7 @@ static inline bool space_device_takes_pinned(const struct space *space, unsigned
 
 /* The start of the lowest range of unusable blocks that overlaps [first, end), or else `end`. */
 uint64_t space_first_fixed(const struct space *space, unsigned device, uint64_t first, uint64_t end);
-/* Its part of the volume's size. Of an SSD beside hard disks that is only the data that it holds. */
+/* What the device adds to the size that df shows. For an SSD beside hard disks that is only the data that it holds. */
 uint64_t space_device_capacity(const struct space *space, unsigned device);
 uint64_t space_device_free(const struct space *space, unsigned device);
 
@@ -101,17 +110,23 @@ unsigned space_copies_possible(const struct space *space, unsigned copies); /* 1
 MUST_USE int space_reserve(struct space *space, uint64_t blocks, unsigned copies);
 void space_reserve_anyway(struct space *space, uint64_t blocks, unsigned copies);
 void space_unreserve(struct space *space, uint64_t blocks, unsigned copies); /* of 0 copies: nothing */
-/* How many blocks that nobody has reserved may be taken of this device, if it has them. */
+/* How many blocks may be taken from this device, if it has them, without breaking a reservation. */
 uint64_t space_available_on(struct space *space, unsigned device);
-/* Those that have more room than such data can use. Whenever it passes one of them over, the volume holds less. */
+/*
+ * The devices that have more room than data with so many copies can use. Each write that passes over one of them lowers
+ * the volume's capacity for such data.
+ */
 uint64_t space_oversized_devices(struct space *space, unsigned copies);
-/* The devices, a bit for each, that reserved data may go to and leave room for the rest. It may lower `*blocks`. */
+/*
+ * The devices, a bit for each, that so many reserved blocks may go to while the other reservations can still be kept.
+ * It may lower `*blocks`.
+ */
 uint64_t space_choose_devices(struct space *space, unsigned copies, uint64_t *blocks);
 
 struct search {
 	unsigned device;
 	uint32_t blocks;
-	bool from_end;		 /* the last fit and its end, instead of the first fit */
+	bool from_end;		 /* take the end of the last run that fits, not the start of the first */
 	bool for_zone;		 /* a mirror that takes no new data still takes metadata */
 	const struct map *avoid; /* NULL, or the same map in every search */
 	uint64_t first, end;	 /* a range of blocks to stay within; `end` 0: the whole device */
@@ -127,32 +142,33 @@ void space_stop_avoiding(struct space *space, const struct avoided *range);
 MUST_USE int space_next_free(struct space *space, uint64_t address, uint64_t *start, uint32_t *blocks);
 
 /*
- * Holds as much of the front of `extent` as is free and in one region, and shortens it to that, perhaps to nothing.
- * The caller has a reservation for it, and gives that up afterwards. Sleeps only to load the region.
+ * Holds the front of `extent`, as far as that is free and in one region, and shortens the extent to it, perhaps to
+ * nothing. The caller has a reservation for the blocks, and gives that up afterwards. Sleeps only to load the region.
  */
 MUST_USE int space_hold(struct space *space, struct extent *extent);
 MUST_USE int space_hold_zone(struct space *space, struct extent *extent); /* after a search `for_zone` */
-void space_release(struct space *space, const struct extent *extent);	  /* held blocks that were never published */
+/* frees held blocks that never got an owner */
+void space_release(struct space *space, const struct extent *extent);
 
-/* Every region that a transaction changes is pinned while it is built. */
+/* Loads the region's bitmap, and keeps it in memory. A transaction pins each region that it changes. */
 MUST_USE int space_pin(struct space *space, uint64_t address, struct region **region);
 void space_unpin(struct space *space, struct region *region);
 
 enum space_change {
 	SPACE_OWN,    /* held blocks get an owner */
 	SPACE_FREE,   /* owned blocks lose theirs */
-	SPACE_LEAVE,  /* owned blocks leave an extent, */
-	SPACE_RETURN, /* and return in another state */
+	SPACE_LEAVE,  /* owned blocks leave an extent, to come back with SPACE_RETURN */
+	SPACE_RETURN, /* they are owned again, perhaps as written or in another copy */
 };
 
-/* Makes the blocks reusable whose free has become durable. Never sleeps. */
+/* Makes freed blocks reusable if their transaction has become durable. Never sleeps. */
 void space_reclaim(struct space *space);
 
 /* Updates the counts and adds the region's item to `txn`, which must be the next one committed. Never sleeps. */
 void space_account(struct space *space, struct txn *txn, const struct extent *extent, enum space_change change);
 
-/* Brings the stored hints of changed regions up to date, lazily. */
+/* Commits the `longest_free` of the regions that have changed, lazily. */
 void space_save_hints(struct space *space);
 
-/* The first owner whose extent starts in [address, end). Or -ENOENT. */
+/* Looks up the reverse map: the first extent that starts in [address, end). Or -ENOENT. */
 MUST_USE int space_next_owner(struct space *space, uint64_t address, uint64_t end, struct owner_record *owner);

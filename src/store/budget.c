@@ -13,8 +13,8 @@ uint64_t cost_of_preallocation(uint64_t blocks)
 }
 
 static const struct {
-	unsigned slack_quarters;  /* that it must leave */
-	unsigned unwritten_bytes; /* that it must leave for each unwritten block */
+	unsigned reserve_quarters; /* of the reserve, which the request must leave untouched */
+	unsigned unwritten_bytes;  /* that must stay free for each unwritten block */
 } rules[] = {
 	[ADMIT_GROWTH] = {8, COST_UNWRITTEN_BLOCK},
 	[ADMIT_CHANGE] = {6, COST_UNWRITTEN_BLOCK},
@@ -23,7 +23,7 @@ static const struct {
 	[ADMIT_DELETION] = {0, 0},
 };
 
-/* The tree and its successor, each at least two fifths full. */
+/* The old tree and the new one exist side by side during a checkpoint, and nodes are at least two fifths full. */
 static uint64_t tree_nodes(const struct store *store, uint64_t item_bytes)
 {
 	return 5 * item_bytes / (store_node_bytes(store) - NODE_HEADER_BYTES) + TREE_LEVELS_MAX + store->tree.bad_nodes;
@@ -33,7 +33,7 @@ static uint64_t nodes_needed(const struct store *store, uint64_t item_bytes, enu
 {
 	uint64_t nodes =
 		tree_nodes(store, item_bytes + store->budget.unwritten_blocks * rules[admission].unwritten_bytes);
-	return nodes + MAX(12, nodes / 32) * rules[admission].slack_quarters / 4;
+	return nodes + MAX(12, nodes / 32) * rules[admission].reserve_quarters / 4;
 }
 
 static uint64_t committed_bytes(const struct store *store)
@@ -54,7 +54,7 @@ uint64_t budget_nodes_wanted(const struct store *store, uint64_t more_bytes)
 
 bool budget_allows(const struct store *store, uint64_t bytes, enum admission admission)
 {
-	/* A credit may never be used, and must not keep anybody from deleting what it is for. */
+	/* Deletions ignore the credits. Otherwise a file's unused credit could keep that file from being deleted. */
 	uint64_t credited = admission == ADMIT_DELETION ? 0 : store->budget.credited_bytes;
 	return nodes_needed(store, committed_bytes(store) + credited + bytes, admission) <= store->node_limit;
 }

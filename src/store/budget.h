@@ -1,8 +1,10 @@
 /*
- * The accounts of metadata space. Committing cannot fail, so whoever will add items asks here first: for a transaction
- * that is built at once with budget_admit, and for one that comes later, such as writeback's, with a credit.
+ * Reservation of metadata space. A commit cannot fail, so whoever will add items must reserve room first. A transaction
+ * that is built at once calls budget_admit. One that comes later, such as writeback's, takes a credit, as a journal
+ * handle does in jbd2.
  *
- * Invariant: the tree, the tables and all credits together fit the zones, beside the tree's successor.
+ * Invariant: the zones have room for the tree, the memtables and all credits, and for the new nodes that the next
+ * checkpoint writes beside the old ones.
  */
 #pragma once
 
@@ -16,18 +18,21 @@ struct credit {
 };
 
 struct budget {
-	uint64_t credited_bytes;   /* all credits, */
-	uint64_t unwritten_blocks; /* and beside them COST_UNWRITTEN_BLOCK for each of these */
+	uint64_t credited_bytes;   /* the sum of all credits */
+	uint64_t unwritten_blocks; /* preallocated blocks; each is also promised COST_UNWRITTEN_BLOCK */
 	uint64_t shortfall_bytes;  /* the largest request that was refused lately */
 };
 
-/* Each leaves less slack than the one before, so each still works when the one before is refused. */
+/*
+ * The kinds of request. Each may use more of the emergency reserve than the one before, so on a full volume creating
+ * fails first, and deleting last.
+ */
 enum admission {
 	ADMIT_GROWTH,	/* anything new */
 	ADMIT_CHANGE,	/* changes in place, which may split an extent */
-	ADMIT_OWNED,	/* writing or moving blocks that a file has, which was paid for when it got them */
-	ADMIT_BARE,	/* the same with no new checksums: the tree ends up no larger than was paid for */
-	ADMIT_DELETION, /* may use the last slack */
+	ADMIT_OWNED,	/* writing or moving blocks that a file owns; allocating them has paid for it */
+	ADMIT_BARE,	/* the same without new checksums, so the tree never outgrows what was paid for */
+	ADMIT_DELETION, /* may use the whole reserve */
 };
 
 /* While metadata is short, a write leaves no unwritten extent shorter than this: it fills the gap with zeros. */
@@ -45,11 +50,11 @@ enum {
 	COST_SPLIT = 3 * COST_EXTENT + 2 * COST_REGION + COST_INODE,
 	/* A block's checksum and its intent, with their shares of the items around them. */
 	COST_SUM = 2 * SUM_BYTES + 1,
-	/* The first of a run may lie far from the others in its item, and starts an intent. */
+	/* The first checksum of a run may lie far from the others in its item, and starts a new intent item. */
 	COST_SUMS_RUN = 2 * ITEM_OVERHEAD + SUMS_VALUE_MAX,
-	/* What writing an unwritten block leaves behind: its share of the splits, and its checksum. */
+	/* Writing an unwritten block leaves behind a checksum, and its share of the splits of its extent. */
 	COST_UNWRITTEN_SPLITS = (2 * COST_EXTENT + UNWRITTEN_BLOCKS_MIN - 1) / UNWRITTEN_BLOCKS_MIN,
-	/* The splits count twice, since one that is made leaves as many unwritten blocks as there were. */
+	/* The splits count twice, because the promise is per block left, and a split does not reduce their number. */
 	COST_UNWRITTEN_BLOCK = SUM_BYTES + 2 * COST_UNWRITTEN_SPLITS,
 };
 
@@ -61,16 +66,16 @@ uint64_t cost_of_xattr(size_t value_length);
  * Returns -EROFS, the store's failure, or -ENOSPC, which fs_make_room may cure.
  */
 MUST_USE int budget_admit(struct store *store, uint64_t bytes, enum admission admission);
-/* Whether a change in place that can as well be left out is welcome now. Never sleeps. */
+/* Whether there is room for an optional change, such as a new atime. Never sleeps. */
 bool budget_has_room(const struct store *store);
 
-/* What budget_admit would say now, were the checkpointer not behind. Never sleeps. */
+/* Whether budget_admit would succeed, leaving aside its wait for the checkpointer. Never sleeps. */
 bool budget_allows(const struct store *store, uint64_t bytes, enum admission admission);
 void budget_set_unwritten(struct store *store, uint64_t blocks);
 
-/* budget_admit, and adds the bytes to the credit. None of the others sleeps. */
+/* credit_take is budget_admit, and adds the bytes to the credit. The other credit functions never sleep. */
 MUST_USE int credit_take(struct store *store, struct credit *credit, uint64_t bytes, enum admission admission);
-/* Makes it so large without asking. */
+/* Sets the credit's size without checking for room. */
 void credit_resize(struct store *store, struct credit *credit, uint64_t bytes);
 struct credit credit_split(struct credit *from, uint64_t bytes);
 void credit_merge(struct credit *into, struct credit *from); /* empties `from` */
@@ -78,10 +83,13 @@ void credit_return(struct store *store, struct credit *credit);
 
 /* Whether a request was refused since budget_take_shortfall was last called. */
 bool budget_is_short(const struct store *store);
-/* How many nodes to add so that the refused requests fit; 0 if they will once writeback has returned its credits. */
+/*
+ * How many nodes the zones must gain for the refused requests to fit. 0 if the requests will fit once writeback has
+ * returned its credits.
+ */
 uint64_t budget_take_shortfall(struct store *store);
 /*
- * The nodes that the zones should have with `more_bytes` of items: the tree, its successor and the slack, and a margin
- * that keeps a steady volume from growing and shrinking by turns.
+ * How many nodes the zones should have if `more_bytes` of items were added. That includes room for the next checkpoint,
+ * the reserve, and a margin that keeps a steady volume from growing and shrinking by turns.
  */
 uint64_t budget_nodes_wanted(const struct store *store, uint64_t more_bytes);

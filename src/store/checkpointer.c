@@ -1,6 +1,10 @@
 /*
- * A checkpoint: freeze the table, write the new nodes and the stamps, flush; write one slot, flush; write the other,
- * flush. Only then are the old nodes and the old log free. So at rest both slots are the same, and either may be lost.
+ * A checkpoint merges the memtable into the tree, so that the log can be reused. Its steps:
+ * 1. Freeze the memtable. New transactions go to a fresh one.
+ * 2. Write the new nodes and the members' stamps, and flush.
+ * 3. Write the first checkpoint slot of each mirror, and flush.
+ * 4. Write the second slot, and flush.
+ * Only then may the old nodes and the old log be overwritten. At rest both slots are equal, so either may be lost.
  */
 #include "store/checkpointer.h"
 
@@ -9,7 +13,7 @@
 #include "pool/members.h"
 #include "pool/slots.h"
 
-/* How full the table, the log's buffer or the log is, in hundredths of the point where a checkpoint is due. */
+/* How full the memtable, the log's buffer or the log is, in percent of the point at which a checkpoint is due. */
 static uint64_t pressure(const struct store *store)
 {
 	uint64_t memory = store->active.memory_bytes + store->log.pending.length -
@@ -18,7 +22,10 @@ static uint64_t pressure(const struct store *store)
 	return MAX(100 * memory / store->settings.table_bytes, 200 * logged / store->pool->label.log_blocks);
 }
 
-/* While a mirror sleeps a checkpoint is put off, and what can be done without is refused before it would be due. */
+/*
+ * While a mirror's disk is spun down, checkpoints are put off, and optional changes are refused first so that they do
+ * not force one.
+ */
 enum { PRESSURE_DUE = 100, PRESSURE_REFUSES_ASLEEP = 130, PRESSURE_DUE_ASLEEP = 150, PRESSURE_OVERDUE = 175 };
 
 bool store_would_wake(const struct store *store)
@@ -59,7 +66,7 @@ void checkpoint_drop_mirror(struct store *store, unsigned mirror)
 	drop_places(&store->state, mirror);
 }
 
-/* Gives `next` the pool's members, and those mirrors that have all of its nodes. Never sleeps. */
+/* Records the pool's members in `next`. A mirror that has failed may lack new nodes, so it is dropped. Never sleeps. */
 static int take_members(struct store *store, struct checkpoint *next)
 {
 	NO_SLEEP(store->runtime);
@@ -98,8 +105,9 @@ int checkpoint_write_slots(struct store *store, struct checkpoint *next)
 }
 
 /*
- * A missing member may hold the next checkpoint, whose nodes we take for free. So before any node is written, the last
- * checkpoint goes out again as the next, with that member left out.
+ * A missing mirror may hold a checkpoint newer than the one that was recovered, with nodes in places that count as free
+ * here. So before any node is written, the recovered checkpoint is written again under the next generation, with that
+ * member marked as left out.
  */
 static int record_absences(struct store *store)
 {
@@ -131,9 +139,9 @@ static void install(struct store *store, struct checkpoint *next, const struct b
 }
 
 /*
- * Normally what is pending goes to the log first, and syncs carry on beside the checkpoint. With `new_epoch`, or if
- * it does not fit, it is left to the checkpoint alone; then no frame may follow until that is durable.
- * The caller has entered the log's gate, and this leaves it.
+ * Normally the pending transactions go to the log first, and syncs carry on while the checkpoint is written. With
+ * `new_epoch`, or if they do not fit in the log, only the checkpoint makes them durable, and no frame may be written
+ * until it has ended. The caller holds `log.writing`, and this releases it.
  */
 static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool new_epoch, bool clean)
 {
@@ -184,7 +192,7 @@ static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool 
 	return result;
 }
 
-/* A member that fails during a checkpoint may be recorded only by the next. */
+/* A member that fails during a checkpoint may be recorded only by the next checkpoint, so this repeats. */
 static int checkpoint_until_recorded(struct store *store, uint32_t rewrite_from, bool new_epoch, bool clean)
 {
 	int result = checkpoint_from_log(store, rewrite_from, new_epoch, clean);
@@ -254,7 +262,7 @@ int store_begin_writing(struct store *store)
 	result = result ? result : pool_upgrade_labels(store->pool);
 	result = result ? result : pool_prepare_returns(store->pool);
 	uint32_t version = store->state.version;
-	/* A power cut may have come before the fence. */
+	/* A power cut may have come before the other members were stamped to fence out the missing one. */
 	store->pool->changes += pool_missing_member(store->pool) >= 0;
 	if (!result && pool_has_unmarked_absence(store->pool) &&
 	    runtime_keeps(store->runtime, SAFEGUARD_ABSENCE_RECORD))
@@ -278,7 +286,7 @@ int store_end_writing(struct store *store)
 		return store->failure;
 	service_stop(&store->checkpointer);
 	gate_enter(store->runtime, &store->checkpointing);
-	/* The log comes first, so that everything survives even if damage stops the merge. */
+	/* The log is written first, so that all changes survive even if a damaged node stops the merge. */
 	gate_enter(store->runtime, &store->log.writing);
 	int result = !store->failure && log_has_room(store) ? log_write(store) : 0;
 	store->writable = false;

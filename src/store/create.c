@@ -1,4 +1,4 @@
-/* Making an empty store. It writes a few blocks a device, whatever the size. */
+/* Formatting: making an empty store. It writes a few blocks on each device, whatever the size. */
 #include "base/bitmap.h"
 #include "base/text.h"
 #include "pool/assemble.h"
@@ -35,7 +35,10 @@ static struct label shared_label(struct runtime *runtime, uint64_t smallest, con
 		.node_bytes = settings->node_bytes ? settings->node_bytes : NODE_BYTES_DEFAULT,
 		/* A slot has a bit for each node, which bounds how far the volume can grow. */
 		.slot_blocks = smallest < BLOCKS_IN(16 * GIB) ? BLOCKS_IN(512 * KIB) : BLOCKS_IN(16 * MIB),
-		/* Syncs in a row leave gaps, and half a log brings a checkpoint about, or takes a second to replay. */
+		/*
+		 * The log is long, because syncs in a row leave gaps in it, and a checkpoint is due when half is used.
+		 * It is no longer, because replaying half of it takes a second.
+		 */
 		.log_blocks = (uint32_t)MIN(smallest / 64, BLOCKS_IN(256 * MIB)),
 	};
 	label.log_blocks = settings->log_blocks ? settings->log_blocks : label.log_blocks;
@@ -48,8 +51,9 @@ static struct label shared_label(struct runtime *runtime, uint64_t smallest, con
 }
 
 /*
- * Room for the checksums of a volume full of large files, at the fast edge. More zones come when they are needed.
- * The duplicate is only written, so it goes to the slow end. On a small disk the two share what one zone would take.
+ * The first zone has room for the checksums of a volume full of large files, and lies at the disk's fast outer edge.
+ * More zones are added when they are needed. A lone mirror's duplicate is rarely read, so it goes to the slow end. On a
+ * small disk the two copies share the room of one.
  */
 static void plan_first_zone(struct store *store, uint64_t total_blocks)
 {
@@ -97,7 +101,7 @@ static int write_store(struct store *store, bool calibrating, struct error *erro
 	return 0;
 }
 
-/* Nothing else is writing yet, so a failure only has to reach the caller. */
+/* The pool's failure handler. Nothing else is writing yet, so the error only has to reach the caller. */
 static int pass_on(void *owner, int error, const char *why)
 {
 	return error;
@@ -131,7 +135,8 @@ int store_format(struct runtime *runtime, struct disk **disks, unsigned count, c
 	pool_choose_mirrors(pool, settings->copies);
 	plan_first_zone(store, total);
 	/*
-	 * An earlier volume with the same UUID may have left later checkpoints. Writing ours shows if the disk fails.
+	 * An earlier volume with the same UUID may have left checkpoints of a higher generation, which would win. If
+	 * erasing them fails, so will writing the new checkpoint.
 	 */
 	for (unsigned device = 0; device < count && !memcmp(settings->volume, pool_uuid(pool), UUID_BYTES); device++)
 		pool_erase_slots(pool, device);

@@ -3,12 +3,13 @@
 #include "store/store.h"
 
 /*
- * A frame that follows the last directly has just passed under the head when it is written, and costs a revolution.
- * While syncs come back to back, each frame therefore names a successor a little further on: as far as the platter
- * turns until the next write reaches the drive. A small log would fill too fast for that.
+ * Rotational placement. By the time that the next frame is written, the block after the last frame has just passed
+ * under the head, so writing there costs a whole revolution. While syncs come back to back, each frame therefore names
+ * a successor a little further on: as far as the platter turns until the next write reaches the drive. A small log
+ * would fill too fast, and gets no gaps.
  */
-static const nanos lead_step = 400 * MICROSECOND;
-static const uint32_t lead_log_blocks_min = BLOCKS_IN(16 * MIB);
+static const nanos gap_step = 400 * MICROSECOND;
+static const uint32_t gap_log_blocks_min = BLOCKS_IN(16 * MIB);
 
 enum { REPLAY_BLOCKS_MIN = 16, REPLAY_BLOCKS_MAX = 512 };
 
@@ -22,7 +23,7 @@ static void transfer_ring(struct store *store, struct transfers *transfers, unsi
 		      buffer + front * BLOCK_BYTES);
 }
 
-/* How far it is from that block of the log to one that is bad on some mirror; the whole ring if there is none. */
+/* The number of blocks from `block` to the first that is bad on some mirror; the whole ring if none is. */
 static uint32_t good_blocks(const struct store *store, uint32_t block)
 {
 	const struct pool *pool = store->pool;
@@ -42,7 +43,7 @@ static uint32_t good_blocks(const struct store *store, uint32_t block)
 struct replay_buffer {
 	uint8_t *bytes;
 	uint32_t room, first, blocks, read_blocks;
-	uint32_t failed_first, failed_blocks; /* a long read that failed; these are read only as they are needed */
+	uint32_t failed_first, failed_blocks; /* a long read that failed; its blocks are read one frame at a time */
 };
 
 static int buffer_fill(struct store *store, struct replay_buffer *buffer, unsigned mirror, uint32_t block,
@@ -80,7 +81,7 @@ static const uint8_t *buffer_get(struct store *store, struct replay_buffer *buff
 	return buffer_fill(store, buffer, mirror, block, blocks) ? NULL : buffer->bytes;
 }
 
-/* Shows the frame at `position` and advances that; -ENOENT if there is none, or it is torn. */
+/* Points `*frame` at the frame at `position`, and advances `position`. -ENOENT if there is none, or it is torn. */
 static int read_frame(struct store *store, struct replay_buffer *buffer, unsigned mirror, struct log_position *position,
 		      const uint8_t **frame, uint32_t *change_bytes)
 {
@@ -96,7 +97,7 @@ static int read_frame(struct store *store, struct replay_buffer *buffer, unsigne
 struct replay {
 	struct store *store;
 	struct replay_buffer buffers[MIRRORS_MAX];
-	int outcomes[MIRRORS_MAX]; /* at the head: as of read_frame, or -ENODEV */
+	int outcomes[MIRRORS_MAX]; /* of read_frame at the head, or -ENODEV for a missing mirror */
 };
 
 /* Applies the frame at the head, from the first mirror that has it. fsck reads the others too. */
@@ -138,9 +139,10 @@ static uint64_t count_frames(struct replay *replay, unsigned mirror, struct log_
 }
 
 /*
- * A frame is durable before the next is written, so one that has a successor was not torn but damaged. The seed tells
- * a successor from what other epochs and volumes have left. It lies at most a frame and a gap further on, and a frame
- * is smaller than two tables. Returns how many frames are known to be lost.
+ * Tells a torn end of the log from damage in its middle, and returns how many frames are known to be lost. Each frame
+ * is durable before the next is written, so a bad frame that has a valid successor was damaged, and not torn. The seed
+ * tells a successor from what other epochs and volumes have left behind. The search is short, because a frame is
+ * smaller than two memtables.
  */
 static uint64_t count_lost_frames(struct replay *replay, unsigned mirror)
 {
@@ -165,7 +167,10 @@ static uint64_t count_lost_frames(struct replay *replay, unsigned mirror)
 	return frames ? later.sequence - head.sequence + frames : 0;
 }
 
-/* An acknowledged frame is on every mirror, so one readable copy without it and its successors proves the end. */
+/*
+ * Every acknowledged frame is on all mirrors. So one readable copy that has no further frame proves that the log ends
+ * here.
+ */
 static void judge_end(struct replay *replay)
 {
 	struct log *log = &replay->store->log;
@@ -229,7 +234,7 @@ void log_new_epoch(struct store *store)
 	}
 }
 
-/* Of the first mirror that has a platter; or NULL. */
+/* The model of the first mirror that is a hard disk; or NULL. */
 static const struct model *platter_model(const struct store *store)
 {
 	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
@@ -238,7 +243,7 @@ static const struct model *platter_model(const struct store *store)
 	return NULL;
 }
 
-static bool comes_straight_back(const struct store *store, nanos now)
+static bool is_back_to_back(const struct store *store, nanos now)
 {
 	return platter_model(store) && now - store->log.synced < model_revolution(platter_model(store)) / 4;
 }
@@ -247,27 +252,28 @@ static uint32_t gap_blocks(struct store *store, nanos now, uint64_t room)
 {
 	struct log *log = &store->log;
 	const struct model *model = platter_model(store);
-	if (!comes_straight_back(store, now) || store->pool->label.log_blocks < lead_log_blocks_min)
+	if (!is_back_to_back(store, now) || store->pool->label.log_blocks < gap_log_blocks_min)
 		return 0;
-	double bytes = model_rate(model, label_log_block(&store->pool->label)) * (double)log->lead / (double)SECOND;
+	double bytes = model_rate(model, label_log_block(&store->pool->label)) * (double)log->gap / (double)SECOND;
 	return (uint32_t)MIN(BLOCKS_IN((uint64_t)bytes), room);
 }
 
 /*
- * Only the time between frames shows whether the lead was enough. Falling short costs a revolution, so it rises fast.
- * The fractions keep a long lead from looking like a miss on a drive that is far slower than its model.
+ * Only the time between two frames shows whether the gap was long enough. A gap that is too short costs a revolution,
+ * so it grows fast and shrinks slowly. The limits keep a long gap from looking like a miss on a drive that is far
+ * slower than its model.
  */
-static void adjust_lead(struct store *store, nanos began, nanos now)
+static void adjust_gap(struct store *store, nanos began, nanos now)
 {
 	struct log *log = &store->log;
-	if (!comes_straight_back(store, began))
+	if (!is_back_to_back(store, began))
 		return;
 	nanos revolution = model_revolution(platter_model(store));
-	nanos excess = now - log->synced - log->lead;
+	nanos excess = now - log->synced - log->gap;
 	if (excess < revolution * 3 / 4)
-		log->lead -= log->lead / 64;
+		log->gap -= log->gap / 64;
 	else if (excess < 2 * revolution)
-		log->lead = MIN(log->lead + lead_step, revolution * 3 / 8);
+		log->gap = MIN(log->gap + gap_step, revolution * 3 / 8);
 }
 
 static int write_frame(struct store *store, uint32_t block, uint32_t blocks, uint8_t *frame)
@@ -326,7 +332,7 @@ int log_write(struct store *store)
 		free(frame);
 		if (result || log->interrupted)
 			return result;
-		adjust_lead(store, began, runtime_now(store->runtime));
+		adjust_gap(store, began, runtime_now(store->runtime));
 		log->synced = runtime_now(store->runtime);
 		store->stats.frames++;
 	}

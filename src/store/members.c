@@ -29,7 +29,10 @@ int store_add_member(struct store *store, unsigned device, struct queue *queue, 
 	return record_change(store, error);
 }
 
-/* The labels come first. They may say more than the checkpoint, and the old copy lies in what becomes free space. */
+/*
+ * The labels are written first. A label may claim more blocks than the checkpoint, but not fewer, and the old last
+ * label lies in what becomes free space.
+ */
 int store_grow_member(struct store *store, unsigned device, uint64_t blocks, struct error *error)
 {
 	int result = pool_resize_member(store->pool, device, blocks);
@@ -81,7 +84,7 @@ static void swap_mirrors(struct store *store, unsigned one, unsigned other)
 	}
 }
 
-/* The first mirror is the one that is read. */
+/* Lookups read the first mirror. */
 static void put_ssds_first(struct store *store)
 {
 	for (unsigned mirror = 0, ssds = 0; mirror < pool_mirror_count(store->pool); mirror++)
@@ -135,7 +138,7 @@ int store_return_member(struct store *store, struct queue *queue, const struct l
 bool store_slot_is_sound(const struct store *store, unsigned device, unsigned slot)
 {
 	struct checkpoint checkpoint;
-	/* After a power cut it may be behind or torn, until the volume is mounted for writing. */
+	/* After a power cut a slot may be behind or torn, until the volume is mounted for writing. */
 	if (store->recovered.length && !store->was_clean && pool_slot_was_stale(store->pool, device, slot))
 		return true;
 	if (slot_read(pool_queue(store->pool, device), pool_device_label(store->pool, device), slot, &checkpoint, NULL))

@@ -7,21 +7,24 @@
 #include "pool/members.h"
 #include "store/store.h"
 
-/* Labels the queue's disk as that device, and records it. It is a member even if the checkpoint fails. */
+/*
+ * Labels the queue's disk as that device, and writes a checkpoint. The disk is a member even if the checkpoint fails.
+ */
 MUST_USE int store_add_member(struct store *store, unsigned device, struct queue *queue, struct calibration calibration,
 			      struct error *error);
 MUST_USE int store_grow_member(struct store *store, unsigned device, uint64_t blocks, struct error *error);
-/* This one takes `checkpointing` itself. */
+/* Takes `checkpointing` itself. */
 MUST_USE int store_set_calibration(struct store *store, unsigned device, struct calibration calibration);
 /*
- * Durably raises the number of mirrors that the volume wants, unless it is that high already. That costs one
- * checkpoint, and the mender builds the mirror afterwards. This one too takes `checkpointing` itself.
+ * Durably raises the number of mirrors that the volume wants, if it is lower than `count`. That costs one checkpoint;
+ * the mirror itself is built in the background. Takes `checkpointing` itself.
  */
 MUST_USE int store_want_mirrors(struct store *store, unsigned count);
 
 /*
- * No frame may go to mirrors that recovery would not look at. So a change that can touch them begins by stopping the
- * log, which may sleep, and ends with a checkpoint that starts a new epoch of it. Nothing between may sleep.
+ * These two enclose a change of the mirrors. Recovery reads the log only on the mirrors that the checkpoint names, so
+ * no frame may be written while the mirrors differ from those. The first stops the log, and may sleep. The second
+ * writes a checkpoint that starts a new epoch. Nothing between the two may sleep.
  */
 void store_begin_mirror_change(struct store *store);
 /*
@@ -33,7 +36,7 @@ void store_drop_mirror(struct store *store, unsigned device);		 /* not the last 
 struct member store_remove_member(struct store *store, unsigned device); /* and its mirror; for member_close */
 MUST_USE int store_end_mirror_change(struct store *store);
 
-/* Takes a missing member in again. It is present afterwards even if that fails. */
+/* Takes a missing member in again. The member is present afterwards even if this fails. */
 MUST_USE int store_return_member(struct store *store, struct queue *queue, const struct label *label,
 				 struct error *error);
 

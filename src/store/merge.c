@@ -1,7 +1,7 @@
 /*
- * Merges a sorted table of changes into the tree. Each run of neighbouring nodes that changes is poured into one list
- * of items, which is packed evenly into new nodes. A run too small to half fill a node takes in a neighbour, so nodes
- * stay two fifths full or more: budget.c relies on that.
+ * Merges the frozen memtable into the copy-on-write tree. The items of neighbouring nodes that change are collected,
+ * with the changes applied, in one list: a run. The run is then packed evenly into new nodes. A run too small to fill
+ * half a node takes in a neighbour, so nodes stay at least two fifths full, which budget.c relies on.
  */
 #include "base/bitmap.h"
 #include "pool/bad.h"
@@ -20,8 +20,8 @@ struct merge {
 	uint32_t cursors[2]; /* where to look for a free number: for most nodes, and for leaves of inline data */
 	struct checkpoint *next;
 	struct transfers writes;
-	struct bytes unwritten; /* pinned nodes */
-	struct bytes replaced;	/* pointers */
+	struct bytes unwritten; /* new nodes, pinned until their writes have completed */
+	struct bytes replaced;	/* to the old nodes that the new tree does not have */
 	uint64_t *bad;		/* a bit for each node with a copy on a bad block; NULL if there is none */
 	unsigned attempt;
 	bool again;
@@ -38,7 +38,10 @@ static bool too_much_is_bad(const struct merge *merge)
 	return merge->attempt >= ATTEMPTS_MAX || merge->store->tree.bad_nodes > merge->store->node_limit / 8;
 }
 
-/* Repeats the writes to a member one by one. Returns false if it is the member that fails, and not some blocks. */
+/*
+ * After a failed write: repeats the writes to that member one by one, to find the bad blocks. Returns false if the
+ * whole member is failing.
+ */
 static bool find_bad_places(struct merge *merge, unsigned device)
 {
 	struct store *store = merge->store;
@@ -69,7 +72,7 @@ static bool find_bad_places(struct merge *merge, unsigned device)
 	return true;
 }
 
-/* -EAGAIN: some nodes met bad blocks. Their parents name them by number, so the merge has to start over. */
+/* Returns -EAGAIN if some nodes met bad blocks. Their parents name them by number, so the merge has to start over. */
 static int finish_writes(struct merge *merge)
 {
 	struct transfers *writes = &merge->writes;
@@ -106,7 +109,10 @@ static uint32_t next_free(const struct merge *merge, uint32_t *cursor)
 	return store->node_limit;
 }
 
-/* Inline data is bulky and soon gone. Among the other nodes it would leave those far apart. */
+/*
+ * Leaves of inline data are bulky and short-lived. They get numbers of their own, or they would leave gaps between the
+ * other nodes.
+ */
 static uint32_t take_number(struct merge *merge, bool inline_data)
 {
 	const struct store *store = merge->store;
@@ -149,7 +155,7 @@ static int write_node(struct merge *merge, const struct item_view *items, unsign
 	return many ? finish_writes(merge) : 0;
 }
 
-/* Empties `run` into nodes of that level. */
+/* Packs the items of `run` into new nodes of that level, and empties `run`. */
 static int pack(struct merge *merge, struct bytes *run, unsigned level, struct bytes *parent)
 {
 	uint64_t room = payload_bytes(merge);
@@ -179,7 +185,7 @@ static bool changes_before(const struct merge *merge, struct key end)
 	return merge->change && key_before(merge->change->node.key, end);
 }
 
-static void pour_change(struct merge *merge, struct bytes *run)
+static void collect_change(struct merge *merge, struct bytes *run)
 {
 	const struct change *change = merge->change;
 	if (!change->deleted)
@@ -187,8 +193,11 @@ static void pour_change(struct merge *merge, struct bytes *run)
 	merge->change = table_ceiling(merge->table, key_after(change->node.key));
 }
 
-/* `leaf` may be NULL. The table is frozen and the node pinned, so the lock is not needed. */
-static void pour_leaf(struct merge *merge, const struct node *leaf, struct key end, struct bytes *run)
+/*
+ * Appends the leaf's items to `run`, with the changes before `end` applied. `leaf` may be NULL. The memtable is frozen
+ * and the node is pinned, so the lock is not needed.
+ */
+static void collect_leaf(struct merge *merge, const struct node *leaf, struct key end, struct bytes *run)
 {
 	uint64_t old_bytes = 0;
 	merge->store->runtime->unlock(merge->store->runtime);
@@ -196,22 +205,22 @@ static void pour_leaf(struct merge *merge, const struct node *leaf, struct key e
 		struct item_view item = node_item(leaf->bytes, index);
 		old_bytes += item_bytes(item.length);
 		while (changes_before(merge, item.key))
-			pour_change(merge, run);
+			collect_change(merge, run);
 		if (!merge->change || !key_equal(merge->change->node.key, item.key))
 			change_append(run, item);
 	}
 	while (changes_before(merge, end))
-		pour_change(merge, run);
+		collect_change(merge, run);
 	merge->store->runtime->lock(merge->store->runtime);
-	/* Rewriting everything counts from nothing. */
+	/* When the whole tree is rewritten, its size is counted from zero, so old leaves are not subtracted. */
 	if (leaf && (merge->rewrite_from || leaf->header.generation == merge->next->generation))
 		merge->next->tree_bytes -= MIN(old_bytes, merge->next->tree_bytes);
 }
 
-static int pour_node(struct merge *merge, struct item_view entry, unsigned level, struct key end, struct bytes *run);
+static int collect_node(struct merge *merge, struct item_view entry, unsigned level, struct key end, struct bytes *run);
 
-/* Takes the last finished node back, to go in front of a run that is too small. */
-static int take_back(struct merge *merge, unsigned level, struct bytes *parent, struct bytes *run)
+/* Reopens the last finished node, and puts its items in front of a run that is too small. */
+static int reopen_last_node(struct merge *merge, unsigned level, struct bytes *parent, struct bytes *run)
 {
 	size_t entry_bytes = item_bytes(NODE_POINTER_BYTES);
 	const uint8_t *at = parent->data + parent->length - entry_bytes;
@@ -219,9 +228,9 @@ static int take_back(struct merge *merge, unsigned level, struct bytes *parent, 
 	ASSERT(change_next(&at, at + entry_bytes, &entry));
 	struct bytes joined = {0};
 	uint32_t rewrite_from = merge->rewrite_from;
-	/* Whatever lies below it is finished, too. */
+	/* The children of that node are finished too, and must not be rewritten again. */
 	merge->rewrite_from = level ? NO_REWRITE : rewrite_from;
-	int result = pour_node(merge, entry, level, KEY_FIRST, &joined);
+	int result = collect_node(merge, entry, level, KEY_FIRST, &joined);
 	merge->rewrite_from = rewrite_from;
 	parent->length -= entry_bytes;
 	bytes_append(&joined, run->data, run->length);
@@ -230,7 +239,7 @@ static int take_back(struct merge *merge, unsigned level, struct bytes *parent, 
 	return result;
 }
 
-static int pour_children(struct merge *merge, const struct node *node, struct key end, struct bytes *parent)
+static int collect_children(struct merge *merge, const struct node *node, struct key end, struct bytes *parent)
 {
 	unsigned level = node->header.level - 1U;
 	uint64_t half = payload_bytes(merge) / 2;
@@ -242,39 +251,42 @@ static int pour_children(struct merge *merge, const struct node *node, struct ke
 		uint32_t number = node_pointer_decode(child.value).number;
 		bool rewrite = merge->rewrite_from != NO_REWRITE &&
 			       (level || number >= merge->rewrite_from || is_bad(merge, number));
-		bool pour = rewrite || changes_before(merge, child_end) || (run.length && run.length < half);
-		if (!pour || run.length > 2 * half * RUN_NODES_MAX)
+		bool changes = rewrite || changes_before(merge, child_end) || (run.length && run.length < half);
+		if (!changes || run.length > 2 * half * RUN_NODES_MAX)
 			result = pack(merge, &run, level, parent);
-		if (pour && !result) {
+		if (changes && !result) {
 			node_prefetch_around(merge->store, node, index);
-			result = pour_node(merge, child, level, child_end, &run);
+			result = collect_node(merge, child, level, child_end, &run);
 		} else {
 			change_append(parent, child);
 		}
 	}
 	if (!result && run.length && run.length < half && parent->length)
-		result = take_back(merge, level, parent, &run);
+		result = reopen_last_node(merge, level, parent, &run);
 	result = result ? result : pack(merge, &run, level, parent);
 	bytes_free(&run);
 	return result;
 }
 
-/* Puts the changes for a node that is lost into new nodes, so that its place in the tree has the same height. */
-static int pour_lost(struct merge *merge, unsigned level, struct key end, struct bytes *run)
+/* For fsck: puts the changes that fall in a destroyed node's range into new nodes, up to the level that it had. */
+static int collect_lost(struct merge *merge, unsigned level, struct key end, struct bytes *run)
 {
 	if (!level) {
-		pour_leaf(merge, NULL, end, run);
+		collect_leaf(merge, NULL, end, run);
 		return 0;
 	}
 	struct bytes below = {0};
-	int result = pour_lost(merge, level - 1, end, &below);
+	int result = collect_lost(merge, level - 1, end, &below);
 	result = result ? result : pack(merge, &below, level - 1, run);
 	bytes_free(&below);
 	return result;
 }
 
-/* Keys out of order would make the new tree worse than the old. */
-static bool in_place(const struct node *node, struct key first, struct key end)
+/*
+ * Whether the node's keys lie in the range that its parent gives it. Merging one whose keys do not would spread the
+ * damage.
+ */
+static bool keys_in_range(const struct node *node, struct key first, struct key end)
 {
 	bool unbounded = key_equal(end, KEY_FIRST);
 	return (key_equal(first, KEY_LAST) || key_equal(first, node_item(node->bytes, 0).key)) &&
@@ -282,22 +294,22 @@ static bool in_place(const struct node *node, struct key first, struct key end)
 }
 
 /* Appends the node's items to `run`, with the changes before `end` applied, and frees the node in the next tree. */
-static int pour_node(struct merge *merge, struct item_view entry, unsigned level, struct key end, struct bytes *run)
+static int collect_node(struct merge *merge, struct item_view entry, unsigned level, struct key end, struct bytes *run)
 {
 	struct store *store = merge->store;
 	struct node_pointer pointer = node_pointer_decode(entry.value);
 	struct node *node;
 	int result = node_get(store, pointer, level, &node);
-	if (!result && !in_place(node, entry.key, end)) {
+	if (!result && !keys_in_range(node, entry.key, end)) {
 		node_put(store, node);
 		result = -EUCLEAN;
 	}
 	if (result)
-		return store->tree.skips_damage ? pour_lost(merge, level, end, run) : result;
+		return store->tree.skips_damage ? collect_lost(merge, level, end, run) : result;
 	if (level)
-		result = pour_children(merge, node, end, run);
+		result = collect_children(merge, node, end, run);
 	else
-		pour_leaf(merge, node, end, run);
+		collect_leaf(merge, node, end, run);
 	node_put(store, node);
 	bitmap_fill(merge->next->nodes_used, pointer.number, pointer.number + 1, false);
 	bytes_append(&merge->replaced, &pointer, sizeof pointer);
@@ -311,9 +323,9 @@ static int merge_root(struct merge *merge)
 	uint8_t root[NODE_POINTER_BYTES];
 	node_pointer_encode(next->root, root);
 	struct bytes run = {0};
-	int result = next->levels
-			     ? pour_node(merge, (struct item_view){KEY_LAST, sizeof root, root}, level, KEY_LAST, &run)
-			     : pour_lost(merge, 0, KEY_LAST, &run);
+	int result = next->levels ? collect_node(merge, (struct item_view){KEY_LAST, sizeof root, root}, level,
+						 KEY_LAST, &run)
+				  : collect_lost(merge, 0, KEY_LAST, &run);
 	while (!result && run.length && (!level || run.length > item_bytes(NODE_POINTER_BYTES))) {
 		struct bytes above = {0};
 		result = pack(merge, &run, level++, &above);
@@ -340,7 +352,7 @@ static void mark_bad_nodes(struct merge *merge, const struct zone *zone, uint32_
 	}
 }
 
-/* Returns whether any is in use. */
+/* Finds the node numbers that have a copy on a bad block, and returns whether any of them is in use. */
 static bool find_bad_nodes(struct merge *merge)
 {
 	struct store *store = merge->store;
@@ -362,7 +374,10 @@ static bool find_bad_nodes(struct merge *merge)
 static int try_merge(struct merge *merge)
 {
 	struct checkpoint *next = merge->next;
-	/* Finding them takes every inner node, and one that is destroyed would stop the volume. */
+	/*
+	 * Moving those nodes means visiting every inner node, and on a damaged volume a destroyed one would stop all
+	 * writing.
+	 */
 	if (find_bad_nodes(merge) && !merge->store->damaged)
 		merge->rewrite_from = MIN(merge->rewrite_from, NO_REWRITE - 1);
 	if (!merge->change && merge->rewrite_from == NO_REWRITE)

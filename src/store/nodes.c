@@ -1,4 +1,7 @@
-/* The cache of tree nodes. A read in the background is only a short cut: if its node is bad, every copy is tried. */
+/*
+ * The cache of tree nodes. A node is first read from one copy, and checked when it is used. Only if that copy is bad
+ * are all the others tried.
+ */
 #include "base/bitmap.h"
 #include "pool/blame.h"
 #include "pool/failure.h"
@@ -107,7 +110,7 @@ void tree_lend(struct store *store, uint64_t bytes)
 	store->tree.loan_bytes = bytes;
 	if (store->tree.nodes.count <= cache_limit(store) + 1)
 		return;
-	/* More than is needed, since returning memory is slow and the loan shrinks in small steps. */
+	/* Frees more than is needed, because malloc_trim is slow and the loan shrinks in small steps. */
 	trim_cache(store, cache_limit(store) - cache_limit(store) / 8);
 	malloc_trim(0);
 }
@@ -175,7 +178,9 @@ static void read_done(struct request *request)
 	free(read);
 }
 
-/* The first that is awake, or else that works, so that the other mirrors may sleep. */
+/*
+ * The first copy whose disk is spinning, or else the first that works. Reading only one lets the other mirrors sleep.
+ */
 static unsigned copy_to_read(const struct store *store)
 {
 	unsigned present = 0;
@@ -270,7 +275,10 @@ bool node_heal(struct store *store, uint32_t number, unsigned copy, void *bytes)
 	return true;
 }
 
-/* A checkpoint waits for `healing`, so the number cannot be reused under the write. */
+/*
+ * Heals the copies before `good`, which were tried and found bad. A checkpoint waits for `healing`, so the node's
+ * number cannot be reused during the write.
+ */
 static void heal_before(struct store *store, struct node *node, uint32_t number, unsigned good)
 {
 	store->tree.healing++;
@@ -281,8 +289,8 @@ static void heal_before(struct store *store, struct node *node, uint32_t number,
 }
 
 /*
- * Once the generation has moved on, the pointer may be stale and a mismatch means nothing. Nor does it once the
- * mirrors have changed, because a copy may have got another number.
+ * Checks the node, and if it is bad tries each source in turn. Returns -EAGAIN if a checkpoint ended meanwhile, since
+ * the pointer may then be stale, or if the mirrors changed, since the copies may have been renumbered.
  */
 static int node_check(struct store *store, struct node *node, struct node_pointer pointer, uint64_t generation)
 {

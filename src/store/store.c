@@ -16,10 +16,13 @@ static const struct change *next_change(const struct store *store, struct key fi
 	return change && !key_before(last, change->node.key) ? change : NULL;
 }
 
-/* How far a lookup has come. Deleted keys may span more leaves than the cache holds, so it must not start over. */
+/*
+ * How far a lookup has come before it had to sleep. A run of deleted keys may span more leaves than the cache holds, so
+ * a lookup that started over each time would never end.
+ */
 struct progress {
-	struct key first; /* there is no item before it, until the next commit */
-	struct key tree;  /* the tables override the tree before it, until the next checkpoint */
+	struct key first; /* no item lies before this key; valid until the next commit */
+	struct key tree;  /* the memtables override all of the tree before this key; valid until the next checkpoint */
 };
 
 static int try_next(struct store *store, struct progress *progress, struct key last, struct item *item)

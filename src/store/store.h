@@ -1,18 +1,18 @@
 /*
  * An ordered key-value store with atomic transactions, on the devices of a volume. It knows nothing of files.
  *
- * A transaction goes into the log's buffer and into a table in memory, so committing reads nothing, never sleeps and
- * cannot fail. A checkpoint merges that table into the copy-on-write tree, whose nodes never change once written, and
- * then writes both slots, one after the other.
+ * A transaction goes into the log's buffer and into the memtable (`struct table`), so committing reads nothing, never
+ * sleeps and cannot fail. A lookup tries the memtable and then the tree. A checkpoint merges the memtable into the
+ * copy-on-write tree, whose nodes never change once written, and records the new root in two fixed slots.
  *
  * Invariants:
- * - Recovery gives a prefix of the transaction order that includes everything store_sync has acknowledged.
- * - Nodes reachable from either slot, and the log since the older one, are never overwritten.
- * - What budget_admit has let in has the nodes to reach the tree.
- * - Once the last mirror has failed nothing more reaches the disk; callers get errors, and closing works.
+ * - Recovery gives a prefix of the transactions, which includes all that store_sync has acknowledged.
+ * - Nodes reachable from either slot, and the log since the older slot, are never overwritten.
+ * - The zones have the nodes for all that budget_admit has admitted.
+ * - Once the last mirror has failed, nothing more reaches the disks. Callers get errors, and closing works.
  *
- * Locking: each lookup is atomic, though it may sleep first. A transaction does not see its own changes, so callers
- * hold a gate over whatever they read and then change.
+ * Locking: each lookup is atomic, though it may sleep first. A transaction does not see its own changes, and there is
+ * no isolation, so callers lock whatever they read and then change.
  */
 #pragma once
 
@@ -27,7 +27,7 @@
 struct store_settings {
 	bool read_only;
 	bool degraded;	    /* members may be missing */
-	bool spares_ssds;   /* so may SSDs, if every hard disk is here */
+	bool spares_ssds;   /* SSDs may be missing, if every hard disk is here */
 	bool forgiving;	    /* for fsck: accept damaged stamps, an unreadable log, and the copy of a label */
 	bool borrows_disks; /* closing leaves them open */
 	uint64_t node_cache_bytes, table_bytes; /* 0: the defaults */
@@ -53,17 +53,18 @@ struct store {
 	struct pool *pool;
 	/* The current tree and zones. Its members and mirrors are those of the last checkpoint: ask the pool. */
 	struct checkpoint state;
-	struct bytes recovered; /* that checkpoint as it was found, until writing begins */
+	struct bytes recovered; /* the recovered checkpoint as its slot held it, until writing begins */
 	struct tree tree;
 	struct log log;
 	struct table active, frozen; /* newer than the tree; `frozen` is being merged into it */
 
 	uint64_t committed, durable; /* transaction numbers */
-	uint64_t urgent;	     /* the last that was not committed lazily */
+	uint64_t urgent;	     /* the last transaction that an fsync must wait for */
 	nanos unsynced_since;	     /* when the oldest transaction that should be synced was committed, or NEVER */
 	struct budget budget;
-	uint32_t node_limit; /* nodes from here on count for nothing: their zone is new, or about to go */
-	uint64_t began_at;   /* the generation of the checkpoint that began writing; no crash takes it back */
+	/* nodes from this number on are not used: their zone is not recorded yet, or is about to go */
+	uint32_t node_limit;
+	uint64_t began_at; /* the generation at which writing began; it is unique to this mount, even after a crash */
 	bool writable;
 	bool was_clean; /* how the last mount ended */
 	bool damaged;	/* damaged metadata was seen: the volume is not marked clean */
@@ -125,23 +126,28 @@ void txn_abandon(struct txn *txn);
 		txn_put(txn, key, encoded_.value, encoded_.length); \
 	} while (0)
 
-/* Why nothing can be committed: -EROFS or the store's failure. Or 0. */
+/* 0 if transactions can be committed; else -EROFS or the store's failure. */
 int store_refusal(const struct store *store);
-/* Sleeps while the checkpointer is behind: for long jobs whose room was admitted before. Returns the refusal. */
+/*
+ * Throttles a long job whose room was admitted before: sleeps while the checkpointer is behind. Returns store_refusal.
+ */
 MUST_USE int store_pace(struct store *store);
 
 /* Applies and empties the transaction, and returns its number. Never sleeps. */
 uint64_t store_commit(struct store *store, struct txn *txn);
-/* The same, for what is not worth waking the disk: it goes out with the next sync. */
+/* The same, for a change that is not worth waking a disk. It is written with the next sync, whenever that comes. */
 uint64_t store_commit_lazily(struct store *store, struct txn *txn);
-/* So much is waiting that more, even of that kind, would soon wake a mirror for a checkpoint. */
+/* Whether a mirror is spun down, and so much is pending that even lazy commits would soon wake it for a checkpoint. */
 bool store_would_wake(const struct store *store);
 
-/* The working mirrors have all up to that transaction. It counts only if recovery cannot pick any other. */
+/*
+ * Notes that the working mirrors have all transactions up to this one. While a member's failure is not recorded yet,
+ * recovery could still pick that member, so this does nothing.
+ */
 void store_note_durable(struct store *store, uint64_t transaction);
 /* Returns once that transaction is durable. */
 MUST_USE int store_sync(struct store *store, uint64_t transaction);
-/* The same for somebody who has changed little, and so expects to wait little: bulk writes then make way. */
+/* The same for a caller that has changed little and expects a short wait. Bulk writes make way for its frame. */
 MUST_USE int store_sync_small(struct store *store, uint64_t transaction);
 MUST_USE int store_checkpoint(struct store *store);
 /*
@@ -156,7 +162,7 @@ MUST_USE int store_checkpoint_held(struct store *store, uint32_t rewrite_from);
  * A failed write or flush is not reported here, but to pool/failure.h.
  */
 int store_fail(struct store *store, int error, const char *what);
-/* Notes that the item makes no sense, and returns -EUCLEAN. */
+/* Marks the volume as damaged because that item is invalid, and returns -EUCLEAN. */
 int store_damaged(struct store *store, struct key key);
 /* Logs a bad copy of a "node", "label" and so on. Unless it is healed, the volume counts as damaged. */
 void store_log_damage(struct store *store, const char *what, uint64_t address, bool healed);

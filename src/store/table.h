@@ -1,4 +1,6 @@
-/* Changes that have not reached the tree yet: the latest put or delete of each key. Zero is empty. */
+/*
+ * The memtable: the changes that have not reached the tree yet, as the latest put or delete of each key. Zero is empty.
+ */
 #pragma once
 
 #include "format/format.h"
@@ -20,8 +22,8 @@ struct table {
 void table_apply(struct table *table, const uint8_t *changes, size_t length);
 
 /*
- * Inline data is deleted as soon as its blocks are written, so merging it into the tree is mostly wasted. Within a
- * limit it therefore does not count towards `table_bytes`, and its memory comes out of the cache.
+ * The memory that the memtable borrows from the page cache. Inline data is deleted as soon as its blocks are written,
+ * so merging it into the tree is mostly wasted. Up to a limit it therefore does not bring a checkpoint nearer.
  */
 static inline uint64_t table_borrowed_bytes(const struct table *table, uint64_t table_bytes)
 {

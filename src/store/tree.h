@@ -1,7 +1,9 @@
 /*
- * The copy-on-write B+tree: reading it through a cache of nodes, and merging a table of changes into it.
- * A parent holds its child's checksum, which catches lost and misdirected writes; a bad copy is healed from another.
- * Each mirror has a copy of every node, and a lone mirror has a second one, the duplicate, far from the first.
+ * The copy-on-write B+tree: reading it through a cache of nodes, and merging the memtable into it.
+ *
+ * Nodes are addressed by number, and the zones map numbers to blocks. Each mirror has a copy of every node, and a lone
+ * mirror has a second one, the duplicate, far from the first. A parent holds its child's checksum, which catches lost
+ * and misdirected writes. A bad copy is healed from a good one.
  */
 #pragma once
 
@@ -22,9 +24,9 @@ struct tree {
 	struct list recent;
 	struct waitq loaded;
 	unsigned loading, healing;
-	uint64_t loan_bytes; /* that the cache may hold beyond its own size */
-	uint32_t bad_nodes;  /* numbers with a copy on a bad block, as of the last merge */
-	bool misplaced;	     /* one of those is in use, so a checkpoint is due */
+	uint64_t loan_bytes; /* that the page cache has lent to the node cache */
+	uint32_t bad_nodes;  /* node numbers with a copy on a bad block, as of the last merge */
+	bool misplaced;	     /* such a node is in use, so a checkpoint is due to move it */
 	/* For fsck: a node that cannot be read counts as empty, in lookups and in merges. */
 	bool skips_damage;
 	struct bytes former[DEVICES_MAX]; /* of struct node_run: the old zones of a former mirror; see former.h */
@@ -55,22 +57,25 @@ enum { NODE_SOURCES = MIRRORS_MAX + DEVICES_MAX };
 /* The address of the node there; 0 if there is no such place, or its disk does not work. */
 uint64_t tree_node_source(const struct store *store, uint32_t number, unsigned source);
 
-/* The checked node, pinned. May sleep; -EAGAIN if a checkpoint ended meanwhile and the pointer may be stale. */
+/*
+ * Returns the node, checked and pinned. May sleep. -EAGAIN if a checkpoint ended meanwhile, so the pointer may be
+ * stale.
+ */
 MUST_USE int node_get(struct store *store, struct node_pointer pointer, unsigned level, struct node **node);
 void node_put(struct store *store, struct node *node);
-/* Starts reading the siblings that are likely to be needed after child `index` of `parent`, and that child. */
+/* Starts reading child `index` of `parent`, and the siblings that are likely to be needed next. */
 void node_prefetch_around(struct store *store, const struct node *parent, unsigned index);
 bool node_at_hand(struct store *store, struct node_pointer pointer); /* node_get would not sleep */
 /*
- * Writes a good copy of a node over a bad one, durably. If that fails for a bad block, the next checkpoint moves the
- * node. Returns whether it did either. The caller keeps the number from being reused meanwhile.
+ * Durably writes a good copy of a node over a bad one. If the bad copy's blocks cannot be written, the next checkpoint
+ * moves the node instead. Returns false if neither is possible. The caller keeps the number from being reused.
  */
 bool node_heal(struct store *store, uint32_t number, unsigned copy, void *bytes);
 /* Takes a newly written node into the cache, pinned. */
 struct node *node_adopt(struct store *store, const struct node_header *header, uint8_t *bytes);
 void node_forget(struct store *store, struct node_pointer pointer); /* a checkpoint has freed the node */
 void tree_drop_cache(struct store *store);			    /* all that is not in use */
-void tree_lend(struct store *store, uint64_t bytes); /* sets the loan; a smaller one gives memory back at once */
+void tree_lend(struct store *store, uint64_t bytes); /* sets `loan_bytes`; lowering it frees memory at once */
 
 /*
  * The first item in [first, last], good until the next sleep. Returns -EAGAIN after it had to sleep for a node:
@@ -84,9 +89,9 @@ enum currency { NODE_STALE, NODE_CURRENT, NODE_PARENT_LOST };
 enum currency tree_node_currency(struct store *store, const struct node_header *header, const void *bytes);
 
 /*
- * Writes the tree that results from the changes, and records it in `next`, a copy of the store's state.
- * It moves the nodes that lie on bad blocks, and uses none that does or is in use in the store's state.
- * `replaced` gets the pointers to the nodes that it drops.
+ * Writes the tree that results from the changes, and records it in `next`, a copy of the store's state. New nodes get
+ * only numbers that are free in the current tree and lie on good blocks. Nodes on bad blocks are moved. `replaced` gets
+ * the pointers to the nodes that the new tree does not have.
  */
 MUST_USE int tree_merge(struct store *store, const struct table *changes, uint32_t rewrite_from,
 			struct checkpoint *next, struct bytes *replaced);

@@ -1,6 +1,6 @@
 /*
- * The zones that hold the tree's nodes, with the copies that tree.h counts. The store keeps their list; place/ finds
- * the blocks for them. Whoever changes them holds `checkpointing`.
+ * A zone is a run of blocks that holds tree nodes, with one such run for each copy of the tree. The store keeps the
+ * list of zones, and place/zones.h finds the blocks for them. Whoever changes the list holds `checkpointing`.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 uint32_t store_zone_count(const struct store *store);
 struct zone store_zone(const struct store *store, uint32_t zone);
-/* The blocks [*first, *end) of each copy of a zone on that device in turn. False past the last. */
+/* Lists the runs of blocks that zones take on a device: the one with that `index`, or false past the last. */
 bool store_zone_blocks(const struct store *store, unsigned device, uint32_t index, uint64_t *first, uint64_t *end);
 uint64_t store_mirror_blocks(const struct store *store); /* what one copy of all zones takes */
 /* What the zones after the first `kept` take, in all copies together. */
@@ -20,7 +20,7 @@ uint64_t store_nodes_in_use(const struct store *store);
 
 /* Whether a checkpoint with so many zones and nodes would fit in a slot. */
 bool store_zones_fit(const struct store *store, uint32_t zones, uint64_t nodes);
-/* Its nodes count only after store_record_zones: recovery must have room for whatever the log holds. */
+/* The new zone is used only after store_record_zones, because recovery must have room for whatever the log holds. */
 void store_add_zone(struct store *store, struct zone zone);
 MUST_USE int store_record_zones(struct store *store);
 /* `runs` (of struct node_run) are the places of one more copy of all zones. A zone is cut where a run ends. */

@@ -75,7 +75,7 @@ TEST(with_two_ssds_a_small_sync_is_quick_and_touches_no_hard_disk)
 	struct inode *inode = file_open(machine, "journal");
 	uint64_t commands = hard_disk_commands(machine), logged = store->log.used_blocks;
 	/* As after syncs on a hard disk that held the log before. */
-	store->log.lead = MILLISECOND;
+	store->log.gap = MILLISECOND;
 	for (unsigned record = 0; record < 50; record++) {
 		nanos began = runtime_now(machine->runtime);
 		pattern_write(machine, inode, 1, 20ULL * record, 20);
