@@ -5,7 +5,7 @@
 #include "place/devices.h"
 #include "place/lane.h"
 
-/* Free space so broken that a row takes more bands than this is not worth banding from the row's start. */
+/* If free space is so fragmented that a row needs more bands than this, skip to the band that is needed now. */
 enum { BANDS_PER_ROW_MAX = 8 };
 
 struct banding {
@@ -17,7 +17,7 @@ struct banding {
 	struct band_record band;
 };
 
-/* Right after the band before, if there is room; else the first run that is long enough, or as long as can be had. */
+/* Prefers `goal`, behind the previous band. Else takes the first free run that is long enough, or a shorter one. */
 static int find_run(struct banding *banding, uint64_t goal, uint64_t length, struct band_record *band)
 {
 	struct space *space = banding->placer->space;
@@ -64,7 +64,7 @@ static int add_band(struct banding *banding, uint64_t first, uint64_t end)
 	return 0;
 }
 
-/* The start of the target's row; or of the row before if that has been begun, since its rest must come first. */
+/* Where to start making bands: at the target's row, or in the row before if that has bands for only a part. */
 static uint64_t first_to_band(struct banding *banding, uint64_t target)
 {
 	uint64_t row = (uint64_t)banding->lane.unit * banding->lane.width, start = round_down(target, row), first;
@@ -76,7 +76,7 @@ static uint64_t first_to_band(struct banding *banding, uint64_t target)
 	return begun ? MAX(first, start - row) : start;
 }
 
-/* Leaves in `banding` the band that holds `target`, adding the bands that lead to it, up to `end`. */
+/* Sets `banding` to the band that holds the virtual block `target`. Makes missing bands, up to the block `end`. */
 static int reach(struct banding *banding, uint64_t target, uint64_t end)
 {
 	struct placer *placer = banding->placer;

@@ -14,7 +14,7 @@ static void claim_link(struct placer *placer, struct claim *claim)
 		   (struct key){claim->owner, claim->logical + claim->range.length - 1});
 }
 
-/* To nothing, which drops it. */
+/* A length of 0 drops the claim. */
 static void claim_shorten(struct placer *placer, struct claim *claim, uint32_t length)
 {
 	map_remove(&placer->claims_by_address, &claim->range.node);

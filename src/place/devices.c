@@ -4,7 +4,7 @@
 #include "place/siblings.h"
 #include "pool/mirrors.h"
 
-/* A disk with less than this share free gets no more than its turn, so that what lies on it has room to grow. */
+/* A disk with less than this fraction free is no longer preferred, so that its files have room to grow. */
 enum { CROWDED_SHARE = 16 };
 
 struct device_offer {
@@ -13,7 +13,7 @@ struct device_offer {
 	double load; /* about 1 for each stream that it serves or has just been given */
 };
 
-/* The device with most room for its load, among those that the file fits on if there are any. */
+/* The device with most free space for its load. Devices that the file fits on beat all others. */
 static unsigned best_offer(const struct device_offer *offers, unsigned count, uint64_t blocks)
 {
 	unsigned best = 0;
@@ -31,7 +31,7 @@ static unsigned best_offer(const struct device_offer *offers, unsigned count, ui
 	return best;
 }
 
-/* Those of the devices that may be preferred to the others. */
+/* A bit for each device that has room for the blocks. Unless `to_the_brim`, it must keep a margin too. */
 static uint64_t roomy_devices(const struct placer *placer, const struct device_offer *offers, unsigned count,
 			      uint64_t blocks, bool to_the_brim)
 {
@@ -46,7 +46,7 @@ static uint64_t roomy_devices(const struct placer *placer, const struct device_o
 	return devices;
 }
 
-/* Withdraws the offers that would cost a spin-up. Failing a disk that is awake, the commit wakes the mirrors anyway. */
+/* Closes the devices that would cost a spin-up. If none is awake, prefer a mirror: the commit wakes that anyway. */
 static void prefer_awake(const struct placer *placer, struct device_offer *offers, unsigned count, uint64_t blocks)
 {
 	const struct pool *pool = placer->meta->store->pool;
@@ -124,7 +124,7 @@ void devices_for_lanes(const struct placer *placer, const struct policy *policy,
 	group->lanes = MAX(group->lanes, 1);
 }
 
-/* The open device with most room among those that are no mirror; or ANY_DEVICE. */
+/* The open device with most room that holds no metadata; or ANY_DEVICE. */
 static unsigned device_without_metadata(const struct placer *placer)
 {
 	const struct space *space = placer->space;

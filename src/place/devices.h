@@ -3,14 +3,14 @@
 
 #include "place/placer.h"
 
-/* A pin to a device that has gone, or is being drained, counts for nothing. */
+/* Whether the policy pins the file to a device (`device=N`) that can take data now. */
 bool device_pin_holds(const struct placer *placer, const struct policy *policy);
-/* A bit for each SSD that such a file must stay off: those that are set aside, unless it is pinned there. */
+/* A bit for each SSD that is closed to this file: one beside hard disks takes only the files that are pinned to it. */
 uint64_t devices_barred(const struct placer *placer, const struct policy *policy);
-/* For a file that has no blocks yet: by its pin, its siblings, or else sleep, free space and load. */
+/* The device for a new file: its pin, or the disk of its directory, or else by sleep, free space and load. */
 unsigned device_for_file(struct placer *placer, const struct inode *inode, uint64_t blocks, uint64_t avoid);
-/* Gives a new group its lanes: the open devices, those with most room first; or the one that the policy names. */
+/* Sets the lanes of a new stripe group: the pinned device, or else all open devices, the emptiest first. */
 void devices_for_lanes(const struct placer *placer, const struct policy *policy, struct group_record *group);
-/* For blocks that must make way for metadata on the device `from`. */
+/* The device for file data that must make way for metadata on the device `from`. */
 unsigned device_for_evacuation(struct placer *placer, const struct inode *inode, unsigned from, uint64_t blocks,
 			       uint64_t avoid);

@@ -6,15 +6,16 @@
 #include "place/growth.h"
 #include "place/siblings.h"
 
-/* A directory starts in a run of this length, and claims as much once others have got in its way. */
+/* A directory's packed files start in a free run of this length. Once others have cut in, it claims such a run. */
 static const uint32_t directory_run = BLOCKS_IN(2 * MIB);
-/* Rather than cut a file into fragments shorter than this, the claims of others are overridden. */
+/* The claims of others are overridden before a file is cut into fragments shorter than this. */
 static const uint64_t decent_fragment = BLOCKS_IN(4 * MIB);
-/* How far to look for blocks of a shuffled file that say where the rest of its span lies. */
+/* For a file that is written out of order: blocks within the same span of this size decide where new ones go. */
 static const uint64_t neighbourhood = BLOCKS_IN(256 * MIB);
 /*
- * Small random writes are placed sparsely, at the distances that they have in the file, which leaves no room for a tree
- * node between them. So the last sixth of a device is kept for metadata, and they are packed once the rest is full.
+ * Small random writes are placed sparsely, as far apart on the disk as in the file. That leaves no room for a tree node
+ * between them. So they keep off the last sixth of a device, which stays for metadata, and are packed densely once the
+ * rest is full.
  */
 enum { METADATA_SHARE = 6 };
 
@@ -29,13 +30,13 @@ struct placing {
 	uint64_t speculation;
 	uint64_t goal; /* the address that would keep the file in order, or 0 */
 	bool has_blocks, sparse;
-	unsigned device; /* if it has */
+	unsigned device; /* where those blocks lie */
 	struct extent *extent;
-	uint64_t barred; /* devices */
+	uint64_t barred; /* see devices_barred */
 	const struct place_hints *hints;
 };
 
-/* The block before which a sparse write has to start on that device, or 0 if there is no such limit. */
+/* The block of that device before which a sparse write must start, or 0 for no limit. */
 static uint64_t sparse_end(const struct placing *placing, unsigned device)
 {
 	uint64_t blocks = placing->sparse ? pool_device_blocks(placing->placer->meta->store->pool, device) : 0;
@@ -116,7 +117,7 @@ static int try_directory(struct placing *placing)
 	return result;
 }
 
-/* A file that needs nearly all that is free cannot afford to pass over a part of a region to start in a whole one. */
+/* The longest free run to search for. A file that needs nearly all free space must use partly filled regions too. */
 static uint64_t first_reach(const struct growth *growth, uint64_t free_blocks)
 {
 	uint64_t rest = growth->size - MIN(growth->size, growth->logical);
@@ -142,7 +143,7 @@ static int try_device(struct placing *placing, unsigned device)
 		if (space_find(space, &search, &address)) {
 			bool last_resort = search.blocks <= MIN(growth->count, decent_fragment) && search.avoid;
 			search.avoid = last_resort ? NULL : search.avoid;
-			/* Powers of two keep the spans of a shuffled file aligned. */
+			/* Powers of two keep the spans of a file that is written out of order aligned. */
 			while (!last_resort && reach >= search.blocks)
 				reach /= 2;
 			continue;
@@ -184,7 +185,10 @@ static int try_packed(struct placing *placing)
 	return try_anywhere(placing);
 }
 
-/* The room that was promised has gone with a hard disk, or was an SSD's before the first hard disk came. */
+/*
+ * The last resort is a barred SSD. The reserved room was on a hard disk that has gone since, or was this SSD's before
+ * the first hard disk was added.
+ */
 static int try_barred(struct placing *placing)
 {
 	if (!placing->barred || space_available(placing->placer->space))
@@ -193,7 +197,7 @@ static int try_barred(struct placing *placing)
 	return try_anywhere(placing);
 }
 
-/* What the file's other blocks say about where this one belongs. */
+/* Sets `goal` to the address that keeps the new blocks in order with the file's others. */
 static int find_goal(struct placing *placing, const struct place_mark *mark)
 {
 	uint64_t logical = placing->growth.logical;

@@ -1,7 +1,7 @@
 /*
- * Finding blocks for a file, when its data is written back or preallocated. In order of preference: where its stripe
- * group wants them; in its claim; next to the blocks that it has; beside its directory's other small files; or in the
- * first free run that is long enough for what it is likely to become, which is then claimed for it.
+ * Allocates blocks for a file whose data is written back or preallocated. In order of preference: in its stripe group's
+ * band; in its claim; behind the blocks that it has; beside the packed files of its directory; or in the first free run
+ * that fits the size it is likely to reach, which is then claimed for it.
  */
 #pragma once
 

@@ -3,7 +3,7 @@
 #include "place/claims.h"
 #include "place/devices.h"
 
-/* A directory's group takes in more members only while it is young, because widening it misplaces what it holds. */
+/* A directory's group is widened only while its first file is short, since the blocks that it has no longer fit in. */
 enum { ADOPTED_MAX = 256, YOUNG_UNITS = 4 };
 static const uint64_t young_bytes = 4 * MIB;
 static const uint32_t default_unit_blocks = BLOCKS_IN(MIB);

@@ -41,7 +41,7 @@ int moves_hold_zone(struct placer *placer, const struct place_request *request, 
 	return result;
 }
 
-/* Claims yield before the run gets shorter. */
+/* At each length, other owners' claims are overridden before a shorter run is tried. */
 int moves_find_longest(struct placer *placer, const struct place_request *request, struct extent *run)
 {
 	struct search search = {
@@ -86,7 +86,7 @@ int moves_find_clearing(struct placer *placer, const struct place_request *reque
 	return -ENOSPC;
 }
 
-/* Nothing fits beside the blocks that are in place, so they go to a new run, or to what room there is at the goal. */
+/* The blocks fit neither at the goal nor behind the first fragment. Take a new run, or the room at the goal. */
 static int join_elsewhere(struct placer *placer, struct place_request *request, uint64_t goal_room, struct extent *run)
 {
 	claims_set_for_job(placer, request->job, 0, 0);

@@ -6,7 +6,7 @@
 #include "place/siblings.h"
 #include "place/spares.h"
 
-/* A file that has not used its claim for this long has gone quiet. */
+/* A claim expires when it has not been used for this long. */
 static const nanos claim_lifetime = 120 * SECOND;
 
 void placer_open(struct placer *placer, struct meta *meta)

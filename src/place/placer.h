@@ -10,17 +10,18 @@ struct placer {
 	struct space *space;
 	struct map claims_by_address, claims_by_owner;
 	struct list claims_by_age;
-	/* Where the next small file of a directory goes. */
+	/* For each directory, by hash: the address for its next packed file. */
 	struct cursor {
 		uint64_t directory, next;
 	} cursors[DIRECTORY_CURSORS];
+	/* For each directory, by hash; see siblings.h. */
 	struct siblings {
 		uint64_t directory, devices;
-		uint64_t growing; /* the last file that got its disk while it was being written, until it is closed */
-		bool large;	  /* its latest file that is not small */
+		uint64_t growing; /* the last file that was placed while open for writing, until it is closed */
+		bool large;	  /* its latest file that was not packed was large */
 	} siblings[DIRECTORY_CURSORS];
-	double chosen[DEVICES_MAX]; /* large files given to each device; the latest count most */
-	/* Blocks of an SSD: where the next spare goes, and from where on the oldest are found. */
+	double chosen[DEVICES_MAX]; /* a decaying count of the files given to each device, packed ones aside */
+	/* For each SSD, as block numbers: where the next cached copy goes, and where the oldest ones begin. */
 	struct spare_ring {
 		uint64_t next, oldest;
 	} rings[DEVICES_MAX];

@@ -19,7 +19,7 @@ void rebalance_measure(struct rebalance *rebalance)
 		usable += space_device_is_open(space, device) ? (double)devices[device].usable : 0;
 	}
 	for (unsigned device = 0; device < DEVICES_MAX; device++) {
-		/* An SSD that is set aside has no share. */
+		/* An SSD beside hard disks should hold no file data, so its fair share is 0. */
 		if (space_device_is_set_aside(space, device)) {
 			rebalance->surplus[device] = (int64_t)devices[device].used;
 			rebalance->gives[device] = devices[device].used > 0;
@@ -55,7 +55,7 @@ static int count_blocks(const struct rebalance *rebalance, uint64_t inode, unsig
 	return result == -ENOENT ? 0 : result;
 }
 
-/* Bars the disks that have another copy of any of the blocks [first, end). */
+/* Sets `avoid` to the disks that hold another copy of any of the blocks [first, end). */
 static int avoid_other_copies(struct rebalance *rebalance, const struct inode *inode, unsigned copy, uint64_t first,
 			      uint64_t end)
 {
@@ -73,10 +73,7 @@ static bool has_room(const struct rebalance *rebalance, unsigned device, uint64_
 	       !(rebalance->avoid >> device & 1) && space_device_free(rebalance->placer->space, device) >= blocks;
 }
 
-/*
- * Whether the move would leave the two devices closer to their shares, the target not overfull, and the source not
- * bare.
- */
+/* Whether the move brings both devices closer to their shares, without overfilling one or draining the other. */
 static bool evens_out(const struct rebalance *rebalance, unsigned target, uint64_t blocks)
 {
 	int64_t tolerance = (int64_t)(rebalance->placer->space->devices[target].usable / TOLERATED_SHARE);
@@ -96,7 +93,10 @@ static bool may_take(const struct rebalance *rebalance, unsigned device, uint64_
 	return has_room(rebalance, device, blocks) && (is_emptying(rebalance) || evens_out(rebalance, device, blocks));
 }
 
-/* A file joins the rest of itself, and one that is not large the others of its directory. ANY_DEVICE: it stays. */
+/*
+ * Prefers the replacement disk, the file's pin, the disk with the rest of the file, its directory's disk, and then the
+ * emptiest. ANY_DEVICE if the file should stay.
+ */
 static unsigned choose_target(struct rebalance *rebalance, const struct inode *inode, unsigned copy,
 			      const uint64_t blocks[DEVICES_MAX])
 {
@@ -128,7 +128,7 @@ static unsigned choose_target(struct rebalance *rebalance, const struct inode *i
 	return !rebalance->avoid || has_room(rebalance, device, 1) ? device : ANY_DEVICE;
 }
 
-/* The first member of a lane to be moved takes the lane along, and the others follow it. */
+/* The first member of a lane that is moved changes the lane's device, and the other members then follow. */
 static int follow_lane(struct rebalance *rebalance, const struct inode *inode, unsigned copy, uint64_t moving,
 		       unsigned *target)
 {
@@ -165,7 +165,8 @@ int rebalance_file(struct rebalance *rebalance, const struct inode *inode, unsig
 	uint64_t moving = blocks[rebalance->source];
 	unsigned target = result || !moving ? ANY_DEVICE : choose_target(rebalance, inode, copy, blocks);
 	/*
-	 * The others are spread over every disk with room. What this target cannot take finds another in the next pass.
+	 * The other copies touch every disk with room. So avoid only those of the first block; the next pass finds
+	 * another target for what this one cannot take.
 	 */
 	if (!result && moving && target == ANY_DEVICE && rebalance->removing &&
 	    !(result = avoid_other_copies(rebalance, inode, copy, first, first + 1)))

@@ -1,4 +1,4 @@
-/* Where files go when they leave a disk: because it is being removed, or to make all about equally full. */
+/* Chooses new disks for files, either to empty a disk that is being removed, or to fill all disks about equally. */
 #pragma once
 
 #include "place/request.h"
@@ -6,17 +6,17 @@
 struct rebalance {
 	struct placer *placer;
 	bool removing;
-	unsigned heir;		      /* takes all that it has room for; or ANY_DEVICE */
-	unsigned source;	      /* that files are taken from */
+	unsigned heir;		      /* the replacement disk, which takes all that fits; or ANY_DEVICE */
+	unsigned source;	      /* the device that files are taken from */
 	uint64_t avoid;		      /* the devices that the copy being decided on must keep off */
-	int64_t surplus[DEVICES_MAX]; /* blocks above the device's fair share, counting moves as done */
-	int64_t least[DEVICES_MAX];   /* the surplus at half of that share: with less it would invite files back */
-	bool gives[DEVICES_MAX]; /* it was overfull at the start. It takes no file, and only such a device gives any */
+	int64_t surplus[DEVICES_MAX]; /* blocks above the device's fair share, with planned moves included */
+	int64_t least[DEVICES_MAX];   /* the surplus at half its share; less would draw files back later */
+	bool gives[DEVICES_MAX];      /* overfull at the start: only such devices give files, and they take none */
 };
 
 void rebalance_measure(struct rebalance *rebalance); /* sets `surplus`, `least` and `gives` */
 bool rebalance_is_overfull(const struct rebalance *rebalance, unsigned device);
 
-/* Fills in the request for that copy's blocks on the source. -ENOENT if they stay. May sleep. */
+/* Fills in the request to move that copy's blocks off the source. -ENOENT if they should stay. May sleep. */
 MUST_USE int rebalance_file(struct rebalance *rebalance, const struct inode *inode, unsigned copy,
 			    struct place_request *request);

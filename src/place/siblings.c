@@ -4,7 +4,7 @@
 
 #include <sys/stat.h>
 
-/* So many of a directory's newest entries are looked at, and if none of them has blocks, so many of its oldest. */
+/* So many of a directory's newest entries are examined. If none of them has blocks, so many of its oldest. */
 enum { ENTRIES_SEARCHED = 32 };
 
 static struct siblings *slot_of(struct placer *placer, const struct inode *inode)
@@ -52,7 +52,7 @@ uint64_t devices_at_start(struct meta *meta, const struct inode *inode)
 	return devices;
 }
 
-/* The newest file that is held to the directory's disk shows it; failing that, the newest of any size. */
+/* The directory's disk is that of its newest file that must stay with its siblings, or else of its newest file. */
 static void search_entries(struct placer *placer, uint64_t cookie, struct siblings *found)
 {
 	struct entry_record entry;

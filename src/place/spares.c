@@ -3,7 +3,7 @@
 #include "place/moves.h"
 #include "store/zones.h"
 
-/* This part of an SSD is kept free. Spares take half of that while the frees of older ones wait for a commit. */
+/* This fraction of an SSD is kept free. New cached copies may use half of it while evictions wait for a commit. */
 enum { FREE_SHARE = 16 };
 
 struct spare_room spares_room(const struct placer *placer, unsigned device)
@@ -36,7 +36,7 @@ unsigned spares_choose_device(const struct placer *placer)
 	return best;
 }
 
-/* No blocks if there is none. */
+/* The longest free run of the ring from the block `first` on, up to `blocks`. It may be empty. */
 static struct extent longest_run(struct placer *placer, unsigned device, uint64_t first, uint64_t blocks)
 {
 	struct place_request request = {.purpose = PLACE_MOVE,
@@ -48,7 +48,7 @@ static struct extent longest_run(struct placer *placer, unsigned device, uint64_
 	return first < request.end && !moves_find_longest(placer, &request, &run) ? run : (struct extent){0};
 }
 
-/* The last mount's place is not recorded, but it has left the longest gap there. */
+/* The position in the ring is not stored, but the last mount has left the longest gap there. */
 struct spare_ring *spares_ring(struct placer *placer, unsigned device)
 {
 	struct spare_ring *ring = &placer->rings[device];
@@ -72,7 +72,7 @@ int spares_place(struct placer *placer, const struct place_request *request, str
 	int result = run.length ? space_hold(placer->space, extent) : 0;
 	if (result || !extent->length)
 		return result ? result : -ENOSPC;
-	/* What it passes over counts as new. The differences wrap as the ring does. */
+	/* Cached copies that the ring has skipped count as new. Unsigned differences wrap as the ring does. */
 	uint64_t next = address_block(extent->start) + extent->length;
 	if (ring->oldest - ring->next < next - ring->next)
 		ring->oldest = next;

@@ -29,7 +29,7 @@ static size_t find_companions(struct readahead *readahead, struct file *file, st
 						&(struct tracked_read){.inode = member->inode->number,
 								       .directory = member->inode->record.parent,
 								       .thread = stream->thread,
-								       .company = readahead->open_files.count});
+								       .opened_together = readahead->open_files.count});
 		theirs->absence = MAX(theirs->absence, readahead->open_files.count);
 		theirs->id = stream->id;
 		member->last_read = file->last_read;
@@ -44,7 +44,7 @@ static int by_column(const void *left, const void *right)
 	return COMPARE(a->file->inode->record.column, b->file->inode->record.column);
 }
 
-/* In the order of the disk, and so that a lack of room leaves no gaps. */
+/* Fetches row by row, which is the order on the disk, so that running out of memory leaves no gaps. */
 static void fetch_rows(struct readahead *readahead, struct companion *companions, size_t count, uint64_t unit,
 		       const struct rows_plan *plan, enum queue_class class)
 {

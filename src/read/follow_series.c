@@ -15,13 +15,13 @@ void follow_series_start(struct readahead *readahead, struct read_stream *stream
 {
 	struct series *series = series_of(readahead, stream->directory);
 	if (series_is_steady(series) && series_goes_on(series, stream->directory, stream->inode))
-		habits_note_growth(&readahead->habits, series_key(series), series->steps, series->steps + 1);
+		predictor_note_growth(&readahead->predictor, series_key(series), series->steps, series->steps + 1);
 	else if (series_is_steady(series) && series->expected)
-		habits_note_end(&readahead->habits, series_key(series), series->steps);
+		predictor_note_end(&readahead->predictor, series_key(series), series->steps);
 	const struct inode *missed = series->fetched ? inode_cached(readahead->cache->meta, series->expected) : NULL;
 	if (missed && missed->file && !missed->file->opens)
 		window_give_up(readahead, missed->number, (struct block_range){0, UINT64_MAX});
-	/* They are its window. So the file after it can be asked for now, before the reader sleeps for these. */
+	/* The prefetched blocks are this stream's window, so the next file can be queued before they arrive. */
 	if (series->expected == stream->inode)
 		stream->ahead = series->fetched;
 	series_note_start(series, stream->directory, stream->inode, stream->thread, stream->id);
@@ -29,7 +29,7 @@ void follow_series_start(struct readahead *readahead, struct read_stream *stream
 	stream->id = series->id;
 }
 
-/* With a reference; or NULL. */
+/* The directory's next large file by inode number, with a reference; or NULL. */
 static struct inode *find_next_large(struct readahead *readahead, uint64_t directory, uint64_t number)
 {
 	struct meta *meta = readahead->cache->meta;
@@ -58,9 +58,9 @@ void follow_series(struct readahead *readahead, const struct read_stream *stream
 		return;
 	series->sought = true;
 	struct costs costs = window_costs(readahead);
-	uint64_t known =
-		habits_forecast(&readahead->habits, stream_key(stream), series->first_read, stream_stake(stream, costs))
-			.known;
+	uint64_t known = predictor_forecast(&readahead->predictor, stream_key(stream), series->first_read,
+					    stream_miss_cost(stream, costs))
+				 .known;
 	uint64_t blocks = MIN(MIN(known, HEAD_SEEKS_MAX * costs.seek_blocks), window_share(readahead, stream).blocks);
 	struct inode *next = find_next_large(readahead, series->directory, last);
 	uint64_t devices = next ? devices_at_start(readahead->cache->meta, next) : 0;
@@ -68,7 +68,7 @@ void follow_series(struct readahead *readahead, const struct read_stream *stream
 		series->expected = next->number;
 		/* A guess is not worth a spin-up. */
 		bool awake = !devices || devices & pool_awake_devices(readahead->cache->meta->store->pool);
-		if (awake && series_predicts(series, &readahead->habits) &&
+		if (awake && series_predicts(series, &readahead->predictor) &&
 		    window_fixed(readahead, next) == READAHEAD_AUTO && window_make_room(readahead, blocks) >= blocks) {
 			series->fetched = MIN(blocks, inode_size_blocks(next));
 			fetch_prefetch(readahead->cache, next, 0, blocks, class, series->id);

@@ -61,7 +61,7 @@ void follow_small_file(struct readahead *readahead, struct file *file, const str
 	if (demand->first || !(read.missed || demand->foreseen) ||
 	    extents_find(readahead->cache->meta, file->inode->number, page_find(file, 0) ? page_find(file, 0)->copy : 0,
 			 0, &extent)) {
-		/* A miss right after what was read before. */
+		/* A miss right behind cached blocks: the file is being read in order. */
 		if (read.missed && demand->first && page_find(file, demand->first - 1))
 			fetch_rest(readahead, file, demand);
 		return;

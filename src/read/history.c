@@ -3,7 +3,7 @@
 /* Random reads of one file are known well enough from so many visits a run, and must not push out all others. */
 enum { VISITS_PER_FILE_MAX = 64 };
 
-/* The kernel's readahead arrives out of order by up to this much. */
+/* The kernel's readahead requests arrive out of order by up to this much. */
 static const uint64_t disorder_blocks = BLOCKS_IN(MIB);
 
 struct recent_visit {
@@ -11,10 +11,10 @@ struct recent_visit {
 	struct map_node node;
 	bool is_latest;
 	uint32_t earlier; /* visits to the file in this run */
-	uint32_t turns;	  /* that are over */
+	uint32_t turns;	  /* how often its thread has left for another file and come back */
 };
 
-/* A newcomer takes the place, and the weight, of the lightest entry; so no heavy file can be missed. */
+/* The Space-Saving algorithm: a new file takes over the lightest entry and its weight, so no busy file is missed. */
 static struct traffic *weigh(struct history *history, uint64_t inode, uint64_t bytes)
 {
 	struct traffic *entry = history->traffic;

@@ -1,13 +1,16 @@
 #include "read/neighbours.h"
 
-/* In seeks. The last of the allowance is kept for a file's own rest, and some more for its directory's files. */
-enum { FIRST_ALLOWANCE = 4, ALLOWANCE_MAX = 8, KEPT_FROM_STRANGERS = 2 };
-/* A miss adds this part of a seek; the shortest jump takes about half a seek. A used block adds that part of itself. */
+/*
+ * In units of costs.seek_blocks. The last of the allowance is kept for the rest of the file itself, and some more for
+ * files of the same directory.
+ */
+enum { FIRST_ALLOWANCE = 4, ALLOWANCE_MAX = 8, KEPT_FOR_DIRECTORY = 2 };
+/* A miss earns this fraction of a seek. A used block is refunded, and earns this fraction of itself on top. */
 enum { PART_OF_SEEK = 20, PART_OF_USED = 10 };
 
 static const nanos long_pause = 10 * SECOND;
 
-/* The head passes over a shorter gap in less time than it waits, on average, after any jump. */
+/* Reading over a shorter gap is quicker than the average rotational delay after a jump. */
 static uint64_t gap_max(struct costs costs)
 {
 	return costs.turn_blocks / 2;
@@ -42,7 +45,7 @@ uint64_t neighbours_note_read(struct neighbours *neighbours, struct costs costs,
 	if (read->time >= neighbours->fresh_at)
 		neighbours->allowance = MAX(neighbours->allowance, FIRST_ALLOWANCE * costs.seek_blocks);
 	neighbours->fresh_at = read->time + long_pause;
-	/* Without readahead the head would have passed over a short gap, and jumped any other. */
+	/* A hit earns the time that it saved: reading over a short gap, or else a jump. */
 	uint64_t jump = MIN(read->address - neighbours->last_end, gap_max(read->costs));
 	neighbours->last_end = read->address + read->blocks;
 	earn(neighbours, costs, read->missed ? read->costs.seek_blocks / PART_OF_SEEK : jump);
@@ -66,7 +69,7 @@ struct scan scan_after(const struct neighbours *neighbours, struct costs costs, 
 {
 	uint64_t most = MIN(scan_blocks_max(costs), room);
 	uint64_t own = MIN(allowance_beyond(neighbours, small_file_blocks(costs)), most);
-	uint64_t others = MIN(allowance_beyond(neighbours, KEPT_FROM_STRANGERS * costs.seek_blocks), most);
+	uint64_t others = MIN(allowance_beyond(neighbours, KEPT_FOR_DIRECTORY * costs.seek_blocks), most);
 	return (struct scan){costs, directory, address, address, address + own, false, address + others};
 }
 
@@ -90,7 +93,7 @@ uint64_t scan_reach(const struct scan *scan)
 bool scan_wants(const struct scan *scan, uint64_t directory, uint64_t file_blocks, uint64_t address)
 {
 	return file_blocks <= small_file_blocks(scan->costs) &&
-	       address + file_blocks <= (directory == scan->directory ? scan->end : scan->stranger_end);
+	       address + file_blocks <= (directory == scan->directory ? scan->end : scan->other_directory_end);
 }
 
 void scan_note_extent(struct scan *scan, uint64_t address, uint64_t blocks)

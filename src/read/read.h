@@ -1,4 +1,4 @@
-/* Reading a file's contents. These take the gates that they need, so callers hold none of the inode's. */
+/* Reading a file's contents. These functions take the inode's locks themselves. */
 #pragma once
 
 #include "read/history.h"
@@ -24,7 +24,7 @@ struct reader {
 
 void reader_open(struct reader *reader, struct cache *cache, const struct readahead_settings *settings);
 
-/* Gets the bytes once, with the lock dropped, straight from the cache; it may change the vectors. */
+/* Receives the bytes in one call, straight from the cache, with the volume's lock dropped. It may alter `vectors`. */
 typedef void read_sink(void *context, struct iovec *vectors, int count);
 
 /* Returns how many bytes `sink` got: fewer only at the end of the file. After an error it was not called. */

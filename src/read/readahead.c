@@ -13,10 +13,10 @@ static void stream_ended(struct tracker *tracker, struct read_stream *stream)
 	stream->unused = window_give_up(readahead, stream->inode, window);
 	stream->ahead = stream->next;
 	stream_count_remove(&readahead->active, &stream->counted_in);
-	habits_charge(&readahead->habits, stream_key(stream), stream->unused);
-	/* One that reached the end of its file might have gone on. */
+	predictor_charge(&readahead->predictor, stream_key(stream), stream->unused);
+	/* A stream that was ended by its file says nothing about the reader's run lengths. */
 	if (stream->reads && !stream->complete)
-		habits_note_end(&readahead->habits, stream_key(stream), stream_length(stream));
+		predictor_note_end(&readahead->predictor, stream_key(stream), stream_length(stream));
 }
 
 static void stride_ended(struct readahead *readahead, struct stride *stride)
@@ -24,12 +24,12 @@ static void stride_ended(struct readahead *readahead, struct stride *stride)
 	if (!stride_is_steady(stride))
 		return;
 	uint64_t unused = window_give_up(readahead, stride->inode, stride_fetched_range(stride));
-	habits_charge(&readahead->habits, stride_key(stride), divide_up(unused, MAX(stride->run_blocks, 1)));
-	habits_note_end(&readahead->habits, stride_key(stride), stride->steps);
+	predictor_charge(&readahead->predictor, stride_key(stride), divide_up(unused, MAX(stride->record_blocks, 1)));
+	predictor_note_end(&readahead->predictor, stride_key(stride), stride->steps);
 	stride->steps = stride->fetched_steps = 0;
 }
 
-/* The thread has begun a run that no stride foresaw, in whichever file. */
+/* The thread has jumped to a place that no stride predicted, so its strides in all files are over. */
 static void end_strides_of_thread(struct readahead *readahead, uint32_t thread)
 {
 	for (struct stride *stride = readahead->strides; stride < readahead->strides + STRIDES_KEPT; stride++)
@@ -74,9 +74,10 @@ static void list_if_large(struct readahead *readahead, struct file *file)
 	if (!file->reads)
 		file->reads = allocate(sizeof *file->reads);
 	struct file_reads *before = HOLDER(readahead->open_files.last, struct file_reads, open_link);
-	*file->reads = (struct file_reads){.file = file, .unread = true, .in_company = before && before->unread};
+	*file->reads =
+		(struct file_reads){.file = file, .unread = true, .opened_with_others = before && before->unread};
 	if (before)
-		before->in_company |= before->unread;
+		before->opened_with_others |= before->unread;
 	list_append(&readahead->open_files, &file->reads->open_link);
 }
 
@@ -115,19 +116,19 @@ static uint64_t end_position(const struct read_stream *stream, const struct file
 	return stream->backward ? MIRROR_BLOCK : inode_size_blocks(file->inode);
 }
 
-/* Returns the stride if the read is part of its latest run. */
-static struct stride *note_stride(struct readahead *readahead, const struct tracked_read *read, bool begins_run)
+/* Returns the thread's stride in this file if the read is part of its latest record, or else NULL. */
+static struct stride *note_stride(struct readahead *readahead, const struct tracked_read *read, bool begins_record)
 {
 	struct stride *stride = &readahead->strides[(read->inode * 7 + read->thread) % STRIDES_KEPT];
 	if (stride->inode != read->inode || stride->thread != read->thread)
 		*stride = (struct stride){.inode = read->inode, .thread = read->thread};
-	if (!begins_run)
-		return stride_extend_run(stride, read->range) ? stride : NULL;
+	if (!begins_record)
+		return stride_extend_record(stride, read->range) ? stride : NULL;
 	if (!stride_goes_on(stride, read->range.first))
 		end_strides_of_thread(readahead, read->thread);
 	else if (stride_is_steady(stride))
-		habits_note_growth(&readahead->habits, stride_key(stride), stride->steps, stride->steps + 1);
-	stride_begin_run(stride, read->range);
+		predictor_note_growth(&readahead->predictor, stride_key(stride), stride->steps, stride->steps + 1);
+	stride_begin_record(stride, read->range);
 	return stride;
 }
 
@@ -139,21 +140,22 @@ static void note_stream(struct readahead *readahead, struct file *file, struct d
 		.directory = file->inode->record.parent,
 		.thread = demand->requester.thread,
 		.range = {demand->first, demand->first + demand->count},
-		.company = listed && file->reads->in_company ? readahead->open_files.count : 0,
+		.opened_together = listed && file->reads->opened_with_others ? readahead->open_files.count : 0,
 		.disk_busy = cache_unwritten_pages(readahead->cache) > window_costs(readahead).seek_blocks,
 	};
 	if (listed)
 		file->reads->unread = false;
-	struct read_stream *stream = demand->stream = tracker_note_read(&readahead->tracker, &readahead->habits, &read);
+	struct read_stream *stream = demand->stream =
+		tracker_note_read(&readahead->tracker, &readahead->predictor, &read);
 	stream->complete = stream->next >= end_position(stream, file);
 	if (!stream->id)
 		stream->id = window_new_id(readahead, file->inode);
-	if (stream->reads == 1 && !stream->start && !read.company)
+	if (stream->reads == 1 && !stream->start && !read.opened_together)
 		follow_series_start(readahead, stream);
 	demand->stride = note_stride(readahead, &read, stream->reads == 1);
 }
 
-/* A thread that streams one file and begins another with a large read is a batch job from that read on. */
+/* If a thread has streamed lately, its large read at the start of another file is long work at once. */
 static bool begins_as_batch(struct readahead *readahead, const struct demand *demand, nanos now)
 {
 	struct reading_thread *thread = tracker_thread(&readahead->tracker, demand->requester.thread);
@@ -186,29 +188,30 @@ void readahead_classify(struct readahead *readahead, struct file *file, struct d
 
 /* Fetching */
 
-static struct outlook outlook_for(struct readahead *readahead, struct run_key key, uint64_t length, double stake)
+static struct window_context context_for(struct readahead *readahead, struct run_key key, uint64_t length,
+					 double miss_cost)
 {
-	return (struct outlook){.costs = window_costs(readahead),
-				.forecast = habits_forecast(&readahead->habits, key, length, stake),
-				.power_save = readahead->cache->settings->power_save};
+	return (struct window_context){.costs = window_costs(readahead),
+				       .forecast = predictor_forecast(&readahead->predictor, key, length, miss_cost),
+				       .power_save = readahead->cache->settings->power_save};
 }
 
 static void refill_stream(struct readahead *readahead, struct file *file, const struct demand *demand,
-			  struct outlook *outlook, enum queue_class class)
+			  struct window_context *context, enum queue_class class)
 {
 	struct read_stream *stream = demand->stream;
 	struct share share = window_share(readahead, stream);
-	struct block_range refill = stream_refill(stream, outlook, share, &readahead->active);
+	struct block_range refill = stream_refill(stream, context, share, &readahead->active);
 	if (refill.first == refill.end)
 		return;
-	/* Streams in one file most likely divide it among them. */
+	/* Several streams in one file most likely divide it among them, so stop where the next began. */
 	uint64_t next_start = tracker_next_start(&readahead->tracker, stream, refill.end);
 	uint64_t wanted = next_start - MIN(next_start, refill.first);
 	uint64_t room = window_make_room(readahead, wanted);
-	/* What belongs to a short read goes with it. */
+	/* Readahead that keeps the whole stream within the short limit shares the demand read's class. */
 	if (refill.end - stream->start <= short_blocks(readahead))
 		class = demand->order.class;
-	/* A part of a refill costs a whole seek, so it waits for room until the window is nearly empty. */
+	/* A partial refill costs a whole seek, so wait for memory until the window is nearly empty. */
 	if (room >= wanted || refill.first - stream->next <= 2 * demand->count)
 		window_extend(readahead, file, stream, refill.first + MIN(wanted, room), class);
 }
@@ -217,20 +220,20 @@ static void follow_stream(struct readahead *readahead, struct file *file, const 
 			  enum queue_class class)
 {
 	struct read_stream *stream = demand->stream;
-	struct outlook outlook = outlook_for(readahead, stream_key(stream), stream_length(stream),
-					     stream_stake(stream, window_costs(readahead)));
-	outlook.end = end_position(stream, file);
-	uint64_t limit = stream_window_limit(stream, &outlook);
+	struct window_context context = context_for(readahead, stream_key(stream), stream_length(stream),
+						    stream_miss_cost(stream, window_costs(readahead)));
+	context.end = end_position(stream, file);
+	uint64_t limit = stream_window_limit(stream, &context);
 	if (limit) {
 		stream_count_add(&readahead->active, &stream->counted_in, runtime_now(readahead->cache->runtime));
 		if (!stream->complete && !follow_rows(readahead, file, stream, limit, class))
-			refill_stream(readahead, file, demand, &outlook, class);
-	} else if (!stream->start && outlook.forecast.trusted) {
+			refill_stream(readahead, file, demand, &context, class);
+	} else if (!stream->start && context.forecast.trusted) {
 		/* The first read of a file takes a little more, which costs no seek. */
-		window_extend(readahead, file, stream, MIN(costs_small_blocks(outlook.costs), outlook.forecast.stop),
+		window_extend(readahead, file, stream, MIN(costs_cheap_blocks(context.costs), context.forecast.stop),
 			      demand->order.class);
 	}
-	if (!stream->start && stream_fetched_end(stream) >= MIN(outlook.end, outlook.forecast.stop))
+	if (!stream->start && stream_fetched_end(stream) >= MIN(context.end, context.forecast.stop))
 		follow_series(readahead, stream, class);
 }
 
@@ -238,20 +241,20 @@ static void follow_stride(struct readahead *readahead, struct file *file, const 
 			  enum queue_class class)
 {
 	struct stride *stride = demand->stride;
-	struct outlook outlook =
-		outlook_for(readahead, stride_key(stride), stride->steps,
-			    stride_stake(stride, window_costs(readahead), demand->stream->shared_reads));
+	struct window_context context =
+		context_for(readahead, stride_key(stride), stride->steps,
+			    stride_miss_cost(stride, window_costs(readahead), demand->stream->shared_reads));
 	struct stride_plan plan;
-	if (!stride_plan(stride, &outlook, window_share(readahead, demand->stream).blocks, &plan) ||
-	    window_make_room(readahead, plan.last_step * plan.run_blocks) < plan.last_step * plan.run_blocks)
+	if (!stride_plan(stride, &context, window_share(readahead, demand->stream).blocks, &plan) ||
+	    window_make_room(readahead, plan.last_step * plan.record_blocks) < plan.last_step * plan.record_blocks)
 		return;
 	stride_note_fetched(stride, &plan);
 	uint64_t id = plan.distance < 0 ? window_new_id(readahead, file->inode) : file->inode->number;
 	struct fetch_order order = {.class = class, .stream = id};
 	for (uint64_t step = plan.first_step; step <= plan.last_step; step++) {
-		struct block_range run = stride_run(&plan, step);
-		if (run.first >= inode_size_blocks(file->inode) ||
-		    fetch_ahead(readahead->cache, file, run.first, run.end, &order) < run.end)
+		struct block_range record = stride_record(&plan, step);
+		if (record.first >= inode_size_blocks(file->inode) ||
+		    fetch_ahead(readahead->cache, file, record.first, record.end, &order) < record.end)
 			break;
 	}
 }
@@ -266,7 +269,7 @@ void readahead_follow(struct readahead *readahead, struct file *file, struct dem
 	}
 	if (stream->inode != file->inode->number || stream->ended)
 		return;
-	/* What was fetched has been dropped or taken back. */
+	/* The read missed although it was in the window, so the window has been evicted or cancelled. */
 	struct block_range read = {demand->first, demand->first + demand->count};
 	if (demand->order.fetched && stream_range(stream, read).end == stream->next)
 		stream->ahead = MIN(stream->ahead, stream->next);

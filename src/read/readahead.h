@@ -1,8 +1,10 @@
 /*
- * Readahead. Each pattern has a file of pure decisions: stream.h, stride.h, rows.h, series.h and neighbours.h. Each
- * guess answers for its cost: habit.h remembers how long earlier runs were, and how much was fetched for them in vain.
- * This part tells them of each read, and fetches what they ask for, as far as the budget goes. A read that is part of a
- * pattern is long work for the scheduler, and any other is short.
+ * Readahead. Each access pattern has a module of pure decisions: stream.h (sequential), stride.h, rows.h (stripe
+ * groups), series.h (one large file after another) and neighbours.h (small files). predictor.h tells them how long
+ * earlier runs were, and how much readahead was wasted.
+ *
+ * This module reports each read to the patterns, and fetches what they ask for, within the memory budget. It also
+ * classifies the read for the scheduler: long if it belongs to a pattern, and otherwise short.
  */
 #pragma once
 
@@ -21,49 +23,52 @@ struct readahead_settings {
 	uint64_t window_bytes; /* or READAHEAD_AUTO */
 };
 
-/* Only a large file has this. */
+/* The readahead state of an open file that is not small; see small_file_blocks. */
 struct file_reads {
 	struct file *file;
 	struct link open_link;
-	bool unread;	 /* since it was opened */
-	bool in_company; /* it and another were opened before either was read */
+	bool unread;		 /* since it was opened */
+	bool opened_with_others; /* it and another file were opened before either was read */
 };
 
-/* A stream, stride or series may go to another reader whenever its own sleeps. That can cost time, and nothing else. */
+/*
+ * Streams, strides and series live in fixed tables, so a reader that sleeps may find its entry reused for another. That
+ * can make readahead useless, but never makes a read wrong.
+ */
 struct readahead {
 	struct cache *cache;
 	const struct readahead_settings *settings;
-	struct list open_files; /* the large ones */
+	struct list open_files; /* their file_reads */
 	uint64_t ids_given;
 	struct stream_count active;
-	struct habits habits;
+	struct predictor predictor;
 	struct tracker tracker;
 	struct stride strides[STRIDES_KEPT]; /* by thread and file */
 	struct series series[SERIES_KEPT];   /* by directory */
 	struct neighbours neighbours;
 };
 
-/* One read, in blocks. */
+/* One read that a program has asked for, as opposed to readahead. In blocks. */
 struct demand {
 	uint64_t first, count;
 	struct requester requester;
-	/* From readahead_classify. */
+	/* Set by readahead_classify. */
 	struct fetch_order order;
 	bool streamed;
 	struct read_stream *stream;
-	struct stride *stride; /* if the read is part of its latest run */
-	/* From the cache: how many have a page, and how many of those were read ahead. */
+	struct stride *stride; /* if the read is part of the stride's latest record */
+	/* Set by the reader: how many blocks have a page, and how many of those pages came from readahead. */
 	uint64_t present, foreseen;
 };
 
 /* `readahead` is all zeros. */
 void readahead_init(struct readahead *readahead, struct cache *cache, const struct readahead_settings *settings);
-void readahead_forget(struct readahead *readahead); /* all that it has learnt */
+void readahead_forget(struct readahead *readahead); /* drops all history */
 
 /* Between these two the caller keeps a reference to the file. Neither sleeps. */
 void readahead_opened(struct readahead *readahead, struct file *file);
 void readahead_closed(struct readahead *readahead, struct file *file);
 
 void readahead_classify(struct readahead *readahead, struct file *file, struct demand *demand); /* never sleeps */
-/* After the demand itself is on its way: starts reading what is likely to be asked for next. */
+/* Starts reading what is likely to be asked for next. Call it once the demand read is queued. */
 void readahead_follow(struct readahead *readahead, struct file *file, struct demand *demand);

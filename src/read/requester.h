@@ -1,4 +1,4 @@
-/* Who reads or writes, and which queue that earns. */
+/* The thread behind a read or write, and the scheduler's class for its I/O. */
 #pragma once
 
 #include "meta/meta.h"
@@ -6,7 +6,7 @@
 struct requester {
 	uint32_t thread;
 	enum io_class io_class; /* from ionice */
-	/* If set, a read that takes long asks this now and then, without the lock, and may end with -EINTR. */
+	/* If set, a slow read polls this, with the volume's lock dropped, and ends with -EINTR if it is true. */
 	bool (*was_killed)(uint32_t thread);
 };
 
@@ -16,8 +16,9 @@ static inline enum io_class requester_choice(const struct requester *requester, 
 }
 
 /*
- * The class that the file's policy or else the requester's ionice dictates, or else `natural`. Neither can make work
- * short here: short requests go in the order of their arrival, so everybody's would wait for all of a window or batch.
+ * The class that the file's policy dictates, or else the requester's ionice, or else `natural`. Neither can raise work
+ * to the short class here: short requests are served in order of arrival, so all others would wait for a whole window
+ * or batch.
  */
 static inline enum queue_class requester_class(const struct requester *requester, const struct inode *inode,
 					       enum queue_class natural)

@@ -15,7 +15,7 @@ bool rows_plan(const struct read_stream *stream, struct costs costs, uint64_t un
 		.due = !stream->grouped || stream->ahead <= wanted_end,
 		.reach = 2 * MAX(window, unit) + 2 * costs.seek_blocks,
 		.end = round_up(wanted_end, unit),
-		.step = round_up(costs_small_blocks(costs) + 1, unit),
+		.step = round_up(costs_cheap_blocks(costs) + 1, unit),
 	};
 	return true;
 }

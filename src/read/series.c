@@ -1,8 +1,8 @@
 #include "read/series.h"
 
 enum { STEADY_STEPS = 2 };
-/* In files. Asking for one only when it is due loses the time between two files, which is little beside its seek. */
-static const double stake = 0.25;
+/* The miss cost, in files. A miss loses only the time between two files, which is little beside a seek. */
+static const double miss_cost = 0.25;
 
 bool series_goes_on(const struct series *series, uint64_t directory, uint64_t number)
 {
@@ -32,8 +32,8 @@ bool series_is_steady(const struct series *series)
 	return series->steps >= STEADY_STEPS;
 }
 
-bool series_predicts(const struct series *series, const struct habits *habits)
+bool series_predicts(const struct series *series, const struct predictor *predictor)
 {
 	return series->expected && series_is_steady(series) &&
-	       habits_forecast(habits, series_key(series), series->steps, stake).stop > series->steps;
+	       predictor_forecast(predictor, series_key(series), series->steps, miss_cost).stop > series->steps;
 }

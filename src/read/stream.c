@@ -5,14 +5,14 @@ static const uint64_t power_save_refill_max = BLOCKS_IN(256 * MIB); /* long enou
 static const uint64_t reordered_min = KERNEL_REQUEST_BLOCKS / 4;
 
 /*
- * The window as a multiple of what was read. A wrong guess wastes all of it, so it grows fast only for a reader that
- * most likely wants much more, and hardly at all for one whose habits are in debt.
+ * The window as a multiple of what the stream has read. A wrong guess wastes the whole window, so it grows fast only
+ * for a reader that most likely wants much more, and hardly at all while the predictor is in debt.
  */
-enum { GROWTH_IN_TURN = 128, GROWTH_BOLD = 32, GROWTH_MATURE = 4, GROWTH_IN_DEBT_DIVISOR = 16 };
-/* In seeks. */
+enum { GROWTH_INTERLEAVED = 128, GROWTH_BOLD = 32, GROWTH_MATURE = 4, GROWTH_IN_DEBT_DIVISOR = 16 };
+/* In units of costs.seek_blocks. */
 enum { YOUNG_SEEKS = 3, FIRST_WINDOW_SEEKS = 2 };
 
-/* A backward reader needs first what comes last, and so it can use nothing of a refill until that is complete. */
+/* A backward reader first needs the end of a refill, and so waits for all of it. Its refills are therefore shorter. */
 uint64_t refill_blocks_max(struct costs costs, bool backward)
 {
 	return costs_run_blocks(costs, backward ? 8 : 28);
@@ -46,7 +46,7 @@ bool stream_continues(const struct read_stream *stream, struct block_range read,
 	return read.first + MAX(slack, 1) >= stream->next && (slack || read.end + lenient > stream->next);
 }
 
-/* One step down may be two requests that changed places. The second turns the stream around. */
+/* A single step down may be two requests that were reordered. A second one makes the stream a backward one. */
 void stream_advance(struct read_stream *stream, struct block_range read)
 {
 	read = stream_range(stream, read);
@@ -67,17 +67,17 @@ void stream_advance(struct read_stream *stream, struct block_range read)
 
 struct run_key stream_key(const struct read_stream *stream)
 {
-	enum run_kind kind = stream->in_turn	? RUN_IN_TURN
-			     : stream->backward ? RUN_BACKWARD
-			     : stream->start	? RUN_FROM_MIDDLE
-						: RUN_FROM_START;
+	enum run_kind kind = stream->interleaved ? RUN_INTERLEAVED
+			     : stream->backward	 ? RUN_BACKWARD
+			     : stream->start	 ? RUN_FROM_MIDDLE
+						 : RUN_FROM_START;
 	return (struct run_key){kind, stream->thread, stream->start ? stream->inode : stream->directory};
 }
 
 bool stream_is_proven(const struct read_stream *stream, struct costs costs)
 {
 	return stream_length(stream) > costs.turn_blocks ||
-	       (!stream->start && stream_length(stream) > costs_small_blocks(costs));
+	       (!stream->start && stream_length(stream) > costs_cheap_blocks(costs));
 }
 
 bool stream_is_young(const struct read_stream *stream, struct costs costs)
@@ -87,36 +87,36 @@ bool stream_is_young(const struct read_stream *stream, struct costs costs)
 
 /* The window */
 
-/* A stream that has the disk to itself finds the head where it left it, and the drive reads on meanwhile. */
-double stream_stake(const struct read_stream *stream, struct costs costs)
+/* A miss is cheap for a stream that has the disk to itself: the head is still there, and the drive has read on. */
+double stream_miss_cost(const struct read_stream *stream, struct costs costs)
 {
 	return (double)costs.seek_blocks / (stream->shared_reads ? 2 : 32);
 }
 
-/* How far to go where no earlier run went. Each read of a stream that shares the disk would have cost a seek. */
+/* The window beyond the lengths that earlier runs reached. On a shared disk, each read would have cost a seek. */
 static uint64_t guess_window(const struct read_stream *stream, struct costs costs, bool trusted)
 {
 	uint64_t length = stream_length(stream), bold = GROWTH_BOLD * length;
-	uint64_t at_stake = MIN(stream->shared_reads * costs.seek_blocks, bold);
+	uint64_t seek_cost = MIN(stream->shared_reads * costs.seek_blocks, bold);
 	if (stream->reads < 2 && (stream->start || length < KERNEL_REQUEST_BLOCKS))
 		return 0;
 	if (!trusted)
-		return length / GROWTH_IN_DEBT_DIVISOR + at_stake / 8;
-	if (!stream->start || stream->in_turn)
-		return MAX(stream->in_turn && stream->returns ? GROWTH_IN_TURN * length : bold,
+		return length / GROWTH_IN_DEBT_DIVISOR + seek_cost / 8;
+	if (!stream->start || stream->interleaved)
+		return MAX(stream->interleaved && stream->returns ? GROWTH_INTERLEAVED * length : bold,
 			   FIRST_WINDOW_SEEKS * costs.seek_blocks);
 	if (!stream_is_proven(stream, costs))
-		return at_stake;
-	return MAX(stream_is_young(stream, costs) ? length : GROWTH_MATURE * length, at_stake);
+		return seek_cost;
+	return MAX(stream_is_young(stream, costs) ? length : GROWTH_MATURE * length, seek_cost);
 }
 
-uint64_t stream_window_limit(const struct read_stream *stream, const struct outlook *outlook)
+uint64_t stream_window_limit(const struct read_stream *stream, const struct window_context *context)
 {
-	const struct forecast *forecast = &outlook->forecast;
-	struct costs costs = outlook->costs;
+	const struct forecast *forecast = &context->forecast;
+	struct costs costs = context->costs;
 	uint64_t length = stream_length(stream);
-	uint64_t guess = guess_window(stream, costs, forecast->trusted || outlook->power_save);
-	if (outlook->power_save && guess && (!stream->start || !stream_is_young(stream, costs)))
+	uint64_t guess = guess_window(stream, costs, forecast->trusted || context->power_save);
+	if (context->power_save && guess && (!stream->start || !stream_is_young(stream, costs)))
 		return power_save_refill_max;
 	uint64_t known = forecast->known - length;
 	if (!stream->shared_reads)
@@ -124,59 +124,57 @@ uint64_t stream_window_limit(const struct read_stream *stream, const struct outl
 	return forecast->stop > length ? MIN(MAX(guess, known), refill_blocks_max(costs, stream->backward)) : 0;
 }
 
-/* A stream fetches `blocks` more when it has no more than `lead` left. */
+/* Fetch `blocks` more once only `lead` blocks of the window are left. */
 struct refill {
 	uint64_t blocks, lead;
 };
 
 /*
- * A window holds its lead and half a refill on average, so a refill may be larger than the stream's share. That works
- * only while streams refill at different times, which also keeps the disk busy while a reader of all of them consumes.
- * So their first refills differ in length.
+ * On average a window holds its lead and half a refill, so a refill may exceed the stream's share of memory. That only
+ * works if the streams refill at different times, which also keeps the disk busy while their reader consumes. So when
+ * memory is short, the streams' first refills get staggered lengths.
  */
-static struct refill size_refill(struct read_stream *stream, uint64_t limit, const struct outlook *outlook,
+static struct refill size_refill(struct read_stream *stream, uint64_t limit, const struct window_context *context,
 				 struct share share, struct stream_count *active)
 {
-	struct costs costs = outlook->costs;
+	struct costs costs = context->costs;
 	uint64_t largest = share.blocks + share.blocks / 2;
 	uint64_t blocks = MIN(limit, largest);
 	if (!stream->first_stop && share.blocks < refill_blocks_max(costs, false) && !stream->backward &&
 	    limit > costs.seek_blocks) {
 		uint64_t rank = active->staggered++ % share.streams + 1;
-		/*
-		 * A reader of all of them can only begin when the last has its first refill, so that is not the whole.
-		 */
-		uint64_t rest = stream->in_turn ? MAX(outlook->end - stream->next, YOUNG_SEEKS * costs.seek_blocks)
-						: UINT64_MAX;
+		/* An interleaving reader waits for every stream's first refill, so none may be a whole file. */
+		uint64_t rest = stream->interleaved ? MAX(context->end - stream->next, YOUNG_SEEKS * costs.seek_blocks)
+						    : UINT64_MAX;
 		stream->first_stop =
 			stream->next + MIN(share.blocks, rest) / 4 + MIN(largest, rest) * rank / share.streams;
 	}
 	if (stream_fetched_end(stream) < stream->first_stop)
 		return (struct refill){MIN(limit, stream->first_stop - stream_fetched_end(stream)), limit - limit / 4};
-	/* Going backward, the reader sleeps until a refill is complete, so the next has to be asked for before that. */
+	/* A backward reader sleeps until a refill is complete, so the next one must be queued earlier. */
 	bool asks_early = stream->backward && blocks == refill_blocks_max(costs, true);
 	return (struct refill){blocks, MIN(share.blocks - blocks / 2, asks_early ? blocks : blocks - blocks / 4)};
 }
 
-struct block_range stream_refill(struct read_stream *stream, const struct outlook *outlook, struct share share,
+struct block_range stream_refill(struct read_stream *stream, const struct window_context *context, struct share share,
 				 struct stream_count *active)
 {
-	uint64_t limit = stream_window_limit(stream, outlook), first = stream_fetched_end(stream);
-	uint64_t left = first - stream->next, end = outlook->end;
-	bool stops = limit != power_save_refill_max && outlook->forecast.stop < end - stream->start;
-	end = stops ? stream->start + outlook->forecast.stop : end;
+	uint64_t limit = stream_window_limit(stream, context), first = stream_fetched_end(stream);
+	uint64_t left = first - stream->next, end = context->end;
+	bool stops = limit != power_save_refill_max && context->forecast.stop < end - stream->start;
+	end = stops ? stream->start + context->forecast.stop : end;
 	struct block_range none = {first, first};
 	if (!limit || first >= end)
 		return none;
-	struct refill refill = outlook->power_save
+	struct refill refill = context->power_save
 				       ? (struct refill){MIN(limit, share.blocks), MIN(limit, share.blocks) / 16}
-				       : size_refill(stream, limit, outlook, share, active);
+				       : size_refill(stream, limit, context, share, active);
 	if (left > refill.lead)
 		return none;
 	/* A little more now is cheaper than a seek for the last bit. */
 	if (end - first > refill.blocks + refill.blocks / 4)
 		return (struct block_range){first, first + refill.blocks};
-	/* The likely end may move on as the stream does. Follow it in few steps. */
+	/* The predicted end may advance with the stream. Follow it in few, large steps. */
 	return stops && left > (end - first) / 2 ? none : (struct block_range){first, end};
 }
 

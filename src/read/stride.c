@@ -2,23 +2,26 @@
 
 #include <math.h>
 
-enum { STEADY_STEPS = 3, RUNS_AHEAD_PER_STEP = 4, RUNS_AHEAD_MAX = 256 };
-/* In debt a stride earns one run ahead for so many steps, and sooner where earlier ones went on. */
-enum { STEPS_PER_RUN_IN_DEBT = 16, STEPS_PER_KNOWN_IN_DEBT = 6 };
+enum { STEADY_STEPS = 3, RECORDS_AHEAD_PER_STEP = 4, RECORDS_AHEAD_MAX = 256 };
+/*
+ * While the predictor is in debt, a stride earns one record of readahead for so many steps: the second figure if
+ * earlier strides went further.
+ */
+enum { STEPS_PER_RECORD_IN_DEBT = 16, STEPS_PER_KNOWN_IN_DEBT = 6 };
 
 static double distance_of(const struct stride *stride)
 {
 	return ((double)stride->last - (double)stride->origin) / (double)stride->steps;
 }
 
-/* An unaligned stride is a block more or less from run to run. */
+/* An unaligned stride varies by a block from record to record. */
 bool stride_goes_on(const struct stride *stride, uint64_t first)
 {
 	return stride->steps && first != stride->last &&
 	       fabs((double)stride->last + distance_of(stride) - (double)first) < 2;
 }
 
-void stride_begin_run(struct stride *stride, struct block_range read)
+void stride_begin_record(struct stride *stride, struct block_range read)
 {
 	if (stride_goes_on(stride, read.first)) {
 		stride->steps++;
@@ -27,12 +30,12 @@ void stride_begin_run(struct stride *stride, struct block_range read)
 		stride->steps = stride->last_end != 0;
 		stride->fetched_steps = 0;
 	}
-	stride->run_blocks = stride->last_end - stride->last;
+	stride->record_blocks = stride->last_end - stride->last;
 	stride->last = read.first;
 	stride->last_end = read.end;
 }
 
-bool stride_extend_run(struct stride *stride, struct block_range read)
+bool stride_extend_record(struct stride *stride, struct block_range read)
 {
 	if (read.first < stride->last || read.first > stride->last_end + (read.end - read.first))
 		return false;
@@ -52,18 +55,16 @@ bool stride_is_steady(const struct stride *stride)
 
 bool stride_predicts(const struct stride *stride)
 {
-	return stride_is_steady(stride) && stride->last_end - stride->last <= 2 * stride->run_blocks;
+	return stride_is_steady(stride) && stride->last_end - stride->last <= 2 * stride->record_blocks;
 }
 
 static double gap_of(const struct stride *stride)
 {
-	return fabs(distance_of(stride)) - (double)stride->run_blocks;
+	return fabs(distance_of(stride)) - (double)stride->record_blocks;
 }
 
-/*
- * Fetching runs together saves seeks only if they are close, and only for a reader that would not find the head near.
- */
-double stride_stake(const struct stride *stride, struct costs costs, bool shares_disk)
+/* Fetching records together saves seeks only if they are close, and only if the head would not be near anyway. */
+double stride_miss_cost(const struct stride *stride, struct costs costs, bool shares_disk)
 {
 	bool close = gap_of(stride) < (double)costs.turn_blocks / 2;
 	return close && (shares_disk || stride->last < stride->origin) ? 1 : 0.125;
@@ -73,7 +74,7 @@ static struct stride_plan plan_from_latest(const struct stride *stride)
 {
 	double distance = distance_of(stride);
 	uint64_t margin = floor(distance) < distance;
-	return (struct stride_plan){.run_blocks = MAX(stride->run_blocks, 1) + 2 * margin,
+	return (struct stride_plan){.record_blocks = MAX(stride->record_blocks, 1) + 2 * margin,
 				    .base = (double)stride->last - (double)margin,
 				    .distance = distance};
 }
@@ -83,29 +84,31 @@ struct block_range stride_fetched_range(const struct stride *stride)
 	if (stride->fetched_steps <= stride->steps)
 		return (struct block_range){0};
 	struct stride_plan plan = plan_from_latest(stride);
-	struct block_range near = stride_run(&plan, 1), far = stride_run(&plan, stride->fetched_steps - stride->steps);
+	struct block_range near = stride_record(&plan, 1),
+			   far = stride_record(&plan, stride->fetched_steps - stride->steps);
 	return (struct block_range){MIN(near.first, far.first), MAX(near.end, far.end)};
 }
 
-bool stride_plan(const struct stride *stride, const struct outlook *outlook, uint64_t share, struct stride_plan *plan)
+bool stride_plan(const struct stride *stride, const struct window_context *context, uint64_t share,
+		 struct stride_plan *plan)
 {
-	const struct forecast *forecast = &outlook->forecast;
+	const struct forecast *forecast = &context->forecast;
 	*plan = plan_from_latest(stride);
-	/* Runs are fetched upwards. For a reader that goes down, passing over wide gaps gains nothing. */
-	if (plan->distance < 0 && gap_of(stride) > (double)outlook->costs.turn_blocks / 8)
+	/* Records are fetched in ascending order. For a descending reader, reading over wide gaps gains nothing. */
+	if (plan->distance < 0 && gap_of(stride) > (double)context->costs.turn_blocks / 8)
 		return false;
-	/* A gap takes as long as reading it, or as a seek. */
-	uint64_t step_cost = CLAMP((uint64_t)fabs(plan->distance), plan->run_blocks,
-				   plan->run_blocks + outlook->costs.seek_blocks / 2);
+	/* A gap costs the time of reading over it, or of a seek if that is less. */
+	uint64_t step_cost = CLAMP((uint64_t)fabs(plan->distance), plan->record_blocks,
+				   plan->record_blocks + context->costs.seek_blocks / 2);
 	uint64_t most =
-		MIN(refill_blocks_max(outlook->costs, plan->distance < 0) / step_cost, share / plan->run_blocks);
+		MIN(refill_blocks_max(context->costs, plan->distance < 0) / step_cost, share / plan->record_blocks);
 	uint64_t guess =
-		forecast->trusted ? RUNS_AHEAD_PER_STEP * stride->steps : stride->steps / STEPS_PER_RUN_IN_DEBT;
+		forecast->trusted ? RECORDS_AHEAD_PER_STEP * stride->steps : stride->steps / STEPS_PER_RECORD_IN_DEBT;
 	uint64_t known = MIN(forecast->known - stride->steps,
 			     forecast->trusted ? most : stride->steps / STEPS_PER_KNOWN_IN_DEBT);
 	uint64_t wanted = MIN(MAX(guess, known), forecast->stop - stride->steps);
 	plan->first_step = MAX(stride->fetched_steps, stride->steps) - stride->steps + 1;
-	plan->last_step = MIN(MIN(wanted, most), RUNS_AHEAD_MAX);
+	plan->last_step = MIN(MIN(wanted, most), RECORDS_AHEAD_MAX);
 	return plan->last_step && plan->first_step <= plan->last_step / 2 + 1;
 }
 
@@ -114,8 +117,8 @@ void stride_note_fetched(struct stride *stride, const struct stride_plan *plan)
 	stride->fetched_steps = stride->steps + plan->last_step;
 }
 
-struct block_range stride_run(const struct stride_plan *plan, uint64_t step)
+struct block_range stride_record(const struct stride_plan *plan, uint64_t step)
 {
 	double first = floor(plan->base + plan->distance * (double)step);
-	return (struct block_range){(uint64_t)fmax(first, 0), (uint64_t)fmax(first + (double)plan->run_blocks, 0)};
+	return (struct block_range){(uint64_t)fmax(first, 0), (uint64_t)fmax(first + (double)plan->record_blocks, 0)};
 }

@@ -1,41 +1,43 @@
 /*
- * The strided pattern: one thread's runs of reads in a file begin at a steady distance, up or down. Pure; all sizes are
- * in blocks.
+ * The strided pattern: a thread reads a record, skips a fixed distance up or down in the file, and reads the next. A
+ * record may take several reads. Pure; all sizes are in blocks.
  */
 #pragma once
 
 #include "read/stream.h"
 
-/* Where the last runs began. Zero but for the first two fields is no history. */
+/* One thread's records in one file. Set `inode` and `thread`, and zero the rest. */
 struct stride {
 	uint64_t inode;
 	uint32_t thread;
+	/* Where the first and the latest record began, and how many strides lie between them. */
 	uint64_t origin, last, steps;
-	uint64_t last_end;   /* how far the latest run has come */
-	uint64_t run_blocks; /* the length of the one before */
+	uint64_t last_end;	/* how far the latest record has been read */
+	uint64_t record_blocks; /* the length of the record before */
 	uint64_t fetched_steps;
 };
 
-/* The runs that are `first_step` to `last_step` strides after the latest, as stride_run gives them. */
+/* The records to fetch: `first_step` to `last_step` strides after the latest. stride_record gives their blocks. */
 struct stride_plan {
 	uint64_t first_step, last_step;
-	uint64_t run_blocks;
+	uint64_t record_blocks;
 	double base, distance;
 };
 
-/* Whether a run that begins at `first` is the next step. */
+/* Whether a record that begins at `first` is the next step of the stride. */
 bool stride_goes_on(const struct stride *stride, uint64_t first);
-void stride_begin_run(struct stride *stride, struct block_range read);
-/* A read that begins no run. Returns whether it belongs to the latest. */
-bool stride_extend_run(struct stride *stride, struct block_range read);
+void stride_begin_record(struct stride *stride, struct block_range read);
+/* For a read that begins no record. Returns whether it belongs to the latest one. */
+bool stride_extend_record(struct stride *stride, struct block_range read);
 
 struct run_key stride_key(const struct stride *stride);
 bool stride_is_steady(const struct stride *stride);
-bool stride_predicts(const struct stride *stride); /* and its latest run is not growing into a stream */
-double stride_stake(const struct stride *stride, struct costs costs, bool shares_disk); /* for habits_forecast */
-struct block_range stride_fetched_range(const struct stride *stride); /* spans the runs that are fetched ahead */
+bool stride_predicts(const struct stride *stride); /* steady, and not turning into a stream */
+double stride_miss_cost(const struct stride *stride, struct costs costs, bool shares_disk);
+struct block_range stride_fetched_range(const struct stride *stride); /* spans the records that were read ahead */
 
-/* False while more than half of the runs that `outlook` and `share` allow are fetched already. */
-bool stride_plan(const struct stride *stride, const struct outlook *outlook, uint64_t share, struct stride_plan *plan);
+/* False while more than half of the records that `context` and `share` allow are fetched already. */
+bool stride_plan(const struct stride *stride, const struct window_context *context, uint64_t share,
+		 struct stride_plan *plan);
 void stride_note_fetched(struct stride *stride, const struct stride_plan *plan);
-struct block_range stride_run(const struct stride_plan *plan, uint64_t step);
+struct block_range stride_record(const struct stride_plan *plan, uint64_t step);

@@ -1,8 +1,8 @@
 #include "read/tracker.h"
 
-/* A random read now and then lands where another ended, so it takes a few returns to show that they are meant. */
-enum { RETURNS_MEANT = 3, LOYALTY_MAX = 4, LOYALTY_LOSS = 2 };
-/* A stream that is read in turn has ended when its thread stays away this many times as long as ever before. */
+/* A random read sometimes lands where another ended, so only several returns show that a thread interleaves. */
+enum { RETURNS_TO_TRUST = 3, RETURN_SCORE_MAX = 4, RETURN_SCORE_LOSS = 2 };
+/* An interleaved stream has ended when its thread stays away this many times as long as ever before. */
 enum { ABSENCES_TO_END = 3 };
 
 struct reading_thread *tracker_thread(struct tracker *tracker, uint32_t id)
@@ -29,7 +29,7 @@ static void index_add(struct tracker *tracker, struct read_stream *stream)
 	map_insert(&tracker->by_next, &stream->node, key);
 }
 
-/* The first stream from `key` on that is of the same file and direction, and whose next position is before `end`. */
+/* The first stream from `key` on, if it has the same file and direction and its next position is before `end`. */
 static struct read_stream *index_from(const struct tracker *tracker, struct key key, uint64_t end)
 {
 	struct read_stream *stream = HOLDER(map_ceiling(&tracker->by_next, key), struct read_stream, node);
@@ -81,7 +81,7 @@ void tracker_note_close(struct tracker *tracker, uint64_t inode)
 		if (stream->inode != inode)
 			continue;
 		stream->closed = true;
-		/* Some programs open the file for each read; they keep their window once they have shown that. */
+		/* Some programs open the file for each read. A stream that was reopened once keeps its window. */
 		if (!stream->reopened || stream->complete)
 			end_stream(tracker, stream);
 	}
@@ -127,17 +127,17 @@ struct read_stream *tracker_expect(struct tracker *tracker, const struct tracked
 		.thread = read->thread,
 		.used = tracker->clock,
 		.left_at = tracker_thread(tracker, read->thread)->jumps,
-		.absence = read->range.first ? 0 : read->company,
-		.in_turn = !read->range.first && read->company,
+		.absence = read->range.first ? 0 : read->opened_together,
+		.interleaved = !read->range.first && read->opened_together,
 	};
 	index_add(tracker, stream);
 	list_append(&tracker->live, &stream->link);
 	return stream;
 }
 
-static bool is_loyal(const struct reading_thread *thread)
+static bool interleaves(const struct reading_thread *thread)
 {
-	return thread->loyalty >= RETURNS_MEANT;
+	return thread->return_score >= RETURNS_TO_TRUST;
 }
 
 static struct read_stream *begin_stream(struct tracker *tracker, struct reading_thread *thread,
@@ -146,32 +146,32 @@ static struct read_stream *begin_stream(struct tracker *tracker, struct reading_
 	leave_last(tracker, thread);
 	end_overdue(tracker, thread);
 	struct read_stream *stream = tracker_expect(tracker, read);
-	if (is_loyal(thread))
+	if (interleaves(thread))
 		stream->absence = MAX(stream->absence, thread->absence);
 	stream->shared_reads = thread->shares_disk || stream->absence;
-	thread->loyalty -= MIN(thread->loyalty, LOYALTY_LOSS);
+	thread->return_score -= MIN(thread->return_score, RETURN_SCORE_LOSS);
 	return stream;
 }
 
-static void resume_stream(struct tracker *tracker, struct habits *habits, struct reading_thread *thread,
+static void resume_stream(struct tracker *tracker, struct predictor *predictor, struct reading_thread *thread,
 			  struct read_stream *stream)
 {
-	habits_refund(habits, stream_key(stream), stream->unused);
+	predictor_refund(predictor, stream_key(stream), stream->unused);
 	stream->unused = 0;
 	if (thread->last != stream) {
 		leave_last(tracker, thread);
-		thread->loyalty = MIN(thread->loyalty + 1, LOYALTY_MAX);
+		thread->return_score = MIN(thread->return_score + 1, RETURN_SCORE_MAX);
 		if (stream->thread == thread->id)
 			thread->absence = thread->jumps - MIN(stream->left_at, thread->jumps);
 	}
 	stream->returns++;
-	stream->in_turn |= is_loyal(thread) && thread->absence > 1;
-	if (is_loyal(thread) || stream->returns >= RETURNS_MEANT)
+	stream->interleaved |= interleaves(thread) && thread->absence > 1;
+	if (interleaves(thread) || stream->returns >= RETURNS_TO_TRUST)
 		stream->absence = MAX(stream->absence, MAX(thread->absence, 1));
 	stream->reopened |= stream->closed;
 }
 
-/* Of several, a live one. */
+/* If the read continues several streams, a live one is preferred. */
 static struct read_stream *find_stream(struct tracker *tracker, const struct reading_thread *thread,
 				       const struct tracked_read *read)
 {
@@ -190,14 +190,15 @@ static struct read_stream *find_stream(struct tracker *tracker, const struct rea
 	return found;
 }
 
-struct read_stream *tracker_note_read(struct tracker *tracker, struct habits *habits, const struct tracked_read *read)
+struct read_stream *tracker_note_read(struct tracker *tracker, struct predictor *predictor,
+				      const struct tracked_read *read)
 {
 	struct reading_thread *thread = tracker_thread(tracker, read->thread);
 	struct read_stream *stream = find_stream(tracker, thread, read);
 	if (!stream)
 		stream = begin_stream(tracker, thread, read);
 	else if (stream != thread->last || stream->ended || stream->closed)
-		resume_stream(tracker, habits, thread, stream);
+		resume_stream(tracker, predictor, thread, stream);
 	list_remove(list_of(tracker, stream), &stream->link);
 	list_append(&tracker->live, &stream->link);
 	stream->ended = stream->closed = false;
@@ -210,7 +211,7 @@ struct read_stream *tracker_note_read(struct tracker *tracker, struct habits *ha
 	stream_advance(stream, read->range);
 	index_add(tracker, stream);
 	if (stream->advanced)
-		habits_note_growth(habits, stream_key(stream), length, stream_length(stream));
+		predictor_note_growth(predictor, stream_key(stream), length, stream_length(stream));
 	stream->shared_reads +=
 		stream->shared_reads || stream->used != tracker->clock || read->disk_busy || stream->backward;
 	stream->used = ++tracker->clock;

@@ -1,7 +1,7 @@
 /*
- * Which stream a read continues, and when a stream has ended. No program says so, but its threads show it: a stream
- * ends when its file is closed, or when its thread reads elsewhere and is not known to come back. An ended stream is
- * remembered for a while, and resumes if that was wrong. Pure; all sizes are in blocks.
+ * Finds the stream that a read continues, and decides when a stream has ended: when its file is closed, or when its
+ * thread jumps elsewhere and has no record of coming back. An ended stream is remembered for a while, and resumes if a
+ * read continues it. Pure; all sizes are in blocks.
  */
 #pragma once
 
@@ -12,20 +12,20 @@ enum { STREAMS_KEPT = 2048, THREADS_KEPT = 256 };
 struct reading_thread {
 	uint32_t id;
 	struct read_stream *last;
-	uint64_t jumps;	     /* from one stream to another */
-	uint64_t absence;    /* the jumps that it took, the last time that it came back to a stream */
-	unsigned loyalty;    /* rises when a jump comes back to a stream, and falls when it begins one */
-	bool shares_disk;    /* its last stream did */
-	nanos streams_until; /* it has read a stream lately */
+	uint64_t jumps;	       /* from one stream to another */
+	uint64_t absence;      /* the jumps between leaving a stream and coming back, the last time */
+	unsigned return_score; /* rises when a jump returns to a stream, and falls when it begins one */
+	bool shares_disk;      /* its last stream shared the disk with other work */
+	nanos streams_until;   /* until then it counts as a streaming reader */
 };
 
-/* Zero but for `ended` is no history. */
+/* Set `ended`, and zero the rest. */
 struct tracker {
-	/* Told of each stream that ends, while its window is still set. */
+	/* Called for each stream that ends, while its window is still set. */
 	void (*ended)(struct tracker *, struct read_stream *);
 	uint64_t clock;		/* ticks once for each read */
-	struct map by_next;	/* inode, and next position */
-	struct list live, past; /* each in the order of use */
+	struct map by_next;	/* all streams, by inode, direction and next position */
+	struct list live, past; /* live and ended streams, the least recently used first */
 	size_t taken;
 	struct read_stream streams[STREAMS_KEPT];
 	struct reading_thread threads[THREADS_KEPT];
@@ -35,19 +35,20 @@ struct tracked_read {
 	uint64_t inode, directory;
 	uint32_t thread;
 	struct block_range range;
-	uint64_t company; /* if its file was opened together with others: how many are open */
-	bool disk_busy;	  /* with work that the tracker does not see */
+	uint64_t opened_together; /* how many files are open, if this one was opened together with others; or 0 */
+	bool disk_busy;		  /* with work that the tracker does not see */
 };
 
 struct reading_thread *tracker_thread(struct tracker *tracker, uint32_t id);
 
-/* Returns the stream that the read is now a part of, and tells `habits` how that has grown. */
-struct read_stream *tracker_note_read(struct tracker *tracker, struct habits *habits, const struct tracked_read *read);
-/* A stream that has read nothing yet, and is expected to begin with `read`. */
+/* Returns the stream that the read begins or continues, and reports its growth to the predictor. */
+struct read_stream *tracker_note_read(struct tracker *tracker, struct predictor *predictor,
+				      const struct tracked_read *read);
+/* Makes a stream ahead of time, for a `read` that is expected to come. */
 struct read_stream *tracker_expect(struct tracker *tracker, const struct tracked_read *read);
 void tracker_note_close(struct tracker *tracker, uint64_t inode); /* of its last descriptor */
 
 /* A live stream of the file whose next position is in the range, or NULL. */
 struct read_stream *tracker_find_live(const struct tracker *tracker, uint64_t inode, struct block_range range);
-/* The position, no further than `end`, where the next live stream ahead of this one began. */
+/* Where the next live stream ahead of this one began, or `end` if that is nearer. */
 uint64_t tracker_next_start(const struct tracker *tracker, const struct read_stream *stream, uint64_t end);

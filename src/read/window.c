@@ -1,6 +1,7 @@
 #include "read/window.h"
 
-enum { IDS_PER_OWNER = 254 }; /* the first is the owner's own number, and the last would reach the special streams */
+/* Id 0 is the owner's own number, and id 255 would collide with the scheduler's special streams. */
+enum { IDS_PER_OWNER = 254 };
 
 uint64_t window_fixed(const struct readahead *readahead, const struct inode *inode)
 {
@@ -32,7 +33,7 @@ uint64_t window_make_room(struct readahead *readahead, uint64_t wanted)
 struct share window_share(const struct readahead *readahead, const struct read_stream *stream)
 {
 	bool young = stream_is_young(stream, window_costs(readahead));
-	uint64_t expected = young ? MAX(readahead->open_files.count, stream->in_turn ? stream->absence : 0) : 0;
+	uint64_t expected = young ? MAX(readahead->open_files.count, stream->interleaved ? stream->absence : 0) : 0;
 	return share_of(&readahead->active, budget_blocks(readahead), expected);
 }
 
@@ -42,9 +43,7 @@ void window_extend(struct readahead *readahead, struct file *file, struct read_s
 	uint64_t first = stream_fetched_end(stream);
 	if (first >= end)
 		return;
-	/*
-	 * The scheduler sweeps upwards, so a refill that lies below the one before has to wait for a turn of its own.
-	 */
+	/* The scheduler serves a stream in ascending order, so each backward refill needs a new id. */
 	if (stream->backward)
 		stream->id = window_new_id(readahead, file->inode);
 	struct fetch_order order = {.class = class, .stream = stream->id};

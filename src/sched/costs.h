@@ -25,7 +25,7 @@ static inline uint64_t costs_run_blocks(struct costs costs, uint64_t parts)
 }
 
 /* A file or request up to this size costs a tenth more than its seek alone, so it matters where it lies, not how. */
-static inline uint64_t costs_small_blocks(struct costs costs)
+static inline uint64_t costs_cheap_blocks(struct costs costs)
 {
 	return costs.seek_blocks / 10;
 }

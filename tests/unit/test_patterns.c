@@ -10,17 +10,17 @@ enum { READ = 32 }; /* blocks in one request of the kernel's */
 
 static const uint64_t file_blocks = BLOCKS_IN(GIB);
 static const struct costs costs = {.seek_blocks = 600, .turn_blocks = 400};
-static const struct outlook no_history = {{600, 400}, {0, NO_STOP, true}, false, BLOCKS_IN(GIB)};
+static const struct window_context no_history = {{600, 400}, {0, NO_STOP, true}, false, BLOCKS_IN(GIB)};
 
 static struct reading {
 	struct tracker tracker;
-	struct habits habits;
+	struct predictor predictor;
 	struct stream_count active;
 } reading;
 
 static void note_end(struct tracker *tracker, struct read_stream *stream)
 {
-	habits_note_end(&reading.habits, stream_key(stream), stream_length(stream));
+	predictor_note_end(&reading.predictor, stream_key(stream), stream_length(stream));
 }
 
 static void begin_reading(void)
@@ -32,16 +32,16 @@ static void begin_reading(void)
 static struct read_stream *note_read(uint32_t thread, uint64_t first, uint64_t count)
 {
 	struct tracked_read read = {.inode = 2, .directory = 1, .thread = thread, .range = {first, first + count}};
-	return tracker_note_read(&reading.tracker, &reading.habits, &read);
+	return tracker_note_read(&reading.tracker, &reading.predictor, &read);
 }
 
 /* Takes whatever is to be fetched as fetched. Returns how many blocks that is. */
 static uint64_t refill(struct read_stream *stream, uint64_t share_blocks)
 {
-	struct outlook outlook = no_history;
-	outlook.forecast = habits_forecast(&reading.habits, stream_key(stream), stream_length(stream),
-					   stream_stake(stream, costs));
-	struct block_range range = stream_refill(stream, &outlook, (struct share){share_blocks, 2}, &reading.active);
+	struct window_context context = no_history;
+	context.forecast = predictor_forecast(&reading.predictor, stream_key(stream), stream_length(stream),
+					      stream_miss_cost(stream, costs));
+	struct block_range range = stream_refill(stream, &context, (struct share){share_blocks, 2}, &reading.active);
 	stream->ahead = MAX(stream->ahead, range.end);
 	return range.end - range.first;
 }
@@ -78,10 +78,10 @@ TEST(random_reads_get_no_window_and_leave_a_slow_stream_its_own)
 	EXPECT(refill(note_read(1, 0, READ), file_blocks));
 	for (unsigned count = 0; count < 2 * STREAMS_KEPT; count++) {
 		struct read_stream *stream = note_read(2, file_blocks + dice_below(&dice, 10000 * file_blocks), READ);
-		struct outlook outlook = no_history;
-		outlook.forecast =
-			habits_forecast(&reading.habits, stream_key(stream), READ, stream_stake(stream, costs));
-		EXPECT_EQUAL(stream_window_limit(stream, &outlook), 0);
+		struct window_context context = no_history;
+		context.forecast = predictor_forecast(&reading.predictor, stream_key(stream), READ,
+						      stream_miss_cost(stream, costs));
+		EXPECT_EQUAL(stream_window_limit(stream, &context), 0);
 	}
 	struct read_stream *slow = note_read(1, READ, READ);
 	EXPECT(stream_length(slow) == 2 * (uint64_t)READ && slow->ahead > slow->next);
@@ -117,32 +117,32 @@ TEST(a_stream_ends_when_its_thread_leaves_unless_that_reads_several_in_turn)
 	EXPECT(streams[0]->ended && streams[4]->ended);
 }
 
-TEST(a_habit_foresees_the_usual_length_for_the_thread_and_for_the_place)
+TEST(the_predictor_foresees_the_usual_length_for_the_thread_and_for_the_place)
 {
 	begin_reading();
 	struct run_key key = {RUN_FROM_MIDDLE, 1, 2};
 	for (unsigned run = 0; run < 3; run++) {
-		habits_note_growth(&reading.habits, key, 16, 500);
-		habits_note_end(&reading.habits, key, 500);
+		predictor_note_growth(&reading.predictor, key, 16, 500);
+		predictor_note_end(&reading.predictor, key, 500);
 	}
 	static const struct run_key alike[] = {{RUN_FROM_MIDDLE, 1, 3}, {RUN_FROM_MIDDLE, 4, 2}};
 	for (unsigned index = 0; index < COUNT_OF(alike); index++) {
-		struct forecast forecast = habits_forecast(&reading.habits, alike[index], 16, 300);
+		struct forecast forecast = predictor_forecast(&reading.predictor, alike[index], 16, 300);
 		EXPECT(forecast.known == 500 && forecast.stop == 500);
 	}
-	EXPECT(habits_forecast(&reading.habits, (struct run_key){RUN_FROM_START, 1, 2}, 16, 300).stop == NO_STOP);
-	EXPECT(habits_forecast(&reading.habits, key, 700, 300).stop == NO_STOP);
+	EXPECT(predictor_forecast(&reading.predictor, (struct run_key){RUN_FROM_START, 1, 2}, 16, 300).stop == NO_STOP);
+	EXPECT(predictor_forecast(&reading.predictor, key, 700, 300).stop == NO_STOP);
 }
 
 TEST(waste_forbids_bold_guesses_until_much_more_has_been_read)
 {
 	begin_reading();
 	struct run_key key = {RUN_FROM_START, 1, 2};
-	habits_charge(&reading.habits, key, 100);
-	habits_note_growth(&reading.habits, key, 1, 1000);
-	EXPECT(!habits_forecast(&reading.habits, key, 1, 1).trusted);
-	habits_note_growth(&reading.habits, key, 1000, 2000);
-	EXPECT(habits_forecast(&reading.habits, key, 1, 1).trusted);
+	predictor_charge(&reading.predictor, key, 100);
+	predictor_note_growth(&reading.predictor, key, 1, 1000);
+	EXPECT(!predictor_forecast(&reading.predictor, key, 1, 1).trusted);
+	predictor_note_growth(&reading.predictor, key, 1000, 2000);
+	EXPECT(predictor_forecast(&reading.predictor, key, 1, 1).trusted);
 }
 
 /* Rows: aligned or not; up or down. */
@@ -153,19 +153,20 @@ TEST_EACH(a_stride_predicts_its_next_runs, 4)
 	for (uint64_t step = 0; step < COUNT_OF(starts); step++)
 		starts[step] = BLOCKS_IN((row / 2 ? 50 - step : 1 + step) * distance_bytes);
 	for (unsigned step = 0; step < 20; step++) {
-		stride_begin_run(&stride, (struct block_range){starts[step], starts[step] + 4});
+		stride_begin_record(&stride, (struct block_range){starts[step], starts[step] + 4});
 		EXPECT_EQUAL(stride_predicts(&stride), step >= 3);
 	}
-	struct outlook outlook = no_history;
-	outlook.forecast.known = stride.steps;
-	outlook.costs.turn_blocks = BLOCKS_IN(16 * MIB); /* so that the gaps are narrow */
+	struct window_context context = no_history;
+	context.forecast.known = stride.steps;
+	context.costs.turn_blocks = BLOCKS_IN(16 * MIB); /* so that the gaps are narrow */
 	struct stride_plan plan;
-	EXPECT(stride_plan(&stride, &outlook, 32, &plan));
-	EXPECT_BETWEEN(plan.last_step * plan.run_blocks, 16, 32);
+	EXPECT(stride_plan(&stride, &context, 32, &plan));
+	EXPECT_BETWEEN(plan.last_step * plan.record_blocks, 16, 32);
 	for (uint64_t ahead = plan.first_step; ahead <= plan.last_step; ahead++)
-		EXPECT_BETWEEN(starts[19 + ahead], stride_run(&plan, ahead).first, stride_run(&plan, ahead).end - 4);
+		EXPECT_BETWEEN(starts[19 + ahead], stride_record(&plan, ahead).first,
+			       stride_record(&plan, ahead).end - 4);
 	stride_note_fetched(&stride, &plan);
-	EXPECT(!stride_plan(&stride, &outlook, 32, &plan));
+	EXPECT(!stride_plan(&stride, &context, 32, &plan));
 }
 
 TEST(rows_end_on_a_unit_and_take_in_only_members_that_are_near)
@@ -191,11 +192,11 @@ TEST(a_series_predicts_only_while_the_expected_file_comes)
 	for (uint64_t number = 10; number < 20; number += 2) {
 		series_note_start(&series, 1, number, 1, number);
 		series.expected = number + 2;
-		EXPECT_EQUAL(series_predicts(&series, &reading.habits), number >= 14);
+		EXPECT_EQUAL(series_predicts(&series, &reading.predictor), number >= 14);
 	}
 	series_note_start(&series, 1, 21, 1, 21);
 	series.expected = 22;
-	EXPECT(!series_predicts(&series, &reading.habits));
+	EXPECT(!series_predicts(&series, &reading.predictor));
 }
 
 TEST(neighbours_that_nobody_reads_cost_a_small_part_of_each_seek)
