@@ -14,7 +14,8 @@ static const char *state_of(const struct fs *fs, unsigned device)
 		[STATUS_FAILED] = "failed",  [STATUS_MISSING] = "missing", [STATUS_LOST] = "lost",
 	};
 	enum member_status status = pool_member_status(fs->pool, device);
-	return pool_member_works(fs->pool, device) && fs->space.devices[device].removing ? "removing" : names[status];
+	return pool_member_works(fs->pool, device) && pool_member_is_leaving(fs->pool, device) ? "removing"
+											       : names[status];
 }
 
 static json_t *name_or_null(const char *name)

@@ -323,15 +323,15 @@ static int begin_removal(struct fs *fs, unsigned device, const struct bytes *dem
 {
 	int result = check_present(fs, device, error);
 	for (unsigned other = 0; other < DEVICES_MAX && !result; other++)
-		if (fs->space.devices[other].removing)
+		if (pool_member_is_leaving(fs->pool, other))
 			result = error_set(error, -EBUSY, "%s is being removed; wait for that to end",
 					   pool_device_name(fs->pool, other));
 	if (result)
 		return result;
-	space_set_removing(&fs->space, device, true);
+	pool_set_leaving(fs->pool, device, true);
 	result = check_removal(fs, device, demands, error);
 	result = result ? result : mirror_hand_over(fs, device, error);
-	space_set_removing(&fs->space, device, !result);
+	pool_set_leaving(fs->pool, device, !result);
 	return result;
 }
 

@@ -144,7 +144,7 @@ static void migration_close(struct job *job)
 {
 	struct migration *migration = CONTAINER_OF(job, struct migration, job);
 	if (migration->rebalance.removing)
-		space_set_removing(&job->fs->space, job->device, false);
+		pool_set_leaving(job->fs->pool, job->device, false);
 	number_set_free(&migration->seen);
 	if (migration->scrub)
 		scrub_end(migration->scrub);

@@ -15,7 +15,7 @@ static int is_formed(struct fs *fs, struct inode **inodes, unsigned count, uint3
 		return result == -ENOENT ? false : result;
 	unsigned devices = 0;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		devices += pool_queue(fs->pool, device) && !fs->space.devices[device].closed;
+		devices += space_device_is_open(&fs->space, device);
 	return group.width == count && group.unit_blocks == unit_blocks && group.lanes == MIN(count, devices);
 }
 

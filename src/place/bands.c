@@ -25,7 +25,7 @@ static int find_run(struct banding *banding, uint64_t goal, uint64_t length, str
 				.from_end = banding->tracks == TRACKS_INNER,
 				.avoid = &banding->placer->claims_by_address};
 	uint32_t free_blocks;
-	if (goal && !space->devices[address_device(goal)].closed &&
+	if (goal && space_device_is_open(space, address_device(goal)) &&
 	    !space_next_free(space, goal, &band->start, &free_blocks) && band->start == goal) {
 		band->length = (uint32_t)MIN(MIN(length, free_blocks), claims_room_at(banding->placer, goal, 0));
 		if (band->length)

@@ -113,7 +113,7 @@ void devices_for_lanes(const struct placer *placer, const struct policy *policy,
 	const struct space *space = placer->space;
 	bool pinned = device_pin_holds(placer, policy);
 	for (unsigned device = 0; device < DEVICES_MAX; device++) {
-		if (pinned ? device != policy->device : space->devices[device].closed)
+		if (pinned ? device != policy->device : !space_device_is_open(space, device))
 			continue;
 		unsigned place = group->lanes++;
 		for (; place && space_device_free(space, group->devices[place - 1]) < space_device_free(space, device);

@@ -1,5 +1,7 @@
 #include "pool/failure.h"
 
+#include "pool/roles.h"
+
 static const char *name_of(const struct pool *pool, unsigned device)
 {
 	const char *name = pool_device_name(pool, device);
@@ -27,8 +29,7 @@ int pool_fail_member(struct pool *pool, unsigned device, int error, const char *
 	queue_kill(pool_queue(pool, device));
 	pool->changes++;
 	waitq_wake(pool->runtime, pool->recorder);
-	if (pool->status_changed)
-		pool->status_changed(pool->observer, device);
+	pool_update_roles(pool);
 	return 0;
 }
 

@@ -4,6 +4,7 @@
 #include "pool/failure.h"
 #include "pool/labels.h"
 #include "pool/mirrors.h"
+#include "pool/roles.h"
 #include "pool/slots.h"
 
 void pool_load(struct pool *pool, const struct checkpoint *checkpoint)
@@ -132,8 +133,7 @@ void pool_set_draining(struct pool *pool, unsigned device, bool draining)
 {
 	uint8_t *flags = &pool->members[device].record.flags;
 	*flags = (uint8_t)(draining ? *flags | MEMBER_TAKES_NO_DATA : *flags & ~MEMBER_TAKES_NO_DATA);
-	if (pool->status_changed)
-		pool->status_changed(pool->observer, device);
+	pool_update_roles(pool);
 }
 
 static int write_labels(struct pool *pool, const struct label *label)

@@ -10,5 +10,6 @@ sources += files(
   'members.c',
   'mirrors.c',
   'pool.c',
+  'roles.c',
   'slots.c',
 )

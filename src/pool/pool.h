@@ -25,15 +25,23 @@ enum member_status {
 	STATUS_LOST, /* given up by the user: mounts do without it, and its copies are rebuilt */
 };
 
+enum member_role {
+	ROLE_CLOSED,	/* it takes no new file data: it is absent, draining, joining or leaving */
+	ROLE_DATA,	/* it takes any file data */
+	ROLE_SET_ASIDE, /* an SSD beside hard disks: it takes only metadata, cached copies and data pinned to it */
+};
+
 struct member {
 	struct member_record record;
 	struct queue *queue; /* NULL if it is missing, lost or unused */
 	struct label label;
-	bool label_damaged;   /* the first label is bad, and the backup at the end of the disk was used */
-	uint64_t stamped;     /* the queue's `written` when the member was last stamped */
-	bool returning;	      /* it is back after being left out, and no checkpoint records that yet */
-	bool was_given_up;    /* it was recorded as lost when its disk was attached */
-	unsigned stale_slots; /* a bit for each slot that lacked the newest checkpoint at assembly */
+	bool label_damaged;    /* the first label is bad, and the backup at the end of the disk was used */
+	uint64_t stamped;      /* the queue's `written` when the member was last stamped */
+	bool returning;	       /* it is back after being left out, and no checkpoint records that yet */
+	bool was_given_up;     /* it was recorded as lost when its disk was attached */
+	unsigned stale_slots;  /* a bit for each slot that lacked the newest checkpoint at assembly */
+	enum member_role role; /* these three belong to roles.c */
+	bool opened, leaving;
 };
 
 /* Stops all writing to the volume for good. Returns the error that callers get from now on. */
@@ -56,8 +64,8 @@ struct pool {
 	struct waitq *recorder; /* woken at each change. If it is NULL, as in mkfs, any failure is fatal. */
 	pool_stop_fn *stop;
 	void *owner;
-	/* If set, this is called whenever a member's status changes. It must not sleep. */
-	void (*status_changed)(void *observer, unsigned device);
+	/* If set, this is called whenever a member's status or role may have changed. It must not sleep. */
+	void (*roles_changed)(void *observer);
 	void *observer;
 };
 

@@ -131,23 +131,6 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 	if (device->usable > usable_before)
 		report_old_zones(space, number, &before);
 	bytes_free(&before);
-	device->removing &= pool_queue(pool, number) != NULL;
-	if (pool_member_status(pool, number) != STATUS_ACTIVE)
-		device->closed = true;
-	else if (!device->attached)
-		device->closed = false;
-	device->attached = pool_queue(pool, number) != NULL;
-}
-
-/* A hard disk that is away may come back, so SSDs take its part only once the last is being removed, or is given up. */
-static bool has_hard_disk(const struct space *space)
-{
-	const struct pool *pool = space->store->pool;
-	for (unsigned number = 0; number < DEVICES_MAX; number++)
-		if (pool_device_state(pool, number) == MEMBER_ACTIVE && !pool_is_ssd(pool, number) &&
-		    !space->devices[number].removing)
-			return true;
-	return false;
 }
 
 uint64_t space_device_capacity(const struct space *space, unsigned device)
@@ -155,26 +138,13 @@ uint64_t space_device_capacity(const struct space *space, unsigned device)
 	const struct pool *pool = space->store->pool;
 	if (pool_device_state(pool, device) != MEMBER_ACTIVE)
 		return 0;
-	return pool_is_ssd(pool, device) && has_hard_disk(space) ? space->devices[device].used
-								 : space->devices[device].usable;
+	return pool_is_ssd_beside_hard_disks(pool, device) ? space->devices[device].used
+							   : space->devices[device].usable;
 }
 
-static void set_ssds_aside(struct space *space)
+static void note_change(void *observer)
 {
-	const struct pool *pool = space->store->pool;
-	bool hard_disk = has_hard_disk(space);
-	for (unsigned number = 0; number < DEVICES_MAX; number++) {
-		struct space_device *device = &space->devices[number];
-		bool willing =
-			device->attached && !device->removing && pool_member_status(pool, number) == STATUS_ACTIVE;
-		device->set_aside = pool_is_ssd(pool, number) && willing && hard_disk;
-		if (pool_is_ssd(pool, number))
-			device->closed = !willing || hard_disk;
-	}
-}
-
-static void note_change(struct space *space)
-{
+	struct space *space = observer;
 	space->changes++;
 	waitq_wake(space->store->runtime, &space->attention);
 }
@@ -185,30 +155,14 @@ void space_refresh(struct space *space)
 	struct txn hints = {0};
 	for (unsigned number = 0; number < DEVICES_MAX; number++)
 		refresh_device(space, number, &hints);
-	set_ssds_aside(space);
 	store_commit_lazily(space->store, &hints);
-	note_change(space);
-}
-
-static void follow_status(void *observer, unsigned device)
-{
-	struct space *space = observer;
-	space->devices[device].closed =
-		space->devices[device].removing || pool_member_status(space->store->pool, device) != STATUS_ACTIVE;
-	set_ssds_aside(space);
-	note_change(space);
-}
-
-void space_set_removing(struct space *space, unsigned device, bool removing)
-{
-	space->devices[device].removing = removing;
-	follow_status(space, device);
+	pool_open_new_members(space->store->pool);
 }
 
 int space_open(struct space *space, struct store *store)
 {
 	*space = (struct space){.store = store};
-	store->pool->status_changed = follow_status;
+	store->pool->roles_changed = note_change;
 	store->pool->observer = space;
 	space_refresh(space);
 	struct item item;
@@ -234,7 +188,7 @@ int space_open(struct space *space, struct store *store)
 void space_close(struct space *space)
 {
 	if (space->store)
-		space->store->pool->status_changed = NULL;
+		space->store->pool->roles_changed = NULL;
 	for (struct link *link; (link = list_pop(&space->freed));)
 		free(link);
 	for (struct space_device *device = space->devices; device < space->devices + DEVICES_MAX; device++) {

@@ -69,7 +69,7 @@ uint64_t space_available(struct space *space)
 	uint64_t blocks = 0;
 	space_reclaim(space);
 	for (unsigned number = 0; number < pool_device_count(space->store->pool); number++)
-		blocks += space->devices[number].closed ? 0 : space_device_free(space, number);
+		blocks += space_device_is_open(space, number) ? space_device_free(space, number) : 0;
 	return blocks - MIN(blocks, space->reserved);
 }
 

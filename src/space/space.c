@@ -138,7 +138,7 @@ static bool promising(const struct region *region, const struct search *search)
 
 static bool takes(const struct space *space, unsigned device, bool zone)
 {
-	return !space->devices[device].closed || space->devices[device].set_aside ||
+	return space_device_takes_pinned(space, device) ||
 	       (zone && pool_member_status(space->store->pool, device) == STATUS_DRAINING);
 }
 
@@ -255,7 +255,7 @@ static void count_freed(struct space *space, struct region *region, const struct
 	struct freed *freed = allocate(sizeof *freed);
 	*freed = (struct freed){.extent = *extent, .transaction = space->store->committed + 1};
 	list_append(&space->freed, &freed->link);
-	freed->counted = device->set_aside ? 0 : extent->length;
+	freed->counted = space_device_is_set_aside(space, address_device(extent->start)) ? 0 : extent->length;
 	space->freed_blocks += freed->counted;
 	EXTENT_EACH_RUN (extent, index, run)
 		if (space->on_free)

@@ -15,6 +15,7 @@
 #pragma once
 
 #include "format/extent.h"
+#include "pool/roles.h"
 #include "store/store.h"
 
 struct region {
@@ -37,10 +38,6 @@ struct space_device {
 	uint64_t usable, used, held; /* sums over the regions; `used` leaves out cached copies */
 	uint64_t spare;		     /* the blocks of cached copies */
 	uint64_t former;	     /* the blocks of its old zones, while it is a former mirror */
-	bool closed;		     /* takes nothing new: it is missing, has failed, or is being drained */
-	bool set_aside; /* closed only because it is an SSD beside hard disks: it takes metadata and pinned data */
-	bool removing;	/* a removal is under way, which closes it */
-	bool attached;
 };
 
 /*
@@ -74,17 +71,15 @@ void space_close(struct space *space);
 /* After a device was added, grown, lost or removed, or the zones changed. Never sleeps. */
 void space_refresh(struct space *space);
 
-void space_set_removing(struct space *space, unsigned device, bool removing);
-
-/* It is there, and takes new data. */
+/* Short forms of pool_member_role. An open device takes any new file data. */
 static inline bool space_device_is_open(const struct space *space, unsigned device)
 {
-	return pool_member_works(space->store->pool, device) && !space->devices[device].closed;
+	return pool_member_role(space->store->pool, device) == ROLE_DATA;
 }
 
 static inline bool space_device_is_set_aside(const struct space *space, unsigned device)
 {
-	return device < DEVICES_MAX && space->devices[device].set_aside;
+	return pool_member_role(space->store->pool, device) == ROLE_SET_ASIDE;
 }
 
 /*
@@ -93,7 +88,7 @@ static inline bool space_device_is_set_aside(const struct space *space, unsigned
  */
 static inline bool space_device_takes_pinned(const struct space *space, unsigned device)
 {
-	return space_device_is_open(space, device) || space_device_is_set_aside(space, device);
+	return pool_member_role(space->store->pool, device) != ROLE_CLOSED;
 }
 
 /* The start of the lowest range of unusable blocks that overlaps [first, end), or else `end`. */

@@ -36,7 +36,7 @@ TEST(a_removal_goes_on_unwatched_and_its_disk_takes_no_new_files)
 	struct fs *fs = machine->fs;
 	unsigned made = 0;
 	start_and_leave(removal_start(fs, 2, ANY_DEVICE));
-	while (!fs->space.devices[2].removing)
+	while (!pool_member_is_leaving(fs->pool, 2))
 		runtime_pause(machine->runtime, MILLISECOND);
 	for (; !unit_logged("job 1 (remove) has ended: it is complete"); made++) {
 		EXPECT(made < 1000 && !space_device_is_open(&fs->space, 2));
@@ -59,7 +59,7 @@ TEST_EACH(the_same_job_is_joined_and_all_its_watchers_see_it_end, 2)
 	while (!first.job->done_blocks)
 		job_await(&first, NEVER);
 	EXPECT_EQUAL(job_submit(removal_start(machine->fs, 2, ANY_DEVICE), &second), 1);
-	EXPECT(second.job == first.job && machine->fs->space.devices[2].removing);
+	EXPECT(second.job == first.job && pool_member_is_leaving(machine->fs->pool, 2));
 	second.job->cancelled = row;
 	EXPECT_EQUAL(await_end(&second), row ? -ECANCELED : 0);
 	EXPECT_EQUAL(await_end(&first), row ? -ECANCELED : 0);
@@ -85,7 +85,7 @@ TEST_SEEDS(jobs_stop_at_an_unmount_and_at_a_read_only_remount, 12)
 		struct fs_options options = fs->options;
 		options.read_only = true;
 		EXPECT_OK(fs_retune(fs, &options, &machine->error));
-		EXPECT(!fs->jobs.list.count && !fs->space.devices[2].removing);
+		EXPECT(!fs->jobs.list.count && !pool_member_is_leaving(fs->pool, 2));
 		struct job_watch late = {0};
 		EXPECT_OK(job_submit(compact_start(fs, 0), &late));
 		EXPECT_EQUAL(await_end(&late), -EROFS);
