@@ -5,6 +5,7 @@ library_dependencies = [
   dependency('liburing'),
   dependency('uuid'),
   dependency('blkid'),
+  dependency('mount'),
   dependency('jansson'),
 ]
 fuse = dependency('fuse3', version: '>=3.10')

@@ -36,7 +36,7 @@ static void print_help(void)
 	puts("Usage: mkfs.platterfs [-f] [-L LABEL] [--size SIZE] [--copies N] DEVICE|IMAGE...\n"
 	     "Makes one platterfs volume of the partitions or image files.\n"
 	     "\n"
-	     "  -f, --force        overwrite a filesystem, partition table or other signature\n"
+	     "  -f, --force        destroy a filesystem, partition table or other signature\n"
 	     "  -L, --label LABEL  name the volume, in up to 63 bytes\n"
 	     "      --size SIZE    use only so much of each device, such as 500G; creates or extends an image\n"
 	     "      --copies N     keep file data on N disks, 1 to 3, unless a directory says otherwise\n"
@@ -82,7 +82,7 @@ static bool names_device(const struct override *override, const char *path)
 
 static int check_override(const struct job *job, const struct override *override, struct error *error)
 {
-	const char *problem = "is not among the volume's devices; name it there too";
+	const char *problem = "is not among the devices to be formatted";
 	for (unsigned index = 0; index < job->count; index++)
 		problem = names_device(override, job->paths[index]) ? NULL : problem;
 	for (const struct override *other = job->overrides; other < override; other++)
@@ -236,12 +236,12 @@ static bool takes_data(const struct job *job, unsigned index)
 static int check_copies(const struct job *job, struct error *error)
 {
 	unsigned disks = 0;
+	uint64_t counted = 0;
 	for (unsigned index = 0; index < job->count; index++) {
-		bool counts = takes_data(job, index);
-		for (unsigned earlier = 0; earlier < index; earlier++)
-			counts &= !takes_data(job, earlier) ||
-				  !disks_share_a_drive(job->disks[earlier], job->disks[index]);
-		disks += counts;
+		if (!takes_data(job, index) || counted >> index & 1)
+			continue;
+		counted |= disks_failure_domain(job->disks, job->count, index);
+		disks++;
 	}
 	if (job->format.copies <= disks)
 		return 0;
@@ -266,7 +266,8 @@ static int prepare_disks(struct job *job, struct error *error)
 		if (file_disk_is_misaligned(job->disks[index]))
 			fprintf(stderr,
 				"mkfs.platterfs: warning: %s is misaligned, which makes writes slow on most disks; "
-				"start the partition at a multiple of 1 MiB\n",
+				"before you store anything, make the partition again at a multiple of 1 MiB and format "
+				"that\n",
 				job->disks[index]->name);
 		if (job->disks[index]->ignores_flushes)
 			fprintf(stderr, "mkfs.platterfs: warning: %s " IGNORES_FLUSHES_ADVICE "\n",

@@ -67,16 +67,12 @@ struct disk {
 	void (*close)(struct disk *);
 };
 
-#define IGNORES_FLUSHES_ADVICE                                                                                       \
-	"is on USB, and its write cache cannot be flushed, so a power cut can lose synced data; connect it another " \
-	"way, or turn the cache off with hdparm -W0"
+#define IGNORES_FLUSHES_ADVICE                                                                                        \
+	"is on USB and may have a write cache that cannot be flushed, so a power cut can lose synced data; flushing " \
+	"takes root, and else another adapter"
 
-/* Whether the failure of one drive could take both disks. */
-static inline bool disks_share_a_drive(const struct disk *one, const struct disk *other)
-{
-	for (unsigned first = 0; first < one->drives.count; first++)
-		for (unsigned second = 0; second < other->drives.count; second++)
-			if (one->drives.ids[first] == other->drives.ids[second])
-				return true;
-	return false;
-}
+/*
+ * A bit for `disks[index]` and for each disk that is linked to it by shared drives, directly or through a third disk.
+ * So the domains never overlap, and copies in different domains survive any one drive. Entries may be NULL.
+ */
+uint64_t disks_failure_domain(struct disk *const *disks, unsigned count, unsigned index);

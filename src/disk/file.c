@@ -70,7 +70,9 @@ static int lock_take(struct file_disk *file, const struct file_lock *lock, struc
 					 file->path);
 		if (now - start > FINISH_WAIT)
 			return error_set(error, -EBUSY,
-					 "%s is in use: its last mount is still writing; try again later", file->path);
+					 "%s is in use: its last mount is still writing; leave it connected, and try "
+					 "again later",
+					 file->path);
 	}
 }
 

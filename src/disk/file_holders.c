@@ -1,9 +1,14 @@
-/* Who keeps a block device busy, for a message. Nothing here sends a request to a filesystem: it may be dead. */
+/*
+ * Finds out what keeps a block device busy, for an error message. The culprit is often the leftover mount of a daemon
+ * that died, so nothing here sends a request to a filesystem.
+ */
 #include "base/text.h"
 #include "disk/file_private.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <libmount.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -17,34 +22,33 @@ static FILE *open_in(int folder, const char *name)
 	return descriptor < 0 ? NULL : fdopen(descriptor, "r");
 }
 
-/* The first line of the file whose field of that number, from 0, is `value`; or NULL. The caller frees it. */
-static char *find_line(int folder, const char *name, int field, const char *value)
+/* Where the process sees a mount of the device, escaped for a message; or NULL. The caller frees it. */
+static char *find_mount(const char *process, dev_t device)
 {
-	FILE *file = open_in(folder, name);
-	char *line = NULL;
+	char path[PATH_MAX];
+	snprintf(path, sizeof path, "/proc/%s/mountinfo", process);
+	struct libmnt_table *table = mnt_new_table_from_file(path);
+	struct libmnt_fs *mount = table ? mnt_table_find_devno(table, device, MNT_ITER_FORWARD) : NULL;
+	char *shown = mount ? name_escape(mnt_fs_get_target(mount)) : NULL;
+	mnt_unref_table(table);
+	return shown;
+}
+
+static bool maps_a_file(int process, dev_t device)
+{
+	char number[32], *line = NULL;
+	snprintf(number, sizeof number, " %02x:%02x ", major(device), minor(device));
+	FILE *maps = open_in(process, "maps");
 	bool found = false;
-	for (size_t room = 0; file && !found && getline(&line, &room, file) > 0;) {
-		const char *at = line;
-		for (int index = 0; index < field && *at; index++)
-			at += strcspn(at, " ") + (strchr(at, ' ') != NULL);
-		found = strcspn(at, " ") == strlen(value) && strncmp(at, value, strlen(value)) == 0;
-	}
-	if (file)
-		fclose(file);
-	if (found)
-		return line;
+	for (size_t room = 0; maps && !found && getline(&line, &room, maps) > 0;)
+		found = strstr(line, number);
+	if (maps)
+		fclose(maps);
 	free(line);
-	return NULL;
+	return found;
 }
 
-static char *find_mount(int folder, const char *table, dev_t device)
-{
-	char number[32];
-	snprintf(number, sizeof number, "%u:%u", major(device), minor(device));
-	return find_line(folder, table, 2, number);
-}
-
-/* Whether it is the device, or a file on it. */
+/* Whether the name leads to the device, or to a file on it. */
 static bool leads_to(int folder, const char *name, dev_t device)
 {
 	struct statx status;
@@ -53,14 +57,12 @@ static bool leads_to(int folder, const char *name, dev_t device)
 		(S_ISBLK(status.stx_mode) && makedev(status.stx_rdev_major, status.stx_rdev_minor) == device));
 }
 
-static bool process_holds(int process, dev_t device)
+static bool process_holds(int process, const char *number, dev_t device)
 {
-	char number[32];
-	snprintf(number, sizeof number, "%02x:%02x", major(device), minor(device));
-	char *line = find_mount(process, "mountinfo", device);
-	line = line ? line : find_line(process, "maps", 3, number);
-	bool holds = line || leads_to(process, "cwd", device) || leads_to(process, "root", device);
-	free(line);
+	char *mount = find_mount(number, device);
+	bool holds = mount || maps_a_file(process, device) || leads_to(process, "cwd", device) ||
+		     leads_to(process, "root", device);
+	free(mount);
 	int folder = openat(process, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	DIR *descriptors = folder < 0 ? NULL : fdopendir(folder);
 	for (const struct dirent *entry; descriptors && !holds && (entry = readdir(descriptors));)
@@ -84,7 +86,7 @@ static void add_process(struct error *list, int process, long number)
 	free(shown);
 }
 
-/* Returns how many there are. */
+/* Names the first few processes that hold the device in `list`, and returns how many there are in all. */
 static unsigned list_processes(dev_t device, struct error *list)
 {
 	unsigned count = 0;
@@ -96,7 +98,7 @@ static unsigned list_processes(dev_t device, struct error *list)
 		int process = openat(dirfd(all), entry->d_name, O_PATH | O_CLOEXEC);
 		if (process < 0)
 			continue;
-		if (process_holds(process, device) && count++ < PROCESSES_SHOWN)
+		if (process_holds(process, entry->d_name, device) && count++ < PROCESSES_SHOWN)
 			add_process(list, process, number);
 		close(process);
 	}
@@ -107,14 +109,9 @@ static unsigned list_processes(dev_t device, struct error *list)
 
 int file_refuse_busy(const struct file_disk *file, struct error *error)
 {
-	char *mount = find_mount(AT_FDCWD, "/proc/self/mountinfo", file->device);
+	char *mount = find_mount("self", file->device);
 	if (mount) {
-		char *rest = mount, *place = NULL;
-		for (int field = 0; field <= 4; field++)
-			place = strsep(&rest, " ");
-		char *shown = name_escape(place ? place : "");
-		error_set(error, -EBUSY, "%s is in use: it is mounted on %s; unmount it first", file->path, shown);
-		free(shown);
+		error_set(error, -EBUSY, "%s is in use: it is mounted on %s; unmount it first", file->path, mount);
 		free(mount);
 		return -EBUSY;
 	}

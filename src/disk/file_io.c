@@ -52,7 +52,7 @@ static int run_plainly(struct file_disk *file, const struct disk_command *comman
 static void finish(struct file_disk *file, struct disk_command *command, int result)
 {
 	if ((result == -ENOSPC || result == -EDQUOT) && !file->told_full) {
-		log_line("%s: the storage that holds it is full, so writes fail", file->path);
+		log_line("%s: the storage that holds it is full, so writes fail until there is room there", file->path);
 		file->told_full = true;
 	}
 	command->result = result < 0 ? -EIO : 0;

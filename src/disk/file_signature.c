@@ -138,7 +138,8 @@ int file_disk_check_blank(struct disk *disk, struct error *error)
 	struct error found;
 	int result = check_foreign(disk, &found);
 	if (result == -EEXIST)
-		return error_set(error, result, "%.450s; use -f to overwrite it", found.text);
+		return error_set(error, result, "%.450s; use -f to overwrite it only if you need nothing on it",
+				 found.text);
 	if (result == 0)
 		result = is_our_label(disk, 0);
 	if (result == 0)

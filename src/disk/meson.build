@@ -1,5 +1,6 @@
 sources += files(
   'ata.c',
+  'disk.c',
   'drive.c',
   'energy.c',
   'file.c',

@@ -3,14 +3,15 @@
  * thread. That thread waits for our answer, so its number and credentials stay what they were. A thread outside our
  * PID namespace has the number 0, and is granted nothing.
  */
+#include "base/text.h"
 #include "fuse/server.h"
 
 #include <ctype.h>
 #include <dirent.h>
+#include <libmount.h>
 #include <linux/capability.h>
 #include <signal.h>
 #include <sys/syscall.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 struct proc_path {
@@ -158,45 +159,25 @@ static void list_descriptors(struct mount_search *search, uint32_t thread, uint6
 		closedir(folder);
 }
 
-/* In mountinfo a space, tab, newline or backslash is a backslash and three octal digits. */
-static char *unescaped(const char *text)
-{
-	char *path = allocate(strlen(text) + 1);
-	for (char *out = path; *text; out++) {
-		bool escaped = *text == '\\' && strspn(text + 1, "01234567") >= 3;
-		*out = (char)(escaped ? strtol((char[]){text[1], text[2], text[3], 0}, NULL, 8) : *text);
-		text += escaped ? 4 : 1;
-	}
-	return path;
-}
-
-/* Keeps the mount that allows most. */
-static void consider_mount(struct mount_search *search, char *line)
-{
-	enum { ID, PARENT, DEVICE, ROOT, PLACE, FLAGS, FIELDS };
-	char *fields[FIELDS], device[32];
-	for (int index = 0; index < FIELDS; index++)
-		fields[index] = strsep(&line, " ");
-	snprintf(device, sizeof device, "%u:%u", major(search->device), minor(search->device));
-	if (!fields[FLAGS] || strcmp(fields[DEVICE], device) != 0 || !is_sought(search, strtol(fields[ID], NULL, 10)))
-		return;
-	struct ctl_mount mount = {unescaped(fields[ROOT]), strncmp(fields[FLAGS], "rw", 2) == 0}, *best = &search->best;
-	bool better = !best->root || mount.writable > best->writable ||
-		      (mount.writable == best->writable && strlen(mount.root) < strlen(best->root));
-	free(better ? best->root : mount.root);
-	if (better)
-		*best = mount;
-}
-
+/* Keeps the mount that allows most: a writable one, and then the one that shows most of the volume. */
 static void search_mounts(struct mount_search *search, const char *path)
 {
-	FILE *table = fopen(path, "re");
-	char *line = NULL;
-	for (size_t room = 0; table && getline(&line, &room, table) > 0;)
-		consider_mount(search, line);
-	free(line);
-	if (table)
-		fclose(table);
+	struct libmnt_table *table = mnt_new_table_from_file(path);
+	struct libmnt_iter *place = mnt_new_iter(MNT_ITER_FORWARD);
+	struct ctl_mount *best = &search->best;
+	for (struct libmnt_fs *mount; table && mnt_table_next_fs(table, place, &mount) == 0;) {
+		if (mnt_fs_get_devno(mount) != search->device || !is_sought(search, mnt_fs_get_id(mount)))
+			continue;
+		const char *root = mnt_fs_get_root(mount);
+		bool writable = strncmp(mnt_fs_get_vfs_options(mount), "rw", 2) == 0;
+		if (!best->root || writable > best->writable ||
+		    (writable == best->writable && strlen(root) < strlen(best->root))) {
+			free(best->root);
+			*best = (struct ctl_mount){text_copy(root), writable};
+		}
+	}
+	mnt_free_iter(place);
+	mnt_unref_table(table);
 }
 
 struct ctl_mount callers_find_mount(struct ctl_host *host, const struct caller *caller, uint64_t inode)

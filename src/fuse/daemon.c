@@ -329,7 +329,10 @@ static int run_volume(struct server *server, const char *source, const struct mo
 	if (attached && (!server->mount_device || device_at_mount_point(server) == server->mount_device))
 		fuse_session_unmount(server->session);
 	if (result == 0 && outcome < 0)
-		return refuse_path(source, outcome, "the last changes could not be written; run fsck.platterfs", error);
+		return refuse_path(
+			source, outcome,
+			"the last changes could not be written; check the disks and their cables, and mount again",
+			error);
 	return result;
 }
 

@@ -160,13 +160,10 @@ const struct label *pool_device_label(const struct pool *pool, unsigned device)
 uint64_t pool_same_disk(const struct pool *pool, unsigned device)
 {
 	ASSERT(device < DEVICES_MAX);
-	const struct disk *own = pool_disk(pool, device);
-	uint64_t devices = UINT64_C(1) << device;
-	for (unsigned other = 0; own && own->drives.count && other < pool->device_count; other++) {
-		const struct disk *disk = pool_disk(pool, other);
-		devices |= (uint64_t)(disk && disks_share_a_drive(disk, own)) << other;
-	}
-	return devices;
+	struct disk *disks[DEVICES_MAX];
+	for (unsigned other = 0; other < pool->device_count; other++)
+		disks[other] = pool_disk(pool, other);
+	return disks_failure_domain(disks, pool->device_count, device);
 }
 
 uint64_t pool_whole_disks(const struct pool *pool, uint64_t devices)

@@ -243,11 +243,14 @@ devices_on_one_drive_count_as_one_disk() {
 	two_copies_fit /dev/sd[ab]
 	printf '%s\n' '0 131072 linear /dev/sda 0' '131072 131072 linear /dev/sdb 0' | dmsetup create spanning
 	dmsetup create beside --table '0 262144 linear /dev/sdb 262144'
+	dmsetup create across --table '0 262144 linear /dev/sda 262144'
 	udevadm settle
 	if two_copies_fit /dev/mapper/{spanning,beside}; then false; fi
+	two_copies_fit /dev/mapper/{across,beside}
+	if two_copies_fit /dev/mapper/{across,beside,spanning}; then false; fi
 	two_copies_fit /dev/mapper/spanning "${nvme}_second"
 	udevadm settle
-	dmsetup remove spanning beside
+	dmsetup remove spanning beside across
 }
 
 a_hidden_write_cache_is_flushed_or_reported() {
