@@ -187,10 +187,10 @@ static int run_in_background(const struct arguments *arguments, const struct mou
 static void tidy_descriptors(void)
 {
 	closefrom(STDERR_FILENO + 1);
-	int spare = 0;
-	while (spare >= 0 && spare <= STDERR_FILENO)
-		spare = open("/dev/null", O_RDWR);
-	close(spare);
+	int filler = 0;
+	while (filler >= 0 && filler <= STDERR_FILENO)
+		filler = open("/dev/null", O_RDWR);
+	close(filler);
 }
 
 static int carry_out(const struct arguments *arguments, struct mount_options *options)

@@ -1,7 +1,10 @@
 /*
- * A block device as the core sees it. One task, the disk's dispatcher, submits and collects; all calls are made with
- * the runtime's lock held. A flush makes the writes durable that had completed when it was submitted. Any other
- * write may be lost, reordered or torn by a power cut.
+ * A block device as the core sees it: file.h implements it for real disks, and the tests simulate it. One task, the
+ * disk's dispatcher (sched/queue.c), submits commands and collects them. All calls are made with the runtime's lock
+ * held.
+ *
+ * A flush makes durable the writes that had completed when it was submitted. A power cut may lose, reorder or tear any
+ * other write.
  */
 #pragma once
 
@@ -15,16 +18,16 @@ enum disk_op { DISK_READ, DISK_WRITE, DISK_FLUSH };
 enum { DISK_DEPTH = 32 /* commands in flight, at most */ };
 
 struct disk_command {
-	struct link link; /* the back end's, between submit and collect */
+	struct link link; /* for the back end's use, between submit and collect */
 	enum disk_op op;
 	uint64_t block;
 	uint32_t blocks;
 	struct iovec *vectors; /* whole, aligned blocks; at most IOV_MAX */
 	int vector_count;
-	int result; /* 0, or a negative errno: all of it or nothing counts as done */
+	int result; /* 0, or a negative errno; after an error no part counts as done */
 };
 
-/* What a whole drive is doing, for all who use it. */
+/* The state of the whole drive, which other programs may be using too. */
 struct disk_power {
 	enum { POWER_UNKNOWN, POWER_SPINNING, POWER_STANDBY } mode;
 	uint64_t requests; /* reads and writes that it has served; 0 if unknown */
@@ -44,23 +47,23 @@ struct disk {
 	uint32_t command_blocks_max; /* the kernel splits a longer command, and the drive may then reorder the halves */
 	uint32_t optimal_blocks;     /* a write should cover whole multiples of this, as on a RAID; or 0 */
 	bool read_only;
-	bool solid_state;     /* set by whoever offers it to a volume: it joins as an SSD */
+	bool solid_state;     /* set before mkfs or device add: the disk joins the volume as an SSD */
 	bool held_by_kernel;  /* a fuseblk mount keeps it busy, even after it is closed */
 	const char *identity; /* the same for every path to it, as from file_identify; may be NULL */
 	bool ignores_flushes; /* it may have a write cache that neither the kernel nor we can flush */
 	struct drive_set drives;
-	/* For its member record: an absolute path, cut short if need be, and the serial number or nothing. */
+	/* For the member record: an absolute path, truncated if need be, and the serial number or "". */
 	char path[MEMBER_PATH_MAX + 1], serial[MEMBER_SERIAL_MAX + 1];
 
 	void (*submit)(struct disk *, struct disk_command *);
 	/* Sleeps until a command is done, and returns it; or NULL at the deadline or after `interrupt`. */
 	struct disk_command *(*collect)(struct disk *, nanos deadline);
-	/* From any task: ends the current `collect`, or the next. */
+	/* Any task may call this. It makes the current `collect` return, or else the next one. */
 	void (*interrupt)(struct disk *);
 	/* These two may sleep, and are called with no command in flight. Asking does not wake the drive. */
 	struct disk_power (*ask_power)(struct disk *);
 	int (*spin_down)(struct disk *);
-	/* From any task, beside commands; it sleeps. The blocks may hold anything afterwards. */
+	/* Any task may call this, even with commands in flight. It sleeps. The blocks may hold anything afterwards. */
 	int (*discard)(struct disk *, uint64_t block, uint64_t blocks);
 	/* Updates `blocks`, for a device that has grown. */
 	int (*measure)(struct disk *);

@@ -1,8 +1,9 @@
 /*
  * Opening and locking.
  *
- * The lock is two bytes under an open file description's read lock, which a read-only file can have too; whoever
- * finds nobody else on the first byte owns the disk. The second byte is let go when the owner starts to finish.
+ * The lock consists of OFD read locks on two bytes; a write lock would need a writable file. A program locks both
+ * bytes, and owns the disk if nobody else holds OWNER_BYTE. A daemon releases ACTIVE_BYTE when it starts to shut down,
+ * which tells the next program that waiting is worthwhile.
  */
 #include "base/text.h"
 #include "disk/file_private.h"
@@ -18,10 +19,10 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-enum { OWNER_BYTE, STAYING_BYTE, LOCK_BYTES };
+enum { OWNER_BYTE, ACTIVE_BYTE, LOCK_BYTES };
 enum { COMMAND_BLOCKS_MAX = 1024, SECTOR_BYTES = 512 };
 
-/* After umount of an image, its daemon needs a moment to notice, and then as long as its dirty data takes. */
+/* After umount of an image, the daemon needs a moment to notice, and then time to write its dirty data. */
 #define NOTICE_WAIT (1500 * MILLISECOND)
 #define FINISH_WAIT (600 * SECOND)
 #define CLAIM_WAIT (500 * MILLISECOND)
@@ -31,7 +32,7 @@ static int refuse(const struct file_disk *file, int code, struct error *error)
 	return error_set(error, code, "%s: %s", file->path, strerror(-code));
 }
 
-/* Of uneven length, so that two programs that collide do not collide again. */
+/* The length is random, so that two programs that collide do not collide again. */
 static void pause_briefly(struct file_disk *file)
 {
 	usleep((useconds_t)(2000 + file->runtime->random(file->runtime) % 4000));
@@ -52,7 +53,7 @@ static bool lock_has_other(const struct file_lock *lock, off_t byte)
 static int lock_take(struct file_disk *file, const struct file_lock *lock, struct error *error)
 {
 	nanos start = runtime_now(file->runtime);
-	for (nanos last_finishing = start;; pause_briefly(file)) {
+	for (nanos last_closing = start;; pause_briefly(file)) {
 		int result = lock_set(lock, F_RDLCK, OWNER_BYTE, LOCK_BYTES);
 		if (result < 0 && result != -EAGAIN)
 			return error_set(error, result, "%s cannot be locked: %s", file->path, strerror(-result));
@@ -61,9 +62,9 @@ static int lock_take(struct file_disk *file, const struct file_lock *lock, struc
 		lock_set(lock, F_UNLCK, OWNER_BYTE, LOCK_BYTES);
 
 		nanos now = runtime_now(file->runtime);
-		if (!lock_has_other(lock, STAYING_BYTE))
-			last_finishing = now;
-		if (now - last_finishing > NOTICE_WAIT)
+		if (!lock_has_other(lock, ACTIVE_BYTE))
+			last_closing = now;
+		if (now - last_closing > NOTICE_WAIT)
 			return error_set(error, -EBUSY,
 					 "%s is in use: it is already mounted, or another program is working on it; "
 					 "unmount it first",
@@ -121,7 +122,7 @@ int file_disk_claim(struct disk *disk, bool claimed)
 	return file->claim < 0 ? -errno : 0;
 }
 
-static int claim_patiently(struct file_disk *file, const char *path, struct error *error)
+static int claim_with_retries(struct file_disk *file, const char *path, struct error *error)
 {
 	nanos deadline = runtime_now(file->runtime) + CLAIM_WAIT;
 	while ((file->claim = open(path, O_RDONLY | O_EXCL | O_CLOEXEC)) < 0) {
@@ -145,15 +146,15 @@ static int take_ownership(struct file_disk *file, const char *path, dev_t device
 	file->locks[1] = lock_behind_loop(file, device);
 	if (file->locks[1].descriptor >= 0)
 		result = lock_take(file, &file->locks[1], error);
-	return result < 0 ? result : claim_patiently(file, path, error);
+	return result < 0 ? result : claim_with_retries(file, path, error);
 }
 
-void file_disk_finishing(struct disk *disk)
+void file_disk_announce_closing(struct disk *disk)
 {
 	struct file_disk *file = file_of(disk);
 	for (size_t index = 0; index < COUNT_OF(file->locks); index++)
 		if (file->locks[index].descriptor >= 0)
-			lock_set(&file->locks[index], F_UNLCK, STAYING_BYTE, 1);
+			lock_set(&file->locks[index], F_UNLCK, ACTIVE_BYTE, 1);
 }
 
 static bool is_write_protected(const struct file_disk *file)
@@ -225,7 +226,7 @@ static int discard(struct disk *disk, uint64_t block, uint64_t blocks)
 	return result;
 }
 
-static int learn_geometry(struct file_disk *file, struct error *error)
+static int read_geometry(struct file_disk *file, struct error *error)
 {
 	int sector_bytes = SECTOR_BYTES;
 	unsigned optimal_bytes = 0;
@@ -245,8 +246,8 @@ static int learn_geometry(struct file_disk *file, struct error *error)
 	return result < 0 ? refuse(file, result, error) : 0;
 }
 
-/* A name such as /dev/disk/by-id/X says more than what it leads to. */
-static void learn_names(struct disk *disk, const char *path, const struct stat *status)
+/* An absolute path is kept as given: /dev/disk/by-id/X identifies a disk better than the /dev/sdX behind it. */
+static void read_names(struct disk *disk, const char *path, const struct stat *status)
 {
 	char *real = *path == '/' ? NULL : realpath(path, NULL);
 	(void)snprintf(disk->path, sizeof disk->path, "%s", real ? real : path);
@@ -267,14 +268,14 @@ static int attach(struct file_disk *file, const char *path, enum file_access acc
 		return refuse(file, -errno, error);
 	file->identity = file_identify(path);
 	file->device = status.st_rdev;
-	learn_names(&file->disk, path, &status);
+	read_names(&file->disk, path, &status);
 	file->is_block_device = S_ISBLK(status.st_mode);
 	if (!file->is_block_device && !S_ISREG(status.st_mode))
 		return error_set(error, -ENOTBLK, "%s is neither a block device nor an image file", file->path);
 	int result = open_for_transfers(file, path, error);
 	if (result == 0 && access != FILE_PEEK)
 		result = take_ownership(file, path, status.st_rdev, error);
-	result = result ? result : learn_geometry(file, error);
+	result = result ? result : read_geometry(file, error);
 	result = result ? result : file_check_not_raid_leg(file, access == FILE_FORMAT, error);
 	if (result == 0 && access != FILE_PEEK && file->is_block_device)
 		file_find_hidden_caches(file);

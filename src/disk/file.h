@@ -1,9 +1,10 @@
 /*
  * The back end for block devices and image files.
  *
- * An open disk is locked against every other platterfs program, and a block device is also claimed (O_EXCL) against
- * the kernel. Opening waits for a daemon that is finishing after umount, and gives up quickly on any other holder.
- * Every error message starts with the path. Only the disk's own operations need the runtime's lock.
+ * An open disk is locked against every other platterfs program. A block device is also claimed, by an O_EXCL open,
+ * against mounts and other exclusive users. Opening waits for a daemon that is still writing after umount, and gives up
+ * quickly on any other holder. Every error message starts with the path. Only the operations in `struct disk` need the
+ * runtime's lock.
  */
 #pragma once
 
@@ -16,15 +17,18 @@ enum file_access {
 	FILE_PEEK, /* read-only with no lock and no claim: the volume may be mounted, and change meanwhile */
 };
 
-/* -EBUSY: in use. -EROFS: it could be opened for reading only. Writes nothing. `path` is copied. */
+/*
+ * -EBUSY: in use. -EROFS: it can be opened for reading only. -EUSERS: it is a leg of a RAID array. Writes nothing.
+ * `path` is copied.
+ */
 MUST_USE int file_disk_open(struct runtime *runtime, const char *path, enum file_access access, struct disk **disk,
 			    struct error *error);
-/* All or none. Refuses a device that is named twice. */
+/* Opens all the disks or none. Refuses a device that is named twice. */
 MUST_USE int file_disks_open(struct runtime *runtime, const char *const *paths, unsigned count, enum file_access access,
 			     struct disk **disks, struct error *error);
 void file_disks_close(struct disk **disks, unsigned count);
 
-/* The rest takes only disks that were opened here. */
+/* The functions below take only disks from file_disk_open. */
 
 /* -EEXIST, with a message that names the signature and -f, if the disk has any signature, ours included. */
 MUST_USE int file_disk_check_blank(struct disk *disk, struct error *error);
@@ -34,11 +38,11 @@ MUST_USE int file_disk_check_reused(struct disk *disk, struct error *error);
 MUST_USE int file_disk_wipe(struct disk *disk, struct error *error);
 
 dev_t file_disk_number(struct disk *disk);	  /* of a block device; 0 for an image */
-bool file_disk_is_solid_state(struct disk *disk); /* as Linux has it; never an image */
+bool file_disk_is_solid_state(struct disk *disk); /* by the kernel's rotational flag; false for an image */
 bool file_disk_is_misaligned(struct disk *disk);  /* our blocks would straddle sectors of 4 KiB */
-/* Takes or gives up the claim. A fuseblk mount needs to claim its device itself. */
+/* Takes or releases the O_EXCL claim. Release it before a fuseblk mount, which claims the device itself. */
 MUST_USE int file_disk_claim(struct disk *disk, bool claimed);
 /* Reopens a read-only disk for writing. I/O may be under way. */
 MUST_USE int file_disk_make_writable(struct disk *disk, struct error *error);
 /* Tells other programs that the disk will be closed soon, so that they wait for it. */
-void file_disk_finishing(struct disk *disk);
+void file_disk_announce_closing(struct disk *disk);

@@ -1,4 +1,4 @@
-/* Transfers, through io_uring or else through tasks. Every system call that may block runs with the lock dropped. */
+/* Transfers, through io_uring or else by worker tasks. Every system call that may block runs without the lock. */
 #include "disk/file_private.h"
 
 #include <poll.h>
@@ -10,7 +10,7 @@ static int64_t command_bytes(const struct disk_command *command)
 	return command->op == DISK_FLUSH ? 0 : (int64_t)(command->blocks * BLOCK_BYTES);
 }
 
-/* The rest of a transfer that the kernel cut short, a vector at a time. */
+/* Completes a short transfer, one vector at a time. */
 static int transfer_rest(int descriptor, const struct disk_command *command, size_t done)
 {
 	off_t offset = (off_t)(command->block * BLOCK_BYTES + done);
@@ -31,7 +31,7 @@ static int transfer_rest(int descriptor, const struct disk_command *command, siz
 	return 0;
 }
 
-static int run_plainly(struct file_disk *file, const struct disk_command *command)
+static int run_blocking(struct file_disk *file, const struct disk_command *command)
 {
 	int result;
 	file->runtime->unlock(file->runtime);
@@ -51,9 +51,9 @@ static int run_plainly(struct file_disk *file, const struct disk_command *comman
 /* Every failure is EIO: an ENOSPC from below would read as if the volume were full. */
 static void finish(struct file_disk *file, struct disk_command *command, int result)
 {
-	if ((result == -ENOSPC || result == -EDQUOT) && !file->told_full) {
+	if ((result == -ENOSPC || result == -EDQUOT) && !file->logged_full) {
 		log_line("%s: the storage that holds it is full, so writes fail until there is room there", file->path);
-		file->told_full = true;
+		file->logged_full = true;
 	}
 	command->result = result < 0 ? -EIO : 0;
 	list_append(&file->finished, &command->link);
@@ -89,15 +89,16 @@ static void ring_reap(struct file_disk *file)
 		io_uring_cqe_seen(&file->ring, event);
 		bool cut_short = result >= 0 && result < command_bytes(command);
 		if (cut_short || result == -EAGAIN || result == -EINTR || result == -ECANCELED)
-			result = run_plainly(file, command);
+			result = run_blocking(file, command);
 		finish(file, command, result);
 	}
 }
 
-/* Hands new commands to the kernel, and waits up to `span` for a completion or the bell. */
+/* Submits new commands to the kernel, and waits up to `span` for a completion or an interrupt. */
 static void ring_wait(struct file_disk *file, nanos span)
 {
-	struct pollfd watched[] = {{.fd = file->ring.ring_fd, .events = POLLIN}, {.fd = file->bell, .events = POLLIN}};
+	struct pollfd watched[] = {{.fd = file->ring.ring_fd, .events = POLLIN},
+				   {.fd = file->wakeup, .events = POLLIN}};
 	file->polling = true;
 	file->runtime->unlock(file->runtime);
 	io_uring_submit(&file->ring);
@@ -106,9 +107,9 @@ static void ring_wait(struct file_disk *file, nanos span)
 		span = MIN(span, MILLISECOND);
 	if (span > 0 && !io_uring_cq_ready(&file->ring))
 		ppoll(watched, COUNT_OF(watched), &(struct timespec){span / SECOND, span % SECOND}, NULL);
-	eventfd_t rings;
+	eventfd_t wakeups;
 	if (watched[1].revents)
-		eventfd_read(file->bell, &rings);
+		eventfd_read(file->wakeup, &wakeups);
 	file->runtime->lock(file->runtime);
 	file->polling = false;
 }
@@ -148,7 +149,7 @@ static void work(void *argument)
 			waitq_wait(file->runtime, &file->work, NEVER);
 			continue;
 		}
-		finish(file, command, run_plainly(file, command));
+		finish(file, command, run_blocking(file, command));
 		file->in_flight--;
 		waitq_wake(file->runtime, &file->progress);
 	}
@@ -175,16 +176,16 @@ static void interrupt(struct disk *disk)
 {
 	struct file_disk *file = file_of(disk);
 	if (file->polling && !file->interrupted)
-		eventfd_write(file->bell, 1);
+		eventfd_write(file->wakeup, 1);
 	file->interrupted = true;
 	waitq_wake(file->runtime, &file->progress);
 }
 
 void file_io_start(struct file_disk *file)
 {
-	file->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	/* A ring cannot carry our own flush commands. */
-	file->has_ring = !file->hidden_cache_count && file->bell >= 0 &&
+	file->wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	/* io_uring cannot issue the SG_IO commands that flush a hidden cache. */
+	file->has_ring = !file->hidden_cache_count && file->wakeup >= 0 &&
 			 io_uring_queue_init(2 * DISK_DEPTH, &file->ring, 0) == 0;
 	file->disk.submit = file->has_ring ? ring_submit : tasks_submit;
 	file->disk.collect = file->has_ring ? ring_collect : tasks_collect;
@@ -199,6 +200,6 @@ void file_io_stop(struct file_disk *file)
 		file->runtime->join(file->runtime, file->workers[index]);
 	if (file->has_ring)
 		io_uring_queue_exit(&file->ring);
-	if (file->bell >= 0)
-		close(file->bell);
+	if (file->wakeup >= 0)
+		close(file->wakeup);
 }

@@ -6,7 +6,7 @@
 #include <liburing.h>
 #include <sys/types.h>
 
-/* A place where platterfs programs lock each other out. */
+/* A byte range by which platterfs programs lock each other out; see file.c. */
 struct file_lock {
 	int descriptor; /* -1: none */
 	off_t offset;
@@ -18,25 +18,25 @@ struct file_disk {
 	char *path;
 	struct file_identity identity;
 	bool is_block_device;
-	dev_t device;		   /* if so */
+	dev_t device;		   /* 0 for an image */
 	int descriptor;		   /* for transfers */
 	int claim;		   /* opened with O_EXCL, or -1 */
 	struct file_lock locks[2]; /* on the file itself, and on the image behind a loop device */
 
 	struct list waiting, finished; /* commands */
 	bool interrupted;
-	bool told_full;
-	bool mute; /* it has refused to say its power mode */
+	bool logged_full;
+	bool hides_power_mode; /* the drive has refused CHECK POWER MODE */
 
 	int hidden_caches[DRIVES_MAX]; /* descriptors of the drives that we must flush ourselves */
 	unsigned hidden_cache_count;
 
 	bool has_ring;
 	struct io_uring ring;
-	int bell; /* an eventfd that ends the wait for the ring */
+	int wakeup; /* an eventfd that interrupts the wait for completions */
 	bool polling;
 
-	/* Without a ring, tasks make plain system calls. */
+	/* Without io_uring, worker tasks make blocking system calls. */
 	struct task *workers[DISK_DEPTH];
 	unsigned worker_count, in_flight;
 	struct waitq work, progress;
@@ -48,7 +48,7 @@ static inline struct file_disk *file_of(struct disk *disk)
 	return CONTAINER_OF(disk, struct file_disk, disk);
 }
 
-/* -EBUSY, with who holds the block device and the way out. */
+/* Returns -EBUSY, with a message that says what holds the block device and what to do. */
 int file_refuse_busy(const struct file_disk *file, struct error *error);
 
 /* -EUSERS if the volume on this disk belongs to a RAID array, of which the disk is one leg. */

@@ -78,10 +78,10 @@ static struct disk_power find_power(struct file_disk *file)
 {
 	struct system_power known = system_read_power(file->device);
 	struct disk_power power = {known.suspended ? POWER_STANDBY : POWER_UNKNOWN, known.requests};
-	if (known.suspended || known.timed_by_commands || file->mute)
+	if (known.suspended || known.timed_by_commands || file->hides_power_mode)
 		return power;
 	int count = send_ata(file, ATA_CHECK_POWER_MODE);
-	file->mute = count == -EOPNOTSUPP || count == -EPERM;
+	file->hides_power_mode = count == -EOPNOTSUPP || count == -EPERM;
 	if (count >= 0)
 		power.mode = ata_is_standby(count) ? POWER_STANDBY : POWER_SPINNING;
 	return power;

@@ -172,17 +172,17 @@ static int erase_if_ext_superblock(struct disk *disk, uint64_t offset)
 {
 	enum { MAGIC_AT = 56 };
 	uint8_t magic[2];
-	/* What cannot be read misleads nobody. */
+	/* e2fsck could not read that superblock either. */
 	if (pread(file_of(disk)->descriptor, magic, sizeof magic, (off_t)(offset + MAGIC_AT)) != sizeof magic)
 		return 0;
 	return magic[0] == 0x53 && magic[1] == 0xef ? erase_block(disk, BLOCKS_IN(offset)) : 0;
 }
 
 /*
- * fsck(8) gives a device that libblkid does not know to e2fsck, which would bring an earlier ext filesystem back from
- * a spare superblock, on top of ours. Those lie in the block groups whose numbers are powers of 3, 5 and 7.
+ * fsck(8) passes a device that libblkid does not know to e2fsck, which would restore an earlier ext filesystem from a
+ * backup superblock, on top of ours. The backups lie in the block groups whose numbers are powers of 3, 5 and 7.
  */
-static int erase_ext_spares(struct disk *disk)
+static int erase_ext_backups(struct disk *disk)
 {
 	int result = 0;
 	for (uint64_t block_bytes = KIB; block_bytes <= 4 * KIB; block_bytes *= 2) {
@@ -202,7 +202,7 @@ int file_disk_wipe(struct disk *disk, struct error *error)
 	int result = probe_begin(&probe, file_of(disk)->descriptor, BLKID_SUBLKS_MAGIC);
 	while (result == 0 && blkid_do_probe(probe.blkid) == 0)
 		result = blkid_do_wipe(probe.blkid, false) < 0 ? -EIO : 0;
-	result = result < 0 ? result : erase_ext_spares(disk);
+	result = result < 0 ? result : erase_ext_backups(disk);
 	probe_end(&probe);
 	if (result < 0 || erase_block(disk, 0) < 0 || erase_block(disk, disk->blocks - 1) < 0 ||
 	    fdatasync(probe.descriptor) < 0)

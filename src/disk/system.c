@@ -23,7 +23,7 @@ static int open_attribute(dev_t device, const char *name)
 	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-/* Returns its length, without a last newline; 0 if there is none. */
+/* Reads a sysfs attribute, and strips its last newline. Returns its length, or 0 if it is missing. */
 static size_t read_attribute(dev_t device, const char *name, char *text, size_t room)
 {
 	int descriptor = open_attribute(device, name);
@@ -191,7 +191,7 @@ unsigned system_list_drives(dev_t device, dev_t drives[DRIVES_MAX])
 	return count;
 }
 
-/* The device itself if it spans several. */
+/* The one drive beneath the device, or the device itself if it spans several. */
 static dev_t only_drive(dev_t device)
 {
 	dev_t drives[DRIVES_MAX];
@@ -254,7 +254,7 @@ struct system_power system_read_power(dev_t device)
 	return power;
 }
 
-/* Behind FUSE a program plays the drive, and the flag is what its user has set. */
+/* A loop device over a FUSE file is an emulated drive, as in bench/, so its flag was set on purpose and counts. */
 bool system_is_solid_state(dev_t device)
 {
 	char text[PATH_MAX];

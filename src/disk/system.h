@@ -6,11 +6,11 @@
 #include <sys/types.h>
 
 /*
- * Appends the paths, each with its terminator, of the block devices that could be a member: large enough, and not a
- * part of another, as those under RAID or multipath are.
+ * Appends the NUL-terminated paths of the block devices that could be a member: those that are large enough, and not
+ * held by another device, as the disks under RAID or multipath are.
  */
 void system_list_disks(struct bytes *paths);
-/* The same for the files in an image's folder that have its owner. */
+/* The same for the files in an image's folder that belong to the image's owner. */
 void system_list_images_beside(const char *image, struct bytes *paths);
 
 struct file_identity {
@@ -19,13 +19,13 @@ struct file_identity {
 
 struct file_identity file_identify(const char *path);  /* of the file or device that it leads to; empty if none */
 bool file_is_same(const char *one, const char *other); /* both paths lead to one file or device */
-/* That of the image behind a loop device, and else file_identify. */
+/* The identity of the image behind a loop device; for any other path, file_identify. */
 struct file_identity system_identify_storage(const char *path);
-/* Of the drive that the device is, or is a partition of. Empty if it has none. */
+/* The serial number of the device's drive, or "". */
 void system_read_serial(dev_t device, char serial[MEMBER_SERIAL_MAX + 1]);
 /* The whole disks beneath a device: through partitions, device-mapper, md and bcache. Returns how many. */
 unsigned system_list_drives(dev_t device, dev_t drives[DRIVES_MAX]);
-/* The same for all namespaces of one NVMe drive. Serial numbers would not do: USB bridges make them up. */
+/* An ID that all namespaces of one NVMe drive share. Serial numbers would not do: USB bridges make them up. */
 uint64_t system_drive_id(dev_t drive);
 /* The kernel takes a USB drive that does not report a write cache to have none, and sends it no flushes. */
 bool system_may_hide_cache(dev_t drive);
@@ -40,5 +40,5 @@ struct system_power {
 };
 
 struct system_power system_read_power(dev_t device);
-/* By its rotational flag. A loop device that only inherits that from where its image lies counts as a hard disk. */
+/* By the rotational flag. A loop device only inherits that flag from its image's disk, and counts as a hard disk. */
 bool system_is_solid_state(dev_t device);

@@ -1,4 +1,4 @@
-/* Requests about attributes and xattrs. Under HANDLE_KILLPRIV_V2 it is we who clear set-user-ID and set-group-ID. */
+/* Requests about attributes and xattrs. Under HANDLE_KILLPRIV_V2 the daemon must clear the set-ID bits itself. */
 #include "fs/acl.h"
 #include "fs/layout.h"
 #include "fuse/server.h"
@@ -8,7 +8,7 @@
 
 unsigned attributes_valid_seconds(struct server *server, const struct inode *inode)
 {
-	return holes_make_stat_unsure(server, inode) ? 0 : VALID_SECONDS;
+	return holes_make_stat_uncacheable(server, inode) ? 0 : VALID_SECONDS;
 }
 
 static void reply_attributes(struct call *call, int result)
@@ -56,16 +56,16 @@ int attributes_clear_setid(struct call *call)
 }
 
 /*
- * The kernel sends a SETATTR that sets nothing for chown(-1, -1), which anybody may call, and before a write or
- * fallocate that takes away set-ID bits or capabilities. Those two clear the bits themselves. The chown clears them
- * only for a caller who could chmod the file.
+ * The kernel sends an empty SETATTR in two cases. One is chown(-1, -1), which anybody may call; it clears the set-ID
+ * bits only if the caller could chmod the file. The other comes before a write or fallocate that removes set-ID bits or
+ * capabilities; those requests clear the bits themselves.
  */
 static bool must_clear_setid(struct call *call, int which)
 {
-	struct kernel_inode *known = kernel_inode_find(call->server, call->inode->number);
-	bool precedes_write = known && known->lost_capabilities;
-	if (known)
-		known->lost_capabilities = false;
+	struct kernel_inode *kinode = kernel_inode_find(call->server, call->inode->number);
+	bool precedes_write = kinode && kinode->capabilities_removed;
+	if (kinode)
+		kinode->capabilities_removed = false;
 	if (protocol_asks_to_clear_setid())
 		return true;
 	if (which || (precedes_write && callers_is_capable(call, CAP_FSETID)))
@@ -154,7 +154,7 @@ static void on_setxattr(fuse_req_t request, fuse_ino_t number, const char *name,
 {
 	struct call call;
 	int result = call_begin(&call, request, number);
-	/* An access list is a chmod, which takes set-group-ID from a file whose group is not the caller's. */
+	/* Setting an access ACL is a chmod, which clears set-group-ID if the caller is not in the file's group. */
 	if (result == 0 && strcmp(name, ACL_ACCESS_NAME) == 0 && call.inode->record.mode & S_ISGID &&
 	    !call_may_keep_setgid(&call, call.inode->record.gid))
 		result = clear_mode_bits(&call, S_ISGID);
@@ -173,9 +173,9 @@ static void on_removexattr(fuse_req_t request, fuse_ino_t number, const char *na
 		callers_check_capability(&call, CAP_FOWNER);
 	if (result == 0)
 		result = fs_removexattr(call.fs, &call.caller, call.inode, name);
-	struct kernel_inode *known = kernel_inode_find(call.server, number);
-	if (result == 0 && known && known->writers && strcmp(name, XATTR_NAME_CAPS) == 0)
-		known->lost_capabilities = true;
+	struct kernel_inode *kinode = kernel_inode_find(call.server, number);
+	if (result == 0 && kinode && kinode->writers && strcmp(name, XATTR_NAME_CAPS) == 0)
+		kinode->capabilities_removed = true;
 	call_reply(&call, result);
 }
 

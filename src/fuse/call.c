@@ -1,4 +1,4 @@
-/* The frame around each request: the lock, the inode, and who asks. */
+/* What every request handler begins and ends with: taking the lock, getting the inode, and identifying the caller. */
 #include "fuse/server.h"
 
 #include <linux/capability.h>
@@ -18,7 +18,7 @@ int errno_for_kernel(int64_t result)
 
 int server_get_inode(struct server *server, fuse_ino_t number, struct inode **inode)
 {
-	/* A file handle can name any number. */
+	/* An NFS file handle can name any number. */
 	return number > ID_MAX ? -ESTALE : inode_get(&server->host.fs->meta, number, inode);
 }
 
@@ -89,17 +89,17 @@ static enum io_class class_of_thread(uint32_t thread)
 
 void call_learn_priority(struct call *call)
 {
-	/* Under the runtime's lock. */
-	static struct known {
+	/* Saves a system call for each read and write. The runtime's lock guards it. */
+	static struct cached {
 		struct requester reader;
 		nanos until;
 	} table[64];
 	struct requester *reader = &call->caller.io;
-	struct known *known = &table[reader->thread % COUNT_OF(table)];
+	struct cached *cached = &table[reader->thread % COUNT_OF(table)];
 	nanos now = runtime_now(call->server->runtime);
-	if (known->reader.thread != reader->thread || known->until < now)
-		*known = (struct known){{reader->thread, class_of_thread(reader->thread)}, now + PRIORITY_VALID};
-	*reader = known->reader;
+	if (cached->reader.thread != reader->thread || cached->until < now)
+		*cached = (struct cached){{reader->thread, class_of_thread(reader->thread)}, now + PRIORITY_VALID};
+	*reader = cached->reader;
 }
 
 bool call_may_keep_setgid(struct call *call, uint32_t gid)

@@ -1,7 +1,7 @@
 /*
- * The kernel checks no capability and no mount flag before it passes on an ioctl, and names only the caller's user and
- * thread. That thread waits for our answer, so its number and credentials stay what they were. A thread outside our
- * PID namespace has the number 0, and is granted nothing.
+ * Facts about a request's caller, from /proc. The kernel checks no capability and no mount flag before it forwards an
+ * ioctl, and names only the caller's user and thread. That thread is blocked until we reply, so its ID and credentials
+ * cannot change meanwhile. A thread outside our PID namespace has the ID 0, and is granted nothing.
  */
 #include "base/text.h"
 #include "fuse/server.h"
@@ -29,7 +29,7 @@ static struct proc_path proc_path(uint32_t thread, const char *name)
 static bool shares_user_namespace(uint32_t thread)
 {
 	struct stat theirs, ours;
-	/* An ordinary user's daemon may not look at root, and has only that user's rights to give away. */
+	/* An ordinary user's daemon may not inspect root's threads. It has only that user's rights to give away. */
 	if (stat(proc_path(thread, "ns/user").text, &theirs) < 0)
 		return errno == EACCES && geteuid() != 0;
 	return stat("/proc/self/ns/user", &ours) == 0 && theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
@@ -44,8 +44,8 @@ static bool is_capable(uint32_t thread, int capability)
 }
 
 /*
- * A kernel thread, such as the NFS server's, acts for a user that /proc does not show. It stays unknown, which is
- * nobody's ID and owns nothing.
+ * Fills in a user and group that the request lacks. A kernel thread, such as the NFS server's, acts for a user that
+ * /proc does not show. Its IDs stay UINT32_MAX, which owns nothing.
  */
 static void identify(struct caller *caller)
 {
@@ -55,7 +55,7 @@ static void identify(struct caller *caller)
 	uint32_t uid = UINT32_MAX, gid = UINT32_MAX;
 	char *line = NULL;
 	for (size_t room = 0; getline(&line, &room, status) > 0;) {
-		/* The last of a line's four IDs is the one for files. */
+		/* The last of a line's four IDs is the filesystem ID. */
 		if (strncmp(line, "Uid:\t", 5) == 0)
 			uid = (uint32_t)strtoul(strrchr(line, '\t'), NULL, 10);
 		if (strncmp(line, "Gid:\t", 5) == 0)
@@ -82,8 +82,8 @@ bool callers_is_capable(struct call *call, int capability)
 }
 
 /*
- * The kernel sends direct reads as background requests, which get no INTERRUPT, and waits for them whatever the signal.
- * Any fatal one shows as a pending SIGKILL of each thread.
+ * Direct reads are background requests, which get no INTERRUPT, and the kernel waits for them despite any signal. So we
+ * look for ourselves: a fatal signal shows as a pending SIGKILL in each thread.
  */
 bool callers_was_killed(uint32_t thread)
 {
@@ -115,7 +115,7 @@ bool callers_is_in_ioctl(uint32_t thread)
 	return isdigit((unsigned char)*line) && strtol(line, NULL, 10) == SYS_ioctl;
 }
 
-/* The mount of that descriptor if it is open on an inode of this number; or -1. Linux before 5.14 omits the number. */
+/* The mount ID in an fdinfo file, if it describes this inode; else -1. Linux before 5.14 does not show the inode. */
 static long mount_of_descriptor(int folder, const char *name, uint64_t inode)
 {
 	char text[256] = {0};
@@ -132,7 +132,7 @@ static long mount_of_descriptor(int folder, const char *name, uint64_t inode)
 
 struct mount_search {
 	dev_t device;
-	bool any;	  /* we may not see the caller's descriptors, so every mount that it has counts */
+	bool any;	  /* we may not read the caller's descriptors, so all its mounts count */
 	struct bytes ids; /* of long */
 	struct ctl_mount best;
 };
@@ -145,7 +145,7 @@ static bool is_sought(const struct mount_search *search, long id)
 	return search->any;
 }
 
-/* We are not told which descriptor the ioctl came on. Any other of the same inode would have served as well. */
+/* We are not told which descriptor the ioctl used. So all of this inode count: the caller could have used any. */
 static void list_descriptors(struct mount_search *search, uint32_t thread, uint64_t inode)
 {
 	DIR *folder = opendir(proc_path(thread, "fdinfo").text);
@@ -187,7 +187,7 @@ struct ctl_mount callers_find_mount(struct ctl_host *host, const struct caller *
 	server->runtime->unlock(server->runtime);
 	list_descriptors(&search, caller->io.thread, inode);
 	search_mounts(&search, proc_path(caller->io.thread, "mountinfo").text);
-	/* After a chroot the caller's table lacks the mount that it is in. */
+	/* After a chroot the caller's mountinfo omits the mount that holds its root. */
 	if (!search.best.root && !search.any)
 		search_mounts(&search, "/proc/self/mountinfo");
 	bytes_free(&search.ids);

@@ -17,7 +17,7 @@
 
 #define PRINTF_ARGUMENTS(format_at) __attribute__((format(printf, format_at, 0)))
 
-/* libfuse gives its reasons to a log function alone. While mounting they are kept, for a message of our own. */
+/* libfuse reports errors only to a log function. While mounting we keep the last one, to put it in our own message. */
 static struct error libfuse_error;
 
 PRINTF_ARGUMENTS(2) static void save_libfuse_error(enum fuse_log_level level, const char *format, va_list arguments)
@@ -79,7 +79,7 @@ static int open_trace(const char *path, const char *const *devices, unsigned cou
 	return 0;
 }
 
-/* With the lock held. Leaves the trace, if it opened one, in `options`. */
+/* With the lock held. Stores the opened trace file, if any, in `options`. */
 static int open_volume(struct server *server, const char *const *paths, unsigned count, struct mount_options *options,
 		       struct error *error)
 {
@@ -128,7 +128,10 @@ static char *kernel_option_list(const struct server *server, const char *source,
 		{MS_NOATIME, "noatime"},
 	};
 	char *list = NULL, *name, *path = realpath(source, NULL);
-	/* systemd unmounts a source under /dev when that disk goes. A pool can go on, so it takes a detour to there. */
+	/*
+	 * systemd unmounts a source under /dev when that disk goes. A pool can do without it, so we name it by another
+	 * path.
+	 */
 	bool detour = path && strncmp(path, "/dev/", strlen("/dev/")) == 0 && is_pool(server->host.fs->pool);
 	ASSERT(asprintf(&name, "fsname=%s%s", detour ? "/proc/self/root" : "", path ? path : source) > 0);
 	fuse_opt_add_opt_escaped(&list, name);
@@ -139,7 +142,7 @@ static char *kernel_option_list(const struct server *server, const char *source,
 		fuse_opt_add_opt(&list, "blkdev,blksize=4096");
 	if (geteuid() == 0 || options->allow_other)
 		fuse_opt_add_opt(&list, "allow_other");
-	/* Without SELinux the kernel would refuse them, and mount(8) drops them too. */
+	/* Without SELinux the kernel would refuse the context options, so mount(8) drops them too. */
 	for (size_t index = 0; index < COUNT_OF(options->contexts); index++)
 		if (options->contexts[index] && access("/sys/fs/selinux/enforce", F_OK) == 0)
 			fuse_opt_add_opt_escaped(&list, options->contexts[index]);
@@ -174,8 +177,8 @@ static bool mount_session(struct server *server, const char *source, const struc
 }
 
 /*
- * Prefers fuseblk, with which umount waits for us, and SYNCFS and BMAP are sent. Some kernels refuse it a device that
- * is open for writing.
+ * Mounts as fuseblk if possible, because then umount waits for the daemon, and the kernel sends SYNCFS and BMAP.
+ * Kernels without CONFIG_BLK_DEV_WRITE_MOUNTED refuse that for a device that we have open for writing.
  */
 static int attach(struct server *server, const char *source, const struct mount_options *options, struct error *error)
 {
@@ -206,7 +209,7 @@ static dev_t device_at_mount_point(const struct server *server)
 static void finish_attaching(struct server *server, const struct mount_options *options)
 {
 	server->mount_device = device_at_mount_point(server);
-	/* libfuse has no options for these. We apply them ourselves, but a remount starts from the kernel's list. */
+	/* libfuse cannot pass these flags. They must show in the mount table, because a remount starts from that. */
 	unsigned long flags = settings_kernel_flags(options);
 	if (flags & (MS_STRICTATIME | MS_NODIRATIME | MS_NOSYMFOLLOW))
 		mount(NULL, server->mount_point, NULL, MS_REMOUNT | MS_BIND | flags, NULL);
@@ -222,16 +225,19 @@ static void finish_attaching(struct server *server, const struct mount_options *
 		log_line("a bare sync will not wait for this volume (%s); use sync FILE", strerror(-result));
 }
 
-static void announce_finishing(struct server *server)
+static void announce_closing(struct server *server)
 {
 	server->runtime->lock(server->runtime);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		if (pool_disk(server->host.fs->pool, device))
-			file_disk_finishing(pool_disk(server->host.fs->pool, device));
+			file_disk_announce_closing(pool_disk(server->host.fs->pool, device));
 	server->runtime->unlock(server->runtime);
 }
 
-/* While the mount is pinned, umount does not end the session. Yet the volume's next user must know to wait for us. */
+/*
+ * While the mount is pinned (see mappings.c), umount does not end the session. We poll for the umount then, so that a
+ * following mount or fsck waits for us instead of failing.
+ */
 static enum loop_event await_end(struct server *server)
 {
 	static const struct timespec interval = {.tv_nsec = 500 * MILLISECOND};
@@ -241,7 +247,7 @@ static enum loop_event await_end(struct server *server)
 		bool pinned = server->pin >= 0;
 		server->runtime->unlock(server->runtime);
 		if (pinned && device_at_mount_point(server) != server->mount_device)
-			announce_finishing(server);
+			announce_closing(server);
 	}
 	return event;
 }
@@ -250,7 +256,7 @@ static enum loop_event await_end(struct server *server)
 static bool serve(struct server *server)
 {
 	bool signalled = await_end(server) == LOOP_SIGNALLED;
-	announce_finishing(server);
+	announce_closing(server);
 	server->runtime->lock(server->runtime);
 	if (signalled)
 		flush_mapped_pages(server, NULL);
@@ -293,7 +299,7 @@ static void notify_inode_changed(struct ctl_host *host, uint64_t number)
 	server->runtime->lock(server->runtime);
 }
 
-/* Killing us would lose every program's unsynced data. Only root may ask. */
+/* Killing the daemon would lose every program's unsynced data. This takes effect only for root. */
 static void avoid_oom_killer(void)
 {
 	int setting = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
@@ -308,7 +314,7 @@ static void prepare_process(void)
 	loop_block_signals();
 	/* Nearly all allocation happens under one lock, so more arenas would only keep more freed memory. */
 	mallopt(M_ARENA_MAX, 2);
-	/* The kernel must not make us wait for the writeback that we ourselves serve. Only root may ask. */
+	/* Memory reclaim must not make us wait for writeback that we ourselves serve. This too takes root. */
 	prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
 	avoid_oom_killer();
 }
@@ -325,7 +331,7 @@ static int run_volume(struct server *server, const char *source, const struct mo
 	mender_stop(mender);
 	int outcome = fs_unmount(server->host.fs);
 	loop_reply_destroy();
-	/* libfuse unmounts by path, where by now another mount may be. Otherwise our exit closes the session. */
+	/* libfuse unmounts by path, and another mount may be there by now. If so, our exit ends the session. */
 	if (attached && (!server->mount_device || device_at_mount_point(server) == server->mount_device))
 		fuse_session_unmount(server->session);
 	if (result == 0 && outcome < 0)

@@ -1,4 +1,4 @@
-/* What control requests need of real disks. */
+/* The operations on real disks that control requests and mounting need. ctl/ knows only `struct disk`. */
 #include "base/text.h"
 #include "fuse/daemon.h"
 #include "fuse/server.h"
@@ -60,7 +60,7 @@ int devices_make_writable(struct ctl_host *host, struct error *error)
 	return result;
 }
 
-/* Without the lock: opening may wait for another program, or ask this very mount. */
+/* Without the lock: opening may wait for another program, or send a request to this very mount. */
 static int open_new(struct server *server, const char *path, const char *identity, struct disk **disk,
 		    struct error *error)
 {

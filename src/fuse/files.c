@@ -1,6 +1,6 @@
 /*
- * Requests about open files and directories. There is no FLUSH: after one ENOSYS the kernel stops sending it, and
- * still writes a file's dirty mapped pages on close.
+ * Requests about open files and directories. We do not implement FLUSH: after one ENOSYS the kernel stops sending it,
+ * which saves a round trip, and still writes a file's dirty mapped pages on close.
  */
 #include "fs/protection.h"
 #include "fuse/server.h"
@@ -8,7 +8,7 @@
 #include <linux/capability.h>
 #include <unistd.h>
 
-/* Larger files keep their pages in the kernel's cache, even if their atime then goes stale. */
+/* Larger files keep their cached pages at open, even though reads from that cache then leave the atime stale. */
 #define ATIME_REREAD_BYTES_MAX (16 * MIB)
 
 /* Reads from the kernel's cache do not reach us, so opening drops that cache when a read must update the atime. */
@@ -79,7 +79,7 @@ static void send_data(void *context, struct iovec *vectors, int count)
 
 static void on_read(fuse_req_t request, fuse_ino_t number, size_t size, off_t offset, struct fuse_file_info *file)
 {
-	/* Only a direct read names a lock owner. O_DIRECT would not tell: such a descriptor can be mapped. */
+	/* Only a direct read has a lock owner. O_DIRECT is no sure sign, since such a descriptor can also be mapped. */
 	struct reading reading = {.offset = (uint64_t)offset, .direct = file->lock_owner};
 	struct call *call = &reading.call;
 	int64_t result = call_begin(call, request, number);
@@ -93,8 +93,8 @@ static void on_read(fuse_req_t request, fuse_ino_t number, size_t size, off_t of
 }
 
 /*
- * Returns 0 or an error, and in `done` how much was written. The kernel takes a short write of mapped pages for a
- * whole one, and turns a short direct write into EIO. So these go on until they meet the error that stopped them.
+ * Returns 0 or an error, and in `done` how much was written. The kernel treats a short write of mapped pages as
+ * complete, and turns a short direct write into EIO. So for those two kinds we go on until we get the real error.
  */
 static int write_data(struct call *call, const struct fuse_file_info *file, uint64_t offset, size_t size,
 		      const char *data, size_t *done)
@@ -111,8 +111,8 @@ static int write_data(struct call *call, const struct fuse_file_info *file, uint
 }
 
 /*
- * The kernel sets O_DSYNC for every kind of synchronous write, and follows most with FSYNC. It does not after an
- * asynchronous direct write, which looks like any other direct one, unless that extends the file.
+ * The kernel sets O_DSYNC on every kind of synchronous write, and follows most with FSYNC. The exception is an
+ * asynchronous direct write within the file's size, which we cannot tell from other direct writes.
  */
 static bool may_lack_fsync(const struct inode *inode, const struct fuse_file_info *file, uint64_t end)
 {
@@ -129,8 +129,8 @@ static int serve_write(struct call *call, const struct fuse_file_info *file, uin
 	bool synchronous = may_lack_fsync(call->inode, file, offset + size);
 	uint64_t failures = synchronous ? sync_begin_write(handle) : 0;
 	result = write_data(call, file, offset, size, data, done);
-	handle->known->had_writeback |= file->writepage;
-	/* The kernel does not try again, and the program may be gone. But an immutable file must stay as it is. */
+	handle->kinode->had_writeback |= file->writepage;
+	/* The kernel never retries writeback, so record the loss in the file, unless the file is immutable. */
 	if (file->writepage && result < 0 && result != -EPERM)
 		fs_write_lost(call->fs, call->inode, offset + *done, size - *done, result);
 	int outcome = synchronous ? sync_end_write(call->server, handle, size, failures) : 0;
@@ -159,7 +159,7 @@ static void on_fsync(fuse_req_t request, fuse_ino_t number, int data_only, struc
 
 static int serve_fallocate(struct call *call, struct handle *handle, int mode, uint64_t offset, uint64_t length)
 {
-	/* Unlike a WRITE, this request does not say whether the bits must go. */
+	/* Unlike WRITE, this request does not say whether the set-ID bits must be cleared. */
 	bool clears_setid = call->inode->record.mode & (S_ISUID | S_ISGID) && !callers_is_capable(call, CAP_FSETID);
 	int result = clears_setid ? attributes_clear_setid(call) : 0;
 	if (result == 0)
@@ -178,7 +178,7 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t number, int mode, off_t 
 	int result = call_begin(&call, request, number);
 	if (result == 0)
 		result = serve_fallocate(&call, handle_of(file), mode, (uint64_t)offset, (uint64_t)length);
-	/* After a failure the kernel keeps its attributes, though a part may have been done. */
+	/* After a failure the kernel keeps its cached attributes, though part of the range may have changed. */
 	if (result < 0 && call.inode)
 		call.server->host.inode_changed(&call.server->host, number);
 	call_reply(&call, result);
@@ -214,9 +214,9 @@ static int64_t block_on_device(struct call *call, uint64_t logical)
  */
 static bool may_be_swapon(struct call *call)
 {
-	const struct kernel_inode *known = kernel_inode_find(call->server, call->inode->number);
-	if (known)
-		LIST_EACH (struct handle, handle, &known->handles, in_inode)
+	const struct kernel_inode *kinode = kernel_inode_find(call->server, call->inode->number);
+	if (kinode)
+		LIST_EACH (struct handle, handle, &kinode->handles, in_inode)
 			if (handle->mappable && handle->opener == call->caller.io.thread)
 				return !callers_is_in_ioctl(handle->opener);
 	return false;

@@ -5,7 +5,7 @@
 #include <linux/capability.h>
 #include <linux/fs.h>
 
-/* Both start with 32 bits of flags, and we have nothing of the rest. */
+/* The arguments of both forms start with 32 bits of flags. We support none of the other fields. */
 static const struct form {
 	unsigned get, set;
 	uint32_t immutable, append_only;

@@ -115,18 +115,18 @@ static void list_files(struct server *server, const struct inode *only, struct b
 {
 	LIST_EACH (struct handle, handle, &server->handles, link) {
 		const struct inode *inode = handle->inode;
-		bool is_first = handle->known->handles.first == &handle->in_inode;
+		bool is_first = handle->kinode->handles.first == &handle->in_inode;
 		struct file_id id = {(uint32_t)(inode->number >> 32), (uint32_t)inode->number,
 				     names_generation(server, inode)};
-		if (is_first && handle->known->mappers && (!only || inode == only))
+		if (is_first && handle->kinode->mappable_handles && (!only || inode == only))
 			bytes_append(files, &id, sizeof id);
 	}
 }
 
 int flush_mapped_pages(struct server *server, const struct inode *inode)
 {
-	const struct kernel_inode *known = inode ? kernel_inode_find(server, inode->number) : NULL;
-	if (inode ? !known || !known->mappers : !server->mappers)
+	const struct kernel_inode *kinode = inode ? kernel_inode_find(server, inode->number) : NULL;
+	if (inode ? !kinode || !kinode->mappable_handles : !server->mappable_handles)
 		return 0;
 	struct flush *flush = allocate(sizeof *flush);
 	flush->server = server;

@@ -1,4 +1,4 @@
-/* Open files and directories, and what we note about an inode while it is open or the kernel caches its holes. */
+/* Handles of open files and directories, and the `kernel_inode` that all handles of one inode share. */
 #include "fuse/server.h"
 
 #include <fcntl.h>
@@ -10,25 +10,25 @@ struct kernel_inode *kernel_inode_find(const struct server *server, uint64_t num
 
 struct kernel_inode *kernel_inode_get(struct server *server, struct inode *inode)
 {
-	struct kernel_inode *known = kernel_inode_find(server, inode->number);
-	if (!known) {
-		known = allocate(sizeof *known);
-		map_insert(&server->kernel_inodes, &known->node, (struct key){0, inode->number});
+	struct kernel_inode *kinode = kernel_inode_find(server, inode->number);
+	if (!kinode) {
+		kinode = allocate(sizeof *kinode);
+		map_insert(&server->kernel_inodes, &kinode->node, (struct key){0, inode->number});
 	}
-	return known;
+	return kinode;
 }
 
 void kernel_inode_free_if_unused(struct server *server, uint64_t number)
 {
-	struct kernel_inode *known = kernel_inode_find(server, number);
-	if (!known || known->handles.count)
+	struct kernel_inode *kinode = kernel_inode_find(server, number);
+	if (!kinode || kinode->handles.count)
 		return;
 	const struct inode *inode = inode_cached(&server->host.fs->meta, number);
-	if (known->zero_range_count && inode && inode->lookups)
+	if (kinode->zero_range_count && inode && inode->lookups)
 		return;
-	map_remove(&server->kernel_inodes, &known->node);
-	free(known->zero_ranges);
-	free(known);
+	map_remove(&server->kernel_inodes, &kinode->node);
+	free(kinode->zero_ranges);
+	free(kinode);
 }
 
 struct handle *handle_open(struct server *server, struct inode *inode, int flags, bool drops_cache)
@@ -36,15 +36,15 @@ struct handle *handle_open(struct server *server, struct inode *inode, int flags
 	struct handle *handle = allocate(sizeof *handle);
 	*handle = (struct handle){
 		.inode = inode_hold(inode),
-		.known = kernel_inode_get(server, inode),
+		.kinode = kernel_inode_get(server, inode),
 		.writing = (flags & O_ACCMODE) != O_RDONLY,
 		.mappable = (flags & O_ACCMODE) == O_RDWR,
 		.synchronous = flags & O_DSYNC,
 		.listing_end = inode->record.next_cookie,
 	};
 	list_append(&server->handles, &handle->link);
-	list_append(&handle->known->handles, &handle->in_inode);
-	handle->known->writers += handle->writing;
+	list_append(&handle->kinode->handles, &handle->in_inode);
+	handle->kinode->writers += handle->writing;
 	fs_open(server->host.fs, inode, handle->writing);
 	mappings_opened(server, handle, drops_cache);
 	return handle;
@@ -56,8 +56,8 @@ void handle_close(struct server *server, struct handle *handle)
 	list_remove(&server->handles, &handle->link);
 	ctl_session_close(&server->host, handle->session);
 	mappings_closed(server, handle);
-	handle->known->writers -= handle->writing;
-	list_remove(&handle->known->handles, &handle->in_inode);
+	handle->kinode->writers -= handle->writing;
+	list_remove(&handle->kinode->handles, &handle->in_inode);
 	kernel_inode_free_if_unused(server, handle->inode->number);
 	fs_close(server->host.fs, handle->inode, handle->writing);
 	inode_put(&server->host.fs->meta, handle->inode);

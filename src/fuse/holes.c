@@ -1,8 +1,11 @@
 /*
- * Holes that a store through a mapping may have filled, unknown to us. The kernel must read a page before anybody can
- * store to it, so we note the ranges that it has read as zeros. While the file can be mapped for writing, a hole in
- * such a range counts as data unless the kernel shows us that the page still holds zeros. A page that it no longer has
- * counts as data too: its writeback may be on the way. lseek(2) allows that error, but not the opposite one.
+ * SEEK_DATA, SEEK_HOLE and st_blocks for files with shared mappings. A store may have filled a hole without our
+ * knowing, and cp or tar would then skip that data.
+ *
+ * The kernel must read a page before a program can store into it, so we record the ranges that it has read as zeros.
+ * While the file is mappable, a hole in such a zero range counts as data, unless the kernel's cached page still holds
+ * zeros. A page that is no longer cached counts as data too, since its writeback may be on the way. lseek(2) may report
+ * a hole as data, but never data as a hole.
  */
 #include "fuse/server.h"
 
@@ -41,30 +44,30 @@ static void join_nearest(struct byte_range *ranges, unsigned *count)
 }
 
 /* Adds [start, end) to the zero ranges, or takes it out of them. */
-static void set_range(struct kernel_inode *known, uint64_t start, uint64_t end, bool member)
+static void set_range(struct kernel_inode *kinode, uint64_t start, uint64_t end, bool member)
 {
-	const struct byte_range *old = known->zero_ranges;
+	const struct byte_range *old = kinode->zero_ranges;
 	struct byte_range ranges[ZERO_RANGES_MAX + 1];
 	unsigned count = 0;
-	for (unsigned at = 0; at < known->zero_range_count; at++)
+	for (unsigned at = 0; at < kinode->zero_range_count; at++)
 		append_range(ranges, &count, old[at].start, MIN(old[at].end, start));
 	if (member)
 		append_range(ranges, &count, start, end);
-	for (unsigned at = 0; at < known->zero_range_count; at++)
+	for (unsigned at = 0; at < kinode->zero_range_count; at++)
 		append_range(ranges, &count, MAX(old[at].start, end), old[at].end);
 	if (count > ZERO_RANGES_MAX)
 		join_nearest(ranges, &count);
-	known->zero_ranges =
-		memcpy(reallocate(known->zero_ranges, count * sizeof *ranges), ranges, count * sizeof *ranges);
-	known->zero_range_count = count;
+	kinode->zero_ranges =
+		memcpy(reallocate(kinode->zero_ranges, count * sizeof *ranges), ranges, count * sizeof *ranges);
+	kinode->zero_range_count = count;
 }
 
-static bool may_be_filled(const struct kernel_inode *known)
+static bool may_be_filled(const struct kernel_inode *kinode)
 {
-	return known && known->mappers && known->zero_range_count;
+	return kinode && kinode->mappable_handles && kinode->zero_range_count;
 }
 
-bool holes_make_stat_unsure(struct server *server, const struct inode *inode)
+bool holes_make_stat_uncacheable(struct server *server, const struct inode *inode)
 {
 	if (!S_ISREG(inode->record.mode) || inode->record.blocks)
 		return false;
@@ -87,38 +90,38 @@ void holes_note_read(struct server *server, struct inode *inode, uint64_t offset
 	if (!zeros.end)
 		return;
 	server->runtime->lock(server->runtime);
-	bool was_unsure = holes_make_stat_unsure(server, inode);
+	bool was_uncacheable = holes_make_stat_uncacheable(server, inode);
 	set_range(kernel_inode_get(server, inode), zeros.start - zeros.start % BLOCK_BYTES,
 		  round_up(zeros.end, BLOCK_BYTES), true);
-	if (!was_unsure && holes_make_stat_unsure(server, inode))
+	if (!was_uncacheable && holes_make_stat_uncacheable(server, inode))
 		server->host.inode_changed(&server->host, inode->number);
 	server->runtime->unlock(server->runtime);
 }
 
 void holes_note_dropped(struct server *server, const struct inode *inode, uint64_t start, uint64_t end)
 {
-	struct kernel_inode *known = kernel_inode_find(server, inode->number);
+	struct kernel_inode *kinode = kernel_inode_find(server, inode->number);
 	uint64_t page = (uint64_t)getpagesize();
 	start = round_up(start, page);
 	end -= end % page;
-	if (known && known->zero_range_count && start < end)
-		set_range(known, start, end, false);
+	if (kinode && kinode->zero_range_count && start < end)
+		set_range(kinode, start, end, false);
 }
 
 /* The first part of [start, end) that may have been filled; empty, and at `end`, if there is none. */
 static struct byte_range next_suspect(struct server *server, const struct inode *inode, uint64_t start, uint64_t end)
 {
-	const struct kernel_inode *known = kernel_inode_find(server, inode->number);
-	for (unsigned at = 0; may_be_filled(known) && at < known->zero_range_count; at++) {
-		struct byte_range part = {MAX(known->zero_ranges[at].start, start),
-					  MIN(known->zero_ranges[at].end, end)};
+	const struct kernel_inode *kinode = kernel_inode_find(server, inode->number);
+	for (unsigned at = 0; may_be_filled(kinode) && at < kinode->zero_range_count; at++) {
+		struct byte_range part = {MAX(kinode->zero_ranges[at].start, start),
+					  MIN(kinode->zero_ranges[at].end, end)};
 		if (part.start < part.end)
 			return part;
 	}
 	return (struct byte_range){end, end};
 }
 
-/* Skips the blocks that the kernel has as zeros, or with `zeros` false the others. Returns an offset in `range`. */
+/* Skips cached blocks that hold only zeros, or with `zeros` false all other blocks. Returns an offset in `range`. */
 static uint64_t skip_cached(struct server *server, const struct inode *inode, struct byte_range range, bool zeros)
 {
 	uint8_t *buffer = reallocate(NULL, RETRIEVE_BYTES_MAX);
@@ -184,11 +187,11 @@ int64_t holes_seek(struct server *server, struct inode *inode, uint64_t offset, 
 	return hole ? seek_hole(server, inode, offset) : seek_data(server, inode, offset);
 }
 
-/* tar takes a file without blocks for one hole, and never reads it. Any other count makes programs seek or read. */
+/* tar takes a file with st_blocks 0 for one hole, and never reads it. So a file with any store must show a block. */
 void holes_stat(struct server *server, const struct inode *inode, struct stat *attributes)
 {
 	bool filled = false;
-	if (holes_make_stat_unsure(server, inode)) {
+	if (holes_make_stat_uncacheable(server, inode)) {
 		uint64_t size = inode->size;
 		uint64_t start = next_suspect(server, inode, 0, size).start;
 		uint64_t end = MIN(start + STAT_SCAN_BYTES_MAX, size);

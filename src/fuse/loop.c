@@ -1,8 +1,9 @@
 /*
- * The threads that receive requests. Waking a thread costs more than most requests do, so one thread, the listener,
- * serves them in turn, and busy-polls between them while they come in quick succession. Before a request sleeps or
- * starts a long copy, its thread makes another the listener, so no request waits for a thread. Idle threads park; the
- * last to park is woken first, and one that stays parked exits.
+ * The threads that receive requests, in a leader/followers scheme. Waking a thread costs more than most requests do, so
+ * one thread, the listener, reads and serves requests one after the other, and busy-polls while they come in quick
+ * succession. Before a request sleeps or starts a long copy, its thread hands the listening over to another, so no
+ * request waits for a free thread. Idle threads park. The last to park is woken first, and a thread that stays parked
+ * exits.
  */
 #include "fuse/server.h"
 
@@ -14,13 +15,13 @@
 
 enum {
 	WORKERS_MAX = 4096,
-	/* A warm buffer keeps the pages that a large write touched. The others give them back at once. */
+	/* So many workers keep the buffer pages that a large write has touched. The others release theirs at once. */
 	WARM_BUFFERS_MAX = 8,
 	SMALL_REQUEST_BYTES = 16 * KIB,
-	/* Polling stops after so many failures in a row, and is tried again after so many requests. */
+	/* Busy-polling stops after so many misses in a row, and is tried again after so many requests. */
 	POLL_MISSES_MAX = 4,
 	POLL_RETRY_REQUESTS = 64,
-	/* Queued writeback would have had its turn after this many other requests in a row. */
+	/* loop_drain gives up after so many other requests in a row: any queued writeback would have come by then. */
 	DRAIN_REFUSALS_MAX = 16 * WORKERS_MAX,
 	PARK_SECONDS = 10,
 	STACK_BYTES = MIB,
@@ -45,7 +46,7 @@ static struct {
 	pthread_mutex_t mutex;
 	struct list workers, parked;
 	unsigned listeners, warm_buffers;
-	unsigned poll_misses; /* the listener's */
+	unsigned poll_misses; /* only the listener uses this */
 	bool ended, stopping;
 	uint64_t destroy_id; /* of the DESTROY that awaits its reply; 0: none */
 } loop = {.mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
@@ -152,7 +153,7 @@ static void end_session(int cause)
 	pthread_kill(loop.main, SIGNAL_ENDED);
 }
 
-/* Drops the loop's mutex meanwhile. */
+/* Serves the worker's message, with the loop's mutex dropped. */
 static void serve(struct worker *worker)
 {
 	bool large = worker->message.bytes > SMALL_REQUEST_BYTES;
@@ -278,7 +279,7 @@ void loop_stop(void)
 {
 	pthread_mutex_lock(&loop.mutex);
 	loop.stopping = true;
-	/* A signal that comes just before a read is lost, so it is repeated. */
+	/* A signal that arrives just before a worker's read does not interrupt that read, so we keep sending it. */
 	while (loop.workers.count) {
 		LIST_EACH (struct worker, worker, &loop.workers, in_loop) {
 			pthread_cond_signal(&worker->wakeup);
@@ -301,9 +302,10 @@ bool loop_is_stopping(void)
 }
 
 /*
- * The kernel shows us only the head of its writeback queue, which DESTROY can overtake. Each reply brings the next
- * write forward before it returns, so a single thread that finds no request knows that the queue is empty. There is no
- * time limit. The two counts only keep a program that goes on using the mount from holding us for ever.
+ * The kernel releases its queued writeback a few requests at a time, and DESTROY can overtake the rest. Each reply
+ * releases the next write before it returns, so a single thread that finds no request knows that the queue is empty.
+ * There is no time limit. The limits on bytes and refusals only keep a program that still uses the mount from holding
+ * us for ever.
  */
 void loop_drain(uint64_t bytes_max)
 {

@@ -1,6 +1,7 @@
 /*
- * Shared mappings. We never hear of a mapping or of a store to one, only of the later writeback. But a file can have
- * dirty pages only while it has a handle that was opened O_RDWR: the kernel releases that after the last writeback.
+ * Tracks which files may have dirty pages in a shared mapping. FUSE tells us nothing of a mapping or of a store into
+ * one; we see only the later writeback. But a file can have dirty pages only while it has a handle that was opened
+ * O_RDWR, because the kernel releases that handle after the last writeback.
  */
 #include "base/text.h"
 #include "fuse/server.h"
@@ -22,14 +23,17 @@ static int clone_mount(const struct server *server)
 	return -1;
 }
 
-/* A copy of the mount does not make umount fail, but keeps the session alive until the last handle is released. */
+/*
+ * Before Linux 6.16, unmounting a plain fuse mount discards the writeback that munmap has queued. So while any file is
+ * mappable we hold a detached copy of the mount. That does not make umount fail, but keeps the session alive.
+ */
 static void update_pin(struct server *server)
 {
 	if (!server->umount_drops_writeback)
 		return;
 	gate_enter(server->runtime, &server->pinning);
 	int pin = server->pin;
-	bool wanted = server->mappers;
+	bool wanted = server->mappable_handles;
 	server->runtime->unlock(server->runtime);
 	if (wanted && pin < 0) {
 		pin = clone_mount(server);
@@ -44,12 +48,12 @@ static void update_pin(struct server *server)
 
 void mappings_opened(struct server *server, struct handle *handle, bool drops_cache)
 {
-	if (drops_cache && !handle->known->mappers)
+	if (drops_cache && !handle->kinode->mappable_handles)
 		holes_note_dropped(server, handle->inode, 0, UINT64_MAX);
 	if (!handle->mappable)
 		return;
-	server->mappers++;
-	if (!handle->known->mappers++ && holes_make_stat_unsure(server, handle->inode))
+	server->mappable_handles++;
+	if (!handle->kinode->mappable_handles++ && holes_make_stat_uncacheable(server, handle->inode))
 		server->host.inode_changed(&server->host, handle->inode->number);
 	update_pin(server);
 }
@@ -58,16 +62,16 @@ void mappings_closed(struct server *server, struct handle *handle)
 {
 	if (!handle->mappable)
 		return;
-	server->mappers--;
-	if (!--handle->known->mappers)
-		handle->known->had_writeback = false;
+	server->mappable_handles--;
+	if (!--handle->kinode->mappable_handles)
+		handle->kinode->had_writeback = false;
 	update_pin(server);
 }
 
 uint64_t mappings_queued_bytes_max(struct server *server)
 {
 	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize(), total = 0;
-	/* A page can be queued, and a newer version of it behind that. */
+	/* The queue can hold two versions of each page. */
 	LIST_EACH (struct handle, handle, &server->handles, link)
 		if (handle->mappable)
 			total = MIN(total + 2 * MIN(handle->inode->size, memory), memory);
@@ -77,9 +81,9 @@ uint64_t mappings_queued_bytes_max(struct server *server)
 void mappings_report_dropped(struct server *server)
 {
 	LIST_EACH (struct handle, handle, &server->handles, link) {
-		if (!server->umount_drops_writeback || !handle->known->had_writeback)
+		if (!server->umount_drops_writeback || !handle->kinode->had_writeback)
 			continue;
-		handle->known->had_writeback = false;
+		handle->kinode->had_writeback = false;
 		char *path = fs_path(server->host.fs, handle->inode->number);
 		char *shown = name_escape(path ? path : "a deleted file");
 		log_line("%s may lack stores through a mapping: it was unmounted during their writeback; "

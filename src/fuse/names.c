@@ -1,4 +1,4 @@
-/* Requests about names. Every entry that reaches the kernel is one lookup, which a FORGET gives back. */
+/* Requests about names. Each entry that reaches the kernel raises its inode's lookup count, and FORGET lowers it. */
 #include "fuse/server.h"
 
 #include <malloc.h>
@@ -7,7 +7,7 @@ enum { TRIM_INODES_MIN = 2048 };
 
 uint32_t names_generation(const struct server *server, const struct inode *inode)
 {
-	/* The UUID tells this volume from an earlier one in its place. */
+	/* Mixing in the UUID makes the NFS handles of an earlier volume at this mount point stale. */
 	uint32_t generation;
 	memcpy(&generation, pool_uuid(server->host.fs->pool), sizeof generation);
 	return inode->number == ROOT_INODE ? 0 : (uint32_t)(generation + inode->record.generation);
@@ -38,7 +38,7 @@ static void forget_all(struct server *server, const struct fuse_forget_data *for
 	}
 	bool halved = server->inodes_peak >= TRIM_INODES_MIN && fs->meta.inodes.count <= server->inodes_peak / 2;
 	if (halved) {
-		/* Scattered among the freed ones, the inodes of cached files would keep much of the heap resident. */
+		/* Inodes that only cached data still holds lie scattered over the heap, and would keep it resident. */
 		cache_drop_forgotten(&fs->cache);
 		server->inodes_peak = fs->meta.inodes.count;
 	}
@@ -63,7 +63,7 @@ static void on_forget(fuse_req_t request, fuse_ino_t number, uint64_t lookups)
 	on_forget_multi(request, 1, &(struct fuse_forget_data){number, lookups});
 }
 
-/* With the call's `other` inode; with none, the kernel remembers that the name does not exist. */
+/* Replies with `call->other`. If that is NULL, the kernel caches a negative entry. */
 static void reply_entry(struct call *call, int result)
 {
 	struct fuse_entry_param entry = {.entry_timeout = VALID_SECONDS};
@@ -165,7 +165,7 @@ struct listing {
 	struct bytes lookups; /* of struct fuse_forget_data */
 };
 
-/* Leaves `details` alone, for a name without attributes, if the inode cannot be had: a stat will say why. */
+/* If the inode cannot be read, the name is listed without attributes, and a later stat reports the error. */
 static void add_attributes(struct call *call, struct listing *listing, uint64_t number,
 			   struct fuse_entry_param *details)
 {
@@ -202,16 +202,16 @@ static bool list_entry(struct call *call, struct listing *listing, const struct 
 
 static bool has_outdated_listing(const struct handle *handle)
 {
-	LIST_EACH (struct handle, other, &handle->known->handles, in_inode)
+	LIST_EACH (struct handle, other, &handle->kinode->handles, in_inode)
 		if (other->listing_end != handle->inode->record.next_cookie)
 			return true;
 	return false;
 }
 
 /*
- * A listing leaves out entries that were made after it began, so that it ends however the directory changes. Once a
- * listing has ended, the kernel serves all others from what it has cached of it. That is right only if they would end
- * at the same cookie; otherwise we make it drop that cache.
+ * A listing omits entries that were created after it began, so that it ends however the directory changes. Once one
+ * listing is complete, the kernel serves all other handles from its cached copy. That is right only if they would end
+ * at the same cookie; otherwise we invalidate that cache.
  */
 static void list_directory(fuse_req_t request, struct handle *handle, size_t size, uint64_t cookie,
 			   bool with_attributes)
@@ -230,7 +230,7 @@ static void list_directory(fuse_req_t request, struct handle *handle, size_t siz
 		fuse_lowlevel_notify_inval_inode(call.server->session, handle->inode->number, 0, 0);
 		call.server->runtime->lock(call.server->runtime);
 	}
-	/* After some entries, an error is left for the next request to meet. */
+	/* If some entries were listed, return those. The next request will meet the error again. */
 	if (call_end(&call, listing.used || result == -ENOENT ? 0 : result) &&
 	    fuse_reply_buf(request, listing.buffer, listing.used) < 0)
 		forget_all(call.server, (const void *)listing.lookups.data,

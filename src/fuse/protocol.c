@@ -1,6 +1,7 @@
 /*
- * All that goes past libfuse: only this file reads the kernel's raw requests and writes raw replies. libfuse 3.10 to
- * 3.14 lack some INIT flags, SYNCFS, TMPFILE and STATX, hide some request flags, and do not align the data of a write.
+ * The parts of the FUSE protocol that we handle without libfuse. libfuse 3.10 to 3.14 lack some INIT flags, SYNCFS,
+ * TMPFILE and STATX, hide some request flags, and do not align the data of a write. So we read each request ourselves,
+ * and pass on what libfuse can serve.
  */
 #include "fuse/server.h"
 
@@ -36,8 +37,9 @@ enum {
 };
 
 /*
- * Left out on purpose. WRITEBACK_CACHE: a write must reserve its space. AUTO_INVAL_DATA: it drops a file's pages after
- * every write. ATOMIC_O_TRUNC: one path truncates. Locks: the kernel keeps them.
+ * Left out on purpose: WRITEBACK_CACHE, because write(2) must reserve its space to report ENOSPC; AUTO_INVAL_DATA,
+ * which drops a file's pages after every write; ATOMIC_O_TRUNC, so that SETATTR is the only way to truncate; and the
+ * lock flags, so that the kernel handles file locks itself.
  */
 #define WANTED_FLAGS                                                                                            \
 	(FUSE_ASYNC_READ | FUSE_EXPORT_SUPPORT | FUSE_BIG_WRITES | FUSE_DONT_MASK | FUSE_HAS_IOCTL_DIR |        \
@@ -138,8 +140,8 @@ static void pass_to_libfuse(struct server *server, struct fuse_in_header *reques
 }
 
 /*
- * libfuse serves nothing before it has seen INIT, but its reply would lack flags that we need. So a pipe takes the
- * kernel's place meanwhile. Returns whether libfuse accepted the request, as 0 or an error.
+ * libfuse serves nothing before it has seen INIT, but its reply would lack flags that we need. So we let it reply into
+ * a pipe, and answer the kernel ourselves. Returns 0 if libfuse accepted the request.
  */
 static int init_libfuse(struct server *server, struct fuse_in_header *request)
 {
@@ -163,7 +165,7 @@ static int init_libfuse(struct server *server, struct fuse_in_header *request)
 
 static struct fuse_init_out init_reply(struct server *server, const struct fuse_init_in *offer)
 {
-	/* Only root can set the kernel's readahead later; anybody can lower it here. */
+	/* Any mount can lower the kernel's readahead here. Raising it goes through sysfs, and takes root. */
 	server->readahead_bytes = MIN(server->host.fs->options.kernel_readahead_bytes, offer->max_readahead);
 	return (struct fuse_init_out){
 		.major = FUSE_KERNEL_VERSION,
@@ -178,9 +180,7 @@ static struct fuse_init_out init_reply(struct server *server, const struct fuse_
 	};
 }
 
-/*
- * The second word of flags follows the first in the request, and lies in what older headers leave unused in the reply.
- */
+/* Older kernel headers lack the field flags2. In the request it follows `flags`, and in the reply `map_alignment`. */
 static void ask_for_idmap(const struct fuse_init_in *offer, struct fuse_init_out *answer)
 {
 	uint32_t offered = 0, wanted = INIT2_ALLOW_IDMAP;
@@ -204,7 +204,7 @@ int protocol_serve_init(struct server *server, struct message *message)
 		return -EPROTO;
 	server->kernel_has_syncfs = offer->minor >= MINOR_THAT_SENDS_SYNCFS;
 	server->writeback_is_queued = offer->minor < MINOR_WHOSE_MUNMAP_WAITS;
-	/* Only fuseblk sends DESTROY, which lets us drain the queue. */
+	/* A fuseblk umount sends DESTROY and waits, which gives us time to drain the queue. */
 	server->umount_drops_writeback = !server->is_fuseblk && server->writeback_is_queued;
 	server->runtime->lock(server->runtime);
 	server->host.fs->sync_is_unheard = !server->kernel_has_syncfs || !server->is_fuseblk;
@@ -291,7 +291,7 @@ void protocol_serve(struct server *server, struct message *message)
 		serve_statx(server, request);
 		break;
 	case OPCODE_TMPFILE:
-		/* It has the form of a CREATE, whose name is "/". */
+		/* TMPFILE has the layout of a CREATE, with the name "/". */
 		request->opcode = FUSE_CREATE;
 		pass_to_libfuse(server, request);
 		break;

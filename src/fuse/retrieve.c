@@ -1,10 +1,10 @@
 /*
- * Copies pages out of the kernel's cache, dirty or not. Unlike having them written back, this makes no thread wait
- * inside the kernel for one of our own replies. Such a thread would outlive SIGKILL, and the mount would hang.
+ * Copies pages out of the kernel's cache, dirty or not, with NOTIFY_RETRIEVE. holes.c uses this to see stores into a
+ * mapping without forcing them to the disk.
  */
 #include "fuse/server.h"
 
-/* The pages arrive as a request, which no thread may be left to read. */
+/* The pages arrive as a request, and all workers may be busy or stopping. */
 static const nanos reply_timeout = 5 * SECOND;
 
 struct retrieval {

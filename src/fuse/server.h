@@ -1,6 +1,9 @@
 /*
- * What the parts of the daemon share. A request is translated under the runtime's lock, and answered without it.
- * The kernel's node numbers are our inode numbers.
+ * What the files of the FUSE server share. loop.c receives a request, protocol.c passes it to libfuse, and a handler in
+ * names.c, attributes.c, files.c or control.c calls the filesystem in fs/.
+ *
+ * A handler works under the runtime's lock, and replies without it. Unless a comment says otherwise, the functions here
+ * are called with that lock held. The kernel's node IDs are our inode numbers.
  */
 #pragma once
 
@@ -23,47 +26,47 @@ struct server {
 	char *mount_point;
 	dev_t mount_device; /* st_dev of its files */
 	bool is_fuseblk;
-	unsigned named_member;	  /* the device that fuseblk holds */
-	uint64_t readahead_bytes; /* the kernel's, as last set */
+	unsigned named_member;	  /* the member that the mount names; a fuseblk mount holds it open */
+	uint64_t readahead_bytes; /* the kernel's readahead, as we last set it */
 	bool synchronous;	  /* the sync option */
-	bool allow_idmap;	  /* and the option of that name */
-	bool kernel_has_syncfs;	  /* which it sends to fuseblk mounts only */
+	bool allow_idmap;	  /* the allow_idmap option */
+	bool kernel_has_syncfs;	  /* Linux 6.18 and later send SYNCFS, but only to fuseblk mounts */
 	bool writeback_is_queued; /* the kernel does not wait for our replies to writeback of mapped pages */
 	_Atomic uint64_t writeback_received, writeback_served; /* bytes of mapped pages */
-	bool umount_drops_writeback; /* what munmap has left in the kernel's queue; see update_pin */
+	bool umount_drops_writeback; /* umount would discard queued writeback; see update_pin */
 	struct list handles;
 	struct map kernel_inodes;
-	unsigned mappers; /* of all inodes */
-	int pin;	  /* a detached copy of the mount, or -1 */
+	unsigned mappable_handles; /* the sum over all inodes */
+	int pin;		   /* a detached copy of the mount that keeps the session alive, or -1 */
 	struct gate pinning;
 	struct map retrievals;
 	uintptr_t last_retrieval;
-	size_t inodes_peak; /* since memory was last given back */
+	size_t inodes_peak; /* the most inodes in memory since the last malloc_trim */
 };
 
 struct byte_range {
 	uint64_t start, end;
 };
 
-/* See sync.c. */
+/* The group commit of one file's synchronous writes; see sync.c. */
 struct sync_state {
-	unsigned writes, copying; /* synchronous writes under way; those of them that are not in our cache yet */
+	unsigned writes, copying; /* writes under way, and how many of them are not in our cache yet */
 	nanos next_piece_deadline;
-	uint64_t started, finished; /* syncs on their behalf */
-	uint64_t failures;	    /* of any sync */
+	uint64_t started, finished; /* counts of the fsyncs made for these writes */
+	uint64_t failures;	    /* failed fsyncs of this file, whoever asked for them */
 	int error;		    /* of the last failure */
 	struct waitq changed;
 };
 
-/* What we know of the kernel's state of one inode. Exists while it has handles or zero ranges. */
+/* What we track of the kernel's state for one inode. It exists while the inode has handles or zero ranges. */
 struct kernel_inode {
 	struct map_node node;
 	struct list handles;
-	unsigned writers, mappers;	/* how many of them are `writing`, and `mappable` */
-	struct byte_range *zero_ranges; /* sorted; see holes.c */
+	unsigned writers, mappable_handles; /* how many handles are `writing`, and `mappable` */
+	struct byte_range *zero_ranges;	    /* sorted; see holes.c */
 	unsigned zero_range_count;
-	bool had_writeback;	/* since it has mappers */
-	bool lost_capabilities; /* while it had writers, and since the last SETATTR */
+	bool had_writeback;	   /* mapped pages have arrived since the first mappable handle was opened */
+	bool capabilities_removed; /* security.capability was removed while open for writing; see must_clear_setid */
 	struct sync_state sync;
 };
 
@@ -71,11 +74,11 @@ struct kernel_inode {
 struct handle {
 	struct link link, in_inode;
 	struct inode *inode;
-	struct kernel_inode *known;
+	struct kernel_inode *kinode;
 	bool writing;
-	bool mappable;	      /* for writing: O_RDWR */
+	bool mappable;	      /* opened O_RDWR, so it allows a writable shared mapping */
 	bool synchronous;     /* opened O_SYNC or O_DSYNC */
-	uint32_t opener;      /* the thread */
+	uint32_t opener;      /* the ID of the thread that opened it */
 	uint64_t listing_end; /* the directory's next cookie when it was opened or rewound */
 	struct ctl_session *session;
 };
@@ -85,7 +88,7 @@ static inline struct handle *handle_of(const struct fuse_file_info *file)
 	return (struct handle *)(uintptr_t)file->fh;
 }
 
-/* loop.c */
+/* loop.c. Without the lock. */
 
 /* Answers the kernel's INIT, and starts the threads that serve all else. */
 MUST_USE int loop_start(struct server *server);
@@ -99,7 +102,7 @@ void loop_drain(uint64_t bytes_max);
 void loop_reply_destroy(void); /* lets a waiting umount return */
 void loop_block_signals(void);
 
-/* protocol.c */
+/* protocol.c. Without the lock. */
 
 enum { MESSAGE_BUFFER_BYTES = 2 * BLOCK_BYTES + TRANSFER_BYTES_MAX };
 
@@ -113,7 +116,7 @@ enum message_kind {
 struct message {
 	uint8_t *buffer; /* MESSAGE_BUFFER_BYTES, aligned to a page */
 	size_t bytes;
-	size_t writeback_bytes; /* of mapped pages, if it is a WRITE of those */
+	size_t writeback_bytes; /* its length if it is a WRITE of mapped pages, else 0 */
 	enum message_kind kind;
 	uint64_t id;
 };
@@ -138,28 +141,28 @@ struct call {
 	struct server *server;
 	struct fs *fs;
 	struct caller caller;
-	struct inode *inode, *other; /* references that the call's end puts */
+	struct inode *inode, *other; /* references that call_end releases; `other` is a second inode, as in rename */
 };
 
-/* Takes the lock and finds the inode. Whatever it returns, call_end or call_reply follows. */
+/* Takes the lock and gets the inode. Even after a failure, call_end or call_reply must follow. */
 MUST_USE int call_begin(struct call *call, fuse_req_t request, fuse_ino_t number);
 MUST_USE int call_get_other(struct call *call, fuse_ino_t number);
-/* Drops the lock. Answers an error itself; true if the answer is left to the caller. */
+/* Drops the lock. Replies to a negative `result` itself, and returns false; otherwise the caller must reply. */
 MUST_USE bool call_end(struct call *call, int64_t result);
-void call_reply(struct call *call, int result); /* call_end, for a request whose answer has no body */
-void call_learn_priority(struct call *call);
+void call_reply(struct call *call, int result);		    /* call_end, for a request whose answer has no body */
+void call_learn_priority(struct call *call);		    /* sets the caller's I/O class from its ionice */
 bool call_may_keep_setgid(struct call *call, uint32_t gid); /* is in the group, or has CAP_FSETID; may drop the lock */
 int errno_for_kernel(int64_t result);			    /* positive */
 MUST_USE int server_get_inode(struct server *server, fuse_ino_t number, struct inode **inode);
 /* Without the lock. */
 void server_invalidate_attributes(struct server *server, uint64_t number);
 
-/* callers.c: what the kernel does not say of a caller, and /proc does. */
+/* callers.c: facts about the calling thread that a request lacks, read from /proc. */
 
-/* Under allow_idmap only a request that makes an inode names its user and group. The next two functions find them. */
+/* Under allow_idmap most requests carry no user and group. The next two functions also fill those in. */
 /* Sets the caller's `incapable`, unless it has that CAP_ constant in our own user namespace. */
 void callers_check_capability(struct call *call, int capability);
-/* The same question for set-ID bits, where a root whose thread we cannot see is taken to have the capability. */
+/* Whether the caller has the capability, for set-ID bits. Root outside our PID namespace is taken to have it. */
 bool callers_is_capable(struct call *call, int capability);
 bool callers_is_in_ioctl(uint32_t thread); /* false if unknown */
 bool callers_was_killed(uint32_t thread);  /* for struct requester */
@@ -174,10 +177,10 @@ void files_register(struct fuse_lowlevel_ops *operations);
 void control_register(struct fuse_lowlevel_ops *operations);
 void retrieve_register(struct fuse_lowlevel_ops *operations);
 
-/* Makes a node in the call's directory, and leaves it in `other`. */
+/* Creates a node in the call's directory, and leaves its inode in `call->other`. */
 MUST_USE int names_create(struct call *call, const char *name, struct new_node node);
 uint32_t names_generation(const struct server *server, const struct inode *inode);
-/* Counts a lookup. If the kernel refuses the answer, names_undo_lookup undoes that, without the lock. */
+/* Raises the inode's lookup count. If the reply fails, call names_undo_lookup, without the lock. */
 struct fuse_entry_param names_make_entry(struct server *server, struct inode *inode);
 void names_undo_lookup(struct server *server, uint64_t number);
 /* Clears set-user-ID and set-group-ID, as a change by this caller must, and tells the kernel. */
@@ -206,7 +209,7 @@ void handles_close_all(struct server *server);
 
 /* fs_fsync. A failure also fails the synchronous writes that are under way. */
 int sync_inode(struct server *server, struct inode *inode);
-/* These two enclose a write, and make it durable. The first returns the `failures` that the second takes. */
+/* Call these before and after a write, to make it durable. Pass the first one's result as `failures`. */
 uint64_t sync_begin_write(struct handle *handle);
 MUST_USE int sync_end_write(struct server *server, struct handle *handle, size_t size, uint64_t failures);
 
@@ -214,20 +217,21 @@ MUST_USE int sync_end_write(struct server *server, struct handle *handle, size_t
 
 #define RETRIEVE_BYTES_MAX (256 * KIB)
 
-/* Returns how many bytes it copied: it stops at the first page that the kernel lacks. Sleeps. */
+/* Copies from the kernel's page cache, up to the first page that is not cached. Returns the bytes copied. Sleeps. */
 int64_t retrieve_pages(struct server *server, uint64_t number, uint64_t offset, void *buffer, size_t size);
 
 /* holes.c */
 
-/* Without the lock, before the kernel gets these bytes for its cache. */
+/* Call this without the lock, before replying to a buffered READ with these bytes. */
 void holes_note_read(struct server *server, struct inode *inode, uint64_t offset, const struct iovec *vectors,
 		     int count);
 /* The kernel is about to drop its pages that lie wholly within the range. */
 void holes_note_dropped(struct server *server, const struct inode *inode, uint64_t start, uint64_t end);
-/* seek_data_or_hole and fs_stat, with regard to dirty mapped pages. They may sleep. */
+/* seek_data_or_hole and fs_stat, allowing for stores that the kernel has not written back. They may sleep. */
 MUST_USE int64_t holes_seek(struct server *server, struct inode *inode, uint64_t offset, bool hole);
 void holes_stat(struct server *server, const struct inode *inode, struct stat *attributes);
-bool holes_make_stat_unsure(struct server *server, const struct inode *inode); /* it can change without a request */
+/* Whether a store could change st_blocks from 0 without a request to us. */
+bool holes_make_stat_uncacheable(struct server *server, const struct inode *inode);
 
 /* mappings.c. The first two may drop the lock. */
 
@@ -244,7 +248,7 @@ MUST_USE int client_drop_descriptors(int kept);
 
 /* flush.c */
 
-/* Of one file, or of all for NULL. Sleeps. Fails if the mount point no longer leads to this mount. */
+/* Flushes one file, or all files for NULL. Sleeps. Fails if the mount point no longer leads to this mount. */
 int flush_mapped_pages(struct server *server, const struct inode *inode);
 
 /* sentinel.c. Without the lock. */
@@ -252,7 +256,7 @@ int flush_mapped_pages(struct server *server, const struct inode *inode);
 MUST_USE int sentinel_start(struct server *server);
 void sentinel_stop(void); /* from now on sync(2) waits for the process to end */
 
-/* devices.c: for struct ctl_host. */
+/* devices.c. The first three are for struct ctl_host. */
 
 MUST_USE int devices_open(struct ctl_host *host, const char *escaped_path, const char *identity, struct disk **disk,
 			  struct error *error);
@@ -262,7 +266,7 @@ MUST_USE int devices_make_writable(struct ctl_host *host, struct error *error);
 #define IS_MEMBER_COMMAND _IOW(0xf7, 0x81, struct file_identity)
 
 bool devices_has_member(const struct server *server, const struct file_identity *identity);
-/* Orders the unmount at shutdown before these disks go: the new one, or all members for NULL. Drops the lock. */
+/* Has systemd unmount before it stops the `added` disk, or any member for NULL. Drops the lock meanwhile. */
 void devices_tell_systemd(struct server *server, struct disk *added);
 
 /* settings.c */
@@ -272,7 +276,7 @@ void devices_tell_systemd(struct server *server, struct disk *added);
 struct remount_message {
 	char options[8192];
 	uint32_t sloppy, check_only;
-	uint64_t kernel_flags; /* in the answer, as is the rest */
+	uint64_t kernel_flags; /* this field and those below are the daemon's reply */
 	int32_t result;
 	struct error error;
 };
@@ -281,5 +285,5 @@ struct remount_message {
 
 void settings_remount(struct call *call, struct remount_message *message);
 unsigned long settings_kernel_flags(const struct mount_options *options);
-/* With the lock held. */
+/* For struct ctl_host. */
 MUST_USE int settings_apply_readahead(struct ctl_host *host, struct error *error);

@@ -57,10 +57,10 @@ static int apply_options(struct server *server, const struct fs_options *options
 	return result < 0 ? result : settings_apply_readahead(&server->host, error);
 }
 
-/* The kernel is read-only already, so no file is open for writing. But some may still have writeback in its queue. */
+/* The kernel's side is read-only by now, so no file is open for writing. But writeback may still be queued. */
 static int await_writeback(struct call *call, struct error *error)
 {
-	while (call->server->mappers) {
+	while (call->server->mappable_handles) {
 		if (fuse_req_interrupted(call->request) || loop_is_stopping())
 			return error_set(error, -EINTR, "interrupted while mapped files were being written");
 		runtime_pause(call->server->runtime, 10 * MILLISECOND);
@@ -113,7 +113,7 @@ static int tell_kernel(const char *mount_point, struct remount_message *message)
 			 errno == EBUSY ? "files are open for writing; close them first" : strerror(errno));
 }
 
-/* The kernel must never take writes that the daemon would refuse. */
+/* The kernel must never accept writes that the daemon would refuse: it turns read-only first, and writable last. */
 static int tell_both(int root, const char *mount_point, struct remount_message *message)
 {
 	int result = tell_daemon(root, message, true);

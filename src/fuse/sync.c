@@ -1,31 +1,32 @@
 /*
- * Group commit for the synchronous writes of one file that no FSYNC may follow. Those that arrive together, such as
- * the pieces of one long write, share one sync. None is answered meanwhile, so a group cannot grow for ever.
+ * Group commit for O_DSYNC writes that the kernel may not follow with FSYNC (see may_lack_fsync in files.c). Writes to
+ * one file that arrive together, such as the pieces of one long write, share one fsync. No write is answered while the
+ * group forms, so a group cannot grow for ever.
  */
 #include "fuse/server.h"
 
 #include <unistd.h>
 
 /*
- * After a piece of full length, a sync waits for the next: briefly, since most writes have no second piece, and longer
- * once there was one. A sync too many costs several turns of the platter.
+ * A WRITE of the maximum length may be a piece of a longer write, so the fsync waits for the next piece: briefly after
+ * the first, since most writes have no second, and longer after that. A needless fsync costs several revolutions.
  */
 static const nanos second_piece_wait = 2 * MILLISECOND, later_piece_wait = 8 * MILLISECOND;
 
 int sync_inode(struct server *server, struct inode *inode)
 {
 	int result = fs_fsync(server->host.fs, inode);
-	struct kernel_inode *known = kernel_inode_find(server, inode->number);
-	if (result < 0 && known) {
-		known->sync.failures++;
-		known->sync.error = result;
+	struct kernel_inode *kinode = kernel_inode_find(server, inode->number);
+	if (result < 0 && kinode) {
+		kinode->sync.failures++;
+		kinode->sync.error = result;
 	}
 	return result;
 }
 
 uint64_t sync_begin_write(struct handle *handle)
 {
-	struct sync_state *sync = &handle->known->sync;
+	struct sync_state *sync = &handle->kinode->sync;
 	sync->writes++;
 	sync->copying++;
 	return sync->failures;
@@ -34,12 +35,12 @@ uint64_t sync_begin_write(struct handle *handle)
 int sync_end_write(struct server *server, struct handle *handle, size_t size, uint64_t failures)
 {
 	struct runtime *runtime = server->runtime;
-	struct sync_state *sync = &handle->known->sync;
+	struct sync_state *sync = &handle->kinode->sync;
 	if (size > TRANSFER_BYTES_MAX - (size_t)getpagesize())
 		sync->next_piece_deadline =
 			runtime_now(runtime) + (sync->writes > 1 ? later_piece_wait : second_piece_wait);
 	sync->copying--;
-	/* A sync that is under way may have missed this write. */
+	/* An fsync that is under way may have missed this write, so we need one that starts later. */
 	for (uint64_t needed = sync->started + 1; sync->finished < needed;) {
 		if (sync->copying || sync->finished < sync->started) {
 			waitq_wait(runtime, &sync->changed, NEVER);
@@ -53,6 +54,6 @@ int sync_end_write(struct server *server, struct handle *handle, size_t size, ui
 		}
 	}
 	sync->writes--;
-	/* Lost data fails only one sync, which may have been somebody else's. */
+	/* A write error is reported to one fsync only, which may have been another caller's. */
 	return sync->failures == failures ? 0 : sync->error;
 }

@@ -150,7 +150,7 @@ TEST(opening_refuses_an_owner_that_stays_and_waits_for_one_that_finishes)
 	EXPECT_OK(file_disk_open(bench.runtime, bench.path, FILE_PEEK, &second, &bench.error));
 	second->close(second);
 
-	file_disk_finishing(bench.disk);
+	file_disk_announce_closing(bench.disk);
 	struct task *task = bench.runtime->spawn(bench.runtime, "closer", close_later, bench.disk);
 	bench.runtime->unlock(bench.runtime);
 	EXPECT_OK(file_disk_open(bench.runtime, bench.path, FILE_READ_WRITE, &bench.disk, &bench.error));
