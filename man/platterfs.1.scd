@@ -584,7 +584,8 @@ another device.
 *--json*
 	*list* prints *devices*, each with *device*, *name* (null if it is absent),
 	*uuid*, *state*, *asleep*, *class*, *metadata*, *data* (false for an SSD beside hard disks
-	that holds none), *last_path* and *serial* (null if unknown),
+	that holds none), *last_path* and *serial* (null if unknown), *ignores_flushes*
+	(its write cache cannot be flushed),
 	*read_errors*, *write_errors* and *checksum_errors*, and in bytes *size*, *used*,
 	*free* and *bad_bytes* (not used again). *lost*
 	prints *files*, each with *path*, *inode* and *lost_bytes*.

@@ -51,6 +51,7 @@ static json_t *describe_device(const struct ctl_call *call, unsigned device)
 	bool data = !pool_is_ssd(fs->pool, device) || space_device_capacity(&fs->space, device);
 	json_object_update_new(
 		row, json_pack("{s:s, s:b}", "class", pool_is_ssd(fs->pool, device) ? "ssd" : "hdd", "data", data));
+	json_object_set_new(row, "ignores_flushes", json_boolean(disk && disk->ignores_flushes));
 	json_object_set_new(row, "asleep", json_boolean(pool_member_sleeps(fs->pool, device)));
 	return row;
 }

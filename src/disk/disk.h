@@ -71,8 +71,8 @@ struct disk {
 };
 
 #define IGNORES_FLUSHES_ADVICE                                                                                        \
-	"is on USB and may have a write cache that cannot be flushed, so a power cut can lose synced data; flushing " \
-	"takes root, and else another adapter"
+	"is on USB and may have a write cache that cannot be flushed, so a power cut can lose synced data; mount it " \
+	"as root, or if you did, connect it through another adapter"
 
 /*
  * A bit for `disks[index]` and for each disk that is linked to it by shared drives, directly or through a third disk.

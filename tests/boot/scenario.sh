@@ -248,7 +248,7 @@ devices_on_one_drive_count_as_one_disk() {
 	if two_copies_fit /dev/mapper/{spanning,beside}; then false; fi
 	two_copies_fit /dev/mapper/{across,beside}
 	if two_copies_fit /dev/mapper/{across,beside,spanning}; then false; fi
-	two_copies_fit /dev/mapper/spanning "${nvme}_second"
+	two_copies_fit /dev/mapper/spanning "${nvme}_second" --hdd "${nvme}_second"
 	udevadm settle
 	dmsetup remove spanning beside across
 }

@@ -6,6 +6,7 @@
 #include "status.h"
 
 #include "base/text.h"
+#include "disk/disk.h"
 
 #include <stdarg.h>
 
@@ -55,6 +56,8 @@ static void judge_device(struct advice *advice, const json_t *device)
 		       " NEW' moves its data to a blank disk; if not, 'platterfs status --reset-errors MOUNT' clears "
 		       "them.",
 		       name, number);
+	if (field_given(device, "ignores_flushes") && field_true(device, "ignores_flushes"))
+		advise(advice, NOTE, "%s " IGNORES_FLUSHES_ADVICE ".", name);
 	if (device_has_state(device, "draining"))
 		advise(advice, NOTE,
 		       "%s takes no new data, but still holds files: do not unplug it. 'platterfs device remove MOUNT "
