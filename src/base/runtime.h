@@ -44,8 +44,9 @@ enum rank {
 struct task_state {
 	unsigned ranks_held; /* a bit for each rank that `held` counts any of */
 	uint16_t held[RANKS];
-	unsigned no_sleep; /* the depth of NO_SLEEP scopes */
-	uint64_t work;	   /* since it last dropped the lock, as runtime_count_work counts it */
+	const bool *cancelled; /* NULL, or the flag by which its service or job is told to end */
+	unsigned no_sleep;     /* the depth of NO_SLEEP scopes */
+	uint64_t work;	       /* since it last dropped the lock, as runtime_count_work counts it */
 };
 
 /* A lock that may be held while sleeping. The task that enters must leave. Zero is open, with RANK_CALLER. */
@@ -117,6 +118,12 @@ static inline struct task_state *this_task(struct runtime *runtime)
 }
 
 void runtime_pause(struct runtime *runtime, nanos span);
+
+/* For work that may take minutes, and runs on behalf of various services, jobs and requests. */
+static inline bool task_is_cancelled(struct runtime *runtime)
+{
+	return this_task(runtime)->cancelled && *this_task(runtime)->cancelled;
+}
 
 /* A unit of work is about a microsecond under the lock: one lookup in the store, or one change to it. */
 static inline void runtime_count_work(struct runtime *runtime, uint64_t units)

@@ -3,6 +3,7 @@
 static void run(void *argument)
 {
 	struct service *service = argument;
+	this_task(service->runtime)->cancelled = &service->stopping;
 	while (!service->stopping) {
 		nanos due = service->step(service);
 		ASSERT(!this_task(service->runtime)->ranks_held);

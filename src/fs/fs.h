@@ -79,7 +79,6 @@ struct fs {
 	} jobs;				       /* of maint/job.h */
 
 	bool has_mender;
-	bool stops_resilver;   /* the volume is about to be unmounted */
 	uint32_t mended_nodes; /* how many the zones had when it last began a look that has ended */
 	bool has_reaped;       /* since the metadata zones were last looked at */
 	bool sync_is_unheard;  /* the kernel does not pass sync(2) on; its server sets this */

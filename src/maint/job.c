@@ -62,6 +62,7 @@ static nanos run_step(struct service *service)
 	struct job *job = CONTAINER_OF(service, struct job, service);
 	if (job->result != JOB_MORE)
 		return NEVER;
+	this_task(service->runtime)->cancelled = &job->cancelled;
 	int result = advance(job);
 	if (result != JOB_MORE && job->type->close)
 		job->type->close(job);

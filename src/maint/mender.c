@@ -18,7 +18,7 @@ struct mender {
 	struct service service;
 	struct fs *fs;
 	/* As of its last look at the mirrors. */
-	uint64_t changes, available;
+	uint64_t changes, mirror_changes, available;
 	unsigned wanted;
 	/* The search for an inode that wants a third mirror. `next` is 0 while there is no need for one. */
 	uint64_t next, witnesses_gone;
@@ -29,7 +29,7 @@ static bool has_reason_to_look(struct mender *mender)
 {
 	struct fs *fs = mender->fs;
 	if (mender->changes != fs->pool->recorded_changes || mender->wanted != pool_mirrors_wanted(fs->pool) ||
-	    fs_awaits_mender(fs))
+	    mender->mirror_changes != fs->pool->mirror_changes || fs_awaits_mender(fs))
 		return true;
 	return mirrors_are_too_few(&fs->placer) &&
 	       space_available(&fs->space) > mender->available + store_mirror_blocks(&fs->store) / 4;
@@ -42,8 +42,9 @@ static void look_at_mirrors(struct mender *mender)
 	struct error error;
 	mender->changes = fs->pool->recorded_changes;
 	mender->wanted = pool_mirrors_wanted(fs->pool);
-	if (device_restore_mirror(fs, &error) && !fs->stops_resilver)
+	if (device_restore_mirror(fs, &error) && !mender->service.stopping)
 		log_line("%s", error.text);
+	mender->mirror_changes = fs->pool->mirror_changes;
 	mender->available = space_available(&fs->space);
 	fs->mended_nodes = nodes;
 	waitq_wake(fs->runtime, &fs->store.progress);
@@ -131,8 +132,10 @@ void mender_stop(struct mender *mender)
 {
 	struct fs *fs = mender->fs;
 	fs->has_mender = false;
-	fs->stops_resilver = true;
+	/* Either the mender or a job may be copying the tree, with the other waiting for `maintaining`. */
+	mender->service.stopping = true;
+	if (fs->jobs.stop_all)
+		fs->jobs.stop_all(fs);
 	service_stop(&mender->service);
-	fs->stops_resilver = false;
 	free(mender);
 }

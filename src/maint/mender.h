@@ -10,5 +10,6 @@
 struct mender;
 
 struct mender *mender_start(struct fs *fs);
-/* Before unmounting. A copy of the tree that is under way is given up, and the next mount begins it again. */
+/* Before unmounting; it also stops all jobs. A copy of the tree that is under way is given up, and the next mount
+ * begins it again. */
 void mender_stop(struct mender *mender);

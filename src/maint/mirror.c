@@ -95,7 +95,7 @@ static int run_resilver(struct tree_copy *copy)
 		gate_leave(fs->runtime, &store->checkpointing);
 		int result = lacks_blocks(copy) ? place_run(copy) : 0;
 		gate_enter(fs->runtime, &store->checkpointing);
-		result = fs->stops_resilver ? -ECANCELED : result ? result : store_refusal(store);
+		result = task_is_cancelled(fs->runtime) ? -ECANCELED : result ? result : store_refusal(store);
 		if (result)
 			return result;
 		if (lacks_blocks(copy))
@@ -137,8 +137,8 @@ static int retire_former_mirrors(struct fs *fs, struct error *error)
 		return 0;
 	int result = check_tree(fs, ANY_DEVICE, &(uint64_t){0});
 	if (result)
-		return error_set(error, result, "cannot check the metadata: %s; platterfs scrub tells more",
-				 strerror(-result));
+		return error_set(error, result, "cannot check the metadata: %s%s", strerror(-result),
+				 result == -ECANCELED ? "" : "; platterfs scrub tells more");
 	former_mirrors_retire(&fs->store);
 	space_refresh(&fs->space);
 	return 0;
@@ -206,8 +206,8 @@ static int add_duplicate(struct fs *fs, unsigned device)
 
 static int explain(const struct fs *fs, struct mirror_change change, int result, struct error *error)
 {
-	if (!result)
-		return 0;
+	if (!result || result == -ECANCELED)
+		return result ? error_set(error, result, "the resilver of the metadata was cancelled") : 0;
 	if (change.device == ANY_DEVICE)
 		return error_set(error, result,
 				 "%s keeps the metadata, since the other copies cannot be checked: %s; platterfs scrub "

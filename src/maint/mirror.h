@@ -5,7 +5,7 @@
  *
  * Callers hold `maintaining` and `checkpointing`, and the store is writable. These functions let go of `checkpointing`
  * between the resilver's steps, so the volume stays in full use, and a mirror may fail and be dropped meanwhile.
- * They give up with -ECANCELED when `fs->stops_resilver` is set.
+ * They give up with -ECANCELED when the calling service or job is told to end.
  */
 #pragma once
 

@@ -2,6 +2,7 @@
 
 #include "place/mirrors.h"
 #include "place/place.h"
+#include "pool/absence.h"
 #include "store/zones.h"
 
 /* A scratch or a bad head takes neighbouring tracks with it. */
@@ -52,8 +53,8 @@ int zones_grow(struct placer *placer, uint64_t nodes)
 		step = MIN(step, nodes);
 		if (add_zone(placer, (uint32_t)step))
 			nodes -= step;
-		else
-			step /= 2;
+		else if (!pool_has_unrecorded_changes(store->pool) || store_checkpoint_held(store, NO_REWRITE))
+			step /= 2; /* otherwise a mirror had failed, and the checkpoint has dropped it */
 	}
 	int result = store_zone_count(store) > before ? store_record_zones(store) : -ENOSPC;
 	gate_leave(store->runtime, &store->checkpointing);

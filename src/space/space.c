@@ -138,8 +138,7 @@ static bool promising(const struct region *region, const struct search *search)
 
 static bool takes(const struct space *space, unsigned device, bool zone)
 {
-	return space_device_takes_pinned(space, device) ||
-	       (zone && pool_member_status(space->store->pool, device) == STATUS_DRAINING);
+	return zone ? pool_member_works(space->store->pool, device) : space_device_takes_pinned(space, device);
 }
 
 int space_find(struct space *space, const struct search *search, uint64_t *address)

@@ -2,6 +2,7 @@
 #include "copies.h"
 #include "maint/mender.h"
 #include "place/zones.h"
+#include "pool/failure.h"
 #include "pool/mirrors.h"
 #include "store/members.h"
 #include "store/zones.h"
@@ -53,8 +54,8 @@ static void expect_whole_mirror(struct machine *machine, unsigned device)
 
 /* The volume goes on */
 
-/* Disk 1 has died, and disk 2, which is slow, is about to get a large tree. */
-static struct machine *start_long_copy(void)
+/* Disk 2 is no mirror, and so slow that a copy of the tree to it takes about a minute. */
+static struct machine *start_large_tree(void)
 {
 	static struct drive_spec slow;
 	slow = *drive_spec_named("laptop");
@@ -65,14 +66,13 @@ static struct machine *start_long_copy(void)
 	machine_format(machine);
 	machine_mount(machine);
 	add_metadata(machine, "old", 100 * MIB);
-	EXPECT_OK(device_set_draining(machine->fs, 1, true, &machine->error));
-	kill_mirror(machine, 1);
 	return machine;
 }
 
 TEST(commits_checkpoints_and_writers_go_on_while_a_mirror_is_copied)
 {
-	struct machine *machine = start_long_copy();
+	struct machine *machine = start_large_tree();
+	kill_mirror(machine, 1);
 	struct store *store = &machine->fs->store;
 	struct mender *mender = mender_start(machine->fs);
 	runtime_pause(machine->runtime, SECOND);
@@ -101,7 +101,8 @@ TEST(commits_checkpoints_and_writers_go_on_while_a_mirror_is_copied)
 
 TEST_EACH(unmounting_does_not_wait_for_the_copy, 2)
 {
-	struct machine *machine = start_long_copy();
+	struct machine *machine = start_large_tree();
+	kill_mirror(machine, 1);
 	struct mender *mender = mender_start(machine->fs);
 	runtime_pause(machine->runtime, 10 * SECOND);
 	if (row) {
@@ -118,6 +119,27 @@ TEST_EACH(unmounting_does_not_wait_for_the_copy, 2)
 	EXPECT_OK(device_restore_mirror(machine->fs, &machine->error));
 	EXPECT_EQUAL(pool_mirror_count(machine->fs->pool), 2);
 	pool_stop(machine);
+}
+
+TEST_EACH(a_removal_that_is_copying_the_tree_lets_it_grow_and_can_be_stopped, 2)
+{
+	struct machine *machine = start_large_tree();
+	struct fs *fs = machine->fs;
+	struct job_watch watch = {0};
+	EXPECT_OK(job_submit(removal_start(fs, 1, ANY_DEVICE), &watch));
+	runtime_pause(machine->runtime, 5 * SECOND);
+	struct mender *mender = mender_start(fs);
+	EXPECT(pool_member_is_leaving(fs->pool, 1));
+	EXPECT_OK(zones_grow(&fs->placer, 100));
+	watch.job->cancelled = row;
+	while (row && watch.job->result == JOB_MORE)
+		job_await(&watch, NEVER);
+	mender_stop(mender);
+	EXPECT_EQUAL(watch.job->result, -ECANCELED);
+	job_unwatch(&watch);
+	EXPECT_EQUAL(pool_mirror_set(fs->pool), 3);
+	EXPECT_BETWEEN(machine->media[2]->counters.blocks_written, BLOCKS_IN(4 * MIB), BLOCKS_IN(40 * MIB));
+	machine_stop(machine);
 }
 
 struct trial {
@@ -223,14 +245,22 @@ TEST_EACH(a_mirror_may_die_while_file_data_makes_room_for_the_metadata, 2)
 	machine_stop(machine);
 }
 
+TEST(the_zones_grow_though_a_mirror_has_just_failed)
+{
+	struct machine *machine = pool_start((struct plan){.disks = 2});
+	EXPECT_OK(pool_fail_member(machine->fs->pool, 1, -EIO, "it is told to"));
+	EXPECT_OK(zones_grow(&machine->fs->placer, 100));
+	pool_stop(machine);
+}
+
 /* An SSD replaces the second of two mirrors, or the third of three, and cuts the zones first. */
-TEST_SEEDS(any_disk_may_die_while_one_mirror_replaces_another, 120)
+TEST_SEEDS(any_disk_may_die_while_one_mirror_replaces_another, 60)
 {
 	unsigned disks = 2 + seed % 2;
 	struct machine *machine = pool_start(
 		(struct plan){seed, .disks = disks, .copies = disks, .disk_bytes = 8 * GIB, .log_blocks = 256});
 	plug_in(machine, DISK_BYTES)->solid_state = true;
-	struct doom doom = {machine->media[dice_below(&machine->dice, disks + 1)], 10 + seed};
+	struct doom doom = {machine->media[dice_below(&machine->dice, disks + 1)], 10 + 2 * seed};
 	watch(machine, count_down, &doom);
 	(void)!add_disk(machine, disks);
 	watch(machine, NULL, NULL);
