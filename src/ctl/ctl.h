@@ -1,6 +1,7 @@
 /*
- * Control requests: how the `platterfs` command talks to a daemon. A client opens a file or directory of the mount
- * and makes ioctls on it. They carry a JSON request in, and a JSON reply out, each in as many pieces as it takes.
+ * Control requests: how the `platterfs` command talks to the daemon. The client opens a file or directory of the mount,
+ * and makes ioctls on it. A series of CTL_SEND carries a JSON request in, and a series of CTL_RECEIVE carries the JSON
+ * reply out. JSON is parsed and built in this folder only; all other code works on C structures.
  */
 #pragma once
 
@@ -21,34 +22,37 @@ struct ctl_message {
 #define CTL_SEND _IOW(0xf7, 1, struct ctl_message)
 #define CTL_RECEIVE _IOR(0xf7, 2, struct ctl_message)
 
-/* The mount through which a request came: it may be a bind mount of a part of the volume, and read-only. */
+/* The mount through which a request came. It may be a bind mount of a part of the volume, or read-only. */
 struct ctl_mount {
 	char *root; /* its path in the volume, which the receiver frees; NULL if the mount is not known */
 	bool writable;
 };
 
-/* What the daemon lends to control requests. */
+/* What control requests need from the daemon around the filesystem. */
 struct ctl_host {
 	struct fs *fs;
-	uint32_t owner;	      /* who mounted it; root and this user may tune it and change its devices */
+	uint32_t owner;	      /* the user who mounted the volume, and is its administrator beside root */
 	struct list accounts; /* session.c's */
-	/* All are called with the lock held, may be NULL, and may drop it. */
+	/* Each callback may be NULL. It is called with the volume's lock held, and may drop it. */
 	void (*inode_changed)(struct ctl_host *,
 			      uint64_t number); /* its size or block count, behind the kernel's back */
 	int (*options_changed)(struct ctl_host *, struct error *);
 	struct ctl_mount (*find_mount)(struct ctl_host *, const struct caller *, uint64_t inode);
-	/* Opens a disk to be added, if it is the one that the client means. `path` is escaped. */
+	/*
+	 * Opens a disk that is to be added. It fails unless `path`, which is escaped, has the `identity` that the
+	 * client saw.
+	 */
 	int (*open_disk)(struct ctl_host *, const char *path, const char *identity, struct disk **, struct error *);
 	int (*wipe_disk)(struct runtime *, struct disk *, bool force, struct error *); /* as in struct addition */
-	int (*make_writable)(struct ctl_host *, struct error *); /* the disks of a read-only mount */
+	int (*make_writable)(struct ctl_host *, struct error *); /* reopens the disks of a read-only mount */
 };
 
-/* The exchange on one open file. It starts as NULL, and is closed with the file. */
+/* The state of the exchange on one open file. It starts as NULL, and is closed with the file. */
 struct ctl_session;
 
 /*
- * With the runtime's lock held. `in` and `out` are the ioctl's buffers. -ENOTTY for a command that is not ours.
- * -ENOBUFS, once, if what the session held was dropped to make room for others.
+ * Serves one ioctl, with the volume's lock held. `in` and `out` are the ioctl's buffers. Returns -ENOTTY for a command
+ * that is not ours, and -ENOBUFS, once, if the session's state was evicted to bound memory.
  */
 MUST_USE int ctl_ioctl(struct ctl_host *host, struct ctl_session **session, const struct caller *caller,
 		       struct inode *inode, unsigned command, const void *in, size_t in_bytes, struct ctl_message *out);

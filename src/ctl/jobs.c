@@ -8,7 +8,11 @@ static const nanos longest_wait = 100 * MILLISECOND;
 
 int ctl_submit(struct ctl_call *call, struct job *job, ctl_describe_fn *describe)
 {
-	double seconds = json_number_value(json_object_get(call->arguments, "seconds"));
+	double seconds = 0;
+	if (ctl_unpack(call, "{s?F}", "seconds", &seconds)) {
+		job_free(job);
+		return -EINVAL;
+	}
 	if (seconds > 0 && seconds < TIME_LIMIT_SECONDS_MAX)
 		job->deadline = runtime_now(call->fs->runtime) + (nanos)(seconds * (double)SECOND);
 	job->owner = ctl_owner_filter(call);

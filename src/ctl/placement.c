@@ -33,12 +33,7 @@ int request_follows_parent(struct ctl_call *call)
 /* The change is durable after the next "commit", which many changes can share. */
 int request_set_layout(struct ctl_call *call)
 {
-	const char **settings;
-	int result = ctl_settings(call, &settings);
-	if (result >= 0)
-		result = layout_set(call->fs, call->inode, settings, (size_t)result, &call->error);
-	free(settings);
-	return result;
+	return layout_set(call->fs, call->inode, call->settings, call->count, &call->error);
 }
 
 /* Unlike "sync" it writes no file data. */
@@ -69,52 +64,40 @@ static int check_members(struct ctl_call *call, struct inode **inodes, unsigned 
 	return result;
 }
 
-static int form_group(struct ctl_call *call, const uint64_t *numbers, unsigned count, uint32_t unit_blocks)
+int request_stripe(struct ctl_call *call)
 {
-	struct inode **inodes = allocate(count * sizeof(struct inode *));
+	uint64_t unit_bytes = 0;
+	if (ctl_number(call, "unit", STRIPE_UNIT_BLOCKS_MAX * BLOCK_BYTES, &unit_bytes))
+		return -EINVAL;
+	if (call->count < 2 || !unit_bytes)
+		return error_set(&call->error, -EINVAL, "a group needs a unit and two files or more");
+	struct inode **inodes = allocate(call->count * sizeof(struct inode *));
 	int result = 0;
 	unsigned held = 0;
-	while (held < count && (result = inode_get(&call->fs->meta, numbers[held], &inodes[held])) == 0)
+	while (held < call->count && (result = inode_get(&call->fs->meta, call->inodes[held], &inodes[held])) == 0)
 		held++;
 	if (result == 0)
-		result = check_members(call, inodes, count);
+		result = check_members(call, inodes, held);
 	if (result == 0)
-		result = stripe_form(call->fs, inodes, count, unit_blocks);
+		result = stripe_form(call->fs, inodes, held, (uint32_t)divide_up(unit_bytes, BLOCK_BYTES));
 	while (held)
 		inode_put(&call->fs->meta, inodes[--held]);
 	free(inodes);
 	return result;
 }
 
-int request_stripe(struct ctl_call *call)
-{
-	uint64_t *numbers, unit_bytes = 0;
-	int count = ctl_inodes(call, &numbers);
-	int result = count < 0 ? count : ctl_number(call, "unit", STRIPE_UNIT_BLOCKS_MAX * BLOCK_BYTES, &unit_bytes);
-	if (result == 0 && (count < 2 || !unit_bytes))
-		result = error_set(&call->error, -EINVAL, "a group needs a unit and two files or more");
-	if (result == 0)
-		result = form_group(call, numbers, (unsigned)count, (uint32_t)divide_up(unit_bytes, BLOCK_BYTES));
-	free(numbers);
-	return result;
-}
-
 /* "total" is the client's estimate of the bytes in the "inodes". */
 int request_defrag_start(struct ctl_call *call)
 {
-	uint64_t *numbers, total = 0;
+	uint64_t total = 0;
 	int thorough = false;
 	if (ctl_unpack(call, "{s?b}", "thorough", &thorough) || ctl_number(call, "total", INT64_MAX, &total))
 		return -EINVAL;
-	int result = ctl_reached_inodes(call, &numbers);
-	if (result >= 0) {
-		struct job *job = defrag_start(call->fs, numbers, (size_t)result, ctl_owner_filter(call), thorough);
-		job->subject = call->inode->number;
-		job->total_blocks = BLOCKS_IN(total);
-		result = ctl_submit(call, job, NULL);
-	}
-	free(numbers);
-	return result;
+	ctl_drop_unreached(call);
+	struct job *job = defrag_start(call->fs, call->inodes, call->count, ctl_owner_filter(call), thorough);
+	job->subject = call->inode->number;
+	job->total_blocks = BLOCKS_IN(total);
+	return ctl_submit(call, job, NULL);
 }
 
 int request_compact_start(struct ctl_call *call)

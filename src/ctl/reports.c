@@ -1,4 +1,4 @@
-/* Requests that describe the layout. They speak of inodes by number, so they give no name away. */
+/* Requests that describe where data lies. They refer to inodes by number, so they reveal no names. */
 #include "ctl/request.h"
 
 #include "learn/suggest.h"
@@ -7,21 +7,14 @@
 
 enum { RUNS_PER_REPLY = 8192, CHART_CELLS_MAX = 16384 };
 
-int request_disks(struct ctl_call *call)
-{
-	const struct store *store = &call->fs->store;
-	json_t *disks = json_array();
-	for (unsigned device = 0; device < pool_device_count(store->pool); device++) {
-		if (!pool_queue(store->pool, device))
-			continue;
-		json_array_append_new(disks, json_pack("{s:i, s:o, s:I, s:I, s:I}", "device", device, "name",
-						       ctl_name(pool_device_name(store->pool, device)), "size",
-						       bytes_of(pool_device_blocks(store->pool, device)), "used",
-						       bytes_of(call->fs->space.devices[device].used), "free",
-						       bytes_of(space_device_free(&call->fs->space, device))));
-	}
-	return ctl_reply(call, "{s:o}", "disks", disks);
-}
+/* One file's figures, for "survey". */
+struct report {
+	struct map_node node; /* by inode number, in the low word */
+	struct survey survey;
+	uint64_t size, group, unit_blocks;
+	unsigned copy;
+	bool fixed, owned;
+};
 
 /* A file's layout is shown to its owner, and to whoever has opened it. */
 static int get_visible(struct ctl_call *call, uint64_t number, struct inode **inode)
@@ -33,60 +26,38 @@ static int get_visible(struct ctl_call *call, uint64_t number, struct inode **in
 	return -EACCES;
 }
 
-static json_t *describe_member(struct ctl_call *call, const struct walk *walk, unsigned index,
-			       const struct survey *survey, bool all_owned)
+static struct report *find_report(const struct map *reports, uint64_t inode)
 {
-	return json_pack("{s:I, s:I, s:I, s:I, s:f, s:f, s:I, s:I, s:I, s:b, s:b, s:b, s:b}", "size",
-			 (json_int_t)walk->members[index].size, "allocated", bytes_of(survey->blocks), "fragments",
-			 (json_int_t)survey->fragments, "best_fragments", (json_int_t)survey->best_fragments,
-			 "read_seconds", to_seconds(survey->read_time), "repaired_read_seconds",
-			 to_seconds(survey->repaired_time), "address", (json_int_t)survey->first_address, "group",
-			 (json_int_t)walk->group, "stripe_unit", bytes_of(walk->group_unit), "needs_repair",
-			 survey->needs_repair && survey->blocks, "imperfect", survey->imperfect, "fixed", walk->fixed,
-			 "owned", all_owned);
+	return HOLDER(map_find(reports, (struct key){0, inode}), struct report, node);
 }
 
-struct decimal {
-	char text[24];
-};
-
-static struct decimal decimal_of(uint64_t number)
+static bool is_worse(const struct survey *one, const struct survey *other)
 {
-	struct decimal out;
-	snprintf(out.text, sizeof(out.text), "%" PRIu64, number);
-	return out;
+	if (one->needs_repair != other->needs_repair)
+		return one->needs_repair;
+	if (one->imperfect != other->imperfect)
+		return one->imperfect;
+	return one->read_time - one->repaired_time > other->read_time - other->repaired_time;
 }
 
-static double gain_of(const json_t *report)
+/* A file has the figures of its worst copy, and the address of its first. */
+static void add_report(struct map *reports, uint64_t inode, struct report new)
 {
-	return json_real_value(json_object_get(report, "read_seconds")) -
-	       json_real_value(json_object_get(report, "repaired_read_seconds"));
-}
-
-static bool is_worse(const json_t *report, const json_t *other)
-{
-	for (const char *const *verdict = (const char *const[]){"needs_repair", "imperfect", NULL}; *verdict; verdict++)
-		if (!json_equal(json_object_get(report, *verdict), json_object_get(other, *verdict)))
-			return json_is_true(json_object_get(report, *verdict));
-	return gain_of(report) > gain_of(other);
-}
-
-/* A file has the figures of its worst copy, and the place of its first. It takes over `report`. */
-static void add_report(json_t *known, uint64_t inode, unsigned copy, json_t *report)
-{
-	json_t *file = copy ? json_object_get(known, decimal_of(inode).text) : NULL;
-	json_object_set_new(report, "copy", json_integer(copy));
-	if (!file) {
-		json_object_set(known, decimal_of(inode).text, report);
-	} else if (json_integer_value(json_object_get(report, "allocated")) && is_worse(report, file)) {
-		json_object_del(report, "address");
-		json_object_update(file, report);
+	struct report *report = find_report(reports, inode);
+	new.survey.needs_repair &= new.survey.blocks != 0;
+	if (!report) {
+		report = allocate(sizeof(*report));
+		*report = new;
+		map_insert(reports, &report->node, (struct key){0, inode});
+	} else if (new.survey.blocks && is_worse(&new.survey, &report->survey)) {
+		new.node = report->node;
+		new.survey.first_address = report->survey.first_address;
+		*report = new;
 	}
-	json_decref(report);
 }
 
-/* Adds the file to `known`, by number, and the rest of its lane, which comes at no cost. */
-static int survey_lane(struct ctl_call *call, uint64_t number, json_t *known)
+/* Surveys the file. The other members of its stripe group's lane come at no cost, so they are added too. */
+static int survey_lane(struct ctl_call *call, uint64_t number, struct map *reports)
 {
 	int result = 0;
 	for (unsigned copy = 0, maps = 1; !result && maps >> copy; copy++) {
@@ -100,40 +71,55 @@ static int survey_lane(struct ctl_call *call, uint64_t number, json_t *known)
 		for (unsigned index = 0; index < walk.count; index++)
 			all_owned &= ctl_is_administrator(call) || walk.members[index].uid == call->caller->uid;
 		for (unsigned index = 0; result == 0 && index < walk.count; index++)
-			add_report(known, walk.members[index].inode, copy,
-				   describe_member(call, &walk, index, &surveys[index], all_owned));
+			add_report(reports, walk.members[index].inode,
+				   (struct report){.survey = surveys[index],
+						   .size = walk.members[index].size,
+						   .group = walk.group,
+						   .unit_blocks = walk.group_unit,
+						   .copy = copy,
+						   .fixed = walk.fixed,
+						   .owned = all_owned});
 		free(surveys);
 		walk_close(&walk);
 	}
 	return result;
 }
 
-static json_t *survey_one(struct ctl_call *call, uint64_t number, json_t *known)
+static json_t *describe_file(struct ctl_call *call, uint64_t number, struct map *reports)
 {
 	struct inode *inode;
 	int result = get_visible(call, number, &inode);
 	if (result == 0)
 		inode_put(&call->fs->meta, inode);
-	if (result == 0 && !json_object_get(known, decimal_of(number).text))
-		result = survey_lane(call, number, known);
-	json_t *report = result ? NULL : json_object_get(known, decimal_of(number).text);
-	return report ? json_incref(report) : json_pack("{s:i}", "failure", result ? -result : ESTALE);
+	if (result == 0 && !find_report(reports, number))
+		result = survey_lane(call, number, reports);
+	const struct report *report = result ? NULL : find_report(reports, number);
+	if (!report)
+		return json_pack("{s:i}", "failure", result ? -result : ESTALE);
+	const struct survey *survey = &report->survey;
+	return json_pack("{s:I, s:I, s:I, s:I, s:f, s:f, s:I, s:I, s:I, s:b, s:b, s:b, s:b, s:i}", "size",
+			 (json_int_t)report->size, "allocated", bytes_of(survey->blocks), "fragments",
+			 (json_int_t)survey->fragments, "best_fragments", (json_int_t)survey->best_fragments,
+			 "read_seconds", to_seconds(survey->read_time), "repaired_read_seconds",
+			 to_seconds(survey->repaired_time), "address", (json_int_t)survey->first_address, "group",
+			 (json_int_t)report->group, "stripe_unit", bytes_of(report->unit_blocks), "needs_repair",
+			 survey->needs_repair, "imperfect", survey->imperfect, "fixed", report->fixed, "owned",
+			 report->owned, "copy", report->copy);
 }
 
 int request_survey(struct ctl_call *call)
 {
-	uint64_t *numbers;
-	int count = ctl_inodes(call, &numbers);
-	json_t *files = json_array(), *known = json_object();
-	for (int index = 0; index < count; index++)
-		json_array_append_new(files, survey_one(call, numbers[index], known));
-	json_decref(known);
-	free(numbers);
-	ctl_reply(call, "{s:o}", "files", files);
-	return MIN(count, 0);
+	struct map reports = {0};
+	json_t *files = json_array();
+	for (size_t index = 0; index < call->count; index++)
+		json_array_append_new(files, describe_file(call, call->inodes[index], &reports));
+	map_free_nodes(&reports);
+	return ctl_reply(call, "{s:o}", "files", files);
 }
 
-/* Returns 1 if there may be more. */
+/*
+ * Appends the copy's contiguous runs from `*logical` on, as [device, offset, address, length, copy]. 1: there is more.
+ */
 static int list_runs(struct ctl_call *call, uint64_t inode, unsigned copy, uint64_t *logical, json_t *runs)
 {
 	while (json_array_size(runs) < RUNS_PER_REPLY) {
@@ -155,16 +141,14 @@ static int list_runs(struct ctl_call *call, uint64_t inode, unsigned copy, uint6
 	return 1;
 }
 
-/* One copy after the other. "next" counts the blocks of all the maps. */
+/* Lists one copy after another. "next" encodes the copy and the logical block at which to go on. */
 int request_runs(struct ctl_call *call)
 {
 	uint64_t number = call->inode->number, next = 0, span = END_OF_FILE + 1;
 	struct inode *inode;
-	int result = ctl_number(call, "inode", ID_MAX, &number);
-	if (result == 0)
-		result = ctl_number(call, "next", COPY_MAPS * span, &next);
-	if (result == 0)
-		result = get_visible(call, number, &inode);
+	if (ctl_number(call, "inode", ID_MAX, &number) || ctl_number(call, "next", COPY_MAPS * span, &next))
+		return -EINVAL;
+	int result = get_visible(call, number, &inode);
 	if (result)
 		return result;
 	json_t *runs = json_array();
@@ -180,7 +164,7 @@ int request_runs(struct ctl_call *call)
 	return MIN(result, 0);
 }
 
-/* Blocks of deleted files are as good as free, and a report that missed them would mislead. */
+/* Finishes pending deletions, since a report that showed their blocks as used would mislead. */
 static int settle_frees(struct fs *fs)
 {
 	if (fs->options.read_only)
@@ -211,6 +195,7 @@ int request_free_space(struct ctl_call *call)
 			 "next", (json_int_t)block, "more", result == 1);
 }
 
+/* A cell is its bytes of each kind, and then a number that changes from one file or group to the next. */
 static json_t *describe_cells(const struct chart *chart)
 {
 	json_t *cells = json_array();
@@ -237,48 +222,34 @@ static void describe_chart(struct ctl_call *call, const struct job *job, size_t 
 
 int request_chart_start(struct ctl_call *call)
 {
-	uint64_t cells = 1;
 	unsigned device;
-	int result = ctl_number(call, "cells", CHART_CELLS_MAX, &cells);
-	if (result == 0)
-		result = settle_frees(call->fs);
+	int result = settle_frees(call->fs);
 	if (result == 0 && !call->fs->options.read_only)
 		result = writeback_flush_all(&call->fs->writer);
-	if (result == 0)
-		result = ctl_device(call, &device);
-	uint64_t first = 0, end = result ? 0 : pool_device_blocks(call->fs->pool, device);
-	if (result == 0)
-		result = ctl_number(call, "end_block", end, &end);
-	if (result == 0)
-		result = ctl_number(call, "first_block", end, &first);
-	uint64_t cell_blocks_min = 0;
-	if (result == 0)
-		result = ctl_number(call, "cell_blocks_min", pool_device_blocks(call->fs->pool, device),
-				    &cell_blocks_min);
-	if (result == 0 && first == end)
-		result = error_set(&call->error, -EINVAL, "the range of blocks is empty");
-	if (result)
+	if (result || (result = ctl_device(call, &device)))
 		return result;
+	uint64_t cells = 1, cell_blocks_min = 0, first = 0, end = pool_device_blocks(call->fs->pool, device);
+	if (ctl_number(call, "cells", CHART_CELLS_MAX, &cells) ||
+	    ctl_number(call, "cell_blocks_min", end, &cell_blocks_min) || ctl_number(call, "end_block", end, &end) ||
+	    ctl_number(call, "first_block", end, &first))
+		return -EINVAL;
+	if (first == end)
+		return error_set(&call->error, -EINVAL, "the range of blocks is empty");
 	uint64_t cell_blocks = divide_up(end - first, MAX(cells, 1));
 	struct job *job = chart_start(call->fs, device, first, end, MAX(cell_blocks, cell_blocks_min));
 	job->subject = call->inode->number;
 	return ctl_submit(call, job, describe_chart);
 }
 
-/* Each is its bytes of each kind, and then a number that changes from one file or group to the next. */
-
 static json_t *describe_suggestion(const struct suggestion *suggestion)
 {
 	static const char *const words[] = {
 		[MOVE_STRIPE] = "stripe", [MOVE_SEPARATE] = "separate", [MOVE_UNSTRIPE] = "contiguous"};
-	json_t *inodes = json_array();
-	for (unsigned index = 0; index < suggestion->count; index++)
-		json_array_append_new(inodes, json_integer((json_int_t)suggestion->inodes[index]));
-	return json_pack("{s:s, s:o, s:I, s:f, s:f, s:f, s:f}", "advice", words[suggestion->kind], "inodes", inodes,
-			 "stripe_unit", bytes_of(suggestion->unit_blocks), "together_seconds",
-			 to_seconds(suggestion->together_now), "together_seconds_after",
-			 to_seconds(suggestion->together_after), "alone_seconds", to_seconds(suggestion->alone_now),
-			 "alone_seconds_after", to_seconds(suggestion->alone_after));
+	return json_pack("{s:s, s:o, s:I, s:f, s:f, s:f, s:f}", "advice", words[suggestion->kind], "inodes",
+			 ctl_numbers(suggestion->inodes, suggestion->count), "stripe_unit",
+			 bytes_of(suggestion->unit_blocks), "together_seconds", to_seconds(suggestion->together_now),
+			 "together_seconds_after", to_seconds(suggestion->together_after), "alone_seconds",
+			 to_seconds(suggestion->alone_now), "alone_seconds_after", to_seconds(suggestion->alone_after));
 }
 
 int request_suggest(struct ctl_call *call)

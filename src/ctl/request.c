@@ -36,48 +36,6 @@ int ctl_device(struct ctl_call *call, unsigned *device)
 	return result;
 }
 
-static json_t *list_of(struct ctl_call *call, const char *name, json_type type)
-{
-	json_t *list = json_object_get(call->arguments, name), *item;
-	size_t index;
-	bool valid = json_is_array(list) && json_array_size(list) <= CTL_LIST_MAX;
-	json_array_foreach (list, index, item)
-		valid &= json_typeof(item) == type;
-	if (!valid)
-		error_set(&call->error, -EINVAL, "bad request: %s is not a list of at most %d", name, CTL_LIST_MAX);
-	return valid ? list : NULL;
-}
-
-int ctl_inodes(struct ctl_call *call, uint64_t **numbers)
-{
-	json_t *list = list_of(call, "inodes", JSON_INTEGER), *item;
-	size_t index;
-	*numbers = allocate((json_array_size(list) + 1) * sizeof(**numbers));
-	/* No inode has the number ID_MAX. */
-	json_array_foreach (list, index, item)
-		(*numbers)[index] = MIN((uint64_t)json_integer_value(item), ID_MAX);
-	return list ? (int)json_array_size(list) : -EINVAL;
-}
-
-int ctl_reached_inodes(struct ctl_call *call, uint64_t **numbers)
-{
-	int count = ctl_inodes(call, numbers);
-	for (int index = 0; index < count; index++)
-		if (!ctl_reaches(call, (*numbers)[index]))
-			(*numbers)[index] = ID_MAX;
-	return count;
-}
-
-int ctl_settings(struct ctl_call *call, const char ***settings)
-{
-	json_t *list = list_of(call, "settings", JSON_STRING), *item;
-	size_t index;
-	*settings = allocate((json_array_size(list) + 1) * sizeof(**settings));
-	json_array_foreach (list, index, item)
-		(*settings)[index] = json_string_value(item);
-	return list ? (int)json_array_size(list) : -EINVAL;
-}
-
 int ctl_reply(struct ctl_call *call, const char *format, ...)
 {
 	va_list values;
@@ -87,6 +45,14 @@ int ctl_reply(struct ctl_call *call, const char *format, ...)
 	ASSERT(members);
 	json_object_update_new(call->reply, members);
 	return 0;
+}
+
+json_t *ctl_numbers(const uint64_t *numbers, size_t count)
+{
+	json_t *list = json_array();
+	for (size_t index = 0; index < count; index++)
+		json_array_append_new(list, json_integer((json_int_t)numbers[index]));
+	return list;
 }
 
 json_t *ctl_name(const char *name)

@@ -1,9 +1,10 @@
 /*
- * What the handlers of control requests share. A request is a JSON object whose "request" names a row of the table in
- * ctl.c. The reply is the handler's object, or {"errno": N, "error": TEXT}.
+ * What the handlers of control requests share. A request is a JSON object whose "request" names a row of CTL_REQUESTS
+ * below. The reply is the object that the handler has filled, or {"errno": N, "error": TEXT}.
  *
- * Any user who can open a file can send any bytes, so handlers validate every argument. They run with the runtime's
- * lock held, one at a time in a session, and do a bounded amount of work: long work is a job.
+ * Any user who can open a file can send any bytes, so handlers validate every argument. They run with the volume's lock
+ * held, one at a time in a session. Each does a bounded amount of work: long work is a job, and a long list comes in
+ * pages, each with "more" and the "next" position to ask for.
  */
 #pragma once
 
@@ -16,7 +17,7 @@ enum { CTL_LIST_MAX = GROUP_WIDTH_MAX };
 
 struct ctl_call;
 
-/* Adds what is special to one kind of job to a reply, with its findings from the byte `seen` on. Never sleeps. */
+/* Adds to a reply what only this kind of job has. The session has seen `seen` bytes of its findings. Never sleeps. */
 typedef void ctl_describe_fn(struct ctl_call *, const struct job *, size_t seen);
 
 /* The job that a session watches. */
@@ -31,13 +32,17 @@ struct ctl_call {
 	const struct caller *caller;
 	struct inode *inode; /* of the open descriptor */
 	json_t *arguments;
+	/* The list of a request that takes one, with `count` items; at most CTL_LIST_MAX. */
+	uint64_t *inodes;
+	const char **settings;
+	size_t count;
 	json_t *reply;	    /* an empty object, for the handler to fill */
-	struct error error; /* left empty, it becomes the text of the errno */
+	struct error error; /* why it failed; if left empty, the errno's text is sent */
 	struct ctl_watch *watch;
 	struct {
 		bool known, writable;
-		uint64_t root; /* an inode; 0: none */
-	} mount;	       /* rights.c's */
+		uint64_t root; /* the inode at the top of the mount; 0 if unknown */
+	} mount;	       /* the caller's mount, which rights.c looks up when first needed */
 };
 
 /* ctl.c, for session.c: runs the request, and returns the reply's text. */
@@ -48,9 +53,11 @@ char *ctl_run(struct ctl_call *call, struct bytes *request); /* frees `request` 
 bool ctl_is_administrator(const struct ctl_call *call); /* root with CAP_SYS_ADMIN, or the user who mounted it */
 /* Whether the inode is the caller's, and lies within the mount that it uses. May sleep. */
 bool ctl_owns(struct ctl_call *call, const struct inode *inode);
-bool ctl_reaches(struct ctl_call *call, uint64_t number); /* the second half of that */
-bool ctl_mount_is_writable(struct ctl_call *call);	  /* may sleep */
-uint32_t ctl_owner_filter(const struct ctl_call *call);	  /* whose files the caller may touch, or ANY_OWNER */
+bool ctl_reaches(struct ctl_call *call, uint64_t number);	/* only: within that mount */
+void ctl_drop_unreached(struct ctl_call *call);			/* replaces the `inodes` outside that mount by ID_MAX */
+json_t *ctl_owned_path(struct ctl_call *call, uint64_t number); /* null if not the caller's; NULL if it is gone */
+bool ctl_mount_is_writable(struct ctl_call *call);		/* may sleep */
+uint32_t ctl_owner_filter(const struct ctl_call *call); /* the uid whose files the caller may touch, or ANY_OWNER */
 
 /* request.c */
 
@@ -61,12 +68,6 @@ MUST_USE int ctl_number(struct ctl_call *call, const char *name, uint64_t most, 
 
 /* The argument "device", which must be present in the volume. */
 MUST_USE int ctl_device(struct ctl_call *call, unsigned *device);
-/* The argument "inodes", a list of at most CTL_LIST_MAX numbers. Returns how many; the caller frees them. */
-MUST_USE int ctl_inodes(struct ctl_call *call, uint64_t **numbers);
-/* The same, but those outside the caller's mount become ID_MAX, which no inode has. May sleep. */
-MUST_USE int ctl_reached_inodes(struct ctl_call *call, uint64_t **numbers);
-/* The argument "settings", a list of strings, in the same way. They last as long as the call. */
-MUST_USE int ctl_settings(struct ctl_call *call, const char ***settings);
 
 static inline json_int_t bytes_of(uint64_t blocks)
 {
@@ -75,68 +76,60 @@ static inline json_int_t bytes_of(uint64_t blocks)
 
 /* Adds the members of the object that json_pack makes to the reply. Returns 0. */
 int ctl_reply(struct ctl_call *call, const char *format, ...);
+json_t *ctl_numbers(const uint64_t *numbers, size_t count);
 json_t *ctl_name(const char *name);			       /* as a JSON string, through name_escape */
 json_t *ctl_error_text(int result, const struct error *error); /* the error's text, or else the errno's */
 
 /* jobs.c */
 
-/* Takes over the job, and starts it or joins the same one. The argument "seconds" limits its time. */
+/* Takes over the job and starts it, or joins an equal one that is running. The argument "seconds" limits its time. */
 MUST_USE int ctl_submit(struct ctl_call *call, struct job *job, ctl_describe_fn *describe);
 json_t *ctl_describe_jobs(const struct fs *fs); /* those that are running */
 
-/* The handlers. Each returns 0 or a negative errno. */
+/*
+ * Each request's name, who may make it, and its flags; ctl.c explains those. Its handler is request_NAME, which returns
+ * 0 or a negative errno.
+ */
+#define CTL_REQUESTS(X)                                       \
+	X(hello, ANYONE, READS)                               \
+	X(survey, ANYONE, READS | TAKES_INODES)               \
+	X(runs, ANYONE, READS)                                \
+	X(free_space, ANYONE, READS)                          \
+	X(chart_start, ANYONE, READS)                         \
+	X(suggest, ANYONE, READS)                             \
+	X(get_layout, ANYONE, READS)                          \
+	X(follows_parent, ANYONE, READS)                      \
+	X(set_layout, OWNER, WRITES | TAKES_SETTINGS)         \
+	X(commit, ANYONE, WRITES)                             \
+	X(stripe, ANYONE, WRITES | TAKES_INODES)              \
+	X(defrag_start, ANYONE, WRITES | TAKES_INODES)        \
+	X(learned, ANYONE, READS)                             \
+	X(scatter, ANYONE, READS | TAKES_INODES)              \
+	X(pack_start, ANYONE, WRITES | TAKES_INODES)          \
+	X(compact_start, ADMINISTRATOR, WRITES)               \
+	X(job_wait, ANYONE, READS)                            \
+	X(job_cancel, ANYONE, READS)                          \
+	X(stat, ANYONE, READS)                                \
+	X(get_options, ANYONE, READS)                         \
+	X(set_options, ADMINISTRATOR, READS | TAKES_SETTINGS) \
+	X(get_label, ANYONE, READS)                           \
+	X(set_label, ADMINISTRATOR, WRITES)                   \
+	X(sync, ANYONE, READS)                                \
+	X(drop_cache, ADMINISTRATOR, READS)                   \
+	X(calibrate, ADMINISTRATOR, WRITES)                   \
+	X(scrub, ADMINISTRATOR, READS)                        \
+	X(links, ADMINISTRATOR, READS | TAKES_INODES)         \
+	X(status, ANYONE, READS)                              \
+	X(unsafe, ADMINISTRATOR, READS)                       \
+	X(single_copies, ANYONE, READS)                       \
+	X(reset_errors, ADMINISTRATOR, WRITES)                \
+	X(devices, ANYONE, READS)                             \
+	X(grow, ADMINISTRATOR, WRITES)                        \
+	X(device_add, ADMINISTRATOR, WRITES)                  \
+	X(remove_start, ADMINISTRATOR, WRITES)                \
+	X(set_draining, ADMINISTRATOR, WRITES)                \
+	X(balance_start, ADMINISTRATOR, WRITES)               \
+	X(remove_missing, ADMINISTRATOR, READS)
 
-/* reports.c */
-int request_disks(struct ctl_call *call);
-int request_survey(struct ctl_call *call);
-int request_runs(struct ctl_call *call);
-int request_free_space(struct ctl_call *call);
-int request_chart_start(struct ctl_call *call);
-int request_suggest(struct ctl_call *call);
-
-/* placement.c */
-int request_get_layout(struct ctl_call *call);
-int request_follows_parent(struct ctl_call *call);
-int request_set_layout(struct ctl_call *call);
-int request_commit(struct ctl_call *call);
-int request_stripe(struct ctl_call *call);
-int request_defrag_start(struct ctl_call *call);
-int request_compact_start(struct ctl_call *call);
-
-/* jobs.c */
-int request_job_wait(struct ctl_call *call);
-int request_job_cancel(struct ctl_call *call);
-
-/* learning.c */
-int request_learned(struct ctl_call *call);
-int request_scatter(struct ctl_call *call);
-int request_pack_start(struct ctl_call *call);
-
-/* devices.c */
-int request_devices(struct ctl_call *call);
-int request_grow(struct ctl_call *call);
-int request_device_add(struct ctl_call *call);
-int request_remove_start(struct ctl_call *call);
-int request_set_draining(struct ctl_call *call);
-int request_balance_start(struct ctl_call *call);
-int request_remove_missing(struct ctl_call *call);
-
-/* tuning.c */
-int request_stat(struct ctl_call *call);
-int request_get_options(struct ctl_call *call);
-int request_set_options(struct ctl_call *call);
-int request_get_label(struct ctl_call *call);
-int request_set_label(struct ctl_call *call);
-int request_sync(struct ctl_call *call);
-int request_drop_cache(struct ctl_call *call);
-int request_calibrate(struct ctl_call *call);
-
-/* scrub.c */
-int request_scrub(struct ctl_call *call);
-int request_links(struct ctl_call *call);
-
-/* status.c */
-int request_status(struct ctl_call *call);
-int request_unsafe(struct ctl_call *call);
-int request_single_copies(struct ctl_call *call);
-int request_reset_errors(struct ctl_call *call);
+#define DECLARE_HANDLER(name, right, flags) int request_##name(struct ctl_call *call);
+CTL_REQUESTS(DECLARE_HANDLER)

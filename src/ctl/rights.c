@@ -1,7 +1,7 @@
 /* What the caller of a control request may touch. */
 #include "ctl/request.h"
 
-/* A request names thousands of inodes, so the search upwards from each is bounded. */
+/* A request may name thousands of inodes, so the walk from each up to the mount's root is bounded. */
 enum { LEVELS_BELOW_MOUNT_MAX = 256 };
 
 bool ctl_is_administrator(const struct ctl_call *call)
@@ -14,7 +14,7 @@ uint32_t ctl_owner_filter(const struct ctl_call *call)
 	return ctl_is_administrator(call) ? ANY_OWNER : call->caller->uid;
 }
 
-/* 0 if there is no such file. Cuts up `path`. */
+/* The inode at that path from the volume's root, or 0. It overwrites `path`. */
 static uint64_t resolve(struct fs *fs, char *path)
 {
 	uint64_t number = ROOT_INODE;
@@ -73,4 +73,23 @@ bool ctl_owns(struct ctl_call *call, const struct inode *inode)
 {
 	return ctl_is_administrator(call) ||
 	       (call->caller->uid == inode->record.uid && ctl_reaches(call, inode->number));
+}
+
+void ctl_drop_unreached(struct ctl_call *call)
+{
+	for (size_t index = 0; index < call->count; index++)
+		if (!ctl_reaches(call, call->inodes[index]))
+			call->inodes[index] = ID_MAX;
+}
+
+json_t *ctl_owned_path(struct ctl_call *call, uint64_t number)
+{
+	struct inode *inode;
+	if (inode_get(&call->fs->meta, number, &inode))
+		return NULL;
+	char *path = ctl_owns(call, inode) ? fs_path(call->fs, number) : NULL;
+	json_t *name = path ? ctl_name(path) : json_null();
+	inode_put(&call->fs->meta, inode);
+	free(path);
+	return name;
 }

@@ -2,7 +2,6 @@
 #include "ctl/request.h"
 
 #include "fs/health.h"
-#include "fs/links.h"
 #include "maint/scrub_job.h"
 
 static const char *const cause_names[] = {
@@ -53,7 +52,7 @@ static void describe_scrub(struct ctl_call *call, const struct job *job, size_t 
 		  lists[FOUND_BAD_COPY], "unverified", lists[FOUND_UNVERIFIED], "metadata", lists[FOUND_METADATA]);
 }
 
-/* What is still known to be damaged, of that which was seen since this scrub began. */
+/* For a resumed scrub: the damage that was found since it first began, and is still listed. */
 static json_t *describe_earlier(const struct health *health)
 {
 	json_t *list = json_array();
@@ -92,14 +91,10 @@ static void add_link(void *list, uint64_t inode, const char *path)
 /* The paths of the "inodes": one of each, or with "all" every hard link. */
 int request_links(struct ctl_call *call)
 {
-	uint64_t *numbers;
 	int all = false;
 	if (ctl_unpack(call, "{s?b}", "all", &all))
 		return -EINVAL;
-	int count = ctl_inodes(call, &numbers);
 	json_t *list = json_array();
-	fs_links(call->fs, numbers, (size_t)MAX(count, 0), all, add_link, list);
-	free(numbers);
-	ctl_reply(call, "{s:o}", "links", list);
-	return MIN(count, 0);
+	fs_links(call->fs, call->inodes, call->count, all, add_link, list);
+	return ctl_reply(call, "{s:o}", "links", list);
 }

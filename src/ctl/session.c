@@ -1,7 +1,7 @@
 /*
- * The exchange on one descriptor, and the memory that all of them hold between calls: parts of a request, a reply that
- * was not fetched, a watched job. Past a budget, the user who holds most loses the session that was used least
- * recently.
+ * The exchange on one descriptor. Between ioctls a session holds memory: part of a request, a reply that was not
+ * fetched, or a watched job. Any user can open sessions, so their total is bounded. Beyond the bound, the user who
+ * holds most loses the session that was used least recently.
  */
 #include "ctl/request.h"
 
@@ -10,14 +10,14 @@
 /* What a job may hold besides its own structure: a list of inodes, and the members of one stripe group. */
 #define JOB_BYTES (256 * KIB)
 
-/* A request that runs may take some megabytes, so an ordinary user's further ones wait. */
+/* A running request may take some megabytes, so an ordinary user's further requests wait. */
 enum { CALLS_PER_USER = 4 };
 
-/* One user's, or that of all administrators. It exists while it has calls or sessions. */
+/* The memory and calls of one user, or of all administrators. It exists while it has calls or sessions. */
 struct account {
 	struct link link;
 	uint32_t owner;	      /* ANY_OWNER: the administrators */
-	struct list sessions; /* that hold something and are in no call, the least recently used first */
+	struct list sessions; /* idle ones that hold memory, the least recently used first */
 	size_t bytes;	      /* of those */
 	unsigned calls, waiting;
 	struct waitq turn;
@@ -132,7 +132,7 @@ static void empty(struct ctl_host *host, struct ctl_session *session)
 	job_unwatch(&session->watch.view); /* last: it may sleep, and the session may be closed meanwhile */
 }
 
-/* NULL within the budget. Half of it is the administrators', so that no number of users can evict their sessions. */
+/* The session to evict, or NULL. Half of the budget is reserved for administrators, so users cannot evict theirs. */
 static struct ctl_session *choose_victim(const struct ctl_host *host)
 {
 	const struct account *largest = NULL;

@@ -64,7 +64,7 @@ static void reply_with_files(struct ctl_call *call, const struct census_totals *
 		  "counted", totals->complete, "counting", totals->counting);
 }
 
-/* With "recount" the files are counted afresh if the volume has changed, or not at all; without, if that is cheap. */
+/* "recount" says whether to count unsafe files afresh; see enum recount. Without it they are if that is cheap. */
 int request_status(struct ctl_call *call)
 {
 	struct fs *fs = call->fs;

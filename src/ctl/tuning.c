@@ -11,14 +11,19 @@
 enum { BUSIEST_SHOWN = 10 };
 
 #define ADD_COUNTER(name, meaning) json_object_set_new(counters, #name, json_integer((json_int_t)stats->name));
+/* Adds each counter that `list` names, from the structure at `source`, to a JSON object. */
+#define ADD_COUNTERS(object, list, source)          \
+	do {                                        \
+		json_t *counters = (object);        \
+		const __auto_type stats = (source); \
+		list(ADD_COUNTER)                   \
+	} while (0)
 
 static json_t *describe_class(const struct class_stats *stats)
 {
-	json_t *latency = json_array();
-	for (unsigned bucket = 0; bucket < LATENCY_BUCKETS; bucket++)
-		json_array_append_new(latency, json_integer((json_int_t)stats->latency[bucket]));
 	return json_pack("{s:I, s:I, s:I, s:o}", "depth", (json_int_t)stats->depth, "requests",
-			 (json_int_t)stats->requests, "bytes", (json_int_t)stats->bytes, "latency", latency);
+			 (json_int_t)stats->requests, "bytes", (json_int_t)stats->bytes, "latency",
+			 ctl_numbers(stats->latency, LATENCY_BUCKETS));
 }
 
 static json_t *describe_queue(struct fs *fs, unsigned device)
@@ -35,56 +40,9 @@ static json_t *describe_queue(struct fs *fs, unsigned device)
 			 "classes", classes, "head_offset", bytes_of(queue->sched.head));
 }
 
-static void add_read_counters(json_t *counters, const struct read_stats *stats)
-{
-	READ_COUNTERS(ADD_COUNTER)
-}
-
-static void add_cache_counters(json_t *counters, const struct cache_stats *stats)
-{
-	CACHE_COUNTERS(ADD_COUNTER)
-}
-
-static void add_write_counters(json_t *counters, const struct write_stats *stats)
-{
-	WRITE_COUNTERS(ADD_COUNTER)
-}
-
-static json_t *data_counters(const struct fs *fs)
-{
-	json_t *counters = json_object();
-	add_read_counters(counters, &fs->reader.stats);
-	add_cache_counters(counters, &fs->cache.stats);
-	add_write_counters(counters, &fs->writer.stats);
-	return counters;
-}
-
-static json_t *store_counters(const struct store_stats *stats)
-{
-	json_t *counters = json_object();
-	STORE_COUNTERS(ADD_COUNTER)
-	return counters;
-}
-
 static int busier_first(const void *one, const void *other)
 {
 	return COMPARE(((const struct traffic *)other)->weight, ((const struct traffic *)one)->weight);
-}
-
-/* Only the caller's own files have a path. NULL for one that is gone. */
-static json_t *describe_traffic(struct ctl_call *call, const struct traffic *traffic)
-{
-	struct inode *inode;
-	if (!traffic->inode || inode_get(&call->fs->meta, traffic->inode, &inode) != 0)
-		return NULL;
-	bool owned = ctl_owns(call, inode);
-	inode_put(&call->fs->meta, inode);
-	char *path = owned ? fs_path(call->fs, traffic->inode) : NULL;
-	json_t *file = json_pack("{s:I, s:o, s:I, s:I}", "inode", (json_int_t)traffic->inode, "path",
-				 path ? ctl_name(path) : json_null(), "bytes_read", (json_int_t)traffic->bytes_read,
-				 "bytes_written", (json_int_t)traffic->bytes_written);
-	free(path);
-	return file;
 }
 
 static json_t *busiest_files(struct ctl_call *call)
@@ -94,9 +52,12 @@ static json_t *busiest_files(struct ctl_call *call)
 	qsort(traffic, TRAFFIC_KEPT, sizeof(*traffic), busier_first);
 	json_t *files = json_array();
 	for (unsigned index = 0; index < TRAFFIC_KEPT && json_array_size(files) < BUSIEST_SHOWN; index++) {
-		json_t *file = describe_traffic(call, &traffic[index]);
-		if (file)
-			json_array_append_new(files, file);
+		json_t *path = ctl_owned_path(call, traffic[index].inode);
+		if (path)
+			json_array_append_new(
+				files, json_pack("{s:I, s:o, s:I, s:I}", "inode", (json_int_t)traffic[index].inode,
+						 "path", path, "bytes_read", (json_int_t)traffic[index].bytes_read,
+						 "bytes_written", (json_int_t)traffic[index].bytes_written));
 	}
 	return files;
 }
@@ -107,21 +68,22 @@ int request_stat(struct ctl_call *call)
 	int counters_only = false;
 	if (ctl_unpack(call, "{s?b}", "counters_only", &counters_only))
 		return -EINVAL;
-	json_t *disks = json_array();
+	json_t *disks = json_array(), *data = json_object(), *metadata = json_object();
+	ADD_COUNTERS(data, READ_COUNTERS, &fs->reader.stats);
+	ADD_COUNTERS(data, CACHE_COUNTERS, &fs->cache.stats);
+	ADD_COUNTERS(data, WRITE_COUNTERS, &fs->writer.stats);
+	ADD_COUNTERS(metadata, STORE_COUNTERS, &fs->store.stats);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		if (pool_queue(fs->pool, device))
 			json_array_append_new(disks, describe_queue(fs, device));
-	ctl_reply(call, "{s:o, s:o, s:o, s:{s:I, s:I, s:I, s:I}}", "disks", disks, "data", data_counters(fs),
-		  "metadata", store_counters(&fs->store.stats), "cache", "size", (json_int_t)fs->options.cache.bytes,
-		  "cached", bytes_of(fs->cache.slabs.pages), "dirty", bytes_of(cache_unwritten_pages(&fs->cache)),
-		  "ahead", bytes_of(fs->cache.ahead_pages));
+	ctl_reply(call, "{s:o, s:o, s:o, s:{s:I, s:I, s:I, s:I}}", "disks", disks, "data", data, "metadata", metadata,
+		  "cache", "size", (json_int_t)fs->options.cache.bytes, "cached", bytes_of(fs->cache.slabs.pages),
+		  "dirty", bytes_of(cache_unwritten_pages(&fs->cache)), "ahead", bytes_of(fs->cache.ahead_pages));
 	struct timespec used;
 	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
 	ctl_reply(call, "{s:I}", "processor_ns", (json_int_t)used.tv_sec * SECOND + used.tv_nsec);
 	/* Finding the names may read the disk, which a benchmark would then count. */
-	if (counters_only)
-		return 0;
-	return ctl_reply(call, "{s:o}", "busiest", busiest_files(call));
+	return counters_only ? 0 : ctl_reply(call, "{s:o}", "busiest", busiest_files(call));
 }
 
 static json_t *describe_drive(const struct queue *queue, unsigned device)
@@ -163,12 +125,10 @@ static int retune(struct ctl_call *call, const struct fs_options *options)
 
 int request_set_options(struct ctl_call *call)
 {
-	const char **settings;
 	struct fs_options options = call->fs->options;
-	int count = ctl_settings(call, &settings), result = MIN(count, 0);
-	for (int index = 0; result == 0 && index < count; index++)
-		result = option_tune(&options, settings[index], &call->error);
-	free(settings);
+	int result = 0;
+	for (size_t index = 0; result == 0 && index < call->count; index++)
+		result = option_tune(&options, call->settings[index], &call->error);
 	return result ? result : retune(call, &options);
 }
 

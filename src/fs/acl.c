@@ -23,7 +23,7 @@ static size_t find_tag(const void *value, size_t length, unsigned tag)
 	return 0;
 }
 
-/* The offset of the entry that those three bits of the mode stand for, or 0. */
+/* The offset of the entry that mirrors the mode's bits for owner, group or others; or 0. */
 static size_t find_class(const void *value, size_t length, unsigned class)
 {
 	static const unsigned tags[CLASSES] = {ACL_OTHER, ACL_GROUP_OBJ, ACL_USER_OBJ};
@@ -61,7 +61,7 @@ static void apply_mode(struct bytes *list, uint32_t mode)
 	}
 }
 
-/* `list` stays empty if the inode has none. */
+/* Reads the ACL of that name. `list` stays empty if the inode has none. */
 static int load(struct fs *fs, struct inode *inode, const char *name, struct xattr_place *place, struct bytes *list)
 {
 	int result = xattr_find(&fs->meta, inode, name, place);
@@ -86,11 +86,11 @@ int acl_follow_mode(struct fs *fs, struct txn *txn, struct inode *inode, uint32_
 	return result;
 }
 
-int acl_inherit(struct fs *fs, struct inode *directory, uint32_t umask, uint32_t *mode, struct acl_heritage *heritage)
+int acl_inherit(struct fs *fs, struct inode *directory, uint32_t umask, uint32_t *mode, struct acl_inherited *inherited)
 {
 	if (S_ISLNK(*mode))
 		return 0;
-	struct bytes *defaults = &heritage->defaults;
+	struct bytes *defaults = &inherited->defaults;
 	if (directory->record.flags & INODE_HAS_XATTRS) {
 		struct xattr_place place;
 		gate_enter(fs->runtime, &directory->changing);
@@ -107,34 +107,34 @@ int acl_inherit(struct fs *fs, struct inode *directory, uint32_t umask, uint32_t
 	bool extended = acl_to_mode(defaults->data, defaults->length, &allowed);
 	*mode &= allowed;
 	if (extended) {
-		bytes_append(&heritage->access, defaults->data, defaults->length);
-		apply_mode(&heritage->access, *mode);
+		bytes_append(&inherited->access, defaults->data, defaults->length);
+		apply_mode(&inherited->access, *mode);
 	}
 	if (!S_ISDIR(*mode))
 		bytes_free(defaults);
 	return 0;
 }
 
-uint64_t acl_heritage_bytes(const struct acl_heritage *heritage)
+uint64_t acl_inherited_bytes(const struct acl_inherited *inherited)
 {
-	size_t longest = MAX(heritage->access.length, heritage->defaults.length);
+	size_t longest = MAX(inherited->access.length, inherited->defaults.length);
 	return longest ? 2 * cost_of_xattr(longest) : 0;
 }
 
-void acl_heritage_put(struct fs *fs, struct txn *txn, struct inode *inode, const struct acl_heritage *heritage)
+void acl_inherited_put(struct fs *fs, struct txn *txn, struct inode *inode, const struct acl_inherited *inherited)
 {
-	if (heritage->access.length) {
+	if (inherited->access.length) {
 		struct xattr_place place = xattr_place_fresh(&fs->meta, ACL_ACCESS_NAME, 0);
-		xattr_put(txn, inode, &place, heritage->access.data, heritage->access.length);
+		xattr_put(txn, inode, &place, inherited->access.data, inherited->access.length);
 	}
-	if (heritage->defaults.length) {
+	if (inherited->defaults.length) {
 		struct xattr_place place = xattr_place_fresh(&fs->meta, ACL_DEFAULT_NAME, 1);
-		xattr_put(txn, inode, &place, heritage->defaults.data, heritage->defaults.length);
+		xattr_put(txn, inode, &place, inherited->defaults.data, inherited->defaults.length);
 	}
 }
 
-void acl_heritage_free(struct acl_heritage *heritage)
+void acl_inherited_free(struct acl_inherited *inherited)
 {
-	bytes_free(&heritage->access);
-	bytes_free(&heritage->defaults);
+	bytes_free(&inherited->access);
+	bytes_free(&inherited->defaults);
 }

@@ -1,6 +1,6 @@
 /*
- * POSIX access control lists, in the form of their xattrs. The kernel enforces them; this keeps them in step with the
- * mode, and passes a directory's default list on.
+ * POSIX access control lists, stored as xattrs. The kernel enforces them. This module keeps an inode's access ACL in
+ * step with its mode, and lets new inodes inherit their directory's default ACL.
  */
 #pragma once
 
@@ -12,20 +12,20 @@
 
 bool acl_is_valid(const void *value, size_t length);
 
-/* Sets the permission bits of `mode` from a valid list. Returns whether the list says more than they can. */
+/* Sets the permission bits of `mode` from a valid ACL. Returns whether the ACL holds more than those bits can. */
 bool acl_to_mode(const void *value, size_t length, uint32_t *mode);
 
-/* Adds to `txn` the inode's access list, if it has one, as it is under `mode`. With `changing` held; may sleep. */
+/* For chmod: adds the inode's access ACL, updated to `mode`, to `txn`, if it has one. Hold `changing`; may sleep. */
 MUST_USE int acl_follow_mode(struct fs *fs, struct txn *txn, struct inode *inode, uint32_t mode);
 
-/* What a new inode gets. Zero is no lists. */
-struct acl_heritage {
+/* The ACLs that a new inode inherits. Zero is none. */
+struct acl_inherited {
 	struct bytes access, defaults;
 };
 
-/* Narrows `mode` by the directory's default list, or else by the umask. With no gate held; may sleep. */
+/* Masks `mode` by the directory's default ACL, or else by the umask. Hold no inode's lock; may sleep. */
 MUST_USE int acl_inherit(struct fs *fs, struct inode *directory, uint32_t umask, uint32_t *mode,
-			 struct acl_heritage *heritage);
-uint64_t acl_heritage_bytes(const struct acl_heritage *heritage); /* for fs_admit */
-void acl_heritage_put(struct fs *fs, struct txn *txn, struct inode *inode, const struct acl_heritage *heritage);
-void acl_heritage_free(struct acl_heritage *heritage);
+			 struct acl_inherited *inherited);
+uint64_t acl_inherited_bytes(const struct acl_inherited *inherited); /* for fs_admit */
+void acl_inherited_put(struct fs *fs, struct txn *txn, struct inode *inode, const struct acl_inherited *inherited);
+void acl_inherited_free(struct acl_inherited *inherited);

@@ -1,4 +1,4 @@
-/* What stat(2) shows, and chmod, chown, truncate and utimensat. */
+/* What stat(2) shows, and chmod, chown, truncate, utimensat and chattr. */
 #include "fs/acl.h"
 #include "fs/protection.h"
 
@@ -61,7 +61,7 @@ static int resize(struct fs *fs, struct inode *inode, off_t size)
 	return fs_truncate(fs, inode, (uint64_t)size);
 }
 
-/* As an append would, so an append-only file allows it. */
+/* Setting the times to now is what an append does too, so an append-only file allows it. */
 static bool only_touches(const struct stat *attributes, unsigned which)
 {
 	return !which || (which == (SET_ATIME | SET_MTIME) && attributes->st_atim.tv_nsec == UTIME_NOW &&
@@ -73,7 +73,7 @@ int fs_setattr(struct fs *fs, struct inode *inode, const struct stat *attributes
 	if (protection_check(inode, only_touches(attributes, which)))
 		return -EPERM;
 	int result = which & SET_SIZE ? resize(fs, inode, attributes->st_size) : 0;
-	/* No item grows, and a full volume must still let its owner chmod a directory in order to empty it. */
+	/* This takes no room, and must work on a full volume: a directory may need a chmod before it can be emptied. */
 	if (result == 0)
 		result = fs_admit(fs, 0, ADMIT_DELETION);
 	if (result < 0)
@@ -90,4 +90,22 @@ int fs_setattr(struct fs *fs, struct inode *inode, const struct stat *attributes
 	if (may_have_acl)
 		gate_leave(fs->runtime, &inode->changing);
 	return result;
+}
+
+int protection_set(struct fs *fs, const struct caller *caller, struct inode *inode, uint32_t flags)
+{
+	if ((inode->record.flags & INODE_PROTECTIONS) == flags)
+		return 0;
+	if (!caller_is_root(caller))
+		return -EPERM;
+	/* This takes no room, and must work on a full volume: the flags have to go before the file can. */
+	int result = fs_admit(fs, 0, ADMIT_DELETION);
+	if (result < 0)
+		return result;
+	gate_enter(fs->runtime, &inode->changing);
+	inode->record.flags = (inode->record.flags & ~(uint32_t)INODE_PROTECTIONS) | flags;
+	inode->record.ctime = fs->runtime->wall_time(fs->runtime);
+	inode_commit(&fs->meta, &(struct txn){0}, inode);
+	gate_leave(fs->runtime, &inode->changing);
+	return 0;
 }

@@ -1,7 +1,6 @@
 #include "fs/census.h"
 
 #include "base/service.h"
-#include "fs/links.h"
 #include "pool/mirrors.h"
 
 /* Walks that nobody insists on take at most a twentieth of the time, unless they are shorter than `patience`. */

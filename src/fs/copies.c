@@ -47,7 +47,7 @@ static bool is_outdated(const struct inode_record *child, const struct inode_rec
 	return directory->outdated_copies >> child->policy.more_copies & 1;
 }
 
-/* One that has fewer than its directory was set so on purpose. */
+/* An inode with fewer copies than its old directory was set so on purpose, and keeps its number. */
 void copies_follow_name(struct inode *inode, const struct inode *from, const struct inode *to)
 {
 	unsigned own = policy_copies(&inode->record.policy), wanted = policy_copies(&to->record.policy);
@@ -56,7 +56,7 @@ void copies_follow_name(struct inode *inode, const struct inode *from, const str
 		copies_set(inode, wanted);
 }
 
-/* Another name may lie in a directory that wants the copies, and another owner has not been asked. */
+/* A hard link may lie in a directory that wants the copies, and another owner has not agreed to lose them. */
 static bool may_lose_copies(const struct inode *child, const struct inode_record *directory)
 {
 	return (S_ISDIR(child->record.mode) || child->record.links == 1) && !protection_check_change(child) &&
@@ -88,7 +88,7 @@ static int pass_to_child(struct fs *fs, uint64_t parent, const struct inode_reco
 	return result;
 }
 
-/* It goes by the directory as it was at the start. If that has changed by the end, the need stays. */
+/* Uses the directory's setting as it was at the start. If that has changed by the end, another pass follows. */
 int copies_pass_on(struct fs *fs, struct inode *directory)
 {
 	const struct inode_record start = directory->record;

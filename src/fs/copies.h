@@ -1,11 +1,14 @@
-/* The `copies` setting, and how it reaches files that exist. The copier then brings their maps into line. */
+/*
+ * The `copies` setting, and how a directory passes a change of it on to what exists below. This only changes policies.
+ * The copies themselves are then made or dropped in the background.
+ */
 #pragma once
 
 #include "fs/fs.h"
 
 /* Refuses more copies than there are disks, and asks for as many mirrors. The caller holds no inode's gate. */
 MUST_USE int copies_admit(struct fs *fs, unsigned copies, struct error *error);
-/* In the record alone. What lies below a directory and has its old number follows in the background. */
+/* Changes the record in memory. What lies below a directory and has its old number follows in the background. */
 void copies_set(struct inode *inode, unsigned copies);
 /* For an inode that gets a name in `to`, and had one in `from` unless that is NULL. It never loses a copy by that. */
 void copies_follow_name(struct inode *inode, const struct inode *from, const struct inode *to);

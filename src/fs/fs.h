@@ -108,7 +108,6 @@ MUST_USE int fs_syncfs(struct fs *fs); /* also reports, once, that some file's d
 
 /* statfs.c */
 
-void fs_statfs(struct fs *fs, struct statvfs *statistics);
 /* Counted in data that has so many copies, or as many as there are disks for. */
 void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics);
 
@@ -125,6 +124,16 @@ bool copier_is_busy(struct fs *fs);
  */
 bool fs_make_room(struct fs *fs, int result, unsigned *attempt);
 bool fs_awaits_mender(const struct fs *fs); /* the zones have all but filled an SSD, and it has yet to see that */
+/* The result of `call`, which is repeated for as long as it gives -ENOSPC and fs_make_room finds a way. */
+#define FS_WITH_ROOM(fs, call)                               \
+	({                                                   \
+		unsigned attempt = 0;                        \
+		int outcome;                                 \
+		do                                           \
+			outcome = (call);                    \
+		while (fs_make_room(fs, outcome, &attempt)); \
+		outcome;                                     \
+	})
 /* budget_admit, with fs_make_room. */
 MUST_USE int fs_admit(struct fs *fs, uint64_t bytes, enum admission admission);
 
@@ -179,6 +188,14 @@ MUST_USE int fs_readlink(struct fs *fs, struct inode *inode, char target[SYMLINK
 
 /* A path of the inode from the root, starting with "/"; the caller frees it. NULL if it has none. May be slow. */
 char *fs_path(struct fs *fs, uint64_t number);
+
+typedef void link_visitor(void *context, uint64_t inode, const char *path);
+
+/*
+ * Visits a path of each inode that has one, or with `all` each of its hard links. The directories that the inodes name
+ * as their parents are read first, and the others only while links are left to find. So it may be slow.
+ */
+void fs_links(struct fs *fs, const uint64_t *numbers, size_t count, bool all, link_visitor *visit, void *context);
 
 /* attributes.c */
 

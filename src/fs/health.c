@@ -37,7 +37,7 @@ static uint64_t wall_seconds(const struct fs *fs)
 
 /* Ranges */
 
-/* They are in order and apart, and may be one too many: then the two that are closest become one. */
+/* `ranges` are sorted and disjoint. If they are one too many for the record, the two closest are merged. */
 static void set_ranges(struct damage_record *record, struct damage_range *ranges, unsigned count)
 {
 	if (count > DAMAGE_RANGES) {
@@ -105,7 +105,7 @@ void health_save(struct fs *fs)
 			continue;
 		if (budget_admit(&fs->store, item_bytes(sizeof(struct damage_record)), ADMIT_GROWTH))
 			return;
-		/* It may have been cured while that slept. */
+		/* The file may have left the list while that slept. */
 		if (!(file = find_file(fs, next)))
 			continue;
 		TXN_PUT(&txn, item_key(ITEM_DAMAGE, 0, next), damage, &file->record);
@@ -180,7 +180,7 @@ void health_forget(struct fs *fs, struct txn *txn, uint64_t inode)
 	free(file);
 }
 
-/* A move counts too, because only blocks that were read without an error are moved. */
+/* Called when blocks get new contents or none. A move counts too, since only blocks that read well are moved. */
 static void note_cure(struct meta *meta, struct txn *txn, const struct inode *inode, uint64_t first, uint64_t end)
 {
 	struct fs *fs = CONTAINER_OF(meta, struct fs, meta);
@@ -195,7 +195,7 @@ static void note_cure(struct meta *meta, struct txn *txn, const struct inode *in
 		TXN_PUT(txn, item_key(ITEM_DAMAGE, 0, inode->number), damage, &file->record);
 }
 
-/* One that holds the first of these blocks that has a place, and works if any such does; or DEVICES_MAX. */
+/* The device of the first mapped block in the range, preferably one that works; or DEVICES_MAX. */
 static unsigned device_to_blame(struct fs *fs, const struct inode *inode, struct damage_range blocks)
 {
 	struct copies copies;
@@ -208,7 +208,7 @@ static unsigned device_to_blame(struct fs *fs, const struct inode *inode, struct
 	return DEVICES_MAX;
 }
 
-/* A disk that is not at work has damaged nothing: its files are back when it is. */
+/* Logs the failure. It lists the file only if the disk works: the files of an absent disk return with it. */
 static void report_damage(struct cache *cache, struct inode *inode, uint64_t offset, uint64_t bytes, const char *cause)
 {
 	struct fs *fs = CONTAINER_OF(cache, struct fs, cache);
@@ -237,7 +237,7 @@ void health_begin_scrub(struct fs *fs)
 	fs->health->scrub_unsaved = true;
 }
 
-/* Scrub reads what is on the disks, so it does not see data that is gone. */
+/* Data that never reached a disk is invisible to scrub, so such a file stays on the list. */
 static bool has_lost_data(struct fs *fs, uint64_t inode)
 {
 	struct item item;
@@ -263,7 +263,7 @@ static void forget_unseen(struct fs *fs)
 void health_end_scrub(struct fs *fs)
 {
 	struct scrub_record *scrub = &fs->health->scrub;
-	/* Damaged metadata may have hidden files from it. */
+	/* Damaged metadata may have hidden files from this scrub, so then it clears none. */
 	if (!scrub->current.metadata_damage) {
 		forget_unseen(fs);
 		scrub->overflow = scrub->overflow > scrub->number ? scrub->overflow : 0;

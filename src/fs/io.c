@@ -52,7 +52,7 @@ bool fs_access_is_news(const struct fs *fs, const struct inode *inode)
 	       record->atime.tv_sec <= fs->runtime->wall_time(fs->runtime).tv_sec - SECONDS_PER_DAY;
 }
 
-/* It goes to the disk with the next change that matters, or is left out, so that reading wakes no other disk. */
+/* The new atime is committed with the next real change, or dropped, so that a read never wakes another disk. */
 void fs_accessed(struct fs *fs, struct inode *inode)
 {
 	if (!fs_access_is_news(fs, inode) || !budget_has_room(&fs->store) || store_would_wake(&fs->store))
@@ -77,6 +77,7 @@ int64_t fs_read(struct fs *fs, const struct caller *caller, struct inode *inode,
 	return done;
 }
 
+/* When room runs out it tries ever smaller pieces, and at last overwrites without adding checksums. */
 int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode, uint64_t offset, uint64_t bytes,
 		 const void *source)
 {
@@ -114,31 +115,21 @@ int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode
 void fs_write_lost(struct fs *fs, struct inode *inode, uint64_t offset, uint64_t bytes, int error)
 {
 	struct error cause;
-	unsigned attempt = 0;
-	int result;
-	do
-		result = writer_note_lost(&fs->writer, inode, offset / BLOCK_BYTES,
-					  divide_up(offset + bytes, BLOCK_BYTES));
-	while (fs_make_room(fs, result, &attempt));
+	FS_WITH_ROOM(
+		fs, writer_note_lost(&fs->writer, inode, offset / BLOCK_BYTES, divide_up(offset + bytes, BLOCK_BYTES)));
 	error_set(&cause, error, "what was stored through a mapping is lost (%s)", strerror(-error));
 	fs->cache.report_damage(&fs->cache, inode, offset, bytes, cause.text);
 }
 
 int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size)
 {
-	unsigned attempt = 0;
 	int result = check_regular(inode);
 	if (result)
 		return result;
 	uint64_t blocks = inode->record.blocks;
-	do
-		result = resize_truncate(&fs->writer, inode, size);
-	while (fs_make_room(fs, result, &attempt));
+	result = FS_WITH_ROOM(fs, resize_truncate(&fs->writer, inode, size));
 	spares_offer(&fs->writer, inode);
-	/*
-	 * A member that is written anew, as by cp, needs its place in the rows, which is free only once this is
-	 * durable.
-	 */
+	/* A striped file that is rewritten, as by cp, needs its old blocks back. They are free once this is durable. */
 	bool left_rows = result == 0 && inode->record.group && inode->record.blocks < blocks;
 	return left_rows ? store_sync(&fs->store, fs->store.committed) : result;
 }
@@ -147,7 +138,7 @@ static int try_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t 
 {
 	if (mode & FALLOC_FL_PUNCH_HOLE)
 		return resize_zero(&fs->writer, inode, offset, bytes, false);
-	/* Blocks first, so that a full volume refuses before anything is zeroed. */
+	/* Allocate first, so that a full volume refuses before anything is zeroed. */
 	shed_for_pinned(&fs->writer, inode, BLOCKS_IN(bytes) + 2);
 	int result = preallocate(&fs->writer, inode, offset, bytes);
 	return !result && mode & FALLOC_FL_ZERO_RANGE ? resize_zero(&fs->writer, inode, offset, bytes, true) : result;
@@ -162,10 +153,7 @@ int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, 
 	result = result ? result : protection_check(inode, !action);
 	if (result || bytes > FILE_BYTES_MAX || offset > FILE_BYTES_MAX - bytes)
 		return result ? result : -EFBIG;
-	unsigned attempt = 0;
-	do
-		result = try_fallocate(fs, inode, mode, offset, bytes);
-	while (fs_make_room(fs, result, &attempt));
+	result = FS_WITH_ROOM(fs, try_fallocate(fs, inode, mode, offset, bytes));
 	if (result)
 		return result;
 
@@ -184,7 +172,7 @@ int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, 
 
 int fs_fsync(struct fs *fs, struct inode *inode)
 {
-	/* What recovery has committed on a read-only volume stays in memory. */
+	/* A read-only volume keeps the results of recovery in memory, so there is nothing to write. */
 	if (!fs->store.writable && !fs->store.failure)
 		return writer_take_error(&fs->writer, inode);
 	uint64_t earlier = fs->store.urgent;

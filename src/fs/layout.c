@@ -54,7 +54,7 @@ static int change_policy(struct fs *fs, struct inode *inode, const char *const *
 	struct policy wanted = old;
 	if (result == 0)
 		result = layout_assign(&wanted, assignments, count, error);
-	/* A user's choice of disk ends a group that the learner made. */
+	/* Pinning a file to a disk takes it out of a stripe group that the learner made. */
 	if (wanted.has_device && wanted.layout == LAYOUT_STRIPED && inode->record.flags & INODE_LEARNED)
 		wanted.layout = LAYOUT_CONTIGUOUS;
 	if (result == 0)
@@ -71,14 +71,14 @@ static int change_policy(struct fs *fs, struct inode *inode, const char *const *
 	/* A directory's next file starts a group of the new shape. */
 	if (!regular && !same_stripes(&old, &wanted))
 		inode->record.group = 0;
-	/* Room that was kept for it may lie in the wrong place now. */
+	/* The room that was preallocated for it may now lie in the wrong place. */
 	place_forget(&fs->placer, inode->number);
 	struct txn txn = {0};
 	copies_set(inode, policy_copies(&wanted));
 	inode->record.policy = wanted;
 	inode->record.ctime = fs->runtime->wall_time(fs->runtime);
 	inode_commit(&fs->meta, &txn, inode);
-	/* A need that has not grown may have become one that can be served. */
+	/* With the new policy, copies that could not be made before may be possible. */
 	if (inode->need)
 		meta_raise_needs(&fs->meta);
 	return 0;
@@ -109,11 +109,6 @@ int layout_set(struct fs *fs, struct inode *inode, const char *const *assignment
 	if (!result)
 		shed_for_pinned(&fs->writer, inode, inode->record.blocks);
 	return result;
-}
-
-bool layout_is_xattr(const char *name)
-{
-	return strncmp(name, LAYOUT_XATTR_PREFIX, strlen(LAYOUT_XATTR_PREFIX)) == 0;
 }
 
 static const struct layout_setting *setting_of_xattr(const char *name)

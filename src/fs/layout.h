@@ -1,6 +1,6 @@
 /*
- * Reading and changing an inode's layout policy, for `platterfs layout` and through the xattrs user.platterfs.NAME.
- * Those xattrs are not listed, so programs that copy xattrs leave them alone. Setting a policy moves no data.
+ * Reading and changing an inode's layout policy, for `platterfs layout` and for the xattrs user.platterfs.NAME.
+ * listxattr does not show those, so programs that copy xattrs leave them alone. Setting a policy moves no data.
  */
 #pragma once
 
@@ -15,8 +15,12 @@ MUST_USE int layout_get(struct fs *fs, const struct inode *inode, struct policy 
 MUST_USE int layout_set(struct fs *fs, struct inode *inode, const char *const *assignments, size_t count,
 			struct error *error);
 
-/* As fs_getxattr and fs_setxattr, for names with the prefix. A NULL `value` sets the initial one. */
-bool layout_is_xattr(const char *name);
+static inline bool layout_is_xattr(const char *name)
+{
+	return strncmp(name, LAYOUT_XATTR_PREFIX, strlen(LAYOUT_XATTR_PREFIX)) == 0;
+}
+
+/* As fs_getxattr and fs_setxattr, for names with the prefix. A NULL `value` restores the default. */
 MUST_USE int layout_getxattr(struct fs *fs, struct inode *inode, const char *name, void *value, size_t size);
 MUST_USE int layout_setxattr(struct fs *fs, const struct caller *caller, struct inode *inode, const char *name,
 			     const void *value, size_t size);

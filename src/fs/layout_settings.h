@@ -29,5 +29,5 @@ const struct layout_setting *layout_setting_named(const char *text, size_t lengt
 struct setting_text layout_show(const struct layout_setting *setting, const struct policy *policy);
 /* Applies each NAME=VALUE, up to the first that is wrong. */
 MUST_USE int layout_assign(struct policy *policy, const char *const *assignments, size_t count, struct error *error);
-/* Leaves out the space around it, which a value from `echo` or a file has. False if it is too long, or holds a NUL. */
+/* Copies a name or value without the white space around it, as `echo` adds. False if it is too long or holds a NUL. */
 bool layout_copy_word(char word[LAYOUT_WORD_BYTES], const char *text, size_t length);

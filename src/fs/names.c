@@ -17,7 +17,7 @@ static int check_name(const struct inode *directory, const char *name)
 	return !*name || strchr(name, '/') || strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ? -EINVAL : 0;
 }
 
-/* -ESTALE if the inode is gone, or as good as gone. */
+/* inode_get, but an inode without links gives -ESTALE too. */
 static int get_linked(struct fs *fs, uint64_t number, struct inode **inode)
 {
 	int result = inode_get(&fs->meta, number, inode);
@@ -114,7 +114,7 @@ static uint64_t parent_of(const struct inode *directory)
 int fs_lookup(struct fs *fs, struct inode *directory, const char *name, struct inode **inode)
 {
 	history_note_use(&fs->reader.history);
-	/* A file handle of NFS is resolved as "." of any kind of inode. */
+	/* The kernel resolves an NFS file handle by looking up "." in the inode, whatever its kind. */
 	if (strcmp(name, ".") == 0) {
 		if (!directory->record.links && !directory->lookups)
 			return -ESTALE;
@@ -132,14 +132,14 @@ int fs_lookup(struct fs *fs, struct inode *directory, const char *name, struct i
 		result = get_linked(fs, place.entry.inode, inode);
 	if (result != -ESTALE)
 		return result;
-	/* Either the name went while this slept, or it is damaged. The gate tells which. */
+	/* Either the entry was removed while this slept, or it is damaged. Look again, with the lock held. */
 	gate_enter(fs->runtime, &directory->changing);
 	result = name_resolve(fs, directory, name, &place, inode);
 	gate_leave(fs->runtime, &directory->changing);
 	return result == 0 && !*inode ? -ENOENT : result;
 }
 
-static int find_vacancy(struct fs *fs, struct inode *directory, const char *name, struct directory_place *place)
+static int find_free_entry(struct fs *fs, struct inode *directory, const char *name, struct directory_place *place)
 {
 	int result = check_name(directory, name);
 	if (result < 0)
@@ -157,11 +157,11 @@ static void put_target(struct txn *txn, struct inode *inode, const char *target)
 			MIN(length - done, VALUE_MAX));
 }
 
-static int create_gated(struct fs *fs, const struct caller *caller, struct inode *directory, const char *name,
-			const struct new_node *node, const struct acl_heritage *heritage, struct inode **created)
+static int create_locked(struct fs *fs, const struct caller *caller, struct inode *directory, const char *name,
+			 const struct new_node *node, const struct acl_inherited *inherited, struct inode **created)
 {
 	struct directory_place place = {0};
-	int result = name ? find_vacancy(fs, directory, name, &place) : name_check_vacant(directory, &place);
+	int result = name ? find_free_entry(fs, directory, name, &place) : name_check_vacant(directory, &place);
 	if (result < 0)
 		return result;
 	if (S_ISDIR(node->mode) && directory->record.links >= LINKS_MAX)
@@ -173,7 +173,7 @@ static int create_gated(struct fs *fs, const struct caller *caller, struct inode
 		inode->record.device_number = node->device_number;
 	if (S_ISLNK(node->mode))
 		put_target(&txn, inode, node->target);
-	acl_heritage_put(fs, &txn, inode, heritage);
+	acl_inherited_put(fs, &txn, inode, inherited);
 	if (name) {
 		directory_set(&txn, directory, &place, inode);
 		name_gained(fs, &txn, directory, inode, inode->record.ctime);
@@ -204,17 +204,17 @@ static int check_node(const struct inode *directory, const char *name, const str
 }
 
 static int create_inheriting(struct fs *fs, const struct caller *caller, struct inode *directory, const char *name,
-			     const struct new_node *node, const struct acl_heritage *heritage, struct inode **inode)
+			     const struct new_node *node, const struct acl_inherited *inherited, struct inode **inode)
 {
 	bool striped = S_ISREG(node->mode) && directory->record.policy.layout == LAYOUT_STRIPED;
-	uint64_t bytes = COST_INODE + COST_ENTRY + acl_heritage_bytes(heritage) + (striped ? COST_GROUP_MEMBER : 0) +
+	uint64_t bytes = COST_INODE + COST_ENTRY + acl_inherited_bytes(inherited) + (striped ? COST_GROUP_MEMBER : 0) +
 			 (S_ISLNK(node->mode) ? strlen(node->target) : 0);
 	int result = fs_admit(fs, bytes, ADMIT_GROWTH);
 	if (result < 0)
 		return result;
 	gate_enter(fs->runtime, &directory->changing);
-	result = create_gated(fs, caller, directory, name, node, heritage, inode);
-	/* A group is a hint, and the file exists with or without one. */
+	result = create_locked(fs, caller, directory, name, node, inherited, inode);
+	/* A stripe group is only a hint, so the file is created even if it cannot join. */
 	if (result == 0 && striped && group_adopt(&fs->placer, directory, *inode) < 0)
 		log_line("inode %" PRIu64 " could not join the stripe group of its directory", (*inode)->number);
 	gate_leave(fs->runtime, &directory->changing);
@@ -225,14 +225,14 @@ int fs_create(struct fs *fs, const struct caller *caller, struct inode *director
 	      const struct new_node *node, struct inode **inode)
 {
 	struct new_node masked = *node;
-	struct acl_heritage heritage = {0};
+	struct acl_inherited inherited = {0};
 	struct inode *created = NULL;
 	int result = check_node(directory, name, node);
 	if (result == 0)
-		result = acl_inherit(fs, directory, caller->umask, &masked.mode, &heritage);
+		result = acl_inherit(fs, directory, caller->umask, &masked.mode, &inherited);
 	if (result == 0)
-		result = create_inheriting(fs, caller, directory, name, &masked, &heritage, &created);
-	acl_heritage_free(&heritage);
+		result = create_inheriting(fs, caller, directory, name, &masked, &inherited, &created);
+	acl_inherited_free(&inherited);
 	result = name_settle(fs, directory, result);
 	if (result == 0)
 		*inode = created;
@@ -241,13 +241,13 @@ int fs_create(struct fs *fs, const struct caller *caller, struct inode *director
 	return result;
 }
 
-static int link_gated(struct fs *fs, struct inode *inode, struct inode *directory, const char *name)
+static int link_locked(struct fs *fs, struct inode *inode, struct inode *directory, const char *name)
 {
 	struct directory_place place;
-	int result = find_vacancy(fs, directory, name, &place);
+	int result = find_free_entry(fs, directory, name, &place);
 	if (result < 0)
 		return result;
-	/* Without links or lookups it is the reaper's. */
+	/* An inode with neither links nor lookups is being deleted. */
 	if (!inode->record.links && !inode->lookups)
 		return -ENOENT;
 	if (inode->record.links >= LINKS_MAX)
@@ -271,7 +271,7 @@ int fs_link(struct fs *fs, struct inode *inode, struct inode *directory, const c
 	if (result < 0)
 		return result;
 	gate_enter(fs->runtime, &directory->changing);
-	result = link_gated(fs, inode, directory, name);
+	result = link_locked(fs, inode, directory, name);
 	gate_leave(fs->runtime, &directory->changing);
 	return name_settle(fs, directory, result);
 }
@@ -289,11 +289,15 @@ static int check_removal(const struct inode *directory, const struct inode *inod
 	return inode->record.size ? -ENOTEMPTY : 0;
 }
 
-static int remove_gated(struct fs *fs, struct inode *directory, const char *name, bool wants_directory)
+static int remove_name(struct fs *fs, struct inode *directory, const char *name, bool wants_directory)
 {
 	struct directory_place place;
 	struct inode *inode;
-	int result = name_resolve(fs, directory, name, &place, &inode);
+	int result = fs_admit(fs, item_bytes(0), ADMIT_DELETION);
+	if (result < 0)
+		return result;
+	gate_enter(fs->runtime, &directory->changing);
+	result = name_resolve(fs, directory, name, &place, &inode);
 	if (result == 0)
 		result = check_removal(directory, inode, wants_directory);
 	if (result == 0) {
@@ -307,16 +311,6 @@ static int remove_gated(struct fs *fs, struct inode *directory, const char *name
 			fs_orphaned(fs, inode);
 	}
 	inode_put(&fs->meta, inode);
-	return result;
-}
-
-static int remove_name(struct fs *fs, struct inode *directory, const char *name, bool wants_directory)
-{
-	int result = fs_admit(fs, item_bytes(0), ADMIT_DELETION);
-	if (result < 0)
-		return result;
-	gate_enter(fs->runtime, &directory->changing);
-	result = remove_gated(fs, directory, name, wants_directory);
 	gate_leave(fs->runtime, &directory->changing);
 	return name_settle(fs, directory, result);
 }

@@ -1,8 +1,8 @@
 /*
  * What names.c shares with rename.c.
  *
- * A change holds the `changing` gates of the directories whose entries it changes, and no other. Whether a directory
- * still exists or is empty is a matter of its attributes, so it is tested after the last sleep.
+ * A change locks `changing` of the directories whose entries it changes, and of no other inode. So a child directory
+ * can be removed or filled while the change sleeps: test whether it exists or is empty only after the last sleep.
  */
 #pragma once
 
@@ -11,21 +11,21 @@
 
 enum { LINKS_MAX = INT32_MAX };
 
-/* With the directory's gate held: the name's place and its inode, which is NULL if there is none. May sleep. */
+/* Looks up a name, with the directory's `changing` held. `*inode` is NULL if there is no such entry. May sleep. */
 MUST_USE int name_resolve(struct fs *fs, struct inode *directory, const char *name, struct directory_place *place,
 			  struct inode **inode);
 
-/* None of these sleeps. Those with a `txn` add the inode that they change to it. */
+/* The next five never sleep. Those with a `txn` add the inodes that they change to it. */
 
 /* Whether a new entry may go to this place. */
 MUST_USE int name_check_vacant(const struct inode *directory, const struct directory_place *place);
-/* An inode with no link yet, owned as the directory's rules say. The caller saves it. */
+/* A new inode with no link yet. It inherits the group of a set-group-ID directory. The caller saves it. */
 struct inode *name_new_inode(struct fs *fs, struct txn *txn, const struct caller *caller, struct inode *directory,
 			     uint32_t mode);
 void name_gained(struct fs *fs, struct txn *txn, struct inode *directory, struct inode *inode, struct timespec now);
-/* If that was its last link, the caller owes it fs_orphaned after the commit. */
+/* If that was the inode's last link, the caller must call fs_orphaned after the commit. */
 void name_lost(struct fs *fs, struct txn *txn, struct inode *directory, struct inode *inode, struct timespec now);
 void name_directory_changed(struct fs *fs, struct txn *txn, struct inode *directory, struct timespec now);
 
-/* Ends a change whose gates are left: waits for the disk if the mount says dirsync. */
+/* Ends a change, after its locks are released. On a dirsync mount it waits until the change is durable. */
 MUST_USE int name_settle(struct fs *fs, const struct inode *directory, int result);

@@ -110,7 +110,7 @@ GETTER(show_cache_policy)
 	return choice_show(option->argument, options->cache.policy == CACHE_LRU);
 }
 
-/* A time of up to a day, to the millisecond, since 0.1m is not exactly 6 in binary. `word` stands for 0. */
+/* A time of up to a day, rounded to the millisecond, since 0.1m is not exactly 6 s in binary. `word` means 0. */
 static int parse_time(const struct mount_option *option, const char *value, const char *word, nanos unit, nanos *time,
 		      struct error *error)
 {
@@ -202,7 +202,7 @@ SETTER(set_context)
 	return 0;
 }
 
-/* For an option of other filesystems whose `argument` is the one way that we have. */
+/* For an option of other filesystems, of which only the value in `argument` is true here. */
 SETTER(confirm)
 {
 	return strcasecmp(value, option->argument) == 0 ? 0 : refuse_value(option, value, option->argument, error);

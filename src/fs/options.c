@@ -1,4 +1,4 @@
-/* Lists of options, and finding each in option_table.c. */
+/* Parsing lists of mount options. The options themselves are in option_table.c. */
 #include "fs/options.h"
 
 #include "base/nearest.h"
@@ -9,7 +9,7 @@
 #include <strings.h>
 #include <sys/mount.h>
 
-/* Meant for mount(8) or systemd, true of every mount, or copied from the kernel's list on a remount. */
+/* Accepted and ignored: meant for mount(8) or systemd, always true, or repeated from the kernel's list on a remount. */
 static const char *const harmless_names[] = {
 	"defaults", "auto",	  "noauto",	   "nofail",	"_netdev",  "user",	  "users",
 	"nouser",   "owner",	  "group",	   "comment",	"lazytime", "nolazytime", "norelatime",
@@ -77,9 +77,7 @@ static int apply(const struct mount_option *option, struct mount_options *option
 	return option->set(option, options, value, error);
 }
 
-/*
- * As in fstab, double quotes protect a comma. So do digits around it: cache=1,5G is one mistake, and not two options.
- */
+/* As in fstab, a comma in double quotes separates nothing. Nor does one between digits: cache=1,5G is one bad value. */
 char *option_list_next(char **list)
 {
 	char *item = *list, *in = item, *out = item;

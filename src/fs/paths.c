@@ -1,5 +1,5 @@
 /* From an inode back to a path, for reports and log lines. */
-#include "fs/links.h"
+#include "fs/fs.h"
 #include "meta/directory.h"
 
 #include <stdio.h>
@@ -40,42 +40,34 @@ static uint64_t find_parent(struct fs *fs, uint64_t number, struct entry_record 
 		return parent;
 	if (parent_is_exact)
 		return 0;
-	/* Its newest hard link is gone, and the others may be anywhere. */
+	/* The link in `parent` has been removed. The file's other hard links may be in any directory. */
 	parent = next_directory(fs, ROOT_INODE);
 	while (parent && !name_in(fs, parent, number, entry))
 		parent = next_directory(fs, parent + 1);
 	return parent;
 }
 
-static void reverse(uint8_t *bytes, size_t length)
-{
-	for (size_t index = 0; index < length / 2; index++) {
-		uint8_t byte = bytes[index];
-		bytes[index] = bytes[length - 1 - index];
-		bytes[length - 1 - index] = byte;
-	}
-}
-
 char *fs_path(struct fs *fs, uint64_t number)
 {
-	struct bytes backwards = {0};
+	struct bytes path = {0}; /* backwards, until the end */
 	struct ascent ascent = {0};
+	bytes_append(&path, "\0/", number == ROOT_INODE ? 2 : 1);
 	while (number != ROOT_INODE) {
 		struct entry_record entry;
 		number = ascent_loops(&ascent, number) ? 0 : find_parent(fs, number, &entry);
 		if (!number) {
-			bytes_free(&backwards);
+			bytes_free(&path);
 			return NULL;
 		}
-		reverse((uint8_t *)entry.name, strlen(entry.name));
-		bytes_append(&backwards, entry.name, strlen(entry.name));
-		bytes_append(&backwards, "/", 1);
+		for (size_t at = strlen(entry.name); at--;)
+			bytes_append(&path, &entry.name[at], 1);
+		bytes_append(&path, "/", 1);
 	}
-	if (!backwards.length)
-		bytes_append(&backwards, "/", 1);
-	reverse(backwards.data, backwards.length);
-	bytes_append(&backwards, "", 1);
-	return (char *)backwards.data;
+	char *text = allocate(path.length);
+	for (size_t at = 0; at < path.length; at++)
+		text[at] = (char)path.data[path.length - 1 - at];
+	bytes_free(&path);
+	return text;
 }
 
 struct wanted {
@@ -114,14 +106,6 @@ static void search_directory(struct link_search *search, uint64_t directory)
 	free(above);
 }
 
-static void search_once(struct link_search *search, uint64_t directory)
-{
-	if (number_set_holds(&search->searched, directory))
-		return;
-	number_set_add(&search->searched, directory);
-	search_directory(search, directory);
-}
-
 void fs_links(struct fs *fs, const uint64_t *numbers, size_t count, bool all, link_visitor *visit, void *context)
 {
 	struct link_search search = {.fs = fs, .visit = visit, .context = context};
@@ -137,8 +121,11 @@ void fs_links(struct fs *fs, const uint64_t *numbers, size_t count, bool all, li
 		map_insert(&search.wanted, &wanted->node, key);
 		inode_put(&fs->meta, inode);
 	}
-	MAP_EACH (struct wanted, wanted, &search.wanted, node)
-		search_once(&search, wanted->parent);
+	MAP_EACH (struct wanted, wanted, &search.wanted, node) {
+		if (!number_set_holds(&search.searched, wanted->parent))
+			search_directory(&search, wanted->parent);
+		number_set_add(&search.searched, wanted->parent);
+	}
 	for (uint64_t directory = 0; search.links && (directory = next_directory(fs, directory + 1));)
 		if (!number_set_holds(&search.searched, directory))
 			search_directory(&search, directory);

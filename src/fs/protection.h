@@ -5,13 +5,13 @@
 
 enum { INODE_PROTECTIONS = INODE_IMMUTABLE | INODE_APPEND_ONLY };
 
-/* For whatever alters or takes away: of a directory, its entries; of any inode, its names and attributes too. */
+/* Check this before altering or removing an inode's data, names or attributes, or a directory's entries. */
 static inline int protection_check_change(const struct inode *inode)
 {
 	return inode && inode->record.flags & INODE_PROTECTIONS ? -EPERM : 0;
 }
 
-/* For new entries of a directory, and new bytes at the end of a file. */
+/* Check this before adding an entry to a directory, or appending to a file. */
 static inline int protection_check_addition(const struct inode *inode)
 {
 	return inode->record.flags & INODE_IMMUTABLE ? -EPERM : 0;

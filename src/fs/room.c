@@ -61,10 +61,5 @@ bool fs_make_room(struct fs *fs, int result, unsigned *attempt)
 
 int fs_admit(struct fs *fs, uint64_t bytes, enum admission admission)
 {
-	unsigned attempt = 0;
-	int result;
-	do
-		result = budget_admit(&fs->store, bytes, admission);
-	while (fs_make_room(fs, result, &attempt));
-	return result;
+	return FS_WITH_ROOM(fs, budget_admit(&fs->store, bytes, admission));
 }

@@ -2,11 +2,12 @@
 #include "fs/discard.h"
 #include "place/zones.h"
 
-/* About what a small file takes in the tree, with room for its successor. */
+/* For f_ffree: about what a small file takes in the tree, with room for the tree's copy-on-write. */
 enum { INODE_COST_BYTES = 2048 };
 
 /*
- * What one disk has beyond the others takes no data with several copies, and the metadata may all lie on those others.
+ * The blocks that users can fill. Room that one disk has beyond all the others cannot take data with several copies,
+ * and in the worst case the new metadata lies on those other disks.
  */
 static uint64_t room_for_data(struct fs *fs, uint64_t free_blocks, unsigned copies)
 {
@@ -17,11 +18,6 @@ static uint64_t room_for_data(struct fs *fs, uint64_t free_blocks, unsigned copi
 	uint64_t matched = free_blocks / copies - MIN(free_blocks / copies, unmatched);
 	uint64_t metadata = matched * copies - zones_room_for_data(&fs->placer, matched * copies);
 	return MIN(all, matched - MIN(matched, metadata));
-}
-
-void fs_statfs(struct fs *fs, struct statvfs *statistics)
-{
-	fs_statfs_for(fs, 1, statistics);
 }
 
 void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)

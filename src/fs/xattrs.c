@@ -70,13 +70,8 @@ int fs_listxattr(struct fs *fs, const struct caller *caller, struct inode *inode
 	return result == -ENOENT ? (int)total : result;
 }
 
-static void commit_change(struct fs *fs, struct txn *txn, struct inode *inode)
-{
-	inode->record.ctime = fs->runtime->wall_time(fs->runtime);
-	inode_commit(&fs->meta, txn, inode);
-}
-
-static int write_value(struct fs *fs, struct inode *inode, const char *name, const void *value, size_t size, int flags)
+/* With `changing` held. A NULL `value` removes the attribute. */
+static int change_value(struct fs *fs, struct inode *inode, const char *name, const void *value, size_t size, int flags)
 {
 	struct xattr_place place;
 	int result = xattr_find(&fs->meta, inode, name, &place);
@@ -84,61 +79,55 @@ static int write_value(struct fs *fs, struct inode *inode, const char *name, con
 		return -EEXIST;
 	if (result < 0 && (result != -ENODATA || flags & XATTR_REPLACE))
 		return result;
-	if (place.crowded)
+	if (value && place.crowded)
 		return -ENOSPC;
 	struct txn txn = {0};
-	if (strcmp(name, ACL_ACCESS_NAME) == 0 && !acl_to_mode(value, size, &inode->record.mode))
+	if (!value || (strcmp(name, ACL_ACCESS_NAME) == 0 && !acl_to_mode(value, size, &inode->record.mode)))
 		xattr_remove(&txn, inode, &place);
 	else
 		xattr_put(&txn, inode, &place, value, size);
-	commit_change(fs, &txn, inode);
+	inode->record.ctime = fs->runtime->wall_time(fs->runtime);
+	inode_commit(&fs->meta, &txn, inode);
 	return 0;
+}
+
+static int check_value(const struct inode *inode, const char *name, const void *value, size_t size)
+{
+	if (size > XATTR_BYTES_MAX)
+		return -E2BIG;
+	if (is_acl(name) && !acl_is_valid(value, size))
+		return -EINVAL;
+	return strcmp(name, ACL_DEFAULT_NAME) == 0 && !S_ISDIR(inode->record.mode) ? -EACCES : 0;
+}
+
+static int change(struct fs *fs, const struct caller *caller, struct inode *inode, const char *name, const void *value,
+		  size_t size, int flags)
+{
+	if (protection_check_change(inode))
+		return -EPERM;
+	if (layout_is_xattr(name))
+		return layout_setxattr(fs, caller, inode, name, value, size);
+	int result = check_namespace(name);
+	if (result == 0 && value)
+		result = check_value(inode, name, value, size);
+	if (result == 0)
+		result = value ? fs_admit(fs, cost_of_xattr(size), ADMIT_GROWTH) : fs_admit(fs, 0, ADMIT_DELETION);
+	if (result < 0)
+		return result;
+	gate_enter(fs->runtime, &inode->changing);
+	result = change_value(fs, inode, name, value, size, flags);
+	gate_leave(fs->runtime, &inode->changing);
+	return result;
 }
 
 int fs_setxattr(struct fs *fs, const struct caller *caller, struct inode *inode, const char *name, const void *value,
 		size_t size, int flags)
 {
-	if (protection_check_change(inode))
-		return -EPERM;
-	if (layout_is_xattr(name))
-		return layout_setxattr(fs, caller, inode, name, size ? value : "", size);
-	int result = check_namespace(name);
-	if (result < 0)
-		return result;
-	if (size > XATTR_BYTES_MAX)
-		return -E2BIG;
-	if (is_acl(name) && !acl_is_valid(value, size))
-		return -EINVAL;
-	if (strcmp(name, ACL_DEFAULT_NAME) == 0 && !S_ISDIR(inode->record.mode))
-		return -EACCES;
-	result = fs_admit(fs, cost_of_xattr(size), ADMIT_GROWTH);
-	if (result < 0)
-		return result;
-	gate_enter(fs->runtime, &inode->changing);
-	result = write_value(fs, inode, name, value, size, flags);
-	gate_leave(fs->runtime, &inode->changing);
-	return result;
+	return change(fs, caller, inode, name, size ? value : "", size, flags);
 }
 
 int fs_removexattr(struct fs *fs, const struct caller *caller, struct inode *inode, const char *name)
 {
-	if (protection_check_change(inode))
-		return -EPERM;
-	if (layout_is_xattr(name))
-		return layout_setxattr(fs, caller, inode, name, NULL, 0);
-	int result = check_namespace(name);
-	if (result == 0)
-		result = fs_admit(fs, 0, ADMIT_DELETION);
-	if (result < 0)
-		return result;
-	struct xattr_place place;
-	gate_enter(fs->runtime, &inode->changing);
-	result = xattr_find(&fs->meta, inode, name, &place);
-	if (result == 0) {
-		struct txn txn = {0};
-		xattr_remove(&txn, inode, &place);
-		commit_change(fs, &txn, inode);
-	}
-	gate_leave(fs->runtime, &inode->changing);
+	int result = change(fs, caller, inode, name, NULL, 0, XATTR_REPLACE);
 	return result == -ENODATA && is_acl(name) ? 0 : result;
 }

@@ -55,6 +55,11 @@ bool machine_cut_somehow(struct machine *machine, struct dice *dice);
 /* Cuts the power under the mounted volume, and leaves it not mounted. No call may be under way. */
 void machine_crash(struct machine *machine);
 
+static inline void fs_statfs(struct fs *fs, struct statvfs *statistics)
+{
+	fs_statfs_for(fs, 1, statistics);
+}
+
 void machine_expect_sound(struct machine *machine); /* the full check finds nothing; not mounted */
 
 struct medium_counters machine_counters(const struct machine *machine); /* summed over the disks */

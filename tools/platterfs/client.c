@@ -156,6 +156,17 @@ bool client_order(struct client *client, const char *request, json_t *arguments)
 	return reply != NULL;
 }
 
+json_t *client_disks(struct client *client)
+{
+	json_t *reply = client_call(client, "devices", NULL), *disks = reply ? json_array() : NULL, *device;
+	size_t index;
+	json_array_foreach (field_list(reply, "devices"), index, device)
+		if (*field_text(device, "name"))
+			json_array_append(disks, device);
+	json_decref(reply);
+	return disks;
+}
+
 /* An older daemon has committed each change by itself. */
 bool client_commit(struct client *client)
 {

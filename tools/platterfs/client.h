@@ -34,6 +34,7 @@ json_t *client_call(struct client *client, const char *request, json_t *argument
 json_t *client_try(struct client *client, const char *request, json_t *arguments);
 MUST_USE bool client_order(struct client *client, const char *request, json_t *arguments); /* drops the reply */
 
+json_t *client_disks(struct client *client);	    /* the devices whose disks are here; NULL after it has complained */
 MUST_USE bool client_commit(struct client *client); /* makes the changes of "set_layout" durable */
 
 /* A request whose argument is a list of NAME=VALUE as the user typed them. False after it has complained. */

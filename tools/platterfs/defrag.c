@@ -175,10 +175,10 @@ static void compact_volume(struct settings *settings, struct client *client, jso
 			complain(client->path, "only root or the user who mounted it may compact a volume");
 		return;
 	}
-	json_t *reply = client_call(client, "disks", NULL), *disk;
+	json_t *disks = client_disks(client), *disk;
 	size_t index;
-	settings->moves.failed |= !reply;
-	json_array_foreach (field_list(reply, "disks"), index, disk) {
+	settings->moves.failed |= !disks;
+	json_array_foreach (disks, index, disk) {
 		json_t *before = free_space_report(client, disk);
 		if (before && !settings->dry_run)
 			moves_run(&settings->moves, client, "compact_start",
@@ -187,7 +187,7 @@ static void compact_volume(struct settings *settings, struct client *client, jso
 		json_t *device = json_pack("{s:o, s:o}", "before", before, "after", after);
 		settings->moves.failed |= json_array_append_new(devices, device) != 0;
 	}
-	json_decref(reply);
+	json_decref(disks);
 }
 
 static void print_compaction(const struct settings *settings, const json_t *devices)

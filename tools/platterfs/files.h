@@ -59,6 +59,6 @@ void files_free(struct file_list *list);
 /* A request about one file, on its own descriptor if the caller does not own it. It has complained if it fails. */
 json_t *file_call(const struct found_file *file, const char *request, json_t *arguments);
 
-/* The free runs of one device, as `frag --json` gives them. `disk` is from the request "disks". NULL: it has
+/* The free runs of one device, as `frag --json` gives them. `disk` is from client_disks. NULL: it has
  * complained. */
 json_t *free_space_report(struct client *client, const json_t *disk);

@@ -72,12 +72,12 @@ static json_t *fetch_free_space(struct file_list *list)
 {
 	json_t *devices = json_array(), *disk;
 	LIST_EACH (struct volume, volume, &list->volumes, link) {
-		json_t *reply = client_call(&volume->client, "disks", NULL);
+		json_t *disks = client_disks(&volume->client);
 		size_t index;
-		list->failed |= !reply;
-		json_array_foreach (field_list(reply, "disks"), index, disk)
+		list->failed |= !disks;
+		json_array_foreach (disks, index, disk)
 			list->failed |= json_array_append_new(devices, free_space_report(&volume->client, disk)) != 0;
-		json_decref(reply);
+		json_decref(disks);
 	}
 	return devices;
 }

@@ -28,14 +28,14 @@ static int run_grow(const struct invocation *invocation)
 	struct client client;
 	if (!client_open(&client, invocation->operands[0]))
 		return EXIT_FAILURE;
-	json_t *reply = client_call(&client, "disks", NULL), *disks = field_list(reply, "disks");
-	bool working = reply != NULL;
+	json_t *disks = client_disks(&client);
+	bool working = disks != NULL;
 	for (size_t index = 0; index < json_array_size(disks); index++) {
 		working &= grow_disk(&client, json_array_get(disks, index));
 		if (client.failure == -EPERM || client.failure == -EROFS)
 			break;
 	}
-	json_decref(reply);
+	json_decref(disks);
 	client_close(&client);
 	return working ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -300,10 +300,10 @@ static bool may_overwrite(const char *path)
 
 static int draw_disks(struct mapper *mapper, const char *svg, bool zoom)
 {
-	json_t *reply = client_call(&mapper->client, "disks", NULL), *disks = field_list(reply, "disks");
+	json_t *disks = client_disks(&mapper->client);
 	size_t count = json_array_size(disks);
 	struct drawing *drawings = allocate((count + 1) * sizeof(*drawings));
-	bool fine = reply != NULL;
+	bool fine = disks != NULL;
 	for (size_t index = 0; fine && index < count; index++) {
 		fine = draw(mapper, json_array_get(disks, index), zoom, &drawings[index]);
 		if (fine && !svg) {
@@ -317,7 +317,7 @@ static int draw_disks(struct mapper *mapper, const char *svg, bool zoom)
 		free(drawings[index].file_bytes);
 	}
 	free(drawings);
-	json_decref(reply);
+	json_decref(disks);
 	return status;
 }
 

@@ -14,14 +14,14 @@ static bool succeeds(json_t *reply)
 
 static bool calibrate_all(struct client *client)
 {
-	json_t *reply = client_call(client, "disks", NULL), *disk;
-	bool fine = reply != NULL;
+	json_t *disks = client_disks(client), *disk;
+	bool fine = disks != NULL;
 	size_t index;
-	json_array_foreach (field_list(reply, "disks"), index, disk)
+	json_array_foreach (disks, index, disk)
 		fine = fine &&
 		       succeeds(client_call(client, "calibrate",
 					    json_pack("{s:I}", "device", (json_int_t)field_number(disk, "device"))));
-	json_decref(reply);
+	json_decref(disks);
 	return fine;
 }
 
