@@ -507,8 +507,8 @@ A power cut or Ctrl-C harms nothing, and the same command goes on. If the power
 failed during *add* or *remove*, mount by another member's name: the device is
 taken if it is a member.
 
-Writers can stall while *add*, *remove* or *balance* copies the metadata to
-another device.
+While the metadata is being copied to another device, the volume stays in full
+use, but commands that change its devices wait.
 
 *list*
 	Show each device's number, name, size, use and class (*hdd* or *ssd*), and
@@ -519,7 +519,7 @@ another device.
 
 *add*
 	Format a partition or an existing image, and make it a member. If the metadata
-	has one copy, a device with room for it gets the second. Files stay where they
+	has one copy, the new device gets the second. Files stay where they
 	are until *balance*. It says whether the device became a hard disk or an SSD; an
 	SSD is discarded whole, and takes a copy of the metadata over from a hard disk.
 	See AN SSD in *platterfs*(5).
@@ -540,8 +540,7 @@ another device.
 	disk, or lower *copies=*.
 
 	On a volume of two devices, it also checks and heals the copy of the metadata
-	that will remain. The metadata's space cannot grow until the removal ends, so
-	new files may get ENOSPC meanwhile.
+	that will remain.
 
 	The kernel holds the block device that was named first at mount, even after it
 	is removed, until the volume is unmounted.

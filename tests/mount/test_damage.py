@@ -155,6 +155,20 @@ def test_a_destroyed_root_loses_nothing_and_needs_consent(small):
     expect_files(small, files)
 
 
+def test_fsck_says_what_to_do_before_a_repair_that_may_lose_something(workshop):
+    volume = workshop.volume(size=SMALL, disks=2)
+    populate(volume)
+    leaf = dump(volume, "node", "--nodes")[1]
+    destroy(volume, leaf["at"])
+    assert "that loses nothing" in volume.fsck("-n", check=False).stdout
+    with volume.disks[1].hidden():
+        alone = run("fsck.platterfs", "-n", "--degraded", volume.disks[0], check=False)
+    assert alone.returncode == 4 and "Connect it and check again" in alone.stdout
+    destroy(volume, leaf["twin"])
+    assert "First copy what you need" in volume.fsck("-n", check=False).stdout
+    assert volume.fsck("-y", check=False).returncode == 1
+
+
 def test_files_that_lose_their_names_are_in_lost_and_found(small):
     files = populate(small)
     destroy_node(small, dump(small, "node", "--nodes")[1])
