@@ -788,7 +788,7 @@ These items are hints. A reader needs none of them, and any may be missing.
 
 A *visits* item is 1 to 28 visits of 36 bytes, in the order in which they began. A
 visit is reads of one file in order. Its times count the blocks read of all files
-since its run began.
+since its burst of reads began.
 
 |[ *Offset*
 :[ *Type*

@@ -53,11 +53,11 @@ static json_t *add_unreadable(const struct ctl_call *call, json_t *list, const s
 static void reply_with_files(struct ctl_call *call, const struct census_totals *totals)
 {
 	const struct health *health = call->fs->health;
+	uint64_t damaged = health->files.count + totals->lost.count;
 	ctl_reply(call, "{s:o, s:b, s:I, s:I, s:I}", "damaged_files",
 		  add_unreadable(call, describe_damaged(call), &totals->lost, totals->time), "more_damaged_files",
-		  health->scrub.overflow || totals->lost.count > CENSUS_NAMES_MAX, "damaged_count",
-		  (json_int_t)(health->files.count + totals->lost.count), "lost_count", (json_int_t)totals->lost.count,
-		  "lost_bytes", bytes_of(totals->lost.blocks));
+		  health->scrub.overflow || totals->lost.count > CENSUS_NAMES_MAX, "damaged_count", (json_int_t)damaged,
+		  "lost_count", (json_int_t)totals->lost.count, "lost_bytes", bytes_of(totals->lost.blocks));
 	ctl_reply(call, "{s:o, s:I, s:I, s:b, s:b}", "unavailable_files",
 		  add_unreadable(call, json_array(), &totals->unavailable, totals->time), "unavailable_count",
 		  (json_int_t)totals->unavailable.count, "unavailable_bytes", bytes_of(totals->unavailable.blocks),

@@ -277,8 +277,8 @@ struct damage_record {
 };
 
 /*
- * Reads of one file, in order. The times count the blocks that were read of all files since the run began, so the first
- * visit of a run, and no other, began at 0.
+ * Reads of one file, in order. The times count the blocks that were read of all files since the burst began, so the
+ * first visit of a burst, and no other, began at 0.
  */
 struct visit {
 	uint64_t inode, first;

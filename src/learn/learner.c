@@ -243,7 +243,7 @@ static nanos learner_step(struct service *service)
 	nanos last_read = fs->reader.history.last_read;
 	if (!learner->pending && last_read == learner->seen)
 		return NEVER;
-	nanos due = MAX(idle_since(fs), learner->stopped) + RUN_PAUSE;
+	nanos due = MAX(idle_since(fs), learner->stopped) + BURST_PAUSE;
 	if (due > runtime_now(fs->runtime))
 		return due;
 	learner->seen = last_read;
@@ -258,7 +258,7 @@ static void start(struct fs_service *service)
 	struct fs *fs = learner->fs;
 	learner->pending = true; /* an earlier mount may have left unstudied visits */
 	learner->stopped = runtime_now(fs->runtime);
-	service_start(&learner->task, fs->runtime, "learner", learner_step, &fs->reader.history.run_begun);
+	service_start(&learner->task, fs->runtime, "learner", learner_step, &fs->reader.history.burst_begun);
 }
 
 /* Saves the visits, which the final checkpoint then writes to the disk. */

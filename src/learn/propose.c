@@ -154,7 +154,7 @@ static void propose_repairs(struct proposer *proposer)
 	}
 }
 
-/* Proposes to pack the small files of each run in the order of their first reads, if enough of that order recurs. */
+/* Proposes to pack the small files of each burst in the order of their first reads, if enough of that order recurs. */
 static void propose_packs(struct proposer *proposer)
 {
 	struct study *study = proposer->study;
@@ -166,7 +166,7 @@ static void propose_packs(struct proposer *proposer)
 			add_file(proposer, visit->file);
 			in_order += visit->keeps_order;
 		}
-		if (index + 1 < study->count && visit[1].run == visit->run)
+		if (index + 1 < study->count && visit[1].burst == visit->burst)
 			continue;
 		if (in_order > proposer->count / 3)
 			end_plan(proposer, MOVE_PACK, 2, 0);

@@ -78,11 +78,11 @@ static void count_streams(struct studied_visit *phase, size_t count)
 void study_set_visits(struct study *study, const struct visit *visits, size_t count)
 {
 	study->visits = allocate((count + 1) * sizeof(*study->visits));
-	uint32_t run = 0, phase = 0, phase_ended = 0;
+	uint32_t burst = 0, phase = 0, phase_ended = 0;
 	for (size_t index = 0; index < count && study_yield(study); index++) {
 		const struct visit *visit = &visits[index];
 		if (index && visit->began <= visits[index - 1].began) {
-			run++;
+			burst++;
 			phase_ended = 0;
 		}
 		phase += visit->began >= phase_ended;
@@ -90,7 +90,7 @@ void study_set_visits(struct study *study, const struct visit *visits, size_t co
 		struct studied_file *file = study_file(study, visit->inode);
 		file->visits++;
 		const struct studied_file *predecessor = index ? study->visits[index - 1].file : NULL;
-		study->visits[study->count++] = (struct studied_visit){*visit, file, run, phase,
+		study->visits[study->count++] = (struct studied_visit){*visit, file, burst, phase,
 								       .keeps_order = file->predecessor == predecessor};
 		file->predecessor = predecessor;
 	}

@@ -3,7 +3,7 @@
  *
  * - A visit is a sequence of reads that goes through one file in order.
  * - A phase is a set of visits that overlap in time, directly or through other visits.
- * - A run is all the reads between two long pauses.
+ * - A burst is all the reads between two long pauses.
  *
  * A study holds no inodes, so its picture of a file may be out of date. That can spoil a placement, but never data.
  */
@@ -31,7 +31,7 @@ struct studied_file {
 struct studied_visit {
 	struct visit visit;
 	struct studied_file *file;
-	uint32_t run, phase;
+	uint32_t burst, phase;
 	uint32_t streams; /* how many visits were under way halfway through this one */
 	bool keeps_order; /* it follows the same file as the previous visit to its file did */
 };

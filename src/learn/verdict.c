@@ -4,7 +4,7 @@
 
 enum {
 	RUNS_JUDGED = 12,
-	RUNS_REMEMBERED = 3, /* a pattern absent for so many runs, and for longer than ever before, has ended */
+	BURSTS_REMEMBERED = 3, /* a pattern absent for so many bursts, and for longer than ever before, has ended */
 	/* A pass gains or loses if its time changes by a seek plus one part in so many. The bar for harm is lower. */
 	GAIN_PARTS = 20,
 	HARM_PARTS = 40,
@@ -21,7 +21,7 @@ struct judge {
 	struct study *study;
 	struct bytes pass;	    /* the visits of the current pass */
 	size_t taken;		    /* the visits before this index belong to a pass already */
-	unsigned age;		    /* of the current run: how many later runs have read the files */
+	unsigned age;		    /* of the current burst: how many later bursts have read the files */
 	uint32_t gained, harmed;    /* a bit for each age */
 	size_t files, files_needed; /* how many of the plan's files this pass has read, and must read to count */
 	unsigned occurrences;
@@ -74,10 +74,10 @@ static void end_pass(struct judge *judge)
 }
 
 /* A small file that is read just before or after the moved files joins the pass, to count the seeks to and from it. */
-static bool is_neighbour(const struct study *study, size_t index, uint32_t run)
+static bool is_neighbour(const struct study *study, size_t index, uint32_t burst)
 {
 	const struct studied_visit *visit = &study->visits[index];
-	return index < study->count && visit->run == run && !is_moved_by_plan(visit) && visit->streams == 1 &&
+	return index < study->count && visit->burst == burst && !is_moved_by_plan(visit) && visit->streams == 1 &&
 	       visit->visit.blocks <= study_small_blocks(study);
 }
 
@@ -97,18 +97,18 @@ static void add_phase(struct judge *judge, size_t first, size_t end)
 			file->marked_first = visits[index].visit.first;
 		}
 	}
-	uint32_t run = visits[first].run;
-	first = MAX(first - (first && is_neighbour(study, first - 1, run)), judge->taken);
-	judge->taken = end + is_neighbour(study, end, run);
+	uint32_t burst = visits[first].burst;
+	first = MAX(first - (first && is_neighbour(study, first - 1, burst)), judge->taken);
+	judge->taken = end + is_neighbour(study, end, burst);
 	bytes_append(&judge->pass, visits + first, (judge->taken - first) * sizeof(*visits));
 }
 
-static void judge_run(struct judge *judge, size_t first, size_t run_end)
+static void judge_burst(struct judge *judge, size_t first, size_t burst_end)
 {
 	struct study *study = judge->study;
 	bool any = false;
 	judge->taken = first;
-	for (size_t end; first < run_end; first = end) {
+	for (size_t end; first < burst_end; first = end) {
 		bool affected = false;
 		end = study_phase_end(study, first);
 		for (size_t index = first; index < end; index++)
@@ -125,7 +125,7 @@ static bool is_likely_again(uint32_t ages)
 {
 	if (!ages)
 		return false;
-	int latest = __builtin_ctz(ages), longest_absence = RUNS_REMEMBERED - 1;
+	int latest = __builtin_ctz(ages), longest_absence = BURSTS_REMEMBERED - 1;
 	for (ages >>= latest + 1; ages; ages >>= __builtin_ctz(ages) + 1)
 		longest_absence = MAX(longest_absence, __builtin_ctz(ages));
 	return latest <= longest_absence;
@@ -139,9 +139,9 @@ struct verdict verdict_on(struct study *study, const struct move_plan *plan)
 		judge.files_needed = plan->count - plan->count / 5;
 	study->marks++;
 	for (size_t end = study->count, first; end && judge.age < RUNS_JUDGED && study_yield(study); end = first) {
-		for (first = end - 1; first && study->visits[first - 1].run == study->visits[first].run;)
+		for (first = end - 1; first && study->visits[first - 1].burst == study->visits[first].burst;)
 			first--;
-		judge_run(&judge, first, end);
+		judge_burst(&judge, first, end);
 	}
 	bytes_free(&judge.pass);
 	struct outcome outcome = study->asked ? judge.best : judge.second;

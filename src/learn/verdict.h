@@ -1,5 +1,5 @@
 /*
- * Decides whether a plan pays. The runs that read its files are cut into passes: a new pass begins whenever a file is
+ * Decides whether a plan pays. The bursts that read its files are cut into passes: a new pass begins whenever a file is
  * read again. Each pass is simulated on the present layout and on the planned one.
  *
  * A plan must speed up passes that are likely to recur, and slow down none that are. Only a plan that undoes an earlier

@@ -1,6 +1,6 @@
 #include "read/history.h"
 
-/* Random reads of one file are known well enough from so many visits a run, and must not push out all others. */
+/* So many visits in one burst describe the random reads of a file well enough. More would push out other files. */
 enum { VISITS_PER_FILE_MAX = 64 };
 
 /* The kernel's readahead requests arrive out of order by up to this much. */
@@ -10,7 +10,7 @@ struct recent_visit {
 	struct visit visit;
 	struct map_node node;
 	bool is_latest;
-	uint32_t earlier; /* visits to the file in this run */
+	uint32_t earlier; /* visits to the file in this burst */
 	uint32_t turns;	  /* how often its thread has left for another file and come back */
 };
 
@@ -41,7 +41,7 @@ static void supersede(struct history *history, struct recent_visit *recent)
 	}
 }
 
-static void begin_run(struct history *history)
+static void begin_burst(struct history *history)
 {
 	while (history->latest.root)
 		supersede(history, CONTAINER_OF(history->latest.root, struct recent_visit, node));
@@ -49,7 +49,7 @@ static void begin_run(struct history *history)
 	if (!history->ring)
 		history->ring = allocate(VISITS_KEPT * sizeof(*history->ring));
 	if (history->runtime)
-		waitq_wake(history->runtime, &history->run_begun);
+		waitq_wake(history->runtime, &history->burst_begun);
 }
 
 static bool continues(const struct visit *visit, uint64_t first, uint64_t end)
@@ -90,8 +90,8 @@ void history_note_read(struct history *history, uint64_t inode, uint32_t thread,
 {
 	history_note_use(history);
 	weigh(history, inode, bytes)->bytes_read += bytes;
-	if (!history->ring || now - history->last_read >= RUN_PAUSE || history->clock > INT32_MAX)
-		begin_run(history);
+	if (!history->ring || now - history->last_read >= BURST_PAUSE || history->clock > INT32_MAX)
+		begin_burst(history);
 	history->last_read = now;
 
 	uint64_t first = offset / BLOCK_BYTES, end = divide_up(offset + bytes, BLOCK_BYTES);

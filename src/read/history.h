@@ -1,6 +1,7 @@
 /*
- * What was read and written lately: the visits that the learner has not saved yet, and a table of the busiest files.
- * A run is all reads between two pauses. Zero is empty. Nothing here sleeps.
+ * Recent activity: the visits that the learner has not saved yet, and a table of the busiest files. A visit is a
+ * sequence of reads of one file, in order. A burst is all the reads between two long pauses. Zero is empty. Nothing
+ * here sleeps.
  */
 #pragma once
 
@@ -9,10 +10,10 @@
 
 enum { VISITS_KEPT = 65536, TRAFFIC_KEPT = 32, READERS_KEPT = 61 };
 
-/* A pause this long ends a run. */
-#define RUN_PAUSE (9 * SECOND)
+/* A pause this long ends a burst. */
+#define BURST_PAUSE (9 * SECOND)
 
-/* Bytes moved lately, for the busiest files. A file that is not in the table has moved less than any that is. */
+/* The bytes read and written of one busy file. No file outside the table has moved more than a `weight` in it. */
 struct traffic {
 	uint64_t inode, bytes_read, bytes_written;
 	uint64_t weight;
@@ -21,14 +22,14 @@ struct traffic {
 struct history {
 	struct recent_visit *ring; /* visit n is at n % VISITS_KEPT */
 	uint64_t visit_count;
-	struct map latest; /* each file's latest visit of this run */
-	uint32_t clock;	   /* blocks read in this run */
+	struct map latest; /* each file's latest visit of this burst */
+	uint32_t clock;	   /* blocks read in this burst */
 	nanos last_read;
 	uint64_t last_inodes[READERS_KEPT]; /* what each thread read last */
 	uint64_t uses;			    /* changes whenever somebody uses the volume */
-	/* If `runtime` is set, `run_begun` is woken by the first read of each run. */
+	/* If `runtime` is set, `burst_begun` is woken by the first read of each burst. */
 	struct runtime *runtime;
-	struct waitq run_begun;
+	struct waitq burst_begun;
 	struct traffic traffic[TRAFFIC_KEPT];
 };
 
@@ -43,4 +44,4 @@ static inline void history_note_use(struct history *history)
 
 /* Appends the visits, oldest first. */
 void history_copy_visits(const struct history *history, struct bytes *visits);
-void history_forget_visits(struct history *history); /* and ends the run */
+void history_forget_visits(struct history *history); /* and ends the burst */

@@ -205,7 +205,7 @@ static void expect_disks_to_be_true(struct trial *trial)
 		if (!(gone & ~working) && __builtin_popcount(gone) <= 2)
 			survivors[__builtin_popcount(gone)] &= readable_on(trial, working & ~gone);
 	for (unsigned number = 0; number < FILES; number++) {
-		for (unsigned losses = 1; losses <= MIN(2, (unsigned)__builtin_popcount(working)); losses++) {
+		for (unsigned losses = 1; losses <= 2 && (int)losses <= __builtin_popcount(working); losses++) {
 			bool promised = trial->files[number].safety.disks > losses;
 			bool survives = survivors[losses] >> number & 1;
 			EXPECT(promised == survives || (survives && trial->machine->plan.ssds));
