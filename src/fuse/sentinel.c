@@ -79,7 +79,10 @@ static int mount_nowhere(bool as_fuseblk)
 static int dirty_new_file(int root)
 {
 	int file = openat(root, "file", O_WRONLY | O_DIRECT);
-	return file < 0 || write(file, "", 1) < 0 ? -errno : file;
+	int result = file < 0 || write(file, "", 1) < 0 ? -errno : file;
+	if (result < 0 && file >= 0)
+		close(file);
+	return result;
 }
 
 static int report_step(int result)
@@ -96,7 +99,10 @@ static void keep_a_file_dirty(int root)
 		clock_gettime(CLOCK_MONOTONIC, &end);
 		end.tv_sec += RENEW_SECONDS;
 		sem_clockwait(&sentinel.renew, CLOCK_MONOTONIC, &end);
-		int next = dirty_new_file(root);
+		int next;
+		/* A sync may be waiting for this. Only a lack of memory can make it fail now. */
+		while ((next = dirty_new_file(root)) < 0)
+			sleep(1);
 		close(file);
 		file = next;
 	}
@@ -223,6 +229,7 @@ static void *run_server(void *unused)
 		serve(&request.header);
 		serve_waiting_sync();
 	}
+	close(sentinel.connection); /* or sync(2) would wait for ever */
 	return NULL;
 }
 
