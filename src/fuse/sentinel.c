@@ -92,7 +92,8 @@ static int report_step(int result)
 	return result;
 }
 
-static void keep_a_file_dirty(int root)
+/* Returns only if the first attempt fails. */
+static void *keep_a_file_dirty(int root)
 {
 	for (int file = report_step(dirty_new_file(root)); file >= 0;) {
 		struct timespec end;
@@ -106,6 +107,7 @@ static void keep_a_file_dirty(int root)
 		close(file);
 		file = next;
 	}
+	return NULL;
 }
 
 /* The mount lasts as long as this thread's descriptors. */
@@ -118,11 +120,12 @@ static void *run_client(void *unused)
 		root = mount_nowhere(as_fuseblk);
 		close(sentinel.connection);
 	}
-	if (report_step(root) >= 0 && !as_fuseblk)
-		keep_a_file_dirty(root);
-	while (root >= 0 && as_fuseblk)
+	if (report_step(root) < 0)
+		return NULL;
+	if (!as_fuseblk)
+		return keep_a_file_dirty(root);
+	for (;;)
 		pause();
-	return NULL;
 }
 
 /* The serving thread */
