@@ -73,9 +73,7 @@ static int check_raid_signature(const struct disk *disk, int descriptor, uint64_
 				result = error_set(
 					error, -EUSERS,
 					"%.200s %s one leg of a RAID array (%.40s), which would get out of step; "
-					"use the array, as shown by lsblk. If the disk has left it for good, see RAID "
-					"in "
-					"mount.platterfs(8)",
+					"mount the array instead, or see RAID in mount.platterfs(8)",
 					disk->name, holder, type);
 		}
 	}
@@ -90,17 +88,18 @@ int file_check_not_raid_leg(struct file_disk *file, bool formatting, struct erro
 	struct label label;
 	if (!formatting && read_label(disk, 0, &label) < 0)
 		return 0;
-	int result =
-		formatting ? 0 : check_raid_signature(disk, file->descriptor, label.blocks * BLOCK_BYTES, "is", error);
-	uint64_t start = file->is_block_device ? system_partition_start(file->device) : 0;
+	int result = 0;
+	if (!formatting)
+		result = check_raid_signature(disk, file->descriptor, label.blocks * BLOCK_BYTES, "is", error);
+	uint64_t start = system_partition_start(file->device);
 	dev_t whole;
-	int drive = result || !start || blkid_devno_to_wholedisk(file->device, NULL, 0, &whole)
-			    ? -1
-			    : system_open_device(whole);
-	if (drive >= 0) {
-		result = check_raid_signature(disk, drive, start + disk->blocks * BLOCK_BYTES, "lies on", error);
-		close(drive);
-	}
+	if (result || !start || blkid_devno_to_wholedisk(file->device, NULL, 0, &whole))
+		return result;
+	int drive = system_open_device(whole);
+	if (drive < 0)
+		return 0;
+	result = check_raid_signature(disk, drive, start + disk->blocks * BLOCK_BYTES, "lies on", error);
+	close(drive);
 	return result;
 }
 

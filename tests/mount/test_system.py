@@ -206,6 +206,21 @@ def test_a_leg_of_a_mirror_is_refused_and_not_searched_out(workshop):
     run("fsck.platterfs", "-n", leg)
 
 
+@pytest.mark.parametrize("on_a_partition", [False, True])
+def test_a_partition_is_refused_only_if_its_whole_disk_is_a_leg(workshop, on_a_partition):
+    """Metadata 0.90 of the last partition lies just where that of the whole disk would."""
+    first, last = workshop.partitions(2, 64 * MIB)
+    run("sfdisk", "--no-reread", "--no-tell-kernel", first.image, input="64M,64M\n128M\n")
+    run("mkfs.platterfs", first)
+    covered = (64 if on_a_partition else 192) * MIB - 64 * KIB
+    with opened(first.image) as whole:
+        superblock = struct.pack("<9I", 0xA92B4EFC, 0, 90, 0, 0, 1, 0, 1, covered // KIB)
+        os.pwrite(whole, superblock, 192 * MIB - 64 * KIB)
+        os.fsync(whole)
+    assert ("linux_raid_member" in run("blkid", "--probe", last, check=False).stdout) or not on_a_partition
+    assert ("RAID array" in run("fsck.platterfs", "-n", first, check=False).stderr) != on_a_partition
+
+
 def test_a_raid_signature_in_file_data_does_not_lock_the_owner_out(workshop):
     volume = workshop.volume("loop", 128 * MIB, mount=False)
     write_md_superblock(volume.disk, 128 * MIB - 8 * KIB)
