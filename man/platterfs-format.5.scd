@@ -652,7 +652,7 @@ An *intent* item is a u32 for each of up to 256 blocks from its offset on: the
 checksum that the block has once an overwrite has reached it. Such a block is
 good if it matches either checksum. A writer first replaces each intent by the
 checksums that match, and removes the checksum of a block that matches neither. Where
-copies differ, one with the old checksum counts, or else one with the new, or any. The
+copies differ, one with the new checksum counts, or else one with the old, or any. The
 others are rewritten and flushed, or unmapped, before the intent is deleted.
 An intent for blocks that are gone means nothing.
 

@@ -270,7 +270,9 @@ together. Mount each alone with *degraded,ro*, and copy what you need to the one
 you keep. Then *platterfs device add --erase* makes the other an empty member.
 
 On any volume, a write that meets a bad block goes elsewhere, and that place is
-never used again.
+retired until *platterfs scrub* finds it free and working. A disk that is away, or storage
+beneath it that is full, retires nothing. Where many commands in a row fail, the rest of
+that area is skipped and taken from another copy, if there is one.
 
 # COPIES
 
@@ -293,7 +295,8 @@ given, and keeps them.
 New files take their directory's number. When a directory's number changes, all below
 it that had the old one follows in the background. A file or directory that is moved
 or linked into a directory with more copies gains them, unless it was set to fewer
-than the directory that it left. Nothing loses a copy by being moved.
+than the directory that it left. Nothing loses a copy by being moved, and a file that is
+renamed over another, as editors save, gets at least that one's number.
 
 Lowering a directory's number passes over files with several links, immutable and
 append-only ones, and, unless the directory is root's, those of other owners. A copy is

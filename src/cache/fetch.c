@@ -3,7 +3,6 @@
 #include "base/bitmap.h"
 #include "cache/rescue.h"
 #include "cache/source.h"
-#include "pool/failure.h"
 
 struct fetch {
 	struct request request;
@@ -13,6 +12,7 @@ struct fetch {
 	struct queue *queue;
 	uint16_t tail; /* of its last block */
 	bool demanded;
+	bool has_other_copy;
 	uint8_t **buffers;
 	struct page *pages[];
 };
@@ -45,6 +45,7 @@ static void fetch_end(struct fetch *fetch, bool cancelled)
 									       : 0;
 		if (outcome == PAGE_FAILED)
 			note_suspects(fetch, index);
+		outcome |= outcome == PAGE_FAILED && fetch->request.outage ? PAGE_OUTAGE : 0;
 		page->fetch = NULL;
 		page->entry.stamp = (uint64_t)now;
 		page_mark(cache, page, outcome, PAGE_LOADING);
@@ -98,12 +99,14 @@ static void fetch_submit(struct fetch *fetch, uint64_t address, uint32_t count, 
 		.blocks = count,
 		.buffers = fetch->buffers,
 		.awaited = fetch->demanded,
-		.whole = !order->salvage,
+		.whole = !order->salvage || fetch->has_other_copy,
+		.effort = fetch->has_other_copy ? EFFORT_LEAST : EFFORT_FULL,
 		.done = fetch_done,
 	};
 	list_append(&fetch->file->fetches, &fetch->link);
 	if (!queue || address_block(address) + count > queue->disk->blocks) {
 		bitmap_fill(fetch->request.failed, 0, count, true);
+		fetch->request.outage = true;
 		fetch_end(fetch, false);
 		return;
 	}
@@ -115,7 +118,7 @@ static void fetch_submit(struct fetch *fetch, uint64_t address, uint32_t count, 
 
 /* Reads `run`, which is contiguous, up to the first block that is cached. Returns how many blocks that is. */
 static uint32_t fetch_run(struct cache *cache, struct file *file, const struct extent *run, const uint32_t *sums,
-			  struct fetch_order *order, struct page **pinned)
+			  bool has_other_copy, struct fetch_order *order, struct page **pinned)
 {
 	struct fetch *fetch = allocate(sizeof *fetch + run->length * (sizeof(struct page *) + sizeof(uint8_t *)));
 	fetch->buffers = (uint8_t **)(fetch->pages + run->length);
@@ -141,6 +144,7 @@ static uint32_t fetch_run(struct cache *cache, struct file *file, const struct e
 	fetch->file = file_get(cache, file->inode);
 	fetch->tail = count == run->length ? run->tail : 0;
 	fetch->demanded = pinned != NULL;
+	fetch->has_other_copy = has_other_copy;
 	order->fetched += count;
 	cache->stats.readahead_fetched += pinned ? 0 : count;
 	fetch_submit(fetch, run->start, count, order);
@@ -170,14 +174,15 @@ static int fetch_range(struct cache *cache, struct file *file, uint64_t *next, u
 			*next = pinned ? index + 1 : copies.end;
 		} else {
 			uint32_t sums[REQUEST_BLOCKS_MAX];
-			if (order->shunned && copies_at_hand(&copies, cache->meta->store->pool) & ~order->shunned)
+			unsigned at_hand = copies_at_hand(&copies, cache->meta->store->pool);
+			if (at_hand & ~order->shunned)
 				copies.maps &= ~order->shunned;
 			const struct extent *extent = source_choose(cache, file->inode, &copies, order->stream);
 			uint32_t count = MIN(extent_run(extent, (uint32_t)(index - copies.first)), REQUEST_BLOCKS_MAX);
 			struct extent run = extent_slice(extent, index, index + count);
 			result = sums_read(cache->meta, file->inode->number, index, run.length, sums);
 			count = result ? 0
-				       : fetch_run(cache, file, &run, sums, order,
+				       : fetch_run(cache, file, &run, sums, at_hand & (at_hand - 1), order,
 						   pinned ? pinned + (index - first) : NULL);
 			if (!result && !count && !page_find(file, index))
 				return -ENOBUFS;
@@ -270,61 +275,9 @@ static void check_pages(struct cache *cache, uint64_t count, struct page **pages
 				  PAGE_UNCHECKED);
 }
 
-static unsigned damage_of(const struct page *page)
+int fetch_finish(struct cache *cache, struct file *file, uint64_t count, const struct fetch_order *order, struct page **pages)
 {
-	return page ? page->flags & (PAGE_FAILED | PAGE_MISMATCH) : 0;
-}
-
-static void blame_disk(struct cache *cache, const struct file *file, const struct page *page, uint64_t blocks)
-{
-	struct extent extent;
-	if (!extents_find(cache->meta, file->inode->number, page->copy, page->index, &extent) &&
-	    pool_queue(cache->meta->store->pool, address_device(extent.start)))
-		pool_count_checksum_errors(cache->meta->store->pool, address_device(extent.start), blocks);
-}
-
-/* A read error counts only against a reader who wants every suspect. Any other asks again for its own blocks. */
-static bool drop_doubtful(struct cache *cache, uint64_t count, struct page **pages)
-{
-	bool any = false;
-	for (uint64_t index = 0; index < count; index++) {
-		struct page *page = pages[index];
-		if (damage_of(page) != PAGE_FAILED ||
-		    (page->suspects.before <= index && index + page->suspects.after < count))
-			continue;
-		any = true;
-		if (page->file)
-			page_detach(cache, page);
-	}
-	return any;
-}
-
-/* Damaged pages leave the cache, so that the next read asks the disk again. */
-static int report_failures(struct cache *cache, struct file *file, uint64_t count, struct page **pages)
-{
-	int result = 0;
-	for (uint64_t first = 0, end; first < count; first = end) {
-		unsigned damage = damage_of(pages[first]);
-		for (end = first; end < count && damage_of(pages[end]) == damage; end++)
-			if (damage && pages[end]->file)
-				page_detach(cache, pages[end]);
-		if (!damage)
-			continue;
-		*(damage & PAGE_MISMATCH ? &cache->stats.checksum_errors : &cache->stats.read_errors) += end - first;
-		if (damage & PAGE_MISMATCH)
-			blame_disk(cache, file, pages[first], end - first);
-		if (cache->report_damage)
-			cache->report_damage(cache, file->inode, pages[first]->index * BLOCK_BYTES,
-					     (end - first) * BLOCK_BYTES,
-					     damage & PAGE_MISMATCH ? "checksum mismatch" : "read error");
-		result = -EIO;
-	}
-	return result;
-}
-
-int fetch_finish(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, struct page **pages)
-{
-	promote_pages(count, class, pages);
+	promote_pages(count, order->class, pages);
 	for (uint64_t done = 0; done < count; done += REQUEST_BLOCKS_MAX) {
 		wait_for_pages(cache, file, MIN(count - done, REQUEST_BLOCKS_MAX), pages + done, NEVER);
 		check_pages(cache, MIN(count - done, REQUEST_BLOCKS_MAX), pages + done);
@@ -332,10 +285,7 @@ int fetch_finish(struct cache *cache, struct file *file, uint64_t count, enum qu
 	for (uint64_t index = 0; index < count; index++)
 		if (pages[index] && pages[index]->flags & PAGE_STALE)
 			return -EAGAIN;
-	int result = rescue_pages(cache, file, count, class, pages);
-	if (result)
-		return result == -EIO ? -EUCLEAN : result;
-	return drop_doubtful(cache, count, pages) ? -EAGAIN : report_failures(cache, file, count, pages);
+	return rescue_pages(cache, file, count, order->class, order->salvage, pages);
 }
 
 void fetch_release(struct cache *cache, uint64_t count, struct page **pages)
@@ -353,7 +303,7 @@ int fetch_block(struct cache *cache, struct file *file, uint64_t index, struct p
 	int result;
 	do {
 		result = fetch_begin(cache, file, index, 1, &order, page);
-		result = result ? result : fetch_finish(cache, file, 1, order.class, page);
+		result = result ? result : fetch_finish(cache, file, 1, &order, page);
 		if (result)
 			fetch_release(cache, 1, page);
 	} while (result == -EAGAIN);

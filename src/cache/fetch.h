@@ -18,7 +18,7 @@ MUST_USE int fetch_begin(struct cache *cache, struct file *file, uint64_t first,
  * Waits for them and checks them. -EAGAIN: the file changed under the read, or a longer read failed, so begin again.
  * -EIO: some are damaged in every copy; they were reported, and are marked failed. The pages stay pinned in every case.
  */
-MUST_USE int fetch_finish(struct cache *cache, struct file *file, uint64_t count, enum queue_class class,
+MUST_USE int fetch_finish(struct cache *cache, struct file *file, uint64_t count, const struct fetch_order *order,
 			  struct page **pages);
 /* The waiting alone. Returns false if the deadline came first. */
 bool fetch_wait(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, struct page **pages,

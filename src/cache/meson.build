@@ -5,4 +5,5 @@ sources += files(
   'rescue.c',
   'slab.c',
   'source.c',
+  'verify.c',
 )

@@ -24,6 +24,7 @@ enum page_flag {
 	PAGE_INLINED = 1 << 9,	 /* dirty, and this block has inline items, perhaps of an older page */
 	PAGE_MISMATCH = 1 << 10, /* failed, because it does not match `sum` */
 	PAGE_RESERVED = 1 << 11, /* dirty, with blocks reserved for it */
+	PAGE_OUTAGE = 1 << 13, /* failed, because its whole disk did */
 	PAGE_BARE = 1 << 12,	 /* dirty, and there is no room to give its block a checksum if it has none */
 };
 

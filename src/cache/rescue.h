@@ -5,9 +5,8 @@
 
 /*
  * `pages` are pinned, loaded and checked, and follow each other in the file. It replaces the failed ones that any copy
- * can give. -EAGAIN: one of those has left the file, so begin again.
+ * can give. -EIO: some are left. -EAGAIN: one has left the file, or failed only as part of a longer read, so begin again.
  */
-MUST_USE int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum queue_class class,
+MUST_USE int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, bool salvages,
 			  struct page **pages);
-void rescue_note_flaw(struct cache *cache, struct flaw flaw); /* never sleeps */
 void rescue_forget_first_flaw(struct cache *cache);

@@ -3,6 +3,7 @@
  * owner stands in for an extent that was lost.
  */
 #include "base/bitmap.h"
+#include "cache/verify.h"
 #include "check/checker.h"
 #include "store/zones.h"
 
@@ -175,19 +176,18 @@ static bool paint(struct region_check *region)
 static bool checksum_matches(struct checker *checker, const struct owner_record *claim, uint32_t index)
 {
 	const struct extent *extent = &claim->extent;
-	uint64_t logical = extent->logical + index, address = extent_address(extent, index);
-	struct queue *queue = pool_queue(checker->store.pool, address_device(address));
+	uint64_t logical = extent->logical + index;
 	struct sums_record sums;
 	struct item item;
-	if (!queue || !item_find(checker, item_key(ITEM_SUMS, claim->inode, logical / SUMS_BLOCKS), &item) ||
+	if (!item_find(checker, item_key(ITEM_SUMS, claim->inode, logical / SUMS_BLOCKS), &item) ||
 	    sums_decode(&sums, &item) || !sums.sums[logical % SUMS_BLOCKS])
 		return false;
-	uint8_t *block = allocate_aligned(BLOCK_BYTES);
-	bool matches = !queue_transfer(queue, QUEUE_SHORT, DISK_READ, address_block(address), 1, block);
-	if (extent->tail && index == extent->length - 1)
-		memset(block + extent->tail, 0, BLOCK_BYTES - extent->tail);
-	matches = matches && block_sum(block) == sums.sums[logical % SUMS_BLOCKS];
-	free(block);
+	struct extent block = extent_slice(extent, logical, logical + 1);
+	struct extent_read read;
+	extent_read_start(&read, checker->store.pool, &block, (struct transfers){.class = QUEUE_SHORT});
+	extent_read_finish(&read);
+	bool matches = read.sums[0] == sums.sums[logical % SUMS_BLOCKS];
+	extent_read_free(&read);
 	return matches;
 }
 

@@ -24,7 +24,8 @@ struct disk_command {
 	uint32_t blocks;
 	struct iovec *vectors; /* whole, aligned blocks; at most IOV_MAX */
 	int vector_count;
-	int result; /* 0, or a negative errno; after an error no part counts as done */
+	int result; /* 0, -EIO if the medium may be at fault, or another errno. After an error no part counts as done.
+		     */
 };
 
 /* The state of the whole drive, which other programs may be using too. */

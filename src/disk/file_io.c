@@ -48,14 +48,14 @@ static int run_blocking(struct file_disk *file, const struct disk_command *comma
 	return result;
 }
 
-/* Every failure is EIO: an ENOSPC from below would read as if the volume were full. */
+/* The block layer reports the medium as ENODATA or EILSEQ, and as EIO whatever it cannot tell apart. */
 static void finish(struct file_disk *file, struct disk_command *command, int result)
 {
 	if ((result == -ENOSPC || result == -EDQUOT) && !file->logged_full) {
 		log_line("%s: the storage that holds it is full, so writes fail until there is room there", file->path);
 		file->logged_full = true;
 	}
-	command->result = result < 0 ? -EIO : 0;
+	command->result = result == -ENODATA || result == -EILSEQ ? -EIO : MIN(result, 0);
 	list_append(&file->finished, &command->link);
 }
 

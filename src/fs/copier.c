@@ -10,7 +10,7 @@
 #include "write/move.h"
 #include "write/prune.h"
 #include "write/shed.h"
-#include "write/verify.h"
+#include "write/surplus.h"
 
 /* Passes that achieve nothing take at most a twentieth of the time. */
 enum { REST_FACTOR = 20 };
@@ -121,7 +121,7 @@ static int drop_surplus(struct fs *fs, struct inode *inode)
 		for (uint64_t next = 0; !result && next < END_OF_FILE;) {
 			heal_flaws(fs);
 			result = copier_pause(fs);
-			result = result ? result : verify_staying_copies(&fs->writer, inode, &next);
+			result = result ? result : surplus_check(&fs->writer, inode, &next);
 		}
 	} while (!result && (changes != fs->space.changes || wanted != policy_maps(&inode->record.policy)));
 	if (result == -EIO)

@@ -101,6 +101,14 @@ static int check_target(const struct side *from, const struct side *to)
 	return to->inode->record.size ? -ENOTEMPTY : 0;
 }
 
+/* Editors save by renaming a new file over the old one, which must not cost the name its copies. */
+static void inherit_copies(struct inode *inode, const struct inode *replaced)
+{
+	unsigned copies = replaced ? policy_copies(&replaced->record.policy) : 1;
+	if (copies > policy_copies(&inode->record.policy) && (S_ISREG(inode->record.mode) || is_directory(inode)))
+		copies_set(inode, copies);
+}
+
 static void move_inode(struct fs *fs, struct txn *txn, const struct side *from, const struct side *to,
 		       struct timespec now)
 {
@@ -109,6 +117,7 @@ static void move_inode(struct fs *fs, struct txn *txn, const struct side *from, 
 		from->directory->record.links = MAX(from->directory->record.links - 1, 2);
 	}
 	copies_follow_name(from->inode, from->directory, to->directory);
+	inherit_copies(from->inode, to->inode);
 	from->inode->record.parent = to->directory->number;
 	from->inode->record.ctime = now;
 	inode_save(&fs->meta, txn, from->inode);

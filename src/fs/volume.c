@@ -101,14 +101,14 @@ static int explain(struct fs *fs, int result, struct error *error)
 	return error_set(error, result, "%s: %s", pool_any_name(fs->pool), strerror(-result));
 }
 
-static int begin_writing(struct fs *fs, struct error *error)
+static int begin_writing(struct fs *fs, bool mounting, struct error *error)
 {
 	int result = pool_check_writable(fs->pool, error);
 	if (result)
 		return result;
 	result = store_begin_writing(&fs->store);
 	if (!result)
-		intents_settle(&fs->writer);
+		(mounting ? intents_settle_at_mount : intents_settle)(&fs->writer);
 	result = result ? result : finish_truncations(fs);
 	if (result)
 		return explain(fs, result, error);
@@ -173,7 +173,7 @@ static int open_layers(struct fs *fs)
 		return store_damaged(&fs->store, item_key(ITEM_INODE, ROOT_INODE, 0));
 	/* The root keeps this reference. */
 	if (!result)
-		intents_settle(&fs->writer);
+		intents_settle_at_mount(&fs->writer);
 	return result ? result : inline_recover(&fs->writer);
 }
 
@@ -216,7 +216,7 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 	result = open_layers(fs);
 	result = result ? explain(fs, result, error) : check_missing(fs, error);
 	if (!result && !fs->options.read_only)
-		result = begin_writing(fs, error);
+		result = begin_writing(fs, true, error);
 	if (result) {
 		fs_unmount(fs);
 		return result;
@@ -267,7 +267,7 @@ int fs_retune(struct fs *fs, const struct fs_options *options, struct error *err
 	if (wanted.read_only && fs->committer && (result = end_writing(fs)))
 		explain(fs, result, error);
 	if (!wanted.read_only && !fs->committer)
-		result = begin_writing(fs, error);
+		result = begin_writing(fs, false, error);
 	if (!result)
 		fs->options = wanted;
 	fs->options.read_only = !fs->committer;

@@ -314,6 +314,10 @@ static void prepare_process(void)
 	loop_block_signals();
 	/* Nearly all allocation happens under one lock, so more arenas would only keep more freed memory. */
 	mallopt(M_ARENA_MAX, 2);
+	/* Left to itself glibc moves large buffers into the heap, where it cannot reuse the gaps that aligned ones
+	 * leave. */
+	mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+	mallopt(M_TRIM_THRESHOLD, 4 * MIB);
 	/* Memory reclaim must not make us wait for writeback that we ourselves serve. This too takes root. */
 	prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
 	avoid_oom_killer();

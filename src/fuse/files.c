@@ -137,6 +137,31 @@ static int serve_write(struct call *call, const struct fuse_file_info *file, uin
 	return result ? result : outcome;
 }
 
+/*
+ * The kernel copies a buffered write into its cache before it asks us. Kernels that speak the first of these protocols
+ * may keep those bytes even if we refuse them. With the second, they hand out no page that is not up to date.
+ */
+enum { MINOR_THAT_KEEPS_REFUSED_BYTES = 45, MINOR_THAT_RETRIEVES_ONLY_VALID = 46 };
+
+/*
+ * Where the bytes of a write end that can be dropped from the kernel's cache before the reply. If it covers only part
+ * of its last page, and that page is not up to date, the writer holds the page's lock until then.
+ */
+static uint64_t unlocked_end(struct call *call, uint64_t start, uint64_t end)
+{
+	uint64_t page = (uint64_t)getpagesize(), last = round_down(end - 1, page);
+	bool unlocked = (start <= last && end == last + page) ||
+			(call->server->kernel_minor >= MINOR_THAT_RETRIEVES_ONLY_VALID &&
+			 retrieve_pages(call->server, call->inode->number, last, (char[1]){0}, 1) > 0);
+	return unlocked ? end : last;
+}
+
+static void drop_kernel_pages(struct server *server, fuse_ino_t number, uint64_t start, uint64_t end)
+{
+	if (start < end)
+		fuse_lowlevel_notify_inval_inode(server->session, number, (off_t)start, (off_t)(end - start));
+}
+
 static void on_write(fuse_req_t request, fuse_ino_t number, const char *data, size_t size, off_t offset,
 		     struct fuse_file_info *file)
 {
@@ -146,8 +171,17 @@ static void on_write(fuse_req_t request, fuse_ino_t number, const char *data, si
 	call_learn_priority(&call);
 	if (result == 0)
 		result = serve_write(&call, file, (uint64_t)offset, size, data, &done);
+	uint64_t refused = (uint64_t)offset + done, end = (uint64_t)offset + size, dropped = end;
+	if (refused < end && call.inode && !file->writepage && !(file->flags & O_DIRECT) &&
+	    call.server->kernel_minor >= MINOR_THAT_KEEPS_REFUSED_BYTES) {
+		dropped = MAX(unlocked_end(&call, (uint64_t)offset, end), refused);
+		call.server->runtime->unlock(call.server->runtime);
+		drop_kernel_pages(call.server, number, refused, dropped);
+		call.server->runtime->lock(call.server->runtime);
+	}
 	if (call_end(&call, result))
 		fuse_reply_write(request, done);
+	drop_kernel_pages(call.server, number, dropped, end);
 }
 
 static void on_fsync(fuse_req_t request, fuse_ino_t number, int data_only, struct fuse_file_info *file)

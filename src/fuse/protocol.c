@@ -202,6 +202,7 @@ int protocol_serve_init(struct server *server, struct message *message)
 	const struct fuse_init_in *offer = body_of(request);
 	if (request->opcode != FUSE_INIT || offer->major != FUSE_KERNEL_VERSION)
 		return -EPROTO;
+	server->kernel_minor = offer->minor;
 	server->kernel_has_syncfs = offer->minor >= MINOR_THAT_SENDS_SYNCFS;
 	server->writeback_is_queued = offer->minor < MINOR_WHOSE_MUNMAP_WAITS;
 	/* A fuseblk umount sends DESTROY and waits, which gives us time to drain the queue. */

@@ -1,6 +1,6 @@
 /*
  * Scrub: reads all metadata and all written data of a mounted volume, straight from the disks and in their order, at
- * idle priority. That reading takes no gates, so what it finds is only a suspicion, which is checked again under them.
+ * idle priority. That reading takes no locks, so what it finds is only a suspicion, which the verifier confirms.
  * On a writable volume it heals whatever has a good copy, and gives blocks that lack a checksum one.
  */
 #pragma once
@@ -14,7 +14,8 @@
 	X(healed_bytes, "bad copies of file data that were written anew")        \
 	X(unhealed_bytes, "those that have a good copy, and stay bad")           \
 	X(unprotected_bytes, "file data that was readable, and has no checksum") \
-	X(protected_bytes, "file data that was given a checksum")
+	X(protected_bytes, "file data that was given a checksum")                \
+	X(released_bytes, "retired blocks that passed a test, and are in use again")
 
 #define STREAM_SCRUB (UINT64_MAX - 8)
 
@@ -64,12 +65,13 @@ struct scrub {
 	uint64_t unhealed;
 	nanos saved_at;
 
-	bool members_done, nodes_done;
+	bool members_done, nodes_done, retired_done;
+	uint64_t next_retired; /* an address */
 	uint32_t next_node;
 	struct scrub_cursor {
-		uint64_t block, region_end;
-		struct bytes owners; /* of written extents in the region, by address */
-		uint64_t *written;   /* their blocks */
+		uint64_t block;	      /* all before it has been read */
+		uint64_t owners_from; /* the extents that begin before this block have been loaded */
+		struct bytes owners;  /* the loaded ones that are not finished */
 	} cursors[DEVICES_MAX];
 };
 
@@ -80,6 +82,8 @@ void scrub_save(struct scrub *scrub); /* its place, which the steps also save fr
 void scrub_end(struct scrub *scrub);
 void scrub_step(struct scrub *scrub); /* reads some megabytes */
 
-/* scrub_metadata.c: one step of each kind. */
+/* One step of each kind. */
 void scrub_members(struct scrub *scrub);
 void scrub_nodes(struct scrub *scrub);
+void scrub_retired(struct scrub *scrub);
+void scrub_data(struct scrub *scrub);

@@ -56,6 +56,25 @@ bool pool_remember_bad(struct pool *pool, uint64_t address, uint32_t blocks)
 	return true;
 }
 
+bool pool_release_bad(struct pool *pool, uint64_t address, uint32_t blocks)
+{
+	unsigned index = first_ending_after(pool, address);
+	uint64_t end = address + blocks;
+	if (index == pool->bad_count || pool->bad[index].start > address || end_of(&pool->bad[index]) < end)
+		return false;
+	struct bad_range before = {pool->bad[index].start, (uint32_t)(address - pool->bad[index].start)};
+	struct bad_range after = {end, (uint32_t)(end_of(&pool->bad[index]) - end)};
+	if (before.length && after.length && pool->bad_count == BAD_RANGES_MAX)
+		return false;
+	splice(pool, index, index + 1, (unsigned)(before.length != 0) + (after.length != 0));
+	if (before.length)
+		pool->bad[index++] = before;
+	if (after.length)
+		pool->bad[index] = after;
+	pool->bad_blocks[address_device(address)] -= blocks;
+	return true;
+}
+
 void pool_forget_bad(struct pool *pool, unsigned device)
 {
 	splice(pool, first_ending_after(pool, address_of(device, 0)),

@@ -14,7 +14,7 @@ static bool takes_writes(struct queue *queue)
 
 bool pool_blame_blocks(struct pool *pool, unsigned device, uint64_t block, uint32_t blocks, const char *what)
 {
-	if (!pool_member_works(pool, device) || !takes_writes(pool_queue(pool, device)) ||
+	if (!pool_member_works(pool, device) || pool_queue(pool, device)->outage || !takes_writes(pool_queue(pool, device)) ||
 	    !pool_member_works(pool, device) || !pool_remember_bad(pool, address_of(device, block), blocks))
 		return false;
 	log_line("%s: cannot write %s at block %" PRIu64 "; that place is not used again",

@@ -71,7 +71,7 @@ static int gather(struct reader *reader, struct file *file, struct demand *deman
 	mark_used(reader, demand, pages);
 	readahead_follow(&reader->readahead, file, demand);
 	result = wait_unless_killed(reader->cache, file, demand, pages);
-	result = result ? result : fetch_finish(reader->cache, file, demand->count, demand->order.class, pages);
+	result = result ? result : fetch_finish(reader->cache, file, demand->count, &demand->order, pages);
 	for (uint64_t index = 0; !result && index < demand->count; index++)
 		result = pages[index] ? 0 : lost_check(reader->cache->meta, file->inode, demand->first + index);
 	return result;

@@ -1,4 +1,5 @@
 sources += files(
+  'bad_areas.c',
   'calibrate.c',
   'costs.c',
   'model.c',

@@ -37,6 +37,13 @@ struct sched_settings {
 		.short_max_bytes = 256 * KIB \
 	}
 
+/* What a request may leave out of an area that is known to be bad. Skipped blocks count as failed. */
+enum effort {
+	EFFORT_FULL,  /* nothing */
+	EFFORT_SOME,  /* it is sent, but the search for the blocks at fault skips the area */
+	EFFORT_LEAST, /* it is not even sent: another copy will do */
+};
+
 struct request {
 	/* Set by the submitter. */
 	enum disk_op op;
@@ -50,11 +57,13 @@ struct request {
 	bool awaited;	   /* somebody sleeps until it is done */
 	bool patient;	   /* it is short, but part of bulk work: no reason to keep the drive ready for more */
 	bool whole;	   /* if it fails, no time is spent on finding the block at fault */
+	enum effort effort;
 	void (*done)(struct request *);
 
 	/* The outcome. Unless it is `whole`, a bad sector fails only its own block. */
 	int result;
 	uint64_t failed[REQUEST_BLOCKS_MAX / 64];
+	bool outage; /* the failure says nothing of these blocks: the disk was away, or what lies below it was full */
 	uint64_t written; /* of a write: it is durable once the queue's `durable` has reached this */
 
 	/* The scheduler's. */

@@ -11,12 +11,14 @@ static const nanos rest = 10 * SECOND;
  * A slice on its way through the disk. A real drive takes 7 to 30 seconds to fail a command, so after a failure as
  * little as possible goes again. Reading the disk's first block, or else its last, tells a dead disk from a bad
  * sector. Then each part goes alone: block by block, or in one command if it is `whole`.
+ * What a request's effort allows is failed without a command where the queue knows a bad area.
  */
 struct flight {
 	struct disk_command command;
 	struct slice slice;
 	uint64_t covers; /* of a flush: the writes that had completed when it set out */
-	enum { FIRST_TRY, FIRST_PROBE, SECOND_PROBE, RETRY } stage;
+	enum { FIRST_TRY, FIRST_PROBE, SECOND_PROBE, RETRY, SKIPPED } stage;
+	bool outage;
 	unsigned part;
 	uint32_t block_in_part;
 	struct iovec vectors[SLICE_BLOCKS_MAX];
@@ -70,6 +72,7 @@ void queue_submit(struct queue *queue, struct request *request)
 	nanos now = runtime_now(queue->runtime);
 	ASSERT(request->op == DISK_FLUSH || (request->blocks && request->blocks <= REQUEST_BLOCKS_MAX));
 	request->result = 0;
+	request->outage = false;
 	memset(request->failed, 0, sizeof request->failed);
 	request->dispatched = request->finished = 0;
 	request->arrival = now;
@@ -146,21 +149,34 @@ static void add_block(struct flight *flight, const struct request *request, uint
 	command->blocks++;
 }
 
-static void launch(struct queue *queue, struct flight *flight)
+static bool in_bad_area(const struct queue *queue, enum disk_op op, uint64_t block)
+{
+	return bad_areas_cover(&queue->bad_areas, op, block, runtime_now(queue->runtime));
+}
+
+/* Returns whether it sent a command. */
+static bool launch(struct queue *queue, struct flight *flight)
 {
 	const struct slice *slice = &flight->slice;
+	bool skips = in_bad_area(queue, slice->op, slice->block);
 	flight->command = (struct disk_command){.op = slice->op, .block = slice->block, .vectors = flight->vectors};
 	flight->covers = queue->written;
 	flight->stage = FIRST_TRY;
+	flight->outage = false;
 	flight->part = flight->block_in_part = 0;
-	for (const struct slice_part *part = slice->parts; part < slice->parts + slice->part_count; part++)
+	for (const struct slice_part *part = slice->parts; part < slice->parts + slice->part_count; part++) {
+		skips &= part->request->effort == EFFORT_LEAST;
 		for (uint32_t index = part->first; index < part->first + part->blocks; index++)
 			add_block(flight, part->request, index);
+	}
 	count_command(queue, slice);
-	if (queue->dead)
+	if (queue->dead || skips) {
 		flight->command.result = -EIO;
-	else
-		queue->disk->submit(queue->disk, &flight->command);
+		flight->stage = SKIPPED;
+		return false;
+	}
+	queue->disk->submit(queue->disk, &flight->command);
+	return true;
 }
 
 static uint32_t retry_blocks(const struct flight *flight)
@@ -175,6 +191,7 @@ static void end_retry(struct flight *flight, bool failed)
 	uint32_t first = part->first + flight->block_in_part;
 	if (failed) {
 		part->request->result = -EIO;
+		part->request->outage |= flight->outage;
 		bitmap_fill(part->request->failed, first, first + retry_blocks(flight), true);
 	}
 	flight->block_in_part += retry_blocks(flight);
@@ -184,16 +201,19 @@ static void end_retry(struct flight *flight, bool failed)
 	}
 }
 
-static bool worth_retrying(const struct flight *flight)
+static bool worth_retrying(const struct queue *queue, const struct flight *flight)
 {
-	const struct request *request = flight->slice.parts[flight->part].request;
+	const struct slice_part *part = &flight->slice.parts[flight->part];
+	const struct request *request = part->request;
+	if (request->effort != EFFORT_FULL && in_bad_area(queue, request->op, request->block + part->first + flight->block_in_part))
+		return false;
 	return !request->whole || request->op == DISK_WRITE || (request->awaited && flight->slice.part_count > 1);
 }
 
 /* These three return whether they sent a command. */
-static bool retry(struct queue *queue, struct flight *flight, bool hopeless)
+static bool retry(struct queue *queue, struct flight *flight)
 {
-	while (flight->part < flight->slice.part_count && (hopeless || !worth_retrying(flight)))
+	while (flight->part < flight->slice.part_count && (queue->dead || !worth_retrying(queue, flight)))
 		end_retry(flight, true);
 	if (flight->part == flight->slice.part_count)
 		return false;
@@ -224,17 +244,29 @@ static bool probe(struct queue *queue, struct flight *flight)
 
 static bool follow_up(struct queue *queue, struct flight *flight)
 {
-	bool failed = flight->command.result;
-	if (flight->stage == FIRST_TRY && !failed)
+	const struct slice *slice = &flight->slice;
+	const struct disk_command *command = &flight->command;
+	bool failed = command->result;
+	nanos now = runtime_now(queue->runtime);
+	if (flight->stage == FIRST_TRY && !failed) {
+		bad_areas_note(&queue->bad_areas, slice->op, slice->block, slice->blocks, false, now);
 		return false;
+	}
+	flight->outage |= queue->dead || (failed && command->result != -EIO);
+	if (failed && queue->silent && !queue->dead && (flight->stage == FIRST_TRY || flight->stage == FIRST_PROBE))
+		return probe(queue, flight);
+	if (failed && flight->stage == SECOND_PROBE && queue->silent) {
+		flight->outage = true;
+		queue->silent(queue);
+	}
+	queue->outage = flight->outage;
 	if (flight->stage == RETRY)
 		end_retry(flight, failed);
-	else if (failed && queue->silent && !queue->dead && flight->stage != SECOND_PROBE)
-		return probe(queue, flight);
-	bool silent = failed && flight->stage == SECOND_PROBE;
-	if (silent && queue->silent)
-		queue->silent(queue);
-	return retry(queue, flight, queue->dead);
+	if (flight->stage == RETRY && !flight->outage)
+		bad_areas_note(&queue->bad_areas, slice->op, command->block, command->blocks, failed, now);
+	else if (flight->stage != SKIPPED && !flight->outage)
+		bad_areas_note(&queue->bad_areas, slice->op, slice->block, slice->blocks, true, now);
+	return retry(queue, flight);
 }
 
 /* Returns whether the flight is over. */
@@ -242,7 +274,7 @@ static bool land(struct queue *queue, struct flight *flight)
 {
 	NO_SLEEP(queue->runtime); /* nor may any request's `done` */
 	struct slice *slice = &flight->slice;
-	if (flight->command.result && !queue->dead) {
+	if (flight->command.result && !queue->dead && flight->stage != SKIPPED) {
 		queue->stats.errors++;
 		if (queue->errors)
 			*(flight->command.op == DISK_READ ? &queue->errors->reads : &queue->errors->writes) += 1;
@@ -282,10 +314,7 @@ static void dispatch(void *argument)
 		nanos retry_at;
 		spare = spare ? spare : reallocate(NULL, sizeof *spare);
 		if (sched_next(&queue->sched, runtime_now(queue->runtime), &spare->slice, &retry_at)) {
-			launch(queue, spare);
-			if (queue->dead)
-				land(queue, spare);
-			else
+			if (launch(queue, spare) || !land(queue, spare))
 				spare = NULL;
 			continue;
 		}

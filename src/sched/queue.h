@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "disk/disk.h"
+#include "sched/bad_areas.h"
 #include "sched/policy.h"
 
 #include <stdio.h>
@@ -59,6 +59,8 @@ struct queue {
 	unsigned discarding;
 	struct waitq discarded;
 	bool dead;
+	bool outage; /* as in struct request, of the latest failure */
+	struct bad_areas bad_areas;
 	struct member_errors *errors; /* if set, counts the commands that fail */
 	/*
 	 * If set, the disk is probed after a failed command, and this is called if it does not answer. It must not
@@ -94,6 +96,12 @@ struct transfers {
 	enum queue_class class;
 	uint64_t stream;
 	bool patient;
+	bool whole;
+	enum effort effort;
+	/* If `failed` is set, all transfers lie within `buffer`, and each block of that which fails gets its bit set. */
+	const uint8_t *buffer;
+	uint64_t *failed;
+	bool outage; /* of any request */
 	unsigned pending;
 	int result;		 /* the first error */
 	uint64_t failed_devices; /* a bit for each whose queue gave one */

@@ -1,4 +1,5 @@
 /* Transfers that a task waits for, cut into requests. */
+#include "base/bitmap.h"
 #include "sched/queue.h"
 
 struct transfer {
@@ -7,14 +8,24 @@ struct transfer {
 	unsigned device;
 };
 
+static void note_failure(struct transfers *transfers, const struct request *request)
+{
+	transfers->result = transfers->result ? transfers->result : request->result;
+	transfers->outage |= request->outage;
+	for (uint32_t index = 0; transfers->failed && index < request->blocks; index++) {
+		uint64_t at = BLOCKS_IN((uint64_t)(request->buffer - transfers->buffer)) + index;
+		bitmap_fill(transfers->failed, at, at + 1, bitmap_test(request->failed, index));
+	}
+}
+
 static void transfer_done(struct request *request)
 {
 	struct transfer *transfer = CONTAINER_OF(request, struct transfer, request);
 	struct transfers *transfers = transfer->transfers;
-	if (!transfers->result)
-		transfers->result = request->result;
-	if (request->result)
+	if (request->result) {
+		note_failure(transfers, request);
 		transfers->failed_devices |= UINT64_C(1) << transfer->device;
+	}
 	if (!--transfers->pending)
 		waitq_wake(transfers->runtime, &transfers->idle);
 	free(transfer);
@@ -23,7 +34,10 @@ static void transfer_done(struct request *request)
 static void submit(struct transfers *transfers, struct queue *queue, struct request request)
 {
 	if (!queue || request.block + request.blocks > queue->disk->blocks) {
-		transfers->result = -EIO;
+		request.result = -EIO;
+		request.outage = true;
+		bitmap_fill(request.failed, 0, request.blocks, true);
+		note_failure(transfers, &request);
 		transfers->failed_devices |= queue ? UINT64_C(1) << queue->device : 0;
 		return;
 	}
@@ -32,6 +46,8 @@ static void submit(struct transfers *transfers, struct queue *queue, struct requ
 	request.stream = transfers->stream;
 	request.awaited = true;
 	request.patient = transfers->patient;
+	request.whole = transfers->whole;
+	request.effort = transfers->effort;
 	request.done = transfer_done;
 	*transfer = (struct transfer){request, transfers, queue->device};
 	transfers->pending++;

@@ -116,14 +116,19 @@ uint64_t store_commit_lazily(struct store *store, struct txn *txn)
 	return store->committed;
 }
 
-uint64_t store_commit(struct store *store, struct txn *txn)
+uint64_t store_commit_soon(struct store *store, struct txn *txn)
 {
 	if (txn->changes.length && store->unsynced_since == NEVER) {
 		store->unsynced_since = runtime_now(store->runtime);
 		waitq_wake(store->runtime, &store->activity);
 	}
-	store->urgent = txn->changes.length ? store->committed + 1 : store->urgent;
 	return store_commit_lazily(store, txn);
+}
+
+uint64_t store_commit(struct store *store, struct txn *txn)
+{
+	store->urgent = txn->changes.length ? store->committed + 1 : store->urgent;
+	return store_commit_soon(store, txn);
 }
 
 int store_sync(struct store *store, uint64_t transaction)

@@ -135,6 +135,8 @@ MUST_USE int store_pace(struct store *store);
 
 /* Applies and empties the transaction, and returns its number. Never sleeps. */
 uint64_t store_commit(struct store *store, struct txn *txn);
+/* The same, for what no fsync need wait for: the periodic commit makes it durable. */
+uint64_t store_commit_soon(struct store *store, struct txn *txn);
 /* The same, for a change that is not worth waking a disk. It is written with the next sync, whenever that comes. */
 uint64_t store_commit_lazily(struct store *store, struct txn *txn);
 /* Whether a mirror is spun down, and so much is pending that even lazy commits would soon wake it for a checkpoint. */

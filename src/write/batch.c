@@ -154,6 +154,7 @@ static void queue_requests(struct batch *batch, unsigned copy)
 			.blocks = request_blocks(extent, first),
 			.buffers = batch->buffers + first,
 			.whole = whole,
+			.effort = whole && batch->heals && !part->refusals ? EFFORT_LEAST : EFFORT_FULL,
 			.done = request_done,
 		};
 		queue_submit(queue_of(batch, copy), &next->request);
@@ -295,7 +296,7 @@ unsigned batch_failed_maps(const struct batch *batch)
 
 static void remember_bad_blocks(struct pool *pool, unsigned device, const struct request *request, uint32_t reach)
 {
-	for (uint64_t first, end = 0;
+	for (uint64_t first, end = 0; !request->outage &&
 	     (first = bitmap_find(request->failed, end, request->blocks, true)) < request->blocks;) {
 		end = bitmap_find(request->failed, first, request->blocks, false);
 		uint64_t block = request->block + first, left = pool_device_blocks(pool, device) - block;

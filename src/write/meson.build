@@ -14,7 +14,7 @@ sources += files(
   'settle.c',
   'shed.c',
   'spares.c',
-  'verify.c',
+  'surplus.c',
   'write.c',
   'writeback.c',
   'writer.c',

@@ -37,7 +37,7 @@ static int load(struct move *move, enum queue_class class, struct page **pages)
 		for (uint32_t index = 0; index < count; index++)
 			if (pages[index])
 				page_mark(move->writer->cache, pages[index], 0, PAGE_AHEAD);
-		result = fetch_finish(move->writer->cache, move->file, count, class, pages);
+		result = fetch_finish(move->writer->cache, move->file, count, &order, pages);
 		if (result != -EAGAIN)
 			return result;
 		fetch_release(move->writer->cache, count, pages);

@@ -112,7 +112,8 @@ static int publish(struct batch *batch, unsigned maps, bool failed)
 	batch_expose(batch);
 	uint64_t size = MAX(inode->record.size, MIN(batch->size, end * BLOCK_BYTES));
 	if (is_recoverable(batch, size)) {
-		store_commit_lazily(writer->store, &txn);
+		/* Until this is durable, a disk that has lost the write looks like one that a crash interrupted. */
+		(writer->cache->settings->power_save ? store_commit_lazily : store_commit_soon)(writer->store, &txn);
 		return 0;
 	}
 	inode->record.size = size;

@@ -89,3 +89,13 @@ def test_a_walk_stops_at_the_stated_depth(volume, command):
     result = run("platterfs", command, volume.root, check=False)
     assert (result.returncode, result.stderr.count("more than 4096 levels")) == (1, 1)
     run("platterfs", command, volume / "d")
+
+
+def test_scrub_stays_within_the_stated_memory(workshop):
+    volume = workshop.volume(disks=2, mkfs=["--copies", "2"], options="cache=16M")
+    for number in range(256):
+        (volume / str(number)).write_bytes(bytes(1600 * 1024))
+    volume.remount("cache=16M")
+    run("platterfs", "scrub", volume.root)
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{volume.pid}/status").read_text())[1]) * 1024
+    assert peak < 48 * MIB  # Its window is 16 MiB, and nothing else is in use.

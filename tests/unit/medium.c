@@ -143,21 +143,23 @@ void medium_clear_faults(struct medium *medium)
 	bytes_free(&medium->faults);
 }
 
-static bool meets_fault(struct medium *medium, const struct disk_command *command)
+/* Returns the error, or 0. */
+static int meets_fault(struct medium *medium, const struct disk_command *command)
 {
 	uint64_t end = command->block + command->blocks;
 	for (size_t at = 0; at < medium->faults.length; at += sizeof(struct faulty_range)) {
 		struct faulty_range *range = (struct faulty_range *)(void *)(medium->faults.data + at);
-		if (MAX(range->first, command->block) >= MIN(range->end, end))
+		if (MAX(range->first, command->block) >= MIN(range->end, end) ||
+		    (range->fault == FAULT_NO_ROOM && command->op == DISK_READ))
 			continue;
-		if (command->op == DISK_READ || range->fault == FAULT_BROKEN)
-			return true;
+		if (command->op == DISK_READ || range->fault != FAULT_UNREADABLE)
+			return range->fault == FAULT_NO_ROOM ? -ENOSPC : -EIO;
 		uint64_t range_end = range->end;
 		range->end = command->block;
 		if (end < range_end)
 			medium_add_fault(medium, end, range_end - end, FAULT_UNREADABLE);
 	}
-	return false;
+	return 0;
 }
 
 /* The medium */
@@ -375,9 +377,11 @@ static void simulated_submit(struct disk *disk, struct disk_command *command)
 static int take_effect(struct medium *medium, const struct flight *flight)
 {
 	const struct disk_command *command = flight->command;
-	if (medium->dead || !is_within(medium, command) ||
-	    (command->op == DISK_FLUSH ? medium->flushes_fail : meets_fault(medium, command)))
+	if (medium->dead || !is_within(medium, command) || (command->op == DISK_FLUSH && medium->flushes_fail))
 		return -EIO;
+	int error = command->op == DISK_FLUSH ? 0 : meets_fault(medium, command);
+	if (error)
+		return error;
 	if (command->op == DISK_FLUSH)
 		retire_writes(medium, flight->covers, true);
 	else if (command->op == DISK_WRITE)

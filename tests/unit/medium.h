@@ -30,6 +30,7 @@ extern struct command_digest {
 enum fault {
 	FAULT_UNREADABLE, /* until it is written again, as when a drive remaps a sector */
 	FAULT_BROKEN,	  /* reads and writes fail */
+	FAULT_NO_ROOM,	  /* writes fail, as when the storage under an image is full */
 };
 
 struct medium {

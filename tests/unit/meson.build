@@ -60,6 +60,7 @@ suites = [
   'text',
   'threads',
   'upkeep',
+  'verify',
   'writing',
 ]
 

@@ -336,8 +336,7 @@ TEST_SEEDS(the_cuts_notice_each_missing_safeguard_of_the_copies, COUNT_OF(omissi
 	run_scenario(&scenario);
 }
 
-/* The overwrite has reached only the disk that is no mirror, so no flush of the log covers what recovery writes there.
- */
+/* The overwrite has missed only the disk that is no mirror, so no flush of the log covers what recovery writes there. */
 static void cut_twice_in_an_overwrite(void *omitted_safeguards)
 {
 	struct machine *first = machine_start((struct plan){.disks = 3, .copies = 2});
@@ -352,8 +351,7 @@ static void cut_twice_in_an_overwrite(void *omitted_safeguards)
 	EXPECT(first->fs->writer.written.count);
 	first->runtime->omitted_safeguards = *(unsigned *)omitted_safeguards;
 	struct machine *second = machine_copy(first);
-	medium_lose_cache(second->media[0]);
-	medium_lose_cache(second->media[1]);
+	medium_lose_cache(second->media[2]);
 	machine_mount(second);
 	EXPECT(second->media[2]->counters.blocks_written >= BLOCKS_IN(MIB));
 	EXPECT_OK(fs_sync(second->fs));

@@ -8,4 +8,4 @@
  * from the block `*next`, which ends at END_OF_FILE. Writers carry on.
  * -EIO: a block could not be healed, and is good only in a copy that would be dropped.
  */
-MUST_USE int verify_staying_copies(struct writer *writer, struct inode *inode, uint64_t *next);
+MUST_USE int surplus_check(struct writer *writer, struct inode *inode, uint64_t *next);

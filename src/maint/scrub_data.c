@@ -1,0 +1,407 @@
+/* File data. Each step reads a window of every disk at once, and hands whatever looks wrong to the verifier. */
+#include "cache/verify.h"
+#include "maint/reliance.h"
+#include "maint/scrub.h"
+#include "pool/failure.h"
+#include "write/move.h"
+
+enum { STEP_CHUNKS = 16, CHUNK_BLOCKS = VERIFY_BLOCKS_MAX, STEP_OWNERS = 16384 };
+
+/* Adjacent blocks that one request reads: some runs of files, and the gaps between them. */
+struct chunk {
+	struct extent_read read;
+	struct bytes runs; /* owner records, each contiguous */
+};
+
+/* Findings */
+
+static bool continues(const struct file_damage *last, const struct file_damage *next)
+{
+	return last->inode == next->inode && last->offset + last->bytes == next->offset &&
+	       last->device == next->device && last->cause == next->cause;
+}
+
+static void note_damage(struct scrub *scrub, struct file_damage damage)
+{
+	struct file_damage *last = ARRAY_LAST(struct file_damage, &scrub->files);
+	scrub->counts.damaged_bytes += damage.bytes;
+	if (last && continues(last, &damage))
+		last->bytes += damage.bytes;
+	else
+		bytes_append(&scrub->files, &damage, sizeof(damage));
+}
+
+static void note_bad_copy(struct scrub *scrub, struct bad_copy bad)
+{
+	struct bad_copy *last = ARRAY_LAST(struct bad_copy, &scrub->bad_copies);
+	if (last && last->copy == bad.copy && continues(&last->where, &bad.where))
+		last->where.bytes += bad.where.bytes;
+	else
+		bytes_append(&scrub->bad_copies, &bad, sizeof(bad));
+}
+
+static void note_unverified(struct scrub *scrub, struct unverified found)
+{
+	struct unverified *last = ARRAY_LAST(struct unverified, &scrub->unverified);
+	*(found.protected ? &scrub->counts.protected_bytes : &scrub->counts.unprotected_bytes) += found.bytes;
+	if (last && last->inode == found.inode && last->offset + last->bytes == found.offset &&
+	    last->protected == found.protected && last->differ == found.differ)
+		last->bytes += found.bytes;
+	else
+		bytes_append(&scrub->unverified, &found, sizeof(found));
+}
+
+/* Blocks without a checksum */
+
+static bool may_protect(const struct fs *fs)
+{
+	return fs->store.writable && !fs->store.failure && !fs->options.write.no_checksums;
+}
+
+static bool is_bare(const struct block_verdict *block)
+{
+	return !block->sum && block->read && !block->changing;
+}
+
+static bool copies_agree(const struct block_verdict *block)
+{
+	return verdict_matching(block, block->seen[__builtin_ctz(block->read)]) == block->read;
+}
+
+/* Nothing is dirty or on its way to the disk. */
+static bool is_at_rest(const struct inode *inode)
+{
+	return !inode->file || (!inode->file->dirty && !inode->file->busy);
+}
+
+/* Gives the bare blocks a checksum. That must stay true, so what was read has to be on every platter first. */
+static bool protect(struct fs *fs, const struct verification *range)
+{
+	const struct copies *copies = &range->copies;
+	struct transfers flush = {.runtime = fs->runtime, .class = QUEUE_LONG, .stream = STREAM_SCRUB};
+	struct txn txn = {0};
+	uint32_t sums[CHUNK_BLOCKS];
+	bool any = false;
+	ASSERT_HELD(fs->runtime, &range->inode->mapping);
+	for (uint32_t index = 0; index < verify_count(range); index++) {
+		const struct block_verdict *block = &range->blocks[index];
+		bool gets_one = is_bare(block) && copies_agree(block);
+		sums[index] = gets_one ? block->seen[__builtin_ctz(block->read)] : block->sum;
+		any |= gets_one;
+	}
+	if (!any || copies_at_hand(copies, fs->pool) != copies->maps || !is_at_rest(range->inode))
+		return false;
+	EACH_COPY (copy, copies->maps) {
+		struct queue *queue = pool_queue(fs->pool, address_device(copies->extents[copy].start));
+		transfers_add_flush(&flush, queue, queue->written);
+	}
+	if (pool_wait(fs->pool, &flush, WRITE_OPTIONAL, "cannot flush scrubbed data") ||
+	    sums_write(&fs->meta, &txn, range->inode->number, copies->first, verify_count(range), sums) ||
+	    !may_protect(fs) || !is_at_rest(range->inode)) {
+		txn_abandon(&txn);
+		return false;
+	}
+	store_commit(&fs->store, &txn);
+	return true;
+}
+
+/* Judging */
+
+/* No copy at hand is good, but one on a disk that may return can be. */
+static struct file_damage blame_absence(const struct fs *fs, const struct copies *copies, unsigned away,
+					struct file_damage damage)
+{
+	EACH_COPY (copy, copies->maps) {
+		unsigned device = address_device(copies->extents[copy].start);
+		if (away >> copy & 1 || pool_member_is_absent(fs->pool, device)) {
+			damage.device = device;
+			damage.cause = SCRUB_DEVICE_MISSING;
+		}
+	}
+	return damage;
+}
+
+/* Every copy comes here by itself, so what they have in common is noted for the first that is at hand. */
+static void note_verdicts(struct scrub *scrub, const struct verification *range, unsigned own, bool may_add_sums)
+{
+	struct fs *fs = scrub->fs;
+	const struct copies *copies = &range->copies;
+	bool is_first = !(copies_at_hand(copies, fs->pool) & ((1U << own) - 1));
+	bool protected = is_first && may_add_sums && protect(fs, range);
+	for (uint32_t index = 0; index < verify_count(range); index++) {
+		const struct block_verdict *block = &range->blocks[index];
+		struct file_damage found = {range->inode->number, (copies->first + index) * BLOCK_BYTES, BLOCK_BYTES,
+					    address_device(copies->extents[own].start),
+					    block->read >> own & 1 ? SCRUB_MISMATCH : SCRUB_UNREADABLE};
+		if (is_first && is_bare(block))
+			note_unverified(scrub, (struct unverified){found.inode, found.offset, BLOCK_BYTES,
+								   protected && copies_agree(block), !copies_agree(block)});
+		if (verdict_good(block) && verdict_bad(block) >> own & 1)
+			note_bad_copy(scrub, (struct bad_copy){found, own});
+		else if (!verdict_good(block) && !block->changing && is_first)
+			note_damage(scrub, blame_absence(fs, copies, block->away, found));
+	}
+}
+
+/* Passes on what the chunk showed of the blocks that still lie where it read them. */
+static void note_first_reading(struct verification *range, const struct extent_read *read, const struct extent *run)
+{
+	for (uint32_t index = 0; index < verify_count(range); index++) {
+		uint64_t address = run->start + range->copies.first + index - run->logical;
+		if (extent_address(&range->copies.extents[run->copy], index) == address)
+			verify_note(range, index, run->copy, read->sums[address - read->extent.start], read->transfers.outage);
+	}
+}
+
+/* Looks at the run's blocks wherever they are now. `read` is NULL if nothing has been read yet. */
+static int verify_run(struct scrub *scrub, uint64_t number, const struct extent *run, const struct extent_read *read)
+{
+	struct fs *fs = scrub->fs;
+	struct verification range = {&fs->cache, .class = QUEUE_LONG, .stream = STREAM_SCRUB};
+	int result = inode_get(&fs->meta, number, &range.inode);
+	if (result)
+		return result == -ESTALE ? 0 : result;
+	for (uint64_t first = run->logical; !result && first < extent_end(run); first = range.copies.end) {
+		bool admitted = may_protect(fs) && !budget_admit(&fs->store, 3 * item_bytes(VALUE_MAX), ADMIT_GROWTH);
+		result = verify_begin(&range, first, extent_end(run));
+		if (result || !range.blocks || !(range.copies.maps >> run->copy & 1))
+			continue;
+		if (read)
+			note_first_reading(&range, read, run);
+		result = verify_confirm(&range, 1U << run->copy);
+		if (range.blocks && range.copies.maps >> run->copy & 1)
+			note_verdicts(scrub, &range, run->copy, admitted && range.inode->record.links);
+		gate_leave(fs->runtime, &range.inode->mapping);
+		verify_report(&range, 1U << run->copy);
+	}
+	verify_end(&range);
+	inode_put(&fs->meta, range.inode);
+	return result;
+}
+
+static bool has_copies(struct fs *fs, uint64_t number)
+{
+	struct inode *inode;
+	if (inode_get(&fs->meta, number, &inode))
+		return false;
+	bool several = __builtin_popcount(inode_maps(&inode->record)) > 1;
+	inode_put(&fs->meta, inode);
+	return several;
+}
+
+/* Most runs match their checksums, and need neither their inode nor a lock. */
+static int check_run(struct scrub *scrub, struct extent_read *read, uint64_t inode, const struct extent *run)
+{
+	uint32_t sums[CHUNK_BLOCKS];
+	const uint32_t *seen = extent_read_sums(read, run);
+	int result = sums_read(&scrub->fs->meta, inode, run->logical, run->length, sums);
+	if (result)
+		return result;
+	bool suspect = false, bare = false;
+	for (uint32_t index = 0; index < run->length; index++) {
+		suspect |= !seen[index] || (sums[index] && sums[index] != seen[index]);
+		bare |= !sums[index];
+	}
+	scrub->counts.data_bytes += run->length * BLOCK_BYTES;
+	/* With no checksum to go by, copies can still be compared. */
+	if (suspect || (bare && (may_protect(scrub->fs) || has_copies(scrub->fs, inode))))
+		return verify_run(scrub, inode, run, read);
+	for (uint32_t index = 0; bare && index < run->length; index++)
+		if (!sums[index])
+			note_unverified(scrub, (struct unverified){inode, (run->logical + index) * BLOCK_BYTES, BLOCK_BYTES});
+	return 0;
+}
+
+static void check_chunk(struct scrub *scrub, struct chunk *chunk)
+{
+	ARRAY_EACH (const struct owner_record, run, &chunk->runs)
+		if (check_run(scrub, &chunk->read, run->inode, &run->extent))
+			note_damage(scrub, (struct file_damage){run->inode, run->extent.logical * BLOCK_BYTES,
+								run->extent.length * BLOCK_BYTES,
+								address_device(run->extent.start), SCRUB_METADATA});
+	extent_read_free(&chunk->read);
+	bytes_free(&chunk->runs);
+}
+
+/* Sweeping a disk */
+
+/* The extent's first block at or after `address`, or UINT64_MAX. */
+static uint64_t next_address(const struct extent *extent, uint64_t address)
+{
+	uint32_t index = extent_blocks_below(extent, address);
+	return index < extent->length ? extent_address(extent, index) : UINT64_MAX;
+}
+
+static void note_absent(struct scrub *scrub, const struct owner_record *owner)
+{
+	for (struct extent lost = {0}; reliance_next_lost(scrub->fs, owner, extent_end(&lost), &lost);)
+		note_damage(scrub, (struct file_damage){owner->inode, lost.logical * BLOCK_BYTES, lost.length * BLOCK_BYTES,
+							address_device(owner->extent.start), SCRUB_DEVICE_MISSING});
+}
+
+/* Loads the next owner that begins before the address `end`. False if there is none. */
+static bool load_owner(struct scrub *scrub, unsigned device, uint64_t end, struct owner_record *owner)
+{
+	struct scrub_cursor *cursor = &scrub->cursors[device];
+	for (;;) {
+		int result = space_next_owner(&scrub->fs->space, address_of(device, cursor->owners_from), end, owner);
+		if (!result)
+			cursor->owners_from = address_block(owner->extent.start) + 1;
+		if (!result || result == -ENOENT)
+			return !result;
+		uint64_t region = round_down(cursor->owners_from, REGION_BLOCKS);
+		struct metadata_damage damage = {"owners", device, region};
+		bytes_append(&scrub->metadata, &damage, sizeof damage);
+		cursor->owners_from = region + REGION_BLOCKS;
+	}
+}
+
+/*
+ * The address of the next written block, or UINT64_MAX. It leaves in the cursor just the extents that reach beyond the
+ * cursor and begin before the end of that block's chunk. A strided extent may stay for many chunks.
+ */
+static uint64_t find_chunk(struct scrub *scrub, unsigned device)
+{
+	struct scrub_cursor *cursor = &scrub->cursors[device];
+	uint64_t from = address_of(device, cursor->block), first = UINT64_MAX;
+	uint64_t end = address_of(device, pool_device_blocks(scrub->fs->pool, device));
+	struct owner_record owner;
+	size_t kept = 0;
+	ARRAY_EACH (struct owner_record, each, &cursor->owners) {
+		uint64_t next = next_address(&each->extent, from);
+		first = MIN(first, next);
+		if (next != UINT64_MAX)
+			*ARRAY_AT(struct owner_record, &cursor->owners, kept++) = *each;
+	}
+	cursor->owners.length = kept * sizeof owner;
+	while (load_owner(scrub, device, MIN(MIN(first, end) + CHUNK_BLOCKS, end), &owner)) {
+		uint64_t next = owner.extent.unwritten ? UINT64_MAX : next_address(&owner.extent, from);
+		first = MIN(first, next);
+		if (next != UINT64_MAX)
+			bytes_append(&cursor->owners, &owner, sizeof owner);
+	}
+	return first;
+}
+
+/* Fills in the next chunk's runs, and returns its blocks. Those are none at the end of the device. */
+static struct extent next_chunk(struct scrub *scrub, unsigned device, struct bytes *runs)
+{
+	struct scrub_cursor *cursor = &scrub->cursors[device];
+	uint64_t first = find_chunk(scrub, device), end = first;
+	ARRAY_EACH (const struct owner_record, owner, &cursor->owners) {
+		const struct extent *extent = &owner->extent;
+		uint32_t stop = extent_blocks_below(extent, first + CHUNK_BLOCKS);
+		for (uint32_t index = extent_blocks_below(extent, first), length; index < stop; index += length) {
+			length = MIN(extent_run(extent, index), stop - index);
+			struct owner_record run = {owner->inode, extent_slice(extent, extent->logical + index,
+									      extent->logical + index + length)};
+			bytes_append(runs, &run, sizeof run);
+			end = MAX(end, run.extent.start + length);
+		}
+	}
+	cursor->block = end == first ? DEVICE_BLOCKS_MAX : address_block(end);
+	return (struct extent){.start = first, .length = (uint32_t)(end - first)};
+}
+
+/* A device that does not work has nothing to read, but its files are named. */
+static void pass_over(struct scrub *scrub, unsigned device)
+{
+	struct scrub_cursor *cursor = &scrub->cursors[device];
+	struct owner_record owner;
+	ARRAY_EACH (const struct owner_record, loaded, &cursor->owners)
+		note_absent(scrub, loaded);
+	bytes_free(&cursor->owners);
+	for (unsigned count = 0; count < STEP_OWNERS; count++) {
+		if (!load_owner(scrub, device, address_of(device, pool_device_blocks(scrub->fs->pool, device)), &owner)) {
+			cursor->block = DEVICE_BLOCKS_MAX;
+			return;
+		}
+		if (!owner.extent.unwritten)
+			note_absent(scrub, &owner);
+		cursor->block = MAX(cursor->block, address_block(owner.extent.start));
+	}
+}
+
+static bool start_chunk(struct scrub *scrub, unsigned device, struct chunk *chunk)
+{
+	if (scrub->cursors[device].block >= DEVICE_BLOCKS_MAX || !pool_member_works(scrub->fs->pool, device))
+		return false;
+	*chunk = (struct chunk){0};
+	struct extent blocks = next_chunk(scrub, device, &chunk->runs);
+	if (blocks.length)
+		extent_read_start(&chunk->read, scrub->fs->pool, &blocks,
+				  (struct transfers){.class = QUEUE_IDLE, .stream = STREAM_SCRUB, .effort = EFFORT_LEAST});
+	return blocks.length;
+}
+
+/* Healing */
+
+static struct extent range_of(const struct bad_copy *bad)
+{
+	return (struct extent){.logical = BLOCKS_IN(bad->where.offset),
+			       .length = (uint32_t)BLOCKS_IN(bad->where.bytes),
+			       .copy = (uint8_t)bad->copy};
+}
+
+static bool start_healing(struct fs *fs, const struct bad_copy *bad)
+{
+	struct inode *inode;
+	struct extent range = range_of(bad);
+	if (store_refusal(&fs->store) || inode_get(&fs->meta, bad->where.inode, &inode))
+		return false;
+	int result = move_start_healing(&fs->writer, inode, bad->copy, range.logical, extent_end(&range));
+	inode_put(&fs->meta, inode);
+	return !result;
+}
+
+static bool reads_well(struct fs *fs, const struct bad_copy *bad)
+{
+	struct scrub again = {.fs = fs};
+	struct extent range = range_of(bad);
+	bool well = !verify_run(&again, bad->where.inode, &range, NULL) && !again.bad_copies.length && !again.files.length;
+	bytes_free(&again.bad_copies);
+	bytes_free(&again.files);
+	bytes_free(&again.unverified);
+	return well;
+}
+
+/* All that a step has found shares one flush. */
+static void heal_copies(struct scrub *scrub)
+{
+	uint64_t errors = scrub->fs->writer.stats.write_errors;
+	bool any = false;
+	ARRAY_EACH (struct bad_copy, bad, &scrub->bad_copies)
+		any |= bad->healed = start_healing(scrub->fs, bad);
+	bool flushed = any && !writeback_flush_all(&scrub->fs->writer);
+	ARRAY_EACH (struct bad_copy, bad, &scrub->bad_copies) {
+		bad->healed &= flushed && pool_member_works(scrub->fs->pool, bad->where.device);
+		/* A move that cannot be written does not fail the flush. */
+		if (bad->healed && scrub->fs->writer.stats.write_errors != errors)
+			bad->healed = reads_well(scrub->fs, bad);
+		*(bad->healed ? &scrub->counts.healed_bytes : &scrub->counts.unhealed_bytes) += bad->where.bytes;
+	}
+}
+
+void scrub_data(struct scrub *scrub)
+{
+	const struct pool *pool = scrub->fs->pool;
+	struct chunk *chunks = allocate((STEP_CHUNKS + DEVICES_MAX) * sizeof *chunks);
+	unsigned count = 0;
+	for (unsigned before = UINT32_MAX; count != before && count < STEP_CHUNKS;) {
+		before = count;
+		for (unsigned device = 0; device < pool_device_count(pool); device++)
+			count += start_chunk(scrub, device, &chunks[count]);
+	}
+	for (unsigned index = 0; index < count; index++)
+		extent_read_finish(&chunks[index].read);
+	for (unsigned index = 0; index < count; index++)
+		check_chunk(scrub, &chunks[index]);
+	free(chunks);
+	heal_copies(scrub);
+	scrub->done = true;
+	for (unsigned device = 0; device < pool_device_count(pool); device++) {
+		if (scrub->cursors[device].block < DEVICE_BLOCKS_MAX && !pool_member_works(pool, device))
+			pass_over(scrub, device);
+		scrub->done &= scrub->cursors[device].block >= DEVICE_BLOCKS_MAX;
+	}
+}
