@@ -64,6 +64,7 @@ static nanos run_step(struct service *service)
 		return NEVER;
 	this_task(service->runtime)->cancelled = &job->cancelled;
 	int result = advance(job);
+	job->cancelled |= result != JOB_MORE; /* closing may sleep, and nobody may join the job meanwhile */
 	if (result != JOB_MORE && job->type->close)
 		job->type->close(job);
 	if (result != JOB_MORE && !job->watches.count && !job->type->needs_watcher)
