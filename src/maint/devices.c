@@ -2,14 +2,12 @@
 
 #include "base/text.h"
 #include "maint/reliance.h"
-#include "place/mirrors.h"
 #include "pool/absence.h"
 #include "pool/failure.h"
 #include "pool/labels.h"
 #include "pool/members.h"
 #include "sched/calibrate.h"
 #include "store/members.h"
-#include "store/zones.h"
 #include "write/settle.h"
 
 static int explain_checkpoint(int result, struct error *error)
@@ -288,48 +286,37 @@ int device_add(struct fs *fs, struct disk *disk, struct addition *addition, stru
 	return finish_joining(fs, queue, result);
 }
 
-/* Removing */
+/* Draining and removing */
 
-/* The device is already closed to new data, so SSDs count as room if it is the last hard disk. */
-static int check_removal(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
+int device_set_draining(struct fs *fs, unsigned device, bool draining, struct error *error)
 {
-	uint64_t room = 0;
-	unsigned others = 0, heir = mirrors_choose_heir(&fs->placer, device);
-	space_reclaim(&fs->space);
-	for (unsigned other = 0; other < DEVICES_MAX; other++) {
-		if (other != device && space_device_is_open(&fs->space, other)) {
-			room += space_device_free(&fs->space, other) + fs->space.devices[other].spare;
-			others++;
-		}
+	struct bytes demands = {0};
+	if (draining)
+		reliance_measure(fs, device, &demands);
+	int result = lock_devices(fs, error);
+	result = result ? result : check_present(fs, device, error);
+	if (!result && draining)
+		result = reliance_check(fs, device, &demands, false, error);
+	if (!result) {
+		pool_set_draining(fs->pool, device, draining);
+		result = explain_checkpoint(store_checkpoint_held(&fs->store, NO_REWRITE), error);
 	}
-	if (!others)
-		return error_set(error, -EINVAL, "%s is the volume's only device that takes data; add another first",
-				 pool_device_name(fs->pool, device));
-	int result = reliance_check_disks(fs, device, demands, error);
-	if (result)
-		return result;
-	uint64_t needed = fs->space.devices[device].used + fs->space.devices[device].held + fs->space.reserved;
-	if (pool_is_mirror(fs->pool, device) && space_device_is_open(&fs->space, heir))
-		needed += store_mirror_blocks(&fs->store);
-	if (needed > room)
-		return error_set(error, -ENOSPC,
-				 "the other devices lack room for what %s holds: it takes %s more; add a disk, or free "
-				 "that much",
-				 pool_device_name(fs->pool, device), size_rounded((needed - room) * BLOCK_BYTES).text);
-	return reliance_check_room(fs, device, demands, error);
+	bytes_free(&demands);
+	return unlock_devices(fs, result);
 }
 
+/* The device is closed before the check, so that SSDs count as room if it is the last hard disk. */
 static int begin_removal(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
 {
 	int result = check_present(fs, device, error);
 	for (unsigned other = 0; other < DEVICES_MAX && !result; other++)
 		if (pool_member_is_leaving(fs->pool, other))
-			result = error_set(error, -EBUSY, "%s is being removed; wait for that to end",
+			result = error_set(error, -EBUSY, "%s is being removed; wait for that job to end, or cancel it",
 					   pool_device_name(fs->pool, other));
 	if (result)
 		return result;
 	pool_set_leaving(fs->pool, device, true);
-	result = check_removal(fs, device, demands, error);
+	result = reliance_check(fs, device, demands, true, error);
 	result = result ? result : mirror_hand_over(fs, device, error);
 	pool_set_leaving(fs->pool, device, !result);
 	return result;

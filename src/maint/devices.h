@@ -32,6 +32,9 @@ MUST_USE int device_revive(struct fs *fs, unsigned device, struct error *error);
 /* Restores the wanted number of metadata mirrors. A lone mirror gets a second copy of the tree instead. */
 MUST_USE int device_restore_mirror(struct fs *fs, struct error *error);
 
+/* Durably closes the device to new data, or opens it again. Its files and its metadata stay. */
+MUST_USE int device_set_draining(struct fs *fs, unsigned device, bool draining, struct error *error);
+
 /*
  * The start and the end of a removal; migrate.h moves the files in between. The start checks that the other devices
  * have room, closes this one to new data, and moves its metadata. The end returns -EAGAIN unless the device is empty,

@@ -1,7 +1,6 @@
 #include "maint/migrate.h"
 
 #include "maint/devices.h"
-#include "maint/reliance.h"
 #include "maint/scrub.h"
 #include "place/rebalance.h"
 #include "pool/describe.h"
@@ -29,47 +28,6 @@ struct migration {
 	unsigned idle_passes;
 	struct scrub *scrub; /* of the metadata, once a removal has begun to check that */
 };
-
-/* Data that is still in the cache must find room on the other devices. */
-static int check_draining(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
-{
-	uint64_t room = 0;
-	bool others = false;
-	for (unsigned other = 0; other < DEVICES_MAX; other++) {
-		if (other != device && space_device_is_open(&fs->space, other)) {
-			room += space_device_free(&fs->space, other);
-			others = true;
-		}
-	}
-	if (!others)
-		return error_set(error, -EINVAL, "%s is the volume's only device that takes data; add another first",
-				 pool_device_name(fs->pool, device));
-	return room < fs->space.reserved
-		       ? error_set(error, -ENOSPC, "the other devices lack room for what is being written")
-		       : reliance_check_disks(fs, device, demands, error);
-}
-
-int device_set_draining(struct fs *fs, unsigned device, bool draining, struct error *error)
-{
-	struct bytes demands = {0};
-	if (draining)
-		reliance_measure(fs, device, &demands);
-	gate_enter(fs->runtime, &fs->maintaining);
-	gate_enter(fs->runtime, &fs->store.checkpointing);
-	int result = store_refusal(&fs->store);
-	if (!result && !pool_member_works(fs->pool, device))
-		result = error_set(error, -ENODEV, "device %u is missing or has failed", device);
-	if (!result && draining)
-		result = check_draining(fs, device, &demands, error);
-	if (!result) {
-		pool_set_draining(fs->pool, device, draining);
-		result = store_checkpoint_held(&fs->store, NO_REWRITE);
-	}
-	gate_leave(fs->runtime, &fs->store.checkpointing);
-	gate_leave(fs->runtime, &fs->maintaining);
-	bytes_free(&demands);
-	return result;
-}
 
 /* A cached copy that is in use is dropped by a later pass. */
 static int drop_cached_copy(struct fs *fs, uint64_t number)
@@ -157,9 +115,11 @@ static int choose_source(struct migration *migration, unsigned device)
 {
 	while (device < DEVICES_MAX && !rebalance_is_overfull(&migration->rebalance, device))
 		device++;
+	if (device >= DEVICES_MAX)
+		return 0;
 	migration->rebalance.source = device;
 	migration->scan = address_of(device, 0);
-	return device < DEVICES_MAX ? JOB_MORE : 0;
+	return JOB_MORE;
 }
 
 static int begin_balance(struct migration *migration)
@@ -212,7 +172,7 @@ static int begin_removal(struct migration *migration)
 static int abandon_removal(struct job *job, const char *why)
 {
 	struct member_text name = pool_describe(job->fs->pool, job->device);
-	struct error error = {"the volume takes no changes"};
+	struct error error = {0};
 	if (device_set_draining(job->fs, job->device, true, &error))
 		log_line("%s may take new data again: %s", name.text, error.text);
 	return error_set(&job->error, -EIO, "%.250s stays in the volume, and takes no new data: %s", name.text, why);

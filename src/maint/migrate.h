@@ -6,9 +6,6 @@
 
 #include "maint/job.h"
 
-/* Durably closes the device to new data, or opens it again. Its files and its metadata stay. */
-MUST_USE int device_set_draining(struct fs *fs, unsigned device, bool draining, struct error *error);
-
 /*
  * The first step checks that the other devices have room, and closes this one to new data. Its files go to `heir` while
  * that has room, unless it is ANY_DEVICE. A job that is stopped opens the device again, but if some data cannot be

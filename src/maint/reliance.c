@@ -1,6 +1,10 @@
 #include "maint/reliance.h"
 
 #include "base/text.h"
+#include "place/mirrors.h"
+#include "store/zones.h"
+
+#define WAY_OUT "add a disk first, or use platterfs device replace"
 #include "fs/safety.h"
 
 enum { OWNERS_BETWEEN_YIELDS = 1024 };
@@ -73,26 +77,6 @@ void reliance_measure(struct fs *fs, unsigned device, struct bytes *demands)
 	}
 }
 
-static uint64_t open_devices(const struct fs *fs, unsigned leaving)
-{
-	uint64_t devices = 0;
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		devices |= (uint64_t)(device != leaving && space_device_is_open(&fs->space, device)) << device;
-	return devices;
-}
-
-int reliance_check_disks(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
-{
-	ARRAY_EACH (struct room_demand, demand, demands)
-		if (!(open_devices(fs, device) & ~demand->barred))
-			return error_set(
-				error, -EINVAL,
-				"without %s fewer disks would take data than some files have copies; add a disk first, "
-				"or use platterfs device replace",
-				pool_device_name(fs->pool, device));
-	return 0;
-}
-
 /* By how much the blocks that must keep off all of `barred` exceed the room elsewhere. */
 static uint64_t shortfall(struct fs *fs, uint64_t open, const struct bytes *demands, uint64_t barred)
 {
@@ -106,18 +90,48 @@ static uint64_t shortfall(struct fs *fs, uint64_t open, const struct bytes *dema
 }
 
 /* Hall's condition. A demand bars two disks at most, so what several have in common is one's own set, or one disk. */
-int reliance_check_room(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
+static uint64_t worst_shortfall(struct fs *fs, uint64_t open, const struct bytes *demands)
 {
-	uint64_t open = open_devices(fs, device), lacking = 0;
+	uint64_t lacking = 0;
 	ARRAY_EACH (struct room_demand, demand, demands)
 		lacking = MAX(lacking, shortfall(fs, open, demands, demand->barred));
 	for (unsigned other = 0; other < DEVICES_MAX; other++)
 		if (open >> other & 1)
 			lacking = MAX(lacking, shortfall(fs, open, demands, pool_same_disk(fs->pool, other)));
-	if (!lacking)
-		return 0;
-	return error_set(error, -ENOSPC,
-			 "the disks with no other copy of what %s holds lack room: it takes %s more; add a disk first, "
-			 "or use platterfs device replace",
-			 pool_device_name(fs->pool, device), size_rounded(lacking * BLOCK_BYTES).text);
+	return lacking;
+}
+
+int reliance_check(struct fs *fs, unsigned device, const struct bytes *demands, bool moves, struct error *error)
+{
+	const char *name = pool_device_name(fs->pool, device);
+	uint64_t open = 0, room = 0, needed = fs->space.reserved;
+	space_reclaim(&fs->space);
+	for (unsigned other = 0; other < DEVICES_MAX; other++) {
+		if (other != device && space_device_is_open(&fs->space, other)) {
+			room += space_device_free(&fs->space, other) + fs->space.devices[other].spare;
+			open |= UINT64_C(1) << other;
+		}
+	}
+	if (!open)
+		return error_set(error, -EINVAL, "%s is the volume's only device that takes data; add another first",
+				 name);
+	ARRAY_EACH (struct room_demand, demand, demands)
+		if (!(open & ~demand->barred))
+			return error_set(error, -EINVAL,
+					 "without %s fewer disks would take data than some files have copies; " WAY_OUT,
+					 name);
+	needed += moves ? fs->space.devices[device].used + fs->space.devices[device].held : 0;
+	if (moves && pool_is_mirror(fs->pool, device) &&
+	    space_device_is_open(&fs->space, mirrors_choose_heir(&fs->placer, device)))
+		needed += store_mirror_blocks(&fs->store);
+	if (needed > room)
+		return error_set(error, -ENOSPC,
+				 "the other devices lack room to do without %s: it takes %s more; " WAY_OUT, name,
+				 size_rounded((needed - room) * BLOCK_BYTES).text);
+	uint64_t lacking = moves ? worst_shortfall(fs, open, demands) : 0;
+	if (lacking)
+		return error_set(error, -ENOSPC,
+				 "the disks with no other copy of what %s holds lack room: it takes %s more; " WAY_OUT,
+				 name, size_rounded(lacking * BLOCK_BYTES).text);
+	return 0;
 }

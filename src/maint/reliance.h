@@ -11,7 +11,9 @@ bool reliance_next_lost(struct fs *fs, const struct owner_record *owner, uint64_
 
 /* Appends to `demands` what a device's copies need of the other disks. It reads the inodes of all its files. */
 void reliance_measure(struct fs *fs, unsigned device, struct bytes *demands);
-/* Whether each of those copies has an open disk that holds no other, */
-MUST_USE int reliance_check_disks(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error);
-/* and whether they all fit on such disks. */
-MUST_USE int reliance_check_room(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error);
+/*
+ * Whether the volume can do without the device for new data: each of those copies has an open disk that holds no other
+ * copy, and the data in the cache has room. If the device's contents are to move too, they must also fit.
+ */
+MUST_USE int reliance_check(struct fs *fs, unsigned device, const struct bytes *demands, bool moves,
+			    struct error *error);

@@ -147,11 +147,6 @@ uint64_t pool_device_blocks(const struct pool *pool, unsigned device)
 	return member_of(pool, device)->record.blocks;
 }
 
-const uint8_t *pool_device_uuid(const struct pool *pool, unsigned device)
-{
-	return member_of(pool, device)->record.member;
-}
-
 const struct label *pool_device_label(const struct pool *pool, unsigned device)
 {
 	return &member_of(pool, device)->label;

@@ -102,8 +102,7 @@ bool pool_is_ssd(const struct pool *pool, unsigned device);	   /* by the class t
 unsigned pool_first_hard_disk(const struct pool *pool); /* the first that is present, or else 0; it stands for all */
 const struct member_record *pool_member_record(const struct pool *pool, unsigned device);
 enum member_state pool_device_state(const struct pool *pool, unsigned device);
-uint64_t pool_device_blocks(const struct pool *pool, unsigned device); /* recorded; the disk may have grown */
-const uint8_t *pool_device_uuid(const struct pool *pool, unsigned device);
+uint64_t pool_device_blocks(const struct pool *pool, unsigned device);		 /* recorded; the disk may have grown */
 const struct label *pool_device_label(const struct pool *pool, unsigned device); /* of a present member */
 /* The members on the same physical disk, this one included. A member that is not present shares with no other. */
 uint64_t pool_same_disk(const struct pool *pool, unsigned device);
