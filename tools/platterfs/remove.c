@@ -97,7 +97,7 @@ static bool confirm(const struct client *client, const json_t *devices, uint64_t
 			       chosen & bit_of(device) ? "will be given up" : "stays a member");
 		free(name);
 	}
-	char *mount = name_escape(client->path), answer[16];
+	char *mount = shell_quote(client->path), answer[16];
 	if (lost_bytes)
 		printf("%s of data has no copy on a working disk, and is lost unless its disk returns.\n"
 		       "'platterfs device lost %s' lists the files. Keep the disk, and do not delete them while there "
@@ -193,7 +193,7 @@ static bool loses_nothing(struct client *client, const json_t *old, const char *
 	json_int_t lost = count_lost_bytes(client);
 	if (lost <= 0)
 		return lost == 0;
-	char *name = device_describe(old), *mount = name_escape(client->path), *new = name_escape(path);
+	char *name = device_describe(old), *mount = shell_quote(client->path), *new = shell_quote(path);
 	complain(NULL,
 		 "%s %s, and %s of data has no copy on a working disk; check the cables of every disk that is away; "
 		 "'platterfs device lost %s' lists the files, and 'platterfs device replace --missing %s %" PRIu64
