@@ -535,9 +535,9 @@ The daemon's memory stays within *cache* plus 96 MiB. Beyond that it needs about
 *write*(2) that is waiting for the disk, and 8 MiB for each request of
 *platterfs*(1) that is running. An ordinary user has four of those at a time.
 
-Unfinished requests, unread replies and paused jobs of *platterfs*(1) share 16 MiB
+Unfinished requests, unread replies and watched jobs of *platterfs*(1) share 16 MiB
 of the 96. Past that, the user who holds most loses the oldest, and that command
-fails. Other users cannot take root's half.
+fails. Other users cannot take root's half. Together they run at most 64 jobs.
 
 # DIFFERENCES FROM KERNEL FILESYSTEMS
 
