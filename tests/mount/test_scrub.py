@@ -64,7 +64,8 @@ def test_a_scrub_with_a_time_limit_goes_on_after_a_remount_and_reports_what_it_f
         volume.unmount()
     codes, reports = zip(*results, strict=True)
     assert len(reports) > 3 and (codes[0], codes[-1]) == (0, 3)
-    assert sum(report["data_bytes"] for report in reports) == 50 * MIB < reports[-1]["resumed_bytes"]
+    assert sum(report["data_bytes"] for report in reports) == 50 * MIB
+    assert reports[-1]["resumed_bytes"] == sum(one["data_bytes"] + one["metadata_bytes"] for one in reports[:-1])
     ranges = [{"offset": BLOCK, "length": BLOCK, "device": 0, "cause": "earlier"}]
     assert reports[-1]["files"] == [{"inode": inode, "path": "/file", "ranges": ranges}]
 
