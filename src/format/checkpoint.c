@@ -181,7 +181,7 @@ void checkpoint_describe(const struct checkpoint *checkpoint, bool tables, FILE 
 	}
 	for (uint32_t zone = 0; tables && zone < copy.zone_count; zone++) {
 		CODEC_SHOW(&codec, "\nzone number=%" PRIu32 " nodes=%" PRIu32, zone, copy.zones[zone].nodes);
-		for (unsigned index = 0; index < checkpoint_copy_count(&copy); index++)
+		for (unsigned index = 0; index < MIN(checkpoint_copy_count(&copy), MIRRORS_MAX); index++)
 			CODEC_SHOW(&codec, " %s=%u:%" PRIu64, tree_copy_names[index],
 				   checkpoint_copy_device(&copy, index), copy.zones[zone].block[index]);
 	}

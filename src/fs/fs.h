@@ -71,6 +71,7 @@ struct fs {
 	struct discarder *discarder;
 	struct copier *copier;
 	struct fs_service *learner; /* or NULL */
+	struct fs_service *mender;  /* or NULL; maint/mender.h frees it */
 
 	struct {
 		struct list list;

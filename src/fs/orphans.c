@@ -158,7 +158,7 @@ static nanos reaper_step(struct service *service)
 void fs_await_forget(struct fs *fs)
 {
 	uint64_t awaited = fs->reaper ? fs->reaper->awaited : 0;
-	while (awaits_forget(fs) && fs->reaper->awaited == awaited)
+	while (fs->reaper && fs->reaper->awaited == awaited && awaits_forget(fs))
 		waitq_wait(fs->runtime, &fs->reaper->idle, fs->reaper->awaited_until);
 }
 

@@ -123,6 +123,8 @@ static int begin_writing(struct fs *fs, bool mounting, struct error *error)
 	spares_start(&fs->writer);
 	if (fs->learner)
 		fs->learner->start(fs->learner);
+	if (fs->mender)
+		fs->mender->start(fs->mender);
 	return 0;
 }
 
@@ -262,6 +264,8 @@ int fs_retune(struct fs *fs, const struct fs_options *options, struct error *err
 	wanted.write.drain_limit = fs_drain_limit(options);
 	int result = 0;
 	gate_enter(fs->runtime, &fs->retuning);
+	if (wanted.read_only && fs->committer && fs->mender)
+		fs->mender->stop(fs->mender);
 	if (wanted.read_only && fs->committer && fs->jobs.stop_all)
 		fs->jobs.stop_all(fs);
 	if (wanted.read_only && fs->committer && (result = end_writing(fs)))

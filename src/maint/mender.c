@@ -15,6 +15,7 @@ static const nanos search_delay = 3 * SECOND;
 static const nanos room_poll = 10 * SECOND;
 
 struct mender {
+	struct fs_service hooks;
 	struct service service;
 	struct fs *fs;
 	/* As of its last look at the mirrors. */
@@ -119,17 +120,20 @@ static nanos mender_step(struct service *service)
 	return mirrors_are_too_few(&fs->placer) ? MIN(next, runtime_now(fs->runtime) + room_poll) : next;
 }
 
-struct mender *mender_start(struct fs *fs)
+static void resume(struct fs_service *hooks)
 {
-	struct mender *mender = allocate(sizeof *mender);
-	mender->fs = fs;
+	struct mender *mender = CONTAINER_OF(hooks, struct mender, hooks);
+	struct fs *fs = mender->fs;
+	if (service_runs(&mender->service))
+		return;
+	*mender = (struct mender){*hooks, .fs = fs};
 	fs->has_mender = true;
 	service_start(&mender->service, fs->runtime, "mender", mender_step, &fs->store.progress);
-	return mender;
 }
 
-void mender_stop(struct mender *mender)
+static void suspend(struct fs_service *hooks)
 {
+	struct mender *mender = CONTAINER_OF(hooks, struct mender, hooks);
 	struct fs *fs = mender->fs;
 	fs->has_mender = false;
 	/* Either the mender or a job may be copying the tree, with the other waiting for `maintaining`. */
@@ -137,5 +141,20 @@ void mender_stop(struct mender *mender)
 	if (fs->jobs.stop_all)
 		fs->jobs.stop_all(fs);
 	service_stop(&mender->service);
+}
+
+struct mender *mender_start(struct fs *fs)
+{
+	struct mender *mender = allocate(sizeof *mender);
+	*mender = (struct mender){{resume, suspend}, .fs = fs};
+	fs->mender = &mender->hooks;
+	resume(fs->mender);
+	return mender;
+}
+
+void mender_stop(struct mender *mender)
+{
+	suspend(&mender->hooks);
+	mender->fs->mender = NULL;
 	free(mender);
 }

@@ -99,17 +99,33 @@ TEST(commits_checkpoints_and_writers_go_on_while_a_mirror_is_copied)
 	machine_stop(machine);
 }
 
-TEST_EACH(unmounting_does_not_wait_for_the_copy, 2)
+TEST(a_read_only_remount_gives_the_copy_up_and_a_writable_one_begins_it_again)
+{
+	struct machine *machine = start_large_tree();
+	kill_mirror(machine, 1);
+	struct mender *mender = mender_start(machine->fs);
+	struct job_watch watch = {0};
+	runtime_pause(machine->runtime, 10 * SECOND);
+	EXPECT_OK(job_submit(balance_start(machine->fs), &watch));
+	job_unwatch(&watch);
+	runtime_pause(machine->runtime, SECOND);
+	for (unsigned writable = 0; writable < 2; writable++) {
+		machine->options.read_only = !writable;
+		EXPECT_OK(fs_retune(machine->fs, &machine->options, &machine->error));
+		EXPECT_EQUAL(pool_mirror_count(machine->fs->pool), 1);
+	}
+	runtime_pause(machine->runtime, 600 * SECOND);
+	EXPECT_EQUAL(pool_mirror_count(machine->fs->pool), 2);
+	mender_stop(mender);
+	machine_stop(machine);
+}
+
+TEST(unmounting_does_not_wait_for_the_copy)
 {
 	struct machine *machine = start_large_tree();
 	kill_mirror(machine, 1);
 	struct mender *mender = mender_start(machine->fs);
 	runtime_pause(machine->runtime, 10 * SECOND);
-	if (row) {
-		struct fs_options options = machine->options;
-		options.read_only = true;
-		EXPECT_OK(fs_retune(machine->fs, &options, &machine->error));
-	}
 	mender_stop(mender);
 	EXPECT_EQUAL(machine->fs->space.devices[2].held, 0);
 	machine_unmount(machine);
