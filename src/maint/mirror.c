@@ -250,8 +250,11 @@ static int improve_mirrors(struct fs *fs, struct error *error)
 
 int mirrors_restore(struct fs *fs, struct error *error)
 {
+	/* If the mirrors cannot be healed, the former ones are kept, and a new mirror can still be copied from them. */
 	int result = retire_former_mirrors(fs, error);
-	result = result ? result : improve_mirrors(fs, error);
+	if (result == -EIO)
+		log_line("%s", error->text);
+	result = result && result != -EIO ? result : improve_mirrors(fs, error);
 	if (result || tree_copy_count(&fs->store) > 1)
 		return result;
 	struct mirror_change change = {pool_mirror_device(fs->pool, 0), ANY_DEVICE};

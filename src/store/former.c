@@ -38,7 +38,8 @@ void former_mirrors_retire(struct store *store)
 	for (unsigned device = 0; device < DEVICES_MAX; device++) {
 		if (!is_former(store, device))
 			continue;
-		pool_erase_slots(store->pool, device);
+		if (!pool_is_mirror(store->pool, device))
+			pool_erase_slots(store->pool, device);
 		bytes_free(&store->tree.former[device]);
 		store->pool->mirror_changes++; /* so that a lookup that has just met a bad copy tries again */
 	}

@@ -268,6 +268,8 @@ bool node_heal(struct store *store, uint32_t number, unsigned copy, void *bytes)
 	    pool_blame_blocks(store->pool, device, block, store_node_blocks(store), "a tree node")) {
 		store->tree.misplaced = true;
 		waitq_wake(store->runtime, &store->work);
+		if (store->damaged) /* then the merge moves no nodes */
+			return false;
 	} else if (pool_wait(store->pool, &write, WRITE_OPTIONAL, "cannot heal a tree node")) {
 		return false;
 	}

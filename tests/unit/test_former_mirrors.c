@@ -99,6 +99,25 @@ TEST_EACH(the_good_node_of_a_returning_mirror_is_used, 2 * WAYS)
 	expect_healed(machine);
 }
 
+/* The volume has met the damage, and a volume that is marked as damaged moves no nodes off bad blocks. */
+TEST(a_node_that_cannot_be_healed_in_place_reaches_the_new_mirror)
+{
+	struct machine *machine = start_after_outage(2, 0);
+	struct store *store = &machine->fs->store;
+	uint8_t block[BLOCK_BYTES];
+	for (uint32_t number = 0; number < store_node_count(store); number++) {
+		medium_peek(machine->media[1], tree_node_block(store, number, 0), block);
+		if (store_node_in_use(store, number) && node_decode(&(struct node_header){0}, block, sizeof block))
+			medium_add_fault(machine->media[1], tree_node_block(store, number, 0), 1, FAULT_BROKEN);
+	}
+	EXPECT(store->damaged);
+	EXPECT_EQUAL(device_revive(machine->fs, 0, &machine->error), 0);
+	EXPECT(pool_mirror_set(store->pool) == 3 && former_mirrors_exist(store));
+	machine_remount(machine);
+	expect_names(machine);
+	expect_healed(machine);
+}
+
 static void cut_the_return(void *context, struct medium *medium, const struct disk_command *command)
 {
 	if (command->op == DISK_READ)
