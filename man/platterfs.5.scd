@@ -253,7 +253,8 @@ and writes nothing then. See *device* and *grow* in *platterfs*(1).
 
 A member *fails* when it stops answering, fails a flush, or cannot be written.
 The volume goes on without it as long as one disk with the metadata is left, and
-copies the metadata to another member that has room. Reading or overwriting what
+copies the metadata to another member in the background, moving file data to the
+other disks if that makes the room. Reading or overwriting what
 lies on the failed disk alone gives EIO. Data that was not yet durable there goes to the
 other disks. The last disk with the metadata is kept if it falls silent, but may
 have lost its cache: if that held unflushed writes, the volume stops writing.
@@ -262,6 +263,9 @@ A failed or missing member that comes back is taken in again with its files: at
 the next mount, or by *platterfs device add*. While it is away, a mount needs
 *degraded*. A member that was given up comes back in the same ways; a mount takes it
 only while some file still has data on it.
+
+When a metadata disk comes back, its old copy heals whatever has rotted on the
+others.
 
 A metadata disk that was away is refused as outdated unless a current one is
 present. Mounted wholly alone it cannot tell, and shows the volume as it was when
@@ -287,8 +291,8 @@ platterfs protect /data
 
 Members that share a drive count as one disk: partitions, NVMe namespaces, and LVM,
 LUKS or RAID volumes. An SSD beside hard disks counts as none. More
-copies than disks are refused. The metadata gets as many copies as any file has been
-given, and keeps them.
+copies than disks are refused. The metadata has a third copy for as long as any file
+or directory has *copies=3*, as the root has after *mkfs.platterfs --copies 3*.
 
 ## Which files have them
 

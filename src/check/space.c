@@ -1,6 +1,6 @@
 /*
- * Who has which block. The files' extents are the truth, and owners and regions follow from them, except that an
- * owner stands in for an extent that was lost.
+ * Checks who owns each block. The files' extents are the truth, and the reverse map and the regions' counts are
+ * corrected to match. The exception is an extent that was lost, which is restored from the reverse map.
  */
 #include "base/bitmap.h"
 #include "cache/verify.h"
@@ -25,7 +25,7 @@ static int compare_by_address(const void *a, const void *b)
 							 : compare_by_file(a, b);
 }
 
-/* The blocks that the inode counts and that map does not have. */
+/* How many blocks the inode counts for that copy beyond what its extents have. */
 static uint64_t blocks_missing(struct checker *checker, uint64_t inode, unsigned copy)
 {
 	struct inode_record record;
@@ -98,7 +98,7 @@ static void gather_map(struct checker *checker, struct census *inode, unsigned c
 	}
 }
 
-/* All extents that lie on the volume, none overlapping another of its map. */
+/* Lists all extents by address, after removing those outside the volume and trimming those that overlap in a file. */
 static struct bytes gather_extents(struct checker *checker)
 {
 	struct bytes claims = {0};
@@ -110,15 +110,15 @@ static struct bytes gather_extents(struct checker *checker)
 }
 
 /*
- * A block that several claim goes to the one with the strongest proof. If the strongest are equal and any of them may
- * have written it, nobody gets it: an error is better than another file's bytes.
+ * A cross-linked block, one that several extents claim, goes to the extent with the strongest proof. If the strongest
+ * are equal and any of them may have written the block, nobody gets it: an error is better than another file's bytes.
  */
 enum proof { PROOF_NONE, PROOF_UNWRITTEN, PROOF_EXTENT, PROOF_OWNER, PROOF_CHECKSUM, PROOF_METADATA };
 
 struct contest {
 	uint8_t proof;
 	bool tied;
-	uint32_t winner; /* among the region's claims */
+	uint32_t winner; /* an index into the region's `claims` */
 };
 
 struct region_check {
@@ -151,8 +151,8 @@ static void reserve_metadata(struct region_check *region)
 		reserve(region, first, end - first);
 }
 
-/* Says whether any block is shared. */
-static bool paint(struct region_check *region)
+/* Marks the blocks of the region that are taken, and those that are cross-linked. Returns whether any is. */
+static bool find_cross_links(struct region_check *region)
 {
 	bool any = false;
 	memcpy(region->taken, region->reserved, sizeof(region->taken));
@@ -222,7 +222,7 @@ static bool keeps_block(const struct region_check *region, uint32_t number, uint
 }
 
 /* Replaces the extent by the pieces that it keeps, and adds those to `kept`. */
-static void cut_losses(struct region_check *region, uint32_t number, struct bytes *kept)
+static void keep_won_blocks(struct region_check *region, uint32_t number, struct bytes *kept)
 {
 	const struct owner_record *claim = &region->claims[number];
 	const struct extent *extent = &claim->extent;
@@ -245,10 +245,10 @@ static void cut_losses(struct region_check *region, uint32_t number, struct byte
 	}
 }
 
-static void settle_region(struct region_check *region, struct bytes *kept)
+static void resolve_region(struct region_check *region, struct bytes *kept)
 {
 	reserve_metadata(region);
-	if (!paint(region)) {
+	if (!find_cross_links(region)) {
 		bytes_append(kept, region->claims, region->claim_count * sizeof(*region->claims));
 		return;
 	}
@@ -256,7 +256,7 @@ static void settle_region(struct region_check *region, struct bytes *kept)
 	for (uint32_t claim = 0; claim < region->claim_count; claim++)
 		enter_contests(region, claim);
 	for (uint32_t claim = 0; claim < region->claim_count; claim++)
-		cut_losses(region, claim, kept);
+		keep_won_blocks(region, claim, kept);
 	free(region->contests);
 }
 
@@ -265,8 +265,8 @@ static uint64_t region_of(const struct owner_record *claim)
 	return round_down(claim->extent.start, REGION_BLOCKS);
 }
 
-/* Returns the claims that stand, by address. No two share a block. */
-static struct bytes settle(struct checker *checker, const struct bytes *claims)
+/* Resolves all cross-links. Returns the extents that remain, by address. */
+static struct bytes resolve_cross_links(struct checker *checker, const struct bytes *claims)
 {
 	struct region_check *region = allocate(sizeof(*region));
 	struct bytes kept = {0};
@@ -279,7 +279,7 @@ static struct bytes settle(struct checker *checker, const struct bytes *claims)
 		while (first + region->claim_count < count &&
 		       region_of(&region->claims[region->claim_count]) == region->start)
 			region->claim_count++;
-		settle_region(region, &kept);
+		resolve_region(region, &kept);
 	}
 	free(region);
 	ARRAY_SORT(struct owner_record, &kept, compare_by_address);
@@ -369,7 +369,7 @@ static void check_regions(struct checker *checker, const struct bytes *claims)
 void check_space(struct checker *checker)
 {
 	struct bytes claims = gather_extents(checker);
-	struct bytes kept = settle(checker, &claims);
+	struct bytes kept = resolve_cross_links(checker, &claims);
 	bytes_free(&claims);
 	check_owners(checker, &kept);
 	check_regions(checker, &kept);
