@@ -14,7 +14,7 @@ static const uint32_t unit_blocks_min = BLOCKS_IN(64 * KIB);
 struct proposer {
 	struct study *study;
 	size_t first;
-	uint64_t small_blocks;
+	uint64_t packable_blocks;
 	struct list plans[MOVE_KINDS];
 	struct number_set signatures, groups;
 	struct studied_file **files; /* of the plan that is being put together */
@@ -109,7 +109,7 @@ static void propose_together(struct proposer *proposer, const struct studied_vis
 	number_set_free(&threads);
 	/* Concurrent streams gain from a disk each, whichever threads read them. */
 	for (const struct studied_visit *one = phase; one < phase + count && proposer->count <= DEVICES_MAX; one++)
-		if (has_recurred(proposer, one->file) && one->visit.blocks > proposer->small_blocks)
+		if (has_recurred(proposer, one->file) && one->visit.blocks > proposer->packable_blocks)
 			add_file(proposer, one->file);
 	if (proposer->count <= pool_device_count(proposer->study->fs->pool))
 		end_plan(proposer, MOVE_SEPARATE, 2, BLOCKS_IN(MIB));
@@ -147,7 +147,7 @@ static void propose_repairs(struct proposer *proposer)
 			continue;
 		if (file->group) {
 			propose_unstripe(proposer, file->group);
-		} else if (file->blocks > proposer->small_blocks && is_fragmented(file)) {
+		} else if (file->blocks > proposer->packable_blocks && is_fragmented(file)) {
 			add_file(proposer, file);
 			end_plan(proposer, MOVE_DEFRAGMENT, 1, 0);
 		}
@@ -161,7 +161,7 @@ static void propose_packs(struct proposer *proposer)
 	size_t in_order = 0;
 	for (size_t index = proposer->first; index < study->count; index++) {
 		const struct studied_visit *visit = &study->visits[index];
-		if (visit->file->movable && visit->file->blocks <= proposer->small_blocks &&
+		if (visit->file->movable && visit->file->blocks <= proposer->packable_blocks &&
 		    has_recurred(proposer, visit->file)) {
 			add_file(proposer, visit->file);
 			in_order += visit->keeps_order;
@@ -179,7 +179,7 @@ void propose(struct study *study, size_t first, struct list *plans)
 {
 	/* A file that is about to be striped need not be defragmented. */
 	static const enum move_kind order[] = {MOVE_UNSTRIPE, MOVE_STRIPE, MOVE_SEPARATE, MOVE_PACK, MOVE_DEFRAGMENT};
-	struct proposer proposer = {.study = study, .first = first, .small_blocks = study_small_blocks(study)};
+	struct proposer proposer = {.study = study, .first = first, .packable_blocks = study_packable_blocks(study)};
 	proposer.files = allocate((study->count + GROUP_WIDTH_MAX) * sizeof(struct studied_file *));
 	begin_plan(&proposer);
 	for (size_t end; first < study->count; first = end) {

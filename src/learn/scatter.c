@@ -14,7 +14,7 @@ static struct move_plan *plan_walk(struct study *study, const uint64_t *inodes, 
 	for (size_t index = 0; index < count; index++) {
 		struct studied_file *file = study_load_file(study, study_file(study, inodes[index]));
 		if (!file->movable || file->group || file->learned || file->mark ||
-		    file->blocks > study_small_blocks(study))
+		    file->blocks > study_packable_blocks(study))
 			continue;
 		file->mark = true;
 		files[kept] = file;

@@ -24,7 +24,7 @@ nanos study_seek_time(const struct study *study)
 	return model_typical_access(&model);
 }
 
-uint64_t study_small_blocks(const struct study *study)
+uint64_t study_packable_blocks(const struct study *study)
 {
 	return costs_of(device_model(study->fs, pool_first_hard_disk(study->fs->pool))).seek_blocks;
 }

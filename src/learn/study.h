@@ -66,7 +66,7 @@ bool study_yield(struct study *study);
 struct model study_model(const struct study *study, unsigned device);
 nanos study_seek_time(const struct study *study); /* the time of a random access */
 /* A small file takes less time to transfer than to seek to. */
-uint64_t study_small_blocks(const struct study *study);
+uint64_t study_packable_blocks(const struct study *study);
 /* Whether the file's settings and owner allow this study to move it. */
 bool study_may_move(const struct study *study, const struct inode *inode);
 

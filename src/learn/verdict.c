@@ -78,7 +78,7 @@ static bool is_neighbour(const struct study *study, size_t index, uint32_t burst
 {
 	const struct studied_visit *visit = &study->visits[index];
 	return index < study->count && visit->burst == burst && !is_moved_by_plan(visit) && visit->streams == 1 &&
-	       visit->visit.blocks <= study_small_blocks(study);
+	       visit->visit.blocks <= study_packable_blocks(study);
 }
 
 static void add_phase(struct judge *judge, size_t first, size_t end)

@@ -103,7 +103,7 @@ unsigned device_for_file(struct placer *placer, const struct inode *inode, uint6
 		};
 	}
 	unsigned best = choose_offer(placer, inode, offers, count, blocks);
-	for (unsigned device = 0; device < count && blocks > SMALL_FILE_BLOCKS; device++)
+	for (unsigned device = 0; device < count && blocks > PACKED_FILE_BLOCKS; device++)
 		placer->chosen[device] = placer->chosen[device] * 0.7 + (device == best);
 	return best;
 }

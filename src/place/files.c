@@ -87,7 +87,7 @@ static int try_directory(struct placing *placing)
 	struct placer *placer = placing->placer;
 	const struct inode_record *record = &placing->inode->record;
 	uint64_t count = placing->growth.count;
-	if (placing->has_blocks || placing->growth.size > SMALL_FILE_BLOCKS || count > SMALL_FILE_BLOCKS ||
+	if (placing->has_blocks || placing->growth.size > PACKED_FILE_BLOCKS || count > PACKED_FILE_BLOCKS ||
 	    record->policy.has_preallocation)
 		return 0;
 	uint64_t directory = claim_owner(record->parent, placing->copy);

@@ -2,7 +2,7 @@
 
 /* A seek costs as much as 2.4 MB of transfer, so runs of 64 MiB read at 96% of the platter's rate. */
 static const uint64_t stream_speculation = BLOCKS_IN(64 * MIB);
-static const uint64_t small_speculation = BLOCKS_IN(MIB);
+static const uint64_t packed_speculation = BLOCKS_IN(MIB);
 static const uint64_t shuffled_span = BLOCKS_IN(256 * MIB);
 
 uint64_t growth_speculation(const struct growth *growth, const struct policy *policy, uint64_t available)
@@ -11,7 +11,8 @@ uint64_t growth_speculation(const struct growth *growth, const struct policy *po
 		return 0;
 	if (policy->has_preallocation)
 		return policy->preallocation_blocks;
-	uint64_t wanted = growth->size <= SMALL_FILE_BLOCKS ? small_speculation : MAX(stream_speculation, growth->size);
+	uint64_t wanted =
+		growth->size <= PACKED_FILE_BLOCKS ? packed_speculation : MAX(stream_speculation, growth->size);
 	return MIN(wanted, available / 8);
 }
 

@@ -4,7 +4,7 @@
 #include "format/items.h"
 
 /* Files up to this size are packed tightly with the others of their directory, and get little preallocation. */
-#define SMALL_FILE_BLOCKS BLOCKS_IN(256 * KIB)
+#define PACKED_FILE_BLOCKS BLOCKS_IN(256 * KIB)
 
 /* What is known of a file when some of its blocks need a place. */
 struct growth {

@@ -67,7 +67,7 @@ static void search_entries(struct placer *placer, uint64_t cookie, struct siblin
 			found->devices = devices;
 			held = siblings_hold(placer, inode, 0);
 		}
-		if (devices && inode_size_blocks(inode) > SMALL_FILE_BLOCKS)
+		if (devices && inode_size_blocks(inode) > PACKED_FILE_BLOCKS)
 			found->large = is_large(placer, inode_size_blocks(inode));
 		inode_put(placer->meta, inode);
 	}
@@ -119,7 +119,7 @@ void siblings_move(struct placer *placer, const struct inode *inode, unsigned fr
 
 static bool is_middling(const struct placer *placer, const struct inode *inode)
 {
-	return inode_size_blocks(inode) > SMALL_FILE_BLOCKS && !is_large(placer, inode_size_blocks(inode));
+	return inode_size_blocks(inode) > PACKED_FILE_BLOCKS && !is_large(placer, inode_size_blocks(inode));
 }
 
 bool siblings_await_size(struct placer *placer, const struct inode *inode)
@@ -132,7 +132,7 @@ uint64_t siblings_expect_size(struct placer *placer, const struct inode *inode, 
 			      const struct growth *growth, uint64_t blocks)
 {
 	struct siblings *siblings = siblings_of(placer, inode);
-	if (!siblings || growth->size <= SMALL_FILE_BLOCKS || !is_placed_freely(inode))
+	if (!siblings || growth->size <= PACKED_FILE_BLOCKS || !is_placed_freely(inode))
 		return blocks;
 	bool open = hints->writers && growth->growing && !growth->sized;
 	if (open && (siblings->large || (siblings->growing && siblings->growing != inode->number)))
@@ -147,6 +147,6 @@ void siblings_note_size(struct placer *placer, const struct inode *inode)
 	struct siblings *siblings = siblings_of(placer, inode);
 	if (siblings && siblings->growing == inode->number)
 		siblings->growing = 0;
-	if (siblings && inode_size_blocks(inode) > SMALL_FILE_BLOCKS && is_placed_freely(inode))
+	if (siblings && inode_size_blocks(inode) > PACKED_FILE_BLOCKS && is_placed_freely(inode))
 		siblings->large = !is_middling(placer, inode);
 }

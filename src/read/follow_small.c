@@ -56,9 +56,9 @@ void follow_small_file(struct readahead *readahead, struct file *file, const str
 				  .blocks = inode_size_blocks(file->inode),
 				  .missed = demand->order.fetched,
 				  .time = file->last_read};
-	neighbours_note_used(neighbours, costs, demand->foreseen);
+	neighbours_note_used(neighbours, costs, demand->prefetched);
 	struct extent extent;
-	if (demand->first || !(read.missed || demand->foreseen) ||
+	if (demand->first || !(read.missed || demand->prefetched) ||
 	    extents_find(readahead->cache->meta, file->inode->number, page_find(file, 0) ? page_find(file, 0)->copy : 0,
 			 0, &extent)) {
 		/* A miss right behind cached blocks: the file is being read in order. */

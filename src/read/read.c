@@ -38,17 +38,17 @@ static void mark_used(struct reader *reader, struct demand *demand, struct page 
 		if (!pages[index])
 			continue;
 		bool ahead = pages[index]->flags & PAGE_AHEAD;
-		/* A block that is asked for again is worth keeping, even if it is part of a stream. */
+		/* A stream's pages are evicted early, but a block that is read a second time is worth keeping. */
 		bool first_use = ahead || demand->order.fetched;
 		reader->cache->stats.readahead_used += ahead;
 		demand->present++;
-		demand->foreseen += ahead;
+		demand->prefetched += ahead;
 		page_mark(reader->cache, pages[index], demand->streamed && first_use ? PAGE_SPENT : 0,
 			  PAGE_AHEAD | PAGE_ABANDONED | PAGE_SPENT);
 	}
 }
 
-/* A disk may try a bad block for half a minute. The fetch goes on without a reader that was killed. */
+/* A disk may retry a bad block for half a minute. A reader that is killed meanwhile leaves; the fetch goes on. */
 static int wait_unless_killed(struct cache *cache, struct file *file, const struct demand *demand, struct page **pages)
 {
 	const struct requester *requester = &demand->requester;
@@ -81,10 +81,10 @@ static int gather(struct reader *reader, struct file *file, struct demand *deman
 static void count_blocks(struct read_stats *stats, const struct demand *demand)
 {
 	uint64_t missed = MIN(demand->order.fetched, demand->present);
-	uint64_t foreseen = MIN(demand->foreseen, demand->present - missed);
+	uint64_t prefetched = MIN(demand->prefetched, demand->present - missed);
 	stats->cache_misses += missed;
-	stats->readahead_hits += foreseen;
-	stats->cache_hits += demand->present - missed - foreseen;
+	stats->readahead_hits += prefetched;
+	stats->cache_hits += demand->present - missed - prefetched;
 }
 
 int64_t reader_read(struct reader *reader, struct inode *inode, const struct requester *requester, uint64_t offset,

@@ -58,7 +58,7 @@ struct demand {
 	struct read_stream *stream;
 	struct stride *stride; /* if the read is part of the stride's latest record */
 	/* Set by the reader: how many blocks have a page, and how many of those pages came from readahead. */
-	uint64_t present, foreseen;
+	uint64_t present, prefetched;
 };
 
 /* `readahead` is all zeros. */

@@ -130,7 +130,7 @@ static uint64_t stream_of(const struct batch *batch)
 	const struct inode *inode = batch->file->inode;
 	if (inode->record.group)
 		return inode->record.group;
-	return batch->size <= SMALL_FILE_BLOCKS * BLOCK_BYTES ? STREAM_SMALL_FILES : inode->number;
+	return batch->size <= PACKED_FILE_BLOCKS * BLOCK_BYTES ? STREAM_SMALL_FILES : inode->number;
 }
 
 static void queue_requests(struct batch *batch, unsigned copy)
@@ -296,8 +296,8 @@ unsigned batch_failed_maps(const struct batch *batch)
 
 static void remember_bad_blocks(struct pool *pool, unsigned device, const struct request *request, uint32_t reach)
 {
-	for (uint64_t first, end = 0; !request->outage &&
-	     (first = bitmap_find(request->failed, end, request->blocks, true)) < request->blocks;) {
+	for (uint64_t first, end = 0; !request->outage && (first = bitmap_find(request->failed, end, request->blocks,
+									       true)) < request->blocks;) {
 		end = bitmap_find(request->failed, first, request->blocks, false);
 		uint64_t block = request->block + first, left = pool_device_blocks(pool, device) - block;
 		pool_remember_bad(pool, address_of(device, block), (uint32_t)MIN(MAX(end - first, reach), left));

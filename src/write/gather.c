@@ -87,7 +87,7 @@ int gather_file(struct writer *writer, struct file *file, enum gather_mode mode,
 		mode >= GATHER_PRESSED && place_awaits_size(writer->placer, file->inode, &file->writes->hints);
 	uint64_t limit = inode_size_blocks(file->inode);
 	if (mode >= GATHER_PRESSED && place_expects_growth(&file->writes->hints))
-		limit = limit > SMALL_FILE_BLOCKS ? BLOCKS_IN(file->inode->size) : 0;
+		limit = limit > PACKED_FILE_BLOCKS ? BLOCKS_IN(file->inode->size) : 0;
 	limit = file->writes->awaits_size ? 0 : limit;
 	writer->fresh_pages -= MIN(writer->fresh_pages, file->writes->fresh);
 	file->writes->fresh = 0;

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 
 from harness import MIB, USER, kill, run, run_json, write_synced
 
@@ -106,3 +107,31 @@ def test_the_metrics_say_unhealthy_and_exit_with_0_when_the_daemon_is_dead_or_ab
     volume.kill()
     assert metrics(volume.root) == {"healthy": 0, "up": 0}
     volume.mount()
+
+
+def test_a_lone_mirror_is_reported_while_no_other_disk_has_room_for_the_metadata(workshop):
+    volume = workshop.volume(size=SMALL, disks=3)
+    with open(volume / "filler", "wb") as file, suppress(OSError):
+        for offset in range(0, 3 * SMALL, MIB):
+            os.posix_fallocate(file.fileno(), offset, MIB)
+    mount_without(volume, 0)
+    run("platterfs", "device", "remove", "--missing", volume.root)
+    for command in "protect", "status":
+        result = tell(command, volume.root)
+        assert result.returncode == 3 and "is on 1 of the 2 disks" in result.stdout + result.stderr
+    os.unlink(volume / "filler")
+    run("platterfs", "device", "balance", volume.root)
+    assert tell("protect", volume.root).returncode == 0 and status(volume)["healthy"]
+
+
+def test_an_outage_of_a_lone_disk_brings_no_advice_to_restore_or_delete(workshop):
+    volume = workshop.volume("emulated", size=SMALL, options="noatime")
+    write_synced(volume / "file", b"x" * MIB)
+    volume.remount()
+    run("platterfs", "frag", volume.root)
+    volume.disk.tell(f"bad 0 {SMALL}")
+    assert run("cat", volume / "file", check=False).returncode
+    volume.disk.tell("bad 0 0")
+    found = status(volume)
+    assert found["damaged_count"] == 0 and not re.search("restore|delete", " ".join(found["advice"]), re.IGNORECASE)
+    assert (volume / "file").read_bytes() == b"x" * MIB
