@@ -6,7 +6,7 @@
 #define FUSE_USE_VERSION 35
 
 #include "base/base.h"
-#include "disk/drive.h"
+#include "mechanism.h"
 
 #include <fcntl.h>
 #include <fuse_lowlevel.h>

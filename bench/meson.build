@@ -1,6 +1,13 @@
 bench_folder = get_option('libexecdir') / 'platterfs'
 
-executable('hddsim', 'hddsim.c', dependencies: [platterfs, fuse], install: true, install_dir: bench_folder)
+# The emulated drive, which the unit tests use too.
+mechanism = declare_dependency(
+  link_with: static_library('mechanism', 'mechanism.c', dependencies: platterfs),
+  include_directories: '.',
+  dependencies: platterfs,
+)
+
+executable('hddsim', 'hddsim.c', dependencies: [mechanism, fuse], install: true, install_dir: bench_folder)
 
 executable('platterfs-bench',
   'src/alternate.c',
@@ -33,7 +40,7 @@ executable('platterfs-bench',
   '../tools/platterfs/client.c',
   include_directories: '../tools',
   c_args: '-DBENCH_FOLDER="@0@"'.format(bench_folder),
-  dependencies: [platterfs, dependency('smartcols')],
+  dependencies: [mechanism, dependency('smartcols')],
   install: true,
 )
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cache/evict.h"
-#include "disk/drive.h"
+#include "mechanism.h"
 #include "trace.h"
 
 enum { SIMULATED_DEPTH_MAX = 256 };

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "disk/disk.h"
-#include "disk/drive.h"
+#include "mechanism.h"
 #include "simulation.h"
 #include "sparse.h"
 

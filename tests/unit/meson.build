@@ -64,7 +64,7 @@ suites = [
   'writing',
 ]
 
-unit_dependencies = [platterfs, dependency('check')]
+unit_dependencies = [mechanism, dependency('check')]
 harness = static_library('harness', dependencies: unit_dependencies, sources: files(
   'copies.c',
   'files.c',
