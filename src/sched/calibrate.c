@@ -1,6 +1,6 @@
 /*
- * A drive reads ahead and never behind, so every series of small reads moves down the disk, where nothing is cached.
- * A busy host only ever adds time, so each figure comes from a median or a minimum.
+ * A drive reads ahead but never behind, so each series of small reads moves towards lower addresses, which are not
+ * cached. A busy host can only add time, so each figure is a median or a minimum.
  */
 #include "sched/calibrate.h"
 
@@ -13,7 +13,7 @@ static const nanos stream_time = 150 * MILLISECOND;
 static const nanos series_time_max = 2 * SECOND;
 static const uint64_t window_blocks_max = BLOCKS_IN(256 * MIB);
 
-struct gauge {
+struct calibrator {
 	struct queue *queue;
 	uint64_t blocks;
 	uint64_t window; /* a series stays within so many blocks of where it aims */
@@ -40,39 +40,41 @@ static nanos series_median(const struct series *series)
 	return series->times[series->count / 2];
 }
 
-static nanos gauge_now(const struct gauge *gauge)
+static nanos calibrator_now(const struct calibrator *calibrator)
 {
-	return runtime_now(gauge->queue->runtime);
+	return runtime_now(calibrator->queue->runtime);
 }
 
-static nanos timed_read(struct gauge *gauge, uint64_t block, uint64_t blocks)
+static nanos timed_read(struct calibrator *calibrator, uint64_t block, uint64_t blocks)
 {
-	nanos start = gauge_now(gauge);
-	if (!gauge->result)
-		gauge->result = queue_transfer(gauge->queue, QUEUE_SHORT, DISK_READ, block, blocks, gauge->buffer);
-	return gauge_now(gauge) - start;
+	nanos start = calibrator_now(calibrator);
+	if (!calibrator->result)
+		calibrator->result =
+			queue_transfer(calibrator->queue, QUEUE_SHORT, DISK_READ, block, blocks, calibrator->buffer);
+	return calibrator_now(calibrator) - start;
 }
 
-/* Below `limit`, and different each time, so that the last calibration left nothing useful in the cache. */
-static uint64_t scatter(const struct gauge *gauge, uint64_t limit)
+/* A random number below `limit`, so that an earlier calibration has left nothing useful in the drive's cache. */
+static uint64_t random_below(const struct calibrator *calibrator, uint64_t limit)
 {
-	return gauge->queue->runtime->random(gauge->queue->runtime) % MAX(limit, 1);
+	return calibrator->queue->runtime->random(calibrator->queue->runtime) % MAX(limit, 1);
 }
 
 /*
  * Reads to and fro between the windows that start at `low` and `high`, leaving out what a cache answered.
  * Pauses of up to `spread` make the platter stand at a different angle each time.
  */
-static struct series shuttle(struct gauge *gauge, uint64_t low, uint64_t high, unsigned count, nanos spread)
+static struct series time_seeks(struct calibrator *calibrator, uint64_t low, uint64_t high, unsigned count,
+				nanos spread)
 {
 	struct series series = {0};
-	uint64_t step = gauge->window / (count + 2);
-	uint64_t shift = scatter(gauge, step);
-	nanos end = gauge_now(gauge) + series_time_max;
-	timed_read(gauge, high + count * step + shift, 1);
-	for (unsigned i = 0; i < count && gauge_now(gauge) < end; i++) {
-		runtime_pause(gauge->queue->runtime, spread * i / count);
-		nanos time = timed_read(gauge, (i % 2 ? high : low) + (count - 1 - i) * step + shift, 1);
+	uint64_t step = calibrator->window / (count + 2);
+	uint64_t shift = random_below(calibrator, step);
+	nanos end = calibrator_now(calibrator) + series_time_max;
+	timed_read(calibrator, high + count * step + shift, 1);
+	for (unsigned i = 0; i < count && calibrator_now(calibrator) < end; i++) {
+		runtime_pause(calibrator->queue->runtime, spread * i / count);
+		nanos time = timed_read(calibrator, (i % 2 ? high : low) + (count - 1 - i) * step + shift, 1);
 		if (time >= instant)
 			series_add(&series, time);
 	}
@@ -80,49 +82,49 @@ static struct series shuttle(struct gauge *gauge, uint64_t low, uint64_t high, u
 }
 
 /* The block before the one just read comes round after one turn. 0 if the drive has kept the whole track. */
-static nanos measure_revolution(struct gauge *gauge)
+static nanos measure_revolution(struct calibrator *calibrator)
 {
 	struct series series = {0};
-	uint64_t block = gauge->blocks / 4 + scatter(gauge, gauge->window);
-	timed_read(gauge, block, 1);
+	uint64_t block = calibrator->blocks / 4 + random_below(calibrator, calibrator->window);
+	timed_read(calibrator, block, 1);
 	while (series.count < PROBES)
-		series_add(&series, timed_read(gauge, --block, 1));
+		series_add(&series, timed_read(calibrator, --block, 1));
 	nanos time = series_median(&series);
 	return time >= revolution_min && time <= revolution_max ? time : 0;
 }
 
-/* Each time is the seek and an evenly spread part of a turn. */
+/* Each sample is the seek plus a rotational delay. Those are spread evenly, so the shortest has a known, small one. */
 static nanos seek_time(const struct series *series, nanos revolution)
 {
 	return series->count ? MAX(series->times[0] - revolution / (series->count + 1), instant / 2) : 0;
 }
 
 /* Bytes a second, in the outermost or innermost part of the device. */
-static uint64_t measure_rate(struct gauge *gauge, bool inner)
+static uint64_t measure_rate(struct calibrator *calibrator, bool inner)
 {
 	struct series series = {0};
-	uint64_t chunks = MIN(SAMPLES, gauge->blocks / CHUNK_BLOCKS / 4);
-	uint64_t block = gauge->window + scatter(gauge, gauge->window);
+	uint64_t chunks = MIN(SAMPLES, calibrator->blocks / CHUNK_BLOCKS / 4);
+	uint64_t block = calibrator->window + random_below(calibrator, calibrator->window);
 	if (inner)
-		block = gauge->blocks - block - (chunks + 1) * CHUNK_BLOCKS;
-	timed_read(gauge, block, CHUNK_BLOCKS);
-	nanos end = gauge_now(gauge) + stream_time;
-	while (series.count < chunks && (series.count < 3 || gauge_now(gauge) < end)) {
+		block = calibrator->blocks - block - (chunks + 1) * CHUNK_BLOCKS;
+	timed_read(calibrator, block, CHUNK_BLOCKS);
+	nanos end = calibrator_now(calibrator) + stream_time;
+	while (series.count < chunks && (series.count < 3 || calibrator_now(calibrator) < end)) {
 		block += CHUNK_BLOCKS;
-		series_add(&series, timed_read(gauge, block, CHUNK_BLOCKS));
+		series_add(&series, timed_read(calibrator, block, CHUNK_BLOCKS));
 	}
 	return CHUNK_BLOCKS * BLOCK_BYTES * (uint64_t)SECOND / (uint64_t)MAX(series_median(&series), 1);
 }
 
-static void measure(struct gauge *gauge, struct calibration *result)
+static void measure(struct calibrator *calibrator, struct calibration *result)
 {
-	uint64_t last = gauge->blocks - gauge->window;
-	struct series probes = shuttle(gauge, gauge->window, last - gauge->window, PROBES, 0);
+	uint64_t last = calibrator->blocks - calibrator->window;
+	struct series probes = time_seeks(calibrator, calibrator->window, last - calibrator->window, PROBES, 0);
 	if (probes.count < PROBES - 2)
 		return;
-	nanos revolution = measure_revolution(gauge);
+	nanos revolution = measure_revolution(calibrator);
 	nanos spread = revolution ? revolution : revolution_typical;
-	struct series far = shuttle(gauge, 0, last, SAMPLES, spread);
+	struct series far = time_seeks(calibrator, 0, last, SAMPLES, spread);
 	if (far.count < SAMPLES * 3 / 4)
 		return;
 	/* The middle half of the times spans half a turn. A device that is slow but steady has no platter. */
@@ -133,12 +135,12 @@ static void measure(struct gauge *gauge, struct calibration *result)
 		revolution = CLAMP(turn_seen, revolution_min, revolution_max);
 
 	/* A seek over three tenths of the stroke takes as long as the average one. */
-	struct series middle = shuttle(gauge, last / 20 * 7, last / 20 * 13, SAMPLES, spread);
-	uint64_t few_tracks = MIN(BLOCKS_IN(24 * MIB), gauge->blocks / 8);
-	struct series near = shuttle(gauge, last / 2 - few_tracks, last / 2, SAMPLES, spread);
+	struct series middle = time_seeks(calibrator, last / 20 * 7, last / 20 * 13, SAMPLES, spread);
+	uint64_t few_tracks = MIN(BLOCKS_IN(24 * MIB), calibrator->blocks / 8);
+	struct series near = time_seeks(calibrator, last / 2 - few_tracks, last / 2, SAMPLES, spread);
 	nanos full = MIN(seek_time(&far, revolution), SECOND);
 	nanos track = MIN(seek_time(&near, revolution), full);
-	/* Within these bounds the curve through the three rises all the way. */
+	/* Within these bounds the seek curve through the three points is monotonic. */
 	nanos average = CLAMP(seek_time(&middle, revolution), track + (full - track) / 3, full - (full - track) / 3);
 	*result = (struct calibration){
 		.revolution_ns = (uint32_t)revolution,
@@ -146,8 +148,8 @@ static void measure(struct gauge *gauge, struct calibration *result)
 		.seek_average_ns = (uint32_t)average,
 		.seek_full_ns = (uint32_t)full,
 	};
-	result->outer_rate = measure_rate(gauge, false);
-	result->inner_rate = measure_rate(gauge, true);
+	result->outer_rate = measure_rate(calibrator, false);
+	result->inner_rate = measure_rate(calibrator, true);
 }
 
 int calibrate(struct queue *queue, struct calibration *result)
@@ -156,16 +158,16 @@ int calibrate(struct queue *queue, struct calibration *result)
 	uint64_t blocks = queue->disk->blocks;
 	if (blocks < BLOCKS_IN(DEVICE_BYTES_MIN) || queue->disk->solid_state)
 		return 0;
-	struct gauge gauge = {.queue = queue,
-			      .blocks = blocks,
-			      .window = MIN(blocks / 16, window_blocks_max),
-			      .buffer = allocate_aligned(CHUNK_BLOCKS * BLOCK_BYTES)};
-	/* A spin-up is no part of any figure. */
-	if (gauge_now(&gauge) - queue->rested_since >= SECOND)
-		timed_read(&gauge, scatter(&gauge, blocks), 1);
-	measure(&gauge, result);
-	free(gauge.buffer);
-	if (gauge.result)
+	struct calibrator calibrator = {.queue = queue,
+					.blocks = blocks,
+					.window = MIN(blocks / 16, window_blocks_max),
+					.buffer = allocate_aligned(CHUNK_BLOCKS * BLOCK_BYTES)};
+	/* Wake the drive first, so that no figure includes a spin-up. */
+	if (calibrator_now(&calibrator) - queue->rested_since >= SECOND)
+		timed_read(&calibrator, random_below(&calibrator, blocks), 1);
+	measure(&calibrator, result);
+	free(calibrator.buffer);
+	if (calibrator.result)
 		*result = (struct calibration){0};
-	return gauge.result;
+	return calibrator.result;
 }

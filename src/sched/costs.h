@@ -1,6 +1,7 @@
 /*
- * The sizes that follow from a drive. Nearly all rest on one figure, the blocks that it could have transferred during
- * a seek: about 2.4 MB on a desktop disk. Whoever needs to know whether something is small, or long enough, asks here.
+ * Size thresholds that follow from a drive's speed. Nearly all derive from one figure, the blocks that the drive could
+ * transfer in the time of a seek: about 2.4 MB on a desktop disk. Code that must know whether a file is small, or an
+ * extent long enough, asks here.
  */
 #pragma once
 
@@ -12,25 +13,25 @@ struct costs {
 	uint64_t second_blocks; /* and in a second */
 };
 
-/* By the calibration alone, so that sizes hold still while the volume is mounted. */
+/* From the calibration alone, so that the thresholds do not change while the volume is mounted. */
 struct costs costs_of(const struct model *model);
 
-/* What one more request costs on that device. Sizes on an SSD are those of a hard disk, but this is not. */
+/* The cost of one more request. For an SSD, costs_of gives a typical hard disk's figures, but this gives its own. */
 struct costs costs_of_request(const struct model *model);
 
-/* A run so long that its seek takes one part in `parts` of the time. */
+/* The length of an extent whose seek takes 1/`parts` of the time to read it. */
 static inline uint64_t costs_run_blocks(struct costs costs, uint64_t parts)
 {
 	return costs.seek_blocks * (parts - 1);
 }
 
-/* A file or request up to this size costs a tenth more than its seek alone, so it matters where it lies, not how. */
+/* Up to this size the transfer adds at most a tenth to the seek, so only the position of the data matters. */
 static inline uint64_t costs_cheap_blocks(struct costs costs)
 {
 	return costs.seek_blocks / 10;
 }
 
-/* Beyond this size the seek adds less than a tenth: the file is large, and a disk of its own is worth most to it. */
+/* Beyond this size the seek adds less than a tenth to the transfer. Such a file gains most from a disk of its own. */
 static inline uint64_t costs_middling_blocks(struct costs costs)
 {
 	return costs.seek_blocks * 10;

@@ -131,7 +131,7 @@ void pacer_flushed(struct pacer *pacer, nanos start, nanos end)
 	nanos expected = MAX(pacer->drained, start) - start;
 	if (pacer->fed >= 20 * MILLISECOND) {
 		double error = (double)(end - start - expected) / (double)pacer->fed;
-		/* No platter is that quick: find the device's own pace in a few steps. */
+		/* No platter is that quick, so this is not a hard disk: converge on its real pace in a few steps. */
 		bool instant = end - start < expected / 8;
 		pacer->slowness = CLAMP(slowness * (instant ? 0.75 : 1 + CLAMP(error, -0.5, 1) * 0.7), 0.01, 16);
 	} else if (end - start > expected + 20 * MILLISECOND && slowness < 1) {

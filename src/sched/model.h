@@ -1,4 +1,4 @@
-/* What the daemon believes about a drive: its calibration, or a typical hard disk's, corrected by what it sees. */
+/* The scheduler's model of a drive: its calibration, or a typical hard disk's, corrected by observed times. */
 #pragma once
 
 #include "disk/drive.h"
@@ -7,7 +7,7 @@
 struct model {
 	struct drive_spec spec;
 	bool calibrated;
-	bool solid_state; /* every place is as near as any other; `spec` then serves only for sizes */
+	bool solid_state; /* no seeks; `spec` then serves only for size thresholds */
 	/* Sequential reads, and far seeks, since the last correction. */
 	double streamed_expected, streamed_observed;
 	double sought_expected, sought_observed;
@@ -30,8 +30,9 @@ void model_observe_stream(struct model *model, uint64_t block, uint64_t blocks, 
 void model_observe_seek(struct model *model, uint64_t from, uint64_t to, uint64_t blocks, nanos took);
 
 /*
- * A drive's write cache hides the cost of bulk writes until somebody's flush pays it. The pacer follows how much work
- * the cache holds, so that bulk writes can be held back to the platter's rate. Every flush tells it how wrong it was.
+ * A drive's write cache hides the cost of bulk writes until somebody's flush has to wait for them. The pacer estimates
+ * how much work the cache holds, so that bulk writes can be held to the platter's rate. The duration of each flush
+ * corrects the estimate.
  */
 struct pacer {
 	nanos drained;	 /* when the cache should be empty */

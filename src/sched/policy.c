@@ -15,7 +15,7 @@ static const nanos idle_delay = 15 * MILLISECOND;
 /* However busy the disk is, idle work gets a turn of `idle_turn` after waiting for `idle_deadline`. */
 static const nanos idle_turn = 60 * MILLISECOND;
 static const nanos idle_deadline = 1000 * MILLISECOND;
-/* A pause this long ends a spell of foreground work. A spell longer than `contended_after` counts as contention. */
+/* A pause this long ends a burst of foreground work. A burst longer than `contended_after` counts as contention. */
 static const nanos foreground_gap = 150 * MILLISECOND;
 static const nanos contended_after = 300 * MILLISECOND;
 
@@ -24,7 +24,7 @@ static const nanos short_allowance = 200 * MILLISECOND;
 static const nanos long_share = 50 * MILLISECOND;
 
 /* Pacing keeps the drive's write cache nearly empty, so that a short request does not wait for it to drain. */
-static const nanos pacing_after = 100 * MILLISECOND;   /* it starts when a spell of short requests is this long */
+static const nanos pacing_after = 100 * MILLISECOND;   /* it starts when a burst of short requests is this long */
 static const nanos pacing_linger = 2000 * MILLISECOND; /* and ends this long after the last one */
 /* The work left in the cache. A short request waits for this much; a drive that runs out loses a revolution. */
 static const nanos pacing_backlog = 16 * MILLISECOND;
@@ -34,7 +34,7 @@ static const nanos pacing_flush_work = 500 * MILLISECOND;
 /* Anticipation stops at a score of 0. It is then still tried at intervals, so that the score can recover. */
 enum { ANTICIPATION_SCORE_MAX = 8, ANTICIPATION_PROBE_INTERVAL = 16 };
 
-/* Pacing ends sooner after short requests that came thick and fast: after a few of their longest recent pause. */
+/* After frequent short requests, pacing ends sooner: after a few times the longest recent gap between them. */
 enum { PAUSES_PACED = 8, PAUSE_DECAY = 12 };
 
 enum { STREAM_WRITES_MAX = 3 };
@@ -49,9 +49,9 @@ void sched_init(struct sched *sched, const struct sched_settings *settings, cons
 		.settings = settings,
 		.command_blocks_max = CLAMP(disk->command_blocks_max, 1, SLICE_BLOCKS_MAX),
 		.optimal_blocks = disk->optimal_blocks,
-		.short_spell = SPELL_NONE,
-		.foreground_spell = SPELL_NONE,
-		.idle_spell = SPELL_NONE,
+		.short_burst = BURST_NONE,
+		.foreground_burst = BURST_NONE,
+		.idle_burst = BURST_NONE,
 		.anticipation_score = ANTICIPATION_SCORE_MAX / 2,
 	};
 	model_init(&sched->model, &(struct calibration){0}, disk->blocks);
@@ -59,8 +59,8 @@ void sched_init(struct sched *sched, const struct sched_settings *settings, cons
 
 bool sched_contended(const struct sched *sched, nanos now)
 {
-	return spell_pause(&sched->foreground_spell, now) < foreground_gap &&
-	       spell_length(&sched->foreground_spell) > contended_after;
+	return burst_pause(&sched->foreground_burst, now) < foreground_gap &&
+	       burst_length(&sched->foreground_burst) > contended_after;
 }
 
 unsigned sched_load(const struct sched *sched, uint64_t stream)
@@ -68,7 +68,7 @@ unsigned sched_load(const struct sched *sched, uint64_t stream)
 	struct key key = {stream, (uint64_t)QUEUE_LONG << 8 | DISK_READ};
 	const struct stream *own = HOLDER(map_find(&sched->streams, key), struct stream, node),
 			    *current = sched->current;
-	/* The stream that has the turn is on no list, and keeps the turn when it has run out of work. */
+	/* The current stream is on no list of turns, and stays current even when it has run out of work. */
 	unsigned load = (unsigned)sched->turns[QUEUE_LONG].count - (own && own != current);
 	load += current && current != own && current->class == QUEUE_LONG && current->requests.count;
 	load += sched->in_flight[QUEUE_SHORT];
@@ -88,10 +88,10 @@ static struct stream *stream_get(struct sched *sched, const struct request *requ
 	stream = allocate(sizeof *stream);
 	*stream = (struct stream){.class = request->class, .op = request->op, .waiting_since = now, .sweep_began = now};
 	map_insert(&sched->streams, &stream->node, key);
-	/* The deadline of new idle work counts from its arrival, not from the end of the previous spell. */
+	/* The deadline of new idle work counts from its arrival, not from the end of the previous burst. */
 	if (stream->class == QUEUE_IDLE && !sched->turns[QUEUE_IDLE].count &&
-	    spell_pause(&sched->idle_spell, now) > idle_deadline)
-		spell_begin(&sched->idle_spell, now);
+	    burst_pause(&sched->idle_burst, now) > idle_deadline)
+		burst_begin(&sched->idle_burst, now);
 	list_append(&sched->turns[stream->class], &stream->turn);
 	return stream;
 }
@@ -127,10 +127,10 @@ static void score_anticipation(struct sched *sched, bool hit)
  */
 static void record_short_arrival(struct sched *sched, nanos now)
 {
-	nanos pause = MIN(spell_pause(&sched->short_spell, now), pacing_linger);
+	nanos pause = MIN(burst_pause(&sched->short_burst, now), pacing_linger);
 	sched->short_pause = MAX(pause, sched->short_pause - sched->short_pause / PAUSE_DECAY);
-	spell_record(&sched->short_spell, now, now, pacing_linger);
-	if (spell_length(&sched->short_spell) > pacing_after || sched->pacer.drained > now + pacing_backlog)
+	burst_record(&sched->short_burst, now, now, pacing_linger);
+	if (burst_length(&sched->short_burst) > pacing_after || sched->pacer.drained > now + pacing_backlog)
 		sched->pacing_until = now + CLAMP(PAUSES_PACED * sched->short_pause, pacing_after, pacing_linger);
 }
 
@@ -160,10 +160,10 @@ static void change_class(struct sched *sched, struct request *request, enum queu
 }
 
 /*
- * The stream's reads that lie less than a revolution before the request go with it. Coming back for them would cost as
- * much, and a reader who skips about among them would pay that again and again.
+ * Also promotes the stream's reads that lie less than a revolution before the request. Coming back for them later would
+ * cost a revolution, and a reader that skips about among small files would pay that again and again.
  */
-static void promote_those_before(struct sched *sched, struct request *request, nanos now)
+static void promote_preceding(struct sched *sched, struct request *request, nanos now)
 {
 	uint64_t from = request->block - MIN(request->block, costs_of(&sched->model).turn_blocks);
 	from = sched->head <= request->block ? MAX(from, sched->head) : from;
@@ -177,7 +177,7 @@ void sched_promote(struct sched *sched, struct request *request, enum queue_clas
 		return;
 	if (class < request->class) {
 		if (class == QUEUE_SHORT && request->stream == STREAM_SMALL_FILES && request->op == DISK_READ)
-			promote_those_before(sched, request, now);
+			promote_preceding(sched, request, now);
 		change_class(sched, request, class, true, now);
 	} else if (!request->awaited) {
 		request->awaited = true;
@@ -231,13 +231,15 @@ static void turn_begin(struct sched *sched, enum queue_class class, nanos now)
 	list_remove(&sched->turns[class], &chosen->turn);
 	sched->current = chosen;
 	sched->turn_time = 0;
-	/* Readers want their lowest blocks first, and those may have been asked for after the sweep had passed. */
+	/*
+	 * Restart a reader's sweep: it needs its lowest blocks first, even if it asked for them after the head passed.
+	 */
 	if (chosen->op == DISK_READ)
 		chosen->position = 0;
-	sched->turn_guaranteed = class == QUEUE_IDLE && spell_pause(&sched->foreground_spell, now) < idle_delay;
+	sched->turn_guaranteed = class == QUEUE_IDLE && burst_pause(&sched->foreground_burst, now) < idle_delay;
 }
 
-/* A reader that sleeps for each request looks idle between them. Wait for it while that has been paying off. */
+/* A synchronous reader has nothing queued between its requests. Wait for it as long as waiting has been paying off. */
 static bool anticipate(struct sched *sched, nanos now)
 {
 	if (sched->anticipating_until && now >= sched->anticipating_until) {
@@ -274,8 +276,8 @@ static bool turn_expired(const struct sched *sched, nanos now)
 static bool choose_stream(struct sched *sched, nanos now, nanos *retry)
 {
 	struct stream *current = sched->current;
-	bool idle_due = spell_pause(&sched->idle_spell, now) >= idle_deadline;
-	bool quiet = spell_pause(&sched->foreground_spell, now) >= idle_delay;
+	bool idle_due = burst_pause(&sched->idle_burst, now) >= idle_deadline;
+	bool quiet = burst_pause(&sched->foreground_burst, now) >= idle_delay;
 	if (current && !turn_expired(sched, now) && (current->class == QUEUE_LONG || quiet || sched->turn_guaranteed)) {
 		if (current->requests.count)
 			return true;
@@ -295,7 +297,7 @@ static bool choose_stream(struct sched *sched, nanos now, nanos *retry)
 	else if (sched->turns[QUEUE_LONG].count)
 		turn_begin(sched, QUEUE_LONG, now);
 	else if (idle_waits)
-		*retry = MIN(sched->foreground_spell.last + idle_delay, sched->idle_spell.last + idle_deadline);
+		*retry = MIN(sched->foreground_burst.last + idle_delay, sched->idle_burst.last + idle_deadline);
 	return sched->current != NULL;
 }
 
@@ -328,9 +330,9 @@ static bool writes_are_paced(const struct sched *sched, enum queue_class class, 
 {
 	if (class != QUEUE_IDLE)
 		return now < sched->pacing_until;
-	/* Foreground work from before the idle spell does not count: most likely the idle job itself caused it. */
-	return spell_pause(&sched->foreground_spell, now) < pacing_linger &&
-	       sched->foreground_spell.last > sched->idle_spell.began;
+	/* Foreground work from before the idle burst does not count: most likely the idle job itself caused it. */
+	return burst_pause(&sched->foreground_burst, now) < pacing_linger &&
+	       sched->foreground_burst.last > sched->idle_burst.began;
 }
 
 /* A drive with no write cache loses a revolution after each write, unless it has the next one already. */
@@ -348,7 +350,7 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 		return false;
 	struct stream *stream = sched->current;
 	if (stream->op == DISK_READ && sched->pacer.drained > now + pacing_backlog && sched->bulk_cached) {
-		/* Else the drive would write a little of its cache between each two reads, and seek to and fro. */
+		/* Flush first, or the drive would destage a little between each two reads, and seek to and fro. */
 		*slice = (struct slice){.op = DISK_FLUSH, .class = stream->class};
 		return dispatch(sched, slice, now);
 	}
@@ -370,11 +372,11 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 	sched->turn_time += slice->expected;
 	sched->turn_interrupted = false;
 	if (stream->class == QUEUE_IDLE)
-		spell_extend(&sched->idle_spell, now);
+		burst_extend(&sched->idle_burst, now);
 	return true;
 }
 
-/* With no head to spare, streams take turns slice by slice, and nothing waits for anything but a place in the queue. */
+/* An SSD has no seeks, so streams alternate slice by slice, and wait only for a place in the drive's queue. */
 static bool next_for_ssd(struct sched *sched, nanos now, struct slice *slice)
 {
 	turn_end(sched, now);
@@ -382,7 +384,7 @@ static bool next_for_ssd(struct sched *sched, nanos now, struct slice *slice)
 		slice_from_shorts(sched, slice);
 		return dispatch(sched, slice, now);
 	}
-	bool quiet = spell_pause(&sched->foreground_spell, now) >= idle_delay &&
+	bool quiet = burst_pause(&sched->foreground_burst, now) >= idle_delay &&
 		     commands_in_flight(sched) == sched->in_flight[QUEUE_IDLE];
 	if (sched->turns[QUEUE_LONG].count && sched->in_flight[QUEUE_LONG] < SSD_LONG_DEPTH)
 		turn_begin(sched, QUEUE_LONG, now);
@@ -438,7 +440,7 @@ void sched_finished(struct sched *sched, const struct slice *slice, nanos now)
 	if (slice->op == DISK_FLUSH)
 		pacer_flushed(&sched->pacer, slice->start, now);
 	else if (slice->class != QUEUE_IDLE)
-		spell_record(&sched->foreground_spell, slice->start, now, foreground_gap);
+		burst_record(&sched->foreground_burst, slice->start, now, foreground_gap);
 	if (!sched->model.solid_state && slice->op == DISK_READ && slice->alone && !commands_in_flight(sched) &&
 	    sched->pacer.drained < slice->start)
 		observe_read(sched, slice, now);

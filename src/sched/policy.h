@@ -1,18 +1,24 @@
 /*
- * Which I/O goes to the disk next: a function of the queues, the head and the time, with no I/O and no sleeping.
+ * Decides which I/O goes to the disk next. It is a function of the queues, the head's position and the time, and does
+ * no I/O and no sleeping.
  *
- * Priority cannot recall a command that the drive already has. So short requests go first and all at once, for NCQ
- * to order; long work goes one slice at a time, or three if they write, and not at all while a short request is out.
- * Long requests belong to streams, which take turns with the head. Idle streams run when the disk is quiet. Each class
- * has a share of the disk's time that the others cannot take. Short and long work together are foreground work.
+ * There are three classes. Short requests (metadata, log writes, small reads) want low latency, long ones (readahead,
+ * writeback) want throughput, and idle ones (scrub, moving data) want only time that nobody else needs. Short and long
+ * work together are foreground work.
  *
- * An SSD needs none of that care: all three classes go at once, each within its part of the drive's queue.
+ * A command that the drive already has cannot be recalled. So short requests go first and all at once, for NCQ to
+ * order. Long requests are cut into slices, which go one at a time, or three if they write, and not at all while a
+ * short request is in flight. Long and idle requests belong to streams, usually one for each file, which take turns
+ * with the head. Idle streams run when the disk is quiet. Each class has a share of the disk's time that the others
+ * cannot take.
+ *
+ * On an SSD all three classes go at once, each within its part of the drive's queue.
  */
 #pragma once
 
 #include "disk/disk.h"
+#include "sched/burst.h"
 #include "sched/model.h"
-#include "sched/spell.h"
 
 #include <stdio.h>
 
@@ -37,11 +43,11 @@ struct sched_settings {
 		.short_max_bytes = 256 * KIB \
 	}
 
-/* What a request may leave out of an area that is known to be bad. Skipped blocks count as failed. */
+/* How hard to try in an area that is known to be bad (see bad_areas.h). Skipped blocks count as failed. */
 enum effort {
-	EFFORT_FULL,  /* nothing */
-	EFFORT_SOME,  /* it is sent, but the search for the blocks at fault skips the area */
-	EFFORT_LEAST, /* it is not even sent: another copy will do */
+	EFFORT_FULL,  /* try every block */
+	EFFORT_SOME,  /* send the request, but do not retry the blocks in the area */
+	EFFORT_LEAST, /* do not send the request: another copy will do */
 };
 
 struct request {
@@ -51,12 +57,12 @@ struct request {
 	uint64_t stream;
 	uint64_t block;
 	uint32_t blocks;
-	uint8_t *buffer;   /* all of it, or */
+	uint8_t *buffer;   /* one buffer for the whole request, or */
 	uint8_t **buffers; /* one for each block */
 	bool then_flush;   /* for a write: done only when it is durable */
 	bool awaited;	   /* somebody sleeps until it is done */
-	bool patient;	   /* it is short, but part of bulk work: no reason to keep the drive ready for more */
-	bool whole;	   /* if it fails, no time is spent on finding the block at fault */
+	bool patient;	   /* short, but part of bulk work, so it does not turn on the pacing of writes */
+	bool whole;	   /* if it fails, do not retry block by block to find the bad one */
 	enum effort effort;
 	void (*done)(struct request *);
 
@@ -66,7 +72,7 @@ struct request {
 	bool outage; /* the failure says nothing of these blocks: the disk was away, or what lies below it was full */
 	uint64_t written; /* of a write: it is durable once the queue's `durable` has reached this */
 
-	/* The scheduler's. */
+	/* Private to the scheduler. */
 	struct link link;
 	struct map_node node;
 	struct stream *queued_in;
@@ -89,8 +95,8 @@ struct slice {
 	} parts[REQUEST_BLOCKS_MAX];
 	nanos start, expected;
 	uint64_t from; /* where the head was */
-	bool alone;    /* the disk had nothing else */
-	bool spun_up;  /* it waited for the drive to wake, so its time says nothing about the drive */
+	bool alone;    /* no other command was in flight when it started */
+	bool spun_up;  /* it waited for a spin-up, so its duration must not correct the model */
 };
 
 struct sched {
@@ -98,14 +104,14 @@ struct sched {
 	struct model model;
 	uint32_t command_blocks_max, optimal_blocks;
 	unsigned stream_writes; /* slices in flight that write for a stream */
-	bool bulk_cached;	/* the last slice was such a write, and no flush has followed */
+	bool bulk_cached;	/* the last slice was a stream's write, and no flush has followed */
 	uint64_t head, serial;
 	nanos last_read_end;
 	unsigned in_flight[QUEUE_CLASSES];
 
-	struct spell short_spell;      /* arrivals of short requests */
-	struct spell foreground_spell; /* short and long transfers on the disk */
-	struct spell idle_spell;       /* from the arrival of idle work to its latest slice */
+	struct burst short_burst;      /* arrivals of short requests */
+	struct burst foreground_burst; /* short and long transfers on the disk */
+	struct burst idle_burst;       /* from the arrival of idle work to its latest slice */
 
 	struct list shorts;
 	nanos short_excess, share_updated;
@@ -114,17 +120,17 @@ struct sched {
 	struct map streams;
 	struct list turns[QUEUE_CLASSES]; /* streams with work, in the order of their turns */
 	struct stream *current;
-	nanos turn_time;       /* the expected time of its slices in this turn */
-	bool turn_interrupted; /* a short request has gone since its last slice */
+	nanos turn_time;       /* the modelled time of the current stream's slices in this turn */
+	bool turn_interrupted; /* a short request has moved the head since the stream's last slice */
 	bool turn_guaranteed;  /* an idle stream has the turn although others want the disk */
 
-	/* Waiting for a synchronous reader to come back. */
+	/* Anticipatory scheduling: keeping the disk free for a synchronous reader's next request. */
 	nanos anticipating_until;
 	int anticipation_score;
 	uint64_t anticipation_probes;
 
 	struct pacer pacer;
-	nanos short_pause;  /* the longest between short requests lately */
+	nanos short_pause;  /* the longest recent gap between short requests */
 	nanos pacing_until; /* more short requests are likely until then */
 };
 
@@ -139,5 +145,5 @@ bool sched_next(struct sched *sched, nanos now, struct slice *slice, nanos *retr
 void sched_finished(struct sched *sched, const struct slice *slice, nanos now);
 
 bool sched_contended(const struct sched *sched, nanos now);	 /* idle work would get only its guaranteed share */
-unsigned sched_load(const struct sched *sched, uint64_t stream); /* how many others wait for the disk */
+unsigned sched_load(const struct sched *sched, uint64_t stream); /* other streams and requests that wait */
 uint32_t sched_slice_blocks(const struct sched *sched);

@@ -5,18 +5,19 @@
 
 #include <math.h>
 
-static const nanos rest = 10 * SECOND;
+static const nanos wakeup_idle_time = 10 * SECOND;
 
 /*
- * A slice on its way through the disk. A real drive takes 7 to 30 seconds to fail a command, so after a failure as
- * little as possible goes again. Reading the disk's first block, or else its last, tells a dead disk from a bad
- * sector. Then each part goes alone: block by block, or in one command if it is `whole`.
- * What a request's effort allows is failed without a command where the queue knows a bad area.
+ * A slice that has been issued to the disk, with the state of its error recovery. A real drive takes 7 to 30 seconds to
+ * fail a command, so we retry as little as possible. First we probe, by reading the disk's first block and then its
+ * last, to tell a dead disk from a bad sector. Then each request's part is retried alone: block by block, or in one
+ * command if the request is `whole`. Blocks in a known bad area fail without a command, if the request's `effort`
+ * allows that.
  */
-struct flight {
+struct io {
 	struct disk_command command;
 	struct slice slice;
-	uint64_t covers; /* of a flush: the writes that had completed when it set out */
+	uint64_t writes_covered; /* for a flush: how many writes had completed when it was issued */
 	enum { FIRST_TRY, FIRST_PROBE, SECOND_PROBE, RETRY, SKIPPED } stage;
 	bool outage;
 	unsigned part;
@@ -47,10 +48,10 @@ static void count_command(struct queue *queue, const struct slice *slice)
 {
 	struct queue_stats *stats = &queue->stats;
 	if (!queue->in_flight && !queue->dead)
-		standby_end_rest(queue);
+		standby_end_idle(queue);
 	if (!queue->in_flight++) {
 		queue->busy_since = slice->start;
-		stats->wakeups += slice->start - queue->rested_since >= rest;
+		stats->wakeups += slice->start - queue->rested_since >= wakeup_idle_time;
 	}
 	if (slice->op == DISK_FLUSH) {
 		stats->flushes++;
@@ -80,8 +81,8 @@ void queue_submit(struct queue *queue, struct request *request)
 	queue->stats.classes[request->class].depth++;
 	sched_add(&queue->sched, request, now);
 	/*
-	 * With a command in flight the dispatcher comes back by itself, and only a short request, or an SSD's, cannot
-	 * wait for that.
+	 * With a command in flight the dispatcher wakes at its completion. Only a short request, or one for an SSD,
+	 * needs it sooner.
 	 */
 	if (!queue->interrupted && (!queue->in_flight || !request->queued_in || queue->sched.model.solid_state)) {
 		queue->interrupted = true;
@@ -137,15 +138,15 @@ static void request_finish(struct queue *queue, struct request *request, nanos n
 
 /* Commands */
 
-static void add_block(struct flight *flight, const struct request *request, uint32_t index)
+static void add_block(struct io *io, const struct request *request, uint32_t index)
 {
-	struct disk_command *command = &flight->command;
+	struct disk_command *command = &io->command;
 	uint8_t *bytes = request->buffers ? request->buffers[index] : request->buffer + index * BLOCK_BYTES;
-	struct iovec *last = command->vector_count ? &flight->vectors[command->vector_count - 1] : NULL;
+	struct iovec *last = command->vector_count ? &io->vectors[command->vector_count - 1] : NULL;
 	if (last && (uintptr_t)last->iov_base + last->iov_len == (uintptr_t)bytes)
 		last->iov_len += BLOCK_BYTES;
 	else
-		flight->vectors[command->vector_count++] = (struct iovec){bytes, BLOCK_BYTES};
+		io->vectors[command->vector_count++] = (struct iovec){bytes, BLOCK_BYTES};
 	command->blocks++;
 }
 
@@ -155,141 +156,142 @@ static bool in_bad_area(const struct queue *queue, enum disk_op op, uint64_t blo
 }
 
 /* Returns whether it sent a command. */
-static bool launch(struct queue *queue, struct flight *flight)
+static bool issue(struct queue *queue, struct io *io)
 {
-	const struct slice *slice = &flight->slice;
+	const struct slice *slice = &io->slice;
 	bool skips = in_bad_area(queue, slice->op, slice->block);
-	flight->command = (struct disk_command){.op = slice->op, .block = slice->block, .vectors = flight->vectors};
-	flight->covers = queue->written;
-	flight->stage = FIRST_TRY;
-	flight->outage = false;
-	flight->part = flight->block_in_part = 0;
+	io->command = (struct disk_command){.op = slice->op, .block = slice->block, .vectors = io->vectors};
+	io->writes_covered = queue->written;
+	io->stage = FIRST_TRY;
+	io->outage = false;
+	io->part = io->block_in_part = 0;
 	for (const struct slice_part *part = slice->parts; part < slice->parts + slice->part_count; part++) {
 		skips &= part->request->effort == EFFORT_LEAST;
 		for (uint32_t index = part->first; index < part->first + part->blocks; index++)
-			add_block(flight, part->request, index);
+			add_block(io, part->request, index);
 	}
 	count_command(queue, slice);
 	if (queue->dead || skips) {
-		flight->command.result = -EIO;
-		flight->stage = SKIPPED;
+		io->command.result = -EIO;
+		io->stage = SKIPPED;
 		return false;
 	}
-	queue->disk->submit(queue->disk, &flight->command);
+	queue->disk->submit(queue->disk, &io->command);
 	return true;
 }
 
-static uint32_t retry_blocks(const struct flight *flight)
+static uint32_t retry_blocks(const struct io *io)
 {
-	const struct slice_part *part = &flight->slice.parts[flight->part];
+	const struct slice_part *part = &io->slice.parts[io->part];
 	return part->request->whole ? part->blocks : 1;
 }
 
-static void end_retry(struct flight *flight, bool failed)
+static void end_retry(struct io *io, bool failed)
 {
-	const struct slice_part *part = &flight->slice.parts[flight->part];
-	uint32_t first = part->first + flight->block_in_part;
+	const struct slice_part *part = &io->slice.parts[io->part];
+	uint32_t first = part->first + io->block_in_part;
 	if (failed) {
 		part->request->result = -EIO;
-		part->request->outage |= flight->outage;
-		bitmap_fill(part->request->failed, first, first + retry_blocks(flight), true);
+		part->request->outage |= io->outage;
+		bitmap_fill(part->request->failed, first, first + retry_blocks(io), true);
 	}
-	flight->block_in_part += retry_blocks(flight);
-	if (flight->block_in_part == part->blocks) {
-		flight->block_in_part = 0;
-		flight->part++;
+	io->block_in_part += retry_blocks(io);
+	if (io->block_in_part == part->blocks) {
+		io->block_in_part = 0;
+		io->part++;
 	}
 }
 
-static bool worth_retrying(const struct queue *queue, const struct flight *flight)
+static bool worth_retrying(const struct queue *queue, const struct io *io)
 {
-	const struct slice_part *part = &flight->slice.parts[flight->part];
+	const struct slice_part *part = &io->slice.parts[io->part];
 	const struct request *request = part->request;
-	if (request->effort != EFFORT_FULL && in_bad_area(queue, request->op, request->block + part->first + flight->block_in_part))
+	if (request->effort != EFFORT_FULL &&
+	    in_bad_area(queue, request->op, request->block + part->first + io->block_in_part))
 		return false;
-	return !request->whole || request->op == DISK_WRITE || (request->awaited && flight->slice.part_count > 1);
+	return !request->whole || request->op == DISK_WRITE || (request->awaited && io->slice.part_count > 1);
 }
 
 /* These three return whether they sent a command. */
-static bool retry(struct queue *queue, struct flight *flight)
+static bool retry(struct queue *queue, struct io *io)
 {
-	while (flight->part < flight->slice.part_count && (queue->dead || !worth_retrying(queue, flight)))
-		end_retry(flight, true);
-	if (flight->part == flight->slice.part_count)
+	while (io->part < io->slice.part_count && (queue->dead || !worth_retrying(queue, io)))
+		end_retry(io, true);
+	if (io->part == io->slice.part_count)
 		return false;
-	const struct slice_part *part = &flight->slice.parts[flight->part];
-	uint32_t first = part->first + flight->block_in_part;
-	flight->stage = RETRY;
-	flight->command = (struct disk_command){
-		.op = flight->slice.op, .block = part->request->block + first, .vectors = flight->vectors};
-	for (uint32_t index = first; index < first + retry_blocks(flight); index++)
-		add_block(flight, part->request, index);
-	queue->disk->submit(queue->disk, &flight->command);
+	const struct slice_part *part = &io->slice.parts[io->part];
+	uint32_t first = part->first + io->block_in_part;
+	io->stage = RETRY;
+	io->command = (struct disk_command){
+		.op = io->slice.op, .block = part->request->block + first, .vectors = io->vectors};
+	for (uint32_t index = first; index < first + retry_blocks(io); index++)
+		add_block(io, part->request, index);
+	queue->disk->submit(queue->disk, &io->command);
 	return true;
 }
 
-static bool probe(struct queue *queue, struct flight *flight)
+static bool probe(struct queue *queue, struct io *io)
 {
-	flight->stage = flight->stage == FIRST_TRY ? FIRST_PROBE : SECOND_PROBE;
-	queue->probed = queue->probed ? queue->probed : allocate_aligned(BLOCK_BYTES);
-	flight->vectors[0] = (struct iovec){queue->probed, BLOCK_BYTES};
-	flight->command = (struct disk_command){.op = DISK_READ,
-						.block = flight->stage == FIRST_PROBE ? 0 : queue->disk->blocks - 1,
-						.blocks = 1,
-						.vectors = flight->vectors,
-						.vector_count = 1};
-	queue->disk->submit(queue->disk, &flight->command);
+	io->stage = io->stage == FIRST_TRY ? FIRST_PROBE : SECOND_PROBE;
+	queue->probe_buffer = queue->probe_buffer ? queue->probe_buffer : allocate_aligned(BLOCK_BYTES);
+	io->vectors[0] = (struct iovec){queue->probe_buffer, BLOCK_BYTES};
+	io->command = (struct disk_command){.op = DISK_READ,
+					    .block = io->stage == FIRST_PROBE ? 0 : queue->disk->blocks - 1,
+					    .blocks = 1,
+					    .vectors = io->vectors,
+					    .vector_count = 1};
+	queue->disk->submit(queue->disk, &io->command);
 	return true;
 }
 
-static bool follow_up(struct queue *queue, struct flight *flight)
+static bool continue_recovery(struct queue *queue, struct io *io)
 {
-	const struct slice *slice = &flight->slice;
-	const struct disk_command *command = &flight->command;
+	const struct slice *slice = &io->slice;
+	const struct disk_command *command = &io->command;
 	bool failed = command->result;
 	nanos now = runtime_now(queue->runtime);
-	if (flight->stage == FIRST_TRY && !failed) {
+	if (io->stage == FIRST_TRY && !failed) {
 		bad_areas_note(&queue->bad_areas, slice->op, slice->block, slice->blocks, false, now);
 		return false;
 	}
-	flight->outage |= queue->dead || (failed && command->result != -EIO);
-	if (failed && queue->silent && !queue->dead && (flight->stage == FIRST_TRY || flight->stage == FIRST_PROBE))
-		return probe(queue, flight);
-	if (failed && flight->stage == SECOND_PROBE && queue->silent) {
-		flight->outage = true;
+	io->outage |= queue->dead || (failed && command->result != -EIO);
+	if (failed && queue->silent && !queue->dead && (io->stage == FIRST_TRY || io->stage == FIRST_PROBE))
+		return probe(queue, io);
+	if (failed && io->stage == SECOND_PROBE && queue->silent) {
+		io->outage = true;
 		queue->silent(queue);
 	}
-	queue->outage = flight->outage;
-	if (flight->stage == RETRY)
-		end_retry(flight, failed);
-	if (flight->stage == RETRY && !flight->outage)
+	queue->outage = io->outage;
+	if (io->stage == RETRY)
+		end_retry(io, failed);
+	if (io->stage == RETRY && !io->outage)
 		bad_areas_note(&queue->bad_areas, slice->op, command->block, command->blocks, failed, now);
-	else if (flight->stage != SKIPPED && !flight->outage)
+	else if (io->stage != SKIPPED && !io->outage)
 		bad_areas_note(&queue->bad_areas, slice->op, slice->block, slice->blocks, true, now);
-	return retry(queue, flight);
+	return retry(queue, io);
 }
 
-/* Returns whether the flight is over. */
-static bool land(struct queue *queue, struct flight *flight)
+/* Handles the completion of a command. Returns false if a probe or retry has been issued for the same slice. */
+static bool complete_io(struct queue *queue, struct io *io)
 {
 	NO_SLEEP(queue->runtime); /* nor may any request's `done` */
-	struct slice *slice = &flight->slice;
-	if (flight->command.result && !queue->dead && flight->stage != SKIPPED) {
+	struct slice *slice = &io->slice;
+	if (io->command.result && !queue->dead && io->stage != SKIPPED) {
 		queue->stats.errors++;
 		if (queue->errors)
-			*(flight->command.op == DISK_READ ? &queue->errors->reads : &queue->errors->writes) += 1;
+			*(io->command.op == DISK_READ ? &queue->errors->reads : &queue->errors->writes) += 1;
 	}
 	if (slice->op == DISK_FLUSH) {
-		if (flight->command.result)
+		if (io->command.result)
 			queue->flush_error = -EIO;
 		if (!queue->flush_error)
-			queue->durable = MAX(queue->durable, flight->covers);
-	} else if (follow_up(queue, flight)) {
+			queue->durable = MAX(queue->durable, io->writes_covered);
+	} else if (continue_recovery(queue, io)) {
 		return false;
 	}
 
 	nanos now = runtime_now(queue->runtime);
-	slice->spun_up = flight->stage == FIRST_TRY && standby_observe(queue, slice);
+	slice->spun_up = io->stage == FIRST_TRY && standby_observe(queue, slice);
 	sched_finished(&queue->sched, slice, now);
 	if (!--queue->in_flight) {
 		queue->stats.busy_ns += (uint64_t)(now - queue->busy_since);
@@ -309,27 +311,32 @@ static bool land(struct queue *queue, struct flight *flight)
 static void dispatch(void *argument)
 {
 	struct queue *queue = argument;
-	struct flight *spare = NULL;
+	struct io *next = NULL;
 	for (;;) {
 		nanos retry_at;
-		spare = spare ? spare : reallocate(NULL, sizeof *spare);
-		if (sched_next(&queue->sched, runtime_now(queue->runtime), &spare->slice, &retry_at)) {
-			if (launch(queue, spare) || !land(queue, spare))
-				spare = NULL;
+		next = next ? next : reallocate(NULL, sizeof *next);
+		if (sched_next(&queue->sched, runtime_now(queue->runtime), &next->slice, &retry_at)) {
+			if (issue(queue, next) || !complete_io(queue, next))
+				next = NULL;
 			continue;
 		}
 		bool idle = !queue->in_flight && retry_at == NEVER;
 		if (idle && queue->stopping)
 			break;
-		if (idle && !queue->dead && !queue->sched.model.solid_state && standby_tend(queue, &retry_at))
+		struct request *flush = NULL;
+		if (idle && !queue->dead && !queue->sched.model.solid_state &&
+		    standby_run_idle(queue, &retry_at, &flush)) {
+			if (flush)
+				queue_submit(queue, flush);
 			continue;
+		}
 		queue->interrupted = false;
 		struct disk_command *command = queue->disk->collect(queue->disk, retry_at);
 		queue->interrupted = true;
-		if (command && land(queue, CONTAINER_OF(command, struct flight, command)))
-			free(CONTAINER_OF(command, struct flight, command));
+		if (command && complete_io(queue, CONTAINER_OF(command, struct io, command)))
+			free(CONTAINER_OF(command, struct io, command));
 	}
-	free(spare);
+	free(next);
 }
 
 struct queue *queue_start(struct runtime *runtime, struct disk *disk, const struct sched_settings *settings)
@@ -370,6 +377,6 @@ void queue_stop(struct queue *queue)
 	queue->runtime->join(queue->runtime, queue->dispatcher);
 	sched_destroy(&queue->sched);
 	free(queue->standby);
-	free(queue->probed);
+	free(queue->probe_buffer);
 	free(queue);
 }

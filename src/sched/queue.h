@@ -1,6 +1,7 @@
 /*
- * The I/O scheduler of one disk. All backing I/O passes through it, and its dispatcher task alone talks to the disk.
- * policy.h says what goes next; this part turns that into commands, and keeps the figures.
+ * The I/O scheduler of one disk. All I/O to the disk passes through its queue, and only the queue's dispatcher task
+ * talks to the disk. policy.h decides what goes next. This part turns that into commands, retries failures, and keeps
+ * statistics.
  */
 #pragma once
 
@@ -53,29 +54,31 @@ struct queue {
 	struct standby *standby;
 	/* Writes completed so far, and how many of them a flush has covered. */
 	uint64_t written, durable;
-	uint64_t exposed; /* committed transactions refer to so many of them, which must be durable before those are */
-	int flush_error;  /* sticks: after one failed flush nothing more counts as durable */
+	uint64_t exposed; /* committed transactions refer to the first so many writes; flush them before the log */
+	int flush_error;  /* sticky: after one failed flush no later write counts as durable */
 	unsigned in_flight;
 	unsigned discarding;
 	struct waitq discarded;
 	bool dead;
-	bool outage; /* as in struct request, of the latest failure */
+	bool outage; /* whether the latest failure was an outage, as in struct request */
 	struct bad_areas bad_areas;
 	struct member_errors *errors; /* if set, counts the commands that fail */
 	/*
-	 * If set, the disk is probed after a failed command, and this is called if it does not answer. It must not
+	 * If set, the disk is probed after a failed command, and this is called if the probes fail too. It must not
 	 * sleep.
 	 */
 	void (*silent)(struct queue *);
 	void *owner;
-	uint8_t *probed; /* a block to read into */
+	uint8_t *probe_buffer; /* the buffer for probes */
 };
 
 /* `settings` stays the caller's, who may change it at any time. The queue does not own the disk. */
 struct queue *queue_start(struct runtime *runtime, struct disk *disk, const struct sched_settings *settings);
 void queue_stop(struct queue *queue); /* waits for what is queued, and frees */
 
-/* Sleeps. It is only a hint, so a drive may refuse it, and the queue may be NULL. Nothing may write there meanwhile. */
+/*
+ * Sleeps. A discard is only a hint, so errors are ignored and `queue` may be NULL. Nothing may write there meanwhile.
+ */
 void queue_discard(struct queue *queue, uint64_t block, uint64_t blocks);
 
 /* From now on every request fails without reaching the disk. */
@@ -84,7 +87,7 @@ void queue_kill(struct queue *queue);
 /* `done` is called later, by the dispatcher, and must not sleep. */
 void queue_submit(struct queue *queue, struct request *request);
 
-/* Somebody of class `class` now waits for this unfinished request. */
+/* A caller of that class now waits for this unfinished request, so raise the request to that class. */
 void queue_promote(struct queue *queue, struct request *request, enum queue_class class);
 
 /* Takes the request back if none of it has gone to the disk. Then `done` is not called. */
@@ -98,13 +101,14 @@ struct transfers {
 	bool patient;
 	bool whole;
 	enum effort effort;
-	/* If `failed` is set, all transfers lie within `buffer`, and each block of that which fails gets its bit set. */
+	/* If `failed` is set, all transfers lie within `buffer`, and each block of that which fails gets its bit set.
+	 */
 	const uint8_t *buffer;
 	uint64_t *failed;
 	bool outage; /* of any request */
 	unsigned pending;
 	int result;		 /* the first error */
-	uint64_t failed_devices; /* a bit for each whose queue gave one */
+	uint64_t failed_devices; /* a bit for each device that gave an error */
 	struct waitq idle;
 };
 

@@ -1,21 +1,25 @@
 /*
- * Whether a queue's disk sleeps, and putting it to sleep after `spindown`. The dispatcher does both while it is idle.
+ * Tracks whether a queue's disk is in standby, and spins it down after `spindown`. The dispatcher does both when idle.
  *
- * The drive is asked, because its own timer or hdparm may stop it as well. One that does not answer is taken to sleep
- * once it has been idle for `spindown`, or for as long as it had been before a request that waited for a spin-up.
+ * We poll the drive's power mode, because its own timer or hdparm may stop it too. A drive that does not report its
+ * mode is presumed asleep once it has been idle for `spindown`, or for as long as it had been idle before an earlier
+ * request that had to wait for a spin-up.
  */
 #pragma once
 
 #include "sched/queue.h"
 
-/* For anybody. They do not sleep. */
+/* Any task may call these. They do not sleep. */
 bool standby_asleep(const struct queue *queue);
 void standby_update_stats(struct queue *queue); /* adds the sleep that is under way to `asleep_ns` */
 void standby_retune(struct queue *queue);	/* `spindown` may have changed */
 
-/* For the queue. */
+/* For queue.c alone. */
 struct standby *standby_create(void);
-void standby_end_rest(struct queue *queue);			      /* a command goes to the idle disk */
-bool standby_observe(struct queue *queue, const struct slice *slice); /* it is done: did it wait for a spin-up? */
-/* With nothing queued or in flight. Returns true if it may have slept, and else says when to call again. */
-bool standby_tend(struct queue *queue, nanos *again);
+void standby_end_idle(struct queue *queue);			      /* a command is issued to the idle disk */
+bool standby_observe(struct queue *queue, const struct slice *slice); /* did this finished slice wait for a spin-up? */
+/*
+ * Call this with nothing queued or in flight. Returns true if it did something, which may have slept; otherwise `again`
+ * says when to call again. If it sets `flush`, the caller must submit that request.
+ */
+bool standby_run_idle(struct queue *queue, nanos *again, struct request **flush);

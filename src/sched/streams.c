@@ -2,10 +2,10 @@
 
 #include "sched/costs.h"
 
-/* A sweep of writes takes in new requests for this long. */
+/* A sweep of writes admits new requests for this long. */
 static const nanos sweep_admission = 500 * MILLISECOND;
 
-/* As many of these as policy.c lets go at once keep a SATA link busy for 4 ms. */
+/* SSD_LONG_DEPTH slices of this size keep a SATA link busy for 4 ms. */
 enum { SSD_SLICE_BLOCKS = 64 };
 
 void stream_free(struct sched *sched, struct stream *stream)
@@ -132,7 +132,7 @@ static uint32_t slice_limit(const struct sched *sched, const struct request *req
 	return MIN(whole - (uint32_t)(next_block(request) % stripe), sched->command_blocks_max);
 }
 
-/* Where a short read has taken the head, the neighbours cost no seek, and their reader is about to ask for them. */
+/* After a short read among small files, go on from there: the neighbours cost no seek, and will be wanted next. */
 static void follow_head(const struct sched *sched, struct stream *stream)
 {
 	const struct request *near = stream->op == DISK_READ ? stream_request_after(stream, sched->head) : NULL;

@@ -1,6 +1,6 @@
 /*
- * The order of the requests within a stream, and cutting them into slices. Only policy.c uses this: it says whose turn
- * it is, and this says what goes in that turn.
+ * Orders the requests within a stream, as an elevator, and cuts them into slices. Only policy.c uses this: it decides
+ * which stream has the turn, and this decides what that stream sends.
  */
 #pragma once
 
@@ -15,17 +15,17 @@ struct stream {
 	struct map requests;
 	unsigned awaited;  /* how many of its requests have a waiter */
 	uint64_t position; /* the block after its last slice */
-	uint64_t sweep;	   /* of writes: the number of the pass over the disk that it is in */
+	uint64_t sweep;	   /* for writes: the number of the elevator's current pass */
 	nanos sweep_began;
 	nanos waiting_since;
 	bool synchronous; /* its last request had a waiter, and nothing was queued behind it */
 };
 
 void stream_insert(struct sched *sched, struct stream *stream, struct request *request, nanos now);
-void stream_free(struct sched *sched, struct stream *stream); /* it is empty, and in no list of turns */
+void stream_free(struct sched *sched, struct stream *stream); /* it must be empty, and in no list of turns */
 /* The first request of the current sweep that ends after `block`, or NULL. */
 struct request *stream_request_after(const struct stream *stream, uint64_t block);
 
-/* Both need a request to be waiting there, and remove those that they use up. */
+/* Both need at least one queued request, and dequeue each request whose last block they take. */
 void slice_from_shorts(struct sched *sched, struct slice *slice);
 void slice_from_stream(struct sched *sched, struct slice *slice, struct stream *stream, nanos now);

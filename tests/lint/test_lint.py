@@ -30,6 +30,7 @@ CONFINED = {"fuse": "fuse", "linux/fuse": "fuse", "jansson": "ctl"}
 ONE_WAY = [
     "format",
     "disk",
+    "sched",
     "pool",
     "store",
     "space",

@@ -550,7 +550,7 @@ TEST_EACH(a_file_between_all_the_free_space_is_repaired_in_batches_of_any_size, 
 	do {
 		struct sched *sched = &pool_queue(machine->fs->pool, 0)->sched;
 		nanos now = runtime_now(machine->runtime);
-		sched->foreground_spell = (struct spell){now - row * SECOND, now};
+		sched->foreground_burst = (struct burst){now - row * SECOND, now};
 		result = job_step(job);
 	} while (result == 1);
 	EXPECT_OK(result);
