@@ -30,7 +30,7 @@ struct server {
 	uint64_t readahead_bytes; /* the kernel's readahead, as we last set it */
 	bool synchronous;	  /* the sync option */
 	bool allow_idmap;	  /* the allow_idmap option */
-	uint32_t kernel_minor; /* of its protocol */
+	uint32_t kernel_minor;	  /* of its protocol */
 	bool kernel_has_syncfs;	  /* Linux 6.18 and later send SYNCFS, but only to fuseblk mounts */
 	bool writeback_is_queued; /* the kernel does not wait for our replies to writeback of mapped pages */
 	_Atomic uint64_t writeback_received, writeback_served; /* bytes of mapped pages */
