@@ -113,7 +113,8 @@ def address():
 
 def thread():
     """a load on real threads under ThreadSanitizer"""
-    return meson_test(build("thread", "tests/unit/unit"), "threads", env={"TSAN_OPTIONS": "halt_on_error=1"})
+    program = build("thread", "tests/unit/threads") / "tests/unit/threads"
+    return verdict(call(program, env={"TSAN_OPTIONS": "halt_on_error=1"}) == 0)
 
 
 def fuzz():
@@ -139,6 +140,11 @@ def package():
     return pytest("package")
 
 
+def bench():
+    """every experiment of platterfs-bench, with TenSEAL and uproot; only when named"""
+    return pytest("bench")
+
+
 def boot():
     """four boots of an emulated Debian 12 with the package; only when named"""
     return pytest("boot") if call("tools/install-dependencies", "--boot") == 0 else verdict(False)
@@ -147,7 +153,7 @@ def boot():
 DEFAULT_STAGES = [lint, unit, address, thread, fuzz, mount, suites, package]
 # These only compute, and no clock decides their verdict. They get the processor time that the others leave.
 BACKGROUND = {"lint", "unit", "address"}
-STAGES = {stage.__name__: stage for stage in [*DEFAULT_STAGES, boot]}
+STAGES = {stage.__name__: stage for stage in [*DEFAULT_STAGES, bench, boot]}
 
 
 def summary(counts):
@@ -208,7 +214,7 @@ def main():
         epilog="stages:\n" + "\n".join(f"  {name:9}{stage.__doc__}" for name, stage in STAGES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("stages", nargs="*", metavar="STAGE", help="default: all but boot")
+    parser.add_argument("stages", nargs="*", metavar="STAGE", help="default: all but bench and boot")
     names = parser.parse_args().stages or [stage.__name__ for stage in DEFAULT_STAGES]
     for name in set(names) - set(STAGES):
         parser.error(f"no stage '{name}'; choose from {', '.join(STAGES)}")

@@ -1,4 +1,4 @@
-"""platterfs-bench at tiny sizes. These tests check counts, fields and messages, never a speed."""
+"""The quick tests of platterfs-bench; ../bench has the slow ones. They check counts and messages, never a speed."""
 
 import gzip
 import json
@@ -11,20 +11,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import BUILD, KIB, MIB, SOURCE, mounts, run, run_json, wait_until
+from harness import BUILD, KIB, MIB, SOURCE, run, run_json, wait_until
 
 # The suite finds its scripts beside the program.
 BENCH = BUILD / "bench/platterfs-bench"
-TABLES = {
-    "fhe": ["fhe"],
-    "alternate": ["alternate", "members"],
-    "online": ["online", "slices"],
-    "power": ["blocks", "threads", "queuing", "fragments", "player"],
-    "readers": ["readers"],
-    "mix": ["mix"],
-    "everyday": ["everyday"],
-    "scale": ["scale"],
-}
 
 
 def bench(*words):
@@ -35,18 +25,6 @@ def refusal(*words, code=1, **settings):
     result = run(BENCH, *words, check=False, **settings)
     assert (result.returncode, result.stderr.count("\n")) == (code, 1), result.stderr
     return result.stderr
-
-
-@pytest.mark.parametrize("experiment", TABLES)
-def test_an_experiment_runs_on_any_directory(experiment, scratch, workshop):
-    output = workshop.new_path("results")
-    printed = run(BENCH, experiment, scratch, "--factor=0.002", "--output", output).stdout
-    for table in TABLES[experiment]:
-        assert json.loads((output / f"{table}.json").read_text())[table]
-        assert (output / f"{table}.txt").read_text() in printed
-        assert f"<!-- {table} -->" in (SOURCE / "bench/README.md").read_text()
-    assert ElementTree.parse(output / f"{TABLES[experiment][0]}.svg").getroot().tag.endswith("svg")
-    assert not os.listdir(scratch)
 
 
 def test_fhe_checks_every_byte_of_odd_sizes(scratch):
@@ -123,32 +101,6 @@ def test_fhe_compares_the_layouts_from_a_cold_cache(workshop):
         assert row["daemon_peak_mib"] > 0
 
 
-def test_every_read_comes_from_the_disk(volume):
-    for row in bench("readers", volume.root, "--factor=0.02")["readers"]:
-        assert row["disk_mb"] * 1e6 >= row["bytes_checked"] * 0.9999
-
-
-@pytest.mark.parametrize(("experiment", "rows"), [("alternate", 62), ("online", 8), ("power", 7)])
-def test_a_study_leaves_the_mount_as_it_was(experiment, rows, workshop):
-    volume = workshop.volume(options="readahead=64K,slice=512K")
-    before = run("platterfs", "tune", volume.root).stdout
-    assert len(bench(experiment, volume.root, "--factor=0.002")[TABLES[experiment][0]]) == rows
-    assert run("platterfs", "tune", volume.root).stdout == before
-    assert not os.listdir(volume.root)
-
-
-def test_scale_crashes_and_mounts_again(volume):
-    first = volume.pid
-    mount = f"mount.platterfs {volume.disk} {volume.root}"
-    result = volume.start(
-        BENCH, "scale", volume.root, "--files=2000", "--factor=0.01", "--json", "--mount-command", mount
-    )
-    rows = json.loads(result.stdout)["scale"]
-    assert [row["files"] for row in rows] == [200, 2000]
-    assert None not in rows[1].values()
-    assert volume.pid != first
-
-
 def test_only_the_administrator_may_empty_the_cache(volume):
     run("platterfs-bench", "cold", volume.root)
     assert "only root" in run("platterfs-bench", "cold", volume.root, user=True, check=False).stderr
@@ -163,18 +115,6 @@ def test_a_mount_records_a_trace_for_the_simulator(workshop, scratch):
 
 
 # The suite
-
-
-def test_compare_publishes_and_cleans_up(scratch):
-    (scratch / "README.md").write_text("above\n<!-- mix -->\nstale\n<!-- end -->\nbelow\n")
-    run(BENCH, "compare", "--factor=0.002", "--publish", scratch, cwd=scratch, seconds=100, env={"TMPDIR": scratch})
-    rows = json.loads((scratch / "results/fhe.json").read_text())["fhe"]
-    assert [row["label"] for row in rows][:4] == ["platterfs", "platterfs", "ext4 128K", "ext4 8M"]
-    readme = (scratch / "README.md").read_text()
-    assert readme.startswith("above\n") and readme.endswith("<!-- end -->\nbelow\n") and "stale" not in readme
-    assert (scratch / "results/mix.txt").read_text() in readme and "Emulated" in readme
-    assert sorted(os.listdir(scratch)) == ["README.md", "charts", "results"]
-    assert not [folder for folder, _ in mounts() if folder.startswith(str(scratch))]
 
 
 def test_a_partition_is_erased_only_when_confirmed(workshop, scratch):

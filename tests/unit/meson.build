@@ -90,3 +90,10 @@ unit = executable('unit', unit_sources, dependencies: unit_dependencies, link_wi
 foreach name : suites
   test(name, unit, env: {'CK_RUN_SUITE': name}, suite: 'unit', timeout: 1800)
 endforeach
+
+# The one suite that ThreadSanitizer runs, so that its build need not compile the others.
+executable('threads', 'main.c', 'test_threads.c',
+  dependencies: unit_dependencies,
+  link_with: harness,
+  build_by_default: false,
+)
