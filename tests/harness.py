@@ -24,6 +24,7 @@ USER = pwd.getpwnam("nobody")
 
 # A daemon detaches from whoever started it. Its mount point in this variable is how we know that it is ours.
 MARK = "PLATTERFS_TEST_MOUNT"
+SYSLOG_TO_FILE = BUILD / "tests/syslog_to_file.so"
 
 
 def programs():
@@ -165,8 +166,9 @@ class EmulatedDisk(Disk):
 class Volume:
     """A formatted volume. `root` is its mount point, and `volume / "name"` a path below that."""
 
-    def __init__(self, disks, root):
-        self.disks, self.root = list(disks), root
+    def __init__(self, disks, root, log_path):
+        self.disks, self.root, self.log_path = list(disks), root, log_path
+        log_path.touch()
         self.options = ""
         self.expect_clean = True  # A test that leaves damage behind clears this.
         self.daemons = []
@@ -187,9 +189,20 @@ class Volume:
         (pid,) = marked_processes(self.root)
         return pid
 
+    @property
+    def log(self):
+        """What all its daemons have sent to syslog."""
+        return self.log_path.read_text(errors="replace")
+
+    def check_log(self):
+        """Outside the simulation, a lock that is taken out of order is only logged."""
+        bugs = re.findall(".*(?:internal error|assertion failed).*", self.log)
+        assert not bugs, "\n".join(bugs)
+
     def start(self, *command, **settings):
-        """Runs a command that mounts this volume, so that its daemon is found and cleaned up."""
-        result = run(*command, env={MARK: self.root}, **settings)
+        """Runs a command that mounts this volume, so that its daemon is found, its log kept, and it is cleaned up."""
+        variables = {MARK: self.root, "LD_PRELOAD": SYSLOG_TO_FILE, "PLATTERFS_TEST_SYSLOG": self.log_path}
+        result = run(*command, env=variables, **settings)
         self.daemons = marked_processes(self.root)
         return result
 
@@ -236,6 +249,7 @@ class Volume:
     def finish(self):
         if self.mounted:
             self.unmount()
+        self.check_log()
         if self.expect_clean:
             self.fsck()
 
@@ -305,7 +319,8 @@ class Workshop:
 
     def adopt(self, *disks):
         """A volume, not mounted yet, on disks that are formatted already."""
-        volume = Volume([d if isinstance(d, Disk) else Disk(d, d) for d in disks], self.new_folder("mount"))
+        disks = [disk if isinstance(disk, Disk) else Disk(disk, disk) for disk in disks]
+        volume = Volume(disks, self.new_folder("mount"), self.new_path("log"))
         self.volumes.append(volume)
         return volume
 

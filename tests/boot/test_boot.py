@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, GIB, SOURCE, TOOLS, programs, run
+from harness import BUILD, GIB, SOURCE, SYSLOG_TO_FILE, TOOLS, programs, run
 
 HERE = Path(__file__).parent
 GUEST = TOOLS / "guest"
@@ -48,7 +48,7 @@ def make_root_image(folder):
     run("chroot", root, "dpkg", "--install", "/package.deb", seconds=300)
     shutil.copytree(SOURCE / "tests", root / "tests")
     (root / "tests/documented-fstab").write_text(documented_fstab())
-    for path in [*programs(), BUILD / "bench/emulated_disk.py"]:
+    for path in [*programs(), BUILD / "bench/emulated_disk.py", SYSLOG_TO_FILE]:
         place = root / "build" / path.parent.name
         place.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, place)
