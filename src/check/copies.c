@@ -98,7 +98,7 @@ static bool infer_copies(struct checker *checker, const struct census *inode)
 	    !inode_find(checker, inode->number, &record))
 		return false;
 	unsigned copies = inode->type == S_IFDIR ? usual_copies(checker, inode->number) : 1;
-	EACH_COPY (copy, inode_maps(&record) & ~SPARE_MAP)
+	EACH_COPY (copy, inode_durable_maps(&record))
 		copies = copy + 1;
 	inode_find(checker, inode->parent, &parent);
 	return raise_copies(checker, inode->number, MAX(copies, policy_copies(&parent.policy)));

@@ -27,7 +27,7 @@ static json_t *describe_job(const struct job *job)
 			 job->type->name, "user", job->owner == ANY_OWNER ? NULL : json_integer(job->owner), "device",
 			 job->device == ANY_DEVICE ? NULL : json_integer(job->device), "done",
 			 bytes_of(job->done_blocks), "total", bytes_of(MAX(job->total_blocks, job->done_blocks)),
-			 "moved", bytes_of(job->mover.moved_blocks));
+			 "moved", bytes_of(job->mover.result.moved_blocks));
 }
 
 json_t *ctl_describe_jobs(const struct fs *fs)

@@ -8,6 +8,16 @@ static inline uint64_t extent_end(const struct extent *extent)
 	return extent->logical + extent->length;
 }
 
+static inline bool extent_is_cached(const struct extent *extent)
+{
+	return extent->copy == SPARE_COPY;
+}
+
+static inline unsigned inode_durable_maps(const struct inode_record *inode)
+{
+	return inode_maps(inode) & ~SPARE_MAP;
+}
+
 static inline struct key extent_key(uint64_t inode, const struct extent *extent)
 {
 	return item_key(ITEM_EXTENT, inode, extent_offset(extent->copy, extent_end(extent) - 1));

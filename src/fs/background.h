@@ -24,5 +24,3 @@ MUST_USE int fs_evacuate_for_zone(struct fs *fs, uint64_t nodes);
 
 void copier_start(struct fs *fs);
 void copier_stop(struct fs *fs);
-/* Between two of its steps: says whether it may go on. -ECANCELED when it is stopping. */
-MUST_USE int copier_pause(struct fs *fs);

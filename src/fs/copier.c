@@ -6,8 +6,8 @@
 #include "cache/rescue.h"
 #include "fs/background.h"
 #include "fs/copies.h"
-#include "fs/rebuild.h"
-#include "write/move.h"
+#include "write/batch.h"
+#include "write/copies.h"
 #include "write/prune.h"
 #include "write/shed.h"
 #include "write/surplus.h"
@@ -31,26 +31,19 @@ struct copier {
 
 static void heal_flaws(struct fs *fs)
 {
-	while (fs->cache.flaw_count && !fs->copier->service.stopping && !store_refusal(&fs->store)) {
+	while (fs->cache.flaw_count && !fs_check_background(fs)) {
 		struct flaw flaw = fs->cache.flaws[0];
 		struct inode *inode;
 		if (!inode_get(&fs->meta, flaw.inode, &inode)) {
+			struct move_result healing = {0};
 			/* A bad spare is not worth a commit. The next read makes a new one. */
-			int result = flaw.copy == SPARE_COPY
-					     ? shed_file(&fs->writer, inode)
-					     : move_heal(&fs->writer, inode, flaw.copy, flaw.first, flaw.end);
-			if (result)
-				log_line("inode %" PRIu64 ": a bad copy was not healed: %s", flaw.inode,
-					 strerror(-result));
+			if (flaw.copy != SPARE_COPY || shed_file(&fs->writer, inode))
+				move_heal(&fs->writer, inode, flaw.copy, flaw.first, flaw.end, &healing);
+			(void)!move_wait(&fs->writer, inode, &healing); /* a failure sticks to the store */
 			inode_put(&fs->meta, inode);
 		}
 		rescue_forget_first_flaw(&fs->cache);
 	}
-}
-
-int copier_pause(struct fs *fs)
-{
-	return fs->copier->service.stopping ? -ECANCELED : store_refusal(&fs->store);
 }
 
 static bool ends_pass(struct fs *fs, int result)
@@ -76,7 +69,7 @@ static void unmap_device(struct fs *fs, unsigned device)
 	struct owner_record owner;
 	uint64_t last = 0;
 	for (uint64_t next = address_of(device, 0);
-	     !copier_pause(fs) && !space_next_owner(&fs->space, next, address_of(device + 1, 0), &owner);
+	     !fs_check_background(fs) && !space_next_owner(&fs->space, next, address_of(device + 1, 0), &owner);
 	     next = owner.extent.start + 1) {
 		struct inode *inode;
 		if (owner.inode == last || inode_get(&fs->meta, owner.inode, &inode))
@@ -120,7 +113,7 @@ static int drop_surplus(struct fs *fs, struct inode *inode)
 		wanted = policy_maps(&inode->record.policy);
 		for (uint64_t next = 0; !result && next < END_OF_FILE;) {
 			heal_flaws(fs);
-			result = copier_pause(fs);
+			result = fs_check_background(fs);
 			result = result ? result : surplus_check(&fs->writer, inode, &next);
 		}
 	} while (!result && (changes != fs->space.changes || wanted != policy_maps(&inode->record.policy)));
@@ -130,33 +123,76 @@ static int drop_surplus(struct fs *fs, struct inode *inode)
 	return result ? result : prune_with_room(fs, inode, prune_copies);
 }
 
-static int serve_file(struct rebuild *rebuild, struct inode *inode)
+/* A new copy is a move to a map that has nothing there. Blocks that find no room on another disk are passed over. */
+static int rebuild_copy(struct fs *fs, struct mover *mover, struct copy_order *order, unsigned copy)
 {
-	struct fs *fs = rebuild->fs;
+	uint64_t step = MIN(BATCH_BLOCKS_MAX, move_blocks_max(&fs->writer) / 8);
+	struct copies copies = {0};
+	int result = 0;
+	order->maps = 1U << copy;
+	for (uint64_t next = 0; !result && next < END_OF_FILE && order->inode->need; next = copies.end) {
+		result = fs_check_background(fs);
+		result = result ? result : copies_find(&fs->meta, order->inode, next, END_OF_FILE, &copies);
+		if (result || copies.maps & order->maps || !copies_at_hand(&copies, fs->pool))
+			continue;
+		uint64_t end = copies.end;
+		copies_shorten(&copies, MIN(end, next + step));
+		result = copies_place(&fs->writer, order, &copies);
+		if (!result && order->placed)
+			result = mover_stream(mover, order->inode, &copies.extents[copy]);
+		else
+			copies.end = end;
+	}
+	return result;
+}
+
+/* A second new copy must know where the first lies, so it waits for the pass after some of that is published. */
+static int rebuild_file(struct fs *fs, struct mover *mover, struct inode *inode)
+{
+	/* Writeback may be placing the same copy, and has to find it on the same disk. */
+	struct file *file = writer_file_get(&fs->writer, inode);
+	struct copy_order order = {.inode = inode, .hints = &file->writes->hints, .purpose = PLACE_WRITEBACK};
+	int result = 0;
+	bool begun = false;
+	EACH_COPY (copy, policy_maps(&inode->record.policy)) {
+		if (result || begun || inode->record.copy_blocks[copy] == inode->record.blocks)
+			continue;
+		bool is_new = !inode->record.copy_blocks[copy];
+		result = rebuild_copy(fs, mover, &order, copy);
+		begun = is_new && order.hints->marks[copy].next;
+	}
+	file_put(&fs->cache, file);
+	return result;
+}
+
+static int serve_file(struct fs *fs, struct mover *mover, struct inode *inode)
+{
 	const struct inode_record *record = &inode->record;
 	bool surplus = inode_maps(record) & ~policy_maps(&record->policy);
 	int result = surplus ? drop_surplus(fs, inode) : 0;
-	return result ? result : rebuild_file(rebuild, inode);
+	return result ? result : rebuild_file(fs, mover, inode);
 }
 
-/* One file's trouble keeps no other from its copies. */
-static void serve_needs(struct fs *fs)
+/* One file's trouble keeps no other from its copies. Returns whether any block got one. */
+static bool serve_needs(struct fs *fs)
 {
-	struct rebuild rebuild = {fs};
+	struct mover mover = fs_mover(fs);
 	struct item item;
 	int result = 0;
 	for (uint64_t next = 0; !ends_pass(fs, result) && !store_seek(&fs->store, ITEM_NEED, 0, next, &item);
 	     next = item.key.low + 1) {
 		struct inode *inode;
 		heal_flaws(fs);
-		if ((result = copier_pause(fs)) || inode_get(&fs->meta, item.key.low, &inode))
+		if ((result = fs_check_background(fs)) || inode_get(&fs->meta, item.key.low, &inode))
 			continue;
-		result = S_ISDIR(inode->record.mode) ? copies_pass_on(fs, inode) : serve_file(&rebuild, inode);
+		result = S_ISDIR(inode->record.mode) ? copies_pass_on(fs, inode) : serve_file(fs, &mover, inode);
 		inode_put(&fs->meta, inode);
 	}
-	result = rebuild_finish(&rebuild);
+	result = mover_finish(&mover);
 	if (result && !ends_pass(fs, result))
 		log_line("some copies were not made: %s", strerror(-result));
+	mover_close(&mover);
+	return mover.result.moved_blocks;
 }
 
 static void run_pass(struct fs *fs)
@@ -169,13 +205,11 @@ static void run_pass(struct fs *fs)
 		unmap_lost_devices(fs);
 	}
 	struct needs before = fs->meta.needs;
-	uint64_t moved = fs->writer.stats.blocks_copied;
 	copier->raised = before.raised;
-	if (before.inodes)
-		serve_needs(fs);
+	bool copied = before.inodes && serve_needs(fs);
 	nanos now = runtime_now(fs->runtime);
 	bool fruitful = fs->meta.needs.inodes < before.inodes || fs->meta.needs.blocks < before.blocks ||
-			fs->writer.stats.blocks_copied != moved;
+			copied;
 	copier->again = fruitful;
 	copier->rested = fruitful || !before.inodes ? now : now + MAX(least_rest, (now - began) * REST_FACTOR);
 	copier->available = space_available(&fs->space);

@@ -1,6 +1,5 @@
 #include "fs/copies.h"
 
-#include "fs/background.h"
 #include "fs/protection.h"
 #include "meta/directory.h"
 #include "store/members.h"
@@ -95,7 +94,7 @@ int copies_pass_on(struct fs *fs, struct inode *directory)
 	struct entry_record entry;
 	int result;
 	for (uint64_t cookie = 0; !(result = directory_next(&fs->meta, directory->number, &cookie, &entry));)
-		if ((result = copier_pause(fs)) || (result = pass_to_child(fs, directory->number, &start, entry.inode)))
+		if ((result = fs_check_background(fs)) || (result = pass_to_child(fs, directory->number, &start, entry.inode)))
 			return result;
 	result = result == -ENOENT ? fs_admit(fs, COST_INODE, ADMIT_CHANGE) : result;
 	if (result)

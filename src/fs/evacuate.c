@@ -3,63 +3,50 @@
  * the same disk if they suffice, and else to another.
  */
 #include "fs/background.h"
+#include "move/scan.h"
 #include "place/devices.h"
 #include "place/zones.h"
-#include "write/move.h"
-#include "write/shed.h"
 
-/* Calls `visit` with the part of each extent that lies in the run, until that returns an error. */
-static int each_owner_in(struct fs *fs, const struct extent *run,
-			 int (*visit)(struct fs *, struct inode *, struct extent part))
+struct evacuation {
+	struct move_scan scan;
+	struct fs *fs;
+};
+
+static int refuse_fixed(struct move_scan *scan, struct inode *inode, const struct extent *part, struct place_request *where)
 {
-	struct owner_record owner;
-	uint64_t end = run->start + run->length;
+	return inode->record.policy.never_defragment ? -EPERM : -ENOENT;
+}
+
+static int choose_device(struct move_scan *scan, struct inode *inode, const struct extent *part, struct place_request *where)
+{
+	struct fs *fs = CONTAINER_OF(scan, struct evacuation, scan)->fs;
+	*where = (struct place_request){.purpose = PLACE_MOVE, .blocks = part->length, .copy = part->copy};
+	int result = extents_devices(&fs->meta, inode, ALL_MAPS & ~(1U << part->copy), part->logical, extent_end(part), &where->avoid);
+	where->device = device_for_evacuation(&fs->placer, inode, address_device(part->start), part->length,
+					      pool_whole_disks(fs->pool, where->avoid));
+	return result;
+}
+
+/* With `moving` false it only asks whether all files in the run may be moved. */
+static int scan_run(struct fs *fs, const struct extent *run, bool moving)
+{
+	struct evacuation evacuation = {{moving ? choose_device : refuse_fixed, run->start, run->start + run->length, .drops_cached = moving}, fs};
+	struct mover mover = {&fs->writer, .urgent = true, .moves_deleted = true};
 	int result;
-	/* A strided extent may reach in from anywhere before. */
-	for (uint64_t next = round_down(run->start, REGION_BLOCKS);
-	     !(result = space_next_owner(&fs->space, next, end, &owner)); next = owner.extent.start + 1) {
-		uint64_t first = owner.extent.logical + extent_blocks_below(&owner.extent, run->start);
-		uint64_t stop = owner.extent.logical + extent_blocks_below(&owner.extent, end);
-		struct inode *inode;
-		if (first == stop || inode_get(&fs->meta, owner.inode, &inode))
-			continue;
-		result = visit(fs, inode, extent_slice(&owner.extent, first, stop));
-		inode_put(&fs->meta, inode);
-		if (result)
-			return result;
-	}
-	return result == -ENOENT ? 0 : result;
-}
-
-static int refuse_fixed(struct fs *fs, struct inode *inode, struct extent part)
-{
-	return inode->record.policy.never_defragment && part.copy != SPARE_COPY ? -EPERM : 0;
-}
-
-static int move_part(struct fs *fs, struct inode *inode, struct extent part)
-{
-	if (part.copy == SPARE_COPY)
-		return shed_file(&fs->writer, inode);
-	struct extent target;
-	for (uint64_t next = part.logical; next < extent_end(&part); next = extent_end(&target)) {
-		uint64_t blocks = MIN(extent_end(&part) - next, move_blocks_max(&fs->writer));
-		struct place_request request = {.purpose = PLACE_MOVE, .blocks = blocks, .logical = next};
-		int result = extents_devices(&fs->meta, inode, ALL_MAPS & ~(1U << part.copy), next, next + blocks,
-					     &request.avoid);
-		request.device = device_for_evacuation(&fs->placer, inode, address_device(part.start), blocks,
-						       pool_whole_disks(fs->pool, request.avoid));
-		result = result ? result : place(&fs->placer, &request, &target);
-		request = (struct place_request){.purpose = PLACE_AT,
-						 .blocks = target.length,
-						 .logical = next,
-						 .copy = part.copy,
-						 .goal = target.start};
-		result = result ? result : place(&fs->placer, &request, &target);
-		result = result ? result : move_range(&fs->writer, inode, &target, QUEUE_LONG);
-		if (result)
-			return result;
-	}
-	return 0;
+	/* When a disk fills up, another pass chooses the next. */
+	uint64_t moved = 0;
+	do {
+		result = mover_scan(&mover, &evacuation.scan);
+		int finished = mover_finish(&mover);
+		if (!result && evacuation.scan.lacked_room) {
+			result = mover.result.moved_blocks > moved ? 1 : -ENOSPC;
+			moved = mover.result.moved_blocks;
+			evacuation.scan.lacked_room = false;
+		}
+		result = finished ? finished : mover.damaged.map.count ? -EIO : result;
+	} while (result == 1);
+	mover_close(&mover);
+	return result;
 }
 
 /* What is free in the run is held, so that nothing moves there. */
@@ -83,7 +70,7 @@ static int clear_run(struct fs *fs, const struct extent *run)
 {
 	struct bytes held = {0};
 	int result = hold_free_blocks(fs, run, &held);
-	result = result ? result : each_owner_in(fs, run, move_part);
+	result = result ? result : scan_run(fs, run, true);
 	int synced = fs_sync(fs);
 	ARRAY_EACH (struct extent, extent, &held)
 		space_release(&fs->space, extent);
@@ -101,7 +88,7 @@ int fs_evacuate_run(struct fs *fs, unsigned device, uint32_t blocks, uint64_t *e
 		if (result)
 			return result;
 		*end = address_block(run.start);
-		result = each_owner_in(fs, &run, refuse_fixed);
+		result = scan_run(fs, &run, false);
 		if (result != -EPERM)
 			return result ? result : clear_run(fs, &run);
 	}

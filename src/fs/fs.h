@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "move/mover.h"
 #include "read/read.h"
 #include "write/writeback.h"
 
@@ -137,6 +138,13 @@ bool fs_awaits_mender(const struct fs *fs); /* the zones have all but filled an 
 	})
 /* budget_admit, with fs_make_room. */
 MUST_USE int fs_admit(struct fs *fs, uint64_t bytes, enum admission admission);
+struct mover fs_mover(struct fs *fs); /* for idle work, which makes room as fs_admit does */
+
+/* Between two steps of background work: -ECANCELED if it is told to stop, or why the volume takes no writes, or 0. */
+static inline MUST_USE int fs_check_background(const struct fs *fs)
+{
+	return task_is_cancelled(fs->runtime) ? -ECANCELED : store_refusal(&fs->store);
+}
 
 /* orphans.c */
 

@@ -16,7 +16,6 @@ sources += files(
   'options.c',
   'orphans.c',
   'paths.c',
-  'rebuild.c',
   'rename.c',
   'room.c',
   'safety.c',

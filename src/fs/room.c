@@ -63,3 +63,13 @@ int fs_admit(struct fs *fs, uint64_t bytes, enum admission admission)
 {
 	return FS_WITH_ROOM(fs, budget_admit(&fs->store, bytes, admission));
 }
+
+static int admit_moves(struct writer *writer, uint64_t bytes)
+{
+	return fs_admit(CONTAINER_OF(writer, struct fs, writer), bytes, ADMIT_CHANGE);
+}
+
+struct mover fs_mover(struct fs *fs)
+{
+	return (struct mover){&fs->writer, admit_moves};
+}

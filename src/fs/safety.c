@@ -39,7 +39,7 @@ struct safety safety_of_range(const struct pool *pool, const struct inode *inode
 	unsigned at_hand = copies_at_hand(copies, pool), wanted = policy_copies(&inode->record.policy);
 	uint64_t blocks = copies->end - copies->first;
 	if (at_hand) {
-		unsigned disks = pool_count_disks(pool, copies_devices(copies, at_hand & ~SPARE_MAP));
+		unsigned disks = pool_count_disks(pool, copies_devices(copies, at_hand & copies_durable(copies)));
 		return (struct safety){.level = disks < wanted ? FILE_UNDER_REPLICATED : FILE_SAFE,
 				       .disks = disks,
 				       .lacking_blocks = blocks * (wanted - MIN(wanted, disks))};

@@ -109,9 +109,9 @@ static int run_plan(struct learner *learner, const struct move_plan *plan, const
 	job->mover.gentle = true;
 	/* Where room is short the defragmenter moves blocks more than once. */
 	uint64_t allowed = packs ? UINT64_MAX : LEARNER_DAY_BLOCKS - learner_moved_today(fs, &learner->state);
-	for (result = JOB_MORE; result == JOB_MORE && !must_stop(learner) && job->mover.moved_blocks < allowed;)
+	for (result = JOB_MORE; result == JOB_MORE && !must_stop(learner) && job->mover.result.moved_blocks < allowed;)
 		result = job_step(job);
-	*moved = job->mover.moved_blocks;
+	*moved = job->mover.result.moved_blocks;
 	job_free(job);
 	return result;
 }

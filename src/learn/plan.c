@@ -1,6 +1,6 @@
 #include "learn/plan.h"
 
-#include "maint/mover.h"
+#include "move/mover.h"
 #include "place/devices.h"
 
 /* A batch seeks to its reads and to its writes, and waits for a flush. */

@@ -10,7 +10,7 @@ void *job_create(struct fs *fs, const struct job_type *type, size_t bytes)
 {
 	struct job *job = allocate(bytes);
 	*job = (struct job){type,	    ANY_OWNER,	   ANY_DEVICE,	      .fs = fs,
-			    .bytes = bytes, .mover = {fs}, .deadline = NEVER, .result = JOB_MORE};
+			    .bytes = bytes, .mover = fs_mover(fs), .deadline = NEVER, .result = JOB_MORE};
 	return job;
 }
 

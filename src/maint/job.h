@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/service.h"
-#include "maint/mover.h"
+#include "maint/walk.h"
 
 enum { JOB_MORE = 1 };
 

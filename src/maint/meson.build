@@ -13,7 +13,6 @@ sources += files(
   'mender.c',
   'migrate.c',
   'mirror.c',
-  'mover.c',
   'pack.c',
   'stripe.c',
   'survey.c',

@@ -5,10 +5,9 @@
 #include "place/rebalance.h"
 #include "pool/describe.h"
 #include "pool/members.h"
-#include "write/shed.h"
+#include "move/scan.h"
 
 enum {
-	ACTIONS_PER_STEP = 4096,
 	/* Passes in a row that free nothing, after which a removal gives up. */
 	IDLE_PASSES_MAX = 50,
 };
@@ -19,83 +18,37 @@ struct migration {
 	struct job job;
 	bool begun;
 	struct rebalance rebalance;
-	uint64_t scan;		/* extents that start before this address have been considered */
-	struct number_set seen; /* files with several extents that have been considered */
-	/* The file that is being moved, or 0. */
-	uint64_t inode, logical;
-	struct place_request where;
+	struct move_scan scan;
 	uint64_t used_before_pass;
 	unsigned idle_passes;
 	struct scrub *scrub; /* of the metadata, once a removal has begun to check that */
 };
 
-/* A cached copy that is in use is dropped by a later pass. */
-static int drop_cached_copy(struct fs *fs, uint64_t number)
+static int choose_destination(struct move_scan *scan, struct inode *inode, const struct extent *part, struct place_request *where)
 {
-	struct inode *inode = NULL;
-	int result = inode_get(&fs->meta, number, &inode);
-	result = result ? result : shed_file(&fs->writer, inode);
-	inode_put(&fs->meta, inode);
-	return result == -ESTALE || result == -EBUSY || result == -ENOSPC ? 0 : result;
+	struct rebalance *rebalance = &CONTAINER_OF(scan, struct migration, scan)->rebalance;
+	if (rebalance->removing || rebalance->surplus[rebalance->source] > 0)
+		return rebalance_file(rebalance, inode, part->copy, where);
+	scan->next = scan->end;
+	return -ENOENT;
 }
 
-/* Chooses the next file of the device to move, or skips one. -ENOENT if there are no more. */
-static int choose_file(struct migration *migration)
+/* What stays for lack of room, or is a cached copy in use, is met again by a removal's next pass. */
+static void begin_pass(struct migration *migration, unsigned device)
 {
-	struct owner_record owner;
-	struct inode *inode;
-	if (!migration->rebalance.removing && migration->rebalance.surplus[migration->rebalance.source] <= 0)
-		return -ENOENT;
-	int result = space_next_owner(&migration->job.fs->space, migration->scan,
-				      address_of(migration->rebalance.source + 1, 0), &owner);
-	if (result)
-		return result;
-	migration->scan = owner.extent.start + 1;
-	if (owner.extent.copy == SPARE_COPY)
-		return migration->rebalance.removing ? drop_cached_copy(migration->job.fs, owner.inode) : 0;
-	if (number_set_holds(&migration->seen, owner.inode) || mover_holds(&migration->job.mover, owner.inode))
-		return 0;
-	result = inode_get(&migration->job.fs->meta, owner.inode, &inode);
-	if (result)
-		return result == -ESTALE ? 0 : result;
-	/* A file in one extent is not met again, and most are. */
-	if (inode->record.blocks > owner.extent.length)
-		number_set_add(&migration->seen, owner.inode);
-	result = rebalance_file(&migration->rebalance, inode, owner.extent.copy, &migration->where);
-	inode_put(&migration->job.fs->meta, inode);
-	if (result)
-		return result == -ENOENT ? 0 : result;
-	migration->inode = owner.inode;
-	migration->logical = migration->job.mover.next_blocks = 0;
-	return 0;
-}
-
-/* Returns 1 when the batch is full. */
-static int queue_file(struct migration *migration)
-{
-	int result = mover_move_off(&migration->job.mover, migration->inode, &migration->logical,
-				    address_of(migration->rebalance.source, 0),
-				    address_of(migration->rebalance.source + 1, 0), &migration->where);
-	if (result == 1)
-		return 1;
-	/* If the target device is full, the next pass finds another for the rest of the file. */
-	migration->inode = 0;
-	return result == -ENOSPC ? 0 : result;
+	migration->rebalance.source = device;
+	migration->scan = (struct move_scan){choose_destination, address_of(device, 0), address_of(device + 1, 0), .whole_files = true,
+		.drops_cached = migration->rebalance.removing};
 }
 
 /* Moves one batch off the source device. Returns JOB_MORE, or 0 when every file on the device has had its turn. */
 static int move_batch(struct migration *migration)
 {
 	struct job *job = &migration->job;
-	int result = 0;
-	for (unsigned actions = 0; result == 0 && actions < ACTIONS_PER_STEP; actions++)
-		result = migration->inode ? queue_file(migration) : choose_file(migration);
-	int finished = result == -ENOENT ? mover_sync(&job->mover) : mover_finish(&job->mover);
-	job->done_blocks = MIN(job->mover.moved_blocks, job->total_blocks);
-	if (finished || result != -ENOENT)
-		return finished ? finished : result < 0 ? result : JOB_MORE;
-	number_set_free(&migration->seen);
-	return 0;
+	int result = mover_scan(&job->mover, &migration->scan);
+	int finished = result ? mover_finish(&job->mover) : mover_sync(&job->mover);
+	job->done_blocks = MIN(job->mover.result.moved_blocks, job->total_blocks);
+	return finished ? finished : result;
 }
 
 static void migration_close(struct job *job)
@@ -103,7 +56,7 @@ static void migration_close(struct job *job)
 	struct migration *migration = CONTAINER_OF(job, struct migration, job);
 	if (migration->rebalance.removing)
 		pool_set_leaving(job->fs->pool, job->device, false);
-	number_set_free(&migration->seen);
+	move_scan_free(&migration->scan);
 	if (migration->scrub)
 		scrub_end(migration->scrub);
 }
@@ -117,8 +70,7 @@ static int choose_source(struct migration *migration, unsigned device)
 		device++;
 	if (device >= DEVICES_MAX)
 		return 0;
-	migration->rebalance.source = device;
-	migration->scan = address_of(device, 0);
+	begin_pass(migration, device);
 	return JOB_MORE;
 }
 
@@ -164,6 +116,7 @@ static int begin_removal(struct migration *migration)
 	if (result)
 		return result;
 	migration->begun = migration->rebalance.removing = job->mover.moves_deleted = true;
+	begin_pass(migration, job->device);
 	job->total_blocks = migration->used_before_pass = job->fs->space.devices[job->device].used;
 	return JOB_MORE;
 }
@@ -205,7 +158,7 @@ static int end_removal_pass(struct migration *migration)
 		return abandon_removal(job, "some data cannot be moved; the daemon's log tells more");
 	runtime_pause(fs->runtime, idle ? idle_pass_pause : 0);
 	migration->used_before_pass = used;
-	migration->scan = address_of(job->device, 0);
+	begin_pass(migration, job->device);
 	return JOB_MORE;
 }
 
@@ -247,7 +200,6 @@ struct job *removal_start(struct fs *fs, unsigned device, unsigned heir)
 	static const struct job_type type = {"remove", removal_step, migration_close};
 	struct migration *migration = job_create(fs, &type, sizeof(*migration));
 	migration->rebalance = (struct rebalance){&fs->placer, .heir = heir, .source = device};
-	migration->scan = address_of(device, 0);
 	migration->job.device = device;
 	return &migration->job;
 }

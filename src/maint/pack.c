@@ -1,12 +1,12 @@
 #include "maint/pack.h"
 
+#include "move/scan.h"
 #include "write/prune.h"
 
 struct pack {
 	struct job job;
-	struct place_request where;
+	struct departure file; /* the next */
 	size_t count, next;
-	uint64_t logical; /* how far the next file has been moved */
 	unsigned maps;	  /* a bit for each copy that some file has; each copy is packed in a round of its own */
 	bool displaces;
 	uint64_t inodes[];
@@ -17,9 +17,9 @@ static int choose_device(struct pack *pack, const struct inode *inode)
 {
 	struct fs *fs = pack->job.fs;
 	struct extent extent;
-	int result = extents_find(&fs->meta, inode->number, pack->where.copy, 0, &extent);
+	int result = extents_find(&fs->meta, inode->number, pack->file.where.copy, 0, &extent);
 	if (!result && space_device_is_open(&fs->space, address_device(extent.start)))
-		pack->where.device = address_device(extent.start);
+		pack->file.where.device = address_device(extent.start);
 	return result == -ENOENT ? 0 : result;
 }
 
@@ -34,15 +34,14 @@ static int add_file(struct pack *pack, struct inode *inode)
 		inode->record.flags ^= INODE_LEARNED;
 		inode_commit(&fs->meta, &(struct txn){0}, inode);
 	}
-	unsigned maps = inode_maps(&inode->record) & ~SPARE_MAP;
+	unsigned maps = inode_durable_maps(&inode->record);
 	pack->maps |= maps;
-	result = pack->where.device == ANY_DEVICE ? choose_device(pack, inode) : 0;
-	if (result || pack->where.device == ANY_DEVICE || !(maps >> pack->where.copy & 1))
+	result = pack->file.where.device == ANY_DEVICE ? choose_device(pack, inode) : 0;
+	if (result || pack->file.where.device == ANY_DEVICE || !(maps >> pack->file.where.copy & 1))
 		return result;
-	result = pack->logical ? 0 : prune_swap_onto(&fs->writer, inode, pack->where.copy, pack->where.device);
-	return result ? result
-		      : mover_move_off(&pack->job.mover, inode->number, &pack->logical, 0, address_of(DEVICES_MAX, 0),
-				       &pack->where);
+	result = pack->file.logical ? 0 : prune_swap_onto(&fs->writer, inode, pack->file.where.copy, pack->file.where.device);
+	pack->file.inode = inode->number;
+	return result ? result : mover_add_departure(&pack->job.mover, &pack->file);
 }
 
 static int pack_step(struct job *job)
@@ -50,7 +49,7 @@ static int pack_step(struct job *job)
 	struct pack *pack = CONTAINER_OF(job, struct pack, job);
 	struct fs *fs = job->fs;
 	int result =
-		pack->where.device == ANY_DEVICE || space_device_is_open(&fs->space, pack->where.device) ? 0 : -ENOSPC;
+		pack->file.where.device == ANY_DEVICE || space_device_is_open(&fs->space, pack->file.where.device) ? 0 : -ENOSPC;
 	while (result == 0 && pack->next < pack->count) {
 		struct inode *inode;
 		result = inode_get(&fs->meta, pack->inodes[pack->next], &inode);
@@ -60,17 +59,17 @@ static int pack_step(struct job *job)
 		}
 		if (result == 0 || result == -ESTALE) {
 			pack->next++;
-			pack->logical = 0;
+			pack->file.logical = 0;
 			result = 0;
 		}
 	}
 	int finished = result == 1 ? mover_finish(&job->mover) : mover_sync(&job->mover);
-	job->done_blocks = job->mover.moved_blocks;
+	job->done_blocks = job->mover.result.moved_blocks;
 	result = finished ? finished : result;
-	if (!result && pack->maps >> (pack->where.copy + 1)) {
-		pack->where = (struct place_request){.purpose = PLACE_MOVE,
+	if (!result && pack->maps >> (pack->file.where.copy + 1)) {
+		pack->file.where = (struct place_request){.purpose = PLACE_MOVE,
 						     .blocks = job->total_blocks,
-						     .copy = pack->where.copy + 1,
+						     .copy = pack->file.where.copy + 1,
 						     .device = ANY_DEVICE};
 		pack->next = job->mover.next_blocks = 0;
 		return JOB_MORE;
@@ -85,8 +84,9 @@ struct job *pack_start(struct fs *fs, const struct pack_order *order)
 	struct pack *pack = job_create(fs, &type, sizeof(*pack) + order->count * sizeof(*pack->inodes));
 	memcpy(pack->inodes, order->inodes, order->count * sizeof(*pack->inodes));
 	pack->count = order->count;
+	pack->file = (struct departure){.logical_end = END_OF_FILE, .end = address_of(DEVICES_MAX, 0)};
 	pack->displaces = order->displaces;
-	pack->where = (struct place_request){.purpose = PLACE_MOVE, .blocks = order->blocks, .device = order->device};
+	pack->file.where = (struct place_request){.purpose = PLACE_MOVE, .blocks = order->blocks, .device = order->device};
 	pack->job.total_blocks = order->blocks;
 	return &pack->job;
 }

@@ -50,9 +50,9 @@ static void add_demand(struct bytes *demands, struct room_demand new)
 static void measure_owner(struct fs *fs, const struct owner_record *owner, struct bytes *demands)
 {
 	struct inode *inode;
-	if (owner->extent.copy == SPARE_COPY || inode_get(&fs->meta, owner->inode, &inode))
+	if (extent_is_cached(&owner->extent) || inode_get(&fs->meta, owner->inode, &inode))
 		return;
-	unsigned others = inode_maps(&inode->record) & ~(1U << owner->extent.copy | SPARE_MAP);
+	unsigned others = inode_durable_maps(&inode->record) & ~(1U << owner->extent.copy);
 	uint64_t end = extent_end(&owner->extent);
 	struct copies copies;
 	for (uint64_t next = owner->extent.logical;

@@ -153,7 +153,7 @@ static void note_first_reading(struct verification *range, const struct extent_r
 	}
 }
 
-/* Looks at the run's blocks wherever they are now. `read` is NULL if nothing has been read yet. */
+/* Looks at the run's blocks wherever they are now. */
 static int verify_run(struct scrub *scrub, uint64_t number, const struct extent *run, const struct extent_read *read)
 {
 	struct fs *fs = scrub->fs;
@@ -166,8 +166,7 @@ static int verify_run(struct scrub *scrub, uint64_t number, const struct extent 
 		result = verify_begin(&range, first, extent_end(run));
 		if (result || !range.blocks || !(range.copies.maps >> run->copy & 1))
 			continue;
-		if (read)
-			note_first_reading(&range, read, run);
+		note_first_reading(&range, read, run);
 		result = verify_confirm(&range, 1U << run->copy);
 		if (range.blocks && range.copies.maps >> run->copy & 1)
 			note_verdicts(scrub, &range, run->copy, admitted && range.inode->record.links);
@@ -336,50 +335,29 @@ static bool start_chunk(struct scrub *scrub, unsigned device, struct chunk *chun
 
 /* Healing */
 
-static struct extent range_of(const struct bad_copy *bad)
-{
-	return (struct extent){.logical = BLOCKS_IN(bad->where.offset),
-			       .length = (uint32_t)BLOCKS_IN(bad->where.bytes),
-			       .copy = (uint8_t)bad->copy};
-}
-
-static bool start_healing(struct fs *fs, const struct bad_copy *bad)
-{
-	struct inode *inode;
-	struct extent range = range_of(bad);
-	if (store_refusal(&fs->store) || inode_get(&fs->meta, bad->where.inode, &inode))
-		return false;
-	int result = move_start_healing(&fs->writer, inode, bad->copy, range.logical, extent_end(&range));
-	inode_put(&fs->meta, inode);
-	return !result;
-}
-
-static bool reads_well(struct fs *fs, const struct bad_copy *bad)
-{
-	struct scrub again = {.fs = fs};
-	struct extent range = range_of(bad);
-	bool well = !verify_run(&again, bad->where.inode, &range, NULL) && !again.bad_copies.length && !again.files.length;
-	bytes_free(&again.bad_copies);
-	bytes_free(&again.files);
-	bytes_free(&again.unverified);
-	return well;
-}
-
 /* All that a step has found shares one flush. */
 static void heal_copies(struct scrub *scrub)
 {
-	uint64_t errors = scrub->fs->writer.stats.write_errors;
-	bool any = false;
-	ARRAY_EACH (struct bad_copy, bad, &scrub->bad_copies)
-		any |= bad->healed = start_healing(scrub->fs, bad);
-	bool flushed = any && !writeback_flush_all(&scrub->fs->writer);
+	struct fs *fs = scrub->fs;
+	struct move_result *results = allocate(ARRAY_COUNT(struct bad_copy, &scrub->bad_copies) * sizeof *results);
+	struct move_result *result = results;
 	ARRAY_EACH (struct bad_copy, bad, &scrub->bad_copies) {
-		bad->healed &= flushed && pool_member_works(scrub->fs->pool, bad->where.device);
-		/* A move that cannot be written does not fail the flush. */
-		if (bad->healed && scrub->fs->writer.stats.write_errors != errors)
-			bad->healed = reads_well(scrub->fs, bad);
-		*(bad->healed ? &scrub->counts.healed_bytes : &scrub->counts.unhealed_bytes) += bad->where.bytes;
+		struct inode *inode = NULL;
+		bad->healed = !store_refusal(&fs->store) && !inode_get(&fs->meta, bad->where.inode, &inode);
+		if (bad->healed)
+			move_heal(&fs->writer, inode, bad->copy, BLOCKS_IN(bad->where.offset),
+				  BLOCKS_IN(bad->where.offset + bad->where.bytes), result);
+		inode_put(&fs->meta, inode);
+		result++;
 	}
+	result = results;
+	ARRAY_EACH (struct bad_copy, bad, &scrub->bad_copies) {
+		bad->healed &= !move_wait(&fs->writer, NULL, result) && !result->failed_blocks &&
+			       pool_member_works(fs->pool, bad->where.device);
+		*(bad->healed ? &scrub->counts.healed_bytes : &scrub->counts.unhealed_bytes) += bad->where.bytes;
+		result++;
+	}
+	free(results);
 }
 
 void scrub_data(struct scrub *scrub)

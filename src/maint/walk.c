@@ -10,7 +10,7 @@ enum { LOOKUPS_BETWEEN_YIELDS = 1024 };
 static int add_member(struct walk *walk, struct inode *inode, uint32_t turn)
 {
 	int result = writeback_delayed_blocks(inode) ? writeback_flush(&walk->fs->writer, inode) : 0;
-	unsigned maps = inode_maps(&inode->record) & ~SPARE_MAP;
+	unsigned maps = inode_durable_maps(&inode->record);
 	bool takes_part = !walk->copy || maps >> walk->copy & 1;
 	walk->maps |= maps;
 	walk->members[walk->count++] = (struct walk_member){

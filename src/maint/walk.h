@@ -37,16 +37,6 @@ struct walk {
 	uint32_t row_members; /* how many reach that row */
 };
 
-/* Blocks of one member that are adjacent in the file, on the disk and in the walk. */
-struct piece {
-	uint64_t position; /* in the walk; the next piece is sought at position + blocks */
-	uint64_t inode, logical, address;
-	uint32_t blocks;
-	unsigned member, copy;
-	uint32_t unit, stride; /* the pattern that it is part of once the walk lies packed; 0: none */
-	bool unwritten;
-};
-
 /* Writes back what has no place yet. -ESTALE unless it is a regular file that has a name. */
 MUST_USE int walk_open(struct walk *walk, struct fs *fs, uint64_t inode, unsigned copy);
 void walk_close(struct walk *walk);

@@ -33,6 +33,22 @@ unsigned copies_at_hand(const struct copies *copies, const struct pool *pool); /
 MUST_USE int extents_devices(struct meta *meta, const struct inode *inode, unsigned maps, uint64_t first, uint64_t end,
 			     uint64_t *devices);
 
+/* A cached copy on an SSD may be dropped at any time. So only the others, the durable ones, count for anything. */
+static inline unsigned copies_cached(const struct copies *copies)
+{
+	return copies->maps & SPARE_MAP;
+}
+
+static inline unsigned copies_durable(const struct copies *copies)
+{
+	return copies->maps & ~SPARE_MAP;
+}
+
+static inline unsigned copies_durable_at_hand(const struct copies *copies, const struct pool *pool)
+{
+	return copies_at_hand(copies, pool) & ~SPARE_MAP;
+}
+
 static inline bool copies_written(const struct copies *copies)
 {
 	return copies->maps && !copies_any(copies)->unwritten;

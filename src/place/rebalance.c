@@ -60,7 +60,7 @@ static int avoid_other_copies(struct rebalance *rebalance, const struct inode *i
 			      uint64_t end)
 {
 	struct meta *meta = rebalance->placer->meta;
-	unsigned others = inode_maps(&inode->record) & ~(1U << copy | SPARE_MAP);
+	unsigned others = inode_durable_maps(&inode->record) & ~(1U << copy);
 	uint64_t devices = 0;
 	int result = others ? extents_devices(meta, inode, others, first, end, &devices) : 0;
 	rebalance->avoid = pool_whole_disks(meta->store->pool, devices & ~(UINT64_C(1) << rebalance->source));
@@ -156,7 +156,7 @@ static bool must_stay(const struct rebalance *rebalance, const struct inode *ino
 
 int rebalance_file(struct rebalance *rebalance, const struct inode *inode, unsigned copy, struct place_request *request)
 {
-	if (copy == SPARE_COPY || (!rebalance->removing && must_stay(rebalance, inode, copy)))
+	if (!rebalance->removing && must_stay(rebalance, inode, copy))
 		return -ENOENT;
 	siblings_load(rebalance->placer, inode);
 	uint64_t blocks[DEVICES_MAX] = {0}, first = 0;

@@ -264,8 +264,8 @@ static void count_freed(struct space *space, struct region *region, const struct
 static void count_owned(struct space *space, struct region *region, const struct extent *extent, bool gains)
 {
 	struct space_device *device = device_of(space, extent->start);
-	uint64_t *count = extent->copy == SPARE_COPY ? &device->spare : &device->used;
-	uint32_t spare = extent->copy == SPARE_COPY ? extent->length : 0, before = region->record.spare;
+	uint64_t *count = extent_is_cached(extent) ? &device->spare : &device->used;
+	uint32_t spare = extent_is_cached(extent) ? extent->length : 0, before = region->record.spare;
 	*count = gains ? *count + extent->length : *count - MIN(*count, extent->length);
 	region->record.spare = gains ? before + spare : before - MIN(before, spare);
 }
@@ -284,7 +284,7 @@ void space_account(struct space *space, struct txn *txn, const struct extent *ex
 		device_of(space, extent->start)->held -= extent->length;
 	} else if (change == SPACE_FREE) {
 		count_freed(space, region, extent);
-	} else if (!unwritten && extent->copy != SPARE_COPY) {
+	} else if (!unwritten && !extent_is_cached(extent)) {
 		return;
 	}
 	count_unwritten(space, region,

@@ -4,6 +4,7 @@
 #include "pool/bad.h"
 #include "write/dirty.h"
 #include "write/intents.h"
+#include "write/move.h"
 
 struct batch_request {
 	struct request request;
@@ -339,6 +340,8 @@ void batch_split(struct batch *batch, uint32_t blocks)
 	rest->credit = credit_split(&batch->credit, batch->credit.bytes * count / all);
 	batch->old_tail = batch->tail = 0;
 	writer->moves += rest->is_move;
+	if (rest->result)
+		rest->result->pending++;
 	file_get(writer->cache, batch->file->inode)->writes->unlogged_batches += rest->unlogged;
 	list_insert(&batch->file->writes->batches, &rest->in_file, batch->in_file.next);
 	list_insert(&writer->written, &rest->in_stage, batch->in_stage.next);

@@ -27,6 +27,7 @@ struct batch {
 	bool is_move;	   /* the contents stay as they are, and so do the other maps */
 	bool heals;	   /* it is a move that began in place */
 	bool adds;	   /* it is a move to a map that lacks the blocks */
+	struct move_result *result; /* of a move */
 	bool has_intent;   /* it overwrites what a crash could show */
 	bool bare;	   /* blocks that have no checksum get none */
 	uint16_t old_tail, tail;

@@ -25,10 +25,10 @@ static int gather_run(struct writer *writer, struct file *file, uint64_t first, 
 				   .hints = &file->writes->hints,
 				   .purpose = PLACE_WRITEBACK,
 				   .maps = policy_maps(&file->inode->record.policy) & ~copies.maps,
-				   .reserved = copies.maps & ~SPARE_MAP ? 0 : MAX(page_find(file, first)->reserved, 1)};
+				   .reserved = copies_durable(&copies) ? 0 : MAX(page_find(file, first)->reserved, 1)};
 	order.reserved = MIN(order.reserved, (unsigned)__builtin_popcount(order.maps));
 	result = result ? result : copies_place(writer, &order, &copies);
-	if (result || !(copies.maps & ~SPARE_MAP))
+	if (result || !copies_durable(&copies))
 		return result ? result : -ENOSPC;
 	batch_make(writer, file, &copies, copies.maps & ~order.placed, false, round);
 	*end = copies.end;

@@ -94,7 +94,7 @@ static int revive(struct writer *writer, struct inode *inode, uint64_t index, co
 	memcpy(page->bytes, bytes, length);
 	memset(page->bytes + length, 0, BLOCK_BYTES - length);
 	page->flags = PAGE_INLINED;
-	if (!(copies.maps & ~SPARE_MAP)) {
+	if (!copies_durable(&copies)) {
 		page->flags |= PAGE_RESERVED;
 		page->reserved = (uint8_t)space_copies_possible(writer->space, policy_copies(&inode->record.policy));
 		space_reserve_anyway(writer->space, 1, page->reserved);

@@ -18,6 +18,7 @@ struct move {
 	struct page **pages;
 	uint64_t next; /* the target's blocks before this are dealt with */
 	struct list round;
+	struct move_result *result;
 };
 
 uint32_t move_blocks_max(const struct writer *writer)
@@ -76,6 +77,7 @@ static int move_unwritten(struct move *move, uint64_t end)
 	if (result)
 		return result;
 	move->writer->stats.blocks_moved += end - move->next;
+	move->result->moved_blocks += end - move->next;
 	move->next = end;
 	return 0;
 }
@@ -99,6 +101,8 @@ static void move_written(struct move *move, const struct copies *old)
 		while (part.end < MIN(end, part.first + BATCH_BLOCKS_MAX) && movable(move, part.end))
 			part.end++;
 		if (part.end == part.first) {
+			const struct page *page = move->pages[part.end - move->target->logical];
+			move->result->failed_blocks += page && page->flags & PAGE_FAILED;
 			skip_to(move, part.end + 1);
 			continue;
 		}
@@ -107,6 +111,8 @@ static void move_written(struct move *move, const struct copies *old)
 		struct batch *batch =
 			batch_make(move->writer, move->file, &part, move->heals ? part.maps : 0, true, &move->round);
 		batch->class = move->class;
+		batch->result = move->result;
+		batch->result->pending++;
 		batch->adds = !(old->maps & part.maps);
 		if (!joins)
 			batch->tail = part.end == end ? copies_any(old)->tail : 0;
@@ -127,14 +133,14 @@ static bool may_take(const struct move *move, const struct copies *old)
 static bool displaces_spare(const struct move *move, const struct copies *old)
 {
 	const struct pool *pool = move->writer->store->pool;
-	return !move->heals && move->target->copy != SPARE_COPY && copies_at_hand(old, pool) & ~SPARE_MAP &&
-	       copies_devices(old, SPARE_MAP) & pool_same_disk(pool, address_device(move->target->start));
+	return !move->heals && !extent_is_cached(move->target) && copies_durable_at_hand(old, pool) &&
+	       copies_devices(old, copies_cached(old)) & pool_same_disk(pool, address_device(move->target->start));
 }
 
 static int unmap_spare(struct move *move, const struct copies *old)
 {
 	struct remap remap = {
-		.inode = move->file->inode, .first = old->first, .end = old->end, .maps = SPARE_MAP, .same_data = true};
+		.inode = move->file->inode, .first = old->first, .end = old->end, .maps = copies_cached(old), .same_data = true};
 	return remap_commit(move->writer->meta, &remap, &(struct txn){0});
 }
 
@@ -199,7 +205,7 @@ static int run(struct move *move)
 }
 
 static int start(struct writer *writer, struct inode *inode, const struct extent *target, bool heals,
-		 enum queue_class class)
+		 enum queue_class class, struct move_result *outcome)
 {
 	if (!target->length)
 		return 0;
@@ -211,6 +217,7 @@ static int start(struct writer *writer, struct inode *inode, const struct extent
 		.class = class,
 		.pages = allocate(target->length * sizeof(struct page *)),
 		.next = target->logical,
+		.result = outcome,
 	};
 	int result = writeback_throttle_move(writer);
 	result = result ? result : run(&move);
@@ -224,27 +231,33 @@ static int start(struct writer *writer, struct inode *inode, const struct extent
 	return result;
 }
 
-int move_range(struct writer *writer, struct inode *inode, const struct extent *target, enum queue_class class)
+int move_range(struct writer *writer, struct inode *inode, const struct extent *target, enum queue_class class,
+	       struct move_result *result)
 {
-	return start(writer, inode, target, false, class);
+	return start(writer, inode, target, false, class, result);
 }
 
-int move_start_healing(struct writer *writer, struct inode *inode, unsigned copy, uint64_t first, uint64_t end)
+void move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64_t first, uint64_t end,
+	       struct move_result *result)
 {
-	int result = 0;
-	for (struct extent range; first < end && (!result || result == -EIO); first = extent_end(&range)) {
+	for (struct extent range; first < end; first = extent_end(&range)) {
 		range = (struct extent){.logical = first,
 					.length = (uint32_t)MIN(end - first, move_blocks_max(writer)),
 					.copy = (uint8_t)copy};
-		int step = start(writer, inode, &range, true, QUEUE_LONG);
-		result = step ? step : result;
+		uint64_t failed = result->failed_blocks;
+		int error = start(writer, inode, &range, true, QUEUE_LONG, result);
+		if (!error)
+			continue;
+		result->failed_blocks += result->failed_blocks == failed ? range.length : 0;
+		log_line("inode %" PRIu64 ": a bad copy was not healed: %s", inode->number, strerror(-error));
 	}
-	return result;
 }
 
-int move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64_t first, uint64_t end)
+/* After an error the volume publishes nothing any more, so no batch touches the result again. */
+int move_wait(struct writer *writer, struct inode *inode, const struct move_result *result)
 {
-	int result = move_start_healing(writer, inode, copy, first, end);
-	int flushed = writeback_flush(writer, inode);
-	return result ? result : flushed;
+	int error = 0;
+	while (!error && result->pending)
+		error = inode ? writeback_flush(writer, inode) : writeback_flush_all(writer);
+	return error;
 }

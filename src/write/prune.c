@@ -72,9 +72,9 @@ static void drop_useless(const struct space *space, const struct copies *copies,
 		return;
 	remap->maps = copies->maps & ~left;
 	/* On an SSD that takes data, for lack of a hard disk, a spare is a copy like any other. */
-	bool set_aside =
-		left & SPARE_MAP && !space_device_is_open(space, address_device(copies->extents[SPARE_COPY].start));
-	unsigned surplus = left & ~wanted & ~(set_aside ? SPARE_MAP : 0);
+	unsigned surplus = left & ~wanted;
+	EACH_COPY (copy, copies_cached(copies))
+		surplus &= space_device_is_open(space, address_device(copies->extents[copy].start)) ? ALL_MAPS : ~(1U << copy);
 	bool safe = *(const bool *)argument && !(left & wanted & ~at_hand);
 	EACH_COPY (copy, wanted & ~left) {
 		if (!surplus)
@@ -125,6 +125,6 @@ static void swap_onto(const struct space *space, const struct copies *copies, st
 
 int prune_swap_onto(struct writer *writer, struct inode *inode, unsigned copy, unsigned device)
 {
-	bool others = inode_maps(&inode->record) & ~(1U << copy | SPARE_MAP);
+	bool others = inode_durable_maps(&inode->record) & ~(1U << copy);
 	return others ? prune(writer, inode, swap_onto, &(struct swap){copy, device}) : 0;
 }

@@ -6,6 +6,7 @@
 #include "write/dirty.h"
 #include "write/inline.h"
 #include "write/intents.h"
+#include "write/move.h"
 #include "write/redirect.h"
 #include "write/spares.h"
 
@@ -144,7 +145,7 @@ static int batch_commit(struct batch *batch)
 	if (result || redirect_if_failed(batch))
 		return result;
 	unsigned all = batch->copies.maps, sound = all & ~batch_failed_maps(batch);
-	bool failed = sound != all && !(sound & ~SPARE_MAP);
+	bool failed = sound != all && !(sound & copies_durable(&batch->copies));
 	unsigned maps = failed ? (batch->is_move ? 0 : all) : sound;
 	if (!runtime_keeps(writer->runtime, SAFEGUARD_MISSED_COPY) && !batch->is_move)
 		maps |= batch->in_place;
@@ -153,10 +154,14 @@ static int batch_commit(struct batch *batch)
 	copies_release(writer, &batch->copies, all & ~maps & ~batch->in_place);
 	if (failed)
 		report_failure(batch);
-	else if (all & ~sound & ~SPARE_MAP)
+	else if (copies_durable(&batch->copies) & ~sound)
 		writer->stats.copies_missed += batch_blocks(batch);
-	if (!batch->is_move)
+	if (batch->result) {
+		*(failed ? &batch->result->failed_blocks : &batch->result->moved_blocks) += batch_blocks(batch);
+		batch->result->pending--;
+	} else {
 		spares_offer(writer, batch->file->inode);
+	}
 	batch_mark_clean(batch);
 	return 0;
 }

@@ -59,7 +59,7 @@ bool redirect_if_failed(struct batch *batch)
 				   refusals ? FIRST_REACH_BLOCKS << 2 * (MIN(refusals, REFUSALS_MAX) - 1) : 0);
 	}
 	bool stays = batch->is_move && !batch->heals && !batch->adds;
-	EACH_COPY (copy, stays ? 0 : batch_failed_maps(batch) & ~SPARE_MAP)
+	EACH_COPY (copy, stays ? 0 : batch_failed_maps(batch) & copies_durable(&batch->copies))
 		if (redirect(batch, copy))
 			return true;
 	return false;

@@ -210,7 +210,7 @@ static bool flush_rewritten(struct writer *writer)
 static unsigned maps_to_unmap(struct open_intent *intent, const struct part *part, uint32_t index)
 {
 	unsigned stale = part->stale[index] & part->unwritten;
-	if (!stale || part->range.copies.maps & ~stale & ~SPARE_MAP)
+	if (!stale || copies_durable(&part->range.copies) & ~stale)
 		return stale;
 	intent->undecided = true;
 	return 0;

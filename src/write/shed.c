@@ -43,7 +43,7 @@ static int unmap_spare(struct writer *writer, struct inode *inode)
 		result = copies_find(writer->meta, inode, MAX(next, extent.logical), extent_end(&extent), &copies);
 		if (result)
 			return result;
-		if (!(copies_at_hand(&copies, writer->store->pool) & ~SPARE_MAP))
+		if (!(copies_durable_at_hand(&copies, writer->store->pool)))
 			continue;
 		struct remap remap = {
 			.inode = inode, .first = copies.first, .end = copies.end, .maps = SPARE_MAP, .same_data = true};

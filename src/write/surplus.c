@@ -3,14 +3,13 @@
 #include "cache/verify.h"
 #include "write/move.h"
 #include "write/prune.h"
-#include "write/writeback.h"
 
 /* The copies at hand that would stay, if prune_copies would drop any other that is at hand. */
 static unsigned staying_maps(struct writer *writer, struct inode *inode, const struct copies *copies)
 {
 	unsigned dropped = prune_foresee(writer->space, inode, copies);
 	unsigned at_hand = copies_written(copies) ? copies_at_hand(copies, writer->store->pool) : 0;
-	return at_hand & dropped ? at_hand & ~dropped & ~SPARE_MAP : 0;
+	return at_hand & dropped ? at_hand & ~dropped & copies_durable(copies) : 0;
 }
 
 /* Verifies the copies that stay, in the front of the range. Sets `*endangered` if a block is good only in others. */
@@ -36,18 +35,13 @@ static int judge(struct writer *writer, struct verification *range, uint64_t fir
 }
 
 /* Returns whether any block needed it. */
-static bool start_healing(struct writer *writer, const struct verification *range)
+static bool start_healing(struct writer *writer, const struct verification *range, struct move_result *healing)
 {
 	uint64_t base = range->copies.first;
 	bool any = false;
-	EACH_COPY (copy, staying_maps(writer, range->inode, &range->copies)) {
-		for (uint32_t first, end = 0; verify_next_repairable(range, copy, &first, &end); any = true) {
-			int result = move_start_healing(writer, range->inode, copy, base + first, base + end);
-			if (result)
-				log_line("inode %" PRIu64 ": a bad copy was not healed: %s", range->inode->number,
-					 strerror(-result));
-		}
-	}
+	EACH_COPY (copy, staying_maps(writer, range->inode, &range->copies))
+		for (uint32_t first, end = 0; verify_next_repairable(range, copy, &first, &end); any = true)
+			move_heal(writer, range->inode, copy, base + first, base + end, healing);
 	return any;
 }
 
@@ -55,12 +49,13 @@ int surplus_check(struct writer *writer, struct inode *inode, uint64_t *next)
 {
 	struct verification range = {writer->cache, inode, QUEUE_IDLE, inode->number};
 	uint64_t first = *next;
+	struct move_result healing = {0};
 	bool endangered = false;
 	int result = judge(writer, &range, first, END_OF_FILE, &endangered);
 	*next = range.copies.end;
 	verify_report(&range, ALL_MAPS);
-	if (!result && start_healing(writer, &range)) {
-		result = writeback_flush(writer, inode);
+	if (!result && start_healing(writer, &range, &healing)) {
+		result = move_wait(writer, inode, &healing);
 		for (endangered = false; !result && first < *next; first = range.copies.end)
 			result = judge(writer, &range, first, *next, &endangered);
 	}

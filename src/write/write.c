@@ -40,10 +40,10 @@ static int find_holes(struct write *write)
 		if (result)
 			return result;
 		/* A block that has only its spare needs a place as a hole does. */
-		write->hole[at] = !(copies.maps & ~SPARE_MAP);
+		write->hole[at] = !copies_durable(&copies);
 		write->overwrites |= copies_written(&copies) && write->offset < inode->size;
 		write->unwritten |= copies.maps && !copies_written(&copies);
-		if (!write->hole[at] && !(copies_at_hand(&copies, write->writer->store->pool) & ~SPARE_MAP))
+		if (!write->hole[at] && !(copies_durable_at_hand(&copies, write->writer->store->pool)))
 			return -EIO;
 	}
 	return 0;

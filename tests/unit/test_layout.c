@@ -6,6 +6,7 @@
 #include "maint/defrag.h"
 #include "maint/stripe.h"
 #include "maint/survey.h"
+#include "move/scan.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -74,7 +75,7 @@ static uint64_t defragment_for(struct machine *machine, const char *path, unsign
 	while (result == 1 && steps--)
 		result = job_step(job);
 	EXPECT(result >= 0);
-	uint64_t moved = job->mover.moved_blocks;
+	uint64_t moved = job->mover.result.moved_blocks;
 	job_free(job);
 	return moved;
 }
@@ -91,7 +92,7 @@ static uint64_t compact(struct machine *machine)
 	for (unsigned steps = 0; (result = job_step(job)) == 1; steps++)
 		EXPECT(steps < 100000);
 	EXPECT_OK(result);
-	uint64_t moved = job->mover.moved_blocks;
+	uint64_t moved = job->mover.result.moved_blocks;
 	job_free(job);
 	return moved;
 }
@@ -119,7 +120,7 @@ static void scatter(struct machine *machine, const char *path, uint64_t bytes, u
 		    uint64_t stride_bytes)
 {
 	settle(machine);
-	struct mover mover = {machine->fs};
+	struct mover mover = fs_mover(machine->fs);
 	struct search search = {.blocks = (uint32_t)BLOCKS_IN(bytes / piece_bytes * stride_bytes)};
 	uint64_t address;
 	EXPECT_OK(space_find(&machine->fs->space, &search, &address));
@@ -394,12 +395,15 @@ TEST(a_file_moves_off_one_device_and_defrag_follows_a_pin)
 	file_make(machine, "file", 1, 40 * MIB);
 	struct survey before = survey_of(machine, "file");
 	unsigned from = address_device(before.first_address);
-	struct mover mover = {machine->fs};
-	struct place_request where = {.purpose = PLACE_MOVE, .blocks = before.blocks, .device = 1 - from};
-	uint64_t logical = 0;
+	struct mover mover = fs_mover(machine->fs);
+	struct departure file = {number_of(machine, "file"),
+				 0,
+				 END_OF_FILE,
+				 address_of(from, 0),
+				 address_of(from + 1, 0),
+				 {.purpose = PLACE_MOVE, .blocks = before.blocks, .device = 1 - from}};
 	for (int more = 1; more;) {
-		more = mover_move_off(&mover, number_of(machine, "file"), &logical, address_of(from, 0),
-				      address_of(from + 1, 0), &where);
+		more = mover_add_departure(&mover, &file);
 		EXPECT(more >= 0);
 		EXPECT_OK(mover_sync(&mover));
 	}
@@ -584,7 +588,7 @@ static void defragment_or_read(struct machine *machine, unsigned index, void *co
 		EXPECT_EQUAL(job_step(job), 1);
 		run->longest_step = MAX(run->longest_step, runtime_now(runtime) - start);
 	}
-	EXPECT(job->mover.moved_blocks);
+	EXPECT(job->mover.result.moved_blocks);
 	job_free(job);
 	run->done = true;
 }

@@ -195,9 +195,10 @@ static void change_at_random(struct machine *machine, struct inode *inode, struc
 				     &target.start));
 		EXPECT_OK(space_hold(space, &target));
 		space_unreserve(space, 32, 1);
-		if (target.length)
-			EXPECT_OK(move_range(&machine->fs->writer, inode, &target, QUEUE_LONG));
-		EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
+		struct move_result moved = {0};
+		EXPECT_OK(move_range(&machine->fs->writer, inode, &target, QUEUE_LONG, &moved));
+		EXPECT_OK(move_wait(&machine->fs->writer, inode, &moved));
+		EXPECT_EQUAL(moved.failed_blocks, 0);
 	}
 	runtime_pause(machine->runtime, (nanos)dice_below(dice, 300) * MILLISECOND);
 }

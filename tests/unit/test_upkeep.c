@@ -177,7 +177,7 @@ static uint64_t defragment(struct machine *machine, const char *path)
 	while ((result = job_step(job)) == 1)
 		continue;
 	EXPECT_OK(result);
-	uint64_t moved = job->mover.moved_blocks;
+	uint64_t moved = job->mover.result.moved_blocks;
 	job_free(job);
 	return moved;
 }
@@ -185,7 +185,7 @@ static uint64_t defragment(struct machine *machine, const char *path)
 /* Moves a quarter out of the middle of the copy. */
 static void displace(struct machine *machine, unsigned copy, unsigned device)
 {
-	struct mover mover = {machine->fs};
+	struct mover mover = fs_mover(machine->fs);
 	struct piece piece = {.inode = number_of(machine, "file"),
 			      .logical = FILE_BLOCKS / 2,
 			      .blocks = FILE_BLOCKS / 4,

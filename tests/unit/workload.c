@@ -341,13 +341,14 @@ int move_somewhere(struct machine *machine, struct dice *dice, struct inode *ino
 	struct extent target = {.logical = logical, .length = count};
 	if (inode->record.policy.more_copies)
 		target.copy = (uint8_t)dice_below(dice, policy_copies(&inode->record.policy));
+	static struct move_result unawaited;
 	if (space_reserve(&fs->space, count, 1))
 		return 0;
 	int result = inode->record.group ? hold_in_group(&fs->placer, inode, &target)
 					 : hold_somewhere(machine, dice, &target);
 	space_unreserve(&fs->space, count, 1);
 	if (!result && target.length)
-		result = move_range(&fs->writer, inode, &target, dice_one_in(dice, 2) ? QUEUE_IDLE : QUEUE_LONG);
+		result = move_range(&fs->writer, inode, &target, dice_one_in(dice, 2) ? QUEUE_IDLE : QUEUE_LONG, &unawaited);
 	return result == -ENOSPC ? 0 : result;
 }
 

@@ -1,11 +1,11 @@
-#include "maint/mover.h"
+#include "move/mover.h"
 
-#include "write/move.h"
+#include "write/writeback.h"
 
 /* Unwritten blocks move without being read, so a batch takes many more of them. */
 #define UNWRITTEN_BATCH_BLOCKS REGION_BLOCKS
 
-enum { BATCH_FILES_MAX = 4096 };
+enum { BATCH_FILES_MAX = 4096, STREAM_TARGETS_MAX = 1024 };
 
 #define STREAM_MOVER (UINT64_C(1) << 62) /* no inode or group has such a number */
 
@@ -14,21 +14,22 @@ struct moving_file {
 	struct map_node node;
 	struct inode *inode;
 	struct bytes targets; /* extents */
+	bool prefetched;
 };
 
 uint64_t mover_batch_blocks(struct mover *mover)
 {
 	/* Half of what is free stays for the writers. */
-	uint64_t spare = (space_available(&mover->fs->space) + mover->written_blocks + mover->unwritten_blocks) / 2;
-	return CLAMP(spare, 1, move_blocks_max(&mover->fs->writer));
+	uint64_t spare = (space_available(mover->writer->space) + mover->written_blocks + mover->unwritten_blocks) / 2;
+	return CLAMP(spare, 1, move_blocks_max(mover->writer));
 }
 
 static bool needs_small_batches(const struct mover *mover)
 {
-	const struct fs *fs = mover->fs;
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
-		const struct queue *queue = pool_queue(fs->pool, device);
-		if (queue && sched_contended(&queue->sched, runtime_now(fs->runtime)))
+	const struct pool *pool = mover->writer->store->pool;
+	for (unsigned device = 0; device < pool_device_count(pool); device++) {
+		const struct queue *queue = pool_queue(pool, device);
+		if (queue && sched_contended(&queue->sched, runtime_now(pool->runtime)))
 			return true;
 	}
 	return mover->gentle;
@@ -42,7 +43,7 @@ bool mover_is_full(struct mover *mover)
 	uint64_t held = mover->written_blocks + mover->unwritten_blocks;
 	return mover->written_blocks >= mover_batch_blocks(mover) || mover->files.count >= BATCH_FILES_MAX ||
 	       mover->unwritten_blocks >= UNWRITTEN_BATCH_BLOCKS ||
-	       (held && held >= space_available(&mover->fs->space));
+	       (held && held >= space_available(mover->writer->space));
 }
 
 bool mover_holds(const struct mover *mover, uint64_t inode)
@@ -56,7 +57,7 @@ static int find_file(struct mover *mover, uint64_t number, struct moving_file **
 	if (*file)
 		return 0;
 	struct inode *inode;
-	int result = inode_get(&mover->fs->meta, number, &inode);
+	int result = inode_get(mover->writer->meta, number, &inode);
 	if (result)
 		return result;
 	*file = allocate(sizeof(**file));
@@ -75,7 +76,7 @@ static void add_target(struct mover *mover, struct moving_file *file, const stru
 		target.phase = (uint32_t)(target.logical % piece->unit);
 	}
 	struct extent *last = ARRAY_LAST(struct extent, &file->targets);
-	if (!last || last->copy != target.copy || last->length + target.length > move_blocks_max(&mover->fs->writer) ||
+	if (!last || last->copy != target.copy || last->length + target.length > move_blocks_max(mover->writer) ||
 	    !extent_join(last, &target))
 		bytes_append(&file->targets, &target, sizeof(target));
 }
@@ -95,7 +96,7 @@ int64_t mover_add(struct mover *mover, const struct piece *piece, uint64_t addre
 					.copy = piece->copy,
 					.goal = address};
 	struct extent target;
-	result = place(&mover->fs->placer, &request, &target);
+	result = place(mover->writer->placer, &request, &target);
 	if (result || !target.length)
 		return result;
 	*(piece->unwritten ? &mover->unwritten_blocks : &mover->written_blocks) += target.length;
@@ -110,7 +111,7 @@ int64_t mover_put(struct mover *mover, const struct piece *piece, struct place_r
 	while (added == 0) {
 		if (!mover->next_blocks || address_device(mover->next_address) != where->device) {
 			struct extent run;
-			int result = place(&mover->fs->placer, where, &run);
+			int result = place(mover->writer->placer, where, &run);
 			where->blocks = run.length;
 			if (result)
 				return result;
@@ -126,98 +127,90 @@ int64_t mover_put(struct mover *mover, const struct piece *piece, struct place_r
 	return added;
 }
 
-int mover_move_off(struct mover *mover, uint64_t inode, uint64_t *logical, uint64_t first, uint64_t end,
-		   struct place_request *where)
+static enum queue_class class_of(const struct mover *mover)
 {
-	while (!mover_is_full(mover)) {
-		struct extent extent;
-		int result = extents_find(&mover->fs->meta, inode, where->copy, *logical, &extent);
-		if (result)
-			return result == -ENOENT ? 0 : result;
-		uint32_t index = extent_blocks_below(&extent, first), stop = extent_blocks_below(&extent, end);
-		index = MAX(index, (uint32_t)(MAX(*logical, extent.logical) - extent.logical));
-		if (index >= stop) {
-			*logical = extent_end(&extent);
-			continue;
-		}
-		struct piece piece = {.inode = inode, .logical = extent.logical + index, .blocks = stop - index};
-		piece.unwritten = extent.unwritten;
-		piece.copy = where->copy;
-		int64_t added = mover_put(mover, &piece, where);
-		if (added < 0)
-			return added == -ESTALE ? 0 : (int)added;
-		*logical = piece.logical + (uint64_t)added;
-	}
-	return 1;
+	return mover->urgent ? QUEUE_LONG : QUEUE_IDLE;
 }
 
-static void prefetch(struct mover *mover, const struct moving_file *file)
+static void prefetch(struct mover *mover, struct moving_file *file)
 {
 	ARRAY_EACH (struct extent, target, &file->targets)
-		if (!file->inode->reaped)
-			fetch_prefetch(&mover->fs->cache, file->inode, target->logical, target->length, QUEUE_IDLE,
-				       STREAM_MOVER);
+		if (!file->inode->reaped && !file->prefetched)
+			fetch_prefetch(mover->writer->cache, file->inode, target->logical, target->length, class_of(mover), STREAM_MOVER);
+	file->prefetched = true;
 }
 
-static int start_moves(struct mover *mover, struct moving_file *file)
+/* Takes the oldest file off the batch. Its moves begin unless `result` is an error already. */
+static int start_oldest(struct mover *mover, int result)
 {
-	struct fs *fs = mover->fs;
-	int result = fs_admit(fs, ARRAY_COUNT(struct extent, &file->targets) * COST_SPLIT, ADMIT_CHANGE);
+	struct writer *writer = mover->writer;
+	struct moving_file *file = HOLDER(list_pop(&mover->files), struct moving_file, link);
+	struct inode *inode = file->inode;
+	if (!result && task_is_cancelled(writer->runtime))
+		result = -ECANCELED;
+	if (!result && mover->admit)
+		result = mover->admit(writer, ARRAY_COUNT(struct extent, &file->targets) * COST_SPLIT);
 	ARRAY_EACH (struct extent, target, &file->targets) {
-		if (result || file->inode->reaped || (!file->inode->record.links && !mover->moves_deleted)) {
-			space_release(&fs->space, target);
+		mover->written_blocks -= MIN(mover->written_blocks, target->length);
+		if (result || inode->reaped || (!inode->record.links && !mover->moves_deleted)) {
+			space_release(writer->space, target);
 			continue;
 		}
-		result = move_range(&fs->writer, file->inode, target, QUEUE_IDLE);
-		mover->moved_blocks += result ? 0 : target->length;
-		if (result == -EIO && !fs->store.failure) {
-			number_set_add(&mover->damaged, file->inode->number);
+		result = move_range(writer, inode, target, class_of(mover), &mover->result);
+		if (result == -EIO && !writer->store->failure) {
+			number_set_add(&mover->damaged, inode->number);
 			result = 0;
 		}
 	}
+	inode_put(writer->meta, inode);
 	bytes_free(&file->targets);
+	free(file);
 	return result;
 }
 
-static void drop_batch(struct mover *mover)
+int mover_stream(struct mover *mover, struct inode *inode, const struct extent *target)
 {
-	for (struct moving_file *file; (file = HOLDER(list_pop(&mover->files), struct moving_file, link));) {
-		ARRAY_EACH (struct extent, target, &file->targets)
-			space_release(&mover->fs->space, target);
-		inode_put(&mover->fs->meta, file->inode);
-		bytes_free(&file->targets);
-		free(file);
-	}
+	struct moving_file *file = allocate(sizeof *file);
+	file->inode = inode_hold(inode);
+	bytes_append(&file->targets, target, sizeof *target);
+	list_append(&mover->files, &file->link);
+	mover->written_blocks += target->length;
+	prefetch(mover, file);
+	int result = 0;
+	while (!result && (mover->written_blocks > move_blocks_max(mover->writer) / 2 || mover->files.count > STREAM_TARGETS_MAX))
+		result = start_oldest(mover, 0);
+	return result;
+}
+
+static int empty_batch(struct mover *mover, int result)
+{
+	while (mover->files.count)
+		result = start_oldest(mover, result);
 	mover->files_by_inode = (struct map){0};
 	mover->written_blocks = mover->unwritten_blocks = mover->pieces = 0;
+	return result;
 }
 
 int mover_finish(struct mover *mover)
 {
-	int result = 0;
+	struct moving_file *only = mover->files_by_inode.count == 1 ? HOLDER(mover->files.first, struct moving_file, link) : NULL;
+	struct inode *inode = only ? inode_hold(only->inode) : NULL;
 	LIST_EACH (struct moving_file, file, &mover->files, link)
 		prefetch(mover, file);
-	LIST_EACH (struct moving_file, file, &mover->files, link)
-		if (result == 0)
-			result = start_moves(mover, file);
-	int settled = 0;
-	if (mover->files.count == 1)
-		settled = writeback_flush(&mover->fs->writer,
-					  HOLDER(mover->files.first, struct moving_file, link)->inode);
-	else if (mover->files.count)
-		settled = writeback_flush_all(&mover->fs->writer);
-	drop_batch(mover);
-	return result ? result : settled;
+	int result = empty_batch(mover, 0);
+	int finished = move_wait(mover->writer, inode, &mover->result);
+	inode_put(mover->writer->meta, inode);
+	return result ? result : finished;
 }
 
 int mover_sync(struct mover *mover)
 {
 	int result = mover_finish(mover);
-	return result ? result : store_sync(&mover->fs->store, mover->fs->store.committed);
+	return result ? result : store_sync(mover->writer->store, mover->writer->store->committed);
 }
 
 void mover_close(struct mover *mover)
 {
-	drop_batch(mover);
+	empty_batch(mover, -ECANCELED);
 	number_set_free(&mover->damaged);
 }

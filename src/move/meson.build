@@ -1,0 +1,4 @@
+sources += files(
+  'mover.c',
+  'scan.c',
+)

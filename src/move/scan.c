@@ -1,0 +1,95 @@
+#include "move/scan.h"
+
+#include "write/shed.h"
+
+enum { ACTIONS_PER_BATCH = 4096 };
+
+int mover_add_departure(struct mover *mover, struct departure *departure)
+{
+	while (departure->logical < departure->logical_end) {
+		struct extent extent;
+		if (mover_is_full(mover))
+			return 1;
+		int result = extents_find(mover->writer->meta, departure->inode, departure->where.copy, departure->logical, &extent);
+		if (result)
+			return result == -ENOENT ? 0 : result;
+		uint64_t first = MAX(extent.logical + extent_blocks_below(&extent, departure->first), departure->logical);
+		uint64_t end = MIN(extent.logical + extent_blocks_below(&extent, departure->end), departure->logical_end);
+		if (first >= end) {
+			departure->logical = extent_end(&extent);
+			continue;
+		}
+		struct piece piece = {.inode = departure->inode, .logical = first, .blocks = (uint32_t)(end - first),
+				      .copy = departure->where.copy, .unwritten = extent.unwritten};
+		int64_t added = mover_put(mover, &piece, &departure->where);
+		if (added < 0)
+			return added == -ESTALE ? 0 : (int)added;
+		departure->logical = first + (uint64_t)added;
+	}
+	return 0;
+}
+
+static int consider(struct mover *mover, struct move_scan *scan, struct inode *inode, const struct extent *part)
+{
+	if (extent_is_cached(part)) {
+		int result = scan->drops_cached ? shed_file(mover->writer, inode) : 0;
+		return result == -EBUSY || result == -ENOSPC ? 0 : result;
+	}
+	/* A file in one extent is not met again, and most are. */
+	if (scan->whole_files && inode->record.blocks > part->length)
+		number_set_add(&scan->seen, inode->number);
+	struct departure departure = {inode->number, scan->whole_files ? 0 : part->logical,
+				      scan->whole_files ? END_OF_FILE : extent_end(part), scan->first, scan->end};
+	int result = scan->choose(scan, inode, part, &departure.where);
+	if (!result) {
+		scan->departure = departure;
+		mover->next_blocks = 0;
+	}
+	return result == -ENOENT ? 0 : result;
+}
+
+/* -ENOENT if there are no more. A strided extent may reach into the range from anywhere earlier in its region. */
+static int take_next_owner(struct mover *mover, struct move_scan *scan)
+{
+	struct owner_record owner;
+	struct inode *inode;
+	int result = space_next_owner(mover->writer->space, MAX(scan->next, round_down(scan->first, REGION_BLOCKS)), scan->end, &owner);
+	if (result)
+		return result;
+	scan->next = owner.extent.start + 1;
+	uint64_t first = owner.extent.logical + extent_blocks_below(&owner.extent, scan->first);
+	uint64_t end = owner.extent.logical + extent_blocks_below(&owner.extent, scan->end);
+	bool had_its_turn = scan->whole_files && !extent_is_cached(&owner.extent) &&
+			    (number_set_holds(&scan->seen, owner.inode) || mover_holds(mover, owner.inode));
+	if (first == end || had_its_turn || (result = inode_get(mover->writer->meta, owner.inode, &inode)))
+		return result == -ESTALE ? 0 : result;
+	struct extent part = extent_slice(&owner.extent, first, end);
+	result = consider(mover, scan, inode, &part);
+	inode_put(mover->writer->meta, inode);
+	return result;
+}
+
+static int go_on_departing(struct mover *mover, struct move_scan *scan)
+{
+	int result = mover_add_departure(mover, &scan->departure);
+	scan->departure.inode = result == 1 ? scan->departure.inode : 0;
+	scan->lacked_room |= result == -ENOSPC;
+	return result == -ENOSPC ? 0 : result;
+}
+
+int mover_scan(struct mover *mover, struct move_scan *scan)
+{
+	int result = 0;
+	for (unsigned actions = 0; !result && actions < ACTIONS_PER_BATCH; actions++)
+		result = scan->departure.inode ? go_on_departing(mover, scan) : take_next_owner(mover, scan);
+	if (result != -ENOENT)
+		return result < 0 ? result : 1;
+	move_scan_free(scan);
+	return 0;
+}
+
+void move_scan_free(struct move_scan *scan)
+{
+	number_set_free(&scan->seen);
+	scan->next = scan->departure.inode = 0;
+}

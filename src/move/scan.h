@@ -1,0 +1,33 @@
+/* Giving the mover whatever lies in a part of the disks, as far as a predicate wants it moved. */
+#pragma once
+
+#include "move/mover.h"
+
+/* A copy of one file that is on its way out of the addresses [first, end). */
+struct departure {
+	uint64_t inode;
+	uint64_t logical, logical_end; /* what is left of it */
+	uint64_t first, end;
+	struct place_request where; /* names the copy too */
+};
+
+/* Adds its blocks, and advances `logical`. Returns 0 at the end, and 1 when the batch is full: finish it and call again. */
+MUST_USE int mover_add_departure(struct mover *mover, struct departure *departure);
+
+/* The caller sets the first fields, and zeros the rest. */
+struct move_scan {
+	/* Fills in where the file's blocks in `part` should go. -ENOENT leaves them; any other error is passed on. */
+	int (*choose)(struct move_scan *, struct inode *, const struct extent *part, struct place_request *where);
+	uint64_t first, end; /* addresses; a whole device is [address_of(device, 0), address_of(device + 1, 0)) */
+	bool whole_files;    /* the first part that is met stands for all of that copy within the range */
+	bool drops_cached;   /* cached copies in the range are dropped, unless they are in use. They never move. */
+
+	bool lacked_room; /* some blocks stayed for that reason */
+	uint64_t next;	  /* extents that start before this address have been considered */
+	struct number_set seen;
+	struct departure departure;
+};
+
+/* Fills a batch. Returns 1 if there may be more, and 0 at the end, where the scan is freed and ready to begin again. */
+MUST_USE int mover_scan(struct mover *mover, struct move_scan *scan);
+void move_scan_free(struct move_scan *scan);
