@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "disk/file.h"
 #include "fs/fs.h"
+#include "mount/mount.h"
 
 #include <fcntl.h>
 #include <getopt.h>

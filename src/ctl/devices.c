@@ -3,6 +3,7 @@
 
 #include "maint/devices.h"
 #include "maint/migrate.h"
+#include "mount/mount.h"
 #include "pool/bad.h"
 
 #include <uuid/uuid.h>
@@ -121,7 +122,7 @@ int request_remove_missing(struct ctl_call *call)
 	int result = ctl_unpack(call, "{s:I}", "devices", &devices);
 	if (!result && call->host->make_writable && pool_missing_member(call->fs->pool) >= 0)
 		result = call->host->make_writable(call->host, &call->error);
-	return result ? result : devices_give_up(call->fs, (uint64_t)devices, &call->error);
+	return result ? result : fs_give_up(call->fs, (uint64_t)devices, &call->error);
 }
 
 int request_remove_start(struct ctl_call *call)

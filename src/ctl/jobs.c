@@ -33,7 +33,7 @@ static json_t *describe_job(const struct job *job)
 json_t *ctl_describe_jobs(const struct fs *fs)
 {
 	json_t *list = json_array();
-	LIST_EACH (struct job, job, &fs->jobs.list, link)
+	LIST_EACH (struct job, job, &fs->jobs, link)
 		if (job->result == JOB_MORE && !job->type->needs_watcher)
 			json_array_append_new(list, describe_job(job));
 	return list;
@@ -72,7 +72,7 @@ int request_job_cancel(struct ctl_call *call)
 	if (ctl_number(call, "job", INT64_MAX, &number))
 		return -EINVAL;
 	job_unwatch(&call->watch->view);
-	LIST_EACH (struct job, job, &call->fs->jobs.list, link) {
+	LIST_EACH (struct job, job, &call->fs->jobs, link) {
 		if (job->number != number || job->result != JOB_MORE)
 			continue;
 		if (!ctl_is_administrator(call) && job->owner != call->caller->uid)

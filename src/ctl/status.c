@@ -1,11 +1,12 @@
 /* Requests about the safety of the data. "status" answers from memory, so that it wakes no disk. */
 #include "ctl/request.h"
 
-#include "fs/census.h"
 #include "fs/health.h"
 #include "meta/directory.h"
 #include "pool/failure.h"
 #include "pool/mirrors.h"
+#include "repair/census.h"
+#include "repair/copier.h"
 
 enum { INODES_PER_REPLY = 1024 };
 

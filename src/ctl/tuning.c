@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "fs/options.h"
 #include "maint/devices.h"
+#include "mount/mount.h"
 #include "sched/calibrate.h"
 #include "sched/standby.h"
 #include "store/members.h"

@@ -42,13 +42,6 @@ static inline bool caller_is_root(const struct caller *caller)
 	return caller->uid == 0 && !caller->incapable;
 }
 
-/* Background work of a higher layer, which runs while the volume is writable. */
-struct fs_service {
-	void (*start)(struct fs_service *);
-	void (*stop)(struct fs_service *); /* may still commit */
-	void (*free)(struct fs_service *);
-};
-
 struct fs {
 	struct runtime *runtime;
 	struct fs_options options;
@@ -71,36 +64,20 @@ struct fs {
 	struct reaper *reaper;
 	struct discarder *discarder;
 	struct copier *copier;
-	struct fs_service *learner; /* or NULL */
-	struct fs_service *mender;  /* or NULL; maint/mender.h frees it */
+	struct learner *learner;
+	struct mender *mender;
 
-	struct {
-		struct list list;
-		uint64_t submitted;
-		void (*stop_all)(struct fs *); /* NULL until there has been a job */
-	} jobs;				       /* of maint/job.h */
+	struct list jobs; /* of maint/job.h */
+	uint64_t jobs_submitted;
 
-	bool has_mender;
-	uint32_t mended_nodes; /* how many the zones had when it last began a look that has ended */
+	uint32_t mended_nodes; /* how many the zones had when the mender last began a look that has ended */
 	bool has_reaped;       /* since the metadata zones were last looked at */
 	bool sync_is_unheard;  /* the kernel does not pass sync(2) on; its server sets this */
 };
 
-/* volume.c */
+/* option_table.c */
 
 struct fs_options fs_options_default(void);
-
-/* An empty volume whose root belongs to `owner`. Closes the disks. */
-MUST_USE int fs_format(struct runtime *runtime, struct disk **disks, unsigned count,
-		       const struct format_settings *settings, const struct caller *owner, struct error *error);
-/* Recovers if need be. It owns the disks, and has closed them if it fails. Read-only, it writes nothing. */
-MUST_USE int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const struct fs_options *options,
-		      struct fs **fs, struct error *error);
-/* Makes everything durable, closes the disks and frees `fs`, even if that fails. No call may be under way. */
-int fs_unmount(struct fs *fs);
-/* Takes new options while mounted, `read_only` included. */
-MUST_USE int fs_retune(struct fs *fs, const struct fs_options *options, struct error *error);
-void fs_drop_cache(struct fs *fs); /* all file data that is clean, and what readahead has learnt */
 
 /* commit.c */
 
@@ -112,11 +89,6 @@ MUST_USE int fs_syncfs(struct fs *fs); /* also reports, once, that some file's d
 
 /* Counted in data that has so many copies, or as many as there are disks for. */
 void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics);
-
-/* copier.c */
-
-/* It is at work or about to be. If not, the needs that are left wait for a disk, for room, or for damage to go. */
-bool copier_is_busy(struct fs *fs);
 
 /* room.c */
 

@@ -1,9 +1,7 @@
 sources += files(
   'acl.c',
   'attributes.c',
-  'census.c',
   'commit.c',
-  'copier.c',
   'copies.c',
   'discard.c',
   'evacuate.c',
@@ -18,8 +16,6 @@ sources += files(
   'paths.c',
   'rename.c',
   'room.c',
-  'safety.c',
   'statfs.c',
-  'volume.c',
   'xattrs.c',
 )

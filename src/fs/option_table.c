@@ -7,6 +7,18 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
+struct fs_options fs_options_default(void)
+{
+	uint64_t memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+	return (struct fs_options){
+		.kernel_readahead_bytes = READAHEAD_AUTO,
+		.sched = SCHED_SETTINGS_DEFAULT,
+		.cache = {.bytes = CLAMP(round_down(memory_bytes / 8, MIB), CACHE_BYTES_MIN, GIB),
+			  .policy = CACHE_ATCA},
+		.readahead = {READAHEAD_AUTO},
+	};
+}
+
 #define MEMORY_BYTES_MAX (KIB * GIB)
 #define SECONDS_MAX 86400
 

@@ -173,17 +173,21 @@ void fs_finish_deletions(struct fs *fs)
 		waitq_wait(fs->runtime, &reaper->idle, NEVER);
 }
 
-int reaper_start(struct fs *fs)
+int reaper_find_orphans(struct fs *fs)
 {
-	struct reaper *reaper = fs->reaper = allocate(sizeof *reaper);
 	struct item item;
 	int result;
-	reaper->fs = fs;
 	for (uint64_t next = 0; !(result = store_seek(&fs->store, ITEM_ORPHAN, 0, next, &item));
 	     next = item.key.low + 1)
-		doom(reaper, item.key.low);
-	service_start(&reaper->service, fs->runtime, "reaper", reaper_step, NULL);
+		doom(fs->reaper, item.key.low);
 	return result == -ENOENT ? 0 : result;
+}
+
+void reaper_start(struct fs *fs)
+{
+	fs->reaper = allocate(sizeof *fs->reaper);
+	fs->reaper->fs = fs;
+	service_start(&fs->reaper->service, fs->runtime, "reaper", reaper_step, NULL);
 }
 
 void reaper_stop(struct fs *fs)

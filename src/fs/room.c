@@ -10,7 +10,7 @@ enum { ATTEMPTS_MAX = 6 };
 
 bool fs_awaits_mender(const struct fs *fs)
 {
-	return fs->has_mender && fs->mended_nodes != store_node_count(&fs->store) && !store_refusal(&fs->store) &&
+	return fs->mender && fs->mended_nodes != store_node_count(&fs->store) && !store_refusal(&fs->store) &&
 	       mirrors_are_cramped(&fs->placer);
 }
 

@@ -4,8 +4,7 @@
 #include "base/text.h"
 #include "disk/file.h"
 #include "fuse/server.h"
-#include "learn/learner.h"
-#include "maint/mender.h"
+#include "mount/mount.h"
 #include "pool/find.h"
 
 #include <linux/oom.h>
@@ -102,7 +101,6 @@ static int open_volume(struct server *server, const char *const *paths, unsigned
 	result = fs_mount(server->runtime, disks, count, &options->fs, &server->host.fs, error);
 	if (result < 0)
 		return result;
-	learner_attach(server->host.fs);
 	options->fs.read_only = server->host.fs->options.read_only;
 	while (server->named_member < DEVICES_MAX && pool_disk(server->host.fs->pool, server->named_member) != named)
 		server->named_member++;
@@ -327,12 +325,10 @@ static int run_volume(struct server *server, const char *source, const struct mo
 		      void (*ready)(void), struct error *error)
 {
 	bool attached = false;
-	struct mender *mender = mender_start(server->host.fs);
 	server->runtime->unlock(server->runtime);
 	int result = attach_and_serve(server, source, options, ready, &attached, error);
 	server->runtime->lock(server->runtime);
 
-	mender_stop(mender);
 	int outcome = fs_unmount(server->host.fs);
 	loop_reply_destroy();
 	/* libfuse unmounts by path, and another mount may be there by now. If so, our exit ends the session. */

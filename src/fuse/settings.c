@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "fuse/daemon.h"
 #include "fuse/server.h"
+#include "mount/mount.h"
 
 #include <sys/mount.h>
 #include <sys/sysmacros.h>

@@ -14,7 +14,6 @@ enum { REPEATS_PER_DAY_MAX = 2 };
 static const nanos surely_awake = 30 * SECOND;
 
 struct learner {
-	struct fs_service service;
 	struct fs *fs;
 	struct service task;
 	bool pending;	     /* there may be reads that have not been studied */
@@ -252,37 +251,22 @@ static nanos learner_step(struct service *service)
 	return AGAIN;
 }
 
-static void start(struct fs_service *service)
+void learner_start(struct fs *fs)
 {
-	struct learner *learner = CONTAINER_OF(service, struct learner, service);
-	struct fs *fs = learner->fs;
-	learner->pending = true; /* an earlier mount may have left unstudied visits */
-	learner->stopped = runtime_now(fs->runtime);
+	struct learner *learner = fs->learner = allocate(sizeof(*learner));
+	/* An earlier mount may have left unstudied visits. */
+	*learner = (struct learner){.fs = fs, .pending = true, .stopped = runtime_now(fs->runtime)};
 	service_start(&learner->task, fs->runtime, "learner", learner_step, &fs->reader.history.burst_begun);
 }
 
-/* Saves the visits, which the final checkpoint then writes to the disk. */
-static void stop(struct fs_service *service)
+void learner_stop(struct fs *fs)
 {
-	struct learner *learner = CONTAINER_OF(service, struct learner, service);
-	struct fs *fs = learner->fs;
-	service_stop(&learner->task);
+	if (!fs->learner)
+		return;
+	service_stop(&fs->learner->task);
+	free(fs->learner);
+	fs->learner = NULL;
 	int result = is_enabled(fs) ? records_save_visits(fs) : 0;
 	if (result && result != -ENOSPC)
 		log_line("the history of reads was not saved: %s", strerror(-result));
-}
-
-static void release(struct fs_service *service)
-{
-	free(CONTAINER_OF(service, struct learner, service));
-}
-
-void learner_attach(struct fs *fs)
-{
-	struct learner *learner = allocate(sizeof(*learner));
-	*learner = (struct learner){.service = {start, stop, release}, .fs = fs};
-	fs->learner = &learner->service;
-	fs->reader.history.runtime = fs->runtime;
-	if (fs->committer)
-		start(fs->learner);
 }

@@ -12,7 +12,7 @@
 
 #define LEARNER_DAY_BLOCKS BLOCKS_IN(64 * GIB) /* the most that it moves in a day */
 
-/* From now on the learner runs whenever the volume is writable. fs_unmount frees it. */
-void learner_attach(struct fs *fs);
-bool learner_may_move(const struct fs *fs);						/* by the options */
+void learner_start(struct fs *fs);
+void learner_stop(struct fs *fs);	    /* saves the visits, which the final checkpoint then writes to the disk */
+bool learner_may_move(const struct fs *fs); /* by the options */
 uint64_t learner_moved_today(const struct fs *fs, const struct learning_record *state); /* blocks */

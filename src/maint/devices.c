@@ -1,11 +1,11 @@
 #include "maint/devices.h"
 
 #include "base/text.h"
-#include "maint/reliance.h"
 #include "pool/absence.h"
 #include "pool/failure.h"
 #include "pool/labels.h"
 #include "pool/members.h"
+#include "repair/reliance.h"
 #include "sched/calibrate.h"
 #include "store/members.h"
 #include "write/settle.h"
@@ -367,7 +367,7 @@ int device_end_removal(struct fs *fs, unsigned device, struct error *error)
 	return result;
 }
 
-static int check_absent(const struct fs *fs, uint64_t devices, struct error *error)
+int devices_check_absent(const struct fs *fs, uint64_t devices, struct error *error)
 {
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		if (devices >> device & 1 && !pool_member_is_absent(fs->pool, device))
@@ -377,7 +377,7 @@ static int check_absent(const struct fs *fs, uint64_t devices, struct error *err
 
 static int give_up(struct fs *fs, uint64_t devices, struct error *error)
 {
-	int result = check_absent(fs, devices, error);
+	int result = devices_check_absent(fs, devices, error);
 	if (result)
 		return result;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
@@ -389,13 +389,7 @@ static int give_up(struct fs *fs, uint64_t devices, struct error *error)
 
 int devices_give_up(struct fs *fs, uint64_t devices, struct error *error)
 {
-	struct fs_options options = fs->options;
-	options.read_only = false;
-	int result = check_absent(fs, devices, error);
-	result = result ? result : fs_retune(fs, &options, error);
-	if (result)
-		return result;
-	result = sync_and_lock_devices(fs, error);
+	int result = sync_and_lock_devices(fs, error);
 	result = unlock_devices(fs, result ? result : give_up(fs, devices, error));
 	if (!result)
 		try_restoring_mirror(fs);

@@ -9,8 +9,14 @@ static const nanos watcher_poll = 10 * MILLISECOND;
 void *job_create(struct fs *fs, const struct job_type *type, size_t bytes)
 {
 	struct job *job = allocate(bytes);
-	*job = (struct job){type,	    ANY_OWNER,	   ANY_DEVICE,	      .fs = fs,
-			    .bytes = bytes, .mover = fs_mover(fs), .deadline = NEVER, .result = JOB_MORE};
+	*job = (struct job){type,
+			    ANY_OWNER,
+			    ANY_DEVICE,
+			    .fs = fs,
+			    .bytes = bytes,
+			    .mover = fs_mover(fs),
+			    .deadline = NEVER,
+			    .result = JOB_MORE};
 	return job;
 }
 
@@ -80,15 +86,15 @@ static nanos run_step(struct service *service)
 /* Frees the jobs that have ended and are not watched. Stopping a service sleeps, so the search then starts over. */
 static void reap(struct fs *fs)
 {
-	for (struct link *link = fs->jobs.list.first; link;) {
+	for (struct link *link = fs->jobs.first; link;) {
 		struct job *job = CONTAINER_OF(link, struct job, link);
 		link = link->next;
 		if (job->result == JOB_MORE || job->watches.count)
 			continue;
-		list_remove(&fs->jobs.list, &job->link);
+		list_remove(&fs->jobs, &job->link);
 		service_stop(&job->service);
 		job_free(job);
-		link = fs->jobs.list.first;
+		link = fs->jobs.first;
 	}
 }
 
@@ -122,15 +128,15 @@ void job_unwatch(struct job_watch *watch)
 
 static struct job *first_running(const struct fs *fs)
 {
-	LIST_EACH (struct job, job, &fs->jobs.list, link)
+	LIST_EACH (struct job, job, &fs->jobs, link)
 		if (job->result == JOB_MORE)
 			return job;
 	return NULL;
 }
 
-static void stop_all(struct fs *fs)
+void jobs_stop(struct fs *fs)
 {
-	LIST_EACH (struct job, job, &fs->jobs.list, link)
+	LIST_EACH (struct job, job, &fs->jobs, link)
 		job->cancelled = true;
 	for (struct job *job; (job = first_running(fs));)
 		waitq_wait(fs->runtime, &job->changed, NEVER);
@@ -141,7 +147,7 @@ static int admit(struct job *new, struct job_watch *watch)
 {
 	struct fs *fs = new->fs;
 	unsigned alike = 0, of_users = 0;
-	LIST_EACH (struct job, job, &fs->jobs.list, link) {
+	LIST_EACH (struct job, job, &fs->jobs, link) {
 		if (job->result != JOB_MORE)
 			continue;
 		of_users += job->owner != ANY_OWNER;
@@ -159,9 +165,8 @@ static int admit(struct job *new, struct job_watch *watch)
 	}
 	if (new->owner != ANY_OWNER && (alike >= JOBS_PER_USER_AND_TYPE || of_users >= JOBS_OF_ALL_USERS))
 		return -EAGAIN;
-	new->number = ++fs->jobs.submitted;
-	fs->jobs.stop_all = stop_all;
-	list_append(&fs->jobs.list, &new->link);
+	new->number = ++fs->jobs_submitted;
+	list_append(&fs->jobs, &new->link);
 	job_watch(watch, new);
 	service_start(&new->service, fs->runtime, new->type->name, run_step, NULL);
 	return 0;

@@ -77,3 +77,4 @@ MUST_USE int job_submit(struct job *job, struct job_watch *watch);
 void job_watch(struct job_watch *watch, struct job *job);
 void job_await(struct job_watch *watch, nanos deadline); /* returns when there may be news */
 void job_unwatch(struct job_watch *watch);		 /* may sleep */
+void jobs_stop(struct fs *fs);				 /* cancels them all, and waits for them to end */

@@ -1,6 +1,7 @@
 #include "maint/mender.h"
 
 #include "maint/devices.h"
+#include "maint/job.h"
 #include "place/mirrors.h"
 #include "pool/members.h"
 #include "pool/mirrors.h"
@@ -15,7 +16,6 @@ static const nanos search_delay = 3 * SECOND;
 static const nanos room_poll = 10 * SECOND;
 
 struct mender {
-	struct fs_service hooks;
 	struct service service;
 	struct fs *fs;
 	/* As of its last look at the mirrors. */
@@ -120,41 +120,22 @@ static nanos mender_step(struct service *service)
 	return mirrors_are_too_few(&fs->placer) ? MIN(next, runtime_now(fs->runtime) + room_poll) : next;
 }
 
-static void resume(struct fs_service *hooks)
+void mender_start(struct fs *fs)
 {
-	struct mender *mender = CONTAINER_OF(hooks, struct mender, hooks);
-	struct fs *fs = mender->fs;
-	if (service_runs(&mender->service))
-		return;
-	*mender = (struct mender){*hooks, .fs = fs};
-	fs->has_mender = true;
-	service_start(&mender->service, fs->runtime, "mender", mender_step, &fs->store.progress);
+	fs->mender = allocate(sizeof *fs->mender);
+	fs->mender->fs = fs;
+	service_start(&fs->mender->service, fs->runtime, "mender", mender_step, &fs->store.progress);
 }
 
-static void suspend(struct fs_service *hooks)
+void mender_stop(struct fs *fs)
 {
-	struct mender *mender = CONTAINER_OF(hooks, struct mender, hooks);
-	struct fs *fs = mender->fs;
-	fs->has_mender = false;
+	struct mender *mender = fs->mender;
+	fs->mender = NULL;
 	/* Either the mender or a job may be copying the tree, with the other waiting for `maintaining`. */
-	mender->service.stopping = true;
-	if (fs->jobs.stop_all)
-		fs->jobs.stop_all(fs);
-	service_stop(&mender->service);
-}
-
-struct mender *mender_start(struct fs *fs)
-{
-	struct mender *mender = allocate(sizeof *mender);
-	*mender = (struct mender){{resume, suspend}, .fs = fs};
-	fs->mender = &mender->hooks;
-	resume(fs->mender);
-	return mender;
-}
-
-void mender_stop(struct mender *mender)
-{
-	suspend(&mender->hooks);
-	mender->fs->mender = NULL;
+	if (mender)
+		mender->service.stopping = true;
+	jobs_stop(fs);
+	if (mender)
+		service_stop(&mender->service);
 	free(mender);
 }

@@ -7,9 +7,6 @@
 
 #include "fs/fs.h"
 
-struct mender;
-
-struct mender *mender_start(struct fs *fs);
-/* Before unmounting; it also stops all jobs. A copy of the tree that is under way is given up, and the next mount
- * begins it again. */
-void mender_stop(struct mender *mender);
+void mender_start(struct fs *fs);
+/* It also stops all jobs. A copy of the tree that is under way is given up, and begun again at the next start. */
+void mender_stop(struct fs *fs);

@@ -1,10 +1,5 @@
 sources += files(
-  'reliance.c',
-  'scrub.c',
   'scrub_job.c',
-  'scrub_data.c',
-  'scrub_metadata.c',
-  'scrub_retired.c',
   'chart.c',
   'compact.c',
   'defrag.c',

@@ -1,11 +1,11 @@
 #include "maint/migrate.h"
 
 #include "maint/devices.h"
-#include "maint/scrub.h"
+#include "move/scan.h"
 #include "place/rebalance.h"
 #include "pool/describe.h"
 #include "pool/members.h"
-#include "move/scan.h"
+#include "repair/scrub.h"
 
 enum {
 	/* Passes in a row that free nothing, after which a removal gives up. */
@@ -24,7 +24,8 @@ struct migration {
 	struct scrub *scrub; /* of the metadata, once a removal has begun to check that */
 };
 
-static int choose_destination(struct move_scan *scan, struct inode *inode, const struct extent *part, struct place_request *where)
+static int choose_destination(struct move_scan *scan, struct inode *inode, const struct extent *part,
+			      struct place_request *where)
 {
 	struct rebalance *rebalance = &CONTAINER_OF(scan, struct migration, scan)->rebalance;
 	if (rebalance->removing || rebalance->surplus[rebalance->source] > 0)
@@ -37,8 +38,8 @@ static int choose_destination(struct move_scan *scan, struct inode *inode, const
 static void begin_pass(struct migration *migration, unsigned device)
 {
 	migration->rebalance.source = device;
-	migration->scan = (struct move_scan){choose_destination, address_of(device, 0), address_of(device + 1, 0), .whole_files = true,
-		.drops_cached = migration->rebalance.removing};
+	migration->scan = (struct move_scan){choose_destination, address_of(device, 0), address_of(device + 1, 0),
+					     .whole_files = true, .drops_cached = migration->rebalance.removing};
 }
 
 /* Moves one batch off the source device. Returns JOB_MORE, or 0 when every file on the device has had its turn. */

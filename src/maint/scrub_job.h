@@ -2,7 +2,7 @@
 #pragma once
 
 #include "maint/job.h"
-#include "maint/scrub.h"
+#include "repair/scrub.h"
 
 struct finding {
 	enum finding_kind { FOUND_DAMAGE, FOUND_BAD_COPY, FOUND_UNVERIFIED, FOUND_METADATA } kind;

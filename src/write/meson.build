@@ -14,7 +14,6 @@ sources += files(
   'settle.c',
   'shed.c',
   'spares.c',
-  'surplus.c',
   'write.c',
   'writeback.c',
   'writer.c',

@@ -26,24 +26,10 @@ FILES = sorted(
 C_FILES = [path for path in FILES if path.suffix in (".c", ".h")]
 # A library's header, and the one folder of src/ that may include it.
 CONFINED = {"fuse": "fuse", "linux/fuse": "fuse", "jansson": "ctl"}
-# The files of these folders of src/ call each other one way only.
-ONE_WAY = [
-    "format",
-    "disk",
-    "sched",
-    "pool",
-    "store",
-    "space",
-    "meta",
-    "place",
-    "cache",
-    "read",
-    "write",
-    "check",
-    "maint",
-    "learn",
-    "ctl",
-]
+# The folders of src/ but fuse/, in their order. Their files call each other one way only.
+FOLDERS = re.findall(
+    r"'(\w+)'", re.search(r"foreach folder : \[(.*?)\]", (SOURCE / "src/meson.build").read_text(), re.S)[1]
+)
 
 
 def scripts(suffixes, interpreter):
@@ -107,8 +93,7 @@ def misplaced_includes(path, text, order):
 
 
 def test_a_folder_includes_only_earlier_ones():
-    listed = re.search(r"foreach folder : \[(.*?)\]", (SOURCE / "src/meson.build").read_text(), re.S)[1]
-    order = [*re.findall(r"'(\w+)'", listed), "fuse"]
+    order = [*FOLDERS, "fuse"]
     paths = [path for path in C_FILES if path.is_relative_to(SOURCE / "src")]
     assert paths
     found = [line for p in paths for line in misplaced_includes(p.relative_to(SOURCE / "src"), p.read_text(), order)]
@@ -152,7 +137,7 @@ def circle_of_calls(objects):
 
 
 def test_files_call_each_other_one_way():
-    circle = circle_of_calls(object_files(BUILD, SOURCE / "src", ONE_WAY))
+    circle = circle_of_calls(object_files(BUILD, SOURCE / "src", FOLDERS))
     assert not circle, "a circle of calls:\n" + "\n".join(circle)
 
 

@@ -27,7 +27,13 @@ def test_the_bytes_of_a_refused_write_never_show(workshop, cached):
             os.pread(descriptor, MIB, 0)
         else:
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
-        for offset, length in [(10410, 90), (64 * KIB, 4 * KIB), (200_000, 20_000), (512 * KIB, 100), (601 * KIB, 3 * KIB)]:
+        for offset, length in [
+            (10410, 90),
+            (64 * KIB, 4 * KIB),
+            (200_000, 20_000),
+            (512 * KIB, 100),
+            (601 * KIB, 3 * KIB),
+        ]:
             with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
                 os.pwrite(descriptor, b"X" * length, offset)
             assert os.pread(descriptor, length, offset) == bytes(length)

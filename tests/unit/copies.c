@@ -1,6 +1,7 @@
 #include "copies.h"
 
 #include "fs/layout.h"
+#include "repair/copier.h"
 
 #include <stdio.h>
 

@@ -1,5 +1,8 @@
 #include "machine.h"
 
+#include "learn/learner.h"
+#include "maint/mender.h"
+
 #include <stdio.h>
 
 static struct machine *machine_without_disks(struct plan plan)
@@ -88,8 +91,12 @@ int machine_try_mount(struct machine *machine)
 	struct disk *disks[MACHINE_DISKS_MAX];
 	unsigned count = machine_open_disks(machine, disks);
 	int result = fs_mount(machine->runtime, disks, count, &machine->options, &machine->fs, &machine->error);
-	if (result)
+	if (result) {
 		machine->fs = NULL;
+	} else if (!machine->plan.all_services) {
+		mender_stop(machine->fs);
+		learner_stop(machine->fs);
+	}
 	return result;
 }
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "fs/fs.h"
 #include "medium.h"
+#include "mount/mount.h"
 #include "unit.h"
 
 enum { MACHINE_DISKS_MAX = 8 };
@@ -20,8 +20,10 @@ struct plan {
 	unsigned copies;   /* of the root, and at least as many mirrors */
 	uint32_t node_bytes, log_blocks;
 	uint64_t table_bytes, cache_bytes;
-	bool shuffle; /* tasks switch, and commands overtake each other, at random */
-	bool threads; /* the real runtime instead of a simulation */
+	bool shuffle;	   /* tasks switch, and commands overtake each other, at random */
+	bool all_services; /* otherwise each mount stops the mender and the learner, for a test to start if it wants
+			      them */
+	bool threads;	   /* the real runtime instead of a simulation */
 };
 
 struct machine {

@@ -100,7 +100,7 @@ int device_remove_missing(struct fs *fs, struct error *error)
 	uint64_t absent = 0;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		absent |= (uint64_t)pool_member_is_absent(fs->pool, device) << device;
-	return devices_give_up(fs, absent, error);
+	return fs_give_up(fs, absent, error);
 }
 
 int migrate(struct machine *machine, struct job *job)

@@ -79,7 +79,7 @@ TEST_SEEDS(any_member_may_die_at_any_point_before_a_power_cut, 24)
 							      .cache_bytes = CACHE_BYTES_MIN, .shuffle = true});
 	struct workload workload = {machine, .dice = {seed}, .steps = 10};
 	struct medium *victim = machine->media[seed / 3 % disks];
-	struct mender *mender = mender_start(machine->fs);
+	mender_start(machine->fs);
 	workload_prepare(machine);
 	model_start(&workload.model);
 	workload_run(&workload, 3);
@@ -93,7 +93,7 @@ TEST_SEEDS(any_member_may_die_at_any_point_before_a_power_cut, 24)
 	file_make(machine, "later", 1, MIB);
 	EXPECT_OK(fs_syncfs(machine->fs));
 	watch(machine, NULL, NULL);
-	mender_stop(mender);
+	mender_stop(machine->fs);
 	machine_crash(machine);
 	machine_mount(machine);
 	file_expect(machine, "later", 1, MIB);

@@ -2,6 +2,7 @@
 #include "copies.h"
 #include "fs/layout.h"
 #include "kernel.h"
+#include "repair/copier.h"
 
 #include <fcntl.h>
 

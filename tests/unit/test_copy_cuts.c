@@ -15,7 +15,6 @@ enum { GENERATIONS = 3 };
 struct trial {
 	struct workload workload;
 	const struct volume_model *model; /* while it recovers, that of the trial that it was cut from */
-	struct mender *mender;
 	unsigned generation;
 	unsigned weak;	 /* a bit for each disk that has been away since all was last protected */
 	unsigned one_in; /* of the flushes is cut */
@@ -39,12 +38,12 @@ static void watch(struct trial *trial, bool watching)
 static void mount(struct trial *trial)
 {
 	machine_mount(trial->workload.machine);
-	trial->mender = mender_start(trial->workload.machine->fs);
+	mender_start(trial->workload.machine->fs);
 }
 
 static void unmount(struct trial *trial)
 {
-	mender_stop(trial->mender);
+	mender_stop(trial->workload.machine->fs);
 	machine_unmount(trial->workload.machine);
 }
 
@@ -336,7 +335,8 @@ TEST_SEEDS(the_cuts_notice_each_missing_safeguard_of_the_copies, COUNT_OF(omissi
 	run_scenario(&scenario);
 }
 
-/* The overwrite has missed only the disk that is no mirror, so no flush of the log covers what recovery writes there. */
+/* The overwrite has missed only the disk that is no mirror, so no flush of the log covers what recovery writes there.
+ */
 static void cut_twice_in_an_overwrite(void *omitted_safeguards)
 {
 	struct machine *first = machine_start((struct plan){.disks = 3, .copies = 2});

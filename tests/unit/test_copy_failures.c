@@ -1,8 +1,9 @@
 /* Copies, when two things happen at once or a second thing goes wrong. */
 #include "copies.h"
-#include "maint/scrub.h"
 #include "pool/bad.h"
 #include "pool/failure.h"
+#include "repair/copier.h"
+#include "repair/scrub.h"
 #include "write/batch.h"
 #include "write/gather.h"
 #include "write/intents.h"

@@ -9,7 +9,7 @@ static void drop_out(struct machine *machine, unsigned device)
 
 static void give_up(struct machine *machine, unsigned device)
 {
-	EXPECT_OK(devices_give_up(machine->fs, 1U << device, &machine->error));
+	EXPECT_OK(fs_give_up(machine->fs, 1U << device, &machine->error));
 	await_copier(machine);
 }
 
@@ -37,7 +37,7 @@ TEST(only_the_devices_that_are_named_are_given_up)
 	struct pool *pool = machine->fs->pool;
 	drop_out(machine, 3);
 	drop_out(machine, 1);
-	EXPECT_EQUAL(devices_give_up(machine->fs, 1 << 3 | 1 << 2, &machine->error), -ENODEV);
+	EXPECT_EQUAL(fs_give_up(machine->fs, 1 << 3 | 1 << 2, &machine->error), -ENODEV);
 	EXPECT_EQUAL(pool_member_status(pool, 3), STATUS_FAILED);
 	give_up(machine, 3);
 	EXPECT_EQUAL(pool_member_status(pool, 1), STATUS_FAILED);
@@ -120,7 +120,7 @@ TEST_SEEDS(a_disk_that_was_given_up_returns_its_files_and_no_stale_bytes, 24)
 	mount_with(machine, others);
 	for (unsigned step = 0; step < 16; step++) {
 		if (step == 4)
-			EXPECT_OK(devices_give_up(machine->fs, 1U << away, &machine->error));
+			EXPECT_OK(fs_give_up(machine->fs, 1U << away, &machine->error));
 		change_something(machine, &contents, 2 + step);
 	}
 	EXPECT_OK(fs_sync(machine->fs));

@@ -2,7 +2,7 @@
 #include "base/log_limit.h"
 #include "copies.h"
 #include "fs/health.h"
-#include "maint/scrub.h"
+#include "repair/scrub.h"
 #include "tamper.h"
 
 #include <stdio.h>

@@ -64,7 +64,7 @@ TEST_EACH(the_same_job_is_joined_and_all_its_watchers_see_it_end, 2)
 	EXPECT_EQUAL(await_end(&second), row ? -ECANCELED : 0);
 	EXPECT_EQUAL(await_end(&first), row ? -ECANCELED : 0);
 	EXPECT_EQUAL(space_device_is_open(&machine->fs->space, 2), row);
-	EXPECT_EQUAL(machine->fs->jobs.list.count, 0);
+	EXPECT_EQUAL(machine->fs->jobs.count, 0);
 	if (!row)
 		unplug(machine, 2);
 	pool_stop(machine);
@@ -85,7 +85,7 @@ TEST_SEEDS(jobs_stop_at_an_unmount_and_at_a_read_only_remount, 12)
 		struct fs_options options = fs->options;
 		options.read_only = true;
 		EXPECT_OK(fs_retune(fs, &options, &machine->error));
-		EXPECT(!fs->jobs.list.count && !pool_member_is_leaving(fs->pool, 2));
+		EXPECT(!fs->jobs.count && !pool_member_is_leaving(fs->pool, 2));
 		struct job_watch late = {0};
 		EXPECT_OK(job_submit(compact_start(fs, 0), &late));
 		EXPECT_EQUAL(await_end(&late), -EROFS);
@@ -166,6 +166,6 @@ TEST(ordinary_users_can_leave_only_so_many_jobs_running)
 	start_and_leave(start_counting(machine, ANY_OWNER, 0));
 	runtime_pause(machine->runtime, 300 * SECOND);
 	start_and_leave(start_counting(machine, 1000, 0));
-	EXPECT_EQUAL(machine->fs->jobs.list.count, 1);
+	EXPECT_EQUAL(machine->fs->jobs.count, 1);
 	machine_stop(machine);
 }

@@ -1,7 +1,7 @@
 /* Blocks that have one good copy left, or none. */
 #include "copies.h"
-#include "maint/scrub.h"
 #include "pool/failure.h"
+#include "repair/scrub.h"
 #include "write/intents.h"
 #include "write/settle.h"
 #include "write/writeback.h"

@@ -44,7 +44,7 @@ static struct name small_name(unsigned file)
 static void remount(struct machine *machine)
 {
 	machine_remount(machine);
-	learner_attach(machine->fs);
+	learner_start(machine->fs);
 }
 
 static struct machine *start_with(struct plan plan, unsigned files, uint64_t bytes)

@@ -1,9 +1,9 @@
 /* Three mirrors, and mirrors beside partitions of one disk. */
 #include "copies.h"
 #include "maint/mender.h"
-#include "maint/scrub.h"
 #include "pool.h"
 #include "pool/mirrors.h"
+#include "repair/scrub.h"
 #include "store/members.h"
 #include "store/zones.h"
 #include "tamper.h"
@@ -55,18 +55,19 @@ TEST(a_volume_made_with_three_mirrors_may_lose_any_two_disks)
 TEST_EACH(a_third_mirror_is_built_in_the_background_and_after_a_crash, 2)
 {
 	struct machine *machine = pool_start((struct plan){.disks = 4});
-	struct mender *mender = row ? NULL : mender_start(machine->fs);
+	if (!row)
+		mender_start(machine->fs);
 	runtime_pause(machine->runtime, SECOND);
 	set_copies(machine, pool_name(0).text, 3);
 	EXPECT_EQUAL(pool_mirrored_disks(machine->fs->pool), 2);
-	if (!mender) {
+	if (row) {
 		EXPECT_OK(fs_sync(machine->fs));
 		machine_crash(machine);
 		machine_mount(machine);
-		mender = mender_start(machine->fs);
+		mender_start(machine->fs);
 	}
 	runtime_pause(machine->runtime, 10 * SECOND);
-	mender_stop(mender);
+	mender_stop(machine->fs);
 	expect_any_two_may_go(machine);
 	pool_stop(machine);
 }

@@ -1,10 +1,10 @@
 /* The reports on which files are safe agree with each other, and with what can really be read without each disk. */
 #include "copies.h"
 #include "ctl/ctl.h"
-#include "fs/census.h"
-#include "maint/scrub.h"
 #include "pool/failure.h"
 #include "pool/mirrors.h"
+#include "repair/census.h"
+#include "repair/scrub.h"
 
 #include <jansson.h>
 
@@ -109,7 +109,7 @@ static void something_happens(struct trial *trial)
 	    count_data_disks(fs) > 1)
 		EXPECT_OK(pool_fail_member(fs->pool, device, -EIO, "it is told to"));
 	else if (what < 5 && pool_member_is_absent(fs->pool, device))
-		EXPECT_OK(devices_give_up(fs, 1U << device, &machine->error));
+		EXPECT_OK(fs_give_up(fs, 1U << device, &machine->error));
 	else if (what == 5 && pool_member_status(fs->pool, device) == STATUS_FAILED)
 		EXPECT_EQUAL(device_revive(fs, device, &machine->error), device);
 	else if (what == 6)
@@ -290,7 +290,7 @@ TEST_EACH(a_full_mirror_of_small_files_is_rebuilt_whole_on_a_new_disk, 3)
 	EXPECT_OK(pool_fail_member(machine->fs->pool, 1, -EIO, "it is told to"));
 	plug_in(machine, machine->media[0]->blocks * BLOCK_BYTES);
 	EXPECT_EQUAL(add_disk(machine, 2), 2);
-	EXPECT_OK(devices_give_up(machine->fs, 1 << 1, &machine->error));
+	EXPECT_OK(fs_give_up(machine->fs, 1 << 1, &machine->error));
 	expect_protected(machine);
 	EXPECT_EQUAL(census_get(machine->fs, RECOUNT_NOW).lacking_blocks, 0);
 	EXPECT_EQUAL(pool_mirrored_disks(machine->fs->pool), 2);

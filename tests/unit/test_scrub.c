@@ -1,6 +1,6 @@
 #include "copies.h"
-#include "maint/scrub.h"
 #include "place/groups.h"
+#include "repair/scrub.h"
 #include "tamper.h"
 #include "write/move.h"
 

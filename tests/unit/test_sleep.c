@@ -78,7 +78,7 @@ static void use_disk(struct machine *machine, unsigned disk)
 TEST_EACH(an_idle_volume_and_questions_about_it_wake_nothing, WAYS)
 {
 	struct machine *machine = start_sleepy((struct plan){0}, row, MINUTE, false);
-	learner_attach(machine->fs);
+	learner_start(machine->fs);
 	for (unsigned disk = 0; disk < DISKS; disk++)
 		make_on(machine, pool_name(disk).text, disk, 1, 4 * MIB);
 	EXPECT_OK(path_remove(machine, pool_name(0).text));
@@ -228,7 +228,7 @@ TEST_EACH(a_small_write_a_minute_lets_each_disk_sleep_nearly_all_day, 6)
 	enum { MINUTES = 24 * 60 };
 	struct machine *machine =
 		start_sleepy((struct plan){.ssds = rows[row].ssds}, rows[row].way, rows[row].idle, true);
-	learner_attach(machine->fs);
+	learner_start(machine->fs);
 	nanos start = runtime_now(machine->runtime);
 	for (unsigned minute = 0; minute < MINUTES; minute++) {
 		append(machine, "log", 100);
@@ -328,7 +328,7 @@ TEST_EACH(reading_an_album_or_a_large_file_wakes_one_data_disk_once, 4)
 	for (unsigned file = 0; file < files; file++)
 		devices |= devices_of(machine, pool_name(file).text);
 	machine_remount(machine);
-	learner_attach(machine->fs);
+	learner_start(machine->fs);
 	fall_asleep(machine);
 	for (unsigned file = 0; file < files; file++) {
 		file_expect(machine, pool_name(file).text, 0, bytes);

@@ -3,6 +3,7 @@
 #include "fs/background.h"
 #include "pool/failure.h"
 #include "read/neighbours.h"
+#include "repair/copier.h"
 #include "store/zones.h"
 #include "write/prune.h"
 #include "write/shed.h"

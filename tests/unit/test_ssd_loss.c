@@ -103,7 +103,7 @@ TEST_SEEDS(the_loss_of_an_ssd_loses_nothing_and_stops_nothing, 20)
 			      .table_bytes = seed % 3 ? 16 * KIB : 0, .cache_bytes = CACHE_BYTES_MIN, .shuffle = true});
 	struct medium *ssd = trial.fate == JOINS ? plug_in(machine, DISK_BYTES) : machine->media[trial.ssd];
 	ssd->solid_state = true;
-	struct mender *mender = mender_start(machine->fs);
+	mender_start(machine->fs);
 	workload_prepare(machine);
 	model_start(&trial.workload.model);
 	if (trial.fate != JOINS)
@@ -116,7 +116,7 @@ TEST_SEEDS(the_loss_of_an_ssd_loses_nothing_and_stops_nothing, 20)
 	while (trial.fate == DIES && !ssd->dead)
 		EXPECT_OK(store_checkpoint(&machine->fs->store));
 	runtime_pause(machine->runtime, 10 * SECOND);
-	mender_stop(mender);
+	mender_stop(machine->fs);
 	watch(&trial, false);
 	EXPECT(!trial.workload.stopped && !machine->fs->store.failure);
 	EXPECT_EQUAL(tree_copy_count(&machine->fs->store), 2);

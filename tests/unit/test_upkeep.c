@@ -4,9 +4,9 @@
 #include "fs/layout.h"
 #include "maint/compact.h"
 #include "maint/pack.h"
-#include "maint/scrub.h"
 #include "maint/stripe.h"
 #include "maint/survey.h"
+#include "repair/scrub.h"
 
 enum { FILE_BYTES = 4 * MIB, FILE_BLOCKS = BLOCKS_IN(FILE_BYTES) };
 

@@ -1,8 +1,8 @@
 /* The verifier: every path counts alike, bad areas are skipped, and nobody waits for a failing read of another. */
 #include "copies.h"
 #include "fs/health.h"
-#include "maint/scrub.h"
 #include "pool/bad.h"
+#include "repair/scrub.h"
 
 #include <stdio.h>
 

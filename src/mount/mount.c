@@ -1,29 +1,20 @@
-/* Formatting, mounting and unmounting. */
+#include "mount/mount.h"
+
 #include "fs/background.h"
-#include "fs/census.h"
 #include "fs/discard.h"
 #include "fs/health.h"
+#include "learn/learner.h"
+#include "maint/devices.h"
+#include "maint/mender.h"
 #include "pool/describe.h"
 #include "pool/members.h"
+#include "repair/census.h"
+#include "repair/copier.h"
 #include "sched/standby.h"
 #include "write/inline.h"
 #include "write/resize.h"
 #include "write/settle.h"
 #include "write/spares.h"
-
-#include <unistd.h>
-
-struct fs_options fs_options_default(void)
-{
-	uint64_t memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-	return (struct fs_options){
-		.kernel_readahead_bytes = READAHEAD_AUTO,
-		.sched = SCHED_SETTINGS_DEFAULT,
-		.cache = {.bytes = CLAMP(round_down(memory_bytes / 8, MIB), CACHE_BYTES_MIN, GIB),
-			  .policy = CACHE_ATCA},
-		.readahead = {READAHEAD_AUTO},
-	};
-}
 
 static void close_disks(struct disk **disks, unsigned count)
 {
@@ -101,6 +92,38 @@ static int explain(struct fs *fs, int result, struct error *error)
 	return error_set(error, result, "%s: %s", pool_any_name(fs->pool), strerror(-result));
 }
 
+static void start_spares(struct fs *fs)
+{
+	spares_start(&fs->writer);
+}
+
+/* Writeback offers files to the SSD and frees blocks, so the last sync comes before those two services stop. */
+static void sync_and_stop_spares(struct fs *fs)
+{
+	(void)!fs_sync(fs); /* a failure sticks to the store */
+	spares_stop(&fs->writer);
+}
+
+/* The services of a writable volume. They stop in the opposite order. */
+static const struct {
+	void (*start)(struct fs *), (*stop)(struct fs *);
+} services[] = {
+	{discarder_start, discarder_stop}, {start_spares, sync_and_stop_spares}, {committer_start, committer_stop},
+	{reaper_start, reaper_stop},	   {copier_start, copier_stop},		 {learner_start, learner_stop},
+	{mender_start, mender_stop},
+};
+
+static int end_writing(struct fs *fs)
+{
+	if (!fs->committer)
+		return store_end_writing(&fs->store);
+	for (size_t index = COUNT_OF(services); index--;)
+		services[index].stop(fs);
+	health_save(fs);
+	space_save_hints(&fs->space);
+	return store_end_writing(&fs->store);
+}
+
 static int begin_writing(struct fs *fs, bool mounting, struct error *error)
 {
 	int result = pool_check_writable(fs->pool, error);
@@ -112,38 +135,12 @@ static int begin_writing(struct fs *fs, bool mounting, struct error *error)
 	result = result ? result : finish_truncations(fs);
 	if (result)
 		return explain(fs, result, error);
-	committer_start(fs);
-	if ((result = reaper_start(fs))) {
-		reaper_stop(fs);
-		committer_stop(fs);
-		return explain(fs, result, error);
-	}
-	discarder_start(fs);
-	copier_start(fs);
-	spares_start(&fs->writer);
-	if (fs->learner)
-		fs->learner->start(fs->learner);
-	if (fs->mender)
-		fs->mender->start(fs->mender);
-	return 0;
-}
-
-static int end_writing(struct fs *fs)
-{
-	if (!fs->committer)
-		return store_end_writing(&fs->store);
-	if (fs->learner)
-		fs->learner->stop(fs->learner);
-	copier_stop(fs);
-	reaper_stop(fs);
-	committer_stop(fs);
-	int synced = fs_sync(fs);
-	spares_stop(&fs->writer);
-	discarder_stop(fs);
-	health_save(fs);
-	space_save_hints(&fs->space);
-	int ended = store_end_writing(&fs->store);
-	return synced ? synced : ended;
+	for (size_t index = 0; index < COUNT_OF(services); index++)
+		services[index].start(fs);
+	result = reaper_find_orphans(fs);
+	if (result)
+		end_writing(fs);
+	return result ? explain(fs, result, error) : 0;
 }
 
 /* A disk that the user gave up comes back by itself only while the volume still has data on it. */
@@ -168,6 +165,7 @@ static int open_layers(struct fs *fs)
 	cache_open(&fs->cache, &fs->meta, &fs->options.cache);
 	health_open(fs);
 	reader_open(&fs->reader, &fs->cache, &fs->options.readahead);
+	fs->reader.history.runtime = fs->runtime;
 	writeback_start(&fs->writer, &fs->cache, &fs->placer, &fs->reader.history, &fs->options.write);
 	struct inode *root;
 	result = inode_get(&fs->meta, ROOT_INODE, &root);
@@ -230,8 +228,7 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 
 int fs_unmount(struct fs *fs)
 {
-	if (fs->jobs.stop_all)
-		fs->jobs.stop_all(fs);
+	mender_stop(fs); /* and the jobs, which also run on a read-only volume */
 	/* The kernel sends no forgets at the end, so files that were deleted while open are still here. */
 	if (fs->reaper)
 		for (struct map_node *node = map_ceiling(&fs->meta.inodes, KEY_FIRST); node;) {
@@ -251,8 +248,6 @@ int fs_unmount(struct fs *fs)
 	meta_close(&fs->meta);
 	space_close(&fs->space);
 	int closed = store_close(&fs->store);
-	if (fs->learner)
-		fs->learner->free(fs->learner);
 	history_forget_visits(&fs->reader.history);
 	free(fs);
 	return result ? result : closed;
@@ -264,10 +259,6 @@ int fs_retune(struct fs *fs, const struct fs_options *options, struct error *err
 	wanted.write.drain_limit = fs_drain_limit(options);
 	int result = 0;
 	gate_enter(fs->runtime, &fs->retuning);
-	if (wanted.read_only && fs->committer && fs->mender)
-		fs->mender->stop(fs->mender);
-	if (wanted.read_only && fs->committer && fs->jobs.stop_all)
-		fs->jobs.stop_all(fs);
 	if (wanted.read_only && fs->committer && (result = end_writing(fs)))
 		explain(fs, result, error);
 	if (!wanted.read_only && !fs->committer)
@@ -282,6 +273,15 @@ int fs_retune(struct fs *fs, const struct fs_options *options, struct error *err
 	waitq_wake(fs->runtime, &fs->store.activity);
 	gate_leave(fs->runtime, &fs->retuning);
 	return result;
+}
+
+int fs_give_up(struct fs *fs, uint64_t devices, struct error *error)
+{
+	struct fs_options options = fs->options;
+	options.read_only = false;
+	int result = devices_check_absent(fs, devices, error);
+	result = result ? result : fs_retune(fs, &options, error);
+	return result ? result : devices_give_up(fs, devices, error);
 }
 
 void fs_drop_cache(struct fs *fs)

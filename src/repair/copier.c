@@ -1,16 +1,12 @@
-/*
- * The task that keeps every file's copies as its policy wants them. It heals the flaws that reads have found, unmaps
- * what lies on disks that were given up, and works through the need records. All its work follows from what the volume
- * holds, so after a power cut it simply begins again.
- */
+#include "repair/copier.h"
+
 #include "cache/rescue.h"
-#include "fs/background.h"
 #include "fs/copies.h"
+#include "repair/surplus.h"
 #include "write/batch.h"
 #include "write/copies.h"
 #include "write/prune.h"
 #include "write/shed.h"
-#include "write/surplus.h"
 
 /* Passes that achieve nothing take at most a twentieth of the time. */
 enum { REST_FACTOR = 20 };
@@ -208,8 +204,7 @@ static void run_pass(struct fs *fs)
 	copier->raised = before.raised;
 	bool copied = before.inodes && serve_needs(fs);
 	nanos now = runtime_now(fs->runtime);
-	bool fruitful = fs->meta.needs.inodes < before.inodes || fs->meta.needs.blocks < before.blocks ||
-			copied;
+	bool fruitful = fs->meta.needs.inodes < before.inodes || fs->meta.needs.blocks < before.blocks || copied;
 	copier->again = fruitful;
 	copier->rested = fruitful || !before.inodes ? now : now + MAX(least_rest, (now - began) * REST_FACTOR);
 	copier->available = space_available(&fs->space);

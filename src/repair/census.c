@@ -1,4 +1,4 @@
-#include "fs/census.h"
+#include "repair/census.h"
 
 #include "base/service.h"
 #include "pool/mirrors.h"

@@ -1,4 +1,4 @@
-#include "fs/safety.h"
+#include "repair/safety.h"
 
 #include "fs/health.h"
 #include "pool/mirrors.h"

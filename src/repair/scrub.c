@@ -1,5 +1,5 @@
 /* The order of a scrub's steps, and its progress, which the volume remembers. */
-#include "maint/scrub.h"
+#include "repair/scrub.h"
 
 #include "fs/health.h"
 #include "store/zones.h"

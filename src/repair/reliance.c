@@ -1,11 +1,11 @@
-#include "maint/reliance.h"
+#include "repair/reliance.h"
 
 #include "base/text.h"
 #include "place/mirrors.h"
 #include "store/zones.h"
 
 #define WAY_OUT "add a disk first, or use platterfs device replace"
-#include "fs/safety.h"
+#include "repair/safety.h"
 
 enum { OWNERS_BETWEEN_YIELDS = 1024 };
 

@@ -1,4 +1,4 @@
-#include "write/surplus.h"
+#include "repair/surplus.h"
 
 #include "cache/verify.h"
 #include "write/move.h"

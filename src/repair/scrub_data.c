@@ -1,8 +1,8 @@
 /* File data. Each step reads a window of every disk at once, and hands whatever looks wrong to the verifier. */
 #include "cache/verify.h"
-#include "maint/reliance.h"
-#include "maint/scrub.h"
 #include "pool/failure.h"
+#include "repair/reliance.h"
+#include "repair/scrub.h"
 #include "write/move.h"
 
 enum { STEP_CHUNKS = 16, CHUNK_BLOCKS = VERIFY_BLOCKS_MAX, STEP_OWNERS = 16384 };
@@ -134,8 +134,9 @@ static void note_verdicts(struct scrub *scrub, const struct verification *range,
 					    address_device(copies->extents[own].start),
 					    block->read >> own & 1 ? SCRUB_MISMATCH : SCRUB_UNREADABLE};
 		if (is_first && is_bare(block))
-			note_unverified(scrub, (struct unverified){found.inode, found.offset, BLOCK_BYTES,
-								   protected && copies_agree(block), !copies_agree(block)});
+			note_unverified(scrub,
+					(struct unverified){found.inode, found.offset, BLOCK_BYTES,
+							    protected && copies_agree(block), !copies_agree(block)});
 		if (verdict_good(block) && verdict_bad(block) >> own & 1)
 			note_bad_copy(scrub, (struct bad_copy){found, own});
 		else if (!verdict_good(block) && !block->changing && is_first)
@@ -149,7 +150,8 @@ static void note_first_reading(struct verification *range, const struct extent_r
 	for (uint32_t index = 0; index < verify_count(range); index++) {
 		uint64_t address = run->start + range->copies.first + index - run->logical;
 		if (extent_address(&range->copies.extents[run->copy], index) == address)
-			verify_note(range, index, run->copy, read->sums[address - read->extent.start], read->transfers.outage);
+			verify_note(range, index, run->copy, read->sums[address - read->extent.start],
+				    read->transfers.outage);
 	}
 }
 
@@ -207,7 +209,8 @@ static int check_run(struct scrub *scrub, struct extent_read *read, uint64_t ino
 		return verify_run(scrub, inode, run, read);
 	for (uint32_t index = 0; bare && index < run->length; index++)
 		if (!sums[index])
-			note_unverified(scrub, (struct unverified){inode, (run->logical + index) * BLOCK_BYTES, BLOCK_BYTES});
+			note_unverified(scrub,
+					(struct unverified){inode, (run->logical + index) * BLOCK_BYTES, BLOCK_BYTES});
 	return 0;
 }
 
@@ -234,8 +237,9 @@ static uint64_t next_address(const struct extent *extent, uint64_t address)
 static void note_absent(struct scrub *scrub, const struct owner_record *owner)
 {
 	for (struct extent lost = {0}; reliance_next_lost(scrub->fs, owner, extent_end(&lost), &lost);)
-		note_damage(scrub, (struct file_damage){owner->inode, lost.logical * BLOCK_BYTES, lost.length * BLOCK_BYTES,
-							address_device(owner->extent.start), SCRUB_DEVICE_MISSING});
+		note_damage(scrub,
+			    (struct file_damage){owner->inode, lost.logical * BLOCK_BYTES, lost.length * BLOCK_BYTES,
+						 address_device(owner->extent.start), SCRUB_DEVICE_MISSING});
 }
 
 /* Loads the next owner that begins before the address `end`. False if there is none. */
@@ -311,7 +315,8 @@ static void pass_over(struct scrub *scrub, unsigned device)
 		note_absent(scrub, loaded);
 	bytes_free(&cursor->owners);
 	for (unsigned count = 0; count < STEP_OWNERS; count++) {
-		if (!load_owner(scrub, device, address_of(device, pool_device_blocks(scrub->fs->pool, device)), &owner)) {
+		if (!load_owner(scrub, device, address_of(device, pool_device_blocks(scrub->fs->pool, device)),
+				&owner)) {
 			cursor->block = DEVICE_BLOCKS_MAX;
 			return;
 		}
@@ -328,8 +333,9 @@ static bool start_chunk(struct scrub *scrub, unsigned device, struct chunk *chun
 	*chunk = (struct chunk){0};
 	struct extent blocks = next_chunk(scrub, device, &chunk->runs);
 	if (blocks.length)
-		extent_read_start(&chunk->read, scrub->fs->pool, &blocks,
-				  (struct transfers){.class = QUEUE_IDLE, .stream = STREAM_SCRUB, .effort = EFFORT_LEAST});
+		extent_read_start(
+			&chunk->read, scrub->fs->pool, &blocks,
+			(struct transfers){.class = QUEUE_IDLE, .stream = STREAM_SCRUB, .effort = EFFORT_LEAST});
 	return blocks.length;
 }
 

@@ -1,5 +1,5 @@
 /* Every copy of the metadata. What is in use changes only in a checkpoint, so judging holds `checkpointing`. */
-#include "maint/scrub.h"
+#include "repair/scrub.h"
 
 #include "pool/blame.h"
 #include "pool/labels.h"

@@ -3,8 +3,8 @@
  * remapped others since. Those that are free and take a test pattern go back into use.
  */
 #include "cache/verify.h"
-#include "maint/scrub.h"
 #include "pool/bad.h"
+#include "repair/scrub.h"
 #include "space/retired.h"
 
 static bool takes_pattern(struct fs *fs, const struct extent *run)

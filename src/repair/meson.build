@@ -1,0 +1,11 @@
+sources += files(
+  'census.c',
+  'copier.c',
+  'reliance.c',
+  'safety.c',
+  'scrub.c',
+  'scrub_data.c',
+  'scrub_metadata.c',
+  'scrub_retired.c',
+  'surplus.c',
+)
