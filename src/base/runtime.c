@@ -2,10 +2,10 @@
 
 enum { WORK_BETWEEN_PAUSES = 8192 };
 
-struct gate_waiter {
+struct mutex_waiter {
 	struct waiter waiter;
 	const struct task_state *task;
-	struct gate_waiter *next;
+	struct mutex_waiter *next;
 };
 
 void waitq_wait(struct runtime *runtime, struct waitq *queue, nanos deadline)
@@ -55,36 +55,36 @@ static void check_rank(const struct runtime *runtime, const struct task_state *t
 	ASSERT(!runtime->strict);
 }
 
-void gate_enter(struct runtime *runtime, struct gate *gate)
+void mutex_lock(struct runtime *runtime, struct mutex *mutex)
 {
 	struct task_state *task = this_task(runtime);
-	ASSERT(!task->no_sleep && gate->owner != task);
-	check_rank(runtime, task, gate->rank);
-	task->held[gate->rank]++;
-	task->ranks_held |= 1U << gate->rank;
-	if (!gate->owner) {
-		gate->owner = task;
+	ASSERT(!task->no_sleep && mutex->owner != task);
+	check_rank(runtime, task, mutex->rank);
+	task->held[mutex->rank]++;
+	task->ranks_held |= 1U << mutex->rank;
+	if (!mutex->owner) {
+		mutex->owner = task;
 		return;
 	}
-	struct gate_waiter own = {.task = task}, **last = &gate->waiters;
+	struct mutex_waiter own = {.task = task}, **last = &mutex->waiters;
 	while (*last)
 		last = &(*last)->next;
 	*last = &own;
-	while (gate->owner != task)
+	while (mutex->owner != task)
 		runtime->sleep(runtime, &own.waiter, NEVER);
 }
 
-/* The gate passes straight to the longest waiter, so that a task that enters in a loop starves nobody. */
-void gate_leave(struct runtime *runtime, struct gate *gate)
+/* The mutex passes straight to the longest waiter, so that a task that enters in a loop starves nobody. */
+void mutex_unlock(struct runtime *runtime, struct mutex *mutex)
 {
 	struct task_state *task = this_task(runtime);
-	ASSERT(gate->owner == task);
-	if (!--task->held[gate->rank])
-		task->ranks_held &= ~(1U << gate->rank);
-	struct gate_waiter *next = gate->waiters;
-	gate->owner = next ? next->task : NULL;
+	ASSERT(mutex->owner == task);
+	if (!--task->held[mutex->rank])
+		task->ranks_held &= ~(1U << mutex->rank);
+	struct mutex_waiter *next = mutex->waiters;
+	mutex->owner = next ? next->task : NULL;
 	if (next) {
-		gate->waiters = next->next;
+		mutex->waiters = next->next;
 		runtime->rouse(runtime, &next->waiter);
 	}
 }

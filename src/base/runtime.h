@@ -3,7 +3,7 @@
  *
  * Locking: one lock covers all state of a volume, and every function of the core is called with it held.
  * It is dropped to sleep, and around bulk copies and checksums. So code between two calls that may sleep is atomic;
- * what must hold across a sleep is guarded by a `gate`.
+ * what must hold across a sleep is guarded by a `mutex`.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ struct waitq {
 	struct list waiters;
 };
 
-/* The order in which a task takes gates. Only those of RANK_CALLER and RANK_INODE may be held several at a time. */
+/* The order in which a task takes mutexes. Only those of RANK_CALLER and RANK_INODE may be held several at a time. */
 enum rank {
 	RANK_CALLER, /* those of the layers above the core */
 	RANK_RETUNING,
@@ -31,7 +31,7 @@ enum rank {
 	RANK_MAINTAINING,
 	RANK_MAKING_ROOM,
 	RANK_INODE, /* an inode's `changing`; several in the order of their numbers */
-	RANK_SPARES,
+	RANK_SSD_CACHE,
 	RANK_MAPPING,
 	RANK_GROUPING,
 	RANK_CHECKPOINTING,
@@ -50,10 +50,10 @@ struct task_state {
 };
 
 /* A lock that may be held while sleeping. The task that enters must leave. Zero is open, with RANK_CALLER. */
-struct gate {
+struct mutex {
 	enum rank rank;
 	const struct task_state *owner;
-	struct gate_waiter *waiters; /* the longest first */
+	struct mutex_waiter *waiters; /* the longest first */
 };
 
 /* Each step that makes a power cut harmless. A test leaves one out to prove that it would notice. */
@@ -76,7 +76,7 @@ enum safeguard {
 	SAFEGUARD_MISSED_COPY = 1 << 25,      /* a copy that missed a write is unmapped, and before fsync returns */
 	SAFEGUARD_EQUAL_COPIES = 1 << 26,     /* recovery makes the copies under an intent equal */
 	SAFEGUARD_EQUAL_FLUSH = 1 << 27,      /* and flushes that before it deletes the intent */
-	SAFEGUARD_SPARE_FLUSH = 1 << 29,      /* a spare copy before it is mapped */
+	SAFEGUARD_CACHED_FLUSH = 1 << 29,     /* a spare copy before it is mapped */
 };
 
 struct runtime {
@@ -93,7 +93,7 @@ struct runtime {
 	void (*join)(struct runtime *, struct task *);
 	struct task_state *(*self)(struct runtime *);
 	unsigned omitted_safeguards; /* zero outside tests */
-	bool strict;		     /* in tests: taking gates out of order ends the process, and is not only logged */
+	bool strict; /* in tests: taking mutexes out of order ends the process, and is not only logged */
 };
 
 /* Real threads and the real clock. The lock starts open. */
@@ -156,7 +156,7 @@ static inline void no_sleep_end(struct task_state **task)
 void waitq_wait(struct runtime *runtime, struct waitq *queue, nanos deadline);
 void waitq_wake(struct runtime *runtime, struct waitq *queue); /* all of them */
 
-void gate_enter(struct runtime *runtime, struct gate *gate);
-void gate_leave(struct runtime *runtime, struct gate *gate);
+void mutex_lock(struct runtime *runtime, struct mutex *mutex);
+void mutex_unlock(struct runtime *runtime, struct mutex *mutex);
 
-#define ASSERT_HELD(runtime, gate) ASSERT((gate)->owner == this_task(runtime))
+#define ASSERT_HELD(runtime, mutex) ASSERT((mutex)->owner == this_task(runtime))

@@ -53,12 +53,12 @@ struct source {
 };
 
 /* Blocks that one copy could not give, and another could. */
-struct flaw {
+struct repair {
 	uint64_t inode, first, end;
 	unsigned copy;
 };
 
-enum { SOURCES = 512, FLAWS_MAX = 1024 };
+enum { SOURCES = 512, REPAIRS_MAX = 1024 };
 
 struct cache {
 	struct runtime *runtime;
@@ -72,8 +72,9 @@ struct cache {
 	struct list files;
 	struct cache_stats stats;
 	struct source sources[SOURCES];
-	struct flaw flaws[FLAWS_MAX]; /* that wait to be healed. Any more are found again by the next read or scrub. */
-	unsigned flaw_count;
+	struct repair
+		repairs[REPAIRS_MAX]; /* that wait to be healed. Any more are found again by the next read or scrub. */
+	unsigned repair_count;
 	/* Told of each run of blocks that could not be read or written, or did not match. It may sleep. */
 	void (*report_damage)(struct cache *, struct inode *, uint64_t offset, uint64_t bytes, const char *cause);
 };

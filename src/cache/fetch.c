@@ -204,9 +204,9 @@ int fetch_begin(struct cache *cache, struct file *file, uint64_t first, uint64_t
 		return 0;
 	memset(pages + cached, 0, (count - cached) * sizeof(struct page *));
 	uint64_t next = first + cached;
-	gate_enter(cache->runtime, &file->inode->mapping);
+	mutex_lock(cache->runtime, &file->inode->mapping);
 	int result = fetch_range(cache, file, &next, first + count, order, pages + cached);
-	gate_leave(cache->runtime, &file->inode->mapping);
+	mutex_unlock(cache->runtime, &file->inode->mapping);
 	if (result)
 		fetch_release(cache, count, pages);
 	return result;
@@ -214,10 +214,10 @@ int fetch_begin(struct cache *cache, struct file *file, uint64_t first, uint64_t
 
 uint64_t fetch_ahead(struct cache *cache, struct file *file, uint64_t first, uint64_t end, struct fetch_order *order)
 {
-	gate_enter(cache->runtime, &file->inode->mapping);
+	mutex_lock(cache->runtime, &file->inode->mapping);
 	uint64_t limit = MIN(end, inode_size_blocks(file->inode));
 	int result = fetch_range(cache, file, &first, limit, order, NULL);
-	gate_leave(cache->runtime, &file->inode->mapping);
+	mutex_unlock(cache->runtime, &file->inode->mapping);
 	return result == -ENOBUFS ? first : end;
 }
 
@@ -275,7 +275,8 @@ static void check_pages(struct cache *cache, uint64_t count, struct page **pages
 				  PAGE_UNCHECKED);
 }
 
-int fetch_finish(struct cache *cache, struct file *file, uint64_t count, const struct fetch_order *order, struct page **pages)
+int fetch_finish(struct cache *cache, struct file *file, uint64_t count, const struct fetch_order *order,
+		 struct page **pages)
 {
 	promote_pages(count, order->class, pages);
 	for (uint64_t done = 0; done < count; done += REQUEST_BLOCKS_MAX) {

@@ -23,21 +23,21 @@ static bool drop_doubtful(struct cache *cache, uint64_t count, struct page **pag
 	return any;
 }
 
-static void queue_repair(struct cache *cache, struct flaw flaw)
+static void queue_repair(struct cache *cache, struct repair repair)
 {
-	for (struct flaw *known = cache->flaws; known < cache->flaws + cache->flaw_count; known++) {
-		if (known->inode != flaw.inode || known->copy != flaw.copy)
+	for (struct repair *known = cache->repairs; known < cache->repairs + cache->repair_count; known++) {
+		if (known->inode != repair.inode || known->copy != repair.copy)
 			continue;
-		if (known->first <= flaw.first && flaw.end <= known->end)
+		if (known->first <= repair.first && repair.end <= known->end)
 			return;
 		/* The first is being healed, and must not grow meanwhile. */
-		if (known != cache->flaws && known->end == flaw.first) {
-			known->end = flaw.end;
+		if (known != cache->repairs && known->end == repair.first) {
+			known->end = repair.end;
 			return;
 		}
 	}
-	if (cache->flaw_count < FLAWS_MAX)
-		cache->flaws[cache->flaw_count++] = flaw;
+	if (cache->repair_count < REPAIRS_MAX)
+		cache->repairs[cache->repair_count++] = repair;
 	waitq_wake(cache->runtime, &cache->meta->space->attention);
 }
 
@@ -79,13 +79,13 @@ static int rescue_range(struct verification *range, struct page **pages, bool so
 		result = pages[index]->file ? 0 : -EAGAIN;
 	for (uint32_t index = 0; !result && index < verify_count(range); index++)
 		replace_page(range, index, &pages[index]);
-	gate_leave(range->cache->runtime, &range->inode->mapping);
+	mutex_unlock(range->cache->runtime, &range->inode->mapping);
 	if (result)
 		return result;
 	EACH_COPY (copy, range->copies.maps)
 		for (uint32_t first, end = 0; verify_next_repairable(range, copy, &first, &end);)
-			queue_repair(range->cache, (struct flaw){range->inode->number, range->copies.first + first,
-								 range->copies.first + end, copy});
+			queue_repair(range->cache, (struct repair){range->inode->number, range->copies.first + first,
+								   range->copies.first + end, copy});
 	verify_report(range, ALL_MAPS);
 	return 0;
 }
@@ -93,7 +93,8 @@ static int rescue_range(struct verification *range, struct page **pages, bool so
 int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, bool salvages,
 		 struct page **pages)
 {
-	struct verification range = {cache, file->inode, MIN(class, QUEUE_LONG), file->inode->number, salvages, .unchanged = true};
+	struct verification range = {cache,    file->inode,	 MIN(class, QUEUE_LONG), file->inode->number,
+				     salvages, .unchanged = true};
 	unsigned maps = inode_maps(&file->inode->record);
 	bool sole_copy = !(maps & (maps - 1));
 	int result = sole_copy && drop_doubtful(cache, count, pages) ? -EAGAIN : 0;
@@ -115,7 +116,7 @@ int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum qu
 	return result;
 }
 
-void rescue_forget_first_flaw(struct cache *cache)
+void rescue_forget_first_repair(struct cache *cache)
 {
-	memmove(cache->flaws, cache->flaws + 1, --cache->flaw_count * sizeof *cache->flaws);
+	memmove(cache->repairs, cache->repairs + 1, --cache->repair_count * sizeof *cache->repairs);
 }

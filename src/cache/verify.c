@@ -222,7 +222,7 @@ int verify_confirm(struct verification *range, unsigned maps)
 	struct verification before = *range;
 	*range = (struct verification){before.cache,  before.inode,    MIN(before.class, QUEUE_LONG),
 				       before.stream, before.salvages, before.unchanged};
-	gate_enter(range->cache->runtime, &range->inode->mapping);
+	mutex_lock(range->cache->runtime, &range->inode->mapping);
 	int result = verify_begin(range, before.copies.first, before.copies.end);
 	keep_what_holds(range, &before);
 	verify_end(&before);

@@ -107,13 +107,12 @@ bool extent_find(struct checker *checker, uint64_t inode, uint64_t logical, stru
 	return any;
 }
 
-bool has_owner(struct checker *checker, const struct owner_record *wanted)
+bool has_owner(struct checker *checker, const struct rmap_record *wanted)
 {
-	struct owner_record owner;
+	struct rmap_record rmap;
 	struct item item;
-	return item_find(checker, item_key(ITEM_OWNER, 0, wanted->extent.start), &item) &&
-	       !owner_decode(&owner, &item) && owner.inode == wanted->inode &&
-	       extent_equal(&owner.extent, &wanted->extent);
+	return item_find(checker, item_key(ITEM_RMAP, 0, wanted->extent.start), &item) && !rmap_decode(&rmap, &item) &&
+	       rmap.inode == wanted->inode && extent_equal(&rmap.extent, &wanted->extent);
 }
 
 void extent_put(struct checker *checker, uint64_t inode, const struct extent *extent)

@@ -6,7 +6,7 @@ static const uint64_t node_cache_bytes = 256 * MIB;
 
 static void (*const tree_passes[])(struct checker *) = {
 	check_nodes, check_items,  check_lost_extents, check_inodes,	  check_copies, check_space,	check_lost_data,
-	check_files, check_xattrs, check_groups,       check_directories, check_counts, check_policies, check_needs,
+	check_files, check_xattrs, check_groups,       check_directories, check_counts, check_policies, check_backlog,
 };
 
 static int write_patch(struct store *store, const struct patch *patch)
@@ -40,9 +40,9 @@ static int write_repairs(struct checker *checker)
 	store->damaged = false;
 	result = result ? result : store_begin_writing(store);
 	if (!result && checker->rewrite_tree) {
-		gate_enter(store->runtime, &store->checkpointing);
+		mutex_lock(store->runtime, &store->checkpointing);
 		result = store_checkpoint_held(store, 0);
-		gate_leave(store->runtime, &store->checkpointing);
+		mutex_unlock(store->runtime, &store->checkpointing);
 	}
 	store->damaged = false;
 	return result ? result : store_end_writing(store);

@@ -114,7 +114,7 @@ bool extent_find_in(struct checker *checker, uint64_t inode, unsigned copy, uint
 bool extent_find(struct checker *checker, uint64_t inode, uint64_t logical, struct extent *extent);
 uint64_t count_blocks(struct checker *checker, uint64_t number); /* that any map has */
 uint64_t count_copy_blocks(struct checker *checker, uint64_t number, unsigned copy);
-bool has_owner(struct checker *checker, const struct owner_record *wanted); /* the reverse map has exactly this */
+bool has_owner(struct checker *checker, const struct rmap_record *wanted); /* the reverse map has exactly this */
 void extent_put(struct checker *checker, uint64_t inode, const struct extent *extent);
 
 /* The passes, in their order. */
@@ -133,7 +133,7 @@ void check_groups(struct checker *checker);
 void check_directories(struct checker *checker);
 void check_counts(struct checker *checker);
 void check_policies(struct checker *checker);
-void check_needs(struct checker *checker);
+void check_backlog(struct checker *checker);
 
 /* lost.c: call when a repair takes an extent from a file. Blocks that no other copy has must then not read as zeros. */
 void extent_dropped(struct checker *checker, uint64_t inode, const struct extent *extent);

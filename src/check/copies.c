@@ -30,7 +30,7 @@ static void drop_range(struct checker *checker, uint64_t inode, const struct ext
  */
 static unsigned merit(struct checker *checker, uint64_t inode, const struct extent *extent)
 {
-	return 4U * !extent->unwritten + 2U * has_owner(checker, &(struct owner_record){inode, *extent}) +
+	return 4U * !extent->unwritten + 2U * has_owner(checker, &(struct rmap_record){inode, *extent}) +
 	       pool_member_works(checker->store.pool, address_device(extent->start));
 }
 
@@ -118,32 +118,32 @@ void check_policies(struct checker *checker)
 	}
 }
 
-static void check_need(struct checker *checker, uint64_t number)
+static void check_backlog_record(struct checker *checker, uint64_t number)
 {
-	struct key key = item_key(ITEM_NEED, 0, number);
+	struct key key = item_key(ITEM_BACKLOG, 0, number);
 	struct inode_record inode;
-	struct need_record need, recorded;
+	struct backlog_record backlog, recorded;
 	struct item item;
-	bool needy = inode_find(checker, number, &inode) && inode_need(&inode, &need);
-	bool listed = item_find(checker, key, &item) && !need_decode(&recorded, &item);
-	if (needy == listed && (!needy || need.blocks == recorded.blocks))
+	bool wanted = inode_find(checker, number, &inode) && inode_backlog(&inode, &backlog);
+	bool listed = item_find(checker, key, &item) && !backlog_decode(&recorded, &item);
+	if (wanted == listed && (!wanted || backlog.blocks == recorded.blocks))
 		return;
-	found(checker, PROBLEM_NEED, number, "%s",
-	      !listed ? "it has none"
-	      : needy ? "it counts other blocks"
-		      : "it lacks nothing");
-	if (needy)
-		RECORD_PUT(checker, key, need, &need);
+	found(checker, PROBLEM_BACKLOG, number, "%s",
+	      !listed  ? "it has none"
+	      : wanted ? "it counts other blocks"
+		       : "it lacks nothing");
+	if (wanted)
+		RECORD_PUT(checker, key, backlog, &backlog);
 	else
 		item_remove(checker, key);
 }
 
-void check_needs(struct checker *checker)
+void check_backlog(struct checker *checker)
 {
 	struct item item;
-	ITEM_EACH (checker, item, items_of(ITEM_NEED, 0))
+	ITEM_EACH (checker, item, items_of(ITEM_BACKLOG, 0))
 		if (!census_find(checker, item.key.low))
-			check_need(checker, item.key.low);
+			check_backlog_record(checker, item.key.low);
 	ARRAY_EACH (struct census, inode, &checker->inodes)
-		check_need(checker, inode->number);
+		check_backlog_record(checker, inode->number);
 }

@@ -9,17 +9,17 @@ static bool is_id(uint64_t id)
 /* fsck asks more than the format does: that numbers leave room to count on, and that the root is a directory. */
 static bool is_sound(const struct item *item)
 {
-	struct owner_record owner;
+	struct rmap_record rmap;
 	struct inode_record inode;
 	if (!item_is_valid(item) || key_id(item->key) >= ID_LIMIT)
 		return false;
 	switch (key_type(item->key)) {
 	case ITEM_ORPHAN:
 	case ITEM_TRUNCATE:
-	case ITEM_NEED:
+	case ITEM_BACKLOG:
 		return is_id(item->key.low);
-	case ITEM_OWNER:
-		return !owner_decode(&owner, item) && is_id(owner.inode);
+	case ITEM_RMAP:
+		return !rmap_decode(&rmap, item) && is_id(rmap.inode);
 	case ITEM_INODE:
 		return key_id(item->key) != ROOT_INODE || (!inode_decode(&inode, item) && S_ISDIR(inode.mode));
 	case ITEM_ENTRY:

@@ -29,10 +29,10 @@
 	X(EXTENT_OUTSIDE, "extent-outside", true, "an extent lies on no disk of the volume", "remove it")           \
 	X(COPIES, "copies", true, "two copies of a block disagree, or lie on one device",                           \
 	  "drop one, to be made again")                                                                             \
-	X(NEED, "need", false, "the record of the copies that it lacks is wrong", "correct it")                     \
+	X(BACKLOG, "need", false, "the record of the copies that it lacks is wrong", "correct it")                  \
 	X(SPACE_SHARED, "space-shared", true, "it shares blocks that are not provably its own", "take them away")   \
 	X(SPACE_LEAKED, "space-leaked", false, "blocks are taken, but no file has them", "free them")               \
-	X(OWNER, "owner", false, "an extent is not in the reverse map", "add it")                                   \
+	X(RMAP, "owner", false, "an extent is not in the reverse map", "add it")                                    \
 	X(REGION, "region", false, "a region's counts are wrong", "correct them")                                   \
 	X(DATA_LOST, "data-lost", true, "it has lost data", "make reads of that fail until it is written again")    \
 	X(SUMS, "sums", false, "it has checksums for blocks that hold no data", "remove them")                      \

@@ -7,9 +7,9 @@
 #include "check/checker.h"
 #include "store/zones.h"
 
-static struct key key_of(const struct owner_record *owner)
+static struct key key_of(const struct rmap_record *rmap)
 {
-	return extent_key(owner->inode, &owner->extent);
+	return extent_key(rmap->inode, &rmap->extent);
 }
 
 static int compare_by_file(const void *a, const void *b)
@@ -20,7 +20,7 @@ static int compare_by_file(const void *a, const void *b)
 
 static int compare_by_address(const void *a, const void *b)
 {
-	const struct owner_record *left = a, *right = b;
+	const struct rmap_record *left = a, *right = b;
 	return left->extent.start != right->extent.start ? COMPARE(left->extent.start, right->extent.start)
 							 : compare_by_file(a, b);
 }
@@ -38,23 +38,23 @@ void check_lost_extents(struct checker *checker)
 {
 	struct bytes owners = {0};
 	struct item item;
-	ITEM_EACH (checker, item, items_of(ITEM_OWNER, 0))
-		RECORD_OF(owner, bytes_extend(&owners, sizeof(struct owner_record)), &item);
-	ARRAY_SORT(struct owner_record, &owners, compare_by_file);
+	ITEM_EACH (checker, item, items_of(ITEM_RMAP, 0))
+		RECORD_OF(rmap, bytes_extend(&owners, sizeof(struct rmap_record)), &item);
+	ARRAY_SORT(struct rmap_record, &owners, compare_by_file);
 
 	uint64_t inode = 0, missing = 0;
 	unsigned copy = 0;
-	ARRAY_EACH (struct owner_record, owner, &owners) {
-		const struct extent *extent = &owner->extent;
+	ARRAY_EACH (struct rmap_record, rmap, &owners) {
+		const struct extent *extent = &rmap->extent;
 		struct extent next;
-		if (extent_find_in(checker, owner->inode, extent->copy, extent->logical, &next) &&
+		if (extent_find_in(checker, rmap->inode, extent->copy, extent->logical, &next) &&
 		    next.logical < extent_end(extent))
 			continue;
-		if (inode != owner->inode || copy != extent->copy)
-			missing = blocks_missing(checker, owner->inode, extent->copy);
+		if (inode != rmap->inode || copy != extent->copy)
+			missing = blocks_missing(checker, rmap->inode, extent->copy);
 		copy = extent->copy;
-		inode = owner->inode;
-		if (missing < extent->length && !item_was_lost(checker, key_of(owner)))
+		inode = rmap->inode;
+		if (missing < extent->length && !item_was_lost(checker, key_of(rmap)))
 			continue;
 		missing -= MIN(missing, extent->length);
 		found(checker, PROBLEM_EXTENT_LOST, inode, "%" PRIu64 " bytes at offset %" PRIu64,
@@ -74,7 +74,7 @@ static bool lies_on_member(const struct checkpoint *state, const struct extent *
 
 static void gather_map(struct checker *checker, struct census *inode, unsigned copy, struct bytes *claims)
 {
-	struct owner_record claim = {inode->number};
+	struct rmap_record claim = {inode->number};
 	struct extent *extent = &claim.extent;
 	uint64_t end = 0;
 	for (uint64_t next = 0; extent_find_in(checker, inode->number, copy, next, extent);) {
@@ -105,7 +105,7 @@ static struct bytes gather_extents(struct checker *checker)
 	ARRAY_EACH (struct census, inode, &checker->inodes)
 		EACH_COPY (copy, inode->type == S_IFREG ? ALL_MAPS : 0)
 			gather_map(checker, inode, copy, &claims);
-	ARRAY_SORT(struct owner_record, &claims, compare_by_address);
+	ARRAY_SORT(struct rmap_record, &claims, compare_by_address);
 	return claims;
 }
 
@@ -124,7 +124,7 @@ struct contest {
 struct region_check {
 	struct checker *checker;
 	uint64_t start;
-	const struct owner_record *claims;
+	const struct rmap_record *claims;
 	uint32_t claim_count;
 	uint64_t reserved[REGION_BLOCKS / 64], taken[REGION_BLOCKS / 64], shared[REGION_BLOCKS / 64];
 	struct contest *contests; /* for each block, if any is shared */
@@ -173,7 +173,7 @@ static bool find_cross_links(struct region_check *region)
 	return any;
 }
 
-static bool checksum_matches(struct checker *checker, const struct owner_record *claim, uint32_t index)
+static bool checksum_matches(struct checker *checker, const struct rmap_record *claim, uint32_t index)
 {
 	const struct extent *extent = &claim->extent;
 	uint64_t logical = extent->logical + index;
@@ -193,7 +193,7 @@ static bool checksum_matches(struct checker *checker, const struct owner_record 
 
 static void enter_contests(struct region_check *region, uint32_t number)
 {
-	const struct owner_record *claim = &region->claims[number];
+	const struct rmap_record *claim = &region->claims[number];
 	enum proof least = has_owner(region->checker, claim) ? PROOF_OWNER : PROOF_EXTENT;
 	for (uint32_t index = 0; index < claim->extent.length; index++) {
 		uint64_t block = extent_address(&claim->extent, index) - region->start;
@@ -224,15 +224,15 @@ static bool keeps_block(const struct region_check *region, uint32_t number, uint
 /* Replaces the extent by the pieces that it keeps, and adds those to `kept`. */
 static void keep_won_blocks(struct region_check *region, uint32_t number, struct bytes *kept)
 {
-	const struct owner_record *claim = &region->claims[number];
+	const struct rmap_record *claim = &region->claims[number];
 	const struct extent *extent = &claim->extent;
 	item_remove(region->checker, key_of(claim));
 	for (uint32_t first = 0, end = 0; first < extent->length; first = end) {
 		bool keeps = keeps_block(region, number, first);
 		while (end < extent->length && keeps_block(region, number, end) == keeps)
 			end++;
-		struct owner_record piece = {claim->inode,
-					     extent_slice(extent, extent->logical + first, extent->logical + end)};
+		struct rmap_record piece = {claim->inode,
+					    extent_slice(extent, extent->logical + first, extent->logical + end)};
 		if (keeps) {
 			extent_put(region->checker, piece.inode, &piece.extent);
 			bytes_append(kept, &piece, sizeof(piece));
@@ -260,7 +260,7 @@ static void resolve_region(struct region_check *region, struct bytes *kept)
 	free(region->contests);
 }
 
-static uint64_t region_of(const struct owner_record *claim)
+static uint64_t region_of(const struct rmap_record *claim)
 {
 	return round_down(claim->extent.start, REGION_BLOCKS);
 }
@@ -270,10 +270,10 @@ static struct bytes resolve_cross_links(struct checker *checker, const struct by
 {
 	struct region_check *region = allocate(sizeof(*region));
 	struct bytes kept = {0};
-	size_t count = ARRAY_COUNT(struct owner_record, claims);
+	size_t count = ARRAY_COUNT(struct rmap_record, claims);
 	region->checker = checker;
 	for (size_t first = 0; first < count; first += region->claim_count) {
-		region->claims = ARRAY_AT(struct owner_record, claims, first);
+		region->claims = ARRAY_AT(struct rmap_record, claims, first);
 		region->start = region_of(region->claims);
 		region->claim_count = 1;
 		while (first + region->claim_count < count &&
@@ -282,19 +282,19 @@ static struct bytes resolve_cross_links(struct checker *checker, const struct by
 		resolve_region(region, &kept);
 	}
 	free(region);
-	ARRAY_SORT(struct owner_record, &kept, compare_by_address);
+	ARRAY_SORT(struct rmap_record, &kept, compare_by_address);
 	return kept;
 }
 
 static void free_leaks(struct checker *checker, uint64_t first, uint64_t last)
 {
-	const struct key_range range = {item_key(ITEM_OWNER, 0, first), item_key(ITEM_OWNER, 0, last)};
-	struct owner_record owner;
+	const struct key_range range = {item_key(ITEM_RMAP, 0, first), item_key(ITEM_RMAP, 0, last)};
+	struct rmap_record rmap;
 	struct item item;
 	ITEM_EACH (checker, item, range) {
-		RECORD_OF(owner, &owner, &item);
+		RECORD_OF(rmap, &rmap, &item);
 		found(checker, PROBLEM_SPACE_LEAKED, 0, "%" PRIu32 " blocks from block %" PRIu64 " of device %u",
-		      owner.extent.length, address_block(item.key.low), address_device(item.key.low));
+		      rmap.extent.length, address_block(item.key.low), address_device(item.key.low));
 		item_remove(checker, item.key);
 	}
 }
@@ -302,15 +302,15 @@ static void free_leaks(struct checker *checker, uint64_t first, uint64_t last)
 static void check_owners(struct checker *checker, const struct bytes *claims)
 {
 	uint64_t next = 0;
-	ARRAY_EACH (struct owner_record, claim, claims) {
+	ARRAY_EACH (struct rmap_record, claim, claims) {
 		uint64_t start = claim->extent.start;
 		if (next < start)
 			free_leaks(checker, next, start - 1);
 		next = start + 1;
 		if (has_owner(checker, claim))
 			continue;
-		found(checker, PROBLEM_OWNER, claim->inode, "offset %" PRIu64, claim->extent.logical * BLOCK_BYTES);
-		RECORD_PUT(checker, item_key(ITEM_OWNER, 0, start), owner, claim);
+		found(checker, PROBLEM_RMAP, claim->inode, "offset %" PRIu64, claim->extent.logical * BLOCK_BYTES);
+		RECORD_PUT(checker, item_key(ITEM_RMAP, 0, start), rmap, claim);
 	}
 	free_leaks(checker, next, UINT64_MAX);
 }
@@ -323,13 +323,14 @@ static void check_region(struct checker *checker, uint64_t start, struct region_
 	if (item_find(checker, key, &item))
 		RECORD_OF(region, &recorded, &item);
 	checker->blocks_used += counted.used;
-	if (recorded.used == counted.used && recorded.unwritten == counted.unwritten && recorded.spare == counted.spare)
+	if (recorded.used == counted.used && recorded.unwritten == counted.unwritten &&
+	    recorded.cached == counted.cached)
 		return;
 	found(checker, PROBLEM_REGION, 0,
 	      "region %" PRIu64 " of device %u: %" PRIu32 " blocks used, %" PRIu32 " unwritten and %" PRIu32
 	      " spare, should be %" PRIu32 ", %" PRIu32 " and %" PRIu32,
 	      address_block(start) / REGION_BLOCKS, address_device(start), recorded.used, recorded.unwritten,
-	      recorded.spare, counted.used, counted.unwritten, counted.spare);
+	      recorded.cached, counted.used, counted.unwritten, counted.cached);
 	counted.longest_free = (uint32_t)REGION_BLOCKS - counted.used;
 	if (counted.used)
 		RECORD_PUT(checker, key, region, &counted);
@@ -347,16 +348,16 @@ static void check_empty_regions(struct checker *checker, uint64_t first, uint64_
 
 static void check_regions(struct checker *checker, const struct bytes *claims)
 {
-	size_t count = ARRAY_COUNT(struct owner_record, claims);
+	size_t count = ARRAY_COUNT(struct rmap_record, claims);
 	uint64_t next = 0;
 	for (size_t index = 0; index < count;) {
-		const struct owner_record *claim = ARRAY_AT(struct owner_record, claims, index);
+		const struct rmap_record *claim = ARRAY_AT(struct rmap_record, claims, index);
 		uint64_t start = region_of(claim);
 		struct region_record counted = {0};
 		for (; index < count && region_of(claim) == start; index++, claim++) {
 			counted.used += claim->extent.length;
 			counted.unwritten += claim->extent.unwritten ? claim->extent.length : 0;
-			counted.spare += claim->extent.copy == SPARE_COPY ? claim->extent.length : 0;
+			counted.cached += claim->extent.copy == CACHED_COPY ? claim->extent.length : 0;
 		}
 		if (next < start)
 			check_empty_regions(checker, next, start - 1);

@@ -24,7 +24,7 @@ struct account {
 };
 
 struct ctl_session {
-	struct gate busy; /* threads can share a descriptor */
+	struct mutex busy; /* threads can share a descriptor */
 	struct bytes request;
 	char *reply;
 	size_t reply_bytes, reply_sent;
@@ -178,14 +178,14 @@ int ctl_ioctl(struct ctl_host *host, struct ctl_session **session, const struct 
 	struct ctl_session *open = *session;
 	struct ctl_call call = {.host = host, .fs = host->fs, .caller = caller, .inode = inode, .watch = &open->watch};
 	struct account *account = take_turn(&call);
-	gate_enter(host->fs->runtime, &open->busy);
+	mutex_lock(host->fs->runtime, &open->busy);
 	discharge(host, open);
 	int result = -ENOBUFS;
 	if (!open->evicted)
 		result = command == CTL_SEND ? take_piece(open, &call, in, in_bytes) : give_piece(open, out);
 	open->evicted = false;
 	charge(account, open);
-	gate_leave(host->fs->runtime, &open->busy);
+	mutex_unlock(host->fs->runtime, &open->busy);
 	end_turn(host, account);
 	return result;
 }

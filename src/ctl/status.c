@@ -6,7 +6,7 @@
 #include "pool/failure.h"
 #include "pool/mirrors.h"
 #include "repair/census.h"
-#include "repair/copier.h"
+#include "repair/rebuilder.h"
 
 enum { INODES_PER_REPLY = 1024 };
 
@@ -88,7 +88,7 @@ int request_status(struct ctl_call *call)
 		  pool_mirrors_wanted(fs->pool), "metadata_lacks_copies", exposed);
 	ctl_reply(call, "{s:{s:I, s:I, s:b}}", "copies", "pending_files", (json_int_t)totals.lacking_files,
 		  "missing_bytes", bytes_of(totals.lacking_blocks), "working",
-		  copier_is_busy(fs) || (exposed && fs->maintaining.owner));
+		  rebuilder_is_busy(fs) || (exposed && fs->maintaining.owner));
 	ctl_reply(call, "{s:o}", "jobs", ctl_describe_jobs(fs));
 	return request_devices(call);
 }

@@ -179,8 +179,8 @@ static int calibrate_device(struct ctl_call *call)
 
 int request_calibrate(struct ctl_call *call)
 {
-	gate_enter(call->fs->runtime, &call->fs->maintaining);
+	mutex_lock(call->fs->runtime, &call->fs->maintaining);
 	int result = calibrate_device(call);
-	gate_leave(call->fs->runtime, &call->fs->maintaining);
+	mutex_unlock(call->fs->runtime, &call->fs->maintaining);
 	return result;
 }

@@ -10,12 +10,12 @@ static inline uint64_t extent_end(const struct extent *extent)
 
 static inline bool extent_is_cached(const struct extent *extent)
 {
-	return extent->copy == SPARE_COPY;
+	return extent->copy == CACHED_COPY;
 }
 
 static inline unsigned inode_durable_maps(const struct inode_record *inode)
 {
-	return inode_maps(inode) & ~SPARE_MAP;
+	return inode_maps(inode) & ~CACHED_MAP;
 }
 
 static inline struct key extent_key(uint64_t inode, const struct extent *extent)

@@ -89,7 +89,7 @@ static inline uint64_t label_slot_block(const struct label *label, unsigned slot
 }
 
 /* For a checkpoint that cannot be written at the slot's start. */
-static inline uint64_t label_spare_slot_block(const struct label *label, unsigned slot)
+static inline uint64_t label_alternate_slot_block(const struct label *label, unsigned slot)
 {
 	return label_slot_block(label, slot) + label->slot_blocks / 2;
 }

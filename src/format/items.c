@@ -24,9 +24,9 @@ static bool region_fields(struct codec *codec, struct region_record *region, str
 	CODEC_FIELD(codec, region, used);
 	CODEC_FIELD(codec, region, unwritten);
 	CODEC_FIELD(codec, region, longest_free);
-	if (codec_has_optional(codec, region->spare != 0))
-		CODEC_FIELD(codec, region, spare);
-	return region->used <= REGION_BLOCKS && MAX(region->unwritten, region->spare) <= region->used &&
+	if (codec_has_optional(codec, region->cached != 0))
+		CODEC_FIELD(codec, region, cached);
+	return region->used <= REGION_BLOCKS && MAX(region->unwritten, region->cached) <= region->used &&
 	       key.low % REGION_BLOCKS == 0;
 }
 
@@ -91,18 +91,18 @@ unsigned inode_maps(const struct inode_record *inode)
 	return maps;
 }
 
-bool inode_need(const struct inode_record *inode, struct need_record *need)
+bool inode_backlog(const struct inode_record *inode, struct backlog_record *backlog)
 {
 	unsigned wanted = inode->links ? policy_maps(&inode->policy) : 0;
-	*need = (struct need_record){0};
+	*backlog = (struct backlog_record){0};
 	EACH_COPY (copy, wanted)
-		need->blocks += inode->blocks - MIN(inode->blocks, inode->copy_blocks[copy]);
-	return wanted && (need->blocks || inode->outdated_copies || inode_maps(inode) & ~(wanted | SPARE_MAP));
+		backlog->blocks += inode->blocks - MIN(inode->blocks, inode->copy_blocks[copy]);
+	return wanted && (backlog->blocks || inode->outdated_copies || inode_maps(inode) & ~(wanted | CACHED_MAP));
 }
 
-static bool need_fields(struct codec *codec, struct need_record *need, struct key key)
+static bool backlog_fields(struct codec *codec, struct backlog_record *backlog, struct key key)
 {
-	CODEC_FIELD(codec, need, blocks);
+	CODEC_FIELD(codec, backlog, blocks);
 	return true;
 }
 
@@ -173,15 +173,15 @@ static bool extent_fields(struct codec *codec, struct extent *extent, struct key
 	return extent_valid(codec, extent);
 }
 
-static bool owner_fields(struct codec *codec, struct owner_record *owner, struct key key)
+static bool rmap_fields(struct codec *codec, struct rmap_record *rmap, struct key key)
 {
-	CODEC_FIELD(codec, owner, inode);
-	codec_u64(codec, &owner->extent.logical);
-	shape_fields(codec, &owner->extent);
-	if (codec_has_optional(codec, owner->extent.copy))
-		codec_u8(codec, &owner->extent.copy);
-	owner->extent.start = key.low;
-	return extent_valid(codec, &owner->extent) && id_valid(owner->inode);
+	CODEC_FIELD(codec, rmap, inode);
+	codec_u64(codec, &rmap->extent.logical);
+	shape_fields(codec, &rmap->extent);
+	if (codec_has_optional(codec, rmap->extent.copy))
+		codec_u8(codec, &rmap->extent.copy);
+	rmap->extent.start = key.low;
+	return extent_valid(codec, &rmap->extent) && id_valid(rmap->inode);
 }
 
 static bool name_field(struct codec *codec, char name[NAME_BYTES_MAX + 1])
@@ -422,7 +422,7 @@ static const struct {
 	[ITEM_TRUNCATE] = {"truncate", bytes_value, false, true},
 	[ITEM_LEARNING] = {"learning", learning_value, false, false},
 	[ITEM_MOVE] = {"move", move_value, false, true},
-	[ITEM_NEED] = {"need", need_value, false, true},
+	[ITEM_BACKLOG] = {"need", backlog_value, false, true},
 	[ITEM_SCRUB] = {"scrub", scrub_value, false, false},
 	[ITEM_DAMAGE] = {"damage", damage_value, false, true},
 	[ITEM_INODE] = {"inode", inode_value, true, false},
@@ -436,7 +436,7 @@ static const struct {
 	[ITEM_COLUMN] = {"group-slot", column_value, true, true},
 	[ITEM_BAND] = {"band", band_value, true, true},
 	[ITEM_INLINE] = {"inline", bytes_value, true, true},
-	[ITEM_OWNER] = {"owner", owner_value, false, true},
+	[ITEM_RMAP] = {"owner", rmap_value, false, true},
 	[ITEM_SUMS] = {"sums", sums_value, true, true},
 	[ITEM_INTENT] = {"intent", intent_value, true, true},
 	[ITEM_VISITS] = {"visits", visits_value, false, true},

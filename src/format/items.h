@@ -17,7 +17,7 @@ enum item_type {
 	ITEM_TRUNCATE = 0x03, /* 0          inode                       nothing: remove what lies past its size */
 	ITEM_LEARNING = 0x04, /* 0          0                           learning_record */
 	ITEM_MOVE = 0x05,     /* 0          serial number               move_record */
-	ITEM_NEED = 0x06,     /* 0          inode                       need_record */
+	ITEM_BACKLOG = 0x06,  /* 0          inode                       backlog_record */
 	ITEM_SCRUB = 0x08,    /* 0          0                           scrub_record */
 	ITEM_DAMAGE = 0x09,   /* 0          inode                       damage_record */
 	ITEM_INODE = 0x10,    /* inode      0                           inode_record */
@@ -31,7 +31,7 @@ enum item_type {
 	ITEM_COLUMN = 0x21,   /* group      column                      column_record */
 	ITEM_BAND = 0x22,     /* group      band_offset()               band_record */
 	ITEM_INLINE = 0x30,   /* inode      byte offset of the piece    up to INLINE_PIECE bytes of file data */
-	ITEM_OWNER = 0x40,    /* 0          address of its first block  owner_record */
+	ITEM_RMAP = 0x40,     /* 0          address of its first block  rmap_record */
 	ITEM_SUMS = 0x50,     /* inode      logical block / SUMS_BLOCKS sums_record */
 	ITEM_INTENT = 0x60,   /* inode      its first logical block     intent_record */
 	ITEM_VISITS = 0x80,   /* 0          number of its last visit    visits_record */
@@ -73,12 +73,12 @@ enum {
  */
 enum {
 	COPIES_MAX = 3,
-	SPARE_COPY = COPIES_MAX, /* the cached copy on an SSD, which no policy asks for or counts */
+	CACHED_COPY = COPIES_MAX, /* the cached copy on an SSD, which no policy asks for or counts */
 	COPY_MAPS = COPIES_MAX + 1,
 	ALL_MAPS = (1 << COPY_MAPS) - 1,
 };
 
-#define SPARE_MAP (1U << SPARE_COPY)
+#define CACHED_MAP (1U << CACHED_COPY)
 
 /* Runs the statement that follows with `copy` set to each map that has its bit in `maps`. */
 #define EACH_COPY(copy, maps)                             \
@@ -98,7 +98,7 @@ struct volume_record {
 struct region_record {
 	uint32_t used, unwritten;
 	uint32_t longest_free; /* a hint: no free run is longer */
-	uint32_t spare;	       /* the blocks of cached copies, which are part of `used` */
+	uint32_t cached;       /* the blocks of cached copies, which are part of `used` */
 };
 
 enum layout { LAYOUT_CONTIGUOUS, LAYOUT_STRIPED, LAYOUT_TOGETHER };
@@ -156,12 +156,12 @@ struct inode_record {
  * Marks an inode for the rebuild: a file that has too few or too many copies, or a directory with `outdated_copies`. An
  * inode with no links has no such record.
  */
-struct need_record {
+struct backlog_record {
 	uint64_t blocks; /* that the wanted copies lack */
 };
 
 unsigned inode_maps(const struct inode_record *inode); /* a bit for each copy that has any blocks */
-bool inode_need(const struct inode_record *inode, struct need_record *need);
+bool inode_backlog(const struct inode_record *inode, struct backlog_record *backlog);
 
 /*
  * An extent may be strided, for files that are interleaved: `chunk` blocks lie together, one chunk starts every
@@ -186,7 +186,7 @@ static inline uint64_t extent_offset(unsigned copy, uint64_t last_logical_block)
 }
 
 /* The reverse map: each extent again, keyed by its address. Free space is whatever the reverse map does not cover. */
-struct owner_record {
+struct rmap_record {
 	uint64_t inode;
 	struct extent extent;
 };
@@ -332,8 +332,8 @@ static inline uint64_t band_offset(unsigned lane, uint64_t last_virtual_block)
 enum {
 	INODE_VALUE_MAX = 171,
 	EXTENT_VALUE_BYTES = 27,
-	OWNER_VALUE_BYTES = 36,
-	NEED_VALUE_BYTES = 8,
+	RMAP_VALUE_BYTES = 36,
+	BACKLOG_VALUE_BYTES = 8,
 	REGION_VALUE_BYTES = 16,
 	ENTRY_VALUE_MAX = 10 + NAME_BYTES_MAX,
 	NAME_VALUE_BYTES = 8,
@@ -350,9 +350,9 @@ enum {
 	X(volume, volume_record)     \
 	X(region, region_record)     \
 	X(inode, inode_record)       \
-	X(need, need_record)         \
+	X(backlog, backlog_record)   \
 	X(extent, extent)            \
-	X(owner, owner_record)       \
+	X(rmap, rmap_record)         \
 	X(entry, entry_record)       \
 	X(name, name_record)         \
 	X(xattr, xattr_record)       \

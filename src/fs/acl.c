@@ -93,9 +93,9 @@ int acl_inherit(struct fs *fs, struct inode *directory, uint32_t umask, uint32_t
 	struct bytes *defaults = &inherited->defaults;
 	if (directory->record.flags & INODE_HAS_XATTRS) {
 		struct xattr_place place;
-		gate_enter(fs->runtime, &directory->changing);
+		mutex_lock(fs->runtime, &directory->changing);
 		int result = load(fs, directory, ACL_DEFAULT_NAME, &place, defaults);
-		gate_leave(fs->runtime, &directory->changing);
+		mutex_unlock(fs->runtime, &directory->changing);
 		if (result < 0)
 			return result;
 	}

@@ -82,13 +82,13 @@ int fs_setattr(struct fs *fs, struct inode *inode, const struct stat *attributes
 	struct txn txn = {0};
 	bool may_have_acl = which & SET_MODE && inode->record.flags & INODE_HAS_XATTRS;
 	if (may_have_acl) {
-		gate_enter(fs->runtime, &inode->changing);
+		mutex_lock(fs->runtime, &inode->changing);
 		result = acl_follow_mode(fs, &txn, inode, attributes->st_mode);
 	}
 	if (result == 0)
 		commit_attributes(fs, &txn, inode, attributes, which);
 	if (may_have_acl)
-		gate_leave(fs->runtime, &inode->changing);
+		mutex_unlock(fs->runtime, &inode->changing);
 	return result;
 }
 
@@ -102,10 +102,10 @@ int protection_set(struct fs *fs, const struct caller *caller, struct inode *ino
 	int result = fs_admit(fs, 0, ADMIT_DELETION);
 	if (result < 0)
 		return result;
-	gate_enter(fs->runtime, &inode->changing);
+	mutex_lock(fs->runtime, &inode->changing);
 	inode->record.flags = (inode->record.flags & ~(uint32_t)INODE_PROTECTIONS) | flags;
 	inode->record.ctime = fs->runtime->wall_time(fs->runtime);
 	inode_commit(&fs->meta, &(struct txn){0}, inode);
-	gate_leave(fs->runtime, &inode->changing);
+	mutex_unlock(fs->runtime, &inode->changing);
 	return 0;
 }

@@ -18,5 +18,5 @@ void fs_await_forget(struct fs *fs);
  * With 0 the run may lie anywhere on the device.
  */
 MUST_USE int fs_evacuate_run(struct fs *fs, unsigned device, uint32_t blocks, uint64_t *end);
-/* Clears a run for about so many nodes on each mirror. The caller holds no inode's gate. */
+/* Clears a run for about so many nodes on each mirror. The caller holds no inode's mutex. */
 MUST_USE int fs_evacuate_for_zone(struct fs *fs, uint64_t nodes);

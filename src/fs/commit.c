@@ -4,7 +4,7 @@
 #include "pool/mirrors.h"
 #include "store/zones.h"
 #include "write/dirty.h"
-#include "write/spares.h"
+#include "write/ssd_cache.h"
 
 enum { COMMIT_SECONDS = 5, POWER_SAVE_COMMIT_SECONDS = 600, POWER_SAVE_COMMIT_SECONDS_MAX = 7200 };
 /* Each commit keeps a disk awake for `spindown` and a spin-up. That is to be a small part of the time. */
@@ -43,7 +43,7 @@ static int commit(struct fs *fs)
 	int result = fs->writer.moves ? store_sync(&fs->store, fs->store.committed) : 0;
 	result = result ? result : writeback_flush_all(&fs->writer);
 	space_save_hints(&fs->space);
-	spares_check_room(&fs->writer);
+	ssd_cache_check_room(&fs->writer);
 	result = result ? result : store_sync(&fs->store, fs->store.committed);
 	return result ? result : give_back_zones(fs);
 }

@@ -94,14 +94,15 @@ int copies_pass_on(struct fs *fs, struct inode *directory)
 	struct entry_record entry;
 	int result;
 	for (uint64_t cookie = 0; !(result = directory_next(&fs->meta, directory->number, &cookie, &entry));)
-		if ((result = fs_check_background(fs)) || (result = pass_to_child(fs, directory->number, &start, entry.inode)))
+		if ((result = fs_check_background(fs)) ||
+		    (result = pass_to_child(fs, directory->number, &start, entry.inode)))
 			return result;
 	result = result == -ENOENT ? fs_admit(fs, COST_INODE, ADMIT_CHANGE) : result;
 	if (result)
 		return result;
 	if (directory->record.outdated_copies != start.outdated_copies ||
 	    directory->record.policy.more_copies != start.policy.more_copies) {
-		meta_raise_needs(&fs->meta);
+		meta_raise_backlog(&fs->meta);
 		return 0;
 	}
 	directory->record.outdated_copies = 0;

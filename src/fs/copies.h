@@ -6,7 +6,7 @@
 
 #include "fs/fs.h"
 
-/* Refuses more copies than there are disks, and asks for as many mirrors. The caller holds no inode's gate. */
+/* Refuses more copies than there are disks, and asks for as many mirrors. The caller holds no inode's mutex. */
 MUST_USE int copies_admit(struct fs *fs, unsigned copies, struct error *error);
 /* Changes the record in memory. What lies below a directory and has its old number follows in the background. */
 void copies_set(struct inode *inode, unsigned copies);
@@ -14,5 +14,5 @@ void copies_set(struct inode *inode, unsigned copies);
 void copies_follow_name(struct inode *inode, const struct inode *from, const struct inode *to);
 /* Whether lowering the directory's number would lower this child's too. */
 bool copies_would_follow(const struct inode *child, const struct inode *directory);
-/* Gives the directory's number to its children that have yet to get it. Gives up when the copier is stopping. */
+/* Gives the directory's number to its children that have yet to get it. Gives up when the rebuilder is stopping. */
 MUST_USE int copies_pass_on(struct fs *fs, struct inode *directory);

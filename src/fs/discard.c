@@ -57,7 +57,7 @@ static void discard_if_free(struct discarder *discarder, uint64_t address, uint6
 	struct fs *fs = discarder->fs;
 	struct place_request request = {.purpose = PLACE_AT, .blocks = blocks, .goal = address};
 	struct extent held;
-	gate_enter(fs->runtime, &fs->making_room);
+	mutex_lock(fs->runtime, &fs->making_room);
 	/* The number may have gone to another disk since. */
 	if (pool_is_ssd(fs->pool, address_device(address)) && !place(&fs->placer, &request, &held) && held.length) {
 		discarder->held = held;
@@ -65,7 +65,7 @@ static void discard_if_free(struct discarder *discarder, uint64_t address, uint6
 		discarder->held.length = 0;
 		space_release(&fs->space, &held);
 	}
-	gate_leave(fs->runtime, &fs->making_room);
+	mutex_unlock(fs->runtime, &fs->making_room);
 }
 
 static void discard_noted(struct discarder *discarder, const struct note *note)

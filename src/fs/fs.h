@@ -55,24 +55,24 @@ struct fs {
 	struct writer writer;
 	struct health *health;
 	struct census *census;
-	struct gate renaming;	 /* over renames between directories; taken first */
-	struct gate maintaining; /* over changes to the set of devices; taken first */
-	struct gate making_room, retuning;
+	struct mutex renaming;	  /* over renames between directories; taken first */
+	struct mutex maintaining; /* over changes to the set of devices; taken first */
+	struct mutex making_room, retuning;
 
 	/* The services of a writable volume, each with a state of its own. They are NULL while it is read-only. */
 	struct committer *committer;
 	struct reaper *reaper;
 	struct discarder *discarder;
-	struct copier *copier;
+	struct rebuilder *rebuilder;
 	struct learner *learner;
-	struct mender *mender;
+	struct resilverer *resilverer;
 
 	struct list jobs; /* of maint/job.h */
 	uint64_t jobs_submitted;
 
-	uint32_t mended_nodes; /* how many the zones had when the mender last began a look that has ended */
-	bool has_reaped;       /* since the metadata zones were last looked at */
-	bool sync_is_unheard;  /* the kernel does not pass sync(2) on; its server sets this */
+	uint32_t resilvered_nodes; /* how many the zones had when the resilverer last began a look that has ended */
+	bool has_reaped;	   /* since the metadata zones were last looked at */
+	bool sync_is_unheard;	   /* the kernel does not pass sync(2) on; its server sets this */
 };
 
 /* option_table.c */
@@ -94,10 +94,10 @@ void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics);
 
 /*
  * If `result` is -ENOSPC, tries the next way to find room (finishing deletions, writing back, growing or shrinking
- * the metadata zones), and says whether to try again. `*attempt` starts at 0. The caller holds no inode's gate.
+ * the metadata zones), and says whether to try again. `*attempt` starts at 0. The caller holds no inode's mutex.
  */
 bool fs_make_room(struct fs *fs, int result, unsigned *attempt);
-bool fs_awaits_mender(const struct fs *fs); /* the zones have all but filled an SSD, and it has yet to see that */
+bool fs_awaits_resilverer(const struct fs *fs); /* the zones have all but filled an SSD, and it has yet to see that */
 /* The result of `call`, which is repeated for as long as it gives -ENOSPC and fs_make_room finds a way. */
 #define FS_WITH_ROOM(fs, call)                               \
 	({                                                   \

@@ -3,8 +3,8 @@
 #include "fs/protection.h"
 #include "write/preallocate.h"
 #include "write/resize.h"
-#include "write/shed.h"
-#include "write/spares.h"
+#include "write/ssd_cache.h"
+#include "write/ssd_evict.h"
 #include "write/write.h"
 
 #include <linux/falloc.h>
@@ -73,7 +73,7 @@ int64_t fs_read(struct fs *fs, const struct caller *caller, struct inode *inode,
 		fs_accessed(fs, inode);
 	int64_t done = reader_read(&fs->reader, inode, &caller->io, offset, bytes, sink, context);
 	if (done > 0)
-		spares_offer(&fs->writer, inode);
+		ssd_cache_offer(&fs->writer, inode);
 	return done;
 }
 
@@ -88,7 +88,7 @@ int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode
 	int result = check_regular(inode);
 	result = result ? result : protection_check(inode, offset >= inode->size);
 	if (!result)
-		shed_for_pinned(&fs->writer, inode, BLOCKS_IN(bytes) + 2);
+		ssd_evict_for_pinned(&fs->writer, inode, BLOCKS_IN(bytes) + 2);
 	while (!result && done < bytes) {
 		uint64_t length =
 			MIN(bytes - done, step == TRANSFER_BYTES_MAX ? step : step - (offset + done) % BLOCK_BYTES);
@@ -128,7 +128,7 @@ int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size)
 		return result;
 	uint64_t blocks = inode->record.blocks;
 	result = FS_WITH_ROOM(fs, resize_truncate(&fs->writer, inode, size));
-	spares_offer(&fs->writer, inode);
+	ssd_cache_offer(&fs->writer, inode);
 	/* A striped file that is rewritten, as by cp, needs its old blocks back. They are free once this is durable. */
 	bool left_rows = result == 0 && inode->record.group && inode->record.blocks < blocks;
 	return left_rows ? store_sync(&fs->store, fs->store.committed) : result;
@@ -139,7 +139,7 @@ static int try_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t 
 	if (mode & FALLOC_FL_PUNCH_HOLE)
 		return resize_zero(&fs->writer, inode, offset, bytes, false);
 	/* Allocate first, so that a full volume refuses before anything is zeroed. */
-	shed_for_pinned(&fs->writer, inode, BLOCKS_IN(bytes) + 2);
+	ssd_evict_for_pinned(&fs->writer, inode, BLOCKS_IN(bytes) + 2);
 	int result = preallocate(&fs->writer, inode, offset, bytes);
 	return !result && mode & FALLOC_FL_ZERO_RANGE ? resize_zero(&fs->writer, inode, offset, bytes, true) : result;
 }
@@ -157,7 +157,7 @@ int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, 
 	if (result)
 		return result;
 
-	gate_enter(fs->runtime, &inode->changing);
+	mutex_lock(fs->runtime, &inode->changing);
 	bool grows = !(mode & FALLOC_FL_KEEP_SIZE) && offset + bytes > inode->size;
 	inode->record.ctime = fs->runtime->wall_time(fs->runtime);
 	if (grows || action)
@@ -165,8 +165,8 @@ int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, 
 	if (grows)
 		inode->size = inode->record.size = offset + bytes;
 	inode_commit(&fs->meta, &(struct txn){0}, inode);
-	gate_leave(fs->runtime, &inode->changing);
-	spares_offer(&fs->writer, inode);
+	mutex_unlock(fs->runtime, &inode->changing);
+	ssd_cache_offer(&fs->writer, inode);
 	return 0;
 }
 

@@ -3,7 +3,7 @@
 #include "fs/copies.h"
 #include "fs/protection.h"
 #include "place/groups.h"
-#include "write/shed.h"
+#include "write/ssd_evict.h"
 
 #include <stdio.h>
 
@@ -79,8 +79,8 @@ static int change_policy(struct fs *fs, struct inode *inode, const char *const *
 	inode->record.ctime = fs->runtime->wall_time(fs->runtime);
 	inode_commit(&fs->meta, &txn, inode);
 	/* With the new policy, copies that could not be made before may be possible. */
-	if (inode->need)
-		meta_raise_needs(&fs->meta);
+	if (inode->backlog)
+		meta_raise_backlog(&fs->meta);
 	return 0;
 }
 
@@ -103,11 +103,11 @@ int layout_set(struct fs *fs, struct inode *inode, const char *const *assignment
 	result = result ? result : admit_copies(fs, inode, assignments, count, error);
 	if (result)
 		return result;
-	gate_enter(fs->runtime, &inode->changing);
+	mutex_lock(fs->runtime, &inode->changing);
 	result = change_policy(fs, inode, assignments, count, error);
-	gate_leave(fs->runtime, &inode->changing);
+	mutex_unlock(fs->runtime, &inode->changing);
 	if (!result)
-		shed_for_pinned(&fs->writer, inode, inode->record.blocks);
+		ssd_evict_for_pinned(&fs->writer, inode, inode->record.blocks);
 	return result;
 }
 

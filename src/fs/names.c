@@ -100,7 +100,7 @@ void name_directory_changed(struct fs *fs, struct txn *txn, struct inode *direct
 	inode_save(&fs->meta, txn, directory);
 }
 
-int name_settle(struct fs *fs, const struct inode *directory, int result)
+int name_sync_if_wanted(struct fs *fs, const struct inode *directory, int result)
 {
 	return result == 0 && fs->options.directory_sync ? store_sync_small(&fs->store, directory->transaction)
 							 : result;
@@ -133,9 +133,9 @@ int fs_lookup(struct fs *fs, struct inode *directory, const char *name, struct i
 	if (result != -ESTALE)
 		return result;
 	/* Either the entry was removed while this slept, or it is damaged. Look again, with the lock held. */
-	gate_enter(fs->runtime, &directory->changing);
+	mutex_lock(fs->runtime, &directory->changing);
 	result = name_resolve(fs, directory, name, &place, inode);
-	gate_leave(fs->runtime, &directory->changing);
+	mutex_unlock(fs->runtime, &directory->changing);
 	return result == 0 && !*inode ? -ENOENT : result;
 }
 
@@ -212,12 +212,12 @@ static int create_inheriting(struct fs *fs, const struct caller *caller, struct 
 	int result = fs_admit(fs, bytes, ADMIT_GROWTH);
 	if (result < 0)
 		return result;
-	gate_enter(fs->runtime, &directory->changing);
+	mutex_lock(fs->runtime, &directory->changing);
 	result = create_locked(fs, caller, directory, name, node, inherited, inode);
 	/* A stripe group is only a hint, so the file is created even if it cannot join. */
 	if (result == 0 && striped && group_adopt(&fs->placer, directory, *inode) < 0)
 		log_line("inode %" PRIu64 " could not join the stripe group of its directory", (*inode)->number);
-	gate_leave(fs->runtime, &directory->changing);
+	mutex_unlock(fs->runtime, &directory->changing);
 	return result;
 }
 
@@ -233,7 +233,7 @@ int fs_create(struct fs *fs, const struct caller *caller, struct inode *director
 	if (result == 0)
 		result = create_inheriting(fs, caller, directory, name, &masked, &inherited, &created);
 	acl_inherited_free(&inherited);
-	result = name_settle(fs, directory, result);
+	result = name_sync_if_wanted(fs, directory, result);
 	if (result == 0)
 		*inode = created;
 	else
@@ -270,10 +270,10 @@ int fs_link(struct fs *fs, struct inode *inode, struct inode *directory, const c
 	int result = fs_admit(fs, COST_ENTRY, ADMIT_GROWTH);
 	if (result < 0)
 		return result;
-	gate_enter(fs->runtime, &directory->changing);
+	mutex_lock(fs->runtime, &directory->changing);
 	result = link_locked(fs, inode, directory, name);
-	gate_leave(fs->runtime, &directory->changing);
-	return name_settle(fs, directory, result);
+	mutex_unlock(fs->runtime, &directory->changing);
+	return name_sync_if_wanted(fs, directory, result);
 }
 
 static int check_removal(const struct inode *directory, const struct inode *inode, bool wants_directory)
@@ -296,7 +296,7 @@ static int remove_name(struct fs *fs, struct inode *directory, const char *name,
 	int result = fs_admit(fs, item_bytes(0), ADMIT_DELETION);
 	if (result < 0)
 		return result;
-	gate_enter(fs->runtime, &directory->changing);
+	mutex_lock(fs->runtime, &directory->changing);
 	result = name_resolve(fs, directory, name, &place, &inode);
 	if (result == 0)
 		result = check_removal(directory, inode, wants_directory);
@@ -311,8 +311,8 @@ static int remove_name(struct fs *fs, struct inode *directory, const char *name,
 			fs_orphaned(fs, inode);
 	}
 	inode_put(&fs->meta, inode);
-	gate_leave(fs->runtime, &directory->changing);
-	return name_settle(fs, directory, result);
+	mutex_unlock(fs->runtime, &directory->changing);
+	return name_sync_if_wanted(fs, directory, result);
 }
 
 int fs_unlink(struct fs *fs, struct inode *directory, const char *name)

@@ -28,4 +28,4 @@ void name_lost(struct fs *fs, struct txn *txn, struct inode *directory, struct i
 void name_directory_changed(struct fs *fs, struct txn *txn, struct inode *directory, struct timespec now);
 
 /* Ends a change, after its locks are released. On a dirsync mount it waits until the change is durable. */
-MUST_USE int name_settle(struct fs *fs, const struct inode *directory, int result);
+MUST_USE int name_sync_if_wanted(struct fs *fs, const struct inode *directory, int result);

@@ -106,7 +106,7 @@ static int reap(struct fs *fs, struct inode *inode)
 	}
 	if (result)
 		return result;
-	gate_enter(fs->runtime, &inode->changing);
+	mutex_lock(fs->runtime, &inode->changing);
 	result = delete_items(fs, inode->number, &txn);
 	/* A file handle may have found it meanwhile; it comes back here when that is forgotten. */
 	if (!result && !inode->lookups && !inode->record.links && !inode->record.blocks &&
@@ -122,7 +122,7 @@ static int reap(struct fs *fs, struct inode *inode)
 		fs->has_reaped = true;
 	}
 	txn_abandon(&txn);
-	gate_leave(fs->runtime, &inode->changing);
+	mutex_unlock(fs->runtime, &inode->changing);
 	return result;
 }
 

@@ -166,7 +166,7 @@ static void commit_rename(struct fs *fs, const struct caller *caller, const stru
 		fs_orphaned(fs, to->inode);
 }
 
-static int rename_gated(struct fs *fs, const struct caller *caller, struct side *from, struct side *to, unsigned flags)
+static int rename_locked(struct fs *fs, const struct caller *caller, struct side *from, struct side *to, unsigned flags)
 {
 	int result = resolve(fs, from, to, flags);
 	if (result < 0 || from->inode == to->inode)
@@ -193,13 +193,13 @@ int fs_rename(struct fs *fs, const struct caller *caller, struct inode *from, co
 
 	struct inode *directories[] = {from, to};
 	if (from != to)
-		gate_enter(fs->runtime, &fs->renaming);
-	inodes_enter(&fs->meta, directories, COUNT_OF(directories));
-	result = rename_gated(fs, caller, &source, &target, flags);
-	inodes_leave(&fs->meta, directories, COUNT_OF(directories));
+		mutex_lock(fs->runtime, &fs->renaming);
+	inodes_lock(&fs->meta, directories, COUNT_OF(directories));
+	result = rename_locked(fs, caller, &source, &target, flags);
+	inodes_unlock(&fs->meta, directories, COUNT_OF(directories));
 	if (from != to)
-		gate_leave(fs->runtime, &fs->renaming);
+		mutex_unlock(fs->runtime, &fs->renaming);
 	inode_put(&fs->meta, source.inode);
 	inode_put(&fs->meta, target.inode);
-	return name_settle(fs, to, result);
+	return name_sync_if_wanted(fs, to, result);
 }

@@ -4,13 +4,13 @@
 #include "place/mirrors.h"
 #include "place/zones.h"
 #include "store/zones.h"
-#include "write/shed.h"
+#include "write/ssd_evict.h"
 
 enum { ATTEMPTS_MAX = 6 };
 
-bool fs_awaits_mender(const struct fs *fs)
+bool fs_awaits_resilverer(const struct fs *fs)
 {
-	return fs->mender && fs->mended_nodes != store_node_count(&fs->store) && !store_refusal(&fs->store) &&
+	return fs->resilverer && fs->resilvered_nodes != store_node_count(&fs->store) && !store_refusal(&fs->store) &&
 	       mirrors_are_cramped(&fs->placer);
 }
 
@@ -22,8 +22,8 @@ static int resize_zones(struct fs *fs)
 	uint64_t nodes = budget_take_shortfall(&fs->store);
 	int result = nodes ? zones_grow(&fs->placer, nodes) : 0;
 	/* Writers wait for the metadata to move off an SSD only when that has no room left at all. */
-	if (result == -ENOSPC && fs_awaits_mender(fs)) {
-		while (fs_awaits_mender(fs))
+	if (result == -ENOSPC && fs_awaits_resilverer(fs)) {
+		while (fs_awaits_resilverer(fs))
 			waitq_wait(fs->runtime, &fs->store.progress, NEVER);
 		result = zones_grow(&fs->placer, nodes);
 	}
@@ -38,7 +38,7 @@ static bool could_help(struct fs *fs)
 {
 	return budget_is_short(&fs->store) || discarder_held(fs).length || fs_is_deleting(fs) ||
 	       fs->space.freed.count || cache_unwritten_pages(&fs->cache) ||
-	       (fs->has_reaped && store_zone_count(&fs->store) > 1) || zones_spare_blocks(&fs->placer);
+	       (fs->has_reaped && store_zone_count(&fs->store) > 1) || zones_unused_blocks(&fs->placer);
 }
 
 bool fs_make_room(struct fs *fs, int result, unsigned *attempt)
@@ -46,7 +46,7 @@ bool fs_make_room(struct fs *fs, int result, unsigned *attempt)
 	/* The first retry is free: somebody else may have made room since. */
 	if (result != -ENOSPC || ++*attempt > ATTEMPTS_MAX || (*attempt > 1 && !could_help(fs)))
 		return false;
-	gate_enter(fs->runtime, &fs->making_room);
+	mutex_lock(fs->runtime, &fs->making_room);
 	bool helpful = could_help(fs);
 	bool metadata = budget_is_short(&fs->store);
 	fs_await_forget(fs); /* a close reaches us late when the kernel has many requests in the background */
@@ -54,8 +54,8 @@ bool fs_make_room(struct fs *fs, int result, unsigned *attempt)
 	if (!result && metadata && (fs->store.active.changes.count || fs->store.frozen.changes.count))
 		result = store_checkpoint(&fs->store);
 	if (!result && helpful && resize_zones(fs) == -ENOSPC)
-		*attempt = shed_for_metadata(&fs->writer) && !store_checkpoint(&fs->store) ? 1 : ATTEMPTS_MAX;
-	gate_leave(fs->runtime, &fs->making_room);
+		*attempt = ssd_evict_for_metadata(&fs->writer) && !store_checkpoint(&fs->store) ? 1 : ATTEMPTS_MAX;
+	mutex_unlock(fs->runtime, &fs->making_room);
 	return true;
 }
 

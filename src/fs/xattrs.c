@@ -44,9 +44,9 @@ int fs_getxattr(struct fs *fs, struct inode *inode, const char *name, void *valu
 		return result;
 	if (!(inode->record.flags & INODE_HAS_XATTRS))
 		return -ENODATA;
-	gate_enter(fs->runtime, &inode->changing);
+	mutex_lock(fs->runtime, &inode->changing);
 	result = read_value(fs, inode, name, value, size);
-	gate_leave(fs->runtime, &inode->changing);
+	mutex_unlock(fs->runtime, &inode->changing);
 	return result;
 }
 
@@ -114,9 +114,9 @@ static int change(struct fs *fs, const struct caller *caller, struct inode *inod
 		result = value ? fs_admit(fs, cost_of_xattr(size), ADMIT_GROWTH) : fs_admit(fs, 0, ADMIT_DELETION);
 	if (result < 0)
 		return result;
-	gate_enter(fs->runtime, &inode->changing);
+	mutex_lock(fs->runtime, &inode->changing);
 	result = change_value(fs, inode, name, value, size, flags);
-	gate_leave(fs->runtime, &inode->changing);
+	mutex_unlock(fs->runtime, &inode->changing);
 	return result;
 }
 

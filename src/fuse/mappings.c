@@ -31,7 +31,7 @@ static void update_pin(struct server *server)
 {
 	if (!server->umount_drops_writeback)
 		return;
-	gate_enter(server->runtime, &server->pinning);
+	mutex_lock(server->runtime, &server->pinning);
 	int pin = server->pin;
 	bool wanted = server->mappable_handles;
 	server->runtime->unlock(server->runtime);
@@ -43,7 +43,7 @@ static void update_pin(struct server *server)
 	}
 	server->runtime->lock(server->runtime);
 	server->pin = pin;
-	gate_leave(server->runtime, &server->pinning);
+	mutex_unlock(server->runtime, &server->pinning);
 }
 
 void mappings_opened(struct server *server, struct handle *handle, bool drops_cache)

@@ -39,7 +39,7 @@ struct server {
 	struct map kernel_inodes;
 	unsigned mappable_handles; /* the sum over all inodes */
 	int pin;		   /* a detached copy of the mount that keeps the session alive, or -1 */
-	struct gate pinning;
+	struct mutex pinning;
 	struct map retrievals;
 	uintptr_t last_retrieval;
 	size_t inodes_peak; /* the most inodes in memory since the last malloc_trim */

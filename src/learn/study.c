@@ -136,7 +136,7 @@ bool study_may_move(const struct study *study, const struct inode *inode)
 	bool pinned = policy->never_defragment || policy->has_device || policy->tracks != TRACKS_OUTER ||
 		      policy->layout == LAYOUT_TOGETHER;
 	/* A file's place on its hard disk does not matter while an SSD has a cached copy of all of it. */
-	bool cached = record->blocks && record->copy_blocks[SPARE_COPY] == record->blocks;
+	bool cached = record->blocks && record->copy_blocks[CACHED_COPY] == record->blocks;
 	return record->links && !pinned && !cached && (study->asked || !laid_out) &&
 	       (study->owner == ANY_OWNER || record->uid == study->owner);
 }

@@ -36,19 +36,19 @@ static void paint_metadata(struct chart *chart, uint64_t block, uint64_t blocks)
 	      CHART_METADATA, 0);
 }
 
-static int paint_owner(struct chart *chart, struct fs *fs, const struct owner_record *owner)
+static int paint_owner(struct chart *chart, struct fs *fs, const struct rmap_record *rmap)
 {
 	struct inode *inode = NULL;
-	bool ask = owner->extent.chunk || owner->extent.length >= ASKED_BLOCKS_MIN;
-	int result = ask ? inode_get(&fs->meta, owner->inode, &inode) : 0;
+	bool ask = rmap->extent.chunk || rmap->extent.length >= ASKED_BLOCKS_MIN;
+	int result = ask ? inode_get(&fs->meta, rmap->inode, &inode) : 0;
 	if (result && result != -ESTALE)
 		return result;
 	uint64_t group = ask && result == 0 ? inode->record.group : 0;
 	if (result == 0)
 		inode_put(&fs->meta, inode);
 	enum chart_kind kind = group ? CHART_GROUPS : CHART_FILES;
-	paint(chart, &owner->extent, owner->inode == chart->job.subject ? CHART_CHOSEN : kind,
-	      group ? group : owner->inode);
+	paint(chart, &rmap->extent, rmap->inode == chart->job.subject ? CHART_CHOSEN : kind,
+	      group ? group : rmap->inode);
 	return 0;
 }
 
@@ -57,12 +57,12 @@ static int chart_step(struct job *job)
 	struct chart *chart = CONTAINER_OF(job, struct chart, job);
 	uint64_t end = address_of(job->device, chart->first_block + chart->cell_count * chart->cell_blocks);
 	for (unsigned count = 0; count < OWNERS_PER_STEP; count++) {
-		struct owner_record owner;
-		int result = space_next_owner(&job->fs->space, address_of(job->device, job->done_blocks), end, &owner);
-		result = result ? result : paint_owner(chart, job->fs, &owner);
+		struct rmap_record rmap;
+		int result = space_next_rmap(&job->fs->space, address_of(job->device, job->done_blocks), end, &rmap);
+		result = result ? result : paint_owner(chart, job->fs, &rmap);
 		if (result)
 			return result == -ENOENT ? 0 : result;
-		job->done_blocks = address_block(owner.extent.start) + 1;
+		job->done_blocks = address_block(rmap.extent.start) + 1;
 	}
 	return JOB_MORE;
 }

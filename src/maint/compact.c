@@ -49,7 +49,7 @@ static int measure(struct compaction *compact)
 		fs_finish_deletions(compact->job.fs);
 		result = fs_sync(compact->job.fs);
 		/* Zones that deletions have emptied would stand in the way. */
-		if (result == 0 && zones_spare_blocks(&compact->job.fs->placer))
+		if (result == 0 && zones_unused_blocks(&compact->job.fs->placer))
 			result = zones_shrink(&compact->job.fs->placer);
 	}
 	if (result >= 0)
@@ -68,14 +68,14 @@ static int measure(struct compaction *compact)
 static int back_up_to_stripe(struct compaction *compact)
 {
 	uint64_t first = 0, end = 0;
-	struct owner_record owner;
+	struct rmap_record rmap;
 	int result;
 	for (uint64_t address = round_down(compact->front, REGION_BLOCKS);
-	     (result = space_next_owner(&compact->job.fs->space, address, compact->front, &owner)) == 0;
-	     address = owner.extent.start + 1) {
-		if (owner.extent.start >= end)
-			first = owner.extent.start;
-		end = MAX(end, span_end(&owner.extent));
+	     (result = space_next_rmap(&compact->job.fs->space, address, compact->front, &rmap)) == 0;
+	     address = rmap.extent.start + 1) {
+		if (rmap.extent.start >= end)
+			first = rmap.extent.start;
+		end = MAX(end, span_end(&rmap.extent));
 	}
 	if (end > compact->front)
 		compact->front = first;
@@ -101,11 +101,11 @@ static int seek_first_gap(struct compaction *compact)
 }
 
 /* Opens the file's walk if it may be moved. -ESTALE if not. */
-static int open_movable(struct compaction *compact, const struct owner_record *owner, struct walk *walk)
+static int open_movable(struct compaction *compact, const struct rmap_record *rmap, struct walk *walk)
 {
-	if (number_set_holds(&compact->job.mover.damaged, owner->inode))
+	if (number_set_holds(&compact->job.mover.damaged, rmap->inode))
 		return -ESTALE;
-	int result = walk_open(walk, compact->job.fs, owner->inode, owner->extent.copy);
+	int result = walk_open(walk, compact->job.fs, rmap->inode, rmap->extent.copy);
 	if (result || (!walk->fixed && !walk->inner))
 		return result;
 	walk_close(walk);
@@ -116,44 +116,44 @@ static int open_movable(struct compaction *compact, const struct owner_record *o
  * The extent that holds a block, or -ENOENT. The reverse map is keyed by an extent's start, so an extent that starts
  * earlier is found only if its file is being pulled.
  */
-static int owner_at(struct compaction *compact, uint64_t address, struct owner_record *owner)
+static int owner_at(struct compaction *compact, uint64_t address, struct rmap_record *rmap)
 {
-	int result = space_next_owner(&compact->job.fs->space, address, address + 1, owner);
+	int result = space_next_rmap(&compact->job.fs->space, address, address + 1, rmap);
 	for (unsigned index = 0; result == -ENOENT && index < compact->walk.count; index++) {
 		const struct walk_member *member = &compact->walk.members[index];
 		uint64_t row_first = compact->walk.unit ? compact->position / compact->walk.unit / compact->walk.width *
 								  compact->walk.unit
 							: compact->position;
-		owner->inode = member->inode;
+		rmap->inode = member->inode;
 		result = extents_find(&compact->job.fs->meta, member->inode, compact->walk.copy, row_first,
-				      &owner->extent);
+				      &rmap->extent);
 		if (result == 0 &&
-		    extent_blocks_below(&owner->extent, address + 1) == extent_blocks_below(&owner->extent, address))
+		    extent_blocks_below(&rmap->extent, address + 1) == extent_blocks_below(&rmap->extent, address))
 			result = -ENOENT;
 	}
 	return result;
 }
 
 /* Moves the extent's blocks below the address `end` out of the way. -ESTALE if they must stay. */
-static int move_aside(struct compaction *compact, const struct owner_record *owner, uint64_t end,
+static int move_aside(struct compaction *compact, const struct rmap_record *rmap, uint64_t end,
 		      struct place_request *where, uint64_t *last_movable)
 {
-	if (owner->inode != *last_movable) {
+	if (rmap->inode != *last_movable) {
 		struct walk walk;
-		int result = open_movable(compact, owner, &walk);
+		int result = open_movable(compact, rmap, &walk);
 		if (result)
 			return result;
 		walk_close(&walk);
-		*last_movable = owner->inode;
+		*last_movable = rmap->inode;
 	}
-	uint32_t stop = extent_blocks_below(&owner->extent, end);
-	for (uint32_t index = extent_blocks_below(&owner->extent, compact->front); index < stop;) {
+	uint32_t stop = extent_blocks_below(&rmap->extent, end);
+	for (uint32_t index = extent_blocks_below(&rmap->extent, compact->front); index < stop;) {
 		if (mover_is_full(&compact->job.mover))
 			return -ENOSPC;
-		struct piece piece = {.inode = owner->inode, .logical = owner->extent.logical + index};
+		struct piece piece = {.inode = rmap->inode, .logical = rmap->extent.logical + index};
 		piece.blocks = stop - index;
-		piece.copy = owner->extent.copy;
-		piece.unwritten = owner->extent.unwritten;
+		piece.copy = rmap->extent.copy;
+		piece.unwritten = rmap->extent.unwritten;
 		int64_t added = mover_put(&compact->job.mover, &piece, where);
 		if (added < 0)
 			return (int)added;
@@ -171,13 +171,13 @@ static int widen_gap(struct compaction *compact, uint64_t gap_end, uint64_t end)
 	where.end = compact->job.fs->space.devices[compact->job.device].region_count * REGION_BLOCKS;
 	compact->job.mover.next_blocks = 0;
 	uint64_t last_movable = 0;
-	struct owner_record owner;
-	int result = where.first < where.end ? owner_at(compact, gap_end, &owner) : -ENOSPC;
+	struct rmap_record rmap;
+	int result = where.first < where.end ? owner_at(compact, gap_end, &rmap) : -ENOSPC;
 	while (result == 0) {
-		result = move_aside(compact, &owner, end, &where, &last_movable);
+		result = move_aside(compact, &rmap, end, &where, &last_movable);
 		if (result == 0)
-			result = space_next_owner(&compact->job.fs->space, MAX(gap_end, owner.extent.start) + 1, end,
-						  &owner);
+			result = space_next_rmap(&compact->job.fs->space, MAX(gap_end, rmap.extent.start) + 1, end,
+						 &rmap);
 	}
 	if (result != -ENOENT && result != -ESTALE && result != -ENOSPC)
 		return result;
@@ -187,16 +187,15 @@ static int widen_gap(struct compaction *compact, uint64_t gap_end, uint64_t end)
 /* Opens the next file to pull, or skips one. -ENOENT if there are no more. */
 static int choose_next(struct compaction *compact)
 {
-	struct owner_record owner;
-	int result = space_next_owner(&compact->job.fs->space, MAX(compact->scan, compact->front), device_end(compact),
-				      &owner);
+	struct rmap_record rmap;
+	int result = space_next_rmap(&compact->job.fs->space, MAX(compact->scan, compact->front), device_end(compact),
+				     &rmap);
 	if (result)
 		return result;
-	compact->scan = owner.extent.start + 1;
+	compact->scan = rmap.extent.start + 1;
 	compact->position = 0;
 	compact->walk_moved = false;
-	result =
-		mover_holds(&compact->job.mover, owner.inode) ? -ESTALE : open_movable(compact, &owner, &compact->walk);
+	result = mover_holds(&compact->job.mover, rmap.inode) ? -ESTALE : open_movable(compact, &rmap, &compact->walk);
 	return result == -ESTALE ? 0 : result;
 }
 

@@ -8,7 +8,7 @@
 #include "repair/reliance.h"
 #include "sched/calibrate.h"
 #include "store/members.h"
-#include "write/settle.h"
+#include "write/recover.h"
 
 static int explain_checkpoint(int result, struct error *error)
 {
@@ -21,8 +21,8 @@ static int explain_checkpoint(int result, struct error *error)
  */
 static int lock_devices(struct fs *fs, struct error *error)
 {
-	gate_enter(fs->runtime, &fs->maintaining);
-	gate_enter(fs->runtime, &fs->store.checkpointing);
+	mutex_lock(fs->runtime, &fs->maintaining);
+	mutex_lock(fs->runtime, &fs->store.checkpointing);
 	if (fs->store.failure)
 		return error_set(error, fs->store.failure, "the volume has stopped after a disk error; mount it again");
 	if (!fs->store.writable)
@@ -33,8 +33,8 @@ static int lock_devices(struct fs *fs, struct error *error)
 
 static int unlock_devices(struct fs *fs, int result)
 {
-	gate_leave(fs->runtime, &fs->store.checkpointing);
-	gate_leave(fs->runtime, &fs->maintaining);
+	mutex_unlock(fs->runtime, &fs->store.checkpointing);
+	mutex_unlock(fs->runtime, &fs->maintaining);
 	return result;
 }
 
@@ -180,7 +180,7 @@ static int finish_joining(struct fs *fs, struct queue *queue, int result)
 	if (pool_queue(fs->pool, queue->device) != queue)
 		member_close(&(struct member){.queue = queue}, false);
 	if (result >= 0) {
-		intents_settle(&fs->writer);
+		intents_recover(&fs->writer);
 		try_restoring_mirror(fs);
 	}
 	return result;
@@ -210,7 +210,7 @@ int device_revive(struct fs *fs, unsigned device, struct error *error)
 
 static bool is_empty(const struct fs *fs, unsigned device)
 {
-	return !fs->space.devices[device].used && !fs->space.devices[device].spare && !fs->space.devices[device].held;
+	return !fs->space.devices[device].used && !fs->space.devices[device].cached && !fs->space.devices[device].held;
 }
 
 static unsigned free_number(const struct fs *fs)
@@ -344,7 +344,7 @@ static int end_removal(struct fs *fs, unsigned device, struct error *error)
 	if (result)
 		return result;
 	store_begin_mirror_change(store);
-	if (!pool_can_spare(fs->pool, device)) {
+	if (!pool_survives_without(fs->pool, device)) {
 		result = store_end_mirror_change(store);
 		return result ? explain_checkpoint(result, error)
 			      : error_set(error, -EIO,

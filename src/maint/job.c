@@ -178,9 +178,9 @@ int job_submit(struct job *job, struct job_watch *watch)
 	struct fs *fs = job->fs;
 	job_unwatch(watch);
 	reap(fs);
-	gate_enter(fs->runtime, &fs->retuning);
+	mutex_lock(fs->runtime, &fs->retuning);
 	int result = admit(job, watch);
-	gate_leave(fs->runtime, &fs->retuning);
+	mutex_unlock(fs->runtime, &fs->retuning);
 	if (result)
 		job_free(job);
 	return result;

@@ -92,9 +92,9 @@ static int run_resilver(struct tree_copy *copy)
 	struct store *store = &fs->store;
 	resilver_start(&copy->resilver, store, copy->device);
 	for (;;) {
-		gate_leave(fs->runtime, &store->checkpointing);
+		mutex_unlock(fs->runtime, &store->checkpointing);
 		int result = lacks_blocks(copy) ? place_run(copy) : 0;
-		gate_enter(fs->runtime, &store->checkpointing);
+		mutex_lock(fs->runtime, &store->checkpointing);
 		result = task_is_cancelled(fs->runtime) ? -ECANCELED : result ? result : store_refusal(store);
 		if (result)
 			return result;

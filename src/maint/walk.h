@@ -3,7 +3,7 @@
  * of its whole lane, a unit of each member in turn. Judging and repairing layouts both rest on this order, so neither
  * has a special case for stripes. A walk is of one copy.
  *
- * A walk holds no inode and no gate, so what it says may be out of date. That can spoil a placement, never data.
+ * A walk holds no inode and no mutex, so what it says may be out of date. That can spoil a placement, never data.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
  * A directory's entries. Each is an ITEM_ENTRY under its cookie, which gives the order of a listing, and an ITEM_NAME
- * under the hash of its name. Reading needs no gate. To change an entry, hold the directory's `changing` gate from
+ * under the hash of its name. Reading needs no mutex. To change an entry, hold the directory's `changing` mutex from
  * directory_find to the commit, and commit the directory's inode too. Link counts and times are the caller's.
  */
 #pragma once

@@ -1,4 +1,4 @@
-/* A file's extents and data checksums. Changes need the inode's `mapping` gate; lookups are atomic by themselves. */
+/* A file's extents and data checksums. Changes need the inode's `mapping` mutex; lookups are atomic by themselves. */
 #pragma once
 
 #include "meta/meta.h"
@@ -36,17 +36,17 @@ MUST_USE int extents_devices(struct meta *meta, const struct inode *inode, unsig
 /* A cached copy on an SSD may be dropped at any time. So only the others, the durable ones, count for anything. */
 static inline unsigned copies_cached(const struct copies *copies)
 {
-	return copies->maps & SPARE_MAP;
+	return copies->maps & CACHED_MAP;
 }
 
 static inline unsigned copies_durable(const struct copies *copies)
 {
-	return copies->maps & ~SPARE_MAP;
+	return copies->maps & ~CACHED_MAP;
 }
 
 static inline unsigned copies_durable_at_hand(const struct copies *copies, const struct pool *pool)
 {
-	return copies_at_hand(copies, pool) & ~SPARE_MAP;
+	return copies_at_hand(copies, pool) & ~CACHED_MAP;
 }
 
 static inline bool copies_written(const struct copies *copies)

@@ -7,17 +7,17 @@ enum { CHILDREN_RUN = 64 };
 
 static const struct key volume_key = {0, 0};
 
-static int count_needs(struct meta *meta)
+static int count_backlog(struct meta *meta)
 {
 	struct item item;
-	struct need_record need;
+	struct backlog_record backlog;
 	int result;
-	for (uint64_t next = 0; !(result = store_seek(meta->store, ITEM_NEED, 0, next, &item));
+	for (uint64_t next = 0; !(result = store_seek(meta->store, ITEM_BACKLOG, 0, next, &item));
 	     next = item.key.low + 1) {
-		if (need_decode(&need, &item))
+		if (backlog_decode(&backlog, &item))
 			return store_damaged(meta->store, item.key);
-		meta->needs.inodes++;
-		meta->needs.blocks += need.blocks;
+		meta->backlog.inodes++;
+		meta->backlog.blocks += backlog.blocks;
 	}
 	return result == -ENOENT ? 0 : result;
 }
@@ -30,7 +30,7 @@ int meta_open(struct meta *meta, struct space *space)
 	int result = store_get(meta->store, volume_key, &item);
 	if (result == -ENOENT || (!result && volume_decode(&meta->volume, &item)))
 		return store_damaged(meta->store, volume_key);
-	return result ? result : count_needs(meta);
+	return result ? result : count_backlog(meta);
 }
 
 void meta_close(struct meta *meta)
@@ -61,8 +61,8 @@ static struct inode *inode_add(struct meta *meta, uint64_t number, const struct 
 	inode->mapping.rank = RANK_MAPPING;
 	inode->record = *record;
 	inode->size = record->size;
-	struct need_record need;
-	inode->need = inode_need(record, &need) ? 1 + need.blocks : 0;
+	struct backlog_record backlog;
+	inode->backlog = inode_backlog(record, &backlog) ? 1 + backlog.blocks : 0;
 	inode->transaction = inode->barrier = meta->store->committed;
 	map_insert(&meta->inodes, &inode->node, (struct key){0, number});
 	return inode;
@@ -138,31 +138,32 @@ struct inode *inode_create(struct meta *meta, struct txn *txn, struct inode *dir
 	return inode_hold(inode);
 }
 
-static void save_need(struct meta *meta, struct txn *txn, struct inode *inode)
+static void save_backlog(struct meta *meta, struct txn *txn, struct inode *inode)
 {
-	struct needs *needs = &meta->needs;
-	struct need_record record;
-	uint64_t before = inode->need, now = inode->need = inode_need(&inode->record, &record) ? 1 + record.blocks : 0;
+	struct backlog *backlog = &meta->backlog;
+	struct backlog_record record;
+	uint64_t before = inode->backlog,
+		 now = inode->backlog = inode_backlog(&inode->record, &record) ? 1 + record.blocks : 0;
 	if (now == before)
 		return;
 	if (before) {
-		needs->inodes -= MIN(needs->inodes, 1);
-		needs->blocks -= MIN(needs->blocks, before - 1);
+		backlog->inodes -= MIN(backlog->inodes, 1);
+		backlog->blocks -= MIN(backlog->blocks, before - 1);
 	}
 	if (!now) {
-		txn_delete(txn, item_key(ITEM_NEED, 0, inode->number));
+		txn_delete(txn, item_key(ITEM_BACKLOG, 0, inode->number));
 		return;
 	}
-	TXN_PUT(txn, item_key(ITEM_NEED, 0, inode->number), need, &record);
-	needs->inodes++;
-	needs->blocks += record.blocks;
+	TXN_PUT(txn, item_key(ITEM_BACKLOG, 0, inode->number), backlog, &record);
+	backlog->inodes++;
+	backlog->blocks += record.blocks;
 	if (now > before)
-		meta_raise_needs(meta);
+		meta_raise_backlog(meta);
 }
 
-void meta_raise_needs(struct meta *meta)
+void meta_raise_backlog(struct meta *meta)
 {
-	meta->needs.raised++;
+	meta->backlog.raised++;
 	waitq_wake(meta->runtime, &meta->space->attention);
 }
 
@@ -181,7 +182,7 @@ void inode_save(struct meta *meta, struct txn *txn, struct inode *inode)
 	if (inode->reaped)
 		return;
 	TXN_PUT(txn, item_key(ITEM_INODE, inode->number, 0), inode, &inode->record);
-	save_need(meta, txn, inode);
+	save_backlog(meta, txn, inode);
 	update_witness(meta, inode);
 	inode->transaction = meta->store->committed + 1;
 }
@@ -202,16 +203,16 @@ static struct inode *next_in_order(struct inode **inodes, unsigned count, uint64
 	return next;
 }
 
-void inodes_enter(struct meta *meta, struct inode **inodes, unsigned count)
+void inodes_lock(struct meta *meta, struct inode **inodes, unsigned count)
 {
 	for (struct inode *inode = next_in_order(inodes, count, 0); inode;
 	     inode = next_in_order(inodes, count, inode->number))
-		gate_enter(meta->runtime, &inode->changing);
+		mutex_lock(meta->runtime, &inode->changing);
 }
 
-void inodes_leave(struct meta *meta, struct inode **inodes, unsigned count)
+void inodes_unlock(struct meta *meta, struct inode **inodes, unsigned count)
 {
 	for (struct inode *inode = next_in_order(inodes, count, 0); inode;
 	     inode = next_in_order(inodes, count, inode->number))
-		gate_leave(meta->runtime, &inode->changing);
+		mutex_unlock(meta->runtime, &inode->changing);
 }

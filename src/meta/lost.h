@@ -1,6 +1,6 @@
 /*
  * Ranges of a file whose data was lost. A block in one gives EIO instead of zeros, until it is written, punched or cut
- * off. Changes need the inode's `mapping` gate, and the caller commits the inode with them.
+ * off. Changes need the inode's `mapping` mutex, and the caller commits the inode with them.
  */
 #pragma once
 

@@ -2,7 +2,7 @@
  * The inode cache. Each change to an inode is committed at once, except the size and times that go with dirty data.
  *
  * Locking: `changing` is held by whoever changes a directory's entries, an inode's xattrs, or a file's contents or
- * size. Take several with inodes_enter. `mapping` is held from reading a file's extents or checksums until changing
+ * size. Take several with inodes_lock. `mapping` is held from reading a file's extents or checksums until changing
  * them, and is taken after `changing`. Other attributes need no lock: change the record and commit without sleeping.
  */
 #pragma once
@@ -19,10 +19,10 @@ struct inode {
 	uint64_t transaction;	    /* the last transaction that changed the inode; fsync waits for it */
 	uint64_t barrier;	    /* a transaction that must be durable before any of its blocks is overwritten */
 	uint64_t lookups;	    /* the kernel's references, which together count as one of `references` */
-	uint64_t need;		    /* 1 + the blocks of its need_record; 0 if it has no such record */
+	uint64_t backlog;	    /* 1 + the blocks of its backlog_record; 0 if it has no such record */
 	unsigned references, opens; /* `opens`: of a regular file, by programs */
 	bool reaped;		    /* it is gone from the tree */
-	struct gate changing, mapping;
+	struct mutex changing, mapping;
 	struct file *file; /* its state in the page cache, while it has any */
 };
 
@@ -37,16 +37,17 @@ struct meta {
 	struct store *store;
 	struct space *space;
 	struct volume_record volume;
-	struct needs {
+	struct backlog {
 		uint64_t inodes, blocks; /* of all need records */
 		uint64_t raised;	 /* how often one has appeared or grown */
-	} needs;
-	/* The metadata has a third mirror for as long as any inode wants three copies. The mender searches for one. */
+	} backlog;
+	/* The metadata has a third mirror for as long as any inode wants three copies. The resilverer searches for one.
+	 */
 	uint64_t witness;	 /* the number of one such inode; 0 if none is known */
 	uint64_t witnesses_gone; /* how often that inode has ceased to be one */
 	struct map inodes;
 	struct list inode_slabs; /* inode_memory.c's */
-	struct gate grouping;	 /* over reading and then changing any group; taken last */
+	struct mutex grouping;	 /* over reading and then changing any group; taken last */
 	/*
 	 * If set, this is called for blocks that get new contents or are unmapped. It may add to `txn`, and never
 	 * sleeps.
@@ -57,7 +58,7 @@ struct meta {
 MUST_USE int meta_open(struct meta *meta, struct space *space);
 void meta_close(struct meta *meta); /* frees the inodes that are still referenced */
 void volume_save(struct meta *meta, struct txn *txn);
-void meta_raise_needs(struct meta *meta); /* has the under-replicated files looked at again */
+void meta_raise_backlog(struct meta *meta); /* has the under-replicated files looked at again */
 
 static inline bool inode_wants_third_mirror(const struct inode_record *record)
 {
@@ -82,5 +83,5 @@ void inode_save(struct meta *meta, struct txn *txn, struct inode *inode);
 void inode_commit(struct meta *meta, struct txn *txn, struct inode *inode);
 
 /* Takes `changing` of all, in a fixed order. NULLs and repeats are fine. */
-void inodes_enter(struct meta *meta, struct inode **inodes, unsigned count);
-void inodes_leave(struct meta *meta, struct inode **inodes, unsigned count);
+void inodes_lock(struct meta *meta, struct inode **inodes, unsigned count);
+void inodes_unlock(struct meta *meta, struct inode **inodes, unsigned count);

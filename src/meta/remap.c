@@ -206,7 +206,7 @@ static void delete_old(const struct remap *remap, struct txn *txn, unsigned copy
 		if (among(&old[index], pieces.extents, pieces.count))
 			continue;
 		txn_delete(txn, extent_key(remap->inode->number, &old[index]));
-		txn_delete(txn, item_key(ITEM_OWNER, 0, old[index].start));
+		txn_delete(txn, item_key(ITEM_RMAP, 0, old[index].start));
 	}
 }
 
@@ -218,9 +218,9 @@ static void put_new(const struct remap *remap, struct txn *txn, unsigned copy)
 	for (const struct extent *piece = pieces.extents; piece < pieces.extents + pieces.count; piece++) {
 		if (among(piece, old, count))
 			continue;
-		struct owner_record owner = {remap->inode->number, *piece};
-		TXN_PUT(txn, extent_key(owner.inode, piece), extent, piece);
-		TXN_PUT(txn, item_key(ITEM_OWNER, 0, piece->start), owner, &owner);
+		struct rmap_record rmap = {remap->inode->number, *piece};
+		TXN_PUT(txn, extent_key(rmap.inode, piece), extent, piece);
+		TXN_PUT(txn, item_key(ITEM_RMAP, 0, piece->start), rmap, &rmap);
 	}
 }
 

@@ -1,6 +1,6 @@
 /*
  * Stored extended attributes: piece 0 under the hash of the name is an xattr_record, and the value follows in pieces
- * of VALUE_MAX bytes. A value spans several items, so readers too hold the inode's `changing` gate.
+ * of VALUE_MAX bytes. A value spans several items, so readers too hold the inode's `changing` mutex.
  */
 #pragma once
 

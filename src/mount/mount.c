@@ -5,16 +5,16 @@
 #include "fs/health.h"
 #include "learn/learner.h"
 #include "maint/devices.h"
-#include "maint/mender.h"
+#include "maint/resilverer.h"
 #include "pool/describe.h"
 #include "pool/members.h"
 #include "repair/census.h"
-#include "repair/copier.h"
+#include "repair/rebuilder.h"
 #include "sched/standby.h"
 #include "write/inline.h"
+#include "write/recover.h"
 #include "write/resize.h"
-#include "write/settle.h"
-#include "write/spares.h"
+#include "write/ssd_cache.h"
 
 static void close_disks(struct disk **disks, unsigned count)
 {
@@ -92,25 +92,26 @@ static int explain(struct fs *fs, int result, struct error *error)
 	return error_set(error, result, "%s: %s", pool_any_name(fs->pool), strerror(-result));
 }
 
-static void start_spares(struct fs *fs)
+static void start_ssd_cache(struct fs *fs)
 {
-	spares_start(&fs->writer);
+	ssd_cache_start(&fs->writer);
 }
 
 /* Writeback offers files to the SSD and frees blocks, so the last sync comes before those two services stop. */
-static void sync_and_stop_spares(struct fs *fs)
+static void sync_and_stop_ssd_cache(struct fs *fs)
 {
 	(void)!fs_sync(fs); /* a failure sticks to the store */
-	spares_stop(&fs->writer);
+	ssd_cache_stop(&fs->writer);
 }
 
 /* The services of a writable volume. They stop in the opposite order. */
 static const struct {
 	void (*start)(struct fs *), (*stop)(struct fs *);
 } services[] = {
-	{discarder_start, discarder_stop}, {start_spares, sync_and_stop_spares}, {committer_start, committer_stop},
-	{reaper_start, reaper_stop},	   {copier_start, copier_stop},		 {learner_start, learner_stop},
-	{mender_start, mender_stop},
+	{discarder_start, discarder_stop},   {start_ssd_cache, sync_and_stop_ssd_cache},
+	{committer_start, committer_stop},   {reaper_start, reaper_stop},
+	{rebuilder_start, rebuilder_stop},   {learner_start, learner_stop},
+	{resilverer_start, resilverer_stop},
 };
 
 static int end_writing(struct fs *fs)
@@ -131,7 +132,7 @@ static int begin_writing(struct fs *fs, bool mounting, struct error *error)
 		return result;
 	result = store_begin_writing(&fs->store);
 	if (!result)
-		(mounting ? intents_settle_at_mount : intents_settle)(&fs->writer);
+		(mounting ? intents_recover_at_mount : intents_recover)(&fs->writer);
 	result = result ? result : finish_truncations(fs);
 	if (result)
 		return explain(fs, result, error);
@@ -173,7 +174,7 @@ static int open_layers(struct fs *fs)
 		return store_damaged(&fs->store, item_key(ITEM_INODE, ROOT_INODE, 0));
 	/* The root keeps this reference. */
 	if (!result)
-		intents_settle_at_mount(&fs->writer);
+		intents_recover_at_mount(&fs->writer);
 	return result ? result : inline_recover(&fs->writer);
 }
 
@@ -202,7 +203,7 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 	struct store_settings settings = {
 		.read_only = options->read_only,
 		.degraded = options->degraded,
-		.spares_ssds = true,
+		.ssds_are_optional = true,
 		.table_bytes = options->table_bytes,
 		.sched = &fs->options.sched,
 	};
@@ -228,7 +229,7 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 
 int fs_unmount(struct fs *fs)
 {
-	mender_stop(fs); /* and the jobs, which also run on a read-only volume */
+	resilverer_stop(fs); /* and the jobs, which also run on a read-only volume */
 	/* The kernel sends no forgets at the end, so files that were deleted while open are still here. */
 	if (fs->reaper)
 		for (struct map_node *node = map_ceiling(&fs->meta.inodes, KEY_FIRST); node;) {
@@ -258,7 +259,7 @@ int fs_retune(struct fs *fs, const struct fs_options *options, struct error *err
 	struct fs_options wanted = *options;
 	wanted.write.drain_limit = fs_drain_limit(options);
 	int result = 0;
-	gate_enter(fs->runtime, &fs->retuning);
+	mutex_lock(fs->runtime, &fs->retuning);
 	if (wanted.read_only && fs->committer && (result = end_writing(fs)))
 		explain(fs, result, error);
 	if (!wanted.read_only && !fs->committer)
@@ -271,7 +272,7 @@ int fs_retune(struct fs *fs, const struct fs_options *options, struct error *err
 		if (pool_queue(fs->pool, device))
 			standby_retune(pool_queue(fs->pool, device));
 	waitq_wake(fs->runtime, &fs->store.activity);
-	gate_leave(fs->runtime, &fs->retuning);
+	mutex_unlock(fs->runtime, &fs->retuning);
 	return result;
 }
 
@@ -286,7 +287,7 @@ int fs_give_up(struct fs *fs, uint64_t devices, struct error *error)
 
 void fs_drop_cache(struct fs *fs)
 {
-	spares_finish(&fs->writer);
+	ssd_cache_finish(&fs->writer);
 	fetch_cancel_all(&fs->cache);
 	cache_drop_clean(&fs->cache);
 	readahead_forget(&fs->reader.readahead);

@@ -1,6 +1,6 @@
 #include "move/scan.h"
 
-#include "write/shed.h"
+#include "write/ssd_evict.h"
 
 enum { ACTIONS_PER_BATCH = 4096 };
 
@@ -10,17 +10,23 @@ int mover_add_departure(struct mover *mover, struct departure *departure)
 		struct extent extent;
 		if (mover_is_full(mover))
 			return 1;
-		int result = extents_find(mover->writer->meta, departure->inode, departure->where.copy, departure->logical, &extent);
+		int result = extents_find(mover->writer->meta, departure->inode, departure->where.copy,
+					  departure->logical, &extent);
 		if (result)
 			return result == -ENOENT ? 0 : result;
-		uint64_t first = MAX(extent.logical + extent_blocks_below(&extent, departure->first), departure->logical);
-		uint64_t end = MIN(extent.logical + extent_blocks_below(&extent, departure->end), departure->logical_end);
+		uint64_t first =
+			MAX(extent.logical + extent_blocks_below(&extent, departure->first), departure->logical);
+		uint64_t end =
+			MIN(extent.logical + extent_blocks_below(&extent, departure->end), departure->logical_end);
 		if (first >= end) {
 			departure->logical = extent_end(&extent);
 			continue;
 		}
-		struct piece piece = {.inode = departure->inode, .logical = first, .blocks = (uint32_t)(end - first),
-				      .copy = departure->where.copy, .unwritten = extent.unwritten};
+		struct piece piece = {.inode = departure->inode,
+				      .logical = first,
+				      .blocks = (uint32_t)(end - first),
+				      .copy = departure->where.copy,
+				      .unwritten = extent.unwritten};
 		int64_t added = mover_put(mover, &piece, &departure->where);
 		if (added < 0)
 			return added == -ESTALE ? 0 : (int)added;
@@ -32,7 +38,7 @@ int mover_add_departure(struct mover *mover, struct departure *departure)
 static int consider(struct mover *mover, struct move_scan *scan, struct inode *inode, const struct extent *part)
 {
 	if (extent_is_cached(part)) {
-		int result = scan->drops_cached ? shed_file(mover->writer, inode) : 0;
+		int result = scan->drops_cached ? ssd_evict_file(mover->writer, inode) : 0;
 		return result == -EBUSY || result == -ENOSPC ? 0 : result;
 	}
 	/* A file in one extent is not met again, and most are. */
@@ -51,19 +57,20 @@ static int consider(struct mover *mover, struct move_scan *scan, struct inode *i
 /* -ENOENT if there are no more. A strided extent may reach into the range from anywhere earlier in its region. */
 static int take_next_owner(struct mover *mover, struct move_scan *scan)
 {
-	struct owner_record owner;
+	struct rmap_record rmap;
 	struct inode *inode;
-	int result = space_next_owner(mover->writer->space, MAX(scan->next, round_down(scan->first, REGION_BLOCKS)), scan->end, &owner);
+	int result = space_next_rmap(mover->writer->space, MAX(scan->next, round_down(scan->first, REGION_BLOCKS)),
+				     scan->end, &rmap);
 	if (result)
 		return result;
-	scan->next = owner.extent.start + 1;
-	uint64_t first = owner.extent.logical + extent_blocks_below(&owner.extent, scan->first);
-	uint64_t end = owner.extent.logical + extent_blocks_below(&owner.extent, scan->end);
-	bool had_its_turn = scan->whole_files && !extent_is_cached(&owner.extent) &&
-			    (number_set_holds(&scan->seen, owner.inode) || mover_holds(mover, owner.inode));
-	if (first == end || had_its_turn || (result = inode_get(mover->writer->meta, owner.inode, &inode)))
+	scan->next = rmap.extent.start + 1;
+	uint64_t first = rmap.extent.logical + extent_blocks_below(&rmap.extent, scan->first);
+	uint64_t end = rmap.extent.logical + extent_blocks_below(&rmap.extent, scan->end);
+	bool had_its_turn = scan->whole_files && !extent_is_cached(&rmap.extent) &&
+			    (number_set_holds(&scan->seen, rmap.inode) || mover_holds(mover, rmap.inode));
+	if (first == end || had_its_turn || (result = inode_get(mover->writer->meta, rmap.inode, &inode)))
 		return result == -ESTALE ? 0 : result;
-	struct extent part = extent_slice(&owner.extent, first, end);
+	struct extent part = extent_slice(&rmap.extent, first, end);
 	result = consider(mover, scan, inode, &part);
 	inode_put(mover->writer->meta, inode);
 	return result;

@@ -105,7 +105,7 @@ int bands_place(struct placer *placer, const struct place_request *request, uint
 	*extent = (struct extent){0};
 	if (!inode->record.group)
 		return 0;
-	gate_enter(placer->meta->runtime, &placer->meta->grouping);
+	mutex_lock(placer->meta->runtime, &placer->meta->grouping);
 	struct banding banding = {
 		.placer = placer, .group = inode->record.group, .tracks = inode->record.policy.tracks};
 	struct group_record group;
@@ -123,7 +123,7 @@ int bands_place(struct placer *placer, const struct place_request *request, uint
 		*extent = lane_extent(&banding.lane, logical, request->blocks, banding.first, &banding.band);
 		result = space_hold(placer->space, extent);
 	}
-	gate_leave(placer->meta->runtime, &placer->meta->grouping);
+	mutex_unlock(placer->meta->runtime, &placer->meta->grouping);
 	if (devices_barred(placer, &inode->record.policy) >> address_device(extent->start) & 1) {
 		space_release(placer->space, extent);
 		extent->length = 0;

@@ -24,10 +24,10 @@ int group_forget_bands(struct placer *placer, uint64_t group)
 {
 	struct meta *meta = placer->meta;
 	struct txn txn = {0};
-	gate_enter(meta->runtime, &meta->grouping);
+	mutex_lock(meta->runtime, &meta->grouping);
 	int result = delete_bands(placer, &txn, group);
 	store_commit(meta->store, &txn);
-	gate_leave(meta->runtime, &meta->grouping);
+	mutex_unlock(meta->runtime, &meta->grouping);
 	return result;
 }
 
@@ -36,7 +36,7 @@ int group_move_lane(struct placer *placer, uint64_t number, unsigned lane, unsig
 	struct meta *meta = placer->meta;
 	struct txn txn = {0};
 	struct group_record group;
-	gate_enter(meta->runtime, &meta->grouping);
+	mutex_lock(meta->runtime, &meta->grouping);
 	int result = group_get(meta, number, &group);
 	result = result ? result : delete_bands(placer, &txn, number);
 	if (!result) {
@@ -44,7 +44,7 @@ int group_move_lane(struct placer *placer, uint64_t number, unsigned lane, unsig
 		TXN_PUT(&txn, item_key(ITEM_GROUP, number, 0), group, &group);
 	}
 	store_commit(meta->store, &txn);
-	gate_leave(meta->runtime, &meta->grouping);
+	mutex_unlock(meta->runtime, &meta->grouping);
 	return result == -ENOENT ? 0 : result;
 }
 
@@ -79,9 +79,9 @@ int group_leave(struct placer *placer, struct inode *inode)
 	struct meta *meta = placer->meta;
 	if (!inode->record.group)
 		return 0;
-	gate_enter(meta->runtime, &meta->grouping);
+	mutex_lock(meta->runtime, &meta->grouping);
 	int result = leave(placer, inode);
-	gate_leave(meta->runtime, &meta->grouping);
+	mutex_unlock(meta->runtime, &meta->grouping);
 	return result;
 }
 
@@ -125,7 +125,7 @@ static int form(struct placer *placer, struct inode **inodes, unsigned count, ui
 	struct meta *meta = placer->meta;
 	if (!count || count > GROUP_WIDTH_MAX || !unit_blocks || unit_blocks > STRIPE_UNIT_BLOCKS_MAX)
 		return -EINVAL;
-	gate_enter(meta->runtime, &meta->grouping);
+	mutex_lock(meta->runtime, &meta->grouping);
 	int result = check_members(inodes, count);
 	for (unsigned index = 0; index < count && !result; index++)
 		result = leave(placer, inodes[index]);
@@ -143,7 +143,7 @@ static int form(struct placer *placer, struct inode **inodes, unsigned count, ui
 		}
 		store_commit(meta->store, &txn);
 	}
-	gate_leave(meta->runtime, &meta->grouping);
+	mutex_unlock(meta->runtime, &meta->grouping);
 	return result;
 }
 
@@ -185,7 +185,7 @@ int group_adopt(struct placer *placer, struct inode *directory, struct inode *in
 	struct meta *meta = placer->meta;
 	struct txn txn = {0};
 	struct group_record group;
-	gate_enter(meta->runtime, &meta->grouping);
+	mutex_lock(meta->runtime, &meta->grouping);
 	struct policy policy = directory->record.policy;
 	uint32_t unit_blocks = policy.stripe_unit_blocks ? policy.stripe_unit_blocks : default_unit_blocks;
 	uint64_t number = directory->record.group;
@@ -202,6 +202,6 @@ int group_adopt(struct placer *placer, struct inode *directory, struct inode *in
 		join(placer, &txn, inode, number, &group);
 	}
 	store_commit(meta->store, &txn);
-	gate_leave(meta->runtime, &meta->grouping);
+	mutex_unlock(meta->runtime, &meta->grouping);
 	return result;
 }

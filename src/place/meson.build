@@ -11,6 +11,6 @@ sources += files(
   'place.c',
   'rebalance.c',
   'siblings.c',
-  'spares.c',
+  'ssd_cache.c',
   'zones.c',
 )

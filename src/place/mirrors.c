@@ -119,7 +119,7 @@ bool mirrors_next_change(const struct placer *placer, uint64_t refused, struct m
 		bool cramped = !has_room_to_grow(space, leaving);
 		if (heir != ANY_DEVICE && (cramped || rank_of(space, heir, leaving) > rank_of(space, leaving, leaving)))
 			return true;
-		if (cramped && best_heir(space, leaving, 0) == ANY_DEVICE && pool_can_spare(pool, leaving))
+		if (cramped && best_heir(space, leaving, 0) == ANY_DEVICE && pool_survives_without(pool, leaving))
 			return true;
 	}
 	return false;

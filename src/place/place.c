@@ -4,7 +4,7 @@
 #include "place/files.h"
 #include "place/moves.h"
 #include "place/siblings.h"
-#include "place/spares.h"
+#include "place/ssd_cache.h"
 
 /* A claim expires when it has not been used for this long. */
 static const nanos claim_lifetime = 120 * SECOND;
@@ -32,8 +32,8 @@ int place(struct placer *placer, struct place_request *request, struct extent *e
 		return moves_hold_at(placer, request, extent);
 	case PLACE_ZONE:
 		return moves_hold_zone(placer, request, extent);
-	case PLACE_SPARE:
-		return spares_place(placer, request, extent);
+	case PLACE_CACHED:
+		return ssd_cache_place(placer, request, extent);
 	case PLACE_MOVE:
 	case PLACE_MIRROR:
 		return moves_find_longest(placer, request, extent);

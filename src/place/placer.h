@@ -22,7 +22,7 @@ struct placer {
 	} siblings[DIRECTORY_CURSORS];
 	double chosen[DEVICES_MAX]; /* a decaying count of the files given to each device, packed ones aside */
 	/* For each SSD, as block numbers: where the next cached copy goes, and where the oldest ones begin. */
-	struct spare_ring {
+	struct ssd_ring {
 		uint64_t next, oldest;
 	} rings[DEVICES_MAX];
 };

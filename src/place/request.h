@@ -25,9 +25,9 @@ enum place_purpose {
 	PLACE_WRITEBACK,
 	PLACE_PREALLOCATION, /* the range is all that the file is going to get */
 	/* These three also hold their result, but take only space that nobody has reserved. */
-	PLACE_AT,    /* as many as are free from `goal` on, perhaps none */
-	PLACE_ZONE,  /* all of them in one run, for metadata */
-	PLACE_SPARE, /* the front of the range, for a cached copy on `device` */
+	PLACE_AT,     /* as many as are free from `goal` on, perhaps none */
+	PLACE_ZONE,   /* all of them in one run, for metadata */
+	PLACE_CACHED, /* the front of the range, for a cached copy on `device` */
 	/* These only find a run. A job then takes it piece by piece, with PLACE_AT. */
 	PLACE_MOVE,	/* the longest, up to `blocks` */
 	PLACE_MIRROR,	/* the same for a mirror's copy of a metadata zone; it ignores claims */

@@ -46,7 +46,7 @@ static bool add_zone(struct placer *placer, uint32_t nodes)
 int zones_grow(struct placer *placer, uint64_t nodes)
 {
 	struct store *store = placer->meta->store;
-	gate_enter(store->runtime, &store->checkpointing);
+	mutex_lock(store->runtime, &store->checkpointing);
 	uint32_t before = store_zone_count(store);
 	for (uint64_t step = REGION_BLOCKS / store_node_blocks(placer->meta->store);
 	     nodes && step && store->writable;) {
@@ -57,7 +57,7 @@ int zones_grow(struct placer *placer, uint64_t nodes)
 			step /= 2; /* otherwise a mirror had failed, and the checkpoint has dropped it */
 	}
 	int result = store_zone_count(store) > before ? store_record_zones(store) : -ENOSPC;
-	gate_leave(store->runtime, &store->checkpointing);
+	mutex_unlock(store->runtime, &store->checkpointing);
 	return result;
 }
 
@@ -87,7 +87,7 @@ uint64_t zones_blocks_after(const struct placer *placer, uint32_t kept)
 	return store_blocks_after_zones(store, kept) / tree_copy_count(store) * copies_among_data(placer);
 }
 
-uint64_t zones_spare_blocks(const struct placer *placer)
+uint64_t zones_unused_blocks(const struct placer *placer)
 {
 	return zones_blocks_after(placer, zones_needed(placer->meta->store));
 }
@@ -95,13 +95,13 @@ uint64_t zones_spare_blocks(const struct placer *placer)
 int zones_shrink(struct placer *placer)
 {
 	struct store *store = placer->meta->store;
-	gate_enter(store->runtime, &store->checkpointing);
+	mutex_lock(store->runtime, &store->checkpointing);
 	uint32_t before = store_zone_count(store), kept = zones_needed(store);
 	int result = store->writable && kept < before ? store_drop_zones(store, kept) : 0;
 	int dropped = (int)(before - store_zone_count(store));
 	if (dropped)
 		space_refresh(placer->space);
-	gate_leave(store->runtime, &store->checkpointing);
+	mutex_unlock(store->runtime, &store->checkpointing);
 	return result ? result : dropped;
 }
 

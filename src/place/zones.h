@@ -16,7 +16,7 @@ MUST_USE int zones_place_duplicate(struct placer *placer, struct place_request *
 MUST_USE int zones_grow(struct placer *placer, uint64_t nodes); /* by about that many; -ENOSPC if by none */
 /* Gives back the added zones that the tree can do without. Returns how many. */
 MUST_USE int zones_shrink(struct placer *placer);
-uint64_t zones_spare_blocks(const struct placer *placer); /* in added zones and not needed: as good as free */
+uint64_t zones_unused_blocks(const struct placer *placer); /* in added zones and not needed: as good as free */
 /* How many of the free blocks, spare ones included, files can get: the rest is for the metadata that they bring. */
 uint64_t zones_room_for_data(const struct placer *placer, uint64_t free_blocks);
 uint64_t zones_blocks_after(const struct placer *placer, uint32_t kept); /* what those take from file data */

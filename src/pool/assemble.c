@@ -155,8 +155,8 @@ static int check_complete(const struct pool *pool, const struct assembly *assemb
 	bool metadata = false;
 	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
 		metadata |= pool_mirror_queue(pool, mirror) != NULL;
-	bool accepted =
-		missing < 0 || (metadata && (assembly->degraded || (assembly->spares_ssds && lacks_only_ssds(pool))));
+	bool accepted = missing < 0 ||
+			(metadata && (assembly->degraded || (assembly->ssds_are_optional && lacks_only_ssds(pool))));
 	/* The error names one missing member, and the log gets the others. */
 	for (unsigned device = 0; device < pool->device_count; device++)
 		if (pool_member_status(pool, device) == STATUS_MISSING && (accepted || (int)device != missing))

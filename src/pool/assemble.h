@@ -7,9 +7,9 @@
 #include "pool/pool.h"
 
 struct assembly {
-	bool degraded;	  /* members may be missing, if a mirror is present */
-	bool spares_ssds; /* SSDs may be missing, if every hard disk is here */
-	bool forgiving;	  /* for fsck: accept damaged stamps, and a backup label where the first is wiped */
+	bool degraded;		/* members may be missing, if a mirror is present */
+	bool ssds_are_optional; /* SSDs may be missing, if every hard disk is here */
+	bool forgiving;		/* for fsck: accept damaged stamps, and a backup label where the first is wiped */
 
 	/* Results. The caller frees `checkpoint` and `image`, even after a failure. */
 	struct checkpoint checkpoint;

@@ -8,7 +8,7 @@ static const char *name_of(const struct pool *pool, unsigned device)
 	return name ? name : "a missing device";
 }
 
-bool pool_can_spare(const struct pool *pool, unsigned device)
+bool pool_survives_without(const struct pool *pool, unsigned device)
 {
 	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
 		if (pool->mirrors[mirror] != device && pool_member_works(pool, pool->mirrors[mirror]))
@@ -21,7 +21,7 @@ int pool_fail_member(struct pool *pool, unsigned device, int error, const char *
 	NO_SLEEP(pool->runtime);
 	struct error why;
 	error_set(&why, error, "%.400s: %s", name_of(pool, device), what);
-	if (device >= DEVICES_MAX || !pool_can_spare(pool, device) || !pool->recorder)
+	if (device >= DEVICES_MAX || !pool_survives_without(pool, device) || !pool->recorder)
 		return pool->stop(pool->owner, error, why.text);
 	if (!pool_member_works(pool, device))
 		return 0;
@@ -39,7 +39,7 @@ int pool_fail_member(struct pool *pool, unsigned device, int error, const char *
  */
 static void on_silent_disk(struct queue *queue)
 {
-	if (pool_can_spare(queue->owner, queue->device))
+	if (pool_survives_without(queue->owner, queue->device))
 		pool_fail_member(queue->owner, queue->device, -EIO, "it does not answer");
 	else if (queue->durable < queue->written)
 		queue->flush_error = -EIO;

@@ -22,8 +22,8 @@ MUST_USE int pool_flush_exposed(struct pool *pool);
 /* Waits for the writes and flushes, and reports each member that failed one. After 0, `writes` can be reused. */
 MUST_USE int pool_wait(struct pool *pool, struct transfers *writes, enum write_need need, const char *what);
 
-bool pool_can_spare(const struct pool *pool, unsigned device); /* a mirror other than this device works */
-void pool_watch_members(struct pool *pool);		       /* makes their queues report a silent disk */
+bool pool_survives_without(const struct pool *pool, unsigned device); /* a mirror other than this device works */
+void pool_watch_members(struct pool *pool);			      /* makes their queues report a silent disk */
 
 /*
  * Marks a member as failed: it takes no more data, and its queue refuses every request. Returns 0 if the volume can go

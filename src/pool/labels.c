@@ -57,7 +57,7 @@ int slots_erase(struct queue *queue, const struct label *label)
 	uint8_t *zeros = memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES);
 	for (unsigned slot = 0; slot < 2; slot++) {
 		transfers_add(&writes, queue, DISK_WRITE, label_slot_block(label, slot), 1, zeros);
-		transfers_add(&writes, queue, DISK_WRITE, label_spare_slot_block(label, slot), 1, zeros);
+		transfers_add(&writes, queue, DISK_WRITE, label_alternate_slot_block(label, slot), 1, zeros);
 	}
 	int result = transfers_wait(&writes);
 	int flushed = queue_transfer(queue, QUEUE_SHORT, DISK_FLUSH, 0, 0, NULL);
@@ -114,7 +114,7 @@ int slot_read(struct queue *queue, const struct label *label, unsigned slot, str
 	struct checkpoint alternate;
 	struct bytes alternate_image = {0};
 	int result = checkpoint_read(queue, label, label_slot_block(label, slot), checkpoint, image);
-	if (checkpoint_read(queue, label, label_spare_slot_block(label, slot), &alternate, &alternate_image))
+	if (checkpoint_read(queue, label, label_alternate_slot_block(label, slot), &alternate, &alternate_image))
 		return result;
 	bool newer = result || alternate.generation > checkpoint->generation;
 	if (!result)

@@ -143,7 +143,7 @@ static int write_slot(struct pool *pool, const struct bytes *image, unsigned slo
 	uint8_t *blocks = memcpy(allocate_aligned(image->length), image->data, image->length);
 	struct fixed_record record = {"a checkpoint", pool_slot_block(pool, slot),
 				      .blocks = (uint32_t)BLOCKS_IN(image->length)};
-	record.spacing = label_spare_slot_block(&pool->label, slot) - record.first;
+	record.spacing = label_alternate_slot_block(&pool->label, slot) - record.first;
 	record.places = record.blocks <= record.spacing ? 2 : 1;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		record.bytes[device] = devices >> device & 1 ? blocks : NULL;
@@ -219,7 +219,7 @@ int pool_outdate_slots(struct pool *pool, unsigned device)
 		 */
 		memset(bytes_extend(&image, BLOCK_BYTES), 0, BLOCK_BYTES);
 		uint64_t blocks = BLOCKS_IN(image.length) - 1, first = pool_slot_block(pool, slot);
-		uint64_t spare = label_spare_slot_block(&pool->label, slot);
+		uint64_t spare = label_alternate_slot_block(&pool->label, slot);
 		uint8_t *bytes = memcpy(allocate_aligned(image.length), image.data, image.length);
 		struct transfers writes = {.runtime = pool->runtime, .class = QUEUE_SHORT};
 		transfers_add(&writes, queue, DISK_WRITE, first, MAX(blocks, 1), bytes);

@@ -3,13 +3,13 @@
 
 #include <sys/stat.h>
 
-static void fetch_neighbour(struct readahead *readahead, struct scan *scan, const struct owner_record *owner,
+static void fetch_neighbour(struct readahead *readahead, struct scan *scan, const struct rmap_record *rmap,
 			    enum queue_class class)
 {
 	struct cache *cache = readahead->cache;
-	const struct extent *extent = &owner->extent;
+	const struct extent *extent = &rmap->extent;
 	struct inode *inode;
-	if (extent->chunk || extent->unwritten || inode_get(cache->meta, owner->inode, &inode))
+	if (extent->chunk || extent->unwritten || inode_get(cache->meta, rmap->inode, &inode))
 		return;
 	if (S_ISREG(inode->record.mode) && window_fixed(readahead, inode) == READAHEAD_AUTO &&
 	    scan_wants(scan, inode->record.parent, inode_size_blocks(inode), extent->start) &&
@@ -21,20 +21,20 @@ static void fetch_neighbour(struct readahead *readahead, struct scan *scan, cons
 static void run_scan(struct readahead *readahead, struct scan *scan, enum queue_class class)
 {
 	struct space *space = readahead->cache->meta->space;
-	struct owner_record owner;
-	for (uint64_t address = scan->first; !space_next_owner(space, address, scan_reach(scan), &owner);
-	     address = MAX(address, owner.extent.start) + 1)
-		fetch_neighbour(readahead, scan, &owner, class);
+	struct rmap_record rmap;
+	for (uint64_t address = scan->first; !space_next_rmap(space, address, scan_reach(scan), &rmap);
+	     address = MAX(address, rmap.extent.start) + 1)
+		fetch_neighbour(readahead, scan, &rmap, class);
 	neighbours_end_scan(&readahead->neighbours, scan);
 }
 
 static bool find_start(struct readahead *readahead, struct scan *before)
 {
 	struct space *space = readahead->cache->meta->space;
-	struct owner_record owner;
-	for (uint64_t address = before->first; !space_next_owner(space, address, before->end, &owner);
-	     address = MAX(address, owner.extent.start) + 1)
-		scan_note_extent(before, owner.extent.start, owner.extent.length);
+	struct rmap_record rmap;
+	for (uint64_t address = before->first; !space_next_rmap(space, address, before->end, &rmap);
+	     address = MAX(address, rmap.extent.start) + 1)
+		scan_note_extent(before, rmap.extent.start, rmap.extent.length);
 	return scan_begin_before(before);
 }
 

@@ -36,9 +36,9 @@ int64_t seek_data_or_hole(struct cache *cache, struct inode *inode, uint64_t off
 		return (int64_t)(hole ? inode->size : offset);
 	struct file *file = file_get(cache, inode);
 	uint64_t index = offset / BLOCK_BYTES;
-	gate_enter(cache->runtime, &inode->mapping);
+	mutex_lock(cache->runtime, &inode->mapping);
 	int result = hole ? find_hole(cache, file, &index) : find_data(cache, file, &index);
-	gate_leave(cache->runtime, &inode->mapping);
+	mutex_unlock(cache->runtime, &inode->mapping);
 	file_put(cache, file);
 	if (result)
 		return result;

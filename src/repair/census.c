@@ -161,7 +161,7 @@ struct census_totals census_get(struct fs *fs, enum recount recount)
 		waitq_wait(fs->runtime, &census->finished, deadline);
 	struct census_totals totals = is_outdated(census) ? (struct census_totals){0} : census->totals;
 	totals.counting = is_counting(census);
-	totals.lacking_files += fs->meta.needs.inodes;
-	totals.lacking_blocks += fs->meta.needs.blocks;
+	totals.lacking_files += fs->meta.backlog.inodes;
+	totals.lacking_blocks += fs->meta.backlog.blocks;
 	return totals;
 }

@@ -1,6 +1,6 @@
 sources += files(
   'census.c',
-  'copier.c',
+  'rebuilder.c',
   'reliance.c',
   'safety.c',
   'scrub.c',

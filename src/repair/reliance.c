@@ -15,16 +15,16 @@ struct room_demand {
 };
 
 /* What cannot be looked up counts as lost. */
-bool reliance_next_lost(struct fs *fs, const struct owner_record *owner, uint64_t from, struct extent *lost)
+bool reliance_next_lost(struct fs *fs, const struct rmap_record *rmap, uint64_t from, struct extent *lost)
 {
-	uint64_t end = extent_end(&owner->extent), stop = end;
+	uint64_t end = extent_end(&rmap->extent), stop = end;
 	struct inode *inode;
-	from = MAX(from, owner->extent.logical);
-	if (from < end && !inode_get(&fs->meta, owner->inode, &inode)) {
+	from = MAX(from, rmap->extent.logical);
+	if (from < end && !inode_get(&fs->meta, rmap->inode, &inode)) {
 		for (struct copies copies; from < end && !copies_find(&fs->meta, inode, from, end, &copies);
 		     from = copies.end) {
 			if (safety_of_range(fs->pool, inode, &copies).unreadable_blocks &&
-			    __builtin_ctz(copies.maps) == owner->extent.copy) {
+			    __builtin_ctz(copies.maps) == rmap->extent.copy) {
 				stop = copies.end;
 				break;
 			}
@@ -32,7 +32,7 @@ bool reliance_next_lost(struct fs *fs, const struct owner_record *owner, uint64_
 		inode_put(&fs->meta, inode);
 	}
 	if (from < end)
-		*lost = extent_slice(&owner->extent, from, stop);
+		*lost = extent_slice(&rmap->extent, from, stop);
 	return from < end;
 }
 
@@ -47,15 +47,15 @@ static void add_demand(struct bytes *demands, struct room_demand new)
 	bytes_append(demands, &new, sizeof(new));
 }
 
-static void measure_owner(struct fs *fs, const struct owner_record *owner, struct bytes *demands)
+static void measure_owner(struct fs *fs, const struct rmap_record *rmap, struct bytes *demands)
 {
 	struct inode *inode;
-	if (extent_is_cached(&owner->extent) || inode_get(&fs->meta, owner->inode, &inode))
+	if (extent_is_cached(&rmap->extent) || inode_get(&fs->meta, rmap->inode, &inode))
 		return;
-	unsigned others = inode_durable_maps(&inode->record) & ~(1U << owner->extent.copy);
-	uint64_t end = extent_end(&owner->extent);
+	unsigned others = inode_durable_maps(&inode->record) & ~(1U << rmap->extent.copy);
+	uint64_t end = extent_end(&rmap->extent);
 	struct copies copies;
-	for (uint64_t next = owner->extent.logical;
+	for (uint64_t next = rmap->extent.logical;
 	     others && next < end && !copies_find(&fs->meta, inode, next, end, &copies); next = copies.end)
 		if (copies.maps & others)
 			add_demand(demands,
@@ -67,11 +67,11 @@ static void measure_owner(struct fs *fs, const struct owner_record *owner, struc
 /* What cannot be looked up is passed over: damage must not keep a disk from being drained. */
 void reliance_measure(struct fs *fs, unsigned device, struct bytes *demands)
 {
-	struct owner_record owner;
+	struct rmap_record rmap;
 	for (uint64_t next = address_of(device, 0), count = 1;
-	     !space_next_owner(&fs->space, next, address_of(device + 1, 0), &owner); count++) {
-		next = owner.extent.start + 1;
-		measure_owner(fs, &owner, demands);
+	     !space_next_rmap(&fs->space, next, address_of(device + 1, 0), &rmap); count++) {
+		next = rmap.extent.start + 1;
+		measure_owner(fs, &rmap, demands);
 		if (count % OWNERS_BETWEEN_YIELDS == 0)
 			runtime_pause(fs->runtime, MICROSECOND);
 	}
@@ -108,7 +108,7 @@ int reliance_check(struct fs *fs, unsigned device, const struct bytes *demands, 
 	space_reclaim(&fs->space);
 	for (unsigned other = 0; other < DEVICES_MAX; other++) {
 		if (other != device && space_device_is_open(&fs->space, other)) {
-			room += space_device_free(&fs->space, other) + fs->space.devices[other].spare;
+			room += space_device_free(&fs->space, other) + fs->space.devices[other].cached;
 			open |= UINT64_C(1) << other;
 		}
 	}

@@ -7,7 +7,7 @@
  * The next blocks of the owner's extent, from the logical block `from` on, of which no copy is at hand. Of several
  * such copies only the first has them, so that they count once. False if there are no more. May sleep.
  */
-bool reliance_next_lost(struct fs *fs, const struct owner_record *owner, uint64_t from, struct extent *lost);
+bool reliance_next_lost(struct fs *fs, const struct rmap_record *rmap, uint64_t from, struct extent *lost);
 
 /* Appends to `demands` what a device's copies need of the other disks. It reads the inodes of all its files. */
 void reliance_measure(struct fs *fs, unsigned device, struct bytes *demands);

@@ -85,7 +85,7 @@ static int next_candidate(struct fs *fs, uint64_t first, uint64_t *number)
 	bool all = safety_suspect_devices(fs) || safety_lacks_mirrors(fs->pool);
 	int result =
 		all ? store_next(&fs->store, item_key(ITEM_INODE, first, 0), item_key(ITEM_INODE, ID_MAX, 0), &item)
-		    : store_seek(&fs->store, ITEM_NEED, 0, first, &item);
+		    : store_seek(&fs->store, ITEM_BACKLOG, 0, first, &item);
 	if (!result)
 		*number = all ? key_id(item.key) : item.key.low;
 	return result;
@@ -104,7 +104,7 @@ int safety_walk_step(struct fs *fs, struct safety_walk *walk)
 		return result == -ESTALE ? 0 : result;
 	if (S_ISREG(inode->record.mode) && inode->record.links)
 		result = safety_of_file(fs, inode, &walk->safety);
-	walk->recorded_blocks = inode->need ? inode->need - 1 : 0;
+	walk->recorded_blocks = inode->backlog ? inode->backlog - 1 : 0;
 	inode_put(&fs->meta, inode);
 	return result;
 }

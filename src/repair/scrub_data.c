@@ -172,7 +172,7 @@ static int verify_run(struct scrub *scrub, uint64_t number, const struct extent 
 		result = verify_confirm(&range, 1U << run->copy);
 		if (range.blocks && range.copies.maps >> run->copy & 1)
 			note_verdicts(scrub, &range, run->copy, admitted && range.inode->record.links);
-		gate_leave(fs->runtime, &range.inode->mapping);
+		mutex_unlock(fs->runtime, &range.inode->mapping);
 		verify_report(&range, 1U << run->copy);
 	}
 	verify_end(&range);
@@ -216,7 +216,7 @@ static int check_run(struct scrub *scrub, struct extent_read *read, uint64_t ino
 
 static void check_chunk(struct scrub *scrub, struct chunk *chunk)
 {
-	ARRAY_EACH (const struct owner_record, run, &chunk->runs)
+	ARRAY_EACH (const struct rmap_record, run, &chunk->runs)
 		if (check_run(scrub, &chunk->read, run->inode, &run->extent))
 			note_damage(scrub, (struct file_damage){run->inode, run->extent.logical * BLOCK_BYTES,
 								run->extent.length * BLOCK_BYTES,
@@ -234,22 +234,22 @@ static uint64_t next_address(const struct extent *extent, uint64_t address)
 	return index < extent->length ? extent_address(extent, index) : UINT64_MAX;
 }
 
-static void note_absent(struct scrub *scrub, const struct owner_record *owner)
+static void note_absent(struct scrub *scrub, const struct rmap_record *rmap)
 {
-	for (struct extent lost = {0}; reliance_next_lost(scrub->fs, owner, extent_end(&lost), &lost);)
+	for (struct extent lost = {0}; reliance_next_lost(scrub->fs, rmap, extent_end(&lost), &lost);)
 		note_damage(scrub,
-			    (struct file_damage){owner->inode, lost.logical * BLOCK_BYTES, lost.length * BLOCK_BYTES,
-						 address_device(owner->extent.start), SCRUB_DEVICE_MISSING});
+			    (struct file_damage){rmap->inode, lost.logical * BLOCK_BYTES, lost.length * BLOCK_BYTES,
+						 address_device(rmap->extent.start), SCRUB_DEVICE_MISSING});
 }
 
 /* Loads the next owner that begins before the address `end`. False if there is none. */
-static bool load_owner(struct scrub *scrub, unsigned device, uint64_t end, struct owner_record *owner)
+static bool load_owner(struct scrub *scrub, unsigned device, uint64_t end, struct rmap_record *rmap)
 {
 	struct scrub_cursor *cursor = &scrub->cursors[device];
 	for (;;) {
-		int result = space_next_owner(&scrub->fs->space, address_of(device, cursor->owners_from), end, owner);
+		int result = space_next_rmap(&scrub->fs->space, address_of(device, cursor->owners_from), end, rmap);
 		if (!result)
-			cursor->owners_from = address_block(owner->extent.start) + 1;
+			cursor->owners_from = address_block(rmap->extent.start) + 1;
 		if (!result || result == -ENOENT)
 			return !result;
 		uint64_t region = round_down(cursor->owners_from, REGION_BLOCKS);
@@ -268,20 +268,20 @@ static uint64_t find_chunk(struct scrub *scrub, unsigned device)
 	struct scrub_cursor *cursor = &scrub->cursors[device];
 	uint64_t from = address_of(device, cursor->block), first = UINT64_MAX;
 	uint64_t end = address_of(device, pool_device_blocks(scrub->fs->pool, device));
-	struct owner_record owner;
+	struct rmap_record rmap;
 	size_t kept = 0;
-	ARRAY_EACH (struct owner_record, each, &cursor->owners) {
+	ARRAY_EACH (struct rmap_record, each, &cursor->owners) {
 		uint64_t next = next_address(&each->extent, from);
 		first = MIN(first, next);
 		if (next != UINT64_MAX)
-			*ARRAY_AT(struct owner_record, &cursor->owners, kept++) = *each;
+			*ARRAY_AT(struct rmap_record, &cursor->owners, kept++) = *each;
 	}
-	cursor->owners.length = kept * sizeof owner;
-	while (load_owner(scrub, device, MIN(MIN(first, end) + CHUNK_BLOCKS, end), &owner)) {
-		uint64_t next = owner.extent.unwritten ? UINT64_MAX : next_address(&owner.extent, from);
+	cursor->owners.length = kept * sizeof rmap;
+	while (load_owner(scrub, device, MIN(MIN(first, end) + CHUNK_BLOCKS, end), &rmap)) {
+		uint64_t next = rmap.extent.unwritten ? UINT64_MAX : next_address(&rmap.extent, from);
 		first = MIN(first, next);
 		if (next != UINT64_MAX)
-			bytes_append(&cursor->owners, &owner, sizeof owner);
+			bytes_append(&cursor->owners, &rmap, sizeof rmap);
 	}
 	return first;
 }
@@ -291,13 +291,13 @@ static struct extent next_chunk(struct scrub *scrub, unsigned device, struct byt
 {
 	struct scrub_cursor *cursor = &scrub->cursors[device];
 	uint64_t first = find_chunk(scrub, device), end = first;
-	ARRAY_EACH (const struct owner_record, owner, &cursor->owners) {
-		const struct extent *extent = &owner->extent;
+	ARRAY_EACH (const struct rmap_record, rmap, &cursor->owners) {
+		const struct extent *extent = &rmap->extent;
 		uint32_t stop = extent_blocks_below(extent, first + CHUNK_BLOCKS);
 		for (uint32_t index = extent_blocks_below(extent, first), length; index < stop; index += length) {
 			length = MIN(extent_run(extent, index), stop - index);
-			struct owner_record run = {owner->inode, extent_slice(extent, extent->logical + index,
-									      extent->logical + index + length)};
+			struct rmap_record run = {rmap->inode, extent_slice(extent, extent->logical + index,
+									    extent->logical + index + length)};
 			bytes_append(runs, &run, sizeof run);
 			end = MAX(end, run.extent.start + length);
 		}
@@ -310,19 +310,19 @@ static struct extent next_chunk(struct scrub *scrub, unsigned device, struct byt
 static void pass_over(struct scrub *scrub, unsigned device)
 {
 	struct scrub_cursor *cursor = &scrub->cursors[device];
-	struct owner_record owner;
-	ARRAY_EACH (const struct owner_record, loaded, &cursor->owners)
+	struct rmap_record rmap;
+	ARRAY_EACH (const struct rmap_record, loaded, &cursor->owners)
 		note_absent(scrub, loaded);
 	bytes_free(&cursor->owners);
 	for (unsigned count = 0; count < STEP_OWNERS; count++) {
 		if (!load_owner(scrub, device, address_of(device, pool_device_blocks(scrub->fs->pool, device)),
-				&owner)) {
+				&rmap)) {
 			cursor->block = DEVICE_BLOCKS_MAX;
 			return;
 		}
-		if (!owner.extent.unwritten)
-			note_absent(scrub, &owner);
-		cursor->block = MAX(cursor->block, address_block(owner.extent.start));
+		if (!rmap.extent.unwritten)
+			note_absent(scrub, &rmap);
+		cursor->block = MAX(cursor->block, address_block(rmap.extent.start));
 	}
 }
 

@@ -62,7 +62,7 @@ static void scrub_slots(struct scrub *scrub, unsigned device)
 void scrub_members(struct scrub *scrub)
 {
 	struct store *store = &scrub->fs->store;
-	gate_enter(store->runtime, &store->checkpointing);
+	mutex_lock(store->runtime, &store->checkpointing);
 	for (unsigned device = 0; device < pool_device_count(store->pool); device++) {
 		if (!pool_member_works(store->pool, device))
 			continue;
@@ -71,7 +71,7 @@ void scrub_members(struct scrub *scrub)
 		scrub_labels(scrub, device);
 		scrub_stamps(scrub, device);
 	}
-	gate_leave(store->runtime, &store->checkpointing);
+	mutex_unlock(store->runtime, &store->checkpointing);
 	scrub->members_done = true;
 }
 
@@ -98,11 +98,11 @@ void scrub_nodes(struct scrub *scrub)
 			batch[count++].number = scrub->next_node;
 	scrub->nodes_done = scrub->next_node >= store_node_count(store);
 	node_batch_read(store, batch, count, QUEUE_IDLE, STREAM_SCRUB);
-	gate_enter(store->runtime, &store->checkpointing);
+	mutex_lock(store->runtime, &store->checkpointing);
 	for (size_t index = 0; index < count; index++)
 		judge_node(scrub, &batch[index]);
 	if (store->tree.misplaced && !store_refusal(store))
 		store->damaged |= store_checkpoint_held(store, NO_REWRITE) != 0;
-	gate_leave(store->runtime, &store->checkpointing);
+	mutex_unlock(store->runtime, &store->checkpointing);
 	node_batch_free(batch);
 }

@@ -37,7 +37,7 @@ void scrub_retired(struct scrub *scrub)
 {
 	struct fs *fs = scrub->fs;
 	struct extent run;
-	gate_enter(fs->runtime, &fs->maintaining); /* so that the member stays */
+	mutex_lock(fs->runtime, &fs->maintaining); /* so that the member stays */
 	scrub->retired_done = store_refusal(&fs->store) ||
 			      space_hold_retired(&fs->space, scrub->next_retired, REQUEST_BLOCKS_MAX, &run);
 	if (!scrub->retired_done) {
@@ -46,5 +46,5 @@ void scrub_retired(struct scrub *scrub)
 			scrub->counts.released_bytes += run.length * BLOCK_BYTES;
 		space_release(&fs->space, &run);
 	}
-	gate_leave(fs->runtime, &fs->maintaining);
+	mutex_unlock(fs->runtime, &fs->maintaining);
 }

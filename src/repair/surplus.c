@@ -26,7 +26,7 @@ static int judge(struct writer *writer, struct verification *range, uint64_t fir
 	verify_wait(range);
 	result = verify_confirm(range, staying);
 	staying = staying_maps(writer, range->inode, &range->copies);
-	gate_leave(writer->runtime, &range->inode->mapping);
+	mutex_unlock(writer->runtime, &range->inode->mapping);
 	for (uint32_t index = 0; staying && range->blocks && index < verify_count(range); index++) {
 		const struct block_verdict *block = &range->blocks[index];
 		*endangered |= !block->changing && verdict_good(block) && !(verdict_good(block) & staying);

@@ -173,8 +173,8 @@ int space_open(struct space *space, struct store *store)
 			result = store_damaged(store, item.key);
 			break;
 		}
-		space->devices[address_device(region->start)].used += region->record.used - region->record.spare;
-		space->devices[address_device(region->start)].spare += region->record.spare;
+		space->devices[address_device(region->start)].used += region->record.used - region->record.cached;
+		space->devices[address_device(region->start)].cached += region->record.cached;
 		space->unwritten += region->record.unwritten;
 	}
 	if (result != -ENOENT) {
@@ -202,14 +202,13 @@ void space_close(struct space *space)
 	*space = (struct space){0};
 }
 
-int space_next_owner(struct space *space, uint64_t address, uint64_t end, struct owner_record *owner)
+int space_next_rmap(struct space *space, uint64_t address, uint64_t end, struct rmap_record *rmap)
 {
 	struct item item;
 	if (address >= end)
 		return -ENOENT;
-	int result =
-		store_next(space->store, item_key(ITEM_OWNER, 0, address), item_key(ITEM_OWNER, 0, end - 1), &item);
-	return !result && owner_decode(owner, &item) ? store_damaged(space->store, item.key) : result;
+	int result = store_next(space->store, item_key(ITEM_RMAP, 0, address), item_key(ITEM_RMAP, 0, end - 1), &item);
+	return !result && rmap_decode(rmap, &item) ? store_damaged(space->store, item.key) : result;
 }
 
 static uint32_t busy_blocks(const struct region *region)
@@ -234,14 +233,14 @@ static void measure_longest(struct region *region)
 static int load(struct space *space, struct region *region)
 {
 	struct region built = {.start = region->start, .busy = allocate(bitmap_bytes(REGION_BLOCKS))};
-	struct owner_record owner;
+	struct rmap_record rmap;
 	uint64_t owned = 0;
 	int result;
 	for (uint64_t next = region->start;
-	     !(result = space_next_owner(space, next, region->start + REGION_BLOCKS, &owner));
-	     next = owner.extent.start + 1) {
-		region_mark(&built, &owner.extent, true);
-		owned += owner.extent.length;
+	     !(result = space_next_rmap(space, next, region->start + REGION_BLOCKS, &rmap));
+	     next = rmap.extent.start + 1) {
+		region_mark(&built, &rmap.extent, true);
+		owned += rmap.extent.length;
 	}
 	uint32_t fixed = mark_fixed(&space->devices[address_device(region->start)], &built, true);
 	if (result == -ENOENT)
@@ -298,9 +297,9 @@ int space_pin(struct space *space, uint64_t address, struct region **pinned)
 		list_append(&space->loaded, &region->by_age);
 	} else {
 		unload_oldest(space);
-		gate_enter(space->store->runtime, &region->loading);
+		mutex_lock(space->store->runtime, &region->loading);
 		result = region->busy ? 0 : load(space, region);
-		gate_leave(space->store->runtime, &region->loading);
+		mutex_unlock(space->store->runtime, &region->loading);
 	}
 	region->pins -= result != 0;
 	*pinned = region;

@@ -68,7 +68,7 @@ uint64_t space_device_free(const struct space *space, unsigned number)
 {
 	const struct space_device *device = &space->devices[number];
 	/* A bad block that still has an owner counts twice, which errs on the safe side. */
-	uint64_t taken = device->used + device->spare + device->held + pool_bad_blocks(space->store->pool, number);
+	uint64_t taken = device->used + device->cached + device->held + pool_bad_blocks(space->store->pool, number);
 	return device->usable - MIN(device->usable, taken + device->former);
 }
 
@@ -264,10 +264,10 @@ static void count_freed(struct space *space, struct region *region, const struct
 static void count_owned(struct space *space, struct region *region, const struct extent *extent, bool gains)
 {
 	struct space_device *device = device_of(space, extent->start);
-	uint64_t *count = extent_is_cached(extent) ? &device->spare : &device->used;
-	uint32_t spare = extent_is_cached(extent) ? extent->length : 0, before = region->record.spare;
+	uint64_t *count = extent_is_cached(extent) ? &device->cached : &device->used;
+	uint32_t cached = extent_is_cached(extent) ? extent->length : 0, before = region->record.cached;
 	*count = gains ? *count + extent->length : *count - MIN(*count, extent->length);
-	region->record.spare = gains ? before + spare : before - MIN(before, spare);
+	region->record.cached = gains ? before + cached : before - MIN(before, cached);
 }
 
 void space_account(struct space *space, struct txn *txn, const struct extent *extent, enum space_change change)

@@ -27,7 +27,7 @@ struct region {
 	uint64_t *busy;	       /* the bitmap, if it is loaded */
 	unsigned pins;
 	bool hint_stale;
-	struct gate loading;
+	struct mutex loading;
 	struct link by_age;
 };
 
@@ -36,7 +36,7 @@ struct space_device {
 	uint64_t region_count;
 	struct bytes fixed;	     /* of struct block_range: labels, slots, log and zones */
 	uint64_t usable, used, held; /* sums over the regions; `used` leaves out cached copies */
-	uint64_t spare;		     /* the blocks of cached copies */
+	uint64_t cached;	     /* the blocks of cached copies */
 	uint64_t former;	     /* the blocks of its old zones, while it is a former mirror */
 };
 
@@ -166,4 +166,4 @@ void space_account(struct space *space, struct txn *txn, const struct extent *ex
 void space_save_hints(struct space *space);
 
 /* Looks up the reverse map: the first extent that starts in [address, end). Or -ENOENT. */
-MUST_USE int space_next_owner(struct space *space, uint64_t address, uint64_t end, struct owner_record *owner);
+MUST_USE int space_next_rmap(struct space *space, uint64_t address, uint64_t end, struct rmap_record *rmap);

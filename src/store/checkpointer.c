@@ -71,7 +71,7 @@ static int take_members(struct store *store, struct checkpoint *next)
 {
 	NO_SLEEP(store->runtime);
 	struct pool *pool = store->pool;
-	if (!pool_can_spare(pool, DEVICES_MAX))
+	if (!pool_survives_without(pool, DEVICES_MAX))
 		return store_fail(store, -EIO, "no disk with the metadata is left");
 	for (unsigned mirror = pool_mirror_count(pool); mirror--;) {
 		if (!pool_member_works(pool, pool_mirror_device(pool, mirror))) {
@@ -148,7 +148,7 @@ static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool 
 	ASSERT_HELD(store->runtime, &store->checkpointing);
 	struct log *log = &store->log;
 	if (store->failure) {
-		gate_leave(store->runtime, &log->writing);
+		mutex_unlock(store->runtime, &log->writing);
 		return store->failure;
 	}
 	uint64_t covered = store->committed;
@@ -171,7 +171,7 @@ static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool 
 	next.clean = clean;
 	next.log = log->head;
 	if (!new_epoch)
-		gate_leave(store->runtime, &log->writing);
+		mutex_unlock(store->runtime, &log->writing);
 	waitq_wake(store->runtime, &store->progress);
 
 	struct bytes replaced = {0};
@@ -187,7 +187,7 @@ static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool 
 	}
 	bytes_free(&replaced);
 	if (new_epoch)
-		gate_leave(store->runtime, &log->writing);
+		mutex_unlock(store->runtime, &log->writing);
 	waitq_wake(store->runtime, &store->progress);
 	return result;
 }
@@ -197,7 +197,7 @@ static int checkpoint_until_recorded(struct store *store, uint32_t rewrite_from,
 {
 	int result = checkpoint_from_log(store, rewrite_from, new_epoch, clean);
 	while (!result && pool_has_unrecorded_changes(store->pool)) {
-		gate_enter(store->runtime, &store->log.writing);
+		mutex_lock(store->runtime, &store->log.writing);
 		result = checkpoint_from_log(store, NO_REWRITE, new_epoch, clean);
 	}
 	return result;
@@ -205,7 +205,7 @@ static int checkpoint_until_recorded(struct store *store, uint32_t rewrite_from,
 
 static int write_checkpoint(struct store *store, uint32_t rewrite_from, bool new_epoch, bool clean)
 {
-	gate_enter(store->runtime, &store->log.writing);
+	mutex_lock(store->runtime, &store->log.writing);
 	return checkpoint_until_recorded(store, rewrite_from, new_epoch, clean);
 }
 
@@ -225,9 +225,9 @@ int store_checkpoint_held(struct store *store, uint32_t rewrite_from)
 
 int store_checkpoint(struct store *store)
 {
-	gate_enter(store->runtime, &store->checkpointing);
+	mutex_lock(store->runtime, &store->checkpointing);
 	int result = store_checkpoint_held(store, NO_REWRITE);
-	gate_leave(store->runtime, &store->checkpointing);
+	mutex_unlock(store->runtime, &store->checkpointing);
 	return result;
 }
 
@@ -239,10 +239,10 @@ static nanos checkpointer_step(struct service *service)
 		waitq_wake(store->runtime, &store->progress);
 		return NEVER;
 	}
-	gate_enter(store->runtime, &store->checkpointing);
+	mutex_lock(store->runtime, &store->checkpointing);
 	if (checkpoint_due(store))
 		write_checkpoint(store, NO_REWRITE, false, false); /* a failure sticks to the store */
-	gate_leave(store->runtime, &store->checkpointing);
+	mutex_unlock(store->runtime, &store->checkpointing);
 	return AGAIN;
 }
 
@@ -256,7 +256,7 @@ int store_begin_writing(struct store *store)
 	}
 	if (store->pool->label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
 		return -EROFS;
-	gate_enter(store->runtime, &store->checkpointing);
+	mutex_lock(store->runtime, &store->checkpointing);
 	int result = pool_level_slots(store->pool, &store->recovered);
 	bytes_free(&store->recovered);
 	result = result ? result : pool_upgrade_labels(store->pool);
@@ -268,7 +268,7 @@ int store_begin_writing(struct store *store)
 	    runtime_keeps(store->runtime, SAFEGUARD_ABSENCE_RECORD))
 		result = record_absences(store);
 	result = result ? result : write_checkpoint(store, NO_REWRITE, true, false);
-	gate_leave(store->runtime, &store->checkpointing);
+	mutex_unlock(store->runtime, &store->checkpointing);
 	if (result)
 		return result;
 	if (version < FORMAT_VERSION)
@@ -285,13 +285,13 @@ int store_end_writing(struct store *store)
 	if (!service_runs(&store->checkpointer))
 		return store->failure;
 	service_stop(&store->checkpointer);
-	gate_enter(store->runtime, &store->checkpointing);
+	mutex_lock(store->runtime, &store->checkpointing);
 	/* The log is written first, so that all changes survive even if a damaged node stops the merge. */
-	gate_enter(store->runtime, &store->log.writing);
+	mutex_lock(store->runtime, &store->log.writing);
 	int result = !store->failure && log_has_room(store) ? log_write(store) : 0;
 	store->writable = false;
-	gate_leave(store->runtime, &store->log.writing);
+	mutex_unlock(store->runtime, &store->log.writing);
 	result = result ? result : write_checkpoint(store, NO_REWRITE, true, !store->damaged);
-	gate_leave(store->runtime, &store->checkpointing);
+	mutex_unlock(store->runtime, &store->checkpointing);
 	return result;
 }

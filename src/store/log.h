@@ -14,7 +14,7 @@ struct log {
 	struct bytes pending;	  /* committed, and in no frame yet */
 	struct log_position head; /* where the next frame goes */
 	uint64_t used_blocks;	  /* from the checkpoint's position to the head */
-	struct gate writing;
+	struct mutex writing;
 	bool interrupted; /* a frame could not be written, so none may follow in this epoch */
 	bool hurried;	  /* a small sync waits for the next frame, and more of them are likely to come */
 	nanos synced;	  /* when the last frame became durable */

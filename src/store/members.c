@@ -47,10 +47,10 @@ int store_grow_member(struct store *store, unsigned device, uint64_t blocks, str
 
 int store_set_calibration(struct store *store, unsigned device, struct calibration calibration)
 {
-	gate_enter(store->runtime, &store->checkpointing);
+	mutex_lock(store->runtime, &store->checkpointing);
 	pool_set_calibration(store->pool, device, calibration);
 	int result = store_checkpoint_held(store, NO_REWRITE);
-	gate_leave(store->runtime, &store->checkpointing);
+	mutex_unlock(store->runtime, &store->checkpointing);
 	pool_update_model(store->pool, device);
 	return result;
 }
@@ -59,19 +59,19 @@ int store_want_mirrors(struct store *store, unsigned count)
 {
 	if (count <= MAX(store->state.mirrors_wanted, MIRRORS_DEFAULT))
 		return 0;
-	gate_enter(store->runtime, &store->checkpointing);
+	mutex_lock(store->runtime, &store->checkpointing);
 	int result = store_refusal(store);
 	if (!result) {
 		pool_want_mirrors(store->pool, count);
 		result = store_checkpoint_held(store, NO_REWRITE);
 	}
-	gate_leave(store->runtime, &store->checkpointing);
+	mutex_unlock(store->runtime, &store->checkpointing);
 	return result;
 }
 
 void store_begin_mirror_change(struct store *store)
 {
-	gate_enter(store->runtime, &store->log.writing);
+	mutex_lock(store->runtime, &store->log.writing);
 }
 
 static void swap_mirrors(struct store *store, unsigned one, unsigned other)

@@ -13,7 +13,7 @@ static int stop_store(void *store, int error, const char *why)
 static int recover(struct store *store, struct disk **disks, unsigned count, struct error *error)
 {
 	struct assembly assembly = {.degraded = store->settings.degraded,
-				    .spares_ssds = store->settings.spares_ssds,
+				    .ssds_are_optional = store->settings.ssds_are_optional,
 				    .forgiving = store->settings.forgiving};
 	int result = pool_assemble(store->pool, disks, count, &assembly, error);
 	store->state = assembly.checkpoint;

@@ -135,12 +135,12 @@ int store_sync(struct store *store, uint64_t transaction)
 {
 	if (store->durable >= transaction)
 		return 0;
-	gate_enter(store->runtime, &store->log.writing);
+	mutex_lock(store->runtime, &store->log.writing);
 	int result = store->durable >= transaction ? 0 : store_refusal(store);
 	bool full = !log_has_room(store);
 	if (!result && store->durable < transaction && !full)
 		result = log_write(store);
-	gate_leave(store->runtime, &store->log.writing);
+	mutex_unlock(store->runtime, &store->log.writing);
 	if (checkpoint_due(store))
 		waitq_wake(store->runtime, &store->work);
 	return result || store->durable >= transaction ? result : store_checkpoint(store);

@@ -26,10 +26,10 @@
 
 struct store_settings {
 	bool read_only;
-	bool degraded;	    /* members may be missing */
-	bool spares_ssds;   /* SSDs may be missing, if every hard disk is here */
-	bool forgiving;	    /* for fsck: accept damaged stamps, an unreadable log, and the copy of a label */
-	bool borrows_disks; /* closing leaves them open */
+	bool degraded;		/* members may be missing */
+	bool ssds_are_optional; /* SSDs may be missing, if every hard disk is here */
+	bool forgiving;		/* for fsck: accept damaged stamps, an unreadable log, and the copy of a label */
+	bool borrows_disks;	/* closing leaves them open */
 	uint64_t node_cache_bytes, table_bytes; /* 0: the defaults */
 	const struct sched_settings *sched;
 };
@@ -70,7 +70,7 @@ struct store {
 	bool damaged;	/* damaged metadata was seen: the volume is not marked clean */
 	int failure;
 
-	struct gate checkpointing; /* also held to change the members, mirrors and zones */
+	struct mutex checkpointing; /* also held to change the members, mirrors and zones */
 	struct service checkpointer;
 	struct waitq work, progress;
 	struct waitq activity; /* woken when `unsynced_since` is set */

@@ -82,7 +82,7 @@ static int give_up_run(struct writer *writer, struct file *file, uint64_t first,
 
 int gather_file(struct writer *writer, struct file *file, enum gather_mode mode, struct list *round)
 {
-	gate_enter(writer->runtime, &file->inode->mapping);
+	mutex_lock(writer->runtime, &file->inode->mapping);
 	file->writes->awaits_size =
 		mode >= GATHER_PRESSED && place_awaits_size(writer->placer, file->inode, &file->writes->hints);
 	uint64_t limit = inode_size_blocks(file->inode);
@@ -119,6 +119,6 @@ int gather_file(struct writer *writer, struct file *file, enum gather_mode mode,
 			result = store_fail(writer->store, result, "cannot find a place for written data");
 	}
 	dirty_relist(writer, file);
-	gate_leave(writer->runtime, &file->inode->mapping);
+	mutex_unlock(writer->runtime, &file->inode->mapping);
 	return result;
 }

@@ -130,17 +130,20 @@ static bool may_take(const struct move *move, const struct copies *old)
 }
 
 /* A copy that counts may have the disk of the spare. */
-static bool displaces_spare(const struct move *move, const struct copies *old)
+static bool displaces_cached_copy(const struct move *move, const struct copies *old)
 {
 	const struct pool *pool = move->writer->store->pool;
 	return !move->heals && !extent_is_cached(move->target) && copies_durable_at_hand(old, pool) &&
 	       copies_devices(old, copies_cached(old)) & pool_same_disk(pool, address_device(move->target->start));
 }
 
-static int unmap_spare(struct move *move, const struct copies *old)
+static int unmap_cached_copy(struct move *move, const struct copies *old)
 {
-	struct remap remap = {
-		.inode = move->file->inode, .first = old->first, .end = old->end, .maps = copies_cached(old), .same_data = true};
+	struct remap remap = {.inode = move->file->inode,
+			      .first = old->first,
+			      .end = old->end,
+			      .maps = copies_cached(old),
+			      .same_data = true};
 	return remap_commit(move->writer->meta, &remap, &(struct txn){0});
 }
 
@@ -149,11 +152,11 @@ static int hand_over(struct move *move)
 	uint64_t end = extent_end(move->target);
 	struct copies old;
 	int result = 0;
-	gate_enter(move->writer->runtime, &move->file->inode->mapping);
+	mutex_lock(move->writer->runtime, &move->file->inode->mapping);
 	while (!result && move->next < end &&
 	       !(result = copies_find(move->writer->meta, move->file->inode, move->next, end, &old))) {
-		if (displaces_spare(move, &old))
-			result = unmap_spare(move, &old);
+		if (displaces_cached_copy(move, &old))
+			result = unmap_cached_copy(move, &old);
 		else if (!may_take(move, &old))
 			skip_to(move, old.end);
 		else if (copies_written(&old))
@@ -161,7 +164,7 @@ static int hand_over(struct move *move)
 		else
 			result = move_unwritten(move, old.end);
 	}
-	gate_leave(move->writer->runtime, &move->file->inode->mapping);
+	mutex_unlock(move->writer->runtime, &move->file->inode->mapping);
 	return result;
 }
 
@@ -185,7 +188,7 @@ static int run(struct move *move)
 	int damage = load(move, move->class, move->pages);
 	if (damage && damage != -EIO)
 		return damage;
-	gate_enter(writer->runtime, &inode->changing);
+	mutex_lock(writer->runtime, &inode->changing);
 	int result = budget_admit(writer->store, COST_SPLIT * (uint64_t)(1 + count / BATCH_BLOCKS_MAX), ADMIT_OWNED);
 	if (!result && awaits_writeback(move))
 		result = writeback_flush_file(writer, move->file, GATHER_ALL, false, NEED_DURABLE);
@@ -200,7 +203,7 @@ static int run(struct move *move)
 		result = damage == -EIO ? 0 : damage;
 	}
 	result = result ? result : hand_over(move);
-	gate_leave(writer->runtime, &inode->changing);
+	mutex_unlock(writer->runtime, &inode->changing);
 	return result ? result : damage;
 }
 

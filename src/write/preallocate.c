@@ -80,14 +80,14 @@ static int fill_holes(struct writer *writer, struct file *file, uint64_t first, 
 int preallocate(struct writer *writer, struct inode *inode, uint64_t offset, uint64_t bytes)
 {
 	struct file *file = writer_file_get(writer, inode);
-	gate_enter(writer->runtime, &inode->changing);
+	mutex_lock(writer->runtime, &inode->changing);
 	int result = inode->reaped ? -ESTALE : store_pace(writer->store);
 	result = result ? result : writeback_quiesce(writer, file);
 	if (!result) {
 		result = fill_holes(writer, file, offset / BLOCK_BYTES, divide_up(offset + bytes, BLOCK_BYTES));
-		gate_leave(writer->runtime, &inode->mapping);
+		mutex_unlock(writer->runtime, &inode->mapping);
 	}
-	gate_leave(writer->runtime, &inode->changing);
+	mutex_unlock(writer->runtime, &inode->changing);
 	file_put(writer->cache, file);
 	return result;
 }

@@ -45,14 +45,14 @@ static int apply_rule(struct writer *writer, struct inode *inode, prune_rule *ru
 static int prune(struct writer *writer, struct inode *inode, prune_rule *rule, const void *argument)
 {
 	struct file *file = writer_file_get(writer, inode);
-	gate_enter(writer->runtime, &inode->changing);
+	mutex_lock(writer->runtime, &inode->changing);
 	int result = writeback_quiesce(writer, file);
 	if (!result) {
 		result = apply_rule(writer, inode, rule, argument);
 		place_blocks_removed(&file->writes->hints);
-		gate_leave(writer->runtime, &inode->mapping);
+		mutex_unlock(writer->runtime, &inode->mapping);
 	}
-	gate_leave(writer->runtime, &inode->changing);
+	mutex_unlock(writer->runtime, &inode->changing);
 	file_put(writer->cache, file);
 	return result;
 }
@@ -74,7 +74,8 @@ static void drop_useless(const struct space *space, const struct copies *copies,
 	/* On an SSD that takes data, for lack of a hard disk, a spare is a copy like any other. */
 	unsigned surplus = left & ~wanted;
 	EACH_COPY (copy, copies_cached(copies))
-		surplus &= space_device_is_open(space, address_device(copies->extents[copy].start)) ? ALL_MAPS : ~(1U << copy);
+		surplus &= space_device_is_open(space, address_device(copies->extents[copy].start)) ? ALL_MAPS
+												    : ~(1U << copy);
 	bool safe = *(const bool *)argument && !(left & wanted & ~at_hand);
 	EACH_COPY (copy, wanted & ~left) {
 		if (!surplus)

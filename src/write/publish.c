@@ -8,7 +8,7 @@
 #include "write/intents.h"
 #include "write/move.h"
 #include "write/redirect.h"
-#include "write/spares.h"
+#include "write/ssd_cache.h"
 
 /* Pages of a large file are dropped first: the kernel has its own copy. */
 static void batch_mark_clean(struct batch *batch)
@@ -160,7 +160,7 @@ static int batch_commit(struct batch *batch)
 		*(failed ? &batch->result->failed_blocks : &batch->result->moved_blocks) += batch_blocks(batch);
 		batch->result->pending--;
 	} else {
-		spares_offer(writer, batch->file->inode);
+		ssd_cache_offer(writer, batch->file->inode);
 	}
 	batch_mark_clean(batch);
 	return 0;
@@ -169,11 +169,11 @@ static int batch_commit(struct batch *batch)
 int publish_file(struct writer *writer, struct file *file, bool early)
 {
 	int result = 0;
-	gate_enter(writer->runtime, &file->inode->mapping);
+	mutex_lock(writer->runtime, &file->inode->mapping);
 	for (struct batch *batch; !result && (batch = HOLDER(file->writes->batches.first, struct batch, in_file)) &&
 				  (early ? !batch->pending : batch_durable(batch));)
 		result = batch_commit(batch);
-	gate_leave(writer->runtime, &file->inode->mapping);
+	mutex_unlock(writer->runtime, &file->inode->mapping);
 	waitq_wake(writer->runtime, &writer->progress);
 	return result;
 }

@@ -15,7 +15,7 @@ static bool may_try_again(struct batch *batch, unsigned copy)
 	unsigned device = address_device(batch->copies.extents[copy].start);
 	if (!pool_member_works(pool, device) || batch->parts[copy].refusals < REFUSALS_MAX)
 		return true;
-	return pool_can_spare(pool, device) && !pool_fail_member(pool, device, -EIO, "it fails every write");
+	return pool_survives_without(pool, device) && !pool_fail_member(pool, device, -EIO, "it fails every write");
 }
 
 static int find_blocks(struct batch *batch, unsigned copy, struct extent *extent)

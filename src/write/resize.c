@@ -10,13 +10,13 @@
 static struct file *enter(struct writer *writer, struct inode *inode)
 {
 	struct file *file = writer_file_get(writer, inode);
-	gate_enter(writer->runtime, &inode->changing);
+	mutex_lock(writer->runtime, &inode->changing);
 	return file;
 }
 
 static int leave(struct writer *writer, struct file *file, int result)
 {
-	gate_leave(writer->runtime, &file->inode->changing);
+	mutex_unlock(writer->runtime, &file->inode->changing);
 	file_put(writer->cache, file);
 	return result;
 }
@@ -77,7 +77,7 @@ static int forget_losses(struct writer *writer, struct inode *inode, uint64_t fi
 	return result;
 }
 
-/* With both gates held and no batches. A failure half way would let old blocks show, so it stops the volume. */
+/* With both mutexes held and no batches. A failure half way would let old blocks show, so it stops the volume. */
 static int remove_range(struct writer *writer, struct file *file, uint64_t first, uint64_t end, bool keep_blocks)
 {
 	struct inode *inode = file->inode;
@@ -177,7 +177,7 @@ static int shrink(struct writer *writer, struct file *file, uint64_t size)
 			inode_commit(writer->meta, &txn, inode);
 			result = cut_off(writer, file);
 		}
-		gate_leave(writer->runtime, &inode->mapping);
+		mutex_unlock(writer->runtime, &inode->mapping);
 	}
 	txn_abandon(&txn);
 	fetch_release(writer->cache, 1, &last);
@@ -214,7 +214,7 @@ int resize_finish_truncate(struct writer *writer, struct inode *inode)
 	int result = writeback_quiesce(writer, file);
 	if (!result) {
 		result = cut_off(writer, file);
-		gate_leave(writer->runtime, &inode->mapping);
+		mutex_unlock(writer->runtime, &inode->mapping);
 	}
 	return leave(writer, file, result);
 }
@@ -259,7 +259,7 @@ int resize_zero(struct writer *writer, struct inode *inode, uint64_t offset, uin
 		/* The dirty page that would have logged the size may be gone. */
 		inode->record.size = inode->size;
 		inode_commit(writer->meta, &(struct txn){0}, inode);
-		gate_leave(writer->runtime, &inode->mapping);
+		mutex_unlock(writer->runtime, &inode->mapping);
 	}
 	return leave(writer, file, result);
 }

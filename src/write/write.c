@@ -3,7 +3,7 @@
 #include "meta/lost.h"
 #include "read/read.h"
 #include "write/dirty.h"
-#include "write/settle.h"
+#include "write/recover.h"
 #include "write/writeback.h"
 
 enum { WRITE_PAGES_MAX = BLOCKS_IN(TRANSFER_BYTES_MAX) + 1 };
@@ -154,7 +154,7 @@ static int write_range(struct write *write, const void *source, bool fills_gaps)
 	int result = write->file->inode->reaped ? -ESTALE : load_edges(write);
 	result = result ? result : find_holes(write);
 	if (!result)
-		intents_settle_range(write->writer, write->file, write->first, write->first + write->count);
+		intents_recover_range(write->writer, write->file, write->first, write->first + write->count);
 	result = result ? result : reserve(write);
 	if (!result && fills_gaps && (result = fill_gaps(write))) {
 		credit_return(write->writer->store, &write->credit);
@@ -194,7 +194,7 @@ static int measure_rest(const struct write *write, uint64_t edge, bool forward, 
 	struct inode *inode = write->file->inode;
 	struct copies copies;
 	struct extent extent = {0};
-	gate_enter(write->writer->runtime, &inode->mapping);
+	mutex_lock(write->writer->runtime, &inode->mapping);
 	int result = copies_find(write->writer->meta, inode, edge, edge + 1, &copies);
 	if (!result && copies.maps)
 		result = extents_find(write->writer->meta, inode->number, copies_any(&copies)->copy, edge, &extent);
@@ -204,7 +204,7 @@ static int measure_rest(const struct write *write, uint64_t edge, bool forward, 
 		if (index < extent.logical || index >= extent_end(&extent) || page_find(write->file, index))
 			break;
 	}
-	gate_leave(write->writer->runtime, &inode->mapping);
+	mutex_unlock(write->writer->runtime, &inode->mapping);
 	return result;
 }
 
@@ -251,11 +251,11 @@ int writer_write(struct writer *writer, struct inode *inode, const struct reques
 	file->writes->class = requester_class(requester, inode, QUEUE_LONG);
 	int result = writeback_throttle(writer, file);
 	if (!result) {
-		gate_enter(writer->runtime, &inode->changing);
+		mutex_lock(writer->runtime, &inode->changing);
 		result = write_held(writer, file, offset, bytes, source, admission);
 		if (!result)
 			history_note_write(writer->history, inode->number, bytes);
-		gate_leave(writer->runtime, &inode->changing);
+		mutex_unlock(writer->runtime, &inode->changing);
 	}
 	file_put(writer->cache, file);
 	return result;
@@ -268,13 +268,13 @@ int writer_note_lost(struct writer *writer, struct inode *inode, uint64_t first,
 	/* The kernel tells the file's next fsync itself. A second report would fail the sync that mends the file. */
 	writer->error = -EIO;
 	int result = budget_admit(writer->store, COST_LOST + COST_INODE, ADMIT_DELETION);
-	gate_enter(writer->runtime, &inode->mapping);
+	mutex_lock(writer->runtime, &inode->mapping);
 	bool coarsely = !budget_allows(writer->store, COST_LOST, ADMIT_OWNED);
 	result = result || inode->reaped ? result : lost_add(writer->meta, &txn, inode, first, end, coarsely);
 	if (!result)
 		inode_commit(writer->meta, &txn, inode);
 	txn_abandon(&txn);
-	gate_leave(writer->runtime, &inode->mapping);
+	mutex_unlock(writer->runtime, &inode->mapping);
 	file_put(writer->cache, file);
 	return result;
 }

@@ -339,10 +339,10 @@ int writeback_quiesce(struct writer *writer, struct file *file)
 {
 	ASSERT_HELD(writer->runtime, &file->inode->changing);
 	for (;;) {
-		gate_enter(writer->runtime, &file->inode->mapping);
+		mutex_lock(writer->runtime, &file->inode->mapping);
 		if (!file->writes->batches.count)
 			return 0;
-		gate_leave(writer->runtime, &file->inode->mapping);
+		mutex_unlock(writer->runtime, &file->inode->mapping);
 		int result = finish(writer, file, true, QUEUE_LONG, NEED_ORDERED);
 		if (result)
 			return result;
@@ -362,7 +362,7 @@ void writeback_start(struct writer *writer, struct cache *cache, struct placer *
 		.history = history,
 		.settings = settings,
 		.dirty_since = NEVER,
-		.spares.changing = {RANK_SPARES},
+		.ssd_cache.changing = {RANK_SSD_CACHE},
 	};
 	service_start(&writer->starter, writer->runtime, "writer", starter_step, NULL);
 	service_start(&writer->publisher, writer->runtime, "publisher", publisher_step, NULL);

@@ -28,7 +28,7 @@ uint64_t writeback_delayed_blocks(const struct inode *inode); /* dirty, and in n
 
 /* For the other files of write/. */
 
-/* Sleeps while there is too much dirty data. The caller holds no gate. */
+/* Sleeps while there is too much dirty data. The caller holds no mutex. */
 MUST_USE int writeback_throttle(struct writer *writer, struct file *file);
 MUST_USE int writeback_throttle_move(struct writer *writer);
 /*

@@ -9,7 +9,7 @@
  * - No write counts as done on a spare copy alone.
  * - A write reserves the blocks and the metadata that its writeback will need.
  *
- * Functions that take an inode take the gates that they need, so callers hold none of the inode's, and may sleep.
+ * Functions that take an inode take the mutexes that they need, so callers hold none of the inode's, and may sleep.
  */
 #pragma once
 
@@ -52,15 +52,15 @@ struct file_writes {
 	struct place_hints hints;
 };
 
-struct spares {
+struct ssd_cache {
 	struct service service;
-	struct gate changing; /* over making and dropping any; taken before `mapping` */
-	struct list offers;   /* files, each with a user */
+	struct mutex changing; /* over making and dropping any; taken before `mapping` */
+	struct list offers;    /* files, each with a user */
 	uint64_t offered_blocks;
 	nanos offered_at; /* the first of them */
 	/* The spares between these blocks of a device, behind the end of its ring, have had their turn to be dropped.
 	 */
-	struct spare_sweep {
+	struct ssd_sweep {
 		uint64_t first, next;
 	} sweeps[DEVICES_MAX];
 	uint64_t changes; /* of the devices, as the sweeps saw them */
@@ -101,7 +101,7 @@ struct writer {
 	bool round_wanted;
 	struct service starter, publisher;
 	struct waitq written_some, progress;
-	struct spares spares;
+	struct ssd_cache ssd_cache;
 };
 
 /* None of these sleeps. */

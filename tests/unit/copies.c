@@ -1,7 +1,7 @@
 #include "copies.h"
 
 #include "fs/layout.h"
-#include "repair/copier.h"
+#include "repair/rebuilder.h"
 
 #include <stdio.h>
 
@@ -16,16 +16,16 @@ void set_copies(struct machine *machine, const char *path, unsigned copies)
 	inode_put(&machine->fs->meta, inode);
 }
 
-void await_copier(struct machine *machine)
+void await_rebuilder(struct machine *machine)
 {
 	nanos limit = runtime_now(machine->runtime) + 3600 * SECOND;
 	do {
-		while (copier_is_busy(machine->fs)) {
+		while (rebuilder_is_busy(machine->fs)) {
 			runtime_pause(machine->runtime, 50 * MILLISECOND);
 			EXPECT(runtime_now(machine->runtime) < limit);
 		}
 		EXPECT_OK(fs_sync(machine->fs));
-	} while (copier_is_busy(machine->fs));
+	} while (rebuilder_is_busy(machine->fs));
 }
 
 static const struct medium *medium_of(const struct machine *machine, unsigned device)
@@ -81,7 +81,7 @@ static void expect_files(struct machine *machine, bool protected)
 			EXPECT_OK(copies_find(&fs->meta, inode, next, END_OF_FILE, &copies));
 			expect_equal_range(machine, inode->number, &copies);
 			if (protected && copies.maps && inode->record.links)
-				EXPECT_EQUAL(copies_at_hand(&copies, fs->pool) & ~SPARE_MAP,
+				EXPECT_EQUAL(copies_at_hand(&copies, fs->pool) & ~CACHED_MAP,
 					     policy_maps(&inode->record.policy));
 		}
 		inode_put(&fs->meta, inode);
@@ -90,16 +90,16 @@ static void expect_files(struct machine *machine, bool protected)
 
 void expect_equal_copies(struct machine *machine)
 {
-	await_copier(machine);
+	await_rebuilder(machine);
 	expect_files(machine, false);
 }
 
 void expect_protected(struct machine *machine)
 {
-	await_copier(machine);
+	await_rebuilder(machine);
 	expect_files(machine, true);
-	EXPECT_EQUAL(machine->fs->meta.needs.inodes, 0);
-	EXPECT_EQUAL(machine->fs->meta.needs.blocks, 0);
+	EXPECT_EQUAL(machine->fs->meta.backlog.inodes, 0);
+	EXPECT_EQUAL(machine->fs->meta.backlog.blocks, 0);
 }
 
 uint64_t copy_address(struct machine *machine, const char *path, unsigned copy, uint64_t logical)

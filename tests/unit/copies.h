@@ -4,8 +4,8 @@
 #include "pool.h"
 
 void set_copies(struct machine *machine, const char *path, unsigned copies);
-/* Until the copier can do no more, and that is durable. */
-void await_copier(struct machine *machine);
+/* Until the rebuilder can do no more, and that is durable. */
+void await_rebuilder(struct machine *machine);
 /* Of every file, read behind the daemon's back: the copies of a block are equal, and on different disks. */
 void expect_equal_copies(struct machine *machine);
 /* Both, and no file lacks a copy or has one too many. */

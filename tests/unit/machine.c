@@ -1,7 +1,7 @@
 #include "machine.h"
 
 #include "learn/learner.h"
-#include "maint/mender.h"
+#include "maint/resilverer.h"
 
 #include <stdio.h>
 
@@ -94,7 +94,7 @@ int machine_try_mount(struct machine *machine)
 	if (result) {
 		machine->fs = NULL;
 	} else if (!machine->plan.all_services) {
-		mender_stop(machine->fs);
+		resilverer_stop(machine->fs);
 		learner_stop(machine->fs);
 	}
 	return result;

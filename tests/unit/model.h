@@ -36,7 +36,7 @@ struct model_file {
 	struct bytes changes;
 	uint32_t synced, done; /* counts of changes */
 	uint32_t state;	       /* the last that concerned it */
-	struct gate changing;
+	struct mutex changing;
 };
 
 struct volume_model {
@@ -44,7 +44,7 @@ struct volume_model {
 	uint32_t synced, done; /* numbers of states */
 	uint32_t directory_states[DIRECTORIES];
 	struct bytes files; /* pointers, by id */
-	struct gate naming;
+	struct mutex naming;
 };
 
 extern const char *const model_directories[DIRECTORIES];

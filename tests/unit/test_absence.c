@@ -1,5 +1,5 @@
 /* Members that die, are missing and come back, with power cuts at every step. */
-#include "maint/mender.h"
+#include "maint/resilverer.h"
 #include "pool.h"
 #include "store/members.h"
 #include "workload.h"
@@ -79,7 +79,7 @@ TEST_SEEDS(any_member_may_die_at_any_point_before_a_power_cut, 24)
 							      .cache_bytes = CACHE_BYTES_MIN, .shuffle = true});
 	struct workload workload = {machine, .dice = {seed}, .steps = 10};
 	struct medium *victim = machine->media[seed / 3 % disks];
-	mender_start(machine->fs);
+	resilverer_start(machine->fs);
 	workload_prepare(machine);
 	model_start(&workload.model);
 	workload_run(&workload, 3);
@@ -93,7 +93,7 @@ TEST_SEEDS(any_member_may_die_at_any_point_before_a_power_cut, 24)
 	file_make(machine, "later", 1, MIB);
 	EXPECT_OK(fs_syncfs(machine->fs));
 	watch(machine, NULL, NULL);
-	mender_stop(machine->fs);
+	resilverer_stop(machine->fs);
 	machine_crash(machine);
 	machine_mount(machine);
 	file_expect(machine, "later", 1, MIB);
@@ -125,10 +125,10 @@ static void checkpoint_a_name(struct trial *trial)
 	struct store *store = &trial->machine->fs->store;
 	EXPECT_OK(path_create(trial->machine, pool_name(trial->synced).text, S_IFDIR | 0755));
 	trial->transaction = store->committed;
-	gate_enter(store->runtime, &store->checkpointing);
+	mutex_lock(store->runtime, &store->checkpointing);
 	store_begin_mirror_change(store);
 	EXPECT_OK(store_end_mirror_change(store));
-	gate_leave(store->runtime, &store->checkpointing);
+	mutex_unlock(store->runtime, &store->checkpointing);
 	trial->synced += trial->transaction != 0;
 	trial->transaction = 0;
 }
@@ -235,9 +235,9 @@ static void leave_and_return(void *argument)
 	/* The other mirror has the next checkpoint's nodes and stamps, and its old slots. */
 	struct machine *before = machine_copy(first);
 	EXPECT_OK(path_create(first, "unsynced", S_IFDIR | 0755));
-	gate_enter(first->runtime, &store->checkpointing);
+	mutex_lock(first->runtime, &store->checkpointing);
 	EXPECT_OK(store_checkpoint_held(store, 0));
-	gate_leave(first->runtime, &store->checkpointing);
+	mutex_unlock(first->runtime, &store->checkpointing);
 	struct machine *machine = trial.machine = machine_copy(first);
 	for (uint64_t block = pool_slot_block(store->pool, 0); block < pool_first_free_block(store->pool); block++) {
 		uint8_t old[BLOCK_BYTES], new[BLOCK_BYTES];

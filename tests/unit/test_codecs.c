@@ -86,21 +86,21 @@ TEST(the_copies_of_a_file_and_of_an_owner_come_back_whole)
 		EXPECT_OK(inode_decode(&inode, &item));
 		EXPECT(same_bytes(&inode, &inodes[index], sizeof inode));
 	}
-	struct owner_record owner = {9, {100, 5000, 10, .copy = SPARE_COPY}};
-	owner_encode(&owner, &item);
-	EXPECT_OK(owner_decode(&owner, &item));
-	EXPECT_EQUAL(owner.extent.copy, SPARE_COPY);
+	struct rmap_record owner = {9, {100, 5000, 10, .copy = CACHED_COPY}};
+	rmap_encode(&owner, &item);
+	EXPECT_OK(rmap_decode(&owner, &item));
+	EXPECT_EQUAL(owner.extent.copy, CACHED_COPY);
 	item.value[item.length - 1] = COPY_MAPS;
-	EXPECT_EQUAL(owner_decode(&owner, &item), -EUCLEAN);
+	EXPECT_EQUAL(rmap_decode(&owner, &item), -EUCLEAN);
 }
 
 TEST(records_of_space_come_back_whole)
 {
 	EXPECT_ROUND_TRIP(region, region_record, REGION_BLOCKS, {REGION_BLOCKS, 2, 3});
 	EXPECT_ROUND_TRIP(extent, extent, 109, {100, UINT64_C(63) << 48 | 5000, 10, 4, 12, 3, 4095, 0});
-	EXPECT_ROUND_TRIP(owner, owner_record, 5000, {9, {100, 5000, 10, 4, 12, 3, 0, 1}});
+	EXPECT_ROUND_TRIP(rmap, rmap_record, 5000, {9, {100, 5000, 10, 4, 12, 3, 0, 1}});
 	EXPECT_ROUND_TRIP(extent, extent, UINT64_C(2) << 56 | 109, {100, 5000, 10, .copy = 2});
-	EXPECT_ROUND_TRIP(need, need_record, 7, {UINT64_MAX});
+	EXPECT_ROUND_TRIP(backlog, backlog_record, 7, {UINT64_MAX});
 	EXPECT_ROUND_TRIP(group, group_record, 0, {235, 256, 255, 3, {63, 0, 2}});
 	EXPECT_ROUND_TRIP(column, column_record, 0, {8});
 	EXPECT_ROUND_TRIP(lost, lost_record, 999, {5, 1000});
@@ -128,9 +128,9 @@ TEST(the_lengths_that_the_budget_counts_are_those_of_the_codecs)
 	EXPECT_EQUAL(longest.length, XATTR_VALUE_MAX);
 	EXPECT_LENGTH(inode, inode_record, INODE_VALUE_MAX, {S_IFREG, .blocks = 1});
 	EXPECT_LENGTH(extent, extent, EXTENT_VALUE_BYTES, {0});
-	EXPECT_LENGTH(owner, owner_record, OWNER_VALUE_BYTES, {.extent.copy = 1});
-	EXPECT_LENGTH(need, need_record, NEED_VALUE_BYTES, {0});
-	EXPECT_LENGTH(region, region_record, REGION_VALUE_BYTES, {.used = 1, .spare = 1});
+	EXPECT_LENGTH(rmap, rmap_record, RMAP_VALUE_BYTES, {.extent.copy = 1});
+	EXPECT_LENGTH(backlog, backlog_record, BACKLOG_VALUE_BYTES, {0});
+	EXPECT_LENGTH(region, region_record, REGION_VALUE_BYTES, {.used = 1, .cached = 1});
 	EXPECT_LENGTH(name, name_record, NAME_VALUE_BYTES, {0});
 	EXPECT_LENGTH(group, group_record, GROUP_VALUE_MAX, {.lanes = DEVICES_MAX});
 	EXPECT_LENGTH(column, column_record, COLUMN_VALUE_BYTES, {0});

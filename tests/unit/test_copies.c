@@ -2,7 +2,7 @@
 #include "copies.h"
 #include "fs/layout.h"
 #include "kernel.h"
-#include "repair/copier.h"
+#include "repair/rebuilder.h"
 
 #include <fcntl.h>
 
@@ -72,7 +72,7 @@ TEST_EACH(each_copy_lies_whole_on_a_disk_of_its_own, 3)
 	pool_stop(machine);
 }
 
-/* The copier has chosen a disk for the front, and published nothing, when writeback places the tail. */
+/* The rebuilder has chosen a disk for the front, and published nothing, when writeback places the tail. */
 TEST(a_copy_that_the_copier_and_writeback_begin_together_lies_on_one_disk)
 {
 	struct machine *machine =
@@ -82,7 +82,7 @@ TEST(a_copy_that_the_copier_and_writeback_begin_together_lies_on_one_disk)
 	EXPECT_OK(fs_sync(machine->fs));
 	fs_drop_cache(machine->fs);
 	set_copies(machine, "file", 2);
-	while (!copier_is_busy(machine->fs))
+	while (!rebuilder_is_busy(machine->fs))
 		runtime_pause(machine->runtime, MILLISECOND);
 	pattern_write(machine, inode, 1, 40 * MIB, 24 * MIB);
 	EXPECT(!inode->record.copy_blocks[1]);
@@ -140,7 +140,7 @@ TEST_EACH(what_df_shows_for_several_copies_can_be_preallocated, COUNT_OF(pools))
 	struct statvfs space;
 	fs_statfs_for(machine->fs, pools[row].copies, &space);
 	EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, space.f_bavail * BLOCK_BYTES));
-	EXPECT_EQUAL(machine->fs->meta.needs.blocks, 0);
+	EXPECT_EQUAL(machine->fs->meta.backlog.blocks, 0);
 	EXPECT_BETWEEN(space_room(&machine->fs->space, pools[row].copies), 0, space.f_bavail / 20);
 	file_close(machine, inode);
 	pool_stop(machine);
@@ -245,10 +245,10 @@ TEST(no_copy_is_dropped_while_the_one_that_stays_is_away)
 	unsigned first = address_device(copy_address(machine, "1", 0, 0));
 	struct medium *away = mount_without(machine, first);
 	set_copies(machine, "1", 1);
-	await_copier(machine);
+	await_rebuilder(machine);
 	file_expect(machine, "1", 2, pool_file_bytes(1));
 	EXPECT_OK(device_remove_missing(machine->fs, &machine->error));
-	await_copier(machine);
+	await_rebuilder(machine);
 	expect_whole_copies(machine, "1", 1);
 	fs_drop_cache(machine->fs);
 	pool_expect(machine);
@@ -282,7 +282,7 @@ TEST_SEEDS(damage_in_any_one_copy_of_any_block_is_never_seen, 6)
 	}
 	file_expect(machine, "file", 1, bytes);
 	EXPECT(machine->fs->cache.stats.blocks_rescued);
-	await_copier(machine);
+	await_rebuilder(machine);
 	fs_drop_cache(machine->fs);
 	file_expect(machine, "file", 1, bytes);
 	EXPECT_EQUAL(unit_logged("checksum mismatch at") + unit_logged("read error at"), 0);
@@ -321,7 +321,7 @@ TEST(a_block_that_is_bad_in_every_copy_fails_alone)
 	pattern_expect(machine, inode, 2, 0, 5 * BLOCK_BYTES);
 	pattern_expect(machine, inode, 2, 6 * BLOCK_BYTES, 50 * BLOCK_BYTES);
 	file_close(machine, inode);
-	await_copier(machine);
+	await_rebuilder(machine);
 	EXPECT_EQUAL(machine->fs->writer.stats.blocks_healed, 0);
 	pool_stop(machine);
 }
@@ -332,9 +332,9 @@ TEST(rebuilding_copies_no_damage)
 	machine_remount(machine);
 	damage(machine, copy_address(machine, "1", 0, 5), ROTS);
 	set_copies(machine, "/", 2);
-	await_copier(machine);
-	EXPECT_EQUAL(machine->fs->meta.needs.inodes, 1);
-	EXPECT_EQUAL(machine->fs->meta.needs.blocks, 1);
+	await_rebuilder(machine);
+	EXPECT_EQUAL(machine->fs->meta.backlog.inodes, 1);
+	EXPECT_EQUAL(machine->fs->meta.backlog.blocks, 1);
 	uint64_t reads = machine_counters(machine).reads;
 	runtime_pause(machine->runtime, 3600 * SECOND);
 	EXPECT_EQUAL(machine_counters(machine).reads, reads);
@@ -354,8 +354,8 @@ TEST_EACH(a_returning_disk_gets_only_what_changed, 2)
 	EXPECT_OK(fs_fsync(machine->fs, inode));
 	file_close(machine, inode);
 	file_make(machine, "new", 21, MIB);
-	await_copier(machine);
-	EXPECT_EQUAL(machine->fs->meta.needs.blocks, BLOCKS_IN(4 * MIB));
+	await_rebuilder(machine);
+	EXPECT_EQUAL(machine->fs->meta.backlog.blocks, BLOCKS_IN(4 * MIB));
 
 	machine->media[row] = away;
 	uint64_t before = away->counters.blocks_written;
@@ -442,7 +442,7 @@ TEST(rebuilding_keeps_both_disks_at_work)
 	struct machine *machine = start_timed(1, 1, bytes);
 	nanos began = runtime_now(machine->runtime);
 	set_copies(machine, "0", 2);
-	await_copier(machine);
+	await_rebuilder(machine);
 	double seconds = (double)(runtime_now(machine->runtime) - began) / (double)SECOND;
 	EXPECT_EQUAL(machine->fs->writer.stats.blocks_copied, BLOCKS_IN(bytes));
 	EXPECT_BETWEEN((double)bytes / seconds,

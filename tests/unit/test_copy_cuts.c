@@ -4,7 +4,7 @@
  * read fails, and once the disks are back or replaced all copies are there and equal.
  */
 #include "copies.h"
-#include "maint/mender.h"
+#include "maint/resilverer.h"
 #include "pool/mirrors.h"
 #include "workload.h"
 
@@ -38,12 +38,12 @@ static void watch(struct trial *trial, bool watching)
 static void mount(struct trial *trial)
 {
 	machine_mount(trial->workload.machine);
-	mender_start(trial->workload.machine->fs);
+	resilverer_start(trial->workload.machine->fs);
 }
 
 static void unmount(struct trial *trial)
 {
-	mender_stop(trial->workload.machine->fs);
+	resilverer_stop(trial->workload.machine->fs);
 	machine_unmount(trial->workload.machine);
 }
 
@@ -196,8 +196,8 @@ static void fail_and_return(struct trial *trial)
 	machine->media[victim]->dead = false;
 	if (device_revive(fs, victim, &machine->error) < 0)
 		FAIL("cannot take the disk in again: %s", machine->error.text);
-	await_copier(machine);
-	if (!fs->meta.needs.inodes && pool_mirrored_disks(fs->pool) >= pool_mirrors_wanted(fs->pool))
+	await_rebuilder(machine);
+	if (!fs->meta.backlog.inodes && pool_mirrored_disks(fs->pool) >= pool_mirrors_wanted(fs->pool))
 		trial->weak = 0;
 }
 
@@ -209,7 +209,7 @@ static void add_and_drop_copies(struct trial *trial)
 	set_copies(machine, directory, COPIES_MAX);
 	rest(trial);
 	if (dice_one_in(&trial->workload.dice, 2))
-		await_copier(machine);
+		await_rebuilder(machine);
 	set_copies(machine, directory, machine->plan.copies);
 }
 

@@ -2,19 +2,19 @@
 #include "copies.h"
 #include "pool/bad.h"
 #include "pool/failure.h"
-#include "repair/copier.h"
+#include "repair/rebuilder.h"
 #include "repair/scrub.h"
 #include "write/batch.h"
 #include "write/gather.h"
 #include "write/intents.h"
 #include "write/prune.h"
-#include "write/settle.h"
+#include "write/recover.h"
 
-/* Holds a gate as a slow task would. The test goes on to do the work of other tasks, which is out of order for one. */
-static void stall(struct machine *machine, struct gate *gate)
+/* Holds a mutex as a slow task would. The test goes on to do the work of other tasks, which is out of order for one. */
+static void stall(struct machine *machine, struct mutex *mutex)
 {
 	machine->runtime->strict = false;
-	gate_enter(machine->runtime, gate);
+	mutex_lock(machine->runtime, mutex);
 }
 
 /* Disks that come and go */
@@ -29,13 +29,13 @@ static void revive_or_overwrite(struct machine *machine, unsigned index, void *i
 		return;
 	}
 	struct list round = {0};
-	gate_enter(machine->runtime, &fs->maintaining);
+	mutex_lock(machine->runtime, &fs->maintaining);
 	runtime_pause(machine->runtime, 100 * MILLISECOND);
 	pattern_write(machine, inode, 2, 0, MIB);
 	EXPECT_OK(gather_file(&fs->writer, ((struct inode *)inode)->file, GATHER_ALL, &round));
 	batches_submit(&fs->writer, &round);
 	runtime_pause(machine->runtime, 10 * MILLISECOND);
-	gate_leave(machine->runtime, &fs->maintaining);
+	mutex_unlock(machine->runtime, &fs->maintaining);
 }
 
 TEST(an_overwrite_that_a_failed_disk_missed_is_synced_although_the_disk_returns_meanwhile)
@@ -68,13 +68,13 @@ static void overwrite_or_settle(struct machine *machine, unsigned index, void *c
 	if (index) {
 		while (!writer->intent_batches)
 			runtime_pause(machine->runtime, MICROSECOND);
-		intents_settle(writer);
+		intents_recover(writer);
 		return;
 	}
 	stall(machine, &inodes[0]->mapping);
 	pattern_write(machine, inodes[1], 2, 0, 64 * KIB);
 	EXPECT_OK(writeback_flush(writer, inodes[1]));
-	gate_leave(machine->runtime, &inodes[0]->mapping);
+	mutex_unlock(machine->runtime, &inodes[0]->mapping);
 }
 
 /* Every disk that joins has the intents settled. */
@@ -127,7 +127,7 @@ TEST_EACH(an_overwrite_that_was_cut_is_settled_although_its_file_is_being_writte
 	pattern_write(machine, inode, 2, 64 * KIB, 64 * KIB);
 	EXPECT_OK(gather_file(writer, inode->file, GATHER_ALL, &round));
 	batches_submit(writer, &round);
-	intents_settle(writer);
+	intents_recover(writer);
 	file_close(machine, inode);
 	file_expect(machine, "file", 2, 128 * KIB);
 	expect_protected(machine);
@@ -139,7 +139,7 @@ TEST(what_was_read_ahead_before_the_settling_is_not_held_to_the_old_checksums)
 	struct machine *machine = machine_start((struct plan){0});
 	struct inode *inode = open_with_unsettled_blocks(machine);
 	EXPECT_EQUAL(fetch_prefetch(&machine->fs->cache, inode, 0, 16, QUEUE_LONG, 1), 16);
-	intents_settle(&machine->fs->writer);
+	intents_recover(&machine->fs->writer);
 	pattern_expect(machine, inode, 2, 0, 64 * KIB);
 	file_close(machine, inode);
 	pool_stop(machine);
@@ -153,13 +153,13 @@ static void overwrite_within_or_settle(struct machine *machine, unsigned index, 
 	if (index) {
 		while (!writer->intent_batches)
 			runtime_pause(machine->runtime, MICROSECOND);
-		intents_settle(writer);
+		intents_recover(writer);
 		return;
 	}
 	stall(machine, &inodes[0]->mapping);
 	pattern_write(machine, inodes[1], 3, 4 * KIB, 60 * KIB);
 	EXPECT_OK(writeback_flush(writer, inodes[1]));
-	gate_leave(machine->runtime, &inodes[0]->mapping);
+	mutex_unlock(machine->runtime, &inodes[0]->mapping);
 }
 
 TEST_EACH(settling_an_old_intent_does_not_undo_a_new_overwrite_of_its_blocks, 2)
@@ -203,7 +203,7 @@ TEST(an_overwrite_does_not_take_the_place_of_a_longer_intent_that_is_not_settled
 	struct fs *fs = machine->fs;
 	EXPECT_OK(fs_sync(fs));
 	EXPECT_OK(pool_fail_member(fs->pool, 1, -EIO, "it is told to"));
-	intents_settle(&fs->writer);
+	intents_recover(&fs->writer);
 	machine_run(machine, 2, revive_or_overwrite_the_first_block, inode);
 	fs_drop_cache(fs);
 	pattern_expect(machine, inode, 3, 0, 4 * KIB);
@@ -235,8 +235,8 @@ TEST(a_new_disk_that_is_given_up_during_the_rebuilding_has_its_copies_rebuilt_to
 	make_on(machine, "new", 2, 1, MIB);
 	EXPECT_EQUAL(devices_of(machine, "new"), 4);
 	give_up(machine, 2, 3);
-	EXPECT(copier_is_busy(machine->fs));
-	gate_leave(machine->runtime, &large->changing);
+	EXPECT(rebuilder_is_busy(machine->fs));
+	mutex_unlock(machine->runtime, &large->changing);
 	file_close(machine, large);
 	expect_protected(machine);
 	pool_stop(machine);
@@ -255,7 +255,7 @@ TEST(what_was_promised_two_copies_gets_them_behind_a_block_that_was_promised_one
 	uint64_t rest = space_available(space);
 	EXPECT_OK(space_reserve(space, rest, 1));
 	EXPECT_OK(writeback_flush(&machine->fs->writer, inode));
-	EXPECT_EQUAL(machine->fs->meta.needs.blocks, 1);
+	EXPECT_EQUAL(machine->fs->meta.backlog.blocks, 1);
 	space_unreserve(space, rest, 1);
 	file_close(machine, inode);
 	expect_protected(machine);
@@ -307,8 +307,8 @@ TEST(a_block_that_cannot_be_copied_keeps_no_other_from_its_third_copy)
 {
 	struct machine *machine = start_with_a_rotten_block(3);
 	set_copies(machine, "1", 3);
-	await_copier(machine);
-	EXPECT_EQUAL(machine->fs->meta.needs.blocks, 2);
+	await_rebuilder(machine);
+	EXPECT_EQUAL(machine->fs->meta.backlog.blocks, 2);
 	pool_stop(machine);
 }
 
@@ -319,8 +319,8 @@ TEST_EACH(a_copy_that_could_not_be_finished_is_dropped_when_it_is_no_longer_want
 	EXPECT_OK(path_create(machine, "directory", S_IFDIR | 0755));
 	EXPECT_OK(path_rename(machine, "1", "directory/1", 0));
 	set_copies(machine, path, 2);
-	await_copier(machine);
-	EXPECT_EQUAL(machine->fs->meta.needs.blocks, 1);
+	await_rebuilder(machine);
+	EXPECT_EQUAL(machine->fs->meta.backlog.blocks, 1);
 	set_copies(machine, path, 1);
 	expect_protected(machine);
 	pool_stop(machine);
@@ -354,7 +354,7 @@ TEST(scrub_does_not_call_a_copy_healed_that_could_not_be_written)
 	file_make(machine, "file", 1, 32 * KIB);
 	EXPECT_OK(fs_syncfs(machine->fs));
 	runtime_pause(machine->runtime, SECOND);
-	uint64_t block = address_block(copy_address(machine, "file", SPARE_COPY, 0));
+	uint64_t block = address_block(copy_address(machine, "file", CACHED_COPY, 0));
 	medium_add_fault(machine->media[0], block + 1, 1, FAULT_BROKEN);
 	medium_flip_bit(machine->media[0], block + 5, 1);
 	struct scrub *scrub = scrub_start(machine->fs);

@@ -10,7 +10,7 @@ static void drop_out(struct machine *machine, unsigned device)
 static void give_up(struct machine *machine, unsigned device)
 {
 	EXPECT_OK(fs_give_up(machine->fs, 1U << device, &machine->error));
-	await_copier(machine);
+	await_rebuilder(machine);
 }
 
 /* Mounts with only those disks that have a bit in `disks`. */
@@ -115,7 +115,7 @@ TEST_SEEDS(a_disk_that_was_given_up_returns_its_files_and_no_stale_bytes, 24)
 			contents.tags[file][block] = 1;
 	}
 	make_on(machine, "untouched", away, 99, MIB);
-	await_copier(machine);
+	await_rebuilder(machine);
 	machine_unmount(machine);
 	mount_with(machine, others);
 	for (unsigned step = 0; step < 16; step++) {

@@ -3,7 +3,7 @@
 #include "pool/failure.h"
 #include "repair/scrub.h"
 #include "write/intents.h"
-#include "write/settle.h"
+#include "write/recover.h"
 #include "write/writeback.h"
 
 static void rot(struct machine *machine, unsigned copy, uint64_t logical)
@@ -20,7 +20,7 @@ static struct machine *start_with_a_spare_alone(void)
 	file_make(machine, "file", 1, 32 * KIB);
 	EXPECT_OK(fs_syncfs(machine->fs));
 	runtime_pause(machine->runtime, SECOND);
-	EXPECT(copy_devices(machine, "file", SPARE_COPY));
+	EXPECT(copy_devices(machine, "file", CACHED_COPY));
 	EXPECT_OK(fs_sync(machine->fs));
 	unsigned device = address_device(copy_address(machine, "file", 0, 0));
 	EXPECT_OK(pool_fail_member(machine->fs->pool, device, -EIO, "it is told to"));
@@ -36,8 +36,8 @@ TEST(an_overwrite_that_finds_no_room_does_not_read_as_the_old_spare)
 	uint8_t bytes[BLOCK_BYTES];
 	space_reserve_anyway(&fs->space, BLOCKS_IN(GIB), 1);
 	EXPECT_OK(device_remove_missing(fs, &machine->error));
-	await_copier(machine);
-	EXPECT_EQUAL(inode_maps(&inode->record), SPARE_MAP);
+	await_rebuilder(machine);
+	EXPECT_EQUAL(inode_maps(&inode->record), CACHED_MAP);
 	space_unreserve(&fs->space, BLOCKS_IN(GIB), 1);
 	pattern_write(machine, inode, 2, 0, 16 * KIB);
 	EXPECT_OK(pool_fail_member(fs->pool, other, -EIO, "it is told to"));
@@ -55,7 +55,7 @@ TEST_EACH(scrub_calls_a_block_with_a_bad_spare_damaged_only_once_its_disk_is_giv
 {
 	struct machine *machine = start_with_a_spare_alone();
 	unsigned away = address_device(copy_address(machine, "file", 0, 0));
-	rot(machine, SPARE_COPY, 5);
+	rot(machine, CACHED_COPY, 5);
 	fs_drop_cache(machine->fs);
 	if (row)
 		EXPECT_OK(device_remove_missing(machine->fs, &machine->error));
@@ -68,7 +68,7 @@ TEST_EACH(scrub_calls_a_block_with_a_bad_spare_damaged_only_once_its_disk_is_giv
 	}
 	EXPECT_EQUAL(causes, 1U << (row ? SCRUB_MISMATCH : SCRUB_DEVICE_MISSING));
 	scrub_end(scrub);
-	rot(machine, SPARE_COPY, 5);
+	rot(machine, CACHED_COPY, 5);
 	if (row)
 		unplug(machine, away);
 	pool_stop(machine);
@@ -98,7 +98,7 @@ TEST_EACH(a_block_that_matches_either_of_two_intents_is_not_torn, 2)
 	fs_drop_cache(fs);
 	if (row)
 		rot(machine, 0, LATER + 1);
-	intents_settle(&fs->writer);
+	intents_recover(&fs->writer);
 	pattern_expect(machine, inode, 2, 0, LATER * BLOCK_BYTES);
 	pattern_expect(machine, inode, 3, LATER * BLOCK_BYTES, (BLOCKS - LATER) * BLOCK_BYTES);
 	EXPECT_EQUAL(unit_logged("a crash tore"), 0);
@@ -148,7 +148,7 @@ TEST_EACH(the_copy_that_stays_is_healed_although_the_power_is_cut, 6)
 	expect_protected(after);
 	file_expect(after, "file", 1, 8 * MIB);
 	pool_stop(after);
-	await_copier(machine);
+	await_rebuilder(machine);
 	pool_stop(machine);
 }
 
@@ -175,7 +175,7 @@ TEST(the_only_good_copy_stays_until_there_is_room_to_heal_the_other)
 	medium_add_fault(machine->media[address_device(address)], address_block(address), 1, FAULT_BROKEN);
 	space_reserve_anyway(space, BLOCKS_IN(GIB), 1);
 	set_copies(machine, "file", 1);
-	await_copier(machine);
+	await_rebuilder(machine);
 	fs_drop_cache(machine->fs);
 	file_expect(machine, "file", 1, 8 * MIB);
 	space_unreserve(space, BLOCKS_IN(GIB), 1);

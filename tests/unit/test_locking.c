@@ -19,9 +19,9 @@ enum mistake {
 	MISTAKES
 };
 
-static void leave_mapping(struct machine *machine, unsigned index, void *inode)
+static void unlock_mapping(struct machine *machine, unsigned index, void *inode)
 {
-	gate_leave(machine->runtime, &((struct inode *)inode)->mapping);
+	mutex_unlock(machine->runtime, &((struct inode *)inode)->mapping);
 }
 
 static void make(enum mistake mistake)
@@ -30,13 +30,13 @@ static void make(enum mistake mistake)
 	struct runtime *runtime = machine->runtime;
 	struct inode *inode = file_open(machine, "one"), *other = file_open(machine, "other");
 	struct item item;
-	gate_enter(runtime, mistake == WRONG_ORDER ? &inode->mapping : &inode->changing);
-	gate_enter(runtime, mistake == WRONG_ORDER ? &inode->changing : &inode->mapping);
-	gate_enter(runtime, mistake == TWO_OF_ONE_RANK ? &other->mapping
+	mutex_lock(runtime, mistake == WRONG_ORDER ? &inode->mapping : &inode->changing);
+	mutex_lock(runtime, mistake == WRONG_ORDER ? &inode->changing : &inode->mapping);
+	mutex_lock(runtime, mistake == TWO_OF_ONE_RANK ? &other->mapping
 			    : mistake == ENTERED_TWICE ? &inode->mapping
 						       : &machine->fs->meta.grouping);
 	if (mistake == LEFT_BY_ANOTHER)
-		machine_run(machine, 1, leave_mapping, inode);
+		machine_run(machine, 1, unlock_mapping, inode);
 	ASSERT_HELD(runtime, mistake == NOT_HELD ? &other->changing : &inode->changing);
 	{
 		NO_SLEEP(runtime);

@@ -1,5 +1,5 @@
 /* A disk's fault is reported under its name and stays with it. Only the last mirror's stops the volume. */
-#include "maint/mender.h"
+#include "maint/resilverer.h"
 #include "pool.h"
 #include "pool/bad.h"
 
@@ -89,7 +89,7 @@ TEST_EACH(a_member_that_fails_costs_only_what_it_had_and_that_comes_back_with_it
 	unsigned victim = row % 3;
 	struct machine *machine = machine_start((struct plan){.disks = 3, .disk_bytes = 256 * MIB});
 	struct fs *fs = machine->fs;
-	mender_start(fs);
+	resilverer_start(fs);
 	make_on(machine, "old", victim, 1, MIB);
 	make_on(machine, "overwritten", victim, 2, 3 * MIB);
 	make_on(machine, "unflushed", victim, 0, 0);
@@ -130,7 +130,7 @@ TEST_EACH(a_member_that_fails_costs_only_what_it_had_and_that_comes_back_with_it
 	EXPECT_EQUAL(device_revive(fs, victim, &machine->error), victim);
 	file_expect(machine, "old", 1, MIB);
 	file_expect(machine, "unflushed", 3, 3 * MIB);
-	mender_stop(machine->fs);
+	resilverer_stop(machine->fs);
 	pool_stop(machine);
 }
 

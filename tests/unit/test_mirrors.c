@@ -1,6 +1,6 @@
 /* Three mirrors, and mirrors beside partitions of one disk. */
 #include "copies.h"
-#include "maint/mender.h"
+#include "maint/resilverer.h"
 #include "pool.h"
 #include "pool/mirrors.h"
 #include "repair/scrub.h"
@@ -56,7 +56,7 @@ TEST_EACH(a_third_mirror_is_built_in_the_background_and_after_a_crash, 2)
 {
 	struct machine *machine = pool_start((struct plan){.disks = 4});
 	if (!row)
-		mender_start(machine->fs);
+		resilverer_start(machine->fs);
 	runtime_pause(machine->runtime, SECOND);
 	set_copies(machine, pool_name(0).text, 3);
 	EXPECT_EQUAL(pool_mirrored_disks(machine->fs->pool), 2);
@@ -64,10 +64,10 @@ TEST_EACH(a_third_mirror_is_built_in_the_background_and_after_a_crash, 2)
 		EXPECT_OK(fs_sync(machine->fs));
 		machine_crash(machine);
 		machine_mount(machine);
-		mender_start(machine->fs);
+		resilverer_start(machine->fs);
 	}
 	runtime_pause(machine->runtime, 10 * SECOND);
-	mender_stop(machine->fs);
+	resilverer_stop(machine->fs);
 	expect_any_two_may_go(machine);
 	pool_stop(machine);
 }
@@ -118,7 +118,7 @@ TEST_EACH(a_removed_or_failed_mirror_of_three_gets_an_heir, 6)
 	unsigned victim = row % 3;
 	struct machine *machine = pool_start((struct plan){.disks = 4, .copies = 3});
 	set_copies(machine, "/", 1);
-	await_copier(machine);
+	await_rebuilder(machine);
 	if (row / 3) {
 		machine->media[victim]->dead = true;
 		EXPECT_OK(store_checkpoint(&machine->fs->store));

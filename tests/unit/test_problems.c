@@ -37,7 +37,7 @@ static void put_extent(struct tamper *tamper, uint64_t inode, struct extent exte
 
 static void put_owner(struct tamper *tamper, uint64_t inode, struct extent extent)
 {
-	TAMPER_PUT(tamper, item_key(ITEM_OWNER, 0, extent.start), owner, (&(struct owner_record){inode, extent}));
+	TAMPER_PUT(tamper, item_key(ITEM_RMAP, 0, extent.start), rmap, (&(struct rmap_record){inode, extent}));
 }
 
 static struct key entry_key(struct tamper *tamper, uint64_t directory, const char *name)
@@ -113,7 +113,7 @@ static void break_log(struct machine *machine)
 
 static void lose_leaf(struct machine *machine)
 {
-	destroy_block(machine->media[0], peek_node_block(machine, item_key(ITEM_OWNER, 0, 1 << 20), 0));
+	destroy_block(machine->media[0], peek_node_block(machine, item_key(ITEM_RMAP, 0, 1 << 20), 0));
 }
 
 static void lose_root(struct machine *machine)
@@ -123,7 +123,7 @@ static void lose_root(struct machine *machine)
 
 static void destroy_leaf(struct machine *machine)
 {
-	destroy_node(machine, peek_node_block(machine, item_key(ITEM_OWNER, 0, 1 << 20), 0));
+	destroy_node(machine, peek_node_block(machine, item_key(ITEM_RMAP, 0, 1 << 20), 0));
 }
 
 static void destroy_root(struct machine *machine)
@@ -269,7 +269,7 @@ static void lose_extent(struct tamper *tamper)
 
 static void lose_extent_and_owner(struct tamper *tamper)
 {
-	tamper_delete(tamper, item_key(ITEM_OWNER, 0, get_extent(tamper, sample.b).start));
+	tamper_delete(tamper, item_key(ITEM_RMAP, 0, get_extent(tamper, sample.b).start));
 	delete_first(tamper, ITEM_EXTENT, sample.b);
 }
 
@@ -326,7 +326,7 @@ static void add_extent_over_metadata(struct tamper *tamper)
 static void share_blocks(struct tamper *tamper)
 {
 	struct extent extent = get_extent(tamper, sample.a);
-	tamper_delete(tamper, item_key(ITEM_OWNER, 0, get_extent(tamper, sample.b).start));
+	tamper_delete(tamper, item_key(ITEM_RMAP, 0, get_extent(tamper, sample.b).start));
 	put_extent(tamper, sample.b, extent);
 	put_owner(tamper, sample.b, extent);
 }
@@ -334,7 +334,7 @@ static void share_blocks(struct tamper *tamper)
 static void share_blocks_without_proof(struct tamper *tamper)
 {
 	struct extent extent = get_extent(tamper, sample.a);
-	tamper_delete(tamper, item_key(ITEM_OWNER, 0, get_extent(tamper, sample.b).start));
+	tamper_delete(tamper, item_key(ITEM_RMAP, 0, get_extent(tamper, sample.b).start));
 	delete_first(tamper, ITEM_EXTENT, sample.b);
 	delete_first(tamper, ITEM_SUMS, sample.a);
 	delete_first(tamper, ITEM_SUMS, sample.b);
@@ -351,7 +351,7 @@ static void leak_blocks(struct tamper *tamper)
 
 static void lose_owner(struct tamper *tamper)
 {
-	delete_first(tamper, ITEM_OWNER, 0);
+	delete_first(tamper, ITEM_RMAP, 0);
 }
 
 static void miscount_regions(struct tamper *tamper)
@@ -362,8 +362,8 @@ static void miscount_regions(struct tamper *tamper)
 
 static void add_need(struct tamper *tamper)
 {
-	TAMPER_PUT(tamper, item_key(ITEM_NEED, 0, sample.a), need, &(struct need_record){5});
-	TAMPER_PUT(tamper, item_key(ITEM_NEED, 0, 999999), need, &(struct need_record){5});
+	TAMPER_PUT(tamper, item_key(ITEM_BACKLOG, 0, sample.a), backlog, &(struct backlog_record){5});
+	TAMPER_PUT(tamper, item_key(ITEM_BACKLOG, 0, 999999), backlog, &(struct backlog_record){5});
 }
 
 static void unwrite_first_copy(struct tamper *tamper)
@@ -552,7 +552,7 @@ static const struct {
 	{PROBLEM_SPACE_SHARED, share_blocks, .expect = expect_b_is_lost},
 	{PROBLEM_SPACE_SHARED, share_blocks_without_proof, .expect = expect_both_lost_the_shared},
 	{PROBLEM_SPACE_LEAKED, leak_blocks},
-	{PROBLEM_OWNER, lose_owner},
+	{PROBLEM_RMAP, lose_owner},
 	{PROBLEM_REGION, miscount_regions},
 	{PROBLEM_DATA_LOST, lose_extent_and_owner, .expect = expect_b_is_lost},
 	{PROBLEM_DATA_LOST, lose_checksums_too, .expect = expect_b_is_lost},
@@ -574,8 +574,8 @@ static const struct {
 	{PROBLEM_GROUP, lose_group},
 	{PROBLEM_GROUP, lose_group_slot},
 	{PROBLEM_EXTENT_LOST, lose_extent, .expect = expect_all_protected, .disks = 2, .copies = 2},
-	{PROBLEM_NEED, lose_extent_and_owner, .expect = expect_all_protected, .disks = 2, .copies = 2},
-	{PROBLEM_NEED, add_need},
+	{PROBLEM_BACKLOG, lose_extent_and_owner, .expect = expect_all_protected, .disks = 2, .copies = 2},
+	{PROBLEM_BACKLOG, add_need},
 	{PROBLEM_EXTENT_OUTSIDE, move_extent_outside, .expect = expect_all_protected, .disks = 2, .copies = 2},
 	{PROBLEM_COPIES, unwrite_first_copy, .expect = expect_all_protected, .disks = 2, .copies = 2},
 };

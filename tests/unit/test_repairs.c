@@ -49,7 +49,7 @@ TEST(a_rebuilt_directory_does_not_take_the_copies_of_one_unusual_file)
 	struct machine *machine = sample_create((struct plan){.disks = 2}, &sample);
 	machine_mount(machine);
 	set_copies(machine, "a", 2);
-	await_copier(machine);
+	await_rebuilder(machine);
 	machine_unmount(machine);
 	struct tamper *tamper = tamper_open(machine);
 	tamper_delete(tamper, item_key(ITEM_INODE, ROOT_INODE, 0));

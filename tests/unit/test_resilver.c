@@ -1,6 +1,6 @@
 /* Making a new mirror while the volume is in use, finding room for it, and how many mirrors there are. */
 #include "copies.h"
-#include "maint/mender.h"
+#include "maint/resilverer.h"
 #include "place/zones.h"
 #include "pool/failure.h"
 #include "pool/mirrors.h"
@@ -74,7 +74,7 @@ TEST(commits_checkpoints_and_writers_go_on_while_a_mirror_is_copied)
 	struct machine *machine = start_large_tree();
 	kill_mirror(machine, 1);
 	struct store *store = &machine->fs->store;
-	mender_start(machine->fs);
+	resilverer_start(machine->fs);
 	runtime_pause(machine->runtime, SECOND);
 	EXPECT_OK(path_remove(machine, "old0"));
 	EXPECT_OK(fs_sync(machine->fs));
@@ -93,7 +93,7 @@ TEST(commits_checkpoints_and_writers_go_on_while_a_mirror_is_copied)
 		EXPECT_BETWEEN(round, 0, 100);
 		add_metadata(machine, "old", 4 * MIB);
 	}
-	mender_stop(machine->fs);
+	resilverer_stop(machine->fs);
 	EXPECT_OK(fs_sync(machine->fs));
 	expect_whole_mirror(machine, 2);
 	machine_stop(machine);
@@ -103,7 +103,7 @@ TEST(a_read_only_remount_gives_the_copy_up_and_a_writable_one_begins_it_again)
 {
 	struct machine *machine = start_large_tree();
 	kill_mirror(machine, 1);
-	mender_start(machine->fs);
+	resilverer_start(machine->fs);
 	struct job_watch watch = {0};
 	runtime_pause(machine->runtime, 10 * SECOND);
 	EXPECT_OK(job_submit(balance_start(machine->fs), &watch));
@@ -116,7 +116,7 @@ TEST(a_read_only_remount_gives_the_copy_up_and_a_writable_one_begins_it_again)
 	}
 	runtime_pause(machine->runtime, 600 * SECOND);
 	EXPECT_EQUAL(pool_mirror_count(machine->fs->pool), 2);
-	mender_stop(machine->fs);
+	resilverer_stop(machine->fs);
 	machine_stop(machine);
 }
 
@@ -124,9 +124,9 @@ TEST(unmounting_does_not_wait_for_the_copy)
 {
 	struct machine *machine = start_large_tree();
 	kill_mirror(machine, 1);
-	mender_start(machine->fs);
+	resilverer_start(machine->fs);
 	runtime_pause(machine->runtime, 10 * SECOND);
-	mender_stop(machine->fs);
+	resilverer_stop(machine->fs);
 	EXPECT_EQUAL(machine->fs->space.devices[2].held, 0);
 	machine_unmount(machine);
 	EXPECT_BETWEEN(machine->media[2]->counters.blocks_written, BLOCKS_IN(4 * MIB), BLOCKS_IN(40 * MIB));
@@ -144,13 +144,13 @@ TEST_EACH(a_removal_that_is_copying_the_tree_lets_it_grow_and_can_be_stopped, 2)
 	struct job_watch watch = {0};
 	EXPECT_OK(job_submit(removal_start(fs, 1, ANY_DEVICE), &watch));
 	runtime_pause(machine->runtime, 5 * SECOND);
-	mender_start(fs);
+	resilverer_start(fs);
 	EXPECT(pool_member_is_leaving(fs->pool, 1));
 	EXPECT_OK(zones_grow(&fs->placer, 100));
 	watch.job->cancelled = row;
 	while (row && watch.job->result == JOB_MORE)
 		job_await(&watch, NEVER);
-	mender_stop(machine->fs);
+	resilverer_stop(machine->fs);
 	EXPECT_EQUAL(watch.job->result, -ECANCELED);
 	job_unwatch(&watch);
 	EXPECT_EQUAL(pool_mirror_set(fs->pool), 3);
@@ -329,12 +329,12 @@ TEST_EACH(a_new_mirror_is_made_though_no_single_disk_has_room_for_it, 2)
 TEST(a_mirror_that_had_no_room_is_made_once_files_are_deleted)
 {
 	struct machine *machine = start_crowded(0, 512 * KIB);
-	mender_start(machine->fs);
+	resilverer_start(machine->fs);
 	runtime_pause(machine->runtime, 60 * SECOND);
 	EXPECT_EQUAL(pool_mirrored_disks(machine->fs->pool), 1);
 	EXPECT_OK(path_remove(machine, pool_name(103).text));
 	runtime_pause(machine->runtime, 60 * SECOND);
-	mender_stop(machine->fs);
+	resilverer_stop(machine->fs);
 	expect_second_mirror(machine);
 	machine_stop(machine);
 }
@@ -352,7 +352,7 @@ TEST_EACH(the_third_mirror_goes_with_the_last_inode_that_wants_it, 4)
 {
 	bool lowers = row % 2, crashes = row / 2;
 	struct machine *machine = pool_start((struct plan){.disks = 5, .ssds = 24});
-	mender_start(machine->fs);
+	resilverer_start(machine->fs);
 	EXPECT_OK(path_create(machine, "x", S_IFREG | 0644));
 	EXPECT_OK(path_create(machine, "y", S_IFREG | 0644));
 	set_copies(machine, "x", 3);
@@ -368,23 +368,23 @@ TEST_EACH(the_third_mirror_goes_with_the_last_inode_that_wants_it, 4)
 		EXPECT_OK(path_remove(machine, "y"));
 	if (crashes) {
 		EXPECT_OK(fs_sync(machine->fs));
-		mender_stop(machine->fs);
+		resilverer_stop(machine->fs);
 		machine_crash(machine);
 		machine_mount(machine);
-		mender_start(machine->fs);
+		resilverer_start(machine->fs);
 	}
 	expect_mirrors(machine, 24);
-	mender_stop(machine->fs);
+	resilverer_stop(machine->fs);
 	pool_stop(machine);
 }
 
 TEST(an_empty_volume_that_was_made_with_three_copies_keeps_three_mirrors)
 {
 	struct machine *machine = machine_start((struct plan){.disks = 3, .copies = 3});
-	mender_start(machine->fs);
+	resilverer_start(machine->fs);
 	file_make(machine, "x", 1, MIB);
 	EXPECT_OK(path_remove(machine, "x"));
 	expect_mirrors(machine, 7);
-	mender_stop(machine->fs);
+	resilverer_stop(machine->fs);
 	pool_stop(machine);
 }

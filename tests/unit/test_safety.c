@@ -105,7 +105,7 @@ static void something_happens(struct trial *trial)
 	struct fs *fs = machine->fs;
 	unsigned device = (unsigned)dice_below(&trial->dice, machine->disk_count);
 	unsigned number = (unsigned)dice_below(&trial->dice, FILES), what = (unsigned)dice_below(&trial->dice, 8);
-	if (what < 3 && pool_member_works(fs->pool, device) && pool_can_spare(fs->pool, device) &&
+	if (what < 3 && pool_member_works(fs->pool, device) && pool_survives_without(fs->pool, device) &&
 	    count_data_disks(fs) > 1)
 		EXPECT_OK(pool_fail_member(fs->pool, device, -EIO, "it is told to"));
 	else if (what < 5 && pool_member_is_absent(fs->pool, device))
@@ -119,7 +119,7 @@ static void something_happens(struct trial *trial)
 		write_file(trial, number);
 	EXPECT_OK(fs_sync(fs));
 	if (dice_below(&trial->dice, 2))
-		await_copier(machine);
+		await_rebuilder(machine);
 }
 
 static void judge_files(struct trial *trial)

@@ -92,7 +92,7 @@ TEST(metadata_is_healed_from_its_copies)
 	struct sample sample;
 	struct machine *machine = sample_create((struct plan){.disks = 3}, &sample);
 	uint8_t old[BLOCK_BYTES];
-	uint64_t leaf = peek_node_block(machine, item_key(ITEM_OWNER, 0, 0), 0);
+	uint64_t leaf = peek_node_block(machine, item_key(ITEM_RMAP, 0, 0), 0);
 	uint64_t other = peek_node_block(machine, item_key(ITEM_INODE, sample.many, 0), 0);
 	struct node_header header;
 	machine_mount(machine);

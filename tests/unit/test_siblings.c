@@ -89,7 +89,7 @@ TEST(one_directory_with_two_copies_can_fill_three_disks)
 	fs_statfs_for(machine->fs, 2, &space);
 	make_files(machine, "a", 0, (unsigned)(space.f_bavail * 95 / 100 / BLOCKS_IN(MIB)), MIB);
 	EXPECT_OK(fs_syncfs(machine->fs));
-	EXPECT_EQUAL(machine->fs->meta.needs.inodes, 0);
+	EXPECT_EQUAL(machine->fs->meta.backlog.inodes, 0);
 	pool_stop(machine);
 }
 

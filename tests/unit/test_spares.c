@@ -3,10 +3,10 @@
 #include "fs/background.h"
 #include "pool/failure.h"
 #include "read/neighbours.h"
-#include "repair/copier.h"
+#include "repair/rebuilder.h"
 #include "store/zones.h"
 #include "write/prune.h"
-#include "write/shed.h"
+#include "write/ssd_evict.h"
 
 enum { FILES = 200, FILE_BYTES = 30000, FILE_BLOCKS = FILE_BYTES / BLOCK_BYTES + 1 };
 
@@ -21,7 +21,7 @@ static struct inode_record record_of(struct machine *machine, const char *path)
 
 static uint64_t spare_of(struct machine *machine, const char *path)
 {
-	return record_of(machine, path).copy_blocks[SPARE_COPY];
+	return record_of(machine, path).copy_blocks[CACHED_COPY];
 }
 
 static void rest(struct machine *machine)
@@ -250,7 +250,7 @@ TEST_EACH(small_files_are_read_ahead_wherever_they_come_from, 3)
 	for (unsigned number = 0; row && number < FILES; number += row == 1 ? 3 : 1)
 		expect_files(machine, number, number + 1, FILE_BYTES);
 	machine_remount(machine);
-	EXPECT_EQUAL(machine->fs->space.devices[2].spare,
+	EXPECT_EQUAL(machine->fs->space.devices[2].cached,
 		     (row == 1 ? divide_up(FILES, 3) : row / 2 * FILES) * FILE_BLOCKS);
 	uint64_t seeks = hard_disk_counters(machine).seeks;
 	expect_files(machine, 0, FILES, FILE_BYTES);
@@ -296,7 +296,7 @@ TEST_EACH(a_file_that_outgrows_its_spare_loses_it, 3)
 		EXPECT_OK(row == 1 ? fs_truncate(machine->fs, inode, small + 1)
 				   : fs_fallocate(machine->fs, inode, 0, small, 1));
 	sync_and_rest(machine);
-	EXPECT_EQUAL(machine->fs->space.devices[0].spare, 0);
+	EXPECT_EQUAL(machine->fs->space.devices[0].cached, 0);
 	file_close(machine, inode);
 	pool_stop(machine);
 }
@@ -308,14 +308,14 @@ TEST(spares_count_neither_in_df_nor_as_copies)
 	fs_statfs(machine->fs, &before);
 	make_files(machine, 0, 20, FILE_BYTES);
 	fs_statfs(machine->fs, &after);
-	EXPECT_EQUAL(machine->fs->space.devices[0].spare, 20 * FILE_BLOCKS);
+	EXPECT_EQUAL(machine->fs->space.devices[0].cached, 20 * FILE_BLOCKS);
 	EXPECT_EQUAL(after.f_blocks, before.f_blocks);
 	EXPECT_EQUAL(before.f_bfree - after.f_bfree, 20 * FILE_BLOCKS);
 	set_copies(machine, "0", 2);
 	expect_protected(machine);
 	EXPECT_EQUAL(copy_devices(machine, "0", 0) | copy_devices(machine, "0", 1), 6);
 	EXPECT_OK(migrate(machine, balance_start(machine->fs)));
-	EXPECT_EQUAL(machine->fs->space.devices[0].spare, 20 * FILE_BLOCKS);
+	EXPECT_EQUAL(machine->fs->space.devices[0].cached, 20 * FILE_BLOCKS);
 	pool_stop(machine);
 }
 
@@ -329,7 +329,7 @@ TEST(the_oldest_spares_make_way_also_after_a_remount)
 		while (oldest && spare_of(machine, pool_name(oldest - 1).text) == BLOCKS_IN(CROWD_BYTES))
 			oldest--;
 		EXPECT_BETWEEN((end - oldest) * CROWD_BYTES, DISK_BYTES / 3, DISK_BYTES);
-		EXPECT_EQUAL(machine->fs->space.devices[1].spare, (end - oldest) * BLOCKS_IN(CROWD_BYTES));
+		EXPECT_EQUAL(machine->fs->space.devices[1].cached, (end - oldest) * BLOCKS_IN(CROWD_BYTES));
 		machine_remount(machine);
 		for (unsigned number = end; number < end + 20; number++) {
 			file_make(machine, pool_name(number).text, 0, CROWD_BYTES);
@@ -342,7 +342,7 @@ TEST(the_oldest_spares_make_way_also_after_a_remount)
 TEST_EACH(spares_make_way_for_pinned_data, 2)
 {
 	struct machine *machine = crowded_start();
-	uint64_t bytes = (machine->fs->space.devices[1].spare + space_device_free(&machine->fs->space, 1)) / 10 * 9 *
+	uint64_t bytes = (machine->fs->space.devices[1].cached + space_device_free(&machine->fs->space, 1)) / 10 * 9 *
 			 BLOCK_BYTES;
 	make_on(machine, "pinned", 1, 0, row ? 1 : bytes);
 	struct inode *inode = file_open(machine, "pinned");
@@ -356,7 +356,7 @@ TEST(spares_make_way_for_the_metadata_ahead_of_time)
 {
 	static const uint8_t value[XATTR_BYTES_MAX];
 	struct machine *machine = crowded_start();
-	uint64_t zones = store_mirror_blocks(&machine->fs->store), spare = machine->fs->space.devices[1].spare;
+	uint64_t zones = store_mirror_blocks(&machine->fs->store), spare = machine->fs->space.devices[1].cached;
 	for (unsigned number = 0; store_mirror_blocks(&machine->fs->store) < zones + spare / 4; number++) {
 		uint32_t count = store_zone_count(&machine->fs->store);
 		struct inode *inode = file_open(machine, pool_name(number).text);
@@ -367,7 +367,7 @@ TEST(spares_make_way_for_the_metadata_ahead_of_time)
 		EXPECT_BETWEEN(store_zone_count(&machine->fs->store), count, count + 1);
 	}
 	EXPECT(pool_is_mirror(machine->fs->pool, 1) && !machine->fs->writer.stats.blocks_moved);
-	EXPECT(machine->fs->space.devices[1].spare < spare);
+	EXPECT(machine->fs->space.devices[1].cached < spare);
 	pool_stop(machine);
 }
 
@@ -379,12 +379,12 @@ TEST(metadata_is_not_refused_while_spares_take_room_in_the_tree)
 	fs_statfs(machine->fs, &statistics);
 	file_make(machine, "filler", 0, statistics.f_bavail * BLOCK_BYTES);
 	sync_and_rest(machine);
-	EXPECT_EQUAL(machine->fs->space.devices[0].spare, FILES);
+	EXPECT_EQUAL(machine->fs->space.devices[0].cached, FILES);
 	int result = 0;
 	for (unsigned number = FILES; !result; number++)
 		result = path_create(machine, pool_name(number).text, S_IFREG | 0644);
 	EXPECT_EQUAL(result, -ENOSPC);
-	EXPECT_EQUAL(machine->fs->space.devices[0].spare, 0);
+	EXPECT_EQUAL(machine->fs->space.devices[0].cached, 0);
 	pool_stop(machine);
 }
 
@@ -411,14 +411,14 @@ TEST_EACH(the_ssd_takes_over_from_the_last_hard_disk, 2)
 		lose(machine, 1);
 	EXPECT_OK(row ? device_remove_missing(machine->fs, &machine->error) : drain(machine, 1));
 	expect_protected(machine);
-	EXPECT(machine->fs->space.devices[0].used == 20 * FILE_BLOCKS && !machine->fs->space.devices[0].spare);
+	EXPECT(machine->fs->space.devices[0].used == 20 * FILE_BLOCKS && !machine->fs->space.devices[0].cached);
 	unplug(machine, 1);
 	machine_remount(machine);
 	expect_files(machine, 0, 20, FILE_BYTES);
 	pool_stop(machine);
 }
 
-/* In row 1 the file is overwritten before the copier has come to it. */
+/* In row 1 the file is overwritten before the rebuilder has come to it. */
 TEST_EACH(a_spare_takes_no_write_alone_but_rescues_the_file_of_a_lost_hard_disk, 2)
 {
 	struct machine *machine = small_start(2);
@@ -429,18 +429,18 @@ TEST_EACH(a_spare_takes_no_write_alone_but_rescues_the_file_of_a_lost_hard_disk,
 	struct inode *inode = file_open(machine, "file");
 	pattern_expect(machine, inode, 1, 0, FILE_BYTES);
 	EXPECT_EQUAL(file_write(machine, inode, 0, 1, "x"), -EIO);
-	EXPECT_EQUAL(shed_file(&machine->fs->writer, inode), 0);
+	EXPECT_EQUAL(ssd_evict_file(&machine->fs->writer, inode), 0);
 	EXPECT_EQUAL(spare_of(machine, "file"), FILE_BLOCKS);
 	if (row)
-		copier_stop(machine->fs);
+		rebuilder_stop(machine->fs);
 	EXPECT_OK(device_remove_missing(machine->fs, &machine->error));
 	if (row) {
 		EXPECT_OK(prune_copies(&machine->fs->writer, inode));
-		EXPECT_EQUAL(inode_maps(&inode->record), SPARE_MAP);
+		EXPECT_EQUAL(inode_maps(&inode->record), CACHED_MAP);
 		pattern_write(machine, inode, 2, 0, FILE_BYTES);
 		EXPECT_OK(fs_syncfs(machine->fs));
 		EXPECT_EQUAL(inode->record.copy_blocks[0], FILE_BLOCKS);
-		copier_start(machine->fs);
+		rebuilder_start(machine->fs);
 	}
 	file_close(machine, inode);
 	expect_protected(machine);
@@ -468,7 +468,7 @@ TEST(an_overwrite_that_was_cut_leaves_an_absent_hard_disk_its_copy)
 	second->media[2] = NULL;
 	second->options.degraded = true;
 	machine_mount(second);
-	EXPECT_EQUAL(inode_maps(&(struct inode_record[]){record_of(second, "file")}[0]), 1 | SPARE_MAP);
+	EXPECT_EQUAL(inode_maps(&(struct inode_record[]){record_of(second, "file")}[0]), 1 | CACHED_MAP);
 	file_expect(second, "file", 2, FILE_BYTES);
 	machine_unmount(second);
 	second->media[2] = away;
@@ -483,7 +483,7 @@ TEST(a_bad_spare_is_replaced_and_is_no_damage)
 {
 	struct machine *machine = small_start(1);
 	make_files(machine, 0, 1, FILE_BYTES);
-	medium_flip_bit(machine->media[0], address_block(copy_address(machine, "0", SPARE_COPY, 1)), 9);
+	medium_flip_bit(machine->media[0], address_block(copy_address(machine, "0", CACHED_COPY, 1)), 9);
 	for (unsigned round = 0; round < 2; round++) {
 		fs_drop_cache(machine->fs);
 		expect_files(machine, 0, 1, FILE_BYTES);
@@ -501,7 +501,7 @@ static void cut_after_making_a_spare(void *omitted_safeguards)
 	struct machine *machine = machine_start((struct plan){.disks = 4, .ssds = 14, .disk_bytes = DISK_BYTES});
 	machine->runtime->omitted_safeguards = *(unsigned *)omitted_safeguards;
 	make_files(machine, 0, 1, FILE_BYTES);
-	unsigned device = address_device(copy_address(machine, "0", SPARE_COPY, 0));
+	unsigned device = address_device(copy_address(machine, "0", CACHED_COPY, 0));
 	EXPECT(!pool_is_mirror(machine->fs->pool, device));
 	EXPECT_OK(fs_sync(machine->fs));
 	struct machine *cut = machine_copy(machine);
@@ -515,5 +515,5 @@ static void cut_after_making_a_spare(void *omitted_safeguards)
 TEST(a_spare_survives_a_cut_only_because_it_is_flushed)
 {
 	cut_after_making_a_spare(&(unsigned){0});
-	EXPECT(unit_fails(cut_after_making_a_spare, &(unsigned){SAFEGUARD_SPARE_FLUSH}));
+	EXPECT(unit_fails(cut_after_making_a_spare, &(unsigned){SAFEGUARD_CACHED_FLUSH}));
 }

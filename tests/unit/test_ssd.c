@@ -1,6 +1,6 @@
 /* An SSD beside hard disks, and alone: what it holds, and what it spares them. */
 #include "fs/discard.h"
-#include "maint/mender.h"
+#include "maint/resilverer.h"
 #include "maint/stripe.h"
 #include "pool.h"
 #include "pool/failure.h"
@@ -91,7 +91,7 @@ TEST(with_two_ssds_a_small_sync_is_quick_and_touches_no_hard_disk)
 TEST(a_hard_disk_takes_over_from_one_of_two_ssds_until_that_is_back)
 {
 	struct machine *machine = pool_start((struct plan){.disks = 3, .ssds = 3});
-	mender_start(machine->fs);
+	resilverer_start(machine->fs);
 	machine->media[0]->dead = true;
 	file_make(machine, "new", 1, MIB);
 	EXPECT_OK(fs_syncfs(machine->fs));
@@ -100,7 +100,7 @@ TEST(a_hard_disk_takes_over_from_one_of_two_ssds_until_that_is_back)
 	machine->media[0]->dead = false;
 	EXPECT_EQUAL(device_revive(machine->fs, 0, &machine->error), 0);
 	EXPECT_EQUAL(pool_mirror_set(machine->fs->pool), 3);
-	mender_stop(machine->fs);
+	resilverer_stop(machine->fs);
 	pool_expect(machine);
 	pool_stop(machine);
 }
@@ -270,12 +270,12 @@ TEST(pinned_data_makes_way_for_the_metadata)
 TEST_EACH(metadata_that_outgrows_the_ssd_moves_to_the_hard_disks, 2)
 {
 	struct machine *machine = machine_start((struct plan){.disks = 1 + row, .disk_bytes = GIB});
-	mender_start(machine->fs);
+	resilverer_start(machine->fs);
 	unsigned ssd = add_ssd(machine, DISK_BYTES);
 	EXPECT(pool_is_mirror(machine->fs->pool, ssd));
 	add_metadata(machine, 15 * MIB);
 	runtime_pause(machine->runtime, 10 * SECOND);
-	mender_stop(machine->fs);
+	resilverer_stop(machine->fs);
 	EXPECT(!pool_is_mirror(machine->fs->pool, ssd) && tree_copy_count(&machine->fs->store) == 2);
 	pool_stop(machine);
 }
@@ -284,12 +284,12 @@ TEST_EACH(what_df_shows_can_be_preallocated_though_its_metadata_outgrows_the_ssd
 {
 	struct machine *machine =
 		machine_start((struct plan){.disks = 1 + row, .disk_bytes = 16 * GIB, .log_blocks = 256});
-	mender_start(machine->fs);
+	resilverer_start(machine->fs);
 	EXPECT(pool_is_mirror(machine->fs->pool, add_ssd(machine, 128 * MIB)));
 	struct inode *inode = file_open(machine, "all");
 	EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, statistics_of(machine).f_bavail * BLOCK_BYTES));
 	file_close(machine, inode);
-	mender_stop(machine->fs);
+	resilverer_stop(machine->fs);
 	pool_stop(machine);
 }
 

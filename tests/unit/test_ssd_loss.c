@@ -4,7 +4,7 @@
  * Most of the workload's files are small, so they gain, overwrite and lose spare copies all the while.
  */
 #include "copies.h"
-#include "maint/mender.h"
+#include "maint/resilverer.h"
 #include "pool/mirrors.h"
 #include "workload.h"
 
@@ -33,7 +33,7 @@ static void expect_recovery(struct trial *trial, bool keeps_ssd)
 		unplug(machine, trial->ssd);
 		machine_mount(machine);
 	}
-	trial->spared += machine->fs->space.devices[trial->ssd].spare != 0;
+	trial->spared += machine->fs->space.devices[trial->ssd].cached != 0;
 	model_expect_recovered(&trial->workload.model, machine, &next.model);
 	EXPECT(!machine->fs->cache.stats.checksum_errors);
 	EXPECT_OK(device_restore_mirror(machine->fs, &machine->error));
@@ -43,7 +43,7 @@ static void expect_recovery(struct trial *trial, bool keeps_ssd)
 	if (pool_missing_member(machine->fs->pool) >= 0)
 		EXPECT_OK(device_remove_missing(machine->fs, &machine->error));
 	expect_protected(machine);
-	EXPECT(pool_member_works(machine->fs->pool, trial->ssd) || !machine->fs->space.devices[trial->ssd].spare);
+	EXPECT(pool_member_works(machine->fs->pool, trial->ssd) || !machine->fs->space.devices[trial->ssd].cached);
 	model_free(&next.model);
 	pool_stop(machine);
 	trial->cuts++;
@@ -83,7 +83,7 @@ static void work_or_change(struct machine *machine, unsigned index, void *contex
 static void warm_up(struct trial *trial)
 {
 	struct machine *machine = trial->workload.machine;
-	for (unsigned round = 0; !machine->fs->space.devices[trial->ssd].spare; round++) {
+	for (unsigned round = 0; !machine->fs->space.devices[trial->ssd].cached; round++) {
 		EXPECT(round < 100);
 		workload_run(&trial->workload, 1);
 		workload_sync(&trial->workload);
@@ -103,7 +103,7 @@ TEST_SEEDS(the_loss_of_an_ssd_loses_nothing_and_stops_nothing, 20)
 			      .table_bytes = seed % 3 ? 16 * KIB : 0, .cache_bytes = CACHE_BYTES_MIN, .shuffle = true});
 	struct medium *ssd = trial.fate == JOINS ? plug_in(machine, DISK_BYTES) : machine->media[trial.ssd];
 	ssd->solid_state = true;
-	mender_start(machine->fs);
+	resilverer_start(machine->fs);
 	workload_prepare(machine);
 	model_start(&trial.workload.model);
 	if (trial.fate != JOINS)
@@ -116,7 +116,7 @@ TEST_SEEDS(the_loss_of_an_ssd_loses_nothing_and_stops_nothing, 20)
 	while (trial.fate == DIES && !ssd->dead)
 		EXPECT_OK(store_checkpoint(&machine->fs->store));
 	runtime_pause(machine->runtime, 10 * SECOND);
-	mender_stop(machine->fs);
+	resilverer_stop(machine->fs);
 	watch(&trial, false);
 	EXPECT(!trial.workload.stopped && !machine->fs->store.failure);
 	EXPECT_EQUAL(tree_copy_count(&machine->fs->store), 2);

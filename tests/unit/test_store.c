@@ -332,7 +332,7 @@ TEST(a_paced_task_goes_on_when_the_pressure_falls_without_a_checkpoint)
 	struct store *store = &world->store;
 	EXPECT_OK(store_begin_writing(store));
 	uint64_t checkpoints = store->stats.checkpoints;
-	gate_enter(runtime, &store->checkpointing);
+	mutex_lock(runtime, &store->checkpointing);
 	struct txn txn = {0};
 	uint32_t keys = 0;
 	for (; budget_has_room(store); store_commit(store, &txn))
@@ -342,7 +342,7 @@ TEST(a_paced_task_goes_on_when_the_pressure_falls_without_a_checkpoint)
 	while (keys)
 		change(world, &txn, --keys, true);
 	EXPECT_OK(store_sync(store, store_commit(store, &txn)));
-	gate_leave(runtime, &store->checkpointing);
+	mutex_unlock(runtime, &store->checkpointing);
 	runtime->join(runtime, paced);
 	EXPECT_EQUAL(store->stats.checkpoints, checkpoints);
 	EXPECT_OK(store_close(store));

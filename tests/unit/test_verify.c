@@ -39,7 +39,7 @@ static void meet_first_copy(struct machine *machine, enum path path, uint64_t by
 		set_copies(machine, "file", 1);
 	else
 		EXPECT_OK(drain(machine, 2));
-	await_copier(machine);
+	await_rebuilder(machine);
 }
 
 TEST_EACH(rot_is_counted_logged_and_healed_whoever_finds_it, PATHS)

@@ -157,12 +157,12 @@ static void change_names(struct workload *workload)
 {
 	static void (*const changes[])(struct workload *, struct model_state *, unsigned) = {
 		remove_entry, rename_or_link, rename_or_link, change_attribute, change_attribute};
-	gate_enter(workload->machine->runtime, &workload->model.naming);
+	mutex_lock(workload->machine->runtime, &workload->model.naming);
 	struct model_state state = *model_current(&workload->model);
 	unsigned at = (unsigned)below(workload, ENTRIES);
 	if (!workload->stopped)
 		(state.entries[at].id ? changes[below(workload, COUNT_OF(changes))] : create)(workload, &state, at);
-	gate_leave(workload->machine->runtime, &workload->model.naming);
+	mutex_unlock(workload->machine->runtime, &workload->model.naming);
 }
 
 /* Contents. Each of these holds the file's `changing`. */
@@ -348,7 +348,8 @@ int move_somewhere(struct machine *machine, struct dice *dice, struct inode *ino
 					 : hold_somewhere(machine, dice, &target);
 	space_unreserve(&fs->space, count, 1);
 	if (!result && target.length)
-		result = move_range(&fs->writer, inode, &target, dice_one_in(dice, 2) ? QUEUE_IDLE : QUEUE_LONG, &unawaited);
+		result = move_range(&fs->writer, inode, &target, dice_one_in(dice, 2) ? QUEUE_IDLE : QUEUE_LONG,
+				    &unawaited);
 	return result == -ENOSPC ? 0 : result;
 }
 
@@ -367,7 +368,7 @@ static bool open_any(struct workload *workload, struct handle *handle)
 {
 	struct machine *machine = workload->machine;
 	*handle = (struct handle){0};
-	gate_enter(machine->runtime, &workload->model.naming);
+	mutex_lock(machine->runtime, &workload->model.naming);
 	/* The first files get most of the work, so that tasks meet in them. */
 	uint64_t first = below(workload, 2) ? 0 : below(workload, ENTRIES);
 	for (unsigned i = 0; i < ENTRIES && !handle->file && !workload->stopped; i++) {
@@ -384,7 +385,7 @@ static bool open_any(struct workload *workload, struct handle *handle)
 		fs_remember(machine->fs, handle->inode);
 		fs_open(machine->fs, handle->inode, true);
 	}
-	gate_leave(machine->runtime, &workload->model.naming);
+	mutex_unlock(machine->runtime, &workload->model.naming);
 	return handle->file != NULL;
 }
 
@@ -425,11 +426,11 @@ static void use_file(struct workload *workload)
 		for (uint64_t roll = below(workload, 100); roll >= uses[use].share; use++)
 			roll -= uses[use].share;
 		if (uses[use].alone)
-			gate_enter(runtime, &handle.file->changing);
+			mutex_lock(runtime, &handle.file->changing);
 		if (!workload->stopped)
 			uses[use].run(workload, &handle);
 		if (uses[use].alone)
-			gate_leave(runtime, &handle.file->changing);
+			mutex_unlock(runtime, &handle.file->changing);
 	}
 	file_close(workload->machine, handle.inode);
 }

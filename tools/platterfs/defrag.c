@@ -39,14 +39,14 @@ static void select_files(struct file_list *list, struct outcome *outcome)
 	outcome->before = allocate((list->count + 1) * sizeof(*outcome->before));
 	size_t kept = 0;
 	for (struct found_file *file = list->files; file < list->files + list->count; file++) {
-		bool counts = file->surveyed && !file->repeat, needy = counts && file->figures.needs_repair;
+		bool counts = file->surveyed && !file->repeat, wanted = counts && file->figures.needs_repair;
 		outcome->examined += counts;
-		outcome->fixed += needy && file->figures.fixed;
-		outcome->foreign += needy && !file->figures.fixed && !file->figures.owned;
+		outcome->fixed += wanted && file->figures.fixed;
+		outcome->foreign += wanted && !file->figures.fixed && !file->figures.owned;
 		if (counts && file->named && !file->figures.owned)
 			list->failed = complain(file->path, "only its owner or root may defragment it%s",
 						file->figures.group ? " and its stripe group" : "");
-		if (needy && file->figures.owned && !file->figures.fixed) {
+		if (wanted && file->figures.owned && !file->figures.fixed) {
 			outcome->before[kept] = file->figures;
 			list->files[kept++] = *file;
 		} else {

@@ -8,7 +8,7 @@
 enum { WORST_SHOWN = 20, BAR_COLUMNS = 30 };
 
 struct totals {
-	uint64_t files, needy;
+	uint64_t files, wanted;
 	struct figures sum;
 };
 
@@ -19,7 +19,7 @@ static struct totals add_up(const struct file_list *list)
 		if (!file->surveyed || file->repeat)
 			continue;
 		totals.files++;
-		totals.needy += file->figures.needs_repair;
+		totals.wanted += file->figures.needs_repair;
 		totals.sum.size += MIN(file->figures.size, FILE_BYTES_MAX - totals.sum.size);
 		totals.sum.allocated += file->figures.allocated;
 		totals.sum.fragments += file->figures.fragments;
@@ -117,7 +117,7 @@ static void report_as_json(struct file_list *list, const struct scattering *scat
 	}
 	struct totals totals = add_up(list);
 	json_t *total = json_pack("{s:I, s:I}", "files", (json_int_t)totals.files, "files_needing_defrag",
-				  (json_int_t)totals.needy);
+				  (json_int_t)totals.wanted);
 	json_object_update_new(total, describe_figures(&totals.sum));
 	print_json(json_pack("{s:o, s:o, s:o, s:o}", "files", files, "total", total, "scattered",
 			     scattering_describe(scattered), "devices", fetch_free_space(list)));
@@ -179,15 +179,15 @@ static void print_totals(const struct totals *totals, const struct scattering *s
 		       "and %s after platterfs defrag.\n",
 		       scattered->files, duration_rounded(scattered->read_seconds).text,
 		       duration_rounded(scattered->packed_read_seconds).text);
-	if (!totals->needy && scattered->files)
+	if (!totals->wanted && scattered->files)
 		return;
-	if (!totals->needy) {
+	if (!totals->wanted) {
 		printf("Nothing needs defragmenting. Reading takes about %s.\n",
 		       duration_rounded(sum->read_seconds).text);
 		return;
 	}
 	printf("%" PRIu64 " %s defragmenting. Reading takes about %s now, and %s after platterfs defrag: %s less.\n",
-	       totals->needy, totals->needy == 1 ? "file needs" : "files need",
+	       totals->wanted, totals->wanted == 1 ? "file needs" : "files need",
 	       duration_rounded(sum->read_seconds).text, duration_rounded(sum->repaired_read_seconds).text,
 	       duration_rounded(sum->read_seconds - sum->repaired_read_seconds).text);
 }

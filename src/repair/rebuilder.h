@@ -7,7 +7,7 @@
 
 #include "fs/fs.h"
 
-void copier_start(struct fs *fs);
-void copier_stop(struct fs *fs);
+void rebuilder_start(struct fs *fs);
+void rebuilder_stop(struct fs *fs);
 /* It is at work or about to be. If not, the needs that are left wait for a disk, for room, or for damage to go. */
-bool copier_is_busy(struct fs *fs);
+bool rebuilder_is_busy(struct fs *fs);

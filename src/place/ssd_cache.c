@@ -1,4 +1,4 @@
-#include "place/spares.h"
+#include "place/ssd_cache.h"
 
 #include "place/moves.h"
 #include "store/zones.h"
@@ -6,12 +6,12 @@
 /* This fraction of an SSD is kept free. New cached copies may use half of it while evictions wait for a commit. */
 enum { FREE_SHARE = 16 };
 
-struct spare_room spares_room(const struct placer *placer, unsigned device)
+struct ssd_room ssd_cache_room(const struct placer *placer, unsigned device)
 {
 	const struct space *space = placer->space;
 	const struct store *store = space->store;
 	if (!space_device_is_set_aside(space, device))
-		return (struct spare_room){0};
+		return (struct ssd_room){0};
 	/* All zones but the first lie at the inner end, and new ones come before those. */
 	uint64_t zones = pool_is_mirror(store->pool, device) ? store_mirror_blocks(store) : 0;
 	uint64_t inner = zones - MIN(zones, (uint64_t)store_zone(store, 0).nodes * store_node_blocks(store));
@@ -19,17 +19,17 @@ struct spare_room spares_room(const struct placer *placer, unsigned device)
 	uint64_t growth = doubled - MIN(doubled, zones), kept = space->devices[device].usable / FREE_SHARE;
 	uint64_t size = pool_device_blocks(store->pool, device), free_blocks = space_device_free(space, device);
 	uint64_t lacking = growth + kept - MIN(growth + kept, free_blocks + space->devices[device].held);
-	return (struct spare_room){.end = size - MIN(size, inner + growth),
-				   .blocks = free_blocks - MIN(free_blocks, growth + kept / 2),
-				   .excess = MIN(lacking, space->devices[device].spare)};
+	return (struct ssd_room){.end = size - MIN(size, inner + growth),
+				 .blocks = free_blocks - MIN(free_blocks, growth + kept / 2),
+				 .excess = MIN(lacking, space->devices[device].cached)};
 }
 
-unsigned spares_choose_device(const struct placer *placer)
+unsigned ssd_cache_choose_device(const struct placer *placer)
 {
 	unsigned best = ANY_DEVICE;
 	uint64_t most = 0;
 	for (unsigned device = 0; device < pool_device_count(placer->space->store->pool); device++) {
-		uint64_t blocks = spares_room(placer, device).blocks;
+		uint64_t blocks = ssd_cache_room(placer, device).blocks;
 		best = blocks > most ? device : best;
 		most = MAX(most, blocks);
 	}
@@ -43,24 +43,24 @@ static struct extent longest_run(struct placer *placer, unsigned device, uint64_
 					.device = device,
 					.blocks = blocks,
 					.first = first,
-					.end = spares_room(placer, device).end};
+					.end = ssd_cache_room(placer, device).end};
 	struct extent run = {0};
 	return first < request.end && !moves_find_longest(placer, &request, &run) ? run : (struct extent){0};
 }
 
 /* The position in the ring is not stored, but the last mount has left the longest gap there. */
-struct spare_ring *spares_ring(struct placer *placer, unsigned device)
+struct ssd_ring *ssd_cache_ring(struct placer *placer, unsigned device)
 {
-	struct spare_ring *ring = &placer->rings[device];
-	if (!ring->next && placer->space->devices[device].spare)
+	struct ssd_ring *ring = &placer->rings[device];
+	if (!ring->next && placer->space->devices[device].cached)
 		ring->oldest = ring->next = address_block(longest_run(placer, device, 0, REGION_BLOCKS).start);
 	return ring;
 }
 
-int spares_place(struct placer *placer, const struct place_request *request, struct extent *extent)
+int ssd_cache_place(struct placer *placer, const struct place_request *request, struct extent *extent)
 {
-	struct spare_ring *ring = spares_ring(placer, request->device);
-	if (spares_room(placer, request->device).blocks < request->blocks)
+	struct ssd_ring *ring = ssd_cache_ring(placer, request->device);
+	if (ssd_cache_room(placer, request->device).blocks < request->blocks)
 		return -ENOSPC;
 	struct extent run = longest_run(placer, request->device, ring->next, request->blocks);
 	if (run.length < request->blocks) {

@@ -7,6 +7,6 @@
 
 #include "fs/fs.h"
 
-void mender_start(struct fs *fs);
+void resilverer_start(struct fs *fs);
 /* It also stops all jobs. A copy of the tree that is under way is given up, and begun again at the next start. */
-void mender_stop(struct fs *fs);
+void resilverer_stop(struct fs *fs);

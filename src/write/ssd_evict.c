@@ -1,6 +1,6 @@
-#include "write/shed.h"
+#include "write/ssd_evict.h"
 
-#include "place/spares.h"
+#include "place/ssd_cache.h"
 #include "write/batch.h"
 
 enum { STEP_FILES = 256, STEP_OWNERS = 4096, METADATA_FILES_MIN = 64, METADATA_SHARE = 32 };
@@ -9,7 +9,7 @@ enum { STEP_FILES = 256, STEP_OWNERS = 4096, METADATA_FILES_MIN = 64, METADATA_S
 static const uint64_t pinned_stride = BLOCKS_IN(16 * MIB);
 static const nanos retry_pause = 5 * SECOND;
 
-int spare_remap(struct writer *writer, struct remap *remap)
+int ssd_cache_remap(struct writer *writer, struct remap *remap)
 {
 	struct txn txn = {0};
 	int result = remap_prepare(writer->meta, remap);
@@ -27,29 +27,32 @@ static bool is_in_use(const struct file *file)
 {
 	if (file && file->writes)
 		LIST_EACH (struct batch, batch, &file->writes->batches, in_file)
-			if (batch->copies.maps & SPARE_MAP)
+			if (batch->copies.maps & CACHED_MAP)
 				return true;
-	return file && fetch_reads_copy(file, SPARE_COPY);
+	return file && fetch_reads_copy(file, CACHED_COPY);
 }
 
 /* With `mapping` held. */
-static int unmap_spare(struct writer *writer, struct inode *inode)
+static int unmap_cached_copy(struct writer *writer, struct inode *inode)
 {
 	struct extent extent;
 	struct copies copies;
 	int result;
-	for (uint64_t next = 0; !(result = extents_find(writer->meta, inode->number, SPARE_COPY, next, &extent));
+	for (uint64_t next = 0; !(result = extents_find(writer->meta, inode->number, CACHED_COPY, next, &extent));
 	     next = copies.end) {
 		result = copies_find(writer->meta, inode, MAX(next, extent.logical), extent_end(&extent), &copies);
 		if (result)
 			return result;
 		if (!(copies_durable_at_hand(&copies, writer->store->pool)))
 			continue;
-		struct remap remap = {
-			.inode = inode, .first = copies.first, .end = copies.end, .maps = SPARE_MAP, .same_data = true};
+		struct remap remap = {.inode = inode,
+				      .first = copies.first,
+				      .end = copies.end,
+				      .maps = CACHED_MAP,
+				      .same_data = true};
 		if (!budget_allows(writer->store, COST_SPLIT, ADMIT_DELETION))
 			return -ENOSPC;
-		if ((result = spare_remap(writer, &remap)))
+		if ((result = ssd_cache_remap(writer, &remap)))
 			return result;
 		writer->stats.spares_dropped += copies.end - copies.first;
 	}
@@ -58,25 +61,25 @@ static int unmap_spare(struct writer *writer, struct inode *inode)
 
 static int drop(struct writer *writer, struct inode *inode)
 {
-	ASSERT_HELD(writer->runtime, &writer->spares.changing);
+	ASSERT_HELD(writer->runtime, &writer->ssd_cache.changing);
 	int result = store_pace(writer->store);
 	if (result)
 		return result;
-	gate_enter(writer->runtime, &inode->mapping);
-	result = is_in_use(inode->file) ? -EBUSY : unmap_spare(writer, inode);
-	gate_leave(writer->runtime, &inode->mapping);
+	mutex_lock(writer->runtime, &inode->mapping);
+	result = is_in_use(inode->file) ? -EBUSY : unmap_cached_copy(writer, inode);
+	mutex_unlock(writer->runtime, &inode->mapping);
 	return result;
 }
 
-int shed_file(struct writer *writer, struct inode *inode)
+int ssd_evict_file(struct writer *writer, struct inode *inode)
 {
-	gate_enter(writer->runtime, &writer->spares.changing);
+	mutex_lock(writer->runtime, &writer->ssd_cache.changing);
 	int result = drop(writer, inode);
-	gate_leave(writer->runtime, &writer->spares.changing);
+	mutex_unlock(writer->runtime, &writer->ssd_cache.changing);
 	return result;
 }
 
-void shed_outgrown(struct writer *writer, struct inode *inode)
+void ssd_evict_outgrown(struct writer *writer, struct inode *inode)
 {
 	int result = store_would_wake(writer->store) ? -EBUSY : drop(writer, inode);
 	if (result && result != -EBUSY && !store_refusal(writer->store))
@@ -95,17 +98,17 @@ struct pass {
 static bool drop_from(struct writer *writer, unsigned device, uint64_t *next, uint64_t end, struct pass *pass)
 {
 	for (; pass->blocks && pass->files && pass->owners; pass->owners--) {
-		struct owner_record owner;
+		struct rmap_record rmap;
 		struct inode *inode;
 		if (store_refusal(writer->store) || (pass->gentle && store_would_wake(writer->store))) {
 			pass->left = true;
 			return false;
 		}
-		if (!writer->space->devices[device].spare ||
-		    space_next_owner(writer->space, address_of(device, *next), address_of(device, end), &owner))
+		if (!writer->space->devices[device].cached ||
+		    space_next_rmap(writer->space, address_of(device, *next), address_of(device, end), &rmap))
 			return true;
-		*next = address_block(owner.extent.start) + 1;
-		if (owner.extent.copy != SPARE_COPY || inode_get(writer->meta, owner.inode, &inode))
+		*next = address_block(rmap.extent.start) + 1;
+		if (rmap.extent.copy != CACHED_COPY || inode_get(writer->meta, rmap.inode, &inode))
 			continue;
 		uint64_t before = writer->stats.spares_dropped;
 		int result = drop(writer, inode);
@@ -122,7 +125,7 @@ static bool drop_from(struct writer *writer, unsigned device, uint64_t *next, ui
 /* Once round the ring at most. */
 static void drop_oldest(struct writer *writer, unsigned device, struct pass *pass)
 {
-	struct spare_ring *ring = spares_ring(writer->placer, device);
+	struct ssd_ring *ring = ssd_cache_ring(writer->placer, device);
 	uint64_t start = ring->oldest;
 	if (!drop_from(writer, device, &ring->oldest, pool_device_blocks(writer->store->pool, device), pass))
 		return;
@@ -130,15 +133,15 @@ static void drop_oldest(struct writer *writer, unsigned device, struct pass *pas
 	drop_from(writer, device, &ring->oldest, start, pass);
 }
 
-bool shed_for_metadata(struct writer *writer)
+bool ssd_evict_for_metadata(struct writer *writer)
 {
 	uint64_t files = writer->store->state.tree_bytes / METADATA_SHARE / COST_EXTENT;
 	struct pass pass = {UINT64_MAX, CLAMP(files, METADATA_FILES_MIN, STEP_OWNERS), UINT64_MAX};
-	gate_enter(writer->runtime, &writer->spares.changing);
+	mutex_lock(writer->runtime, &writer->ssd_cache.changing);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (writer->space->devices[device].spare)
+		if (writer->space->devices[device].cached)
 			drop_oldest(writer, device, &pass);
-	gate_leave(writer->runtime, &writer->spares.changing);
+	mutex_unlock(writer->runtime, &writer->ssd_cache.changing);
 	return pass.dropped;
 }
 
@@ -150,19 +153,19 @@ static uint64_t blocks_lacking(struct writer *writer, unsigned device, uint64_t 
 	return blocks - MIN(blocks, space_device_free(writer->space, device));
 }
 
-void shed_for_pinned(struct writer *writer, const struct inode *inode, uint64_t blocks)
+void ssd_evict_for_pinned(struct writer *writer, const struct inode *inode, uint64_t blocks)
 {
 	unsigned device = inode->record.policy.device;
-	if (!inode->record.policy.has_device || !writer->space->devices[device].spare)
+	if (!inode->record.policy.has_device || !writer->space->devices[device].cached)
 		return;
-	if (spares_room(writer->placer, device).excess)
+	if (ssd_cache_room(writer->placer, device).excess)
 		waitq_wake(writer->runtime, &writer->space->attention);
 	if (!blocks_lacking(writer, device, blocks))
 		return;
-	gate_enter(writer->runtime, &writer->spares.changing);
+	mutex_lock(writer->runtime, &writer->ssd_cache.changing);
 	struct pass pass = {blocks_lacking(writer, device, blocks + pinned_stride), UINT64_MAX, UINT64_MAX};
 	drop_oldest(writer, device, &pass);
-	gate_leave(writer->runtime, &writer->spares.changing);
+	mutex_unlock(writer->runtime, &writer->ssd_cache.changing);
 	if (pass.dropped && !store_sync(writer->store, writer->store->committed))
 		space_reclaim(writer->space);
 }
@@ -170,8 +173,8 @@ void shed_for_pinned(struct writer *writer, const struct inode *inode, uint64_t 
 /* Returns whether there is more to do at once. */
 static bool step_on(struct writer *writer, unsigned device, bool anew)
 {
-	struct spare_sweep *sweep = &writer->spares.sweeps[device];
-	struct spare_room room = spares_room(writer->placer, device);
+	struct ssd_sweep *sweep = &writer->ssd_cache.sweeps[device];
+	struct ssd_room room = ssd_cache_room(writer->placer, device);
 	struct pass beyond = {UINT64_MAX, STEP_FILES, STEP_OWNERS, .gentle = true};
 	struct pass oldest = {room.excess, STEP_FILES, STEP_OWNERS, .gentle = true};
 	uint64_t size = pool_device_blocks(writer->store->pool, device);
@@ -182,21 +185,21 @@ static bool step_on(struct writer *writer, unsigned device, bool anew)
 	if (!beyond.dropped && room.excess)
 		drop_oldest(writer, device, &oldest);
 	if (beyond.left || oldest.left)
-		writer->spares.retry = MIN(writer->spares.retry, runtime_now(writer->runtime) + retry_pause);
+		writer->ssd_cache.retry = MIN(writer->ssd_cache.retry, runtime_now(writer->runtime) + retry_pause);
 	return beyond.dropped || !beyond.owners || oldest.dropped;
 }
 
-nanos shed_step(struct writer *writer)
+nanos ssd_evict_step(struct writer *writer)
 {
-	struct spares *spares = &writer->spares;
-	bool more = false, anew = spares->changes != writer->space->changes;
-	if (runtime_now(writer->runtime) >= spares->retry) {
-		spares->retry = NEVER;
+	struct ssd_cache *ssd_cache = &writer->ssd_cache;
+	bool more = false, anew = ssd_cache->changes != writer->space->changes;
+	if (runtime_now(writer->runtime) >= ssd_cache->retry) {
+		ssd_cache->retry = NEVER;
 		anew = true;
 	}
-	spares->changes = writer->space->changes;
+	ssd_cache->changes = writer->space->changes;
 	for (unsigned device = 0; device < pool_device_count(writer->store->pool); device++)
-		if (writer->space->devices[device].spare && pool_member_works(writer->store->pool, device))
+		if (writer->space->devices[device].cached && pool_member_works(writer->store->pool, device))
 			more |= step_on(writer, device, anew);
-	return more || spares->changes != writer->space->changes ? 0 : spares->retry;
+	return more || ssd_cache->changes != writer->space->changes ? 0 : ssd_cache->retry;
 }

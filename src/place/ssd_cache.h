@@ -6,14 +6,14 @@
 
 #include "place/request.h"
 
-struct spare_room {
+struct ssd_room {
 	uint64_t end;	 /* the block where the ring ends; 0 unless this is an SSD beside hard disks */
 	uint64_t blocks; /* what new cached copies may take now */
 	uint64_t excess; /* blocks to evict, so that new cached copies and pinned data find room */
 };
 
-struct spare_room spares_room(const struct placer *placer, unsigned device); /* never sleeps */
-unsigned spares_choose_device(const struct placer *placer);		     /* with most room; or ANY_DEVICE */
+struct ssd_room ssd_cache_room(const struct placer *placer, unsigned device); /* never sleeps */
+unsigned ssd_cache_choose_device(const struct placer *placer);		      /* with most room; or ANY_DEVICE */
 /* The device's ring. The first call finds its position, and may sleep. */
-struct spare_ring *spares_ring(struct placer *placer, unsigned device);
-MUST_USE int spares_place(struct placer *placer, const struct place_request *request, struct extent *extent);
+struct ssd_ring *ssd_cache_ring(struct placer *placer, unsigned device);
+MUST_USE int ssd_cache_place(struct placer *placer, const struct place_request *request, struct extent *extent);

@@ -1,4 +1,4 @@
-#include "repair/copier.h"
+#include "repair/rebuilder.h"
 
 #include "cache/rescue.h"
 #include "fs/copies.h"
@@ -6,7 +6,7 @@
 #include "write/batch.h"
 #include "write/copies.h"
 #include "write/prune.h"
-#include "write/shed.h"
+#include "write/ssd_evict.h"
 
 /* Passes that achieve nothing take at most a twentieth of the time. */
 enum { REST_FACTOR = 20 };
@@ -15,7 +15,7 @@ static const nanos least_rest = SECOND;
 /* Nothing tells us when room is freed. */
 static const nanos room_poll = 10 * SECOND;
 
-struct copier {
+struct rebuilder {
 	struct service service;
 	struct fs *fs;
 	bool working;
@@ -25,20 +25,20 @@ struct copier {
 	nanos rested;
 };
 
-static void heal_flaws(struct fs *fs)
+static void serve_repairs(struct fs *fs)
 {
-	while (fs->cache.flaw_count && !fs_check_background(fs)) {
-		struct flaw flaw = fs->cache.flaws[0];
+	while (fs->cache.repair_count && !fs_check_background(fs)) {
+		struct repair repair = fs->cache.repairs[0];
 		struct inode *inode;
-		if (!inode_get(&fs->meta, flaw.inode, &inode)) {
+		if (!inode_get(&fs->meta, repair.inode, &inode)) {
 			struct move_result healing = {0};
 			/* A bad spare is not worth a commit. The next read makes a new one. */
-			if (flaw.copy != SPARE_COPY || shed_file(&fs->writer, inode))
-				move_heal(&fs->writer, inode, flaw.copy, flaw.first, flaw.end, &healing);
+			if (repair.copy != CACHED_COPY || ssd_evict_file(&fs->writer, inode))
+				move_heal(&fs->writer, inode, repair.copy, repair.first, repair.end, &healing);
 			(void)!move_wait(&fs->writer, inode, &healing); /* a failure sticks to the store */
 			inode_put(&fs->meta, inode);
 		}
-		rescue_forget_first_flaw(&fs->cache);
+		rescue_forget_first_repair(&fs->cache);
 	}
 }
 
@@ -62,15 +62,15 @@ static int prune_with_room(struct fs *fs, struct inode *inode, int (*prune)(stru
 /* What stays there is the last copy of its blocks. */
 static void unmap_device(struct fs *fs, unsigned device)
 {
-	struct owner_record owner;
+	struct rmap_record rmap;
 	uint64_t last = 0;
 	for (uint64_t next = address_of(device, 0);
-	     !fs_check_background(fs) && !space_next_owner(&fs->space, next, address_of(device + 1, 0), &owner);
-	     next = owner.extent.start + 1) {
+	     !fs_check_background(fs) && !space_next_rmap(&fs->space, next, address_of(device + 1, 0), &rmap);
+	     next = rmap.extent.start + 1) {
 		struct inode *inode;
-		if (owner.inode == last || inode_get(&fs->meta, owner.inode, &inode))
+		if (rmap.inode == last || inode_get(&fs->meta, rmap.inode, &inode))
 			continue;
-		last = owner.inode;
+		last = rmap.inode;
 		int result = __builtin_popcount(inode_maps(&inode->record)) > 1
 				     ? prune_with_room(fs, inode, prune_lost_copies)
 				     : 0;
@@ -85,7 +85,7 @@ static uint64_t lost_devices(const struct fs *fs)
 	uint64_t devices = 0;
 	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
 		if (pool_device_state(fs->pool, device) == MEMBER_LOST &&
-		    (fs->space.devices[device].used || fs->space.devices[device].spare))
+		    (fs->space.devices[device].used || fs->space.devices[device].cached))
 			devices |= UINT64_C(1) << device;
 	return devices;
 }
@@ -108,7 +108,7 @@ static int drop_surplus(struct fs *fs, struct inode *inode)
 		changes = fs->space.changes;
 		wanted = policy_maps(&inode->record.policy);
 		for (uint64_t next = 0; !result && next < END_OF_FILE;) {
-			heal_flaws(fs);
+			serve_repairs(fs);
 			result = fs_check_background(fs);
 			result = result ? result : surplus_check(&fs->writer, inode, &next);
 		}
@@ -126,7 +126,7 @@ static int rebuild_copy(struct fs *fs, struct mover *mover, struct copy_order *o
 	struct copies copies = {0};
 	int result = 0;
 	order->maps = 1U << copy;
-	for (uint64_t next = 0; !result && next < END_OF_FILE && order->inode->need; next = copies.end) {
+	for (uint64_t next = 0; !result && next < END_OF_FILE && order->inode->backlog; next = copies.end) {
 		result = fs_check_background(fs);
 		result = result ? result : copies_find(&fs->meta, order->inode, next, END_OF_FILE, &copies);
 		if (result || copies.maps & order->maps || !copies_at_hand(&copies, fs->pool))
@@ -170,15 +170,15 @@ static int serve_file(struct fs *fs, struct mover *mover, struct inode *inode)
 }
 
 /* One file's trouble keeps no other from its copies. Returns whether any block got one. */
-static bool serve_needs(struct fs *fs)
+static bool serve_backlog(struct fs *fs)
 {
 	struct mover mover = fs_mover(fs);
 	struct item item;
 	int result = 0;
-	for (uint64_t next = 0; !ends_pass(fs, result) && !store_seek(&fs->store, ITEM_NEED, 0, next, &item);
+	for (uint64_t next = 0; !ends_pass(fs, result) && !store_seek(&fs->store, ITEM_BACKLOG, 0, next, &item);
 	     next = item.key.low + 1) {
 		struct inode *inode;
-		heal_flaws(fs);
+		serve_repairs(fs);
 		if ((result = fs_check_background(fs)) || inode_get(&fs->meta, item.key.low, &inode))
 			continue;
 		result = S_ISDIR(inode->record.mode) ? copies_pass_on(fs, inode) : serve_file(fs, &mover, inode);
@@ -193,70 +193,70 @@ static bool serve_needs(struct fs *fs)
 
 static void run_pass(struct fs *fs)
 {
-	struct copier *copier = fs->copier;
+	struct rebuilder *rebuilder = fs->rebuilder;
 	nanos began = runtime_now(fs->runtime);
-	copier->working = true;
-	if (copier->changes != fs->space.changes) {
-		copier->changes = fs->space.changes;
+	rebuilder->working = true;
+	if (rebuilder->changes != fs->space.changes) {
+		rebuilder->changes = fs->space.changes;
 		unmap_lost_devices(fs);
 	}
-	struct needs before = fs->meta.needs;
-	copier->raised = before.raised;
-	bool copied = before.inodes && serve_needs(fs);
+	struct backlog before = fs->meta.backlog;
+	rebuilder->raised = before.raised;
+	bool copied = before.inodes && serve_backlog(fs);
 	nanos now = runtime_now(fs->runtime);
-	bool fruitful = fs->meta.needs.inodes < before.inodes || fs->meta.needs.blocks < before.blocks || copied;
-	copier->again = fruitful;
-	copier->rested = fruitful || !before.inodes ? now : now + MAX(least_rest, (now - began) * REST_FACTOR);
-	copier->available = space_available(&fs->space);
-	copier->working = false;
+	bool fruitful = fs->meta.backlog.inodes < before.inodes || fs->meta.backlog.blocks < before.blocks || copied;
+	rebuilder->again = fruitful;
+	rebuilder->rested = fruitful || !before.inodes ? now : now + MAX(least_rest, (now - began) * REST_FACTOR);
+	rebuilder->available = space_available(&fs->space);
+	rebuilder->working = false;
 }
 
 static bool members_changed(const struct fs *fs)
 {
-	return fs->copier->changes != fs->space.changes && (fs->meta.needs.inodes || lost_devices(fs));
+	return fs->rebuilder->changes != fs->space.changes && (fs->meta.backlog.inodes || lost_devices(fs));
 }
 
 static bool pass_is_wanted(struct fs *fs)
 {
-	const struct copier *copier = fs->copier;
+	const struct rebuilder *rebuilder = fs->rebuilder;
 	if (store_refusal(&fs->store))
 		return false;
 	return members_changed(fs) ||
-	       (fs->meta.needs.inodes && (copier->again || copier->raised != fs->meta.needs.raised ||
-					  space_available(&fs->space) > copier->available));
+	       (fs->meta.backlog.inodes && (rebuilder->again || rebuilder->raised != fs->meta.backlog.raised ||
+					    space_available(&fs->space) > rebuilder->available));
 }
 
-bool copier_is_busy(struct fs *fs)
+bool rebuilder_is_busy(struct fs *fs)
 {
-	return fs->copier &&
-	       (fs->copier->working || pass_is_wanted(fs) || (fs->cache.flaw_count && !store_refusal(&fs->store)));
+	return fs->rebuilder &&
+	       (fs->rebuilder->working || pass_is_wanted(fs) || (fs->cache.repair_count && !store_refusal(&fs->store)));
 }
 
-static nanos copier_step(struct service *service)
+static nanos rebuilder_step(struct service *service)
 {
-	struct fs *fs = CONTAINER_OF(service, struct copier, service)->fs;
+	struct fs *fs = CONTAINER_OF(service, struct rebuilder, service)->fs;
 	nanos now = runtime_now(fs->runtime);
-	if (fs->cache.flaw_count && !store_refusal(&fs->store))
-		heal_flaws(fs);
+	if (fs->cache.repair_count && !store_refusal(&fs->store))
+		serve_repairs(fs);
 	else if (!pass_is_wanted(fs))
-		return fs->meta.needs.inodes ? now + room_poll : NEVER;
-	else if (now < fs->copier->rested && !members_changed(fs))
-		return fs->copier->rested;
+		return fs->meta.backlog.inodes ? now + room_poll : NEVER;
+	else if (now < fs->rebuilder->rested && !members_changed(fs))
+		return fs->rebuilder->rested;
 	else
 		run_pass(fs);
 	return AGAIN;
 }
 
-void copier_start(struct fs *fs)
+void rebuilder_start(struct fs *fs)
 {
-	struct copier *copier = fs->copier = allocate(sizeof *copier);
-	*copier = (struct copier){.fs = fs, .changes = UINT64_MAX};
-	service_start(&copier->service, fs->runtime, "copier", copier_step, &fs->space.attention);
+	struct rebuilder *rebuilder = fs->rebuilder = allocate(sizeof *rebuilder);
+	*rebuilder = (struct rebuilder){.fs = fs, .changes = UINT64_MAX};
+	service_start(&rebuilder->service, fs->runtime, "rebuilder", rebuilder_step, &fs->space.attention);
 }
 
-void copier_stop(struct fs *fs)
+void rebuilder_stop(struct fs *fs)
 {
-	service_stop(&fs->copier->service);
-	free(fs->copier);
-	fs->copier = NULL;
+	service_stop(&fs->rebuilder->service);
+	free(fs->rebuilder);
+	fs->rebuilder = NULL;
 }

@@ -1,4 +1,4 @@
-#include "write/settle.h"
+#include "write/recover.h"
 
 #include "cache/verify.h"
 #include "meta/remap.h"
@@ -37,16 +37,16 @@ struct round {
 	uint64_t blocks;
 };
 
-static void enter_mapping(const struct round *round, struct inode *inode)
+static void lock_mapping(const struct round *round, struct inode *inode)
 {
 	if (!round->locked)
-		gate_enter(round->writer->runtime, &inode->mapping);
+		mutex_lock(round->writer->runtime, &inode->mapping);
 }
 
-static void leave_mapping(const struct round *round, struct inode *inode)
+static void unlock_mapping(const struct round *round, struct inode *inode)
 {
 	if (!round->locked)
-		gate_leave(round->writer->runtime, &inode->mapping);
+		mutex_unlock(round->writer->runtime, &inode->mapping);
 }
 
 static int begin_reading(struct writer *writer, struct open_intent *intent)
@@ -170,7 +170,7 @@ static void settle(const struct round *round, struct open_intent *intent)
 {
 	struct writer *writer = round->writer;
 	struct txn txn = {0};
-	enter_mapping(round, intent->inode);
+	lock_mapping(round, intent->inode);
 	bool torn = judge(writer, intent, &txn);
 	if (!intent->undecided && !intent->differs)
 		txn_delete(&txn, intent->key);
@@ -187,7 +187,7 @@ static void settle(const struct round *round, struct open_intent *intent)
 		if (intent->differs)
 			rewrite_stale(writer, part);
 	writer->intents_stayed |= keeps_sums && !intent->differs;
-	leave_mapping(round, intent->inode);
+	unlock_mapping(round, intent->inode);
 	if (torn && writer->cache->report_damage)
 		writer->cache->report_damage(writer->cache, intent->inode, intent->key.low * BLOCK_BYTES,
 					     intent->record.count * BLOCK_BYTES,
@@ -237,7 +237,7 @@ static int unmap_stale(struct writer *writer, struct open_intent *intent, struct
 static void finish_differing(const struct round *round, struct open_intent *intent)
 {
 	struct writer *writer = round->writer;
-	enter_mapping(round, intent->inode);
+	lock_mapping(round, intent->inode);
 	ARRAY_EACH (struct part, part, &intent->parts)
 		intent->error = intent->error ? intent->error : unmap_stale(writer, intent, part);
 	if (!intent->error && !intent->undecided && !store_refusal(writer->store)) {
@@ -245,7 +245,7 @@ static void finish_differing(const struct round *round, struct open_intent *inte
 		txn_delete(&txn, intent->key);
 		store_commit(writer->store, &txn);
 	}
-	leave_mapping(round, intent->inode);
+	unlock_mapping(round, intent->inode);
 }
 
 static void finish_round(struct round *round)
@@ -295,7 +295,7 @@ static void open_intent(struct round *round, const struct item *item)
 	round->blocks += intent->record.count;
 }
 
-static void settle_between(struct round *round, struct key first, struct key last)
+static void recover_between(struct round *round, struct key first, struct key last)
 {
 	struct item item;
 	for (; !key_before(last, first) && !store_next(round->writer->store, first, last, &item);
@@ -307,24 +307,25 @@ static void settle_between(struct round *round, struct key first, struct key las
 	finish_round(round);
 }
 
-void intents_settle_at_mount(struct writer *writer)
+void intents_recover_at_mount(struct writer *writer)
 {
-	settle_between(&(struct round){writer}, item_key(ITEM_INTENT, 0, 0), item_key(ITEM_INTENT, ID_MAX, UINT64_MAX));
+	recover_between(&(struct round){writer}, item_key(ITEM_INTENT, 0, 0),
+			item_key(ITEM_INTENT, ID_MAX, UINT64_MAX));
 }
 
 /* Once the file has no batches, an intent that is still there was left by a crash. */
-static void settle_file(struct writer *writer, struct inode *inode, uint64_t first, uint64_t last)
+static void recover_file(struct writer *writer, struct inode *inode, uint64_t first, uint64_t last)
 {
 	struct file *file = writer_file_get(writer, inode);
 	if (!writeback_quiesce(writer, file)) {
-		settle_between(&(struct round){writer, inode}, item_key(ITEM_INTENT, inode->number, first),
-			       item_key(ITEM_INTENT, inode->number, last));
-		gate_leave(writer->runtime, &inode->mapping);
+		recover_between(&(struct round){writer, inode}, item_key(ITEM_INTENT, inode->number, first),
+				item_key(ITEM_INTENT, inode->number, last));
+		mutex_unlock(writer->runtime, &inode->mapping);
 	}
 	file_put(writer->cache, file);
 }
 
-void intents_settle(struct writer *writer)
+void intents_recover(struct writer *writer)
 {
 	struct item item;
 	for (uint64_t number = 0; number <= ID_MAX && !store_next(writer->store, item_key(ITEM_INTENT, number, 0),
@@ -333,14 +334,14 @@ void intents_settle(struct writer *writer)
 		struct inode *inode;
 		if (inode_get(writer->meta, key_id(item.key), &inode))
 			continue;
-		gate_enter(writer->runtime, &inode->changing);
-		settle_file(writer, inode, 0, UINT64_MAX);
-		gate_leave(writer->runtime, &inode->changing);
+		mutex_lock(writer->runtime, &inode->changing);
+		recover_file(writer, inode, 0, UINT64_MAX);
+		mutex_unlock(writer->runtime, &inode->changing);
 		inode_put(writer->meta, inode);
 	}
 }
 
-void intents_settle_range(struct writer *writer, struct file *file, uint64_t first, uint64_t end)
+void intents_recover_range(struct writer *writer, struct file *file, uint64_t first, uint64_t end)
 {
 	uint64_t number = file->inode->number;
 	struct item item;
@@ -350,6 +351,6 @@ void intents_settle_range(struct writer *writer, struct file *file, uint64_t fir
 	     first = item.key.low + 1) {
 		const struct page *page = page_find(file, item.key.low);
 		if (!page || !(page->flags & PAGE_BUSY))
-			settle_file(writer, file->inode, item.key.low, item.key.low);
+			recover_file(writer, file->inode, item.key.low, item.key.low);
 	}
 }

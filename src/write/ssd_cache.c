@@ -1,8 +1,8 @@
-#include "write/spares.h"
+#include "write/ssd_cache.h"
 
-#include "place/spares.h"
+#include "place/ssd_cache.h"
 #include "read/neighbours.h"
-#include "write/shed.h"
+#include "write/ssd_evict.h"
 
 #include <sys/stat.h>
 
@@ -53,7 +53,7 @@ static bool is_clean(const struct page *page)
 }
 
 /* A spare on an SSD that is away is replaced. */
-static bool lacks_spare(const struct round *round, const struct copies *copies)
+static bool lacks_cached_copy(const struct round *round, const struct copies *copies)
 {
 	const struct pool *pool = round->writer->store->pool;
 	unsigned at_hand = copies_at_hand(copies, pool);
@@ -85,10 +85,10 @@ static int add_piece(struct round *round, struct file *file, uint64_t first, uin
 {
 	struct writer *writer = round->writer;
 	struct piece piece = {file, .at = round->blocks};
-	struct place_request request = {.purpose = PLACE_SPARE,
+	struct place_request request = {.purpose = PLACE_CACHED,
 					.blocks = *end - first,
 					.logical = first,
-					.copy = SPARE_COPY,
+					.copy = CACHED_COPY,
 					.device = round->device};
 	int result = place(writer->placer, &request, &piece.extent);
 	if (result)
@@ -116,7 +116,7 @@ static int add_file(struct round *round, struct file *file)
 		if (!is_clean(page) || (result = copies_find(round->writer->meta, file->inode, first, end, &copies)))
 			continue;
 		end = copies.end;
-		result = lacks_spare(round, &copies) ? add_piece(round, file, first, &end) : 0;
+		result = lacks_cached_copy(round, &copies) ? add_piece(round, file, first, &end) : 0;
 	}
 	return result;
 }
@@ -140,7 +140,7 @@ static int write_pieces(const struct round *round)
 		transfers_add(&writes, pool_queue(pool, round->device), DISK_WRITE, address_block(start), blocks,
 			      bytes + pieces[first].at * BLOCK_BYTES);
 	}
-	if (!transfers_wait(&writes) && runtime_keeps(writer->runtime, SAFEGUARD_SPARE_FLUSH))
+	if (!transfers_wait(&writes) && runtime_keeps(writer->runtime, SAFEGUARD_CACHED_FLUSH))
 		transfers_add(&writes, pool_queue(pool, round->device), DISK_FLUSH, 0, 0, NULL);
 	int result = transfers_wait(&writes);
 	free(bytes);
@@ -157,7 +157,7 @@ static bool map_piece(const struct round *round, const struct piece *piece)
 		.inode = piece->file->inode, .first = extent.logical, .end = extent_end(&extent), .same_data = true};
 	struct copies copies;
 	if (copies_find(writer->meta, remap.inode, remap.first, remap.end, &copies) || copies.end < remap.end ||
-	    !lacks_spare(round, &copies) || !has_budget(writer) ||
+	    !lacks_cached_copy(round, &copies) || !has_budget(writer) ||
 	    !space_device_is_set_aside(writer->space, round->device))
 		return false;
 	for (uint32_t index = 0; index < extent.length; index++)
@@ -165,7 +165,7 @@ static bool map_piece(const struct round *round, const struct piece *piece)
 			return false;
 	extent.tail = copies_any(&copies)->tail;
 	remap_put(&remap, &extent, false);
-	return !spare_remap(writer, &remap);
+	return !ssd_cache_remap(writer, &remap);
 }
 
 static void finish_piece(const struct round *round, const struct piece *piece, bool written)
@@ -173,38 +173,38 @@ static void finish_piece(const struct round *round, const struct piece *piece, b
 	struct writer *writer = round->writer;
 	struct inode *inode = piece->file->inode;
 	written = written && !store_pace(writer->store);
-	gate_enter(writer->runtime, &inode->mapping);
+	mutex_lock(writer->runtime, &inode->mapping);
 	if (written && map_piece(round, piece))
 		writer->stats.spares_made += piece->extent.length;
 	else
 		space_release(writer->space, &piece->extent);
-	gate_leave(writer->runtime, &inode->mapping);
+	mutex_unlock(writer->runtime, &inode->mapping);
 	fetch_release(writer->cache, piece->extent.length, round->pages + piece->at);
 	file_put(writer->cache, piece->file);
 }
 
 /* The caller gets the offer's reference. */
-static struct file *take_offer(struct spares *spares)
+static struct file *take_offer(struct ssd_cache *ssd_cache)
 {
-	struct file_writes *writes = HOLDER(list_pop(&spares->offers), struct file_writes, offer_link);
-	spares->offered_blocks -= writes->offered_blocks;
+	struct file_writes *writes = HOLDER(list_pop(&ssd_cache->offers), struct file_writes, offer_link);
+	ssd_cache->offered_blocks -= writes->offered_blocks;
 	return writes->file;
 }
 
 /* A file that has outgrown its spare and is using it will be offered again, when that is published or read. */
 static void serve_offers(struct writer *writer)
 {
-	struct spares *spares = &writer->spares;
-	gate_enter(writer->runtime, &spares->changing);
+	struct ssd_cache *ssd_cache = &writer->ssd_cache;
+	mutex_lock(writer->runtime, &ssd_cache->changing);
 	space_reclaim(writer->space);
 	uint64_t enough = round_blocks(writer);
-	struct round round = {writer, spares_choose_device(writer->placer), small_blocks(writer)};
+	struct round round = {writer, ssd_cache_choose_device(writer->placer), small_blocks(writer)};
 	round.pages = allocate((enough + round.small_blocks) * sizeof(struct page *));
 	bool room = round.device != ANY_DEVICE;
-	for (uint64_t files = 0; spares->offers.count && round.blocks < enough && files < enough; files++) {
-		struct file *file = take_offer(spares);
+	for (uint64_t files = 0; ssd_cache->offers.count && round.blocks < enough && files < enough; files++) {
+		struct file *file = take_offer(ssd_cache);
 		if (blocks_of(file->inode) > round.small_blocks)
-			shed_outgrown(writer, file->inode);
+			ssd_evict_outgrown(writer, file->inode);
 		else if (room && file->inode->record.links && has_budget(writer) && add_file(&round, file) == -ENOSPC)
 			room = false;
 		file_put(writer->cache, file);
@@ -214,27 +214,27 @@ static void serve_offers(struct writer *writer)
 		finish_piece(&round, piece, written);
 	bytes_free(&round.pieces);
 	free(round.pages);
-	gate_leave(writer->runtime, &spares->changing);
+	mutex_unlock(writer->runtime, &ssd_cache->changing);
 }
 
 /* The task */
 
 static nanos round_time(const struct writer *writer)
 {
-	const struct spares *spares = &writer->spares;
-	if (!spares->offers.count)
+	const struct ssd_cache *ssd_cache = &writer->ssd_cache;
+	if (!ssd_cache->offers.count)
 		return NEVER;
-	return spares->offered_blocks >= round_blocks(writer) ? 0 : spares->offered_at + gathering_time;
+	return ssd_cache->offered_blocks >= round_blocks(writer) ? 0 : ssd_cache->offered_at + gathering_time;
 }
 
-static nanos spares_step(struct service *service)
+static nanos ssd_cache_step(struct service *service)
 {
-	struct writer *writer = CONTAINER_OF(service, struct writer, spares.service);
+	struct writer *writer = CONTAINER_OF(service, struct writer, ssd_cache.service);
 	if (round_time(writer) <= runtime_now(writer->runtime))
 		serve_offers(writer);
-	gate_enter(writer->runtime, &writer->spares.changing);
-	nanos due = shed_step(writer);
-	gate_leave(writer->runtime, &writer->spares.changing);
+	mutex_lock(writer->runtime, &writer->ssd_cache.changing);
+	nanos due = ssd_evict_step(writer);
+	mutex_unlock(writer->runtime, &writer->ssd_cache.changing);
 	return MAX(MIN(due, round_time(writer)), runtime_now(writer->runtime) + MICROSECOND);
 }
 
@@ -244,59 +244,60 @@ static bool is_worth_a_look(const struct writer *writer, const struct inode *ino
 	bool any_room = false, any_away = false;
 	for (unsigned device = 0; device < pool_device_count(writer->store->pool); device++) {
 		any_room |= space_device_is_set_aside(space, device);
-		any_away |= space->devices[device].spare && !pool_member_works(writer->store->pool, device);
+		any_away |= space->devices[device].cached && !pool_member_works(writer->store->pool, device);
 	}
-	uint64_t spare = inode->record.copy_blocks[SPARE_COPY];
+	uint64_t cached = inode->record.copy_blocks[CACHED_COPY];
 	if (!any_room || !S_ISREG(inode->record.mode))
 		return false;
-	return blocks_of(inode) > small_blocks(writer) ? spare != 0 : spare < inode->record.blocks || any_away;
+	return blocks_of(inode) > small_blocks(writer) ? cached != 0 : cached < inode->record.blocks || any_away;
 }
 
-void spares_offer(struct writer *writer, struct inode *inode)
+void ssd_cache_offer(struct writer *writer, struct inode *inode)
 {
 	NO_SLEEP(writer->runtime);
-	struct spares *spares = &writer->spares;
-	if (!service_runs(&spares->service) || spares->service.stopping ||
-	    spares->offers.count >= cache_capacity(writer->cache) || !is_worth_a_look(writer, inode))
+	struct ssd_cache *ssd_cache = &writer->ssd_cache;
+	if (!service_runs(&ssd_cache->service) || ssd_cache->service.stopping ||
+	    ssd_cache->offers.count >= cache_capacity(writer->cache) || !is_worth_a_look(writer, inode))
 		return;
 	struct file *file = writer_file_get(writer, inode);
-	if (list_holds(&spares->offers, &file->writes->offer_link)) {
+	if (list_holds(&ssd_cache->offers, &file->writes->offer_link)) {
 		file_put(writer->cache, file);
 		return;
 	}
 	nanos due = round_time(writer);
-	spares->offered_at = spares->offers.count ? spares->offered_at : runtime_now(writer->runtime);
-	list_append(&spares->offers, &file->writes->offer_link);
+	ssd_cache->offered_at = ssd_cache->offers.count ? ssd_cache->offered_at : runtime_now(writer->runtime);
+	list_append(&ssd_cache->offers, &file->writes->offer_link);
 	file->writes->offered_blocks = (uint32_t)MIN(blocks_of(inode), small_blocks(writer));
-	spares->offered_blocks += file->writes->offered_blocks;
+	ssd_cache->offered_blocks += file->writes->offered_blocks;
 	if (round_time(writer) < due)
-		service_wake(&spares->service);
+		service_wake(&ssd_cache->service);
 }
 
-void spares_check_room(struct writer *writer)
+void ssd_cache_check_room(struct writer *writer)
 {
 	for (unsigned device = 0; device < pool_device_count(writer->store->pool); device++)
-		if (writer->space->devices[device].spare)
-			service_wake(&writer->spares.service);
+		if (writer->space->devices[device].cached)
+			service_wake(&writer->ssd_cache.service);
 }
 
 /* Each round takes one offer at least, so later ones cannot keep this going. */
-void spares_finish(struct writer *writer)
+void ssd_cache_finish(struct writer *writer)
 {
-	for (size_t rounds = writer->spares.offers.count; rounds && writer->spares.offers.count; rounds--)
+	for (size_t rounds = writer->ssd_cache.offers.count; rounds && writer->ssd_cache.offers.count; rounds--)
 		serve_offers(writer);
-	gate_enter(writer->runtime, &writer->spares.changing);
-	gate_leave(writer->runtime, &writer->spares.changing);
+	mutex_lock(writer->runtime, &writer->ssd_cache.changing);
+	mutex_unlock(writer->runtime, &writer->ssd_cache.changing);
 }
 
-void spares_start(struct writer *writer)
+void ssd_cache_start(struct writer *writer)
 {
-	writer->spares.retry = 0;
-	service_start(&writer->spares.service, writer->runtime, "spares", spares_step, &writer->space->attention);
+	writer->ssd_cache.retry = 0;
+	service_start(&writer->ssd_cache.service, writer->runtime, "ssd-cache", ssd_cache_step,
+		      &writer->space->attention);
 }
 
-void spares_stop(struct writer *writer)
+void ssd_cache_stop(struct writer *writer)
 {
-	service_stop(&writer->spares.service);
-	spares_finish(writer);
+	service_stop(&writer->ssd_cache.service);
+	ssd_cache_finish(writer);
 }

@@ -14,10 +14,10 @@
  * or metadata cannot be read. So call it again when the volume has become writable, or a disk has returned. It shuts
  * out the writers of one file at a time.
  */
-void intents_settle(struct writer *writer);
-void intents_settle_at_mount(struct writer *writer); /* quicker, while nobody else uses the volume */
+void intents_recover(struct writer *writer);
+void intents_recover_at_mount(struct writer *writer); /* quicker, while nobody else uses the volume */
 /*
  * Before these blocks are written, with `changing` held. A new intent replaces one that begins at the same block, which
  * may be longer, and whose disk may have only just returned.
  */
-void intents_settle_range(struct writer *writer, struct file *file, uint64_t first, uint64_t end);
+void intents_recover_range(struct writer *writer, struct file *file, uint64_t first, uint64_t end);

@@ -11,10 +11,10 @@
 #include "write/writer.h"
 
 /* For the time that the volume is writable. Stopping first serves what was offered. */
-void spares_start(struct writer *writer);
-void spares_stop(struct writer *writer);
+void ssd_cache_start(struct writer *writer);
+void ssd_cache_stop(struct writer *writer);
 
 /* The file's pages or size have changed, so that it may gain or lose its spare. Never sleeps. */
-void spares_offer(struct writer *writer, struct inode *inode);
-void spares_check_room(struct writer *writer); /* the metadata may have grown; never sleeps */
-void spares_finish(struct writer *writer);     /* serves what was offered so far */
+void ssd_cache_offer(struct writer *writer, struct inode *inode);
+void ssd_cache_check_room(struct writer *writer); /* the metadata may have grown; never sleeps */
+void ssd_cache_finish(struct writer *writer);	  /* serves what was offered so far */

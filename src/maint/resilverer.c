@@ -1,0 +1,141 @@
+#include "maint/resilverer.h"
+
+#include "maint/devices.h"
+#include "maint/job.h"
+#include "place/mirrors.h"
+#include "pool/members.h"
+#include "pool/mirrors.h"
+#include "store/members.h"
+#include "store/zones.h"
+
+enum { INODES_PER_STEP = 1024 };
+
+/* `copies=3` asks for the third mirror a moment before the inode gets the setting. */
+static const nanos search_delay = 3 * SECOND;
+/* Nothing tells the resilverer when room is freed. */
+static const nanos room_poll = 10 * SECOND;
+
+struct resilverer {
+	struct service service;
+	struct fs *fs;
+	/* As of its last look at the mirrors. */
+	uint64_t changes, mirror_changes, available;
+	unsigned wanted;
+	/* The search for an inode that wants a third mirror. `next` is 0 while there is no need for one. */
+	uint64_t next, witnesses_gone;
+	nanos search_at;
+};
+
+static bool has_reason_to_look(struct resilverer *resilverer)
+{
+	struct fs *fs = resilverer->fs;
+	if (resilverer->changes != fs->pool->recorded_changes || resilverer->wanted != pool_mirrors_wanted(fs->pool) ||
+	    resilverer->mirror_changes != fs->pool->mirror_changes || fs_awaits_resilverer(fs))
+		return true;
+	return mirrors_are_too_few(&fs->placer) &&
+	       space_available(&fs->space) > resilverer->available + store_mirror_blocks(&fs->store) / 4;
+}
+
+static void look_at_mirrors(struct resilverer *resilverer)
+{
+	struct fs *fs = resilverer->fs;
+	uint32_t nodes = store_node_count(&fs->store);
+	struct error error;
+	resilverer->changes = fs->pool->recorded_changes;
+	resilverer->wanted = pool_mirrors_wanted(fs->pool);
+	if (device_restore_mirror(fs, &error) && !resilverer->service.stopping)
+		log_line("%s", error.text);
+	resilverer->mirror_changes = fs->pool->mirror_changes;
+	resilverer->available = space_available(&fs->space);
+	fs->resilvered_nodes = nodes;
+	waitq_wake(fs->runtime, &fs->store.progress);
+}
+
+static void want_two_mirrors(struct resilverer *resilverer)
+{
+	struct fs *fs = resilverer->fs;
+	mutex_lock(fs->runtime, &fs->store.checkpointing);
+	if (!fs->meta.witness && resilverer->witnesses_gone == fs->meta.witnesses_gone && !store_refusal(&fs->store)) {
+		pool_want_mirrors(fs->pool, MIRRORS_DEFAULT);
+		(void)!store_checkpoint_held(&fs->store, NO_REWRITE); /* a failure sticks to the store */
+	}
+	mutex_unlock(fs->runtime, &fs->store.checkpointing);
+}
+
+/* A directory comes before its files, so where there is a witness it is mostly found early. */
+static void search_witness(struct resilverer *resilverer)
+{
+	struct meta *meta = &resilverer->fs->meta;
+	for (unsigned count = 0; count < INODES_PER_STEP && !meta->witness; count++) {
+		struct inode_record record;
+		struct item item;
+		int result = store_next(meta->store, item_key(ITEM_INODE, resilverer->next, 0),
+					item_key(ITEM_INODE, ID_MAX, 0), &item);
+		if (result == -ENOENT) {
+			want_two_mirrors(resilverer);
+			return;
+		}
+		/* An inode that cannot be read may be a witness, so the third mirror stays. */
+		if (result || key_type(item.key) != ITEM_INODE || inode_decode(&record, &item))
+			meta->witness = UINT64_MAX;
+		else if (inode_wants_third_mirror(&record))
+			meta->witness = key_id(item.key);
+		else
+			resilverer->next = key_id(item.key) + 1;
+	}
+}
+
+static nanos follow_inodes(struct resilverer *resilverer)
+{
+	struct fs *fs = resilverer->fs;
+	bool three = pool_mirrors_wanted(fs->pool) == MIRRORS_MAX;
+	if (fs->meta.witness || !three) {
+		resilverer->next = 0;
+		return fs->meta.witness && !three && !store_want_mirrors(&fs->store, MIRRORS_MAX) ? AGAIN : NEVER;
+	}
+	nanos now = runtime_now(fs->runtime);
+	if (!resilverer->next || resilverer->witnesses_gone != fs->meta.witnesses_gone) {
+		resilverer->next = ROOT_INODE;
+		resilverer->witnesses_gone = fs->meta.witnesses_gone;
+		resilverer->search_at = now + search_delay;
+	}
+	if (now < resilverer->search_at)
+		return resilverer->search_at;
+	search_witness(resilverer);
+	return AGAIN;
+}
+
+/* Each change of the members ends in a checkpoint, and so does the start of writing. That wakes `progress`. */
+static nanos resilverer_step(struct service *service)
+{
+	struct resilverer *resilverer = CONTAINER_OF(service, struct resilverer, service);
+	struct fs *fs = resilverer->fs;
+	if (store_refusal(&fs->store))
+		return NEVER;
+	if (has_reason_to_look(resilverer)) {
+		look_at_mirrors(resilverer);
+		return AGAIN;
+	}
+	nanos next = follow_inodes(resilverer);
+	return mirrors_are_too_few(&fs->placer) ? MIN(next, runtime_now(fs->runtime) + room_poll) : next;
+}
+
+void resilverer_start(struct fs *fs)
+{
+	fs->resilverer = allocate(sizeof *fs->resilverer);
+	fs->resilverer->fs = fs;
+	service_start(&fs->resilverer->service, fs->runtime, "resilverer", resilverer_step, &fs->store.progress);
+}
+
+void resilverer_stop(struct fs *fs)
+{
+	struct resilverer *resilverer = fs->resilverer;
+	fs->resilverer = NULL;
+	/* Either the resilverer or a job may be copying the tree, with the other waiting for `maintaining`. */
+	if (resilverer)
+		resilverer->service.stopping = true;
+	jobs_stop(fs);
+	if (resilverer)
+		service_stop(&resilverer->service);
+	free(resilverer);
+}
