@@ -81,14 +81,22 @@ def with_exit_code(counts, code):
     return counts + Counter(failed=1) if not counts["failed"] and (code or not counts) else counts
 
 
+def call_on_build(folder, *command, as_root=True):
+    settings = [f"PLATTERFS_BUILD={folder}", f"PATH={os.environ['PATH']}", "PYTHONDONTWRITEBYTECODE=1"]
+    settings.append(f"PLATTERFS_STRICT={'true' if STRICT else ''}")
+    return call(*(["sudo"] if as_root and os.geteuid() else []), "env", *settings, *command)
+
+
+def build_sanitized_programs():
+    tools = [f"tools/{name}" for name in ("platterfs", "fsck.platterfs", "mkfs.platterfs", "mount.platterfs")]
+    return build("address", *tools, "bench/hddsim", "tests/syslog_to_file.so")
+
+
 def pytest(name, *, as_root=True):
     report = BUILDS / f"{name}.xml"
     report.unlink(missing_ok=True)
-    settings = [f"PLATTERFS_BUILD={build('plain')}", f"PATH={os.environ['PATH']}", "PYTHONDONTWRITEBYTECODE=1"]
-    settings.append(f"PLATTERFS_STRICT={'true' if STRICT else ''}")
-    sudo = ["sudo"] if as_root and os.geteuid() else []
     flags = ["-q", "--tb=short", "--durations=5", "--durations-min=5", f"--junitxml={report}"]
-    code = call(*sudo, "env", *settings, "pytest", *flags, f"tests/{name}")
+    code = call_on_build(build("plain"), "pytest", *flags, f"tests/{name}", as_root=as_root)
     counts = Counter()
     for case in ElementTree.parse(report).iter("testcase") if report.exists() else []:
         marks = {child.tag for child in case}
@@ -135,6 +143,11 @@ def suites():
     return pytest("suites")
 
 
+def chaos():
+    """a minute of tests/soak chaos, on programs built with AddressSanitizer and UndefinedBehaviorSanitizer"""
+    return verdict(call_on_build(build_sanitized_programs(), "tests/soak", "chaos", "--seconds=60") == 0)
+
+
 def package():
     """meson install, and the Debian package from building it to removing it"""
     return pytest("package")
@@ -150,7 +163,7 @@ def boot():
     return pytest("boot") if call("tools/install-dependencies", "--boot") == 0 else verdict(False)
 
 
-DEFAULT_STAGES = [lint, unit, address, thread, fuzz, mount, suites, package]
+DEFAULT_STAGES = [lint, unit, address, thread, fuzz, mount, suites, chaos, package]
 # These only compute, and no clock decides their verdict. They get the processor time that the others leave.
 BACKGROUND = {"lint", "unit", "address"}
 STAGES = {stage.__name__: stage for stage in [*DEFAULT_STAGES, bench, boot]}
@@ -198,8 +211,11 @@ def run_side_by_side(names):
     behind = [name for name in names if name in BACKGROUND]
     if len(behind) in (0, len(names)):
         return run_stages(names)
-    with suppress(BuildError):  # the stages that need this build report it
+    # Both sides use these build folders, and two runs of ninja must not meet in one.
+    with suppress(BuildError):  # the stages that need a build report it
         build("plain")
+        if "chaos" in names:
+            build_sanitized_programs()
     with tempfile.NamedTemporaryFile() as log, ProcessPoolExecutor(1, get_context("fork")) as pool:
         background = pool.submit(run_in_background, behind, log.name)
         results = run_stages([name for name in names if name not in BACKGROUND]) | background.result()

@@ -1,5 +1,6 @@
 """Other people's filesystem tests, and random loads. Afterwards the mount must be alive, and fsck clean."""
 
+import itertools
 import os
 import re
 import shutil
@@ -68,6 +69,48 @@ def test_fsx(workshop, scratch, kind, options, seed):
     data = (volume / "file").read_bytes()
     volume.remount()
     assert (volume / "file").read_bytes() == data
+    assert_alive(volume)
+
+
+@needs("fsx")
+def test_fsx_on_a_pool_that_changes_and_loses_a_disk(workshop, scratch):
+    spare, *disks, ssd = (workshop.emulated_disk(256 * MIB, profile) for profile in ["desktop"] * 4 + ["ssd"])
+    volume = workshop.volume(disks=[*disks, ssd], mkfs=["--copies", 2], options="cache=4M,commit=1")
+    root, file = volume.root, volume / "file"
+    file.touch()
+    commands = [
+        ["layout", file, "device=1"],
+        ["defrag", file],
+        ["device", "replace", root, disks[1], spare],
+        ["layout", file, "copies=3"],
+        ["protect", root],
+        ["defrag", "--compact", root],
+        ["layout", file, "copies=2"],
+        ["scrub", root],
+        ["device", "balance", root],
+        ["protect", root],
+    ]
+
+    def administer():
+        wait_until(lambda: file.stat().st_size, "fsx to begin")
+        for words in commands:
+            run("platterfs", *words)
+        spare.tell("cut")
+
+    with ThreadPoolExecutor(1) as pool:
+        administrator = pool.submit(administer)
+        for seed in itertools.count(4):
+            last = administrator.done()
+            run("fsx", "-f", HERE / "fsx.toml", "-N", 1000, "-S", seed, "-P", scratch, file, seconds=100)
+            if last:
+                break
+        administrator.result()
+    data = file.read_bytes()
+    volume.unmount()
+    spare.tell("power on")
+    volume.disks[1] = spare
+    volume.mount()
+    assert file.read_bytes() == data
     assert_alive(volume)
 
 

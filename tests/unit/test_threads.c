@@ -6,7 +6,14 @@
  * come from an update that no other had replaced before the read began. Tasks hold the volume's lock except inside the
  * filesystem's calls, so that lock guards the history too.
  */
+#include "copies.h"
 #include "workload.h"
+
+#include "fs/layout.h"
+#include "learn/learner.h"
+#include "maint/compact.h"
+#include "maint/mender.h"
+#include "maint/scrub_job.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -27,7 +34,8 @@ struct update {
 
 struct timeline {
 	bool faults;
-	unsigned clock; /* ticks when an update begins or ends */
+	unsigned finished; /* tasks */
+	unsigned clock;	   /* ticks when an update begins or ends */
 	unsigned count;
 	struct update updates[TASKS * STEPS * USES_PER_OPEN];
 };
@@ -187,7 +195,7 @@ static int use_file(struct machine *machine, struct timeline *history, struct di
 	fs_open(machine->fs, inode, true);
 	for (int i = 0; i < USES_PER_OPEN; i++) {
 		int64_t outcome = use_contents(machine, history, dice, inode);
-		if (outcome != -EIO || !machine_counters(machine).errors)
+		if (outcome != -EIO || !history->faults || !machine_counters(machine).errors)
 			EXPECT_OK(outcome);
 	}
 	file_close(machine, inode);
@@ -239,6 +247,7 @@ static void work(struct machine *machine, unsigned index, void *context)
 			come_and_go(machine, &dice);
 		expect_explicable("an operation", do_something(machine, history, &dice));
 	}
+	history->finished++;
 }
 
 /* Only a volume that had faults may fail to read a part of a file. */
@@ -258,6 +267,18 @@ static void check_files(struct machine *machine, const struct timeline *history)
 		}
 		inode_put(&machine->fs->meta, inode);
 	}
+}
+
+static void expect_sound_end(struct machine *machine, const struct timeline *history)
+{
+	EXPECT_EQUAL(cache_unwritten_pages(&machine->fs->cache), 0);
+	EXPECT_EQUAL(machine->fs->space.reserved, 0);
+	EXPECT_EQUAL(machine->fs->store.budget.credited_bytes, 0);
+	machine_remount(machine);
+	check_files(machine, history);
+	machine_unmount(machine);
+	machine_expect_sound(machine);
+	machine_stop(machine);
 }
 
 /* Every failed write costs the blocks around it for good, so disks with faults are large. */
@@ -281,14 +302,7 @@ static void race(unsigned seed, bool threads, bool faults)
 	/* The first may still find failed writes, which the second repeats. */
 	for (int time = 0; time < 2; time++)
 		EXPECT_OK(fs_sync(machine->fs));
-	EXPECT_EQUAL(cache_unwritten_pages(&machine->fs->cache), 0);
-	EXPECT_EQUAL(machine->fs->space.reserved, 0);
-	EXPECT_EQUAL(machine->fs->store.budget.credited_bytes, 0);
-	machine_remount(machine);
-	check_files(machine, history);
-	machine_unmount(machine);
-	machine_expect_sound(machine);
-	machine_stop(machine);
+	expect_sound_end(machine, history);
 	free(history);
 }
 
@@ -305,4 +319,170 @@ TEST_SEEDS(racing_tasks_leave_a_sound_volume, 10)
 TEST_SEEDS(sectors_that_fail_for_a_while_give_errors_and_never_wrong_bytes, 6)
 {
 	race(seed, false, true);
+}
+
+/* The same race on a pool with copies and an SSD, beside the learner and two administrators, while a disk dies. */
+
+enum { POOL_DISKS = 5, ADMINISTRATORS = 2, COLUMNS = 8 };
+
+#define COLUMN_BYTES (2 * MIB)
+
+/* Reads files in turn, twice, and waits until the learner has begun to move them. */
+static void start_learner(struct machine *machine)
+{
+	struct inode *columns[COLUMNS];
+	for (unsigned i = 0; i < COLUMNS; i++)
+		file_make(machine, pool_name(i).text, i + 1, COLUMN_BYTES);
+	for (int time = 0; time < 2; time++) {
+		machine_remount(machine);
+		learner_attach(machine->fs);
+		for (unsigned i = 0; i < COLUMNS; i++)
+			columns[i] = file_open(machine, pool_name(i).text);
+		for (uint64_t offset = 0; offset < COLUMN_BYTES; offset += 128 * KIB)
+			for (unsigned i = 0; i < COLUMNS; i++)
+				pattern_expect(machine, columns[i], i + 1, offset, 128 * KIB);
+		for (unsigned i = 0; i < COLUMNS; i++)
+			file_close(machine, columns[i]);
+	}
+	nanos limit = runtime_now(machine->runtime) + 120 * SECOND;
+	while (!machine->fs->writer.stats.blocks_moved) {
+		EXPECT(runtime_now(machine->runtime) < limit);
+		runtime_pause(machine->runtime, 2 * MILLISECOND);
+	}
+}
+
+/* A job may be refused or fail, for instance because its disk has died. One in three is cancelled. */
+static void run_job(struct machine *machine, struct dice *dice, struct job *job)
+{
+	struct job_watch watch = {0};
+	if (job_submit(job, &watch) < 0)
+		return;
+	if (dice_one_in(dice, 3)) {
+		runtime_pause(machine->runtime, (nanos)dice_below(dice, 20) * MILLISECOND);
+		watch.job->cancelled = true;
+	}
+	while (watch.job->result == JOB_MORE) {
+		job_await(&watch, runtime_now(machine->runtime) + SECOND);
+		watch.seen = watch.job->findings.length;
+	}
+	if (!strcmp(watch.job->type->name, "scrub"))
+		EXPECT_EQUAL(((struct scrub_job *)watch.job)->counts.damaged_bytes, 0);
+	job_unwatch(&watch);
+}
+
+static void change_layout(struct machine *machine, struct dice *dice)
+{
+	static const char *const settings[] = {"copies=2",   "copies=3",   "device=auto",	"device=1",
+					       "zone=inner", "zone=outer", "layout=contiguous", "io_class=idle"};
+	char path[PATH_BYTES];
+	struct inode *inode;
+	struct error error;
+	if (path_find(machine, dice_one_in(dice, 3) ? "plain" : random_path(dice, path), &inode))
+		return;
+	(void)!layout_set(machine->fs, inode, &settings[dice_below(dice, COUNT_OF(settings))], 1, &error);
+	inode_put(&machine->fs->meta, inode);
+}
+
+static void defragment_some(struct machine *machine, struct dice *dice)
+{
+	uint64_t inodes[32];
+	for (size_t i = 0; i < COUNT_OF(inodes); i++)
+		inodes[i] = ROOT_INODE + 1 + 4 * i + dice_below(dice, 4);
+	run_job(machine, dice, defrag_start(machine->fs, inodes, COUNT_OF(inodes), ANY_OWNER, true));
+}
+
+static void administer(struct machine *machine, struct dice *dice)
+{
+	struct fs *fs = machine->fs;
+	struct fs_options options = fs->options;
+	struct error error;
+	unsigned device = (unsigned)dice_below(dice, POOL_DISKS);
+	switch (dice_below(dice, 8)) {
+	case 0:
+		run_job(machine, dice, scrub_job_start(fs, dice_one_in(dice, 2)));
+		break;
+	case 1:
+		defragment_some(machine, dice);
+		break;
+	case 2:
+		if (pool_disk(fs->pool, device))
+			run_job(machine, dice, compact_start(fs, device));
+		break;
+	case 3:
+		run_job(machine, dice, balance_start(fs));
+		break;
+	case 4:
+		options.cache.bytes = CACHE_BYTES_MIN << dice_below(dice, 3);
+		EXPECT_OK(fs_retune(fs, &options, &error));
+		break;
+	default:
+		change_layout(machine, dice);
+	}
+}
+
+/* The first administrator adds a disk and removes one. Under the second, one dies. */
+static void work_or_administer(struct machine *machine, unsigned index, void *context)
+{
+	struct timeline *history = context;
+	struct dice dice = {~machine->plan.seed * TASKS + index};
+	if (index < TASKS) {
+		work(machine, index, history);
+		return;
+	}
+	for (unsigned step = 0; step < 8 || history->finished < TASKS; step++) {
+		administer(machine, &dice);
+		runtime_pause(machine->runtime, (nanos)dice_below(&dice, 20) * MILLISECOND);
+		if (index == TASKS && step == 1) {
+			plug_in(machine, machine->plan.disk_bytes);
+			EXPECT_EQUAL(add_disk(machine, POOL_DISKS), POOL_DISKS);
+			unsigned device = (unsigned)dice_below(&dice, POOL_DISKS);
+			run_job(machine, &dice, removal_start(machine->fs, device, ANY_DEVICE));
+		} else if (index > TASKS && step == 4) {
+			machine->media[dice_below(&dice, POOL_DISKS)]->dead = true;
+		}
+	}
+}
+
+static void race_on_a_pool(unsigned seed, bool threads)
+{
+	struct machine *machine = machine_start((struct plan){.seed = seed,
+							      .disks = POOL_DISKS,
+							      .ssds = 1,
+							      .copies = 2,
+							      .disk_bytes = 256 * MIB,
+							      .node_bytes = NODE_BYTES_MIN,
+							      .table_bytes = 32 * KIB,
+							      .cache_bytes = CACHE_BYTES_MIN,
+							      .shuffle = !threads,
+							      .threads = threads});
+	workload_prepare(machine);
+	start_learner(machine);
+	struct mender *mender = mender_start(machine->fs);
+	struct timeline *history = allocate(sizeof *history);
+	machine_run(machine, TASKS + ADMINISTRATORS, work_or_administer, history);
+	await_copier(machine);
+	for (unsigned i = 0; i < COLUMNS; i++)
+		file_expect(machine, pool_name(i).text, i + 1, COLUMN_BYTES);
+	mender_stop(mender);
+	for (unsigned i = 0; i < machine->disk_count; i++)
+		if (!pool_disk(machine->fs->pool, i)) /* it was removed */
+			unplug(machine, i);
+	machine_unmount(machine);
+	for (unsigned i = 0; i < machine->disk_count; i++)
+		if (machine->media[i])
+			machine->media[i]->dead = false;
+	machine_mount(machine);
+	expect_protected(machine);
+	expect_sound_end(machine, history);
+	free(history);
+}
+
+TEST(racing_threads_and_administrators_leave_a_sound_pool)
+{
+	race_on_a_pool(0, true);
+}
+
+TEST_SEEDS(racing_tasks_and_administrators_leave_a_sound_pool, 6)
+{
+	race_on_a_pool(seed, false);
 }

@@ -25,8 +25,17 @@ static bool open_volume(struct volume *volume, const char *path, const struct st
 	return false;
 }
 
+static void make_room(struct file_list *list)
+{
+	if (list->count < list->capacity)
+		return;
+	list->capacity = MAX(2 * list->capacity, 64);
+	list->files = reallocate(list->files, list->capacity * sizeof(*list->files));
+}
+
 struct volume *files_volume(struct file_list *list, const char *path)
 {
+	make_room(list); /* Loops over a list that stays empty must not compute with a null pointer. */
 	struct stat status = {0};
 	bool known = stat(path, &status) == 0 && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
 	LIST_EACH (struct volume, volume, &list->volumes, link)
@@ -44,10 +53,7 @@ struct volume *files_volume(struct file_list *list, const char *path)
 
 void files_add(struct file_list *list, struct volume *volume, const char *path, const struct stat *status, bool named)
 {
-	if (list->count == list->capacity) {
-		list->capacity = MAX(2 * list->capacity, 64);
-		list->files = reallocate(list->files, list->capacity * sizeof(*list->files));
-	}
+	make_room(list);
 	list->files[list->count++] = (struct found_file){
 		.path = text_copy(path),
 		.volume = volume,
