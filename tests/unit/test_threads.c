@@ -10,9 +10,7 @@
 #include "workload.h"
 
 #include "fs/layout.h"
-#include "learn/learner.h"
 #include "maint/compact.h"
-#include "maint/mender.h"
 #include "maint/scrub_job.h"
 
 #include <fcntl.h>
@@ -328,14 +326,13 @@ enum { POOL_DISKS = 5, ADMINISTRATORS = 2, COLUMNS = 8 };
 #define COLUMN_BYTES (2 * MIB)
 
 /* Reads files in turn, twice, and waits until the learner has begun to move them. */
-static void start_learner(struct machine *machine)
+static void teach_learner(struct machine *machine)
 {
 	struct inode *columns[COLUMNS];
 	for (unsigned i = 0; i < COLUMNS; i++)
 		file_make(machine, pool_name(i).text, i + 1, COLUMN_BYTES);
 	for (int time = 0; time < 2; time++) {
 		machine_remount(machine);
-		learner_attach(machine->fs);
 		for (unsigned i = 0; i < COLUMNS; i++)
 			columns[i] = file_open(machine, pool_name(i).text);
 		for (uint64_t offset = 0; offset < COLUMN_BYTES; offset += 128 * KIB)
@@ -448,6 +445,7 @@ static void race_on_a_pool(unsigned seed, bool threads)
 	struct machine *machine = machine_start((struct plan){.seed = seed,
 							      .disks = POOL_DISKS,
 							      .ssds = 1,
+							      .all_services = true,
 							      .copies = 2,
 							      .disk_bytes = 256 * MIB,
 							      .node_bytes = NODE_BYTES_MIN,
@@ -456,14 +454,12 @@ static void race_on_a_pool(unsigned seed, bool threads)
 							      .shuffle = !threads,
 							      .threads = threads});
 	workload_prepare(machine);
-	start_learner(machine);
-	struct mender *mender = mender_start(machine->fs);
+	teach_learner(machine);
 	struct timeline *history = allocate(sizeof *history);
 	machine_run(machine, TASKS + ADMINISTRATORS, work_or_administer, history);
-	await_copier(machine);
+	await_rebuilder(machine);
 	for (unsigned i = 0; i < COLUMNS; i++)
 		file_expect(machine, pool_name(i).text, i + 1, COLUMN_BYTES);
-	mender_stop(mender);
 	for (unsigned i = 0; i < machine->disk_count; i++)
 		if (!pool_disk(machine->fs->pool, i)) /* it was removed */
 			unplug(machine, i);
