@@ -55,7 +55,7 @@ def test_unfinished_control_requests_share_a_budget(workshop, leave):
         files = [stack.enter_context(open(volume / "file")) for _ in range(300)]
         for file in files:
             leave(file)
-        assert resident(volume) - before < 40 * MIB  # The budget is 16, and the heap has gaps.
+        assert resident(volume) - before < 24 * MIB  # The budget is 16.
         run("platterfs", "frag", volume.root, user=True)
         with pytest.raises(OSError, match=os.strerror(errno.ENOBUFS)):
             receive(files[0])

@@ -166,8 +166,7 @@ TEST_EACH(write_refuses_exactly_what_has_no_room_on_enough_disks, COUNT_OF(pools
 	EXPECT_EQUAL(result, -ENOSPC);
 	EXPECT_OK(fs_syncfs(machine->fs));
 	EXPECT_EQUAL(machine->fs->writer.stats.blocks_copied, 0);
-	/* A copy stays on its disk while that has room, which can leave a little on the last. */
-	EXPECT_BETWEEN(written, 0.93 * (double)(before.f_bavail * BLOCK_BYTES),
+	EXPECT_BETWEEN(written, 0.97 * (double)(before.f_bavail * BLOCK_BYTES),
 		       1.03 * (double)(before.f_bavail * BLOCK_BYTES));
 	EXPECT_EQUAL(space_room(&machine->fs->space, copies), 0);
 	expect_protected(machine);

@@ -125,7 +125,7 @@ TEST_EACH(scattered_pages_are_committed_in_a_revolution_or_two_and_written_in_on
 	commit_pages(machine, inode, 3000);
 	/* The budget drive is too slow to catch a page soon after another, and so loses some revolutions. */
 	EXPECT_BETWEEN(seconds_since(machine, began), 0,
-		       (row ? 3.6 : 1.15) * (double)inode->size / platter_rate(machine));
+		       (row ? 3.2 : 1.1) * (double)inode->size / platter_rate(machine));
 	finish(machine, inode);
 }
 
