@@ -2,17 +2,17 @@
 
 #include <stdio.h>
 
-static void report_gap(struct log_limit *limit, struct log_kind *kind)
+static void report_suppressed(struct log_limit *limit, struct log_kind *kind)
 {
 	char *line;
-	if (kind->left_out &&
-	    asprintf(&line, "%" PRIu64 " lines like this one were left out: %s", kind->left_out, kind->last) > 0) {
+	if (kind->suppressed &&
+	    asprintf(&line, "%" PRIu64 " lines like this one were left out: %s", kind->suppressed, kind->last) > 0) {
 		limit->write(line);
 		free(line);
 	}
 	free(kind->last);
 	kind->last = NULL;
-	kind->left_out = 0;
+	kind->suppressed = 0;
 }
 
 bool log_limit_admits(struct log_limit *limit, const char *format, const char *line, nanos now)
@@ -22,18 +22,18 @@ bool log_limit_admits(struct log_limit *limit, const char *format, const char *l
 	while (kind < limit->kinds + LOG_KINDS - 1 && kind->format && kind->format != format)
 		kind++;
 	kind->format = format;
-	if (kind->rested - now > (LOG_BURST - 1) * LOG_INTERVAL) {
+	if (kind->refilled_at - now > (LOG_BURST - 1) * LOG_INTERVAL) {
 		kind->last = memcpy(reallocate(kind->last, strlen(line) + 1), line, strlen(line) + 1);
-		kind->left_out++;
+		kind->suppressed++;
 		return false;
 	}
-	kind->rested = MAX(kind->rested, now) + LOG_INTERVAL;
-	report_gap(limit, kind);
+	kind->refilled_at = MAX(kind->refilled_at, now) + LOG_INTERVAL;
+	report_suppressed(limit, kind);
 	return true;
 }
 
 void log_limit_flush(struct log_limit *limit)
 {
 	for (struct log_kind *kind = limit->kinds; kind < limit->kinds + LOG_KINDS; kind++)
-		report_gap(limit, kind);
+		report_suppressed(limit, kind);
 }

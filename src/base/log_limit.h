@@ -14,8 +14,8 @@ struct log_limit {
 	void (*write)(const char *line);
 	struct log_kind {
 		const char *format;
-		nanos rested; /* when it will have its whole burst again */
-		uint64_t left_out;
+		nanos refilled_at; /* when it will have its whole burst again */
+		uint64_t suppressed;
 		char *last; /* of those */
 	} kinds[LOG_KINDS];
 };

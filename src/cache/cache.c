@@ -4,11 +4,11 @@ enum { CHUNK_PAGES = 32 };
 enum { FILE_COST_BYTES = 632 }; /* about what a file and its inode take, in this folder and the later ones */
 
 /* The list that a page is on while it could be dropped. Spent pages go first, and those read ahead last. */
-enum page_list { LIST_NONE, LIST_SPENT, LIST_KEPT, LIST_AHEAD };
+enum page_list { LIST_NONE, LIST_DROP_BEHIND, LIST_KEPT, LIST_AHEAD };
 
 /* Beyond this, reusing spent pages beats touching fresh memory. */
-static const uint64_t spent_pages_max = BLOCKS_IN(16 * MIB);
-static const nanos closed_file_patience = 2 * SECOND, open_file_patience = 30 * SECOND;
+static const uint64_t drop_behind_max = BLOCKS_IN(16 * MIB);
+static const nanos closed_file_expiry = 2 * SECOND, open_file_expiry = 30 * SECOND;
 
 struct chunk {
 	struct map_node node, dirty_node;
@@ -81,7 +81,7 @@ static void delist(struct cache *cache, struct page *page)
 	if (page->list == LIST_KEPT)
 		evict_remove(&cache->kept, &page->entry);
 	else if (page->list != LIST_NONE)
-		list_remove(page->list == LIST_SPENT ? &cache->spent : &cache->ahead, &page->entry.link);
+		list_remove(page->list == LIST_DROP_BEHIND ? &cache->drop_behind : &cache->ahead, &page->entry.link);
 	page->list = LIST_NONE;
 }
 
@@ -89,13 +89,15 @@ static void enlist(struct cache *cache, struct page *page)
 {
 	if (page->pins || page->flags & (PAGE_DIRTY | PAGE_BUSY))
 		return;
-	page->list = page->flags & PAGE_AHEAD ? LIST_AHEAD : page->flags & PAGE_SPENT ? LIST_SPENT : LIST_KEPT;
+	page->list = page->flags & PAGE_AHEAD	      ? LIST_AHEAD
+		     : page->flags & PAGE_DROP_BEHIND ? LIST_DROP_BEHIND
+						      : LIST_KEPT;
 	if (page->list == LIST_KEPT)
 		evict_insert(&cache->kept, &page->entry);
 	else if (page->list == LIST_AHEAD && page->flags & PAGE_ABANDONED)
 		list_insert(&cache->ahead, &page->entry.link, cache->ahead.first);
 	else
-		list_append(page->list == LIST_SPENT ? &cache->spent : &cache->ahead, &page->entry.link);
+		list_append(page->list == LIST_DROP_BEHIND ? &cache->drop_behind : &cache->ahead, &page->entry.link);
 }
 
 static struct page *first_on(const struct list *list)
@@ -109,8 +111,8 @@ static struct page *abandoned_page(const struct cache *cache)
 	if (!page)
 		return NULL;
 	nanos now = runtime_now(cache->runtime);
-	bool closed = !page->file->opens && now - page->file->last_read > closed_file_patience;
-	bool old = !cache->settings->power_save && now - (nanos)page->entry.stamp > open_file_patience;
+	bool closed = !page->file->opens && now - page->file->last_read > closed_file_expiry;
+	bool old = !cache->settings->power_save && now - (nanos)page->entry.stamp > open_file_expiry;
 	return closed || old || page->flags & PAGE_ABANDONED ? page : NULL;
 }
 
@@ -122,7 +124,7 @@ void cache_drop_abandoned(struct cache *cache, uint64_t keep)
 
 static struct page *choose_victim(struct cache *cache, bool any)
 {
-	struct page *page = first_on(&cache->spent);
+	struct page *page = first_on(&cache->drop_behind);
 	page = page ? page : abandoned_page(cache);
 	page = page ? page : HOLDER(evict_choose(&cache->kept), struct page, entry);
 	/* The newest is the furthest from being needed. */
@@ -160,7 +162,7 @@ void cache_drop_forgotten(struct cache *cache)
 		file->users++;
 		for (struct page *page = page_next(file, 0), *next; page; page = next) {
 			next = page_next(file, page->index + 1);
-			if (page->list == LIST_KEPT || page->list == LIST_SPENT)
+			if (page->list == LIST_KEPT || page->list == LIST_DROP_BEHIND)
 				page_detach(cache, page);
 		}
 		file_put(cache, file);
@@ -172,8 +174,8 @@ void cache_drop_forgotten(struct cache *cache)
 struct page *page_new(struct cache *cache, bool optional)
 {
 	uint64_t capacity = cache_capacity(cache);
-	if (cache->spent.count > spent_pages_max)
-		page_detach(cache, first_on(&cache->spent));
+	if (cache->drop_behind.count > drop_behind_max)
+		page_detach(cache, first_on(&cache->drop_behind));
 	cache->kept.lent = cache->slabs.pages - cache->kept.ranking.count;
 	if (cache->slabs.pages >= capacity) {
 		/* A burst of demand may overdraw by a few requests, which costs less than fetching a stream twice. */

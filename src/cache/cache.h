@@ -67,7 +67,7 @@ struct cache {
 	struct slabs slabs;
 	uint64_t ahead_pages, dirty_pages, busy_pages, inlined_pages; /* how many have that flag */
 	uint64_t overhead_bytes;
-	struct list spent, ahead;
+	struct list drop_behind, ahead;
 	struct evictor kept;
 	struct list files;
 	struct cache_stats stats;

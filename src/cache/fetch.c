@@ -174,15 +174,15 @@ static int fetch_range(struct cache *cache, struct file *file, uint64_t *next, u
 			*next = pinned ? index + 1 : copies.end;
 		} else {
 			uint32_t sums[REQUEST_BLOCKS_MAX];
-			unsigned at_hand = copies_at_hand(&copies, cache->meta->store->pool);
-			if (at_hand & ~order->shunned)
-				copies.maps &= ~order->shunned;
+			unsigned online = copies_online(&copies, cache->meta->store->pool);
+			if (online & ~order->bad_maps)
+				copies.maps &= ~order->bad_maps;
 			const struct extent *extent = source_choose(cache, file->inode, &copies, order->stream);
 			uint32_t count = MIN(extent_run(extent, (uint32_t)(index - copies.first)), REQUEST_BLOCKS_MAX);
 			struct extent run = extent_slice(extent, index, index + count);
 			result = sums_read(cache->meta, file->inode->number, index, run.length, sums);
 			count = result ? 0
-				       : fetch_run(cache, file, &run, sums, at_hand & (at_hand - 1), order,
+				       : fetch_run(cache, file, &run, sums, online & (online - 1), order,
 						   pinned ? pinned + (index - first) : NULL);
 			if (!result && !count && !page_find(file, index))
 				return -ENOBUFS;

@@ -6,9 +6,9 @@
 struct fetch_order {
 	enum queue_class class;
 	uint64_t stream;
-	bool salvage;	  /* after a read error, take the time to get every block that can be read */
-	uint64_t fetched; /* counts the blocks that were not cached */
-	unsigned shunned; /* maps that are known to be bad, and are read only if no other is at hand */
+	bool salvage;	   /* after a read error, take the time to get every block that can be read */
+	uint64_t fetched;  /* counts the blocks that were not cached */
+	unsigned bad_maps; /* maps that are known to be bad, and are read only if no other is at hand */
 };
 
 /* Pins the pages of the range into `pages`, NULL for a hole, and starts reading those that are missing. */

@@ -8,7 +8,7 @@ static bool is_failed(const struct page *page)
 }
 
 /* A read error counts only against a reader who wants every suspect. Any other asks again for its own blocks. */
-static bool drop_doubtful(struct cache *cache, uint64_t count, struct page **pages)
+static bool drop_collateral_failures(struct cache *cache, uint64_t count, struct page **pages)
 {
 	bool any = false;
 	for (uint64_t index = 0; index < count; index++) {
@@ -48,7 +48,7 @@ static void note_pages(struct verification *range, struct page *const *pages, bo
 		if (range->copies.maps >> page->copy & 1)
 			verify_note(range, index, page->copy, page->flags & PAGE_MISMATCH ? block_sum(page->bytes) : 0,
 				    page->flags & PAGE_OUTAGE);
-		range->blocks[index].insisted = sole_copy ? ALL_MAPS : 0;
+		range->blocks[index].retried = sole_copy ? ALL_MAPS : 0;
 	}
 }
 
@@ -97,7 +97,7 @@ int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum qu
 				     salvages, .unchanged = true};
 	unsigned maps = inode_maps(&file->inode->record);
 	bool sole_copy = !(maps & (maps - 1));
-	int result = sole_copy && drop_doubtful(cache, count, pages) ? -EAGAIN : 0;
+	int result = sole_copy && drop_collateral_failures(cache, count, pages) ? -EAGAIN : 0;
 	for (uint64_t first = 0, end; !result && first < count; first = MAX(end, first + 1)) {
 		for (end = first; end < count && is_failed(pages[end]) && pages[end]->copy == pages[first]->copy;)
 			end++;

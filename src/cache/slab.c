@@ -26,8 +26,8 @@ static struct slab *slab_create(void)
 
 static void slab_destroy(struct slabs *slabs, uint32_t number)
 {
-	if (list_holds(&slabs->untouched, &slabs->table[number]->link))
-		list_remove(&slabs->untouched, &slabs->table[number]->link);
+	if (list_holds(&slabs->unfaulted, &slabs->table[number]->link))
+		list_remove(&slabs->unfaulted, &slabs->table[number]->link);
 	munmap(slabs->table[number]->mapping, 2 * SLAB_BYTES);
 	free(slabs->table[number]);
 	slabs->table[number] = NULL;
@@ -47,8 +47,8 @@ struct page *slab_take(struct slabs *slabs)
 	if (!slabs->table[number]) {
 		slabs->table[number] = slab_create();
 		slabs->mapped++;
-		list_append(&slabs->untouched, &slabs->table[number]->link);
-		service_wake(&slabs->toucher);
+		list_append(&slabs->unfaulted, &slabs->table[number]->link);
+		service_wake(&slabs->prefaulter);
 	}
 	struct slab *slab = slabs->table[number];
 	uint64_t index = bitmap_find(slab->taken, 0, SLAB_PAGES, false);
@@ -82,11 +82,11 @@ void slabs_release(struct slabs *slabs)
  * Readahead takes many slabs at once. Left to the dispatcher, their first faults would fall between two commands, and
  * a slow one costs a revolution. Populating changes no byte, so a slab may be used or unmapped meanwhile.
  */
-static nanos toucher_step(struct service *service)
+static nanos prefault_step(struct service *service)
 {
-	struct slabs *slabs = CONTAINER_OF(service, struct slabs, toucher);
-	struct slab *slab = HOLDER(list_pop(&slabs->untouched), struct slab, link);
-	if (slab && (slabs->untouched.count || slab->pages[0].flags & PAGE_AHEAD)) {
+	struct slabs *slabs = CONTAINER_OF(service, struct slabs, prefaulter);
+	struct slab *slab = HOLDER(list_pop(&slabs->unfaulted), struct slab, link);
+	if (slab && (slabs->unfaulted.count || slab->pages[0].flags & PAGE_AHEAD)) {
 		uint8_t *bytes = slab->bytes;
 		service->runtime->unlock(service->runtime);
 		madvise(bytes, SLAB_BYTES, MADV_POPULATE_WRITE);
@@ -98,12 +98,12 @@ static nanos toucher_step(struct service *service)
 void slabs_start(struct slabs *slabs, struct runtime *runtime)
 {
 	*slabs = (struct slabs){0};
-	service_start(&slabs->toucher, runtime, "toucher", toucher_step, NULL);
+	service_start(&slabs->prefaulter, runtime, "prefaulter", prefault_step, NULL);
 }
 
 void slabs_stop(struct slabs *slabs)
 {
-	service_stop(&slabs->toucher);
+	service_stop(&slabs->prefaulter);
 	slabs_release(slabs);
 	free(slabs->table);
 }

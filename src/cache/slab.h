@@ -12,8 +12,8 @@ struct slabs {
 	struct slab **table;
 	uint32_t table_length, mapped, first_free;
 	uint64_t pages;	       /* taken */
-	struct list untouched; /* slabs that the kernel has not backed yet */
-	struct service toucher;
+	struct list unfaulted; /* slabs that the kernel has not backed yet */
+	struct service prefaulter;
 };
 
 void slabs_start(struct slabs *slabs, struct runtime *runtime);

@@ -87,15 +87,15 @@ void verify_end(struct verification *range)
 	range->blocks = NULL;
 }
 
-void verify_note(struct verification *range, uint32_t index, unsigned copy, uint32_t seen, bool away)
+void verify_note(struct verification *range, uint32_t index, unsigned copy, uint32_t seen, bool outage)
 {
 	struct block_verdict *block = &range->blocks[index];
 	uint8_t bit = (uint8_t)(1U << copy);
 	block->read &= (uint8_t)~bit;
 	block->unreadable &= (uint8_t)~bit;
-	block->away &= (uint8_t)~bit;
+	block->outage &= (uint8_t)~bit;
 	block->seen[copy] = seen;
-	*(seen ? &block->read : away ? &block->away : &block->unreadable) |= bit;
+	*(seen ? &block->read : outage ? &block->outage : &block->unreadable) |= bit;
 }
 
 /* The copies of this block that should be read now, given those that the caller asked for. */
@@ -103,7 +103,7 @@ typedef unsigned read_rule(const struct block_verdict *block, unsigned maps);
 
 static unsigned unknown(const struct block_verdict *block, unsigned maps)
 {
-	return maps & ~(block->read | block->unreadable | block->away);
+	return maps & ~(block->read | block->unreadable | block->outage);
 }
 
 static unsigned second_opinions(const struct block_verdict *block, unsigned maps)
@@ -113,18 +113,18 @@ static unsigned second_opinions(const struct block_verdict *block, unsigned maps
 
 static unsigned last_resorts(const struct block_verdict *block, unsigned maps)
 {
-	return verdict_good(block) ? 0 : block->unreadable & ~block->insisted;
+	return verdict_good(block) ? 0 : block->unreadable & ~block->retried;
 }
 
 static void start_reads(struct verification *range, read_rule *rule, unsigned maps, enum effort effort)
 {
 	const struct copies *copies = &range->copies;
 	struct transfers how = {.class = range->class, .stream = range->stream, .effort = effort};
-	EACH_COPY (copy, range->blocks ? copies_at_hand(copies, pool_of(range)) : 0) {
+	EACH_COPY (copy, range->blocks ? copies_online(copies, pool_of(range)) : 0) {
 		for (uint32_t first = 0, end; first < verify_count(range); first = end + 1) {
 			for (end = first; end < verify_count(range) && rule(&range->blocks[end], maps) >> copy & 1;
 			     end++)
-				range->blocks[end].insisted |= (uint8_t)((effort != EFFORT_LEAST) << copy);
+				range->blocks[end].retried |= (uint8_t)((effort != EFFORT_LEAST) << copy);
 			if (end == first)
 				continue;
 			struct extent part =
@@ -184,21 +184,21 @@ static bool any_unreadable(const struct verification *range)
  * A read that failed has failed whatever happened to the file, as long as the block lies where it did. What a copy gave
  * is still good if it matches today's checksum. Everything else is quick to read again.
  */
-static void keep_what_holds(struct verification *now, struct verification *before)
+static void carry_over_results(struct verification *now, struct verification *before)
 {
 	uint32_t count = now->blocks && before->blocks ? MIN(verify_count(now), verify_count(before)) : 0;
 	EACH_COPY (copy, count ? now->copies.maps & before->copies.maps : 0) {
 		for (uint32_t index = 0; index < count; index++) {
 			struct block_verdict *block = &now->blocks[index];
 			const struct block_verdict *old = &before->blocks[index];
-			bool failed = (old->unreadable | old->away) >> copy & 1;
+			bool failed = (old->unreadable | old->outage) >> copy & 1;
 			bool gave = old->read >> copy & 1 && (now->unchanged || old->seen[copy] == old->sum);
 			if (old->sum != block->sum || !(failed || gave) ||
 			    extent_address(&now->copies.extents[copy], index) !=
 				    extent_address(&before->copies.extents[copy], index))
 				continue;
-			verify_note(now, index, copy, old->seen[copy], old->away >> copy & 1);
-			block->insisted |= old->insisted & (uint8_t)(1U << copy);
+			verify_note(now, index, copy, old->seen[copy], old->outage >> copy & 1);
+			block->retried |= old->retried & (uint8_t)(1U << copy);
 		}
 		now->bytes[copy] = before->bytes[copy];
 		before->bytes[copy] = NULL;
@@ -224,7 +224,7 @@ int verify_confirm(struct verification *range, unsigned maps)
 				       before.stream, before.salvages, before.unchanged};
 	mutex_lock(range->cache->runtime, &range->inode->mapping);
 	int result = verify_begin(range, before.copies.first, before.copies.end);
-	keep_what_holds(range, &before);
+	carry_over_results(range, &before);
 	verify_end(&before);
 	read_as_needed(range, maps);
 	range->class = before.class;
@@ -258,7 +258,7 @@ static void count_errors(const struct verification *range, unsigned copy)
 	for (const struct block_verdict *block = range->blocks; block < range->blocks + verify_count(range); block++) {
 		bool mismatch = (verdict_bad(block) & block->read) >> copy & 1;
 		cache->stats.checksum_errors += mismatch;
-		cache->stats.read_errors += ((verdict_bad(block) & block->unreadable) | block->away) >> copy & 1;
+		cache->stats.read_errors += ((verdict_bad(block) & block->unreadable) | block->outage) >> copy & 1;
 		pool_count_checksum_errors(pool_of(range), device, mismatch);
 	}
 	for (uint32_t first, end = 0; verify_next_repairable(range, copy, &first, &end);)
@@ -274,9 +274,9 @@ enum loss { NO_LOSS, LOSS_OUT_OF_REACH, LOSS_MISMATCH, LOSS_READ_ERROR };
 static enum loss loss_of(const struct block_verdict *block, unsigned maps, unsigned absent)
 {
 	unsigned bad = verdict_bad(block) & maps;
-	if (verdict_good(block) || !(bad | (block->away & maps)))
+	if (verdict_good(block) || !(bad | (block->outage & maps)))
 		return NO_LOSS;
-	return block->away | absent ? LOSS_OUT_OF_REACH : bad & block->read ? LOSS_MISMATCH : LOSS_READ_ERROR;
+	return block->outage | absent ? LOSS_OUT_OF_REACH : bad & block->read ? LOSS_MISMATCH : LOSS_READ_ERROR;
 }
 
 void verify_report(const struct verification *range, unsigned maps)
@@ -297,7 +297,7 @@ void verify_report(const struct verification *range, unsigned maps)
 			end++;
 		uint64_t offset = (copies->first + first) * BLOCK_BYTES, bytes = (end - first) * BLOCK_BYTES;
 		if (loss == LOSS_OUT_OF_REACH) {
-			uint64_t devices = copies_devices(copies, range->blocks[first].away | absent);
+			uint64_t devices = copies_devices(copies, range->blocks[first].outage | absent);
 			log_line("inode %" PRIu64 ": %" PRIu64 " bytes at offset %" PRIu64 " cannot be read without %s",
 				 range->inode->number, bytes, offset,
 				 pool_describe(pool_of(range), (unsigned)__builtin_ctzll(devices)).text);

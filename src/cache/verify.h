@@ -30,8 +30,8 @@ struct block_verdict {
 	uint32_t seen[COPY_MAPS]; /* of what a copy gave */
 	uint8_t read;		  /* it gave something */
 	uint8_t unreadable;	  /* it failed, or was skipped with the bad area around it */
-	uint8_t away;		  /* it failed because its whole disk did, which says nothing of the block */
-	uint8_t insisted;	  /* it was asked for this very block, since no other copy had it */
+	uint8_t outage;		  /* it failed because its whole disk did, which says nothing of the block */
+	uint8_t retried;	  /* it was asked for this very block, since no other copy had it */
 	bool changing;		  /* see verify_is_changing: what the disks hold means nothing */
 };
 
@@ -86,7 +86,7 @@ void verify_end(struct verification *range); /* frees; the range may then begin 
 void verify_start(struct verification *range, unsigned maps, enum effort effort);
 void verify_wait(struct verification *range);
 /* Takes over what a reader has seen of one block: a checksum, or with 0 a failure. */
-void verify_note(struct verification *range, uint32_t index, unsigned copy, uint32_t seen, bool away);
+void verify_note(struct verification *range, uint32_t index, unsigned copy, uint32_t seen, bool outage);
 
 /*
  * Judges those copies, and reads the others wherever one of those is bad or the block has no checksum. The range may

@@ -201,7 +201,7 @@ static unsigned device_to_blame(struct fs *fs, const struct inode *inode, struct
 	struct copies copies;
 	for (; blocks.first < blocks.end && !copies_find(&fs->meta, inode, blocks.first, blocks.end, &copies);
 	     blocks.first = copies.end) {
-		unsigned at_hand = copies_at_hand(&copies, fs->pool);
+		unsigned at_hand = copies_online(&copies, fs->pool);
 		if (copies.maps)
 			return (unsigned)__builtin_ctzll(copies_devices(&copies, at_hand ? at_hand : ALL_MAPS));
 	}

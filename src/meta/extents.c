@@ -47,7 +47,7 @@ uint64_t copies_devices(const struct copies *copies, unsigned maps)
 	return devices;
 }
 
-unsigned copies_at_hand(const struct copies *copies, const struct pool *pool)
+unsigned copies_online(const struct copies *copies, const struct pool *pool)
 {
 	unsigned maps = 0;
 	EACH_COPY (copy, copies->maps)

@@ -28,7 +28,7 @@ void copies_shorten(struct copies *copies, uint64_t end);
 const struct extent *copies_any(const struct copies *copies);
 /* a bit for each device that those copies lie on */
 uint64_t copies_devices(const struct copies *copies, unsigned maps);
-unsigned copies_at_hand(const struct copies *copies, const struct pool *pool); /* the copies whose disks work */
+unsigned copies_online(const struct copies *copies, const struct pool *pool); /* the copies whose disks work */
 /* copies_devices over any range. */
 MUST_USE int extents_devices(struct meta *meta, const struct inode *inode, unsigned maps, uint64_t first, uint64_t end,
 			     uint64_t *devices);
@@ -44,9 +44,9 @@ static inline unsigned copies_durable(const struct copies *copies)
 	return copies->maps & ~CACHED_MAP;
 }
 
-static inline unsigned copies_durable_at_hand(const struct copies *copies, const struct pool *pool)
+static inline unsigned copies_durable_online(const struct copies *copies, const struct pool *pool)
 {
-	return copies_at_hand(copies, pool) & ~CACHED_MAP;
+	return copies_online(copies, pool) & ~CACHED_MAP;
 }
 
 static inline bool copies_written(const struct copies *copies)

@@ -20,8 +20,9 @@ struct moving_file {
 uint64_t mover_batch_blocks(struct mover *mover)
 {
 	/* Half of what is free stays for the writers. */
-	uint64_t spare = (space_available(mover->writer->space) + mover->written_blocks + mover->unwritten_blocks) / 2;
-	return CLAMP(spare, 1, move_blocks_max(mover->writer));
+	uint64_t allowed =
+		(space_available(mover->writer->space) + mover->written_blocks + mover->unwritten_blocks) / 2;
+	return CLAMP(allowed, 1, move_blocks_max(mover->writer));
 }
 
 static bool needs_small_batches(const struct mover *mover)
@@ -136,7 +137,8 @@ static void prefetch(struct mover *mover, struct moving_file *file)
 {
 	ARRAY_EACH (struct extent, target, &file->targets)
 		if (!file->inode->reaped && !file->prefetched)
-			fetch_prefetch(mover->writer->cache, file->inode, target->logical, target->length, class_of(mover), STREAM_MOVER);
+			fetch_prefetch(mover->writer->cache, file->inode, target->logical, target->length,
+				       class_of(mover), STREAM_MOVER);
 	file->prefetched = true;
 }
 
@@ -177,7 +179,8 @@ int mover_stream(struct mover *mover, struct inode *inode, const struct extent *
 	mover->written_blocks += target->length;
 	prefetch(mover, file);
 	int result = 0;
-	while (!result && (mover->written_blocks > move_blocks_max(mover->writer) / 2 || mover->files.count > STREAM_TARGETS_MAX))
+	while (!result &&
+	       (mover->written_blocks > move_blocks_max(mover->writer) / 2 || mover->files.count > STREAM_TARGETS_MAX))
 		result = start_oldest(mover, 0);
 	return result;
 }
@@ -193,7 +196,8 @@ static int empty_batch(struct mover *mover, int result)
 
 int mover_finish(struct mover *mover)
 {
-	struct moving_file *only = mover->files_by_inode.count == 1 ? HOLDER(mover->files.first, struct moving_file, link) : NULL;
+	struct moving_file *only =
+		mover->files_by_inode.count == 1 ? HOLDER(mover->files.first, struct moving_file, link) : NULL;
 	struct inode *inode = only ? inode_hold(only->inode) : NULL;
 	LIST_EACH (struct moving_file, file, &mover->files, link)
 		prefetch(mover, file);

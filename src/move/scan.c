@@ -55,7 +55,7 @@ static int consider(struct mover *mover, struct move_scan *scan, struct inode *i
 }
 
 /* -ENOENT if there are no more. A strided extent may reach into the range from anywhere earlier in its region. */
-static int take_next_owner(struct mover *mover, struct move_scan *scan)
+static int take_next_extent(struct mover *mover, struct move_scan *scan)
 {
 	struct rmap_record rmap;
 	struct inode *inode;
@@ -88,7 +88,7 @@ int mover_scan(struct mover *mover, struct move_scan *scan)
 {
 	int result = 0;
 	for (unsigned actions = 0; !result && actions < ACTIONS_PER_BATCH; actions++)
-		result = scan->departure.inode ? go_on_departing(mover, scan) : take_next_owner(mover, scan);
+		result = scan->departure.inode ? go_on_departing(mover, scan) : take_next_extent(mover, scan);
 	if (result != -ENOENT)
 		return result < 0 ? result : 1;
 	move_scan_free(scan);

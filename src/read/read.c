@@ -43,8 +43,8 @@ static void mark_used(struct reader *reader, struct demand *demand, struct page 
 		reader->cache->stats.readahead_used += ahead;
 		demand->present++;
 		demand->prefetched += ahead;
-		page_mark(reader->cache, pages[index], demand->streamed && first_use ? PAGE_SPENT : 0,
-			  PAGE_AHEAD | PAGE_ABANDONED | PAGE_SPENT);
+		page_mark(reader->cache, pages[index], demand->streamed && first_use ? PAGE_DROP_BEHIND : 0,
+			  PAGE_AHEAD | PAGE_ABANDONED | PAGE_DROP_BEHIND);
 	}
 }
 

@@ -19,7 +19,7 @@ struct census {
 	struct outage outage;
 	uint64_t transaction; /* the last before the walk began */
 	bool requested, walking;
-	nanos rested;
+	nanos not_before;
 	struct waitq finished;
 };
 
@@ -114,7 +114,7 @@ static nanos census_step(struct service *service)
 	replace_totals(census, count_files(census));
 	census->walking = false;
 	nanos now = runtime_now(fs->runtime);
-	census->rested = now - began > patience ? now + (now - began) * REST_FACTOR : now;
+	census->not_before = now - began > patience ? now + (now - began) * REST_FACTOR : now;
 	waitq_wake(fs->runtime, &census->finished);
 	return AGAIN;
 }
@@ -139,7 +139,7 @@ void census_stop(struct fs *fs)
 static bool recount_is_cheap(const struct census *census)
 {
 	const struct fs *fs = census->fs;
-	return !census->walking && runtime_now(fs->runtime) >= census->rested &&
+	return !census->walking && runtime_now(fs->runtime) >= census->not_before &&
 	       pool_awake_devices(fs->pool) & pool_mirror_set(fs->pool);
 }
 

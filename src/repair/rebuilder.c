@@ -22,7 +22,7 @@ struct rebuilder {
 	bool again;		  /* its last pass got somewhere */
 	uint64_t changes, raised; /* of the devices and the needs, as that pass saw them */
 	uint64_t available;	  /* blocks, after it */
-	nanos rested;
+	nanos not_before;
 };
 
 static void serve_repairs(struct fs *fs)
@@ -129,7 +129,7 @@ static int rebuild_copy(struct fs *fs, struct mover *mover, struct copy_order *o
 	for (uint64_t next = 0; !result && next < END_OF_FILE && order->inode->backlog; next = copies.end) {
 		result = fs_check_background(fs);
 		result = result ? result : copies_find(&fs->meta, order->inode, next, END_OF_FILE, &copies);
-		if (result || copies.maps & order->maps || !copies_at_hand(&copies, fs->pool))
+		if (result || copies.maps & order->maps || !copies_online(&copies, fs->pool))
 			continue;
 		uint64_t end = copies.end;
 		copies_shorten(&copies, MIN(end, next + step));
@@ -206,7 +206,7 @@ static void run_pass(struct fs *fs)
 	nanos now = runtime_now(fs->runtime);
 	bool fruitful = fs->meta.backlog.inodes < before.inodes || fs->meta.backlog.blocks < before.blocks || copied;
 	rebuilder->again = fruitful;
-	rebuilder->rested = fruitful || !before.inodes ? now : now + MAX(least_rest, (now - began) * REST_FACTOR);
+	rebuilder->not_before = fruitful || !before.inodes ? now : now + MAX(least_rest, (now - began) * REST_FACTOR);
 	rebuilder->available = space_available(&fs->space);
 	rebuilder->working = false;
 }
@@ -240,8 +240,8 @@ static nanos rebuilder_step(struct service *service)
 		serve_repairs(fs);
 	else if (!pass_is_wanted(fs))
 		return fs->meta.backlog.inodes ? now + room_poll : NEVER;
-	else if (now < fs->rebuilder->rested && !members_changed(fs))
-		return fs->rebuilder->rested;
+	else if (now < fs->rebuilder->not_before && !members_changed(fs))
+		return fs->rebuilder->not_before;
 	else
 		run_pass(fs);
 	return AGAIN;

@@ -47,7 +47,7 @@ static void add_demand(struct bytes *demands, struct room_demand new)
 	bytes_append(demands, &new, sizeof(new));
 }
 
-static void measure_owner(struct fs *fs, const struct rmap_record *rmap, struct bytes *demands)
+static void measure_extent(struct fs *fs, const struct rmap_record *rmap, struct bytes *demands)
 {
 	struct inode *inode;
 	if (extent_is_cached(&rmap->extent) || inode_get(&fs->meta, rmap->inode, &inode))
@@ -71,7 +71,7 @@ void reliance_measure(struct fs *fs, unsigned device, struct bytes *demands)
 	for (uint64_t next = address_of(device, 0), count = 1;
 	     !space_next_rmap(&fs->space, next, address_of(device + 1, 0), &rmap); count++) {
 		next = rmap.extent.start + 1;
-		measure_owner(fs, &rmap, demands);
+		measure_extent(fs, &rmap, demands);
 		if (count % OWNERS_BETWEEN_YIELDS == 0)
 			runtime_pause(fs->runtime, MICROSECOND);
 	}

@@ -36,10 +36,10 @@ uint64_t safety_suspect_devices(const struct fs *fs)
 
 struct safety safety_of_range(const struct pool *pool, const struct inode *inode, const struct copies *copies)
 {
-	unsigned at_hand = copies_at_hand(copies, pool), wanted = policy_copies(&inode->record.policy);
+	unsigned online = copies_online(copies, pool), wanted = policy_copies(&inode->record.policy);
 	uint64_t blocks = copies->end - copies->first;
-	if (at_hand) {
-		unsigned disks = pool_count_disks(pool, copies_devices(copies, at_hand & copies_durable(copies)));
+	if (online) {
+		unsigned disks = pool_count_disks(pool, copies_devices(copies, online & copies_durable(copies)));
 		return (struct safety){.level = disks < wanted ? FILE_UNDER_REPLICATED : FILE_SAFE,
 				       .disks = disks,
 				       .lacking_blocks = blocks * (wanted - MIN(wanted, disks))};

@@ -102,7 +102,7 @@ void scrub_end(struct scrub *scrub)
 		scrub->fs->health->scrub_unsaved |= !scrub->done; /* for the unmount, if its client was killed */
 	}
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		bytes_free(&scrub->cursors[device].owners);
+		bytes_free(&scrub->cursors[device].rmaps);
 	bytes_free(&scrub->files);
 	bytes_free(&scrub->metadata);
 	bytes_free(&scrub->unverified);

@@ -69,9 +69,9 @@ struct scrub {
 	uint64_t next_retired; /* an address */
 	uint32_t next_node;
 	struct scrub_cursor {
-		uint64_t block;	      /* all before it has been read */
-		uint64_t owners_from; /* the extents that begin before this block have been loaded */
-		struct bytes owners;  /* the loaded ones that are not finished */
+		uint64_t block;	     /* all before it has been read */
+		uint64_t rmaps_from; /* the extents that begin before this block have been loaded */
+		struct bytes rmaps;  /* the loaded ones that are not finished */
 	} cursors[DEVICES_MAX];
 };
 

@@ -5,7 +5,7 @@
 #include "repair/scrub.h"
 #include "write/move.h"
 
-enum { STEP_CHUNKS = 16, CHUNK_BLOCKS = VERIFY_BLOCKS_MAX, STEP_OWNERS = 16384 };
+enum { STEP_CHUNKS = 16, CHUNK_BLOCKS = VERIFY_BLOCKS_MAX, STEP_EXTENTS = 16384 };
 
 /* Adjacent blocks that one request reads: some runs of files, and the gaps between them. */
 struct chunk {
@@ -58,7 +58,7 @@ static bool may_protect(const struct fs *fs)
 	return fs->store.writable && !fs->store.failure && !fs->options.write.no_checksums;
 }
 
-static bool is_bare(const struct block_verdict *block)
+static bool lacks_sum(const struct block_verdict *block)
 {
 	return !block->sum && block->read && !block->changing;
 }
@@ -85,11 +85,11 @@ static bool protect(struct fs *fs, const struct verification *range)
 	ASSERT_HELD(fs->runtime, &range->inode->mapping);
 	for (uint32_t index = 0; index < verify_count(range); index++) {
 		const struct block_verdict *block = &range->blocks[index];
-		bool gets_one = is_bare(block) && copies_agree(block);
+		bool gets_one = lacks_sum(block) && copies_agree(block);
 		sums[index] = gets_one ? block->seen[__builtin_ctz(block->read)] : block->sum;
 		any |= gets_one;
 	}
-	if (!any || copies_at_hand(copies, fs->pool) != copies->maps || !is_at_rest(range->inode))
+	if (!any || copies_online(copies, fs->pool) != copies->maps || !is_at_rest(range->inode))
 		return false;
 	EACH_COPY (copy, copies->maps) {
 		struct queue *queue = pool_queue(fs->pool, address_device(copies->extents[copy].start));
@@ -108,12 +108,12 @@ static bool protect(struct fs *fs, const struct verification *range)
 /* Judging */
 
 /* No copy at hand is good, but one on a disk that may return can be. */
-static struct file_damage blame_absence(const struct fs *fs, const struct copies *copies, unsigned away,
+static struct file_damage blame_absence(const struct fs *fs, const struct copies *copies, unsigned outage,
 					struct file_damage damage)
 {
 	EACH_COPY (copy, copies->maps) {
 		unsigned device = address_device(copies->extents[copy].start);
-		if (away >> copy & 1 || pool_member_is_absent(fs->pool, device)) {
+		if (outage >> copy & 1 || pool_member_is_absent(fs->pool, device)) {
 			damage.device = device;
 			damage.cause = SCRUB_DEVICE_MISSING;
 		}
@@ -126,21 +126,21 @@ static void note_verdicts(struct scrub *scrub, const struct verification *range,
 {
 	struct fs *fs = scrub->fs;
 	const struct copies *copies = &range->copies;
-	bool is_first = !(copies_at_hand(copies, fs->pool) & ((1U << own) - 1));
+	bool is_first = !(copies_online(copies, fs->pool) & ((1U << own) - 1));
 	bool protected = is_first && may_add_sums && protect(fs, range);
 	for (uint32_t index = 0; index < verify_count(range); index++) {
 		const struct block_verdict *block = &range->blocks[index];
 		struct file_damage found = {range->inode->number, (copies->first + index) * BLOCK_BYTES, BLOCK_BYTES,
 					    address_device(copies->extents[own].start),
 					    block->read >> own & 1 ? SCRUB_MISMATCH : SCRUB_UNREADABLE};
-		if (is_first && is_bare(block))
+		if (is_first && lacks_sum(block))
 			note_unverified(scrub,
 					(struct unverified){found.inode, found.offset, BLOCK_BYTES,
 							    protected && copies_agree(block), !copies_agree(block)});
 		if (verdict_good(block) && verdict_bad(block) >> own & 1)
 			note_bad_copy(scrub, (struct bad_copy){found, own});
 		else if (!verdict_good(block) && !block->changing && is_first)
-			note_damage(scrub, blame_absence(fs, copies, block->away, found));
+			note_damage(scrub, blame_absence(fs, copies, block->outage, found));
 	}
 }
 
@@ -198,16 +198,16 @@ static int check_run(struct scrub *scrub, struct extent_read *read, uint64_t ino
 	int result = sums_read(&scrub->fs->meta, inode, run->logical, run->length, sums);
 	if (result)
 		return result;
-	bool suspect = false, bare = false;
+	bool suspect = false, unsummed = false;
 	for (uint32_t index = 0; index < run->length; index++) {
 		suspect |= !seen[index] || (sums[index] && sums[index] != seen[index]);
-		bare |= !sums[index];
+		unsummed |= !sums[index];
 	}
 	scrub->counts.data_bytes += run->length * BLOCK_BYTES;
 	/* With no checksum to go by, copies can still be compared. */
-	if (suspect || (bare && (may_protect(scrub->fs) || has_copies(scrub->fs, inode))))
+	if (suspect || (unsummed && (may_protect(scrub->fs) || has_copies(scrub->fs, inode))))
 		return verify_run(scrub, inode, run, read);
-	for (uint32_t index = 0; bare && index < run->length; index++)
+	for (uint32_t index = 0; unsummed && index < run->length; index++)
 		if (!sums[index])
 			note_unverified(scrub,
 					(struct unverified){inode, (run->logical + index) * BLOCK_BYTES, BLOCK_BYTES});
@@ -243,19 +243,19 @@ static void note_absent(struct scrub *scrub, const struct rmap_record *rmap)
 }
 
 /* Loads the next owner that begins before the address `end`. False if there is none. */
-static bool load_owner(struct scrub *scrub, unsigned device, uint64_t end, struct rmap_record *rmap)
+static bool load_rmap(struct scrub *scrub, unsigned device, uint64_t end, struct rmap_record *rmap)
 {
 	struct scrub_cursor *cursor = &scrub->cursors[device];
 	for (;;) {
-		int result = space_next_rmap(&scrub->fs->space, address_of(device, cursor->owners_from), end, rmap);
+		int result = space_next_rmap(&scrub->fs->space, address_of(device, cursor->rmaps_from), end, rmap);
 		if (!result)
-			cursor->owners_from = address_block(rmap->extent.start) + 1;
+			cursor->rmaps_from = address_block(rmap->extent.start) + 1;
 		if (!result || result == -ENOENT)
 			return !result;
-		uint64_t region = round_down(cursor->owners_from, REGION_BLOCKS);
+		uint64_t region = round_down(cursor->rmaps_from, REGION_BLOCKS);
 		struct metadata_damage damage = {"owners", device, region};
 		bytes_append(&scrub->metadata, &damage, sizeof damage);
-		cursor->owners_from = region + REGION_BLOCKS;
+		cursor->rmaps_from = region + REGION_BLOCKS;
 	}
 }
 
@@ -270,18 +270,18 @@ static uint64_t find_chunk(struct scrub *scrub, unsigned device)
 	uint64_t end = address_of(device, pool_device_blocks(scrub->fs->pool, device));
 	struct rmap_record rmap;
 	size_t kept = 0;
-	ARRAY_EACH (struct rmap_record, each, &cursor->owners) {
+	ARRAY_EACH (struct rmap_record, each, &cursor->rmaps) {
 		uint64_t next = next_address(&each->extent, from);
 		first = MIN(first, next);
 		if (next != UINT64_MAX)
-			*ARRAY_AT(struct rmap_record, &cursor->owners, kept++) = *each;
+			*ARRAY_AT(struct rmap_record, &cursor->rmaps, kept++) = *each;
 	}
-	cursor->owners.length = kept * sizeof rmap;
-	while (load_owner(scrub, device, MIN(MIN(first, end) + CHUNK_BLOCKS, end), &rmap)) {
+	cursor->rmaps.length = kept * sizeof rmap;
+	while (load_rmap(scrub, device, MIN(MIN(first, end) + CHUNK_BLOCKS, end), &rmap)) {
 		uint64_t next = rmap.extent.unwritten ? UINT64_MAX : next_address(&rmap.extent, from);
 		first = MIN(first, next);
 		if (next != UINT64_MAX)
-			bytes_append(&cursor->owners, &rmap, sizeof rmap);
+			bytes_append(&cursor->rmaps, &rmap, sizeof rmap);
 	}
 	return first;
 }
@@ -291,7 +291,7 @@ static struct extent next_chunk(struct scrub *scrub, unsigned device, struct byt
 {
 	struct scrub_cursor *cursor = &scrub->cursors[device];
 	uint64_t first = find_chunk(scrub, device), end = first;
-	ARRAY_EACH (const struct rmap_record, rmap, &cursor->owners) {
+	ARRAY_EACH (const struct rmap_record, rmap, &cursor->rmaps) {
 		const struct extent *extent = &rmap->extent;
 		uint32_t stop = extent_blocks_below(extent, first + CHUNK_BLOCKS);
 		for (uint32_t index = extent_blocks_below(extent, first), length; index < stop; index += length) {
@@ -311,12 +311,11 @@ static void pass_over(struct scrub *scrub, unsigned device)
 {
 	struct scrub_cursor *cursor = &scrub->cursors[device];
 	struct rmap_record rmap;
-	ARRAY_EACH (const struct rmap_record, loaded, &cursor->owners)
+	ARRAY_EACH (const struct rmap_record, loaded, &cursor->rmaps)
 		note_absent(scrub, loaded);
-	bytes_free(&cursor->owners);
-	for (unsigned count = 0; count < STEP_OWNERS; count++) {
-		if (!load_owner(scrub, device, address_of(device, pool_device_blocks(scrub->fs->pool, device)),
-				&rmap)) {
+	bytes_free(&cursor->rmaps);
+	for (unsigned count = 0; count < STEP_EXTENTS; count++) {
+		if (!load_rmap(scrub, device, address_of(device, pool_device_blocks(scrub->fs->pool, device)), &rmap)) {
 			cursor->block = DEVICE_BLOCKS_MAX;
 			return;
 		}

@@ -8,8 +8,8 @@
 static unsigned staying_maps(struct writer *writer, struct inode *inode, const struct copies *copies)
 {
 	unsigned dropped = prune_foresee(writer->space, inode, copies);
-	unsigned at_hand = copies_written(copies) ? copies_at_hand(copies, writer->store->pool) : 0;
-	return at_hand & dropped ? at_hand & ~dropped & copies_durable(copies) : 0;
+	unsigned online = copies_written(copies) ? copies_online(copies, writer->store->pool) : 0;
+	return online & dropped ? online & ~dropped & copies_durable(copies) : 0;
 }
 
 /* Verifies the copies that stay, in the front of the range. Sets `*endangered` if a block is good only in others. */

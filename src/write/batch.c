@@ -27,11 +27,11 @@ static void take_page(struct batch *batch, uint32_t index)
 	batch->inlined[index] = page->flags & PAGE_INLINED;
 	batch->unlogged |= (page->flags & PAGE_UNLOGGED) != 0;
 	credit_merge(&batch->credit, &page->credit);
-	batch->bare |= (page->flags & PAGE_BARE) != 0;
-	batch->gaps += page->gap;
-	page->gap = 0;
+	batch->no_new_sums |= (page->flags & PAGE_NO_NEW_SUM) != 0;
+	batch->seek_cost += page->seek_cost;
+	page->seek_cost = 0;
 	dirty_unreserve(writer, page);
-	page_mark(writer->cache, page, PAGE_BUSY, PAGE_DIRTY | PAGE_UNLOGGED | PAGE_INLINED | PAGE_BARE);
+	page_mark(writer->cache, page, PAGE_BUSY, PAGE_DIRTY | PAGE_UNLOGGED | PAGE_INLINED | PAGE_NO_NEW_SUM);
 }
 
 /* Inline items hide what their block holds. Bytes added after an extent's tail change nothing that a checksum covers.
@@ -57,7 +57,7 @@ static struct batch *batch_allocate(struct batch fields)
 }
 
 struct batch *batch_make(struct writer *writer, struct file *file, const struct copies *copies, unsigned in_place,
-			 bool is_move, struct list *round)
+			 bool is_move, struct list *plug)
 {
 	ASSERT_HELD(writer->runtime, &file->inode->mapping);
 	NO_SLEEP(writer->runtime);
@@ -83,11 +83,11 @@ struct batch *batch_make(struct writer *writer, struct file *file, const struct 
 
 	writer->moves += is_move;
 	writer->intent_batches += batch->has_intent;
-	file->writes->gaps -= batch->gaps;
+	file->writes->seek_cost -= batch->seek_cost;
 	file->writes->unlogged_batches += batch->unlogged;
 	list_append(&file->writes->batches, &batch->in_file);
 	list_append(&writer->writing, &batch->in_stage);
-	list_append(round, &batch->in_round);
+	list_append(plug, &batch->in_plug);
 	return batch;
 }
 
@@ -101,12 +101,12 @@ static void step_done(struct batch *batch)
 	list_remove(&writer->writing, &batch->in_stage);
 	list_append(&writer->written, &batch->in_stage);
 	writer->unflushed_pages += batch_blocks(batch);
-	writer->unflushed_gaps += batch->gaps;
-	writer->gaps -= batch->gaps;
+	writer->unflushed_seek_cost += batch->seek_cost;
+	writer->seek_cost -= batch->seek_cost;
 	writer->intent_batches -= batch->has_intent;
 	if (writer->overwrites_wait && !writer->intent_batches)
-		service_wake(&writer->starter);
-	if (batch->gaps)
+		service_wake(&writer->submitter);
+	if (batch->seek_cost)
 		waitq_wake(writer->runtime, &writer->progress);
 	waitq_wake(writer->runtime, &writer->written_some);
 	service_wake(&writer->publisher);
@@ -162,15 +162,15 @@ static void queue_requests(struct batch *batch, unsigned copy)
 	}
 }
 
-static void compute_sums(struct writer *writer, const struct list *round, bool with_intent)
+static void compute_sums(struct writer *writer, const struct list *plug, bool with_intent)
 {
 	bool any = false;
-	LIST_EACH (struct batch, batch, round, in_round)
+	LIST_EACH (struct batch, batch, plug, in_plug)
 		any |= batch->has_intent == with_intent;
 	if (!any)
 		return;
 	writer->runtime->unlock(writer->runtime);
-	LIST_EACH (struct batch, batch, round, in_round)
+	LIST_EACH (struct batch, batch, plug, in_plug)
 		for (uint32_t index = 0; batch->has_intent == with_intent && index < batch_blocks(batch); index++)
 			batch->sums[index] = block_sum(batch->buffers[index]);
 	writer->runtime->lock(writer->runtime);
@@ -198,18 +198,18 @@ static void commit_intent(struct batch *batch)
 }
 
 /* Intents need their checksums before the writing starts. The others are computed while the disk works. */
-void batches_submit(struct writer *writer, struct list *round)
+void batches_submit(struct writer *writer, struct list *plug)
 {
 	uint64_t barrier = 0;
-	compute_sums(writer, round, true);
-	LIST_EACH (struct batch, batch, round, in_round) {
+	compute_sums(writer, plug, true);
+	LIST_EACH (struct batch, batch, plug, in_plug) {
 		if (batch->has_intent)
 			commit_intent(batch);
 		barrier = batch->in_place ? MAX(barrier, batch->file->inode->barrier) : barrier;
 	}
 	int result =
 		runtime_keeps(writer->runtime, SAFEGUARD_OVERWRITE_BARRIER) ? store_sync(writer->store, barrier) : 0;
-	LIST_EACH (struct batch, batch, round, in_round) {
+	LIST_EACH (struct batch, batch, plug, in_plug) {
 		EACH_COPY (copy, batch->copies.maps) {
 			/* A failed member may return with a new queue, to which the old one's counts mean nothing. */
 			const struct queue *queue = queue_of(batch, copy);
@@ -219,9 +219,9 @@ void batches_submit(struct writer *writer, struct list *round)
 				queue_requests(batch, copy);
 		}
 	}
-	compute_sums(writer, round, false);
-	for (struct link *link; (link = list_pop(round));)
-		step_done(CONTAINER_OF(link, struct batch, in_round));
+	compute_sums(writer, plug, false);
+	for (struct link *link; (link = list_pop(plug));)
+		step_done(CONTAINER_OF(link, struct batch, in_plug));
 }
 
 void batch_promote(struct batch *batch)
@@ -278,7 +278,7 @@ void batch_free(struct batch *batch)
 	list_remove(&file->writes->batches, &batch->in_file);
 	list_remove(&writer->written, &batch->in_stage);
 	writer->unflushed_pages = writer->written.count ? writer->unflushed_pages : 0;
-	writer->unflushed_gaps = writer->written.count ? writer->unflushed_gaps : 0;
+	writer->unflushed_seek_cost = writer->written.count ? writer->unflushed_seek_cost : 0;
 	EACH_COPY (copy, batch->copies.maps)
 		free(batch->parts[copy].requests);
 	free(batch);
@@ -362,7 +362,7 @@ void batch_redirect(struct batch *batch, const struct extent *extent)
 	batch->copies.extents[extent->copy] = *extent;
 	batch->in_place &= ~(1U << extent->copy);
 	part->failed = 0;
-	part->written = batch->gaps = 0;
+	part->written = batch->seek_cost = 0;
 	writer->intent_batches += batch->has_intent;
 	writer->redirections++;
 

@@ -17,21 +17,21 @@ struct batch_part {
 };
 
 struct batch {
-	struct link in_file, in_stage, in_round;
+	struct link in_file, in_stage, in_plug;
 	struct writer *writer;
 	struct file *file;
 	uint64_t serial;
 	struct copies copies;
 	struct batch_part parts[COPY_MAPS];
-	unsigned in_place; /* the maps that have those blocks already; the others' are held */
-	bool is_move;	   /* the contents stay as they are, and so do the other maps */
-	bool heals;	   /* it is a move that began in place */
-	bool adds;	   /* it is a move to a map that lacks the blocks */
+	unsigned in_place;	    /* the maps that have those blocks already; the others' are held */
+	bool is_move;		    /* the contents stay as they are, and so do the other maps */
+	bool heals;		    /* it is a move that began in place */
+	bool adds;		    /* it is a move to a map that lacks the blocks */
 	struct move_result *result; /* of a move */
-	bool has_intent;   /* it overwrites what a crash could show */
-	bool bare;	   /* blocks that have no checksum get none */
+	bool has_intent;	    /* it overwrites what a crash could show */
+	bool no_new_sums;	    /* blocks that have no checksum get none */
 	uint16_t old_tail, tail;
-	uint64_t gaps;
+	uint64_t seek_cost;
 	bool unlogged; /* some of its data is not in inline items */
 	enum queue_class class;
 	uint64_t size; /* the file's, when it was made */
@@ -49,13 +49,13 @@ static inline uint32_t batch_blocks(const struct batch *batch)
 }
 
 /*
- * Takes the cached pages of the range, none of them busy, into a batch on `round`. The extents that are `in_place` are
+ * Takes the cached pages of the range, none of them busy, into a batch on `plug`. The extents that are `in_place` are
  * as the file has them now. Never sleeps.
  */
 struct batch *batch_make(struct writer *writer, struct file *file, const struct copies *copies, unsigned in_place,
-			 bool is_move, struct list *round);
+			 bool is_move, struct list *plug);
 /* Sends all batches of the round to the disk, and empties it. */
-void batches_submit(struct writer *writer, struct list *round);
+void batches_submit(struct writer *writer, struct list *plug);
 void batch_promote(struct batch *batch);
 bool batch_durable(const struct batch *batch); /* a part whose disk has failed counts: it never will be */
 /* Raises, for each device, the count of writes that a flush must cover to make it so. */

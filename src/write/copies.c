@@ -21,37 +21,37 @@ static int place_copy(struct writer *writer, struct copy_order *order, struct co
 		      uint64_t avoid)
 {
 	const struct pool *pool = writer->store->pool;
-	bool paid = (unsigned)__builtin_popcount(order->placed) < order->reserved, any = false;
+	bool is_reserved = (unsigned)__builtin_popcount(order->placed) < order->reserved, any = false;
 	struct place_request request = {
 		.purpose = order->purpose,
 		.inode = order->inode,
 		.hints = order->hints,
 		.logical = copies->first,
-		.blocks = paid ? copies->end - copies->first
-			       : MIN(copies->end - copies->first, space_available(writer->space)),
+		.blocks = is_reserved ? copies->end - copies->first
+				      : MIN(copies->end - copies->first, space_available(writer->space)),
 		.copy = copy,
 		.avoid = pool_whole_disks(pool, avoid | order->taken | copies_devices(copies, ALL_MAPS)),
 	};
 	for (unsigned device = 0; device < pool_device_count(pool); device++) {
-		if (!paid && space_available_on(writer->space, device) < request.blocks)
+		if (!is_reserved && space_available_on(writer->space, device) < request.blocks)
 			request.avoid |= UINT64_C(1) << device;
 		any |= !(request.avoid >> device & 1) && pool_member_works(pool, device);
 	}
 	if (!any || !request.blocks)
 		return 0;
-	uint64_t unpaid = paid ? 0 : request.blocks;
+	uint64_t unreserved = is_reserved ? 0 : request.blocks;
 	struct extent extent;
-	space_reserve_anyway(writer->space, unpaid, 1);
+	space_reserve_anyway(writer->space, unreserved, 1);
 	int result = place(writer->placer, &request, &extent);
-	space_unreserve(writer->space, unpaid, 1);
+	space_unreserve(writer->space, unreserved, 1);
 	if (!result)
 		add_extent(writer, order, copies, &extent);
 	return result == -ENOSPC ? 0 : result;
 }
 
 /* For each copy, the devices to keep off: those of the file's other copies, or all but one that needs filling. */
-static int find_unwelcome(struct writer *writer, const struct copy_order *order, uint64_t logical,
-			  uint64_t unwelcome[COPY_MAPS])
+static int find_avoided(struct writer *writer, const struct copy_order *order, uint64_t logical,
+			uint64_t avoided[COPY_MAPS])
 {
 	const struct policy *policy = &order->inode->record.policy;
 	uint64_t homes = 0;
@@ -63,14 +63,14 @@ static int find_unwelcome(struct writer *writer, const struct copy_order *order,
 		homeless |= home == ANY_DEVICE ? 1U << copy : 0;
 		homes |= home == ANY_DEVICE ? 0 : UINT64_C(1) << home;
 		EACH_COPY (other, home == ANY_DEVICE ? 0 : ALL_MAPS & ~(1U << copy))
-			unwelcome[other] |= UINT64_C(1) << home;
+			avoided[other] |= UINT64_C(1) << home;
 	}
 	const struct pool *pool = writer->store->pool;
 	uint64_t oversized = homeless ? space_oversized_devices(writer->space, policy_copies(policy)) : 0;
 	oversized &= ~pool_whole_disks(pool, homes);
 	EACH_COPY (copy, homeless) {
 		uint64_t disk = oversized ? pool_same_disk(pool, (unsigned)__builtin_ctzll(oversized)) : UINT64_MAX;
-		unwelcome[copy] |= ~disk;
+		avoided[copy] |= ~disk;
 		oversized &= ~disk;
 	}
 	return 0;
@@ -82,17 +82,17 @@ static int find_unwelcome(struct writer *writer, const struct copy_order *order,
  */
 int copies_place(struct writer *writer, struct copy_order *order, struct copies *copies)
 {
-	uint64_t unwelcome[COPY_MAPS] = {0}, blocks = copies->end - copies->first;
+	uint64_t avoided[COPY_MAPS] = {0}, blocks = copies->end - copies->first;
 	order->placed = 0;
 	int result = order->maps && order->inode->record.policy.more_copies
-			     ? find_unwelcome(writer, order, copies->first, unwelcome)
+			     ? find_avoided(writer, order, copies->first, avoided)
 			     : 0;
 	uint64_t needed = order->reserved ? ~space_choose_devices(writer->space, order->reserved, &blocks) : 0;
 	copies_shorten(copies, copies->first + blocks);
 	EACH_COPY (copy, order->maps)
-		result = result ? result : place_copy(writer, order, copies, copy, needed | unwelcome[copy]);
+		result = result ? result : place_copy(writer, order, copies, copy, needed | avoided[copy]);
 	EACH_COPY (copy, order->maps & ~order->placed)
-		result = result || !unwelcome[copy] ? result : place_copy(writer, order, copies, copy, needed);
+		result = result || !avoided[copy] ? result : place_copy(writer, order, copies, copy, needed);
 	EACH_COPY (copy, needed ? order->maps & ~order->placed : 0)
 		result = result ? result : place_copy(writer, order, copies, copy, 0);
 	if (result)

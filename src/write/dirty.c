@@ -2,7 +2,7 @@
 
 static const uint64_t limit_max = BLOCKS_IN(256 * MIB);
 /* A file with so many fresh pages is worth a write of its own. */
-static const uint64_t eager_max = BLOCKS_IN(4 * MIB);
+static const uint64_t write_behind_max = BLOCKS_IN(4 * MIB);
 
 uint64_t dirty_limit(const struct writer *writer)
 {
@@ -10,18 +10,19 @@ uint64_t dirty_limit(const struct writer *writer)
 	return writer->cache->settings->power_save ? half : MIN(half, limit_max);
 }
 
-static uint64_t eager_pages(const struct writer *writer)
+static uint64_t write_behind_pages(const struct writer *writer)
 {
-	return writer->cache->settings->power_save ? dirty_limit(writer) : MIN(dirty_limit(writer) / 16, eager_max);
+	return writer->cache->settings->power_save ? dirty_limit(writer)
+						   : MIN(dirty_limit(writer) / 16, write_behind_max);
 }
 
 nanos dirty_drain_time(const struct writer *writer)
 {
-	double blocks = (double)(writer->gaps + cache_unwritten_pages(writer->cache));
+	double blocks = (double)(writer->seek_cost + cache_unwritten_pages(writer->cache));
 	return (nanos)(blocks / (double)pool_costs(writer->store->pool).second_blocks * (double)SECOND);
 }
 
-uint64_t dirty_gaps_limit(const struct writer *writer)
+uint64_t dirty_seek_cost_limit(const struct writer *writer)
 {
 	return pool_costs(writer->store->pool).second_blocks * (uint64_t)(writer->settings->drain_limit / MILLISECOND) /
 	       1000;
@@ -31,7 +32,7 @@ uint64_t dirty_gaps_limit(const struct writer *writer)
  * Writeback sweeps over the disk, so a gap between dirty pages costs what passes under the head, or else a short seek.
  * Distances in the file stand for those on the disk.
  */
-uint16_t dirty_gap(const struct writer *writer, struct file *file, uint64_t first, uint64_t end)
+uint16_t dirty_seek_cost(const struct writer *writer, struct file *file, uint64_t first, uint64_t end)
 {
 	uint64_t seek = MIN(pool_costs(writer->store->pool).seek_blocks / 2, UINT16_MAX), before = seek;
 	const struct page *page = first ? page_find(file, first - 1) : NULL;
@@ -46,16 +47,16 @@ uint16_t dirty_gap(const struct writer *writer, struct file *file, uint64_t firs
 
 void dirty_relist(struct writer *writer, struct file *file)
 {
-	file->writes->fresh = MIN(file->writes->fresh, file->dirty);
+	file->writes->newly_dirty = MIN(file->writes->newly_dirty, file->dirty);
 	if (file->dirty && !list_holds(&writer->dirty_files, &file->writes->dirty_link))
 		list_append(&writer->dirty_files, &file->writes->dirty_link);
 	if (!file->dirty && list_holds(&writer->dirty_files, &file->writes->dirty_link))
 		list_remove(&writer->dirty_files, &file->writes->dirty_link);
-	bool eager = file->writes->fresh && file->writes->fresh >= eager_pages(writer);
-	if (eager && !list_holds(&writer->eager_files, &file->writes->eager_link))
-		list_append(&writer->eager_files, &file->writes->eager_link);
-	if (!eager && list_holds(&writer->eager_files, &file->writes->eager_link))
-		list_remove(&writer->eager_files, &file->writes->eager_link);
+	bool write_behind = file->writes->newly_dirty && file->writes->newly_dirty >= write_behind_pages(writer);
+	if (write_behind && !list_holds(&writer->write_behind_files, &file->writes->write_behind_link))
+		list_append(&writer->write_behind_files, &file->writes->write_behind_link);
+	if (!write_behind && list_holds(&writer->write_behind_files, &file->writes->write_behind_link))
+		list_remove(&writer->write_behind_files, &file->writes->write_behind_link);
 }
 
 void dirty_note_unsynced(struct writer *writer)
@@ -66,21 +67,22 @@ void dirty_note_unsynced(struct writer *writer)
 	waitq_wake(writer->runtime, &writer->store->activity);
 }
 
-bool dirty_round_due(const struct writer *writer)
+bool dirty_pass_due(const struct writer *writer)
 {
-	return writer->start_all || writer->fresh_pages >= MIN(4 * eager_pages(writer), dirty_limit(writer));
+	return writer->start_all ||
+	       writer->newly_dirty_pages >= MIN(4 * write_behind_pages(writer), dirty_limit(writer));
 }
 
 void dirty_note(struct writer *writer, struct file *file, uint64_t pages)
 {
-	file->writes->fresh += pages;
+	file->writes->newly_dirty += pages;
 	file->writes->unsynced += pages;
-	writer->fresh_pages += pages;
+	writer->newly_dirty_pages += pages;
 	writer->changes++;
 	dirty_relist(writer, file);
 	dirty_note_unsynced(writer);
-	if (writer->eager_files.count || dirty_round_due(writer))
-		service_wake(&writer->starter);
+	if (writer->write_behind_files.count || dirty_pass_due(writer))
+		service_wake(&writer->submitter);
 }
 
 void dirty_unreserve(struct writer *writer, struct page *page)
@@ -97,8 +99,8 @@ void dirty_drop(struct writer *writer, struct file *file, uint64_t first, uint64
 	for (struct page *page; (page = page_next(file, first)) && page->index < end;) {
 		ASSERT(!(page->flags & PAGE_BUSY));
 		credit_return(writer->store, &page->credit);
-		file->writes->gaps -= page->gap;
-		writer->gaps -= page->gap;
+		file->writes->seek_cost -= page->seek_cost;
+		writer->seek_cost -= page->seek_cost;
 		space_unreserve(writer->space, 1, page->reserved);
 		first = page->index + 1;
 		page_detach(writer->cache, page);
@@ -111,9 +113,9 @@ bool dirty_install(struct writer *writer, struct file *file, uint64_t index, str
 {
 	struct page *old = page_find(file, index);
 	bool was_dirty = old && old->flags & PAGE_DIRTY;
-	page->gap = was_dirty ? old->gap : page->gap;
-	file->writes->gaps += was_dirty ? 0 : page->gap;
-	writer->gaps += was_dirty ? 0 : page->gap;
+	page->seek_cost = was_dirty ? old->seek_cost : page->seek_cost;
+	file->writes->seek_cost += was_dirty ? 0 : page->seek_cost;
+	writer->seek_cost += was_dirty ? 0 : page->seek_cost;
 	if (was_dirty) {
 		page->changed_from = MIN(page->changed_from, old->changed_from);
 		uint64_t larger = MAX(page->credit.bytes, old->credit.bytes);

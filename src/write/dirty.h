@@ -6,10 +6,10 @@
 uint64_t dirty_limit(const struct writer *writer); /* in pages, with those in batches */
 /* How long writing back all that is not on the disk would take, by the drive's model. */
 nanos dirty_drain_time(const struct writer *writer);
-uint64_t dirty_gaps_limit(const struct writer *writer);
-/* The `gap` of a run of pages that is about to become dirty. */
-uint16_t dirty_gap(const struct writer *writer, struct file *file, uint64_t first, uint64_t end);
-bool dirty_round_due(const struct writer *writer); /* writeback should start on all files */
+uint64_t dirty_seek_cost_limit(const struct writer *writer);
+/* The `seek_cost` of a run of pages that is about to become dirty. */
+uint16_t dirty_seek_cost(const struct writer *writer, struct file *file, uint64_t first, uint64_t end);
+bool dirty_pass_due(const struct writer *writer); /* writeback should start on all files */
 
 /*
  * Puts the new page, which carries its own reservations, in the block's place as a dirty one, and unpins it.

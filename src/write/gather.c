@@ -17,7 +17,7 @@ static bool continues_run(const struct page *page, const struct page *first)
 }
 
 /* Makes a batch of the front of the range, and says where that ends. */
-static int gather_run(struct writer *writer, struct file *file, uint64_t first, uint64_t *end, struct list *round)
+static int gather_run(struct writer *writer, struct file *file, uint64_t first, uint64_t *end, struct list *plug)
 {
 	struct copies copies;
 	int result = copies_find(writer->meta, file->inode, first, *end, &copies);
@@ -30,7 +30,7 @@ static int gather_run(struct writer *writer, struct file *file, uint64_t first, 
 	result = result ? result : copies_place(writer, &order, &copies);
 	if (result || !copies_durable(&copies))
 		return result ? result : -ENOSPC;
-	batch_make(writer, file, &copies, copies.maps & ~order.placed, false, round);
+	batch_make(writer, file, &copies, copies.maps & ~order.placed, false, plug);
 	*end = copies.end;
 	return 0;
 }
@@ -39,7 +39,7 @@ static int gather_run(struct writer *writer, struct file *file, uint64_t first, 
 static bool overwrites_pay(const struct writer *writer, const struct file *file)
 {
 	uint64_t enough = MIN(costs_run_blocks(pool_costs(writer->store->pool), 16), dirty_limit(writer) / 4);
-	return file->dirty >= MAX(enough, file->writes->gaps);
+	return file->dirty >= MAX(enough, file->writes->seek_cost);
 }
 
 /*
@@ -80,7 +80,7 @@ static int give_up_run(struct writer *writer, struct file *file, uint64_t first,
 	return result;
 }
 
-int gather_file(struct writer *writer, struct file *file, enum gather_mode mode, struct list *round)
+int gather_file(struct writer *writer, struct file *file, enum gather_mode mode, struct list *plug)
 {
 	mutex_lock(writer->runtime, &file->inode->mapping);
 	file->writes->awaits_size =
@@ -89,8 +89,8 @@ int gather_file(struct writer *writer, struct file *file, enum gather_mode mode,
 	if (mode >= GATHER_PRESSED && place_expects_growth(&file->writes->hints))
 		limit = limit > PACKED_FILE_BLOCKS ? BLOCKS_IN(file->inode->size) : 0;
 	limit = file->writes->awaits_size ? 0 : limit;
-	writer->fresh_pages -= MIN(writer->fresh_pages, file->writes->fresh);
-	file->writes->fresh = 0;
+	writer->newly_dirty_pages -= MIN(writer->newly_dirty_pages, file->writes->newly_dirty);
+	file->writes->newly_dirty = 0;
 	if (file->writes->overwrites && mode == GATHER_NO_INTENTS) {
 		writer->overwrites_wait = true;
 		limit = 0;
@@ -112,7 +112,7 @@ int gather_file(struct writer *writer, struct file *file, enum gather_mode mode,
 		}
 		while (next < MIN(limit, first + BATCH_BLOCKS_MAX) && continues_run(page_find(file, next), page))
 			next++;
-		result = gather_run(writer, file, first, &next, round);
+		result = gather_run(writer, file, first, &next, plug);
 		if (result == -ENOSPC)
 			result = give_up_run(writer, file, first, &next);
 		if (result)

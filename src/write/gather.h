@@ -12,5 +12,5 @@ enum gather_mode {
 	GATHER_NO_INTENTS, /* and all overwrites, so that the next round of them shares one flush of the log */
 };
 
-/* Adds the batches to `round`. A failure sticks to the store. */
-int gather_file(struct writer *writer, struct file *file, enum gather_mode mode, struct list *round);
+/* Adds the batches to `plug`. A failure sticks to the store. */
+int gather_file(struct writer *writer, struct file *file, enum gather_mode mode, struct list *plug);

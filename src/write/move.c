@@ -17,7 +17,7 @@ struct move {
 	enum queue_class class;
 	struct page **pages;
 	uint64_t next; /* the target's blocks before this are dealt with */
-	struct list round;
+	struct list plug;
 	struct move_result *result;
 };
 
@@ -29,7 +29,7 @@ uint32_t move_blocks_max(const struct writer *writer)
 static int load(struct move *move, enum queue_class class, struct page **pages)
 {
 	struct fetch_order order = {.class = class, .stream = move->file->inode->number, .salvage = true};
-	order.shunned = move->heals ? 1U << move->target->copy : 0;
+	order.bad_maps = move->heals ? 1U << move->target->copy : 0;
 	uint32_t count = move->target->length;
 	for (;;) {
 		int result = fetch_begin(move->writer->cache, move->file, move->target->logical, count, &order, pages);
@@ -109,7 +109,7 @@ static void move_written(struct move *move, const struct copies *old)
 		part.extents[copy] =
 			extent_slice(move->heals ? &old->extents[copy] : move->target, part.first, part.end);
 		struct batch *batch =
-			batch_make(move->writer, move->file, &part, move->heals ? part.maps : 0, true, &move->round);
+			batch_make(move->writer, move->file, &part, move->heals ? part.maps : 0, true, &move->plug);
 		batch->class = move->class;
 		batch->result = move->result;
 		batch->result->pending++;
@@ -125,7 +125,7 @@ static bool may_take(const struct move *move, const struct copies *old)
 	const struct pool *pool = move->writer->store->pool;
 	unsigned own = 1U << move->target->copy;
 	if (move->heals)
-		return copies_written(old) && copies_at_hand(old, pool) & own;
+		return copies_written(old) && copies_online(old, pool) & own;
 	return old->maps && !(copies_devices(old, ~own) & pool_same_disk(pool, address_device(move->target->start)));
 }
 
@@ -133,7 +133,7 @@ static bool may_take(const struct move *move, const struct copies *old)
 static bool displaces_cached_copy(const struct move *move, const struct copies *old)
 {
 	const struct pool *pool = move->writer->store->pool;
-	return !move->heals && !extent_is_cached(move->target) && copies_durable_at_hand(old, pool) &&
+	return !move->heals && !extent_is_cached(move->target) && copies_durable_online(old, pool) &&
 	       copies_devices(old, copies_cached(old)) & pool_same_disk(pool, address_device(move->target->start));
 }
 
@@ -227,9 +227,9 @@ static int start(struct writer *writer, struct inode *inode, const struct extent
 	skip_to(&move, extent_end(target));
 	fetch_release(writer->cache, target->length, move.pages);
 	free(move.pages);
-	if (move.round.count)
+	if (move.plug.count)
 		dirty_note_unsynced(writer);
-	batches_submit(writer, &move.round);
+	batches_submit(writer, &move.plug);
 	file_put(writer->cache, move.file);
 	return result;
 }

@@ -66,9 +66,9 @@ static void drop_useless(const struct space *space, const struct copies *copies,
 	EACH_COPY (copy, copies->maps)
 		if (pool_device_state(pool, address_device(copies->extents[copy].start)) != MEMBER_ACTIVE)
 			left &= ~(1U << copy);
-	unsigned at_hand = copies_at_hand(copies, pool);
+	unsigned online = copies_online(copies, pool);
 	/* A disk that was given up may return, and one that is merely away may not. */
-	if (!at_hand)
+	if (!online)
 		return;
 	remap->maps = copies->maps & ~left;
 	/* On an SSD that takes data, for lack of a hard disk, a spare is a copy like any other. */
@@ -76,13 +76,13 @@ static void drop_useless(const struct space *space, const struct copies *copies,
 	EACH_COPY (copy, copies_cached(copies))
 		surplus &= space_device_is_open(space, address_device(copies->extents[copy].start)) ? ALL_MAPS
 												    : ~(1U << copy);
-	bool safe = *(const bool *)argument && !(left & wanted & ~at_hand);
+	bool safe = *(const bool *)argument && !(left & wanted & ~online);
 	EACH_COPY (copy, wanted & ~left) {
 		if (!surplus)
 			break;
-		unsigned heir = (unsigned)__builtin_ctz(surplus & at_hand ? surplus & at_hand : surplus);
+		unsigned heir = (unsigned)__builtin_ctz(surplus & online ? surplus & online : surplus);
 		hand_to(remap, &copies->extents[heir], copy);
-		safe &= at_hand >> heir & 1;
+		safe &= online >> heir & 1;
 		surplus &= ~(1U << heir);
 	}
 	remap->maps |= safe ? surplus : 0;

@@ -17,11 +17,11 @@ static void batch_mark_clean(struct batch *batch)
 	for (uint32_t index = 0; index < batch_blocks(batch); index++) {
 		struct page *current = page_find(batch->file, batch->copies.first + index);
 		/* The last block stays, for the next append. */
-		bool spent = bulk &&
-			     (batch->is_move || (batch_blocks(batch) > 16 && current->index < BLOCKS_IN(batch->size)));
-		if (!spent)
+		bool drop_behind = bulk && (batch->is_move ||
+					    (batch_blocks(batch) > 16 && current->index < BLOCKS_IN(batch->size)));
+		if (!drop_behind)
 			page_note_written(batch->writer->cache, current, batch_blocks(batch));
-		page_mark(batch->writer->cache, current, spent ? PAGE_SPENT : 0, PAGE_BUSY);
+		page_mark(batch->writer->cache, current, drop_behind ? PAGE_DROP_BEHIND : 0, PAGE_BUSY);
 	}
 	batch_free(batch);
 }
@@ -51,7 +51,7 @@ static int put_sums(struct batch *batch, struct txn *txn, bool failed)
 	uint32_t count = batch_blocks(batch), old[BATCH_BLOCKS_MAX];
 	if (batch->writer->settings->no_checksums && !failed)
 		return sums_write(meta, txn, inode, first, count, NULL);
-	if (batch->bare && !failed) {
+	if (batch->no_new_sums && !failed) {
 		int result = sums_read(meta, inode, first, count, old);
 		if (result)
 			return result;

@@ -6,7 +6,7 @@
 #include "write/writeback.h"
 
 /* So many intents are read at once, for the scheduler to sort. */
-enum { ROUND_INTENTS_MAX = 4096, ROUND_BLOCKS_MAX = BLOCKS_IN(8 * MIB) };
+enum { OPEN_INTENTS_MAX = 4096, OPEN_BLOCKS_MAX = BLOCKS_IN(8 * MIB) };
 
 /* In an intent, in place of the checksum of a block that is settled. The format has no way to say none. */
 enum { DECIDED = 1 };
@@ -30,23 +30,23 @@ struct open_intent {
 };
 
 /* Intents that are recovered together. No file of theirs has a batch, or can get one. */
-struct round {
+struct recovery {
 	struct writer *writer;
 	struct inode *locked; /* the only file of the round, whose `mapping` is held; NULL while mounting */
 	struct list intents;
 	uint64_t blocks;
 };
 
-static void lock_mapping(const struct round *round, struct inode *inode)
+static void lock_mapping(const struct recovery *recovery, struct inode *inode)
 {
-	if (!round->locked)
-		mutex_lock(round->writer->runtime, &inode->mapping);
+	if (!recovery->locked)
+		mutex_lock(recovery->writer->runtime, &inode->mapping);
 }
 
-static void unlock_mapping(const struct round *round, struct inode *inode)
+static void unlock_mapping(const struct recovery *recovery, struct inode *inode)
 {
-	if (!round->locked)
-		mutex_unlock(round->writer->runtime, &inode->mapping);
+	if (!recovery->locked)
+		mutex_unlock(recovery->writer->runtime, &inode->mapping);
 }
 
 static int begin_reading(struct writer *writer, struct open_intent *intent)
@@ -166,11 +166,11 @@ static void drop_clean_pages(struct writer *writer, const struct open_intent *in
 	file_put(writer->cache, file);
 }
 
-static void settle(const struct round *round, struct open_intent *intent)
+static void recover_intent(const struct recovery *recovery, struct open_intent *intent)
 {
-	struct writer *writer = round->writer;
+	struct writer *writer = recovery->writer;
 	struct txn txn = {0};
-	lock_mapping(round, intent->inode);
+	lock_mapping(recovery, intent->inode);
 	bool torn = judge(writer, intent, &txn);
 	if (!intent->undecided && !intent->differs)
 		txn_delete(&txn, intent->key);
@@ -187,7 +187,7 @@ static void settle(const struct round *round, struct open_intent *intent)
 		if (intent->differs)
 			rewrite_stale(writer, part);
 	writer->intents_stayed |= keeps_sums && !intent->differs;
-	unlock_mapping(round, intent->inode);
+	unlock_mapping(recovery, intent->inode);
 	if (torn && writer->cache->report_damage)
 		writer->cache->report_damage(writer->cache, intent->inode, intent->key.low * BLOCK_BYTES,
 					     intent->record.count * BLOCK_BYTES,
@@ -221,7 +221,7 @@ static int unmap_stale(struct writer *writer, struct open_intent *intent, struct
 	const struct copies *copies = &part->range.copies;
 	uint32_t count = verify_count(&part->range);
 	int result = 0;
-	part->unwritten |= ~copies_at_hand(copies, writer->store->pool);
+	part->unwritten |= ~copies_online(copies, writer->store->pool);
 	for (uint32_t first = 0, end; !result && first < count; first = end) {
 		unsigned maps = maps_to_unmap(intent, part, first);
 		for (end = first + 1; end < count && maps_to_unmap(intent, part, end) == maps;)
@@ -234,10 +234,10 @@ static int unmap_stale(struct writer *writer, struct open_intent *intent, struct
 	return result;
 }
 
-static void finish_differing(const struct round *round, struct open_intent *intent)
+static void finish_differing(const struct recovery *recovery, struct open_intent *intent)
 {
-	struct writer *writer = round->writer;
-	lock_mapping(round, intent->inode);
+	struct writer *writer = recovery->writer;
+	lock_mapping(recovery, intent->inode);
 	ARRAY_EACH (struct part, part, &intent->parts)
 		intent->error = intent->error ? intent->error : unmap_stale(writer, intent, part);
 	if (!intent->error && !intent->undecided && !store_refusal(writer->store)) {
@@ -245,24 +245,24 @@ static void finish_differing(const struct round *round, struct open_intent *inte
 		txn_delete(&txn, intent->key);
 		store_commit(writer->store, &txn);
 	}
-	unlock_mapping(round, intent->inode);
+	unlock_mapping(recovery, intent->inode);
 }
 
-static void finish_round(struct round *round)
+static void recover_opened(struct recovery *recovery)
 {
-	struct writer *writer = round->writer;
+	struct writer *writer = recovery->writer;
 	bool rewritten = false;
-	LIST_EACH (struct open_intent, intent, &round->intents, link) {
+	LIST_EACH (struct open_intent, intent, &recovery->intents, link) {
 		ARRAY_EACH (struct part, part, &intent->parts)
 			verify_wait(&part->range);
 		if (!intent->error)
-			settle(round, intent);
+			recover_intent(recovery, intent);
 		rewritten |= intent->differs;
 	}
 	bool flushed = rewritten && flush_rewritten(writer);
-	for (struct open_intent *intent; (intent = HOLDER(list_pop(&round->intents), struct open_intent, link));) {
+	for (struct open_intent *intent; (intent = HOLDER(list_pop(&recovery->intents), struct open_intent, link));) {
 		if (intent->differs && flushed)
-			finish_differing(round, intent);
+			finish_differing(recovery, intent);
 		writer->intents_stayed |= intent->undecided || intent->error;
 		ARRAY_EACH (struct part, part, &intent->parts) {
 			verify_end(&part->range);
@@ -272,12 +272,12 @@ static void finish_round(struct round *round)
 		inode_put(writer->meta, intent->inode);
 		free(intent);
 	}
-	round->blocks = 0;
+	recovery->blocks = 0;
 }
 
-static void open_intent(struct round *round, const struct item *item)
+static void open_intent(struct recovery *recovery, const struct item *item)
 {
-	struct writer *writer = round->writer;
+	struct writer *writer = recovery->writer;
 	struct inode *inode = NULL;
 	int result = inode_get(writer->meta, key_id(item->key), &inode);
 	if (result == -ESTALE) {
@@ -288,28 +288,28 @@ static void open_intent(struct round *round, const struct item *item)
 	}
 	struct open_intent *intent = allocate(sizeof *intent);
 	*intent = (struct open_intent){.key = item->key, .inode = inode};
-	list_append(&round->intents, &intent->link);
+	list_append(&recovery->intents, &intent->link);
 	if (!result && (key_type(item->key) != ITEM_INTENT || intent_decode(&intent->record, item)))
 		result = store_damaged(writer->store, item->key);
 	intent->error = result ? result : begin_reading(writer, intent);
-	round->blocks += intent->record.count;
+	recovery->blocks += intent->record.count;
 }
 
-static void recover_between(struct round *round, struct key first, struct key last)
+static void recover_between(struct recovery *recovery, struct key first, struct key last)
 {
 	struct item item;
-	for (; !key_before(last, first) && !store_next(round->writer->store, first, last, &item);
+	for (; !key_before(last, first) && !store_next(recovery->writer->store, first, last, &item);
 	     first = key_after(item.key)) {
-		open_intent(round, &item);
-		if (round->intents.count == ROUND_INTENTS_MAX || round->blocks >= ROUND_BLOCKS_MAX)
-			finish_round(round);
+		open_intent(recovery, &item);
+		if (recovery->intents.count == OPEN_INTENTS_MAX || recovery->blocks >= OPEN_BLOCKS_MAX)
+			recover_opened(recovery);
 	}
-	finish_round(round);
+	recover_opened(recovery);
 }
 
 void intents_recover_at_mount(struct writer *writer)
 {
-	recover_between(&(struct round){writer}, item_key(ITEM_INTENT, 0, 0),
+	recover_between(&(struct recovery){writer}, item_key(ITEM_INTENT, 0, 0),
 			item_key(ITEM_INTENT, ID_MAX, UINT64_MAX));
 }
 
@@ -318,7 +318,7 @@ static void recover_file(struct writer *writer, struct inode *inode, uint64_t fi
 {
 	struct file *file = writer_file_get(writer, inode);
 	if (!writeback_quiesce(writer, file)) {
-		recover_between(&(struct round){writer, inode}, item_key(ITEM_INTENT, inode->number, first),
+		recover_between(&(struct recovery){writer, inode}, item_key(ITEM_INTENT, inode->number, first),
 				item_key(ITEM_INTENT, inode->number, last));
 		mutex_unlock(writer->runtime, &inode->mapping);
 	}

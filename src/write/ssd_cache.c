@@ -11,7 +11,7 @@ enum { BUDGET_SHARE = 64 };
 
 /* Offers gather for this long, or until they fill a round, so that they share a write and a flush. */
 static const nanos gathering_time = 100 * MILLISECOND;
-static const uint64_t round_blocks_max = BLOCKS_IN(4 * MIB);
+static const uint64_t fill_blocks_max = BLOCKS_IN(4 * MIB);
 
 /* Held blocks, for pages of the round from `at` on. */
 struct piece {
@@ -20,7 +20,7 @@ struct piece {
 	uint64_t at;
 };
 
-struct round {
+struct fill {
 	struct writer *writer;
 	unsigned device;
 	uint64_t small_blocks;
@@ -39,9 +39,9 @@ static uint64_t blocks_of(const struct inode *inode)
 	return MAX(inode_size_blocks(inode), inode->record.blocks);
 }
 
-static uint64_t round_blocks(const struct writer *writer)
+static uint64_t fill_blocks(const struct writer *writer)
 {
-	return MIN(round_blocks_max, cache_capacity(writer->cache) / 8);
+	return MIN(fill_blocks_max, cache_capacity(writer->cache) / 8);
 }
 
 /* What a page is worth copying for */
@@ -53,15 +53,15 @@ static bool is_clean(const struct page *page)
 }
 
 /* A spare on an SSD that is away is replaced. */
-static bool lacks_cached_copy(const struct round *round, const struct copies *copies)
+static bool lacks_cached_copy(const struct fill *fill, const struct copies *copies)
 {
-	const struct pool *pool = round->writer->store->pool;
-	unsigned at_hand = copies_at_hand(copies, pool);
-	EACH_COPY (copy, at_hand)
+	const struct pool *pool = fill->writer->store->pool;
+	unsigned online = copies_online(copies, pool);
+	EACH_COPY (copy, online)
 		if (pool_is_ssd(pool, address_device(copies->extents[copy].start)))
 			return false;
-	return at_hand && copies_written(copies) &&
-	       !(copies_devices(copies, ALL_MAPS) & pool_same_disk(pool, round->device));
+	return online && copies_written(copies) &&
+	       !(copies_devices(copies, ALL_MAPS) & pool_same_disk(pool, fill->device));
 }
 
 static bool has_budget(const struct writer *writer)
@@ -81,15 +81,15 @@ static uint64_t clean_end(struct file *file, uint64_t first, uint64_t end)
 }
 
 /* Takes the front of the range, and says where that ends. */
-static int add_piece(struct round *round, struct file *file, uint64_t first, uint64_t *end)
+static int add_piece(struct fill *fill, struct file *file, uint64_t first, uint64_t *end)
 {
-	struct writer *writer = round->writer;
-	struct piece piece = {file, .at = round->blocks};
+	struct writer *writer = fill->writer;
+	struct piece piece = {file, .at = fill->blocks};
 	struct place_request request = {.purpose = PLACE_CACHED,
 					.blocks = *end - first,
 					.logical = first,
 					.copy = CACHED_COPY,
-					.device = round->device};
+					.device = fill->device};
 	int result = place(writer->placer, &request, &piece.extent);
 	if (result)
 		return result;
@@ -99,87 +99,87 @@ static int add_piece(struct round *round, struct file *file, uint64_t first, uin
 		return 0;
 	}
 	for (uint64_t index = first; index < *end; index++)
-		page_pin(writer->cache, round->pages[round->blocks++] = page_find(file, index));
+		page_pin(writer->cache, fill->pages[fill->blocks++] = page_find(file, index));
 	file_get(writer->cache, file->inode);
-	bytes_append(&round->pieces, &piece, sizeof piece);
+	bytes_append(&fill->pieces, &piece, sizeof piece);
 	return 0;
 }
 
-static int add_file(struct round *round, struct file *file)
+static int add_file(struct fill *fill, struct file *file)
 {
 	uint64_t end = 0;
 	int result = 0;
-	for (struct page *page; !result && (page = page_next(file, end)) && page->index < round->small_blocks;) {
+	for (struct page *page; !result && (page = page_next(file, end)) && page->index < fill->small_blocks;) {
 		struct copies copies;
 		uint64_t first = page->index;
-		end = MAX(clean_end(file, first, round->small_blocks), first + 1);
-		if (!is_clean(page) || (result = copies_find(round->writer->meta, file->inode, first, end, &copies)))
+		end = MAX(clean_end(file, first, fill->small_blocks), first + 1);
+		if (!is_clean(page) || (result = copies_find(fill->writer->meta, file->inode, first, end, &copies)))
 			continue;
 		end = copies.end;
-		result = lacks_cached_copy(round, &copies) ? add_piece(round, file, first, &end) : 0;
+		result = lacks_cached_copy(fill, &copies) ? add_piece(fill, file, first, &end) : 0;
 	}
 	return result;
 }
 
-static int write_pieces(const struct round *round)
+static int write_pieces(const struct fill *fill)
 {
-	struct writer *writer = round->writer;
+	struct writer *writer = fill->writer;
 	struct pool *pool = writer->store->pool;
 	struct transfers writes = {.runtime = writer->runtime, .class = QUEUE_LONG, .stream = STREAM_SMALL_FILES};
-	uint8_t *bytes = allocate_aligned(round->blocks * BLOCK_BYTES);
+	uint8_t *bytes = allocate_aligned(fill->blocks * BLOCK_BYTES);
 	writer->runtime->unlock(writer->runtime);
-	for (uint64_t index = 0; index < round->blocks; index++)
-		memcpy(bytes + index * BLOCK_BYTES, round->pages[index]->bytes, BLOCK_BYTES);
+	for (uint64_t index = 0; index < fill->blocks; index++)
+		memcpy(bytes + index * BLOCK_BYTES, fill->pages[index]->bytes, BLOCK_BYTES);
 	writer->runtime->lock(writer->runtime);
-	size_t count = ARRAY_COUNT(struct piece, &round->pieces);
-	const struct piece *pieces = ARRAY_AT(struct piece, &round->pieces, 0);
+	size_t count = ARRAY_COUNT(struct piece, &fill->pieces);
+	const struct piece *pieces = ARRAY_AT(struct piece, &fill->pieces, 0);
 	for (size_t first = 0, end; first < count; first = end) {
 		uint64_t start = pieces[first].extent.start, blocks = 0;
 		for (end = first; end < count && pieces[end].extent.start == start + blocks; end++)
 			blocks += pieces[end].extent.length;
-		transfers_add(&writes, pool_queue(pool, round->device), DISK_WRITE, address_block(start), blocks,
+		transfers_add(&writes, pool_queue(pool, fill->device), DISK_WRITE, address_block(start), blocks,
 			      bytes + pieces[first].at * BLOCK_BYTES);
 	}
 	if (!transfers_wait(&writes) && runtime_keeps(writer->runtime, SAFEGUARD_CACHED_FLUSH))
-		transfers_add(&writes, pool_queue(pool, round->device), DISK_FLUSH, 0, 0, NULL);
+		transfers_add(&writes, pool_queue(pool, fill->device), DISK_FLUSH, 0, 0, NULL);
 	int result = transfers_wait(&writes);
 	free(bytes);
 	return result;
 }
 
 /* With `mapping` held, a page that is still clean is what the other copies hold, and no batch begins. */
-static bool map_piece(const struct round *round, const struct piece *piece)
+static bool map_piece(const struct fill *fill, const struct piece *piece)
 {
-	ASSERT_HELD(round->writer->runtime, &piece->file->inode->mapping);
-	struct writer *writer = round->writer;
+	ASSERT_HELD(fill->writer->runtime, &piece->file->inode->mapping);
+	struct writer *writer = fill->writer;
 	struct extent extent = piece->extent;
 	struct remap remap = {
 		.inode = piece->file->inode, .first = extent.logical, .end = extent_end(&extent), .same_data = true};
 	struct copies copies;
 	if (copies_find(writer->meta, remap.inode, remap.first, remap.end, &copies) || copies.end < remap.end ||
-	    !lacks_cached_copy(round, &copies) || !has_budget(writer) ||
-	    !space_device_is_set_aside(writer->space, round->device))
+	    !lacks_cached_copy(fill, &copies) || !has_budget(writer) ||
+	    !space_device_is_set_aside(writer->space, fill->device))
 		return false;
 	for (uint32_t index = 0; index < extent.length; index++)
-		if (!is_clean(round->pages[piece->at + index]))
+		if (!is_clean(fill->pages[piece->at + index]))
 			return false;
 	extent.tail = copies_any(&copies)->tail;
 	remap_put(&remap, &extent, false);
 	return !ssd_cache_remap(writer, &remap);
 }
 
-static void finish_piece(const struct round *round, const struct piece *piece, bool written)
+static void finish_piece(const struct fill *fill, const struct piece *piece, bool written)
 {
-	struct writer *writer = round->writer;
+	struct writer *writer = fill->writer;
 	struct inode *inode = piece->file->inode;
 	written = written && !store_pace(writer->store);
 	mutex_lock(writer->runtime, &inode->mapping);
-	if (written && map_piece(round, piece))
+	if (written && map_piece(fill, piece))
 		writer->stats.spares_made += piece->extent.length;
 	else
 		space_release(writer->space, &piece->extent);
 	mutex_unlock(writer->runtime, &inode->mapping);
-	fetch_release(writer->cache, piece->extent.length, round->pages + piece->at);
+	fetch_release(writer->cache, piece->extent.length, fill->pages + piece->at);
 	file_put(writer->cache, piece->file);
 }
 
@@ -197,48 +197,48 @@ static void serve_offers(struct writer *writer)
 	struct ssd_cache *ssd_cache = &writer->ssd_cache;
 	mutex_lock(writer->runtime, &ssd_cache->changing);
 	space_reclaim(writer->space);
-	uint64_t enough = round_blocks(writer);
-	struct round round = {writer, ssd_cache_choose_device(writer->placer), small_blocks(writer)};
-	round.pages = allocate((enough + round.small_blocks) * sizeof(struct page *));
-	bool room = round.device != ANY_DEVICE;
-	for (uint64_t files = 0; ssd_cache->offers.count && round.blocks < enough && files < enough; files++) {
+	uint64_t enough = fill_blocks(writer);
+	struct fill fill = {writer, ssd_cache_choose_device(writer->placer), small_blocks(writer)};
+	fill.pages = allocate((enough + fill.small_blocks) * sizeof(struct page *));
+	bool room = fill.device != ANY_DEVICE;
+	for (uint64_t files = 0; ssd_cache->offers.count && fill.blocks < enough && files < enough; files++) {
 		struct file *file = take_offer(ssd_cache);
-		if (blocks_of(file->inode) > round.small_blocks)
+		if (blocks_of(file->inode) > fill.small_blocks)
 			ssd_evict_outgrown(writer, file->inode);
-		else if (room && file->inode->record.links && has_budget(writer) && add_file(&round, file) == -ENOSPC)
+		else if (room && file->inode->record.links && has_budget(writer) && add_file(&fill, file) == -ENOSPC)
 			room = false;
 		file_put(writer->cache, file);
 	}
-	bool written = round.blocks && !write_pieces(&round);
-	ARRAY_EACH (const struct piece, piece, &round.pieces)
-		finish_piece(&round, piece, written);
-	bytes_free(&round.pieces);
-	free(round.pages);
+	bool written = fill.blocks && !write_pieces(&fill);
+	ARRAY_EACH (const struct piece, piece, &fill.pieces)
+		finish_piece(&fill, piece, written);
+	bytes_free(&fill.pieces);
+	free(fill.pages);
 	mutex_unlock(writer->runtime, &ssd_cache->changing);
 }
 
 /* The task */
 
-static nanos round_time(const struct writer *writer)
+static nanos fill_time(const struct writer *writer)
 {
 	const struct ssd_cache *ssd_cache = &writer->ssd_cache;
 	if (!ssd_cache->offers.count)
 		return NEVER;
-	return ssd_cache->offered_blocks >= round_blocks(writer) ? 0 : ssd_cache->offered_at + gathering_time;
+	return ssd_cache->offered_blocks >= fill_blocks(writer) ? 0 : ssd_cache->offered_at + gathering_time;
 }
 
 static nanos ssd_cache_step(struct service *service)
 {
 	struct writer *writer = CONTAINER_OF(service, struct writer, ssd_cache.service);
-	if (round_time(writer) <= runtime_now(writer->runtime))
+	if (fill_time(writer) <= runtime_now(writer->runtime))
 		serve_offers(writer);
 	mutex_lock(writer->runtime, &writer->ssd_cache.changing);
 	nanos due = ssd_evict_step(writer);
 	mutex_unlock(writer->runtime, &writer->ssd_cache.changing);
-	return MAX(MIN(due, round_time(writer)), runtime_now(writer->runtime) + MICROSECOND);
+	return MAX(MIN(due, fill_time(writer)), runtime_now(writer->runtime) + MICROSECOND);
 }
 
-static bool is_worth_a_look(const struct writer *writer, const struct inode *inode)
+static bool may_need_update(const struct writer *writer, const struct inode *inode)
 {
 	const struct space *space = writer->space;
 	bool any_room = false, any_away = false;
@@ -257,19 +257,19 @@ void ssd_cache_offer(struct writer *writer, struct inode *inode)
 	NO_SLEEP(writer->runtime);
 	struct ssd_cache *ssd_cache = &writer->ssd_cache;
 	if (!service_runs(&ssd_cache->service) || ssd_cache->service.stopping ||
-	    ssd_cache->offers.count >= cache_capacity(writer->cache) || !is_worth_a_look(writer, inode))
+	    ssd_cache->offers.count >= cache_capacity(writer->cache) || !may_need_update(writer, inode))
 		return;
 	struct file *file = writer_file_get(writer, inode);
 	if (list_holds(&ssd_cache->offers, &file->writes->offer_link)) {
 		file_put(writer->cache, file);
 		return;
 	}
-	nanos due = round_time(writer);
+	nanos due = fill_time(writer);
 	ssd_cache->offered_at = ssd_cache->offers.count ? ssd_cache->offered_at : runtime_now(writer->runtime);
 	list_append(&ssd_cache->offers, &file->writes->offer_link);
 	file->writes->offered_blocks = (uint32_t)MIN(blocks_of(inode), small_blocks(writer));
 	ssd_cache->offered_blocks += file->writes->offered_blocks;
-	if (round_time(writer) < due)
+	if (fill_time(writer) < due)
 		service_wake(&ssd_cache->service);
 }
 
@@ -283,7 +283,7 @@ void ssd_cache_check_room(struct writer *writer)
 /* Each round takes one offer at least, so later ones cannot keep this going. */
 void ssd_cache_finish(struct writer *writer)
 {
-	for (size_t rounds = writer->ssd_cache.offers.count; rounds && writer->ssd_cache.offers.count; rounds--)
+	for (size_t fills = writer->ssd_cache.offers.count; fills && writer->ssd_cache.offers.count; fills--)
 		serve_offers(writer);
 	mutex_lock(writer->runtime, &writer->ssd_cache.changing);
 	mutex_unlock(writer->runtime, &writer->ssd_cache.changing);

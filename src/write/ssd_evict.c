@@ -3,7 +3,7 @@
 #include "place/ssd_cache.h"
 #include "write/batch.h"
 
-enum { STEP_FILES = 256, STEP_OWNERS = 4096, METADATA_FILES_MIN = 64, METADATA_SHARE = 32 };
+enum { STEP_FILES = 256, STEP_EXTENTS = 4096, METADATA_FILES_MIN = 64, METADATA_SHARE = 32 };
 
 /* Pinned data that has to wait for a sync gets so much more, so that it seldom does. */
 static const uint64_t pinned_stride = BLOCKS_IN(16 * MIB);
@@ -43,7 +43,7 @@ static int unmap_cached_copy(struct writer *writer, struct inode *inode)
 		result = copies_find(writer->meta, inode, MAX(next, extent.logical), extent_end(&extent), &copies);
 		if (result)
 			return result;
-		if (!(copies_durable_at_hand(&copies, writer->store->pool)))
+		if (!(copies_durable_online(&copies, writer->store->pool)))
 			continue;
 		struct remap remap = {.inode = inode,
 				      .first = copies.first,
@@ -88,7 +88,7 @@ void ssd_evict_outgrown(struct writer *writer, struct inode *inode)
 
 /* A pass over a device's owners, which ends when any of the three limits is used up. */
 struct pass {
-	uint64_t blocks, files, owners;
+	uint64_t blocks, files, extents;
 	bool gentle;  /* it ends rather than bring about a checkpoint that wakes a disk */
 	bool dropped; /* out: something */
 	bool left;    /* out: something that a later pass may drop */
@@ -97,7 +97,7 @@ struct pass {
 /* Returns whether it has come to the block `end`. */
 static bool drop_from(struct writer *writer, unsigned device, uint64_t *next, uint64_t end, struct pass *pass)
 {
-	for (; pass->blocks && pass->files && pass->owners; pass->owners--) {
+	for (; pass->blocks && pass->files && pass->extents; pass->extents--) {
 		struct rmap_record rmap;
 		struct inode *inode;
 		if (store_refusal(writer->store) || (pass->gentle && store_would_wake(writer->store))) {
@@ -136,7 +136,7 @@ static void drop_oldest(struct writer *writer, unsigned device, struct pass *pas
 bool ssd_evict_for_metadata(struct writer *writer)
 {
 	uint64_t files = writer->store->state.tree_bytes / METADATA_SHARE / COST_EXTENT;
-	struct pass pass = {UINT64_MAX, CLAMP(files, METADATA_FILES_MIN, STEP_OWNERS), UINT64_MAX};
+	struct pass pass = {UINT64_MAX, CLAMP(files, METADATA_FILES_MIN, STEP_EXTENTS), UINT64_MAX};
 	mutex_lock(writer->runtime, &writer->ssd_cache.changing);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		if (writer->space->devices[device].cached)
@@ -175,8 +175,8 @@ static bool step_on(struct writer *writer, unsigned device, bool anew)
 {
 	struct ssd_sweep *sweep = &writer->ssd_cache.sweeps[device];
 	struct ssd_room room = ssd_cache_room(writer->placer, device);
-	struct pass beyond = {UINT64_MAX, STEP_FILES, STEP_OWNERS, .gentle = true};
-	struct pass oldest = {room.excess, STEP_FILES, STEP_OWNERS, .gentle = true};
+	struct pass beyond = {UINT64_MAX, STEP_FILES, STEP_EXTENTS, .gentle = true};
+	struct pass oldest = {room.excess, STEP_FILES, STEP_EXTENTS, .gentle = true};
 	uint64_t size = pool_device_blocks(writer->store->pool, device);
 	sweep->next = anew || room.end < sweep->first ? room.end : MAX(sweep->next, room.end);
 	sweep->first = room.end;
@@ -186,7 +186,7 @@ static bool step_on(struct writer *writer, unsigned device, bool anew)
 		drop_oldest(writer, device, &oldest);
 	if (beyond.left || oldest.left)
 		writer->ssd_cache.retry = MIN(writer->ssd_cache.retry, runtime_now(writer->runtime) + retry_pause);
-	return beyond.dropped || !beyond.owners || oldest.dropped;
+	return beyond.dropped || !beyond.extents || oldest.dropped;
 }
 
 nanos ssd_evict_step(struct writer *writer)

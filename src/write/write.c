@@ -43,7 +43,7 @@ static int find_holes(struct write *write)
 		write->hole[at] = !copies_durable(&copies);
 		write->overwrites |= copies_written(&copies) && write->offset < inode->size;
 		write->unwritten |= copies.maps && !copies_written(&copies);
-		if (!write->hole[at] && !(copies_durable_at_hand(&copies, write->writer->store->pool)))
+		if (!write->hole[at] && !(copies_durable_online(&copies, write->writer->store->pool)))
 			return -EIO;
 	}
 	return 0;
@@ -112,11 +112,11 @@ static void fill_pages(const struct write *write, struct page **pages, const uin
 }
 
 /* A new file's first block lies beside the last that was placed. */
-static uint16_t gap_of(const struct write *write)
+static uint16_t seek_cost_of(const struct write *write)
 {
 	return !write->first && write->hole[0]
 		       ? 0
-		       : dirty_gap(write->writer, write->file, write->first, write->first + write->count);
+		       : dirty_seek_cost(write->writer, write->file, write->first, write->first + write->count);
 }
 
 static void make_dirty(struct write *write, const void *source)
@@ -127,11 +127,11 @@ static void make_dirty(struct write *write, const void *source)
 	for (uint64_t at = 0; at < write->count; at++) {
 		pages[at] = page_new(writer->cache, false);
 		pages[at]->flags = PAGE_UNLOGGED | (write->hole[at] ? PAGE_RESERVED : 0) |
-				   (write->admission == ADMIT_BARE ? PAGE_BARE : 0);
+				   (write->admission == ADMIT_BARE ? PAGE_NO_NEW_SUM : 0);
 		pages[at]->reserved = write->hole[at] ? (uint8_t)write->copies : 0;
 		pages[at]->credit = credit_split(&write->credit, write->cost[at]);
 		pages[at]->changed_from = at ? 0 : (uint16_t)(write->offset % BLOCK_BYTES);
-		pages[at]->gap = at ? 0 : gap_of(write);
+		pages[at]->seek_cost = at ? 0 : seek_cost_of(write);
 	}
 	writer->runtime->unlock(writer->runtime);
 	fill_pages(write, pages, source);
@@ -145,9 +145,9 @@ static void make_dirty(struct write *write, const void *source)
 	dirty_note(writer, file, dirtied);
 }
 
-static int fill_gaps(const struct write *write);
+static int zero_out_neighbours(const struct write *write);
 
-static int write_range(struct write *write, const void *source, bool fills_gaps)
+static int write_range(struct write *write, const void *source, bool may_zero_out)
 {
 	write->first = write->offset / BLOCK_BYTES;
 	write->count = divide_up(write->offset + write->bytes, BLOCK_BYTES) - write->first;
@@ -156,7 +156,7 @@ static int write_range(struct write *write, const void *source, bool fills_gaps)
 	if (!result)
 		intents_recover_range(write->writer, write->file, write->first, write->first + write->count);
 	result = result ? result : reserve(write);
-	if (!result && fills_gaps && (result = fill_gaps(write))) {
+	if (!result && may_zero_out && (result = zero_out_neighbours(write))) {
 		credit_return(write->writer->store, &write->credit);
 		for (uint64_t at = 0; at < write->count; at++)
 			space_unreserve(write->writer->space, write->hole[at], write->copies);
@@ -212,7 +212,7 @@ static int measure_rest(const struct write *write, uint64_t edge, bool forward, 
  * Each write into unwritten blocks can add two extents, and there is room for only so many. So when metadata is short,
  * a short rest on either side is written too, and so is the rest of the block at which the file ended.
  */
-static int fill_gaps(const struct write *write)
+static int zero_out_neighbours(const struct write *write)
 {
 	uint64_t size = write->file->inode->size, end = write->first + write->count, before = 0, after = 0;
 	if (!write->unwritten || budget_allows(write->writer->store, 0, ADMIT_GROWTH))

@@ -17,8 +17,8 @@ static bool must_wait(const struct writer *writer, const struct file *file)
 	uint64_t limit = dirty_limit(writer);
 	uint64_t own = file->dirty + file->busy;
 	uint64_t held = cache_unwritten_pages(writer->cache);
-	uint64_t quarters = own < MIN(modest_pages, limit / 16) && !file->writes->gaps ? 5 : 4;
-	if (writer->gaps >= dirty_gaps_limit(writer) * quarters / 4)
+	uint64_t quarters = own < MIN(modest_pages, limit / 16) && !file->writes->seek_cost ? 5 : 4;
+	if (writer->seek_cost >= dirty_seek_cost_limit(writer) * quarters / 4)
 		return true;
 	if (file->writes->class == QUEUE_IDLE)
 		return own >= MIN(idle_limit, limit / 4) || (own && held >= limit / 2);
@@ -30,7 +30,7 @@ int writeback_throttle(struct writer *writer, struct file *file)
 	while (!store_refusal(writer->store) && must_wait(writer, file)) {
 		writer->throttled++;
 		writer->start_all = true;
-		service_wake(&writer->starter);
+		service_wake(&writer->submitter);
 		service_wake(&writer->publisher);
 		/* The deadline is for a failure elsewhere in the store, which wakes nobody here. */
 		waitq_wait(writer->runtime, &writer->progress, runtime_now(writer->runtime) + SECOND);
@@ -57,15 +57,15 @@ static int start_all(struct writer *writer, enum gather_mode mode)
 	LIST_EACH (struct file_writes, writes, &writer->dirty_files, dirty_link)
 		files[count++] = file_get(writer->cache, writes->file->inode);
 	qsort(files, count, sizeof(struct file *), by_directory);
-	writer->fresh_pages = 0;
+	writer->newly_dirty_pages = 0;
 
-	struct list round = {0};
+	struct list plug = {0};
 	int result = 0;
 	for (size_t index = 0; index < count; index++) {
-		result = result ? result : gather_file(writer, files[index], mode, &round);
+		result = result ? result : gather_file(writer, files[index], mode, &plug);
 		file_put(writer->cache, files[index]);
-		if (round.count >= 256 || index == count - 1)
-			batches_submit(writer, &round);
+		if (plug.count >= 256 || index == count - 1)
+			batches_submit(writer, &plug);
 	}
 	free(files);
 	return result;
@@ -79,24 +79,25 @@ static enum gather_mode background_mode(const struct writer *writer)
 }
 
 /* Failures stick to the store. */
-static nanos starter_step(struct service *service)
+static nanos submitter_step(struct service *service)
 {
-	struct writer *writer = CONTAINER_OF(service, struct writer, starter);
-	struct file_writes *eager = HOLDER(writer->eager_files.first, struct file_writes, eager_link);
+	struct writer *writer = CONTAINER_OF(service, struct writer, submitter);
+	struct file_writes *write_behind =
+		HOLDER(writer->write_behind_files.first, struct file_writes, write_behind_link);
 	enum gather_mode mode = background_mode(writer);
 	bool due =
-		dirty_round_due(writer) || writer->round_wanted || (writer->overwrites_wait && !writer->intent_batches);
-	if (store_refusal(writer->store) || (!due && !eager))
+		dirty_pass_due(writer) || writer->pass_wanted || (writer->overwrites_wait && !writer->intent_batches);
+	if (store_refusal(writer->store) || (!due && !write_behind))
 		return NEVER;
 	if (due) {
-		writer->start_all = writer->round_wanted = writer->overwrites_wait = false;
+		writer->start_all = writer->pass_wanted = writer->overwrites_wait = false;
 		start_all(writer, mode);
 		return AGAIN;
 	}
-	struct list round = {0};
-	struct file *file = writer_file_get(writer, eager->file->inode);
-	gather_file(writer, file, mode, &round);
-	batches_submit(writer, &round);
+	struct list plug = {0};
+	struct file *file = writer_file_get(writer, write_behind->file->inode);
+	gather_file(writer, file, mode, &plug);
+	batches_submit(writer, &plug);
 	file_put(writer->cache, file);
 	return AGAIN;
 }
@@ -195,7 +196,8 @@ static bool publishing_due(const struct writer *writer)
 	if (writer->throttled && !writer->writing.count && writer->written.count)
 		return true;
 	uint64_t pages = writer->unflushed_pages;
-	return pages && (pages >= dirty_limit(writer) / 2 || writer->unflushed_gaps >= dirty_gaps_limit(writer) / 2);
+	return pages &&
+	       (pages >= dirty_limit(writer) / 2 || writer->unflushed_seek_cost >= dirty_seek_cost_limit(writer) / 2);
 }
 
 /* Somebody else's flush has covered a batch, which can then be published for nothing. */
@@ -208,10 +210,10 @@ static bool flushed_by_others(const struct writer *writer)
 
 static void recount_unflushed(struct writer *writer)
 {
-	writer->unflushed_pages = writer->unflushed_gaps = 0;
+	writer->unflushed_pages = writer->unflushed_seek_cost = 0;
 	LIST_EACH (struct batch, batch, &writer->written, in_stage) {
 		writer->unflushed_pages += batch_durable(batch) ? 0 : batch_blocks(batch);
-		writer->unflushed_gaps += batch_durable(batch) ? 0 : batch->gaps;
+		writer->unflushed_seek_cost += batch_durable(batch) ? 0 : batch->seek_cost;
 	}
 }
 
@@ -222,7 +224,7 @@ static nanos publisher_step(struct service *service)
 		publish_written(writer);
 		recount_unflushed(writer);
 	} else if (publishing_due(writer)) {
-		writer->unflushed_pages = writer->unflushed_gaps = 0;
+		writer->unflushed_pages = writer->unflushed_seek_cost = 0;
 		if (!flush_written(writer, NULL, QUEUE_LONG))
 			publish_written(writer);
 	} else {
@@ -248,16 +250,16 @@ int writeback_flush_file(struct writer *writer, struct file *file, enum gather_m
 		bool few = (file->dirty + file->busy) * BLOCK_BYTES <= writer->store->settings.sched->short_max_bytes;
 		enum queue_class class = urgent && few && file->writes->class != QUEUE_IDLE ? QUEUE_SHORT : QUEUE_LONG;
 		bool had_dirty = file->dirty;
-		struct list round = {0};
-		result = gather_file(writer, file, mode, &round);
+		struct list plug = {0};
+		result = gather_file(writer, file, mode, &plug);
 		bool again = mode == GATHER_ALL ? file->dirty : file->unlogged;
-		LIST_EACH (struct batch, batch, &round, in_round)
+		LIST_EACH (struct batch, batch, &plug, in_plug)
 			batch->class = MIN(batch->class, class);
-		batches_submit(writer, &round);
+		batches_submit(writer, &plug);
 		/* Its flush will cover whatever else is written by then, and the next sync is often of that. */
 		if (urgent && class == QUEUE_LONG && need == NEED_DURABLE && writer->dirty_files.count) {
-			writer->round_wanted = true;
-			service_wake(&writer->starter);
+			writer->pass_wanted = true;
+			service_wake(&writer->submitter);
 		}
 		result = result ? result : finish(writer, file, had_dirty, class, need);
 		if (!again)
@@ -284,7 +286,7 @@ static uint64_t inline_pages_max(const struct writer *writer, const struct file 
 {
 	uint64_t seek_blocks = pool_costs(writer->store->pool).seek_blocks;
 	bool worth_more = need == NEED_DURABLE || writer->cache->settings->power_save;
-	return worth_more ? (seek_blocks + file->writes->gaps) / 2 : seek_blocks / 64;
+	return worth_more ? (seek_blocks + file->writes->seek_cost) / 2 : seek_blocks / 64;
 }
 
 int writeback_commit(struct writer *writer, struct inode *inode, enum writeback_need need)
@@ -364,13 +366,13 @@ void writeback_start(struct writer *writer, struct cache *cache, struct placer *
 		.dirty_since = NEVER,
 		.ssd_cache.changing = {RANK_SSD_CACHE},
 	};
-	service_start(&writer->starter, writer->runtime, "writer", starter_step, NULL);
+	service_start(&writer->submitter, writer->runtime, "writer", submitter_step, NULL);
 	service_start(&writer->publisher, writer->runtime, "publisher", publisher_step, NULL);
 }
 
 void writeback_stop(struct writer *writer)
 {
-	service_stop(&writer->starter);
+	service_stop(&writer->submitter);
 	service_stop(&writer->publisher);
 	while (writer->writing.count)
 		waitq_wait(writer->runtime, &writer->written_some, NEVER);

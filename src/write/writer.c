@@ -19,8 +19,8 @@ void writer_closed(struct writer *writer, struct inode *inode)
 {
 	place_closed(writer->placer, &inode->file->writes->hints, inode);
 	if (inode->file->writes->awaits_size) {
-		writer->round_wanted = true;
-		service_wake(&writer->starter);
+		writer->pass_wanted = true;
+		service_wake(&writer->submitter);
 	}
 	file_put(writer->cache, inode->file);
 }

@@ -38,14 +38,14 @@ struct write_stats {
 
 struct file_writes {
 	struct file *file;
-	uint64_t fresh;	   /* pages that were dirtied since writeback last looked */
-	uint64_t unsynced; /* and since the last fsync */
-	uint64_t gaps;	   /* the sum of `gap` over its dirty pages */
-	bool overwrites;   /* some of them need an intent */
-	bool awaits_size;  /* writeback has passed it over, since its disk depends on how large it gets */
+	uint64_t newly_dirty; /* pages that were dirtied since writeback last looked */
+	uint64_t unsynced;    /* and since the last fsync */
+	uint64_t seek_cost;   /* the sum of `seek_cost` over its dirty pages */
+	bool overwrites;      /* some of them need an intent */
+	bool awaits_size;     /* writeback has passed it over, since its disk depends on how large it gets */
 	struct list batches;
 	unsigned unlogged_batches;
-	struct link dirty_link, eager_link, offer_link;
+	struct link dirty_link, write_behind_link, offer_link;
 	uint32_t offered_blocks;
 	enum queue_class class;
 	int error; /* that nobody was told of yet; it counts as a user of the file */
@@ -79,11 +79,11 @@ struct writer {
 	struct write_stats stats;
 	int error; /* a failed write of any file, until syncfs has reported it */
 
-	struct list dirty_files, eager_files;
-	uint64_t fresh_pages;
+	struct list dirty_files, write_behind_files;
+	uint64_t newly_dirty_pages;
 	uint64_t changes;     /* counts every dirtying */
 	uint64_t passed_over; /* how often gathering has left a dirty page because its block was busy */
-	uint64_t gaps;	      /* the sum of `gap` over the dirty pages, and those that are being written */
+	uint64_t seek_cost;   /* the sum of `seek_cost` over the dirty pages, and those that are being written */
 	bool overwrites_wait; /* for the batches with intents to be written */
 	nanos dirty_since;    /* or NEVER; setting it wakes the store's `activity` */
 
@@ -91,15 +91,15 @@ struct writer {
 	uint64_t serial;
 	uint64_t redirections;	  /* of batches that failed */
 	uint64_t unflushed_pages; /* written since the publisher last looked, and not published by others */
-	uint64_t unflushed_gaps;
+	uint64_t unflushed_seek_cost;
 	unsigned intent_batches; /* that are not written yet */
 	bool intents_stayed;	 /* settling has had to leave one, during this mount */
 	unsigned moves;		 /* batches of moved data */
 
 	unsigned throttled;
 	bool start_all; /* writers wait, so nothing is to be left for later */
-	bool round_wanted;
-	struct service starter, publisher;
+	bool pass_wanted;
+	struct service submitter, publisher;
 	struct waitq written_some, progress;
 	struct ssd_cache ssd_cache;
 };

@@ -48,7 +48,7 @@ static void peek(const struct machine *machine, const struct extent *extent, uin
 static void expect_equal_range(struct machine *machine, uint64_t inode, const struct copies *copies)
 {
 	const struct pool *pool = machine->fs->pool;
-	unsigned maps = copies_at_hand(copies, pool);
+	unsigned maps = copies_online(copies, pool);
 	EXPECT_EQUAL(pool_count_disks(pool, copies_devices(copies, ALL_MAPS)), __builtin_popcount(copies->maps));
 	EACH_COPY (copy, copies->maps) {
 		EXPECT_EQUAL(copies->extents[copy].tail, copies_any(copies)->tail);
@@ -81,7 +81,7 @@ static void expect_files(struct machine *machine, bool protected)
 			EXPECT_OK(copies_find(&fs->meta, inode, next, END_OF_FILE, &copies));
 			expect_equal_range(machine, inode->number, &copies);
 			if (protected && copies.maps && inode->record.links)
-				EXPECT_EQUAL(copies_at_hand(&copies, fs->pool) & ~CACHED_MAP,
+				EXPECT_EQUAL(copies_online(&copies, fs->pool) & ~CACHED_MAP,
 					     policy_maps(&inode->record.policy));
 		}
 		inode_put(&fs->meta, inode);
