@@ -70,8 +70,18 @@ struct map_node *map_find(const struct map *map, struct key key)
 
 void map_free_nodes(struct map *map)
 {
-	for (struct map_node *node; (node = map->root); free(node))
-		map_remove(map, node);
+	/* Rotating the left children away frees the lot in linear time. */
+	for (struct map_node *node = map->root, *next; node; node = next) {
+		next = node->child[0];
+		if (next) {
+			node->child[0] = next->child[1];
+			next->child[1] = node;
+		} else {
+			next = node->child[1];
+			free(node);
+		}
+	}
+	*map = (struct map){0};
 }
 
 bool number_set_holds(const struct number_set *set, uint64_t number)

@@ -1,48 +1,42 @@
 /* The store as the checker has repaired it so far. Nothing here reaches the disk. */
 #include "check/checker.h"
 
-bool item_first(struct checker *checker, struct key_range range, struct item *item)
+struct item *item_first(struct checker *checker, struct key_range range, struct item *item)
 {
 	if (checker->error)
-		return false;
+		return NULL;
 	int result = store_next(&checker->store, range.first, range.last, item);
 	if (result && result != -ENOENT)
 		checker->error = result;
-	return !result;
+	return result ? NULL : item;
 }
 
-bool item_following(struct checker *checker, struct key_range range, struct item *item)
+struct item *item_following(struct checker *checker, struct key_range range, struct item *item)
 {
-	return key_before(item->key, range.last) &&
-	       item_first(checker, (struct key_range){key_after(item->key), range.last}, item);
+	range.first = key_after(item->key);
+	return key_before(item->key, range.last) ? item_first(checker, range, item) : NULL;
 }
 
-bool item_find(struct checker *checker, struct key key, struct item *item)
+struct item *item_find(struct checker *checker, struct key key, struct item *item)
 {
 	return item_first(checker, (struct key_range){key, key}, item);
 }
 
-static void apply(struct checker *checker, struct item_view change)
+void item_put(struct checker *checker, struct item_view item)
 {
 	struct bytes changes = {0};
-	change_append(&changes, change);
+	change_append(&changes, item);
 	table_apply(&checker->store.active, changes.data, changes.length);
 	bytes_free(&changes);
 }
 
-void item_put(struct checker *checker, const struct item *item)
-{
-	apply(checker, (struct item_view){item->key, item->length, item->value});
-}
-
 void item_remove(struct checker *checker, struct key key)
 {
-	apply(checker, (struct item_view){.key = key});
+	item_put(checker, (struct item_view){.key = key});
 }
 
 void item_remove_all(struct checker *checker, struct key_range range)
 {
-	struct item item;
 	ITEM_EACH (checker, item, range)
 		item_remove(checker, item.key);
 }
@@ -63,14 +57,29 @@ bool item_was_lost(const struct checker *checker, struct key key)
 
 bool inode_find(struct checker *checker, uint64_t number, struct inode_record *record)
 {
-	struct item item;
 	*record = (struct inode_record){0};
-	return item_find(checker, item_key(ITEM_INODE, number, 0), &item) && !inode_decode(record, &item);
+	return RECORD_FIND(checker, item_key(ITEM_INODE, number, 0), inode, record);
 }
 
 void inode_replace(struct checker *checker, uint64_t number, const struct inode_record *record)
 {
 	RECORD_PUT(checker, item_key(ITEM_INODE, number, 0), inode, record);
+}
+
+bool inode_lacked_flag(struct checker *checker, const struct census *inode, enum item_type type, uint32_t flag)
+{
+	struct inode_record record;
+	if (!item_first(checker, items_of(type, inode->number), &checker->scratch) ||
+	    !inode_find(checker, inode->number, &record) || record.flags & flag)
+		return false;
+	record.flags |= flag;
+	inode_replace(checker, inode->number, &record);
+	return !inode->rebuilt;
+}
+
+bool entry_find(struct checker *checker, uint64_t directory, uint64_t cookie, struct entry_record *entry)
+{
+	return RECORD_FIND(checker, item_key(ITEM_ENTRY, directory, cookie), entry, entry);
 }
 
 static int compare_with_census(const void *wanted, const void *element)
@@ -107,11 +116,10 @@ bool extent_find(struct checker *checker, uint64_t inode, uint64_t logical, stru
 	return any;
 }
 
-bool has_owner(struct checker *checker, const struct rmap_record *wanted)
+bool rmap_has(struct checker *checker, const struct rmap_record *wanted)
 {
 	struct rmap_record rmap;
-	struct item item;
-	return item_find(checker, item_key(ITEM_RMAP, 0, wanted->extent.start), &item) && !rmap_decode(&rmap, &item) &&
+	return RECORD_FIND(checker, item_key(ITEM_RMAP, 0, wanted->extent.start), rmap, &rmap) &&
 	       rmap.inode == wanted->inode && extent_equal(&rmap.extent, &wanted->extent);
 }
 

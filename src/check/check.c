@@ -77,7 +77,7 @@ static int examine(struct checker *checker, const struct check_settings *setting
 static int conclude(struct checker *checker, const struct check_settings *settings, struct check_result *result,
 		    const char *name, struct error *error)
 {
-	result->needs_consent = findings_need_consent(checker);
+	result->needs_consent = checker->needs_consent;
 	result->incomplete = pool_missing_member(checker->store.pool) >= 0;
 	bool repair = checker->findings.length && settings->repair && !(settings->safe_only && result->needs_consent);
 	int status = repair ? write_repairs(checker) : 0;
@@ -90,7 +90,9 @@ static void checker_free(struct checker *checker)
 	ARRAY_EACH (struct patch, patch, &checker->patches)
 		free(patch->contents);
 	map_free_nodes(&checker->removed);
-	findings_free(checker);
+	ARRAY_EACH (struct finding, finding, &checker->findings)
+		free(finding->detail);
+	bytes_free(&checker->findings);
 	bytes_free(&checker->patches);
 	bytes_free(&checker->lost);
 	bytes_free(&checker->inodes);

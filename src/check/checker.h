@@ -44,14 +44,22 @@ struct patch {
 	void *contents; /* unless this is set */
 };
 
+struct finding {
+	enum problem problem;
+	uint64_t inode;
+	char *detail;
+};
+
 struct checker {
 	struct store store;
 	int error; /* a read has failed; later findings mean nothing, and nothing is repaired */
 	struct bytes findings;
+	bool needs_consent; /* the repair of some finding may lose or move something */
 	struct bytes patches;
 	struct bytes lost;  /* of struct key_range, sorted: the keys that destroyed nodes covered */
 	struct map removed; /* the keys of invalid items that were removed */
 	bool rewrite_tree;
+	struct item scratch; /* for a lookup whose item is used at once, or not at all */
 
 	struct volume_record volume;
 	bool volume_lost;
@@ -63,10 +71,8 @@ struct checker {
 /* problems.c. `inode` may be 0. A path is looked up when all passes are done. */
 
 void found(struct checker *checker, enum problem problem, uint64_t inode, const char *format, ...) PRINTF_LIKE(4);
-bool findings_need_consent(const struct checker *checker);
 void findings_report(struct checker *checker, const struct check_settings *settings, bool repaired,
 		     struct check_result *result);
-void findings_free(struct checker *checker);
 
 /* access.c: the store as repaired so far. */
 
@@ -80,41 +86,48 @@ static inline struct key_range items_in_area(enum item_type type)
 	return (struct key_range){item_key(type & 0xf0, 0, 0), item_key(type | 0x0f, ID_MAX, UINT64_MAX)};
 }
 
-bool item_first(struct checker *checker, struct key_range range, struct item *item);
-bool item_following(struct checker *checker, struct key_range range, struct item *item);
-bool item_find(struct checker *checker, struct key key, struct item *item);
-void item_put(struct checker *checker, const struct item *item);
+/* These three return `item`; or NULL if there is none, or a read has failed. */
+struct item *item_first(struct checker *checker, struct key_range range, struct item *item);
+struct item *item_following(struct checker *checker, struct key_range range, struct item *item);
+struct item *item_find(struct checker *checker, struct key key, struct item *item);
+void item_put(struct checker *checker, struct item_view item);
 void item_remove(struct checker *checker, struct key key);
 void item_remove_all(struct checker *checker, struct key_range range);
 /* Whether an item with this key may have been lost to damage. */
 bool item_was_lost(const struct checker *checker, struct key key);
 
-/* The body may put and remove items. The walk goes on after `item.key`. */
-#define ITEM_EACH(checker, item, range)                                             \
-	for (bool item##_found = item_first(checker, range, &(item)); item##_found; \
+/* Declares `item`. The body may put and remove items. The walk goes on after `item.key`. */
+#define ITEM_EACH(checker, item, range)                                                           \
+	for (struct item item, *item##_found = item_first(checker, range, &(item)); item##_found; \
 	     item##_found = item_following(checker, range, &(item)))
 
-#define RECORD_PUT(checker, item_key, codec, record) \
-	do {                                         \
-		struct item encoded_;                \
-		encoded_.key = item_key;             \
-		codec##_encode(record, &encoded_);   \
-		item_put(checker, &encoded_);        \
+/* Decodes the item with that key into `record`. False if there is no such item, or it is invalid. */
+#define RECORD_FIND(checker, key, codec, record) \
+	(item_find(checker, key, &(checker)->scratch) && !codec##_decode(record, &(checker)->scratch))
+
+#define RECORD_PUT(checker, key, codec, record)                                              \
+	do {                                                                                 \
+		struct item encoded_;                                                        \
+		codec##_encode(record, &encoded_);                                           \
+		item_put(checker, (struct item_view){key, encoded_.length, encoded_.value}); \
 	} while (0)
 
-/* For items that check_items has let stand. */
+/* Decodes an item that check_items has found valid. */
 #define RECORD_OF(codec, record, item) ASSERT(codec##_decode(record, item) == 0)
 
 bool inode_find(struct checker *checker, uint64_t number, struct inode_record *record);
 void inode_replace(struct checker *checker, uint64_t number, const struct inode_record *record);
 struct census *census_find(const struct checker *checker, uint64_t number); /* or NULL */
+bool entry_find(struct checker *checker, uint64_t directory, uint64_t cookie, struct entry_record *entry);
+/* Sets `flag` in an inode that has items of that type. Returns whether a missing flag is a problem to report. */
+bool inode_lacked_flag(struct checker *checker, const struct census *inode, enum item_type type, uint32_t flag);
 /* The first extent of that copy's map that ends after `logical`. */
 bool extent_find_in(struct checker *checker, uint64_t inode, unsigned copy, uint64_t logical, struct extent *extent);
 /* The first blocks from `logical` on that any map has. */
 bool extent_find(struct checker *checker, uint64_t inode, uint64_t logical, struct extent *extent);
 uint64_t count_blocks(struct checker *checker, uint64_t number); /* that any map has */
 uint64_t count_copy_blocks(struct checker *checker, uint64_t number, unsigned copy);
-bool has_owner(struct checker *checker, const struct rmap_record *wanted); /* the reverse map has exactly this */
+bool rmap_has(struct checker *checker, const struct rmap_record *wanted); /* the reverse map has exactly this */
 void extent_put(struct checker *checker, uint64_t inode, const struct extent *extent);
 
 /* The passes, in their order. */

@@ -30,7 +30,7 @@ static void drop_range(struct checker *checker, uint64_t inode, const struct ext
  */
 static unsigned merit(struct checker *checker, uint64_t inode, const struct extent *extent)
 {
-	return 4U * !extent->unwritten + 2U * has_owner(checker, &(struct rmap_record){inode, *extent}) +
+	return 4U * !extent->unwritten + 2U * rmap_has(checker, &(struct rmap_record){inode, *extent}) +
 	       pool_member_works(checker->store.pool, address_device(extent->start));
 }
 
@@ -63,24 +63,12 @@ void check_copies(struct checker *checker)
 				compare_maps(checker, inode->number, earlier, later);
 }
 
-/* Raises the number of copies that a rebuilt inode wants to `copies`. Returns whether that changed it. */
-static bool raise_copies(struct checker *checker, uint64_t number, unsigned copies)
-{
-	struct inode_record record;
-	if (!inode_find(checker, number, &record) || policy_copies(&record.policy) >= copies)
-		return false;
-	record.policy.more_copies = (uint8_t)(copies - 1);
-	inode_replace(checker, number, &record);
-	return true;
-}
-
 /* What most of the files and directories in it want; of equals, the higher number. */
 static unsigned usual_copies(struct checker *checker, uint64_t directory)
 {
 	uint64_t votes[COPIES_MAX + 1] = {0};
 	struct inode_record child;
 	struct entry_record entry;
-	struct item item;
 	unsigned usual = 1;
 	ITEM_EACH (checker, item, items_of(ITEM_ENTRY, directory))
 		if (!entry_decode(&entry, &item) && inode_find(checker, entry.inode, &child) &&
@@ -91,6 +79,7 @@ static unsigned usual_copies(struct checker *checker, uint64_t directory)
 	return usual;
 }
 
+/* Raises the number of copies that a rebuilt inode wants. Returns whether the number changed. */
 static bool infer_copies(struct checker *checker, const struct census *inode)
 {
 	struct inode_record record, parent;
@@ -101,7 +90,12 @@ static bool infer_copies(struct checker *checker, const struct census *inode)
 	EACH_COPY (copy, inode_durable_maps(&record))
 		copies = copy + 1;
 	inode_find(checker, inode->parent, &parent);
-	return raise_copies(checker, inode->number, MAX(copies, policy_copies(&parent.policy)));
+	copies = MAX(copies, policy_copies(&parent.policy));
+	if (policy_copies(&record.policy) >= copies)
+		return false;
+	record.policy.more_copies = (uint8_t)(copies - 1);
+	inode_replace(checker, inode->number, &record);
+	return true;
 }
 
 /*
@@ -123,9 +117,8 @@ static void check_backlog_record(struct checker *checker, uint64_t number)
 	struct key key = item_key(ITEM_BACKLOG, 0, number);
 	struct inode_record inode;
 	struct backlog_record backlog, recorded;
-	struct item item;
 	bool wanted = inode_find(checker, number, &inode) && inode_backlog(&inode, &backlog);
-	bool listed = item_find(checker, key, &item) && !backlog_decode(&recorded, &item);
+	bool listed = RECORD_FIND(checker, key, backlog, &recorded);
 	if (wanted == listed && (!wanted || backlog.blocks == recorded.blocks))
 		return;
 	found(checker, PROBLEM_BACKLOG, number, "%s",
@@ -140,7 +133,6 @@ static void check_backlog_record(struct checker *checker, uint64_t number)
 
 void check_backlog(struct checker *checker)
 {
-	struct item item;
 	ITEM_EACH (checker, item, items_of(ITEM_BACKLOG, 0))
 		if (!census_find(checker, item.key.low))
 			check_backlog_record(checker, item.key.low);

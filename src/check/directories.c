@@ -3,26 +3,14 @@
 
 #include <stdio.h>
 
-static struct key_range names_like(const struct checker *checker, uint64_t directory, const char *name)
-{
-	uint64_t seed = checker->volume.name_seed;
-	return (struct key_range){item_key(ITEM_NAME, directory, name_offset(seed, name, 0)),
-				  item_key(ITEM_NAME, directory, name_offset(seed, name, NAME_COLLISIONS - 1))};
-}
-
-static bool entry_find(struct checker *checker, uint64_t directory, uint64_t cookie, struct entry_record *entry)
-{
-	struct item item;
-	return item_find(checker, item_key(ITEM_ENTRY, directory, cookie), &item) && !entry_decode(entry, &item);
-}
-
 /* The cookie of the entry that the index gives for this name, or 0. `key` gets that of the index item. */
 static uint64_t look_up(struct checker *checker, uint64_t directory, const char *name, struct key *key)
 {
-	const struct key_range range = names_like(checker, directory, name);
+	uint64_t seed = checker->volume.name_seed;
+	const struct key_range range = {item_key(ITEM_NAME, directory, name_offset(seed, name, 0)),
+					item_key(ITEM_NAME, directory, name_offset(seed, name, NAME_COLLISIONS - 1))};
 	struct entry_record entry;
 	struct name_record record;
-	struct item item;
 	ITEM_EACH (checker, item, range) {
 		RECORD_OF(name, &record, &item);
 		*key = item.key;
@@ -34,11 +22,10 @@ static uint64_t look_up(struct checker *checker, uint64_t directory, const char 
 
 static bool index_name(struct checker *checker, uint64_t directory, const char *name, uint64_t cookie)
 {
-	struct item item;
 	for (unsigned collision = 0; collision < NAME_COLLISIONS; collision++) {
 		struct key key =
 			item_key(ITEM_NAME, directory, name_offset(checker->volume.name_seed, name, collision));
-		if (!item_find(checker, key, &item)) {
+		if (!item_find(checker, key, &checker->scratch)) {
 			RECORD_PUT(checker, key, name, &(struct name_record){cookie});
 			return true;
 		}
@@ -85,7 +72,6 @@ static void check_names(struct checker *checker, uint64_t directory)
 {
 	struct entry_record entry;
 	struct name_record record;
-	struct item item;
 	ITEM_EACH (checker, item, items_of(ITEM_NAME, directory)) {
 		struct key key;
 		RECORD_OF(name, &record, &item);
@@ -147,7 +133,6 @@ static void check_entries(struct checker *checker, struct census *directory)
 {
 	uint64_t next_cookie = FIRST_COOKIE;
 	struct inode_record record;
-	struct item item;
 	check_names(checker, directory->number);
 	ITEM_EACH (checker, item, items_of(ITEM_ENTRY, directory->number)) {
 		check_entry(checker, directory, &item);

@@ -11,7 +11,6 @@ static struct data_end find_data_end(struct checker *checker, const struct censu
 	uint64_t number = inode->number;
 	struct data_end end = {0};
 	struct extent extent;
-	struct item item;
 	for (uint64_t logical = 0; extent_find(checker, number, logical, &extent); logical = extent_end(&extent)) {
 		uint64_t last = (extent_end(&extent) - 1) * BLOCK_BYTES;
 		if (!extent.unwritten)
@@ -77,7 +76,6 @@ static void check_symlink(struct checker *checker, struct census *inode, struct 
 {
 	uint64_t length = 0;
 	bool whole = true;
-	struct item item;
 	ITEM_EACH (checker, item, items_of(ITEM_SYMLINK, inode->number)) {
 		whole &= item.key.low * VALUE_MAX == length;
 		length += item.length;
@@ -110,7 +108,6 @@ void check_files(struct checker *checker)
 		else if (inode->type == S_IFREG && !inode->truncating)
 			check_size(checker, inode, &record);
 	}
-	struct item item;
 	ITEM_EACH (checker, item, items_in_area(ITEM_SUMS)) {
 		const struct census *inode = census_find(checker, key_id(item.key));
 		if (inode && !inode->orphan)

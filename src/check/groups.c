@@ -15,9 +15,8 @@ static void check_group(struct checker *checker, uint64_t id)
 {
 	struct key key = item_key(ITEM_GROUP, id, 0);
 	struct group_record group = {0};
-	struct item item;
-	if (item_find(checker, key, &item))
-		RECORD_OF(group, &group, &item);
+	if (item_find(checker, key, &checker->scratch))
+		RECORD_OF(group, &group, &checker->scratch);
 	uint16_t members = 0;
 	bool wrong = false;
 	ITEM_EACH (checker, item, items_of(ITEM_COLUMN, id)) {
@@ -44,11 +43,11 @@ static void check_membership(struct checker *checker, uint64_t number)
 {
 	struct inode_record record;
 	struct column_record column;
-	struct item item;
 	if (!inode_find(checker, number, &record) || !record.group)
 		return;
-	if (record.group < ID_LIMIT && item_find(checker, item_key(ITEM_COLUMN, record.group, record.column), &item) &&
-	    !column_decode(&column, &item) && column.inode == number)
+	if (record.group < ID_LIMIT &&
+	    RECORD_FIND(checker, item_key(ITEM_COLUMN, record.group, record.column), column, &column) &&
+	    column.inode == number)
 		return;
 	found(checker, PROBLEM_GROUP, number, "group %" PRIu64 " has no place for it", record.group);
 	record.group = record.column = 0;
@@ -57,7 +56,6 @@ static void check_membership(struct checker *checker, uint64_t number)
 
 void check_groups(struct checker *checker)
 {
-	struct item item;
 	ITEM_EACH (checker, item, items_in_area(ITEM_GROUP)) {
 		check_group(checker, key_id(item.key));
 		item.key = items_of(ITEM_BAND, key_id(item.key)).last;

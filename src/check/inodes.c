@@ -46,47 +46,46 @@ struct inode_record inode_blank(struct checker *checker, uint32_t type)
 	};
 }
 
-static void rebuild(struct checker *checker, uint64_t number, uint16_t type, struct bytes *rebuilt)
+static void rebuild(struct checker *checker, uint64_t number, uint16_t type, struct number_set *rebuilt)
 {
 	struct inode_record record = inode_blank(checker, type);
 	found(checker, PROBLEM_INODE_LOST, number,
 	      "owner, mode, times and layout settings are lost, and a file's size may be");
 	inode_replace(checker, number, &record);
-	bytes_append(rebuilt, &number, sizeof(number));
+	number_set_add(rebuilt, number);
 }
 
 /* Looks at the first item of each type and id, and rebuilds its inode if that is missing. */
-static void rebuild_in_area(struct checker *checker, enum item_type area, struct bytes *rebuilt)
+static void rebuild_in_area(struct checker *checker, enum item_type area, struct number_set *rebuilt)
 {
-	struct key_range range = items_in_area(area);
 	struct inode_record record;
-	struct item item;
-	for (; item_first(checker, range, &item); range.first = (struct key){item.key.high + 1, 0}) {
+	ITEM_EACH (checker, item, items_in_area(area)) {
+		item.key.low = UINT64_MAX; /* skips the other items of this type and id */
 		uint16_t type = type_that_has(key_type(item.key));
 		if (type && !inode_find(checker, key_id(item.key), &record))
 			rebuild(checker, key_id(item.key), type, rebuilt);
 	}
 }
 
-static void take_census(struct checker *checker)
+static void take_census(struct checker *checker, const struct number_set *rebuilt)
 {
-	struct key_range range = items_in_area(ITEM_INODE);
-	struct item item;
-	for (; item_first(checker, range, &item); range.first = (struct key){item.key.high + 1, 0}) {
-		if (key_type(item.key) != ITEM_INODE)
+	ITEM_EACH (checker, item, items_in_area(ITEM_INODE)) {
+		if (key_type(item.key) != ITEM_INODE) {
+			item.key.low = UINT64_MAX; /* skips the other items of this type and id */
 			continue;
+		}
 		struct inode_record record;
 		RECORD_OF(inode, &record, &item);
-		struct census inode = {key_id(item.key), record.parent, .type = record.mode & S_IFMT};
+		struct census inode = {key_id(item.key), record.parent, .type = record.mode & S_IFMT,
+				       .rebuilt = number_set_holds(rebuilt, key_id(item.key))};
 		bytes_append(&checker->inodes, &inode, sizeof(inode));
 	}
 }
 
 static void remove_strays(struct checker *checker, enum item_type area)
 {
-	struct key_range range = items_in_area(area);
-	struct item item;
-	for (; item_first(checker, range, &item); range.first = (struct key){item.key.high + 1, 0}) {
+	ITEM_EACH (checker, item, items_in_area(area)) {
+		item.key.low = UINT64_MAX; /* skips the other items of this type and id */
 		enum item_type type = key_type(item.key);
 		const struct census *inode = census_find(checker, key_id(item.key));
 		if (inode && (!type_that_has(type) || type_that_has(type) == inode->type))
@@ -98,7 +97,6 @@ static void remove_strays(struct checker *checker, enum item_type area)
 
 static void read_marks(struct checker *checker, enum item_type type)
 {
-	struct item item;
 	ITEM_EACH (checker, item, items_of(type, 0)) {
 		struct census *inode = census_find(checker, item.key.low);
 		if (inode && type == ITEM_ORPHAN) {
@@ -126,8 +124,7 @@ static void check_orphans(struct checker *checker)
 {
 	struct inode_record record;
 	struct entry_record entry;
-	struct item item;
-	if (!item_first(checker, items_of(ITEM_ORPHAN, 0), &item))
+	if (!item_first(checker, items_of(ITEM_ORPHAN, 0), &checker->scratch))
 		return;
 	ARRAY_EACH (struct census, inode, &checker->inodes) {
 		if (inode->orphan && inode_find(checker, inode->number, &record) &&
@@ -145,19 +142,14 @@ static void check_orphans(struct checker *checker)
 
 void check_inodes(struct checker *checker)
 {
-	struct bytes rebuilt = {0};
+	struct number_set rebuilt = {0};
 	struct inode_record root;
 	if (!inode_find(checker, ROOT_INODE, &root))
 		rebuild(checker, ROOT_INODE, S_IFDIR, &rebuilt);
 	rebuild_in_area(checker, ITEM_INODE, &rebuilt);
 	rebuild_in_area(checker, ITEM_INLINE, &rebuilt);
-	take_census(checker);
-	ARRAY_EACH (uint64_t, number, &rebuilt) {
-		struct census *inode = census_find(checker, *number);
-		if (inode)
-			inode->rebuilt = true;
-	}
-	bytes_free(&rebuilt);
+	take_census(checker, &rebuilt);
+	number_set_free(&rebuilt);
 	remove_strays(checker, ITEM_INODE);
 	remove_strays(checker, ITEM_INLINE);
 	remove_strays(checker, ITEM_SUMS);
@@ -216,13 +208,6 @@ static int compare_runs(const void *a, const void *b)
 	return COMPARE(((const struct number_run *)a)->first, ((const struct number_run *)b)->first);
 }
 
-static bool run_is_taken(struct checker *checker, const struct number_run *run)
-{
-	struct key_range inodes = {item_key(ITEM_INODE, run->first, 0), item_key(ITEM_INODE, run->end - 1, 0)};
-	struct item item;
-	return item_first(checker, inodes, &item);
-}
-
 static void check_number_runs(struct checker *checker)
 {
 	struct bytes runs = {0};
@@ -237,8 +222,9 @@ static void check_number_runs(struct checker *checker)
 	ARRAY_SORT(struct number_run, &runs, compare_runs);
 	uint64_t end = ROOT_INODE + 1;
 	ARRAY_EACH (struct number_run, run, &runs) {
+		struct key_range inodes = {item_key(ITEM_INODE, run->first, 0), item_key(ITEM_INODE, run->end - 1, 0)};
 		if (run->first >= end && run->first < run->end && run->end <= checker->volume.next_id &&
-		    !run_is_taken(checker, run)) {
+		    !item_first(checker, inodes, &checker->scratch)) {
 			end = run->end;
 		} else if (inode_find(checker, run->directory, &record)) {
 			if (!checker->volume_lost)

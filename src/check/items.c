@@ -55,7 +55,6 @@ static void load_volume(struct checker *checker)
 void check_items(struct checker *checker)
 {
 	const struct key_range all = {KEY_FIRST, KEY_LAST};
-	struct item item;
 	checker->highest_id = ROOT_INODE;
 	ITEM_EACH (checker, item, all) {
 		if (is_sound(&item))

@@ -9,7 +9,6 @@
 static void record_lost(struct checker *checker, uint64_t inode, struct lost_record lost)
 {
 	struct key_range range = items_of(ITEM_LOST, inode);
-	struct item item;
 	range.first.low = lost.first ? lost.first - 1 : 0;
 	ITEM_EACH (checker, item, range) {
 		struct lost_record other;
@@ -84,7 +83,6 @@ static uint64_t lose_checksummed(struct checker *checker, const struct census *i
 					item_key(ITEM_SUMS, inode->number, (hole.end - 1) / SUMS_BLOCKS)};
 	struct lost_record run = {0};
 	uint64_t blocks = 0;
-	struct item item;
 	ITEM_EACH (checker, item, range) {
 		struct sums_record sums;
 		RECORD_OF(sums, &sums, &item);
@@ -102,7 +100,7 @@ static uint64_t lose_checksummed(struct checker *checker, const struct census *i
 	return blocks + lose(checker, inode, run, "");
 }
 
-static void check_file(struct checker *checker, const struct census *inode, struct inode_record *record)
+static void check_file(struct checker *checker, const struct census *inode, const struct inode_record *record)
 {
 	uint64_t limit = block_limit(inode, record);
 	uint64_t known = inode->dropped_blocks + count_blocks(checker, inode->number);
@@ -112,14 +110,8 @@ static void check_file(struct checker *checker, const struct census *inode, stru
 	for (struct lost_record hole = {0}; known < record->blocks && next_hole(checker, inode->number, limit, &hole);)
 		lose(checker, inode, hole, "some or all of ");
 
-	struct item item;
-	if (!item_first(checker, items_of(ITEM_LOST, inode->number), &item) ||
-	    !inode_find(checker, inode->number, record) || record->flags & INODE_HAS_LOST)
-		return;
-	if (!inode->rebuilt)
+	if (inode_lacked_flag(checker, inode, ITEM_LOST, INODE_HAS_LOST))
 		found(checker, PROBLEM_INODE_COUNTS, inode->number, "it is not marked as having lost data");
-	record->flags |= INODE_HAS_LOST;
-	inode_replace(checker, inode->number, record);
 }
 
 void check_lost_data(struct checker *checker)

@@ -128,9 +128,7 @@ static bool import_leaf(struct walk *walk, const uint8_t *node, unsigned count, 
 		if (map_find(&walk->store->active.changes, view.key) ||
 		    (only_lost && !item_was_lost(walk->checker, view.key)))
 			continue;
-		struct item item = {view.key, view.length};
-		memcpy(item.value, view.value, view.length);
-		item_put(walk->checker, &item);
+		item_put(walk->checker, view);
 		any = true;
 	}
 	return any;
@@ -180,15 +178,6 @@ static void reconcile_bitmap(struct walk *walk)
 		      unmarked, leaked);
 }
 
-static void start_empty_tree(struct walk *walk)
-{
-	struct checkpoint *state = &walk->store->state;
-	import_leaves(walk, walk->leaves, false);
-	state->levels = 0;
-	state->root = (struct node_pointer){0};
-	state->tree_bytes = 0;
-}
-
 static void conclude(struct walk *walk)
 {
 	struct checker *checker = walk->checker;
@@ -204,8 +193,13 @@ static void conclude(struct walk *walk)
 		walk->store->tree.skips_damage = true;
 		import_leaves(walk, walk->unreached, true);
 	}
-	if (walk->disordered)
-		start_empty_tree(walk);
+	if (walk->disordered) {
+		/* All items go into the memtable, and the repair's checkpoint merges them into an empty tree. */
+		import_leaves(walk, walk->leaves, false);
+		state->levels = 0;
+		state->root = (struct node_pointer){0};
+		state->tree_bytes = 0;
+	}
 }
 
 void check_nodes(struct checker *checker)

@@ -9,12 +9,6 @@
 #define PROBLEM_ROW(symbol, name, needs_consent, complaint, repair) {name, needs_consent, complaint, repair},
 const struct problem_row problem_rows[PROBLEM_COUNT] = {PROBLEMS(PROBLEM_ROW)};
 
-struct finding {
-	enum problem problem;
-	uint64_t inode;
-	char *detail;
-};
-
 void found(struct checker *checker, enum problem problem, uint64_t inode, const char *format, ...)
 {
 	struct finding finding = {problem, inode};
@@ -23,14 +17,7 @@ void found(struct checker *checker, enum problem problem, uint64_t inode, const 
 	ASSERT(vasprintf(&finding.detail, format, arguments) >= 0);
 	va_end(arguments);
 	bytes_append(&checker->findings, &finding, sizeof(finding));
-}
-
-bool findings_need_consent(const struct checker *checker)
-{
-	ARRAY_EACH (struct finding, finding, &checker->findings)
-		if (problem_rows[finding->problem].needs_consent)
-			return true;
-	return false;
+	checker->needs_consent |= problem_rows[problem].needs_consent;
 }
 
 /* Builds the path backwards from the end of `buffer`. NULL if there is none, or it is too long. */
@@ -41,9 +28,7 @@ static const char *path_of(struct checker *checker, uint64_t number, char buffer
 	while (number != ROOT_INODE) {
 		const struct census *inode = census_find(checker, number);
 		struct entry_record entry;
-		struct item item;
-		if (!inode || !item_find(checker, item_key(ITEM_ENTRY, inode->parent, inode->cookie), &item) ||
-		    entry_decode(&entry, &item))
+		if (!inode || !entry_find(checker, inode->parent, inode->cookie, &entry))
 			return NULL;
 		size_t length = strlen(entry.name);
 		if (length >= (size_t)(path - buffer))
@@ -56,21 +41,15 @@ static const char *path_of(struct checker *checker, uint64_t number, char buffer
 	return *path ? path : "/";
 }
 
-static char *subject_of(struct checker *checker, uint64_t inode)
-{
-	char buffer[PATH_MAX], *subject;
-	const char *path = path_of(checker, inode, buffer);
-	if (path)
-		ASSERT(asprintf(&subject, "%s (inode %" PRIu64 "): ", path, inode) >= 0);
-	else
-		ASSERT(asprintf(&subject, "inode %" PRIu64 ": ", inode) >= 0);
-	return subject;
-}
-
 static char *describe(struct checker *checker, const struct finding *finding, bool repaired)
 {
 	const struct problem_row *row = &problem_rows[finding->problem];
-	char *subject = finding->inode ? subject_of(checker, finding->inode) : NULL, *line;
+	char buffer[PATH_MAX], *subject = NULL, *line;
+	const char *path = path_of(checker, finding->inode, buffer);
+	if (path)
+		ASSERT(asprintf(&subject, "%s (inode %" PRIu64 "): ", path, finding->inode) >= 0);
+	else if (finding->inode)
+		ASSERT(asprintf(&subject, "inode %" PRIu64 ": ", finding->inode) >= 0);
 	ASSERT(asprintf(&line, "%s%s (%s); %s: %s", subject ? subject : "", row->complaint, finding->detail,
 			repaired ? "repaired" : "to repair", row->repair) >= 0);
 	char *text = name_escape(line);
@@ -91,11 +70,4 @@ void findings_report(struct checker *checker, const struct check_settings *setti
 		free(line);
 	}
 	result->left = repaired ? 0 : result->found;
-}
-
-void findings_free(struct checker *checker)
-{
-	ARRAY_EACH (struct finding, finding, &checker->findings)
-		free(finding->detail);
-	bytes_free(&checker->findings);
 }

@@ -36,15 +36,14 @@ static uint64_t blocks_missing(struct checker *checker, uint64_t inode, unsigned
 
 void check_lost_extents(struct checker *checker)
 {
-	struct bytes owners = {0};
-	struct item item;
+	struct bytes rmaps = {0};
 	ITEM_EACH (checker, item, items_of(ITEM_RMAP, 0))
-		RECORD_OF(rmap, bytes_extend(&owners, sizeof(struct rmap_record)), &item);
-	ARRAY_SORT(struct rmap_record, &owners, compare_by_file);
+		RECORD_OF(rmap, bytes_extend(&rmaps, sizeof(struct rmap_record)), &item);
+	ARRAY_SORT(struct rmap_record, &rmaps, compare_by_file);
 
 	uint64_t inode = 0, missing = 0;
 	unsigned copy = 0;
-	ARRAY_EACH (struct rmap_record, rmap, &owners) {
+	ARRAY_EACH (struct rmap_record, rmap, &rmaps) {
 		const struct extent *extent = &rmap->extent;
 		struct extent next;
 		if (extent_find_in(checker, rmap->inode, extent->copy, extent->logical, &next) &&
@@ -62,7 +61,7 @@ void check_lost_extents(struct checker *checker)
 		extent_put(checker, inode, extent);
 		checker->highest_id = MAX(checker->highest_id, inode);
 	}
-	bytes_free(&owners);
+	bytes_free(&rmaps);
 }
 
 static bool lies_on_member(const struct checkpoint *state, const struct extent *extent)
@@ -113,7 +112,7 @@ static struct bytes gather_extents(struct checker *checker)
  * A cross-linked block, one that several extents claim, goes to the extent with the strongest proof. If the strongest
  * are equal and any of them may have written the block, nobody gets it: an error is better than another file's bytes.
  */
-enum proof { PROOF_NONE, PROOF_UNWRITTEN, PROOF_EXTENT, PROOF_OWNER, PROOF_CHECKSUM, PROOF_METADATA };
+enum proof { PROOF_NONE, PROOF_UNWRITTEN, PROOF_EXTENT, PROOF_RMAP, PROOF_CHECKSUM, PROOF_METADATA };
 
 struct contest {
 	uint8_t proof;
@@ -178,9 +177,8 @@ static bool checksum_matches(struct checker *checker, const struct rmap_record *
 	const struct extent *extent = &claim->extent;
 	uint64_t logical = extent->logical + index;
 	struct sums_record sums;
-	struct item item;
-	if (!item_find(checker, item_key(ITEM_SUMS, claim->inode, logical / SUMS_BLOCKS), &item) ||
-	    sums_decode(&sums, &item) || !sums.sums[logical % SUMS_BLOCKS])
+	if (!RECORD_FIND(checker, item_key(ITEM_SUMS, claim->inode, logical / SUMS_BLOCKS), sums, &sums) ||
+	    !sums.sums[logical % SUMS_BLOCKS])
 		return false;
 	struct extent block = extent_slice(extent, logical, logical + 1);
 	struct extent_read read;
@@ -194,7 +192,7 @@ static bool checksum_matches(struct checker *checker, const struct rmap_record *
 static void enter_contests(struct region_check *region, uint32_t number)
 {
 	const struct rmap_record *claim = &region->claims[number];
-	enum proof least = has_owner(region->checker, claim) ? PROOF_OWNER : PROOF_EXTENT;
+	enum proof least = rmap_has(region->checker, claim) ? PROOF_RMAP : PROOF_EXTENT;
 	for (uint32_t index = 0; index < claim->extent.length; index++) {
 		uint64_t block = extent_address(&claim->extent, index) - region->start;
 		struct contest *contest = &region->contests[block];
@@ -209,7 +207,7 @@ static void enter_contests(struct region_check *region, uint32_t number)
 										     : least;
 		if (proof > contest->proof)
 			*contest = (struct contest){(uint8_t)proof, .winner = number};
-		else if (proof == contest->proof && (proof == PROOF_EXTENT || proof == PROOF_OWNER))
+		else if (proof == contest->proof && (proof == PROOF_EXTENT || proof == PROOF_RMAP))
 			contest->tied = true;
 	}
 }
@@ -290,7 +288,6 @@ static void free_leaks(struct checker *checker, uint64_t first, uint64_t last)
 {
 	const struct key_range range = {item_key(ITEM_RMAP, 0, first), item_key(ITEM_RMAP, 0, last)};
 	struct rmap_record rmap;
-	struct item item;
 	ITEM_EACH (checker, item, range) {
 		RECORD_OF(rmap, &rmap, &item);
 		found(checker, PROBLEM_SPACE_LEAKED, 0, "%" PRIu32 " blocks from block %" PRIu64 " of device %u",
@@ -299,7 +296,7 @@ static void free_leaks(struct checker *checker, uint64_t first, uint64_t last)
 	}
 }
 
-static void check_owners(struct checker *checker, const struct bytes *claims)
+static void check_rmap(struct checker *checker, const struct bytes *claims)
 {
 	uint64_t next = 0;
 	ARRAY_EACH (struct rmap_record, claim, claims) {
@@ -307,7 +304,7 @@ static void check_owners(struct checker *checker, const struct bytes *claims)
 		if (next < start)
 			free_leaks(checker, next, start - 1);
 		next = start + 1;
-		if (has_owner(checker, claim))
+		if (rmap_has(checker, claim))
 			continue;
 		found(checker, PROBLEM_RMAP, claim->inode, "offset %" PRIu64, claim->extent.logical * BLOCK_BYTES);
 		RECORD_PUT(checker, item_key(ITEM_RMAP, 0, start), rmap, claim);
@@ -319,9 +316,8 @@ static void check_region(struct checker *checker, uint64_t start, struct region_
 {
 	struct key key = item_key(ITEM_REGION, 0, start);
 	struct region_record recorded = {0};
-	struct item item;
-	if (item_find(checker, key, &item))
-		RECORD_OF(region, &recorded, &item);
+	if (item_find(checker, key, &checker->scratch))
+		RECORD_OF(region, &recorded, &checker->scratch);
 	checker->blocks_used += counted.used;
 	if (recorded.used == counted.used && recorded.unwritten == counted.unwritten &&
 	    recorded.cached == counted.cached)
@@ -341,7 +337,6 @@ static void check_region(struct checker *checker, uint64_t start, struct region_
 static void check_empty_regions(struct checker *checker, uint64_t first, uint64_t last)
 {
 	const struct key_range range = {item_key(ITEM_REGION, 0, first), item_key(ITEM_REGION, 0, last)};
-	struct item item;
 	ITEM_EACH (checker, item, range)
 		check_region(checker, item.key.low, (struct region_record){0});
 }
@@ -372,7 +367,7 @@ void check_space(struct checker *checker)
 	struct bytes claims = gather_extents(checker);
 	struct bytes kept = resolve_cross_links(checker, &claims);
 	bytes_free(&claims);
-	check_owners(checker, &kept);
+	check_rmap(checker, &kept);
 	check_regions(checker, &kept);
 	bytes_free(&kept);
 }

@@ -13,7 +13,6 @@ static bool read_pieces(struct checker *checker, struct key_range range, struct 
 {
 	uint64_t length = 0;
 	bool whole = true;
-	struct item item;
 	*head = (struct xattr_record){0};
 	ITEM_EACH (checker, item, range) {
 		uint64_t piece = item.key.low % XATTR_PIECES;
@@ -39,7 +38,6 @@ static bool is_indexed(struct checker *checker, uint64_t inode, const char *name
 	const struct key_range range = {item_key(ITEM_XATTR, inode, offset_for(checker, name, 0)),
 					item_key(ITEM_XATTR, inode, offset_for(checker, name, NAME_COLLISIONS - 1))};
 	struct xattr_record head;
-	struct item item;
 	ITEM_EACH (checker, item, range)
 		if (item.key.low < end && item.key.low % XATTR_PIECES == 0 && !xattr_decode(&head, &item) &&
 		    !strcmp(head.name, name))
@@ -49,14 +47,13 @@ static bool is_indexed(struct checker *checker, uint64_t inode, const char *name
 
 static void index_pieces(struct checker *checker, uint64_t inode, const char *name, const struct bytes *pieces)
 {
-	struct item item;
 	for (unsigned collision = 0; collision < NAME_COLLISIONS; collision++) {
 		uint64_t offset = offset_for(checker, name, collision);
-		if (item_first(checker, pieces_at(inode, offset), &item))
+		if (item_first(checker, pieces_at(inode, offset), &checker->scratch))
 			continue;
 		ARRAY_EACH (struct item, piece, pieces) {
 			piece->key.low = offset + piece->key.low % XATTR_PIECES;
-			item_put(checker, piece);
+			item_put(checker, (struct item_view){piece->key, piece->length, piece->value});
 		}
 		return;
 	}
@@ -82,30 +79,17 @@ static void check_attribute(struct checker *checker, uint64_t inode, uint64_t of
 	bytes_free(&pieces);
 }
 
-static void check_flag(struct checker *checker, const struct census *inode)
-{
-	struct inode_record record;
-	struct item item;
-	if (!item_first(checker, items_of(ITEM_XATTR, inode->number), &item) ||
-	    !inode_find(checker, inode->number, &record) || record.flags & INODE_HAS_XATTRS)
-		return;
-	if (!inode->rebuilt)
-		found(checker, PROBLEM_XATTR_INDEX, inode->number, "the inode says that it has none");
-	record.flags |= INODE_HAS_XATTRS;
-	inode_replace(checker, inode->number, &record);
-}
-
 void check_xattrs(struct checker *checker)
 {
 	ARRAY_EACH (struct census, inode, &checker->inodes) {
 		if (inode->orphan)
 			continue;
-		struct item item;
 		ITEM_EACH (checker, item, items_of(ITEM_XATTR, inode->number)) {
 			uint64_t offset = round_down(item.key.low, XATTR_PIECES);
 			check_attribute(checker, inode->number, offset);
 			item.key.low = offset + XATTR_PIECES - 1;
 		}
-		check_flag(checker, inode);
+		if (inode_lacked_flag(checker, inode, ITEM_XATTR, INODE_HAS_XATTRS))
+			found(checker, PROBLEM_XATTR_INDEX, inode->number, "the inode says that it has none");
 	}
 }

@@ -290,6 +290,15 @@ void checkpoint_copy(struct checkpoint *copy, const struct checkpoint *original)
 		copy->bad[index] = original->bad[index];
 }
 
+bool checkpoint_keep_newer(struct checkpoint *newest, struct checkpoint *found)
+{
+	bool newer = !newest->zones || found->generation > newest->generation;
+	checkpoint_free(newer ? newest : found);
+	if (newer)
+		*newest = *found;
+	return newer;
+}
+
 void checkpoint_free(struct checkpoint *checkpoint)
 {
 	free(checkpoint->zones);

@@ -68,13 +68,10 @@ CODEC_INTEGER(16)
 CODEC_INTEGER(32)
 CODEC_INTEGER(64)
 
-/* Whether the fields that follow are there. A record of an older version ends early, and they stay zero. */
-static inline bool codec_has_more(const struct codec *codec)
-{
-	return codec->writing || codec->left;
-}
-
-/* The same for fields that are written only if they are `needed`. Nothing may follow them otherwise. */
+/*
+ * Whether the fields that follow are there. They are written only if they are `needed`, and nothing may follow them
+ * otherwise. A record that ends early, such as one of an older version, leaves them zero.
+ */
 static inline bool codec_has_optional(const struct codec *codec, bool needed)
 {
 	return codec->writing ? needed : codec->left != 0;

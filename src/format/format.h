@@ -214,6 +214,8 @@ uint32_t checkpoint_blocks(const struct label *label, const void *first_block);
 MUST_USE int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, const void *data,
 			       size_t length);
 void checkpoint_copy(struct checkpoint *copy, const struct checkpoint *original);
+/* Moves `found` into `newest` if that is older or all zero, and returns whether it did. The loser is freed. */
+bool checkpoint_keep_newer(struct checkpoint *newest, struct checkpoint *found);
 void checkpoint_free(struct checkpoint *checkpoint);
 
 /* Items: a key and a value. */

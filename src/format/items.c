@@ -132,7 +132,7 @@ static bool inode_fields(struct codec *codec, struct inode_record *inode, struct
 		valid &= inode->next_cookie >= FIRST_COOKIE && inode->next_cookie <= ID_MAX &&
 			 inode->next_child <= inode->children_end && inode->children_end <= ID_MAX;
 	}
-	if (codec_has_more(codec))
+	if (codec_has_optional(codec, true))
 		CODEC_FIELD(codec, inode, generation);
 	valid &= copies_fields(codec, inode);
 	return valid && type_valid(inode->mode) && inode->mode <= UINT16_MAX && inode->parent <= ID_MAX &&
@@ -466,17 +466,12 @@ void item_describe(const struct item *item, FILE *out)
 	(void)fputc('\n', out);
 }
 
-static uint64_t name_hash(uint64_t seed, const char *name)
-{
-	return checksum_of(name, strlen(name), seed);
-}
-
 uint64_t name_offset(uint64_t seed, const char *name, unsigned collision)
 {
-	return name_hash(seed, name) >> 9 << 8 | collision;
+	return checksum_of(name, strlen(name), seed) >> 9 << 8 | collision;
 }
 
 uint64_t xattr_offset(uint64_t seed, const char *name, unsigned collision, unsigned piece)
 {
-	return name_hash(seed, name) >> 17 << 16 | collision << 8 | piece;
+	return checksum_of(name, strlen(name), seed) >> 17 << 16 | collision << 8 | piece;
 }

@@ -199,16 +199,6 @@ static int assemble(struct pool *pool, struct candidate *candidates, unsigned co
 	return check_complete(pool, assembly, error);
 }
 
-struct pool *pool_create(struct runtime *runtime, const struct sched_settings *sched, pool_stop_fn *stop, void *owner)
-{
-	struct pool *pool = allocate(sizeof *pool);
-	pool->runtime = runtime;
-	pool->sched = sched;
-	pool->stop = stop;
-	pool->owner = owner;
-	return pool;
-}
-
 int pool_assemble(struct pool *pool, struct disk **disks, unsigned count, struct assembly *assembly,
 		  struct error *error)
 {

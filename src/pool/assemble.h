@@ -18,8 +18,6 @@ struct assembly {
 	unsigned source_device;
 };
 
-/* Returns a pool with no members. `sched` must outlive it. */
-struct pool *pool_create(struct runtime *runtime, const struct sched_settings *sched, pool_stop_fn *stop, void *owner);
 /* Makes the disks, in any order, the members of an empty pool. After a failure the pool is still empty. */
 MUST_USE int pool_assemble(struct pool *pool, struct disk **disks, unsigned count, struct assembly *assembly,
 			   struct error *error);

@@ -22,7 +22,7 @@ int pool_fail_member(struct pool *pool, unsigned device, int error, const char *
 	struct error why;
 	error_set(&why, error, "%.400s: %s", name_of(pool, device), what);
 	if (device >= DEVICES_MAX || !pool_survives_without(pool, device) || !pool->recorder)
-		return pool->stop(pool->owner, error, why.text);
+		return pool->stop ? pool->stop(pool->owner, error, why.text) : error;
 	if (!pool_member_works(pool, device))
 		return 0;
 	log_line("%s (%s); the volume goes on without it", why.text, strerror(-error));
@@ -45,15 +45,10 @@ static void on_silent_disk(struct queue *queue)
 		queue->flush_error = -EIO;
 }
 
-void pool_watch_members(struct pool *pool)
+void pool_watch_queue(struct pool *pool, struct queue *queue)
 {
-	for (unsigned device = 0; device < pool->device_count && pool->recorder; device++) {
-		struct queue *queue = pool_queue(pool, device);
-		if (queue) {
-			queue->owner = pool;
-			queue->silent = on_silent_disk;
-		}
-	}
+	queue->owner = pool;
+	queue->silent = pool->recorder ? on_silent_disk : NULL;
 }
 
 int pool_write_failed(struct pool *pool, unsigned device, int error, enum write_need need, const char *what)

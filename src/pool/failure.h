@@ -23,7 +23,8 @@ MUST_USE int pool_flush_exposed(struct pool *pool);
 MUST_USE int pool_wait(struct pool *pool, struct transfers *writes, enum write_need need, const char *what);
 
 bool pool_survives_without(const struct pool *pool, unsigned device); /* a mirror other than this device works */
-void pool_watch_members(struct pool *pool);			      /* makes their queues report a silent disk */
+/* Makes a member's queue report here when its disk stops answering. */
+void pool_watch_queue(struct pool *pool, struct queue *queue);
 
 /*
  * Marks a member as failed: it takes no more data, and its queue refuses every request. Returns 0 if the volume can go

@@ -41,7 +41,7 @@ struct scan {
 	struct list probes;
 	const struct probe *first;   /* the first disk with a label, which decides the volume */
 	const struct probe *foreign; /* a disk of another volume that was named, or has the same tag */
-	bool settled;		  /* the named disks are complete by themselves, so no other disk's checkpoint counts */
+	bool named_suffice;	  /* the named disks are complete by themselves, so no other disk's checkpoint counts */
 	struct checkpoint newest; /* generation 0: none was found */
 };
 
@@ -75,16 +75,10 @@ static void read_generations(struct scan *scan, struct queue *queue, struct prob
 {
 	seen->blocks = queue->disk->blocks;
 	seen->stamp = stamps_read(queue, &seen->label, &seen->valid_stamps);
-	for (unsigned slot = 0; slot < 2 && !scan->settled; slot++) {
+	for (unsigned slot = 0; slot < 2 && !scan->named_suffice; slot++) {
 		struct checkpoint found;
-		if (slot_read(queue, &seen->label, slot, &found, NULL))
-			continue;
-		if (found.generation > scan->newest.generation) {
-			checkpoint_free(&scan->newest);
-			scan->newest = found;
-		} else {
-			checkpoint_free(&found);
-		}
+		if (!slot_read(queue, &seen->label, slot, &found, NULL))
+			checkpoint_keep_newer(&scan->newest, &found);
 	}
 }
 
@@ -236,7 +230,7 @@ static void end_round(struct scan *scan)
 	checkpoint_free(&scan->newest);
 	scan->newest = (struct checkpoint){0};
 	scan->first = scan->foreign = NULL;
-	scan->settled = false;
+	scan->named_suffice = false;
 }
 
 /* Returns whether a disk that appears later could change the outcome. */
@@ -248,7 +242,7 @@ static bool run_round(struct scan *scan)
 		probe_path(scan, scan->search->named[index], true);
 	LIST_EACH (struct probe, seen, &scan->probes, link)
 		any_absent |= seen->result == -ENOENT;
-	scan->settled = !scan->tag && is_complete(scan);
+	scan->named_suffice = !scan->tag && is_complete(scan);
 	if (probes_unnamed(scan) && !is_fatal(scan) && (scan->tag || wants_more(scan)))
 		probe_unnamed(scan);
 	return !is_fatal(scan) && !is_complete(scan) && (probes_unnamed(scan) || any_absent);
@@ -304,12 +298,6 @@ static int refuse_both(const struct probe *one, const struct probe *other, const
 	return -ENOTUNIQ;
 }
 
-static void choose(struct member_paths *found, const struct probe *seen)
-{
-	bytes_append(&found->text, seen->path, strlen(seen->path) + 1);
-	found->count++;
-}
-
 /* mount(8) turns LABEL= into any one disk that has it, so a single name does not tell a disk from its copy. */
 static int choose_members(const struct scan *scan, struct member_paths *found, struct error *error)
 {
@@ -327,8 +315,10 @@ static int choose_members(const struct scan *scan, struct member_paths *found, s
 					   error);
 		/* If no checkpoint was found, choose one disk, so that pool_assemble can say so. */
 		bool wanted = is_member(scan, seen) ? !rival : !scan->newest.generation && seen == scan->first;
-		if ((seen->named || wanted) && found->count < DEVICES_MAX)
-			choose(found, seen);
+		if ((seen->named || wanted) && found->count < DEVICES_MAX) {
+			bytes_append(&found->text, seen->path, strlen(seen->path) + 1);
+			found->count++;
+		}
 		if (is_member(scan, seen) && !rival)
 			chosen[seen->label.device] = seen;
 	}

@@ -87,8 +87,9 @@ uint64_t stamps_read(struct queue *queue, const struct label *label, unsigned *v
 	return newest;
 }
 
-static int checkpoint_read(struct queue *queue, const struct label *label, uint64_t block,
-			   struct checkpoint *checkpoint, struct bytes *image)
+/* Reads the checkpoint at `block`. If it is valid and newer, it replaces `newest` and `image`. */
+static int checkpoint_read(struct queue *queue, const struct label *label, uint64_t block, struct checkpoint *newest,
+			   struct bytes *image)
 {
 	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
 	int result = queue_transfer(queue, QUEUE_SHORT, DISK_READ, block, 1, bytes);
@@ -98,8 +99,9 @@ static int checkpoint_read(struct queue *queue, const struct label *label, uint6
 		bytes = allocate_aligned(blocks * BLOCK_BYTES);
 		result = queue_transfer(queue, QUEUE_SHORT, DISK_READ, block, blocks, bytes);
 	}
-	result = result ? result : checkpoint_decode(checkpoint, label, bytes, blocks * BLOCK_BYTES);
-	if (!result && image) {
+	struct checkpoint found;
+	result = result ? result : checkpoint_decode(&found, label, bytes, blocks * BLOCK_BYTES);
+	if (!result && checkpoint_keep_newer(newest, &found) && image) {
 		image->length = 0;
 		bytes_append(image, bytes, blocks * BLOCK_BYTES);
 	}
@@ -111,20 +113,7 @@ static int checkpoint_read(struct queue *queue, const struct label *label, uint6
 int slot_read(struct queue *queue, const struct label *label, unsigned slot, struct checkpoint *checkpoint,
 	      struct bytes *image)
 {
-	struct checkpoint alternate;
-	struct bytes alternate_image = {0};
+	*checkpoint = (struct checkpoint){0};
 	int result = checkpoint_read(queue, label, label_slot_block(label, slot), checkpoint, image);
-	if (checkpoint_read(queue, label, label_alternate_slot_block(label, slot), &alternate, &alternate_image))
-		return result;
-	bool newer = result || alternate.generation > checkpoint->generation;
-	if (!result)
-		checkpoint_free(newer ? checkpoint : &alternate);
-	if (newer)
-		*checkpoint = alternate;
-	if (newer && image) {
-		image->length = 0;
-		bytes_append(image, alternate_image.data, alternate_image.length);
-	}
-	bytes_free(&alternate_image);
-	return 0;
+	return checkpoint_read(queue, label, label_alternate_slot_block(label, slot), checkpoint, image) ? result : 0;
 }

@@ -71,7 +71,7 @@ void pool_attach(struct pool *pool, struct queue *queue, const struct label *lab
 	queue->device = label->device;
 	queue->errors = &member->record.errors;
 	pool_update_model(pool, label->device);
-	pool_watch_members(pool);
+	pool_watch_queue(pool, queue);
 }
 
 void pool_add_member(struct pool *pool, struct queue *queue, const struct label *label, struct calibration calibration)
@@ -136,25 +136,6 @@ void pool_set_draining(struct pool *pool, unsigned device, bool draining)
 	pool_update_roles(pool);
 }
 
-static int write_labels(struct pool *pool, const struct label *label)
-{
-	int result = label_write(pool_queue(pool, label->device), label);
-	return result ? pool_write_failed(pool, label->device, result, WRITE_OPTIONAL, "cannot write its labels") : 0;
-}
-
-int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks)
-{
-	struct member *member = &pool->members[device];
-	struct label label = member->label;
-	label.blocks = blocks;
-	int result = write_labels(pool, &label);
-	if (result)
-		return result;
-	member->label = label;
-	member->record.blocks = blocks;
-	return 0;
-}
-
 int pool_upgrade_labels(struct pool *pool)
 {
 	for (struct member *member = pool->members; member < pool->members + pool->device_count; member++) {
@@ -195,11 +176,6 @@ int pool_heal_labels(struct pool *pool, unsigned device)
 	return pool_rewrite_labels(pool, &pool->members[device].label);
 }
 
-void pool_set_calibration(struct pool *pool, unsigned device, struct calibration calibration)
-{
-	pool->members[device].record.calibration = calibration;
-}
-
 void pool_update_model(struct pool *pool, unsigned device)
 {
 	struct member *member = &pool->members[device];
@@ -219,13 +195,6 @@ void pool_set_mirror(struct pool *pool, unsigned mirror, unsigned device)
 	pool->mirrors[mirror] = device;
 	pool->mirror_count = MAX(pool->mirror_count, mirror + 1);
 	pool->mirror_changes++;
-}
-
-void pool_swap_mirrors(struct pool *pool, unsigned one, unsigned other)
-{
-	unsigned device = pool_mirror_device(pool, one);
-	pool_set_mirror(pool, one, pool_mirror_device(pool, other));
-	pool_set_mirror(pool, other, device);
 }
 
 void pool_drop_mirror(struct pool *pool, unsigned mirror)

@@ -28,19 +28,15 @@ void pool_close_member(struct pool *pool, unsigned device); /* closes its disk, 
 void pool_give_up(struct pool *pool, unsigned device);	    /* closes its disk, if any, and records it as lost */
 void pool_set_draining(struct pool *pool, unsigned device, bool draining);
 
-/* Writes the member's labels with the new size, and then updates its record. */
-MUST_USE int pool_resize_member(struct pool *pool, unsigned device, uint64_t blocks);
 /* Rewrites labels that are damaged or of an older version. Call this before writing anything in the new version. */
 MUST_USE int pool_upgrade_labels(struct pool *pool);
 /* Writes the volume's new name to every working member. A power cut may leave some with the old name. */
 MUST_USE int pool_rename(struct pool *pool, const char name[VOLUME_NAME_MAX + 1]);
 MUST_USE int pool_heal_labels(struct pool *pool, unsigned device);
-void pool_set_calibration(struct pool *pool, unsigned device, struct calibration calibration);
 void pool_update_model(struct pool *pool, unsigned device); /* gives its scheduler the recorded size and calibration */
 
 void pool_want_mirrors(struct pool *pool, unsigned count); /* never fewer than MIRRORS_DEFAULT */
 /* Replaces that mirror, or adds one if `mirror` is their count. */
 void pool_set_mirror(struct pool *pool, unsigned mirror, unsigned device);
-void pool_swap_mirrors(struct pool *pool, unsigned one, unsigned other);
 void pool_drop_mirror(struct pool *pool, unsigned mirror);    /* never the only one; later mirrors are renumbered */
 void pool_choose_mirrors(struct pool *pool, unsigned wanted); /* of a new volume */

@@ -44,9 +44,6 @@ struct member {
 	bool opened, leaving;
 };
 
-/* Stops all writing to the volume for good. Returns the error that callers get from now on. */
-typedef int pool_stop_fn(void *owner, int error, const char *why);
-
 struct pool {
 	struct runtime *runtime;
 	const struct sched_settings *sched; /* of every queue */
@@ -62,7 +59,9 @@ struct pool {
 	/* How often a member has failed or come back, and how many of those changes are durable: see absence.h. */
 	uint64_t changes, recorded_changes;
 	struct waitq *recorder; /* woken at each change. If it is NULL, as in mkfs, any failure is fatal. */
-	pool_stop_fn *stop;
+	/* Stops all writing to the volume for good, and returns the error that callers get from now on. NULL in mkfs.
+	 */
+	int (*stop)(void *owner, int error, const char *why);
 	void *owner;
 	/* If set, this is called whenever a member's status or role may have changed. It must not sleep. */
 	void (*roles_changed)(void *observer);

@@ -10,8 +10,8 @@
 
 #include "pool/absence.h"
 #include "pool/failure.h"
-#include "pool/members.h"
 #include "pool/slots.h"
+#include "store/members.h"
 
 /* How full the memtable, the log's buffer or the log is, in percent of the point at which a checkpoint is due. */
 static uint64_t pressure(const struct store *store)
@@ -209,7 +209,12 @@ static int write_checkpoint(struct store *store, uint32_t rewrite_from, bool new
 	return checkpoint_until_recorded(store, rewrite_from, new_epoch, clean);
 }
 
-int checkpoint_new_epoch(struct store *store)
+void store_begin_mirror_change(struct store *store)
+{
+	mutex_lock(store->runtime, &store->log.writing);
+}
+
+int store_end_mirror_change(struct store *store)
 {
 	ASSERT_HELD(store->runtime, &store->checkpointing);
 	ASSERT_HELD(store->runtime, &store->log.writing);

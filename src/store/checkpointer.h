@@ -6,11 +6,6 @@
 bool checkpoint_due(const struct store *store);
 bool checkpoint_overdue(const struct store *store); /* new work should wait for it */
 
-/*
- * A checkpoint that starts a new epoch of the log. The caller holds `checkpointing` and `log.writing`, and this
- * releases the latter.
- */
-MUST_USE int checkpoint_new_epoch(struct store *store);
 /* Stamps the members, gives `next` the pool's members and mirrors, and writes it to both slots of each mirror. */
 MUST_USE int checkpoint_write_slots(struct store *store, struct checkpoint *next);
 void checkpoint_drop_mirror(struct store *store, unsigned mirror); /* from the pool and the zone table; never sleeps */

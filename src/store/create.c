@@ -81,12 +81,10 @@ static int write_store(struct store *store, bool calibrating, struct error *erro
 {
 	struct pool *pool = store->pool;
 	for (unsigned device = 0; device < pool_device_count(pool) && calibrating; device++) {
-		struct calibration calibration = {0};
-		int result = calibrate(pool_queue(pool, device), &calibration);
+		int result = calibrate(pool_queue(pool, device), &pool->members[device].record.calibration);
 		if (result)
 			return error_set(error, result, "cannot read %s: %s", pool_device_name(pool, device),
 					 strerror(-result));
-		pool_set_calibration(pool, device, calibration);
 	}
 	int result = checkpoint_write_slots(store, &store->state);
 	if (result)
@@ -101,12 +99,6 @@ static int write_store(struct store *store, bool calibrating, struct error *erro
 	return 0;
 }
 
-/* The pool's failure handler. Nothing else is writing yet, so the error only has to reach the caller. */
-static int pass_on(void *owner, int error, const char *why)
-{
-	return error;
-}
-
 int store_format(struct runtime *runtime, struct disk **disks, unsigned count, const struct format_settings *settings,
 		 struct error *error)
 {
@@ -119,10 +111,10 @@ int store_format(struct runtime *runtime, struct disk **disks, unsigned count, c
 		smallest = MIN(smallest, disks[device]->blocks);
 		total += disks[device]->blocks;
 	}
+	struct pool *pool = allocate(sizeof *pool);
+	*pool = (struct pool){runtime, &sched_settings, .label = shared_label(runtime, smallest, settings)};
 	struct store *store = allocate(sizeof *store);
-	store->runtime = runtime;
-	struct pool *pool = store->pool = pool_create(runtime, &sched_settings, pass_on, NULL);
-	pool->label = shared_label(runtime, smallest, settings);
+	*store = (struct store){.runtime = runtime, .pool = pool};
 	store->state = (struct checkpoint){
 		.version = FORMAT_VERSION, .generation = 1, .clean = true, .log.seed = runtime->random(runtime)};
 	memcpy(store->state.volume, pool_uuid(pool), UUID_BYTES);

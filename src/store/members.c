@@ -35,10 +35,17 @@ int store_add_member(struct store *store, unsigned device, struct queue *queue, 
  */
 int store_grow_member(struct store *store, unsigned device, uint64_t blocks, struct error *error)
 {
-	int result = pool_resize_member(store->pool, device, blocks);
-	if (result)
+	struct member *member = &store->pool->members[device];
+	struct label label = member->label;
+	label.blocks = blocks;
+	int result = label_write(member->queue, &label);
+	if (result) {
+		pool_write_failed(store->pool, device, result, WRITE_OPTIONAL, "cannot write its labels");
 		return error_set(error, result, "cannot write to %s: %s", pool_device_name(store->pool, device),
 				 strerror(-result));
+	}
+	member->label = label;
+	member->record.blocks = blocks;
 	result = record_change(store, error);
 	if (!result)
 		pool_update_model(store->pool, device);
@@ -48,7 +55,7 @@ int store_grow_member(struct store *store, unsigned device, uint64_t blocks, str
 int store_set_calibration(struct store *store, unsigned device, struct calibration calibration)
 {
 	mutex_lock(store->runtime, &store->checkpointing);
-	pool_set_calibration(store->pool, device, calibration);
+	store->pool->members[device].record.calibration = calibration;
 	int result = store_checkpoint_held(store, NO_REWRITE);
 	mutex_unlock(store->runtime, &store->checkpointing);
 	pool_update_model(store->pool, device);
@@ -69,14 +76,11 @@ int store_want_mirrors(struct store *store, unsigned count)
 	return result;
 }
 
-void store_begin_mirror_change(struct store *store)
-{
-	mutex_lock(store->runtime, &store->log.writing);
-}
-
 static void swap_mirrors(struct store *store, unsigned one, unsigned other)
 {
-	pool_swap_mirrors(store->pool, one, other);
+	unsigned device = pool_mirror_device(store->pool, one);
+	pool_set_mirror(store->pool, one, pool_mirror_device(store->pool, other));
+	pool_set_mirror(store->pool, other, device);
 	for (struct zone *zone = store->state.zones; zone < store->state.zones + store->state.zone_count; zone++) {
 		uint64_t block = zone->block[one];
 		zone->block[one] = zone->block[other];
@@ -114,11 +118,6 @@ struct member store_remove_member(struct store *store, unsigned device)
 	if (pool_is_mirror(store->pool, device))
 		store_drop_mirror(store, device);
 	return pool_remove_member(store->pool, device);
-}
-
-int store_end_mirror_change(struct store *store)
-{
-	return checkpoint_new_epoch(store);
 }
 
 int store_return_member(struct store *store, struct queue *queue, const struct label *label, struct error *error)

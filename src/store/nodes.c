@@ -173,7 +173,6 @@ static void read_done(struct request *request)
 	read->node->state = NODE_UNCHECKED;
 	read->node->read = NULL;
 	node_put(store, read->node);
-	store->tree.loading--;
 	waitq_wake(store->runtime, &store->tree.loaded);
 	free(read);
 }
@@ -212,7 +211,6 @@ static struct node *begin_read(struct store *store, struct node_pointer pointer,
 		.queue = tree_copy_queue(store, copy),
 		.node = node,
 	};
-	store->tree.loading++;
 	store->stats.node_reads++;
 	queue_submit(read->queue, &read->request);
 	return node;

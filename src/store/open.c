@@ -63,8 +63,9 @@ int store_open(struct store *store, struct runtime *runtime, struct disk **disks
 		settings->node_cache_bytes ? settings->node_cache_bytes : default_node_cache_bytes;
 	store->settings.table_bytes = settings->table_bytes ? settings->table_bytes : default_table_bytes;
 	store->settings.sched = settings->sched ? settings->sched : &default_sched;
-	store->pool = pool_create(runtime, store->settings.sched, stop_store, store);
-	store->pool->recorder = &store->work;
+	store->pool = allocate(sizeof *store->pool);
+	*store->pool = (struct pool){runtime, store->settings.sched, .recorder = &store->work, .stop = stop_store,
+				     .owner = store};
 	int result = recover(store, disks, count, error);
 	if (result)
 		release(store, false);

@@ -51,16 +51,6 @@ const struct change *table_ceiling(const struct table *table, struct key key)
 
 void table_clear(struct table *table)
 {
-	/* Rotating the left children away frees the lot in linear time. */
-	for (struct map_node *node = table->changes.root, *next; node; node = next) {
-		next = node->child[0];
-		if (next) {
-			node->child[0] = next->child[1];
-			next->child[1] = node;
-		} else {
-			next = node->child[1];
-			free(CONTAINER_OF(node, struct change, node));
-		}
-	}
+	map_free_nodes(&table->changes);
 	*table = (struct table){0};
 }

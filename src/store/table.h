@@ -6,7 +6,7 @@
 #include "format/format.h"
 
 struct change {
-	struct map_node node;
+	struct map_node node; /* first, for map_free_nodes */
 	uint16_t length;
 	bool deleted;
 	uint8_t value[];

@@ -23,7 +23,7 @@ struct tree {
 	struct map nodes; /* by number and checksum, so that a reused number never meets its old contents */
 	struct list recent;
 	struct waitq loaded;
-	unsigned loading, healing;
+	unsigned healing;    /* lookups that are rewriting a bad copy of a node; a checkpoint waits for them */
 	uint64_t loan_bytes; /* that the page cache has lent to the node cache */
 	uint32_t bad_nodes;  /* node numbers with a copy on a bad block, as of the last merge */
 	bool misplaced;	     /* such a node is in use, so a checkpoint is due to move it */
