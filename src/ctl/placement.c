@@ -79,7 +79,7 @@ int request_stripe(struct ctl_call *call)
 	if (result == 0)
 		result = check_members(call, inodes, held);
 	if (result == 0)
-		result = stripe_form(call->fs, inodes, held, (uint32_t)divide_up(unit_bytes, BLOCK_BYTES));
+		result = stripe_form(call->fs, inodes, held, (uint32_t)divide_up(unit_bytes, BLOCK_BYTES), false);
 	while (held)
 		inode_put(&call->fs->meta, inodes[--held]);
 	free(inodes);

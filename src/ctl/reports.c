@@ -77,7 +77,7 @@ static int survey_lane(struct ctl_call *call, uint64_t number, struct map *repor
 						   .group = walk.group,
 						   .unit_blocks = walk.group_unit,
 						   .copy = copy,
-						   .fixed = walk.fixed,
+						   .fixed = walk.immovable,
 						   .owned = all_owned});
 		free(surveys);
 		walk_close(&walk);

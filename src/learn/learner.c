@@ -81,14 +81,14 @@ static int regroup(struct learner *learner, const struct move_plan *plan)
 	struct inode **inodes = allocate(plan->count * sizeof(struct inode *));
 	unsigned held = 0;
 	int result = 0;
-	while (held < plan->count && !(result = inode_get(&fs->meta, studied_inode(plan->files[held]), &inodes[held])))
+	while (held < plan->count && !(result = inode_get(&fs->meta, plan->inodes[held], &inodes[held])))
 		held++;
 	for (unsigned index = 0; result == 0 && index < held; index++)
 		result = study_may_move(&learner->study, inodes[index]) ? 0 : -ESTALE;
 	for (unsigned index = 0; result == 0 && plan->kind == MOVE_UNSTRIPE && index < held; index++)
 		result = stripe_leave_learned(fs, inodes[index]);
 	if (result == 0 && plan->kind != MOVE_UNSTRIPE)
-		result = stripe_form_learned(fs, inodes, held, plan->unit_blocks);
+		result = stripe_form(fs, inodes, held, plan->unit_blocks, true);
 	while (held)
 		inode_put(&fs->meta, inodes[--held]);
 	free(inodes);
@@ -96,15 +96,15 @@ static int regroup(struct learner *learner, const struct move_plan *plan)
 }
 
 /* Makes the move, and returns JOB_MORE if it was interrupted. */
-static int run_plan(struct learner *learner, const struct move_plan *plan, const uint64_t *inodes, uint64_t *moved)
+static int run_plan(struct learner *learner, const struct move_plan *plan, uint64_t *moved)
 {
 	struct fs *fs = learner->fs;
 	bool packs = plan->kind == MOVE_PACK;
 	int result = packs || plan->kind == MOVE_DEFRAGMENT ? 0 : regroup(learner, plan);
 	if (result)
 		return result;
-	struct pack_order order = {inodes, plan->count, plan->device, plan->blocks, plan->displaces};
-	struct job *job = packs ? pack_start(fs, &order) : defrag_start(fs, inodes, plan->count, ANY_OWNER, true);
+	struct job *job = packs ? pack_start(fs, plan->inodes, plan->count, plan->device, plan->blocks, plan->displaces)
+				: defrag_start(fs, plan->inodes, plan->count, ANY_OWNER, true);
 	job->mover.gentle = true;
 	/* Where room is short the defragmenter moves blocks more than once. */
 	uint64_t allowed = packs ? UINT64_MAX : LEARNER_DAY_BLOCKS - learner_moved_today(fs, &learner->state);
@@ -120,22 +120,21 @@ static int carry_out(struct learner *learner, const struct move_plan *plan, cons
 		     struct move_record record)
 {
 	struct fs *fs = learner->fs;
-	uint64_t *inodes = plan_inodes(plan), moved = 0;
-	int result = run_plan(learner, plan, inodes, &moved);
+	uint64_t moved = 0;
+	int result = run_plan(learner, plan, &moved);
 	if (!record.files) {
 		record = (struct move_record){
 			.kind = (uint8_t)plan->kind,
 			.files = (uint32_t)plan->count,
 			.unit_blocks = plan->kind == MOVE_STRIPE ? plan->unit_blocks : 0,
 			.occurrences = verdict->occurrences,
-			.inode = inodes[0],
+			.inode = plan->inodes[0],
 			.signature = plan->signature,
 			.before_ns = (uint64_t)verdict->before,
 			.after_ns = (uint64_t)verdict->after,
 		};
 		learner->state.moves++;
 	}
-	free(inodes);
 	record.time = wall_seconds(fs);
 	record.moved_blocks += moved;
 	record.finished = result == 0;
@@ -165,9 +164,9 @@ static int consider(struct learner *learner, struct move_plan *plan)
 	uint64_t left = plan->blocks - (plan->kind == MOVE_PACK ? 0 : MIN(begun.moved_blocks, plan->blocks));
 	if (left + learner_moved_today(fs, &learner->state) > LEARNER_DAY_BLOCKS)
 		return 0;
-	struct verdict verdict = verdict_on(&learner->study, plan);
 	nanos cost = (nanos)((double)plan->cost * (double)left / (double)plan->blocks);
-	if (!verdict_favours(&verdict, cost) || !disks_are_awake(fs, plan->devices))
+	struct verdict verdict = verdict_on(&learner->study, plan, cost);
+	if (!verdict.pays || !disks_are_awake(fs, plan->devices))
 		return 0;
 	return carry_out(learner, plan, &verdict, begun);
 }
@@ -176,16 +175,15 @@ static int consider(struct learner *learner, struct move_plan *plan)
 static int put_unfinished_first(struct fs *fs, struct list *plans)
 {
 	struct move_record moves[MOVES_KEPT];
-	struct list others = {0};
 	int count = records_load_moves(fs, moves);
 	if (count <= 0 || moves[count - 1].finished)
 		return MIN(count, 0);
-	for (size_t left = plans->count; left; left--) {
-		struct move_plan *plan = HOLDER(list_pop(plans), struct move_plan, link);
-		list_append(plan->signature == moves[count - 1].signature ? plans : &others, &plan->link);
+	LIST_EACH_SAFE (struct move_plan, plan, plans, link) {
+		if (plan->signature == moves[count - 1].signature) {
+			list_remove(plans, &plan->link);
+			list_insert(plans, &plan->link, plans->first);
+		}
 	}
-	for (struct link *link; (link = list_pop(&others));)
-		list_append(plans, link);
 	return 0;
 }
 

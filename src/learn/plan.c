@@ -6,25 +6,17 @@
 /* A batch seeks to its reads and to its writes, and waits for a flush. */
 enum { ACCESSES_PER_BATCH = 3 };
 
-uint64_t *plan_inodes(const struct move_plan *plan)
-{
-	uint64_t *inodes = allocate((plan->count + 1) * sizeof(*inodes));
-	for (size_t index = 0; index < plan->count; index++)
-		inodes[index] = studied_inode(plan->files[index]);
-	return inodes;
-}
-
 struct move_plan *plan_create(enum move_kind kind, struct studied_file *const *files, size_t count,
 			      uint32_t unit_blocks)
 {
-	struct move_plan *plan = allocate(sizeof(*plan));
+	struct move_plan *plan = allocate(sizeof(*plan) + count * sizeof(*plan->inodes));
 	*plan = (struct move_plan){.kind = kind, .count = count, .unit_blocks = unit_blocks};
 	plan->files = allocate((count + 1) * sizeof(struct studied_file *));
-	for (size_t index = 0; index < count; index++)
+	for (size_t index = 0; index < count; index++) {
 		plan->files[index] = files[index];
-	uint64_t *inodes = plan_inodes(plan);
-	plan->signature = checksum_of(inodes, count * sizeof(*inodes), kind);
-	free(inodes);
+		plan->inodes[index] = studied_inode(files[index]);
+	}
+	plan->signature = checksum_of(plan->inodes, count * sizeof(*plan->inodes), kind);
 	return plan;
 }
 
@@ -138,20 +130,15 @@ static bool lay_out_in_order(struct study *study, struct move_plan *plan, unsign
 
 static bool lay_out_pack(struct study *study, struct move_plan *plan)
 {
-	size_t changes = 0;
-	bool any_learned = false;
-	for (size_t index = 0; index < plan->count; index++) {
-		changes += index && plan->files[index]->parent != plan->files[index - 1]->parent;
+	/* A tree walk reads one directory after another, each in about the order of its inode numbers. */
+	size_t out_of_order = 0;
+	bool any_learned = plan->files[0]->learned;
+	for (size_t index = 1; index < plan->count; index++) {
+		out_of_order += plan->files[index]->parent != plan->files[index - 1]->parent ||
+				plan->inodes[index] < plan->inodes[index - 1];
 		any_learned |= plan->files[index]->learned;
 	}
-	/*
-	 * A tree walk reads one directory's files in about the order of their inode numbers, and then the next
-	 * directory's.
-	 */
-	for (size_t index = 1; index < plan->count; index++)
-		changes += plan->files[index]->parent == plan->files[index - 1]->parent &&
-			   studied_inode(plan->files[index]) < studied_inode(plan->files[index - 1]);
-	plan->displaces = changes > plan->count / 3;
+	plan->displaces = out_of_order > plan->count / 3;
 	plan->restores = any_learned && !plan->displaces;
 	plan->device = device_of(plan->files[0]);
 	return plan->count > 1 && lay_out_in_order(study, plan, plan->device);
@@ -196,9 +183,12 @@ static void estimate_cost(struct study *study, struct move_plan *plan)
 bool plan_lay_out(struct study *study, struct move_plan *plan)
 {
 	size_t kept = 0;
-	for (size_t index = 0; index < plan->count; index++)
-		if (takes_part(plan, study_load_file(study, plan->files[index])))
-			plan->files[kept++] = plan->files[index];
+	for (size_t index = 0; index < plan->count; index++) {
+		if (!takes_part(plan, study_load_file(study, plan->files[index])))
+			continue;
+		plan->inodes[kept] = plan->inodes[index];
+		plan->files[kept++] = plan->files[index];
+	}
 	plan->count = kept;
 	if (!kept)
 		return false;

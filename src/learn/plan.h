@@ -12,11 +12,12 @@ struct move_plan {
 	uint64_t signature;
 	/* Set by plan_lay_out. */
 	uint64_t blocks;
-	uint64_t devices; /* a bit for each device that the move reads or writes */
-	unsigned device;  /* where a pack goes */
-	bool displaces;	  /* a pack whose order is not that of the directories */
-	bool restores;	  /* the move undoes an earlier one */
-	nanos cost;	  /* the disks' time for the move */
+	uint64_t devices;  /* a bit for each device that the move reads or writes */
+	unsigned device;   /* where a pack goes */
+	bool displaces;	   /* a pack whose order is not that of the directories */
+	bool restores;	   /* the move undoes an earlier one */
+	nanos cost;	   /* the disks' time for the move */
+	uint64_t inodes[]; /* the numbers of `files` */
 };
 
 struct move_plan *plan_create(enum move_kind kind, struct studied_file *const *files, size_t count,
@@ -28,4 +29,3 @@ void plan_free(struct move_plan *plan); /* also clears the files' planned extent
  * false if no file is left, or there is no room. Only one plan can be laid out at a time. May sleep.
  */
 bool plan_lay_out(struct study *study, struct move_plan *plan);
-uint64_t *plan_inodes(const struct move_plan *plan); /* the caller frees them */

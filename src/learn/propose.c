@@ -24,17 +24,12 @@ struct proposer {
 static void begin_plan(struct proposer *proposer)
 {
 	proposer->count = 0;
-	proposer->study->marks++;
-}
-
-static bool is_in_plan(const struct proposer *proposer, const struct studied_file *file)
-{
-	return file->mark == proposer->study->marks;
+	proposer->study->marks++; /* so that no file is marked as part of this plan */
 }
 
 static void add_file(struct proposer *proposer, struct studied_file *file)
 {
-	if (!is_in_plan(proposer, file))
+	if (file->mark != proposer->study->marks)
 		proposer->files[proposer->count++] = file;
 	file->mark = proposer->study->marks;
 }
@@ -50,10 +45,8 @@ static void end_plan(struct proposer *proposer, enum move_kind kind, size_t file
 		number_set_add(&proposer->signatures, plan->signature);
 		list_append(plans, &plan->link);
 	}
-	if (plans->count > PLANS_PER_KIND_MAX) {
-		plan = HOLDER(list_pop(plans), struct move_plan, link);
-		plan_free(plan);
-	}
+	if (plans->count > PLANS_PER_KIND_MAX)
+		plan_free(HOLDER(list_pop(plans), struct move_plan, link));
 	begin_plan(proposer);
 }
 

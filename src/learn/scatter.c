@@ -41,11 +41,9 @@ struct scatter scatter_survey(struct fs *fs, const uint64_t *inodes, size_t coun
 		nanos gain = scatter.read_time - scatter.packed_time;
 		scatter.needs_repair = gain > scatter.read_time / 3 && gain > SEEKS_SAVED_MIN * study_seek_time(&study);
 	}
-	uint64_t *movable = plan_inodes(plan);
-	struct pack_order order = {movable, scatter.needs_repair ? plan->count : 0, plan->device, plan->blocks};
 	if (job)
-		*job = pack_start(fs, &order);
-	free(movable);
+		*job = pack_start(fs, plan->inodes, scatter.needs_repair ? plan->count : 0, plan->device, plan->blocks,
+				  false);
 	plan_free(plan);
 	study_close(&study);
 	return scatter;

@@ -23,8 +23,9 @@ static nanos time_in_turn(struct study *study, const struct move_plan *plan, uin
 static struct suggestion *suggestion_for(struct study *study, const struct move_plan *plan,
 					 const struct verdict *verdict)
 {
-	struct suggestion *made = allocate(sizeof(*made));
-	*made = (struct suggestion){.kind = plan->kind, .inodes = plan_inodes(plan), .count = (unsigned)plan->count};
+	struct suggestion *made = allocate(sizeof(*made) + plan->count * sizeof(*made->inodes));
+	*made = (struct suggestion){.kind = plan->kind, .count = (unsigned)plan->count};
+	memcpy(made->inodes, plan->inodes, plan->count * sizeof(*made->inodes));
 	if (plan->kind == MOVE_UNSTRIPE) {
 		made->unit_blocks = plan->files[0]->unit_blocks;
 		made->together_now = time_in_turn(study, plan, made->count, made->unit_blocks, AS_IT_IS);
@@ -44,16 +45,16 @@ static struct suggestion *suggestion_for(struct study *study, const struct move_
 static void consider(struct study *study, struct move_plan *plan, struct number_set *advised, struct list *suggestions)
 {
 	for (size_t index = 0; index < plan->count; index++)
-		if (number_set_holds(advised, studied_inode(plan->files[index])))
+		if (number_set_holds(advised, plan->inodes[index]))
 			return;
 	if (plan->kind == MOVE_PACK || plan->kind == MOVE_DEFRAGMENT || !plan_lay_out(study, plan))
 		return;
-	struct verdict verdict = verdict_on(study, plan);
-	if (!verdict_favours(&verdict, plan->cost))
+	struct verdict verdict = verdict_on(study, plan, plan->cost);
+	if (!verdict.pays)
 		return;
 	list_append(suggestions, &suggestion_for(study, plan, &verdict)->link);
 	for (size_t index = 0; index < plan->count; index++)
-		number_set_add(advised, studied_inode(plan->files[index]));
+		number_set_add(advised, plan->inodes[index]);
 }
 
 int suggest(struct fs *fs, uint32_t owner, struct list *suggestions)
@@ -72,6 +73,6 @@ int suggest(struct fs *fs, uint32_t owner, struct list *suggestions)
 
 void suggestions_free(struct list *suggestions)
 {
-	for (struct suggestion *first; (first = HOLDER(list_pop(suggestions), struct suggestion, link)); free(first))
-		free(first->inodes);
+	while (suggestions->count)
+		free(HOLDER(list_pop(suggestions), struct suggestion, link));
 }

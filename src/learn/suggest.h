@@ -10,11 +10,11 @@
 struct suggestion {
 	struct link link;
 	enum move_kind kind; /* stripe, separate or unstripe */
-	uint64_t *inodes;    /* in the order in which they are read */
 	unsigned count;
 	uint32_t unit_blocks;
 	nanos together_now, together_after;
 	nanos alone_now, alone_after;
+	uint64_t inodes[]; /* in the order in which they are read */
 };
 
 /* Appends to `suggestions`. Unless `owner` is ANY_OWNER, it looks at that user's files only. */

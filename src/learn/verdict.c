@@ -3,7 +3,7 @@
 #include "learn/replay.h"
 
 enum {
-	RUNS_JUDGED = 12,
+	BURSTS_JUDGED = 12,
 	BURSTS_REMEMBERED = 3, /* a pattern absent for so many bursts, and for longer than ever before, has ended */
 	/* A pass gains or loses if its time changes by a seek plus one part in so many. The bar for harm is lower. */
 	GAIN_PARTS = 20,
@@ -131,31 +131,22 @@ static bool is_likely_again(uint32_t ages)
 	return latest <= longest_absence;
 }
 
-struct verdict verdict_on(struct study *study, const struct move_plan *plan)
+struct verdict verdict_on(struct study *study, const struct move_plan *plan, nanos cost)
 {
 	struct judge judge = {.study = study};
 	/* A pass that reads only part of the files is no evidence for striping them all. */
 	if (plan->kind == MOVE_STRIPE || plan->kind == MOVE_SEPARATE)
 		judge.files_needed = plan->count - plan->count / 5;
 	study->marks++;
-	for (size_t end = study->count, first; end && judge.age < RUNS_JUDGED && study_yield(study); end = first) {
+	for (size_t end = study->count, first; end && judge.age < BURSTS_JUDGED && study_yield(study); end = first) {
 		for (first = end - 1; first && study->visits[first - 1].burst == study->visits[first].burst;)
 			first--;
 		judge_burst(&judge, first, end);
 	}
 	bytes_free(&judge.pass);
 	struct outcome outcome = study->asked ? judge.best : judge.second;
-	return (struct verdict){
-		.occurrences = judge.occurrences,
-		.before = outcome.before,
-		.after = outcome.after,
-		.helps = gain_of(outcome) > 0 && is_likely_again(judge.gained) && study_yield(study),
-		.hurts = !plan->restores && is_likely_again(judge.harmed),
-	};
-}
-
-bool verdict_favours(const struct verdict *verdict, nanos cost)
-{
-	return verdict->helps && !verdict->hurts &&
-	       (verdict->before - verdict->after) * PAYBACK_PASSES >= cost / IDLE_DISCOUNT;
+	bool helps = gain_of(outcome) > 0 && is_likely_again(judge.gained) && study_yield(study);
+	bool hurts = !plan->restores && is_likely_again(judge.harmed);
+	bool repaid = gain_of(outcome) * PAYBACK_PASSES >= cost / IDLE_DISCOUNT;
+	return (struct verdict){judge.occurrences, outcome.before, outcome.after, .pays = helps && !hurts && repaid};
 }

@@ -12,10 +12,8 @@
 struct verdict {
 	unsigned occurrences; /* passes that gain */
 	nanos before, after;  /* the time of the second best pass, or of the best if a user has asked */
-	bool helps, hurts;
+	bool pays;
 };
 
-/* The plan must have been laid out. May sleep. */
-struct verdict verdict_on(struct study *study, const struct move_plan *plan);
-/* `cost` is the disks' time for what is left of the move. */
-bool verdict_favours(const struct verdict *verdict, nanos cost);
+/* The plan must have been laid out. `cost` is the disks' time for what is left of the move. May sleep. */
+struct verdict verdict_on(struct study *study, const struct move_plan *plan, nanos cost);

@@ -7,19 +7,18 @@
  */
 #define ASKED_BLOCKS_MIN BLOCKS_IN(256 * KIB)
 
-enum { OWNERS_PER_STEP = 16384 };
+enum { EXTENTS_PER_STEP = 16384 };
 
 static void paint(struct chart *chart, const struct extent *extent, enum chart_kind kind, uint64_t owner)
 {
-	uint64_t last_block = extent->length ? address_block(extent_address(extent, extent->length - 1)) : 0;
-	if (!extent->length || last_block < chart->first_block)
-		return;
-	uint64_t last = (last_block - chart->first_block) / chart->cell_blocks;
-	for (uint64_t index =
-		     (MAX(address_block(extent->start), chart->first_block) - chart->first_block) / chart->cell_blocks;
-	     index <= last && index < chart->cell_count; index++) {
+	uint64_t base = address_of(chart->job.device, chart->first_block);
+	uint64_t end = extent->length ? extent_address(extent, extent->length - 1) + 1 : 0;
+	for (uint64_t index = (MAX(extent->start, base) - base) / chart->cell_blocks; index < chart->cell_count;
+	     index++) {
 		struct chart_cell *cell = &chart->cells[index];
-		uint64_t start = address_of(chart->job.device, chart->first_block + index * chart->cell_blocks);
+		uint64_t start = base + index * chart->cell_blocks;
+		if (start >= end)
+			break;
 		uint64_t blocks =
 			extent_blocks_below(extent, start + chart->cell_blocks) - extent_blocks_below(extent, start);
 		cell->blocks[kind] += blocks;
@@ -36,14 +35,14 @@ static void paint_metadata(struct chart *chart, uint64_t block, uint64_t blocks)
 	      CHART_METADATA, 0);
 }
 
-static int paint_owner(struct chart *chart, struct fs *fs, const struct rmap_record *rmap)
+static int paint_file(struct chart *chart, struct fs *fs, const struct rmap_record *rmap)
 {
-	struct inode *inode = NULL;
+	struct inode *inode;
 	bool ask = rmap->extent.chunk || rmap->extent.length >= ASKED_BLOCKS_MIN;
-	int result = ask ? inode_get(&fs->meta, rmap->inode, &inode) : 0;
+	int result = ask ? inode_get(&fs->meta, rmap->inode, &inode) : -ESTALE;
 	if (result && result != -ESTALE)
 		return result;
-	uint64_t group = ask && result == 0 ? inode->record.group : 0;
+	uint64_t group = result ? 0 : inode->record.group;
 	if (result == 0)
 		inode_put(&fs->meta, inode);
 	enum chart_kind kind = group ? CHART_GROUPS : CHART_FILES;
@@ -56,10 +55,10 @@ static int chart_step(struct job *job)
 {
 	struct chart *chart = CONTAINER_OF(job, struct chart, job);
 	uint64_t end = address_of(job->device, chart->first_block + chart->cell_count * chart->cell_blocks);
-	for (unsigned count = 0; count < OWNERS_PER_STEP; count++) {
+	for (unsigned count = 0; count < EXTENTS_PER_STEP; count++) {
 		struct rmap_record rmap;
 		int result = space_next_rmap(&job->fs->space, address_of(job->device, job->done_blocks), end, &rmap);
-		result = result ? result : paint_owner(chart, job->fs, &rmap);
+		result = result ? result : paint_file(chart, job->fs, &rmap);
 		if (result)
 			return result == -ENOENT ? 0 : result;
 		job->done_blocks = address_block(rmap.extent.start) + 1;

@@ -1,7 +1,8 @@
 #include "maint/compact.h"
 
-#include "maint/defrag.h"
 #include "maint/survey.h"
+#include "place/claims.h"
+#include "place/groups.h"
 #include "place/zones.h"
 
 /* Holes near the outer edge are left alone while they add up to less than one part in so many of the free space. */
@@ -37,11 +38,6 @@ static uint64_t device_end(const struct compaction *compact)
 	return address_of(compact->job.device + 1, 0);
 }
 
-static uint64_t span_end(const struct extent *extent)
-{
-	return extent_address(extent, extent->length - 1) + 1;
-}
-
 static int measure(struct compaction *compact)
 {
 	int result = 0;
@@ -75,7 +71,7 @@ static int back_up_to_stripe(struct compaction *compact)
 	     address = rmap.extent.start + 1) {
 		if (rmap.extent.start >= end)
 			first = rmap.extent.start;
-		end = MAX(end, span_end(&rmap.extent));
+		end = MAX(end, extent_address(&rmap.extent, rmap.extent.length - 1) + 1);
 	}
 	if (end > compact->front)
 		compact->front = first;
@@ -106,7 +102,7 @@ static int open_movable(struct compaction *compact, const struct rmap_record *rm
 	if (number_set_holds(&compact->job.mover.damaged, rmap->inode))
 		return -ESTALE;
 	int result = walk_open(walk, compact->job.fs, rmap->inode, rmap->extent.copy);
-	if (result || (!walk->fixed && !walk->inner))
+	if (result || (!walk->immovable && !walk->inner))
 		return result;
 	walk_close(walk);
 	return -ESTALE;
@@ -116,17 +112,14 @@ static int open_movable(struct compaction *compact, const struct rmap_record *rm
  * The extent that holds a block, or -ENOENT. The reverse map is keyed by an extent's start, so an extent that starts
  * earlier is found only if its file is being pulled.
  */
-static int owner_at(struct compaction *compact, uint64_t address, struct rmap_record *rmap)
+static int extent_at(struct compaction *compact, uint64_t address, struct rmap_record *rmap)
 {
 	int result = space_next_rmap(&compact->job.fs->space, address, address + 1, rmap);
-	for (unsigned index = 0; result == -ENOENT && index < compact->walk.count; index++) {
-		const struct walk_member *member = &compact->walk.members[index];
-		uint64_t row_first = compact->walk.unit ? compact->position / compact->walk.unit / compact->walk.width *
-								  compact->walk.unit
-							: compact->position;
-		rmap->inode = member->inode;
-		result = extents_find(&compact->job.fs->meta, member->inode, compact->walk.copy, row_first,
-				      &rmap->extent);
+	const struct walk *walk = &compact->walk;
+	uint64_t row_first = walk->unit ? compact->position / walk->unit / walk->width * walk->unit : compact->position;
+	for (unsigned index = 0; result == -ENOENT && index < walk->count; index++) {
+		rmap->inode = walk->members[index].inode;
+		result = extents_find(&compact->job.fs->meta, rmap->inode, walk->copy, row_first, &rmap->extent);
 		if (result == 0 &&
 		    extent_blocks_below(&rmap->extent, address + 1) == extent_blocks_below(&rmap->extent, address))
 			result = -ENOENT;
@@ -172,7 +165,7 @@ static int widen_gap(struct compaction *compact, uint64_t gap_end, uint64_t end)
 	compact->job.mover.next_blocks = 0;
 	uint64_t last_movable = 0;
 	struct rmap_record rmap;
-	int result = where.first < where.end ? owner_at(compact, gap_end, &rmap) : -ENOSPC;
+	int result = where.first < where.end ? extent_at(compact, gap_end, &rmap) : -ENOSPC;
 	while (result == 0) {
 		result = move_aside(compact, &rmap, end, &where, &last_movable);
 		if (result == 0)
@@ -201,9 +194,8 @@ static int choose_next(struct compaction *compact)
 
 static int jump_to_next_gap(struct compaction *compact, uint64_t from)
 {
-	uint64_t blocks;
 	compact->widened = false;
-	return free_run_from(&compact->job.fs->space, from, 1, &compact->front, &blocks);
+	return free_run_from(&compact->job.fs->space, from, 1, &compact->front, &(uint64_t){0});
 }
 
 /* Moves the file's next piece to the front of the gap. Returns 1 if there is no room for it. */
@@ -219,7 +211,7 @@ static int pull(struct compaction *compact)
 	if (piece.address == compact->front) {
 		added = piece.blocks;
 	} else if (piece.address > compact->front && piece.address < device_end(compact)) {
-		result = compact->walk_moved ? 0 : forget_group_place(compact->job.fs, compact->walk.group);
+		result = compact->walk_moved ? 0 : group_forget_bands(&compact->job.fs->placer, compact->walk.group);
 		compact->walk_moved = true;
 		added = result ? result : mover_add(&compact->job.mover, &piece, compact->front);
 	}
@@ -262,7 +254,7 @@ static int pack(struct compaction *compact)
 	if (gap < 0)
 		return (int)gap;
 	walk_refresh(&compact->walk);
-	place_keep_for_job(&compact->job.fs->placer, job_number(compact), compact->front, (uint64_t)gap);
+	claims_set_for_job(&compact->job.fs->placer, job_number(compact), compact->front, (uint64_t)gap);
 	if ((uint64_t)gap < batch / 2 && !compact->widened) {
 		int result = widen_gap(compact, compact->front + (uint64_t)gap, compact->front + batch);
 		compact->widened = result == 1;
@@ -297,7 +289,7 @@ static int compact_step(struct job *job)
 static void compact_close(struct job *job)
 {
 	struct compaction *compact = CONTAINER_OF(job, struct compaction, job);
-	place_keep_for_job(&job->fs->placer, job_number(compact), 0, 0);
+	claims_set_for_job(&job->fs->placer, job_number(compact), 0, 0);
 	walk_close(&compact->walk);
 }
 

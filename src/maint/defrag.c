@@ -1,6 +1,7 @@
 #include "maint/defrag.h"
 
 #include "maint/survey.h"
+#include "place/claims.h"
 #include "place/groups.h"
 #include "write/prune.h"
 
@@ -41,11 +42,6 @@ struct fragment {
 	uint64_t end; /* the position after it */
 };
 
-int forget_group_place(struct fs *fs, uint64_t group)
-{
-	return group ? group_forget_bands(&fs->placer, group) : 0;
-}
-
 static int next_fragment(struct walk *walk, uint64_t position, struct fragment *fragment)
 {
 	*fragment = (struct fragment){.end = position};
@@ -68,7 +64,7 @@ static bool should_stay(const struct defrag *defrag, const struct fragment *frag
 {
 	if (!pool_queue(defrag->job.fs->pool, address_device(fragment->address)))
 		return true;
-	return !walk_is_stray(&defrag->walk, fragment->address) &&
+	return !walk_is_misplaced(&defrag->walk, fragment->address) &&
 	       fragment->blocks >= MAX(GOOD_FRAGMENT_BLOCKS, (uint64_t)defrag->walk.unit + 1);
 }
 
@@ -86,7 +82,7 @@ static int64_t measure_fragments(struct defrag *defrag, uint64_t most)
 		if (result || should_stay(defrag, &fragment))
 			return (int64_t)blocks;
 		if (blocks + fragment.blocks > most)
-			return (int64_t)(walk_is_stray(&defrag->walk, fragment.address) ? most : blocks);
+			return (int64_t)(walk_is_misplaced(&defrag->walk, fragment.address) ? most : blocks);
 		blocks += fragment.blocks;
 	}
 }
@@ -101,11 +97,11 @@ static int skip_fragment(struct defrag *defrag, const struct fragment *fragment)
 
 static int plan_move(struct defrag *defrag, uint64_t address, uint64_t blocks)
 {
-	int result = defrag->sweep.moved ? 0 : forget_group_place(defrag->job.fs, defrag->walk.group);
+	int result = defrag->sweep.moved ? 0 : group_forget_bands(&defrag->job.fs->placer, defrag->walk.group);
 	defrag->sweep.moved = true;
 	defrag->sweep.tail = address;
 	defrag->sweep.planned = blocks;
-	place_keep_for_job(&defrag->job.fs->placer, defrag->walk.members[0].inode, address, blocks);
+	claims_set_for_job(&defrag->job.fs->placer, defrag->walk.members[0].inode, address, blocks);
 	return result;
 }
 
@@ -120,7 +116,7 @@ static int plan_into(struct defrag *defrag, const struct fragment *first, const 
 	int64_t blocks = extends && run->length == wanted ? (int64_t)wanted : measure_fragments(defrag, run->length);
 	if (blocks < 0)
 		return (int)blocks;
-	bool helps = extends || (uint64_t)blocks > first->blocks || walk_is_stray(&defrag->walk, first->address);
+	bool helps = extends || (uint64_t)blocks > first->blocks || walk_is_misplaced(&defrag->walk, first->address);
 	return blocks && helps ? plan_move(defrag, run->start, (uint64_t)blocks) : skip_fragment(defrag, first);
 }
 
@@ -132,20 +128,20 @@ static int plan(struct defrag *defrag)
 	int result = next_fragment(&defrag->walk, sweep->position, &first);
 	if (result)
 		return result;
-	bool stray = walk_is_stray(&defrag->walk, first.address);
-	unsigned device = stray ? defrag->walk.device : address_device(first.address);
-	if (should_stay(defrag, &first) || (!stray && first.address == sweep->tail) ||
+	bool misplaced = walk_is_misplaced(&defrag->walk, first.address);
+	unsigned device = misplaced ? defrag->walk.device : address_device(first.address);
+	if (should_stay(defrag, &first) || (!misplaced && first.address == sweep->tail) ||
 	    !space_device_takes_pinned(&defrag->job.fs->space, device) ||
-	    (!stray && pool_is_ssd(defrag->job.fs->pool, device)))
+	    (!misplaced && pool_is_ssd(defrag->job.fs->pool, device)))
 		return skip_fragment(defrag, &first);
 	/* The limit is an estimate, and a longer fragment may still fit right behind the previous one. */
 	uint64_t limit = sweep->limit_device == device ? sweep->limit : REGION_BLOCKS;
-	int64_t wanted = measure_fragments(defrag, stray ? limit : MAX(limit, first.blocks));
+	int64_t wanted = measure_fragments(defrag, misplaced ? limit : MAX(limit, first.blocks));
 	if (wanted <= 0)
 		return wanted ? (int)wanted : skip_fragment(defrag, &first);
 
 	bool tail_usable = sweep->tail && space_device_is_open(&defrag->job.fs->space, address_device(sweep->tail)) &&
-			   !walk_is_stray(&defrag->walk, sweep->tail) &&
+			   !walk_is_misplaced(&defrag->walk, sweep->tail) &&
 			   (address_device(sweep->tail) == device || !walk_has_other_copies(&defrag->walk));
 	struct place_request request = {
 		.purpose = PLACE_JOIN,
@@ -154,7 +150,7 @@ static int plan(struct defrag *defrag)
 		.inner = defrag->walk.inner,
 		.goal = tail_usable ? sweep->tail : 0,
 		.job = defrag->walk.members[0].inode,
-		.front_address = stray ? 0 : first.address,
+		.front_address = misplaced ? 0 : first.address,
 		.front_blocks = first.blocks,
 	};
 	struct extent run;
@@ -196,7 +192,7 @@ static int queue_next_piece(struct defrag *defrag)
 static void close_walk(struct defrag *defrag)
 {
 	if (defrag->walk.count)
-		place_keep_for_job(&defrag->job.fs->placer, defrag->walk.members[0].inode, 0, 0);
+		claims_set_for_job(&defrag->job.fs->placer, defrag->walk.members[0].inode, 0, 0);
 	walk_close(&defrag->walk);
 }
 
@@ -234,7 +230,7 @@ static int end_pass(struct defrag *defrag)
 static int swap_copies(struct defrag *defrag)
 {
 	const struct walk *walk = &defrag->walk;
-	int result = forget_group_place(defrag->job.fs, walk->group);
+	int result = group_forget_bands(&defrag->job.fs->placer, walk->group);
 	for (unsigned index = 0; (!result || result == -ESTALE) && index < walk->count; index++) {
 		struct inode *inode;
 		if ((result = inode_get(&defrag->job.fs->meta, walk->members[index].inode, &inode)))
@@ -264,7 +260,7 @@ static int open_next(struct defrag *defrag)
 	int result = walk_open(&defrag->walk, defrag->job.fs, number, defrag->copy);
 	if (result)
 		return result == -ESTALE ? 0 : result;
-	bool allowed = !defrag->walk.fixed && defrag->walk.maps >> defrag->copy & 1;
+	bool allowed = !defrag->walk.immovable && defrag->walk.maps >> defrag->copy & 1;
 	defrag->maps |= defrag->walk.maps;
 	for (unsigned index = 0; index < defrag->walk.count; index++) {
 		number_set_add(&defrag->seen, defrag->walk.members[index].inode);

@@ -10,6 +10,3 @@
 
 /* `thorough` also moves what would gain little. The job moves only the files of `owner`, unless that is ANY_OWNER. */
 struct job *defrag_start(struct fs *fs, const uint64_t *inodes, size_t count, uint32_t owner, bool thorough);
-
-/* Call this before a group's data moves. Otherwise new rows would still be placed beside the old location. */
-MUST_USE int forget_group_place(struct fs *fs, uint64_t group);

@@ -74,10 +74,8 @@ static int grow(struct fs *fs, unsigned device, struct error *error)
 	if (blocks <= pool_device_blocks(fs->pool, device))
 		return 0;
 	result = store_grow_member(&fs->store, device, blocks, error);
-	if (result)
-		return result;
 	space_refresh(&fs->space);
-	return 0;
+	return result;
 }
 
 int device_grow(struct fs *fs, unsigned device, struct error *error)
@@ -96,12 +94,14 @@ int device_restore_mirror(struct fs *fs, struct error *error)
 	return unlock_devices(fs, result ? result : mirrors_restore(fs, error));
 }
 
-/* Follows a change of devices, which stands even if the mirror cannot be restored. */
-static void try_restoring_mirror(struct fs *fs)
+/* Passes on the result of a change of devices. A change that succeeded stands even if the mirrors cannot be restored.
+ */
+static int then_restore_mirrors(struct fs *fs, int result)
 {
 	struct error error;
-	if (device_restore_mirror(fs, &error))
+	if (result >= 0 && device_restore_mirror(fs, &error))
 		log_line("%s", error.text);
+	return result;
 }
 
 /* Taking a member in again */
@@ -179,11 +179,9 @@ static int finish_joining(struct fs *fs, struct queue *queue, int result)
 {
 	if (pool_queue(fs->pool, queue->device) != queue)
 		member_close(&(struct member){.queue = queue}, false);
-	if (result >= 0) {
+	if (result >= 0)
 		intents_recover(&fs->writer);
-		try_restoring_mirror(fs);
-	}
-	return result;
+	return then_restore_mirrors(fs, result);
 }
 
 int device_revive(struct fs *fs, unsigned device, struct error *error)
@@ -240,10 +238,8 @@ static int join(struct fs *fs, struct queue *queue, struct calibration calibrati
 	space_reclaim(&fs->space);
 	unsigned device = free_number(fs);
 	int result = store_add_member(&fs->store, device, queue, calibration, error);
-	if (result)
-		return result;
 	space_refresh(&fs->space);
-	return (int)device;
+	return result ? result : (int)device;
 }
 
 static int add_new(struct fs *fs, struct queue *queue, const struct addition *addition, struct error *error)
@@ -361,10 +357,7 @@ static int end_removal(struct fs *fs, unsigned device, struct error *error)
 int device_end_removal(struct fs *fs, unsigned device, struct error *error)
 {
 	int result = lock_devices(fs, error);
-	result = unlock_devices(fs, result ? result : end_removal(fs, device, error));
-	if (!result)
-		try_restoring_mirror(fs);
-	return result;
+	return then_restore_mirrors(fs, unlock_devices(fs, result ? result : end_removal(fs, device, error)));
 }
 
 int devices_check_absent(const struct fs *fs, uint64_t devices, struct error *error)
@@ -390,8 +383,5 @@ static int give_up(struct fs *fs, uint64_t devices, struct error *error)
 int devices_give_up(struct fs *fs, uint64_t devices, struct error *error)
 {
 	int result = sync_and_lock_devices(fs, error);
-	result = unlock_devices(fs, result ? result : give_up(fs, devices, error));
-	if (!result)
-		try_restoring_mirror(fs);
-	return result;
+	return then_restore_mirrors(fs, unlock_devices(fs, result ? result : give_up(fs, devices, error)));
 }

@@ -67,7 +67,7 @@ static void migration_close(struct job *job)
 /* Goes on with the first overfull device from that number on. Returns 0 if there is none. */
 static int choose_source(struct migration *migration, unsigned device)
 {
-	while (device < DEVICES_MAX && !rebalance_is_overfull(&migration->rebalance, device))
+	while (device < DEVICES_MAX && !migration->rebalance.overfull[device])
 		device++;
 	if (device >= DEVICES_MAX)
 		return 0;
@@ -86,7 +86,7 @@ static int begin_balance(struct migration *migration)
 	migration->begun = true;
 	rebalance_measure(&migration->rebalance);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (rebalance_is_overfull(&migration->rebalance, device))
+		if (migration->rebalance.overfull[device])
 			job->total_blocks += (uint64_t)migration->rebalance.surplus[device];
 	return choose_source(migration, 0);
 }
@@ -104,7 +104,7 @@ struct job *balance_start(struct fs *fs)
 {
 	static const struct job_type type = {"balance", balance_step, migration_close};
 	struct migration *migration = job_create(fs, &type, sizeof(*migration));
-	migration->rebalance = (struct rebalance){&fs->placer, .heir = ANY_DEVICE};
+	migration->rebalance = (struct rebalance){&fs->placer, .successor = ANY_DEVICE};
 	return &migration->job;
 }
 
@@ -196,11 +196,11 @@ static int removal_step(struct job *job)
 	return JOB_MORE;
 }
 
-struct job *removal_start(struct fs *fs, unsigned device, unsigned heir)
+struct job *removal_start(struct fs *fs, unsigned device, unsigned successor)
 {
 	static const struct job_type type = {"remove", removal_step, migration_close};
 	struct migration *migration = job_create(fs, &type, sizeof(*migration));
-	migration->rebalance = (struct rebalance){&fs->placer, .heir = heir, .source = device};
+	migration->rebalance = (struct rebalance){&fs->placer, .successor = successor, .source = device};
 	migration->job.device = device;
 	return &migration->job;
 }

@@ -7,10 +7,10 @@
 #include "maint/job.h"
 
 /*
- * The first step checks that the other devices have room, and closes this one to new data. Its files go to `heir` while
- * that has room, unless it is ANY_DEVICE. A job that is stopped opens the device again, but if some data cannot be
- * moved, the device is left draining.
+ * The first step checks that the other devices have room, and closes this one to new data. Its files go to `successor`
+ * while that has room, unless it is ANY_DEVICE. A job that is stopped opens the device again, but if some data cannot
+ * be moved, the device is left draining.
  */
-struct job *removal_start(struct fs *fs, unsigned device, unsigned heir);
+struct job *removal_start(struct fs *fs, unsigned device, unsigned successor);
 /* Pinned, striped and never-defragment files stay. */
 struct job *balance_start(struct fs *fs);

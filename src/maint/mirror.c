@@ -152,11 +152,11 @@ static int drop_mirror(struct fs *fs, unsigned device)
 		return result ? result : -EIO;
 	store_begin_mirror_change(&fs->store);
 	/* If another mirror has failed meanwhile, this one may be needed after all. */
-	bool spared = changes == fs->pool->changes;
-	if (spared)
+	bool unchanged = changes == fs->pool->changes;
+	if (unchanged)
 		store_drop_mirror(&fs->store, device);
 	result = store_end_mirror_change(&fs->store);
-	if (!result && spared)
+	if (!result && unchanged)
 		pool_erase_slots(fs->pool, device);
 	space_refresh(&fs->space);
 	return result;

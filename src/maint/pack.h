@@ -3,12 +3,9 @@
 
 #include "maint/job.h"
 
-struct pack_order {
-	const uint64_t *inodes;
-	size_t count;
-	unsigned device;
-	uint64_t blocks; /* of all the files */
-	bool displaces;	 /* the order is not their directories': they get INODE_LEARNED, and otherwise lose it */
-};
-
-struct job *pack_start(struct fs *fs, const struct pack_order *order);
+/*
+ * `blocks` is the size of all the files. With `displaces`, the order is not that of their directories: the files then
+ * get INODE_LEARNED, and otherwise they lose it.
+ */
+struct job *pack_start(struct fs *fs, const uint64_t *inodes, size_t count, unsigned device, uint64_t blocks,
+		       bool displaces);

@@ -19,7 +19,7 @@ static int is_formed(struct fs *fs, struct inode **inodes, unsigned count, uint3
 	return group.width == count && group.unit_blocks == unit_blocks && group.lanes == MIN(count, devices);
 }
 
-static int form(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks, bool learned)
+int stripe_form(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks, bool learned)
 {
 	int result = is_formed(fs, inodes, count, unit_blocks, learned);
 	if (result)
@@ -29,19 +29,7 @@ static int form(struct fs *fs, struct inode **inodes, unsigned count, uint32_t u
 		result = writeback_delayed_blocks(inodes[index]) ? writeback_flush(&fs->writer, inodes[index]) : 0;
 	if (result == 0)
 		result = fs_admit(fs, (uint64_t)count * COST_GROUP_MEMBER, ADMIT_GROWTH);
-	if (result == 0)
-		result = (learned ? group_form_learned : group_form)(&fs->placer, inodes, count, unit_blocks);
-	return result;
-}
-
-int stripe_form(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks)
-{
-	return form(fs, inodes, count, unit_blocks, false);
-}
-
-int stripe_form_learned(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks)
-{
-	return form(fs, inodes, count, unit_blocks, true);
+	return result ? result : group_form(&fs->placer, inodes, count, unit_blocks, learned);
 }
 
 int stripe_leave_learned(struct fs *fs, struct inode *inode)

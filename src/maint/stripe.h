@@ -3,9 +3,10 @@
 
 #include "fs/fs.h"
 
-/* Files that are exactly this group already stay as they are, so that a move that was interrupted goes on. */
-MUST_USE int stripe_form(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks);
-
-/* The learner's groups are marked as such, so that it undoes no group of a user's. */
-MUST_USE int stripe_form_learned(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks);
+/*
+ * Files that already form exactly this group stay as they are, so that an interrupted move can continue. `learned`
+ * marks the group as the learner's, which dissolves only its own groups.
+ */
+MUST_USE int stripe_form(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks, bool learned);
+/* Takes the file out of its group if the learner formed that group. */
 MUST_USE int stripe_leave_learned(struct fs *fs, struct inode *inode);

@@ -63,12 +63,12 @@ static void judge(const struct walk *walk, struct survey *whole)
 	nanos gain = whole->read_time - whole->repaired_time;
 	bool broken =
 		has_platter(walk->fs, whole->devices) && whole->fragments > fewest_fragments(walk->fs, whole->blocks);
-	bool stray = walk->device != ANY_DEVICE && (whole->devices & ~(UINT64_C(1) << walk->device));
+	bool misplaced = walk->device != ANY_DEVICE && (whole->devices & ~(UINT64_C(1) << walk->device));
 	bool costly = broken && (gain > whole->repaired_time / 50 ||
 				 whole->blocks / whole->fragments < TOLERABLE_FRAGMENT_BLOCKS);
 	/* Room left for members that are short or gone. A plain file's gaps stay: its holes may yet be filled. */
 	bool gappy = walk->group && gain > whole->repaired_time / 10 && gain > 50 * MILLISECOND;
-	whole->needs_repair = stray || costly || gappy;
+	whole->needs_repair = misplaced || costly || gappy;
 	whole->imperfect = whole->needs_repair || broken;
 }
 

@@ -21,7 +21,7 @@ static int add_member(struct walk *walk, struct inode *inode, uint32_t turn)
 		.turn = turn,
 		.asked = UINT64_MAX,
 	};
-	walk->fixed |= inode->record.policy.never_defragment;
+	walk->immovable |= inode->record.policy.never_defragment;
 	return result;
 }
 
@@ -85,10 +85,6 @@ static int open_inode(struct walk *walk, struct inode *inode, unsigned homes[COP
 	return add_member(walk, inode, 0);
 }
 
-struct spread {
-	uint64_t blocks[COPIES_MAX][DEVICES_MAX];
-};
-
 static void count_lookup(struct walk *walk)
 {
 	/* With every node cached, a file in a million pieces would keep all others out. */
@@ -96,7 +92,7 @@ static void count_lookup(struct walk *walk)
 		runtime_pause(walk->fs->runtime, MICROSECOND);
 }
 
-static int add_to_spread(struct walk *walk, uint64_t inode, struct spread *spread)
+static int add_to_spread(struct walk *walk, uint64_t inode, uint64_t spread[][DEVICES_MAX])
 {
 	EACH_COPY (copy, walk->maps) {
 		struct extent extent;
@@ -104,7 +100,7 @@ static int add_to_spread(struct walk *walk, uint64_t inode, struct spread *sprea
 		for (uint64_t next = 0; !(result = extents_find(&walk->fs->meta, inode, copy, next, &extent));
 		     next = extent_end(&extent)) {
 			if (address_device(extent.start) < DEVICES_MAX)
-				spread->blocks[copy][address_device(extent.start)] += extent.length;
+				spread[copy][address_device(extent.start)] += extent.length;
 			count_lookup(walk);
 		}
 		if (result != -ENOENT)
@@ -114,9 +110,9 @@ static int add_to_spread(struct walk *walk, uint64_t inode, struct spread *sprea
 }
 
 /* The device, other than those `taken`, that has most of the copy and could hold it all; or ANY_DEVICE. */
-static unsigned main_device(const struct walk *walk, const struct spread *spread, unsigned copy, uint64_t taken)
+static unsigned main_device(const struct walk *walk, uint64_t spread[][DEVICES_MAX], unsigned copy, uint64_t taken)
 {
-	const uint64_t *blocks = spread->blocks[copy];
+	const uint64_t *blocks = spread[copy];
 	uint64_t total = 0;
 	unsigned best = ANY_DEVICE;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
@@ -124,11 +120,10 @@ static unsigned main_device(const struct walk *walk, const struct spread *spread
 	for (unsigned device = 0; device < DEVICES_MAX; device++) {
 		if (!blocks[device] || taken >> device & 1 || (best != ANY_DEVICE && blocks[device] <= blocks[best]))
 			continue;
-		uint64_t room = space_device_is_open(&walk->fs->space, device)
-					? space_device_free(&walk->fs->space, device)
-					: 0;
+		const struct space *space = &walk->fs->space;
+		uint64_t room = space_device_is_open(space, device) ? space_device_free(space, device) : 0;
 		for (unsigned any = 0; any < COPIES_MAX; any++)
-			room += spread->blocks[any][device];
+			room += spread[any][device];
 		best = room >= total ? device : best;
 	}
 	return best;
@@ -142,20 +137,20 @@ static bool may_be_home(const struct walk *walk, unsigned device, uint64_t barre
 /* Each copy belongs on a disk of its own, and the earlier ones choose first, so that no two contend for a disk. */
 static int choose_among_copies(struct walk *walk, const unsigned homes[COPIES_MAX], uint64_t barred)
 {
-	struct spread spread = {0};
-	uint64_t taken = 0;
+	uint64_t spread[COPIES_MAX][DEVICES_MAX] = {0}; /* the blocks of each copy on each device */
+	uint64_t taken = 0, disk = 0;
 	int result = 0;
 	for (unsigned index = 0; !result && index < walk->count; index++)
-		result = add_to_spread(walk, walk->members[index].inode, &spread);
+		result = add_to_spread(walk, walk->members[index].inode, spread);
 	for (unsigned copy = 0; copy <= walk->copy; copy++) {
 		walk->device = may_be_home(walk, homes[copy], barred | taken) ? homes[copy]
-									      : main_device(walk, &spread, copy, taken);
-		taken |= walk->device == ANY_DEVICE ? 0 : pool_same_disk(walk->fs->pool, walk->device);
+									      : main_device(walk, spread, copy, taken);
+		disk = walk->device == ANY_DEVICE ? 0 : pool_same_disk(walk->fs->pool, walk->device);
+		taken |= disk;
 	}
-	uint64_t disk = walk->device == ANY_DEVICE ? 0 : pool_same_disk(walk->fs->pool, walk->device);
 	EACH_COPY (other, walk->maps & ~(1U << walk->copy))
 		for (unsigned device = 0; device < DEVICES_MAX; device++)
-			walk->crossed |= disk >> device & 1 && spread.blocks[other][device];
+			walk->crossed |= disk >> device & 1 && spread[other][device];
 	return result;
 }
 

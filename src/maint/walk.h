@@ -26,10 +26,10 @@ struct walk {
 	uint32_t unit, width; /* unit 0: one file, in plain order */
 	unsigned device;      /* where it belongs, or ANY_DEVICE */
 	unsigned copy;
-	unsigned maps; /* that its members have, but for the spare */
-	bool crossed;  /* another copy has blocks on the disk of `device` */
-	bool inner;    /* it belongs on the inner tracks */
-	bool fixed;    /* a member must not be moved */
+	unsigned maps;	/* that its members have, but for the spare */
+	bool crossed;	/* another copy has blocks on the disk of `device` */
+	bool inner;	/* it belongs on the inner tracks */
+	bool immovable; /* a member must not be moved */
 	struct walk_member *members;
 	unsigned count;
 	uint64_t lookups;
@@ -50,7 +50,7 @@ static inline bool walk_has_other_copies(const struct walk *walk)
 	return walk->maps & ~(1U << walk->copy);
 }
 
-static inline bool walk_is_stray(const struct walk *walk, uint64_t address)
+static inline bool walk_is_misplaced(const struct walk *walk, uint64_t address)
 {
 	return walk->device != ANY_DEVICE && walk->device != address_device(address);
 }

@@ -28,6 +28,7 @@ struct claim *claim_find(struct placer *placer, uint64_t owner, uint64_t logical
 uint64_t claims_room_at(const struct placer *placer, uint64_t address, uint64_t owner);
 void claims_trim(struct placer *placer, uint64_t owner, uint64_t logical_end); /* cuts at that block; 0 drops all */
 void claims_trim_file(struct placer *placer, uint64_t inode, uint64_t logical_end); /* of all its copies */
+/* Claims a range for a job, to keep other writers out of it. Each job has one range; 0 blocks drops it. */
 void claims_set_for_job(struct placer *placer, uint64_t job, uint64_t address, uint64_t blocks);
 /* Drops the claims that were last used before that time. Returns when the oldest other one was used, or NEVER. */
 nanos claims_expire(struct placer *placer, nanos before);

@@ -1,6 +1,5 @@
 #include "place/devices.h"
 
-#include "place/growth.h"
 #include "place/siblings.h"
 #include "pool/mirrors.h"
 
@@ -67,7 +66,7 @@ static unsigned choose_offer(struct placer *placer, const struct inode *inode, s
 	prefer_awake(placer, offers, count, blocks);
 	unsigned best = best_offer(offers, count, blocks);
 	if (!shared)
-		siblings_add_device(placer, inode, best);
+		siblings_change_devices(placer, inode, 0, best);
 	return best;
 }
 

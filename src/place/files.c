@@ -3,14 +3,17 @@
 #include "place/bands.h"
 #include "place/claims.h"
 #include "place/devices.h"
-#include "place/growth.h"
 #include "place/siblings.h"
 
 /* A directory's packed files start in a free run of this length. Once others have cut in, it claims such a run. */
 static const uint32_t directory_run = BLOCKS_IN(2 * MIB);
+/* The least preallocation of a growing file. A seek costs 2.4 MB of transfer, so such runs read at 96% of full speed.
+ */
+static const uint64_t stream_speculation = BLOCKS_IN(64 * MIB);
+static const uint64_t packed_speculation = BLOCKS_IN(MIB); /* the same, up to PACKED_FILE_BLOCKS */
 /* The claims of others are overridden before a file is cut into fragments shorter than this. */
 static const uint64_t decent_fragment = BLOCKS_IN(4 * MIB);
-/* For a file that is written out of order: blocks within the same span of this size decide where new ones go. */
+/* For a file that is written out of order: each aligned span of this size is kept in order on the disk. */
 static const uint64_t neighbourhood = BLOCKS_IN(256 * MIB);
 /*
  * Small random writes are placed sparsely, as far apart on the disk as in the file. That leaves no room for a tree node
@@ -26,15 +29,46 @@ struct placing {
 	uint64_t owner; /* of its claims */
 	uint64_t avoid;
 	bool pinned;
-	struct growth growth;
-	uint64_t speculation;
-	uint64_t goal; /* the address that would keep the file in order, or 0 */
+	uint64_t logical, count; /* the blocks that need a place */
+	uint64_t size;		 /* of the file, in blocks */
+	bool sized;		 /* the size was set in advance, so the blocks may come in any order */
+	bool growing;		 /* more is likely to be appended */
+	bool in_order;		 /* `logical` is 0, or the block before it has a place */
+	uint64_t speculation;	 /* blocks to claim beyond the size */
+	uint64_t goal;		 /* the address that would keep the file in order, or 0 */
 	bool has_blocks, sparse;
 	unsigned device; /* where those blocks lie */
 	struct extent *extent;
 	uint64_t barred; /* see devices_barred */
 	const struct place_hints *hints;
 };
+
+/* Logical blocks. */
+struct file_span {
+	uint64_t first, end;
+};
+
+static uint64_t speculation_for(const struct placing *placing, const struct policy *policy)
+{
+	if (placing->sized || !placing->growing)
+		return 0;
+	if (policy->has_preallocation)
+		return policy->preallocation_blocks;
+	uint64_t wanted =
+		placing->size <= PACKED_FILE_BLOCKS ? packed_speculation : MAX(stream_speculation, placing->size);
+	return MIN(wanted, space_available(placing->placer->space) / 8);
+}
+
+/* The range around `logical`, of at most `reach` blocks, that should be contiguous on the disk. */
+static struct file_span span_for(const struct placing *placing, uint64_t reach)
+{
+	uint64_t end = MAX(placing->size, placing->logical + placing->count) + placing->speculation;
+	if (placing->in_order && !placing->sized)
+		return (struct file_span){placing->logical, MIN(end, placing->logical + reach)};
+	reach = MIN(reach, neighbourhood);
+	uint64_t first = round_down(placing->logical, reach);
+	return (struct file_span){first, MIN(end, first + reach)};
+}
 
 /* The block of that device before which a sparse write must start, or 0 for no limit. */
 static uint64_t sparse_end(const struct placing *placing, unsigned device)
@@ -49,9 +83,9 @@ static int hold_at(struct placing *placing, uint64_t address, uint64_t limit)
 	    (placing->sparse && address_block(address) >= sparse_end(placing, address_device(address))))
 		return 0;
 	*placing->extent = (struct extent){
-		.logical = placing->growth.logical,
+		.logical = placing->logical,
 		.start = address,
-		.length = (uint32_t)MIN(placing->growth.count, limit),
+		.length = (uint32_t)MIN(placing->count, limit),
 	};
 	if (placing->barred >> address_device(address) & 1)
 		placing->extent->length = 0;
@@ -60,13 +94,13 @@ static int hold_at(struct placing *placing, uint64_t address, uint64_t limit)
 
 static int try_claim(struct placing *placing)
 {
-	uint64_t logical = placing->growth.logical;
+	uint64_t logical = placing->logical;
 	const struct claim *claim = claim_find(placing->placer, placing->owner, logical);
 	if (!claim)
 		return 0;
 	uint64_t offset = logical - claim->logical;
 	int result = hold_at(placing, claim->range.start + offset, claim->range.length - offset);
-	if (!placing->extent->length && placing->growth.in_order)
+	if (!placing->extent->length && placing->in_order)
 		claims_trim(placing->placer, placing->owner, logical);
 	return result;
 }
@@ -75,10 +109,10 @@ static int try_goal(struct placing *placing)
 {
 	uint64_t limit = placing->goal ? claims_room_at(placing->placer, placing->goal, placing->owner) : 0;
 	int result = limit ? hold_at(placing, placing->goal, limit) : 0;
-	struct file_span span = growth_span(&placing->growth, placing->speculation, REGION_BLOCKS);
+	struct file_span span = span_for(placing, REGION_BLOCKS);
 	if (placing->extent->length && span.end > extent_end(placing->extent))
-		claim_make(placing->placer, placing->owner, placing->growth.logical, placing->goal,
-			   span.end - placing->growth.logical);
+		claim_make(placing->placer, placing->owner, placing->logical, placing->goal,
+			   span.end - placing->logical);
 	return result;
 }
 
@@ -86,8 +120,8 @@ static int try_directory(struct placing *placing)
 {
 	struct placer *placer = placing->placer;
 	const struct inode_record *record = &placing->inode->record;
-	uint64_t count = placing->growth.count;
-	if (placing->has_blocks || placing->growth.size > PACKED_FILE_BLOCKS || count > PACKED_FILE_BLOCKS ||
+	uint64_t count = placing->count;
+	if (placing->has_blocks || placing->size > PACKED_FILE_BLOCKS || count > PACKED_FILE_BLOCKS ||
 	    record->policy.has_preallocation)
 		return 0;
 	uint64_t directory = claim_owner(record->parent, placing->copy);
@@ -118,10 +152,10 @@ static int try_directory(struct placing *placing)
 }
 
 /* The longest free run to search for. A file that needs nearly all free space must use partly filled regions too. */
-static uint64_t first_reach(const struct growth *growth, uint64_t free_blocks)
+static uint64_t first_reach(const struct placing *placing, uint64_t free_blocks)
 {
-	uint64_t rest = growth->size - MIN(growth->size, growth->logical);
-	bool needs_all = !growth->sized && rest > REGION_BLOCKS && rest + REGION_BLOCKS > free_blocks;
+	uint64_t rest = placing->size - MIN(placing->size, placing->logical);
+	bool needs_all = !placing->sized && rest > REGION_BLOCKS && rest + REGION_BLOCKS > free_blocks;
 	return needs_all ? REGION_BLOCKS / 16 : REGION_BLOCKS;
 }
 
@@ -130,25 +164,24 @@ static int try_device(struct placing *placing, unsigned device)
 	if (placing->barred >> device & 1)
 		return 0;
 	struct space *space = placing->placer->space;
-	const struct growth *growth = &placing->growth;
 	struct search search = {.device = device,
 				.from_end = placing->inode->record.policy.tracks == TRACKS_INNER,
 				.avoid = &placing->placer->claims_by_address,
 				.end = sparse_end(placing, device)};
-	uint64_t reach = first_reach(growth, space_device_free(space, device));
+	uint64_t reach = first_reach(placing, space_device_free(space, device));
 	while (reach && space_device_free(space, device) && !(placing->avoid >> device & 1)) {
-		struct file_span span = growth_span(growth, placing->speculation, reach);
+		struct file_span span = span_for(placing, reach);
 		uint64_t address;
 		search.blocks = (uint32_t)(span.end - span.first);
 		if (space_find(space, &search, &address)) {
-			bool last_resort = search.blocks <= MIN(growth->count, decent_fragment) && search.avoid;
+			bool last_resort = search.blocks <= MIN(placing->count, decent_fragment) && search.avoid;
 			search.avoid = last_resort ? NULL : search.avoid;
 			/* Powers of two keep the spans of a file that is written out of order aligned. */
 			while (!last_resort && reach >= search.blocks)
 				reach /= 2;
 			continue;
 		}
-		int result = hold_at(placing, address + (growth->logical - span.first), span.end - growth->logical);
+		int result = hold_at(placing, address + (placing->logical - span.first), span.end - placing->logical);
 		if (search.blocks > placing->extent->length)
 			claim_make(placing->placer, placing->owner, span.first, address, search.blocks);
 		return result;
@@ -159,10 +192,10 @@ static int try_device(struct placing *placing, unsigned device)
 static int try_anywhere(struct placing *placing)
 {
 	struct placer *placer = placing->placer;
-	const struct growth *growth = &placing->growth;
-	uint64_t expected = MAX(growth->size, growth->logical + growth->count) - growth->logical;
+	uint64_t expected = MAX(placing->size, placing->logical + placing->count) - placing->logical;
+	bool open = placing->hints->writers && placing->growing && !placing->sized;
 	if (!placing->has_blocks)
-		expected = siblings_expect_size(placer, placing->inode, placing->hints, growth, expected);
+		expected = siblings_expect_size(placer, placing->inode, placing->size, open, expected);
 	unsigned preferred = placing->has_blocks && !placing->pinned
 				     ? placing->device
 				     : device_for_file(placer, placing->inode, expected, placing->avoid);
@@ -178,9 +211,9 @@ static int try_packed(struct placing *placing)
 {
 	if (!placing->sparse)
 		return 0;
-	struct growth *growth = &placing->growth;
-	*growth = (struct growth){growth->logical, growth->count, growth->logical + growth->count, .in_order = true};
-	placing->sparse = false;
+	placing->size = placing->logical + placing->count;
+	placing->in_order = true;
+	placing->sparse = placing->sized = placing->growing = false;
 	placing->speculation = 0;
 	return try_anywhere(placing);
 }
@@ -200,13 +233,13 @@ static int try_barred(struct placing *placing)
 /* Sets `goal` to the address that keeps the new blocks in order with the file's others. */
 static int find_goal(struct placing *placing, const struct place_mark *mark)
 {
-	uint64_t logical = placing->growth.logical;
+	uint64_t logical = placing->logical;
 	struct meta *meta = placing->placer->meta;
-	placing->growth.in_order = !logical;
+	placing->in_order = !logical;
 	placing->has_blocks = mark->next != 0;
 	placing->device = address_device(mark->next);
 	if (mark->next && mark->end == logical) {
-		placing->growth.in_order = true;
+		placing->in_order = true;
 		placing->goal = mark->next;
 		return 0;
 	}
@@ -214,7 +247,7 @@ static int find_goal(struct placing *placing, const struct place_mark *mark)
 		return 0;
 	struct extent near;
 	int result = extents_find(meta, placing->inode->number, placing->copy, logical - (logical > 0), &near);
-	placing->growth.in_order |= !result && near.logical < logical;
+	placing->in_order |= !result && near.logical < logical;
 	if (result == -ENOENT)
 		result = extents_find(meta, placing->inode->number, placing->copy, round_down(logical, neighbourhood),
 				      &near);
@@ -247,25 +280,24 @@ int files_place(struct placer *placer, const struct place_request *request, stru
 		.owner = claim_owner(inode->number, request->copy),
 		.avoid = request->avoid,
 		.pinned = device_pin_holds(placer, policy) && !(request->avoid >> policy->device & 1),
-		.growth = {.logical = logical,
-			   .count = MIN(count, REGION_BLOCKS),
-			   .size = exact ? logical + count : inode_size_blocks(inode),
-			   .sized = !exact && divide_up(inode->record.size, BLOCK_BYTES) > logical + count,
-			   .growing = !exact && place_expects_growth(hints)},
+		.logical = logical,
+		.count = MIN(count, REGION_BLOCKS),
+		.size = exact ? logical + count : inode_size_blocks(inode),
+		.sized = !exact && divide_up(inode->record.size, BLOCK_BYTES) > logical + count,
+		.growing = !exact && place_expects_growth(hints),
 		.extent = extent,
 		.barred = devices_barred(placer, &inode->record.policy),
 		.hints = hints,
 	};
-	placing.speculation =
-		growth_speculation(&placing.growth, &inode->record.policy, space_available(placer->space));
-	uint64_t expected_end = MAX(placing.growth.size, logical + count) + placing.speculation;
+	placing.speculation = speculation_for(&placing, policy);
+	uint64_t expected_end = MAX(placing.size, logical + count) + placing.speculation;
 	int result = bands_place(placer, request, expected_end, extent);
 	if (!result && !extent->length)
 		result = find_goal(&placing, &hints->marks[request->copy]);
-	placing.growth.in_order |= exact;
+	placing.in_order |= exact;
 	if (placing.pinned && policy->device != address_device(placing.goal))
 		placing.goal = 0;
-	placing.sparse = placing.has_blocks && !placing.growth.in_order && policy->tracks != TRACKS_INNER &&
+	placing.sparse = placing.has_blocks && !placing.in_order && policy->tracks != TRACKS_INNER &&
 			 count < store_node_blocks(placer->meta->store);
 	for (size_t step = 0; step < COUNT_OF(preferences) && !result && !extent->length; step++)
 		result = preferences[step](&placing);

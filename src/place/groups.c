@@ -22,6 +22,8 @@ static int delete_bands(struct placer *placer, struct txn *txn, uint64_t group)
 
 int group_forget_bands(struct placer *placer, uint64_t group)
 {
+	if (!group)
+		return 0;
 	struct meta *meta = placer->meta;
 	struct txn txn = {0};
 	mutex_lock(meta->runtime, &meta->grouping);
@@ -120,7 +122,7 @@ static int check_members(struct inode **inodes, unsigned count)
 	return 0;
 }
 
-static int form(struct placer *placer, struct inode **inodes, unsigned count, uint32_t unit_blocks, bool learned)
+int group_form(struct placer *placer, struct inode **inodes, unsigned count, uint32_t unit_blocks, bool learned)
 {
 	struct meta *meta = placer->meta;
 	if (!count || count > GROUP_WIDTH_MAX || !unit_blocks || unit_blocks > STRIPE_UNIT_BLOCKS_MAX)
@@ -145,16 +147,6 @@ static int form(struct placer *placer, struct inode **inodes, unsigned count, ui
 	}
 	mutex_unlock(meta->runtime, &meta->grouping);
 	return result;
-}
-
-int group_form(struct placer *placer, struct inode **inodes, unsigned count, uint32_t unit_blocks)
-{
-	return form(placer, inodes, count, unit_blocks, false);
-}
-
-int group_form_learned(struct placer *placer, struct inode **inodes, unsigned count, uint32_t unit_blocks)
-{
-	return form(placer, inodes, count, unit_blocks, true);
 }
 
 static bool is_young(struct meta *meta, uint64_t number, const struct group_record *group)

@@ -4,7 +4,6 @@ sources += files(
   'devices.c',
   'files.c',
   'groups.c',
-  'growth.c',
   'lane.c',
   'mirrors.c',
   'moves.c',

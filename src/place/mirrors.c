@@ -51,14 +51,10 @@ uint32_t mirrors_nodes_for(const struct placer *placer, unsigned device)
 	return cuts ? (uint32_t)fewer : store_node_count(store);
 }
 
-static uint64_t mirrors_without(const struct pool *pool, unsigned leaving)
-{
-	return pool_mirror_set(pool) & ~(leaving == ANY_DEVICE ? 0 : UINT64_C(1) << leaving);
-}
-
 static unsigned rank_of(const struct space *space, unsigned device, unsigned leaving)
 {
-	return pool_mirror_rank(space->store->pool, device, mirrors_without(space->store->pool, leaving));
+	uint64_t others = pool_mirror_set(space->store->pool) & ~(leaving == ANY_DEVICE ? 0 : UINT64_C(1) << leaving);
+	return pool_mirror_rank(space->store->pool, device, others);
 }
 
 static bool is_better(const struct space *space, unsigned device, unsigned rival, unsigned leaving)
@@ -68,7 +64,7 @@ static bool is_better(const struct space *space, unsigned device, unsigned rival
 				  : space_device_free(space, device) > space_device_free(space, rival);
 }
 
-static unsigned best_heir(const struct space *space, unsigned leaving, uint64_t refused)
+static unsigned best_successor(const struct space *space, unsigned leaving, uint64_t refused)
 {
 	uint64_t excluded = refused | pool_mirror_set(space->store->pool);
 	unsigned best = ANY_DEVICE;
@@ -81,14 +77,14 @@ static unsigned best_heir(const struct space *space, unsigned leaving, uint64_t 
 
 unsigned mirrors_choose_heir(const struct placer *placer, unsigned leaving)
 {
-	return best_heir(placer->space, leaving, 0);
+	return best_successor(placer->space, leaving, 0);
 }
 
 bool mirrors_are_too_few(const struct placer *placer)
 {
 	const struct pool *pool = placer->space->store->pool;
 	return pool_mirror_count(pool) < pool_mirrors_wanted(pool) &&
-	       mirrors_choose_heir(placer, ANY_DEVICE) != ANY_DEVICE;
+	       best_successor(placer->space, ANY_DEVICE, 0) != ANY_DEVICE;
 }
 
 /* The mirror that does worst beside the others; of equals, the newest. */
@@ -107,19 +103,21 @@ bool mirrors_next_change(const struct placer *placer, uint64_t refused, struct m
 {
 	const struct space *space = placer->space;
 	const struct pool *pool = space->store->pool;
-	*change = (struct mirror_change){best_heir(space, ANY_DEVICE, refused), ANY_DEVICE};
+	*change = (struct mirror_change){best_successor(space, ANY_DEVICE, refused), ANY_DEVICE};
 	if (pool_mirror_count(pool) < pool_mirrors_wanted(pool) && change->device != ANY_DEVICE)
 		return true;
 	*change = (struct mirror_change){ANY_DEVICE, worst_mirror(space)};
 	if (pool_mirror_count(pool) > pool_mirrors_wanted(pool))
 		return true;
 	for (unsigned mirror = pool_mirror_count(pool); mirror--;) {
-		unsigned leaving = pool_mirror_device(pool, mirror), heir = best_heir(space, leaving, refused);
-		*change = (struct mirror_change){heir, leaving};
+		unsigned leaving = pool_mirror_device(pool, mirror),
+			 successor = best_successor(space, leaving, refused);
+		*change = (struct mirror_change){successor, leaving};
 		bool cramped = !has_room_to_grow(space, leaving);
-		if (heir != ANY_DEVICE && (cramped || rank_of(space, heir, leaving) > rank_of(space, leaving, leaving)))
+		if (successor != ANY_DEVICE &&
+		    (cramped || rank_of(space, successor, leaving) > rank_of(space, leaving, leaving)))
 			return true;
-		if (cramped && best_heir(space, leaving, 0) == ANY_DEVICE && pool_survives_without(pool, leaving))
+		if (cramped && best_successor(space, leaving, 0) == ANY_DEVICE && pool_survives_without(pool, leaving))
 			return true;
 	}
 	return false;

@@ -102,11 +102,6 @@ nanos place_expire(struct placer *placer, nanos now)
 	return oldest == NEVER ? NEVER : oldest + claim_lifetime + SECOND;
 }
 
-void place_keep_for_job(struct placer *placer, uint64_t job, uint64_t address, uint64_t blocks)
-{
-	claims_set_for_job(placer, job, address, blocks);
-}
-
 bool place_awaits_size(struct placer *placer, const struct inode *inode, const struct place_hints *hints)
 {
 	if (!hints->writers || hints->marks[0].next || inode->record.blocks)

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "place/growth.h"
 #include "place/request.h"
 
 void placer_open(struct placer *placer, struct meta *meta);
@@ -32,5 +31,3 @@ void place_blocks_removed(struct place_hints *hints);
 void place_forget(struct placer *placer, uint64_t inode);
 /* Drops the claims that have not been used for a while. Returns when to call again, or NEVER. */
 nanos place_expire(struct placer *placer, nanos now);
-/* Claims a range for a job, to keep other writers out of it. Each job has one range; 0 blocks drops it. */
-void place_keep_for_job(struct placer *placer, uint64_t job, uint64_t address, uint64_t blocks);

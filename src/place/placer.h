@@ -5,6 +5,9 @@
 
 enum { ANY_DEVICE = DEVICES_MAX, DIRECTORY_CURSORS = 1024 };
 
+/* Files up to this size are packed tightly with the others of their directory, and get little preallocation. */
+#define PACKED_FILE_BLOCKS BLOCKS_IN(256 * KIB)
+
 struct placer {
 	struct meta *meta;
 	struct space *space;

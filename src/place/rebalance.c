@@ -2,7 +2,6 @@
 
 #include "place/devices.h"
 #include "place/groups.h"
-#include "place/growth.h"
 #include "place/lane.h"
 #include "place/siblings.h"
 
@@ -22,21 +21,16 @@ void rebalance_measure(struct rebalance *rebalance)
 		/* An SSD beside hard disks should hold no file data, so its fair share is 0. */
 		if (space_device_is_set_aside(space, device)) {
 			rebalance->surplus[device] = (int64_t)devices[device].used;
-			rebalance->gives[device] = devices[device].used > 0;
+			rebalance->overfull[device] = devices[device].used > 0;
 		}
 		if (!space_device_is_open(space, device))
 			continue;
 		rebalance->surplus[device] =
 			(int64_t)devices[device].used - (int64_t)((double)devices[device].usable * used / usable);
-		rebalance->gives[device] =
+		rebalance->overfull[device] =
 			rebalance->surplus[device] > (int64_t)(devices[device].usable / TOLERATED_SHARE);
 		rebalance->least[device] = (rebalance->surplus[device] - (int64_t)devices[device].used) / 2;
 	}
-}
-
-bool rebalance_is_overfull(const struct rebalance *rebalance, unsigned device)
-{
-	return rebalance->gives[device];
 }
 
 /* `first` gets the copy's first logical block on the source. */
@@ -78,7 +72,7 @@ static bool evens_out(const struct rebalance *rebalance, unsigned target, uint64
 {
 	int64_t tolerance = (int64_t)(rebalance->placer->space->devices[target].usable / TOLERATED_SHARE);
 	int64_t left = rebalance->surplus[rebalance->source] - (int64_t)blocks;
-	return !rebalance->gives[target] && left > rebalance->surplus[target] &&
+	return !rebalance->overfull[target] && left > rebalance->surplus[target] &&
 	       left >= rebalance->least[rebalance->source] &&
 	       rebalance->surplus[target] + (int64_t)blocks / 2 <= tolerance;
 }
@@ -110,8 +104,8 @@ static unsigned choose_target(struct rebalance *rebalance, const struct inode *i
 		    (emptiest == ANY_DEVICE || rebalance->surplus[device] < rebalance->surplus[emptiest]))
 			emptiest = device;
 	}
-	if (rebalance->heir != ANY_DEVICE && has_room(rebalance, rebalance->heir, moving))
-		return rebalance->heir;
+	if (rebalance->successor != ANY_DEVICE && has_room(rebalance, rebalance->successor, moving))
+		return rebalance->successor;
 	if (rebalance->removing && !copy && inode->record.policy.has_device &&
 	    has_room(rebalance, inode->record.policy.device, moving))
 		return inode->record.policy.device;
@@ -178,7 +172,7 @@ int rebalance_file(struct rebalance *rebalance, const struct inode *inode, unsig
 	if (result || target == ANY_DEVICE)
 		return result ? result : -ENOENT;
 	if (siblings_hold(rebalance->placer, inode, 0))
-		siblings_move(rebalance->placer, inode, rebalance->source, target);
+		siblings_change_devices(rebalance->placer, inode, UINT64_C(1) << rebalance->source, target);
 	rebalance->surplus[rebalance->source] -= (int64_t)moving;
 	rebalance->surplus[target] += (int64_t)moving;
 	*request = (struct place_request){.purpose = PLACE_MOVE,

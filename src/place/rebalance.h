@@ -6,16 +6,15 @@
 struct rebalance {
 	struct placer *placer;
 	bool removing;
-	unsigned heir;		      /* the replacement disk, which takes all that fits; or ANY_DEVICE */
+	unsigned successor;	      /* the replacement disk, which takes all that fits; or ANY_DEVICE */
 	unsigned source;	      /* the device that files are taken from */
 	uint64_t avoid;		      /* the devices that the copy being decided on must keep off */
 	int64_t surplus[DEVICES_MAX]; /* blocks above the device's fair share, with planned moves included */
 	int64_t least[DEVICES_MAX];   /* the surplus at half its share; less would draw files back later */
-	bool gives[DEVICES_MAX];      /* overfull at the start: only such devices give files, and they take none */
+	bool overfull[DEVICES_MAX];   /* as of the start: only such devices give files, and they take none */
 };
 
-void rebalance_measure(struct rebalance *rebalance); /* sets `surplus`, `least` and `gives` */
-bool rebalance_is_overfull(const struct rebalance *rebalance, unsigned device);
+void rebalance_measure(struct rebalance *rebalance); /* sets `surplus`, `least` and `overfull` */
 
 /* Fills in the request to move that copy's blocks off the source. -ENOENT if they should stay. May sleep. */
 MUST_USE int rebalance_file(struct rebalance *rebalance, const struct inode *inode, unsigned copy,

@@ -18,14 +18,14 @@ static struct siblings *siblings_of(struct placer *placer, const struct inode *i
 	return siblings->directory == inode->record.parent ? siblings : NULL;
 }
 
-static uint64_t middling_blocks(const struct placer *placer)
+static uint64_t large_blocks(const struct placer *placer)
 {
-	return costs_middling_blocks(pool_costs(placer->meta->store->pool));
+	return costs_large_blocks(pool_costs(placer->meta->store->pool));
 }
 
 static bool is_large(const struct placer *placer, uint64_t blocks)
 {
-	return blocks > middling_blocks(placer);
+	return blocks > large_blocks(placer);
 }
 
 /* A pin, a stripe group or the learner may have put a file anywhere. */
@@ -103,42 +103,30 @@ unsigned siblings_find_device(struct placer *placer, const struct inode *inode)
 	return shared ? (unsigned)__builtin_ctzll(shared & own ? shared & own : shared) : ANY_DEVICE;
 }
 
-void siblings_add_device(struct placer *placer, const struct inode *inode, unsigned device)
+void siblings_change_devices(struct placer *placer, const struct inode *inode, uint64_t removed, unsigned added)
 {
 	struct siblings *siblings = siblings_of(placer, inode);
 	if (siblings)
-		siblings->devices |= UINT64_C(1) << device;
-}
-
-void siblings_move(struct placer *placer, const struct inode *inode, unsigned from, unsigned to)
-{
-	struct siblings *siblings = siblings_of(placer, inode);
-	if (siblings)
-		siblings->devices = (siblings->devices & ~(UINT64_C(1) << from)) | UINT64_C(1) << to;
-}
-
-static bool is_middling(const struct placer *placer, const struct inode *inode)
-{
-	return inode_size_blocks(inode) > PACKED_FILE_BLOCKS && !is_large(placer, inode_size_blocks(inode));
+		siblings->devices = (siblings->devices & ~removed) | UINT64_C(1) << added;
 }
 
 bool siblings_await_size(struct placer *placer, const struct inode *inode)
 {
-	return siblings_devices(placer, inode) && is_placed_freely(inode) && is_middling(placer, inode) &&
-	       inode->record.policy.layout != LAYOUT_TOGETHER;
+	uint64_t size = inode_size_blocks(inode);
+	return siblings_devices(placer, inode) && is_placed_freely(inode) && size > PACKED_FILE_BLOCKS &&
+	       !is_large(placer, size) && inode->record.policy.layout != LAYOUT_TOGETHER;
 }
 
-uint64_t siblings_expect_size(struct placer *placer, const struct inode *inode, const struct place_hints *hints,
-			      const struct growth *growth, uint64_t blocks)
+uint64_t siblings_expect_size(struct placer *placer, const struct inode *inode, uint64_t size, bool open,
+			      uint64_t blocks)
 {
 	struct siblings *siblings = siblings_of(placer, inode);
-	if (!siblings || growth->size <= PACKED_FILE_BLOCKS || !is_placed_freely(inode))
+	if (!siblings || size <= PACKED_FILE_BLOCKS || !is_placed_freely(inode))
 		return blocks;
-	bool open = hints->writers && growth->growing && !growth->sized;
 	if (open && (siblings->large || (siblings->growing && siblings->growing != inode->number)))
-		blocks = MAX(blocks, middling_blocks(placer) + 1);
+		blocks = MAX(blocks, large_blocks(placer) + 1);
 	siblings->growing = open ? inode->number : siblings->growing;
-	siblings->large = is_large(placer, MAX(blocks, growth->size));
+	siblings->large = is_large(placer, MAX(blocks, size));
 	return blocks;
 }
 
@@ -148,5 +136,5 @@ void siblings_note_size(struct placer *placer, const struct inode *inode)
 	if (siblings && siblings->growing == inode->number)
 		siblings->growing = 0;
 	if (siblings && inode_size_blocks(inode) > PACKED_FILE_BLOCKS && is_placed_freely(inode))
-		siblings->large = !is_middling(placer, inode);
+		siblings->large = is_large(placer, inode_size_blocks(inode));
 }

@@ -1,11 +1,10 @@
 /*
  * Keeps the files of one directory, the siblings, on one disk. Reading them all then wakes one disk, and losing a disk
- * leaves most directories whole. Large files (see costs_middling_blocks) may go anywhere, unless their layout is
+ * leaves most directories whole. Large files (see costs_large_blocks) may go anywhere, unless their layout is
  * `together`. The choice is not stored: it is found again from where the directory's files lie.
  */
 #pragma once
 
-#include "place/growth.h"
 #include "place/request.h"
 
 /* A bit for each disk that a copy of the file starts on. May sleep; a copy that cannot be looked up is left out. */
@@ -19,17 +18,16 @@ unsigned siblings_find_device(struct placer *placer, const struct inode *inode);
 
 /* A bit for each disk that the file's siblings have been given. */
 uint64_t siblings_devices(struct placer *placer, const struct inode *inode);
-void siblings_add_device(struct placer *placer, const struct inode *inode, unsigned device);
-void siblings_move(struct placer *placer, const struct inode *inode, unsigned from, unsigned to);
+void siblings_change_devices(struct placer *placer, const struct inode *inode, uint64_t removed, unsigned added);
 /* Whether the file belongs with its siblings, if it is expected to have so many blocks. */
 bool siblings_hold(const struct placer *placer, const struct inode *inode, uint64_t blocks);
 
 /* Whether the file's disk depends on how large it gets. */
 bool siblings_await_size(struct placer *placer, const struct inode *inode);
 /*
- * The size by which to choose a disk for a file's first `blocks`. A file that is still growing is expected to become
- * large if the previous sibling did, or is growing too. So files that are written at once get a disk each.
+ * The size by which to choose a disk for a file's first `blocks`. A file that is `open` and still growing is expected
+ * to become large if the previous sibling did, or is growing too. So files that are written at once get a disk each.
  */
-uint64_t siblings_expect_size(struct placer *placer, const struct inode *inode, const struct place_hints *hints,
-			      const struct growth *growth, uint64_t blocks);
+uint64_t siblings_expect_size(struct placer *placer, const struct inode *inode, uint64_t size, bool open,
+			      uint64_t blocks);
 void siblings_note_size(struct placer *placer, const struct inode *inode); /* of a file that is complete */

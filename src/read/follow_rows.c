@@ -22,7 +22,9 @@ static size_t find_companions(struct readahead *readahead, struct file *file, st
 						     ? stream
 						     : tracker_find_live(&readahead->tracker, member->inode->number,
 									 rows_near(stream, reach));
-		if (!theirs && !rows_expects_companion(stream, reach))
+		/* A member with no stream is likely to be read soon only if ours has just begun at the start of its
+		 * file. */
+		if (!theirs && (stream->start || stream->next > reach))
 			continue;
 		if (!theirs)
 			theirs = tracker_expect(&readahead->tracker,

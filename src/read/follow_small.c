@@ -28,14 +28,23 @@ static void run_scan(struct readahead *readahead, struct scan *scan, enum queue_
 	neighbours_end_scan(&readahead->neighbours, scan);
 }
 
+/* A scan before a file starts behind the last wide gap or large extent. False if such a gap lies just before the file.
+ */
 static bool find_start(struct readahead *readahead, struct scan *before)
 {
 	struct space *space = readahead->cache->meta->space;
 	struct rmap_record rmap;
+	uint64_t reached = before->first, gap = scan_gap_max(before->costs);
 	for (uint64_t address = before->first; !space_next_rmap(space, address, before->end, &rmap);
-	     address = MAX(address, rmap.extent.start) + 1)
-		scan_note_extent(before, rmap.extent.start, rmap.extent.length);
-	return scan_begin_before(before);
+	     address = MAX(address, rmap.extent.start) + 1) {
+		if (rmap.extent.start > reached + gap)
+			before->first = rmap.extent.start;
+		reached = rmap.extent.start + rmap.extent.length;
+		if (rmap.extent.length > small_file_blocks(before->costs))
+			before->first = reached;
+	}
+	before->taken = before->first;
+	return reached + gap >= before->end;
 }
 
 static void fetch_rest(struct readahead *readahead, struct file *file, const struct demand *demand)

@@ -9,7 +9,6 @@ static const uint64_t disorder_blocks = BLOCKS_IN(MIB);
 struct recent_visit {
 	struct visit visit;
 	struct map_node node;
-	bool is_latest;
 	uint32_t earlier; /* visits to the file in this burst */
 	uint32_t turns;	  /* how often its thread has left for another file and come back */
 };
@@ -33,18 +32,9 @@ void history_note_write(struct history *history, uint64_t inode, uint64_t bytes)
 	weigh(history, inode, bytes)->bytes_written += bytes;
 }
 
-static void supersede(struct history *history, struct recent_visit *recent)
-{
-	if (recent && recent->is_latest) {
-		map_remove(&history->latest, &recent->node);
-		recent->is_latest = false;
-	}
-}
-
 static void begin_burst(struct history *history)
 {
-	while (history->latest.root)
-		supersede(history, CONTAINER_OF(history->latest.root, struct recent_visit, node));
+	history->latest = (struct map){0};
 	history->clock = 0;
 	if (!history->ring)
 		history->ring = allocate(VISITS_KEPT * sizeof(*history->ring));
@@ -78,9 +68,12 @@ static struct recent_visit *begin_visit(struct history *history, struct recent_v
 	if (earlier == VISITS_PER_FILE_MAX)
 		return NULL;
 	struct recent_visit *recent = &history->ring[history->visit_count++ % VISITS_KEPT];
-	supersede(history, last);
-	supersede(history, recent);
-	*recent = (struct recent_visit){.visit = visit, .is_latest = true, .earlier = earlier};
+	if (last)
+		map_remove(&history->latest, &last->node);
+	/* The ring's oldest visit, which is overwritten here, may be the latest of its file. */
+	if (map_find(&history->latest, recent->node.key) == &recent->node)
+		map_remove(&history->latest, &recent->node);
+	*recent = (struct recent_visit){.visit = visit, .earlier = earlier};
 	map_insert(&history->latest, &recent->node, (struct key){0, visit.inode});
 	return recent;
 }

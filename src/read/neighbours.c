@@ -10,12 +10,6 @@ enum { PART_OF_SEEK = 20, PART_OF_USED = 10 };
 
 static const nanos long_pause = 10 * SECOND;
 
-/* Reading over a shorter gap is quicker than the average rotational delay after a jump. */
-static uint64_t gap_max(struct costs costs)
-{
-	return costs.turn_blocks / 2;
-}
-
 static void earn(struct neighbours *neighbours, struct costs costs, uint64_t blocks)
 {
 	neighbours->allowance = MIN(neighbours->allowance + blocks, ALLOWANCE_MAX * costs.seek_blocks);
@@ -46,7 +40,7 @@ uint64_t neighbours_note_read(struct neighbours *neighbours, struct costs costs,
 		neighbours->allowance = MAX(neighbours->allowance, FIRST_ALLOWANCE * costs.seek_blocks);
 	neighbours->fresh_at = read->time + long_pause;
 	/* A hit earns the time that it saved: reading over a short gap, or else a jump. */
-	uint64_t jump = MIN(read->address - neighbours->last_end, gap_max(read->costs));
+	uint64_t jump = MIN(read->address - neighbours->last_end, scan_gap_max(read->costs));
 	neighbours->last_end = read->address + read->blocks;
 	earn(neighbours, costs, read->missed ? read->costs.seek_blocks / PART_OF_SEEK : jump);
 	return read->missed ? neighbours->last_end : use_area(neighbours, read);
@@ -77,9 +71,10 @@ bool scan_before(const struct neighbours *neighbours, const struct scan *after, 
 		 struct scan *scan)
 {
 	struct costs costs = after->costs;
-	uint64_t spare = allowance_beyond(neighbours, small_file_blocks(costs) + 2 * costs.turn_blocks);
-	uint64_t blocks = MIN(MIN(spare, scan_blocks_max(costs)), MIN(room, address_block(address)));
-	if (after->taken - after->first > gap_max(costs) || blocks < MIN(costs.turn_blocks, address_block(address)))
+	uint64_t affordable = allowance_beyond(neighbours, small_file_blocks(costs) + 2 * costs.turn_blocks);
+	uint64_t blocks = MIN(MIN(affordable, scan_blocks_max(costs)), MIN(room, address_block(address)));
+	if (after->taken - after->first > scan_gap_max(costs) ||
+	    blocks < MIN(costs.turn_blocks, address_block(address)))
 		return false;
 	*scan = (struct scan){costs, after->directory, address - blocks, address - blocks, address, true, address};
 	return true;
@@ -87,29 +82,13 @@ bool scan_before(const struct neighbours *neighbours, const struct scan *after, 
 
 uint64_t scan_reach(const struct scan *scan)
 {
-	return scan->before ? scan->end : MIN(scan->end, scan->taken + gap_max(scan->costs));
+	return scan->before ? scan->end : MIN(scan->end, scan->taken + scan_gap_max(scan->costs));
 }
 
 bool scan_wants(const struct scan *scan, uint64_t directory, uint64_t file_blocks, uint64_t address)
 {
 	return file_blocks <= small_file_blocks(scan->costs) &&
 	       address + file_blocks <= (directory == scan->directory ? scan->end : scan->other_directory_end);
-}
-
-void scan_note_extent(struct scan *scan, uint64_t address, uint64_t blocks)
-{
-	if (address > scan->taken + gap_max(scan->costs))
-		scan->first = address;
-	scan->taken = address + blocks;
-	if (blocks > small_file_blocks(scan->costs))
-		scan->first = scan->taken;
-}
-
-bool scan_begin_before(struct scan *scan)
-{
-	bool reaches_file = scan->taken + gap_max(scan->costs) >= scan->end;
-	scan->taken = scan->first;
-	return reaches_file;
 }
 
 void scan_note_fetched(struct scan *scan, uint64_t address, uint64_t blocks)

@@ -46,6 +46,12 @@ static inline uint64_t small_file_blocks(struct costs costs)
 	return costs.seek_blocks / 2;
 }
 
+/* Reading over a shorter gap is quicker than the average rotational delay after a jump. */
+static inline uint64_t scan_gap_max(struct costs costs)
+{
+	return costs.turn_blocks / 2;
+}
+
 static inline uint64_t scan_blocks_max(struct costs costs)
 {
 	return 2 * costs.seek_blocks;
@@ -67,11 +73,5 @@ bool scan_before(const struct neighbours *neighbours, const struct scan *after, 
 		 struct scan *scan);
 uint64_t scan_reach(const struct scan *scan); /* an extent from this address on ends the scan */
 bool scan_wants(const struct scan *scan, uint64_t directory, uint64_t file_blocks, uint64_t address);
-/*
- * A scan before a file needs two steps to find its start, which is behind the last gap or large file. First report each
- * extent in its range to scan_note_extent. Then scan_begin_before says whether anything is left to fetch.
- */
-void scan_note_extent(struct scan *scan, uint64_t address, uint64_t blocks);
-bool scan_begin_before(struct scan *scan);
 void scan_note_fetched(struct scan *scan, uint64_t address, uint64_t blocks);
 void neighbours_end_scan(struct neighbours *neighbours, const struct scan *scan);

@@ -20,36 +20,27 @@ static uint64_t bin_start(unsigned bin)
 	return bin < 4 ? bin : (uint64_t)(4 + bin % 4) << (bin / 4 - 1);
 }
 
-static uint64_t name_of(enum run_kind kind, uint64_t id)
+static uint64_t name_of(struct run_key key, enum run_scope scope)
 {
-	return id * RUN_KINDS + kind + 1;
+	return (scope == OF_PLACE ? key.place : key.thread) * RUN_KINDS + key.kind + 1;
 }
 
-static size_t slot_of(uint64_t name)
-{
-	return hash_number(name) % HISTOGRAMS_KEPT;
-}
-
-static const struct histogram *histogram_find(const struct histogram *table, uint64_t name)
+static const struct histogram *histogram_find(const struct predictor *predictor, struct run_key key,
+					      enum run_scope scope)
 {
 	static const struct histogram none;
-	return table[slot_of(name)].name == name ? &table[slot_of(name)] : &none;
+	uint64_t name = name_of(key, scope);
+	const struct histogram *histogram = &predictor->histograms[scope][hash_number(name) % HISTOGRAMS_KEPT];
+	return histogram->name == name ? histogram : &none;
 }
 
-static struct histogram *histogram_get(struct histogram *table, uint64_t name)
+static struct histogram *histogram_get(struct predictor *predictor, struct run_key key, enum run_scope scope)
 {
-	struct histogram *histogram = &table[slot_of(name)];
+	uint64_t name = name_of(key, scope);
+	struct histogram *histogram = &predictor->histograms[scope][hash_number(name) % HISTOGRAMS_KEPT];
 	if (histogram->name != name)
 		*histogram = (struct histogram){.name = name};
 	return histogram;
-}
-
-enum { SCOPES = 2 };
-
-static struct histogram *histogram_in_scope(struct predictor *predictor, struct run_key key, unsigned scope)
-{
-	return scope ? histogram_get(predictor->of_places, name_of(key.kind, key.place))
-		     : histogram_get(predictor->of_threads, name_of(key.kind, key.thread));
 }
 
 static float decayed(float count)
@@ -66,7 +57,7 @@ static void bin_count(struct length_bin *bin, bool ended)
 void predictor_note_growth(struct predictor *predictor, struct run_key key, uint64_t from, uint64_t to)
 {
 	for (unsigned scope = 0; scope < SCOPES; scope++) {
-		struct histogram *histogram = histogram_in_scope(predictor, key, scope);
+		struct histogram *histogram = histogram_get(predictor, key, scope);
 		histogram->debt -= MIN(histogram->debt, to - from);
 		for (unsigned bin = bin_of(from); bin < bin_of(to); bin++)
 			bin_count(&histogram->bins[bin], false);
@@ -78,23 +69,17 @@ void predictor_note_end(struct predictor *predictor, struct run_key key, uint64_
 	if (bin_of(length) == LENGTH_BINS - 1)
 		return;
 	for (unsigned scope = 0; scope < SCOPES; scope++) {
-		struct length_bin *bin = &histogram_in_scope(predictor, key, scope)->bins[bin_of(length)];
+		struct length_bin *bin = &histogram_get(predictor, key, scope)->bins[bin_of(length)];
 		bin->end = (uint32_t)(bin->ended > 0 && length < bin->end ? (bin->end + length) / 2 : length);
 		bin_count(bin, true);
 	}
 }
 
-void predictor_charge(struct predictor *predictor, struct run_key key, uint64_t unused)
-{
-	for (unsigned scope = 0; unused && scope < SCOPES; scope++)
-		histogram_in_scope(predictor, key, scope)->debt += GROWTH_PER_DEBT * unused;
-}
-
-void predictor_refund(struct predictor *predictor, struct run_key key, uint64_t unused)
+void predictor_charge(struct predictor *predictor, struct run_key key, int64_t unused)
 {
 	for (unsigned scope = 0; unused && scope < SCOPES; scope++) {
-		struct histogram *histogram = histogram_in_scope(predictor, key, scope);
-		histogram->debt -= MIN(histogram->debt, GROWTH_PER_DEBT * unused);
+		struct histogram *histogram = histogram_get(predictor, key, scope);
+		histogram->debt = (uint64_t)MAX((int64_t)histogram->debt + GROWTH_PER_DEBT * unused, 0);
 	}
 }
 
@@ -105,8 +90,8 @@ void predictor_refund(struct predictor *predictor, struct run_key key, uint64_t 
 struct forecast predictor_forecast(const struct predictor *predictor, struct run_key key, uint64_t length,
 				   double miss_cost)
 {
-	const struct histogram *thread = histogram_find(predictor->of_threads, name_of(key.kind, key.thread));
-	const struct histogram *place = histogram_find(predictor->of_places, name_of(key.kind, key.place));
+	const struct histogram *thread = histogram_find(predictor, key, OF_THREAD);
+	const struct histogram *place = histogram_find(predictor, key, OF_PLACE);
 	struct forecast forecast = {length, NO_STOP, .trusted = !thread->debt && !place->debt};
 	miss_cost /= forecast.trusted ? 1 : CAUTION_IN_DEBT;
 	/* Similar runs differ by a request or so. A run just past the usual end has not shown yet that it goes on. */

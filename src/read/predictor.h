@@ -41,9 +41,11 @@ struct histogram {
 	} bins[LENGTH_BINS];
 };
 
+enum run_scope { OF_THREAD, OF_PLACE, SCOPES };
+
 /* Zero is no history. */
 struct predictor {
-	struct histogram of_threads[HISTOGRAMS_KEPT], of_places[HISTOGRAMS_KEPT];
+	struct histogram histograms[SCOPES][HISTOGRAMS_KEPT];
 };
 
 struct forecast {
@@ -55,9 +57,8 @@ struct forecast {
 /* The run grew from one length to another. Its first read does not count: no guess could have served that. */
 void predictor_note_growth(struct predictor *predictor, struct run_key key, uint64_t from, uint64_t to);
 void predictor_note_end(struct predictor *predictor, struct run_key key, uint64_t length);
-/* Adds readahead that was never used to the debt. Later growth of runs pays the debt off, slowly. */
-void predictor_charge(struct predictor *predictor, struct run_key key, uint64_t unused);
-void predictor_refund(struct predictor *predictor, struct run_key key, uint64_t unused); /* used after all */
+/* Adds unused readahead to the debt, or refunds it if negative. Later growth of runs pays the debt off, slowly. */
+void predictor_charge(struct predictor *predictor, struct run_key key, int64_t unused);
 
 /* `miss_cost` is what another fetch costs if the run outlasts its readahead, in the unit of the run's length. */
 struct forecast predictor_forecast(const struct predictor *predictor, struct run_key key, uint64_t length,

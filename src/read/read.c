@@ -7,8 +7,9 @@ enum { READ_PAGES_MAX = BLOCKS_IN(TRANSFER_BYTES_MAX) + 1 };
 void reader_open(struct reader *reader, struct cache *cache, const struct readahead_settings *settings)
 {
 	memset(reader, 0, sizeof *reader);
-	reader->cache = cache;
-	readahead_init(&reader->readahead, cache, settings);
+	reader->cache = reader->readahead.cache = cache;
+	reader->readahead.settings = settings;
+	readahead_forget(&reader->readahead);
 }
 
 static void deliver(struct reader *reader, struct page **pages, uint64_t offset, uint64_t bytes, read_sink *sink,

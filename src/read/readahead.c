@@ -10,7 +10,7 @@ static void stream_ended(struct tracker *tracker, struct read_stream *stream)
 	struct readahead *readahead = CONTAINER_OF(tracker, struct readahead, tracker);
 	struct block_range window =
 		stream_range(stream, (struct block_range){stream->next, stream_fetched_end(stream)});
-	stream->unused = window_give_up(readahead, stream->inode, window);
+	stream->unused = (int64_t)window_give_up(readahead, stream->inode, window);
 	stream->ahead = stream->next;
 	stream_count_remove(&readahead->active, &stream->counted_in);
 	predictor_charge(&readahead->predictor, stream_key(stream), stream->unused);
@@ -24,7 +24,8 @@ static void stride_ended(struct readahead *readahead, struct stride *stride)
 	if (!stride_is_steady(stride))
 		return;
 	uint64_t unused = window_give_up(readahead, stride->inode, stride_fetched_range(stride));
-	predictor_charge(&readahead->predictor, stride_key(stride), divide_up(unused, MAX(stride->record_blocks, 1)));
+	predictor_charge(&readahead->predictor, stride_key(stride),
+			 (int64_t)divide_up(unused, MAX(stride->record_blocks, 1)));
 	predictor_note_end(&readahead->predictor, stride_key(stride), stride->steps);
 	stride->steps = stride->fetched_steps = 0;
 }
@@ -37,22 +38,11 @@ static void end_strides_of_thread(struct readahead *readahead, uint32_t thread)
 			stride_ended(readahead, stride);
 }
 
-void readahead_init(struct readahead *readahead, struct cache *cache, const struct readahead_settings *settings)
-{
-	readahead->cache = cache;
-	readahead->settings = settings;
-	readahead->active.period = 1;
-	readahead->tracker.ended = stream_ended;
-}
-
 void readahead_forget(struct readahead *readahead)
 {
-	struct cache *cache = readahead->cache;
-	const struct readahead_settings *settings = readahead->settings;
-	struct list open_files = readahead->open_files;
-	memset(readahead, 0, sizeof *readahead);
-	readahead_init(readahead, cache, settings);
-	readahead->open_files = open_files;
+	memset(&readahead->ids_given, 0, sizeof *readahead - offsetof(struct readahead, ids_given));
+	readahead->active.period = 1;
+	readahead->tracker.ended = stream_ended;
 }
 
 /* Open files */
@@ -113,7 +103,7 @@ static uint64_t short_blocks(const struct readahead *readahead)
 
 static uint64_t end_position(const struct read_stream *stream, const struct file *file)
 {
-	return stream->backward ? MIRROR_BLOCK : inode_size_blocks(file->inode);
+	return stream->backward ? REVERSE_ORIGIN : inode_size_blocks(file->inode);
 }
 
 /* Returns the thread's stride in this file if the read is part of its latest record, or else NULL. */

@@ -39,6 +39,7 @@ struct readahead {
 	struct cache *cache;
 	const struct readahead_settings *settings;
 	struct list open_files; /* their file_reads */
+				/* readahead_forget zeros all from here on. */
 	uint64_t ids_given;
 	struct stream_count active;
 	struct predictor predictor;
@@ -61,9 +62,7 @@ struct demand {
 	uint64_t present, prefetched;
 };
 
-/* `readahead` is all zeros. */
-void readahead_init(struct readahead *readahead, struct cache *cache, const struct readahead_settings *settings);
-void readahead_forget(struct readahead *readahead); /* drops all history */
+void readahead_forget(struct readahead *readahead); /* drops all history; also call it before the first read */
 
 /* Between these two the caller keeps a reference to the file. Neither sleeps. */
 void readahead_opened(struct readahead *readahead, struct file *file);

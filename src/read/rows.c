@@ -25,11 +25,6 @@ struct block_range rows_near(const struct read_stream *ours, uint64_t reach)
 	return (struct block_range){ours->next - MIN(ours->next, reach), ours->next + reach + 1};
 }
 
-bool rows_expects_companion(const struct read_stream *ours, uint64_t reach)
-{
-	return !ours->start && ours->next <= reach;
-}
-
 struct block_range rows_missing(const struct rows_plan *plan, const struct read_stream *member, uint64_t row)
 {
 	uint64_t first = stream_fetched_end(member);

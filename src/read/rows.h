@@ -19,8 +19,6 @@ bool rows_plan(const struct read_stream *stream, struct costs costs, uint64_t un
 
 /* A member's stream whose next position is in this range is read together with `ours`. */
 struct block_range rows_near(const struct read_stream *ours, uint64_t reach);
-/* Whether a member that has no such stream is likely to be read from its start soon. */
-bool rows_expects_companion(const struct read_stream *ours, uint64_t reach);
 
 /* The blocks that a member still lacks in the step that starts at `row`. */
 struct block_range rows_missing(const struct rows_plan *plan, const struct read_stream *member, uint64_t row);

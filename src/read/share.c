@@ -21,13 +21,6 @@ void stream_count_remove(struct stream_count *active, uint64_t *counted_in)
 	*counted_in = 0;
 }
 
-/* An eighth of the clean pages stays for data that is read again. */
-uint64_t share_budget(uint64_t cache_pages, uint64_t unwritten_pages)
-{
-	uint64_t clean = cache_pages - MIN(unwritten_pages, cache_pages / 2);
-	return clean - clean / 8;
-}
-
 struct share share_of(const struct stream_count *active, uint64_t budget, uint64_t expected)
 {
 	uint64_t streams = MAX(MAX(active->counted, active->counted_before), MAX(expected, 2));

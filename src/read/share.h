@@ -21,7 +21,5 @@ struct share {
 void stream_count_add(struct stream_count *active, uint64_t *counted_in, nanos now);
 void stream_count_remove(struct stream_count *active, uint64_t *counted_in); /* the stream has ended */
 
-/* Blocks that may be read ahead in all. */
-uint64_t share_budget(uint64_t cache_pages, uint64_t unwritten_pages);
 /* `expected` is how many streams are likely to start soon. The first ones must leave room for the others. */
 struct share share_of(const struct stream_count *active, uint64_t budget, uint64_t expected);

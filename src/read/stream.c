@@ -58,7 +58,7 @@ void stream_advance(struct read_stream *stream, struct block_range read)
 	stream->longest_read = MAX(stream->longest_read, read.end - read.first);
 	if (!turns)
 		return;
-	struct block_range all = range_mirrored((struct block_range){stream->start, stream->next});
+	struct block_range all = range_reversed((struct block_range){stream->start, stream->next});
 	stream->start = all.first;
 	stream->next = stream->ahead = all.end;
 	stream->first_stop = 0;
@@ -183,6 +183,6 @@ struct block_range stream_refill_fixed(const struct read_stream *stream, uint64_
 	uint64_t first = stream_fetched_end(stream);
 	bool sequential = !stream->start || stream->advanced;
 	bool half_used = stream->ahead <= stream->next + window / 2;
-	uint64_t end = MIN(stream->next + window, MIRROR_BLOCK);
+	uint64_t end = MIN(stream->next + window, REVERSE_ORIGIN);
 	return (struct block_range){first, sequential && half_used ? end : first};
 }

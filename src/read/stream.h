@@ -3,7 +3,7 @@
  * been read ahead of it. Each refill of the window costs a seek, so refills are large. The window reaches as far as
  * earlier runs went, and beyond that grows in proportion to what the stream has read.
  *
- * A backward stream counts its positions from MIRROR_BLOCK down, so that they too only grow. Pure; all sizes are in
+ * A backward stream counts its positions from REVERSE_ORIGIN down, so that they too only grow. Pure; all sizes are in
  * blocks.
  */
 #pragma once
@@ -14,7 +14,7 @@
 #include "sched/costs.h"
 
 #define KERNEL_REQUEST_BLOCKS BLOCKS_IN(128 * KIB) /* the kernel's largest readahead request, by default */
-#define MIRROR_BLOCK (UINT64_C(1) << 52)	   /* past the end of any file */
+#define REVERSE_ORIGIN (UINT64_C(1) << 52)	   /* past the end of any file */
 
 struct block_range {
 	uint64_t first, end;
@@ -44,7 +44,7 @@ struct read_stream {
 	uint64_t absence; /* the most jumps that its thread has made before coming back */
 	unsigned returns;
 	bool ended, closed, reopened;
-	uint64_t unused; /* the debt that it caused when it ended */
+	int64_t unused; /* the debt that it caused when it ended */
 };
 
 static inline uint64_t stream_length(const struct read_stream *stream)
@@ -57,15 +57,15 @@ static inline uint64_t stream_fetched_end(const struct read_stream *stream)
 	return MAX(stream->ahead, stream->next);
 }
 
-static inline struct block_range range_mirrored(struct block_range range)
+static inline struct block_range range_reversed(struct block_range range)
 {
-	return (struct block_range){MIRROR_BLOCK - range.end, MIRROR_BLOCK - range.first};
+	return (struct block_range){REVERSE_ORIGIN - range.end, REVERSE_ORIGIN - range.first};
 }
 
 /* Converts blocks of the file to the stream's positions, or back. */
 static inline struct block_range stream_range(const struct read_stream *stream, struct block_range range)
 {
-	return stream->backward ? range_mirrored(range) : range;
+	return stream->backward ? range_reversed(range) : range;
 }
 
 /* The limit of one refill, or of one plan of strides. */

@@ -15,11 +15,11 @@ struct reading_thread *tracker_thread(struct tracker *tracker, uint32_t id)
 
 /* The index */
 
-_Static_assert(MIRROR_BLOCK < UINT64_MAX / STREAMS_KEPT, "a key has room for a position and a slot");
+_Static_assert(REVERSE_ORIGIN < UINT64_MAX / STREAMS_KEPT, "a key has room for a position and a slot");
 
 static struct key index_key(uint64_t inode, bool backward, uint64_t position)
 {
-	return (struct key){2 * inode + backward, MIN(position, MIRROR_BLOCK) * STREAMS_KEPT};
+	return (struct key){2 * inode + backward, MIN(position, REVERSE_ORIGIN) * STREAMS_KEPT};
 }
 
 static void index_add(struct tracker *tracker, struct read_stream *stream)
@@ -59,11 +59,6 @@ uint64_t tracker_next_start(const struct tracker *tracker, const struct read_str
 }
 
 /* Ending */
-
-static struct list *list_of(struct tracker *tracker, const struct read_stream *stream)
-{
-	return stream->ended ? &tracker->past : &tracker->live;
-}
 
 static void end_stream(struct tracker *tracker, struct read_stream *stream)
 {
@@ -156,7 +151,7 @@ static struct read_stream *begin_stream(struct tracker *tracker, struct reading_
 static void resume_stream(struct tracker *tracker, struct predictor *predictor, struct reading_thread *thread,
 			  struct read_stream *stream)
 {
-	predictor_refund(predictor, stream_key(stream), stream->unused);
+	predictor_charge(predictor, stream_key(stream), -stream->unused);
 	stream->unused = 0;
 	if (thread->last != stream) {
 		leave_last(tracker, thread);
@@ -180,7 +175,7 @@ static struct read_stream *find_stream(struct tracker *tracker, const struct rea
 		return found;
 	found = NULL;
 	for (unsigned backward = 0; backward < 2; backward++) {
-		struct block_range range = backward ? range_mirrored(read->range) : read->range;
+		struct block_range range = backward ? range_reversed(read->range) : read->range;
 		uint64_t reach = 5 * (range.end - range.first) + KERNEL_REQUEST_BLOCKS / 4;
 		struct key from = index_key(read->inode, backward, range.first - MIN(range.first, reach));
 		INDEX_EACH (stream, tracker, from, range.first + reach)
@@ -199,7 +194,7 @@ struct read_stream *tracker_note_read(struct tracker *tracker, struct predictor 
 		stream = begin_stream(tracker, thread, read);
 	else if (stream != thread->last || stream->ended || stream->closed)
 		resume_stream(tracker, predictor, thread, stream);
-	list_remove(list_of(tracker, stream), &stream->link);
+	list_remove(stream->ended ? &tracker->past : &tracker->live, &stream->link);
 	list_append(&tracker->live, &stream->link);
 	stream->ended = stream->closed = false;
 	stream->thread = thread->id;

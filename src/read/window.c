@@ -18,9 +18,12 @@ uint64_t window_new_id(struct readahead *readahead, const struct inode *inode)
 	return (1 + readahead->ids_given++ % IDS_PER_OWNER) * (ID_MAX + 1) + owner;
 }
 
+/* Blocks that may be read ahead in all. An eighth of the clean pages stays for data that is read again. */
 static uint64_t budget_blocks(const struct readahead *readahead)
 {
-	return share_budget(cache_capacity(readahead->cache), cache_unwritten_pages(readahead->cache));
+	uint64_t pages = cache_capacity(readahead->cache);
+	uint64_t clean = pages - MIN(cache_unwritten_pages(readahead->cache), pages / 2);
+	return clean - clean / 8;
 }
 
 uint64_t window_make_room(struct readahead *readahead, uint64_t wanted)

@@ -22,20 +22,10 @@ static inline nanos burst_pause(const struct burst *burst, nanos now)
 	return now - burst->last;
 }
 
-static inline void burst_begin(struct burst *burst, nanos now)
-{
-	burst->began = burst->last = now;
-}
-
-static inline void burst_extend(struct burst *burst, nanos now)
-{
-	burst->last = now;
-}
-
 /* Records activity from `start` to `end`. After a pause of `gap` or more, that begins a new burst. */
 static inline void burst_record(struct burst *burst, nanos start, nanos end, nanos gap)
 {
 	if (burst_pause(burst, start) >= gap)
-		burst_begin(burst, start);
-	burst_extend(burst, end);
+		burst->began = start;
+	burst->last = end;
 }

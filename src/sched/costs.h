@@ -32,7 +32,7 @@ static inline uint64_t costs_cheap_blocks(struct costs costs)
 }
 
 /* Beyond this size the seek adds less than a tenth to the transfer. Such a file gains most from a disk of its own. */
-static inline uint64_t costs_middling_blocks(struct costs costs)
+static inline uint64_t costs_large_blocks(struct costs costs)
 {
 	return costs.seek_blocks * 10;
 }

@@ -91,7 +91,7 @@ static struct stream *stream_get(struct sched *sched, const struct request *requ
 	/* The deadline of new idle work counts from its arrival, not from the end of the previous burst. */
 	if (stream->class == QUEUE_IDLE && !sched->turns[QUEUE_IDLE].count &&
 	    burst_pause(&sched->idle_burst, now) > idle_deadline)
-		burst_begin(&sched->idle_burst, now);
+		sched->idle_burst = (struct burst){now, now};
 	list_append(&sched->turns[stream->class], &stream->turn);
 	return stream;
 }
@@ -272,6 +272,12 @@ static bool turn_expired(const struct sched *sched, nanos now)
 	return sched->turn_time >= (now < sched->pacing_until ? turn + turn / 2 : turn);
 }
 
+static bool streams_have_work(const struct sched *sched)
+{
+	return sched->turns[QUEUE_LONG].count || (sched->current && sched->current->requests.count) ||
+	       sched->turns[QUEUE_IDLE].count;
+}
+
 /* Returns true with a stream that has work in `current`. Otherwise it may set `retry` to when to ask again. */
 static bool choose_stream(struct sched *sched, nanos now, nanos *retry)
 {
@@ -281,9 +287,7 @@ static bool choose_stream(struct sched *sched, nanos now, nanos *retry)
 	if (current && !turn_expired(sched, now) && (current->class == QUEUE_LONG || quiet || sched->turn_guaranteed)) {
 		if (current->requests.count)
 			return true;
-		if (!sched->turns[current->class].count &&
-		    (current->class == QUEUE_LONG || !sched->turns[QUEUE_LONG].count) &&
-		    !sched->turns[QUEUE_IDLE].count)
+		if (!streams_have_work(sched))
 			return false;
 		if (current->class == QUEUE_LONG && anticipate(sched, now)) {
 			*retry = sched->anticipating_until;
@@ -299,12 +303,6 @@ static bool choose_stream(struct sched *sched, nanos now, nanos *retry)
 	else if (idle_waits)
 		*retry = MIN(sched->foreground_burst.last + idle_delay, sched->idle_burst.last + idle_deadline);
 	return sched->current != NULL;
-}
-
-static bool streams_have_work(const struct sched *sched)
-{
-	return sched->turns[QUEUE_LONG].count || (sched->current && sched->current->requests.count) ||
-	       sched->turns[QUEUE_IDLE].count;
 }
 
 /*
@@ -349,21 +347,17 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 	if ((commands_in_flight(sched) && !may_add_slice(sched, now)) || !choose_stream(sched, now, retry))
 		return false;
 	struct stream *stream = sched->current;
-	if (stream->op == DISK_READ && sched->pacer.drained > now + pacing_backlog && sched->bulk_cached) {
-		/* Flush first, or the drive would destage a little between each two reads, and seek to and fro. */
+	bool backlogged = sched->pacer.drained > now + pacing_backlog;
+	bool paced = stream->op == DISK_WRITE && writes_are_paced(sched, stream->class, now);
+	if (paced && backlogged) {
+		*retry = sched->pacer.drained - pacing_backlog;
+		return false;
+	}
+	/* Flush before reading, or the drive would destage a little between each two reads, and seek to and fro. */
+	bool drains = stream->op == DISK_READ && backlogged && sched->bulk_cached;
+	if (drains || (paced && sched->pacer.fed >= pacing_flush_work)) {
 		*slice = (struct slice){.op = DISK_FLUSH, .class = stream->class};
 		return dispatch(sched, slice, now);
-	}
-	if (stream->op == DISK_WRITE && writes_are_paced(sched, stream->class, now)) {
-		nanos ready = sched->pacer.drained - pacing_backlog;
-		if (ready > now) {
-			*retry = ready;
-			return false;
-		}
-		if (sched->pacer.fed >= pacing_flush_work) {
-			*slice = (struct slice){.op = DISK_FLUSH, .class = stream->class};
-			return dispatch(sched, slice, now);
-		}
 	}
 	slice_from_stream(sched, slice, stream, now);
 	dispatch(sched, slice, now);
@@ -372,7 +366,7 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 	sched->turn_time += slice->expected;
 	sched->turn_interrupted = false;
 	if (stream->class == QUEUE_IDLE)
-		burst_extend(&sched->idle_burst, now);
+		sched->idle_burst.last = now;
 	return true;
 }
 

@@ -8,8 +8,6 @@
 #include "sched/bad_areas.h"
 #include "sched/policy.h"
 
-#include <stdio.h>
-
 enum { LATENCY_BUCKETS = 128 };
 
 struct class_stats {

@@ -20,20 +20,14 @@ static struct key sweep_key(uint64_t sweep, uint64_t block, uint64_t serial)
 }
 
 /* Writes that keep arriving ahead of the head would starve those behind it, so late ones wait for the next sweep. */
-static struct key request_key(struct sched *sched, const struct stream *stream, const struct request *request,
-			      nanos now)
+void stream_insert(struct sched *sched, struct stream *stream, struct request *request, nanos now)
 {
 	uint64_t end = request->block + request->blocks;
 	bool late =
 		stream->op == DISK_WRITE && (end <= stream->position || now - stream->sweep_began > sweep_admission);
-	return sweep_key(stream->sweep + late, end, sched->serial++);
-}
-
-void stream_insert(struct sched *sched, struct stream *stream, struct request *request, nanos now)
-{
 	request->queued_in = stream;
 	stream->awaited += request->awaited;
-	map_insert(&stream->requests, &request->node, request_key(sched, stream, request, now));
+	map_insert(&stream->requests, &request->node, sweep_key(stream->sweep + late, end, sched->serial++));
 }
 
 void sched_remove(struct sched *sched, struct request *request)
@@ -108,17 +102,12 @@ static bool slice_append(struct sched *sched, struct slice *slice, struct reques
 	return true;
 }
 
-static struct request *first_short(const struct sched *sched)
-{
-	return HOLDER(sched->shorts.first, struct request, link);
-}
-
 void slice_from_shorts(struct sched *sched, struct slice *slice)
 {
-	struct request *request = first_short(sched);
+	struct request *request = HOLDER(sched->shorts.first, struct request, link);
 	slice_begin(slice, request, QUEUE_SHORT);
 	while (slice_append(sched, slice, request, sched->command_blocks_max))
-		request = first_short(sched);
+		request = HOLDER(sched->shorts.first, struct request, link);
 }
 
 /* A RAID must read the rest of a stripe that is written in part, so a write ends where a stripe does. */

@@ -27,7 +27,7 @@ static void make_link(struct machine *machine)
 static uint64_t make_group(struct machine *machine)
 {
 	struct inode *members[] = {file_open(machine, "left"), file_open(machine, "right")};
-	EXPECT_OK(group_form(&machine->fs->placer, members, 2, 4));
+	EXPECT_OK(group_form(&machine->fs->placer, members, 2, 4, false));
 	uint64_t group = members[0]->record.group;
 	for (unsigned index = 0; index < 2; index++) {
 		pattern_write(machine, members[index], TAG_LEFT + index, 0, SAMPLE_FILE_BYTES);

@@ -102,7 +102,7 @@ static void form(struct machine *machine, const char *prefix, unsigned count, ui
 	struct inode *inodes[8];
 	for (unsigned index = 0; index < count; index++)
 		inodes[index] = file_open(machine, name_of(prefix, index).text);
-	EXPECT_OK(stripe_form(machine->fs, inodes, count, (uint32_t)BLOCKS_IN(unit_bytes)));
+	EXPECT_OK(stripe_form(machine->fs, inodes, count, (uint32_t)BLOCKS_IN(unit_bytes), false));
 	for (unsigned index = 0; index < count; index++)
 		file_close(machine, inodes[index]);
 }

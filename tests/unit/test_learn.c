@@ -246,7 +246,7 @@ TEST(a_fragmented_file_is_repaired_if_it_is_being_read)
 	struct inode *inodes[8];
 	for (unsigned file = 0; file < COUNT_OF(inodes); file++)
 		inodes[file] = file_open(machine, name_of(file).text);
-	EXPECT_OK(stripe_form_learned(machine->fs, inodes, COUNT_OF(inodes), 64));
+	EXPECT_OK(stripe_form(machine->fs, inodes, COUNT_OF(inodes), 64, true));
 	for (unsigned file = 0; file < COUNT_OF(inodes); file++)
 		pattern_write(machine, inodes[file], 1 + file, 0, 6 * MIB);
 	EXPECT_OK(fs_sync(machine->fs));
@@ -427,7 +427,7 @@ TEST(a_user_may_take_a_learned_group_over_or_undo_it)
 		EXPECT_OK(path_find(machine, name_of(file).text, &inodes[file]));
 		set_layout(machine, 4 + file, file % 2 ? "layout=contiguous" : "device=0");
 	}
-	EXPECT_OK(stripe_form(machine->fs, inodes, 4, 256));
+	EXPECT_OK(stripe_form(machine->fs, inodes, 4, 256, false));
 	for (unsigned file = 0; file < 4; file++)
 		inode_put(&machine->fs->meta, inodes[file]);
 	for (unsigned round = 0; round < 6; round++) {

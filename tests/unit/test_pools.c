@@ -131,7 +131,7 @@ TEST(removal_takes_every_kind_of_file_along_and_the_number_is_used_again)
 	struct inode *members[6];
 	for (unsigned i = 0; i < COUNT_OF(members); i++)
 		members[i] = file_open(machine, pool_name(20 + i).text);
-	EXPECT_OK(stripe_form(machine->fs, members, COUNT_OF(members), 16));
+	EXPECT_OK(stripe_form(machine->fs, members, COUNT_OF(members), 16, false));
 	for (unsigned i = 0; i < COUNT_OF(members); i++)
 		pattern_write(machine, members[i], 20 + i, 0, MIB);
 	make_on(machine, "pinned", 2, 50, 9 * MIB);
@@ -173,7 +173,7 @@ TEST(a_lane_moves_as_one_and_defrag_puts_it_in_order)
 		members[i] = file_open(machine, pool_name(i).text);
 		numbers[i] = members[i]->number;
 	}
-	EXPECT_OK(stripe_form(machine->fs, members, MEMBERS, UNIT));
+	EXPECT_OK(stripe_form(machine->fs, members, MEMBERS, UNIT, false));
 	for (unsigned i = 0; i < MEMBERS; i++)
 		pattern_write(machine, members[i], i + 1, 0, 4 * MIB);
 	remove_disk(machine, 2);
@@ -529,7 +529,7 @@ TEST_EACH(a_stripe_group_is_interleaved_only_where_members_share_a_disk, 2)
 	unsigned count = 3 * (row + 1), sharing[3] = {0};
 	for (unsigned i = 0; i < count; i++)
 		members[i] = file_open(machine, pool_name(i).text);
-	EXPECT_OK(stripe_form(machine->fs, members, count, UNIT));
+	EXPECT_OK(stripe_form(machine->fs, members, count, UNIT, false));
 	for (unsigned i = 0; i < count; i++)
 		pattern_write(machine, members[i], 0, 0, MIB);
 	for (unsigned i = 0; i < count; i++) {

@@ -134,7 +134,7 @@ TEST_EACH(files_read_in_turn_keep_the_disk_streaming, COUNT_OF(alternations))
 	struct inode *files[FILES_MAX];
 	open_members(machine, files, plan->files);
 	if (plan->striped)
-		EXPECT_OK(group_form(&machine->fs->placer, files, plan->files, UNIT_BLOCKS));
+		EXPECT_OK(group_form(&machine->fs->placer, files, plan->files, UNIT_BLOCKS, false));
 	for (unsigned i = 0; i < plan->files; i++) {
 		EXPECT_OK(fs_fallocate(machine->fs, files[i], 0, 0, 128 * GIB / plan->files));
 		pattern_write(machine, files[i], 0, 0, length);

@@ -72,7 +72,7 @@ TEST(a_stripe_group_is_read_as_one_stream)
 	struct inode *members[8];
 	for (unsigned index = 0; index < COUNT_OF(members); index++)
 		members[index] = file_open(machine, (char[]){(char)('a' + index), 0});
-	EXPECT_OK(group_form(&machine->fs->placer, members, COUNT_OF(members), 32));
+	EXPECT_OK(group_form(&machine->fs->placer, members, COUNT_OF(members), 32, false));
 	for (unsigned index = 0; index < COUNT_OF(members); index++) {
 		pattern_write(machine, members[index], 0, 0, 16 * MIB);
 		file_close(machine, members[index]);

@@ -154,7 +154,7 @@ TEST_EACH(a_stripe_group_stays_off_the_ssd, 2)
 	struct inode *members[3];
 	for (unsigned index = 0; index < COUNT_OF(members); index++)
 		members[index] = file_open(machine, pool_name(index).text);
-	EXPECT_OK(stripe_form(machine->fs, members, COUNT_OF(members), 16));
+	EXPECT_OK(stripe_form(machine->fs, members, COUNT_OF(members), 16, false));
 	if (row) {
 		plug_in(machine, DISK_BYTES);
 		EXPECT_EQUAL(add_disk(machine, 1), 1);

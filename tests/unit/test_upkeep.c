@@ -230,7 +230,7 @@ TEST(each_copy_of_a_group_is_interleaved)
 		file_make(machine, pool_name(column).text, 2, MIB);
 		EXPECT_OK(path_find(machine, pool_name(column).text, &inodes[column]));
 	}
-	EXPECT_OK(stripe_form(machine->fs, inodes, 4, 16));
+	EXPECT_OK(stripe_form(machine->fs, inodes, 4, 16, false));
 	for (unsigned column = 0; column < 4; column++) {
 		inode_put(&machine->fs->meta, inodes[column]);
 		defragment(machine, pool_name(column).text);
@@ -273,7 +273,7 @@ TEST(packing_orders_every_copy)
 		EXPECT_OK(fs_sync(machine->fs));
 		numbers[3 - index] = number_of(machine, pool_name(index).text);
 	}
-	struct job *job = pack_start(machine->fs, &(struct pack_order){numbers, 4, device_of(machine, 1), 64});
+	struct job *job = pack_start(machine->fs, numbers, 4, device_of(machine, 1), 64, false);
 	int result;
 	while ((result = job_step(job)) == 1)
 		continue;

@@ -398,7 +398,7 @@ static void form_group(struct workload *workload, struct handle *handle)
 	struct inode *members[] = {handle->inode, other.inode};
 	int result = fs_admit(fs, KIB, ADMIT_GROWTH);
 	if (!result && other.inode != handle->inode)
-		result = group_form(&fs->placer, members, COUNT_OF(members), 1 + (uint32_t)below(workload, 5));
+		result = group_form(&fs->placer, members, COUNT_OF(members), 1 + (uint32_t)below(workload, 5), false);
 	bool deleted = !handle->inode->record.links || !other.inode->record.links;
 	judge(workload, "forming a group", result == -ENOENT && deleted ? 0 : result, true);
 	file_close(workload->machine, other.inode);
