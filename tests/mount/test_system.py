@@ -17,14 +17,16 @@ from syscalls import LIBC, mapped, opened
 
 LONG_AGO = 10**18
 
-# Stores into every other page, calls sync(2), and waits. Starting a process or closing the file would write them back.
+# Stores into mappings, calls sync(2), and kills the daemon. Starting a process or closing a file would write them back.
 STORE_AND_SYNC = """
 import mmap, os, signal, sys
-file = os.open(sys.argv[1], os.O_RDWR | os.O_CREAT)
-os.ftruncate(file, 16 << 20)
-mapping = mmap.mmap(file, 0)
-for offset in range(0, len(mapping), 8192):
-    mapping[offset] = ord("x")
+mappings = []
+for number in range(64):
+    file = os.open(f"{sys.argv[1]}/{number}", os.O_RDWR | os.O_CREAT)
+    os.ftruncate(file, 256 << 10)
+    mappings.append(mmap.mmap(file, 0))
+for mapping in mappings:
+    mapping[::8192] = b"x" * 32
 os.sync()
 os.kill(int(sys.argv[2]), signal.SIGKILL)
 os._exit(0)
@@ -46,11 +48,11 @@ def test_sync_keeps_writes(workshop, kind):
 
 @pytest.mark.parametrize("kind", ["image", "loop"])
 def test_sync_keeps_stores_into_a_mapping(workshop, kind):
-    volume = workshop.volume(kind, options="commit=600,cache=4M")
-    run(sys.executable, "-c", STORE_AND_SYNC, volume / "file", volume.pid)
+    volume = workshop.volume(kind, options="commit=600")
+    run(sys.executable, "-c", STORE_AND_SYNC, volume.root, volume.pid)
     volume.kill()
     volume.mount()
-    assert (volume / "file").read_bytes().count(b"x") == 2048
+    assert sum(path.read_bytes().count(b"x") for path in volume.root.iterdir()) == 2048
 
 
 def test_the_mount_of_an_image_leaves_no_loop_device_behind(workshop):
