@@ -68,7 +68,7 @@ static int run_check(const struct job *job, struct check_result *result, struct 
 			status = file_disk_check_reused(disks[index], error);
 		runtime->lock(runtime);
 		status = status ? status : check_volume(runtime, disks, found.count, &settings, result, error);
-		file_disks_close(disks, found.count);
+		disks_close(disks, found.count);
 		runtime->unlock(runtime);
 	}
 	member_paths_free(&found);

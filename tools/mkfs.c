@@ -103,7 +103,7 @@ static bool is_ssd(const struct job *job, unsigned index)
 	     override++)
 		if (names_device(override, job->paths[index]))
 			return override->ssd;
-	return file_disk_is_solid_state(job->disks[index]);
+	return system_is_solid_state(job->disks[index]->number);
 }
 
 static int check_job(const struct job *job, struct error *error)
@@ -200,7 +200,7 @@ static int create_image(struct job *job, unsigned index, struct error *error)
 static int check_disk(const struct job *job, struct disk *disk, struct error *error)
 {
 	uint64_t bytes = disk->blocks * BLOCK_BYTES;
-	bool can_extend = job->bytes && !file_disk_number(disk);
+	bool can_extend = job->bytes && !disk->number;
 	if (!can_extend && bytes < DEVICE_BYTES_MIN)
 		return error_set(error, -ENOSPC, "%s is too small: it has %s, and a volume needs at least 64 MiB",
 				 disk->name, size_rounded(bytes).text);
@@ -319,7 +319,7 @@ static int format(struct job *job, struct runtime *runtime, struct error *error)
 		return result;
 	result = prepare_disks(job, error);
 	if (result < 0) {
-		file_disks_close(job->disks, job->count);
+		disks_close(job->disks, job->count);
 		return result;
 	}
 	uint64_t bytes = 0;

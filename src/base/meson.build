@@ -1,6 +1,7 @@
 sources += files(
   'base.c',
   'bitmap.c',
+  'intervals.c',
   'log_limit.c',
   'map.c',
   'nearest.c',

@@ -34,8 +34,6 @@ struct ctl_host {
 	uint32_t owner;	      /* the user who mounted the volume, and is its administrator beside root */
 	struct list accounts; /* session.c's */
 	/* Each callback may be NULL. It is called with the volume's lock held, and may drop it. */
-	void (*inode_changed)(struct ctl_host *,
-			      uint64_t number); /* its size or block count, behind the kernel's back */
 	int (*options_changed)(struct ctl_host *, struct error *);
 	struct ctl_mount (*find_mount)(struct ctl_host *, const struct caller *, uint64_t inode);
 	/*

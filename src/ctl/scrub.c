@@ -61,7 +61,7 @@ static json_t *describe_earlier(const struct health *health)
 		if (record->scrub != health->scrub.number || record->device == DEVICES_MAX)
 			continue;
 		for (unsigned index = 0; index < record->count; index++) {
-			struct damage_range range = record->ranges[index];
+			struct interval range = record->ranges[index];
 			json_array_append_new(list,
 					      json_pack("{s:I, s:I, s:I, s:i, s:s}", "inode",
 							(json_int_t)file->node.key.low, "offset", bytes_of(range.first),

@@ -1,5 +1,11 @@
 #include "disk/disk.h"
 
+void disks_close(struct disk **disks, unsigned count)
+{
+	for (unsigned index = 0; index < count; index++)
+		disks[index]->close(disks[index]);
+}
+
 static bool share_a_drive(const struct disk *one, const struct disk *other)
 {
 	for (unsigned first = 0; one && other && first < one->drives.count; first++)

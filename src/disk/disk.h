@@ -44,6 +44,7 @@ struct drive_set {
 
 struct disk {
 	const char *name; /* as the user gave it, for messages */
+	dev_t number;	  /* of a block device; 0 for an image */
 	uint64_t blocks;
 	uint32_t command_blocks_max; /* the kernel splits a longer command, and the drive may then reorder the halves */
 	uint32_t optimal_blocks;     /* a write should cover whole multiples of this, as on a RAID; or 0 */
@@ -70,6 +71,8 @@ struct disk {
 	int (*measure)(struct disk *);
 	void (*close)(struct disk *);
 };
+
+void disks_close(struct disk **disks, unsigned count);
 
 #define IGNORES_FLUSHES_ADVICE                                                                                        \
 	"is on USB and may have a write cache that cannot be flushed, so a power cut can lose synced data; mount it " \

@@ -7,7 +7,6 @@
  */
 #include "base/text.h"
 #include "disk/file_private.h"
-#include "disk/system.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -16,7 +15,6 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 enum { OWNER_BYTE, ACTIVE_BYTE, LOCK_BYTES };
@@ -29,7 +27,7 @@ enum { COMMAND_BLOCKS_MAX = 1024, SECTOR_BYTES = 512 };
 
 static int refuse(const struct file_disk *file, int code, struct error *error)
 {
-	return error_set(error, code, "%s: %s", file->path, strerror(-code));
+	return error_set(error, code, "%s: %s", file->disk.name, strerror(-code));
 }
 
 /* The length is random, so that two programs that collide do not collide again. */
@@ -56,7 +54,7 @@ static int lock_take(struct file_disk *file, const struct file_lock *lock, struc
 	for (nanos last_closing = start;; pause_briefly(file)) {
 		int result = lock_set(lock, F_RDLCK, OWNER_BYTE, LOCK_BYTES);
 		if (result < 0 && result != -EAGAIN)
-			return error_set(error, result, "%s cannot be locked: %s", file->path, strerror(-result));
+			return error_set(error, result, "%s cannot be locked: %s", file->disk.name, strerror(-result));
 		if (result == 0 && !lock_has_other(lock, OWNER_BYTE))
 			return 0;
 		lock_set(lock, F_UNLCK, OWNER_BYTE, LOCK_BYTES);
@@ -68,33 +66,25 @@ static int lock_take(struct file_disk *file, const struct file_lock *lock, struc
 			return error_set(error, -EBUSY,
 					 "%s is in use: it is already mounted, or another program is working on it; "
 					 "unmount it first",
-					 file->path);
+					 file->disk.name);
 		if (now - start > FINISH_WAIT)
 			return error_set(error, -EBUSY,
 					 "%s is in use: its last mount is still writing; leave it connected, and try "
 					 "again later",
-					 file->path);
+					 file->disk.name);
 	}
 }
 
 /* An image and the loop devices over it hold one volume, so they share a lock. */
-static struct file_lock lock_behind_loop(const struct file_disk *file, dev_t device)
+static struct file_lock lock_behind_loop(const struct file_disk *file)
 {
-	struct file_lock none = {.descriptor = -1};
 	char path[PATH_MAX];
-	snprintf(path, sizeof path, "/sys/dev/block/%u:%u/loop/backing_file", major(device), minor(device));
-	int source = open(path, O_RDONLY | O_CLOEXEC);
-	if (source < 0)
-		return none;
-	ssize_t length = read(source, path, sizeof path);
-	close(source);
 	struct loop_info64 loop;
-	if (length <= 0 || ioctl(file->descriptor, LOOP_GET_STATUS64, &loop) < 0)
-		return none;
-	path[length - 1] = 0;
 	struct stat image;
-	if (stat(path, &image) < 0 || image.st_ino != loop.lo_inode || image.st_dev != loop.lo_device)
-		return none;
+	if (!system_read_attribute(file->disk.number, "loop/backing_file", path, sizeof path) ||
+	    ioctl(file->descriptor, LOOP_GET_STATUS64, &loop) < 0 || stat(path, &image) < 0 ||
+	    image.st_ino != loop.lo_inode || image.st_dev != loop.lo_device)
+		return (struct file_lock){.descriptor = -1};
 	return (struct file_lock){open(path, O_RDONLY | O_CLOEXEC), (off_t)loop.lo_offset};
 }
 
@@ -116,7 +106,7 @@ int file_disk_claim(struct disk *disk, bool claimed)
 {
 	struct file_disk *file = file_of(disk);
 	close_once(&file->claim);
-	if (!claimed || !file->is_block_device)
+	if (!claimed || !file->disk.number)
 		return 0;
 	file->claim = open_again(file, O_RDONLY | O_EXCL);
 	return file->claim < 0 ? -errno : 0;
@@ -135,15 +125,15 @@ static int claim_with_retries(struct file_disk *file, const char *path, struct e
 	return 0;
 }
 
-static int take_ownership(struct file_disk *file, const char *path, dev_t device, struct error *error)
+static int take_ownership(struct file_disk *file, const char *path, struct error *error)
 {
 	file->locks[0].descriptor = open(path, O_RDONLY | O_CLOEXEC);
 	if (file->locks[0].descriptor < 0)
 		return refuse(file, -errno, error);
 	int result = lock_take(file, &file->locks[0], error);
-	if (result < 0 || !file->is_block_device)
+	if (result < 0 || !file->disk.number)
 		return result;
-	file->locks[1] = lock_behind_loop(file, device);
+	file->locks[1] = lock_behind_loop(file);
 	if (file->locks[1].descriptor >= 0)
 		result = lock_take(file, &file->locks[1], error);
 	return result < 0 ? result : claim_with_retries(file, path, error);
@@ -160,14 +150,14 @@ void file_disk_announce_closing(struct disk *disk)
 static bool is_write_protected(const struct file_disk *file)
 {
 	int protected = 0;
-	return file->is_block_device && ioctl(file->descriptor, BLKROGET, &protected) == 0 && protected;
+	return file->disk.number && ioctl(file->descriptor, BLKROGET, &protected) == 0 && protected;
 }
 
 static int refuse_writing(const struct file_disk *file, int cause, struct error *error)
 {
 	if (cause == EBUSY)
 		return file_refuse_busy(file, error);
-	return error_set(error, -EROFS, "%s is read-only (%s)", file->path,
+	return error_set(error, -EROFS, "%s is read-only (%s)", file->disk.name,
 			 cause == EROFS ? "write-protected" : strerror(cause));
 }
 
@@ -183,7 +173,7 @@ static int open_for_transfers(struct file_disk *file, const char *path, struct e
 	if (!file->disk.read_only && is_write_protected(file))
 		return refuse_writing(file, EROFS, error);
 	/* An image on a filesystem that has no O_DIRECT goes through the page cache. */
-	if (fcntl(file->descriptor, F_SETFL, O_DIRECT) < 0 && file->is_block_device)
+	if (fcntl(file->descriptor, F_SETFL, O_DIRECT) < 0 && file->disk.number)
 		return refuse(file, -errno, error);
 	return 0;
 }
@@ -218,9 +208,9 @@ static int discard(struct disk *disk, uint64_t block, uint64_t blocks)
 	struct file_disk *file = file_of(disk);
 	uint64_t range[] = {block * BLOCK_BYTES, blocks * BLOCK_BYTES};
 	file->runtime->unlock(file->runtime);
-	int result = file->is_block_device ? ioctl(file->descriptor, BLKDISCARD, range)
-					   : fallocate(file->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-						       (off_t)range[0], (off_t)range[1]);
+	int result = file->disk.number ? ioctl(file->descriptor, BLKDISCARD, range)
+				       : fallocate(file->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+						   (off_t)range[0], (off_t)range[1]);
 	result = result < 0 ? -errno : 0;
 	file->runtime->lock(file->runtime);
 	return result;
@@ -231,13 +221,13 @@ static int read_geometry(struct file_disk *file, struct error *error)
 	int sector_bytes = SECTOR_BYTES;
 	unsigned optimal_bytes = 0;
 	unsigned short command_sectors = COMMAND_BLOCKS_MAX * BLOCK_BYTES / SECTOR_BYTES;
-	if (file->is_block_device && (ioctl(file->descriptor, BLKSSZGET, &sector_bytes) < 0 ||
-				      ioctl(file->descriptor, BLKIOOPT, &optimal_bytes) < 0 ||
-				      ioctl(file->descriptor, BLKSECTGET, &command_sectors) < 0))
+	if (file->disk.number && (ioctl(file->descriptor, BLKSSZGET, &sector_bytes) < 0 ||
+				  ioctl(file->descriptor, BLKIOOPT, &optimal_bytes) < 0 ||
+				  ioctl(file->descriptor, BLKSECTGET, &command_sectors) < 0))
 		return refuse(file, -errno, error);
 	if (sector_bytes > (int)BLOCK_BYTES)
 		return error_set(error, -EINVAL, "%s has sectors of %d bytes; platterfs needs 4096 or fewer",
-				 file->path, sector_bytes);
+				 file->disk.name, sector_bytes);
 	file->disk.command_blocks_max =
 		(uint32_t)CLAMP(BLOCKS_IN((uint64_t)command_sectors * SECTOR_BYTES), 1, COMMAND_BLOCKS_MAX);
 	/* Some USB bridges report 65,535 sectors, which means nothing. */
@@ -247,16 +237,16 @@ static int read_geometry(struct file_disk *file, struct error *error)
 }
 
 /* An absolute path is kept as given: /dev/disk/by-id/X identifies a disk better than the /dev/sdX behind it. */
-static void read_names(struct disk *disk, const char *path, const struct stat *status)
+static void read_names(struct disk *disk, const char *path)
 {
 	char *real = *path == '/' ? NULL : realpath(path, NULL);
 	(void)snprintf(disk->path, sizeof disk->path, "%s", real ? real : path);
 	free(real);
-	if (!S_ISBLK(status->st_mode))
+	if (!disk->number)
 		return;
-	system_read_serial(status->st_rdev, disk->serial);
+	system_read_serial(disk->number, disk->serial);
 	dev_t drives[DRIVES_MAX];
-	disk->drives.count = system_list_drives(status->st_rdev, drives);
+	disk->drives.count = system_list_drives(disk->number, drives);
 	for (unsigned index = 0; index < disk->drives.count; index++)
 		disk->drives.ids[index] = system_drive_id(drives[index]);
 }
@@ -267,46 +257,40 @@ static int attach(struct file_disk *file, const char *path, enum file_access acc
 	if (stat(path, &status) < 0)
 		return refuse(file, -errno, error);
 	file->identity = file_identify(path);
-	file->device = status.st_rdev;
-	read_names(&file->disk, path, &status);
-	file->is_block_device = S_ISBLK(status.st_mode);
-	if (!file->is_block_device && !S_ISREG(status.st_mode))
-		return error_set(error, -ENOTBLK, "%s is neither a block device nor an image file", file->path);
+	file->disk.number = S_ISBLK(status.st_mode) ? status.st_rdev : 0;
+	read_names(&file->disk, path);
+	if (!file->disk.number && !S_ISREG(status.st_mode))
+		return error_set(error, -ENOTBLK, "%s is neither a block device nor an image file", file->disk.name);
 	int result = open_for_transfers(file, path, error);
 	if (result == 0 && access != FILE_PEEK)
-		result = take_ownership(file, path, status.st_rdev, error);
+		result = take_ownership(file, path, error);
 	result = result ? result : read_geometry(file, error);
 	result = result ? result : file_check_not_raid_leg(file, access == FILE_FORMAT, error);
-	if (result == 0 && access != FILE_PEEK && file->is_block_device)
+	if (result == 0 && access != FILE_PEEK && file->disk.number)
 		file_find_hidden_caches(file);
 	return result;
 }
 
-static void release(struct file_disk *file)
+static void close_disk(struct disk *disk)
 {
+	struct file_disk *file = file_of(disk);
+	file_io_stop(file);
 	for (unsigned index = 0; index < file->hidden_cache_count; index++)
 		close(file->hidden_caches[index]);
 	close_once(&file->descriptor);
 	close_once(&file->claim);
 	close_once(&file->locks[1].descriptor);
 	close_once(&file->locks[0].descriptor);
-	free(file->path);
+	free((char *)disk->name);
 	free(file);
-}
-
-static void close_disk(struct disk *disk)
-{
-	file_io_stop(file_of(disk));
-	release(file_of(disk));
 }
 
 int file_disk_open(struct runtime *runtime, const char *path, enum file_access access, struct disk **disk,
 		   struct error *error)
 {
 	struct file_disk *file = allocate(sizeof *file);
-	char *shown = name_escape(path);
 	*file = (struct file_disk){
-		.disk = {.name = shown,
+		.disk = {.name = name_escape(path),
 			 .read_only = access == FILE_READ_ONLY || access == FILE_PEEK,
 			 .identity = file->identity.text,
 			 .ask_power = file_ask_power,
@@ -315,14 +299,14 @@ int file_disk_open(struct runtime *runtime, const char *path, enum file_access a
 			 .measure = measure,
 			 .close = close_disk},
 		.runtime = runtime,
-		.path = shown,
 		.descriptor = -1,
 		.claim = -1,
+		.wakeup = -1,
 		.locks = {{.descriptor = -1}, {.descriptor = -1}},
 	};
 	int result = attach(file, path, access, error);
 	if (result < 0) {
-		release(file);
+		close_disk(&file->disk);
 		return result;
 	}
 	file_io_start(file);
@@ -342,37 +326,18 @@ int file_disks_open(struct runtime *runtime, const char *const *paths, unsigned 
 		if (result == 0)
 			result = file_disk_open(runtime, paths[index], access, &disks[index], error);
 		if (result < 0) {
-			file_disks_close(disks, index);
+			disks_close(disks, index);
 			return result;
 		}
 	}
 	return 0;
 }
 
-void file_disks_close(struct disk **disks, unsigned count)
-{
-	for (unsigned index = 0; index < count; index++)
-		disks[index]->close(disks[index]);
-}
-
-dev_t file_disk_number(struct disk *disk)
-{
-	return file_of(disk)->device;
-}
-
-bool file_disk_is_solid_state(struct disk *disk)
-{
-	return file_of(disk)->is_block_device && system_is_solid_state(file_of(disk)->device);
-}
-
 bool file_disk_is_misaligned(struct disk *disk)
 {
-	const struct file_disk *file = file_of(disk);
-	if (!file->is_block_device)
-		return false;
 	int offset = 0;
-	if (ioctl(file->descriptor, BLKALIGNOFF, &offset) == 0 && offset)
+	if (disk->number && ioctl(file_of(disk)->descriptor, BLKALIGNOFF, &offset) == 0 && offset)
 		return true;
 	/* Some drives and USB bridges hide their large sectors, so the partition's start counts as well. */
-	return system_partition_start(file->device) % BLOCK_BYTES;
+	return system_partition_start(disk->number) % BLOCK_BYTES;
 }

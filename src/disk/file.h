@@ -26,7 +26,6 @@ MUST_USE int file_disk_open(struct runtime *runtime, const char *path, enum file
 /* Opens all the disks or none. Refuses a device that is named twice. */
 MUST_USE int file_disks_open(struct runtime *runtime, const char *const *paths, unsigned count, enum file_access access,
 			     struct disk **disks, struct error *error);
-void file_disks_close(struct disk **disks, unsigned count);
 
 /* The functions below take only disks from file_disk_open. */
 
@@ -37,9 +36,7 @@ MUST_USE int file_disk_check_reused(struct disk *disk, struct error *error);
 /* Erases every signature, durably. */
 MUST_USE int file_disk_wipe(struct disk *disk, struct error *error);
 
-dev_t file_disk_number(struct disk *disk);	  /* of a block device; 0 for an image */
-bool file_disk_is_solid_state(struct disk *disk); /* by the kernel's rotational flag; false for an image */
-bool file_disk_is_misaligned(struct disk *disk);  /* our blocks would straddle sectors of 4 KiB */
+bool file_disk_is_misaligned(struct disk *disk); /* our blocks would straddle sectors of 4 KiB */
 /* Takes or releases the O_EXCL claim. Release it before a fuseblk mount, which claims the device itself. */
 MUST_USE int file_disk_claim(struct disk *disk, bool claimed);
 /* Reopens a read-only disk for writing. I/O may be under way. */

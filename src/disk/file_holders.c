@@ -109,21 +109,21 @@ static unsigned list_processes(dev_t device, struct error *list)
 
 int file_refuse_busy(const struct file_disk *file, struct error *error)
 {
-	char *mount = find_mount("self", file->device);
+	char *mount = find_mount("self", file->disk.number);
 	if (mount) {
-		error_set(error, -EBUSY, "%s is in use: it is mounted on %s; unmount it first", file->path, mount);
+		error_set(error, -EBUSY, "%s is in use: it is mounted on %s; unmount it first", file->disk.name, mount);
 		free(mount);
 		return -EBUSY;
 	}
 	struct error list = {0};
-	unsigned count = list_processes(file->device, &list);
+	unsigned count = list_processes(file->disk.number, &list);
 	if (!count)
 		return error_set(error, -EBUSY,
 				 "%s is in use by the kernel, as for RAID, LVM or swap, or by a process that is hidden "
 				 "from you; see lsblk",
-				 file->path);
+				 file->disk.name);
 	return error_set(error, -EBUSY,
 			 "%s is in use: it, or a mount of it that is not visible here, is held by process %.200s%s; "
 			 "close the files or end the processes",
-			 file->path, list.text, count > PROCESSES_SHOWN ? " and more" : "");
+			 file->disk.name, list.text, count > PROCESSES_SHOWN ? " and more" : "");
 }

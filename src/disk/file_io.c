@@ -52,7 +52,8 @@ static int run_blocking(struct file_disk *file, const struct disk_command *comma
 static void finish(struct file_disk *file, struct disk_command *command, int result)
 {
 	if ((result == -ENOSPC || result == -EDQUOT) && !file->logged_full) {
-		log_line("%s: the storage that holds it is full, so writes fail until there is room there", file->path);
+		log_line("%s: the storage that holds it is full, so writes fail until there is room there",
+			 file->disk.name);
 		file->logged_full = true;
 	}
 	command->result = result == -ENODATA || result == -EILSEQ ? -EIO : MIN(result, 0);

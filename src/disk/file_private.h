@@ -4,7 +4,6 @@
 #include "disk/file.h"
 
 #include <liburing.h>
-#include <sys/types.h>
 
 /* A byte range by which platterfs programs lock each other out; see file.c. */
 struct file_lock {
@@ -15,10 +14,7 @@ struct file_lock {
 struct file_disk {
 	struct disk disk;
 	struct runtime *runtime;
-	char *path;
 	struct file_identity identity;
-	bool is_block_device;
-	dev_t device;		   /* 0 for an image */
 	int descriptor;		   /* for transfers */
 	int claim;		   /* opened with O_EXCL, or -1 */
 	struct file_lock locks[2]; /* on the file itself, and on the image behind a loop device */

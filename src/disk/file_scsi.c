@@ -4,7 +4,6 @@
  */
 #include "disk/ata.h"
 #include "disk/file_private.h"
-#include "disk/system.h"
 
 #include <scsi/scsi.h>
 #include <scsi/sg.h>
@@ -42,7 +41,7 @@ static bool flush_drive(int descriptor)
 void file_find_hidden_caches(struct file_disk *file)
 {
 	dev_t drives[DRIVES_MAX];
-	for (unsigned index = 0, count = system_list_drives(file->device, drives); index < count; index++) {
+	for (unsigned index = 0, count = system_list_drives(file->disk.number, drives); index < count; index++) {
 		if (!system_may_hide_cache(drives[index]))
 			continue;
 		int drive = system_open_device(drives[index]);
@@ -76,7 +75,7 @@ static int send_ata(const struct file_disk *file, enum ata_command command)
 
 static struct disk_power find_power(struct file_disk *file)
 {
-	struct system_power known = system_read_power(file->device);
+	struct system_power known = system_read_power(file->disk.number);
 	struct disk_power power = {known.suspended ? POWER_STANDBY : POWER_UNKNOWN, known.requests};
 	if (known.suspended || known.timed_by_commands || file->hides_power_mode)
 		return power;
@@ -90,7 +89,7 @@ static struct disk_power find_power(struct file_disk *file)
 struct disk_power file_ask_power(struct disk *disk)
 {
 	struct file_disk *file = file_of(disk);
-	if (!file->is_block_device)
+	if (!disk->number)
 		return (struct disk_power){POWER_UNKNOWN};
 	file->runtime->unlock(file->runtime);
 	struct disk_power power = find_power(file);
@@ -101,7 +100,7 @@ struct disk_power file_ask_power(struct disk *disk)
 int file_spin_down(struct disk *disk)
 {
 	struct file_disk *file = file_of(disk);
-	if (!file->is_block_device)
+	if (!disk->number)
 		return -ENOTBLK;
 	file->runtime->unlock(file->runtime);
 	int result = send_ata(file, ATA_STANDBY_IMMEDIATE);

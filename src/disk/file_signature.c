@@ -1,6 +1,5 @@
 /* Finding and erasing what a device held before: whatever libblkid knows, and our own label. */
 #include "disk/file_private.h"
-#include "disk/system.h"
 
 #include <blkid.h>
 #include <fcntl.h>
@@ -91,9 +90,9 @@ int file_check_not_raid_leg(struct file_disk *file, bool formatting, struct erro
 	int result = 0;
 	if (!formatting)
 		result = check_raid_signature(disk, file->descriptor, label.blocks * BLOCK_BYTES, "is", error);
-	uint64_t start = system_partition_start(file->device);
+	uint64_t start = system_partition_start(file->disk.number);
 	dev_t whole;
-	if (result || !start || blkid_devno_to_wholedisk(file->device, NULL, 0, &whole))
+	if (result || !start || blkid_devno_to_wholedisk(file->disk.number, NULL, 0, &whole))
 		return result;
 	int drive = system_open_device(whole);
 	if (drive < 0)
@@ -103,31 +102,23 @@ int file_check_not_raid_leg(struct file_disk *file, bool formatting, struct erro
 	return result;
 }
 
-static int describe_foreign(const struct probe *probe, const struct disk *disk, struct error *error)
-{
-	int result;
-	while ((result = blkid_do_probe(probe->blkid)) == 0) {
-		const char *type = probe_value(probe, "TYPE"), *usage = probe_value(probe, "USAGE");
-		const char *kind = usage && strcmp(usage, "filesystem") == 0 ? "filesystem" : "signature";
-		if (!type) {
-			type = probe_value(probe, "PTTYPE");
-			kind = "partition table";
-		}
-		if (type)
-			return error_set(error, -EEXIST, "%s holds %s %s %s", disk->name,
-					 strchr("aeioux", type[0]) ? "an" : "a", type, kind);
-	}
-	return result < 0 ? -EIO : 0;
-}
-
 static int check_foreign(struct disk *disk, struct error *error)
 {
 	struct probe probe;
-	int result = probe_begin(&probe, file_of(disk)->descriptor, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_USAGE);
-	if (result == 0)
-		result = describe_foreign(&probe, disk, error);
+	int result = probe_begin(&probe, file_of(disk)->descriptor, BLKID_SUBLKS_TYPE | BLKID_SUBLKS_USAGE), step = 0;
+	while (result == 0 && (step = blkid_do_probe(probe.blkid)) == 0) {
+		const char *type = probe_value(&probe, "TYPE"), *usage = probe_value(&probe, "USAGE");
+		const char *kind = usage && strcmp(usage, "filesystem") == 0 ? "filesystem" : "signature";
+		if (!type) {
+			type = probe_value(&probe, "PTTYPE");
+			kind = "partition table";
+		}
+		if (type)
+			result = error_set(error, -EEXIST, "%s holds %s %s %s", disk->name,
+					   strchr("aeioux", type[0]) ? "an" : "a", type, kind);
+	}
 	probe_end(&probe);
-	return result;
+	return step < 0 ? -EIO : result;
 }
 
 int file_disk_check_blank(struct disk *disk, struct error *error)

@@ -23,8 +23,7 @@ static int open_attribute(dev_t device, const char *name)
 	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-/* Reads a sysfs attribute, and strips its last newline. Returns its length, or 0 if it is missing. */
-static size_t read_attribute(dev_t device, const char *name, char *text, size_t room)
+size_t system_read_attribute(dev_t device, const char *name, char *text, size_t room)
 {
 	int descriptor = open_attribute(device, name);
 	ssize_t got = descriptor < 0 ? 0 : read(descriptor, text, room - 1);
@@ -54,9 +53,9 @@ static bool could_be_member(const struct stat *status)
 	dev_t device = status->st_rdev;
 	/* Opening these closes a tray or starts a motor, and reading a suspended device waits for ever. */
 	if (!S_ISBLK(status->st_mode) || major(device) == FLOPPY_MAJOR || major(device) == SCSI_CDROM_MAJOR ||
-	    (read_attribute(device, "dm/suspended", text, sizeof(text)) && *text == '1'))
+	    (system_read_attribute(device, "dm/suspended", text, sizeof(text)) && *text == '1'))
 		return false;
-	read_attribute(device, "size", text, sizeof(text));
+	system_read_attribute(device, "size", text, sizeof(text));
 	return strtoull(text, NULL, 10) >= DEVICE_BYTES_MIN / SECTOR_BYTES && !is_held(device);
 }
 
@@ -127,7 +126,7 @@ struct file_identity system_identify_storage(const char *path)
 	struct stat status;
 	char image[PATH_MAX];
 	bool loop = stat(path, &status) == 0 && S_ISBLK(status.st_mode) &&
-		    read_attribute(status.st_rdev, "loop/backing_file", image, sizeof(image));
+		    system_read_attribute(status.st_rdev, "loop/backing_file", image, sizeof(image));
 	struct file_identity behind = loop ? file_identify(image) : (struct file_identity){0};
 	return *behind.text ? behind : file_identify(path);
 }
@@ -140,11 +139,11 @@ void system_read_serial(dev_t device, char serial[MEMBER_SERIAL_MAX + 1])
 		size_t skip;
 	} sources[] = {{"serial"}, {"device/serial"}, {"device/vpd_pg80", VPD_HEADER_BYTES}};
 	char text[256], name[32];
-	const char *drive = read_attribute(device, "partition", text, sizeof(text)) ? "../" : "";
+	const char *drive = system_read_attribute(device, "partition", text, sizeof(text)) ? "../" : "";
 	*serial = 0;
 	for (size_t index = 0; index < COUNT_OF(sources) && !*serial; index++) {
 		(void)snprintf(name, sizeof(name), "%s%s", drive, sources[index].name);
-		size_t first = sources[index].skip, end = read_attribute(device, name, text, sizeof(text));
+		size_t first = sources[index].skip, end = system_read_attribute(device, name, text, sizeof(text));
 		while (first < end && !isgraph((unsigned char)text[first]))
 			first++;
 		while (first < end && !isgraph((unsigned char)text[end - 1]))
@@ -170,7 +169,7 @@ static void add_drives(dev_t device, dev_t drives[DRIVES_MAX], unsigned *count)
 	int below = scandir(path, &entries, is_visible, NULL);
 	for (int index = 0; index < below; index++) {
 		(void)snprintf(path, sizeof(path), "slaves/%s/dev", entries[index]->d_name);
-		if (read_attribute(whole, path, number, sizeof(number))) {
+		if (system_read_attribute(whole, path, number, sizeof(number))) {
 			unsigned driver = (unsigned)strtoul(number, &colon, 10);
 			add_drives(makedev(driver, (unsigned)strtoul(colon + 1, NULL, 10)), drives, count);
 		}
@@ -202,7 +201,7 @@ uint64_t system_drive_id(dev_t drive)
 {
 	/* The kernel accepts no two NVMe subsystems of one name. */
 	char subsystem[256];
-	size_t length = read_attribute(drive, "device/subsysnqn", subsystem, sizeof(subsystem));
+	size_t length = system_read_attribute(drive, "device/subsysnqn", subsystem, sizeof(subsystem));
 	return length ? checksum_of(subsystem, length, 0) : drive;
 }
 
@@ -217,7 +216,7 @@ int system_open_device(dev_t device)
 uint64_t system_partition_start(dev_t device)
 {
 	char text[32];
-	read_attribute(device, "start", text, sizeof(text));
+	system_read_attribute(device, "start", text, sizeof(text));
 	return strtoull(text, NULL, 10) * SECTOR_BYTES;
 }
 
@@ -231,7 +230,7 @@ static bool is_on_usb(dev_t device)
 bool system_may_hide_cache(dev_t drive)
 {
 	char text[32];
-	read_attribute(drive, "queue/write_cache", text, sizeof(text));
+	system_read_attribute(drive, "queue/write_cache", text, sizeof(text));
 	return is_on_usb(drive) && strcmp(text, "write through") == 0;
 }
 
@@ -241,15 +240,16 @@ struct system_power system_read_power(dev_t device)
 	dev_t drive = only_drive(device);
 	struct system_power power = {.timed_by_commands = is_on_usb(drive)};
 	char text[256], *next = text;
-	read_attribute(drive, "stat", text, sizeof(text));
+	system_read_attribute(drive, "stat", text, sizeof(text));
 	for (int field = 0; field <= WRITES_FIELD; field++) {
 		uint64_t value = strtoull(next, &next, 10);
 		power.requests += field == READS_FIELD || field == WRITES_FIELD ? value : 0;
 	}
-	read_attribute(drive, "device/power/runtime_status", text, sizeof(text));
+	system_read_attribute(drive, "device/power/runtime_status", text, sizeof(text));
 	power.suspended = strcmp(text, "suspended") == 0;
-	read_attribute(drive, "device/power/control", text, sizeof(text));
-	if (strcmp(text, "auto") == 0 && read_attribute(drive, "device/power/autosuspend_delay_ms", text, sizeof(text)))
+	system_read_attribute(drive, "device/power/control", text, sizeof(text));
+	if (strcmp(text, "auto") == 0 &&
+	    system_read_attribute(drive, "device/power/autosuspend_delay_ms", text, sizeof(text)))
 		power.timed_by_commands |= *text != '-';
 	return power;
 }
@@ -260,8 +260,8 @@ bool system_is_solid_state(dev_t device)
 	char text[PATH_MAX];
 	struct statfs storage;
 	dev_t whole = only_drive(device);
-	if (!read_attribute(whole, "queue/rotational", text, sizeof(text)) || *text != '0')
+	if (!system_read_attribute(whole, "queue/rotational", text, sizeof(text)) || *text != '0')
 		return false;
-	return !read_attribute(whole, "loop/backing_file", text, sizeof(text)) ||
+	return !system_read_attribute(whole, "loop/backing_file", text, sizeof(text)) ||
 	       (statfs(text, &storage) == 0 && storage.f_type == FUSE_SUPER_MAGIC);
 }

@@ -5,6 +5,9 @@
 
 #include <sys/types.h>
 
+/* Reads a sysfs attribute, and strips its last newline. Returns its length, or 0 if it is missing. */
+size_t system_read_attribute(dev_t device, const char *name, char *text, size_t room);
+
 /*
  * Appends the NUL-terminated paths of the block devices that could be a member: those that are large enough, and not
  * held by another device, as the disks under RAID or multipath are.
@@ -40,5 +43,5 @@ struct system_power {
 };
 
 struct system_power system_read_power(dev_t device);
-/* By the rotational flag. A loop device only inherits that flag from its image's disk, and counts as a hard disk. */
+/* By the rotational flag; false for 0. A loop device only inherits the flag, and counts as a hard disk. */
 bool system_is_solid_state(dev_t device);

@@ -318,7 +318,7 @@ static bool damage_fields(struct codec *codec, struct damage_record *damage, str
 	bool valid = damage->time <= INT64_MAX && damage->device <= DEVICES_MAX && damage->count &&
 		     damage->count <= DAMAGE_RANGES;
 	for (unsigned index = 0; index < DAMAGE_RANGES; index++) {
-		struct damage_range *range = &damage->ranges[index];
+		struct interval *range = &damage->ranges[index];
 		CODEC_FIELD(codec, range, first);
 		CODEC_FIELD(codec, range, end);
 		if (index < damage->count)

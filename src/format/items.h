@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/intervals.h"
 #include "format/format.h"
 
 #include <time.h>
@@ -270,9 +271,7 @@ struct damage_record {
 	uint64_t scrub;	 /* the scrub_record's `number` when it was last seen */
 	uint16_t device; /* DEVICES_MAX: the data never got to one */
 	uint8_t count;
-	struct damage_range {
-		uint64_t first, end;
-	} ranges[DAMAGE_RANGES]; /* logical, in order and apart. They may include sound blocks. */
+	struct interval ranges[DAMAGE_RANGES]; /* logical, in order and apart. They may include sound blocks. */
 	char path[DAMAGE_PATH_MAX + 1];
 };
 

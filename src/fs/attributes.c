@@ -52,15 +52,6 @@ static void commit_attributes(struct fs *fs, struct txn *txn, struct inode *inod
 	inode_commit(&fs->meta, txn, inode);
 }
 
-static int resize(struct fs *fs, struct inode *inode, off_t size)
-{
-	if (S_ISDIR(inode->record.mode))
-		return -EISDIR;
-	if (!S_ISREG(inode->record.mode) || size < 0)
-		return -EINVAL;
-	return fs_truncate(fs, inode, (uint64_t)size);
-}
-
 /* Setting the times to now is what an append does too, so an append-only file allows it. */
 static bool only_touches(const struct stat *attributes, unsigned which)
 {
@@ -72,7 +63,9 @@ int fs_setattr(struct fs *fs, struct inode *inode, const struct stat *attributes
 {
 	if (protection_check(inode, only_touches(attributes, which)))
 		return -EPERM;
-	int result = which & SET_SIZE ? resize(fs, inode, attributes->st_size) : 0;
+	if (which & SET_SIZE && attributes->st_size < 0)
+		return -EINVAL;
+	int result = which & SET_SIZE ? fs_truncate(fs, inode, (uint64_t)attributes->st_size) : 0;
 	/* This takes no room, and must work on a full volume: a directory may need a chmod before it can be emptied. */
 	if (result == 0)
 		result = fs_admit(fs, 0, ADMIT_DELETION);

@@ -28,13 +28,15 @@ nanos fs_drain_limit(const struct fs_options *options)
 	return MIN((nanos)fs_commit_seconds(options) * SECOND * 4 / 5, drain_limit_max);
 }
 
-/* What deleted files took in the tree shows only after a checkpoint. */
+/* Frees the metadata zones that deleted files have emptied. Their nodes count as unused only after a checkpoint. */
 static int give_back_zones(struct fs *fs)
 {
 	bool worthwhile = fs->has_reaped && store_zone_count(&fs->store) > 1;
 	fs->has_reaped = false;
-	int result = worthwhile ? store_checkpoint(&fs->store) : 0;
-	result = result || !worthwhile ? result : zones_shrink(&fs->placer);
+	if (!worthwhile)
+		return 0;
+	int result = store_checkpoint(&fs->store);
+	result = result ? result : zones_shrink(&fs->placer);
 	return MIN(result, 0);
 }
 
@@ -75,26 +77,24 @@ static nanos commit_time(const struct fs *fs)
 	       MAX(MIN(interval / 2, 1800 * MILLISECOND), dirty_drain_time(&fs->writer) + interval / 10);
 }
 
-struct lull {
-	uint64_t changes;
-	nanos since;
-};
-
 struct committer {
 	struct service service;
 	struct fs *fs;
-	struct lull lull;
-	nanos tried; /* when the last commit, or search for its disks, ended */
+	uint64_t changes;  /* the count of transactions and writes at the last step */
+	nanos quiet_since; /* the first step that saw this count */
+	nanos tried;	   /* when the last commit, or search for its disks, ended */
 };
 
-/* Whoever runs sync(1) has stopped writing first. Where we never hear of it, a pause stands in for it. */
-static nanos lull_end(const struct fs *fs, struct lull *lull, nanos now)
+/* Where the kernel does not pass sync(2) on, we commit whenever writing pauses: a program that syncs has paused too. */
+static nanos quiet_commit_time(struct committer *committer, nanos now)
 {
+	const struct fs *fs = committer->fs;
 	uint64_t changes = fs->store.committed + fs->writer.changes;
-	if (changes != lull->changes)
-		*lull = (struct lull){changes, now};
+	if (changes != committer->changes)
+		committer->quiet_since = now;
+	committer->changes = changes;
 	bool wanted = fs->sync_is_unheard && !fs->options.commit_seconds && !fs->options.cache.power_save;
-	return wanted ? lull->since + SECOND / 4 : NEVER;
+	return wanted ? committer->quiet_since + SECOND / 4 : NEVER;
 }
 
 /*
@@ -117,6 +117,7 @@ static uint64_t devices_in_use(const struct fs *fs, nanos since)
 	return devices;
 }
 
+/* Also true if no hard disk works. */
 static bool hard_disk_is_among(const struct fs *fs, uint64_t devices)
 {
 	uint64_t hard = 0;
@@ -162,7 +163,7 @@ static nanos committer_step(struct service *service)
 	if (!cache_unwritten_pages(&fs->cache))
 		fs->writer.dirty_since = NEVER;
 	nanos due = commit_time(fs);
-	nanos early = lull_end(fs, &committer->lull, now);
+	nanos early = quiet_commit_time(committer, now);
 	due = due == NEVER ? due : MIN(due, early);
 	/* Scattered writes bring that time forward. */
 	expiry = due == NEVER ? expiry : MIN(expiry, now + MAX((due - now) / 4, SECOND / 4));

@@ -46,13 +46,18 @@ static bool is_outdated(const struct inode_record *child, const struct inode_rec
 	return directory->outdated_copies >> child->policy.more_copies & 1;
 }
 
-/* An inode with fewer copies than its old directory was set so on purpose, and keeps its number. */
-void copies_follow_name(struct inode *inode, const struct inode *from, const struct inode *to)
+void copies_raise(struct inode *inode, const struct inode *model)
 {
-	unsigned own = policy_copies(&inode->record.policy), wanted = policy_copies(&to->record.policy);
-	bool chosen = from && own < policy_copies(&from->record.policy) && !is_outdated(&inode->record, &from->record);
-	if (has_policy(inode) && own < wanted && !chosen)
-		copies_set(inode, wanted);
+	if (has_policy(inode) && inode->record.policy.more_copies < model->record.policy.more_copies)
+		copies_set(inode, policy_copies(&model->record.policy));
+}
+
+/* An inode with fewer copies than its old directory was set so on purpose, and keeps its number. */
+void copies_follow_move(struct inode *inode, const struct inode *from, const struct inode *to)
+{
+	if (inode->record.policy.more_copies >= from->record.policy.more_copies ||
+	    is_outdated(&inode->record, &from->record))
+		copies_raise(inode, to);
 }
 
 /* A hard link may lie in a directory that wants the copies, and another owner has not agreed to lose them. */

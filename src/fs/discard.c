@@ -23,18 +23,6 @@ struct discarder {
 	nanos deadline;	      /* NEVER until it is stopped */
 };
 
-static void note_run(struct discarder *discarder, uint64_t address, uint64_t end)
-{
-	for (uint64_t base = round_down(address, REGION_BLOCKS); base < end; base += REGION_BLOCKS) {
-		struct note *note = HOLDER(map_find(&discarder->notes, (struct key){0, base}), struct note, node);
-		if (!note) {
-			note = allocate(sizeof *note);
-			map_insert(&discarder->notes, &note->node, (struct key){0, base});
-		}
-		bitmap_fill(note->blocks, MAX(address, base) - base, MIN(end - base, REGION_BLOCKS), true);
-	}
-}
-
 static void note_freed(void *observer, uint64_t address, uint64_t blocks, uint64_t transaction)
 {
 	struct discarder *discarder = observer;
@@ -42,13 +30,16 @@ static void note_freed(void *observer, uint64_t address, uint64_t blocks, uint64
 		return;
 	if (!discarder->notes.count)
 		service_wake(&discarder->service);
-	note_run(discarder, address, address + blocks);
+	for (uint64_t base = round_down(address, REGION_BLOCKS), end = address + blocks; base < end;
+	     base += REGION_BLOCKS) {
+		struct note *note = HOLDER(map_find(&discarder->notes, (struct key){0, base}), struct note, node);
+		if (!note) {
+			note = allocate(sizeof *note);
+			map_insert(&discarder->notes, &note->node, (struct key){0, base});
+		}
+		bitmap_fill(note->blocks, MAX(address, base) - base, MIN(end - base, REGION_BLOCKS), true);
+	}
 	discarder->transaction = MAX(discarder->transaction, transaction);
-}
-
-static bool may_go_on(const struct discarder *discarder)
-{
-	return !discarder->fs->store.failure && runtime_now(discarder->fs->runtime) < discarder->deadline;
 }
 
 /* An allocation that fails while these blocks are being discarded waits on `making_room`, then retries. */
@@ -70,12 +61,12 @@ static void discard_if_free(struct discarder *discarder, uint64_t address, uint6
 
 static void discard_noted(struct discarder *discarder, const struct note *note)
 {
+	struct fs *fs = discarder->fs;
 	uint64_t base = note->node.key.low, first, start;
 	uint32_t free_blocks;
 	for (uint64_t next = 0; (first = bitmap_find(note->blocks, next, REGION_BLOCKS, true)) < REGION_BLOCKS;) {
-		if (!may_go_on(discarder) ||
-		    space_next_free(&discarder->fs->space, base + first, &start, &free_blocks) ||
-		    start >= base + REGION_BLOCKS)
+		if (fs->store.failure || runtime_now(fs->runtime) >= discarder->deadline ||
+		    space_next_free(&fs->space, base + first, &start, &free_blocks) || start >= base + REGION_BLOCKS)
 			return;
 		first = start - base;
 		next = bitmap_find(note->blocks, first, first + MIN(free_blocks, command_blocks_max), false);
@@ -100,11 +91,9 @@ static void discard_round(struct discarder *discarder)
 	discarder->notes = (struct map){0};
 	while (store->durable < transaction && !store->failure && discarder->deadline == NEVER)
 		rest(discarder, gathering_time);
-	for (struct note *note; (note = HOLDER(map_ceiling(&notes, KEY_FIRST), struct note, node));) {
+	MAP_EACH (struct note, note, &notes, node)
 		discard_noted(discarder, note);
-		map_remove(&notes, &note->node);
-		free(note);
-	}
+	map_free_nodes(&notes);
 }
 
 static nanos discarder_step(struct service *service)

@@ -169,6 +169,7 @@ MUST_USE int fs_readlink(struct fs *fs, struct inode *inode, char target[SYMLINK
 
 /* A path of the inode from the root, starting with "/"; the caller frees it. NULL if it has none. May be slow. */
 char *fs_path(struct fs *fs, uint64_t number);
+char *fs_path_for_log(struct fs *fs, uint64_t number); /* the same, but escaped, and never NULL */
 
 typedef void link_visitor(void *context, uint64_t inode, const char *path);
 

@@ -1,6 +1,5 @@
 #include "fs/health.h"
 
-#include "base/text.h"
 #include "meta/extents.h"
 #include "pool/describe.h"
 
@@ -35,56 +34,13 @@ static uint64_t wall_seconds(const struct fs *fs)
 	return (uint64_t)MAX(seconds, 1);
 }
 
-/* Ranges */
-
-/* `ranges` are sorted and disjoint. If they are one too many for the record, the two closest are merged. */
-static void set_ranges(struct damage_record *record, struct damage_range *ranges, unsigned count)
+/* Marks the blocks as damaged, or as sound. Returns whether that changed the record. */
+static bool set_damaged(struct damage_record *record, struct interval blocks, bool damaged)
 {
-	if (count > DAMAGE_RANGES) {
-		unsigned closest = 1;
-		for (unsigned index = 2; index < count; index++)
-			if (ranges[index].first - ranges[index - 1].end <
-			    ranges[closest].first - ranges[closest - 1].end)
-				closest = index;
-		ranges[closest].first = ranges[closest - 1].first;
-		memmove(&ranges[closest - 1], &ranges[closest], (count-- - closest) * sizeof(*ranges));
-	}
-	memset(record->ranges, 0, sizeof(record->ranges));
-	memcpy(record->ranges, ranges, count * sizeof(*ranges));
-	record->count = (uint8_t)count;
-}
-
-static void add_range(struct damage_record *record, struct damage_range added)
-{
-	struct damage_range ranges[DAMAGE_RANGES + 1];
-	const struct damage_range *old = record->ranges, *end = old + record->count;
-	unsigned count = 0;
-	while (old < end && old->end < added.first)
-		ranges[count++] = *old++;
-	for (; old < end && old->first <= added.end; old++)
-		added = (struct damage_range){MIN(old->first, added.first), MAX(old->end, added.end)};
-	ranges[count++] = added;
-	while (old < end)
-		ranges[count++] = *old++;
-	set_ranges(record, ranges, count);
-}
-
-static void remove_range(struct damage_record *record, struct damage_range removed)
-{
-	struct damage_range ranges[DAMAGE_RANGES + 1];
-	unsigned count = 0;
-	for (const struct damage_range *old = record->ranges; old < record->ranges + record->count; old++) {
-		if (old->first < removed.first)
-			ranges[count++] = (struct damage_range){old->first, MIN(old->end, removed.first)};
-		if (old->end > removed.end)
-			ranges[count++] = (struct damage_range){MAX(old->first, removed.end), old->end};
-	}
-	set_ranges(record, ranges, count);
-}
-
-static bool same_ranges(const struct damage_record *one, const struct damage_record *other)
-{
-	return !memcmp(one->ranges, other->ranges, sizeof(one->ranges));
+	struct damage_record before = *record;
+	record->count = (uint8_t)intervals_set(record->ranges, record->count, DAMAGE_RANGES, blocks, damaged);
+	memset(record->ranges + record->count, 0, (size_t)(DAMAGE_RANGES - record->count) * sizeof(*record->ranges));
+	return memcmp(before.ranges, record->ranges, sizeof(before.ranges)) != 0;
 }
 
 /* The list */
@@ -133,26 +89,24 @@ static void set_path(struct damage_record *record, const char *path)
 		       cut ? path + length - (DAMAGE_PATH_MAX - strlen("...")) : path);
 }
 
-void health_note_damage(struct fs *fs, uint64_t inode, struct damage_range blocks, unsigned device)
+void health_note_damage(struct fs *fs, uint64_t inode, struct interval blocks, unsigned device)
 {
 	struct scrub_record *scrub = &fs->health->scrub;
 	struct damaged_file *file = find_file(fs, inode);
-	bool news = !file || file->record.scrub != scrub->number;
-	char *path = news && has_room_for(fs, inode) ? fs_path(fs, inode) : NULL;
-	if (news && inode_is_gone(fs, inode)) {
+	bool unlisted = !file || file->record.scrub != scrub->number; /* since the last scrub began */
+	char *path = unlisted && has_room_for(fs, inode) ? fs_path(fs, inode) : NULL;
+	if (unlisted && inode_is_gone(fs, inode)) {
 		free(path);
 		return;
 	}
 	if (has_room_for(fs, inode)) {
 		file = find_file(fs, inode);
 		file = file ? file : add_file(fs, inode, (struct damage_record){.time = wall_seconds(fs)});
-		struct damage_record before = file->record;
-		add_range(&file->record, blocks);
+		file->unsaved |= set_damaged(&file->record, blocks, true) || unlisted;
 		file->record.device = (uint16_t)device;
 		file->record.scrub = scrub->number;
 		if (path)
 			set_path(&file->record, path);
-		file->unsaved |= news || !same_ranges(&before, &file->record);
 	} else if (scrub->overflow != scrub->number + 1) {
 		scrub->overflow = scrub->number + 1;
 		fs->health->scrub_unsaved = true;
@@ -181,22 +135,21 @@ void health_forget(struct fs *fs, struct txn *txn, uint64_t inode)
 }
 
 /* Called when blocks get new contents or none. A move counts too, since only blocks that read well are moved. */
-static void note_cure(struct meta *meta, struct txn *txn, const struct inode *inode, uint64_t first, uint64_t end)
+static void note_remapped(struct meta *meta, struct txn *txn, const struct inode *inode, uint64_t first, uint64_t end)
 {
 	struct fs *fs = CONTAINER_OF(meta, struct fs, meta);
 	struct damaged_file *file = find_file(fs, inode->number);
 	if (!file || first >= end)
 		return;
-	struct damage_record before = file->record;
-	remove_range(&file->record, (struct damage_range){first, end});
+	bool changed = set_damaged(&file->record, (struct interval){first, end}, false);
 	if (!file->record.count || (!inode->record.blocks && !(inode->record.flags & INODE_HAS_LOST)))
 		health_forget(fs, txn, inode->number);
-	else if (!file->unsaved && !same_ranges(&before, &file->record))
+	else if (!file->unsaved && changed)
 		TXN_PUT(txn, item_key(ITEM_DAMAGE, 0, inode->number), damage, &file->record);
 }
 
 /* The device of the first mapped block in the range, preferably one that works; or DEVICES_MAX. */
-static unsigned device_to_blame(struct fs *fs, const struct inode *inode, struct damage_range blocks)
+static unsigned device_to_blame(struct fs *fs, const struct inode *inode, struct interval blocks)
 {
 	struct copies copies;
 	for (; blocks.first < blocks.end && !copies_find(&fs->meta, inode, blocks.first, blocks.end, &copies);
@@ -212,15 +165,13 @@ static unsigned device_to_blame(struct fs *fs, const struct inode *inode, struct
 static void report_damage(struct cache *cache, struct inode *inode, uint64_t offset, uint64_t bytes, const char *cause)
 {
 	struct fs *fs = CONTAINER_OF(cache, struct fs, cache);
-	struct damage_range blocks = {BLOCKS_IN(offset), divide_up(offset + bytes, BLOCK_BYTES)};
+	struct interval blocks = {BLOCKS_IN(offset), divide_up(offset + bytes, BLOCK_BYTES)};
 	unsigned device = device_to_blame(fs, inode, blocks);
 	bool mapped = device < DEVICES_MAX;
-	char *path = fs_path(fs, inode->number);
-	char *name = name_escape(path ? path : "a deleted file");
+	char *name = fs_path_for_log(fs, inode->number);
 	log_line("%s (inode %" PRIu64 "): %s at offset %" PRIu64 ", %" PRIu64 " bytes%s%s", name, inode->number, cause,
 		 offset, bytes, mapped ? ", on " : "", mapped ? pool_describe(fs->pool, device).text : "");
 	free(name);
-	free(path);
 	if (!mapped || pool_member_works(fs->pool, device))
 		health_note_damage(fs, inode->number, blocks, device);
 }
@@ -281,7 +232,7 @@ void health_open(struct fs *fs)
 	struct item item;
 	struct damage_record record;
 	fs->health = allocate(sizeof(*fs->health));
-	fs->meta.remapped = note_cure;
+	fs->meta.remapped = note_remapped;
 	fs->cache.report_damage = report_damage;
 	if (store_get(&fs->store, item_key(ITEM_SCRUB, 0, 0), &item) || scrub_decode(&fs->health->scrub, &item))
 		fs->health->scrub = (struct scrub_record){0};
@@ -293,7 +244,7 @@ void health_open(struct fs *fs)
 
 void health_close(struct fs *fs)
 {
-	for (struct damaged_file *file; fs->health && (file = first_file_from(fs, 0)); free(file))
-		map_remove(&fs->health->files, &file->node);
+	if (fs->health)
+		map_free_nodes(&fs->health->files);
 	free(fs->health);
 }

@@ -29,7 +29,7 @@ void health_save(struct fs *fs); /* commits what has changed, if the volume take
 
 bool health_is_damaged(const struct fs *fs, uint64_t inode);
 /* Lists those logical blocks of the file, and saves. May sleep. */
-void health_note_damage(struct fs *fs, uint64_t inode, struct damage_range blocks, unsigned device);
+void health_note_damage(struct fs *fs, uint64_t inode, struct interval blocks, unsigned device);
 /* Keeps the file on the list although the current scrub has not seen its damage: a disk of it is away. */
 void health_keep(struct fs *fs, uint64_t inode);
 void health_forget(struct fs *fs, struct txn *txn, uint64_t inode);

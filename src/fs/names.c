@@ -51,7 +51,7 @@ int name_check_vacant(const struct inode *directory, const struct directory_plac
 		return -EEXIST;
 	if (!directory->record.links)
 		return -ENOENT;
-	return place->crowded ? -ENOSPC : protection_check_addition(directory);
+	return place->crowded ? -ENOSPC : protection_check(directory, true);
 }
 
 struct inode *name_new_inode(struct fs *fs, struct txn *txn, const struct caller *caller, struct inode *directory,
@@ -66,21 +66,23 @@ struct inode *name_new_inode(struct fs *fs, struct txn *txn, const struct caller
 	return inode;
 }
 
-void name_gained(struct fs *fs, struct txn *txn, struct inode *directory, struct inode *inode, struct timespec now)
+void name_add(struct fs *fs, struct txn *txn, struct inode *directory, const struct directory_place *place,
+	      struct inode *inode, struct timespec now)
 {
+	directory_set(txn, directory, place, inode);
 	if (S_ISDIR(inode->record.mode)) {
 		inode->record.links = 2;
 		directory->record.links++;
 	} else {
 		inode->record.links++;
 	}
-	copies_follow_name(inode, NULL, directory);
+	copies_raise(inode, directory);
 	inode->record.parent = directory->number;
 	inode->record.ctime = now;
 	inode_save(&fs->meta, txn, inode);
 }
 
-void name_lost(struct fs *fs, struct txn *txn, struct inode *directory, struct inode *inode, struct timespec now)
+void name_drop_link(struct fs *fs, struct txn *txn, struct inode *directory, struct inode *inode, struct timespec now)
 {
 	if (S_ISDIR(inode->record.mode)) {
 		inode->record.links = 0;
@@ -175,8 +177,7 @@ static int create_locked(struct fs *fs, const struct caller *caller, struct inod
 		put_target(&txn, inode, node->target);
 	acl_inherited_put(fs, &txn, inode, inherited);
 	if (name) {
-		directory_set(&txn, directory, &place, inode);
-		name_gained(fs, &txn, directory, inode, inode->record.ctime);
+		name_add(fs, &txn, directory, &place, inode, inode->record.ctime);
 		name_directory_changed(fs, &txn, directory, inode->record.ctime);
 	} else {
 		txn_put(&txn, orphan_key(inode), "", 0);
@@ -256,8 +257,7 @@ static int link_locked(struct fs *fs, struct inode *inode, struct inode *directo
 	struct timespec now = fs->runtime->wall_time(fs->runtime);
 	if (!inode->record.links)
 		txn_delete(&txn, orphan_key(inode));
-	directory_set(&txn, directory, &place, inode);
-	name_gained(fs, &txn, directory, inode, now);
+	name_add(fs, &txn, directory, &place, inode, now);
 	name_directory_changed(fs, &txn, directory, now);
 	store_commit(&fs->store, &txn);
 	return 0;
@@ -304,7 +304,7 @@ static int remove_name(struct fs *fs, struct inode *directory, const char *name,
 		struct txn txn = {0};
 		struct timespec now = fs->runtime->wall_time(fs->runtime);
 		directory_remove(&txn, directory, &place);
-		name_lost(fs, &txn, directory, inode, now);
+		name_drop_link(fs, &txn, directory, inode, now);
 		name_directory_changed(fs, &txn, directory, now);
 		store_commit(&fs->store, &txn);
 		if (!inode->record.links)

@@ -22,9 +22,11 @@ MUST_USE int name_check_vacant(const struct inode *directory, const struct direc
 /* A new inode with no link yet. It inherits the group of a set-group-ID directory. The caller saves it. */
 struct inode *name_new_inode(struct fs *fs, struct txn *txn, const struct caller *caller, struct inode *directory,
 			     uint32_t mode);
-void name_gained(struct fs *fs, struct txn *txn, struct inode *directory, struct inode *inode, struct timespec now);
+/* Makes the entry at `place` lead to the inode, and counts the link. */
+void name_add(struct fs *fs, struct txn *txn, struct inode *directory, const struct directory_place *place,
+	      struct inode *inode, struct timespec now);
 /* If that was the inode's last link, the caller must call fs_orphaned after the commit. */
-void name_lost(struct fs *fs, struct txn *txn, struct inode *directory, struct inode *inode, struct timespec now);
+void name_drop_link(struct fs *fs, struct txn *txn, struct inode *directory, struct inode *inode, struct timespec now);
 void name_directory_changed(struct fs *fs, struct txn *txn, struct inode *directory, struct timespec now);
 
 /* Ends a change, after its locks are released. On a dirsync mount it waits until the change is durable. */

@@ -140,13 +140,10 @@ struct mount_options mount_options_default(void)
 void mount_options_free(struct mount_options *options)
 {
 	free(options->trace_path);
-	options->trace_path = NULL;
-	for (size_t index = 0; index < COUNT_OF(options->contexts); index++) {
+	for (size_t index = 0; index < COUNT_OF(options->contexts); index++)
 		free(options->contexts[index]);
-		options->contexts[index] = NULL;
-	}
-	while (options->device_count)
-		free(options->devices[--options->device_count]);
+	for (unsigned index = 0; index < options->device_count; index++)
+		free(options->devices[index]);
 }
 
 void mount_options_help(FILE *out)

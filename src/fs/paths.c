@@ -1,4 +1,5 @@
 /* From an inode back to a path, for reports and log lines. */
+#include "base/text.h"
 #include "fs/fs.h"
 #include "meta/directory.h"
 
@@ -68,6 +69,13 @@ char *fs_path(struct fs *fs, uint64_t number)
 		text[at] = (char)path.data[path.length - 1 - at];
 	bytes_free(&path);
 	return text;
+}
+
+char *fs_path_for_log(struct fs *fs, uint64_t number)
+{
+	char *path = fs_path(fs, number), *shown = name_escape(path ? path : "a deleted file");
+	free(path);
+	return shown;
 }
 
 struct wanted {

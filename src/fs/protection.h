@@ -11,15 +11,10 @@ static inline int protection_check_change(const struct inode *inode)
 	return inode && inode->record.flags & INODE_PROTECTIONS ? -EPERM : 0;
 }
 
-/* Check this before adding an entry to a directory, or appending to a file. */
-static inline int protection_check_addition(const struct inode *inode)
-{
-	return inode->record.flags & INODE_IMMUTABLE ? -EPERM : 0;
-}
-
+/* The same, but an append-only inode allows a change that `only_adds` a directory entry, or data at the end. */
 static inline int protection_check(const struct inode *inode, bool only_adds)
 {
-	return only_adds ? protection_check_addition(inode) : protection_check_change(inode);
+	return only_adds && !(inode->record.flags & INODE_IMMUTABLE) ? 0 : protection_check_change(inode);
 }
 
 /* Replaces the inode's INODE_PROTECTIONS. Only root may change them. */

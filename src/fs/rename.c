@@ -101,14 +101,6 @@ static int check_target(const struct side *from, const struct side *to)
 	return to->inode->record.size ? -ENOTEMPTY : 0;
 }
 
-/* Editors save by renaming a new file over the old one, which must not cost the name its copies. */
-static void inherit_copies(struct inode *inode, const struct inode *replaced)
-{
-	unsigned copies = replaced ? policy_copies(&replaced->record.policy) : 1;
-	if (copies > policy_copies(&inode->record.policy) && (S_ISREG(inode->record.mode) || is_directory(inode)))
-		copies_set(inode, copies);
-}
-
 static void move_inode(struct fs *fs, struct txn *txn, const struct side *from, const struct side *to,
 		       struct timespec now)
 {
@@ -116,8 +108,10 @@ static void move_inode(struct fs *fs, struct txn *txn, const struct side *from, 
 		to->directory->record.links++;
 		from->directory->record.links = MAX(from->directory->record.links - 1, 2);
 	}
-	copies_follow_name(from->inode, from->directory, to->directory);
-	inherit_copies(from->inode, to->inode);
+	copies_follow_move(from->inode, from->directory, to->directory);
+	/* Editors save by renaming a new file over the old one, which must not cost the name its copies. */
+	if (to->inode)
+		copies_raise(from->inode, to->inode);
 	from->inode->record.parent = to->directory->number;
 	from->inode->record.ctime = now;
 	inode_save(&fs->meta, txn, from->inode);
@@ -127,8 +121,7 @@ static void leave_whiteout(struct fs *fs, struct txn *txn, const struct caller *
 			   struct timespec now)
 {
 	struct inode *whiteout = name_new_inode(fs, txn, caller, side->directory, S_IFCHR);
-	directory_set(txn, side->directory, &side->place, whiteout);
-	name_gained(fs, txn, side->directory, whiteout, now);
+	name_add(fs, txn, side->directory, &side->place, whiteout, now);
 	inode_put(&fs->meta, whiteout);
 }
 
@@ -156,7 +149,7 @@ static void commit_rename(struct fs *fs, const struct caller *caller, const stru
 		directory_remove(&txn, from->directory, &from->place);
 	}
 	if (to->inode && !(flags & RENAME_EXCHANGE))
-		name_lost(fs, &txn, to->directory, to->inode, now);
+		name_drop_link(fs, &txn, to->directory, to->inode, now);
 
 	name_directory_changed(fs, &txn, from->directory, now);
 	if (to->directory != from->directory)

@@ -51,7 +51,7 @@ int attributes_clear_setid(struct call *call)
 	uint32_t bits = setid_bits_to_clear(call);
 	int result = clear_mode_bits(call, bits);
 	if (bits)
-		call->server->host.inode_changed(&call->server->host, call->inode->number);
+		server_invalidate_attributes(call->server, call->inode->number);
 	return result;
 }
 

@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 #include <linux/ioprio.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #define PRIORITY_VALID (100 * MILLISECOND)
@@ -16,25 +17,25 @@ int errno_for_kernel(int64_t result)
 	return result < 0 ? (int)-result : 0;
 }
 
-int server_get_inode(struct server *server, fuse_ino_t number, struct inode **inode)
+void server_invalidate(struct server *server, uint64_t number, off_t offset, off_t length)
 {
-	/* An NFS file handle can name any number. */
-	return number > ID_MAX ? -ESTALE : inode_get(&server->host.fs->meta, number, inode);
+	server->runtime->unlock(server->runtime);
+	fuse_lowlevel_notify_inval_inode(server->session, number, offset, length);
+	server->runtime->lock(server->runtime);
 }
 
 void server_invalidate_attributes(struct server *server, uint64_t number)
 {
 	/* A negative offset leaves the pages alone, so this never waits for another request. */
-	fuse_lowlevel_notify_inval_inode(server->session, number, -1, 0);
+	server_invalidate(server, number, -1, 0);
 }
 
-static int get_into(struct call *call, fuse_ino_t number, struct inode **slot)
+dev_t server_device_at(int folder, const char *path)
 {
-	struct inode *inode;
-	int result = server_get_inode(call->server, number, &inode);
-	if (result == 0)
-		*slot = inode;
-	return result;
+	struct statx status;
+	if (statx(folder, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) < 0)
+		return 0;
+	return makedev(status.stx_dev_major, status.stx_dev_minor);
 }
 
 int call_begin(struct call *call, fuse_req_t request, fuse_ino_t number)
@@ -48,12 +49,7 @@ int call_begin(struct call *call, fuse_req_t request, fuse_ino_t number)
 		.caller = {context->uid, context->gid, context->umask, {.thread = (uint32_t)context->pid}},
 	};
 	server->runtime->lock(server->runtime);
-	return get_into(call, number, &call->inode);
-}
-
-int call_get_other(struct call *call, fuse_ino_t number)
-{
-	return get_into(call, number, &call->other);
+	return inode_get(&call->fs->meta, number, &call->inode);
 }
 
 bool call_end(struct call *call, int64_t result)

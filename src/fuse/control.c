@@ -29,7 +29,7 @@ static void on_ioctl(fuse_req_t request, fuse_ino_t number, unsigned command, vo
 	call_learn_priority(&call);
 	callers_check_capability(&call, CAP_SYS_ADMIN);
 	if (result == 0 && command == REMOUNT_COMMAND && in_bytes == sizeof out->remount)
-		settings_remount(&call, memcpy(&out->remount, in, in_bytes));
+		out->remount.result = settings_remount(&call, memcpy(&out->remount, in, in_bytes));
 	else if (result == 0 && command == IS_MEMBER_COMMAND && in_bytes == sizeof(struct file_identity))
 		result = devices_has_member(call.server, in) ? 0 : -ENXIO;
 	else if (result == 0)

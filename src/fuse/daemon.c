@@ -2,7 +2,6 @@
 #include "fuse/daemon.h"
 
 #include "base/text.h"
-#include "disk/file.h"
 #include "fuse/server.h"
 #include "mount/mount.h"
 #include "pool/find.h"
@@ -11,7 +10,6 @@
 #include <malloc.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #define PRINTF_ARGUMENTS(format_at) __attribute__((format(printf, format_at, 0)))
@@ -94,7 +92,7 @@ static int open_volume(struct server *server, const char *const *paths, unsigned
 	if (options->trace_path)
 		result = open_trace(options->trace_path, paths, count, &options->fs.sched.trace, error);
 	if (result < 0) {
-		file_disks_close(disks, count);
+		disks_close(disks, count);
 		return result;
 	}
 	const struct disk *named = disks[0];
@@ -182,7 +180,7 @@ static int attach(struct server *server, const char *source, const struct mount_
 {
 	struct disk *named = pool_disk(server->host.fs->pool, server->named_member);
 	fuse_set_log_func(save_libfuse_error);
-	if (geteuid() == 0 && named && file_disk_number(named) && file_disk_claim(named, false) == 0) {
+	if (geteuid() == 0 && named && named->number && file_disk_claim(named, false) == 0) {
 		server->is_fuseblk = true;
 		named->held_by_kernel = server->is_fuseblk = mount_session(server, source, options);
 		if (!server->is_fuseblk && file_disk_claim(named, true) < 0)
@@ -195,18 +193,9 @@ static int attach(struct server *server, const char *source, const struct mount_
 	return 0;
 }
 
-/* st_dev of whatever is mounted there now, or 0 if unknown. Sends no request to any daemon. */
-static dev_t device_at_mount_point(const struct server *server)
-{
-	struct statx status;
-	if (statx(AT_FDCWD, server->mount_point, AT_STATX_DONT_SYNC, 0, &status) < 0)
-		return 0;
-	return makedev(status.stx_dev_major, status.stx_dev_minor);
-}
-
 static void finish_attaching(struct server *server, const struct mount_options *options)
 {
-	server->mount_device = device_at_mount_point(server);
+	server->mount_device = server_device_at(AT_FDCWD, server->mount_point);
 	/* libfuse cannot pass these flags. They must show in the mount table, because a remount starts from that. */
 	unsigned long flags = settings_kernel_flags(options);
 	if (flags & (MS_STRICTATIME | MS_NODIRATIME | MS_NOSYMFOLLOW))
@@ -244,7 +233,7 @@ static enum loop_event await_end(struct server *server)
 		server->runtime->lock(server->runtime);
 		bool pinned = server->pin >= 0;
 		server->runtime->unlock(server->runtime);
-		if (pinned && device_at_mount_point(server) != server->mount_device)
+		if (pinned && server_device_at(AT_FDCWD, server->mount_point) != server->mount_device)
 			announce_closing(server);
 	}
 	return event;
@@ -271,30 +260,6 @@ static bool serve(struct server *server)
 	server->runtime->unlock(server->runtime);
 	handles_close_all(server);
 	return signalled;
-}
-
-static int attach_and_serve(struct server *server, const char *source, const struct mount_options *options,
-			    void (*ready)(void), bool *attached, struct error *error)
-{
-	int result = attach(server, source, options, error);
-	if (result < 0)
-		return result;
-	*attached = true;
-	result = loop_start(server);
-	if (result < 0)
-		return error_set(error, result, "cannot start serving the kernel: %s", strerror(-result));
-	finish_attaching(server, options);
-	ready();
-	*attached = serve(server);
-	return 0;
-}
-
-static void notify_inode_changed(struct ctl_host *host, uint64_t number)
-{
-	struct server *server = CONTAINER_OF(host, struct server, host);
-	server->runtime->unlock(server->runtime);
-	server_invalidate_attributes(server, number);
-	server->runtime->lock(server->runtime);
 }
 
 /* Killing the daemon would lose every program's unsynced data. This takes effect only for root. */
@@ -324,15 +289,23 @@ static void prepare_process(void)
 static int run_volume(struct server *server, const char *source, const struct mount_options *options,
 		      void (*ready)(void), struct error *error)
 {
-	bool attached = false;
 	server->runtime->unlock(server->runtime);
-	int result = attach_and_serve(server, source, options, ready, &attached, error);
+	int result = attach(server, source, options, error);
+	bool attached = result == 0;
+	if (attached && (result = loop_start(server)) < 0)
+		error_set(error, result, "cannot start serving the kernel: %s", strerror(-result));
+	if (result == 0) {
+		finish_attaching(server, options);
+		ready();
+		attached = serve(server);
+	}
 	server->runtime->lock(server->runtime);
 
 	int outcome = fs_unmount(server->host.fs);
 	loop_reply_destroy();
 	/* libfuse unmounts by path, and another mount may be there by now. If so, our exit ends the session. */
-	if (attached && (!server->mount_device || device_at_mount_point(server) == server->mount_device))
+	if (attached &&
+	    (!server->mount_device || server_device_at(AT_FDCWD, server->mount_point) == server->mount_device))
 		fuse_session_unmount(server->session);
 	if (result == 0 && outcome < 0)
 		return refuse_path(
@@ -358,7 +331,6 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 	server.allow_idmap = options->allow_idmap;
 	server.host = (struct ctl_host){
 		.owner = getuid(),
-		.inode_changed = notify_inode_changed,
 		.options_changed = settings_apply_readahead,
 		.find_mount = callers_find_mount,
 		.open_disk = devices_open,

@@ -15,7 +15,7 @@ void devices_tell_systemd(struct server *server, struct disk *added)
 	snprintf(daemon, sizeof daemon, "%d", getpid());
 	for (unsigned device = 0, count = 0; device < (added ? 1 : DEVICES_MAX); device++) {
 		struct disk *disk = added ? added : pool_disk(server->host.fs->pool, device);
-		dev_t number = disk ? file_disk_number(disk) : 0;
+		dev_t number = disk ? disk->number : 0;
 		snprintf(paths[device], sizeof *paths, "/dev/block/%u:%u", major(number), minor(number));
 		if (number)
 			words[3 + count++] = paths[device];
@@ -69,7 +69,7 @@ static int open_new(struct server *server, const char *path, const char *identit
 		return error_set(error, -EDEADLK, "the image lies on this volume; put it elsewhere");
 	int result = file_disk_open(server->runtime, path, FILE_READ_WRITE, disk, error);
 	if (result == 0)
-		(*disk)->solid_state = file_disk_is_solid_state(*disk);
+		(*disk)->solid_state = system_is_solid_state((*disk)->number);
 	if (result < 0 || strcmp((*disk)->identity, identity) == 0)
 		return result;
 	return error_set(error, -EXDEV, "%s is another file for the daemon; run this where the volume was mounted",

@@ -156,12 +156,6 @@ static uint64_t unlocked_end(struct call *call, uint64_t start, uint64_t end)
 	return unlocked ? end : last;
 }
 
-static void drop_kernel_pages(struct server *server, fuse_ino_t number, uint64_t start, uint64_t end)
-{
-	if (start < end)
-		fuse_lowlevel_notify_inval_inode(server->session, number, (off_t)start, (off_t)(end - start));
-}
-
 static void on_write(fuse_req_t request, fuse_ino_t number, const char *data, size_t size, off_t offset,
 		     struct fuse_file_info *file)
 {
@@ -175,13 +169,13 @@ static void on_write(fuse_req_t request, fuse_ino_t number, const char *data, si
 	if (refused < end && call.inode && !file->writepage && !(file->flags & O_DIRECT) &&
 	    call.server->kernel_minor >= MINOR_THAT_KEEPS_REFUSED_BYTES) {
 		dropped = MAX(unlocked_end(&call, (uint64_t)offset, end), refused);
-		call.server->runtime->unlock(call.server->runtime);
-		drop_kernel_pages(call.server, number, refused, dropped);
-		call.server->runtime->lock(call.server->runtime);
+		if (refused < dropped)
+			server_invalidate(call.server, number, (off_t)refused, (off_t)(dropped - refused));
 	}
 	if (call_end(&call, result))
 		fuse_reply_write(request, done);
-	drop_kernel_pages(call.server, number, dropped, end);
+	if (dropped < end)
+		fuse_lowlevel_notify_inval_inode(call.server->session, number, (off_t)dropped, (off_t)(end - dropped));
 }
 
 static void on_fsync(fuse_req_t request, fuse_ino_t number, int data_only, struct fuse_file_info *file)
@@ -214,7 +208,7 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t number, int mode, off_t 
 		result = serve_fallocate(&call, handle_of(file), mode, (uint64_t)offset, (uint64_t)length);
 	/* After a failure the kernel keeps its cached attributes, though part of the range may have changed. */
 	if (result < 0 && call.inode)
-		call.server->host.inode_changed(&call.server->host, number);
+		server_invalidate_attributes(call.server, number);
 	call_reply(&call, result);
 }
 

@@ -58,7 +58,7 @@ void flags_serve(fuse_req_t request, fuse_ino_t number, unsigned command, const 
 		memcpy(&attributes, in,
 		       MIN(in_bytes, command == FS_IOC_SETFLAGS ? sizeof(uint32_t) : sizeof attributes));
 		result = set_flags(&call, form, &attributes);
-		call.server->host.inode_changed(&call.server->host, number);
+		server_invalidate_attributes(call.server, number);
 	}
 	if (call_end(&call, result))
 		fuse_reply_ioctl(request, 0, &attributes, MIN(out_bytes, sizeof attributes));

@@ -8,7 +8,6 @@
 #include "fuse/server.h"
 
 #include <sys/statfs.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 /* The kernel's file handle for a FUSE inode, as NFS clients hold it. */
@@ -36,11 +35,10 @@ static void leave(struct flush *flush)
 
 static int open_root(const struct server *server)
 {
-	struct statx status;
 	int root = open(server->mount_point, O_RDONLY | O_DIRECTORY);
-	if (root < 0 || statx(root, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) < 0)
+	if (root < 0)
 		return -errno;
-	return makedev(status.stx_dev_major, status.stx_dev_minor) == server->mount_device ? root : -EXDEV;
+	return server_device_at(root, "") == server->mount_device ? root : -EXDEV;
 }
 
 static int open_by_id(int root, const struct file_id *id)
@@ -96,7 +94,7 @@ static int write_back(const struct flush *flush, int root)
 		else
 			result = file;
 	}
-	if (flush->server->writeback_is_queued)
+	if (flush->server->kernel_minor < MINOR_WHOSE_MUNMAP_WAITS)
 		await_queue(flush, root);
 	return result;
 }

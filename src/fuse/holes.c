@@ -11,55 +11,21 @@
 
 #include <unistd.h>
 
-enum {
-	/* Beyond this many, the two nearest ranges are joined. */
-	ZERO_RANGES_MAX = 32,
-	/* How much of the kernel's cache one stat may examine. */
-	STAT_SCAN_BYTES_MAX = 16 * MIB,
-};
+/* How much of the kernel's cache one stat may examine. */
+enum { STAT_SCAN_BYTES_MAX = 16 * MIB };
 
 static bool is_zero(const uint8_t *bytes, size_t length)
 {
 	return !bytes[0] && memcmp(bytes, bytes + 1, length - 1) == 0;
 }
 
-static void append_range(struct byte_range *ranges, unsigned *count, uint64_t start, uint64_t end)
-{
-	if (start >= end)
-		return;
-	if (*count && ranges[*count - 1].end == start)
-		ranges[*count - 1].end = end;
-	else
-		ranges[(*count)++] = (struct byte_range){start, end};
-}
-
-static void join_nearest(struct byte_range *ranges, unsigned *count)
-{
-	unsigned best = 1;
-	for (unsigned at = 2; at < *count; at++)
-		if (ranges[at].start - ranges[at - 1].end < ranges[best].start - ranges[best - 1].end)
-			best = at;
-	ranges[best - 1].end = ranges[best].end;
-	memmove(ranges + best, ranges + best + 1, (--*count - best) * sizeof *ranges);
-}
-
 /* Adds [start, end) to the zero ranges, or takes it out of them. */
 static void set_range(struct kernel_inode *kinode, uint64_t start, uint64_t end, bool member)
 {
-	const struct byte_range *old = kinode->zero_ranges;
-	struct byte_range ranges[ZERO_RANGES_MAX + 1];
-	unsigned count = 0;
-	for (unsigned at = 0; at < kinode->zero_range_count; at++)
-		append_range(ranges, &count, old[at].start, MIN(old[at].end, start));
-	if (member)
-		append_range(ranges, &count, start, end);
-	for (unsigned at = 0; at < kinode->zero_range_count; at++)
-		append_range(ranges, &count, MAX(old[at].start, end), old[at].end);
-	if (count > ZERO_RANGES_MAX)
-		join_nearest(ranges, &count);
-	kinode->zero_ranges =
-		memcpy(reallocate(kinode->zero_ranges, count * sizeof *ranges), ranges, count * sizeof *ranges);
-	kinode->zero_range_count = count;
+	unsigned count = kinode->zero_range_count;
+	kinode->zero_ranges = reallocate(kinode->zero_ranges, (count + 1) * sizeof(struct interval));
+	kinode->zero_range_count =
+		intervals_set(kinode->zero_ranges, count, INTERVALS_MAX, (struct interval){start, end}, member);
 }
 
 static bool may_be_filled(const struct kernel_inode *kinode)
@@ -79,22 +45,22 @@ bool holes_make_stat_uncacheable(struct server *server, const struct inode *inod
 void holes_note_read(struct server *server, struct inode *inode, uint64_t offset, const struct iovec *vectors,
 		     int count)
 {
-	struct byte_range zeros = {UINT64_MAX, 0};
+	struct interval zeros = {UINT64_MAX, 0};
 	for (const struct iovec *vector = vectors; vector < vectors + count; offset += vector++->iov_len) {
 		for (size_t at = 0; at < vector->iov_len; at += BLOCK_BYTES) {
 			size_t length = MIN(vector->iov_len - at, BLOCK_BYTES);
 			if (is_zero((const uint8_t *)vector->iov_base + at, length))
-				zeros = (struct byte_range){MIN(zeros.start, offset + at), offset + at + length};
+				zeros = (struct interval){MIN(zeros.first, offset + at), offset + at + length};
 		}
 	}
 	if (!zeros.end)
 		return;
 	server->runtime->lock(server->runtime);
 	bool was_uncacheable = holes_make_stat_uncacheable(server, inode);
-	set_range(kernel_inode_get(server, inode), zeros.start - zeros.start % BLOCK_BYTES,
+	set_range(kernel_inode_get(server, inode), zeros.first - zeros.first % BLOCK_BYTES,
 		  round_up(zeros.end, BLOCK_BYTES), true);
 	if (!was_uncacheable && holes_make_stat_uncacheable(server, inode))
-		server->host.inode_changed(&server->host, inode->number);
+		server_invalidate_attributes(server, inode->number);
 	server->runtime->unlock(server->runtime);
 }
 
@@ -109,23 +75,23 @@ void holes_note_dropped(struct server *server, const struct inode *inode, uint64
 }
 
 /* The first part of [start, end) that may have been filled; empty, and at `end`, if there is none. */
-static struct byte_range next_suspect(struct server *server, const struct inode *inode, uint64_t start, uint64_t end)
+static struct interval next_suspect(struct server *server, const struct inode *inode, uint64_t start, uint64_t end)
 {
 	const struct kernel_inode *kinode = kernel_inode_find(server, inode->number);
 	for (unsigned at = 0; may_be_filled(kinode) && at < kinode->zero_range_count; at++) {
-		struct byte_range part = {MAX(kinode->zero_ranges[at].start, start),
-					  MIN(kinode->zero_ranges[at].end, end)};
-		if (part.start < part.end)
+		struct interval part = {MAX(kinode->zero_ranges[at].first, start),
+					MIN(kinode->zero_ranges[at].end, end)};
+		if (part.first < part.end)
 			return part;
 	}
-	return (struct byte_range){end, end};
+	return (struct interval){end, end};
 }
 
 /* Skips cached blocks that hold only zeros, or with `zeros` false all other blocks. Returns an offset in `range`. */
-static uint64_t skip_cached(struct server *server, const struct inode *inode, struct byte_range range, bool zeros)
+static uint64_t skip_cached(struct server *server, const struct inode *inode, struct interval range, bool zeros)
 {
 	uint8_t *buffer = reallocate(NULL, RETRIEVE_BYTES_MAX);
-	uint64_t offset = range.start - range.start % BLOCK_BYTES;
+	uint64_t offset = range.first - range.first % BLOCK_BYTES;
 	bool found = false;
 	/* Most searches end at once, so each copy is twice as long as the one before. */
 	for (size_t size = BLOCK_BYTES; !found && offset < range.end; size = MIN(2 * size, RETRIEVE_BYTES_MAX)) {
@@ -140,15 +106,15 @@ static uint64_t skip_cached(struct server *server, const struct inode *inode, st
 		}
 	}
 	free(buffer);
-	return CLAMP(offset, range.start, range.end);
+	return CLAMP(offset, range.first, range.end);
 }
 
 /* The first offset in the hole [start, end) that counts as data, or `end`. */
 static uint64_t first_filled(struct server *server, const struct inode *inode, uint64_t start, uint64_t end)
 {
 	while (start < end) {
-		struct byte_range suspect = next_suspect(server, inode, start, end);
-		start = suspect.start < end ? skip_cached(server, inode, suspect, true) : end;
+		struct interval suspect = next_suspect(server, inode, start, end);
+		start = suspect.first < end ? skip_cached(server, inode, suspect, true) : end;
 		if (start < suspect.end)
 			return start;
 	}
@@ -172,8 +138,8 @@ static int64_t seek_hole(struct server *server, struct inode *inode, uint64_t of
 		int64_t found = seek_data_or_hole(&server->host.fs->cache, inode, offset, true);
 		if (found < 0)
 			return found;
-		struct byte_range suspect = next_suspect(server, inode, (uint64_t)found, inode->size);
-		if (suspect.start != (uint64_t)found || suspect.start == suspect.end)
+		struct interval suspect = next_suspect(server, inode, (uint64_t)found, inode->size);
+		if (suspect.first != (uint64_t)found || suspect.first == suspect.end)
 			return found;
 		offset = skip_cached(server, inode, suspect, false);
 		if (offset == (uint64_t)found)
@@ -193,9 +159,9 @@ void holes_stat(struct server *server, const struct inode *inode, struct stat *a
 	bool filled = false;
 	if (holes_make_stat_uncacheable(server, inode)) {
 		uint64_t size = inode->size;
-		uint64_t start = next_suspect(server, inode, 0, size).start;
+		uint64_t start = next_suspect(server, inode, 0, size).first;
 		uint64_t end = MIN(start + STAT_SCAN_BYTES_MAX, size);
-		filled = next_suspect(server, inode, end, size).start < size ||
+		filled = next_suspect(server, inode, end, size).first < size ||
 			 first_filled(server, inode, start, end) < end;
 	}
 	fs_stat(server->host.fs, inode, attributes);

@@ -205,29 +205,21 @@ static void *work(void *argument)
 	return NULL;
 }
 
-static int serve_init(struct server *server)
+int loop_start(struct server *server)
 {
-	struct message message = {.buffer = map_buffer()};
-	if (!message.buffer)
-		return -ENOMEM;
+	loop.server = server;
+	loop.main = pthread_self();
+	server->connection = fuse_session_fd(server->session);
+	struct message message = {.buffer = allocate_aligned(MESSAGE_BUFFER_BYTES)};
 	int result = 0;
 	while (result == 0)
 		result = protocol_receive(server, &message);
 	if (result > 0)
 		result = protocol_serve_init(server, &message);
-	munmap(message.buffer, MESSAGE_BUFFER_BYTES);
-	return result;
-}
-
-int loop_start(struct server *server)
-{
-	loop.server = server;
-	loop.main = pthread_self();
-	int result = serve_init(server);
-	if (result < 0)
-		return result;
+	free(message.buffer);
 	pthread_mutex_lock(&loop.mutex);
-	result = spawn_listener() ? 0 : -EAGAIN;
+	if (result == 0 && !spawn_listener())
+		result = -EAGAIN;
 	pthread_mutex_unlock(&loop.mutex);
 	return result;
 }
@@ -310,7 +302,7 @@ bool loop_is_stopping(void)
 void loop_drain(uint64_t bytes_max)
 {
 	struct message message = {.buffer = allocate_aligned(MESSAGE_BUFFER_BYTES)};
-	protocol_stop_blocking(loop.server);
+	fcntl(loop.server->connection, F_SETFL, O_NONBLOCK); /* protocol_receive now returns 0 instead of sleeping */
 	uint64_t bytes = 0;
 	for (unsigned refusals = 0; bytes < bytes_max && refusals < DRAIN_REFUSALS_MAX;) {
 		if (protocol_receive(loop.server, &message) <= 0)
@@ -322,7 +314,8 @@ void loop_drain(uint64_t bytes_max)
 		} else if (message.kind == MESSAGE_DESTROY) {
 			loop.destroy_id = message.id;
 		} else {
-			protocol_refuse(loop.server, &message);
+			/* The kernel ignores a reply to a request that takes none. */
+			protocol_reply(loop.server->connection, message.id, -ENOTCONN, NULL, 0);
 			refusals++;
 		}
 	}
@@ -332,5 +325,5 @@ void loop_drain(uint64_t bytes_max)
 void loop_reply_destroy(void)
 {
 	if (loop.destroy_id)
-		protocol_reply_destroy(loop.server, loop.destroy_id);
+		protocol_reply(loop.server->connection, loop.destroy_id, 0, NULL, 0);
 }

@@ -3,21 +3,17 @@
  * one; we see only the later writeback. But a file can have dirty pages only while it has a handle that was opened
  * O_RDWR, because the kernel releases that handle after the last writeback.
  */
-#include "base/text.h"
 #include "fuse/server.h"
 
 #include <linux/mount.h>
 #include <sys/syscall.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 /* A detached copy of our mount, or -1. Only root gets one. */
 static int clone_mount(const struct server *server)
 {
 	int copy = (int)syscall(SYS_open_tree, AT_FDCWD, server->mount_point, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-	struct statx status;
-	if (copy < 0 || (statx(copy, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) == 0 &&
-			 makedev(status.stx_dev_major, status.stx_dev_minor) == server->mount_device))
+	if (copy < 0 || server_device_at(copy, "") == server->mount_device)
 		return copy;
 	close(copy);
 	return -1;
@@ -54,7 +50,7 @@ void mappings_opened(struct server *server, struct handle *handle, bool drops_ca
 		return;
 	server->mappable_handles++;
 	if (!handle->kinode->mappable_handles++ && holes_make_stat_uncacheable(server, handle->inode))
-		server->host.inode_changed(&server->host, handle->inode->number);
+		server_invalidate_attributes(server, handle->inode->number);
 	update_pin(server);
 }
 
@@ -84,12 +80,10 @@ void mappings_report_dropped(struct server *server)
 		if (!server->umount_drops_writeback || !handle->kinode->had_writeback)
 			continue;
 		handle->kinode->had_writeback = false;
-		char *path = fs_path(server->host.fs, handle->inode->number);
-		char *shown = name_escape(path ? path : "a deleted file");
+		char *shown = fs_path_for_log(server->host.fs, handle->inode->number);
 		log_line("%s may lack stores through a mapping: it was unmounted during their writeback; "
 			 "call msync first",
 			 shown);
 		free(shown);
-		free(path);
 	}
 }

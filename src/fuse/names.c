@@ -119,7 +119,7 @@ static void on_link(fuse_req_t request, fuse_ino_t number, fuse_ino_t parent, co
 	struct call call;
 	int result = call_begin(&call, request, parent);
 	if (result == 0)
-		result = call_get_other(&call, number);
+		result = inode_get(&call.fs->meta, number, &call.other);
 	reply_entry(&call, result < 0 ? result : fs_link(call.fs, call.other, call.inode, name));
 }
 
@@ -143,7 +143,7 @@ static void on_rename(fuse_req_t request, fuse_ino_t from, const char *from_name
 	struct call call;
 	int result = call_begin(&call, request, from);
 	if (result == 0)
-		result = call_get_other(&call, to);
+		result = inode_get(&call.fs->meta, to, &call.other);
 	if (result == 0)
 		result = fs_rename(call.fs, &call.caller, call.inode, from_name, call.other, to_name, flags);
 	call_reply(&call, result);
@@ -170,7 +170,7 @@ static void add_attributes(struct call *call, struct listing *listing, uint64_t 
 			   struct fuse_entry_param *details)
 {
 	struct inode *inode;
-	if (server_get_inode(call->server, number, &inode) < 0)
+	if (inode_get(&call->fs->meta, number, &inode) < 0)
 		return;
 	if (inode->record.links) {
 		*details = names_make_entry(call->server, inode);
@@ -225,11 +225,8 @@ static void list_directory(fuse_req_t request, struct handle *handle, size_t siz
 	while (result == 0 && (result = fs_readdir(call.fs, call.inode, &cookie, &entry)) == 0)
 		if (cookie >= handle->listing_end || !list_entry(&call, &listing, &entry, cookie))
 			break;
-	if (!listing.used && has_outdated_listing(handle)) {
-		call.server->runtime->unlock(call.server->runtime);
-		fuse_lowlevel_notify_inval_inode(call.server->session, handle->inode->number, 0, 0);
-		call.server->runtime->lock(call.server->runtime);
-	}
+	if (!listing.used && has_outdated_listing(handle))
+		server_invalidate(call.server, handle->inode->number, 0, 0);
 	/* If some entries were listed, return those. The next request will meet the error again. */
 	if (call_end(&call, listing.used || result == -ENOENT ? 0 : result) &&
 	    fuse_reply_buf(request, listing.buffer, listing.used) < 0)

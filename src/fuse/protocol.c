@@ -14,11 +14,6 @@
 enum { OPCODE_TMPFILE = 51, OPCODE_STATX = 52 };
 enum { INIT_EXTENDED = 1 << 30, INIT2_ALLOW_IDMAP = 1 << 8 };
 
-/* Linux 6.16. Earlier kernels copy a dirty page into their queue, and call it written. */
-enum { MINOR_WHOSE_MUNMAP_WAITS = 44 };
-/* Linux 6.18. */
-enum { MINOR_THAT_SENDS_SYNCFS = 45 };
-
 struct statx_reply {
 	uint64_t valid_seconds;
 	uint32_t valid_nanoseconds, flags;
@@ -83,20 +78,15 @@ static size_t writeback_bytes_of(const struct fuse_in_header *request)
 	return request->opcode == FUSE_WRITE && write->write_flags & FUSE_WRITE_CACHE ? write->size : 0;
 }
 
-void protocol_stop_blocking(struct server *server)
-{
-	fcntl(fuse_session_fd(server->session), F_SETFL, O_NONBLOCK);
-}
-
 bool protocol_has_request(struct server *server)
 {
-	return poll(&(struct pollfd){.fd = fuse_session_fd(server->session), .events = POLLIN}, 1, 0) > 0;
+	return poll(&(struct pollfd){.fd = server->connection, .events = POLLIN}, 1, 0) > 0;
 }
 
 int protocol_receive(struct server *server, struct message *message)
 {
 	struct fuse_in_header *request = header_of(message);
-	ssize_t length = read(fuse_session_fd(server->session), request, MESSAGE_BUFFER_BYTES - REQUEST_OFFSET);
+	ssize_t length = read(server->connection, request, MESSAGE_BUFFER_BYTES - REQUEST_OFFSET);
 	if (length < 0)
 		return errno == EINTR || errno == EAGAIN || errno == ENOENT ? 0 : -errno;
 	if (length < (ssize_t)sizeof *request)
@@ -118,22 +108,6 @@ void protocol_reply(int connection, uint64_t id, int result, const void *body, s
 		log_line("cannot answer the kernel: %s", strerror(errno));
 }
 
-static void reply(struct server *server, uint64_t id, int result, const void *body, size_t length)
-{
-	protocol_reply(fuse_session_fd(server->session), id, result, body, length);
-}
-
-void protocol_refuse(struct server *server, const struct message *message)
-{
-	/* The kernel ignores a reply to a request that takes none. */
-	reply(server, message->id, -ENOTCONN, NULL, 0);
-}
-
-void protocol_reply_destroy(struct server *server, uint64_t id)
-{
-	reply(server, id, 0, NULL, 0);
-}
-
 static void pass_to_libfuse(struct server *server, struct fuse_in_header *request)
 {
 	fuse_session_process_buf(server->session, &(struct fuse_buf){.size = request->len, .mem = request});
@@ -145,7 +119,7 @@ static void pass_to_libfuse(struct server *server, struct fuse_in_header *reques
  */
 static int init_libfuse(struct server *server, struct fuse_in_header *request)
 {
-	int session = fuse_session_fd(server->session), ends[2];
+	int session = server->connection, ends[2];
 	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
 		return -errno;
 	int kernel = fcntl(session, F_DUPFD_CLOEXEC, 0);
@@ -203,18 +177,16 @@ int protocol_serve_init(struct server *server, struct message *message)
 	if (request->opcode != FUSE_INIT || offer->major != FUSE_KERNEL_VERSION)
 		return -EPROTO;
 	server->kernel_minor = offer->minor;
-	server->kernel_has_syncfs = offer->minor >= MINOR_THAT_SENDS_SYNCFS;
-	server->writeback_is_queued = offer->minor < MINOR_WHOSE_MUNMAP_WAITS;
 	/* A fuseblk umount sends DESTROY and waits, which gives us time to drain the queue. */
-	server->umount_drops_writeback = !server->is_fuseblk && server->writeback_is_queued;
+	server->umount_drops_writeback = !server->is_fuseblk && offer->minor < MINOR_WHOSE_MUNMAP_WAITS;
 	server->runtime->lock(server->runtime);
-	server->host.fs->sync_is_unheard = !server->kernel_has_syncfs || !server->is_fuseblk;
+	server->host.fs->sync_is_unheard = offer->minor < MINOR_THAT_SENDS_SYNCFS || !server->is_fuseblk;
 	server->runtime->unlock(server->runtime);
 	int result = init_libfuse(server, request);
 	struct fuse_init_out answer = init_reply(server, offer);
 	if (server->allow_idmap)
 		ask_for_idmap(offer, &answer);
-	reply(server, request->unique, result, &answer, sizeof answer);
+	protocol_reply(server->connection, request->unique, result, &answer, sizeof answer);
 	return result;
 }
 
@@ -234,7 +206,7 @@ static void serve_syncfs(struct server *server, const struct fuse_in_header *req
 	flush_mapped_pages(server, NULL);
 	int result = fs_syncfs(server->host.fs);
 	server->runtime->unlock(server->runtime);
-	reply(server, request->unique, result, NULL, 0);
+	protocol_reply(server->connection, request->unique, result, NULL, 0);
 }
 
 static struct statx_timestamp timestamp_of(struct timespec time)
@@ -270,34 +242,28 @@ static void serve_statx(struct server *server, const struct fuse_in_header *requ
 	struct statx_reply answer = {0};
 	struct inode *inode;
 	server->runtime->lock(server->runtime);
-	int result = server_get_inode(server, request->nodeid, &inode);
+	int result = inode_get(&server->host.fs->meta, request->nodeid, &inode);
 	if (result == 0) {
 		answer.attributes = statx_of(server, inode);
 		answer.valid_seconds = attributes_valid_seconds(server, inode);
 		inode_put(&server->host.fs->meta, inode);
 	}
 	server->runtime->unlock(server->runtime);
-	reply(server, request->unique, result, &answer, sizeof answer);
+	protocol_reply(server->connection, request->unique, result, &answer, sizeof answer);
 }
 
 void protocol_serve(struct server *server, struct message *message)
 {
 	struct fuse_in_header *request = header_of(message);
 	current_request = request;
-	switch (request->opcode) {
-	case FUSE_SYNCFS:
-		serve_syncfs(server, request);
-		break;
-	case OPCODE_STATX:
-		serve_statx(server, request);
-		break;
-	case OPCODE_TMPFILE:
-		/* TMPFILE has the layout of a CREATE, with the name "/". */
+	/* TMPFILE has the layout of a CREATE, with the name "/". */
+	if (request->opcode == OPCODE_TMPFILE)
 		request->opcode = FUSE_CREATE;
+	if (request->opcode == FUSE_SYNCFS)
+		serve_syncfs(server, request);
+	else if (request->opcode == OPCODE_STATX)
+		serve_statx(server, request);
+	else
 		pass_to_libfuse(server, request);
-		break;
-	default:
-		pass_to_libfuse(server, request);
-	}
 	server->writeback_served += message->writeback_bytes;
 }

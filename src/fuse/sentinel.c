@@ -114,7 +114,7 @@ static void *keep_a_file_dirty(int root)
 static void *run_client(void *unused)
 {
 	sentinel.client = gettid();
-	bool as_fuseblk = sentinel.server->kernel_has_syncfs;
+	bool as_fuseblk = sentinel.server->kernel_minor >= MINOR_THAT_SENDS_SYNCFS;
 	int root = client_drop_descriptors(sentinel.connection);
 	if (root == 0) {
 		root = mount_nowhere(as_fuseblk);
@@ -255,7 +255,7 @@ int sentinel_start(struct server *server)
 	result = result ? result : client_spawn(run_server, NULL);
 	if (result < 0)
 		close(sentinel.connection);
-	return result < 0 || server->kernel_has_syncfs ? result : await_step();
+	return result < 0 || server->kernel_minor >= MINOR_THAT_SENDS_SYNCFS ? result : await_step();
 }
 
 void sentinel_stop(void)

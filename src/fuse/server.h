@@ -19,10 +19,17 @@
 /* We notify the kernel of every change that it did not ask for, so its cache need not expire. */
 #define VALID_SECONDS (365 * 24 * 3600)
 
+/* Values of `kernel_minor`. */
+enum {
+	MINOR_WHOSE_MUNMAP_WAITS = 44, /* Linux 6.16; earlier ones queue a copy of a dirty page, and call it written */
+	MINOR_THAT_SENDS_SYNCFS = 45,  /* Linux 6.18, but only to fuseblk mounts */
+};
+
 struct server {
 	struct ctl_host host;
 	struct runtime *runtime;
 	struct fuse_session *session;
+	int connection; /* the session's descriptor of /dev/fuse */
 	char *mount_point;
 	dev_t mount_device; /* st_dev of its files */
 	bool is_fuseblk;
@@ -31,8 +38,6 @@ struct server {
 	bool synchronous;	  /* the sync option */
 	bool allow_idmap;	  /* the allow_idmap option */
 	uint32_t kernel_minor;	  /* of its protocol */
-	bool kernel_has_syncfs;	  /* Linux 6.18 and later send SYNCFS, but only to fuseblk mounts */
-	bool writeback_is_queued; /* the kernel does not wait for our replies to writeback of mapped pages */
 	_Atomic uint64_t writeback_received, writeback_served; /* bytes of mapped pages */
 	bool umount_drops_writeback; /* umount would discard queued writeback; see update_pin */
 	struct list handles;
@@ -43,10 +48,6 @@ struct server {
 	struct map retrievals;
 	uintptr_t last_retrieval;
 	size_t inodes_peak; /* the most inodes in memory since the last malloc_trim */
-};
-
-struct byte_range {
-	uint64_t start, end;
 };
 
 /* The group commit of one file's synchronous writes; see sync.c. */
@@ -64,7 +65,7 @@ struct kernel_inode {
 	struct map_node node;
 	struct list handles;
 	unsigned writers, mappable_handles; /* how many handles are `writing`, and `mappable` */
-	struct byte_range *zero_ranges;	    /* sorted; see holes.c */
+	struct interval *zero_ranges;	    /* in bytes; see holes.c */
 	unsigned zero_range_count;
 	bool had_writeback;	   /* mapped pages have arrived since the first mappable handle was opened */
 	bool capabilities_removed; /* security.capability was removed while open for writing; see must_clear_setid */
@@ -127,11 +128,8 @@ bool protocol_has_request(struct server *server); /* protocol_receive would not 
 MUST_USE int protocol_receive(struct server *server, struct message *message);
 /* For the first message, before any other thread uses the session. */
 MUST_USE int protocol_serve_init(struct server *server, struct message *message);
-void protocol_serve(struct server *server, struct message *message);	    /* any but INIT and DESTROY */
-void protocol_refuse(struct server *server, const struct message *message); /* with ENOTCONN */
+void protocol_serve(struct server *server, struct message *message); /* any but INIT and DESTROY */
 void protocol_reply(int connection, uint64_t id, int result, const void *body, size_t length);
-void protocol_reply_destroy(struct server *server, uint64_t id);
-void protocol_stop_blocking(struct server *server); /* from now on protocol_receive returns 0 instead of sleeping */
 /* Whether the WRITE or SETATTR that this thread serves has the kernel's KILL_SUIDGID flag. */
 bool protocol_asks_to_clear_setid(void);
 
@@ -147,16 +145,17 @@ struct call {
 
 /* Takes the lock and gets the inode. Even after a failure, call_end or call_reply must follow. */
 MUST_USE int call_begin(struct call *call, fuse_req_t request, fuse_ino_t number);
-MUST_USE int call_get_other(struct call *call, fuse_ino_t number);
 /* Drops the lock. Replies to a negative `result` itself, and returns false; otherwise the caller must reply. */
 MUST_USE bool call_end(struct call *call, int64_t result);
 void call_reply(struct call *call, int result);		    /* call_end, for a request whose answer has no body */
 void call_learn_priority(struct call *call);		    /* sets the caller's I/O class from its ionice */
 bool call_may_keep_setgid(struct call *call, uint32_t gid); /* is in the group, or has CAP_FSETID; may drop the lock */
 int errno_for_kernel(int64_t result);			    /* positive */
-MUST_USE int server_get_inode(struct server *server, fuse_ino_t number, struct inode **inode);
-/* Without the lock. */
-void server_invalidate_attributes(struct server *server, uint64_t number);
+/* Makes the kernel drop the inode's attributes, and its pages in the range (length 0: to the end). Drops the lock. */
+void server_invalidate(struct server *server, uint64_t number, off_t offset, off_t length);
+void server_invalidate_attributes(struct server *server, uint64_t number); /* drops the lock too */
+/* st_dev of the path, or of `folder` itself for ""; 0 if unknown. Sends no request to any daemon, and needs no lock. */
+dev_t server_device_at(int folder, const char *path);
 
 /* callers.c: facts about the calling thread that a request lacks, read from /proc. */
 
@@ -284,7 +283,7 @@ struct remount_message {
 
 #define REMOUNT_COMMAND _IOWR(0xf7, 0x80, struct remount_message)
 
-void settings_remount(struct call *call, struct remount_message *message);
+MUST_USE int settings_remount(struct call *call, struct remount_message *message); /* gives the reply's `result` */
 unsigned long settings_kernel_flags(const struct mount_options *options);
 /* For struct ctl_host. */
 MUST_USE int settings_apply_readahead(struct ctl_host *host, struct error *error);

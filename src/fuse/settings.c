@@ -49,15 +49,6 @@ unsigned long settings_kernel_flags(const struct mount_options *options)
 	return flags;
 }
 
-static int apply_options(struct server *server, const struct fs_options *options, struct error *error)
-{
-	struct fs *fs = server->host.fs;
-	int result = options->read_only ? 0 : devices_make_writable(&server->host, error);
-	if (result == 0)
-		result = fs_retune(fs, options, error);
-	return result < 0 ? result : settings_apply_readahead(&server->host, error);
-}
-
 /* The kernel's side is read-only by now, so no file is open for writing. But writeback may still be queued. */
 static int await_writeback(struct call *call, struct error *error)
 {
@@ -69,7 +60,18 @@ static int await_writeback(struct call *call, struct error *error)
 	return 0;
 }
 
-static int handle_remount(struct call *call, struct remount_message *message)
+static int apply_options(struct call *call, const struct mount_options *options, struct error *error)
+{
+	struct ctl_host *host = &call->server->host;
+	int result = options->fs.read_only ? await_writeback(call, error) : devices_make_writable(host, error);
+	result = result ? result : fs_retune(call->fs, &options->fs, error);
+	result = result ? result : settings_apply_readahead(host, error);
+	if (result == 0)
+		call->server->synchronous = options->kernel_flags & MS_SYNCHRONOUS;
+	return result;
+}
+
+int settings_remount(struct call *call, struct remount_message *message)
 {
 	if (!caller_is_root(&call->caller))
 		return error_set(&message->error, -EPERM, "only root can remount; platterfs tune changes most options");
@@ -83,19 +85,10 @@ static int handle_remount(struct call *call, struct remount_message *message)
 	int result = mount_options_parse(&options, message->options, message->sloppy, &message->error);
 	options.fs.degraded = call->fs->options.degraded;
 	message->kernel_flags = settings_kernel_flags(&options);
-	if (result == 0 && !message->check_only && options.fs.read_only)
-		result = await_writeback(call, &message->error);
 	if (result == 0 && !message->check_only)
-		result = apply_options(call->server, &options.fs, &message->error);
-	if (result == 0 && !message->check_only)
-		call->server->synchronous = message->kernel_flags & MS_SYNCHRONOUS;
+		result = apply_options(call, &options, &message->error);
 	mount_options_free(&options);
 	return result;
-}
-
-void settings_remount(struct call *call, struct remount_message *message)
-{
-	message->result = handle_remount(call, message);
 }
 
 static int tell_daemon(int root, struct remount_message *message, bool check_only)

@@ -16,12 +16,6 @@
 #include "write/resize.h"
 #include "write/ssd_cache.h"
 
-static void close_disks(struct disk **disks, unsigned count)
-{
-	for (unsigned index = 0; index < count; index++)
-		disks[index]->close(disks[index]);
-}
-
 static void commit_root(struct store *store, const struct caller *owner, unsigned copies)
 {
 	struct timespec now = store->runtime->wall_time(store->runtime);
@@ -52,7 +46,7 @@ int fs_format(struct runtime *runtime, struct disk **disks, unsigned count, cons
 	int result = store_format(runtime, disks, count, settings, error);
 	result = result ? result : store_open(store, runtime, disks, count, &(struct store_settings){0}, error);
 	if (result) {
-		close_disks(disks, count);
+		disks_close(disks, count);
 	} else {
 		error_set(error, -EIO, "cannot write to %s%s", disks[0]->name, count > 1 ? " or another member" : "");
 		result = store_begin_writing(store);
@@ -209,7 +203,7 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 	};
 	int result = store_open(&fs->store, runtime, disks, count, &settings, error);
 	if (result) {
-		close_disks(disks, count);
+		disks_close(disks, count);
 		free(fs);
 		return result;
 	}

@@ -10,7 +10,7 @@ static const nanos save_interval = 60 * SECOND;
 static void remember_damage(struct scrub *scrub)
 {
 	ARRAY_EACH (const struct file_damage, damage, &scrub->files) {
-		struct damage_range blocks = {BLOCKS_IN(damage->offset), BLOCKS_IN(damage->offset + damage->bytes)};
+		struct interval blocks = {BLOCKS_IN(damage->offset), BLOCKS_IN(damage->offset + damage->bytes)};
 		/* The verifier has reported the other causes. */
 		if (damage->cause == SCRUB_DEVICE_MISSING)
 			health_keep(scrub->fs, damage->inode);

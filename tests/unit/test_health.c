@@ -114,7 +114,7 @@ TEST_SEEDS(no_damaged_block_is_forgotten_before_it_is_overwritten, 4)
 		uint64_t block = dice_below(&machine->dice, BLOCKS);
 		damaged[block] = dice_one_in(&machine->dice, 2);
 		if (damaged[block])
-			health_note_damage(machine->fs, number, (struct damage_range){block, block + 1}, 0);
+			health_note_damage(machine->fs, number, (struct interval){block, block + 1}, 0);
 		else
 			overwrite_block(machine, "file", block);
 		if (step % 25 == 24)

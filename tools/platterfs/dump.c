@@ -150,7 +150,7 @@ static int run_dump(const struct invocation *invocation)
 		for (unsigned index = 0; index < count; index++)
 			dump_member(runtime, disks[index]);
 		status = dump_volume(invocation, runtime, disks, inode);
-		file_disks_close(disks, count);
+		disks_close(disks, count);
 		runtime->unlock(runtime);
 	}
 	runtime_destroy(runtime);
