@@ -16,4 +16,6 @@ subdir('src')
 subdir('tools')
 subdir('bench')
 subdir('man')
-subdir('tests')
+if get_option('tests')
+  subdir('tests')
+endif
