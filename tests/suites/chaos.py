@@ -103,9 +103,11 @@ class Chaos:
         return result
 
     def cancel(self, dice):
-        for job in json.loads(self.command("status", "--json", self.root).stdout)["jobs"]:
-            if dice.random() < 0.5:
-                self.command("cancel", self.root, job["job"])
+        """Jobs are short here, so it looks for one several times."""
+        for _ in range(10):
+            if jobs := json.loads(run("platterfs", "status", "--json", self.root, check=False).stdout)["jobs"]:
+                self.command("cancel", self.root, dice.choice(jobs)["job"])
+                return
 
     def remount(self, *options):
         self.note(f"remount {options}")
@@ -138,11 +140,13 @@ class Chaos:
         self.stopping.wait(dice.random())
         members = self.members()
         outsiders = [disk for disk in self.disks if disk not in members and disk is not self.faulty]
-        old = dice.choice([disk for disk in members if disk is not self.volume.disk])
+        first = self.volume.disk  # The kernel holds it, so it stays.
+        old = dice.choice([disk for disk in members if disk is not first])
         new = dice.choice(outsiders) if outsiders else None
-        may_shrink = old is self.ssd or len(set(members) - {self.ssd, self.faulty}) > 3
         choice = dice.choice(["add", "add", "remove", "replace", "balance", "drain"])
-        first = self.volume.disk  # The kernel holds it.
+        if self.faulty in members and self.faulty is not first and not self.faulty.stats()["powered"]:
+            old, choice = self.faulty, dice.choice(["revive", "give up", "replace", choice])
+        may_shrink = old is self.ssd or len(set(members) - {self.ssd, self.faulty, old}) >= 3
         self.volume.disks = [first, *(disk for disk in members if disk not in (first, old))]
         if choice == "add" and new:
             self.command("device add", "--erase", self.root, new)
@@ -150,6 +154,11 @@ class Chaos:
             self.command("device replace", "--erase", self.root, old, new)
         elif choice == "remove" and may_shrink:
             self.command("device remove", self.root, old)
+        elif choice == "give up" and may_shrink:
+            self.command("device remove", "--missing", self.root, old)
+        elif choice == "revive":
+            old.tell("power on")
+            self.command("device add", self.root, old)
         elif choice == "drain" and may_shrink:
             self.command("device drain", self.root, old)
             self.stopping.wait(0.5)
@@ -282,7 +291,7 @@ class Chaos:
                 if fault:
                     self.note(f"{fault.__name__} on {self.faulty}")
                     fault(self.faulty)
-                for failed in wait(threads, self.dice.uniform(0.5, 3), FIRST_EXCEPTION).done:
+                for failed in wait(threads, self.dice.uniform(1, 4), FIRST_EXCEPTION).done:
                     failed.result()
                 self.note(ending.__name__)
                 return ending(threads)
