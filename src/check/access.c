@@ -26,7 +26,7 @@ void item_put(struct checker *checker, struct item_view item)
 {
 	struct bytes changes = {0};
 	change_append(&changes, item);
-	table_apply(&checker->store.active, changes.data, changes.length);
+	memtable_apply(&checker->store.active, changes.data, changes.length);
 	bytes_free(&changes);
 }
 
@@ -66,7 +66,7 @@ void inode_replace(struct checker *checker, uint64_t number, const struct inode_
 	RECORD_PUT(checker, item_key(ITEM_INODE, number, 0), inode, record);
 }
 
-bool inode_lacked_flag(struct checker *checker, const struct census *inode, enum item_type type, uint32_t flag)
+bool inode_lacked_flag(struct checker *checker, const struct tally *inode, enum item_type type, uint32_t flag)
 {
 	struct inode_record record;
 	if (!item_first(checker, items_of(type, inode->number), &checker->scratch) ||
@@ -74,7 +74,7 @@ bool inode_lacked_flag(struct checker *checker, const struct census *inode, enum
 		return false;
 	record.flags |= flag;
 	inode_replace(checker, inode->number, &record);
-	return !inode->rebuilt;
+	return !inode->recreated;
 }
 
 bool entry_find(struct checker *checker, uint64_t directory, uint64_t cookie, struct entry_record *entry)
@@ -82,15 +82,15 @@ bool entry_find(struct checker *checker, uint64_t directory, uint64_t cookie, st
 	return RECORD_FIND(checker, item_key(ITEM_ENTRY, directory, cookie), entry, entry);
 }
 
-static int compare_with_census(const void *wanted, const void *element)
+static int compare_with_tally(const void *wanted, const void *element)
 {
-	return COMPARE(*(const uint64_t *)wanted, ((const struct census *)element)->number);
+	return COMPARE(*(const uint64_t *)wanted, ((const struct tally *)element)->number);
 }
 
-struct census *census_find(const struct checker *checker, uint64_t number)
+struct tally *tally_find(const struct checker *checker, uint64_t number)
 {
-	size_t count = ARRAY_COUNT(struct census, &checker->inodes);
-	return count ? bsearch(&number, checker->inodes.data, count, sizeof(struct census), compare_with_census) : NULL;
+	size_t count = ARRAY_COUNT(struct tally, &checker->inodes);
+	return count ? bsearch(&number, checker->inodes.data, count, sizeof(struct tally), compare_with_tally) : NULL;
 }
 
 bool extent_find_in(struct checker *checker, uint64_t inode, unsigned copy, uint64_t logical, struct extent *extent)

@@ -14,7 +14,7 @@
 
 #include <sys/stat.h>
 
-/* Numbers from here on count as damage. No volume lives long enough to reach them, and they leave room to count on. */
+/* Numbers from here on count as damage. No volume lives long enough to reach them, and they are far from overflow. */
 #define ID_LIMIT (ID_MAX / 4)
 #define COOKIE_LIMIT (ID_MAX / 4)
 
@@ -23,7 +23,7 @@ struct key_range {
 };
 
 /* What fsck has counted for an inode, as opposed to what the inode's record says. */
-struct census {
+struct tally {
 	uint64_t number;
 	uint64_t recorded_parent;
 	uint64_t parent, cookie; /* the directory and the cookie of one entry that names the inode */
@@ -32,7 +32,7 @@ struct census {
 	uint32_t names, subdirectories;
 	uint16_t type; /* S_IFMT bits */
 	bool orphan, truncating;
-	bool rebuilt; /* fsck made up its record, so wrong counts in it are not reported */
+	bool recreated; /* fsck made up its record, so wrong counts in it are not reported */
 	enum { UNVISITED, VISITING, REACHABLE } reach;
 };
 
@@ -64,11 +64,11 @@ struct checker {
 	struct volume_record volume;
 	bool volume_lost;
 	uint64_t highest_id;
-	struct bytes inodes; /* census, by number */
+	struct bytes inodes; /* of struct tally, sorted by number */
 	uint64_t blocks_used;
 };
 
-/* problems.c. `inode` may be 0. A path is looked up when all passes are done. */
+/* problems.c. found() notes a problem of `inode`, or of none if that is 0. Paths are looked up after the last pass. */
 
 void found(struct checker *checker, enum problem problem, uint64_t inode, const char *format, ...) PRINTF_LIKE(4);
 void findings_report(struct checker *checker, const struct check_settings *settings, bool repaired,
@@ -117,10 +117,10 @@ bool item_was_lost(const struct checker *checker, struct key key);
 
 bool inode_find(struct checker *checker, uint64_t number, struct inode_record *record);
 void inode_replace(struct checker *checker, uint64_t number, const struct inode_record *record);
-struct census *census_find(const struct checker *checker, uint64_t number); /* or NULL */
+struct tally *tally_find(const struct checker *checker, uint64_t number); /* or NULL */
 bool entry_find(struct checker *checker, uint64_t directory, uint64_t cookie, struct entry_record *entry);
 /* Sets `flag` in an inode that has items of that type. Returns whether a missing flag is a problem to report. */
-bool inode_lacked_flag(struct checker *checker, const struct census *inode, enum item_type type, uint32_t flag);
+bool inode_lacked_flag(struct checker *checker, const struct tally *inode, enum item_type type, uint32_t flag);
 /* The first extent of that copy's map that ends after `logical`. */
 bool extent_find_in(struct checker *checker, uint64_t inode, unsigned copy, uint64_t logical, struct extent *extent);
 /* The first blocks from `logical` on that any map has. */

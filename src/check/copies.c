@@ -1,4 +1,4 @@
-/* The copies of each file: its maps against each other, how many it should have, and its need record. */
+/* The copies of each file: its maps against each other, how many it should have, and its rebuild backlog record. */
 #include "check/checker.h"
 
 /* Whether two extents for the same logical blocks can be copies of each other. */
@@ -25,8 +25,8 @@ static void drop_range(struct checker *checker, uint64_t inode, const struct ext
 }
 
 /*
- * Of two extents that contradict each other, the one with less merit goes. Written data counts most, then that the
- * reverse map confirms the extent, then that its disk is here. Of equals, the one in the earlier map stays.
+ * Of two extents that contradict each other, the one with less merit is dropped. Written data counts most, then that
+ * the reverse map confirms the extent, then that its disk is here. In a tie, the one in the earlier map stays.
  */
 static unsigned merit(struct checker *checker, uint64_t inode, const struct extent *extent)
 {
@@ -56,14 +56,14 @@ static void compare_maps(struct checker *checker, uint64_t inode, unsigned earli
 void check_copies(struct checker *checker)
 {
 	struct extent extent;
-	ARRAY_EACH (struct census, inode, &checker->inodes)
+	ARRAY_EACH (struct tally, inode, &checker->inodes)
 		for (unsigned later = 1; later < COPY_MAPS && inode->type == S_IFREG; later++)
 			for (unsigned earlier = 0;
 			     earlier < later && extent_find_in(checker, inode->number, later, 0, &extent); earlier++)
 				compare_maps(checker, inode->number, earlier, later);
 }
 
-/* What most of the files and directories in it want; of equals, the higher number. */
+/* The number of copies that most of the directory's files and subdirectories want; in a tie, the higher. */
 static unsigned usual_copies(struct checker *checker, uint64_t directory)
 {
 	uint64_t votes[COPIES_MAX + 1] = {0};
@@ -79,11 +79,11 @@ static unsigned usual_copies(struct checker *checker, uint64_t directory)
 	return usual;
 }
 
-/* Raises the number of copies that a rebuilt inode wants. Returns whether the number changed. */
-static bool infer_copies(struct checker *checker, const struct census *inode)
+/* Raises the number of copies that a recreated inode wants. Returns whether the number changed. */
+static bool infer_copies(struct checker *checker, const struct tally *inode)
 {
 	struct inode_record record, parent;
-	if (!inode->rebuilt || (inode->type != S_IFREG && inode->type != S_IFDIR) ||
+	if (!inode->recreated || (inode->type != S_IFREG && inode->type != S_IFDIR) ||
 	    !inode_find(checker, inode->number, &record))
 		return false;
 	unsigned copies = inode->type == S_IFDIR ? usual_copies(checker, inode->number) : 1;
@@ -99,15 +99,15 @@ static bool infer_copies(struct checker *checker, const struct census *inode)
 }
 
 /*
- * An inode that was rebuilt has lost its `copies` setting, and with the default of one, the next mount would delete its
- * other copies. So a file keeps as many as it has, a directory gets what its entries have, and both get at least their
- * parent's number. Rebuilt inodes pass the numbers on to each other, up and down the directory tree.
+ * An inode that was recreated has lost its `copies` setting, and with the default of one, the next mount would delete
+ * its other copies. So a file keeps as many as it has, a directory gets what its entries have, and both get at least
+ * their parent's number. Rebuilt inodes pass the numbers on to each other, up and down the directory tree.
  */
 void check_policies(struct checker *checker)
 {
 	for (bool raised = true; raised;) {
 		raised = false;
-		ARRAY_EACH (struct census, inode, &checker->inodes)
+		ARRAY_EACH (struct tally, inode, &checker->inodes)
 			raised |= infer_copies(checker, inode);
 	}
 }
@@ -134,8 +134,8 @@ static void check_backlog_record(struct checker *checker, uint64_t number)
 void check_backlog(struct checker *checker)
 {
 	ITEM_EACH (checker, item, items_of(ITEM_BACKLOG, 0))
-		if (!census_find(checker, item.key.low))
+		if (!tally_find(checker, item.key.low))
 			check_backlog_record(checker, item.key.low);
-	ARRAY_EACH (struct census, inode, &checker->inodes)
+	ARRAY_EACH (struct tally, inode, &checker->inodes)
 		check_backlog_record(checker, inode->number);
 }

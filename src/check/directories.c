@@ -45,7 +45,7 @@ static void remove_entry(struct checker *checker, enum problem problem, uint64_t
 	item_remove(checker, item_key(ITEM_ENTRY, directory, cookie));
 }
 
-static void count_entry(struct census *directory, uint64_t cookie, struct census *child)
+static void count_entry(struct tally *directory, uint64_t cookie, struct tally *child)
 {
 	directory->entries++;
 	directory->subdirectories += child->type == S_IFDIR;
@@ -55,9 +55,9 @@ static void count_entry(struct census *directory, uint64_t cookie, struct census
 	}
 }
 
-static void detach_directory(struct checker *checker, struct census *child)
+static void detach_directory(struct checker *checker, struct tally *child)
 {
-	struct census *parent = census_find(checker, child->parent);
+	struct tally *parent = tally_find(checker, child->parent);
 	remove_entry(checker, PROBLEM_DIRECTORY_LINK, child->parent, child->cookie);
 	parent->entries--;
 	parent->subdirectories--;
@@ -97,7 +97,7 @@ static bool check_index(struct checker *checker, uint64_t directory, uint64_t co
 }
 
 /* A directory has one parent. If several entries name it, the one in the parent that it records is kept. */
-static bool may_hold(const struct census *directory, const struct census *child)
+static bool may_hold(const struct tally *directory, const struct tally *child)
 {
 	if (child->type != S_IFDIR)
 		return true;
@@ -105,12 +105,12 @@ static bool may_hold(const struct census *directory, const struct census *child)
 	       (!child->names || (child->recorded_parent == directory->number && child->parent != directory->number));
 }
 
-static void check_entry(struct checker *checker, struct census *directory, const struct item *item)
+static void check_entry(struct checker *checker, struct tally *directory, const struct item *item)
 {
 	uint64_t cookie = item->key.low;
 	struct entry_record entry;
 	RECORD_OF(entry, &entry, item);
-	struct census *child = census_find(checker, entry.inode);
+	struct tally *child = tally_find(checker, entry.inode);
 	if (!child) {
 		remove_entry(checker, PROBLEM_ENTRY_DANGLING, directory->number, cookie);
 	} else if (!may_hold(directory, child)) {
@@ -129,7 +129,7 @@ static void check_entry(struct checker *checker, struct census *directory, const
 	}
 }
 
-static void check_entries(struct checker *checker, struct census *directory)
+static void check_entries(struct checker *checker, struct tally *directory)
 {
 	uint64_t next_cookie = FIRST_COOKIE;
 	struct inode_record record;
@@ -141,7 +141,7 @@ static void check_entries(struct checker *checker, struct census *directory)
 	if (!inode_find(checker, directory->number, &record) ||
 	    (record.next_cookie >= next_cookie && record.next_cookie <= COOKIE_LIMIT))
 		return;
-	if (!directory->rebuilt)
+	if (!directory->recreated)
 		found(checker, PROBLEM_INODE_COUNTS, directory->number, "next cookie %" PRIu64 ", should be %" PRIu64,
 		      record.next_cookie, next_cookie);
 	record.next_cookie = next_cookie;
@@ -152,20 +152,20 @@ static void check_entries(struct checker *checker, struct census *directory)
  * Walks up from `start`, and cuts the loop if there is one. Afterwards its ancestors end at the root, or at a directory
  * with no name.
  */
-static void break_loop_above(struct checker *checker, struct census *start)
+static void break_loop_above(struct checker *checker, struct tally *start)
 {
-	struct census *top = start;
-	for (; top->reach == UNVISITED && top->names; top = census_find(checker, top->parent))
+	struct tally *top = start;
+	for (; top->reach == UNVISITED && top->names; top = tally_find(checker, top->parent))
 		top->reach = VISITING;
 	bool loops = top->reach == VISITING;
-	for (struct census *step = start; step->reach == VISITING; step = census_find(checker, step->parent))
+	for (struct tally *step = start; step->reach == VISITING; step = tally_find(checker, step->parent))
 		step->reach = REACHABLE;
 	if (loops)
 		detach_directory(checker, top);
 }
 
 /* Links the child under `stem`, or the first of stem.1, stem.2 and so on that is free. */
-static void add_entry(struct checker *checker, struct census *directory, const char *stem, struct census *child)
+static void add_entry(struct checker *checker, struct tally *directory, const char *stem, struct tally *child)
 {
 	struct entry_record entry = {child->number, (uint8_t)(child->type >> 12)};
 	struct inode_record record;
@@ -194,7 +194,7 @@ static void add_entry(struct checker *checker, struct census *directory, const c
  * An existing lost+found is used only if it is private, since the rescued files may come from directories that were
  * private.
  */
-static struct census *find_lost_and_found(struct checker *checker)
+static struct tally *find_lost_and_found(struct checker *checker)
 {
 	struct entry_record entry;
 	struct inode_record root, record;
@@ -203,27 +203,27 @@ static struct census *find_lost_and_found(struct checker *checker)
 	    !inode_find(checker, entry.inode, &record) || !inode_find(checker, ROOT_INODE, &root))
 		return NULL;
 	bool private = !(record.mode & 077) && (!record.uid || record.uid == root.uid);
-	return S_ISDIR(record.mode) && private ? census_find(checker, entry.inode) : NULL;
+	return S_ISDIR(record.mode) && private ? tally_find(checker, entry.inode) : NULL;
 }
 
 /* This may reallocate `checker->inodes`, so earlier pointers into it are invalid afterwards. */
-static struct census *make_lost_and_found(struct checker *checker)
+static struct tally *make_lost_and_found(struct checker *checker)
 {
 	struct volume_record *volume = &checker->volume;
 	bool counts_on = volume->next_id > checker->highest_id && volume->next_id < ID_LIMIT;
-	struct census made = {counts_on ? volume->next_id++ : checker->highest_id + 1, .type = S_IFDIR,
-			      .rebuilt = true};
+	struct tally made = {counts_on ? volume->next_id++ : checker->highest_id + 1, .type = S_IFDIR,
+			     .recreated = true};
 	struct inode_record record = inode_blank(checker, S_IFDIR);
 	checker->highest_id = made.number;
 	volume->inodes++;
 	inode_replace(checker, made.number, &record);
 	bytes_append(&checker->inodes, &made, sizeof(made));
-	struct census *directory = census_find(checker, made.number);
-	add_entry(checker, census_find(checker, ROOT_INODE), "lost+found", directory);
+	struct tally *directory = tally_find(checker, made.number);
+	add_entry(checker, tally_find(checker, ROOT_INODE), "lost+found", directory);
 	return directory;
 }
 
-static bool is_unreachable(const struct census *inode)
+static bool is_unreachable(const struct tally *inode)
 {
 	return !inode->names && !inode->orphan && inode->number != ROOT_INODE;
 }
@@ -231,14 +231,14 @@ static bool is_unreachable(const struct census *inode)
 static void rescue_unreachable(struct checker *checker)
 {
 	bool any = false;
-	ARRAY_EACH (struct census, inode, &checker->inodes)
+	ARRAY_EACH (struct tally, inode, &checker->inodes)
 		any |= is_unreachable(inode);
 	if (!any)
 		return;
-	struct census *directory = find_lost_and_found(checker);
+	struct tally *directory = find_lost_and_found(checker);
 	if (!directory)
 		directory = make_lost_and_found(checker);
-	ARRAY_EACH (struct census, inode, &checker->inodes) {
+	ARRAY_EACH (struct tally, inode, &checker->inodes) {
 		if (!is_unreachable(inode))
 			continue;
 		char name[24];
@@ -251,12 +251,12 @@ static void rescue_unreachable(struct checker *checker)
 
 void check_directories(struct checker *checker)
 {
-	ARRAY_EACH (struct census, inode, &checker->inodes)
+	ARRAY_EACH (struct tally, inode, &checker->inodes)
 		if (inode->type == S_IFDIR)
 			check_entries(checker, inode);
-	ARRAY_EACH (struct census, inode, &checker->inodes)
+	ARRAY_EACH (struct tally, inode, &checker->inodes)
 		if (inode->type == S_IFDIR)
 			break_loop_above(checker, inode);
-	census_find(checker, ROOT_INODE)->parent = ROOT_INODE;
+	tally_find(checker, ROOT_INODE)->parent = ROOT_INODE;
 	rescue_unreachable(checker);
 }

@@ -6,7 +6,7 @@ struct data_end {
 	uint64_t least, whole;
 };
 
-static struct data_end find_data_end(struct checker *checker, const struct census *inode)
+static struct data_end find_data_end(struct checker *checker, const struct tally *inode)
 {
 	uint64_t number = inode->number;
 	struct data_end end = {0};
@@ -17,7 +17,7 @@ static struct data_end find_data_end(struct checker *checker, const struct censu
 			end = (struct data_end){last + 1, last + (extent.tail ? extent.tail : BLOCK_BYTES)};
 	}
 	/* A file whose size is lost must also be long enough to show the data that it has lost. */
-	if (inode->rebuilt) {
+	if (inode->recreated) {
 		ITEM_EACH (checker, item, items_of(ITEM_LOST, number))
 			if (item.key.low * BLOCK_BYTES >= end.whole)
 				end = (struct data_end){item.key.low * BLOCK_BYTES + 1,
@@ -31,12 +31,12 @@ static struct data_end find_data_end(struct checker *checker, const struct censu
 	return end;
 }
 
-static void check_size(struct checker *checker, const struct census *inode, struct inode_record *record)
+static void check_size(struct checker *checker, const struct tally *inode, struct inode_record *record)
 {
 	struct data_end end = find_data_end(checker, inode);
 	if (record->size >= end.least)
 		return;
-	if (!inode->rebuilt)
+	if (!inode->recreated)
 		found(checker, PROBLEM_SIZE, inode->number, "%" PRIu64 " bytes, should be %" PRIu64, record->size,
 		      end.whole);
 	record->size = end.whole;
@@ -72,7 +72,7 @@ static void check_sums_item(struct checker *checker, uint64_t number, const stru
 		item_remove(checker, item->key);
 }
 
-static void check_symlink(struct checker *checker, struct census *inode, struct inode_record *record)
+static void check_symlink(struct checker *checker, struct tally *inode, struct inode_record *record)
 {
 	uint64_t length = 0;
 	bool whole = true;
@@ -83,7 +83,7 @@ static void check_symlink(struct checker *checker, struct census *inode, struct 
 	whole &= length && length <= SYMLINK_BYTES_MAX;
 	if (whole && record->size == length)
 		return;
-	if (whole && inode->rebuilt) {
+	if (whole && inode->recreated) {
 		record->size = length;
 	} else {
 		found(checker, PROBLEM_SYMLINK, inode->number, "%" PRIu64 " of %" PRIu64 " bytes", length,
@@ -99,7 +99,7 @@ static void check_symlink(struct checker *checker, struct census *inode, struct 
 /* Orphans are skipped, because a crash may have left one half deleted. */
 void check_files(struct checker *checker)
 {
-	ARRAY_EACH (struct census, inode, &checker->inodes) {
+	ARRAY_EACH (struct tally, inode, &checker->inodes) {
 		struct inode_record record;
 		if (inode->orphan || !inode_find(checker, inode->number, &record))
 			continue;
@@ -109,7 +109,7 @@ void check_files(struct checker *checker)
 			check_size(checker, inode, &record);
 	}
 	ITEM_EACH (checker, item, items_in_area(ITEM_SUMS)) {
-		const struct census *inode = census_find(checker, key_id(item.key));
+		const struct tally *inode = tally_find(checker, key_id(item.key));
 		if (inode && !inode->orphan)
 			check_sums_item(checker, inode->number, &item);
 	}

@@ -6,7 +6,7 @@ static bool column_is_agreed(struct checker *checker, const struct group_record 
 	struct inode_record record;
 	struct column_record column;
 	RECORD_OF(column, &column, item);
-	return item->key.low < group->width && census_find(checker, column.inode) &&
+	return item->key.low < group->width && tally_find(checker, column.inode) &&
 	       inode_find(checker, column.inode, &record) && S_ISREG(record.mode) &&
 	       record.group == key_id(item->key) && record.column == item->key.low;
 }
@@ -60,7 +60,7 @@ void check_groups(struct checker *checker)
 		check_group(checker, key_id(item.key));
 		item.key = items_of(ITEM_BAND, key_id(item.key)).last;
 	}
-	ARRAY_EACH (struct census, inode, &checker->inodes)
+	ARRAY_EACH (struct tally, inode, &checker->inodes)
 		if (inode->type == S_IFREG)
 			check_membership(checker, inode->number);
 }

@@ -1,5 +1,5 @@
 /*
- * Lists the inodes, and rebuilds those that are lost while their extents or entries survive. The last pass corrects
+ * Lists the inodes, and recreates those that are lost while their extents or entries survive. The last pass corrects
  * their counts.
  */
 #include "check/checker.h"
@@ -46,28 +46,28 @@ struct inode_record inode_blank(struct checker *checker, uint32_t type)
 	};
 }
 
-static void rebuild(struct checker *checker, uint64_t number, uint16_t type, struct number_set *rebuilt)
+static void recreate(struct checker *checker, uint64_t number, uint16_t type, struct number_set *recreated)
 {
 	struct inode_record record = inode_blank(checker, type);
 	found(checker, PROBLEM_INODE_LOST, number,
 	      "owner, mode, times and layout settings are lost, and a file's size may be");
 	inode_replace(checker, number, &record);
-	number_set_add(rebuilt, number);
+	number_set_add(recreated, number);
 }
 
-/* Looks at the first item of each type and id, and rebuilds its inode if that is missing. */
-static void rebuild_in_area(struct checker *checker, enum item_type area, struct number_set *rebuilt)
+/* Looks at the first item of each type and id, and recreates its inode if that is missing. */
+static void recreate_in_area(struct checker *checker, enum item_type area, struct number_set *recreated)
 {
 	struct inode_record record;
 	ITEM_EACH (checker, item, items_in_area(area)) {
 		item.key.low = UINT64_MAX; /* skips the other items of this type and id */
 		uint16_t type = type_that_has(key_type(item.key));
 		if (type && !inode_find(checker, key_id(item.key), &record))
-			rebuild(checker, key_id(item.key), type, rebuilt);
+			recreate(checker, key_id(item.key), type, recreated);
 	}
 }
 
-static void take_census(struct checker *checker, const struct number_set *rebuilt)
+static void list_inodes(struct checker *checker, const struct number_set *recreated)
 {
 	ITEM_EACH (checker, item, items_in_area(ITEM_INODE)) {
 		if (key_type(item.key) != ITEM_INODE) {
@@ -76,8 +76,8 @@ static void take_census(struct checker *checker, const struct number_set *rebuil
 		}
 		struct inode_record record;
 		RECORD_OF(inode, &record, &item);
-		struct census inode = {key_id(item.key), record.parent, .type = record.mode & S_IFMT,
-				       .rebuilt = number_set_holds(rebuilt, key_id(item.key))};
+		struct tally inode = {key_id(item.key), record.parent, .type = record.mode & S_IFMT,
+				      .recreated = number_set_holds(recreated, key_id(item.key))};
 		bytes_append(&checker->inodes, &inode, sizeof(inode));
 	}
 }
@@ -87,7 +87,7 @@ static void remove_strays(struct checker *checker, enum item_type area)
 	ITEM_EACH (checker, item, items_in_area(area)) {
 		item.key.low = UINT64_MAX; /* skips the other items of this type and id */
 		enum item_type type = key_type(item.key);
-		const struct census *inode = census_find(checker, key_id(item.key));
+		const struct tally *inode = tally_find(checker, key_id(item.key));
 		if (inode && (!type_that_has(type) || type_that_has(type) == inode->type))
 			continue;
 		found(checker, PROBLEM_ITEM_STRAY, key_id(item.key), "type 0x%02x", type);
@@ -98,10 +98,10 @@ static void remove_strays(struct checker *checker, enum item_type area)
 static void read_marks(struct checker *checker, enum item_type type)
 {
 	ITEM_EACH (checker, item, items_of(type, 0)) {
-		struct census *inode = census_find(checker, item.key.low);
+		struct tally *inode = tally_find(checker, item.key.low);
 		if (inode && type == ITEM_ORPHAN) {
 			inode->orphan = true;
-		} else if (inode && inode->type == S_IFREG && !inode->rebuilt) {
+		} else if (inode && inode->type == S_IFREG && !inode->recreated) {
 			inode->truncating = true;
 		} else {
 			found(checker, PROBLEM_ITEM_STRAY, item.key.low, "type 0x%02x", type);
@@ -110,7 +110,7 @@ static void read_marks(struct checker *checker, enum item_type type)
 	}
 }
 
-static void keep_orphan(struct checker *checker, struct census *inode, const char *reason)
+static void keep_orphan(struct checker *checker, struct tally *inode, const char *reason)
 {
 	if (!inode || !inode->orphan)
 		return;
@@ -126,7 +126,7 @@ static void check_orphans(struct checker *checker)
 	struct entry_record entry;
 	if (!item_first(checker, items_of(ITEM_ORPHAN, 0), &checker->scratch))
 		return;
-	ARRAY_EACH (struct census, inode, &checker->inodes) {
+	ARRAY_EACH (struct tally, inode, &checker->inodes) {
 		if (inode->orphan && inode_find(checker, inode->number, &record) &&
 		    (record.links || inode->number == ROOT_INODE))
 			keep_orphan(checker, inode, "it counts links");
@@ -135,21 +135,21 @@ static void check_orphans(struct checker *checker)
 		ITEM_EACH (checker, item, items_of(ITEM_ENTRY, inode->number)) {
 			RECORD_OF(entry, &entry, &item);
 			keep_orphan(checker, inode, "it has entries");
-			keep_orphan(checker, census_find(checker, entry.inode), "it has a name");
+			keep_orphan(checker, tally_find(checker, entry.inode), "it has a name");
 		}
 	}
 }
 
 void check_inodes(struct checker *checker)
 {
-	struct number_set rebuilt = {0};
+	struct number_set recreated = {0};
 	struct inode_record root;
 	if (!inode_find(checker, ROOT_INODE, &root))
-		rebuild(checker, ROOT_INODE, S_IFDIR, &rebuilt);
-	rebuild_in_area(checker, ITEM_INODE, &rebuilt);
-	rebuild_in_area(checker, ITEM_INLINE, &rebuilt);
-	take_census(checker, &rebuilt);
-	number_set_free(&rebuilt);
+		recreate(checker, ROOT_INODE, S_IFDIR, &recreated);
+	recreate_in_area(checker, ITEM_INODE, &recreated);
+	recreate_in_area(checker, ITEM_INLINE, &recreated);
+	list_inodes(checker, &recreated);
+	number_set_free(&recreated);
 	remove_strays(checker, ITEM_INODE);
 	remove_strays(checker, ITEM_INLINE);
 	remove_strays(checker, ITEM_SUMS);
@@ -158,16 +158,16 @@ void check_inodes(struct checker *checker)
 	check_orphans(checker);
 }
 
-static bool correct(struct checker *checker, const struct census *inode, const char *what, uint64_t recorded,
+static bool correct(struct checker *checker, const struct tally *inode, const char *what, uint64_t recorded,
 		    uint64_t counted)
 {
-	if (recorded != counted && !inode->rebuilt)
+	if (recorded != counted && !inode->recreated)
 		found(checker, PROBLEM_INODE_COUNTS, inode->number, "%s %" PRIu64 ", should be %" PRIu64, what,
 		      recorded, counted);
 	return recorded != counted;
 }
 
-static void check_counts_of(struct checker *checker, const struct census *inode)
+static void check_counts_of(struct checker *checker, const struct tally *inode)
 {
 	struct inode_record recorded;
 	if (!inode_find(checker, inode->number, &recorded))
@@ -181,7 +181,7 @@ static void check_counts_of(struct checker *checker, const struct census *inode)
 			counted.links = 2 + inode->subdirectories;
 			counted.parent = inode->parent;
 		}
-	} else if (inode->rebuilt && inode->names) {
+	} else if (inode->recreated && inode->names) {
 		counted.parent = inode->parent;
 	}
 	bool wrong = correct(checker, inode, "links", recorded.links, counted.links);
@@ -212,7 +212,7 @@ static void check_number_runs(struct checker *checker)
 {
 	struct bytes runs = {0};
 	struct inode_record record;
-	ARRAY_EACH (struct census, inode, &checker->inodes) {
+	ARRAY_EACH (struct tally, inode, &checker->inodes) {
 		if (inode->type != S_IFDIR || !inode_find(checker, inode->number, &record))
 			continue;
 		struct number_run run = {record.next_child, record.children_end, inode->number};
@@ -239,11 +239,11 @@ static void check_number_runs(struct checker *checker)
 
 void check_counts(struct checker *checker)
 {
-	ARRAY_EACH (struct census, inode, &checker->inodes)
+	ARRAY_EACH (struct tally, inode, &checker->inodes)
 		check_counts_of(checker, inode);
 
 	struct volume_record *volume = &checker->volume, recorded = *volume;
-	volume->inodes = ARRAY_COUNT(struct census, &checker->inodes);
+	volume->inodes = ARRAY_COUNT(struct tally, &checker->inodes);
 	if (volume->next_id <= checker->highest_id || volume->next_id > ID_LIMIT)
 		volume->next_id = checker->highest_id + 1;
 	if (!checker->volume_lost && (recorded.inodes != volume->inodes || recorded.next_id != volume->next_id))

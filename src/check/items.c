@@ -6,7 +6,7 @@ static bool is_id(uint64_t id)
 	return id && id < ID_LIMIT;
 }
 
-/* fsck asks more than the format does: that numbers leave room to count on, and that the root is a directory. */
+/* fsck asks more than the format does: that ids and cookies are below their limits, and the root is a directory. */
 static bool is_sound(const struct item *item)
 {
 	struct rmap_record rmap;

@@ -31,13 +31,13 @@ static bool is_recorded(struct checker *checker, uint64_t inode, struct lost_rec
 }
 
 /* The end of the logical blocks that can have held data. */
-static uint64_t block_limit(const struct census *inode, const struct inode_record *record)
+static uint64_t block_limit(const struct tally *inode, const struct inode_record *record)
 {
-	return inode->rebuilt ? BLOCKS_IN(FILE_BYTES_MAX) : divide_up(record->size, BLOCK_BYTES);
+	return inode->recreated ? BLOCKS_IN(FILE_BYTES_MAX) : divide_up(record->size, BLOCK_BYTES);
 }
 
 /* Reports and records the range as lost. Returns its blocks, or 0 if it was recorded already. */
-static uint64_t lose(struct checker *checker, const struct census *inode, struct lost_record lost, const char *doubt)
+static uint64_t lose(struct checker *checker, const struct tally *inode, struct lost_record lost, const char *doubt)
 {
 	struct inode_record record;
 	if (inode->orphan || !inode_find(checker, inode->number, &record))
@@ -68,16 +68,16 @@ static bool next_hole(struct checker *checker, uint64_t inode, uint64_t limit, s
 
 void extent_dropped(struct checker *checker, uint64_t inode, const struct extent *extent)
 {
-	struct census *census = census_find(checker, inode);
+	struct tally *tally = tally_find(checker, inode);
 	for (struct lost_record hole = {.end = extent->logical};
 	     next_hole(checker, inode, extent_end(extent), &hole);) {
-		census->dropped_blocks += hole.end - hole.first;
+		tally->dropped_blocks += hole.end - hole.first;
 		if (!extent->unwritten)
-			lose(checker, census, hole, "");
+			lose(checker, tally, hole, "");
 	}
 }
 
-static uint64_t lose_checksummed(struct checker *checker, const struct census *inode, struct lost_record hole)
+static uint64_t lose_checksummed(struct checker *checker, const struct tally *inode, struct lost_record hole)
 {
 	const struct key_range range = {item_key(ITEM_SUMS, inode->number, hole.first / SUMS_BLOCKS),
 					item_key(ITEM_SUMS, inode->number, (hole.end - 1) / SUMS_BLOCKS)};
@@ -100,7 +100,7 @@ static uint64_t lose_checksummed(struct checker *checker, const struct census *i
 	return blocks + lose(checker, inode, run, "");
 }
 
-static void check_file(struct checker *checker, const struct census *inode, const struct inode_record *record)
+static void check_file(struct checker *checker, const struct tally *inode, const struct inode_record *record)
 {
 	uint64_t limit = block_limit(inode, record);
 	uint64_t known = inode->dropped_blocks + count_blocks(checker, inode->number);
@@ -117,7 +117,7 @@ static void check_file(struct checker *checker, const struct census *inode, cons
 void check_lost_data(struct checker *checker)
 {
 	struct inode_record record;
-	ARRAY_EACH (struct census, inode, &checker->inodes)
+	ARRAY_EACH (struct tally, inode, &checker->inodes)
 		if (inode->type == S_IFREG && !inode->orphan && inode_find(checker, inode->number, &record))
 			check_file(checker, inode, &record);
 }

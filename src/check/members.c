@@ -56,8 +56,8 @@ static bool slot_is_unfinished(const struct store *store, unsigned device, unsig
 		return checkpoint.generation + 1 == store->state.generation;
 	}
 	uint8_t *block = allocate_aligned(BLOCK_BYTES);
-	bool torn = !queue_transfer(pool_queue(pool, device), QUEUE_SHORT, DISK_READ, pool_slot_block(pool, slot), 1,
-				    block) &&
+	bool torn = !queue_transfer(pool_queue(pool, device), QUEUE_SHORT, DISK_READ,
+				    label_slot_block(&pool->label, slot), 1, block) &&
 		    checkpoint_blocks(pool_device_label(pool, device), block) &&
 		    load_u32(block, CHECKPOINT_LENGTH_AT) > SECTOR_BYTES;
 	free(block);
@@ -106,8 +106,8 @@ void check_members(struct checker *checker)
 		at_rest &= check_stamps(checker, device) <= store->state.generation;
 	}
 	/*
-	 * After a crash a checkpoint may have been under way, so unequal slots are normal, and the next mount levels
-	 * them.
+	 * After a crash a checkpoint may have been under way, so unequal slots are normal, and the next mount
+	 * equalizes them.
 	 */
 	if (at_rest)
 		check_slots(checker);

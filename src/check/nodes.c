@@ -1,6 +1,6 @@
 /*
  * The tree as a structure: every copy of every node, a level at a time and in disk order. This pass does not use the
- * store's lookups, because they are content with one good copy and trust the order of keys.
+ * store's lookups, because those stop at the first good copy and trust the order of keys.
  */
 #include "base/bitmap.h"
 #include "check/checker.h"
@@ -27,7 +27,7 @@ struct walk {
 static const struct node_copy *good_copy(struct walk *walk, struct node_copies *node, struct node_pointer pointer)
 {
 	struct store *store = walk->store;
-	const struct node_copy *good = node_copies_judge(store, node, &pointer);
+	const struct node_copy *good = node_copies_verify(store, node, &pointer);
 	if (node->out_of_reach)
 		walk->checker->error = -EIO;
 	if (!good || good->header.level != walk->level)
@@ -143,7 +143,7 @@ static void import_leaves(struct walk *walk, const uint64_t *nodes, bool only_lo
 			continue;
 		walk->batch->number = number;
 		node_batch_read(walk->store, walk->batch, 1, QUEUE_LONG, STREAM_METADATA);
-		const struct node_copy *newest = node_copies_judge(walk->store, walk->batch, NULL);
+		const struct node_copy *newest = node_copies_verify(walk->store, walk->batch, NULL);
 		if (walk->batch->out_of_reach)
 			walk->checker->error = -EIO;
 		if (newest && !newest->header.level &&

@@ -26,7 +26,7 @@ static const char *path_of(struct checker *checker, uint64_t number, char buffer
 	char *path = buffer + PATH_MAX - 1;
 	*path = '\0';
 	while (number != ROOT_INODE) {
-		const struct census *inode = census_find(checker, number);
+		const struct tally *inode = tally_find(checker, number);
 		struct entry_record entry;
 		if (!inode || !entry_find(checker, inode->parent, inode->cookie, &entry))
 			return NULL;

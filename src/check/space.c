@@ -71,7 +71,7 @@ static bool lies_on_member(const struct checkpoint *state, const struct extent *
 	       address_block(extent_address(extent, extent->length - 1)) < state->members[device].blocks;
 }
 
-static void gather_map(struct checker *checker, struct census *inode, unsigned copy, struct bytes *claims)
+static void gather_map(struct checker *checker, struct tally *inode, unsigned copy, struct bytes *claims)
 {
 	struct rmap_record claim = {inode->number};
 	struct extent *extent = &claim.extent;
@@ -101,7 +101,7 @@ static void gather_map(struct checker *checker, struct census *inode, unsigned c
 static struct bytes gather_extents(struct checker *checker)
 {
 	struct bytes claims = {0};
-	ARRAY_EACH (struct census, inode, &checker->inodes)
+	ARRAY_EACH (struct tally, inode, &checker->inodes)
 		EACH_COPY (copy, inode->type == S_IFREG ? ALL_MAPS : 0)
 			gather_map(checker, inode, copy, &claims);
 	ARRAY_SORT(struct rmap_record, &claims, compare_by_address);

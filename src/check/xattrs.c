@@ -81,7 +81,7 @@ static void check_attribute(struct checker *checker, uint64_t inode, uint64_t of
 
 void check_xattrs(struct checker *checker)
 {
-	ARRAY_EACH (struct census, inode, &checker->inodes) {
+	ARRAY_EACH (struct tally, inode, &checker->inodes) {
 		if (inode->orphan)
 			continue;
 		ITEM_EACH (checker, item, items_of(ITEM_XATTR, inode->number)) {

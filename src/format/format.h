@@ -130,7 +130,7 @@ enum member_class { MEMBER_HARD_DISK, MEMBER_SSD };
 
 enum {
 	MEMBER_TAKES_NO_DATA = 1,
-	MEMBER_LEFT_OUT = 2, /* the volume has gone on without it, and takes it in again if it comes back */
+	MEMBER_LEFT_OUT = 2, /* the volume has run degraded without it, and readmits it if it comes back */
 };
 
 struct member_errors {
@@ -198,9 +198,9 @@ struct checkpoint {
 	struct bad_range *bad;
 };
 
-/* Without its tables, unless `tables` asks for a line for each member and zone. It ends the last line. */
+/* Prints the fixed fields, and with `tables` also a line for each member and zone. Ends with a newline. */
 void checkpoint_describe(const struct checkpoint *checkpoint, bool tables, FILE *out);
-extern const char *const tree_copy_names[MIRRORS_MAX]; /* as which the places of a node or zone are shown */
+extern const char *const tree_copy_names[MIRRORS_MAX]; /* the field names of a node's or zone's copies in a dump */
 
 /* How many copies each zone has, and on which device. */
 unsigned checkpoint_copy_count(const struct checkpoint *checkpoint);

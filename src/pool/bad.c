@@ -19,7 +19,7 @@ static unsigned first_ending_after(const struct pool *pool, uint64_t address)
 	return low;
 }
 
-/* Makes room for `count` ranges in place of those in [first, end). */
+/* Replaces the ranges [first, end) of the list by `count` entries, which the caller fills in. */
 static void splice(struct pool *pool, unsigned first, unsigned end, unsigned count)
 {
 	memmove(&pool->bad[first + count], &pool->bad[end], (pool->bad_count - end) * sizeof *pool->bad);
@@ -44,7 +44,7 @@ bool pool_remember_bad(struct pool *pool, uint64_t address, uint32_t blocks)
 		address = MIN(address, pool->bad[first].start);
 		end = MAX(end, end_of(&pool->bad[after - 1]));
 	}
-	/* Two devices are further apart than that. */
+	/* This also refuses a range that would span two devices, whose addresses are 2^48 apart. */
 	if (end - address > UINT32_MAX)
 		return false;
 	uint64_t *count = &pool->bad_blocks[address_device(address)];

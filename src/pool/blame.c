@@ -2,7 +2,7 @@
 
 #include "pool/bad.h"
 
-static bool takes_writes(struct queue *queue)
+static bool probe_write_succeeds(struct queue *queue)
 {
 	struct transfers write = {.runtime = queue->runtime, .class = QUEUE_SHORT};
 	void *zeros = memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES);
@@ -14,8 +14,9 @@ static bool takes_writes(struct queue *queue)
 
 bool pool_blame_blocks(struct pool *pool, unsigned device, uint64_t block, uint32_t blocks, const char *what)
 {
-	if (!pool_member_works(pool, device) || pool_queue(pool, device)->outage || !takes_writes(pool_queue(pool, device)) ||
-	    !pool_member_works(pool, device) || !pool_remember_bad(pool, address_of(device, block), blocks))
+	if (!pool_member_works(pool, device) || pool_queue(pool, device)->outage ||
+	    !probe_write_succeeds(pool_queue(pool, device)) || !pool_member_works(pool, device) ||
+	    !pool_remember_bad(pool, address_of(device, block), blocks))
 		return false;
 	log_line("%s: cannot write %s at block %" PRIu64 "; that place is not used again",
 		 pool_device_name(pool, device), what, block);
@@ -29,15 +30,15 @@ uint64_t pool_good_blocks(const struct pool *pool, unsigned device, uint64_t blo
 	return range ? MIN(most, MAX(range->start, address) - address) : most;
 }
 
-void pool_note_early_damage(struct pool *pool, unsigned device, bool label_by_copy)
+void pool_note_early_damage(struct pool *pool, unsigned device, bool used_backup_label)
 {
 	struct member *member = &pool->members[device];
 	uint64_t fixed = label_log_block(&member->label);
 	if (pool_good_blocks(pool, device, 0, fixed) == fixed) {
 		member->record.errors.reads += member->queue->stats.errors;
-		member->record.errors.checksums += label_by_copy && !member->queue->stats.errors;
+		member->record.errors.checksums += used_backup_label && !member->queue->stats.errors;
 	}
-	member->label_damaged = label_by_copy && pool_good_blocks(pool, device, 0, 1);
+	member->label_damaged = used_backup_label && pool_good_blocks(pool, device, 0, 1);
 	if (member->label_damaged)
 		log_line("%s: its label is damaged; the copy at its end is used", pool_device_name(pool, device));
 }

@@ -1,4 +1,4 @@
-/* Names of members for messages, with enough detail for the owner to find the right disk. */
+/* Names of members for messages, with enough detail for the user to find the right disk. */
 #pragma once
 
 #include "pool/pool.h"

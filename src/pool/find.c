@@ -21,13 +21,13 @@ static const nanos poll_interval = 100 * MILLISECOND;
 /* A disk that was named, or that has a label of the volume. */
 struct probe {
 	struct link link;
-	char *path;
 	bool named;
 	int result; /* of reading its label, and why that failed */
 	struct error cause;
 	struct label label;
 	uint64_t blocks, stamp; /* of a disk of the volume */
 	unsigned valid_stamps;
+	char path[];
 };
 
 struct scan {
@@ -92,18 +92,13 @@ static bool is_seen(const struct scan *scan, const struct probe *new)
 	return false;
 }
 
-static void free_probe(struct probe *seen)
-{
-	free(seen->path);
-	free(seen);
-}
-
 static void probe_path(struct scan *scan, const char *path, bool named)
 {
 	static const struct sched_settings sched = SCHED_SETTINGS_DEFAULT;
-	struct probe *seen = allocate(sizeof(*seen));
+	struct probe *seen = allocate(sizeof(*seen) + strlen(path) + 1);
 	struct disk *disk;
-	*seen = (struct probe){.path = text_copy(path), .named = named};
+	memcpy(seen->path, path, strlen(path) + 1);
+	seen->named = named;
 	seen->result = file_disk_open(scan->runtime, path, FILE_PEEK, &disk, &seen->cause);
 	struct queue *queue = seen->result ? NULL : queue_start(scan->runtime, disk, &sched);
 	seen->result = queue ? read_label(queue, seen) : seen->result;
@@ -123,7 +118,7 @@ static void probe_path(struct scan *scan, const char *path, bool named)
 	if (kept)
 		list_append(&scan->probes, &seen->link);
 	else
-		free_probe(seen);
+		free(seen);
 }
 
 static void probe_paths(struct scan *scan, struct bytes *paths)
@@ -226,7 +221,7 @@ static void probe_unnamed(struct scan *scan)
 static void end_round(struct scan *scan)
 {
 	for (struct link *link; (link = list_pop(&scan->probes));)
-		free_probe(CONTAINER_OF(link, struct probe, link));
+		free(CONTAINER_OF(link, struct probe, link));
 	checkpoint_free(&scan->newest);
 	scan->newest = (struct checkpoint){0};
 	scan->first = scan->foreign = NULL;

@@ -26,11 +26,6 @@ uint64_t pool_first_free_block(const struct pool *pool)
 	return label_first_free_block(&pool->label);
 }
 
-uint64_t pool_slot_block(const struct pool *pool, unsigned slot)
-{
-	return label_slot_block(&pool->label, slot);
-}
-
 const struct label *pool_label(const struct pool *pool)
 {
 	return &pool->label;

@@ -40,8 +40,9 @@ struct member {
 	bool returning;	       /* it is back after being left out, and no checkpoint records that yet */
 	bool was_given_up;     /* it was recorded as lost when its disk was attached */
 	unsigned stale_slots;  /* a bit for each slot that lacked the newest checkpoint at assembly */
-	enum member_role role; /* these three belong to roles.c */
-	bool opened, leaving;
+	enum member_role role; /* this and the next two are set by roles.c */
+	bool opened;	       /* the allocator knows its blocks */
+	bool leaving;	       /* its removal is under way */
 };
 
 struct pool {
@@ -58,9 +59,8 @@ struct pool {
 	uint64_t bad_blocks[DEVICES_MAX];
 	/* How often a member has failed or come back, and how many of those changes are durable: see absence.h. */
 	uint64_t changes, recorded_changes;
-	struct waitq *recorder; /* woken at each change. If it is NULL, as in mkfs, any failure is fatal. */
-	/* Stops all writing to the volume for good, and returns the error that callers get from now on. NULL in mkfs.
-	 */
+	struct waitq *recorder; /* wakes the checkpointer at each change. If NULL, as in mkfs, any failure is fatal. */
+	/* Stops all writing for good, and returns the error that callers get from now on. NULL in mkfs. */
 	int (*stop)(void *owner, int error, const char *why);
 	void *owner;
 	/* If set, this is called whenever a member's status or role may have changed. It must not sleep. */
@@ -73,7 +73,6 @@ struct pool {
 const uint8_t *pool_uuid(const struct pool *pool);
 const char *pool_any_name(const struct pool *pool);	 /* of a present member, to stand for the volume in messages */
 uint64_t pool_first_free_block(const struct pool *pool); /* on any member: past its label, stamps, slots and log */
-uint64_t pool_slot_block(const struct pool *pool, unsigned slot);
 struct costs pool_costs(const struct pool *pool);	 /* of the hard disk whose seeks cost most, if one is present */
 const struct label *pool_label(const struct pool *pool); /* for those who check or print the format */
 /* -EROFS if a member is open read-only, or has a feature that we can only read. */

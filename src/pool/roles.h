@@ -6,7 +6,7 @@
 
 #include "pool/pool.h"
 
-/* It takes any number. */
+/* Accepts any device number. */
 static inline enum member_role pool_member_role(const struct pool *pool, unsigned device)
 {
 	return device < DEVICES_MAX ? pool->members[device].role : ROLE_CLOSED;
@@ -20,10 +20,10 @@ static inline bool pool_member_is_leaving(const struct pool *pool, unsigned devi
 	return pool->members[device].leaving && pool_queue(pool, device);
 }
 
-/* Closes a member while its removal is under way. That is not recorded, so it ends with the mount. */
+/* Closes a member to new data while it is being removed. No checkpoint records this, so it ends with the mount. */
 void pool_set_leaving(struct pool *pool, unsigned device, bool leaving);
 
-/* After a member's status has changed. It tells the pool's observer. */
+/* Call after a member's status has changed. Recomputes all roles, and calls the pool's `roles_changed`. */
 void pool_update_roles(struct pool *pool);
 /* A member that was attached stays closed until this is called, once the allocator knows its blocks. */
 void pool_open_new_members(struct pool *pool);

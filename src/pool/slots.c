@@ -141,7 +141,7 @@ static int write_slot(struct pool *pool, const struct bytes *image, unsigned slo
 	struct transfers writes = {.runtime = pool->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
 	ASSERT(image->length <= pool->label.slot_blocks * BLOCK_BYTES);
 	uint8_t *blocks = memcpy(allocate_aligned(image->length), image->data, image->length);
-	struct fixed_record record = {"a checkpoint", pool_slot_block(pool, slot),
+	struct fixed_record record = {"a checkpoint", label_slot_block(&pool->label, slot),
 				      .blocks = (uint32_t)BLOCKS_IN(image->length)};
 	record.spacing = label_alternate_slot_block(&pool->label, slot) - record.first;
 	record.places = record.blocks <= record.spacing ? 2 : 1;
@@ -164,7 +164,7 @@ bool pool_slot_was_stale(const struct pool *pool, unsigned device, unsigned slot
 	return pool->members[device].stale_slots >> slot & 1;
 }
 
-int pool_level_slots(struct pool *pool, const struct bytes *recovered)
+int pool_equalize_slots(struct pool *pool, const struct bytes *recovered)
 {
 	struct transfers none = {.runtime = pool->runtime, .class = QUEUE_SHORT};
 	uint64_t present = 0;
@@ -215,15 +215,15 @@ int pool_outdate_slots(struct pool *pool, unsigned device)
 			checkpoint_encode(&old, &image);
 			checkpoint_free(&old);
 		}
-		/* The block of zeros after the image erases the alternate location, or a slot that holds no checkpoint.
-		 */
+		/* A block of zeros follows the image. It erases the alternate location, or an invalid slot. */
 		memset(bytes_extend(&image, BLOCK_BYTES), 0, BLOCK_BYTES);
-		uint64_t blocks = BLOCKS_IN(image.length) - 1, first = pool_slot_block(pool, slot);
-		uint64_t spare = label_alternate_slot_block(&pool->label, slot);
+		uint64_t blocks = BLOCKS_IN(image.length) - 1, first = label_slot_block(&pool->label, slot);
+		uint64_t alternate = label_alternate_slot_block(&pool->label, slot);
 		uint8_t *bytes = memcpy(allocate_aligned(image.length), image.data, image.length);
 		struct transfers writes = {.runtime = pool->runtime, .class = QUEUE_SHORT};
 		transfers_add(&writes, queue, DISK_WRITE, first, MAX(blocks, 1), bytes);
-		transfers_add(&writes, queue, DISK_WRITE, spare, first + blocks <= spare, bytes + blocks * BLOCK_BYTES);
+		transfers_add(&writes, queue, DISK_WRITE, alternate, first + blocks <= alternate,
+			      bytes + blocks * BLOCK_BYTES);
 		if (!transfers_wait(&writes))
 			transfers_add(&writes, queue, DISK_FLUSH, 0, 0, NULL);
 		result = transfers_wait(&writes);

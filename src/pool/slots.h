@@ -25,7 +25,7 @@ bool pool_slot_was_stale(const struct pool *pool, unsigned device, unsigned slot
  * this flushes them. A power cut may have left an older checkpoint in a slot, whose nodes we are about to reuse, so
  * this overwrites such slots with `recovered`, unless that is empty.
  */
-MUST_USE int pool_level_slots(struct pool *pool, const struct bytes *recovered);
+MUST_USE int pool_equalize_slots(struct pool *pool, const struct bytes *recovered);
 /* Rewrites both labels of a member whose size stays the same. One of the two may lie on a bad block. */
 MUST_USE int pool_rewrite_labels(struct pool *pool, const struct label *label);
 /*

@@ -55,7 +55,7 @@ static void scrub_slots(struct scrub *scrub, unsigned device)
 	struct store *store = &scrub->fs->store;
 	for (unsigned slot = 0; slot < 2; slot++)
 		if (!store_slot_is_sound(store, device, slot))
-			note_damage(scrub, "slot", device, pool_slot_block(store->pool, slot),
+			note_damage(scrub, "slot", device, label_slot_block(&store->pool->label, slot),
 				    !store_refusal(store) && !store_checkpoint_held(store, NO_REWRITE));
 }
 

@@ -1,4 +1,4 @@
-/* Finding, holding, owning and freeing blocks. */
+/* Finding, holding, allocating and freeing blocks. */
 #include "base/bitmap.h"
 #include "pool/bad.h"
 #include "space/region.h"
@@ -51,28 +51,28 @@ void space_save_hints(struct space *space)
  * The first range that ends after `address` and must not be handed out, even where it is free: bad blocks, or a zone of
  * a former mirror. It may lie on a later device, and starts at UINT64_MAX if there is none.
  */
-static struct block_range next_barred(const struct space *space, uint64_t address)
+static struct block_range next_excluded(const struct space *space, uint64_t address)
 {
 	const struct bad_range *bad = pool_next_bad(space->store->pool, address);
-	struct block_range barred = {bad ? bad->start : UINT64_MAX, bad ? bad->start + bad->length : UINT64_MAX};
+	struct block_range excluded = {bad ? bad->start : UINT64_MAX, bad ? bad->start + bad->length : UINT64_MAX};
 	ARRAY_EACH (struct node_run, run, &space->store->tree.former[address_device(address)]) {
 		uint64_t first = address_of(address_device(address), run->block);
 		uint64_t end = first + (uint64_t)run->nodes * store_node_blocks(space->store);
-		if (end > address && first < barred.first)
-			barred = (struct block_range){first, end};
+		if (end > address && first < excluded.first)
+			excluded = (struct block_range){first, end};
 	}
-	return barred;
+	return excluded;
 }
 
 uint64_t space_device_free(const struct space *space, unsigned number)
 {
 	const struct space_device *device = &space->devices[number];
-	/* A bad block that still has an owner counts twice, which errs on the safe side. */
+	/* A bad block that a file still uses counts twice, which errs on the safe side. */
 	uint64_t taken = device->used + device->cached + device->held + pool_bad_blocks(space->store->pool, number);
 	return device->usable - MIN(device->usable, taken + device->former);
 }
 
-/* Like region_next_run, but it skips barred blocks. A region that is wholly free need not be loaded. */
+/* Like region_next_run, but it skips excluded blocks. A region that is wholly free need not be loaded. */
 static bool next_good_run(const struct space *space, const struct region *region, uint32_t offset, uint32_t enough,
 			  uint32_t *first, uint32_t *end)
 {
@@ -81,12 +81,12 @@ static bool next_good_run(const struct space *space, const struct region *region
 		*end = REGION_BLOCKS;
 		if (region->busy && !region_next_run(region, offset, enough, first, end))
 			break;
-		struct block_range barred = next_barred(space, region->start + *first);
-		if (barred.first > region->start + *first) {
-			*end = (uint32_t)MIN(*end, barred.first - region->start);
+		struct block_range excluded = next_excluded(space, region->start + *first);
+		if (excluded.first > region->start + *first) {
+			*end = (uint32_t)MIN(*end, excluded.first - region->start);
 			return true;
 		}
-		offset = (uint32_t)MIN(barred.end - region->start, REGION_BLOCKS);
+		offset = (uint32_t)MIN(excluded.end - region->start, REGION_BLOCKS);
 	}
 	return false;
 }
@@ -151,7 +151,7 @@ int space_find(struct space *space, const struct search *search, uint64_t *addre
 	space_reclaim(space);
 	for (uint64_t step = first; step < end && takes(space, search->device, search->for_zone); step++) {
 		struct region *region = device->regions[search->from_end ? end - 1 - (step - first) : step];
-		/* A region whose owners cannot be read is as good as full. */
+		/* A region whose reverse map cannot be read is as good as full. */
 		if (!promising(region, search) || space_pin(space, region->start, &region))
 			continue;
 		bool found = search_region(space, region, search, address);
@@ -197,8 +197,8 @@ static uint32_t free_front(const struct space *space, const struct region *regio
 	EXTENT_EACH_RUN (extent, index, run) {
 		uint64_t first = extent_address(extent, index) - region->start;
 		uint64_t free_run = bitmap_find(region->busy, first, first + run, true) - first;
-		uint64_t barred = next_barred(space, region->start + first).first;
-		free_run = MIN(free_run, barred - MIN(barred, region->start + first));
+		uint64_t excluded = next_excluded(space, region->start + first).first;
+		free_run = MIN(free_run, excluded - MIN(excluded, region->start + first));
 		if (free_run < run)
 			return index + (uint32_t)free_run;
 	}

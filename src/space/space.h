@@ -1,15 +1,15 @@
 /*
  * The allocator's view of free space. Each device is cut into regions of 1 GiB, like XFS's allocation groups. A
  * region's counts are always in memory. No free-space bitmap is stored: a region's bitmap is built from the reverse map
- * (the owner items) and the zones when it is needed, and kept in a bounded cache.
+ * and the zones when it is needed, and kept in a bounded cache.
  *
  * A block is in one of four states:
  * - free;
  * - held: chosen for a write or move whose extent is not committed yet;
- * - owned by an extent;
+ * - allocated to an extent;
  * - freed by a transaction that is not durable yet.
  *
- * Invariants: no block has two owners or holders, and a freed block is reused only after the free is durable. A free
+ * Invariants: no block is allocated or held twice, and a freed block is reused only after the free is durable. A free
  * block that is bad, or lies in the old zones of a former mirror, is never handed out.
  */
 #pragma once
@@ -83,8 +83,9 @@ static inline bool space_device_is_set_aside(const struct space *space, unsigned
 }
 
 /*
- * It is open, or an SSD that is set aside: it takes metadata, and the data that is meant for it. Searches and holds
- * work on both, so placement must keep other data off. What is set aside is not available, and needs no reservation.
+ * Whether the device is open, or an SSD that is set aside for metadata, cached copies and pinned data. Searches and
+ * holds work on both, so placement must keep other data off such an SSD. Its blocks do not count as available, and need
+ * no reservation.
  */
 static inline bool space_device_takes_pinned(const struct space *space, unsigned device)
 {
@@ -142,7 +143,7 @@ MUST_USE int space_next_free(struct space *space, uint64_t address, uint64_t *st
  */
 MUST_USE int space_hold(struct space *space, struct extent *extent);
 MUST_USE int space_hold_zone(struct space *space, struct extent *extent); /* after a search `for_zone` */
-/* frees held blocks that never got an owner */
+/* Frees held blocks that never became part of an extent. */
 void space_release(struct space *space, const struct extent *extent);
 
 /* Loads the region's bitmap, and keeps it in memory. A transaction pins each region that it changes. */
@@ -150,10 +151,10 @@ MUST_USE int space_pin(struct space *space, uint64_t address, struct region **re
 void space_unpin(struct space *space, struct region *region);
 
 enum space_change {
-	SPACE_OWN,    /* held blocks get an owner */
-	SPACE_FREE,   /* owned blocks lose theirs */
-	SPACE_LEAVE,  /* owned blocks leave an extent, to come back with SPACE_RETURN */
-	SPACE_RETURN, /* they are owned again, perhaps as written or in another copy */
+	SPACE_OWN,    /* held blocks become part of an extent */
+	SPACE_FREE,   /* an extent's blocks are freed */
+	SPACE_LEAVE,  /* blocks leave an extent, to come back with SPACE_RETURN */
+	SPACE_RETURN, /* those blocks join an extent again, perhaps as written or in another copy */
 };
 
 /* Makes freed blocks reusable if their transaction has become durable. Never sleeps. */

@@ -38,11 +38,11 @@ enum admission {
 /* While metadata is short, a write leaves no unwritten extent shorter than this: it fills the gap with zeros. */
 enum { UNWRITTEN_BLOCKS_MIN = 64 };
 
-/* The most that each change adds to the tree and the tables, in bytes. */
+/* The most that each change adds to the tree and the memtables, in bytes. */
 enum {
 	COST_INODE = 2 * ITEM_OVERHEAD + INODE_VALUE_MAX + BACKLOG_VALUE_BYTES,
 	COST_ENTRY = 2 * ITEM_OVERHEAD + ENTRY_VALUE_MAX + NAME_VALUE_BYTES,
-	COST_EXTENT = 2 * ITEM_OVERHEAD + EXTENT_VALUE_BYTES + RMAP_VALUE_BYTES, /* with its owner */
+	COST_EXTENT = 2 * ITEM_OVERHEAD + EXTENT_VALUE_BYTES + RMAP_VALUE_BYTES, /* with its rmap item */
 	COST_REGION = ITEM_OVERHEAD + REGION_VALUE_BYTES,
 	COST_LOST = ITEM_OVERHEAD + LOST_VALUE_BYTES,
 	COST_GROUP_MEMBER = 2 * ITEM_OVERHEAD + COLUMN_VALUE_BYTES + GROUP_VALUE_MAX,

@@ -129,12 +129,12 @@ static void install(struct store *store, struct checkpoint *next, const struct b
 	checkpoint_free(&store->state);
 	store->state = *next;
 	store->stats.checkpoints++;
-	struct table merged = store->frozen;
-	store->frozen = (struct table){0};
+	struct memtable merged = store->frozen;
+	store->frozen = (struct memtable){0};
 	ARRAY_EACH (struct node_pointer, pointer, replaced)
 		node_forget(store, *pointer);
 	store->runtime->unlock(store->runtime);
-	table_clear(&merged);
+	memtable_clear(&merged);
 	store->runtime->lock(store->runtime);
 }
 
@@ -153,7 +153,7 @@ static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool 
 	}
 	uint64_t covered = store->committed;
 	store->frozen = store->active;
-	store->active = (struct table){0};
+	store->active = (struct memtable){0};
 	new_epoch = new_epoch || !log_has_room(store);
 	if (new_epoch) {
 		bytes_free(&log->pending);
@@ -262,7 +262,7 @@ int store_begin_writing(struct store *store)
 	if (store->pool->label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
 		return -EROFS;
 	mutex_lock(store->runtime, &store->checkpointing);
-	int result = pool_level_slots(store->pool, &store->recovered);
+	int result = pool_equalize_slots(store->pool, &store->recovered);
 	bytes_free(&store->recovered);
 	result = result ? result : pool_upgrade_labels(store->pool);
 	result = result ? result : pool_prepare_returns(store->pool);

@@ -119,7 +119,7 @@ static bool replay_frame(struct replay *replay)
 		store->log.damaged_mirrors |= (unsigned)(outcome == -EIO) << mirror;
 		if (outcome || applied)
 			continue;
-		table_apply(&store->active, frame + FRAME_HEADER_BYTES, change_bytes);
+		memtable_apply(&store->active, frame + FRAME_HEADER_BYTES, change_bytes);
 		store->log.head = position;
 		store->log.replayed_frames++;
 		applied = true;
@@ -171,7 +171,7 @@ static uint64_t count_lost_frames(struct replay *replay, unsigned mirror)
  * Every acknowledged frame is on all mirrors. So one readable copy that has no further frame proves that the log ends
  * here.
  */
-static void judge_end(struct replay *replay)
+static void classify_end(struct replay *replay)
 {
 	struct log *log = &replay->store->log;
 	unsigned best = 0;
@@ -190,7 +190,7 @@ void log_replay(struct store *store)
 		return;
 	while (replay_frame(&replay))
 		continue;
-	judge_end(&replay);
+	classify_end(&replay);
 	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
 		free(replay.buffers[mirror].bytes);
 }

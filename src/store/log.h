@@ -27,7 +27,7 @@ struct log {
 	unsigned damaged_mirrors; /* a bit for each mirror whose copy had a read error */
 };
 
-/* Applies the frames after the checkpoint to the store's active table. */
+/* Applies the frames after the checkpoint to the store's active memtable. */
 void log_replay(struct store *store);
 void log_describe_loss(const struct log *log, struct error *loss); /* if it is `cut_short` */
 

@@ -14,17 +14,17 @@ static const uint64_t unwritten_bytes_max = 4 * MIB;
 
 struct merge {
 	struct store *store;
-	const struct table *table;
+	const struct memtable *table;
 	const struct change *change; /* the next to apply */
 	uint32_t rewrite_from;
 	uint32_t cursors[2]; /* where to look for a free number: for most nodes, and for leaves of inline data */
 	struct checkpoint *next;
 	struct transfers writes;
 	struct bytes unwritten; /* new nodes, pinned until their writes have completed */
-	struct bytes replaced;	/* to the old nodes that the new tree does not have */
+	struct bytes replaced;	/* of struct node_pointer: the old nodes that the new tree does not have */
 	uint64_t *bad;		/* a bit for each node with a copy on a bad block; NULL if there is none */
 	unsigned attempt;
-	bool again;
+	bool again; /* a new node met a bad block, so the merge must start over */
 };
 
 static uint64_t payload_bytes(const struct merge *merge)
@@ -190,7 +190,7 @@ static void collect_change(struct merge *merge, struct bytes *run)
 	const struct change *change = merge->change;
 	if (!change->deleted)
 		change_append(run, (struct item_view){change->node.key, change->length, change->value});
-	merge->change = table_ceiling(merge->table, key_after(change->node.key));
+	merge->change = memtable_ceiling(merge->table, key_after(change->node.key));
 }
 
 /*
@@ -401,14 +401,14 @@ static void start_over(struct store *store, struct checkpoint *next)
 	tree_drop_cache(store); /* some of the new nodes will be made again */
 }
 
-int tree_merge(struct store *store, const struct table *changes, uint32_t rewrite_from, struct checkpoint *next,
+int tree_merge(struct store *store, const struct memtable *changes, uint32_t rewrite_from, struct checkpoint *next,
 	       struct bytes *replaced)
 {
 	for (unsigned attempt = 0;; attempt++) {
 		struct merge merge = {
 			.store = store,
 			.table = changes,
-			.change = table_ceiling(changes, KEY_FIRST),
+			.change = memtable_ceiling(changes, KEY_FIRST),
 			.rewrite_from = rewrite_from,
 			.next = next,
 			.writes = {.runtime = store->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA},

@@ -5,6 +5,7 @@ sources += files(
   'former.c',
   'log.c',
   'members.c',
+  'memtable.c',
   'merge.c',
   'node_copies.c',
   'nodes.c',
@@ -12,7 +13,6 @@ sources += files(
   'resilver.c',
   'status.c',
   'store.c',
-  'table.c',
   'tree.c',
   'zones.c',
 )

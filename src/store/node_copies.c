@@ -34,8 +34,8 @@ static void finish_reading(struct store *store, struct node_copy *copy, uint32_t
 	store->runtime->unlock(store->runtime);
 	bool decoded = !node_decode(&copy->header, copy->bytes, store_node_bytes(store));
 	store->runtime->lock(store->runtime);
-	copy->whole = decoded && copy->header.number == number &&
-		      !memcmp(copy->header.volume, pool_uuid(store->pool), UUID_BYTES);
+	copy->intact = decoded && copy->header.number == number &&
+		       !memcmp(copy->header.volume, pool_uuid(store->pool), UUID_BYTES);
 }
 
 void node_batch_read(struct store *store, struct node_copies *batch, size_t count, enum queue_class class,
@@ -50,14 +50,14 @@ void node_batch_read(struct store *store, struct node_copies *batch, size_t coun
 			finish_reading(store, &node->each[copy], node->number);
 }
 
-static enum currency currency_of(struct store *store, const struct node_copies *copies, const struct node_copy *copy,
-				 const struct node_pointer *pointer)
+static enum freshness freshness_of(struct store *store, const struct node_copies *copies, const struct node_copy *copy,
+				   const struct node_pointer *pointer)
 {
-	if (!copy->whole)
+	if (!copy->intact)
 		return NODE_STALE;
 	if (pointer)
 		return copy->header.checksum == pointer->checksum ? NODE_CURRENT : NODE_STALE;
-	return copies->parentless ? NODE_PARENT_LOST : tree_node_currency(store, &copy->header, copy->bytes);
+	return copies->parentless ? NODE_PARENT_LOST : tree_node_freshness(store, &copy->header, copy->bytes);
 }
 
 /* Returns whether any is bad. */
@@ -67,7 +67,7 @@ static bool mark_bad(struct store *store, struct node_copies *copies, const stru
 	bool any = false;
 	*good = NULL;
 	for (struct node_copy *copy = copies->each; copy < copies->each + MIRRORS_MAX; copy++) {
-		if (currency_of(store, copies, copy, pointer) == NODE_STALE)
+		if (freshness_of(store, copies, copy, pointer) == NODE_STALE)
 			any |= copy->bad = copy->address != 0;
 		else if (!*good || copy->header.generation > (*good)->header.generation)
 			*good = copy;
@@ -88,8 +88,8 @@ static bool disks_answer(struct store *store)
 	return true;
 }
 
-const struct node_copy *node_copies_judge(struct store *store, struct node_copies *copies,
-					  const struct node_pointer *pointer)
+const struct node_copy *node_copies_verify(struct store *store, struct node_copies *copies,
+					   const struct node_pointer *pointer)
 {
 	const struct node_copy *good;
 	bool suspect = mark_bad(store, copies, pointer, &good), answered = !good && disks_answer(store);
@@ -104,7 +104,7 @@ const struct node_copy *node_copies_judge(struct store *store, struct node_copie
 		start_reading(store, copy, tree_node_source(store, copies->number, source), QUEUE_SHORT,
 			      STREAM_METADATA);
 		finish_reading(store, copy, copies->number);
-		good = currency_of(store, copies, copy, pointer) == NODE_CURRENT ? copy : NULL;
+		good = freshness_of(store, copies, copy, pointer) == NODE_CURRENT ? copy : NULL;
 	}
 	copies->out_of_reach = !good && !(answered && disks_answer(store));
 	return good;
@@ -112,7 +112,7 @@ const struct node_copy *node_copies_judge(struct store *store, struct node_copie
 
 const struct node_copy *node_copies_repair(struct store *store, struct node_copies *copies)
 {
-	const struct node_copy *good = node_copies_judge(store, copies, NULL);
+	const struct node_copy *good = node_copies_verify(store, copies, NULL);
 	for (unsigned index = 0; index < MIRRORS_MAX; index++) {
 		struct node_copy *copy = &copies->each[index];
 		unsigned device = address_device(copy->address);

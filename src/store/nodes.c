@@ -9,7 +9,7 @@
 
 #include <malloc.h>
 
-/* Siblings this near on the disk cost less to read along than to come back for. */
+/* Siblings this near on the disk cost less to prefetch than to seek back for. */
 enum { NEAR_NODES = 8, FEW_NODES = 2, SEQUENTIAL_NODES = 32, NODES_CACHED_MIN = 4 * SEQUENTIAL_NODES };
 
 struct node_read {
@@ -150,13 +150,7 @@ void node_forget(struct store *store, struct node_pointer pointer)
 		bitmap_fill(ARRAY_AT(uint64_t, &store->tree.resilvered, 0), pointer.number, pointer.number + 1, false);
 }
 
-static bool is_ready(const struct store *store, struct node_pointer pointer)
-{
-	const struct node *node = node_find(store, pointer);
-	return node && node->state == NODE_READY;
-}
-
-bool node_at_hand(struct store *store, struct node_pointer pointer)
+bool node_is_cached(struct store *store, struct node_pointer pointer)
 {
 	struct node *node = node_find(store, pointer);
 	return node && (node->state == NODE_READY || (node->state == NODE_BAD && store->tree.skips_damage));
@@ -221,11 +215,6 @@ static struct node_pointer child_of(const struct node *parent, unsigned index)
 	return node_pointer_decode(node_item(parent->bytes, index).value);
 }
 
-static bool near(uint32_t a, uint32_t b, uint32_t distance)
-{
-	return MAX(a, b) - MIN(a, b) <= distance;
-}
-
 void node_prefetch_around(struct store *store, const struct node *parent, unsigned index)
 {
 	struct node_pointer wanted = child_of(parent, index);
@@ -233,12 +222,14 @@ void node_prefetch_around(struct store *store, const struct node *parent, unsign
 		return;
 	/* Checksums are read in order or all over a file, and either way their leaves are needed soon. */
 	bool sums = key_type(node_item(parent->bytes, MIN(index + 1U, parent->header.count - 1U)).key) == ITEM_SUMS;
-	bool sequential = index && is_ready(store, child_of(parent, index - 1));
+	const struct node *previous = index ? node_find(store, child_of(parent, index - 1)) : NULL;
+	bool sequential = previous && previous->state == NODE_READY;
 	unsigned reach = sums || parent->header.count <= 4 * SEQUENTIAL_NODES ? NEAR_NODES : FEW_NODES;
 	unsigned end = MIN(parent->header.count, index + 1 + (sequential ? SEQUENTIAL_NODES : reach));
 	for (unsigned sibling = index - MIN(index, reach); sibling < end; sibling++) {
 		struct node_pointer pointer = child_of(parent, sibling);
-		bool adjacent = near(pointer.number, wanted.number, sequential ? SEQUENTIAL_NODES : reach);
+		bool adjacent =
+			llabs((int64_t)pointer.number - wanted.number) <= (sequential ? SEQUENTIAL_NODES : reach);
 		if ((adjacent || (sequential && sibling > index)) && !node_find(store, pointer))
 			begin_read(store, pointer, adjacent ? QUEUE_SHORT : QUEUE_LONG);
 	}

@@ -46,8 +46,8 @@ static void release(struct store *store, bool close_disks)
 	tree_drop_cache(store);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		bytes_free(&store->tree.former[device]);
-	table_clear(&store->active);
-	table_clear(&store->frozen);
+	memtable_clear(&store->active);
+	memtable_clear(&store->frozen);
 	bytes_free(&store->log.pending);
 	bytes_free(&store->recovered);
 	checkpoint_free(&store->state);

@@ -1,4 +1,4 @@
-/* Lookups through the tables and the tree, and transactions. */
+/* Lookups through the memtables and the tree, and transactions. */
 #include "store/checkpointer.h"
 
 static void item_fill(struct item *item, struct key key, const uint8_t *value, uint16_t length)
@@ -10,8 +10,8 @@ static void item_fill(struct item *item, struct key key, const uint8_t *value, u
 
 static const struct change *next_change(const struct store *store, struct key first, struct key last)
 {
-	const struct change *newer = table_ceiling(&store->active, first);
-	const struct change *older = table_ceiling(&store->frozen, first);
+	const struct change *newer = memtable_ceiling(&store->active, first);
+	const struct change *older = memtable_ceiling(&store->frozen, first);
 	const struct change *change = !newer || (older && key_before(older->node.key, newer->node.key)) ? older : newer;
 	return change && !key_before(last, change->node.key) ? change : NULL;
 }
@@ -105,7 +105,7 @@ uint64_t store_commit_lazily(struct store *store, struct txn *txn)
 {
 	if (txn->changes.length) {
 		runtime_count_work(store->runtime, 1 + txn->changes.length / 64);
-		table_apply(&store->active, txn->changes.data, txn->changes.length);
+		memtable_apply(&store->active, txn->changes.data, txn->changes.length);
 		bytes_append(&store->log.pending, txn->changes.data, txn->changes.length);
 		store->committed++;
 		store->stats.transactions++;

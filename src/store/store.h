@@ -1,9 +1,9 @@
 /*
  * An ordered key-value store with atomic transactions, on the devices of a volume. It knows nothing of files.
  *
- * A transaction goes into the log's buffer and into the memtable (`struct table`), so committing reads nothing, never
- * sleeps and cannot fail. A lookup tries the memtable and then the tree. A checkpoint merges the memtable into the
- * copy-on-write tree, whose nodes never change once written, and records the new root in two fixed slots.
+ * A transaction goes into the log's buffer and into the memtable, so committing reads nothing, never sleeps and cannot
+ * fail. A lookup tries the memtable and then the tree. A checkpoint merges the memtable into the copy-on-write tree,
+ * whose nodes never change once written, and records the new root in two fixed slots.
  *
  * Invariants:
  * - Recovery gives a prefix of the transactions, which includes all that store_sync has acknowledged.
@@ -21,16 +21,16 @@
 #include "pool/pool.h"
 #include "store/budget.h"
 #include "store/log.h"
-#include "store/table.h"
+#include "store/memtable.h"
 #include "store/tree.h"
 
 struct store_settings {
 	bool read_only;
 	bool degraded;		/* members may be missing */
 	bool ssds_are_optional; /* SSDs may be missing, if every hard disk is here */
-	bool forgiving;		/* for fsck: accept damaged stamps, an unreadable log, and the copy of a label */
+	bool forgiving;		/* for fsck: accept damaged stamps, an unreadable log, and a backup label */
 	bool borrows_disks;	/* closing leaves them open */
-	uint64_t node_cache_bytes, table_bytes; /* 0: the defaults */
+	uint64_t node_cache_bytes, table_bytes; /* the sizes of the node cache and the memtable; 0: the defaults */
 	const struct sched_settings *sched;
 };
 
@@ -56,7 +56,7 @@ struct store {
 	struct bytes recovered; /* the recovered checkpoint as its slot held it, until writing begins */
 	struct tree tree;
 	struct log log;
-	struct table active, frozen; /* newer than the tree; `frozen` is being merged into it */
+	struct memtable active, frozen; /* newer than the tree; `frozen` is being merged into it */
 
 	uint64_t committed, durable; /* transaction numbers */
 	uint64_t urgent;	     /* the last transaction that an fsync must wait for */
@@ -72,7 +72,8 @@ struct store {
 
 	struct mutex checkpointing; /* also held to change the members, mirrors and zones */
 	struct service checkpointer;
-	struct waitq work, progress;
+	struct waitq work;     /* wakes the checkpointer */
+	struct waitq progress; /* wakes the tasks that store_pace has throttled */
 	struct waitq activity; /* woken when `unsynced_since` is set */
 	struct store_stats stats;
 };
@@ -135,9 +136,9 @@ MUST_USE int store_pace(struct store *store);
 
 /* Applies and empties the transaction, and returns its number. Never sleeps. */
 uint64_t store_commit(struct store *store, struct txn *txn);
-/* The same, for what no fsync need wait for: the periodic commit makes it durable. */
+/* Like store_commit, for a change that no fsync has to wait for. The periodic commit makes it durable. */
 uint64_t store_commit_soon(struct store *store, struct txn *txn);
-/* The same, for a change that is not worth waking a disk. It is written with the next sync, whenever that comes. */
+/* Like store_commit, for a change not worth waking a disk for. It is written with the next sync, however late. */
 uint64_t store_commit_lazily(struct store *store, struct txn *txn);
 /* Whether a mirror is spun down, and so much is pending that even lazy commits would soon wake it for a checkpoint. */
 bool store_would_wake(const struct store *store);

@@ -17,7 +17,7 @@ static int search_children(struct lookup *lookup, const struct node *node)
 		if (key_before(lookup->last, child.key))
 			break;
 		struct node_pointer pointer = node_pointer_decode(child.value);
-		if (!node_at_hand(lookup->store, pointer))
+		if (!node_is_cached(lookup->store, pointer))
 			node_prefetch_around(lookup->store, node, index);
 		int result = search_node(lookup, pointer, node->header.level - 1U, &child.key);
 		if (result != -ENOENT)
@@ -38,7 +38,7 @@ static int search_leaf(struct lookup *lookup, const struct node *node)
 static int search_node(struct lookup *lookup, struct node_pointer pointer, unsigned level, const struct key *lowest)
 {
 	struct store *store = lookup->store;
-	bool sleeps = !node_at_hand(store, pointer);
+	bool sleeps = !node_is_cached(store, pointer);
 	struct node *node;
 	int result = node_get(store, pointer, level, &node);
 	if (!result) {
@@ -63,7 +63,7 @@ int tree_next(struct store *store, struct key first, struct key last, struct ite
 	return search_node(&lookup, store->state.root, store->state.levels - 1U, NULL);
 }
 
-enum currency tree_node_currency(struct store *store, const struct node_header *header, const void *bytes)
+enum freshness tree_node_freshness(struct store *store, const struct node_header *header, const void *bytes)
 {
 	struct node_pointer pointer = store->state.root;
 	struct key first = node_item(bytes, 0).key;

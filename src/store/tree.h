@@ -11,7 +11,7 @@
 #include "format/format.h"
 
 struct store;
-struct table;
+struct memtable;
 
 /* One copy of the tree lies in a list of these. They hold the nodes in the order of their numbers. */
 struct node_run {
@@ -65,7 +65,7 @@ MUST_USE int node_get(struct store *store, struct node_pointer pointer, unsigned
 void node_put(struct store *store, struct node *node);
 /* Starts reading child `index` of `parent`, and the siblings that are likely to be needed next. */
 void node_prefetch_around(struct store *store, const struct node *parent, unsigned index);
-bool node_at_hand(struct store *store, struct node_pointer pointer); /* node_get would not sleep */
+bool node_is_cached(struct store *store, struct node_pointer pointer); /* node_get would not sleep */
 /*
  * Durably writes a good copy of a node over a bad one. If the bad copy's blocks cannot be written, the next checkpoint
  * moves the node instead. Returns false if neither is possible. The caller keeps the number from being reused.
@@ -83,15 +83,15 @@ void tree_lend(struct store *store, uint64_t bytes); /* sets `loan_bytes`; lower
  */
 MUST_USE int tree_next(struct store *store, struct key first, struct key last, struct item_view *item);
 
-/* A node that is whole may still be an old one, left by a lost write. Only its parent can tell. */
-enum currency { NODE_STALE, NODE_CURRENT, NODE_PARENT_LOST };
+/* A node that is intact may still be an old one, left by a lost write. Only its parent can tell. */
+enum freshness { NODE_STALE, NODE_CURRENT, NODE_PARENT_LOST };
 /* The caller holds `checkpointing`. */
-enum currency tree_node_currency(struct store *store, const struct node_header *header, const void *bytes);
+enum freshness tree_node_freshness(struct store *store, const struct node_header *header, const void *bytes);
 
 /*
  * Writes the tree that results from the changes, and records it in `next`, a copy of the store's state. New nodes get
  * only numbers that are free in the current tree and lie on good blocks. Nodes on bad blocks are moved. `replaced` gets
  * the pointers to the nodes that the new tree does not have.
  */
-MUST_USE int tree_merge(struct store *store, const struct table *changes, uint32_t rewrite_from,
+MUST_USE int tree_merge(struct store *store, const struct memtable *changes, uint32_t rewrite_from,
 			struct checkpoint *next, struct bytes *replaced);

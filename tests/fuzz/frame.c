@@ -1,6 +1,6 @@
 #include "fuzz.h"
 
-#include "store/table.h"
+#include "store/memtable.h"
 
 enum { LOG_BLOCKS = 16, CHANGE_BYTES_AT = 12 };
 
@@ -18,11 +18,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 	uint32_t blocks = frame_blocks(frame, &read, LOG_BLOCKS);
 	ASSERT(blocks < LOG_BLOCKS);
 	if (blocks && blocks * BLOCK_BYTES <= bytes && !frame_decode(frame, &change_bytes, &read, LOG_BLOCKS)) {
-		struct table table = {0};
+		struct memtable table = {0};
 		ASSERT(read.block < LOG_BLOCKS && read.seed == written.seed);
-		table_apply(&table, frame + FRAME_HEADER_BYTES, change_bytes);
+		memtable_apply(&table, frame + FRAME_HEADER_BYTES, change_bytes);
 		ASSERT(table.put_bytes <= change_bytes);
-		table_clear(&table);
+		memtable_clear(&table);
 	}
 	free(frame);
 	return 0;

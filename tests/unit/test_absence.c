@@ -239,7 +239,8 @@ static void leave_and_return(void *argument)
 	EXPECT_OK(store_checkpoint_held(store, 0));
 	mutex_unlock(first->runtime, &store->checkpointing);
 	struct machine *machine = trial.machine = machine_copy(first);
-	for (uint64_t block = pool_slot_block(store->pool, 0); block < pool_first_free_block(store->pool); block++) {
+	for (uint64_t block = label_slot_block(&store->pool->label, 0); block < pool_first_free_block(store->pool);
+	     block++) {
 		uint8_t old[BLOCK_BYTES], new[BLOCK_BYTES];
 		medium_peek(before->media[!ahead], block, old);
 		medium_peek(machine->media[!ahead], block, new);

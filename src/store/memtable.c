@@ -1,4 +1,4 @@
-#include "store/table.h"
+#include "store/memtable.h"
 
 #include "format/items.h"
 
@@ -14,7 +14,7 @@ static uint64_t inline_memory_of(const struct change *change)
 	return key_type(change->node.key) == ITEM_INLINE && !change->deleted ? memory_of(change) : 0;
 }
 
-static void table_remove(struct table *table, struct change *change)
+static void memtable_remove(struct memtable *table, struct change *change)
 {
 	table->memory_bytes -= memory_of(change);
 	table->inline_bytes -= inline_memory_of(change);
@@ -23,14 +23,14 @@ static void table_remove(struct table *table, struct change *change)
 	free(change);
 }
 
-void table_apply(struct table *table, const uint8_t *changes, size_t length)
+void memtable_apply(struct memtable *table, const uint8_t *changes, size_t length)
 {
 	const uint8_t *end = changes + length;
 	for (struct item_view next; change_next(&changes, end, &next);) {
 		struct change *change = HOLDER(map_find(&table->changes, next.key), struct change, node);
 		if (!change || change->length != next.length || change->deleted != !next.value) {
 			if (change)
-				table_remove(table, change);
+				memtable_remove(table, change);
 			change = reallocate(NULL, sizeof *change + next.length);
 			change->length = next.length;
 			change->deleted = !next.value;
@@ -44,13 +44,13 @@ void table_apply(struct table *table, const uint8_t *changes, size_t length)
 	}
 }
 
-const struct change *table_ceiling(const struct table *table, struct key key)
+const struct change *memtable_ceiling(const struct memtable *table, struct key key)
 {
 	return HOLDER(map_ceiling(&table->changes, key), struct change, node);
 }
 
-void table_clear(struct table *table)
+void memtable_clear(struct memtable *table)
 {
 	map_free_nodes(&table->changes);
-	*table = (struct table){0};
+	*table = (struct memtable){0};
 }

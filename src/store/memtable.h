@@ -12,23 +12,23 @@ struct change {
 	uint8_t value[];
 };
 
-struct table {
+struct memtable {
 	struct map changes;
 	uint64_t memory_bytes;
 	uint64_t inline_bytes; /* of that memory, what holds file data */
 	uint64_t put_bytes;    /* the most that the tree can grow by */
 };
 
-void table_apply(struct table *table, const uint8_t *changes, size_t length);
+void memtable_apply(struct memtable *table, const uint8_t *changes, size_t length);
 
 /*
  * The memory that the memtable borrows from the page cache. Inline data is deleted as soon as its blocks are written,
  * so merging it into the tree is mostly wasted. Up to a limit it therefore does not bring a checkpoint nearer.
  */
-static inline uint64_t table_borrowed_bytes(const struct table *table, uint64_t table_bytes)
+static inline uint64_t table_borrowed_bytes(const struct memtable *table, uint64_t table_bytes)
 {
 	return MIN(table->inline_bytes, 2 * table_bytes);
 }
 
-const struct change *table_ceiling(const struct table *table, struct key key);
-void table_clear(struct table *table);
+const struct change *memtable_ceiling(const struct memtable *table, struct key key);
+void memtable_clear(struct memtable *table);
