@@ -173,7 +173,7 @@ void daemon_untune(void)
 
 void daemon_stripe(char *const *paths, unsigned count, uint64_t unit_bytes, uint64_t file_bytes)
 {
-	struct size_text unit = size_exact(unit_bytes), size = size_exact(file_bytes);
+	struct setting_text unit = size_exact(unit_bytes), size = size_exact(file_bytes);
 	const char *front[] = {"platterfs", "stripe", "--unit", unit.text, "--size", size.text};
 	const char **words = allocate((COUNT_OF(front) + count + 1) * sizeof *words);
 	/* The command would remark on each file that it has to create. */

@@ -44,12 +44,8 @@ static inline bool list_holds(const struct list *list, const struct link *link)
 static inline struct link *list_pop(struct list *list)
 {
 	struct link *link = list->first;
-	if (link) {
-		list->first = link->next;
-		*(link->next ? &link->next->previous : &list->last) = NULL;
-		link->next = NULL;
-		list->count--;
-	}
+	if (link)
+		list_remove(list, link);
 	return link;
 }
 

@@ -23,7 +23,8 @@ bool log_limit_admits(struct log_limit *limit, const char *format, const char *l
 		kind++;
 	kind->format = format;
 	if (kind->refilled_at - now > (LOG_BURST - 1) * LOG_INTERVAL) {
-		kind->last = memcpy(reallocate(kind->last, strlen(line) + 1), line, strlen(line) + 1);
+		free(kind->last);
+		kind->last = text_copy(line);
 		kind->suppressed++;
 		return false;
 	}

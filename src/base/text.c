@@ -75,11 +75,6 @@ int size_parse(const char *text, uint64_t *bytes, struct error *error)
 	return 0;
 }
 
-static bool is_word(const char *text, size_t length, const char *word)
-{
-	return length == strlen(word) && strncasecmp(text, word, length) == 0;
-}
-
 /* But for space around it. */
 static bool is_only(const char *text, const char *word)
 {
@@ -89,18 +84,11 @@ static bool is_only(const char *text, const char *word)
 
 int switch_parse(const char *text, bool *on, struct error *error)
 {
-	static const struct {
-		const char *word;
-		bool on;
-	} words[] = {{"on", true}, {"yes", true}, {"true", true}, {"1", true}, {"off"},
-		     {"no"},	   {"false"},	  {"none"},	  {"0"}};
-	for (size_t index = 0; index < COUNT_OF(words); index++) {
-		if (is_only(text, words[index].word)) {
-			*on = words[index].on;
-			return 0;
-		}
-	}
-	return refuse(text, -EINVAL, "is not a switch; write on or off", error);
+	bool is_on = choice_parse("on|yes|true|1", text) >= 0;
+	if (!is_on && choice_parse("off|no|false|none|0", text) < 0)
+		return refuse(text, -EINVAL, "is not a switch; write on or off", error);
+	*on = is_on;
+	return 0;
 }
 
 struct setting_text setting_print(const char *format, ...)
@@ -154,18 +142,17 @@ static double unit_seconds(const char *text, size_t length)
 {
 	static const struct {
 		double seconds;
-		const char *names[5];
+		const char *names;
 	} units[] = {
-		{0.001, {"ms", "msec"}},
-		{1, {"s", "sec", "secs", "second", "seconds"}},
-		{60, {"m", "min", "mins", "minute", "minutes"}},
-		{3600, {"h", "hr", "hrs", "hour", "hours"}},
-		{86400, {"d", "day", "days"}},
+		{0.001, "ms|msec"},
+		{1, "s|sec|secs|second|seconds"},
+		{60, "m|min|mins|minute|minutes"},
+		{3600, "h|hr|hrs|hour|hours"},
+		{86400, "d|day|days"},
 	};
 	for (size_t unit = 0; unit < COUNT_OF(units); unit++)
-		for (size_t name = 0; name < COUNT_OF(units->names) && units[unit].names[name]; name++)
-			if (is_word(text, length, units[unit].names[name]))
-				return units[unit].seconds;
+		if (choice_parse(units[unit].names, setting_print("%.*s", (int)length, text).text) >= 0)
+			return units[unit].seconds;
 	return 0;
 }
 
@@ -193,28 +180,23 @@ int duration_parse(const char *text, double *seconds, struct error *error)
 	return 0;
 }
 
-struct size_text size_exact(uint64_t bytes)
+struct setting_text size_exact(uint64_t bytes)
 {
-	struct size_text size;
 	int powers = 0;
 	for (; bytes && bytes % KIB == 0 && UNIT_LETTERS[powers]; powers++)
 		bytes /= KIB;
-	snprintf(size.text, sizeof size.text, "%" PRIu64 "%.1s", bytes, powers ? &UNIT_LETTERS[powers - 1] : "");
-	return size;
+	return setting_print("%" PRIu64 "%.1s", bytes, powers ? &UNIT_LETTERS[powers - 1] : "");
 }
 
-struct size_text size_rounded(uint64_t bytes)
+struct setting_text size_rounded(uint64_t bytes)
 {
-	struct size_text size;
 	double value = (double)bytes;
 	int powers = 0;
 	for (; value >= 1023.95 && UNIT_LETTERS[powers]; powers++)
 		value /= 1024;
 	if (powers)
-		snprintf(size.text, sizeof size.text, "%.1f %ciB", value, UNIT_LETTERS[powers - 1]);
-	else
-		snprintf(size.text, sizeof size.text, "%" PRIu64 " B", bytes);
-	return size;
+		return setting_print("%.1f %ciB", value, UNIT_LETTERS[powers - 1]);
+	return setting_print("%" PRIu64 " B", bytes);
 }
 
 /* With these one name can pass for another. The joiners U+200C and U+200D are not here: spelling needs them. */

@@ -87,7 +87,7 @@ static void delist(struct cache *cache, struct page *page)
 
 static void enlist(struct cache *cache, struct page *page)
 {
-	if (page->pins || page->flags & (PAGE_DIRTY | PAGE_BUSY))
+	if (page->pins || page->flags & PAGE_NOT_ON_DISK)
 		return;
 	page->list = page->flags & PAGE_AHEAD	      ? LIST_AHEAD
 		     : page->flags & PAGE_DROP_BEHIND ? LIST_DROP_BEHIND
@@ -208,6 +208,12 @@ struct page *page_find(struct file *file, uint64_t index)
 {
 	struct chunk *chunk = chunk_of(file, index);
 	return chunk ? chunk->pages[index % CHUNK_PAGES] : NULL;
+}
+
+unsigned page_flags(struct file *file, uint64_t index)
+{
+	const struct page *page = page_find(file, index);
+	return page ? page->flags : 0;
 }
 
 static struct page *next_among(struct file *file, uint64_t index, bool dirty)

@@ -104,6 +104,7 @@ void file_put(struct cache *cache, struct file *file);
 /* A pinned page of no file. It may exceed the budget, unless it is `optional`: then it is NULL. */
 struct page *page_new(struct cache *cache, bool optional);
 struct page *page_find(struct file *file, uint64_t index);
+unsigned page_flags(struct file *file, uint64_t index);		 /* 0 if the block is not cached */
 struct page *page_next(struct file *file, uint64_t index);	 /* the first at or after `index` */
 struct page *page_next_dirty(struct file *file, uint64_t index); /* likewise */
 void page_attach(struct cache *cache, struct file *file, uint64_t index, struct page *page); /* in a free place */

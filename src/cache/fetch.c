@@ -39,13 +39,13 @@ static void fetch_end(struct fetch *fetch, bool cancelled)
 			page_mark(cache, page, 0, PAGE_AHEAD);
 			page_detach(cache, page);
 		}
-		unsigned outcome = !page->file				       ? PAGE_STALE
-				   : bitmap_test(fetch->request.failed, index) ? PAGE_FAILED
-				   : page->sum				       ? PAGE_UNCHECKED
-									       : 0;
-		if (outcome == PAGE_FAILED)
+		unsigned outcome = page->sum ? PAGE_UNCHECKED : 0;
+		if (!page->file) {
+			outcome = PAGE_STALE;
+		} else if (bitmap_test(fetch->request.failed, index)) {
+			outcome = PAGE_FAILED | (fetch->request.outage ? PAGE_OUTAGE : 0);
 			note_suspects(fetch, index);
-		outcome |= outcome == PAGE_FAILED && fetch->request.outage ? PAGE_OUTAGE : 0;
+		}
 		page->fetch = NULL;
 		page->entry.stamp = (uint64_t)now;
 		page_mark(cache, page, outcome, PAGE_LOADING);
@@ -234,8 +234,10 @@ static void promote_pages(uint64_t count, enum queue_class class, struct page **
 	}
 }
 
-static bool wait_for_pages(struct cache *cache, struct file *file, uint64_t count, struct page **pages, nanos deadline)
+bool fetch_wait(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, struct page **pages,
+		nanos deadline)
 {
+	promote_pages(count, class, pages);
 	for (uint64_t index = 0; index < count; index++) {
 		while (pages[index] && pages[index]->flags & PAGE_LOADING) {
 			if (runtime_now(cache->runtime) >= deadline)
@@ -244,13 +246,6 @@ static bool wait_for_pages(struct cache *cache, struct file *file, uint64_t coun
 		}
 	}
 	return true;
-}
-
-bool fetch_wait(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, struct page **pages,
-		nanos deadline)
-{
-	promote_pages(count, class, pages);
-	return wait_for_pages(cache, file, count, pages, deadline);
 }
 
 static void check_pages(struct cache *cache, uint64_t count, struct page **pages)
@@ -280,7 +275,7 @@ int fetch_finish(struct cache *cache, struct file *file, uint64_t count, const s
 {
 	promote_pages(count, order->class, pages);
 	for (uint64_t done = 0; done < count; done += REQUEST_BLOCKS_MAX) {
-		wait_for_pages(cache, file, MIN(count - done, REQUEST_BLOCKS_MAX), pages + done, NEVER);
+		fetch_wait(cache, file, MIN(count - done, REQUEST_BLOCKS_MAX), order->class, pages + done, NEVER);
 		check_pages(cache, MIN(count - done, REQUEST_BLOCKS_MAX), pages + done);
 	}
 	for (uint64_t index = 0; index < count; index++)

@@ -26,6 +26,9 @@ enum page_flag {
 	PAGE_RESERVED = 1 << 11, /* dirty, with blocks reserved for it */
 	PAGE_OUTAGE = 1 << 13,	 /* failed, because its whole disk did */
 	PAGE_NO_NEW_SUM = 1 << 12, /* dirty, and there is no room to give its block a checksum if it has none */
+
+	PAGE_NOT_ON_DISK = PAGE_DIRTY | PAGE_BUSY,
+	PAGE_UNVERIFIED = PAGE_LOADING | PAGE_UNCHECKED | PAGE_FAILED,
 };
 
 struct page {

@@ -115,8 +115,3 @@ int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum qu
 		result = is_failed(pages[index]) ? -EIO : result;
 	return result;
 }
-
-void rescue_forget_first_repair(struct cache *cache)
-{
-	memmove(cache->repairs, cache->repairs + 1, --cache->repair_count * sizeof *cache->repairs);
-}

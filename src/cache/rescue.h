@@ -10,4 +10,3 @@
  */
 MUST_USE int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, bool salvages,
 			  struct page **pages);
-void rescue_forget_first_repair(struct cache *cache);

@@ -208,9 +208,9 @@ static void carry_over_results(struct verification *now, struct verification *be
 bool verify_is_changing(const struct verification *range, uint64_t logical)
 {
 	const struct inode *inode = range->inode;
-	const struct page *page = inode->file ? page_find(inode->file, logical) : NULL;
+	ASSERT_HELD(range->cache->runtime, &inode->mapping);
 	struct item item;
-	return (page && page->flags & PAGE_BUSY) ||
+	return (inode->file && page_flags(inode->file, logical) & PAGE_BUSY) ||
 	       !store_next(range->cache->meta->store, item_key(ITEM_INLINE, inode->number, logical * BLOCK_BYTES),
 			   item_key(ITEM_INLINE, inode->number, (logical + 1) * BLOCK_BYTES - 1), &item);
 }

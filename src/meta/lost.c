@@ -25,7 +25,9 @@ int lost_check(struct meta *meta, const struct inode *inode, uint64_t index)
 {
 	struct lost_record lost;
 	int result = find(meta, inode, index, &lost);
-	return result ? (result == -ENOENT ? 0 : result) : lost.first <= index ? -EIO : 0;
+	if (result)
+		return result == -ENOENT ? 0 : result;
+	return lost.first <= index ? -EIO : 0;
 }
 
 int lost_add(struct meta *meta, struct txn *txn, struct inode *inode, uint64_t first, uint64_t end, bool coarsely)

@@ -30,15 +30,6 @@ static int pin(struct meta *meta, struct remap *remap, uint64_t address)
 	return result;
 }
 
-static void release(struct meta *meta, struct remap *remap)
-{
-	ARRAY_EACH (struct region *, region, &remap->pinned)
-		space_unpin(meta->space, *region);
-	bytes_free(&remap->pinned);
-	EACH_COPY (copy, ALL_MAPS)
-		bytes_free(&remap->old[copy]);
-}
-
 static int collect(struct meta *meta, struct remap *remap, unsigned copy)
 {
 	/* The neighbours matter only if the new extent might join them. */
@@ -60,22 +51,20 @@ static int collect(struct meta *meta, struct remap *remap, unsigned copy)
 
 static bool lies_in_place(const struct remap *remap, const struct extent *extent)
 {
-	size_t count;
-	const struct extent *old = old_extents(remap, extent->copy, &count);
 	uint64_t covered = 0;
-	for (size_t index = 0; index < count; index++) {
-		if (!overlaps(remap, &old[index]))
+	ARRAY_EACH (const struct extent, old, &remap->old[extent->copy]) {
+		if (!overlaps(remap, old))
 			continue;
-		struct extent part = extent_slice(&old[index], remap->first, remap->end);
+		struct extent part = extent_slice(old, remap->first, remap->end);
 		if (part.start == extent_address(extent, (uint32_t)(part.logical - remap->first)))
 			covered += part.length;
 	}
 	return covered == extent->length && remap->maps >> extent->copy & 1;
 }
 
-int remap_prepare(struct meta *meta, struct remap *remap)
+/* All that may sleep or fail: looks up the old extents, and pins the bitmaps that will change. */
+static int prepare(struct meta *meta, struct remap *remap)
 {
-	ASSERT_HELD(meta->runtime, &remap->inode->mapping);
 	struct space *space = meta->space;
 	int result = 0;
 	space_reclaim(space);
@@ -91,8 +80,6 @@ int remap_prepare(struct meta *meta, struct remap *remap)
 		if (!result && new->length)
 			result = pin(meta, remap, new->start);
 	}
-	if (result)
-		release(meta, remap);
 	return result;
 }
 
@@ -132,12 +119,10 @@ static void account_for_old(struct meta *meta, struct remap *remap, struct txn *
 {
 	struct inode *inode = remap->inode;
 	const struct extent *successor = successor_of(remap, copy);
-	size_t count;
-	const struct extent *old = old_extents(remap, copy, &count);
-	for (size_t index = 0; index < count; index++) {
-		if (!overlaps(remap, &old[index]))
+	ARRAY_EACH (const struct extent, old, &remap->old[copy]) {
+		if (!overlaps(remap, old))
 			continue;
-		struct extent part = extent_slice(&old[index], remap->first, remap->end);
+		struct extent part = extent_slice(old, remap->first, remap->end);
 		space_account(meta->space, txn, &part, successor ? SPACE_LEAVE : SPACE_FREE);
 		inode->record.copy_blocks[copy] -= MIN(part.length, inode->record.copy_blocks[copy]);
 		if (!successor || successor->unwritten)
@@ -200,13 +185,11 @@ static bool among(const struct extent *extent, const struct extent *others, size
 static void delete_old(const struct remap *remap, struct txn *txn, unsigned copy)
 {
 	struct pieces pieces = pieces_of(remap, copy);
-	size_t count;
-	const struct extent *old = old_extents(remap, copy, &count);
-	for (size_t index = 0; index < count; index++) {
-		if (among(&old[index], pieces.extents, pieces.count))
+	ARRAY_EACH (const struct extent, old, &remap->old[copy]) {
+		if (among(old, pieces.extents, pieces.count))
 			continue;
-		txn_delete(txn, extent_key(remap->inode->number, &old[index]));
-		txn_delete(txn, item_key(ITEM_RMAP, 0, old[index].start));
+		txn_delete(txn, extent_key(remap->inode->number, old));
+		txn_delete(txn, item_key(ITEM_RMAP, 0, old->start));
 	}
 }
 
@@ -227,9 +210,8 @@ static void put_new(const struct remap *remap, struct txn *txn, unsigned copy)
 /*
  * Blocks that pass from one copy to another keep their key in the reverse map, so all deletions come before the puts.
  */
-void remap_apply(struct meta *meta, struct remap *remap, struct txn *txn)
+static void apply(struct meta *meta, struct remap *remap, struct txn *txn)
 {
-	ASSERT_HELD(meta->runtime, &remap->inode->mapping);
 	NO_SLEEP(meta->runtime);
 	EACH_COPY (copy, remap->maps)
 		delete_old(remap, txn, copy);
@@ -238,17 +220,27 @@ void remap_apply(struct meta *meta, struct remap *remap, struct txn *txn)
 	account(meta, remap, txn);
 	if (meta->remapped && !remap->same_data)
 		meta->remapped(meta, txn, remap->inode, remap->first, remap->end);
-	release(meta, remap);
 }
 
-int remap_commit(struct meta *meta, struct remap *remap, struct txn *txn)
+int remap_apply(struct meta *meta, struct remap *remap, struct txn *txn)
 {
-	int result = remap_prepare(meta, remap);
-	if (result) {
-		txn_abandon(txn);
-		return result;
-	}
-	remap_apply(meta, remap, txn);
-	inode_commit(meta, txn, remap->inode);
-	return 0;
+	ASSERT_HELD(meta->runtime, &remap->inode->mapping);
+	int result = prepare(meta, remap);
+	if (!result)
+		apply(meta, remap, txn);
+	ARRAY_EACH (struct region *, region, &remap->pinned)
+		space_unpin(meta->space, *region);
+	bytes_free(&remap->pinned);
+	EACH_COPY (copy, ALL_MAPS)
+		bytes_free(&remap->old[copy]);
+	return result;
+}
+
+int remap_commit(struct meta *meta, struct remap *remap)
+{
+	struct txn txn = {0};
+	int result = remap_apply(meta, remap, &txn);
+	if (!result)
+		inode_commit(meta, &txn, remap->inode);
+	return result;
 }

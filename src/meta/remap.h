@@ -24,8 +24,10 @@ struct remap {
 /* Adds the extent to the change, for the copy that it names. */
 void remap_put(struct remap *remap, const struct extent *extent, bool in_place);
 
-MUST_USE int remap_prepare(struct meta *meta, struct remap *remap);
-/* Adds extents, owners and regions to `txn`. The caller commits it with the inode, without sleeping. */
-void remap_apply(struct meta *meta, struct remap *remap, struct txn *txn);
-/* remap_prepare and remap_apply. Then it commits `txn` with the inode, or abandons `txn` on failure. */
-MUST_USE int remap_commit(struct meta *meta, struct remap *remap, struct txn *txn);
+/*
+ * Adds the changes of extents, reverse map and regions to `txn`. It may sleep, but only before it has changed anything.
+ * The caller then commits `txn` with the inode, without sleeping. After an error nothing has changed.
+ */
+MUST_USE int remap_apply(struct meta *meta, struct remap *remap, struct txn *txn);
+/* remap_apply in a transaction of its own, which it commits with the inode. */
+MUST_USE int remap_commit(struct meta *meta, struct remap *remap);

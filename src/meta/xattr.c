@@ -5,11 +5,6 @@ static struct key piece_key(const struct inode *inode, const struct xattr_place 
 	return item_key(ITEM_XATTR, inode->number, place->offset + piece);
 }
 
-static uint64_t value_pieces(size_t length)
-{
-	return divide_up(length, VALUE_MAX);
-}
-
 /* The first attribute with an offset in [first, last]. Or -ENOENT. */
 static int first_within(struct meta *meta, const struct inode *inode, uint64_t first, uint64_t last,
 			struct xattr_place *place)
@@ -80,7 +75,7 @@ int xattr_read(struct meta *meta, const struct inode *inode, const struct xattr_
 
 static void delete_pieces(struct txn *txn, const struct inode *inode, const struct xattr_place *place, uint64_t first)
 {
-	for (uint64_t piece = first; piece <= value_pieces(place->record.value_length); piece++)
+	for (uint64_t piece = first; piece <= divide_up(place->record.value_length, VALUE_MAX); piece++)
 		txn_delete(txn, piece_key(inode, place, piece));
 }
 
@@ -93,7 +88,7 @@ void xattr_put(struct txn *txn, struct inode *inode, const struct xattr_place *p
 	for (size_t done = 0; done < length; done += VALUE_MAX)
 		txn_put(txn, piece_key(inode, place, 1 + done / VALUE_MAX), (const uint8_t *)value + done,
 			MIN(length - done, VALUE_MAX));
-	delete_pieces(txn, inode, place, 1 + value_pieces(length));
+	delete_pieces(txn, inode, place, 1 + divide_up(length, VALUE_MAX));
 	inode->record.flags |= INODE_HAS_XATTRS;
 }
 

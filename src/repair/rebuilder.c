@@ -1,6 +1,5 @@
 #include "repair/rebuilder.h"
 
-#include "cache/rescue.h"
 #include "fs/copies.h"
 #include "repair/surplus.h"
 #include "write/batch.h"
@@ -38,7 +37,7 @@ static void serve_repairs(struct fs *fs)
 			(void)!move_wait(&fs->writer, inode, &healing); /* a failure sticks to the store */
 			inode_put(&fs->meta, inode);
 		}
-		rescue_forget_first_repair(&fs->cache);
+		memmove(fs->cache.repairs, fs->cache.repairs + 1, --fs->cache.repair_count * sizeof repair);
 	}
 }
 
@@ -49,12 +48,12 @@ static bool ends_pass(struct fs *fs, int result)
 
 /* Until the next checkpoint each change counts as growth of the tree, so a full volume refuses a long series of them.
  */
-static int prune_with_room(struct fs *fs, struct inode *inode, int (*prune)(struct writer *, struct inode *))
+static int prune_with_room(struct fs *fs, struct inode *inode, bool drops_surplus)
 {
 	unsigned attempt = 0;
 	int result;
 	do
-		result = prune(&fs->writer, inode);
+		result = prune_copies(&fs->writer, inode, drops_surplus);
 	while (fs_make_room(fs, result, &attempt));
 	return result;
 }
@@ -71,9 +70,7 @@ static void unmap_device(struct fs *fs, unsigned device)
 		if (rmap.inode == last || inode_get(&fs->meta, rmap.inode, &inode))
 			continue;
 		last = rmap.inode;
-		int result = __builtin_popcount(inode_maps(&inode->record)) > 1
-				     ? prune_with_room(fs, inode, prune_lost_copies)
-				     : 0;
+		int result = __builtin_popcount(inode_maps(&inode->record)) > 1 ? prune_with_room(fs, inode, false) : 0;
 		if (result)
 			log_line("inode %" PRIu64 ": its copy on device %u stays: %s", last, device, strerror(-result));
 		inode_put(&fs->meta, inode);
@@ -88,14 +85,6 @@ static uint64_t lost_devices(const struct fs *fs)
 		    (fs->space.devices[device].used || fs->space.devices[device].cached))
 			devices |= UINT64_C(1) << device;
 	return devices;
-}
-
-static void unmap_lost_devices(struct fs *fs)
-{
-	uint64_t devices = lost_devices(fs);
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (devices >> device & 1)
-			unmap_device(fs, device);
 }
 
 /* Which copies stay depends on the policy and the members, so the reading begins again if those change. */
@@ -116,7 +105,7 @@ static int drop_surplus(struct fs *fs, struct inode *inode)
 	if (result == -EIO)
 		log_line("inode %" PRIu64 ": it keeps a copy too many, since the others are bad and were not healed",
 			 inode->number);
-	return result ? result : prune_with_room(fs, inode, prune_copies);
+	return result ? result : prune_with_room(fs, inode, true);
 }
 
 /* A new copy is a move to a map that has nothing there. Blocks that find no room on another disk are passed over. */
@@ -145,10 +134,10 @@ static int rebuild_copy(struct fs *fs, struct mover *mover, struct copy_order *o
 /* A second new copy must know where the first lies, so it waits for the pass after some of that is published. */
 static int rebuild_file(struct fs *fs, struct mover *mover, struct inode *inode)
 {
+	int result = inode_maps(&inode->record) & ~policy_maps(&inode->record.policy) ? drop_surplus(fs, inode) : 0;
 	/* Writeback may be placing the same copy, and has to find it on the same disk. */
 	struct file *file = writer_file_get(&fs->writer, inode);
 	struct copy_order order = {.inode = inode, .hints = &file->writes->hints, .purpose = PLACE_WRITEBACK};
-	int result = 0;
 	bool begun = false;
 	EACH_COPY (copy, policy_maps(&inode->record.policy)) {
 		if (result || begun || inode->record.copy_blocks[copy] == inode->record.blocks)
@@ -159,14 +148,6 @@ static int rebuild_file(struct fs *fs, struct mover *mover, struct inode *inode)
 	}
 	file_put(&fs->cache, file);
 	return result;
-}
-
-static int serve_file(struct fs *fs, struct mover *mover, struct inode *inode)
-{
-	const struct inode_record *record = &inode->record;
-	bool surplus = inode_maps(record) & ~policy_maps(&record->policy);
-	int result = surplus ? drop_surplus(fs, inode) : 0;
-	return result ? result : rebuild_file(fs, mover, inode);
 }
 
 /* One file's trouble keeps no other from its copies. Returns whether any block got one. */
@@ -181,7 +162,7 @@ static bool serve_backlog(struct fs *fs)
 		serve_repairs(fs);
 		if ((result = fs_check_background(fs)) || inode_get(&fs->meta, item.key.low, &inode))
 			continue;
-		result = S_ISDIR(inode->record.mode) ? copies_pass_on(fs, inode) : serve_file(fs, &mover, inode);
+		result = S_ISDIR(inode->record.mode) ? copies_pass_on(fs, inode) : rebuild_file(fs, &mover, inode);
 		inode_put(&fs->meta, inode);
 	}
 	result = mover_finish(&mover);
@@ -198,15 +179,16 @@ static void run_pass(struct fs *fs)
 	rebuilder->working = true;
 	if (rebuilder->changes != fs->space.changes) {
 		rebuilder->changes = fs->space.changes;
-		unmap_lost_devices(fs);
+		for (uint64_t devices = lost_devices(fs); devices; devices &= devices - 1)
+			unmap_device(fs, (unsigned)__builtin_ctzll(devices));
 	}
 	struct backlog before = fs->meta.backlog;
 	rebuilder->raised = before.raised;
 	bool copied = before.inodes && serve_backlog(fs);
 	nanos now = runtime_now(fs->runtime);
-	bool fruitful = fs->meta.backlog.inodes < before.inodes || fs->meta.backlog.blocks < before.blocks || copied;
-	rebuilder->again = fruitful;
-	rebuilder->not_before = fruitful || !before.inodes ? now : now + MAX(least_rest, (now - began) * REST_FACTOR);
+	rebuilder->again = fs->meta.backlog.inodes < before.inodes || fs->meta.backlog.blocks < before.blocks || copied;
+	rebuilder->not_before =
+		rebuilder->again || !before.inodes ? now : now + MAX(least_rest, (now - began) * REST_FACTOR);
 	rebuilder->available = space_available(&fs->space);
 	rebuilder->working = false;
 }

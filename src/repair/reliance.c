@@ -2,12 +2,10 @@
 
 #include "base/text.h"
 #include "place/mirrors.h"
+#include "repair/safety.h"
 #include "store/zones.h"
 
 #define WAY_OUT "add a disk first, or use platterfs device replace"
-#include "repair/safety.h"
-
-enum { OWNERS_BETWEEN_YIELDS = 1024 };
 
 /* Blocks that must keep off the same devices. */
 struct room_demand {
@@ -68,13 +66,9 @@ static void measure_extent(struct fs *fs, const struct rmap_record *rmap, struct
 void reliance_measure(struct fs *fs, unsigned device, struct bytes *demands)
 {
 	struct rmap_record rmap;
-	for (uint64_t next = address_of(device, 0), count = 1;
-	     !space_next_rmap(&fs->space, next, address_of(device + 1, 0), &rmap); count++) {
-		next = rmap.extent.start + 1;
+	for (uint64_t next = address_of(device, 0);
+	     !space_next_rmap(&fs->space, next, address_of(device + 1, 0), &rmap); next = rmap.extent.start + 1)
 		measure_extent(fs, &rmap, demands);
-		if (count % OWNERS_BETWEEN_YIELDS == 0)
-			runtime_pause(fs->runtime, MICROSECOND);
-	}
 }
 
 /* By how much the blocks that must keep off all of `barred` exceed the room elsewhere. */

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "fs/fs.h"
+#include "write/move.h"
 
 #define SCRUB_COUNTERS(X)                                                        \
 	X(data_bytes, "file data read")                                          \
@@ -32,6 +33,7 @@ struct bad_copy {
 	struct file_damage where;
 	unsigned copy;
 	bool healed;
+	struct move_result healing;
 };
 
 /* Blocks that could be read, and had no checksum to compare with. */

@@ -3,7 +3,6 @@
 #include "pool/failure.h"
 #include "repair/reliance.h"
 #include "repair/scrub.h"
-#include "write/move.h"
 
 enum { STEP_CHUNKS = 16, CHUNK_BLOCKS = VERIFY_BLOCKS_MAX, STEP_EXTENTS = 16384 };
 
@@ -344,25 +343,19 @@ static bool start_chunk(struct scrub *scrub, unsigned device, struct chunk *chun
 static void heal_copies(struct scrub *scrub)
 {
 	struct fs *fs = scrub->fs;
-	struct move_result *results = allocate(ARRAY_COUNT(struct bad_copy, &scrub->bad_copies) * sizeof *results);
-	struct move_result *result = results;
 	ARRAY_EACH (struct bad_copy, bad, &scrub->bad_copies) {
 		struct inode *inode = NULL;
 		bad->healed = !store_refusal(&fs->store) && !inode_get(&fs->meta, bad->where.inode, &inode);
 		if (bad->healed)
 			move_heal(&fs->writer, inode, bad->copy, BLOCKS_IN(bad->where.offset),
-				  BLOCKS_IN(bad->where.offset + bad->where.bytes), result);
+				  BLOCKS_IN(bad->where.offset + bad->where.bytes), &bad->healing);
 		inode_put(&fs->meta, inode);
-		result++;
 	}
-	result = results;
 	ARRAY_EACH (struct bad_copy, bad, &scrub->bad_copies) {
-		bad->healed &= !move_wait(&fs->writer, NULL, result) && !result->failed_blocks &&
+		bad->healed &= !move_wait(&fs->writer, NULL, &bad->healing) && !bad->healing.failed_blocks &&
 			       pool_member_works(fs->pool, bad->where.device);
 		*(bad->healed ? &scrub->counts.healed_bytes : &scrub->counts.unhealed_bytes) += bad->where.bytes;
-		result++;
 	}
-	free(results);
 }
 
 void scrub_data(struct scrub *scrub)

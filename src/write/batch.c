@@ -21,7 +21,7 @@ static void take_page(struct batch *batch, uint32_t index)
 {
 	struct writer *writer = batch->writer;
 	struct page *page = batch->pages[index] = page_find(batch->file, batch->copies.first + index);
-	ASSERT(page && !(page->flags & (PAGE_BUSY | PAGE_LOADING | PAGE_UNCHECKED | PAGE_FAILED)));
+	ASSERT(page && !(page->flags & (PAGE_BUSY | PAGE_UNVERIFIED)));
 	page_pin(writer->cache, page);
 	batch->buffers[index] = page->bytes;
 	batch->inlined[index] = page->flags & PAGE_INLINED;

@@ -35,8 +35,8 @@ uint64_t dirty_seek_cost_limit(const struct writer *writer)
 uint16_t dirty_seek_cost(const struct writer *writer, struct file *file, uint64_t first, uint64_t end)
 {
 	uint64_t seek = MIN(pool_costs(writer->store->pool).seek_blocks / 2, UINT16_MAX), before = seek;
-	const struct page *page = first ? page_find(file, first - 1) : NULL;
-	if (page && page->flags & (PAGE_DIRTY | PAGE_BUSY))
+	const struct page *page;
+	if (first && page_flags(file, first - 1) & PAGE_NOT_ON_DISK)
 		return 0;
 	for (page = page_next_dirty(file, first - MIN(first, seek)); page && page->index < first;
 	     page = page_next_dirty(file, page->index + 1))

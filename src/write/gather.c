@@ -5,15 +5,11 @@
 #include "write/copies.h"
 #include "write/dirty.h"
 
-static bool ready(const struct page *page)
-{
-	return page && (page->flags & (PAGE_DIRTY | PAGE_BUSY)) == PAGE_DIRTY;
-}
-
 /* A run is placed with the copies that are reserved for its first page. */
 static bool continues_run(const struct page *page, const struct page *first)
 {
-	return ready(page) && MAX(page->reserved, 1) == MAX(first->reserved, 1);
+	return page && (page->flags & PAGE_NOT_ON_DISK) == PAGE_DIRTY &&
+	       MAX(page->reserved, 1) == MAX(first->reserved, 1);
 }
 
 /* Makes a batch of the front of the range, and says where that ends. */
@@ -65,9 +61,8 @@ static int give_up_run(struct writer *writer, struct file *file, uint64_t first,
 	struct remap remap = {.inode = inode, .first = first, .end = stop, .maps = copies.maps};
 	result = lost_add(writer->meta, &txn, inode, first, stop, false);
 	result = result ? result : sums_write(writer->meta, &txn, inode->number, first, stop - first, NULL);
-	result = result ? result : remap_prepare(writer->meta, &remap);
+	result = result ? result : remap_apply(writer->meta, &remap, &txn);
 	if (!result) {
-		remap_apply(writer->meta, &remap, &txn);
 		dirty_drop(writer, file, first, stop);
 		inode->record.size = MAX(inode->record.size, MIN(inode->size, stop * BLOCK_BYTES));
 		inode_commit(writer->meta, &txn, inode);
@@ -106,7 +101,7 @@ int gather_file(struct writer *writer, struct file *file, enum gather_mode mode,
 		next = first + 1;
 		if (mode == GATHER_UNLOGGED && !(page->flags & PAGE_UNLOGGED))
 			continue;
-		if (!ready(page)) {
+		if (page->flags & PAGE_BUSY) {
 			writer->passed_over++;
 			continue;
 		}

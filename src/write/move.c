@@ -73,7 +73,7 @@ static int move_unwritten(struct move *move, uint64_t end)
 	extent.unwritten = true;
 	extent.tail = 0;
 	remap_put(&remap, &extent, false);
-	int result = remap_commit(move->writer->meta, &remap, &(struct txn){0});
+	int result = remap_commit(move->writer->meta, &remap);
 	if (result)
 		return result;
 	move->writer->stats.blocks_moved += end - move->next;
@@ -144,7 +144,7 @@ static int unmap_cached_copy(struct move *move, const struct copies *old)
 			      .end = old->end,
 			      .maps = copies_cached(old),
 			      .same_data = true};
-	return remap_commit(move->writer->meta, &remap, &(struct txn){0});
+	return remap_commit(move->writer->meta, &remap);
 }
 
 static int hand_over(struct move *move)

@@ -21,13 +21,6 @@ static int next_hole(struct writer *writer, const struct inode *inode, uint64_t 
 	return 0;
 }
 
-/* Dirty pages that have got their blocks need none reserved. */
-static void release_reservations(struct writer *writer, struct file *file, uint64_t first, uint64_t end)
-{
-	for (struct page *page; (page = page_next_dirty(file, first)) && page->index < end; first = page->index + 1)
-		dirty_unreserve(writer, page);
-}
-
 static int map_unwritten(struct writer *writer, struct file *file, unsigned reserved, uint64_t first, uint64_t *blocks)
 {
 	struct copies copies = {.first = first, .end = first + *blocks};
@@ -45,13 +38,16 @@ static int map_unwritten(struct writer *writer, struct file *file, unsigned rese
 		copies.extents[copy].unwritten = true;
 		remap_put(&remap, &copies.extents[copy], false);
 	}
-	result = remap_commit(writer->meta, &remap, &(struct txn){0});
+	result = remap_commit(writer->meta, &remap);
 	if (result) {
 		copies_release(writer, &copies, copies.maps);
 		return result;
 	}
-	release_reservations(writer, file, first, copies.end);
 	*blocks = copies.end - first;
+	/* Dirty pages that now have their blocks need no reservation. */
+	for (struct page *page; (page = page_next_dirty(file, first)) && page->index < copies.end;
+	     first = page->index + 1)
+		dirty_unreserve(writer, page);
 	return 0;
 }
 
@@ -79,15 +75,12 @@ static int fill_holes(struct writer *writer, struct file *file, uint64_t first, 
 
 int preallocate(struct writer *writer, struct inode *inode, uint64_t offset, uint64_t bytes)
 {
-	struct file *file = writer_file_get(writer, inode);
-	mutex_lock(writer->runtime, &inode->changing);
+	struct file *file = writer_lock_file(writer, inode);
 	int result = inode->reaped ? -ESTALE : store_pace(writer->store);
 	result = result ? result : writeback_quiesce(writer, file);
 	if (!result) {
 		result = fill_holes(writer, file, offset / BLOCK_BYTES, divide_up(offset + bytes, BLOCK_BYTES));
 		mutex_unlock(writer->runtime, &inode->mapping);
 	}
-	mutex_unlock(writer->runtime, &inode->changing);
-	file_put(writer->cache, file);
-	return result;
+	return writer_unlock_file(writer, file, result);
 }

@@ -19,7 +19,7 @@ static void drop_unconfirmed_pages(struct writer *writer, struct file *file, uin
 {
 	for (struct page *page; (page = page_next(file, first)) && page->index < end;) {
 		first = page->index + 1;
-		if (page->flags & (PAGE_LOADING | PAGE_UNCHECKED | PAGE_FAILED))
+		if (page->flags & PAGE_UNVERIFIED)
 			page_detach(writer->cache, page);
 	}
 }
@@ -37,24 +37,21 @@ static int apply_rule(struct writer *writer, struct inode *inode, prune_rule *ru
 			continue;
 		drop_unconfirmed_pages(writer, inode->file, remap.first, remap.end);
 		if (!(result = budget_admit(writer->store, COST_SPLIT, remap.in_place ? ADMIT_OWNED : ADMIT_DELETION)))
-			result = remap_commit(writer->meta, &remap, &(struct txn){0});
+			result = remap_commit(writer->meta, &remap);
 	}
 	return result;
 }
 
 static int prune(struct writer *writer, struct inode *inode, prune_rule *rule, const void *argument)
 {
-	struct file *file = writer_file_get(writer, inode);
-	mutex_lock(writer->runtime, &inode->changing);
+	struct file *file = writer_lock_file(writer, inode);
 	int result = writeback_quiesce(writer, file);
 	if (!result) {
 		result = apply_rule(writer, inode, rule, argument);
 		place_blocks_removed(&file->writes->hints);
 		mutex_unlock(writer->runtime, &inode->mapping);
 	}
-	mutex_unlock(writer->runtime, &inode->changing);
-	file_put(writer->cache, file);
-	return result;
+	return writer_unlock_file(writer, file, result);
 }
 
 /* `argument` points to whether the copies that are not wanted go too. */
@@ -88,14 +85,9 @@ static void drop_useless(const struct space *space, const struct copies *copies,
 	remap->maps |= safe ? surplus : 0;
 }
 
-int prune_copies(struct writer *writer, struct inode *inode)
+int prune_copies(struct writer *writer, struct inode *inode, bool drops_surplus)
 {
-	return prune(writer, inode, drop_useless, &(bool){true});
-}
-
-int prune_lost_copies(struct writer *writer, struct inode *inode)
-{
-	return prune(writer, inode, drop_useless, &(bool){false});
+	return prune(writer, inode, drop_useless, &drops_surplus);
 }
 
 unsigned prune_foresee(const struct space *space, struct inode *inode, const struct copies *copies)

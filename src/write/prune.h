@@ -7,9 +7,7 @@
  * Unmaps the copies that are of no use: those on disks that were given up, if another copy is at hand, and those that
  * the policy does not want, if the others are at hand. One that is not wanted takes the place of one that is lacking.
  */
-MUST_USE int prune_copies(struct writer *writer, struct inode *inode);
-/* The same, but those that are only not wanted stay. */
-MUST_USE int prune_lost_copies(struct writer *writer, struct inode *inode);
+MUST_USE int prune_copies(struct writer *writer, struct inode *inode, bool drops_surplus);
 /* The maps whose blocks of this range prune_copies would free. Never sleeps. */
 unsigned prune_foresee(const struct space *space, struct inode *inode, const struct copies *copies);
 /* Wherever another of the policy's copies lies on the disk of `device`, it changes maps with `copy`. */

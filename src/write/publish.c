@@ -70,12 +70,13 @@ static bool is_recoverable(const struct batch *batch, uint64_t size)
 	       size == batch->file->inode->record.size && !memchr(batch->inlined, true, batch_blocks(batch));
 }
 
-static void count_moved(const struct batch *batch, bool had_copy)
+static void count_moved(const struct batch *batch)
 {
 	struct write_stats *stats = &batch->writer->stats;
-	*(batch->heals ? &stats->blocks_healed
-	  : had_copy   ? &stats->blocks_moved
-		       : &stats->blocks_copied) += batch_blocks(batch);
+	if (batch->heals)
+		stats->blocks_healed += batch_blocks(batch);
+	else
+		*(batch->adds ? &stats->blocks_copied : &stats->blocks_moved) += batch_blocks(batch);
 }
 
 /* A write leaves the range to the parts in `maps` alone. */
@@ -93,15 +94,13 @@ static int publish(struct batch *batch, unsigned maps, bool failed)
 		remap_put(&remap, &extent, batch->in_place >> copy & 1);
 	}
 	int result = batch->is_move ? 0 : put_sums(batch, &txn, failed);
-	result = result ? result : remap_prepare(writer->meta, &remap);
+	result = result ? result : remap_apply(writer->meta, &remap, &txn);
 	if (result) {
 		txn_abandon(&txn);
 		return result;
 	}
-	uint64_t before = inode->record.copy_blocks[__builtin_ctz(maps)];
-	remap_apply(writer->meta, &remap, &txn);
 	if (batch->is_move)
-		count_moved(batch, before == inode->record.copy_blocks[__builtin_ctz(maps)]);
+		count_moved(batch);
 	if (batch->has_intent)
 		intents_delete(&txn, inode->number, first, batch_blocks(batch));
 	if (failed)

@@ -160,7 +160,7 @@ static void drop_clean_pages(struct writer *writer, const struct open_intent *in
 	struct file *file = file_get(writer->cache, intent->inode);
 	for (uint32_t index = 0; index < intent->record.count; index++) {
 		struct page *page = page_find(file, intent->key.low + index);
-		if (page && !(page->flags & (PAGE_DIRTY | PAGE_BUSY)))
+		if (page && !(page->flags & PAGE_NOT_ON_DISK))
 			page_detach(writer->cache, page);
 	}
 	file_put(writer->cache, file);
@@ -229,7 +229,7 @@ static int unmap_stale(struct writer *writer, struct open_intent *intent, struct
 		struct remap remap = {intent->inode, copies->first + first, copies->first + end, maps,
 				      .same_data = true};
 		result = maps ? budget_admit(writer->store, COST_SPLIT, ADMIT_DELETION) : 0;
-		result = result || !maps ? result : remap_commit(writer->meta, &remap, &(struct txn){0});
+		result = result || !maps ? result : remap_commit(writer->meta, &remap);
 	}
 	return result;
 }
@@ -314,15 +314,14 @@ void intents_recover_at_mount(struct writer *writer)
 }
 
 /* Once the file has no batches, an intent that is still there was left by a crash. */
-static void recover_file(struct writer *writer, struct inode *inode, uint64_t first, uint64_t last)
+static void recover_file(struct writer *writer, struct file *file, uint64_t first, uint64_t last)
 {
-	struct file *file = writer_file_get(writer, inode);
-	if (!writeback_quiesce(writer, file)) {
-		recover_between(&(struct recovery){writer, inode}, item_key(ITEM_INTENT, inode->number, first),
-				item_key(ITEM_INTENT, inode->number, last));
-		mutex_unlock(writer->runtime, &inode->mapping);
-	}
-	file_put(writer->cache, file);
+	struct inode *inode = file->inode;
+	if (writeback_quiesce(writer, file))
+		return;
+	recover_between(&(struct recovery){writer, inode}, item_key(ITEM_INTENT, inode->number, first),
+			item_key(ITEM_INTENT, inode->number, last));
+	mutex_unlock(writer->runtime, &inode->mapping);
 }
 
 void intents_recover(struct writer *writer)
@@ -334,9 +333,9 @@ void intents_recover(struct writer *writer)
 		struct inode *inode;
 		if (inode_get(writer->meta, key_id(item.key), &inode))
 			continue;
-		mutex_lock(writer->runtime, &inode->changing);
-		recover_file(writer, inode, 0, UINT64_MAX);
-		mutex_unlock(writer->runtime, &inode->changing);
+		struct file *file = writer_lock_file(writer, inode);
+		recover_file(writer, file, 0, UINT64_MAX);
+		writer_unlock_file(writer, file, 0);
 		inode_put(writer->meta, inode);
 	}
 }
@@ -348,9 +347,7 @@ void intents_recover_range(struct writer *writer, struct file *file, uint64_t fi
 	for (; writer->intents_stayed && first < end &&
 	       !store_next(writer->store, item_key(ITEM_INTENT, number, first), item_key(ITEM_INTENT, number, end - 1),
 			   &item);
-	     first = item.key.low + 1) {
-		const struct page *page = page_find(file, item.key.low);
-		if (!page || !(page->flags & PAGE_BUSY))
-			recover_file(writer, file->inode, item.key.low, item.key.low);
-	}
+	     first = item.key.low + 1)
+		if (!(page_flags(file, item.key.low) & PAGE_BUSY))
+			recover_file(writer, file, item.key.low, item.key.low);
 }

@@ -7,22 +7,8 @@
 #include "write/write.h"
 #include "write/writeback.h"
 
-static struct file *enter(struct writer *writer, struct inode *inode)
-{
-	struct file *file = writer_file_get(writer, inode);
-	mutex_lock(writer->runtime, &inode->changing);
-	return file;
-}
-
-static int leave(struct writer *writer, struct file *file, int result)
-{
-	mutex_unlock(writer->runtime, &file->inode->changing);
-	file_put(writer->cache, file);
-	return result;
-}
-
 /* Before the contents change, so that no crash leaves new ones under the old times. */
-static void stamp(struct writer *writer, struct inode *inode)
+static void update_times(struct writer *writer, struct inode *inode)
 {
 	inode->record.mtime = inode->record.ctime = writer->runtime->wall_time(writer->runtime);
 }
@@ -44,7 +30,9 @@ static int remove_copies(struct writer *writer, struct inode *inode, const struc
 	int result = store_pace(writer->store);
 	if (!result && copies_written(part))
 		result = sums_write(writer->meta, &txn, inode->number, sums_first, sums_end - sums_first, NULL);
-	result = result ? result : remap_commit(writer->meta, &remap, &txn);
+	result = result ? result : remap_apply(writer->meta, &remap, &txn);
+	if (!result)
+		inode_commit(writer->meta, &txn, inode);
 	txn_abandon(&txn);
 	return result;
 }
@@ -81,6 +69,8 @@ static int forget_losses(struct writer *writer, struct inode *inode, uint64_t fi
 static int remove_range(struct writer *writer, struct file *file, uint64_t first, uint64_t end, bool keep_blocks)
 {
 	struct inode *inode = file->inode;
+	ASSERT_HELD(writer->runtime, &inode->changing);
+	ASSERT_HELD(writer->runtime, &inode->mapping);
 	bool had_dirty = file->dirty;
 	struct copies part;
 	int result = 0;
@@ -133,9 +123,8 @@ static int shorten_last_block(struct writer *writer, struct file *file, uint64_t
 		remap_put(&remap, extent, true);
 	}
 	result = result ? result : sums_write(writer->meta, txn, file->inode->number, remap.first, 1, &sum);
-	result = result ? result : remap_prepare(writer->meta, &remap);
+	result = result ? result : remap_apply(writer->meta, &remap, txn);
 	if (!result) {
-		remap_apply(writer->meta, &remap, txn);
 		file->inode->barrier = writer->store->committed + 1;
 		dirty_drop(writer, file, remap.first, remap.end);
 		page_attach(writer->cache, file, remap.first, page);
@@ -144,21 +133,18 @@ static int shorten_last_block(struct writer *writer, struct file *file, uint64_t
 	return result;
 }
 
-static bool awaits_writeback(struct file *file, uint64_t index)
-{
-	const struct page *page = page_find(file, index);
-	return page && page->flags & (PAGE_DIRTY | PAGE_BUSY);
-}
-
 static int load_last_block(struct writer *writer, struct file *file, uint64_t size, struct page **page)
 {
 	*page = NULL;
 	if (!(size % BLOCK_BYTES) || size == file->inode->size)
 		return 0;
 	uint64_t index = size / BLOCK_BYTES;
-	int result =
-		awaits_writeback(file, index) ? writeback_flush_file(writer, file, GATHER_ALL, true, NEED_ORDERED) : 0;
-	return result ? result : awaits_writeback(file, index) ? -EIO : fetch_block(writer->cache, file, index, page);
+	int result = 0;
+	if (page_flags(file, index) & PAGE_NOT_ON_DISK)
+		result = writeback_flush_file(writer, file, GATHER_ALL, true, NEED_ORDERED);
+	if (!result && page_flags(file, index) & PAGE_NOT_ON_DISK)
+		result = -EIO;
+	return result ? result : fetch_block(writer->cache, file, index, page);
 }
 
 static int shrink(struct writer *writer, struct file *file, uint64_t size)
@@ -172,7 +158,7 @@ static int shrink(struct writer *writer, struct file *file, uint64_t size)
 		result = last ? shorten_last_block(writer, file, size, last, &txn) : 0;
 		if (!result) {
 			inode->size = inode->record.size = size;
-			stamp(writer, inode);
+			update_times(writer, inode);
 			txn_put(&txn, item_key(ITEM_TRUNCATE, 0, inode->number), NULL, 0);
 			inode_commit(writer->meta, &txn, inode);
 			result = cut_off(writer, file);
@@ -188,35 +174,35 @@ int resize_truncate(struct writer *writer, struct inode *inode, uint64_t size)
 {
 	if (size > FILE_BYTES_MAX)
 		return -EFBIG;
-	struct file *file = enter(writer, inode);
+	struct file *file = writer_lock_file(writer, inode);
 	int result = budget_admit(writer->store, COST_SPLIT, size < inode->size ? ADMIT_DELETION : ADMIT_CHANGE);
 	if (result || inode->reaped)
-		return leave(writer, file, result ? result : -ESTALE);
+		return writer_unlock_file(writer, file, result ? result : -ESTALE);
 	if (size < inode->size || (size == inode->size && inode->record.blocks))
-		return leave(writer, file, shrink(writer, file, size));
+		return writer_unlock_file(writer, file, shrink(writer, file, size));
 	inode->size = inode->record.size = size;
-	stamp(writer, inode);
+	update_times(writer, inode);
 	inode_commit(writer->meta, &(struct txn){0}, inode);
-	return leave(writer, file, 0);
+	return writer_unlock_file(writer, file, 0);
 }
 
 int resize_discard(struct writer *writer, struct inode *inode)
 {
-	struct file *file = enter(writer, inode);
+	struct file *file = writer_lock_file(writer, inode);
 	int result = inode->size || inode->record.blocks ? shrink(writer, file, 0) : 0;
 	writer_take_error(writer, inode);
-	return leave(writer, file, result);
+	return writer_unlock_file(writer, file, result);
 }
 
 int resize_finish_truncate(struct writer *writer, struct inode *inode)
 {
-	struct file *file = enter(writer, inode);
+	struct file *file = writer_lock_file(writer, inode);
 	int result = writeback_quiesce(writer, file);
 	if (!result) {
 		result = cut_off(writer, file);
 		mutex_unlock(writer->runtime, &inode->mapping);
 	}
-	return leave(writer, file, result);
+	return writer_unlock_file(writer, file, result);
 }
 
 /* Zeroing */
@@ -243,23 +229,23 @@ static int admit_unwritten(struct writer *writer, const struct inode *inode, uin
 
 int resize_zero(struct writer *writer, struct inode *inode, uint64_t offset, uint64_t bytes, bool keep_blocks)
 {
-	struct file *file = enter(writer, inode);
+	struct file *file = writer_lock_file(writer, inode);
 	uint64_t first = divide_up(offset, BLOCK_BYTES);
 	uint64_t end = MAX(BLOCKS_IN(offset + bytes), first);
 	int result =
 		inode->reaped ? -ESTALE : zero_part(writer, file, offset, MIN(first * BLOCK_BYTES, offset + bytes));
 	result = result ? result : zero_part(writer, file, end * BLOCK_BYTES, offset + bytes);
 	if (result || first == end)
-		return leave(writer, file, result);
+		return writer_unlock_file(writer, file, result);
 	result = admit_unwritten(writer, inode, keep_blocks ? end - first : 0);
 	result = result ? result : writeback_quiesce(writer, file);
 	if (!result) {
-		stamp(writer, inode);
+		update_times(writer, inode);
 		result = remove_range(writer, file, first, end, keep_blocks);
 		/* The dirty page that would have logged the size may be gone. */
 		inode->record.size = inode->size;
 		inode_commit(writer->meta, &(struct txn){0}, inode);
 		mutex_unlock(writer->runtime, &inode->mapping);
 	}
-	return leave(writer, file, result);
+	return writer_unlock_file(writer, file, result);
 }

@@ -48,8 +48,7 @@ static uint64_t fill_blocks(const struct writer *writer)
 
 static bool is_clean(const struct page *page)
 {
-	return page && page->file &&
-	       !(page->flags & (PAGE_LOADING | PAGE_UNCHECKED | PAGE_FAILED | PAGE_DIRTY | PAGE_BUSY));
+	return page && page->file && !(page->flags & (PAGE_UNVERIFIED | PAGE_NOT_ON_DISK));
 }
 
 /* A spare on an SSD that is away is replaced. */
@@ -183,14 +182,6 @@ static void finish_piece(const struct fill *fill, const struct piece *piece, boo
 	file_put(writer->cache, piece->file);
 }
 
-/* The caller gets the offer's reference. */
-static struct file *take_offer(struct ssd_cache *ssd_cache)
-{
-	struct file_writes *writes = HOLDER(list_pop(&ssd_cache->offers), struct file_writes, offer_link);
-	ssd_cache->offered_blocks -= writes->offered_blocks;
-	return writes->file;
-}
-
 /* A file that has outgrown its spare and is using it will be offered again, when that is published or read. */
 static void serve_offers(struct writer *writer)
 {
@@ -202,7 +193,9 @@ static void serve_offers(struct writer *writer)
 	fill.pages = allocate((enough + fill.small_blocks) * sizeof(struct page *));
 	bool room = fill.device != ANY_DEVICE;
 	for (uint64_t files = 0; ssd_cache->offers.count && fill.blocks < enough && files < enough; files++) {
-		struct file *file = take_offer(ssd_cache);
+		struct file_writes *offer = HOLDER(list_pop(&ssd_cache->offers), struct file_writes, offer_link);
+		struct file *file = offer->file;
+		ssd_cache->offered_blocks -= offer->offered_blocks;
 		if (blocks_of(file->inode) > fill.small_blocks)
 			ssd_evict_outgrown(writer, file->inode);
 		else if (room && file->inode->record.links && has_budget(writer) && add_file(&fill, file) == -ENOSPC)

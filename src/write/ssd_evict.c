@@ -12,11 +12,10 @@ static const nanos retry_pause = 5 * SECOND;
 int ssd_cache_remap(struct writer *writer, struct remap *remap)
 {
 	struct txn txn = {0};
-	int result = remap_prepare(writer->meta, remap);
+	int result = remap_apply(writer->meta, remap, &txn);
 	if (result)
 		return result;
 	uint64_t awaited = remap->inode->transaction;
-	remap_apply(writer->meta, remap, &txn);
 	inode_save(writer->meta, &txn, remap->inode);
 	remap->inode->transaction = awaited;
 	store_commit_lazily(writer->store, &txn);
@@ -32,7 +31,6 @@ static bool is_in_use(const struct file *file)
 	return file && fetch_reads_copy(file, CACHED_COPY);
 }
 
-/* With `mapping` held. */
 static int unmap_cached_copy(struct writer *writer, struct inode *inode)
 {
 	struct extent extent;

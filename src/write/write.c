@@ -22,12 +22,6 @@ struct write {
 	struct credit credit;
 };
 
-static bool is_dirty(struct file *file, uint64_t index)
-{
-	const struct page *page = page_find(file, index);
-	return page && page->flags & PAGE_DIRTY;
-}
-
 static int find_holes(struct write *write)
 {
 	struct inode *inode = write->file->inode;
@@ -59,7 +53,8 @@ static int reserve(struct write *write)
 	write->copies = space_copies_possible(writer->space, policy_copies(&record->policy));
 	for (uint64_t at = 0; at < write->count; at++) {
 		uint64_t index = write->first + at;
-		bool new_run = !at && !is_dirty(write->file, index) && !(index && is_dirty(write->file, index - 1));
+		bool new_run = !at && !(page_flags(write->file, index) & PAGE_DIRTY) &&
+			       !(index && page_flags(write->file, index - 1) & PAGE_DIRTY);
 		write->cost[at] = (uint16_t)(COST_SUM + (write->hole[at] ? maps * COST_EXTENT : 0) +
 					     (new_run ? maps * COST_SPLIT + (index ? COST_SUMS_RUN : 0) : 0));
 		blocks += write->hole[at];

@@ -10,6 +10,20 @@ struct file *writer_file_get(struct writer *writer, struct inode *inode)
 	return file;
 }
 
+struct file *writer_lock_file(struct writer *writer, struct inode *inode)
+{
+	struct file *file = writer_file_get(writer, inode);
+	mutex_lock(writer->runtime, &inode->changing);
+	return file;
+}
+
+int writer_unlock_file(struct writer *writer, struct file *file, int result)
+{
+	mutex_unlock(writer->runtime, &file->inode->changing);
+	file_put(writer->cache, file);
+	return result;
+}
+
 void writer_opened(struct writer *writer, struct inode *inode)
 {
 	place_opened(&writer_file_get(writer, inode)->writes->hints, inode);

@@ -104,7 +104,11 @@ struct writer {
 	struct ssd_cache ssd_cache;
 };
 
-/* None of these sleeps. */
+/* writer_file_get, and locks the inode's `changing`. Unlocking undoes both, and returns `result`. */
+struct file *writer_lock_file(struct writer *writer, struct inode *inode);
+int writer_unlock_file(struct writer *writer, struct file *file, int result);
+
+/* None of the following sleeps. */
 
 struct file *writer_file_get(struct writer *writer, struct inode *inode); /* file_get, and the file has `writes` */
 

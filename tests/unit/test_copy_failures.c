@@ -283,7 +283,7 @@ TEST(readahead_from_a_copy_that_is_dropped_never_shows_what_its_blocks_hold_next
 	EXPECT_EQUAL(page_find(inode->file, last)->copy, 1);
 
 	set_copies(machine, "file", 1);
-	EXPECT_OK(prune_copies(&fs->writer, inode));
+	EXPECT_OK(prune_copies(&fs->writer, inode, true));
 	EXPECT_OK(store_sync(&fs->store, fs->store.committed));
 	EXPECT(inode->file->fetches.count);
 	medium_flip_bit(machine->media[address_device(address)], address_block(address), 1);

@@ -435,7 +435,7 @@ TEST_EACH(a_spare_takes_no_write_alone_but_rescues_the_file_of_a_lost_hard_disk,
 		rebuilder_stop(machine->fs);
 	EXPECT_OK(device_remove_missing(machine->fs, &machine->error));
 	if (row) {
-		EXPECT_OK(prune_copies(&machine->fs->writer, inode));
+		EXPECT_OK(prune_copies(&machine->fs->writer, inode, true));
 		EXPECT_EQUAL(inode_maps(&inode->record), CACHED_MAP);
 		pattern_write(machine, inode, 2, 0, FILE_BYTES);
 		EXPECT_OK(fs_syncfs(machine->fs));

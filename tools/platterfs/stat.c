@@ -149,7 +149,7 @@ static void print_device(const json_t *device)
 	       joules / seconds, field_number(device, "wakeups"));
 }
 
-static struct size_text blocks_rounded(const json_t *counters, const char *name)
+static struct setting_text blocks_rounded(const json_t *counters, const char *name)
 {
 	return size_rounded(field_number(counters, name) * BLOCK_BYTES);
 }

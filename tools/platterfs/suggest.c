@@ -35,7 +35,7 @@ static void print_change(const char *what, double now, double after)
 static void print_suggestion(const json_t *suggestion, const struct file_list *members)
 {
 	const char *advice = field_text(suggestion, "advice");
-	struct size_text unit = size_exact(field_number(suggestion, "stripe_unit"));
+	struct setting_text unit = size_exact(field_number(suggestion, "stripe_unit"));
 	if (strcmp(advice, "stripe") == 0)
 		printf("Stripe these %zu files, which are read in turn, with --unit %s:\n", members->count, unit.text);
 	else if (strcmp(advice, "separate") == 0)
