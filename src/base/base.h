@@ -56,19 +56,19 @@ static inline uint64_t round_up(uint64_t value, uint64_t unit)
 	return divide_up(value, unit) * unit;
 }
 
-/* For a table that is indexed by a number: neighbours fall far apart. */
+/* For hash tables that are keyed by an integer: consecutive numbers fall far apart. */
 static inline uint64_t hash_number(uint64_t number)
 {
 	return number * 0x9e3779b97f4a7c15U >> 32;
 }
 
-/* These end the process when memory runs out: to the volume that is a crash, which it survives. */
+/* These abort when memory runs out. To the volume that is a crash, which it recovers from. */
 void *allocate(size_t bytes) __attribute__((malloc, returns_nonnull));	       /* zeroed */
 void *allocate_aligned(size_t bytes) __attribute__((malloc, returns_nonnull)); /* fit for O_DIRECT; not zeroed */
 void *reallocate(void *memory, size_t bytes) __attribute__((returns_nonnull));
 char *text_copy(const char *text) __attribute__((malloc, returns_nonnull));
 
-/* A growing run of bytes. Zero is empty. */
+/* A growable byte buffer. All zeros is an empty one. */
 struct bytes {
 	uint8_t *data;
 	size_t length, capacity;
@@ -89,7 +89,7 @@ void bytes_free(struct bytes *bytes);
 	((array)->length ? qsort((array)->data, ARRAY_COUNT(type, array), sizeof(type), compare) : (void)0)
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-void sort_numbers(uint32_t *numbers, size_t count); /* upwards */
+void sort_numbers(uint32_t *numbers, size_t count); /* in ascending order */
 
 /* Why something failed, in one line for the user. */
 struct error {

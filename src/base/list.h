@@ -1,4 +1,4 @@
-/* An intrusive doubly linked list. Zero is an empty list, and a link that is in none. */
+/* An intrusive doubly linked list. A zeroed list is empty, and a zeroed link is in no list. */
 #pragma once
 
 #include "base/base.h"
@@ -35,7 +35,7 @@ static inline void list_remove(struct list *list, struct link *link)
 	list->count--;
 }
 
-/* For a link that is in this list or in none. */
+/* The link must be in this list or in no list. */
 static inline bool list_holds(const struct list *list, const struct link *link)
 {
 	return link->previous || list->first == link;

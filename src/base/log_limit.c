@@ -17,7 +17,7 @@ static void report_suppressed(struct log_limit *limit, struct log_kind *kind)
 
 bool log_limit_admits(struct log_limit *limit, const char *format, const char *line, nanos now)
 {
-	/* Were there more kinds than places, the rest would share the last. */
+	/* If the table is full, all further formats share its last entry. */
 	struct log_kind *kind = limit->kinds;
 	while (kind < limit->kinds + LOG_KINDS - 1 && kind->format && kind->format != format)
 		kind++;

@@ -39,7 +39,7 @@ void nearest_consider(struct nearest *nearest, const char *name)
 		return;
 	unsigned distance = edit_distance(typed, name);
 	size_t common = MIN(strlen(typed), strlen(name)), dashes = strspn(name, "-");
-	/* A slip for every three letters, or one word starts the other, as with "defragment". */
+	/* Allow one typo in three letters, or one word as a prefix of the other ("defrag", "defragment"). */
 	bool near = 3 * (size_t)distance + dashes <= MAX(strlen(typed), strlen(name)) ||
 		    (common >= 3 + dashes && strncasecmp(typed, name, common) == 0);
 	if (!near || (*nearest->hint && distance >= nearest->distance))

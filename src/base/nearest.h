@@ -5,7 +5,7 @@
 
 struct option;
 
-/* It starts with `typed` alone. */
+/* Set `typed`, zero the rest, and pass every known word to nearest_consider. */
 struct nearest {
 	const char *typed;
 	unsigned distance;

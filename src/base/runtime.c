@@ -35,7 +35,7 @@ void runtime_pause(struct runtime *runtime, nanos span)
 		waitq_wait(runtime, &nobody, end);
 }
 
-/* Dropping the lock and taking it again would not do: the task that was running nearly always gets it back. */
+/* This has to sleep. After a mere unlock and lock, the running task nearly always wins the lock again. */
 void runtime_may_sleep(struct runtime *runtime)
 {
 	const struct task_state *task = this_task(runtime);
@@ -44,7 +44,7 @@ void runtime_may_sleep(struct runtime *runtime)
 		runtime_pause(runtime, MICROSECOND);
 }
 
-/* The wrong order only might deadlock. Ending the daemon for it would surely lose what is not synced. */
+/* A wrong order may never deadlock, but aborting would surely lose unsynced data. So only tests abort. */
 static void check_rank(const struct runtime *runtime, const struct task_state *task, enum rank rank)
 {
 	bool several = rank == RANK_CALLER || rank == RANK_INODE;
@@ -74,7 +74,7 @@ void mutex_lock(struct runtime *runtime, struct mutex *mutex)
 		runtime->sleep(runtime, &own.waiter, NEVER);
 }
 
-/* The mutex passes straight to the longest waiter, so that a task that enters in a loop starves nobody. */
+/* Ownership passes directly to the first waiter, so that a task that locks in a loop starves nobody. */
 void mutex_unlock(struct runtime *runtime, struct mutex *mutex)
 {
 	struct task_state *task = this_task(runtime);

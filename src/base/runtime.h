@@ -18,7 +18,7 @@ struct waiter {
 	void *sleeper; /* `sleep` sets it, to anything but NULL; waking clears it */
 };
 
-/* Tasks that wait for a condition. Zero is empty. Waits may end early, so they stand in loops. */
+/* A condition variable; zero is empty. Wakeups may be spurious, so wait in a loop. */
 struct waitq {
 	struct list waiters;
 };
@@ -40,20 +40,20 @@ enum rank {
 	RANKS
 };
 
-/* What a task holds and has promised, for the checks below. Zero is a new task. */
+/* Per-task state for the lock order and NO_SLEEP checks, and for cancellation. It starts as zero. */
 struct task_state {
-	unsigned ranks_held; /* a bit for each rank that `held` counts any of */
+	unsigned ranks_held; /* a bit for each rank with a nonzero count in `held` */
 	uint16_t held[RANKS];
 	const bool *cancelled; /* NULL, or the flag by which its service or job is told to end */
 	unsigned no_sleep;     /* the depth of NO_SLEEP scopes */
 	uint64_t work;	       /* since it last dropped the lock, as runtime_count_work counts it */
 };
 
-/* A lock that may be held while sleeping. The task that enters must leave. Zero is open, with RANK_CALLER. */
+/* A lock that may be held while sleeping. Only its owner unlocks it. Zero is unlocked, with RANK_CALLER. */
 struct mutex {
 	enum rank rank;
 	const struct task_state *owner;
-	struct mutex_waiter *waiters; /* the longest first */
+	struct mutex_waiter *waiters; /* in order of arrival */
 };
 
 /* Each step that makes a power cut harmless. A test leaves one out to prove that it would notice. */
@@ -76,7 +76,7 @@ enum safeguard {
 	SAFEGUARD_MISSED_COPY = 1 << 25,      /* a copy that missed a write is unmapped, and before fsync returns */
 	SAFEGUARD_EQUAL_COPIES = 1 << 26,     /* recovery makes the copies under an intent equal */
 	SAFEGUARD_EQUAL_FLUSH = 1 << 27,      /* and flushes that before it deletes the intent */
-	SAFEGUARD_CACHED_FLUSH = 1 << 29,     /* a spare copy before it is mapped */
+	SAFEGUARD_CACHED_FLUSH = 1 << 29,     /* a cached copy before it is mapped */
 };
 
 struct runtime {
@@ -96,7 +96,7 @@ struct runtime {
 	bool strict; /* in tests: taking mutexes out of order ends the process, and is not only logged */
 };
 
-/* Real threads and the real clock. The lock starts open. */
+/* Real threads and the real clock. The lock starts unlocked. */
 struct runtime *runtime_create(void);
 void runtime_destroy(struct runtime *runtime);
 /* If a real thread has set this, it is called, with the lock held, whenever that thread is about to sleep. */
@@ -119,7 +119,7 @@ static inline struct task_state *this_task(struct runtime *runtime)
 
 void runtime_pause(struct runtime *runtime, nanos span);
 
-/* For work that may take minutes, and runs on behalf of various services, jobs and requests. */
+/* Whether the service or job that this task runs was told to end. Long loops poll this. */
 static inline bool task_is_cancelled(struct runtime *runtime)
 {
 	return this_task(runtime)->cancelled && *this_task(runtime)->cancelled;
@@ -132,8 +132,8 @@ static inline void runtime_count_work(struct runtime *runtime, uint64_t units)
 }
 
 /*
- * Opens a function that sleeps only sometimes, so that a caller who must not sleep is caught every time. It does sleep
- * if the task has worked for a few milliseconds: so no loop of lookups keeps the other tasks out.
+ * Like Linux's might_sleep and cond_resched together: asserts that the caller may sleep, and yields if the task has
+ * held the volume's lock for a few milliseconds. Call it at the top of a function that only sometimes sleeps.
  */
 void runtime_may_sleep(struct runtime *runtime);
 

@@ -75,7 +75,7 @@ int size_parse(const char *text, uint64_t *bytes, struct error *error)
 	return 0;
 }
 
-/* But for space around it. */
+/* Whether `text` is that word, ignoring letter case and surrounding space. */
 static bool is_only(const char *text, const char *word)
 {
 	text = skip_space(text);
@@ -199,7 +199,10 @@ struct setting_text size_rounded(uint64_t bytes)
 	return setting_print("%" PRIu64 " B", bytes);
 }
 
-/* With these one name can pass for another. The joiners U+200C and U+200D are not here: spelling needs them. */
+/*
+ * Characters with which one name can pass for another. The joiners U+200C and U+200D are allowed, since some scripts
+ * need them.
+ */
 static bool hides_or_reorders(uint32_t code)
 {
 	static const struct {

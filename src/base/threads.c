@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Asking for a stamp takes two system calls, and no program can be started in less than this. */
+/* How long a timestamp is reused. Getting one takes two system calls, and no program can start faster than this. */
 static const nanos stamp_reuse = 100 * MICROSECOND;
 
 struct threads {

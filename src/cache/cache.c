@@ -1,12 +1,12 @@
 #include "cache/cache.h"
 
 enum { CHUNK_PAGES = 32 };
-enum { FILE_COST_BYTES = 632 }; /* about what a file and its inode take, in this folder and the later ones */
+enum { FILE_COST_BYTES = 632 }; /* roughly a struct file with its inode, `reads` and `writes` */
 
-/* The list that a page is on while it could be dropped. Spent pages go first, and those read ahead last. */
+/* The list that an evictable page is on. Drop-behind pages are evicted first, and live readahead last. */
 enum page_list { LIST_NONE, LIST_DROP_BEHIND, LIST_KEPT, LIST_AHEAD };
 
-/* Beyond this, reusing spent pages beats touching fresh memory. */
+/* With more drop-behind pages than this, reusing one is cheaper than faulting in new memory. */
 static const uint64_t drop_behind_max = BLOCKS_IN(16 * MIB);
 static const nanos closed_file_expiry = 2 * SECOND, open_file_expiry = 30 * SECOND;
 
@@ -32,7 +32,7 @@ uint64_t cache_capacity(const struct cache *cache)
 	return (bytes - MIN(taken, bytes / 2)) / PAGE_COST_BYTES;
 }
 
-/* What file data has not taken of the cache may hold metadata, up to half of it. */
+/* The tree's node cache may use memory that file data does not, up to half of the cache. */
 static void lend_to_tree(struct cache *cache)
 {
 	uint64_t capacity = cache_capacity(cache);
@@ -127,7 +127,7 @@ static struct page *choose_victim(struct cache *cache, bool any)
 	struct page *page = first_on(&cache->drop_behind);
 	page = page ? page : abandoned_page(cache);
 	page = page ? page : HOLDER(evict_choose(&cache->kept), struct page, entry);
-	/* The newest is the furthest from being needed. */
+	/* Of the readahead, the newest page will be needed last. */
 	return page || !any ? page : HOLDER(cache->ahead.last, struct page, entry.link);
 }
 
@@ -178,7 +178,10 @@ struct page *page_new(struct cache *cache, bool optional)
 		page_detach(cache, first_on(&cache->drop_behind));
 	cache->kept.lent = cache->slabs.pages - cache->kept.ranking.count;
 	if (cache->slabs.pages >= capacity) {
-		/* A burst of demand may overdraw by a few requests, which costs less than fetching a stream twice. */
+		/*
+		 * Demand reads may exceed the size by a few requests, which costs less than evicting readahead and
+		 * reading it again.
+		 */
 		shrink_to(cache, capacity - 1, false);
 		if (optional && cache->slabs.pages >= capacity)
 			return NULL;
@@ -341,7 +344,7 @@ void page_unpin(struct cache *cache, struct page *page)
 	page->pins--;
 	if (page->file) {
 		enlist(cache, page);
-		/* Streams pass by the evictor, so its shadows do not see them either. */
+		/* Streamed pages bypass the evictor, so its shadow caches do not see them either. */
 		if (page->list == LIST_KEPT)
 			evict_note_use(&cache->kept, page->file->inode->number, page->index, false);
 	} else if (!page->pins) {

@@ -1,6 +1,6 @@
 /*
- * The cache of file data, keyed by inode and block, so that moving a file invalidates nothing. It decides which clean
- * page to drop, and counts the others; fetch.h fills it, and write/ cleans it. Nothing here sleeps.
+ * The page cache for file data. It is keyed by inode and logical block, so moving a file invalidates nothing. It evicts
+ * clean pages, and counts dirty and busy ones. fetch.h fills it, and write/ writes it back. Nothing here sleeps.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 struct cache_settings {
 	uint64_t bytes;
 	enum cache_policy policy;
-	bool power_save; /* hold data for long, in both directions, so that the disk can rest */
+	bool power_save; /* keep readahead and dirty data for longer, so that the disks can sleep */
 };
 
 #define CACHE_COUNTERS(X)                                              \
@@ -40,19 +40,19 @@ struct file {
 	/* Pages that were read ahead are kept longer while the file is open, or was read lately. */
 	unsigned opens;
 	nanos last_read;
-	/* The state that read/ and write/ keep of it, if they have any. It is freed with the file. */
+	/* Private state of read/ and write/, or NULL. It is freed with the file. */
 	struct file_reads *reads;
 	struct file_writes *writes;
 };
 
-/* Where a stream reads, when it has the choice. */
+/* The disk that a stream has chosen among those with a copy: see source.h. */
 struct source {
 	uint64_t stream;
 	unsigned device;
 	nanos since;
 };
 
-/* Blocks that one copy could not give, and another could. */
+/* An entry of the repair queue: blocks that are bad in this copy, and good in another. */
 struct repair {
 	uint64_t inode, first, end;
 	unsigned copy;
@@ -72,10 +72,12 @@ struct cache {
 	struct list files;
 	struct cache_stats stats;
 	struct source sources[SOURCES];
-	struct repair
-		repairs[REPAIRS_MAX]; /* that wait to be healed. Any more are found again by the next read or scrub. */
+	/* The repair queue, for the rebuilder. What does not fit is found again by a later read or scrub. */
+	struct repair repairs[REPAIRS_MAX];
 	unsigned repair_count;
-	/* Told of each run of blocks that could not be read or written, or did not match. It may sleep. */
+	/*
+	 * Optional hook, called for each range that could not be read or written, or failed its checksum. It may sleep.
+	 */
 	void (*report_damage)(struct cache *, struct inode *, uint64_t offset, uint64_t bytes, const char *cause);
 };
 
@@ -94,26 +96,30 @@ void cache_retune(struct cache *cache);
 void cache_drop_clean(struct cache *cache);
 /* Drops the clean pages of small files that the kernel has forgotten, and so frees their inodes. */
 void cache_drop_forgotten(struct cache *cache);
-/* Drops pages that were read ahead in vain, until no more than `keep` are left or the rest are still wanted. */
+/* Drops abandoned readahead, until at most `keep` readahead pages are left or none is abandoned. */
 void cache_drop_abandoned(struct cache *cache, uint64_t keep);
 
 /* A file lives while it has users or pages. */
 struct file *file_get(struct cache *cache, struct inode *inode);
 void file_put(struct cache *cache, struct file *file);
 
-/* A pinned page of no file. It may exceed the budget, unless it is `optional`: then it is NULL. */
+/*
+ * Allocates a pinned page that is in no file yet. If the cache is full and nothing can be evicted, this returns NULL
+ * for an `optional` page, and otherwise exceeds the cache's size.
+ */
 struct page *page_new(struct cache *cache, bool optional);
 struct page *page_find(struct file *file, uint64_t index);
 unsigned page_flags(struct file *file, uint64_t index);		 /* 0 if the block is not cached */
 struct page *page_next(struct file *file, uint64_t index);	 /* the first at or after `index` */
 struct page *page_next_dirty(struct file *file, uint64_t index); /* likewise */
-void page_attach(struct cache *cache, struct file *file, uint64_t index, struct page *page); /* in a free place */
+/* the block must have no page */
+void page_attach(struct cache *cache, struct file *file, uint64_t index, struct page *page);
 void page_detach(struct cache *cache, struct page *page);
-/* Of a page that was read ahead: whether it is the first to go when readahead needs room. */
+/* Marks a readahead page as the first to be evicted, or unmarks it. Other pages are left alone. */
 void page_set_abandoned(struct cache *cache, struct page *page, bool abandoned);
 void page_pin(struct cache *cache, struct page *page);
 void page_unpin(struct cache *cache, struct page *page);
-/* Of a busy page that has reached the disk among so many adjacent `blocks`, and is to be kept. */
+/* Tells the eviction policy that this page was written, in a request of so many `blocks`, and stays cached. */
 void page_note_written(struct cache *cache, struct page *page, uint64_t blocks);
 /* Changes the flags of a page that is pinned, dirty or busy, and keeps all counts in step. */
 void page_mark(struct cache *cache, struct page *page, unsigned set, unsigned clear);

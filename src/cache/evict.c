@@ -4,14 +4,17 @@
 
 /* Blocks are sampled in groups, so that a shadow sees how its misses break a request up. */
 enum { SAMPLE_BLOCKS = 16, USE_BLOCKS_MAX = 256 };
-/* The newest sixteenth stays, however cheap: unaligned requests share a block, and missing it costs a revolution. */
+/*
+ * The newest sixteenth of the cache is not evicted for being cheap. Consecutive unaligned requests share a block, and a
+ * miss on it costs a revolution.
+ */
 enum { FRESH_SHARE = 16 };
-/* Costs lose an eighth four times in a turnover of the cache, so that they tell of the last two turnovers. */
+/* Costs decay by an eighth, four times per turnover of the cache, so they reflect about the last two turnovers. */
 enum { FADE_SHARE = 8, FADES_PER_TURNOVER = 4 };
-/* A shadow must beat LRU's by a hundredth, since less may be chance. */
+/* A shadow must beat the LRU shadow by 1%, since less may be chance. */
 enum { MARGIN_SHARE = 100 };
 
-/* For how many more turnovers of the cache each class of cost keeps a block. The first shadow is LRU. */
+/* Each shadow's weight: the extra turnovers of the cache that a block stays for each cost class. The first is LRU. */
 static const double weights[EVICT_SHADOWS] = {0, 1. / 16, 1. / 4, 1, 4};
 static const nanos class_width = 500 * MICROSECOND, typical_transfer = 25 * MICROSECOND; /* of a block */
 
@@ -87,7 +90,10 @@ static struct ghost *ghost_at(const struct shadow *shadow, uint64_t file, uint64
 	return HOLDER(map_find(&shadow->ghosts, (struct key){file, block}), struct ghost, node);
 }
 
-/* Brings in the blocks from `first` to `end`, and pays their share of the command. A write is the same for all. */
+/*
+ * Inserts the blocks from `first` to `end`, and charges their share of the disk command. Writes cost the same under
+ * every weight, so they are not charged.
+ */
 static void shadow_miss(struct shadow *shadow, const struct block_use *command, uint64_t first, uint64_t end)
 {
 	/* Even a short gap counts as a whole access: on some drives it costs a revolution. */
@@ -103,7 +109,7 @@ static void shadow_miss(struct shadow *shadow, const struct block_use *command, 
 	shadow->head = (struct key){command->file, command->end};
 }
 
-/* A miss at an edge of the sample is taken to go on to that end of the use. */
+/* [first, end) is the sampled part of the use. A miss at its edge is assumed to extend to that end of the use. */
 static void shadow_see(struct shadow *shadow, const struct block_use *use, uint64_t first, uint64_t end)
 {
 	for (uint64_t block = first, next; block < end; block = next) {
@@ -133,7 +139,7 @@ static void shadow_shrink(struct shadow *shadow, double weight, uint64_t capacit
 	}
 }
 
-/* Their contest */
+/* Choosing the best shadow */
 
 static void choose_leader(struct evictor *evictor, uint64_t shadow_capacity)
 {

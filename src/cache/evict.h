@@ -10,7 +10,7 @@
 
 #include "base/map.h"
 
-#define EVICT_TYPICAL_ACCESS (8 * MILLISECOND) /* for a block whose own is not known */
+#define EVICT_TYPICAL_ACCESS (8 * MILLISECOND) /* for a block whose access time is not known */
 
 enum cache_policy { CACHE_ATCA, CACHE_LRU };
 
@@ -32,7 +32,7 @@ struct ranking {
 struct shadow {
 	struct ranking ranking;
 	struct map ghosts;
-	struct key head; /* where its last miss ended */
+	struct key head; /* the simulated disk head: where the last miss ended */
 	nanos cost;
 };
 
@@ -42,19 +42,19 @@ struct block_use {
 	bool write;
 };
 
-/* Zero but for the first two fields is empty. The first three are the owner's, and may change at any time. */
+/* Set `policy` and `capacity`, and zero the rest. The caller may change the first three fields at any time. */
 struct evictor {
 	enum cache_policy policy;
 	uint64_t capacity; /* in entries */
-	uint64_t lent;	   /* of the capacity, to what the evictor does not choose among */
+	uint64_t lent;	   /* the part of the capacity that holds pages which are not in `ranking` */
 	struct ranking ranking;
 	struct shadow shadows[EVICT_SHADOWS];
 	unsigned leader;	 /* the shadow whose weight is in force */
-	struct block_use latest; /* it may still grow, so the shadows have not seen it */
-	uint64_t samples;	 /* blocks that they have seen since their costs last faded */
+	struct block_use latest; /* the current use; the shadows see it once it stops growing */
+	uint64_t samples;	 /* blocks that the shadows have seen since their costs last decayed */
 };
 
-/* Sets what a block would cost to fetch again: the access time of the request that brought it, and that length. */
+/* Sets what a block would cost to fetch again: its share of the access time of the request that brought it in. */
 void evict_set_cost(struct evict_entry *entry, nanos access, uint64_t request_blocks);
 /* Adds the entry as the most recently used. A hit is a removal and an insertion. */
 void evict_insert(struct evictor *evictor, struct evict_entry *entry);

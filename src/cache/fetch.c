@@ -17,7 +17,10 @@ struct fetch {
 	struct page *pages[];
 };
 
-/* What nobody waited for is not tried alone, so it may have failed for its neighbour's sake. */
+/*
+ * Records which neighbours of a failed page may be the real bad block. A request that nobody waited for can have been
+ * merged with others and is not retried alone, so then any block may be.
+ */
 static void note_suspects(const struct fetch *fetch, uint32_t index)
 {
 	const struct request *request = &fetch->request;
@@ -62,7 +65,7 @@ static void fetch_done(struct request *request)
 	fetch_end(CONTAINER_OF(request, struct fetch, request), false);
 }
 
-/* Takes back the reads that begin in the range, that nobody waits for, and that the disk has not begun. */
+/* Cancels the reads that start in the range, if nobody waits for them and the disk has not begun them. */
 static void cancel_range(struct cache *cache, struct file *file, uint64_t first, uint64_t end)
 {
 	LIST_EACH_SAFE (struct fetch, fetch, &file->fetches, link) {
@@ -151,7 +154,10 @@ static uint32_t fetch_run(struct cache *cache, struct file *file, const struct e
 	return count;
 }
 
-/* With `mapping` held, a block that has no page is as its extent says. `*next` says how far it got. */
+/*
+ * Starts reading the uncached blocks from `*next` on, and advances `*next`. `pinned` receives the pages of a demand
+ * read, and is NULL for readahead. -ENOBUFS: the cache has no room for more readahead.
+ */
 static int fetch_range(struct cache *cache, struct file *file, uint64_t *next, uint64_t end, struct fetch_order *order,
 		       struct page **pinned)
 {

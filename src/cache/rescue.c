@@ -7,7 +7,10 @@ static bool is_failed(const struct page *page)
 	return page && page->flags & PAGE_FAILED;
 }
 
-/* A read error counts only against a reader who wants every suspect. Any other asks again for its own blocks. */
+/*
+ * A failed request does not say which block was bad. If the suspects reach beyond this reader's range, its own blocks
+ * may be fine, so this drops them to be read again. Returns whether it dropped any.
+ */
 static bool drop_collateral_failures(struct cache *cache, uint64_t count, struct page **pages)
 {
 	bool any = false;
@@ -30,7 +33,7 @@ static void queue_repair(struct cache *cache, struct repair repair)
 			continue;
 		if (known->first <= repair.first && repair.end <= known->end)
 			return;
-		/* The first is being healed, and must not grow meanwhile. */
+		/* The rebuilder may be working on the first entry, so that one must not grow. */
 		if (known != cache->repairs && known->end == repair.first) {
 			known->end = repair.end;
 			return;
@@ -70,7 +73,7 @@ static void replace_page(const struct verification *range, uint32_t index, struc
 	cache->stats.blocks_rescued++;
 }
 
-/* A page that is still in its file proves that nobody has written its block since it was fetched. */
+/* A page that is still attached proves that nobody has written its block since it was read. */
 static int rescue_range(struct verification *range, struct page **pages, bool sole_copy)
 {
 	note_pages(range, pages, sole_copy);

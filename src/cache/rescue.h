@@ -1,12 +1,12 @@
-/* Getting from another copy what one could not give, and noting that one's flaws for the rebuilder to heal. */
+/* Read repair: gets failed pages from another copy, and puts the bad blocks on the repair queue. */
 #pragma once
 
 #include "cache/cache.h"
 
 /*
- * `pages` are pinned, loaded and checked, and follow each other in the file. It replaces the failed ones that any copy
- * can give. -EIO: some are left. -EAGAIN: one has left the file, or failed only as part of a longer read, so begin
- * again.
+ * `pages` are pinned, loaded, checked and consecutive in the file. Replaces each failed page that has a good copy.
+ * -EIO: some have none.
+ * -EAGAIN: a page was detached meanwhile, or failed only as part of a larger request; start the read again.
  */
 MUST_USE int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, bool salvages,
 			  struct page **pages);

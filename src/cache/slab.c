@@ -79,8 +79,9 @@ void slabs_release(struct slabs *slabs)
 }
 
 /*
- * Readahead takes many slabs at once. Left to the dispatcher, their first faults would fall between two commands, and
- * a slow one costs a revolution. Populating changes no byte, so a slab may be used or unmapped meanwhile.
+ * Faults in new slabs ahead of the disk. Readahead takes many at once, and otherwise their page faults would fall
+ * between two disk commands, where a slow one costs a revolution. Populating changes no byte, so a slab may be used or
+ * unmapped meanwhile.
  */
 static nanos prefault_step(struct service *service)
 {

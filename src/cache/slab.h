@@ -11,8 +11,8 @@ enum { SLAB_PAGES = 512 };
 struct slabs {
 	struct slab **table;
 	uint32_t table_length, mapped, first_free;
-	uint64_t pages;	       /* taken */
-	struct list unfaulted; /* slabs that the kernel has not backed yet */
+	uint64_t pages;	       /* in use */
+	struct list unfaulted; /* slabs whose memory the kernel has not faulted in yet */
 	struct service prefaulter;
 };
 

@@ -1,8 +1,8 @@
 #include "cache/source.h"
 
-/* A stream that has changed disks stays so long, about a turn of each of a few others. */
+/* A stream stays at least this long on the disk that it chose: about one turn for each of a few other streams. */
 static const nanos min_stay = SECOND;
-/* It may take so long, for its checksums, to reach the queue of the disk that it has chosen. */
+/* A stream may need this long to look up its checksums before it shows in the queue of the disk that it chose. */
 static const nanos submit_delay = 100 * MILLISECOND;
 
 /* The lower, the better. Load counts only among disks of one tier. */

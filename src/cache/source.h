@@ -3,6 +3,9 @@
 
 #include "cache/cache.h"
 
-/* One of `copies`, which are no hole. A stream stays with its disk, so that the others are free for other work. */
+/*
+ * Chooses one of `copies`, which must not be a hole: on an SSD, else on a disk that is awake, and among those the least
+ * loaded. A stream sticks to its disk, so that the other disks stay free for other work.
+ */
 const struct extent *source_choose(struct cache *cache, const struct inode *inode, const struct copies *copies,
 				   uint64_t stream);

@@ -159,7 +159,9 @@ void verify_wait(struct verification *range)
 	bytes_free(&range->reads);
 }
 
-/* A copy that has failed is asked again only for the blocks that no other copy has. */
+/*
+ * Reads the wanted copies, then the others where needed. A failed read is retried only if no copy of the block is good.
+ */
 static void read_as_needed(struct verification *range, unsigned maps)
 {
 	start_reads(range, unknown, maps, EFFORT_LEAST);
@@ -181,8 +183,9 @@ static bool any_unreadable(const struct verification *range)
 }
 
 /*
- * A read that failed has failed whatever happened to the file, as long as the block lies where it did. What a copy gave
- * is still good if it matches today's checksum. Everything else is quick to read again.
+ * Keeps the results from before `mapping` was taken that are still valid. If the block has the same address and
+ * checksum as then, a failed read still counts, and so does data that matched. A mismatch may have raced with a write,
+ * and is quick to read again.
  */
 static void carry_over_results(struct verification *now, struct verification *before)
 {

@@ -9,7 +9,7 @@
 
 #include "cache/cache.h"
 
-/* One extent, on its way from the disk into memory of its own. Zero is none. */
+/* A read of one extent into a private buffer. */
 struct extent_read {
 	struct extent extent;
 	struct transfers transfers;
@@ -20,18 +20,18 @@ struct extent_read {
 /* `how` gives the class, stream and effort. */
 void extent_read_start(struct extent_read *read, struct pool *pool, const struct extent *extent, struct transfers how);
 void extent_read_finish(struct extent_read *read); /* waits for the disk, and computes `sums` */
-/* The checksums of a file's run within a finished read of a whole stretch of the disk. */
+/* The checksums of one file's `run`, within a finished read that may cover several files. */
 const uint32_t *extent_read_sums(struct extent_read *read, const struct extent *run);
 void extent_read_free(struct extent_read *read);
 
 /* What is known of one block. Each field but the checksums has a bit for each copy. */
 struct block_verdict {
-	uint32_t sum;		  /* on record, or 0 */
-	uint32_t seen[COPY_MAPS]; /* of what a copy gave */
-	uint8_t read;		  /* it gave something */
-	uint8_t unreadable;	  /* it failed, or was skipped with the bad area around it */
-	uint8_t outage;		  /* it failed because its whole disk did, which says nothing of the block */
-	uint8_t retried;	  /* it was asked for this very block, since no other copy had it */
+	uint32_t sum;		  /* the stored checksum, or 0 */
+	uint32_t seen[COPY_MAPS]; /* the checksum of what each copy returned */
+	uint8_t read;		  /* the read succeeded */
+	uint8_t unreadable;	  /* the read failed, or was skipped as part of a bad area */
+	uint8_t outage;		  /* the whole disk failed, which says nothing about the block */
+	uint8_t retried;	  /* it was read with more than EFFORT_LEAST, so another try is useless */
 	bool changing;		  /* see verify_is_changing: what the disks hold means nothing */
 };
 
@@ -62,14 +62,13 @@ struct verification {
 	struct inode *inode;
 	enum queue_class class;
 	uint64_t stream;
-	bool salvages;	/* where no copy is good, every block is tried, however large the bad area */
-	bool unchanged; /* the caller has its own proof that the blocks have not been written, so nothing is read twice
-			 */
+	bool salvages;	/* where no copy is good, try every block, however large the bad area */
+	bool unchanged; /* the caller knows that the blocks are not being written, so nothing is read twice */
 
 	struct copies copies;
 	struct block_verdict *blocks;
 	uint8_t *bytes[COPY_MAPS];
-	struct bytes reads; /* pointers to those under way */
+	struct bytes reads; /* pointers to the extent_reads in flight */
 };
 
 static inline uint32_t verify_count(const struct verification *range)
@@ -81,21 +80,24 @@ static inline uint32_t verify_count(const struct verification *range)
 MUST_USE int verify_begin(struct verification *range, uint64_t first, uint64_t end);
 void verify_end(struct verification *range); /* frees; the range may then begin again */
 
-/* Reads the blocks of those copies of which nothing is known yet. Many ranges may be started before one is waited for.
- */
+/* Starts reading the copies in `maps`, except for blocks with a known result. Many ranges may be in flight at once. */
 void verify_start(struct verification *range, unsigned maps, enum effort effort);
 void verify_wait(struct verification *range);
-/* Takes over what a reader has seen of one block: a checksum, or with 0 a failure. */
+/* Records the result of a read that the caller did itself: the block's checksum, or 0 for a failure. */
 void verify_note(struct verification *range, uint32_t index, unsigned copy, uint32_t seen, bool outage);
 
 /*
- * Judges those copies, and reads the others wherever one of those is bad or the block has no checksum. The range may
- * have become shorter. It returns with the inode's `mapping` held, also on failure, so that the verdicts stay true.
+ * Reaches verdicts on the copies in `maps`, and reads the other copies wherever one of these is bad or the block has no
+ * checksum. The range may become shorter. Returns with the inode's `mapping` held, even on failure, so that the
+ * verdicts stay true.
  */
 MUST_USE int verify_confirm(struct verification *range, unsigned maps);
-/* Whether the block is being overwritten, or lives in the tree. With `mapping` held. */
+/* Whether the block is being overwritten, or has inline items. Then it need not match its checksum. */
 bool verify_is_changing(const struct verification *range, uint64_t logical);
-/* Counts what is bad in those copies against their disks, logs it, and reports blocks that no copy has as damage. */
+/* Counts and logs the errors of the copies in `maps`, and reports blocks with no good copy as damage. */
 void verify_report(const struct verification *range, unsigned maps);
-/* The next blocks, from `*end` on, that are bad in this copy and good in another. Both count from the range's start. */
+/*
+ * Finds the next range, from `*end` on, that is bad in this copy and good in another. `*first` and `*end` are relative
+ * to the start of `range`.
+ */
 bool verify_next_repairable(const struct verification *range, unsigned copy, uint32_t *first, uint32_t *end);

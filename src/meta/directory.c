@@ -1,6 +1,6 @@
 #include "meta/directory.h"
 
-/* The entry that a name item leads to. -ENOENT if both items were deleted while this slept. */
+/* Looks up the entry that a name item points to. -ENOENT if both items were deleted while this slept. */
 static int follow_name(struct meta *meta, const struct item *name_item, uint64_t *cookie, struct entry_record *entry)
 {
 	struct name_record name;
@@ -108,7 +108,7 @@ void directory_rename(struct txn *txn, struct inode *directory, const struct dir
 	TXN_PUT(txn, item_key(ITEM_ENTRY, directory->number, from->cookie), entry, &entry);
 }
 
-/* Brent's method: the landmark moves up after 1, 2, 4... steps, so it ends up inside any circle. */
+/* Brent's cycle detection: the landmark moves after 1, 2, 4... steps, so it ends up inside any cycle. */
 bool ascent_loops(struct ascent *ascent, uint64_t number)
 {
 	if (number == ascent->landmark)

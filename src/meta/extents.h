@@ -19,21 +19,23 @@ struct copies {
 };
 
 /*
- * The longest such range from `first` on, up to `end`. Without `mapping`, the copies may be seen at different moments.
+ * Finds the longest such range that starts at `first` and ends by `end`. Unless the caller holds `mapping`, the copies
+ * may be seen at different moments.
  */
 MUST_USE int copies_find(struct meta *meta, const struct inode *inode, uint64_t first, uint64_t end,
 			 struct copies *copies);
 void copies_shorten(struct copies *copies, uint64_t end);
-/* any of the extents, for `tail` and `unwritten`; NULL for a hole */
+/* Any of the extents, for `tail` and `unwritten`, on which all copies agree. NULL for a hole. */
 const struct extent *copies_any(const struct copies *copies);
-/* a bit for each device that those copies lie on */
+/* A bit for each device that holds one of the copies in `maps`. */
 uint64_t copies_devices(const struct copies *copies, unsigned maps);
-unsigned copies_online(const struct copies *copies, const struct pool *pool); /* the copies whose disks work */
+/* the copies whose disks are present and working */
+unsigned copies_online(const struct copies *copies, const struct pool *pool);
 /* copies_devices over any range. */
 MUST_USE int extents_devices(struct meta *meta, const struct inode *inode, unsigned maps, uint64_t first, uint64_t end,
 			     uint64_t *devices);
 
-/* A cached copy on an SSD may be dropped at any time. So only the others, the durable ones, count for anything. */
+/* A cached copy on an SSD may be dropped at any time. Only the other copies, the durable ones, count as redundancy. */
 static inline unsigned copies_cached(const struct copies *copies)
 {
 	return copies->maps & CACHED_MAP;

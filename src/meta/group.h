@@ -4,7 +4,7 @@
 #include "meta/meta.h"
 
 MUST_USE int group_get(struct meta *meta, uint64_t group, struct group_record *record); /* or -ENOENT */
-/* The first taken column at or after `*column`. Or -ENOENT. */
+/* The first occupied column at or after `*column`. Or -ENOENT. */
 MUST_USE int group_next_member(struct meta *meta, uint64_t group, unsigned *column, uint64_t *inode);
 
 /* With `grouping` held: the band that holds the lane's virtual block, or else the next. Or -ENOENT. */

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-/* A directory draws this many numbers at a time, so that its children share leaves. */
+/* A directory reserves this many inode numbers at a time, so that its children share tree leaves. */
 enum { CHILDREN_RUN = 64 };
 
 static const struct key volume_key = {0, 0};

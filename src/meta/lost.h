@@ -8,7 +8,7 @@
 
 /* -EIO if the block lies in a lost range. Ask only about a block that would otherwise read as zeros. */
 MUST_USE int lost_check(struct meta *meta, const struct inode *inode, uint64_t index);
-/* With `coarsely`, for when metadata is short, the file gets no second range. Its one range is widened instead. */
+/* With `coarsely`, for when metadata space is short, all of the file's lost ranges merge into one item. */
 MUST_USE int lost_add(struct meta *meta, struct txn *txn, struct inode *inode, uint64_t first, uint64_t end,
 		      bool coarsely);
 MUST_USE int lost_remove(struct meta *meta, struct txn *txn, struct inode *inode, uint64_t first, uint64_t end);

@@ -21,9 +21,9 @@ struct inode {
 	uint64_t lookups;	    /* the kernel's references, which together count as one of `references` */
 	uint64_t backlog;	    /* 1 + the blocks of its backlog_record; 0 if it has no such record */
 	unsigned references, opens; /* `opens`: of a regular file, by programs */
-	bool reaped;		    /* it is gone from the tree */
+	bool reaped;		    /* it has been deleted from the tree */
 	struct mutex changing, mapping;
-	struct file *file; /* its state in the page cache, while it has any */
+	struct file *file; /* its state in the page cache, or NULL */
 };
 
 /* The file's size in blocks, holes included. */
@@ -38,27 +38,27 @@ struct meta {
 	struct space *space;
 	struct volume_record volume;
 	struct backlog {
-		uint64_t inodes, blocks; /* of all need records */
-		uint64_t raised;	 /* how often one has appeared or grown */
+		/* totals of all backlog records: the files whose copies do not match their policy */
+		uint64_t inodes, blocks;
+		uint64_t raised; /* how often such a record has appeared or grown */
 	} backlog;
-	/* The metadata has a third mirror for as long as any inode wants three copies. The resilverer searches for one.
+	/*
+	 * The metadata keeps a third mirror as long as any inode wants three copies. The resilverer searches for such
+	 * an inode.
 	 */
 	uint64_t witness;	 /* the number of one such inode; 0 if none is known */
-	uint64_t witnesses_gone; /* how often that inode has ceased to be one */
+	uint64_t witnesses_gone; /* how often the witness has stopped wanting three copies, or was deleted */
 	struct map inodes;
-	struct list inode_slabs; /* inode_memory.c's */
-	struct mutex grouping;	 /* over reading and then changing any group; taken last */
-	/*
-	 * If set, this is called for blocks that get new contents or are unmapped. It may add to `txn`, and never
-	 * sleeps.
-	 */
+	struct list inode_slabs; /* see inode_memory.h */
+	struct mutex grouping;	 /* held from reading any stripe group until changing it */
+	/* Optional hook for blocks that get new contents or are unmapped. It may add to `txn`, and must not sleep. */
 	void (*remapped)(struct meta *, struct txn *, const struct inode *, uint64_t first, uint64_t end);
 };
 
 MUST_USE int meta_open(struct meta *meta, struct space *space);
 void meta_close(struct meta *meta); /* frees the inodes that are still referenced */
 void volume_save(struct meta *meta, struct txn *txn);
-void meta_raise_backlog(struct meta *meta); /* has the under-replicated files looked at again */
+void meta_raise_backlog(struct meta *meta); /* makes the rebuilder go through the backlog again */
 
 static inline bool inode_wants_third_mirror(const struct inode_record *record)
 {
@@ -77,7 +77,7 @@ void inode_put(struct meta *meta, struct inode *inode);		      /* accepts NULL; 
  */
 struct inode *inode_create(struct meta *meta, struct txn *txn, struct inode *directory, uint32_t mode);
 
-/* Adds the inode's item, and its need record, to `txn`, which must be the next transaction committed. */
+/* Adds the inode's item and its backlog record to `txn`, which must be the next transaction committed. */
 void inode_save(struct meta *meta, struct txn *txn, struct inode *inode);
 /* inode_save, and commits. */
 void inode_commit(struct meta *meta, struct txn *txn, struct inode *inode);

@@ -83,7 +83,7 @@ static int prepare(struct meta *meta, struct remap *remap)
 	return result;
 }
 
-/* How many blocks of the range any of those maps has now. */
+/* How many blocks of the range are mapped in at least one of `maps`, before the change. */
 static uint64_t blocks_in(const struct remap *remap, unsigned maps)
 {
 	size_t at[COPY_MAPS] = {0};

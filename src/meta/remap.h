@@ -1,7 +1,6 @@
 /*
- * A change to a range of a file's extent maps, with the matching changes to the reverse map and the free space. It is
- * first prepared, which may sleep and fail, and then applied, which does neither. The inode's `mapping` is held over
- * both.
+ * A change to a range of a file's extent maps, with the matching changes to the reverse map and the free space. The
+ * caller holds the inode's `mapping`.
  */
 #pragma once
 
@@ -13,11 +12,14 @@ struct remap {
 	unsigned maps; /* a bit for each copy whose map changes */
 	/* The new extent of each such copy. It covers the whole range, or has length 0 for a hole. */
 	struct extent new[COPY_MAPS];
-	/* the copies that take over the blocks that copy `new[].copy` has now; the others get held blocks */
+	/*
+	 * A bit for each copy that takes over the blocks which copy `new[].copy` has now, usually its own. The other
+	 * copies get newly allocated blocks, which the caller holds.
+	 */
 	unsigned in_place;
 	bool same_data; /* the contents stay as they are, and no block loses its last copy */
 
-	struct bytes old[COPY_MAPS]; /* the extents that touch the range */
+	struct bytes old[COPY_MAPS]; /* private: the extents that touch the range */
 	struct bytes pinned;
 };
 

@@ -70,7 +70,7 @@ static int find_file(struct mover *mover, uint64_t number, struct moving_file **
 
 static void add_target(struct mover *mover, struct moving_file *file, const struct piece *piece, struct extent target)
 {
-	/* One unit that names its stride joins the next row's, and the member needs one record for many. */
+	/* With its stride set, a stripe unit can join the next row's, so that one extent describes many rows. */
 	if (piece->stride && target.start % REGION_BLOCKS >= target.logical % piece->unit) {
 		target.chunk = piece->unit;
 		target.stride = piece->stride;
@@ -142,7 +142,10 @@ static void prefetch(struct mover *mover, struct moving_file *file)
 	file->prefetched = true;
 }
 
-/* Takes the oldest file off the batch. Its moves begin unless `result` is an error already. */
+/*
+ * Takes the oldest file off the batch and starts its moves. If `result` is already an error, it releases their blocks
+ * instead.
+ */
 static int start_oldest(struct mover *mover, int result)
 {
 	struct writer *writer = mover->writer;

@@ -1,7 +1,7 @@
 /*
- * The mover relocates or copies blocks of any number of files, for the defragmenter, the learner, the removal of a disk,
- * the rebuilding of copies and the growth of the metadata. It works in batches: all the reads, then all the writes, then
- * one flush. Each move is a move_range, so files stay in use and a power cut harms nothing.
+ * The mover relocates or copies blocks of any number of files, for the defragmenter, the learner, the removal of a
+ * disk, the rebuilding of copies and the growth of the metadata. It works in batches: all the reads, then all the
+ * writes, then one flush. Each move is a move_range, so files stay in use and a power cut harms nothing.
  *
  * A mover holds blocks and inodes from when a move is added until mover_finish. Until then the extents show the old
  * places. If the task is cancelled, the moves that have not begun are given up.
@@ -19,16 +19,16 @@ struct piece {
 	uint64_t inode, logical, address;
 	uint32_t blocks;
 	unsigned member, copy;
-	uint32_t unit, stride; /* the pattern that it is part of once the walk lies packed; 0: none */
+	uint32_t unit, stride; /* the stripe pattern that it has once the walk is packed; 0: none */
 	bool unwritten;
 };
 
 /* The caller sets the options, and zeros the rest. */
 struct mover {
 	struct writer *writer;
-	/* If set, it is asked for that much room in the metadata before a file's moves begin. */
+	/* If set, it must grant this much metadata space before a file's moves begin. */
 	int (*admit)(struct writer *, uint64_t bytes);
-	bool urgent;	    /* a writer is waiting, so the moves are no idle work */
+	bool urgent;	    /* a writer is waiting, so use the long queue and not the idle one */
 	bool gentle;	    /* batches are small even on an idle disk */
 	bool moves_deleted; /* also files that have no name any more, but are still open */
 
@@ -48,15 +48,15 @@ bool mover_is_full(struct mover *mover);
 bool mover_holds(const struct mover *mover, uint64_t inode);
 
 /*
- * Adds the move of the front of the piece to `address`. Returns how many blocks that is: 0 if the place is taken.
- * -ESTALE if the file is gone, -ENOSPC if no block can be spared.
+ * Adds a move of the front of the piece to `address`. Returns how many blocks that covers: 0 if the address is in use.
+ * -ESTALE if the file is gone, -ENOSPC if there is no unreserved space.
  */
 MUST_USE int64_t mover_add(struct mover *mover, const struct piece *piece, uint64_t address);
-/* The same, to the longest run that `where` finds, up to `where->blocks`; it lowers that to what there is. */
+/* mover_add to the longest free run that `where` finds. Lowers `where->blocks` to the length of that run. */
 MUST_USE int64_t mover_put(struct mover *mover, const struct piece *piece, struct place_request *where);
 /*
- * For moves between disks, which can work side by side: takes over a target whose blocks the caller holds, begins to
- * read its data, and writes the oldest targets as far as the reads are ahead.
+ * For moves between disks, where reading and writing can overlap. Takes over a target whose blocks the caller holds,
+ * and starts reading its data. Once enough reads are queued, it starts writing the oldest targets.
  */
 MUST_USE int mover_stream(struct mover *mover, struct inode *inode, const struct extent *target);
 

@@ -41,7 +41,7 @@ static int consider(struct mover *mover, struct move_scan *scan, struct inode *i
 		int result = scan->drops_cached ? ssd_evict_file(mover->writer, inode) : 0;
 		return result == -EBUSY || result == -ENOSPC ? 0 : result;
 	}
-	/* A file in one extent is not met again, and most are. */
+	/* Most files have one extent and cannot be met again, so they need no entry in `seen`. */
 	if (scan->whole_files && inode->record.blocks > part->length)
 		number_set_add(&scan->seen, inode->number);
 	struct departure departure = {inode->number, scan->whole_files ? 0 : part->logical,

@@ -1,17 +1,18 @@
-/* Giving the mover whatever lies in a part of the disks, as far as a predicate wants it moved. */
+/* Scans the reverse map over a range of addresses, and feeds the mover the extents that a callback selects. */
 #pragma once
 
 #include "move/mover.h"
 
-/* A copy of one file that is on its way out of the addresses [first, end). */
+/* The progress of moving one copy of one file out of the addresses [first, end). */
 struct departure {
 	uint64_t inode;
-	uint64_t logical, logical_end; /* what is left of it */
+	uint64_t logical, logical_end; /* the part of the file that is still to do */
 	uint64_t first, end;
-	struct place_request where; /* names the copy too */
+	struct place_request where; /* the destination, and which copy moves */
 };
 
-/* Adds its blocks, and advances `logical`. Returns 0 at the end, and 1 when the batch is full: finish it and call again. */
+/* Adds its blocks, and advances `logical`. Returns 0 at the end, and 1 when the batch is full: finish it and call
+ * again. */
 MUST_USE int mover_add_departure(struct mover *mover, struct departure *departure);
 
 /* The caller sets the first fields, and zeros the rest. */
@@ -19,10 +20,10 @@ struct move_scan {
 	/* Fills in where the file's blocks in `part` should go. -ENOENT leaves them; any other error is passed on. */
 	int (*choose)(struct move_scan *, struct inode *, const struct extent *part, struct place_request *where);
 	uint64_t first, end; /* addresses; a whole device is [address_of(device, 0), address_of(device + 1, 0)) */
-	bool whole_files;    /* the first part that is met stands for all of that copy within the range */
+	bool whole_files;    /* `choose` is asked once for a file, and decides for all of that copy in the range */
 	bool drops_cached;   /* cached copies in the range are dropped, unless they are in use. They never move. */
 
-	bool lacked_room; /* some blocks stayed for that reason */
+	bool lacked_room; /* out: some blocks stayed for lack of space */
 	uint64_t next;	  /* extents that start before this address have been considered */
 	struct number_set seen;
 	struct departure departure;

@@ -3,11 +3,11 @@
 #include "base/service.h"
 #include "pool/mirrors.h"
 
-/* Walks that nobody insists on take at most a twentieth of the time, unless they are shorter than `patience`. */
+/* RECOUNT_IF_CHEAP spends at most a twentieth of the time walking, unless a walk is shorter than `patience`. */
 enum { REST_FACTOR = 20 };
 static const nanos patience = SECOND;
 
-/* What totals depend on. Once this changes they are wrong, and not merely old. */
+/* The state of the disks that the totals were counted for. If it changes, they are wrong and not merely old. */
 struct outage {
 	uint64_t suspects, given_up; /* a bit for each device */
 };
@@ -15,7 +15,7 @@ struct outage {
 struct census {
 	struct service service;
 	struct fs *fs;
-	struct census_totals totals; /* without the need records' share */
+	struct census_totals totals; /* without what the backlog's counters cover */
 	struct outage outage;
 	uint64_t transaction; /* the last before the walk began */
 	bool requested, walking;

@@ -1,8 +1,8 @@
 /*
  * The totals of repair/safety.h over the whole volume, kept in memory so that `status` is quick and wakes no disk.
  *
- * While every disk works, the need records' counters say everything, and nothing is read. When a disk with data goes
- * away, a service walks all files once. It walks them again only when somebody asks and the volume has changed.
+ * While every disk works, the rebuild backlog's counters say everything, and nothing is read. When a disk with data
+ * goes offline, a service walks all files once. It walks them again only when somebody asks and the volume has changed.
  */
 #pragma once
 

@@ -9,7 +9,7 @@
 
 /* Passes that achieve nothing take at most a twentieth of the time. */
 enum { REST_FACTOR = 20 };
-/* Needs come in bursts, and one pass serves them all. */
+/* The backlog grows in bursts, and one pass can serve a whole burst. */
 static const nanos least_rest = SECOND;
 /* Nothing tells us when room is freed. */
 static const nanos room_poll = 10 * SECOND;
@@ -18,9 +18,9 @@ struct rebuilder {
 	struct service service;
 	struct fs *fs;
 	bool working;
-	bool again;		  /* its last pass got somewhere */
-	uint64_t changes, raised; /* of the devices and the needs, as that pass saw them */
-	uint64_t available;	  /* blocks, after it */
+	bool again;		  /* the last pass made progress */
+	uint64_t changes, raised; /* the space's and the backlog's counters, as the last pass saw them */
+	uint64_t available;	  /* free blocks after the last pass */
 	nanos not_before;
 };
 
@@ -31,10 +31,10 @@ static void serve_repairs(struct fs *fs)
 		struct inode *inode;
 		if (!inode_get(&fs->meta, repair.inode, &inode)) {
 			struct move_result healing = {0};
-			/* A bad spare is not worth a commit. The next read makes a new one. */
+			/* A bad cached copy is evicted and not healed. The next read makes a new one. */
 			if (repair.copy != CACHED_COPY || ssd_evict_file(&fs->writer, inode))
 				move_heal(&fs->writer, inode, repair.copy, repair.first, repair.end, &healing);
-			(void)!move_wait(&fs->writer, inode, &healing); /* a failure sticks to the store */
+			(void)!move_wait(&fs->writer, inode, &healing); /* an error has failed the store */
 			inode_put(&fs->meta, inode);
 		}
 		memmove(fs->cache.repairs, fs->cache.repairs + 1, --fs->cache.repair_count * sizeof repair);
@@ -58,7 +58,7 @@ static int prune_with_room(struct fs *fs, struct inode *inode, bool drops_surplu
 	return result;
 }
 
-/* What stays there is the last copy of its blocks. */
+/* Unmaps the copies on a disk that was given up, except where no other copy is online. */
 static void unmap_device(struct fs *fs, unsigned device)
 {
 	struct rmap_record rmap;
@@ -87,7 +87,10 @@ static uint64_t lost_devices(const struct fs *fs)
 	return devices;
 }
 
-/* Which copies stay depends on the policy and the members, so the reading begins again if those change. */
+/*
+ * Verifies the copies that stay, and then drops the others. Which ones stay depends on the policy and the members, so
+ * the verifying starts again if either changes.
+ */
 static int drop_surplus(struct fs *fs, struct inode *inode)
 {
 	uint64_t changes;
@@ -108,7 +111,7 @@ static int drop_surplus(struct fs *fs, struct inode *inode)
 	return result ? result : prune_with_room(fs, inode, true);
 }
 
-/* A new copy is a move to a map that has nothing there. Blocks that find no room on another disk are passed over. */
+/* Creates the missing parts of a copy, as moves. Blocks that find no room on another disk are skipped. */
 static int rebuild_copy(struct fs *fs, struct mover *mover, struct copy_order *order, unsigned copy)
 {
 	uint64_t step = MIN(BATCH_BLOCKS_MAX, move_blocks_max(&fs->writer) / 8);
@@ -131,11 +134,16 @@ static int rebuild_copy(struct fs *fs, struct mover *mover, struct copy_order *o
 	return result;
 }
 
-/* A second new copy must know where the first lies, so it waits for the pass after some of that is published. */
+/*
+ * A second new copy must avoid the disk of the first, so it waits for a later pass, when part of the first is
+ * published.
+ */
 static int rebuild_file(struct fs *fs, struct mover *mover, struct inode *inode)
 {
 	int result = inode_maps(&inode->record) & ~policy_maps(&inode->record.policy) ? drop_surplus(fs, inode) : 0;
-	/* Writeback may be placing the same copy, and has to find it on the same disk. */
+	/*
+	 * Share the placement hints with writeback, which may be placing the same copy and must choose the same disk.
+	 */
 	struct file *file = writer_file_get(&fs->writer, inode);
 	struct copy_order order = {.inode = inode, .hints = &file->writes->hints, .purpose = PLACE_WRITEBACK};
 	bool begun = false;
@@ -150,7 +158,7 @@ static int rebuild_file(struct fs *fs, struct mover *mover, struct inode *inode)
 	return result;
 }
 
-/* One file's trouble keeps no other from its copies. Returns whether any block got one. */
+/* An error in one file does not stop the others. Returns whether any block was copied. */
 static bool serve_backlog(struct fs *fs)
 {
 	struct mover mover = fs_mover(fs);

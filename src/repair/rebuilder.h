@@ -1,7 +1,7 @@
 /*
- * The service that keeps every file's copies as its policy wants them. It heals the flaws that reads have found, unmaps
- * what lies on disks that were given up, and works through the need records. All its work follows from what the volume
- * holds, so after a power cut it simply begins again.
+ * The service that keeps every file's copies as its policy asks. It serves the repair queue that reads fill, unmaps
+ * copies on disks that were given up, and works through the rebuild backlog. The last two follow from what the volume
+ * stores, so after a power cut it simply starts again.
  */
 #pragma once
 
@@ -9,5 +9,8 @@
 
 void rebuilder_start(struct fs *fs);
 void rebuilder_stop(struct fs *fs);
-/* It is at work or about to be. If not, the needs that are left wait for a disk, for room, or for damage to go. */
+/*
+ * Whether it is working or about to. If not, the rest of the backlog waits for a disk, for space, or for damage to be
+ * fixed.
+ */
 bool rebuilder_is_busy(struct fs *fs);

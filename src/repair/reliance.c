@@ -7,7 +7,7 @@
 
 #define WAY_OUT "add a disk first, or use platterfs device replace"
 
-/* Blocks that must keep off the same devices. */
+/* A number of blocks that must not move to the `barred` devices, since those hold their other copies. */
 struct room_demand {
 	uint64_t barred, blocks;
 };
@@ -83,7 +83,10 @@ static uint64_t shortfall(struct fs *fs, uint64_t open, const struct bytes *dema
 	return blocks;
 }
 
-/* Hall's condition. A demand bars two disks at most, so what several have in common is one's own set, or one disk. */
+/*
+ * Checks Hall's marriage condition. A demand bars at most two disks, so the disks that several demands all bar are
+ * either one demand's whole set or a single disk. Only those sets need a check.
+ */
 static uint64_t worst_shortfall(struct fs *fs, uint64_t open, const struct bytes *demands)
 {
 	uint64_t lacking = 0;

@@ -4,16 +4,19 @@
 #include "fs/fs.h"
 
 /*
- * The next blocks of the owner's extent, from the logical block `from` on, of which no copy is at hand. Of several
- * such copies only the first has them, so that they count once. False if there are no more. May sleep.
+ * The next blocks of the extent, from the logical block `from` on, that have no online copy. Only the lowest-numbered
+ * copy reports them, so that they count once. False if there are no more. May sleep.
  */
 bool reliance_next_lost(struct fs *fs, const struct rmap_record *rmap, uint64_t from, struct extent *lost);
 
-/* Appends to `demands` what a device's copies need of the other disks. It reads the inodes of all its files. */
+/*
+ * Adds up in `demands` the device's blocks that have other copies, by the disks that hold those copies. It reads the
+ * inodes of all files on the device.
+ */
 void reliance_measure(struct fs *fs, unsigned device, struct bytes *demands);
 /*
- * Whether the volume can do without the device for new data: each of those copies has an open disk that holds no other
- * copy, and the data in the cache has room. If the device's contents are to move too, they must also fit.
+ * Whether the device can be closed to new data: each of its copies must have an open disk that holds no other copy, and
+ * the dirty data must fit. With `moves`, the device's contents must fit on the other disks too.
  */
 MUST_USE int reliance_check(struct fs *fs, unsigned device, const struct bytes *demands, bool moves,
 			    struct error *error);

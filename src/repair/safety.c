@@ -3,7 +3,7 @@
 #include "fs/health.h"
 #include "pool/mirrors.h"
 
-/* A member that is away counts, and one that was given up does not. */
+/* An offline member counts, but not one that was given up. */
 static unsigned count_member_disks(const struct pool *pool)
 {
 	uint64_t devices = 0;
@@ -78,7 +78,7 @@ int safety_of_file(struct fs *fs, const struct inode *inode, struct safety *safe
 	return 0;
 }
 
-/* While all disks work and the mirrors are complete, only a file with a need record can be unsafe. */
+/* While all disks work and the mirrors are complete, only a file in the backlog can be unsafe. */
 static int next_candidate(struct fs *fs, uint64_t first, uint64_t *number)
 {
 	struct item item;

@@ -21,14 +21,17 @@ struct safety {
 	unsigned disks; /* the fewest working disks that hold a block of it, or the metadata; cached copies aside */
 	uint64_t lacking_blocks;    /* copies that its readable blocks should have, and do not */
 	uint64_t unreadable_blocks; /* with no copy on a working disk */
-	unsigned device;	    /* where one of those lies */
+	unsigned device;	    /* the device of one unreadable block */
 };
 
 /* The first three never sleep. */
 
 /* The metadata is on fewer working disks than the volume wants and has members for. */
 bool safety_lacks_mirrors(const struct pool *pool);
-/* A bit for each device whose files may be unsafe with no need record to say so: it is away, or shares a disk. */
+/*
+ * A bit for each device whose files may be unsafe without being in the backlog: it is offline, or shares a disk with
+ * another member.
+ */
 uint64_t safety_suspect_devices(const struct fs *fs);
 struct safety safety_of_range(const struct pool *pool, const struct inode *inode, const struct copies *copies);
 
@@ -40,7 +43,7 @@ struct safety_walk {
 	/* Of the inode that the last step looked at: */
 	uint64_t inode;
 	struct safety safety;
-	uint64_t recorded_blocks; /* that its need record says it lacks */
+	uint64_t recorded_blocks; /* the missing blocks that its backlog record counts */
 };
 
 /* -ENOENT at the end. */

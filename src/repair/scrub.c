@@ -4,7 +4,7 @@
 #include "fs/health.h"
 #include "store/zones.h"
 
-/* What a crash makes a scrub repeat. Each save wakes the mirrors. */
+/* A crash loses at most this much progress. Each save wakes the mirrors. */
 static const nanos save_interval = 60 * SECOND;
 
 static void remember_damage(struct scrub *scrub)

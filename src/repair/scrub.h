@@ -40,12 +40,12 @@ struct bad_copy {
 struct unverified {
 	uint64_t inode, offset, bytes;
 	bool protected; /* they have one now */
-	bool differ;	/* their copies do, and nothing tells which is right */
+	bool differ;	/* their copies differ, and nothing tells which is right */
 };
 
 struct metadata_damage {
-	const char
-		*what; /* "label", "stamp", "slot", "node", or "owners": those of the region that starts at `block` */
+	/* "label", "stamp", "slot", "node", or "owners" for the reverse map of the region that starts at `block`. */
+	const char *what;
 	unsigned device;
 	uint64_t block;
 	bool healed;
@@ -61,9 +61,9 @@ struct scrub {
 	struct bytes unverified, bad_copies;
 	bool done;
 
-	/* Only for the scrub that the volume remembers. */
+	/* Only for the scrub whose progress is stored on the volume. */
 	bool recorded;
-	struct scrub_totals before; /* what earlier jobs had done of it */
+	struct scrub_totals before; /* what earlier jobs had done of this scrub */
 	uint64_t unhealed;
 	nanos saved_at;
 
@@ -73,14 +73,14 @@ struct scrub {
 	struct scrub_cursor {
 		uint64_t block;	     /* all before it has been read */
 		uint64_t rmaps_from; /* the extents that begin before this block have been loaded */
-		struct bytes rmaps;  /* the loaded ones that are not finished */
+		struct bytes rmaps;  /* the loaded extents that are not fully read yet */
 	} cursors[DEVICES_MAX];
 };
 
 struct scrub *scrub_start(struct fs *fs); /* from the beginning, and leaves no record of its progress */
-/* Goes on with the scrub that the volume remembers, or begins the next. Beside another such job it is scrub_start. */
+/* Resumes the stored scrub, or starts a new stored one. If another job is running that, this is scrub_start. */
 struct scrub *scrub_resume(struct fs *fs, bool restart);
-void scrub_save(struct scrub *scrub); /* its place, which the steps also save from time to time. May sleep. */
+void scrub_save(struct scrub *scrub); /* stores the progress, as steps also do periodically; may sleep */
 void scrub_end(struct scrub *scrub);
 void scrub_step(struct scrub *scrub); /* reads some megabytes */
 

@@ -9,7 +9,7 @@ enum { STEP_CHUNKS = 16, CHUNK_BLOCKS = VERIFY_BLOCKS_MAX, STEP_EXTENTS = 16384 
 /* Adjacent blocks that one request reads: some runs of files, and the gaps between them. */
 struct chunk {
 	struct extent_read read;
-	struct bytes runs; /* owner records, each contiguous */
+	struct bytes runs; /* rmap_records, each contiguous on the disk */
 };
 
 /* Findings */
@@ -73,7 +73,10 @@ static bool is_at_rest(const struct inode *inode)
 	return !inode->file || (!inode->file->dirty && !inode->file->busy);
 }
 
-/* Gives the bare blocks a checksum. That must stay true, so what was read has to be on every platter first. */
+/*
+ * Stores a checksum for the blocks that lack one. The data that was read must survive a power cut for that to stay
+ * true, so every copy's disk is flushed first.
+ */
 static bool protect(struct fs *fs, const struct verification *range)
 {
 	const struct copies *copies = &range->copies;
@@ -106,7 +109,7 @@ static bool protect(struct fs *fs, const struct verification *range)
 
 /* Judging */
 
-/* No copy at hand is good, but one on a disk that may return can be. */
+/* No online copy is good. If another lies on a disk that may return, this blames that disk's absence instead. */
 static struct file_damage blame_absence(const struct fs *fs, const struct copies *copies, unsigned outage,
 					struct file_damage damage)
 {
@@ -120,7 +123,9 @@ static struct file_damage blame_absence(const struct fs *fs, const struct copies
 	return damage;
 }
 
-/* Every copy comes here by itself, so what they have in common is noted for the first that is at hand. */
+/*
+ * Scrub reaches each copy separately, so findings about the block as a whole are noted only for the first online copy.
+ */
 static void note_verdicts(struct scrub *scrub, const struct verification *range, unsigned own, bool may_add_sums)
 {
 	struct fs *fs = scrub->fs;
@@ -143,7 +148,7 @@ static void note_verdicts(struct scrub *scrub, const struct verification *range,
 	}
 }
 
-/* Passes on what the chunk showed of the blocks that still lie where it read them. */
+/* Gives the verifier the results of the chunk's read, for the blocks that have not moved since. */
 static void note_first_reading(struct verification *range, const struct extent_read *read, const struct extent *run)
 {
 	for (uint32_t index = 0; index < verify_count(range); index++) {
@@ -154,7 +159,7 @@ static void note_first_reading(struct verification *range, const struct extent_r
 	}
 }
 
-/* Looks at the run's blocks wherever they are now. */
+/* Verifies the run's logical blocks, wherever they lie now. */
 static int verify_run(struct scrub *scrub, uint64_t number, const struct extent *run, const struct extent_read *read)
 {
 	struct fs *fs = scrub->fs;
@@ -241,7 +246,7 @@ static void note_absent(struct scrub *scrub, const struct rmap_record *rmap)
 						 address_device(rmap->extent.start), SCRUB_DEVICE_MISSING});
 }
 
-/* Loads the next owner that begins before the address `end`. False if there is none. */
+/* Loads the next reverse map entry that begins before the address `end`. False if there is none. */
 static bool load_rmap(struct scrub *scrub, unsigned device, uint64_t end, struct rmap_record *rmap)
 {
 	struct scrub_cursor *cursor = &scrub->cursors[device];
@@ -259,8 +264,8 @@ static bool load_rmap(struct scrub *scrub, unsigned device, uint64_t end, struct
 }
 
 /*
- * The address of the next written block, or UINT64_MAX. It leaves in the cursor just the extents that reach beyond the
- * cursor and begin before the end of that block's chunk. A strided extent may stay for many chunks.
+ * The address of the next written block, or UINT64_MAX. Afterwards the cursor holds exactly the extents that are not
+ * fully read, and begin before the end of that block's chunk. A strided extent may stay for many chunks.
  */
 static uint64_t find_chunk(struct scrub *scrub, unsigned device)
 {
@@ -305,7 +310,7 @@ static struct extent next_chunk(struct scrub *scrub, unsigned device, struct byt
 	return (struct extent){.start = first, .length = (uint32_t)(end - first)};
 }
 
-/* A device that does not work has nothing to read, but its files are named. */
+/* An offline device cannot be read, but the files that depend on it are reported. */
 static void pass_over(struct scrub *scrub, unsigned device)
 {
 	struct scrub_cursor *cursor = &scrub->cursors[device];
@@ -339,7 +344,7 @@ static bool start_chunk(struct scrub *scrub, unsigned device, struct chunk *chun
 
 /* Healing */
 
-/* All that a step has found shares one flush. */
+/* All repairs of one step share one flush. */
 static void heal_copies(struct scrub *scrub)
 {
 	struct fs *fs = scrub->fs;

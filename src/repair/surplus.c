@@ -4,7 +4,7 @@
 #include "write/move.h"
 #include "write/prune.h"
 
-/* The copies at hand that would stay, if prune_copies would drop any other that is at hand. */
+/* The online copies that would stay, if prune_copies would drop another online copy. Otherwise 0. */
 static unsigned staying_maps(struct writer *writer, struct inode *inode, const struct copies *copies)
 {
 	unsigned dropped = prune_foresee(writer->space, inode, copies);
@@ -34,7 +34,7 @@ static int judge(struct writer *writer, struct verification *range, uint64_t fir
 	return result;
 }
 
-/* Returns whether any block needed it. */
+/* Starts healing the copies that stay. Returns whether any block was bad. */
 static bool start_healing(struct writer *writer, const struct verification *range, struct move_result *healing)
 {
 	uint64_t base = range->copies.first;

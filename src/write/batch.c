@@ -34,7 +34,9 @@ static void take_page(struct batch *batch, uint32_t index)
 	page_mark(writer->cache, page, PAGE_BUSY, PAGE_DIRTY | PAGE_UNLOGGED | PAGE_INLINED | PAGE_NO_NEW_SUM);
 }
 
-/* Inline items hide what their block holds. Bytes added after an extent's tail change nothing that a checksum covers.
+/*
+ * An overwrite needs no intent if all its blocks have inline items, which recovery prefers to the disk. Nor does an
+ * append within the last block: the old checksum does not cover bytes past the extent's tail.
  */
 static bool needs_intent(const struct batch *batch)
 {
@@ -142,7 +144,10 @@ static void queue_requests(struct batch *batch, unsigned copy)
 		part->request_count++;
 	struct batch_request *next = part->requests = allocate(part->request_count * sizeof *next);
 	batch->pending += part->request_count;
-	/* With room to go elsewhere, nothing is gained by writing the blocks around a bad one. */
+	/*
+	 * If there is room to redirect the batch, the request may fail as a whole: salvaging its good blocks gains
+	 * nothing.
+	 */
 	bool whole = space_available(batch->writer->space) >= extent->length;
 	for (uint32_t first = 0; first < extent->length; first += next++->request.blocks) {
 		next->batch = batch;
@@ -211,7 +216,10 @@ void batches_submit(struct writer *writer, struct list *plug)
 		runtime_keeps(writer->runtime, SAFEGUARD_OVERWRITE_BARRIER) ? store_sync(writer->store, barrier) : 0;
 	LIST_EACH (struct batch, batch, plug, in_plug) {
 		EACH_COPY (copy, batch->copies.maps) {
-			/* A failed member may return with a new queue, to which the old one's counts mean nothing. */
+			/*
+			 * Nothing is queued on a failed member. It may return with a new queue, whose write counts
+			 * start afresh.
+			 */
 			const struct queue *queue = queue_of(batch, copy);
 			if (result || writer->store->failure || !queue || queue->dead)
 				batch->parts[copy].failed = batch_blocks(batch);

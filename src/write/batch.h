@@ -1,6 +1,10 @@
 /*
- * A batch is one range of pages on its way to the disks: made, written, durable, published. It has a part for each
- * copy. A block is in at most one batch, and a file's batches are published in the order in which they were made.
+ * A batch is one range of a file's pages under writeback. It is made, written, flushed (durable), and at last
+ * published. It has a part for each copy. A block is in at most one batch, and a file's batches are published in the
+ * order in which they were made.
+ *
+ * New batches collect on a plug list, as in Linux's block layer, and are submitted together so that their intents share
+ * one flush of the log.
  */
 #pragma once
 
@@ -9,9 +13,9 @@
 enum { BATCH_BLOCKS_MAX = 2048 };
 
 struct batch_part {
-	uint64_t written; /* see struct request */
-	uint32_t failed;
-	unsigned refusals; /* how often this device has failed to write it */
+	uint64_t written;  /* see struct request */
+	uint32_t failed;   /* blocks */
+	unsigned refusals; /* how often the current device has failed to write this part */
 	uint32_t request_count;
 	struct batch_request *requests;
 };
@@ -23,20 +27,20 @@ struct batch {
 	uint64_t serial;
 	struct copies copies;
 	struct batch_part parts[COPY_MAPS];
-	unsigned in_place;	    /* the maps that have those blocks already; the others' are held */
-	bool is_move;		    /* the contents stay as they are, and so do the other maps */
-	bool heals;		    /* it is a move that began in place */
-	bool adds;		    /* it is a move to a map that lacks the blocks */
+	unsigned in_place;	    /* the copies that are overwritten in place; the others go to new, held blocks */
+	bool is_move;		    /* it changes neither the contents nor the other copies */
+	bool heals;		    /* a move that rewrites a bad copy, at first in place */
+	bool adds;		    /* a move that creates a copy */
 	struct move_result *result; /* of a move */
-	bool has_intent;	    /* it overwrites what a crash could show */
+	bool has_intent;	    /* it overwrites blocks that would be visible after a crash */
 	bool no_new_sums;	    /* blocks that have no checksum get none */
-	uint16_t old_tail, tail;
+	uint16_t old_tail, tail;    /* of the extent, before and after: see struct extent */
 	uint64_t seek_cost;
 	bool unlogged; /* some of its data is not in inline items */
 	enum queue_class class;
-	uint64_t size; /* the file's, when it was made */
+	uint64_t size; /* of the file, when the batch was made */
 	struct credit credit;
-	unsigned pending; /* requests, and one more until it is submitted and summed */
+	unsigned pending; /* requests in flight, plus 1 until batches_submit is done with it */
 	struct page **pages;
 	uint8_t **buffers;
 	uint32_t *sums;
@@ -49,27 +53,29 @@ static inline uint32_t batch_blocks(const struct batch *batch)
 }
 
 /*
- * Takes the cached pages of the range, none of them busy, into a batch on `plug`. The extents that are `in_place` are
- * as the file has them now. Never sleeps.
+ * Makes a batch of the range's cached pages, none of which may be busy, and adds it to `plug`. For the copies that are
+ * `in_place`, `copies` has the file's current extents.
  */
 struct batch *batch_make(struct writer *writer, struct file *file, const struct copies *copies, unsigned in_place,
 			 bool is_move, struct list *plug);
-/* Sends all batches of the round to the disk, and empties it. */
+/* Logs the intents of all batches on `plug`, starts their writes, and empties the list. */
 void batches_submit(struct writer *writer, struct list *plug);
-void batch_promote(struct batch *batch);
-bool batch_durable(const struct batch *batch); /* a part whose disk has failed counts: it never will be */
-/* Raises, for each device, the count of writes that a flush must cover to make it so. */
+void batch_promote(struct batch *batch);       /* from the idle queue to the long one */
+bool batch_durable(const struct batch *batch); /* parts on failed disks are ignored */
+/* Raises each device's mark to the number of writes that a flush must cover to make the batch durable. */
 void batch_mark_flushes(const struct batch *batch, uint64_t marks[DEVICES_MAX]);
-void batch_expose(const struct batch *batch); /* the next frame of the log must not be durable before it is */
+void batch_expose(const struct batch *batch); /* makes the log flush this data before its next frame */
 void batch_free(struct batch *batch);	      /* once it is written */
 
 /* For a batch that is written. None of these sleeps. */
 
 unsigned batch_failed_maps(const struct batch *batch);
-/* Counts what went down with a member as failed, and has the pool remember at least `reach` blocks from each bad one.
+/*
+ * Marks the part as failed if its disk has failed before flushing it. Otherwise records its bad blocks in the pool,
+ * with at least `reach` blocks from the start of each bad range.
  */
 void batch_note_failure(struct batch *batch, unsigned copy, uint32_t reach);
-/* Leaves it the first `blocks`, and puts the others in a batch of their own behind it. */
+/* Shortens the batch to `blocks`, and puts the rest in a new batch right behind it. */
 void batch_split(struct batch *batch, uint32_t blocks);
-/* Writes that copy again, to these held blocks. It keeps its turn. */
+/* Writes the extent's copy again, to the extent's held blocks. The batch keeps its place in the order of publishing. */
 void batch_redirect(struct batch *batch, const struct extent *extent);

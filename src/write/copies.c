@@ -49,7 +49,10 @@ static int place_copy(struct writer *writer, struct copy_order *order, struct co
 	return result == -ENOSPC ? 0 : result;
 }
 
-/* For each copy, the devices to keep off: those of the file's other copies, or all but one that needs filling. */
+/*
+ * For each copy, the devices that it should avoid: those where the file's other copies live. A copy that has no device
+ * yet is steered to an oversized disk, if there is one, by avoiding all others.
+ */
 static int find_avoided(struct writer *writer, const struct copy_order *order, uint64_t logical,
 			uint64_t avoided[COPY_MAPS])
 {
@@ -77,8 +80,9 @@ static int find_avoided(struct writer *writer, const struct copy_order *order, u
 }
 
 /*
- * Each copy first keeps off the disks of the file's others, so that it stays whole on one. Next it only leaves room for
- * what is reserved, and at last it takes any disk that has no copy of these blocks.
+ * Each copy gets three tries. The first avoids the disks of the file's other copies, so that each copy stays on one
+ * disk. The second avoids only the disks whose room other reservations need. The third takes any disk that has no copy
+ * of these blocks.
  */
 int copies_place(struct writer *writer, struct copy_order *order, struct copies *copies)
 {

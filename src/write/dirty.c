@@ -1,7 +1,7 @@
 #include "write/dirty.h"
 
 static const uint64_t limit_max = BLOCKS_IN(256 * MIB);
-/* A file with so many fresh pages is worth a write of its own. */
+/* A file with this many newly dirty pages is written back without waiting for a pass over all files. */
 static const uint64_t write_behind_max = BLOCKS_IN(4 * MIB);
 
 uint64_t dirty_limit(const struct writer *writer)
@@ -29,8 +29,8 @@ uint64_t dirty_seek_cost_limit(const struct writer *writer)
 }
 
 /*
- * Writeback sweeps over the disk, so a gap between dirty pages costs what passes under the head, or else a short seek.
- * Distances in the file stand for those on the disk.
+ * Writeback goes in disk order, so a gap between dirty pages costs the time that it takes to pass under the head, or a
+ * short seek if that is less. Distances in the file stand in for distances on the disk.
  */
 uint16_t dirty_seek_cost(const struct writer *writer, struct file *file, uint64_t first, uint64_t end)
 {

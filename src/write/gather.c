@@ -5,14 +5,14 @@
 #include "write/copies.h"
 #include "write/dirty.h"
 
-/* A run is placed with the copies that are reserved for its first page. */
+/* All pages of a batch must have reserved for the same number of copies. */
 static bool continues_run(const struct page *page, const struct page *first)
 {
 	return page && (page->flags & PAGE_NOT_ON_DISK) == PAGE_DIRTY &&
 	       MAX(page->reserved, 1) == MAX(first->reserved, 1);
 }
 
-/* Makes a batch of the front of the range, and says where that ends. */
+/* Makes a batch of the front of the range, and sets `*end` to where the batch ends. */
 static int gather_run(struct writer *writer, struct file *file, uint64_t first, uint64_t *end, struct list *plug)
 {
 	struct copies copies;
@@ -31,7 +31,7 @@ static int gather_run(struct writer *writer, struct file *file, uint64_t first, 
 	return 0;
 }
 
-/* A round of overwrites costs a flush of the log, and a sweep over their gaps. */
+/* Writing back overwrites costs a flush of the log, and the seeks between them. Enough pages must share that. */
 static bool overwrites_pay(const struct writer *writer, const struct file *file)
 {
 	uint64_t enough = MIN(costs_run_blocks(pool_costs(writer->store->pool), 16), dirty_limit(writer) / 4);
@@ -39,8 +39,9 @@ static bool overwrites_pay(const struct writer *writer, const struct file *file)
 }
 
 /*
- * The room that was reserved has gone with a member. What is in the log can wait for more. The rest of the run at
- * `first` is lost, and gives EIO. Only a hole can do that, so a spare with the old contents is unmapped.
+ * The reserved space was lost with a failed member. Pages that have inline items are safe, and can wait for new space.
+ * The others at `first` are recorded as lost, and read as EIO. Only a hole can be a lost range, so a cached copy with
+ * the old contents is unmapped.
  */
 static int give_up_run(struct writer *writer, struct file *file, uint64_t first, uint64_t *end)
 {

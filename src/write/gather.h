@@ -1,16 +1,16 @@
-/* Making batches of a file's dirty pages: in place where it has blocks, and else where place/ says. */
+/* Making batches of a file's dirty pages. Mapped blocks are overwritten in place; place/ allocates the others. */
 #pragma once
 
 #include "write/batch.h"
 
 enum gather_mode {
 	GATHER_ALL,
-	GATHER_UNLOGGED, /* leaves what is safe in the log */
-	/* For the background. Each leaves more than the one before. */
-	GATHER_PRESSED,	   /* leaves what is about to grow: a partial last block, an open file that is not large */
-	GATHER_COMPLETE,   /* and overwrites that are few or scattered: they gain from waiting for more */
-	GATHER_NO_INTENTS, /* and all overwrites, so that the next round of them shares one flush of the log */
+	GATHER_UNLOGGED, /* skips pages that are already in the log as inline items */
+	/* For background writeback. Each mode skips more than the one before. */
+	GATHER_PRESSED,	   /* skips what is about to grow: a partial last block, or a small open file */
+	GATHER_COMPLETE,   /* also overwrites that are few or scattered: they gain from waiting for more */
+	GATHER_NO_INTENTS, /* also all overwrites, so that more of them share the next flush of the log */
 };
 
-/* Adds the batches to `plug`. A failure sticks to the store. */
+/* Adds the batches to `plug`. An error fails the store, so callers may ignore it. */
 int gather_file(struct writer *writer, struct file *file, enum gather_mode mode, struct list *plug);

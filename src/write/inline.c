@@ -4,7 +4,7 @@
 
 #include <sys/stat.h>
 
-/* Recovery brings them all into memory at once. */
+/* Recovery loads all inline items into memory at once. */
 enum { INLINED_PAGES_MAX = BLOCKS_IN(16 * MIB) };
 
 static uint64_t inlined_pages_max(const struct writer *writer)
@@ -20,7 +20,7 @@ bool inline_is_crowded(const struct writer *writer)
 static bool fits_in_log(const struct writer *writer, const struct file *file, uint64_t pages_max)
 {
 	const struct store *store = writer->store;
-	/* One sync must not bring a checkpoint about by itself, unless the table or the log is tiny. */
+	/* One sync must not trigger a checkpoint by itself, unless the memtable or the log is tiny. */
 	uint64_t frame_max =
 		MAX(MIN(BLOCKS_IN(store->settings.table_bytes), pool_label(store->pool)->log_blocks) / 8, 9);
 	return !file->writes->unlogged_batches && file->unlogged <= MIN(pages_max, frame_max) &&
@@ -81,7 +81,7 @@ static int read_block(struct writer *writer, struct item *item, uint8_t *bytes)
 	return result == -ENOENT ? 0 : result;
 }
 
-/* The block was reserved before the crash, so there is room for it now. */
+/* Recreates the dirty page. Its block was reserved before the crash, so there is room for it now. */
 static int revive(struct writer *writer, struct inode *inode, uint64_t index, const uint8_t *bytes)
 {
 	struct copies copies;

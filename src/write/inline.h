@@ -6,9 +6,9 @@
 
 #include "write/writer.h"
 
-/* Commits the file's unlogged pages as inline items, if there is room and they are at most so many. */
+/* Commits the file's unlogged pages as inline items, if there is room and they are at most `pages_max`. */
 bool inline_commit(struct writer *writer, struct file *file, uint64_t pages_max);
-bool inline_is_crowded(const struct writer *writer); /* three quarters of that room are taken */
+bool inline_is_crowded(const struct writer *writer); /* over three quarters of the room for inline items is used */
 /* Adds the deletion of a block's inline items to `txn`. */
 void inline_delete(struct txn *txn, uint64_t inode, uint64_t index);
 /* Turns the inline items that a crash left into dirty pages. */

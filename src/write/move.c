@@ -1,6 +1,6 @@
 /*
- * A move reads its range through the cache, which checks it, and hands the pages to a batch that is bound for the new
- * blocks. A write meanwhile replaces a page and waits, like any write to a busy block, for the batch to be published.
+ * A move reads its range through the page cache, which checks it, and puts the pages in a batch for the new blocks. A
+ * concurrent write replaces the page as usual. Its writeback then waits until the move's batch is published.
  */
 #include "write/move.h"
 
@@ -16,7 +16,7 @@ struct move {
 	bool heals; /* the target names only a range and a copy, which is written where it lies */
 	enum queue_class class;
 	struct page **pages;
-	uint64_t next; /* the target's blocks before this are dealt with */
+	uint64_t next; /* the logical blocks before this are done */
 	struct list plug;
 	struct move_result *result;
 };
@@ -56,7 +56,7 @@ static bool awaits_writeback(const struct move *move)
 	return false;
 }
 
-/* Gives up the target's blocks up to `end`. */
+/* Leaves the range up to `end` where it is, and releases the target's blocks for it. */
 static void skip_to(struct move *move, uint64_t end)
 {
 	if (end > move->next && !move->heals) {
@@ -88,7 +88,10 @@ static bool movable(const struct move *move, uint64_t index)
 	return page && page->file && !(page->flags & PAGE_FAILED) && index * BLOCK_BYTES < move->file->inode->size;
 }
 
-/* A file's only map has its extents joined, and their tails filled with zeros. Several maps must agree on those. */
+/*
+ * If the file has only this copy, its extents are joined, with their tails filled with zeros. With several copies the
+ * tails stay, since all copies must agree on them.
+ */
 static void move_written(struct move *move, const struct copies *old)
 {
 	unsigned copy = move->target->copy;
@@ -129,7 +132,7 @@ static bool may_take(const struct move *move, const struct copies *old)
 	return old->maps && !(copies_devices(old, ~own) & pool_same_disk(pool, address_device(move->target->start)));
 }
 
-/* A copy that counts may have the disk of the spare. */
+/* A durable copy may move to the disk that has the cached copy, which is then dropped. */
 static bool displaces_cached_copy(const struct move *move, const struct copies *old)
 {
 	const struct pool *pool = move->writer->store->pool;
@@ -179,7 +182,9 @@ static bool unchanged(const struct move *move)
 	return true;
 }
 
-/* The slow reading is done before writers are shut out; what they changed meanwhile is read again. */
+/*
+ * The slow reading is done before writers are locked out. If they changed a page meanwhile, the range is loaded again.
+ */
 static int run(struct move *move)
 {
 	struct writer *writer = move->writer;

@@ -6,24 +6,28 @@
 
 #include "write/writer.h"
 
-/* What has come of any number of moves. Zero is none. It must stay where it is until move_wait has returned. */
+/* The outcome of any number of moves. It starts as zero, and must stay valid until move_wait has returned. */
 struct move_result {
 	uint64_t moved_blocks;
 	uint64_t failed_blocks; /* that could not be read or written, and stay as they were */
-	unsigned pending;	/* batches */
+	unsigned pending;	/* batches that are not published yet */
 };
 
 /*
- * Starts moving the logical range of `target`, at most move_blocks_max(), to its blocks, which the caller holds.
- * They are the move's from now on, even on failure: those opposite a hole are released, and so are those whose disk
- * has another copy of them. If the target's own map lacks the range, that adds a copy. Returns when the old blocks
- * have been read. -EIO: some of them were damaged and stay where they are; the rest moves.
+ * Starts moving the logical range of `target`, at most move_blocks_max() long, to the target's blocks, which the caller
+ * holds. The move takes those blocks over, even on failure, and releases the ones that it cannot use: where the file
+ * has a hole, or already has another copy on that disk. If the target's copy lacks the range, the move creates that
+ * copy. Returns once the old blocks have been read.
+ * -EIO: some blocks were damaged and stay where they are; the rest moves.
  */
 MUST_USE int move_range(struct writer *writer, struct inode *inode, const struct extent *target, enum queue_class class,
 			struct move_result *result);
-/* Starts writing the blocks of that copy anew from the others, where they lie or else to new ones. It logs a failure. */
+/* Starts rewriting a range of one copy from the other copies: in place, or elsewhere if that fails. Logs any error. */
 void move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64_t first, uint64_t end,
 	       struct move_result *result);
-/* Finishes the moves; `inode` is NULL unless all are of that file. After store_sync their old blocks can be reused. */
+/*
+ * Waits until the moves are published. Pass `inode` if all are of that file, else NULL. The old blocks can be reused
+ * after the next store_sync.
+ */
 MUST_USE int move_wait(struct writer *writer, struct inode *inode, const struct move_result *result);
 uint32_t move_blocks_max(const struct writer *writer);

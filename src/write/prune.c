@@ -3,7 +3,7 @@
 #include "meta/remap.h"
 #include "write/writeback.h"
 
-/* Fills in `maps`, and what those get, for one range. */
+/* Decides the change for one range, by filling in `remap`. If it leaves `maps` at 0, nothing changes. */
 typedef void prune_rule(const struct space *space, const struct copies *copies, struct remap *remap,
 			const void *argument);
 
@@ -14,7 +14,7 @@ static void hand_to(struct remap *remap, const struct extent *extent, unsigned c
 	remap->in_place |= 1U << copy;
 }
 
-/* A read that is under way may find its blocks reused, and one that fails would blame the wrong map. */
+/* A read in flight may find its blocks reused, and a failed one would be blamed on the wrong copy. */
 static void drop_unconfirmed_pages(struct writer *writer, struct file *file, uint64_t first, uint64_t end)
 {
 	for (struct page *page; (page = page_next(file, first)) && page->index < end;) {
@@ -54,7 +54,7 @@ static int prune(struct writer *writer, struct inode *inode, prune_rule *rule, c
 	return writer_unlock_file(writer, file, result);
 }
 
-/* `argument` points to whether the copies that are not wanted go too. */
+/* `argument` points to prune_copies' `drops_surplus`. */
 static void drop_useless(const struct space *space, const struct copies *copies, struct remap *remap,
 			 const void *argument)
 {
@@ -64,11 +64,11 @@ static void drop_useless(const struct space *space, const struct copies *copies,
 		if (pool_device_state(pool, address_device(copies->extents[copy].start)) != MEMBER_ACTIVE)
 			left &= ~(1U << copy);
 	unsigned online = copies_online(copies, pool);
-	/* A disk that was given up may return, and one that is merely away may not. */
+	/* With no copy online, keep them all: nobody knows which of their disks will return. */
 	if (!online)
 		return;
 	remap->maps = copies->maps & ~left;
-	/* On an SSD that takes data, for lack of a hard disk, a spare is a copy like any other. */
+	/* If the SSD is open to file data, for lack of a hard disk, its cached copy counts like any surplus copy. */
 	unsigned surplus = left & ~wanted;
 	EACH_COPY (copy, copies_cached(copies))
 		surplus &= space_device_is_open(space, address_device(copies->extents[copy].start)) ? ALL_MAPS

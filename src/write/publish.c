@@ -10,7 +10,7 @@
 #include "write/redirect.h"
 #include "write/ssd_cache.h"
 
-/* Pages of a large file are dropped first: the kernel has its own copy. */
+/* Moved pages and those of large files become drop-behind, so that bulk writes do not evict other data. */
 static void batch_mark_clean(struct batch *batch)
 {
 	bool bulk = batch->is_move || batch->size > 16 * MIB;
@@ -26,7 +26,10 @@ static void batch_mark_clean(struct batch *batch)
 	batch_free(batch);
 }
 
-/* The inline items are the only durable copy of what was synced, so they stay, and their blocks are tried again. */
+/*
+ * After a failed write, the inline items are the only durable copy of the synced data. They stay, and their pages
+ * become dirty again.
+ */
 static void keep_inlined(struct batch *batch)
 {
 	for (uint32_t index = 0; index < batch_blocks(batch); index++) {
@@ -61,7 +64,10 @@ static int put_sums(struct batch *batch, struct txn *txn, bool failed)
 	return sums_write(meta, txn, inode, first, count, batch->sums);
 }
 
-/* Recovery would come to the same from the intent and the blocks, so an fsync need not wait for the transaction. */
+/*
+ * Whether recovery would reach the same state from the intent and the blocks. Then fsync need not wait for the
+ * publishing transaction.
+ */
 static bool is_recoverable(const struct batch *batch, uint64_t size)
 {
 	bool all_written = !batch_failed_maps(batch) && batch->in_place == batch->copies.maps;
@@ -79,7 +85,10 @@ static void count_moved(const struct batch *batch)
 		*(batch->adds ? &stats->blocks_copied : &stats->blocks_moved) += batch_blocks(batch);
 }
 
-/* A write leaves the range to the parts in `maps` alone. */
+/*
+ * Records the parts in `maps`. Unless the batch is a move, all other copies of the range are now stale, and are
+ * unmapped.
+ */
 static int publish(struct batch *batch, unsigned maps, bool failed)
 {
 	struct writer *writer = batch->writer;
@@ -136,7 +145,7 @@ static void report_failure(struct batch *batch)
 					     extent->length * BLOCK_BYTES, "write error");
 }
 
-/* While a copy that counts was written, those that failed are left out, to be rebuilt from it. */
+/* As long as one durable copy was written, the copies that failed are unmapped, to be rebuilt from it. */
 static int batch_commit(struct batch *batch)
 {
 	struct writer *writer = batch->writer;

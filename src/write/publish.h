@@ -4,7 +4,7 @@
 #include "write/batch.h"
 
 /*
- * Publishes the file's batches in order, as far as they are durable. With `early` it is enough that they are written:
- * the log then flushes them before it records that.
+ * Publishes the file's batches in order, as far as they are durable. With `early` they need only be written: the log
+ * then flushes their data before it writes the transaction.
  */
 MUST_USE int publish_file(struct writer *writer, struct file *file, bool early);

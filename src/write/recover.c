@@ -5,16 +5,16 @@
 #include "pool/failure.h"
 #include "write/writeback.h"
 
-/* So many intents are read at once, for the scheduler to sort. */
+/* The blocks of this many intents are read at once, so that the scheduler can sort the reads. */
 enum { OPEN_INTENTS_MAX = 4096, OPEN_BLOCKS_MAX = BLOCKS_IN(8 * MIB) };
 
-/* In an intent, in place of the checksum of a block that is settled. The format has no way to say none. */
+/* Replaces a block's checksum in an intent once that block is recovered. The format has no value for "none". */
 enum { DECIDED = 1 };
 
 /* Blocks under an intent that lie in one extent of each copy. */
 struct part {
 	struct verification range;
-	uint8_t *stale;	    /* for each block, the copies that hold something else than the one that counts, or may */
+	uint8_t *stale;	    /* for each block, the copies that differ from the winning one, or could not be read */
 	unsigned unwritten; /* the copies that could not be brought up to date */
 };
 
@@ -26,13 +26,13 @@ struct open_intent {
 	struct bytes parts;
 	int error;
 	bool undecided; /* a block could not be read from any copy */
-	bool differs;
+	bool differs;	/* some copy is stale, and has to be rewritten */
 };
 
-/* Intents that are recovered together. No file of theirs has a batch, or can get one. */
+/* Intents that are recovered together. None of their files has a batch, or can get one meanwhile. */
 struct recovery {
 	struct writer *writer;
-	struct inode *locked; /* the only file of the round, whose `mapping` is held; NULL while mounting */
+	struct inode *locked; /* the only file, whose `mapping` the caller holds; NULL while mounting */
 	struct list intents;
 	uint64_t blocks;
 };
@@ -68,8 +68,8 @@ static int begin_reading(struct writer *writer, struct open_intent *intent)
 }
 
 /*
- * The copies that hold what an intent was about to write, if that is not what the checksum says already. An intent that
- * had to stay may overlap a later one, so the others are asked too.
+ * The copies that match an intent, and not the stored checksum. An intent that an earlier recovery had to keep may
+ * overlap a later one, so all intents that cover the block are tried.
  */
 static unsigned newer_copies(struct writer *writer, struct open_intent *intent, uint64_t logical,
 			     const struct block_verdict *block)
@@ -94,8 +94,8 @@ static unsigned newer_copies(struct writer *writer, struct open_intent *intent, 
 }
 
 /*
- * Gives the block the checksum that is true now, and says whether it was torn. The newer contents win, since a sync may
- * have vouched for them. No disk is blamed for holding the older: nothing tells whether its flush had completed.
+ * Gives the block the checksum of the winning copy, and returns whether it was torn. The newer contents win, since an
+ * fsync may have acknowledged them. No disk is blamed for holding the older ones: its flush may not have completed.
  */
 static bool judge_block(struct writer *writer, struct open_intent *intent, struct part *part, uint32_t index)
 {
@@ -117,7 +117,10 @@ static bool judge_block(struct writer *writer, struct open_intent *intent, struc
 	return torn;
 }
 
-/* Returns whether any block was torn. An earlier intent of the round may have changed the checksums. */
+/*
+ * Returns whether any block was torn. The checksums are read again, since recovering an earlier intent may have changed
+ * them.
+ */
 static bool judge(struct writer *writer, struct open_intent *intent, struct txn *txn)
 {
 	uint64_t number = intent->inode->number, first = intent->key.low;
@@ -154,7 +157,7 @@ static void rewrite_stale(struct writer *writer, struct part *part)
 	}
 }
 
-/* What was fetched before may carry the other checksum, or come from a copy that does not count. */
+/* Cached pages may have been read with the old checksum, or from a stale copy. */
 static void drop_clean_pages(struct writer *writer, const struct open_intent *intent)
 {
 	struct file *file = file_get(writer->cache, intent->inode);
@@ -206,7 +209,10 @@ static bool flush_rewritten(struct writer *writer)
 	return !pool_wait(pool, &flushes, WRITE_ESSENTIAL, "cannot flush recovered data");
 }
 
-/* A spare never becomes the last copy. The others keep their blocks, and the intent stays until they are back. */
+/*
+ * The stale copies that could not be rewritten. If they include all durable copies, none is unmapped, and the intent
+ * stays until their disks are back: a cached copy must not become the only one.
+ */
 static unsigned maps_to_unmap(struct open_intent *intent, const struct part *part, uint32_t index)
 {
 	unsigned stale = part->stale[index] & part->unwritten;

@@ -4,8 +4,8 @@
 #include "write/copies.h"
 
 /*
- * Bad blocks come in patches, and finding each takes seconds. So every further failure of a batch gives up four times
- * as much. A disk that still refuses it 20 MiB further on takes no writes at all.
+ * Bad blocks come in clusters, and finding each one takes seconds. So each further failure of a batch retires four
+ * times as many blocks. A disk that still fails it 20 MiB further on is taken to fail every write.
  */
 enum { FIRST_REACH_BLOCKS = 64, REFUSALS_MAX = 5 };
 
@@ -49,7 +49,7 @@ static bool redirect(struct batch *batch, unsigned copy)
 	return true;
 }
 
-/* What a move cannot write stays where it is, unless it is bad or missing. The spare copy is not worth a second try. */
+/* A plain move is not redirected, since its data can stay where it is. Nor is a cached copy, which is expendable. */
 bool redirect_if_failed(struct batch *batch)
 {
 	ASSERT_HELD(batch->writer->runtime, &batch->file->inode->mapping);

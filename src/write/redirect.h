@@ -4,7 +4,7 @@
 #include "write/batch.h"
 
 /*
- * For a file's first batch once it is written, with `mapping` held. True if it failed and is on its way again.
- * Otherwise `failed` says whether all of it is on the disk.
+ * For a file's oldest batch, once it is written. Returns true if a part failed and is being written again. Otherwise
+ * the `failed` count of each part is final.
  */
 bool redirect_if_failed(struct batch *batch);

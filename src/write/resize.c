@@ -13,7 +13,7 @@ static void update_times(struct writer *writer, struct inode *inode)
 	inode->record.mtime = inode->record.ctime = writer->runtime->wall_time(writer->runtime);
 }
 
-/* Checksums go by whole items where the range allows, which needs no reading. */
+/* Checksums are removed as whole items where [first, end) allows, which saves reading them. */
 static int remove_copies(struct writer *writer, struct inode *inode, const struct copies *part, uint64_t first,
 			 uint64_t end, bool keep_blocks)
 {
@@ -37,7 +37,7 @@ static int remove_copies(struct writer *writer, struct inode *inode, const struc
 	return result;
 }
 
-/* They go after the extents: until then they hide blocks that hold something older. */
+/* Inline items are removed after the extents: until then they hide blocks with older contents. */
 static int remove_inline(struct writer *writer, struct inode *inode, uint64_t first, uint64_t end)
 {
 	struct txn txn = {0};
@@ -65,7 +65,7 @@ static int forget_losses(struct writer *writer, struct inode *inode, uint64_t fi
 	return result;
 }
 
-/* With both mutexes held and no batches. A failure half way would let old blocks show, so it stops the volume. */
+/* The file must have no batches. A failure half way would expose old blocks, so it fails the store. */
 static int remove_range(struct writer *writer, struct file *file, uint64_t first, uint64_t end, bool keep_blocks)
 {
 	struct inode *inode = file->inode;

@@ -6,20 +6,24 @@
 
 #include <sys/stat.h>
 
-/* Spares leave this part of the tree's size to the next writers, who would have to wait for the zones to grow. */
+/*
+ * Cached copies leave 1/64 of the tree's size free for writers, who would otherwise wait for the metadata zones to
+ * grow.
+ */
 enum { BUDGET_SHARE = 64 };
 
-/* Offers gather for this long, or until they fill a round, so that they share a write and a flush. */
+/* Offers collect for this long, or up to this size, so that they share a write and a flush. */
 static const nanos gathering_time = 100 * MILLISECOND;
 static const uint64_t fill_blocks_max = BLOCKS_IN(4 * MIB);
 
-/* Held blocks, for pages of the round from `at` on. */
+/* Held blocks on the SSD, for the fill's pages from index `at` on. */
 struct piece {
 	struct file *file;
 	struct extent extent;
 	uint64_t at;
 };
 
+/* One write to the SSD, with the pages of many files. */
 struct fill {
 	struct writer *writer;
 	unsigned device;
@@ -44,14 +48,14 @@ static uint64_t fill_blocks(const struct writer *writer)
 	return MIN(fill_blocks_max, cache_capacity(writer->cache) / 8);
 }
 
-/* What a page is worth copying for */
+/* What to copy */
 
 static bool is_clean(const struct page *page)
 {
 	return page && page->file && !(page->flags & (PAGE_UNVERIFIED | PAGE_NOT_ON_DISK));
 }
 
-/* A spare on an SSD that is away is replaced. */
+/* A cached copy on an offline SSD does not count, and is replaced. */
 static bool lacks_cached_copy(const struct fill *fill, const struct copies *copies)
 {
 	const struct pool *pool = fill->writer->store->pool;
@@ -70,7 +74,7 @@ static bool has_budget(const struct writer *writer)
 	       budget_allows(store, COST_SPLIT + store->state.tree_bytes / BUDGET_SHARE, ADMIT_GROWTH);
 }
 
-/* A round */
+/* One fill */
 
 static uint64_t clean_end(struct file *file, uint64_t first, uint64_t end)
 {
@@ -79,7 +83,7 @@ static uint64_t clean_end(struct file *file, uint64_t first, uint64_t end)
 	return first;
 }
 
-/* Takes the front of the range, and says where that ends. */
+/* Allocates blocks for the front of the range, and sets `*end` to where they end. */
 static int add_piece(struct fill *fill, struct file *file, uint64_t first, uint64_t *end)
 {
 	struct writer *writer = fill->writer;
@@ -146,7 +150,7 @@ static int write_pieces(const struct fill *fill)
 	return result;
 }
 
-/* With `mapping` held, a page that is still clean is what the other copies hold, and no batch begins. */
+/* A page that is still clean equals the other copies, and `mapping` keeps new batches from starting. */
 static bool map_piece(const struct fill *fill, const struct piece *piece)
 {
 	ASSERT_HELD(fill->writer->runtime, &piece->file->inode->mapping);
@@ -182,7 +186,9 @@ static void finish_piece(const struct fill *fill, const struct piece *piece, boo
 	file_put(writer->cache, piece->file);
 }
 
-/* A file that has outgrown its spare and is using it will be offered again, when that is published or read. */
+/*
+ * A file that has grown too large keeps its cached copy while that is in use. Its next write or read offers it again.
+ */
 static void serve_offers(struct writer *writer)
 {
 	struct ssd_cache *ssd_cache = &writer->ssd_cache;
@@ -210,7 +216,7 @@ static void serve_offers(struct writer *writer)
 	mutex_unlock(writer->runtime, &ssd_cache->changing);
 }
 
-/* The task */
+/* The service */
 
 static nanos fill_time(const struct writer *writer)
 {
@@ -273,11 +279,15 @@ void ssd_cache_check_room(struct writer *writer)
 			service_wake(&writer->ssd_cache.service);
 }
 
-/* Each round takes one offer at least, so later ones cannot keep this going. */
+/*
+ * Each fill takes at least one offer, so this bound covers the current ones, and later offers cannot keep the loop
+ * going.
+ */
 void ssd_cache_finish(struct writer *writer)
 {
 	for (size_t fills = writer->ssd_cache.offers.count; fills && writer->ssd_cache.offers.count; fills--)
 		serve_offers(writer);
+	/* Waits for a fill that the service has begun. */
 	mutex_lock(writer->runtime, &writer->ssd_cache.changing);
 	mutex_unlock(writer->runtime, &writer->ssd_cache.changing);
 }

@@ -5,7 +5,7 @@
 
 enum { STEP_FILES = 256, STEP_EXTENTS = 4096, METADATA_FILES_MIN = 64, METADATA_SHARE = 32 };
 
-/* Pinned data that has to wait for a sync gets so much more, so that it seldom does. */
+/* Making room for pinned data costs a sync, so this much extra is evicted each time. */
 static const uint64_t pinned_stride = BLOCKS_IN(16 * MIB);
 static const nanos retry_pause = 5 * SECOND;
 
@@ -84,15 +84,15 @@ void ssd_evict_outgrown(struct writer *writer, struct inode *inode)
 		log_line("inode %" PRIu64 ": its spare copy stays: %s", inode->number, strerror(-result));
 }
 
-/* A pass over a device's owners, which ends when any of the three limits is used up. */
+/* A pass over a device's reverse map, which ends when any of the three limits is used up. */
 struct pass {
 	uint64_t blocks, files, extents;
-	bool gentle;  /* it ends rather than bring about a checkpoint that wakes a disk */
-	bool dropped; /* out: something */
-	bool left;    /* out: something that a later pass may drop */
+	bool gentle;  /* stop rather than cause a checkpoint that wakes a disk */
+	bool dropped; /* out: something was evicted */
+	bool left;    /* out: something stayed that a later pass may evict */
 };
 
-/* Returns whether it has come to the block `end`. */
+/* Evicts from the block `*next` on, and advances it. Returns whether nothing is left to do before `end`. */
 static bool drop_from(struct writer *writer, unsigned device, uint64_t *next, uint64_t end, struct pass *pass)
 {
 	for (; pass->blocks && pass->files && pass->extents; pass->extents--) {
@@ -120,7 +120,7 @@ static bool drop_from(struct writer *writer, unsigned device, uint64_t *next, ui
 	return false;
 }
 
-/* Once round the ring at most. */
+/* The SSD is filled as a ring. This goes around it once at most, from its oldest block. */
 static void drop_oldest(struct writer *writer, unsigned device, struct pass *pass)
 {
 	struct ssd_ring *ring = ssd_cache_ring(writer->placer, device);
@@ -143,7 +143,7 @@ bool ssd_evict_for_metadata(struct writer *writer)
 	return pass.dropped;
 }
 
-/* Nothing says where the dirty data will go, so all of it may come here. */
+/* Reservations do not name a device, so assume that all dirty data will come to this one. */
 static uint64_t blocks_lacking(struct writer *writer, unsigned device, uint64_t blocks)
 {
 	space_reclaim(writer->space);

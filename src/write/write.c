@@ -15,9 +15,9 @@ struct write {
 	struct page *edges[2];	  /* what the first and last block hold now, if the write covers only part of them */
 	enum admission admission; /* for blocks that the file has */
 	bool hole[WRITE_PAGES_MAX];
-	unsigned copies; /* that are reserved for each of those */
-	bool overwrites;
-	bool unwritten; /* some of its blocks are */
+	unsigned copies; /* how many blocks are reserved for each hole */
+	bool overwrites; /* some of its blocks are written already */
+	bool unwritten;	 /* some of its blocks are preallocated and unwritten */
 	uint16_t cost[WRITE_PAGES_MAX];
 	struct credit credit;
 };
@@ -33,7 +33,7 @@ static int find_holes(struct write *write)
 							      write->first + write->count, &copies);
 		if (result)
 			return result;
-		/* A block that has only its spare needs a place as a hole does. */
+		/* A block that has only a cached copy needs space, just as a hole does. */
 		write->hole[at] = !copies_durable(&copies);
 		write->overwrites |= copies_written(&copies) && write->offset < inode->size;
 		write->unwritten |= copies.maps && !copies_written(&copies);
@@ -106,7 +106,7 @@ static void fill_pages(const struct write *write, struct page **pages, const uin
 	}
 }
 
-/* A new file's first block lies beside the last that was placed. */
+/* A new file's first block is placed next to the previous file, so it costs no seek. */
 static uint16_t seek_cost_of(const struct write *write)
 {
 	return !write->first && write->hole[0]
@@ -180,9 +180,9 @@ static int write_zeros(const struct write *beside, uint64_t offset, uint64_t end
 }
 
 /*
- * Counts the unwritten blocks beside `edge`, up to UNWRITTEN_BLOCKS_MIN, which also stands for an edge that is not
- * unwritten. Such a block has a page only while it is dirty or busy, and is as good as written then. Once published it
- * may have none again, so the extent and the pages must be seen at the same moment.
+ * Counts the unwritten blocks next to `edge`, up to UNWRITTEN_BLOCKS_MIN. That is also the result if `edge` is not
+ * unwritten. An unwritten block has a page only while it is dirty or busy, and then counts as written. Publishing
+ * changes the extent and lets the page go, so both are looked at under `mapping`.
  */
 static int measure_rest(const struct write *write, uint64_t edge, bool forward, uint64_t *blocks)
 {
@@ -204,8 +204,8 @@ static int measure_rest(const struct write *write, uint64_t edge, bool forward, 
 }
 
 /*
- * Each write into unwritten blocks can add two extents, and there is room for only so many. So when metadata is short,
- * a short rest on either side is written too, and so is the rest of the block at which the file ended.
+ * A write into an unwritten extent can split it in three. When metadata space is short, this avoids the split by
+ * writing zeros to a short remainder on either side, as ext4 does, and to the rest of the file's old last block.
  */
 static int zero_out_neighbours(const struct write *write)
 {
@@ -260,7 +260,10 @@ int writer_note_lost(struct writer *writer, struct inode *inode, uint64_t first,
 {
 	struct file *file = writer_file_get(writer, inode);
 	struct txn txn = {0};
-	/* The kernel tells the file's next fsync itself. A second report would fail the sync that mends the file. */
+	/*
+	 * Only for syncfs. The kernel fails the file's next fsync itself, and a second report would also fail the fsync
+	 * after the data has been written again.
+	 */
 	writer->error = -EIO;
 	int result = budget_admit(writer->store, COST_LOST + COST_INODE, ADMIT_DELETION);
 	mutex_lock(writer->runtime, &inode->mapping);

@@ -14,5 +14,8 @@ MUST_USE int writer_write(struct writer *writer, struct inode *inode, const stru
 MUST_USE int write_held(struct writer *writer, struct file *file, uint64_t offset, uint64_t bytes, const void *source,
 			enum admission admission);
 
-/* Data for these blocks was refused, and its writer cannot be told: they give EIO, and so does the next fsync. */
+/*
+ * A write to these blocks was refused, and the program cannot be told. They become a lost range (meta/lost.h), and the
+ * next syncfs fails.
+ */
 MUST_USE int writer_note_lost(struct writer *writer, struct inode *inode, uint64_t first, uint64_t end);

@@ -78,7 +78,7 @@ static enum gather_mode background_mode(const struct writer *writer)
 	return writer->intent_batches ? GATHER_NO_INTENTS : writer->start_all ? GATHER_PRESSED : GATHER_COMPLETE;
 }
 
-/* Failures stick to the store. */
+/* Errors are ignored here, since they have failed the store. */
 static nanos submitter_step(struct service *service)
 {
 	struct writer *writer = CONTAINER_OF(service, struct writer, submitter);
@@ -170,7 +170,10 @@ static int publish_up_to(struct writer *writer, struct file *file, uint64_t seri
 	return result ? result : file ? publish_file(writer, file, early) : publish_written(writer);
 }
 
-/* Publishes every batch that exists now. Moves keep their idle class unless they hold up something else. */
+/*
+ * Publishes every batch that exists now. Idle batches are promoted if the caller is `hurried`, or if any batch is not a
+ * move.
+ */
 static int finish(struct writer *writer, struct file *file, bool hurried, enum queue_class class,
 		  enum writeback_need need)
 {
@@ -200,7 +203,7 @@ static bool publishing_due(const struct writer *writer)
 	       (pages >= dirty_limit(writer) / 2 || writer->unflushed_seek_cost >= dirty_seek_cost_limit(writer) / 2);
 }
 
-/* Somebody else's flush has covered a batch, which can then be published for nothing. */
+/* Another task's flush has covered the oldest batch, which can then be published at no cost. */
 static bool flushed_by_others(const struct writer *writer)
 {
 	const struct batch *batch = first_in(writer, NULL, true);
@@ -256,7 +259,10 @@ int writeback_flush_file(struct writer *writer, struct file *file, enum gather_m
 		LIST_EACH (struct batch, batch, &plug, in_plug)
 			batch->class = MIN(batch->class, class);
 		batches_submit(writer, &plug);
-		/* Its flush will cover whatever else is written by then, and the next sync is often of that. */
+		/*
+		 * This sync's flush will also cover other files' data if that is written by then, and their fsync often
+		 * comes next.
+		 */
 		if (urgent && class == QUEUE_LONG && need == NEED_DURABLE && writer->dirty_files.count) {
 			writer->pass_wanted = true;
 			service_wake(&writer->submitter);
@@ -279,8 +285,9 @@ int writeback_flush(struct writer *writer, struct inode *inode)
 }
 
 /*
- * Data in the log is written up to three times, and saves a sync one seek and those between its pages. Order alone
- * costs no seek, only the wait for one command; but with power=save that may be a spin-up.
+ * Up to how many pages inline items pay. Inline data is written up to three times, but saves an fsync one seek plus the
+ * seeks between its pages. NEED_ORDERED saves no seek, only the wait for one command; but with power=save that wait may
+ * be a spin-up.
  */
 static uint64_t inline_pages_max(const struct writer *writer, const struct file *file, enum writeback_need need)
 {

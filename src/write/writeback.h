@@ -1,6 +1,7 @@
 /*
- * When dirty data goes to the disk. One task starts batches as soon as there is enough for a long write; another
- * flushes and publishes them, rarely, since a flush costs the drive a revolution. Whoever syncs does both itself.
+ * When dirty data goes to the disk. The submitter service starts batches as soon as there is enough for a long write.
+ * The publisher service flushes and publishes them, but seldom, since a flush costs the drive a revolution. A task that
+ * syncs does both jobs itself.
  */
 #pragma once
 
@@ -19,9 +20,9 @@ enum writeback_need {
 
 /* Commits all that was written to the file, inside the log if that is quicker. */
 MUST_USE int writeback_commit(struct writer *writer, struct inode *inode, enum writeback_need need);
-/* Whether the file has taken more since this was last asked than the disk writes in a seek's time. Never sleeps. */
+/* Whether more was written to the file since the last call than the disk transfers in one seek time. Never sleeps. */
 bool writeback_was_bulk(struct writer *writer, struct inode *inode);
-/* Writes all of the file's dirty data to its place and publishes it, so that its extents tell the whole truth. */
+/* Writes all of the file's dirty data to its blocks and publishes it, so that the extent maps are up to date. */
 MUST_USE int writeback_flush(struct writer *writer, struct inode *inode);
 MUST_USE int writeback_flush_all(struct writer *writer);      /* may be slow while there are `moves` */
 uint64_t writeback_delayed_blocks(const struct inode *inode); /* dirty, and in no extent yet; never sleeps */
@@ -32,10 +33,12 @@ uint64_t writeback_delayed_blocks(const struct inode *inode); /* dirty, and in n
 MUST_USE int writeback_throttle(struct writer *writer, struct file *file);
 MUST_USE int writeback_throttle_move(struct writer *writer);
 /*
- * writeback_flush, of what `mode` says. An `urgent` caller's writes are short work if they are few.
+ * writeback_flush for the pages that `mode` selects. An `urgent` caller's writes use the short queue if they are few.
  * Blocks with inline items that could not be written are dirty again afterwards.
  */
 MUST_USE int writeback_flush_file(struct writer *writer, struct file *file, enum gather_mode mode, bool urgent,
 				  enum writeback_need need);
-/* Takes `mapping` at a time when the file has no batches. The caller holds `changing`. */
+/*
+ * Waits until the file has no batches, and returns with `mapping` held, unless it fails. The caller holds `changing`.
+ */
 MUST_USE int writeback_quiesce(struct writer *writer, struct file *file);

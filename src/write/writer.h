@@ -1,15 +1,15 @@
 /*
  * The state of the write path, and of each file in it. A write makes dirty pages. Writeback gathers them into batches,
- * which are written, flushed and then published: one transaction records a batch's extent, checksums and size.
+ * which are written, flushed and then published: one transaction records a batch's extents, checksums and size.
  *
  * Invariants:
- * - Data is durable before the transaction that exposes it is, and its pages stay in the cache until that is committed.
+ * - Data is durable before the transaction that exposes it is, and its pages stay cached until that is committed.
  * - In every state that recovery can reach, a block that is not torn matches its checksum or its intent.
  * - Every copy of a block is written, or unmapped by the transaction that publishes the others.
- * - No write counts as done on a spare copy alone.
- * - A write reserves the blocks and the metadata that its writeback will need.
+ * - A write that reached only a cached copy has failed.
+ * - A write reserves the blocks and the metadata space that its writeback will need.
  *
- * Functions that take an inode take the mutexes that they need, so callers hold none of the inode's, and may sleep.
+ * In write/, a function that takes an inode locks the inode's mutexes itself and may sleep, unless it says otherwise.
  */
 #pragma once
 
@@ -38,32 +38,31 @@ struct write_stats {
 
 struct file_writes {
 	struct file *file;
-	uint64_t newly_dirty; /* pages that were dirtied since writeback last looked */
-	uint64_t unsynced;    /* and since the last fsync */
-	uint64_t seek_cost;   /* the sum of `seek_cost` over its dirty pages */
-	bool overwrites;      /* some of them need an intent */
-	bool awaits_size;     /* writeback has passed it over, since its disk depends on how large it gets */
+	uint64_t newly_dirty; /* pages dirtied since writeback last visited the file */
+	uint64_t unsynced;    /* pages dirtied since the last fsync */
+	uint64_t seek_cost;   /* the sum over its dirty pages */
+	bool overwrites;      /* some dirty pages overwrite written blocks, and so need an intent */
+	bool awaits_size;     /* writeback skipped the file, since its disk depends on its final size */
 	struct list batches;
 	unsigned unlogged_batches;
 	struct link dirty_link, write_behind_link, offer_link;
 	uint32_t offered_blocks;
 	enum queue_class class;
-	int error; /* that nobody was told of yet; it counts as a user of the file */
+	int error; /* a write error that is not reported yet; it holds a reference to the file */
 	struct place_hints hints;
 };
 
 struct ssd_cache {
 	struct service service;
-	struct mutex changing; /* over making and dropping any; taken before `mapping` */
-	struct list offers;    /* files, each with a user */
+	struct mutex changing; /* held to make or drop any cached copy */
+	struct list offers;    /* files that may gain or lose a cached copy; each holds a reference */
 	uint64_t offered_blocks;
-	nanos offered_at; /* the first of them */
-	/* The spares between these blocks of a device, behind the end of its ring, have had their turn to be dropped.
-	 */
+	nanos offered_at; /* when the oldest offer was made */
+	/* Cached copies past the end of a device's ring must go. Those in blocks [first, next) have been tried. */
 	struct ssd_sweep {
 		uint64_t first, next;
 	} sweeps[DEVICES_MAX];
-	uint64_t changes; /* of the devices, as the sweeps saw them */
+	uint64_t changes; /* the space's `changes`, when the sweeps last ran */
 	nanos retry;	  /* when the sweeps begin again, or NEVER */
 };
 
@@ -79,26 +78,27 @@ struct writer {
 	struct write_stats stats;
 	int error; /* a failed write of any file, until syncfs has reported it */
 
-	struct list dirty_files, write_behind_files;
+	struct list dirty_files;
+	struct list write_behind_files; /* with enough newly dirty pages for a write of their own */
 	uint64_t newly_dirty_pages;
-	uint64_t changes;     /* counts every dirtying */
-	uint64_t passed_over; /* how often gathering has left a dirty page because its block was busy */
-	uint64_t seek_cost;   /* the sum of `seek_cost` over the dirty pages, and those that are being written */
-	bool overwrites_wait; /* for the batches with intents to be written */
+	uint64_t changes;     /* counts all writes */
+	uint64_t passed_over; /* how often a dirty page was skipped because its block was busy */
+	uint64_t seek_cost;   /* the sum over all pages that are dirty or being written */
+	bool overwrites_wait; /* overwrites were skipped until `intent_batches` is 0 */
 	nanos dirty_since;    /* or NEVER; setting it wakes the store's `activity` */
 
-	struct list writing, written; /* batches; the first in the order of their serials */
+	struct list writing, written; /* batches by stage; `writing` is sorted by serial */
 	uint64_t serial;
-	uint64_t redirections;	  /* of batches that failed */
+	uint64_t redirections;	  /* how often a failed batch was sent elsewhere */
 	uint64_t unflushed_pages; /* written since the publisher last looked, and not published by others */
 	uint64_t unflushed_seek_cost;
-	unsigned intent_batches; /* that are not written yet */
-	bool intents_stayed;	 /* settling has had to leave one, during this mount */
+	unsigned intent_batches; /* batches with an intent that are still being written */
+	bool intents_stayed;	 /* recovery has had to leave an intent in the tree, during this mount */
 	unsigned moves;		 /* batches of moved data */
 
-	unsigned throttled;
-	bool start_all; /* writers wait, so nothing is to be left for later */
-	bool pass_wanted;
+	unsigned throttled; /* writers that wait in writeback_throttle */
+	bool start_all;	    /* writers are throttled, so the next pass should hold nothing back */
+	bool pass_wanted;   /* asks the submitter for a pass over all dirty files */
 	struct service submitter, publisher;
 	struct waitq written_some, progress;
 	struct ssd_cache ssd_cache;
@@ -112,10 +112,10 @@ int writer_unlock_file(struct writer *writer, struct file *file, int result);
 
 struct file *writer_file_get(struct writer *writer, struct inode *inode); /* file_get, and the file has `writes` */
 
-/* A descriptor that is open for writing says that the file may grow. */
+/* For each descriptor that is open for writing: placement takes it as a sign that the file may grow. */
 void writer_opened(struct writer *writer, struct inode *inode);
 void writer_closed(struct writer *writer, struct inode *inode);
 
 void writer_note_error(struct writer *writer, struct file *file);
-/* A failed write of this file's data that nobody was told of yet, or 0. */
+/* Returns and clears the file's unreported write error, or returns 0. */
 int writer_take_error(struct writer *writer, struct inode *inode);
