@@ -450,6 +450,9 @@ count as damage. On a writable volume with checksums on, those blocks get a
 checksum of what they hold now, so only this one scrub names them. They get none
 while a copy is absent, or if their copies differ, which is reported.
 
+On a writable volume it also tests the free blocks that were retired after a failed
+write. Those that take a pattern and read it back are used again.
+
 A scrub that was stopped goes on where it was, also after a remount; a crash costs
 it up to a minute. Its report includes the damage found before. A read-only mount
 keeps the place only until it ends. One scrub runs at a time: a second command watches
@@ -462,10 +465,11 @@ the first one's job.
 	Begin anew, even if the last scrub was stopped.
 
 *--json*
-	Print *complete*, *files*, *unverified*, *metadata*, and five counts:
+	Print *complete*, *files*, *unverified*, *metadata*, and these counts:
 	*data_bytes* and *metadata_bytes* were read, *damaged_bytes* of file data are
-	damaged, *protected_bytes* had no checksum and got one, and *unprotected_bytes*
-	still have none. They are of this run, and *resumed_bytes* were read before it.
+	damaged, *protected_bytes* had no checksum and got one, *unprotected_bytes*
+	still have none, and *released_bytes* of retired blocks passed their test.
+	They are of this run, and *resumed_bytes* were read before it.
 
 	Each of the damaged *files* has *inode*, *path* (null if it has no name) and
 	*ranges*, each with *offset*, *length*, *device* and a *cause*: "checksum",

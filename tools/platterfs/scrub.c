@@ -250,12 +250,15 @@ static void print_findings(const struct findings *findings)
 		print_file(value);
 	uint64_t protected = field_number(findings->counts, "protected_bytes");
 	uint64_t unprotected = field_number(findings->counts, "unprotected_bytes");
+	uint64_t released = field_number(findings->counts, "released_bytes");
 	if (field_number(findings->counts, "resumed_bytes"))
 		printf("Resumed after %s.\n", size_rounded(field_number(findings->counts, "resumed_bytes")).text);
 	if (protected)
 		printf("%s had no checksum, and got one.\n", size_rounded(protected).text);
 	if (unprotected)
 		printf("%s could be read, but has no checksum to compare with.\n", size_rounded(unprotected).text);
+	if (released)
+		printf("%s of retired blocks passed a test, and can be used again.\n", size_rounded(released).text);
 	printf("%s %s of data and %s of metadata: ", findings->moves.ended ? "Read" : "Stopped after",
 	       size_rounded(field_number(findings->counts, "data_bytes")).text,
 	       size_rounded(field_number(findings->counts, "metadata_bytes")).text);
