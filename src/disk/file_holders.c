@@ -8,7 +8,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <libmount.h>
-#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -16,36 +15,14 @@
 
 enum { PROCESSES_SHOWN = 5 };
 
-static FILE *open_in(int folder, const char *name)
+/* Where that table has a mount of the device, escaped for a message; or NULL. The caller frees it. */
+static char *find_mount(const char *mountinfo, dev_t device)
 {
-	int descriptor = openat(folder, name, O_RDONLY | O_CLOEXEC);
-	return descriptor < 0 ? NULL : fdopen(descriptor, "r");
-}
-
-/* Where the process sees a mount of the device, escaped for a message; or NULL. The caller frees it. */
-static char *find_mount(const char *process, dev_t device)
-{
-	char path[PATH_MAX];
-	snprintf(path, sizeof path, "/proc/%s/mountinfo", process);
-	struct libmnt_table *table = mnt_new_table_from_file(path);
+	struct libmnt_table *table = mnt_new_table_from_file(mountinfo);
 	struct libmnt_fs *mount = table ? mnt_table_find_devno(table, device, MNT_ITER_FORWARD) : NULL;
 	char *shown = mount ? name_escape(mnt_fs_get_target(mount)) : NULL;
 	mnt_unref_table(table);
 	return shown;
-}
-
-static bool maps_a_file(int process, dev_t device)
-{
-	char number[32], *line = NULL;
-	snprintf(number, sizeof number, " %02x:%02x ", major(device), minor(device));
-	FILE *maps = open_in(process, "maps");
-	bool found = false;
-	for (size_t room = 0; maps && !found && getline(&line, &room, maps) > 0;)
-		found = strstr(line, number);
-	if (maps)
-		fclose(maps);
-	free(line);
-	return found;
 }
 
 /* Whether the name leads to the device, or to a file on it. */
@@ -57,33 +34,33 @@ static bool leads_to(int folder, const char *name, dev_t device)
 		(S_ISBLK(status.stx_mode) && makedev(status.stx_rdev_major, status.stx_rdev_minor) == device));
 }
 
-static bool process_holds(int process, const char *number, dev_t device)
+static bool process_holds(uint32_t process, dev_t device)
 {
-	char *mount = find_mount(number, device);
-	bool holds = mount || maps_a_file(process, device) || leads_to(process, "cwd", device) ||
-		     leads_to(process, "root", device);
+	char number[32]; /* as a line of `maps` gives the device of its file */
+	snprintf(number, sizeof number, " %02x:%02x ", major(device), minor(device));
+	char *mount = find_mount(proc_path(process, "mountinfo").text, device);
+	char *maps = proc_read(proc_path(process, "maps").text);
+	bool holds = mount || strstr(maps, number) || leads_to(AT_FDCWD, proc_path(process, "cwd").text, device) ||
+		     leads_to(AT_FDCWD, proc_path(process, "root").text, device);
 	free(mount);
-	int folder = openat(process, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *descriptors = folder < 0 ? NULL : fdopendir(folder);
+	free(maps);
+	DIR *descriptors = opendir(proc_path(process, "fd").text);
 	for (const struct dirent *entry; descriptors && !holds && (entry = readdir(descriptors));)
-		holds = leads_to(folder, entry->d_name, device);
+		holds = leads_to(dirfd(descriptors), entry->d_name, device);
 	if (descriptors)
 		closedir(descriptors);
 	return holds;
 }
 
-static void add_process(struct error *list, int process, long number)
+static void add_process(struct error *list, uint32_t process)
 {
-	char name[32] = {0};
-	FILE *file = open_in(process, "comm");
-	if (file && fgets(name, sizeof name, file))
-		name[strcspn(name, "\n")] = 0;
-	if (file)
-		fclose(file);
+	char *name = proc_read(proc_path(process, "comm").text);
+	name[strcspn(name, "\n")] = 0;
 	char *shown = name_escape(name);
 	size_t used = strlen(list->text);
-	snprintf(list->text + used, sizeof list->text - used, "%s%ld (%.20s)", used ? ", " : "", number, shown);
+	snprintf(list->text + used, sizeof list->text - used, "%s%u (%.20s)", used ? ", " : "", process, shown);
 	free(shown);
+	free(name);
 }
 
 /* Names the first few processes that hold the device in `list`, and returns how many there are in all. */
@@ -92,15 +69,10 @@ static unsigned list_processes(dev_t device, struct error *list)
 	unsigned count = 0;
 	DIR *all = opendir("/proc");
 	for (const struct dirent *entry; all && (entry = readdir(all));) {
-		long number = strtol(entry->d_name, NULL, 10);
-		if (number <= 0 || number == getpid())
-			continue;
-		int process = openat(dirfd(all), entry->d_name, O_PATH | O_CLOEXEC);
-		if (process < 0)
-			continue;
-		if (process_holds(process, entry->d_name, device) && count++ < PROCESSES_SHOWN)
-			add_process(list, process, number);
-		close(process);
+		uint32_t process = (uint32_t)strtoul(entry->d_name, NULL, 10);
+		if (process && process != (uint32_t)getpid() && process_holds(process, device) &&
+		    count++ < PROCESSES_SHOWN)
+			add_process(list, process);
 	}
 	if (all)
 		closedir(all);
@@ -109,7 +81,7 @@ static unsigned list_processes(dev_t device, struct error *list)
 
 int file_refuse_busy(const struct file_disk *file, struct error *error)
 {
-	char *mount = find_mount("self", file->disk.number);
+	char *mount = find_mount("/proc/self/mountinfo", file->disk.number);
 	if (mount) {
 		error_set(error, -EBUSY, "%s is in use: it is mounted on %s; unmount it first", file->disk.name, mount);
 		free(mount);

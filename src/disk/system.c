@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <libgen.h>
 #include <limits.h>
 #include <linux/magic.h>
@@ -16,16 +17,47 @@
 
 enum { SECTOR_BYTES = 512, VPD_HEADER_BYTES = 4 };
 
-static int open_attribute(dev_t device, const char *name)
+struct proc_path proc_path(uint32_t thread, const char *name)
 {
-	char path[PATH_MAX];
-	(void)snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/%s", major(device), minor(device), name);
-	return open(path, O_RDONLY | O_CLOEXEC);
+	struct proc_path path;
+	(void)snprintf(path.text, sizeof(path.text), "/proc/%" PRIu32 "/%s", thread, name);
+	return path;
+}
+
+char *proc_read(const char *path)
+{
+	struct bytes text = {0};
+	char piece[4096];
+	int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+	for (ssize_t got; descriptor >= 0 && (got = read(descriptor, piece, sizeof(piece))) > 0;)
+		bytes_append(&text, piece, (size_t)got);
+	if (descriptor >= 0)
+		close(descriptor);
+	bytes_append(&text, "", 1);
+	return (char *)text.data;
+}
+
+uint64_t proc_field(const char *text, const char *label, int base, uint64_t absent)
+{
+	const char *found = strstr(text, label);
+	return found ? strtoull(found + strlen(label), NULL, base) : absent;
+}
+
+/* Finds the files in the device's sysfs directory that match the pattern. The caller calls globfree. */
+static glob_t glob_sysfs(dev_t device, const char *pattern)
+{
+	char path[64];
+	glob_t found = {0};
+	(void)snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/%s", major(device), minor(device), pattern);
+	glob(path, 0, NULL, &found);
+	return found;
 }
 
 size_t system_read_attribute(dev_t device, const char *name, char *text, size_t room)
 {
-	int descriptor = open_attribute(device, name);
+	char path[PATH_MAX];
+	(void)snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/%s", major(device), minor(device), name);
+	int descriptor = open(path, O_RDONLY | O_CLOEXEC);
 	ssize_t got = descriptor < 0 ? 0 : read(descriptor, text, room - 1);
 	size_t length = (size_t)MAX(got, 0);
 	if (descriptor >= 0)
@@ -37,13 +69,9 @@ size_t system_read_attribute(dev_t device, const char *name, char *text, size_t 
 
 static bool is_held(dev_t device)
 {
-	int descriptor = open_attribute(device, "holders");
-	DIR *holders = descriptor < 0 ? NULL : fdopendir(descriptor);
-	bool held = false;
-	for (struct dirent *entry; holders && (entry = readdir(holders));)
-		held |= entry->d_name[0] != '.';
-	if (holders)
-		closedir(holders);
+	glob_t holders = glob_sysfs(device, "holders/*");
+	bool held = holders.gl_pathc;
+	globfree(&holders);
 	return held;
 }
 
@@ -153,30 +181,22 @@ void system_read_serial(dev_t device, char serial[MEMBER_SERIAL_MAX + 1])
 	}
 }
 
-static int is_visible(const struct dirent *entry)
-{
-	return entry->d_name[0] != '.';
-}
-
 static void add_drives(dev_t device, dev_t drives[DRIVES_MAX], unsigned *count)
 {
 	dev_t whole;
 	if (blkid_devno_to_wholedisk(device, NULL, 0, &whole))
 		whole = device;
-	char path[NAME_MAX + 32], number[32], *colon;
-	struct dirent **entries = NULL;
-	(void)snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/slaves", major(whole), minor(whole));
-	int below = scandir(path, &entries, is_visible, NULL);
-	for (int index = 0; index < below; index++) {
-		(void)snprintf(path, sizeof(path), "slaves/%s/dev", entries[index]->d_name);
-		if (system_read_attribute(whole, path, number, sizeof(number))) {
-			unsigned driver = (unsigned)strtoul(number, &colon, 10);
-			add_drives(makedev(driver, (unsigned)strtoul(colon + 1, NULL, 10)), drives, count);
-		}
-		free(entries[index]);
+	glob_t below = glob_sysfs(whole, "slaves/*/dev");
+	for (size_t index = 0; index < below.gl_pathc; index++) {
+		char *number = proc_read(below.gl_pathv[index]);
+		if (*number)
+			add_drives(
+				makedev((unsigned)strtoul(number, NULL, 10), (unsigned)proc_field(number, ":", 10, 0)),
+				drives, count);
+		free(number);
 	}
-	free(entries);
-	bool is_new = below <= 0 && *count < DRIVES_MAX;
+	bool is_new = !below.gl_pathc && *count < DRIVES_MAX;
+	globfree(&below);
 	for (unsigned index = 0; index < *count; index++)
 		is_new &= drives[index] != whole;
 	if (is_new)

@@ -1,9 +1,17 @@
-/* What Linux says about block devices. Only system_open_device opens one. */
+/* What /proc says about processes, and /sys about block devices. Only system_open_device opens a device. */
 #pragma once
 
 #include "disk/disk.h"
 
 #include <sys/types.h>
+
+struct proc_path {
+	char text[64];
+};
+
+struct proc_path proc_path(uint32_t thread, const char *name); /* /proc/THREAD/NAME */
+char *proc_read(const char *path); /* the whole file, or "" if it cannot be read; the caller frees it */
+uint64_t proc_field(const char *text, const char *label, int base, uint64_t absent); /* the number after `label` */
 
 /* Reads a sysfs attribute, and strips its last newline. Returns its length, or 0 if it is missing. */
 size_t system_read_attribute(dev_t device, const char *name, char *text, size_t room);

@@ -14,17 +14,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct proc_path {
-	char text[48];
-};
-
-static struct proc_path proc_path(uint32_t thread, const char *name)
-{
-	struct proc_path path;
-	snprintf(path.text, sizeof path.text, "/proc/%" PRIu32 "/%s", thread, name);
-	return path;
-}
-
 /* Anybody can have every capability in a user namespace of their own. */
 static bool shares_user_namespace(uint32_t thread)
 {
@@ -43,30 +32,26 @@ static bool is_capable(uint32_t thread, int capability)
 	       sets[CAP_TO_INDEX(capability)].effective & 1U << capability % 32 && shares_user_namespace(thread);
 }
 
+/* The last of the four IDs in a line of /proc/PID/status is the filesystem ID. `line` starts with its newline. */
+static uint32_t filesystem_id(const char *line)
+{
+	return line ? (uint32_t)strtoul(memrchr(line, '\t', 1 + strcspn(line + 1, "\n")), NULL, 10) : UINT32_MAX;
+}
+
 /*
  * Fills in a user and group that the request lacks. A kernel thread, such as the NFS server's, acts for a user that
  * /proc does not show. Its IDs stay UINT32_MAX, which owns nothing.
  */
 static void identify(struct caller *caller)
 {
-	FILE *status = caller->uid == UINT32_MAX ? fopen(proc_path(caller->io.thread, "status").text, "re") : NULL;
-	if (!status)
+	if (caller->uid != UINT32_MAX)
 		return;
-	uint32_t uid = UINT32_MAX, gid = UINT32_MAX;
-	char *line = NULL;
-	for (size_t room = 0; getline(&line, &room, status) > 0;) {
-		/* The last of a line's four IDs is the filesystem ID. */
-		if (strncmp(line, "Uid:\t", 5) == 0)
-			uid = (uint32_t)strtoul(strrchr(line, '\t'), NULL, 10);
-		if (strncmp(line, "Gid:\t", 5) == 0)
-			gid = (uint32_t)strtoul(strrchr(line, '\t'), NULL, 10);
-		if (strcmp(line, "Kthread:\t0\n") == 0) {
-			caller->uid = uid;
-			caller->gid = gid;
-		}
+	char *status = proc_read(proc_path(caller->io.thread, "status").text);
+	if (strstr(status, "\nKthread:\t0\n")) {
+		caller->uid = filesystem_id(strstr(status, "\nUid:\t"));
+		caller->gid = filesystem_id(strstr(status, "\nGid:\t"));
 	}
-	free(line);
-	fclose(status);
+	free(status);
 }
 
 void callers_check_capability(struct call *call, int capability)
@@ -87,32 +72,24 @@ bool callers_is_capable(struct call *call, int capability)
  */
 bool callers_was_killed(uint32_t thread)
 {
-	static const char field[] = "SigPnd:";
-	FILE *status = fopen(proc_path(thread, "status").text, "re");
-	char *line = NULL;
-	uint64_t pending = 0;
-	for (size_t room = 0; status && getline(&line, &room, status) > 0;)
-		if (strncmp(line, field, strlen(field)) == 0)
-			pending = strtoull(line + strlen(field), NULL, 16);
-	free(line);
-	if (status)
-		fclose(status);
+	char *status = proc_read(proc_path(thread, "status").text);
+	uint64_t pending = proc_field(status, "\nSigPnd:", 16, 0);
+	free(status);
 	return pending >> (SIGKILL - 1) & 1;
 }
 
 bool callers_is_in_ioctl(uint32_t thread)
 {
 	/* The file says "running" until the thread has gone to sleep for our answer. */
-	char line[32] = "running";
-	for (int tries = 0; *line == 'r' && tries < 1000; tries++) {
+	bool running = true, in_ioctl = false;
+	for (int tries = 0; running && tries < 1000; tries++) {
 		usleep(tries ? 100 : 0);
-		FILE *file = fopen(proc_path(thread, "syscall").text, "re");
-		if (!file || !fgets(line, sizeof line, file))
-			*line = 0;
-		if (file)
-			fclose(file);
+		char *line = proc_read(proc_path(thread, "syscall").text);
+		running = *line == 'r';
+		in_ioctl = isdigit((unsigned char)*line) && strtol(line, NULL, 10) == SYS_ioctl;
+		free(line);
 	}
-	return isdigit((unsigned char)*line) && strtol(line, NULL, 10) == SYS_ioctl;
+	return in_ioctl;
 }
 
 /* The mount ID in an fdinfo file, if it describes this inode; else -1. Linux before 5.14 does not show the inode. */

@@ -151,17 +151,10 @@ static void commit(void)
 /* While the machine has many dirty pages, the kernel writes each dirty inode at once, and we would commit nonstop. */
 static bool kernel_is_writing_back(void)
 {
-	FILE *counters = fopen("/proc/vmstat", "re");
-	uint64_t dirty = 0, threshold = UINT64_MAX;
-	for (char line[128]; counters && fgets(line, sizeof line, counters);) {
-		char *value = line, *name = strsep(&value, " ");
-		if (strcmp(name, "nr_dirty") == 0)
-			dirty = strtoull(value, NULL, 10);
-		if (strcmp(name, "nr_dirty_background_threshold") == 0)
-			threshold = strtoull(value, NULL, 10);
-	}
-	if (counters)
-		fclose(counters);
+	char *counters = proc_read("/proc/vmstat");
+	uint64_t dirty = proc_field(counters, "\nnr_dirty ", 10, 0);
+	uint64_t threshold = proc_field(counters, "\nnr_dirty_background_threshold ", 10, UINT64_MAX);
+	free(counters);
 	return dirty > threshold;
 }
 

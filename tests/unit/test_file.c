@@ -127,7 +127,7 @@ TEST(a_read_only_disk_can_be_made_writable)
 	struct bench bench;
 	bench_open(&bench, FILE_READ_ONLY);
 	void *block = memset(allocate_aligned(BLOCK_BYTES), 1, BLOCK_BYTES);
-	EXPECT_EQUAL(run_one(bench.disk, DISK_WRITE, 0, 1, block), -EIO);
+	EXPECT_EQUAL(run_one(bench.disk, DISK_WRITE, 0, 1, block), -EBADF);
 	EXPECT_OK(file_disk_make_writable(bench.disk, &bench.error));
 	EXPECT_OK(run_one(bench.disk, DISK_WRITE, 0, 1, block));
 	free(block);
