@@ -8,15 +8,14 @@
 
 #include <uuid/uuid.h>
 
-static const char *state_of(const struct fs *fs, unsigned device)
+static const char *state_of(const struct pool *pool, unsigned device)
 {
 	static const char *const names[] = {
 		[STATUS_UNUSED] = "missing", [STATUS_ACTIVE] = "active",   [STATUS_DRAINING] = "draining",
 		[STATUS_FAILED] = "failed",  [STATUS_MISSING] = "missing", [STATUS_LOST] = "lost",
 	};
-	enum member_status status = pool_member_status(fs->pool, device);
-	return pool_member_works(fs->pool, device) && pool_member_is_leaving(fs->pool, device) ? "removing"
-											       : names[status];
+	bool removing = pool_member_works(pool, device) && pool_member_is_leaving(pool, device);
+	return removing ? "removing" : names[pool_member_status(pool, device)];
 }
 
 static json_t *name_or_null(const char *name)
@@ -38,8 +37,8 @@ static json_t *describe_device(const struct ctl_call *call, unsigned device)
 	uuid_unparse_lower(record->member, uuid);
 	json_t *row =
 		json_pack("{s:i, s:o?, s:s, s:s, s:b, s:I, s:I, s:I, s:s?, s:b}", "device", device, "name",
-			  disk ? ctl_name(disk->name) : NULL, "uuid", uuid, "state", state_of(fs, device), "metadata",
-			  pool_is_mirror(fs->pool, device), "size", bytes_of(record->blocks), "used",
+			  disk ? ctl_name(disk->name) : NULL, "uuid", uuid, "state", state_of(fs->pool, device),
+			  "metadata", pool_is_mirror(fs->pool, device), "size", bytes_of(record->blocks), "used",
 			  bytes_of(fs->space.devices[device].used), "free",
 			  bytes_of(pool_member_works(fs->pool, device) ? space_device_free(&fs->space, device) : 0),
 			  "identity", disk ? disk->identity : NULL, "held", disk && disk->held_by_kernel);

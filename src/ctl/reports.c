@@ -165,7 +165,7 @@ int request_runs(struct ctl_call *call)
 }
 
 /* Finishes pending deletions, since a report that showed their blocks as used would mislead. */
-static int settle_frees(struct fs *fs)
+static int finish_frees(struct fs *fs)
 {
 	if (fs->options.read_only)
 		return 0;
@@ -180,7 +180,7 @@ int request_free_space(struct ctl_call *call)
 	struct free_space free_space = {0};
 	int result = ctl_number(call, "next", DEVICE_BLOCKS_MAX, &block);
 	if (result == 0 && block == 0)
-		result = settle_frees(call->fs);
+		result = finish_frees(call->fs);
 	if (result == 0)
 		result = ctl_device(call, &device);
 	if (result == 0)
@@ -223,7 +223,7 @@ static void describe_chart(struct ctl_call *call, const struct job *job, size_t 
 int request_chart_start(struct ctl_call *call)
 {
 	unsigned device;
-	int result = settle_frees(call->fs);
+	int result = finish_frees(call->fs);
 	if (result == 0 && !call->fs->options.read_only)
 		result = writeback_flush_all(&call->fs->writer);
 	if (result || (result = ctl_device(call, &device)))

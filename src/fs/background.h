@@ -1,9 +1,9 @@
-/* What the files of fs/ do for a writable volume without being asked. */
+/* The services of a writable volume in commit.c and orphans.c, and the evacuation of file data in evacuate.c. */
 #pragma once
 
 #include "fs/fs.h"
 
-nanos fs_drain_limit(const struct fs_options *options);
+nanos fs_drain_limit(const struct fs_options *options); /* for `drain_limit` in struct write_settings */
 void committer_start(struct fs *fs);
 void committer_stop(struct fs *fs);
 
@@ -14,8 +14,8 @@ MUST_USE int reaper_find_orphans(struct fs *fs); /* those that a crash or the la
 void fs_await_forget(struct fs *fs);
 
 /*
- * Moves file data out of the innermost run of so many blocks below the block `*end`, which gets the run's first block.
- * With 0 the run may lie anywhere on the device.
+ * Clears a run of `blocks` by moving its file data elsewhere. It takes the innermost run that ends by the block `*end`
+ * (0: anywhere on the device), and sets `*end` to that run's first block.
  */
 MUST_USE int fs_evacuate_run(struct fs *fs, unsigned device, uint32_t blocks, uint64_t *end);
 /* Clears a run for about so many nodes on each mirror. The caller holds no inode's mutex. */

@@ -1,4 +1,7 @@
-/* Making things durable: on request, and within the commit interval. An idle volume does nothing. */
+/*
+ * Making all changes durable: on request (fs_sync), and within the commit interval (the committer service). A commit
+ * writes back all dirty file data, and then syncs the log. An idle volume does nothing.
+ */
 #include "fs/background.h"
 #include "place/zones.h"
 #include "pool/mirrors.h"
@@ -7,10 +10,10 @@
 #include "write/ssd_cache.h"
 
 enum { COMMIT_SECONDS = 5, POWER_SAVE_COMMIT_SECONDS = 600, POWER_SAVE_COMMIT_SECONDS_MAX = 7200 };
-/* Each commit keeps a disk awake for `spindown` and a spin-up. That is to be a small part of the time. */
+/* A commit keeps a disk awake for a spin-up and `spindown`. With power=save the interval is AWAKE_SHARE times that. */
 enum { SPIN_UP_SECONDS_MAX = 15, AWAKE_SHARE = 30 };
 
-/* Whatever `commit` says, unmounting must not take long. */
+/* Writers wait while writing back the dirty data would take longer than this, so that unmounting stays quick. */
 static const nanos drain_limit_max = 6 * SECOND;
 
 uint64_t fs_commit_seconds(const struct fs_options *options)
@@ -66,7 +69,7 @@ int fs_syncfs(struct fs *fs)
 	return result ? result : lost;
 }
 
-/* Early enough that the writing is done, too, when the interval ends. */
+/* When to start the next commit: early enough to finish within the interval. NEVER if nothing is unsynced. */
 static nanos commit_time(const struct fs *fs)
 {
 	nanos since = MIN(fs->store.unsynced_since, fs->writer.dirty_since);
@@ -82,7 +85,7 @@ struct committer {
 	struct fs *fs;
 	uint64_t changes;  /* the count of transactions and writes at the last step */
 	nanos quiet_since; /* the first step that saw this count */
-	nanos tried;	   /* when the last commit, or search for its disks, ended */
+	nanos tried;	   /* when the last commit, or the last check in can_commit_for_free, ended */
 };
 
 /* Where the kernel does not pass sync(2) on, we commit whenever writing pauses: a program that syncs has paused too. */
@@ -98,12 +101,12 @@ static nanos quiet_commit_time(struct committer *committer, nanos now)
 }
 
 /*
- * With power=save a commit goes early if other work has just used every hard disk that it needs, for then it takes no
- * sleep from any. That they are awake is not enough: one commit after the other would keep them so.
+ * With power=save a commit starts early if other work has just used every hard disk that it needs, because it then
+ * costs those disks no sleep. Being awake is not enough: each commit would keep the disks awake for the next.
  */
 static const nanos just_used = 2 * SECOND;
 
-/* A bit for each member that costs nothing to use now. Use up to `since` does not count. */
+/* A bit for each member that is an SSD, absent, busy, or just used. Use before `since` does not count. */
 static uint64_t devices_in_use(const struct fs *fs, nanos since)
 {
 	uint64_t devices = 0;
@@ -126,7 +129,8 @@ static bool hard_disk_is_among(const struct fs *fs, uint64_t devices)
 	return !hard || hard & devices;
 }
 
-static bool dirty_data_fits(struct fs *fs, uint64_t devices)
+/* Whether all dirty file data is likely to go to these devices. May sleep. */
+static bool writeback_needs_only(struct fs *fs, uint64_t devices)
 {
 	size_t count = 0;
 	struct inode **inodes = allocate(fs->writer.dirty_files.count * sizeof(struct inode *));
@@ -142,13 +146,13 @@ static bool dirty_data_fits(struct fs *fs, uint64_t devices)
 	return fits;
 }
 
-/* May sleep. */
-static bool can_ride_along(struct fs *fs, nanos *tried)
+/* Whether a commit now would use only disks that are in use anyway. May sleep. */
+static bool can_commit_for_free(struct fs *fs, nanos *tried)
 {
 	uint64_t devices = devices_in_use(fs, *tried);
 	if (runtime_now(fs->runtime) < *tried + COMMIT_SECONDS * SECOND || pool_mirror_set(fs->pool) & ~devices)
 		return false;
-	bool fits = dirty_data_fits(fs, devices);
+	bool fits = writeback_needs_only(fs, devices);
 	*tried = runtime_now(fs->runtime);
 	return fits;
 }
@@ -158,20 +162,20 @@ static nanos committer_step(struct service *service)
 	struct committer *committer = CONTAINER_OF(service, struct committer, service);
 	struct fs *fs = committer->fs;
 	nanos now = runtime_now(fs->runtime);
-	nanos expiry = place_expire(&fs->placer, now);
+	nanos next_look = place_expire(&fs->placer, now);
 	/* If fsync has written it all, a commit would wake the disks only for what was committed lazily. */
 	if (!cache_unwritten_pages(&fs->cache))
 		fs->writer.dirty_since = NEVER;
 	nanos due = commit_time(fs);
 	nanos early = quiet_commit_time(committer, now);
 	due = due == NEVER ? due : MIN(due, early);
-	/* Scattered writes bring that time forward. */
-	expiry = due == NEVER ? expiry : MIN(expiry, now + MAX((due - now) / 4, SECOND / 4));
-	bool rides = due != NEVER && fs->options.cache.power_save;
-	expiry = rides ? MIN(expiry, now + just_used / 2) : expiry;
-	if (due > now && !(rides && can_ride_along(fs, &committer->tried)))
-		return MIN(due, expiry);
-	commit(fs); /* a failure sticks to the store */
+	/* Further writes lengthen the writeback and so bring `due` forward, without waking this service. */
+	next_look = due == NEVER ? next_look : MIN(next_look, now + MAX((due - now) / 4, SECOND / 4));
+	bool watches_disks = due != NEVER && fs->options.cache.power_save;
+	next_look = watches_disks ? MIN(next_look, now + just_used / 2) : next_look;
+	if (due > now && !(watches_disks && can_commit_for_free(fs, &committer->tried)))
+		return MIN(due, next_look);
+	commit(fs); /* the store remembers a failure */
 	committer->tried = runtime_now(fs->runtime);
 	return AGAIN;
 }

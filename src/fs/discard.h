@@ -1,7 +1,7 @@
 /*
- * Telling an SSD which of its blocks are no longer needed. What is freed is only noted, and is as reusable as ever.
- * Later a task holds whatever of it is free, discards that, and lets it go. So a discard reaches only blocks whose
- * release is durable, and never meets a write. What was noted is forgotten in a crash.
+ * Discard (TRIM) for SSDs. Freed blocks are noted in memory, which does not delay their reuse. Later the discarder
+ * service holds those that are still free, as an allocation would, discards them, and releases them. So a discard
+ * reaches only blocks whose release is durable, and never races with a write. A crash loses the pending discards.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
- * Room for metadata on a mirror that has no free run for a zone: file data is moved out of the way, into the crumbs of
- * the same disk if they suffice, and else to another.
+ * Making room for a metadata zone on a mirror that has no free run long enough. File data is moved out of the way:
+ * into smaller free runs of the same disk if they suffice, and else to another disk.
  */
 #include "fs/background.h"
 #include "move/scan.h"
@@ -12,16 +12,19 @@ struct evacuation {
 	struct fs *fs;
 };
 
-static int refuse_fixed(struct move_scan *scan, struct inode *inode, const struct extent *part, struct place_request *where)
+static int refuse_fixed(struct move_scan *scan, struct inode *inode, const struct extent *part,
+			struct place_request *where)
 {
 	return inode->record.policy.never_defragment ? -EPERM : -ENOENT;
 }
 
-static int choose_device(struct move_scan *scan, struct inode *inode, const struct extent *part, struct place_request *where)
+static int choose_device(struct move_scan *scan, struct inode *inode, const struct extent *part,
+			 struct place_request *where)
 {
 	struct fs *fs = CONTAINER_OF(scan, struct evacuation, scan)->fs;
 	*where = (struct place_request){.purpose = PLACE_MOVE, .blocks = part->length, .copy = part->copy};
-	int result = extents_devices(&fs->meta, inode, ALL_MAPS & ~(1U << part->copy), part->logical, extent_end(part), &where->avoid);
+	int result = extents_devices(&fs->meta, inode, ALL_MAPS & ~(1U << part->copy), part->logical, extent_end(part),
+				     &where->avoid);
 	where->device = device_for_evacuation(&fs->placer, inode, address_device(part->start), part->length,
 					      pool_whole_disks(fs->pool, where->avoid));
 	return result;
@@ -30,7 +33,9 @@ static int choose_device(struct move_scan *scan, struct inode *inode, const stru
 /* With `moving` false it only asks whether all files in the run may be moved. */
 static int scan_run(struct fs *fs, const struct extent *run, bool moving)
 {
-	struct evacuation evacuation = {{moving ? choose_device : refuse_fixed, run->start, run->start + run->length, .drops_cached = moving}, fs};
+	struct evacuation evacuation = {
+		{moving ? choose_device : refuse_fixed, run->start, run->start + run->length, .drops_cached = moving},
+		fs};
 	struct mover mover = {&fs->writer, .urgent = true, .moves_deleted = true};
 	int result;
 	/* When a disk fills up, another pass chooses the next. */
@@ -49,7 +54,7 @@ static int scan_run(struct fs *fs, const struct extent *run, bool moving)
 	return result;
 }
 
-/* What is free in the run is held, so that nothing moves there. */
+/* Holds the run's free blocks, so that the evacuated data cannot be placed in the run again. */
 static int hold_free_blocks(struct fs *fs, const struct extent *run, struct bytes *held)
 {
 	uint64_t end = run->start + run->length, start;
@@ -103,8 +108,7 @@ int fs_evacuate_for_zone(struct fs *fs, uint64_t nodes)
 	blocks =
 		round_down(MIN(blocks, move_blocks_max(&fs->writer)), (uint64_t)copies * store_node_blocks(&fs->store));
 	int result = blocks ? 0 : -ENOSPC;
-	/* By device, since a mirror may fail and be dropped while data is moved, and the others then get new numbers.
-	 */
+	/* By device number, since mirror numbers change if a mirror fails while data is moved. */
 	for (unsigned device = 0; device < DEVICES_MAX && !result; device++) {
 		result = pool_is_mirror(fs->pool, device)
 				 ? fs_evacuate_run(fs, device, (uint32_t)blocks, &(uint64_t){0})

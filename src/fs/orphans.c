@@ -1,4 +1,7 @@
-/* Inodes without links. Each is reaped in the background, once the kernel has forgotten it. */
+/*
+ * Orphans: inodes that have lost their last link. Each has an ITEM_ORPHAN, so that a crash leaks nothing. Once the
+ * kernel has forgotten an orphan, the reaper service frees its blocks and deletes its items.
+ */
 #include "fs/background.h"
 #include "fs/health.h"
 #include "place/groups.h"
@@ -10,14 +13,14 @@ enum { ITEMS_PER_TRANSACTION = 1024 };
  * The unlink or close that frees a file returns before the kernel's FORGET has been served, so `df` waits for that. If
  * it takes longer than this, something that we do not hear of holds the file, such as an O_PATH descriptor.
  */
-static const nanos forget_patience = 250 * MILLISECOND;
+static const nanos forget_timeout = 250 * MILLISECOND;
 
 struct reaper {
 	struct service service;
 	struct fs *fs;
-	struct bytes doomed; /* numbers of orphans that nobody uses any more */
+	struct bytes queued; /* numbers of orphans that nobody uses any more */
 	bool reaping;
-	uint64_t rounds;
+	uint64_t rounds;  /* how often the queue has been worked off */
 	uint64_t awaited; /* the last file with data to lose its name, until the kernel forgets it; or 0 */
 	nanos awaited_until;
 	bool awaited_is_open;
@@ -25,13 +28,13 @@ struct reaper {
 };
 
 /* On a read-only volume the orphan waits in the tree for the next reaper. */
-static void doom(struct reaper *reaper, uint64_t number)
+static void enqueue(struct reaper *reaper, uint64_t number)
 {
 	if (!reaper)
 		return;
 	if (reaper->awaited == number)
 		reaper->awaited = 0;
-	bytes_append(&reaper->doomed, &number, sizeof number);
+	bytes_append(&reaper->queued, &number, sizeof number);
 	service_wake(&reaper->service);
 }
 
@@ -50,7 +53,7 @@ void fs_forget(struct fs *fs, uint64_t number, uint64_t lookups)
 	if (inode->lookups)
 		return;
 	if (!inode->record.links)
-		doom(fs->reaper, number);
+		enqueue(fs->reaper, number);
 	inode_put(&fs->meta, inode);
 }
 
@@ -64,20 +67,20 @@ void fs_orphaned(struct fs *fs, struct inode *inode)
 	struct reaper *reaper = fs->reaper;
 	bool has_data = S_ISREG(inode->record.mode) && (inode->record.blocks || writeback_delayed_blocks(inode));
 	if (!inode->lookups) {
-		doom(reaper, inode->number);
+		enqueue(reaper, inode->number);
 	} else if (reaper && has_data && !(inode->opens && awaits_forget(fs))) {
 		reaper->awaited = inode->number;
-		reaper->awaited_until = runtime_now(fs->runtime) + forget_patience;
+		reaper->awaited_until = runtime_now(fs->runtime) + forget_timeout;
 		reaper->awaited_is_open = inode->opens;
 	}
 }
 
 bool fs_is_deleting(const struct fs *fs)
 {
-	return awaits_forget(fs) || (fs->reaper && (fs->reaper->doomed.length || fs->reaper->reaping));
+	return awaits_forget(fs) || (fs->reaper && (fs->reaper->queued.length || fs->reaper->reaping));
 }
 
-/* All that is left beside the inode itself: its xattrs and its target. The last of them stay in `txn`. */
+/* Deletes the inode's xattrs and symlink target, in several transactions. The caller commits the last, in `txn`. */
 static int delete_items(struct fs *fs, uint64_t number, struct txn *txn)
 {
 	struct key last = item_key(ITEM_XATTR, number, UINT64_MAX);
@@ -85,7 +88,7 @@ static int delete_items(struct fs *fs, uint64_t number, struct txn *txn)
 	int result;
 	for (unsigned count = 1; !(result = store_next(&fs->store, key_after(item.key), last, &item)); count++) {
 		txn_delete(txn, item.key);
-		/* Never between the pieces of one xattr. */
+		/* Commit only between xattrs, so that a crash leaves no part of one. */
 		struct item next;
 		if (count >= ITEMS_PER_TRANSACTION && !store_next(&fs->store, key_after(item.key), last, &next) &&
 		    next.key.low % XATTR_PIECES == 0) {
@@ -108,7 +111,7 @@ static int reap(struct fs *fs, struct inode *inode)
 		return result;
 	mutex_lock(fs->runtime, &inode->changing);
 	result = delete_items(fs, inode->number, &txn);
-	/* A file handle may have found it meanwhile; it comes back here when that is forgotten. */
+	/* An NFS file handle may have looked the inode up meanwhile. Then the next FORGET queues it again. */
 	if (!result && !inode->lookups && !inode->record.links && !inode->record.blocks &&
 	    (!S_ISREG(inode->record.mode) || !inode->size)) {
 		txn_delete(&txn, item_key(ITEM_INODE, inode->number, 0));
@@ -140,14 +143,14 @@ static void reap_if_unused(struct fs *fs, uint64_t number)
 static nanos reaper_step(struct service *service)
 {
 	struct reaper *reaper = CONTAINER_OF(service, struct reaper, service);
-	struct bytes doomed = reaper->doomed;
-	if (!doomed.length)
+	struct bytes queued = reaper->queued;
+	if (!queued.length)
 		return NEVER;
-	reaper->doomed = (struct bytes){0};
+	reaper->queued = (struct bytes){0};
 	reaper->reaping = true;
-	ARRAY_EACH (uint64_t, number, &doomed)
+	ARRAY_EACH (uint64_t, number, &queued)
 		reap_if_unused(reaper->fs, *number);
-	bytes_free(&doomed);
+	bytes_free(&queued);
 	reaper->rounds++;
 	reaper->reaping = false;
 	waitq_wake(service->runtime, &reaper->idle);
@@ -162,14 +165,14 @@ void fs_await_forget(struct fs *fs)
 		waitq_wait(fs->runtime, &fs->reaper->idle, fs->reaper->awaited_until);
 }
 
-/* Only the orphans that are doomed now, since others may keep coming for ever. */
+/* Waits only for the orphans that are queued now, since others may keep coming for ever. */
 void fs_finish_deletions(struct fs *fs)
 {
 	if (fs->reaper && !fs->reaper->awaited_is_open)
 		fs_await_forget(fs);
 	struct reaper *reaper = fs->reaper;
-	uint64_t rounds = reaper ? reaper->rounds + reaper->reaping + (reaper->doomed.length != 0) : 0;
-	while ((reaper = fs->reaper) && reaper->rounds < rounds && (reaper->reaping || reaper->doomed.length))
+	uint64_t rounds = reaper ? reaper->rounds + reaper->reaping + (reaper->queued.length != 0) : 0;
+	while ((reaper = fs->reaper) && reaper->rounds < rounds && (reaper->reaping || reaper->queued.length))
 		waitq_wait(fs->runtime, &reaper->idle, NEVER);
 }
 
@@ -179,7 +182,7 @@ int reaper_find_orphans(struct fs *fs)
 	int result;
 	for (uint64_t next = 0; !(result = store_seek(&fs->store, ITEM_ORPHAN, 0, next, &item));
 	     next = item.key.low + 1)
-		doom(fs->reaper, item.key.low);
+		enqueue(fs->reaper, item.key.low);
 	return result == -ENOENT ? 0 : result;
 }
 
@@ -197,6 +200,6 @@ void reaper_stop(struct fs *fs)
 	service_stop(&reaper->service);
 	fs->reaper = NULL;
 	waitq_wake(fs->runtime, &reaper->idle);
-	bytes_free(&reaper->doomed);
+	bytes_free(&reaper->queued);
 	free(reaper);
 }

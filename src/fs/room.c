@@ -1,4 +1,7 @@
-/* What is tried before a caller is told that the volume is full. */
+/*
+ * What is tried before a caller gets ENOSPC: finishing deletions and writeback, a checkpoint, moving the boundary
+ * between data and metadata by resizing the zones, and dropping cached copies from the SSDs.
+ */
 #include "fs/background.h"
 #include "fs/discard.h"
 #include "place/mirrors.h"
@@ -14,14 +17,14 @@ bool fs_awaits_resilverer(const struct fs *fs)
 	       mirrors_are_cramped(&fs->placer);
 }
 
-/* Dirty data reserves metadata for the worst case; that is given back by writing it, not by growing. */
+/* Grows the metadata zones if a transaction was refused, and otherwise shrinks them to free blocks for file data. */
 static int resize_zones(struct fs *fs)
 {
 	if (!budget_is_short(&fs->store))
 		return zones_shrink(&fs->placer);
 	uint64_t nodes = budget_take_shortfall(&fs->store);
 	int result = nodes ? zones_grow(&fs->placer, nodes) : 0;
-	/* Writers wait for the metadata to move off an SSD only when that has no room left at all. */
+	/* If the zones have filled an SSD, wait for the resilverer, which can move the metadata to another disk. */
 	if (result == -ENOSPC && fs_awaits_resilverer(fs)) {
 		while (fs_awaits_resilverer(fs))
 			waitq_wait(fs->runtime, &fs->store.progress, NEVER);
@@ -29,7 +32,7 @@ static int resize_zones(struct fs *fs)
 	}
 	if (result != -ENOSPC)
 		return result;
-	/* What was cleared before a failure may be enough for a smaller zone. */
+	/* Even if the evacuation runs out of space, what it has cleared may be enough for a smaller zone. */
 	result = fs_evacuate_for_zone(fs, nodes);
 	return result && result != -ENOSPC ? -ENOSPC : zones_grow(&fs->placer, nodes);
 }
@@ -43,13 +46,13 @@ static bool could_help(struct fs *fs)
 
 bool fs_make_room(struct fs *fs, int result, unsigned *attempt)
 {
-	/* The first retry is free: somebody else may have made room since. */
+	/* Always retry once: another task may have made room since. */
 	if (result != -ENOSPC || ++*attempt > ATTEMPTS_MAX || (*attempt > 1 && !could_help(fs)))
 		return false;
 	mutex_lock(fs->runtime, &fs->making_room);
 	bool helpful = could_help(fs);
 	bool metadata = budget_is_short(&fs->store);
-	fs_await_forget(fs); /* a close reaches us late when the kernel has many requests in the background */
+	fs_await_forget(fs); /* even of a file that seems open: a busy kernel sends its RELEASE late */
 	result = helpful ? fs_sync(fs) : 0;
 	if (!result && metadata && (fs->store.active.changes.count || fs->store.frozen.changes.count))
 		result = store_checkpoint(&fs->store);

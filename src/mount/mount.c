@@ -94,7 +94,7 @@ static void start_ssd_cache(struct fs *fs)
 /* Writeback offers files to the SSD and frees blocks, so the last sync comes before those two services stop. */
 static void sync_and_stop_ssd_cache(struct fs *fs)
 {
-	(void)!fs_sync(fs); /* a failure sticks to the store */
+	(void)!fs_sync(fs); /* the store remembers a failure */
 	ssd_cache_stop(&fs->writer);
 }
 
@@ -166,13 +166,13 @@ static int open_layers(struct fs *fs)
 	result = inode_get(&fs->meta, ROOT_INODE, &root);
 	if (result == -ESTALE || (!result && (!S_ISDIR(root->record.mode) || !root->record.links)))
 		return store_damaged(&fs->store, item_key(ITEM_INODE, ROOT_INODE, 0));
-	/* The root keeps this reference. */
+	/* The reference to the root is kept until unmount. */
 	if (!result)
 		intents_recover_at_mount(&fs->writer);
 	return result ? result : inline_recover(&fs->writer);
 }
 
-/* Without being told to, a volume goes on only without SSDs that hold nothing of their own. */
+/* Without -o degraded, store_open has let only SSDs be missing. Refuse the mount if one of them holds file data. */
 static int check_missing(const struct fs *fs, struct error *error)
 {
 	for (unsigned device = 0; device < pool_device_count(fs->pool) && !fs->options.degraded; device++)
