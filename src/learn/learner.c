@@ -6,6 +6,7 @@
 #include "maint/defrag.h"
 #include "maint/pack.h"
 #include "maint/stripe.h"
+#include "pool/mirrors.h"
 
 /* If the cost model is wrong about a move, this keeps the move from being repeated for ever. */
 enum { REPEATS_PER_DAY_MAX = 2 };
@@ -65,11 +66,10 @@ static bool was_just_used(const struct fs *fs, unsigned device)
 /* Checks `devices`, and also the metadata mirrors, since every move writes to those. */
 static bool disks_are_awake(const struct fs *fs, uint64_t devices)
 {
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
-		bool needed = devices >> device & 1 || pool_is_mirror(fs->pool, device);
-		if (needed && !was_just_used(fs, device))
+	devices |= pool_mirror_set(fs->pool);
+	EACH_DEVICE (device, devices)
+		if (!was_just_used(fs, device))
 			return false;
-	}
 	return true;
 }
 

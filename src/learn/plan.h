@@ -14,7 +14,7 @@ struct move_plan {
 	uint64_t blocks;
 	uint64_t devices;  /* a bit for each device that the move reads or writes */
 	unsigned device;   /* where a pack goes */
-	bool displaces;	   /* a pack whose order is not that of the directories */
+	bool displaces;	   /* the plan packs files in another order than their directories' */
 	bool restores;	   /* the move undoes an earlier one */
 	nanos cost;	   /* the disks' time for the move */
 	uint64_t inodes[]; /* the numbers of `files` */

@@ -21,7 +21,7 @@ struct judge {
 	struct study *study;
 	struct bytes pass;	    /* the visits of the current pass */
 	size_t taken;		    /* the visits before this index belong to a pass already */
-	unsigned age;		    /* of the current burst: how many later bursts have read the files */
+	unsigned age;		    /* of the current burst: how many later bursts read the plan's files */
 	uint32_t gained, harmed;    /* a bit for each age */
 	size_t files, files_needed; /* how many of the plan's files this pass has read, and must read to count */
 	unsigned occurrences;

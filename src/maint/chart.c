@@ -5,7 +5,7 @@
 /*
  * A short extent with no stride is assumed to belong to a plain file, to avoid reading the inode of every small file.
  */
-#define ASKED_BLOCKS_MIN BLOCKS_IN(256 * KIB)
+#define LOOKUP_BLOCKS_MIN BLOCKS_IN(256 * KIB)
 
 enum { EXTENTS_PER_STEP = 16384 };
 
@@ -38,8 +38,8 @@ static void paint_metadata(struct chart *chart, uint64_t block, uint64_t blocks)
 static int paint_file(struct chart *chart, struct fs *fs, const struct rmap_record *rmap)
 {
 	struct inode *inode;
-	bool ask = rmap->extent.chunk || rmap->extent.length >= ASKED_BLOCKS_MIN;
-	int result = ask ? inode_get(&fs->meta, rmap->inode, &inode) : -ESTALE;
+	bool looks_up = rmap->extent.chunk || rmap->extent.length >= LOOKUP_BLOCKS_MIN;
+	int result = looks_up ? inode_get(&fs->meta, rmap->inode, &inode) : -ESTALE;
 	if (result && result != -ESTALE)
 		return result;
 	uint64_t group = result ? 0 : inode->record.group;

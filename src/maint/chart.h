@@ -11,7 +11,7 @@ struct chart_cell {
 	uint64_t main_owner, main_blocks;
 };
 
-/* The job's `done_blocks` is where its next step goes on, and its `subject` is the inode of CHART_CHOSEN. */
+/* The job's next step starts at the block `done_blocks`. Its `subject` is the file that counts as CHART_CHOSEN. */
 struct chart {
 	struct job job;
 	uint64_t first_block, cell_blocks, cell_count;

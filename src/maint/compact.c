@@ -1,6 +1,7 @@
 #include "maint/compact.h"
 
 #include "maint/survey.h"
+#include "move/scan.h"
 #include "place/claims.h"
 #include "place/groups.h"
 #include "place/zones.h"
@@ -19,8 +20,8 @@ struct compaction {
 	enum stage stage;
 	struct free_space free_space;
 	uint64_t measured;	 /* the block up to which `free_space` goes */
-	uint64_t ignored_blocks; /* free blocks that were left behind `front` */
-	uint64_t front;		 /* the address up to which all is packed */
+	uint64_t ignored_blocks; /* free blocks before `front` that are not worth gathering */
+	uint64_t front;		 /* the gap's first address; the files before it are packed */
 	uint64_t scan;		 /* extents that start before this address have been considered */
 	bool widened;		 /* the last step widened the gap, so this one pulls in any case */
 	struct walk walk;	 /* the file that is being pulled; it has no members if there is none */
@@ -127,32 +128,21 @@ static int extent_at(struct compaction *compact, uint64_t address, struct rmap_r
 	return result;
 }
 
-/* Moves the extent's blocks below the address `end` out of the way. -ESTALE if they must stay. */
-static int move_aside(struct compaction *compact, const struct rmap_record *rmap, uint64_t end,
-		      struct place_request *where, uint64_t *last_movable)
+/* Moves the extent's blocks in the departure's range out of the way. -ESTALE if they must stay. */
+static int move_aside(struct compaction *compact, const struct rmap_record *rmap, struct departure *departure)
 {
-	if (rmap->inode != *last_movable) {
+	if (rmap->inode != departure->inode) {
 		struct walk walk;
 		int result = open_movable(compact, rmap, &walk);
 		if (result)
 			return result;
 		walk_close(&walk);
-		*last_movable = rmap->inode;
 	}
-	uint32_t stop = extent_blocks_below(&rmap->extent, end);
-	for (uint32_t index = extent_blocks_below(&rmap->extent, compact->front); index < stop;) {
-		if (mover_is_full(&compact->job.mover))
-			return -ENOSPC;
-		struct piece piece = {.inode = rmap->inode, .logical = rmap->extent.logical + index};
-		piece.blocks = stop - index;
-		piece.copy = rmap->extent.copy;
-		piece.unwritten = rmap->extent.unwritten;
-		int64_t added = mover_put(&compact->job.mover, &piece, where);
-		if (added < 0)
-			return (int)added;
-		index += (uint32_t)added;
-	}
-	return 0;
+	departure->inode = rmap->inode;
+	departure->logical = rmap->extent.logical;
+	departure->logical_end = extent_end(&rmap->extent);
+	departure->where.copy = rmap->extent.copy;
+	return mover_add_departure(&compact->job.mover, departure);
 }
 
 /* Moves aside what lies between the gap and `end`, up to the first immovable block. Returns 1 if anything moved. */
@@ -163,16 +153,16 @@ static int widen_gap(struct compaction *compact, uint64_t gap_end, uint64_t end)
 	where.first = address_block(MAX(end, compact->scan));
 	where.end = compact->job.fs->space.devices[compact->job.device].region_count * REGION_BLOCKS;
 	compact->job.mover.next_blocks = 0;
-	uint64_t last_movable = 0;
+	struct departure departure = {.first = compact->front, .end = end, .where = where};
 	struct rmap_record rmap;
 	int result = where.first < where.end ? extent_at(compact, gap_end, &rmap) : -ENOSPC;
 	while (result == 0) {
-		result = move_aside(compact, &rmap, end, &where, &last_movable);
+		result = move_aside(compact, &rmap, &departure);
 		if (result == 0)
 			result = space_next_rmap(&compact->job.fs->space, MAX(gap_end, rmap.extent.start) + 1, end,
 						 &rmap);
 	}
-	if (result != -ENOENT && result != -ESTALE && result != -ENOSPC)
+	if (result < 0 && result != -ENOENT && result != -ESTALE && result != -ENOSPC)
 		return result;
 	return compact->job.mover.written_blocks || compact->job.mover.unwritten_blocks;
 }
@@ -246,7 +236,7 @@ static int would_fragment(struct compaction *compact, uint64_t gap)
 	return piece.address != compact->front && piece.address != compact->front + gap && piece.blocks > gap;
 }
 
-static int pack(struct compaction *compact)
+static int advance_gap(struct compaction *compact)
 {
 	uint64_t batch = MIN(mover_batch_blocks(&compact->job.mover),
 			     space_device_free(&compact->job.fs->space, compact->job.device) / 2);
@@ -276,11 +266,11 @@ static int compact_step(struct job *job)
 		return 0;
 	int result = compact->stage == MEASURING ? measure(compact)
 		     : compact->stage == SEEKING ? seek_first_gap(compact)
-						 : pack(compact);
+						 : advance_gap(compact);
 	int synced = mover_sync(&job->mover);
 	result = synced ? synced : result;
 	job->done_blocks = address_block(compact->front) - MIN(compact->ignored_blocks, address_block(compact->front));
-	/* The end of the files, or writers have taken the last of the free space. */
+	/* Done: no file is left behind the gap, or writers have taken the last of the free space. */
 	if (result == -ENOENT || result == -ENOSPC)
 		return 0;
 	return result ? result : compact->stage != DONE;

@@ -12,7 +12,7 @@
 enum { PASSES_FREE = 4, PASSES_MAX = 16, ACTIONS_PER_STEP = 16384 };
 
 /* The state of one pass over a file or lane. Positions count its blocks in reading order. */
-struct sweep {
+struct pass {
 	uint64_t position;
 	uint64_t tail;	  /* where the blocks before `position` end on the disk; 0 at the start */
 	uint64_t planned; /* so many blocks from `position` on go to `tail` */
@@ -31,8 +31,8 @@ struct defrag {
 	bool thorough, begun;
 	struct number_set seen;
 	struct walk walk; /* of the current file; it has no members between files */
-	struct sweep sweep;
-	unsigned pass;
+	struct pass pass;
+	unsigned pass_number;
 	uint64_t fragments; /* of the walk, when this pass began */
 };
 
@@ -75,7 +75,7 @@ static bool should_stay(const struct defrag *defrag, const struct fragment *frag
 static int64_t measure_fragments(struct defrag *defrag, uint64_t most)
 {
 	uint64_t blocks = 0;
-	for (struct fragment fragment = {.end = defrag->sweep.position};;) {
+	for (struct fragment fragment = {.end = defrag->pass.position};;) {
 		int result = next_fragment(&defrag->walk, fragment.end, &fragment);
 		if (result && result != -ENOENT)
 			return result;
@@ -89,18 +89,18 @@ static int64_t measure_fragments(struct defrag *defrag, uint64_t most)
 
 static int skip_fragment(struct defrag *defrag, const struct fragment *fragment)
 {
-	defrag->sweep.position = fragment->end;
-	defrag->sweep.tail = fragment->address + fragment->blocks;
-	defrag->job.done_blocks += defrag->pass || defrag->copy ? 0 : fragment->blocks;
+	defrag->pass.position = fragment->end;
+	defrag->pass.tail = fragment->address + fragment->blocks;
+	defrag->job.done_blocks += defrag->pass_number || defrag->copy ? 0 : fragment->blocks;
 	return 0;
 }
 
 static int plan_move(struct defrag *defrag, uint64_t address, uint64_t blocks)
 {
-	int result = defrag->sweep.moved ? 0 : group_forget_bands(&defrag->job.fs->placer, defrag->walk.group);
-	defrag->sweep.moved = true;
-	defrag->sweep.tail = address;
-	defrag->sweep.planned = blocks;
+	int result = defrag->pass.moved ? 0 : group_forget_bands(&defrag->job.fs->placer, defrag->walk.group);
+	defrag->pass.moved = true;
+	defrag->pass.tail = address;
+	defrag->pass.planned = blocks;
 	claims_set_for_job(&defrag->job.fs->placer, defrag->walk.members[0].inode, address, blocks);
 	return result;
 }
@@ -108,10 +108,10 @@ static int plan_move(struct defrag *defrag, uint64_t address, uint64_t blocks)
 /* Plans the move of the next small fragments, `first` among them, that fit into the run. */
 static int plan_into(struct defrag *defrag, const struct fragment *first, const struct extent *run, uint64_t wanted)
 {
-	bool extends = run->start == defrag->sweep.tail;
+	bool extends = run->start == defrag->pass.tail;
 	if (run->length && run->start == first->address) {
 		skip_fragment(defrag, first);
-		return wanted > first->blocks ? plan_move(defrag, defrag->sweep.tail, wanted - first->blocks) : 0;
+		return wanted > first->blocks ? plan_move(defrag, defrag->pass.tail, wanted - first->blocks) : 0;
 	}
 	int64_t blocks = extends && run->length == wanted ? (int64_t)wanted : measure_fragments(defrag, run->length);
 	if (blocks < 0)
@@ -123,32 +123,32 @@ static int plan_into(struct defrag *defrag, const struct fragment *first, const 
 /* Skips the next fragment, or plans a move that starts with it. -ENOENT at the end of the walk. */
 static int plan(struct defrag *defrag)
 {
-	struct sweep *sweep = &defrag->sweep;
+	struct pass *pass = &defrag->pass;
 	struct fragment first;
-	int result = next_fragment(&defrag->walk, sweep->position, &first);
+	int result = next_fragment(&defrag->walk, pass->position, &first);
 	if (result)
 		return result;
 	bool misplaced = walk_is_misplaced(&defrag->walk, first.address);
 	unsigned device = misplaced ? defrag->walk.device : address_device(first.address);
-	if (should_stay(defrag, &first) || (!misplaced && first.address == sweep->tail) ||
+	if (should_stay(defrag, &first) || (!misplaced && first.address == pass->tail) ||
 	    !space_device_takes_pinned(&defrag->job.fs->space, device) ||
 	    (!misplaced && pool_is_ssd(defrag->job.fs->pool, device)))
 		return skip_fragment(defrag, &first);
 	/* The limit is an estimate, and a longer fragment may still fit right behind the previous one. */
-	uint64_t limit = sweep->limit_device == device ? sweep->limit : REGION_BLOCKS;
+	uint64_t limit = pass->limit_device == device ? pass->limit : REGION_BLOCKS;
 	int64_t wanted = measure_fragments(defrag, misplaced ? limit : MAX(limit, first.blocks));
 	if (wanted <= 0)
 		return wanted ? (int)wanted : skip_fragment(defrag, &first);
 
-	bool tail_usable = sweep->tail && space_device_is_open(&defrag->job.fs->space, address_device(sweep->tail)) &&
-			   !walk_is_misplaced(&defrag->walk, sweep->tail) &&
-			   (address_device(sweep->tail) == device || !walk_has_other_copies(&defrag->walk));
+	bool tail_usable = pass->tail && space_device_is_open(&defrag->job.fs->space, address_device(pass->tail)) &&
+			   !walk_is_misplaced(&defrag->walk, pass->tail) &&
+			   (address_device(pass->tail) == device || !walk_has_other_copies(&defrag->walk));
 	struct place_request request = {
 		.purpose = PLACE_JOIN,
 		.blocks = (uint64_t)wanted,
 		.device = device,
 		.inner = defrag->walk.inner,
-		.goal = tail_usable ? sweep->tail : 0,
+		.goal = tail_usable ? pass->tail : 0,
 		.job = defrag->walk.members[0].inode,
 		.front_address = misplaced ? 0 : first.address,
 		.front_blocks = first.blocks,
@@ -156,9 +156,9 @@ static int plan(struct defrag *defrag)
 	struct extent run;
 	result = place(&defrag->job.fs->placer, &request, &run);
 	if (request.longest < request.blocks) {
-		sweep->short_of_room = true;
-		sweep->limit_device = device;
-		sweep->limit = request.longest;
+		pass->short_of_room = true;
+		pass->limit_device = device;
+		pass->limit = request.longest;
 	}
 	return result ? result : plan_into(defrag, &first, &run, request.blocks);
 }
@@ -166,26 +166,26 @@ static int plan(struct defrag *defrag)
 /* Hands the next piece of the planned move to the mover. */
 static int queue_next_piece(struct defrag *defrag)
 {
-	struct sweep *sweep = &defrag->sweep;
+	struct pass *pass = &defrag->pass;
 	struct piece piece;
-	int result = walk_next(&defrag->walk, sweep->position, &piece);
+	int result = walk_next(&defrag->walk, pass->position, &piece);
 	if (result)
 		return result;
-	piece.blocks = (uint32_t)MIN(piece.blocks, sweep->planned);
-	int64_t added = mover_add(&defrag->job.mover, &piece, sweep->tail);
+	piece.blocks = (uint32_t)MIN(piece.blocks, pass->planned);
+	int64_t added = mover_add(&defrag->job.mover, &piece, pass->tail);
 	if (added < 0 && added != -ESTALE)
 		return added == -ENOSPC ? -ENOENT : (int)added;
 	if (added <= 0) {
 		/* A writer took the place, or the file is gone. */
-		sweep->planned = sweep->tail = 0;
-		sweep->position += added ? piece.position + piece.blocks - sweep->position : 0;
-		sweep->short_of_room = true;
+		pass->planned = pass->tail = 0;
+		pass->position += added ? piece.position + piece.blocks - pass->position : 0;
+		pass->short_of_room = true;
 		return 0;
 	}
-	sweep->position = piece.position + (uint64_t)added;
-	sweep->tail += (uint64_t)added;
-	sweep->planned -= (uint64_t)added;
-	defrag->job.done_blocks += defrag->pass || defrag->copy ? 0 : (uint64_t)added;
+	pass->position = piece.position + (uint64_t)added;
+	pass->tail += (uint64_t)added;
+	pass->planned -= (uint64_t)added;
+	defrag->job.done_blocks += defrag->pass_number || defrag->copy ? 0 : (uint64_t)added;
 	return 0;
 }
 
@@ -210,23 +210,23 @@ static int start_pass(struct defrag *defrag, unsigned pass)
 		close_walk(defrag);
 	free(surveys);
 	defrag->fragments = fragments;
-	defrag->pass = pass;
-	defrag->sweep = (struct sweep){.limit_device = ANY_DEVICE};
+	defrag->pass_number = pass;
+	defrag->pass = (struct pass){.limit_device = ANY_DEVICE};
 	return result;
 }
 
 /* If room was short, the blocks that this pass has freed may let another pass do better. */
 static int end_pass(struct defrag *defrag)
 {
-	if (!defrag->sweep.moved || !defrag->sweep.short_of_room || defrag->pass + 1 == PASSES_MAX) {
+	if (!defrag->pass.moved || !defrag->pass.short_of_room || defrag->pass_number + 1 == PASSES_MAX) {
 		close_walk(defrag);
 		return 0;
 	}
 	int result = mover_sync(&defrag->job.mover);
-	return result ? result : start_pass(defrag, defrag->pass + 1);
+	return result ? result : start_pass(defrag, defrag->pass_number + 1);
 }
 
-/* Where another copy already lies on the disk that this copy belongs on, the two swap maps, and no data moves. */
+/* Where another copy already lies on the disk that this copy belongs on, the two swap extents: no data moves. */
 static int swap_copies(struct defrag *defrag)
 {
 	const struct walk *walk = &defrag->walk;
@@ -266,7 +266,7 @@ static int open_next(struct defrag *defrag)
 		number_set_add(&defrag->seen, defrag->walk.members[index].inode);
 		allowed &= defrag->job.owner == ANY_OWNER || defrag->walk.members[index].uid == defrag->job.owner;
 	}
-	result = allowed && defrag->walk.crossed ? swap_copies(defrag) : 0;
+	result = allowed && defrag->walk.shares_disk ? swap_copies(defrag) : 0;
 	if (allowed && !result)
 		return start_pass(defrag, 0);
 	close_walk(defrag);
@@ -277,7 +277,7 @@ static int take_action(struct defrag *defrag)
 {
 	if (!defrag->walk.count)
 		return open_next(defrag);
-	int result = defrag->sweep.planned ? queue_next_piece(defrag) : plan(defrag);
+	int result = defrag->pass.planned ? queue_next_piece(defrag) : plan(defrag);
 	return result == -ENOENT ? end_pass(defrag) : result;
 }
 
@@ -290,8 +290,8 @@ static bool is_done(const struct defrag *defrag)
 static bool needs_freed_blocks(struct defrag *defrag)
 {
 	struct space *space = &defrag->job.fs->space;
-	return space->freed_blocks && !defrag->sweep.planned &&
-	       (defrag->sweep.short_of_room || space->freed_blocks > space_available(space) / 8);
+	return space->freed_blocks && !defrag->pass.planned &&
+	       (defrag->pass.short_of_room || space->freed_blocks > space_available(space) / 8);
 }
 
 static int defrag_step(struct job *job)
@@ -302,7 +302,7 @@ static int defrag_step(struct job *job)
 		fs_finish_deletions(job->fs);
 	if (!defrag->begun || needs_freed_blocks(defrag)) {
 		result = mover_sync(&job->mover);
-		defrag->sweep.limit_device = ANY_DEVICE;
+		defrag->pass.limit_device = ANY_DEVICE;
 	}
 	defrag->begun = true;
 	walk_refresh(&defrag->walk);

@@ -362,8 +362,8 @@ int device_end_removal(struct fs *fs, unsigned device, struct error *error)
 
 int devices_check_absent(const struct fs *fs, uint64_t devices, struct error *error)
 {
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (devices >> device & 1 && !pool_member_is_absent(fs->pool, device))
+	EACH_DEVICE (device, devices)
+		if (!pool_member_is_absent(fs->pool, device))
 			return error_set(error, -ENODEV, "device %u is not missing, and has not failed", device);
 	return devices ? 0 : error_set(error, -ENODEV, "no device is missing");
 }
@@ -373,9 +373,8 @@ static int give_up(struct fs *fs, uint64_t devices, struct error *error)
 	int result = devices_check_absent(fs, devices, error);
 	if (result)
 		return result;
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (devices >> device & 1)
-			pool_give_up(fs->pool, device);
+	EACH_DEVICE (device, devices)
+		pool_give_up(fs->pool, device);
 	space_refresh(&fs->space);
 	return explain_checkpoint(store_checkpoint_held(&fs->store, NO_REWRITE), error);
 }

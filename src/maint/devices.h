@@ -48,4 +48,4 @@ MUST_USE int device_end_removal(struct fs *fs, unsigned device, struct error *er
  * disks must be open for writing. Blocks with no other copy stay mapped, and are readable again if the disk returns.
  */
 MUST_USE int devices_give_up(struct fs *fs, uint64_t devices, struct error *error);
-MUST_USE int devices_check_absent(const struct fs *fs, uint64_t devices, struct error *error); /* whether it would */
+MUST_USE int devices_check_absent(const struct fs *fs, uint64_t devices, struct error *error); /* only its check */

@@ -1,8 +1,8 @@
 /*
  * A job is long work that somebody has asked for: defragmenting, compacting, packing, removing a disk, balancing,
  * scrubbing. Each kind embeds a `struct job` as the first member of its state, and advances in steps of about one
- * batch. Between two steps a job holds no blocks and no inodes, so it can be stopped there, and a new job of the same
- * kind goes on from what the volume holds.
+ * batch. Between two steps a job holds no blocks and no inodes, so it can be stopped there. A new job of the same
+ * kind then finds the remaining work from the state of the volume.
  *
  * The learner steps its jobs itself. All others are submitted: the daemon then runs each as a service until it ends, is
  * cancelled, or the volume is unmounted or made read-only. Clients only watch, and may come and go.
@@ -22,17 +22,17 @@ struct job_type {
 	int (*step)(struct job *);
 	void (*close)(struct job *); /* frees the kind's own state, however the job has ended; may be NULL */
 	bool read_only;		     /* it also runs on a read-only volume */
-	bool needs_watcher;	     /* only its one watcher has any use for the result */
+	bool needs_watcher;	     /* the job is private to one watcher, and is cancelled when that leaves */
 };
 
 struct job {
-	/* These say which job it is. A format that keeps jobs across mounts would store them, and submit them again. */
+	/* The job's identity: submitting a job with the same four values joins the one that is running. */
 	const struct job_type *type;
 	uint32_t owner;	  /* an ordinary user, or ANY_OWNER for the administrators */
 	unsigned device;  /* that it works on, or ANY_DEVICE */
 	uint64_t subject; /* the inode that a command named, or 0 */
 
-	/* For its steps. */
+	/* For the kind's `step`. */
 	struct fs *fs;
 	size_t bytes; /* of the structure that embeds it */
 	struct mover mover;
@@ -40,12 +40,12 @@ struct job {
 	struct bytes findings; /* records for the watchers. Old ones are dropped once every watcher has seen them. */
 	struct error error;
 
-	/* Of a submitted job. */
+	/* Used only once the job is submitted. */
 	struct link link;
 	struct service service;
 	uint64_t number;
 	nanos deadline;
-	bool restarts;	/* it cancels the same job if that is running, and does not join it */
+	bool restarts;	/* submitting it cancels a running job of the same identity */
 	bool advanced;	/* the deadline counts only once this is true, so that every run gets further */
 	bool cancelled; /* it ends after the current step */
 	int result;	/* JOB_MORE, or the last step's, or -ECANCELED, or -ETIME at the deadline */
@@ -71,7 +71,7 @@ static inline MUST_USE int job_step(struct job *job)
 
 /*
  * Takes over the job and starts it, and makes `watch` watch it. If the same job is running already, `watch` gets that
- * one, and the result is 1. -EAGAIN if it must wait for other jobs to end.
+ * one, and the result is 1. -EAGAIN if other jobs must end first. Unless the result is 0, `job` has been freed.
  */
 MUST_USE int job_submit(struct job *job, struct job_watch *watch);
 void job_watch(struct job_watch *watch, struct job *job);

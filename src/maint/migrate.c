@@ -21,7 +21,7 @@ struct migration {
 	struct move_scan scan;
 	uint64_t used_before_pass;
 	unsigned idle_passes;
-	struct scrub *scrub; /* of the metadata, once a removal has begun to check that */
+	struct scrub *scrub; /* checks the remaining mirror; NULL until a removal needs that */
 };
 
 static int choose_destination(struct move_scan *scan, struct inode *inode, const struct extent *part,
@@ -34,7 +34,7 @@ static int choose_destination(struct move_scan *scan, struct inode *inode, const
 	return -ENOENT;
 }
 
-/* What stays for lack of room, or is a cached copy in use, is met again by a removal's next pass. */
+/* A removal's next pass retries the blocks that found no room, and the cached copies that were in use. */
 static void begin_pass(struct migration *migration, unsigned device)
 {
 	migration->rebalance.source = device;

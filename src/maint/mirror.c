@@ -16,13 +16,13 @@
 /* When file data is moved to make room, the copy gets about so many runs at most. Each becomes a zone. */
 enum { CLEARED_RUNS_MAX = ZONES_MAX / 4 };
 
-/* A run of the resilver, and the blocks that it writes to. */
+/* One resilver of the tree, and the blocks that it writes to. */
 struct tree_copy {
 	struct fs *fs;
 	unsigned device;     /* ANY_DEVICE: the tree is only checked */
 	bool duplicate;	     /* the lone mirror's second copy of the tree */
 	bool clears;	     /* file data is moved out of its way */
-	uint64_t cleared_to; /* the block of the device down to which that has gone; 0 at first */
+	uint64_t cleared_to; /* the device's lowest block that has been cleared so far; 0 at first */
 	uint32_t placed_nodes;
 	struct bytes held; /* extents */
 	struct resilver resilver;
@@ -118,8 +118,7 @@ static int end_copy(struct tree_copy *copy, int result)
 	return result;
 }
 
-/* Checks and heals the tree. It fails if a device other than `leaving` keeps a bad copy of a node that could be read.
- */
+/* Checks and repairs the tree. Fails if a readable node still has a bad copy on a device other than `leaving`. */
 static int check_tree(struct fs *fs, unsigned leaving, uint64_t *lost_nodes)
 {
 	struct tree_copy check = {fs, ANY_DEVICE};
@@ -162,7 +161,7 @@ static int drop_mirror(struct fs *fs, unsigned device)
 	return result;
 }
 
-/* A node that is lost does not keep the others from getting one more copy. But then no mirror is given up. */
+/* If a node has no good copy left, a mirror may still be added, but none may be replaced. */
 static int copy_and_switch(struct fs *fs, struct mirror_change change, bool clears)
 {
 	struct store *store = &fs->store;

@@ -12,8 +12,8 @@
 #include "maint/walk.h"
 
 /*
- * Gives the volume the mirrors that it wants, on the best devices, and a lone mirror its duplicate. A lack of room is
- * only logged.
+ * Gives the volume the mirrors that it wants, on the best devices, and a lone mirror a second copy of the tree. A lack
+ * of room is only logged.
  */
 MUST_USE int mirrors_restore(struct fs *fs, struct error *error);
 /* Before a device is removed: moves its metadata elsewhere. If no device can take over, it stays a mirror. */

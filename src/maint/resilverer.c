@@ -18,15 +18,15 @@ static const nanos room_poll = 10 * SECOND;
 struct resilverer {
 	struct service service;
 	struct fs *fs;
-	/* As of its last look at the mirrors. */
+	/* The pool's counters and the free space when the mirrors were last checked. */
 	uint64_t changes, mirror_changes, available;
 	unsigned wanted;
-	/* The search for an inode that wants a third mirror. `next` is 0 while there is no need for one. */
+	/* The search for a witness: an inode that wants three copies. `next` is 0 while no search is needed. */
 	uint64_t next, witnesses_gone;
 	nanos search_at;
 };
 
-static bool has_reason_to_look(struct resilverer *resilverer)
+static bool mirrors_need_checking(struct resilverer *resilverer)
 {
 	struct fs *fs = resilverer->fs;
 	if (resilverer->changes != fs->pool->recorded_changes || resilverer->wanted != pool_mirrors_wanted(fs->pool) ||
@@ -36,7 +36,7 @@ static bool has_reason_to_look(struct resilverer *resilverer)
 	       space_available(&fs->space) > resilverer->available + store_mirror_blocks(&fs->store) / 4;
 }
 
-static void look_at_mirrors(struct resilverer *resilverer)
+static void check_mirrors(struct resilverer *resilverer)
 {
 	struct fs *fs = resilverer->fs;
 	uint32_t nodes = store_node_count(&fs->store);
@@ -62,7 +62,7 @@ static void want_two_mirrors(struct resilverer *resilverer)
 	mutex_unlock(fs->runtime, &fs->store.checkpointing);
 }
 
-/* A directory comes before its files, so where there is a witness it is mostly found early. */
+/* A directory comes before its files, so a search by inode number usually finds a witness early. */
 static void search_witness(struct resilverer *resilverer)
 {
 	struct meta *meta = &resilverer->fs->meta;
@@ -85,7 +85,7 @@ static void search_witness(struct resilverer *resilverer)
 	}
 }
 
-static nanos follow_inodes(struct resilverer *resilverer)
+static nanos update_wanted_mirrors(struct resilverer *resilverer)
 {
 	struct fs *fs = resilverer->fs;
 	bool three = pool_mirrors_wanted(fs->pool) == MIRRORS_MAX;
@@ -112,11 +112,11 @@ static nanos resilverer_step(struct service *service)
 	struct fs *fs = resilverer->fs;
 	if (store_refusal(&fs->store))
 		return NEVER;
-	if (has_reason_to_look(resilverer)) {
-		look_at_mirrors(resilverer);
+	if (mirrors_need_checking(resilverer)) {
+		check_mirrors(resilverer);
 		return AGAIN;
 	}
-	nanos next = follow_inodes(resilverer);
+	nanos next = update_wanted_mirrors(resilverer);
 	return mirrors_are_too_few(&fs->placer) ? MIN(next, runtime_now(fs->runtime) + room_poll) : next;
 }
 

@@ -8,5 +8,5 @@
 #include "fs/fs.h"
 
 void resilverer_start(struct fs *fs);
-/* It also stops all jobs. A copy of the tree that is under way is given up, and begun again at the next start. */
+/* Also stops all jobs. A resilver that is under way is abandoned, and starts over at the next start. */
 void resilverer_stop(struct fs *fs);

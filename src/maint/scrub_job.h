@@ -1,4 +1,4 @@
-/* The scrub that the volume remembers, as a job. The job's `findings` are `struct finding`s. */
+/* A scrub as a job. It resumes from the progress saved on the volume. Its `findings` are `struct finding`s. */
 #pragma once
 
 #include "maint/job.h"

@@ -1,5 +1,6 @@
 #include "maint/stripe.h"
 
+#include "place/devices.h"
 #include "place/groups.h"
 
 static int is_formed(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks, bool learned)
@@ -13,9 +14,7 @@ static int is_formed(struct fs *fs, struct inode **inodes, unsigned count, uint3
 	int result = group_get(&fs->meta, number, &group);
 	if (result)
 		return result == -ENOENT ? false : result;
-	unsigned devices = 0;
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		devices += space_device_is_open(&fs->space, device);
+	unsigned devices = (unsigned)__builtin_popcountll(devices_for_data(&fs->space));
 	return group.width == count && group.unit_blocks == unit_blocks && group.lanes == MIN(count, devices);
 }
 

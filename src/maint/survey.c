@@ -32,7 +32,7 @@ static nanos access_between(const struct fs *fs, uint64_t from, uint64_t to)
 	return model_access(device_model(fs, device), address_block(from), address_block(to));
 }
 
-/* `last` is the piece before it in the walk, or has no blocks. */
+/* `last` is the previous piece of the walk, and has no blocks at the start. */
 static void count_piece(const struct fs *fs, const struct piece *last, const struct piece *piece, struct survey *survey)
 {
 	unsigned device = address_device(piece->address);
@@ -52,8 +52,8 @@ static void count_piece(const struct fs *fs, const struct piece *last, const str
 
 static bool has_platter(const struct fs *fs, uint64_t devices)
 {
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (devices >> device & 1 && !pool_is_ssd(fs->pool, device))
+	EACH_DEVICE (device, devices)
+		if (!pool_is_ssd(fs->pool, device))
 			return true;
 	return false;
 }
@@ -66,7 +66,8 @@ static void judge(const struct walk *walk, struct survey *whole)
 	bool misplaced = walk->device != ANY_DEVICE && (whole->devices & ~(UINT64_C(1) << walk->device));
 	bool costly = broken && (gain > whole->repaired_time / 50 ||
 				 whole->blocks / whole->fragments < TOLERABLE_FRAGMENT_BLOCKS);
-	/* Room left for members that are short or gone. A plain file's gaps stay: its holes may yet be filled. */
+	/* A group has gaps where members are short or deleted. A plain file's gaps stay: its holes may yet be filled.
+	 */
 	bool gappy = walk->group && gain > whole->repaired_time / 10 && gain > 50 * MILLISECOND;
 	whole->needs_repair = misplaced || costly || gappy;
 	whole->imperfect = whole->needs_repair || broken;

@@ -1,4 +1,4 @@
-/* How well files lie and what that costs a reader, and how the free space lies. Nothing here changes a layout. */
+/* Measures the fragmentation of files, what it costs a reader, and the fragmentation of free space. */
 #pragma once
 
 #include "maint/walk.h"
@@ -7,12 +7,12 @@
 /* A member of a stripe group gets its share of the lane's figures, and the lane's verdict. */
 struct survey {
 	uint64_t blocks;
-	uint64_t fragments, best_fragments; /* a gap that stands for a hole or an absent member parts no fragments */
+	uint64_t fragments, best_fragments; /* a gap left for a hole or a missing member starts no new fragment */
 	nanos read_time, repaired_time;
 	uint64_t first_address; /* 0 if it has no blocks */
-	uint64_t devices;	/* a bit for each that holds some of it */
-	bool imperfect;		/* it could lie better, */
-	bool needs_repair;	/* and by enough to be worth the move */
+	uint64_t devices;	/* a bit for each device that holds some of the file */
+	bool imperfect;		/* a move could improve the layout */
+	bool needs_repair;	/* and the gain is worth the move */
 };
 
 /* Fills one survey for each member of the walk. */

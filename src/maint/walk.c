@@ -87,7 +87,7 @@ static int open_inode(struct walk *walk, struct inode *inode, unsigned homes[COP
 
 static void count_lookup(struct walk *walk)
 {
-	/* With every node cached, a file in a million pieces would keep all others out. */
+	/* With every node cached no lookup sleeps, and a file of a million extents would hog the volume's lock. */
 	if (++walk->lookups % LOOKUPS_BETWEEN_YIELDS == 0)
 		runtime_pause(walk->fs->runtime, MICROSECOND);
 }
@@ -149,8 +149,8 @@ static int choose_among_copies(struct walk *walk, const unsigned homes[COPIES_MA
 		taken |= disk;
 	}
 	EACH_COPY (other, walk->maps & ~(1U << walk->copy))
-		for (unsigned device = 0; device < DEVICES_MAX; device++)
-			walk->crossed |= disk >> device & 1 && spread[other][device];
+		EACH_DEVICE (device, disk)
+			walk->shares_disk |= spread[other][device] != 0;
 	return result;
 }
 
@@ -170,7 +170,7 @@ int walk_open(struct walk *walk, struct fs *fs, uint64_t number, unsigned copy)
 		result = choose_among_copies(walk, homes, barred);
 	if (!may_be_home(walk, walk->device, barred)) {
 		walk->device = ANY_DEVICE;
-		walk->crossed = false;
+		walk->shares_disk = false;
 	}
 	if (result)
 		walk_close(walk);
@@ -272,7 +272,7 @@ static int next_in_lane(struct walk *walk, uint64_t position, struct piece *best
 		if (piece.blocks && (!best->blocks || piece.position < best->position))
 			*best = piece;
 		if (piece.blocks && piece.logical / walk->unit == logical / walk->unit)
-			break; /* it has blocks in its very next turn, so nobody comes earlier */
+			break; /* this member has blocks in its next unit, so no other member comes earlier */
 	}
 	if (best->blocks)
 		predict_stride(walk, best);

@@ -1,9 +1,9 @@
 /*
- * A file's blocks in the order in which they are meant to be read. For a member of a stripe group that is the order
- * of its whole lane, a unit of each member in turn. Judging and repairing layouts both rest on this order, so neither
- * has a special case for stripes. A walk is of one copy.
+ * A walk is an iterator over one copy of a file, in the order in which its blocks are meant to be read. For a member
+ * of a stripe group it covers the whole lane (place/lane.h), a stripe unit of each member in turn. Measuring and
+ * repairing fragmentation both use this order, so neither has a special case for stripes.
  *
- * A walk holds no inode and no mutex, so what it says may be out of date. That can spoil a placement, never data.
+ * A walk holds no inode and no mutex, so its extents may be out of date. That can spoil a placement, never data.
  */
 #pragma once
 
@@ -24,23 +24,23 @@ struct walk {
 	uint64_t group; /* or 0 */
 	uint32_t group_unit;
 	uint32_t unit, width; /* unit 0: one file, in plain order */
-	unsigned device;      /* where it belongs, or ANY_DEVICE */
+	unsigned device;      /* where this copy belongs, or ANY_DEVICE */
 	unsigned copy;
-	unsigned maps;	/* that its members have, but for the spare */
-	bool crossed;	/* another copy has blocks on the disk of `device` */
-	bool inner;	/* it belongs on the inner tracks */
-	bool immovable; /* a member must not be moved */
+	unsigned maps;	  /* a bit for each durable copy that some member has */
+	bool shares_disk; /* another copy has blocks on the disk of `device` */
+	bool inner;	  /* the file belongs on the inner tracks */
+	bool immovable;	  /* a member is set never to be defragmented */
 	struct walk_member *members;
 	unsigned count;
 	uint64_t lookups;
 	uint64_t counted_row;
-	uint32_t row_members; /* how many reach that row */
+	uint32_t row_members; /* how many members reach `counted_row` */
 };
 
-/* Writes back what has no place yet. -ESTALE unless it is a regular file that has a name. */
+/* Writes back delayed allocations first. -ESTALE unless the inode is a regular file that has a name. */
 MUST_USE int walk_open(struct walk *walk, struct fs *fs, uint64_t inode, unsigned copy);
 void walk_close(struct walk *walk);
-void walk_refresh(struct walk *walk); /* forgets the extents that it has seen */
+void walk_refresh(struct walk *walk); /* drops the cached extents, which a move may have outdated */
 
 /* The first piece at or after `position`. Or -ENOENT. */
 MUST_USE int walk_next(struct walk *walk, uint64_t position, struct piece *piece);

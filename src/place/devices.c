@@ -6,23 +6,25 @@
 /* A disk with less than this fraction free is no longer preferred, so that its files have room to grow. */
 enum { CROWDED_SHARE = 16 };
 
-struct device_offer {
-	bool open;
-	uint64_t free;
-	double load; /* about 1 for each stream that it serves or has just been given */
-};
+uint64_t devices_for_data(const struct space *space)
+{
+	uint64_t devices = 0;
+	for (unsigned device = 0; device < pool_device_count(space->store->pool); device++)
+		devices |= (uint64_t)space_device_is_open(space, device) << device;
+	return devices;
+}
 
-/* The device with most free space for its load. Devices that the file fits on beat all others. */
-static unsigned best_offer(const struct device_offer *offers, unsigned count, uint64_t blocks)
+/* The candidate with most free space for its load. Devices that the file fits on beat all others. */
+static unsigned best_device(const struct placer *placer, uint64_t candidates, uint64_t blocks)
 {
 	unsigned best = 0;
 	double best_score = -2;
-	for (unsigned device = 0; device < count; device++) {
-		const struct device_offer *offer = &offers[device];
-		double score = (double)offer->free / ((1 + offer->load) * (1 + offer->load));
-		if (offer->free < blocks)
-			score = (double)offer->free / (double)blocks - 1;
-		if (offer->open && score > best_score) {
+	EACH_DEVICE (device, candidates) {
+		const struct queue *queue = pool_queue(placer->meta->store->pool, device);
+		double load = placer->chosen[device] + (queue ? (double)queue->sched.turns[QUEUE_LONG].count / 4 : 0);
+		double room = (double)space_device_free(placer->space, device);
+		double score = room < (double)blocks ? room / (double)blocks - 1 : room / ((1 + load) * (1 + load));
+		if (score > best_score) {
 			best = device;
 			best_score = score;
 		}
@@ -30,41 +32,36 @@ static unsigned best_offer(const struct device_offer *offers, unsigned count, ui
 	return best;
 }
 
-/* A bit for each device that has room for the blocks. Unless `to_the_brim`, it must keep a margin too. */
-static uint64_t roomy_devices(const struct placer *placer, const struct device_offer *offers, unsigned count,
-			      uint64_t blocks, bool to_the_brim)
+/* The candidates that have room for the blocks. Unless `to_the_brim`, they must keep a margin too. */
+static uint64_t roomy_devices(const struct space *space, uint64_t candidates, uint64_t blocks, bool to_the_brim)
 {
 	uint64_t most = 0, devices = 0;
-	for (unsigned device = 0; device < count; device++)
-		most = MAX(most, offers[device].open ? offers[device].free : 0);
-	for (unsigned device = 0; device < count; device++) {
-		uint64_t margin =
-			to_the_brim ? 0 : MIN(placer->space->devices[device].usable / CROWDED_SHARE, most / 2);
-		devices |= (uint64_t)(offers[device].open && offers[device].free >= blocks + margin) << device;
+	EACH_DEVICE (device, candidates)
+		most = MAX(most, space_device_free(space, device));
+	EACH_DEVICE (device, candidates) {
+		uint64_t margin = to_the_brim ? 0 : MIN(space->devices[device].usable / CROWDED_SHARE, most / 2);
+		devices |= (uint64_t)(space_device_free(space, device) >= blocks + margin) << device;
 	}
 	return devices;
 }
 
-/* Closes the devices that would cost a spin-up. If none is awake, prefer a mirror: the commit wakes that anyway. */
-static void prefer_awake(const struct placer *placer, struct device_offer *offers, unsigned count, uint64_t blocks)
+/* The candidates that cost no spin-up. If none of those has room, a mirror will do: the commit wakes that anyway. */
+static uint64_t prefer_awake(const struct space *space, uint64_t candidates, uint64_t blocks)
 {
-	const struct pool *pool = placer->meta->store->pool;
-	uint64_t roomy = roomy_devices(placer, offers, count, blocks, false), awake = pool_awake_devices(pool);
-	uint64_t mirrors = pool_mirror_set(pool);
-	uint64_t wanted = roomy & awake ? awake : roomy & mirrors ? mirrors : UINT64_MAX;
-	for (unsigned device = 0; device < count; device++)
-		offers[device].open &= wanted >> device & 1;
+	uint64_t roomy = roomy_devices(space, candidates, blocks, false);
+	uint64_t awake = pool_awake_devices(space->store->pool), mirrors = pool_mirror_set(space->store->pool);
+	if (roomy & awake)
+		return candidates & awake;
+	return roomy & mirrors ? candidates & mirrors : candidates;
 }
 
-static unsigned choose_offer(struct placer *placer, const struct inode *inode, struct device_offer *offers,
-			     unsigned count, uint64_t blocks)
+static unsigned choose_among(struct placer *placer, const struct inode *inode, uint64_t candidates, uint64_t blocks)
 {
 	bool together = inode->record.policy.layout == LAYOUT_TOGETHER;
-	uint64_t shared = siblings_devices(placer, inode) & roomy_devices(placer, offers, count, blocks, together);
-	if (shared && siblings_hold(placer, inode, blocks))
+	uint64_t shared = siblings_devices(placer, inode) & roomy_devices(placer->space, candidates, blocks, together);
+	if (shared && siblings_stay_together(placer, inode, blocks))
 		return (unsigned)__builtin_ctzll(shared);
-	prefer_awake(placer, offers, count, blocks);
-	unsigned best = best_offer(offers, count, blocks);
+	unsigned best = best_device(placer, prefer_awake(placer->space, candidates, blocks), blocks);
 	if (!shared)
 		siblings_change_devices(placer, inode, 0, best);
 	return best;
@@ -91,17 +88,8 @@ unsigned device_for_file(struct placer *placer, const struct inode *inode, uint6
 	if (device_pin_holds(placer, policy) && !(avoid >> policy->device & 1) &&
 	    space_device_free(placer->space, policy->device))
 		return policy->device;
-	struct device_offer offers[DEVICES_MAX];
-	unsigned count = MIN(pool_device_count(placer->meta->store->pool), DEVICES_MAX);
-	for (unsigned device = 0; device < count; device++) {
-		const struct queue *queue = pool_queue(placer->meta->store->pool, device);
-		offers[device] = (struct device_offer){
-			.open = space_device_is_open(placer->space, device) && !(avoid >> device & 1),
-			.free = space_device_free(placer->space, device),
-			.load = placer->chosen[device] + (queue ? (double)queue->sched.turns[QUEUE_LONG].count / 4 : 0),
-		};
-	}
-	unsigned best = choose_offer(placer, inode, offers, count, blocks);
+	unsigned best = choose_among(placer, inode, devices_for_data(placer->space) & ~avoid, blocks);
+	unsigned count = pool_device_count(placer->space->store->pool);
 	for (unsigned device = 0; device < count && blocks > PACKED_FILE_BLOCKS; device++)
 		placer->chosen[device] = placer->chosen[device] * 0.7 + (device == best);
 	return best;
@@ -110,10 +98,8 @@ unsigned device_for_file(struct placer *placer, const struct inode *inode, uint6
 void devices_for_lanes(const struct placer *placer, const struct policy *policy, struct group_record *group)
 {
 	const struct space *space = placer->space;
-	bool pinned = device_pin_holds(placer, policy);
-	for (unsigned device = 0; device < DEVICES_MAX; device++) {
-		if (pinned ? device != policy->device : !space_device_is_open(space, device))
-			continue;
+	uint64_t devices = device_pin_holds(placer, policy) ? UINT64_C(1) << policy->device : devices_for_data(space);
+	EACH_DEVICE (device, devices) {
 		unsigned place = group->lanes++;
 		for (; place && space_device_free(space, group->devices[place - 1]) < space_device_free(space, device);
 		     place--)
@@ -128,9 +114,9 @@ static unsigned device_without_metadata(const struct placer *placer)
 {
 	const struct space *space = placer->space;
 	unsigned best = ANY_DEVICE;
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (space_device_is_open(space, device) && !pool_is_mirror(space->store->pool, device) &&
-		    (best == ANY_DEVICE || space_device_free(space, device) > space_device_free(space, best)))
+	uint64_t candidates = devices_for_data(space) & ~pool_mirror_set(space->store->pool);
+	EACH_DEVICE (device, candidates)
+		if (best == ANY_DEVICE || space_device_free(space, device) > space_device_free(space, best))
 			best = device;
 	return best;
 }

@@ -3,6 +3,7 @@
 
 #include "place/placer.h"
 
+uint64_t devices_for_data(const struct space *space); /* a bit for each device that takes any new file data */
 /* Whether the policy pins the file to a device (`device=N`) that can take data now. */
 bool device_pin_holds(const struct placer *placer, const struct policy *policy);
 /* A bit for each SSD that is closed to this file: one beside hard disks takes only the files that are pinned to it. */

@@ -87,7 +87,7 @@ bool mirrors_are_too_few(const struct placer *placer)
 	       best_successor(placer->space, ANY_DEVICE, 0) != ANY_DEVICE;
 }
 
-/* The mirror that does worst beside the others; of equals, the newest. */
+/* The mirror with the lowest pool_mirror_rank; among equals, the last one. */
 static unsigned worst_mirror(const struct space *space)
 {
 	const struct pool *pool = space->store->pool;

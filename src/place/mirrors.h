@@ -11,7 +11,7 @@ bool mirrors_can_make_room(const struct placer *placer, unsigned device, uint64_
 uint32_t mirrors_nodes_for(const struct placer *placer, unsigned device);
 bool mirrors_are_too_few(const struct placer *placer); /* a mirror is missing, though there is a device for it */
 bool mirrors_are_cramped(const struct placer *placer); /* the zones have all but filled an SSD */
-/* Whether they would have, on that mirror, with so many more blocks. */
+/* Whether the device is an SSD beside hard disks that the zones would all but fill, with so many more blocks. */
 bool mirrors_outgrow(const struct space *space, unsigned device, uint64_t more_blocks);
 
 struct mirror_change {

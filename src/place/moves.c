@@ -62,7 +62,7 @@ int moves_find_longest(struct placer *placer, const struct place_request *reques
 	return -ENOSPC;
 }
 
-static int answer(struct extent *run, uint64_t start, uint64_t blocks)
+static int set_run(struct extent *run, uint64_t start, uint64_t blocks)
 {
 	run->start = start;
 	run->length = (uint32_t)blocks;
@@ -80,7 +80,7 @@ int moves_find_clearing(struct placer *placer, const struct place_request *reque
 		if (first / REGION_BLOCKS != (end - 1) / REGION_BLOCKS)
 			obstacle = MIN(obstacle, round_down(end - 1, REGION_BLOCKS));
 		if (obstacle == end)
-			return answer(run, address_of(request->device, first), request->blocks);
+			return set_run(run, address_of(request->device, first), request->blocks);
 		end = obstacle;
 	}
 	return -ENOSPC;
@@ -99,7 +99,7 @@ static int join_elsewhere(struct placer *placer, struct place_request *request, 
 	request->longest = (uint64_t)room;
 	bool extends = goal_room >= request->front_blocks && request->longest < request->blocks &&
 		       goal_room >= request->longest / 2;
-	return extends ? answer(run, request->goal, goal_room) : answer(run, run->start, request->longest);
+	return extends ? set_run(run, request->goal, goal_room) : set_run(run, run->start, request->longest);
 }
 
 int moves_find_join(struct placer *placer, struct place_request *request, struct extent *run)
@@ -111,8 +111,8 @@ int moves_find_join(struct placer *placer, struct place_request *request, struct
 	if (goal_room < 0 || own_room < 0)
 		return (int)MIN(goal_room, own_room);
 	if ((uint64_t)goal_room == wanted)
-		return answer(run, request->goal, wanted);
+		return set_run(run, request->goal, wanted);
 	if (front && front_blocks + (uint64_t)own_room >= wanted)
-		return answer(run, front, wanted);
+		return set_run(run, front, wanted);
 	return join_elsewhere(placer, request, (uint64_t)goal_room, run);
 }

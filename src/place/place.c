@@ -118,5 +118,5 @@ uint64_t place_foresee_devices(struct placer *placer, const struct inode *inode)
 	if (policy->has_device)
 		return UINT64_C(1) << policy->device;
 	siblings_load(placer, inode);
-	return siblings_hold(placer, inode, 0) ? siblings_devices(placer, inode) : 0;
+	return siblings_stay_together(placer, inode, 0) ? siblings_devices(placer, inode) : 0;
 }

@@ -5,6 +5,12 @@
 
 enum { ANY_DEVICE = DEVICES_MAX, DIRECTORY_CURSORS = 1024 };
 
+/* For each device that has a bit in `devices`, which is evaluated many times. */
+#define EACH_DEVICE(device, devices)                              \
+	for (unsigned device = 0; device < DEVICES_MAX; device++) \
+		if (!((devices) >> device & 1)) {                 \
+		} else
+
 /* Files up to this size are packed tightly with the others of their directory, and get little preallocation. */
 #define PACKED_FILE_BLOCKS BLOCKS_IN(256 * KIB)
 
@@ -23,7 +29,7 @@ struct placer {
 		uint64_t growing; /* the last file that was placed while open for writing, until it is closed */
 		bool large;	  /* its latest file that was not packed was large */
 	} siblings[DIRECTORY_CURSORS];
-	double chosen[DEVICES_MAX]; /* a decaying count of the files given to each device, packed ones aside */
+	double chosen[DEVICES_MAX]; /* a decaying count of the files given to each device, not counting packed ones */
 	/* For each SSD, as block numbers: where the next cached copy goes, and where the oldest ones begin. */
 	struct ssd_ring {
 		uint64_t next, oldest;

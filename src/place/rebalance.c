@@ -13,9 +13,10 @@ void rebalance_measure(struct rebalance *rebalance)
 	const struct space *space = rebalance->placer->space;
 	const struct space_device *devices = space->devices;
 	double used = 0, usable = 0;
-	for (unsigned device = 0; device < DEVICES_MAX; device++) {
-		used += space_device_is_open(space, device) ? (double)devices[device].used : 0;
-		usable += space_device_is_open(space, device) ? (double)devices[device].usable : 0;
+	uint64_t open = devices_for_data(space);
+	EACH_DEVICE (device, open) {
+		used += (double)devices[device].used;
+		usable += (double)devices[device].usable;
 	}
 	for (unsigned device = 0; device < DEVICES_MAX; device++) {
 		/* An SSD beside hard disks should hold no file data, so its fair share is 0. */
@@ -111,9 +112,10 @@ static unsigned choose_target(struct rebalance *rebalance, const struct inode *i
 		return inode->record.policy.device;
 	if (home != ANY_DEVICE && may_take(rebalance, home, moving))
 		return home;
-	uint64_t shared = siblings_hold(rebalance->placer, inode, 0) ? siblings_devices(rebalance->placer, inode) : 0;
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (shared >> device & 1 && may_take(rebalance, device, moving) &&
+	uint64_t shared =
+		siblings_stay_together(rebalance->placer, inode, 0) ? siblings_devices(rebalance->placer, inode) : 0;
+	EACH_DEVICE (device, shared)
+		if (may_take(rebalance, device, moving) &&
 		    (is_emptying(rebalance) || rebalance->surplus[device] + (int64_t)moving / 2 <= 0))
 			return device;
 	if (!rebalance->removing)
@@ -171,7 +173,7 @@ int rebalance_file(struct rebalance *rebalance, const struct inode *inode, unsig
 		result = follow_lane(rebalance, inode, copy, moving, &target);
 	if (result || target == ANY_DEVICE)
 		return result ? result : -ENOENT;
-	if (siblings_hold(rebalance->placer, inode, 0))
+	if (siblings_stay_together(rebalance->placer, inode, 0))
 		siblings_change_devices(rebalance->placer, inode, UINT64_C(1) << rebalance->source, target);
 	rebalance->surplus[rebalance->source] -= (int64_t)moving;
 	rebalance->surplus[target] += (int64_t)moving;

@@ -1,4 +1,4 @@
-/* What a caller of place() says about the blocks that it wants. */
+/* The arguments of place(). */
 #pragma once
 
 #include "place/placer.h"

@@ -36,7 +36,7 @@ static bool is_placed_freely(const struct inode *inode)
 	       !(record->flags & INODE_LEARNED);
 }
 
-bool siblings_hold(const struct placer *placer, const struct inode *inode, uint64_t blocks)
+bool siblings_stay_together(const struct placer *placer, const struct inode *inode, uint64_t blocks)
 {
 	return inode->record.policy.layout == LAYOUT_TOGETHER ||
 	       !is_large(placer, MAX(blocks, inode_size_blocks(inode)));
@@ -56,16 +56,16 @@ uint64_t devices_at_start(struct meta *meta, const struct inode *inode)
 static void search_entries(struct placer *placer, uint64_t cookie, struct siblings *found)
 {
 	struct entry_record entry;
-	bool held = false;
+	bool stays = false;
 	for (unsigned count = 0;
 	     count < ENTRIES_SEARCHED && !directory_next(placer->meta, found->directory, &cookie, &entry); count++) {
 		struct inode *inode;
 		if (entry.type != S_IFREG >> 12 || inode_get(placer->meta, entry.inode, &inode))
 			continue;
 		uint64_t devices = is_placed_freely(inode) ? devices_at_start(placer->meta, inode) : 0;
-		if (devices && (!held || siblings_hold(placer, inode, 0))) {
+		if (devices && (!stays || siblings_stay_together(placer, inode, 0))) {
 			found->devices = devices;
-			held = siblings_hold(placer, inode, 0);
+			stays = siblings_stay_together(placer, inode, 0);
 		}
 		if (devices && inode_size_blocks(inode) > PACKED_FILE_BLOCKS)
 			found->large = is_large(placer, inode_size_blocks(inode));

@@ -20,7 +20,7 @@ unsigned siblings_find_device(struct placer *placer, const struct inode *inode);
 uint64_t siblings_devices(struct placer *placer, const struct inode *inode);
 void siblings_change_devices(struct placer *placer, const struct inode *inode, uint64_t removed, unsigned added);
 /* Whether the file belongs with its siblings, if it is expected to have so many blocks. */
-bool siblings_hold(const struct placer *placer, const struct inode *inode, uint64_t blocks);
+bool siblings_stay_together(const struct placer *placer, const struct inode *inode, uint64_t blocks);
 
 /* Whether the file's disk depends on how large it gets. */
 bool siblings_await_size(struct placer *placer, const struct inode *inode);

@@ -5,7 +5,7 @@
 #include "pool/absence.h"
 #include "store/zones.h"
 
-/* A scratch or a bad head takes neighbouring tracks with it. */
+/* The two copies keep their distance, because a scratch destroys neighbouring tracks too. */
 int zones_place_duplicate(struct placer *placer, struct place_request *request, uint64_t original,
 			  struct extent *extent)
 {
@@ -105,18 +105,18 @@ int zones_shrink(struct placer *placer)
 	return result ? result : dropped;
 }
 
-/* What the zones would have to gain, in each copy, were so many blocks preallocated. */
+/* The blocks by which each copy of the zones would have to grow if `blocks` were preallocated. */
 static uint64_t growth_blocks(const struct store *store, uint64_t kept_nodes, uint64_t blocks)
 {
 	uint64_t bytes = cost_of_preallocation(blocks);
 	if (kept_nodes == store_node_count(store) && budget_allows(store, bytes, ADMIT_GROWTH))
 		return 0;
-	/* The file has yet to be made. */
+	/* One node more, since the file has yet to be created. */
 	uint64_t wanted = budget_nodes_wanted(store, bytes + store_node_bytes(store));
 	return (wanted - MIN(wanted, kept_nodes)) * store_node_blocks(store);
 }
 
-/* What file data loses if each copy gains so much. One that outgrows its SSD comes to the hard disks whole. */
+/* The blocks that file data loses if each copy grows by `growth`. A copy that outgrows its SSD moves to a hard disk. */
 static uint64_t cost_to_data(const struct placer *placer, uint64_t growth)
 {
 	const struct store *store = placer->meta->store;

@@ -32,7 +32,7 @@ static size_t find_companions(struct readahead *readahead, struct file *file, st
 								       .directory = member->inode->record.parent,
 								       .thread = stream->thread,
 								       .opened_together = readahead->open_files.count});
-		theirs->absence = MAX(theirs->absence, readahead->open_files.count);
+		theirs->jumps_away = MAX(theirs->jumps_away, readahead->open_files.count);
 		theirs->id = stream->id;
 		member->last_read = file->last_read;
 		companions[count++] = (struct companion){file_get(readahead->cache, member->inode), theirs};

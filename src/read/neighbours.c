@@ -71,10 +71,10 @@ bool scan_before(const struct neighbours *neighbours, const struct scan *after, 
 		 struct scan *scan)
 {
 	struct costs costs = after->costs;
-	uint64_t affordable = allowance_beyond(neighbours, small_file_blocks(costs) + 2 * costs.turn_blocks);
+	uint64_t affordable = allowance_beyond(neighbours, small_file_blocks(costs) + 2 * costs.track_blocks);
 	uint64_t blocks = MIN(MIN(affordable, scan_blocks_max(costs)), MIN(room, address_block(address)));
 	if (after->taken - after->first > scan_gap_max(costs) ||
-	    blocks < MIN(costs.turn_blocks, address_block(address)))
+	    blocks < MIN(costs.track_blocks, address_block(address)))
 		return false;
 	*scan = (struct scan){costs, after->directory, address - blocks, address - blocks, address, true, address};
 	return true;
@@ -102,7 +102,7 @@ void neighbours_end_scan(struct neighbours *neighbours, const struct scan *scan)
 {
 	if (scan->taken == scan->first)
 		return;
-	uint64_t cost = scan->taken - scan->first + (scan->before ? scan->costs.turn_blocks : 0);
+	uint64_t cost = scan->taken - scan->first + (scan->before ? scan->costs.track_blocks : 0);
 	neighbours->allowance = allowance_beyond(neighbours, cost);
 	if (!scan->before)
 		neighbours->areas[neighbours->area_count++ % AREAS_KEPT] = (struct area){scan->first, scan->taken, 0};

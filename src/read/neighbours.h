@@ -49,7 +49,7 @@ static inline uint64_t small_file_blocks(struct costs costs)
 /* Reading over a shorter gap is quicker than the average rotational delay after a jump. */
 static inline uint64_t scan_gap_max(struct costs costs)
 {
-	return costs.turn_blocks / 2;
+	return costs.track_blocks / 2;
 }
 
 static inline uint64_t scan_blocks_max(struct costs costs)

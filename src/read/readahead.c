@@ -3,7 +3,7 @@
 #include "read/follow.h"
 #include "read/window.h"
 
-/* Runs that end */
+/* Streams and strides that end */
 
 static void stream_ended(struct tracker *tracker, struct read_stream *stream)
 {
@@ -146,7 +146,7 @@ static void note_stream(struct readahead *readahead, struct file *file, struct d
 }
 
 /* If a thread has streamed lately, its large read at the start of another file is long work at once. */
-static bool begins_as_batch(struct readahead *readahead, const struct demand *demand, nanos now)
+static bool starts_as_long(struct readahead *readahead, const struct demand *demand, nanos now)
 {
 	struct reading_thread *thread = tracker_thread(&readahead->tracker, demand->requester.thread);
 	if (demand->streamed)
@@ -164,9 +164,9 @@ void readahead_classify(struct readahead *readahead, struct file *file, struct d
 		note_stream(readahead, file, demand);
 		const struct read_stream *stream = demand->stream;
 		bool strided = demand->stride && stride_is_steady(demand->stride);
-		demand->streamed = stream_is_proven(stream, window_costs(readahead)) || strided;
+		demand->streamed = stream_is_sequential(stream, window_costs(readahead)) || strided;
 		demand->order.stream = strided ? file->inode->number : stream->id;
-		is_long = begins_as_batch(readahead, demand, file->last_read) || demand->streamed ||
+		is_long = starts_as_long(readahead, demand, file->last_read) || demand->streamed ||
 			  stream_length(stream) > short_blocks(readahead);
 	} else {
 		readahead->tracker.clock++;

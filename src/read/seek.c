@@ -31,7 +31,7 @@ int64_t seek_data_or_hole(struct cache *cache, struct inode *inode, uint64_t off
 {
 	if (offset >= inode->size)
 		return -ENXIO;
-	/* A copy must come upon what was lost, and not pass over it as a hole. */
+	/* A program that copies the file must get the error of a lost range, and not skip it as a hole. */
 	if (inode->record.flags & INODE_HAS_LOST)
 		return (int64_t)(hole ? inode->size : offset);
 	struct file *file = file_get(cache, inode);

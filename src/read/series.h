@@ -16,8 +16,8 @@ struct series {
 	uint64_t expected;   /* the next large file after `last`; 0 if none was looked for or found */
 	uint64_t first_read; /* the size of the first read of `last`, in blocks */
 	uint64_t fetched;    /* the blocks at the start of `expected` that are on their way */
-	bool sought;
-	uint64_t id; /* the scheduler's stream, shared so that all its files are read in one sweep */
+	bool sought;	     /* `expected` has been looked for */
+	uint64_t id;	     /* the scheduler's stream, shared so that all its files are read in one sweep */
 };
 
 bool series_goes_on(const struct series *series, uint64_t directory, uint64_t number);

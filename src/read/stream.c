@@ -74,9 +74,9 @@ struct run_key stream_key(const struct read_stream *stream)
 	return (struct run_key){kind, stream->thread, stream->start ? stream->inode : stream->directory};
 }
 
-bool stream_is_proven(const struct read_stream *stream, struct costs costs)
+bool stream_is_sequential(const struct read_stream *stream, struct costs costs)
 {
-	return stream_length(stream) > costs.turn_blocks ||
+	return stream_length(stream) > costs.track_blocks ||
 	       (!stream->start && stream_length(stream) > costs_cheap_blocks(costs));
 }
 
@@ -105,7 +105,7 @@ static uint64_t guess_window(const struct read_stream *stream, struct costs cost
 	if (!stream->start || stream->interleaved)
 		return MAX(stream->interleaved && stream->returns ? GROWTH_INTERLEAVED * length : bold,
 			   FIRST_WINDOW_SEEKS * costs.seek_blocks);
-	if (!stream_is_proven(stream, costs))
+	if (!stream_is_sequential(stream, costs))
 		return seek_cost;
 	return MAX(stream_is_young(stream, costs) ? length : GROWTH_MATURE * length, seek_cost);
 }
@@ -120,7 +120,7 @@ uint64_t stream_window_limit(const struct read_stream *stream, const struct wind
 		return power_save_refill_max;
 	uint64_t known = forecast->known - length;
 	if (!stream->shared_reads)
-		known = MIN(known, forecast->trusted ? FIRST_WINDOW_SEEKS * costs.seek_blocks : costs.turn_blocks / 4);
+		known = MIN(known, forecast->trusted ? FIRST_WINDOW_SEEKS * costs.seek_blocks : costs.track_blocks / 4);
 	return forecast->stop > length ? MIN(MAX(guess, known), refill_blocks_max(costs, stream->backward)) : 0;
 }
 

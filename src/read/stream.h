@@ -38,10 +38,10 @@ struct read_stream {
 	/* The rest belongs to tracker.c. */
 	struct map_node node;
 	struct link link;
-	uint32_t thread;  /* the last to read it */
-	uint64_t used;	  /* the tracker's clock at its last read */
-	uint64_t left_at; /* its thread's count of jumps at that read */
-	uint64_t absence; /* the most jumps that its thread has made before coming back */
+	uint32_t thread;     /* the last to read it */
+	uint64_t used;	     /* the tracker's clock at its last read */
+	uint64_t left_at;    /* its thread's count of jumps at that read */
+	uint64_t jumps_away; /* the most jumps that its thread has made before coming back */
 	unsigned returns;
 	bool ended, closed, reopened;
 	int64_t unused; /* the debt that it caused when it ended */
@@ -76,7 +76,7 @@ bool stream_continues(const struct read_stream *stream, struct block_range read,
 void stream_advance(struct read_stream *stream, struct block_range read);
 
 struct run_key stream_key(const struct read_stream *stream);
-bool stream_is_proven(const struct read_stream *stream, struct costs costs); /* it is more than one random read */
+bool stream_is_sequential(const struct read_stream *stream, struct costs costs); /* too long to be one random read */
 bool stream_is_young(const struct read_stream *stream, struct costs costs);
 double stream_miss_cost(const struct read_stream *stream, struct costs costs);
 

@@ -66,7 +66,7 @@ static double gap_of(const struct stride *stride)
 /* Fetching records together saves seeks only if they are close, and only if the head would not be near anyway. */
 double stride_miss_cost(const struct stride *stride, struct costs costs, bool shares_disk)
 {
-	bool close = gap_of(stride) < (double)costs.turn_blocks / 2;
+	bool close = gap_of(stride) < (double)costs.track_blocks / 2;
 	return close && (shares_disk || stride->last < stride->origin) ? 1 : 0.125;
 }
 
@@ -95,7 +95,7 @@ bool stride_plan(const struct stride *stride, const struct window_context *conte
 	const struct forecast *forecast = &context->forecast;
 	*plan = plan_from_latest(stride);
 	/* Records are fetched in ascending order. For a descending reader, reading over wide gaps gains nothing. */
-	if (plan->distance < 0 && gap_of(stride) > (double)context->costs.turn_blocks / 8)
+	if (plan->distance < 0 && gap_of(stride) > (double)context->costs.track_blocks / 8)
 		return false;
 	/* A gap costs the time of reading over it, or of a seek if that is less. */
 	uint64_t step_cost = CLAMP((uint64_t)fabs(plan->distance), plan->record_blocks,

@@ -3,7 +3,7 @@
 /* A random read sometimes lands where another ended, so only several returns show that a thread interleaves. */
 enum { RETURNS_TO_TRUST = 3, RETURN_SCORE_MAX = 4, RETURN_SCORE_LOSS = 2 };
 /* An interleaved stream has ended when its thread stays away this many times as long as ever before. */
-enum { ABSENCES_TO_END = 3 };
+enum { AWAY_FACTOR_TO_END = 3 };
 
 struct reading_thread *tracker_thread(struct tracker *tracker, uint32_t id)
 {
@@ -86,7 +86,7 @@ static void end_overdue(struct tracker *tracker, const struct reading_thread *th
 {
 	LIST_EACH_SAFE (struct read_stream, stream, &tracker->live, link)
 		if (stream->thread == thread->id &&
-		    thread->jumps - stream->left_at > ABSENCES_TO_END * (stream->absence + 1))
+		    thread->jumps - stream->left_at > AWAY_FACTOR_TO_END * (stream->jumps_away + 1))
 			end_stream(tracker, stream);
 }
 
@@ -95,7 +95,7 @@ static void leave_last(struct tracker *tracker, struct reading_thread *thread)
 	struct read_stream *last = thread->last;
 	if (last && last->thread == thread->id) {
 		thread->shares_disk = last->shared_reads > 1 && !last->backward;
-		if (!last->absence)
+		if (!last->jumps_away)
 			end_stream(tracker, last);
 	}
 	thread->jumps++;
@@ -122,7 +122,7 @@ struct read_stream *tracker_expect(struct tracker *tracker, const struct tracked
 		.thread = read->thread,
 		.used = tracker->clock,
 		.left_at = tracker_thread(tracker, read->thread)->jumps,
-		.absence = read->range.first ? 0 : read->opened_together,
+		.jumps_away = read->range.first ? 0 : read->opened_together,
 		.interleaved = !read->range.first && read->opened_together,
 	};
 	index_add(tracker, stream);
@@ -142,8 +142,8 @@ static struct read_stream *begin_stream(struct tracker *tracker, struct reading_
 	end_overdue(tracker, thread);
 	struct read_stream *stream = tracker_expect(tracker, read);
 	if (interleaves(thread))
-		stream->absence = MAX(stream->absence, thread->absence);
-	stream->shared_reads = thread->shares_disk || stream->absence;
+		stream->jumps_away = MAX(stream->jumps_away, thread->jumps_away);
+	stream->shared_reads = thread->shares_disk || stream->jumps_away;
 	thread->return_score -= MIN(thread->return_score, RETURN_SCORE_LOSS);
 	return stream;
 }
@@ -157,12 +157,12 @@ static void resume_stream(struct tracker *tracker, struct predictor *predictor, 
 		leave_last(tracker, thread);
 		thread->return_score = MIN(thread->return_score + 1, RETURN_SCORE_MAX);
 		if (stream->thread == thread->id)
-			thread->absence = thread->jumps - MIN(stream->left_at, thread->jumps);
+			thread->jumps_away = thread->jumps - MIN(stream->left_at, thread->jumps);
 	}
 	stream->returns++;
-	stream->interleaved |= interleaves(thread) && thread->absence > 1;
+	stream->interleaved |= interleaves(thread) && thread->jumps_away > 1;
 	if (interleaves(thread) || stream->returns >= RETURNS_TO_TRUST)
-		stream->absence = MAX(stream->absence, MAX(thread->absence, 1));
+		stream->jumps_away = MAX(stream->jumps_away, MAX(thread->jumps_away, 1));
 	stream->reopened |= stream->closed;
 }
 

@@ -13,7 +13,7 @@ struct reading_thread {
 	uint32_t id;
 	struct read_stream *last;
 	uint64_t jumps;	       /* from one stream to another */
-	uint64_t absence;      /* the jumps between leaving a stream and coming back, the last time */
+	uint64_t jumps_away;   /* the jumps between leaving a stream and coming back, the last time */
 	unsigned return_score; /* rises when a jump returns to a stream, and falls when it begins one */
 	bool shares_disk;      /* its last stream shared the disk with other work */
 	nanos streams_until;   /* until then it counts as a streaming reader */

@@ -36,7 +36,7 @@ uint64_t window_make_room(struct readahead *readahead, uint64_t wanted)
 struct share window_share(const struct readahead *readahead, const struct read_stream *stream)
 {
 	bool young = stream_is_young(stream, window_costs(readahead));
-	uint64_t expected = young ? MAX(readahead->open_files.count, stream->interleaved ? stream->absence : 0) : 0;
+	uint64_t expected = young ? MAX(readahead->open_files.count, stream->interleaved ? stream->jumps_away : 0) : 0;
 	return share_of(&readahead->active, budget_blocks(readahead), expected);
 }
 

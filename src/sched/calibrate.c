@@ -22,22 +22,22 @@ struct calibrator {
 };
 
 /* Times, shortest first. */
-struct series {
+struct samples {
 	nanos times[SAMPLES];
 	unsigned count;
 };
 
-static void series_add(struct series *series, nanos time)
+static void samples_add(struct samples *samples, nanos time)
 {
-	unsigned at = series->count++;
-	for (; at && series->times[at - 1] > time; at--)
-		series->times[at] = series->times[at - 1];
-	series->times[at] = time;
+	unsigned at = samples->count++;
+	for (; at && samples->times[at - 1] > time; at--)
+		samples->times[at] = samples->times[at - 1];
+	samples->times[at] = time;
 }
 
-static nanos series_median(const struct series *series)
+static nanos samples_median(const struct samples *samples)
 {
-	return series->times[series->count / 2];
+	return samples->times[samples->count / 2];
 }
 
 static nanos calibrator_now(const struct calibrator *calibrator)
@@ -64,10 +64,10 @@ static uint64_t random_below(const struct calibrator *calibrator, uint64_t limit
  * Reads to and fro between the windows that start at `low` and `high`, leaving out what a cache answered.
  * Pauses of up to `spread` make the platter stand at a different angle each time.
  */
-static struct series time_seeks(struct calibrator *calibrator, uint64_t low, uint64_t high, unsigned count,
-				nanos spread)
+static struct samples time_seeks(struct calibrator *calibrator, uint64_t low, uint64_t high, unsigned count,
+				 nanos spread)
 {
-	struct series series = {0};
+	struct samples samples = {0};
 	uint64_t step = calibrator->window / (count + 2);
 	uint64_t shift = random_below(calibrator, step);
 	nanos end = calibrator_now(calibrator) + series_time_max;
@@ -76,55 +76,55 @@ static struct series time_seeks(struct calibrator *calibrator, uint64_t low, uin
 		runtime_pause(calibrator->queue->runtime, spread * i / count);
 		nanos time = timed_read(calibrator, (i % 2 ? high : low) + (count - 1 - i) * step + shift, 1);
 		if (time >= instant)
-			series_add(&series, time);
+			samples_add(&samples, time);
 	}
-	return series;
+	return samples;
 }
 
 /* The block before the one just read comes round after one turn. 0 if the drive has kept the whole track. */
 static nanos measure_revolution(struct calibrator *calibrator)
 {
-	struct series series = {0};
+	struct samples samples = {0};
 	uint64_t block = calibrator->blocks / 4 + random_below(calibrator, calibrator->window);
 	timed_read(calibrator, block, 1);
-	while (series.count < PROBES)
-		series_add(&series, timed_read(calibrator, --block, 1));
-	nanos time = series_median(&series);
+	while (samples.count < PROBES)
+		samples_add(&samples, timed_read(calibrator, --block, 1));
+	nanos time = samples_median(&samples);
 	return time >= revolution_min && time <= revolution_max ? time : 0;
 }
 
 /* Each sample is the seek plus a rotational delay. Those are spread evenly, so the shortest has a known, small one. */
-static nanos seek_time(const struct series *series, nanos revolution)
+static nanos seek_time(const struct samples *samples, nanos revolution)
 {
-	return series->count ? MAX(series->times[0] - revolution / (series->count + 1), instant / 2) : 0;
+	return samples->count ? MAX(samples->times[0] - revolution / (samples->count + 1), instant / 2) : 0;
 }
 
 /* Bytes a second, in the outermost or innermost part of the device. */
 static uint64_t measure_rate(struct calibrator *calibrator, bool inner)
 {
-	struct series series = {0};
+	struct samples samples = {0};
 	uint64_t chunks = MIN(SAMPLES, calibrator->blocks / CHUNK_BLOCKS / 4);
 	uint64_t block = calibrator->window + random_below(calibrator, calibrator->window);
 	if (inner)
 		block = calibrator->blocks - block - (chunks + 1) * CHUNK_BLOCKS;
 	timed_read(calibrator, block, CHUNK_BLOCKS);
 	nanos end = calibrator_now(calibrator) + stream_time;
-	while (series.count < chunks && (series.count < 3 || calibrator_now(calibrator) < end)) {
+	while (samples.count < chunks && (samples.count < 3 || calibrator_now(calibrator) < end)) {
 		block += CHUNK_BLOCKS;
-		series_add(&series, timed_read(calibrator, block, CHUNK_BLOCKS));
+		samples_add(&samples, timed_read(calibrator, block, CHUNK_BLOCKS));
 	}
-	return CHUNK_BLOCKS * BLOCK_BYTES * (uint64_t)SECOND / (uint64_t)MAX(series_median(&series), 1);
+	return CHUNK_BLOCKS * BLOCK_BYTES * (uint64_t)SECOND / (uint64_t)MAX(samples_median(&samples), 1);
 }
 
 static void measure(struct calibrator *calibrator, struct calibration *result)
 {
 	uint64_t last = calibrator->blocks - calibrator->window;
-	struct series probes = time_seeks(calibrator, calibrator->window, last - calibrator->window, PROBES, 0);
+	struct samples probes = time_seeks(calibrator, calibrator->window, last - calibrator->window, PROBES, 0);
 	if (probes.count < PROBES - 2)
 		return;
 	nanos revolution = measure_revolution(calibrator);
 	nanos spread = revolution ? revolution : revolution_typical;
-	struct series far = time_seeks(calibrator, 0, last, SAMPLES, spread);
+	struct samples far = time_seeks(calibrator, 0, last, SAMPLES, spread);
 	if (far.count < SAMPLES * 3 / 4)
 		return;
 	/* The middle half of the times spans half a turn. A device that is slow but steady has no platter. */
@@ -135,9 +135,9 @@ static void measure(struct calibrator *calibrator, struct calibration *result)
 		revolution = CLAMP(turn_seen, revolution_min, revolution_max);
 
 	/* A seek over three tenths of the stroke takes as long as the average one. */
-	struct series middle = time_seeks(calibrator, last / 20 * 7, last / 20 * 13, SAMPLES, spread);
+	struct samples middle = time_seeks(calibrator, last / 20 * 7, last / 20 * 13, SAMPLES, spread);
 	uint64_t few_tracks = MIN(BLOCKS_IN(24 * MIB), calibrator->blocks / 8);
-	struct series near = time_seeks(calibrator, last / 2 - few_tracks, last / 2, SAMPLES, spread);
+	struct samples near = time_seeks(calibrator, last / 2 - few_tracks, last / 2, SAMPLES, spread);
 	nanos full = MIN(seek_time(&far, revolution), SECOND);
 	nanos track = MIN(seek_time(&near, revolution), full);
 	/* Within these bounds the seek curve through the three points is monotonic. */

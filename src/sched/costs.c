@@ -9,7 +9,7 @@ struct costs costs_of(const struct model *model)
 {
 	const struct drive_spec *spec = &model->spec;
 	return (struct costs){.seek_blocks = blocks_in(spec, spec->seek_average + spec->revolution / 2),
-			      .turn_blocks = blocks_in(spec, spec->revolution),
+			      .track_blocks = blocks_in(spec, spec->revolution),
 			      .second_blocks = blocks_in(spec, 1)};
 }
 
@@ -18,6 +18,6 @@ struct costs costs_of_request(const struct model *model)
 {
 	struct costs costs = costs_of(model);
 	if (model->solid_state)
-		costs.seek_blocks = costs.turn_blocks = BLOCKS_IN(64 * KIB);
+		costs.seek_blocks = costs.track_blocks = BLOCKS_IN(64 * KIB);
 	return costs;
 }

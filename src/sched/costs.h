@@ -9,7 +9,7 @@
 
 struct costs {
 	uint64_t seek_blocks;	/* what could be transferred during a seek to an unrelated place */
-	uint64_t turn_blocks;	/* and during one revolution: reading over a shorter gap is as quick as skipping it */
+	uint64_t track_blocks;	/* and during one revolution: reading over a shorter gap is as quick as skipping it */
 	uint64_t second_blocks; /* and in a second */
 };
 

@@ -165,7 +165,7 @@ static void change_class(struct sched *sched, struct request *request, enum queu
  */
 static void promote_preceding(struct sched *sched, struct request *request, nanos now)
 {
-	uint64_t from = request->block - MIN(request->block, costs_of(&sched->model).turn_blocks);
+	uint64_t from = request->block - MIN(request->block, costs_of(&sched->model).track_blocks);
 	from = sched->head <= request->block ? MAX(from, sched->head) : from;
 	for (struct request *other; (other = stream_request_after(request->queued_in, from)) && other != request;)
 		change_class(sched, other, QUEUE_SHORT, false, now);

@@ -67,7 +67,7 @@ struct queue {
 	 */
 	void (*silent)(struct queue *);
 	void *owner;
-	uint8_t *probe_buffer; /* the buffer for probes */
+	uint8_t *probe_buffer; /* allocated by the first probe */
 };
 
 /* `settings` stays the caller's, who may change it at any time. The queue does not own the disk. */
@@ -99,11 +99,10 @@ struct transfers {
 	bool patient;
 	bool whole;
 	enum effort effort;
-	/* If `failed` is set, all transfers lie within `buffer`, and each block of that which fails gets its bit set.
-	 */
+	/* If `failed` is set, all transfers lie within `buffer`, and `failed` gets a bit for each failed block. */
 	const uint8_t *buffer;
 	uint64_t *failed;
-	bool outage; /* of any request */
+	bool outage; /* whether any request's failure was an outage */
 	unsigned pending;
 	int result;		 /* the first error */
 	uint64_t failed_devices; /* a bit for each device that gave an error */

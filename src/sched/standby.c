@@ -74,7 +74,7 @@ void standby_retune(struct queue *queue)
 	queue->disk->interrupt(queue->disk);
 }
 
-/* Returns whether it was asleep. */
+/* Notes that the disk is spinning. Returns whether it had been asleep. */
 static bool wake(struct queue *queue)
 {
 	bool asleep = standby_asleep(queue);

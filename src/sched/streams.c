@@ -126,7 +126,7 @@ static void follow_head(const struct sched *sched, struct stream *stream)
 {
 	const struct request *near = stream->op == DISK_READ ? stream_request_after(stream, sched->head) : NULL;
 	if (near && near->stream == STREAM_SMALL_FILES &&
-	    near->block < sched->head + costs_of(&sched->model).turn_blocks)
+	    near->block < sched->head + costs_of(&sched->model).track_blocks)
 		stream->position = sched->head;
 }
 

@@ -9,7 +9,7 @@
 enum { READ = 32 }; /* blocks in one request of the kernel's */
 
 static const uint64_t file_blocks = BLOCKS_IN(GIB);
-static const struct costs costs = {.seek_blocks = 600, .turn_blocks = 400};
+static const struct costs costs = {.seek_blocks = 600, .track_blocks = 400};
 static const struct window_context no_history = {{600, 400}, {0, NO_STOP, true}, false, BLOCKS_IN(GIB)};
 
 static struct reading {
@@ -158,7 +158,7 @@ TEST_EACH(a_stride_predicts_its_next_runs, 4)
 	}
 	struct window_context context = no_history;
 	context.forecast.known = stride.steps;
-	context.costs.turn_blocks = BLOCKS_IN(16 * MIB); /* so that the gaps are narrow */
+	context.costs.track_blocks = BLOCKS_IN(16 * MIB); /* so that the gaps are narrow */
 	struct stride_plan plan;
 	EXPECT(stride_plan(&stride, &context, 32, &plan));
 	EXPECT_BETWEEN(plan.last_step * plan.record_blocks, 16, 32);
