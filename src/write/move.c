@@ -140,16 +140,6 @@ static bool displaces_cached_copy(const struct move *move, const struct copies *
 	       copies_devices(old, copies_cached(old)) & pool_same_disk(pool, address_device(move->target->start));
 }
 
-static int unmap_cached_copy(struct move *move, const struct copies *old)
-{
-	struct remap remap = {.inode = move->file->inode,
-			      .first = old->first,
-			      .end = old->end,
-			      .maps = copies_cached(old),
-			      .same_data = true};
-	return remap_commit(move->writer->meta, &remap);
-}
-
 static int hand_over(struct move *move)
 {
 	uint64_t end = extent_end(move->target);
@@ -158,8 +148,9 @@ static int hand_over(struct move *move)
 	mutex_lock(move->writer->runtime, &move->file->inode->mapping);
 	while (!result && move->next < end &&
 	       !(result = copies_find(move->writer->meta, move->file->inode, move->next, end, &old))) {
+		struct remap unmap_cached = {move->file->inode, old.first, old.end, CACHED_MAP, .same_data = true};
 		if (displaces_cached_copy(move, &old))
-			result = unmap_cached_copy(move, &old);
+			result = remap_commit(move->writer->meta, &unmap_cached);
 		else if (!may_take(move, &old))
 			skip_to(move, old.end);
 		else if (copies_written(&old))

@@ -234,8 +234,8 @@ static int unmap_stale(struct writer *writer, struct open_intent *intent, struct
 			end++;
 		struct remap remap = {intent->inode, copies->first + first, copies->first + end, maps,
 				      .same_data = true};
-		result = maps ? budget_admit(writer->store, COST_SPLIT, ADMIT_DELETION) : 0;
-		result = result || !maps ? result : remap_commit(writer->meta, &remap);
+		if (maps && !(result = budget_admit(writer->store, COST_SPLIT, ADMIT_DELETION)))
+			result = remap_commit(writer->meta, &remap);
 	}
 	return result;
 }

@@ -41,7 +41,7 @@ static int unmap_cached_copy(struct writer *writer, struct inode *inode)
 		result = copies_find(writer->meta, inode, MAX(next, extent.logical), extent_end(&extent), &copies);
 		if (result)
 			return result;
-		if (!(copies_durable_online(&copies, writer->store->pool)))
+		if (!copies_durable_online(&copies, writer->store->pool))
 			continue;
 		struct remap remap = {.inode = inode,
 				      .first = copies.first,

@@ -37,7 +37,7 @@ static int find_holes(struct write *write)
 		write->hole[at] = !copies_durable(&copies);
 		write->overwrites |= copies_written(&copies) && write->offset < inode->size;
 		write->unwritten |= copies.maps && !copies_written(&copies);
-		if (!write->hole[at] && !(copies_durable_online(&copies, write->writer->store->pool)))
+		if (!write->hole[at] && !copies_durable_online(&copies, write->writer->store->pool))
 			return -EIO;
 	}
 	return 0;
@@ -258,7 +258,6 @@ int writer_write(struct writer *writer, struct inode *inode, const struct reques
 
 int writer_note_lost(struct writer *writer, struct inode *inode, uint64_t first, uint64_t end)
 {
-	struct file *file = writer_file_get(writer, inode);
 	struct txn txn = {0};
 	/*
 	 * Only for syncfs. The kernel fails the file's next fsync itself, and a second report would also fail the fsync
@@ -273,6 +272,5 @@ int writer_note_lost(struct writer *writer, struct inode *inode, uint64_t first,
 		inode_commit(writer->meta, &txn, inode);
 	txn_abandon(&txn);
 	mutex_unlock(writer->runtime, &inode->mapping);
-	file_put(writer->cache, file);
 	return result;
 }

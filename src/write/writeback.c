@@ -75,7 +75,9 @@ static enum gather_mode background_mode(const struct writer *writer)
 {
 	if (writer->start_all && !writer->cache->busy_pages)
 		return GATHER_ALL;
-	return writer->intent_batches ? GATHER_NO_INTENTS : writer->start_all ? GATHER_PRESSED : GATHER_COMPLETE;
+	if (writer->intent_batches)
+		return GATHER_NO_INTENTS;
+	return writer->start_all ? GATHER_PRESSED : GATHER_COMPLETE;
 }
 
 /* Errors are ignored here, since they have failed the store. */
@@ -240,8 +242,8 @@ static nanos publisher_step(struct service *service)
 int writeback_throttle_move(struct writer *writer)
 {
 	bool crowded = writer->moves && cache_unwritten_pages(writer->cache) >= dirty_limit(writer) / 2;
-	return crowded && !store_refusal(writer->store) ? finish(writer, NULL, false, QUEUE_LONG, NEED_DURABLE)
-							: store_refusal(writer->store);
+	int result = store_refusal(writer->store);
+	return crowded && !result ? finish(writer, NULL, false, QUEUE_LONG, NEED_DURABLE) : result;
 }
 
 /* A block that is dirty again while it is busy needs a second pass, even if another task has started that batch. */
