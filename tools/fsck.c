@@ -71,7 +71,7 @@ static int run_check(const struct job *job, struct check_result *result, struct 
 		disks_close(disks, found.count);
 		runtime->unlock(runtime);
 	}
-	member_paths_free(&found);
+	bytes_free(&found.text);
 	runtime_destroy(runtime);
 	return status;
 }

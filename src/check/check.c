@@ -52,8 +52,8 @@ static int examine(struct checker *checker, const struct check_settings *setting
 		   const char *name, struct error *error)
 {
 	const struct store *store = &checker->store;
-	if (pool_label(store->pool)->compatible ||
-	    pool_label(store->pool)->read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
+	if (store->pool->label.compatible ||
+	    store->pool->label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
 		return error_set(error, -EPROTONOSUPPORT, "%s has unknown features; it needs a newer fsck.platterfs",
 				 name);
 	check_members(checker);

@@ -91,7 +91,7 @@ static void check_log(struct checker *checker)
 	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
 		if (pool_mirror_queue(store->pool, mirror))
 			overwrite(checker, pool_mirror_device(store->pool, mirror),
-				  label_log_block(pool_label(store->pool)) + store->log.head.block,
+				  label_log_block(&store->pool->label) + store->log.head.block,
 				  memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES));
 }
 

@@ -135,7 +135,7 @@ int request_set_options(struct ctl_call *call)
 
 int request_get_label(struct ctl_call *call)
 {
-	return ctl_reply(call, "{s:o}", "label", ctl_name(pool_label(call->fs->pool)->name));
+	return ctl_reply(call, "{s:o}", "label", ctl_name(call->fs->pool->label.name));
 }
 
 int request_set_label(struct ctl_call *call)

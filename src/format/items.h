@@ -145,7 +145,7 @@ struct inode_record {
 	uint64_t device_number;
 	struct timespec atime, mtime, ctime, btime;
 	uint64_t parent; /* exact for a directory; for others the last directory that got a link to it */
-	uint64_t group;	 /* of a file: its stripe group, or 0; of a directory: where new files go, if it still exists */
+	uint64_t group;	 /* of a file: its stripe group, or 0; of a directory: the group for new files, if it exists */
 	uint16_t column;
 	struct policy policy;
 	/* Directories only. Children draw their numbers from [next_child, children_end). */
@@ -265,7 +265,7 @@ struct scrub_record {
 
 enum { DAMAGE_RANGES = 8, DAMAGE_PATH_MAX = 255 };
 
-/* A file that is known to be damaged. It is a note for the owner: no read or write goes by it. */
+/* A file that is known to be damaged. The record only informs the user: no read or write depends on it. */
 struct damage_record {
 	uint64_t time;	 /* when it was first seen, in seconds since 1970 */
 	uint64_t scrub;	 /* the scrub_record's `number` when it was last seen */

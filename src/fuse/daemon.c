@@ -349,7 +349,7 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 		result = open_volume(&server, found.paths, found.count, &actual, error);
 	if (result == 0)
 		result = run_volume(&server, found.paths[0], &actual, ready, error);
-	member_paths_free(&found);
+	bytes_free(&found.text);
 	server.runtime->unlock(server.runtime);
 	if (actual.fs.sched.trace)
 		fclose(actual.fs.sched.trace);

@@ -368,8 +368,3 @@ int members_find(struct runtime *runtime, const struct member_search *search, st
 	free(scan.value);
 	return result;
 }
-
-void member_paths_free(struct member_paths *found)
-{
-	bytes_free(&found->text);
-}

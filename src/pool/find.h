@@ -30,4 +30,3 @@ struct member_paths {
 /* With the runtime's lock held. `found` is the caller's to free, even after a failure. */
 MUST_USE int members_find(struct runtime *runtime, const struct member_search *search, struct member_paths *found,
 			  struct error *error);
-void member_paths_free(struct member_paths *found);

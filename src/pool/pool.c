@@ -26,11 +26,6 @@ uint64_t pool_first_free_block(const struct pool *pool)
 	return label_first_free_block(&pool->label);
 }
 
-const struct label *pool_label(const struct pool *pool)
-{
-	return &pool->label;
-}
-
 int pool_check_writable(const struct pool *pool, struct error *error)
 {
 	for (unsigned device = 0; device < pool->device_count; device++) {

@@ -74,7 +74,6 @@ const uint8_t *pool_uuid(const struct pool *pool);
 const char *pool_any_name(const struct pool *pool);	 /* of a present member, to stand for the volume in messages */
 uint64_t pool_first_free_block(const struct pool *pool); /* on any member: past its label, stamps, slots and log */
 struct costs pool_costs(const struct pool *pool);	 /* of the hard disk whose seeks cost most, if one is present */
-const struct label *pool_label(const struct pool *pool); /* for those who check or print the format */
 /* -EROFS if a member is open read-only, or has a feature that we can only read. */
 MUST_USE int pool_check_writable(const struct pool *pool, struct error *error);
 

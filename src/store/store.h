@@ -73,7 +73,7 @@ struct store {
 	struct mutex checkpointing; /* also held to change the members, mirrors and zones */
 	struct service checkpointer;
 	struct waitq work;     /* wakes the checkpointer */
-	struct waitq progress; /* wakes the tasks that store_pace has throttled */
+	struct waitq progress; /* woken as checkpoints advance, among other events; store_pace sleeps here */
 	struct waitq activity; /* woken when `unsynced_since` is set */
 	struct store_stats stats;
 };

@@ -21,8 +21,7 @@ static bool fits_in_log(const struct writer *writer, const struct file *file, ui
 {
 	const struct store *store = writer->store;
 	/* One sync must not trigger a checkpoint by itself, unless the memtable or the log is tiny. */
-	uint64_t frame_max =
-		MAX(MIN(BLOCKS_IN(store->settings.table_bytes), pool_label(store->pool)->log_blocks) / 8, 9);
+	uint64_t frame_max = MAX(MIN(BLOCKS_IN(store->settings.table_bytes), store->pool->label.log_blocks) / 8, 9);
 	return !file->writes->unlogged_batches && file->unlogged <= MIN(pages_max, frame_max) &&
 	       writer->cache->inlined_pages + file->unlogged <= inlined_pages_max(writer);
 }

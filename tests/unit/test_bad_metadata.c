@@ -181,7 +181,7 @@ enum place { LABEL, STAMP, FIRST_SLOT, SECOND_SLOT, LOG, ROOT, FREE_NODE, PLACES
 
 static uint64_t block_at(struct store *store, enum place place)
 {
-	const struct label *label = pool_label(store->pool);
+	const struct label *label = &store->pool->label;
 	uint32_t unused = (uint32_t)bitmap_find(store->state.nodes_used, 0, store_node_count(store), false);
 	const uint64_t blocks[PLACES] = {
 		[STAMP] = STAMP_BLOCK,
@@ -223,7 +223,7 @@ TEST_EACH(a_broken_block_is_remembered_and_never_written_again, 2 * PLACES)
 	EXPECT(errors);
 	/* More than once around the log. */
 	struct inode *inode = file_open(machine, "0");
-	for (unsigned sync = 0; sync < 2 * pool_label(machine->fs->pool)->log_blocks; sync++) {
+	for (unsigned sync = 0; sync < 2 * machine->fs->pool->label.log_blocks; sync++) {
 		EXPECT_OK(fs_setxattr(machine->fs, &machine->caller, inode, "user.count", &sync, sizeof sync, 0));
 		EXPECT_OK(fs_fsync(machine->fs, inode));
 	}
@@ -316,7 +316,7 @@ TEST_EACH(frames_behind_a_zeroed_sector_are_found_and_their_loss_is_told, 4)
 	uint64_t block = 0, kept_frames = 0;
 	for (unsigned number = 0; number < SYNCED_FILES; number++) {
 		if (number == KEPT_FILES) {
-			block = label_log_block(pool_label(store->pool)) + store->log.head.block;
+			block = label_log_block(&store->pool->label) + store->log.head.block;
 			kept_frames = store->stats.frames;
 			struct inode *inode = file_open(machine, "large");
 			for (unsigned round = 0; round < row / 2 * 80; round++)

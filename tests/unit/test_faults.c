@@ -306,7 +306,7 @@ TEST(a_checksum_that_an_append_drops_is_gone_before_its_block_is_overwritten)
 TEST_EACH(either_slot_may_be_lost_and_is_rewritten, 4)
 {
 	struct machine *machine = machine_start((struct plan){0});
-	struct label label = *pool_label(machine->fs->pool);
+	struct label label = machine->fs->pool->label;
 	for (unsigned round = 1; round <= 2; round++) {
 		file_make(machine, "file", round, MIB);
 		EXPECT_OK(fs_sync(machine->fs));
@@ -348,7 +348,7 @@ TEST(a_bad_log_block_is_read_from_its_twin)
 {
 	struct machine *machine = machine_start((struct plan){.disks = 2});
 	struct store *store = &machine->fs->store;
-	uint64_t block = label_log_block(pool_label(store->pool)) + store->log.head.block;
+	uint64_t block = label_log_block(&store->pool->label) + store->log.head.block;
 	file_make(machine, "file", 1, MIB);
 	EXPECT_OK(fs_sync(machine->fs));
 	machine_crash(machine);
@@ -362,7 +362,7 @@ TEST(damage_in_the_middle_of_the_only_log_is_not_taken_for_its_end)
 {
 	struct machine *machine = machine_start((struct plan){0});
 	struct store *store = &machine->fs->store;
-	uint64_t block = label_log_block(pool_label(store->pool)) + store->log.head.block;
+	uint64_t block = label_log_block(&store->pool->label) + store->log.head.block;
 	for (unsigned frame = 0; frame < 2; frame++) {
 		EXPECT_OK(path_create(machine, frame ? "second" : "first", S_IFREG | 0644));
 		EXPECT_OK(fs_sync(machine->fs));

@@ -112,7 +112,7 @@ TEST(a_damaged_log_is_repaired_with_a_mirror_missing)
 {
 	struct machine *machine = pool_start((struct plan){.disks = 2});
 	struct store *store = &machine->fs->store;
-	uint64_t block = label_log_block(pool_label(store->pool)) + store->log.head.block;
+	uint64_t block = label_log_block(&store->pool->label) + store->log.head.block;
 	for (unsigned number = 100; number < 103; number++) {
 		EXPECT_OK(path_create(machine, pool_name(number).text, S_IFDIR | 0755));
 		EXPECT_OK(fs_sync(machine->fs));

@@ -115,7 +115,7 @@ static int dump_volume(const struct invocation *invocation, struct runtime *runt
 	store.tree.skips_damage = true;
 	printf("checkpoint");
 	checkpoint_describe(&store.state, true, stdout);
-	printf("log block=%" PRIu64 " frames=%" PRIu64 " changes=%zu\n", label_log_block(pool_label(store.pool)),
+	printf("log block=%" PRIu64 " frames=%" PRIu64 " changes=%zu\n", label_log_block(&store.pool->label),
 	       store.log.replayed_frames, store.active.changes.count);
 	if (flag_given(invocation, "log"))
 		dump_log(&store);
