@@ -70,9 +70,9 @@ struct fs {
 	struct list jobs; /* of maint/job.h */
 	uint64_t jobs_submitted;
 
-	uint32_t resilvered_nodes; /* how many the zones had when the resilverer last began a look that has ended */
-	bool has_reaped;	   /* since the metadata zones were last looked at */
-	bool sync_is_unheard;	   /* the kernel does not pass sync(2) on; its server sets this */
+	uint32_t resilvered_nodes; /* the zones' size at the start of the resilverer's last finished pass */
+	bool has_reaped;	   /* an inode was deleted since the last commit, so the zones may shrink */
+	bool sync_is_unheard;	   /* the kernel does not pass sync(2) on; the FUSE server sets this */
 };
 
 /* option_table.c */
@@ -87,7 +87,7 @@ MUST_USE int fs_syncfs(struct fs *fs); /* also reports, once, that some file's d
 
 /* statfs.c */
 
-/* Counted in data that has so many copies, or as many as there are disks for. */
+/* Sizes are those of files that have so many copies, or as many copies as there are disks for. */
 void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics);
 
 /* room.c */

@@ -76,3 +76,19 @@ def test_a_scrub_with_a_time_limit_goes_on_after_a_remount_and_reports_what_it_f
     assert (report["resumed_bytes"], report["data_bytes"]) == (0, 50 * MIB)
     for limit in ("0", "soon"):
         assert run("platterfs", "scrub", "-t", limit, volume.root, check=False).returncode == 2
+
+
+def test_scrub_says_how_many_retired_blocks_it_has_released(workshop):
+    volume = workshop.volume("emulated", size=SMALL)
+    write_synced(volume / "file", contents(1, 4 * MIB))
+    (report,) = run_json("platterfs", "frag", "--json", "--verbose", volume / "file")["files"]
+    volume.disk.tell(f"bad {report['runs'][0]['physical']} {BLOCK}")
+    with open(volume / "file", "r+b", buffering=0) as file:
+        file.write(contents(2, 4 * MIB))
+        os.fsync(file.fileno())
+    volume.disk.tell("bad 0 0")
+    (volume / "file").unlink()
+    volume.remount()
+    assert "of retired blocks passed a test" in run("platterfs", "scrub", volume.root).stdout
+    assert run_json("platterfs", "device", "list", "--json", volume.root)["devices"][0]["bad_bytes"] == 0
+    assert "retired" not in run("platterfs", "scrub", volume.root).stdout
