@@ -4,15 +4,25 @@
 #include "write/move.h"
 #include "write/prune.h"
 
-/* The online copies that would stay, if prune_copies would drop another online copy. Otherwise 0. */
+static unsigned absent_maps(const struct pool *pool, const struct copies *copies)
+{
+	unsigned maps = 0;
+	EACH_COPY (copy, copies->maps)
+		maps |= (unsigned)pool_member_is_absent(pool, address_device(copies->extents[copy].start)) << copy;
+	return maps;
+}
+
+/* The online copies that would stay, if prune_copies would drop any other that is online or may return. */
 static unsigned staying_maps(struct writer *writer, struct inode *inode, const struct copies *copies)
 {
 	unsigned dropped = prune_foresee(writer->space, inode, copies);
 	unsigned online = copies_written(copies) ? copies_online(copies, writer->store->pool) : 0;
-	return online & dropped ? online & ~dropped & copies_durable(copies) : 0;
+	return (online | absent_maps(writer->store->pool, copies)) & dropped
+		       ? online & ~dropped & copies_durable(copies)
+		       : 0;
 }
 
-/* Verifies the copies that stay, in the front of the range. Sets `*endangered` if a block is good only in others. */
+/* Verifies the copies that stay, in the front of the range. Sets `*endangered` if only others may have a block. */
 static int judge(struct writer *writer, struct verification *range, uint64_t first, uint64_t end, bool *endangered)
 {
 	struct copies copies;
@@ -29,7 +39,9 @@ static int judge(struct writer *writer, struct verification *range, uint64_t fir
 	mutex_unlock(writer->runtime, &range->inode->mapping);
 	for (uint32_t index = 0; staying && range->blocks && index < verify_count(range); index++) {
 		const struct block_verdict *block = &range->blocks[index];
-		*endangered |= !block->changing && verdict_good(block) && !(verdict_good(block) & staying);
+		bool has_hope =
+			verdict_good(block) || block->outage || absent_maps(writer->store->pool, &range->copies);
+		*endangered |= !block->changing && has_hope && !(verdict_good(block) & staying);
 	}
 	return result;
 }
@@ -47,7 +59,7 @@ static bool start_healing(struct writer *writer, const struct verification *rang
 
 int surplus_check(struct writer *writer, struct inode *inode, uint64_t *next)
 {
-	struct verification range = {writer->cache, inode, QUEUE_IDLE, inode->number};
+	struct verification range = {writer->cache, inode, QUEUE_IDLE, inode->number, .salvages = true};
 	uint64_t first = *next;
 	struct move_result healing = {0};
 	bool endangered = false;

@@ -12,6 +12,7 @@ suites = [
   'crash',
   'damage',
   'deletions',
+  'double_faults',
   'draining',
   'everyday_reads',
   'eviction',
