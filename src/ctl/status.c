@@ -109,7 +109,8 @@ int request_unsafe(struct ctl_call *call)
 	if (result && result != -ENOENT)
 		return error_set(
 			&call->error, result,
-			"cannot tell which files are safe, because metadata is unreadable; see platterfs status");
+			"cannot tell which files are safe, because metadata is unreadable; connect any disk that is "
+			"missing, or else unmount and run fsck.platterfs, with --degraded if a disk is gone for good");
 	return 0;
 }
 

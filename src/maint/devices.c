@@ -332,6 +332,13 @@ int device_begin_removal(struct fs *fs, unsigned device, struct error *error)
 	return result;
 }
 
+int device_check_leaving(const struct fs *fs, unsigned device, struct error *error)
+{
+	return fs->pool->members[device].leaving
+		       ? 0
+		       : error_set(error, -ENODEV, "device %u was given up while it was being removed", device);
+}
+
 static int end_removal(struct fs *fs, unsigned device, struct error *error)
 {
 	struct store *store = &fs->store;
@@ -357,6 +364,7 @@ static int end_removal(struct fs *fs, unsigned device, struct error *error)
 int device_end_removal(struct fs *fs, unsigned device, struct error *error)
 {
 	int result = lock_devices(fs, error);
+	result = result ? result : device_check_leaving(fs, device, error);
 	return then_restore_mirrors(fs, unlock_devices(fs, result ? result : end_removal(fs, device, error)));
 }
 

@@ -42,6 +42,8 @@ MUST_USE int device_set_draining(struct fs *fs, unsigned device, bool draining, 
  */
 MUST_USE int device_begin_removal(struct fs *fs, unsigned device, struct error *error);
 MUST_USE int device_end_removal(struct fs *fs, unsigned device, struct error *error);
+/* -ENODEV if the device has been given up since its removal began. Its number may be a new disk's by now. */
+MUST_USE int device_check_leaving(const struct fs *fs, unsigned device, struct error *error);
 
 /*
  * Gives up these devices, a bit for each, which must be missing or have failed. The volume becomes writable, so its

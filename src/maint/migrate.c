@@ -185,6 +185,8 @@ static int removal_step(struct job *job)
 	struct migration *migration = CONTAINER_OF(job, struct migration, job);
 	if (!migration->begun)
 		return begin_removal(migration);
+	if (device_check_leaving(job->fs, job->device, &job->error))
+		return -ENODEV;
 	if (migration->scrub && !migration->scrub->nodes_done)
 		return check_other_mirror(job, migration->scrub);
 	int result = move_batch(migration);

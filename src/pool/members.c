@@ -63,7 +63,11 @@ bool member_has_label(const struct member_record *record, const struct label *la
 void pool_attach(struct pool *pool, struct queue *queue, const struct label *label)
 {
 	struct member *member = &pool->members[label->device];
-	*member = (struct member){.record = member->record, .queue = queue, .label = *label, .stamped = UINT64_MAX};
+	*member = (struct member){.record = member->record,
+				  .queue = queue,
+				  .label = *label,
+				  .stamped = UINT64_MAX,
+				  .leaving = member->leaving};
 	member->was_given_up = member->record.state == MEMBER_LOST;
 	member->record.state = MEMBER_ACTIVE;
 	memcpy(member->record.path, queue->disk->path, sizeof member->record.path);
@@ -127,6 +131,7 @@ void pool_give_up(struct pool *pool, unsigned device)
 	ASSERT(!pool_is_mirror(pool, device));
 	pool_close_member(pool, device);
 	pool->members[device].record.state = MEMBER_LOST;
+	pool->members[device].leaving = false;
 }
 
 void pool_set_draining(struct pool *pool, unsigned device, bool draining)
@@ -147,11 +152,12 @@ int pool_upgrade_labels(struct pool *pool)
 		if (misnamed)
 			memcpy(label.name, pool->label.name, sizeof label.name);
 		label.version = FORMAT_VERSION;
-		int result = pool_rewrite_labels(pool, &label);
-		if (result)
-			return result;
-		member->label = label;
-		member->label_damaged = false;
+		if (!pool_rewrite_labels(pool, &label)) {
+			member->label = label;
+			member->label_damaged = false;
+		} else if (pool_fail_member(pool, label.device, -EIO, "cannot write its labels")) {
+			return -EIO;
+		}
 	}
 	pool->label.version = FORMAT_VERSION;
 	return 0;

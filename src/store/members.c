@@ -125,8 +125,6 @@ int store_return_member(struct store *store, struct queue *queue, const struct l
 	pool_attach(store->pool, queue, label);
 	former_mirror_load(store, label->device);
 	int result = pool_upgrade_labels(store->pool);
-	if (result)
-		result = pool_fail_member(store->pool, label->device, result, "cannot write its labels");
 	result = result ? result : pool_prepare_returns(store->pool);
 	result = result ? result : store_checkpoint_held(store, NO_REWRITE);
 	if (result || !pool_member_works(store->pool, label->device))

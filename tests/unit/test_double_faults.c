@@ -57,3 +57,43 @@ TEST(a_surplus_copy_is_searched_to_the_end_of_its_bad_area_before_it_is_dropped)
 	file_close(machine, inode);
 	machine_stop(machine);
 }
+
+/* A disk that fails while it is being removed */
+
+static struct machine *start_failing_removal(struct job **job)
+{
+	struct machine *machine = pool_start((struct plan){.disks = 4, .copies = 2});
+	*job = begin_removal(machine, 3);
+	EXPECT_OK(pool_fail_member(machine->fs->pool, 3, -EIO, "it is told to"));
+	return machine;
+}
+
+/* The second time a new disk has got its number. */
+TEST_EACH(a_removal_ends_when_its_disk_is_given_up, 2)
+{
+	struct job *job;
+	struct machine *machine = start_failing_removal(&job);
+	EXPECT_OK(fs_give_up(machine->fs, 1 << 3, &machine->error));
+	expect_protected(machine);
+	if (row) {
+		plug_in(machine, DISK_BYTES);
+		EXPECT_EQUAL(add_disk(machine, 4), 3);
+	}
+	EXPECT_EQUAL(migrate(machine, job), -ENODEV);
+	EXPECT_EQUAL(pool_member_status(machine->fs->pool, 3), row ? STATUS_ACTIVE : STATUS_LOST);
+	pool_expect(machine);
+	unplug(machine, 3);
+	pool_stop(machine);
+}
+
+TEST(a_disk_that_returns_during_its_removal_takes_no_new_data)
+{
+	struct job *job;
+	struct machine *machine = start_failing_removal(&job);
+	EXPECT_EQUAL(device_revive(machine->fs, 3, &machine->error), 3);
+	EXPECT(!space_device_is_open(&machine->fs->space, 3));
+	EXPECT_OK(migrate(machine, job));
+	pool_expect(machine);
+	unplug(machine, 3);
+	pool_stop(machine);
+}
