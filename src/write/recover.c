@@ -8,8 +8,11 @@
 /* The blocks of this many intents are read at once, so that the scheduler can sort the reads. */
 enum { OPEN_INTENTS_MAX = 4096, OPEN_BLOCKS_MAX = BLOCKS_IN(8 * MIB) };
 
-/* Replaces a block's checksum in an intent once that block is recovered. The format has no value for "none". */
-enum { DECIDED = 1 };
+/*
+ * In an intent that has to stay, in place of the checksum of a block that is recovered. The format has no way to say
+ * none. DECIDED: some copy has yet to be made equal. FINISHED: whatever is wrong with the block later is no tear.
+ */
+enum { DECIDED = 1, FINISHED };
 
 /* Blocks under an intent that lie in one extent of each copy. */
 struct part {
@@ -101,6 +104,9 @@ static bool judge_block(struct writer *writer, struct open_intent *intent, struc
 {
 	struct block_verdict *block = &part->range.blocks[index];
 	uint64_t logical = part->range.copies.first + index;
+	uint32_t *intended = &intent->record.sums[logical - intent->key.low];
+	if (*intended == FINISHED && !verdict_matching(block, FINISHED))
+		return false;
 	if (!block->read) {
 		intent->undecided = true;
 		return false;
@@ -113,7 +119,7 @@ static bool judge_block(struct writer *writer, struct open_intent *intent, struc
 	intent->differs |= part->stale[index] && runtime_keeps(writer->runtime, SAFEGUARD_EQUAL_COPIES);
 	block->sum = good || part->stale[index] ? sum : 0;
 	/* If the intent has to stay, it must not outrank what is written to this block later. */
-	intent->record.sums[logical - intent->key.low] = DECIDED;
+	*intended = part->stale[index] ? DECIDED : FINISHED;
 	return torn;
 }
 

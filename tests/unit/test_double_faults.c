@@ -18,6 +18,57 @@ static void spoil(struct machine *machine, uint64_t address, uint64_t blocks, en
 	medium_add_fault(medium_of(machine, address), address_block(address), blocks, fault);
 }
 
+/* Intents that stay */
+
+/* Leaves "file" with an intent that a mount has settled, but for block 0, which no disk can read. */
+static struct machine *start_with_an_intent_that_stays(unsigned copies, uint64_t addresses[])
+{
+	struct machine *machine = machine_start((struct plan){.disks = copies, .copies = copies});
+	file_make(machine, "file", 1, MIB);
+	EXPECT_OK(fs_sync(machine->fs));
+	for (unsigned copy = 0; copy < copies; copy++)
+		addresses[copy] = copy_address(machine, "file", copy, 0);
+	struct inode *inode = file_open(machine, "file");
+	pattern_write(machine, inode, 2, 0, MIB);
+	EXPECT_OK(fs_fsync(machine->fs, inode));
+	file_close(machine, inode);
+	machine_crash(machine);
+	for (unsigned copy = 0; copy < copies; copy++)
+		spoil(machine, addresses[copy], 1, FAULT_UNREADABLE);
+	machine_mount(machine);
+	machine_unmount(machine);
+	return machine;
+}
+
+TEST(rot_under_an_intent_that_stayed_does_not_pass_for_a_torn_block)
+{
+	uint64_t address;
+	struct machine *machine = start_with_an_intent_that_stays(1, &address);
+	rot(machine, address + 5);
+	machine_mount(machine);
+	struct inode *inode = file_open(machine, "file");
+	EXPECT_EQUAL(file_read(machine, inode, 5 * BLOCK_BYTES, 1, (char[1]){0}), -EIO);
+	file_close(machine, inode);
+	machine_stop(machine);
+}
+
+TEST(rot_under_an_intent_that_stayed_does_not_displace_a_copy_that_is_away)
+{
+	uint64_t addresses[2];
+	struct machine *machine = start_with_an_intent_that_stays(2, addresses);
+	struct medium *away = medium_of(machine, addresses[1]);
+	rot(machine, addresses[0] + 5);
+	machine->media[address_device(addresses[1])] = NULL;
+	machine->options.degraded = true;
+	machine_mount(machine);
+	machine_unmount(machine);
+	machine->media[address_device(addresses[1])] = away;
+	medium_clear_faults(away);
+	machine_mount(machine);
+	file_expect(machine, "file", 2, MIB);
+	machine_stop(machine);
+}
+
 /* Lowering copies= */
 
 static struct machine *start_with_two_copies(void)
