@@ -252,11 +252,22 @@ void move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64
 	}
 }
 
-/* After an error the volume publishes nothing any more, so no batch touches the result again. */
-int move_wait(struct writer *writer, struct inode *inode, const struct move_result *result)
+static void disown_batches(struct list *stage, const struct move_result *result)
+{
+	LIST_EACH (struct batch, batch, stage, in_stage)
+		batch->result = batch->result == result ? NULL : batch->result;
+}
+
+/* After an error a batch may still be published, such as when the volume becomes writable again. */
+int move_wait(struct writer *writer, struct inode *inode, struct move_result *result)
 {
 	int error = 0;
 	while (!error && result->pending)
 		error = inode ? writeback_flush(writer, inode) : writeback_flush_all(writer);
+	if (error) {
+		disown_batches(&writer->writing, result);
+		disown_batches(&writer->written, result);
+		result->pending = 0;
+	}
 	return error;
 }

@@ -29,5 +29,5 @@ void move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64
  * Waits until the moves are published. Pass `inode` if all are of that file, else NULL. The old blocks can be reused
  * after the next store_sync.
  */
-MUST_USE int move_wait(struct writer *writer, struct inode *inode, const struct move_result *result);
+MUST_USE int move_wait(struct writer *writer, struct inode *inode, struct move_result *result);
 uint32_t move_blocks_max(const struct writer *writer);

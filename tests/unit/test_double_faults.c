@@ -109,6 +109,24 @@ TEST(a_surplus_copy_is_searched_to_the_end_of_its_bad_area_before_it_is_dropped)
 	machine_stop(machine);
 }
 
+/* Moves */
+
+TEST(a_move_that_outlasts_the_wait_for_it_leaves_its_result_alone)
+{
+	struct machine *machine = start_with_two_copies();
+	struct fs *fs = machine->fs;
+	struct inode *inode = file_open(machine, "file");
+	struct move_result result = {0};
+	move_heal(&fs->writer, inode, 0, 0, 16, &result);
+	EXPECT_OK(store_end_writing(&fs->store));
+	EXPECT_EQUAL(move_wait(&fs->writer, inode, &result), -EROFS);
+	EXPECT_OK(store_begin_writing(&fs->store));
+	EXPECT_OK(fs_sync(fs));
+	EXPECT_EQUAL(result.moved_blocks, 0);
+	file_close(machine, inode);
+	pool_stop(machine);
+}
+
 /* A disk that fails while it is being removed */
 
 static struct machine *start_failing_removal(struct job **job)
