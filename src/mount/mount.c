@@ -119,12 +119,33 @@ static int end_writing(struct fs *fs)
 	return store_end_writing(&fs->store);
 }
 
+/*
+ * A disk that the user gave up comes back by itself only while the volume still has data on it, and only if it works.
+ * Returns whether any was given up again.
+ */
+static bool dismiss_useless(struct fs *fs)
+{
+	bool any = false;
+	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
+		struct member *member = &fs->pool->members[device];
+		if (member->was_given_up && (!fs->space.devices[device].used || !pool_member_works(fs->pool, device))) {
+			member->was_given_up = false;
+			pool_give_up(fs->pool, device);
+			space_refresh(&fs->space);
+			any = true;
+		}
+	}
+	return any;
+}
+
 static int begin_writing(struct fs *fs, bool mounting, struct error *error)
 {
 	int result = pool_check_writable(fs->pool, error);
 	if (result)
 		return result;
 	result = store_begin_writing(&fs->store);
+	if (!result && mounting && dismiss_useless(fs))
+		result = store_checkpoint(&fs->store);
 	if (!result)
 		(mounting ? intents_recover_at_mount : intents_recover)(&fs->writer);
 	result = result ? result : finish_truncations(fs);
@@ -138,24 +159,13 @@ static int begin_writing(struct fs *fs, bool mounting, struct error *error)
 	return result ? explain(fs, result, error) : 0;
 }
 
-/* A disk that the user gave up comes back by itself only while the volume still has data on it. */
-static void dismiss_unneeded(struct fs *fs)
-{
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
-		if (fs->pool->members[device].was_given_up && !fs->space.devices[device].used) {
-			pool_give_up(fs->pool, device);
-			space_refresh(&fs->space);
-		}
-	}
-}
-
 static int open_layers(struct fs *fs)
 {
 	int result = space_open(&fs->space, &fs->store);
 	result = result ? result : meta_open(&fs->meta, &fs->space);
 	if (result)
 		return result;
-	dismiss_unneeded(fs);
+	dismiss_useless(fs);
 	placer_open(&fs->placer, &fs->meta);
 	cache_open(&fs->cache, &fs->meta, &fs->options.cache);
 	health_open(fs);

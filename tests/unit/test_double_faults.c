@@ -127,6 +127,36 @@ TEST(a_move_that_outlasts_the_wait_for_it_leaves_its_result_alone)
 	pool_stop(machine);
 }
 
+/* A disk that was given up, and is still plugged in */
+
+enum ailment { TAKES_NO_WRITES, TAKES_NO_NEW_NAME, TAKES_NO_NEW_LABEL, TAKES_NO_FLUSH, DIES_MEANWHILE, AILMENTS };
+
+TEST_EACH(a_disk_that_was_given_up_and_still_fails_stays_given_up, 2 * AILMENTS)
+{
+	struct machine *machine = pool_start((struct plan){.disks = 3});
+	unsigned device = row / AILMENTS * 2;
+	enum ailment ailment = row % AILMENTS;
+	struct medium *medium = machine->media[device];
+	make_on(machine, "only", device, 50, MIB);
+	EXPECT_OK(pool_fail_member(machine->fs->pool, device, -EIO, "it is told to"));
+	EXPECT_OK(fs_give_up(machine->fs, 1U << device, &machine->error));
+	if (ailment == TAKES_NO_NEW_NAME)
+		EXPECT_OK(devices_rename(machine->fs, "new", &machine->error));
+	machine_unmount(machine);
+	if (ailment <= TAKES_NO_NEW_LABEL)
+		medium_add_fault(medium, 0, medium->blocks, FAULT_NO_ROOM);
+	if (ailment == TAKES_NO_NEW_LABEL)
+		medium_add_fault(medium, 0, 1, FAULT_BROKEN);
+	medium->flushes_fail = ailment == TAKES_NO_FLUSH;
+	medium->cut_at_flush = ailment == DIES_MEANWHILE ? medium->counters.flushes + 4 : 0;
+	machine_mount(machine);
+	EXPECT_EQUAL(pool_member_status(machine->fs->pool, device), STATUS_LOST);
+	machine_crash(machine);
+	unplug(machine, device);
+	machine_mount(machine);
+	machine_stop(machine);
+}
+
 /* A disk that fails while it is being removed */
 
 static struct machine *start_failing_removal(struct job **job)
