@@ -218,6 +218,35 @@ bool verify_is_changing(const struct verification *range, uint64_t logical)
 			   item_key(ITEM_INLINE, inode->number, (logical + 1) * BLOCK_BYTES - 1), &item);
 }
 
+int verify_match_intents(struct store *store, uint64_t inode, uint64_t logical, const struct block_verdict *block,
+			 unsigned *maps)
+{
+	unsigned unexplained = block->read & ~verdict_matching(block, block->sum);
+	struct intent_record intent;
+	struct item item;
+	*maps = 0;
+	for (uint64_t next = logical - MIN(logical, INTENT_BLOCKS - 1); unexplained && !*maps && next <= logical;
+	     next = item.key.low + 1) {
+		int result = store_next(store, item_key(ITEM_INTENT, inode, next),
+					item_key(ITEM_INTENT, inode, logical), &item);
+		if (result)
+			return result == -ENOENT ? 0 : result;
+		if (!intent_decode(&intent, &item) && logical - item.key.low < intent.count)
+			*maps = unexplained & verdict_matching(block, intent.sums[logical - item.key.low]);
+	}
+	return 0;
+}
+
+/* A disk that returns can be read before the overwrites that a crash left on it are recovered. */
+static bool awaits_recovery(const struct verification *range, uint32_t index)
+{
+	unsigned maps = 0;
+	return !verdict_good(&range->blocks[index]) &&
+	       !verify_match_intents(range->cache->meta->store, range->inode->number, range->copies.first + index,
+				     &range->blocks[index], &maps) &&
+	       maps;
+}
+
 int verify_confirm(struct verification *range, unsigned maps)
 {
 	if (any_unreadable(range))
@@ -234,7 +263,8 @@ int verify_confirm(struct verification *range, unsigned maps)
 	for (uint32_t index = 0; range->blocks && index < verify_count(range); index++) {
 		struct block_verdict *block = &range->blocks[index];
 		block->changing =
-			(!block->sum || verdict_bad(block)) && verify_is_changing(range, range->copies.first + index);
+			(!block->sum || verdict_bad(block)) &&
+			(verify_is_changing(range, range->copies.first + index) || awaits_recovery(range, index));
 	}
 	return result;
 }

@@ -32,7 +32,7 @@ struct block_verdict {
 	uint8_t unreadable;	  /* the read failed, or was skipped as part of a bad area */
 	uint8_t outage;		  /* the whole disk failed, which says nothing about the block */
 	uint8_t retried;	  /* it was read with more than EFFORT_LEAST, so another try is useless */
-	bool changing;		  /* see verify_is_changing: what the disks hold means nothing */
+	bool changing;		  /* see verify_is_changing, or it awaits recovery: a mismatch means nothing */
 };
 
 static inline unsigned verdict_matching(const struct block_verdict *block, uint32_t sum)
@@ -94,6 +94,9 @@ void verify_note(struct verification *range, uint32_t index, unsigned copy, uint
 MUST_USE int verify_confirm(struct verification *range, unsigned maps);
 /* Whether the block is being overwritten, or has inline items. Then it need not match its checksum. */
 bool verify_is_changing(const struct verification *range, uint64_t logical);
+/* Sets `*maps` to the copies that match an intent of the block, and not its checksum. */
+MUST_USE int verify_match_intents(struct store *store, uint64_t inode, uint64_t logical,
+				  const struct block_verdict *block, unsigned *maps);
 /* Counts and logs the errors of the copies in `maps`, and reports blocks with no good copy as damage. */
 void verify_report(const struct verification *range, unsigned maps);
 /*

@@ -77,22 +77,10 @@ static int begin_reading(struct writer *writer, struct open_intent *intent)
 static unsigned newer_copies(struct writer *writer, struct open_intent *intent, uint64_t logical,
 			     const struct block_verdict *block)
 {
-	uint64_t number = intent->inode->number;
 	unsigned unexplained = block->read & ~verdict_matching(block, block->sum);
 	unsigned newer = unexplained & verdict_matching(block, intent->record.sums[logical - intent->key.low]);
-	struct intent_record other;
-	struct item item;
-	for (uint64_t next = logical - MIN(logical, INTENT_BLOCKS - 1); unexplained && !newer && next <= logical;
-	     next = item.key.low + 1) {
-		int result = store_next(writer->store, item_key(ITEM_INTENT, number, next),
-					item_key(ITEM_INTENT, number, logical), &item);
-		if (result) {
-			intent->error = result == -ENOENT ? intent->error : result;
-			break;
-		}
-		if (!intent_decode(&other, &item) && logical - item.key.low < other.count)
-			newer = unexplained & verdict_matching(block, other.sums[logical - item.key.low]);
-	}
+	int result = newer ? 0 : verify_match_intents(writer->store, intent->inode->number, logical, block, &newer);
+	intent->error = result ? result : intent->error;
 	return newer;
 }
 

@@ -1,6 +1,9 @@
 /* A second fault that comes while the volume is still dealing with the first. */
 #include "copies.h"
+#include "fs/health.h"
 #include "pool/failure.h"
+#include "repair/safety.h"
+#include "tamper.h"
 #include "write/move.h"
 
 static struct medium *medium_of(struct machine *machine, uint64_t address)
@@ -194,5 +197,67 @@ TEST(a_disk_that_returns_during_its_removal_takes_no_new_data)
 	EXPECT_OK(migrate(machine, job));
 	pool_expect(machine);
 	unplug(machine, 3);
+	pool_stop(machine);
+}
+
+/* A disk that is away */
+
+static int walk_to_the_end(struct machine *machine)
+{
+	struct safety_walk walk = {0};
+	int result;
+	while (!(result = safety_walk_step(machine->fs, &walk)))
+		continue;
+	return result;
+}
+
+TEST(a_lost_node_does_not_keep_a_dead_disk_from_being_given_up_after_fsck)
+{
+	struct sample sample;
+	struct machine *machine = sample_create((struct plan){.disks = 2, .copies = 2}, &sample);
+	destroy_node(machine, peek_node_block(machine, item_key(ITEM_INODE, sample.many + SAMPLE_MANY / 2, 0), 0));
+	unplug(machine, 1);
+	machine->options.degraded = machine->options.read_only = true;
+	machine_mount(machine);
+	EXPECT_EQUAL(walk_to_the_end(machine), -EIO);
+	machine_unmount(machine);
+	EXPECT_OK(machine_check(machine, (struct check_settings){.repair = true, .degraded = true}).status);
+	machine_mount(machine);
+	EXPECT_EQUAL(walk_to_the_end(machine), -ENOENT);
+	EXPECT_OK(device_remove_missing(machine->fs, &machine->error));
+	pool_stop(machine);
+}
+
+static void add_or_read(struct machine *machine, unsigned index, void *context)
+{
+	bool *added = context;
+	if (!index) {
+		EXPECT_EQUAL(add_disk(machine, 2), 2);
+		*added = true;
+		return;
+	}
+	struct inode *inode = file_open(machine, "file");
+	for (; !*added; runtime_pause(machine->runtime, 100 * MICROSECOND))
+		(void)!file_read(machine, inode, 0, 1, (char[1]){0});
+	file_close(machine, inode);
+}
+
+TEST(a_read_while_a_disk_returns_does_not_take_an_overwrite_for_damage)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 3, .disk_bytes = DISK_BYTES});
+	make_on(machine, "file", 2, 1, MIB);
+	struct inode *inode = file_open(machine, "file");
+	pattern_write(machine, inode, 2, 0, MIB);
+	EXPECT_OK(fs_fsync(machine->fs, inode));
+	file_close(machine, inode);
+	machine_crash(machine);
+	struct medium *away = machine->media[2];
+	machine->media[2] = NULL;
+	machine->options.degraded = true;
+	machine_mount(machine);
+	machine->media[2] = away;
+	machine_run(machine, 2, add_or_read, &(bool){false});
+	file_expect(machine, "file", 2, MIB);
+	EXPECT(!health_is_damaged(machine->fs, number_of(machine, "file")));
 	pool_stop(machine);
 }
