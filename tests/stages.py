@@ -120,9 +120,12 @@ def address():
 
 
 def thread():
-    """a load on real threads under ThreadSanitizer"""
+    """loads on real threads under ThreadSanitizer"""
     program = build("thread", "tests/unit/threads") / "tests/unit/threads"
-    return verdict(call(program, env={"TSAN_OPTIONS": "halt_on_error=1"}) == 0)
+    # The suite's other cases run in the simulation, on one thread.
+    cases = ["racing_threads_leave_a_sound_volume", "racing_threads_and_administrators_leave_a_sound_pool"]
+    codes = [call(program, env={"TSAN_OPTIONS": "halt_on_error=1", "CK_RUN_CASE": case}) for case in cases]
+    return sum((verdict(code == 0) for code in codes), Counter())
 
 
 def fuzz():

@@ -21,6 +21,7 @@ from suites.model import Folder, opened
 
 DISK_BYTES = 384 * MIB
 PATIENCE_SECONDS = 120
+CALLS_PER_SECOND_MIN = 100
 # name: how many files, of what size
 FOLDERS = {"small": (60, 40 * KIB), "large": (8, 3 * MIB), "striped": (8, MIB)}
 OPTIONS = {
@@ -278,6 +279,14 @@ class Chaos:
     def moved_by_learner(self):
         return run_json("platterfs", "learned", "--json", self.root)["moved_today"]
 
+    def let_run(self, threads, seconds):
+        """For so many seconds, or on a slow machine until the users have made their share of calls."""
+        calls, began = self.counts["calls"] + seconds * CALLS_PER_SECOND_MIN, time.monotonic()
+        while time.monotonic() < began + seconds or self.counts["calls"] < calls:
+            assert time.monotonic() < began + PATIENCE_SECONDS, "the calls do not return"
+            for failed in wait(threads, 0.05, FIRST_EXCEPTION).done:
+                failed.result()
+
     def run_load(self, fault, ending):
         steps = [partial(self.use, folder) for folder in self.folders]
         for step in (self.administer, self.administer, self.change_devices):
@@ -287,12 +296,11 @@ class Chaos:
         with ThreadPoolExecutor(len(steps)) as pool:
             try:
                 threads = [pool.submit(self.repeat, step) for step in steps]
-                wait(threads, self.dice.uniform(0, 2), FIRST_EXCEPTION)
+                self.let_run(threads, self.dice.uniform(0, 2))
                 if fault:
                     self.note(f"{fault.__name__} on {self.faulty}")
                     fault(self.faulty)
-                for failed in wait(threads, self.dice.uniform(1, 4), FIRST_EXCEPTION).done:
-                    failed.result()
+                self.let_run(threads, self.dice.uniform(1, 4))
                 self.note(ending.__name__)
                 return ending(threads)
             except BaseException:

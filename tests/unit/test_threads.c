@@ -473,9 +473,9 @@ static void race_on_a_pool(unsigned seed, bool threads)
 	free(history);
 }
 
-TEST(racing_threads_and_administrators_leave_a_sound_pool)
+TEST_SEEDS(racing_threads_and_administrators_leave_a_sound_pool, 1)
 {
-	race_on_a_pool(0, true);
+	race_on_a_pool(seed, true);
 }
 
 TEST_SEEDS(racing_tasks_and_administrators_leave_a_sound_pool, 6)
