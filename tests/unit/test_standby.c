@@ -15,8 +15,9 @@ struct bench {
 static struct bench *bench_start(const char *drive, bool mute, nanos spindown)
 {
 	struct bench *bench = allocate(sizeof *bench);
-	*bench = (struct bench){simulation_create(0), medium_create(100 * GIB, drive_spec_named(drive), 0),
-				SCHED_SETTINGS_DEFAULT, .buffer = allocate_aligned(BLOCK_BYTES)};
+	*bench =
+		(struct bench){simulation_create(0), medium_create(100 * GIB, drive_spec_named(drive), 0),
+			       SCHED_SETTINGS_DEFAULT, .buffer = memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES)};
 	bench->settings.spindown = spindown;
 	bench->medium->refuses_power_commands = mute;
 	bench->queue = queue_start(bench->runtime, medium_open(bench->medium, bench->runtime), &bench->settings);
