@@ -27,8 +27,8 @@ uint64_t cache_capacity(const struct cache *cache)
 {
 	uint64_t bytes = MAX(cache->settings->bytes, CACHE_BYTES_MIN);
 	const struct store *store = cache->meta->store;
-	uint64_t taken = cache->overhead_bytes + table_borrowed_bytes(&store->active, store->settings.table_bytes) +
-			 table_borrowed_bytes(&store->frozen, store->settings.table_bytes);
+	uint64_t taken = cache->overhead_bytes + memtable_borrowed_bytes(&store->active, store->settings.table_bytes) +
+			 memtable_borrowed_bytes(&store->frozen, store->settings.table_bytes);
 	return (bytes - MIN(taken, bytes / 2)) / PAGE_COST_BYTES;
 }
 

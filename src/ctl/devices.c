@@ -47,7 +47,7 @@ static json_t *describe_device(const struct ctl_call *call, unsigned device)
 					      count_of(record->errors.reads), "write_errors",
 					      count_of(record->errors.writes), "checksum_errors",
 					      count_of(record->errors.checksums), "bad_bytes",
-					      bytes_of(pool_bad_blocks(fs->pool, device))));
+					      bytes_of(fs->pool->bad_blocks[device])));
 	bool data = !pool_is_ssd(fs->pool, device) || space_device_capacity(&fs->space, device);
 	json_object_update_new(
 		row, json_pack("{s:s, s:b}", "class", pool_is_ssd(fs->pool, device) ? "ssd" : "hdd", "data", data));

@@ -34,7 +34,7 @@ nanos fs_drain_limit(const struct fs_options *options)
 /* Frees the metadata zones that deleted files have emptied. Their nodes count as unused only after a checkpoint. */
 static int give_back_zones(struct fs *fs)
 {
-	bool worthwhile = fs->has_reaped && store_zone_count(&fs->store) > 1;
+	bool worthwhile = fs->has_reaped && fs->store.state.zone_count > 1;
 	fs->has_reaped = false;
 	if (!worthwhile)
 		return 0;

@@ -41,7 +41,7 @@ static bool could_help(struct fs *fs)
 {
 	return budget_is_short(&fs->store) || discarder_held(fs).length || fs_is_deleting(fs) ||
 	       fs->space.freed.count || cache_unwritten_pages(&fs->cache) ||
-	       (fs->has_reaped && store_zone_count(&fs->store) > 1) || zones_unused_blocks(&fs->placer);
+	       (fs->has_reaped && fs->store.state.zone_count > 1) || zones_unused_blocks(&fs->placer);
 }
 
 bool fs_make_room(struct fs *fs, int result, unsigned *attempt)

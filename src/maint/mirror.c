@@ -7,7 +7,6 @@
 #include "place/zones.h"
 #include "pool/failure.h"
 #include "pool/slots.h"
-#include "space/runs.h"
 #include "store/former.h"
 #include "store/members.h"
 #include "store/resilver.h"

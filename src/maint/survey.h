@@ -2,7 +2,6 @@
 #pragma once
 
 #include "maint/walk.h"
-#include "space/runs.h"
 
 /* A member of a stripe group gets its share of the lane's figures, and the lane's verdict. */
 struct survey {

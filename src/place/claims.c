@@ -1,7 +1,5 @@
 #include "place/claims.h"
 
-#include "space/runs.h"
-
 enum { CLAIMS_MAX = 8192 };
 
 #define JOB_OWNER (UINT64_C(1) << 61) /* no inode or group has such a number */
@@ -52,7 +50,7 @@ struct claim *claim_make(struct placer *placer, uint64_t owner, uint64_t logical
 	length = MIN(length, REGION_BLOCKS - start % REGION_BLOCKS);
 	length = own ? MIN(length, own->logical - logical) : length;
 	length = next ? MIN(length, next->range.start - MIN(next->range.start, start)) : length;
-	if (!length || !space_holds_address(placer->space, start))
+	if (!length || !region_at(placer->space, start))
 		return NULL;
 	if (placer->claims_by_age.count == CLAIMS_MAX)
 		claim_shorten(placer, HOLDER(placer->claims_by_age.first, struct claim, by_age), 0);

@@ -1,7 +1,6 @@
 #include "place/moves.h"
 
 #include "place/claims.h"
-#include "space/runs.h"
 
 int moves_hold_at(struct placer *placer, const struct place_request *request, struct extent *extent)
 {

@@ -24,7 +24,7 @@ static bool add_zone(struct placer *placer, uint32_t nodes)
 	struct store *store = placer->meta->store;
 	struct extent copies[MIRRORS_MAX] = {0};
 	struct zone zone = {.nodes = nodes};
-	bool placed = store_zones_fit(store, store_zone_count(store) + 1, (uint64_t)store_node_count(store) + nodes);
+	bool placed = store_zones_fit(store, store->state.zone_count + 1, (uint64_t)store_node_count(store) + nodes);
 	for (unsigned copy = 0; copy < tree_copy_count(store) && placed; copy++) {
 		struct place_request request = {.purpose = PLACE_ZONE,
 						.blocks = (uint64_t)nodes * store_node_blocks(store),
@@ -47,7 +47,7 @@ int zones_grow(struct placer *placer, uint64_t nodes)
 {
 	struct store *store = placer->meta->store;
 	mutex_lock(store->runtime, &store->checkpointing);
-	uint32_t before = store_zone_count(store);
+	uint32_t before = store->state.zone_count;
 	for (uint64_t step = REGION_BLOCKS / store_node_blocks(placer->meta->store);
 	     nodes && step && store->writable;) {
 		step = MIN(step, nodes);
@@ -56,7 +56,7 @@ int zones_grow(struct placer *placer, uint64_t nodes)
 		else if (!pool_has_unrecorded_changes(store->pool) || store_checkpoint_held(store, NO_REWRITE))
 			step /= 2; /* otherwise a mirror had failed, and the checkpoint has dropped it */
 	}
-	int result = store_zone_count(store) > before ? store_record_zones(store) : -ENOSPC;
+	int result = store->state.zone_count > before ? store_record_zones(store) : -ENOSPC;
 	mutex_unlock(store->runtime, &store->checkpointing);
 	return result;
 }
@@ -68,7 +68,7 @@ static uint32_t zones_needed(const struct store *store)
 	uint32_t zones = 0, nodes = 0;
 	do
 		nodes += store_zone(store, zones++).nodes;
-	while (zones < store_zone_count(store) && nodes < needed);
+	while (zones < store->state.zone_count && nodes < needed);
 	return zones;
 }
 
@@ -84,7 +84,8 @@ static unsigned copies_among_data(const struct placer *placer)
 uint64_t zones_blocks_after(const struct placer *placer, uint32_t kept)
 {
 	const struct store *store = placer->meta->store;
-	return store_blocks_after_zones(store, kept) / tree_copy_count(store) * copies_among_data(placer);
+	uint64_t nodes = store_node_count(store) - store_nodes_in_zones(store, kept);
+	return nodes * store_node_blocks(store) * copies_among_data(placer);
 }
 
 uint64_t zones_unused_blocks(const struct placer *placer)
@@ -96,9 +97,9 @@ int zones_shrink(struct placer *placer)
 {
 	struct store *store = placer->meta->store;
 	mutex_lock(store->runtime, &store->checkpointing);
-	uint32_t before = store_zone_count(store), kept = zones_needed(store);
-	int result = store->writable && kept < before ? store_drop_zones(store, kept) : 0;
-	int dropped = (int)(before - store_zone_count(store));
+	uint32_t before = store->state.zone_count, kept = zones_needed(store);
+	int result = store->writable && kept < before ? store_cut_zones(store, store_nodes_in_zones(store, kept)) : 0;
+	int dropped = (int)(before - store->state.zone_count);
 	if (dropped)
 		space_refresh(placer->space);
 	mutex_unlock(store->runtime, &store->checkpointing);

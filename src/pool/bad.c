@@ -87,8 +87,3 @@ const struct bad_range *pool_next_bad(const struct pool *pool, uint64_t address)
 	unsigned index = first_ending_after(pool, address);
 	return index < pool->bad_count ? &pool->bad[index] : NULL;
 }
-
-uint64_t pool_bad_blocks(const struct pool *pool, unsigned device)
-{
-	return pool->bad_blocks[device];
-}

@@ -13,4 +13,3 @@ bool pool_release_bad(struct pool *pool, uint64_t address, uint32_t blocks);
 void pool_forget_bad(struct pool *pool, unsigned device);
 /* The first range that ends after `address`, perhaps on a later device; or NULL. Valid until the list changes. */
 const struct bad_range *pool_next_bad(const struct pool *pool, uint64_t address);
-uint64_t pool_bad_blocks(const struct pool *pool, unsigned device);

@@ -70,7 +70,7 @@ struct scrub *scrub_start(struct fs *fs)
 		used += fs->space.devices[device].used;
 	scrub->fs = fs;
 	scrub->total_bytes =
-		(used - MIN(used, fs->space.unwritten)) * BLOCK_BYTES +
+		(used - MIN(used, fs->store.budget.unwritten_blocks)) * BLOCK_BYTES +
 		store_nodes_in_use(&fs->store) * tree_copy_count(&fs->store) * store_node_bytes(&fs->store);
 	return scrub;
 }

@@ -5,7 +5,6 @@
 #include "cache/verify.h"
 #include "pool/bad.h"
 #include "repair/scrub.h"
-#include "space/retired.h"
 
 static bool takes_pattern(struct fs *fs, const struct extent *run)
 {

@@ -7,8 +7,6 @@ struct block_range {
 	uint64_t first, end;
 };
 
-struct region *region_at(const struct space *space, uint64_t address); /* NULL beyond the device */
-
 static inline uint32_t region_free(const struct region *region)
 {
 	return region->usable - MIN(region->usable, region->record.used + region->held);

@@ -164,6 +164,7 @@ int space_open(struct space *space, struct store *store)
 	*space = (struct space){.store = store};
 	store->pool->roles_changed = note_change;
 	store->pool->observer = space;
+	store->budget.unwritten_blocks = 0;
 	space_refresh(space);
 	struct item item;
 	int result;
@@ -175,13 +176,12 @@ int space_open(struct space *space, struct store *store)
 		}
 		space->devices[address_device(region->start)].used += region->record.used - region->record.cached;
 		space->devices[address_device(region->start)].cached += region->record.cached;
-		space->unwritten += region->record.unwritten;
+		store->budget.unwritten_blocks += region->record.unwritten;
 	}
 	if (result != -ENOENT) {
 		space_close(space);
 		return result;
 	}
-	budget_set_unwritten(store, space->unwritten);
 	return 0;
 }
 

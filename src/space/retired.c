@@ -1,5 +1,4 @@
-#include "space/retired.h"
-
+/* Retired blocks: free ones that the pool lists as bad. */
 #include "base/bitmap.h"
 #include "pool/bad.h"
 #include "space/region.h"

@@ -1,19 +1,14 @@
-#include "space/runs.h"
-
-bool space_holds_address(const struct space *space, uint64_t address)
-{
-	return address_block(address) / REGION_BLOCKS < space->devices[address_device(address)].region_count;
-}
+/* Free runs that reach across regions. */
+#include "space/space.h"
 
 int free_run_from(struct space *space, uint64_t address, uint64_t most, uint64_t *start, uint64_t *blocks)
 {
 	uint32_t length;
-	int result = space_holds_address(space, address) ? space_next_free(space, address, start, &length) : -ENOENT;
+	int result = space_next_free(space, address, start, &length);
 	if (result)
 		return result;
 	*blocks = length;
-	for (uint64_t end;
-	     *blocks < most && (end = *start + *blocks) % REGION_BLOCKS == 0 && space_holds_address(space, end);) {
+	for (uint64_t end; *blocks < most && (end = *start + *blocks) % REGION_BLOCKS == 0;) {
 		uint64_t next;
 		result = space_next_free(space, end, &next, &length);
 		if (result || next != end)

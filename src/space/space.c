@@ -68,7 +68,7 @@ uint64_t space_device_free(const struct space *space, unsigned number)
 {
 	const struct space_device *device = &space->devices[number];
 	/* A bad block that a file still uses counts twice, which errs on the safe side. */
-	uint64_t taken = device->used + device->cached + device->held + pool_bad_blocks(space->store->pool, number);
+	uint64_t taken = device->used + device->cached + device->held + space->store->pool->bad_blocks[number];
 	return device->usable - MIN(device->usable, taken + device->former);
 }
 
@@ -233,13 +233,6 @@ int space_hold_zone(struct space *space, struct extent *extent)
 	return hold(space, extent, true);
 }
 
-static void count_unwritten(struct space *space, struct region *region, uint32_t unwritten)
-{
-	space->unwritten += (uint64_t)unwritten - region->record.unwritten;
-	budget_set_unwritten(space->store, space->unwritten);
-	region->record.unwritten = unwritten;
-}
-
 static void count_freed(struct space *space, struct region *region, const struct extent *extent)
 {
 	struct space_device *device = device_of(space, extent->start);
@@ -287,9 +280,9 @@ void space_account(struct space *space, struct txn *txn, const struct extent *ex
 	} else if (!unwritten && !extent_is_cached(extent)) {
 		return;
 	}
-	count_unwritten(space, region,
-			gains ? region->record.unwritten + unwritten
-			      : region->record.unwritten - MIN(unwritten, region->record.unwritten));
+	uint32_t before = region->record.unwritten;
+	region->record.unwritten = gains ? before + unwritten : before - MIN(before, unwritten);
+	space->store->budget.unwritten_blocks += (uint64_t)region->record.unwritten - before;
 	region->hint_stale = true;
 	region_save(region, txn);
 }

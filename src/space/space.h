@@ -57,7 +57,6 @@ struct space {
 	uint64_t reserved_by[COPIES_MAX]; /* the same data, counted once, by its number of copies less one */
 	uint64_t changes;		  /* how often the devices, their roles or the zones have changed */
 	struct waitq attention;		  /* woken at each such change, and when a file comes to lack a copy */
-	uint64_t unwritten;
 	struct list loaded;
 	struct list freed;     /* frees that are not durable yet, oldest first */
 	uint64_t freed_blocks; /* the blocks in `freed` that lie on devices for file data */
@@ -70,6 +69,8 @@ MUST_USE int space_open(struct space *space, struct store *store);
 void space_close(struct space *space);
 /* After a device was added, grown, lost or removed, or the zones changed. Never sleeps. */
 void space_refresh(struct space *space);
+
+struct region *region_at(const struct space *space, uint64_t address); /* NULL beyond the device; never sleeps */
 
 /* Short forms of pool_member_role. An open device takes any new file data. */
 static inline bool space_device_is_open(const struct space *space, unsigned device)
@@ -137,12 +138,22 @@ void space_stop_avoiding(struct space *space, const struct avoided *range);
 /* The first free run at or after `address` on its device, cut at the region's end. Or -ENOENT. */
 MUST_USE int space_next_free(struct space *space, uint64_t address, uint64_t *start, uint32_t *blocks);
 
+/* The same across regions, cut to `most` blocks. Or -ENOENT. Like space_next_free, it may sleep to load a region. */
+MUST_USE int free_run_from(struct space *space, uint64_t address, uint64_t most, uint64_t *start, uint64_t *blocks);
+/* The length of the free run that starts exactly there, up to `most`; or an error. */
+MUST_USE int64_t free_run_at(struct space *space, uint64_t address, uint64_t most);
+
 /*
  * Holds the front of `extent`, as far as that is free and in one region, and shortens the extent to it, perhaps to
  * nothing. The caller has a reservation for the blocks, and gives that up afterwards. Sleeps only to load the region.
  */
 MUST_USE int space_hold(struct space *space, struct extent *extent);
 MUST_USE int space_hold_zone(struct space *space, struct extent *extent); /* after a search `for_zone` */
+/*
+ * Holds the next run of retired blocks (free, but listed as bad) on a working disk, from `address` on and at most
+ * `most` long; or -ENOENT. No search finds such blocks, so this is the only way to test them again.
+ */
+MUST_USE int space_hold_retired(struct space *space, uint64_t address, uint32_t most, struct extent *run);
 /* Frees held blocks that never became part of an extent. */
 void space_release(struct space *space, const struct extent *extent);
 

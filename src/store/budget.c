@@ -73,11 +73,6 @@ int budget_admit(struct store *store, uint64_t bytes, enum admission admission)
 	return -ENOSPC;
 }
 
-void budget_set_unwritten(struct store *store, uint64_t blocks)
-{
-	store->budget.unwritten_blocks = blocks;
-}
-
 bool budget_is_short(const struct store *store)
 {
 	return store->budget.shortfall_bytes;

@@ -19,7 +19,8 @@ struct credit {
 
 struct budget {
 	uint64_t credited_bytes;   /* the sum of all credits */
-	uint64_t unwritten_blocks; /* preallocated blocks; each is also promised COST_UNWRITTEN_BLOCK */
+	uint64_t unwritten_blocks; /* preallocated blocks, counted by space/; each is also promised COST_UNWRITTEN_BLOCK
+				    */
 	uint64_t shortfall_bytes;  /* the largest request that was refused lately */
 };
 
@@ -71,7 +72,6 @@ bool budget_has_room(const struct store *store);
 
 /* Whether budget_admit would succeed, leaving aside its wait for the checkpointer. Never sleeps. */
 bool budget_allows(const struct store *store, uint64_t bytes, enum admission admission);
-void budget_set_unwritten(struct store *store, uint64_t blocks);
 
 /* credit_take is budget_admit, and adds the bytes to the credit. The other credit functions never sleep. */
 MUST_USE int credit_take(struct store *store, struct credit *credit, uint64_t bytes, enum admission admission);

@@ -17,7 +17,7 @@
 static uint64_t pressure(const struct store *store)
 {
 	uint64_t memory = store->active.memory_bytes + store->log.pending.length -
-			  table_borrowed_bytes(&store->active, store->settings.table_bytes);
+			  memtable_borrowed_bytes(&store->active, store->settings.table_bytes);
 	uint64_t logged = store->log.used_blocks + BLOCKS_IN(store->log.pending.length);
 	return MAX(100 * memory / store->settings.table_bytes, 200 * logged / store->pool->label.log_blocks);
 }

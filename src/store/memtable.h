@@ -25,7 +25,7 @@ void memtable_apply(struct memtable *table, const uint8_t *changes, size_t lengt
  * The memory that the memtable borrows from the page cache. Inline data is deleted as soon as its blocks are written,
  * so merging it into the tree is mostly wasted. Up to a limit it therefore does not bring a checkpoint nearer.
  */
-static inline uint64_t table_borrowed_bytes(const struct memtable *table, uint64_t table_bytes)
+static inline uint64_t memtable_borrowed_bytes(const struct memtable *table, uint64_t table_bytes)
 {
 	return MIN(table->inline_bytes, 2 * table_bytes);
 }

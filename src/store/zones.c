@@ -2,11 +2,6 @@
 
 #include "base/bitmap.h"
 
-uint32_t store_zone_count(const struct store *store)
-{
-	return store->state.zone_count;
-}
-
 struct zone store_zone(const struct store *store, uint32_t zone)
 {
 	ASSERT(zone < store->state.zone_count);
@@ -28,18 +23,12 @@ uint64_t store_mirror_blocks(const struct store *store)
 	return (uint64_t)store_node_count(store) * store_node_blocks(store);
 }
 
-static uint32_t nodes_in_first(const struct store *store, uint32_t zones)
+uint32_t store_nodes_in_zones(const struct store *store, uint32_t zones)
 {
 	uint32_t nodes = 0;
 	for (uint32_t zone = 0; zone < zones; zone++)
 		nodes += store->state.zones[zone].nodes;
 	return nodes;
-}
-
-uint64_t store_blocks_after_zones(const struct store *store, uint32_t kept)
-{
-	uint64_t nodes = store_node_count(store) - nodes_in_first(store, kept);
-	return nodes * store_node_blocks(store) * tree_copy_count(store);
 }
 
 uint32_t store_node_count(const struct store *store)
@@ -143,9 +132,4 @@ int store_cut_zones(struct store *store, uint32_t nodes)
 		nodes -= state->zones[state->zone_count - 1].nodes;
 	state->zones[state->zone_count - 1].nodes = nodes;
 	return store_checkpoint_held(store, NO_REWRITE);
-}
-
-int store_drop_zones(struct store *store, uint32_t kept)
-{
-	return store_cut_zones(store, nodes_in_first(store, kept));
 }

@@ -6,15 +6,13 @@
 
 #include "store/store.h"
 
-uint32_t store_zone_count(const struct store *store);
 struct zone store_zone(const struct store *store, uint32_t zone);
 /* Lists the runs of blocks that zones take on a device: the one with that `index`, or false past the last. */
 bool store_zone_blocks(const struct store *store, unsigned device, uint32_t index, uint64_t *first, uint64_t *end);
 uint64_t store_mirror_blocks(const struct store *store); /* what one copy of all zones takes */
-/* What the zones after the first `kept` take, in all copies together. */
-uint64_t store_blocks_after_zones(const struct store *store, uint32_t kept);
 
-uint32_t store_node_count(const struct store *store); /* in all zones, used or not */
+uint32_t store_node_count(const struct store *store);			  /* in all zones, used or not */
+uint32_t store_nodes_in_zones(const struct store *store, uint32_t zones); /* the same, in the first so many */
 bool store_node_in_use(const struct store *store, uint32_t number);
 uint64_t store_nodes_in_use(const struct store *store);
 
@@ -28,6 +26,5 @@ bool store_copy_fits(const struct store *store, const struct bytes *runs); /* th
 void store_place_copy(struct store *store, unsigned copy, const struct bytes *runs);
 /* Records those runs, which hold the tree, as the lone mirror's duplicate. */
 MUST_USE int store_add_duplicate(struct store *store, const struct bytes *runs);
-/* Moves the tree into the first `kept` zones, and drops the others. They may be gone even if this fails. */
-MUST_USE int store_drop_zones(struct store *store, uint32_t kept);
-MUST_USE int store_cut_zones(struct store *store, uint32_t nodes); /* the same, keeping the first so many nodes */
+/* Moves the tree into the first `nodes` nodes, and drops the rest of the zones. They may be gone even if this fails. */
+MUST_USE int store_cut_zones(struct store *store, uint32_t nodes);

@@ -369,7 +369,7 @@ static void expect_either_copy_suffices(struct machine *machine, unsigned files)
 	struct store *store = &machine->fs->store;
 	EXPECT(store->state.duplicated);
 	unsigned device = pool_mirror_device(store->pool, 0);
-	for (uint32_t index = 0; index < store_zone_count(store); index++) {
+	for (uint32_t index = 0; index < store->state.zone_count; index++) {
 		struct zone zone = store_zone(store, index);
 		EXPECT_BETWEEN(MAX(zone.block[0], zone.block[1]) - MIN(zone.block[0], zone.block[1]),
 			       MIN(pool_device_blocks(store->pool, device) / 16, REGION_BLOCKS), UINT64_MAX);
@@ -377,7 +377,7 @@ static void expect_either_copy_suffices(struct machine *machine, unsigned files)
 	EXPECT_OK(store_checkpoint(store));
 	for (unsigned lost = 0; lost < 2; lost++) {
 		struct machine *copy = machine_copy(machine);
-		for (uint32_t index = 0; index < store_zone_count(store); index++)
+		for (uint32_t index = 0; index < store->state.zone_count; index++)
 			medium_add_fault(copy->media[device], store_zone(store, index).block[lost],
 					 (uint64_t)store_zone(store, index).nodes * store_node_blocks(store),
 					 FAULT_UNREADABLE);
@@ -391,7 +391,7 @@ TEST(zones_that_are_added_have_a_duplicate_far_away)
 {
 	struct machine *machine = machine_start((struct plan){.disk_bytes = DISK_BYTES});
 	unsigned files = 0;
-	while (store_zone_count(&machine->fs->store) < 3)
+	while (machine->fs->store.state.zone_count < 3)
 		add_file(machine, files++);
 	expect_either_copy_suffices(machine, files);
 	pool_stop(machine);
@@ -434,7 +434,7 @@ TEST_EACH(a_mount_makes_the_duplicate_that_is_missing_in_one_piece, 2)
 	struct machine *machine = machine_start((struct plan){.disk_bytes = row ? 500 * GIB : DISK_BYTES});
 	work(machine, 0);
 	drop_duplicate(machine);
-	EXPECT_EQUAL(store_zone_count(&machine->fs->store), 1);
+	EXPECT_EQUAL(machine->fs->store.state.zone_count, 1);
 	expect_either_copy_suffices(machine, NEW_FILES);
 	pool_stop(machine);
 }

@@ -54,7 +54,7 @@ TEST(an_overwrite_that_a_failed_disk_missed_is_synced_although_the_disk_returns_
 	file_expect(after, "file", 2, MIB);
 	expect_protected(after);
 	pool_stop(after);
-	EXPECT_EQUAL(pool_bad_blocks(machine->fs->pool, 1), 0);
+	EXPECT_EQUAL(machine->fs->pool->bad_blocks[1], 0);
 	file_close(machine, inode);
 	expect_protected(machine);
 	pool_stop(machine);

@@ -42,8 +42,8 @@ TEST(metadata_grows_on_a_mirror_that_is_draining)
 {
 	struct machine *machine = pool_start((struct plan){.disks = 2});
 	EXPECT_OK(device_set_draining(machine->fs, 0, true, &machine->error));
-	uint32_t zones = store_zone_count(&machine->fs->store);
-	for (unsigned number = 0; store_zone_count(&machine->fs->store) == zones; number++) {
+	uint32_t zones = machine->fs->store.state.zone_count;
+	for (unsigned number = 0; machine->fs->store.state.zone_count == zones; number++) {
 		char name[256];
 		(void)snprintf(name, sizeof(name), "%0255u", number);
 		EXPECT_OK(path_create(machine, name, S_IFREG | 0644));

@@ -242,7 +242,7 @@ TEST(a_full_list_of_bad_blocks_forgets_none)
 		EXPECT(pool_next_bad(pool, noted[index] + index % 5)->start <= noted[index]);
 	for (const struct bad_range *range = pool->bad; range < pool->bad + pool->bad_count; range++)
 		listed += range->length;
-	EXPECT_EQUAL(pool_bad_blocks(pool, 0) + pool_bad_blocks(pool, 1), listed);
+	EXPECT_EQUAL(pool->bad_blocks[0] + pool->bad_blocks[1], listed);
 	EXPECT(!pool_remember_bad(pool, address_of(2, 5), 1));
 	pool_forget_bad(pool, 0);
 	EXPECT_EQUAL(address_device(pool_next_bad(pool, 0)->start), 1);

@@ -358,13 +358,13 @@ TEST(spares_make_way_for_the_metadata_ahead_of_time)
 	struct machine *machine = crowded_start();
 	uint64_t zones = store_mirror_blocks(&machine->fs->store), spare = machine->fs->space.devices[1].cached;
 	for (unsigned number = 0; store_mirror_blocks(&machine->fs->store) < zones + spare / 4; number++) {
-		uint32_t count = store_zone_count(&machine->fs->store);
+		uint32_t count = machine->fs->store.state.zone_count;
 		struct inode *inode = file_open(machine, pool_name(number).text);
 		EXPECT_OK(fs_setxattr(machine->fs, &machine->caller, inode, "user.bulk", value, sizeof value, 0));
 		file_close(machine, inode);
 		sync_and_rest(machine);
 		/* A zone that found no free run would come in pieces. */
-		EXPECT_BETWEEN(store_zone_count(&machine->fs->store), count, count + 1);
+		EXPECT_BETWEEN(machine->fs->store.state.zone_count, count, count + 1);
 	}
 	EXPECT(pool_is_mirror(machine->fs->pool, 1) && !machine->fs->writer.stats.blocks_moved);
 	EXPECT(machine->fs->space.devices[1].cached < spare);

@@ -170,7 +170,7 @@ TEST_EACH(only_an_error_of_the_medium_retires_blocks, 2)
 	struct inode *inode = file_open(machine, "file");
 	pattern_write(machine, inode, 2, 0, 12 * MIB);
 	EXPECT_EQUAL(fs_fsync(machine->fs, inode), -EIO);
-	EXPECT_EQUAL(pool_bad_blocks(machine->fs->pool, 0) != 0, row);
+	EXPECT_EQUAL(machine->fs->pool->bad_blocks[0] != 0, row);
 	file_close(machine, inode);
 	machine_stop(machine);
 }
@@ -186,7 +186,7 @@ TEST(scrub_releases_the_retired_blocks_that_work_and_touches_none_that_a_file_ha
 	medium_add_fault(machine->media[0], start + BLOCKS_IN(10 * MIB), 1, FAULT_BROKEN);
 	EXPECT_EQUAL(scrub_all(machine).counts.released_bytes, 19 * MIB);
 	machine_remount(machine);
-	EXPECT_EQUAL(pool_bad_blocks(machine->fs->pool, 0), BLOCKS_IN(2 * MIB));
+	EXPECT_EQUAL(machine->fs->pool->bad_blocks[0], BLOCKS_IN(2 * MIB));
 	file_expect(machine, "file", 1, MIB);
 
 	medium_clear_faults(machine->media[0]);
