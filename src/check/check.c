@@ -69,7 +69,7 @@ static int examine(struct checker *checker, const struct check_settings *setting
 			name);
 	result->inodes = checker->volume.inodes;
 	result->blocks_used = checker->blocks_used;
-	for (unsigned device = 0; device < pool_device_count(store->pool); device++)
+	for (unsigned device = 0; device < store->pool->device_count; device++)
 		result->blocks += pool_queue(store->pool, device) ? pool_device_blocks(store->pool, device) : 0;
 	return 0;
 }

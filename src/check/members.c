@@ -67,7 +67,7 @@ static bool slot_is_unfinished(const struct store *store, unsigned device, unsig
 static void check_slots(struct checker *checker)
 {
 	const struct store *store = &checker->store;
-	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++) {
+	for (unsigned mirror = 0; mirror < store->pool->mirror_count; mirror++) {
 		unsigned device = pool_mirror_device(store->pool, mirror);
 		for (unsigned slot = 0; slot < 2; slot++)
 			if (pool_slot_was_stale(store->pool, device, slot) && !slot_is_unfinished(store, device, slot))
@@ -79,7 +79,7 @@ static void check_slots(struct checker *checker)
 static void check_log(struct checker *checker)
 {
 	const struct store *store = &checker->store;
-	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool) && !store->log.cut_short; mirror++)
+	for (unsigned mirror = 0; mirror < store->pool->mirror_count && !store->log.cut_short; mirror++)
 		if (store->log.damaged_mirrors >> mirror & 1)
 			found(checker, PROBLEM_LOG_COPY, 0, "on %s",
 			      pool_device_name(store->pool, pool_mirror_device(store->pool, mirror)));
@@ -88,7 +88,7 @@ static void check_log(struct checker *checker)
 	struct error loss;
 	log_describe_loss(&store->log, &loss);
 	found(checker, PROBLEM_LOG, 0, "%s", loss.text);
-	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
+	for (unsigned mirror = 0; mirror < store->pool->mirror_count; mirror++)
 		if (pool_mirror_queue(store->pool, mirror))
 			overwrite(checker, pool_mirror_device(store->pool, mirror),
 				  label_log_block(&store->pool->label) + store->log.head.block,
@@ -99,7 +99,7 @@ void check_members(struct checker *checker)
 {
 	const struct store *store = &checker->store;
 	bool at_rest = store->was_clean;
-	for (unsigned device = 0; device < pool_device_count(store->pool); device++) {
+	for (unsigned device = 0; device < store->pool->device_count; device++) {
 		if (!pool_queue(store->pool, device))
 			continue;
 		check_labels(checker, device);

@@ -143,7 +143,7 @@ static void reserve_metadata(struct region_check *region)
 	const struct checkpoint *state = &store->state;
 	unsigned device = address_device(region->start);
 	memset(region->reserved, 0, sizeof(region->reserved));
-	reserve(region, 0, pool_first_free_block(store->pool));
+	reserve(region, 0, label_first_free_block(&store->pool->label));
 	reserve(region, state->members[device].blocks - 1, 1);
 	uint64_t first, end;
 	for (uint32_t index = 0; store_zone_blocks(store, device, index, &first, &end); index++)

@@ -61,7 +61,7 @@ int request_devices(struct ctl_call *call)
 	const struct pool *pool = call->fs->pool;
 	json_t *devices = json_array();
 	space_reclaim(&call->fs->space);
-	for (unsigned device = 0; device < pool_device_count(pool); device++)
+	for (unsigned device = 0; device < pool->device_count; device++)
 		if (pool_device_state(pool, device) == MEMBER_ACTIVE || call->fs->space.devices[device].used)
 			json_array_append_new(devices, describe_device(call, device));
 	return ctl_reply(call, "{s:o}", "devices", devices);

@@ -85,7 +85,7 @@ int request_status(struct ctl_call *call)
 		  describe_scrub(&health->scrub.current, "began"), "scrubbing", health->scrubbing);
 	bool exposed = safety_lacks_mirrors(fs->pool);
 	ctl_reply(call, "{s:i, s:i, s:b}", "metadata_disks", pool_mirrored_disks(fs->pool), "metadata_disks_wanted",
-		  pool_mirrors_wanted(fs->pool), "metadata_lacks_copies", exposed);
+		  fs->pool->mirrors_wanted, "metadata_lacks_copies", exposed);
 	ctl_reply(call, "{s:{s:I, s:I, s:b}}", "copies", "pending_files", (json_int_t)totals.lacking_files,
 		  "missing_bytes", bytes_of(totals.lacking_blocks), "working",
 		  rebuilder_is_busy(fs) || (exposed && fs->maintaining.owner));
@@ -164,7 +164,7 @@ int request_single_copies(struct ctl_call *call)
 
 int request_reset_errors(struct ctl_call *call)
 {
-	for (unsigned device = 0; device < pool_device_count(call->fs->pool); device++)
+	for (unsigned device = 0; device < call->fs->pool->device_count; device++)
 		pool_reset_errors(call->fs->pool, device);
 	return store_checkpoint(&call->fs->store);
 }

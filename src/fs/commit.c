@@ -111,7 +111,7 @@ static uint64_t devices_in_use(const struct fs *fs, nanos since)
 {
 	uint64_t devices = 0;
 	since = MAX(since, runtime_now(fs->runtime) - just_used);
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
+	for (unsigned device = 0; device < fs->pool->device_count; device++) {
 		const struct queue *queue = pool_queue(fs->pool, device);
 		bool used = !pool_member_works(fs->pool, device) || pool_is_ssd(fs->pool, device) || queue->in_flight ||
 			    (queue->rested_since > since && pool_member_awake(fs->pool, device));
@@ -124,7 +124,7 @@ static uint64_t devices_in_use(const struct fs *fs, nanos since)
 static bool hard_disk_is_among(const struct fs *fs, uint64_t devices)
 {
 	uint64_t hard = 0;
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
+	for (unsigned device = 0; device < fs->pool->device_count; device++)
 		hard |= (uint64_t)(pool_member_works(fs->pool, device) && !pool_is_ssd(fs->pool, device)) << device;
 	return !hard || hard & devices;
 }

@@ -8,7 +8,7 @@
 static unsigned count_disks(const struct fs *fs)
 {
 	uint64_t devices = 0;
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
+	for (unsigned device = 0; device < fs->pool->device_count; device++)
 		if (pool_device_state(fs->pool, device) == MEMBER_ACTIVE &&
 		    (space_device_is_open(&fs->space, device) || !pool_member_works(fs->pool, device)))
 			devices |= UINT64_C(1) << device;

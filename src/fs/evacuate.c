@@ -101,7 +101,7 @@ int fs_evacuate_run(struct fs *fs, unsigned device, uint32_t blocks, uint64_t *e
 
 int fs_evacuate_for_zone(struct fs *fs, uint64_t nodes)
 {
-	unsigned mirrors = pool_mirror_count(fs->pool), copies = tree_copy_count(&fs->store) / mirrors; /* on each */
+	unsigned mirrors = fs->pool->mirror_count, copies = tree_copy_count(&fs->store) / mirrors; /* on each */
 	/* Half of what is free stays for the writers. */
 	uint64_t blocks =
 		MIN(copies * nodes * store_node_blocks(&fs->store), space_available(&fs->space) / (2 * mirrors));

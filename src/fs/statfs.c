@@ -27,7 +27,7 @@ void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)
 	struct extent discarding = discarder_held(fs);
 	available += space_device_is_open(&fs->space, address_device(discarding.start)) ? discarding.length : 0;
 	uint64_t total = zones_blocks_after(&fs->placer, 1);
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
+	for (unsigned device = 0; device < fs->pool->device_count; device++)
 		total += space_device_capacity(&fs->space, device);
 	available = MIN(available, total);
 	uint64_t free_inodes = available * (BLOCK_BYTES / INODE_COST_BYTES);

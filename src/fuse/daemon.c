@@ -108,7 +108,7 @@ static int open_volume(struct server *server, const char *const *paths, unsigned
 static bool is_pool(const struct pool *pool)
 {
 	unsigned present = 0;
-	for (unsigned device = 0; device < pool_device_count(pool); device++)
+	for (unsigned device = 0; device < pool->device_count; device++)
 		present += pool_disk(pool, device) != NULL;
 	return present > 1 || pool_missing_member(pool) >= 0;
 }

@@ -9,7 +9,7 @@ uint32_t names_generation(const struct server *server, const struct inode *inode
 {
 	/* Mixing in the UUID makes the NFS handles of an earlier volume at this mount point stale. */
 	uint32_t generation;
-	memcpy(&generation, pool_uuid(server->host.fs->pool), sizeof generation);
+	memcpy(&generation, server->host.fs->pool->label.volume, sizeof generation);
 	return inode->number == ROOT_INODE ? 0 : (uint32_t)(generation + inode->record.generation);
 }
 

@@ -225,7 +225,7 @@ static bool work(struct learner *learner)
 static nanos idle_since(const struct fs *fs)
 {
 	nanos since = fs->reader.history.last_read;
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
+	for (unsigned device = 0; device < fs->pool->device_count; device++) {
 		const struct queue *queue = pool_queue(fs->pool, device);
 		if (queue)
 			since = MAX(since, queue->in_flight ? runtime_now(fs->runtime) : queue->rested_since);

@@ -147,7 +147,7 @@ static bool lay_out_pack(struct study *study, struct move_plan *plan)
 static bool lay_out_contiguous(struct study *study, struct move_plan *plan)
 {
 	plan->restores = plan->kind == MOVE_UNSTRIPE;
-	for (unsigned device = 0; device < pool_device_count(study->fs->pool); device++)
+	for (unsigned device = 0; device < study->fs->pool->device_count; device++)
 		if (!lay_out_in_order(study, plan, device))
 			return false;
 	return true;

@@ -104,7 +104,7 @@ static void propose_together(struct proposer *proposer, const struct studied_vis
 	for (const struct studied_visit *one = phase; one < phase + count && proposer->count <= DEVICES_MAX; one++)
 		if (has_recurred(proposer, one->file) && one->visit.blocks > proposer->packable_blocks)
 			add_file(proposer, one->file);
-	if (proposer->count <= pool_device_count(proposer->study->fs->pool))
+	if (proposer->count <= proposer->study->fs->pool->device_count)
 		end_plan(proposer, MOVE_SEPARATE, 2, BLOCKS_IN(MIB));
 	begin_plan(proposer);
 }

@@ -38,7 +38,7 @@ int records_update(struct fs *fs, const struct learning_record *state, const str
 static uint64_t visits_kept(const struct fs *fs)
 {
 	uint64_t blocks = 0;
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
+	for (unsigned device = 0; device < fs->pool->device_count; device++)
 		blocks += fs->space.devices[device].usable;
 	return MIN(blocks * BLOCK_BYTES / VOLUME_PARTS / VISIT_BYTES, VISITS_KEPT);
 }

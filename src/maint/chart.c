@@ -78,7 +78,7 @@ struct job *chart_start(struct fs *fs, unsigned device, uint64_t first_block, ui
 	chart->job.total_blocks = pool_device_blocks(fs->pool, device);
 	/* No extent crosses into another region. */
 	chart->job.done_blocks = round_down(first_block, REGION_BLOCKS);
-	paint_metadata(chart, 0, pool_first_free_block(fs->pool));
+	paint_metadata(chart, 0, label_first_free_block(&fs->pool->label));
 	paint_metadata(chart, chart->job.total_blocks - 1, 1);
 	for (uint32_t zone = 0; store_zone_blocks(&fs->store, device, zone, &first, &end); zone++)
 		paint_metadata(chart, first, end - first);

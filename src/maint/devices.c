@@ -112,7 +112,7 @@ static int read_member_label(const struct fs *fs, struct queue *queue, uint64_t 
 	int result = label_read(queue, block, label);
 	if (result)
 		return result == -EMEDIUMTYPE ? 0 : result;
-	return !memcmp(label->volume, pool_uuid(fs->pool), UUID_BYTES) &&
+	return !memcmp(label->volume, fs->pool->label.volume, UUID_BYTES) &&
 	       member_has_label(pool_member_record(fs->pool, label->device), label);
 }
 
@@ -195,7 +195,7 @@ int device_revive(struct fs *fs, unsigned device, struct error *error)
 	struct queue *queue = pool_detach(fs->pool, device);
 	struct disk *disk = queue->disk;
 	queue_stop(queue);
-	queue = pool_start_queue(fs->pool, disk);
+	queue = queue_start(fs->pool->runtime, disk, fs->pool->sched);
 	result = take_back(fs, queue, error);
 	if (!pool_queue(fs->pool, device)) {
 		queue_kill(queue);
@@ -221,7 +221,7 @@ static unsigned free_number(const struct fs *fs)
 
 static int check_addition(const struct fs *fs, const struct disk *disk, struct error *error)
 {
-	uint64_t least = MAX(DEVICE_BYTES_MIN, 2 * pool_first_free_block(fs->pool) * BLOCK_BYTES);
+	uint64_t least = MAX(DEVICE_BYTES_MIN, 2 * label_first_free_block(&fs->pool->label) * BLOCK_BYTES);
 	if (disk->blocks < BLOCKS_IN(least) || disk->blocks > DEVICE_BLOCKS_MAX)
 		return error_set(error, -EINVAL, "%s is too %s: it has %s, and a device of this volume has %s to 1 PiB",
 				 disk->name, disk->blocks > DEVICE_BLOCKS_MAX ? "large" : "small",
@@ -265,7 +265,7 @@ static int add_new(struct fs *fs, struct queue *queue, const struct addition *ad
  */
 int device_add(struct fs *fs, struct disk *disk, struct addition *addition, struct error *error)
 {
-	struct queue *queue = pool_start_queue(fs->pool, disk);
+	struct queue *queue = queue_start(fs->pool->runtime, disk, fs->pool->sched);
 	int result = addition->erase ? 0 : recognise(fs, queue, &(struct label){0}, error);
 	if (!result)
 		return finish_joining(fs, queue, add_new(fs, queue, addition, error));

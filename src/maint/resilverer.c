@@ -29,7 +29,7 @@ struct resilverer {
 static bool mirrors_need_checking(struct resilverer *resilverer)
 {
 	struct fs *fs = resilverer->fs;
-	if (resilverer->changes != fs->pool->recorded_changes || resilverer->wanted != pool_mirrors_wanted(fs->pool) ||
+	if (resilverer->changes != fs->pool->recorded_changes || resilverer->wanted != fs->pool->mirrors_wanted ||
 	    resilverer->mirror_changes != fs->pool->mirror_changes || fs_awaits_resilverer(fs))
 		return true;
 	return mirrors_are_too_few(&fs->placer) &&
@@ -42,7 +42,7 @@ static void check_mirrors(struct resilverer *resilverer)
 	uint32_t nodes = store_node_count(&fs->store);
 	struct error error;
 	resilverer->changes = fs->pool->recorded_changes;
-	resilverer->wanted = pool_mirrors_wanted(fs->pool);
+	resilverer->wanted = fs->pool->mirrors_wanted;
 	if (device_restore_mirror(fs, &error) && !resilverer->service.stopping)
 		log_line("%s", error.text);
 	resilverer->mirror_changes = fs->pool->mirror_changes;
@@ -88,7 +88,7 @@ static void search_witness(struct resilverer *resilverer)
 static nanos update_wanted_mirrors(struct resilverer *resilverer)
 {
 	struct fs *fs = resilverer->fs;
-	bool three = pool_mirrors_wanted(fs->pool) == MIRRORS_MAX;
+	bool three = fs->pool->mirrors_wanted == MIRRORS_MAX;
 	if (fs->meta.witness || !three) {
 		resilverer->next = 0;
 		return fs->meta.witness && !three && !store_want_mirrors(&fs->store, MIRRORS_MAX) ? AGAIN : NEVER;

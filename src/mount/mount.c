@@ -126,7 +126,7 @@ static int end_writing(struct fs *fs)
 static bool dismiss_useless(struct fs *fs)
 {
 	bool any = false;
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
+	for (unsigned device = 0; device < fs->pool->device_count; device++) {
 		struct member *member = &fs->pool->members[device];
 		if (member->was_given_up && (!fs->space.devices[device].used || !pool_member_works(fs->pool, device))) {
 			member->was_given_up = false;
@@ -185,7 +185,7 @@ static int open_layers(struct fs *fs)
 /* Without -o degraded, store_open has let only SSDs be missing. Refuse the mount if one of them holds file data. */
 static int check_missing(const struct fs *fs, struct error *error)
 {
-	for (unsigned device = 0; device < pool_device_count(fs->pool) && !fs->options.degraded; device++)
+	for (unsigned device = 0; device < fs->pool->device_count && !fs->options.degraded; device++)
 		if (pool_member_status(fs->pool, device) == STATUS_MISSING && fs->space.devices[device].used)
 			return error_set(error, -ENXIO,
 					 "%s, and holds file data; connect it, or mount with -o degraded",
@@ -272,7 +272,7 @@ int fs_retune(struct fs *fs, const struct fs_options *options, struct error *err
 		fs->options = wanted;
 	fs->options.read_only = !fs->committer;
 	cache_retune(&fs->cache);
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
+	for (unsigned device = 0; device < fs->pool->device_count; device++)
 		if (pool_queue(fs->pool, device))
 			standby_retune(pool_queue(fs->pool, device));
 	waitq_wake(fs->runtime, &fs->store.activity);

@@ -28,7 +28,7 @@ uint64_t mover_batch_blocks(struct mover *mover)
 static bool needs_small_batches(const struct mover *mover)
 {
 	const struct pool *pool = mover->writer->store->pool;
-	for (unsigned device = 0; device < pool_device_count(pool); device++) {
+	for (unsigned device = 0; device < pool->device_count; device++) {
 		const struct queue *queue = pool_queue(pool, device);
 		if (queue && sched_contended(&queue->sched, runtime_now(pool->runtime)))
 			return true;

@@ -9,7 +9,7 @@ enum { CROWDED_SHARE = 16 };
 uint64_t devices_for_data(const struct space *space)
 {
 	uint64_t devices = 0;
-	for (unsigned device = 0; device < pool_device_count(space->store->pool); device++)
+	for (unsigned device = 0; device < space->store->pool->device_count; device++)
 		devices |= (uint64_t)space_device_is_open(space, device) << device;
 	return devices;
 }
@@ -75,7 +75,7 @@ bool device_pin_holds(const struct placer *placer, const struct policy *policy)
 uint64_t devices_barred(const struct placer *placer, const struct policy *policy)
 {
 	uint64_t barred = 0;
-	for (unsigned device = 0; device < pool_device_count(placer->space->store->pool); device++)
+	for (unsigned device = 0; device < placer->space->store->pool->device_count; device++)
 		if (space_device_is_set_aside(placer->space, device) &&
 		    !(policy->has_device && policy->device == device))
 			barred |= UINT64_C(1) << device;
@@ -89,7 +89,7 @@ unsigned device_for_file(struct placer *placer, const struct inode *inode, uint6
 	    space_device_free(placer->space, policy->device))
 		return policy->device;
 	unsigned best = choose_among(placer, inode, devices_for_data(placer->space) & ~avoid, blocks);
-	unsigned count = pool_device_count(placer->space->store->pool);
+	unsigned count = placer->space->store->pool->device_count;
 	for (unsigned device = 0; device < count && blocks > PACKED_FILE_BLOCKS; device++)
 		placer->chosen[device] = placer->chosen[device] * 0.7 + (device == best);
 	return best;

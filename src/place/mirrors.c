@@ -28,7 +28,7 @@ static bool has_room_to_grow(const struct space *space, unsigned device)
 bool mirrors_are_cramped(const struct placer *placer)
 {
 	const struct pool *pool = placer->space->store->pool;
-	for (unsigned mirror = 0; mirror < pool_mirror_count(pool); mirror++)
+	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
 		if (!has_room_to_grow(placer->space, pool_mirror_device(pool, mirror)))
 			return true;
 	return false;
@@ -83,8 +83,7 @@ unsigned mirrors_choose_heir(const struct placer *placer, unsigned leaving)
 bool mirrors_are_too_few(const struct placer *placer)
 {
 	const struct pool *pool = placer->space->store->pool;
-	return pool_mirror_count(pool) < pool_mirrors_wanted(pool) &&
-	       best_successor(placer->space, ANY_DEVICE, 0) != ANY_DEVICE;
+	return pool->mirror_count < pool->mirrors_wanted && best_successor(placer->space, ANY_DEVICE, 0) != ANY_DEVICE;
 }
 
 /* The mirror with the lowest pool_mirror_rank; among equals, the last one. */
@@ -92,7 +91,7 @@ static unsigned worst_mirror(const struct space *space)
 {
 	const struct pool *pool = space->store->pool;
 	unsigned worst = pool_mirror_device(pool, 0);
-	for (unsigned mirror = 1; mirror < pool_mirror_count(pool); mirror++) {
+	for (unsigned mirror = 1; mirror < pool->mirror_count; mirror++) {
 		unsigned device = pool_mirror_device(pool, mirror);
 		worst = rank_of(space, device, device) <= rank_of(space, worst, worst) ? device : worst;
 	}
@@ -104,12 +103,12 @@ bool mirrors_next_change(const struct placer *placer, uint64_t refused, struct m
 	const struct space *space = placer->space;
 	const struct pool *pool = space->store->pool;
 	*change = (struct mirror_change){best_successor(space, ANY_DEVICE, refused), ANY_DEVICE};
-	if (pool_mirror_count(pool) < pool_mirrors_wanted(pool) && change->device != ANY_DEVICE)
+	if (pool->mirror_count < pool->mirrors_wanted && change->device != ANY_DEVICE)
 		return true;
 	*change = (struct mirror_change){ANY_DEVICE, worst_mirror(space)};
-	if (pool_mirror_count(pool) > pool_mirrors_wanted(pool))
+	if (pool->mirror_count > pool->mirrors_wanted)
 		return true;
-	for (unsigned mirror = pool_mirror_count(pool); mirror--;) {
+	for (unsigned mirror = pool->mirror_count; mirror--;) {
 		unsigned leaving = pool_mirror_device(pool, mirror),
 			 successor = best_successor(space, leaving, refused);
 		*change = (struct mirror_change){successor, leaving};

@@ -77,7 +77,7 @@ void siblings_load(struct placer *placer, const struct inode *inode)
 {
 	struct siblings found = {inode->record.parent};
 	struct inode *directory;
-	if (pool_device_count(placer->meta->store->pool) == 1 || siblings_of(placer, inode) ||
+	if (placer->meta->store->pool->device_count == 1 || siblings_of(placer, inode) ||
 	    inode_get(placer->meta, found.directory, &directory))
 		return;
 	uint64_t cookies = directory->record.next_cookie;

@@ -28,7 +28,7 @@ unsigned ssd_cache_choose_device(const struct placer *placer)
 {
 	unsigned best = ANY_DEVICE;
 	uint64_t most = 0;
-	for (unsigned device = 0; device < pool_device_count(placer->space->store->pool); device++) {
+	for (unsigned device = 0; device < placer->space->store->pool->device_count; device++) {
 		uint64_t blocks = ssd_cache_room(placer, device).blocks;
 		best = blocks > most ? device : best;
 		most = MAX(most, blocks);

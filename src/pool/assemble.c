@@ -206,7 +206,7 @@ int pool_assemble(struct pool *pool, struct disk **disks, unsigned count, struct
 		return error_set(error, -EINVAL, "a volume has 1 to %d devices", DEVICES_MAX);
 	struct candidate *candidates = allocate(count * sizeof *candidates);
 	for (unsigned index = 0; index < count; index++)
-		candidates[index].queue = pool_start_queue(pool, disks[index]);
+		candidates[index].queue = queue_start(pool->runtime, disks[index], pool->sched);
 	int result = assemble(pool, candidates, count, assembly, error);
 	if (result) {
 		for (unsigned index = 0; index < count; index++)

@@ -41,11 +41,6 @@ void draw_uuid(struct runtime *runtime, uint8_t uuid[UUID_BYTES])
 	memcpy(uuid, halves, UUID_BYTES);
 }
 
-struct queue *pool_start_queue(const struct pool *pool, struct disk *disk)
-{
-	return queue_start(pool->runtime, disk, pool->sched);
-}
-
 struct label pool_new_label(const struct pool *pool, unsigned device, uint64_t blocks)
 {
 	struct label label = pool->label;
@@ -175,11 +170,6 @@ int pool_rename(struct pool *pool, const char name[VOLUME_NAME_MAX + 1])
 	}
 	memcpy(pool->label.name, name, sizeof pool->label.name);
 	return 0;
-}
-
-int pool_heal_labels(struct pool *pool, unsigned device)
-{
-	return pool_rewrite_labels(pool, &pool->members[device].label);
 }
 
 void pool_update_model(struct pool *pool, unsigned device)

@@ -11,7 +11,6 @@ void pool_load(struct pool *pool, const struct checkpoint *checkpoint);
 void pool_save(const struct pool *pool, struct checkpoint *checkpoint);
 
 void draw_uuid(struct runtime *runtime, uint8_t uuid[UUID_BYTES]);
-struct queue *pool_start_queue(const struct pool *pool, struct disk *disk); /* for a disk that may become a member */
 struct label pool_new_label(const struct pool *pool, unsigned device, uint64_t blocks);
 /* Whether the label is that of the recorded member, which may have been given up. */
 bool member_has_label(const struct member_record *record, const struct label *label);
@@ -32,7 +31,6 @@ void pool_set_draining(struct pool *pool, unsigned device, bool draining);
 MUST_USE int pool_upgrade_labels(struct pool *pool);
 /* Writes the volume's new name to every working member. A power cut may leave some with the old name. */
 MUST_USE int pool_rename(struct pool *pool, const char name[VOLUME_NAME_MAX + 1]);
-MUST_USE int pool_heal_labels(struct pool *pool, unsigned device);
 void pool_update_model(struct pool *pool, unsigned device); /* gives its scheduler the recorded size and calibration */
 
 void pool_want_mirrors(struct pool *pool, unsigned count); /* never fewer than MIRRORS_DEFAULT */

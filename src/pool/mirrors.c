@@ -8,11 +8,6 @@ uint64_t pool_mirror_set(const struct pool *pool)
 	return devices;
 }
 
-unsigned pool_mirrors_wanted(const struct pool *pool)
-{
-	return pool->mirrors_wanted;
-}
-
 unsigned pool_mirrored_disks(const struct pool *pool)
 {
 	uint64_t working = 0;

@@ -4,9 +4,7 @@
 #include "pool/pool.h"
 
 uint64_t pool_mirror_set(const struct pool *pool);
-/* How many mirrors the volume should have. It has fewer while it lacks disks or room. */
-unsigned pool_mirrors_wanted(const struct pool *pool);
-/* How many physical disks hold a working mirror. The volume is fully mirrored when this reaches pool_mirrors_wanted. */
+/* How many physical disks hold a working mirror. The volume is fully mirrored when this reaches `mirrors_wanted`. */
 unsigned pool_mirrored_disks(const struct pool *pool);
 
 /*

@@ -8,22 +8,12 @@ static const struct member *member_of(const struct pool *pool, unsigned device)
 	return &pool->members[device];
 }
 
-const uint8_t *pool_uuid(const struct pool *pool)
-{
-	return pool->label.volume;
-}
-
 const char *pool_any_name(const struct pool *pool)
 {
 	unsigned device = 0;
 	while (!member_of(pool, device)->queue)
 		device++;
 	return pool_device_name(pool, device);
-}
-
-uint64_t pool_first_free_block(const struct pool *pool)
-{
-	return label_first_free_block(&pool->label);
 }
 
 int pool_check_writable(const struct pool *pool, struct error *error)
@@ -38,11 +28,6 @@ int pool_check_writable(const struct pool *pool, struct error *error)
 					 disk->name);
 	}
 	return 0;
-}
-
-unsigned pool_device_count(const struct pool *pool)
-{
-	return pool->device_count;
 }
 
 int pool_missing_member(const struct pool *pool)
@@ -165,11 +150,6 @@ unsigned pool_count_disks(const struct pool *pool, uint64_t devices)
 	for (; devices; disks++)
 		devices &= ~pool_same_disk(pool, (unsigned)__builtin_ctzll(devices));
 	return disks;
-}
-
-unsigned pool_mirror_count(const struct pool *pool)
-{
-	return pool->mirror_count;
 }
 
 unsigned pool_mirror_device(const struct pool *pool, unsigned mirror)

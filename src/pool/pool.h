@@ -6,9 +6,9 @@
  * pointers to its queue stay valid, but the queue refuses every request. A member is absent if it is missing or has
  * failed, and lost once the user has given it up.
  *
- * The pool holds the current state, and each checkpoint stores a snapshot of it. Other folders read the state through
- * the functions here, which never sleep, and change it through store/members.h or pool/members.h. A set of devices is a
- * uint64_t with a bit for each.
+ * The pool holds the current state, and each checkpoint stores a snapshot of it. Other folders read the fields or call
+ * the functions here, which never sleep, and change the state through store/members.h or pool/members.h. A set of
+ * devices is a uint64_t with a bit for each.
  */
 #pragma once
 
@@ -50,10 +50,10 @@ struct pool {
 	const struct sched_settings *sched; /* of every queue */
 	struct label label;		    /* of any member, for the fields that they share */
 	struct member members[DEVICES_MAX];
-	unsigned device_count;
-	unsigned mirrors[MIRRORS_MAX]; /* device numbers */
-	unsigned mirror_count, mirrors_wanted;
-	uint64_t mirror_changes; /* counts the changes to `mirrors` */
+	unsigned device_count;		       /* every number in use is below this; there may be gaps */
+	unsigned mirrors[MIRRORS_MAX];	       /* device numbers */
+	unsigned mirror_count, mirrors_wanted; /* it has fewer than it wants while it lacks disks or room */
+	uint64_t mirror_changes;	       /* counts the changes to `mirrors` */
 	struct bad_range bad[BAD_RANGES_MAX];
 	unsigned bad_count;
 	uint64_t bad_blocks[DEVICES_MAX];
@@ -70,16 +70,13 @@ struct pool {
 
 /* The volume */
 
-const uint8_t *pool_uuid(const struct pool *pool);
-const char *pool_any_name(const struct pool *pool);	 /* of a present member, to stand for the volume in messages */
-uint64_t pool_first_free_block(const struct pool *pool); /* on any member: past its label, stamps, slots and log */
-struct costs pool_costs(const struct pool *pool);	 /* of the hard disk whose seeks cost most, if one is present */
+const char *pool_any_name(const struct pool *pool); /* of a present member, to stand for the volume in messages */
+struct costs pool_costs(const struct pool *pool);   /* of the hard disk whose seeks cost most, if one is present */
 /* -EROFS if a member is open read-only, or has a feature that we can only read. */
 MUST_USE int pool_check_writable(const struct pool *pool, struct error *error);
 
 /* Members */
 
-unsigned pool_device_count(const struct pool *pool); /* every number in use is below this; there may be gaps */
 /* The lowest number of a member that is missing or has failed, or -1. */
 int pool_missing_member(const struct pool *pool);
 
@@ -108,9 +105,8 @@ unsigned pool_count_disks(const struct pool *pool, uint64_t devices); /* how man
 
 /* Mirrors, numbered from 0 */
 
-unsigned pool_mirror_count(const struct pool *pool);
 unsigned pool_mirror_device(const struct pool *pool, unsigned mirror);
 struct queue *pool_mirror_queue(const struct pool *pool, unsigned mirror); /* NULL if there is none, or it is missing */
-unsigned pool_mirror_of(const struct pool *pool, unsigned device);	   /* pool_mirror_count() if it is none */
+unsigned pool_mirror_of(const struct pool *pool, unsigned device);	   /* `mirror_count` if it is none */
 bool pool_is_mirror(const struct pool *pool, unsigned device);
 bool pool_a_mirror_sleeps(const struct pool *pool); /* so writing metadata costs a spin-up */

@@ -26,7 +26,7 @@ struct census {
 static struct outage current_outage(const struct fs *fs)
 {
 	struct outage outage = {safety_suspect_devices(fs)};
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
+	for (unsigned device = 0; device < fs->pool->device_count; device++)
 		outage.given_up |= (uint64_t)(pool_device_state(fs->pool, device) == MEMBER_LOST) << device;
 	outage.given_up &= outage.suspects;
 	return outage;

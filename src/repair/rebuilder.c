@@ -80,7 +80,7 @@ static void unmap_device(struct fs *fs, unsigned device)
 static uint64_t lost_devices(const struct fs *fs)
 {
 	uint64_t devices = 0;
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
+	for (unsigned device = 0; device < fs->pool->device_count; device++)
 		if (pool_device_state(fs->pool, device) == MEMBER_LOST &&
 		    (fs->space.devices[device].used || fs->space.devices[device].cached))
 			devices |= UINT64_C(1) << device;

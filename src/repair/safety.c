@@ -7,7 +7,7 @@
 static unsigned count_member_disks(const struct pool *pool)
 {
 	uint64_t devices = 0;
-	for (unsigned device = 0; device < pool_device_count(pool); device++)
+	for (unsigned device = 0; device < pool->device_count; device++)
 		devices |= (uint64_t)(pool_device_state(pool, device) == MEMBER_ACTIVE) << device;
 	return pool_count_disks(pool, devices);
 }
@@ -19,13 +19,13 @@ static bool mirrors_fall_short(const struct pool *pool, unsigned wanted)
 
 bool safety_lacks_mirrors(const struct pool *pool)
 {
-	return mirrors_fall_short(pool, pool_mirrors_wanted(pool));
+	return mirrors_fall_short(pool, pool->mirrors_wanted);
 }
 
 uint64_t safety_suspect_devices(const struct fs *fs)
 {
 	uint64_t filled = 0, suspects = 0;
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++) {
+	for (unsigned device = 0; device < fs->pool->device_count; device++) {
 		uint64_t bit = fs->space.devices[device].used ? UINT64_C(1) << device : 0;
 		if (!pool_member_works(fs->pool, device) || pool_same_disk(fs->pool, device) & filled)
 			suspects |= bit;

@@ -370,7 +370,7 @@ void scrub_data(struct scrub *scrub)
 	unsigned count = 0;
 	for (unsigned before = UINT32_MAX; count != before && count < STEP_CHUNKS;) {
 		before = count;
-		for (unsigned device = 0; device < pool_device_count(pool); device++)
+		for (unsigned device = 0; device < pool->device_count; device++)
 			count += start_chunk(scrub, device, &chunks[count]);
 	}
 	for (unsigned index = 0; index < count; index++)
@@ -380,7 +380,7 @@ void scrub_data(struct scrub *scrub)
 	free(chunks);
 	heal_copies(scrub);
 	scrub->done = true;
-	for (unsigned device = 0; device < pool_device_count(pool); device++) {
+	for (unsigned device = 0; device < pool->device_count; device++) {
 		if (scrub->cursors[device].block < DEVICE_BLOCKS_MAX && !pool_member_works(pool, device))
 			pass_over(scrub, device);
 		scrub->done &= scrub->cursors[device].block >= DEVICE_BLOCKS_MAX;

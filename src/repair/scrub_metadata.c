@@ -35,7 +35,8 @@ static void scrub_labels(struct scrub *scrub, unsigned device)
 	for (size_t copy = 0; copy < COUNT_OF(places); copy++)
 		if (!sound[copy])
 			note_damage(scrub, "label", device, places[copy],
-				    !store_refusal(store) && !pool_heal_labels(store->pool, device));
+				    !store_refusal(store) &&
+					    !pool_rewrite_labels(store->pool, pool_device_label(store->pool, device)));
 }
 
 static void scrub_stamps(struct scrub *scrub, unsigned device)
@@ -63,7 +64,7 @@ void scrub_members(struct scrub *scrub)
 {
 	struct store *store = &scrub->fs->store;
 	mutex_lock(store->runtime, &store->checkpointing);
-	for (unsigned device = 0; device < pool_device_count(store->pool); device++) {
+	for (unsigned device = 0; device < store->pool->device_count; device++) {
 		if (!pool_member_works(store->pool, device))
 			continue;
 		if (pool_is_mirror(store->pool, device))

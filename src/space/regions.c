@@ -71,7 +71,8 @@ static void list_fixed(const struct store *store, unsigned number, struct bytes 
 		     sizeof(struct block_range));
 	if (!used)
 		return;
-	bytes_append(fixed, &(struct block_range){0, pool_first_free_block(store->pool)}, sizeof(struct block_range));
+	bytes_append(fixed, &(struct block_range){0, label_first_free_block(&store->pool->label)},
+		     sizeof(struct block_range));
 	struct block_range range;
 	for (uint32_t zone = 0; store_zone_blocks(store, number, zone, &range.first, &range.end); zone++)
 		bytes_append(fixed, &range, sizeof range);

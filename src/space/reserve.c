@@ -26,7 +26,7 @@ static void list_disks(const struct space *space, struct disks *disks)
 	const struct pool *pool = space->store->pool;
 	disks->count = 0;
 	disks->free = 0;
-	for (unsigned device = 0; device < pool_device_count(pool); device++) {
+	for (unsigned device = 0; device < pool->device_count; device++) {
 		if (!space_device_is_open(space, device))
 			continue;
 		struct disk_room *disk = disks->each;
@@ -68,7 +68,7 @@ uint64_t space_available(struct space *space)
 {
 	uint64_t blocks = 0;
 	space_reclaim(space);
-	for (unsigned number = 0; number < pool_device_count(space->store->pool); number++)
+	for (unsigned number = 0; number < space->store->pool->device_count; number++)
 		blocks += space_device_is_open(space, number) ? space_device_free(space, number) : 0;
 	return blocks - MIN(blocks, space->reserved);
 }

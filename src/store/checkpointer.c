@@ -73,7 +73,7 @@ static int take_members(struct store *store, struct checkpoint *next)
 	struct pool *pool = store->pool;
 	if (!pool_survives_without(pool, DEVICES_MAX))
 		return store_fail(store, -EIO, "no disk with the metadata is left");
-	for (unsigned mirror = pool_mirror_count(pool); mirror--;) {
+	for (unsigned mirror = pool->mirror_count; mirror--;) {
 		if (!pool_member_works(pool, pool_mirror_device(pool, mirror))) {
 			checkpoint_drop_mirror(store, mirror);
 			drop_places(next, mirror);

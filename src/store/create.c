@@ -60,17 +60,17 @@ static void plan_first_zone(struct store *store, uint64_t total_blocks)
 	struct checkpoint *state = &store->state;
 	const struct pool *pool = store->pool;
 	uint64_t mirror_blocks = UINT64_MAX;
-	for (unsigned mirror = 0; mirror < pool_mirror_count(pool); mirror++)
+	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
 		mirror_blocks = MIN(mirror_blocks, pool_device_blocks(pool, pool_mirror_device(pool, mirror)));
-	state->duplicated = pool_mirror_count(pool) == 1;
+	state->duplicated = pool->mirror_count == 1;
 	unsigned shares = 1U + state->duplicated;
 	uint64_t blocks = MIN(MAX(total_blocks / 128, BLOCKS_IN(32 * MIB) / shares), mirror_blocks / 16 / shares);
 	uint64_t slot_bits = store->pool->label.slot_blocks * BLOCK_BYTES * 8;
 	state->zone_count = 1;
 	state->zones = allocate(sizeof *state->zones);
 	state->zones[0].nodes = (uint32_t)MIN(blocks / store_node_blocks(store), slot_bits / 2);
-	for (unsigned mirror = 0; mirror < pool_mirror_count(pool); mirror++)
-		state->zones[0].block[mirror] = pool_first_free_block(pool);
+	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
+		state->zones[0].block[mirror] = label_first_free_block(&pool->label);
 	if (state->duplicated)
 		state->zones[0].block[1] =
 			mirror_blocks - 1 - (uint64_t)state->zones[0].nodes * store_node_blocks(store);
@@ -80,7 +80,7 @@ static void plan_first_zone(struct store *store, uint64_t total_blocks)
 static int write_store(struct store *store, bool calibrating, struct error *error)
 {
 	struct pool *pool = store->pool;
-	for (unsigned device = 0; device < pool_device_count(pool) && calibrating; device++) {
+	for (unsigned device = 0; device < pool->device_count && calibrating; device++) {
 		int result = calibrate(pool_queue(pool, device), &pool->members[device].record.calibration);
 		if (result)
 			return error_set(error, result, "cannot read %s: %s", pool_device_name(pool, device),
@@ -89,8 +89,8 @@ static int write_store(struct store *store, bool calibrating, struct error *erro
 	int result = checkpoint_write_slots(store, &store->state);
 	if (result)
 		return error_set(error, result, "cannot write to %s%s: %s", pool_any_name(pool),
-				 pool_device_count(pool) > 1 ? " or another member" : "", strerror(-result));
-	for (unsigned device = 0; device < pool_device_count(pool); device++) {
+				 pool->device_count > 1 ? " or another member" : "", strerror(-result));
+	for (unsigned device = 0; device < pool->device_count; device++) {
 		result = label_write(pool_queue(pool, device), pool_device_label(pool, device));
 		if (result)
 			return error_set(error, result, "cannot write to %s: %s", pool_device_name(pool, device),
@@ -117,10 +117,11 @@ int store_format(struct runtime *runtime, struct disk **disks, unsigned count, c
 	*store = (struct store){.runtime = runtime, .pool = pool};
 	store->state = (struct checkpoint){
 		.version = FORMAT_VERSION, .generation = 1, .clean = true, .log.seed = runtime->random(runtime)};
-	memcpy(store->state.volume, pool_uuid(pool), UUID_BYTES);
+	memcpy(store->state.volume, pool->label.volume, UUID_BYTES);
 	for (unsigned device = 0; device < count; device++) {
 		struct label label = pool_new_label(pool, device, disks[device]->blocks);
-		pool_add_member(pool, pool_start_queue(pool, disks[device]), &label, (struct calibration){0});
+		pool_add_member(pool, queue_start(pool->runtime, disks[device], pool->sched), &label,
+				(struct calibration){0});
 		if (pool_is_ssd(pool, device))
 			queue_discard(pool_queue(pool, device), 0, label.blocks);
 	}
@@ -130,7 +131,7 @@ int store_format(struct runtime *runtime, struct disk **disks, unsigned count, c
 	 * An earlier volume with the same UUID may have left checkpoints of a higher generation, which would win. If
 	 * erasing them fails, so will writing the new checkpoint.
 	 */
-	for (unsigned device = 0; device < count && !memcmp(settings->volume, pool_uuid(pool), UUID_BYTES); device++)
+	for (unsigned device = 0; device < count && !memcmp(settings->volume, pool->label.volume, UUID_BYTES); device++)
 		pool_erase_slots(pool, device);
 	result = write_store(store, settings->calibrate, error);
 	pool_free(pool, false);

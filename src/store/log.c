@@ -29,7 +29,7 @@ static uint32_t good_blocks(const struct store *store, uint32_t block)
 	const struct pool *pool = store->pool;
 	uint64_t start = label_log_block(&pool->label), front = pool->label.log_blocks - block;
 	uint64_t least = pool->label.log_blocks;
-	for (unsigned mirror = 0; mirror < pool_mirror_count(pool); mirror++) {
+	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++) {
 		unsigned device = pool_mirror_device(pool, mirror);
 		uint64_t good = pool_good_blocks(pool, device, start + block, front);
 		least = MIN(least, good < front ? good : front + pool_good_blocks(pool, device, start, block));
@@ -106,7 +106,7 @@ static bool replay_frame(struct replay *replay)
 	struct store *store = replay->store;
 	const struct log_position head = store->log.head;
 	bool applied = false;
-	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool) && (!applied || store->settings.forgiving);
+	for (unsigned mirror = 0; mirror < store->pool->mirror_count && (!applied || store->settings.forgiving);
 	     mirror++) {
 		struct log_position position = head;
 		const uint8_t *frame = NULL;
@@ -175,7 +175,7 @@ static void classify_end(struct replay *replay)
 {
 	struct log *log = &replay->store->log;
 	unsigned best = 0;
-	for (unsigned mirror = 1; mirror < pool_mirror_count(replay->store->pool); mirror++)
+	for (unsigned mirror = 1; mirror < replay->store->pool->mirror_count; mirror++)
 		if (replay->outcomes[best] != -ENOENT && replay->outcomes[mirror] != -ENODEV)
 			best = mirror;
 	log->lost_frames = count_lost_frames(replay, best);
@@ -237,7 +237,7 @@ void log_new_epoch(struct store *store)
 /* The model of the first mirror that is a hard disk; or NULL. */
 static const struct model *platter_model(const struct store *store)
 {
-	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
+	for (unsigned mirror = 0; mirror < store->pool->mirror_count; mirror++)
 		if (!pool_is_ssd(store->pool, pool_mirror_device(store->pool, mirror)))
 			return &pool_mirror_queue(store->pool, mirror)->sched.model;
 	return NULL;
@@ -282,7 +282,7 @@ static int write_frame(struct store *store, uint32_t block, uint32_t blocks, uin
 	store->log.hurried = false;
 	bool flush = runtime_keeps(store->runtime, SAFEGUARD_LOG_FLUSH);
 	bool one_request = flush && blocks <= REQUEST_BLOCKS_MAX && block + blocks <= store->pool->label.log_blocks;
-	for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++) {
+	for (unsigned mirror = 0; mirror < store->pool->mirror_count; mirror++) {
 		if (one_request)
 			transfers_add_durable(&writes, pool_mirror_queue(store->pool, mirror),
 					      label_log_block(&store->pool->label) + block, blocks, frame);
@@ -290,7 +290,7 @@ static int write_frame(struct store *store, uint32_t block, uint32_t blocks, uin
 			transfer_ring(store, &writes, mirror, DISK_WRITE, block, blocks, frame);
 	}
 	if (!transfers_wait(&writes) && flush && !one_request)
-		for (unsigned mirror = 0; mirror < pool_mirror_count(store->pool); mirror++)
+		for (unsigned mirror = 0; mirror < store->pool->mirror_count; mirror++)
 			transfers_add(&writes, pool_mirror_queue(store->pool, mirror), DISK_FLUSH, 0, 0, NULL);
 	if (!transfers_wait(&writes))
 		return 0;

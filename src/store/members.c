@@ -91,7 +91,7 @@ static void swap_mirrors(struct store *store, unsigned one, unsigned other)
 /* Lookups read the first mirror. */
 static void put_ssds_first(struct store *store)
 {
-	for (unsigned mirror = 0, ssds = 0; mirror < pool_mirror_count(store->pool); mirror++)
+	for (unsigned mirror = 0, ssds = 0; mirror < store->pool->mirror_count; mirror++)
 		if (pool_is_ssd(store->pool, pool_mirror_device(store->pool, mirror)))
 			swap_mirrors(store, ssds++, mirror);
 }

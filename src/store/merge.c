@@ -135,7 +135,7 @@ static int write_node(struct merge *merge, const struct item_view *items, unsign
 				     .number = number,
 				     .level = (uint16_t)level,
 				     .count = (uint16_t)count};
-	memcpy(header.volume, pool_uuid(store->pool), UUID_BYTES);
+	memcpy(header.volume, store->pool->label.volume, UUID_BYTES);
 	store->runtime->unlock(store->runtime);
 	uint8_t *bytes = allocate_aligned(store_node_bytes(store));
 	node_encode(&header, items, bytes, store_node_bytes(store));

@@ -35,7 +35,7 @@ static void finish_reading(struct store *store, struct node_copy *copy, uint32_t
 	bool decoded = !node_decode(&copy->header, copy->bytes, store_node_bytes(store));
 	store->runtime->lock(store->runtime);
 	copy->intact = decoded && copy->header.number == number &&
-		       !memcmp(copy->header.volume, pool_uuid(store->pool), UUID_BYTES);
+		       !memcmp(copy->header.volume, store->pool->label.volume, UUID_BYTES);
 }
 
 void node_batch_read(struct store *store, struct node_copies *batch, size_t count, enum queue_class class,

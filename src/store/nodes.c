@@ -21,7 +21,7 @@ struct node_read {
 
 unsigned tree_copy_count(const struct store *store)
 {
-	return pool_mirror_count(store->pool) + store->state.duplicated;
+	return store->pool->mirror_count + store->state.duplicated;
 }
 
 unsigned tree_copy_device(const struct store *store, unsigned copy)

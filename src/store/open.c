@@ -22,7 +22,7 @@ static int recover(struct store *store, struct disk **disks, unsigned count, str
 		return result;
 	store->was_clean = store->state.clean;
 	store->node_limit = checkpoint_node_count(&store->state);
-	for (unsigned device = 0; device < pool_device_count(store->pool); device++)
+	for (unsigned device = 0; device < store->pool->device_count; device++)
 		former_mirror_load(store, device);
 	log_replay(store);
 	if (!store->log.cut_short || store->settings.forgiving)

@@ -32,7 +32,7 @@ static int place_copy(struct writer *writer, struct copy_order *order, struct co
 		.copy = copy,
 		.avoid = pool_whole_disks(pool, avoid | order->taken | copies_devices(copies, ALL_MAPS)),
 	};
-	for (unsigned device = 0; device < pool_device_count(pool); device++) {
+	for (unsigned device = 0; device < pool->device_count; device++) {
 		if (!is_reserved && space_available_on(writer->space, device) < request.blocks)
 			request.avoid |= UINT64_C(1) << device;
 		any |= !(request.avoid >> device & 1) && pool_member_works(pool, device);

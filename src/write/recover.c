@@ -197,7 +197,7 @@ static bool flush_rewritten(struct writer *writer)
 {
 	struct pool *pool = writer->store->pool;
 	struct transfers flushes = {.runtime = writer->runtime, .class = QUEUE_LONG};
-	for (unsigned device = 0; device < pool_device_count(pool); device++)
+	for (unsigned device = 0; device < pool->device_count; device++)
 		if (pool_member_works(pool, device) && runtime_keeps(writer->runtime, SAFEGUARD_EQUAL_FLUSH))
 			transfers_add_flush(&flushes, pool_queue(pool, device), pool_queue(pool, device)->written);
 	return !pool_wait(pool, &flushes, WRITE_ESSENTIAL, "cannot flush recovered data");

@@ -241,7 +241,7 @@ static bool may_need_update(const struct writer *writer, const struct inode *ino
 {
 	const struct space *space = writer->space;
 	bool any_room = false, any_away = false;
-	for (unsigned device = 0; device < pool_device_count(writer->store->pool); device++) {
+	for (unsigned device = 0; device < writer->store->pool->device_count; device++) {
 		any_room |= space_device_is_set_aside(space, device);
 		any_away |= space->devices[device].cached && !pool_member_works(writer->store->pool, device);
 	}
@@ -274,7 +274,7 @@ void ssd_cache_offer(struct writer *writer, struct inode *inode)
 
 void ssd_cache_check_room(struct writer *writer)
 {
-	for (unsigned device = 0; device < pool_device_count(writer->store->pool); device++)
+	for (unsigned device = 0; device < writer->store->pool->device_count; device++)
 		if (writer->space->devices[device].cached)
 			service_wake(&writer->ssd_cache.service);
 }

@@ -196,7 +196,7 @@ nanos ssd_evict_step(struct writer *writer)
 		anew = true;
 	}
 	ssd_cache->changes = writer->space->changes;
-	for (unsigned device = 0; device < pool_device_count(writer->store->pool); device++)
+	for (unsigned device = 0; device < writer->store->pool->device_count; device++)
 		if (writer->space->devices[device].cached && pool_member_works(writer->store->pool, device))
 			more |= step_on(writer, device, anew);
 	return more || ssd_cache->changes != writer->space->changes ? 0 : ssd_cache->retry;

@@ -166,7 +166,7 @@ static int publish_up_to(struct writer *writer, struct file *file, uint64_t seri
 	if (!first_in(writer, file, true))
 		return 0;
 	/* A pool goes on without a member that fails its flush, and could not take back what it had published. */
-	bool early = need == NEED_ORDERED && pool_device_count(writer->store->pool) == 1;
+	bool early = need == NEED_ORDERED && writer->store->pool->device_count == 1;
 	int result = store_refusal(writer->store);
 	result = result || early ? result : flush_written(writer, file, class);
 	return result ? result : file ? publish_file(writer, file, early) : publish_written(writer);

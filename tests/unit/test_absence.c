@@ -56,7 +56,7 @@ static void expect_model(struct workload *workload, struct machine *machine)
 	model_expect_recovered(&workload->model, machine, &found);
 	model_free(&found);
 	EXPECT_OK(device_restore_mirror(machine->fs, &machine->error));
-	EXPECT_EQUAL(pool_mirror_count(machine->fs->pool), 2);
+	EXPECT_EQUAL(machine->fs->pool->mirror_count, 2);
 	pool_stop(machine);
 }
 
@@ -239,8 +239,8 @@ static void leave_and_return(void *argument)
 	EXPECT_OK(store_checkpoint_held(store, 0));
 	mutex_unlock(first->runtime, &store->checkpointing);
 	struct machine *machine = trial.machine = machine_copy(first);
-	for (uint64_t block = label_slot_block(&store->pool->label, 0); block < pool_first_free_block(store->pool);
-	     block++) {
+	for (uint64_t block = label_slot_block(&store->pool->label, 0);
+	     block < label_first_free_block(&store->pool->label); block++) {
 		uint8_t old[BLOCK_BYTES], new[BLOCK_BYTES];
 		medium_peek(before->media[!ahead], block, old);
 		medium_peek(machine->media[!ahead], block, new);
@@ -269,7 +269,7 @@ static void leave_and_return(void *argument)
 	}
 	sync_a_name(&trial);
 	watch(machine, NULL, NULL);
-	EXPECT_EQUAL(pool_mirror_count(machine->fs->pool), 2);
+	EXPECT_EQUAL(machine->fs->pool->mirror_count, 2);
 	EXPECT_BETWEEN(trial.cuts, 15, UINT_MAX);
 	pool_stop(machine);
 }
@@ -327,7 +327,7 @@ TEST_EACH(a_degraded_volume_is_writable_and_takes_its_disk_back_with_its_files, 
 		EXPECT_OK(device_restore_mirror(machine->fs, &machine->error));
 	}
 	EXPECT_EQUAL(pool_member_status(machine->fs->pool, absent), STATUS_ACTIVE);
-	EXPECT_EQUAL(pool_mirror_count(machine->fs->pool), 2);
+	EXPECT_EQUAL(machine->fs->pool->mirror_count, 2);
 	make_on(machine, "again", absent, 5, MIB);
 	EXPECT_EQUAL(devices_of(machine, "again"), 1U << absent);
 	machine_remount(machine);

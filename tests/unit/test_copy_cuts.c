@@ -83,7 +83,7 @@ static void expect_all_restored(struct trial *trial)
 	struct volume_model found;
 	unsigned disks = machine->disk_count - (unsigned)__builtin_popcount(absent_disks(machine));
 	/* Once a disk is given up, the others may lack the room, or be too few for what some directory wants. */
-	bool wanted_more = pool_mirrors_wanted(machine->fs->pool) > disks;
+	bool wanted_more = machine->fs->pool->mirrors_wanted > disks;
 	if (disks == machine->disk_count || (!wanted_more && !trial->workload.may_fill))
 		expect_protected(machine);
 	else
@@ -197,7 +197,7 @@ static void fail_and_return(struct trial *trial)
 	if (device_revive(fs, victim, &machine->error) < 0)
 		FAIL("cannot take the disk in again: %s", machine->error.text);
 	await_rebuilder(machine);
-	if (!fs->meta.backlog.inodes && pool_mirrored_disks(fs->pool) >= pool_mirrors_wanted(fs->pool))
+	if (!fs->meta.backlog.inodes && pool_mirrored_disks(fs->pool) >= fs->pool->mirrors_wanted)
 		trial->weak = 0;
 }
 

@@ -54,11 +54,11 @@ TEST(a_member_that_fails_to_become_a_mirror_is_named_and_stops_nothing)
 	struct machine *machine = pool_start((struct plan){0});
 	struct medium *added = plug_in(machine, DISK_BYTES);
 	EXPECT_OK(store_checkpoint(&machine->fs->store));
-	medium_add_fault(added, pool_first_free_block(machine->fs->pool), 1000, FAULT_BROKEN);
+	medium_add_fault(added, label_first_free_block(&machine->fs->pool->label), 1000, FAULT_BROKEN);
 	start_listening();
 	EXPECT_EQUAL(add_disk(machine, 1), 1);
 	EXPECT(strstr(logged, "disk1: cannot take a copy of the metadata") != NULL);
-	EXPECT_EQUAL(pool_mirror_count(machine->fs->pool), 1);
+	EXPECT_EQUAL(machine->fs->pool->mirror_count, 1);
 	EXPECT_OK(path_create(machine, "later", S_IFDIR | 0755));
 	pool_stop(machine);
 }
@@ -140,7 +140,7 @@ TEST(a_member_that_has_failed_can_be_given_up)
 	machine->media[0]->dead = true;
 	EXPECT_OK(store_checkpoint(&machine->fs->store));
 	EXPECT_OK(device_remove_missing(machine->fs, &machine->error));
-	EXPECT_EQUAL(pool_mirror_count(machine->fs->pool), 2);
+	EXPECT_EQUAL(machine->fs->pool->mirror_count, 2);
 	unplug(machine, 0);
 	machine_remount(machine);
 	pool_stop(machine);

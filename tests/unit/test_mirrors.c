@@ -175,7 +175,7 @@ TEST(a_new_volume_keeps_its_mirrors_on_separate_disks)
 TEST(mirrors_that_share_a_disk_part_when_another_comes)
 {
 	struct machine *machine = start_partitioned(2);
-	EXPECT(pool_mirror_count(machine->fs->pool) == 2 && pool_mirrored_disks(machine->fs->pool) == 1);
+	EXPECT(machine->fs->pool->mirror_count == 2 && pool_mirrored_disks(machine->fs->pool) == 1);
 	plug_in(machine, DISK_BYTES);
 	EXPECT_EQUAL(add_disk(machine, 2), 2);
 	EXPECT_EQUAL(pool_mirror_set(machine->fs->pool), 5);

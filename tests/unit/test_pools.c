@@ -90,7 +90,8 @@ TEST(a_disk_that_cannot_be_added_changes_nothing)
 TEST(a_disk_that_cannot_take_the_metadata_joins_for_data)
 {
 	struct machine *machine = pool_start((struct plan){0});
-	medium_add_fault(plug_in(machine, DISK_BYTES), pool_first_free_block(machine->fs->pool), 1000, FAULT_BROKEN);
+	medium_add_fault(plug_in(machine, DISK_BYTES), label_first_free_block(&machine->fs->pool->label), 1000,
+			 FAULT_BROKEN);
 	EXPECT_EQUAL(add_disk(machine, 1), 1);
 	EXPECT_EQUAL(machine->fs->store.state.mirror_count, 1);
 	EXPECT_EQUAL(drain(machine, 0), -EIO);

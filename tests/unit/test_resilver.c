@@ -86,10 +86,10 @@ TEST(commits_checkpoints_and_writers_go_on_while_a_mirror_is_copied)
 	add_metadata(machine, "new", 4 * MIB);
 	EXPECT_OK(zones_grow(&machine->fs->placer, 100));
 	EXPECT_BETWEEN(store->stats.checkpoints - checkpoints, 2, UINT_MAX);
-	EXPECT_EQUAL(pool_mirror_count(store->pool), 1);
+	EXPECT_EQUAL(store->pool->mirror_count, 1);
 
 	/* The copy ends although the tree never stops changing. */
-	for (unsigned round = 0; pool_mirror_count(store->pool) == 1; round++) {
+	for (unsigned round = 0; store->pool->mirror_count == 1; round++) {
 		EXPECT_BETWEEN(round, 0, 100);
 		add_metadata(machine, "old", 4 * MIB);
 	}
@@ -112,10 +112,10 @@ TEST(a_read_only_remount_gives_the_copy_up_and_a_writable_one_begins_it_again)
 	for (unsigned writable = 0; writable < 2; writable++) {
 		machine->options.read_only = !writable;
 		EXPECT_OK(fs_retune(machine->fs, &machine->options, &machine->error));
-		EXPECT_EQUAL(pool_mirror_count(machine->fs->pool), 1);
+		EXPECT_EQUAL(machine->fs->pool->mirror_count, 1);
 	}
 	runtime_pause(machine->runtime, 600 * SECOND);
-	EXPECT_EQUAL(pool_mirror_count(machine->fs->pool), 2);
+	EXPECT_EQUAL(machine->fs->pool->mirror_count, 2);
 	resilverer_stop(machine->fs);
 	machine_stop(machine);
 }
@@ -133,7 +133,7 @@ TEST(unmounting_does_not_wait_for_the_copy)
 	machine->media[1]->dead = false;
 	machine_mount(machine);
 	EXPECT_OK(device_restore_mirror(machine->fs, &machine->error));
-	EXPECT_EQUAL(pool_mirror_count(machine->fs->pool), 2);
+	EXPECT_EQUAL(machine->fs->pool->mirror_count, 2);
 	pool_stop(machine);
 }
 
@@ -187,7 +187,7 @@ static void work_or_copy(struct machine *machine, unsigned index, void *context)
 		EXPECT_OK(device_restore_mirror(machine->fs, &machine->error));
 		EXPECT_BETWEEN(machine->fs->store.stats.checkpoints - checkpoints, 3, UINT_MAX);
 	}
-	while (index && pool_mirror_count(machine->fs->pool) < 3) {
+	while (index && machine->fs->pool->mirror_count < 3) {
 		if (index == 1)
 			workload_run(&trial->workload, 2);
 		else
@@ -345,7 +345,7 @@ static void expect_mirrors(struct machine *machine, unsigned devices)
 {
 	runtime_pause(machine->runtime, 30 * SECOND);
 	EXPECT_EQUAL(pool_mirror_set(machine->fs->pool), devices);
-	EXPECT_EQUAL(pool_mirrors_wanted(machine->fs->pool), __builtin_popcount(devices));
+	EXPECT_EQUAL(machine->fs->pool->mirrors_wanted, __builtin_popcount(devices));
 }
 
 TEST_EACH(the_third_mirror_goes_with_the_last_inode_that_wants_it, 4)

@@ -86,7 +86,7 @@ static bool can_read(struct trial *trial, struct machine *machine, unsigned numb
 static unsigned working_devices(const struct pool *pool)
 {
 	unsigned devices = 0;
-	for (unsigned device = 0; device < pool_device_count(pool); device++)
+	for (unsigned device = 0; device < pool->device_count; device++)
 		devices |= (unsigned)pool_member_works(pool, device) << device;
 	return devices;
 }
@@ -94,7 +94,7 @@ static unsigned working_devices(const struct pool *pool)
 static unsigned count_data_disks(const struct fs *fs)
 {
 	unsigned disks = 0;
-	for (unsigned device = 0; device < pool_device_count(fs->pool); device++)
+	for (unsigned device = 0; device < fs->pool->device_count; device++)
 		disks += space_device_is_open(&fs->space, device);
 	return disks;
 }

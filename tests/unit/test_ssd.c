@@ -173,10 +173,10 @@ TEST_EACH(an_ssd_joins_a_full_volume_and_leaves_it_again, 3)
 	struct machine *machine = pool_start((struct plan){.disks = 1 + row});
 	fill(machine);
 	unsigned ssd = add_ssd(machine, DISK_BYTES);
-	EXPECT(pool_mirror_device(machine->fs->pool, 0) == ssd && pool_mirror_count(machine->fs->pool) == 2);
+	EXPECT(pool_mirror_device(machine->fs->pool, 0) == ssd && machine->fs->pool->mirror_count == 2);
 	machine_remount(machine);
 	EXPECT_OK(drain(machine, ssd));
-	EXPECT_EQUAL(pool_mirror_count(machine->fs->pool), row ? 2 : 1);
+	EXPECT_EQUAL(machine->fs->pool->mirror_count, row ? 2 : 1);
 	unplug(machine, ssd);
 	machine_remount(machine);
 	pool_expect(machine);
