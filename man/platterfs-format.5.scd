@@ -653,7 +653,9 @@ checksum that the block has once an overwrite has reached it. Such a block is
 good if it matches either checksum. A writer first replaces each intent by the
 checksums that match, and removes the checksum of a block that matches neither. Where
 copies differ, one with the new checksum counts, or else one with the old, or any. The
-others are rewritten and flushed, or unmapped, before the intent is deleted.
+others are rewritten and flushed, or unmapped, before the intent is deleted. In an intent
+that has to stay, a recovered block gets the value 1 while a copy still differs, and 2
+when none does; a mismatch under a 2 is damage, and no tear.
 An intent for blocks that are gone means nothing.
 
 ## Space

@@ -262,7 +262,7 @@ have lost its cache: if that held unflushed writes, the volume stops writing.
 A failed or missing member that comes back is taken in again with its files: at
 the next mount, or by *platterfs device add*. While it is away, a mount needs
 *degraded*. A member that was given up comes back in the same ways; a mount takes it
-only while some file still has data on it.
+only while some file still has data on it. It is then a member like any other.
 
 When a metadata disk comes back, its old copy heals whatever has rotted on the
 others.

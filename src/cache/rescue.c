@@ -51,6 +51,7 @@ static void note_pages(struct verification *range, struct page *const *pages, bo
 		if (range->copies.maps >> page->copy & 1)
 			verify_note(range, index, page->copy, page->flags & PAGE_MISMATCH ? block_sum(page->bytes) : 0,
 				    page->flags & PAGE_OUTAGE);
+		/* The fetch of a sole copy skipped nothing, and asking again would cost as many seconds. */
 		range->blocks[index].retried = sole_copy ? ALL_MAPS : 0;
 	}
 }

@@ -1,9 +1,11 @@
 /*
- * The verifier reads copies of file data past the cache, and compares them with their checksums. Reads, moves, scrub,
- * crash recovery and fsck all go through it, so they agree on what is bad. It alone counts and logs what it finds.
+ * The verifier reads copies of file data past the cache, and compares them with their checksums. Scrub, crash recovery
+ * and fsck use it directly, and reads and moves once a block has failed in fetch.c. So they all agree on what is bad.
+ * It alone counts and logs what it finds.
  *
- * A disk takes many seconds to fail a read, so the verifier holds no lock while it reads what may fail. What it has
- * found then is only a suspicion, since the file may have changed. verify_confirm makes it a verdict.
+ * A disk takes many seconds to fail a read. So once a read has failed, the other copies and the retries are read before
+ * the file's `mapping` is taken; after a mere mismatch they are read with it held. What is found without that mutex is
+ * only a suspicion, since the file may have changed. verify_confirm makes it a verdict.
  */
 #pragma once
 

@@ -123,7 +123,7 @@ struct calibration {
 enum member_state {
 	MEMBER_UNUSED,
 	MEMBER_ACTIVE,
-	MEMBER_LOST, /* given up for good; extents on it give EIO until their files are deleted */
+	MEMBER_LOST, /* given up; what no other disk has gives EIO until it is added again */
 };
 
 enum member_class { MEMBER_HARD_DISK, MEMBER_SSD };

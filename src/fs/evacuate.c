@@ -36,7 +36,7 @@ static int scan_run(struct fs *fs, const struct extent *run, bool moving)
 	struct evacuation evacuation = {
 		{moving ? choose_device : refuse_fixed, run->start, run->start + run->length, .drops_cached = moving},
 		fs};
-	struct mover mover = {&fs->writer, .urgent = true, .moves_deleted = true};
+	struct mover mover = {&fs->writer, .writer_waits = true, .moves_deleted = true};
 	int result;
 	/* When a disk fills up, another pass chooses the next. */
 	uint64_t moved = 0;

@@ -35,7 +35,8 @@ unsigned copies_online(const struct copies *copies, const struct pool *pool);
 MUST_USE int extents_devices(struct meta *meta, const struct inode *inode, unsigned maps, uint64_t first, uint64_t end,
 			     uint64_t *devices);
 
-/* A cached copy on an SSD may be dropped at any time. Only the other copies, the durable ones, count as redundancy. */
+/* A cached copy on an SSD may be dropped whenever a durable one is online. Only the other copies, the durable ones,
+ * count as redundancy. */
 static inline unsigned copies_cached(const struct copies *copies)
 {
 	return copies->maps & CACHED_MAP;

@@ -14,5 +14,5 @@ int fs_unmount(struct fs *fs);
 /* Takes new options while mounted, `read_only` included. */
 MUST_USE int fs_retune(struct fs *fs, const struct fs_options *options, struct error *error);
 void fs_drop_cache(struct fs *fs); /* drops all clean file data, and what readahead has learnt */
-/* Gives absent devices up for good, as devices_give_up does, and makes a read-only volume writable for that. */
+/* Gives absent devices up, as devices_give_up does, and makes a read-only volume writable for that. */
 MUST_USE int fs_give_up(struct fs *fs, uint64_t devices, struct error *error);

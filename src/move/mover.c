@@ -130,7 +130,7 @@ int64_t mover_put(struct mover *mover, const struct piece *piece, struct place_r
 
 static enum queue_class class_of(const struct mover *mover)
 {
-	return mover->urgent ? QUEUE_LONG : QUEUE_IDLE;
+	return mover->writer_waits ? QUEUE_LONG : QUEUE_IDLE;
 }
 
 static void prefetch(struct mover *mover, struct moving_file *file)

@@ -1,7 +1,8 @@
 /*
  * The mover relocates or copies blocks of any number of files, for the defragmenter, the learner, the removal of a
- * disk, the rebuilding of copies and the growth of the metadata. It works in batches: all the reads, then all the
- * writes, then one flush. Each move is a move_range, so files stay in use and a power cut harms nothing.
+ * disk, the rebuilding of copies and the growth of the metadata. It works in batches of its own: all the reads, then
+ * all the writes, then one flush. mover_stream overlaps them instead. Each move is a move_range, so files stay in use
+ * and a power cut harms nothing.
  *
  * A mover holds blocks and inodes from when a move is added until mover_finish. Until then the extents show the old
  * places. If the task is cancelled, the moves that have not begun are given up.
@@ -28,7 +29,7 @@ struct mover {
 	struct writer *writer;
 	/* If set, it must grant this much metadata space before a file's moves begin. */
 	int (*admit)(struct writer *, uint64_t bytes);
-	bool urgent;	    /* a writer is waiting, so use the long queue and not the idle one */
+	bool writer_waits;  /* a writer is waiting, so use the long queue and not the idle one */
 	bool gentle;	    /* batches are small even on an idle disk */
 	bool moves_deleted; /* also files that have no name any more, but are still open */
 

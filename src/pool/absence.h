@@ -1,10 +1,10 @@
 /*
  * Running degraded, without a member, and taking that member back.
  *
- * Every member carries a stamp: the generation of the last checkpoint that wrote to it. When a member fails or is
- * missing, the next checkpoint marks it as left out, records its own generation as the member's epoch, and keeps no
- * mirror on it. Then comes the fence: every other member gets a stamp one generation ahead. No sync returns until both
- * steps are durable. Therefore:
+ * Every member carries a stamp: the generation of the last checkpoint that needs its contents. One whose stamp is lower
+ * than the checkpoint expects is outdated. When a member fails or is missing, the next checkpoint marks it as left out,
+ * records its own generation as the member's epoch, and keeps no mirror on it. Then comes the fence: every other member
+ * gets a stamp one generation ahead. No sync returns until both steps are durable. Therefore:
  * - every mirror that the newest checkpoint names holds all that was acknowledged;
  * - a mirror that was left out is recognised as outdated beside any member that went on;
  * - a left-out member has a stamp beyond its epoch only if it was written without the others (split brain).

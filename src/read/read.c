@@ -64,7 +64,7 @@ static int wait_unless_killed(struct cache *cache, struct file *file, const stru
 	return killed ? -EINTR : 0;
 }
 
-static int gather(struct reader *reader, struct file *file, struct demand *demand, struct page **pages)
+static int load_pages(struct reader *reader, struct file *file, struct demand *demand, struct page **pages)
 {
 	int result = fetch_begin(reader->cache, file, demand->first, demand->count, &demand->order, pages);
 	if (result)
@@ -108,7 +108,7 @@ int64_t reader_read(struct reader *reader, struct inode *inode, const struct req
 
 	int result;
 	do {
-		result = gather(reader, file, &demand, pages);
+		result = load_pages(reader, file, &demand, pages);
 		if (!result)
 			deliver(reader, pages, offset, bytes, sink, context);
 		fetch_release(reader->cache, demand.count, pages);

@@ -4,7 +4,7 @@
  * earlier runs were, and how much readahead was wasted.
  *
  * This module reports each read to the patterns, and fetches what they ask for, within the memory budget. It also
- * classifies the read for the scheduler: long if it belongs to a pattern, and otherwise short.
+ * classifies the read for the scheduler: long if it is large or belongs to a pattern, and otherwise short.
  */
 #pragma once
 

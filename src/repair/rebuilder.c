@@ -22,6 +22,7 @@ struct rebuilder {
 	uint64_t changes, raised; /* the space's and the backlog's counters, as the last pass saw them */
 	uint64_t available;	  /* free blocks after the last pass */
 	nanos not_before;
+	nanos unmap_at; /* when to try again what could not be unmapped for lack of room, or NEVER */
 };
 
 static void serve_repairs(struct fs *fs)
@@ -58,9 +59,10 @@ static int prune_with_room(struct fs *fs, struct inode *inode, bool drops_surplu
 	return result;
 }
 
-/* Unmaps the copies on a disk that was given up, except where no other copy is online. */
-static void unmap_device(struct fs *fs, unsigned device)
+/* Unmaps the copies on a disk that was given up, except where no other copy is online. False if room lacked. */
+static bool unmap_device(struct fs *fs, unsigned device)
 {
+	bool had_room = true;
 	struct rmap_record rmap;
 	uint64_t last = 0;
 	for (uint64_t next = address_of(device, 0);
@@ -73,8 +75,10 @@ static void unmap_device(struct fs *fs, unsigned device)
 		int result = __builtin_popcount(inode_maps(&inode->record)) > 1 ? prune_with_room(fs, inode, false) : 0;
 		if (result)
 			log_line("inode %" PRIu64 ": its copy on device %u stays: %s", last, device, strerror(-result));
+		had_room &= result != -ENOSPC;
 		inode_put(&fs->meta, inode);
 	}
+	return had_room;
 }
 
 static uint64_t lost_devices(const struct fs *fs)
@@ -135,8 +139,8 @@ static int rebuild_copy(struct fs *fs, struct mover *mover, struct copy_order *o
 }
 
 /*
- * A second new copy must avoid the disk of the first, so it waits for a later pass, when part of the first is
- * published.
+ * Starts at most one wholly new copy in a pass. The next must avoid its disk, which the extents show only once a part
+ * of it is published.
  */
 static int rebuild_file(struct fs *fs, struct mover *mover, struct inode *inode)
 {
@@ -163,7 +167,7 @@ static bool serve_backlog(struct fs *fs)
 {
 	struct mover mover = fs_mover(fs);
 	struct item item;
-	int result = 0;
+	int result = 0, first_error = 0;
 	for (uint64_t next = 0; !ends_pass(fs, result) && !store_seek(&fs->store, ITEM_BACKLOG, 0, next, &item);
 	     next = item.key.low + 1) {
 		struct inode *inode;
@@ -171,9 +175,11 @@ static bool serve_backlog(struct fs *fs)
 		if ((result = fs_check_background(fs)) || inode_get(&fs->meta, item.key.low, &inode))
 			continue;
 		result = S_ISDIR(inode->record.mode) ? copies_pass_on(fs, inode) : rebuild_file(fs, &mover, inode);
+		first_error = first_error ? first_error : result;
 		inode_put(&fs->meta, inode);
 	}
 	result = mover_finish(&mover);
+	result = result ? result : first_error;
 	if (result && !ends_pass(fs, result))
 		log_line("some copies were not made: %s", strerror(-result));
 	mover_close(&mover);
@@ -187,8 +193,11 @@ static void run_pass(struct fs *fs)
 	rebuilder->working = true;
 	if (rebuilder->changes != fs->space.changes) {
 		rebuilder->changes = fs->space.changes;
+		bool had_room = true;
 		for (uint64_t devices = lost_devices(fs); devices; devices &= devices - 1)
-			unmap_device(fs, (unsigned)__builtin_ctzll(devices));
+			had_room &= unmap_device(fs, (unsigned)__builtin_ctzll(devices));
+		nanos ended = runtime_now(fs->runtime);
+		rebuilder->unmap_at = had_room ? NEVER : ended + MAX(room_poll, (ended - began) * REST_FACTOR);
 	}
 	struct backlog before = fs->meta.backlog;
 	rebuilder->raised = before.raised;
@@ -226,10 +235,14 @@ static nanos rebuilder_step(struct service *service)
 {
 	struct fs *fs = CONTAINER_OF(service, struct rebuilder, service)->fs;
 	nanos now = runtime_now(fs->runtime);
+	if (now >= fs->rebuilder->unmap_at) {
+		fs->rebuilder->changes = UINT64_MAX;
+		fs->rebuilder->unmap_at = NEVER;
+	}
 	if (fs->cache.repair_count && !store_refusal(&fs->store))
 		serve_repairs(fs);
 	else if (!pass_is_wanted(fs))
-		return fs->meta.backlog.inodes ? now + room_poll : NEVER;
+		return fs->meta.backlog.inodes ? now + room_poll : fs->rebuilder->unmap_at;
 	else if (now < fs->rebuilder->not_before && !members_changed(fs))
 		return fs->rebuilder->not_before;
 	else
@@ -240,7 +253,7 @@ static nanos rebuilder_step(struct service *service)
 void rebuilder_start(struct fs *fs)
 {
 	struct rebuilder *rebuilder = fs->rebuilder = allocate(sizeof *rebuilder);
-	*rebuilder = (struct rebuilder){.fs = fs, .changes = UINT64_MAX};
+	*rebuilder = (struct rebuilder){.fs = fs, .changes = UINT64_MAX, .unmap_at = NEVER};
 	service_start(&rebuilder->service, fs->runtime, "rebuilder", rebuilder_step, &fs->space.attention);
 }
 

@@ -28,7 +28,7 @@ struct batch {
 	struct copies copies;
 	struct batch_part parts[COPY_MAPS];
 	unsigned in_place;	    /* the copies that are overwritten in place; the others go to new, held blocks */
-	bool is_move;		    /* it changes neither the contents nor the other copies */
+	bool is_move;		    /* it writes existing data to one copy: to relocate, create or heal that */
 	bool heals;		    /* a move that rewrites a bad copy, at first in place */
 	bool adds;		    /* a move that creates a copy */
 	struct move_result *result; /* of a move */

@@ -80,9 +80,9 @@ int gather_file(struct writer *writer, struct file *file, enum gather_mode mode,
 {
 	mutex_lock(writer->runtime, &file->inode->mapping);
 	file->writes->awaits_size =
-		mode >= GATHER_PRESSED && place_awaits_size(writer->placer, file->inode, &file->writes->hints);
+		mode >= GATHER_SKIP_GROWING && place_awaits_size(writer->placer, file->inode, &file->writes->hints);
 	uint64_t limit = inode_size_blocks(file->inode);
-	if (mode >= GATHER_PRESSED && place_expects_growth(&file->writes->hints))
+	if (mode >= GATHER_SKIP_GROWING && place_expects_growth(&file->writes->hints))
 		limit = limit > PACKED_FILE_BLOCKS ? BLOCKS_IN(file->inode->size) : 0;
 	limit = file->writes->awaits_size ? 0 : limit;
 	writer->newly_dirty_pages -= MIN(writer->newly_dirty_pages, file->writes->newly_dirty);
@@ -90,7 +90,7 @@ int gather_file(struct writer *writer, struct file *file, enum gather_mode mode,
 	if (file->writes->overwrites && mode == GATHER_NO_INTENTS) {
 		writer->overwrites_wait = true;
 		limit = 0;
-	} else if (file->writes->overwrites && mode == GATHER_COMPLETE && !overwrites_pay(writer, file)) {
+	} else if (file->writes->overwrites && mode == GATHER_SKIP_FEW_OVERWRITES && !overwrites_pay(writer, file)) {
 		limit = 0;
 	} else {
 		file->writes->overwrites = false;

@@ -7,9 +7,9 @@ enum gather_mode {
 	GATHER_ALL,
 	GATHER_UNLOGGED, /* skips pages that are already in the log as inline items */
 	/* For background writeback. Each mode skips more than the one before. */
-	GATHER_PRESSED,	   /* skips what is about to grow: a partial last block, or a small open file */
-	GATHER_COMPLETE,   /* also overwrites that are few or scattered: they gain from waiting for more */
-	GATHER_NO_INTENTS, /* also all overwrites, so that more of them share the next flush of the log */
+	GATHER_SKIP_GROWING,	    /* skips what is about to grow: a partial last block, or a small open file */
+	GATHER_SKIP_FEW_OVERWRITES, /* also overwrites that are few or scattered: they gain from waiting for more */
+	GATHER_NO_INTENTS,	    /* also all overwrites, so that more of them share the next flush of the log */
 };
 
 /* Adds the batches to `plug`. An error fails the store, so callers may ignore it. */

@@ -68,7 +68,7 @@ static int put_sums(struct batch *batch, struct txn *txn, bool failed)
  * Whether recovery would reach the same state from the intent and the blocks. Then fsync need not wait for the
  * publishing transaction.
  */
-static bool is_recoverable(const struct batch *batch, uint64_t size)
+static bool intent_suffices(const struct batch *batch, uint64_t size)
 {
 	bool all_written = !batch_failed_maps(batch) && batch->in_place == batch->copies.maps;
 	all_written |= !runtime_keeps(batch->writer->runtime, SAFEGUARD_MISSED_COPY);
@@ -120,8 +120,9 @@ static int publish(struct batch *batch, unsigned maps, bool failed)
 			inline_delete(&txn, inode->number, first + index);
 	batch_expose(batch);
 	uint64_t size = MAX(inode->record.size, MIN(batch->size, end * BLOCK_BYTES));
-	if (is_recoverable(batch, size)) {
-		/* Until this is durable, a disk that has lost the write looks like one that a crash interrupted. */
+	if (intent_suffices(batch, size)) {
+		/* Sync it soon all the same: while the intent stands, recovery accepts old contents without an error.
+		 */
 		(writer->cache->settings->power_save ? store_commit_lazily : store_commit_soon)(writer->store, &txn);
 		return 0;
 	}

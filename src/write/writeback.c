@@ -77,7 +77,7 @@ static enum gather_mode background_mode(const struct writer *writer)
 		return GATHER_ALL;
 	if (writer->intent_batches)
 		return GATHER_NO_INTENTS;
-	return writer->start_all ? GATHER_PRESSED : GATHER_COMPLETE;
+	return writer->start_all ? GATHER_SKIP_GROWING : GATHER_SKIP_FEW_OVERWRITES;
 }
 
 /* Errors are ignored here, since they have failed the store. */
@@ -247,13 +247,14 @@ int writeback_throttle_move(struct writer *writer)
 }
 
 /* A block that is dirty again while it is busy needs a second pass, even if another task has started that batch. */
-int writeback_flush_file(struct writer *writer, struct file *file, enum gather_mode mode, bool urgent,
+int writeback_flush_file(struct writer *writer, struct file *file, enum gather_mode mode, bool for_sync,
 			 enum writeback_need need)
 {
 	int result = 0;
 	for (unsigned pass = 0; pass < 2 && !result && (file->dirty || file->writes->batches.count); pass++) {
 		bool few = (file->dirty + file->busy) * BLOCK_BYTES <= writer->store->settings.sched->short_max_bytes;
-		enum queue_class class = urgent && few && file->writes->class != QUEUE_IDLE ? QUEUE_SHORT : QUEUE_LONG;
+		enum queue_class class =
+			for_sync && few && file->writes->class != QUEUE_IDLE ? QUEUE_SHORT : QUEUE_LONG;
 		bool had_dirty = file->dirty;
 		struct list plug = {0};
 		result = gather_file(writer, file, mode, &plug);
@@ -265,7 +266,7 @@ int writeback_flush_file(struct writer *writer, struct file *file, enum gather_m
 		 * This sync's flush will also cover other files' data if that is written by then, and their fsync often
 		 * comes next.
 		 */
-		if (urgent && class == QUEUE_LONG && need == NEED_DURABLE && writer->dirty_files.count) {
+		if (for_sync && class == QUEUE_LONG && need == NEED_DURABLE && writer->dirty_files.count) {
 			writer->pass_wanted = true;
 			service_wake(&writer->submitter);
 		}

@@ -33,10 +33,10 @@ uint64_t writeback_delayed_blocks(const struct inode *inode); /* dirty, and in n
 MUST_USE int writeback_throttle(struct writer *writer, struct file *file);
 MUST_USE int writeback_throttle_move(struct writer *writer);
 /*
- * writeback_flush for the pages that `mode` selects. An `urgent` caller's writes use the short queue if they are few.
+ * writeback_flush for the pages that `mode` selects. With `for_sync` the writes use the short queue if they are few.
  * Blocks with inline items that could not be written are dirty again afterwards.
  */
-MUST_USE int writeback_flush_file(struct writer *writer, struct file *file, enum gather_mode mode, bool urgent,
+MUST_USE int writeback_flush_file(struct writer *writer, struct file *file, enum gather_mode mode, bool for_sync,
 				  enum writeback_need need);
 /*
  * Waits until the file has no batches, and returns with `mapping` held, unless it fails. The caller holds `changing`.

@@ -1,6 +1,7 @@
 /* Blocks that have one good copy left, or none. */
 #include "copies.h"
 #include "pool/failure.h"
+#include "repair/rebuilder.h"
 #include "repair/scrub.h"
 #include "write/intents.h"
 #include "write/recover.h"
@@ -183,4 +184,24 @@ TEST(the_only_good_copy_stays_until_there_is_room_to_heal_the_other)
 	machine_remount(machine);
 	file_expect(machine, "file", 1, 8 * MIB);
 	pool_stop(machine);
+}
+
+TEST(the_copies_of_a_given_up_disk_are_rebuilt_once_the_metadata_has_room_again)
+{
+	struct machine *machine = pool_start((struct plan){.disks = 4, .copies = 2});
+	struct fs *fs = machine->fs;
+	make_on(machine, "file", 3, 1, MIB);
+	EXPECT_OK(pool_fail_member(fs->pool, 3, -EIO, "it is told to"));
+	rebuilder_stop(fs);
+	EXPECT_OK(fs_give_up(fs, 1 << 3, &machine->error));
+	/* The tree seems far larger than the disks, so not even a deletion is admitted. */
+	fs->store.state.tree_bytes += GIB;
+	rebuilder_start(fs);
+	runtime_pause(machine->runtime, 600 * SECOND);
+	EXPECT(unit_logged("its copy on device 3 stays") && fs->space.devices[3].used);
+	fs->store.state.tree_bytes -= GIB;
+	runtime_pause(machine->runtime, 600 * SECOND);
+	EXPECT(!fs->space.devices[3].used);
+	expect_protected(machine);
+	machine_stop(machine);
 }
