@@ -12,13 +12,16 @@ struct room_demand {
 	uint64_t barred, blocks;
 };
 
-/* What cannot be looked up counts as lost. */
+/* Blocks whose metadata is unreadable count as lost. Those of a file that was deleted since `rmap` was read do not. */
 bool reliance_next_lost(struct fs *fs, const struct rmap_record *rmap, uint64_t from, struct extent *lost)
 {
 	uint64_t end = extent_end(&rmap->extent), stop = end;
 	struct inode *inode;
 	from = MAX(from, rmap->extent.logical);
-	if (from < end && !inode_get(&fs->meta, rmap->inode, &inode)) {
+	int result = from < end ? inode_get(&fs->meta, rmap->inode, &inode) : -ESTALE;
+	if (result == -ESTALE)
+		return false;
+	if (!result) {
 		for (struct copies copies; from < end && !copies_find(&fs->meta, inode, from, end, &copies);
 		     from = copies.end) {
 			if (safety_of_range(fs->pool, inode, &copies).unreadable_blocks &&

@@ -2,6 +2,7 @@
 #include "copies.h"
 #include "pool/failure.h"
 #include "repair/rebuilder.h"
+#include "repair/reliance.h"
 #include "repair/scrub.h"
 #include "write/intents.h"
 #include "write/recover.h"
@@ -203,5 +204,25 @@ TEST(the_copies_of_a_given_up_disk_are_rebuilt_once_the_metadata_has_room_again)
 	runtime_pause(machine->runtime, 600 * SECOND);
 	EXPECT(!fs->space.devices[3].used);
 	expect_protected(machine);
+	machine_stop(machine);
+}
+
+/* Scrub sleeps between reading an entry of the reverse map and looking at its file. */
+TEST_EACH(blocks_of_a_failed_disk_that_are_truncated_or_deleted_meanwhile_are_not_lost, 2)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 3, .copies = 2, .disk_bytes = DISK_BYTES});
+	struct fs *fs = machine->fs;
+	struct rmap_record rmap;
+	struct extent lost;
+	file_make(machine, "file", 1, 300 * KIB);
+	EXPECT_OK(fs_sync(fs));
+	uint64_t address = copy_address(machine, "file", 0, 0);
+	EXPECT_OK(space_next_rmap(&fs->space, address, address + 1, &rmap));
+	EXPECT_OK(pool_fail_member(fs->pool, address_device(address), -EIO, "it is told to"));
+	struct inode *inode = file_open(machine, "file");
+	EXPECT_OK(row ? path_remove(machine, "file") : fs_setattr(fs, inode, &(struct stat){0}, SET_SIZE));
+	file_close(machine, inode);
+	runtime_pause(machine->runtime, SECOND);
+	EXPECT(!reliance_next_lost(fs, &rmap, 0, &lost));
 	machine_stop(machine);
 }
