@@ -32,8 +32,7 @@ static int check_change(struct fs *fs, const struct inode *inode, const struct p
 {
 	bool newly_pinned = wanted->has_device && (!old->has_device || old->device != wanted->device);
 	if (newly_pinned && !space_device_takes_pinned(&fs->space, wanted->device))
-		return error_set(error, -ENODEV,
-				 "the volume has no device %u in use; platterfs frag --verbose lists them",
+		return error_set(error, -ENODEV, "the volume has no device %u in use; platterfs device list shows them",
 				 wanted->device);
 	if (!S_ISREG(inode->record.mode))
 		return 0;
