@@ -49,6 +49,7 @@ static void fetch_end(struct fetch *fetch, bool cancelled)
 			outcome = PAGE_FAILED | (fetch->request.outage ? PAGE_OUTAGE : 0);
 			note_suspects(fetch, index);
 		}
+		outcome |= outcome & PAGE_FAILED && fetch->has_other_copy ? PAGE_MAYBE_SKIPPED : 0;
 		page->fetch = NULL;
 		page->entry.stamp = (uint64_t)now;
 		page_mark(cache, page, outcome, PAGE_LOADING);
@@ -287,7 +288,7 @@ int fetch_finish(struct cache *cache, struct file *file, uint64_t count, const s
 	for (uint64_t index = 0; index < count; index++)
 		if (pages[index] && pages[index]->flags & PAGE_STALE)
 			return -EAGAIN;
-	return rescue_pages(cache, file, count, order->class, order->salvage, pages);
+	return rescue_pages(cache, file, count, order->class, pages);
 }
 
 void fetch_release(struct cache *cache, uint64_t count, struct page **pages)

@@ -19,13 +19,14 @@ enum page_flag {
 	PAGE_ABANDONED = 1 << 15,  /* read ahead for a reader that has gone elsewhere */
 	PAGE_DROP_BEHIND = 1 << 5, /* streamed through, so evict it first: the kernel has its own copy */
 	PAGE_DIRTY = 1 << 6,
-	PAGE_BUSY = 1 << 7,	   /* under writeback: this page, or one it replaced, is in an unpublished batch */
-	PAGE_UNLOGGED = 1 << 8,	   /* dirty, and not in inline items */
-	PAGE_INLINED = 1 << 9,	   /* dirty, and the block has inline items, perhaps with older contents */
-	PAGE_MISMATCH = 1 << 10,   /* failed, because it does not match `sum` */
-	PAGE_RESERVED = 1 << 11,   /* dirty, with blocks reserved for it */
-	PAGE_OUTAGE = 1 << 13,	   /* failed, because its whole disk did */
-	PAGE_NO_NEW_SUM = 1 << 12, /* dirty, and metadata is too full to add a checksum if the block has none */
+	PAGE_BUSY = 1 << 7,	      /* under writeback: this page, or one it replaced, is in an unpublished batch */
+	PAGE_UNLOGGED = 1 << 8,	      /* dirty, and not in inline items */
+	PAGE_INLINED = 1 << 9,	      /* dirty, and the block has inline items, perhaps with older contents */
+	PAGE_MISMATCH = 1 << 10,      /* failed, because it does not match `sum` */
+	PAGE_RESERVED = 1 << 11,      /* dirty, with blocks reserved for it */
+	PAGE_OUTAGE = 1 << 13,	      /* failed, because its whole disk did */
+	PAGE_MAYBE_SKIPPED = 1 << 14, /* failed in a request that was allowed to skip a bad area */
+	PAGE_NO_NEW_SUM = 1 << 12,    /* dirty, and metadata is too full to add a checksum if the block has none */
 
 	PAGE_NOT_ON_DISK = PAGE_DIRTY | PAGE_BUSY,
 	PAGE_UNVERIFIED = PAGE_LOADING | PAGE_UNCHECKED | PAGE_FAILED,

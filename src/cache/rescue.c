@@ -51,8 +51,9 @@ static void note_pages(struct verification *range, struct page *const *pages, bo
 		if (range->copies.maps >> page->copy & 1)
 			verify_note(range, index, page->copy, page->flags & PAGE_MISMATCH ? block_sum(page->bytes) : 0,
 				    page->flags & PAGE_OUTAGE);
-		/* The fetch of a sole copy skipped nothing, and asking again would cost as many seconds. */
-		range->blocks[index].retried = sole_copy ? ALL_MAPS : 0;
+		/* Asking a sole copy again would cost as many seconds. It may not have been the only one when it was
+		 * read. */
+		range->blocks[index].retried = sole_copy && !(page->flags & PAGE_MAYBE_SKIPPED) ? ALL_MAPS : 0;
 	}
 }
 
@@ -94,11 +95,10 @@ static int rescue_range(struct verification *range, struct page **pages, bool so
 	return 0;
 }
 
-int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, bool salvages,
-		 struct page **pages)
+int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, struct page **pages)
 {
-	struct verification range = {cache,    file->inode,	 MIN(class, QUEUE_LONG), file->inode->number,
-				     salvages, .unchanged = true};
+	struct verification range = {
+		cache, file->inode, MIN(class, QUEUE_LONG), file->inode->number, .salvages = true, .unchanged = true};
 	unsigned maps = inode_maps(&file->inode->record);
 	bool sole_copy = !(maps & (maps - 1));
 	int result = sole_copy && drop_collateral_failures(cache, count, pages) ? -EAGAIN : 0;

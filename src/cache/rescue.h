@@ -8,5 +8,5 @@
  * -EIO: some have none.
  * -EAGAIN: a page was detached meanwhile, or failed only as part of a larger request; start the read again.
  */
-MUST_USE int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, bool salvages,
+MUST_USE int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum queue_class class,
 			  struct page **pages);

@@ -168,7 +168,10 @@ static void read_as_needed(struct verification *range, unsigned maps)
 	verify_wait(range);
 	start_reads(range, second_opinions, maps, EFFORT_LEAST);
 	verify_wait(range);
-	start_reads(range, last_resorts, maps, range->salvages ? EFFORT_FULL : EFFORT_SOME);
+	/* Where a sole copy has failed, its file is damaged whatever else is skipped. Otherwise a guess must not
+	 * decide. */
+	bool may_skip = !range->salvages && __builtin_popcount(range->copies.maps) == 1;
+	start_reads(range, last_resorts, maps, may_skip ? EFFORT_SOME : EFFORT_FULL);
 	verify_wait(range);
 }
 

@@ -45,10 +45,15 @@ static bool make_room_for_findings(struct job *job)
 	return true;
 }
 
+static int explain_cancellation(struct job *job)
+{
+	return error_set(&job->error, -ECANCELED, "the %s job was cancelled", job->type->name);
+}
+
 static int advance(struct job *job)
 {
 	if (job->cancelled)
-		return error_set(&job->error, -ECANCELED, "the %s job was cancelled", job->type->name);
+		return explain_cancellation(job);
 	if (job->advanced && runtime_now(job->fs->runtime) >= job->deadline)
 		return error_set(&job->error, -ETIME, "its time limit has passed");
 	if (!job->type->read_only && store_refusal(&job->fs->store))
@@ -60,6 +65,8 @@ static int advance(struct job *job)
 	uint64_t before = job->done_blocks;
 	int result = job_step(job);
 	job->advanced |= job->done_blocks != before;
+	if (result == -ECANCELED)
+		return explain_cancellation(job);
 	return result < 0 && !*job->error.text ? error_set(&job->error, result, "%s", strerror(-result)) : result;
 }
 

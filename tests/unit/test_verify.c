@@ -105,6 +105,20 @@ TEST(single_bad_sectors_are_found_to_the_block_however_close_they_lie)
 	machine_stop(machine);
 }
 
+TEST_SEEDS(scrub_calls_no_block_damaged_that_one_copy_has_however_dense_the_bad_sectors, 12)
+{
+	struct machine *machine = machine_start((struct plan){.seed = seed, .disks = 3, .copies = 2, .shuffle = true});
+	make_file(machine, 3 * MIB);
+	for (uint64_t block = 0; block < BLOCKS_IN(3 * MIB); block += 1 + dice_below(&machine->dice, 1 + seed % 3)) {
+		uint64_t address = copy_address(machine, "file", (unsigned)dice_below(&machine->dice, 2), block);
+		medium_add_fault(machine->media[address_device(address)], address_block(address), 1, FAULT_UNREADABLE);
+	}
+	EXPECT_EQUAL(scrub_all(machine).counts.damaged_bytes, 0);
+	EXPECT_EQUAL(machine->fs->health->files.count, 0);
+	file_expect(machine, "file", 1, 3 * MIB);
+	machine_stop(machine);
+}
+
 struct watch {
 	const struct inode *inode;
 	uint64_t first, end;
