@@ -138,3 +138,12 @@ def test_a_user_may_cancel_their_own_job(loaded):
         run("platterfs", "cancel", volume.root, job["job"], user=True)
         assert finish(command)[0] == 1
     expect_files(volume, files)
+
+
+def test_a_scrub_reports_even_if_its_time_runs_out_while_it_replaces_another(loaded):
+    volume, _ = loaded
+    with slow(volume):
+        first = start(volume, "scrub", volume.root)
+        report = run_json("platterfs", "scrub", "--json", "--restart", "--time-limit=0.000001", volume.root)
+    assert not report["complete"] and report["metadata_bytes"]
+    assert finish(first)[0] == 1

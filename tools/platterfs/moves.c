@@ -23,7 +23,8 @@ static json_t *start_job(struct moves *moves, struct client *client, const char 
 		json_t *reply = client_try(client, request, json_incref(arguments));
 		if (!reply && client->failure != -EAGAIN)
 			moves->failed = complain(client->path, "%s", client->error.text);
-		if (reply || !goes_on(moves))
+		bool waits = moves->must_begin ? !moves->failed && !interrupted() : !reply && goes_on(moves);
+		if (reply || !waits)
 			return reply;
 	}
 }

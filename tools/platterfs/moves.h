@@ -10,10 +10,11 @@ struct moves {
 	void (*take)(struct moves *, json_t *reply); /* if set, it gets every reply about a job */
 	bool cancels;				     /* the command's purpose is to cancel the job */
 	uint64_t total_bytes, done_bytes, moved_bytes;
-	bool damaged; /* some blocks could not be moved */
-	bool stopped; /* by the deadline or a signal */
-	bool ended;   /* the last job came to its end */
-	bool failed;  /* it has complained */
+	bool damaged;	 /* some blocks could not be moved */
+	bool stopped;	 /* by the deadline or a signal */
+	bool ended;	 /* the last job came to its end */
+	bool failed;	 /* it has complained */
+	bool must_begin; /* it has a result only once the job has run, so the deadline does not end the wait for that */
 };
 
 /* These take the request that starts a job, and take over its `arguments`, an object. They return when it has ended. */

@@ -315,7 +315,7 @@ static int run_scrub(const struct invocation *invocation)
 		return complain_of_usage(invocation, "--time-limit needs a time above 0");
 	if (!client_open(&client, invocation->operands[0]))
 		return EXIT_FAILURE;
-	struct moves moves = {"Scrubbing", given ? seconds_now() + limit : 0, take_findings};
+	struct moves moves = {"Scrubbing", given ? seconds_now() + limit : 0, take_findings, .must_begin = true};
 	struct findings findings = {moves,	  json_object(), json_object(), json_object(),
 				    json_array(), json_object(), json_array()};
 	catch_interrupts();
