@@ -285,6 +285,8 @@ a_leg_of_a_mirror_is_refused() {
 	udevadm settle
 	mdadm --stop /dev/md0
 	(mount -t platterfs "${legs[0]}" /mnt 2>&1 || true) | grep 'RAID array'
+	udevadm settle
+	mdadm --stop --scan # udev may have begun to assemble the array by itself
 	mdadm --assemble --run /dev/md0 "${legs[@]}"
 	mount -t platterfs /dev/md0 /mnt
 	umount /mnt

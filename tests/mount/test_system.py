@@ -1,5 +1,6 @@
 """What lies beneath and around a volume: sync, swap, RAID, mount(8). tests/boot has what needs systemd or a driver."""
 
+import fcntl
 import os
 import signal
 import struct
@@ -212,8 +213,8 @@ def test_a_leg_of_a_mirror_is_refused_and_not_searched_out(workshop):
 def test_a_partition_is_refused_only_if_its_whole_disk_is_a_leg(workshop, on_a_partition):
     """Metadata 0.90 of the last partition lies just where that of the whole disk would."""
     first, last = workshop.partitions(2, 64 * MIB)
-    # After each write to the whole disk, udev would drop its partitions and read them anew, unless one is open.
-    workshop.releases.enter_context(opened(last))
+    # After each write to the whole disk, udev would drop its partitions and read them anew, unless it is locked.
+    fcntl.flock(workshop.releases.enter_context(opened(first.image)), fcntl.LOCK_EX)
     run("sfdisk", "--no-reread", "--no-tell-kernel", first.image, input="64M,64M\n128M\n")
     run("mkfs.platterfs", first)
     covered = (64 if on_a_partition else 192) * MIB - 64 * KIB
