@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-PROFILES = ("desktop", "laptop", "nearline", "budget", "uncached", "ssd")
+PROFILES = ("desktop", "laptop", "nearline", "budget", "datacenter", "uncached", "ssd")
 
 
 def run(*command: object, seconds: float = 300) -> str:

@@ -340,7 +340,7 @@ int main(int argc, char **argv)
 {
 	const struct drive_spec *spec = argc == 4 ? drive_spec_named(argv[1]) : NULL;
 	if (!spec) {
-		fputs("usage: hddsim desktop|laptop|nearline|budget|uncached|ssd IMAGE DIR\n", stderr);
+		fputs("usage: hddsim desktop|laptop|nearline|budget|datacenter|uncached|ssd IMAGE DIR\n", stderr);
 		return 2;
 	}
 	drive_init(&drive, spec, complete);

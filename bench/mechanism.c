@@ -7,6 +7,12 @@
 /* Background work goes in steps, so that a new command can interrupt it. */
 static const uint64_t lookahead_step = 64 * KIB, destage_step = 1 * MIB;
 static const uint64_t segment_size = 4 * MIB;
+/*
+ * A drive with a journal defers writes up to `short_write`. They go to their places when no command has come for
+ * `deferral`, or when the cache is full.
+ */
+static const uint64_t short_write = 64 * KIB;
+static const double deferral = 0.05;
 
 static const struct drive_spec specs[] = {
 	{"desktop", 2000398934016, 60.0 / 7200, 200e6, 100e6, 1.0e-3, 8.5e-3, 18e-3, 16 * MIB, 2 * MIB, 0, 0.05, 32,
@@ -17,6 +23,8 @@ static const struct drive_spec specs[] = {
 	 32, DIRTY_EXTENTS, .spin_up = 15},
 	{"budget", 2000398934016, 60.0 / 7200, 150e6, 75e6, 2.0e-3, 12.2e-3, 24e-3, 16 * MIB, 2 * MIB, 0, 0.05, 6, 4,
 	 1e-3, 8e-3, .spin_up = 6},
+	{"datacenter", 8001563222016, 60.0 / 7200, 265e6, 128e6, 0.6e-3, 7.7e-3, 15e-3, 80 * MIB, 2 * MIB, 2 * MIB,
+	 0.012, 32, 1000, .flush = 9.5e-3, .spin_up = 15, .journal_entry = 80e-6},
 	{"uncached", 2000398934016, 60.0 / 7200, 200e6, 100e6, 1.0e-3, 8.5e-3, 18e-3, 16 * MIB, 2 * MIB, 0, 0.05, 32,
 	 DIRTY_EXTENTS, .spin_up = 4, .write_through = true},
 	{"ssd", 250059350016, 0, 500e6, 500e6, 0, 0, 0, 16 * MIB, 0, 0, 0.05, 32, DIRTY_EXTENTS, 80e-6, 1e-3},
@@ -32,7 +40,9 @@ const struct drive_spec *drive_spec_named(const char *name)
 
 void drive_init(struct drive *drive, const struct drive_spec *spec, void (*complete)(struct command *))
 {
-	*drive = (struct drive){.spec = *spec, .complete = complete};
+	memset(drive, 0, sizeof *drive); /* too large for a temporary on the stack */
+	drive->spec = *spec;
+	drive->complete = complete;
 	TAILQ_INIT(&drive->queue);
 }
 
@@ -101,20 +111,42 @@ void drive_forget_reads(struct drive *drive)
 	drive->must_reach = drive->may_reach = 0;
 }
 
+static bool absorbs(const struct span *span, const struct command *write)
+{
+	return span->end == write->start || (span->deferred && span->start <= write->start && write->end <= span->end);
+}
+
+/* Accounts for a write that has made a deferred span `added` bytes longer. A long write or span is not deferred. */
+static void defer_write(struct drive *drive, struct span *span, uint64_t bytes, uint64_t added)
+{
+	drive->deferred_bytes += added;
+	span->deferred = bytes <= short_write && span->end - span->start < destage_step;
+	if (span->deferred) {
+		drive->unjournalled_writes++;
+		drive->unjournalled_bytes += bytes;
+	} else {
+		drive->deferred_bytes -= span->end - span->start;
+	}
+}
+
 static bool cache_write(struct drive *drive, const struct command *write, double now)
 {
 	if (drive->dirty_bytes + (write->end - write->start) > drive->spec.write_cache)
 		return false;
 	struct span *span = drive->dirty, *last = drive->dirty + drive->dirty_count;
-	while (span < last && span->end != write->start)
+	bool journals = drive->spec.journal_entry > 0;
+	while (span < last && !absorbs(span, write))
 		span++;
 	if (span == last) {
-		if (drive->dirty_count == DIRTY_EXTENTS)
+		if (drive->dirty_count == (journals ? JOURNALLED_EXTENTS : DIRTY_EXTENTS))
 			return false;
-		drive->dirty[drive->dirty_count++] = (struct span){write->start, write->start, now};
+		drive->dirty[drive->dirty_count++] = (struct span){write->start, write->start, now, journals};
 	}
-	span->end = write->end;
-	drive->dirty_bytes += write->end - write->start;
+	uint64_t added = write->end - MIN(write->end, span->end);
+	span->end += added;
+	drive->dirty_bytes += added;
+	if (span->deferred)
+		defer_write(drive, span, write->end - write->start, added);
 	drive->unflushed = drive->spec.flush > 0;
 	return true;
 }
@@ -152,8 +184,8 @@ static bool try_finish(struct drive *drive, struct command *command, bool *write
 {
 	switch (command->kind) {
 	case COMMAND_FLUSH:
-		return command == TAILQ_FIRST(&drive->queue) && drive->dirty_bytes == 0 && !drive->unflushed &&
-		       now >= drive->flushed_at;
+		return command == TAILQ_FIRST(&drive->queue) && drive->dirty_bytes == drive->deferred_bytes &&
+		       !drive->unflushed && now >= drive->flushed_at;
 	case COMMAND_WRITE:
 		if (drive->spec.write_through) {
 			command->accepted = command->accepted || cache_write(drive, command, now);
@@ -212,12 +244,14 @@ static struct command *cheapest_read(struct drive *drive, double *cost)
 	return best;
 }
 
-static struct span *cheapest_dirty(struct drive *drive, double *cost)
+static struct span *cheapest_dirty(struct drive *drive, bool deferred_too, double *cost)
 {
 	struct span *best = NULL;
-	for (struct span *span = drive->dirty; span < drive->dirty + MIN(drive->dirty_count, drive->spec.writes_seen);
-	     span++) {
-		double its = aged_cost(drive, span->start, span->stamp);
+	int seen[2] = {0};
+	for (struct span *span = drive->dirty; span < drive->dirty + drive->dirty_count; span++) {
+		if ((span->deferred && !deferred_too) || seen[span->deferred]++ >= drive->spec.writes_seen)
+			continue;
+		double its = aged_cost(drive, span->start, span->deferred ? drive->free_at : span->stamp);
 		if (!best || its < *cost)
 			best = span, *cost = its;
 	}
@@ -237,6 +271,7 @@ static void begin_read(struct drive *drive, const struct command *read)
 static void begin_destage(struct drive *drive, struct span *span)
 {
 	drive->stream = NULL;
+	drive->deferred_bytes -= span->deferred ? span->end - span->start : 0;
 	begin_transfer(drive, MEDIA_WRITING, span->start, MIN(span->end, span->start + destage_step));
 	span->start = drive->head;
 	span->stamp = drive->free_at;
@@ -255,22 +290,30 @@ static bool look_ahead(struct drive *drive, uint64_t reach)
 static bool begin_flush(struct drive *drive)
 {
 	const struct command *first = TAILQ_FIRST(&drive->queue);
-	if (!first || first->kind != COMMAND_FLUSH || drive->dirty_bytes || !drive->unflushed)
+	if (!first || first->kind != COMMAND_FLUSH || drive->dirty_bytes > drive->deferred_bytes || !drive->unflushed)
 		return false;
+	double cost = drive->spec.flush + (double)drive->unjournalled_writes * drive->spec.journal_entry +
+		      (double)MIN(drive->unjournalled_bytes, drive->deferred_bytes) / drive->spec.outer_rate;
 	drive->unflushed = false;
-	drive->stats.positioning += drive->spec.flush;
-	drive->flushed_at = drive->free_at += drive->spec.flush;
+	drive->unjournalled_writes = drive->unjournalled_bytes = 0;
+	drive->stats.positioning += cost;
+	drive->flushed_at = drive->free_at += cost;
 	return true;
 }
 
 /* Shortest access time first; reads go before dirty data unless the host waits for that. */
-static bool begin_next(struct drive *drive, bool writes_wait)
+static bool begin_next(struct drive *drive, bool writes_wait, double now)
 {
 	if (begin_flush(drive) || look_ahead(drive, drive->must_reach))
 		return true;
 	double read_cost = 0, dirty_cost = 0;
 	struct command *read = cheapest_read(drive, &read_cost);
-	struct span *dirty = cheapest_dirty(drive, &dirty_cost);
+	const struct command *first = TAILQ_FIRST(&drive->queue);
+	bool rests = !first && drive->deferred_bytes && now >= drive->last_command + deferral;
+	if (rests && drive->dirty_bytes == drive->deferred_bytes)
+		drive->free_at = fmax(drive->free_at, drive->last_command + deferral);
+	bool needs_room = writes_wait && first && first->kind != COMMAND_FLUSH;
+	struct span *dirty = cheapest_dirty(drive, rests || needs_room, &dirty_cost);
 	if (read && !(dirty && writes_wait && dirty_cost < read_cost))
 		begin_read(drive, read);
 	else if (dirty)
@@ -316,7 +359,7 @@ double drive_advance(struct drive *drive, double now)
 {
 	while (drive->free_at <= now) {
 		end_transfer(drive);
-		if (!begin_next(drive, finish_commands(drive, drive->free_at))) {
+		if (!begin_next(drive, finish_commands(drive, drive->free_at), now)) {
 			rest_until(drive, now);
 			break;
 		}

@@ -5,7 +5,7 @@
 
 #include <sys/queue.h>
 
-enum { READ_SEGMENTS = 32, DIRTY_EXTENTS = 128 };
+enum { READ_SEGMENTS = 32, DIRTY_EXTENTS = 128, JOURNALLED_EXTENTS = 5400 };
 
 enum command_kind { COMMAND_READ, COMMAND_WRITE, COMMAND_FLUSH };
 
@@ -27,6 +27,7 @@ struct drive_stats {
 struct span {
 	uint64_t start, end;
 	double stamp;
+	bool deferred; /* short writes that a flush puts in the journal, and not in their place */
 };
 
 struct drive {
@@ -36,9 +37,10 @@ struct drive {
 
 	TAILQ_HEAD(, command) queue;
 	struct span segments[READ_SEGMENTS];
-	struct span dirty[DIRTY_EXTENTS];
+	struct span dirty[JOURNALLED_EXTENTS];
 	int dirty_count;
-	uint64_t dirty_bytes;
+	uint64_t dirty_bytes, deferred_bytes;
+	uint64_t unjournalled_writes, unjournalled_bytes; /* deferred since the last flush */
 	bool unflushed;
 	double flushed_at;
 
@@ -57,7 +59,7 @@ struct drive {
 	uint64_t must_reach, may_reach;
 };
 
-/* desktop, laptop, nearline, budget, uncached or ssd; else NULL */
+/* desktop, laptop, nearline, budget, datacenter, uncached or ssd; else NULL */
 const struct drive_spec *drive_spec_named(const char *name);
 
 void drive_init(struct drive *drive, const struct drive_spec *spec, void (*complete)(struct command *));

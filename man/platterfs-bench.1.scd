@@ -177,7 +177,8 @@ install TenSEAL and uproot from PyPI into _~/.cache/platterfs_.
 
 *--drive* _NAME_
 	*desktop* (2 TB, the default), *laptop* (500 GB), *nearline* (16 TB), *budget*
-	(2 TB, with slow seeks and flushes) or *uncached* (*desktop* with no write cache).
+	(2 TB, with slow seeks and flushes), *datacenter* (8 TB, which answers a flush
+	from a journal) or *uncached* (*desktop* with no write cache).
 
 *--disk* _N_
 	Which disk to take from a trace that covers several.

@@ -78,7 +78,7 @@ static const struct setting {
 	{"depth", "N", "commands that the host keeps queued (default: 1)", SIMULATE, COUNT, &settings.depth, 1,
 	 SIMULATED_DEPTH_MAX},
 	{"cache", "SIZE", "a cache size to try; repeatable (default: 4M, doubling)", SIMULATE, TEXTS, &settings.caches},
-	{"drive", "NAME", "desktop (default), laptop, nearline or budget", SIMULATE, TEXT, &settings.drive},
+	{"drive", "NAME", "desktop (default), laptop, nearline, budget or datacenter", SIMULATE, TEXT, &settings.drive},
 	{"disk", "N", "which disk of a trace that covers several", SIMULATE, COUNT, &settings.disk, 0, UINT32_MAX},
 	{"json", NULL, "print JSON instead of tables", EVERY, FLAG, &settings.json},
 	{"output", "FOLDER", "also save each table there, as JSON, text and an SVG chart", EVERY, TEXT,

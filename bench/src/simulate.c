@@ -98,7 +98,8 @@ void experiment_simulate(void)
 		.depth = settings.depth ? (unsigned)settings.depth : DEFAULT_DEPTH,
 	};
 	if (!simulation.drive)
-		fail("there is no drive \"%s\"; choose desktop, laptop, nearline or budget", settings.drive);
+		fail("there is no drive \"%s\"; choose desktop, laptop, nearline, budget or datacenter",
+		     settings.drive);
 	for (unsigned i = 0; i < settings.operands.count; i++)
 		run_trace(settings.operands.items[i], simulation);
 	report_table(&traces);

@@ -23,6 +23,7 @@ struct drive_spec {
 	double flush;		     /* what a flush costs beyond writing the cache out */
 	double spin_up;		     /* from standby; 0 if it has none */
 	bool write_through;	     /* the write cache is off */
+	double journal_entry;	     /* if not 0, a flush puts short writes in a journal, at this cost each */
 };
 
 /* Offsets are in bytes, and at most the capacity. */

@@ -30,6 +30,7 @@ suites = [
   'limits',
   'locking',
   'member_failure',
+  'mechanism',
   'memory',
   'migration',
   'mirrors',

@@ -2,7 +2,7 @@
 #include "sched/calibrate.h"
 #include "unit.h"
 
-static const char *const drives[] = {"desktop", "laptop", "nearline"};
+static const char *const drives[] = {"desktop", "laptop", "nearline", "datacenter"};
 
 static int calibrate_medium(struct medium *medium, uint64_t seed, struct calibration *figures, nanos *took)
 {
