@@ -2,7 +2,7 @@ platterfs-format(5)
 
 # NAME
 
-platterfs-format - the bytes of a platterfs volume, version 2
+platterfs-format - the bytes of a platterfs volume, version 3
 
 # CONVENTIONS
 
@@ -59,7 +59,7 @@ them. A lone mirror may have each zone twice; the second is its *duplicate*.
 :  hash of the block from byte 16 on
 |  16
 :  u32
-:  version: 2
+:  version: 3
 |  20
 :  u64
 :  compatible features
@@ -139,7 +139,7 @@ slot_blocks / 2 blocks further. The later of the two is the slot's.
 :  hash of bytes 8 to length - 1
 |  8
 :  4 bytes
-:  "PFC2"
+:  "PFC3"
 |  12
 :  u32
 :  length in bytes
@@ -897,9 +897,13 @@ may be lost, reordered or torn. A writer keeps this order:
   zones may hold the only good copy of a node. They are not overwritten, and the
   slots are not erased, until every node of the tree has been checked.
 
-# VERSION 1
+# OLDER VERSIONS
 
-Version 1 differs in this:
+Version 2 differs in this:
+
+- Its labels say 2, and its checkpoint has the magic "PFC2".
+
+Version 1 differs from version 2 in this:
 
 - Its labels say 1.
 - Its checkpoint has the magic "PFCK", always room for two mirrors in the list and
@@ -911,8 +915,8 @@ Version 1 differs in this:
   0x60 up.
 
 To migrate, a writer first brings the slots level. It then writes the labels of
-every member with version 2, the last block first, and only then a checkpoint of
-version 2. So a reader may find labels of both versions, and goes by the
+every member with version 3, the last block first, and only then a checkpoint of
+version 3. So a reader may find labels of several versions, and goes by the
 checkpoint's magic. No item is rewritten.
 
 # RESERVED

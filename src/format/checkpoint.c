@@ -2,7 +2,11 @@
 #include "format/codec.h"
 #include "format/format.h"
 
-static const uint32_t magics[FORMAT_VERSION + 1] = {[1] = 0x4b434650 /* "PFCK" */, [2] = 0x32434650 /* "PFC2" */};
+static const uint32_t magics[FORMAT_VERSION + 1] = {
+	[1] = 0x4b434650, /* "PFCK" */
+	[2] = 0x32434650, /* "PFC2" */
+	[3] = 0x33434650, /* "PFC3" */
+};
 
 /* The checksum comes first and covers the rest. */
 enum { MAGIC_AT = 8, LENGTH_AT = 12, FIELDS_AT = 16, VERSION_1_MIRRORS = 2 };

@@ -17,7 +17,7 @@
 #define BLOCKS_IN(bytes) ((bytes) / BLOCK_BYTES)
 
 enum {
-	FORMAT_VERSION = 2, /* what is written; the first writable mount migrates an older volume */
+	FORMAT_VERSION = 3, /* what is written; the first writable mount migrates an older volume */
 	FORMAT_VERSION_OLDEST = 1,
 	UUID_BYTES = 16,
 	VOLUME_NAME_MAX = 63,

@@ -11,17 +11,16 @@ int label_read(struct queue *queue, uint64_t block, struct label *label)
 
 bool label_is_at(struct queue *queue, uint64_t block, const struct label *label)
 {
-	uint8_t *bytes = allocate_aligned(3 * BLOCK_BYTES);
+	uint8_t *bytes = allocate_aligned(2 * BLOCK_BYTES);
 	struct label expected = *label, found;
 	bool same = !queue_transfer(queue, QUEUE_SHORT, DISK_READ, block, 1, bytes);
-	/* A power cut may have come between the two copies of a new name. */
-	if (same && !label_decode(&found, bytes))
+	/* A power cut may have come between the two copies of a new name or version. */
+	if (same && !label_decode(&found, bytes)) {
 		memcpy(expected.name, found.name, sizeof found.name);
+		expected.version = MAX(expected.version, found.version);
+	}
 	label_encode(&expected, bytes + BLOCK_BYTES);
-	expected.version = FORMAT_VERSION;
-	label_encode(&expected, bytes + 2 * BLOCK_BYTES);
-	same = same && (!memcmp(bytes, bytes + BLOCK_BYTES, BLOCK_BYTES) ||
-			!memcmp(bytes, bytes + 2 * BLOCK_BYTES, BLOCK_BYTES));
+	same = same && !memcmp(bytes, bytes + BLOCK_BYTES, BLOCK_BYTES);
 	free(bytes);
 	return same;
 }

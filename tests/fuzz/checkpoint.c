@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 	size_t bytes = round_up(AFTER_VOLUME + length, BLOCK_BYTES);
 	uint8_t *slot = fuzz_buffer(bytes, AFTER_VOLUME, data, length);
 	struct checkpoint checkpoint;
-	memcpy(slot + MAGIC_AT, "PFCK", 4);
+	memcpy(slot + MAGIC_AT, (const char *[]){"PFCK", "PFC2", "PFC3"}[length % FORMAT_VERSION], 4);
 	store_u32(slot, LENGTH_AT, (uint32_t)(AFTER_VOLUME + length));
 	store_u64(slot, 0, checksum_of(slot + MAGIC_AT, AFTER_VOLUME + length - MAGIC_AT, 0));
 	if (!checkpoint_decode(&checkpoint, &label, slot, bytes)) {

@@ -187,10 +187,10 @@ TEST_SEEDS(a_checkpoint_comes_back_whole_or_not_at_all, 8)
 	struct dice dice = {seed};
 	struct zone zones[300];
 	uint64_t used[COUNT_OF(zones)] = {0};
-	struct checkpoint original = {.version = 1 + seed % 2,
+	struct checkpoint original = {.version = 1 + seed % FORMAT_VERSION,
 				      .volume = {1, 2, 3},
 				      .generation = seed,
-				      .bad_count = seed % 2,
+				      .bad_count = seed % FORMAT_VERSION > 0,
 				      .bad = &(struct bad_range){5000, 3},
 				      .levels = 2,
 				      .root = {5, dice_roll(&dice)},

@@ -1,5 +1,4 @@
-/* From format version 1 to this one. The volumes that release 1.0.0 itself wrote are in tests/mount/test_fixtures.py.
- */
+/* From older format versions to this one. Volumes that the releases wrote are in tests/mount/test_fixtures.py. */
 #include "tamper.h"
 
 static struct label label_at(struct medium *medium, uint64_t block)
@@ -11,24 +10,29 @@ static struct label label_at(struct medium *medium, uint64_t block)
 	return label;
 }
 
-static void make_version_1(struct machine *machine)
+static uint32_t version_of_row(unsigned row)
+{
+	return 1 + row / 4;
+}
+
+static void make_version(struct machine *machine, uint32_t version)
 {
 	struct checkpoint checkpoint = peek_checkpoint(machine);
-	checkpoint.version = 1;
-	checkpoint.duplicated = false;
+	checkpoint.version = version;
+	checkpoint.duplicated &= version > 1;
 	poke_checkpoint(machine, &checkpoint);
 	checkpoint_free(&checkpoint);
 	for (unsigned i = 0; i < machine->disk_count; i++) {
 		uint8_t bytes[BLOCK_BYTES];
 		struct label label = label_at(machine->media[i], 0);
-		label.version = 1;
+		label.version = version;
 		label_encode(&label, bytes);
 		medium_poke(machine->media[i], 0, bytes);
 		medium_poke(machine->media[i], label.blocks - 1, bytes);
 	}
 }
 
-/* Rows 0 and 1 were closed, and the others have a file in the log alone. */
+/* Of the four rows of each version, two were closed, and the others have a file in the log alone. */
 static struct machine *old_volume(unsigned row)
 {
 	struct sample sample;
@@ -36,11 +40,11 @@ static struct machine *old_volume(unsigned row)
 	machine_mount(machine);
 	file_make(machine, "late", 77, 3000);
 	EXPECT_OK(fs_sync(machine->fs));
-	if (row < 2)
+	if (row % 4 < 2)
 		machine_unmount(machine);
 	else
 		machine_crash(machine);
-	make_version_1(machine);
+	make_version(machine, version_of_row(row));
 	return machine;
 }
 
@@ -52,13 +56,13 @@ static void expect_whole(struct machine *machine)
 	machine_unmount(machine);
 }
 
-/* Release 1.0.0 looks at the labels alone to refuse a volume. */
+/* An older release looks at the labels alone to refuse a volume. */
 static void expect_labels_lead(struct machine *machine)
 {
 	uint8_t bytes[BLOCK_BYTES];
 	struct label first = label_at(machine->media[0], 0);
 	medium_peek(machine->media[0], label_slot_block(&first, 0), bytes);
-	for (unsigned i = 0; i < machine->disk_count && memcmp(bytes + 8, "PFCK", 4) != 0; i++)
+	for (unsigned i = 0; i < machine->disk_count && !memcmp(bytes + 8, "PFC3", 4); i++)
 		EXPECT_EQUAL(label_at(machine->media[i], 0).version, FORMAT_VERSION);
 }
 
@@ -73,7 +77,7 @@ static void expect_migrated(struct machine *machine)
 	}
 }
 
-TEST_EACH(reading_and_checking_an_old_volume_change_nothing, 4)
+TEST_EACH(reading_and_checking_an_old_volume_change_nothing, 8)
 {
 	struct machine *machine = old_volume(row);
 	uint64_t writes = machine_counters(machine).writes;
@@ -86,7 +90,9 @@ TEST_EACH(reading_and_checking_an_old_volume_change_nothing, 4)
 	expect_whole(machine);
 	expect_whole(machine);
 	expect_migrated(machine);
-	EXPECT_EQUAL(unit_logged("migrated from format version 1"), 1);
+	EXPECT_EQUAL(unit_logged(version_of_row(row) == 1 ? "migrated from format version 1"
+							  : "migrated from format version 2"),
+		     1);
 	machine_stop(machine);
 }
 
@@ -113,7 +119,7 @@ static void cut_a_copy(void *context, struct medium *medium, const struct disk_c
 	}
 }
 
-TEST_EACH(a_power_cut_at_any_point_of_the_migration_harms_nothing, 4)
+TEST_EACH(a_power_cut_at_any_point_of_the_migration_harms_nothing, 8)
 {
 	struct trial trial = {old_volume(row)};
 	struct machine *machine = trial.machine;
