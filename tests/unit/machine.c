@@ -193,6 +193,7 @@ struct medium_counters machine_counters(const struct machine *machine)
 		sum.errors += its->errors;
 		sum.seeks += its->seeks;
 		sum.spin_ups += its->spin_ups;
+		sum.busy += its->busy;
 		sum.power_commands += its->power_commands;
 		sum.awake += its->awake;
 		sum.wakeups += its->wakeups;

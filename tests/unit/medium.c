@@ -316,6 +316,8 @@ static nanos advance_drive(struct simulated *self)
 	double next = drive_advance(&self->drive, seconds_of(runtime_now(self->runtime)));
 	self->medium->counters.seeks += self->drive.stats.seeks;
 	self->medium->counters.spin_ups += self->drive.stats.spin_ups;
+	self->medium->counters.busy +=
+		(nanos)((self->drive.stats.positioning + self->drive.stats.transfer) * (double)SECOND);
 	self->medium->asleep += (nanos)(self->drive.stats.asleep * (double)SECOND);
 	self->drive.stats = (struct drive_stats){0};
 	return next > 0 ? (nanos)ceil(next * (double)SECOND) + 1 : NEVER;

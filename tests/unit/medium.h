@@ -16,6 +16,7 @@ struct medium_counters {
 	uint64_t reads, writes, flushes, blocks_read, blocks_written, errors;
 	uint64_t seeks;	   /* of the drive, if the medium has one */
 	uint64_t spin_ups; /* likewise */
+	nanos busy;	   /* likewise: the time that it spent positioning and transferring */
 	uint64_t discards, blocks_discarded;
 	uint64_t power_commands; /* questions about its power mode, and orders to spin down */
 	uint64_t wakeups;	 /* commands after ten seconds or more of rest */
