@@ -317,6 +317,9 @@ wasted; bad blocks; and the busiest files. A sentence says what bounds the load:
 not the disk if that is busy for less than half of the time, and otherwise seeks
 or the platter's rate, whichever takes longer. Use *--watch* while a job runs.
 
+The longest stall is the most processor time for which one piece of work has kept
+all other requests waiting since the mount. It should stay under 50 ms.
+
 Energy is an estimate for a laptop drive: 2.3 W when busy, 1.25 W when idle, 0.8 W
 asleep, and 4.5 W for the 4 seconds of each spin-up. The daemon's processor time
 counts 10 W. Sleep and spin-ups are as the daemon knows them; see SLEEP in
@@ -328,7 +331,7 @@ counts 10 W. Sleep and spin-ups are as the daemon knows them; see SLEEP in
 *--json*
 	Print *devices* (each with its counters, *estimated_joules*, *queues*, and
 	*bound_by*: "seeks", "platter" or "other"),
-	the daemon's *processor* (*seconds* and *estimated_joules*),
+	the daemon's *processor* (*seconds*, *estimated_joules* and *longest_stall_seconds*),
 	*cache* in bytes, the counters *data* (in blocks of 4K, but for
 	*inline_syncs*) and *metadata*, and *busiest_files*. Their paths start at the
 	volume's root, are always escaped, and are null for other users' files. With

@@ -466,7 +466,8 @@ itself, which takes root. If that fails, *mkfs.platterfs* and *platterfs status*
   full volume. When metadata needs room, file data is moved out of its way,
   except that of *never_defragment* files.
 - What *df*(1) shows as available can be preallocated. It leaves out the metadata
-  that this would take, so plain writes may get about 1% more.
+  that this would take, so plain writes may get about 1% more. It includes the
+  blocks of deleted files that are still being freed.
 - A shared mapping over a hole gets ENOSPC from *msync*(2) or *fsync*(2). The log
   then names the file, and the blocks give EIO until they are written, punched
   or truncated.

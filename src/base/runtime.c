@@ -1,6 +1,6 @@
 #include "base/runtime.h"
 
-enum { WORK_BETWEEN_PAUSES = 8192 };
+enum { WORK_BETWEEN_YIELDS = 2048 };
 
 struct mutex_waiter {
 	struct waiter waiter;
@@ -35,13 +35,12 @@ void runtime_pause(struct runtime *runtime, nanos span)
 		waitq_wait(runtime, &nobody, end);
 }
 
-/* This has to sleep. After a mere unlock and lock, the running task nearly always wins the lock again. */
 void runtime_may_sleep(struct runtime *runtime)
 {
 	const struct task_state *task = this_task(runtime);
 	ASSERT(!task->no_sleep);
-	if (task->work >= WORK_BETWEEN_PAUSES)
-		runtime_pause(runtime, MICROSECOND);
+	if (task->work >= WORK_BETWEEN_YIELDS)
+		runtime->yield(runtime);
 }
 
 /* A wrong order may never deadlock, but aborting would surely lose unsynced data. So only tests abort. */

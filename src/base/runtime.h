@@ -88,10 +88,13 @@ struct runtime {
 	/* Drops the lock until `rouse` is called for this waiter or the deadline passes. */
 	void (*sleep)(struct runtime *, struct waiter *, nanos deadline);
 	void (*rouse)(struct runtime *, struct waiter *);
+	/* Drops the lock until the tasks that are waiting for it have had it. */
+	void (*yield)(struct runtime *);
 	/* `run` is called with the lock held. Every task is joined. */
 	struct task *(*spawn)(struct runtime *, const char *name, void (*run)(void *), void *argument);
 	void (*join)(struct runtime *, struct task *);
 	struct task_state *(*self)(struct runtime *);
+	nanos longest_hold;	     /* of the lock so far, in processor time; the simulation counts units of work */
 	unsigned omitted_safeguards; /* zero outside tests */
 	bool strict; /* in tests: taking mutexes out of order ends the process, and is not only logged */
 };
@@ -125,7 +128,10 @@ static inline bool task_is_cancelled(struct runtime *runtime)
 	return this_task(runtime)->cancelled && *this_task(runtime)->cancelled;
 }
 
-/* A unit of work is about a microsecond under the lock: one lookup in the store, or one change to it. */
+/*
+ * A unit of work is about a microsecond under the lock, such as one lookup in the store. A loop whose length grows with
+ * the volume or the cache counts its work, and calls runtime_may_sleep.
+ */
 static inline void runtime_count_work(struct runtime *runtime, uint64_t units)
 {
 	this_task(runtime)->work += units;

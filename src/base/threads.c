@@ -2,6 +2,8 @@
 #include "base/runtime.h"
 
 #include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -13,6 +15,8 @@ static const nanos stamp_reuse = 100 * MICROSECOND;
 struct threads {
 	struct runtime runtime;
 	pthread_mutex_t mutex;
+	atomic_uint_fast64_t arrived, served; /* how often a thread has found the mutex taken, and has then got it */
+	nanos held_since;
 	int stamped; /* an empty file, for the kernel to put the time on */
 	struct timespec stamp;
 	nanos stamp_until;
@@ -27,22 +31,36 @@ struct task {
 
 _Thread_local void (*runtime_before_sleep)(void);
 
+/*
+ * Reading a thread's processor time takes a system call, so a reading serves for this long. That is also the most by
+ * which `longest_hold` is too high.
+ */
+static const nanos reading_reuse = MILLISECOND;
+static _Thread_local struct {
+	nanos at, processor_time;
+} reading;
+
 static struct task_state *threads_self(struct runtime *runtime)
 {
 	static _Thread_local struct task_state state;
 	return &state;
 }
 
-static pthread_mutex_t *mutex_of(struct runtime *runtime)
+static struct threads *threads_of(struct runtime *runtime)
 {
-	return &CONTAINER_OF(runtime, struct threads, runtime)->mutex;
+	return CONTAINER_OF(runtime, struct threads, runtime);
+}
+
+static nanos read_clock(clockid_t clock)
+{
+	struct timespec time;
+	clock_gettime(clock, &time);
+	return time.tv_sec * SECOND + time.tv_nsec;
 }
 
 static nanos threads_now(struct runtime *runtime)
 {
-	struct timespec time;
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * SECOND + time.tv_nsec;
+	return read_clock(CLOCK_MONOTONIC);
 }
 
 /*
@@ -51,7 +69,7 @@ static nanos threads_now(struct runtime *runtime)
  */
 static struct timespec threads_wall_time(struct runtime *runtime)
 {
-	struct threads *threads = CONTAINER_OF(runtime, struct threads, runtime);
+	struct threads *threads = threads_of(runtime);
 	nanos now = threads_now(runtime);
 	if (now >= threads->stamp_until) {
 		struct stat status;
@@ -73,33 +91,66 @@ static uint64_t threads_random(struct runtime *runtime)
 
 static void threads_lock(struct runtime *runtime)
 {
-	pthread_mutex_lock(mutex_of(runtime));
+	struct threads *threads = threads_of(runtime);
+	if (pthread_mutex_trylock(&threads->mutex)) {
+		threads->arrived++;
+		pthread_mutex_lock(&threads->mutex);
+		threads->served++;
+	}
+	threads->held_since = threads_now(runtime);
+	if (threads->held_since - reading.at > reading_reuse) {
+		reading.at = threads->held_since;
+		reading.processor_time = read_clock(CLOCK_THREAD_CPUTIME_ID);
+	}
 }
 
 static void threads_unlock(struct runtime *runtime)
 {
+	struct threads *threads = threads_of(runtime);
 	ASSERT(!threads_self(runtime)->no_sleep);
 	threads_self(runtime)->work = 0;
-	pthread_mutex_unlock(mutex_of(runtime));
+	nanos held = threads_now(runtime) - threads->held_since;
+	if (held > runtime->longest_hold) {
+		held = MIN(held, read_clock(CLOCK_THREAD_CPUTIME_ID) - reading.processor_time);
+		runtime->longest_hold = MAX(runtime->longest_hold, held);
+	}
+	pthread_mutex_unlock(&threads->mutex);
 }
 
+/* A condition variable would take the mutex again behind the back of threads_lock. */
 static void threads_sleep(struct runtime *runtime, struct waiter *waiter, nanos deadline)
 {
-	static _Thread_local pthread_cond_t bell = PTHREAD_COND_INITIALIZER;
 	struct timespec end = {deadline / SECOND, deadline % SECOND};
+	sem_t bell;
+	sem_init(&bell, 0, 0);
 	if (runtime_before_sleep)
 		runtime_before_sleep();
 	waiter->sleeper = &bell;
-	threads_self(runtime)->work = 0;
-	if (deadline == NEVER)
-		pthread_cond_wait(&bell, mutex_of(runtime));
-	else
-		pthread_cond_clockwait(&bell, mutex_of(runtime), CLOCK_MONOTONIC, &end);
+	threads_unlock(runtime);
+	int result;
+	do
+		result = deadline == NEVER ? sem_wait(&bell) : sem_clockwait(&bell, CLOCK_MONOTONIC, &end);
+	while (result < 0 && errno == EINTR);
+	threads_lock(runtime);
+	sem_destroy(&bell);
 }
 
 static void threads_rouse(struct runtime *runtime, struct waiter *waiter)
 {
-	pthread_cond_signal(waiter->sleeper);
+	sem_post(waiter->sleeper);
+}
+
+/* After a mere unlock and lock, the running thread would nearly always win the mutex again. */
+static void threads_yield(struct runtime *runtime)
+{
+	struct threads *threads = threads_of(runtime);
+	if (runtime_before_sleep)
+		runtime_before_sleep();
+	uint64_t arrived = threads->arrived;
+	threads_unlock(runtime);
+	while (threads->served < arrived)
+		usleep(20);
+	threads_lock(runtime);
 }
 
 static void *run_task(void *argument)
@@ -139,6 +190,7 @@ struct runtime *runtime_create(void)
 			    .unlock = threads_unlock,
 			    .sleep = threads_sleep,
 			    .rouse = threads_rouse,
+			    .yield = threads_yield,
 			    .spawn = threads_spawn,
 			    .join = threads_join,
 			    .self = threads_self},
@@ -150,7 +202,7 @@ struct runtime *runtime_create(void)
 
 void runtime_destroy(struct runtime *runtime)
 {
-	struct threads *threads = CONTAINER_OF(runtime, struct threads, runtime);
+	struct threads *threads = threads_of(runtime);
 	close(threads->stamped);
 	free(threads);
 }

@@ -110,10 +110,13 @@ char *ctl_run(struct ctl_call *call, struct bytes *request)
 		json_decref(call->reply);
 		call->reply = json_pack("{s:i, s:o}", "errno", -result, "error", ctl_error_text(result, &call->error));
 	}
+	/* A long reply takes tens of milliseconds, and belongs to this call alone. */
+	call->fs->runtime->unlock(call->fs->runtime);
 	char *text = json_dumps(call->reply, JSON_COMPACT);
 	ASSERT(text);
 	json_decref(call->reply);
 	json_decref(call->arguments);
+	call->fs->runtime->lock(call->fs->runtime);
 	free(call->inodes);
 	free(call->settings);
 	return text;

@@ -73,7 +73,11 @@ int request_status(struct ctl_call *call)
 	int recount = -1;
 	if (ctl_unpack(call, "{s?b}", "recount", &recount))
 		return -EINVAL;
-	fs_finish_deletions(fs); /* so that a damaged file is gone as soon as rm has returned */
+	/* A damaged file must be gone as soon as rm has returned, however large it is. */
+	if (health->files.count)
+		fs_finish_deletions(fs);
+	else
+		fs_blocks_being_deleted(fs);
 	struct census_totals totals =
 		census_get(fs, recount < 0 ? RECOUNT_IF_CHEAP : (recount ? RECOUNT_NOW : RECOUNT_NEVER));
 	reply_with_files(call, &totals);

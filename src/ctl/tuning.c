@@ -82,7 +82,8 @@ int request_stat(struct ctl_call *call)
 		  "dirty", bytes_of(cache_unwritten_pages(&fs->cache)), "ahead", bytes_of(fs->cache.ahead_pages));
 	struct timespec used;
 	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-	ctl_reply(call, "{s:I}", "processor_ns", (json_int_t)used.tv_sec * SECOND + used.tv_nsec);
+	ctl_reply(call, "{s:I, s:I}", "processor_ns", (json_int_t)used.tv_sec * SECOND + used.tv_nsec,
+		  "longest_hold_ns", (json_int_t)fs->runtime->longest_hold);
 	/* Finding the names may read the disk, which a benchmark would then count. */
 	return counters_only ? 0 : ctl_reply(call, "{s:o}", "busiest", busiest_files(call));
 }

@@ -126,6 +126,8 @@ void fs_forget(struct fs *fs, uint64_t number, uint64_t lookups);
 void fs_orphaned(struct fs *fs, struct inode *inode);
 bool fs_is_deleting(const struct fs *fs); /* a deletion has returned, and is likely to free space any moment */
 void fs_finish_deletions(struct fs *fs);
+/* For reports: waits only as long as small deletions take. Returns the blocks that the others have yet to free. */
+uint64_t fs_blocks_being_deleted(struct fs *fs);
 
 /* io.c */
 

@@ -132,6 +132,8 @@ int fs_lookup(struct fs *fs, struct inode *directory, const char *name, struct i
 	int result = directory_find(&fs->meta, directory->number, name, &place);
 	if (result == 0)
 		result = get_linked(fs, place.entry.inode, inode);
+	if (result == 0)
+		(*inode)->entry = (struct entry_hint){directory->number, place.cookie};
 	if (result != -ESTALE)
 		return result;
 	/* Either the entry was removed while this slept, or it is damaged. Look again, with the lock held. */

@@ -15,10 +15,18 @@ enum { ITEMS_PER_TRANSACTION = 1024 };
  */
 static const nanos forget_timeout = 250 * MILLISECOND;
 
+static const nanos report_patience = 20 * MILLISECOND;
+
+struct orphan {
+	uint64_t number, blocks; /* 0 blocks if the inode was not in memory */
+};
+
 struct reaper {
 	struct service service;
 	struct fs *fs;
-	struct bytes queued; /* numbers of orphans that nobody uses any more */
+	struct bytes queued;	     /* of struct orphan: those that nobody uses any more */
+	uint64_t waiting_blocks;     /* of the orphans whose turn has not come */
+	const struct inode *current; /* the one whose turn it is, or NULL */
 	bool reaping;
 	uint64_t rounds;  /* how often the queue has been worked off */
 	uint64_t awaited; /* the last file with data to lose its name, until the kernel forgets it; or 0 */
@@ -27,14 +35,29 @@ struct reaper {
 	struct waitq idle;
 };
 
+/* Of all its durable copies, with those that are only reserved. Accepts NULL. */
+static uint64_t blocks_of(const struct inode *inode)
+{
+	if (!inode || !S_ISREG(inode->record.mode))
+		return 0;
+	uint64_t blocks = writeback_delayed_blocks(inode);
+	EACH_COPY (copy, ALL_MAPS & ~CACHED_MAP)
+		blocks += inode->record.copy_blocks[copy];
+	return blocks;
+}
+
 /* On a read-only volume the orphan waits in the tree for the next reaper. */
 static void enqueue(struct reaper *reaper, uint64_t number)
 {
 	if (!reaper)
 		return;
-	if (reaper->awaited == number)
+	if (reaper->awaited == number) {
 		reaper->awaited = 0;
-	bytes_append(&reaper->queued, &number, sizeof number);
+		waitq_wake(reaper->fs->runtime, &reaper->idle);
+	}
+	struct orphan orphan = {number, blocks_of(inode_cached(&reaper->fs->meta, number))};
+	bytes_append(&reaper->queued, &orphan, sizeof orphan);
+	reaper->waiting_blocks += orphan.blocks;
 	service_wake(&reaper->service);
 }
 
@@ -129,14 +152,19 @@ static int reap(struct fs *fs, struct inode *inode)
 	return result;
 }
 
-static void reap_if_unused(struct fs *fs, uint64_t number)
+static void reap_if_unused(struct reaper *reaper, const struct orphan *orphan)
 {
+	struct fs *fs = reaper->fs;
 	struct inode *inode;
-	if (inode_get(&fs->meta, number, &inode))
+	int result = inode_get(&fs->meta, orphan->number, &inode);
+	reaper->waiting_blocks -= orphan->blocks;
+	if (result)
 		return;
-	int result = inode->record.links || inode->lookups ? 0 : reap(fs, inode);
+	reaper->current = inode;
+	result = inode->record.links || inode->lookups ? 0 : reap(fs, inode);
+	reaper->current = NULL;
 	if (result && fs->store.writable && !fs->store.failure)
-		log_line("cannot delete inode %" PRIu64 ": %s", number, strerror(-result));
+		log_line("cannot delete inode %" PRIu64 ": %s", inode->number, strerror(-result));
 	inode_put(&fs->meta, inode);
 }
 
@@ -148,8 +176,8 @@ static nanos reaper_step(struct service *service)
 		return NEVER;
 	reaper->queued = (struct bytes){0};
 	reaper->reaping = true;
-	ARRAY_EACH (uint64_t, number, &queued)
-		reap_if_unused(reaper->fs, *number);
+	ARRAY_EACH (struct orphan, orphan, &queued)
+		reap_if_unused(reaper, orphan);
 	bytes_free(&queued);
 	reaper->rounds++;
 	reaper->reaping = false;
@@ -166,14 +194,26 @@ void fs_await_forget(struct fs *fs)
 }
 
 /* Waits only for the orphans that are queued now, since others may keep coming for ever. */
-void fs_finish_deletions(struct fs *fs)
+static void await_deletions(struct fs *fs, nanos deadline)
 {
 	if (fs->reaper && !fs->reaper->awaited_is_open)
 		fs_await_forget(fs);
 	struct reaper *reaper = fs->reaper;
 	uint64_t rounds = reaper ? reaper->rounds + reaper->reaping + (reaper->queued.length != 0) : 0;
-	while ((reaper = fs->reaper) && reaper->rounds < rounds && (reaper->reaping || reaper->queued.length))
-		waitq_wait(fs->runtime, &reaper->idle, NEVER);
+	while ((reaper = fs->reaper) && reaper->rounds < rounds && (reaper->reaping || reaper->queued.length) &&
+	       runtime_now(fs->runtime) < deadline)
+		waitq_wait(fs->runtime, &reaper->idle, deadline);
+}
+
+void fs_finish_deletions(struct fs *fs)
+{
+	await_deletions(fs, NEVER);
+}
+
+uint64_t fs_blocks_being_deleted(struct fs *fs)
+{
+	await_deletions(fs, runtime_now(fs->runtime) + report_patience);
+	return fs->reaper ? fs->reaper->waiting_blocks + blocks_of(fs->reaper->current) : 0;
 }
 
 int reaper_find_orphans(struct fs *fs)

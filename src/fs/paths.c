@@ -5,6 +5,33 @@
 
 #include <stdio.h>
 
+static bool name_at(struct fs *fs, uint64_t directory, uint64_t cookie, uint64_t number, struct entry_record *entry)
+{
+	uint64_t before = cookie - 1;
+	return directory_next(&fs->meta, directory, &before, entry) == 0 && entry->inode == number;
+}
+
+/* Files that were created in a directory have their entries in the order of their numbers. Others may be missed. */
+static bool name_by_bisection(struct fs *fs, uint64_t number, uint64_t parent, struct entry_record *entry)
+{
+	struct inode *directory;
+	if (inode_get(&fs->meta, parent, &directory) < 0)
+		return false;
+	uint64_t low = 0, high = directory->record.next_cookie; /* the cookie lies in (low, high] */
+	inode_put(&fs->meta, directory);
+	while (low < high) {
+		uint64_t middle = low + (high - low) / 2, cookie = middle;
+		int result = directory_next(&fs->meta, parent, &cookie, entry);
+		if (result == 0 && entry->inode == number)
+			return true;
+		if (result == 0 && entry->inode < number)
+			low = cookie;
+		else
+			high = middle;
+	}
+	return false;
+}
+
 static bool name_in(struct fs *fs, uint64_t directory, uint64_t number, struct entry_record *entry)
 {
 	for (uint64_t cookie = 0; directory_next(&fs->meta, directory, &cookie, entry) == 0;)
@@ -32,12 +59,14 @@ static uint64_t find_parent(struct fs *fs, uint64_t number, struct entry_record 
 	struct inode *inode;
 	if (inode_get(&fs->meta, number, &inode) < 0)
 		return 0;
-	uint64_t parent = inode->record.parent;
+	uint64_t parent = inode->record.parent, hinted = inode->entry.directory, cookie = inode->entry.cookie;
 	bool linked = inode->record.links > 0, parent_is_exact = S_ISDIR(inode->record.mode);
 	inode_put(&fs->meta, inode);
 	if (!linked)
 		return 0;
-	if (name_in(fs, parent, number, entry))
+	if (hinted && name_at(fs, hinted, cookie, number, entry))
+		return hinted;
+	if (name_by_bisection(fs, number, parent, entry) || name_in(fs, parent, number, entry))
 		return parent;
 	if (parent_is_exact)
 		return 0;

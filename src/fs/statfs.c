@@ -22,8 +22,8 @@ static uint64_t room_for_data(struct fs *fs, uint64_t free_blocks, unsigned copi
 
 void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)
 {
-	fs_finish_deletions(fs);
-	uint64_t available = space_available(&fs->space) + fs->space.freed_blocks + zones_unused_blocks(&fs->placer);
+	uint64_t available = fs_blocks_being_deleted(fs);
+	available += space_available(&fs->space) + fs->space.freed_blocks + zones_unused_blocks(&fs->placer);
 	struct extent discarding = discarder_held(fs);
 	available += space_device_is_open(&fs->space, address_device(discarding.start)) ? discarding.length : 0;
 	uint64_t total = zones_blocks_after(&fs->placer, 1);

@@ -73,8 +73,7 @@ static void put_name(struct txn *txn, const struct inode *directory, const struc
 	TXN_PUT(txn, item_key(ITEM_NAME, directory->number, place->name_offset), name, &name);
 }
 
-void directory_set(struct txn *txn, struct inode *directory, const struct directory_place *place,
-		   const struct inode *inode)
+void directory_set(struct txn *txn, struct inode *directory, const struct directory_place *place, struct inode *inode)
 {
 	uint64_t cookie = place->cookie;
 	if (!cookie) {
@@ -84,6 +83,7 @@ void directory_set(struct txn *txn, struct inode *directory, const struct direct
 		put_name(txn, directory, place, cookie);
 	}
 	struct entry_record entry = place->entry;
+	inode->entry = (struct entry_hint){directory->number, cookie};
 	entry.inode = inode->number;
 	entry.type = (uint8_t)(inode->record.mode >> 12);
 	TXN_PUT(txn, item_key(ITEM_ENTRY, directory->number, cookie), entry, &entry);

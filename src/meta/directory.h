@@ -23,8 +23,7 @@ MUST_USE int directory_next(struct meta *meta, uint64_t directory, uint64_t *coo
 /* These add to `txn` and never sleep. Each is called at most once for a place. */
 
 /* Makes the name lead to `inode`, whether or not it had an entry. */
-void directory_set(struct txn *txn, struct inode *directory, const struct directory_place *place,
-		   const struct inode *inode);
+void directory_set(struct txn *txn, struct inode *directory, const struct directory_place *place, struct inode *inode);
 void directory_remove(struct txn *txn, struct inode *directory, const struct directory_place *place);
 /* Renames an entry to a name that is free. The entry keeps its cookie, so a listing that is under way sees it once. */
 void directory_rename(struct txn *txn, struct inode *directory, const struct directory_place *from,

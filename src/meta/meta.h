@@ -20,6 +20,9 @@ struct inode {
 	uint64_t barrier;	    /* a transaction that must be durable before any of its blocks is overwritten */
 	uint64_t lookups;	    /* the kernel's references, which together count as one of `references` */
 	uint64_t backlog;	    /* 1 + the blocks of its backlog_record; 0 if it has no such record */
+	struct entry_hint {
+		uint64_t directory, cookie;
+	} entry;		    /* a hint for fs_path: the directory entry by which it was last reached */
 	unsigned references, opens; /* `opens`: of a regular file, by programs */
 	bool reaped;		    /* it has been deleted from the tree */
 	struct mutex changing, mapping;

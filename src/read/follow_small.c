@@ -81,7 +81,7 @@ void follow_small_file(struct readahead *readahead, struct file *file, const str
 	uint64_t from = neighbours_note_read(neighbours, costs, &read);
 	if (read.missed)
 		fetch_rest(readahead, file, demand);
-	if (!from)
+	if (!from || !pool_member_works(readahead->cache->meta->store->pool, address_device(extent.start)))
 		return;
 	uint64_t room = window_make_room(readahead, 2 * scan_blocks_max(costs)) / 2;
 	struct scan after = scan_after(neighbours, costs, read.directory, from, room), before;

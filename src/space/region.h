@@ -3,6 +3,10 @@
 
 #include "space/space.h"
 
+enum { GROUP_REGIONS = 128 };
+/* For runtime_count_work: looking at so many regions or free runs is one unit, and a pass over a bitmap so many. */
+enum { STEPS_PER_WORK = 64, BITMAP_WORK = 8 };
+
 struct block_range {
 	uint64_t first, end;
 };
@@ -10,6 +14,13 @@ struct block_range {
 static inline uint32_t region_free(const struct region *region)
 {
 	return region->usable - MIN(region->usable, region->record.used + region->held);
+}
+
+/* Call when the region may have gained free blocks, or its `longest_free` may have risen. */
+static inline void region_note_gain(struct space *space, const struct region *region)
+{
+	uint64_t group = address_block(region->start) / REGION_BLOCKS / GROUP_REGIONS;
+	space->devices[address_device(region->start)].group_longest[group] = REGION_BLOCKS;
 }
 
 void region_mark(struct region *region, const struct extent *extent, bool busy);

@@ -37,22 +37,27 @@ void region_save(const struct region *region, struct txn *txn)
 		txn_delete(txn, item_key(ITEM_REGION, 0, region->start));
 }
 
-/*
- * Counts the blocks of the region that lie in the device's fixed ranges. If its bitmap is loaded, sets or clears their
- * bits too.
- */
-static uint32_t mark_fixed(const struct space_device *device, struct region *region, bool busy)
+/* Sets the region's bits, or clears them, for the part of the range that lies in it. Returns that part's length. */
+static uint32_t mark_range(struct region *region, const struct block_range *range, bool busy)
 {
 	uint64_t base = address_block(region->start);
-	uint64_t blocks = 0;
+	uint64_t first = MAX(range->first, base), end = MIN(range->end, base + REGION_BLOCKS);
+	if (first < end && region->busy)
+		bitmap_fill(region->busy, first - base, end - base, busy);
+	return first < end ? (uint32_t)(end - first) : 0;
+}
+
+/* Marks the device's fixed ranges in the loaded bitmaps. Adds the blocks that each region has of them to `counts`. */
+static void mark_fixed(const struct space_device *device, bool busy, uint64_t *counts)
+{
 	ARRAY_EACH (struct block_range, range, &device->fixed) {
-		uint64_t first = MAX(range->first, base);
-		uint64_t end = MIN(range->end, base + REGION_BLOCKS);
-		if (first < end && region->busy)
-			bitmap_fill(region->busy, first - base, end - base, busy);
-		blocks += first < end ? end - first : 0;
+		for (uint64_t index = range->first / REGION_BLOCKS;
+		     index < device->region_count && index * REGION_BLOCKS < range->end; index++) {
+			uint32_t blocks = mark_range(device->regions[index], range, busy);
+			if (counts)
+				counts[index] += blocks;
+		}
 	}
-	return (uint32_t)MIN(blocks, REGION_BLOCKS);
 }
 
 uint64_t space_first_fixed(const struct space *space, unsigned device, uint64_t first, uint64_t end)
@@ -90,45 +95,64 @@ static void report_old_zones(const struct space *space, unsigned number, const s
 			       ranges[index].end - ranges[index].first, 0);
 }
 
-static void refresh_device(struct space *space, unsigned number, struct txn *hints)
+static void add_regions(struct space_device *device, unsigned number, uint64_t count)
 {
-	struct space_device *device = &space->devices[number];
-	const struct pool *pool = space->store->pool;
-	enum member_state state = pool_device_state(pool, number);
-	for (uint64_t index = 0; index < device->region_count; index++)
-		if (device->regions[index]->busy)
-			mark_fixed(device, device->regions[index], false);
-	struct bytes before = device->fixed;
-	uint64_t usable_before = device->usable;
-	device->fixed = (struct bytes){0};
-	list_fixed(space->store, number, &device->fixed);
-
-	uint64_t count = state == MEMBER_UNUSED ? 0 : divide_up(pool_device_blocks(pool, number), REGION_BLOCKS);
-	if (count > device->region_count)
-		device->regions = reallocate(device->regions, count * sizeof(struct region *));
+	if (count <= device->region_count)
+		return;
+	device->regions = reallocate(device->regions, count * sizeof(struct region *));
+	free(device->group_longest);
+	device->group_longest = allocate(divide_up(count, GROUP_REGIONS) * sizeof *device->group_longest);
 	for (; device->region_count < count; device->region_count++) {
 		struct region *region = device->regions[device->region_count] = allocate(sizeof *region);
 		region->start = address_of(number, device->region_count * REGION_BLOCKS);
 		region->loading.rank = RANK_REGION;
 	}
+}
 
-	uint64_t former_before = device->former;
-	device->former = device->usable = 0;
-	ARRAY_EACH (struct node_run, run, &space->store->tree.former[number])
-		device->former += (uint64_t)run->nodes * store_node_blocks(space->store);
+/* Sets each region's `usable` from the fixed ranges. */
+static void count_usable(struct space *space, struct space_device *device, bool former_changed, struct txn *hints)
+{
+	uint64_t *fixed = allocate((device->region_count + 1) * sizeof *fixed);
+	mark_fixed(device, true, fixed);
+	device->usable = 0;
 	for (uint64_t index = 0; index < device->region_count; index++) {
 		struct region *region = device->regions[index];
-		uint32_t usable = (uint32_t)REGION_BLOCKS - mark_fixed(device, region, true);
+		uint32_t usable = (uint32_t)(REGION_BLOCKS - MIN(fixed[index], REGION_BLOCKS));
 		if (usable > region->usable) {
 			region->longest_open = region->record.longest_free = usable;
 			if (region->record.used)
 				region_save(region, hints);
 		}
-		if (device->former != former_before)
+		if (former_changed)
 			region->longest_open = REGION_BLOCKS;
 		region->usable = usable;
 		device->usable += usable;
+		region_note_gain(space, region);
 	}
+	free(fixed);
+	runtime_count_work(space->store->runtime, device->region_count / STEPS_PER_WORK);
+}
+
+static void refresh_device(struct space *space, unsigned number, struct txn *hints)
+{
+	struct space_device *device = &space->devices[number];
+	const struct pool *pool = space->store->pool;
+	struct bytes before = device->fixed, fixed = {0};
+	uint64_t usable_before = device->usable, former_before = device->former;
+	list_fixed(space->store, number, &fixed);
+	device->former = 0;
+	ARRAY_EACH (struct node_run, run, &space->store->tree.former[number])
+		device->former += (uint64_t)run->nodes * store_node_blocks(space->store);
+	if (device->former == former_before && fixed.length == before.length &&
+	    memcmp(fixed.data, before.data, fixed.length) == 0) {
+		bytes_free(&fixed);
+		return;
+	}
+	mark_fixed(device, false, NULL);
+	device->fixed = fixed;
+	if (pool_device_state(pool, number) != MEMBER_UNUSED)
+		add_regions(device, number, divide_up(pool_device_blocks(pool, number), REGION_BLOCKS));
+	count_usable(space, device, device->former != former_before, hints);
 	if (device->usable > usable_before)
 		report_old_zones(space, number, &before);
 	bytes_free(&before);
@@ -198,6 +222,7 @@ void space_close(struct space *space)
 			free(device->regions[index]);
 		}
 		free(device->regions);
+		free(device->group_longest);
 		bytes_free(&device->fixed);
 	}
 	*space = (struct space){0};
@@ -220,11 +245,14 @@ static uint32_t busy_blocks(const struct region *region)
 	return blocks;
 }
 
-static void measure_longest(struct region *region)
+static void measure_longest(struct space *space, struct region *region)
 {
+	uint32_t runs = 0;
 	region->record.longest_free = 0;
-	for (uint32_t first, end = 0; region_next_run(region, end, REGION_BLOCKS, &first, &end);)
+	for (uint32_t first, end = 0; region_next_run(region, end, REGION_BLOCKS, &first, &end); runs++)
 		region->record.longest_free = MAX(region->record.longest_free, end - first);
+	region_note_gain(space, region);
+	runtime_count_work(space->store->runtime, BITMAP_WORK + runs / STEPS_PER_WORK);
 }
 
 /*
@@ -243,7 +271,11 @@ static int load(struct space *space, struct region *region)
 		region_mark(&built, &rmap.extent, true);
 		owned += rmap.extent.length;
 	}
-	uint32_t fixed = mark_fixed(&space->devices[address_device(region->start)], &built, true);
+	uint64_t fixed = 0;
+	ARRAY_EACH (struct block_range, range, &space->devices[address_device(region->start)].fixed)
+		fixed += mark_range(&built, range, true);
+	fixed = MIN(fixed, REGION_BLOCKS);
+	runtime_count_work(space->store->runtime, 3 * BITMAP_WORK);
 	if (result == -ENOENT)
 		result = owned == region->record.used && busy_blocks(&built) == owned + fixed
 				 ? 0
@@ -253,7 +285,7 @@ static int load(struct space *space, struct region *region)
 		return result;
 	}
 	region->busy = built.busy;
-	measure_longest(region);
+	measure_longest(space, region);
 	list_append(&space->loaded, &region->by_age);
 	return 0;
 }
@@ -265,7 +297,7 @@ void region_save_hint(struct space *space, struct region *region)
 	struct txn txn = {0};
 	uint32_t stored = region->record.longest_free;
 	region->hint_stale = false;
-	measure_longest(region);
+	measure_longest(space, region);
 	if (region->record.used && region->record.longest_free != stored)
 		region_save(region, &txn);
 	store_commit_lazily(space->store, &txn);

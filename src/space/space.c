@@ -24,6 +24,7 @@ void space_release(struct space *space, const struct extent *extent)
 	region_mark(region, extent, false);
 	region->held -= extent->length;
 	region->longest_open = REGION_BLOCKS;
+	region_note_gain(space, region);
 	device_of(space, extent->start)->held -= extent->length;
 }
 
@@ -43,8 +44,16 @@ void space_reclaim(struct space *space)
 void space_save_hints(struct space *space)
 {
 	space_reclaim(space);
+	struct bytes stale = {0};
 	LIST_EACH (struct region, region, &space->loaded, by_age)
-		region_save_hint(space, region);
+		if (region->hint_stale)
+			bytes_append(&stale, &region, sizeof(struct region *));
+	ARRAY_EACH (struct region *, region, &stale) {
+		runtime_may_sleep(space->store->runtime);
+		if ((*region)->busy)
+			region_save_hint(space, *region);
+	}
+	bytes_free(&stale);
 }
 
 /*
@@ -115,25 +124,47 @@ static bool search_region(const struct space *space, struct region *region, cons
 	uint64_t base = address_block(region->start);
 	uint32_t low = (uint32_t)(MAX(search->first, base) - base);
 	uint32_t high = (uint32_t)(search->end ? MIN(search->end - base, REGION_BLOCKS) : REGION_BLOCKS);
-	uint32_t longest = 0;
+	uint32_t longest = 0, runs = 0;
 	for (uint32_t first, end = low; next_open_run(space, region, search, end, &first, &end) && first < high;) {
 		uint32_t length = MIN(end, high) - first;
 		longest = MAX(longest, length);
+		runs++;
 		if (length < search->blocks)
 			continue;
 		*address = region->start + first + (search->from_end ? length - search->blocks : 0);
 		if (!search->from_end)
 			break;
 	}
+	runtime_count_work(space->store->runtime, BITMAP_WORK + runs / STEPS_PER_WORK);
 	if (longest < search->blocks && !low && high == REGION_BLOCKS)
 		region->longest_open = longest;
 	return longest >= search->blocks;
 }
 
+/* No free run of the region is longer than this, by its counts. */
+static uint32_t longest_possible(const struct region *region)
+{
+	return MIN(region_free(region), MAX(region->record.longest_free, 1));
+}
+
 static bool promising(const struct region *region, const struct search *search)
 {
-	return region_free(region) >= search->blocks && MAX(region->record.longest_free, 1) >= search->blocks &&
-	       (!search->avoid || region->longest_open >= search->blocks);
+	return longest_possible(region) >= search->blocks && (!search->avoid || region->longest_open >= search->blocks);
+}
+
+/* Whether a region of that group may have a free run of so many blocks. It brings the group's bound up to date. */
+static bool group_is_promising(const struct space *space, unsigned number, uint64_t group, uint32_t blocks)
+{
+	const struct space_device *device = &space->devices[number];
+	if (device->group_longest[group] < blocks)
+		return false;
+	uint64_t end = MIN((group + 1) * GROUP_REGIONS, device->region_count);
+	uint32_t longest = 0;
+	for (uint64_t index = group * GROUP_REGIONS; index < end; index++)
+		longest = MAX(longest, longest_possible(device->regions[index]));
+	device->group_longest[group] = longest;
+	runtime_count_work(space->store->runtime, 2 * GROUP_REGIONS / STEPS_PER_WORK); /* the caller's pass too */
+	return longest >= blocks;
 }
 
 static bool takes(const struct space *space, unsigned device, bool zone)
@@ -149,8 +180,18 @@ int space_find(struct space *space, const struct search *search, uint64_t *addre
 		search->end ? MIN(divide_up(search->end, REGION_BLOCKS), device->region_count) : device->region_count;
 	ASSERT(search->blocks);
 	space_reclaim(space);
+	uint64_t group = UINT64_MAX;
 	for (uint64_t step = first; step < end && takes(space, search->device, search->for_zone); step++) {
-		struct region *region = device->regions[search->from_end ? end - 1 - (step - first) : step];
+		uint64_t index = search->from_end ? end - 1 - (step - first) : step;
+		if (index / GROUP_REGIONS != group) {
+			group = index / GROUP_REGIONS;
+			if (!group_is_promising(space, search->device, group, search->blocks)) {
+				step += search->from_end ? index % GROUP_REGIONS
+							 : GROUP_REGIONS - 1 - index % GROUP_REGIONS;
+				continue;
+			}
+		}
+		struct region *region = device->regions[index];
 		/* A region whose reverse map cannot be read is as good as full. */
 		if (!promising(region, search) || space_pin(space, region->start, &region))
 			continue;
@@ -169,8 +210,11 @@ void space_stop_avoiding(struct space *space, const struct avoided *range)
 
 int space_next_free(struct space *space, uint64_t address, uint64_t *start, uint32_t *blocks)
 {
+	runtime_may_sleep(space->store->runtime);
 	space_reclaim(space);
+	uint64_t steps = 0;
 	for (struct region *region; (region = region_at(space, address)); address = region->start + REGION_BLOCKS) {
+		runtime_count_work(space->store->runtime, steps++ % STEPS_PER_WORK == 0);
 		uint32_t first = (uint32_t)(address - region->start);
 		uint32_t end = REGION_BLOCKS;
 		bool found = false;
@@ -243,6 +287,7 @@ static void count_freed(struct space *space, struct region *region, const struct
 	region->held += extent->length;
 	device->held += extent->length;
 	region->record.longest_free = region->usable - region->record.used;
+	region_note_gain(space, region);
 
 	struct freed *freed = allocate(sizeof *freed);
 	*freed = (struct freed){.extent = *extent, .transaction = space->store->committed + 1};

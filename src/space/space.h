@@ -34,6 +34,8 @@ struct region {
 struct space_device {
 	struct region **regions;
 	uint64_t region_count;
+	/* For each run of GROUP_REGIONS regions, a length that none of their free runs exceeds. Searches skip by it. */
+	uint32_t *group_longest;
 	struct bytes fixed;	     /* of struct block_range: labels, slots, log and zones */
 	uint64_t usable, used, held; /* sums over the regions; `used` leaves out cached copies */
 	uint64_t cached;	     /* the blocks of cached copies */
@@ -138,7 +140,7 @@ void space_stop_avoiding(struct space *space, const struct avoided *range);
 /* The first free run at or after `address` on its device, cut at the region's end. Or -ENOENT. */
 MUST_USE int space_next_free(struct space *space, uint64_t address, uint64_t *start, uint32_t *blocks);
 
-/* The same across regions, cut to `most` blocks. Or -ENOENT. Like space_next_free, it may sleep to load a region. */
+/* The same across regions, cut to `most` blocks. Or -ENOENT. Like space_next_free, it may sleep. */
 MUST_USE int free_run_from(struct space *space, uint64_t address, uint64_t most, uint64_t *start, uint64_t *blocks);
 /* The length of the free run that starts exactly there, up to `most`; or an error. */
 MUST_USE int64_t free_run_at(struct space *space, uint64_t address, uint64_t most);
@@ -174,7 +176,7 @@ void space_reclaim(struct space *space);
 /* Updates the counts and adds the region's item to `txn`, which must be the next one committed. Never sleeps. */
 void space_account(struct space *space, struct txn *txn, const struct extent *extent, enum space_change change);
 
-/* Commits the `longest_free` of the regions that have changed, lazily. */
+/* Commits the `longest_free` of the regions that have changed, lazily. May sleep. */
 void space_save_hints(struct space *space);
 
 /* Looks up the reverse map: the first extent that starts in [address, end). Or -ENOENT. */

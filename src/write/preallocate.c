@@ -3,6 +3,7 @@
 #include "meta/remap.h"
 #include "write/copies.h"
 #include "write/dirty.h"
+#include "write/pace.h"
 #include "write/writeback.h"
 
 /* Moves `*first` to the next hole before `end`, and says how long that is: 0 if there is none. */
@@ -63,7 +64,8 @@ static int fill_holes(struct writer *writer, struct file *file, uint64_t first, 
 	if (result || !missing || (result = space_reserve(writer->space, missing, copies)))
 		return result;
 	result = budget_admit(writer->store, copies * cost_of_preallocation(missing), ADMIT_GROWTH);
-	while (!result && missing && !(result = next_hole(writer, file->inode, &first, end, &blocks)) && blocks &&
+	while (!result && missing && !(result = pace_for(writer->store, missing)) &&
+	       !(result = next_hole(writer, file->inode, &first, end, &blocks)) && blocks &&
 	       !(result = map_unwritten(writer, file, copies, first, &blocks))) {
 		space_unreserve(writer->space, blocks, copies);
 		missing -= blocks;

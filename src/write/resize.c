@@ -4,6 +4,7 @@
 #include "meta/remap.h"
 #include "write/dirty.h"
 #include "write/inline.h"
+#include "write/pace.h"
 #include "write/write.h"
 #include "write/writeback.h"
 
@@ -27,7 +28,7 @@ static int remove_copies(struct writer *writer, struct inode *inode, const struc
 		extent.tail = 0;
 		remap_put(&remap, &extent, true);
 	}
-	int result = store_pace(writer->store);
+	int result = pace_for(writer->store, inode->record.blocks);
 	if (!result && copies_written(part))
 		result = sums_write(writer->meta, &txn, inode->number, sums_first, sums_end - sums_first, NULL);
 	result = result ? result : remap_apply(writer->meta, &remap, &txn);
@@ -63,6 +64,18 @@ static int forget_losses(struct writer *writer, struct inode *inode, uint64_t fi
 		inode_commit(writer->meta, &txn, inode);
 	txn_abandon(&txn);
 	return result;
+}
+
+/* dirty_drop cannot let other tasks run, and a file may fill the cache. So its clean pages go beforehand. */
+static void drop_clean_pages(struct writer *writer, struct file *file, uint64_t first, uint64_t end)
+{
+	for (struct page *page; (page = page_next(file, first)) && page->index < end;) {
+		first = page->index + 1;
+		if (!page->pins && !(page->flags & PAGE_NOT_ON_DISK))
+			page_detach(writer->cache, page);
+		runtime_count_work(writer->runtime, 1);
+		runtime_may_sleep(writer->runtime);
+	}
 }
 
 /* The file must have no batches. A failure half way would expose old blocks, so it fails the store. */
@@ -152,6 +165,7 @@ static int shrink(struct writer *writer, struct file *file, uint64_t size)
 	struct inode *inode = file->inode;
 	struct txn txn = {0};
 	struct page *last;
+	drop_clean_pages(writer, file, divide_up(size, BLOCK_BYTES), END_OF_FILE);
 	int result = load_last_block(writer, file, size, &last);
 	result = result ? result : writeback_quiesce(writer, file);
 	if (!result) {
@@ -237,6 +251,7 @@ int resize_zero(struct writer *writer, struct inode *inode, uint64_t offset, uin
 	result = result ? result : zero_part(writer, file, end * BLOCK_BYTES, offset + bytes);
 	if (result || first == end)
 		return writer_unlock_file(writer, file, result);
+	drop_clean_pages(writer, file, first, end);
 	result = admit_unwritten(writer, inode, keep_blocks ? end - first : 0);
 	result = result ? result : writeback_quiesce(writer, file);
 	if (!result) {

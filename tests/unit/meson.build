@@ -57,6 +57,7 @@ suites = [
   'spares',
   'ssd',
   'ssd_loss',
+  'stalls',
   'standby',
   'store',
   'text',

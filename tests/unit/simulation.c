@@ -38,7 +38,7 @@ struct simulation {
 	struct runtime runtime;
 	struct dice values, order;
 	nanos now;
-	uint64_t turns;
+	uint64_t turns, work;
 	bool locked, shuffle;
 	struct list fibers;
 	struct fiber first, *current, *previous;
@@ -163,6 +163,8 @@ static void drop_lock(struct simulation *simulation)
 			 simulation->current->name, task->work);
 		abort();
 	}
+	simulation->runtime.longest_hold = MAX(simulation->runtime.longest_hold, (nanos)task->work * MICROSECOND);
+	simulation->work += task->work;
 	task->work = 0;
 	simulation->locked = false;
 }
@@ -188,6 +190,11 @@ static void simulation_rouse(struct runtime *runtime, struct waiter *waiter)
 	struct simulation *simulation = simulation_of(runtime);
 	ASSERT(simulation->locked);
 	schedule(simulation, waiter->sleeper, simulation->now);
+}
+
+static void simulation_yield(struct runtime *runtime)
+{
+	runtime_pause(runtime, MICROSECOND);
 }
 
 static void run_fiber(void)
@@ -248,6 +255,7 @@ struct runtime *simulation_create(uint64_t seed)
 			    .unlock = simulation_unlock,
 			    .sleep = simulation_sleep,
 			    .rouse = simulation_rouse,
+			    .yield = simulation_yield,
 			    .spawn = simulation_spawn,
 			    .join = simulation_join,
 			    .self = simulation_self,
@@ -268,6 +276,11 @@ void simulation_destroy(struct runtime *runtime)
 	struct simulation *simulation = simulation_of(runtime);
 	ASSERT(simulation->fibers.count == 1);
 	free(simulation);
+}
+
+uint64_t simulation_work(struct runtime *runtime)
+{
+	return simulation_of(runtime)->work + this_task(runtime)->work;
 }
 
 void simulation_shuffle(struct runtime *runtime, bool shuffle)

@@ -29,5 +29,8 @@ static inline bool dice_one_in(struct dice *dice, uint64_t count)
 struct runtime *simulation_create(uint64_t seed);
 void simulation_destroy(struct runtime *runtime); /* every other task has been joined */
 
+/* The units of work that all tasks have counted so far. */
+uint64_t simulation_work(struct runtime *runtime);
+
 /* Tasks then run in a seeded order, and are switched and held up wherever they do not hold the lock. */
 void simulation_shuffle(struct runtime *runtime, bool shuffle);

@@ -95,10 +95,11 @@ static json_t *describe(const json_t *now, const json_t *before)
 							       (json_int_t)written));
 	}
 	double processor = (double)growth(now, before, "processor_ns") / (double)SECOND;
-	return json_pack("{s:o, s:{s:f, s:f}, s:O, s:o, s:o, s:o}", "devices", devices, "processor", "seconds",
-			 processor, "estimated_joules", energy_of_processor(processor), "cache",
-			 field_object(now, "cache"), "data", growth_of_all(now, before, "data"), "metadata",
-			 growth_of_all(now, before, "metadata"), "busiest_files", files);
+	return json_pack("{s:o, s:{s:f, s:f, s:f}, s:O, s:o, s:o, s:o}", "devices", devices, "processor", "seconds",
+			 processor, "estimated_joules", energy_of_processor(processor), "longest_stall_seconds",
+			 field_real(now, "longest_hold_ns") / (double)SECOND, "cache", field_object(now, "cache"),
+			 "data", growth_of_all(now, before, "data"), "metadata", growth_of_all(now, before, "metadata"),
+			 "busiest_files", files);
 }
 
 static void print_queues(const json_t *queues)
@@ -177,8 +178,9 @@ static void print_report(const json_t *report)
 	json_array_foreach (field_list(report, "devices"), index, item)
 		print_device(item);
 	const json_t *processor = field_object(report, "processor");
-	printf("Processor:  %s in the daemon, about %.1f J\n", duration_rounded(field_real(processor, "seconds")).text,
-	       field_real(processor, "estimated_joules"));
+	printf("Processor:  %s in the daemon, about %.1f J; longest stall since the mount: %s\n",
+	       duration_rounded(field_real(processor, "seconds")).text, field_real(processor, "estimated_joules"),
+	       duration_rounded(field_real(processor, "longest_stall_seconds")).text);
 	print_cache(field_object(report, "cache"), field_object(report, "data"));
 	struct libscols_table *table = TABLE(">READ", ">WRITTEN", "BUSIEST FILES");
 	json_array_foreach (field_list(report, "busiest_files"), index, item) {
