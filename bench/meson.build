@@ -46,6 +46,7 @@ executable('platterfs-bench',
 
 foreach script : [
   'emulated_disk.py',
+  'limits.py',
   'python-with',
   'root/events.py',
   'suite.py',

@@ -23,12 +23,12 @@ from typing import NoReturn
 sys.dont_write_bytecode = True
 
 from emulated_disk import PROFILES, Disk, hard_disk, run  # noqa: E402
+from limits import PROGRAM, measure_limits  # noqa: E402
 
-PROGRAM = os.environ.get("PLATTERFS_BENCH", "platterfs-bench")
 SPREAD_BYTES = 160 * 10**9  # as in the first study: two files of 80 GB
 POOL_DISKS = {"readers": 10, "root": 4}  # one for each reader
 RECORDED = {"mix": 0.25, "everyday": 0.25, "alternate": 0.05, "eviction": 1}  # workloads to trace, and their factors
-ON_THE_PAGE = ("fhe", "mix", "everyday")  # other tables are published as files
+ON_THE_PAGE = ("fhe", "mix", "everyday", "limits")  # other tables are published as files
 
 
 @dataclass(frozen=True)
@@ -169,6 +169,12 @@ class Suite:
             with self.volume(drive="nearline", options=options) as volume:
                 self.experiment(name, volume, "--keep", "--label", options)
 
+    def limits(self, name: str) -> None:
+        """On volumes of its own, which are larger than any that --device could name."""
+        drive = self.arguments.drive or "nearline"
+        self.drives.add(drive)
+        measure_limits(self.results, self.arguments.factor, drive)
+
 
 PARTS: dict[str, Callable[[Suite, str], None]] = {
     "fhe": Suite.on_every_filesystem,
@@ -184,6 +190,7 @@ PARTS: dict[str, Callable[[Suite, str], None]] = {
     "power": Suite.on_platterfs,
     "readers": Suite.on_one_disk_and_many,
     "scale": Suite.scale,
+    "limits": Suite.limits,
     # Last, since they download packages on first use.
     "apriori": Suite.on_platterfs,
     "root": Suite.on_one_disk_and_many,

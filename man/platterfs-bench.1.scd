@@ -109,8 +109,10 @@ install TenSEAL and uproot from PyPI into _~/.cache/platterfs_.
 
 *all*
 	Likewise runs the comparison and every experiment, or each _PART_ that is
-	named. The parts are the commands from *fhe* to *scale*, and *budget*, which
-	is the comparison on the emulated drive of that name.
+	named. The parts are the commands from *fhe* to *scale*; *budget*, which
+	is the comparison on the emulated drive of that name; and *limits*, which
+	measures room, growth and waits on sparse volumes of up to 160 TB in
+	_/dev/shm_, and ignores *--device*.
 
 # OPTIONS
 

@@ -64,6 +64,19 @@ def test_scale_crashes_and_mounts_again(volume):
     assert volume.pid != first
 
 
+def test_limits_are_measured_at_two_sizes_and_published(scratch):
+    (scratch / "README.md").write_text("<!-- limits -->\n<!-- end -->\n")
+    run(BENCH, "all", "limits", "--factor=0.002", "--publish", scratch, cwd=scratch, env={"TMPDIR": scratch})
+    small, large = json.loads((scratch / "results/limits.json").read_text())["limits"]
+    assert (small["files"], large["files"]) == (40, 400)
+    assert large["disk_tb"] == pytest.approx(10 * small["disk_tb"])
+    table = (scratch / "results/limits.txt").read_text()
+    assert len(table.splitlines()) == 1 + len(large)
+    assert table in (scratch / "README.md").read_text()
+    assert "<!-- limits -->" in (SOURCE / "bench/README.md").read_text()
+    assert sorted(os.listdir(scratch)) == ["README.md", "results"]
+
+
 def test_compare_publishes_and_cleans_up(scratch):
     (scratch / "README.md").write_text("above\n<!-- mix -->\nstale\n<!-- end -->\nbelow\n")
     run(BENCH, "compare", "--factor=0.002", "--publish", scratch, cwd=scratch, seconds=100, env={"TMPDIR": scratch})
