@@ -124,3 +124,34 @@ int drain(struct machine *machine, unsigned device)
 {
 	return migrate(machine, removal_start(machine->fs, device, ANY_DEVICE));
 }
+
+int try_mount_with(struct machine *machine, unsigned disks)
+{
+	struct medium *all[MACHINE_DISKS_MAX];
+	memcpy(all, machine->media, sizeof all);
+	for (unsigned index = 0; index < machine->disk_count; index++)
+		machine->media[index] = disks >> index & 1 ? all[index] : NULL;
+	machine->options.degraded = true;
+	int result = machine_try_mount(machine);
+	machine->options.degraded = false;
+	memcpy(machine->media, all, sizeof all);
+	return result;
+}
+
+struct scrub_outcome scrub_all(struct machine *machine)
+{
+	struct scrub_outcome outcome = {0};
+	struct scrub *scrub = scrub_start(machine->fs);
+	while (!scrub->done) {
+		scrub_step(scrub);
+		ARRAY_EACH (struct file_damage, damage, &scrub->files)
+			outcome.files[outcome.file_count++ % COUNT_OF(outcome.files)] = *damage;
+		ARRAY_EACH (struct metadata_damage, damage, &scrub->metadata) {
+			outcome.metadata_count++;
+			outcome.healed += damage->healed;
+		}
+	}
+	outcome.totals = *scrub;
+	scrub_end(scrub);
+	return outcome;
+}

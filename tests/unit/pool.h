@@ -5,6 +5,7 @@
 #include "maint/defrag.h"
 #include "maint/devices.h"
 #include "maint/migrate.h"
+#include "repair/scrub.h"
 
 #define DISK_BYTES DEVICE_BYTES_MIN
 
@@ -36,3 +37,13 @@ MUST_USE int device_remove_missing(struct fs *fs, struct error *error); /* gives
 MUST_USE int migrate(struct machine *machine, struct job *job);		/* to its end, and closes it */
 struct job *begin_removal(struct machine *machine, unsigned device);	/* as far as closing the device */
 MUST_USE int drain(struct machine *machine, unsigned device);		/* and removes it */
+/* Degraded, with only those disks that have a bit in `disks`. */
+MUST_USE int try_mount_with(struct machine *machine, unsigned disks);
+
+struct scrub_outcome {
+	struct scrub totals; /* its lists have been freed */
+	unsigned file_count, metadata_count, healed;
+	struct file_damage files[8];
+};
+
+struct scrub_outcome scrub_all(struct machine *machine);

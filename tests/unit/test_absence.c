@@ -17,20 +17,6 @@ static void watch(struct machine *machine, void (*observer)(void *, struct mediu
 	}
 }
 
-/* With only those disks that have a bit in `disks`. */
-static int try_mount_with(struct machine *machine, unsigned disks)
-{
-	struct medium *all[MACHINE_DISKS_MAX];
-	memcpy(all, machine->media, sizeof all);
-	for (unsigned i = 0; i < machine->disk_count; i++)
-		machine->media[i] = disks >> i & 1 ? all[i] : NULL;
-	machine->options.degraded = true;
-	int result = machine_try_mount(machine);
-	machine->options.degraded = false;
-	memcpy(machine->media, all, sizeof all);
-	return result;
-}
-
 static struct machine *cut_copy(struct machine *machine)
 {
 	struct machine *copy = machine_copy(machine);

@@ -13,19 +13,6 @@ static void give_up(struct machine *machine, unsigned device)
 	await_rebuilder(machine);
 }
 
-/* Mounts with only those disks that have a bit in `disks`. */
-static void mount_with(struct machine *machine, unsigned disks)
-{
-	struct medium *all[MACHINE_DISKS_MAX];
-	memcpy(all, machine->media, sizeof all);
-	for (unsigned index = 0; index < machine->disk_count; index++)
-		machine->media[index] = disks >> index & 1 ? all[index] : NULL;
-	machine->options.degraded = true;
-	machine_mount(machine);
-	machine->options.degraded = false;
-	memcpy(machine->media, all, sizeof all);
-}
-
 static int add(struct machine *machine, struct medium *medium, struct addition addition)
 {
 	return device_add(machine->fs, medium_open(medium, machine->runtime), &addition, &machine->error);
@@ -117,7 +104,7 @@ TEST_SEEDS(a_disk_that_was_given_up_returns_its_files_and_no_stale_bytes, 24)
 	make_on(machine, "untouched", away, 99, MIB);
 	await_rebuilder(machine);
 	machine_unmount(machine);
-	mount_with(machine, others);
+	EXPECT_OK(try_mount_with(machine, others));
 	for (unsigned step = 0; step < 16; step++) {
 		if (step == 4)
 			EXPECT_OK(fs_give_up(machine->fs, 1U << away, &machine->error));
@@ -201,7 +188,7 @@ TEST_EACH(a_member_that_cannot_be_taken_back_is_overwritten_only_with_erase, DOU
 	make_on(machine, "only", 1, 50, MIB);
 	machine_unmount(machine);
 	if (row == DIVERGED || row == GIVEN_UP_AND_DIVERGED) {
-		mount_with(machine, 2);
+		EXPECT_OK(try_mount_with(machine, 2));
 		machine_unmount(machine);
 	}
 	if (row == LABEL_WIPED)
@@ -212,7 +199,7 @@ TEST_EACH(a_member_that_cannot_be_taken_back_is_overwritten_only_with_erase, DOU
 		medium_add_fault(member, 0, 1, FAULT_UNREADABLE);
 		medium_add_fault(member, member->blocks - 1, 1, FAULT_UNREADABLE);
 	}
-	mount_with(machine, row == STILL_OPEN ? 3 : 1);
+	EXPECT_OK(try_mount_with(machine, row == STILL_OPEN ? 3 : 1));
 	if (row == GIVEN_UP_AND_DIVERGED)
 		give_up(machine, 1);
 	struct medium *disk = row == OUTDATED || row == STILL_OPEN ? old : member;

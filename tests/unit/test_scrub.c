@@ -4,38 +4,13 @@
 #include "tamper.h"
 #include "write/move.h"
 
-struct outcome {
-	struct scrub totals;
-	unsigned file_count, metadata_count, healed;
-	struct file_damage files[8];
-};
-
-static struct outcome scrub_all(struct machine *machine)
-{
-	struct outcome outcome = {0};
-	struct scrub *scrub = scrub_start(machine->fs);
-	while (!scrub->done) {
-		scrub_step(scrub);
-		for (size_t at = 0; at < scrub->files.length; at += sizeof(struct file_damage))
-			memcpy(&outcome.files[outcome.file_count++ % COUNT_OF(outcome.files)], scrub->files.data + at,
-			       sizeof(struct file_damage));
-		for (size_t at = 0; at < scrub->metadata.length; at += sizeof(struct metadata_damage)) {
-			outcome.metadata_count++;
-			outcome.healed += ((struct metadata_damage *)(void *)(scrub->metadata.data + at))->healed;
-		}
-	}
-	outcome.totals = *scrub;
-	scrub_end(scrub);
-	return outcome;
-}
-
 TEST_EACH(a_sound_volume_is_read_once_and_left_alone, 3)
 {
 	struct sample sample;
 	struct machine *machine = sample_create((struct plan){.disks = 1 + row}, &sample);
 	machine_mount(machine);
 	uint64_t writes = machine_counters(machine).writes;
-	struct outcome outcome = scrub_all(machine);
+	struct scrub_outcome outcome = scrub_all(machine);
 	EXPECT_EQUAL(outcome.file_count + outcome.metadata_count + outcome.totals.counts.unprotected_bytes, 0);
 	EXPECT_EQUAL(outcome.totals.counts.data_bytes, (4 * 41 + 2 + SAMPLE_MANY) * BLOCK_BYTES);
 	EXPECT_EQUAL(outcome.totals.counts.data_bytes + outcome.totals.counts.metadata_bytes,
@@ -56,7 +31,7 @@ TEST_EACH(damage_under_a_warm_cache_is_found_to_the_block, 3)
 	medium_add_fault(machine->media[address_device(failing)], address_block(failing), 1, FAULT_UNREADABLE);
 	destroy_block(machine->media[address_device(padded)], address_block(padded));
 
-	struct outcome outcome = scrub_all(machine);
+	struct scrub_outcome outcome = scrub_all(machine);
 	EXPECT_EQUAL(outcome.file_count, 2);
 	const struct file_damage *a = &outcome.files[outcome.files[0].inode != sample.a];
 	const struct file_damage *right = &outcome.files[outcome.files[0].inode == sample.a];
@@ -108,7 +83,7 @@ TEST(metadata_is_healed_from_its_copies)
 	destroy_block(machine->media[2], STAMP_BLOCK);
 	destroy_block(machine->media[1], SLOTS_BLOCK);
 
-	struct outcome outcome = scrub_all(machine);
+	struct scrub_outcome outcome = scrub_all(machine);
 	EXPECT_BETWEEN(outcome.healed, 4, 5); /* the checkpoint that heals the slot may also stamp */
 	EXPECT_EQUAL(outcome.metadata_count, outcome.healed);
 	EXPECT_EQUAL(scrub_all(machine).metadata_count, 0);
@@ -129,7 +104,7 @@ TEST(a_destroyed_leaf_does_not_hide_other_damage)
 	destroy_node(machine, leaf);
 	destroy_block(machine->media[0], address);
 	machine_mount(machine);
-	struct outcome outcome = scrub_all(machine);
+	struct scrub_outcome outcome = scrub_all(machine);
 	EXPECT(outcome.metadata_count == 2 && !outcome.healed);
 	EXPECT(outcome.file_count > 1 && outcome.totals.counts.damaged_bytes > BLOCK_BYTES);
 	machine_unmount(machine);
@@ -165,7 +140,7 @@ TEST(blocks_without_a_checksum_get_one)
 	file_close(machine, inode);
 	machine_remount(machine);
 	destroy_block(machine->media[0], address);
-	struct outcome outcome = scrub_all(machine);
+	struct scrub_outcome outcome = scrub_all(machine);
 	EXPECT(outcome.file_count == 1 && outcome.files[0].offset == 5 * BLOCK_BYTES);
 	EXPECT_EQUAL(outcome.totals.counts.damaged_bytes, BLOCK_BYTES);
 	machine_stop(machine);
@@ -215,7 +190,7 @@ static void race_task(struct machine *machine, unsigned index, void *context)
 		return;
 	}
 	for (; race->changing; race->scrubs++) {
-		struct outcome outcome = scrub_all(machine);
+		struct scrub_outcome outcome = scrub_all(machine);
 		EXPECT_EQUAL(outcome.file_count + outcome.metadata_count, 0);
 		struct machine *copy = machine_copy(machine);
 		machine_cut_power(copy);

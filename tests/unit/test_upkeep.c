@@ -37,16 +37,6 @@ static void rot(struct machine *machine, unsigned copy, uint64_t logical)
 	medium_flip_bit(machine->media[address_device(address)], address_block(address), 77 + copy);
 }
 
-static struct scrub scrub_all(struct machine *machine)
-{
-	struct scrub *scrub = scrub_start(machine->fs);
-	while (!scrub->done)
-		scrub_step(scrub);
-	struct scrub totals = *scrub;
-	scrub_end(scrub);
-	return totals;
-}
-
 TEST_EACH(scrub_heals_scattered_rot_with_few_flushes, 2)
 {
 	struct machine *machine = start(2);
@@ -54,7 +44,7 @@ TEST_EACH(scrub_heals_scattered_rot_with_few_flushes, 2)
 	for (uint64_t logical = 0; logical < FILE_BLOCKS; logical += 7, rotten++)
 		rot(machine, row, logical);
 	uint64_t flushes = machine_counters(machine).flushes;
-	struct scrub scrub = scrub_all(machine);
+	struct scrub scrub = scrub_all(machine).totals;
 	EXPECT_EQUAL(scrub.counts.healed_bytes, rotten * BLOCK_BYTES);
 	EXPECT_EQUAL(scrub.counts.damaged_bytes + machine->fs->health->files.count, 0);
 	EXPECT_EQUAL(pool_member_record(machine->fs->pool, device_of(machine, row))->errors.checksums, rotten);
@@ -70,7 +60,7 @@ TEST(only_a_block_that_is_bad_in_every_copy_is_damage)
 	rot(machine, 0, 5);
 	rot(machine, 1, 5);
 	rot(machine, 1, 6);
-	struct scrub scrub = scrub_all(machine);
+	struct scrub scrub = scrub_all(machine).totals;
 	EXPECT_EQUAL(scrub.counts.damaged_bytes, BLOCK_BYTES);
 	EXPECT_EQUAL(scrub.counts.healed_bytes, 2 * BLOCK_BYTES);
 	rot(machine, 0, 5);
@@ -84,12 +74,12 @@ TEST(a_read_only_scrub_reports_the_bad_copy_that_it_leaves)
 	rot(machine, 1, 3);
 	machine->options.read_only = true;
 	machine_remount(machine);
-	struct scrub scrub = scrub_all(machine);
+	struct scrub scrub = scrub_all(machine).totals;
 	EXPECT_EQUAL(scrub.counts.unhealed_bytes, BLOCK_BYTES);
 	EXPECT_EQUAL(scrub.counts.healed_bytes + scrub.counts.damaged_bytes, 0);
 	machine->options.read_only = false;
 	machine_remount(machine);
-	EXPECT_EQUAL(scrub_all(machine).counts.healed_bytes, BLOCK_BYTES);
+	EXPECT_EQUAL(scrub_all(machine).totals.counts.healed_bytes, BLOCK_BYTES);
 	finish(machine);
 }
 
@@ -103,7 +93,7 @@ TEST(copies_that_differ_get_no_checksum)
 	machine->options.write.no_checksums = false;
 	machine_remount(machine);
 	rot(machine, 0, 3);
-	struct scrub scrub = scrub_all(machine);
+	struct scrub scrub = scrub_all(machine).totals;
 	EXPECT_EQUAL(scrub.counts.unprotected_bytes, BLOCK_BYTES);
 	EXPECT_EQUAL(scrub.counts.protected_bytes, FILE_BYTES - BLOCK_BYTES);
 	rot(machine, 0, 3);

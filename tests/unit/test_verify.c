@@ -8,16 +8,6 @@
 
 enum path { BY_READ, BY_SCRUB, BY_LOWERING, BY_REMOVAL, PATHS };
 
-static struct scrub scrub_all(struct machine *machine)
-{
-	struct scrub *scrub = scrub_start(machine->fs);
-	while (!scrub->done)
-		scrub_step(scrub);
-	struct scrub totals = {.counts = scrub->counts};
-	scrub_end(scrub);
-	return totals;
-}
-
 /* "file" has its first copy on disk 2, and nothing of it is cached. Returns the block where that copy begins. */
 static uint64_t make_file(struct machine *machine, uint64_t bytes)
 {
@@ -34,7 +24,7 @@ static void meet_first_copy(struct machine *machine, enum path path, uint64_t by
 	if (path == BY_READ)
 		file_expect(machine, "file", 1, bytes);
 	else if (path == BY_SCRUB)
-		EXPECT_EQUAL(scrub_all(machine).counts.damaged_bytes, 0);
+		EXPECT_EQUAL(scrub_all(machine).totals.counts.damaged_bytes, 0);
 	else if (path == BY_LOWERING)
 		set_copies(machine, "file", 1);
 	else
@@ -88,7 +78,7 @@ TEST(scrub_crosses_a_bad_area_of_a_sole_copy_quickly_and_names_only_the_files_in
 	for (unsigned index = FIRST_BAD; index < FIRST_BAD + BAD; index++)
 		medium_add_fault(machine->media[0], copy_address(machine, pool_name(index).text, 0, 0), BLOCKS_IN(MIB),
 				 FAULT_BROKEN);
-	EXPECT_EQUAL(scrub_all(machine).counts.damaged_bytes, BAD * MIB);
+	EXPECT_EQUAL(scrub_all(machine).totals.counts.damaged_bytes, BAD * MIB);
 	EXPECT_EQUAL(machine->fs->health->files.count, BAD);
 	EXPECT_BETWEEN(machine->media[0]->counters.errors, BAD, 4 * BAD);
 	machine_stop(machine);
@@ -101,7 +91,7 @@ TEST(single_bad_sectors_are_found_to_the_block_however_close_they_lie)
 	machine_remount(machine);
 	for (unsigned index = 0; index < 40; index++)
 		medium_add_fault(machine->media[0], copy_address(machine, "file", 0, 200 + 3 * index), 1, FAULT_BROKEN);
-	EXPECT_EQUAL(scrub_all(machine).counts.damaged_bytes, 40 * BLOCK_BYTES);
+	EXPECT_EQUAL(scrub_all(machine).totals.counts.damaged_bytes, 40 * BLOCK_BYTES);
 	machine_stop(machine);
 }
 
@@ -113,7 +103,7 @@ TEST_SEEDS(scrub_calls_no_block_damaged_that_one_copy_has_however_dense_the_bad_
 		uint64_t address = copy_address(machine, "file", (unsigned)dice_below(&machine->dice, 2), block);
 		medium_add_fault(machine->media[address_device(address)], address_block(address), 1, FAULT_UNREADABLE);
 	}
-	EXPECT_EQUAL(scrub_all(machine).counts.damaged_bytes, 0);
+	EXPECT_EQUAL(scrub_all(machine).totals.counts.damaged_bytes, 0);
 	EXPECT_EQUAL(machine->fs->health->files.count, 0);
 	file_expect(machine, "file", 1, 3 * MIB);
 	machine_stop(machine);
@@ -143,7 +133,7 @@ TEST_EACH(scrub_holds_no_lock_of_a_file_while_a_read_fails, 2)
 	medium_add_fault(machine->media[2], block, BLOCKS_IN(MIB), FAULT_BROKEN);
 	machine->media[2]->observer = watch_lock;
 	machine->media[2]->observer_context = &watch;
-	struct scrub totals = scrub_all(machine);
+	struct scrub totals = scrub_all(machine).totals;
 	machine->media[2]->observer = NULL;
 	EXPECT((row ? totals.counts.healed_bytes : totals.counts.damaged_bytes) >= MIB);
 	EXPECT(watch.failing);
@@ -198,7 +188,7 @@ TEST(scrub_releases_the_retired_blocks_that_work_and_touches_none_that_a_file_ha
 	uint64_t start = copy_address(machine, "file", 0, 0), available = space_available(&machine->fs->space);
 	EXPECT(pool_remember_bad(pool, start, BLOCKS_IN(21 * MIB)));
 	medium_add_fault(machine->media[0], start + BLOCKS_IN(10 * MIB), 1, FAULT_BROKEN);
-	EXPECT_EQUAL(scrub_all(machine).counts.released_bytes, 19 * MIB);
+	EXPECT_EQUAL(scrub_all(machine).totals.counts.released_bytes, 19 * MIB);
 	machine_remount(machine);
 	EXPECT_EQUAL(machine->fs->pool->bad_blocks[0], BLOCKS_IN(2 * MIB));
 	file_expect(machine, "file", 1, MIB);
@@ -206,7 +196,7 @@ TEST(scrub_releases_the_retired_blocks_that_work_and_touches_none_that_a_file_ha
 	medium_clear_faults(machine->media[0]);
 	EXPECT_OK(path_remove(machine, "file"));
 	EXPECT_OK(fs_sync(machine->fs));
-	EXPECT_EQUAL(scrub_all(machine).counts.released_bytes, 2 * MIB);
+	EXPECT_EQUAL(scrub_all(machine).totals.counts.released_bytes, 2 * MIB);
 	EXPECT_EQUAL(space_available(&machine->fs->space), available + BLOCKS_IN(MIB));
 	pool_stop(machine);
 }
@@ -239,7 +229,7 @@ TEST_EACH(after_a_crash_the_copy_that_has_a_synced_overwrite_wins, 4)
 	runtime_pause(machine->runtime, late ? 7 * SECOND : 0);
 	machine_crash(machine);
 	machine_mount(machine);
-	EXPECT_EQUAL(scrub_all(machine).counts.damaged_bytes, 0);
+	EXPECT_EQUAL(scrub_all(machine).totals.counts.damaged_bytes, 0);
 	file_expect(machine, "file", 2, 4 * MIB);
 	for (unsigned device = 0; device < 3; device++)
 		EXPECT_EQUAL(pool_member_record(machine->fs->pool, device)->errors.checksums,
