@@ -163,6 +163,7 @@ int request_single_copies(struct ctl_call *call)
 			result = look_for_single_copy(call, entry.inode, &found);
 	ctl_reply(call, "{s:o, s:o, s:b, s:I, s:b}", "files", found.files, "directories", found.directories, "skipped",
 		  found.skipped, "next", (json_int_t)cookie, "more", !result);
+	ctl_reply(call, "{s:b}", "several_disks", space_copies_possible(&call->fs->space, 2) == 2);
 	return result == -ENOENT ? 0 : result;
 }
 

@@ -147,3 +147,24 @@ def test_a_scrub_reports_even_if_its_time_runs_out_while_it_replaces_another(loa
         report = run_json("platterfs", "scrub", "--json", "--restart", "--time-limit=0.000001", volume.root)
     assert not report["complete"] and report["metadata_bytes"]
     assert finish(first)[0] == 1
+
+
+def test_compaction_leaves_out_a_device_that_is_removed_meanwhile(workshop):
+    volume = workshop.volume("emulated", 512 * MIB, disks=3)
+    run("platterfs", "layout", volume.root, "device=0")
+    for number in range(12):
+        write_synced(volume / f"file{number}", bytes(16 * MIB))
+    for number in range(0, 12, 2):
+        (volume / f"file{number}").unlink()
+    volume.disks[0].tell("timing on")
+    command = start(volume, "defrag", "--compact", "--json", volume.root)
+    command.send_signal(signal.SIGSTOP)
+    try:
+        volume.disks[0].tell("timing off")
+        run("platterfs", "device", "remove", volume.root, 2)
+    finally:
+        command.send_signal(signal.SIGCONT)
+    code, report, complaints = finish(command)
+    assert (code, complaints) == (0, "")
+    assert [device["after"]["device"] for device in json.loads(report)["devices"]] == [0, 1]
+    volume.disks.pop()

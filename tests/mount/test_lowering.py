@@ -1,6 +1,8 @@
 """platterfs layout on whole trees: what lowering the copies reaches, and what --recursive costs."""
 
 import os
+import shutil
+import subprocess
 
 from harness import MIB, USER, run, run_json
 
@@ -64,3 +66,17 @@ def test_a_recursive_change_takes_a_few_flushes_and_is_durable(workshop):
     volume.kill()
     volume.mount()
     assert {row["readahead"] for row in run_json("platterfs", "layout", "-r", "--json", volume.root)} == {"1M"}
+
+
+def test_a_recursive_walk_passes_over_what_vanishes(volume):
+    for number in range(1000):
+        (volume / f"tree/{number}").mkdir(parents=True)
+        (volume / f"tree/{number}.txt").touch()
+    words = ["platterfs", "layout", "-r", volume / "tree"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0) as command:
+        # It has listed the directory by now, and cannot get far before the pipe is full.
+        assert command.stdout.read(1)
+        shutil.rmtree(volume / "tree")
+        shown, complaints = command.communicate()
+    assert (command.returncode, complaints) == (0, b"")
+    assert 0 < shown.count(b"copies=") < 2000

@@ -45,6 +45,7 @@ def test_protect_says_how_much_has_one_copy_and_its_advice_gives_two(workshop):
     run("platterfs", "layout", photos / "old/c", "copies=3")
     said = run("platterfs", "protect", photos).stdout
     assert "2 files here, with 2.0 MiB, have only one copy" in said and "Every file" not in said
+    assert "second disk" not in said
     assert "1 file here" in run("platterfs", "protect", photos / "a").stdout
     own = run("platterfs", "protect", photos, user=True).stdout
     assert "1 file here" in own and "other users" in own
@@ -52,6 +53,11 @@ def test_protect_says_how_much_has_one_copy_and_its_advice_gives_two(workshop):
     assert run("platterfs", "protect", photos).stdout == "Every file has its copies.\n"
     assert os.getxattr(photos / "old/c", "user.platterfs.copies") == b"3"
     assert "1 file here" in run("platterfs", "protect", volume.root).stdout
+
+
+def test_protect_says_that_one_disk_cannot_hold_two_copies(volume):
+    write_synced(volume / "file", b"x")
+    assert "With a second disk" in run("platterfs", "protect", volume.root).stdout
 
 
 def test_files_that_are_lost_with_a_disk_are_counted_and_named_by_every_report(workshop):

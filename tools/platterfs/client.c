@@ -144,7 +144,7 @@ json_t *client_try(struct client *client, const char *request, json_t *arguments
 json_t *client_call(struct client *client, const char *request, json_t *arguments)
 {
 	json_t *reply = client_try(client, request, arguments);
-	if (!reply)
+	if (!reply && client->failure != client->harmless)
 		complain(client->path, "%s", client->error.text);
 	return reply;
 }
@@ -248,7 +248,7 @@ void client_close(struct client *client)
 	client->descriptor = -1;
 }
 
-bool client_set(struct client *client, const char *request, char **settings, int count)
+json_t *settings_argument(char **settings, int count)
 {
 	json_t *list = json_array();
 	for (int index = 0; index < count; index++) {
@@ -257,5 +257,5 @@ bool client_set(struct client *client, const char *request, char **settings, int
 		json_array_append_new(list, text ? text : json_string(escaped));
 		free(escaped);
 	}
-	return client_order(client, request, json_pack("{s:o}", "settings", list));
+	return json_pack("{s:o}", "settings", list);
 }

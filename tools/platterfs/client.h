@@ -13,6 +13,7 @@ struct client {
 	const char *version; /* the daemon's */
 	bool current;	     /* the daemon speaks our CTL_PROTOCOL */
 	bool administrator, read_only;
+	int harmless; /* a failure that client_call does not complain of, as for a device that has gone; or 0 */
 	/* Why the last call failed. */
 	int failure; /* a negative errno */
 	struct error error;
@@ -37,8 +38,8 @@ MUST_USE bool client_order(struct client *client, const char *request, json_t *a
 json_t *client_disks(struct client *client);	    /* the devices whose disks are here; NULL after it has complained */
 MUST_USE bool client_commit(struct client *client); /* makes the changes of "set_layout" durable */
 
-/* A request whose argument is a list of NAME=VALUE as the user typed them. False after it has complained. */
-MUST_USE bool client_set(struct client *client, const char *request, char **settings, int count);
+/* The arguments of a request that takes a list of NAME=VALUE as the user typed them. */
+json_t *settings_argument(char **settings, int count);
 
 /*
  * Fields of a reply. If one is absent or of another type, as from an older daemon, the program says so and exits.

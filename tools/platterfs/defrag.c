@@ -178,14 +178,17 @@ static void compact_volume(struct settings *settings, struct client *client, jso
 	json_t *disks = client_disks(client), *disk;
 	size_t index;
 	settings->moves.failed |= !disks;
+	client->harmless = -ENODEV; /* a device may be removed meanwhile */
 	json_array_foreach (disks, index, disk) {
 		json_t *before = free_space_report(client, disk);
 		if (before && !settings->dry_run)
 			moves_run(&settings->moves, client, "compact_start",
 				  json_pack("{s:I}", "device", (json_int_t)field_number(disk, "device")));
 		json_t *after = before && !settings->dry_run ? free_space_report(client, disk) : json_incref(before);
-		json_t *device = json_pack("{s:o, s:o}", "before", before, "after", after);
-		settings->moves.failed |= json_array_append_new(devices, device) != 0;
+		if (after)
+			json_array_append_new(devices, json_pack("{s:O, s:o}", "before", before, "after", after));
+		settings->moves.failed |= !after && client->failure != client->harmless;
+		json_decref(before);
 	}
 	json_decref(disks);
 }

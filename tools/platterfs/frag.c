@@ -75,8 +75,10 @@ static json_t *fetch_free_space(struct file_list *list)
 		json_t *disks = client_disks(&volume->client);
 		size_t index;
 		list->failed |= !disks;
+		volume->client.harmless = -ENODEV; /* a device may be removed meanwhile */
 		json_array_foreach (disks, index, disk)
-			list->failed |= json_array_append_new(devices, free_space_report(&volume->client, disk)) != 0;
+			if (json_array_append_new(devices, free_space_report(&volume->client, disk)))
+				list->failed |= volume->client.failure != volume->client.harmless;
 		json_decref(disks);
 	}
 	return devices;

@@ -24,7 +24,8 @@ typedef enum outcome visitor(struct errand *errand, struct client *client, bool 
 
 static enum outcome set_and_show(struct errand *errand, struct client *client, bool is_top)
 {
-	if (errand->setting_count && !client_set(client, "set_layout", errand->settings, errand->setting_count))
+	if (errand->setting_count &&
+	    !client_order(client, "set_layout", settings_argument(errand->settings, errand->setting_count)))
 		return FAILED;
 	json_t *policy = client_call(client, "get_layout", NULL);
 	if (!policy)
@@ -61,12 +62,24 @@ static enum outcome foresee_lowering(struct errand *errand, struct client *clien
 	return !reply ? FAILED : lowered || errand->recursive ? DONE : DONE_WITH_ALL_BELOW;
 }
 
-static enum outcome visit_path(struct errand *errand, const char *path, visitor *visit, bool is_top)
+/* An entry may have been removed or replaced since its directory was read. */
+static bool has_vanished(int error)
+{
+	return error == ENOENT || error == ENOTDIR || error == ESTALE;
+}
+
+static enum outcome visit_entry(struct errand *errand, const char *path, visitor *visit)
 {
 	struct client client;
-	enum outcome outcome = client_open(&client, path) ? visit(errand, &client, is_top) : FAILED;
+	enum outcome outcome = FAILED;
+	if (client_try_open(&client, path)) {
+		client.harmless = -ESTALE;
+		outcome = visit(errand, &client, false);
+	} else if (!has_vanished(-client.failure)) {
+		complain(path, "%s", client.error.text);
+	}
 	client_close(&client);
-	return outcome;
+	return outcome == FAILED && has_vanished(-client.failure) ? DONE_WITH_ALL_BELOW : outcome;
 }
 
 /* Visits what lies below a directory on the same volume. False if anything was complained of. */
@@ -80,12 +93,13 @@ static bool visit_below(struct errand *errand, char *path, visitor *visit, bool 
 	for (FTSENT *entry; (entry = fts_read(tree));) {
 		enum outcome outcome = DONE;
 		if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS)
-			fine = !complain(entry->fts_path, "%s", strerror(entry->fts_errno));
+			fine &= has_vanished(entry->fts_errno) ||
+				!complain(entry->fts_path, "%s", strerror(entry->fts_errno));
 		else if (entry->fts_level == FTS_ROOTLEVEL)
 			volume = entry->fts_statp->st_dev;
 		else if ((entry->fts_info == FTS_D || (files_too && entry->fts_info == FTS_F)) &&
 			 entry->fts_statp->st_dev == volume)
-			outcome = visit_path(errand, entry->fts_path, visit, false);
+			outcome = visit_entry(errand, entry->fts_path, visit);
 		if (outcome == DONE_WITH_ALL_BELOW)
 			fts_set(tree, entry, FTS_SKIP);
 		fine &= outcome != FAILED;

@@ -21,6 +21,8 @@ static json_t *start_job(struct moves *moves, struct client *client, const char 
 			json_object_set_new(arguments, "seconds",
 					    json_real(MAX(moves->deadline - seconds_now(), 1e-9)));
 		json_t *reply = client_try(client, request, json_incref(arguments));
+		if (!reply && client->failure == client->harmless)
+			return NULL;
 		if (!reply && client->failure != -EAGAIN)
 			moves->failed = complain(client->path, "%s", client->error.text);
 		bool waits = moves->must_begin ? !moves->failed && !interrupted() : !reply && goes_on(moves);

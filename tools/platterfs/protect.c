@@ -95,7 +95,7 @@ int await_copies(struct client *client)
 
 struct single_copies {
 	uint64_t files, bytes;
-	bool skipped;
+	bool skipped, several_disks;
 	struct bytes directories; /* the numbers of those that are still to be read */
 	struct number_set linked; /* the files with several names that were counted */
 };
@@ -116,6 +116,7 @@ static void add_single_copies(struct single_copies *found, const json_t *reply)
 	for (index = 0; index < json_array_size(directories); index++)
 		bytes_append(&found->directories, &(uint64_t){item_number(directories, index)}, sizeof(uint64_t));
 	found->skipped |= field_true(reply, "skipped");
+	found->several_disks = field_true(reply, "several_disks");
 }
 
 /* Walks all below the client's path. False if it was stopped, or has complained. */
@@ -149,7 +150,8 @@ static void print_single_copies(struct client *client, const struct single_copie
 	printf("%" PRIu64 " file%s here, with %s, %s only one copy, which is lost if its disk fails.\n", found->files,
 	       found->files == 1 ? "" : "s", size_rounded(found->bytes).text, found->files == 1 ? "has" : "have");
 	if (strcmp(field_text(policy, "copies"), "1") == 0)
-		printf("With a second disk in the volume, this gives two:\n  platterfs layout %s copies=2\n", path);
+		printf("%s gives two:\n  platterfs layout %s copies=2\n",
+		       found->several_disks ? "This" : "With a second disk in the volume, this", path);
 	else
 		printf("'platterfs layout FILE copies=2' gives a file two. This shows which have one:\n"
 		       "  platterfs layout -r %s\n",

@@ -50,8 +50,9 @@ static bool set_options(struct client *client, char **operands, int count)
 	for (int index = 0; index < count; index++)
 		for (char *rest = operands[index]; rest;)
 			bytes_append(&settings, &(char *){option_list_next(&rest)}, sizeof(char *));
-	bool fine = client_set(client, "set_options", (char **)(void *)settings.data,
-			       (int)(settings.length / sizeof(char *)));
+	bool fine = client_order(
+		client, "set_options",
+		settings_argument((char **)(void *)settings.data, (int)(settings.length / sizeof(char *))));
 	bytes_free(&settings);
 	return fine;
 }
