@@ -6,7 +6,7 @@ fsck.platterfs - check and repair a platterfs volume
 
 # SYNOPSIS
 
-*fsck.platterfs* [*-n* | *-p* | *-y*] [*-f*] [*--degraded*] _device_...
+*fsck.platterfs* [*-n* | *-p* | *-y*] [*-f*] [*--degraded*] [*--memory* _size_] _device_...
 
 # DESCRIPTION
 
@@ -50,11 +50,34 @@ once before it repairs.
 	away, as after a *degraded* mount. A missing member may hold the only good copy
 	of what is damaged, so repair without it only if it is gone for good.
 
+*--memory* _size_
+	Use about so much memory: at least 1M, and 1G by default. See *MEMORY*.
+
 *-h*, *--help*
 	Show the options.
 
 *-V*, *--version*
 	Show the version.
+
+# MEMORY
+
+What does not fit in *--memory* goes to scratch files in *$TMPDIR*, or else in
+/var/tmp. They have no names, and vanish when *fsck.platterfs* ends. The results
+are the same either way.
+
+With the default, a sound volume of up to 5 million extents and as many names
+needs no scratch files. Each copy of a file has at least one extent. A larger
+volume needs about 70 bytes for each extent, and twice that for a moment if it
+has over 30 times what fits in memory: 7 GB for 50 million files with two
+copies. Repairs and their lines take room too.
+
+If the directory is read-only or too small, *fsck.platterfs* says so, changes
+nothing and exits with 8. For a large volume that is checked at boot, set
+*TMPDIR* to a directory on another disk that is writable by then, or leave the
+check out: a power cut needs none. Scratch files on a tmpfs take memory.
+
+Beyond *--memory* it uses about 20 MiB. If nodes are destroyed, it also needs a
+thousandth of the tree's size.
 
 # EXIT STATUS
 
@@ -67,7 +90,7 @@ The sum of:
 |  4
 :  Damage is left.
 |  8
-:  It could not check, or not write: a device is in use, missing, foreign or failing.
+:  It could not check, or not write: a device is in use, missing, foreign or failing, or scratch files found no room.
 |  16
 :  The command line is wrong.
 
@@ -249,9 +272,6 @@ cut tore, and are not reported. Blocks that hold nothing are not tested.
 
 If a device is gone for good, see *platterfs device remove --missing* in
 *platterfs*(1).
-
-Memory use is up to 256 MiB of cache, under 100 bytes for each inode and about
-200 for each extent, plus whatever is repaired or salvaged.
 
 # EXAMPLES
 

@@ -17,12 +17,13 @@ enum mode { MODE_ASK, MODE_LOOK = 'n', MODE_PREEN = 'p', MODE_REPAIR = 'y' };
 struct job {
 	enum mode mode;
 	bool force, degraded;
+	uint64_t memory_bytes;
 	const char *const *paths;
 	unsigned count;
 };
 
 static const char help[] =
-	"Usage: fsck.platterfs [-n | -p | -y] [-f] [--degraded] DEVICE...\n"
+	"Usage: fsck.platterfs [-n | -p | -y] [-f] [--degraded] [--memory SIZE] DEVICE...\n"
 	"Check a platterfs volume, and repair it. Name any of its devices, LABEL=NAME or UUID=UUID.\n"
 	"With none of -n, -p and -y it checks, and on a terminal asks before it repairs.\n"
 	"\n"
@@ -34,6 +35,8 @@ static const char help[] =
 	"  -f, --force    with -p, check a clean volume too\n"
 	"      --degraded\n"
 	"                 check although members are missing\n"
+	"      --memory SIZE\n"
+	"                 use about so much memory (1G); the rest goes to $TMPDIR or /var/tmp\n"
 	"  -h, --help     show this help\n"
 	"  -V, --version  show the version\n"
 	"\n"
@@ -50,6 +53,7 @@ static int run_check(const struct job *job, struct check_result *result, struct 
 						.trust_clean = job->mode == MODE_PREEN && !job->force,
 						.safe_only = job->mode == MODE_PREEN,
 						.degraded = job->degraded,
+						.memory_bytes = job->memory_bytes,
 						.report = print_problem};
 	struct runtime *runtime = runtime_create();
 	struct disk *disks[DEVICES_MAX];
@@ -136,12 +140,25 @@ static int refuse(const char *problem)
 	return EXIT_USAGE;
 }
 
+static int parse_memory(const char *text, uint64_t *bytes)
+{
+	struct error error;
+	if (size_parse(text, bytes, &error))
+		return refuse(error.text);
+	return *bytes < MIB ? refuse("--memory must be at least 1M") : 0;
+}
+
 int main(int count, char **words)
 {
-	static const struct option options[] = {{"no", no_argument, NULL, 'n'},	      {"preen", no_argument, NULL, 'p'},
-						{"yes", no_argument, NULL, 'y'},      {"force", no_argument, NULL, 'f'},
-						{"degraded", no_argument, NULL, 'D'}, {"help", no_argument, NULL, 'h'},
-						{"version", no_argument, NULL, 'V'},  {0}};
+	static const struct option options[] = {{"no", no_argument, NULL, 'n'},
+						{"preen", no_argument, NULL, 'p'},
+						{"yes", no_argument, NULL, 'y'},
+						{"force", no_argument, NULL, 'f'},
+						{"degraded", no_argument, NULL, 'D'},
+						{"help", no_argument, NULL, 'h'},
+						{"version", no_argument, NULL, 'V'},
+						{"memory", required_argument, NULL, 'M'},
+						{0}};
 	struct job job = {0};
 	for (int letter; (letter = getopt_long(count, words, ":npayfhV", options, NULL)) != -1;) {
 		enum mode mode = letter == 'a' ? MODE_PREEN : (enum mode)letter;
@@ -149,8 +166,12 @@ int main(int count, char **words)
 			return fputs(letter == 'h' ? help : "fsck.platterfs " PLATTERFS_VERSION "\n", stdout) < 0
 				       ? EXIT_TROUBLE
 				       : EXIT_CLEAN;
-		if (letter == '?')
+		if (letter == '?' || letter == ':')
 			return refuse(flag_problem(letter, words, options).text);
+		if (letter == 'M' && parse_memory(optarg, &job.memory_bytes))
+			return EXIT_USAGE;
+		if (letter == 'M')
+			continue;
 		if (letter == 'f')
 			job.force = true;
 		else if (letter == 'D')

@@ -3,12 +3,27 @@
 
 struct item *item_first(struct checker *checker, struct key_range range, struct item *item)
 {
-	if (checker->error)
-		return NULL;
-	int result = store_next(&checker->store, range.first, range.last, item);
-	if (result && result != -ENOENT)
-		checker->error = result;
-	return result ? NULL : item;
+	while (!checker_failed(checker)) {
+		struct item_view repair;
+		bool repaired = table_next_change(&checker->repairs, range, &repair);
+		int result = store_next(&checker->store, range.first, repaired ? repair.key : range.last, item);
+		if (result && result != -ENOENT)
+			checker->error = result;
+		if (checker_failed(checker) || (result && !repaired))
+			break;
+		if (!result && (!repaired || key_before(item->key, repair.key)))
+			return item;
+		if (repair.value) {
+			item->key = repair.key;
+			item->length = repair.length;
+			memcpy(item->value, repair.value, repair.length);
+			return item;
+		}
+		if (key_equal(repair.key, range.last))
+			break;
+		range.first = key_after(repair.key);
+	}
+	return NULL;
 }
 
 struct item *item_following(struct checker *checker, struct key_range range, struct item *item)
@@ -24,10 +39,7 @@ struct item *item_find(struct checker *checker, struct key key, struct item *ite
 
 void item_put(struct checker *checker, struct item_view item)
 {
-	struct bytes changes = {0};
-	change_append(&changes, item);
-	memtable_apply(&checker->store.active, changes.data, changes.length);
-	bytes_free(&changes);
+	table_change(&checker->repairs, item);
 }
 
 void item_remove(struct checker *checker, struct key key)
@@ -48,17 +60,35 @@ static int compare_with_range(const void *wanted, const void *element)
 	return key_before(range->last, *key) - key_before(*key, range->first);
 }
 
-bool item_was_lost(const struct checker *checker, struct key key)
+bool node_was_lost(const struct checker *checker, struct key key)
 {
 	size_t count = ARRAY_COUNT(struct key_range, &checker->lost);
-	return map_find(&checker->removed, key) ||
-	       (count && bsearch(&key, checker->lost.data, count, sizeof(struct key_range), compare_with_range));
+	return count && bsearch(&key, checker->lost.data, count, sizeof(struct key_range), compare_with_range);
+}
+
+bool item_was_lost(struct checker *checker, struct key key)
+{
+	return table_has(&checker->removed, key) || node_was_lost(checker, key);
+}
+
+bool inode_following(struct checker *checker, struct checked_inode *inode)
+{
+	struct key_range rest = {item_key(ITEM_INODE, inode->number + 1, 0), items_in_area(ITEM_INODE).last};
+	for (struct item item; item_first(checker, rest, &item);
+	     rest.first = item_key(ITEM_INODE, inode->number + 1, 0)) {
+		*inode = (struct checked_inode){key_id(item.key)};
+		if (key_type(item.key) == ITEM_INODE) {
+			RECORD_OF(inode, &inode->record, &item);
+			return true;
+		}
+	}
+	return false;
 }
 
 bool inode_find(struct checker *checker, uint64_t number, struct inode_record *record)
 {
 	*record = (struct inode_record){0};
-	return RECORD_FIND(checker, item_key(ITEM_INODE, number, 0), inode, record);
+	return number <= ID_MAX && RECORD_FIND(checker, item_key(ITEM_INODE, number, 0), inode, record);
 }
 
 void inode_replace(struct checker *checker, uint64_t number, const struct inode_record *record)
@@ -66,31 +96,30 @@ void inode_replace(struct checker *checker, uint64_t number, const struct inode_
 	RECORD_PUT(checker, item_key(ITEM_INODE, number, 0), inode, record);
 }
 
-bool inode_lacked_flag(struct checker *checker, const struct tally *inode, enum item_type type, uint32_t flag)
+bool inode_is_orphan(struct checker *checker, uint64_t number)
+{
+	return item_find(checker, item_key(ITEM_ORPHAN, 0, number), &checker->scratch);
+}
+
+bool inode_was_recreated(struct checker *checker, uint64_t number)
+{
+	return table_has(&checker->recreated, (struct key){number});
+}
+
+bool inode_lacked_flag(struct checker *checker, uint64_t number, enum item_type type, uint32_t flag)
 {
 	struct inode_record record;
-	if (!item_first(checker, items_of(type, inode->number), &checker->scratch) ||
-	    !inode_find(checker, inode->number, &record) || record.flags & flag)
+	if (!item_first(checker, items_of(type, number), &checker->scratch) || !inode_find(checker, number, &record) ||
+	    record.flags & flag)
 		return false;
 	record.flags |= flag;
-	inode_replace(checker, inode->number, &record);
-	return !inode->recreated;
+	inode_replace(checker, number, &record);
+	return !inode_was_recreated(checker, number);
 }
 
 bool entry_find(struct checker *checker, uint64_t directory, uint64_t cookie, struct entry_record *entry)
 {
 	return RECORD_FIND(checker, item_key(ITEM_ENTRY, directory, cookie), entry, entry);
-}
-
-static int compare_with_tally(const void *wanted, const void *element)
-{
-	return COMPARE(*(const uint64_t *)wanted, ((const struct tally *)element)->number);
-}
-
-struct tally *tally_find(const struct checker *checker, uint64_t number)
-{
-	size_t count = ARRAY_COUNT(struct tally, &checker->inodes);
-	return count ? bsearch(&number, checker->inodes.data, count, sizeof(struct tally), compare_with_tally) : NULL;
 }
 
 bool extent_find_in(struct checker *checker, uint64_t inode, unsigned copy, uint64_t logical, struct extent *extent)

@@ -1,8 +1,11 @@
 /* Runs the passes, and writes what they have repaired. */
+#include "base/text.h"
 #include "check/checker.h"
 #include "pool/blame.h"
 
-static const uint64_t node_cache_bytes = 256 * MIB;
+/* How the memory is shared out, in eighths. */
+enum { NODE_CACHE_SHARE = 2, SPILL_CACHE_SHARE = 1, TABLE_SHARE = 5 };
+static const uint64_t batch_bytes_max = 8 * MIB;
 
 static void (*const tree_passes[])(struct checker *) = {
 	check_nodes, check_items,  check_lost_extents, check_inodes,	  check_copies, check_space,	check_lost_data,
@@ -27,9 +30,24 @@ static int write_patch(struct store *store, const struct patch *patch)
 	return result;
 }
 
+static int fill_batch(struct tree_repairs *tree, struct key first, struct memtable *batch)
+{
+	struct checker *checker = CONTAINER_OF(tree, struct checker, tree);
+	struct bytes changes = {0};
+	struct key_range rest = {first, KEY_LAST};
+	for (struct item_view change; changes.length <= MIN(checker->spill.table_bytes / 64, batch_bytes_max) &&
+				      table_next_change(&checker->repairs, rest, &change);
+	     rest.first = key_after(change.key))
+		change_append(&changes, change);
+	if (changes.length)
+		memtable_apply(batch, changes.data, changes.length);
+	bytes_free(&changes);
+	return checker->spill.error;
+}
+
 /*
- * Starting to write makes a checkpoint, which flushes the patches and merges the repairs. If nodes were destroyed or
- * out of order, a second checkpoint rewrites the whole tree, and so drops the pointers to them.
+ * Starting to write makes a checkpoint, which flushes the patches and merges the repairs. It may first record the
+ * store's tree once more, which must not be a salvaged one then: the inner nodes of that are not on the disk.
  */
 static int write_repairs(struct checker *checker)
 {
@@ -37,15 +55,26 @@ static int write_repairs(struct checker *checker)
 	int result = 0;
 	ARRAY_EACH (struct patch, patch, &checker->patches)
 		result = result ? result : write_patch(store, patch);
+	checker->tree.fill = fill_batch;
+	store->active.repairs = &checker->tree;
 	store->damaged = false;
+	salvage_show(checker, false);
 	result = result ? result : store_begin_writing(store);
-	if (!result && checker->rewrite_tree) {
-		mutex_lock(store->runtime, &store->checkpointing);
-		result = store_checkpoint_held(store, 0);
-		mutex_unlock(store->runtime, &store->checkpointing);
-	}
+	if (!store->stats.checkpoints)
+		salvage_show(checker, true);
 	store->damaged = false;
 	return result ? result : store_end_writing(store);
+}
+
+static int scratch_failed(const struct spill *spill, const char *name, const char *outcome, struct error *error)
+{
+	char *directory = name_escape(spill->directory);
+	error_set(error, spill->error,
+		  "%s: the check outgrew its memory, and cannot keep scratch files in %s (%s), so %s; set TMPDIR to a "
+		  "directory with more room, or raise --memory",
+		  name, directory, strerror(-spill->error), outcome);
+	free(directory);
+	return spill->error;
 }
 
 static int examine(struct checker *checker, const struct check_settings *settings, struct check_result *result,
@@ -58,9 +87,11 @@ static int examine(struct checker *checker, const struct check_settings *setting
 				 name);
 	check_members(checker);
 	result->was_clean = store->was_clean;
-	result->skipped = settings->trust_clean && store->was_clean && !checker->findings.length;
-	for (size_t pass = 0; pass < COUNT_OF(tree_passes) && !result->skipped && !checker->error; pass++)
+	result->skipped = settings->trust_clean && store->was_clean && !checker->findings.changes;
+	for (size_t pass = 0; pass < COUNT_OF(tree_passes) && !result->skipped && !checker_failed(checker); pass++)
 		tree_passes[pass](checker);
+	if (checker->spill.error)
+		return scratch_failed(&checker->spill, name, "nothing was changed", error);
 	if (checker->error)
 		return error_set(
 			error, -EIO,
@@ -79,40 +110,57 @@ static int conclude(struct checker *checker, const struct check_settings *settin
 {
 	result->needs_consent = checker->needs_consent;
 	result->incomplete = pool_missing_member(checker->store.pool) >= 0;
-	bool repair = checker->findings.length && settings->repair && !(settings->safe_only && result->needs_consent);
+	bool repair = checker->findings.changes && settings->repair && !(settings->safe_only && result->needs_consent);
 	int status = repair ? write_repairs(checker) : 0;
 	findings_report(checker, settings, repair && !status, result);
+	result->spilled_bytes = checker->spill.written_bytes;
+	if (checker->spill.error)
+		return scratch_failed(
+			&checker->spill, name,
+			repair && !status ? "not all that was repaired is listed" : "nothing was repaired", error);
 	return status ? error_set(error, status, "%s: cannot write the repairs: %s", name, strerror(-status)) : 0;
+}
+
+static struct checker *checker_create(const char *scratch, uint64_t eighth_bytes)
+{
+	struct checker *checker = allocate(sizeof(*checker));
+	scratch = scratch ? scratch : getenv("TMPDIR");
+	checker->spill = (struct spill){scratch && *scratch ? scratch : "/var/tmp", TABLE_SHARE * eighth_bytes,
+					SPILL_CACHE_SHARE * eighth_bytes};
+	struct table *tables[] = {&checker->findings,  &checker->repairs, &checker->removed,
+				  &checker->recreated, &checker->dropped, &checker->links};
+	for (size_t index = 0; index < COUNT_OF(tables); index++)
+		table_open(tables[index], &checker->spill);
+	return checker;
 }
 
 static void checker_free(struct checker *checker)
 {
+	LIST_EACH_SAFE (struct table, table, &checker->spill.tables, link)
+		table_close(table);
 	ARRAY_EACH (struct patch, patch, &checker->patches)
 		free(patch->contents);
-	map_free_nodes(&checker->removed);
-	ARRAY_EACH (struct finding, finding, &checker->findings)
-		free(finding->detail);
-	bytes_free(&checker->findings);
 	bytes_free(&checker->patches);
 	bytes_free(&checker->lost);
-	bytes_free(&checker->inodes);
 	free(checker);
 }
 
 int check_volume(struct runtime *runtime, struct disk **disks, unsigned count, const struct check_settings *settings,
 		 struct check_result *result, struct error *error)
 {
+	uint64_t eighth_bytes = divide_up(settings->memory_bytes ? settings->memory_bytes : CHECK_MEMORY_DEFAULT, 8);
 	const struct store_settings store_settings = {.read_only = !settings->repair,
 						      .degraded = settings->degraded,
 						      .forgiving = true,
 						      .borrows_disks = true,
-						      .node_cache_bytes = node_cache_bytes};
-	struct checker *checker = allocate(sizeof(*checker));
+						      .node_cache_bytes = NODE_CACHE_SHARE * eighth_bytes};
+	struct checker *checker = checker_create(settings->scratch, eighth_bytes);
 	*result = (struct check_result){0};
 	int status = store_open(&checker->store, runtime, disks, count, &store_settings, error);
 	if (!status) {
 		status = examine(checker, settings, result, disks[0]->name, error);
 		status = status ? status : conclude(checker, settings, result, disks[0]->name, error);
+		salvage_free(checker);
 		store_close(&checker->store);
 	}
 	checker_free(checker);

@@ -7,11 +7,15 @@
 
 #include "disk/disk.h"
 
+#define CHECK_MEMORY_DEFAULT GIB
+
 struct check_settings {
-	bool repair;	  /* without this nothing is written */
-	bool trust_clean; /* look only at labels, stamps and slots, unless they or the last mount show damage */
-	bool safe_only;	  /* repair only if that loses nothing */
-	bool degraded;	  /* members may be missing */
+	bool repair;	       /* without this nothing is written */
+	bool trust_clean;      /* look only at labels, stamps and slots, unless they or the last mount show damage */
+	bool safe_only;	       /* repair only if that loses nothing */
+	bool degraded;	       /* members may be missing */
+	uint64_t memory_bytes; /* for its caches and tables; 0: CHECK_MEMORY_DEFAULT */
+	const char *scratch;   /* the directory for what does not fit in that; NULL: $TMPDIR, or else /var/tmp */
 	/* One line for each problem; may be NULL. `name` is that of its row in problems.h. */
 	void (*report)(void *context, const char *name, const char *line);
 	void *context;
@@ -24,7 +28,8 @@ struct check_result {
 	bool skipped;	      /* by `trust_clean` */
 	bool was_clean;	      /* the last mount ended in order */
 	uint64_t inodes, blocks_used, blocks;
-	char first[512]; /* the first problem's line */
+	uint64_t spilled_bytes; /* written to scratch files */
+	char first[512];	/* the first problem's line */
 };
 
 /* Fails only if the volume cannot be checked at all; damage is in `result`. The disks stay the caller's, and open. */

@@ -1,15 +1,21 @@
 /*
  * What fsck's passes share.
  *
- * Every pass repairs what it finds, but only in the store's memtable. So later passes see a consistent volume, and a
- * read-only run reports exactly what a repair would do. One checkpoint at the end makes all repairs durable, or none.
- * Passes read the tree in key order, and keep a few words in memory for each inode and extent.
+ * Every pass repairs what it finds, but only in a table that lies over the store. So later passes see a consistent
+ * volume, and a read-only run reports exactly what a repair would do. One checkpoint at the end makes all repairs
+ * durable, or none.
+ *
+ * The tree may be far larger than memory. So passes read it in key order, and sort in a table whatever they need in
+ * another order. Only damage is looked up out of order. Outside the tables fsck keeps a few words for each node at
+ * most.
  */
 #pragma once
 
 #include "check/check.h"
 #include "check/problems.h"
+#include "check/table.h"
 #include "format/extent.h"
+#include "store/repairs.h"
 #include "store/store.h"
 
 #include <sys/stat.h>
@@ -18,25 +24,7 @@
 #define ID_LIMIT (ID_MAX / 4)
 #define COOKIE_LIMIT (ID_MAX / 4)
 
-struct key_range {
-	struct key first, last;
-};
-
-/* What fsck has counted for an inode, as opposed to what the inode's record says. */
-struct tally {
-	uint64_t number;
-	uint64_t recorded_parent;
-	uint64_t parent, cookie; /* the directory and the cookie of one entry that names the inode */
-	uint64_t entries;
-	uint64_t dropped_blocks; /* that repairs have taken from its extents */
-	uint32_t names, subdirectories;
-	uint16_t type; /* S_IFMT bits */
-	bool orphan, truncating;
-	bool recreated; /* fsck made up its record, so wrong counts in it are not reported */
-	enum { UNVISITED, VISITING, REACHABLE } reach;
-};
-
-/* A repair that overwrites blocks directly, and not through the memtable. */
+/* A repair that overwrites blocks directly, and not through the tree. */
 struct patch {
 	uint64_t address;
 	uint32_t blocks;
@@ -44,29 +32,39 @@ struct patch {
 	void *contents; /* unless this is set */
 };
 
-struct finding {
-	enum problem problem;
-	uint64_t inode;
-	char *detail;
-};
-
 struct checker {
 	struct store store;
-	int error; /* a read has failed; later findings mean nothing, and nothing is repaired */
-	struct bytes findings;
-	bool needs_consent; /* the repair of some finding may lose or move something */
+	int error;	    /* a read has failed; later findings mean nothing, and nothing is repaired */
+	struct spill spill; /* its error counts likewise */
+	struct table findings;
+	bool needs_consent;   /* the repair of some finding may lose or move something */
+	struct table repairs; /* changes to items */
 	struct bytes patches;
-	struct bytes lost;  /* of struct key_range, sorted: the keys that destroyed nodes covered */
-	struct map removed; /* the keys of invalid items that were removed */
-	bool rewrite_tree;
-	struct item scratch; /* for a lookup whose item is used at once, or not at all */
+	struct bytes lost;    /* of struct key_range, sorted: the keys that destroyed nodes covered */
+	struct table removed; /* the keys of invalid items that were removed */
+	struct item scratch;  /* for a lookup whose item is used at once, or not at all */
 
 	struct volume_record volume;
 	bool volume_lost;
 	uint64_t highest_id;
-	struct bytes inodes; /* of struct tally, sorted by number */
+	struct table
+		recreated;    /* the inodes whose records fsck made up, so that wrong counts in them are not reported */
+	struct table dropped; /* for each inode, the blocks that repairs have taken from its extents */
+	struct table links;   /* see links.c */
 	uint64_t blocks_used;
+
+	/* See salvage.c. */
+	struct table leaves;
+	struct tree_repairs tree;
+	struct bytes inner_nodes; /* of pointers to struct node, pinned */
+	struct node_pointer recorded_root;
+	uint8_t recorded_levels;
 };
+
+static inline bool checker_failed(const struct checker *checker)
+{
+	return checker->error || checker->spill.error;
+}
 
 /* problems.c. found() notes a problem of `inode`, or of none if that is 0. Paths are looked up after the last pass. */
 
@@ -93,8 +91,8 @@ struct item *item_find(struct checker *checker, struct key key, struct item *ite
 void item_put(struct checker *checker, struct item_view item);
 void item_remove(struct checker *checker, struct key key);
 void item_remove_all(struct checker *checker, struct key_range range);
-/* Whether an item with this key may have been lost to damage. */
-bool item_was_lost(const struct checker *checker, struct key key);
+bool node_was_lost(const struct checker *checker, struct key key); /* the one that would hold this key */
+bool item_was_lost(struct checker *checker, struct key key);	   /* with its node, or because it was invalid */
 
 /* Declares `item`. The body may put and remove items. The walk goes on after `item.key`. */
 #define ITEM_EACH(checker, item, range)                                                           \
@@ -115,12 +113,22 @@ bool item_was_lost(const struct checker *checker, struct key key);
 /* Decodes an item that check_items has found valid. */
 #define RECORD_OF(codec, record, item) ASSERT(codec##_decode(record, item) == 0)
 
+struct checked_inode {
+	uint64_t number;
+	struct inode_record record;
+};
+
+/* Declares `inode`, and walks through the inodes in order. Its record is a copy, which repairs leave as it was. */
+#define INODE_EACH(checker, inode) for (struct checked_inode inode = {0}; inode_following(checker, &(inode));)
+
+bool inode_following(struct checker *checker, struct checked_inode *inode);
 bool inode_find(struct checker *checker, uint64_t number, struct inode_record *record);
 void inode_replace(struct checker *checker, uint64_t number, const struct inode_record *record);
-struct tally *tally_find(const struct checker *checker, uint64_t number); /* or NULL */
+bool inode_is_orphan(struct checker *checker, uint64_t number);
+bool inode_was_recreated(struct checker *checker, uint64_t number);
 bool entry_find(struct checker *checker, uint64_t directory, uint64_t cookie, struct entry_record *entry);
 /* Sets `flag` in an inode that has items of that type. Returns whether a missing flag is a problem to report. */
-bool inode_lacked_flag(struct checker *checker, const struct tally *inode, enum item_type type, uint32_t flag);
+bool inode_lacked_flag(struct checker *checker, uint64_t number, enum item_type type, uint32_t flag);
 /* The first extent of that copy's map that ends after `logical`. */
 bool extent_find_in(struct checker *checker, uint64_t inode, unsigned copy, uint64_t logical, struct extent *extent);
 /* The first blocks from `logical` on that any map has. */
@@ -129,6 +137,40 @@ uint64_t count_blocks(struct checker *checker, uint64_t number); /* that any map
 uint64_t count_copy_blocks(struct checker *checker, uint64_t number, unsigned copy);
 bool rmap_has(struct checker *checker, const struct rmap_record *wanted); /* the reverse map has exactly this */
 void extent_put(struct checker *checker, uint64_t inode, const struct extent *extent);
+
+/* salvage.c */
+
+/* A leaf that is intact. With `only_lost` it counts only for the keys that destroyed nodes covered. */
+void salvage_offer(struct checker *checker, const struct node_header *header, const void *node, bool only_lost);
+/* Makes a tree of the leaves that were offered, and shows it. They stay in use until the repair is durable. */
+void salvage_tree(struct checker *checker);
+/* Whether the store has the salvaged tree, if there is one, or the tree that its checkpoint records. */
+void salvage_show(struct checker *checker, bool salvaged);
+void salvage_free(struct checker *checker);
+
+/* links.c */
+
+struct hard_link {
+	uint64_t directory, cookie;
+	uint8_t type; /* mode >> 12 */
+};
+
+struct entry_counts {
+	uint64_t entries;
+	uint32_t subdirectories;
+};
+
+/*
+ * Lists the links. `doubts` gets the keys of the entries that need a closer look, each with the true type of its inode,
+ * or 0 if that is gone. They are the entries with another type, and those that may give a directory a second parent.
+ */
+void links_gather(struct checker *checker, struct table *doubts);
+void link_add(struct checker *checker, uint64_t inode, struct hard_link link);
+void link_remove(struct checker *checker, uint64_t inode, uint64_t directory, uint64_t cookie);
+/* False if the inode has none. The directory is 0 then, but the root is its own parent. */
+bool link_first(struct checker *checker, uint64_t inode, struct hard_link *link);
+uint32_t link_count(struct checker *checker, uint64_t inode);
+struct entry_counts count_entries(struct checker *checker, uint64_t directory);
 
 /* The passes, in their order. */
 
@@ -150,6 +192,7 @@ void check_backlog(struct checker *checker);
 
 /* lost.c: call when a repair takes an extent from a file. Blocks that no other copy has must then not read as zeros. */
 void extent_dropped(struct checker *checker, uint64_t inode, const struct extent *extent);
+void blocks_dropped(struct checker *checker, uint64_t inode, uint64_t blocks); /* only counts them */
 
 /* inodes.c: a new inode with no links that belongs to the root directory's owner. */
 struct inode_record inode_blank(struct checker *checker, uint32_t type);

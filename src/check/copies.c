@@ -56,11 +56,11 @@ static void compare_maps(struct checker *checker, uint64_t inode, unsigned earli
 void check_copies(struct checker *checker)
 {
 	struct extent extent;
-	ARRAY_EACH (struct tally, inode, &checker->inodes)
-		for (unsigned later = 1; later < COPY_MAPS && inode->type == S_IFREG; later++)
+	INODE_EACH (checker, inode)
+		for (unsigned later = 1; later < COPY_MAPS && S_ISREG(inode.record.mode); later++)
 			for (unsigned earlier = 0;
-			     earlier < later && extent_find_in(checker, inode->number, later, 0, &extent); earlier++)
-				compare_maps(checker, inode->number, earlier, later);
+			     earlier < later && extent_find_in(checker, inode.number, later, 0, &extent); earlier++)
+				compare_maps(checker, inode.number, earlier, later);
 }
 
 /* The number of copies that most of the directory's files and subdirectories want; in a tie, the higher. */
@@ -80,21 +80,22 @@ static unsigned usual_copies(struct checker *checker, uint64_t directory)
 }
 
 /* Raises the number of copies that a recreated inode wants. Returns whether the number changed. */
-static bool infer_copies(struct checker *checker, const struct tally *inode)
+static bool infer_copies(struct checker *checker, uint64_t number)
 {
 	struct inode_record record, parent;
-	if (!inode->recreated || (inode->type != S_IFREG && inode->type != S_IFDIR) ||
-	    !inode_find(checker, inode->number, &record))
+	struct hard_link link;
+	if (!inode_find(checker, number, &record) || (!S_ISREG(record.mode) && !S_ISDIR(record.mode)))
 		return false;
-	unsigned copies = inode->type == S_IFDIR ? usual_copies(checker, inode->number) : 1;
+	unsigned copies = S_ISDIR(record.mode) ? usual_copies(checker, number) : 1;
 	EACH_COPY (copy, inode_durable_maps(&record))
 		copies = copy + 1;
-	inode_find(checker, inode->parent, &parent);
+	link_first(checker, number, &link);
+	inode_find(checker, link.directory, &parent);
 	copies = MAX(copies, policy_copies(&parent.policy));
 	if (policy_copies(&record.policy) >= copies)
 		return false;
 	record.policy.more_copies = (uint8_t)(copies - 1);
-	inode_replace(checker, inode->number, &record);
+	inode_replace(checker, number, &record);
 	return true;
 }
 
@@ -107,8 +108,8 @@ void check_policies(struct checker *checker)
 {
 	for (bool raised = true; raised;) {
 		raised = false;
-		ARRAY_EACH (struct tally, inode, &checker->inodes)
-			raised |= infer_copies(checker, inode);
+		TABLE_EACH_IN (&checker->recreated, ALL_KEYS, at, NULL, 0)
+			raised |= infer_copies(checker, at.high);
 	}
 }
 
@@ -133,9 +134,10 @@ static void check_backlog_record(struct checker *checker, uint64_t number)
 
 void check_backlog(struct checker *checker)
 {
+	struct inode_record record;
 	ITEM_EACH (checker, item, items_of(ITEM_BACKLOG, 0))
-		if (!tally_find(checker, item.key.low))
+		if (!inode_find(checker, item.key.low, &record))
 			check_backlog_record(checker, item.key.low);
-	ARRAY_EACH (struct tally, inode, &checker->inodes)
-		check_backlog_record(checker, inode->number);
+	INODE_EACH (checker, inode)
+		check_backlog_record(checker, inode.number);
 }

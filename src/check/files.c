@@ -6,9 +6,8 @@ struct data_end {
 	uint64_t least, whole;
 };
 
-static struct data_end find_data_end(struct checker *checker, const struct tally *inode)
+static struct data_end find_data_end(struct checker *checker, uint64_t number)
 {
-	uint64_t number = inode->number;
 	struct data_end end = {0};
 	struct extent extent;
 	for (uint64_t logical = 0; extent_find(checker, number, logical, &extent); logical = extent_end(&extent)) {
@@ -17,7 +16,7 @@ static struct data_end find_data_end(struct checker *checker, const struct tally
 			end = (struct data_end){last + 1, last + (extent.tail ? extent.tail : BLOCK_BYTES)};
 	}
 	/* A file whose size is lost must also be long enough to show the data that it has lost. */
-	if (inode->recreated) {
+	if (inode_was_recreated(checker, number)) {
 		ITEM_EACH (checker, item, items_of(ITEM_LOST, number))
 			if (item.key.low * BLOCK_BYTES >= end.whole)
 				end = (struct data_end){item.key.low * BLOCK_BYTES + 1,
@@ -31,16 +30,15 @@ static struct data_end find_data_end(struct checker *checker, const struct tally
 	return end;
 }
 
-static void check_size(struct checker *checker, const struct tally *inode, struct inode_record *record)
+static void check_size(struct checker *checker, uint64_t number, struct inode_record *record)
 {
-	struct data_end end = find_data_end(checker, inode);
+	struct data_end end = find_data_end(checker, number);
 	if (record->size >= end.least)
 		return;
-	if (!inode->recreated)
-		found(checker, PROBLEM_SIZE, inode->number, "%" PRIu64 " bytes, should be %" PRIu64, record->size,
-		      end.whole);
+	if (!inode_was_recreated(checker, number))
+		found(checker, PROBLEM_SIZE, number, "%" PRIu64 " bytes, should be %" PRIu64, record->size, end.whole);
 	record->size = end.whole;
-	inode_replace(checker, inode->number, record);
+	inode_replace(checker, number, record);
 }
 
 static void check_sums_item(struct checker *checker, uint64_t number, const struct item *item)
@@ -72,45 +70,41 @@ static void check_sums_item(struct checker *checker, uint64_t number, const stru
 		item_remove(checker, item->key);
 }
 
-static void check_symlink(struct checker *checker, struct tally *inode, struct inode_record *record)
+static void check_symlink(struct checker *checker, uint64_t number, struct inode_record *record)
 {
 	uint64_t length = 0;
 	bool whole = true;
-	ITEM_EACH (checker, item, items_of(ITEM_SYMLINK, inode->number)) {
+	ITEM_EACH (checker, item, items_of(ITEM_SYMLINK, number)) {
 		whole &= item.key.low * VALUE_MAX == length;
 		length += item.length;
 	}
 	whole &= length && length <= SYMLINK_BYTES_MAX;
 	if (whole && record->size == length)
 		return;
-	if (whole && inode->recreated) {
+	if (whole && inode_was_recreated(checker, number)) {
 		record->size = length;
 	} else {
-		found(checker, PROBLEM_SYMLINK, inode->number, "%" PRIu64 " of %" PRIu64 " bytes", length,
-		      record->size);
-		item_remove_all(checker, items_of(ITEM_SYMLINK, inode->number));
-		inode->type = S_IFREG;
+		found(checker, PROBLEM_SYMLINK, number, "%" PRIu64 " of %" PRIu64 " bytes", length, record->size);
+		item_remove_all(checker, items_of(ITEM_SYMLINK, number));
 		record->mode = S_IFREG | 0600;
 		record->size = 0;
 	}
-	inode_replace(checker, inode->number, record);
+	inode_replace(checker, number, record);
 }
 
 /* Orphans are skipped, because a crash may have left one half deleted. */
 void check_files(struct checker *checker)
 {
-	ARRAY_EACH (struct tally, inode, &checker->inodes) {
-		struct inode_record record;
-		if (inode->orphan || !inode_find(checker, inode->number, &record))
+	INODE_EACH (checker, inode) {
+		if (inode_is_orphan(checker, inode.number))
 			continue;
-		if (inode->type == S_IFLNK)
-			check_symlink(checker, inode, &record);
-		else if (inode->type == S_IFREG && !inode->truncating)
-			check_size(checker, inode, &record);
+		if (S_ISLNK(inode.record.mode))
+			check_symlink(checker, inode.number, &inode.record);
+		else if (S_ISREG(inode.record.mode) &&
+			 !item_find(checker, item_key(ITEM_TRUNCATE, 0, inode.number), &checker->scratch))
+			check_size(checker, inode.number, &inode.record);
 	}
-	ITEM_EACH (checker, item, items_in_area(ITEM_SUMS)) {
-		const struct tally *inode = tally_find(checker, key_id(item.key));
-		if (inode && !inode->orphan)
-			check_sums_item(checker, inode->number, &item);
-	}
+	ITEM_EACH (checker, item, items_in_area(ITEM_SUMS))
+		if (!inode_is_orphan(checker, key_id(item.key)))
+			check_sums_item(checker, key_id(item.key), &item);
 }

@@ -1,26 +1,46 @@
 /* Stripe groups and their members name each other. A group owns no blocks, so dropping one loses only a hint. */
 #include "check/checker.h"
 
-static bool column_is_agreed(struct checker *checker, const struct group_record *group, const struct item *item)
+static struct group_record group_of(struct checker *checker, uint64_t id)
 {
-	struct inode_record record;
-	struct column_record column;
-	RECORD_OF(column, &column, item);
-	return item->key.low < group->width && tally_find(checker, column.inode) &&
-	       inode_find(checker, column.inode, &record) && S_ISREG(record.mode) &&
-	       record.group == key_id(item->key) && record.column == item->key.low;
+	struct group_record group = {0};
+	if (item_find(checker, item_key(ITEM_GROUP, id, 0), &checker->scratch))
+		RECORD_OF(group, &group, &checker->scratch);
+	return group;
 }
 
-static void check_group(struct checker *checker, uint64_t id)
+/* Adds the keys of each column and each inode that name each other. */
+static void find_agreed(struct checker *checker, struct table *agreed)
+{
+	struct table columns; /* their keys, by the inode that they name */
+	struct column_record column;
+	table_open(&columns, &checker->spill);
+	ITEM_EACH (checker, item, items_in_area(ITEM_GROUP)) {
+		if (key_type(item.key) != ITEM_COLUMN || item.key.low >= group_of(checker, key_id(item.key)).width)
+			continue;
+		RECORD_OF(column, &column, &item);
+		table_put(&columns, (struct key){column.inode, columns.changes}, &item.key, sizeof(item.key));
+	}
+	struct key key;
+	struct inode_record record;
+	TABLE_EACH (&columns, at, &key) {
+		if (inode_find(checker, at.high, &record) && S_ISREG(record.mode) && record.group == key_id(key) &&
+		    record.column == key.low) {
+			table_add(agreed, key);
+			table_add(agreed, item_key(ITEM_INODE, at.high, 0));
+		}
+	}
+	table_close(&columns);
+}
+
+static void check_group(struct checker *checker, uint64_t id, struct table *agreed)
 {
 	struct key key = item_key(ITEM_GROUP, id, 0);
-	struct group_record group = {0};
-	if (item_find(checker, key, &checker->scratch))
-		RECORD_OF(group, &group, &checker->scratch);
+	struct group_record group = group_of(checker, id);
 	uint16_t members = 0;
 	bool wrong = false;
 	ITEM_EACH (checker, item, items_of(ITEM_COLUMN, id)) {
-		if (column_is_agreed(checker, &group, &item)) {
+		if (table_has(agreed, item.key)) {
 			members++;
 		} else {
 			item_remove(checker, item.key);
@@ -39,28 +59,23 @@ static void check_group(struct checker *checker, uint64_t id)
 	}
 }
 
-static void check_membership(struct checker *checker, uint64_t number)
-{
-	struct inode_record record;
-	struct column_record column;
-	if (!inode_find(checker, number, &record) || !record.group)
-		return;
-	if (record.group < ID_LIMIT &&
-	    RECORD_FIND(checker, item_key(ITEM_COLUMN, record.group, record.column), column, &column) &&
-	    column.inode == number)
-		return;
-	found(checker, PROBLEM_GROUP, number, "group %" PRIu64 " has no place for it", record.group);
-	record.group = record.column = 0;
-	inode_replace(checker, number, &record);
-}
-
 void check_groups(struct checker *checker)
 {
+	struct table agreed;
+	table_open(&agreed, &checker->spill);
+	find_agreed(checker, &agreed);
 	ITEM_EACH (checker, item, items_in_area(ITEM_GROUP)) {
-		check_group(checker, key_id(item.key));
+		check_group(checker, key_id(item.key), &agreed);
 		item.key = items_of(ITEM_BAND, key_id(item.key)).last;
 	}
-	ARRAY_EACH (struct tally, inode, &checker->inodes)
-		if (inode->type == S_IFREG)
-			check_membership(checker, inode->number);
+	INODE_EACH (checker, inode) {
+		struct inode_record *record = &inode.record;
+		if (!S_ISREG(record->mode) || !record->group ||
+		    table_has(&agreed, item_key(ITEM_INODE, inode.number, 0)))
+			continue;
+		found(checker, PROBLEM_GROUP, inode.number, "group %" PRIu64 " has no place for it", record->group);
+		record->group = record->column = 0;
+		inode_replace(checker, inode.number, record);
+	}
+	table_close(&agreed);
 }

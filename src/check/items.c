@@ -36,7 +36,7 @@ static void discard(struct checker *checker, struct key key)
 	found(checker, PROBLEM_ITEM, of_inode ? key_id(key) : 0, "type 0x%02x, id %" PRIu64 ", offset %" PRIu64,
 	      key_type(key), key_id(key), key.low);
 	item_remove(checker, key);
-	map_insert(&checker->removed, allocate(sizeof(struct map_node)), key);
+	table_add(&checker->removed, key);
 }
 
 static void load_volume(struct checker *checker)
@@ -54,9 +54,8 @@ static void load_volume(struct checker *checker)
 
 void check_items(struct checker *checker)
 {
-	const struct key_range all = {KEY_FIRST, KEY_LAST};
 	checker->highest_id = ROOT_INODE;
-	ITEM_EACH (checker, item, all) {
+	ITEM_EACH (checker, item, ALL_KEYS) {
 		if (is_sound(&item))
 			checker->highest_id = MAX(checker->highest_id, key_id(item.key));
 		else

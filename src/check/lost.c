@@ -31,25 +31,25 @@ static bool is_recorded(struct checker *checker, uint64_t inode, struct lost_rec
 }
 
 /* The end of the logical blocks that can have held data. */
-static uint64_t block_limit(const struct tally *inode, const struct inode_record *record)
+static uint64_t block_limit(struct checker *checker, uint64_t inode, const struct inode_record *record)
 {
-	return inode->recreated ? BLOCKS_IN(FILE_BYTES_MAX) : divide_up(record->size, BLOCK_BYTES);
+	return inode_was_recreated(checker, inode) ? BLOCKS_IN(FILE_BYTES_MAX) : divide_up(record->size, BLOCK_BYTES);
 }
 
 /* Reports and records the range as lost. Returns its blocks, or 0 if it was recorded already. */
-static uint64_t lose(struct checker *checker, const struct tally *inode, struct lost_record lost, const char *doubt)
+static uint64_t lose(struct checker *checker, uint64_t inode, struct lost_record lost, const char *doubt)
 {
 	struct inode_record record;
-	if (inode->orphan || !inode_find(checker, inode->number, &record))
+	if (inode_is_orphan(checker, inode) || !inode_find(checker, inode, &record))
 		return 0;
-	lost.end = MIN(lost.end, block_limit(inode, &record));
-	if (lost.first >= lost.end || is_recorded(checker, inode->number, lost))
+	lost.end = MIN(lost.end, block_limit(checker, inode, &record));
+	if (lost.first >= lost.end || is_recorded(checker, inode, lost))
 		return 0;
-	found(checker, PROBLEM_DATA_LOST, inode->number, "%s%" PRIu64 " bytes at offset %" PRIu64, doubt,
+	found(checker, PROBLEM_DATA_LOST, inode, "%s%" PRIu64 " bytes at offset %" PRIu64, doubt,
 	      (lost.end - lost.first) * BLOCK_BYTES, lost.first * BLOCK_BYTES);
-	record_lost(checker, inode->number, lost);
+	record_lost(checker, inode, lost);
 	record.flags |= INODE_HAS_LOST;
-	inode_replace(checker, inode->number, &record);
+	inode_replace(checker, inode, &record);
 	return lost.end - lost.first;
 }
 
@@ -66,21 +66,33 @@ static bool next_hole(struct checker *checker, uint64_t inode, uint64_t limit, s
 	return hole->first < hole->end;
 }
 
+static uint64_t count_dropped(struct checker *checker, uint64_t inode)
+{
+	uint64_t blocks = 0;
+	table_get(&checker->dropped, (struct key){inode}, &blocks, sizeof(blocks));
+	return blocks;
+}
+
+void blocks_dropped(struct checker *checker, uint64_t inode, uint64_t blocks)
+{
+	blocks += count_dropped(checker, inode);
+	table_put(&checker->dropped, (struct key){inode}, &blocks, sizeof(blocks));
+}
+
 void extent_dropped(struct checker *checker, uint64_t inode, const struct extent *extent)
 {
-	struct tally *tally = tally_find(checker, inode);
 	for (struct lost_record hole = {.end = extent->logical};
 	     next_hole(checker, inode, extent_end(extent), &hole);) {
-		tally->dropped_blocks += hole.end - hole.first;
+		blocks_dropped(checker, inode, hole.end - hole.first);
 		if (!extent->unwritten)
-			lose(checker, tally, hole, "");
+			lose(checker, inode, hole, "");
 	}
 }
 
-static uint64_t lose_checksummed(struct checker *checker, const struct tally *inode, struct lost_record hole)
+static uint64_t lose_checksummed(struct checker *checker, uint64_t inode, struct lost_record hole)
 {
-	const struct key_range range = {item_key(ITEM_SUMS, inode->number, hole.first / SUMS_BLOCKS),
-					item_key(ITEM_SUMS, inode->number, (hole.end - 1) / SUMS_BLOCKS)};
+	const struct key_range range = {item_key(ITEM_SUMS, inode, hole.first / SUMS_BLOCKS),
+					item_key(ITEM_SUMS, inode, (hole.end - 1) / SUMS_BLOCKS)};
 	struct lost_record run = {0};
 	uint64_t blocks = 0;
 	ITEM_EACH (checker, item, range) {
@@ -100,24 +112,23 @@ static uint64_t lose_checksummed(struct checker *checker, const struct tally *in
 	return blocks + lose(checker, inode, run, "");
 }
 
-static void check_file(struct checker *checker, const struct tally *inode, const struct inode_record *record)
+static void check_file(struct checker *checker, uint64_t inode, const struct inode_record *record)
 {
-	uint64_t limit = block_limit(inode, record);
-	uint64_t known = inode->dropped_blocks + count_blocks(checker, inode->number);
-	for (struct lost_record hole = {0}; next_hole(checker, inode->number, limit, &hole);)
+	uint64_t limit = block_limit(checker, inode, record);
+	uint64_t known = count_dropped(checker, inode) + count_blocks(checker, inode);
+	for (struct lost_record hole = {0}; next_hole(checker, inode, limit, &hole);)
 		known += lose_checksummed(checker, inode, hole);
 	/* The inode counts more blocks still. Nothing says where they lay, so every hole may have held them. */
-	for (struct lost_record hole = {0}; known < record->blocks && next_hole(checker, inode->number, limit, &hole);)
+	for (struct lost_record hole = {0}; known < record->blocks && next_hole(checker, inode, limit, &hole);)
 		lose(checker, inode, hole, "some or all of ");
 
 	if (inode_lacked_flag(checker, inode, ITEM_LOST, INODE_HAS_LOST))
-		found(checker, PROBLEM_INODE_COUNTS, inode->number, "it is not marked as having lost data");
+		found(checker, PROBLEM_INODE_COUNTS, inode, "it is not marked as having lost data");
 }
 
 void check_lost_data(struct checker *checker)
 {
-	struct inode_record record;
-	ARRAY_EACH (struct tally, inode, &checker->inodes)
-		if (inode->type == S_IFREG && !inode->orphan && inode_find(checker, inode->number, &record))
-			check_file(checker, inode, &record);
+	INODE_EACH (checker, inode)
+		if (S_ISREG(inode.record.mode) && !inode_is_orphan(checker, inode.number))
+			check_file(checker, inode.number, &inode.record);
 }

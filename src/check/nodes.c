@@ -16,13 +16,20 @@ struct walk {
 	struct checker *checker;
 	struct store *store;
 	uint32_t node_count;
-	uint64_t *reached, *leaves, *unreached;
+	uint64_t *reached, *unreached;
 	uint64_t tree_bytes;
 	bool disordered;
 	unsigned level;
-	struct bytes children; /* visits of the next level */
+	struct table visits[TREE_LEVELS_MAX]; /* for each level, by node number */
+	uint64_t rmap_leaves;
 	struct node_copies *batch;
 };
+
+static void patch_copy(struct walk *walk, const struct node_copy *copy, const struct node_copy *good)
+{
+	struct patch patch = {copy->address, store_node_blocks(walk->store), .from = good->address};
+	bytes_append(&walk->checker->patches, &patch, sizeof(patch));
+}
 
 static const struct node_copy *good_copy(struct walk *walk, struct node_copies *node, struct node_pointer pointer)
 {
@@ -37,8 +44,7 @@ static const struct node_copy *good_copy(struct walk *walk, struct node_copies *
 			continue;
 		found(walk->checker, PROBLEM_NODE_COPY, 0, "node %" PRIu32 " on %s", node->number,
 		      pool_device_name(store->pool, address_device(copy->address)));
-		struct patch patch = {copy->address, store_node_blocks(store), .from = good->address};
-		bytes_append(&walk->checker->patches, &patch, sizeof(patch));
+		patch_copy(walk, copy, good);
 	}
 	return good;
 }
@@ -54,6 +60,14 @@ static void note_disorder(struct walk *walk, uint32_t number)
 	walk->disordered = true;
 }
 
+static void plan_visit(struct walk *walk, unsigned level, const struct node_visit *visit)
+{
+	struct table *visits = &walk->visits[level];
+	table_put(visits, (struct key){visit->pointer.number, visits->changes}, visit, sizeof(*visit));
+	walk->rmap_leaves +=
+		!level && key_type(visit->range.first) == ITEM_RMAP && key_type(visit->range.last) == ITEM_RMAP;
+}
+
 static void list_children(struct walk *walk, const struct node_visit *visit, const uint8_t *node, unsigned count)
 {
 	for (unsigned index = 0; index < count; index++) {
@@ -61,7 +75,7 @@ static void list_children(struct walk *walk, const struct node_visit *visit, con
 		struct node_visit child = {node_pointer_decode(item.value), {item.key, visit->range.last}};
 		if (index + 1 < count)
 			child.range.last = key_preceding(node_item(node, index + 1).key);
-		bytes_append(&walk->children, &child, sizeof(child));
+		plan_visit(walk, walk->level - 1, &child);
 	}
 }
 
@@ -89,67 +103,62 @@ static void examine(struct walk *walk, size_t index, const struct node_visit *vi
 		list_children(walk, visit, node, count);
 		return;
 	}
-	bitmap_fill(walk->leaves, number, number + 1, true);
+	salvage_offer(walk->checker, &good->header, node, false);
 	for (unsigned item = 0; item < count; item++)
 		walk->tree_bytes += item_bytes(node_item(node, item).length);
 }
 
-static int compare_visits(const void *a, const void *b)
-{
-	return COMPARE(((const struct node_visit *)a)->pointer.number, ((const struct node_visit *)b)->pointer.number);
-}
-
 static void walk_level(struct walk *walk)
 {
-	struct bytes visits = walk->children;
-	size_t count = ARRAY_COUNT(struct node_visit, &visits);
-	walk->children = (struct bytes){0};
-	ARRAY_SORT(struct node_visit, &visits, compare_visits);
-	for (size_t first = 0; first < count && !walk->checker->error; first += NODE_BATCH) {
-		const struct node_visit *batch = ARRAY_AT(struct node_visit, &visits, first);
-		size_t length = MIN(count - first, (size_t)NODE_BATCH);
-		for (size_t index = 0; index < length; index++)
-			walk->batch[index].number = batch[index].pointer.number;
+	struct node_visit batch[NODE_BATCH];
+	struct key_range rest = ALL_KEYS;
+	for (size_t length = NODE_BATCH; length == NODE_BATCH && !checker_failed(walk->checker);) {
+		struct key key;
+		for (length = 0; length < NODE_BATCH &&
+				 table_next(&walk->visits[walk->level], rest, &key, &batch[length], sizeof(*batch));
+		     length++, rest.first = key_after(key))
+			walk->batch[length].number = batch[length].pointer.number;
 		node_batch_read(walk->store, walk->batch, length, QUEUE_LONG, STREAM_METADATA);
 		for (size_t index = 0; index < length; index++)
 			examine(walk, index, &batch[index]);
 	}
-	bytes_free(&visits);
 }
 
 /*
- * Copies a leaf's items into the memtable, unless the log has a newer change of the key. Returns whether it took any.
+ * The largest table will hold all extents. The inner nodes tell roughly how many there are, so a lack of room for it
+ * shows before any leaf is read. Leaves are at least two fifths full.
  */
-static bool import_leaf(struct walk *walk, const uint8_t *node, unsigned count, bool only_lost)
+static void expect_extents(struct walk *walk)
 {
-	bool any = false;
-	for (unsigned index = 0; index < count; index++) {
-		struct item_view view = node_item(node, index);
-		if (map_find(&walk->store->active.changes, view.key) ||
-		    (only_lost && !item_was_lost(walk->checker, view.key)))
-			continue;
-		item_put(walk->checker, view);
-		any = true;
-	}
-	return any;
+	uint64_t each = (store_node_bytes(walk->store) - NODE_HEADER_BYTES) * 2 / 5 / item_bytes(RMAP_VALUE_BYTES);
+	table_expect(&walk->checker->spill, walk->rmap_leaves * each, sizeof(struct rmap_record));
 }
 
-/* Salvages the items of those `nodes` that are leaves. The leaves stay marked as used until the repair is durable. */
-static void import_leaves(struct walk *walk, const uint64_t *nodes, bool only_lost)
+/* No parent vouches for the node, so its newest copy counts. If it is a leaf, the other copies are made equal. */
+static void examine_unreached(struct walk *walk, struct node_copies *node)
 {
-	walk->batch->parentless = true;
-	for (uint32_t number = 0; number < walk->node_count; number++) {
-		if (!bitmap_test(nodes, number))
-			continue;
-		walk->batch->number = number;
-		node_batch_read(walk->store, walk->batch, 1, QUEUE_LONG, STREAM_METADATA);
-		const struct node_copy *newest = node_copies_verify(walk->store, walk->batch, NULL);
-		if (walk->batch->out_of_reach)
-			walk->checker->error = -EIO;
-		if (newest && !newest->header.level &&
-		    (!only_lost || newest->header.generation <= walk->store->state.generation) &&
-		    import_leaf(walk, newest->bytes, newest->header.count, only_lost))
-			bitmap_fill(walk->store->state.nodes_used, number, number + 1, true);
+	node->parentless = true;
+	const struct node_copy *newest = node_copies_verify(walk->store, node, NULL);
+	if (node->out_of_reach)
+		walk->checker->error = -EIO;
+	if (!newest || newest->header.level || newest->header.generation > walk->store->state.generation)
+		return;
+	salvage_offer(walk->checker, &newest->header, newest->bytes, true);
+	for (const struct node_copy *copy = node->each; copy < node->each + MIRRORS_MAX; copy++)
+		if (copy->address && (!copy->intact || copy->header.checksum != newest->header.checksum))
+			patch_copy(walk, copy, newest);
+}
+
+static void walk_unreached(struct walk *walk)
+{
+	for (uint32_t number = 0; number < walk->node_count && !checker_failed(walk->checker);) {
+		size_t length = 0;
+		for (; length < NODE_BATCH && number < walk->node_count; number++)
+			if (bitmap_test(walk->unreached, number))
+				walk->batch[length++].number = number;
+		node_batch_read(walk->store, walk->batch, length, QUEUE_LONG, STREAM_METADATA);
+		for (size_t index = 0; index < length; index++)
+			examine_unreached(walk, &walk->batch[index]);
 	}
 }
 
@@ -160,7 +169,7 @@ static int compare_ranges(const void *a, const void *b)
 }
 
 /* Nodes that are marked as used and were not reached either lay below a destroyed one, or have leaked. */
-static void reconcile_bitmap(struct walk *walk)
+static void reconcile_bitmap(struct walk *walk, bool broken)
 {
 	struct checker *checker = walk->checker;
 	uint64_t *used = walk->store->state.nodes_used, unmarked = 0, leaked = 0;
@@ -173,7 +182,7 @@ static void reconcile_bitmap(struct walk *walk)
 		unmarked += reached;
 		leaked += !reached;
 	}
-	if (unmarked || (leaked && !checker->rewrite_tree))
+	if (unmarked || (leaked && !broken))
 		found(checker, PROBLEM_NODE_BITMAP, 0, "%" PRIu64 " in use and not marked, %" PRIu64 " the reverse",
 		      unmarked, leaked);
 }
@@ -182,24 +191,18 @@ static void conclude(struct walk *walk)
 {
 	struct checker *checker = walk->checker;
 	struct checkpoint *state = &walk->store->state;
-	checker->rewrite_tree = checker->lost.length || walk->disordered;
-	reconcile_bitmap(walk);
-	if (!checker->rewrite_tree && state->tree_bytes != walk->tree_bytes)
+	bool broken = checker->lost.length || walk->disordered;
+	reconcile_bitmap(walk, broken);
+	if (!broken && state->tree_bytes != walk->tree_bytes)
 		found(checker, PROBLEM_TREE_BYTES, 0, "%" PRIu64 " bytes, should be %" PRIu64, state->tree_bytes,
 		      walk->tree_bytes);
 	state->tree_bytes = walk->tree_bytes;
 	if (checker->lost.length) {
 		ARRAY_SORT(struct key_range, &checker->lost, compare_ranges);
-		walk->store->tree.skips_damage = true;
-		import_leaves(walk, walk->unreached, true);
+		walk_unreached(walk);
 	}
-	if (walk->disordered) {
-		/* All items go into the memtable, and the repair's checkpoint merges them into an empty tree. */
-		import_leaves(walk, walk->leaves, false);
-		state->levels = 0;
-		state->root = (struct node_pointer){0};
-		state->tree_bytes = 0;
-	}
+	if (broken && !checker_failed(checker))
+		salvage_tree(checker);
 }
 
 void check_nodes(struct checker *checker)
@@ -207,14 +210,21 @@ void check_nodes(struct checker *checker)
 	struct store *store = &checker->store;
 	struct walk walk = {.checker = checker, .store = store, .node_count = checkpoint_node_count(&store->state)};
 	walk.reached = allocate(bitmap_bytes(walk.node_count));
-	walk.leaves = allocate(bitmap_bytes(walk.node_count));
 	walk.batch = node_batch_create(store);
 	walk.unreached = allocate(bitmap_bytes(walk.node_count));
 
-	struct node_visit root = {store->state.root, {KEY_FIRST, KEY_LAST}};
-	bytes_append(&walk.children, &root, sizeof(root));
-	for (walk.level = store->state.levels; walk.level--;)
+	table_open(&checker->leaves, &checker->spill);
+	struct node_visit root = {store->state.root, ALL_KEYS};
+	for (unsigned level = 0; level < store->state.levels; level++)
+		table_open(&walk.visits[level], &checker->spill);
+	if (store->state.levels)
+		plan_visit(&walk, store->state.levels - 1U, &root);
+	for (walk.level = store->state.levels; walk.level--;) {
+		if (!walk.level)
+			expect_extents(&walk);
 		walk_level(&walk);
+		table_close(&walk.visits[walk.level]);
+	}
 	/* A tree that claims to be empty while nodes are in use has lost its root. */
 	if (!store->state.levels && store_nodes_in_use(store)) {
 		found(checker, PROBLEM_NODE_LOST, 0, "the root");
@@ -222,9 +232,8 @@ void check_nodes(struct checker *checker)
 	}
 	conclude(&walk);
 
-	bytes_free(&walk.children);
+	table_close(&checker->leaves);
 	node_batch_free(walk.batch);
 	free(walk.unreached);
-	free(walk.leaves);
 	free(walk.reached);
 }

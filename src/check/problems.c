@@ -9,14 +9,21 @@
 #define PROBLEM_ROW(symbol, name, needs_consent, complaint, repair) {name, needs_consent, complaint, repair},
 const struct problem_row problem_rows[PROBLEM_COUNT] = {PROBLEMS(PROBLEM_ROW)};
 
+struct finding {
+	uint64_t inode;
+	enum problem problem;
+	char detail[VALUE_MAX - 2 * sizeof(uint64_t)]; /* stored only up to its end */
+};
+
 void found(struct checker *checker, enum problem problem, uint64_t inode, const char *format, ...)
 {
-	struct finding finding = {problem, inode};
+	struct finding finding = {inode, problem};
 	va_list arguments;
 	va_start(arguments, format);
-	ASSERT(vasprintf(&finding.detail, format, arguments) >= 0);
+	(void)vsnprintf(finding.detail, sizeof(finding.detail), format, arguments);
 	va_end(arguments);
-	bytes_append(&checker->findings, &finding, sizeof(finding));
+	table_put(&checker->findings, (struct key){checker->findings.changes}, &finding,
+		  offsetof(struct finding, detail) + strlen(finding.detail) + 1);
 	checker->needs_consent |= problem_rows[problem].needs_consent;
 }
 
@@ -26,9 +33,9 @@ static const char *path_of(struct checker *checker, uint64_t number, char buffer
 	char *path = buffer + PATH_MAX - 1;
 	*path = '\0';
 	while (number != ROOT_INODE) {
-		const struct tally *inode = tally_find(checker, number);
+		struct hard_link link;
 		struct entry_record entry;
-		if (!inode || !entry_find(checker, inode->parent, inode->cookie, &entry))
+		if (!link_first(checker, number, &link) || !entry_find(checker, link.directory, link.cookie, &entry))
 			return NULL;
 		size_t length = strlen(entry.name);
 		if (length >= (size_t)(path - buffer))
@@ -36,7 +43,7 @@ static const char *path_of(struct checker *checker, uint64_t number, char buffer
 		path -= length;
 		memcpy(path, entry.name, length);
 		*--path = '/';
-		number = inode->parent;
+		number = link.directory;
 	}
 	return *path ? path : "/";
 }
@@ -61,12 +68,13 @@ static char *describe(struct checker *checker, const struct finding *finding, bo
 void findings_report(struct checker *checker, const struct check_settings *settings, bool repaired,
 		     struct check_result *result)
 {
-	ARRAY_EACH (struct finding, finding, &checker->findings) {
-		char *line = describe(checker, finding, repaired);
+	struct finding finding;
+	TABLE_EACH (&checker->findings, at, &finding) {
+		char *line = describe(checker, &finding, repaired);
 		if (!result->found++)
 			(void)snprintf(result->first, sizeof(result->first), "%s", line);
 		if (settings->report)
-			settings->report(settings->context, problem_rows[finding->problem].name, line);
+			settings->report(settings->context, problem_rows[finding.problem].name, line);
 		free(line);
 	}
 	result->left = repaired ? 0 : result->found;

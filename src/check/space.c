@@ -12,17 +12,21 @@ static struct key key_of(const struct rmap_record *rmap)
 	return extent_key(rmap->inode, &rmap->extent);
 }
 
-static int compare_by_file(const void *a, const void *b)
+/*
+ * Sorts by inode, map and offset. A damaged reverse map may have several records for one place in a file, so the key
+ * also needs room for `serial`. Offsets from 4 PiB on therefore count as equal.
+ */
+static struct key file_order(const struct rmap_record *rmap, uint64_t serial)
 {
-	struct key left = key_of(a), right = key_of(b);
-	return key_before(right, left) - key_before(left, right);
+	uint64_t last = MIN(extent_end(&rmap->extent) - 1, (UINT64_C(1) << 40) - 1);
+	return (struct key){rmap->inode << 10 | (uint64_t)rmap->extent.copy << 8 | last >> 32,
+			    last << 32 | serial % UINT32_MAX};
 }
 
-static int compare_by_address(const void *a, const void *b)
+/* Claims are the files' extents, sorted by address. */
+static void add_claim(struct table *claims, const struct rmap_record *claim)
 {
-	const struct rmap_record *left = a, *right = b;
-	return left->extent.start != right->extent.start ? COMPARE(left->extent.start, right->extent.start)
-							 : compare_by_file(a, b);
+	table_put(claims, (struct key){claim->extent.start, claims->changes}, claim, sizeof(*claim));
 }
 
 /* How many blocks the inode counts for that copy beyond what its extents have. */
@@ -36,14 +40,17 @@ static uint64_t blocks_missing(struct checker *checker, uint64_t inode, unsigned
 
 void check_lost_extents(struct checker *checker)
 {
-	struct bytes rmaps = {0};
-	ITEM_EACH (checker, item, items_of(ITEM_RMAP, 0))
-		RECORD_OF(rmap, bytes_extend(&rmaps, sizeof(struct rmap_record)), &item);
-	ARRAY_SORT(struct rmap_record, &rmaps, compare_by_file);
+	struct table rmaps;
+	struct rmap_record record, *rmap = &record;
+	table_open(&rmaps, &checker->spill);
+	ITEM_EACH (checker, item, items_of(ITEM_RMAP, 0)) {
+		RECORD_OF(rmap, rmap, &item);
+		table_put(&rmaps, file_order(rmap, rmaps.changes), rmap, sizeof(*rmap));
+	}
 
 	uint64_t inode = 0, missing = 0;
 	unsigned copy = 0;
-	ARRAY_EACH (struct rmap_record, rmap, &rmaps) {
+	TABLE_EACH (&rmaps, at, rmap) {
 		const struct extent *extent = &rmap->extent;
 		struct extent next;
 		if (extent_find_in(checker, rmap->inode, extent->copy, extent->logical, &next) &&
@@ -61,7 +68,7 @@ void check_lost_extents(struct checker *checker)
 		extent_put(checker, inode, extent);
 		checker->highest_id = MAX(checker->highest_id, inode);
 	}
-	bytes_free(&rmaps);
+	table_close(&rmaps);
 }
 
 static bool lies_on_member(const struct checkpoint *state, const struct extent *extent)
@@ -71,41 +78,30 @@ static bool lies_on_member(const struct checkpoint *state, const struct extent *
 	       address_block(extent_address(extent, extent->length - 1)) < state->members[device].blocks;
 }
 
-static void gather_map(struct checker *checker, struct tally *inode, unsigned copy, struct bytes *claims)
+/* Claims the extents of one map, after removing those outside the volume and trimming those that overlap. */
+static void gather_map(struct checker *checker, uint64_t inode, unsigned copy, struct table *claims)
 {
-	struct rmap_record claim = {inode->number};
+	struct rmap_record claim = {inode};
 	struct extent *extent = &claim.extent;
 	uint64_t end = 0;
-	for (uint64_t next = 0; extent_find_in(checker, inode->number, copy, next, extent);) {
+	for (uint64_t next = 0; extent_find_in(checker, inode, copy, next, extent);) {
 		next = extent_end(extent);
 		if (!lies_on_member(&checker->store.state, extent)) {
-			found(checker, PROBLEM_EXTENT_OUTSIDE, inode->number, "%" PRIu64 " bytes at offset %" PRIu64,
+			found(checker, PROBLEM_EXTENT_OUTSIDE, inode, "%" PRIu64 " bytes at offset %" PRIu64,
 			      extent->length * BLOCK_BYTES, extent->logical * BLOCK_BYTES);
 			item_remove(checker, key_of(&claim));
-			extent_dropped(checker, inode->number, extent);
+			extent_dropped(checker, inode, extent);
 			continue;
 		}
 		if (extent->logical < end) {
-			found(checker, PROBLEM_EXTENT_OVERLAP, inode->number, "offset %" PRIu64,
-			      extent->logical * BLOCK_BYTES);
-			inode->dropped_blocks += end - extent->logical;
+			found(checker, PROBLEM_EXTENT_OVERLAP, inode, "offset %" PRIu64, extent->logical * BLOCK_BYTES);
+			blocks_dropped(checker, inode, end - extent->logical);
 			*extent = extent_slice(extent, end, next);
-			extent_put(checker, inode->number, extent);
+			extent_put(checker, inode, extent);
 		}
 		end = next;
-		bytes_append(claims, &claim, sizeof(claim));
+		add_claim(claims, &claim);
 	}
-}
-
-/* Lists all extents by address, after removing those outside the volume and trimming those that overlap in a file. */
-static struct bytes gather_extents(struct checker *checker)
-{
-	struct bytes claims = {0};
-	ARRAY_EACH (struct tally, inode, &checker->inodes)
-		EACH_COPY (copy, inode->type == S_IFREG ? ALL_MAPS : 0)
-			gather_map(checker, inode, copy, &claims);
-	ARRAY_SORT(struct rmap_record, &claims, compare_by_address);
-	return claims;
 }
 
 /*
@@ -220,7 +216,7 @@ static bool keeps_block(const struct region_check *region, uint32_t number, uint
 }
 
 /* Replaces the extent by the pieces that it keeps, and adds those to `kept`. */
-static void keep_won_blocks(struct region_check *region, uint32_t number, struct bytes *kept)
+static void keep_won_blocks(struct region_check *region, uint32_t number, struct table *kept)
 {
 	const struct rmap_record *claim = &region->claims[number];
 	const struct extent *extent = &claim->extent;
@@ -233,7 +229,7 @@ static void keep_won_blocks(struct region_check *region, uint32_t number, struct
 					    extent_slice(extent, extent->logical + first, extent->logical + end)};
 		if (keeps) {
 			extent_put(region->checker, piece.inode, &piece.extent);
-			bytes_append(kept, &piece, sizeof(piece));
+			add_claim(kept, &piece);
 		} else {
 			found(region->checker, PROBLEM_SPACE_SHARED, piece.inode,
 			      "%" PRIu64 " bytes at offset %" PRIu64, piece.extent.length * BLOCK_BYTES,
@@ -243,45 +239,52 @@ static void keep_won_blocks(struct region_check *region, uint32_t number, struct
 	}
 }
 
-static void resolve_region(struct region_check *region, struct bytes *kept)
+static struct key_range claims_in(uint64_t region)
+{
+	return (struct key_range){{region, 0}, {region + REGION_BLOCKS - 1, UINT64_MAX}};
+}
+
+static void resolve_region(struct region_check *region, struct table *claims)
 {
 	reserve_metadata(region);
-	if (!find_cross_links(region)) {
-		bytes_append(kept, region->claims, region->claim_count * sizeof(*region->claims));
+	if (!find_cross_links(region))
 		return;
-	}
+	TABLE_EACH_IN (claims, claims_in(region->start), at, NULL, 0)
+		table_remove(claims, at);
 	region->contests = allocate(REGION_BLOCKS * sizeof(*region->contests));
 	for (uint32_t claim = 0; claim < region->claim_count; claim++)
 		enter_contests(region, claim);
 	for (uint32_t claim = 0; claim < region->claim_count; claim++)
-		keep_won_blocks(region, claim, kept);
+		keep_won_blocks(region, claim, claims);
 	free(region->contests);
 }
 
-static uint64_t region_of(const struct rmap_record *claim)
+/* Finds the first region from `*start` on that has claims. */
+static bool next_region(struct table *claims, uint64_t *start)
 {
-	return round_down(claim->extent.start, REGION_BLOCKS);
+	struct key key;
+	if (!table_next(claims, (struct key_range){{*start, 0}, KEY_LAST}, &key, NULL, 0))
+		return false;
+	*start = round_down(key.high, REGION_BLOCKS);
+	return true;
 }
 
-/* Resolves all cross-links. Returns the extents that remain, by address. */
-static struct bytes resolve_cross_links(struct checker *checker, const struct bytes *claims)
+/* Afterwards no two claims share a block. */
+static void resolve_cross_links(struct checker *checker, struct table *claims)
 {
 	struct region_check *region = allocate(sizeof(*region));
-	struct bytes kept = {0};
-	size_t count = ARRAY_COUNT(struct rmap_record, claims);
-	region->checker = checker;
-	for (size_t first = 0; first < count; first += region->claim_count) {
-		region->claims = ARRAY_AT(struct rmap_record, claims, first);
-		region->start = region_of(region->claims);
-		region->claim_count = 1;
-		while (first + region->claim_count < count &&
-		       region_of(&region->claims[region->claim_count]) == region->start)
-			region->claim_count++;
-		resolve_region(region, &kept);
+	struct bytes listed = {0};
+	struct rmap_record claim;
+	for (region->checker = checker; next_region(claims, &region->start); region->start += REGION_BLOCKS) {
+		listed.length = 0;
+		TABLE_EACH_IN (claims, claims_in(region->start), at, &claim, sizeof(claim))
+			bytes_append(&listed, &claim, sizeof(claim));
+		region->claims = ARRAY_AT(struct rmap_record, &listed, 0);
+		region->claim_count = (uint32_t)ARRAY_COUNT(struct rmap_record, &listed);
+		resolve_region(region, claims);
 	}
+	bytes_free(&listed);
 	free(region);
-	ARRAY_SORT(struct rmap_record, &kept, compare_by_address);
-	return kept;
 }
 
 static void free_leaks(struct checker *checker, uint64_t first, uint64_t last)
@@ -296,18 +299,19 @@ static void free_leaks(struct checker *checker, uint64_t first, uint64_t last)
 	}
 }
 
-static void check_rmap(struct checker *checker, const struct bytes *claims)
+static void check_rmap(struct checker *checker, struct table *claims)
 {
 	uint64_t next = 0;
-	ARRAY_EACH (struct rmap_record, claim, claims) {
-		uint64_t start = claim->extent.start;
+	struct rmap_record claim;
+	TABLE_EACH (claims, at, &claim) {
+		uint64_t start = claim.extent.start;
 		if (next < start)
 			free_leaks(checker, next, start - 1);
 		next = start + 1;
-		if (rmap_has(checker, claim))
+		if (rmap_has(checker, &claim))
 			continue;
-		found(checker, PROBLEM_RMAP, claim->inode, "offset %" PRIu64, claim->extent.logical * BLOCK_BYTES);
-		RECORD_PUT(checker, item_key(ITEM_RMAP, 0, start), rmap, claim);
+		found(checker, PROBLEM_RMAP, claim.inode, "offset %" PRIu64, claim.extent.logical * BLOCK_BYTES);
+		RECORD_PUT(checker, item_key(ITEM_RMAP, 0, start), rmap, &claim);
 	}
 	free_leaks(checker, next, UINT64_MAX);
 }
@@ -341,18 +345,16 @@ static void check_empty_regions(struct checker *checker, uint64_t first, uint64_
 		check_region(checker, item.key.low, (struct region_record){0});
 }
 
-static void check_regions(struct checker *checker, const struct bytes *claims)
+static void check_regions(struct checker *checker, struct table *claims)
 {
-	size_t count = ARRAY_COUNT(struct rmap_record, claims);
 	uint64_t next = 0;
-	for (size_t index = 0; index < count;) {
-		const struct rmap_record *claim = ARRAY_AT(struct rmap_record, claims, index);
-		uint64_t start = region_of(claim);
+	for (uint64_t start = 0; next_region(claims, &start); start += REGION_BLOCKS) {
 		struct region_record counted = {0};
-		for (; index < count && region_of(claim) == start; index++, claim++) {
-			counted.used += claim->extent.length;
-			counted.unwritten += claim->extent.unwritten ? claim->extent.length : 0;
-			counted.cached += claim->extent.copy == CACHED_COPY ? claim->extent.length : 0;
+		struct rmap_record claim;
+		TABLE_EACH_IN (claims, claims_in(start), at, &claim, sizeof(claim)) {
+			counted.used += claim.extent.length;
+			counted.unwritten += claim.extent.unwritten ? claim.extent.length : 0;
+			counted.cached += claim.extent.copy == CACHED_COPY ? claim.extent.length : 0;
 		}
 		if (next < start)
 			check_empty_regions(checker, next, start - 1);
@@ -364,10 +366,13 @@ static void check_regions(struct checker *checker, const struct bytes *claims)
 
 void check_space(struct checker *checker)
 {
-	struct bytes claims = gather_extents(checker);
-	struct bytes kept = resolve_cross_links(checker, &claims);
-	bytes_free(&claims);
-	check_rmap(checker, &kept);
-	check_regions(checker, &kept);
-	bytes_free(&kept);
+	struct table claims;
+	table_open(&claims, &checker->spill);
+	INODE_EACH (checker, inode)
+		EACH_COPY (copy, S_ISREG(inode.record.mode) ? ALL_MAPS : 0)
+			gather_map(checker, inode.number, copy, &claims);
+	resolve_cross_links(checker, &claims);
+	check_rmap(checker, &claims);
+	check_regions(checker, &claims);
+	table_close(&claims);
 }

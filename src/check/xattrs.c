@@ -81,15 +81,16 @@ static void check_attribute(struct checker *checker, uint64_t inode, uint64_t of
 
 void check_xattrs(struct checker *checker)
 {
-	ARRAY_EACH (struct tally, inode, &checker->inodes) {
-		if (inode->orphan)
+	INODE_EACH (checker, inode) {
+		if (!item_first(checker, items_of(ITEM_XATTR, inode.number), &checker->scratch) ||
+		    inode_is_orphan(checker, inode.number))
 			continue;
-		ITEM_EACH (checker, item, items_of(ITEM_XATTR, inode->number)) {
+		ITEM_EACH (checker, item, items_of(ITEM_XATTR, inode.number)) {
 			uint64_t offset = round_down(item.key.low, XATTR_PIECES);
-			check_attribute(checker, inode->number, offset);
+			check_attribute(checker, inode.number, offset);
 			item.key.low = offset + XATTR_PIECES - 1;
 		}
-		if (inode_lacked_flag(checker, inode, ITEM_XATTR, INODE_HAS_XATTRS))
-			found(checker, PROBLEM_XATTR_INDEX, inode->number, "the inode says that it has none");
+		if (inode_lacked_flag(checker, inode.number, ITEM_XATTR, INODE_HAS_XATTRS))
+			found(checker, PROBLEM_XATTR_INDEX, inode.number, "the inode says that it has none");
 	}
 }

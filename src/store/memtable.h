@@ -15,8 +15,9 @@ struct change {
 struct memtable {
 	struct map changes;
 	uint64_t memory_bytes;
-	uint64_t inline_bytes; /* of that memory, what holds file data */
-	uint64_t put_bytes;    /* the most that the tree can grow by */
+	uint64_t inline_bytes;	      /* of that memory, what holds file data */
+	uint64_t put_bytes;	      /* the most that the tree can grow by */
+	struct tree_repairs *repairs; /* fsck's, which are merged after these changes; or NULL */
 };
 
 void memtable_apply(struct memtable *table, const uint8_t *changes, size_t length);

@@ -7,6 +7,7 @@
 #include "pool/bad.h"
 #include "pool/blame.h"
 #include "pool/failure.h"
+#include "store/repairs.h"
 #include "store/store.h"
 
 enum { RUN_NODES_MAX = 16, ATTEMPTS_MAX = 16 };
@@ -268,20 +269,6 @@ static int collect_children(struct merge *merge, const struct node *node, struct
 	return result;
 }
 
-/* For fsck: puts the changes that fall in a destroyed node's range into new nodes, up to the level that it had. */
-static int collect_lost(struct merge *merge, unsigned level, struct key end, struct bytes *run)
-{
-	if (!level) {
-		collect_leaf(merge, NULL, end, run);
-		return 0;
-	}
-	struct bytes below = {0};
-	int result = collect_lost(merge, level - 1, end, &below);
-	result = result ? result : pack(merge, &below, level - 1, run);
-	bytes_free(&below);
-	return result;
-}
-
 /*
  * Whether the node's keys lie in the range that its parent gives it. Merging one whose keys do not would spread the
  * damage.
@@ -305,13 +292,14 @@ static int collect_node(struct merge *merge, struct item_view entry, unsigned le
 		result = -EUCLEAN;
 	}
 	if (result)
-		return store->tree.skips_damage ? collect_lost(merge, level, end, run) : result;
+		return result;
 	if (level)
 		result = collect_children(merge, node, end, run);
 	else
 		collect_leaf(merge, node, end, run);
 	node_put(store, node);
-	bitmap_fill(merge->next->nodes_used, pointer.number, pointer.number + 1, false);
+	if (pointer.number < checkpoint_node_count(merge->next))
+		bitmap_fill(merge->next->nodes_used, pointer.number, pointer.number + 1, false);
 	bytes_append(&merge->replaced, &pointer, sizeof pointer);
 	return result;
 }
@@ -323,9 +311,11 @@ static int merge_root(struct merge *merge)
 	uint8_t root[NODE_POINTER_BYTES];
 	node_pointer_encode(next->root, root);
 	struct bytes run = {0};
-	int result = next->levels ? collect_node(merge, (struct item_view){KEY_LAST, sizeof root, root}, level,
-						 KEY_LAST, &run)
-				  : collect_lost(merge, 0, KEY_LAST, &run);
+	int result = 0;
+	if (next->levels)
+		result = collect_node(merge, (struct item_view){KEY_LAST, sizeof root, root}, level, KEY_LAST, &run);
+	else
+		collect_leaf(merge, NULL, KEY_LAST, &run);
 	while (!result && run.length && (!level || run.length > item_bytes(NODE_POINTER_BYTES))) {
 		struct bytes above = {0};
 		result = pack(merge, &run, level++, &above);
@@ -371,24 +361,62 @@ static bool find_bad_nodes(struct merge *merge)
 	return used;
 }
 
-static int try_merge(struct merge *merge)
+static int merge_table(struct merge *merge, const struct memtable *table)
+{
+	merge->table = table;
+	merge->change = memtable_ceiling(table, KEY_FIRST);
+	if (!merge->change && merge->rewrite_from == NO_REWRITE)
+		return 0;
+	int result = merge_root(merge);
+	int written = finish_writes(merge);
+	return result && result != -EAGAIN ? result : written ? written : result;
+}
+
+static int merge_repairs(struct merge *merge, struct tree_repairs *repairs)
+{
+	merge->rewrite_from = NO_REWRITE;
+	for (struct key first = KEY_FIRST;;) {
+		/* A node that one batch has written and the next has replaced is free again at once. */
+		ARRAY_EACH (struct node_pointer, pointer, &merge->replaced)
+			node_forget(merge->store, *pointer);
+		merge->replaced.length = 0;
+		memset(merge->cursors, 0, sizeof merge->cursors);
+
+		struct memtable batch = {0};
+		int result = repairs->fill(repairs, first, &batch);
+		bool last = !batch.changes.count;
+		result = result ? result : merge_table(merge, &batch);
+		MAP_EACH (const struct change, change, &batch.changes, node)
+			first = key_after(change->node.key);
+		memtable_clear(&batch);
+		if (result || last)
+			return result;
+	}
+}
+
+static int try_merge(struct merge *merge, const struct memtable *changes)
 {
 	struct checkpoint *next = merge->next;
+	struct tree_repairs *repairs = changes->repairs;
+	if (repairs && repairs->leaves) {
+		memcpy(next->nodes_used, repairs->leaves, bitmap_bytes(checkpoint_node_count(next)));
+		next->root = repairs->root;
+		next->levels = repairs->levels;
+		next->tree_bytes = repairs->tree_bytes;
+		merge->rewrite_from = NO_REWRITE - 1; /* every inner node, and no leaf */
+	}
 	/*
 	 * Moving those nodes means visiting every inner node, and on a damaged volume a destroyed one would stop all
 	 * writing.
 	 */
 	if (find_bad_nodes(merge) && !merge->store->damaged)
 		merge->rewrite_from = MIN(merge->rewrite_from, NO_REWRITE - 1);
-	if (!merge->change && merge->rewrite_from == NO_REWRITE)
-		return 0;
 	if (!merge->rewrite_from) {
 		bitmap_fill(next->nodes_used, 0, checkpoint_node_count(next), false);
 		next->tree_bytes = 0;
 	}
-	int result = merge_root(merge);
-	int written = finish_writes(merge);
-	return result && result != -EAGAIN ? result : written ? written : result;
+	int result = merge_table(merge, changes);
+	return result || !repairs ? result : merge_repairs(merge, repairs);
 }
 
 static void start_over(struct store *store, struct checkpoint *next)
@@ -407,14 +435,12 @@ int tree_merge(struct store *store, const struct memtable *changes, uint32_t rew
 	for (unsigned attempt = 0;; attempt++) {
 		struct merge merge = {
 			.store = store,
-			.table = changes,
-			.change = memtable_ceiling(changes, KEY_FIRST),
 			.rewrite_from = rewrite_from,
 			.next = next,
 			.writes = {.runtime = store->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA},
 			.attempt = attempt,
 		};
-		int result = try_merge(&merge);
+		int result = try_merge(&merge, changes);
 		bytes_free(&merge.unwritten);
 		free(merge.bad);
 		*replaced = merge.replaced;

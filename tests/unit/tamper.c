@@ -139,6 +139,7 @@ static void note_problem(void *context, const char *name, const char *line)
 {
 	struct verdict *verdict = context;
 	log_line("[%s] %s", name, line);
+	verdict->digest = checksum_of(line, strlen(line), verdict->digest);
 	if (!verdict_names(verdict, name))
 		stpcpy(stpcpy(strchr(verdict->names, '\0'), name), " ");
 }
@@ -150,6 +151,8 @@ struct verdict machine_check(struct machine *machine, struct check_settings sett
 	unsigned count = machine_open_disks(machine, disks);
 	settings.report = note_problem;
 	settings.context = &verdict;
+	if (!settings.memory_bytes && machine->plan.seed % 2)
+		settings.memory_bytes = CHECK_MEMORY_TINY;
 	verdict.status = check_volume(machine->runtime, disks, count, &settings, &verdict.result, &verdict.error);
 	for (unsigned index = 0; index < count; index++)
 		disks[index]->close(disks[index]);
@@ -161,6 +164,38 @@ void machine_expect_clean(struct machine *machine)
 	struct verdict verdict = machine_check(machine, (struct check_settings){0});
 	if (verdict.status || verdict.result.found)
 		FAIL("not clean: %s%s%s", verdict.error.text, verdict.names, verdict.result.first);
+}
+
+static struct timespec stopped_clock(struct runtime *runtime)
+{
+	return (struct timespec){1};
+}
+
+/* Returns a digest of the lines, and of all items afterwards. The machine's dice stay as they are. */
+static uint64_t repair_a_copy(struct machine *machine, uint64_t memory_bytes)
+{
+	struct dice dice = machine->dice;
+	struct machine *copy = machine_copy(machine);
+	machine->dice = dice;
+	copy->runtime->wall_time = stopped_clock;
+	struct verdict verdict =
+		machine_check(copy, (struct check_settings){.repair = true, .memory_bytes = memory_bytes});
+	EXPECT(!verdict.status && !verdict.result.left);
+	EXPECT(!verdict.result.spilled_bytes || memory_bytes < CHECK_MEMORY_DEFAULT);
+	EXPECT(verdict.result.spilled_bytes || memory_bytes > CHECK_MEMORY_TINY || verdict.result.inodes < SAMPLE_MANY);
+	struct tamper *tamper = tamper_open(copy);
+	struct item item;
+	for (struct key next = KEY_FIRST; !store_next(&tamper->store, next, KEY_LAST, &item);
+	     next = key_after(item.key))
+		verdict.digest = checksum_of(&item, offsetof(struct item, value) + item.length, verdict.digest);
+	tamper_close(tamper);
+	machine_stop(copy);
+	return verdict.digest;
+}
+
+void machine_expect_same_repair(struct machine *machine)
+{
+	EXPECT_EQUAL(repair_a_copy(machine, CHECK_MEMORY_TINY), repair_a_copy(machine, CHECK_MEMORY_DEFAULT));
 }
 
 static unsigned read_contents(struct machine *machine, struct inode *inode)

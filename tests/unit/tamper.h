@@ -22,9 +22,16 @@ struct verdict {
 	int status;
 	struct error error;
 	char names[1024]; /* of the problems found, each once and followed by a space */
+	uint64_t digest;  /* of all lines, in their order */
 };
 
+/* So little that the tables of the sample volume go to scratch files. */
+enum { CHECK_MEMORY_TINY = 2048 };
+
+/* Unless the settings name an amount, a machine with an odd seed checks with CHECK_MEMORY_TINY. */
 struct verdict machine_check(struct machine *machine, struct check_settings settings);
+/* Repairs two copies of the volume, with much memory and with little. The lines and the items must be the same. */
+void machine_expect_same_repair(struct machine *machine);
 void machine_expect_clean(struct machine *machine);
 bool verdict_names(const struct verdict *verdict, const char *name);
 

@@ -64,6 +64,7 @@ static void garble(struct tamper *tamper, const struct bytes *keys, struct dice 
 
 static void expect_survival(struct machine *machine)
 {
+	machine_expect_same_repair(machine);
 	struct machine *copy = machine_copy(machine);
 	machine_exercise(copy);
 	struct machine *both[] = {machine, copy};

@@ -625,6 +625,8 @@ TEST_EACH(damage_is_found_and_repaired, COUNT_OF(cases))
 	EXPECT_EQUAL(look.result.left, look.result.found);
 	EXPECT_EQUAL(machine_counters(machine).writes, writes);
 
+	machine_expect_same_repair(machine);
+
 	struct verdict preen = machine_check(machine, (struct check_settings){.repair = true, .safe_only = true});
 	EXPECT_EQUAL(preen.result.found, look.result.found);
 	EXPECT_EQUAL(preen.result.left, problem->needs_consent ? look.result.found : 0);
