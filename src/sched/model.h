@@ -35,9 +35,11 @@ void model_observe_seek(struct model *model, uint64_t from, uint64_t to, uint64_
  * corrects the estimate.
  */
 struct pacer {
-	nanos drained;	 /* when the cache should be empty */
+	nanos drained;	 /* when a flush would end */
 	nanos fed;	 /* the work put in since the last flush */
 	double slowness; /* real time over modelled time; 0 until a flush has shown it */
+	nanos history;	 /* how much work `slowness` has been learned from */
+	nanos flush;	 /* what a flush costs beyond the writes that it waits for; 0 until one has shown it */
 };
 
 void pacer_wrote(struct pacer *pacer, nanos now, nanos modelled);

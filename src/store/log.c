@@ -234,46 +234,52 @@ void log_new_epoch(struct store *store)
 	}
 }
 
-/* The model of the first mirror that is a hard disk; or NULL. */
-static const struct model *platter_model(const struct store *store)
+/* The scheduler of the first mirror that is a hard disk, if the head is still where the last frame has left it. */
+static const struct sched *resting_platter(const struct store *store)
 {
-	for (unsigned mirror = 0; mirror < store->pool->mirror_count; mirror++)
+	for (unsigned mirror = 0; mirror < store->pool->mirror_count; mirror++) {
+		const struct sched *sched = &pool_mirror_queue(store->pool, mirror)->sched;
 		if (!pool_is_ssd(store->pool, pool_mirror_device(store->pool, mirror)))
-			return &pool_mirror_queue(store->pool, mirror)->sched.model;
+			return sched->head == store->log.end ? sched : NULL;
+	}
 	return NULL;
 }
 
 static bool is_back_to_back(const struct store *store, nanos now)
 {
-	return platter_model(store) && now - store->log.synced < model_revolution(platter_model(store)) / 4;
+	const struct sched *sched = resting_platter(store);
+	return sched && now - store->log.synced < model_revolution(&sched->model) / 2 &&
+	       store->pool->label.log_blocks >= gap_log_blocks_min;
 }
 
-static uint32_t gap_blocks(struct store *store, nanos now, uint64_t room)
+static uint32_t gap_blocks(const struct store *store, uint64_t room)
 {
-	struct log *log = &store->log;
-	const struct model *model = platter_model(store);
-	if (!is_back_to_back(store, now) || store->pool->label.log_blocks < gap_log_blocks_min)
-		return 0;
-	double bytes = model_rate(model, label_log_block(&store->pool->label)) * (double)log->gap / (double)SECOND;
-	return (uint32_t)MIN(BLOCKS_IN((uint64_t)bytes), room);
+	double rate = model_rate(&resting_platter(store)->model, store->log.end);
+	return (uint32_t)MIN(BLOCKS_IN((uint64_t)(rate * to_seconds(store->log.gap))), room);
 }
 
 /*
  * Only the time between two frames shows whether the gap was long enough. A gap that is too short costs a revolution,
- * so it grows fast and shrinks slowly. The limits keep a long gap from looking like a miss on a drive that is far
- * slower than its model.
+ * so it grows fast and shrinks slowly. The platter turns during a flush too: whole revolutions of that are lost anyway,
+ * and the gap must cover the rest. The limits keep a long gap from looking like a miss on a drive that is far slower
+ * than its model.
  */
-static void adjust_gap(struct store *store, nanos began, nanos now)
+static void adjust_gap(struct store *store, uint32_t blocks, nanos pause, nanos now)
 {
 	struct log *log = &store->log;
-	if (!is_back_to_back(store, began))
+	const struct sched *sched = resting_platter(store);
+	if (!sched)
 		return;
-	nanos revolution = model_revolution(platter_model(store));
-	nanos excess = now - log->synced - log->gap;
+	nanos revolution = model_revolution(&sched->model), flush = sched->pacer.flush;
+	nanos lost = flush / revolution * revolution;
+	nanos excess = now - log->synced - log->gap_left - lost - model_transfer(&sched->model, log->end, blocks);
+	nanos rest = lost ? flush - lost : 0;
+	pause = MIN(pause, log->pause);
 	if (excess < revolution * 3 / 4)
-		log->gap -= log->gap / 64;
+		log->gap -= MAX(log->gap - pause - rest, 0) / 64;
 	else if (excess < 2 * revolution)
-		log->gap = MIN(log->gap + gap_step, revolution * 3 / 8);
+		log->gap =
+			CLAMP(MAX(log->gap_left + gap_step, pause + MAX(rest, gap_step)), log->gap, revolution * 5 / 8);
 }
 
 static int write_frame(struct store *store, uint32_t block, uint32_t blocks, uint8_t *frame)
@@ -318,7 +324,9 @@ int log_write(struct store *store)
 		uint32_t block = log->head.block;
 		uint64_t room = store->pool->label.log_blocks - 1 - log->used_blocks - blocks;
 		nanos began = runtime_now(store->runtime);
-		uint32_t span = blocks + gap_blocks(store, began, room);
+		bool back_to_back = is_back_to_back(store, began);
+		nanos gap = back_to_back ? log->gap : 0;
+		uint32_t span = blocks + (gap ? gap_blocks(store, room) : 0);
 		log->pending = (struct bytes){0};
 		log->used_blocks += span;
 
@@ -332,7 +340,11 @@ int log_write(struct store *store)
 		free(frame);
 		if (result || log->interrupted)
 			return result;
-		adjust_gap(store, began, runtime_now(store->runtime));
+		log->end = label_log_block(&store->pool->label) + block + blocks;
+		if (back_to_back)
+			adjust_gap(store, blocks, began - log->synced, runtime_now(store->runtime));
+		log->gap_left = gap;
+		log->pause = began - log->synced;
 		log->synced = runtime_now(store->runtime);
 		store->stats.frames++;
 	}

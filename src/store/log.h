@@ -18,6 +18,9 @@ struct log {
 	bool interrupted; /* a frame could not be written, so none may follow in this epoch */
 	bool hurried;	  /* a small sync waits for the next frame, and more of them are likely to come */
 	nanos synced;	  /* when the last frame became durable */
+	uint64_t end;	  /* the block after it on the disk */
+	nanos pause;	  /* from the frame before it, to when it began */
+	nanos gap_left;	  /* the rotation between it and `head` */
 	nanos gap;	  /* the rotation to leave between two frames in a row; see log.c */
 
 	/* What replay found. */

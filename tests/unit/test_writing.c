@@ -101,7 +101,8 @@ TEST_EACH(a_synced_overwrite_takes_two_flushes_at_most_and_its_time_has_no_step,
 			EXPECT_OK(store_checkpoint(&machine->fs->store));
 		}
 		EXPECT_BETWEEN(took, 0, 1.5 * before);
-		before = took;
+		/* One size may be lucky with the rotation. */
+		before = bytes == BLOCK_BYTES ? took : MAX(before, took);
 	}
 	finish(machine, inode);
 }
