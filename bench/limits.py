@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 import threading
@@ -22,6 +23,7 @@ from emulated_disk import hard_disk, run, wait_until
 PROGRAM = os.environ.get("PLATTERFS_BENCH", "platterfs-bench")
 GB, TB, MIB = 10**9, 10**12, 2**20
 CACHE = "cache=16M"
+FSCK_MEMORY = "--memory=8M"
 NODE_BYTES = 32768
 TITLE = f"Scale: limits and waits, with {CACHE}"
 LINES = {  # the heading of each key, and its decimals
@@ -44,6 +46,12 @@ LINES = {  # the heading of each key, and its decimals
     "checkpoint_s": ("  their checkpoint, s", 1),
     "recovery_s": ("  or the mount after a crash, s", 1),
     "mirror_mib": ("  a new mirror takes, MiB", 0),
+    "fsck_files": (f"fsck {FSCK_MEMORY}: files with two copies", 0),
+    "fsck_tree_mib": ("  their tree, MiB", 0),
+    "fsck_mib": ("  peak memory, MiB", 0),
+    "fsck_s": ("  takes, s", 1),
+    "salvage_mib": ("  repairing a lost root node: peak memory, MiB", 0),
+    "salvage_s": ("  takes, s", 1),
 }
 
 Figures = dict[str, float]
@@ -272,7 +280,45 @@ def newest_device(volume: Volume) -> dict[str, Any]:
     return dict(volume.report("device", "list", volume.root)["devices"][-1])
 
 
-MEASUREMENTS = (room, growth, huge_file, large_directory, large_tree)
+def run_fsck(flag: str, disks: list[str], expected_code: int) -> tuple[float, float]:
+    """Returns its peak memory in MiB, and its seconds."""
+    start = time.monotonic()
+    with subprocess.Popen(["fsck.platterfs", flag, FSCK_MEMORY, *disks], stdout=subprocess.DEVNULL) as fsck:
+        _, status, usage = os.wait4(fsck.pid, 0)
+    if (code := os.waitstatus_to_exitcode(status)) != expected_code:
+        raise RuntimeError(f"fsck.platterfs {flag}: exit {code}, not {expected_code}")
+    return usage.ru_maxrss / 1024, time.monotonic() - start
+
+
+def first_dumped(disks: list[str], word: str) -> str:
+    """The first line of `platterfs dump` that has this word."""
+    with subprocess.Popen(["platterfs", "dump", "--nodes", *disks], stdout=subprocess.PIPE, text=True) as dump:
+        line = next(line for line in dump.stdout or () if word in line)
+        dump.kill()
+    return line
+
+
+def destroy_root(disks: list[str]) -> None:
+    for device, block in re.findall(r"=(\d+):(\d+)", first_dumped(disks, "node number=")):
+        with Path(disks[int(device)]).open("r+b") as disk:
+            disk.seek(int(block) * 4096)
+            disk.write(bytes(NODE_BYTES))
+
+
+def checking(size: Size) -> Figures:
+    """The files are as large as 50 million that fill eight disks of 20 TB to 90%. Only their metadata is written."""
+    figures: Figures = {"fsck_files": size.files}
+    with images([size.disk_bytes] * 8) as disks:
+        run("mkfs.platterfs", "-f", "--copies=2", *disks)
+        run(Path(__file__).with_name("populate"), size.files, 1440000, *disks, seconds=3600)
+        figures["fsck_tree_mib"] = int(re.findall(r"tree_bytes=(\d+)", first_dumped(disks, "tree_bytes="))[0]) / MIB
+        figures["fsck_mib"], figures["fsck_s"] = run_fsck("-n", disks, 0)
+        destroy_root(disks)
+        figures["salvage_mib"], figures["salvage_s"] = run_fsck("-y", disks, 1)
+    return figures
+
+
+MEASUREMENTS = (room, growth, huge_file, large_directory, large_tree, checking)
 
 
 def measure_limits(results: Path, factor: float, drive: str) -> None:

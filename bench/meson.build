@@ -9,6 +9,11 @@ mechanism = declare_dependency(
 
 executable('hddsim', 'hddsim.c', dependencies: [mechanism, fuse], install: true, install_dir: bench_folder)
 
+# Volumes of many files, likewise.
+populate = declare_dependency(link_with: static_library('populate', 'populate.c', dependencies: platterfs))
+
+executable('populate', 'populate_main.c', dependencies: [populate, platterfs], install: true, install_dir: bench_folder)
+
 executable('platterfs-bench',
   'src/alternate.c',
   'src/apriori.c',

@@ -55,6 +55,7 @@ suites = [
   'simulation',
   'sleep',
   'spares',
+  'spill',
   'ssd',
   'ssd_loss',
   'stalls',
@@ -67,7 +68,7 @@ suites = [
   'writing',
 ]
 
-unit_dependencies = [mechanism, dependency('check')]
+unit_dependencies = [mechanism, populate, dependency('check')]
 harness = static_library('harness', dependencies: unit_dependencies, sources: files(
   'copies.c',
   'files.c',
