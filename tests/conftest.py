@@ -23,7 +23,8 @@ def programs_on_path():
         os.chmod(folder, 0o755)
         for program in harness.programs():
             os.chmod(shutil.copy(program, folder), 0o755)
-        shutil.copy(harness.BUILD / "bench/emulated_disk.py", folder)
+        for module in ("emulated_disk.py", "limits.py"):
+            shutil.copy(harness.BUILD / "bench" / module, folder)
         os.environ["PATH"] = f"{folder}:{os.environ['PATH']}:/usr/sbin:/sbin"
         yield folder
 

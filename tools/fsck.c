@@ -168,18 +168,18 @@ int main(int count, char **words)
 				       : EXIT_CLEAN;
 		if (letter == '?' || letter == ':')
 			return refuse(flag_problem(letter, words, options).text);
-		if (letter == 'M' && parse_memory(optarg, &job.memory_bytes))
-			return EXIT_USAGE;
-		if (letter == 'M')
-			continue;
-		if (letter == 'f')
+		if (letter == 'M') {
+			if (parse_memory(optarg, &job.memory_bytes))
+				return EXIT_USAGE;
+		} else if (letter == 'f') {
 			job.force = true;
-		else if (letter == 'D')
+		} else if (letter == 'D') {
 			job.degraded = true;
-		else if (job.mode && job.mode != mode)
+		} else if (job.mode && job.mode != mode) {
 			return refuse("give only one of -n, -p and -y");
-		else
+		} else {
 			job.mode = mode;
+		}
 	}
 	job.paths = (const char *const *)words + optind;
 	job.count = (unsigned)(count - optind);

@@ -11,7 +11,9 @@ int space_hold_retired(struct space *space, uint64_t address, uint32_t most, str
 		uint64_t start = MAX(address, bad->start), base = round_down(start, REGION_BLOCKS);
 		struct region *region;
 		address = MIN(bad->start + bad->length, base + REGION_BLOCKS);
-		if (!pool_member_works(pool, address_device(start)) || !region_at(space, start))
+		/* The old zones of a former mirror count as free, and may hold the only good copy of a node. */
+		if (!pool_member_works(pool, address_device(start)) || !region_at(space, start) ||
+		    space->store->tree.former[address_device(start)].length)
 			continue;
 		int result = space_pin(space, start, &region);
 		if (result)

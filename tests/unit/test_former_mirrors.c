@@ -1,5 +1,6 @@
 /* A node has rotted on one mirror, and its only good copy lies on a mirror that drops out and returns. */
 #include "copies.h"
+#include "pool/bad.h"
 #include "pool/members.h"
 #include "pool/mirrors.h"
 #include "store/former.h"
@@ -115,6 +116,20 @@ TEST(a_node_that_cannot_be_healed_in_place_reaches_the_new_mirror)
 	EXPECT(pool_mirror_set(store->pool) == 3 && former_mirrors_exist(store));
 	machine_remount(machine);
 	expect_names(machine);
+	expect_healed(machine);
+}
+
+/* Blocks beside a failed write are retired on suspicion, and may hold good nodes. */
+TEST(scrub_tests_no_retired_block_in_the_zones_of_a_former_mirror)
+{
+	struct machine *machine = start_after_outage(2, 0);
+	machine_remount(machine);
+	struct store *store = &machine->fs->store;
+	uint64_t start = tree_node_source(store, 0, MIRRORS_MAX);
+	EXPECT(start && pool_remember_bad(store->pool, start, 256));
+	EXPECT_EQUAL(scrub_all(machine).totals.counts.released_bytes, 0);
+	EXPECT_OK(device_restore_mirror(machine->fs, &machine->error));
+	EXPECT_EQUAL(scrub_all(machine).totals.counts.released_bytes, 256 * BLOCK_BYTES);
 	expect_healed(machine);
 }
 
