@@ -449,6 +449,10 @@ low  = offset
 :  intent
 :  inode
 :  its first block in the file
+|  0x70
+:  summary
+:  inode
+:  block in the file / 4096
 |  0x80
 :  visits
 :  0
@@ -468,6 +472,9 @@ low  = offset
 |  16
 :  u64
 :  the seed for hashes of names
+|  24
+:  u64
+:  optional: the inodes below this number have all their summaries
 
 ## Inode
 
@@ -647,6 +654,12 @@ _first_ to _end_ - 1 among its 128. A block that is left out, or has 0, has no
 checksum. The checksum is the low 32 bits of the hash of the 4096 bytes that the
 third rule gives, or 1 if those bits are 0. Only blocks of written extents have
 one.
+
+A *summary* item has the same form, with a u32 for each of 128 chunks. Chunk _n_ is
+the 32 blocks of the file from 32_n_ on. Its summary is the low 32 bits of the hash
+of their 32 checksums, each a u32, or 1 if those bits are 0. It has none if one of
+them has no checksum, and may lack one otherwise. A reader that finds a chunk to
+match its summary needs no sums item. One that does not goes by the sums.
 
 An *intent* item is a u32 for each of up to 256 blocks from its offset on: the
 checksum that the block has once an overwrite has reached it. Such a block is
@@ -902,6 +915,7 @@ may be lost, reordered or torn. A writer keeps this order:
 Version 2 differs in this:
 
 - Its labels say 2, and its checkpoint has the magic "PFC2".
+- It has no summaries.
 
 Version 1 differs from version 2 in this:
 
@@ -917,7 +931,7 @@ Version 1 differs from version 2 in this:
 To migrate, a writer first brings the slots level. It then writes the labels of
 every member with version 3, the last block first, and only then a checkpoint of
 version 3. So a reader may find labels of several versions, and goes by the
-checkpoint's magic. No item is rewritten.
+checkpoint's magic. No item is rewritten. Summaries are added later, from the sums.
 
 # RESERVED
 

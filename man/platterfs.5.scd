@@ -38,8 +38,9 @@ The last setting wins.
 	lower it, and only when mounting.
 
 *cache*=*auto*|_SIZE_|_N_*%*
-	Memory for file data, clean and dirty: at least 4M, or so many percent of
-	the machine's memory. *auto*, the default, is an eighth, and at most 1G.
+	Memory for file data and metadata: at least 4M, or so many percent of the
+	machine's memory, or of the container's if that is less. *auto*, the default,
+	is an eighth. See CHECKSUMS for what a large volume needs.
 
 *cache_policy*=*atca*|*lru*
 	Which cached data goes first. *lru* drops the least recently used. *atca*
@@ -505,6 +506,12 @@ that matches in no copy gives EIO and a log line with the file and offset; the r
 of the file stays readable. *platterfs scrub* checks everything, and *platterfs
 status* lists the damage that has been found.
 
+Those checksums take 1 GB for each TB. So that a random read still needs only one
+seek, each 128 KiB also has a summary of them, and the read takes in all 128 KiB. Summaries take
+32 MB for each TB. Give *cache* twice that for the data that is read at random.
+A volume of an older release gets its summaries in the background, without a read
+of file data.
+
 An overwrite logs its new checksums first, so a block is protected throughout,
 and after a crash it may hold the old data or the new. These blocks have no
 checksum, so damage to them goes unnoticed until *platterfs scrub* names their
@@ -534,7 +541,7 @@ The numbers of files and of entries in a directory are limited by space alone.
 If the daemon is killed while *chattr*(1) protects a file that is open for reading
 and writing, the mount may hang until *umount -f*.
 
-Metadata may use up to half of *cache*, as long as file data does not need it.
+Metadata and file data compete for *cache*, by their age and by what a miss costs.
 The daemon's memory stays within *cache* plus 96 MiB. Beyond that it needs about
 400 bytes for each inode that the kernel has cached, and up to 1 MiB for each
 *write*(2) that is waiting for the disk, and 8 MiB for each request of

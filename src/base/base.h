@@ -62,6 +62,14 @@ static inline uint64_t hash_number(uint64_t number)
 	return number * 0x9e3779b97f4a7c15U >> 32;
 }
 
+/* The machine's memory, or less if the process's control group is limited. The two paths are parameters for tests. */
+uint64_t memory_limit_under(const char *membership, const char *cgroups);
+
+static inline uint64_t memory_limit(void)
+{
+	return memory_limit_under("/proc/self/cgroup", "/sys/fs/cgroup");
+}
+
 /* These abort when memory runs out. To the volume that is a crash, which it recovers from. */
 void *allocate(size_t bytes) __attribute__((malloc, returns_nonnull));	       /* zeroed */
 void *allocate_aligned(size_t bytes) __attribute__((malloc, returns_nonnull)); /* fit for O_DIRECT; not zeroed */

@@ -4,6 +4,7 @@ sources += files(
   'intervals.c',
   'log_limit.c',
   'map.c',
+  'memory_limit.c',
   'nearest.c',
   'runtime.c',
   'service.c',

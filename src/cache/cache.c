@@ -1,6 +1,9 @@
 #include "cache/cache.h"
 
 enum { CHUNK_PAGES = 32 };
+enum { SLAB_RETRY_NODES = 16 }; /* a slab with pages in use is tried again after so many new nodes */
+/* A node may get so many times as old as a page whose miss costs the same, since the kernel caches pages too. */
+enum { NODE_WORTH = 8 };
 enum { FILE_COST_BYTES = 632 }; /* roughly a struct file with its inode, `reads` and `writes` */
 
 /* The list that an evictable page is on. Drop-behind pages are evicted first, and live readahead last. */
@@ -16,13 +19,6 @@ struct chunk {
 	struct page *pages[CHUNK_PAGES];
 };
 
-void cache_open(struct cache *cache, struct meta *meta, const struct cache_settings *settings)
-{
-	*cache = (struct cache){.runtime = meta->runtime, .meta = meta, .settings = settings};
-	slabs_start(&cache->slabs, cache->runtime);
-	cache_retune(cache);
-}
-
 uint64_t cache_capacity(const struct cache *cache)
 {
 	uint64_t bytes = MAX(cache->settings->bytes, CACHE_BYTES_MIN);
@@ -32,12 +28,21 @@ uint64_t cache_capacity(const struct cache *cache)
 	return (bytes - MIN(taken, bytes / 2)) / PAGE_COST_BYTES;
 }
 
-/* The tree's node cache may use memory that file data does not, up to half of the cache. */
-static void lend_to_tree(struct cache *cache)
+/* The pages' worth of memory that tree nodes have taken from the cache. */
+static uint64_t node_pages(const struct cache *cache)
+{
+	return node_cache_borrowed_bytes(cache->meta->store) / PAGE_COST_BYTES;
+}
+
+static uint64_t pages_in_use(const struct cache *cache)
+{
+	return cache->slabs.pages + node_pages(cache);
+}
+
+static void page_free(struct cache *cache, struct page *page)
 {
 	uint64_t capacity = cache_capacity(cache);
-	uint64_t rest = capacity - MIN(capacity, (uint64_t)cache->slabs.mapped * SLAB_PAGES);
-	tree_lend(cache->meta->store, MIN(rest, capacity / 2) * BLOCK_BYTES);
+	slab_return(&cache->slabs, page, capacity - MIN(capacity, node_pages(cache)));
 }
 
 /* Files */
@@ -122,28 +127,71 @@ void cache_drop_abandoned(struct cache *cache, uint64_t keep)
 		page_detach(cache, page);
 }
 
-static struct page *choose_victim(struct cache *cache, bool any)
+/*
+ * Evicts a page or a tree node, and returns whether there was one. The oldest of each compete by age for what a miss
+ * would cost: a node's is a whole access, and a page's only its share of one. Live readahead goes only if `any`.
+ */
+static bool evict_one(struct cache *cache, bool any)
 {
 	struct page *page = first_on(&cache->drop_behind);
 	page = page ? page : abandoned_page(cache);
-	page = page ? page : HOLDER(evict_choose(&cache->kept), struct page, entry);
+	if (!page) {
+		page = HOLDER(evict_choose(&cache->kept), struct page, entry);
+		uint64_t age = page ? evict_weighted_age(&cache->kept, &page->entry) : 0;
+		if (node_cache_yield(cache->meta->store, age * NODE_WORTH))
+			return true;
+	}
 	/* Of the readahead, the newest page will be needed last. */
-	return page || !any ? page : HOLDER(cache->ahead.last, struct page, entry.link);
+	page = page || !any ? page : HOLDER(cache->ahead.last, struct page, entry.link);
+	if (page)
+		page_detach(cache, page);
+	return page != NULL;
 }
 
 static void shrink_to(struct cache *cache, uint64_t pages, bool any)
 {
-	for (struct page *victim; cache->slabs.pages > pages && (victim = choose_victim(cache, any));)
-		page_detach(cache, victim);
+	while (pages_in_use(cache) > pages && evict_one(cache, any))
+		continue;
+}
+
+/* Memory goes back to the system only as whole slabs, so this empties those that the pages have lost to the nodes. */
+static void make_room_for_node(struct node_lender *lender)
+{
+	struct cache *cache = CONTAINER_OF(lender, struct cache, lender);
+	uint64_t capacity = cache_capacity(cache);
+	shrink_to(cache, capacity, false);
+	uint64_t kept_slabs = (capacity - MIN(capacity, node_pages(cache))) / SLAB_PAGES + 2;
+	if (cache->slabs.mapped <= kept_slabs || lender->taken++ % SLAB_RETRY_NODES)
+		return;
+	slabs_release(&cache->slabs);
+	for (uint64_t at = kept_slabs * SLAB_PAGES; cache->slabs.mapped > kept_slabs; at++) {
+		struct page *page = slabs_next_page(&cache->slabs, &at);
+		if (!page)
+			break;
+		if (page->list == LIST_KEPT || page->list == LIST_DROP_BEHIND ||
+		    (page->list == LIST_AHEAD && page->flags & PAGE_ABANDONED))
+			page_detach(cache, page);
+	}
+}
+
+void cache_open(struct cache *cache, struct meta *meta, const struct cache_settings *settings)
+{
+	*cache = (struct cache){.runtime = meta->runtime,
+				.meta = meta,
+				.settings = settings,
+				.lender = {.clock = &cache->kept.ranking.clock, .make_room = make_room_for_node}};
+	slabs_start(&cache->slabs, cache->runtime);
+	node_cache_set_lender(meta->store, &cache->lender);
+	cache_retune(cache);
 }
 
 void cache_retune(struct cache *cache)
 {
 	cache->kept.policy = cache->settings->policy;
 	cache->kept.capacity = cache_capacity(cache);
+	cache->lender.bytes = cache->settings->bytes;
 	shrink_to(cache, cache_capacity(cache), true);
 	slabs_release(&cache->slabs);
-	lend_to_tree(cache);
 }
 
 void cache_drop_clean(struct cache *cache)
@@ -151,7 +199,6 @@ void cache_drop_clean(struct cache *cache)
 	shrink_to(cache, 0, true);
 	evict_forget(&cache->kept);
 	slabs_release(&cache->slabs);
-	lend_to_tree(cache);
 }
 
 void cache_drop_forgotten(struct cache *cache)
@@ -176,21 +223,18 @@ struct page *page_new(struct cache *cache, bool optional)
 	uint64_t capacity = cache_capacity(cache);
 	if (cache->drop_behind.count > drop_behind_max)
 		page_detach(cache, first_on(&cache->drop_behind));
-	cache->kept.lent = cache->slabs.pages - cache->kept.ranking.count;
-	if (cache->slabs.pages >= capacity) {
+	cache->kept.lent = pages_in_use(cache) - cache->kept.ranking.count;
+	if (pages_in_use(cache) >= capacity) {
 		/*
 		 * Demand reads may exceed the size by a few requests, which costs less than evicting readahead and
 		 * reading it again.
 		 */
 		shrink_to(cache, capacity - 1, false);
-		if (optional && cache->slabs.pages >= capacity)
+		if (optional && pages_in_use(cache) >= capacity)
 			return NULL;
 		shrink_to(cache, capacity + BLOCKS_IN(8 * MIB), true);
 	}
-	uint32_t mapped = cache->slabs.mapped;
 	struct page *page = slab_take(&cache->slabs);
-	if (cache->slabs.mapped > mapped)
-		lend_to_tree(cache);
 	page->pins = 1;
 	return page;
 }
@@ -321,7 +365,7 @@ void page_detach(struct cache *cache, struct page *page)
 	chunk->present &= ~(1U << page->index % CHUNK_PAGES);
 	page->file = NULL;
 	if (!page->pins)
-		slab_return(&cache->slabs, page, cache_capacity(cache));
+		page_free(cache, page);
 	if (chunk->present)
 		return;
 	map_remove(&file->chunks, &chunk->node);
@@ -348,7 +392,7 @@ void page_unpin(struct cache *cache, struct page *page)
 		if (page->list == LIST_KEPT)
 			evict_note_use(&cache->kept, page->file->inode->number, page->index, false);
 	} else if (!page->pins) {
-		slab_return(&cache->slabs, page, cache_capacity(cache));
+		page_free(cache, page);
 	}
 }
 
@@ -367,6 +411,7 @@ void cache_close(struct cache *cache)
 		file_put(cache, file);
 	}
 	ASSERT(!cache->slabs.pages);
+	node_cache_set_lender(cache->meta->store, NULL);
 	evict_forget(&cache->kept);
 	slabs_stop(&cache->slabs);
 }

@@ -1,6 +1,8 @@
 /*
  * The page cache for file data. It is keyed by inode and logical block, so moving a file invalidates nothing. It evicts
  * clean pages, and counts dirty and busy ones. fetch.h fills it, and write/ writes it back. Nothing here sleeps.
+ *
+ * The tree's nodes share its memory: see store/node_cache.h.
  */
 #pragma once
 
@@ -12,15 +14,17 @@
 struct cache_settings {
 	uint64_t bytes;
 	enum cache_policy policy;
-	bool power_save; /* keep readahead and dirty data for longer, so that the disks can sleep */
+	bool power_save;	/* keep readahead and dirty data for longer, so that the disks can sleep */
+	bool prefers_summaries; /* for tests: check against summaries even where the fine checksums are at hand */
 };
 
-#define CACHE_COUNTERS(X)                                              \
-	X(readahead_fetched, "blocks read ahead")                      \
-	X(readahead_used, "of those, asked for later")                 \
-	X(readahead_wasted, "of those, dropped unused")                \
-	X(checksum_errors, "blocks that did not match their checksum") \
-	X(read_errors, "blocks that could not be read")                \
+#define CACHE_COUNTERS(X)                                               \
+	X(readahead_fetched, "blocks read ahead")                       \
+	X(readahead_used, "of those, asked for later")                  \
+	X(readahead_wasted, "of those, dropped unused")                 \
+	X(chunks_checked, "chunks of 128 KiB checked by their summary") \
+	X(checksum_errors, "blocks that did not match their checksum")  \
+	X(read_errors, "blocks that could not be read")                 \
 	X(blocks_rescued, "of both kinds, read from another copy")
 
 struct cache_stats {
@@ -69,6 +73,8 @@ struct cache {
 	uint64_t overhead_bytes;
 	struct list drop_behind, ahead;
 	struct evictor kept;
+	struct node_lender lender;
+	uint64_t padding_blocks; /* read only to complete a chunk, since fine checksums were last loaded instead */
 	struct list files;
 	struct cache_stats stats;
 	struct source sources[SOURCES];

@@ -83,6 +83,12 @@ struct evict_entry *evict_choose(const struct evictor *evictor)
 	return ranking_least(&evictor->ranking, weight, room(evictor));
 }
 
+uint64_t evict_weighted_age(const struct evictor *evictor, const struct evict_entry *entry)
+{
+	nanos cost = typical_transfer + entry->cost_class * class_width;
+	return (evictor->ranking.clock - entry->stamp) * (uint64_t)(EVICT_TYPICAL_ACCESS / cost);
+}
+
 /* One shadow */
 
 static struct ghost *ghost_at(const struct shadow *shadow, uint64_t file, uint64_t block)

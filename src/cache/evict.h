@@ -60,6 +60,8 @@ void evict_set_cost(struct evict_entry *entry, nanos access, uint64_t request_bl
 void evict_insert(struct evictor *evictor, struct evict_entry *entry);
 void evict_remove(struct evictor *evictor, struct evict_entry *entry);
 struct evict_entry *evict_choose(const struct evictor *evictor); /* NULL if there is none; it stays in */
+/* The entry's age in insertions, multiplied by how much less than a typical access its miss would cost. */
+uint64_t evict_weighted_age(const struct evictor *evictor, const struct evict_entry *entry);
 
 /* Tells the shadows of each block of a request in turn, hit or miss. */
 void evict_note_use(struct evictor *evictor, uint64_t file, uint64_t block, bool write);

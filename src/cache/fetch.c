@@ -1,7 +1,7 @@
 #include "cache/fetch.h"
 
 #include "base/bitmap.h"
-#include "cache/rescue.h"
+#include "cache/locate.h"
 #include "cache/source.h"
 
 struct fetch {
@@ -46,10 +46,10 @@ static void fetch_end(struct fetch *fetch, bool cancelled)
 		if (!page->file) {
 			outcome = PAGE_STALE;
 		} else if (bitmap_test(fetch->request.failed, index)) {
-			outcome = PAGE_FAILED | (fetch->request.outage ? PAGE_OUTAGE : 0);
+			outcome = PAGE_FAILED | (fetch->request.outage ? PAGE_OUTAGE : 0) |
+				  (fetch->has_other_copy ? PAGE_MAYBE_SKIPPED : 0);
 			note_suspects(fetch, index);
 		}
-		outcome |= outcome & PAGE_FAILED && fetch->has_other_copy ? PAGE_MAYBE_SKIPPED : 0;
 		page->fetch = NULL;
 		page->entry.stamp = (uint64_t)now;
 		page_mark(cache, page, outcome, PAGE_LOADING);
@@ -92,7 +92,9 @@ uint64_t fetch_abandon(struct cache *cache, struct file *file, uint64_t first, u
 	return unused;
 }
 
-static void fetch_submit(struct fetch *fetch, uint64_t address, uint32_t count, const struct fetch_order *order)
+/* `wanted` of the blocks share the cost of the access. The others are padding. */
+static void fetch_submit(struct fetch *fetch, uint64_t address, uint32_t count, uint32_t wanted,
+			 const struct fetch_order *order)
 {
 	struct queue *queue = fetch->queue = pool_queue(fetch->cache->meta->store->pool, address_device(address));
 	fetch->request = (struct request){
@@ -116,29 +118,60 @@ static void fetch_submit(struct fetch *fetch, uint64_t address, uint32_t count, 
 	}
 	nanos access = model_access(&queue->sched.model, queue->sched.head, address_block(address));
 	for (uint32_t index = 0; index < count; index++)
-		evict_set_cost(&fetch->pages[index]->entry, access, count);
+		evict_set_cost(&fetch->pages[index]->entry, access, wanted ? wanted : count);
 	queue_submit(queue, &fetch->request);
 }
 
-/* Reads `run`, which is contiguous, up to the first block that is cached. Returns how many blocks that is. */
-static uint32_t fetch_run(struct cache *cache, struct file *file, const struct extent *run, const uint32_t *sums,
-			  bool has_other_copy, struct fetch_order *order, struct page **pinned)
+/* A range that is being fetched. Blocks outside it may be read too, as padding, so that summaries can check them. */
+struct fetching {
+	struct cache *cache;
+	struct file *file;
+	struct fetch_order *order;
+	uint64_t first, end;
+	struct page **pinned; /* receives the pages of a demand read; NULL for readahead */
+	uint64_t next;	      /* the first block that has not been dealt with */
+};
+
+static bool is_wanted(const struct fetching *fetching, uint64_t index)
 {
+	return index >= fetching->first && index < fetching->end;
+}
+
+static void hand_over(struct fetching *fetching, struct page *page)
+{
+	if (!is_wanted(fetching, page->index))
+		return;
+	page->padding = false;
+	if (fetching->pinned)
+		page_pin(fetching->cache, fetching->pinned[page->index - fetching->first] = page);
+	else
+		page_set_abandoned(fetching->cache, page, false);
+}
+
+/* Reads `run`, which is contiguous, up to the first block that is cached. Returns how many blocks that is. */
+static uint32_t fetch_run(struct fetching *fetching, const struct extent *run, const struct location *location,
+			  bool has_other_copy)
+{
+	struct cache *cache = fetching->cache;
+	struct file *file = fetching->file;
 	struct fetch *fetch = allocate(sizeof *fetch + run->length * (sizeof(struct page *) + sizeof(uint8_t *)));
 	fetch->buffers = (uint8_t **)(fetch->pages + run->length);
-	uint32_t count = 0;
-	for (struct page *page;
-	     count < run->length && !page_find(file, run->logical + count) && (page = page_new(cache, !pinned));
+	uint32_t count = 0, wanted = 0;
+	for (struct page *page; count < run->length && !page_find(file, run->logical + count) &&
+				(page = page_new(cache, !fetching->pinned));
 	     count++) {
-		page->flags = PAGE_LOADING | (pinned ? 0 : PAGE_AHEAD);
-		page->sum = sums[count];
+		uint64_t index = run->logical + count;
+		page->padding = !is_wanted(fetching, index);
+		page->flags = PAGE_LOADING | (fetching->pinned && !page->padding ? 0 : PAGE_AHEAD);
+		page->sum = location->sums[index - location->copies.first];
+		page->summarized = location->summarized;
 		page->copy = run->copy;
 		page->fetch = fetch;
-		page_attach(cache, file, run->logical + count, page);
+		page_attach(cache, file, index, page);
 		fetch->pages[count] = page;
 		fetch->buffers[count] = page->bytes;
-		if (pinned)
-			page_pin(cache, pinned[count] = page);
+		hand_over(fetching, page);
+		wanted += !page->padding;
 	}
 	if (!count) {
 		free(fetch);
@@ -147,54 +180,73 @@ static uint32_t fetch_run(struct cache *cache, struct file *file, const struct e
 	fetch->cache = cache;
 	fetch->file = file_get(cache, file->inode);
 	fetch->tail = count == run->length ? run->tail : 0;
-	fetch->demanded = pinned != NULL;
+	fetch->demanded = fetching->pinned != NULL;
 	fetch->has_other_copy = has_other_copy;
-	order->fetched += count;
-	cache->stats.readahead_fetched += pinned ? 0 : count;
-	fetch_submit(fetch, run->start, count, order);
+	fetching->order->fetched += wanted;
+	cache->stats.readahead_fetched += fetching->pinned ? count - wanted : count;
+	fetch_submit(fetch, run->start, count, wanted, fetching->order);
 	return count;
 }
 
-/*
- * Starts reading the uncached blocks from `*next` on, and advances `*next`. `pinned` receives the pages of a demand
- * read, and is NULL for readahead. -ENOBUFS: the cache has no room for more readahead.
- */
-static int fetch_range(struct cache *cache, struct file *file, uint64_t *next, uint64_t end, struct fetch_order *order,
-		       struct page **pinned)
+/* -ENOBUFS: the cache has no room for more readahead. */
+static int fetch_located(struct fetching *fetching, struct location *location)
 {
-	ASSERT_HELD(cache->runtime, &file->inode->mapping);
-	uint64_t first = *next;
-	struct copies copies = {0};
-	while (*next < end) {
-		uint64_t index = *next;
-		struct page *page = page_find(file, index);
-		int result = 0;
-		if (page) {
-			if (pinned)
-				page_pin(cache, pinned[index - first] = page);
-			else
-				page_set_abandoned(cache, page, false);
-			++*next;
-		} else if (index >= copies.end) {
-			result = copies_find(cache->meta, file->inode, index, end, &copies);
-		} else if (!copies_written(&copies)) {
-			*next = pinned ? index + 1 : copies.end;
-		} else {
-			uint32_t sums[REQUEST_BLOCKS_MAX];
-			unsigned online = copies_online(&copies, cache->meta->store->pool);
-			if (online & ~order->bad_maps)
-				copies.maps &= ~order->bad_maps;
-			const struct extent *extent = source_choose(cache, file->inode, &copies, order->stream);
-			uint32_t count = MIN(extent_run(extent, (uint32_t)(index - copies.first)), REQUEST_BLOCKS_MAX);
-			struct extent run = extent_slice(extent, index, index + count);
-			result = sums_read(cache->meta, file->inode->number, index, run.length, sums);
-			count = result ? 0
-				       : fetch_run(cache, file, &run, sums, online & (online - 1), order,
-						   pinned ? pinned + (index - first) : NULL);
-			if (!result && !count && !page_find(file, index))
-				return -ENOBUFS;
-			*next += count;
+	NO_SLEEP(fetching->cache->runtime);
+	struct copies *copies = &location->copies;
+	bool written = copies_written(copies);
+	unsigned online = copies_online(copies, fetching->cache->meta->store->pool);
+	if (online & ~fetching->order->bad_maps)
+		copies->maps &= ~fetching->order->bad_maps;
+	while (fetching->next < copies->end) {
+		uint64_t index = fetching->next;
+		struct page *page = page_find(fetching->file, index);
+		if (page)
+			hand_over(fetching, page);
+		if (page || !written) {
+			fetching->next = page || fetching->pinned ? index + 1 : copies->end;
+			continue;
 		}
+		const struct extent *extent =
+			source_choose(fetching->cache, fetching->file->inode, copies, fetching->order->stream);
+		uint64_t end = index + extent_run(extent, (uint32_t)(index - copies->first));
+		/* A run that the location cuts short is left to the next, so that it stays one request. */
+		if (index > copies->first && end == copies->end && location->goes_on)
+			return 0;
+		struct extent run = extent_slice(extent, index, end);
+		fetching->next += fetch_run(fetching, &run, location, online & (online - 1));
+		if (fetching->next == index)
+			return -ENOBUFS;
+	}
+	return 0;
+}
+
+static void skip_cached(struct fetching *fetching, uint64_t end)
+{
+	for (struct page *page; fetching->next < end && (page = page_find(fetching->file, fetching->next));
+	     fetching->next++)
+		hand_over(fetching, page);
+}
+
+/* Starts reading the blocks that are not cached, and advances `next`. */
+static int fetch_range(struct fetching *fetching)
+{
+	struct fetch_order *order = fetching->order;
+	uint64_t end = fetching->end;
+	fetching->next = fetching->first;
+	skip_cached(fetching, end);
+	if (fetching->next >= end)
+		return 0;
+	/* From here on the cached pages before `next` count as padding, so that they are not handed over twice. */
+	fetching->pinned += fetching->pinned ? fetching->next - fetching->first : 0;
+	fetching->first = fetching->next;
+	/* Padding would multiply the memory that small records take, if they are read ahead by the thousand. */
+	bool may_pad =
+		!order->unpadded && !order->salvage && (fetching->pinned || end - fetching->next >= SUMMARY_BLOCKS);
+	bool summaries = may_pad && locate_prefers_summaries(fetching->cache, fetching->file, &fetching->next, &end);
+	for (skip_cached(fetching, end); fetching->next < end; skip_cached(fetching, end)) {
+		struct location location;
+		int result = locate(fetching->cache, fetching->file->inode, fetching->next, end, summaries, &location);
+		result = result ? result : fetch_located(fetching, &location);
 		if (result)
 			return result;
 	}
@@ -204,16 +256,8 @@ static int fetch_range(struct cache *cache, struct file *file, uint64_t *next, u
 int fetch_begin(struct cache *cache, struct file *file, uint64_t first, uint64_t count, struct fetch_order *order,
 		struct page **pages)
 {
-	uint64_t cached = 0;
-	while (cached < count && (pages[cached] = page_find(file, first + cached)))
-		page_pin(cache, pages[cached++]);
-	if (cached == count)
-		return 0;
-	memset(pages + cached, 0, (count - cached) * sizeof(struct page *));
-	uint64_t next = first + cached;
-	mutex_lock(cache->runtime, &file->inode->mapping);
-	int result = fetch_range(cache, file, &next, first + count, order, pages + cached);
-	mutex_unlock(cache->runtime, &file->inode->mapping);
+	memset(pages, 0, count * sizeof(struct page *));
+	int result = fetch_range(&(struct fetching){cache, file, order, first, first + count, .pinned = pages});
 	if (result)
 		fetch_release(cache, count, pages);
 	return result;
@@ -221,14 +265,11 @@ int fetch_begin(struct cache *cache, struct file *file, uint64_t first, uint64_t
 
 uint64_t fetch_ahead(struct cache *cache, struct file *file, uint64_t first, uint64_t end, struct fetch_order *order)
 {
-	mutex_lock(cache->runtime, &file->inode->mapping);
-	uint64_t limit = MIN(end, inode_size_blocks(file->inode));
-	int result = fetch_range(cache, file, &first, limit, order, NULL);
-	mutex_unlock(cache->runtime, &file->inode->mapping);
-	return result == -ENOBUFS ? first : end;
+	struct fetching fetching = {cache, file, order, first, .end = MIN(end, inode_size_blocks(file->inode))};
+	return fetch_range(&fetching) == -ENOBUFS ? CLAMP(fetching.next, first, end) : end;
 }
 
-static void promote_pages(uint64_t count, enum queue_class class, struct page **pages)
+void fetch_promote(uint64_t count, enum queue_class class, struct page **pages)
 {
 	struct fetch *last = NULL;
 	for (uint64_t index = 0; index < count; index++) {
@@ -244,7 +285,7 @@ static void promote_pages(uint64_t count, enum queue_class class, struct page **
 bool fetch_wait(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, struct page **pages,
 		nanos deadline)
 {
-	promote_pages(count, class, pages);
+	fetch_promote(count, class, pages);
 	for (uint64_t index = 0; index < count; index++) {
 		while (pages[index] && pages[index]->flags & PAGE_LOADING) {
 			if (runtime_now(cache->runtime) >= deadline)
@@ -255,42 +296,6 @@ bool fetch_wait(struct cache *cache, struct file *file, uint64_t count, enum que
 	return true;
 }
 
-static void check_pages(struct cache *cache, uint64_t count, struct page **pages)
-{
-	enum { UNSEEN, SOUND, WRONG };
-	uint8_t verdicts[REQUEST_BLOCKS_MAX];
-	bool any = false;
-	for (uint64_t index = 0; index < count; index++) {
-		verdicts[index] = pages[index] && pages[index]->flags & PAGE_UNCHECKED ? SOUND : UNSEEN;
-		any |= verdicts[index] != UNSEEN;
-	}
-	if (!any)
-		return;
-	cache->runtime->unlock(cache->runtime);
-	for (uint64_t index = 0; index < count; index++)
-		if (verdicts[index] != UNSEEN && block_sum(pages[index]->bytes) != pages[index]->sum)
-			verdicts[index] = WRONG;
-	cache->runtime->lock(cache->runtime);
-	for (uint64_t index = 0; index < count; index++)
-		if (verdicts[index] != UNSEEN)
-			page_mark(cache, pages[index], verdicts[index] == WRONG ? PAGE_FAILED | PAGE_MISMATCH : 0,
-				  PAGE_UNCHECKED);
-}
-
-int fetch_finish(struct cache *cache, struct file *file, uint64_t count, const struct fetch_order *order,
-		 struct page **pages)
-{
-	promote_pages(count, order->class, pages);
-	for (uint64_t done = 0; done < count; done += REQUEST_BLOCKS_MAX) {
-		fetch_wait(cache, file, MIN(count - done, REQUEST_BLOCKS_MAX), order->class, pages + done, NEVER);
-		check_pages(cache, MIN(count - done, REQUEST_BLOCKS_MAX), pages + done);
-	}
-	for (uint64_t index = 0; index < count; index++)
-		if (pages[index] && pages[index]->flags & PAGE_STALE)
-			return -EAGAIN;
-	return rescue_pages(cache, file, count, order->class, pages);
-}
-
 void fetch_release(struct cache *cache, uint64_t count, struct page **pages)
 {
 	for (uint64_t index = 0; index < count; index++) {
@@ -298,19 +303,6 @@ void fetch_release(struct cache *cache, uint64_t count, struct page **pages)
 			page_unpin(cache, pages[index]);
 		pages[index] = NULL;
 	}
-}
-
-int fetch_block(struct cache *cache, struct file *file, uint64_t index, struct page **page)
-{
-	struct fetch_order order = {.class = QUEUE_SHORT};
-	int result;
-	do {
-		result = fetch_begin(cache, file, index, 1, &order, page);
-		result = result ? result : fetch_finish(cache, file, 1, &order, page);
-		if (result)
-			fetch_release(cache, 1, page);
-	} while (result == -EAGAIN);
-	return result;
 }
 
 bool fetch_reads_copy(const struct file *file, unsigned copy)

@@ -7,6 +7,7 @@ struct fetch_order {
 	enum queue_class class;
 	uint64_t stream;
 	bool salvage;	   /* after a read error, take the time to get every block that can be read */
+	bool unpadded;	   /* read only what is asked for, and check it against its fine checksums */
 	uint64_t fetched;  /* counts the blocks that were not cached */
 	unsigned bad_maps; /* copies that are known to be bad: read only if no other is online */
 };
@@ -20,8 +21,9 @@ MUST_USE int fetch_begin(struct cache *cache, struct file *file, uint64_t first,
  * -EAGAIN: the file changed under the read, or a block failed only as part of a larger request; begin again.
  * -EIO: some blocks are damaged in every copy. They have been reported, and have PAGE_FAILED.
  */
-MUST_USE int fetch_finish(struct cache *cache, struct file *file, uint64_t count, const struct fetch_order *order,
+MUST_USE int fetch_finish(struct cache *cache, struct file *file, uint64_t count, struct fetch_order *order,
 			  struct page **pages);
+void fetch_promote(uint64_t count, enum queue_class class, struct page **pages); /* raises the reads to `class` */
 /* Raises the reads to `class` and waits for them, without checking. Returns false if the deadline came first. */
 bool fetch_wait(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, struct page **pages,
 		nanos deadline);

@@ -1,7 +1,9 @@
 sources += files(
   'cache.c',
+  'check.c',
   'evict.c',
   'fetch.c',
+  'locate.c',
   'rescue.c',
   'slab.c',
   'source.c',

@@ -50,6 +50,8 @@ struct page {
 	uint16_t pins, flags;
 	uint16_t changed_from; /* of a dirty page: the bytes before this are as on the disk */
 	uint16_t seek_cost;    /* of a dirty page: see dirty_seek_cost */
+	bool padding;	       /* read only to complete its chunk, so it is abandoned once that is checked */
+	bool summarized;       /* of an unchecked page: `sum` is not its own, but the summary of its chunk */
 	uint8_t copy;	       /* of a page that was read: the copy that it came from */
 	uint8_t reserved;      /* of a dirty page: the copies with a block reserved; if any, PAGE_RESERVED is set */
 	uint8_t list;	       /* the eviction list that it is on: enum page_list */

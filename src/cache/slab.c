@@ -71,6 +71,19 @@ void slab_return(struct slabs *slabs, struct page *page, uint64_t keep_pages)
 		slab_destroy(slabs, number);
 }
 
+struct page *slabs_next_page(const struct slabs *slabs, uint64_t *at)
+{
+	for (; *at / SLAB_PAGES < slabs->table_length; *at = round_up(*at + 1, SLAB_PAGES)) {
+		struct slab *slab = slabs->table[*at / SLAB_PAGES];
+		uint64_t index = slab ? bitmap_find(slab->taken, *at % SLAB_PAGES, SLAB_PAGES, true) : SLAB_PAGES;
+		if (index < SLAB_PAGES) {
+			*at = round_down(*at, SLAB_PAGES) + index;
+			return &slab->pages[index];
+		}
+	}
+	return NULL;
+}
+
 void slabs_release(struct slabs *slabs)
 {
 	for (uint32_t number = 0; number < slabs->table_length; number++)

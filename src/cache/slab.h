@@ -21,4 +21,6 @@ void slabs_stop(struct slabs *slabs);
 struct page *slab_take(struct slabs *slabs);
 /* Unmaps the page's slab if that is empty now, and the others hold more than `keep_pages`. */
 void slab_return(struct slabs *slabs, struct page *page, uint64_t keep_pages);
+/* The first page in use from the number `*at` on, which it sets to that page's; or NULL. */
+struct page *slabs_next_page(const struct slabs *slabs, uint64_t *at);
 void slabs_release(struct slabs *slabs); /* unmaps all the empty ones */

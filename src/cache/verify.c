@@ -1,6 +1,7 @@
 #include "cache/verify.h"
 
 #include "base/bitmap.h"
+#include "meta/sums.h"
 #include "pool/describe.h"
 #include "pool/failure.h"
 

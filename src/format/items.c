@@ -16,6 +16,8 @@ static bool volume_fields(struct codec *codec, struct volume_record *volume, str
 	CODEC_FIELD(codec, volume, next_id);
 	CODEC_FIELD(codec, volume, inodes);
 	CODEC_FIELD(codec, volume, name_seed);
+	if (codec_has_optional(codec, volume->summarized != 0))
+		CODEC_FIELD(codec, volume, summarized);
 	return volume->next_id > ROOT_INODE && volume->next_id <= ID_MAX / 2;
 }
 
@@ -439,6 +441,7 @@ static const struct {
 	[ITEM_RMAP] = {"owner", rmap_value, false, true},
 	[ITEM_SUMS] = {"sums", sums_value, true, true},
 	[ITEM_INTENT] = {"intent", intent_value, true, true},
+	[ITEM_SUMMARY] = {"summary", sums_value, true, true},
 	[ITEM_VISITS] = {"visits", visits_value, false, true},
 };
 
@@ -464,6 +467,18 @@ void item_describe(const struct item *item, FILE *out)
 	if (!check_item(item, out))
 		(void)fprintf(out, " type=%#x bytes=%u damaged=1", type, item->length);
 	(void)fputc('\n', out);
+}
+
+uint32_t summary_of(const uint32_t sums[SUMMARY_BLOCKS])
+{
+	uint8_t bytes[SUMMARY_BLOCKS * SUM_BYTES];
+	for (size_t index = 0; index < SUMMARY_BLOCKS; index++) {
+		if (!sums[index])
+			return 0;
+		store_u32(bytes, index * SUM_BYTES, sums[index]);
+	}
+	uint32_t summary = (uint32_t)checksum_of(bytes, sizeof bytes, 0);
+	return summary ? summary : 1;
 }
 
 uint64_t name_offset(uint64_t seed, const char *name, unsigned collision)

@@ -35,6 +35,7 @@ enum item_type {
 	ITEM_RMAP = 0x40,     /* 0          address of its first block  rmap_record */
 	ITEM_SUMS = 0x50,     /* inode      logical block / SUMS_BLOCKS sums_record */
 	ITEM_INTENT = 0x60,   /* inode      its first logical block     intent_record */
+	ITEM_SUMMARY = 0x70,  /* inode      chunk / SUMS_BLOCKS         sums_record, with a summary for each chunk */
 	ITEM_VISITS = 0x80,   /* 0          number of its last visit    visits_record */
 };
 
@@ -63,6 +64,7 @@ enum {
 	FIRST_COOKIE = 3, /* 1 and 2 are "." and ".." */
 	GROUP_WIDTH_MAX = 4096,
 	SUMS_BLOCKS = 128,
+	SUMMARY_BLOCKS = 32, /* the aligned part of a file that one summary covers */
 	INTENT_BLOCKS = VALUE_MAX / 4,
 	/* A block with inline pieces is those pieces and zeros, whatever its extent holds. */
 	INLINE_PIECE = 1024,
@@ -93,6 +95,7 @@ struct volume_record {
 	uint64_t next_id; /* of inodes and groups; none is ever reused */
 	uint64_t inodes;
 	uint64_t name_seed;
+	uint64_t summarized; /* the files with lower numbers have all their summaries */
 };
 
 /* The counts cover only file extents, and not the zones. */
@@ -231,6 +234,8 @@ struct band_record {
 struct sums_record {
 	uint32_t sums[SUMS_BLOCKS];
 };
+
+uint32_t summary_of(const uint32_t sums[SUMMARY_BLOCKS]); /* a checksum of checksums; 0 if a block has none */
 
 /*
  * A write intent: the checksums that blocks will have once they are overwritten in place. Until the intent is deleted,

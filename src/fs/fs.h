@@ -22,6 +22,7 @@ struct fs_options {
 	uint64_t commit_seconds;	 /* 0: fs_commit_seconds chooses */
 	uint64_t kernel_readahead_bytes; /* for the FUSE layer; READAHEAD_AUTO: its choice */
 	uint64_t table_bytes;		 /* for tests: a small one forces checkpoints; 0: the default */
+	uint64_t node_cache_bytes;	 /* for tests, likewise */
 	struct sched_settings sched;
 	struct cache_settings cache;
 	struct readahead_settings readahead;
@@ -66,6 +67,7 @@ struct fs {
 	struct rebuilder *rebuilder;
 	struct learner *learner;
 	struct resilverer *resilverer;
+	struct summarizer *summarizer;
 
 	struct list jobs; /* of maint/job.h */
 	uint64_t jobs_submitted;

@@ -9,12 +9,11 @@
 
 struct fs_options fs_options_default(void)
 {
-	uint64_t memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+	uint64_t memory_bytes = memory_limit();
 	return (struct fs_options){
 		.kernel_readahead_bytes = READAHEAD_AUTO,
 		.sched = SCHED_SETTINGS_DEFAULT,
-		.cache = {.bytes = CLAMP(round_down(memory_bytes / 8, MIB), CACHE_BYTES_MIN, GIB),
-			  .policy = CACHE_ATCA},
+		.cache = {.bytes = MAX(round_down(memory_bytes / 8, MIB), CACHE_BYTES_MIN), .policy = CACHE_ATCA},
 		.readahead = {READAHEAD_AUTO},
 	};
 }
@@ -83,7 +82,7 @@ SETTER(set_cache)
 	double percent = strtod(value, &end);
 	if (strcmp(end + strspn(end, " "), "%") != 0 || !(percent > 0 && percent <= 100))
 		return refuse_value(option, value, "a size, or up to 100% of memory, such as 12.5%", error);
-	double memory_bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+	double memory_bytes = (double)memory_limit();
 	options->fs.cache.bytes = round_down((uint64_t)(memory_bytes * percent / 100), MIB);
 	return check_size(option, options, value, error);
 }
@@ -241,7 +240,7 @@ const struct mount_option mount_option_table[] = {
 	 FIELD(fs.readahead.window_bytes), BLOCK_BYTES, 0, MEMORY_BYTES_MAX},
 	{"kernel_readahead", "auto|SIZE", "the kernel's own readahead for this mount", set_size, show_size,
 	 FIELD(fs.kernel_readahead_bytes), BLOCK_BYTES, 0, GIB},
-	{"cache", "auto|SIZE|N%", "memory for file data (auto: an eighth of memory, at most 1G)", set_cache, show_size,
+	{"cache", "auto|SIZE|N%", "memory for file data and metadata (auto: an eighth of memory)", set_cache, show_size,
 	 FIELD(fs.cache.bytes), 1, CACHE_BYTES_MIN, MEMORY_BYTES_MAX},
 	{"cache_policy", "atca|lru", "evict by access time and recency, or by recency alone", set_cache_policy,
 	 show_cache_policy},

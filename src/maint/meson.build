@@ -10,6 +10,7 @@ sources += files(
   'resilverer.c',
   'scrub_job.c',
   'stripe.c',
+  'summarizer.c',
   'survey.c',
   'walk.c',
 )

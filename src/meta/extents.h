@@ -1,4 +1,4 @@
-/* A file's extents and data checksums. Changes need the inode's `mapping` mutex; lookups are atomic by themselves. */
+/* A file's extents. Changes need the inode's `mapping` mutex; lookups are atomic by themselves. */
 #pragma once
 
 #include "meta/meta.h"
@@ -56,12 +56,3 @@ static inline bool copies_written(const struct copies *copies)
 {
 	return copies->maps && !copies_any(copies)->unwritten;
 }
-
-/* `sums` gets the checksum of each block, or 0 where there is none. */
-MUST_USE int sums_read(struct meta *meta, uint64_t inode, uint64_t first, uint64_t count, uint32_t *sums);
-/*
- * Adds the new checksums to `txn`; NULL removes them. A transaction does not see its own changes, so it may call this
- * only once for the blocks of any one item.
- */
-MUST_USE int sums_write(struct meta *meta, struct txn *txn, uint64_t inode, uint64_t first, uint64_t count,
-			const uint32_t *sums);

@@ -6,6 +6,8 @@
 #include "learn/learner.h"
 #include "maint/devices.h"
 #include "maint/resilverer.h"
+#include "maint/summarizer.h"
+#include "meta/sums.h"
 #include "pool/describe.h"
 #include "pool/members.h"
 #include "repair/census.h"
@@ -19,7 +21,7 @@
 static void commit_root(struct store *store, const struct caller *owner, unsigned copies)
 {
 	struct timespec now = store->runtime->wall_time(store->runtime);
-	struct volume_record volume = {ROOT_INODE + 1, 1, store->runtime->random(store->runtime)};
+	struct volume_record volume = {ROOT_INODE + 1, 1, store->runtime->random(store->runtime), ALL_SUMMARIZED};
 	struct inode_record root = {
 		.mode = S_IFDIR | 0755,
 		.uid = owner->uid,
@@ -105,7 +107,7 @@ static const struct {
 	{discarder_start, discarder_stop},   {start_ssd_cache, sync_and_stop_ssd_cache},
 	{committer_start, committer_stop},   {reaper_start, reaper_stop},
 	{rebuilder_start, rebuilder_stop},   {learner_start, learner_stop},
-	{resilverer_start, resilverer_stop},
+	{resilverer_start, resilverer_stop}, {summarizer_start, summarizer_stop},
 };
 
 static int end_writing(struct fs *fs)
@@ -208,6 +210,7 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 		.read_only = options->read_only,
 		.degraded = options->degraded,
 		.ssds_are_optional = true,
+		.node_cache_bytes = options->node_cache_bytes,
 		.table_bytes = options->table_bytes,
 		.sched = &fs->options.sched,
 	};

@@ -4,6 +4,8 @@
 #include "repair/reliance.h"
 #include "repair/scrub.h"
 
+#include "meta/sums.h"
+
 enum { STEP_CHUNKS = 16, CHUNK_BLOCKS = VERIFY_BLOCKS_MAX, STEP_EXTENTS = 16384 };
 
 /* Adjacent blocks that one request reads: some runs of files, and the gaps between them. */

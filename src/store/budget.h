@@ -51,8 +51,8 @@ enum {
 	COST_SPLIT = 3 * COST_EXTENT + 2 * COST_REGION + COST_INODE,
 	/* A block's checksum and its intent, with their shares of the items around them. */
 	COST_SUM = 2 * SUM_BYTES + 1,
-	/* The first checksum of a run may lie far from the others in its item, and starts a new intent item. */
-	COST_SUMS_RUN = 2 * ITEM_OVERHEAD + SUMS_VALUE_MAX,
+	/* A run's first checksum and summary may lie far from the others in their items. It starts an intent too. */
+	COST_SUMS_RUN = 3 * ITEM_OVERHEAD + 2 * SUMS_VALUE_MAX,
 	/* Writing an unwritten block leaves behind a checksum, and its share of the splits of its extent. */
 	COST_UNWRITTEN_SPLITS = (2 * COST_EXTENT + UNWRITTEN_BLOCKS_MIN - 1) / UNWRITTEN_BLOCKS_MIN,
 	/* The splits count twice, because the promise is per block left, and a split does not reduce their number. */

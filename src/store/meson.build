@@ -7,6 +7,7 @@ sources += files(
   'members.c',
   'memtable.c',
   'merge.c',
+  'node_cache.c',
   'node_copies.c',
   'nodes.c',
   'open.c',

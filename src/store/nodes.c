@@ -1,16 +1,11 @@
-/*
- * The cache of tree nodes. A node is first read from one copy, and checked when it is used. Only if that copy is bad
- * are all the others tried.
- */
-#include "base/bitmap.h"
+/* Reading tree nodes. A node is first read from one copy, and checked when it is used. Only if that copy is bad are all
+ * the others tried. */
 #include "pool/blame.h"
 #include "pool/failure.h"
 #include "store/store.h"
 
-#include <malloc.h>
-
 /* Siblings this near on the disk cost less to prefetch than to seek back for. */
-enum { NEAR_NODES = 8, FEW_NODES = 2, SEQUENTIAL_NODES = 32, NODES_CACHED_MIN = 4 * SEQUENTIAL_NODES };
+enum { NEAR_NODES = 8, FEW_NODES = 2, SEQUENTIAL_NODES = 32 };
 
 struct node_read {
 	struct request request;
@@ -66,97 +61,11 @@ uint64_t tree_node_source(const struct store *store, uint32_t number, unsigned s
 	return block && pool_member_works(store->pool, device) ? address_of(device, block) : 0;
 }
 
-static struct key key_of(struct node_pointer pointer)
-{
-	return (struct key){pointer.number, pointer.checksum};
-}
-
-static struct node *node_find(const struct store *store, struct node_pointer pointer)
-{
-	return HOLDER(map_find(&store->tree.nodes, key_of(pointer)), struct node, by_pointer);
-}
-
-static void node_free(struct store *store, struct node *node)
-{
-	map_remove(&store->tree.nodes, &node->by_pointer);
-	list_remove(&store->tree.recent, &node->by_age);
-	free(node->bytes);
-	free(node);
-}
-
-static void trim_cache(struct store *store, uint64_t keep)
-{
-	LIST_EACH_SAFE (struct node, node, &store->tree.recent, by_age) {
-		if (store->tree.nodes.count <= keep)
-			break;
-		if (!node->pins)
-			node_free(store, node);
-	}
-}
-
-void tree_drop_cache(struct store *store)
-{
-	trim_cache(store, 0);
-}
-
-static uint64_t cache_limit(const struct store *store)
-{
-	return MAX((store->settings.node_cache_bytes + store->tree.loan_bytes) / store_node_bytes(store),
-		   NODES_CACHED_MIN);
-}
-
-void tree_lend(struct store *store, uint64_t bytes)
-{
-	store->tree.loan_bytes = bytes;
-	if (store->tree.nodes.count <= cache_limit(store) + 1)
-		return;
-	/* Frees more than is needed, because malloc_trim is slow and the loan shrinks in small steps. */
-	trim_cache(store, cache_limit(store) - cache_limit(store) / 8);
-	malloc_trim(0);
-}
-
-static struct node *node_add(struct store *store, struct node_pointer pointer, uint8_t *bytes)
-{
-	trim_cache(store, cache_limit(store));
-	struct node *node = allocate(sizeof *node);
-	node->bytes = bytes;
-	node->pins = 1;
-	map_insert(&store->tree.nodes, &node->by_pointer, key_of(pointer));
-	list_append(&store->tree.recent, &node->by_age);
-	return node;
-}
-
-struct node *node_adopt(struct store *store, const struct node_header *header, uint8_t *bytes)
-{
-	struct node *node = node_add(store, (struct node_pointer){header->number, header->checksum}, bytes);
-	node->header = *header;
-	node->state = NODE_READY;
-	return node;
-}
-
-void node_put(struct store *store, struct node *node)
-{
-	ASSERT(node->pins);
-	if (!--node->pins && node->state == NODE_BAD && !store->tree.skips_damage)
-		node_free(store, node);
-}
-
-void node_forget(struct store *store, struct node_pointer pointer)
-{
-	struct node *node = node_find(store, pointer);
-	if (node && !node->pins)
-		node_free(store, node);
-	if (pointer.number / 8 < store->tree.resilvered.length)
-		bitmap_fill(ARRAY_AT(uint64_t, &store->tree.resilvered, 0), pointer.number, pointer.number + 1, false);
-}
-
 bool node_is_cached(struct store *store, struct node_pointer pointer)
 {
 	struct node *node = node_find(store, pointer);
 	return node && (node->state == NODE_READY || (node->state == NODE_BAD && store->tree.skips_damage));
 }
-
-/* Reading */
 
 static void read_done(struct request *request)
 {
@@ -215,23 +124,37 @@ static struct node_pointer child_of(const struct node *parent, unsigned index)
 	return node_pointer_decode(node_item(parent->bytes, index).value);
 }
 
+void node_prefetch(struct store *store, struct node_pointer pointer, enum queue_class class)
+{
+	if (!node_find(store, pointer))
+		begin_read(store, pointer, class);
+}
+
+/* How many siblings on either side are worth the time that their transfer takes. */
+static unsigned reach_around(const struct store *store, const struct node *parent, unsigned index)
+{
+	enum item_type type = key_type(node_item(parent->bytes, MIN(index + 1U, parent->header.count - 1U)).key);
+	/* A file's checksums are needed all over it, so their leaves pay if they can all stay. Summaries can. */
+	if (type == ITEM_SUMS)
+		return node_cache_holds_tree(store) ? NEAR_NODES : 0;
+	return type == ITEM_SUMMARY || parent->header.count <= 4 * SEQUENTIAL_NODES ? NEAR_NODES : FEW_NODES;
+}
+
 void node_prefetch_around(struct store *store, const struct node *parent, unsigned index)
 {
 	struct node_pointer wanted = child_of(parent, index);
 	if (node_find(store, wanted))
 		return;
-	/* Checksums are read in order or all over a file, and either way their leaves are needed soon. */
-	bool sums = key_type(node_item(parent->bytes, MIN(index + 1U, parent->header.count - 1U)).key) == ITEM_SUMS;
 	const struct node *previous = index ? node_find(store, child_of(parent, index - 1)) : NULL;
 	bool sequential = previous && previous->state == NODE_READY;
-	unsigned reach = sums || parent->header.count <= 4 * SEQUENTIAL_NODES ? NEAR_NODES : FEW_NODES;
+	unsigned reach = reach_around(store, parent, index);
 	unsigned end = MIN(parent->header.count, index + 1 + (sequential ? SEQUENTIAL_NODES : reach));
 	for (unsigned sibling = index - MIN(index, reach); sibling < end; sibling++) {
 		struct node_pointer pointer = child_of(parent, sibling);
 		bool adjacent =
 			llabs((int64_t)pointer.number - wanted.number) <= (sequential ? SEQUENTIAL_NODES : reach);
-		if ((adjacent || (sequential && sibling > index)) && !node_find(store, pointer))
-			begin_read(store, pointer, adjacent ? QUEUE_SHORT : QUEUE_LONG);
+		if (adjacent || (sequential && sibling > index))
+			node_prefetch(store, pointer, adjacent ? QUEUE_SHORT : QUEUE_LONG);
 	}
 }
 
@@ -322,8 +245,6 @@ int node_get(struct store *store, struct node_pointer pointer, unsigned level, s
 	struct node *node = node_find(store, pointer);
 	node = node ? node : begin_read(store, pointer, QUEUE_SHORT);
 	node->pins++;
-	list_remove(&store->tree.recent, &node->by_age);
-	list_append(&store->tree.recent, &node->by_age);
 	while (node->state == NODE_LOADING || node->state == NODE_CHECKING) {
 		if (node->read)
 			queue_promote(node->read->queue, &node->read->request, QUEUE_SHORT);
@@ -340,9 +261,11 @@ int node_get(struct store *store, struct node_pointer pointer, unsigned level, s
 		store->damaged = true;
 		error = -EUCLEAN;
 	}
-	if (error)
+	if (error) {
 		node_put(store, node);
-	else
-		*result = node;
-	return error;
+		return error;
+	}
+	node_note_use(store, node);
+	*result = node;
+	return 0;
 }

@@ -80,6 +80,11 @@ int store_get(struct store *store, struct key key, struct item *item)
 	return store_next(store, key, key, item);
 }
 
+bool store_is_cached(struct store *store, struct key key, bool fetch)
+{
+	return next_change(store, key, key) || tree_is_cached(store, key, fetch);
+}
+
 int store_seek(struct store *store, enum item_type type, uint64_t id, uint64_t offset, struct item *item)
 {
 	return store_next(store, item_key(type, id, offset), item_key(type, id, UINT64_MAX), item);

@@ -110,6 +110,12 @@ MUST_USE int store_next(struct store *store, struct key first, struct key last, 
 /* The first item of this type and id at or after `offset`. */
 MUST_USE int store_seek(struct store *store, enum item_type type, uint64_t id, uint64_t offset, struct item *item);
 
+/*
+ * Whether store_get would answer without the disk. With `fetch`, this starts reading the node that is missing, as long
+ * work: the nodes of many such calls are then read in one sweep. Never sleeps.
+ */
+bool store_is_cached(struct store *store, struct key key, bool fetch);
+
 /* Zero is empty. Later changes to a key replace earlier ones. */
 struct txn {
 	struct bytes changes;

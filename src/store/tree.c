@@ -63,6 +63,26 @@ int tree_next(struct store *store, struct key first, struct key last, struct ite
 	return search_node(&lookup, store->state.root, store->state.levels - 1U, NULL);
 }
 
+static struct node_pointer child_with(const struct node *parent, struct key key)
+{
+	unsigned after = node_search(parent->bytes, key_after(key));
+	return node_pointer_decode(node_item(parent->bytes, after ? after - 1 : 0).value);
+}
+
+bool tree_is_cached(struct store *store, struct key key, bool fetch)
+{
+	struct node_pointer pointer = store->state.root;
+	for (unsigned level = store->state.levels; level--;) {
+		const struct node *node = node_find(store, pointer);
+		if (!node && fetch)
+			node_prefetch(store, pointer, QUEUE_LONG);
+		if (!node || node->state != NODE_READY || node->header.level != level)
+			return node && !level && node->state == NODE_UNCHECKED;
+		pointer = level ? child_with(node, key) : pointer;
+	}
+	return true;
+}
+
 enum freshness tree_node_freshness(struct store *store, const struct node_header *header, const void *bytes)
 {
 	struct node_pointer pointer = store->state.root;
@@ -71,8 +91,7 @@ enum freshness tree_node_freshness(struct store *store, const struct node_header
 		struct node *parent;
 		if (node_get(store, pointer, level - 1, &parent))
 			return NODE_PARENT_LOST;
-		unsigned after = node_search(parent->bytes, key_after(first));
-		pointer = node_pointer_decode(node_item(parent->bytes, after ? after - 1 : 0).value);
+		pointer = child_with(parent, first);
 		node_put(store, parent);
 	}
 	return pointer.number == header->number && pointer.checksum == header->checksum ? NODE_CURRENT : NODE_STALE;

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "base/runtime.h"
-#include "format/format.h"
+#include "sched/queue.h"
+#include "store/node_cache.h"
 
 struct store;
 struct memtable;
@@ -20,28 +20,16 @@ struct node_run {
 };
 
 struct tree {
-	struct map nodes; /* by number and checksum, so that a reused number never meets its old contents */
-	struct list recent;
+	struct node_cache cache;
 	struct waitq loaded;
-	unsigned healing;    /* lookups that are rewriting a bad copy of a node; a checkpoint waits for them */
-	uint64_t loan_bytes; /* that the page cache has lent to the node cache */
-	uint32_t bad_nodes;  /* node numbers with a copy on a bad block, as of the last merge */
-	bool misplaced;	     /* such a node is in use, so a checkpoint is due to move it */
+	unsigned healing;   /* lookups that are rewriting a bad copy of a node; a checkpoint waits for them */
+	uint32_t bad_nodes; /* node numbers with a copy on a bad block, as of the last merge */
+	bool misplaced;	    /* such a node is in use, so a checkpoint is due to move it */
 	/* For fsck: a node that cannot be read counts as empty, in lookups and in merges. */
 	bool skips_damage;
 	struct bytes former[DEVICES_MAX]; /* of struct node_run: the old zones of a former mirror; see former.h */
 	/* While the resilver runs: a bit for each node that it has done. A checkpoint clears those that it frees. */
 	struct bytes resilvered;
-};
-
-struct node {
-	struct map_node by_pointer;
-	struct link by_age;
-	struct node_header header;
-	uint8_t *bytes;
-	enum { NODE_LOADING, NODE_UNCHECKED, NODE_CHECKING, NODE_READY, NODE_BAD } state;
-	unsigned pins;
-	struct node_read *read;
 };
 
 /* The copies are numbered from 0, and are at most MIRRORS_MAX. */
@@ -62,7 +50,7 @@ uint64_t tree_node_source(const struct store *store, uint32_t number, unsigned s
  * stale.
  */
 MUST_USE int node_get(struct store *store, struct node_pointer pointer, unsigned level, struct node **node);
-void node_put(struct store *store, struct node *node);
+void node_prefetch(struct store *store, struct node_pointer pointer, enum queue_class class); /* never sleeps */
 /* Starts reading child `index` of `parent`, and the siblings that are likely to be needed next. */
 void node_prefetch_around(struct store *store, const struct node *parent, unsigned index);
 bool node_is_cached(struct store *store, struct node_pointer pointer); /* node_get would not sleep */
@@ -71,17 +59,14 @@ bool node_is_cached(struct store *store, struct node_pointer pointer); /* node_g
  * moves the node instead. Returns false if neither is possible. The caller keeps the number from being reused.
  */
 bool node_heal(struct store *store, uint32_t number, unsigned copy, void *bytes);
-/* Takes a newly written node into the cache, pinned. */
-struct node *node_adopt(struct store *store, const struct node_header *header, uint8_t *bytes);
-void node_forget(struct store *store, struct node_pointer pointer); /* a checkpoint has freed the node */
-void tree_drop_cache(struct store *store);			    /* all that is not in use */
-void tree_lend(struct store *store, uint64_t bytes); /* sets `loan_bytes`; lowering it frees memory at once */
 
 /*
  * The first item in [first, last], good until the next sleep. Returns -EAGAIN after it had to sleep for a node:
  * everything may have changed, so ask again.
  */
 MUST_USE int tree_next(struct store *store, struct key first, struct key last, struct item_view *item);
+
+bool tree_is_cached(struct store *store, struct key key, bool fetch); /* see store_is_cached */
 
 /* A node that is intact may still be an old one, left by a lost write. Only its parent can tell. */
 enum freshness { NODE_STALE, NODE_CURRENT, NODE_PARENT_LOST };

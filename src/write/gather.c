@@ -2,6 +2,7 @@
 
 #include "meta/lost.h"
 #include "meta/remap.h"
+#include "meta/sums.h"
 #include "write/copies.h"
 #include "write/dirty.h"
 

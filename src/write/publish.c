@@ -1,6 +1,7 @@
 #include "write/publish.h"
 
 #include "meta/remap.h"
+#include "meta/sums.h"
 #include "pool/describe.h"
 #include "write/copies.h"
 #include "write/dirty.h"
@@ -9,6 +10,8 @@
 #include "write/move.h"
 #include "write/redirect.h"
 #include "write/ssd_cache.h"
+
+enum { SWEEP_BATCHES = 256 }; /* whose leaves of checksums are read together, if an eighth of the cache holds them */
 
 /* Moved pages and those of large files become drop-behind, so that bulk writes do not evict other data. */
 static void batch_mark_clean(struct batch *batch)
@@ -175,13 +178,42 @@ static int batch_commit(struct batch *batch)
 	return 0;
 }
 
+static bool prefetch_sums(const struct batch *batch)
+{
+	return batch->is_move ||
+	       sums_prefetch(batch->writer->meta, batch->file->inode->number, batch->copies.first, batch_blocks(batch));
+}
+
+/*
+ * Scattered overwrites each need another leaf of checksums. When one is missing, those of the batches behind it are
+ * read in the same sweep. The file's mutex is dropped meanwhile, so that its readers do not wait.
+ */
+static void load_sums(struct writer *writer, const struct batch *batch)
+{
+	uint64_t most = MIN(SWEEP_BATCHES, cache_capacity(writer->cache) / 8 / store_node_blocks(writer->store));
+	struct inode *inode = batch->file->inode;
+	uint64_t first = batch->copies.first, count = batch_blocks(batch);
+	const struct link *link = &batch->in_stage;
+	for (unsigned done = 0; link && done < most; done++, link = link->next)
+		prefetch_sums(CONTAINER_OF(link, const struct batch, in_stage));
+	mutex_unlock(writer->runtime, &inode->mapping);
+	sums_await(writer->meta, inode->number, first, count);
+	mutex_lock(writer->runtime, &inode->mapping);
+}
+
 int publish_file(struct writer *writer, struct file *file, bool early)
 {
 	int result = 0;
 	mutex_lock(writer->runtime, &file->inode->mapping);
+	bool loaded = false; /* only once for each batch, since a leaf may be unreadable, or evicted again */
 	for (struct batch *batch; !result && (batch = HOLDER(file->writes->batches.first, struct batch, in_file)) &&
-				  (early ? !batch->pending : batch_durable(batch));)
-		result = batch_commit(batch);
+				  (early ? !batch->pending : batch_durable(batch));) {
+		loaded = !loaded && !prefetch_sums(batch);
+		if (loaded)
+			load_sums(writer, batch);
+		else
+			result = batch_commit(batch);
+	}
 	mutex_unlock(writer->runtime, &file->inode->mapping);
 	waitq_wake(writer->runtime, &writer->progress);
 	return result;

@@ -2,6 +2,7 @@
 
 #include "cache/verify.h"
 #include "meta/remap.h"
+#include "meta/sums.h"
 #include "pool/failure.h"
 #include "write/writeback.h"
 

@@ -2,6 +2,7 @@
 
 #include "meta/lost.h"
 #include "meta/remap.h"
+#include "meta/sums.h"
 #include "write/dirty.h"
 #include "write/inline.h"
 #include "write/pace.h"

@@ -26,6 +26,8 @@ struct machine *machine_create(struct plan plan)
 	machine->options = fs_options_default();
 	machine->options.table_bytes = plan.table_bytes;
 	machine->options.cache.bytes = plan.cache_bytes ? plan.cache_bytes : 32 * MIB;
+	/* These volumes are too small to need summaries, so half the seeded tests use them all the same. */
+	machine->options.cache.prefers_summaries = plan.shuffle && plan.seed % 2;
 	machine->disk_count = MAX(plan.disks, 1);
 	for (unsigned i = 0; i < machine->disk_count; i++) {
 		struct medium *medium =

@@ -69,7 +69,7 @@ TEST(inodes_and_names_come_back_whole)
 	EXPECT_ROUND_TRIP(entry, entry_record, FIRST_COOKIE, {ID_MAX, S_IFLNK >> 12, "\xff\n name"});
 	EXPECT_ROUND_TRIP(name, name_record, 0, {ID_MAX});
 	EXPECT_ROUND_TRIP(xattr, xattr_record, 0, {XATTR_BYTES_MAX, "user.x"});
-	EXPECT_ROUND_TRIP(volume, volume_record, 0, {2, 3, UINT64_MAX});
+	EXPECT_ROUND_TRIP_BUT(8, volume, volume_record, 0, {2, 3, UINT64_MAX, 4});
 }
 
 TEST(the_copies_of_a_file_and_of_an_owner_come_back_whole)

@@ -1,5 +1,6 @@
 /* Copies, when two things happen at once or a second thing goes wrong. */
 #include "copies.h"
+#include "meta/sums.h"
 #include "pool/bad.h"
 #include "pool/failure.h"
 #include "repair/rebuilder.h"

@@ -1,4 +1,5 @@
 /* A volume that is full, or whose free space is in crumbs. */
+#include "meta/sums.h"
 #include "pool.h"
 
 #include <fcntl.h>

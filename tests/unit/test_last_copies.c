@@ -1,5 +1,6 @@
 /* Blocks that have one good copy left, or none. */
 #include "copies.h"
+#include "meta/sums.h"
 #include "pool/failure.h"
 #include "repair/rebuilder.h"
 #include "repair/reliance.h"

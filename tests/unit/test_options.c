@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static struct mount_options parsed(const char *list)
@@ -133,4 +134,35 @@ TEST(a_refused_tuning_changes_nothing)
 	EXPECT_EQUAL(option_tune(&options, "trace=/tmp/x", &error), -EINVAL);
 	EXPECT_EQUAL(option_tune(&options, "readahead=lots", &error), -EINVAL);
 	EXPECT(!options.read_only && options.readahead.window_bytes == READAHEAD_AUTO);
+}
+
+static void put_file(const char *folder, const char *name, const char *text)
+{
+	char path[128];
+	snprintf(path, sizeof path, "%s/%s", folder, name);
+	FILE *file = text ? fopen(path, "w") : NULL;
+	EXPECT(text ? file && fputs(text, file) >= 0 && !fclose(file) : !remove(path));
+}
+
+TEST(memory_is_the_least_of_the_machine_and_the_control_groups_above_the_process)
+{
+	char root[] = "/tmp/platterfs-groups-XXXXXX", membership[64], group[64];
+	EXPECT(mkdtemp(root));
+	snprintf(membership, sizeof membership, "%s/cgroup", root);
+	snprintf(group, sizeof group, "%s/job", root);
+	EXPECT_OK(mkdir(group, 0700));
+	uint64_t physical = memory_limit_under(membership, root);
+	EXPECT(physical > 64 * MIB);
+	put_file(root, "cgroup", "1:name=systemd:/other\n0::/job/step\n");
+	put_file(group, "memory.max", "max\n");
+	EXPECT_EQUAL(memory_limit_under(membership, root), physical);
+	put_file(root, "memory.max", "67108864\n");
+	EXPECT_EQUAL(memory_limit_under(membership, root), 64 * MIB);
+	put_file(group, "memory.high", "33554432\n");
+	EXPECT_EQUAL(memory_limit_under(membership, root), 32 * MIB);
+	put_file(root, "cgroup", "0::/\n");
+	EXPECT_EQUAL(memory_limit_under(membership, root), 64 * MIB);
+	const char *made[] = {"job/memory.max", "job/memory.high", "job", "memory.max", "cgroup", ""};
+	for (size_t index = 0; index < COUNT_OF(made); index++)
+		put_file(root, made[index], NULL);
 }

@@ -217,20 +217,3 @@ TEST(a_cold_cache_has_no_hits_however_much_is_read_ahead)
 	free(job);
 	machine_stop(machine);
 }
-
-TEST(metadata_borrows_the_cache_only_while_data_does_not_need_it)
-{
-	struct machine *machine = start_with_cache(64 * MIB);
-	const struct tree *tree = &machine->fs->store.tree;
-	EXPECT_BETWEEN(tree->loan_bytes, 30 * MIB, 32 * MIB);
-	for (unsigned i = 0; i < 400; i++) {
-		char path[16];
-		snprintf(path, sizeof path, "%u", i);
-		file_make(machine, path, 0, 200 * KIB);
-	}
-	EXPECT_BETWEEN(tree->loan_bytes, 0, 2 * MIB);
-	EXPECT_OK(fs_sync(machine->fs));
-	fs_drop_cache(machine->fs);
-	EXPECT_BETWEEN(tree->loan_bytes, 30 * MIB, 32 * MIB);
-	machine_stop(machine);
-}

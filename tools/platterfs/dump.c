@@ -101,6 +101,7 @@ static void dump_inode(struct store *store, uint64_t number)
 	dump_items(store, item_key(ITEM_INODE, number, 0), item_key(ITEM_NAME, number, UINT64_MAX));
 	dump_items(store, item_key(ITEM_INLINE, number, 0), item_key(ITEM_INLINE, number, UINT64_MAX));
 	dump_items(store, item_key(ITEM_SUMS, number, 0), item_key(ITEM_SUMS, number, UINT64_MAX));
+	dump_items(store, item_key(ITEM_SUMMARY, number, 0), item_key(ITEM_SUMMARY, number, UINT64_MAX));
 }
 
 static int dump_volume(const struct invocation *invocation, struct runtime *runtime, struct disk **disks,

@@ -1,0 +1,200 @@
+/*
+ * Random access to data that is 16,000 times all the memory for caching, pages and tree nodes together. The yardstick
+ * is the bare drive doing the same reads or writes, which no filesystem can beat.
+ */
+#include "machine.h"
+#include "meta/remap.h"
+#include "meta/sums.h"
+
+enum { DATA_PER_CACHE = 16000, READS = 1600 };
+static const uint64_t cache_bytes = 8 * MIB, node_cache_bytes = 4 * MIB;
+
+struct huge {
+	struct machine *machine;
+	unsigned files;
+	uint64_t file_blocks;
+	struct inode **inodes;
+};
+
+/* Leaves the metadata that writing zeros would. A simulated disk has zeros already, so the blocks need no writing. */
+static void pretend_to_write(struct machine *machine, struct inode *inode, uint64_t blocks)
+{
+	static const uint8_t zeros[BLOCK_BYTES];
+	static uint32_t sums[4096];
+	struct fs *fs = machine->fs;
+	for (size_t index = 0; index < COUNT_OF(sums); index++)
+		sums[index] = index ? sums[0] : block_sum(zeros);
+	EXPECT_OK(fs_fallocate(fs, inode, 0, 0, blocks * BLOCK_BYTES));
+	struct copies copies;
+	for (uint64_t first = 0; first < blocks; first = copies.end) {
+		struct txn txn = {0};
+		EXPECT_OK(fs_admit(fs, 64 * KIB, ADMIT_OWNED));
+		mutex_lock(fs->runtime, &inode->mapping);
+		EXPECT_OK(copies_find(&fs->meta, inode, first, MIN(first + COUNT_OF(sums), blocks), &copies));
+		struct remap remap = {.inode = inode, .first = first, .end = copies.end, .maps = ALL_MAPS};
+		copies.extents[0].unwritten = false;
+		remap_put(&remap, &copies.extents[0], true);
+		EXPECT_OK(sums_write(&fs->meta, &txn, inode->number, first, copies.end - first, sums));
+		EXPECT_OK(remap_apply(&fs->meta, &remap, &txn));
+		inode_commit(&fs->meta, &txn, inode);
+		mutex_unlock(fs->runtime, &inode->mapping);
+	}
+}
+
+static struct inode *open_file(struct machine *machine, unsigned index)
+{
+	char name[16];
+	snprintf(name, sizeof name, "%u", index);
+	return file_open(machine, name);
+}
+
+static struct huge huge_start(const char *drive, unsigned files)
+{
+	struct machine *machine =
+		machine_create((struct plan){.drive = drive, .disk_bytes = 400 * GIB, .cache_bytes = cache_bytes});
+	machine->options.node_cache_bytes = node_cache_bytes;
+	machine_format(machine);
+	machine_mount(machine);
+	struct huge huge = {machine, files, BLOCKS_IN((cache_bytes + node_cache_bytes) * DATA_PER_CACHE / files),
+			    allocate(files * sizeof(struct inode *))};
+	for (unsigned index = 0; index < files; index++) {
+		struct inode *inode = open_file(machine, index);
+		pretend_to_write(machine, inode, huge.file_blocks);
+		file_close(machine, inode);
+	}
+	machine_remount(machine);
+	for (unsigned index = 0; index < files; index++)
+		huge.inodes[index] = open_file(machine, index);
+	return huge;
+}
+
+static void huge_stop(struct huge *huge)
+{
+	for (unsigned index = 0; index < huge->files; index++)
+		file_close(huge->machine, huge->inodes[index]);
+	free(huge->inodes);
+	machine_stop(huge->machine);
+}
+
+struct accesses {
+	unsigned next, count;
+	uint64_t bytes;
+	bool bare;
+	struct {
+		struct inode *inode;
+		uint64_t block, address;
+	} places[READS];
+};
+
+static struct accesses *draw_accesses(struct huge *huge, unsigned count, uint64_t bytes)
+{
+	struct accesses *accesses = allocate(sizeof *accesses);
+	*accesses = (struct accesses){.count = count, .bytes = bytes};
+	for (unsigned index = 0; index < count; index++) {
+		struct inode *inode = huge->inodes[dice_below(&huge->machine->dice, huge->files)];
+		uint64_t block = dice_below(&huge->machine->dice, huge->file_blocks - BLOCKS_IN(bytes));
+		accesses->places[index].inode = inode;
+		accesses->places[index].block = block;
+		accesses->places[index].address = file_address(huge->machine, inode, block);
+	}
+	return accesses;
+}
+
+static void read_some(struct machine *machine, unsigned thread, void *context)
+{
+	struct accesses *accesses = context;
+	uint8_t *buffer = allocate_aligned(accesses->bytes);
+	while (accesses->next < accesses->count) {
+		unsigned index = accesses->next++;
+		if (accesses->bare)
+			EXPECT_OK(queue_transfer(pool_queue(machine->fs->pool, 0), QUEUE_SHORT, DISK_READ,
+						 accesses->places[index].address, (uint32_t)BLOCKS_IN(accesses->bytes),
+						 buffer));
+		else
+			EXPECT_EQUAL(file_read(machine, accesses->places[index].inode,
+					       accesses->places[index].block * BLOCK_BYTES, accesses->bytes, buffer),
+				     accesses->bytes);
+	}
+	free(buffer);
+}
+
+/* Random reads, as a multiple of the bare drive's time for them. */
+static double time_reads(struct huge *huge, unsigned threads, unsigned count, uint64_t bytes)
+{
+	struct machine *machine = huge->machine;
+	struct accesses *accesses = draw_accesses(huge, count, bytes);
+	nanos took[2];
+	for (unsigned bare = 0; bare < 2; bare++) {
+		nanos began = runtime_now(machine->runtime);
+		accesses->next = 0;
+		accesses->bare = bare;
+		machine_run(machine, threads, read_some, accesses);
+		took[bare] = runtime_now(machine->runtime) - began;
+	}
+	free(accesses);
+	return (double)took[0] / (double)took[1];
+}
+
+/* Overwrites with a sync after each hundred, until all of it is in its place, checksums included. */
+static double time_overwrites(struct huge *huge)
+{
+	struct machine *machine = huge->machine;
+	struct accesses *accesses = draw_accesses(huge, READS, BLOCK_BYTES);
+	uint8_t *zeros = allocate_aligned(BLOCK_BYTES);
+	memset(zeros, 0, BLOCK_BYTES);
+	nanos began = runtime_now(machine->runtime);
+	struct transfers writes = {.runtime = machine->runtime, .class = QUEUE_SHORT};
+	struct queue *queue = pool_queue(machine->fs->pool, 0);
+	for (unsigned index = 0; index < READS; index++) {
+		transfers_add(&writes, queue, DISK_WRITE, accesses->places[index].address, 1, zeros);
+		if (index % 100 < 99)
+			continue;
+		EXPECT_OK(transfers_wait(&writes));
+		transfers_add_flush(&writes, queue, queue->written);
+		EXPECT_OK(transfers_wait(&writes));
+	}
+	nanos bare = runtime_now(machine->runtime) - began;
+	for (unsigned index = 0; index < READS; index++) {
+		struct inode *inode = accesses->places[index].inode;
+		pattern_write(machine, inode, 7, accesses->places[index].block * BLOCK_BYTES, BLOCK_BYTES);
+		if (index % 100 == 99)
+			EXPECT_OK(fs_fsync(machine->fs, inode));
+	}
+	EXPECT_OK(fs_sync(machine->fs));
+	EXPECT_OK(store_checkpoint(&machine->fs->store));
+	nanos took = runtime_now(machine->runtime) - began - bare;
+	for (unsigned index = 0; index < READS; index += 16)
+		pattern_expect(machine, accesses->places[index].inode, 7, accesses->places[index].block * BLOCK_BYTES,
+			       BLOCK_BYTES);
+	free(zeros);
+	free(accesses);
+	return (double)took / (double)bare;
+}
+
+static uint64_t memory_in_use(const struct fs *fs)
+{
+	return fs->cache.slabs.pages * PAGE_COST_BYTES +
+	       fs->store.tree.cache.nodes.count * store_node_bytes(&fs->store);
+}
+
+TEST_EACH(a_random_read_takes_one_seek_when_data_is_16000_times_the_cache, 2)
+{
+	struct huge huge = row ? huge_start("budget", 300) : huge_start("desktop", 1);
+	time_reads(&huge, 16, READS, BLOCK_BYTES); /* loads the summaries, and fills the cache with pages */
+	double one = time_reads(&huge, 1, READS, BLOCK_BYTES), many = time_reads(&huge, 16, READS, BLOCK_BYTES);
+	/* Large reads pass many times the cache's size through it, and must not push the summaries out. */
+	double large = time_reads(&huge, 1, READS / 4, 256 * KIB);
+	double overwrites = row ? 0 : time_overwrites(&huge);
+	double after = time_reads(&huge, 1, READS, BLOCK_BYTES);
+	log_line("times the bare drive: %.2f, with 16 threads %.2f, large %.2f; overwrites %.2f, reads after them %.2f",
+		 one, many, large, overwrites, after);
+	EXPECT_BETWEEN(one, 1, 1.15);
+	EXPECT_BETWEEN(many, 1, 1.25);
+	EXPECT_BETWEEN(large, 1, 1.15);
+	/* Each also goes to the log, and its leaf is read twice, since so small a cache loses it before the checkpoint.
+	 */
+	EXPECT_BETWEEN(overwrites, 0, 5);
+	EXPECT_BETWEEN(after, 1, 1.15);
+	EXPECT_BETWEEN(memory_in_use(huge.machine->fs), 0, cache_bytes + node_cache_bytes);
+	huge_stop(&huge);
+}
