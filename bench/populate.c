@@ -1,6 +1,7 @@
 #include "populate.h"
 
 #include "meta/remap.h"
+#include "meta/sums.h"
 
 #include <stdio.h>
 

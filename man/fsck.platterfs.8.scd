@@ -154,6 +154,9 @@ lines: they say which files lost something.
 *sums*
 	It has checksums for blocks that hold no data: remove them.
 
+*summary*
+	A summary does not match its checksums: remove it. The next mount makes it again.
+
 *xattr-index*
 	An extended attribute cannot be looked up: index it.
 

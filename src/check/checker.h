@@ -183,6 +183,7 @@ void check_copies(struct checker *checker);
 void check_space(struct checker *checker);
 void check_lost_data(struct checker *checker);
 void check_files(struct checker *checker);
+void check_sums(struct checker *checker);
 void check_xattrs(struct checker *checker);
 void check_groups(struct checker *checker);
 void check_directories(struct checker *checker);

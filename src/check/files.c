@@ -1,4 +1,4 @@
-/* A file's size and checksums against its data, and a symbolic link's target. */
+/* A file's size against its data, and a symbolic link's target. */
 #include "check/checker.h"
 
 /* The least size that hides no data, and the size that shows all of it. */
@@ -41,35 +41,6 @@ static void check_size(struct checker *checker, uint64_t number, struct inode_re
 	inode_replace(checker, number, record);
 }
 
-static void check_sums_item(struct checker *checker, uint64_t number, const struct item *item)
-{
-	struct sums_record sums;
-	struct extent extent = {0};
-	unsigned stray = 0, kept = 0;
-	RECORD_OF(sums, &sums, item);
-	for (unsigned index = 0; index < SUMS_BLOCKS; index++) {
-		uint64_t logical = item->key.low * SUMS_BLOCKS + index;
-		if (!sums.sums[index])
-			continue;
-		if (extent_end(&extent) <= logical && !extent_find(checker, number, logical, &extent))
-			extent = (struct extent){.logical = UINT64_MAX};
-		if (extent.logical <= logical && !extent.unwritten) {
-			kept++;
-		} else {
-			sums.sums[index] = 0;
-			stray++;
-		}
-	}
-	if (!stray)
-		return;
-	found(checker, PROBLEM_SUMS, number, "%u after offset %" PRIu64, stray,
-	      item->key.low * SUMS_BLOCKS * BLOCK_BYTES);
-	if (kept)
-		RECORD_PUT(checker, item->key, sums, &sums);
-	else
-		item_remove(checker, item->key);
-}
-
 static void check_symlink(struct checker *checker, uint64_t number, struct inode_record *record)
 {
 	uint64_t length = 0;
@@ -104,7 +75,4 @@ void check_files(struct checker *checker)
 			 !item_find(checker, item_key(ITEM_TRUNCATE, 0, inode.number), &checker->scratch))
 			check_size(checker, inode.number, &inode.record);
 	}
-	ITEM_EACH (checker, item, items_in_area(ITEM_SUMS))
-		if (!inode_is_orphan(checker, key_id(item.key)))
-			check_sums_item(checker, key_id(item.key), &item);
 }

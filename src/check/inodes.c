@@ -16,6 +16,7 @@ static uint16_t type_that_has(enum item_type type)
 	case ITEM_LOST:
 	case ITEM_INLINE:
 	case ITEM_SUMS:
+	case ITEM_SUMMARY:
 		return S_IFREG;
 	case ITEM_ENTRY:
 	case ITEM_NAME:
@@ -130,6 +131,7 @@ void check_inodes(struct checker *checker)
 	remove_strays(checker, ITEM_INODE);
 	remove_strays(checker, ITEM_INLINE);
 	remove_strays(checker, ITEM_SUMS);
+	remove_strays(checker, ITEM_SUMMARY);
 	remove_stray_marks(checker, ITEM_ORPHAN);
 	remove_stray_marks(checker, ITEM_TRUNCATE);
 	check_orphans(checker);

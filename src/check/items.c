@@ -31,8 +31,8 @@ static bool is_sound(const struct item *item)
 
 static void discard(struct checker *checker, struct key key)
 {
-	bool of_inode =
-		key_type(key) >> 4 == ITEM_INODE >> 4 || key_type(key) == ITEM_INLINE || key_type(key) == ITEM_SUMS;
+	bool of_inode = key_type(key) >> 4 == ITEM_INODE >> 4 || key_type(key) == ITEM_INLINE ||
+			key_type(key) == ITEM_SUMS || key_type(key) == ITEM_SUMMARY;
 	found(checker, PROBLEM_ITEM, of_inode ? key_id(key) : 0, "type 0x%02x, id %" PRIu64 ", offset %" PRIu64,
 	      key_type(key), key_id(key), key.low);
 	item_remove(checker, key);

@@ -15,6 +15,7 @@ sources += files(
   'salvage.c',
   'space.c',
   'spill.c',
+  'sums.c',
   'table.c',
   'xattrs.c',
 )

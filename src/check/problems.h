@@ -36,6 +36,7 @@
 	X(REGION, "region", false, "a region's counts are wrong", "correct them")                                   \
 	X(DATA_LOST, "data-lost", true, "it has lost data", "make reads of that fail until it is written again")    \
 	X(SUMS, "sums", false, "it has checksums for blocks that hold no data", "remove them")                      \
+	X(SUMMARY, "summary", false, "a summary does not match its checksums", "remove it")                         \
 	X(SYMLINK, "symlink", true, "the link's target is incomplete", "make it an empty file")                     \
 	X(XATTR, "xattr", true, "an extended attribute is incomplete", "remove it")                                 \
 	X(XATTR_INDEX, "xattr-index", false, "an extended attribute cannot be looked up", "index it")               \

@@ -106,8 +106,8 @@ static const struct {
 } services[] = {
 	{discarder_start, discarder_stop},   {start_ssd_cache, sync_and_stop_ssd_cache},
 	{committer_start, committer_stop},   {reaper_start, reaper_stop},
-	{rebuilder_start, rebuilder_stop},   {learner_start, learner_stop},
-	{resilverer_start, resilverer_stop}, {summarizer_start, summarizer_stop},
+	{summarizer_start, summarizer_stop}, {rebuilder_start, rebuilder_stop},
+	{learner_start, learner_stop},	     {resilverer_start, resilverer_stop},
 };
 
 static int end_writing(struct fs *fs)

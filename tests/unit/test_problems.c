@@ -374,6 +374,11 @@ static void unwrite_first_copy(struct tamper *tamper)
 	put_extent(tamper, sample.a, extent);
 }
 
+static void miswrite_summary(struct tamper *tamper)
+{
+	TAMPER_PUT(tamper, item_key(ITEM_SUMMARY, sample.a, 0), sums, &(struct sums_record){{77}});
+}
+
 static void add_sums(struct tamper *tamper)
 {
 	TAMPER_PUT(tamper, item_key(ITEM_SUMS, sample.reserved, 0), sums, &(struct sums_record){{77}});
@@ -560,6 +565,7 @@ static const struct {
 	{PROBLEM_DATA_LOST, lose_inode_too, .expect = expect_b_is_lost},
 	{PROBLEM_DATA_LOST, move_extent_outside, .expect = expect_b_is_lost},
 	{PROBLEM_SUMS, add_sums},
+	{PROBLEM_SUMMARY, miswrite_summary},
 	{PROBLEM_SYMLINK, lose_target_piece, .expect = expect_link_is_a_file},
 	{PROBLEM_XATTR, lose_xattr_piece, .expect = expect_no_xattr},
 	{PROBLEM_XATTR_INDEX, hide_xattrs},

@@ -185,6 +185,27 @@ TEST_SEEDS(an_older_volume_gets_summaries_without_a_read_of_data_and_through_pow
 	machine_stop(machine);
 }
 
+TEST(a_wrong_summary_fails_no_read_and_fsck_has_it_made_again)
+{
+	struct machine *machine = start((struct plan){0});
+	uint64_t number = number_of(machine, "file");
+	machine_unmount(machine);
+	struct tamper *tamper = tamper_open(machine);
+	TAMPER_PUT(tamper, item_key(ITEM_SUMMARY, number, 0), sums, &((struct sums_record){{1, 2, 3, [50] = 4}}));
+	tamper_close(tamper);
+	machine_mount(machine);
+	file_expect(machine, "file", TAG, file_bytes);
+	EXPECT_EQUAL(machine->fs->cache.stats.checksum_errors, 0);
+	machine_unmount(machine);
+	struct verdict verdict = machine_check(machine, (struct check_settings){.repair = true});
+	EXPECT(verdict_names(&verdict, "summary"));
+	machine_expect_clean(machine);
+	machine_mount(machine);
+	await_summarizer(machine);
+	EXPECT_EQUAL(expect_in_step(machine, number, SUMS_BLOCKS * SUMMARY_BLOCKS), 10);
+	machine_stop(machine);
+}
+
 static void read_beside(struct machine *machine, unsigned index, void *context)
 {
 	struct inode *inode = context;
