@@ -497,7 +497,7 @@ The root directory is inode 1, and is its own parent.
 :  links; of a directory, 2 and one for each subdirectory
 |  16
 :  u32
-:  flags, from bit 0: it may have xattrs; it may have lost items; immutable; append only. Bit 8: learning striped it, or packed it away from its directory. Bit 9: a user took it out of a group
+:  flags, from bit 0: it may have xattrs; it may have lost items; immutable; append only. Bit 8: learning striped it, or packed it away from its directory. Bit 9: a user took it out of a group. Bit 10: its copies came from its directory. Bits 16 to 25: a user gave it its own layout, stripe unit, stripe width, preallocation, zone, device, readahead, I/O class, never_defragment, copies. With neither bit 10 nor 25, as before version 3, more than one copy may have been given
 |  20
 :  u64
 :  size: bytes, or a directory's entries

@@ -167,11 +167,12 @@ until *defrag* runs. Sizes are rounded up to whole blocks of 4K.
 *copies*=*1*|*2*|*3*
 	On how many disks the data lies. Unlike the others it also reaches what is
 	below a directory already, in the background; see COPIES in *platterfs*(5).
-	Lowering it names the directories below that lose copies too. They include those that
-	were given the old number themselves, so set these again if they should keep it.
+	Lowering it names the directories below that lose copies too. A number that
+	was given to a file or directory stays.
 
 *-r*, *--recursive*
-	Also the files and directories below each directory.
+	Also the files and directories below each directory, whatever they were given.
+	Where it changes *copies*, the new number follows the directory again.
 
 *--json*
 	Print the settings as one object of strings. With several paths or

@@ -298,10 +298,17 @@ or directory has *copies=3*, as the root has after *mkfs.platterfs --copies 3*.
 ## Which files have them
 
 New files take their directory's number. When a directory's number changes, all below
-it that had the old one follows in the background. A file or directory that is moved
+it that inherited the old one follows in the background. A number that was given to a
+file or directory stays until it is itself changed, or its attribute is removed.
+
+Before format version 3 a volume did not record which numbers were given. What had
+several copies then is raised with its directory, but only *layout -r* lowers it.
+
+A file or directory that is moved
 or linked into a directory with more copies gains them, unless it was set to fewer
 than the directory that it left. Nothing loses a copy by being moved, and a file that is
-renamed over another, as editors save, gets at least that one's number.
+renamed over another, as editors save, gets at least that one's number, and keeps
+it if that was given.
 
 Lowering a directory's number passes over files with several links, immutable and
 append-only ones, and, unless the directory is root's, those of other owners. A copy is

@@ -25,15 +25,21 @@ int request_follows_parent(struct ctl_call *call)
 	int result = inode_get(&call->fs->meta, call->inode->record.parent, &parent);
 	if (result)
 		return result;
-	ctl_reply(call, "{s:b}", "follows", copies_would_follow(call->inode, parent));
+	ctl_reply(call, "{s:b, s:b}", "follows", copies_would_follow(call->inode, parent), "may_be_given",
+		  copies_may_be_given(call->inode));
 	inode_put(&call->fs->meta, parent);
 	return 0;
 }
 
-/* The change is durable after the next "commit", which many changes can share. */
+/* The change is durable after the next "commit", which many changes can share. "from_above": it is part of a recursive
+ * change. */
 int request_set_layout(struct ctl_call *call)
 {
-	return layout_set(call->fs, call->inode, call->settings, call->count, &call->error);
+	int from_above = false;
+	if (ctl_unpack(call, "{s?b}", "from_above", &from_above))
+		return -EINVAL;
+	return layout_change(call->fs, call->inode, call->settings, call->count,
+			     from_above ? LAYOUT_FROM_ABOVE : LAYOUT_GIVEN, &call->error);
 }
 
 /* Unlike "sync" it writes no file data. */

@@ -137,6 +137,10 @@ enum {
 	INODE_APPEND_ONLY = 1 << 3,
 	INODE_LEARNED = 1 << 8,	  /* the learner striped it, or packed it away from its directory */
 	INODE_UNSTRIPED = 1 << 9, /* a user took it out of a stripe group */
+	/* Its copies came from its directory. With neither this nor INODE_COPIES_GIVEN, it is older than version 3. */
+	INODE_COPIES_INHERITED = 1 << 10,
+	INODE_GIVEN_FIRST = 1 << 16, /* shifted by n: a user gave it the nth of layout_settings[] */
+	INODE_COPIES_GIVEN = INODE_GIVEN_FIRST << 9,
 };
 
 struct inode_record {

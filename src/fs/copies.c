@@ -27,9 +27,26 @@ int copies_admit(struct fs *fs, unsigned copies, struct error *error)
 	return store_want_mirrors(&fs->store, copies);
 }
 
+static bool is_given(const struct inode *inode)
+{
+	return inode->record.flags & INODE_COPIES_GIVEN;
+}
+
+bool copies_may_be_given(const struct inode *inode)
+{
+	return inode->record.policy.more_copies &&
+	       !(inode->record.flags & (INODE_COPIES_GIVEN | INODE_COPIES_INHERITED));
+}
+
+static bool is_inherited(const struct inode *inode)
+{
+	return !is_given(inode) && !copies_may_be_given(inode);
+}
+
 void copies_set(struct inode *inode, unsigned copies)
 {
 	struct inode_record *record = &inode->record;
+	record->flags |= is_inherited(inode) ? INODE_COPIES_INHERITED : 0;
 	if (S_ISDIR(record->mode) && record->size && copies != policy_copies(&record->policy))
 		record->outdated_copies =
 			(uint8_t)((record->outdated_copies | 1U << record->policy.more_copies) & ~(1U << (copies - 1)));
@@ -52,6 +69,15 @@ void copies_raise(struct inode *inode, const struct inode *model)
 		copies_set(inode, policy_copies(&model->record.policy));
 }
 
+void copies_take_over(struct inode *inode, const struct inode *replaced)
+{
+	copies_raise(inode, replaced);
+	if (has_policy(inode) && !is_inherited(replaced) &&
+	    inode->record.policy.more_copies == replaced->record.policy.more_copies)
+		inode->record.flags = (inode->record.flags & ~(uint32_t)INODE_COPIES_INHERITED) |
+				      (replaced->record.flags & INODE_COPIES_GIVEN);
+}
+
 /* An inode with fewer copies than its old directory was set so on purpose, and keeps its number. */
 void copies_follow_move(struct inode *inode, const struct inode *from, const struct inode *to)
 {
@@ -63,8 +89,8 @@ void copies_follow_move(struct inode *inode, const struct inode *from, const str
 /* A hard link may lie in a directory that wants the copies, and another owner has not agreed to lose them. */
 static bool may_lose_copies(const struct inode *child, const struct inode_record *directory)
 {
-	return (S_ISDIR(child->record.mode) || child->record.links == 1) && !protection_check_change(child) &&
-	       (directory->uid == 0 || directory->uid == child->record.uid);
+	return is_inherited(child) && (S_ISDIR(child->record.mode) || child->record.links == 1) &&
+	       !protection_check_change(child) && (directory->uid == 0 || directory->uid == child->record.uid);
 }
 
 bool copies_would_follow(const struct inode *child, const struct inode *directory)
@@ -82,7 +108,7 @@ static int pass_to_child(struct fs *fs, uint64_t parent, const struct inode_reco
 		return result == -ESTALE ? 0 : result;
 	result = fs_admit(fs, COST_INODE, ADMIT_CHANGE);
 	unsigned copies = policy_copies(&directory->policy);
-	if (!result && has_policy(child) && is_outdated(&child->record, directory) &&
+	if (!result && has_policy(child) && !is_given(child) && is_outdated(&child->record, directory) &&
 	    (policy_copies(&child->record.policy) < copies ||
 	     (child->record.parent == parent && may_lose_copies(child, directory)))) {
 		copies_set(child, copies);

@@ -8,10 +8,17 @@
 
 /* Refuses more copies than there are disks, and asks for as many mirrors. The caller holds no inode's mutex. */
 MUST_USE int copies_admit(struct fs *fs, unsigned copies, struct error *error);
-/* Changes the record in memory. What lies below a directory and has its old number follows in the background. */
+/*
+ * Changes the record in memory. What lies below a directory and has its old number follows in the background, unless
+ * that was given to it. A number that may have been given is raised, but not lowered.
+ */
 void copies_set(struct inode *inode, unsigned copies);
-/* Raises the inode's number of copies to that of `model`: its new directory, or the file that it replaces. */
-void copies_raise(struct inode *inode, const struct inode *model);
+/* The inode has had several copies since before format version 3, which first recorded whether they were given. */
+bool copies_may_be_given(const struct inode *inode);
+void copies_raise(struct inode *inode,
+		  const struct inode *model); /* to the number of `model`, such as its new directory */
+/* The same for the inode that it replaces. If their numbers are then equal, a given one stays given. */
+void copies_take_over(struct inode *inode, const struct inode *replaced);
 void copies_follow_move(struct inode *inode, const struct inode *from, const struct inode *to); /* never lowers it */
 /* Whether lowering the directory's number would lower this child's too. */
 bool copies_would_follow(const struct inode *child, const struct inode *directory);

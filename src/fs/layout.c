@@ -45,8 +45,20 @@ static int check_change(struct fs *fs, const struct inode *inode, const struct p
 	return 0;
 }
 
+static void note_origin(struct inode_record *record, const struct layout_setting *setting, const struct policy *old,
+			enum layout_origin origin)
+{
+	uint32_t given = (uint32_t)INODE_GIVEN_FIRST << (setting - layout_settings);
+	uint32_t inherited = given == INODE_COPIES_GIVEN ? INODE_COPIES_INHERITED : 0;
+	bool changed = strcmp(layout_show(setting, old).text, layout_show(setting, &record->policy).text) != 0;
+	if (origin == LAYOUT_GIVEN)
+		record->flags = (record->flags & ~inherited) | given;
+	else if (origin == LAYOUT_WITHDRAWN || changed)
+		record->flags = (record->flags & ~given) | inherited;
+}
+
 static int change_policy(struct fs *fs, struct inode *inode, const char *const *assignments, size_t count,
-			 struct error *error)
+			 enum layout_origin origin, struct error *error)
 {
 	struct policy old;
 	int result = layout_get(fs, inode, &old);
@@ -75,6 +87,8 @@ static int change_policy(struct fs *fs, struct inode *inode, const char *const *
 	struct txn txn = {0};
 	copies_set(inode, policy_copies(&wanted));
 	inode->record.policy = wanted;
+	for (size_t index = 0; index < count; index++)
+		note_origin(&inode->record, layout_setting_of(assignments[index]), &old, origin);
 	inode->record.ctime = fs->runtime->wall_time(fs->runtime);
 	inode_commit(&fs->meta, &txn, inode);
 	/* With the new policy, copies that could not be made before may be possible. */
@@ -92,7 +106,8 @@ static int admit_copies(struct fs *fs, const struct inode *inode, const char *co
 	return result || !more ? result : copies_admit(fs, policy_copies(&wanted), error);
 }
 
-int layout_set(struct fs *fs, struct inode *inode, const char *const *assignments, size_t count, struct error *error)
+int layout_change(struct fs *fs, struct inode *inode, const char *const *assignments, size_t count,
+		  enum layout_origin origin, struct error *error)
 {
 	if (!S_ISREG(inode->record.mode) && !S_ISDIR(inode->record.mode))
 		return -EPERM;
@@ -103,7 +118,7 @@ int layout_set(struct fs *fs, struct inode *inode, const char *const *assignment
 	if (result)
 		return result;
 	mutex_lock(fs->runtime, &inode->changing);
-	result = change_policy(fs, inode, assignments, count, error);
+	result = change_policy(fs, inode, assignments, count, origin, error);
 	mutex_unlock(fs->runtime, &inode->changing);
 	if (!result)
 		ssd_evict_for_pinned(&fs->writer, inode, inode->record.blocks);
@@ -148,10 +163,11 @@ int layout_setxattr(struct fs *fs, const struct caller *caller, struct inode *in
 		 value ? word : choice_show(setting->values, 0).text);
 	struct error error;
 	unsigned before = policy_copies(&inode->record.policy);
-	int result = layout_set(fs, inode, (const char *const[]){assignment}, 1, &error);
+	int result = layout_change(fs, inode, (const char *const[]){assignment}, 1,
+				   value ? LAYOUT_GIVEN : LAYOUT_WITHDRAWN, &error);
 	/* The command names the directories that this reaches. A system call has no way to. */
 	if (S_ISDIR(inode->record.mode) && inode->record.size && policy_copies(&inode->record.policy) < before)
-		log_line("directory %" PRIu64 " now has %s, and so will all below it that had %u copies", inode->number,
-			 assignment, before);
+		log_line("directory %" PRIu64 " now has %s, and so will all below it that inherited %u copies",
+			 inode->number, assignment, before);
 	return result;
 }

@@ -11,9 +11,22 @@
 
 /* The inode's policy, with the unit and width of its group if it is in one. */
 MUST_USE int layout_get(struct fs *fs, const struct inode *inode, struct policy *policy);
+/* A setting that was given to an inode does not follow the inode's directory. */
+enum layout_origin {
+	LAYOUT_GIVEN,
+	LAYOUT_FROM_ABOVE, /* of a recursive change: a value that it changes is no longer given */
+	LAYOUT_WITHDRAWN,
+};
+
 /* Applies all of these NAME=VALUE, or none. The caller has checked the rights. */
-MUST_USE int layout_set(struct fs *fs, struct inode *inode, const char *const *assignments, size_t count,
-			struct error *error);
+MUST_USE int layout_change(struct fs *fs, struct inode *inode, const char *const *assignments, size_t count,
+			   enum layout_origin origin, struct error *error);
+
+static inline MUST_USE int layout_set(struct fs *fs, struct inode *inode, const char *const *assignments, size_t count,
+				      struct error *error)
+{
+	return layout_change(fs, inode, assignments, count, LAYOUT_GIVEN, error);
+}
 
 static inline bool layout_is_xattr(const char *name)
 {

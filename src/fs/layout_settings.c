@@ -8,6 +8,7 @@
 #define AT(field) offsetof(struct policy, field)
 #define FIELD(type, policy, offset) (*(type *)(void *)((char *)(policy) + (offset)))
 
+/* The order is part of the format: see INODE_GIVEN_FIRST. */
 const struct layout_setting layout_settings[] = {
 	{"layout", "contiguous|striped|together", "new files form stripe groups, or all share one disk", SETTING_CHOICE,
 	 AT(layout)},
@@ -108,6 +109,11 @@ const struct layout_setting *layout_setting_named(const char *text, size_t lengt
 	return NULL;
 }
 
+const struct layout_setting *layout_setting_of(const char *assignment)
+{
+	return layout_setting_named(assignment, strcspn(assignment, "="));
+}
+
 static int refuse_name(const char *assignment, struct error *error)
 {
 	char *text = name_escape(assignment);
@@ -124,7 +130,7 @@ static int refuse_name(const char *assignment, struct error *error)
 static int assign(struct policy *policy, const char *assignment, struct error *error)
 {
 	const char *equals = strchrnul(assignment, '=');
-	const struct layout_setting *setting = layout_setting_named(assignment, (size_t)(equals - assignment));
+	const struct layout_setting *setting = layout_setting_of(assignment);
 	if (!setting)
 		return refuse_name(assignment, error);
 	char value[LAYOUT_WORD_BYTES];

@@ -26,6 +26,7 @@ struct layout_setting {
 extern const struct layout_setting layout_settings[]; /* ends with a NULL name */
 
 const struct layout_setting *layout_setting_named(const char *text, size_t length); /* NULL if there is none */
+const struct layout_setting *layout_setting_of(const char *assignment);		    /* the same, for NAME=VALUE */
 struct setting_text layout_show(const struct layout_setting *setting, const struct policy *policy);
 /* Applies each NAME=VALUE, up to the first that is wrong. */
 MUST_USE int layout_assign(struct policy *policy, const char *const *assignments, size_t count, struct error *error);

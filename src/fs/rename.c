@@ -111,7 +111,7 @@ static void move_inode(struct fs *fs, struct txn *txn, const struct side *from, 
 	copies_follow_move(from->inode, from->directory, to->directory);
 	/* Editors save by renaming a new file over the old one, which must not cost the name its copies. */
 	if (to->inode)
-		copies_raise(from->inode, to->inode);
+		copies_take_over(from->inode, to->inode);
 	from->inode->record.parent = to->directory->number;
 	from->inode->record.ctime = now;
 	inode_save(&fs->meta, txn, from->inode);

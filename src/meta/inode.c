@@ -131,8 +131,10 @@ struct inode *inode_create(struct meta *meta, struct txn *txn, struct inode *dir
 		.parent = directory->number,
 		.next_cookie = S_ISDIR(mode) ? FIRST_COOKIE : 0,
 	};
-	if (S_ISDIR(mode) || S_ISREG(mode))
+	if (S_ISDIR(mode) || S_ISREG(mode)) {
 		record.policy = parent->policy;
+		record.flags = INODE_COPIES_INHERITED;
+	}
 	struct inode *inode = inode_add(meta, parent->next_child - 1, &record);
 	inode->barrier = 0;
 	return inode_hold(inode);

@@ -27,6 +27,7 @@ static void commit_root(struct store *store, const struct caller *owner, unsigne
 		.uid = owner->uid,
 		.gid = owner->gid,
 		.links = 2,
+		.flags = INODE_COPIES_GIVEN,
 		.atime = now,
 		.mtime = now,
 		.ctime = now,

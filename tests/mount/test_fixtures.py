@@ -19,6 +19,22 @@ FEATURES = {
 }
 
 
+def test_only_a_recursive_change_lowers_copies_that_an_older_volume_may_have_been_given(workshop):
+    volume = workshop.adopt(*manifest.load("v2-copies", workshop.new_folder())[0])
+    volume.mount()
+
+    def numbers():
+        run("platterfs", "protect", volume.root, check=False)
+        return [row["copies"] for row in run_json("platterfs", "layout", "-r", "--json", volume.root)]
+
+    before = numbers()
+    advice = run("platterfs", "layout", volume.root, "copies=1").stdout
+    assert numbers() == ["1", *before[1:]] and "2" in before[1:]
+    run("chattr", "-ia", volume / "copies-3", volume / "copies-1")
+    run("bash", "-c", advice.split("To lower everything: ")[1])
+    assert set(numbers()) == {"1"}
+
+
 @pytest.mark.parametrize("name", sorted(FEATURES))
 def test_a_fixture_reads_as_it_was_written(workshop, name):
     images, files = manifest.load(name, workshop.new_folder())

@@ -34,15 +34,33 @@ def test_lowering_names_exactly_the_directories_that_lose_copies(workshop):
         named = lower(volume.root, *words)
         after = numbers(volume)
         assert named and named == {path for path in before if after[path] < before[path]} - {str(volume.root)}
-        assert (str(volume / "home/photos") in named) == (words[-1] == "copies=1")
+        assert (str(volume / "home/photos") in named) == (words == ["-r", "copies=1"])
 
 
 def test_lowering_names_a_directory_while_the_number_before_is_still_on_its_way(workshop):
     volume = workshop.volume(size=SMALL, disks=2)
     (volume / "home/photos").mkdir(parents=True)
-    lower(volume / "home/photos", "copies=2")
     lower(volume.root, "copies=2")
     assert str(volume / "home/photos") in lower(volume.root, "copies=1")
+
+
+def test_a_given_number_stays_until_a_recursive_change_or_its_removal_undoes_it(workshop):
+    volume = workshop.volume(size=SMALL, disks=2)
+    names = ["inherited", "same", "changed", "removed"]
+    for name, copies in zip(names, [None, 2, 1, 1], strict=True):
+        (volume / name).mkdir()
+        if copies:
+            lower(volume / name, f"copies={copies}")
+
+    def after(*words):
+        lower(volume.root, *words)
+        found = numbers(volume)
+        return [found[str(volume / name)] for name in names]
+
+    os.removexattr(volume / "removed", "user.platterfs.copies")
+    assert after("copies=2") == [2, 2, 1, 2]
+    assert after("-r", "copies=2") == [2, 2, 2, 2]
+    assert after("copies=1") == [1, 2, 1, 1]
 
 
 def test_a_recursive_change_takes_a_few_flushes_and_is_durable(workshop):

@@ -20,6 +20,7 @@ suites = [
   'file',
   'former_mirrors',
   'full',
+  'given_copies',
   'giving_up',
   'guarantees',
   'health',

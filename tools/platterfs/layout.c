@@ -22,10 +22,16 @@ enum outcome { FAILED, DONE, DONE_WITH_ALL_BELOW };
 
 typedef enum outcome visitor(struct errand *errand, struct client *client, bool is_top);
 
+static bool set(const struct errand *errand, struct client *client, bool is_top)
+{
+	json_t *arguments = settings_argument(errand->settings, errand->setting_count);
+	json_object_set_new(arguments, "from_above", json_boolean(!is_top));
+	return client_order(client, "set_layout", arguments);
+}
+
 static enum outcome set_and_show(struct errand *errand, struct client *client, bool is_top)
 {
-	if (errand->setting_count &&
-	    !client_order(client, "set_layout", settings_argument(errand->settings, errand->setting_count)))
+	if (errand->setting_count && !set(errand, client, is_top))
 		return FAILED;
 	json_t *policy = client_call(client, "get_layout", NULL);
 	if (!policy)
@@ -121,6 +127,25 @@ static void name_lowered(const struct errand *errand)
 	fputs("If one should keep more, set that again: platterfs layout DIRECTORY copies=NUMBER\n", out);
 }
 
+static bool predates_given_copies(struct client *client)
+{
+	json_t *reply = client_call(client, "follows_parent", NULL);
+	bool predates = field_true(reply, "may_be_given");
+	json_decref(reply);
+	return predates;
+}
+
+static void explain_kept_copies(const struct errand *errand, const char *path)
+{
+	char *quoted = shell_quote(path);
+	fprintf(errand->json ? stderr : stdout,
+		"What had several copies before this volume's format was upgraded keeps them, in case they were asked "
+		"for.\n"
+		"To lower everything: platterfs layout -r %s copies=%u\n",
+		quoted, errand->copies);
+	free(quoted);
+}
+
 static bool commit(struct errand *errand)
 {
 	bool done = errand->changed.descriptor < 0 || client_commit(&errand->changed);
@@ -152,9 +177,12 @@ static bool serve_operand(struct errand *errand, char *path)
 	bool ready = !lowers || errand->recursive || client_is_current(&top);
 	if (lowers && ready)
 		visit_below(errand, path, foresee_lowering, false);
+	bool keeps_old = lowers && ready && !errand->recursive && predates_given_copies(&top);
 	enum outcome outcome = ready ? set_and_show(errand, &top, true) : FAILED;
 	if (outcome != FAILED)
 		name_lowered(errand);
+	if (outcome != FAILED && keeps_old)
+		explain_kept_copies(errand, path);
 	if (outcome == DONE && directory)
 		fine = visit_below(errand, path, set_and_show, true);
 	if (outcome != FAILED && errand->setting_count)
