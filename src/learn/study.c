@@ -4,12 +4,10 @@
 #include "maint/survey.h"
 #include "sched/costs.h"
 
-enum { WORK_BETWEEN_YIELDS = 1024 };
-
 bool study_yield(struct study *study)
 {
-	if (++study->work % WORK_BETWEEN_YIELDS == 0)
-		runtime_pause(study->fs->runtime, MICROSECOND);
+	runtime_count_work(study->fs->runtime, 1);
+	runtime_may_sleep(study->fs->runtime);
 	return !study->interrupted || !study->interrupted(study);
 }
 
@@ -123,6 +121,8 @@ void study_close(struct study *study)
 	for (struct studied_file *file; (file = HOLDER(study->files.root, struct studied_file, node)); free(file)) {
 		map_remove(&study->files, &file->node);
 		bytes_free(&file->extents);
+		runtime_count_work(study->fs->runtime, 1);
+		runtime_may_sleep(study->fs->runtime);
 	}
 	free(study->visits);
 }

@@ -46,7 +46,7 @@ struct study {
 	struct studied_visit *visits;
 	size_t count;
 	struct map files;
-	uint64_t marks, work;
+	uint64_t marks;
 };
 
 /* Loads the saved visits and those still in memory. Close the study even if this fails. */

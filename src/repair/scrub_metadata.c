@@ -1,6 +1,7 @@
 /* Every copy of the metadata. What is in use changes only in a checkpoint, so judging holds `checkpointing`. */
 #include "repair/scrub.h"
 
+#include "base/bitmap.h"
 #include "pool/blame.h"
 #include "pool/labels.h"
 #include "pool/slots.h"
@@ -94,10 +95,11 @@ void scrub_nodes(struct scrub *scrub)
 	struct store *store = &scrub->fs->store;
 	struct node_copies *batch = node_batch_create(store);
 	size_t count = 0;
-	for (; count < NODE_BATCH && scrub->next_node < store_node_count(store); scrub->next_node++)
-		if (store_node_in_use(store, scrub->next_node))
-			batch[count++].number = scrub->next_node;
-	scrub->nodes_done = scrub->next_node >= store_node_count(store);
+	uint32_t nodes = store_node_count(store);
+	while (count < NODE_BATCH && (scrub->next_node = (uint32_t)bitmap_find(store->state.nodes_used,
+									       scrub->next_node, nodes, true)) < nodes)
+		batch[count++].number = scrub->next_node++;
+	scrub->nodes_done = scrub->next_node >= nodes;
 	node_batch_read(store, batch, count, QUEUE_IDLE, STREAM_SCRUB);
 	mutex_lock(store->runtime, &store->checkpointing);
 	for (size_t index = 0; index < count; index++)

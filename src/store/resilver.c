@@ -29,7 +29,7 @@ static uint64_t count_left(struct store *store)
 	size_t bytes = bitmap_bytes(store_node_count(store)), more = bytes - MIN(bytes, done->length);
 	memset(bytes_extend(done, more), 0, more);
 	uint64_t left = 0;
-	for (size_t word = 0; word < divide_up(store_node_count(store), 64); word++)
+	for (size_t word = 0, words = divide_up(store_node_count(store), 64); word < words; word++)
 		left += (uint64_t)__builtin_popcountll(store->state.nodes_used[word] & ~done_bitmap(store)[word]);
 	return left;
 }
@@ -41,7 +41,10 @@ static void choose_batch(struct resilver *resilver, size_t count)
 	uint32_t nodes = store_node_count(store);
 	for (size_t index = 0; index < count; resilver->next++) {
 		resilver->next = resilver->next < nodes ? resilver->next : 0;
-		if (!store_node_in_use(store, resilver->next) || bitmap_test(done_bitmap(store), resilver->next))
+		uint64_t left = store->state.nodes_used[resilver->next / 64] & ~done_bitmap(store)[resilver->next / 64];
+		if (!left)
+			resilver->next |= 63;
+		if (!(left >> resilver->next % 64 & 1))
 			continue;
 		bitmap_fill(done_bitmap(store), resilver->next, resilver->next + 1, true);
 		resilver->batch[index++].number = resilver->next;
