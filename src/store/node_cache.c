@@ -53,11 +53,16 @@ static void node_free(struct store *store, struct node *node)
 	free(node);
 }
 
-static struct node *oldest_unpinned(const struct list *list)
+/* A pinned node is in use, and goes to the end, so that the next search does not pass it again. */
+static struct node *oldest_unpinned(struct list *list, uint64_t now)
 {
-	LIST_EACH (struct node, node, list, by_age)
+	for (uint64_t left = list->count; left; left--) {
+		struct node *node = CONTAINER_OF(list->first, struct node, by_age);
 		if (!node->pins)
 			return node;
+		node->stamp = now;
+		list_append(list, list_pop(list));
+	}
 	return NULL;
 }
 
@@ -66,7 +71,7 @@ static bool evict_older(struct store *store, uint64_t age)
 	struct node_cache *cache = &store->tree.cache;
 	struct node *victim = NULL;
 	for (unsigned cheap = 0; cheap < COUNT_OF(cache->recent); cheap++) {
-		struct node *node = oldest_unpinned(&cache->recent[cheap]);
+		struct node *node = oldest_unpinned(&cache->recent[cheap], *clock_of(cache));
 		uint64_t own_age = node ? (*clock_of(cache) - node->stamp) * (cheap ? CHEAP_AGING : 1) : 0;
 		if (node && own_age >= age) {
 			victim = node;
