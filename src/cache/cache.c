@@ -2,8 +2,6 @@
 
 enum { CHUNK_PAGES = 32 };
 enum { SLAB_RETRY_NODES = 16 }; /* a slab with pages in use is tried again after so many new nodes */
-/* A node may get so many times as old as a page whose miss costs the same, since the kernel caches pages too. */
-enum { NODE_WORTH = 8 };
 enum { FILE_COST_BYTES = 632 }; /* roughly a struct file with its inode, `reads` and `writes` */
 
 /* The list that an evictable page is on. Drop-behind pages are evicted first, and live readahead last. */
@@ -137,8 +135,7 @@ static bool evict_one(struct cache *cache, bool any)
 	page = page ? page : abandoned_page(cache);
 	if (!page) {
 		page = HOLDER(evict_choose(&cache->kept), struct page, entry);
-		uint64_t age = page ? evict_weighted_age(&cache->kept, &page->entry) : 0;
-		if (node_cache_yield(cache->meta->store, age * NODE_WORTH))
+		if (node_cache_yield(cache->meta->store, page ? evict_weighted_age(&cache->kept, &page->entry) : 0))
 			return true;
 	}
 	/* Of the readahead, the newest page will be needed last. */

@@ -85,7 +85,7 @@ struct evict_entry *evict_choose(const struct evictor *evictor)
 
 uint64_t evict_weighted_age(const struct evictor *evictor, const struct evict_entry *entry)
 {
-	nanos cost = typical_transfer + entry->cost_class * class_width;
+	nanos cost = class_width / 2 + entry->cost_class * class_width;
 	return (evictor->ranking.clock - entry->stamp) * (uint64_t)(EVICT_TYPICAL_ACCESS / cost);
 }
 

@@ -19,9 +19,9 @@ static bool fine_sums_pay(struct cache *cache, const struct inode *inode, uint64
 {
 	const struct store *store = cache->meta->store;
 	uint64_t sums_bytes = inode_size_blocks(inode) * SUM_BYTES;
-	/* A file that is read from its start is mostly read to its end, whose last blocks have no summary. */
-	if (node_cache_holds_tree(store) || (!first && sums_bytes <= store_node_bytes(store)) ||
-	    sums_are_cached(cache->meta, inode->number, first))
+	/* A small file that is read from its start is mostly read to its end, whose last blocks have no summary. */
+	if (node_cache_holds_tree(store) || tree_is_read_from_ssd(store) ||
+	    (!first && sums_bytes <= store_node_bytes(store)) || sums_are_cached(cache->meta, inode->number, first))
 		return true;
 	if (sums_bytes > cache->settings->bytes / 8 ||
 	    cache->padding_blocks < PADDING_SEEKS * pool_costs(store->pool).seek_blocks)

@@ -6,7 +6,8 @@
 #include <sys/mman.h>
 
 enum { NODES_CACHED_MIN = 128 }; /* several times what is read ahead at once */
-enum { CHEAP_AGING = 4 };	 /* a cheap node counts as so many times as old */
+enum { PROVEN_WORTH = 8 };	 /* a proven node may get so many times as old as another */
+enum { VISIT_BLOCKS = 64 };	 /* uses this close on the clock count as one, as when a scan goes through a leaf */
 
 static struct key key_of(struct node_pointer pointer)
 {
@@ -48,7 +49,7 @@ static void node_free(struct store *store, struct node *node)
 	if (store->pool && node_cache_borrowed_bytes(store))
 		madvise(node->bytes, store_node_bytes(store), MADV_DONTNEED);
 	map_remove(&cache->nodes, &node->by_pointer);
-	list_remove(&cache->recent[node->cheap], &node->by_age);
+	list_remove(&cache->recent[node->proven], &node->by_age);
 	free(node->bytes);
 	free(node);
 }
@@ -70,9 +71,9 @@ static bool evict_older(struct store *store, uint64_t age)
 {
 	struct node_cache *cache = &store->tree.cache;
 	struct node *victim = NULL;
-	for (unsigned cheap = 0; cheap < COUNT_OF(cache->recent); cheap++) {
-		struct node *node = oldest_unpinned(&cache->recent[cheap], *clock_of(cache));
-		uint64_t own_age = node ? (*clock_of(cache) - node->stamp) * (cheap ? CHEAP_AGING : 1) : 0;
+	for (unsigned proven = 0; proven < COUNT_OF(cache->recent); proven++) {
+		struct node *node = oldest_unpinned(&cache->recent[proven], *clock_of(cache));
+		uint64_t own_age = node ? (*clock_of(cache) - node->stamp) / (proven ? PROVEN_WORTH : 1) : 0;
 		if (node && own_age >= age) {
 			victim = node;
 			age = own_age;
@@ -107,9 +108,9 @@ struct node *node_add(struct store *store, struct node_pointer pointer, uint8_t 
 	struct node_cache *cache = &store->tree.cache;
 	struct node *node = allocate(sizeof *node);
 	*clock_of(cache) += store_node_blocks(store);
-	*node = (struct node){.bytes = bytes, .pins = 1, .cheap = true, .stamp = *clock_of(cache)};
+	*node = (struct node){.bytes = bytes, .pins = 1, .stamp = *clock_of(cache)};
 	map_insert(&cache->nodes, &node->by_pointer, key_of(pointer));
-	list_append(&cache->recent[true], &node->by_age);
+	list_append(&cache->recent[false], &node->by_age);
 	if (cache->lender)
 		cache->lender->make_room(cache->lender);
 	while (!cache->lender && node_cache_yield(store, 0))
@@ -120,10 +121,13 @@ struct node *node_add(struct store *store, struct node_pointer pointer, uint8_t 
 void node_note_use(struct store *store, struct node *node)
 {
 	struct node_cache *cache = &store->tree.cache;
-	list_remove(&cache->recent[node->cheap], &node->by_age);
-	node->cheap = !node->header.level && key_type(node_item(node->bytes, 0).key) == ITEM_SUMS;
+	list_remove(&cache->recent[node->proven], &node->by_age);
+	/* Summaries can stand in for fine checksums, so a leaf of those is never worth more than a page. */
+	node->proven |= node->used && *clock_of(cache) - node->stamp >= VISIT_BLOCKS &&
+			(node->header.level || key_type(node_item(node->bytes, 0).key) != ITEM_SUMS);
+	node->used = true;
 	node->stamp = *clock_of(cache);
-	list_append(&cache->recent[node->cheap], &node->by_age);
+	list_append(&cache->recent[node->proven], &node->by_age);
 }
 
 struct node *node_adopt(struct store *store, const struct node_header *header, uint8_t *bytes)

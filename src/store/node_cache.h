@@ -15,8 +15,8 @@ struct node {
 	uint8_t *bytes;
 	enum { NODE_LOADING, NODE_UNCHECKED, NODE_CHECKING, NODE_READY, NODE_BAD } state;
 	unsigned pins;
-	bool cheap;	/* it was never used, or holds fine checksums, for which summaries can stand in */
-	uint64_t stamp; /* the clock at its last use */
+	bool used, proven; /* it was looked at; and that again, some time later */
+	uint64_t stamp;	   /* the clock at its last use */
 	struct node_read *read;
 };
 
@@ -31,7 +31,7 @@ struct node_lender {
 
 struct node_cache {
 	struct map nodes;      /* by number and checksum, so that a reused number never meets its old contents */
-	struct list recent[2]; /* by `cheap`; the least recently used is first */
+	struct list recent[2]; /* by `proven`; the least recently used is first */
 	struct node_lender *lender;
 	uint64_t clock; /* while there is no lender */
 };

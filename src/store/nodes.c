@@ -97,6 +97,11 @@ static unsigned copy_to_read(const struct store *store)
 	return present;
 }
 
+bool tree_is_read_from_ssd(const struct store *store)
+{
+	return pool_is_ssd(store->pool, tree_copy_device(store, copy_to_read(store)));
+}
+
 static struct node *begin_read(struct store *store, struct node_pointer pointer, enum queue_class class)
 {
 	unsigned copy = copy_to_read(store);

@@ -48,15 +48,15 @@ static struct inode *open_file(struct machine *machine, unsigned index)
 	return file_open(machine, name);
 }
 
-static struct huge huge_start(const char *drive, unsigned files)
+static struct huge huge_start(struct plan plan, unsigned files, uint64_t bytes)
 {
-	struct machine *machine =
-		machine_create((struct plan){.drive = drive, .disk_bytes = 400 * GIB, .cache_bytes = cache_bytes});
+	plan.disk_bytes = 400 * GIB;
+	plan.cache_bytes = plan.cache_bytes ? plan.cache_bytes : cache_bytes;
+	struct machine *machine = machine_create(plan);
 	machine->options.node_cache_bytes = node_cache_bytes;
 	machine_format(machine);
 	machine_mount(machine);
-	struct huge huge = {machine, files, BLOCKS_IN((cache_bytes + node_cache_bytes) * DATA_PER_CACHE / files),
-			    allocate(files * sizeof(struct inode *))};
+	struct huge huge = {machine, files, BLOCKS_IN(bytes / files), allocate(files * sizeof(struct inode *))};
 	for (unsigned index = 0; index < files; index++) {
 		struct inode *inode = open_file(machine, index);
 		pretend_to_write(machine, inode, huge.file_blocks);
@@ -179,7 +179,8 @@ static uint64_t memory_in_use(const struct fs *fs)
 
 TEST_EACH(a_random_read_takes_one_seek_when_data_is_16000_times_the_cache, 2)
 {
-	struct huge huge = row ? huge_start("budget", 300) : huge_start("desktop", 1);
+	struct huge huge = huge_start((struct plan){.drive = row ? "budget" : "desktop"}, row ? 300 : 1,
+				      (cache_bytes + node_cache_bytes) * DATA_PER_CACHE);
 	time_reads(&huge, 16, READS, BLOCK_BYTES); /* loads the summaries, and fills the cache with pages */
 	double one = time_reads(&huge, 1, READS, BLOCK_BYTES), many = time_reads(&huge, 16, READS, BLOCK_BYTES);
 	/* Large reads pass many times the cache's size through it, and must not push the summaries out. */
@@ -196,5 +197,61 @@ TEST_EACH(a_random_read_takes_one_seek_when_data_is_16000_times_the_cache, 2)
 	EXPECT_BETWEEN(overwrites, 0, 5);
 	EXPECT_BETWEEN(after, 1, 1.15);
 	EXPECT_BETWEEN(memory_in_use(huge.machine->fs), 0, cache_bytes + node_cache_bytes);
+	huge_stop(&huge);
+}
+
+static void read_randomly(struct huge *huge, unsigned count)
+{
+	struct accesses *accesses = draw_accesses(huge, count, BLOCK_BYTES);
+	read_some(huge->machine, 0, accesses);
+	free(accesses);
+}
+
+TEST(a_tree_on_an_ssd_needs_no_summaries)
+{
+	struct huge huge = huge_start((struct plan){.drive = "desktop", .disks = 2, .ssds = 2}, 1, 20 * GIB);
+	read_randomly(&huge, 100);
+	EXPECT(!node_cache_holds_tree(&huge.machine->fs->store));
+	EXPECT_EQUAL(huge.machine->fs->cache.stats.chunks_checked, 0);
+	huge_stop(&huge);
+}
+
+TEST(a_small_file_that_is_read_often_comes_to_need_no_padding)
+{
+	struct huge huge = huge_start((struct plan){.drive = "desktop"}, 40, 20 * GIB);
+	const struct cache_stats *stats = &huge.machine->fs->cache.stats;
+	unsigned files = huge.files;
+	huge.files = 1;
+	huge.file_blocks = BLOCKS_IN(100 * MIB);
+	read_randomly(&huge, 200);
+	EXPECT_BETWEEN(stats->chunks_checked, 100, 200);
+	read_randomly(&huge, READS);
+	uint64_t checked = stats->chunks_checked;
+	read_randomly(&huge, 200);
+	EXPECT_EQUAL(stats->chunks_checked, checked);
+	huge.files = files;
+	huge_stop(&huge);
+}
+
+TEST(nodes_and_pages_take_memory_from_each_other_and_give_it_back)
+{
+	struct huge huge = huge_start((struct plan){.cache_bytes = 32 * MIB}, 1, 40 * GIB);
+	struct fs *fs = huge.machine->fs;
+	fs->options.readahead.window_bytes = 0;
+	for (unsigned round = 0; round < 2; round++) {
+		enum { HOT_BLOCKS = 6400 };
+		for (uint64_t read = 0; read < 12 * HOT_BLOCKS; read++)
+			pattern_expect(huge.machine, huge.inodes[0], 0,
+				       dice_below(&huge.machine->dice, HOT_BLOCKS) * BLOCK_BYTES, BLOCK_BYTES);
+		EXPECT_BETWEEN(fs->cache.slabs.pages, HOT_BLOCKS * 0.95, BLOCKS_IN(32 * MIB));
+		for (unsigned lookup = 0; lookup < 12000; lookup++) {
+			uint32_t sum;
+			EXPECT_OK(sums_read(&fs->meta, huge.inodes[0]->number,
+					    dice_below(&huge.machine->dice, huge.file_blocks), 1, &sum));
+		}
+		uint64_t borrowed = node_cache_borrowed_bytes(&fs->store);
+		EXPECT_BETWEEN(borrowed, 24 * MIB, 32 * MIB);
+		EXPECT_BETWEEN(borrowed + (uint64_t)fs->cache.slabs.mapped * SLAB_PAGES * BLOCK_BYTES, 0, 36 * MIB);
+	}
 	huge_stop(&huge);
 }
