@@ -255,3 +255,13 @@ TEST(nodes_and_pages_take_memory_from_each_other_and_give_it_back)
 	}
 	huge_stop(&huge);
 }
+
+TEST_EACH(random_overwrites_cost_little_more_than_their_seeks_when_the_checksums_are_cached, 2)
+{
+	struct huge huge =
+		huge_start((struct plan){.drive = row ? "nearline" : "desktop", .cache_bytes = GIB}, 1, 48 * GIB);
+	read_randomly(&huge, READS);
+	double overwrites = time_overwrites(&huge);
+	EXPECT_BETWEEN(overwrites, 0.5, 1.5);
+	huge_stop(&huge);
+}
