@@ -7,6 +7,7 @@
  */
 #include "base/bitmap.h"
 #include "check/checker.h"
+#include "store/node_copies.h"
 
 struct leaf {
 	struct key_range range;
@@ -57,6 +58,9 @@ static void make_parent(struct index *index, unsigned level)
 		header.count++;
 	uint8_t *bytes = allocate_aligned(store_node_bytes(store));
 	node_encode(&header, items, bytes, store_node_bytes(store));
+	/* The node stays pinned, so the cache grows by as much. Else lookups would be left without room. */
+	uint64_t *cache_bytes = &store->settings.node_cache_bytes;
+	*cache_bytes = MAX(*cache_bytes, (uint64_t)NODE_BATCH * store_node_bytes(store)) + store_node_bytes(store);
 	struct node *node = node_adopt(store, &header, bytes);
 	bytes_append(made, &node, sizeof(struct node *));
 	children->length = 0;

@@ -254,3 +254,19 @@ TEST(a_scratch_directory_that_fills_harms_nothing)
 	machine_expect_clean(machine);
 	machine_stop(machine);
 }
+
+/* The new inner nodes alone are more than the node cache would hold. */
+TEST(a_salvage_leaves_room_in_the_node_cache)
+{
+	struct machine *machine = machine_start((struct plan){.disk_bytes = 128 * GIB, .node_bytes = NODE_BYTES_MIN});
+	EXPECT_OK(populate(machine->fs, 64, BLOCKS_IN(GIB)));
+	machine_remount(machine);
+	uint64_t nodes = store_nodes_in_use(&machine->fs->store);
+	machine_unmount(machine);
+	destroy_root(machine);
+	uint64_t before = machine_counters(machine).blocks_read;
+	struct verdict verdict = machine_check(machine, (struct check_settings){.memory_bytes = 256 * KIB});
+	EXPECT(!verdict.status && verdict.result.found == 1);
+	EXPECT_BETWEEN(machine_counters(machine).blocks_read - before, nodes, 8 * nodes);
+	machine_stop(machine);
+}
