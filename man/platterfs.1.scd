@@ -445,7 +445,8 @@ start at the volume's root.
 
 Every copy is checked. A bad one is healed from a good one, and counts against its
 disk, but a file is damaged only where no copy at hand is good. A bad copy that
-cannot be healed, as on a read-only mount, is named and gives exit status 3. A whole
+cannot be healed, as on a read-only mount, is named and gives exit status 3. So
+is one that could not be read because its disk was silent for a while. A whole
 scrub ends with what *status* knows of files that are not safe.
 
 It also names the files that it could not verify, because blocks had no checksum:

@@ -139,25 +139,31 @@ static void note_verdicts(struct scrub *scrub, const struct verification *range,
 		struct file_damage found = {range->inode->number, (copies->first + index) * BLOCK_BYTES, BLOCK_BYTES,
 					    address_device(copies->extents[own].start),
 					    block->read >> own & 1 ? SCRUB_MISMATCH : SCRUB_UNREADABLE};
+		struct file_damage missed = {found.inode, found.offset, found.bytes, found.device,
+					     SCRUB_DEVICE_MISSING};
 		if (is_first && lacks_sum(block))
 			note_unverified(scrub,
 					(struct unverified){found.inode, found.offset, BLOCK_BYTES,
 							    protected && copies_agree(block), !copies_agree(block)});
 		if (verdict_good(block) && verdict_bad(block) >> own & 1)
 			note_bad_copy(scrub, (struct bad_copy){found, own});
+		else if (verdict_good(block) && block->outage >> own & 1 && pool_member_works(fs->pool, found.device))
+			note_bad_copy(scrub, (struct bad_copy){missed, own});
 		else if (!verdict_good(block) && !block->changing && is_first)
 			note_damage(scrub, blame_absence(fs, copies, block->outage, found));
 	}
 }
 
-/* Gives the verifier the results of the chunk's read, for the blocks that have not moved since. */
+/* Gives the verifier the results of the chunk's read, for the blocks that have not moved since. What an outage hid is
+ * left for it to read again. */
 static void note_first_reading(struct verification *range, const struct extent_read *read, const struct extent *run)
 {
 	for (uint32_t index = 0; index < verify_count(range); index++) {
 		uint64_t address = run->start + range->copies.first + index - run->logical;
-		if (extent_address(&range->copies.extents[run->copy], index) == address)
-			verify_note(range, index, run->copy, read->sums[address - read->extent.start],
-				    read->transfers.outage);
+		uint32_t seen = read->sums[address - read->extent.start];
+		if (extent_address(&range->copies.extents[run->copy], index) == address &&
+		    (seen || !read->transfers.outage))
+			verify_note(range, index, run->copy, seen, false);
 	}
 }
 
@@ -346,13 +352,14 @@ static bool start_chunk(struct scrub *scrub, unsigned device, struct chunk *chun
 
 /* Healing */
 
-/* All repairs of one step share one flush. */
+/* All repairs of one step share one flush. A disk that was silent is not written to. */
 static void heal_copies(struct scrub *scrub)
 {
 	struct fs *fs = scrub->fs;
 	ARRAY_EACH (struct bad_copy, bad, &scrub->bad_copies) {
 		struct inode *inode = NULL;
-		bad->healed = !store_refusal(&fs->store) && !inode_get(&fs->meta, bad->where.inode, &inode);
+		bad->healed = bad->where.cause != SCRUB_DEVICE_MISSING && !store_refusal(&fs->store) &&
+			      !inode_get(&fs->meta, bad->where.inode, &inode);
 		if (bad->healed)
 			move_heal(&fs->writer, inode, bad->copy, BLOCKS_IN(bad->where.offset),
 				  BLOCKS_IN(bad->where.offset + bad->where.bytes), &bad->healing);

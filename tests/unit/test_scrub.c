@@ -215,3 +215,37 @@ TEST_SEEDS(writes_moves_and_power_cuts_raise_no_false_alarm, 12)
 	EXPECT_EQUAL(scrub_all(machine).file_count, 0);
 	machine_stop(machine);
 }
+
+static void answer_again(void *context, struct medium *medium, const struct disk_command *command)
+{
+	medium->dead &= medium->counters.errors < *(uint64_t *)context;
+}
+
+/* The last mirror stays a member although it is silent: for the first reading alone, or for the second too. */
+TEST_EACH(a_copy_that_is_missed_in_an_outage_is_read_again_or_reported, 2)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 3, .copies = 2});
+	struct medium *medium = machine->media[0];
+	machine->media[1]->dead = true;
+	EXPECT_OK(store_checkpoint(&machine->fs->store));
+	file_make(machine, "file", 1, 16 * BLOCK_BYTES);
+	EXPECT_OK(fs_sync(machine->fs));
+	uint64_t address = copy_address(machine, "file", devices_of(machine, "file") != 1, 5);
+	EXPECT_EQUAL(address_device(address), 0);
+	medium_flip_bit(medium, address_block(address), 0);
+	struct scrub *scrub = scrub_start(machine->fs);
+	while (!scrub->retired_done)
+		scrub_step(scrub);
+	medium->dead = true;
+	medium->observer = answer_again;
+	medium->observer_context = &(uint64_t){row ? UINT64_MAX : medium->counters.errors + 3 + 16};
+	while (!scrub->done)
+		scrub_step(scrub);
+	medium->observer = NULL;
+	medium->dead = false;
+	EXPECT_EQUAL(scrub->counts.healed_bytes, row ? 0 : BLOCK_BYTES);
+	EXPECT_EQUAL(scrub->counts.unhealed_bytes, row ? 16 * BLOCK_BYTES : 0);
+	EXPECT_EQUAL(scrub->counts.damaged_bytes, 0);
+	scrub_end(scrub);
+	machine_stop(machine);
+}
