@@ -4,6 +4,7 @@
 #include "meta/remap.h"
 #include "meta/sums.h"
 #include "pool/failure.h"
+#include "write/intents.h"
 #include "write/writeback.h"
 
 /* The blocks of this many intents are read at once, so that the scheduler can sort the reads. */
@@ -315,13 +316,13 @@ void intents_recover_at_mount(struct writer *writer)
 }
 
 /* Once the file has no batches, an intent that is still there was left by a crash. */
-static void recover_file(struct writer *writer, struct file *file, uint64_t first, uint64_t last)
+static void recover_file(struct writer *writer, struct file *file)
 {
 	struct inode *inode = file->inode;
 	if (writeback_quiesce(writer, file))
 		return;
-	recover_between(&(struct recovery){writer, inode}, item_key(ITEM_INTENT, inode->number, first),
-			item_key(ITEM_INTENT, inode->number, last));
+	recover_between(&(struct recovery){writer, inode}, item_key(ITEM_INTENT, inode->number, 0),
+			item_key(ITEM_INTENT, inode->number, UINT64_MAX));
 	mutex_unlock(writer->runtime, &inode->mapping);
 }
 
@@ -335,20 +336,50 @@ void intents_recover(struct writer *writer)
 		if (inode_get(writer->meta, key_id(item.key), &inode))
 			continue;
 		struct file *file = writer_lock_file(writer, inode);
-		recover_file(writer, file, 0, UINT64_MAX);
+		recover_file(writer, file);
 		writer_unlock_file(writer, file, 0);
 		inode_put(writer->meta, inode);
 	}
 }
 
+/*
+ * Gives each block that is not finished an intent of its own, which only an overwrite of that block replaces. An intent
+ * that already starts at the block is the later one, and stays.
+ */
+static void split_intent(struct writer *writer, struct inode *inode, struct key key)
+{
+	struct intent_record intent;
+	struct item item;
+	struct txn txn = {0};
+	if (store_get(writer->store, key, &item) || intent_decode(&intent, &item) ||
+	    budget_admit(writer->store, INTENT_BLOCKS * item_bytes(SUM_BYTES), ADMIT_DELETION))
+		return;
+	for (uint32_t index = 0; index < intent.count; index++)
+		if (!index || (intent.sums[index] != FINISHED &&
+			       store_get(writer->store, (struct key){key.high, key.low + index}, &item) == -ENOENT))
+			intents_put(&txn, inode->number, key.low + index, 1, &intent.sums[index]);
+	store_commit(writer->store, &txn);
+}
+
 void intents_recover_range(struct writer *writer, struct file *file, uint64_t first, uint64_t end)
 {
 	uint64_t number = file->inode->number;
+	struct bytes leftovers = {0};
 	struct item item;
 	for (; writer->intents_stayed && first < end &&
 	       !store_next(writer->store, item_key(ITEM_INTENT, number, first), item_key(ITEM_INTENT, number, end - 1),
 			   &item);
 	     first = item.key.low + 1)
 		if (!(page_flags(file, item.key.low) & PAGE_BUSY))
-			recover_file(writer, file, item.key.low, item.key.low);
+			bytes_append(&leftovers, &item.key, sizeof item.key);
+	if (!leftovers.length || writeback_quiesce(writer, file)) {
+		bytes_free(&leftovers);
+		return;
+	}
+	ARRAY_EACH (struct key, key, &leftovers)
+		recover_between(&(struct recovery){writer, file->inode}, *key, *key);
+	ARRAY_EACH (struct key, key, &leftovers)
+		split_intent(writer, file->inode, *key);
+	mutex_unlock(writer->runtime, &file->inode->mapping);
+	bytes_free(&leftovers);
 }

@@ -19,6 +19,6 @@ void intents_recover(struct writer *writer);
 void intents_recover_at_mount(struct writer *writer); /* quicker, while nobody else uses the volume */
 /*
  * Call before writing these blocks, with `changing` held. Recovers the leftover intents that start in the range, since
- * a new intent with the same first block would replace one that may be longer.
+ * a new intent with the same first block would replace one that may be longer. One that has to stay is split.
  */
 void intents_recover_range(struct writer *writer, struct file *file, uint64_t first, uint64_t end);

@@ -168,6 +168,23 @@ TEST(an_unreadable_block_does_not_take_the_others_of_its_intent_with_it)
 	machine_stop(machine);
 }
 
+TEST(overwriting_the_first_block_of_an_intent_keeps_what_it_says_of_an_unreadable_one)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	uint64_t address = crash_after_synced_overwrite(machine);
+	medium_add_fault(machine->media[0], address + 5, 1, FAULT_UNREADABLE);
+	machine_mount(machine);
+	struct inode *inode = file_open(machine, "file");
+	pattern_write(machine, inode, NEW, 0, BLOCK_BYTES);
+	file_close(machine, inode);
+	machine_unmount(machine);
+	medium_clear_faults(machine->media[0]);
+	machine_mount(machine);
+	file_expect(machine, "file", NEW, FILE_BYTES);
+	EXPECT_EQUAL(unit_logged("tore"), 0);
+	machine_stop(machine);
+}
+
 TEST(fsync_succeeds_on_a_read_only_mount_that_has_settled_intents)
 {
 	struct machine *machine = machine_start((struct plan){0});
