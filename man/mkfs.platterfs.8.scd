@@ -16,6 +16,10 @@ metadata, or three with *--copies 3*: SSDs if there are any, and else the first 
 not share a drive. The root directory belongs to the user who runs the
 command.
 
+The metadata starts with at most 512 MiB for each copy, and grows and shrinks with
+its use. Large files need up to 0.2% of their size for each copy. So the first
+devices set no limit to how far the volume can grow.
+
 Every device is checked before any is written. One that is mounted or otherwise
 in use is always refused. One that holds a filesystem, a partition table or any
 other signature is refused without *-f*. A partition that is not aligned to 4 KiB

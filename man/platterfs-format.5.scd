@@ -184,10 +184,10 @@ slot_blocks / 2 blocks further. The later of the two is the slot's.
 :  member records
 |  85 + 2_m_
 :  u32
-:  zone records, at most 4096
+:  zone records, at most 8192
 |  89 + 2_m_
 :  u32
-:  words of the node bitmap
+:  words of the node bitmap that the checkpoint has
 |  93 + 2_m_
 :  u32
 :  bad ranges, at most 1024
@@ -198,8 +198,11 @@ slot_blocks / 2 blocks further. The later of the two is the slot's.
 :  u8
 :  the number of mirrors that the volume should have: 2 or 3
 |  99 + 2_m_
+:  u32
+:  bitmap nodes
+|  103 + 2_m_
 :  ...
-:  the member records, the zone records, the bad ranges, the bitmap
+:  the member records, the zone records, the bad ranges, the bitmap nodes, the words
 
 A member record follows a u16 that gives its length, and may be longer than this.
 Its index is its device number. A *text* is a u8 length and so many bytes.
@@ -256,8 +259,14 @@ address and a u32 count of blocks that are not to be used. A zone record is:
 
 Nodes are numbered from 0 through the zones in order, and lie one after another
 within a zone. Node _n_ is in use if bit _n_ % 64 of the bitmap's u64 number
-_n_ / 64 is set. Missing words are zero. Exactly the nodes of the tree are in
-use.
+_n_ / 64 is set. Missing words are zero. Exactly the nodes of the tree and the
+bitmap nodes are in use. There are fewer than 2^31 nodes.
+
+A *bitmap node* is listed as its u32 number and u64 hash. It has the form of a
+node of the tree, with level 8. Its items have the keys (0, 0), (0, 1) and so on,
+and 128 words each. As many items as fit make one _part_ of the bitmap: 3968 words
+in a node of 32768 bytes. The first bitmap node has the second part, and so on. If
+there are any, the checkpoint has no words beyond the first part.
 
 # TREE
 
@@ -287,7 +296,7 @@ that order, and a value of up to 1024 bytes. _low_ is never 2^64 - 1. A node is:
 :  zero
 |  44
 :  u16
-:  level; 0 is a leaf, and the root has levels - 1
+:  level; 0 is a leaf, the root has levels - 1, and 8 is a bitmap node
 |  46
 :  u16
 :  count of items, at least 1
@@ -916,6 +925,7 @@ Version 2 differs in this:
 
 - Its labels say 2, and its checkpoint has the magic "PFC2".
 - It has no summaries.
+- It has no bitmap nodes and no count of them, and at most 4096 zones.
 
 Version 1 differs from version 2 in this:
 

@@ -387,9 +387,10 @@ counts its data but not its free space, and every write needs room on the hard
 disks. When the first hard disk joins SSDs, *platterfs device balance* moves their
 files to it.
 
-An SSD takes the metadata if that could double on it. Allow about 1% of the
-volume's data, and 4 KiB for each file. Metadata that outgrows the SSD moves back
-to the hard disks.
+An SSD takes the metadata if that could double on it. Allow about 0.4% of the
+volume's data, 2 KiB for each file, and 1 GiB. Metadata that outgrows the SSD moves
+back to the hard disks. It leaves a hard disk that it outgrows likewise, if
+another is four times as large.
 
 The blocks that files give up are discarded a second or two after that is durable,
 unless a crash comes first. An SSD is not defragmented, and is never put to sleep.
@@ -460,7 +461,8 @@ itself, which takes root. If that fails, *mkfs.platterfs* and *platterfs status*
 - Other changes reach the disk within *commit* seconds, if the disk can write
   what is waiting in that time, and spin up if it sleeps. For a shared mapping the time starts when the
   kernel writes its pages back.
-- After a power cut the volume is consistent without fsck. Changes to names and
+- After a power cut the volume is consistent without fsck, and replaying its log
+  takes at most about 30 seconds. Changes to names and
   attributes are there up to some point, each whole or not at all.
 - A file never shows bytes that were not written to it. Data is overwritten in
   place, so an overwrite that was not synced may be there in part. A file that
@@ -474,7 +476,7 @@ itself, which takes root. If that fails, *mkfs.platterfs* and *platterfs status*
   full volume. When metadata needs room, file data is moved out of its way,
   except that of *never_defragment* files.
 - What *df*(1) shows as available can be preallocated. It leaves out the metadata
-  that this would take, so plain writes may get about 1% more. It includes the
+  that this would take, so plain writes may get 0.1% more, or 1% on a small volume. It includes the
   blocks of deleted files that are still being freed.
 - A shared mapping over a hole gets ENOSPC from *msync*(2) or *fsync*(2). The log
   then names the file, and the blocks give EIO until they are written, punched

@@ -31,13 +31,14 @@ static int write_patch(struct store *store, const struct patch *patch)
 	return result;
 }
 
-static int fill_batch(struct tree_repairs *tree, struct key first, struct memtable *batch)
+static int fill_batch(struct tree_repairs *tree, struct key first, uint64_t most, struct memtable *batch)
 {
 	struct checker *checker = CONTAINER_OF(tree, struct checker, tree);
 	struct bytes changes = {0};
 	struct key_range rest = {first, KEY_LAST};
-	for (struct item_view change; changes.length <= MIN(checker->spill.table_bytes / 64, batch_bytes_max) &&
-				      table_next_change(&checker->repairs, rest, &change);
+	for (struct item_view change;
+	     most-- && changes.length <= MIN(checker->spill.table_bytes / 64, batch_bytes_max) &&
+	     table_next_change(&checker->repairs, rest, &change);
 	     rest.first = key_after(change.key))
 		change_append(&changes, change);
 	if (changes.length)
@@ -63,6 +64,12 @@ static int write_repairs(struct checker *checker)
 	result = result ? result : store_begin_writing(store);
 	if (!store->stats.checkpoints)
 		salvage_show(checker, true);
+	while (!result && !key_equal(checker->tree.rest, KEY_LAST)) {
+		mutex_lock(store->runtime, &store->checkpointing);
+		store->active.repairs = &checker->tree;
+		result = store_checkpoint_held(store);
+		mutex_unlock(store->runtime, &store->checkpointing);
+	}
 	store->damaged = false;
 	return result ? result : store_end_writing(store);
 }

@@ -1,7 +1,7 @@
 /*
  * fsck: checks and repairs every invariant of a volume that is not mounted, as it is after log replay. What a power cut
- * leaves behind does not count as damage. Repairs to the tree reach the disk in one checkpoint, or not at all. Call it
- * with the runtime's lock held, from a task that may sleep.
+ * leaves behind does not count as damage. Repairs to the tree reach the disk in one checkpoint, unless they change more
+ * nodes than are free. Call it with the runtime's lock held, from a task that may sleep.
  */
 #pragma once
 

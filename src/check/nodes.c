@@ -162,6 +162,19 @@ static void walk_unreached(struct walk *walk)
 	}
 }
 
+/* One that is lost has left all its bits set, and the repair's checkpoint writes it anew. */
+static void check_bitmap_nodes(struct walk *walk)
+{
+	walk->level = BITMAP_LEVEL;
+	ARRAY_EACH (struct bitmap_node, node, &walk->store->state.bitmap_nodes) {
+		uint32_t number = walk->batch->number = node->pointer.number;
+		node_batch_read(walk->store, walk->batch, 1, QUEUE_LONG, STREAM_METADATA);
+		if (!good_copy(walk, walk->batch, node->pointer))
+			found(walk->checker, PROBLEM_NODE_BITMAP, 0, "its node %" PRIu32 " is destroyed", number);
+		bitmap_fill(walk->reached, number, number + 1, true);
+	}
+}
+
 static int compare_ranges(const void *a, const void *b)
 {
 	const struct key_range *left = a, *right = b;
@@ -225,6 +238,7 @@ void check_nodes(struct checker *checker)
 		walk_level(&walk);
 		table_close(&walk.visits[walk.level]);
 	}
+	check_bitmap_nodes(&walk);
 	/* A tree that claims to be empty while nodes are in use has lost its root. */
 	if (!store->state.levels && store_nodes_in_use(store)) {
 		found(checker, PROBLEM_NODE_LOST, 0, "the root");

@@ -12,7 +12,7 @@ static const uint32_t magics[FORMAT_VERSION + 1] = {
 enum { MAGIC_AT = 8, LENGTH_AT = 12, FIELDS_AT = 16, VERSION_1_MIRRORS = 2 };
 enum {
 	FIXED_BYTES_MIN = 97,
-	FIXED_BYTES_MAX = 99 + 2 * MIRRORS_MAX,
+	FIXED_BYTES_MAX = 103 + 2 * MIRRORS_MAX,
 	MEMBER_BYTES_MAX = 103 + MEMBER_PATH_MAX + MEMBER_SERIAL_MAX,
 	BAD_RANGE_BYTES = 12,
 };
@@ -37,23 +37,41 @@ uint32_t checkpoint_node_count(const struct checkpoint *checkpoint)
 	return nodes;
 }
 
-static uint64_t zone_table_bytes(uint64_t zones, uint64_t nodes, unsigned copies)
+uint32_t bitmap_part_words(uint32_t node_bytes)
 {
-	return zones * (4 + 8 * copies) + bitmap_bytes(nodes);
+	return (uint32_t)((node_bytes - NODE_HEADER_BYTES) / item_bytes(VALUE_MAX) * VALUE_MAX / sizeof(uint64_t));
 }
 
-uint64_t checkpoint_bytes_max(uint64_t zones, uint64_t nodes)
+static uint64_t table_bytes(uint64_t zones, unsigned copies, uint64_t words, uint64_t bitmap_nodes)
 {
-	return FIXED_BYTES_MAX + (uint64_t)DEVICES_MAX * MEMBER_BYTES_MAX + (uint64_t)BAD_RANGES_MAX * BAD_RANGE_BYTES +
-	       zone_table_bytes(zones, nodes, MIRRORS_MAX);
+	return zones * (4 + 8 * copies) + words * sizeof(uint64_t) + bitmap_nodes * NODE_POINTER_BYTES;
 }
+
+static uint64_t table_bytes_max(const struct label *label, uint64_t zones, unsigned copies, uint64_t nodes)
+{
+	uint64_t words = divide_up(nodes, 64), each = bitmap_part_words(label->node_bytes);
+	return table_bytes(zones, copies, MIN(words, each), words / each);
+}
+
+enum { OTHER_BYTES_MAX = FIXED_BYTES_MAX + DEVICES_MAX * MEMBER_BYTES_MAX + BAD_RANGES_MAX * BAD_RANGE_BYTES };
+
+bool checkpoint_fits(const struct label *label, uint64_t zones, uint64_t nodes)
+{
+	return nodes <= INT32_MAX &&
+	       OTHER_BYTES_MAX + table_bytes_max(label, zones, MIRRORS_MAX, nodes) <= label->slot_blocks * BLOCK_BYTES;
+}
+
+/* The counts that only the encoding has. */
+struct bitmap_size {
+	uint32_t words, nodes;
+};
 
 static unsigned mirrors_stored(const struct checkpoint *checkpoint)
 {
 	return checkpoint->version == 1 ? VERSION_1_MIRRORS : MIN(checkpoint->mirror_count, MIRRORS_MAX);
 }
 
-static void fixed_fields(struct codec *codec, struct checkpoint *checkpoint, uint32_t *bitmap_words)
+static void fixed_fields(struct codec *codec, struct checkpoint *checkpoint, struct bitmap_size *bitmap)
 {
 	codec_uuid(codec, "volume", checkpoint->volume);
 	CODEC_FIELD(codec, checkpoint, generation);
@@ -73,12 +91,14 @@ static void fixed_fields(struct codec *codec, struct checkpoint *checkpoint, uin
 	}
 	CODEC_FIELD(codec, checkpoint, member_count);
 	CODEC_FIELD(codec, checkpoint, zone_count);
-	codec_u32(codec, bitmap_words);
+	codec_u32(codec, &bitmap->words);
 	if (checkpoint->version == 1)
 		return;
 	CODEC_FIELD(codec, checkpoint, bad_count);
 	CODEC_FIELD(codec, checkpoint, duplicated);
 	CODEC_FIELD(codec, checkpoint, mirrors_wanted);
+	if (checkpoint->version > 2)
+		CODEC_NAMED(codec, "bitmap_nodes", bitmap->nodes);
 }
 
 static void member_fields_1(struct codec *codec, struct member_record *member)
@@ -147,7 +167,22 @@ static bool table_fields(struct codec *codec, struct checkpoint *checkpoint)
 		valid &= range->length && address_device(range->start) < DEVICES_MAX &&
 			 address_block(range->start) < DEVICE_BLOCKS_MAX;
 	}
+	ARRAY_EACH (struct bitmap_node, node, &checkpoint->bitmap_nodes) {
+		codec_u32(codec, &node->pointer.number);
+		codec_u64(codec, &node->pointer.checksum);
+		valid &= node->pointer.checksum && node->pointer.number < checkpoint_node_count(checkpoint);
+	}
 	return valid;
+}
+
+static struct bitmap_size bitmap_size_of(const struct checkpoint *checkpoint)
+{
+	struct bitmap_size size = {(uint32_t)divide_up(checkpoint_node_count(checkpoint), 64),
+				   (uint32_t)ARRAY_COUNT(struct bitmap_node, &checkpoint->bitmap_nodes)};
+	size.words = size.nodes ? MIN(size.words, checkpoint->part_words) : size.words;
+	while (size.words && !checkpoint->nodes_used[size.words - 1])
+		size.words--;
+	return size;
 }
 
 void checkpoint_encode(const struct checkpoint *checkpoint, struct bytes *out)
@@ -155,15 +190,13 @@ void checkpoint_encode(const struct checkpoint *checkpoint, struct bytes *out)
 	struct checkpoint copy = *checkpoint;
 	ASSERT(checkpoint->version >= FORMAT_VERSION_OLDEST && checkpoint->version <= FORMAT_VERSION);
 	ASSERT(mirrors_stored(checkpoint) + checkpoint->duplicated <= MIRRORS_MAX);
-	uint32_t words = (uint32_t)divide_up(checkpoint_node_count(checkpoint), 64);
-	while (words && !checkpoint->nodes_used[words - 1])
-		words--;
-	size_t room = round_up(checkpoint_bytes_max(checkpoint->zone_count, 64 * (uint64_t)words), BLOCK_BYTES);
+	struct bitmap_size bitmap = bitmap_size_of(checkpoint);
+	size_t room = round_up(OTHER_BYTES_MAX + table_bytes(checkpoint->zone_count, MIRRORS_MAX, bitmap.words, bitmap.nodes), BLOCK_BYTES);
 	uint8_t *data = memset(bytes_extend(out, room), 0, room);
 	struct codec codec = codec_writer(data + FIELDS_AT, room - FIELDS_AT);
-	fixed_fields(&codec, &copy, &words);
+	fixed_fields(&codec, &copy, &bitmap);
 	table_fields(&codec, &copy);
-	for (uint32_t word = 0; word < words; word++)
+	for (uint32_t word = 0; word < bitmap.words; word++)
 		codec_u64(&codec, &(uint64_t){checkpoint->nodes_used[word]});
 
 	size_t length = room - codec.left;
@@ -178,7 +211,8 @@ void checkpoint_describe(const struct checkpoint *checkpoint, bool tables, FILE 
 	uint8_t unused[FIXED_BYTES_MAX + DEVICES_MAX * MEMBER_BYTES_MAX];
 	struct codec codec = {unused, sizeof unused, .writing = true, .shown = out};
 	struct checkpoint copy = *checkpoint;
-	fixed_fields(&codec, &copy, &(uint32_t){0});
+	struct bitmap_size bitmap = bitmap_size_of(checkpoint);
+	fixed_fields(&codec, &copy, &bitmap);
 	for (unsigned device = 0; tables && device < copy.member_count; device++) {
 		CODEC_SHOW(&codec, "\nmember device=%u", device);
 		member_fields(&codec, &copy.members[device]);
@@ -243,8 +277,7 @@ static bool zones_valid(const struct checkpoint *checkpoint, const struct label 
 				return false;
 		}
 	}
-	return zone_table_bytes(checkpoint->zone_count, nodes, checkpoint_copy_count(checkpoint)) <=
-	       label->slot_blocks * BLOCK_BYTES;
+	return nodes <= INT32_MAX && table_bytes_max(label, checkpoint->zone_count, checkpoint_copy_count(checkpoint), nodes) <= label->slot_blocks * BLOCK_BYTES;
 }
 
 int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, const void *data, size_t length)
@@ -257,23 +290,26 @@ int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, 
 		return -EUCLEAN;
 
 	struct codec codec = codec_reader((const uint8_t *)data + FIELDS_AT, length - FIELDS_AT);
-	uint32_t words;
+	struct bitmap_size bitmap = {0};
+	checkpoint->part_words = bitmap_part_words(label->node_bytes);
 	checkpoint->version = version_of(data);
-	fixed_fields(&codec, checkpoint, &words);
+	fixed_fields(&codec, checkpoint, &bitmap);
 	if (checkpoint->member_count > DEVICES_MAX || !checkpoint->zone_count || checkpoint->zone_count > ZONES_MAX ||
 	    !checkpoint->mirror_count || checkpoint->mirror_count > MIRRORS_MAX || checkpoint->generation > INT64_MAX ||
 	    checkpoint->levels > TREE_LEVELS_MAX || checkpoint->log.block >= label->log_blocks ||
-	    checkpoint->bad_count > BAD_RANGES_MAX || checkpoint->duplicated > (checkpoint->mirror_count == 1))
+	    checkpoint->bad_count > BAD_RANGES_MAX || checkpoint->duplicated > (checkpoint->mirror_count == 1) || bitmap.nodes > length / NODE_POINTER_BYTES)
 		return -EUCLEAN;
 	checkpoint->zones = allocate(checkpoint->zone_count * sizeof *checkpoint->zones);
 	checkpoint->bad = allocate(checkpoint->bad_count * sizeof *checkpoint->bad);
+	for (uint32_t index = 0; index < bitmap.nodes; index++)
+		bytes_append(&checkpoint->bitmap_nodes, &(struct bitmap_node){0}, sizeof(struct bitmap_node));
 	bool valid = table_fields(&codec, checkpoint);
 	uint32_t nodes = checkpoint_node_count(checkpoint);
 	valid = valid && members_valid(checkpoint, label) && zones_valid(checkpoint, label) &&
-		words <= divide_up(nodes, 64) && checkpoint->tree_bytes <= (uint64_t)nodes * label->node_bytes;
+		bitmap.words <= divide_up(nodes, 64) && (!bitmap.nodes || bitmap.words <= checkpoint->part_words) && checkpoint->tree_bytes <= (uint64_t)nodes * label->node_bytes;
 	if (valid) {
 		checkpoint->nodes_used = allocate(bitmap_bytes(nodes));
-		for (uint32_t word = 0; word < words; word++)
+		for (uint32_t word = 0; word < bitmap.words; word++)
 			codec_u64(&codec, &checkpoint->nodes_used[word]);
 	}
 	int result = codec_verdict(&codec, valid);
@@ -289,6 +325,8 @@ void checkpoint_copy(struct checkpoint *copy, const struct checkpoint *original)
 	*copy = *original;
 	copy->zones = memcpy(allocate(zone_bytes), original->zones, zone_bytes);
 	copy->nodes_used = memcpy(allocate(used_bytes), original->nodes_used, used_bytes);
+	copy->bitmap_nodes = (struct bytes){0};
+	bytes_append(&copy->bitmap_nodes, original->bitmap_nodes.data, original->bitmap_nodes.length);
 	copy->bad = allocate(original->bad_count * sizeof *original->bad);
 	for (uint32_t index = 0; index < original->bad_count; index++)
 		copy->bad[index] = original->bad[index];
@@ -308,6 +346,7 @@ void checkpoint_free(struct checkpoint *checkpoint)
 	free(checkpoint->zones);
 	free(checkpoint->nodes_used);
 	free(checkpoint->bad);
+	bytes_free(&checkpoint->bitmap_nodes);
 	checkpoint->bad = NULL;
 	checkpoint->zones = NULL;
 	checkpoint->nodes_used = NULL;

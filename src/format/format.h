@@ -28,7 +28,8 @@ enum {
 	NODE_BYTES_DEFAULT = 32768,
 	NODE_BYTES_MAX = 32768,
 	TREE_LEVELS_MAX = 8,
-	ZONES_MAX = 4096,
+	BITMAP_LEVEL = TREE_LEVELS_MAX, /* marks a node that holds part of the node bitmap, and is not in the tree */
+	ZONES_MAX = 8192,
 	BAD_RANGES_MAX = 1024,
 	MEMBER_PATH_MAX = 127,
 	MEMBER_SERIAL_MAX = 63,
@@ -170,6 +171,11 @@ struct node_pointer {
 	uint64_t checksum;
 };
 
+struct bitmap_node {
+	struct node_pointer pointer;
+	uint64_t hash; /* not stored: of the words that the node was read or written with; 0 if it is lost */
+};
+
 struct log_position {
 	uint32_t block;	   /* within the log */
 	uint64_t sequence; /* of the frame there */
@@ -193,7 +199,13 @@ struct checkpoint {
 	struct member_record members[DEVICES_MAX];
 	uint32_t zone_count;
 	struct zone *zones;
-	uint64_t *nodes_used; /* a bit for each node of the zones */
+	/*
+	 * A bit for each node of the zones. If there are `bitmap_nodes`, each has `part_words` of it, and the checkpoint
+	 * itself only the first so many. Decoding leaves the rest zero.
+	 */
+	uint64_t *nodes_used;
+	struct bytes bitmap_nodes; /* of struct bitmap_node */
+	uint32_t part_words;
 	uint32_t bad_count;
 	struct bad_range *bad;
 };
@@ -206,8 +218,9 @@ extern const char *const tree_copy_names[MIRRORS_MAX]; /* the field names of a n
 unsigned checkpoint_copy_count(const struct checkpoint *checkpoint);
 unsigned checkpoint_copy_device(const struct checkpoint *checkpoint, unsigned copy);
 uint32_t checkpoint_node_count(const struct checkpoint *checkpoint);
-/* The most that checkpoint_encode can need with these zones, whichever nodes are in use. */
-uint64_t checkpoint_bytes_max(uint64_t zones, uint64_t nodes);
+uint32_t bitmap_part_words(uint32_t node_bytes);
+/* Whether a slot holds the checkpoint with these zones, whichever nodes are in use. */
+bool checkpoint_fits(const struct label *label, uint64_t zones, uint64_t nodes);
 void checkpoint_encode(const struct checkpoint *checkpoint, struct bytes *out); /* whole blocks */
 /* How many blocks the checkpoint that starts with this block claims to have; 0 if it is none. */
 uint32_t checkpoint_blocks(const struct label *label, const void *first_block);

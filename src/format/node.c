@@ -54,7 +54,7 @@ int node_decode(struct node_header *header, const void *node, uint32_t node_byte
 	uint32_t magic;
 	header_fields(&codec, header, &magic);
 	if (magic != NODE_MAGIC || !header->count || entry_at(header->count) > node_bytes ||
-	    header->level >= TREE_LEVELS_MAX ||
+	    header->level > BITMAP_LEVEL ||
 	    header->checksum != checksum_of((const uint8_t *)node + CHECKED_FROM, node_bytes - CHECKED_FROM, 0))
 		return -EUCLEAN;
 	size_t start = entry_at(header->count);
@@ -62,7 +62,7 @@ int node_decode(struct node_header *header, const void *node, uint32_t node_byte
 		size_t end = load_u16(node, entry_at(index) + VALUE_END_AT);
 		struct key key = key_at(node, index);
 		if (end < start || end > node_bytes || end - start > VALUE_MAX || !key_valid(key) ||
-		    (header->level && end - start != NODE_POINTER_BYTES) ||
+		    (header->level && end - start != (header->level == BITMAP_LEVEL ? VALUE_MAX : NODE_POINTER_BYTES)) ||
 		    (index && !key_before(key_at(node, index - 1), key)))
 			return -EUCLEAN;
 		start = end;

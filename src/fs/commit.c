@@ -31,16 +31,18 @@ nanos fs_drain_limit(const struct fs_options *options)
 	return MIN((nanos)fs_commit_seconds(options) * SECOND * 4 / 5, drain_limit_max);
 }
 
-/* Frees the metadata zones that deleted files have emptied. Their nodes count as unused only after a checkpoint. */
+/*
+ * Frees the metadata zones that deleted files have emptied. Their nodes count as unused only after a checkpoint, which
+ * is worth writing for that only on a small volume.
+ */
 static int give_back_zones(struct fs *fs)
 {
-	bool worthwhile = fs->has_reaped && fs->store.state.zone_count > 1;
+	bool worthwhile = fs->has_reaped && zones_added_blocks(&fs->placer) && zones_are_small(&fs->store);
 	fs->has_reaped = false;
 	if (!worthwhile)
 		return 0;
 	int result = store_checkpoint(&fs->store);
-	result = result ? result : zones_shrink(&fs->placer);
-	return MIN(result, 0);
+	return result ? result : zones_trim(&fs->placer);
 }
 
 static int commit(struct fs *fs)

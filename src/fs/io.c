@@ -1,6 +1,7 @@
 /* Operations on a file's contents. */
 #include "fs/fs.h"
 #include "fs/protection.h"
+#include "place/zones.h"
 #include "write/preallocate.h"
 #include "write/resize.h"
 #include "write/ssd_cache.h"
@@ -156,6 +157,8 @@ int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, 
 	result = FS_WITH_ROOM(fs, try_fallocate(fs, inode, mode, offset, bytes));
 	if (result)
 		return result;
+	zones_grow_ahead(
+		&fs->placer); /* or the writes that follow would find metadata short, and fill gaps with zeros */
 
 	mutex_lock(fs->runtime, &inode->changing);
 	bool grows = !(mode & FALLOC_FL_KEEP_SIZE) && offset + bytes > inode->size;

@@ -17,31 +17,45 @@ bool fs_awaits_resilverer(const struct fs *fs)
 	       mirrors_are_cramped(&fs->placer);
 }
 
+/* Clears the way for zones of so many nodes, and adds them. */
+static int grow_zones_by_force(struct fs *fs, uint64_t nodes)
+{
+	/* If the zones have filled a small disk, wait for the resilverer, which can move the metadata to another. */
+	if (fs_awaits_resilverer(fs)) {
+		uint64_t goal = store_node_count(&fs->store) + nodes;
+		while (fs_awaits_resilverer(fs))
+			waitq_wait(fs->runtime, &fs->store.progress, NEVER);
+		nodes = goal - MIN(goal - 1, store_node_count(&fs->store));
+		int result = zones_grow(&fs->placer, nodes);
+		if (result != -ENOSPC)
+			return result;
+	}
+	/* Even if the evacuation runs out of space, what it has cleared may be enough for a smaller zone. */
+	int result = fs_evacuate_for_zone(fs, nodes);
+	return result && result != -ENOSPC ? -ENOSPC : zones_grow(&fs->placer, nodes);
+}
+
 /* Grows the metadata zones if a transaction was refused, and otherwise shrinks them to free blocks for file data. */
 static int resize_zones(struct fs *fs)
 {
 	if (!budget_is_short(&fs->store))
 		return zones_shrink(&fs->placer);
-	uint64_t nodes = budget_take_shortfall(&fs->store);
+	uint64_t bytes = budget_take_shortfall(&fs->store), nodes = budget_nodes_lacking(&fs->store, bytes);
 	int result = nodes ? zones_grow(&fs->placer, nodes) : 0;
-	/* If the zones have filled an SSD, wait for the resilverer, which can move the metadata to another disk. */
-	if (result == -ENOSPC && fs_awaits_resilverer(fs)) {
-		while (fs_awaits_resilverer(fs))
-			waitq_wait(fs->runtime, &fs->store.progress, NEVER);
-		result = zones_grow(&fs->placer, nodes);
-	}
-	if (result != -ENOSPC)
-		return result;
-	/* Even if the evacuation runs out of space, what it has cleared may be enough for a smaller zone. */
-	result = fs_evacuate_for_zone(fs, nodes);
-	return result && result != -ENOSPC ? -ENOSPC : zones_grow(&fs->placer, nodes);
+	if (result == -ENOSPC)
+		result = grow_zones_by_force(fs, nodes);
+	/* One step clears little, and a large preallocation may need a lot. */
+	while (!result && !budget_allows(&fs->store, bytes, ADMIT_GROWTH) &&
+	       (nodes = budget_nodes_lacking(&fs->store, bytes)) && !grow_zones_by_force(fs, nodes))
+		continue;
+	return result;
 }
 
 static bool could_help(struct fs *fs)
 {
 	return budget_is_short(&fs->store) || discarder_held(fs).length || fs_is_deleting(fs) ||
 	       fs->space.freed.count || cache_unwritten_pages(&fs->cache) ||
-	       (fs->has_reaped && fs->store.state.zone_count > 1) || zones_unused_blocks(&fs->placer);
+	       (fs->has_reaped && zones_added_blocks(&fs->placer)) || zones_unused_blocks(&fs->placer);
 }
 
 bool fs_make_room(struct fs *fs, int result, unsigned *attempt)

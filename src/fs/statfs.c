@@ -26,7 +26,7 @@ void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)
 	available += space_available(&fs->space) + fs->space.freed_blocks + zones_unused_blocks(&fs->placer);
 	struct extent discarding = discarder_held(fs);
 	available += space_device_is_open(&fs->space, address_device(discarding.start)) ? discarding.length : 0;
-	uint64_t total = zones_blocks_after(&fs->placer, 1);
+	uint64_t total = zones_added_blocks(&fs->placer);
 	for (unsigned device = 0; device < fs->pool->device_count; device++)
 		total += space_device_capacity(&fs->space, device);
 	available = MIN(available, total);

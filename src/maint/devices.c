@@ -28,7 +28,7 @@ static int lock_devices(struct fs *fs, struct error *error)
 	if (!fs->store.writable)
 		return error_set(error, -EROFS, "the volume is read-only; remount it with -o rw");
 	bool behind = pool_has_unrecorded_changes(fs->pool);
-	return behind ? explain_checkpoint(store_checkpoint_held(&fs->store, NO_REWRITE), error) : 0;
+	return behind ? explain_checkpoint(store_checkpoint_held(&fs->store), error) : 0;
 }
 
 static int unlock_devices(struct fs *fs, int result)
@@ -295,7 +295,7 @@ int device_set_draining(struct fs *fs, unsigned device, bool draining, struct er
 		result = reliance_check(fs, device, &demands, false, error);
 	if (!result) {
 		pool_set_draining(fs->pool, device, draining);
-		result = explain_checkpoint(store_checkpoint_held(&fs->store, NO_REWRITE), error);
+		result = explain_checkpoint(store_checkpoint_held(&fs->store), error);
 	}
 	bytes_free(&demands);
 	return unlock_devices(fs, result);
@@ -384,7 +384,7 @@ static int give_up(struct fs *fs, uint64_t devices, struct error *error)
 	EACH_DEVICE (device, devices)
 		pool_give_up(fs->pool, device);
 	space_refresh(&fs->space);
-	return explain_checkpoint(store_checkpoint_held(&fs->store, NO_REWRITE), error);
+	return explain_checkpoint(store_checkpoint_held(&fs->store), error);
 }
 
 int devices_give_up(struct fs *fs, uint64_t devices, struct error *error)

@@ -13,7 +13,7 @@
 #include "store/zones.h"
 
 /* When file data is moved to make room, the copy gets about so many runs at most. Each becomes a zone. */
-enum { CLEARED_RUNS_MAX = ZONES_MAX / 4 };
+enum { CLEARED_RUNS_MAX = ZONES_MAX / 8 };
 
 /* One resilver of the tree, and the blocks that it writes to. */
 struct tree_copy {
@@ -43,7 +43,7 @@ static int64_t hold_run(struct tree_copy *copy, uint64_t start, uint64_t wanted)
 	return (int64_t)blocks;
 }
 
-/* Finds blocks for the next nodes. As at mkfs, the first zone goes to the fast edge, and the others to the far end. */
+/* Finds blocks for the next nodes. They go where place/zones.h would put them. */
 static int place_run(struct tree_copy *copy)
 {
 	struct fs *fs = copy->fs;
@@ -56,7 +56,7 @@ static int place_run(struct tree_copy *copy)
 	struct place_request request = {.purpose = PLACE_MIRROR,
 					.blocks = MIN(wanted, REGION_BLOCKS / 2),
 					.device = copy->device,
-					.inner = zones > 1};
+					.inner = zones > 1 && space_device_is_set_aside(&fs->space, copy->device)};
 	struct extent run;
 	int result = copy->duplicate ? zones_place_duplicate(&fs->placer, &request,
 							     tree_node_block(store, copy->placed_nodes, 0), &run)
@@ -123,7 +123,7 @@ static int check_tree(struct fs *fs, unsigned leaving, uint64_t *lost_nodes)
 	struct tree_copy check = {fs, ANY_DEVICE};
 	int result = run_resilver(&check);
 	if (!result && fs->store.tree.misplaced)
-		result = store_checkpoint_held(&fs->store, NO_REWRITE);
+		result = store_checkpoint_held(&fs->store);
 	uint64_t unhealed = check.resilver.unhealed_devices & ~(leaving == ANY_DEVICE ? 0 : UINT64_C(1) << leaving);
 	*lost_nodes = check.resilver.lost;
 	return end_copy(&check, result ? result : unhealed ? -EIO : 0);
@@ -181,9 +181,7 @@ static int copy_and_switch(struct fs *fs, struct mirror_change change, bool clea
 static int add_mirror(struct fs *fs, struct mirror_change change)
 {
 	struct store *store = &fs->store;
-	uint32_t nodes = mirrors_nodes_for(&fs->placer, change.device);
-	int result = nodes < store_node_count(store) ? store_cut_zones(store, nodes) : 0;
-	space_refresh(&fs->space);
+	int result = zones_cut(&fs->placer, mirrors_nodes_for(&fs->placer, change.device, zones_ample_nodes(store)));
 	result = result ? result : copy_and_switch(fs, change, false);
 	if (result == -ENOSPC && mirrors_can_make_room(&fs->placer, change.device, store_node_count(store)))
 		result = copy_and_switch(fs, change, true);
@@ -193,12 +191,15 @@ static int add_mirror(struct fs *fs, struct mirror_change change)
 static int add_duplicate(struct fs *fs, unsigned device)
 {
 	struct store *store = &fs->store;
+	int result = zones_cut(&fs->placer, zones_ample_nodes(store));
+	if (result)
+		return result;
 	/* It must not take the last of the user's space. */
 	uint64_t room = space_device_is_set_aside(&fs->space, device) ? UINT64_MAX : space_available(&fs->space);
 	if (MIN(space_device_free(&fs->space, device), room) < 2 * store_mirror_blocks(store))
 		return -ENOSPC;
 	struct tree_copy copy = {fs, device, .duplicate = true};
-	int result = run_resilver(&copy);
+	result = run_resilver(&copy);
 	return end_copy(&copy, result ? result : store_add_duplicate(store, &copy.resilver.runs));
 }
 
@@ -214,7 +215,7 @@ static int explain(const struct fs *fs, struct mirror_change change, int result,
 	if (result == -ENOSPC)
 		return error_set(error, result, "%s lacks room for the metadata (%s); add a disk, or free that much",
 				 pool_device_name(fs->pool, change.device),
-				 size_rounded(store_mirror_blocks(&fs->store) * BLOCK_BYTES).text);
+				 size_rounded(mirrors_blocks_needed(&fs->store) * BLOCK_BYTES).text);
 	return error_set(error, result, "cannot copy the metadata to %s: %s; platterfs scrub tells more",
 			 pool_device_name(fs->pool, change.device), strerror(-result));
 }

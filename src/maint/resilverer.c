@@ -3,6 +3,7 @@
 #include "maint/devices.h"
 #include "maint/job.h"
 #include "place/mirrors.h"
+#include "place/zones.h"
 #include "pool/members.h"
 #include "pool/mirrors.h"
 #include "store/members.h"
@@ -21,6 +22,7 @@ struct resilverer {
 	/* The pool's counters and the free space when the mirrors were last checked. */
 	uint64_t changes, mirror_changes, available;
 	unsigned wanted;
+	uint64_t adjusted_at; /* the generation at which the zones were last left as they are */
 	/* The search for a witness: an inode that wants three copies. `next` is 0 while no search is needed. */
 	uint64_t next, witnesses_gone;
 	nanos search_at;
@@ -33,7 +35,7 @@ static bool mirrors_need_checking(struct resilverer *resilverer)
 	    resilverer->mirror_changes != fs->pool->mirror_changes || fs_awaits_resilverer(fs))
 		return true;
 	return mirrors_are_too_few(&fs->placer) &&
-	       space_available(&fs->space) > resilverer->available + store_mirror_blocks(&fs->store) / 4;
+	       space_available(&fs->space) > resilverer->available + mirrors_blocks_needed(&fs->store) / 4;
 }
 
 static void check_mirrors(struct resilverer *resilverer)
@@ -57,7 +59,7 @@ static void want_two_mirrors(struct resilverer *resilverer)
 	mutex_lock(fs->runtime, &fs->store.checkpointing);
 	if (!fs->meta.witness && resilverer->witnesses_gone == fs->meta.witnesses_gone && !store_refusal(&fs->store)) {
 		pool_want_mirrors(fs->pool, MIRRORS_DEFAULT);
-		(void)!store_checkpoint_held(&fs->store, NO_REWRITE); /* a failure sticks to the store */
+		(void)!store_checkpoint_held(&fs->store); /* a failure sticks to the store */
 	}
 	mutex_unlock(fs->runtime, &fs->store.checkpointing);
 }
@@ -114,6 +116,11 @@ static nanos resilverer_step(struct service *service)
 		return NEVER;
 	if (mirrors_need_checking(resilverer)) {
 		check_mirrors(resilverer);
+		return AGAIN;
+	}
+	if (resilverer->adjusted_at != fs->store.state.generation) {
+		bool changed = zones_adjust(&fs->placer);
+		resilverer->adjusted_at = changed ? 0 : fs->store.state.generation;
 		return AGAIN;
 	}
 	nanos next = update_wanted_mirrors(resilverer);

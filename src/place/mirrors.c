@@ -5,24 +5,42 @@
 #include "pool/mirrors.h"
 #include "store/zones.h"
 
+enum { MINOR_RATIO = 4 };
+
+uint64_t mirrors_blocks_needed(const struct store *store)
+{
+	return MIN(store_node_count(store), budget_nodes_wanted(store, 0)) * store_node_blocks(store);
+}
+
+/* Whether the volume could go on well without metadata on that device: an SSD, or a disk beside a much larger one. */
+static bool is_minor(const struct space *space, unsigned device)
+{
+	const struct pool *pool = space->store->pool;
+	bool minor = space_device_is_set_aside(space, device);
+	for (unsigned other = 0; other < pool->device_count && !minor; other++)
+		minor = space_device_is_open(space, other) &&
+			pool_device_blocks(pool, other) / MINOR_RATIO >= pool_device_blocks(pool, device);
+	return minor;
+}
+
 bool mirrors_outgrow(const struct space *space, unsigned device, uint64_t more_blocks)
 {
-	return space_device_is_set_aside(space, device) &&
-	       space->devices[device].usable < more_blocks + (store_mirror_blocks(space->store) + more_blocks) / 4;
+	return space->devices[device].usable < more_blocks + (store_mirror_blocks(space->store) + more_blocks) / 4 &&
+	       is_minor(space, device);
 }
 
 /*
- * The zones grow on all mirrors alike, so an SSD that is too small would leave the hard disks' room unusable. It
+ * The zones grow on all mirrors alike, so a mirror that is too small would leave the other disks' room unusable. It
  * becomes a mirror only with room for twice what the tree needs, and ceases to be one before the zones have filled it.
  */
 static bool has_room_to_grow(const struct space *space, unsigned device)
 {
 	const struct store *store = space->store;
-	if (!space_device_is_set_aside(space, device))
-		return true;
 	if (pool_is_mirror(store->pool, device))
 		return !mirrors_outgrow(space, device, 0);
-	return space_device_free(space, device) >= 2 * budget_nodes_wanted(store, 0) * store_node_blocks(store);
+	uint64_t room = space_device_is_set_aside(space, device) ? space_device_free(space, device)
+								 : space->devices[device].usable;
+	return room >= 2 * budget_nodes_wanted(store, 0) * store_node_blocks(store) || !is_minor(space, device);
 }
 
 bool mirrors_are_cramped(const struct placer *placer)
@@ -41,14 +59,14 @@ bool mirrors_can_make_room(const struct placer *placer, unsigned device, uint64_
 	       nodes * store_node_blocks(space->store) <= MIN(space_available(space), space->devices[device].usable);
 }
 
-uint32_t mirrors_nodes_for(const struct placer *placer, unsigned device)
+uint32_t mirrors_nodes_for(const struct placer *placer, unsigned device, uint32_t ample)
 {
 	const struct store *store = placer->space->store;
 	uint64_t room = space_device_free(placer->space, device) / store_node_blocks(store);
-	uint64_t fewer = MIN(store_node_count(store), MAX(room / 2, budget_nodes_wanted(store, 0)));
+	uint64_t fewer = MIN(ample, MAX(room / 2, budget_nodes_wanted(store, 0)));
 	bool cuts = space_device_is_set_aside(placer->space, device) ||
-		    (room < store_node_count(store) && mirrors_can_make_room(placer, device, fewer));
-	return cuts ? (uint32_t)fewer : store_node_count(store);
+		    (room / 2 < ample && mirrors_can_make_room(placer, device, fewer));
+	return cuts ? (uint32_t)fewer : ample;
 }
 
 static unsigned rank_of(const struct space *space, unsigned device, unsigned leaving)

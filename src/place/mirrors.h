@@ -7,11 +7,13 @@
 unsigned mirrors_choose_heir(const struct placer *placer, unsigned leaving);
 /* Whether so many nodes would fit on that device, if file data were moved from it to the others. */
 bool mirrors_can_make_room(const struct placer *placer, unsigned device, uint64_t nodes);
-/* How many nodes the zones should be cut to before that device takes a copy, so that they fit on it and can grow. */
-uint32_t mirrors_nodes_for(const struct placer *placer, unsigned device);
+uint64_t mirrors_blocks_needed(const struct store *store); /* by a new mirror, at least */
+/* To how many nodes, at most `ample`, the zones are cut before that device takes a copy, so that they fit and can grow.
+ */
+uint32_t mirrors_nodes_for(const struct placer *placer, unsigned device, uint32_t ample);
 bool mirrors_are_too_few(const struct placer *placer); /* a mirror is missing, though there is a device for it */
-bool mirrors_are_cramped(const struct placer *placer); /* the zones have all but filled an SSD */
-/* Whether the device is an SSD beside hard disks that the zones would all but fill, with so many more blocks. */
+bool mirrors_are_cramped(const struct placer *placer); /* the zones have all but filled a small disk */
+/* Whether the device is an SSD or a small disk that the zones would all but fill, with so many more blocks. */
 bool mirrors_outgrow(const struct space *space, unsigned device, uint64_t more_blocks);
 
 struct mirror_change {

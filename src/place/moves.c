@@ -21,19 +21,22 @@ int moves_hold_at(struct placer *placer, const struct place_request *request, st
 	return result;
 }
 
-/* At the inner end, out of the way of file data. */
 int moves_hold_zone(struct placer *placer, const struct place_request *request, struct extent *extent)
 {
 	struct search search = {.device = request->device,
 				.blocks = (uint32_t)request->blocks,
-				.from_end = true,
+				.from_end = request->inner,
 				.for_zone = true,
+				.avoid = &placer->claims_by_address,
 				.end = request->end};
 	uint64_t reserved = space_device_is_set_aside(placer->space, request->device) ? 0 : search.blocks;
 	if (space_available_on(placer->space, search.device) < reserved)
 		return -ENOSPC;
 	space_reserve_anyway(placer->space, reserved, 1);
 	int result = space_find(placer->space, &search, &extent->start);
+	search.avoid = NULL;
+	if (result == -ENOSPC && placer->claims_by_address.count)
+		result = space_find(placer->space, &search, &extent->start);
 	extent->length = result ? 0 : search.blocks;
 	result = result ? result : space_hold_zone(placer->space, extent);
 	space_unreserve(placer->space, reserved, 1);

@@ -17,6 +17,7 @@ enum { ANY_DEVICE = DEVICES_MAX, DIRECTORY_CURSORS = 1024 };
 struct placer {
 	struct meta *meta;
 	struct space *space;
+	nanos zones_stay_until; /* the background does not trim the metadata zones before then */
 	struct map claims_by_address, claims_by_owner;
 	struct list claims_by_age;
 	/* For each directory, by hash: the address for its next packed file. */

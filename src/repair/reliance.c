@@ -123,7 +123,7 @@ int reliance_check(struct fs *fs, unsigned device, const struct bytes *demands, 
 	needed += moves ? fs->space.devices[device].used + fs->space.devices[device].held : 0;
 	if (moves && pool_is_mirror(fs->pool, device) &&
 	    space_device_is_open(&fs->space, mirrors_choose_heir(&fs->placer, device)))
-		needed += store_mirror_blocks(&fs->store);
+		needed += mirrors_blocks_needed(&fs->store);
 	if (needed > room)
 		return error_set(error, -ENOSPC,
 				 "the other devices lack room to do without %s: it takes %s more; " WAY_OUT, name,

@@ -49,7 +49,7 @@ static void scrub_stamps(struct scrub *scrub, unsigned device)
 		return;
 	pool_renew_stamps(store->pool, device);
 	note_damage(scrub, "stamp", device, STAMP_BLOCK,
-		    !store_refusal(store) && !store_checkpoint_held(store, NO_REWRITE));
+		    !store_refusal(store) && !store_checkpoint_held(store));
 }
 
 static void scrub_slots(struct scrub *scrub, unsigned device)
@@ -58,7 +58,7 @@ static void scrub_slots(struct scrub *scrub, unsigned device)
 	for (unsigned slot = 0; slot < 2; slot++)
 		if (!store_slot_is_sound(store, device, slot))
 			note_damage(scrub, "slot", device, label_slot_block(&store->pool->label, slot),
-				    !store_refusal(store) && !store_checkpoint_held(store, NO_REWRITE));
+				    !store_refusal(store) && !store_checkpoint_held(store));
 }
 
 void scrub_members(struct scrub *scrub)
@@ -105,7 +105,7 @@ void scrub_nodes(struct scrub *scrub)
 	for (size_t index = 0; index < count; index++)
 		judge_node(scrub, &batch[index]);
 	if (store->tree.misplaced && !store_refusal(store))
-		store->damaged |= store_checkpoint_held(store, NO_REWRITE) != 0;
+		store->damaged |= store_checkpoint_held(store) != 0;
 	mutex_unlock(store->runtime, &store->checkpointing);
 	node_batch_free(batch);
 }

@@ -21,7 +21,24 @@ static int by_room(const void *left, const void *right)
 	return a->free != b->free ? COMPARE(b->free, a->free) : a->devices < b->devices ? -1 : 1;
 }
 
-static void list_disks(const struct space *space, struct disks *disks)
+/*
+ * What data with several copies must leave free on a mirror: room for the metadata of the files that would fill the
+ * other disks. Other data can be moved out of a new zone's way, but a copy may have nowhere to go.
+ */
+static uint64_t kept_for_metadata(const struct space *space, unsigned device)
+{
+	const struct store *store = space->store;
+	uint64_t own = space_device_free(space, device), beyond = 0;
+	if (!pool_is_mirror(store->pool, device))
+		return 0;
+	for (unsigned other = 0; other < store->pool->device_count; other++)
+		beyond += space_device_is_open(space, other) ? MAX(space_device_free(space, other), own) - own : 0;
+	uint64_t nodes = beyond ? budget_nodes_wanted(store, cost_of_preallocation(store, beyond, 1)) : 0;
+	nodes -= MIN(nodes, store->node_limit);
+	return MIN(MIN(nodes * store_node_blocks(store), pool_device_blocks(store->pool, device) / 16), own);
+}
+
+static void list_room(const struct space *space, struct disks *disks, bool spares_metadata)
 {
 	const struct pool *pool = space->store->pool;
 	disks->count = 0;
@@ -34,10 +51,17 @@ static void list_disks(const struct space *space, struct disks *disks)
 			disk++;
 		if (disk == disks->each + disks->count)
 			disks->each[disks->count++] = (struct disk_room){pool_same_disk(pool, device), 0};
-		disk->free += space_device_free(space, device);
-		disks->free += space_device_free(space, device);
+		uint64_t blocks =
+			space_device_free(space, device) - (spares_metadata ? kept_for_metadata(space, device) : 0);
+		disk->free += blocks;
+		disks->free += blocks;
 	}
 	qsort(disks->each, disks->count, sizeof *disks->each, by_room);
+}
+
+static void list_disks(const struct space *space, struct disks *disks)
+{
+	list_room(space, disks, false);
 }
 
 static uint64_t reserved_beyond(const uint64_t reserved_by[COPIES_MAX], unsigned skipped)
@@ -78,7 +102,7 @@ uint64_t space_room(struct space *space, unsigned copies)
 	uint64_t room = space_available(space) / copies;
 	struct disks disks;
 	if (copies > 1)
-		list_disks(space, &disks);
+		list_room(space, &disks, true);
 	for (unsigned skipped = 1; skipped < copies; skipped++) {
 		int64_t blocks = slack(&disks, space->reserved_by, skipped, 0);
 		room = MIN(room, (uint64_t)MAX(blocks, 0) / (copies - skipped));

@@ -4,7 +4,9 @@
  * handle does in jbd2.
  *
  * Invariant: the zones have room for the tree, the memtables and all credits, and for the new nodes that the next
- * checkpoint writes beside the old ones.
+ * checkpoint writes beside the old ones. A small tree has room to be rewritten whole, however loosely it is packed. A
+ * large one has room for its items in tightly packed nodes, and `headroom_nodes` more. Writers are then paced so that a
+ * checkpoint needs only part of the free nodes, and the leaves are repacked when those run low (pressure.h).
  */
 #pragma once
 
@@ -19,10 +21,13 @@ struct credit {
 
 struct budget {
 	uint64_t credited_bytes;   /* the sum of all credits */
-	uint64_t unwritten_blocks; /* preallocated blocks, counted by space/; each is also promised COST_UNWRITTEN_BLOCK
-				    */
+	uint64_t unwritten_blocks; /* preallocated blocks, counted by space/; they are promised cost_of_unwritten */
 	uint64_t shortfall_bytes;  /* the largest request that was refused lately */
+	struct key repacked;	   /* where repacking goes on */
+	unsigned repacking_laps;   /* that were begun with no new changes in between */
 };
+
+enum { HEADROOM_NODES = 16384 };
 
 /*
  * The kinds of request. Each may use more of the emergency reserve than the one before, so on a full volume creating
@@ -37,7 +42,7 @@ enum admission {
 };
 
 /* While metadata is short, a write leaves no unwritten extent shorter than this: it fills the gap with zeros. */
-enum { UNWRITTEN_BLOCKS_MIN = 64 };
+enum { UNWRITTEN_BLOCKS_MIN = 256 };
 
 /* The most that each change adds to the tree and the memtables, in bytes. */
 enum {
@@ -53,13 +58,11 @@ enum {
 	COST_SUM = 2 * SUM_BYTES + 1,
 	/* A run's first checksum and summary may lie far from the others in their items. It starts an intent too. */
 	COST_SUMS_RUN = 3 * ITEM_OVERHEAD + 2 * SUMS_VALUE_MAX,
-	/* Writing an unwritten block leaves behind a checksum, and its share of the splits of its extent. */
-	COST_UNWRITTEN_SPLITS = (2 * COST_EXTENT + UNWRITTEN_BLOCKS_MIN - 1) / UNWRITTEN_BLOCKS_MIN,
-	/* The splits count twice, because the promise is per block left, and a split does not reduce their number. */
-	COST_UNWRITTEN_BLOCK = SUM_BYTES + 2 * COST_UNWRITTEN_SPLITS,
 };
 
-uint64_t cost_of_preallocation(uint64_t blocks);
+/* What is promised to so many more unwritten blocks: all that writing them in any order leaves behind. */
+uint64_t cost_of_unwritten(const struct store *store, uint64_t blocks);
+uint64_t cost_of_preallocation(const struct store *store, uint64_t blocks, unsigned copies); /* with their extents */
 uint64_t cost_of_xattr(size_t value_length);
 
 /*
@@ -83,13 +86,19 @@ void credit_return(struct store *store, struct credit *credit);
 
 /* Whether a request was refused since budget_take_shortfall was last called. */
 bool budget_is_short(const struct store *store);
-/*
- * How many nodes the zones must gain for the refused requests to fit. 0 if the requests will fit once writeback has
- * returned its credits.
- */
-uint64_t budget_take_shortfall(struct store *store);
+uint64_t budget_take_shortfall(struct store *store); /* the bytes of the largest */
+/* How many nodes the zones must gain for a request to fit. 0 if it will once writeback has returned its credits. */
+uint64_t budget_nodes_lacking(const struct store *store, uint64_t bytes);
 /*
  * How many nodes the zones should have if `more_bytes` of items were added. That includes room for the next checkpoint,
  * the reserve, and a margin that keeps a steady volume from growing and shrinking by turns.
  */
 uint64_t budget_nodes_wanted(const struct store *store, uint64_t more_bytes);
+
+uint64_t budget_free_nodes(const struct store *store);	/* for the leaves of the next checkpoint */
+bool budget_can_rewrite_all(const struct store *store); /* they would hold the tree and the memtables */
+/* The most nodes that so many bytes of items take: at any time, and after repacking. */
+uint64_t budget_loose_nodes(const struct store *store, uint64_t bytes);
+uint64_t budget_packed_nodes(const struct store *store, uint64_t bytes);
+/* Whether a whole lap of repacking has left too few nodes free, as it may if nodes are damaged. */
+bool budget_repacking_is_futile(const struct store *store);

@@ -12,43 +12,8 @@
 #include "pool/failure.h"
 #include "pool/slots.h"
 #include "store/members.h"
-
-/* How full the memtable, the log's buffer or the log is, in percent of the point at which a checkpoint is due. */
-static uint64_t pressure(const struct store *store)
-{
-	uint64_t memory = store->active.memory_bytes + store->log.pending.length -
-			  memtable_borrowed_bytes(&store->active, store->settings.table_bytes);
-	uint64_t logged = store->log.used_blocks + BLOCKS_IN(store->log.pending.length);
-	return MAX(100 * memory / store->settings.table_bytes, 200 * logged / store->pool->label.log_blocks);
-}
-
-/*
- * While a mirror's disk is spun down, checkpoints are put off, and optional changes are refused first so that they do
- * not force one.
- */
-enum { PRESSURE_DUE = 100, PRESSURE_REFUSES_ASLEEP = 130, PRESSURE_DUE_ASLEEP = 150, PRESSURE_OVERDUE = 175 };
-
-bool store_would_wake(const struct store *store)
-{
-	return pressure(store) >= PRESSURE_REFUSES_ASLEEP && pool_a_mirror_sleeps(store->pool);
-}
-
-static bool is_full(const struct store *store)
-{
-	uint64_t now = pressure(store);
-	return now >= PRESSURE_DUE_ASLEEP || (now >= PRESSURE_DUE && !pool_a_mirror_sleeps(store->pool));
-}
-
-bool checkpoint_due(const struct store *store)
-{
-	return store->writable && !store->failure &&
-	       (is_full(store) || store->tree.misplaced || pool_has_unrecorded_changes(store->pool));
-}
-
-bool checkpoint_overdue(const struct store *store)
-{
-	return pressure(store) >= PRESSURE_OVERDUE;
-}
+#include "store/pressure.h"
+#include "store/touch.h"
 
 /* A zone lists its places in the order of the mirrors, so the two change together. */
 static void drop_places(struct checkpoint *checkpoint, unsigned mirror)
@@ -129,6 +94,11 @@ static void install(struct store *store, struct checkpoint *next, const struct b
 	checkpoint_free(&store->state);
 	store->state = *next;
 	store->stats.checkpoints++;
+	uint64_t before = store->tree.survey.nodes;
+	tree_survey(store);
+	/* The newer changes were counted in the old tree, whose leaves may have split. */
+	if (store->active.changes.count && store->tree.survey.nodes > before)
+		store->active.footprint.nodes += MIN(store->tree.survey.nodes - before, store->active.changes.count);
 	struct memtable merged = store->frozen;
 	store->frozen = (struct memtable){0};
 	ARRAY_EACH (struct node_pointer, pointer, replaced)
@@ -143,7 +113,7 @@ static void install(struct store *store, struct checkpoint *next, const struct b
  * `new_epoch`, or if they do not fit in the log, only the checkpoint makes them durable, and no frame may be written
  * until it has ended. The caller holds `log.writing`, and this releases it.
  */
-static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool new_epoch, bool clean)
+static int checkpoint_from_log(struct store *store, bool new_epoch, bool clean)
 {
 	ASSERT_HELD(store->runtime, &store->checkpointing);
 	struct log *log = &store->log;
@@ -154,6 +124,7 @@ static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool 
 	uint64_t covered = store->committed;
 	store->frozen = store->active;
 	store->active = (struct memtable){0};
+	store->tree.merged = 0;
 	new_epoch = new_epoch || !log_has_room(store);
 	if (new_epoch) {
 		bytes_free(&log->pending);
@@ -175,7 +146,7 @@ static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool 
 	waitq_wake(store->runtime, &store->progress);
 
 	struct bytes replaced = {0};
-	result = result ? result : tree_merge(store, &store->frozen, rewrite_from, &next, &replaced);
+	result = result ? result : tree_merge(store, &store->frozen, &next, &replaced);
 	result = result ? result : checkpoint_write_slots(store, &next);
 	if (result) {
 		checkpoint_free(&next);
@@ -186,6 +157,7 @@ static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool 
 		install(store, &next, &replaced);
 	}
 	bytes_free(&replaced);
+	memtable_clear(&store->tree.touches);
 	if (new_epoch)
 		mutex_unlock(store->runtime, &log->writing);
 	waitq_wake(store->runtime, &store->progress);
@@ -193,20 +165,20 @@ static int checkpoint_from_log(struct store *store, uint32_t rewrite_from, bool 
 }
 
 /* A member that fails during a checkpoint may be recorded only by the next checkpoint, so this repeats. */
-static int checkpoint_until_recorded(struct store *store, uint32_t rewrite_from, bool new_epoch, bool clean)
+static int checkpoint_until_recorded(struct store *store, bool new_epoch, bool clean)
 {
-	int result = checkpoint_from_log(store, rewrite_from, new_epoch, clean);
+	int result = checkpoint_from_log(store, new_epoch, clean);
 	while (!result && pool_has_unrecorded_changes(store->pool)) {
 		mutex_lock(store->runtime, &store->log.writing);
-		result = checkpoint_from_log(store, NO_REWRITE, new_epoch, clean);
+		result = checkpoint_from_log(store, new_epoch, clean);
 	}
 	return result;
 }
 
-static int write_checkpoint(struct store *store, uint32_t rewrite_from, bool new_epoch, bool clean)
+static int write_checkpoint(struct store *store, bool new_epoch, bool clean)
 {
 	mutex_lock(store->runtime, &store->log.writing);
-	return checkpoint_until_recorded(store, rewrite_from, new_epoch, clean);
+	return checkpoint_until_recorded(store, new_epoch, clean);
 }
 
 void store_begin_mirror_change(struct store *store)
@@ -219,19 +191,19 @@ int store_end_mirror_change(struct store *store)
 	ASSERT_HELD(store->runtime, &store->checkpointing);
 	ASSERT_HELD(store->runtime, &store->log.writing);
 	ASSERT(store->writable);
-	return checkpoint_until_recorded(store, NO_REWRITE, true, false);
+	return checkpoint_until_recorded(store, true, false);
 }
 
-int store_checkpoint_held(struct store *store, uint32_t rewrite_from)
+int store_checkpoint_held(struct store *store)
 {
 	ASSERT_HELD(store->runtime, &store->checkpointing);
-	return store->writable ? write_checkpoint(store, rewrite_from, false, false) : -EROFS;
+	return store->writable ? write_checkpoint(store, false, false) : -EROFS;
 }
 
 int store_checkpoint(struct store *store)
 {
 	mutex_lock(store->runtime, &store->checkpointing);
-	int result = store_checkpoint_held(store, NO_REWRITE);
+	int result = store_checkpoint_held(store);
 	mutex_unlock(store->runtime, &store->checkpointing);
 	return result;
 }
@@ -245,8 +217,9 @@ static nanos checkpointer_step(struct service *service)
 		return NEVER;
 	}
 	mutex_lock(store->runtime, &store->checkpointing);
-	if (checkpoint_due(store))
-		write_checkpoint(store, NO_REWRITE, false, false); /* a failure sticks to the store */
+	touch_for_repacking(store);
+	if (checkpoint_due(store) || store->tree.touches.changes.count)
+		write_checkpoint(store, false, false); /* a failure sticks to the store */
 	mutex_unlock(store->runtime, &store->checkpointing);
 	return AGAIN;
 }
@@ -272,7 +245,7 @@ int store_begin_writing(struct store *store)
 	if (!result && pool_has_unmarked_absence(store->pool) &&
 	    runtime_keeps(store->runtime, SAFEGUARD_ABSENCE_RECORD))
 		result = record_absences(store);
-	result = result ? result : write_checkpoint(store, NO_REWRITE, true, false);
+	result = result ? result : write_checkpoint(store, true, false);
 	mutex_unlock(store->runtime, &store->checkpointing);
 	if (result)
 		return result;
@@ -296,7 +269,7 @@ int store_end_writing(struct store *store)
 	int result = !store->failure && log_has_room(store) ? log_write(store) : 0;
 	store->writable = false;
 	mutex_unlock(store->runtime, &store->log.writing);
-	result = result ? result : write_checkpoint(store, NO_REWRITE, true, !store->damaged);
+	result = result ? result : write_checkpoint(store, true, !store->damaged);
 	mutex_unlock(store->runtime, &store->checkpointing);
 	return result;
 }

@@ -3,9 +3,6 @@
 
 #include "store/store.h"
 
-bool checkpoint_due(const struct store *store);
-bool checkpoint_overdue(const struct store *store); /* new work should wait for it */
-
 /* Stamps the members, gives `next` the pool's members and mirrors, and writes it to both slots of each mirror. */
 MUST_USE int checkpoint_write_slots(struct store *store, struct checkpoint *next);
 void checkpoint_drop_mirror(struct store *store, unsigned mirror); /* from the pool and the zone table; never sleeps */

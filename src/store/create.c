@@ -7,6 +7,7 @@
 #include "pool/slots.h"
 #include "sched/calibrate.h"
 #include "store/checkpointer.h"
+#include "store/zones.h"
 
 static const struct sched_settings sched_settings = SCHED_SETTINGS_DEFAULT;
 
@@ -33,7 +34,6 @@ static struct label shared_label(struct runtime *runtime, uint64_t smallest, con
 	struct label label = {
 		.version = FORMAT_VERSION,
 		.node_bytes = settings->node_bytes ? settings->node_bytes : NODE_BYTES_DEFAULT,
-		/* A slot has a bit for each node, which bounds how far the volume can grow. */
 		.slot_blocks = smallest < BLOCKS_IN(16 * GIB) ? BLOCKS_IN(512 * KIB) : BLOCKS_IN(16 * MIB),
 		/*
 		 * The log is long, because syncs in a row leave gaps in it, and a checkpoint is due when half is used.
@@ -51,9 +51,9 @@ static struct label shared_label(struct runtime *runtime, uint64_t smallest, con
 }
 
 /*
- * The first zone has room for the checksums of a volume full of large files, and lies at the disk's fast outer edge.
- * More zones are added when they are needed. A lone mirror's duplicate is rarely read, so it goes to the slow end. On a
- * small disk the two copies share the room of one.
+ * The first zone lies at the disk's fast outer edge, and file data begins behind it. More zones are added when they are
+ * needed. A lone mirror's duplicate is rarely read, so it goes to the slow end. On a small disk the two copies share
+ * the room of one.
  */
 static void plan_first_zone(struct store *store, uint64_t total_blocks)
 {
@@ -65,10 +65,9 @@ static void plan_first_zone(struct store *store, uint64_t total_blocks)
 	state->duplicated = pool->mirror_count == 1;
 	unsigned shares = 1U + state->duplicated;
 	uint64_t blocks = MIN(MAX(total_blocks / 128, BLOCKS_IN(32 * MIB) / shares), mirror_blocks / 16 / shares);
-	uint64_t slot_bits = store->pool->label.slot_blocks * BLOCK_BYTES * 8;
 	state->zone_count = 1;
 	state->zones = allocate(sizeof *state->zones);
-	state->zones[0].nodes = (uint32_t)MIN(blocks / store_node_blocks(store), slot_bits / 2);
+	state->zones[0].nodes = (uint32_t)(MIN(blocks, BLOCKS_IN(FIRST_ZONE_BYTES)) / store_node_blocks(store));
 	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
 		state->zones[0].block[mirror] = label_first_free_block(&pool->label);
 	if (state->duplicated)

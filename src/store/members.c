@@ -10,7 +10,7 @@
 
 static int record_change(struct store *store, struct error *error)
 {
-	int result = store_checkpoint_held(store, NO_REWRITE);
+	int result = store_checkpoint_held(store);
 	return result ? error_set(error, result, "cannot write a checkpoint: %s", strerror(-result)) : 0;
 }
 
@@ -56,7 +56,7 @@ int store_set_calibration(struct store *store, unsigned device, struct calibrati
 {
 	mutex_lock(store->runtime, &store->checkpointing);
 	store->pool->members[device].record.calibration = calibration;
-	int result = store_checkpoint_held(store, NO_REWRITE);
+	int result = store_checkpoint_held(store);
 	mutex_unlock(store->runtime, &store->checkpointing);
 	pool_update_model(store->pool, device);
 	return result;
@@ -70,7 +70,7 @@ int store_want_mirrors(struct store *store, unsigned count)
 	int result = store_refusal(store);
 	if (!result) {
 		pool_want_mirrors(store->pool, count);
-		result = store_checkpoint_held(store, NO_REWRITE);
+		result = store_checkpoint_held(store);
 	}
 	mutex_unlock(store->runtime, &store->checkpointing);
 	return result;
@@ -126,7 +126,7 @@ int store_return_member(struct store *store, struct queue *queue, const struct l
 	former_mirror_load(store, label->device);
 	int result = pool_upgrade_labels(store->pool);
 	result = result ? result : pool_prepare_returns(store->pool);
-	result = result ? result : store_checkpoint_held(store, NO_REWRITE);
+	result = result ? result : store_checkpoint_held(store);
 	if (result || !pool_member_works(store->pool, label->device))
 		return error_set(error, -EIO, "cannot write to %s; see the system log", queue->disk->name);
 	return 0;

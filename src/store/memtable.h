@@ -12,12 +12,18 @@ struct change {
 	uint8_t value[];
 };
 
+/* The nodes that a merge rewrites, and how many of them lie far from the others. See footprint.h. */
+struct footprint {
+	uint64_t nodes, seeks;
+};
+
 struct memtable {
 	struct map changes;
 	uint64_t memory_bytes;
 	uint64_t inline_bytes;	      /* of that memory, what holds file data */
 	uint64_t put_bytes;	      /* the most that the tree can grow by */
 	struct tree_repairs *repairs; /* fsck's, which are merged after these changes; or NULL */
+	struct footprint footprint;
 };
 
 void memtable_apply(struct memtable *table, const uint8_t *changes, size_t length);
@@ -29,6 +35,12 @@ void memtable_apply(struct memtable *table, const uint8_t *changes, size_t lengt
 static inline uint64_t memtable_borrowed_bytes(const struct memtable *table, uint64_t table_bytes)
 {
 	return MIN(table->inline_bytes, 2 * table_bytes);
+}
+
+/* The one with the lower key, or else the first. Either may be NULL. */
+static inline const struct change *change_earlier(const struct change *one, const struct change *other)
+{
+	return !one || (other && key_before(other->node.key, one->node.key)) ? other : one;
 }
 
 const struct change *memtable_ceiling(const struct memtable *table, struct key key);

@@ -1,6 +1,7 @@
 /* Opening and closing a store. */
 #include "pool/assemble.h"
 #include "store/former.h"
+#include "store/node_bitmap.h"
 
 static const uint64_t default_node_cache_bytes = 20 * MIB, default_table_bytes = 8 * MIB;
 static const struct sched_settings default_sched = SCHED_SETTINGS_DEFAULT;
@@ -24,6 +25,8 @@ static int recover(struct store *store, struct disk **disks, unsigned count, str
 	store->node_limit = checkpoint_node_count(&store->state);
 	for (unsigned device = 0; device < store->pool->device_count; device++)
 		former_mirror_load(store, device);
+	node_bitmap_load(store);
+	tree_survey(store);
 	log_replay(store);
 	if (!store->log.cut_short || store->settings.forgiving)
 		return 0;
@@ -48,6 +51,7 @@ static void release(struct store *store, bool close_disks)
 		bytes_free(&store->tree.former[device]);
 	memtable_clear(&store->active);
 	memtable_clear(&store->frozen);
+	memtable_clear(&store->tree.touches);
 	bytes_free(&store->log.pending);
 	bytes_free(&store->recovered);
 	checkpoint_free(&store->state);
@@ -62,6 +66,7 @@ int store_open(struct store *store, struct runtime *runtime, struct disk **disks
 	store->settings.node_cache_bytes =
 		settings->node_cache_bytes ? settings->node_cache_bytes : default_node_cache_bytes;
 	store->settings.table_bytes = settings->table_bytes ? settings->table_bytes : default_table_bytes;
+	store->settings.headroom_nodes = settings->headroom_nodes ? settings->headroom_nodes : HEADROOM_NODES;
 	store->settings.sched = settings->sched ? settings->sched : &default_sched;
 	store->pool = allocate(sizeof *store->pool);
 	*store->pool = (struct pool){runtime, store->settings.sched, .recorder = &store->work, .stop = stop_store,

@@ -1,5 +1,5 @@
 /* Lookups through the memtables and the tree, and transactions. */
-#include "store/checkpointer.h"
+#include "store/pressure.h"
 
 static void item_fill(struct item *item, struct key key, const uint8_t *value, uint16_t length)
 {
@@ -10,9 +10,8 @@ static void item_fill(struct item *item, struct key key, const uint8_t *value, u
 
 static const struct change *next_change(const struct store *store, struct key first, struct key last)
 {
-	const struct change *newer = memtable_ceiling(&store->active, first);
-	const struct change *older = memtable_ceiling(&store->frozen, first);
-	const struct change *change = !newer || (older && key_before(older->node.key, newer->node.key)) ? older : newer;
+	const struct change *change =
+		change_earlier(memtable_ceiling(&store->active, first), memtable_ceiling(&store->frozen, first));
 	return change && !key_before(last, change->node.key) ? change : NULL;
 }
 
@@ -110,7 +109,7 @@ uint64_t store_commit_lazily(struct store *store, struct txn *txn)
 {
 	if (txn->changes.length) {
 		runtime_count_work(store->runtime, 1 + txn->changes.length / 64);
-		memtable_apply(&store->active, txn->changes.data, txn->changes.length);
+		footprint_apply(store, &store->active, txn->changes.data, txn->changes.length);
 		bytes_append(&store->log.pending, txn->changes.data, txn->changes.length);
 		store->committed++;
 		store->stats.transactions++;
@@ -159,7 +158,9 @@ int store_sync_small(struct store *store, uint64_t transaction)
 
 int store_pace(struct store *store)
 {
-	while (!store_refusal(store) && checkpoint_overdue(store))
+	while (!store_refusal(store) && checkpoint_overdue(store)) {
+		waitq_wake(store->runtime, &store->work); /* a checkpoint can make repacking due, with no commit */
 		waitq_wait(store->runtime, &store->progress, NEVER);
+	}
 	return store_refusal(store);
 }

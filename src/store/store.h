@@ -32,6 +32,7 @@ struct store_settings {
 	bool borrows_disks;	/* closing leaves them open */
 	uint64_t node_cache_bytes, table_bytes; /* the sizes of the node cache and the memtable; 0: the defaults */
 	const struct sched_settings *sched;
+	uint32_t headroom_nodes; /* see budget.h; 0: HEADROOM_NODES */
 };
 
 #define STORE_COUNTERS(X)                                    \
@@ -159,12 +160,7 @@ MUST_USE int store_sync(struct store *store, uint64_t transaction);
 /* The same for a caller that has changed little and expects a short wait. Bulk writes make way for its frame. */
 MUST_USE int store_sync_small(struct store *store, uint64_t transaction);
 MUST_USE int store_checkpoint(struct store *store);
-/*
- * A checkpoint by a caller that holds `checkpointing`. It also rewrites every node whose number is `rewrite_from` or
- * more: NO_REWRITE for none, 0 for the whole tree.
- */
-MUST_USE int store_checkpoint_held(struct store *store, uint32_t rewrite_from);
-#define NO_REWRITE UINT32_MAX
+MUST_USE int store_checkpoint_held(struct store *store); /* by a caller that holds `checkpointing` */
 
 /*
  * Stops all writing for good, and returns the error that callers get from now on.

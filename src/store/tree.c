@@ -87,6 +87,9 @@ enum freshness tree_node_freshness(struct store *store, const struct node_header
 {
 	struct node_pointer pointer = store->state.root;
 	struct key first = node_item(bytes, 0).key;
+	ARRAY_EACH (struct bitmap_node, node, &store->state.bitmap_nodes)
+		if (node->pointer.number == header->number)
+			return node->pointer.checksum == header->checksum ? NODE_CURRENT : NODE_STALE;
 	for (unsigned level = store->state.levels; level > header->level + 1U; level--) {
 		struct node *parent;
 		if (node_get(store, pointer, level - 1, &parent))

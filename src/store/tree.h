@@ -9,9 +9,9 @@
 
 #include "sched/queue.h"
 #include "store/node_cache.h"
+#include "store/footprint.h"
 
 struct store;
-struct memtable;
 
 /* One copy of the tree lies in a list of these. They hold the nodes in the order of their numbers. */
 struct node_run {
@@ -30,6 +30,9 @@ struct tree {
 	struct bytes former[DEVICES_MAX]; /* of struct node_run: the old zones of a former mirror; see former.h */
 	/* While the resilver runs: a bit for each node that it has done. A checkpoint clears those that it frees. */
 	struct bytes resilvered;
+	struct tree_survey survey;
+	struct memtable touches; /* only the keys count; see touch.h */
+	uint64_t merged;	 /* the nodes that the running merge has replaced so far */
 };
 
 /* The copies are numbered from 0, and are at most MIRRORS_MAX. */
@@ -75,9 +78,8 @@ enum freshness { NODE_STALE, NODE_CURRENT, NODE_PARENT_LOST };
 enum freshness tree_node_freshness(struct store *store, const struct node_header *header, const void *bytes);
 
 /*
- * Writes the tree that results from the changes, and records it in `next`, a copy of the store's state. New nodes get
- * only numbers that are free in the current tree and lie on good blocks. Nodes on bad blocks are moved. `replaced` gets
- * the pointers to the nodes that the new tree does not have.
+ * Writes the tree that results from the changes and the touches, and records it in `next`, a copy of the store's state.
+ * Nodes on bad blocks are moved. `replaced` gets the pointers to the nodes that the new tree does not have.
  */
-MUST_USE int tree_merge(struct store *store, const struct memtable *changes, uint32_t rewrite_from,
+MUST_USE int tree_merge(struct store *store, const struct memtable *changes, 
 			struct checkpoint *next, struct bytes *replaced);

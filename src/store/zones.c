@@ -1,6 +1,7 @@
 #include "store/zones.h"
 
 #include "base/bitmap.h"
+#include "store/touch.h"
 
 struct zone store_zone(const struct store *store, uint32_t zone)
 {
@@ -23,17 +24,14 @@ uint64_t store_mirror_blocks(const struct store *store)
 	return (uint64_t)store_node_count(store) * store_node_blocks(store);
 }
 
-uint32_t store_nodes_in_zones(const struct store *store, uint32_t zones)
-{
-	uint32_t nodes = 0;
-	for (uint32_t zone = 0; zone < zones; zone++)
-		nodes += store->state.zones[zone].nodes;
-	return nodes;
-}
-
 uint32_t store_node_count(const struct store *store)
 {
 	return checkpoint_node_count(&store->state);
+}
+
+uint32_t store_permanent_nodes(const struct store *store)
+{
+	return (uint32_t)MIN(store->state.zones[0].nodes, FIRST_ZONE_BYTES / store_node_bytes(store));
 }
 
 bool store_node_in_use(const struct store *store, uint32_t number)
@@ -49,9 +47,11 @@ uint64_t store_nodes_in_use(const struct store *store)
 	return nodes;
 }
 
+/* Half of the list is kept for large zones, or a full volume could use it up on crumbs and never grow again. */
 bool store_zones_fit(const struct store *store, uint32_t zones, uint64_t nodes)
 {
-	return zones <= ZONES_MAX && checkpoint_bytes_max(zones, nodes) <= store->pool->label.slot_blocks * BLOCK_BYTES;
+	return zones <= MIN(ZONES_MAX, ZONES_MAX / 2 + nodes / LARGE_ZONE_NODES) &&
+	       checkpoint_fits(&store->pool->label, zones, nodes);
 }
 
 void store_add_zone(struct store *store, struct zone zone)
@@ -66,7 +66,7 @@ void store_add_zone(struct store *store, struct zone zone)
 
 int store_record_zones(struct store *store)
 {
-	int result = store_checkpoint_held(store, NO_REWRITE);
+	int result = store_checkpoint_held(store);
 	if (!result)
 		store->node_limit = store_node_count(store);
 	return result;
@@ -115,21 +115,57 @@ int store_add_duplicate(struct store *store, const struct bytes *runs)
 	ASSERT(tree_copy_count(store) == 1);
 	store_place_copy(store, 1, runs);
 	store->state.duplicated = true;
-	return store_checkpoint_held(store, NO_REWRITE);
+	return store_checkpoint_held(store);
+}
+
+/* The number behind the `count`th last node in use, or `least` if that is higher. */
+static uint32_t number_behind(const struct store *store, uint64_t count, uint32_t least)
+{
+	uint32_t number = store_node_count(store);
+	while (number > least) {
+		if (!store->state.nodes_used[(number - 1) / 64])
+			number = (uint32_t)round_down(number - 1, 64);
+		else if (store_node_in_use(store, number - 1) && !--count)
+			break;
+		else
+			number--;
+	}
+	return MAX(number, least);
+}
+
+uint32_t store_nodes_after_moving(const struct store *store, uint64_t moves)
+{
+	return number_behind(store, moves + 1, 1);
+}
+
+static bool is_used_beyond_limit(const struct store *store)
+{
+	uint32_t total = store_node_count(store);
+	return bitmap_find(store->state.nodes_used, store->node_limit, total, true) < total;
+}
+
+static int vacate(struct store *store)
+{
+	int result = 0;
+	for (struct key cursor = KEY_FIRST; !result && !key_equal(cursor, KEY_LAST) && is_used_beyond_limit(store) &&
+					    !task_is_cancelled(store->runtime);) {
+		touch_nodes(store, store->node_limit, &cursor);
+		result = store_checkpoint_held(store);
+	}
+	return result;
 }
 
 int store_cut_zones(struct store *store, uint32_t nodes)
 {
 	struct checkpoint *state = &store->state;
-	uint32_t total = store_node_count(store);
-	ASSERT(nodes && nodes <= total);
+	ASSERT(nodes && nodes <= store_node_count(store));
 	store->node_limit = nodes;
-	bool occupied = bitmap_find(state->nodes_used, nodes, total, true) < total;
-	int result = occupied ? store_checkpoint_held(store, nodes) : 0;
-	if (result)
+	int result = vacate(store);
+	store->node_limit = nodes = number_behind(store, 1, nodes);
+	if (result || nodes == store_node_count(store))
 		return result;
 	for (state->zone_count = 1; nodes > state->zones[state->zone_count - 1].nodes; state->zone_count++)
 		nodes -= state->zones[state->zone_count - 1].nodes;
 	state->zones[state->zone_count - 1].nodes = nodes;
-	return store_checkpoint_held(store, NO_REWRITE);
+	return store_checkpoint_held(store);
 }

@@ -1,7 +1,7 @@
 /* Throttling of operations that change the metadata of much data at once. */
 #pragma once
 
-#include "store/checkpointer.h"
+#include "store/pressure.h"
 
 /*
  * store_pace, for the next step of an operation on so many blocks. A large one fills the memtable faster than any

@@ -63,7 +63,7 @@ static int fill_holes(struct writer *writer, struct file *file, uint64_t first, 
 	unsigned copies = space_copies_possible(writer->space, policy_copies(&file->inode->record.policy));
 	if (result || !missing || (result = space_reserve(writer->space, missing, copies)))
 		return result;
-	result = budget_admit(writer->store, copies * cost_of_preallocation(missing), ADMIT_GROWTH);
+	result = budget_admit(writer->store, cost_of_preallocation(writer->store, missing, copies), ADMIT_GROWTH);
 	while (!result && missing && !(result = pace_for(writer->store, missing)) &&
 	       !(result = next_hole(writer, file->inode, &first, end, &blocks)) && blocks &&
 	       !(result = map_unwritten(writer, file, copies, first, &blocks))) {

@@ -236,10 +236,10 @@ static int zero_part(struct writer *writer, struct file *file, uint64_t from, ui
 
 static int admit_unwritten(struct writer *writer, const struct inode *inode, uint64_t blocks)
 {
-	uint64_t bytes = COST_SPLIT;
+	uint64_t unwritten = 0;
 	EACH_COPY (copy, ALL_MAPS)
-		bytes += MIN(blocks, inode->record.copy_blocks[copy]) * COST_UNWRITTEN_BLOCK;
-	return budget_admit(writer->store, bytes, ADMIT_CHANGE);
+		unwritten += MIN(blocks, inode->record.copy_blocks[copy]);
+	return budget_admit(writer->store, COST_SPLIT + cost_of_unwritten(writer->store, unwritten), ADMIT_CHANGE);
 }
 
 int resize_zero(struct writer *writer, struct inode *inode, uint64_t offset, uint64_t bytes, bool keep_blocks)

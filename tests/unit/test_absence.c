@@ -1,4 +1,5 @@
 /* Members that die, are missing and come back, with power cuts at every step. */
+#include "store/touch.h"
 #include "maint/resilverer.h"
 #include "pool.h"
 #include "store/members.h"
@@ -222,7 +223,8 @@ static void leave_and_return(void *argument)
 	struct machine *before = machine_copy(first);
 	EXPECT_OK(path_create(first, "unsynced", S_IFDIR | 0755));
 	mutex_lock(first->runtime, &store->checkpointing);
-	EXPECT_OK(store_checkpoint_held(store, 0));
+	touch_nodes(store, 0, &(struct key){0});
+	EXPECT_OK(store_checkpoint_held(store));
 	mutex_unlock(first->runtime, &store->checkpointing);
 	struct machine *machine = trial.machine = machine_copy(first);
 	for (uint64_t block = label_slot_block(&store->pool->label, 0);

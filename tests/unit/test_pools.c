@@ -57,10 +57,10 @@ TEST(an_added_disk_becomes_the_twin_and_outlives_the_first)
 	machine_stop(machine);
 }
 
-TEST(a_first_zone_of_many_regions_is_copied_in_one_piece)
+TEST(the_first_zone_of_a_large_volume_is_copied_in_one_piece)
 {
 	struct machine *machine = pool_start((struct plan){.disk_bytes = 500 * GIB});
-	EXPECT(store_mirror_blocks(&machine->fs->store) > 3 * REGION_BLOCKS);
+	EXPECT_EQUAL(store_mirror_blocks(&machine->fs->store), BLOCKS_IN(FIRST_ZONE_BYTES));
 	plug_in(machine, 100 * GIB);
 	EXPECT_EQUAL(add_disk(machine, 1), 1);
 	EXPECT_EQUAL(machine->fs->store.state.mirror_count, 2);

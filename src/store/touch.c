@@ -1,0 +1,66 @@
+#include "store/touch.h"
+
+#include "store/lookahead.h"
+#include "store/pressure.h"
+
+struct touch_walk {
+	struct store *store;
+	uint32_t from;
+	struct key cursor; /* the keys before this are done */
+	unsigned visits;   /* of inner nodes */
+};
+
+static void touch(struct store *store, struct key key)
+{
+	struct bytes change = {0};
+	change_append(&change, (struct item_view){.key = key});
+	footprint_apply(store, &store->tree.touches, change.data, change.length);
+	bytes_free(&change);
+}
+
+/* The node has the keys from `first` to before `end`. Returns false when enough is touched for one checkpoint. */
+static bool visit(struct touch_walk *walk, struct node_pointer pointer, unsigned level, struct key first,
+		  struct key end)
+{
+	struct store *store = walk->store;
+	struct node *node;
+	bool goes_on = true, wanted = pointer.number >= walk->from && !key_before(first, walk->cursor);
+	if (wanted)
+		touch(store, first);
+	if (level && !node_get(store, pointer, level, &node)) {
+		runtime_count_work(store->runtime, 1 + node->header.count / 16U);
+		runtime_may_sleep(store->runtime);
+		unsigned index = MAX(node_search(node->bytes, key_after(walk->cursor)), 1) - 1;
+		for (; index < node->header.count && goes_on; index++) {
+			struct item_view child = node_item(node->bytes, index);
+			bool last = index + 1 == node->header.count;
+			goes_on = visit(walk, node_pointer_decode(child.value), level - 1, child.key,
+					last ? end : node_item(node->bytes, index + 1).key);
+		}
+		node_put(store, node);
+		return goes_on && ++walk->visits < LOOKAHEAD_NODES;
+	}
+	walk->cursor = end;
+	return !wanted || !touches_suffice(store);
+}
+
+void touch_nodes(struct store *store, uint32_t from, struct key *cursor)
+{
+	ASSERT_HELD(store->runtime, &store->checkpointing);
+	struct touch_walk walk = {store, from, *cursor};
+	bool done =
+		!store->state.levels || visit(&walk, store->state.root, store->state.levels - 1U, KEY_FIRST, KEY_LAST);
+	*cursor = done ? KEY_LAST : walk.cursor;
+}
+
+void touch_for_repacking(struct store *store)
+{
+	struct budget *budget = &store->budget;
+	if (!repacking_due(store))
+		return;
+	if (key_equal(budget->repacked, KEY_LAST)) {
+		budget->repacked = KEY_FIRST;
+		budget->repacking_laps++;
+	}
+	touch_nodes(store, 0, &budget->repacked);
+}
