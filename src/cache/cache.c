@@ -23,7 +23,7 @@ uint64_t cache_capacity(const struct cache *cache)
 	const struct store *store = cache->meta->store;
 	uint64_t taken = cache->overhead_bytes + memtable_borrowed_bytes(&store->active, store->settings.table_bytes) +
 			 memtable_borrowed_bytes(&store->frozen, store->settings.table_bytes);
-	return (bytes - MIN(taken, bytes / 2)) / PAGE_COST_BYTES;
+	return (bytes - MIN(taken, bytes / 2)) / PAGE_COST_BYTES + cache->excess_pages;
 }
 
 /* The pages' worth of memory that tree nodes have taken from the cache. */
@@ -160,7 +160,7 @@ static void make_room_for_node(struct node_lender *lender)
 	uint64_t kept_slabs = (capacity - MIN(capacity, node_pages(cache))) / SLAB_PAGES + 2;
 	if (cache->slabs.mapped <= kept_slabs || lender->taken++ % SLAB_RETRY_NODES)
 		return;
-	slabs_release(&cache->slabs);
+	slabs_release(&cache->slabs, false);
 	for (uint64_t at = kept_slabs * SLAB_PAGES; cache->slabs.mapped > kept_slabs; at++) {
 		struct page *page = slabs_next_page(&cache->slabs, &at);
 		if (!page)
@@ -182,33 +182,58 @@ void cache_open(struct cache *cache, struct meta *meta, const struct cache_setti
 	cache_retune(cache);
 }
 
+static void let_others_run(struct cache *cache)
+{
+	runtime_count_work(cache->runtime, 1);
+	runtime_may_sleep(cache->runtime);
+}
+
+/* The capacity falls page by page, or the next task that needed one would do all the evicting without a break. */
 void cache_retune(struct cache *cache)
 {
+	uint64_t capacity = cache_capacity(cache);
 	cache->kept.policy = cache->settings->policy;
-	cache->kept.capacity = cache_capacity(cache);
+	cache->kept.capacity = capacity;
 	cache->lender.bytes = cache->settings->bytes;
+	for (uint64_t pages = pages_in_use(cache); pages > capacity; pages--) {
+		cache->excess_pages = pages - capacity;
+		shrink_to(cache, pages, true);
+		let_others_run(cache);
+	}
+	cache->excess_pages = 0;
 	shrink_to(cache, cache_capacity(cache), true);
-	slabs_release(&cache->slabs);
+	slabs_release(&cache->slabs, true);
 }
 
 void cache_drop_clean(struct cache *cache)
 {
-	shrink_to(cache, 0, true);
+	for (uint64_t pages = pages_in_use(cache); pages--;) {
+		let_others_run(cache);
+		shrink_to(cache, pages, true);
+	}
 	evict_forget(&cache->kept);
-	slabs_release(&cache->slabs);
+	slabs_release(&cache->slabs, true);
+}
+
+static void drop_kept_pages(struct cache *cache, struct file *file)
+{
+	for (struct page *page = page_next(file, 0), *next; page; page = next) {
+		next = page_next(file, page->index + 1);
+		if (page->list == LIST_KEPT || page->list == LIST_DROP_BEHIND)
+			page_detach(cache, page);
+		runtime_count_work(cache->runtime, 1);
+	}
 }
 
 void cache_drop_forgotten(struct cache *cache)
 {
-	LIST_EACH_SAFE (struct file, file, &cache->files, link) {
-		if (file->inode->lookups || file->users || file->chunks.count > 1)
-			continue;
+	for (struct file *file = HOLDER(cache->files.first, struct file, link), *next; file; file = next) {
+		bool forgotten = !file->inode->lookups && !file->users && file->chunks.count <= 1;
 		file->users++;
-		for (struct page *page = page_next(file, 0), *next; page; page = next) {
-			next = page_next(file, page->index + 1);
-			if (page->list == LIST_KEPT || page->list == LIST_DROP_BEHIND)
-				page_detach(cache, page);
-		}
+		if (forgotten)
+			drop_kept_pages(cache, file);
+		let_others_run(cache);
+		next = HOLDER(file->link.next, struct file, link);
 		file_put(cache, file);
 	}
 }

@@ -71,6 +71,7 @@ struct cache {
 	struct slabs slabs;
 	uint64_t ahead_pages, dirty_pages, busy_pages, inlined_pages; /* how many have that flag */
 	uint64_t overhead_bytes;
+	uint64_t excess_pages; /* beyond its size, while cache_retune shrinks it; they count as capacity */
 	struct list drop_behind, ahead;
 	struct evictor kept;
 	struct node_lender lender;
@@ -98,6 +99,7 @@ static inline uint64_t cache_unwritten_pages(const struct cache *cache)
 	return cache->dirty_pages + cache->busy_pages;
 }
 
+/* These three may sleep. */
 void cache_retune(struct cache *cache);
 void cache_drop_clean(struct cache *cache);
 /* Drops the clean pages of small files that the kernel has forgotten, and so frees their inodes. */

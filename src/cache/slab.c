@@ -6,6 +6,8 @@
 
 #define SLAB_BYTES (SLAB_PAGES * BLOCK_BYTES)
 
+enum { UNMAPPING_WORK = 64 };
+
 struct slab {
 	struct link link;
 	uint8_t *mapping, *bytes;
@@ -32,6 +34,7 @@ static void slab_destroy(struct slabs *slabs, uint32_t number)
 	free(slabs->table[number]);
 	slabs->table[number] = NULL;
 	slabs->mapped--;
+	runtime_count_work(slabs->prefaulter.runtime, UNMAPPING_WORK);
 }
 
 struct page *slab_take(struct slabs *slabs)
@@ -84,11 +87,14 @@ struct page *slabs_next_page(const struct slabs *slabs, uint64_t *at)
 	return NULL;
 }
 
-void slabs_release(struct slabs *slabs)
+void slabs_release(struct slabs *slabs, bool may_sleep)
 {
-	for (uint32_t number = 0; number < slabs->table_length; number++)
+	for (uint32_t number = 0; number < slabs->table_length; number++) {
 		if (slabs->table[number] && !slabs->table[number]->used)
 			slab_destroy(slabs, number);
+		if (may_sleep)
+			runtime_may_sleep(slabs->prefaulter.runtime);
+	}
 }
 
 /*
@@ -118,6 +124,6 @@ void slabs_start(struct slabs *slabs, struct runtime *runtime)
 void slabs_stop(struct slabs *slabs)
 {
 	service_stop(&slabs->prefaulter);
-	slabs_release(slabs);
+	slabs_release(slabs, true);
 	free(slabs->table);
 }

@@ -23,4 +23,4 @@ struct page *slab_take(struct slabs *slabs);
 void slab_return(struct slabs *slabs, struct page *page, uint64_t keep_pages);
 /* The first page in use from the number `*at` on, which it sets to that page's; or NULL. */
 struct page *slabs_next_page(const struct slabs *slabs, uint64_t *at);
-void slabs_release(struct slabs *slabs); /* unmaps all the empty ones */
+void slabs_release(struct slabs *slabs, bool may_sleep); /* unmaps all the empty ones */

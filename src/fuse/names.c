@@ -35,10 +35,13 @@ static void forget_all(struct server *server, const struct fuse_forget_data *for
 	for (size_t index = 0; index < count; index++) {
 		fs_forget(fs, forgets[index].ino, forgets[index].nlookup);
 		kernel_inode_free_if_unused(server, forgets[index].ino);
+		runtime_count_work(server->runtime, 1);
+		runtime_may_sleep(server->runtime);
 	}
 	bool halved = server->inodes_peak >= TRIM_INODES_MIN && fs->meta.inodes.count <= server->inodes_peak / 2;
 	if (halved) {
 		/* Inodes that only cached data still holds lie scattered over the heap, and would keep it resident. */
+		server->inodes_peak = fs->meta.inodes.count; /* so that no other thread begins the same meanwhile */
 		cache_drop_forgotten(&fs->cache);
 		server->inodes_peak = fs->meta.inodes.count;
 	}

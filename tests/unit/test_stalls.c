@@ -147,20 +147,21 @@ TEST(changes_do_not_wait_for_the_checkpoints_of_a_huge_preallocation_or_deletion
 
 struct page_watch {
 	struct service service;
-	const struct cache *cache;
+	struct cache *cache;
 	uint64_t pages, most_dropped; /* between two turns of this task */
 };
 
 static nanos watch_pages(struct service *service)
 {
 	struct page_watch *watch = CONTAINER_OF(service, struct page_watch, service);
+	page_unpin(watch->cache, page_new(watch->cache, false)); /* as any read or write would */
 	uint64_t pages = watch->cache->slabs.pages;
 	watch->most_dropped = MAX(watch->most_dropped, watch->pages - MIN(watch->pages, pages));
 	watch->pages = pages;
 	return runtime_now(service->runtime) + 1;
 }
 
-enum dropping { BY_TRUNCATING, BY_PUNCHING, DROPPINGS };
+enum dropping { BY_TRUNCATING, BY_PUNCHING, BY_DROPPING_THE_CACHE, BY_SHRINKING_IT, DROPPINGS };
 
 TEST_EACH(other_tasks_run_while_many_cached_pages_are_dropped, DROPPINGS)
 {
@@ -177,11 +178,36 @@ TEST_EACH(other_tasks_run_while_many_cached_pages_are_dropped, DROPPINGS)
 		EXPECT_OK(fs_truncate(machine->fs, inode, 0));
 	if (row == BY_PUNCHING)
 		EXPECT_OK(fs_fallocate(machine->fs, inode, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, GIB));
+	if (row == BY_DROPPING_THE_CACHE)
+		cache_drop_clean(&machine->fs->cache);
+	if (row == BY_SHRINKING_IT) {
+		struct fs_options options = machine->fs->options;
+		options.cache.bytes = CACHE_BYTES_MIN;
+		EXPECT_OK(fs_retune(machine->fs, &options, &machine->error));
+	}
 	runtime_pause(machine->runtime, 10 * MICROSECOND);
 	service_stop(&watch.service);
 	EXPECT_BETWEEN(watch.pages, 0, PAGES / 16);
 	EXPECT_BETWEEN(watch.most_dropped, 1, PAGES / 3);
 	file_close(machine, inode);
+	machine_stop(machine);
+}
+
+TEST(other_tasks_run_while_the_pages_of_many_forgotten_files_are_dropped)
+{
+	enum { FILES = 6000 };
+	struct machine *machine = machine_start((struct plan){.cache_bytes = 256 * MIB});
+	for (unsigned number = 0; number < FILES; number++)
+		file_make(machine, pool_name(number).text, 0, 100);
+	EXPECT_OK(fs_sync(machine->fs));
+	struct page_watch watch = {.cache = &machine->fs->cache, .pages = machine->fs->cache.slabs.pages};
+	EXPECT_EQUAL(watch.pages, FILES);
+	service_start(&watch.service, machine->runtime, "watch", watch_pages, NULL);
+	cache_drop_forgotten(watch.cache);
+	runtime_pause(machine->runtime, 10 * MICROSECOND);
+	service_stop(&watch.service);
+	EXPECT_EQUAL(watch.pages, 0);
+	EXPECT_BETWEEN(watch.most_dropped, 1, FILES / 3);
 	machine_stop(machine);
 }
 
