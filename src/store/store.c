@@ -16,20 +16,34 @@ static const struct change *next_change(const struct store *store, struct key fi
 }
 
 /*
- * How far a lookup has come before it had to sleep. A run of deleted keys may span more leaves than the cache holds, so
- * a lookup that started over each time would never end.
+ * How far a lookup has come before it had to sleep. A run of deleted keys may span more leaves than the cache holds, or
+ * take too long for one hold of the lock, so a lookup that started over each time would never end.
  */
 struct progress {
-	struct key first; /* no item lies before this key; valid until the next commit */
-	struct key tree;  /* the memtables override all of the tree before this key; valid until the next checkpoint */
+	struct link link;	 /* in the store's `lookups`, once it has passed a deleted key */
+	struct key start, first; /* no item lies in [start, first); commits keep that true */
+	struct key tree; /* the memtables override all of the tree before this key; valid until the next checkpoint */
 };
+
+enum { DELETED_KEYS_PER_TRY = 256 };
+
+static void take_back_progress(struct store *store, const struct txn *txn)
+{
+	LIST_EACH (struct progress, progress, &store->lookups, link) {
+		const uint8_t *at = txn->changes.data, *end = at + txn->changes.length;
+		for (struct item_view change; change_next(&at, end, &change);)
+			if (change.value && !key_before(change.key, progress->start) &&
+			    key_before(change.key, progress->first))
+				progress->first = change.key;
+	}
+}
 
 static int try_next(struct store *store, struct progress *progress, struct key last, struct item *item)
 {
 	struct item_view stored = {0};
 	bool searched = false;
 	int result = -ENOENT;
-	for (;;) {
+	for (unsigned deleted = 0; deleted < DELETED_KEYS_PER_TRY; deleted++) {
 		struct key first = progress->first;
 		progress->tree = key_before(progress->tree, first) ? first : progress->tree;
 		const struct change *change = next_change(store, first, last);
@@ -53,25 +67,29 @@ static int try_next(struct store *store, struct progress *progress, struct key l
 		if (key_equal(change->node.key, last))
 			return -ENOENT;
 		progress->first = key_after(change->node.key);
+		if (!list_holds(&store->lookups, &progress->link))
+			list_append(&store->lookups, &progress->link);
+		runtime_count_work(store->runtime, 1);
 	}
+	return -EAGAIN;
 }
 
 int store_next(struct store *store, struct key first, struct key last, struct item *item)
 {
-	struct progress progress = {first, first};
+	struct progress progress = {.start = first, .first = first, .tree = first};
+	uint64_t generation = store->state.generation;
+	int result;
 	runtime_count_work(store->runtime, 1);
-	runtime_may_sleep(store->runtime);
-	for (;;) {
-		uint64_t committed = store->committed;
-		uint64_t generation = store->state.generation;
-		int result = try_next(store, &progress, last, item);
-		if (result != -EAGAIN)
-			return result;
-		if (store->committed != committed)
-			progress.first = first;
+	do {
+		runtime_may_sleep(store->runtime);
 		if (store->state.generation != generation)
 			progress.tree = first;
-	}
+		generation = store->state.generation;
+		result = try_next(store, &progress, last, item);
+	} while (result == -EAGAIN);
+	if (list_holds(&store->lookups, &progress.link))
+		list_remove(&store->lookups, &progress.link);
+	return result;
 }
 
 int store_get(struct store *store, struct key key, struct item *item)
@@ -108,6 +126,7 @@ void txn_abandon(struct txn *txn)
 uint64_t store_commit_lazily(struct store *store, struct txn *txn)
 {
 	if (txn->changes.length) {
+		take_back_progress(store, txn);
 		runtime_count_work(store->runtime, 1 + txn->changes.length / 64);
 		footprint_apply(store, &store->active, txn->changes.data, txn->changes.length);
 		bytes_append(&store->log.pending, txn->changes.data, txn->changes.length);

@@ -58,6 +58,7 @@ struct store {
 	struct tree tree;
 	struct log log;
 	struct memtable active, frozen; /* newer than the tree; `frozen` is being merged into it */
+	struct list lookups;		/* those that are passing deleted keys */
 
 	uint64_t committed, durable; /* transaction numbers */
 	uint64_t urgent;	     /* the last transaction that an fsync must wait for */

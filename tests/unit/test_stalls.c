@@ -302,3 +302,54 @@ TEST(a_file_that_nobody_has_looked_up_is_named_without_reading_its_directory)
 	}
 	machine_stop(machine);
 }
+
+struct graveyard {
+	uint64_t found;
+	unsigned commits;
+	bool revives, done;
+};
+
+enum { GRAVES = 20000, REVIVED = 5 };
+
+static struct key grave(uint64_t number)
+{
+	return item_key(ITEM_ORPHAN, 0, 1000 + number);
+}
+
+static void cross_or_commit(struct machine *machine, unsigned index, void *context)
+{
+	struct graveyard *graveyard = context;
+	struct item item;
+	if (!index) {
+		EXPECT_OK(store_next(&machine->fs->store, grave(0), grave(GRAVES), &item));
+		graveyard->found = item.key.low - grave(0).low;
+		graveyard->done = true;
+	}
+	for (; !graveyard->done; runtime_pause(machine->runtime, 1)) {
+		struct txn txn = {0};
+		bool revives = ++graveyard->commits == 3 && graveyard->revives;
+		txn_put(&txn, grave(revives ? REVIVED : GRAVES), "", 0);
+		store_commit(&machine->fs->store, &txn);
+		EXPECT(graveyard->commits < 100);
+	}
+}
+
+/* Rows: the commits lie beyond the deleted keys; one puts back a key that the lookup has passed. */
+TEST_EACH(a_lookup_across_many_deleted_keys_lets_others_commit_and_misses_nothing, 2)
+{
+	struct machine *machine = machine_start((struct plan){.disk_bytes = 64 * GIB});
+	for (uint64_t number = 0; number <= GRAVES; number++) {
+		struct txn txn = {0};
+		if (number < GRAVES)
+			txn_delete(&txn, grave(number));
+		else
+			txn_put(&txn, grave(number), "", 0);
+		store_commit(&machine->fs->store, &txn);
+		runtime_may_sleep(machine->runtime);
+	}
+	struct graveyard graveyard = {.revives = row};
+	machine_run(machine, 2, cross_or_commit, &graveyard);
+	EXPECT_EQUAL(graveyard.found, row ? REVIVED : GRAVES);
+	EXPECT_BETWEEN(graveyard.commits, 3, 100);
+	machine_stop(machine);
+}
