@@ -50,8 +50,10 @@ The last setting wins.
 *commit*=*auto*|_TIME_
 	How soon changes that nobody syncs reach the disk, in whole seconds up to
 	a day. *auto*, or 0, is 5, and with *power=save* from 10 minutes to 2 hours;
-	see SLEEP. Scattered writes
-	wait when the disk would need that long, or 6 seconds, to catch up, so
+	see SLEEP. Files that grow slowly are written once in each such time, so many
+	of them cost fewer seeks with a longer one. Writers wait when 256M are
+	unwritten for their disk, or half of *cache* for all disks. Scattered writes
+	wait when their disk would need this time, or 6 seconds, to catch up, so
 	unmounting stays quick.
 
 *sched*=*priority*|*fifo*

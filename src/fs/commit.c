@@ -71,24 +71,33 @@ int fs_syncfs(struct fs *fs)
 	return result ? result : lost;
 }
 
-/* When to start the next commit: early enough to finish within the interval. NEVER if nothing is unsynced. */
-static nanos commit_time(const struct fs *fs)
-{
-	nanos since = MIN(fs->store.unsynced_since, fs->writer.dirty_since);
-	nanos interval = (nanos)fs_commit_seconds(&fs->options) * SECOND;
-	if (since == NEVER || fs->store.failure)
-		return NEVER;
-	return since + interval -
-	       MAX(MIN(interval / 2, 1800 * MILLISECOND), dirty_drain_time(&fs->writer) + interval / 10);
-}
-
 struct committer {
 	struct service service;
 	struct fs *fs;
 	uint64_t changes;  /* the count of transactions and writes at the last step */
 	nanos quiet_since; /* the first step that saw this count */
 	nanos tried;	   /* when the last commit, or the last check in can_commit_for_free, ended */
+	nanos took;	   /* how long the last commit took */
 };
+
+/*
+ * When to start the next commit: early enough to finish within the interval. NEVER if nothing is unsynced. The drain
+ * time knows nothing of readers or of a drive that reorders badly, but under a steady load the last commit has shown
+ * both. Some time is always left for writing, or a disk that cannot keep up would get ever shorter runs.
+ */
+static nanos commit_time(const struct committer *committer)
+{
+	const struct fs *fs = committer->fs;
+	nanos since = MIN(fs->store.unsynced_since, fs->writer.dirty_since);
+	nanos interval = (nanos)fs_commit_seconds(&fs->options) * SECOND;
+	if (since == NEVER || fs->store.failure)
+		return NEVER;
+	nanos expected = since < committer->tried + committer->took ? committer->took : 0;
+	for (unsigned device = 0; device < fs->pool->device_count; device++)
+		expected = MAX(expected, dirty_drain_time(&fs->writer, device));
+	return since + interval -
+	       CLAMP(expected + interval / 10, MIN(interval / 2, 1800 * MILLISECOND), interval - interval / 5);
+}
 
 /* Where the kernel does not pass sync(2) on, we commit whenever writing pauses: a program that syncs has paused too. */
 static nanos quiet_commit_time(struct committer *committer, nanos now)
@@ -168,7 +177,7 @@ static nanos committer_step(struct service *service)
 	/* If fsync has written it all, a commit would wake the disks only for what was committed lazily. */
 	if (!cache_unwritten_pages(&fs->cache))
 		fs->writer.dirty_since = NEVER;
-	nanos due = commit_time(fs);
+	nanos due = commit_time(committer);
 	nanos early = quiet_commit_time(committer, now);
 	due = due == NEVER ? due : MIN(due, early);
 	/* Further writes lengthen the writeback and so bring `due` forward, without waking this service. */
@@ -179,6 +188,7 @@ static nanos committer_step(struct service *service)
 		return MIN(due, next_look);
 	commit(fs); /* the store remembers a failure */
 	committer->tried = runtime_now(fs->runtime);
+	committer->took = committer->tried - now;
 	return AGAIN;
 }
 

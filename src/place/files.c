@@ -48,14 +48,24 @@ struct file_span {
 	uint64_t first, end;
 };
 
+/*
+ * Files that grow side by side must not lie at equal distances. Their ends might all be at one angle of the platter,
+ * and then each write would wait a whole revolution, in whatever order the drive took them.
+ */
+static uint64_t skew_for(const struct placing *placing)
+{
+	return hash_number(placing->owner) % pool_costs(placing->placer->meta->store->pool).track_blocks;
+}
+
 static uint64_t speculation_for(const struct placing *placing, const struct policy *policy)
 {
 	if (placing->sized || !placing->growing)
 		return 0;
 	if (policy->has_preallocation)
 		return policy->preallocation_blocks;
-	uint64_t wanted =
-		placing->size <= PACKED_FILE_BLOCKS ? packed_speculation : MAX(stream_speculation, placing->size);
+	uint64_t wanted = placing->size <= PACKED_FILE_BLOCKS
+				  ? packed_speculation
+				  : MAX(stream_speculation, placing->size) + skew_for(placing);
 	return MIN(wanted, space_available(placing->placer->space) / 8);
 }
 

@@ -58,6 +58,23 @@ static struct batch *batch_allocate(struct batch fields)
 	return batch;
 }
 
+static uint64_t stream_of(const struct inode *inode)
+{
+	if (inode->record.group)
+		return inode->record.group;
+	return inode->size <= PACKED_FILE_BLOCKS * BLOCK_BYTES ? STREAM_SMALL_FILES : inode->number;
+}
+
+static void count_as_writing(const struct batch *batch)
+{
+	EACH_DEVICE (device, batch->devices) {
+		struct disk_writes *disk = &batch->writer->disks[device];
+		disk->writing++;
+		disk->intent_batches += batch->has_intent;
+		disk->seek_cost += batch->seek_cost;
+	}
+}
+
 struct batch *batch_make(struct writer *writer, struct file *file, const struct copies *copies, unsigned in_place,
 			 bool is_move, struct list *plug)
 {
@@ -69,6 +86,8 @@ struct batch *batch_make(struct writer *writer, struct file *file, const struct 
 		.file = writer_file_get(writer, file->inode),
 		.serial = ++writer->serial,
 		.copies = *copies,
+		.devices = copies_devices(copies, ALL_MAPS),
+		.stream = stream_of(file->inode),
 		.in_place = in_place,
 		.is_move = is_move,
 		.heals = is_move && in_place,
@@ -84,7 +103,9 @@ struct batch *batch_make(struct writer *writer, struct file *file, const struct 
 	batch->has_intent = old && !old->unwritten && !is_move && needs_intent(batch);
 
 	writer->moves += is_move;
-	writer->intent_batches += batch->has_intent;
+	EACH_DEVICE (device, batch->devices)
+		writer->disks[device].busy += batch_blocks(batch);
+	count_as_writing(batch);
 	file->writes->seek_cost -= batch->seek_cost;
 	file->writes->unlogged_batches += batch->unlogged;
 	list_append(&file->writes->batches, &batch->in_file);
@@ -102,14 +123,21 @@ static void step_done(struct batch *batch)
 		return;
 	list_remove(&writer->writing, &batch->in_stage);
 	list_append(&writer->written, &batch->in_stage);
-	writer->unflushed_pages += batch_blocks(batch);
-	writer->unflushed_seek_cost += batch->seek_cost;
-	writer->seek_cost -= batch->seek_cost;
-	writer->intent_batches -= batch->has_intent;
-	if (writer->overwrites_wait && !writer->intent_batches)
-		service_wake(&writer->submitter);
-	if (batch->seek_cost)
-		waitq_wake(writer->runtime, &writer->progress);
+	writer->batches_written++;
+	EACH_DEVICE (device, batch->devices) {
+		struct disk_writes *disk = &writer->disks[device];
+		disk->unflushed += batch_blocks(batch);
+		disk->unflushed_seek_cost += batch->seek_cost;
+		disk->seek_cost -= batch->seek_cost;
+		disk->intent_batches -= batch->has_intent;
+		if (writer->overwrites_wait && batch->has_intent && !disk->intent_batches) {
+			writer->pass_wanted = true;
+			service_wake(&writer->submitter);
+		}
+		bool drained = disk->draining && !--disk->draining;
+		if (!--disk->writing || drained || batch->seek_cost)
+			waitq_wake(writer->runtime, &writer->progress);
+	}
 	waitq_wake(writer->runtime, &writer->written_some);
 	service_wake(&writer->publisher);
 }
@@ -126,14 +154,6 @@ static void request_done(struct request *request)
 static uint32_t request_blocks(const struct extent *extent, uint32_t first)
 {
 	return MIN(extent_run(extent, first), REQUEST_BLOCKS_MAX);
-}
-
-static uint64_t stream_of(const struct batch *batch)
-{
-	const struct inode *inode = batch->file->inode;
-	if (inode->record.group)
-		return inode->record.group;
-	return batch->size <= PACKED_FILE_BLOCKS * BLOCK_BYTES ? STREAM_SMALL_FILES : inode->number;
 }
 
 static void queue_requests(struct batch *batch, unsigned copy)
@@ -155,7 +175,7 @@ static void queue_requests(struct batch *batch, unsigned copy)
 		next->request = (struct request){
 			.op = DISK_WRITE,
 			.class = batch->class,
-			.stream = stream_of(batch),
+			.stream = batch->stream,
 			.block = address_block(extent_address(extent, first)),
 			.blocks = request_blocks(extent, first),
 			.buffers = batch->buffers + first,
@@ -285,8 +305,13 @@ void batch_free(struct batch *batch)
 	writer->moves -= batch->is_move;
 	list_remove(&file->writes->batches, &batch->in_file);
 	list_remove(&writer->written, &batch->in_stage);
-	writer->unflushed_pages = writer->written.count ? writer->unflushed_pages : 0;
-	writer->unflushed_seek_cost = writer->written.count ? writer->unflushed_seek_cost : 0;
+	EACH_DEVICE (device, batch->devices) {
+		struct disk_writes *disk = &writer->disks[device];
+		disk->busy -= batch_blocks(batch);
+		if (!disk->busy)
+			disk->unflushed = disk->unflushed_seek_cost = 0;
+	}
+	dirty_relist(writer, file);
 	EACH_COPY (copy, batch->copies.maps)
 		free(batch->parts[copy].requests);
 	free(batch);
@@ -371,7 +396,7 @@ void batch_redirect(struct batch *batch, const struct extent *extent)
 	batch->in_place &= ~(1U << extent->copy);
 	part->failed = 0;
 	part->written = batch->seek_cost = 0;
-	writer->intent_batches += batch->has_intent;
+	count_as_writing(batch);
 	writer->redirections++;
 
 	struct link *next = writer->writing.first;

@@ -26,6 +26,8 @@ struct batch {
 	struct file *file;
 	uint64_t serial;
 	struct copies copies;
+	uint64_t devices; /* a bit for each disk that it counts against: those that it was first meant for */
+	uint64_t stream;  /* of its requests */
 	struct batch_part parts[COPY_MAPS];
 	unsigned in_place;	    /* the copies that are overwritten in place; the others go to new, held blocks */
 	bool is_move;		    /* it writes existing data to one copy: to relocate, create or heal that */

@@ -3,6 +3,7 @@
 static const uint64_t limit_max = BLOCKS_IN(256 * MIB);
 /* A file with this many newly dirty pages is written back without waiting for a pass over all files. */
 static const uint64_t write_behind_max = BLOCKS_IN(4 * MIB);
+static const uint64_t pass_max = BLOCKS_IN(16 * MIB); /* newly dirty pages of all files, between two such passes */
 
 uint64_t dirty_limit(const struct writer *writer)
 {
@@ -10,16 +11,39 @@ uint64_t dirty_limit(const struct writer *writer)
 	return writer->cache->settings->power_save ? half : MIN(half, limit_max);
 }
 
-static uint64_t write_behind_pages(const struct writer *writer)
+/* The disks share half of the cache. Each is sure of a small part of that, however much a slow disk has piled up. */
+uint64_t dirty_disk_limit(const struct writer *writer, const struct disk_writes *disk)
+{
+	uint64_t half = cache_capacity(writer->cache) / 2, all = cache_unwritten_pages(writer->cache);
+	uint64_t others = all - MIN(all, disk->dirty + disk->busy);
+	uint64_t assured = half / 2 / writer->store->pool->device_count;
+	return MIN(MAX(half - MIN(half, others), assured), dirty_limit(writer));
+}
+
+uint64_t dirty_write_behind_pages(const struct writer *writer)
 {
 	return writer->cache->settings->power_save ? dirty_limit(writer)
 						   : MIN(dirty_limit(writer) / 16, write_behind_max);
 }
 
-nanos dirty_drain_time(const struct writer *writer)
+/* Files that grow side by side lie near each other, and the drive picks among many of their writes by their angle. */
+static double sweep_step_seconds(const struct drive_spec *spec)
 {
-	double blocks = (double)(writer->seek_cost + cache_unwritten_pages(writer->cache));
-	return (nanos)(blocks / (double)pool_costs(writer->store->pool).second_blocks * (double)SECOND);
+	return spec->seek_track + spec->revolution / 8;
+}
+
+nanos dirty_drain_time(const struct writer *writer, unsigned device)
+{
+	const struct pool *pool = writer->store->pool;
+	const struct disk_writes *disk = &writer->disks[device];
+	const struct queue *queue = pool_queue(pool, device);
+	if (!queue)
+		return 0;
+	const struct model *model = &queue->sched.model;
+	double seconds = (double)disk->seek_cost / (double)pool_costs(pool).second_blocks +
+			 (double)(disk->dirty + disk->busy) / (double)costs_of(model).second_blocks +
+			 (model->solid_state ? 0 : (double)disk->growing * sweep_step_seconds(&model->spec));
+	return (nanos)(seconds * (double)SECOND);
 }
 
 uint64_t dirty_seek_cost_limit(const struct writer *writer)
@@ -45,14 +69,50 @@ uint16_t dirty_seek_cost(const struct writer *writer, struct file *file, uint64_
 	return (uint16_t)(before + after - MIN(before + after, seek));
 }
 
+static void count_against(struct writer *writer, struct file *file, uint64_t devices)
+{
+	struct file_writes *writes = file->writes;
+	struct file_share *share = &writes->share;
+	EACH_DEVICE (device, writes->devices) {
+		writer->disks[device].dirty -= share->dirty;
+		writer->disks[device].seek_cost -= share->seek_cost;
+		writer->disks[device].growing -= share->growing;
+		writer->disks[device].files -= share->files;
+	}
+	bool packed = !writes->placed && inode_size_blocks(file->inode) <= PACKED_FILE_BLOCKS;
+	writes->devices = devices;
+	*share = (struct file_share){
+		.dirty = file->dirty,
+		.seek_cost = writes->seek_cost,
+		.files = file->dirty || writes->batches.count,
+		.growing = file->dirty && !writes->seek_cost && !packed && place_expects_growth(&writes->hints),
+	};
+	EACH_DEVICE (device, devices) {
+		writer->disks[device].dirty += share->dirty;
+		writer->disks[device].seek_cost += share->seek_cost;
+		writer->disks[device].growing += share->growing;
+		writer->disks[device].files += share->files;
+	}
+}
+
+void dirty_note_disks(struct writer *writer, struct file *file, const struct copies *copies)
+{
+	if (!copies_durable(copies))
+		return;
+	count_against(writer, file, copies_devices(copies, copies_durable(copies)));
+	writer->latest_devices = file->writes->placed ? writer->latest_devices : file->writes->devices;
+	file->writes->placed = true;
+}
+
 void dirty_relist(struct writer *writer, struct file *file)
 {
+	count_against(writer, file, file->writes->devices);
 	file->writes->newly_dirty = MIN(file->writes->newly_dirty, file->dirty);
 	if (file->dirty && !list_holds(&writer->dirty_files, &file->writes->dirty_link))
 		list_append(&writer->dirty_files, &file->writes->dirty_link);
 	if (!file->dirty && list_holds(&writer->dirty_files, &file->writes->dirty_link))
 		list_remove(&writer->dirty_files, &file->writes->dirty_link);
-	bool write_behind = file->writes->newly_dirty && file->writes->newly_dirty >= write_behind_pages(writer);
+	bool write_behind = file->writes->newly_dirty && file->writes->newly_dirty >= dirty_write_behind_pages(writer);
 	if (write_behind && !list_holds(&writer->write_behind_files, &file->writes->write_behind_link))
 		list_append(&writer->write_behind_files, &file->writes->write_behind_link);
 	if (!write_behind && list_holds(&writer->write_behind_files, &file->writes->write_behind_link))
@@ -69,12 +129,21 @@ void dirty_note_unsynced(struct writer *writer)
 
 bool dirty_pass_due(const struct writer *writer)
 {
-	return writer->start_all ||
-	       writer->newly_dirty_pages >= MIN(4 * write_behind_pages(writer), dirty_limit(writer));
+	uint64_t step =
+		writer->cache->settings->power_save ? dirty_limit(writer) : MIN(dirty_limit(writer) / 8, pass_max);
+	return writer->pass_wanted || writer->newly_dirty_pages >= step;
 }
 
 void dirty_note(struct writer *writer, struct file *file, uint64_t pages)
 {
+	EACH_DEVICE (device, file->writes->devices) {
+		struct disk_writes *disk = &writer->disks[device];
+		const struct queue *queue = pool_queue(writer->store->pool, device);
+		if (!disk->dirty && queue) {
+			disk->dirty_since = runtime_now(writer->runtime);
+			disk->bytes_read_before = queue->stats.bytes_read;
+		}
+	}
 	file->writes->newly_dirty += pages;
 	file->writes->unsynced += pages;
 	writer->newly_dirty_pages += pages;
@@ -100,7 +169,6 @@ void dirty_drop(struct writer *writer, struct file *file, uint64_t first, uint64
 		ASSERT(!(page->flags & PAGE_BUSY));
 		credit_return(writer->store, &page->credit);
 		file->writes->seek_cost -= page->seek_cost;
-		writer->seek_cost -= page->seek_cost;
 		space_unreserve(writer->space, 1, page->reserved);
 		first = page->index + 1;
 		page_detach(writer->cache, page);
@@ -115,7 +183,6 @@ bool dirty_install(struct writer *writer, struct file *file, uint64_t index, str
 	bool was_dirty = old && old->flags & PAGE_DIRTY;
 	page->seek_cost = was_dirty ? old->seek_cost : page->seek_cost;
 	file->writes->seek_cost += was_dirty ? 0 : page->seek_cost;
-	writer->seek_cost += was_dirty ? 0 : page->seek_cost;
 	if (was_dirty) {
 		page->changed_from = MIN(page->changed_from, old->changed_from);
 		uint64_t larger = MAX(page->credit.bytes, old->credit.bytes);

@@ -28,6 +28,7 @@ static int gather_run(struct writer *writer, struct file *file, uint64_t first, 
 	if (result || !copies_durable(&copies))
 		return result ? result : -ENOSPC;
 	batch_make(writer, file, &copies, copies.maps & ~order.placed, false, plug);
+	dirty_note_disks(writer, file, &copies);
 	*end = copies.end;
 	return 0;
 }
@@ -88,14 +89,11 @@ int gather_file(struct writer *writer, struct file *file, enum gather_mode mode,
 	limit = file->writes->awaits_size ? 0 : limit;
 	writer->newly_dirty_pages -= MIN(writer->newly_dirty_pages, file->writes->newly_dirty);
 	file->writes->newly_dirty = 0;
-	if (file->writes->overwrites && mode == GATHER_NO_INTENTS) {
-		writer->overwrites_wait = true;
+	if (file->writes->overwrites &&
+	    (mode == GATHER_NO_INTENTS || (mode == GATHER_SKIP_FEW_OVERWRITES && !overwrites_pay(writer, file))))
 		limit = 0;
-	} else if (file->writes->overwrites && mode == GATHER_SKIP_FEW_OVERWRITES && !overwrites_pay(writer, file)) {
-		limit = 0;
-	} else {
+	else
 		file->writes->overwrites = false;
-	}
 	int result = store_refusal(writer->store);
 	uint64_t next = 0;
 	for (struct page *page; !result && (page = page_next_dirty(file, next)) && page->index < limit;) {

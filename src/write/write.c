@@ -33,6 +33,8 @@ static int find_holes(struct write *write)
 							      write->first + write->count, &copies);
 		if (result)
 			return result;
+		if (!at)
+			dirty_note_disks(write->writer, write->file, &copies);
 		/* A block that has only a cached copy needs space, just as a hole does. */
 		write->hole[at] = !copies_durable(&copies);
 		write->overwrites |= copies_written(&copies) && write->offset < inode->size;
@@ -106,12 +108,19 @@ static void fill_pages(const struct write *write, struct page **pages, const uin
 	}
 }
 
-/* A new file's first block is placed next to the previous file, so it costs no seek. */
+/*
+ * A new file's first block is placed next to the previous file, so it costs no seek. A file that is written steadily
+ * and in order counts as `growing` instead: holding its writer back would only make each of its runs shorter.
+ */
 static uint16_t seek_cost_of(const struct write *write)
 {
-	return !write->first && write->hole[0]
-		       ? 0
-		       : dirty_seek_cost(write->writer, write->file, write->first, write->first + write->count);
+	const struct writer *writer = write->writer;
+	const struct file_writes *writes = write->file->writes;
+	bool steady = write->offset && write->offset == writes->written_to &&
+		      runtime_now(writer->runtime) - writes->written_at < 2 * writer->settings->drain_limit;
+	if (steady || (!write->first && write->hole[0]))
+		return 0;
+	return dirty_seek_cost(writer, write->file, write->first, write->first + write->count);
 }
 
 static void make_dirty(struct write *write, const void *source)
@@ -136,6 +145,8 @@ static void make_dirty(struct write *write, const void *source)
 		dirtied += dirty_install(writer, file, write->first + at, pages[at]);
 	file->inode->size = MAX(file->inode->size, write->offset + write->bytes);
 	file->inode->record.mtime = file->inode->record.ctime = writer->runtime->wall_time(writer->runtime);
+	file->writes->written_to = write->offset + write->bytes;
+	file->writes->written_at = runtime_now(writer->runtime);
 	file->writes->overwrites |= write->overwrites;
 	dirty_note(writer, file, dirtied);
 }

@@ -4,105 +4,9 @@
 #include "write/dirty.h"
 #include "write/gather.h"
 #include "write/inline.h"
+#include "write/policy.h"
 #include "write/publish.h"
-
-static const uint64_t idle_limit = BLOCKS_IN(16 * MIB);
-/* A file with so little dirty data is let past the limit: small writers should not queue behind bulk ones. */
-static const uint64_t modest_pages = BLOCKS_IN(MIB);
-
-/* Holding writers back */
-
-static bool must_wait(const struct writer *writer, const struct file *file)
-{
-	uint64_t limit = dirty_limit(writer);
-	uint64_t own = file->dirty + file->busy;
-	uint64_t held = cache_unwritten_pages(writer->cache);
-	uint64_t quarters = own < MIN(modest_pages, limit / 16) && !file->writes->seek_cost ? 5 : 4;
-	if (writer->seek_cost >= dirty_seek_cost_limit(writer) * quarters / 4)
-		return true;
-	if (file->writes->class == QUEUE_IDLE)
-		return own >= MIN(idle_limit, limit / 4) || (own && held >= limit / 2);
-	return held >= (own < MIN(modest_pages, limit / 16) ? limit + limit / 4 : limit);
-}
-
-int writeback_throttle(struct writer *writer, struct file *file)
-{
-	while (!store_refusal(writer->store) && must_wait(writer, file)) {
-		writer->throttled++;
-		writer->start_all = true;
-		service_wake(&writer->submitter);
-		service_wake(&writer->publisher);
-		/* The deadline is for a failure elsewhere in the store, which wakes nobody here. */
-		waitq_wait(writer->runtime, &writer->progress, runtime_now(writer->runtime) + SECOND);
-		writer->throttled--;
-	}
-	return store_refusal(writer->store);
-}
-
-/* Starting batches */
-
-static int by_directory(const void *left, const void *right)
-{
-	const struct inode *a = (*(struct file *const *)left)->inode;
-	const struct inode *b = (*(struct file *const *)right)->inode;
-	return key_before((struct key){a->record.parent, a->number}, (struct key){b->record.parent, b->number}) ? -1
-														: 1;
-}
-
-/* Directory by directory, so that each one's small files lie together. */
-static int start_all(struct writer *writer, enum gather_mode mode)
-{
-	struct file **files = allocate(writer->dirty_files.count * sizeof(struct file *));
-	size_t count = 0;
-	LIST_EACH (struct file_writes, writes, &writer->dirty_files, dirty_link)
-		files[count++] = file_get(writer->cache, writes->file->inode);
-	qsort(files, count, sizeof(struct file *), by_directory);
-	writer->newly_dirty_pages = 0;
-
-	struct list plug = {0};
-	int result = 0;
-	for (size_t index = 0; index < count; index++) {
-		result = result ? result : gather_file(writer, files[index], mode, &plug);
-		file_put(writer->cache, files[index]);
-		if (plug.count >= 256 || index == count - 1)
-			batches_submit(writer, &plug);
-	}
-	free(files);
-	return result;
-}
-
-static enum gather_mode background_mode(const struct writer *writer)
-{
-	if (writer->start_all && !writer->cache->busy_pages)
-		return GATHER_ALL;
-	if (writer->intent_batches)
-		return GATHER_NO_INTENTS;
-	return writer->start_all ? GATHER_SKIP_GROWING : GATHER_SKIP_FEW_OVERWRITES;
-}
-
-/* Errors are ignored here, since they have failed the store. */
-static nanos submitter_step(struct service *service)
-{
-	struct writer *writer = CONTAINER_OF(service, struct writer, submitter);
-	struct file_writes *write_behind =
-		HOLDER(writer->write_behind_files.first, struct file_writes, write_behind_link);
-	enum gather_mode mode = background_mode(writer);
-	bool due =
-		dirty_pass_due(writer) || writer->pass_wanted || (writer->overwrites_wait && !writer->intent_batches);
-	if (store_refusal(writer->store) || (!due && !write_behind))
-		return NEVER;
-	if (due) {
-		writer->start_all = writer->pass_wanted = writer->overwrites_wait = false;
-		start_all(writer, mode);
-		return AGAIN;
-	}
-	struct list plug = {0};
-	struct file *file = writer_file_get(writer, write_behind->file->inode);
-	gather_file(writer, file, mode, &plug);
-	batches_submit(writer, &plug);
-	file_put(writer->cache, file);
-	return AGAIN;
-}
+#include "write/submitter.h"
 
 /* Finishing batches. `file` is NULL for those of all files. */
 
@@ -128,11 +32,12 @@ static bool still_writing(const struct writer *writer, const struct file *file, 
 	return false;
 }
 
-static int flush_written(struct writer *writer, const struct file *file, enum queue_class class)
+static int flush_written(struct writer *writer, const struct file *file, uint64_t devices, enum queue_class class)
 {
 	uint64_t marks[DEVICES_MAX] = {0};
 	for (struct batch *batch = first_in(writer, file, true); batch; batch = next_in(batch, file))
-		batch_mark_flushes(batch, marks);
+		if (batch->devices & devices)
+			batch_mark_flushes(batch, marks);
 	struct transfers flushes = {.runtime = writer->runtime, .class = class};
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		if (marks[device])
@@ -168,7 +73,7 @@ static int publish_up_to(struct writer *writer, struct file *file, uint64_t seri
 	/* A pool goes on without a member that fails its flush, and could not take back what it had published. */
 	bool early = need == NEED_ORDERED && writer->store->pool->device_count == 1;
 	int result = store_refusal(writer->store);
-	result = result || early ? result : flush_written(writer, file, class);
+	result = result || early ? result : flush_written(writer, file, UINT64_MAX, class);
 	return result ? result : file ? publish_file(writer, file, early) : publish_written(writer);
 }
 
@@ -193,50 +98,99 @@ static int finish(struct writer *writer, struct file *file, bool hurried, enum q
 	return result;
 }
 
-static bool publishing_due(const struct writer *writer)
-{
-	if (store_refusal(writer->store))
-		return false;
-	/* Batches that are flushed already hold writers back too, until they are published. */
-	if (writer->throttled && !writer->writing.count && writer->written.count)
-		return true;
-	uint64_t pages = writer->unflushed_pages;
-	return pages &&
-	       (pages >= dirty_limit(writer) / 2 || writer->unflushed_seek_cost >= dirty_seek_cost_limit(writer) / 2);
-}
-
-/* Another task's flush has covered the oldest batch, which can then be published at no cost. */
+/* Another task's flush has covered the oldest batch, which can then be published at no cost. But that would let a
+ * writer go on which should wait for its disk to drain. */
 static bool flushed_by_others(const struct writer *writer)
 {
 	const struct batch *batch = first_in(writer, NULL, true);
+	EACH_DEVICE (device, batch ? batch->devices : 0)
+		if (writer->disks[device].draining)
+			return false;
 	return batch && !store_refusal(writer->store) && &batch->in_file == batch->file->writes->batches.first &&
 	       batch_durable(batch);
 }
 
+static void forget_unflushed(struct writer *writer, uint64_t devices)
+{
+	EACH_DEVICE (device, devices)
+		writer->disks[device].unflushed = writer->disks[device].unflushed_seek_cost = 0;
+}
+
 static void recount_unflushed(struct writer *writer)
 {
-	writer->unflushed_pages = writer->unflushed_seek_cost = 0;
+	forget_unflushed(writer, UINT64_MAX);
 	LIST_EACH (struct batch, batch, &writer->written, in_stage) {
-		writer->unflushed_pages += batch_durable(batch) ? 0 : batch_blocks(batch);
-		writer->unflushed_seek_cost += batch_durable(batch) ? 0 : batch->seek_cost;
+		EACH_DEVICE (device, batch_durable(batch) ? 0 : batch->devices) {
+			writer->disks[device].unflushed += batch_blocks(batch);
+			writer->disks[device].unflushed_seek_cost += batch->seek_cost;
+		}
 	}
+}
+
+static void flush_and_publish(struct writer *writer, uint64_t devices)
+{
+	forget_unflushed(writer, devices);
+	if (!flush_written(writer, NULL, devices, QUEUE_LONG))
+		publish_written(writer);
 }
 
 static nanos publisher_step(struct service *service)
 {
 	struct writer *writer = CONTAINER_OF(service, struct writer, publisher);
+	uint64_t devices = store_refusal(writer->store) ? 0 : policy_disks_to_flush(writer);
 	if (flushed_by_others(writer)) {
 		publish_written(writer);
 		recount_unflushed(writer);
-	} else if (publishing_due(writer)) {
-		writer->unflushed_pages = writer->unflushed_seek_cost = 0;
-		if (!flush_written(writer, NULL, QUEUE_LONG))
-			publish_written(writer);
+	} else if (devices) {
+		flush_and_publish(writer, devices);
 	} else {
 		return NEVER;
 	}
 	waitq_wake(writer->runtime, &writer->progress);
 	return AGAIN;
+}
+
+/* Holding writers back */
+
+/*
+ * Returns the disks that the writer must wait for, and sets `*quiet` to those of them that are writing nothing. Asks
+ * for a pass where no batches will make room.
+ */
+static uint64_t find_full_disks(struct writer *writer, const struct file *file, uint64_t *quiet)
+{
+	uint64_t full = *quiet = 0;
+	EACH_DEVICE (device, file->writes->devices) {
+		struct disk_writes *disk = &writer->disks[device];
+		enum hold_reason reason = policy_hold_reason(writer, file, device);
+		if (reason == HOLD_NONE)
+			continue;
+		full |= UINT64_C(1) << device;
+		*quiet |= (uint64_t)!disk->writing << device;
+		disk->start_all |= reason != HOLD_MEMORY || !disk->busy;
+		writer->pass_wanted = true;
+		service_wake(&writer->submitter);
+	}
+	return full;
+}
+
+int writeback_throttle(struct writer *writer, struct file *file)
+{
+	uint64_t quiet, published_at = UINT64_MAX;
+	/* A new file may go to another disk than the one that was guessed. */
+	if (!file->writes->placed && file->dirty && writer->store->pool->device_count > 1 &&
+	    find_full_disks(writer, file, &quiet))
+		submitter_write_behind(writer, file);
+	while (!store_refusal(writer->store) && find_full_disks(writer, file, &quiet)) {
+		/* The publisher may be waiting for a slower disk, or for more to be written. */
+		if (quiet && published_at != writer->batches_written) {
+			published_at = writer->batches_written;
+			flush_and_publish(writer, quiet);
+			continue;
+		}
+		/* The deadline is for a failure elsewhere in the store, which wakes nobody here. */
+		waitq_wait(writer->runtime, &writer->progress, runtime_now(writer->runtime) + SECOND);
+	}
+	return store_refusal(writer->store);
 }
 
 int writeback_throttle_move(struct writer *writer)
@@ -267,7 +221,7 @@ int writeback_flush_file(struct writer *writer, struct file *file, enum gather_m
 		 * comes next.
 		 */
 		if (for_sync && class == QUEUE_LONG && need == NEED_DURABLE && writer->dirty_files.count) {
-			writer->pass_wanted = true;
+			writer->pass_wanted = writer->all_wanted = true;
 			service_wake(&writer->submitter);
 		}
 		result = result ? result : finish(writer, file, had_dirty, class, need);
@@ -340,7 +294,7 @@ int writeback_flush_all(struct writer *writer)
 	writer->dirty_since = NEVER;
 	for (unsigned pass = 0; pass < 2 && again && !result; pass++) {
 		uint64_t passed_over = writer->passed_over;
-		result = start_all(writer, GATHER_ALL);
+		result = submitter_pass(writer, true);
 		again = writer->passed_over != passed_over;
 		result = result ? result : finish(writer, NULL, again, QUEUE_LONG, NEED_DURABLE);
 	}
@@ -373,6 +327,7 @@ void writeback_start(struct writer *writer, struct cache *cache, struct placer *
 		.cache = cache,
 		.history = history,
 		.settings = settings,
+		.latest_devices = 1,
 		.dirty_since = NEVER,
 		.ssd_cache.changing = {RANK_SSD_CACHE},
 	};

@@ -1,6 +1,6 @@
 /*
- * When dirty data goes to the disk. The submitter service starts batches as soon as there is enough for a long write.
- * The publisher service flushes and publishes them, but seldom, since a flush costs the drive a revolution. A task that
+ * Getting dirty data to the disk, at the times that policy.h chooses. The submitter service starts batches. The
+ * publisher service flushes and publishes them, but seldom, since a flush costs the drive a revolution. A task that
  * syncs does both jobs itself.
  */
 #pragma once
@@ -29,7 +29,7 @@ uint64_t writeback_delayed_blocks(const struct inode *inode); /* dirty, and in n
 
 /* For the other files of write/. */
 
-/* Sleeps while there is too much dirty data. The caller holds no mutex. */
+/* Sleeps while one of the file's disks has too much dirty data. The caller holds no mutex. */
 MUST_USE int writeback_throttle(struct writer *writer, struct file *file);
 MUST_USE int writeback_throttle_move(struct writer *writer);
 /*

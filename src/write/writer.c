@@ -1,11 +1,15 @@
 #include "write/writer.h"
 
+#include "place/siblings.h"
+
 struct file *writer_file_get(struct writer *writer, struct inode *inode)
 {
 	struct file *file = file_get(writer->cache, inode);
 	if (!file->writes) {
 		file->writes = allocate(sizeof *file->writes);
-		*file->writes = (struct file_writes){.file = file, .class = QUEUE_LONG};
+		uint64_t guess = siblings_devices(writer->placer, inode);
+		*file->writes = (struct file_writes){
+			.file = file, .devices = guess ? guess : writer->latest_devices, .class = QUEUE_LONG};
 	}
 	return file;
 }
@@ -32,6 +36,8 @@ void writer_opened(struct writer *writer, struct inode *inode)
 void writer_closed(struct writer *writer, struct inode *inode)
 {
 	place_closed(writer->placer, &inode->file->writes->hints, inode);
+	if (inode_size_blocks(inode) <= PACKED_FILE_BLOCKS)
+		inode->file->writes->written_to = 0;
 	if (inode->file->writes->awaits_size) {
 		writer->pass_wanted = true;
 		service_wake(&writer->submitter);

@@ -39,10 +39,20 @@ struct write_stats {
 struct file_writes {
 	struct file *file;
 	uint64_t newly_dirty; /* pages dirtied since writeback last visited the file */
-	uint64_t unsynced;    /* pages dirtied since the last fsync */
-	uint64_t seek_cost;   /* the sum over its dirty pages */
-	bool overwrites;      /* some dirty pages overwrite written blocks, and so need an intent */
-	bool awaits_size;     /* writeback skipped the file, since its disk depends on its final size */
+	/* Where and when the last write ended. Closing a small file forgets that: there may be any number of those. */
+	uint64_t written_to;
+	nanos written_at;
+	uint64_t unsynced;  /* pages dirtied since the last fsync */
+	uint64_t seek_cost; /* the sum over its dirty pages */
+	uint64_t devices;   /* a bit for each disk that its dirty pages count against */
+	bool placed;	    /* the file has blocks on those disks; until then they are a guess */
+	/* What it adds to the sums of each of those disks. */
+	struct file_share {
+		uint64_t dirty, seek_cost;
+		bool files, growing;
+	} share;
+	bool overwrites;  /* some dirty pages overwrite written blocks, and so need an intent */
+	bool awaits_size; /* writeback skipped the file, since its disk depends on its final size */
 	struct list batches;
 	unsigned unlogged_batches;
 	struct link dirty_link, write_behind_link, offer_link;
@@ -50,6 +60,23 @@ struct file_writes {
 	enum queue_class class;
 	int error; /* a write error that is not reported yet; it holds a reference to the file */
 	struct place_hints hints;
+};
+
+/* What waits for one disk. A page with several copies counts on each of their disks. */
+struct disk_writes {
+	uint64_t dirty, busy; /* pages */
+	uint64_t seek_cost;   /* the sum over the pages that are dirty or being written */
+	uint64_t unflushed;   /* pages written since the publisher last looked, and not published by others */
+	uint64_t unflushed_seek_cost;
+	unsigned files;		 /* with dirty or busy pages */
+	unsigned growing;	 /* growing files whose dirty pages need a seek that is not in `seek_cost` */
+	unsigned writing;	 /* batches in that stage */
+	unsigned intent_batches; /* those of them with an intent */
+	bool start_all;		 /* a writer is held back, so the next pass should start all the disk's files */
+	unsigned draining;	 /* batches to write before bulk writers may go on: see policy_takes_turns */
+	/* When `dirty` last rose from 0, and how much the disk had read by then. */
+	nanos dirty_since;
+	uint64_t bytes_read_before;
 };
 
 struct ssd_cache {
@@ -78,27 +105,25 @@ struct writer {
 	struct write_stats stats;
 	int error; /* a failed write of any file, until syncfs has reported it */
 
+	struct disk_writes disks[DEVICES_MAX];
+	uint64_t latest_devices; /* where the latest new file went */
 	struct list dirty_files;
 	struct list write_behind_files; /* with enough newly dirty pages for a write of their own */
 	uint64_t newly_dirty_pages;
 	uint64_t changes;     /* counts all writes */
 	uint64_t passed_over; /* how often a dirty page was skipped because its block was busy */
-	uint64_t seek_cost;   /* the sum over all pages that are dirty or being written */
-	bool overwrites_wait; /* overwrites were skipped until `intent_batches` is 0 */
+	bool overwrites_wait; /* overwrites were skipped until their disk's `intent_batches` is 0 */
 	nanos dirty_since;    /* or NEVER; setting it wakes the store's `activity` */
 
 	struct list writing, written; /* batches by stage; `writing` is sorted by serial */
 	uint64_t serial;
-	uint64_t redirections;	  /* how often a failed batch was sent elsewhere */
-	uint64_t unflushed_pages; /* written since the publisher last looked, and not published by others */
-	uint64_t unflushed_seek_cost;
-	unsigned intent_batches; /* batches with an intent that are still being written */
-	bool intents_stayed;	 /* recovery has had to leave an intent in the tree, during this mount */
-	unsigned moves;		 /* batches of moved data */
+	uint64_t redirections; /* how often a failed batch was sent elsewhere */
+	uint64_t batches_written;
+	bool intents_stayed; /* recovery has had to leave an intent in the tree, during this mount */
+	unsigned moves;	     /* batches of moved data */
 
-	unsigned throttled; /* writers that wait in writeback_throttle */
-	bool start_all;	    /* writers are throttled, so the next pass should hold nothing back */
-	bool pass_wanted;   /* asks the submitter for a pass over all dirty files */
+	bool pass_wanted; /* asks the submitter to choose among all dirty files */
+	bool all_wanted;  /* and to start them all */
 	struct service submitter, publisher;
 	struct waitq written_some, progress;
 	struct ssd_cache ssd_cache;

@@ -70,6 +70,7 @@ suites = [
   'threads',
   'upkeep',
   'verify',
+  'writeback',
   'writing',
 ]
 

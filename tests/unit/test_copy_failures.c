@@ -67,7 +67,7 @@ static void overwrite_or_settle(struct machine *machine, unsigned index, void *c
 	struct inode **inodes = context;
 	struct writer *writer = &machine->fs->writer;
 	if (index) {
-		while (!writer->intent_batches)
+		while (!writer->disks[0].intent_batches && !writer->disks[1].intent_batches)
 			runtime_pause(machine->runtime, MICROSECOND);
 		intents_recover(writer);
 		return;
@@ -152,7 +152,7 @@ static void overwrite_within_or_settle(struct machine *machine, unsigned index, 
 	struct inode **inodes = context;
 	struct writer *writer = &machine->fs->writer;
 	if (index) {
-		while (!writer->intent_batches)
+		while (!writer->disks[0].intent_batches && !writer->disks[1].intent_batches)
 			runtime_pause(machine->runtime, MICROSECOND);
 		intents_recover(writer);
 		return;

@@ -41,7 +41,7 @@ TEST(a_writer_that_is_held_back_only_by_unpublished_data_does_not_wait_for_the_c
 	runtime_pause(machine->runtime, SECOND);
 	EXPECT(writer->written.count && !writer->writing.count && !inode->file->dirty);
 	/* As the publisher leaves it, if somebody else's flush ends while it is at work. */
-	writer->unflushed_pages = 0;
+	writer->disks[0].unflushed = 0;
 
 	nanos began = runtime_now(machine->runtime);
 	pattern_write(machine, inode, 1, share, BLOCK_BYTES);

@@ -53,7 +53,7 @@ TEST_EACH(the_room_of_a_quiet_file_goes_to_the_next, 2)
 	runtime_pause(machine->runtime, row ? 300 * SECOND : SECOND);
 	append(machine, "second", MIB);
 	uint64_t gap = (address_at(machine, "second", 0) - address_at(machine, "first", 0)) * BLOCK_BYTES - 2 * MIB;
-	EXPECT_EQUAL(gap, row ? 0 : 64 * MIB);
+	EXPECT_BETWEEN(gap, row ? 0 : 64 * MIB, row ? 0 : 66 * MIB); /* up to a track more */
 	machine_stop(machine);
 }
 

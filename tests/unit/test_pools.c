@@ -493,8 +493,8 @@ TEST_EACH(large_files_go_to_different_disks, 2)
 	unsigned devices = 0;
 	for (unsigned i = 0; i < COUNT_OF(inodes); i++)
 		inodes[i] = file_open(machine, pool_name(i).text);
-	for (unsigned step = 0; step < 4 * 16; step++) {
-		unsigned file = row ? step % 4 : step / 16, piece = row ? step / 4 : step % 16;
+	for (unsigned step = 0; step < 4 * 32; step++) {
+		unsigned file = row ? step % 4 : step / 32, piece = row ? step / 4 : step % 32;
 		pattern_write(machine, inodes[file], 0, piece * MIB, MIB);
 	}
 	for (unsigned i = 0; i < COUNT_OF(inodes); i++) {
