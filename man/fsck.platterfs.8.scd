@@ -21,7 +21,8 @@ leaves, such as a log to replay or a half-deleted file, is not reported.
 It does not read file data; *platterfs scrub* does, while the volume is mounted.
 
 Nothing is written unless a problem is found. The repairs to the tree become
-durable together, so a repair that is interrupted can be run again. If the disk
+durable together, or in steps if they change much of a large tree. A repair that
+is interrupted can be run again. If the disk
 itself is failing, copy it first and repair the copy. If a disk stops answering
 during the check, nothing is changed.
 
@@ -77,7 +78,7 @@ nothing and exits with 8. For a large volume that is checked at boot, set
 check out: a power cut needs none. Scratch files on a tmpfs take memory.
 
 Beyond *--memory* it uses about 20 MiB. If nodes are destroyed, it also needs a
-thousandth of the tree's size.
+thousandth of the tree's size, and up to a third of *--memory* for what it restores.
 
 # EXIT STATUS
 

@@ -42,6 +42,18 @@ void item_put(struct checker *checker, struct item_view item)
 	table_change(&checker->repairs, item);
 }
 
+void item_rescue(struct checker *checker, struct item_view item)
+{
+	struct memtable *first = &checker->store.active;
+	item_put(checker, item);
+	if (first->memory_bytes > MAX(checker->spill.table_bytes / 2, 4 * checker->store.settings.table_bytes))
+		return;
+	struct bytes changes = {0};
+	change_append(&changes, item);
+	memtable_apply(first, changes.data, changes.length);
+	bytes_free(&changes);
+}
+
 void item_remove(struct checker *checker, struct key key)
 {
 	item_put(checker, (struct item_view){.key = key});

@@ -3,7 +3,7 @@
  *
  * Every pass repairs what it finds, but only in a table that lies over the store. So later passes see a consistent
  * volume, and a read-only run reports exactly what a repair would do. One checkpoint at the end makes all repairs
- * durable, or none.
+ * durable, or none, unless they need more nodes than are free; see item_rescue.
  *
  * The tree may be far larger than memory. So passes read it in key order, and sort in a table whatever they need in
  * another order. Only damage is looked up out of order. Outside the tables fsck keeps a few words for each node at
@@ -89,6 +89,11 @@ struct item *item_first(struct checker *checker, struct key_range range, struct 
 struct item *item_following(struct checker *checker, struct key_range range, struct item *item);
 struct item *item_find(struct checker *checker, struct key key, struct item *item);
 void item_put(struct checker *checker, struct item_view item);
+/*
+ * item_put for an item that a second run could not find again once the tree is mended. It also goes into the store's
+ * memtable, as far as memory allows, and so into the first checkpoint of a repair that takes several.
+ */
+void item_rescue(struct checker *checker, struct item_view item);
 void item_remove(struct checker *checker, struct key key);
 void item_remove_all(struct checker *checker, struct key_range range);
 bool node_was_lost(const struct checker *checker, struct key key); /* the one that would hold this key */

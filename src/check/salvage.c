@@ -136,7 +136,7 @@ static void dissolve(struct checker *checker, const struct leaf *leaf)
 		struct item_view item = node_item(node->bytes, index);
 		if ((!leaf->only_lost || node_was_lost(checker, item.key)) &&
 		    !map_find(&store->active.changes, item.key) && !table_has(&checker->repairs, item.key))
-			item_put(checker, item);
+			item_rescue(checker, item);
 	}
 	node_put(store, node);
 }

@@ -65,7 +65,9 @@ void check_lost_extents(struct checker *checker)
 		missing -= MIN(missing, extent->length);
 		found(checker, PROBLEM_EXTENT_LOST, inode, "%" PRIu64 " bytes at offset %" PRIu64,
 		      extent->length * BLOCK_BYTES, extent->logical * BLOCK_BYTES);
-		extent_put(checker, inode, extent);
+		struct item encoded;
+		extent_encode(extent, &encoded);
+		item_rescue(checker, (struct item_view){key_of(rmap), encoded.length, encoded.value});
 		checker->highest_id = MAX(checker->highest_id, inode);
 	}
 	table_close(&rmaps);

@@ -8,8 +8,8 @@
 #pragma once
 
 #include "sched/queue.h"
-#include "store/node_cache.h"
 #include "store/footprint.h"
+#include "store/node_cache.h"
 
 struct store;
 
@@ -25,7 +25,7 @@ struct tree {
 	unsigned healing;   /* lookups that are rewriting a bad copy of a node; a checkpoint waits for them */
 	uint32_t bad_nodes; /* node numbers with a copy on a bad block, as of the last merge */
 	bool misplaced;	    /* such a node is in use, so a checkpoint is due to move it */
-	/* For fsck: a node that cannot be read counts as empty, in lookups and in merges. */
+	/* For `platterfs dump`: in lookups, a node that cannot be read counts as empty. */
 	bool skips_damage;
 	struct bytes former[DEVICES_MAX]; /* of struct node_run: the old zones of a former mirror; see former.h */
 	/* While the resilver runs: a bit for each node that it has done. A checkpoint clears those that it frees. */
@@ -81,5 +81,5 @@ enum freshness tree_node_freshness(struct store *store, const struct node_header
  * Writes the tree that results from the changes and the touches, and records it in `next`, a copy of the store's state.
  * Nodes on bad blocks are moved. `replaced` gets the pointers to the nodes that the new tree does not have.
  */
-MUST_USE int tree_merge(struct store *store, const struct memtable *changes, 
-			struct checkpoint *next, struct bytes *replaced);
+MUST_USE int tree_merge(struct store *store, const struct memtable *changes, struct checkpoint *next,
+			struct bytes *replaced);

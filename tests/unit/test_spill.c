@@ -1,4 +1,5 @@
 /* fsck of a volume that is far larger than its memory: the tables, the scratch files, and what a salvage costs. */
+#include "base/bitmap.h"
 #include "check/table.h"
 #include "copies.h"
 #include "populate.h"
@@ -10,7 +11,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { FILES = 2000, KEYS = 500 };
+enum { FILES = 2000, KEYS = 500, FEW_NODES = 30 };
 
 static struct spill tiny_spill(void)
 {
@@ -190,6 +191,52 @@ TEST_EACH(a_power_cut_leaves_all_batches_or_none, 2)
 	machine->media[0]->observer_context = &cuts;
 	EXPECT_OK(machine_check(machine, tiny_repair).status);
 	EXPECT(cuts.undone > 5 && cuts.done);
+	machine_stop(machine);
+}
+
+struct steps {
+	struct machine *machine;
+	uint64_t blocks_used, generation;
+	unsigned count;
+};
+
+static void cut_after_a_step(void *context, struct medium *medium, const struct disk_command *command)
+{
+	struct steps *steps = context;
+	struct checkpoint checkpoint = peek_checkpoint(steps->machine);
+	checkpoint_free(&checkpoint);
+	if (command->op != DISK_FLUSH || checkpoint.generation == steps->generation)
+		return;
+	steps->generation = checkpoint.generation;
+	struct machine *copy = machine_copy(steps->machine);
+	machine_cut_power(copy);
+	struct verdict verdict = machine_check(copy, (struct check_settings){.memory_bytes = GIB});
+	EXPECT_OK(verdict.status);
+	EXPECT_EQUAL(verdict.result.blocks_used, steps->blocks_used);
+	steps->count += verdict.result.found && !verdict_names(&verdict, "node-lost");
+	machine_stop(copy);
+}
+
+/* After the first step nothing shows which nodes were destroyed, and so which extents the reverse map may restore. */
+TEST(a_repair_in_several_checkpoints_loses_no_extent_to_a_power_cut)
+{
+	struct machine *machine = start_crowded(1);
+	uint64_t late = number_of(machine, "2/1901");
+	machine_unmount(machine);
+	struct checkpoint checkpoint = peek_checkpoint(machine);
+	struct steps steps = {machine, FILES * UINT64_C(64), checkpoint.generation};
+	while (!bitmap_test(checkpoint.nodes_used, checkpoint.zones[0].nodes - FEW_NODES))
+		checkpoint.zones[0].nodes--;
+	destroy_node(machine, peek_node_block(machine, item_key(ITEM_INODE, late, 0), 0));
+	destroy_node(machine, peek_node_block(machine, KEY_FIRST, 0));
+	poke_checkpoint(machine, &checkpoint);
+	checkpoint_free(&checkpoint);
+	machine->media[0]->observer = cut_after_a_step;
+	machine->media[0]->observer_context = &steps;
+	EXPECT_OK(machine_check(machine, (struct check_settings){.repair = true}).status);
+	machine->media[0]->observer = NULL;
+	EXPECT(steps.count);
+	machine_expect_clean(machine);
 	machine_stop(machine);
 }
 
