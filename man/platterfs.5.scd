@@ -30,7 +30,8 @@ The last setting wins.
 	directory's large files in order, and small files that lie near each other.
 	It remembers how far a program, or the readers of a file or directory, read
 	before, fetches that much, and holds back where it fetched in vain. It sizes
-	each window to the drive and the cache.
+	each window to the drive and the cache. Among many readers, a slow one gets
+	about eight seconds' worth at a time.
 
 *kernel_readahead*=*auto*|_SIZE_
 	The kernel's own readahead for this mount, up to 1G. *auto* is 128K. A
@@ -58,8 +59,11 @@ The last setting wins.
 
 *sched*=*priority*|*fifo*
 	*priority*, the default, serves short requests first, slices long ones, and
-	runs idle ones when the disk is quiet. *fifo* passes whole requests on in
-	the order of their arrival, as a baseline for experiments.
+	runs idle ones when the disk is quiet. Reads of a few megabytes go in the
+	order of the disk, and several at once while no short requests have come
+	lately; the first two after a pause may then wait for several seeks. *fifo*
+	passes whole requests on in the order of their arrival, as a baseline for
+	experiments.
 
 *short_max*=*auto*|_SIZE_
 	A read that continues no stream is short up to this length. The default is

@@ -45,6 +45,7 @@ struct task_state {
 	unsigned ranks_held; /* a bit for each rank with a nonzero count in `held` */
 	uint16_t held[RANKS];
 	const bool *cancelled; /* NULL, or the flag by which its service or job is told to end */
+	bool patient;	       /* it does long work, so the metadata that it reads is `patient`: see struct request */
 	unsigned no_sleep;     /* the depth of NO_SLEEP scopes */
 	uint64_t work;	       /* since it last dropped the lock, as runtime_count_work counts it */
 };

@@ -6,6 +6,7 @@
 struct fetch_order {
 	enum queue_class class;
 	uint64_t stream;
+	bool sequential;   /* as in struct request */
 	bool salvage;	   /* after a read error, take the time to get every block that can be read */
 	bool unpadded;	   /* read only what is asked for, and check it against its fine checksums */
 	uint64_t fetched;  /* counts the blocks that were not cached */

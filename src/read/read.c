@@ -106,6 +106,8 @@ int64_t reader_read(struct reader *reader, struct inode *inode, const struct req
 	history_note_read(&reader->history, inode->number, requester->thread, offset, bytes,
 			  runtime_now(reader->cache->runtime));
 
+	struct task_state *task = this_task(reader->cache->runtime);
+	task->patient = demand.order.class != QUEUE_SHORT;
 	int result;
 	do {
 		result = load_pages(reader, file, &demand, pages);
@@ -113,6 +115,7 @@ int64_t reader_read(struct reader *reader, struct inode *inode, const struct req
 			deliver(reader, pages, offset, bytes, sink, context);
 		fetch_release(reader->cache, demand.count, pages);
 	} while (result == -EAGAIN);
+	task->patient = false;
 	count_blocks(&reader->stats, &demand);
 	file_put(reader->cache, file);
 	return result ? result : (int64_t)bytes;

@@ -3,6 +3,9 @@
 #include "read/follow.h"
 #include "read/window.h"
 
+/* With more streams than the first, full turns for all take a second. More than the second are a crowd. */
+enum { PACED_STREAMS = 4, CROWD_STREAMS = 12 };
+
 /* Streams and strides that end */
 
 static void stream_ended(struct tracker *tracker, struct read_stream *stream)
@@ -131,12 +134,14 @@ static void note_stream(struct readahead *readahead, struct file *file, struct d
 		.thread = demand->requester.thread,
 		.range = {demand->first, demand->first + demand->count},
 		.opened_together = listed && file->reads->opened_with_others ? readahead->open_files.count : 0,
+		.seek_blocks = window_costs(readahead).seek_blocks,
 		.disk_busy = cache_unwritten_pages(readahead->cache) > window_costs(readahead).seek_blocks,
 	};
 	if (listed)
 		file->reads->unread = false;
 	struct read_stream *stream = demand->stream =
 		tracker_note_read(&readahead->tracker, &readahead->predictor, &read);
+	stream_note_pace(stream, demand->count, file->last_read);
 	stream->complete = stream->next >= end_position(stream, file);
 	if (!stream->id)
 		stream->id = window_new_id(readahead, file->inode);
@@ -145,13 +150,11 @@ static void note_stream(struct readahead *readahead, struct file *file, struct d
 	demand->stride = note_stride(readahead, &read, stream->reads == 1);
 }
 
-/* If a thread has streamed lately, its large read at the start of another file is long work at once. */
-static bool starts_as_long(struct readahead *readahead, const struct demand *demand, nanos now)
+/* Among many streams, a first read that opens a window goes with that window, which saves a seek for each. */
+static bool joins_crowd(const struct readahead *readahead, const struct demand *demand)
 {
-	struct reading_thread *thread = tracker_thread(&readahead->tracker, demand->requester.thread);
-	if (demand->streamed)
-		thread->streams_until = now + STREAM_COUNT_PERIOD;
-	return !demand->first && demand->count >= KERNEL_REQUEST_BLOCKS && now < thread->streams_until;
+	return !demand->first && demand->count >= KERNEL_REQUEST_BLOCKS &&
+	       (demand->stream->interleaved || stream_count_total(&readahead->active) > CROWD_STREAMS);
 }
 
 void readahead_classify(struct readahead *readahead, struct file *file, struct demand *demand)
@@ -165,8 +168,9 @@ void readahead_classify(struct readahead *readahead, struct file *file, struct d
 		const struct read_stream *stream = demand->stream;
 		bool strided = demand->stride && stride_is_steady(demand->stride);
 		demand->streamed = stream_is_sequential(stream, window_costs(readahead)) || strided;
+		demand->order.sequential = demand->streamed && stream->reads > 1;
 		demand->order.stream = strided ? file->inode->number : stream->id;
-		is_long = starts_as_long(readahead, demand, file->last_read) || demand->streamed ||
+		is_long = joins_crowd(readahead, demand) || demand->streamed ||
 			  stream_length(stream) > short_blocks(readahead);
 	} else {
 		readahead->tracker.clock++;
@@ -213,6 +217,7 @@ static void follow_stream(struct readahead *readahead, struct file *file, const 
 	struct window_context context = context_for(readahead, stream_key(stream), stream_length(stream),
 						    stream_miss_cost(stream, window_costs(readahead)));
 	context.end = end_position(stream, file);
+	context.crowded = stream_count_total(&readahead->active) > PACED_STREAMS;
 	uint64_t limit = stream_window_limit(stream, &context);
 	if (limit) {
 		stream_count_add(&readahead->active, &stream->counted_in, runtime_now(readahead->cache->runtime));

@@ -23,6 +23,6 @@ void stream_count_remove(struct stream_count *active, uint64_t *counted_in)
 
 struct share share_of(const struct stream_count *active, uint64_t budget, uint64_t expected)
 {
-	uint64_t streams = MAX(MAX(active->counted, active->counted_before), MAX(expected, 2));
+	uint64_t streams = MAX(stream_count_total(active), MAX(expected, 2));
 	return (struct share){MAX(budget / streams, 1), streams};
 }

@@ -21,5 +21,10 @@ struct share {
 void stream_count_add(struct stream_count *active, uint64_t *counted_in, nanos now);
 void stream_count_remove(struct stream_count *active, uint64_t *counted_in); /* the stream has ended */
 
+static inline uint64_t stream_count_total(const struct stream_count *active)
+{
+	return MAX(active->counted, active->counted_before);
+}
+
 /* `expected` is how many streams are likely to start soon. The first ones must leave room for the others. */
 struct share share_of(const struct stream_count *active, uint64_t budget, uint64_t expected);

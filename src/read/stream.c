@@ -1,8 +1,13 @@
 #include "read/stream.h"
 
+#include <math.h>
+
 static const uint64_t power_save_refill_max = BLOCKS_IN(256 * MIB); /* long enough for the disk to spin down */
 /* The kernel's threads deliver its readahead, which comes in requests of at least this size, slightly out of order. */
 static const uint64_t reordered_min = KERNEL_REQUEST_BLOCKS / 4;
+
+/* The time constant of a stream's `recent_blocks`. */
+static const double recent_seconds = 2;
 
 /*
  * The window as a multiple of what the stream has read. A wrong guess wastes the whole window, so it grows fast only
@@ -61,8 +66,15 @@ void stream_advance(struct read_stream *stream, struct block_range read)
 	struct block_range all = range_reversed((struct block_range){stream->start, stream->next});
 	stream->start = all.first;
 	stream->next = stream->ahead = all.end;
-	stream->first_stop = 0;
+	stream->first_stop = stream->peeked = 0;
 	stream->backward = stream->advanced = true;
+}
+
+void stream_note_pace(struct read_stream *stream, uint64_t blocks, nanos now)
+{
+	stream->recent_blocks =
+		stream->recent_blocks * exp(to_seconds(stream->last_read - now) / recent_seconds) + (double)blocks;
+	stream->last_read = now;
 }
 
 struct run_key stream_key(const struct read_stream *stream)
@@ -110,6 +122,19 @@ static uint64_t guess_window(const struct read_stream *stream, struct costs cost
 	return MAX(stream_is_young(stream, costs) ? length : GROWTH_MATURE * length, seek_cost);
 }
 
+/*
+ * In a crowd, a large window for one reader keeps the others waiting, and takes their memory. So a refill lasts a slow
+ * reader for some seconds, and a newcomer's is small. A fast reader earns a large one during its turn.
+ */
+static uint64_t paced_refill(const struct read_stream *stream, const struct window_context *context)
+{
+	/* Files that were opened together may still have a thread each. */
+	bool takes_turns = stream->interleaved && stream->left_at > 1;
+	if (!context->crowded || context->power_save || takes_turns)
+		return UINT64_MAX;
+	return MAX((uint64_t)(GROWTH_MATURE * stream->recent_blocks), context->costs.track_blocks);
+}
+
 uint64_t stream_window_limit(const struct read_stream *stream, const struct window_context *context)
 {
 	const struct forecast *forecast = &context->forecast;
@@ -121,7 +146,8 @@ uint64_t stream_window_limit(const struct read_stream *stream, const struct wind
 	uint64_t known = forecast->known - length;
 	if (!stream->shared_reads)
 		known = MIN(known, forecast->trusted ? FIRST_WINDOW_SEEKS * costs.seek_blocks : costs.track_blocks / 4);
-	return forecast->stop > length ? MIN(MAX(guess, known), refill_blocks_max(costs, stream->backward)) : 0;
+	uint64_t most = MIN(refill_blocks_max(costs, stream->backward), paced_refill(stream, context));
+	return forecast->stop > length ? MIN(MAX(guess, known), most) : 0;
 }
 
 /* Fetch `blocks` more once only `lead` blocks of the window are left. */
@@ -140,6 +166,9 @@ static struct refill size_refill(struct read_stream *stream, uint64_t limit, con
 	struct costs costs = context->costs;
 	uint64_t largest = share.blocks + share.blocks / 2;
 	uint64_t blocks = MIN(limit, largest);
+	/* Two paced refills must not wait in the queue together, or the turn would be twice as long. */
+	if (blocks == paced_refill(stream, context))
+		return (struct refill){blocks, MIN(share.blocks - blocks / 2, blocks / 3)};
 	if (!stream->first_stop && share.blocks < refill_blocks_max(costs, false) && !stream->backward &&
 	    limit > costs.seek_blocks) {
 		uint64_t rank = active->staggered++ % share.streams + 1;
@@ -160,7 +189,7 @@ struct block_range stream_refill(struct read_stream *stream, const struct window
 				 struct stream_count *active)
 {
 	uint64_t limit = stream_window_limit(stream, context), first = stream_fetched_end(stream);
-	uint64_t left = first - stream->next, end = context->end;
+	uint64_t left = first - CLAMP(stream->peeked, stream->next, first), end = context->end;
 	bool stops = limit != power_save_refill_max && context->forecast.stop < end - stream->start;
 	end = stops ? stream->start + context->forecast.stop : end;
 	struct block_range none = {first, first};

@@ -24,8 +24,11 @@ struct read_stream {
 	uint64_t inode, directory;
 	uint64_t start, next; /* the positions that the reader has asked for */
 	uint64_t ahead;	      /* the end of the window */
+	uint64_t peeked;      /* where its reader has last looked ahead; see tracker.c */
 	uint64_t first_stop;  /* where the first refill ends, if memory is short; see size_refill */
 	uint64_t reads, longest_read;
+	double recent_blocks; /* what it has read, decaying with time */
+	nanos last_read;
 	uint64_t shared_reads; /* reads since other work first came between two of them */
 	uint64_t id;	       /* for the scheduler */
 	uint64_t counted_in;   /* for struct stream_count */
@@ -74,6 +77,7 @@ uint64_t refill_blocks_max(struct costs costs, bool backward);
 /* In these two, `read` is in blocks of the file. `lenient` allows for small gaps and for reordered requests. */
 bool stream_continues(const struct read_stream *stream, struct block_range read, bool lenient);
 void stream_advance(struct read_stream *stream, struct block_range read);
+void stream_note_pace(struct read_stream *stream, uint64_t blocks, nanos now); /* for each read */
 
 struct run_key stream_key(const struct read_stream *stream);
 bool stream_is_sequential(const struct read_stream *stream, struct costs costs); /* too long to be one random read */
@@ -86,6 +90,7 @@ struct window_context {
 	struct forecast forecast;
 	bool power_save;
 	uint64_t end; /* the position where its file ends, or another stream began */
+	bool crowded;
 };
 
 /* The most that one refill may fetch; 0 while the reads may still be random. */

@@ -4,6 +4,8 @@
 enum { RETURNS_TO_TRUST = 3, RETURN_SCORE_MAX = 4, RETURN_SCORE_LOSS = 2 };
 /* An interleaved stream has ended when its thread stays away this many times as long as ever before. */
 enum { AWAY_FACTOR_TO_END = 3 };
+/* How far a program may look ahead of its stream, in units of costs.seek_blocks. */
+enum { PEEK_SEEKS = 4 };
 
 struct reading_thread *tracker_thread(struct tracker *tracker, uint32_t id)
 {
@@ -185,11 +187,29 @@ static struct read_stream *find_stream(struct tracker *tracker, const struct rea
 	return found;
 }
 
+/*
+ * A program may look a little ahead and then go on where it was: memcpy touches the end of a mapped record before the
+ * rest. So one small read in a stream's window, or just past it, belongs to that stream and does not advance it.
+ */
+static struct read_stream *find_peeking(const struct tracker *tracker, const struct tracked_read *read)
+{
+	uint64_t first = read->range.first, from = first - MIN(first, PEEK_SEEKS * read->seek_blocks);
+	if (read->range.end - first > KERNEL_REQUEST_BLOCKS)
+		return NULL;
+	INDEX_EACH (stream, tracker, index_key(read->inode, false, from), first)
+		if (!stream->ended && stream->thread == read->thread && stream->ahead &&
+		    stream->peeked <= stream->next && first < stream_fetched_end(stream) + read->seek_blocks)
+			return stream;
+	return NULL;
+}
+
 struct read_stream *tracker_note_read(struct tracker *tracker, struct predictor *predictor,
 				      const struct tracked_read *read)
 {
 	struct reading_thread *thread = tracker_thread(tracker, read->thread);
 	struct read_stream *stream = find_stream(tracker, thread, read);
+	struct read_stream *peeking = stream ? NULL : find_peeking(tracker, read);
+	stream = stream ? stream : peeking;
 	if (!stream)
 		stream = begin_stream(tracker, thread, read);
 	else if (stream != thread->last || stream->ended || stream->closed)
@@ -203,7 +223,10 @@ struct read_stream *tracker_note_read(struct tracker *tracker, struct predictor 
 
 	uint64_t length = stream_length(stream);
 	map_remove(&tracker->by_next, &stream->node);
-	stream_advance(stream, read->range);
+	if (peeking)
+		stream->peeked = read->range.first;
+	else
+		stream_advance(stream, read->range);
 	index_add(tracker, stream);
 	if (stream->advanced)
 		predictor_note_growth(predictor, stream_key(stream), length, stream_length(stream));

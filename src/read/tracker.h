@@ -16,7 +16,6 @@ struct reading_thread {
 	uint64_t jumps_away;   /* the jumps between leaving a stream and coming back, the last time */
 	unsigned return_score; /* rises when a jump returns to a stream, and falls when it begins one */
 	bool shares_disk;      /* its last stream shared the disk with other work */
-	nanos streams_until;   /* until then it counts as a streaming reader */
 };
 
 /* Set `ended`, and zero the rest. */
@@ -36,6 +35,7 @@ struct tracked_read {
 	uint32_t thread;
 	struct block_range range;
 	uint64_t opened_together; /* how many files are open, if this one was opened together with others; or 0 */
+	uint64_t seek_blocks;	  /* see costs.h */
 	bool disk_busy;		  /* with work that the tracker does not see */
 };
 

@@ -8,4 +8,5 @@ sources += files(
   'standby.c',
   'streams.c',
   'transfers.c',
+  'turns.c',
 )

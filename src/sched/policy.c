@@ -1,12 +1,10 @@
 #include "sched/policy.h"
 
 #include "sched/costs.h"
-#include "sched/streams.h"
+#include "sched/turns.h"
 
 /* A turn is about twenty-five seeks long, so that streams lose some 4% of the platter's rate to each other. */
 static const nanos turn_revolutions = 24;
-/* A stream that nobody waits for is passed over for at most this long. */
-static const nanos stream_deadline = 2000 * MILLISECOND;
 /* How long the disk is kept free for a synchronous reader's next request. */
 static const nanos anticipation_timeout = 3 * MILLISECOND;
 
@@ -39,6 +37,16 @@ enum { PAUSES_PACED = 8, PAUSE_DECAY = 12 };
 
 enum { STREAM_WRITES_MAX = 3 };
 
+/*
+ * Independent reads go to the drive several at once, for it to order by rotation. That gains most if they lie close
+ * together; distant ones are better off in the order of the sweep. So beyond the first few, their seeks add up to
+ * little.
+ */
+enum { QUEUED_READS_MIN = 4, QUEUED_READS_MAX = 16 };
+/* A short request would wait for most of them. So after one, none are queued for a few times the gap before it. */
+enum { GAPS_UNQUEUED = 3 };
+static const nanos rival_gap_max = 10 * SECOND;
+
 /* Each class has its own part of an SSD's queue. */
 enum { SSD_LONG_DEPTH = 8, SSD_IDLE_DEPTH = 4 };
 enum { SSD_SHORT_DEPTH = DISK_DEPTH - SSD_LONG_DEPTH - SSD_IDLE_DEPTH };
@@ -53,6 +61,7 @@ void sched_init(struct sched *sched, const struct sched_settings *settings, cons
 		.foreground_burst = BURST_NONE,
 		.idle_burst = BURST_NONE,
 		.anticipation_score = ANTICIPATION_SCORE_MAX / 2,
+		.last_rival = -NEVER / 2,
 	};
 	model_init(&sched->model, &(struct calibration){0}, disk->blocks);
 }
@@ -71,7 +80,7 @@ unsigned sched_load(const struct sched *sched, uint64_t stream)
 	/* The current stream is on no list of turns, and stays current even when it has run out of work. */
 	unsigned load = (unsigned)sched->turns[QUEUE_LONG].count - (own && own != current);
 	load += current && current != own && current->class == QUEUE_LONG && current->requests.count;
-	load += sched->in_flight[QUEUE_SHORT];
+	load += sched->in_flight[QUEUE_SHORT] + sched->queued_reads;
 	LIST_EACH (struct request, request, &sched->shorts, link)
 		load += request->stream != stream;
 	return load;
@@ -134,12 +143,24 @@ static void record_short_arrival(struct sched *sched, nanos now)
 		sched->pacing_until = now + CLAMP(PAUSES_PACED * sched->short_pause, pacing_after, pacing_linger);
 }
 
+/* A short request has met long work. The first in a long time may be the last, as when a job opens its files. */
+static void record_rival(struct sched *sched, nanos now)
+{
+	nanos gap = now - sched->last_rival;
+	sched->last_rival = now;
+	sched->unqueued_until =
+		MAX(sched->unqueued_until, now + pacing_after + (gap < rival_gap_max ? GAPS_UNQUEUED * gap : 0));
+}
+
 void sched_add(struct sched *sched, struct request *request, nanos now)
 {
 	request->queued = true;
 	request->queued_in = NULL;
-	if (request->class == QUEUE_SHORT && request->op != DISK_FLUSH && !request->patient)
+	if (request->class == QUEUE_SHORT && request->op != DISK_FLUSH && !request->patient) {
 		record_short_arrival(sched, now);
+		if (sched->in_flight[QUEUE_LONG] || sched->turns[QUEUE_LONG].count)
+			record_rival(sched, now);
+	}
 	/* A flush holds up the drive's whole queue whenever it goes, so it gains nothing by waiting. */
 	if (request->class == QUEUE_SHORT || request->op == DISK_FLUSH || sched->settings->fifo) {
 		list_append(&sched->shorts, &request->link);
@@ -181,7 +202,7 @@ void sched_promote(struct sched *sched, struct request *request, enum queue_clas
 		change_class(sched, request, class, true, now);
 	} else if (!request->awaited) {
 		request->awaited = true;
-		request->queued_in->awaited++;
+		stream_note_waiter(request->queued_in, now);
 	}
 }
 
@@ -196,6 +217,7 @@ static bool dispatch(struct sched *sched, struct slice *slice, nanos now)
 {
 	slice->start = now;
 	slice->expected = 0;
+	slice->queued = false;
 	slice->alone = !commands_in_flight(sched);
 	slice->from = sched->head;
 	sched->in_flight[slice->class]++;
@@ -214,21 +236,9 @@ static bool dispatch(struct sched *sched, struct slice *slice, nanos now)
 
 /* Turns */
 
-static bool stream_urgent(const struct stream *stream, nanos now)
-{
-	return stream->awaited || stream->op == DISK_WRITE || now - stream->waiting_since > stream_deadline;
-}
-
 static void turn_begin(struct sched *sched, enum queue_class class, nanos now)
 {
-	struct stream *chosen = HOLDER(sched->turns[class].first, struct stream, turn);
-	LIST_EACH (struct stream, stream, &sched->turns[class], turn) {
-		if (stream_urgent(stream, now)) {
-			chosen = stream;
-			break;
-		}
-	}
-	list_remove(&sched->turns[class], &chosen->turn);
+	struct stream *chosen = turns_take(sched, class, now);
 	sched->current = chosen;
 	sched->turn_time = 0;
 	/*
@@ -270,6 +280,12 @@ static bool turn_expired(const struct sched *sched, nanos now)
 	if (sched->turn_interrupted)
 		return sched->turn_time >= turn / 2;
 	return sched->turn_time >= (now < sched->pacing_until ? turn + turn / 2 : turn);
+}
+
+static bool long_work_waits(const struct sched *sched)
+{
+	const struct stream *current = sched->current;
+	return sched->turns[QUEUE_LONG].count || (current && current->class == QUEUE_LONG && current->requests.count);
 }
 
 static bool streams_have_work(const struct sched *sched)
@@ -342,11 +358,21 @@ static bool may_add_slice(const struct sched *sched, nanos now)
 	       !turn_expired(sched, now);
 }
 
+bool sched_may_queue(const struct sched *sched, nanos now)
+{
+	bool close = sched->queued_seeks < model_typical_access(&sched->model);
+	return now >= sched->unqueued_until && sched->queued_reads < (close ? QUEUED_READS_MAX : QUEUED_READS_MIN) &&
+	       sched->in_flight[QUEUE_LONG] == sched->queued_reads && !sched->in_flight[QUEUE_IDLE] &&
+	       commands_in_flight(sched) < DISK_DEPTH;
+}
+
 static bool next_from_streams(struct sched *sched, nanos now, struct slice *slice, nanos *retry)
 {
-	if ((commands_in_flight(sched) && !may_add_slice(sched, now)) || !choose_stream(sched, now, retry))
+	bool blocked = commands_in_flight(sched) && !may_add_slice(sched, now), may_queue = sched_may_queue(sched, now);
+	if ((blocked && !(may_queue && long_work_waits(sched))) || !choose_stream(sched, now, retry))
 		return false;
 	struct stream *stream = sched->current;
+	bool queues = may_queue && stream->class == QUEUE_LONG && stream_next_is_independent(sched, stream);
 	bool backlogged = sched->pacer.drained > now + pacing_backlog;
 	bool paced = stream->op == DISK_WRITE && writes_are_paced(sched, stream->class, now);
 	if (paced && backlogged) {
@@ -355,12 +381,22 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 	}
 	/* Flush before reading, or the drive would destage a little between each two reads, and seek to and fro. */
 	bool drains = stream->op == DISK_READ && backlogged && sched->bulk_cached;
+	if (blocked && (drains || !queues))
+		return false;
 	if (drains || (paced && sched->pacer.fed >= pacing_flush_work)) {
 		*slice = (struct slice){.op = DISK_FLUSH, .class = stream->class};
 		return dispatch(sched, slice, now);
 	}
-	slice_from_stream(sched, slice, stream, now);
+	slice_from_stream(sched, slice, stream, queues, now);
 	dispatch(sched, slice, now);
+	if (queues) {
+		slice->queued = true;
+		slice->seek = MAX(model_access(&sched->model, slice->from, slice->block) -
+					  model_revolution(&sched->model) / 2,
+				  0);
+		sched->queued_reads++;
+		sched->queued_seeks += slice->seek;
+	}
 	sched->stream_writes += slice->op == DISK_WRITE;
 	sched->bulk_cached = slice->op == DISK_WRITE;
 	sched->turn_time += slice->expected;
@@ -386,7 +422,7 @@ static bool next_for_ssd(struct sched *sched, nanos now, struct slice *slice)
 		turn_begin(sched, QUEUE_IDLE, now);
 	else
 		return false;
-	slice_from_stream(sched, slice, sched->current, now);
+	slice_from_stream(sched, slice, sched->current, false, now);
 	sched->stream_writes += slice->op == DISK_WRITE;
 	return dispatch(sched, slice, now);
 }
@@ -426,6 +462,8 @@ void sched_finished(struct sched *sched, const struct slice *slice, nanos now)
 {
 	update_share(sched, now);
 	sched->in_flight[slice->class]--;
+	sched->queued_reads -= slice->queued;
+	sched->queued_seeks -= slice->queued ? slice->seek : 0;
 	sched->stream_writes -= slice->op == DISK_WRITE && slice->class != QUEUE_SHORT;
 	if (slice->spun_up) {
 		sched->pacer.fed = 0;

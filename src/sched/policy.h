@@ -9,8 +9,11 @@
  * A command that the drive already has cannot be recalled. So short requests go first and all at once, for NCQ to
  * order. Long requests are cut into slices, which go one at a time, or three if they write, and not at all while a
  * short request is in flight. Long and idle requests belong to streams, usually one for each file, which take turns
- * with the head. Idle streams run when the disk is quiet. Each class has a share of the disk's time that the others
- * cannot take.
+ * with the head (turns.h). Idle streams run when the disk is quiet. Each class has a share of the disk's time that the
+ * others cannot take.
+ *
+ * A long read that needs a seek, and then takes less time than one, is independent. While no short work is about, such
+ * reads go whole and several at once, so that the drive can order them too.
  *
  * On an SSD all three classes go at once, each within its part of the drive's queue.
  */
@@ -61,6 +64,7 @@ struct request {
 	uint8_t **buffers; /* one for each block */
 	bool then_flush;   /* for a write: done only when it is durable */
 	bool awaited;	   /* somebody sleeps until it is done */
+	bool sequential;   /* a read that continues a stream, whose reader is likely to ask for what follows */
 	bool patient;	   /* short, but part of bulk work, so it does not turn on the pacing of writes */
 	bool whole;	   /* if it fails, do not retry block by block to find the bad one */
 	enum effort effort;
@@ -94,8 +98,10 @@ struct slice {
 		uint32_t first, blocks;
 	} parts[REQUEST_BLOCKS_MAX];
 	nanos start, expected;
+	nanos seek;    /* if it is `queued`: the part of `expected` that moves the arm */
 	uint64_t from; /* where the head was */
 	bool alone;    /* no other command was in flight when it started */
+	bool queued;   /* an independent read, which others may join in the drive's queue */
 	bool spun_up;  /* it waited for a spin-up, so its duration must not correct the model */
 };
 
@@ -104,6 +110,8 @@ struct sched {
 	struct model model;
 	uint32_t command_blocks_max, optimal_blocks;
 	unsigned stream_writes; /* slices in flight that write for a stream */
+	unsigned queued_reads;	/* slices in flight that are `queued` */
+	nanos queued_seeks;	/* the sum of their `seek` */
 	bool bulk_cached;	/* the last slice was a stream's write, and no flush has followed */
 	uint64_t head, serial;
 	nanos last_read_end;
@@ -124,10 +132,17 @@ struct sched {
 	bool turn_interrupted; /* a short request has moved the head since the stream's last slice */
 	bool turn_guaranteed;  /* an idle stream has the turn although others want the disk */
 
+	bool sweeping; /* the latest long turn was a light stream's */
+	nanos sweep_began, sweep_due;
+	uint64_t sweep_block; /* where the sweep goes on */
+
 	/* Anticipatory scheduling: keeping the disk free for a synchronous reader's next request. */
 	nanos anticipating_until;
 	int anticipation_score;
 	uint64_t anticipation_probes;
+
+	nanos last_rival; /* when a short request last met long work */
+	nanos unqueued_until;
 
 	struct pacer pacer;
 	nanos short_pause;  /* the longest recent gap between short requests */
@@ -142,6 +157,7 @@ void sched_promote(struct sched *sched, struct request *request, enum queue_clas
 
 /* Fills `slice` and returns true, or says in `retry` when to ask again if nothing else happens. */
 bool sched_next(struct sched *sched, nanos now, struct slice *slice, nanos *retry);
+bool sched_may_queue(const struct sched *sched, nanos now); /* an independent read could go to the drive now */
 void sched_finished(struct sched *sched, const struct slice *slice, nanos now);
 
 bool sched_contended(const struct sched *sched, nanos now);	 /* idle work would get only its guaranteed share */

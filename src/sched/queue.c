@@ -47,12 +47,7 @@ nanos class_latency(const struct class_stats *stats, double share)
 static void count_command(struct queue *queue, const struct slice *slice)
 {
 	struct queue_stats *stats = &queue->stats;
-	if (!queue->in_flight && !queue->dead)
-		standby_end_idle(queue);
-	if (!queue->in_flight++) {
-		queue->busy_since = slice->start;
-		stats->wakeups += slice->start - queue->rested_since >= wakeup_idle_time;
-	}
+	stats->wakeups += !queue->in_flight && slice->start - queue->rested_since >= wakeup_idle_time;
 	if (slice->op == DISK_FLUSH) {
 		stats->flushes++;
 		return;
@@ -77,14 +72,13 @@ void queue_submit(struct queue *queue, struct request *request)
 	memset(request->failed, 0, sizeof request->failed);
 	request->dispatched = request->finished = 0;
 	request->arrival = now;
+	request->patient |= this_task(queue->runtime)->patient;
 	request->counted_as = request->class;
 	queue->stats.classes[request->class].depth++;
 	sched_add(&queue->sched, request, now);
-	/*
-	 * With a command in flight the dispatcher wakes at its completion. Only a short request, or one for an SSD,
-	 * needs it sooner.
-	 */
-	if (!queue->interrupted && (!queue->in_flight || !request->queued_in || queue->sched.model.solid_state)) {
+	/* With a command in flight the dispatcher wakes at its completion, unless this request could go sooner. */
+	if (!queue->interrupted && (!queue->in_flight || !request->queued_in || queue->sched.model.solid_state ||
+				    sched_may_queue(&queue->sched, now))) {
 		queue->interrupted = true;
 		queue->disk->interrupt(queue->disk);
 	}
@@ -170,8 +164,14 @@ static bool issue(struct queue *queue, struct io *io)
 		for (uint32_t index = part->first; index < part->first + part->blocks; index++)
 			add_block(io, part->request, index);
 	}
-	count_command(queue, slice);
-	if (queue->dead || skips) {
+	skips |= queue->dead;
+	if (!skips)
+		count_command(queue, slice);
+	if (!queue->in_flight && !queue->dead)
+		standby_end_idle(queue);
+	if (!queue->in_flight++)
+		queue->busy_since = slice->start;
+	if (skips) {
 		io->command.result = -EIO;
 		io->stage = SKIPPED;
 		return false;

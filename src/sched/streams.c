@@ -19,6 +19,12 @@ static struct key sweep_key(uint64_t sweep, uint64_t block, uint64_t serial)
 	return (struct key){sweep * 2 * DEVICE_BLOCKS_MAX + block, serial};
 }
 
+void stream_note_waiter(struct stream *stream, nanos now)
+{
+	if (!stream->awaited++)
+		stream->awaited_since = now;
+}
+
 /* Writes that keep arriving ahead of the head would starve those behind it, so late ones wait for the next sweep. */
 void stream_insert(struct sched *sched, struct stream *stream, struct request *request, nanos now)
 {
@@ -26,7 +32,9 @@ void stream_insert(struct sched *sched, struct stream *stream, struct request *r
 	bool late =
 		stream->op == DISK_WRITE && (end <= stream->position || now - stream->sweep_began > sweep_admission);
 	request->queued_in = stream;
-	stream->awaited += request->awaited;
+	stream->blocks += request->blocks;
+	if (request->awaited)
+		stream_note_waiter(stream, now);
 	map_insert(&stream->requests, &request->node, sweep_key(stream->sweep + late, end, sched->serial++));
 }
 
@@ -40,8 +48,9 @@ void sched_remove(struct sched *sched, struct request *request)
 		return;
 	}
 	map_remove(&stream->requests, &request->node);
+	stream->blocks -= request->blocks;
 	stream->awaited -= request->awaited;
-	stream->synchronous = request->awaited && !stream->requests.count && stream->op == DISK_READ;
+	stream->synchronous = request->sequential && !stream->requests.count;
 	if (!stream->requests.count && stream != sched->current) {
 		list_remove(&sched->turns[stream->class], &stream->turn);
 		stream_free(sched, stream);
@@ -122,25 +131,39 @@ static uint32_t slice_limit(const struct sched *sched, const struct request *req
 }
 
 /* After a short read among small files, go on from there: the neighbours cost no seek, and will be wanted next. */
-static void follow_head(const struct sched *sched, struct stream *stream)
+static uint64_t next_position(const struct sched *sched, const struct stream *stream)
 {
 	const struct request *near = stream->op == DISK_READ ? stream_request_after(stream, sched->head) : NULL;
-	if (near && near->stream == STREAM_SMALL_FILES &&
-	    near->block < sched->head + costs_of(&sched->model).track_blocks)
-		stream->position = sched->head;
+	bool follows_head = near && near->stream == STREAM_SMALL_FILES &&
+			    near->block < sched->head + costs_of(&sched->model).track_blocks;
+	return follows_head ? sched->head : stream->position;
+}
+
+bool stream_next_is_independent(const struct sched *sched, const struct stream *stream)
+{
+	if (stream->op != DISK_READ || sched->settings->slice_bytes)
+		return false;
+	const struct request *request = stream_request_after(stream, next_position(sched, stream));
+	request = request ? request : stream_request_after(stream, 0);
+	uint64_t first = next_block(request), end = first;
+	bool sequential = request->sequential;
+	uint64_t most = MIN(costs_of(&sched->model).seek_blocks, sched->command_blocks_max);
+	for (; request && next_block(request) == end && end - first <= most;
+	     request = stream_request_after(stream, end))
+		end = request->block + request->blocks;
+	return !sequential && first != sched->head && end - first <= most;
 }
 
 /* A stream sweeps upwards, and starts over at its lowest request. */
-void slice_from_stream(struct sched *sched, struct slice *slice, struct stream *stream, nanos now)
+void slice_from_stream(struct sched *sched, struct slice *slice, struct stream *stream, bool whole, nanos now)
 {
-	follow_head(sched, stream);
-	struct request *request = stream_request_after(stream, stream->position);
+	struct request *request = stream_request_after(stream, next_position(sched, stream));
 	if (!request && stream->op == DISK_WRITE) {
 		stream->sweep++;
 		stream->sweep_began = now;
 	}
 	request = request ? request : stream_request_after(stream, 0);
-	uint32_t limit = slice_limit(sched, request);
+	uint32_t limit = whole ? sched->command_blocks_max : slice_limit(sched, request);
 	slice_begin(slice, request, stream->class);
 	while (slice_append(sched, slice, request, limit))
 		request = stream_request_after(stream, slice->block + slice->blocks);

@@ -44,3 +44,40 @@ void kernel_read_run(struct read_place *place, uint64_t offset, uint64_t bytes, 
 	for (uint64_t done = 0; done < bytes; done += buffer_bytes)
 		kernel_read(place, offset + done, MIN(buffer_bytes, bytes - done));
 }
+
+/* Touching a marked page starts the next request. */
+enum { ABSENT, PRESENT, MARKED };
+
+static void fill_window(struct mapping *mapping, uint64_t first, uint64_t mark)
+{
+	for (uint64_t page = first, end; page < first + window_max; page = end + 1) {
+		for (end = page; end < first + window_max && mapping->pages[end] == ABSENT; end++)
+			mapping->pages[end] = end == mark ? MARKED : PRESENT;
+		if (end > page)
+			request(&mapping->place, page, end - page);
+	}
+}
+
+static void touch(struct mapping *mapping, uint64_t page)
+{
+	uint64_t around = page - MIN(page, window_max / 2);
+	if (mapping->pages[page] == ABSENT)
+		fill_window(mapping, around, around + window_max * 3 / 4);
+	if (mapping->pages[page] != MARKED)
+		return;
+	mapping->pages[page] = PRESENT;
+	const uint8_t *absent = memchr(mapping->pages + page, ABSENT, window_max + 1);
+	if (absent)
+		fill_window(mapping, (uint64_t)(absent - mapping->pages), (uint64_t)(absent - mapping->pages));
+}
+
+void kernel_copy_mapped(struct mapping *mapping, uint64_t offset, uint64_t bytes)
+{
+	if (!mapping->pages)
+		mapping->pages = allocate(inode_size_blocks(mapping->place.inode) + 2 * window_max);
+	uint64_t first = offset / BLOCK_BYTES, last = (offset + bytes - 1) / BLOCK_BYTES;
+	touch(mapping, first);
+	touch(mapping, last);
+	for (uint64_t page = first; page <= last; page++)
+		touch(mapping, page);
+}

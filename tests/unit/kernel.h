@@ -21,3 +21,12 @@ struct read_place {
 void kernel_read(struct read_place *place, uint64_t offset, uint64_t bytes);
 /* Reads `bytes` from `offset`, through a buffer of `buffer_bytes`. */
 void kernel_read_run(struct read_place *place, uint64_t offset, uint64_t bytes, uint64_t buffer_bytes);
+
+/* A mapped file. A fault reads the 128 KiB around it, and faults that go on in order stay one such request ahead. */
+struct mapping {
+	struct read_place place;
+	uint8_t *pages; /* the state of each; NULL at first, and the caller frees it */
+};
+
+/* Touches the bytes as glibc's memcpy does: the first, the last, and then all in order. */
+void kernel_copy_mapped(struct mapping *mapping, uint64_t offset, uint64_t bytes);

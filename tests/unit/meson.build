@@ -32,6 +32,7 @@ suites = [
   'learn',
   'limits',
   'locking',
+  'many_readers',
   'member_failure',
   'mechanism',
   'memory',

@@ -10,7 +10,7 @@ enum { READ = 32 }; /* blocks in one request of the kernel's */
 
 static const uint64_t file_blocks = BLOCKS_IN(GIB);
 static const struct costs costs = {.seek_blocks = 600, .track_blocks = 400};
-static const struct window_context no_history = {{600, 400}, {0, NO_STOP, true}, false, BLOCKS_IN(GIB)};
+static const struct window_context no_history = {{600, 400}, {0, NO_STOP, true}, false, BLOCKS_IN(GIB), false};
 
 static struct reading {
 	struct tracker tracker;

@@ -243,3 +243,19 @@ TEST(a_slow_player_wakes_a_saving_disk_at_most_twice)
 	free(player);
 	machine_stop(machine);
 }
+
+TEST(a_read_that_skips_a_bad_area_is_not_counted_as_a_command)
+{
+	struct machine *machine = start_on("desktop");
+	struct queue *queue = pool_queue(machine->fs->pool, 0);
+	uint64_t block = BLOCKS_IN(100 * GIB), reads = queue->stats.reads, seeks = queue->stats.seeks;
+	for (uint64_t failed = block - 8; failed <= block; failed++)
+		bad_areas_note(&queue->bad_areas, DISK_READ, failed, 1, true, runtime_now(machine->runtime));
+	uint8_t bytes[BLOCK_BYTES];
+	struct transfers read = {.runtime = machine->runtime, .effort = EFFORT_LEAST};
+	transfers_add(&read, queue, DISK_READ, block, 1, bytes);
+	EXPECT_EQUAL(transfers_wait(&read), -EIO);
+	EXPECT_EQUAL(queue->stats.reads, reads);
+	EXPECT_EQUAL(queue->stats.seeks, seeks);
+	machine_stop(machine);
+}
