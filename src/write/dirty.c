@@ -80,12 +80,13 @@ static void count_against(struct writer *writer, struct file *file, uint64_t dev
 		writer->disks[device].files -= share->files;
 	}
 	bool packed = !writes->placed && inode_size_blocks(file->inode) <= PACKED_FILE_BLOCKS;
+	bool may_grow = place_expects_growth(&writes->hints);
 	writes->devices = devices;
 	*share = (struct file_share){
 		.dirty = file->dirty,
 		.seek_cost = writes->seek_cost,
-		.files = file->dirty || writes->batches.count,
-		.growing = file->dirty && !writes->seek_cost && !packed && place_expects_growth(&writes->hints),
+		.files = (file->dirty || writes->batches.count) && may_grow,
+		.growing = file->dirty && !writes->seek_cost && !packed && may_grow,
 	};
 	EACH_DEVICE (device, devices) {
 		writer->disks[device].dirty += share->dirty;

@@ -68,8 +68,8 @@ struct disk_writes {
 	uint64_t seek_cost;   /* the sum over the pages that are dirty or being written */
 	uint64_t unflushed;   /* pages written since the publisher last looked, and not published by others */
 	uint64_t unflushed_seek_cost;
-	unsigned files;		 /* with dirty or busy pages */
-	unsigned growing;	 /* growing files whose dirty pages need a seek that is not in `seek_cost` */
+	unsigned files;		 /* that may grow, and have dirty or busy pages */
+	unsigned growing;	 /* those of them whose dirty pages need a seek that is not in `seek_cost` */
 	unsigned writing;	 /* batches in that stage */
 	unsigned intent_batches; /* those of them with an intent */
 	bool start_all;		 /* a writer is held back, so the next pass should start all the disk's files */
