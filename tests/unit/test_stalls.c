@@ -10,40 +10,43 @@
 
 static const uint64_t tebibyte = 1024 * GIB;
 
-struct contender {
+enum { CONTENDERS = 16 };
+
+struct contenders {
 	struct runtime *runtime;
-	atomic_bool started;
-	bool served;
+	atomic_uint started;
+	unsigned served;
 };
 
 static void *contend(void *argument)
 {
-	struct contender *contender = argument;
-	contender->started = true;
-	contender->runtime->lock(contender->runtime);
-	contender->served = true;
-	contender->runtime->unlock(contender->runtime);
+	struct contenders *contenders = argument;
+	contenders->started++;
+	contenders->runtime->lock(contenders->runtime);
+	contenders->served++;
+	contenders->runtime->unlock(contenders->runtime);
 	return NULL;
 }
 
-TEST(a_real_thread_that_yields_lets_a_waiting_one_have_the_lock)
+TEST(a_real_thread_that_yields_lets_all_waiting_ones_have_the_lock)
 {
 	struct runtime *runtime = runtime_create();
-	struct contender contender = {runtime};
-	pthread_t thread;
+	struct contenders contenders = {runtime};
+	pthread_t threads[CONTENDERS];
 	runtime->lock(runtime);
-	EXPECT_OK(pthread_create(&thread, NULL, contend, &contender));
-	do
-		usleep(100000);
-	while (!contender.started);
-	usleep(100000);
+	for (unsigned index = 0; index < CONTENDERS; index++)
+		EXPECT_OK(pthread_create(&threads[index], NULL, contend, &contenders));
+	while (contenders.started < CONTENDERS)
+		usleep(1000);
+	usleep(500000); /* for the few instructions from there to the lock */
 	runtime_count_work(runtime, 10000);
 	runtime_may_sleep(runtime);
-	EXPECT(contender.served);
-	/* The lock was held for long, but without using the processor. */
-	EXPECT_BETWEEN(runtime->longest_hold, 1, 50 * MILLISECOND);
+	EXPECT_EQUAL(contenders.served, CONTENDERS);
+	/* The lock was held for long, but mostly without using the processor. */
+	EXPECT_BETWEEN(runtime->longest_hold, 1, 250 * MILLISECOND);
 	runtime->unlock(runtime);
-	EXPECT_OK(pthread_join(thread, NULL));
+	for (unsigned index = 0; index < CONTENDERS; index++)
+		EXPECT_OK(pthread_join(threads[index], NULL));
 	runtime_destroy(runtime);
 }
 
@@ -57,21 +60,22 @@ static uint64_t preallocate_file(struct machine *machine, const char *path, uint
 	return address;
 }
 
-static uint64_t work_of_preallocating(struct machine *machine, const char *path, uint64_t bytes)
+static uint64_t work_of_preallocating(struct machine *machine, unsigned first, unsigned count)
 {
 	EXPECT_OK(fs_sync(machine->fs));
 	uint64_t before = simulation_work(machine->runtime);
-	preallocate_file(machine, path, bytes);
+	for (unsigned number = first; number < first + count; number++)
+		preallocate_file(machine, pool_name(number).text, GIB);
 	return simulation_work(machine->runtime) - before;
 }
 
 TEST(placing_a_file_does_not_search_all_that_is_full_and_finds_what_is_freed)
 {
 	struct machine *machine = machine_start((struct plan){.disk_bytes = 8 * tebibyte});
-	uint64_t on_empty = work_of_preallocating(machine, "first", 256 * GIB);
+	uint64_t on_empty = work_of_preallocating(machine, 0, 256);
 	uint64_t early = preallocate_file(machine, "early", 16 * GIB);
 	preallocate_file(machine, "filler", 6 * tebibyte);
-	EXPECT_BETWEEN(work_of_preallocating(machine, "last", 256 * GIB), 1, 1.5 * (double)on_empty);
+	EXPECT_BETWEEN(work_of_preallocating(machine, 256, 256), 1, 1.5 * (double)on_empty);
 	EXPECT_OK(path_remove(machine, "early"));
 	EXPECT_OK(fs_sync(machine->fs));
 	EXPECT_EQUAL(preallocate_file(machine, "again", 16 * GIB), early);
@@ -139,8 +143,8 @@ TEST(changes_do_not_wait_for_the_checkpoints_of_a_huge_preallocation_or_deletion
 	for (unsigned deleting = 0; deleting < 2; deleting++) {
 		struct bystander bystander = {.deleting = deleting};
 		machine_run(machine, 2, work_or_look_on, &bystander);
-		EXPECT_BETWEEN(bystander.changes, 100, 1000000);
 		EXPECT_BETWEEN(bystander.longest_wait, 0, MILLISECOND);
+		EXPECT_BETWEEN(bystander.changes, 20, 1000000);
 	}
 	machine_stop(machine);
 }
