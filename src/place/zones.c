@@ -225,8 +225,9 @@ static uint64_t growth_blocks(const struct store *store, uint64_t kept_nodes, ui
 	uint64_t bytes = cost_of_preallocation(store, blocks, 1);
 	if (kept_nodes == store_node_count(store) && budget_allows(store, bytes, ADMIT_GROWTH))
 		return 0;
-	/* One node more, since the file has yet to be created. */
+	/* The file has yet to be created, which adds items, and may split some nodes of a large tree. */
 	uint64_t wanted = budget_nodes_wanted(store, bytes + store_node_bytes(store));
+	wanted += wanted > store->settings.headroom_nodes ? 2 * TREE_LEVELS_MAX : 0;
 	return (wanted - MIN(wanted, kept_nodes)) * store_node_blocks(store);
 }
 

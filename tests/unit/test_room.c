@@ -75,10 +75,12 @@ TEST(all_that_statfs_shows_can_be_written)
 
 /* Small nodes make the bitmap outgrow the slot at 1.4 TB. The rows began on an SSD, on a hard disk, and on part of one.
  */
-TEST_EACH(a_pool_that_began_small_takes_all_that_statfs_shows, 3)
+TEST_SEEDS(a_pool_that_began_small_takes_all_that_statfs_shows, 3)
 {
-	struct machine *machine = machine_start((struct plan){
-		.disk_bytes = 256 * MIB, .ssds = !row, .node_bytes = NODE_BYTES_MIN, .all_services = true});
+	unsigned row = seed % 3;
+	struct machine *machine =
+		machine_start((struct plan){seed, .shuffle = true, .disk_bytes = 256 * MIB, .ssds = !row,
+					    .node_bytes = NODE_BYTES_MIN, .all_services = true});
 	if (row == 1)
 		file_make(machine, "early", 1, 100 * MIB);
 	if (row == 2) {
@@ -88,12 +90,13 @@ TEST_EACH(a_pool_that_began_small_takes_all_that_statfs_shows, 3)
 		EXPECT_OK(device_grow(machine->fs, 0, &machine->error));
 	}
 	for (unsigned disk = 1; disk < 3; disk++) {
-		plug_in(machine, 1000 * GIB);
+		plug_in(machine, 1000 * GIB + seed * 1001 * MIB);
 		EXPECT_EQUAL(add_disk(machine, disk), disk);
 	}
 	uint64_t shown = available_bytes(machine, 1);
-	EXPECT_BETWEEN(shown, 1990 * GIB, 3000 * GIB);
+	EXPECT_BETWEEN(shown, 1990 * GIB, 4000 * GIB);
 	preallocate(machine, "half", round_down(shown / 2, BLOCK_BYTES));
+	EXPECT_OK(store_checkpoint(&machine->fs->store));
 	EXPECT_BETWEEN(available_bytes(machine, 1), shown / 2 - 16 * MIB, shown / 2 + 256 * MIB);
 	preallocate(machine, "rest", available_bytes(machine, 1));
 	EXPECT_EQUAL(machine->fs->pool->mirror_count, 2);
