@@ -7,7 +7,7 @@
 #include "store/zones.h"
 
 /* Zones that have just grown may be waiting for the request that needed them, so for this long they are not trimmed. */
-static const nanos growth_grace = 600 * SECOND;
+static const nanos trim_delay = 600 * SECOND;
 /* Zones grow ahead of need only by this share of what is free. */
 enum { AHEAD_SHARE = 16 };
 
@@ -72,7 +72,7 @@ int zones_grow(struct placer *placer, uint64_t nodes)
 {
 	struct store *store = placer->meta->store;
 	mutex_lock(store->runtime, &store->checkpointing);
-	placer->zones_stay_until = runtime_now(store->runtime) + growth_grace;
+	placer->zones_stay_until = runtime_now(store->runtime) + trim_delay;
 	int result = grow(placer, nodes, 1);
 	mutex_unlock(store->runtime, &store->checkpointing);
 	return result;
@@ -141,7 +141,11 @@ static int trim(struct placer *placer)
 {
 	struct store *store = placer->meta->store;
 	uint32_t reach = store_nodes_after_moving(store, store->settings.headroom_nodes);
-	return zones_cut(placer, MAX(zones_ample_nodes(store), reach));
+	uint32_t nodes = MAX(zones_ample_nodes(store), reach);
+	int result = zones_cut(placer, nodes);
+	if (store_node_count(store) > nodes) /* a damaged node is in the way */
+		placer->zones_stay_until = runtime_now(store->runtime) + trim_delay;
+	return result;
 }
 
 int zones_trim(struct placer *placer)

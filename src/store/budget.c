@@ -1,5 +1,6 @@
 #include "store/budget.h"
 
+#include "store/occupancy.h"
 #include "store/pressure.h"
 
 uint64_t cost_of_xattr(size_t value_length)
@@ -31,7 +32,8 @@ uint64_t cost_of_unwritten(const struct store *store, uint64_t blocks)
 
 uint64_t cost_of_preallocation(const struct store *store, uint64_t blocks, unsigned copies)
 {
-	return cost_of_unwritten(store, copies * blocks) + copies * (blocks / REGION_BLOCKS + 2) * 2 * (COST_EXTENT + COST_REGION);
+	return cost_of_unwritten(store, copies * blocks) +
+	       copies * (blocks / REGION_BLOCKS + 2) * 2 * (COST_EXTENT + COST_REGION);
 }
 
 static const struct {
@@ -45,27 +47,10 @@ static const struct {
 	[ADMIT_DELETION] = {0},
 };
 
-static uint64_t payload_bytes(const struct store *store)
+/* A whole lap of repacking has left too few nodes free, as it may if nodes are damaged. */
+static bool repacking_is_futile(const struct store *store)
 {
-	return store_node_bytes(store) - NODE_HEADER_BYTES;
-}
-
-/* Nodes are at least two fifths full. */
-uint64_t budget_loose_nodes(const struct store *store, uint64_t bytes)
-{
-	return 5 * bytes / (2 * payload_bytes(store));
-}
-
-/* A long run fills its nodes to eight ninths, unless the next item does not fit. The inner nodes take less than 1%. */
-uint64_t budget_packed_nodes(const struct store *store, uint64_t bytes)
-{
-	return 8 * bytes / (7 * (payload_bytes(store) - item_bytes(VALUE_MAX)));
-}
-
-/* Moving a node off a bad block rewrites all inner nodes. */
-static uint64_t inner_nodes(const struct store *store, uint64_t nodes)
-{
-	return budget_loose_nodes(store, nodes * item_bytes(NODE_POINTER_BYTES));
+	return store->budget.repacking_laps > 1 && tree_free_nodes(store) < store->settings.headroom_nodes / 2;
 }
 
 /*
@@ -74,11 +59,11 @@ static uint64_t inner_nodes(const struct store *store, uint64_t nodes)
  */
 static uint64_t tree_nodes(const struct store *store, uint64_t more_bytes, enum admission admission)
 {
-	uint64_t bytes = store->state.tree_bytes + more_bytes, large = budget_packed_nodes(store, bytes);
-	if (admission == ADMIT_GROWTH || (admission != ADMIT_DELETION && budget_repacking_is_futile(store)))
-		large = MAX(large, store->tree.survey.nodes + budget_packed_nodes(store, more_bytes));
-	large += inner_nodes(store, large) + store->settings.headroom_nodes;
-	return MIN(budget_loose_nodes(store, 2 * bytes), large) + TREE_LEVELS_MAX + store->tree.bad_nodes;
+	uint64_t bytes = store->state.tree_bytes + more_bytes, large = nodes_when_packed(store, bytes);
+	if (admission == ADMIT_GROWTH || (admission != ADMIT_DELETION && repacking_is_futile(store)))
+		large = MAX(large, store->tree.survey.nodes + nodes_when_packed(store, more_bytes));
+	large += nodes_above(store, large) + store->settings.headroom_nodes;
+	return MIN(nodes_when_loose(store, 2 * bytes), large) + TREE_LEVELS_MAX + store->tree.bad_nodes;
 }
 
 static uint64_t nodes_needed(const struct store *store, uint64_t more_bytes, enum admission admission)
@@ -88,28 +73,6 @@ static uint64_t nodes_needed(const struct store *store, uint64_t more_bytes, enu
 	uint64_t nodes = tree_nodes(store, more_bytes, admission);
 	return nodes +
 	       MAX(12, MIN(nodes / 32, store->settings.headroom_nodes / 16)) * rules[admission].reserve_quarters / 4;
-}
-
-static uint64_t unmerged_bytes(const struct store *store)
-{
-	return store->frozen.put_bytes + store->active.put_bytes;
-}
-
-uint64_t budget_free_nodes(const struct store *store)
-{
-	uint64_t used = store->tree.survey.nodes, taken = used + inner_nodes(store, used) + store->tree.bad_nodes;
-	return store->node_limit - MIN(store->node_limit, taken);
-}
-
-bool budget_can_rewrite_all(const struct store *store)
-{
-	return budget_loose_nodes(store, store->state.tree_bytes + unmerged_bytes(store)) + TREE_LEVELS_MAX <=
-	       budget_free_nodes(store);
-}
-
-bool budget_repacking_is_futile(const struct store *store)
-{
-	return store->budget.repacking_laps > 1 && budget_free_nodes(store) < store->settings.headroom_nodes / 2;
 }
 
 static uint64_t margin_nodes(const struct store *store, uint64_t needed)
@@ -124,7 +87,8 @@ uint64_t budget_nodes_wanted(const struct store *store, uint64_t more_bytes)
 	uint64_t needed = nodes_needed(store, unmerged + store->budget.credited_bytes + more_bytes, ADMIT_GROWTH);
 	/* A large tree pays for its real nodes, and the merge may make more of them than the bytes suggest. */
 	if (needed > store->settings.headroom_nodes)
-		needed += store->active.footprint.nodes + store->frozen.footprint.nodes + budget_loose_nodes(store, unmerged);
+		needed += store->active.footprint.nodes + store->frozen.footprint.nodes +
+			  nodes_when_loose(store, unmerged);
 	return needed + margin_nodes(store, needed);
 }
 
@@ -144,7 +108,7 @@ int budget_admit(struct store *store, uint64_t bytes, enum admission admission)
 {
 	int result = store_pace(store);
 	/* New changes may loosen what a lap has packed. They wait while nodes are short, so then the laps count. */
-	if (budget_free_nodes(store) >= store->settings.headroom_nodes / 2)
+	if (tree_free_nodes(store) >= store->settings.headroom_nodes / 2)
 		store->budget.repacking_laps = 0;
 	if (result || budget_allows(store, bytes, admission))
 		return result;

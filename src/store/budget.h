@@ -94,11 +94,3 @@ uint64_t budget_nodes_lacking(const struct store *store, uint64_t bytes);
  * the reserve, and a margin that keeps a steady volume from growing and shrinking by turns.
  */
 uint64_t budget_nodes_wanted(const struct store *store, uint64_t more_bytes);
-
-uint64_t budget_free_nodes(const struct store *store);	/* for the leaves of the next checkpoint */
-bool budget_can_rewrite_all(const struct store *store); /* they would hold the tree and the memtables */
-/* The most nodes that so many bytes of items take: at any time, and after repacking. */
-uint64_t budget_loose_nodes(const struct store *store, uint64_t bytes);
-uint64_t budget_packed_nodes(const struct store *store, uint64_t bytes);
-/* Whether a whole lap of repacking has left too few nodes free, as it may if nodes are damaged. */
-bool budget_repacking_is_futile(const struct store *store);

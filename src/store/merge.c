@@ -6,6 +6,7 @@
 #include "base/bitmap.h"
 #include "store/lookahead.h"
 #include "store/node_bitmap.h"
+#include "store/occupancy.h"
 #include "store/repairs.h"
 
 enum { RUN_NODES_MAX = 16, PROGRESS_NODES = 16 };
@@ -248,7 +249,7 @@ static int merge_table(struct merge *merge, const struct memtable *table)
 static int merge_repairs(struct merge *merge, struct tree_repairs *repairs, struct key *rest)
 {
 	merge->visits_all = false;
-	bool roomy = budget_can_rewrite_all(merge->store);
+	bool roomy = tree_fits_twice(merge->store);
 	for (uint64_t least = node_writer_restart(&merge->writer) / 2, left = 2 * least; roomy || left >= least;
 	     left = node_writer_restart(&merge->writer)) {
 		struct memtable batch = {0};

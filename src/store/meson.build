@@ -14,6 +14,7 @@ sources += files(
   'node_copies.c',
   'node_writer.c',
   'nodes.c',
+  'occupancy.c',
   'open.c',
   'pressure.c',
   'resilver.c',

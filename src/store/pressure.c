@@ -1,6 +1,7 @@
 #include "store/pressure.h"
 
 #include "pool/absence.h"
+#include "store/occupancy.h"
 
 /*
  * Pressure is in percent of the point at which a checkpoint is due. While a mirror's disk is spun down, checkpoints are
@@ -43,11 +44,11 @@ static uint64_t time_pressure(const struct store *store)
  */
 static uint64_t space_pressure(const struct store *store)
 {
-	if (budget_can_rewrite_all(store))
+	if (tree_fits_twice(store))
 		return 0;
 	uint64_t nodes = 2 * (store->active.footprint.nodes + store->frozen.footprint.nodes) +
-			 budget_loose_nodes(store, store->active.put_bytes + store->frozen.put_bytes);
-	return PRESSURE_OVERDUE * nodes / (budget_free_nodes(store) / 2 + 1);
+			 nodes_when_loose(store, unmerged_bytes(store));
+	return PRESSURE_OVERDUE * nodes / (tree_free_nodes(store) / 2 + 1);
 }
 
 static uint64_t pressure(const struct store *store)
@@ -70,21 +71,21 @@ static bool is_full(const struct store *store)
 
 bool repacking_due(const struct store *store)
 {
-	return budget_free_nodes(store) < store->settings.headroom_nodes / 4 * 3 && !budget_can_rewrite_all(store) &&
-	       store->tree.survey.nodes > budget_packed_nodes(store, store->state.tree_bytes) + TREE_LEVELS_MAX &&
+	return tree_free_nodes(store) < store->settings.headroom_nodes / 4 * 3 && !tree_fits_twice(store) &&
+	       store->tree.survey.nodes > nodes_when_packed(store, store->state.tree_bytes) + TREE_LEVELS_MAX &&
 	       store->budget.repacking_laps <= 1;
 }
 
 bool repacking_overdue(const struct store *store)
 {
-	return budget_free_nodes(store) < store->settings.headroom_nodes / 2 && repacking_due(store);
+	return tree_free_nodes(store) < store->settings.headroom_nodes / 2 && repacking_due(store);
 }
 
 bool touches_suffice(const struct store *store)
 {
 	struct footprint footprint = store->tree.touches.footprint;
 	return footprint_time(store, footprint) >= merge_time_due ||
-	       (!budget_can_rewrite_all(store) && footprint.nodes >= budget_free_nodes(store) / 8);
+	       (!tree_fits_twice(store) && footprint.nodes >= tree_free_nodes(store) / 8);
 }
 
 bool checkpoint_due(const struct store *store)

@@ -16,7 +16,7 @@ struct trial {
 	unsigned generation;
 	bool may_lose_slot;
 	bool kills_first; /* the first cuts kill only the daemon, and the power fails while the next one starts */
-	unsigned cuts;
+	unsigned cuts, cuts_with_bitmap_nodes;
 };
 
 static void observe(void *context, struct medium *medium, const struct disk_command *command);
@@ -90,6 +90,7 @@ static void cut(struct trial *parent)
 	bool young = trial.generation < GENERATIONS;
 	watch(&trial, parent->kills_first || (young && dice_one_in(dice, only_killed ? 4 * trial.generation : 30)));
 	machine_mount(machine);
+	bool has_bitmap_nodes = machine->fs->store.state.bitmap_nodes.length;
 	model_expect_recovered(trial.model, machine, &trial.workload.model);
 	trial.model = &trial.workload.model;
 	if (dice_one_in(dice, 8)) {
@@ -103,6 +104,7 @@ static void cut(struct trial *parent)
 	machine_stop(machine);
 	model_free(&trial.workload.model);
 	parent->cuts += 1 + trial.cuts;
+	parent->cuts_with_bitmap_nodes += has_bitmap_nodes;
 }
 
 static void observe(void *context, struct medium *medium, const struct disk_command *command)
@@ -158,13 +160,14 @@ struct scenario {
 	unsigned seed, disks, tasks, steps;
 	uint64_t room_bytes; /* 0: plenty */
 	bool disk_dies, kills_first, metadata_full;
+	bool bitmap_nodes; /* the first zone is so large that the leaves of inline data need one */
 	unsigned omitted_safeguards;
 };
 
 static struct machine *start_machine(const struct scenario *scenario, struct dice *dice)
 {
 	static const uint32_t log_blocks[] = {0, 0, 16, 64};
-	struct machine *machine = machine_create((struct plan){
+	struct plan plan = {
 		.seed = dice_roll(dice),
 		.disks = scenario->disks,
 		.disk_bytes = scenario->room_bytes || dice_one_in(dice, 2) ? DEVICE_BYTES_MIN : 3 * GIB,
@@ -173,7 +176,14 @@ static struct machine *start_machine(const struct scenario *scenario, struct dic
 		.table_bytes = dice_one_in(dice, 2) ? 0 : 16 * KIB,
 		.cache_bytes = CACHE_BYTES_MIN,
 		.shuffle = !dice_one_in(dice, 4),
-	});
+	};
+	if (scenario->bitmap_nodes) {
+		plan.disk_bytes = 15 * GIB;
+		plan.node_bytes = NODE_BYTES_MIN;
+		plan.log_blocks = 128;
+		plan.table_bytes = 16 * KIB;
+	}
+	struct machine *machine = machine_create(plan);
 	machine->options.write.no_checksums = dice_one_in(dice, 8);
 	machine->options.cache.power_save = dice_one_in(dice, 8);
 	machine_format(machine);
@@ -212,6 +222,7 @@ static void run_scenario(void *argument)
 	EXPECT(!result || scenario->disk_dies);
 	cut(&trial);
 	EXPECT_BETWEEN(trial.cuts, scenario->disk_dies ? 1 : 20, UINT_MAX);
+	EXPECT_BETWEEN(trial.cuts_with_bitmap_nodes, scenario->bitmap_nodes, UINT_MAX);
 	model_free(&trial.workload.model);
 	machine_stop(machine);
 }
@@ -235,6 +246,11 @@ TEST_SEEDS(a_volume_full_of_metadata_survives_every_cut, 2)
 {
 	run_scenario(&(struct scenario){seed, .disks = 1, .tasks = 3, .steps = 25, .room_bytes = MIB,
 					.metadata_full = true});
+}
+
+TEST_SEEDS(a_bitmap_with_nodes_of_its_own_survives_every_cut, 2)
+{
+	run_scenario(&(struct scenario){seed, .disks = 2, .tasks = 2, .steps = 40, .bitmap_nodes = true});
 }
 
 TEST_SEEDS(three_disks_survive_separate_cuts, 4)

@@ -1,6 +1,7 @@
 /* A store whose tree is too large to be rewritten by one checkpoint, for lack of time or of free nodes. */
 #include "base/bitmap.h"
 #include "machine.h"
+#include "store/occupancy.h"
 #include "store/repairs.h"
 #include "store/zones.h"
 
@@ -170,7 +171,7 @@ static void expect_keys(struct store *store, const struct filling *filling)
 static void cut_filling(void *context, struct medium *medium, const struct disk_command *command)
 {
 	struct filling *filling = context;
-	if (command->op != DISK_FLUSH || budget_free_nodes(&filling->rig->store) >= HEADROOM ||
+	if (command->op != DISK_FLUSH || tree_free_nodes(&filling->rig->store) >= HEADROOM ||
 	    !dice_one_in(&filling->rig->machine->dice, 10 + 10 * filling->cuts * filling->cuts))
 		return;
 	struct rig *copy = rig_after_cut(filling->rig);
@@ -241,8 +242,7 @@ TEST_SEEDS(what_was_admitted_commits_and_can_be_deleted_however_loosely_the_leav
 	machine_run(rig->machine, TASKS, fill, &filling);
 	rig->machine->media[0]->observer = NULL;
 	EXPECT_OK(store_checkpoint(store));
-	EXPECT_BETWEEN(budget_packed_nodes(store, store->state.tree_bytes), TIGHT_NODES - HEADROOM * 3 / 2,
-		       TIGHT_NODES);
+	EXPECT_BETWEEN(nodes_when_packed(store, store->state.tree_bytes), TIGHT_NODES - HEADROOM * 3 / 2, TIGHT_NODES);
 	EXPECT(!key_equal(store->budget.repacked, KEY_FIRST));
 	EXPECT_BETWEEN(filling.cuts, 1, UINT_MAX);
 	expect_keys(store, &filling);

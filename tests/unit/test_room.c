@@ -292,3 +292,35 @@ TEST_EACH(a_damaged_node_of_the_bitmap_loses_nothing, 3)
 	EXPECT_EQUAL(scrub_all(machine).metadata_count, 0);
 	pool_stop(machine);
 }
+
+TEST(the_bitmap_moves_off_bad_blocks)
+{
+	struct machine *machine = oversized_volume(0);
+	machine_mount(machine);
+	struct store *store = &machine->fs->store;
+	uint32_t number = ARRAY_LAST(struct bitmap_node, &store->state.bitmap_nodes)->pointer.number;
+	medium_add_fault(machine->media[1], tree_node_block(store, number, 1), 4, FAULT_BROKEN);
+	EXPECT_BETWEEN(scrub_all(machine).metadata_count, 1, 4);
+	EXPECT_EQUAL(scrub_all(machine).metadata_count, 0);
+	machine_remount(machine);
+	expect_inline_files(machine);
+	pool_stop(machine);
+}
+
+TEST(a_destroyed_leaf_keeps_its_zone_and_the_volume_writable)
+{
+	struct machine *machine = oversized_volume(0);
+	machine_mount(machine);
+	struct store *store = &machine->fs->store;
+	uint32_t number = store_nodes_after_moving(store, 0) - 1;
+	EXPECT_BETWEEN(number, store_node_count(store) / 2, UINT_MAX);
+	for (unsigned copy = 0; copy < 2; copy++)
+		destroy_block(machine->media[copy], tree_node_block(store, number, copy));
+	tree_drop_cache(store);
+	EXPECT_OK(zones_trim(&machine->fs->placer));
+	EXPECT_EQUAL(store_node_count(store), number + 1);
+	EXPECT_OK(path_create(machine, "directory", S_IFDIR | 0755));
+	EXPECT_OK(store_checkpoint(store));
+	machine_crash(machine);
+	machine_stop(machine);
+}
