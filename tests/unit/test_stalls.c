@@ -21,6 +21,8 @@ struct contenders {
 static void *contend(void *argument)
 {
 	struct contenders *contenders = argument;
+	/* Such a thread does not take the processor from the one that wakes it. */
+	pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
 	contenders->started++;
 	contenders->runtime->lock(contenders->runtime);
 	contenders->served++;
