@@ -4,6 +4,7 @@
 #include "store/store.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { NODES_CACHED_MIN = 128 }; /* several times what is read ahead at once */
 enum { PROVEN_WORTH = 8 };	 /* a proven node may get so many times as old as another */
@@ -45,8 +46,11 @@ bool node_cache_holds_tree(const struct store *store)
 static void node_free(struct store *store, struct node *node)
 {
 	struct node_cache *cache = &store->tree.cache;
-	/* Borrowed memory must leave the heap, since pages will take its place. */
-	if (store->pool && node_cache_borrowed_bytes(store))
+	/*
+	 * Borrowed memory must leave the heap, since pages will take its place. The kernel rounds the length up to its
+	 * own page size, which on some machines would wipe what lies behind the node.
+	 */
+	if (store->pool && node_cache_borrowed_bytes(store) && store_node_bytes(store) >= (uint32_t)getpagesize())
 		madvise(node->bytes, store_node_bytes(store), MADV_DONTNEED);
 	map_remove(&cache->nodes, &node->by_pointer);
 	list_remove(&cache->recent[node->proven], &node->by_age);
