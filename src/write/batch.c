@@ -217,6 +217,8 @@ static void commit_intent(struct batch *batch)
 {
 	struct inode *inode = batch->file->inode;
 	struct txn txn = {0};
+	/* Each file's inode may lie in another leaf. If the store has failed, so will the sync that follows. */
+	(void)!store_pace(batch->writer->store);
 	put_intent(batch, &txn);
 	inode_commit(batch->writer->meta, &txn, inode);
 	inode->barrier = inode->transaction;

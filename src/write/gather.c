@@ -49,7 +49,8 @@ static int give_up_run(struct writer *writer, struct file *file, uint64_t first,
 {
 	struct inode *inode = file->inode;
 	struct copies copies;
-	int result = copies_find(writer->meta, inode, first, *end, &copies);
+	int result = store_pace(writer->store);
+	result = result ? result : copies_find(writer->meta, inode, first, *end, &copies);
 	if (result)
 		return result;
 	uint64_t stop = first;

@@ -257,6 +257,8 @@ static void recover_opened(struct recovery *recovery)
 	LIST_EACH (struct open_intent, intent, &recovery->intents, link) {
 		ARRAY_EACH (struct part, part, &intent->parts)
 			verify_wait(&part->range);
+		/* Each may change another leaf. A store that refuses changes still shows them to readers. */
+		(void)!store_pace(writer->store);
 		if (!intent->error)
 			recover_intent(recovery, intent);
 		rewritten |= intent->differs;

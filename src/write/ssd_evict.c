@@ -48,6 +48,8 @@ static int unmap_cached_copy(struct writer *writer, struct inode *inode)
 				      .end = copies.end,
 				      .maps = CACHED_MAP,
 				      .same_data = true};
+		if ((result = store_pace(writer->store)))
+			return result;
 		if (!budget_allows(writer->store, COST_SPLIT, ADMIT_DELETION))
 			return -ENOSPC;
 		if ((result = ssd_cache_remap(writer, &remap)))

@@ -41,6 +41,7 @@ suites = [
   'names',
   'options',
   'overwrite',
+  'pacing',
   'patterns',
   'pool_cuts',
   'pools',
