@@ -156,6 +156,8 @@ void salvage_tree(struct checker *checker)
 	TABLE_EACH (&checker->leaves, at, &leaf)
 		if (!checker->error && !bitmap_test(tree->leaves, leaf.pointer.number))
 			dissolve(checker, &leaf);
+	/* The merge judges by the size of the tree whether all repairs fit in one checkpoint. */
+	state->tree_bytes = MAX(state->tree_bytes, tree->tree_bytes);
 	checker->recorded_root = state->root;
 	checker->recorded_levels = state->levels;
 	salvage_show(checker, true);

@@ -240,6 +240,23 @@ TEST(a_repair_in_several_checkpoints_loses_no_extent_to_a_power_cut)
 	machine_stop(machine);
 }
 
+/* No leaf is reached from a lost root, which must not make the tree seem small enough to be rewritten at once. */
+TEST(a_repair_under_a_lost_root_takes_steps_too)
+{
+	struct machine *machine = start_crowded(1);
+	machine_unmount(machine);
+	struct checkpoint checkpoint = peek_checkpoint(machine);
+	while (!bitmap_test(checkpoint.nodes_used, checkpoint.zones[0].nodes - FEW_NODES))
+		checkpoint.zones[0].nodes--;
+	destroy_node(machine, peek_node_block(machine, KEY_FIRST, 0));
+	destroy_root(machine);
+	poke_checkpoint(machine, &checkpoint);
+	checkpoint_free(&checkpoint);
+	EXPECT_OK(machine_check(machine, (struct check_settings){.repair = true}).status);
+	machine_expect_clean(machine);
+	machine_stop(machine);
+}
+
 static void break_a_late_write(void *context, struct medium *medium, const struct disk_command *command)
 {
 	unsigned *writes = context;
