@@ -48,8 +48,7 @@ static void scrub_stamps(struct scrub *scrub, unsigned device)
 	if (valid == 2)
 		return;
 	pool_renew_stamps(store->pool, device);
-	note_damage(scrub, "stamp", device, STAMP_BLOCK,
-		    !store_refusal(store) && !store_checkpoint_held(store));
+	note_damage(scrub, "stamp", device, STAMP_BLOCK, !store_refusal(store) && !store_checkpoint_held(store));
 }
 
 static void scrub_slots(struct scrub *scrub, unsigned device)
