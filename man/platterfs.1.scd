@@ -318,6 +318,11 @@ wasted; bad blocks; and the busiest files. A sentence says what bounds the load:
 not the disk if that is busy for less than half of the time, and otherwise seeks
 or the platter's rate, whichever takes longer. Use *--watch* while a job runs.
 
+Readahead is also shown for each pattern that it has followed: a *stream*, a
+*backward* one, a *stride*, the *rows* of a stripe group, a *series* of large
+files, and the *neighbours* of small ones. *other* is what was read to complete a
+checksum or to be moved.
+
 The longest stall is the most processor time for which one piece of work has kept
 all other requests waiting since the mount. It should stay under 50 ms.
 

@@ -26,7 +26,7 @@ The last setting wins.
 
 *readahead*=*auto*|_SIZE_
 	The daemon's readahead window. With *auto*, the default, it follows
-	streams and steady strides in either direction, stripe groups, a
+	streams and steady strides in either direction, a table's columns, stripe groups, a
 	directory's large files in order, and small files that lie near each other.
 	It remembers how far a program, or the readers of a file or directory, read
 	before, fetches that much, and holds back where it fetched in vain. It sizes

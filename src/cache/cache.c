@@ -380,7 +380,7 @@ void page_detach(struct cache *cache, struct page *page)
 {
 	struct file *file = page->file;
 	struct chunk *chunk = chunk_of(file, page->index);
-	cache->stats.readahead_wasted += (page->flags & PAGE_AHEAD) != 0;
+	COUNT_READAHEAD(cache, page, readahead_wasted, (page->flags & PAGE_AHEAD) != 0);
 	delist(cache, page);
 	recount(cache, page, page->flags, 0);
 	chunk->pages[page->index % CHUNK_PAGES] = NULL;

@@ -19,17 +19,28 @@ struct cache_settings {
 };
 
 #define CACHE_COUNTERS(X)                                               \
-	X(readahead_fetched, "blocks read ahead")                       \
-	X(readahead_used, "of those, asked for later")                  \
-	X(readahead_wasted, "of those, dropped unused")                 \
 	X(chunks_checked, "chunks of 128 KiB checked by their summary") \
 	X(checksum_errors, "blocks that did not match their checksum")  \
 	X(read_errors, "blocks that could not be read")                 \
 	X(blocks_rescued, "of both kinds, read from another copy")
 
+#define READAHEAD_COUNTERS(X)                          \
+	X(readahead_fetched, "blocks read ahead")      \
+	X(readahead_used, "of those, asked for later") \
+	X(readahead_wasted, "of those, dropped unused")
+
 struct cache_stats {
 	CACHE_COUNTERS(COUNTER_FIELD)
+	READAHEAD_COUNTERS(COUNTER_FIELD)
+	struct detector_stats {
+		READAHEAD_COUNTERS(COUNTER_FIELD)
+	} detectors[DETECTOR_COUNT];
 };
+
+/* Adds to one of the READAHEAD_COUNTERS, in all and for the page's detector. */
+#define COUNT_READAHEAD(cache, page, counter, blocks)  \
+	((cache)->stats.counter += (uint64_t)(blocks), \
+	 (cache)->stats.detectors[(page)->detector].counter += (uint64_t)(blocks))
 
 /* The pages of one inode. */
 struct file {

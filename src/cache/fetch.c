@@ -39,6 +39,7 @@ static void fetch_end(struct fetch *fetch, bool cancelled)
 	for (uint32_t index = 0; index < count; index++) {
 		struct page *page = fetch->pages[index];
 		if (cancelled && page->file) {
+			COUNT_READAHEAD(cache, page, readahead_fetched, -1);
 			page_mark(cache, page, 0, PAGE_AHEAD);
 			page_detach(cache, page);
 		}
@@ -72,7 +73,6 @@ static void cancel_range(struct cache *cache, struct file *file, uint64_t first,
 	LIST_EACH_SAFE (struct fetch, fetch, &file->fetches, link) {
 		uint64_t index = fetch->pages[0]->index;
 		if (index >= first && index < end && !fetch->demanded && queue_cancel(fetch->queue, &fetch->request)) {
-			cache->stats.readahead_fetched -= fetch->request.blocks;
 			fetch_end(fetch, true);
 		}
 	}
@@ -167,6 +167,8 @@ static uint32_t fetch_run(struct fetching *fetching, const struct extent *run, c
 		page->sum = location->sums[index - location->copies.first];
 		page->summarized = location->summarized;
 		page->copy = run->copy;
+		page->detector = (uint8_t)(fetching->pinned ? DETECTOR_other : fetching->order->detector);
+		COUNT_READAHEAD(cache, page, readahead_fetched, (page->flags & PAGE_AHEAD) != 0);
 		page->fetch = fetch;
 		page_attach(cache, file, index, page);
 		fetch->pages[count] = page;
@@ -184,7 +186,6 @@ static uint32_t fetch_run(struct fetching *fetching, const struct extent *run, c
 	fetch->demanded = fetching->pinned != NULL;
 	fetch->has_other_copy = has_other_copy;
 	fetching->order->fetched += wanted;
-	cache->stats.readahead_fetched += fetching->pinned ? count - wanted : count;
 	fetch_submit(fetch, run->start, count, wanted, fetching->order);
 	return count;
 }
@@ -327,11 +328,10 @@ void fetch_cancel_all(struct cache *cache)
 }
 
 uint64_t fetch_prefetch(struct cache *cache, struct inode *inode, uint64_t first, uint64_t count,
-			enum queue_class class, uint64_t stream)
+			struct fetch_order order)
 {
 	struct file *file = file_get(cache, inode);
 	file->last_read = runtime_now(cache->runtime);
-	struct fetch_order order = {.class = class, .stream = stream};
 	fetch_ahead(cache, file, first, first + count, &order);
 	file_put(cache, file);
 	return order.fetched;

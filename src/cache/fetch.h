@@ -6,11 +6,12 @@
 struct fetch_order {
 	enum queue_class class;
 	uint64_t stream;
-	bool sequential;   /* as in struct request */
-	bool salvage;	   /* after a read error, take the time to get every block that can be read */
-	bool unpadded;	   /* read only what is asked for, and check it against its fine checksums */
-	uint64_t fetched;  /* counts the blocks that were not cached */
-	unsigned bad_maps; /* copies that are known to be bad: read only if no other is online */
+	enum detector detector; /* of readahead */
+	bool sequential;	/* as in struct request */
+	bool salvage;		/* after a read error, take the time to get every block that can be read */
+	bool unpadded;		/* read only what is asked for, and check it against its fine checksums */
+	uint64_t fetched;	/* counts the blocks that were not cached */
+	unsigned bad_maps;	/* copies that are known to be bad: read only if no other is online */
 };
 
 /* Pins the pages of the range into `pages`, NULL for a hole, and starts reading those that are missing. */
@@ -37,7 +38,7 @@ MUST_USE int fetch_block(struct cache *cache, struct file *file, uint64_t index,
 uint64_t fetch_ahead(struct cache *cache, struct file *file, uint64_t first, uint64_t end, struct fetch_order *order);
 /* fetch_ahead for an inode that need not be open. Returns how many blocks it started to read. */
 uint64_t fetch_prefetch(struct cache *cache, struct inode *inode, uint64_t first, uint64_t count,
-			enum queue_class class, uint64_t stream);
+			struct fetch_order order);
 /*
  * Cancels the range's readahead that the disk has not begun, and marks the rest as abandoned. Returns how many pages it
  * marked. Never sleeps.

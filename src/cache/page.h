@@ -32,6 +32,11 @@ enum page_flag {
 	PAGE_UNVERIFIED = PAGE_LOADING | PAGE_UNCHECKED | PAGE_FAILED,
 };
 
+/* The patterns that readahead follows (see read/readahead.h). "other" is padding, and what the mover reads. */
+#define DETECTORS(X) X(other) X(stream) X(backward) X(stride) X(rows) X(series) X(neighbours)
+#define DETECTOR_CONSTANT(name) DETECTOR_##name,
+enum detector { DETECTORS(DETECTOR_CONSTANT) DETECTOR_COUNT };
+
 struct page {
 	/* Outside the evictor, the link serves the cache's other lists, and the stamp is the time of loading. */
 	struct evict_entry entry;
@@ -53,6 +58,7 @@ struct page {
 	bool padding;	       /* read only to complete its chunk, so it is abandoned once that is checked */
 	bool summarized;       /* of an unchecked page: `sum` is not its own, but the summary of its chunk */
 	uint8_t copy;	       /* of a page that was read: the copy that it came from */
+	uint8_t detector;      /* of a page that was read ahead: enum detector */
 	uint8_t reserved;      /* of a dirty page: the copies with a block reserved; if any, PAGE_RESERVED is set */
 	uint8_t list;	       /* the eviction list that it is on: enum page_list */
 };

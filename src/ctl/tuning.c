@@ -63,6 +63,19 @@ static json_t *busiest_files(struct ctl_call *call)
 	return files;
 }
 
+static json_t *describe_detectors(const struct cache_stats *all)
+{
+#define DETECTOR_NAME(name) #name,
+	static const char *const names[] = {DETECTORS(DETECTOR_NAME)};
+	json_t *detectors = json_object();
+	for (unsigned detector = 0; detector < DETECTOR_COUNT; detector++) {
+		json_t *one = json_object();
+		ADD_COUNTERS(one, READAHEAD_COUNTERS, &all->detectors[detector]);
+		json_object_set_new(detectors, names[detector], one);
+	}
+	return detectors;
+}
+
 int request_stat(struct ctl_call *call)
 {
 	struct fs *fs = call->fs;
@@ -72,6 +85,7 @@ int request_stat(struct ctl_call *call)
 	json_t *disks = json_array(), *data = json_object(), *metadata = json_object();
 	ADD_COUNTERS(data, READ_COUNTERS, &fs->reader.stats);
 	ADD_COUNTERS(data, CACHE_COUNTERS, &fs->cache.stats);
+	ADD_COUNTERS(data, READAHEAD_COUNTERS, &fs->cache.stats);
 	ADD_COUNTERS(data, WRITE_COUNTERS, &fs->writer.stats);
 	ADD_COUNTERS(metadata, STORE_COUNTERS, &fs->store.stats);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
@@ -80,6 +94,7 @@ int request_stat(struct ctl_call *call)
 	ctl_reply(call, "{s:o, s:o, s:o, s:{s:I, s:I, s:I, s:I}}", "disks", disks, "data", data, "metadata", metadata,
 		  "cache", "size", (json_int_t)fs->options.cache.bytes, "cached", bytes_of(fs->cache.slabs.pages),
 		  "dirty", bytes_of(cache_unwritten_pages(&fs->cache)), "ahead", bytes_of(fs->cache.ahead_pages));
+	ctl_reply(call, "{s:o}", "patterns", describe_detectors(&fs->cache.stats));
 	struct timespec used;
 	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
 	ctl_reply(call, "{s:I, s:I}", "processor_ns", (json_int_t)used.tv_sec * SECOND + used.tv_nsec,

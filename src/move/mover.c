@@ -138,7 +138,7 @@ static void prefetch(struct mover *mover, struct moving_file *file)
 	ARRAY_EACH (struct extent, target, &file->targets)
 		if (!file->inode->reaped && !file->prefetched)
 			fetch_prefetch(mover->writer->cache, file->inode, target->logical, target->length,
-				       class_of(mover), STREAM_MOVER);
+				       (struct fetch_order){.class = class_of(mover), .stream = STREAM_MOVER});
 	file->prefetched = true;
 }
 

@@ -71,7 +71,9 @@ void follow_series(struct readahead *readahead, const struct read_stream *stream
 		if (awake && series_predicts(series, &readahead->predictor) &&
 		    window_fixed(readahead, next) == READAHEAD_AUTO && window_make_room(readahead, blocks) >= blocks) {
 			series->fetched = MIN(blocks, inode_size_blocks(next));
-			fetch_prefetch(readahead->cache, next, 0, blocks, class, series->id);
+			fetch_prefetch(readahead->cache, next, 0, blocks,
+				       (struct fetch_order){
+					       .class = class, .stream = series->id, .detector = DETECTOR_series});
 		}
 	}
 	inode_put(readahead->cache->meta, next);

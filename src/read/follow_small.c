@@ -8,12 +8,13 @@ static void fetch_neighbour(struct readahead *readahead, struct scan *scan, cons
 {
 	struct cache *cache = readahead->cache;
 	const struct extent *extent = &rmap->extent;
+	struct fetch_order order = {.class = class, .stream = STREAM_SMALL_FILES, .detector = DETECTOR_neighbours};
 	struct inode *inode;
 	if (extent->chunk || extent->unwritten || inode_get(cache->meta, rmap->inode, &inode))
 		return;
 	if (S_ISREG(inode->record.mode) && window_fixed(readahead, inode) == READAHEAD_AUTO &&
 	    scan_wants(scan, inode->record.parent, inode_size_blocks(inode), extent->start) &&
-	    fetch_prefetch(cache, inode, extent->logical, extent->length, class, STREAM_SMALL_FILES))
+	    fetch_prefetch(cache, inode, extent->logical, extent->length, order))
 		scan_note_fetched(scan, extent->start, extent->length);
 	inode_put(cache->meta, inode);
 }
@@ -50,6 +51,7 @@ static bool find_start(struct readahead *readahead, struct scan *before)
 static void fetch_rest(struct readahead *readahead, struct file *file, const struct demand *demand)
 {
 	struct fetch_order order = demand->order;
+	order.detector = DETECTOR_neighbours;
 	uint64_t first = demand->first + demand->count, rest = inode_size_blocks(file->inode);
 	rest = neighbours_take_rest(&readahead->neighbours, rest - MIN(rest, first));
 	if (rest)

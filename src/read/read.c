@@ -41,7 +41,7 @@ static void mark_used(struct reader *reader, struct demand *demand, struct page 
 		bool ahead = pages[index]->flags & PAGE_AHEAD;
 		/* A stream's pages are evicted early, but a block that is read a second time is worth keeping. */
 		bool first_use = ahead || demand->order.fetched;
-		reader->cache->stats.readahead_used += ahead;
+		COUNT_READAHEAD(reader->cache, pages[index], readahead_used, ahead);
 		demand->present++;
 		demand->prefetched += ahead;
 		page_mark(reader->cache, pages[index], demand->streamed && first_use ? PAGE_DROP_BEHIND : 0,

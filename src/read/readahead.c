@@ -109,20 +109,41 @@ static uint64_t end_position(const struct read_stream *stream, const struct file
 	return stream->backward ? REVERSE_ORIGIN : inode_size_blocks(file->inode);
 }
 
-/* Returns the thread's stride in this file if the read is part of its latest record, or else NULL. */
-static struct stride *note_stride(struct readahead *readahead, const struct tracked_read *read, bool begins_record)
+static struct stride *begin_record(struct readahead *readahead, struct stride *stride, const struct tracked_read *read)
 {
-	struct stride *stride = &readahead->strides[(read->inode * 7 + read->thread) % STRIDES_KEPT];
-	if (stride->inode != read->inode || stride->thread != read->thread)
-		*stride = (struct stride){.inode = read->inode, .thread = read->thread};
-	if (!begins_record)
-		return stride_extend_record(stride, read->range) ? stride : NULL;
+	stride->thread = read->thread;
 	if (!stride_goes_on(stride, read->range.first))
 		end_strides_of_thread(readahead, read->thread);
 	else if (stride_is_steady(stride))
 		predictor_note_growth(&readahead->predictor, stride_key(stride), stride->steps, stride->steps + 1);
 	stride_begin_record(stride, read->range);
 	return stride;
+}
+
+/* Returns the stride of whose latest record the read is a part, or NULL. */
+static struct stride *note_stride(struct readahead *readahead, const struct tracked_read *read, bool begins_record)
+{
+	uint64_t first = read->range.first;
+	struct stride *woven = readahead->strides + THREAD_STRIDES, found;
+	for (struct stride *stride = woven; stride < woven + WOVEN_STRIDES; stride++) {
+		if (stride->inode != read->inode || !stride->steps)
+			continue;
+		if (!begins_record && stride_extend_record(stride, read->range))
+			return stride;
+		if (begins_record && stride_catch_up(stride, first))
+			return first > stride->last ? begin_record(readahead, stride, read) : NULL;
+	}
+	struct stride *own = &readahead->strides[(read->inode * 7 + read->thread) % THREAD_STRIDES];
+	if (own->inode != read->inode || own->thread != read->thread)
+		*own = (struct stride){.inode = read->inode, .thread = read->thread};
+	if (!begins_record)
+		return stride_extend_record(own, read->range) ? own : NULL;
+	if (stride_goes_on(own, first) || !stride_find(&readahead->recent_records, read->inode, read->range, &found))
+		return begin_record(readahead, own, read);
+	woven += readahead->woven_found++ % WOVEN_STRIDES;
+	stride_ended(readahead, woven);
+	*woven = found;
+	return begin_record(readahead, woven, read);
 }
 
 static void note_stream(struct readahead *readahead, struct file *file, struct demand *demand)
@@ -245,7 +266,7 @@ static void follow_stride(struct readahead *readahead, struct file *file, const 
 		return;
 	stride_note_fetched(stride, &plan);
 	uint64_t id = plan.distance < 0 ? window_new_id(readahead, file->inode) : file->inode->number;
-	struct fetch_order order = {.class = class, .stream = id};
+	struct fetch_order order = {.class = class, .stream = id, .detector = DETECTOR_stride};
 	for (uint64_t step = plan.first_step; step <= plan.last_step; step++) {
 		struct block_range record = stride_record(&plan, step);
 		if (record.first >= inode_size_blocks(file->inode) ||

@@ -17,7 +17,7 @@
 
 #define READAHEAD_AUTO UINT64_MAX
 
-enum { STRIDES_KEPT = 64, SERIES_KEPT = 16 };
+enum { THREAD_STRIDES = 64, WOVEN_STRIDES = 16, STRIDES_KEPT = THREAD_STRIDES + WOVEN_STRIDES, SERIES_KEPT = 16 };
 
 struct readahead_settings {
 	uint64_t window_bytes; /* or READAHEAD_AUTO */
@@ -44,8 +44,10 @@ struct readahead {
 	struct stream_count active;
 	struct predictor predictor;
 	struct tracker tracker;
-	struct stride strides[STRIDES_KEPT]; /* by thread and file */
-	struct series series[SERIES_KEPT];   /* by directory */
+	struct stride strides[STRIDES_KEPT]; /* first by thread and file; then those that are woven together */
+	uint64_t woven_found;
+	struct recent_records recent_records;
+	struct series series[SERIES_KEPT]; /* by directory */
 	struct neighbours neighbours;
 };
 

@@ -2,7 +2,13 @@
 
 #include <math.h>
 
-enum { STEADY_STEPS = 3, RECORDS_AHEAD_PER_STEP = 4, RECORDS_AHEAD_MAX = 256 };
+enum {
+	STEADY_STEPS = 3,
+	RECORDS_AHEAD_PER_STEP = 4,
+	RECORDS_AHEAD_MAX = 256,
+	DISORDER_STEPS = 8,
+	RECORD_PER_MARGIN = 32
+};
 /*
  * While the predictor is in debt, a stride earns one record of readahead for so many steps: the second figure if
  * earlier strides went further.
@@ -33,6 +39,55 @@ void stride_begin_record(struct stride *stride, struct block_range read)
 	stride->record_blocks = stride->last_end - stride->last;
 	stride->last = read.first;
 	stride->last_end = read.end;
+}
+
+/* The start of a recent record that lies as far before `middle` as `after` lies after it; or NULL. */
+static const uint64_t *start_before(const struct recent_records *recent, uint64_t inode, uint64_t middle,
+				    uint64_t after)
+{
+	for (const struct record_start *start = recent->starts; start < recent->starts + RECORDS_KEPT; start++)
+		if (start->inode == inode && llabs((int64_t)(start->first + after - 2 * middle)) < 2)
+			return &start->first;
+	return NULL;
+}
+
+bool stride_find(struct recent_records *recent, uint64_t inode, struct block_range read, struct stride *stride)
+{
+	uint64_t blocks = read.end - read.first;
+	for (const struct record_start *last = recent->starts; last < recent->starts + RECORDS_KEPT; last++) {
+		if (last->inode != inode || last->first + blocks >= read.first)
+			continue;
+		const uint64_t *second = start_before(recent, inode, last->first, read.first);
+		const uint64_t *origin = second ? start_before(recent, inode, *second, last->first) : NULL;
+		if (!origin)
+			continue;
+		*stride = (struct stride){.inode = inode,
+					  .origin = *origin,
+					  .last = last->first,
+					  .steps = 2,
+					  .last_end = last->first + blocks};
+		if (stride_goes_on(stride, read.first))
+			return true;
+	}
+	recent->starts[recent->count++ % RECORDS_KEPT] = (struct record_start){inode, read.first};
+	return false;
+}
+
+bool stride_catch_up(struct stride *stride, uint64_t first)
+{
+	if (!stride_is_steady(stride))
+		return false;
+	double distance = distance_of(stride), offset = (double)first - (double)stride->last,
+	       steps = round(offset / distance);
+	if (fabs(steps) > DISORDER_STEPS || fabs(offset - steps * distance) >= 2)
+		return false;
+	if (steps > 1) {
+		uint64_t skipped = first - (uint64_t)round(distance) - stride->last;
+		stride->last += skipped;
+		stride->last_end += skipped;
+		stride->steps += (uint64_t)steps - 1;
+	}
+	return true;
 }
 
 bool stride_extend_record(struct stride *stride, struct block_range read)
@@ -73,7 +128,9 @@ double stride_miss_cost(const struct stride *stride, struct costs costs, bool sh
 static struct stride_plan plan_from_latest(const struct stride *stride)
 {
 	double distance = distance_of(stride);
-	uint64_t margin = floor(distance) < distance;
+	/* The distance is known to a block in `steps`. A record that lacks one block costs a second seek. */
+	uint64_t margin = CLAMP(stride->record_blocks / RECORD_PER_MARGIN, (uint64_t)(floor(distance) < distance),
+				RECORDS_AHEAD_PER_STEP + 1);
 	return (struct stride_plan){.record_blocks = MAX(stride->record_blocks, 1) + 2 * margin,
 				    .base = (double)stride->last - (double)margin,
 				    .distance = distance};

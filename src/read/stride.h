@@ -1,6 +1,7 @@
 /*
  * The strided pattern: a thread reads a record, skips a fixed distance up or down in the file, and reads the next. A
- * record may take several reads. Pure; all sizes are in blocks.
+ * record may take several reads. Several strides may also be woven together in one file, as the columns of a table are,
+ * and be read by any threads. Pure; all sizes are in blocks.
  */
 #pragma once
 
@@ -23,6 +24,24 @@ struct stride_plan {
 	uint64_t record_blocks;
 	double base, distance;
 };
+
+enum { RECORDS_KEPT = 32 };
+
+/* The latest records that no stride predicted. Zero is none. */
+struct recent_records {
+	uint64_t count;
+	struct record_start {
+		uint64_t inode, first;
+	} starts[RECORDS_KEPT];
+};
+
+/* Notes a record. If it follows three others at equal distances, returns true, and sets up `stride` to go on to it. */
+bool stride_find(struct recent_records *recent, uint64_t inode, struct block_range read, struct stride *stride);
+/*
+ * Threads pass each other. So this allows for a record a few steps before the latest, or after the next, and then moves
+ * the stride on to just before that. Returns whether the record belongs to the stride.
+ */
+bool stride_catch_up(struct stride *stride, uint64_t first);
 
 /* Whether a record that begins at `first` is the next step of the stride. */
 bool stride_goes_on(const struct stride *stride, uint64_t first);

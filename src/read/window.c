@@ -49,7 +49,10 @@ void window_extend(struct readahead *readahead, struct file *file, struct read_s
 	/* The scheduler serves a stream in ascending order, so each backward refill needs a new id. */
 	if (stream->backward)
 		stream->id = window_new_id(readahead, file->inode);
-	struct fetch_order order = {.class = class, .stream = stream->id};
+	enum detector detector = stream->backward  ? DETECTOR_backward
+				 : stream->grouped ? DETECTOR_rows
+						   : DETECTOR_stream;
+	struct fetch_order order = {.class = class, .stream = stream->id, .detector = detector};
 	struct block_range range = stream_range(stream, (struct block_range){first, end});
 	stream->ahead = end;
 	uint64_t reached = fetch_ahead(readahead->cache, file, range.first, range.end, &order);

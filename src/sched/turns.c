@@ -5,7 +5,7 @@
 /* A stream that nobody waits for is passed over for at most this long. */
 static const nanos stream_deadline = 2000 * MILLISECOND;
 /* A sweep admits new streams for this long, so that those behind the head, and the others, are not starved. */
-static const nanos sweep_admission = 500 * MILLISECOND;
+static const nanos sweep_admission = 400 * MILLISECOND;
 
 /* The most that a light stream has queued, in units of costs.seek_blocks. */
 enum { LIGHT_SEEKS = 2 };
@@ -32,6 +32,16 @@ static struct stream *light_from(const struct sched *sched, uint64_t block, nano
 	return first;
 }
 
+/* A sweep begins at the edge of the disk, unless a light stream has waited through a whole one. */
+static uint64_t sweep_start(const struct sched *sched, nanos now)
+{
+	const struct stream *oldest = NULL;
+	LIST_EACH (struct stream, stream, &sched->turns[QUEUE_LONG], turn)
+		if (is_light(sched, stream) && (!oldest || stream->awaited_since < oldest->awaited_since))
+			oldest = stream;
+	return oldest && now - oldest->awaited_since > sweep_admission ? lowest_block(oldest) : 0;
+}
+
 /* The first stream that is not light, and that somebody waits for, or writes, or has been waiting since `overdue`. */
 static struct stream *first_urgent(const struct sched *sched, enum queue_class class, nanos overdue)
 {
@@ -56,7 +66,7 @@ static struct stream *choose_among_light(struct sched *sched, nanos now)
 		chosen = first_urgent(sched, QUEUE_LONG, -NEVER);
 	}
 	if (!chosen) {
-		chosen = light_from(sched, 0, now);
+		chosen = light_from(sched, sweep_start(sched, now), now);
 		sched->sweeping = chosen != NULL;
 		sched->sweep_began = now;
 	}

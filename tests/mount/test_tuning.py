@@ -23,6 +23,9 @@ def test_stat_counts_what_a_reader_did(volume):
     assert 0 < latency["p50"] <= latency["p95"] <= latency["p99"]
     assert 1.24 <= device["estimated_joules"] / device["seconds"] <= 2.31
     assert figures["data"]["readahead_used"] > 24 * MIB // 4096
+    assert figures["patterns"]["stream"]["readahead_used"] > 24 * MIB // 4096
+    assert figures["patterns"]["stride"]["readahead_fetched"] == 0
+    assert "stream: " in run("platterfs", "stat", volume.root).stdout
     assert [(file["path"], file["bytes_read"]) for file in figures["busiest_files"]] == [
         ("/large", 32 * MIB),
         ("/small", MIB),

@@ -139,7 +139,9 @@ TEST(what_was_read_ahead_before_the_settling_is_not_held_to_the_old_checksums)
 {
 	struct machine *machine = machine_start((struct plan){0});
 	struct inode *inode = open_with_unsettled_blocks(machine);
-	EXPECT_EQUAL(fetch_prefetch(&machine->fs->cache, inode, 0, 16, QUEUE_LONG, 1), 16);
+	EXPECT_EQUAL(fetch_prefetch(&machine->fs->cache, inode, 0, 16,
+				    (struct fetch_order){.class = QUEUE_LONG, .stream = 1}),
+		     16);
 	intents_recover(&machine->fs->writer);
 	pattern_expect(machine, inode, 2, 0, 64 * KIB);
 	file_close(machine, inode);
@@ -280,7 +282,7 @@ TEST(readahead_from_a_copy_that_is_dropped_never_shows_what_its_blocks_hold_next
 	uint64_t address = copy_address(machine, "file", 1, last);
 	for (unsigned index = 0; index < SOURCES; index++)
 		fs->cache.sources[index] = (struct source){1, address_device(address), runtime_now(machine->runtime)};
-	fetch_prefetch(&fs->cache, inode, 0, last + 1, QUEUE_IDLE, 1);
+	fetch_prefetch(&fs->cache, inode, 0, last + 1, (struct fetch_order){.class = QUEUE_IDLE, .stream = 1});
 	EXPECT_EQUAL(page_find(inode->file, last)->copy, 1);
 
 	set_copies(machine, "file", 1);

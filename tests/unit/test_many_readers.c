@@ -132,6 +132,42 @@ TEST_EACH(short_reads_wait_about_one_seek_beside_chunks, 3)
 	machine_stop(machine);
 }
 
+/* Columns */
+
+enum { GROUPS = 30, GROUP_COLUMNS = 12, COLUMN_BYTES = 700000 };
+
+static const uint64_t wanted_columns[] = {1, 4, 9};
+
+static void read_columns(struct machine *machine, unsigned thread, void *context)
+{
+	for (unsigned *taken = context; *taken < GROUPS * COUNT_OF(wanted_columns);) {
+		uint64_t index = (*taken)++;
+		uint64_t column = index / COUNT_OF(wanted_columns) * GROUP_COLUMNS +
+				  wanted_columns[index % COUNT_OF(wanted_columns)];
+		read_chunk(machine, thread, (struct chunk){0, column * COLUMN_BYTES}, COLUMN_BYTES);
+	}
+}
+
+TEST_EACH(some_columns_of_a_table_are_foreseen_whichever_threads_read_them, 3)
+{
+	const uint64_t wanted = GROUPS * COUNT_OF(wanted_columns) * COLUMN_BYTES;
+	struct machine *machine =
+		machine_start((struct plan){.drive = "desktop", .disk_bytes = 400 * GIB, .cache_bytes = 128 * MIB});
+	file_make(machine, "0", 0, (uint64_t)GROUPS * GROUP_COLUMNS * COLUMN_BYTES);
+	machine_remount(machine);
+	struct inode *kept_open = open_number(machine, 0);
+	struct medium_counters before = machine_counters(machine);
+	nanos start = runtime_now(machine->runtime);
+	machine_run(machine, 1 + 3 * row, read_columns, &(unsigned){0});
+	const struct detector_stats *strides = &machine->fs->cache.stats.detectors[DETECTOR_stride];
+	EXPECT_BETWEEN((double)(strides->readahead_used * BLOCK_BYTES) / (double)wanted, 0.7, 1);
+	EXPECT_BETWEEN(times_read(machine, &before, wanted), 1, 1.1);
+	EXPECT_BETWEEN(machine_counters(machine).reads - before.reads, 1, GROUPS * COUNT_OF(wanted_columns) + 10);
+	EXPECT_BETWEEN((double)wanted / seconds_since(machine, start) / platter_rate(machine), 0.4, 1);
+	file_close(machine, kept_open);
+	machine_stop(machine);
+}
+
 /* Slow streams */
 
 struct crowd {

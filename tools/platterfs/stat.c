@@ -80,6 +80,15 @@ static const json_t *earlier(const json_t *before, const char *list, const json_
 	return NULL;
 }
 
+static json_t *describe_patterns(const json_t *now, const json_t *before)
+{
+	json_t *patterns = json_object(), *counters;
+	const char *name;
+	json_object_foreach ((json_t *)now, name, counters)
+		json_object_set_new(patterns, name, growth_of_all(now, before, name));
+	return patterns;
+}
+
 static json_t *describe(const json_t *now, const json_t *before)
 {
 	json_t *devices = json_array(), *files = json_array(), *item;
@@ -95,10 +104,12 @@ static json_t *describe(const json_t *now, const json_t *before)
 							       (json_int_t)written));
 	}
 	double processor = (double)growth(now, before, "processor_ns") / (double)SECOND;
-	return json_pack("{s:o, s:{s:f, s:f, s:f}, s:O, s:o, s:o, s:o}", "devices", devices, "processor", "seconds",
-			 processor, "estimated_joules", energy_of_processor(processor), "longest_stall_seconds",
-			 field_real(now, "longest_hold_ns") / (double)SECOND, "cache", field_object(now, "cache"),
-			 "data", growth_of_all(now, before, "data"), "metadata", growth_of_all(now, before, "metadata"),
+	return json_pack("{s:o, s:{s:f, s:f, s:f}, s:O, s:o, s:o, s:o, s:o}", "devices", devices, "processor",
+			 "seconds", processor, "estimated_joules", energy_of_processor(processor),
+			 "longest_stall_seconds", field_real(now, "longest_hold_ns") / (double)SECOND, "cache",
+			 field_object(now, "cache"), "data", growth_of_all(now, before, "data"), "metadata",
+			 growth_of_all(now, before, "metadata"), "patterns",
+			 describe_patterns(json_object_get(now, "patterns"), json_object_get(before, "patterns")),
 			 "busiest_files", files);
 }
 
@@ -155,7 +166,14 @@ static struct setting_text blocks_rounded(const json_t *counters, const char *na
 	return size_rounded(field_number(counters, name) * BLOCK_BYTES);
 }
 
-static void print_cache(const json_t *cache, const json_t *data)
+static void print_readahead(const char *heading, const char *name, const json_t *counters)
+{
+	printf("%-12s%s%s%s fetched, %s used, %s wasted\n", heading, name, *name ? ": " : "",
+	       blocks_rounded(counters, "readahead_fetched").text, blocks_rounded(counters, "readahead_used").text,
+	       blocks_rounded(counters, "readahead_wasted").text);
+}
+
+static void print_cache(const json_t *cache, const json_t *data, json_t *patterns)
 {
 	double hits = field_real(data, "cache_hits"),
 	       asked = hits + field_real(data, "readahead_hits") + field_real(data, "cache_misses");
@@ -164,8 +182,12 @@ static void print_cache(const json_t *cache, const json_t *data)
 	       size_rounded(field_number(cache, "dirty")).text, blocks_rounded(data, "cache_hits").text,
 	       blocks_rounded(data, "readahead_hits").text, blocks_rounded(data, "cache_misses").text,
 	       asked > 0 ? 100 * hits / asked : 0);
-	printf("Readahead:  %s fetched, %s used, %s wasted\n", blocks_rounded(data, "readahead_fetched").text,
-	       blocks_rounded(data, "readahead_used").text, blocks_rounded(data, "readahead_wasted").text);
+	print_readahead("Readahead:", "", data);
+	const char *name;
+	json_t *counters;
+	json_object_foreach (patterns, name, counters)
+		if (field_number(counters, "readahead_fetched"))
+			print_readahead("", name, counters);
 	printf("Bad blocks: %" PRIu64 " wrong checksums, %" PRIu64 " unreadable, %" PRIu64 " unwritable\n",
 	       field_number(data, "checksum_errors"), field_number(data, "read_errors"),
 	       field_number(data, "write_errors"));
@@ -181,7 +203,7 @@ static void print_report(const json_t *report)
 	printf("Processor:  %s in the daemon, about %.1f J; longest stall since the mount: %s\n",
 	       duration_rounded(field_real(processor, "seconds")).text, field_real(processor, "estimated_joules"),
 	       duration_rounded(field_real(processor, "longest_stall_seconds")).text);
-	print_cache(field_object(report, "cache"), field_object(report, "data"));
+	print_cache(field_object(report, "cache"), field_object(report, "data"), json_object_get(report, "patterns"));
 	struct libscols_table *table = TABLE(">READ", ">WRITTEN", "BUSIEST FILES");
 	json_array_foreach (field_list(report, "busiest_files"), index, item) {
 		table_cell(table, "%s", size_rounded(field_number(item, "bytes_read")).text);
