@@ -46,8 +46,8 @@ void node_bitmap_load(struct store *store)
 		if (read_part(store, node->pointer, part)) {
 			node->hash = hash_of(state, part);
 		} else {
-			bitmap_fill(state->nodes_used, 64 * part.first, MIN(64 * part.end, checkpoint_node_count(state)),
-				    true);
+			bitmap_fill(state->nodes_used, 64 * part.first,
+				    MIN(64 * part.end, checkpoint_node_count(state)), true);
 			store->damaged = true;
 		}
 	}
@@ -75,16 +75,17 @@ static bool is_renewed(const struct bitmap_node *node)
 static int renew_parts(struct node_writer *writer)
 {
 	struct checkpoint *next = writer->next;
-	uint64_t reach = MIN(writer->store->node_limit, 64 * (ARRAY_COUNT(struct bitmap_node, &next->bitmap_nodes) + 1) * next->part_words);
+	uint64_t reach = MIN(writer->store->node_limit,
+			     64 * (ARRAY_COUNT(struct bitmap_node, &next->bitmap_nodes) + 1) * next->part_words);
 	int renewed = 0;
 	for (size_t index = 0;
 	     index < ARRAY_COUNT(struct bitmap_node, &next->bitmap_nodes) || index < parts_needed(writer); index++) {
 		bool known = index < ARRAY_COUNT(struct bitmap_node, &next->bitmap_nodes);
 		struct bitmap_node *node = known ? ARRAY_AT(struct bitmap_node, &next->bitmap_nodes, index)
 						 : (void *)bytes_extend(&next->bitmap_nodes, sizeof *node);
-		if (known && (is_renewed(node) || (node->hash == hash_of(next, part_of(writer->store, next, index)) &&
-						   node->pointer.number < reach &&
-						   !node_writer_avoids(writer, node->pointer.number))))
+		if (known && (is_renewed(node) ||
+			      (node->hash == hash_of(next, part_of(writer->store, next, index)) &&
+			       node->pointer.number < reach && !node_writer_avoids(writer, node->pointer.number))))
 			continue;
 		if (known)
 			node_writer_drop(writer, node->pointer);
@@ -121,9 +122,10 @@ int node_bitmap_write(struct node_writer *writer)
 	/* Their own bits do not count, or the last part could be kept for its own sake. A salvage has cleared them. */
 	ARRAY_EACH (struct bitmap_node, node, nodes)
 		bitmap_fill(next->nodes_used, node->pointer.number, node->pointer.number + 1, false);
-	for (size_t needed = parts_needed(writer); ARRAY_COUNT(struct bitmap_node, nodes) > needed;
-	     nodes->length -= sizeof(struct bitmap_node))
-		node_writer_drop(writer, ARRAY_LAST(struct bitmap_node, nodes)->pointer);
+	size_t kept = MIN(parts_needed(writer), ARRAY_COUNT(struct bitmap_node, nodes));
+	for (size_t index = kept; index < ARRAY_COUNT(struct bitmap_node, nodes); index++)
+		node_writer_drop(writer, ARRAY_AT(struct bitmap_node, nodes, index)->pointer);
+	nodes->length = kept * sizeof(struct bitmap_node);
 	ARRAY_EACH (struct bitmap_node, node, nodes)
 		bitmap_fill(next->nodes_used, node->pointer.number, node->pointer.number + 1, true);
 

@@ -266,13 +266,19 @@ TEST_EACH(a_new_mirror_takes_only_what_the_tree_needs, 2)
 	pool_stop(machine);
 }
 
+static uint32_t last_bitmap_node(const struct checkpoint *checkpoint)
+{
+	const struct bitmap_node *node = ARRAY_LAST(struct bitmap_node, &checkpoint->bitmap_nodes);
+	EXPECT(node);
+	return node->pointer.number;
+}
+
 /* Row 0 loses one copy, row 1 both, and row 2 the tree's root instead. */
 TEST_EACH(a_damaged_node_of_the_bitmap_loses_nothing, 3)
 {
 	struct machine *machine = oversized_volume(row);
 	struct checkpoint checkpoint = peek_checkpoint(machine);
-	uint32_t number = row == 2 ? checkpoint.root.number
-				   : ARRAY_LAST(struct bitmap_node, &checkpoint.bitmap_nodes)->pointer.number;
+	uint32_t number = row == 2 ? checkpoint.root.number : last_bitmap_node(&checkpoint);
 	for (unsigned copy = 0; copy <= MIN(row, 1); copy++)
 		destroy_block(machine->media[copy], checkpoint.zones[0].block[copy] + number);
 	checkpoint_free(&checkpoint);
@@ -298,7 +304,7 @@ TEST(the_bitmap_moves_off_bad_blocks)
 	struct machine *machine = oversized_volume(0);
 	machine_mount(machine);
 	struct store *store = &machine->fs->store;
-	uint32_t number = ARRAY_LAST(struct bitmap_node, &store->state.bitmap_nodes)->pointer.number;
+	uint32_t number = last_bitmap_node(&store->state);
 	medium_add_fault(machine->media[1], tree_node_block(store, number, 1), 4, FAULT_BROKEN);
 	EXPECT_BETWEEN(scrub_all(machine).metadata_count, 1, 4);
 	EXPECT_EQUAL(scrub_all(machine).metadata_count, 0);
