@@ -467,6 +467,8 @@ itself, which takes root. If that fails, *mkfs.platterfs* and *platterfs status*
 - Other changes reach the disk within *commit* seconds, if the disk can write
   what is waiting in that time, and spin up if it sleeps. For a shared mapping the time starts when the
   kernel writes its pages back.
+- Small or scattered writes may reach the disk in the log first, which is as safe.
+  They go to their own blocks when the disk is quiet, or enough have gathered.
 - After a power cut the volume is consistent without fsck, and replaying its log
   takes at most about 30 seconds. Changes to names and
   attributes are there up to some point, each whole or not at all.

@@ -45,10 +45,12 @@ static int give_back_zones(struct fs *fs)
 	return result ? result : zones_trim(&fs->placer);
 }
 
-static int commit(struct fs *fs)
+/* File data may stay in the log only if `postponed` is given. */
+static int commit(struct fs *fs, bool *postponed)
 {
 	int result = fs->writer.moves ? store_sync(&fs->store, fs->store.committed) : 0;
-	result = result ? result : writeback_flush_all(&fs->writer);
+	if (!result)
+		result = postponed ? writeback_commit_all(&fs->writer, postponed) : writeback_flush_all(&fs->writer);
 	space_save_hints(&fs->space);
 	ssd_cache_check_room(&fs->writer);
 	result = result ? result : store_sync(&fs->store, fs->store.committed);
@@ -60,7 +62,7 @@ int fs_sync(struct fs *fs)
 	if (!fs->store.writable || fs->store.failure)
 		return fs->store.failure;
 	fs_finish_deletions(fs);
-	return commit(fs);
+	return commit(fs, NULL);
 }
 
 int fs_syncfs(struct fs *fs)
@@ -75,6 +77,7 @@ struct committer {
 	struct service service;
 	struct fs *fs;
 	uint64_t changes;  /* the count of transactions and writes at the last step */
+	bool postponed; /* the last commit has left file data in the log */
 	nanos quiet_since; /* the first step that saw this count */
 	nanos tried;	   /* when the last commit, or the last check in can_commit_for_free, ended */
 	nanos took;	   /* how long the last commit took */
@@ -180,13 +183,15 @@ static nanos committer_step(struct service *service)
 	nanos due = commit_time(committer);
 	nanos early = quiet_commit_time(committer, now);
 	due = due == NEVER ? due : MIN(due, early);
+	if (committer->postponed && fs->writer.dirty_files.count && !fs->store.failure)
+		due = MIN(due, committer->tried + COMMIT_SECONDS * SECOND);
 	/* Further writes lengthen the writeback and so bring `due` forward, without waking this service. */
 	next_look = due == NEVER ? next_look : MIN(next_look, now + MAX((due - now) / 4, SECOND / 4));
 	bool watches_disks = due != NEVER && fs->options.cache.power_save;
 	next_look = watches_disks ? MIN(next_look, now + just_used / 2) : next_look;
 	if (due > now && !(watches_disks && can_commit_for_free(fs, &committer->tried)))
 		return MIN(due, next_look);
-	commit(fs); /* the store remembers a failure */
+	commit(fs, &committer->postponed); /* the store remembers a failure */
 	committer->tried = runtime_now(fs->runtime);
 	committer->took = committer->tried - now;
 	return AGAIN;

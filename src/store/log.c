@@ -259,12 +259,11 @@ static uint32_t gap_blocks(const struct store *store, uint64_t room)
 }
 
 /*
- * Only the time between two frames shows whether the gap was long enough. A gap that is too short costs a revolution,
- * so it grows fast and shrinks slowly. The platter turns during a flush too: whole revolutions of that are lost anyway,
- * and the gap must cover the rest. The limits keep a long gap from looking like a miss on a drive that is far slower
- * than its model.
+ * The platter turns during a flush too. Whole revolutions of that are lost anyway. The gap must cover the rest, and the
+ * pause before the next frame. Only the time between two frames shows how long the gap really was, and whether it was
+ * long enough. A miss costs a revolution, so the gap grows fast and shrinks slowly.
  */
-static void adjust_gap(struct store *store, uint32_t blocks, nanos pause, nanos now)
+static void adjust_gap(struct store *store, uint32_t blocks, nanos began, nanos now)
 {
 	struct log *log = &store->log;
 	const struct sched *sched = resting_platter(store);
@@ -272,14 +271,18 @@ static void adjust_gap(struct store *store, uint32_t blocks, nanos pause, nanos 
 		return;
 	nanos revolution = model_revolution(&sched->model), flush = sched->pacer.flush;
 	nanos lost = flush / revolution * revolution;
-	nanos excess = now - log->synced - log->gap_left - lost - model_transfer(&sched->model, log->end, blocks);
-	nanos rest = lost ? flush - lost : 0;
-	pause = MIN(pause, log->pause);
-	if (excess < revolution * 3 / 4)
-		log->gap -= MAX(log->gap - pause - rest, 0) / 64;
-	else if (excess < 2 * revolution)
-		log->gap =
-			CLAMP(MAX(log->gap_left + gap_step, pause + MAX(rest, gap_step)), log->gap, revolution * 5 / 8);
+	nanos needed = MIN(began - log->synced, log->pause) + MAX(lost ? flush - lost : 0, gap_step / 2);
+	nanos turned = now - log->synced - lost - model_transfer(&sched->model, log->end, blocks);
+	if (lost && now - began < flush + gap_step / 2) {
+		/* No wait for the platter shows, so the frame may have gone to the drive's journal. */
+		log->gap -= log->gap / 32;
+	} else if (turned - log->gap_left < revolution * 3 / 4) {
+		nanos surplus = MIN(turned - needed, log->gap);
+		log->gap -= MAX(surplus, 0) / (surplus > 2 * gap_step ? 16 : 64);
+	} else if (turned - log->gap_left < 2 * revolution) { /* or else the drive is far slower than its model */
+		nanos lacking = MIN(needed - (turned - revolution), needed);
+		log->gap = CLAMP(log->gap_left + MAX(lacking, gap_step), log->gap, revolution * 3 / 4);
+	}
 }
 
 static int write_frame(struct store *store, uint32_t block, uint32_t blocks, uint8_t *frame)
@@ -342,7 +345,7 @@ int log_write(struct store *store)
 			return result;
 		log->end = label_log_block(&store->pool->label) + block + blocks;
 		if (back_to_back)
-			adjust_gap(store, blocks, began - log->synced, runtime_now(store->runtime));
+			adjust_gap(store, blocks, began, runtime_now(store->runtime));
 		log->gap_left = gap;
 		log->pause = began - log->synced;
 		log->synced = runtime_now(store->runtime);

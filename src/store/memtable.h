@@ -34,7 +34,7 @@ void memtable_apply(struct memtable *table, const uint8_t *changes, size_t lengt
  */
 static inline uint64_t memtable_borrowed_bytes(const struct memtable *table, uint64_t table_bytes)
 {
-	return MIN(table->inline_bytes, 2 * table_bytes);
+	return MIN(table->inline_bytes, 9 * table_bytes);
 }
 
 /* The one with the lower key, or else the first. Either may be NULL. */

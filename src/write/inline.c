@@ -5,56 +5,121 @@
 #include <sys/stat.h>
 
 /* Recovery loads all inline items into memory at once. */
-enum { INLINED_PAGES_MAX = BLOCKS_IN(16 * MIB) };
+enum { INLINED_PAGES_MAX = BLOCKS_IN(64 * MIB) };
+enum { TRANSACTION_PAGES_MAX = BLOCKS_IN(MIB) };
 
 static uint64_t inlined_pages_max(const struct writer *writer)
 {
-	return MIN(INLINED_PAGES_MAX, cache_capacity(writer->cache) / 8);
+	return MIN(INLINED_PAGES_MAX, cache_capacity(writer->cache) / 3);
 }
 
-bool inline_is_crowded(const struct writer *writer)
+uint64_t inline_spare_pages(const struct writer *writer)
 {
-	return writer->cache->inlined_pages > inlined_pages_max(writer) / 4 * 3;
+	uint64_t ample = inlined_pages_max(writer) / 4 * 3;
+	return ample - MIN(ample, writer->cache->inlined_pages);
+}
+
+/* One frame must not trigger a checkpoint by itself, unless the memtable or the log is tiny. */
+static uint64_t frame_pages_max(const struct store *store)
+{
+	return MAX(MIN(BLOCKS_IN(store->settings.table_bytes) / 2, store->pool->label.log_blocks / 8), 9);
 }
 
 static bool fits_in_log(const struct writer *writer, const struct file *file, uint64_t pages_max)
 {
-	const struct store *store = writer->store;
-	/* One sync must not trigger a checkpoint by itself, unless the memtable or the log is tiny. */
-	uint64_t frame_max = MAX(MIN(BLOCKS_IN(store->settings.table_bytes), store->pool->label.log_blocks) / 8, 9);
-	return !file->writes->unlogged_batches && file->unlogged <= MIN(pages_max, frame_max) &&
+	return !file->writes->unlogged_batches && file->unlogged <= pages_max &&
 	       writer->cache->inlined_pages + file->unlogged <= inlined_pages_max(writer);
 }
 
-static void log_pages(struct writer *writer, struct file *file)
+/* Commits the first `count` unlogged pages. The size grows only up to the next one, so that a crash leaves no gap. */
+static void log_pages(struct writer *writer, struct file *file, uint64_t count)
 {
 	struct inode *inode = file->inode;
 	struct txn txn = {0};
-	for (struct page *page = page_next_dirty(file, 0); file->unlogged;
+	uint64_t end = 0;
+	for (struct page *page = page_next_dirty(file, 0); file->unlogged && count;
 	     page = page_next_dirty(file, page->index + 1)) {
 		if (!(page->flags & PAGE_UNLOGGED))
 			continue;
 		uint64_t start = page->index * BLOCK_BYTES;
-		uint64_t length = MIN(inode->size - start, BLOCK_BYTES);
-		for (uint64_t piece = 0; piece < length; piece += INLINE_PIECE)
-			txn_put(&txn, item_key(ITEM_INLINE, inode->number, start + piece), page->bytes + piece,
-				MIN(length - piece, INLINE_PIECE));
+		end = MIN(inode->size, start + BLOCK_BYTES);
+		for (uint64_t piece = start; piece < end; piece += INLINE_PIECE)
+			txn_put(&txn, item_key(ITEM_INLINE, inode->number, piece), page->bytes + (piece - start),
+				MIN(end - piece, INLINE_PIECE));
 		page_mark(writer->cache, page, PAGE_INLINED, PAGE_UNLOGGED);
+		count--;
 	}
-	inode->record.size = inode->size;
+	inode->record.size = file->unlogged ? MAX(inode->record.size, end) : inode->size;
 	inode_commit(writer->meta, &txn, inode);
 	inode->barrier = inode->transaction;
-	writer->stats.inline_syncs++;
 }
 
+static bool has_room(struct writer *writer, const struct file *file, uint64_t pages_max)
+{
+	runtime_may_sleep(writer->runtime);
+	if (!fits_in_log(writer, file, pages_max) || store_pace(writer->store))
+		return false;
+	uint64_t bytes = file->unlogged * (BLOCK_BYTES / INLINE_PIECE) * item_bytes(INLINE_PIECE);
+	return fits_in_log(writer, file, pages_max) && budget_allows(writer->store, bytes + COST_INODE, ADMIT_GROWTH);
+}
+
+/* Many pages take several transactions, and several frames. The file may change in between. */
 bool inline_commit(struct writer *writer, struct file *file, uint64_t pages_max)
 {
-	uint64_t pages = file->unlogged, bytes = pages * (BLOCK_BYTES / INLINE_PIECE) * item_bytes(INLINE_PIECE);
-	if (!fits_in_log(writer, file, pages_max) || budget_admit(writer->store, bytes + COST_INODE, ADMIT_GROWTH) ||
-	    !fits_in_log(writer, file, pages))
+	struct store *store = writer->store;
+	uint64_t frame_pages = frame_pages_max(store), step = MIN(frame_pages, TRANSACTION_PAGES_MAX);
+	pages_max = MIN(pages_max, MAX(store->pool->label.log_blocks / 4, frame_pages));
+	for (; has_room(writer, file, pages_max); pages_max -= step) {
+		log_pages(writer, file, step);
+		if (!file->unlogged) {
+			writer->stats.inline_syncs++;
+			return true;
+		}
+		if (BLOCKS_IN(store->log.pending.length) >= frame_pages && store_sync(store, store->committed))
+			break;
+	}
+	return false;
+}
+
+static bool disk_is_in_demand(const struct writer *writer, const struct file *file)
+{
+	bool wanted = false;
+	EACH_DEVICE (device, file->writes->devices) {
+		const struct queue *queue = pool_queue(writer->store->pool, device);
+		wanted |= queue && !queue->sched.model.solid_state &&
+			  runtime_now(writer->runtime) < queue->sched.pacing_until;
+	}
+	return wanted;
+}
+
+/* The pages may never share a seek, so they are logged only if that adds little to the cost of writing them. */
+static bool postpone_file(struct writer *writer, struct file *file)
+{
+	uint64_t seek_cost = file->writes->seek_cost, spare = inline_spare_pages(writer);
+	if (!spare || !disk_is_in_demand(writer, file) ||
+	    file->dirty > seek_cost + pool_costs(writer->store->pool).seek_blocks)
 		return false;
-	log_pages(writer, file);
-	return true;
+	return !file->unlogged || inline_commit(writer, file, MIN(seek_cost / 8, spare));
+}
+
+/* With power=save the disks are awake now, and should not have to wake again. */
+bool inline_postpone(struct writer *writer)
+{
+	if (writer->cache->settings->power_save || store_refusal(writer->store))
+		return false;
+	struct bytes files = {0};
+	LIST_EACH (struct file_writes, writes, &writer->dirty_files, dirty_link) {
+		struct file *file = file_get(writer->cache, writes->file->inode);
+		bytes_append(&files, &file, sizeof(struct file *));
+	}
+	bool any = false;
+	ARRAY_EACH (struct file *, file, &files) {
+		(*file)->writes->postponed = (*file)->dirty && postpone_file(writer, *file);
+		any |= (*file)->writes->postponed;
+		file_put(writer->cache, *file);
+	}
+	bytes_free(&files);
+	return any;
 }
 
 void inline_delete(struct txn *txn, uint64_t inode, uint64_t index)

@@ -48,12 +48,14 @@ static int start_files(struct writer *writer, struct choice *choices, size_t cou
 	return result;
 }
 
-int submitter_pass(struct writer *writer, bool everything)
+int submitter_pass(struct writer *writer, enum pass pass)
 {
+	bool everything = pass != PASS_CHOSEN;
 	struct choice *choices = allocate(writer->dirty_files.count * sizeof *choices);
 	size_t count = 0;
 	LIST_EACH (struct file_writes, writes, &writer->dirty_files, dirty_link)
-		choices[count++] = (struct choice){writes->file, GATHER_ALL};
+		if (pass != PASS_UNPOSTPONED || !writes->postponed)
+			choices[count++] = (struct choice){writes->file, GATHER_ALL};
 	writer->overwrites_wait = false;
 	if (!everything)
 		count = policy_choose_files(writer, choices, count,
@@ -89,7 +91,7 @@ nanos submitter_step(struct service *service)
 	if (store_refusal(writer->store) || (!dirty_pass_due(writer) && !ready))
 		return NEVER;
 	if (dirty_pass_due(writer))
-		submitter_pass(writer, false);
+		submitter_pass(writer, PASS_CHOSEN);
 	else
 		submitter_write_behind(writer, ready->file);
 	return AGAIN;

@@ -3,7 +3,9 @@
 
 #include "write/writer.h"
 
+/* What a pass over the dirty files starts: what the policy chooses, all but the `postponed` files, or all. */
+enum pass { PASS_CHOSEN, PASS_UNPOSTPONED, PASS_ALL };
+
 nanos submitter_step(struct service *service);
-/* A pass over the dirty files. It starts all that they have, or else what the policy chooses. */
-int submitter_pass(struct writer *writer, bool everything);
+int submitter_pass(struct writer *writer, enum pass pass);
 void submitter_write_behind(struct writer *writer, struct file *file); /* without waiting for a pass */

@@ -261,7 +261,7 @@ int writeback_commit(struct writer *writer, struct inode *inode, enum writeback_
 	int result = 0;
 	if (!inline_commit(writer, file, inline_pages_max(writer, file, need))) {
 		/* Once much is in the log, writing it out makes room for the next syncs. */
-		enum gather_mode mode = inline_is_crowded(writer) ? GATHER_ALL : GATHER_UNLOGGED;
+		enum gather_mode mode = inline_spare_pages(writer) ? GATHER_UNLOGGED : GATHER_ALL;
 		result = writeback_flush_file(writer, file, mode, true, need);
 	}
 	file_put(writer->cache, file);
@@ -287,18 +287,30 @@ uint64_t writeback_delayed_blocks(const struct inode *inode)
 	return blocks;
 }
 
-int writeback_flush_all(struct writer *writer)
+static int flush_files(struct writer *writer, enum pass kind)
 {
 	int result = 0;
 	bool again = true;
-	writer->dirty_since = NEVER;
 	for (unsigned pass = 0; pass < 2 && again && !result; pass++) {
 		uint64_t passed_over = writer->passed_over;
-		result = submitter_pass(writer, true);
+		result = submitter_pass(writer, kind);
 		again = writer->passed_over != passed_over;
 		result = result ? result : finish(writer, NULL, again, QUEUE_LONG, NEED_DURABLE);
 	}
 	return result;
+}
+
+int writeback_flush_all(struct writer *writer)
+{
+	writer->dirty_since = NEVER;
+	return flush_files(writer, PASS_ALL);
+}
+
+int writeback_commit_all(struct writer *writer, bool *postponed)
+{
+	writer->dirty_since = NEVER;
+	*postponed = inline_postpone(writer);
+	return flush_files(writer, *postponed ? PASS_UNPOSTPONED : PASS_ALL);
 }
 
 int writeback_quiesce(struct writer *writer, struct file *file)
