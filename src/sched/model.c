@@ -3,11 +3,6 @@
 #include <math.h>
 
 static const uint64_t typical_capacity = 2000000000000;
-static const nanos noticeable_work = 20 * MILLISECOND; /* less is hidden by the chance of rotation */
-/* Each flush is off by some milliseconds. Its error is spread over this much earlier work, so as to cancel out. */
-static const nanos history_max = 400 * MILLISECOND;
-/* A flush's fixed cost counts as backlog up to this, so that pacing always leaves room for some writes. */
-static const nanos flush_counted_max = 10 * MILLISECOND;
 
 static nanos to_nanos(double seconds)
 {
@@ -121,43 +116,4 @@ void model_observe_seek(struct model *model, uint64_t from, uint64_t to, uint64_
 	model->seek_factor = (model->seek_factor + fmax(0, model->sought_observed / model->sought_expected)) / 2;
 	model->sought_expected = model->sought_observed = 0;
 	model->seeks_observed = 0;
-}
-
-void pacer_wrote(struct pacer *pacer, nanos now, nanos modelled)
-{
-	nanos work = pacer->slowness > 0 ? (nanos)((double)modelled * pacer->slowness) : modelled;
-	pacer->drained = MAX(pacer->drained, now + MIN(pacer->flush, flush_counted_max)) + work;
-	pacer->fed += work;
-}
-
-/*
- * The fixed cost is at most what a flush takes, so the estimate falls at once. It rises slowly towards what is left if
- * the writes took twice their modelled time.
- */
-static void learn_flush(struct pacer *pacer, nanos took)
-{
-	bool light = pacer->fed < noticeable_work;
-	if (took < pacer->flush || (light && !pacer->flush))
-		pacer->flush = MAX(took, 1);
-	else if (light)
-		pacer->flush += MAX(took - 2 * pacer->fed - pacer->flush, 0) / 64;
-}
-
-void pacer_flushed(struct pacer *pacer, nanos start, nanos end)
-{
-	if (pacer->fed)
-		learn_flush(pacer, end - start);
-	double slowness = pacer->slowness > 0 ? pacer->slowness : 1;
-	nanos expected = MAX(pacer->drained, start) - start;
-	if (pacer->fed >= noticeable_work) {
-		double error = (double)(end - start - expected) / (double)(pacer->fed + pacer->history);
-		pacer->history = MIN(pacer->history + pacer->fed / 4, history_max);
-		/* No platter is that quick, so this is not a hard disk: converge on its real pace in a few steps. */
-		bool instant = end - start < expected / 8;
-		pacer->slowness = CLAMP(slowness * (instant ? 0.75 : 1 + CLAMP(error, -0.5, 1) * 0.7), 0.01, 16);
-	} else if (end - start > expected + 20 * MILLISECOND && slowness < 1) {
-		pacer->slowness = fmin(1, slowness * 2);
-	}
-	pacer->drained = end;
-	pacer->fed = 0;
 }

@@ -28,19 +28,3 @@ double model_rate(const struct model *model, uint64_t block);		   /* bytes a sec
 
 void model_observe_stream(struct model *model, uint64_t block, uint64_t blocks, nanos took);
 void model_observe_seek(struct model *model, uint64_t from, uint64_t to, uint64_t blocks, nanos took);
-
-/*
- * A drive's write cache hides the cost of bulk writes until somebody's flush has to wait for them. The pacer estimates
- * how much work the cache holds, so that bulk writes can be held to the platter's rate. The duration of each flush
- * corrects the estimate.
- */
-struct pacer {
-	nanos drained;	 /* when a flush would end */
-	nanos fed;	 /* the work put in since the last flush */
-	double slowness; /* real time over modelled time; 0 until a flush has shown it */
-	nanos history;	 /* how much work `slowness` has been learned from */
-	nanos flush;	 /* what a flush costs beyond the writes that it waits for; 0 until one has shown it */
-};
-
-void pacer_wrote(struct pacer *pacer, nanos now, nanos modelled);
-void pacer_flushed(struct pacer *pacer, nanos start, nanos end);

@@ -1,6 +1,7 @@
 #include "sched/policy.h"
 
 #include "sched/costs.h"
+#include "sched/crowd.h"
 #include "sched/turns.h"
 
 /* A turn is about twenty-five seeks long, so that streams lose some 4% of the platter's rate to each other. */
@@ -26,8 +27,9 @@ static const nanos pacing_after = 100 * MILLISECOND;   /* it starts when a burst
 static const nanos pacing_linger = 2000 * MILLISECOND; /* and ends this long after the last one */
 /* The work left in the cache. A short request waits for this much; a drive that runs out loses a revolution. */
 static const nanos pacing_backlog = 16 * MILLISECOND;
-/* A flush after this much writing corrects the pacer's estimate of the backlog. */
-static const nanos pacing_flush_work = 500 * MILLISECOND;
+
+/* Syncs often come in a row. A slice between two of them would cost two seeks, so streams wait this long after one. */
+static const nanos sync_anticipation = 400 * MICROSECOND;
 
 /* Anticipation stops at a score of 0. It is then still tried at intervals, so that the score can recover. */
 enum { ANTICIPATION_SCORE_MAX = 8, ANTICIPATION_PROBE_INTERVAL = 16 };
@@ -110,6 +112,8 @@ static void turn_end(struct sched *sched, nanos now)
 	struct stream *stream = sched->current;
 	sched->current = NULL;
 	sched->anticipating_until = 0;
+	/* A bunch ends with its stream's work; at a change of turns it goes on, or its time would start afresh. */
+	sched->bunching &= stream && stream->requests.count;
 	if (stream && stream->requests.count) {
 		stream->waiting_since = now;
 		list_append(&sched->turns[stream->class], &stream->turn);
@@ -161,7 +165,7 @@ void sched_add(struct sched *sched, struct request *request, nanos now)
 		if (sched->in_flight[QUEUE_LONG] || sched->turns[QUEUE_LONG].count)
 			record_rival(sched, now);
 	}
-	/* A flush holds up the drive's whole queue whenever it goes, so it gains nothing by waiting. */
+	/* A flush holds up the drive's whole queue whenever it goes, so it gains nothing by waiting for a turn. */
 	if (request->class == QUEUE_SHORT || request->op == DISK_FLUSH || sched->settings->fifo) {
 		list_append(&sched->shorts, &request->link);
 		return;
@@ -225,11 +229,13 @@ static bool dispatch(struct sched *sched, struct slice *slice, nanos now)
 		sched->bulk_cached = false;
 		return true;
 	}
-	slice->expected = model_transfer(&sched->model, slice->block, slice->blocks);
-	if (slice->block != sched->head)
-		slice->expected += model_access(&sched->model, sched->head, slice->block);
+	nanos transfer = model_transfer(&sched->model, slice->block, slice->blocks);
+	nanos access = slice->block == sched->head ? 0 : model_access(&sched->model, sched->head, slice->block);
+	slice->expected = access + transfer;
 	if (slice->op == DISK_WRITE)
-		pacer_wrote(&sched->pacer, now, slice->expected);
+		pacer_wrote(&sched->pacer, now, access, transfer);
+	else
+		crowd_note_read(sched, now);
 	sched->head = slice->block + slice->blocks;
 	return true;
 }
@@ -328,8 +334,9 @@ static bool choose_stream(struct sched *sched, nanos now, nanos *retry)
 static void update_share(struct sched *sched, nanos now)
 {
 	nanos span = now - sched->share_updated;
+	bool held_up = sched->in_flight[QUEUE_SHORT] || sched->share_updated < sched->sync_expected_until;
 	sched->share_updated = now;
-	if (sched->in_flight[QUEUE_SHORT] && streams_have_work(sched))
+	if (held_up && streams_have_work(sched))
 		sched->short_excess += span;
 	else
 		sched->short_excess = MAX(0, sched->short_excess - span * (short_allowance / long_share));
@@ -375,7 +382,7 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 	bool queues = may_queue && stream->class == QUEUE_LONG && stream_next_is_independent(sched, stream);
 	bool backlogged = sched->pacer.drained > now + pacing_backlog;
 	bool paced = stream->op == DISK_WRITE && writes_are_paced(sched, stream->class, now);
-	if (paced && backlogged) {
+	if (paced && backlogged && !sched->bunching) {
 		*retry = sched->pacer.drained - pacing_backlog;
 		return false;
 	}
@@ -383,7 +390,7 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 	bool drains = stream->op == DISK_READ && backlogged && sched->bulk_cached;
 	if (blocked && (drains || !queues))
 		return false;
-	if (drains || (paced && sched->pacer.fed >= pacing_flush_work)) {
+	if (drains || (paced && !sched->bunching && pacer_wants_flush(&sched->pacer))) {
 		*slice = (struct slice){.op = DISK_FLUSH, .class = stream->class};
 		return dispatch(sched, slice, now);
 	}
@@ -399,6 +406,8 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 	}
 	sched->stream_writes += slice->op == DISK_WRITE;
 	sched->bulk_cached = slice->op == DISK_WRITE;
+	sched->bunch_began = sched->bunching ? sched->bunch_began : now;
+	sched->bunching = paced && crowd_continues_bunch(sched, slice, now);
 	sched->turn_time += slice->expected;
 	sched->turn_interrupted = false;
 	if (stream->class == QUEUE_IDLE)
@@ -433,15 +442,20 @@ bool sched_next(struct sched *sched, nanos now, struct slice *slice, nanos *retr
 	if (sched->model.solid_state && !sched->settings->fifo)
 		return commands_in_flight(sched) < DISK_DEPTH && next_for_ssd(sched, now, slice);
 	update_share(sched, now);
-	if (sched->shorts_throttled && streams_have_work(sched) && !sched->settings->fifo) {
+	if ((sched->shorts_throttled || sched->bunching) && streams_have_work(sched) && !sched->settings->fifo) {
 		if (next_from_streams(sched, now, slice, retry))
 			return true;
 		if (commands_in_flight(sched))
 			return false;
 	}
+	if (!sched->shorts.count && now < sched->sync_expected_until && streams_have_work(sched)) {
+		*retry = sched->sync_expected_until;
+		return false;
+	}
 	if (!sched->shorts.count)
 		return next_from_streams(sched, now, slice, retry);
-	if (commands_in_flight(sched) >= (sched->settings->fifo ? 1 : DISK_DEPTH))
+	if (commands_in_flight(sched) >= (sched->settings->fifo ? 1 : DISK_DEPTH) ||
+	    !crowd_choose_short(sched, now, retry))
 		return false;
 	slice_from_shorts(sched, slice);
 	sched->turn_interrupted = true;
@@ -458,6 +472,17 @@ static void observe_read(struct sched *sched, const struct slice *slice, nanos n
 	sched->last_read_end = now;
 }
 
+static void observe_flush(struct sched *sched, const struct slice *slice, nanos now)
+{
+	const struct request *request = slice->part_count ? slice->parts[0].request : NULL;
+	if (request && request->then_flush && !request->patient)
+		sched->sync_expected_until = now + sync_anticipation;
+	/* The drive serves reads before it empties its cache, so among many of them a flush shows nothing. */
+	if (now < sched->crowded_until)
+		pacer_forget_writes(&sched->pacer);
+	pacer_flushed(&sched->pacer, &sched->model, slice->start, now, slice->alone);
+}
+
 void sched_finished(struct sched *sched, const struct slice *slice, nanos now)
 {
 	update_share(sched, now);
@@ -466,11 +491,11 @@ void sched_finished(struct sched *sched, const struct slice *slice, nanos now)
 	sched->queued_seeks -= slice->queued ? slice->seek : 0;
 	sched->stream_writes -= slice->op == DISK_WRITE && slice->class != QUEUE_SHORT;
 	if (slice->spun_up) {
-		sched->pacer.fed = 0;
+		pacer_forget_writes(&sched->pacer);
 		return;
 	}
 	if (slice->op == DISK_FLUSH)
-		pacer_flushed(&sched->pacer, slice->start, now);
+		observe_flush(sched, slice, now);
 	else if (slice->class != QUEUE_IDLE)
 		burst_record(&sched->foreground_burst, slice->start, now, foreground_gap);
 	if (!sched->model.solid_state && slice->op == DISK_READ && slice->alone && !commands_in_flight(sched) &&

@@ -21,7 +21,7 @@
 
 #include "disk/disk.h"
 #include "sched/burst.h"
-#include "sched/model.h"
+#include "sched/pacer.h"
 
 #include <stdio.h>
 
@@ -145,6 +145,10 @@ struct sched {
 	nanos unqueued_until;
 
 	struct pacer pacer;
+	nanos crowded_until; /* several short requests have been in flight at once, and are likely to be until then */
+	nanos sync_expected_until; /* a small sync has just ended, and streams wait in case another follows */
+	nanos bunch_began;
+	bool bunching;	    /* writes are going to the drive in a bunch */
 	nanos short_pause;  /* the longest recent gap between short requests */
 	nanos pacing_until; /* more short requests are likely until then */
 };

@@ -67,6 +67,7 @@ suites = [
   'stalls',
   'standby',
   'store',
+  'syncs',
   'summaries',
   'text',
   'threads',
