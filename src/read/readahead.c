@@ -33,12 +33,18 @@ static void stride_ended(struct readahead *readahead, struct stride *stride)
 	stride->steps = stride->fetched_steps = 0;
 }
 
-/* The thread has jumped to a place that no stride predicted, so its strides in all files are over. */
+/*
+ * The thread has jumped to a place that no stride predicted, so its own strides in all files are over. Woven strides
+ * belong to no thread, and end after many such jumps.
+ */
 static void end_strides_of_thread(struct readahead *readahead, uint32_t thread)
 {
-	for (struct stride *stride = readahead->strides; stride < readahead->strides + STRIDES_KEPT; stride++)
-		if (stride->thread == thread)
+	for (unsigned index = 0; index < STRIDES_KEPT; index++) {
+		struct stride *stride = &readahead->strides[index];
+		if (index < THREAD_STRIDES ? stride->thread == thread
+					   : readahead->recent_records.count - stride->seen_at > RECORDS_KEPT / 2)
 			stride_ended(readahead, stride);
+	}
 }
 
 void readahead_forget(struct readahead *readahead)
@@ -112,6 +118,7 @@ static uint64_t end_position(const struct read_stream *stream, const struct file
 static struct stride *begin_record(struct readahead *readahead, struct stride *stride, const struct tracked_read *read)
 {
 	stride->thread = read->thread;
+	stride->seen_at = readahead->recent_records.count;
 	if (!stride_goes_on(stride, read->range.first))
 		end_strides_of_thread(readahead, read->thread);
 	else if (stride_is_steady(stride))

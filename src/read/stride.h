@@ -16,6 +16,7 @@ struct stride {
 	uint64_t last_end;	/* how far the latest record has been read */
 	uint64_t record_blocks; /* the length of the record before */
 	uint64_t fetched_steps;
+	uint64_t seen_at; /* the count of recent_records at its latest record */
 };
 
 /* The records to fetch: `first_step` to `last_step` strides after the latest. stride_record gives their blocks. */
