@@ -99,7 +99,15 @@ static bool postpone_file(struct writer *writer, struct file *file)
 	if (!spare || !disk_is_in_demand(writer, file) ||
 	    file->dirty > seek_cost + pool_costs(writer->store->pool).seek_blocks)
 		return false;
-	return !file->unlogged || inline_commit(writer, file, MIN(seek_cost / 8, spare));
+	if (!file->unlogged)
+		return true;
+	/* A truncation or deletion must not run in between, and may take too long to wait for. */
+	if (file->inode->changing.owner)
+		return false;
+	mutex_lock(writer->runtime, &file->inode->changing);
+	bool logged = inline_commit(writer, file, MIN(seek_cost / 8, spare));
+	mutex_unlock(writer->runtime, &file->inode->changing);
+	return logged;
 }
 
 /* With power=save the disks are awake now, and should not have to wake again. */
