@@ -66,7 +66,8 @@ void stream_advance(struct read_stream *stream, struct block_range read)
 	struct block_range all = range_reversed((struct block_range){stream->start, stream->next});
 	stream->start = all.first;
 	stream->next = stream->ahead = all.end;
-	stream->first_stop = stream->peeked = 0;
+	stream->first_stop = 0;
+	stream->peek = (struct block_range){0};
 	stream->backward = stream->advanced = true;
 }
 
@@ -189,7 +190,7 @@ struct block_range stream_refill(struct read_stream *stream, const struct window
 				 struct stream_count *active)
 {
 	uint64_t limit = stream_window_limit(stream, context), first = stream_fetched_end(stream);
-	uint64_t left = first - CLAMP(stream->peeked, stream->next, first), end = context->end;
+	uint64_t left = first - CLAMP(stream->peek.first, stream->next, first), end = context->end;
 	bool stops = limit != power_save_refill_max && context->forecast.stop < end - stream->start;
 	end = stops ? stream->start + context->forecast.stop : end;
 	struct block_range none = {first, first};

@@ -22,10 +22,10 @@ struct block_range {
 
 struct read_stream {
 	uint64_t inode, directory;
-	uint64_t start, next; /* the positions that the reader has asked for */
-	uint64_t ahead;	      /* the end of the window */
-	uint64_t peeked;      /* where its reader has last looked ahead; see tracker.c */
-	uint64_t first_stop;  /* where the first refill ends, if memory is short; see size_refill */
+	uint64_t start, next;	 /* the positions that the reader has asked for */
+	uint64_t ahead;		 /* the end of the window */
+	struct block_range peek; /* what its reader has last looked at out of order; see tracker.c */
+	uint64_t first_stop;	 /* where the first refill ends, if memory is short; see size_refill */
 	uint64_t reads, longest_read;
 	double recent_blocks; /* what it has read, decaying with time */
 	nanos last_read;

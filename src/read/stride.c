@@ -41,28 +41,46 @@ void stride_begin_record(struct stride *stride, struct block_range read)
 	stride->last_end = read.end;
 }
 
-/* The start of a recent record that lies as far before `middle` as `after` lies after it; or NULL. */
-static const uint64_t *start_before(const struct recent_records *recent, uint64_t inode, uint64_t middle,
-				    uint64_t after)
+static const struct record_start *recent_at(const struct recent_records *recent, uint64_t age)
 {
-	for (const struct record_start *start = recent->starts; start < recent->starts + RECORDS_KEPT; start++)
-		if (start->inode == inode && llabs((int64_t)(start->first + after - 2 * middle)) < 2)
-			return &start->first;
-	return NULL;
+	return &recent->starts[(recent->count - 1 - age) % RECORDS_KEPT];
+}
+
+/* The age of an older record that lies as far before the one of `age` as `after` lies after it; or RECORDS_KEPT. */
+static uint64_t age_before(const struct recent_records *recent, uint64_t age, uint64_t after)
+{
+	const struct record_start *middle = recent_at(recent, age);
+	while (++age < RECORDS_KEPT)
+		if (recent_at(recent, age)->inode == middle->inode &&
+		    llabs((int64_t)(recent_at(recent, age)->first + after - 2 * middle->first)) < 2)
+			return age;
+	return RECORDS_KEPT;
+}
+
+/* Shuffled chunks often lie at equal distances by chance. A scan differs in that few earlier records lie ahead. */
+static bool moves_forward(const struct recent_records *recent, uint64_t inode, uint64_t first)
+{
+	unsigned ahead = 0, all = 0;
+	for (const struct record_start *start = recent->starts; start < recent->starts + RECORDS_KEPT; start++) {
+		all += start->inode == inode;
+		ahead += start->inode == inode && start->first > first;
+	}
+	return ahead <= all / 8 + 1;
 }
 
 bool stride_find(struct recent_records *recent, uint64_t inode, struct block_range read, struct stride *stride)
 {
 	uint64_t blocks = read.end - read.first;
-	for (const struct record_start *last = recent->starts; last < recent->starts + RECORDS_KEPT; last++) {
+	bool forward = moves_forward(recent, inode, read.first);
+	for (uint64_t age = 0; forward && age < RECORDS_KEPT; age++) {
+		const struct record_start *last = recent_at(recent, age);
 		if (last->inode != inode || last->first + blocks >= read.first)
 			continue;
-		const uint64_t *second = start_before(recent, inode, last->first, read.first);
-		const uint64_t *origin = second ? start_before(recent, inode, *second, last->first) : NULL;
-		if (!origin)
+		uint64_t origin = age_before(recent, age_before(recent, age, read.first), last->first);
+		if (origin == RECORDS_KEPT)
 			continue;
 		*stride = (struct stride){.inode = inode,
-					  .origin = *origin,
+					  .origin = recent_at(recent, origin)->first,
 					  .last = last->first,
 					  .steps = 2,
 					  .last_end = last->first + blocks};

@@ -198,18 +198,34 @@ static struct read_stream *find_peeking(const struct tracker *tracker, const str
 		return NULL;
 	INDEX_EACH (stream, tracker, index_key(read->inode, false, from), first)
 		if (!stream->ended && stream->thread == read->thread && stream->ahead &&
-		    stream->peeked <= stream->next && first < stream_fetched_end(stream) + read->seek_blocks)
+		    stream->peek.first <= stream->next && first < stream_fetched_end(stream) + read->seek_blocks)
 			return stream;
 	return NULL;
+}
+
+/* memcpy may also copy the whole record backward. Then the peek grows downward, until it meets the stream. */
+static bool extends_peek(const struct read_stream *stream, const struct tracked_read *read)
+{
+	return stream && stream->inode == read->inode && !stream->ended && stream->peek.first > stream->next &&
+	       stream->peek.first == read->range.end;
+}
+
+static void note_peek(struct read_stream *stream, struct block_range read)
+{
+	stream->peek = (struct block_range){read.first, stream->peek.first == read.end ? stream->peek.end : read.end};
+	if (stream->peek.first <= stream->next)
+		stream_advance(stream, (struct block_range){stream->next, stream->peek.end});
 }
 
 struct read_stream *tracker_note_read(struct tracker *tracker, struct predictor *predictor,
 				      const struct tracked_read *read)
 {
 	struct reading_thread *thread = tracker_thread(tracker, read->thread);
-	struct read_stream *stream = find_stream(tracker, thread, read);
-	struct read_stream *peeking = stream ? NULL : find_peeking(tracker, read);
-	stream = stream ? stream : peeking;
+	struct read_stream *peeking = extends_peek(thread->last, read) ? thread->last : NULL;
+	struct read_stream *stream = peeking ? peeking : find_stream(tracker, thread, read);
+	if (!stream || (!peeking && read->range.first > stream->next + KERNEL_REQUEST_BLOCKS))
+		peeking = find_peeking(tracker, read);
+	stream = peeking ? peeking : stream;
 	if (!stream)
 		stream = begin_stream(tracker, thread, read);
 	else if (stream != thread->last || stream->ended || stream->closed)
@@ -224,7 +240,7 @@ struct read_stream *tracker_note_read(struct tracker *tracker, struct predictor 
 	uint64_t length = stream_length(stream);
 	map_remove(&tracker->by_next, &stream->node);
 	if (peeking)
-		stream->peeked = read->range.first;
+		note_peek(stream, read->range);
 	else
 		stream_advance(stream, read->range);
 	index_add(tracker, stream);

@@ -71,7 +71,7 @@ static void touch(struct mapping *mapping, uint64_t page)
 		fill_window(mapping, (uint64_t)(absent - mapping->pages), (uint64_t)(absent - mapping->pages));
 }
 
-void kernel_copy_mapped(struct mapping *mapping, uint64_t offset, uint64_t bytes)
+void kernel_copy_mapped(struct mapping *mapping, uint64_t offset, uint64_t bytes, bool backward)
 {
 	if (!mapping->pages)
 		mapping->pages = allocate(inode_size_blocks(mapping->place.inode) + 2 * window_max);
@@ -79,5 +79,5 @@ void kernel_copy_mapped(struct mapping *mapping, uint64_t offset, uint64_t bytes
 	touch(mapping, first);
 	touch(mapping, last);
 	for (uint64_t page = first; page <= last; page++)
-		touch(mapping, page);
+		touch(mapping, backward ? last - (page - first) : page);
 }

@@ -28,5 +28,5 @@ struct mapping {
 	uint8_t *pages; /* the state of each; NULL at first, and the caller frees it */
 };
 
-/* Touches the bytes as glibc's memcpy does: the first, the last, and then all in order. */
-void kernel_copy_mapped(struct mapping *mapping, uint64_t offset, uint64_t bytes);
+/* Touches the bytes as glibc's memcpy does: the first, the last, and then all in one direction. */
+void kernel_copy_mapped(struct mapping *mapping, uint64_t offset, uint64_t bytes, bool backward);

@@ -233,12 +233,18 @@ struct mining {
 	uint64_t record_bytes, cache_bytes;
 	double share_min; /* of the platter's rate */
 	unsigned seeks_max;
+	bool backward;
 };
 
 static const struct mining minings[] = {
-	{"desktop", 32, 12, 937 * KIB, 128 * MIB, 0.72, 95}, {"budget", 32, 12, 937 * KIB, 128 * MIB, 0.72, 95},
-	{"nearline", 8, 8, 3000 * KIB, 128 * MIB, 0.8, 16},  {"desktop", 16, 40, 300 * KIB, 32 * MIB, 0.6, 100},
+	{"desktop", 32, 12, 937 * KIB, 128 * MIB, 0.72, 95},
+	{"budget", 32, 12, 937 * KIB, 128 * MIB, 0.72, 95},
+	{"nearline", 8, 8, 3000 * KIB, 128 * MIB, 0.8, 16},
+	{"desktop", 16, 40, 300 * KIB, 32 * MIB, 0.6, 100},
 	{"desktop", 1, 30, 4 * MIB, 64 * MIB, 0.85, 10},
+	{"desktop", 32, 12, 937 * KIB, 128 * MIB, 0.72, 95, true},
+	{"nearline", 8, 8, 3000 * KIB, 128 * MIB, 0.8, 16, true},
+	{"desktop", 1, 30, 4 * MIB, 64 * MIB, 0.85, 10, true},
 };
 
 TEST_EACH(records_copied_from_mapped_files_in_turn_keep_the_disk_streaming, COUNT_OF(minings))
@@ -261,7 +267,7 @@ TEST_EACH(records_copied_from_mapped_files_in_turn_keep_the_disk_streaming, COUN
 	nanos start = runtime_now(machine->runtime);
 	for (uint64_t offset = 0; offset < size; offset += job.record_bytes)
 		for (unsigned file = 0; file < job.files; file++)
-			kernel_copy_mapped(&mappings[file], offset, job.record_bytes);
+			kernel_copy_mapped(&mappings[file], offset, job.record_bytes, job.backward);
 	EXPECT_BETWEEN((double)(job.files * size) / seconds_since(machine, start) / platter_rate(machine),
 		       job.share_min, 1);
 	EXPECT_BETWEEN(machine_counters(machine).seeks - before.seeks, 0, job.seeks_max);
