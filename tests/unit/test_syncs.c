@@ -62,6 +62,11 @@ TEST_EACH(the_log_keeps_up_with_a_drive_that_journals, 2)
 	write_pages(machine, inode, 3000);
 	EXPECT_OK(fs_fsync(machine->fs, inode));
 	EXPECT_BETWEEN(3000 / seconds_since(machine, began), 6200, 20000);
+	/* A periodic commit that comes between two syncs starts no sweep for the second to wait for. */
+	write_pages(machine, inode, 100);
+	runtime_pause(machine->runtime, 3 * SECOND);
+	EXPECT_EQUAL(inode->file->unlogged, 0);
+	EXPECT(inode->file->dirty > 3000);
 	file_close(machine, inode);
 	machine_stop(machine);
 }
