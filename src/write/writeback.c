@@ -241,6 +241,17 @@ int writeback_flush(struct writer *writer, struct inode *inode)
 	return result;
 }
 
+/* A program that reads between its syncs would break up a later sweep, which then costs more than one made now. */
+static bool has_readers(const struct writer *writer, const struct file *file)
+{
+	bool found = false;
+	EACH_DEVICE (device, file->writes->devices) {
+		const struct queue *queue = pool_queue(writer->store->pool, device);
+		found |= queue && runtime_now(writer->runtime) - queue->sched.last_read_end < SECOND / 2;
+	}
+	return found;
+}
+
 /*
  * Up to how many pages inline items pay. Inline data is written up to three times, but saves an fsync one seek plus the
  * seeks between its pages. NEED_ORDERED saves no seek, only the wait for one command; but with power=save that wait may
@@ -250,7 +261,8 @@ static uint64_t inline_pages_max(const struct writer *writer, const struct file 
 {
 	uint64_t seek_blocks = pool_costs(writer->store->pool).seek_blocks;
 	bool worth_more = need == NEED_DURABLE || writer->cache->settings->power_save;
-	return worth_more ? (seek_blocks + file->writes->seek_cost) / 2 : seek_blocks / 64;
+	uint64_t pages = worth_more ? (seek_blocks + file->writes->seek_cost) / 2 : seek_blocks / 64;
+	return has_readers(writer, file) ? MIN(pages, seek_blocks / 2) : pages;
 }
 
 int writeback_commit(struct writer *writer, struct inode *inode, enum writeback_need need)

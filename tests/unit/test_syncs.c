@@ -124,6 +124,7 @@ TEST(a_sync_that_takes_several_frames_leaves_no_gap_at_a_power_cut)
 		(struct plan){.disk_bytes = 400 * GIB, .drive = "desktop", .cache_bytes = GIB, .table_bytes = 2 * MIB});
 	struct inode *inode = cold_file(machine, "file", 0);
 	EXPECT_OK(fs_sync(machine->fs));
+	runtime_pause(machine->runtime, SECOND); /* until the mount's reads are forgotten */
 	for (uint64_t page = 0; page < SPARSE_PAGES; page++)
 		pattern_write(machine, inode, 1, page * SPARSE_STRIDE, PAGE);
 	struct snapshots snapshots = {machine};
@@ -137,6 +138,21 @@ TEST(a_sync_that_takes_several_frames_leaves_no_gap_at_a_power_cut)
 		partial += count_surviving_pages(snapshots.copies[index]) % SPARSE_PAGES > 0;
 	EXPECT(partial);
 	EXPECT_EQUAL(count_surviving_pages(machine_copy(machine)), SPARSE_PAGES);
+	file_close(machine, inode);
+	machine_stop(machine);
+}
+
+TEST(a_program_that_reads_too_has_a_large_sync_written_in_place)
+{
+	struct machine *machine = start("desktop", GIB);
+	struct inode *inode = cold_file(machine, "file", 128 * MIB);
+	for (uint64_t turn = 5; turn; turn--) {
+		runtime_pause(machine->runtime, 200 * MILLISECOND);
+		pattern_expect(machine, inode, 0, turn * 20 * MIB, PAGE);
+	}
+	write_pages(machine, inode, 400);
+	EXPECT_OK(fs_fsync(machine->fs, inode));
+	EXPECT_EQUAL(cache_unwritten_pages(&machine->fs->cache), 0);
 	file_close(machine, inode);
 	machine_stop(machine);
 }
