@@ -63,12 +63,16 @@ static bool has_room(struct writer *writer, const struct file *file, uint64_t pa
 	return fits_in_log(writer, file, pages_max) && budget_allows(writer->store, bytes + COST_INODE, ADMIT_GROWTH);
 }
 
-/* Many pages take several transactions, and several frames. The file may change in between. */
+/*
+ * Many pages take several transactions, and the file may change in between. They may take several frames only if they
+ * are scattered, since each frame costs a flush.
+ */
 bool inline_commit(struct writer *writer, struct file *file, uint64_t pages_max)
 {
 	struct store *store = writer->store;
 	uint64_t frame_pages = frame_pages_max(store), step = MIN(frame_pages, TRANSACTION_PAGES_MAX);
-	pages_max = MIN(pages_max, MAX(store->pool->label.log_blocks / 4, frame_pages));
+	pages_max =
+		MIN(pages_max, MAX(MIN(store->pool->label.log_blocks / 4, file->writes->seek_cost / 2), frame_pages));
 	for (; has_room(writer, file, pages_max); pages_max -= step) {
 		log_pages(writer, file, step);
 		if (!file->unlogged) {
