@@ -191,7 +191,9 @@ void checkpoint_encode(const struct checkpoint *checkpoint, struct bytes *out)
 	ASSERT(checkpoint->version >= FORMAT_VERSION_OLDEST && checkpoint->version <= FORMAT_VERSION);
 	ASSERT(mirrors_stored(checkpoint) + checkpoint->duplicated <= MIRRORS_MAX);
 	struct bitmap_size bitmap = bitmap_size_of(checkpoint);
-	size_t room = round_up(OTHER_BYTES_MAX + table_bytes(checkpoint->zone_count, MIRRORS_MAX, bitmap.words, bitmap.nodes), BLOCK_BYTES);
+	size_t room =
+		round_up(OTHER_BYTES_MAX + table_bytes(checkpoint->zone_count, MIRRORS_MAX, bitmap.words, bitmap.nodes),
+			 BLOCK_BYTES);
 	uint8_t *data = memset(bytes_extend(out, room), 0, room);
 	struct codec codec = codec_writer(data + FIELDS_AT, room - FIELDS_AT);
 	fixed_fields(&codec, &copy, &bitmap);
@@ -277,7 +279,8 @@ static bool zones_valid(const struct checkpoint *checkpoint, const struct label 
 				return false;
 		}
 	}
-	return nodes <= INT32_MAX && table_bytes_max(label, checkpoint->zone_count, checkpoint_copy_count(checkpoint), nodes) <= label->slot_blocks * BLOCK_BYTES;
+	return nodes <= INT32_MAX && table_bytes_max(label, checkpoint->zone_count, checkpoint_copy_count(checkpoint),
+						     nodes) <= label->slot_blocks * BLOCK_BYTES;
 }
 
 int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, const void *data, size_t length)
@@ -297,7 +300,8 @@ int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, 
 	if (checkpoint->member_count > DEVICES_MAX || !checkpoint->zone_count || checkpoint->zone_count > ZONES_MAX ||
 	    !checkpoint->mirror_count || checkpoint->mirror_count > MIRRORS_MAX || checkpoint->generation > INT64_MAX ||
 	    checkpoint->levels > TREE_LEVELS_MAX || checkpoint->log.block >= label->log_blocks ||
-	    checkpoint->bad_count > BAD_RANGES_MAX || checkpoint->duplicated > (checkpoint->mirror_count == 1) || bitmap.nodes > length / NODE_POINTER_BYTES)
+	    checkpoint->bad_count > BAD_RANGES_MAX || checkpoint->duplicated > (checkpoint->mirror_count == 1) ||
+	    bitmap.nodes > length / NODE_POINTER_BYTES)
 		return -EUCLEAN;
 	checkpoint->zones = allocate(checkpoint->zone_count * sizeof *checkpoint->zones);
 	checkpoint->bad = allocate(checkpoint->bad_count * sizeof *checkpoint->bad);
@@ -306,7 +310,8 @@ int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, 
 	bool valid = table_fields(&codec, checkpoint);
 	uint32_t nodes = checkpoint_node_count(checkpoint);
 	valid = valid && members_valid(checkpoint, label) && zones_valid(checkpoint, label) &&
-		bitmap.words <= divide_up(nodes, 64) && (!bitmap.nodes || bitmap.words <= checkpoint->part_words) && checkpoint->tree_bytes <= (uint64_t)nodes * label->node_bytes;
+		bitmap.words <= divide_up(nodes, 64) && (!bitmap.nodes || bitmap.words <= checkpoint->part_words) &&
+		checkpoint->tree_bytes <= (uint64_t)nodes * label->node_bytes;
 	if (valid) {
 		checkpoint->nodes_used = allocate(bitmap_bytes(nodes));
 		for (uint32_t word = 0; word < bitmap.words; word++)

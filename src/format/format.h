@@ -200,8 +200,8 @@ struct checkpoint {
 	uint32_t zone_count;
 	struct zone *zones;
 	/*
-	 * A bit for each node of the zones. If there are `bitmap_nodes`, each has `part_words` of it, and the checkpoint
-	 * itself only the first so many. Decoding leaves the rest zero.
+	 * A bit for each node of the zones. If there are `bitmap_nodes`, each has `part_words` of it, and the
+	 * checkpoint itself only the first so many. Decoding leaves the rest zero.
 	 */
 	uint64_t *nodes_used;
 	struct bytes bitmap_nodes; /* of struct bitmap_node */

@@ -62,7 +62,8 @@ int node_decode(struct node_header *header, const void *node, uint32_t node_byte
 		size_t end = load_u16(node, entry_at(index) + VALUE_END_AT);
 		struct key key = key_at(node, index);
 		if (end < start || end > node_bytes || end - start > VALUE_MAX || !key_valid(key) ||
-		    (header->level && end - start != (header->level == BITMAP_LEVEL ? VALUE_MAX : NODE_POINTER_BYTES)) ||
+		    (header->level &&
+		     end - start != (header->level == BITMAP_LEVEL ? VALUE_MAX : NODE_POINTER_BYTES)) ||
 		    (index && !key_before(key_at(node, index - 1), key)))
 			return -EUCLEAN;
 		start = end;

@@ -77,7 +77,7 @@ struct committer {
 	struct service service;
 	struct fs *fs;
 	uint64_t changes;  /* the count of transactions and writes at the last step */
-	bool postponed; /* the last commit has left file data in the log */
+	bool postponed;	   /* the last commit has left file data in the log */
 	nanos quiet_since; /* the first step that saw this count */
 	nanos tried;	   /* when the last commit, or the last check in can_commit_for_free, ended */
 	nanos took;	   /* how long the last commit took */

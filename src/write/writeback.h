@@ -24,10 +24,10 @@ MUST_USE int writeback_commit(struct writer *writer, struct inode *inode, enum w
 bool writeback_was_bulk(struct writer *writer, struct inode *inode);
 /* Writes all of the file's dirty data to its blocks and publishes it, so that the extent maps are up to date. */
 MUST_USE int writeback_flush(struct writer *writer, struct inode *inode);
-MUST_USE int writeback_flush_all(struct writer *writer);      /* may be slow while there are `moves` */
+MUST_USE int writeback_flush_all(struct writer *writer); /* may be slow while there are `moves` */
 /*
- * For the periodic commit: as writeback_flush_all, but while a disk is in demand, pages that cost mostly seeks go to the
- * log instead, and stay dirty. The more of them gather, the less each costs. Sets `*postponed` if any were left.
+ * For the periodic commit: as writeback_flush_all, but while a disk is in demand, pages that cost mostly seeks go to
+ * the log instead, and stay dirty. The more of them gather, the less each costs. Sets `*postponed` if any were left.
  */
 MUST_USE int writeback_commit_all(struct writer *writer, bool *postponed);
 uint64_t writeback_delayed_blocks(const struct inode *inode); /* dirty, and in no extent yet; never sleeps */

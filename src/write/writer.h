@@ -53,7 +53,7 @@ struct file_writes {
 	} share;
 	bool overwrites;  /* some dirty pages overwrite written blocks, and so need an intent */
 	bool awaits_size; /* writeback skipped the file, since its disk depends on its final size */
-	bool postponed; /* the periodic commit under way has made its pages durable in the log, and leaves them */
+	bool postponed;	  /* the periodic commit under way has made its pages durable in the log, and leaves them */
 	struct list batches;
 	unsigned unlogged_batches;
 	struct link dirty_link, write_behind_link, offer_link;

@@ -13,7 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 		for (unsigned index = 0; index < header.count; index++) {
 			items[index] = node_item(node, index);
 			ASSERT(items[index].length <= VALUE_MAX && node_search(node, items[index].key) == index);
-			ASSERT(!header.level || header.level == BITMAP_LEVEL || items[index].length == NODE_POINTER_BYTES);
+			ASSERT(!header.level || header.level == BITMAP_LEVEL ||
+			       items[index].length == NODE_POINTER_BYTES);
 		}
 		node_encode(&header, items, again, sizeof(again));
 		ASSERT(!node_decode(&header, again, sizeof(again)));

@@ -1,8 +1,8 @@
 /* Members that die, are missing and come back, with power cuts at every step. */
-#include "store/touch.h"
 #include "maint/resilverer.h"
 #include "pool.h"
 #include "store/members.h"
+#include "store/touch.h"
 #include "workload.h"
 
 #include <limits.h>
