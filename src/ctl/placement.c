@@ -70,10 +70,12 @@ static int check_members(struct ctl_call *call, struct inode **inodes, unsigned 
 	return result;
 }
 
+/* "lacking" is how many bytes the client is about to preallocate, in all files together. */
 int request_stripe(struct ctl_call *call)
 {
-	uint64_t unit_bytes = 0;
-	if (ctl_number(call, "unit", STRIPE_UNIT_BLOCKS_MAX * BLOCK_BYTES, &unit_bytes))
+	uint64_t unit_bytes = 0, lacking = 0;
+	if (ctl_number(call, "unit", STRIPE_UNIT_BLOCKS_MAX * BLOCK_BYTES, &unit_bytes) ||
+	    ctl_number(call, "lacking", INT64_MAX, &lacking))
 		return -EINVAL;
 	if (call->count < 2 || !unit_bytes)
 		return error_set(&call->error, -EINVAL, "a group needs a unit and two files or more");
@@ -86,6 +88,8 @@ int request_stripe(struct ctl_call *call)
 		result = check_members(call, inodes, held);
 	if (result == 0)
 		result = stripe_form(call->fs, inodes, held, (uint32_t)divide_up(unit_bytes, BLOCK_BYTES), false);
+	if (result == 0 && lacking)
+		fs_expect_preallocation(call->fs, inodes[0], BLOCKS_IN(lacking));
 	while (held)
 		inode_put(&call->fs->meta, inodes[--held]);
 	free(inodes);

@@ -143,6 +143,11 @@ MUST_USE int64_t fs_write(struct fs *fs, const struct caller *caller, struct ino
 /* The kernel could not write these bytes of a mapping back. They give EIO from now on, and the log names the file. */
 void fs_write_lost(struct fs *fs, struct inode *inode, uint64_t offset, uint64_t bytes, int error);
 MUST_USE int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size);
+/*
+ * Grows the metadata's zones for so many blocks of files like this one, if there is room. Otherwise a new zone would
+ * come to lie among those blocks, or writes to them would find metadata short. fs_fallocate does it for its own range.
+ */
+void fs_expect_preallocation(struct fs *fs, const struct inode *inode, uint64_t blocks);
 MUST_USE int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, uint64_t bytes);
 MUST_USE int fs_fsync(struct fs *fs, struct inode *inode);		/* of any kind of inode */
 void fs_accessed(struct fs *fs, struct inode *inode);			/* atime, by the mount's rule */

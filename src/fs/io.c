@@ -145,6 +145,12 @@ static int try_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t 
 	return !result && mode & FALLOC_FL_ZERO_RANGE ? resize_zero(&fs->writer, inode, offset, bytes, true) : result;
 }
 
+void fs_expect_preallocation(struct fs *fs, const struct inode *inode, uint64_t blocks)
+{
+	blocks = MIN(blocks, space_available(&fs->space));
+	zones_grow_ahead(&fs->placer, cost_of_preallocation(&fs->store, blocks, policy_copies(&inode->record.policy)));
+}
+
 int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, uint64_t bytes)
 {
 	int action = mode & ~FALLOC_FL_KEEP_SIZE;
@@ -154,11 +160,11 @@ int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, 
 	result = result ? result : protection_check(inode, !action);
 	if (result || bytes > FILE_BYTES_MAX || offset > FILE_BYTES_MAX - bytes)
 		return result ? result : -EFBIG;
+	if (action != FALLOC_FL_PUNCH_HOLE)
+		fs_expect_preallocation(fs, inode, divide_up(offset + bytes, BLOCK_BYTES) - offset / BLOCK_BYTES);
 	result = FS_WITH_ROOM(fs, try_fallocate(fs, inode, mode, offset, bytes));
 	if (result)
 		return result;
-	zones_grow_ahead(
-		&fs->placer); /* or the writes that follow would find metadata short, and fill gaps with zeros */
 
 	mutex_lock(fs->runtime, &inode->changing);
 	bool grows = !(mode & FALLOC_FL_KEEP_SIZE) && offset + bytes > inode->size;

@@ -158,10 +158,10 @@ int zones_trim(struct placer *placer)
 }
 
 /* By how many nodes the zones should grow now, ahead of need. */
-static uint64_t nodes_ahead(const struct placer *placer)
+static uint64_t nodes_ahead(const struct placer *placer, uint64_t more_bytes)
 {
 	const struct store *store = placer->meta->store;
-	uint64_t spare = spare_nodes(store), goal = budget_nodes_wanted(store, 0) + spare;
+	uint64_t spare = spare_nodes(store), goal = budget_nodes_wanted(store, more_bytes) + spare;
 	uint64_t nodes = goal - MIN(goal, store_node_count(store));
 	for (unsigned copy = 0; copy < tree_copy_count(store); copy++) {
 		unsigned device = tree_copy_device(store, copy);
@@ -172,13 +172,15 @@ static uint64_t nodes_ahead(const struct placer *placer)
 }
 
 /* A failure to write sticks to the store, and one to find room does no harm yet. */
-void zones_grow_ahead(struct placer *placer)
+void zones_grow_ahead(struct placer *placer, uint64_t more_bytes)
 {
 	struct store *store = placer->meta->store;
-	if (!nodes_ahead(placer) || pool_a_mirror_sleeps(store->pool))
+	if (!nodes_ahead(placer, more_bytes) || pool_a_mirror_sleeps(store->pool))
 		return;
 	mutex_lock(store->runtime, &store->checkpointing);
-	uint64_t nodes = nodes_ahead(placer);
+	uint64_t nodes = nodes_ahead(placer, more_bytes);
+	if (nodes && more_bytes)
+		placer->zones_stay_until = runtime_now(store->runtime) + trim_delay;
 	if (nodes)
 		(void)!grow(placer, nodes, MIN(divide_up(nodes, 4), LARGE_ZONE_NODES));
 	mutex_unlock(store->runtime, &store->checkpointing);
@@ -188,7 +190,7 @@ bool zones_adjust(struct placer *placer)
 {
 	struct store *store = placer->meta->store;
 	uint32_t before = store_node_count(store);
-	zones_grow_ahead(placer);
+	zones_grow_ahead(placer, 0);
 	if (are_oversized(store) && !pool_a_mirror_sleeps(store->pool)) {
 		mutex_lock(store->runtime, &store->checkpointing);
 		if (are_oversized(store) && runtime_now(store->runtime) >= placer->zones_stay_until)

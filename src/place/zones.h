@@ -19,7 +19,8 @@ MUST_USE int zones_grow(struct placer *placer, uint64_t nodes); /* by about that
 MUST_USE int zones_shrink(struct placer *placer);		/* gives back all that the tree can do without */
 MUST_USE int zones_trim(struct placer *placer);			/* gives back some, if they are far too large */
 MUST_USE int zones_cut(struct placer *placer, uint32_t nodes);	/* to that many; the caller holds `checkpointing` */
-void zones_grow_ahead(struct placer *placer); /* if little of them is spare, and the mirrors have plenty of room */
+/* If little of them would be spare with `more_bytes` of items, and the mirrors have plenty of room. */
+void zones_grow_ahead(struct placer *placer, uint64_t more_bytes);
 /* For the background: trims the zones, or grows them ahead of need. Returns whether they changed. */
 bool zones_adjust(struct placer *placer);
 

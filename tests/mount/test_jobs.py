@@ -47,18 +47,18 @@ def slow(volume):
     """Jobs are idle work, so they crawl beside a reader."""
     for disk in volume.disks:
         disk.tell("timing on")
-    readers = [
-        subprocess.Popen(["sh", "-c", 'while cat "$1" >/dev/null; do :; done', "-", volume / f"file{number}"])
-        for number in range(2)
-    ]
+    # A shell with a trap lets its cat finish, which would otherwise keep the volume busy.
+    script = 'trap exit TERM; while cat "$1" >/dev/null; do :; done'
+    readers = [subprocess.Popen(["sh", "-c", script, "-", volume / f"file{number}"]) for number in range(2)]
     try:
         yield
     finally:
         for reader in readers:
-            reader.kill()
-            reader.wait()
+            reader.terminate()
         for disk in volume.disks:
             disk.tell("timing off")
+        for reader in readers:
+            reader.wait()
 
 
 @pytest.fixture

@@ -62,13 +62,17 @@ int stripe_files(struct file_list *list, uint64_t unit_bytes, uint64_t size)
 	struct client *client = &list->files[0].volume->client;
 	json_t *inodes = json_array();
 	bool had_data = false;
+	uint64_t lacking = 0;
 	for (size_t index = 0; index < list->count; index++) {
 		struct stat status;
-		had_data |= stat(list->files[index].path, &status) == 0 && status.st_blocks;
+		bool found = stat(list->files[index].path, &status) == 0;
+		had_data |= found && status.st_blocks;
+		lacking += found ? MIN(bytes_lacking(&status, size), INT64_MAX - lacking) : 0;
 		json_array_append_new(inodes, json_integer((json_int_t)list->files[index].inode));
 	}
-	json_t *reply =
-		client_try(client, "stripe", json_pack("{s:o, s:I}", "inodes", inodes, "unit", (json_int_t)unit_bytes));
+	json_t *reply = client_try(client, "stripe",
+				   json_pack("{s:o, s:I, s:I}", "inodes", inodes, "unit", (json_int_t)unit_bytes,
+					     "lacking", (json_int_t)lacking));
 	if (!reply)
 		return complain(NULL, "%s", client->error.text);
 	json_decref(reply);
