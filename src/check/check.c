@@ -122,10 +122,11 @@ static int conclude(struct checker *checker, const struct check_settings *settin
 	int status = repair ? write_repairs(checker) : 0;
 	findings_report(checker, settings, repair && !status, result);
 	result->spilled_bytes = checker->spill.written_bytes;
+	const char *unfinished =
+		checker->store.stats.checkpoints ? "the repair is not finished" : "nothing was repaired";
 	if (checker->spill.error)
-		return scratch_failed(
-			&checker->spill, name,
-			repair && !status ? "not all that was repaired is listed" : "nothing was repaired", error);
+		return scratch_failed(&checker->spill, name,
+				      repair && !status ? "not all that was repaired is listed" : unfinished, error);
 	return status ? error_set(error, status, "%s: cannot write the repairs: %s", name, strerror(-status)) : 0;
 }
 

@@ -24,7 +24,7 @@ static int summarize(struct fs *fs, uint64_t number, uint64_t block)
 	if (result || !lacking)
 		return result;
 	result = inode_get(&fs->meta, number, &inode);
-	result = result ? result : fs_admit(fs, item_bytes(SUMS_VALUE_MAX), ADMIT_CHANGE);
+	result = result ? result : fs_admit(fs, item_bytes(SUMS_VALUE_MAX), ADMIT_GROWTH);
 	if (!result) {
 		mutex_lock(fs->runtime, &inode->mapping);
 		result = sums_summarize(&fs->meta, &txn, number, block);
