@@ -239,7 +239,8 @@ static int fetch_range(struct fetching *fetching)
 	if (fetching->next >= end)
 		return 0;
 	/* From here on the cached pages before `next` count as padding, so that they are not handed over twice. */
-	fetching->pinned += fetching->pinned ? fetching->next - fetching->first : 0;
+	if (fetching->pinned)
+		fetching->pinned += fetching->next - fetching->first;
 	fetching->first = fetching->next;
 	/* Padding would multiply the memory that small records take, if they are read ahead by the thousand. */
 	bool may_pad =
