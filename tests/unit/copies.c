@@ -109,3 +109,12 @@ uint64_t copy_address(struct machine *machine, const char *path, unsigned copy, 
 	EXPECT(extent.logical <= logical);
 	return extent_address(&extent, (uint32_t)(logical - extent.logical));
 }
+
+unsigned copies_of(struct machine *machine, const char *path)
+{
+	struct inode *inode;
+	EXPECT_OK(path_find(machine, path, &inode));
+	unsigned copies = policy_copies(&inode->record.policy);
+	inode_put(&machine->fs->meta, inode);
+	return copies;
+}

@@ -11,3 +11,4 @@ void expect_equal_copies(struct machine *machine);
 /* Both, and no file lacks a copy or has one too many. */
 void expect_protected(struct machine *machine);
 uint64_t copy_address(struct machine *machine, const char *path, unsigned copy, uint64_t logical);
+unsigned copies_of(struct machine *machine, const char *path); /* its setting */

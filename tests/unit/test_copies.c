@@ -11,15 +11,6 @@ static struct machine *start(unsigned disks, unsigned copies)
 	return pool_start((struct plan){.disks = disks, .copies = copies});
 }
 
-static unsigned copies_of(struct machine *machine, const char *path)
-{
-	struct inode *inode;
-	EXPECT_OK(path_find(machine, path, &inode));
-	unsigned copies = policy_copies(&inode->record.policy);
-	inode_put(&machine->fs->meta, inode);
-	return copies;
-}
-
 static unsigned count_extents(struct machine *machine, const char *path, unsigned copy)
 {
 	struct extent extent;

@@ -1,15 +1,6 @@
 /* Which numbers of copies follow their directory: those that were inherited, and none that was given. */
 #include "copies.h"
 
-static unsigned copies_of(struct machine *machine, const char *path)
-{
-	struct inode *inode;
-	EXPECT_OK(path_find(machine, path, &inode));
-	unsigned copies = policy_copies(&inode->record.policy);
-	inode_put(&machine->fs->meta, inode);
-	return copies;
-}
-
 static void set_root(struct machine *machine, unsigned copies)
 {
 	set_copies(machine, "/", copies);

@@ -4,7 +4,7 @@
 
 static const char *const paths[] = {"/", "a", "b", "dir", "dir/sub", "dir/sub/deep", "many", "many/file-7", "left"};
 
-static unsigned copies_of(struct machine *machine, uint64_t number)
+static unsigned copies_of_inode(struct machine *machine, uint64_t number)
 {
 	struct inode *inode;
 	EXPECT_OK(inode_get(&machine->fs->meta, number, &inode));
@@ -39,7 +39,7 @@ TEST_SEEDS(inodes_that_are_rebuilt_keep_their_copies, 24)
 	repair_and_mount(machine, "inode-lost");
 	expect_protected(machine);
 	for (size_t index = 0; index < COUNT_OF(paths); index++)
-		EXPECT_EQUAL(copies_of(machine, numbers[index]), copies);
+		EXPECT_EQUAL(copies_of_inode(machine, numbers[index]), copies);
 	pool_stop(machine);
 }
 
@@ -57,7 +57,7 @@ TEST(a_rebuilt_directory_does_not_take_the_copies_of_one_unusual_file)
 	tamper_close(tamper);
 	repair_and_mount(machine, "inode-lost");
 	expect_protected(machine);
-	EXPECT(copies_of(machine, sample.a) == 2 && copies_of(machine, ROOT_INODE) == 1);
+	EXPECT(copies_of_inode(machine, sample.a) == 2 && copies_of_inode(machine, ROOT_INODE) == 1);
 	pool_stop(machine);
 }
 
