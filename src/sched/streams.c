@@ -158,11 +158,13 @@ bool stream_next_is_independent(const struct sched *sched, const struct stream *
 void slice_from_stream(struct sched *sched, struct slice *slice, struct stream *stream, bool whole, nanos now)
 {
 	struct request *request = stream_request_after(stream, next_position(sched, stream));
-	if (!request && stream->op == DISK_WRITE) {
+	/* Also among writes: the head has passed one that lies within another, and it still belongs to this sweep. */
+	request = request ? request : stream_request_after(stream, 0);
+	if (!request) {
 		stream->sweep++;
 		stream->sweep_began = now;
+		request = stream_request_after(stream, 0);
 	}
-	request = request ? request : stream_request_after(stream, 0);
 	uint32_t limit = whole ? sched->command_blocks_max : slice_limit(sched, request);
 	slice_begin(slice, request, stream->class);
 	while (slice_append(sched, slice, request, limit))

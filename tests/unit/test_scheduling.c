@@ -259,3 +259,16 @@ TEST(a_read_that_skips_a_bad_area_is_not_counted_as_a_command)
 	EXPECT_EQUAL(queue->stats.seeks, seeks);
 	machine_stop(machine);
 }
+
+TEST(a_long_write_that_lies_within_another_is_not_left_behind)
+{
+	struct machine *machine = start_on("desktop");
+	struct queue *queue = pool_queue(machine->fs->pool, 0);
+	uint8_t *bytes = memset(allocate_aligned(2 * BLOCK_BYTES), 0, 2 * BLOCK_BYTES);
+	struct transfers writes = {.runtime = machine->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
+	transfers_add(&writes, queue, DISK_WRITE, BLOCKS_IN(100 * GIB), 2, bytes);
+	transfers_add(&writes, queue, DISK_WRITE, BLOCKS_IN(100 * GIB) + 1, 1, bytes);
+	EXPECT_OK(transfers_wait(&writes));
+	free(bytes);
+	machine_stop(machine);
+}
