@@ -379,7 +379,10 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 	if ((blocked && !(may_queue && long_work_waits(sched))) || !choose_stream(sched, now, retry))
 		return false;
 	struct stream *stream = sched->current;
-	bool queues = may_queue && stream->class == QUEUE_LONG && stream_next_is_independent(sched, stream);
+	/* A lone read has nothing to be sorted with. In one command it would only wait for the readahead behind it. */
+	bool has_company = sched->turns[QUEUE_LONG].count || sched->queued_reads;
+	bool queues =
+		may_queue && has_company && stream->class == QUEUE_LONG && stream_next_is_independent(sched, stream);
 	bool backlogged = sched->pacer.drained > now + pacing_backlog;
 	bool paced = stream->op == DISK_WRITE && writes_are_paced(sched, stream->class, now);
 	if (paced && backlogged && !sched->bunching) {
