@@ -93,6 +93,9 @@ them. A lone mirror may have each zone twice; the second is its *duplicate*.
 |  98
 :  64 bytes
 :  the volume's name, ended by a zero byte
+|  162
+:  16 bytes
+:  zero, or a new UUID by which the volume is known; all other records keep the first
 
 The rest is zero. No features are defined. A program must not read a
 volume with an unknown incompatible feature, write one with an unknown read-only
@@ -117,6 +120,20 @@ while it grew; the record says which blocks may be used.
 |  24
 :  u64
 :  hash of bytes 0 to 23
+|  32
+:  385 bytes
+:  a lineage, and then zeros
+|  417
+:  u64
+:  hash of bytes 0 to 416, or 0 if the lineage is empty
+
+A *lineage* is a u8 count of at most 24, and so many *eras*, the oldest first. An
+era stands for one writable mount: the u64 generation of its first checkpoint, and
+a random u64, its *mark*. One state is an ancestor of another if they have the same
+last mark and its generation is lower, or if the other has its last mark and the
+era after that begins above its generation. A stamp may be two generations later
+than that. A state from before the first of 24 eras counts as an ancestor. States
+of which neither is the other's ancestor have *diverged*, as clones do.
 
 The highest of the valid stamps, spares included, counts. If it is below the generation in the
 checkpoint's record of this member, the device is an outdated copy. If it is
@@ -202,7 +219,7 @@ slot_blocks / 2 blocks further. The later of the two is the slot's.
 :  bitmap nodes
 |  103 + 2_m_
 :  ...
-:  the member records, the zone records, the bad ranges, the bitmap nodes, the words
+:  the lineage, the member records, the zone records, the bad ranges, the bitmap nodes, the words
 
 A member record follows a u16 that gives its length, and may be longer than this.
 Its index is its device number. A *text* is a u8 length and so many bytes.
@@ -898,7 +915,8 @@ may be lost, reordered or torn. A writer keeps this order:
   flushes; writes slot 1; and flushes. Only then are the old nodes and frames
   free.
 - Before anything else, it flushes, brings every slot level with the current
-  checkpoint, and writes one that is not clean and has a new random seed.
+  checkpoint, and writes one that is not clean and has a new random seed and a new
+  era. Only then do stamps get that era: in a pool at once, with the next generation.
 - No frame or new node is put on a bad range of any mirror. After a frame that
   could not be written, none follows until a checkpoint has a new seed.
 - A duplicate gets every node in use before the checkpoint that names it, and its
@@ -924,7 +942,7 @@ may be lost, reordered or torn. A writer keeps this order:
 Version 2 differs in this:
 
 - Its labels say 2, and its checkpoint has the magic "PFC2".
-- It has no summaries.
+- It has no summaries, no lineages and no new UUID.
 - It has no bitmap nodes and no count of them, and at most 4096 zones.
 
 Version 1 differs from version 2 in this:

@@ -38,7 +38,7 @@ static uint64_t check_stamps(struct checker *checker, unsigned device)
 {
 	const struct pool *pool = checker->store.pool;
 	unsigned valid;
-	uint64_t generation = stamps_read(pool_queue(pool, device), pool_device_label(pool, device), &valid);
+	uint64_t generation = stamps_read(pool_queue(pool, device), pool_device_label(pool, device), &valid).generation;
 	if (valid < 2)
 		found(checker, PROBLEM_STAMP, 0, "%u of 2 on %s", 2 - valid, pool_device_name(pool, device));
 	return generation;

@@ -12,12 +12,23 @@ static const uint32_t magics[FORMAT_VERSION + 1] = {
 enum { MAGIC_AT = 8, LENGTH_AT = 12, FIELDS_AT = 16, VERSION_1_MIRRORS = 2 };
 enum {
 	FIXED_BYTES_MIN = 97,
-	FIXED_BYTES_MAX = 103 + 2 * MIRRORS_MAX,
+	FIXED_BYTES_MAX = 103 + 2 * MIRRORS_MAX + LINEAGE_BYTES_MAX,
 	MEMBER_BYTES_MAX = 103 + MEMBER_PATH_MAX + MEMBER_SERIAL_MAX,
 	BAD_RANGE_BYTES = 12,
 };
 
 const char *const tree_copy_names[MIRRORS_MAX] = {"at", "twin", "third"};
+
+struct stamp checkpoint_stamp(const struct checkpoint *checkpoint)
+{
+	return (struct stamp){checkpoint->generation, checkpoint->lineage};
+}
+
+enum kinship checkpoint_kinship(const struct checkpoint *one, const struct checkpoint *other)
+{
+	struct stamp stamps[] = {checkpoint_stamp(one), checkpoint_stamp(other)};
+	return stamp_kinship(&stamps[0], &stamps[1], 0);
+}
 
 unsigned checkpoint_copy_count(const struct checkpoint *checkpoint)
 {
@@ -99,6 +110,8 @@ static void fixed_fields(struct codec *codec, struct checkpoint *checkpoint, str
 	CODEC_FIELD(codec, checkpoint, mirrors_wanted);
 	if (checkpoint->version > 2)
 		CODEC_NAMED(codec, "bitmap_nodes", bitmap->nodes);
+	if (checkpoint->version > 2 && !lineage_fields(codec, &checkpoint->lineage))
+		codec->overrun = true;
 }
 
 static void member_fields_1(struct codec *codec, struct member_record *member)

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "format/lineage.h"
 
 #include <stdio.h>
 
@@ -77,8 +78,10 @@ struct label {
 	uint64_t blocks;
 	uint32_t node_bytes, slot_blocks, log_blocks; /* the same on every member */
 	char name[VOLUME_NAME_MAX + 1];
+	uint8_t new_uuid[UUID_BYTES]; /* all zero unless a clone was given one; the metadata still carries `volume` */
 };
 
+const uint8_t *label_uuid(const struct label *label); /* by which users and udev know the volume */
 void label_encode(const struct label *label, void *block);
 void label_describe(const struct label *label, FILE *out);
 /* -EMEDIUMTYPE: not ours. -EPROTONOSUPPORT: a later version or an unknown incompatible feature, left in `label`. */
@@ -107,11 +110,11 @@ static inline uint64_t label_first_free_block(const struct label *label)
 
 /*
  * Stamp: the generation of the last checkpoint that relies on this device's contents, like md's event count. An
- * outdated copy of a member has an old stamp.
+ * outdated copy of a member has an old stamp, and a disk of a clone has another lineage.
  */
 
-void stamp_encode(const uint8_t member[UUID_BYTES], uint64_t generation, void *block);
-MUST_USE int stamp_decode(const uint8_t member[UUID_BYTES], uint64_t *generation, const void *block);
+void stamp_encode(const uint8_t member[UUID_BYTES], const struct stamp *stamp, void *block);
+MUST_USE int stamp_decode(const uint8_t member[UUID_BYTES], struct stamp *stamp, const void *block);
 
 /* Checkpoint: the superblock. Each mirror has it twice, in two slots. */
 
@@ -186,6 +189,7 @@ struct checkpoint {
 	uint32_t version; /* of the format that it is encoded in */
 	uint8_t volume[UUID_BYTES];
 	uint64_t generation;
+	struct lineage lineage;
 	uint8_t clean;	/* unmounted in order, with no damage seen */
 	uint8_t levels; /* 0: an empty tree, with no root */
 	struct node_pointer root;
@@ -213,6 +217,9 @@ struct checkpoint {
 /* Prints the fixed fields, and with `tables` also a line for each member and zone. Ends with a newline. */
 void checkpoint_describe(const struct checkpoint *checkpoint, bool tables, FILE *out);
 extern const char *const tree_copy_names[MIRRORS_MAX]; /* the field names of a node's or zone's copies in a dump */
+
+struct stamp checkpoint_stamp(const struct checkpoint *checkpoint);
+enum kinship checkpoint_kinship(const struct checkpoint *one, const struct checkpoint *other); /* `one` is ... */
 
 /* How many copies each zone has, and on which device. */
 unsigned checkpoint_copy_count(const struct checkpoint *checkpoint);

@@ -11,6 +11,7 @@ static const char label_magic[8] = {'P', 'L', 'A', 'T', 'T', 'E', 'R', 'F'};
  * The fields of a label and of a stamp lie within the first sector, so a drive with 512-byte sectors cannot tear them.
  */
 enum { LABEL_CHECKSUM_AT = 8, LABEL_FIELDS_AT = 16, STAMP_BYTES = UUID_BYTES + 8 };
+enum { LINEAGE_AT = STAMP_BYTES + 8, LINEAGE_CHECKSUM_AT = LINEAGE_AT + LINEAGE_BYTES_MAX };
 
 uint64_t checksum_of(const void *data, size_t length, uint64_t seed)
 {
@@ -38,6 +39,12 @@ static void label_fields(struct codec *codec, struct label *label)
 	CODEC_FIELD(codec, label, log_blocks);
 	codec_bytes(codec, label->name, sizeof label->name);
 	codec_show_text(codec, "name", label->name);
+	codec_uuid(codec, "new_uuid", label->new_uuid);
+}
+
+const uint8_t *label_uuid(const struct label *label)
+{
+	return memcmp(label->new_uuid, (uint8_t[UUID_BYTES]){0}, UUID_BYTES) ? label->new_uuid : label->volume;
 }
 
 static uint64_t label_checksum(const uint8_t *block)
@@ -80,19 +87,27 @@ int label_decode(struct label *label, const void *block)
 					     !label->name[VOLUME_NAME_MAX]);
 }
 
-void stamp_encode(const uint8_t member[UUID_BYTES], uint64_t generation, void *block)
+void stamp_encode(const uint8_t member[UUID_BYTES], const struct stamp *stamp, void *block)
 {
+	struct lineage lineage = stamp->lineage;
+	struct codec codec = codec_writer((uint8_t *)block + LINEAGE_AT, LINEAGE_BYTES_MAX);
 	memset(block, 0, BLOCK_BYTES);
 	memcpy(block, member, UUID_BYTES);
-	store_u64(block, UUID_BYTES, generation);
+	store_u64(block, UUID_BYTES, stamp->generation);
 	store_u64(block, STAMP_BYTES, checksum_of(block, STAMP_BYTES, 0));
+	lineage_fields(&codec, &lineage);
+	if (lineage.count)
+		store_u64(block, LINEAGE_CHECKSUM_AT, checksum_of(block, LINEAGE_CHECKSUM_AT, 0));
 }
 
-int stamp_decode(const uint8_t member[UUID_BYTES], uint64_t *generation, const void *block)
+int stamp_decode(const uint8_t member[UUID_BYTES], struct stamp *stamp, const void *block)
 {
 	if (memcmp(block, member, UUID_BYTES) != 0 ||
 	    load_u64(block, STAMP_BYTES) != checksum_of(block, STAMP_BYTES, 0))
 		return -EUCLEAN;
-	*generation = load_u64(block, UUID_BYTES);
-	return 0;
+	*stamp = (struct stamp){load_u64(block, UUID_BYTES)};
+	struct codec codec = codec_reader((const uint8_t *)block + LINEAGE_AT, LINEAGE_BYTES_MAX);
+	bool valid = lineage_fields(&codec, &stamp->lineage);
+	uint64_t checksum = stamp->lineage.count ? checksum_of(block, LINEAGE_CHECKSUM_AT, 0) : 0;
+	return codec_verdict(&codec, valid && load_u64(block, LINEAGE_CHECKSUM_AT) == checksum);
 }

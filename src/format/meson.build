@@ -5,5 +5,6 @@ sources += files(
   'frame.c',
   'items.c',
   'label.c',
+  'lineage.c',
   'node.c',
 )

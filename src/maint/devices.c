@@ -138,7 +138,7 @@ static int check_return(const struct fs *fs, struct queue *queue, struct label *
 {
 	const struct disk *disk = queue->disk;
 	unsigned valid = 0;
-	uint64_t stamp = read_member_label(fs, queue, 0, label) == 1 ? stamps_read(queue, label, &valid) : 0;
+	uint64_t stamp = read_member_label(fs, queue, 0, label) == 1 ? stamps_read(queue, label, &valid).generation : 0;
 	if (!valid)
 		return error_set(error, -EIO, "%s cannot be read as a member of this volume; check its cables",
 				 disk->name);

@@ -113,7 +113,7 @@ static int admit_member(struct pool *pool, const struct candidate *candidate, co
 			"%s is not a member of this volume: it was removed, or never fully added; leave it out",
 			name_of(candidate));
 	unsigned valid;
-	uint64_t stamp = stamps_read(candidate->queue, &candidate->label, &valid);
+	uint64_t stamp = stamps_read(candidate->queue, &candidate->label, &valid).generation;
 	/* A disk that failed while it was being added never got a stamp. */
 	if (!valid && record->generation && !assembly->forgiving)
 		return error_set(error, -EUCLEAN, "%s: its generation stamps are damaged; run fsck.platterfs",

@@ -74,7 +74,7 @@ static int read_label(struct queue *queue, struct probe *seen)
 static void read_generations(struct scan *scan, struct queue *queue, struct probe *seen)
 {
 	seen->blocks = queue->disk->blocks;
-	seen->stamp = stamps_read(queue, &seen->label, &seen->valid_stamps);
+	seen->stamp = stamps_read(queue, &seen->label, &seen->valid_stamps).generation;
 	for (unsigned slot = 0; slot < 2 && !scan->named_suffice; slot++) {
 		struct checkpoint found;
 		if (!slot_read(queue, &seen->label, slot, &found, NULL))

@@ -14,9 +14,10 @@ bool label_is_at(struct queue *queue, uint64_t block, const struct label *label)
 	uint8_t *bytes = allocate_aligned(2 * BLOCK_BYTES);
 	struct label expected = *label, found;
 	bool same = !queue_transfer(queue, QUEUE_SHORT, DISK_READ, block, 1, bytes);
-	/* A power cut may have come between the two copies of a new name or version. */
+	/* A power cut may have come between the two copies of a new name, UUID or version. */
 	if (same && !label_decode(&found, bytes)) {
 		memcpy(expected.name, found.name, sizeof found.name);
+		memcpy(expected.new_uuid, found.new_uuid, UUID_BYTES);
 		expected.version = MAX(expected.version, found.version);
 	}
 	label_encode(&expected, bytes + BLOCK_BYTES);
@@ -64,22 +65,23 @@ int slots_erase(struct queue *queue, const struct label *label)
 	return result ? result : flushed;
 }
 
-uint64_t stamps_read(struct queue *queue, const struct label *label, unsigned *valid)
+struct stamp stamps_read(struct queue *queue, const struct label *label, unsigned *valid)
 {
 	enum { STAMPS = 2 * STAMP_PLACES };
 	uint8_t *bytes = allocate_aligned(STAMPS * BLOCK_BYTES);
 	bool all = !queue_transfer(queue, QUEUE_SHORT, DISK_READ, STAMP_BLOCK, STAMPS, bytes);
 	unsigned counts[STAMP_PLACES] = {0}, place = 0;
-	uint64_t newest = 0;
+	struct stamp newest = {0}, stamp;
 	for (unsigned index = 0; index < STAMPS; index++) {
 		uint8_t *block = bytes + index * BLOCK_BYTES;
-		uint64_t generation;
 		if ((!all && queue_transfer(queue, QUEUE_SHORT, DISK_READ, STAMP_BLOCK + index, 1, block)) ||
-		    stamp_decode(label->member, &generation, block))
+		    stamp_decode(label->member, &stamp, block))
 			continue;
 		counts[index / 2]++;
-		place = generation >= newest ? index / 2 : place;
-		newest = MAX(newest, generation);
+		if (stamp.generation >= newest.generation) {
+			place = index / 2;
+			newest = stamp;
+		}
 	}
 	*valid = counts[place];
 	free(bytes);

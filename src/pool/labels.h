@@ -19,8 +19,8 @@ MUST_USE int label_write(struct queue *queue, const struct label *label);
 /* These zero both labels, or both slots and their alternate locations, durably. */
 MUST_USE int labels_erase(struct queue *queue, const struct label *label);
 MUST_USE int slots_erase(struct queue *queue, const struct label *label);
-/* Returns the newest generation in the member's stamps. `*valid` gets how many of that stamp's two copies are good. */
-uint64_t stamps_read(struct queue *queue, const struct label *label, unsigned *valid);
+/* Returns the member's newest stamp. `*valid` gets how many of its two copies are good. */
+struct stamp stamps_read(struct queue *queue, const struct label *label, unsigned *valid);
 /*
  * Reads the slot, or its alternate location if that is newer. Unless `image` is NULL, it gets the checkpoint's bytes.
  */

@@ -9,6 +9,7 @@
 
 void pool_load(struct pool *pool, const struct checkpoint *checkpoint)
 {
+	pool->lineage = checkpoint->lineage;
 	pool->device_count = checkpoint->member_count;
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		pool->members[device].record = checkpoint->members[device];

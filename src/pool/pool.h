@@ -49,6 +49,7 @@ struct pool {
 	struct runtime *runtime;
 	const struct sched_settings *sched; /* of every queue */
 	struct label label;		    /* of any member, for the fields that they share */
+	struct lineage lineage;		    /* for stamps: that of a checkpoint which every working mirror has */
 	struct member members[DEVICES_MAX];
 	unsigned device_count;		       /* every number in use is below this; there may be gaps */
 	unsigned mirrors[MIRRORS_MAX];	       /* device numbers */

@@ -79,7 +79,7 @@ static int write_stamps(struct pool *pool, uint64_t generation, uint64_t devices
 		if (!(devices >> device & 1))
 			continue;
 		uint8_t *pair = stamps + 2 * BLOCK_BYTES * device;
-		stamp_encode(member->record.member, generation, pair);
+		stamp_encode(member->record.member, &(struct stamp){generation, pool->lineage}, pair);
 		memcpy(pair + BLOCK_BYTES, pair, BLOCK_BYTES);
 		record.bytes[device] = pair;
 		member->stamped = member->queue->written + 1;

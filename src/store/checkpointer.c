@@ -66,7 +66,10 @@ int checkpoint_write_slots(struct store *store, struct checkpoint *next)
 	int result = pool_stamp_members(store->pool, next->generation, !store->writable);
 	uint64_t changes = store->pool->changes;
 	result = result ? result : write_both_slots(store, next);
-	return result ? result : pool_absences_recorded(store->pool, next->generation, changes);
+	if (result)
+		return result;
+	store->pool->lineage = next->lineage;
+	return pool_absences_recorded(store->pool, next->generation, changes);
 }
 
 /*
@@ -240,8 +243,12 @@ int store_begin_writing(struct store *store)
 	result = result ? result : pool_upgrade_labels(store->pool);
 	result = result ? result : pool_prepare_returns(store->pool);
 	uint32_t version = store->state.version;
-	/* A power cut may have come before the other members were stamped to fence out the missing one. */
-	store->pool->changes += pool_missing_member(store->pool) >= 0;
+	lineage_begin_era(&store->state.lineage, store->state.generation + 1, store->runtime->random(store->runtime));
+	/*
+	 * Ask for a fence. It gives every member this mount's mark before anything changes. Also, a power cut may have
+	 * come before the members were stamped to fence out a missing one.
+	 */
+	store->pool->changes += store->pool->device_count > 1;
 	if (!result && pool_has_unmarked_absence(store->pool) &&
 	    runtime_keeps(store->runtime, SAFEGUARD_ABSENCE_RECORD))
 		result = record_absences(store);

@@ -173,13 +173,19 @@ TEST(a_label_and_a_stamp_notice_damage)
 		flip(block, bit);
 	}
 
-	uint64_t generation;
-	stamp_encode(sample_label.member, 42, block);
-	EXPECT_OK(stamp_decode(sample_label.member, &generation, block));
-	EXPECT_EQUAL(generation, 42);
-	EXPECT_EQUAL(stamp_decode(sample_label.volume, &generation, block), -EUCLEAN);
-	flip(block, UINT64_C(8) * UUID_BYTES);
-	EXPECT_EQUAL(stamp_decode(sample_label.member, &generation, block), -EUCLEAN);
+	struct stamp stamp = {42}, decoded;
+	for (unsigned mount = 0; mount <= ERAS_MAX + 1; lineage_begin_era(&stamp.lineage, mount, mount + 1), mount++) {
+		stamp_encode(sample_label.member, &stamp, block);
+		EXPECT_OK(stamp_decode(sample_label.member, &decoded, block));
+		EXPECT_EQUAL(stamp_kinship(&decoded, &stamp, 0), KIN_SAME);
+		EXPECT_EQUAL(decoded.lineage.count, MIN(mount, ERAS_MAX));
+	}
+	EXPECT_EQUAL(stamp_decode(sample_label.volume, &decoded, block), -EUCLEAN);
+	for (uint64_t bit = 0; bit < 8 * (UUID_BYTES + 24 + LINEAGE_BYTES_MAX); bit++) {
+		flip(block, bit);
+		EXPECT_EQUAL(stamp_decode(sample_label.member, &decoded, block), -EUCLEAN);
+		flip(block, bit);
+	}
 }
 
 TEST_SEEDS(a_checkpoint_comes_back_whole_or_not_at_all, 8)

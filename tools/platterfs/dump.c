@@ -35,8 +35,9 @@ static void dump_member(struct runtime *runtime, struct disk *disk)
 	free(name);
 	if (dump_labels(queue, &label) && label.blocks <= disk->blocks) {
 		unsigned valid;
-		uint64_t generation = stamps_read(queue, &label, &valid);
-		printf("stamps block=%d valid=%u generation=%" PRIu64 "\n", STAMP_BLOCK, valid, generation);
+		struct stamp stamp = stamps_read(queue, &label, &valid);
+		printf("stamps block=%d valid=%u generation=%" PRIu64 " mark=%016" PRIx64 "\n", STAMP_BLOCK, valid,
+		       stamp.generation, lineage_mark(&stamp.lineage));
 		for (unsigned slot = 0; slot < 2; slot++) {
 			struct checkpoint checkpoint;
 			printf("slot number=%u block=%" PRIu64, slot, label_slot_block(&label, slot));
