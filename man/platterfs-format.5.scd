@@ -411,6 +411,10 @@ low  = offset
 :  need
 :  0
 :  inode
+|  0x07
+:  job
+:  0
+:  kind × 65536 + device
 |  0x08
 :  scrub
 :  0
@@ -798,6 +802,28 @@ The *scrub* item:
 |  101
 :  64 × u64
 :  the next block to read on each device
+
+A *job* item is a job that is under way. A writable mount starts it again, or deletes
+it if the device is no longer that member.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u8
+:  kind, from 1: remove, balance
+|  1
+:  u16
+:  the device that it works on; 64 for a balance
+|  3
+:  16 bytes
+:  that member's UUID
+|  19
+:  u64
+:  of a removal, the device that gets the files; 64 or more for any
+|  27
+:  u64
+:  blocks done so far
 
 A *damage* item names a file that is known to be damaged. Its inode may be gone.
 

@@ -69,6 +69,10 @@ Ctrl-C and *cancel* stop a job, and so do an unmount and a read-only remount. SI
 stops it too, except for *device*. Nothing is harmed, and the same command goes on
 later. A command whose job was stopped by somebody else exits with 1.
 
+*device remove*, *replace* and *balance* go on by themselves after an unmount, a
+read-only remount or a crash, as soon as the volume is writable again. The system log
+says so, and *status* lists the job under a new number.
+
 Files are moved up to 2048 to a job, so without its command only the current job of a
 large tree is finished. An ordinary user runs four jobs of a kind at a time, and
 further commands wait.

@@ -330,6 +330,18 @@ static bool damage_fields(struct codec *codec, struct damage_record *damage, str
 	return codec_text(codec, "path", damage->path, DAMAGE_PATH_MAX) && valid && id_valid(key.low);
 }
 
+static bool job_fields(struct codec *codec, struct job_record *job, struct key key)
+{
+	CODEC_FIELD(codec, job, kind);
+	CODEC_FIELD(codec, job, device);
+	codec_uuid(codec, "member", job->member);
+	CODEC_FIELD(codec, job, argument);
+	CODEC_FIELD(codec, job, done_blocks);
+	return job->kind != JOB_UNSAVED && job->kind < JOB_KINDS && job->device <= DEVICES_MAX &&
+	       (job->kind == JOB_BALANCE) == (job->device == DEVICES_MAX) &&
+	       key.low == job_offset(job->kind, job->device) && job->done_blocks <= DEVICES_MAX * DEVICE_BLOCKS_MAX;
+}
+
 static bool visits_fields(struct codec *codec, struct visits_record *record, struct key key)
 {
 	if (!codec->writing)
@@ -425,6 +437,7 @@ static const struct {
 	[ITEM_LEARNING] = {"learning", learning_value, false, false},
 	[ITEM_MOVE] = {"move", move_value, false, true},
 	[ITEM_BACKLOG] = {"need", backlog_value, false, true},
+	[ITEM_JOB] = {"job", job_value, false, true},
 	[ITEM_SCRUB] = {"scrub", scrub_value, false, false},
 	[ITEM_DAMAGE] = {"damage", damage_value, false, true},
 	[ITEM_INODE] = {"inode", inode_value, true, false},

@@ -19,6 +19,7 @@ enum item_type {
 	ITEM_LEARNING = 0x04, /* 0          0                           learning_record */
 	ITEM_MOVE = 0x05,     /* 0          serial number               move_record */
 	ITEM_BACKLOG = 0x06,  /* 0          inode                       backlog_record */
+	ITEM_JOB = 0x07,      /* 0          job_offset()                job_record */
 	ITEM_SCRUB = 0x08,    /* 0          0                           scrub_record */
 	ITEM_DAMAGE = 0x09,   /* 0          inode                       damage_record */
 	ITEM_INODE = 0x10,    /* inode      0                           inode_record */
@@ -272,6 +273,22 @@ struct scrub_record {
 	uint64_t blocks[DEVICES_MAX];
 };
 
+enum job_kind { JOB_UNSAVED, JOB_REMOVE, JOB_BALANCE, JOB_KINDS };
+
+/* A job that is under way. The next writable mount starts it again. */
+struct job_record {
+	uint8_t kind;
+	uint16_t device;	    /* that it works on, or DEVICES_MAX */
+	uint8_t member[UUID_BYTES]; /* of that device */
+	uint64_t argument;	    /* of a removal: the device that gets the files, or DEVICES_MAX or more for any */
+	uint64_t done_blocks;	    /* only for showing its progress */
+};
+
+static inline uint64_t job_offset(unsigned kind, unsigned device)
+{
+	return (uint64_t)kind << 16 | device;
+}
+
 enum { DAMAGE_RANGES = 8, DAMAGE_PATH_MAX = 255 };
 
 /* A file that is known to be damaged. The record only informs the user: no read or write depends on it. */
@@ -369,6 +386,7 @@ enum {
 	X(band, band_record)         \
 	X(intent, intent_record)     \
 	X(lost, lost_record)         \
+	X(job, job_record)           \
 	X(scrub, scrub_record)       \
 	X(damage, damage_record)     \
 	X(visits, visits_record)     \

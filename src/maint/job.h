@@ -6,6 +6,9 @@
  *
  * The learner steps its jobs itself. All others are submitted: the daemon then runs each as a service until it ends, is
  * cancelled, or the volume is unmounted or made read-only. Clients only watch, and may come and go.
+ *
+ * A submitted job whose type has a `kind` is saved on the volume before its first step, and deleted when it completes,
+ * fails or is cancelled. An unmount, a read-only remount or a crash only suspends it: resume.h starts it again.
  */
 #pragma once
 
@@ -23,6 +26,7 @@ struct job_type {
 	void (*close)(struct job *); /* frees the kind's own state, however the job has ended; may be NULL */
 	bool read_only;		     /* it also runs on a read-only volume */
 	bool needs_watcher;	     /* the job is private to one watcher, and is cancelled when that leaves */
+	enum job_kind kind;	     /* under which it is saved; resume.c has a row for each */
 };
 
 struct job {
@@ -36,6 +40,7 @@ struct job {
 	struct fs *fs;
 	size_t bytes; /* of the structure that embeds it */
 	struct mover mover;
+	uint64_t argument; /* saved with the job, for starting it again */
 	uint64_t done_blocks, total_blocks;
 	struct bytes findings; /* records for the watchers. Old ones are dropped once every watcher has seen them. */
 	struct error error;
@@ -48,7 +53,11 @@ struct job {
 	bool restarts;	/* submitting it cancels a running job of the same identity */
 	bool advanced;	/* the deadline counts only once this is true, so that every run gets further */
 	bool cancelled; /* it ends after the current step */
-	int result;	/* JOB_MORE, or the last step's, or -ECANCELED, or -ETIME at the deadline */
+	bool suspended; /* it was cancelled by jobs_stop, and stays saved */
+	bool saved;
+	nanos saved_at;
+	uint64_t earlier_blocks; /* done before it was resumed; not in `done_blocks` or `total_blocks` */
+	int result;		 /* JOB_MORE, or the last step's, or -ECANCELED, or -ETIME at the deadline */
 	struct list watches;
 	struct waitq changed;
 };
@@ -77,4 +86,8 @@ MUST_USE int job_submit(struct job *job, struct job_watch *watch);
 void job_watch(struct job_watch *watch, struct job *job);
 void job_await(struct job_watch *watch, nanos deadline); /* returns when there may be news */
 void job_unwatch(struct job_watch *watch);		 /* may sleep */
-void jobs_stop(struct fs *fs);				 /* cancels them all, and waits for them to end */
+void jobs_stop(struct fs *fs);				 /* suspends them all, and waits for them to end */
+
+/* For resume.c. */
+void job_resume(struct job *job, const struct job_record *record); /* takes over the job, and starts it unwatched */
+MUST_USE int job_forget(struct fs *fs, struct key key);		   /* durably deletes a saved job */

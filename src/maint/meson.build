@@ -8,6 +8,7 @@ sources += files(
   'mirror.c',
   'pack.c',
   'resilverer.c',
+  'resume.c',
   'scrub_job.c',
   'stripe.c',
   'summarizer.c',

@@ -102,7 +102,7 @@ static int balance_step(struct job *job)
 
 struct job *balance_start(struct fs *fs)
 {
-	static const struct job_type type = {"balance", balance_step, migration_close};
+	static const struct job_type type = {"balance", balance_step, migration_close, .kind = JOB_BALANCE};
 	struct migration *migration = job_create(fs, &type, sizeof(*migration));
 	migration->rebalance = (struct rebalance){&fs->placer, .successor = ANY_DEVICE};
 	return &migration->job;
@@ -200,9 +200,10 @@ static int removal_step(struct job *job)
 
 struct job *removal_start(struct fs *fs, unsigned device, unsigned successor)
 {
-	static const struct job_type type = {"remove", removal_step, migration_close};
+	static const struct job_type type = {"remove", removal_step, migration_close, .kind = JOB_REMOVE};
 	struct migration *migration = job_create(fs, &type, sizeof(*migration));
 	migration->rebalance = (struct rebalance){&fs->placer, .successor = successor, .source = device};
 	migration->job.device = device;
+	migration->job.argument = successor;
 	return &migration->job;
 }

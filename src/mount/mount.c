@@ -6,6 +6,7 @@
 #include "learn/learner.h"
 #include "maint/devices.h"
 #include "maint/resilverer.h"
+#include "maint/resume.h"
 #include "maint/summarizer.h"
 #include "meta/sums.h"
 #include "pool/describe.h"
@@ -159,6 +160,8 @@ static int begin_writing(struct fs *fs, bool mounting, struct error *error)
 	result = reaper_find_orphans(fs);
 	if (result)
 		end_writing(fs);
+	else
+		jobs_resume(fs);
 	return result ? explain(fs, result, error) : 0;
 }
 

@@ -102,8 +102,9 @@ def test_ctrl_c_cancel_and_a_remount_stop_a_removal_and_none_looks_like_success(
             assert not jobs(volume) and column(volume, "state") == ["active", "active"]
     assert "no job 1" in refused("cancel", volume.root, 1)
     refused("cancel", volume.root, "one", status=2)
-    volume.remount()
-    run("platterfs", "device", "remove", volume.root, volume.disks.pop())
+    volume.remount()  # The read-only remount only suspended the removal.
+    wait_until(lambda: column(volume, "state") == ["active"] and not jobs(volume), "the removal to go on and end")
+    volume.disks.pop()
     volume.remount()
     expect_files(volume, files)
 

@@ -1,4 +1,4 @@
-/* Jobs belong to the daemon: they outlive their watchers, and end when they are cancelled or the volume goes. */
+/* Jobs belong to the daemon: they outlive their watchers, and some outlive the mount. */
 #include "maint/compact.h"
 #include "maint/scrub_job.h"
 #include "pool.h"
@@ -21,12 +21,33 @@ static void start_and_leave(struct job *job)
 	job_unwatch(&watch);
 }
 
+static bool any_runs(const struct machine *machine)
+{
+	LIST_EACH (struct job, job, &machine->fs->jobs, link)
+		if (job->result == JOB_MORE)
+			return true;
+	return false;
+}
+
+static void await_all(struct machine *machine)
+{
+	while (any_runs(machine))
+		runtime_pause(machine->runtime, 100 * MILLISECOND);
+}
+
+static bool any_is_saved(struct machine *machine)
+{
+	struct item item;
+	return store_seek(&machine->fs->store, ITEM_JOB, 0, 0, &item) != -ENOENT;
+}
+
 /* Device 2 takes many steps to empty. */
 static struct machine *start_loaded(uint64_t seed)
 {
 	struct machine *machine = pool_start(
 		(struct plan){seed, .disks = 3, .drive = "desktop", .cache_bytes = CACHE_BYTES_MIN, .shuffle = true});
 	make_on(machine, "large", 2, 50, 20 * MIB);
+	machine->plan.all_services = true; /* so that later mounts leave their jobs running */
 	return machine;
 }
 
@@ -93,9 +114,114 @@ TEST_SEEDS(jobs_stop_at_an_unmount_and_at_a_read_only_remount, 12)
 		EXPECT_OK(await_end(&late));
 	}
 	machine_remount(machine);
-	EXPECT_EQUAL(unit_logged("(remove) has ended: the remove job was cancelled"), 1);
+	EXPECT_EQUAL(unit_logged("(remove) has ended: the remove job goes on when"), 1);
+	await_all(machine);
+	EXPECT_EQUAL(pool_member_status(machine->fs->pool, 2), STATUS_UNUSED);
+	unplug(machine, 2);
 	file_expect(machine, "large", 50, 20 * MIB);
 	pool_expect(machine);
+	pool_stop(machine);
+}
+
+static struct job *first_job(struct machine *machine)
+{
+	EXPECT(machine->fs->jobs.count);
+	return HOLDER(machine->fs->jobs.first, struct job, link);
+}
+
+static void await_progress(struct machine *machine)
+{
+	while (!first_job(machine)->done_blocks)
+		runtime_pause(machine->runtime, MILLISECOND);
+	EXPECT_EQUAL(first_job(machine)->result, JOB_MORE);
+}
+
+static void set_read_only(struct machine *machine, bool read_only)
+{
+	struct fs_options options = machine->fs->options;
+	options.read_only = read_only;
+	EXPECT_OK(fs_retune(machine->fs, &options, &machine->error));
+}
+
+/* The machine after a power cut, not mounted. */
+static struct machine *after_cut(struct machine *machine)
+{
+	struct machine *cut = machine_copy(machine);
+	machine_cut_power(cut);
+	machine_stop(machine);
+	return cut;
+}
+
+TEST_EACH(a_removal_goes_on_to_its_successor_once_the_volume_is_writable_again, 3)
+{
+	struct machine *machine = start_loaded(row);
+	start_and_leave(removal_start(machine->fs, 2, 1));
+	await_progress(machine);
+	if (row == 0)
+		set_read_only(machine, true);
+	if (row == 1)
+		machine_unmount(machine);
+	if (row == 2)
+		machine = after_cut(machine);
+	machine->options.read_only = true;
+	if (row)
+		machine_mount(machine);
+	EXPECT(!machine->fs->jobs.count && any_is_saved(machine));
+	machine->options.read_only = false;
+	set_read_only(machine, false);
+	EXPECT(row == 2 || first_job(machine)->earlier_blocks);
+	await_all(machine);
+	EXPECT(pool_member_status(machine->fs->pool, 2) == STATUS_UNUSED && !any_is_saved(machine));
+	EXPECT_EQUAL(devices_of(machine, "large"), 2);
+	unplug(machine, 2);
+	file_expect(machine, "large", 50, 20 * MIB);
+	pool_stop(machine);
+}
+
+TEST(a_balance_goes_on_after_a_power_cut)
+{
+	struct machine *machine = machine_start((struct plan){
+		.disk_bytes = 128 * MIB, .drive = "desktop", .cache_bytes = CACHE_BYTES_MIN, .all_services = true});
+	for (unsigned file = 0; file < 16; file++)
+		file_make(machine, pool_name(file).text, 0, 4 * MIB);
+	plug_in(machine, 128 * MIB);
+	EXPECT_EQUAL(add_disk(machine, 1), 1);
+	start_and_leave(balance_start(machine->fs));
+	await_progress(machine);
+	machine = after_cut(machine);
+	machine_mount(machine);
+	EXPECT(machine->fs->space.devices[1].used < BLOCKS_IN(16 * MIB));
+	await_all(machine);
+	EXPECT_BETWEEN(machine->fs->space.devices[1].used, BLOCKS_IN(24 * MIB), BLOCKS_IN(40 * MIB));
+	EXPECT(!any_is_saved(machine));
+	pool_stop(machine);
+}
+
+TEST_EACH(a_job_that_was_cancelled_or_refused_does_not_come_back, 2)
+{
+	struct machine *machine = start_loaded(0);
+	struct job_watch watch = {0};
+	EXPECT_OK(job_submit(removal_start(machine->fs, row ? 5 : 2, ANY_DEVICE), &watch));
+	if (!row) {
+		await_progress(machine);
+		watch.job->cancelled = true;
+	}
+	EXPECT_EQUAL(await_end(&watch), row ? -ENODEV : -ECANCELED);
+	machine = after_cut(machine);
+	machine_mount(machine);
+	EXPECT(!machine->fs->jobs.count && !any_is_saved(machine));
+	pool_stop(machine);
+}
+
+TEST(a_saved_removal_does_not_take_another_disk_of_the_same_number)
+{
+	struct machine *machine = start_loaded(0);
+	struct job_record record = {JOB_REMOVE, 2, {1}, ANY_DEVICE};
+	struct txn txn = {0};
+	TXN_PUT(&txn, item_key(ITEM_JOB, 0, job_offset(JOB_REMOVE, 2)), job, &record);
+	store_commit(&machine->fs->store, &txn);
+	machine_remount(machine);
+	EXPECT(!machine->fs->jobs.count && !any_is_saved(machine));
 	pool_stop(machine);
 }
 
