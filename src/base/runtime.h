@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/cause.h"
 #include "base/list.h"
 
 #include <time.h>
@@ -48,6 +49,10 @@ struct task_state {
 	bool patient;	       /* it does long work, so the metadata that it reads is `patient`: see struct request */
 	unsigned no_sleep;     /* the depth of NO_SLEEP scopes */
 	uint64_t work;	       /* since it last dropped the lock, as runtime_count_work counts it */
+	struct cause cause;    /* of the I/O that it submits */
+	/* With `cache_only`, a lookup that would have to read a tree node fails with -ENODATA, and sets `cache_missed`.
+	 */
+	bool cache_only, cache_missed;
 };
 
 /* A lock that may be held while sleeping. Only its owner unlocks it. Zero is unlocked, with RANK_CALLER. */
@@ -158,6 +163,28 @@ static inline struct task_state *no_sleep_begin(struct runtime *runtime)
 static inline void no_sleep_end(struct task_state **task)
 {
 	(*task)->no_sleep--;
+}
+
+/* From here to the end of the block, the task's I/O is charged to that `struct cause`. */
+#define ACT_FOR(runtime, other) \
+	__attribute__((cleanup(acting_end), unused)) struct acting acting_scope = acting_begin(runtime, other)
+
+struct acting {
+	struct task_state *task;
+	struct cause own;
+};
+
+static inline struct acting acting_begin(struct runtime *runtime, struct cause other)
+{
+	struct task_state *task = this_task(runtime);
+	struct acting acting = {task, task->cause};
+	task->cause = other;
+	return acting;
+}
+
+static inline void acting_end(struct acting *acting)
+{
+	acting->task->cause = acting->own;
 }
 
 void waitq_wait(struct runtime *runtime, struct waitq *queue, nanos deadline);

@@ -4,6 +4,7 @@ static void run(void *argument)
 {
 	struct service *service = argument;
 	this_task(service->runtime)->cancelled = &service->stopping;
+	this_task(service->runtime)->cause = (struct cause){.service = service->name};
 	while (!service->stopping) {
 		nanos due = service->step(service);
 		ASSERT(!this_task(service->runtime)->ranks_held);
@@ -16,7 +17,8 @@ void service_start(struct service *service, struct runtime *runtime, const char 
 		   struct waitq *wakeups)
 {
 	ASSERT(!service_runs(service));
-	*service = (struct service){.runtime = runtime, .step = step, .wakeups = wakeups ? wakeups : &service->own};
+	*service = (struct service){
+		.runtime = runtime, .name = name, .step = step, .wakeups = wakeups ? wakeups : &service->own};
 	service->task = runtime->spawn(runtime, name, run, service);
 }
 

@@ -18,13 +18,14 @@ typedef nanos service_step(struct service *);
 
 struct service {
 	struct runtime *runtime;
+	const char *name;
 	struct task *task; /* NULL unless it is running */
 	service_step *step;
 	struct waitq own, *wakeups; /* it sleeps on `wakeups` */
 	bool stopping;		    /* a long step should return early */
 };
 
-/* With `wakeups`, whatever wakes that queue also wakes the service. It may be NULL. */
+/* `name` must be a constant. With `wakeups`, whatever wakes that queue also wakes the service. It may be NULL. */
 void service_start(struct service *service, struct runtime *runtime, const char *name, service_step *step,
 		   struct waitq *wakeups);
 /* Waits for the current step to end. Like service_wake, it does nothing to a service that is not running. */

@@ -121,6 +121,7 @@ static void fetch_submit(struct fetch *fetch, uint64_t address, uint32_t count, 
 	for (uint32_t index = 0; index < count; index++)
 		evict_set_cost(&fetch->pages[index]->entry, access, wanted ? wanted : count);
 	queue_submit(queue, &fetch->request);
+	fetch->request.cause.inode = fetch->file->inode->number; /* readahead also reads other files */
 }
 
 /* A range that is being fetched. Blocks outside it may be read too, as padding, so that summaries can check them. */

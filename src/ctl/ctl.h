@@ -6,6 +6,7 @@
 #pragma once
 
 #include "fs/fs.h"
+#include "sched/trace.h"
 
 #include <sys/ioctl.h>
 
@@ -28,11 +29,22 @@ struct ctl_mount {
 	bool writable;
 };
 
+/* The counters of a volume, but for those of its disks. */
+struct volume_counters {
+	struct read_stats read;
+	struct cache_stats cache;
+	struct write_stats write;
+	struct store_stats store;
+	nanos processor;
+};
+
 /* What control requests need from the daemon around the filesystem. */
 struct ctl_host {
 	struct fs *fs;
-	uint32_t owner;	      /* the user who mounted the volume, and is its administrator beside root */
-	struct list accounts; /* session.c's */
+	uint32_t owner;			 /* the user who mounted the volume, and is its administrator beside root */
+	struct list accounts;		 /* session.c's */
+	struct volume_counters at_reset; /* what they were at `stat --reset` */
+	struct trace trace;
 	/* Each callback may be NULL. It is called with the volume's lock held, and may drop it. */
 	int (*options_changed)(struct ctl_host *, struct error *);
 	struct ctl_mount (*find_mount)(struct ctl_host *, const struct caller *, uint64_t inode);
@@ -42,6 +54,7 @@ struct ctl_host {
 	 */
 	int (*open_disk)(struct ctl_host *, const char *path, const char *identity, struct disk **, struct error *);
 	int (*wipe_disk)(struct runtime *, struct disk *, bool force, struct error *); /* as in struct addition */
+	int (*create_trace)(struct ctl_host *, const char *path, struct error *);      /* returns a descriptor */
 	int (*make_writable)(struct ctl_host *, struct error *); /* reopens the disks of a read-only mount */
 };
 

@@ -171,6 +171,15 @@ static bool can_commit_for_free(struct fs *fs, nanos *tried)
 	return fits;
 }
 
+/* A commit is charged to whoever made the oldest change, which has made it due. */
+static struct cause cause_of_commit(const struct fs *fs)
+{
+	struct cause cause =
+		fs->writer.dirty_since <= fs->store.unsynced_since ? fs->writer.dirty_cause : fs->store.unsynced_cause;
+	cause.metadata = true;
+	return cause;
+}
+
 static nanos committer_step(struct service *service)
 {
 	struct committer *committer = CONTAINER_OF(service, struct committer, service);
@@ -191,6 +200,7 @@ static nanos committer_step(struct service *service)
 	next_look = watches_disks ? MIN(next_look, now + just_used / 2) : next_look;
 	if (due > now && !(watches_disks && can_commit_for_free(fs, &committer->tried)))
 		return MIN(due, next_look);
+	ACT_FOR(fs->runtime, cause_of_commit(fs));
 	commit(fs, &committer->postponed); /* the store remembers a failure */
 	committer->tried = runtime_now(fs->runtime);
 	committer->took = committer->tried - now;

@@ -49,6 +49,7 @@ int call_begin(struct call *call, fuse_req_t request, fuse_ino_t number)
 		.caller = {context->uid, context->gid, context->umask, {.thread = (uint32_t)context->pid}},
 	};
 	server->runtime->lock(server->runtime);
+	causes_identify(server->runtime);
 	return inode_get(&call->fs->meta, number, &call->inode);
 }
 

@@ -6,6 +6,7 @@
 #include "mount/mount.h"
 #include "pool/find.h"
 
+#include <libgen.h>
 #include <linux/oom.h>
 #include <malloc.h>
 #include <sys/mount.h>
@@ -61,7 +62,9 @@ static int check_mount_point(struct server *server, const char *path, struct err
 	return 0;
 }
 
-static int open_trace(const char *path, const char *const *devices, unsigned count, FILE **trace, struct error *error)
+/* For the mount option, which may replace a file. */
+static int open_trace(struct server *server, const char *path, const char *const *devices, unsigned count,
+		      struct error *error)
 {
 	struct stat status;
 	bool holds_data = stat(path, &status) == 0 && S_ISBLK(status.st_mode);
@@ -69,14 +72,47 @@ static int open_trace(const char *path, const char *const *devices, unsigned cou
 		holds_data |= file_is_same(path, devices[index]);
 	if (holds_data)
 		return refuse_path(path, -EINVAL, "the trace would overwrite this device; name a file for it", error);
-	*trace = fopen(path, "we");
-	if (!*trace)
+	int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+	if (descriptor < 0)
 		return refuse_path(path, -errno, strerror(errno), error);
-	setlinebuf(*trace);
+	trace_start(&server->host.trace, server->runtime, descriptor, path);
 	return 0;
 }
 
-/* With the lock held. Stores the opened trace file, if any, in `options`. */
+static int create_outside(dev_t volume, const char *path, struct error *error)
+{
+	char *above = text_copy(path);
+	int folder = open(dirname(above), O_PATH | O_DIRECTORY | O_CLOEXEC), result = -errno;
+	free(above);
+	if (folder < 0)
+		return refuse_path(path, result, strerror(-result), error);
+	if (server_device_at(folder, "") == volume)
+		result = refuse_path(path, -EINVAL, "the trace would record itself; put it on another filesystem",
+				     error);
+	else if ((result = openat(folder, strrchr(path, '/') + 1, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) < 0)
+		result =
+			refuse_path(path, -errno,
+				    errno == EEXIST ? "exists; name a new file for the trace" : strerror(errno), error);
+	close(folder);
+	return result;
+}
+
+/*
+ * For `tune`. Only an administrator gets here, who has the daemon's rights anyway. But others may be able to plant a
+ * link where the file is to go, so it must be new. The path may lead through this volume, so we drop the lock.
+ */
+static int create_trace(struct ctl_host *host, const char *path, struct error *error)
+{
+	struct server *server = CONTAINER_OF(host, struct server, host);
+	if (*path != '/')
+		return refuse_path(path, -EINVAL, "the daemon needs an absolute path", error);
+	server->runtime->unlock(server->runtime);
+	int result = create_outside(server->mount_device, path, error);
+	server->runtime->lock(server->runtime);
+	return result;
+}
+
+/* With the lock held. */
 static int open_volume(struct server *server, const char *const *paths, unsigned count, struct mount_options *options,
 		       struct error *error)
 {
@@ -89,8 +125,9 @@ static int open_volume(struct server *server, const char *const *paths, unsigned
 	}
 	if (result < 0)
 		return result;
+	options->fs.sched.trace = &server->host.trace;
 	if (options->trace_path)
-		result = open_trace(options->trace_path, paths, count, &options->fs.sched.trace, error);
+		result = open_trace(server, options->trace_path, paths, count, error);
 	if (result < 0) {
 		disks_close(disks, count);
 		return result;
@@ -335,6 +372,7 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 		.find_mount = callers_find_mount,
 		.open_disk = devices_open,
 		.wipe_disk = devices_wipe,
+		.create_trace = create_trace,
 		.make_writable = devices_make_writable,
 	};
 
@@ -350,9 +388,8 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 	if (result == 0)
 		result = run_volume(&server, found.paths[0], &actual, ready, error);
 	bytes_free(&found.text);
+	trace_stop(&server.host.trace);
 	server.runtime->unlock(server.runtime);
-	if (actual.fs.sched.trace)
-		fclose(actual.fs.sched.trace);
 	runtime_destroy(server.runtime);
 	return result;
 }

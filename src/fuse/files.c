@@ -123,6 +123,11 @@ static int serve_write(struct call *call, const struct fuse_file_info *file, uin
 		       const char *data, size_t *done)
 {
 	struct handle *handle = handle_of(file);
+	if (file->writepage) {
+		handle->cause.operation = "mmap";
+		handle->cause.inode = call->inode->number;
+		this_task(call->server->runtime)->cause = handle->cause;
+	}
 	int result = protocol_asks_to_clear_setid() ? attributes_clear_setid(call) : 0;
 	if (result < 0)
 		return result;

@@ -40,6 +40,7 @@ struct handle *handle_open(struct server *server, struct inode *inode, int flags
 		.writing = (flags & O_ACCMODE) != O_RDONLY,
 		.mappable = (flags & O_ACCMODE) == O_RDWR,
 		.synchronous = flags & O_DSYNC,
+		.cause = this_task(server->runtime)->cause,
 		.listing_end = inode->record.next_cookie,
 	};
 	list_append(&server->handles, &handle->link);

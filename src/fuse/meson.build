@@ -4,6 +4,7 @@ daemon = declare_dependency(
     'attributes.c',
     'call.c',
     'callers.c',
+    'causes.c',
     'client.c',
     'control.c',
     'daemon.c',

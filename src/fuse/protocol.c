@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 /* Newer than some of the kernel headers that we build with. */
-enum { OPCODE_TMPFILE = 51, OPCODE_STATX = 52 };
 enum { INIT_EXTENDED = 1 << 30, INIT2_ALLOW_IDMAP = 1 << 8 };
 
 struct statx_reply {
@@ -202,6 +201,7 @@ bool protocol_asks_to_clear_setid(void)
 static void serve_syncfs(struct server *server, const struct fuse_in_header *request)
 {
 	server->runtime->lock(server->runtime);
+	causes_identify(server->runtime);
 	/* sync(2) may only have started the writeback of mapped pages. */
 	flush_mapped_pages(server, NULL);
 	int result = fs_syncfs(server->host.fs);
@@ -242,6 +242,7 @@ static void serve_statx(struct server *server, const struct fuse_in_header *requ
 	struct statx_reply answer = {0};
 	struct inode *inode;
 	server->runtime->lock(server->runtime);
+	causes_identify(server->runtime);
 	int result = inode_get(&server->host.fs->meta, request->nodeid, &inode);
 	if (result == 0) {
 		answer.attributes = statx_of(server, inode);
@@ -259,6 +260,10 @@ void protocol_serve(struct server *server, struct message *message)
 	/* TMPFILE has the layout of a CREATE, with the name "/". */
 	if (request->opcode == OPCODE_TMPFILE)
 		request->opcode = FUSE_CREATE;
+	this_task(server->runtime)->cause = (struct cause){.operation = causes_operation(request->opcode),
+							   .inode = request->nodeid,
+							   .process = request->pid,
+							   .uid = request->uid};
 	if (request->opcode == FUSE_SYNCFS)
 		serve_syncfs(server, request);
 	else if (request->opcode == OPCODE_STATX)

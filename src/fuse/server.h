@@ -81,6 +81,7 @@ struct handle {
 	bool mappable;	      /* opened O_RDWR, so it allows a writable shared mapping */
 	bool synchronous;     /* opened O_SYNC or O_DSYNC */
 	uint32_t opener;      /* the ID of the thread that opened it */
+	struct cause cause;   /* of the opening; it pays for what is stored through a mapping */
 	uint64_t listing_end; /* the directory's next cookie when it was opened or rewound */
 	struct ctl_session *session;
 };
@@ -105,6 +106,9 @@ void loop_reply_destroy(void); /* lets a waiting umount return */
 void loop_block_signals(void);
 
 /* protocol.c. Without the lock. */
+
+/* Newer than some of the kernel headers that we build with. */
+enum { OPCODE_TMPFILE = 51, OPCODE_STATX = 52 };
 
 enum { MESSAGE_BUFFER_BYTES = 2 * BLOCK_BYTES + TRANSFER_BYTES_MAX };
 
@@ -168,6 +172,12 @@ bool callers_is_in_ioctl(uint32_t thread); /* false if unknown */
 bool callers_was_killed(uint32_t thread);  /* for struct requester */
 /* For struct ctl_host. */
 struct ctl_mount callers_find_mount(struct ctl_host *host, const struct caller *caller, uint64_t inode);
+
+/* causes.c */
+
+const char *causes_operation(uint32_t opcode); /* needs no lock */
+/* The task's cause names a thread. This replaces that by the thread's process and command. */
+void causes_identify(struct runtime *runtime);
 
 /* Each of these files registers its handlers. */
 

@@ -225,5 +225,6 @@ void pool_free(struct pool *pool, bool close_disks)
 		else if (member->queue)
 			queue_stop(member->queue);
 	}
+	ledger_clear(&pool->ledger);
 	free(pool);
 }

@@ -69,6 +69,7 @@ void pool_attach(struct pool *pool, struct queue *queue, const struct label *lab
 	memcpy(member->record.path, queue->disk->path, sizeof member->record.path);
 	memcpy(member->record.serial, queue->disk->serial, sizeof member->record.serial);
 	queue->device = label->device;
+	queue->ledger = &pool->ledger;
 	queue->errors = &member->record.errors;
 	pool_update_model(pool, label->device);
 	pool_watch_queue(pool, queue);

@@ -67,6 +67,7 @@ struct pool {
 	/* If set, this is called whenever a member's status or role may have changed. It must not sleep. */
 	void (*roles_changed)(void *observer);
 	void *observer;
+	struct ledger ledger; /* of all the members' queues */
 };
 
 /* The volume */

@@ -19,6 +19,7 @@
  */
 #pragma once
 
+#include "base/cause.h"
 #include "disk/disk.h"
 #include "sched/burst.h"
 #include "sched/pacer.h"
@@ -38,7 +39,7 @@ struct sched_settings {
 	uint64_t short_max_bytes; /* a read that continues no stream is short up to this length */
 	uint64_t slice_bytes;	  /* 0: derived from the drive */
 	nanos spindown;		  /* a disk that has been idle for so long is put to sleep; 0: never */
-	FILE *trace;		  /* if set, gets a line of MSR Cambridge CSV for each request */
+	struct trace *trace;	  /* may be NULL */
 };
 
 #define SCHED_SETTINGS_DEFAULT               \
@@ -84,6 +85,7 @@ struct request {
 	bool queued;
 	uint32_t dispatched, finished;
 	nanos arrival;
+	struct cause cause; /* of the task that submitted it */
 };
 
 /* Adjacent parts of requests that go to the disk as one command. */

@@ -1,11 +1,11 @@
 #include "sched/queue.h"
 
 #include "base/bitmap.h"
+#include "sched/meter.h"
 #include "sched/standby.h"
+#include "sched/trace.h"
 
 #include <math.h>
-
-static const nanos wakeup_idle_time = 10 * SECOND;
 
 /*
  * A slice that has been issued to the disk, with the state of its error recovery. A real drive takes 7 to 30 seconds to
@@ -33,13 +33,18 @@ static unsigned latency_bucket(nanos latency)
 	return (unsigned)MIN(ceil(steps), LATENCY_BUCKETS - 1);
 }
 
+nanos latency_bucket_limit(unsigned bucket)
+{
+	return (nanos)(exp2(bucket / 4.0) * (double)MICROSECOND);
+}
+
 nanos class_latency(const struct class_stats *stats, double share)
 {
 	uint64_t seen = 0;
 	for (unsigned bucket = 0; bucket < LATENCY_BUCKETS; bucket++) {
 		seen += stats->latency[bucket];
 		if (seen && (double)seen >= share * (double)stats->requests)
-			return (nanos)(exp2(bucket / 4.0) * (double)MICROSECOND);
+			return latency_bucket_limit(bucket);
 	}
 	return 0;
 }
@@ -47,7 +52,6 @@ nanos class_latency(const struct class_stats *stats, double share)
 static void count_command(struct queue *queue, const struct slice *slice)
 {
 	struct queue_stats *stats = &queue->stats;
-	stats->wakeups += !queue->in_flight && slice->start - queue->rested_since >= wakeup_idle_time;
 	if (slice->op == DISK_FLUSH) {
 		stats->flushes++;
 		return;
@@ -57,7 +61,6 @@ static void count_command(struct queue *queue, const struct slice *slice)
 	if (model_is_seek(&queue->sched.model, slice->from, slice->block)) {
 		stats->seeks++;
 		stats->seek_bytes += (MAX(slice->from, slice->block) - MIN(slice->from, slice->block)) * BLOCK_BYTES;
-		stats->seek_ns += (uint64_t)model_access(&queue->sched.model, slice->from, slice->block);
 	}
 }
 
@@ -73,6 +76,8 @@ void queue_submit(struct queue *queue, struct request *request)
 	request->dispatched = request->finished = 0;
 	request->arrival = now;
 	request->patient |= this_task(queue->runtime)->patient;
+	request->cause = this_task(queue->runtime)->cause;
+	request->cause.metadata |= request->stream == STREAM_METADATA;
 	request->counted_as = request->class;
 	queue->stats.classes[request->class].depth++;
 	sched_add(&queue->sched, request, now);
@@ -101,18 +106,9 @@ bool queue_cancel(struct queue *queue, struct request *request)
 	return true;
 }
 
-static void trace(const struct queue *queue, const struct request *request, nanos now)
-{
-	FILE *file = queue->sched.settings->trace;
-	if (file && request->op != DISK_FLUSH)
-		fprintf(file, "%" PRId64 ",platterfs,%u,%s,%" PRIu64 ",%" PRIu64 ",%" PRId64 "\n",
-			request->arrival / 100, queue->device, request->op == DISK_READ ? "Read" : "Write",
-			request->block * BLOCK_BYTES, request->blocks * BLOCK_BYTES, (now - request->arrival) / 100);
-}
-
 static void request_finish(struct queue *queue, struct request *request, nanos now)
 {
-	trace(queue, request, now);
+	trace_request(queue->sched.settings->trace, queue->device, request, now);
 	if (request->op == DISK_WRITE) {
 		request->written = ++queue->written;
 		if (request->then_flush && !request->result) {
@@ -169,8 +165,8 @@ static bool issue(struct queue *queue, struct io *io)
 		count_command(queue, slice);
 	if (!queue->in_flight && !queue->dead)
 		standby_end_idle(queue);
-	if (!queue->in_flight++)
-		queue->busy_since = slice->start;
+	meter_issue(queue, slice);
+	queue->in_flight++;
 	if (skips) {
 		io->command.result = -EIO;
 		io->stage = SKIPPED;
@@ -293,10 +289,9 @@ static bool complete_io(struct queue *queue, struct io *io)
 	nanos now = runtime_now(queue->runtime);
 	slice->spun_up = io->stage == FIRST_TRY && standby_observe(queue, slice);
 	sched_finished(&queue->sched, slice, now);
-	if (!--queue->in_flight) {
-		queue->stats.busy_ns += (uint64_t)(now - queue->busy_since);
+	meter_complete(queue, slice, io->stage != SKIPPED);
+	if (!--queue->in_flight)
 		queue->rested_since = now;
-	}
 	for (const struct slice_part *part = slice->parts; part < slice->parts + slice->part_count; part++) {
 		struct request *request = part->request;
 		if (slice->op == DISK_FLUSH)
@@ -312,6 +307,7 @@ static void dispatch(void *argument)
 {
 	struct queue *queue = argument;
 	struct io *next = NULL;
+	this_task(queue->runtime)->cause.service = "scheduler";
 	for (;;) {
 		nanos retry_at;
 		next = next ? next : reallocate(NULL, sizeof *next);
@@ -344,8 +340,9 @@ struct queue *queue_start(struct runtime *runtime, struct disk *disk, const stru
 	struct queue *queue = allocate(sizeof *queue);
 	queue->runtime = runtime;
 	queue->disk = disk;
-	queue->stats.since = queue->rested_since = runtime_now(runtime);
+	queue->stats.since = queue->at_reset.since = queue->rested_since = runtime_now(runtime);
 	queue->standby = standby_create();
+	queue->meter = meter_create();
 	sched_init(&queue->sched, settings, disk);
 	queue->dispatcher = runtime->spawn(runtime, "dispatcher", dispatch, queue);
 	return queue;
@@ -377,6 +374,7 @@ void queue_stop(struct queue *queue)
 	queue->runtime->join(queue->runtime, queue->dispatcher);
 	sched_destroy(&queue->sched);
 	free(queue->standby);
+	free(queue->meter);
 	free(queue->probe_buffer);
 	free(queue);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "sched/bad_areas.h"
+#include "sched/ledger.h"
 #include "sched/policy.h"
 
 enum { LATENCY_BUCKETS = 128 };
@@ -26,7 +27,7 @@ struct class_stats {
 	X(errors, "failed commands")                                    \
 	X(seeks, "commands that began more than a track from the last") \
 	X(seek_bytes, "distance of those seeks")                        \
-	X(seek_ns, "time spent seeking, by the drive's model")          \
+	X(seek_ns, "estimated time spent positioning the head")         \
 	X(busy_ns, "time with a command in flight")                     \
 	X(wakeups, "commands after ten seconds or more of rest")        \
 	X(spin_ups, "times that the disk was woken from sleep")         \
@@ -46,10 +47,13 @@ struct queue {
 	unsigned device; /* its number in the volume, for the trace */
 	struct sched sched;
 	struct queue_stats stats;
+	struct queue_stats at_reset; /* what they were at `stat --reset`; they themselves only ever grow */
 	struct task *dispatcher;
 	bool stopping, interrupted;
-	nanos busy_since, rested_since;
+	nanos rested_since;
 	struct standby *standby;
+	struct meter *meter;
+	struct ledger *ledger; /* if set, is charged for every command */
 	/* Writes completed so far, and how many of them a flush has covered. */
 	uint64_t written, durable;
 	uint64_t exposed; /* committed transactions refer to the first so many writes; flush them before the log */
@@ -122,5 +126,6 @@ MUST_USE int transfers_wait(struct transfers *transfers);
 MUST_USE int queue_transfer(struct queue *queue, enum queue_class class, enum disk_op op, uint64_t block,
 			    uint64_t blocks, void *buffer);
 
+nanos latency_bucket_limit(unsigned bucket); /* the longest latency that is counted there */
 /* The latency below which that share (0 to 1) of the class's requests finished. */
 nanos class_latency(const struct class_stats *stats, double share);

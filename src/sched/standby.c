@@ -1,5 +1,7 @@
 #include "sched/standby.h"
 
+#include "sched/meter.h"
+
 /* How often an idle drive is polled, and so how long it may sleep unnoticed. */
 static const nanos poll_interval = 5 * SECOND;
 /* No drive spins up faster than this, and no healthy, spinning drive is this late with a command. */
@@ -129,7 +131,8 @@ static void poll_mode(struct queue *queue)
 	if (power.mode == POWER_STANDBY) {
 		standby->asleep_since = MIN(standby->asleep_since, now);
 	} else if (worked || (power.mode == POWER_SPINNING && standby->asleep_since != NEVER)) {
-		wake(queue);
+		if (wake(queue))
+			meter_woken_by_others(queue);
 		standby->others_seen = now;
 	}
 	standby->hides_mode = power.mode == POWER_UNKNOWN;

@@ -143,6 +143,7 @@ uint64_t store_commit_soon(struct store *store, struct txn *txn)
 {
 	if (txn->changes.length && store->unsynced_since == NEVER) {
 		store->unsynced_since = runtime_now(store->runtime);
+		store->unsynced_cause = this_task(store->runtime)->cause;
 		waitq_wake(store->runtime, &store->activity);
 	}
 	return store_commit_lazily(store, txn);

@@ -63,6 +63,7 @@ struct store {
 	uint64_t committed, durable; /* transaction numbers */
 	uint64_t urgent;	     /* the last transaction that an fsync must wait for */
 	nanos unsynced_since;	     /* when the oldest transaction that should be synced was committed, or NEVER */
+	struct cause unsynced_cause; /* of that transaction */
 	struct budget budget;
 	/* nodes from this number on are not used: their zone is not recorded yet, or is about to go */
 	uint32_t node_limit;

@@ -17,7 +17,7 @@ static int search_children(struct lookup *lookup, const struct node *node)
 		if (key_before(lookup->last, child.key))
 			break;
 		struct node_pointer pointer = node_pointer_decode(child.value);
-		if (!node_is_cached(lookup->store, pointer))
+		if (!node_is_cached(lookup->store, pointer) && !this_task(lookup->store->runtime)->cache_only)
 			node_prefetch_around(lookup->store, node, index);
 		int result = search_node(lookup, pointer, node->header.level - 1U, &child.key);
 		if (result != -ENOENT)
@@ -39,6 +39,10 @@ static int search_node(struct lookup *lookup, struct node_pointer pointer, unsig
 {
 	struct store *store = lookup->store;
 	bool sleeps = !node_is_cached(store, pointer);
+	if (sleeps && this_task(store->runtime)->cache_only && !node_find(store, pointer)) {
+		this_task(store->runtime)->cache_missed = true;
+		return -ENODATA;
+	}
 	struct node *node;
 	int result = node_get(store, pointer, level, &node);
 	if (!result) {

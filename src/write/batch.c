@@ -93,9 +93,11 @@ struct batch *batch_make(struct writer *writer, struct file *file, const struct 
 		.heals = is_move && in_place,
 		.tail = copies->end * BLOCK_BYTES > size ? (uint16_t)(size % BLOCK_BYTES) : 0,
 		.class = file->writes->class,
+		.cause = is_move ? this_task(writer->runtime)->cause : file->writes->cause,
 		.size = size,
 		.pending = 1,
 	});
+	batch->cause.inode = file->inode->number;
 	for (uint32_t index = 0; index < batch_blocks(batch); index++)
 		take_page(batch, index);
 	const struct extent *old = in_place ? &copies->extents[__builtin_ctz(in_place)] : NULL;
@@ -158,6 +160,7 @@ static uint32_t request_blocks(const struct extent *extent, uint32_t first)
 
 static void queue_requests(struct batch *batch, unsigned copy)
 {
+	ACT_FOR(batch->writer->runtime, batch->cause);
 	const struct extent *extent = &batch->copies.extents[copy];
 	struct batch_part *part = &batch->parts[copy];
 	for (uint32_t first = 0; first < extent->length; first += request_blocks(extent, first))
@@ -217,6 +220,7 @@ static void commit_intent(struct batch *batch)
 {
 	struct inode *inode = batch->file->inode;
 	struct txn txn = {0};
+	ACT_FOR(batch->writer->runtime, batch->cause);
 	/* Each file's inode may lie in another leaf. If the store has failed, so will the sync that follows. */
 	(void)!store_pace(batch->writer->store);
 	put_intent(batch, &txn);
@@ -234,6 +238,8 @@ void batches_submit(struct writer *writer, struct list *plug)
 			commit_intent(batch);
 		barrier = batch->in_place ? MAX(barrier, batch->file->inode->barrier) : barrier;
 	}
+	ACT_FOR(writer->runtime,
+		plug->first ? CONTAINER_OF(plug->first, struct batch, in_plug)->cause : (struct cause){0});
 	int result =
 		runtime_keeps(writer->runtime, SAFEGUARD_OVERWRITE_BARRIER) ? store_sync(writer->store, barrier) : 0;
 	LIST_EACH (struct batch, batch, plug, in_plug) {

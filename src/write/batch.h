@@ -40,6 +40,7 @@ struct batch {
 	uint64_t seek_cost;
 	bool unlogged; /* some of its data is not in inline items */
 	enum queue_class class;
+	struct cause cause;
 	uint64_t size; /* of the file, when the batch was made */
 	struct credit credit;
 	unsigned pending; /* requests in flight, plus 1 until batches_submit is done with it */

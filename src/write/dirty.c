@@ -125,6 +125,7 @@ void dirty_note_unsynced(struct writer *writer)
 	if (writer->dirty_since != NEVER)
 		return;
 	writer->dirty_since = runtime_now(writer->runtime);
+	writer->dirty_cause = this_task(writer->runtime)->cause;
 	waitq_wake(writer->runtime, &writer->store->activity);
 }
 
@@ -137,6 +138,7 @@ bool dirty_pass_due(const struct writer *writer)
 
 void dirty_note(struct writer *writer, struct file *file, uint64_t pages)
 {
+	file->writes->cause = this_task(writer->runtime)->cause;
 	EACH_DEVICE (device, file->writes->devices) {
 		struct disk_writes *disk = &writer->disks[device];
 		const struct queue *queue = pool_queue(writer->store->pool, device);

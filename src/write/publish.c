@@ -208,6 +208,7 @@ int publish_file(struct writer *writer, struct file *file, bool early)
 	bool loaded = false; /* only once for each batch, since a leaf may be unreadable, or evicted again */
 	for (struct batch *batch; !result && (batch = HOLDER(file->writes->batches.first, struct batch, in_file)) &&
 				  (early ? !batch->pending : batch_durable(batch));) {
+		ACT_FOR(writer->runtime, batch->cause);
 		loaded = !loaded && !prefetch_sums(batch);
 		if (loaded)
 			load_sums(writer, batch);

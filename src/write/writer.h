@@ -59,7 +59,8 @@ struct file_writes {
 	struct link dirty_link, write_behind_link, offer_link;
 	uint32_t offered_blocks;
 	enum queue_class class;
-	int error; /* a write error that is not reported yet; it holds a reference to the file */
+	struct cause cause; /* of the latest write, which pays for the writeback */
+	int error;	    /* a write error that is not reported yet; it holds a reference to the file */
 	struct place_hints hints;
 };
 
@@ -111,10 +112,11 @@ struct writer {
 	struct list dirty_files;
 	struct list write_behind_files; /* with enough newly dirty pages for a write of their own */
 	uint64_t newly_dirty_pages;
-	uint64_t changes;     /* counts all writes */
-	uint64_t passed_over; /* how often a dirty page was skipped because its block was busy */
-	bool overwrites_wait; /* overwrites were skipped until their disk's `intent_batches` is 0 */
-	nanos dirty_since;    /* or NEVER; setting it wakes the store's `activity` */
+	uint64_t changes;	  /* counts all writes */
+	uint64_t passed_over;	  /* how often a dirty page was skipped because its block was busy */
+	bool overwrites_wait;	  /* overwrites were skipped until their disk's `intent_batches` is 0 */
+	nanos dirty_since;	  /* or NEVER; setting it wakes the store's `activity` */
+	struct cause dirty_cause; /* of the write that set it */
 
 	struct list writing, written; /* batches by stage; `writing` is sorted by serial */
 	uint64_t serial;

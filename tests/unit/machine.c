@@ -196,6 +196,7 @@ struct medium_counters machine_counters(const struct machine *machine)
 		sum.seeks += its->seeks;
 		sum.spin_ups += its->spin_ups;
 		sum.busy += its->busy;
+		sum.positioning += its->positioning;
 		sum.power_commands += its->power_commands;
 		sum.awake += its->awake;
 		sum.wakeups += its->wakeups;

@@ -318,6 +318,7 @@ static nanos advance_drive(struct simulated *self)
 	self->medium->counters.spin_ups += self->drive.stats.spin_ups;
 	self->medium->counters.busy +=
 		(nanos)((self->drive.stats.positioning + self->drive.stats.transfer) * (double)SECOND);
+	self->medium->counters.positioning += (nanos)(self->drive.stats.positioning * (double)SECOND);
 	self->medium->asleep += (nanos)(self->drive.stats.asleep * (double)SECOND);
 	self->drive.stats = (struct drive_stats){0};
 	return next > 0 ? (nanos)ceil(next * (double)SECOND) + 1 : NEVER;

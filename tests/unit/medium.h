@@ -17,6 +17,7 @@ struct medium_counters {
 	uint64_t seeks;	   /* of the drive, if the medium has one */
 	uint64_t spin_ups; /* likewise */
 	nanos busy;	   /* likewise: the time that it spent positioning and transferring */
+	nanos positioning; /* likewise: the first part of that */
 	uint64_t discards, blocks_discarded;
 	uint64_t power_commands; /* questions about its power mode, and orders to spin down */
 	uint64_t wakeups;	 /* commands after ten seconds or more of rest */

@@ -36,6 +36,7 @@ suites = [
   'member_failure',
   'mechanism',
   'memory',
+  'meter',
   'migration',
   'mirrors',
   'names',
