@@ -189,6 +189,7 @@ PARTS: dict[str, Callable[[Suite, str], None]] = {
     "eviction": Suite.on_platterfs,
     "power": Suite.on_platterfs,
     "readers": Suite.on_one_disk_and_many,
+    "prefetch": Suite.on_platterfs,
     "scale": Suite.scale,
     "limits": Suite.limits,
     # Last, since they download packages on first use.

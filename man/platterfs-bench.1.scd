@@ -92,6 +92,10 @@ install TenSEAL and uproot from PyPI into _~/.cache/platterfs_.
 	read in shuffled chunks, backwards and by columns, photos and their heads, and
 	source trees read in step and by name.
 
+*prefetch*
+	Scattered files and random pages, read one by one and beside *platterfs
+	prefetch*; and pages after *posix_fadvise*(2), with short reads beside them.
+
 *scale*
 	Memory, processor time, mounting and recovery with a tenth of the files, and
 	with all. Memory needs root, and empties the whole kernel's cache of names

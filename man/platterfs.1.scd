@@ -15,6 +15,7 @@ platterfs - show and steer a platterfs volume
 *platterfs map* [*--zoom*] [*--svg* _file_] _path_...++
 *platterfs defrag* [*--compact*] [*--dry-run*] [*--time-limit* _time_] [*--json*] _path_...++
 *platterfs learned* [*--json*] _mount_++
+*platterfs prefetch* [*--timeout* _time_] [*--dry-run*] [*-0*] [_path_...]++
 *platterfs stat* [*--json*] [*--watch*] _mount_++
 *platterfs tune* [*--calibrate*] [*--json*] _mount_ [_key_=_value_...]++
 *platterfs status* [*--json*|*--prometheus*] [*--reset-errors*] _mount_++
@@ -314,6 +315,58 @@ See LEARNING in *platterfs*(5).
 	and *read_seconds_after*. The path starts at the volume's root, is always
 	escaped, and is null for another user's file.
 
+# PREFETCH
+
+Reads files, trees or ranges into the daemon's cache in the order of the disk, so
+that a program finds them there. Without a _path_, or for *-*, it reads a list from
+standard input. You can prefetch what you may read, on one volume at a time.
+
+```
+platterfs prefetch photos/2024 && make-thumbnails photos/2024
+platterfs prefetch <epoch.txt & ./train epoch.txt
+```
+
+The *window* is two thirds of the *cache*, divided among the prefetches that run. What
+fits in it is read in one sweep. Then the command ends, and the data stays as any
+cached data does. A program may start at once, and read in any order.
+
+For a longer list, run the command beside the program, which must read in the list's
+order; a tree has the order of *find*(1). The command keeps the window ahead of the
+program, and sorts half a window at a time, so a larger cache gains more. The
+program may have several workers that are up to half a window apart, and may leave
+things out, up to two windows at a time. What the kernel has in its own cache is
+read again, needlessly.
+
+Once a program has kept to the list's order, its reads wait for the sweep, for up to
+2 seconds each. Other reads go first, as always. A user's prefetch follows only that
+user's reads, and root's follows everybody's. Under *ionice -c3* it uses only idle
+time, and no read waits for it.
+
+Each line of a list is a path, or a path, an offset and a length. Tabs, commas,
+semicolons, bars or spaces separate these, the numbers are sizes, and fields may be
+quoted. Empty lines, comments after #, and headings at the top are passed over, as are
+directories and special files, so that the output of *find* will do. A range ends with
+its file at the latest.
+
+```
+images/0042.jpg
+table.db 1638400 8K
+```
+
+*-t*, *--timeout* _time_
+	Stop once the window is full and nobody has read from it for this long; 2
+	minutes by default. That is no error. With 0 it reads what fits, and ends.
+
+*-n*, *--dry-run*
+	Print the path, offset and length of each range, and read nothing.
+
+*-0*, *--null*
+	The list holds only paths, each ended by NUL and taken as it is.
+
+A program can also call *posix_fadvise*(2) with POSIX_FADV_WILLNEED. The kernel then
+sends up to 512 reads at a time. When a thread has more than four under way, they are
+sorted, and other threads' short reads go first.
+
 # STAT
 
 Shows what has happened since the mount: for each disk and queue the depth, rate
@@ -324,7 +377,7 @@ or the platter's rate, whichever takes longer. Use *--watch* while a job runs.
 
 Readahead is also shown for each pattern that it has followed: a *stream*, a
 *backward* one, a *stride*, the *rows* of a stripe group, a *series* of large
-files, and the *neighbours* of small ones. *other* is what was read to complete a
+files, the *neighbours* of small ones, and a *prefetch*. *other* is what was read to complete a
 checksum or to be moved.
 
 The longest stall is the most processor time for which one piece of work has kept

@@ -44,6 +44,7 @@ void experiment_readers(void);
 void experiment_root(void);
 void experiment_mix(void);
 void experiment_everyday(void);
+void experiment_prefetch(void);
 void experiment_scale(void);
 void drop_daemon_cache(void);
 

@@ -45,6 +45,7 @@ static const struct subcommand {
 	{"root", "DIR", "study 5: branches of a ROOT file, alone and beside readers", STUDY, experiment_root},
 	{"mix", "DIR", "the workloads that `compare` runs", STUDY, experiment_mix},
 	{"everyday", "DIR", "copies, a torrent, a database, photos and source trees", STUDY, experiment_everyday},
+	{"prefetch", "DIR", "files and pages from a list, with and without declaring it", STUDY, experiment_prefetch},
 	{"scale", "DIR", "a million files", SCALE, experiment_scale},
 	{"cold", "DIR", "empty the cache of a platterfs daemon, for other benchmarks", 0, drop_daemon_cache},
 	{"compare", "", "platterfs, ext4, XFS and btrfs on an emulated disk or a partition"},

@@ -4,8 +4,8 @@ enum { CHUNK_PAGES = 32 };
 enum { SLAB_RETRY_NODES = 16 }; /* a slab with pages in use is tried again after so many new nodes */
 enum { FILE_COST_BYTES = 632 }; /* roughly a struct file with its inode, `reads` and `writes` */
 
-/* The list that an evictable page is on. Drop-behind pages are evicted first, and live readahead last. */
-enum page_list { LIST_NONE, LIST_DROP_BEHIND, LIST_KEPT, LIST_AHEAD };
+/* The list that an evictable page is on. Drop-behind pages are evicted first, and held ones last. */
+enum page_list { LIST_NONE, LIST_DROP_BEHIND, LIST_KEPT, LIST_AHEAD, LIST_HELD };
 
 /* With more drop-behind pages than this, reusing one is cheaper than faulting in new memory. */
 static const uint64_t drop_behind_max = BLOCKS_IN(16 * MIB);
@@ -79,12 +79,17 @@ void file_put(struct cache *cache, struct file *file)
 
 /* Eviction */
 
+static struct list *plain_list(struct cache *cache, enum page_list list)
+{
+	return list == LIST_DROP_BEHIND ? &cache->drop_behind : list == LIST_AHEAD ? &cache->ahead : &cache->held;
+}
+
 static void delist(struct cache *cache, struct page *page)
 {
 	if (page->list == LIST_KEPT)
 		evict_remove(&cache->kept, &page->entry);
 	else if (page->list != LIST_NONE)
-		list_remove(page->list == LIST_DROP_BEHIND ? &cache->drop_behind : &cache->ahead, &page->entry.link);
+		list_remove(plain_list(cache, page->list), &page->entry.link);
 	page->list = LIST_NONE;
 }
 
@@ -92,7 +97,8 @@ static void enlist(struct cache *cache, struct page *page)
 {
 	if (page->pins || page->flags & PAGE_NOT_ON_DISK)
 		return;
-	page->list = page->flags & PAGE_AHEAD	      ? LIST_AHEAD
+	page->list = page->holder		      ? LIST_HELD
+		     : page->flags & PAGE_AHEAD	      ? LIST_AHEAD
 		     : page->flags & PAGE_DROP_BEHIND ? LIST_DROP_BEHIND
 						      : LIST_KEPT;
 	if (page->list == LIST_KEPT)
@@ -100,7 +106,7 @@ static void enlist(struct cache *cache, struct page *page)
 	else if (page->list == LIST_AHEAD && page->flags & PAGE_ABANDONED)
 		list_insert(&cache->ahead, &page->entry.link, cache->ahead.first);
 	else
-		list_append(page->list == LIST_DROP_BEHIND ? &cache->drop_behind : &cache->ahead, &page->entry.link);
+		list_append(plain_list(cache, page->list), &page->entry.link);
 }
 
 static struct page *first_on(const struct list *list)
@@ -139,7 +145,8 @@ static bool evict_one(struct cache *cache, bool any)
 			return true;
 	}
 	/* Of the readahead, the newest page will be needed last. */
-	page = page || !any ? page : HOLDER(cache->ahead.last, struct page, entry.link);
+	page = page || !any ? page
+			    : HOLDER(cache->ahead.last ? cache->ahead.last : cache->held.last, struct page, entry.link);
 	if (page)
 		page_detach(cache, page);
 	return page != NULL;
@@ -360,6 +367,22 @@ void page_set_abandoned(struct cache *cache, struct page *page, bool abandoned)
 	enlist(cache, page);
 }
 
+static void count_holder(struct cache *cache, struct page *page, uint8_t holder)
+{
+	cache->held_pages[page->holder] -= page->holder != 0;
+	cache->held_pages[holder] += holder != 0;
+	page->holder = holder;
+}
+
+void page_set_holder(struct cache *cache, struct page *page, uint8_t holder)
+{
+	if (page->holder == holder || !page->file)
+		return;
+	delist(cache, page);
+	count_holder(cache, page, holder);
+	enlist(cache, page);
+}
+
 void page_attach(struct cache *cache, struct file *file, uint64_t index, struct page *page)
 {
 	struct chunk *chunk = chunk_of(file, index);
@@ -382,6 +405,7 @@ void page_detach(struct cache *cache, struct page *page)
 	struct chunk *chunk = chunk_of(file, page->index);
 	COUNT_READAHEAD(cache, page, readahead_wasted, (page->flags & PAGE_AHEAD) != 0);
 	delist(cache, page);
+	count_holder(cache, page, 0);
 	recount(cache, page, page->flags, 0);
 	chunk->pages[page->index % CHUNK_PAGES] = NULL;
 	chunk->present &= ~(1U << page->index % CHUNK_PAGES);

@@ -73,6 +73,7 @@ struct repair {
 	unsigned copy;
 };
 
+enum { PAGE_HOLDERS = 80 };
 enum { SOURCES = 512, REPAIRS_MAX = 1024 };
 
 struct cache {
@@ -82,8 +83,9 @@ struct cache {
 	struct slabs slabs;
 	uint64_t ahead_pages, dirty_pages, busy_pages, inlined_pages; /* how many have that flag */
 	uint64_t overhead_bytes;
-	uint64_t excess_pages; /* beyond its size, while cache_retune shrinks it; they count as capacity */
-	struct list drop_behind, ahead;
+	uint64_t excess_pages;		   /* beyond its size, while cache_retune shrinks it; they count as capacity */
+	uint64_t held_pages[PAGE_HOLDERS]; /* by their holder */
+	struct list drop_behind, ahead, held;
 	struct evictor kept;
 	struct node_lender lender;
 	uint64_t padding_blocks; /* read only to complete a chunk, since fine checksums were last loaded instead */
@@ -136,6 +138,11 @@ void page_attach(struct cache *cache, struct file *file, uint64_t index, struct 
 void page_detach(struct cache *cache, struct page *page);
 /* Marks a readahead page as the first to be evicted, or unmarks it. Other pages are left alone. */
 void page_set_abandoned(struct cache *cache, struct page *page, bool abandoned);
+/*
+ * A page with a holder, from 1 on, is known to be needed, and is evicted last. It loses the holder when a program reads
+ * it or it leaves the cache.
+ */
+void page_set_holder(struct cache *cache, struct page *page, uint8_t holder);
 void page_pin(struct cache *cache, struct page *page);
 void page_unpin(struct cache *cache, struct page *page);
 /* Tells the eviction policy that this page was written, in a request of so many `blocks`, and stays cached. */

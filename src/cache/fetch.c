@@ -10,7 +10,8 @@ struct fetch {
 	struct cache *cache;
 	struct file *file;
 	struct queue *queue;
-	uint16_t tail; /* of its last block */
+	struct waitq ended; /* its readers; a file may have hundreds, who must not all wake for each fetch */
+	uint16_t tail;	    /* of its last block */
 	bool demanded;
 	bool has_other_copy;
 	uint8_t **buffers;
@@ -57,6 +58,7 @@ static void fetch_end(struct fetch *fetch, bool cancelled)
 		page_unpin(cache, page);
 	}
 	list_remove(&fetch->file->fetches, &fetch->link);
+	waitq_wake(cache->runtime, &fetch->ended);
 	waitq_wake(fetch->cache->runtime, &fetch->file->loaded);
 	file_put(cache, fetch->file);
 	free(fetch);
@@ -67,14 +69,22 @@ static void fetch_done(struct request *request)
 	fetch_end(CONTAINER_OF(request, struct fetch, request), false);
 }
 
-/* Cancels the reads that start in the range, if nobody waits for them and the disk has not begun them. */
+bool fetch_cancel(struct page *page)
+{
+	struct fetch *fetch = page->fetch;
+	bool cancelled = fetch && !fetch->demanded && queue_cancel(fetch->queue, &fetch->request);
+	if (cancelled)
+		fetch_end(fetch, true);
+	return cancelled;
+}
+
+/* Cancels the reads that start in the range, if nobody is known to need them and the disk has not begun them. */
 static void cancel_range(struct cache *cache, struct file *file, uint64_t first, uint64_t end)
 {
 	LIST_EACH_SAFE (struct fetch, fetch, &file->fetches, link) {
 		uint64_t index = fetch->pages[0]->index;
-		if (index >= first && index < end && !fetch->demanded && queue_cancel(fetch->queue, &fetch->request)) {
-			fetch_end(fetch, true);
-		}
+		if (index >= first && index < end && !fetch->pages[0]->holder)
+			fetch_cancel(fetch->pages[0]);
 	}
 }
 
@@ -294,7 +304,7 @@ bool fetch_wait(struct cache *cache, struct file *file, uint64_t count, enum que
 		while (pages[index] && pages[index]->flags & PAGE_LOADING) {
 			if (runtime_now(cache->runtime) >= deadline)
 				return false;
-			waitq_wait(cache->runtime, &file->loaded, deadline);
+			waitq_wait(cache->runtime, &pages[index]->fetch->ended, deadline);
 		}
 	}
 	return true;

@@ -44,6 +44,8 @@ uint64_t fetch_prefetch(struct cache *cache, struct inode *inode, uint64_t first
  * marked. Never sleeps.
  */
 uint64_t fetch_abandon(struct cache *cache, struct file *file, uint64_t first, uint64_t end);
+/* Cancels the page's read, unless it is awaited or begun. True if so: its pages are then gone. Never sleeps. */
+bool fetch_cancel(struct page *page);
 /* Cancels the queued readahead of every file, and waits for all other reads. */
 void fetch_cancel_all(struct cache *cache);
 /* Whether any read of that copy of the file is under way. Never sleeps. */

@@ -33,7 +33,7 @@ enum page_flag {
 };
 
 /* The patterns that readahead follows (see read/readahead.h). "other" is padding, and what the mover reads. */
-#define DETECTORS(X) X(other) X(stream) X(backward) X(stride) X(rows) X(series) X(neighbours)
+#define DETECTORS(X) X(other) X(stream) X(backward) X(stride) X(rows) X(series) X(neighbours) X(prefetch)
 #define DETECTOR_CONSTANT(name) DETECTOR_##name,
 enum detector { DETECTORS(DETECTOR_CONSTANT) DETECTOR_COUNT };
 
@@ -60,5 +60,6 @@ struct page {
 	uint8_t copy;	       /* of a page that was read: the copy that it came from */
 	uint8_t detector;      /* of a page that was read ahead: enum detector */
 	uint8_t reserved;      /* of a dirty page: the copies with a block reserved; if any, PAGE_RESERVED is set */
+	uint8_t holder;	       /* see page_set_holder */
 	uint8_t list;	       /* the eviction list that it is on: enum page_list */
 };

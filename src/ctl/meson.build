@@ -7,6 +7,7 @@ sources += files(
   'status.c',
   'learning.c',
   'placement.c',
+  'prefetch.c',
   'reports.c',
   'rights.c',
   'session.c',

@@ -106,6 +106,9 @@ json_t *ctl_describe_jobs(const struct fs *fs); /* those that are running */
 	X(learned, ANYONE, READS)                             \
 	X(scatter, ANYONE, READS | TAKES_INODES)              \
 	X(pack_start, ANYONE, WRITES | TAKES_INODES)          \
+	X(prefetch_start, ANYONE, READS)                      \
+	X(prefetch_add, ANYONE, READS)                        \
+	X(prefetch_offer, ANYONE, READS)                      \
 	X(compact_start, ADMINISTRATOR, WRITES)               \
 	X(job_wait, ANYONE, READS)                            \
 	X(job_cancel, ANYONE, READS)                          \

@@ -33,6 +33,7 @@ struct caller {
 	uint32_t uid, gid, umask;
 	struct requester io;
 	bool keeps_atime; /* O_NOATIME */
+	bool write_only;  /* of an ioctl: its descriptor is not open for reading */
 	bool incapable;	  /* it lacks the capability that this call asks of root */
 };
 

@@ -72,7 +72,10 @@ int64_t fs_read(struct fs *fs, const struct caller *caller, struct inode *inode,
 		return result;
 	if (!caller->keeps_atime)
 		fs_accessed(fs, inode);
-	int64_t done = reader_read(&fs->reader, inode, &caller->io, offset, bytes, sink, context);
+	struct requester requester = caller->io;
+	requester.prefetched =
+		prefetch_note_read(&fs->reader.prefetches, inode, caller->uid, requester.thread, offset, bytes);
+	int64_t done = reader_read(&fs->reader, inode, &requester, offset, bytes, sink, context);
 	if (done > 0)
 		ssd_cache_offer(&fs->writer, inode);
 	return done;

@@ -28,6 +28,7 @@ static void on_ioctl(fuse_req_t request, fuse_ino_t number, unsigned command, vo
 	int result = call_begin(&call, request, number);
 	call_learn_priority(&call);
 	callers_check_capability(&call, CAP_SYS_ADMIN);
+	call.caller.write_only = handle_of(file)->writing && !handle_of(file)->mappable;
 	if (result == 0 && command == REMOUNT_COMMAND && in_bytes == sizeof out->remount)
 		out->remount.result = settings_remount(&call, memcpy(&out->remount, in, in_bytes));
 	else if (result == 0 && command == IS_MEMBER_COMMAND && in_bytes == sizeof(struct file_identity))

@@ -85,6 +85,7 @@ static void on_read(fuse_req_t request, fuse_ino_t number, size_t size, off_t of
 	int64_t result = call_begin(call, request, number);
 	call_learn_priority(call);
 	call->caller.io.was_killed = callers_was_killed;
+	call->caller.io.buffered = !reading.direct;
 	call->caller.keeps_atime = file->flags & O_NOATIME;
 	if (result == 0)
 		result = fs_read(call->fs, &call->caller, call->inode, reading.offset, size, send_data, &reading);

@@ -20,9 +20,6 @@ struct statx_reply {
 	struct statx attributes;
 };
 
-/* Readahead, writeback and asynchronous direct I/O that the kernel may have outstanding. */
-enum { BACKGROUND_REQUESTS = 512 };
-
 enum {
 	/* Puts the data of a write at the start of a block. */
 	REQUEST_OFFSET = BLOCK_BYTES - sizeof(struct fuse_in_header) - sizeof(struct fuse_write_in),
@@ -145,8 +142,8 @@ static struct fuse_init_out init_reply(struct server *server, const struct fuse_
 		.minor = FUSE_KERNEL_MINOR_VERSION,
 		.max_readahead = (uint32_t)server->readahead_bytes,
 		.flags = offer->flags & WANTED_FLAGS,
-		.max_background = BACKGROUND_REQUESTS,
-		.congestion_threshold = BACKGROUND_REQUESTS,
+		.max_background = KERNEL_BACKGROUND_REQUESTS,
+		.congestion_threshold = KERNEL_BACKGROUND_REQUESTS,
 		.max_write = TRANSFER_BYTES_MAX,
 		.time_gran = 1,
 		.max_pages = (uint16_t)(TRANSFER_BYTES_MAX / (uint64_t)getpagesize()),

@@ -7,6 +7,7 @@ sources += files(
   'migrate.c',
   'mirror.c',
   'pack.c',
+  'prefetch_job.c',
   'resilverer.c',
   'resume.c',
   'scrub_job.c',

@@ -42,6 +42,7 @@ static void mark_used(struct reader *reader, struct demand *demand, struct page 
 		/* A stream's pages are evicted early, but a block that is read a second time is worth keeping. */
 		bool first_use = ahead || demand->order.fetched;
 		COUNT_READAHEAD(reader->cache, pages[index], readahead_used, ahead);
+		page_set_holder(reader->cache, pages[index], 0);
 		demand->present++;
 		demand->prefetched += ahead;
 		page_mark(reader->cache, pages[index], demand->streamed && first_use ? PAGE_DROP_BEHIND : 0,
@@ -64,13 +65,16 @@ static int wait_unless_killed(struct cache *cache, struct file *file, const stru
 	return killed ? -EINTR : 0;
 }
 
-static int load_pages(struct reader *reader, struct file *file, struct demand *demand, struct page **pages)
+static int load_pages(struct reader *reader, struct file *file, struct demand *demand, const struct burst_read *burst,
+		      struct page **pages)
 {
 	int result = fetch_begin(reader->cache, file, demand->first, demand->count, &demand->order, pages);
 	if (result)
 		return result;
 	mark_used(reader, demand, pages);
-	readahead_follow(&reader->readahead, file, demand);
+	if (!demand->requester.prefetched)
+		readahead_follow(&reader->readahead, file, demand);
+	burst_watch(&reader->bursts, burst, reader->cache, file, demand->count, pages, &demand->order);
 	result = wait_unless_killed(reader->cache, file, demand, pages);
 	result = result ? result : fetch_finish(reader->cache, file, demand->count, &demand->order, pages);
 	for (uint64_t index = 0; !result && index < demand->count; index++)
@@ -106,16 +110,19 @@ int64_t reader_read(struct reader *reader, struct inode *inode, const struct req
 	history_note_read(&reader->history, inode->number, requester->thread, offset, bytes,
 			  runtime_now(reader->cache->runtime));
 
+	struct burst_read burst =
+		burst_begin(&reader->bursts, requester, inode, demand.first, file->last_read, &demand.order);
 	struct task_state *task = this_task(reader->cache->runtime);
-	task->patient = demand.order.class != QUEUE_SHORT;
+	task->patient = demand.order.class != QUEUE_SHORT || burst.patient;
 	int result;
 	do {
-		result = load_pages(reader, file, &demand, pages);
+		result = load_pages(reader, file, &demand, &burst, pages);
 		if (!result)
 			deliver(reader, pages, offset, bytes, sink, context);
 		fetch_release(reader->cache, demand.count, pages);
 	} while (result == -EAGAIN);
 	task->patient = false;
+	burst_end(&reader->bursts, &burst);
 	count_blocks(&reader->stats, &demand);
 	file_put(reader->cache, file);
 	return result ? result : (int64_t)bytes;

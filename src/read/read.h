@@ -2,7 +2,7 @@
 #pragma once
 
 #include "read/history.h"
-#include "read/readahead.h"
+#include "read/prefetch.h"
 
 #define TRANSFER_BYTES_MAX MIB /* of one read or write */
 
@@ -18,6 +18,8 @@ struct read_stats {
 struct reader {
 	struct cache *cache;
 	struct readahead readahead;
+	struct prefetches prefetches;
+	struct bursts bursts;
 	struct history history;
 	struct read_stats stats;
 };

@@ -6,6 +6,8 @@
 struct requester {
 	uint32_t thread;
 	enum io_class io_class; /* from ionice */
+	bool buffered;		/* the read fills the kernel's cache, so the thread need not be waiting for it */
+	bool prefetched;	/* the read was declared beforehand, so nothing is guessed from it */
 	/* If set, a slow read polls this, with the volume's lock dropped, and ends with -EINTR if it is true. */
 	bool (*was_killed)(uint32_t thread);
 };

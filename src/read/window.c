@@ -26,11 +26,17 @@ static uint64_t budget_blocks(const struct readahead *readahead)
 	return clean - clean / 8;
 }
 
+uint64_t window_room(const struct readahead *readahead)
+{
+	uint64_t budget = budget_blocks(readahead);
+	return budget - MIN(budget, readahead->cache->ahead_pages);
+}
+
 uint64_t window_make_room(struct readahead *readahead, uint64_t wanted)
 {
 	uint64_t budget = budget_blocks(readahead);
 	cache_drop_abandoned(readahead->cache, budget - MIN(budget, wanted));
-	return budget - MIN(budget, readahead->cache->ahead_pages);
+	return window_room(readahead);
 }
 
 struct share window_share(const struct readahead *readahead, const struct read_stream *stream)

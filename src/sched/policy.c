@@ -45,6 +45,8 @@ enum { STREAM_WRITES_MAX = 3 };
  * little.
  */
 enum { QUEUED_READS_MIN = 4, QUEUED_READS_MAX = 16 };
+/* Scattered reads are sorted already, so the drive can only gain by seeing more, unless a short request is likely. */
+enum { SCATTERED_READS_MAX = DISK_DEPTH - 4, SCATTERED_REVOLUTIONS = 8 };
 /* A short request would wait for most of them. So after one, none are queued for a few times the gap before it. */
 enum { GAPS_UNQUEUED = 3 };
 static const nanos rival_gap_max = 10 * SECOND;
@@ -250,7 +252,7 @@ static void turn_begin(struct sched *sched, enum queue_class class, nanos now)
 	/*
 	 * Restart a reader's sweep: it needs its lowest blocks first, even if it asked for them after the head passed.
 	 */
-	if (chosen->op == DISK_READ)
+	if (chosen->op == DISK_READ && !stream_is_scattered(chosen))
 		chosen->position = 0;
 	sched->turn_guaranteed = class == QUEUE_IDLE && burst_pause(&sched->foreground_burst, now) < idle_delay;
 }
@@ -368,7 +370,12 @@ static bool may_add_slice(const struct sched *sched, nanos now)
 bool sched_may_queue(const struct sched *sched, nanos now)
 {
 	bool close = sched->queued_seeks < model_typical_access(&sched->model);
-	return now >= sched->unqueued_until && sched->queued_reads < (close ? QUEUED_READS_MAX : QUEUED_READS_MIN) &&
+	unsigned most = close ? QUEUED_READS_MAX : QUEUED_READS_MIN;
+	if (sched->current && stream_is_scattered(sched->current)) {
+		bool brief = sched->queued_seeks < SCATTERED_REVOLUTIONS * model_revolution(&sched->model);
+		most = brief && now >= sched->pacing_until ? SCATTERED_READS_MAX : QUEUED_READS_MIN;
+	}
+	return now >= sched->unqueued_until && sched->queued_reads < most &&
 	       sched->in_flight[QUEUE_LONG] == sched->queued_reads && !sched->in_flight[QUEUE_IDLE] &&
 	       commands_in_flight(sched) < DISK_DEPTH;
 }
@@ -381,6 +388,9 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 	struct stream *stream = sched->current;
 	/* A lone read has nothing to be sorted with. In one command it would only wait for the readahead behind it. */
 	bool has_company = sched->turns[QUEUE_LONG].count || sched->queued_reads;
+	/* Scattered reads are company for each other. A drive would prefer them to a short request. */
+	if (stream_is_scattered(stream))
+		has_company = !sched->in_flight[QUEUE_SHORT];
 	bool queues =
 		may_queue && has_company && stream->class == QUEUE_LONG && stream_next_is_independent(sched, stream);
 	bool backlogged = sched->pacer.drained > now + pacing_backlog;
@@ -404,6 +414,8 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 		slice->seek = MAX(model_access(&sched->model, slice->from, slice->block) -
 					  model_revolution(&sched->model) / 2,
 				  0);
+		if (stream_is_scattered(stream))
+			slice->seek += model_transfer(&sched->model, slice->block, slice->blocks);
 		sched->queued_reads++;
 		sched->queued_seeks += slice->seek;
 	}

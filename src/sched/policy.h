@@ -15,6 +15,9 @@
  * A long read that needs a seek, and then takes less time than one, is independent. While no short work is about, such
  * reads go whole and several at once, so that the drive can order them too.
  *
+ * All reads of a scattered stream are independent. They fill most of the drive's queue, and those that lie close
+ * together become one command, which reads over the gaps.
+ *
  * On an SSD all three classes go at once, each within its part of the drive's queue.
  */
 #pragma once
@@ -33,6 +36,9 @@ enum { REQUEST_BLOCKS_MAX = 256, SLICE_BLOCKS_MAX = 1024 };
 /* Streams that belong to no one file. All others are named by an inode or group number. */
 #define STREAM_METADATA (UINT64_MAX - 1)
 #define STREAM_SMALL_FILES (UINT64_MAX - 2)
+/* The first of some streams whose reads are not needed in the order of their addresses, or in any other. */
+#define STREAM_SCATTERED (UINT64_MAX - 1024)
+enum { SCATTERED_STREAMS = 256 };
 
 struct sched_settings {
 	bool fifo;		  /* arrival order, whole requests: the baseline for experiments */
@@ -98,9 +104,10 @@ struct slice {
 	struct slice_part {
 		struct request *request;
 		uint32_t first, blocks;
+		uint32_t gap; /* blocks before it that nobody wants, but that are quicker read than skipped */
 	} parts[REQUEST_BLOCKS_MAX];
 	nanos start, expected;
-	nanos seek;    /* if it is `queued`: the part of `expected` that moves the arm */
+	nanos seek;    /* if it is `queued`: the part of `expected` that the drive cannot save by reordering */
 	uint64_t from; /* where the head was */
 	bool alone;    /* no other command was in flight when it started */
 	bool queued;   /* an independent read, which others may join in the drive's queue */

@@ -22,6 +22,7 @@ struct io {
 	bool outage;
 	unsigned part;
 	uint32_t block_in_part;
+	uint8_t *gaps; /* takes what is read between the parts; or NULL */
 	struct iovec vectors[SLICE_BLOCKS_MAX];
 };
 
@@ -140,6 +141,16 @@ static void add_block(struct io *io, const struct request *request, uint32_t ind
 	command->blocks++;
 }
 
+/* Each gap has memory of its own: a layer below may compute checksums of what it has read. */
+static void add_gap(struct io *io, uint32_t blocks)
+{
+	struct disk_command *command = &io->command;
+	io->gaps = io->gaps ? io->gaps : allocate_aligned(io->slice.blocks * BLOCK_BYTES);
+	io->vectors[command->vector_count++] =
+		(struct iovec){io->gaps + command->blocks * BLOCK_BYTES, blocks * BLOCK_BYTES};
+	command->blocks += blocks;
+}
+
 static bool in_bad_area(const struct queue *queue, enum disk_op op, uint64_t block)
 {
 	return bad_areas_cover(&queue->bad_areas, op, block, runtime_now(queue->runtime));
@@ -155,8 +166,11 @@ static bool issue(struct queue *queue, struct io *io)
 	io->stage = FIRST_TRY;
 	io->outage = false;
 	io->part = io->block_in_part = 0;
+	io->gaps = NULL;
 	for (const struct slice_part *part = slice->parts; part < slice->parts + slice->part_count; part++) {
 		skips &= part->request->effort == EFFORT_LEAST;
+		if (part->gap)
+			add_gap(io, part->gap);
 		for (uint32_t index = part->first; index < part->first + part->blocks; index++)
 			add_block(io, part->request, index);
 	}
@@ -205,7 +219,8 @@ static bool worth_retrying(const struct queue *queue, const struct io *io)
 	if (request->effort != EFFORT_FULL &&
 	    in_bad_area(queue, request->op, request->block + part->first + io->block_in_part))
 		return false;
-	return !request->whole || request->op == DISK_WRITE || (request->awaited && io->slice.part_count > 1);
+	return !request->whole || request->op == DISK_WRITE ||
+	       (request->awaited && (io->slice.part_count > 1 || part->gap));
 }
 
 /* These three return whether they sent a command. */
@@ -287,6 +302,7 @@ static bool complete_io(struct queue *queue, struct io *io)
 	}
 
 	nanos now = runtime_now(queue->runtime);
+	free(io->gaps);
 	slice->spun_up = io->stage == FIRST_TRY && standby_observe(queue, slice);
 	sched_finished(&queue->sched, slice, now);
 	meter_complete(queue, slice, io->stage != SKIPPED);

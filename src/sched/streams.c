@@ -111,6 +111,32 @@ static bool slice_append(struct sched *sched, struct slice *slice, struct reques
 	return true;
 }
 
+/* Adds the request with the gap before it, if that takes less time than the drive would need for another command. */
+static bool slice_append_near(struct sched *sched, struct slice *slice, struct request *request, uint32_t limit)
+{
+	uint64_t gap = request ? next_block(request) - (slice->block + slice->blocks) : UINT64_MAX;
+	if (gap > costs_of(&sched->model).track_blocks / 4 || slice->blocks + gap >= limit ||
+	    slice->part_count == COUNT_OF(slice->parts))
+		return false;
+	slice->blocks += (uint32_t)gap;
+	slice_append(sched, slice, request, limit);
+	slice->parts[slice->part_count - 1].gap = (uint32_t)gap;
+	return true;
+}
+
+/* If the first request is near the end of the last command, the slice goes on from there. */
+static void fill_scattered(struct sched *sched, struct slice *slice, struct stream *stream, struct request *request)
+{
+	uint32_t limit = sched_slice_blocks(sched);
+	slice->block = sched->head;
+	if (!slice_append_near(sched, slice, request, limit)) {
+		slice->block = next_block(request);
+		slice_append(sched, slice, request, limit);
+	}
+	while (slice_append_near(sched, slice, stream_request_after(stream, slice->block + slice->blocks), limit))
+		continue;
+}
+
 void slice_from_shorts(struct sched *sched, struct slice *slice)
 {
 	struct request *request = HOLDER(sched->shorts.first, struct request, link);
@@ -143,6 +169,8 @@ bool stream_next_is_independent(const struct sched *sched, const struct stream *
 {
 	if (stream->op != DISK_READ || sched->settings->slice_bytes)
 		return false;
+	if (stream_is_scattered(stream))
+		return true;
 	const struct request *request = stream_request_after(stream, next_position(sched, stream));
 	request = request ? request : stream_request_after(stream, 0);
 	uint64_t first = next_block(request), end = first;
@@ -167,7 +195,10 @@ void slice_from_stream(struct sched *sched, struct slice *slice, struct stream *
 	}
 	uint32_t limit = whole ? sched->command_blocks_max : slice_limit(sched, request);
 	slice_begin(slice, request, stream->class);
-	while (slice_append(sched, slice, request, limit))
-		request = stream_request_after(stream, slice->block + slice->blocks);
+	if (stream_is_scattered(stream) && !sched->model.solid_state)
+		fill_scattered(sched, slice, stream, request);
+	else
+		while (slice_append(sched, slice, request, limit))
+			request = stream_request_after(stream, slice->block + slice->blocks);
 	stream->position = slice->block + slice->blocks;
 }

@@ -23,6 +23,11 @@ struct stream {
 	bool synchronous; /* its last request was `sequential`, and nothing was queued behind it */
 };
 
+static inline bool stream_is_scattered(const struct stream *stream)
+{
+	return stream->node.key.high - STREAM_SCATTERED < SCATTERED_STREAMS;
+}
+
 void stream_insert(struct sched *sched, struct stream *stream, struct request *request, nanos now);
 void stream_note_waiter(struct stream *stream, nanos now);    /* for one more of its requests */
 void stream_free(struct sched *sched, struct stream *stream); /* it must be empty, and in no list of turns */

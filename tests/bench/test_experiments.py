@@ -18,6 +18,7 @@ TABLES = {
     "readers": ["readers"],
     "mix": ["mix"],
     "everyday": ["everyday"],
+    "prefetch": ["prefetch"],
     "scale": ["scale"],
 }
 

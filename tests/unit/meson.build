@@ -47,6 +47,7 @@ suites = [
   'pool_cuts',
   'pools',
   'placement',
+  'prefetch',
   'priority',
   'problems',
   'readahead',

@@ -53,6 +53,7 @@ extern const struct subcommand frag_command;
 extern const struct subcommand map_command;
 extern const struct subcommand defrag_command;
 extern const struct subcommand learned_command;
+extern const struct subcommand prefetch_command;
 extern const struct subcommand stat_command;
 extern const struct subcommand tune_command;
 extern const struct subcommand label_command;
