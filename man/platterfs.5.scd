@@ -83,6 +83,14 @@ The last setting wins.
 	Put a hard disk to sleep when it has been idle for so long, in whole seconds up
 	to a day. The default is *off*. See SLEEP.
 
+*rebuild_share*=_N_%
+	How much of a busy disk's time goes to restoring copies, from 0 to 95. The
+	default is 50. With 0 that is idle work. See SICK DISKS.
+
+*disk_timeout*=*off*|_TIME_
+	Go on without a member that has answered nothing for so long, in whole
+	seconds up to a day. The default is 60. See SICK DISKS.
+
 *checksums*=*on*|*off*
 	Whether data that is written from now on gets checksums. The default is
 	*on*. Stored checksums are checked either way.

@@ -47,6 +47,7 @@ struct task_state {
 	uint16_t held[RANKS];
 	const bool *cancelled; /* NULL, or the flag by which its service or job is told to end */
 	bool patient;	       /* it does long work, so the metadata that it reads is `patient`: see struct request */
+	bool restores;	       /* its idle requests restore copies: see sched/restoring.h */
 	unsigned no_sleep;     /* the depth of NO_SLEEP scopes */
 	uint64_t work;	       /* since it last dropped the lock, as runtime_count_work counts it */
 	struct cause cause;    /* of the I/O that it submits */
@@ -96,9 +97,11 @@ struct runtime {
 	void (*rouse)(struct runtime *, struct waiter *);
 	/* Drops the lock until the tasks that are waiting for it have had it. */
 	void (*yield)(struct runtime *);
-	/* `run` is called with the lock held. Every task is joined. */
+	/* `run` is called with the lock held. Every task is joined or detached. */
 	struct task *(*spawn)(struct runtime *, const char *name, void (*run)(void *), void *argument);
 	void (*join)(struct runtime *, struct task *);
+	/* For a running task that may be stuck in the kernel for good: nobody will wait for it. */
+	void (*detach)(struct runtime *, struct task *);
 	struct task_state *(*self)(struct runtime *);
 	nanos longest_hold;	     /* of the lock so far, in processor time; the simulation counts units of work */
 	unsigned omitted_safeguards; /* zero outside tests */

@@ -16,6 +16,7 @@ struct threads {
 	struct runtime runtime;
 	pthread_mutex_t mutex;
 	atomic_uint_fast64_t arrived, served; /* how often a thread has found the mutex taken, and has then got it */
+	atomic_uint detached;		      /* tasks that are still running */
 	nanos held_since;
 	int stamped; /* an empty file, for the kernel to put the time on */
 	struct timespec stamp;
@@ -27,6 +28,7 @@ struct task {
 	struct runtime *runtime;
 	void (*run)(void *);
 	void *argument;
+	bool detached;
 };
 
 _Thread_local void (*runtime_before_sleep)(void);
@@ -158,7 +160,12 @@ static void *run_task(void *argument)
 	struct task *task = argument;
 	threads_lock(task->runtime);
 	task->run(task->argument);
+	bool detached = task->detached;
 	threads_unlock(task->runtime);
+	if (detached) {
+		threads_of(task->runtime)->detached--;
+		free(task);
+	}
 	return NULL;
 }
 
@@ -179,6 +186,13 @@ static void threads_join(struct runtime *runtime, struct task *task)
 	free(task);
 }
 
+static void threads_detach(struct runtime *runtime, struct task *task)
+{
+	task->detached = true;
+	threads_of(runtime)->detached++;
+	pthread_detach(task->thread);
+}
+
 struct runtime *runtime_create(void)
 {
 	struct threads *threads = allocate(sizeof *threads);
@@ -193,6 +207,7 @@ struct runtime *runtime_create(void)
 			    .yield = threads_yield,
 			    .spawn = threads_spawn,
 			    .join = threads_join,
+			    .detach = threads_detach,
 			    .self = threads_self},
 		.mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
 		.stamped = memfd_create("clock", MFD_CLOEXEC),
@@ -203,6 +218,8 @@ struct runtime *runtime_create(void)
 void runtime_destroy(struct runtime *runtime)
 {
 	struct threads *threads = threads_of(runtime);
+	if (threads->detached)
+		return; /* they need it until the process ends */
 	close(threads->stamped);
 	free(threads);
 }

@@ -456,8 +456,9 @@ void cache_close(struct cache *cache)
 			page_detach(cache, page);
 		file_put(cache, file);
 	}
-	ASSERT(!cache->slabs.pages);
 	node_cache_set_lender(cache->meta->store, NULL);
 	evict_forget(&cache->kept);
 	slabs_stop(&cache->slabs);
+	if (!cache->loans.count)
+		slabs_free(&cache->slabs);
 }

@@ -22,7 +22,8 @@ struct cache_settings {
 	X(chunks_checked, "chunks of 128 KiB checked by their summary") \
 	X(checksum_errors, "blocks that did not match their checksum")  \
 	X(read_errors, "blocks that could not be read")                 \
-	X(blocks_rescued, "of both kinds, read from another copy")
+	X(blocks_rescued, "of both kinds, read from another copy")      \
+	X(reads_diverted, "reads sent to another copy, because a disk was late or kept failing")
 
 #define READAHEAD_COUNTERS(X)                          \
 	X(readahead_fetched, "blocks read ahead")      \
@@ -90,6 +91,7 @@ struct cache {
 	struct node_lender lender;
 	uint64_t padding_blocks; /* read only to complete a chunk, since fine checksums were last loaded instead */
 	struct list files;
+	struct list loans; /* see loans.h */
 	struct cache_stats stats;
 	struct source sources[SOURCES];
 	/* The repair queue, for the rebuilder. What does not fit is found again by a later read or scrub. */

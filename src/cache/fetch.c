@@ -1,8 +1,11 @@
 #include "cache/fetch.h"
 
 #include "base/bitmap.h"
+#include "cache/loans.h"
 #include "cache/locate.h"
+#include "cache/rescue.h"
 #include "cache/source.h"
+#include "sched/hindrance.h"
 
 struct fetch {
 	struct request request;
@@ -14,6 +17,8 @@ struct fetch {
 	uint16_t tail;	    /* of its last block */
 	bool demanded;
 	bool has_other_copy;
+	bool diverted;	       /* its readers have gone to another copy */
+	uint64_t alternatives; /* the devices with a copy that would do as well */
 	uint8_t **buffers;
 	struct page *pages[];
 };
@@ -30,6 +35,15 @@ static void note_suspects(const struct fetch *fetch, uint32_t index)
 	page->suspects.after = (uint16_t)(request->whole ? request->blocks - 1 - index : 0);
 }
 
+static void drop_page(struct cache *cache, struct page *page)
+{
+	if (!page->file)
+		return;
+	COUNT_READAHEAD(cache, page, readahead_fetched, -1);
+	page_mark(cache, page, 0, PAGE_AHEAD);
+	page_detach(cache, page);
+}
+
 static void fetch_end(struct fetch *fetch, bool cancelled)
 {
 	struct cache *cache = fetch->cache;
@@ -39,11 +53,8 @@ static void fetch_end(struct fetch *fetch, bool cancelled)
 		memset(fetch->pages[count - 1]->bytes + fetch->tail, 0, BLOCK_BYTES - fetch->tail);
 	for (uint32_t index = 0; index < count; index++) {
 		struct page *page = fetch->pages[index];
-		if (cancelled && page->file) {
-			COUNT_READAHEAD(cache, page, readahead_fetched, -1);
-			page_mark(cache, page, 0, PAGE_AHEAD);
-			page_detach(cache, page);
-		}
+		if (cancelled)
+			drop_page(cache, page);
 		unsigned outcome = page->sum ? PAGE_UNCHECKED : 0;
 		if (!page->file) {
 			outcome = PAGE_STALE;
@@ -64,9 +75,51 @@ static void fetch_end(struct fetch *fetch, bool cancelled)
 	free(fetch);
 }
 
+/*
+ * Makes the file's readers begin again wherever another disk has become the better choice. A read that the disk has
+ * already goes on, into pages that nobody will look at. The caller holds the file.
+ */
+static void divert_fetches(struct cache *cache, struct file *file)
+{
+	LIST_EACH_SAFE (struct fetch, fetch, &file->fetches, link) {
+		if (fetch->diverted || !source_has_better(cache, fetch->queue, fetch->alternatives))
+			continue;
+		cache->stats.reads_diverted++;
+		if (queue_cancel(fetch->queue, &fetch->request)) {
+			fetch_end(fetch, true);
+			continue;
+		}
+		fetch->diverted = true;
+		for (uint32_t index = 0; index < fetch->request.blocks; index++) {
+			drop_page(cache, fetch->pages[index]);
+			fetch->pages[index]->fetch = NULL;
+			page_mark(cache, fetch->pages[index], PAGE_STALE, PAGE_LOADING);
+		}
+		waitq_wake(cache->runtime, &fetch->ended);
+	}
+}
+
 static void fetch_done(struct request *request)
 {
-	fetch_end(CONTAINER_OF(request, struct fetch, request), false);
+	struct fetch *fetch = CONTAINER_OF(request, struct fetch, request);
+	struct cache *cache = fetch->cache;
+	struct file *file = file_get(cache, fetch->file->inode);
+	const struct page *first = fetch->pages[0];
+	bool bad = request->result && !request->outage;
+	/* No reader is left to find the failure. */
+	if (bad && fetch->diverted)
+		rescue_queue_repair(cache, (struct repair){file->inode->number, first->index,
+							   first->index + request->blocks, first->copy});
+	fetch_end(fetch, false);
+	if (bad)
+		divert_fetches(cache, file);
+	file_put(cache, file);
+}
+
+static struct loan *lend_pages(struct request *request, uint32_t first, uint32_t blocks)
+{
+	struct fetch *fetch = CONTAINER_OF(request, struct fetch, request);
+	return loan_pages(fetch->cache, fetch->pages + first, blocks);
 }
 
 bool fetch_cancel(struct page *page)
@@ -119,6 +172,7 @@ static void fetch_submit(struct fetch *fetch, uint64_t address, uint32_t count, 
 		.whole = !order->salvage || fetch->has_other_copy,
 		.effort = fetch->has_other_copy ? EFFORT_LEAST : EFFORT_FULL,
 		.done = fetch_done,
+		.lend = lend_pages,
 	};
 	list_append(&fetch->file->fetches, &fetch->link);
 	if (!queue || address_block(address) + count > queue->disk->blocks) {
@@ -196,6 +250,7 @@ static uint32_t fetch_run(struct fetching *fetching, const struct extent *run, c
 	fetch->tail = count == run->length ? run->tail : 0;
 	fetch->demanded = fetching->pinned != NULL;
 	fetch->has_other_copy = has_other_copy;
+	fetch->alternatives = copies_devices(&location->copies, ~(1U << run->copy));
 	fetching->order->fetched += wanted;
 	fetch_submit(fetch, run->start, count, wanted, fetching->order);
 	return count;
@@ -219,8 +274,8 @@ static int fetch_located(struct fetching *fetching, struct location *location)
 			fetching->next = page || fetching->pinned ? index + 1 : copies->end;
 			continue;
 		}
-		const struct extent *extent =
-			source_choose(fetching->cache, fetching->file->inode, copies, fetching->order->stream);
+		const struct extent *extent = source_choose(fetching->cache, fetching->file->inode, copies,
+							    fetching->order->stream, fetching->order->class);
 		uint64_t end = index + extent_run(extent, (uint32_t)(index - copies->first));
 		/* A run that the location cuts short is left to the next, so that it stays one request. */
 		if (index > copies->first && end == copies->end && location->goes_on)
@@ -302,9 +357,15 @@ bool fetch_wait(struct cache *cache, struct file *file, uint64_t count, enum que
 	fetch_promote(count, class, pages);
 	for (uint64_t index = 0; index < count; index++) {
 		while (pages[index] && pages[index]->flags & PAGE_LOADING) {
-			if (runtime_now(cache->runtime) >= deadline)
+			struct fetch *fetch = pages[index]->fetch;
+			nanos now = runtime_now(cache->runtime);
+			if (source_has_better(cache, fetch->queue, fetch->alternatives))
+				divert_fetches(cache, file);
+			else if (now >= deadline)
 				return false;
-			waitq_wait(cache->runtime, &pages[index]->fetch->ended, deadline);
+			else
+				waitq_wait(cache->runtime, &fetch->ended,
+					   fetch->alternatives ? MIN(deadline, now + HINDRANCE_POLL) : deadline);
 		}
 	}
 	return true;

@@ -20,7 +20,8 @@ MUST_USE int fetch_begin(struct cache *cache, struct file *file, uint64_t first,
 /*
  * Waits for the pages and checks them, trying the other copies for those that fail. The pages stay pinned in every
  * case.
- * -EAGAIN: the file changed under the read, or a block failed only as part of a larger request; begin again.
+ * -EAGAIN: the file changed under the read, a block failed only as part of a larger request, or the disk is late and
+ * another has a copy; begin again.
  * -EIO: some blocks are damaged in every copy. They have been reported, and have PAGE_FAILED.
  */
 MUST_USE int fetch_finish(struct cache *cache, struct file *file, uint64_t count, struct fetch_order *order,

@@ -3,6 +3,7 @@ sources += files(
   'check.c',
   'evict.c',
   'fetch.c',
+  'loans.c',
   'locate.c',
   'rescue.c',
   'slab.c',

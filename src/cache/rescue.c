@@ -26,7 +26,7 @@ static bool drop_collateral_failures(struct cache *cache, uint64_t count, struct
 	return any;
 }
 
-static void queue_repair(struct cache *cache, struct repair repair)
+void rescue_queue_repair(struct cache *cache, struct repair repair)
 {
 	for (struct repair *known = cache->repairs; known < cache->repairs + cache->repair_count; known++) {
 		if (known->inode != repair.inode || known->copy != repair.copy)
@@ -89,8 +89,9 @@ static int rescue_range(struct verification *range, struct page **pages, bool so
 		return result;
 	EACH_COPY (copy, range->copies.maps)
 		for (uint32_t first, end = 0; verify_next_repairable(range, copy, &first, &end);)
-			queue_repair(range->cache, (struct repair){range->inode->number, range->copies.first + first,
-								   range->copies.first + end, copy});
+			rescue_queue_repair(range->cache,
+					    (struct repair){range->inode->number, range->copies.first + first,
+							    range->copies.first + end, copy});
 	verify_report(range, ALL_MAPS);
 	return 0;
 }

@@ -10,3 +10,4 @@
  */
 MUST_USE int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum queue_class class,
 			  struct page **pages);
+void rescue_queue_repair(struct cache *cache, struct repair repair); /* never sleeps */

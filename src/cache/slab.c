@@ -125,5 +125,11 @@ void slabs_stop(struct slabs *slabs)
 {
 	service_stop(&slabs->prefaulter);
 	slabs_release(slabs, true);
+}
+
+void slabs_free(struct slabs *slabs)
+{
+	ASSERT(!slabs->pages);
+	slabs_release(slabs, false);
 	free(slabs->table);
 }

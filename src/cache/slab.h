@@ -17,7 +17,8 @@ struct slabs {
 };
 
 void slabs_start(struct slabs *slabs, struct runtime *runtime);
-void slabs_stop(struct slabs *slabs);
+void slabs_stop(struct slabs *slabs); /* pages may still be returned afterwards */
+void slabs_free(struct slabs *slabs); /* once all are */
 struct page *slab_take(struct slabs *slabs);
 /* Unmaps the page's slab if that is empty now, and the others hold more than `keep_pages`. */
 void slab_return(struct slabs *slabs, struct page *page, uint64_t keep_pages);

@@ -4,8 +4,10 @@
 #include "cache/cache.h"
 
 /*
- * Chooses one of `copies`, which must not be a hole: on an SSD, else on a disk that is awake, and among those the least
- * loaded. A stream sticks to its disk, so that the other disks stay free for other work.
+ * Chooses the one of `copies` that is expected to be read soonest: see sched/hindrance.h. `copies` must not be a hole.
+ * A stream sticks to its disk, so that the other disks stay free for other work.
  */
 const struct extent *source_choose(struct cache *cache, const struct inode *inode, const struct copies *copies,
-				   uint64_t stream);
+				   uint64_t stream, enum queue_class class);
+/* Whether a read that waits for `queue` should rather go to one of these devices. */
+bool source_has_better(const struct cache *cache, const struct queue *queue, uint64_t devices);

@@ -5,6 +5,7 @@
 #include "maint/migrate.h"
 #include "mount/mount.h"
 #include "pool/bad.h"
+#include "sched/hindrance.h"
 
 #include <uuid/uuid.h>
 
@@ -53,6 +54,11 @@ static json_t *describe_device(const struct ctl_call *call, unsigned device)
 		row, json_pack("{s:s, s:b}", "class", pool_is_ssd(fs->pool, device) ? "ssd" : "hdd", "data", data));
 	json_object_set_new(row, "ignores_flushes", json_boolean(disk && disk->ignores_flushes));
 	json_object_set_new(row, "asleep", json_boolean(pool_member_sleeps(fs->pool, device)));
+	const struct queue *queue = pool_queue(fs->pool, device);
+	json_object_update_new(row, json_pack("{s:I, s:b, s:b}", "slow_commands",
+					      count_of(queue ? queue->stats.slow_commands : 0), "stalled",
+					      queue_hindrance(queue) == HINDRANCE_STALLED, "failing",
+					      queue && queue_is_sick(queue)));
 	return row;
 }
 

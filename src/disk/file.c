@@ -125,12 +125,23 @@ static int claim_with_retries(struct file_disk *file, const char *path, struct e
 	return 0;
 }
 
+/*
+ * The kernel keeps the descriptor of a command open until the command returns, even after the process has ended. A lock
+ * on that descriptor so keeps the next program out for as long as a write may still land.
+ */
+static void lock_transfers(const struct file_disk *file)
+{
+	lock_set(&(struct file_lock){file->descriptor}, F_RDLCK, OWNER_BYTE, 1);
+}
+
 static int take_ownership(struct file_disk *file, const char *path, struct error *error)
 {
 	file->locks[0].descriptor = open(path, O_RDONLY | O_CLOEXEC);
 	if (file->locks[0].descriptor < 0)
 		return refuse(file, -errno, error);
 	int result = lock_take(file, &file->locks[0], error);
+	if (result == 0)
+		lock_transfers(file);
 	if (result < 0 || !file->disk.number)
 		return result;
 	file->locks[1] = lock_behind_loop(file);
@@ -190,6 +201,8 @@ int file_disk_make_writable(struct disk *disk, struct error *error)
 		return refuse_writing(file, errno, error);
 	int result = dup3(writable, file->descriptor, O_CLOEXEC) < 0 ? refuse(file, -errno, error) : 0;
 	close(writable);
+	if (file->locks[0].descriptor >= 0)
+		lock_transfers(file);
 	disk->read_only = result < 0;
 	return result;
 }

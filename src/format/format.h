@@ -135,6 +135,10 @@ enum member_class { MEMBER_HARD_DISK, MEMBER_SSD };
 enum {
 	MEMBER_TAKES_NO_DATA = 1,
 	MEMBER_LEFT_OUT = 2, /* the volume has run degraded without it, and readmits it if it comes back */
+	MEMBER_OFFLINE =
+		4, /* set aside by the user: mounts do without it, and leave it alone until it is added again */
+	MEMBER_FAILING = 16,	   /* it was drained because it kept failing, and its data is being moved off it */
+	MEMBER_KEEP_UNERASED = 32, /* a removal has given up blocks that only it has */
 };
 
 struct member_errors {

@@ -163,6 +163,34 @@ GETTER(show_spindown)
 				       : setting_print("off");
 }
 
+SETTER(set_disk_timeout)
+{
+	return parse_time(option, value, "off", SECOND, &options->fs.sched.timeout, error);
+}
+
+GETTER(show_disk_timeout)
+{
+	return options->sched.timeout ? setting_print("%" PRId64, options->sched.timeout / SECOND)
+				      : setting_print("off");
+}
+
+/* The rest is for the volume's users, who must not be shut out. */
+SETTER(set_rebuild_share)
+{
+	char *end;
+	long percent = strtol(value, &end, 10);
+	end += end == value ? 0 : strspn(end, " ");
+	if (end == value || (*end && strcmp(end, "%") != 0) || percent < 0 || percent > 95)
+		return refuse_value(option, value, "a whole percentage from 0 to 95, such as 50%", error);
+	options->fs.sched.rebuild_share = (unsigned)percent;
+	return 0;
+}
+
+GETTER(show_rebuild_share)
+{
+	return setting_print("%u%%", options->sched.rebuild_share);
+}
+
 /* Like set_choice for "on|off", but it takes "yes", "0" and the like too. */
 SETTER(set_switch)
 {
@@ -255,6 +283,10 @@ const struct mount_option mount_option_table[] = {
 	 FIELD(fs.cache.power_save)},
 	{"spindown", "off|TIME", "put a hard disk to sleep when it has been idle for so long", set_spindown,
 	 show_spindown},
+	{"rebuild_share", "N%", "how much of a busy disk's time goes to restoring copies (default: 50%)",
+	 set_rebuild_share, show_rebuild_share},
+	{"disk_timeout", "off|TIME", "go on without a member that answers nothing for so long (default: 60)",
+	 set_disk_timeout, show_disk_timeout},
 	{"checksums", "on|off", "whether newly written data gets checksums", set_switch, show_choice,
 	 FIELD(fs.write.no_checksums)},
 	{"learn", "on|off", "move files to suit reads that repeat, while the disks are idle", set_switch, show_choice,

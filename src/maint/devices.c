@@ -189,6 +189,11 @@ int device_revive(struct fs *fs, unsigned device, struct error *error)
 	int result = sync_and_lock_devices(fs, error);
 	if (!result && pool_member_status(fs->pool, device) != STATUS_FAILED)
 		result = error_set(error, -EEXIST, "device %u has not failed", device);
+	if (!result && queue_is_hung(pool_queue(fs->pool, device)))
+		result = error_set(error, -EBUSY,
+				   "%s still has not answered its last commands, and cannot be used until it does; "
+				   "check its cables, or switch it off and on",
+				   pool_device_name(fs->pool, device));
 	if (result)
 		return unlock_devices(fs, result);
 	struct label label = *pool_device_label(fs->pool, device);

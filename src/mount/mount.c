@@ -1,5 +1,6 @@
 #include "mount/mount.h"
 
+#include "cache/loans.h"
 #include "fs/background.h"
 #include "fs/discard.h"
 #include "fs/health.h"
@@ -254,6 +255,7 @@ int fs_unmount(struct fs *fs)
 		writeback_stop(&fs->writer);
 		fetch_cancel_all(&fs->cache);
 		cache_close(&fs->cache);
+		loans_outlive_cache(&fs->cache);
 		placer_close(&fs->placer);
 	}
 	health_close(fs);

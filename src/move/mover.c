@@ -28,6 +28,8 @@ uint64_t mover_batch_blocks(struct mover *mover)
 static bool needs_small_batches(const struct mover *mover)
 {
 	const struct pool *pool = mover->writer->store->pool;
+	if (this_task(pool->runtime)->restores && pool->sched->rebuild_share)
+		return false;
 	for (unsigned device = 0; device < pool->device_count; device++) {
 		const struct queue *queue = pool_queue(pool, device);
 		if (queue && sched_contended(&queue->sched, runtime_now(pool->runtime)))

@@ -5,12 +5,6 @@
 
 enum { ANY_DEVICE = DEVICES_MAX, DIRECTORY_CURSORS = 1024 };
 
-/* For each device that has a bit in `devices`, which is evaluated many times. */
-#define EACH_DEVICE(device, devices)                                                     \
-	for (unsigned device = 0; device < DEVICES_MAX && (devices) >> device; device++) \
-		if (!((devices) >> device & 1)) {                                        \
-		} else
-
 /* Files up to this size are packed tightly with the others of their directory, and get little preallocation. */
 #define PACKED_FILE_BLOCKS BLOCKS_IN(256 * KIB)
 

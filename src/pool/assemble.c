@@ -224,6 +224,7 @@ void pool_free(struct pool *pool, bool close_disks)
 			member_close(member, false);
 		else if (member->queue)
 			queue_stop(member->queue);
+		member->queue = NULL;
 	}
 	ledger_clear(&pool->ledger);
 	free(pool);

@@ -1,6 +1,7 @@
 #include "pool/failure.h"
 
 #include "pool/roles.h"
+#include "sched/hindrance.h"
 
 static const char *name_of(const struct pool *pool, unsigned device)
 {
@@ -45,10 +46,39 @@ static void on_silent_disk(struct queue *queue)
 		queue->flush_error = -EIO;
 }
 
+/*
+ * If the other mirrors do not answer either, the fault is more likely in a controller or an enclosure. Failing all
+ * disks but one would then lower the protection, and let no writer go on.
+ */
+static void on_hung_disk(struct queue *queue)
+{
+	struct pool *pool = queue->owner;
+	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++) {
+		const struct queue *other = pool_mirror_queue(pool, mirror);
+		if (other != queue && queue_hindrance(other) < HINDRANCE_STALLED) {
+			pool_fail_member(pool, queue->device, -ETIMEDOUT, "it has stopped answering");
+			return;
+		}
+	}
+	log_line("%s does not answer; the volume cannot go on without it, and waits", queue->disk->name);
+}
+
+static void on_sick_disk(struct queue *queue)
+{
+	struct pool *pool = queue->owner;
+	waitq_wake(pool->runtime, &pool->sickness);
+}
+
+static bool is_expendable(const struct queue *queue)
+{
+	return pool_survives_without(queue->owner, queue->device);
+}
+
 void pool_watch_queue(struct pool *pool, struct queue *queue)
 {
+	static const struct queue_watcher watcher = {on_silent_disk, on_hung_disk, on_sick_disk, is_expendable};
 	queue->owner = pool;
-	queue->silent = pool->recorder ? on_silent_disk : NULL;
+	queue->watcher = pool->recorder ? &watcher : NULL;
 }
 
 int pool_write_failed(struct pool *pool, unsigned device, int error, enum write_need need, const char *what)

@@ -92,7 +92,7 @@ struct queue *pool_detach(struct pool *pool, unsigned device)
 	pool->members[device].queue = NULL;
 	if (queue) {
 		queue->errors = NULL;
-		queue->silent = NULL;
+		queue->watcher = NULL;
 	}
 	return queue;
 }
@@ -112,8 +112,7 @@ void member_close(const struct member *member, bool erase)
 	struct disk *disk = member->queue->disk;
 	if (erase && (slots_erase(member->queue, &member->label) || labels_erase(member->queue, &member->label)))
 		log_line("%s is removed, but its labels cannot be erased", disk->name);
-	queue_stop(member->queue);
-	disk->close(disk);
+	queue_close(member->queue);
 }
 
 void pool_close_member(struct pool *pool, unsigned device)

@@ -61,6 +61,7 @@ struct pool {
 	/* How often a member has failed or come back, and how many of those changes are durable: see absence.h. */
 	uint64_t changes, recorded_changes;
 	struct waitq *recorder; /* wakes the checkpointer at each change. If NULL, as in mkfs, any failure is fatal. */
+	struct waitq sickness;	/* woken when a member that keeps failing has failed again */
 	/* Stops all writing for good, and returns the error that callers get from now on. NULL in mkfs. */
 	int (*stop)(void *owner, int error, const char *why);
 	void *owner;
@@ -69,6 +70,12 @@ struct pool {
 	void *observer;
 	struct ledger ledger; /* of all the members' queues */
 };
+
+/* For each device that has a bit in `devices`, which is evaluated many times. */
+#define EACH_DEVICE(device, devices)                                                     \
+	for (unsigned device = 0; device < DEVICES_MAX && (devices) >> device; device++) \
+		if (!((devices) >> device & 1)) {                                        \
+		} else
 
 /* The volume */
 

@@ -235,6 +235,7 @@ static nanos rebuilder_step(struct service *service)
 {
 	struct fs *fs = CONTAINER_OF(service, struct rebuilder, service)->fs;
 	nanos now = runtime_now(fs->runtime);
+	this_task(fs->runtime)->restores = true;
 	if (now >= fs->rebuilder->unmap_at) {
 		fs->rebuilder->changes = UINT64_MAX;
 		fs->rebuilder->unmap_at = NEVER;

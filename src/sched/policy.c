@@ -2,6 +2,7 @@
 
 #include "sched/costs.h"
 #include "sched/crowd.h"
+#include "sched/restoring.h"
 #include "sched/turns.h"
 
 /* A turn is about twenty-five seeks long, so that streams lose some 4% of the platter's rate to each other. */
@@ -239,6 +240,7 @@ static bool dispatch(struct sched *sched, struct slice *slice, nanos now)
 	else
 		crowd_note_read(sched, now);
 	sched->head = slice->block + slice->blocks;
+	restoring_note_slice(sched, slice);
 	return true;
 }
 
@@ -246,7 +248,11 @@ static bool dispatch(struct sched *sched, struct slice *slice, nanos now)
 
 static void turn_begin(struct sched *sched, enum queue_class class, nanos now)
 {
-	struct stream *chosen = turns_take(sched, class, now);
+	struct stream *chosen = sched->restoring.running ? restoring_next_stream(sched) : NULL;
+	if (chosen)
+		list_remove(&sched->turns[QUEUE_IDLE], &chosen->turn);
+	else
+		chosen = turns_take(sched, class, now);
 	sched->current = chosen;
 	sched->turn_time = 0;
 	/*
@@ -254,7 +260,8 @@ static void turn_begin(struct sched *sched, enum queue_class class, nanos now)
 	 */
 	if (chosen->op == DISK_READ && !stream_is_scattered(chosen))
 		chosen->position = 0;
-	sched->turn_guaranteed = class == QUEUE_IDLE && burst_pause(&sched->foreground_burst, now) < idle_delay;
+	sched->turn_guaranteed = class == QUEUE_IDLE && !sched->restoring.running &&
+				 burst_pause(&sched->foreground_burst, now) < idle_delay;
 }
 
 /* A synchronous reader has nothing queued between its requests. Wait for it as long as waiting has been paying off. */
@@ -306,6 +313,13 @@ static bool streams_have_work(const struct sched *sched)
 static bool choose_stream(struct sched *sched, nanos now, nanos *retry)
 {
 	struct stream *current = sched->current;
+	if (sched->restoring.running) {
+		if (!current || !current->restoring) {
+			turn_end(sched, now);
+			turn_begin(sched, QUEUE_IDLE, now);
+		}
+		return true;
+	}
 	bool idle_due = burst_pause(&sched->idle_burst, now) >= idle_deadline;
 	bool quiet = burst_pause(&sched->foreground_burst, now) >= idle_delay;
 	if (current && !turn_expired(sched, now) && (current->class == QUEUE_LONG || quiet || sched->turn_guaranteed)) {
@@ -338,6 +352,9 @@ static void update_share(struct sched *sched, nanos now)
 	nanos span = now - sched->share_updated;
 	bool held_up = sched->in_flight[QUEUE_SHORT] || sched->share_updated < sched->sync_expected_until;
 	sched->share_updated = now;
+	restoring_pass_time(sched, span);
+	if (sched->restoring.running && long_work_waits(sched))
+		return;
 	if (held_up && streams_have_work(sched))
 		sched->short_excess += span;
 	else
@@ -451,13 +468,23 @@ static bool next_for_ssd(struct sched *sched, nanos now, struct slice *slice)
 	return dispatch(sched, slice, now);
 }
 
+/* A stream that has the head keeps it for its turn, and one that short requests have starved gets it first. */
+static bool long_work_has_right(const struct sched *sched, nanos now)
+{
+	const struct stream *current = sched->current;
+	return (current && current->class == QUEUE_LONG && !sched->turn_interrupted && !turn_expired(sched, now)) ||
+	       (sched->shorts_throttled && long_work_waits(sched));
+}
+
 bool sched_next(struct sched *sched, nanos now, struct slice *slice, nanos *retry)
 {
 	*retry = NEVER;
 	if (sched->model.solid_state && !sched->settings->fifo)
 		return commands_in_flight(sched) < DISK_DEPTH && next_for_ssd(sched, now, slice);
 	update_share(sched, now);
-	if ((sched->shorts_throttled || sched->bunching) && streams_have_work(sched) && !sched->settings->fifo) {
+	bool restores = restoring_update_run(sched, !long_work_has_right(sched, now));
+	if ((restores || sched->shorts_throttled || sched->bunching) && streams_have_work(sched) &&
+	    !sched->settings->fifo) {
 		if (next_from_streams(sched, now, slice, retry))
 			return true;
 		if (commands_in_flight(sched))
@@ -505,7 +532,7 @@ void sched_finished(struct sched *sched, const struct slice *slice, nanos now)
 	sched->queued_reads -= slice->queued;
 	sched->queued_seeks -= slice->queued ? slice->seek : 0;
 	sched->stream_writes -= slice->op == DISK_WRITE && slice->class != QUEUE_SHORT;
-	if (slice->spun_up) {
+	if (slice->spun_up || now - slice->start >= COMMAND_SLOW) {
 		pacer_forget_writes(&sched->pacer);
 		return;
 	}

@@ -10,7 +10,7 @@
  * order. Long requests are cut into slices, which go one at a time, or three if they write, and not at all while a
  * short request is in flight. Long and idle requests belong to streams, usually one for each file, which take turns
  * with the head (turns.h). Idle streams run when the disk is quiet. Each class has a share of the disk's time that the
- * others cannot take.
+ * others cannot take, and so has the idle work that restores copies (restoring.h).
  *
  * A long read that needs a seek, and then takes less time than one, is independent. While no short work is about, such
  * reads go whole and several at once, so that the drive can order them too.
@@ -33,6 +33,10 @@ enum queue_class { QUEUE_SHORT, QUEUE_LONG, QUEUE_IDLE, QUEUE_CLASSES };
 
 enum { REQUEST_BLOCKS_MAX = 256, SLICE_BLOCKS_MAX = 1024 };
 
+/* How long a command may have no answer. A healthy disk is seldom late, and slow only when it spins up. */
+#define COMMAND_LATE SECOND
+#define COMMAND_SLOW (5 * SECOND)
+
 /* Streams that belong to no one file. All others are named by an inode or group number. */
 #define STREAM_METADATA (UINT64_MAX - 1)
 #define STREAM_SMALL_FILES (UINT64_MAX - 2)
@@ -45,12 +49,14 @@ struct sched_settings {
 	uint64_t short_max_bytes; /* a read that continues no stream is short up to this length */
 	uint64_t slice_bytes;	  /* 0: derived from the drive */
 	nanos spindown;		  /* a disk that has been idle for so long is put to sleep; 0: never */
+	unsigned rebuild_share;	  /* of a busy disk's time, in percent; below 100 */
+	nanos timeout;		  /* a disk that answers nothing for so long is hung; 0: never */
 	struct trace *trace;	  /* may be NULL */
 };
 
-#define SCHED_SETTINGS_DEFAULT               \
-	{                                    \
-		.short_max_bytes = 256 * KIB \
+#define SCHED_SETTINGS_DEFAULT                                                            \
+	{                                                                                 \
+		.short_max_bytes = 256 * KIB, .rebuild_share = 50, .timeout = 60 * SECOND \
 	}
 
 /* How hard to try in an area that is known to be bad (see bad_areas.h). Skipped blocks count as failed. */
@@ -58,6 +64,12 @@ enum effort {
 	EFFORT_FULL,  /* try every block */
 	EFFORT_SOME,  /* send the request, but do not retry the blocks in the area */
 	EFFORT_LEAST, /* do not send the request: another copy will do */
+};
+
+/* Memory that its owner keeps as it is, until `repay` is called. That must not sleep, and frees the loan. */
+struct loan {
+	void (*repay)(struct loan *);
+	struct loan *next; /* for the borrower's use */
 };
 
 struct request {
@@ -76,6 +88,11 @@ struct request {
 	bool whole;	   /* if it fails, do not retry block by block to find the bad one */
 	enum effort effort;
 	void (*done)(struct request *);
+	/*
+	 * A request on a hung disk fails while the kernel still has its buffers. Just before that, this is asked to
+	 * keep those blocks' memory. If it is NULL, the queue copies the data through a buffer of its own.
+	 */
+	struct loan *(*lend)(struct request *, uint32_t first, uint32_t blocks);
 
 	/* The outcome. Unless it is `whole`, a bad sector fails only its own block. */
 	int result;
@@ -89,6 +106,7 @@ struct request {
 	struct stream *queued_in;
 	enum queue_class counted_as;
 	bool queued;
+	bool restores; /* as the task that submitted it */
 	uint32_t dispatched, finished;
 	nanos arrival;
 	struct cause cause; /* of the task that submitted it */
@@ -112,6 +130,15 @@ struct slice {
 	bool alone;    /* no other command was in flight when it started */
 	bool queued;   /* an independent read, which others may join in the drive's queue */
 	bool spun_up;  /* it waited for a spin-up, so its duration must not correct the model */
+};
+
+struct restoring {
+	uint64_t requests;	    /* that are queued */
+	nanos owed;		    /* negative if it has had more than its share */
+	nanos run_time, short_time; /* what it has had in this run; what short requests had before that */
+	unsigned shorts_first;	    /* short requests that the last run kept waiting, and that go before the next */
+	bool running;
+	bool has_head; /* the last slice was its own */
 };
 
 struct sched {
@@ -152,6 +179,8 @@ struct sched {
 
 	nanos last_rival; /* when a short request last met long work */
 	nanos unqueued_until;
+
+	struct restoring restoring;
 
 	struct pacer pacer;
 	nanos crowded_until; /* several short requests have been in flight at once, and are likely to be until then */

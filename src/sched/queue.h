@@ -2,10 +2,15 @@
  * The I/O scheduler of one disk. All I/O to the disk passes through its queue, and only the queue's dispatcher task
  * talks to the disk. policy.h decides what goes next. This part turns that into commands, retries failures, and keeps
  * statistics.
+ *
+ * The kernel cannot take a command back. So once a queue is dead, a command that is late is *written off*: its requests
+ * fail, but the memory that it may yet read or write stays untouched until it returns. As long as one is out, the disk
+ * stays open and locked and must not be used again, since a write that lands late would overwrite newer data.
  */
 #pragma once
 
 #include "sched/bad_areas.h"
+#include "sched/condition.h"
 #include "sched/ledger.h"
 #include "sched/policy.h"
 
@@ -25,6 +30,7 @@ struct class_stats {
 	X(bytes_written, "bytes written")                               \
 	X(bytes_discarded, "bytes of an SSD that were discarded")       \
 	X(errors, "failed commands")                                    \
+	X(slow_commands, "commands with no answer for five seconds")    \
 	X(seeks, "commands that began more than a track from the last") \
 	X(seek_bytes, "distance of those seeks")                        \
 	X(seek_ns, "estimated time spent positioning the head")         \
@@ -39,6 +45,17 @@ struct queue_stats {
 	QUEUE_COUNTERS(COUNTER_FIELD)
 	struct class_stats classes[QUEUE_CLASSES];
 	nanos since;
+};
+
+struct queue;
+
+/* Whoever decides what becomes of a disk in trouble. None of these may sleep. */
+struct queue_watcher {
+	void (*silent)(struct queue *); /* a command has failed, and so have the probes after it */
+	void (*hung)(struct queue *);	/* it has not answered for the `timeout` of its settings; may kill the queue */
+	void (*sick)(struct queue *);	/* a command has failed, and the disk keeps doing that */
+	/* If not, the queue will never be killed for hanging, and takes no precautions for that. */
+	bool (*is_expendable)(const struct queue *);
 };
 
 struct queue {
@@ -59,24 +76,36 @@ struct queue {
 	uint64_t exposed; /* committed transactions refer to the first so many writes; flush them before the log */
 	int flush_error;  /* sticky: after one failed flush no later write counts as durable */
 	unsigned in_flight;
+	struct list ios, written_off;	/* the slices in flight, oldest first; those that were, and are still out */
+	nanos waiting_since;		/* for the oldest slice or a power command; or NEVER */
+	nanos answered_at, finished_at; /* when a command last returned, and a slice was last finished */
+	nanos watch_at;			/* when to look at the commands in flight again */
+	nanos silence;			/* since the last answer, less any time in which this process stood still */
+	bool counted_slow;		/* this silence is in `slow_commands` */
+	uint8_t *spare_bounce;		/* of SLICE_BLOCKS_MAX, kept while there is work */
 	unsigned discarding;
-	struct waitq discarded;
+	struct waitq progress; /* a discard has ended, or the queue has run dry after it was told to stop */
+	bool drained, closes_disk;
 	bool dead;
 	bool outage; /* whether the latest failure was an outage, as in struct request */
 	struct bad_areas bad_areas;
-	struct member_errors *errors; /* if set, counts the commands that fail */
-	/*
-	 * If set, the disk is probed after a failed command, and this is called if the probes fail too. It must not
-	 * sleep.
-	 */
-	void (*silent)(struct queue *);
+	struct condition condition;
+	struct member_errors *errors;	     /* if set, counts the commands that fail */
+	const struct queue_watcher *watcher; /* may be NULL */
 	void *owner;
 	uint8_t *probe_buffer; /* allocated by the first probe */
 };
 
 /* `settings` stays the caller's, who may change it at any time. The queue does not own the disk. */
 struct queue *queue_start(struct runtime *runtime, struct disk *disk, const struct sched_settings *settings);
-void queue_stop(struct queue *queue); /* waits for what is queued, and frees */
+void queue_stop(struct queue *queue); /* waits for what is queued or written off, and frees */
+/* Stops the queue and closes its disk. If commands that were written off are out, the disk closes when they return. */
+void queue_close(struct queue *queue);
+
+static inline bool queue_is_hung(const struct queue *queue)
+{
+	return queue->written_off.count;
+}
 
 /*
  * Sleeps. A discard is only a hint, so errors are ignored and `queue` may be NULL. Nothing may write there meanwhile.

@@ -63,6 +63,14 @@ bool standby_asleep(const struct queue *queue)
 	return asleep_since(queue) <= runtime_now(queue->runtime);
 }
 
+/* No drive's own timer is shorter than `poll_interval`. */
+bool standby_may_be_spinning_up(const struct queue *queue)
+{
+	const struct standby *standby = queue->standby;
+	return standby->waking && (standby->counted || standby->idle_time >= poll_interval) &&
+	       runtime_now(queue->runtime) - standby->idle_ended < spin_up_max;
+}
+
 void standby_update_stats(struct queue *queue)
 {
 	nanos now = runtime_now(queue->runtime);
@@ -125,7 +133,9 @@ bool standby_observe(struct queue *queue, const struct slice *slice)
 static void poll_mode(struct queue *queue)
 {
 	struct standby *standby = queue->standby;
+	queue->waiting_since = runtime_now(queue->runtime);
 	struct disk_power power = queue->disk->ask_power(queue->disk);
+	queue->waiting_since = NEVER;
 	nanos now = runtime_now(queue->runtime);
 	bool worked = standby->polled_at > queue->rested_since && power.requests != standby->requests;
 	if (power.mode == POWER_STANDBY) {
@@ -144,7 +154,9 @@ static void poll_mode(struct queue *queue)
 static void spin_down(struct queue *queue)
 {
 	struct standby *standby = queue->standby;
+	queue->waiting_since = runtime_now(queue->runtime);
 	int result = queue->disk->spin_down(queue->disk);
+	queue->waiting_since = NEVER;
 	standby->stopped_at = runtime_now(queue->runtime);
 	if (!result)
 		standby->asleep_since = standby->stopped_at;

@@ -8,6 +8,11 @@ static const nanos sweep_admission = 500 * MILLISECOND;
 /* SSD_LONG_DEPTH slices of this size keep a SATA link busy for 4 ms. */
 enum { SSD_SLICE_BLOCKS = 64 };
 
+static bool request_restores(const struct request *request)
+{
+	return request->restores && request->class == QUEUE_IDLE;
+}
+
 void stream_free(struct sched *sched, struct stream *stream)
 {
 	map_remove(&sched->streams, &stream->node);
@@ -33,6 +38,8 @@ void stream_insert(struct sched *sched, struct stream *stream, struct request *r
 		stream->op == DISK_WRITE && (end <= stream->position || now - stream->sweep_began > sweep_admission);
 	request->queued_in = stream;
 	stream->blocks += request->blocks;
+	stream->restoring += request_restores(request);
+	sched->restoring.requests += request_restores(request);
 	if (request->awaited)
 		stream_note_waiter(stream, now);
 	map_insert(&stream->requests, &request->node, sweep_key(stream->sweep + late, end, sched->serial++));
@@ -49,6 +56,8 @@ void sched_remove(struct sched *sched, struct request *request)
 	}
 	map_remove(&stream->requests, &request->node);
 	stream->blocks -= request->blocks;
+	stream->restoring -= request_restores(request);
+	sched->restoring.requests -= request_restores(request);
 	stream->awaited -= request->awaited;
 	stream->synchronous = request->sequential && !stream->requests.count;
 	if (!stream->requests.count && stream != sched->current) {

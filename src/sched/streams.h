@@ -13,10 +13,11 @@ struct stream {
 	enum queue_class class;
 	enum disk_op op;
 	struct map requests;
-	uint64_t blocks;   /* of all its requests */
-	unsigned awaited;  /* how many of its requests have a waiter */
-	uint64_t position; /* the block after its last slice */
-	uint64_t sweep;	   /* for writes: the number of the elevator's current pass */
+	uint64_t blocks;    /* of all its requests */
+	unsigned awaited;   /* how many of its requests have a waiter */
+	unsigned restoring; /* how many restore copies */
+	uint64_t position;  /* the block after its last slice */
+	uint64_t sweep;	    /* for writes: the number of the elevator's current pass */
 	nanos sweep_began;
 	nanos waiting_since;
 	nanos awaited_since;

@@ -2,6 +2,7 @@
  * the others tried. */
 #include "pool/blame.h"
 #include "pool/failure.h"
+#include "sched/hindrance.h"
 #include "store/store.h"
 
 /* Siblings this near on the disk cost less to prefetch than to seek back for. */
@@ -11,7 +12,7 @@ struct node_read {
 	struct request request;
 	struct store *store;
 	struct queue *queue;
-	struct node *node;
+	struct node *node; /* NULL once the node has been asked of another disk; the buffer is then the read's own */
 };
 
 unsigned tree_copy_count(const struct store *store)
@@ -71,6 +72,11 @@ static void read_done(struct request *request)
 {
 	struct node_read *read = CONTAINER_OF(request, struct node_read, request);
 	struct store *store = read->store;
+	if (!read->node) {
+		free(request->buffer);
+		free(read);
+		return;
+	}
 	if (request->result)
 		memset(read->node->bytes, 0, NODE_HEADER_BYTES);
 	read->node->state = NODE_UNCHECKED;
@@ -80,21 +86,22 @@ static void read_done(struct request *request)
 	free(read);
 }
 
-/*
- * The first copy whose disk is spinning, or else the first that works. Reading only one lets the other mirrors sleep.
- */
+/* The first copy among those with the least hindrance and delay. Reading only one lets the other mirrors sleep. */
 static unsigned copy_to_read(const struct store *store)
 {
-	unsigned present = 0;
-	for (unsigned copy = 0; copy < tree_copy_count(store); copy++)
-		if (pool_member_awake(store->pool, tree_copy_device(store, copy)))
-			return copy;
+	const struct queue *best = NULL;
+	unsigned chosen = 0;
 	for (unsigned copy = 0; copy < tree_copy_count(store); copy++) {
-		if (pool_member_works(store->pool, tree_copy_device(store, copy)))
-			return copy;
-		present = tree_copy_queue(store, copy) ? copy : present;
+		const struct queue *queue = tree_copy_queue(store, copy);
+		if (!queue)
+			continue;
+		int worse = best ? (int)queue_hindrance(queue) - (int)queue_hindrance(best) : -1;
+		if (worse < 0 || (!worse && queue_excess(queue) < queue_excess(best))) {
+			best = queue;
+			chosen = copy;
+		}
 	}
-	return present;
+	return chosen;
 }
 
 bool tree_is_read_from_ssd(const struct store *store)
@@ -102,10 +109,9 @@ bool tree_is_read_from_ssd(const struct store *store)
 	return pool_is_ssd(store->pool, tree_copy_device(store, copy_to_read(store)));
 }
 
-static struct node *begin_read(struct store *store, struct node_pointer pointer, enum queue_class class)
+static void submit_read(struct store *store, struct node *node, struct node_pointer pointer, enum queue_class class)
 {
 	unsigned copy = copy_to_read(store);
-	struct node *node = node_add(store, pointer, allocate_aligned(store_node_bytes(store)));
 	struct node_read *read = node->read = allocate(sizeof *read);
 	*read = (struct node_read){
 		.request = {.op = DISK_READ,
@@ -121,7 +127,28 @@ static struct node *begin_read(struct store *store, struct node_pointer pointer,
 	};
 	store->stats.node_reads++;
 	queue_submit(read->queue, &read->request);
+}
+
+static struct node *begin_read(struct store *store, struct node_pointer pointer, enum queue_class class)
+{
+	struct node *node = node_add(store, pointer, allocate_aligned(store_node_bytes(store)));
+	submit_read(store, node, pointer, class);
 	return node;
+}
+
+/* Somebody waits for this read. If another mirror has become the better choice, the node is asked of that one. */
+static void hurry_read(struct store *store, struct node *node, struct node_pointer pointer)
+{
+	struct node_read *read = node->read;
+	if (queue_hindrance(tree_copy_queue(store, copy_to_read(store))) >= queue_hindrance(read->queue)) {
+		queue_promote(read->queue, &read->request, QUEUE_SHORT);
+		return;
+	}
+	read->node = NULL;
+	if (queue_cancel(read->queue, &read->request))
+		read_done(&read->request);
+	node->bytes = allocate_aligned(store_node_bytes(store));
+	submit_read(store, node, pointer, QUEUE_SHORT);
 }
 
 static struct node_pointer child_of(const struct node *parent, unsigned index)
@@ -252,8 +279,10 @@ int node_get(struct store *store, struct node_pointer pointer, unsigned level, s
 	node->pins++;
 	while (node->state == NODE_LOADING || node->state == NODE_CHECKING) {
 		if (node->read)
-			queue_promote(node->read->queue, &node->read->request, QUEUE_SHORT);
-		waitq_wait(store->runtime, &store->tree.loaded, NEVER);
+			hurry_read(store, node, pointer);
+		bool has_choice = node->read && store->pool->mirror_count > 1;
+		waitq_wait(store->runtime, &store->tree.loaded,
+			   has_choice ? runtime_now(store->runtime) + HINDRANCE_POLL : NEVER);
 	}
 	int error = node->state == NODE_BAD ? -EIO : 0;
 	if (node->state == NODE_UNCHECKED) {

@@ -1,6 +1,7 @@
 #include "write/batch.h"
 
 #include "base/bitmap.h"
+#include "cache/loans.h"
 #include "pool/bad.h"
 #include "write/dirty.h"
 #include "write/intents.h"
@@ -153,6 +154,12 @@ static void request_done(struct request *request)
 	step_done(own->batch);
 }
 
+static struct loan *lend_pages(struct request *request, uint32_t first, uint32_t blocks)
+{
+	const struct batch *batch = CONTAINER_OF(request, struct batch_request, request)->batch;
+	return loan_pages(batch->writer->cache, batch->pages + (request->buffers - batch->buffers) + first, blocks);
+}
+
 static uint32_t request_blocks(const struct extent *extent, uint32_t first)
 {
 	return MIN(extent_run(extent, first), REQUEST_BLOCKS_MAX);
@@ -185,6 +192,7 @@ static void queue_requests(struct batch *batch, unsigned copy)
 			.whole = whole,
 			.effort = whole && batch->heals && !part->refusals ? EFFORT_LEAST : EFFORT_FULL,
 			.done = request_done,
+			.lend = lend_pages,
 		};
 		queue_submit(queue_of(batch, copy), &next->request);
 	}

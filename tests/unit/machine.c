@@ -51,10 +51,22 @@ struct machine *machine_start(struct plan plan)
 	return machine;
 }
 
+void machine_end_hangs(struct machine *machine)
+{
+	for (unsigned i = 0; i < machine->disk_count; i++) {
+		struct medium *medium = machine->media[i];
+		if (medium && medium->hung)
+			medium_hang(medium, false);
+		while (medium && medium->open && (!machine->fs || medium->in_flight.count))
+			runtime_pause(machine->runtime, MILLISECOND);
+	}
+}
+
 void machine_stop(struct machine *machine)
 {
 	if (machine->fs)
 		machine_unmount(machine);
+	machine_end_hangs(machine);
 	for (unsigned i = 0; i < machine->disk_count; i++)
 		if (machine->media[i])
 			medium_free(machine->media[i]);
@@ -167,10 +179,13 @@ void machine_crash(struct machine *machine)
 {
 	struct machine *left = machine_copy(machine);
 	for (unsigned i = 0; i < machine->disk_count; i++)
-		if (machine->media[i])
+		if (machine->media[i]) {
 			machine->media[i]->dead = true;
+			medium_hang(machine->media[i], false);
+		}
 	fs_unmount(machine->fs);
 	machine->fs = NULL;
+	machine_end_hangs(machine);
 	for (unsigned i = 0; i < machine->disk_count; i++) {
 		struct medium *dead = machine->media[i];
 		machine->media[i] = left->media[i];

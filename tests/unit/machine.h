@@ -41,6 +41,8 @@ struct machine {
 struct machine *machine_create(struct plan plan); /* blank disks */
 struct machine *machine_start(struct plan plan);  /* formatted and mounted */
 void machine_stop(struct machine *machine);	  /* unmounts if need be, and frees */
+/* Lets every hung disk answer, and waits for that. If the volume is not mounted, all disks are closed then. */
+void machine_end_hangs(struct machine *machine);
 void machine_format(struct machine *machine);
 unsigned machine_open_disks(struct machine *machine, struct disk **disks); /* returns how many */
 MUST_USE int machine_try_mount(struct machine *machine);

@@ -28,7 +28,8 @@ struct flight {
 	struct simulated *disk;
 	nanos due;	 /* NEVER while the drive has it */
 	uint64_t covers; /* of a flush: the writes that had completed when it was submitted */
-	bool read_early;
+	bool read_early, delayed;
+	uint64_t held_sum; /* of the data of a write that met a hang, or 0 */
 };
 
 struct simulated {
@@ -141,6 +142,15 @@ void medium_add_fault(struct medium *medium, uint64_t block, uint64_t blocks, en
 void medium_clear_faults(struct medium *medium)
 {
 	bytes_free(&medium->faults);
+}
+
+static bool touches_fault(const struct medium *medium, const struct disk_command *command)
+{
+	ARRAY_EACH (const struct faulty_range, range, &medium->faults)
+		if (MAX(range->first, command->block) < MIN(range->end, command->block + command->blocks) &&
+		    (command->op == DISK_READ ? range->fault != FAULT_NO_ROOM : range->fault == FAULT_BROKEN))
+			return true;
+	return false;
 }
 
 /* Returns the error, or 0. */
@@ -394,10 +404,38 @@ static int take_effect(struct medium *medium, const struct flight *flight)
 	return 0;
 }
 
+static uint64_t sum_of_data(const struct disk_command *command)
+{
+	uint64_t sum = 1;
+	for (int i = 0; command->op == DISK_WRITE && i < command->vector_count; i++)
+		sum = checksum_of(command->vectors[i].iov_base, command->vectors[i].iov_len, sum);
+	return sum;
+}
+
+void medium_hang(struct medium *medium, bool hung)
+{
+	medium->hung = hung;
+	if (medium->opened)
+		waitq_wake(medium->opened->runtime, &medium->opened->change);
+}
+
+/* A command that is due may have to wait some more. */
+static bool is_put_off(const struct medium *medium, struct flight *flight, nanos now)
+{
+	nanos delay = flight->command->op == DISK_READ ? medium->read_delay : 0;
+	delay += medium->failure_delay && touches_fault(medium, flight->command) ? medium->failure_delay : 0;
+	if (flight->delayed || !delay)
+		return false;
+	flight->delayed = true;
+	flight->due = now + delay;
+	return true;
+}
+
 static struct disk_command *complete(struct simulated *self, struct flight *flight)
 {
 	struct medium *medium = self->medium;
 	struct disk_command *command = flight->command;
+	ASSERT(!flight->held_sum || flight->held_sum == sum_of_data(command));
 	if (medium->observer)
 		medium->observer(medium->observer_context, medium, command);
 	command->result = take_effect(medium, flight);
@@ -413,10 +451,18 @@ static struct disk_command *simulated_collect(struct disk *disk, nanos deadline)
 	for (;;) {
 		nanos news = advance_drive(self);
 		struct flight *first = NULL;
-		LIST_EACH (struct flight, flight, &self->medium->in_flight, link)
-			if (!first || flight->due < first->due)
+		bool hung = self->medium->hung && !self->medium->dead;
+		LIST_EACH (struct flight, flight, &self->medium->in_flight, link) {
+			if (hung) {
+				flight->held_sum = flight->held_sum ? flight->held_sum : sum_of_data(flight->command);
+				flight->read_early = false;
+			} else if (!first || flight->due < first->due) {
 				first = flight;
+			}
+		}
 		nanos now = runtime_now(self->runtime);
+		if (first && first->due <= now && is_put_off(self->medium, first, now))
+			continue;
 		if (first && first->due <= now)
 			return complete(self, first);
 		if (self->interrupted || deadline <= now) {

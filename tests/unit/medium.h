@@ -46,6 +46,7 @@ struct medium {
 	bool erratic;	     /* without a drive: now and then a command takes long, and others overtake it */
 	bool dead;	     /* every command fails */
 	bool flushes_fail;
+	nanos read_delay, failure_delay;     /* added to each read, and to each command that meets a fault */
 	bool solid_state;		     /* from the next opening; so is a medium whose drive is the SSD */
 	bool refuses_power_commands;	     /* as a loop device does, and any medium without a drive */
 	uint64_t cut_at_flush, cut_at_write; /* when its counter reaches this, the medium loses power and is dead */
@@ -60,7 +61,7 @@ struct medium {
 	struct bytes faults;
 	struct dice dice;
 	struct list in_flight;
-	bool open;
+	bool open, hung;
 	struct simulated *opened;
 	nanos standby, asleep;
 };
@@ -82,6 +83,12 @@ struct medium *medium_copy(const struct medium *medium, uint64_t seed);
 void medium_cut_power(struct medium *medium);
 void medium_lose_cache(struct medium *medium); /* a power cut that loses all of them */
 void medium_tear_cache(struct medium *medium); /* one that tears all of them */
+
+/*
+ * A hung medium answers nothing. When the hang ends, its commands take effect as if nothing had happened: with whatever
+ * their buffers hold by then. It is a failed assertion if the data of a write has changed meanwhile.
+ */
+void medium_hang(struct medium *medium, bool hung);
 
 void medium_add_fault(struct medium *medium, uint64_t block, uint64_t blocks, enum fault fault);
 void medium_clear_faults(struct medium *medium);

@@ -41,6 +41,7 @@ struct simulation {
 	uint64_t turns, work;
 	bool locked, shuffle;
 	struct list fibers;
+	struct bytes detached; /* pointers to tasks, which must be able to end by simulation_destroy */
 	struct fiber first, *current, *previous;
 };
 
@@ -244,6 +245,11 @@ static void simulation_join(struct runtime *runtime, struct task *task)
 	free(fiber);
 }
 
+static void simulation_detach(struct runtime *runtime, struct task *task)
+{
+	bytes_append(&simulation_of(runtime)->detached, &task, sizeof(struct task *));
+}
+
 struct runtime *simulation_create(uint64_t seed)
 {
 	struct simulation *simulation = allocate(sizeof *simulation);
@@ -258,6 +264,7 @@ struct runtime *simulation_create(uint64_t seed)
 			    .yield = simulation_yield,
 			    .spawn = simulation_spawn,
 			    .join = simulation_join,
+			    .detach = simulation_detach,
 			    .self = simulation_self,
 			    .strict = true},
 		.values = {seed},
@@ -274,6 +281,9 @@ struct runtime *simulation_create(uint64_t seed)
 void simulation_destroy(struct runtime *runtime)
 {
 	struct simulation *simulation = simulation_of(runtime);
+	ARRAY_EACH (struct task *, task, &simulation->detached)
+		simulation_join(runtime, *task);
+	bytes_free(&simulation->detached);
 	ASSERT(simulation->fibers.count == 1);
 	free(simulation);
 }
