@@ -452,7 +452,7 @@ volume see paths. A read-only mount forgets what it found when it ends.
 
 	A job has its number as *job*, *kind* ("defrag", "pack", "compact", "scrub", "remove"
 	or "balance"), *device* (or null), *user* (null for root and the user who mounted the
-	volume), and in bytes *done*, *total* and *moved*.
+	volume), *awaits_room*, and in bytes *done*, *total* and *moved*.
 
 	The totals are *damaged_count*, which includes the *lost_count* files that lost
 	*lost_bytes* with a disk that was given up, *unavailable_count* and
@@ -606,9 +606,11 @@ use, but commands that change its devices wait.
 	order. If blocks are damaged, the device stays, *draining*, until their files are
 	restored or deleted.
 
-	Each copy goes to a disk that has no other copy of it. If too few disks would
-	remain for that, or those lack room, it refuses before anything moves: add a
-	disk, or lower *copies=*.
+	Each copy goes to a disk that has no other copy of it, and other files' copies
+	move to make room there. If too few disks would remain, or the copies fit in no
+	arrangement, it refuses before anything moves: add a disk, or lower *copies=*.
+	If the others fill up meanwhile, the command exits with 1. The job then waits, and goes
+	on by itself when there is room; *platterfs cancel* opens the device again.
 
 	On a volume of two devices, it also checks and heals the copy of the metadata
 	that will remain.
@@ -645,6 +647,10 @@ use, but commands that change its devices wait.
 	A directory's files that are not large go to one device, as long as that needs more.
 	Pinned, striped, *together* and *never_defragment* files stay. It also makes the metadata's
 	missing copies, and moves the files that are not pinned off an SSD beside hard disks.
+
+	Last, it frees room that data with several copies cannot use, since too few
+	disks have it. That may split a file between disks. It goes by the root's *copies*,
+	or by a higher number that an eighth of the data has.
 
 *lost*
 	List the files below _path_ that have data on a missing or lost device, and no

@@ -357,6 +357,18 @@ data with the copies of _PATH_: with two, a pair of 4 TB disks shows as 4 TB. Ro
 that one disk has beyond all the others counts as free, but not as available.
 *platterfs device list* shows the disks' own figures.
 
+New data is placed so that all of that figure can be used. A disk whose room would
+otherwise be left over gets a copy of each new file. A growing file changes over to
+that disk if it is awake, or if the file is large. Striped and *together* files do not.
+
+Room may still be *stranded* on one disk: by deletions, by files with fewer copies, or
+after a disk is added. *platterfs device balance* frees it. A rebuild or a removal that
+needs such room moves other copies by itself, and only as many as it must. Pinned and
+*never_defragment* files stay.
+
+A rebuild, a removal or a new copy of the metadata that lacks room goes on by itself
+when files are deleted or a disk is added. The metadata comes first.
+
 # AN SSD
 
 A member is a hard disk or an SSD from the day it joins; *platterfs device list*

@@ -23,12 +23,12 @@ int ctl_submit(struct ctl_call *call, struct job *job, ctl_describe_fn *describe
 
 static json_t *describe_job(const struct job *job)
 {
-	return json_pack("{s:I, s:s, s:o?, s:o?, s:I, s:I, s:I}", "job", (json_int_t)job->number, "kind",
+	return json_pack("{s:I, s:s, s:o?, s:o?, s:I, s:I, s:I, s:b}", "job", (json_int_t)job->number, "kind",
 			 job->type->name, "user", job->owner == ANY_OWNER ? NULL : json_integer(job->owner), "device",
 			 job->device == ANY_DEVICE ? NULL : json_integer(job->device), "done",
 			 bytes_of(job->earlier_blocks + job->done_blocks), "total",
 			 bytes_of(job->earlier_blocks + MAX(job->total_blocks, job->done_blocks)), "moved",
-			 bytes_of(job->mover.result.moved_blocks));
+			 bytes_of(job->mover.result.moved_blocks), "awaits_room", job->awaits_room);
 }
 
 json_t *ctl_describe_jobs(const struct fs *fs)

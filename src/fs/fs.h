@@ -100,6 +100,8 @@ void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics);
  * the metadata zones), and says whether to try again. `*attempt` starts at 0. The caller holds no inode's mutex.
  */
 bool fs_make_room(struct fs *fs, int result, unsigned *attempt);
+/* For background work that lacks room for file data: makes freed blocks usable, and those of the zones if needed. */
+void fs_release_room(struct fs *fs);
 bool fs_awaits_resilverer(const struct fs *fs); /* the zones have all but filled an SSD, and it has yet to see that */
 /* The result of `call`, which is repeated for as long as it gives -ENOSPC and fs_make_room finds a way. */
 #define FS_WITH_ROOM(fs, call)                               \

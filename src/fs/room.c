@@ -76,6 +76,24 @@ bool fs_make_room(struct fs *fs, int result, unsigned *attempt)
 	return true;
 }
 
+/* On mirrors that have plenty of room, zones that were shrunk would only grow again. */
+void fs_release_room(struct fs *fs)
+{
+	uint64_t unused = zones_unused_blocks(&fs->placer);
+	bool helpful = false;
+	for (unsigned mirror = 0; mirror < fs->pool->mirror_count; mirror++) {
+		unsigned device = pool_mirror_device(fs->pool, mirror);
+		helpful |= space_device_is_open(&fs->space, device) && space_device_free(&fs->space, device) < unused;
+	}
+	space_reclaim(&fs->space);
+	/* The store remembers a failure of either. */
+	if (fs->space.freed.count)
+		(void)!fs_sync(fs);
+	if (helpful)
+		(void)!zones_shrink(&fs->placer);
+	space_reclaim(&fs->space);
+}
+
 int fs_admit(struct fs *fs, uint64_t bytes, enum admission admission)
 {
 	return FS_WITH_ROOM(fs, budget_admit(&fs->store, bytes, admission));

@@ -14,10 +14,11 @@ static uint64_t room_for_data(struct fs *fs, uint64_t free_blocks, unsigned copi
 	uint64_t all = zones_room_for_data(&fs->placer, free_blocks) / copies;
 	if (copies == 1)
 		return all;
-	uint64_t unmatched = space_available(&fs->space) / copies - space_room(&fs->space, copies);
-	uint64_t matched = free_blocks / copies - MIN(free_blocks / copies, unmatched);
-	uint64_t metadata = matched * copies - zones_room_for_data(&fs->placer, matched * copies);
-	return MIN(all, matched - MIN(matched, metadata));
+	struct room_change change = {.spare = zones_unused_blocks(&fs->placer)};
+	change.freed = free_blocks - MIN(free_blocks, space_available(&fs->space) + change.spare);
+	uint64_t matched = space_room_with(&fs->space, copies, change) * copies;
+	change.taken = matched - zones_room_for_data(&fs->placer, matched);
+	return MIN(all, space_room_with(&fs->space, copies, change));
 }
 
 void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)

@@ -297,7 +297,7 @@ int device_set_draining(struct fs *fs, unsigned device, bool draining, struct er
 	int result = lock_devices(fs, error);
 	result = result ? result : check_present(fs, device, error);
 	if (!result && draining)
-		result = reliance_check(fs, device, &demands, false, error);
+		result = reliance_check(fs, device, &demands, NULL, error);
 	if (!result) {
 		pool_set_draining(fs->pool, device, draining);
 		result = explain_checkpoint(store_checkpoint_held(&fs->store), error);
@@ -307,7 +307,8 @@ int device_set_draining(struct fs *fs, unsigned device, bool draining, struct er
 }
 
 /* The device is closed before the check, so that SSDs count as room if it is the last hard disk. */
-static int begin_removal(struct fs *fs, unsigned device, const struct bytes *demands, struct error *error)
+static int begin_removal(struct fs *fs, unsigned device, const struct bytes *demands, const struct holdings *holdings,
+			 struct error *error)
 {
 	int result = check_present(fs, device, error);
 	for (unsigned other = 0; other < DEVICES_MAX && !result; other++)
@@ -317,7 +318,7 @@ static int begin_removal(struct fs *fs, unsigned device, const struct bytes *dem
 	if (result)
 		return result;
 	pool_set_leaving(fs->pool, device, true);
-	result = reliance_check(fs, device, demands, true, error);
+	result = reliance_check(fs, device, demands, holdings, error);
 	result = result ? result : mirror_hand_over(fs, device, error);
 	pool_set_leaving(fs->pool, device, !result);
 	return result;
@@ -330,9 +331,12 @@ int device_begin_removal(struct fs *fs, unsigned device, struct error *error)
 	if (result)
 		return result;
 	struct bytes demands = {0};
+	struct holdings holdings = {0};
 	reliance_measure(fs, device, &demands);
+	if (demands.length)
+		holdings_count(&holdings, fs, device);
 	result = lock_devices(fs, error);
-	result = unlock_devices(fs, result ? result : begin_removal(fs, device, &demands, error));
+	result = unlock_devices(fs, result ? result : begin_removal(fs, device, &demands, &holdings, error));
 	bytes_free(&demands);
 	return result;
 }

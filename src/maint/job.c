@@ -235,6 +235,7 @@ static void start(struct job *job)
 
 void job_resume(struct job *job, const struct job_record *record)
 {
+	job->resumed = true;
 	job->saved = true;
 	job->saved_at = runtime_now(job->fs->runtime);
 	job->earlier_blocks = record->done_blocks;
@@ -259,6 +260,7 @@ static int admit(struct job *new, struct job_watch *watch)
 		if (job->cancelled)
 			return -EAGAIN;
 		job->deadline = new->deadline;
+		job->awaits_room = false;
 		job_watch(watch, job);
 		return 1;
 	}

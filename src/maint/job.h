@@ -44,6 +44,7 @@ struct job {
 	uint64_t done_blocks, total_blocks;
 	struct bytes findings; /* records for the watchers. Old ones are dropped once every watcher has seen them. */
 	struct error error;
+	bool awaits_room; /* it goes on by itself when there is some, or when a client joins it */
 
 	/* Used only once the job is submitted. */
 	struct link link;
@@ -54,7 +55,7 @@ struct job {
 	bool advanced;	/* the deadline counts only once this is true, so that every run gets further */
 	bool cancelled; /* it ends after the current step */
 	bool suspended; /* it was cancelled by jobs_stop, and stays saved */
-	bool saved;
+	bool saved, resumed;
 	nanos saved_at;
 	uint64_t earlier_blocks; /* done before it was resumed; not in `done_blocks` or `total_blocks` */
 	int result;		 /* JOB_MORE, or the last step's, or -ECANCELED, or -ETIME at the deadline */

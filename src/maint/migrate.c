@@ -5,6 +5,7 @@
 #include "place/rebalance.h"
 #include "pool/describe.h"
 #include "pool/members.h"
+#include "repair/reliance.h"
 #include "repair/scrub.h"
 
 enum {
@@ -13,6 +14,8 @@ enum {
 };
 
 static const nanos idle_pass_pause = 200 * MILLISECOND;
+/* The passes of a removal that waits for room take at most a twentieth of the time. */
+enum { REST_FACTOR = 20 };
 
 struct migration {
 	struct job job;
@@ -21,7 +24,11 @@ struct migration {
 	struct move_scan scan;
 	uint64_t used_before_pass;
 	unsigned idle_passes;
-	struct scrub *scrub; /* checks the remaining mirror; NULL until a removal needs that */
+	bool levelling;
+	struct leveller leveller;
+	struct room_mark room;	    /* during the last pass */
+	nanos pass_began, retry_at; /* a removal that waits for room tries no sooner */
+	struct scrub *scrub;	    /* checks the remaining mirror; NULL until a removal needs that */
 };
 
 static int choose_destination(struct move_scan *scan, struct inode *inode, const struct extent *part,
@@ -37,7 +44,10 @@ static int choose_destination(struct move_scan *scan, struct inode *inode, const
 /* A removal's next pass retries the blocks that found no room, and the cached copies that were in use. */
 static void begin_pass(struct migration *migration, unsigned device)
 {
+	room_mark_set(&migration->room, &migration->job.fs->space);
+	migration->pass_began = runtime_now(migration->job.fs->runtime);
 	migration->rebalance.source = device;
+	move_scan_free(&migration->scan);
 	migration->scan = (struct move_scan){choose_destination, address_of(device, 0), address_of(device + 1, 0),
 					     .whole_files = true, .drops_cached = migration->rebalance.removing};
 }
@@ -64,14 +74,16 @@ static void migration_close(struct job *job)
 
 /* Balancing */
 
-/* Goes on with the first overfull device from that number on. Returns 0 if there is none. */
+/* Goes on with the first overfull device from that number on. After the last, it frees stranded room. */
 static int choose_source(struct migration *migration, unsigned device)
 {
 	while (device < DEVICES_MAX && !migration->rebalance.overfull[device])
 		device++;
-	if (device >= DEVICES_MAX)
-		return 0;
-	begin_pass(migration, device);
+	migration->levelling = device >= DEVICES_MAX;
+	if (migration->levelling)
+		migration->leveller = (struct leveller){migration->rebalance.copies, UINT64_MAX};
+	else
+		begin_pass(migration, device);
 	return JOB_MORE;
 }
 
@@ -84,6 +96,7 @@ static int begin_balance(struct migration *migration)
 		return result;
 	job->error = (struct error){0};
 	migration->begun = true;
+	migration->rebalance.copies = holdings_usual_copies(job->fs);
 	rebalance_measure(&migration->rebalance);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		if (migration->rebalance.overfull[device])
@@ -96,8 +109,10 @@ static int balance_step(struct job *job)
 	struct migration *migration = CONTAINER_OF(job, struct migration, job);
 	if (!migration->begun)
 		return begin_balance(migration);
-	int result = move_batch(migration);
-	return result ? result : choose_source(migration, migration->rebalance.source + 1);
+	int result = migration->levelling ? leveller_step(&migration->leveller, job->fs, &job->mover)
+					  : move_batch(migration);
+	job->done_blocks = job->mover.result.moved_blocks;
+	return result || migration->levelling ? result : choose_source(migration, migration->rebalance.source + 1);
 }
 
 struct job *balance_start(struct fs *fs)
@@ -113,11 +128,12 @@ struct job *balance_start(struct fs *fs)
 static int begin_removal(struct migration *migration)
 {
 	struct job *job = &migration->job;
+	begin_pass(migration, job->device);
 	int result = device_begin_removal(job->fs, job->device, &job->error);
 	if (result)
 		return result;
-	migration->begun = migration->rebalance.removing = job->mover.moves_deleted = true;
-	begin_pass(migration, job->device);
+	migration->begun = migration->rebalance.removing = job->mover.moves_deleted = migration->scan.drops_cached =
+		true;
 	job->total_blocks = migration->used_before_pass = job->fs->space.devices[job->device].used;
 	return JOB_MORE;
 }
@@ -151,9 +167,14 @@ static int end_removal_pass(struct migration *migration)
 		return abandon_removal(
 			job, "some blocks could not be read; check its cables and try again; 'platterfs "
 			     "scrub' names the files, and the disk can go once they are restored from a backup");
-	if (idle && used && !space_available(&fs->space))
-		return error_set(&job->error, -ENOSPC,
-				 "the other devices have filled up; add a disk, or free some space");
+	if (idle && used) {
+		migration->leveller = (struct leveller){0};
+		fs_release_room(fs);
+		reliance_find_shortage(fs, job->device, &migration->leveller);
+		migration->levelling = migration->leveller.blocks || space_available(&fs->space) < used;
+		if (migration->levelling)
+			return JOB_MORE;
+	}
 	migration->idle_passes = idle ? migration->idle_passes + 1 : 0;
 	if (migration->idle_passes == IDLE_PASSES_MAX)
 		return abandon_removal(job, "some data cannot be moved; the daemon's log tells more");
@@ -180,13 +201,26 @@ static int check_other_mirror(struct job *job, struct scrub *scrub)
 	return JOB_MORE;
 }
 
-static int removal_step(struct job *job)
+/* Moves other copies out of the way of those that the last pass left. -ENOSPC if that has made no room. */
+static int make_way(struct migration *migration)
 {
-	struct migration *migration = CONTAINER_OF(job, struct migration, job);
-	if (!migration->begun)
-		return begin_removal(migration);
-	if (device_check_leaving(job->fs, job->device, &job->error))
-		return -ENODEV;
+	struct job *job = &migration->job;
+	int result = leveller_step(&migration->leveller, job->fs, &job->mover);
+	migration->levelling = result == JOB_MORE;
+	if (result)
+		return result;
+	room_mark_lower(&migration->room, &job->fs->space);
+	if (!room_has_grown(&migration->room, &job->fs->space, 0))
+		return -ENOSPC;
+	begin_pass(migration, job->device);
+	return JOB_MORE;
+}
+
+static int go_on_removing(struct migration *migration)
+{
+	struct job *job = &migration->job;
+	if (migration->levelling)
+		return make_way(migration);
 	if (migration->scrub && !migration->scrub->nodes_done)
 		return check_other_mirror(job, migration->scrub);
 	int result = move_batch(migration);
@@ -195,6 +229,43 @@ static int removal_step(struct job *job)
 	if (migration->scrub || !pool_is_mirror(job->fs->pool, job->device))
 		return end_removal_pass(migration);
 	migration->scrub = scrub_start(job->fs);
+	return JOB_MORE;
+}
+
+/* Returns whether the job may go on. A client that joins it ends the wait too. */
+static bool await_room(struct migration *migration)
+{
+	struct job *job = &migration->job;
+	struct fs *fs = job->fs;
+	if (job->awaits_room &&
+	    (runtime_now(fs->runtime) < migration->retry_at || !room_has_grown(&migration->room, &fs->space, 0))) {
+		runtime_pause(fs->runtime, idle_pass_pause);
+		return false;
+	}
+	job->awaits_room = false;
+	migration->retry_at = 0;
+	begin_pass(migration, job->device);
+	return true;
+}
+
+static int removal_step(struct job *job)
+{
+	struct migration *migration = CONTAINER_OF(job, struct migration, job);
+	if (migration->begun && device_check_leaving(job->fs, job->device, &job->error))
+		return -ENODEV;
+	if (migration->retry_at && !await_room(migration))
+		return JOB_MORE;
+	int result = migration->begun ? go_on_removing(migration) : begin_removal(migration);
+	/* A new removal is refused at once. One that began in an earlier mount waits, as it would have there. */
+	if (result != -ENOSPC || !(migration->begun || job->resumed))
+		return result;
+	log_line("the removal of %s waits for room on the other devices; add a disk, or free some space",
+		 pool_describe(job->fs->pool, job->device).text);
+	nanos now = runtime_now(job->fs->runtime);
+	migration->retry_at = now + MAX(SECOND, (now - migration->pass_began) * REST_FACTOR);
+	room_mark_lower(&migration->room, &job->fs->space);
+	job->error = (struct error){0};
+	job->awaits_room = true;
 	return JOB_MORE;
 }
 

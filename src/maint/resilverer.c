@@ -20,7 +20,8 @@ struct resilverer {
 	struct service service;
 	struct fs *fs;
 	/* The pool's counters and the free space when the mirrors were last checked. */
-	uint64_t changes, mirror_changes, available;
+	uint64_t changes, mirror_changes;
+	struct room_mark room;
 	unsigned wanted;
 	uint64_t adjusted_at; /* the generation at which the zones were last left as they are */
 	/* The search for a witness: an inode that wants three copies. `next` is 0 while no search is needed. */
@@ -28,14 +29,19 @@ struct resilverer {
 	nanos search_at;
 };
 
+static bool lacks_a_copy(struct fs *fs)
+{
+	return mirrors_are_too_few(&fs->placer) || tree_copy_count(&fs->store) < 2;
+}
+
 static bool mirrors_need_checking(struct resilverer *resilverer)
 {
 	struct fs *fs = resilverer->fs;
 	if (resilverer->changes != fs->pool->recorded_changes || resilverer->wanted != fs->pool->mirrors_wanted ||
 	    resilverer->mirror_changes != fs->pool->mirror_changes || fs_awaits_resilverer(fs))
 		return true;
-	return mirrors_are_too_few(&fs->placer) &&
-	       space_available(&fs->space) > resilverer->available + mirrors_blocks_needed(&fs->store) / 4;
+	return lacks_a_copy(fs) &&
+	       room_has_grown(&resilverer->room, &fs->space, mirrors_blocks_needed(&fs->store) / 16);
 }
 
 static void check_mirrors(struct resilverer *resilverer)
@@ -45,10 +51,11 @@ static void check_mirrors(struct resilverer *resilverer)
 	struct error error;
 	resilverer->changes = fs->pool->recorded_changes;
 	resilverer->wanted = fs->pool->mirrors_wanted;
+	room_mark_set(&resilverer->room, &fs->space);
 	if (device_restore_mirror(fs, &error) && !resilverer->service.stopping)
 		log_line("%s", error.text);
 	resilverer->mirror_changes = fs->pool->mirror_changes;
-	resilverer->available = space_available(&fs->space);
+	room_mark_lower(&resilverer->room, &fs->space);
 	fs->resilvered_nodes = nodes;
 	waitq_wake(fs->runtime, &fs->store.progress);
 }
@@ -124,7 +131,7 @@ static nanos resilverer_step(struct service *service)
 		return AGAIN;
 	}
 	nanos next = update_wanted_mirrors(resilverer);
-	return mirrors_are_too_few(&fs->placer) ? MIN(next, runtime_now(fs->runtime) + room_poll) : next;
+	return lacks_a_copy(fs) ? MIN(next, runtime_now(fs->runtime) + room_poll) : next;
 }
 
 void resilverer_start(struct fs *fs)

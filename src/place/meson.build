@@ -11,5 +11,6 @@ sources += files(
   'rebalance.c',
   'siblings.c',
   'ssd_cache.c',
+  'steering.c',
   'zones.c',
 )

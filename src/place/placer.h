@@ -12,6 +12,7 @@ struct placer {
 	struct meta *meta;
 	struct space *space;
 	nanos zones_stay_until; /* the background does not trim the metadata zones before then */
+	nanos zones_lean_until; /* nor grow them ahead, since file data has asked for their room */
 	struct map claims_by_address, claims_by_owner;
 	struct list claims_by_age;
 	/* For each directory, by hash: the address for its next packed file. */

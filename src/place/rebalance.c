@@ -14,6 +14,7 @@ void rebalance_measure(struct rebalance *rebalance)
 	const struct space_device *devices = space->devices;
 	double used = 0, usable = 0;
 	uint64_t open = devices_for_data(space);
+	spread_foresee(&rebalance->spread, space);
 	EACH_DEVICE (device, open) {
 		used += (double)devices[device].used;
 		usable += (double)devices[device].usable;
@@ -78,6 +79,15 @@ static bool evens_out(const struct rebalance *rebalance, unsigned target, uint64
 	       rebalance->surplus[target] + (int64_t)blocks / 2 <= tolerance;
 }
 
+static bool strands_room(const struct rebalance *rebalance, unsigned target, uint64_t blocks)
+{
+	if (rebalance->copies < 2)
+		return false;
+	struct spread after = rebalance->spread;
+	spread_move(&after, rebalance->source, target, blocks);
+	return spread_capacity(&after, rebalance->copies) < spread_capacity(&rebalance->spread, rebalance->copies);
+}
+
 static bool is_emptying(const struct rebalance *rebalance)
 {
 	return rebalance->removing || space_device_is_set_aside(rebalance->placer->space, rebalance->source);
@@ -85,7 +95,9 @@ static bool is_emptying(const struct rebalance *rebalance)
 
 static bool may_take(const struct rebalance *rebalance, unsigned device, uint64_t blocks)
 {
-	return has_room(rebalance, device, blocks) && (is_emptying(rebalance) || evens_out(rebalance, device, blocks));
+	return has_room(rebalance, device, blocks) &&
+	       (is_emptying(rebalance) ||
+		(evens_out(rebalance, device, blocks) && !strands_room(rebalance, device, blocks)));
 }
 
 /*
@@ -177,6 +189,7 @@ int rebalance_file(struct rebalance *rebalance, const struct inode *inode, unsig
 		siblings_change_devices(rebalance->placer, inode, UINT64_C(1) << rebalance->source, target);
 	rebalance->surplus[rebalance->source] -= (int64_t)moving;
 	rebalance->surplus[target] += (int64_t)moving;
+	spread_move(&rebalance->spread, rebalance->source, target, moving);
 	*request = (struct place_request){.purpose = PLACE_MOVE,
 					  .blocks = moving,
 					  .copy = copy,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "place/request.h"
+#include "space/spread.h"
 
 struct rebalance {
 	struct placer *placer;
@@ -12,9 +13,11 @@ struct rebalance {
 	int64_t surplus[DEVICES_MAX]; /* blocks above the device's fair share, with planned moves included */
 	int64_t least[DEVICES_MAX];   /* the surplus at half its share; less would draw files back later */
 	bool overfull[DEVICES_MAX];   /* as of the start: only such devices give files, and they take none */
+	unsigned copies;	      /* no move may strand room for data with so many; 0 for a removal */
+	struct spread spread;	      /* with planned moves included */
 };
 
-void rebalance_measure(struct rebalance *rebalance); /* sets `surplus`, `least` and `overfull` */
+void rebalance_measure(struct rebalance *rebalance); /* sets `surplus`, `least`, `overfull` and `spread` */
 
 /* Fills in the request to move that copy's blocks off the source. -ENOENT if they should stay. May sleep. */
 MUST_USE int rebalance_file(struct rebalance *rebalance, const struct inode *inode, unsigned copy,

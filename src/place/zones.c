@@ -126,6 +126,7 @@ int zones_shrink(struct placer *placer)
 {
 	struct store *store = placer->meta->store;
 	mutex_lock(store->runtime, &store->checkpointing);
+	placer->zones_lean_until = runtime_now(store->runtime) + trim_delay;
 	int result = zones_cut(placer, nodes_kept(store, 0));
 	mutex_unlock(store->runtime, &store->checkpointing);
 	return result;
@@ -190,7 +191,8 @@ bool zones_adjust(struct placer *placer)
 {
 	struct store *store = placer->meta->store;
 	uint32_t before = store_node_count(store);
-	zones_grow_ahead(placer, 0);
+	if (runtime_now(store->runtime) >= placer->zones_lean_until)
+		zones_grow_ahead(placer, 0);
 	if (are_oversized(store) && !pool_a_mirror_sleeps(store->pool)) {
 		mutex_lock(store->runtime, &store->checkpointing);
 		if (are_oversized(store) && runtime_now(store->runtime) >= placer->zones_stay_until)

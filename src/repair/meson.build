@@ -1,5 +1,7 @@
 sources += files(
   'census.c',
+  'holdings.c',
+  'leveller.c',
   'rebuilder.c',
   'reliance.c',
   'safety.c',

@@ -1,6 +1,8 @@
 #include "repair/rebuilder.h"
 
 #include "fs/copies.h"
+#include "place/mirrors.h"
+#include "repair/leveller.h"
 #include "repair/surplus.h"
 #include "write/batch.h"
 #include "write/copies.h"
@@ -20,7 +22,8 @@ struct rebuilder {
 	bool working;
 	bool again;		  /* the last pass made progress */
 	uint64_t changes, raised; /* the space's and the backlog's counters, as the last pass saw them */
-	uint64_t available;	  /* free blocks after the last pass */
+	struct room_mark room;	  /* during the last pass */
+	struct leveller leveller; /* for the copies that found no room in this pass */
 	nanos not_before;
 	nanos unmap_at; /* when to try again what could not be unmapped for lack of room, or NEVER */
 };
@@ -115,6 +118,13 @@ static int drop_surplus(struct fs *fs, struct inode *inode)
 	return result ? result : prune_with_room(fs, inode, true);
 }
 
+/* A second mirror protects all files, so the room that it is waiting for is not spent on copies. */
+static bool is_kept_for_mirror(struct fs *fs, uint64_t blocks)
+{
+	return fs->resilverer && mirrors_are_too_few(&fs->placer) &&
+	       space_available(&fs->space) < blocks + 2 * mirrors_blocks_needed(&fs->store);
+}
+
 /* Creates the missing parts of a copy, as moves. Blocks that find no room on another disk are skipped. */
 static int rebuild_copy(struct fs *fs, struct mover *mover, struct copy_order *order, unsigned copy)
 {
@@ -129,11 +139,16 @@ static int rebuild_copy(struct fs *fs, struct mover *mover, struct copy_order *o
 			continue;
 		uint64_t end = copies.end;
 		copies_shorten(&copies, MIN(end, next + step));
+		if (is_kept_for_mirror(fs, copies.end - next))
+			break;
 		result = copies_place(&fs->writer, order, &copies);
-		if (!result && order->placed)
+		if (!result && order->placed) {
 			result = mover_stream(mover, order->inode, &copies.extents[copy]);
-		else
+		} else if (!result) {
+			leveller_add_shortage(&fs->rebuilder->leveller, &fs->space, copies_devices(&copies, ALL_MAPS),
+					      end - next);
 			copies.end = end;
+		}
 	}
 	return result;
 }
@@ -186,6 +201,25 @@ static bool serve_backlog(struct fs *fs)
 	return mover.result.moved_blocks;
 }
 
+/* Moves other copies out of the way of those that found no room. Returns whether any moved. */
+static bool make_way(struct fs *fs)
+{
+	struct leveller *leveller = &fs->rebuilder->leveller;
+	struct mover mover = fs_mover(fs);
+	int result = leveller->blocks > 0;
+	if (result)
+		fs_release_room(fs);
+	while (result == 1 && !(result = fs_check_background(fs))) {
+		serve_repairs(fs);
+		result = leveller_step(leveller, fs, &mover);
+	}
+	if (result && !ends_pass(fs, result))
+		log_line("no room was made for the copies that are lacking: %s", strerror(-result));
+	mover_close(&mover);
+	*leveller = (struct leveller){0};
+	return mover.result.moved_blocks;
+}
+
 static void run_pass(struct fs *fs)
 {
 	struct rebuilder *rebuilder = fs->rebuilder;
@@ -201,12 +235,14 @@ static void run_pass(struct fs *fs)
 	}
 	struct backlog before = fs->meta.backlog;
 	rebuilder->raised = before.raised;
+	room_mark_set(&rebuilder->room, &fs->space);
 	bool copied = before.inodes && serve_backlog(fs);
+	room_mark_lower(&rebuilder->room, &fs->space);
+	copied |= make_way(fs);
 	nanos now = runtime_now(fs->runtime);
 	rebuilder->again = fs->meta.backlog.inodes < before.inodes || fs->meta.backlog.blocks < before.blocks || copied;
 	rebuilder->not_before =
 		rebuilder->again || !before.inodes ? now : now + MAX(least_rest, (now - began) * REST_FACTOR);
-	rebuilder->available = space_available(&fs->space);
 	rebuilder->working = false;
 }
 
@@ -222,7 +258,7 @@ static bool pass_is_wanted(struct fs *fs)
 		return false;
 	return members_changed(fs) ||
 	       (fs->meta.backlog.inodes && (rebuilder->again || rebuilder->raised != fs->meta.backlog.raised ||
-					    space_available(&fs->space) > rebuilder->available));
+					    room_has_grown(&rebuilder->room, &fs->space, 0)));
 }
 
 bool rebuilder_is_busy(struct fs *fs)

@@ -1,6 +1,7 @@
 #include "repair/reliance.h"
 
 #include "base/text.h"
+#include "place/devices.h"
 #include "place/mirrors.h"
 #include "repair/safety.h"
 #include "store/zones.h"
@@ -74,34 +75,22 @@ void reliance_measure(struct fs *fs, unsigned device, struct bytes *demands)
 		measure_extent(fs, &rmap, demands);
 }
 
-/* By how much the blocks that must keep off all of `barred` exceed the room elsewhere. */
-static uint64_t shortfall(struct fs *fs, uint64_t open, const struct bytes *demands, uint64_t barred)
+void reliance_find_shortage(struct fs *fs, unsigned device, struct leveller *leveller)
 {
-	uint64_t blocks = 0;
-	ARRAY_EACH (struct room_demand, demand, demands)
-		blocks += barred & ~demand->barred ? 0 : demand->blocks;
-	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if ((open & ~barred) >> device & 1)
-			blocks -= MIN(blocks, space_device_free(&fs->space, device));
-	return blocks;
+	struct bytes demands = {0};
+	reliance_measure(fs, device, &demands);
+	ARRAY_EACH (struct room_demand, demand, &demands) {
+		uint64_t others = devices_for_data(&fs->space) & ~demand->barred, room = 0;
+		EACH_DEVICE (other, others)
+			room += space_device_free(&fs->space, other);
+		if (room < demand->blocks)
+			leveller_add_shortage(leveller, &fs->space, demand->barred, demand->blocks - room);
+	}
+	bytes_free(&demands);
 }
 
-/*
- * Checks Hall's marriage condition. A demand bars at most two disks, so the disks that several demands all bar are
- * either one demand's whole set or a single disk. Only those sets need a check.
- */
-static uint64_t worst_shortfall(struct fs *fs, uint64_t open, const struct bytes *demands)
-{
-	uint64_t lacking = 0;
-	ARRAY_EACH (struct room_demand, demand, demands)
-		lacking = MAX(lacking, shortfall(fs, open, demands, demand->barred));
-	for (unsigned other = 0; other < DEVICES_MAX; other++)
-		if (open >> other & 1)
-			lacking = MAX(lacking, shortfall(fs, open, demands, pool_same_disk(fs->pool, other)));
-	return lacking;
-}
-
-int reliance_check(struct fs *fs, unsigned device, const struct bytes *demands, bool moves, struct error *error)
+int reliance_check(struct fs *fs, unsigned device, const struct bytes *demands, const struct holdings *moves,
+		   struct error *error)
 {
 	const char *name = pool_device_name(fs->pool, device);
 	uint64_t open = 0, room = 0, needed = fs->space.reserved;
@@ -128,7 +117,7 @@ int reliance_check(struct fs *fs, unsigned device, const struct bytes *demands, 
 		return error_set(error, -ENOSPC,
 				 "the other devices lack room to do without %s: it takes %s more; " WAY_OUT, name,
 				 size_rounded((needed - room) * BLOCK_BYTES).text);
-	uint64_t lacking = moves ? worst_shortfall(fs, open, demands) : 0;
+	uint64_t lacking = moves ? holdings_excess(moves, &fs->space, device) : 0;
 	if (lacking)
 		return error_set(error, -ENOSPC,
 				 "the disks with no other copy of what %s holds lack room: it takes %s more; " WAY_OUT,

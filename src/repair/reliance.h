@@ -1,7 +1,8 @@
 /* What relies on a disk: the blocks that have no copy without it, and whether other disks could take its copies. */
 #pragma once
 
-#include "fs/fs.h"
+#include "repair/holdings.h"
+#include "repair/leveller.h"
 
 /*
  * The next blocks of the extent, from the logical block `from` on, that have no online copy. Only the lowest-numbered
@@ -16,7 +17,10 @@ bool reliance_next_lost(struct fs *fs, const struct rmap_record *rmap, uint64_t 
 void reliance_measure(struct fs *fs, unsigned device, struct bytes *demands);
 /*
  * Whether the device can be closed to new data: each of its copies must have an open disk that holds no other copy, and
- * the dirty data must fit. With `moves`, the device's contents must fit on the other disks too.
+ * the dirty data must fit. With `moves`, the device's contents must fit on the other disks too, if need be after
+ * their own copies have moved.
  */
-MUST_USE int reliance_check(struct fs *fs, unsigned device, const struct bytes *demands, bool moves,
+MUST_USE int reliance_check(struct fs *fs, unsigned device, const struct bytes *demands, const struct holdings *moves,
 			    struct error *error);
+/* Gives the leveller the device's blocks for which only the disks of their other copies have room. */
+void reliance_find_shortage(struct fs *fs, unsigned device, struct leveller *leveller);

@@ -4,4 +4,5 @@ sources += files(
   'retired.c',
   'runs.c',
   'space.c',
+  'spread.c',
 )

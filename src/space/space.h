@@ -109,18 +109,33 @@ unsigned space_copies_possible(const struct space *space, unsigned copies); /* 1
 MUST_USE int space_reserve(struct space *space, uint64_t blocks, unsigned copies);
 void space_reserve_anyway(struct space *space, uint64_t blocks, unsigned copies);
 void space_unreserve(struct space *space, uint64_t blocks, unsigned copies); /* of 0 copies: nothing */
+
+/* Blocks that are about to change hands. */
+struct room_change {
+	uint64_t freed; /* by deletions, taken to lie evenly on all disks */
+	uint64_t spare; /* that the zones can give back, on all mirrors together */
+	uint64_t taken; /* by new zones, on the disks where that costs most */
+};
+
+uint64_t space_room_with(struct space *space, unsigned copies, struct room_change change);
 /* How many blocks may be taken from this device, if it has them, without breaking a reservation. */
 uint64_t space_available_on(struct space *space, unsigned device);
 /*
- * The devices that have more room than data with so many copies can use. Each write that passes over one of them lowers
- * the volume's capacity for such data.
- */
-uint64_t space_oversized_devices(struct space *space, unsigned copies);
-/*
  * The devices, a bit for each, that so many reserved blocks may go to while the other reservations can still be kept.
- * It may lower `*blocks`.
+ * `preferred` has a device for each copy, or is 0. It may lower `*blocks`.
  */
-uint64_t space_choose_devices(struct space *space, unsigned copies, uint64_t *blocks);
+uint64_t space_choose_devices(struct space *space, unsigned copies, uint64_t preferred, uint64_t *blocks);
+
+/* The free space as it was when some work lacked room. Nothing announces new room, so such work polls against this. */
+struct room_mark {
+	uint64_t available, free[DEVICES_MAX];
+};
+
+/* Set it before the attempt and lower it afterwards, so that room which was freed meanwhile counts as new. */
+void room_mark_set(struct room_mark *mark, struct space *space);
+void room_mark_lower(struct room_mark *mark, struct space *space);
+/* Whether the volume, or any one device, has gained more than so many blocks. */
+bool room_has_grown(const struct room_mark *mark, struct space *space, uint64_t blocks);
 
 struct search {
 	unsigned device;

@@ -1,17 +1,24 @@
 #include "write/copies.h"
 
+#include "place/steering.h"
+
 void copies_release(struct writer *writer, const struct copies *copies, unsigned maps)
 {
 	EACH_COPY (copy, maps)
 		space_release(writer->space, &copies->extents[copy]);
 }
 
+static void shorten(struct writer *writer, struct copy_order *order, struct copies *copies, uint64_t end)
+{
+	EACH_COPY (copy, order->placed)
+		place_shorten(writer->placer, order->hints, &copies->extents[copy], end);
+	copies_shorten(copies, end);
+}
+
 static void add_extent(struct writer *writer, struct copy_order *order, struct copies *copies,
 		       const struct extent *extent)
 {
-	EACH_COPY (copy, order->placed)
-		place_shorten(writer->placer, order->hints, &copies->extents[copy], extent_end(extent));
-	copies_shorten(copies, extent_end(extent));
+	shorten(writer, order, copies, extent_end(extent));
 	copies->extents[extent->copy] = *extent;
 	copies->maps |= 1U << extent->copy;
 	order->placed |= 1U << extent->copy;
@@ -49,49 +56,38 @@ static int place_copy(struct writer *writer, struct copy_order *order, struct co
 	return result == -ENOSPC ? 0 : result;
 }
 
-/*
- * For each copy, the devices that it should avoid: those where the file's other copies live. A copy that has no device
- * yet is steered to an oversized disk, if there is one, by avoiding all others.
- */
-static int find_avoided(struct writer *writer, const struct copy_order *order, uint64_t logical,
-			uint64_t avoided[COPY_MAPS])
+static int find_avoided(struct writer *writer, const struct copy_order *order, const struct copies *copies,
+			struct steering *steering, uint64_t avoided[COPY_MAPS])
 {
-	const struct policy *policy = &order->inode->record.policy;
-	uint64_t homes = 0;
-	unsigned homeless = 0;
-	EACH_COPY (copy, policy_maps(policy)) {
-		int home = place_home(writer->placer, order->inode, order->hints, copy, logical);
+	/* The policy may change during a lookup. */
+	for (unsigned copy = 0; copy < COPY_MAPS; copy++)
+		steering->homes[copy] = ANY_DEVICE;
+	EACH_COPY (copy, policy_maps(&order->inode->record.policy)) {
+		int home = place_home(writer->placer, order->inode, order->hints, copy, copies->first);
 		if (home < 0)
 			return home;
-		homeless |= home == ANY_DEVICE ? 1U << copy : 0;
-		homes |= home == ANY_DEVICE ? 0 : UINT64_C(1) << home;
-		EACH_COPY (other, home == ANY_DEVICE ? 0 : ALL_MAPS & ~(1U << copy))
-			avoided[other] |= UINT64_C(1) << home;
+		steering->homes[copy] = (unsigned)home;
 	}
-	const struct pool *pool = writer->store->pool;
-	uint64_t oversized = homeless ? space_oversized_devices(writer->space, policy_copies(policy)) : 0;
-	oversized &= ~pool_whole_disks(pool, homes);
-	EACH_COPY (copy, homeless) {
-		uint64_t disk = oversized ? pool_same_disk(pool, (unsigned)__builtin_ctzll(oversized)) : UINT64_MAX;
-		avoided[copy] |= ~disk;
-		oversized &= ~disk;
-	}
+	steering->taken = order->taken | copies_devices(copies, ALL_MAPS);
+	steering->blocks = MAX(copies->end, inode_size_blocks(order->inode)) - copies->first;
+	steering_choose(steering, writer->placer, avoided);
 	return 0;
 }
 
 /*
- * Each copy gets three tries. The first avoids the disks of the file's other copies, so that each copy stays on one
- * disk. The second avoids only the disks whose room other reservations need. The third takes any disk that has no copy
- * of these blocks.
+ * Each copy gets three tries. The first goes by place/steering.h, so that each copy stays on one disk and no room is
+ * stranded. The second avoids only the disks whose room other reservations need. The third takes any disk that has no
+ * copy of these blocks.
  */
 int copies_place(struct writer *writer, struct copy_order *order, struct copies *copies)
 {
 	uint64_t avoided[COPY_MAPS] = {0}, blocks = copies->end - copies->first;
 	order->placed = 0;
-	int result = order->maps && order->inode->record.policy.more_copies
-			     ? find_avoided(writer, order, copies->first, avoided)
-			     : 0;
-	uint64_t needed = order->reserved ? ~space_choose_devices(writer->space, order->reserved, &blocks) : 0;
+	struct steering steering = {.inode = order->inode, .maps = order->maps};
+	bool steers = order->maps && order->inode->record.policy.more_copies;
+	int result = steers ? find_avoided(writer, order, copies, &steering, avoided) : 0;
+	uint64_t needed =
+		order->reserved ? ~space_choose_devices(writer->space, order->reserved, steering.devices, &blocks) : 0;
 	copies_shorten(copies, copies->first + blocks);
 	EACH_COPY (copy, order->maps)
 		result = result ? result : place_copy(writer, order, copies, copy, needed | avoided[copy]);
@@ -101,5 +97,10 @@ int copies_place(struct writer *writer, struct copy_order *order, struct copies 
 		result = result ? result : place_copy(writer, order, copies, copy, 0);
 	if (result)
 		copies_release(writer, copies, order->placed);
-	return result;
+	if (result || !steers || !order->placed)
+		return result;
+	uint64_t reach = steering_reach(&steering, writer->placer, order->taken | copies_devices(copies, ALL_MAPS));
+	if (reach < copies->end - copies->first)
+		shorten(writer, order, copies, copies->first + reach);
+	return 0;
 }

@@ -69,6 +69,7 @@ suites = [
   'ssd',
   'ssd_loss',
   'stalls',
+  'stranding',
   'standby',
   'store',
   'syncs',

@@ -106,8 +106,9 @@ int device_remove_missing(struct fs *fs, struct error *error)
 int migrate(struct machine *machine, struct job *job)
 {
 	int result;
-	while ((result = job_step(job)) == JOB_MORE)
+	while ((result = job_step(job)) == JOB_MORE && !job->awaits_room)
 		continue;
+	result = job->awaits_room ? -ENOSPC : result;
 	machine->error = job->error;
 	job_free(job);
 	return result;

@@ -34,7 +34,7 @@ struct medium *plug_in(struct machine *machine, uint64_t bytes); /* a blank disk
 void unplug(struct machine *machine, unsigned index);
 MUST_USE int add_disk(struct machine *machine, unsigned index);		/* returns its device number */
 MUST_USE int device_remove_missing(struct fs *fs, struct error *error); /* gives up every absent device */
-MUST_USE int migrate(struct machine *machine, struct job *job);		/* to its end, and closes it */
+MUST_USE int migrate(struct machine *machine, struct job *job);		/* to its end or a wait for room; closes it */
 struct job *begin_removal(struct machine *machine, unsigned device);	/* as far as closing the device */
 MUST_USE int drain(struct machine *machine, unsigned device);		/* and removes it */
 /* Degraded, with only those disks that have a bit in `disks`. */

@@ -359,6 +359,7 @@ static void run_job(struct machine *machine, struct dice *dice, struct job *job)
 		watch.job->cancelled = true;
 	}
 	while (watch.job->result == JOB_MORE) {
+		watch.job->cancelled |= watch.job->awaits_room;
 		job_await(&watch, runtime_now(machine->runtime) + SECOND);
 		watch.seen = watch.job->findings.length;
 	}

@@ -31,7 +31,7 @@ static json_t *start_job(struct moves *moves, struct client *client, const char 
 	}
 }
 
-/* Shows the job's progress until it ends, and cancels it after a signal. */
+/* Shows the job's progress until it ends or has to wait for room, and cancels it after a signal. */
 static json_t *watch_job(struct moves *moves, struct client *client)
 {
 	json_t *reply = NULL;
@@ -42,8 +42,17 @@ static json_t *watch_job(struct moves *moves, struct client *client)
 			moves->take(moves, reply);
 		progress_show(moves->label, moves->done_bytes + field_number(reply, "done"),
 			      MAX(moves->total_bytes, moves->done_bytes + field_number(reply, "total")));
-	} while (field_true(reply, "more"));
+	} while (field_true(reply, "more") &&
+		 (interrupted() || moves->cancels || !json_is_true(json_object_get(reply, "awaits_room"))));
 	progress_clear();
+	if (field_true(reply, "more")) {
+		moves->failed =
+			complain(client->path,
+				 "the other devices have filled up; add a disk, or free some space, and job %" PRIu64
+				 " goes on by itself; 'platterfs cancel' stops it",
+				 field_number(reply, "job"));
+		return reply;
+	}
 	uint64_t result = field_number(reply, "result");
 	moves->ended = reply && !result;
 	if (result == ETIME || (result == ECANCELED && (interrupted() || moves->cancels)))

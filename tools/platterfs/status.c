@@ -74,6 +74,8 @@ static void print_jobs(const json_t *status)
 			printf(" device %" PRIu64, field_number(job, "device"));
 		if (field_given(job, "user"))
 			printf(" for user %" PRIu64, field_number(job, "user"));
+		if (json_is_true(json_object_get(job, "awaits_room")))
+			printf(", waiting for room");
 		printf(", %s of %s; 'platterfs cancel MOUNT %" PRIu64 "' stops it\n",
 		       size_rounded(field_number(job, "done")).text, size_rounded(field_number(job, "total")).text,
 		       field_number(job, "job"));
