@@ -16,7 +16,8 @@ platterfs - show and steer a platterfs volume
 *platterfs defrag* [*--compact*] [*--dry-run*] [*--time-limit* _time_] [*--json*] _path_...++
 *platterfs learned* [*--json*] _mount_++
 *platterfs prefetch* [*--timeout* _time_] [*--dry-run*] [*-0*] [_path_...]++
-*platterfs stat* [*--json*] [*--watch*] _mount_++
+*platterfs stat* [*--json*] [*--watch*] [*--reset*] _mount_++
+*platterfs top* [*--json*] [*--watch*] [*--totals*] [*--interval* _time_] _mount_++
 *platterfs tune* [*--calibrate*] [*--json*] _mount_ [_key_=_value_...]++
 *platterfs status* [*--json*|*--prometheus*] [*--reset-errors*] _mount_++
 *platterfs protect* [*--list* [*-0*]] _path_++
@@ -369,8 +370,9 @@ sorted, and other threads' short reads go first.
 
 # STAT
 
-Shows what has happened since the mount: for each disk and queue the depth, rate
-and latency percentiles; seeks and their time; cache hits; readahead used and
+Shows what has happened since the mount or the last *--reset*: for each disk and queue
+the depth, rate, latency percentiles and a histogram of the requests' waits, from
+arrival to completion; seeks and their time; cache hits; readahead used and
 wasted; bad blocks; and the busiest files. A sentence says what bounds the load:
 not the disk if that is busy for less than half of the time, and otherwise seeks
 or the platter's rate, whichever takes longer. Use *--watch* while a job runs.
@@ -381,24 +383,84 @@ files, the *neighbours* of small ones, and a *prefetch*. *other* is what was rea
 checksum or to be moved.
 
 The longest stall is the most processor time for which one piece of work has kept
-all other requests waiting since the mount. It should stay under 50 ms.
+all other requests waiting. It should stay under 50 ms.
 
 Energy is an estimate for a laptop drive: 2.3 W when busy, 1.25 W when idle, 0.8 W
 asleep, and 4.5 W for the 4 seconds of each spin-up. The daemon's processor time
 counts 10 W. Sleep and spin-ups are as the daemon knows them; see SLEEP in
-*platterfs*(5). The time spent seeking comes from the drive's figures.
+*platterfs*(5).
+
+The time spent seeking, which includes waiting for the platter, is the time that the
+drive worked less what its transfers took. On the emulated drives it is within 15%, or
+within 1.5% of the busy time where there are hardly any seeks. It is too high, by up to a
+third, for files of a few megabytes on a drive that reads far past their ends, and a fifth too low
+for scattered writes of 16K on one that journals them.
+
+*--reset*
+	Print the figures, and then count anew from zero, for *top --totals* too. It is for
+	root and the user who mounted the volume, and leaves the error counts of *status*.
 
 *-w*, *--watch*
 	Go on until interrupted, with the figures of each second.
 
 *--json*
 	Print *devices* (each with its counters, *estimated_joules*, *queues*, and
-	*bound_by*: "seeks", "platter" or "other"),
+	*bound_by*: "seeks", "platter" or "other"; a queue's *waits* have *up_to_ms* and *requests*),
 	the daemon's *processor* (*seconds*, *estimated_joules* and *longest_stall_seconds*),
 	*cache* in bytes, the counters *data* (in blocks of 4K, but for
 	*inline_syncs*) and *metadata*, and *busiest_files*. Their paths start at the
 	volume's root, are always escaped, and are null for other users' files. With
 	*--watch*, one object a line.
+
+# TOP
+
+Shows who uses the disks. On a terminal it is a live screen. With *--json*, or in a pipe, it
+reports on one interval. It wakes no disk, and does not keep the volume from being unmounted.
+
+Each disk has its state, the shares of the time in which it was busy and seeking, its seeks and
+rates, and the requests in its queue.
+
+Each process has the disk time and the bytes that it caused, and below that its files and its
+metadata. What came from a cache is not counted, and readahead is. A delayed write is charged to
+the file's last writer, and a commit to whoever made the oldest change in it. The daemon's own
+jobs are in brackets, such as [scrub] or [checkpointer]. DISK names the disks that a row has ever
+used. The daemon keeps 1,024 rows: the most recent and the most costly.
+
+WOKEN BY gives the process, operation and file of each disk's last 8 wake-ups: spin-ups, and
+commands after ten idle seconds. [outside] is a program that used the drive itself. KEPT AWAKE BY
+lists what has come back again and again since the last spin-up. For an operation on a name,
+such as mkdir, the file is the directory.
+
+Ordinary users see the names of their own processes and files only. Paths start at the volume's
+root. A file is shown by its inode while its name would have to be read from a sleeping disk.
+
+On the screen *q* quits, *t* switches between the last interval and the totals, *s* sorts by
+disk time or by bytes, *f* shows every file, *w* shows every wake-up, and the arrows scroll.
+
+*-d*, *--interval* _time_
+	The time between samples, from 0.1 seconds. The default is one second.
+
+*--totals*
+	Show the time since the mount, or since *stat --reset*.
+
+*-w*, *--watch*
+	Print a report for each interval, until interrupted. With *--json*, one object a line.
+
+*--json*
+	Print *seconds*, *devices* and *processes*.
+
+	A device has *device*, *name*, *asleep*, *spin_ups*, *busy* and *seeking* (from 0 to 1),
+	*seeks_per_second*, *read_bytes_per_second*, *written_bytes_per_second*, *queue*, *woken_by*
+	(the latest first) and *kept_awake_by* (the most frequent first).
+
+	A process has *pid*, *uid* and *command*, which are null for another user's, or else *job*.
+	It has *disk_seconds*, *bytes_read*, *bytes_written* and *devices*, and so have its *metadata*
+	(or null) and each of its *files*. A file has *inode* and *path*, which is always escaped,
+	and null if the file is another user's, is deleted, or has *path_pending*.
+
+	Rows of *woken_by* and *kept_awake_by* name a process and a file in the same way, and have
+	*operation* and *seconds_ago*. The first add *spun_up* and *rest_seconds*, and the second
+	*visits* (at most one a second) and *every_seconds*.
 
 # TUNE
 
@@ -408,13 +470,17 @@ Spaces or commas separate them. The keys are *readahead*, *kernel_readahead*,
 *cache*, *cache_policy*, *commit*, *sched*, *short_max*, *slice*, *power*, *spindown*,
 *checksums* and *learn*; see *platterfs*(5).
 
+*trace*=_file_ starts a trace like that of the mount option, and *trace=off* ends it. The
+daemon creates the file, readable by its owner alone. It must not exist yet, and must lie on
+another filesystem.
+
 *--calibrate*
 	Measure each drive's rate, revolution and seek times by reading for a few
 	seconds, and keep them on the volume. The disks should be idle. A device that
 	shows no seek time gets a typical hard disk's figures, and an SSD only its rates.
 
 *--json*
-	Print *options* and *devices*.
+	Print *options*, *devices* and *trace* (the file, "on" for ordinary users, or null).
 
 # STATUS
 

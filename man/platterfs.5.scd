@@ -115,7 +115,8 @@ The last setting wins.
 
 *trace*=_FILE_
 	Record every request to the disks in _FILE_, as MSR Cambridge CSV, which
-	*platterfs-bench simulate* reads. The file is overwritten.
+	*platterfs-bench simulate* reads. The file is overwritten. *platterfs tune* starts
+	and ends a trace while the volume is mounted.
 
 *foreground*
 	Stay in the foreground, and log to standard error instead of syslog.

@@ -1,4 +1,5 @@
 sources += files(
+  'activity.c',
   'ctl.c',
   'devices.c',
   'jobs.c',

@@ -378,6 +378,7 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 
 	struct mount_options actual = *options;
 	server.runtime->lock(server.runtime);
+	this_task(server.runtime)->cause.service = "mount";
 	const char *named[DEVICES_MAX] = {source};
 	memcpy(named + 1, options->devices, options->device_count * sizeof *named);
 	struct member_search search = {named, 1 + options->device_count, options->fs.degraded, options->device_wait};

@@ -55,6 +55,7 @@ extern const struct subcommand defrag_command;
 extern const struct subcommand learned_command;
 extern const struct subcommand prefetch_command;
 extern const struct subcommand stat_command;
+extern const struct subcommand top_command;
 extern const struct subcommand tune_command;
 extern const struct subcommand label_command;
 extern const struct subcommand grow_command;

@@ -20,7 +20,7 @@ static const struct subcommand *const commands[] = {
 	&defrag_command,
 	&learned_command,
 	&prefetch_command,
-	&stat_command,
+	&stat_command, &top_command,
 	&tune_command,
 	&status_command,
 	&protect_command,

@@ -70,6 +70,12 @@ void print_json(json_t *value)
 	json_decref(value);
 }
 
+void print_json_line(const json_t *value)
+{
+	json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+	putchar('\n');
+}
+
 void set_json_path(json_t *object, const char *path)
 {
 	if (json_object_set_new(object, "path", json_string(path)) == 0)

@@ -15,6 +15,7 @@ void table_name(struct libscols_table *table, const char *name); /* a file name,
 void table_print(struct libscols_table *table);			 /* and frees it */
 
 void print_json(json_t *value); /* and releases it */
+void print_json_line(const json_t *value);
 /* Sets "path". One that is not UTF-8 goes through name_escape, and "path_escaped" is then true. */
 void set_json_path(json_t *object, const char *path);
 

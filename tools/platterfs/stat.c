@@ -1,5 +1,5 @@
-/* platterfs stat: what the disks, the queues and the cache have done, since the mount or in each second. */
-#include "client.h"
+/* platterfs stat: what the disks, the queues and the cache have done, since the mount or a reset, or in each second. */
+#include "stat.h"
 #include "command.h"
 #include "output.h"
 
@@ -32,17 +32,40 @@ static json_t *percentile(const struct class_stats *stats, double share)
 	return stats->requests ? json_real((double)class_latency(stats, share) / (double)MILLISECOND) : json_null();
 }
 
+/* Each bar of the histogram of waits is twice as wide as the one before. The first ends at 2^7 microseconds. */
+enum { FIRST_BAR_BUCKET = 28, BUCKETS_PER_BAR = 4, BARS = (LATENCY_BUCKETS - FIRST_BAR_BUCKET) / BUCKETS_PER_BAR + 1 };
+
+static double bar_limit_ms(size_t bar)
+{
+	return (double)latency_bucket_limit(FIRST_BAR_BUCKET + (unsigned)bar * BUCKETS_PER_BAR) / (double)MILLISECOND;
+}
+
+/* It ends with the last bar that has a request. */
+static json_t *describe_waits(const struct class_stats *stats)
+{
+	json_t *bars = json_array();
+	uint64_t left = stats->requests;
+	for (unsigned bar = 0, bucket = 0; left && bar < BARS; bar++) {
+		uint64_t requests = 0;
+		for (; bucket < LATENCY_BUCKETS && bucket <= FIRST_BAR_BUCKET + bar * BUCKETS_PER_BAR; bucket++)
+			requests += stats->latency[bucket];
+		left -= requests;
+		json_array_append_new(bars, json_pack("{s:f, s:I}", "up_to_ms", bar_limit_ms(bar), "requests", (json_int_t)requests));
+	}
+	return bars;
+}
+
 static json_t *describe_queue(const json_t *now, const json_t *before, double seconds)
 {
 	struct class_stats stats = {.requests = growth(now, before, "requests"), .bytes = growth(now, before, "bytes")};
 	for (size_t bucket = 0; bucket < LATENCY_BUCKETS; bucket++)
 		stats.latency[bucket] = item_number(field_list(now, "latency"), bucket) -
 					item_number(field_list(before, "latency"), bucket);
-	return json_pack("{s:I, s:I, s:I, s:f, s:f, s:{s:o, s:o, s:o}}", "depth",
+	return json_pack("{s:I, s:I, s:I, s:f, s:f, s:{s:o, s:o, s:o}, s:o}", "depth",
 			 (json_int_t)field_number(now, "depth"), "requests", (json_int_t)stats.requests, "bytes",
 			 (json_int_t)stats.bytes, "requests_per_second", (double)stats.requests / seconds,
 			 "bytes_per_second", (double)stats.bytes / seconds, "latency_ms", "p50",
-			 percentile(&stats, 0.5), "p95", percentile(&stats, 0.95), "p99", percentile(&stats, 0.99));
+			 percentile(&stats, 0.5), "p95", percentile(&stats, 0.95), "p99", percentile(&stats, 0.99), "waits", describe_waits(&stats));
 }
 
 /* A disk that rests for half of the time is not what the load waits for. */
@@ -53,6 +76,8 @@ static const char *bound_of(double seconds, double busy, double seeking)
 
 static json_t *describe_device(const json_t *now, const json_t *before)
 {
+	/* The number may have gone to another disk meanwhile. */
+	before = field_number(before, "elapsed_ns") > field_number(now, "elapsed_ns") ? NULL : before;
 	double seconds = (double)MAX(growth(now, before, "elapsed_ns"), 1) / (double)SECOND;
 	json_t *queues = json_object(), *counters = growth_of_all(now, before, "counters");
 	for (size_t index = 0; index < QUEUE_CLASSES; index++)
@@ -72,11 +97,11 @@ static json_t *describe_device(const json_t *now, const json_t *before)
 	return device;
 }
 
-static const json_t *earlier(const json_t *before, const char *list, const json_t *item, const char *key)
+json_t *matching_item(const json_t *list, const json_t *item, const char *key)
 {
-	for (size_t index = 0; index < json_array_size(field_list(before, list)); index++)
-		if (field_number(json_array_get(field_list(before, list), index), key) == field_number(item, key))
-			return json_array_get(field_list(before, list), index);
+	for (size_t index = 0; index < json_array_size(list); index++)
+		if (field_number(json_array_get(list, index), key) == field_number(item, key))
+			return json_array_get(list, index);
 	return NULL;
 }
 
@@ -89,14 +114,15 @@ static json_t *describe_patterns(const json_t *now, const json_t *before)
 	return patterns;
 }
 
-static json_t *describe(const json_t *now, const json_t *before)
+json_t *stat_describe(const json_t *now, const json_t *before)
 {
+	before = before ? before : json_object_get(now, "at_reset");
 	json_t *devices = json_array(), *files = json_array(), *item;
 	size_t index;
 	json_array_foreach (field_list(now, "disks"), index, item)
-		json_array_append_new(devices, describe_device(item, earlier(before, "disks", item, "device")));
-	json_array_foreach (field_list(now, "busiest"), index, item) {
-		const json_t *old = earlier(before, "busiest", item, "inode");
+		json_array_append_new(devices, describe_device(item, matching_item(field_list(before, "disks"), item, "device")));
+	json_array_foreach (json_object_get(now, "busiest"), index, item) {
+		const json_t *old = matching_item(json_object_get(before, "busiest"), item, "inode");
 		uint64_t read = growth(item, old, "bytes_read"), written = growth(item, old, "bytes_written");
 		if (read || written)
 			json_array_append_new(files, json_pack("{s:O, s:I, s:I}", "path", json_object_get(item, "path"),
@@ -132,6 +158,33 @@ static void print_queues(const json_t *queues)
 	table_print(table);
 }
 
+static uint64_t requests_in_bar(const json_t *queues, size_t class, size_t bar)
+{
+	return field_number(json_array_get(field_list(field_object(queues, class_names[class]), "waits"), bar), "requests");
+}
+
+static void print_waits(const json_t *queues)
+{
+	static const char full[] = "##############################";
+	uint64_t sums[BARS] = {0}, most = 0;
+	size_t first = BARS, end = 0;
+	for (size_t bar = 0; bar < BARS; bar++) {
+		for (size_t class = 0; class < QUEUE_CLASSES; class++)
+			sums[bar] += requests_in_bar(queues, class, bar);
+		most = MAX(most, sums[bar]);
+		first = sums[bar] ? MIN(first, bar) : first;
+		end = sums[bar] ? bar + 1 : end;
+	}
+	struct libscols_table *table = TABLE(">WAIT UP TO", ">SHORT", ">LONG", ">IDLE", "ALL");
+	for (size_t bar = first; bar < end; bar++) {
+		table_cell(table, "%s", duration_rounded(bar_limit_ms(bar) / 1000).text);
+		for (size_t class = 0; class < QUEUE_CLASSES; class++)
+			table_cell(table, "%" PRIu64, requests_in_bar(queues, class, bar));
+		table_cell(table, "%.*s", (int)divide_up(sums[bar] * (sizeof full - 1), MAX(most, 1)), full);
+	}
+	table_print(table);
+}
+
 static const char *bound_sentence(const char *bound)
 {
 	if (strcmp(bound, "seeks") == 0)
@@ -148,6 +201,7 @@ static void print_device(const json_t *device)
 	       duration_rounded(seconds).text);
 	puts(bound_sentence(field_text(device, "bound_by")));
 	print_queues(field_object(device, "queues"));
+	print_waits(field_object(device, "queues"));
 	printf("Disk:       %.0f%% busy; %s read, %s written, %" PRIu64 " flushes, %" PRIu64 " errors\n",
 	       MIN(field_real(device, "busy_ns") / 1e7 / seconds, 100),
 	       size_rounded(field_number(device, "bytes_read")).text,
@@ -200,7 +254,7 @@ static void print_report(const json_t *report)
 	json_array_foreach (field_list(report, "devices"), index, item)
 		print_device(item);
 	const json_t *processor = field_object(report, "processor");
-	printf("Processor:  %s in the daemon, about %.1f J; longest stall since the mount: %s\n",
+	printf("Processor:  %s in the daemon, about %.1f J; longest stall so far: %s\n",
 	       duration_rounded(field_real(processor, "seconds")).text, field_real(processor, "estimated_joules"),
 	       duration_rounded(field_real(processor, "longest_stall_seconds")).text);
 	print_cache(field_object(report, "cache"), field_object(report, "data"), json_object_get(report, "patterns"));
@@ -218,10 +272,9 @@ static void print_report(const json_t *report)
 
 static void show(const json_t *now, const json_t *before, bool json, bool watching)
 {
-	json_t *report = describe(now, before);
+	json_t *report = stat_describe(now, before);
 	if (json && watching) {
-		json_dumpf(report, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
-		putchar('\n');
+		print_json_line(report);
 	} else if (json) {
 		print_json(json_incref(report));
 	} else {
@@ -233,10 +286,14 @@ static void show(const json_t *now, const json_t *before, bool json, bool watchi
 }
 
 /* Nothing stays open between samples, so a watcher does not keep the volume from being unmounted. */
-static json_t *sample(const char *path)
+static json_t *sample(const char *path, bool reset)
 {
 	struct client client;
 	json_t *reply = client_open(&client, path) ? client_call(&client, "stat", NULL) : NULL;
+	if (reply && reset && !client_order(&client, "reset_stat", NULL)) {
+		json_decref(reply);
+		reply = NULL;
+	}
 	client_close(&client);
 	return reply;
 }
@@ -248,7 +305,7 @@ static int run_stat(const struct invocation *invocation)
 	if (watching)
 		catch_interrupts();
 	do {
-		now = sample(invocation->operands[0]);
+		now = sample(invocation->operands[0], !before && flag_given(invocation, "reset"));
 		if (now)
 			show(now, before, flag_given(invocation, "json"), watching);
 		json_decref(before);
@@ -265,6 +322,7 @@ const struct subcommand stat_command = {
 	.flags =
 		{
 			{"json", 0, NULL, "print JSON; with --watch, one object a line"},
+			{"reset", 0, NULL, "after printing the figures, count anew from zero"},
 			{"watch", 'w', NULL, "go on, with the figures of each second"},
 		},
 	.operands_min = 1,

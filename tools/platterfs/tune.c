@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "fs/options.h"
 
+#include <unistd.h>
+
 static bool succeeds(json_t *reply)
 {
 	json_decref(reply);
@@ -43,16 +45,49 @@ static void print_drives(const json_t *drives)
 	table_print(table);
 }
 
+/* The value of trace=, or NULL for any other setting. */
+static const char *trace_value(const char *setting)
+{
+	setting += strspn(setting, " ");
+	return strncasecmp(setting, "trace=", strlen("trace=")) == 0 ? setting + strlen("trace=") : NULL;
+}
+
+/* The daemon has another working directory. False after it has complained. */
+static bool add_trace(json_t *arguments, const char *value)
+{
+	bool on = true, is_switch = switch_parse(value, &on, &(struct error){0}) == 0;
+	if (!*value || (is_switch && on))
+		return !complain(NULL, "trace needs a value: trace=FILE or trace=off");
+	char *folder = *value == '/' ? text_copy("") : getcwd(NULL, 0), *path;
+	if (!folder)
+		return !complain(value, "%s", strerror(errno));
+	ASSERT(asprintf(&path, "%s%s%s", folder, *folder && folder[1] ? "/" : "", value) > 0);
+	char *escaped = name_escape(on ? path : "");
+	json_object_set_new(arguments, "trace", json_string(escaped));
+	free(escaped);
+	free(path);
+	free(folder);
+	return true;
+}
+
 /* An operand may list several with commas, as after -o. */
 static bool set_options(struct client *client, char **operands, int count)
 {
 	struct bytes settings = {0};
-	for (int index = 0; index < count; index++)
-		for (char *rest = operands[index]; rest;)
-			bytes_append(&settings, &(char *){option_list_next(&rest)}, sizeof(char *));
-	bool fine = client_order(
-		client, "set_options",
-		settings_argument((char **)(void *)settings.data, (int)(settings.length / sizeof(char *))));
+	const char *trace = NULL;
+	for (int index = 0; index < count; index++) {
+		for (char *rest = operands[index]; rest;) {
+			char *setting = option_list_next(&rest);
+			if (trace_value(setting))
+				trace = trace_value(setting);
+			else
+				bytes_append(&settings, &setting, sizeof setting);
+		}
+	}
+	json_t *arguments = settings_argument((char **)(void *)settings.data, (int)(settings.length / sizeof(char *)));
+	bool fine = !trace || (client_is_current(client) && add_trace(arguments, trace));
+	fine = fine && client_order(client, "set_options", json_incref(arguments));
+	json_decref(arguments);
 	bytes_free(&settings);
 	return fine;
 }
@@ -75,6 +110,8 @@ static int run_tune(const struct invocation *invocation)
 		print_drives(field_list(state, "devices"));
 	} else if (!changing) {
 		print_assignments(field_object(state, "options"));
+		if (field_given(state, "trace"))
+			printf("trace=%s\n", field_text(state, "trace"));
 		putchar('\n');
 		print_drives(field_list(state, "devices"));
 	}
@@ -88,6 +125,7 @@ static void explain_tune(void)
 	for (const struct mount_option *option = mount_option_table; option->name; option++)
 		if (option->show)
 			print_setting_help(option->name, option->argument, option->help);
+	print_setting_help("trace", "FILE|off", "record every disk request in a new file");
 }
 
 const struct subcommand tune_command = {
