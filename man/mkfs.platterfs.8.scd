@@ -21,18 +21,20 @@ its use. Large files need up to 0.2% of their size for each copy. So the first
 devices set no limit to how far the volume can grow.
 
 Every device is checked before any is written. One that is mounted or otherwise
-in use is always refused. One that holds a filesystem, a partition table or any
+in use is always refused, and so is a host-managed shingled (SMR) disk. One that holds a filesystem, a partition table or any
 other signature is refused without *-f*. A partition that is not aligned to 4 KiB
 gets a warning, since most disks write slowly to it. So does a USB drive whose write
 cache cannot be flushed; see GUARANTEES in *platterfs*(5).
 
 Each device becomes a hard disk or an SSD of the volume, by the kernel's rotational
-flag, and a line says which. Images, and loop devices over them, are hard disks
+flag, and a line says which. One that is flagged as an SSD but shows the seeks of a hard
+disk, as under bcache or Xen, is a hard disk. Images, and loop devices over them, are hard disks
 wherever they lie. An SSD is discarded whole. See AN SSD in *platterfs*(5).
 
 Each hard disk is measured by a short read-only calibration, from which the
 scheduler learns its rate and seek times. A device that shows no seek time, such
-as an image, gets those of a typical hard disk.
+as an image, gets those of a typical hard disk. So does one whose figures no drive could
+give, as on a busy host; *platterfs tune --calibrate* measures again.
 
 Old data on a hard disk is not erased, but no file of the new volume can show it.
 

@@ -19,7 +19,7 @@ platterfs - show and steer a platterfs volume
 *platterfs stat* [*--json*] [*--watch*] [*--reset*] _mount_++
 *platterfs top* [*--json*] [*--watch*] [*--totals*] [*--interval* _time_] _mount_++
 *platterfs tune* [*--calibrate*] [*--json*] _mount_ [_key_=_value_...]++
-*platterfs status* [*--json*|*--prometheus*] [*--reset-errors*] _mount_++
+*platterfs status* [*--json*|*--prometheus*|*--quiet*] [*--reset-errors*] _mount_++
 *platterfs protect* [*--list* [*-0*]] _path_++
 *platterfs scrub* [*--time-limit* _time_] [*--restart*] [*--json*] _path_++
 *platterfs cancel* _mount_ _job_++
@@ -490,10 +490,18 @@ a write or *scrub* has met. It marks the disks that are *asleep*, and shows the
 daemon's version: after an upgrade the old daemon serves the volume until it is
 mounted again, and a command that needs the new one says so.
 
-It exits with 3 if a device is missing, has failed or has counted errors; if a file is
+It exits with 3 if a device is missing, has failed, has vanished from the system while it
+was idle, or has counted errors or slow commands (with no answer for 5 seconds); if a file is
 damaged or cannot be read; if metadata is damaged, or is on fewer disks than it should
 be; if files lack copies that cannot be made now; or if an error has stopped the
 volume. Each disk's counts of read, write and checksum errors are kept across mounts.
+
+It warns, and leaves the exit status alone, if a writable volume is over 95% full or has
+had no whole scrub for 45 days, and if a drive has pending sectors or predicts its failure.
+
+If *smartctl*(8) is on the PATH and you may open the drives, it shows their reallocated and
+pending sectors and their temperature. It asks only drives that the volume has used in the last
+30 seconds, so that they can still fall asleep, and waits at most 5 seconds for them.
 
 When a disk with data goes away, the daemon counts the files that depend on it. Those
 with no other copy *wait for a disk*, and count as damaged once that disk is given up.
@@ -507,7 +515,10 @@ damage was found, or at the last scrub. Only root and the user who mounted the
 volume see paths. A read-only mount forgets what it found when it ends.
 
 *--reset-errors*
-	First set all disks' error counts to zero. The volume must be writable.
+	First set all disks' counts of errors and slow commands to zero. The volume must be writable.
+
+*-q*, *--quiet*
+	Print only the problems and warnings, one a line.
 
 *--json*
 	Print *healthy*, *advice* (sentences), *version* (the daemon's), *read_only*, *stopped*,
@@ -515,6 +526,13 @@ volume see paths. A read-only mount forgets what it found when it ends.
 	*metadata_disks_wanted*, *metadata_lacks_copies*, *devices* (as *device list* does),
 	*damaged_files*, *more_damaged_files* (than are listed), *unavailable_files* (that
 	wait for a disk), *copies*, *last_scrub*, *current_scrub*, *scrubbing* and *jobs*.
+
+	*warnings* are the sentences of *--quiet*. *nearly_full* goes by *size_bytes* and
+	*available_bytes*, and *scrub_overdue* by the last scrub, or else by when the volume was
+	*created*. A device also has *slow_commands* (of this mount), *stalled* (it is not answering now),
+	*vanished*, *idle_seconds* and *smart*: a row for each *drive*
+	that answered, with *predicts_failure*, *reallocated_sectors*, *pending_sectors* and
+	*temperature_celsius*, or null for those that it does not tell.
 
 	A job has its number as *job*, *kind* ("defrag", "pack", "compact", "scrub", "remove"
 	or "balance"), *device* (or null), *user* (null for root and the user who mounted the
@@ -539,11 +557,38 @@ volume see paths. A read-only mount forgets what it found when it ends.
 	*platterfs_healthy*. It exits with 0 whatever it finds. If the volume is not mounted
 	or its daemon is dead, *platterfs_healthy* and *platterfs_up* are 0.
 
-The timer *platterfs-status@*_mount_*.timer* runs it every hour. Its service fails
-unless the volume is mounted and healthy; give it an *OnFailure=* unit to be told.
+# HEALTH CHECKS
+
+The package turns on two timers, for every volume that root has mounted. After *meson install*,
+enable them yourself.
+
+*platterfs-health.timer*
+	Runs *status* every hour, which wakes no disk. It also reports a volume of _/etc/fstab_ that
+	should be mounted and is not. Its service fails while there is a problem.
+
+*platterfs-scrub.timer*
+	Each night, on mains power, scrubs the volumes whose last whole scrub is 30 days old, and
+	then checks them. A scrub that was stopped goes on the next night.
+
+Problems and warnings go to the journal. A new one is also sent by *sendmail*(8) and to a hook. A
+problem is sent again each day. A warning is sent once, and again only after two weeks without it.
+_/etc/default/platterfs_ may set:
+
+*MAILTO*=_address_
+	The default is root. Empty means no mail.
+
+*HOOK*=_program_
+	It gets the mount point and "problem" or "warning" as arguments, and the text on standard
+	input. If neither it nor the mail succeeds, the next check tries again.
+
+There are also timers for one volume, which are off until you enable them:
+*platterfs-defrag@*_mount_*.timer* (weekly), *platterfs-scrub@*_mount_*.timer* (monthly) and
+*platterfs-status@*_mount_*.timer* (hourly; its service fails unless the volume is mounted and
+healthy, for an *OnFailure=* unit). *platterfs-scrub.timer* passes over a volume whose own
+scrub timer is enabled, or masked:
 
 ```
-systemctl enable --now platterfs-status@"$(systemd-escape --path /data)".timer
+systemctl mask platterfs-scrub@"$(systemd-escape --path /data)".timer
 ```
 
 # PROTECT
@@ -745,7 +790,7 @@ use, but commands that change its devices wait.
 
 *--ssd*, *--hdd*
 	With *add* and *replace*, take the new device for an SSD, or for a hard disk,
-	whatever its rotational flag says.
+	whatever its rotational flag says or its seeks show.
 
 *--missing*
 	With *remove*, give up the missing or failed _device_, or all of them if none is

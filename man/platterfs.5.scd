@@ -430,8 +430,9 @@ mount -o spindown=10m,power=save /dev/sdb1 /data
 
 With *spindown* the daemon stops a SATA disk that nobody has used for so long, on
 any partition, with the command of *hdparm -y*. That takes root, and an adapter or
-USB enclosure that passes ATA commands on. Any other disk, such as a SAS disk or
-a RAID, gets one line in the log. Drives are made for a limited number of starts, so
+USB enclosure that passes ATA commands on. Under LUKS, LVM or md the command goes to
+the drives beneath. Any other disk, such as a SAS disk or a hardware
+RAID, gets one line in the log. Drives are made for a limited number of starts, so
 prefer minutes to seconds.
 
 A drive's own timer works too: *hdparm -S 120* sets it to 10 minutes. Avoid
@@ -454,7 +455,9 @@ timer as *spindown* too. *platterfs status* shows which disks sleep, and
   commit. A new file that does not belong on its directory's disk goes to one that
   is awake, or else to one with the metadata, until those are 15/16 full.
 - Mounting, unmounting, a failing member, and commands that read or move data, such
-  as *scrub* and its timer.
+  as the monthly *scrub*.
+
+*platterfs top* names the process, operation and file that woke each disk.
 
 An idle volume, *df*(1), *platterfs status*, readahead into the next file and
 learning wake none. Access times wait for the next change; if some ten thousand are

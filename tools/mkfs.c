@@ -4,6 +4,7 @@
 #include "disk/file.h"
 #include "fs/fs.h"
 #include "mount/mount.h"
+#include "sched/calibrate.h"
 
 #include <fcntl.h>
 #include <getopt.h>
@@ -20,6 +21,7 @@ struct override {
 };
 
 struct job {
+	struct runtime *runtime;
 	const char *const *paths;
 	unsigned count;
 	bool force, quiet;
@@ -103,7 +105,12 @@ static bool is_ssd(const struct job *job, unsigned index)
 	     override++)
 		if (names_device(override, job->paths[index]))
 			return override->ssd;
-	return system_is_solid_state(job->disks[index]->number);
+	struct disk *disk = job->disks[index];
+	disk->solid_state = system_is_solid_state(disk->number);
+	if (calibrate_correct_class(job->runtime, disk) && !job->quiet)
+		printf("%s says that it does not rotate, but it seeks like a hard disk; --ssd would overrule that.\n",
+		       disk->name);
+	return disk->solid_state;
 }
 
 static int check_job(const struct job *job, struct error *error)
@@ -258,7 +265,7 @@ static int prepare_disks(struct job *job, struct error *error)
 	int result = 0;
 	for (unsigned index = 0; index < job->count && result == 0; index++)
 		result = check_disk(job, job->disks[index], error);
-	for (unsigned index = 0; index < job->count; index++)
+	for (unsigned index = 0; index < job->count && result == 0; index++)
 		job->disks[index]->solid_state = job->ssds[index] = is_ssd(job, index);
 	result = result ? result : check_copies(job, error);
 	for (unsigned index = 0; index < job->count && result == 0; index++)
@@ -308,8 +315,9 @@ static void print_summary(const struct job *job, uint64_t bytes)
 	free(label);
 }
 
-static int format(struct job *job, struct runtime *runtime, struct error *error)
+static int format(struct job *job, struct error *error)
 {
+	struct runtime *runtime = job->runtime;
 	int result = 0;
 	for (unsigned index = 0; index < job->count && result == 0; index++)
 		result = create_image(job, index, error);
@@ -340,9 +348,9 @@ int main(int count, char **words)
 	if (status >= 0)
 		return status;
 	struct error error;
-	struct runtime *runtime = runtime_create();
+	struct runtime *runtime = job.runtime = runtime_create();
 	runtime->lock(runtime);
-	int result = format(&job, runtime, &error);
+	int result = format(&job, &error);
 	runtime->unlock(runtime);
 	runtime_destroy(runtime);
 	if (result == 0)

@@ -1,6 +1,6 @@
 /*
- * The request behind `platterfs top`: who has used the disks, and who woke them. Looking must wake no disk, so a name is
- * left out if it is not in memory and the metadata's disks sleep.
+ * The request behind `platterfs top`: who has used the disks, and who woke them. Looking must wake no disk, so a name
+ * is left out if it is not in memory and the metadata's disks sleep.
  */
 #include "ctl/request.h"
 
@@ -47,14 +47,15 @@ static json_t *describe_actor(const struct ctl_call *call, const struct cause *c
 	bool shown = is_process && (ctl_is_administrator(call) || cause->uid == call->caller->uid);
 	const char *service = is_process ? NULL : cause->service ? cause->service : "kernel";
 	return json_pack("{s:s?, s:o?, s:o?, s:o?}", "job", service, "pid", shown ? json_integer(cause->process) : NULL,
-			 "uid", shown ? json_integer(cause->uid) : NULL, "command", shown ? ctl_name(cause->command) : NULL);
+			 "uid", shown ? json_integer(cause->uid) : NULL, "command",
+			 shown ? ctl_name(cause->command) : NULL);
 }
 
 static json_t *describe_file(struct naming *naming, uint64_t inode)
 {
 	json_t *path = inode ? find_path(naming, inode) : json_null();
-	return json_pack("{s:o?, s:o?, s:b}", "inode", inode ? json_integer((json_int_t)MIN(inode, ID_MAX)) : NULL, "path", path,
-			 "path_pending", !path);
+	return json_pack("{s:o?, s:o?, s:b}", "inode", inode ? json_integer((json_int_t)MIN(inode, ID_MAX)) : NULL,
+			 "path", path, "path_pending", !path);
 }
 
 static json_t *describe_row(struct naming *naming, const struct ledger_row *row, bool active)
@@ -120,19 +121,23 @@ static json_t *describe_disk(struct naming *naming, unsigned device)
 		struct wakeup *wakeup = &history.wakeups[index];
 		wakeup->cause.service = wakeup->by_others ? "outside" : wakeup->cause.service;
 		json_t *object = describe_cause(naming, &wakeup->cause, now - wakeup->time);
-		json_object_update_new(object, json_pack("{s:b, s:f}", "spun_up", wakeup->spun_up, "rest_seconds", to_seconds(wakeup->rest)));
+		json_object_update_new(object, json_pack("{s:b, s:f}", "spun_up", wakeup->spun_up, "rest_seconds",
+							 to_seconds(wakeup->rest)));
 		json_array_append_new(wakeups, object);
 	}
 	qsort(history.visitors, history.visitor_count, sizeof *history.visitors, more_frequent_first);
-	for (const struct visitor *visitor = history.visitors; visitor < history.visitors + history.visitor_count; visitor++) {
+	for (const struct visitor *visitor = history.visitors; visitor < history.visitors + history.visitor_count;
+	     visitor++) {
 		json_t *object = describe_cause(naming, &visitor->cause, now - visitor->last);
 		double span = to_seconds(visitor->last - visitor->first);
-		json_object_update_new(object, json_pack("{s:I, s:o?}", "visits", (json_int_t)visitor->visits, "every_seconds",
-					 visitor->visits > 1 ? json_real(span / (double)(visitor->visits - 1)) : NULL));
+		json_object_update_new(
+			object,
+			json_pack("{s:I, s:o?}", "visits", (json_int_t)visitor->visits, "every_seconds",
+				  visitor->visits > 1 ? json_real(span / (double)(visitor->visits - 1)) : NULL));
 		json_array_append_new(visitors, object);
 	}
-	return json_pack("{s:i, s:b, s:o, s:o}", "device", device, "asleep", pool_member_sleeps(fs->pool, device), "woken_by",
-			 wakeups, "kept_awake_by", visitors);
+	return json_pack("{s:i, s:b, s:o, s:o}", "device", device, "asleep", pool_member_sleeps(fs->pool, device),
+			 "woken_by", wakeups, "kept_awake_by", visitors);
 }
 
 /* "since" is the "charges" of an earlier reply. Rows that have not changed since then come with their totals alone. */

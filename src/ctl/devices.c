@@ -5,6 +5,7 @@
 #include "maint/migrate.h"
 #include "mount/mount.h"
 #include "pool/bad.h"
+#include "sched/calibrate.h"
 #include "sched/hindrance.h"
 
 #include <uuid/uuid.h>
@@ -56,8 +57,8 @@ static json_t *describe_device(const struct ctl_call *call, unsigned device)
 	json_object_set_new(row, "asleep", json_boolean(pool_member_sleeps(fs->pool, device)));
 	const struct queue *queue = pool_queue(fs->pool, device);
 	json_object_update_new(row, json_pack("{s:I, s:b, s:b}", "slow_commands",
-					      count_of(queue ? queue->stats.slow_commands : 0), "stalled",
-					      queue_hindrance(queue) == HINDRANCE_STALLED, "failing",
+					      count_of(queue ? queue->stats.slow_commands - queue->slow_forgiven : 0),
+					      "stalled", queue_hindrance(queue) == HINDRANCE_STALLED, "failing",
 					      queue && queue_is_sick(queue)));
 	return row;
 }
@@ -113,6 +114,8 @@ int request_device_add(struct ctl_call *call)
 		result = call->host->open_disk(call->host, path, identity, &disk, &call->error);
 		if (!result && ssd >= 0)
 			disk->solid_state = ssd;
+		else if (!result)
+			calibrate_correct_class(call->fs->runtime, disk);
 		result = result ? result : device_add(call->fs, disk, &addition, &call->error);
 	}
 	return result < 0 ? result

@@ -113,8 +113,8 @@ json_t *ctl_describe_jobs(const struct fs *fs); /* those that are running */
 	X(job_wait, ANYONE, READS)                            \
 	X(job_cancel, ANYONE, READS)                          \
 	X(stat, ANYONE, READS)                                \
-	X(reset_stat, ADMINISTRATOR, READS) \
-	X(activity, ANYONE, READS) \
+	X(reset_stat, ADMINISTRATOR, READS)                   \
+	X(activity, ANYONE, READS)                            \
 	X(get_options, ANYONE, READS)                         \
 	X(set_options, ADMINISTRATOR, READS | TAKES_SETTINGS) \
 	X(get_label, ANYONE, READS)                           \

@@ -65,6 +65,45 @@ static void reply_with_files(struct ctl_call *call, const struct census_totals *
 		  "counted", totals->complete, "counting", totals->counting);
 }
 
+static void free_probe(struct request *probe)
+{
+	free(probe->buffer);
+	free(probe);
+}
+
+/* Nothing else would notice that an idle disk is gone. Only a command that fails sets it aside, so we send it one. */
+static bool check_vanished(struct queue *queue)
+{
+	if (!queue || queue->dead || !queue->disk->has_vanished || !queue->disk->has_vanished(queue->disk))
+		return false;
+	if (!queue->stats.classes[QUEUE_SHORT].depth) {
+		struct request *probe = allocate(sizeof *probe);
+		*probe = (struct request){.op = DISK_READ,
+					  .class = QUEUE_SHORT,
+					  .blocks = 1,
+					  .buffer = allocate_aligned(BLOCK_BYTES),
+					  .done = free_probe};
+		queue_submit(queue, probe);
+	}
+	return true;
+}
+
+/* The reply of "devices", with what only `status` needs. */
+static int reply_with_devices(struct ctl_call *call)
+{
+	int result = request_devices(call);
+	size_t index;
+	json_t *row;
+	json_array_foreach (json_object_get(call->reply, "devices"), index, row) {
+		struct queue *queue =
+			pool_queue(call->fs->pool, (unsigned)json_integer_value(json_object_get(row, "device")));
+		nanos idle = queue && !queue->in_flight ? runtime_now(call->fs->runtime) - queue->rested_since : 0;
+		json_object_update_new(row, json_pack("{s:f, s:b}", "idle_seconds", to_seconds(idle), "vanished",
+						      check_vanished(queue)));
+	}
+	return result;
+}
+
 /* "recount" says whether to count unsafe files afresh; see enum recount. Without it they are if that is cheap. */
 int request_status(struct ctl_call *call)
 {
@@ -94,7 +133,9 @@ int request_status(struct ctl_call *call)
 		  "missing_bytes", bytes_of(totals.lacking_blocks), "working",
 		  rebuilder_is_busy(fs) || (exposed && fs->maintaining.owner));
 	ctl_reply(call, "{s:o}", "jobs", ctl_describe_jobs(fs));
-	return request_devices(call);
+	const struct inode *root = inode_cached(&fs->meta, ROOT_INODE);
+	ctl_reply(call, "{s:I}", "created", (json_int_t)(root ? MAX(root->record.btime.tv_sec, 0) : 0));
+	return reply_with_devices(call);
 }
 
 /* The files from the inode "from" on that are not safe, each with its bytes that cannot be read; "next" goes on. */

@@ -40,8 +40,8 @@ static json_t *describe_queue(struct fs *fs, unsigned device, bool at_reset)
 	for (unsigned index = 0; index < QUEUE_CLASSES; index++)
 		json_array_append_new(classes, describe_class(&stats->classes[index]));
 	return json_pack("{s:i, s:o, s:I, s:o, s:o, s:I}", "device", device, "name", ctl_name(queue->disk->name),
-			 "elapsed_ns", (json_int_t)elapsed, "counters", counters,
-			 "classes", classes, "head_offset", bytes_of(queue->sched.head));
+			 "elapsed_ns", (json_int_t)elapsed, "counters", counters, "classes", classes, "head_offset",
+			 bytes_of(queue->sched.head));
 }
 
 static int busier_first(const void *one, const void *other)
@@ -113,10 +113,9 @@ int request_stat(struct ctl_call *call)
 	json_object_update_new(call->reply, describe_counters(call, false));
 	if (call->host->at_reset.processor)
 		ctl_reply(call, "{s:o}", "at_reset", describe_counters(call, true));
-	ctl_reply(call, "{s:{s:I, s:I, s:I, s:I}, s:I}",
-		  "cache", "size", (json_int_t)fs->options.cache.bytes, "cached", bytes_of(fs->cache.slabs.pages),
-		  "dirty", bytes_of(cache_unwritten_pages(&fs->cache)), "ahead", bytes_of(fs->cache.ahead_pages),
-		  "longest_hold_ns", (json_int_t)fs->runtime->longest_hold);
+	ctl_reply(call, "{s:{s:I, s:I, s:I, s:I}, s:I}", "cache", "size", (json_int_t)fs->options.cache.bytes, "cached",
+		  bytes_of(fs->cache.slabs.pages), "dirty", bytes_of(cache_unwritten_pages(&fs->cache)), "ahead",
+		  bytes_of(fs->cache.ahead_pages), "longest_hold_ns", (json_int_t)fs->runtime->longest_hold);
 	/* Finding the names may read the disk, which a benchmark would then count. */
 	return counters_only ? 0 : ctl_reply(call, "{s:o}", "busiest", busiest_files(call));
 }

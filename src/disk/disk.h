@@ -67,6 +67,8 @@ struct disk {
 	int (*spin_down)(struct disk *);
 	/* Any task may call this, even with commands in flight. It sleeps. The blocks may hold anything afterwards. */
 	int (*discard)(struct disk *, uint64_t block, uint64_t blocks);
+	/* Whether the system says that the device is gone. It sends no command, and never sleeps. May be NULL. */
+	bool (*has_vanished)(const struct disk *);
 	/* Updates `blocks`, for a device that has grown. */
 	int (*measure)(struct disk *);
 	void (*close)(struct disk *);

@@ -249,6 +249,11 @@ static int read_geometry(struct file_disk *file, struct error *error)
 	return result < 0 ? refuse(file, result, error) : 0;
 }
 
+static bool has_vanished(const struct disk *disk)
+{
+	return !system_has_device(disk->number);
+}
+
 /* An absolute path is kept as given: /dev/disk/by-id/X identifies a disk better than the /dev/sdX behind it. */
 static void read_names(struct disk *disk, const char *path)
 {
@@ -257,6 +262,7 @@ static void read_names(struct disk *disk, const char *path)
 	free(real);
 	if (!disk->number)
 		return;
+	disk->has_vanished = system_has_device(disk->number) ? has_vanished : NULL; /* /sys may not be mounted */
 	system_read_serial(disk->number, disk->serial);
 	dev_t drives[DRIVES_MAX];
 	disk->drives.count = system_list_drives(disk->number, drives);
@@ -274,6 +280,11 @@ static int attach(struct file_disk *file, const char *path, enum file_access acc
 	read_names(&file->disk, path);
 	if (!file->disk.number && !S_ISREG(status.st_mode))
 		return error_set(error, -ENOTBLK, "%s is neither a block device nor an image file", file->disk.name);
+	if (file->disk.number && !file->disk.read_only && system_is_host_managed(file->disk.number))
+		return error_set(error, -EOPNOTSUPP,
+				 "%s is a host-managed shingled (SMR) disk, which cannot be overwritten in place; use "
+				 "a conventional one",
+				 file->disk.name);
 	int result = open_for_transfers(file, path, error);
 	if (result == 0 && access != FILE_PEEK)
 		result = take_ownership(file, path, error);

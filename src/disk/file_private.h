@@ -22,7 +22,8 @@ struct file_disk {
 	struct list waiting, finished; /* commands */
 	bool interrupted;
 	bool logged_full;
-	bool hides_power_mode; /* the drive has refused CHECK POWER MODE */
+	unsigned refusals;     /* of CHECK POWER MODE, in a row */
+	uint64_t own_requests; /* ATA commands that the kernel has counted as reads */
 
 	int hidden_caches[DRIVES_MAX]; /* descriptors of the drives that we must flush ourselves */
 	unsigned hidden_cache_count;

@@ -159,28 +159,6 @@ struct file_identity system_identify_storage(const char *path)
 	return *behind.text ? behind : file_identify(path);
 }
 
-void system_read_serial(dev_t device, char serial[MEMBER_SERIAL_MAX + 1])
-{
-	/* For virtio; for NVMe and MMC; for SCSI, SATA and USB. The kernel answers from memory. */
-	static const struct {
-		const char *name;
-		size_t skip;
-	} sources[] = {{"serial"}, {"device/serial"}, {"device/vpd_pg80", VPD_HEADER_BYTES}};
-	char text[256], name[32];
-	const char *drive = system_read_attribute(device, "partition", text, sizeof(text)) ? "../" : "";
-	*serial = 0;
-	for (size_t index = 0; index < COUNT_OF(sources) && !*serial; index++) {
-		(void)snprintf(name, sizeof(name), "%s%s", drive, sources[index].name);
-		size_t first = sources[index].skip, end = system_read_attribute(device, name, text, sizeof(text));
-		while (first < end && !isgraph((unsigned char)text[first]))
-			first++;
-		while (first < end && !isgraph((unsigned char)text[end - 1]))
-			end--;
-		if (first < end)
-			(void)snprintf(serial, MEMBER_SERIAL_MAX + 1, "%.*s", (int)(end - first), text + first);
-	}
-}
-
 static void add_drives(dev_t device, dev_t drives[DRIVES_MAX], unsigned *count)
 {
 	dev_t whole;
@@ -215,6 +193,52 @@ static dev_t only_drive(dev_t device)
 {
 	dev_t drives[DRIVES_MAX];
 	return system_list_drives(device, drives) == 1 ? drives[0] : device;
+}
+
+void system_read_serial(dev_t device, char serial[MEMBER_SERIAL_MAX + 1])
+{
+	/* For virtio; for NVMe and MMC; for SCSI, SATA and USB. The kernel answers from memory. */
+	static const struct {
+		const char *name;
+		size_t skip;
+	} sources[] = {{"serial"}, {"device/serial"}, {"device/vpd_pg80", VPD_HEADER_BYTES}};
+	char text[256];
+	dev_t drive = only_drive(device);
+	*serial = 0;
+	for (size_t index = 0; index < COUNT_OF(sources) && !*serial; index++) {
+		size_t first = sources[index].skip,
+		       end = system_read_attribute(drive, sources[index].name, text, sizeof(text));
+		while (first < end && !isgraph((unsigned char)text[first]))
+			first++;
+		while (first < end && !isgraph((unsigned char)text[end - 1]))
+			end--;
+		if (first < end)
+			(void)snprintf(serial, MEMBER_SERIAL_MAX + 1, "%.*s", (int)(end - first), text + first);
+	}
+}
+
+bool system_has_device(dev_t device)
+{
+	char text[32];
+	system_read_attribute(device, "size", text, sizeof(text));
+	dev_t drives[DRIVES_MAX];
+	unsigned count = strtoull(text, NULL, 10) ? system_list_drives(device, drives) : 0;
+	/* A mapping outlives its disk, and is left with a link that leads nowhere. */
+	for (unsigned index = 0; index < count; index++) {
+		glob_t links = glob_sysfs(drives[index], "slaves/*");
+		bool orphaned = links.gl_pathc;
+		globfree(&links);
+		if (!orphaned)
+			return true;
+	}
+	return false;
+}
+
+bool system_is_host_managed(dev_t device)
+{
+	char text[32];
+	system_read_attribute(device, "queue/zoned", text, sizeof(text));
+	return strcmp(text, "host-managed") == 0;
 }
 
 uint64_t system_drive_id(dev_t drive)
@@ -254,10 +278,9 @@ bool system_may_hide_cache(dev_t drive)
 	return is_on_usb(drive) && strcmp(text, "write through") == 0;
 }
 
-struct system_power system_read_power(dev_t device)
+struct system_power system_read_power(dev_t drive)
 {
 	enum { READS_FIELD = 0, WRITES_FIELD = 4 };
-	dev_t drive = only_drive(device);
 	struct system_power power = {.timed_by_commands = is_on_usb(drive)};
 	char text[256], *next = text;
 	system_read_attribute(drive, "stat", text, sizeof(text));

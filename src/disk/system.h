@@ -32,10 +32,13 @@ struct file_identity file_identify(const char *path);  /* of the file or device 
 bool file_is_same(const char *one, const char *other); /* both paths lead to one file or device */
 /* The identity of the image behind a loop device; for any other path, file_identify. */
 struct file_identity system_identify_storage(const char *path);
-/* The serial number of the device's drive, or "". */
+/* The serial number of the one drive beneath the device, or "". */
 void system_read_serial(dev_t device, char serial[MEMBER_SERIAL_MAX + 1]);
 /* The whole disks beneath a device: through partitions, device-mapper, md and bcache. Returns how many. */
 unsigned system_list_drives(dev_t device, dev_t drives[DRIVES_MAX]);
+/* False once the device, or every drive beneath it, has been unplugged. It sends no command. */
+bool system_has_device(dev_t device);
+bool system_is_host_managed(dev_t device); /* a shingled disk that takes writes only in order */
 /* An ID that all namespaces of one NVMe drive share. Serial numbers would not do: USB bridges make them up. */
 uint64_t system_drive_id(dev_t drive);
 /* The kernel takes a USB drive that does not report a write cache to have none, and sends it no flushes. */
@@ -43,13 +46,13 @@ bool system_may_hide_cache(dev_t drive);
 int system_open_device(dev_t device);	       /* read-only; a descriptor, or -1 */
 uint64_t system_partition_start(dev_t device); /* in bytes; 0 for a whole disk */
 
-/* The state of the one drive beneath a device, as far as the kernel knows it without a command. */
+/* The state of a drive, as far as the kernel knows it without a command. */
 struct system_power {
 	bool suspended;		/* by runtime power management; any command would wake it */
 	bool timed_by_commands; /* any command may restart an idle timer: the kernel's, or a USB enclosure's */
 	uint64_t requests;	/* reads and writes completed */
 };
 
-struct system_power system_read_power(dev_t device);
+struct system_power system_read_power(dev_t drive);
 /* By the rotational flag; false for 0. A loop device only inherits the flag, and counts as a hard disk. */
 bool system_is_solid_state(dev_t device);

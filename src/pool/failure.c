@@ -117,6 +117,9 @@ void pool_reset_errors(struct pool *pool, unsigned device)
 {
 	ASSERT(device < DEVICES_MAX);
 	pool->members[device].record.errors = (struct member_errors){0};
+	struct queue *queue = pool_queue(pool, device);
+	if (queue)
+		queue->slow_forgiven = queue->stats.slow_commands;
 }
 
 int pool_flush_exposed(struct pool *pool)

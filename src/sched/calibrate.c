@@ -152,6 +152,18 @@ static void measure(struct calibrator *calibrator, struct calibration *result)
 	result->inner_rate = measure_rate(calibrator, true);
 }
 
+/* A busy host, a cache or a network can give any figures. Those of an array may add up the rates of its drives. */
+bool calibration_is_possible(const struct calibration *figures, const struct disk *disk)
+{
+	const uint64_t rate_min = 5 * MIB, drive_rate_max = GIB, array_drives_max = 16;
+	const nanos track_seek_max = 15 * MILLISECOND, full_seek_max = 100 * MILLISECOND;
+	bool is_array = disk->drives.count > 1 || disk->optimal_blocks;
+	return figures->inner_rate >= rate_min &&
+	       figures->outer_rate <= drive_rate_max * (is_array ? array_drives_max : 1) &&
+	       figures->inner_rate <= figures->outer_rate * 3 / 2 && figures->outer_rate <= figures->inner_rate * 4 &&
+	       figures->seek_track_ns <= track_seek_max && figures->seek_full_ns <= full_seek_max;
+}
+
 int calibrate(struct queue *queue, struct calibration *result)
 {
 	*result = (struct calibration){0};
@@ -167,7 +179,24 @@ int calibrate(struct queue *queue, struct calibration *result)
 		timed_read(&calibrator, random_below(&calibrator, blocks), 1);
 	measure(&calibrator, result);
 	free(calibrator.buffer);
-	if (calibrator.result)
+	if (calibrator.result || !calibration_is_possible(result, queue->disk))
 		*result = (struct calibration){0};
 	return calibrator.result;
+}
+
+bool calibrate_correct_class(struct runtime *runtime, struct disk *disk)
+{
+	/* The quickest hard disks take this long for an average read; an SSD behind a network takes less. */
+	const nanos access_min = 4 * MILLISECOND;
+	const struct sched_settings settings = SCHED_SETTINGS_DEFAULT;
+	if (!disk->solid_state)
+		return false;
+	disk->solid_state = false;
+	struct calibration figures;
+	struct queue *queue = queue_start(runtime, disk, &settings);
+	bool seeks = calibrate(queue, &figures) == 0 && figures.seek_full_ns >= 2 * instant &&
+		     figures.seek_average_ns + figures.revolution_ns / 2 >= access_min;
+	queue_stop(queue);
+	disk->solid_state = !seeks;
+	return seeks;
 }

@@ -88,7 +88,9 @@ void queue_submit(struct queue *queue, struct request *request)
 	request->patient |= this_task(queue->runtime)->patient;
 	request->restores = this_task(queue->runtime)->restores;
 	request->cause = this_task(queue->runtime)->cause;
-	request->cause.metadata |= request->stream == STREAM_METADATA;
+	/* Frames of the log, labels and stamps belong to no stream. */
+	request->cause.metadata |=
+		request->stream == STREAM_METADATA || (!request->stream && request->op != DISK_FLUSH);
 	request->counted_as = request->class;
 	queue->stats.classes[request->class].depth++;
 	sched_add(&queue->sched, request, now);

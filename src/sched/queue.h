@@ -65,6 +65,7 @@ struct queue {
 	struct sched sched;
 	struct queue_stats stats;
 	struct queue_stats at_reset; /* what they were at `stat --reset`; they themselves only ever grow */
+	uint64_t slow_forgiven;	     /* `slow_commands` at the last `status --reset-errors` */
 	struct task *dispatcher;
 	bool stopping, interrupted;
 	nanos rested_since;

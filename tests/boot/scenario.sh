@@ -64,6 +64,7 @@ a_reboot_keeps_unsynced_data() {
 the_timers_and_their_services_run() {
 	systemctl enable --now platterfs-{status,scrub,defrag}@srv-data.timer
 	systemctl start platterfs-{status,scrub,defrag}@srv-data.service
+	systemctl start platterfs-{health,scrub}.service
 }
 
 a_mount_by_systemd_outlives_the_service_that_asked() {

@@ -23,6 +23,14 @@ def test_the_rotational_flag_decides_unless_the_user_does(workshop):
     assert column(volume, "class") == ["hdd", "hdd"]
 
 
+def test_measured_seeks_overrule_a_wrong_flag(workshop):
+    disk = workshop.emulated_disk(64 * 1024 * MIB)
+    Path("/sys/block", disk.path.name, "queue/rotational").write_text("0")
+    disk.tell("timing on")
+    # A busy machine can spoil a measurement, which is then discarded.
+    wait_until(lambda: "seeks like a hard disk" in run("mkfs.platterfs", "-f", disk).stdout, "a measurement", 100)
+
+
 def test_a_loop_device_does_not_become_an_ssd_by_where_its_image_lies(workshop):
     disk = workshop.disk("loop", SMALL)
     flag = Path("/sys/block", disk.path.name, "queue/rotational")

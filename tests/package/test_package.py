@@ -14,7 +14,7 @@ from harness import BUILD, GIB, SOURCE, run
 
 pytestmark = pytest.mark.time_limit(600)
 
-OVERLAID = ["/usr", "/etc", "/var/lib/dpkg", "/var/log"]
+OVERLAID = ["/usr", "/etc", "/var/lib", "/var/log"]
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 PROGRAMS = ["bin/platterfs", "bin/platterfs-bench", *(f"sbin/{job}.platterfs" for job in ("mkfs", "mount", "fsck"))]
 
@@ -162,15 +162,74 @@ def test_udev_leaves_other_filesystems_alone(system):
 
 
 @pytest.mark.parametrize("job", ["scrub", "defrag", "status"])
-def test_a_timer_is_off_until_enabled_and_its_command_works(system, scratch, job):
-    assert system.shell("find /etc/systemd -name 'platterfs*'") == ""
+def test_a_volumes_own_timer_is_off_until_enabled_and_its_command_works(system, scratch, job):
+    assert system.shell("find /etc/systemd -name 'platterfs*@*'") == ""
     unit = f"platterfs-{job}@{system.shell(f'systemd-escape --path {scratch}').strip()}"
     assert system.run("systemd-analyze", "verify", "--man=no", f"{unit}.timer", f"{unit}.service").stderr == ""
     system.run("systemctl", "--root=/", "enable", f"{unit}.timer")
-    assert "timers.target.wants" in system.shell("find /etc/systemd -name 'platterfs*'")
+    assert "timers.target.wants" in system.shell("find /etc/systemd -name 'platterfs*@*'")
     command = re.search(r"^ExecStart=(.*)", system.shell(f"cat /lib/systemd/system/platterfs-{job}@.service"), re.M)[1]
     system.run("mount", "-t", "platterfs", system.formatted_disk(), scratch)
     system.shell(f"seq 100000 >{scratch}/file; {command.replace('%f', str(scratch))}; umount {scratch}")
+
+
+def start_service(system, name):
+    command = re.search(r"^ExecStart=(.*)", system.shell(f"cat /lib/systemd/system/platterfs-{name}.service"), re.M)[1]
+    return system.run(*command.split(), check=False)
+
+
+def test_the_package_scrubs_each_mounted_volume_once_a_month(system, workshop):
+    for name in ("health", "scrub"):
+        assert system.shell(f"systemctl --root=/ is-enabled platterfs-{name}.timer") == "enabled\n"
+        units = (f"platterfs-{name}.{kind}" for kind in ("timer", "service"))
+        assert system.run("systemd-analyze", "verify", "--man=no", *units).stderr == ""
+    system.set_fstab("")
+    plain, bound, own_timer = (workshop.new_folder(name) for name in ("my data é", "bound", "own"))
+    for folder in plain, own_timer:
+        system.run("mount", "-t", "platterfs", system.formatted_disk(), folder)
+    system.run("mount", "--bind", plain, bound)
+    system.shell(f"systemctl --root=/ enable platterfs-scrub@$(systemd-escape --path {own_timer}).timer")
+    assert [start_service(system, "scrub").stdout.count("Scrubbing") for _ in range(2)] == [1, 0]
+    scrubs = [
+        json.loads(system.run("platterfs", "status", "--json", f).stdout)["last_scrub"] for f in (plain, own_timer)
+    ]
+    assert scrubs[0] and not scrubs[1]
+    system.run("umount", bound, plain, own_timer)
+
+
+def test_warnings_reach_the_journal_each_time_and_the_mail_and_the_hook_when_they_are_news(system, workshop):
+    folder, absent = workshop.new_folder("my data"), workshop.new_folder()
+    for name in ("sendmail", "hook"):
+        script = f'#!/bin/sh\n[ ! -e /run/down ] || exit 1\n{{ echo "{name} $*"; cat; }} >>/run/sent\n'
+        system.shell(f"rm -f /usr/sbin/{name}; cat >/usr/sbin/{name}; chmod +x /usr/sbin/{name}", input=script)
+    system.run("tee", "--append", "/etc/default/platterfs", input="HOOK=/usr/sbin/hook\r\n")
+    system.set_fstab(f"/dev/none {absent} platterfs noauto")
+    system.run("mount", "-t", "platterfs", system.formatted_disk(), folder)
+
+    def check():
+        result = start_service(system, "health")
+        return result.returncode, result.stdout, system.shell("touch /run/sent; cat /run/sent; rm /run/sent")
+
+    assert check() == (0, "", "")
+    system.run("fallocate", "-l", int(system.run("stat", "-fc%a", folder).stdout) * 4000, folder / "file")
+    system.run("touch", "/run/down")
+    assert check()[2] == ""
+    system.run("rm", "/run/down")
+    status, logged, sent = check()
+    assert status == 0 and "nearly full" in logged and sent.count("nearly full") == 2
+    assert "To: root\n" in sent and f"hook {folder} warning\n" in sent
+    system.run("fallocate", "-l", "5M", folder / "more")
+    status, logged, sent = check()
+    assert "nearly full" in logged and sent == ""
+
+    system.run("umount", folder)
+    system.set_fstab(f"/dev/none {absent} platterfs nofail")
+    status, logged, sent = check()
+    assert status == 1 and "not mounted" in logged and f"hook {absent} problem\n" in sent
+    assert check() == (1, logged, "")
+    system.shell("touch -d '25 hours ago' /var/lib/platterfs-health/*/*")
+    assert check() == (1, logged, sent)
+    system.shell("dpkg --no-triggers --purge platterfs; test ! -e /var/lib/platterfs-health")
 
 
 def test_only_an_upgrade_says_what_happens_to_mounts(workshop, package):

@@ -80,3 +80,35 @@ TEST(a_dead_disk_gives_an_error)
 	EXPECT_EQUAL(calibrate_medium(medium, 0, &figures, &took), -EIO);
 	EXPECT_EQUAL(figures.outer_rate, 0);
 }
+
+TEST_EACH(figures_that_no_drive_could_give_are_discarded, 4)
+{
+	struct drive_spec drive = *drive_spec_named("desktop");
+	if (row == 0)
+		drive.outer_rate = drive.inner_rate = 3e9;
+	if (row == 1)
+		drive.outer_rate = 10 * drive.inner_rate;
+	if (row == 2)
+		drive.outer_rate = drive.inner_rate / 2;
+	if (row == 3)
+		drive.overhead = 20e-3;
+	struct calibration figures;
+	nanos took;
+	EXPECT_OK(calibrate_medium(medium_create(drive.capacity, &drive, 0), 0, &figures, &took));
+	EXPECT(took > SECOND && !figures.outer_rate && !figures.revolution_ns);
+}
+
+TEST_EACH(measured_seeks_overrule_the_flag_of_an_ssd, COUNT_OF(drives) + 1)
+{
+	bool spins = row < COUNT_OF(drives);
+	struct runtime *runtime = simulation_create(row);
+	struct medium *medium = medium_create(100 * GIB, drive_spec_named(spins ? drives[row] : "ssd"), row);
+	medium->solid_state = true;
+	struct disk *disk = medium_open(medium, runtime);
+	EXPECT_EQUAL(calibrate_correct_class(runtime, disk), spins);
+	EXPECT_EQUAL(disk->solid_state, !spins);
+	EXPECT_EQUAL(medium->counters.writes, 0);
+	disk->close(disk);
+	simulation_destroy(runtime);
+	medium_free(medium);
+}

@@ -1,5 +1,6 @@
 /* Where a disk's time goes: the estimate of seek time, the ledger of causes, and who wakes a disk. */
 #include "base/text.h"
+#include "ctl/ctl.h"
 #include "machine.h"
 #include "sched/meter.h"
 
@@ -194,5 +195,36 @@ TEST(a_deferred_commit_names_the_process_that_woke_the_disk_and_keeps_it_awake)
 	EXPECT_EQUAL(spin_ups, 1);
 	EXPECT_EQUAL(history->visitor_count, 1);
 	EXPECT(history->visitors[0].visits >= 5 && !strcmp(history->visitors[0].cause.command, "mkdir"));
+	machine_stop(machine);
+}
+
+static bool activity_has(struct machine *machine, const char *text)
+{
+	static const struct ctl_message request = {22, false, "{\"request\":\"activity\"}"};
+	static struct ctl_message reply;
+	struct ctl_host host = {.fs = machine->fs};
+	struct ctl_session *session = NULL;
+	struct inode *root = inode_cached(&machine->fs->meta, ROOT_INODE);
+	EXPECT_OK(ctl_ioctl(&host, &session, &machine->caller, root, CTL_SEND, &request, sizeof request, NULL));
+	EXPECT_OK(ctl_ioctl(&host, &session, &machine->caller, root, CTL_RECEIVE, NULL, 0, &reply));
+	ctl_session_close(&host, session);
+	return memmem(reply.bytes, reply.length, text, strlen(text));
+}
+
+TEST(a_name_is_read_only_from_a_disk_that_is_awake)
+{
+	struct machine *machine = machine_start((struct plan){.drive = "desktop", .disk_bytes = 100 * GIB});
+	file_make(machine, "file0", 0, 16 * MIB);
+	machine_remount(machine);
+	work_as_process(machine, 0, NULL);
+	runtime_pause(machine->runtime, 120 * SECOND);
+	medium_spin_down(machine->media[0]);
+	runtime_pause(machine->runtime, 10 * SECOND);
+	tree_drop_cache(&machine->fs->store);
+	EXPECT(activity_has(machine, "\"path_pending\":true") && !activity_has(machine, "/file0"));
+	EXPECT(medium_is_asleep(machine->media[0]));
+	static _Alignas(BLOCK_BYTES) uint8_t block[BLOCK_BYTES];
+	EXPECT_OK(queue_transfer(queue_of(machine), QUEUE_SHORT, DISK_READ, 0, 1, block));
+	EXPECT(activity_has(machine, "/file0"));
 	machine_stop(machine);
 }

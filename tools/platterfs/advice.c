@@ -10,20 +10,25 @@
 
 #include <stdarg.h>
 
-enum weight { NOTE, PROBLEM };
+/* The owner is told of a WARNING, but only a PROBLEM changes the exit status. */
+enum weight { NOTE, WARNING, PROBLEM };
 
 struct advice {
 	const json_t *status;
 	json_t *sentences;
 	bool *problem;
+	json_t *warnings; /* or NULL */
 };
 
 PRINTF_LIKE(3) static void advise(struct advice *advice, enum weight weight, const char *format, ...)
 {
 	va_list values;
 	va_start(values, format);
-	json_array_append_new(advice->sentences, json_vsprintf(format, values));
+	json_t *sentence = json_vsprintf(format, values);
 	va_end(values);
+	if (weight != NOTE && advice->warnings)
+		json_array_append(advice->warnings, sentence);
+	json_array_append_new(advice->sentences, sentence);
 	*advice->problem |= weight == PROBLEM;
 }
 
@@ -31,6 +36,44 @@ static bool has_errors(const json_t *device)
 {
 	return field_number(device, "read_errors") || field_number(device, "write_errors") ||
 	       field_number(device, "checksum_errors");
+}
+
+/* The signs that a disk which still counts as working is about to fail, or has. */
+static void judge_drive(struct advice *advice, const json_t *device, const char *name)
+{
+	uint64_t number = field_number(device, "device");
+	if (field_true(device, "vanished"))
+		advise(advice, PROBLEM,
+		       "%s has vanished from the system. Check its cables and its power, and run 'platterfs status "
+		       "MOUNT' again.",
+		       name);
+	else if (field_true(device, "stalled"))
+		advise(advice, PROBLEM, "%s is not answering. Check its cables and its power, and see the system log.",
+		       name);
+	else if (field_number(device, "slow_commands"))
+		advise(advice, PROBLEM,
+		       "%s has had slow commands (%" PRIu64
+		       " with no answer for five seconds), which often come before a failure. "
+		       "Back up the files that have one copy, and check its cables. If the count grows, 'platterfs "
+		       "device replace MOUNT %" PRIu64 " NEW' moves its data to a blank disk; if not, 'platterfs "
+						       "status --reset-errors MOUNT' clears it.",
+		       name, field_number(device, "slow_commands"), number);
+	size_t index;
+	json_t *drive;
+	json_array_foreach (field_list(device, "smart"), index, drive) {
+		if (field_true(drive, "predicts_failure"))
+			advise(advice, WARNING,
+			       "%s: the drive %s predicts its own failure. Back up the files that have one copy. Then "
+			       "'platterfs device replace MOUNT %" PRIu64 " NEW' moves its data to a blank disk.",
+			       name, field_text(drive, "drive"), number);
+		else if (field_given(drive, "pending_sectors") && field_number(drive, "pending_sectors"))
+			advise(advice, WARNING,
+			       "%s: the drive %s has sectors that it could not read (%" PRIu64
+			       " pending). Back up the files that have one "
+			       "copy. Then 'platterfs scrub MOUNT' finds what is affected, and heals it from other "
+			       "copies.",
+			       name, field_text(drive, "drive"), field_number(drive, "pending_sectors"));
+	}
 }
 
 static void judge_device(struct advice *advice, const json_t *device)
@@ -56,6 +99,8 @@ static void judge_device(struct advice *advice, const json_t *device)
 		       " NEW' moves its data to a blank disk; if not, 'platterfs status --reset-errors MOUNT' clears "
 		       "them.",
 		       name, number);
+	if (device_works(device))
+		judge_drive(advice, device, name);
 	if (field_given(device, "ignores_flushes") && field_true(device, "ignores_flushes"))
 		advise(advice, NOTE, "%s " IGNORES_FLUSHES_ADVICE ".", name);
 	if (device_has_state(device, "draining"))
@@ -158,6 +203,24 @@ static void judge_metadata(struct advice *advice)
 		       "After a repair, run a whole scrub.");
 }
 
+static void judge_upkeep(struct advice *advice)
+{
+	const json_t *status = advice->status;
+	if (field_true(status, "nearly_full"))
+		advise(advice, WARNING,
+		       "The volume is nearly full: %s of %s are left. Add a disk with 'platterfs device add MOUNT "
+		       "DISK', or move "
+		       "files to another volume.",
+		       size_rounded(field_number(status, "available_bytes")).text,
+		       size_rounded(field_number(status, "size_bytes")).text);
+	if (field_true(status, "scrub_overdue"))
+		advise(advice, WARNING,
+		       "A scrub is overdue: none has finished for over %d days. Run 'platterfs scrub MOUNT'.",
+		       SCRUB_OVERDUE_DAYS);
+	else if (!field_object(status, "last_scrub") && !field_true(status, "scrubbing"))
+		advise(advice, NOTE, "Run 'platterfs scrub MOUNT': damage is known only once it has been read.");
+}
+
 json_t *advice_on_files(const json_t *status, bool *problem)
 {
 	struct advice advice = {status, json_array(), problem};
@@ -166,16 +229,15 @@ json_t *advice_on_files(const json_t *status, bool *problem)
 	return advice.sentences;
 }
 
-json_t *advice_on_volume(const json_t *status, bool *problem)
+json_t *advice_on_volume(const json_t *status, bool *problem, json_t *warnings)
 {
-	struct advice advice = {status, json_array(), problem};
+	struct advice advice = {status, json_array(), problem, warnings};
 	size_t index;
 	json_t *device;
 	judge_metadata(&advice);
 	json_array_foreach (field_list(status, "devices"), index, device)
 		judge_device(&advice, device);
 	judge_files(&advice);
-	if (!field_object(status, "last_scrub") && !field_true(status, "scrubbing"))
-		advise(&advice, NOTE, "Run 'platterfs scrub MOUNT': damage is known only once it has been read.");
+	judge_upkeep(&advice);
 	return advice.sentences;
 }

@@ -47,6 +47,8 @@ static void print_volume_metrics(const json_t *status, const char *mount)
 		{"metadata_damaged", "1 if the volume needs fsck.", field_true(status, "metadata_damaged")},
 		{"metadata_lacks_copies", "1 if the metadata is on too few disks.",
 		 field_true(status, "metadata_lacks_copies")},
+		{"nearly_full", "1 if the volume is nearly full.", field_true(status, "nearly_full")},
+		{"scrub_overdue", "1 if a scrub is overdue.", field_true(status, "scrub_overdue")},
 		{"damaged_files", "Files that are damaged, or were lost with a disk.",
 		 field_number(status, "damaged_count")},
 		{"unavailable_files", "Files that cannot be read until a disk is back.",
@@ -76,6 +78,7 @@ static void print_device_metrics(const json_t *devices, const char *mount)
 		{"device_read_errors_total", "Reads that failed.", "read_errors"},
 		{"device_write_errors_total", "Writes and flushes that failed.", "write_errors"},
 		{"device_checksum_errors_total", "Blocks that did not match their checksum.", "checksum_errors"},
+		{"device_slow_commands_total", "Commands with no answer for five seconds.", "slow_commands"},
 		{"device_bad_bytes", "Space that is not used again.", "bad_bytes"},
 		{"device_size_bytes", "The size of the device.", "size"},
 		{"device_used_bytes", "File data on the device.", "used"},
@@ -104,11 +107,36 @@ static void print_device_metrics(const json_t *devices, const char *mount)
 	}
 }
 
+static void print_drive_metric(const json_t *devices, const char *mount, const char *field, const char *help)
+{
+	char name[64];
+	snprintf(name, sizeof name, "drive_%s", field);
+	bool headed = false;
+	size_t index, at;
+	json_t *device, *drive;
+	json_array_foreach (devices, index, device) {
+		json_array_foreach (field_list(device, "smart"), at, drive) {
+			if (!field_given(drive, field))
+				continue;
+			if (!headed)
+				print_heading(name, help);
+			headed = true;
+			begin_sample(name, mount, device);
+			print_label(',', "drive", field_text(drive, "drive"));
+			printf("} %.0f\n", field_real(drive, field));
+		}
+	}
+}
+
 void print_metrics(const json_t *status, const char *mount_point)
 {
 	char *mount = name_escape(mount_point);
 	print_volume_metrics(status, mount);
+	const json_t *devices = field_list(status, "devices");
 	if (status)
-		print_device_metrics(field_list(status, "devices"), mount);
+		print_device_metrics(devices, mount);
+	print_drive_metric(devices, mount, "reallocated_sectors", "Sectors that the drive has replaced.");
+	print_drive_metric(devices, mount, "pending_sectors", "Sectors that the drive could not read.");
+	print_drive_metric(devices, mount, "temperature_celsius", "The drive's temperature.");
 	free(mount);
 }

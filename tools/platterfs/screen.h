@@ -6,7 +6,14 @@
 enum screen_style { SCREEN_PLAIN, SCREEN_BOLD, SCREEN_HEADING };
 
 /* Any other key is its character. */
-enum { SCREEN_NO_KEY = -1, SCREEN_UP = -2, SCREEN_DOWN = -3, SCREEN_PAGE_UP = -4, SCREEN_PAGE_DOWN = -5, SCREEN_HOME = -6 };
+enum {
+	SCREEN_NO_KEY = -1,
+	SCREEN_UP = -2,
+	SCREEN_DOWN = -3,
+	SCREEN_PAGE_UP = -4,
+	SCREEN_PAGE_DOWN = -5,
+	SCREEN_HOME = -6
+};
 
 MUST_USE bool screen_open(void); /* false if the terminal is of an unknown type */
 void screen_close(void);

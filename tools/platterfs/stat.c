@@ -50,7 +50,8 @@ static json_t *describe_waits(const struct class_stats *stats)
 		for (; bucket < LATENCY_BUCKETS && bucket <= FIRST_BAR_BUCKET + bar * BUCKETS_PER_BAR; bucket++)
 			requests += stats->latency[bucket];
 		left -= requests;
-		json_array_append_new(bars, json_pack("{s:f, s:I}", "up_to_ms", bar_limit_ms(bar), "requests", (json_int_t)requests));
+		json_array_append_new(
+			bars, json_pack("{s:f, s:I}", "up_to_ms", bar_limit_ms(bar), "requests", (json_int_t)requests));
 	}
 	return bars;
 }
@@ -65,7 +66,8 @@ static json_t *describe_queue(const json_t *now, const json_t *before, double se
 			 (json_int_t)field_number(now, "depth"), "requests", (json_int_t)stats.requests, "bytes",
 			 (json_int_t)stats.bytes, "requests_per_second", (double)stats.requests / seconds,
 			 "bytes_per_second", (double)stats.bytes / seconds, "latency_ms", "p50",
-			 percentile(&stats, 0.5), "p95", percentile(&stats, 0.95), "p99", percentile(&stats, 0.99), "waits", describe_waits(&stats));
+			 percentile(&stats, 0.5), "p95", percentile(&stats, 0.95), "p99", percentile(&stats, 0.99),
+			 "waits", describe_waits(&stats));
 }
 
 /* A disk that rests for half of the time is not what the load waits for. */
@@ -120,7 +122,8 @@ json_t *stat_describe(const json_t *now, const json_t *before)
 	json_t *devices = json_array(), *files = json_array(), *item;
 	size_t index;
 	json_array_foreach (field_list(now, "disks"), index, item)
-		json_array_append_new(devices, describe_device(item, matching_item(field_list(before, "disks"), item, "device")));
+		json_array_append_new(
+			devices, describe_device(item, matching_item(field_list(before, "disks"), item, "device")));
 	json_array_foreach (json_object_get(now, "busiest"), index, item) {
 		const json_t *old = matching_item(json_object_get(before, "busiest"), item, "inode");
 		uint64_t read = growth(item, old, "bytes_read"), written = growth(item, old, "bytes_written");
@@ -160,7 +163,8 @@ static void print_queues(const json_t *queues)
 
 static uint64_t requests_in_bar(const json_t *queues, size_t class, size_t bar)
 {
-	return field_number(json_array_get(field_list(field_object(queues, class_names[class]), "waits"), bar), "requests");
+	return field_number(json_array_get(field_list(field_object(queues, class_names[class]), "waits"), bar),
+			    "requests");
 }
 
 static void print_waits(const json_t *queues)
@@ -169,7 +173,7 @@ static void print_waits(const json_t *queues)
 	uint64_t sums[BARS] = {0}, most = 0;
 	size_t first = BARS, end = 0;
 	for (size_t bar = 0; bar < BARS; bar++) {
-		for (size_t class = 0; class < QUEUE_CLASSES; class++)
+		for (size_t class = 0; class < QUEUE_CLASSES; class ++)
 			sums[bar] += requests_in_bar(queues, class, bar);
 		most = MAX(most, sums[bar]);
 		first = sums[bar] ? MIN(first, bar) : first;
@@ -178,7 +182,7 @@ static void print_waits(const json_t *queues)
 	struct libscols_table *table = TABLE(">WAIT UP TO", ">SHORT", ">LONG", ">IDLE", "ALL");
 	for (size_t bar = first; bar < end; bar++) {
 		table_cell(table, "%s", duration_rounded(bar_limit_ms(bar) / 1000).text);
-		for (size_t class = 0; class < QUEUE_CLASSES; class++)
+		for (size_t class = 0; class < QUEUE_CLASSES; class ++)
 			table_cell(table, "%" PRIu64, requests_in_bar(queues, class, bar));
 		table_cell(table, "%.*s", (int)divide_up(sums[bar] * (sizeof full - 1), MAX(most, 1)), full);
 	}

@@ -7,6 +7,7 @@
 
 #include <libgen.h>
 #include <stdio.h>
+#include <sys/statvfs.h>
 #include <time.h>
 
 enum { FILES_SHOWN = 8 };
@@ -131,6 +132,7 @@ static void print_status(const json_t *status, const char *mount_point)
 	       field_true(status, "read_only") ? " (read-only)" : "");
 	free(shown);
 	print_devices(field_list(status, "devices"));
+	smart_print(field_list(status, "devices"));
 	printf("\nDaemon: version %s\n", field_text(status, "version"));
 	print_jobs(status);
 	print_scrubs(status);
@@ -160,7 +162,31 @@ static void print_status_as_json(json_t *status)
 	print_json(json_incref(status));
 }
 
-/* The daemon's reply, with "version", "healthy" and "advice" added; or NULL after it has complained. */
+static void print_warnings(const json_t *status)
+{
+	size_t index;
+	json_t *line;
+	json_array_foreach (field_list(status, "warnings"), index, line)
+		puts(json_string_value(line));
+}
+
+/* The space is as df(1) gives it. Neither is the owner's concern while the volume is mounted read-only. */
+static void add_upkeep(json_t *status, const struct statvfs *space)
+{
+	const json_t *scrub = field_object(status, "last_scrub");
+	uint64_t since = scrub ? field_number(scrub, "ended") : field_number(status, "created");
+	uint64_t usable = space->f_blocks - space->f_bfree + space->f_bavail;
+	bool writable = !field_true(status, "read_only");
+	bool overdue = writable && !field_true(status, "scrubbing") &&
+		       (uint64_t)time(NULL) > since + UINT64_C(86400) * SCRUB_OVERDUE_DAYS;
+	bool full = writable && space->f_bavail * 100 < usable * (100 - NEARLY_FULL_PERCENT);
+	json_object_update_new(status, json_pack("{s:I, s:I, s:b, s:b}", "size_bytes",
+						 (json_int_t)usable * (json_int_t)space->f_frsize, "available_bytes",
+						 (json_int_t)space->f_bavail * (json_int_t)space->f_frsize,
+						 "nearly_full", full, "scrub_overdue", overdue));
+}
+
+/* The daemon's reply, with the other fields of --json added; or NULL after it has complained. */
 static json_t *fetch_status(const char *path, bool reset)
 {
 	struct client client;
@@ -168,13 +194,18 @@ static json_t *fetch_status(const char *path, bool reset)
 		return NULL;
 	bool ready = client_is_current(&client) && (!reset || client_order(&client, "reset_errors", NULL));
 	json_t *status = ready ? client_call(&client, "status", NULL) : NULL;
+	struct statvfs space;
+	if (!status || fstatvfs(client.descriptor, &space) != 0)
+		space = (struct statvfs){0};
 	client_close(&client);
 	if (!status)
 		return NULL;
+	add_upkeep(status, &space);
+	smart_ask(field_list(status, "devices"));
 	bool problem = false;
-	json_t *advice = advice_on_volume(status, &problem);
-	json_object_update_new(
-		status, json_pack("{s:s, s:b, s:o}", "version", client.version, "healthy", !problem, "advice", advice));
+	json_t *warnings = json_array(), *advice = advice_on_volume(status, &problem, warnings);
+	json_object_update_new(status, json_pack("{s:s, s:b, s:o, s:o}", "version", client.version, "healthy", !problem,
+						 "advice", advice, "warnings", warnings));
 	return status;
 }
 
@@ -196,14 +227,17 @@ static char *absolute_path(const char *path)
 static int run_status(const struct invocation *invocation)
 {
 	bool json = flag_given(invocation, "json"), metrics = flag_given(invocation, "prometheus");
-	if (json && metrics)
-		return complain_of_usage(invocation, "give only one of --json and --prometheus");
+	bool quiet = flag_given(invocation, "quiet");
+	if (json + metrics + quiet > 1)
+		return complain_of_usage(invocation, "give only one of --json, --prometheus and --quiet");
 	json_t *status = fetch_status(invocation->operands[0], flag_given(invocation, "reset-errors"));
 	char *path = absolute_path(invocation->operands[0]);
 	if (metrics)
 		print_metrics(status, path);
 	else if (status && json)
 		print_status_as_json(status);
+	else if (status && quiet)
+		print_warnings(status);
 	else if (status)
 		print_status(status, path);
 	free(path);
@@ -226,6 +260,7 @@ const struct subcommand status_command = {
 	.summary = "Say whether the disks and the data are all right, and what to do if not",
 	.flags = {{"json", 0, NULL, "print JSON"},
 		  {"prometheus", 0, NULL, "print metrics in Prometheus's text format"},
+		  {"quiet", 'q', NULL, "print only problems and warnings, one a line"},
 		  {"reset-errors", 0, NULL, "first set the disks' error counts to zero"}},
 	.operands_min = 1,
 	.operands_max = 1,

@@ -31,7 +31,8 @@ static bool take_sample(struct top *top)
 	top_free_sample(&top->before);
 	top->before = top->now;
 	top->sampled = seconds_now();
-	return top_take_sample(top->path, top->totals || !top->before.stat ? NULL : &top->before, &top->now, &top->error);
+	return top_take_sample(top->path, top->totals || !top->before.stat ? NULL : &top->before, &top->now,
+			       &top->error);
 }
 
 static json_t *make_report(const struct top *top)
@@ -48,7 +49,8 @@ static double time_to_sample(const struct top *top)
 
 static void print_tables(const json_t *report)
 {
-	char *tables[] = {top_disks(report), top_processes(report, EVERY_ONE), top_wakeups(report, EVERY_ONE), top_visitors(report, EVERY_ONE)};
+	char *tables[] = {top_disks(report), top_processes(report, EVERY_ONE), top_wakeups(report, EVERY_ONE),
+			  top_visitors(report, EVERY_ONE)};
 	printf("Over %s:\n", duration_rounded(field_real(report, "seconds")).text);
 	for (size_t index = 0; index < COUNT_OF(tables); index++) {
 		if (*tables[index])
@@ -111,7 +113,8 @@ static void draw_title(const struct top *top, const json_t *report)
 {
 	char *path = name_escape(top->path), *title;
 	ASSERT(asprintf(&title, "%s %s, by %s, on %s", top->totals || !top->before.stat ? "Totals of" : "The last",
-			duration_rounded(field_real(report, "seconds")).text, top->order == TOP_BY_TIME ? "disk time" : "bytes", path) > 0);
+			duration_rounded(field_real(report, "seconds")).text,
+			top->order == TOP_BY_TIME ? "disk time" : "bytes", path) > 0);
 	screen_line(0, SCREEN_BOLD, title);
 	free(title);
 	free(path);
@@ -135,7 +138,9 @@ static int draw(struct top *top)
 		if (!*processes)
 			screen_line(line, SCREEN_PLAIN, "Nothing has used the disks in this time.");
 		draw_scrolled(top, processes, line, bottom);
-		draw_table(wakeups, draw_table(visitors, bottom, MAX(end - count_lines(wakeups), (bottom + end) / 2), 0), end, 0);
+		draw_table(wakeups,
+			   draw_table(visitors, bottom, MAX(end - count_lines(wakeups), (bottom + end) / 2), 0), end,
+			   0);
 	}
 	screen_line(end, SCREEN_BOLD, "q quit  t totals  s sort  f all files  w wake-ups  arrows scroll");
 	json_decref(report);
@@ -215,7 +220,8 @@ static int run_top(const struct invocation *invocation)
 
 static void explain_top(void)
 {
-	puts("\nOn a terminal it is a live screen. With --json, or in a pipe, it reports on one interval.\nIt wakes no disk.");
+	puts("\nOn a terminal it is a live screen. With --json, or in a pipe, it reports on one interval.\nIt wakes no "
+	     "disk.");
 }
 
 const struct subcommand top_command = {

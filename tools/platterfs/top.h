@@ -10,7 +10,8 @@ struct top_sample {
 };
 
 /* With `before`, the sample serves only for the time since that one. Fails with a message, and prints nothing. */
-MUST_USE bool top_take_sample(const char *path, const struct top_sample *before, struct top_sample *sample, struct error *error);
+MUST_USE bool top_take_sample(const char *path, const struct top_sample *before, struct top_sample *sample,
+			      struct error *error);
 void top_free_sample(struct top_sample *sample);
 
 enum top_order { TOP_BY_TIME, TOP_BY_BYTES };

@@ -9,7 +9,8 @@ bool top_take_sample(const char *path, const struct top_sample *before, struct t
 	struct client client;
 	json_int_t since = before ? (json_int_t)field_number(before->activity, "charges") : 0;
 	*sample = (struct top_sample){0};
-	if (client_try_open(&client, path) && (sample->stat = client_try(&client, "stat", json_pack("{s:b}", "counters_only", true))))
+	if (client_try_open(&client, path) &&
+	    (sample->stat = client_try(&client, "stat", json_pack("{s:b}", "counters_only", true))))
 		sample->activity = client_try(&client, "activity", json_pack("{s:I}", "since", since));
 	client_close(&client);
 	*error = client.error;
@@ -33,11 +34,12 @@ static json_t *describe_disk(const json_t *stat, const json_t *activity)
 	json_t *queue;
 	json_object_foreach (field_object(stat, "queues"), name, queue)
 		depth += field_number(queue, "depth");
-	json_t *disk = json_pack("{s:I, s:s, s:f, s:f, s:f, s:f, s:f, s:I}", "device", (json_int_t)field_number(stat, "device"),
-		"name", field_text(stat, "name"), "read_bytes_per_second", field_real(stat, "bytes_read") / seconds,
+	json_t *disk = json_pack(
+		"{s:I, s:s, s:f, s:f, s:f, s:f, s:f, s:I}", "device", (json_int_t)field_number(stat, "device"), "name",
+		field_text(stat, "name"), "read_bytes_per_second", field_real(stat, "bytes_read") / seconds,
 		"written_bytes_per_second", field_real(stat, "bytes_written") / seconds, "seeks_per_second",
-		field_real(stat, "seeks") / seconds, "busy", MIN(field_real(stat, "busy_ns") / 1e9 / seconds, 1), "seeking",
-		MIN(field_real(stat, "seek_ns") / 1e9 / seconds, 1), "queue", (json_int_t)depth);
+		field_real(stat, "seeks") / seconds, "busy", MIN(field_real(stat, "busy_ns") / 1e9 / seconds, 1),
+		"seeking", MIN(field_real(stat, "seek_ns") / 1e9 / seconds, 1), "queue", (json_int_t)depth);
 	json_object_set(disk, "spin_ups", json_object_get(stat, "spin_ups"));
 	json_object_update(disk, (json_t *)activity);
 	return disk;
@@ -51,9 +53,11 @@ static struct setting_text key_of(const json_t *row, const char *field)
 /* The daemon's totals only grow, and a row that it drops comes back under a new `id`. */
 static json_t *describe_usage(const json_t *row, const json_t *earlier)
 {
-	return json_pack("{s:f, s:I, s:I, s:O}", "disk_seconds", (field_real(row, "time_ns") - field_real(earlier, "time_ns")) / 1e9,
-			 "bytes_read", (json_int_t)(field_number(row, "bytes_read") - field_number(earlier, "bytes_read")),
-			 "bytes_written", (json_int_t)(field_number(row, "bytes_written") - field_number(earlier, "bytes_written")),
+	return json_pack("{s:f, s:I, s:I, s:O}", "disk_seconds",
+			 (field_real(row, "time_ns") - field_real(earlier, "time_ns")) / 1e9, "bytes_read",
+			 (json_int_t)(field_number(row, "bytes_read") - field_number(earlier, "bytes_read")),
+			 "bytes_written",
+			 (json_int_t)(field_number(row, "bytes_written") - field_number(earlier, "bytes_written")),
 			 "devices", field_list(row, "devices"));
 }
 
@@ -87,7 +91,8 @@ static json_t *describe_processes(const json_t *rows, const json_t *rows_before,
 		insert_in_order(processes, process, order);
 	}
 	json_array_foreach (rows, index, row) {
-		json_t *process = field_given(row, "parent") ? json_object_get(by_id, key_of(row, "parent").text) : NULL;
+		json_t *process =
+			field_given(row, "parent") ? json_object_get(by_id, key_of(row, "parent").text) : NULL;
 		if (!process)
 			continue;
 		json_t *usage = describe_usage(row, json_object_get(earlier, key_of(row, "id").text));
@@ -116,5 +121,6 @@ json_t *top_report(const struct top_sample *now, const struct top_sample *before
 	}
 	json_decref(stat);
 	return json_pack("{s:f, s:o, s:o}", "seconds", seconds, "devices", disks, "processes",
-			 describe_processes(field_list(now->activity, "rows"), before ? field_list(before->activity, "rows") : NULL, order));
+			 describe_processes(field_list(now->activity, "rows"),
+					    before ? field_list(before->activity, "rows") : NULL, order));
 }

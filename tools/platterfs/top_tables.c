@@ -17,7 +17,8 @@ static char *table_text(struct libscols_table *table)
 
 char *top_disks(const json_t *report)
 {
-	struct libscols_table *table = TABLE(">DISK", "STATE", ">BUSY", ">SEEKING", ">SEEKS/S", ">READ MB/S", ">WRITE MB/S", ">QUEUE", "NAME");
+	struct libscols_table *table =
+		TABLE(">DISK", "STATE", ">BUSY", ">SEEKING", ">SEEKS/S", ">READ MB/S", ">WRITE MB/S", ">QUEUE", "NAME");
 	size_t index;
 	json_t *disk;
 	json_array_foreach (field_list(report, "devices"), index, disk) {
@@ -45,7 +46,8 @@ static struct actor_text actor_name(const json_t *actor, bool with_user)
 		snprintf(name.text, sizeof name.text, "[%s]", field_text(actor, "job"));
 	} else if (field_given(actor, "pid")) {
 		const struct passwd *user = with_user ? getpwuid((uid_t)field_number(actor, "uid")) : NULL;
-		char *login = name_escape(user ? user->pw_name : setting_print("%" PRIu64, field_number(actor, "uid")).text);
+		char *login =
+			name_escape(user ? user->pw_name : setting_print("%" PRIu64, field_number(actor, "uid")).text);
 		snprintf(name.text, sizeof name.text, "%.64s (%" PRIu64 "%s%.32s)", field_text(actor, "command"),
 			 field_number(actor, "pid"), with_user ? ", " : "", with_user ? login : "");
 		free(login);
@@ -113,8 +115,8 @@ char *top_processes(const json_t *report, size_t files_each)
 static void cause_cell(struct libscols_table *table, const json_t *cause)
 {
 	char before[sizeof(struct actor_text) + 32];
-	snprintf(before, sizeof before, "%s%s%.16s ", actor_name(cause, false).text, field_given(cause, "operation") ? ": " : "",
-		 field_text(cause, "operation"));
+	snprintf(before, sizeof before, "%s%s%.16s ", actor_name(cause, false).text,
+		 field_given(cause, "operation") ? ": " : "", field_text(cause, "operation"));
 	file_cell(table, before, cause);
 }
 
