@@ -37,7 +37,8 @@ once before it repairs.
 *-p*, *-a*, *--preen*
 	For use at boot. If the volume was unmounted in order and its labels, stamps
 	and slots are sound, stop there. Otherwise check everything, and repair if
-	no problem needs consent.
+	no problem needs consent. If a member is missing, outdated or read-only, check
+	the others and change nothing; the mount decides whether it can do without.
 
 *-y*, *--yes*
 	Check and repair everything. What cannot be saved is given up for good, so

@@ -35,7 +35,7 @@ directory of their own. That mount serves only them and is *nosuid,nodev*;
 # FINDING THE MEMBERS
 
 Name any one member, or *LABEL=*_NAME_ or *UUID=*_UUID_. While members are missing,
-it reads the label of every block device, which wakes sleeping disks. Images are
+it reads the label of every block device, which wakes sleeping disks, all at once. Images are
 looked for beside the one that was named, and where they were at the last mount.
 Nothing is locked or written until the members are known. Naming them all with
 *-o device=* spares the search.
@@ -48,9 +48,35 @@ serial number that it had at the last writable mount.
 If it finds two disks that claim to be the same member, as after cloning one, it
 refuses and names both. Detach one, or name all the members that are meant.
 
-With *-o degraded*, a named disk that is absent or unreadable is left out. If
-*device=* is given too, no other disks are looked for; that is how to leave out a
-disk that is still connected.
+A named disk that is absent or unreadable counts as a missing member. With *-o degraded*
+and *device=*, no other disks are looked for, then or later; that is how to leave out a
+disk that is still connected. With *-o degraded,ro*, disks that were written without the
+named one are passed over.
+
+# WITHOUT A MEMBER
+
+If the metadata and every file are on the disks that are here, the volume is mounted
+without the others, and says so. Finding that out reads the extents of all files. Otherwise
+the mount needs *-o degraded*.
+
+An absent disk with the metadata may have gone on alone, so that these disks show the past.
+That counts as ruled out if more than half of the members are here, if only SSDs are absent,
+or if the volume has recorded the disk as left out. Otherwise, as for half of a two-disk
+mirror:
+
+- If this machine mounted the volume last and saw no disk leave, or with *-o degraded*, the
+  mount is writable but *dormant*. It writes nothing, not even access times, until
+  something is changed. So a disk that was only read in another computer is taken back.
+- Otherwise it is read-only, and the mount and *platterfs status* say why.
+
+If this machine has written a newer state than the disks have, the mount says so. Unless all
+members are here, as in a restored backup, it is then read-only even with *degraded*.
+*mount -o remount,rw* overrides that, and gives the newer state up.
+
+The machine remembers a small file for each volume and disk, in _/var/lib/platterfs_, or for
+an ordinary user in _$XDG_STATE_HOME/platterfs_ (_~/.local/state/platterfs_).
+*PLATTERFS_STATE_DIR* names another folder. Deleting the files only makes it forget. It knows
+nothing of what other machines have written.
 
 # RAID
 

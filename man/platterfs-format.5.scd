@@ -139,7 +139,8 @@ The highest of the valid stamps, spares included, counts. If it is below the gen
 checkpoint's record of this member, the device is an outdated copy. If it is
 more than one above the checkpoint's own generation, the mirrors are. If the
 member is left out and its stamp is above its epoch, it was written without the
-others, and is refused.
+others, and is refused. So is one whose stamp has diverged from the checkpoint.
+On an outdated device only blocks that match a checksum count.
 
 # CHECKPOINT
 
@@ -250,7 +251,7 @@ Its index is its device number. A *text* is a u8 length and so many bytes.
 :  class: 0 hard disk, 1 SSD
 |  66
 :  u8
-:  flags; bit 0 is set if it takes no new data, bit 1 if it is left out
+:  flags; bit 0 is set if it takes no new data, bit 1 if it is left out, bit 3 if it was outdated and its data is not all checked yet
 |  67
 :  u64
 :  epoch: the first generation without it, when it was last left out
@@ -942,7 +943,7 @@ may be lost, reordered or torn. A writer keeps this order:
   free.
 - Before anything else, it flushes, brings every slot level with the current
   checkpoint, and writes one that is not clean and has a new random seed and a new
-  era. Only then do stamps get that era: in a pool at once, with the next generation.
+  era. Only then do stamps get that era: in a pool at once, on every member.
 - No frame or new node is put on a bad range of any mirror. After a frame that
   could not be written, none follows until a checkpoint has a new seed.
 - A duplicate gets every node in use before the checkpoint that names it, and its

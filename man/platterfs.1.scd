@@ -23,10 +23,10 @@ platterfs - show and steer a platterfs volume
 *platterfs protect* [*--list* [*-0*]] _path_++
 *platterfs scrub* [*--time-limit* _time_] [*--restart*] [*--json*] _path_++
 *platterfs cancel* _mount_ _job_++
-*platterfs label* _mount_ [_name_]++
+*platterfs label* [*--new-uuid*] _mount_ [_name_]++
 *platterfs grow* _mount_++
 *platterfs device list* [*--json*] _mount_++
-*platterfs device add* [*--force*|*--erase*] [*--ssd*|*--hdd*] _mount_ _device_++
+*platterfs device add* [*--force*|*--erase*|*--unverified*] [*--ssd*|*--hdd*] _mount_ _device_++
 *platterfs device remove* _mount_ _device_++
 *platterfs device remove* *--missing* _mount_ [_device_]++
 *platterfs device replace* [*--force*|*--erase*] [*--ssd*|*--hdd*] [*--missing*] _mount_ _old_ _new_++
@@ -521,7 +521,8 @@ volume see paths. A read-only mount forgets what it found when it ends.
 	Print only the problems and warnings, one a line.
 
 *--json*
-	Print *healthy*, *advice* (sentences), *version* (the daemon's), *read_only*, *stopped*,
+	Print *healthy*, *advice* (sentences), *version* (the daemon's), *read_only*,
+	*read_only_because* (null unless the mount chose that), *dormant*, *stopped*,
 	*metadata_damaged*, *metadata_disks* (that hold a working copy of it),
 	*metadata_disks_wanted*, *metadata_lacks_copies*, *devices* (as *device list* does),
 	*damaged_files*, *more_damaged_files* (than are listed), *unavailable_files* (that
@@ -673,6 +674,9 @@ Prints the volume's label, or sets it to _name_, of up to 63 bytes. An empty _na
 removes it. udev is told, so _/dev/disk/by-label_ follows; change *LABEL=* in
 _/etc/fstab_ yourself. If the power fails meanwhile, run it again.
 
+*--new-uuid* gives the volume a random UUID and prints it, so that a clone and its
+original can be told apart. All members must be there. Change *UUID=* in _/etc/fstab_.
+
 # GROW
 
 Takes in the new space of each partition or image of the volume that has become
@@ -706,9 +710,12 @@ use, but commands that change its devices wait.
 	SSD is discarded whole, and takes a copy of the metadata over from a hard disk.
 	See AN SSD in *platterfs*(5).
 
+	*--unverified* takes an outdated member back although it has the only copy of data
+	without checksums, which may now be older data or another file's.
+
 	A member that is missing, has failed or was given up is not formatted, even with
-	*--force*, but taken in again with its files. If that is not possible, as for an
-	outdated copy of a member, it is refused.
+	*--force*, but taken in again with its files. So is an outdated copy of one; see
+	*platterfs*(5). If that is not possible, as for a clone's disk, it is refused.
 
 *remove*
 	Move all data and metadata off a device, given by path or number, and erase its
@@ -770,7 +777,8 @@ use, but commands that change its devices wait.
 
 *--json*
 	*list* prints *devices*, each with *device*, *name* (null if it is absent),
-	*uuid*, *state*, *asleep*, *class*, *metadata*, *data* (false for an SSD beside hard disks
+	*uuid*, *state*, *defect* (null, "outdated" or "read-only"), *catching_up* (after it was outdated),
+	*asleep*, *class*, *metadata*, *data* (false for an SSD beside hard disks
 	that holds none), *last_path* and *serial* (null if unknown), *ignores_flushes*
 	(its write cache cannot be flushed),
 	*read_errors*, *write_errors* and *checksum_errors*, and in bytes *size*, *used*,

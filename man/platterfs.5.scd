@@ -110,8 +110,8 @@ The last setting wins.
 	after boot, 5 seconds later on, and 0 for an image.
 
 *degraded*
-	Mount although members are missing. Files with no other copy give EIO until they are back,
-	and *platterfs device lost* lists them. Add *ro* to write nothing.
+	Mount and write although members are missing, whatever that costs. Files with no other copy give
+	EIO until they are back, and *platterfs device lost* lists them. Add *ro* to write nothing.
 
 *trace*=_FILE_
 	Record every request to the disks in _FILE_, as MSR Cambridge CSV, which
@@ -264,8 +264,8 @@ Losing a disk loses its files, unless they have COPIES.
 The metadata is on two disks, or three, and listing a directory reads only one.
 Members that share a drive hold two of its copies only if there is no other disk.
 
-A mount refuses a member that is missing, foreign, repeated or an outdated copy,
-and writes nothing then. See *device* and *grow* in *platterfs*(1).
+A mount refuses a disk that is foreign, repeated or of a clone, and writes nothing
+then. *mount.platterfs*(8) says when it does without a member. See *device* and *grow* in *platterfs*(1).
 
 A member *fails* when it stops answering, fails a flush, or cannot be written.
 The volume goes on without it as long as one disk with the metadata is left, and
@@ -275,19 +275,28 @@ lies on the failed disk alone gives EIO. Data that was not yet durable there goe
 other disks. The last disk with the metadata is kept if it falls silent, but may
 have lost its cache: if that held unflushed writes, the volume stops writing.
 
-A failed or missing member that comes back is taken in again with its files: at
-the next mount, or by *platterfs device add*. While it is away, a mount needs
-*degraded*. A member that was given up comes back in the same ways; a mount takes it
+A failed or missing member that comes back is taken in again with its files: within
+seconds of being plugged in, at the next mount, or by *platterfs device add*. One that
+failed without going away is tried again after 30 seconds, and then at intervals that
+double. A mount takes in no member that it was told to leave out, or that is offline,
+and none while it is read-only.
+A member that was given up comes back by *device add* or at a mount, which takes it
 only while some file still has data on it. It is then a member like any other.
 
 When a metadata disk comes back, its old copy heals whatever has rotted on the
 others.
 
-A metadata disk that was away is refused as outdated unless a current one is
-present. Mounted wholly alone it cannot tell, and shows the volume as it was when
-it left. Two members that were each written without the other are never mounted
-together. Mount each alone with *degraded,ro*, and copy what you need to the one that
-you keep. Then *platterfs device add --erase* makes the other an empty member.
+Two members that were each written without the other are never mounted together, and
+the odd one is named. Mount each alone with *degraded,ro*, and copy what you need to the
+one that you keep. Then *platterfs device add --erase* makes the other an empty member.
+The same goes for the disks of two *clones* that have both been mounted. To use a clone
+beside its original, mount it, naming all its disks, and run *platterfs label --new-uuid*.
+
+A member is *outdated* if it has lost writes, as when an older image of it is restored.
+With *ro*, whatever on it matches its checksums is read; the rest comes from another copy
+or gives EIO. A writable mount counts it as missing, and *platterfs device add* takes it
+back. All its data is then read in the background, and healed or listed as damaged. If it
+has the only copy of data without checksums, that takes *--unverified*.
 
 On any volume, a write that meets a bad block goes elsewhere, and that place is
 retired until *platterfs scrub* finds it free and working. A disk that is away, or storage
@@ -395,7 +404,8 @@ hard disk either.
 
 One SSD may die with nothing lost. The volume goes on, and a hard disk takes over
 its copy of the metadata. The volume also mounts without it, with no need for
-*degraded*, unless it held file data or the mount names its path. *Losing two SSDs
+*degraded*, unless it held the only copy of a file. An SSD that has turned read-only is
+left out in the same way. *Losing two SSDs
 at once loses the volume*, unless it keeps three copies of the metadata.
 
 An SSD beside hard disks keeps a *spare copy* of the small files that are written

@@ -285,6 +285,13 @@ class Workshop:
             os.chown(path, USER.pw_uid, USER.pw_gid)
         return path
 
+    def change_machine(self):
+        """From now on mounts remember nothing of earlier ones. Returns the folder in which they do."""
+        folder = self.new_folder("state")
+        folder.chmod(0o777)
+        self.releases.enter_context(mock.patch.dict(os.environ, {"PLATTERFS_STATE_DIR": str(folder)}))
+        return folder
+
     def attach(self, image, *flags):
         device = run("losetup", "--find", "--show", *flags, image).stdout.strip()
         self.releases.callback(run, "losetup", "--detach", device, check=False)
@@ -367,6 +374,7 @@ def open_workshop():
     folder = Path(tempfile.mkdtemp(prefix="platterfs-test-", dir=os.environ.get("TMPDIR", "/var/tmp"))).resolve()
     folder.chmod(0o755)
     workshop = Workshop(folder)
+    workshop.change_machine()
     try:
         yield workshop
     finally:

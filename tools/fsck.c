@@ -17,6 +17,7 @@ enum mode { MODE_ASK, MODE_LOOK = 'n', MODE_PREEN = 'p', MODE_REPAIR = 'y' };
 struct job {
 	enum mode mode;
 	bool force, degraded;
+	bool only_looks; /* although the mode is MODE_PREEN */
 	uint64_t memory_bytes;
 	const char *const *paths;
 	unsigned count;
@@ -49,7 +50,8 @@ static void print_problem(void *context, const char *name, const char *line)
 
 static int run_check(const struct job *job, struct check_result *result, struct error *error)
 {
-	const struct check_settings settings = {.repair = job->mode == MODE_PREEN || job->mode == MODE_REPAIR,
+	const struct check_settings settings = {.repair = (job->mode == MODE_PREEN && !job->only_looks) ||
+							  job->mode == MODE_REPAIR,
 						.trust_clean = job->mode == MODE_PREEN && !job->force,
 						.safe_only = job->mode == MODE_PREEN,
 						.degraded = job->degraded,
@@ -60,7 +62,7 @@ static int run_check(const struct job *job, struct check_result *result, struct 
 	struct member_paths found;
 	runtime->lock(runtime);
 	struct member_search search = {job->paths, job->count, .wait = job->degraded ? 0 : WAIT_AUTO,
-				       .ignores_lost = true};
+				       .ignores_lost = true, .may_lack = job->mode == MODE_PREEN};
 	int status = members_find(runtime, &search, &found, error);
 	runtime->unlock(runtime);
 	if (!status)
@@ -117,6 +119,13 @@ static int check(const struct job *job)
 	struct check_result result = {0};
 	struct error error;
 	int status = run_check(job, &result, &error);
+	/* At boot a member that is missing or read-only must not stop the mount, which judges for itself. */
+	if (job->mode == MODE_PREEN && (status == -ENXIO || status == -EROFS)) {
+		struct job looking = *job;
+		looking.degraded = looking.only_looks = true;
+		printf("%s\nChecking without changing anything.\n", error.text);
+		status = run_check(&looking, &result, &error);
+	}
 	if (status) {
 		(void)fflush(stdout);
 		(void)fprintf(stderr, "fsck.platterfs: %s\n", error.text);

@@ -28,6 +28,18 @@ void waitq_wake(struct runtime *runtime, struct waitq *queue)
 	}
 }
 
+void runtime_run_each(struct runtime *runtime, void (*run)(void *), void *items, size_t count, size_t item_bytes)
+{
+	struct task **tasks = allocate(count * sizeof(struct task *));
+	for (size_t index = 1; index < count; index++)
+		tasks[index] = runtime->spawn(runtime, "helper", run, (char *)items + index * item_bytes);
+	if (count)
+		run(items);
+	for (size_t index = 1; index < count; index++)
+		runtime->join(runtime, tasks[index]);
+	free(tasks);
+}
+
 void runtime_pause(struct runtime *runtime, nanos span)
 {
 	struct waitq nobody = {0};

@@ -129,6 +129,8 @@ static inline struct task_state *this_task(struct runtime *runtime)
 	return runtime->self(runtime);
 }
 
+/* Calls `run` on each of `count` items of an array, all at once in tasks of their own, and waits for them. */
+void runtime_run_each(struct runtime *runtime, void (*run)(void *), void *items, size_t count, size_t item_bytes);
 void runtime_pause(struct runtime *runtime, nanos span);
 
 /* Whether the service or job that this task runs was told to end. Long loops poll this. */

@@ -223,6 +223,7 @@ static uint32_t fetch_run(struct fetching *fetching, const struct extent *run, c
 	struct fetch *fetch = allocate(sizeof *fetch + run->length * (sizeof(struct page *) + sizeof(uint8_t *)));
 	fetch->buffers = (uint8_t **)(fetch->pages + run->length);
 	uint32_t count = 0, wanted = 0;
+	bool distrusted = cache->meta->store->pool->members[address_device(run->start)].distrusted;
 	for (struct page *page; count < run->length && !page_find(file, run->logical + count) &&
 				(page = page_new(cache, !fetching->pinned));
 	     count++) {
@@ -230,6 +231,8 @@ static uint32_t fetch_run(struct fetching *fetching, const struct extent *run, c
 		page->padding = !is_wanted(fetching, index);
 		page->flags = PAGE_LOADING | (fetching->pinned && !page->padding ? 0 : PAGE_AHEAD);
 		page->sum = location->sums[index - location->copies.first];
+		/* Without a checksum the block is to fail its check, so that the verifier looks for another copy. */
+		page->sum = page->sum ? page->sum : distrusted;
 		page->summarized = location->summarized;
 		page->copy = run->copy;
 		page->detector = (uint8_t)(fetching->pinned ? DETECTOR_other : fetching->order->detector);

@@ -72,8 +72,12 @@ int verify_begin(struct verification *range, uint64_t first, uint64_t end)
 	if ((result = sums_read(meta, range->inode->number, first, verify_count(range), sums)))
 		return result;
 	range->blocks = allocate(verify_count(range) * sizeof *range->blocks);
+	uint8_t distrusted = 0;
+	EACH_COPY (copy, range->copies.maps)
+		if (pool_of(range)->members[address_device(range->copies.extents[copy].start)].distrusted)
+			distrusted |= (uint8_t)(1U << copy);
 	for (uint32_t index = 0; index < verify_count(range); index++)
-		range->blocks[index].sum = sums[index];
+		range->blocks[index] = (struct block_verdict){sums[index], .distrusted = distrusted};
 	return 0;
 }
 

@@ -34,6 +34,7 @@ struct block_verdict {
 	uint8_t unreadable;	  /* the read failed, or was skipped as part of a bad area */
 	uint8_t outage;		  /* the whole disk failed, which says nothing about the block */
 	uint8_t retried;	  /* it was read with more than EFFORT_LEAST, so another try is useless */
+	uint8_t distrusted;	  /* on a member whose blocks count only if they match a checksum */
 	bool changing;		  /* see verify_is_changing, or it awaits recovery: a mismatch means nothing */
 };
 
@@ -45,10 +46,10 @@ static inline unsigned verdict_matching(const struct block_verdict *block, uint3
 	return maps;
 }
 
-/* Without a checksum, whatever can be read counts as good. */
+/* Without a checksum, whatever can be read from a trusted member counts as good. */
 static inline unsigned verdict_good(const struct block_verdict *block)
 {
-	return block->sum ? verdict_matching(block, block->sum) : block->read;
+	return block->sum ? verdict_matching(block, block->sum) : (unsigned)(block->read & ~block->distrusted);
 }
 
 static inline unsigned verdict_bad(const struct block_verdict *block)

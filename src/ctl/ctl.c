@@ -1,6 +1,8 @@
 /* Parses a request, checks the caller's rights, and calls the handler. */
 #include "ctl/request.h"
 
+#include "mount/mount.h"
+
 #include <unistd.h>
 
 /* This bounds the memory of a parsed request: a JSON value takes a hundred bytes, however short its text. */
@@ -17,6 +19,7 @@ enum {
 	WRITES = 1,	    /* it needs a writable volume and mount */
 	TAKES_INODES = 2,   /* the argument "inodes" is parsed into the call, */
 	TAKES_SETTINGS = 4, /* or "settings" is */
+	AWAKENS_LATER = 8,  /* it WRITES, but the handler decides whether a dormant volume must begin to */
 };
 
 struct request_type {
@@ -85,6 +88,8 @@ static int dispatch(struct ctl_call *call)
 			int result = check_allowed(call, type);
 			if (!result && type->flags & (TAKES_INODES | TAKES_SETTINGS))
 				result = parse_list(call, type->flags & TAKES_INODES);
+			if (!result && (type->flags & (WRITES | AWAKENS_LATER)) == WRITES)
+				result = fs_awaken(call->fs, &call->error);
 			return result ? result : type->handle(call);
 		}
 	}

@@ -42,6 +42,7 @@ struct volume_counters {
 struct ctl_host {
 	struct fs *fs;
 	uint32_t owner;			 /* the user who mounted the volume, and is its administrator beside root */
+	struct mutex adding;		 /* held from opening a disk until it has joined */
 	struct list accounts;		 /* session.c's */
 	struct volume_counters at_reset; /* what they were at `stat --reset` */
 	struct trace trace;

@@ -60,6 +60,10 @@ static json_t *describe_device(const struct ctl_call *call, unsigned device)
 					      count_of(queue ? queue->stats.slow_commands - queue->slow_forgiven : 0),
 					      "stalled", queue_hindrance(queue) == HINDRANCE_STALLED, "failing",
 					      queue && queue_is_sick(queue)));
+	static const char *const defects[] = {[DEFECT_OUTDATED] = "outdated", [DEFECT_READ_ONLY] = "read-only"};
+	const struct member *member = &fs->pool->members[device];
+	json_object_update_new(row, json_pack("{s:s?, s:b, s:b}", "defect", defects[member->defect], "catching_up",
+					      (record->flags & MEMBER_OUTDATED) != 0, "came_back", member->came_back));
 	return row;
 }
 
@@ -82,45 +86,77 @@ int request_grow(struct ctl_call *call)
 	return result ? result : ctl_reply(call, "{s:I}", "size", bytes_of(pool_device_blocks(call->fs->pool, device)));
 }
 
-/* A member that has failed stays open, so it cannot be opened again. */
-static unsigned failed_member_at(const struct pool *pool, const char *identity)
+/* The member whose disk is open under that identity, or DEVICES_MAX. */
+static unsigned member_at(const struct pool *pool, const char *identity)
 {
 	for (unsigned device = 0; device < DEVICES_MAX; device++) {
 		const struct disk *disk = pool_disk(pool, device);
-		if (pool_member_status(pool, device) == STATUS_FAILED && disk->identity &&
-		    !strcmp(disk->identity, identity))
+		if (disk && disk->identity && !strcmp(disk->identity, identity))
 			return device;
 	}
 	return DEVICES_MAX;
 }
 
+/* A member that has gone on alone may hold the volume's future, which a dormant mount must not write against. */
+static int awaken_for(struct ctl_call *call, struct disk *disk, bool erase)
+{
+	enum member_fit fit;
+	int result = call->fs->dormant && !erase ? device_examine(call->fs, disk, &fit, &call->error) : 0;
+	result = result < 0 ? result : fs_awaken(call->fs, &call->error);
+	if (result)
+		disk->close(disk);
+	return result;
+}
+
+static int add(struct ctl_call *call, const char *path, const char *identity, int ssd, struct addition *addition)
+{
+	struct pool *pool = call->fs->pool;
+	unsigned device = member_at(pool, identity);
+	/* A member that has failed stays open, so it cannot be opened again. */
+	bool failed = device < DEVICES_MAX && pool_member_status(pool, device) == STATUS_FAILED;
+	if (failed && addition->erase)
+		return error_set(&call->error, -EBUSY, "device %u has failed, and must be given up before it is erased",
+				 device);
+	addition->returned = failed || (device < DEVICES_MAX && pool->members[device].came_back && !addition->erase);
+	if (addition->returned && !failed)
+		return (int)device;
+	if (failed)
+		return fs_awaken(call->fs, &call->error) ? -EROFS : device_revive(call->fs, device, &call->error);
+	struct disk *disk;
+	int result = call->host->open_disk(call->host, path, identity, &disk, &call->error);
+	if (!result && ssd >= 0)
+		disk->solid_state = ssd;
+	else if (!result)
+		calibrate_correct_class(call->fs->runtime, disk);
+	result = result ? result : awaken_for(call, disk, addition->erase);
+	return result ? result : device_add(call->fs, disk, addition, &call->error);
+}
+
 int request_device_add(struct ctl_call *call)
 {
 	const char *path, *identity;
-	int force = false, erase = false, ssd = -1;
-	int result = ctl_unpack(call, "{s:s, s:s, s?b, s?b, s?b}", "path", &path, "identity", &identity, "force",
-				&force, "erase", &erase, "ssd", &ssd);
+	int force = false, erase = false, unverified = false, ssd = -1;
+	int result = ctl_unpack(call, "{s:s, s:s, s?b, s?b, s?b, s?b}", "path", &path, "identity", &identity, "force",
+				&force, "erase", &erase, "unverified", &unverified, "ssd", &ssd);
 	if (result || !call->host->open_disk)
 		return result ? result : -EOPNOTSUPP;
-	unsigned failed = failed_member_at(call->fs->pool, identity);
-	if (failed < DEVICES_MAX && erase)
-		return error_set(&call->error, -EBUSY, "device %u has failed, and must be given up before it is erased",
-				 failed);
-	struct addition addition = {true, force, erase, call->host->wipe_disk, .returned = failed < DEVICES_MAX};
-	if (addition.returned) {
-		result = device_revive(call->fs, failed, &call->error);
-	} else {
-		struct disk *disk;
-		result = call->host->open_disk(call->host, path, identity, &disk, &call->error);
-		if (!result && ssd >= 0)
-			disk->solid_state = ssd;
-		else if (!result)
-			calibrate_correct_class(call->fs->runtime, disk);
-		result = result ? result : device_add(call->fs, disk, &addition, &call->error);
-	}
+	struct addition addition = {true, force, erase, call->host->wipe_disk, .unverified = unverified};
+	mutex_lock(call->fs->runtime, &call->host->adding);
+	result = add(call, path, identity, ssd, &addition);
+	mutex_unlock(call->fs->runtime, &call->host->adding);
 	return result < 0 ? result
 			  : ctl_reply(call, "{s:i, s:b, s:o}", "device", result, "returned", addition.returned,
 				      "member", describe_device(call, (unsigned)result));
+}
+
+int request_new_uuid(struct ctl_call *call)
+{
+	uuid_t uuid;
+	char text[UUID_STR_LEN];
+	uuid_generate(uuid);
+	uuid_unparse_lower(uuid, text);
+	int result = devices_set_uuid(call->fs, uuid, &call->error);
+	return result ? result : ctl_reply(call, "{s:s}", "uuid", text);
 }
 
 /* "devices" has a bit for each device that the user named or confirmed. */

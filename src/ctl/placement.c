@@ -45,7 +45,7 @@ int request_set_layout(struct ctl_call *call)
 /* Unlike "sync" it writes no file data. */
 int request_commit(struct ctl_call *call)
 {
-	return store_sync(&call->fs->store, call->fs->store.committed);
+	return call->fs->dormant ? 0 : store_sync(&call->fs->store, call->fs->store.committed);
 }
 
 static int check_members(struct ctl_call *call, struct inode **inodes, unsigned count)

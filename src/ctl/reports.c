@@ -167,7 +167,7 @@ int request_runs(struct ctl_call *call)
 /* Finishes pending deletions, since a report that showed their blocks as used would mislead. */
 static int finish_frees(struct fs *fs)
 {
-	if (fs->options.read_only)
+	if (fs->options.read_only || fs->dormant)
 		return 0;
 	fs_finish_deletions(fs);
 	return fs->space.freed_blocks ? store_sync(&fs->store, fs->store.committed) : 0;
@@ -224,7 +224,7 @@ int request_chart_start(struct ctl_call *call)
 {
 	unsigned device;
 	int result = finish_frees(call->fs);
-	if (result == 0 && !call->fs->options.read_only)
+	if (result == 0 && !call->fs->options.read_only && !call->fs->dormant)
 		result = writeback_flush_all(&call->fs->writer);
 	if (result || (result = ctl_device(call, &device)))
 		return result;

@@ -100,7 +100,7 @@ json_t *ctl_describe_jobs(const struct fs *fs); /* those that are running */
 	X(get_layout, ANYONE, READS)                          \
 	X(follows_parent, ANYONE, READS)                      \
 	X(set_layout, OWNER, WRITES | TAKES_SETTINGS)         \
-	X(commit, ANYONE, WRITES)                             \
+	X(commit, ANYONE, WRITES | AWAKENS_LATER)             \
 	X(stripe, ANYONE, WRITES | TAKES_INODES)              \
 	X(defrag_start, ANYONE, WRITES | TAKES_INODES)        \
 	X(learned, ANYONE, READS)                             \
@@ -119,6 +119,7 @@ json_t *ctl_describe_jobs(const struct fs *fs); /* those that are running */
 	X(set_options, ADMINISTRATOR, READS | TAKES_SETTINGS) \
 	X(get_label, ANYONE, READS)                           \
 	X(set_label, ADMINISTRATOR, WRITES)                   \
+	X(new_uuid, ADMINISTRATOR, WRITES)                    \
 	X(sync, ANYONE, READS)                                \
 	X(drop_cache, ADMINISTRATOR, READS)                   \
 	X(calibrate, ADMINISTRATOR, WRITES)                   \
@@ -130,7 +131,7 @@ json_t *ctl_describe_jobs(const struct fs *fs); /* those that are running */
 	X(reset_errors, ADMINISTRATOR, WRITES)                \
 	X(devices, ANYONE, READS)                             \
 	X(grow, ADMINISTRATOR, WRITES)                        \
-	X(device_add, ADMINISTRATOR, WRITES)                  \
+	X(device_add, ADMINISTRATOR, WRITES | AWAKENS_LATER)  \
 	X(remove_start, ADMINISTRATOR, WRITES)                \
 	X(set_draining, ADMINISTRATOR, WRITES)                \
 	X(balance_start, ADMINISTRATOR, WRITES)               \

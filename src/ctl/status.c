@@ -126,6 +126,8 @@ int request_status(struct ctl_call *call)
 		  fs->store.failure != 0, "metadata_damaged", metadata, "last_scrub",
 		  describe_scrub(&health->scrub.last, "ended"), "current_scrub",
 		  describe_scrub(&health->scrub.current, "began"), "scrubbing", health->scrubbing);
+	ctl_reply(call, "{s:o, s:b}", "read_only_because",
+		  *fs->held_back.text ? ctl_error_text(-EROFS, &fs->held_back) : json_null(), "dormant", fs->dormant);
 	bool exposed = safety_lacks_mirrors(fs->pool);
 	ctl_reply(call, "{s:i, s:i, s:b}", "metadata_disks", pool_mirrored_disks(fs->pool), "metadata_disks_wanted",
 		  fs->pool->mirrors_wanted, "metadata_lacks_copies", exposed);

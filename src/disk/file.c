@@ -349,6 +349,8 @@ int file_disks_open(struct runtime *runtime, const char *const *paths, unsigned 
 						   disks[earlier]->name);
 		if (result == 0)
 			result = file_disk_open(runtime, paths[index], access, &disks[index], error);
+		if (result == -EROFS && access == FILE_WRITE_IF_POSSIBLE)
+			result = file_disk_open(runtime, paths[index], FILE_READ_ONLY, &disks[index], error);
 		if (result < 0) {
 			disks_close(disks, index);
 			return result;

@@ -14,6 +14,7 @@ enum file_access {
 	FILE_READ_WRITE,
 	FILE_FORMAT, /* read-write, even if the device is a leg of a RAID array */
 	FILE_READ_ONLY,
+	FILE_WRITE_IF_POSSIBLE, /* read-only where FILE_READ_WRITE gives -EROFS; only for file_disks_open */
 	FILE_PEEK, /* read-only with no lock and no claim: the volume may be mounted, and change meanwhile */
 };
 

@@ -16,6 +16,10 @@ uint64_t proc_field(const char *text, const char *label, int base, uint64_t abse
 /* Reads a sysfs attribute, and strips its last newline. Returns its length, or 0 if it is missing. */
 size_t system_read_attribute(dev_t device, const char *name, char *text, size_t room);
 
+#define PATHS_EACH(path, list)                              \
+	for (const char *path = (const char *)(list)->data; \
+	     path && path < (const char *)(list)->data + (list)->length; path += strlen(path) + 1)
+
 /*
  * Appends the NUL-terminated paths of the block devices that could be a member: those that are large enough, and not
  * held by another device, as the disks under RAID or multipath are.

@@ -81,7 +81,8 @@ struct label {
 	uint8_t new_uuid[UUID_BYTES]; /* all zero unless a clone was given one; the metadata still carries `volume` */
 };
 
-const uint8_t *label_uuid(const struct label *label); /* by which users and udev know the volume */
+const uint8_t *label_uuid(const struct label *label);			/* by which users and udev know the volume */
+void label_copy_names(struct label *label, const struct label *source); /* the volume's name and new UUID */
 void label_encode(const struct label *label, void *block);
 void label_describe(const struct label *label, FILE *out);
 /* -EMEDIUMTYPE: not ours. -EPROTONOSUPPORT: a later version or an unknown incompatible feature, left in `label`. */
@@ -137,7 +138,8 @@ enum {
 	MEMBER_LEFT_OUT = 2, /* the volume has run degraded without it, and readmits it if it comes back */
 	MEMBER_OFFLINE =
 		4, /* set aside by the user: mounts do without it, and leave it alone until it is added again */
-	MEMBER_FAILING = 16,	   /* it was drained because it kept failing, and its data is being moved off it */
+	MEMBER_OUTDATED = 8, /* it was taken back after losing writes, and not all its data has been checked since */
+	MEMBER_FAILING = 16, /* it was drained because it kept failing, and its data is being moved off it */
 	MEMBER_KEEP_UNERASED = 32, /* a removal has given up blocks that only it has */
 };
 

@@ -47,6 +47,12 @@ const uint8_t *label_uuid(const struct label *label)
 	return memcmp(label->new_uuid, (uint8_t[UUID_BYTES]){0}, UUID_BYTES) ? label->new_uuid : label->volume;
 }
 
+void label_copy_names(struct label *label, const struct label *source)
+{
+	memcpy(label->name, source->name, sizeof label->name);
+	memcpy(label->new_uuid, source->new_uuid, UUID_BYTES);
+}
+
 static uint64_t label_checksum(const uint8_t *block)
 {
 	return checksum_of(block + LABEL_FIELDS_AT, BLOCK_BYTES - LABEL_FIELDS_AT, 0);

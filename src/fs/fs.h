@@ -15,7 +15,9 @@ enum atime_rule { ATIME_RELATIVE, ATIME_NEVER, ATIME_STRICT };
 
 struct fs_options {
 	bool read_only, degraded;
-	bool directory_sync; /* dirsync */
+	bool may_lie_dormant;	 /* the caller calls fs_awaken before each change: see `dormant` */
+	struct logbook *logbook; /* may be NULL */
+	bool directory_sync;	 /* dirsync */
 	bool no_directory_atime;
 	bool no_learning;
 	enum atime_rule atime;
@@ -69,9 +71,17 @@ struct fs {
 	struct learner *learner;
 	struct resilverer *resilverer;
 	struct summarizer *summarizer;
+	struct catch_up *catch_up;
 
 	struct list jobs; /* of maint/job.h */
 	uint64_t jobs_submitted;
+
+	/*
+	 * A writable mount without some mirror writes nothing until its first change, and works like a read-only one
+	 * meanwhile. So merely looking at a disk in another computer does not part it from its pool.
+	 */
+	bool dormant;
+	struct error held_back; /* why it is read-only against the user's wish, or empty */
 
 	uint32_t resilvered_nodes; /* the zones' size at the start of the resilverer's last finished pass */
 	bool has_reaped;	   /* an inode was deleted since the last commit, so the zones may shrink */

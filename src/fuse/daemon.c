@@ -5,6 +5,7 @@
 #include "fuse/server.h"
 #include "mount/mount.h"
 #include "pool/find.h"
+#include "pool/logbook.h"
 
 #include <libgen.h>
 #include <linux/oom.h>
@@ -118,11 +119,7 @@ static int open_volume(struct server *server, const char *const *paths, unsigned
 {
 	struct disk *disks[DEVICES_MAX];
 	int result = file_disks_open(server->runtime, paths, count,
-				     options->fs.read_only ? FILE_READ_ONLY : FILE_READ_WRITE, disks, error);
-	if (result == -EROFS) {
-		struct error cause = *error;
-		return error_set(error, result, "%.450s; mount it with -o ro", cause.text);
-	}
+				     options->fs.read_only ? FILE_READ_ONLY : FILE_WRITE_IF_POSSIBLE, disks, error);
 	if (result < 0)
 		return result;
 	options->fs.sched.trace = &server->host.trace;
@@ -137,6 +134,7 @@ static int open_volume(struct server *server, const char *const *paths, unsigned
 	if (result < 0)
 		return result;
 	options->fs.read_only = server->host.fs->options.read_only;
+	server->dormant = server->host.fs->dormant;
 	while (server->named_member < DEVICES_MAX && pool_disk(server->host.fs->pool, server->named_member) != named)
 		server->named_member++;
 	return 0;
@@ -243,6 +241,7 @@ static void finish_attaching(struct server *server, const struct mount_options *
 		log_line("%s", error.text);
 	bool needs_sentinel = server->host.fs->sync_is_unheard && geteuid() == 0;
 	devices_tell_systemd(server, NULL);
+	returns_start(server, options->fs.degraded && options->device_count);
 	server->runtime->unlock(server->runtime);
 	int result = needs_sentinel ? sentinel_start(server) : 0;
 	if (result < 0)
@@ -282,6 +281,7 @@ static bool serve(struct server *server)
 	bool signalled = await_end(server) == LOOP_SIGNALLED;
 	announce_closing(server);
 	server->runtime->lock(server->runtime);
+	returns_stop(server); /* while we still serve: it may be looking at a path that leads through this mount */
 	if (signalled)
 		flush_mapped_pages(server, NULL);
 	server->runtime->unlock(server->runtime);
@@ -352,6 +352,39 @@ static int run_volume(struct server *server, const char *source, const struct mo
 	return result;
 }
 
+static int find_members(struct runtime *runtime, const char *source, const struct mount_options *options,
+			struct member_paths *found, struct error *error)
+{
+	const char *named[DEVICES_MAX] = {source};
+	struct bytes company = {0};
+	memcpy(named + 1, options->devices, options->device_count * sizeof *named);
+	if (!options->device_count)
+		logbook_recall_company(options->fs.logbook, source, &company);
+	struct member_search search = {named,
+				       1 + options->device_count,
+				       options->fs.degraded,
+				       options->device_wait,
+				       .may_lack = true,
+				       .one_history = options->fs.degraded && options->fs.read_only,
+				       .company = &company};
+	int result = members_find(runtime, &search, found, error);
+	bytes_free(&company);
+	return result;
+}
+
+static void note_company(const struct fs *fs)
+{
+	struct bytes paths = {0};
+	for (unsigned device = 0; device < fs->pool->device_count; device++) {
+		const struct disk *disk = pool_disk(fs->pool, device);
+		if (disk && disk->number)
+			bytes_append(&paths, disk->path, strlen(disk->path) + 1);
+	}
+	if (!fs->options.read_only)
+		logbook_note_company(fs->options.logbook, &paths);
+	bytes_free(&paths);
+}
+
 int daemon_run(const char *source, const char *mount_point, const struct mount_options *options, void (*ready)(void),
 	       struct error *error)
 {
@@ -379,16 +412,20 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 	struct mount_options actual = *options;
 	server.runtime->lock(server.runtime);
 	this_task(server.runtime)->cause.service = "mount";
-	const char *named[DEVICES_MAX] = {source};
-	memcpy(named + 1, options->devices, options->device_count * sizeof *named);
-	struct member_search search = {named, 1 + options->device_count, options->fs.degraded, options->device_wait};
+	actual.fs.may_lie_dormant = true;
+	actual.fs.logbook = logbook_open(server.runtime);
+	returns_prepare(&server, source);
 	struct member_paths found;
-	result = members_find(server.runtime, &search, &found, error);
+	result = find_members(server.runtime, source, &actual, &found, error);
 	if (result == 0)
 		result = open_volume(&server, found.paths, found.count, &actual, error);
 	if (result == 0)
+		note_company(server.host.fs);
+	if (result == 0)
 		result = run_volume(&server, found.paths[0], &actual, ready, error);
 	bytes_free(&found.text);
+	returns_stop(&server);
+	logbook_close(actual.fs.logbook);
 	trace_stop(&server.host.trace);
 	server.runtime->unlock(server.runtime);
 	runtime_destroy(server.runtime);

@@ -27,6 +27,11 @@ bool flags_is_command(unsigned command)
 	return form_of(command);
 }
 
+bool flags_is_change(unsigned command)
+{
+	return form_of(command) && form_of(command)->set == command;
+}
+
 static int set_flags(struct call *call, const struct form *form, const struct fsxattr *given)
 {
 	if (given->fsx_xflags & ~(form->immutable | form->append_only) || given->fsx_extsize || given->fsx_projid ||

@@ -19,6 +19,7 @@ daemon = declare_dependency(
     'names.c',
     'protocol.c',
     'retrieve.c',
+    'returns.c',
     'sentinel.c',
     'settings.c',
     'sync.c',

@@ -4,6 +4,7 @@
  * and pass on what libfuse can serve.
  */
 #include "fuse/server.h"
+#include "mount/mount.h"
 
 #include <linux/fuse.h>
 #include <poll.h>
@@ -250,6 +251,41 @@ static void serve_statx(struct server *server, const struct fuse_in_header *requ
 	protocol_reply(server->connection, request->unique, result, &answer, sizeof answer);
 }
 
+static bool asks_for_change(const struct fuse_in_header *request)
+{
+	switch (request->opcode) {
+	case FUSE_CREATE:
+	case FUSE_FALLOCATE:
+	case FUSE_LINK:
+	case FUSE_MKDIR:
+	case FUSE_MKNOD:
+	case FUSE_REMOVEXATTR:
+	case FUSE_RENAME:
+	case FUSE_RENAME2:
+	case FUSE_RMDIR:
+	case FUSE_SETATTR:
+	case FUSE_SETXATTR:
+	case FUSE_SYMLINK:
+	case FUSE_UNLINK:
+		return true;
+	case FUSE_OPEN:
+		return (((const struct fuse_open_in *)body_of(request))->flags & O_ACCMODE) != O_RDONLY;
+	case FUSE_IOCTL:
+		return flags_is_change(((const struct fuse_ioctl_in *)body_of(request))->cmd);
+	default:
+		return false;
+	}
+}
+
+/* If this fails the volume is read-only, and refuses the request. */
+static void awaken(struct server *server)
+{
+	server->runtime->lock(server->runtime);
+	fs_awaken(server->host.fs, &(struct error){0});
+	server->dormant = false;
+	server->runtime->unlock(server->runtime);
+}
+
 void protocol_serve(struct server *server, struct message *message)
 {
 	struct fuse_in_header *request = header_of(message);
@@ -257,6 +293,8 @@ void protocol_serve(struct server *server, struct message *message)
 	/* TMPFILE has the layout of a CREATE, with the name "/". */
 	if (request->opcode == OPCODE_TMPFILE)
 		request->opcode = FUSE_CREATE;
+	if (server->dormant && asks_for_change(request))
+		awaken(server);
 	this_task(server->runtime)->cause = (struct cause){.operation = causes_operation(request->opcode),
 							   .inode = request->nodeid,
 							   .process = request->pid,

@@ -40,6 +40,8 @@ struct server {
 	uint32_t kernel_minor;	  /* of its protocol */
 	_Atomic uint64_t writeback_received, writeback_served; /* bytes of mapped pages */
 	bool umount_drops_writeback; /* umount would discard queued writeback; see update_pin */
+	_Atomic bool dormant; /* the volume's, as last seen, so that other mounts need not take the lock to ask */
+	struct returns *returns;
 	struct list handles;
 	struct map kernel_inodes;
 	unsigned mappable_handles; /* the sum over all inodes */
@@ -198,9 +200,16 @@ MUST_USE int attributes_clear_setid(struct call *call);
 unsigned attributes_valid_seconds(struct server *server, const struct inode *inode);
 bool control_is_ours(unsigned ioctl_command);
 
+/* returns.c: takes members in again when they come back. */
+
+void returns_prepare(struct server *server, const char *source);   /* before the members are looked for */
+void returns_start(struct server *server, bool told_to_leave_out); /* that is, those that are absent now */
+void returns_stop(struct server *server);			   /* may be called twice */
+
 /* flags.c */
 
 bool flags_is_command(unsigned ioctl_command);
+bool flags_is_change(unsigned ioctl_command);
 void flags_serve(fuse_req_t request, fuse_ino_t number, unsigned command, const void *in, size_t in_bytes,
 		 size_t out_bytes);
 

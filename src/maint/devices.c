@@ -1,10 +1,11 @@
 #include "maint/devices.h"
 
 #include "base/text.h"
-#include "pool/absence.h"
+#include "maint/outdated.h"
 #include "pool/failure.h"
 #include "pool/labels.h"
 #include "pool/members.h"
+#include "pool/slots.h"
 #include "repair/reliance.h"
 #include "sched/calibrate.h"
 #include "store/members.h"
@@ -49,13 +50,39 @@ static int check_present(const struct fs *fs, unsigned device, struct error *err
 
 int devices_rename(struct fs *fs, const char *name, struct error *error)
 {
-	char padded[VOLUME_NAME_MAX + 1] = {0};
 	if (strlen(name) > VOLUME_NAME_MAX)
 		return error_set(error, -EINVAL, "the label is too long: %zu bytes, and at most %d fit", strlen(name),
 				 VOLUME_NAME_MAX);
-	memcpy(padded, name, strlen(name) + 1);
 	int result = lock_devices(fs, error);
-	return unlock_devices(fs, result ? result : pool_rename(fs->pool, padded));
+	struct label names = fs->pool->label;
+	memcpy(memset(names.name, 0, sizeof names.name), name, strlen(name));
+	return unlock_devices(fs, result ? result : pool_rename(fs->pool, &names));
+}
+
+/* Every member first gets a stamp that no disk of the original can match: see member_is_of_clone. */
+static int set_uuid(struct fs *fs, const uint8_t uuid[UUID_BYTES], struct error *error)
+{
+	struct label names = fs->pool->label;
+	memcpy(names.new_uuid, uuid, UUID_BYTES);
+	for (unsigned device = 0; device < fs->pool->device_count; device++)
+		pool_renew_stamps(fs->pool, device);
+	int result = explain_checkpoint(store_checkpoint_held(&fs->store), error);
+	for (unsigned device = 0; device < fs->pool->device_count && !result; device++)
+		if (pool_member_is_absent(fs->pool, device) ||
+		    (!pool_member_works(fs->pool, device) && fs->space.devices[device].used))
+			return error_set(
+				error, -ENXIO,
+				"device %u is not here, and would keep the old UUID; bring it back, or remove it",
+				device);
+	if (!result && (result = pool_rename(fs->pool, &names)))
+		error_set(error, result, "cannot write the labels: %s", strerror(-result));
+	return result;
+}
+
+int devices_set_uuid(struct fs *fs, const uint8_t uuid[UUID_BYTES], struct error *error)
+{
+	int result = lock_devices(fs, error);
+	return unlock_devices(fs, result ? result : set_uuid(fs, uuid, error));
 }
 
 /* Growing */
@@ -134,11 +161,15 @@ static int recognise(const struct fs *fs, struct queue *queue, struct label *lab
 	return first == 1;
 }
 
-static int check_return(const struct fs *fs, struct queue *queue, struct label *label, struct error *error)
+/* Fails unless the disk is current or outdated. */
+static int check_return(const struct fs *fs, struct queue *queue, struct label *label, enum member_fit *fit,
+			struct error *error)
 {
 	const struct disk *disk = queue->disk;
+	struct stamp stamp = {0};
 	unsigned valid = 0;
-	uint64_t stamp = read_member_label(fs, queue, 0, label) == 1 ? stamps_read(queue, label, &valid).generation : 0;
+	if (read_member_label(fs, queue, 0, label) == 1)
+		stamp = stamps_read(queue, label, &valid);
 	if (!valid)
 		return error_set(error, -EIO, "%s cannot be read as a member of this volume; check its cables",
 				 disk->name);
@@ -148,18 +179,55 @@ static int check_return(const struct fs *fs, struct queue *queue, struct label *
 				 "has changed its name, mount the volume again",
 				 disk->name, label->device, pool_device_name(fs->pool, label->device));
 	struct member_record record = *pool_member_record(fs->pool, label->device);
+	struct stamp state = checkpoint_stamp(&fs->store.state);
 	record.blocks = MAX(record.blocks, label->blocks);
-	return member_check_disk(&record, disk->name, disk->blocks, stamp, error);
+	*fit = member_fit(&record, &state, &stamp);
+	if (member_is_of_clone(&record, &fs->pool->label, label, *fit))
+		return error_set(error, -EINVAL, "%s is of a clone of this volume, with another UUID", disk->name);
+	if (*fit == FIT_DIVERGED)
+		return member_refuse_diverged(disk->name, pool_any_name(fs->pool), error);
+	if (*fit == FIT_AHEAD)
+		return error_set(error, -ESTALE,
+				 "%s has a newer state of the volume than is mounted; unmount, and mount with it",
+				 disk->name);
+	return member_check_size(&record, disk, error);
 }
 
-static int take_back(struct fs *fs, struct queue *queue, struct error *error)
+static int examine(struct fs *fs, struct queue *queue, enum member_fit *fit, struct error *error)
 {
 	struct label label;
-	int result = check_return(fs, queue, &label, error);
+	int result = recognise(fs, queue, &label, error);
+	if (result != 1)
+		return result ? result : DEVICES_MAX;
+	result = check_return(fs, queue, &label, fit, error);
+	return result ? result : label.device;
+}
+
+int device_examine(struct fs *fs, struct disk *disk, enum member_fit *fit, struct error *error)
+{
+	struct queue *queue = queue_start(fs->pool->runtime, disk, fs->pool->sched);
+	int result = examine(fs, queue, fit, error);
+	queue_stop(queue);
+	return result;
+}
+
+/* `expected` is FIT_OUTDATED after outdated_prepare. */
+static int take_back(struct fs *fs, struct queue *queue, enum member_fit expected, struct error *error)
+{
+	struct label label;
+	enum member_fit fit;
+	int result = check_return(fs, queue, &label, &fit, error);
 	if (result)
 		return result;
+	if (fit == FIT_OUTDATED && expected != FIT_OUTDATED)
+		return error_set(error, -ESTALE, "%s has lost writes; mount the volume again, and then add it",
+				 queue->disk->name);
+	/* The zones of its old checkpoints may have become file data since. */
+	if (fit == FIT_OUTDATED && (result = slots_erase(queue, &label)))
+		return error_set(error, result, "cannot write to %s: %s", queue->disk->name, strerror(-result));
 	pool_close_member(fs->pool, label.device);
 	space_refresh(&fs->space);
+	fs->pool->members[label.device].record.flags |= fit == FIT_OUTDATED ? MEMBER_OUTDATED : 0;
 	result = store_return_member(&fs->store, queue, &label, error);
 	space_refresh(&fs->space);
 	return result ? result : label.device;
@@ -201,7 +269,7 @@ int device_revive(struct fs *fs, unsigned device, struct error *error)
 	struct disk *disk = queue->disk;
 	queue_stop(queue);
 	queue = queue_start(fs->pool->runtime, disk, fs->pool->sched);
-	result = take_back(fs, queue, error);
+	result = take_back(fs, queue, FIT_CURRENT, error);
 	if (!pool_queue(fs->pool, device)) {
 		queue_kill(queue);
 		pool_attach(fs->pool, queue, &label);
@@ -271,13 +339,18 @@ static int add_new(struct fs *fs, struct queue *queue, const struct addition *ad
 int device_add(struct fs *fs, struct disk *disk, struct addition *addition, struct error *error)
 {
 	struct queue *queue = queue_start(fs->pool->runtime, disk, fs->pool->sched);
-	int result = addition->erase ? 0 : recognise(fs, queue, &(struct label){0}, error);
-	if (!result)
+	enum member_fit fit = FIT_CURRENT;
+	int result = addition->erase ? DEVICES_MAX : examine(fs, queue, &fit, error);
+	if (result == DEVICES_MAX && addition->members_only)
+		return finish_joining(fs, queue, error_set(error, -ENODEV, "%s is no member", disk->name));
+	if (result == DEVICES_MAX)
 		return finish_joining(fs, queue, add_new(fs, queue, addition, error));
-	addition->returned = result == 1;
-	if (addition->returned) {
+	addition->returned = result >= 0;
+	if (result >= 0)
+		result = fit == FIT_OUTDATED ? outdated_prepare(fs, (unsigned)result, addition->unverified, error) : 0;
+	if (!result) {
 		result = sync_and_lock_devices(fs, error);
-		result = unlock_devices(fs, result ? result : take_back(fs, queue, error));
+		result = unlock_devices(fs, result ? result : take_back(fs, queue, fit, error));
 	}
 	if (result < 0) {
 		struct error why = *error;

@@ -5,11 +5,14 @@
 #pragma once
 
 #include "maint/mirror.h"
+#include "pool/absence.h"
 
 /* Extends the volume over the space that the device has gained. */
 MUST_USE int device_grow(struct fs *fs, unsigned device, struct error *error);
 
 MUST_USE int devices_rename(struct fs *fs, const char *name, struct error *error); /* sets the volume's label */
+/* Makes a clone a volume of its own. All its members must work. */
+MUST_USE int devices_set_uuid(struct fs *fs, const uint8_t uuid[UUID_BYTES], struct error *error);
 
 struct addition {
 	bool calibrate;
@@ -17,7 +20,9 @@ struct addition {
 	bool erase; /* overwrite even a member of this volume */
 	/* Erases the disk's signatures, or refuses if it has one and `force` is false. May be NULL. */
 	int (*wipe)(struct runtime *, struct disk *, bool force, struct error *);
-	bool returned; /* out: the disk was a member */
+	bool members_only; /* refuse a disk that is new */
+	bool unverified;   /* take an outdated member back even with data that no checksum vouches for */
+	bool returned;	   /* out: the disk was a member */
 };
 
 /*
@@ -25,6 +30,12 @@ struct addition {
  * disk that may be a member is never overwritten without `erase`. This owns the disk, and closes it on failure.
  */
 MUST_USE int device_add(struct fs *fs, struct disk *disk, struct addition *addition, struct error *error);
+
+/*
+ * Only reads. Returns the number of the member that this disk is, and how it fits; or DEVICES_MAX if it is none. Fails
+ * if it is in doubt, or cannot be taken back.
+ */
+MUST_USE int device_examine(struct fs *fs, struct disk *disk, enum member_fit *fit, struct error *error);
 
 /* Takes back a member that has failed, through the disk that is still open. Returns its number. */
 MUST_USE int device_revive(struct fs *fs, unsigned device, struct error *error);

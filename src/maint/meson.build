@@ -6,6 +6,7 @@ sources += files(
   'job.c',
   'migrate.c',
   'mirror.c',
+  'outdated.c',
   'pack.c',
   'prefetch_job.c',
   'resilverer.c',

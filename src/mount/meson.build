@@ -1,3 +1,4 @@
 sources += files(
+  'admission.c',
   'mount.c',
 )

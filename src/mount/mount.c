@@ -6,11 +6,12 @@
 #include "fs/health.h"
 #include "learn/learner.h"
 #include "maint/devices.h"
+#include "maint/outdated.h"
 #include "maint/resilverer.h"
 #include "maint/resume.h"
 #include "maint/summarizer.h"
 #include "meta/sums.h"
-#include "pool/describe.h"
+#include "mount/admission.h"
 #include "pool/members.h"
 #include "repair/census.h"
 #include "repair/rebuilder.h"
@@ -111,6 +112,7 @@ static const struct {
 	{committer_start, committer_stop},   {reaper_start, reaper_stop},
 	{summarizer_start, summarizer_stop}, {rebuilder_start, rebuilder_stop},
 	{learner_start, learner_stop},	     {resilverer_start, resilverer_stop},
+	{catch_up_start, catch_up_stop},
 };
 
 static int end_writing(struct fs *fs)
@@ -189,17 +191,6 @@ static int open_layers(struct fs *fs)
 	return result ? result : inline_recover(&fs->writer);
 }
 
-/* Without -o degraded, store_open has let only SSDs be missing. Refuse the mount if one of them holds file data. */
-static int check_missing(const struct fs *fs, struct error *error)
-{
-	for (unsigned device = 0; device < fs->pool->device_count && !fs->options.degraded; device++)
-		if (pool_member_status(fs->pool, device) == STATUS_MISSING && fs->space.devices[device].used)
-			return error_set(error, -ENXIO,
-					 "%s, and holds file data; connect it, or mount with -o degraded",
-					 pool_describe_missing(fs->pool, device).text);
-	return 0;
-}
-
 int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const struct fs_options *options,
 	     struct fs **mounted, struct error *error)
 {
@@ -214,7 +205,8 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 	struct store_settings settings = {
 		.read_only = options->read_only,
 		.degraded = options->degraded,
-		.ssds_are_optional = true,
+		.lenient = true,
+		.logbook = options->logbook,
 		.node_cache_bytes = options->node_cache_bytes,
 		.table_bytes = options->table_bytes,
 		.sched = &fs->options.sched,
@@ -226,9 +218,11 @@ int fs_mount(struct runtime *runtime, struct disk **disks, unsigned count, const
 		return result;
 	}
 	fs->pool = fs->store.pool;
-	result = open_layers(fs);
-	result = result ? explain(fs, result, error) : check_missing(fs, error);
-	if (!result && !fs->options.read_only)
+	result = admission_leave_out(fs, error);
+	if (!result && (result = open_layers(fs)))
+		explain(fs, result, error);
+	result = result ? result : admission_decide(fs, error);
+	if (!result && !fs->options.read_only && !fs->dormant)
 		result = begin_writing(fs, true, error);
 	if (result) {
 		fs_unmount(fs);
@@ -275,11 +269,14 @@ int fs_retune(struct fs *fs, const struct fs_options *options, struct error *err
 	mutex_lock(fs->runtime, &fs->retuning);
 	if (wanted.read_only && fs->committer && (result = end_writing(fs)))
 		explain(fs, result, error);
-	if (!wanted.read_only && !fs->committer)
+	fs->dormant &= !wanted.read_only;
+	if (!wanted.read_only && !fs->committer && !fs->dormant)
 		result = begin_writing(fs, false, error);
 	if (!result)
 		fs->options = wanted;
-	fs->options.read_only = !fs->committer;
+	fs->options.read_only = !fs->committer && !fs->dormant;
+	if (fs->committer)
+		*fs->held_back.text = 0;
 	cache_retune(&fs->cache);
 	for (unsigned device = 0; device < fs->pool->device_count; device++)
 		if (pool_queue(fs->pool, device))
@@ -289,11 +286,28 @@ int fs_retune(struct fs *fs, const struct fs_options *options, struct error *err
 	return result;
 }
 
+int fs_awaken(struct fs *fs, struct error *error)
+{
+	if (!fs->dormant)
+		return 0;
+	mutex_lock(fs->runtime, &fs->retuning);
+	int result = fs->dormant ? begin_writing(fs, false, error) : 0;
+	if (result) {
+		fs->options.read_only = true;
+		fs->held_back = *error;
+		log_line("%s", error->text);
+	}
+	fs->dormant = false;
+	mutex_unlock(fs->runtime, &fs->retuning);
+	return result;
+}
+
 int fs_give_up(struct fs *fs, uint64_t devices, struct error *error)
 {
 	struct fs_options options = fs->options;
 	options.read_only = false;
 	int result = devices_check_absent(fs, devices, error);
+	result = result ? result : fs_awaken(fs, error);
 	result = result ? result : fs_retune(fs, &options, error);
 	return result ? result : devices_give_up(fs, devices, error);
 }

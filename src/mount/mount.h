@@ -13,6 +13,8 @@ MUST_USE int fs_mount(struct runtime *runtime, struct disk **disks, unsigned cou
 int fs_unmount(struct fs *fs);
 /* Takes new options while mounted, `read_only` included. */
 MUST_USE int fs_retune(struct fs *fs, const struct fs_options *options, struct error *error);
+/* Makes a dormant volume begin to write. If that fails it is read-only. The caller holds no mutex of the core. */
+int fs_awaken(struct fs *fs, struct error *error);
 void fs_drop_cache(struct fs *fs); /* drops all clean file data, and what readahead has learnt */
 /* Gives absent devices up, as devices_give_up does, and makes a read-only volume writable for that. */
 MUST_USE int fs_give_up(struct fs *fs, uint64_t devices, struct error *error);

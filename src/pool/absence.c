@@ -35,31 +35,59 @@ int pool_absences_recorded(struct pool *pool, uint64_t generation, uint64_t chan
 		return 0;
 	for (unsigned device = 0; device < pool->device_count; device++)
 		pool->members[device].returning = false;
-	int result = runtime_keeps(pool->runtime, SAFEGUARD_FENCE) ? pool_stamp_ahead(pool, generation + 1) : 0;
+	int result = runtime_keeps(pool->runtime, SAFEGUARD_FENCE) ? pool_stamp_all(pool, generation + 1) : 0;
 	if (!result)
 		pool->recorded_changes = changes;
 	return result;
 }
 
-int member_check_disk(const struct member_record *record, const char *name, uint64_t blocks, uint64_t stamp,
-		      struct error *error)
+/*
+ * A power cut leaves a stamp at most one generation ahead of the slots. A mount that leaves a member out writes two
+ * checkpoints before its stamps get its mark.
+ */
+enum { STAMP_LEAD = 1, MARK_LAG = 2 };
+
+enum member_fit member_fit(const struct member_record *record, const struct stamp *state, const struct stamp *stamp)
 {
-	if (blocks < record->blocks)
-		return error_set(error, -EINVAL, "%s is too small: its volume needs %" PRIu64 " bytes", name,
-				 record->blocks * BLOCK_BYTES);
-	if (stamp < record->generation)
-		return error_set(error, -ESTALE,
-				 "%s is an outdated copy: it has generation %" PRIu64 ", and the volume needs %" PRIu64
-				 "; connect the disk that it was copied from instead",
-				 name, stamp, record->generation);
 	bool left_out = record->flags & MEMBER_LEFT_OUT || record->state == MEMBER_LOST;
-	if (left_out && stamp > record->epoch)
-		return error_set(error, -ESTALE,
-				 "%.200s and the rest of the volume were each written without the other, so each may "
-				 "have files that the other lacks; mount each alone with -o degraded,ro and copy what "
-				 "you need before you erase either",
-				 name);
-	return 0;
+	enum kinship kinship = stamp_kinship(stamp, state, MARK_LAG);
+	if (kinship == KIN_DIVERGED || (left_out && stamp->generation > record->epoch))
+		return FIT_DIVERGED;
+	bool later_mount = kinship == KIN_NEWER && lineage_mark(&stamp->lineage) != lineage_mark(&state->lineage);
+	if (later_mount || stamp->generation > state->generation + STAMP_LEAD)
+		return FIT_AHEAD;
+	return stamp->generation < record->generation ? FIT_OUTDATED : FIT_CURRENT;
+}
+
+bool stamps_may_agree(const struct stamp *one, const struct stamp *other)
+{
+	return stamp_kinship(one, other, MARK_LAG) != KIN_DIVERGED ||
+	       stamp_kinship(other, one, MARK_LAG) != KIN_DIVERGED;
+}
+
+bool member_is_of_clone(const struct member_record *record, const struct label *volume, const struct label *label,
+			enum member_fit fit)
+{
+	return memcmp(label_uuid(volume), label_uuid(label), UUID_BYTES) != 0 &&
+	       (fit != FIT_CURRENT || record->state == MEMBER_LOST);
+}
+
+int member_check_size(const struct member_record *record, const struct disk *disk, struct error *error)
+{
+	return disk->blocks >= record->blocks
+		       ? 0
+		       : error_set(error, -EINVAL, "%s is too small: its volume needs %" PRIu64 " bytes", disk->name,
+				   record->blocks * BLOCK_BYTES);
+}
+
+int member_refuse_diverged(const char *odd, const char *other, struct error *error)
+{
+	return error_set(
+		error, -ESTALE,
+		"%.110s does not belong with %.110s: they were each written without the other, as clones or in a "
+		"degraded mount. Connect the right disk. Each may have files that the other lacks, so read "
+		"each alone with -o degraded,ro before you erase either",
+		odd, other);
 }
 
 /* The checkpoints of a former mirror name blocks that are about to be reused, so they must never count again. */

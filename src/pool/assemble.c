@@ -11,7 +11,15 @@ struct candidate {
 	struct queue *queue;
 	struct label label;
 	bool by_backup;
+	bool forgiving;
+	int result; /* of identifying it, and why that failed */
+	struct error cause;
+	struct checkpoint checkpoints[2]; /* in its slots, with their bytes */
+	struct bytes images[2];
 	uint64_t slots[2]; /* the generation in each slot; 0 if it is not valid */
+	struct stamp stamp;
+	unsigned valid_stamps;
+	enum member_fit fit;
 };
 
 static const char *name_of(const struct candidate *candidate)
@@ -80,122 +88,188 @@ static bool supersedes(const struct checkpoint *found, const struct assembly *as
 		found->members[assembly->source_device].flags & MEMBER_LEFT_OUT);
 }
 
-static void read_slots(struct assembly *assembly, struct candidate *candidate)
+/* Every disk is read in a task of its own, so that sleeping ones spin up together. */
+static void read_candidate(void *argument)
+{
+	struct candidate *candidate = argument;
+	candidate->result = identify(candidate, candidate->forgiving, &candidate->cause);
+	if (candidate->result)
+		return;
+	candidate->stamp = stamps_read(candidate->queue, &candidate->label, &candidate->valid_stamps);
+	for (unsigned slot = 0; slot < 2; slot++)
+		if (!slot_read(candidate->queue, &candidate->label, slot, &candidate->checkpoints[slot],
+			       &candidate->images[slot]))
+			candidate->slots[slot] = candidate->checkpoints[slot].generation;
+}
+
+/* Finding the current checkpoint */
+
+static void offer_slots(struct assembly *assembly, struct candidate *candidate)
 {
 	for (unsigned slot = 0; slot < 2; slot++) {
-		struct checkpoint found;
-		struct bytes image = {0};
-		if (slot_read(candidate->queue, &candidate->label, slot, &found, &image))
+		if (!candidate->slots[slot] || !supersedes(&candidate->checkpoints[slot], assembly))
 			continue;
-		candidate->slots[slot] = found.generation;
-		if (!supersedes(&found, assembly)) {
-			checkpoint_free(&found);
-			bytes_free(&image);
-			continue;
-		}
 		checkpoint_free(&assembly->checkpoint);
-		bytes_free(&assembly->image);
-		assembly->checkpoint = found;
-		assembly->image = image;
+		checkpoint_copy(&assembly->checkpoint, &candidate->checkpoints[slot]);
+		assembly->image.length = 0;
+		bytes_append(&assembly->image, candidate->images[slot].data, candidate->images[slot].length);
 		assembly->source = name_of(candidate);
 		assembly->source_device = candidate->label.device;
 	}
 }
 
-static int admit_member(struct pool *pool, const struct candidate *candidate, const struct assembly *assembly,
-			struct error *error)
+static int find_checkpoint(struct candidate *candidates, unsigned count, struct assembly *assembly, struct error *error)
 {
-	const struct member_record *record = &pool->members[candidate->label.device].record;
-	uint64_t generation = assembly->checkpoint.generation;
-	if (!member_has_label(record, &candidate->label))
-		return error_set(
-			error, -EINVAL,
-			"%s is not a member of this volume: it was removed, or never fully added; leave it out",
-			name_of(candidate));
-	unsigned valid;
-	uint64_t stamp = stamps_read(candidate->queue, &candidate->label, &valid).generation;
-	/* A disk that failed while it was being added never got a stamp. */
-	if (!valid && record->generation && !assembly->forgiving)
-		return error_set(error, -EUCLEAN, "%s: its generation stamps are damaged; run fsck.platterfs",
-				 name_of(candidate));
-	uint64_t newest = valid ? stamp : MAX(record->generation, MAX(candidate->slots[0], candidate->slots[1]));
-	int result = member_check_disk(record, name_of(candidate), candidate->queue->disk->blocks, newest, error);
-	if (result)
-		return result;
-	/* A power cut leaves a stamp at most one ahead of the slots. */
-	if (stamp > generation + 1)
-		return error_set(error, -ESTALE,
-				 "%s is an outdated copy: it has generation %" PRIu64 ", and %s has %" PRIu64
-				 "; connect the volume's other disks, one of which has newer metadata",
-				 assembly->source, generation, name_of(candidate), stamp);
-	pool_attach(pool, candidate->queue, &candidate->label);
-	pool_note_early_damage(pool, candidate->label.device, candidate->by_backup);
-	for (unsigned slot = 0; slot < 2; slot++)
-		pool->members[candidate->label.device].stale_slots |= (unsigned)(candidate->slots[slot] != generation)
-								      << slot;
-	return 0;
-}
-
-static bool lacks_only_ssds(const struct pool *pool)
-{
-	bool hard_disk = false;
-	for (unsigned device = 0; device < pool->device_count; device++) {
-		if (pool_device_state(pool, device) != MEMBER_ACTIVE || pool_is_ssd(pool, device))
-			continue;
-		if (!pool_queue(pool, device))
-			return false;
-		hard_disk = true;
-	}
-	return hard_disk;
-}
-
-static int check_complete(const struct pool *pool, const struct assembly *assembly, struct error *error)
-{
-	int missing = pool_missing_member(pool);
-	bool metadata = false;
-	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
-		metadata |= pool_mirror_queue(pool, mirror) != NULL;
-	bool accepted = missing < 0 ||
-			(metadata && (assembly->degraded || (assembly->ssds_are_optional && lacks_only_ssds(pool))));
-	/* The error names one missing member, and the log gets the others. */
-	for (unsigned device = 0; device < pool->device_count; device++)
-		if (pool_member_status(pool, device) == STATUS_MISSING && (accepted || (int)device != missing))
-			log_line("%s", pool_describe_missing(pool, device).text);
-	if (accepted)
-		return 0;
-	return error_set(error, -ENXIO, "%s; connect it, or name it %s%s",
-			 pool_describe_missing(pool, (unsigned)missing).text,
-			 assembly->forgiving ? "too" : "with -o device=",
-			 !metadata ? ""
-			 : assembly->forgiving
-				 ? ", or give --degraded"
-				 : ", or mount with -o degraded,ro to read without it (leave out ro to write too)");
-}
-
-static int assemble(struct pool *pool, struct candidate *candidates, unsigned count, struct assembly *assembly,
-		    struct error *error)
-{
-	for (unsigned index = 0; index < count; index++) {
-		int result = identify(&candidates[index], assembly->forgiving, error);
-		result = result ? result : check_same_volume(candidates, index, error);
-		if (result)
-			return result;
-		read_slots(assembly, &candidates[index]);
-	}
+	for (unsigned index = 0; index < count; index++)
+		offer_slots(assembly, &candidates[index]);
 	if (!assembly->checkpoint.generation)
 		return error_set(error, -EUCLEAN,
 				 "%s holds no valid checkpoint: it is damaged, or the members with the metadata are "
 				 "missing; connect all the disks of the volume",
 				 name_of(&candidates[0]));
-	pool->label = candidates[0].label;
-	pool_load(pool, &assembly->checkpoint);
-	for (unsigned index = 0; index < count; index++) {
-		int result = admit_member(pool, &candidates[index], assembly, error);
-		if (result)
-			return result;
+	return 0;
+}
+
+/* Judging each disk against it */
+
+static int judge(const struct pool *pool, struct candidate *candidate, const struct assembly *assembly,
+		 struct error *error)
+{
+	const struct member_record *record = &pool->members[candidate->label.device].record;
+	struct stamp state = checkpoint_stamp(&assembly->checkpoint);
+	if (!member_has_label(record, &candidate->label))
+		return error_set(
+			error, -EINVAL,
+			"%s is not a member of this volume: it was removed, or never fully added; leave it out",
+			name_of(candidate));
+	/* A disk that failed while it was being added never got a stamp. */
+	if (!candidate->valid_stamps && record->generation && !assembly->forgiving)
+		return error_set(error, -EUCLEAN, "%s: its generation stamps are damaged; run fsck.platterfs",
+				 name_of(candidate));
+	if (!candidate->valid_stamps)
+		candidate->stamp = (struct stamp){
+			MAX(record->generation, MAX(candidate->slots[0], candidate->slots[1])), state.lineage};
+	candidate->fit = member_fit(record, &state, &candidate->stamp);
+	if (member_is_of_clone(record, &pool->label, &candidate->label, candidate->fit))
+		return error_set(error, -EINVAL, "%s and %s have different UUIDs: one is of a clone of the volume",
+				 name_of(candidate), assembly->source);
+	return member_check_size(record, candidate->queue->disk, error);
+}
+
+/* The newest checkpoint may well lie on the odd disk, so it is the smaller side that is named as odd. */
+static int check_one_history(const struct candidate *candidates, unsigned count, const struct assembly *assembly,
+			     struct error *error)
+{
+	const struct candidate *diverged = NULL;
+	unsigned others = 0;
+	for (const struct candidate *candidate = candidates; candidate < candidates + count; candidate++) {
+		diverged = candidate->fit == FIT_DIVERGED ? candidate : diverged;
+		others += candidate->fit == FIT_DIVERGED;
 	}
-	/* A member that was left out may have missed a new name. */
-	memcpy(pool->label.name, pool->members[assembly->source_device].label.name, sizeof pool->label.name);
+	if (diverged)
+		return 2 * others > count ? member_refuse_diverged(assembly->source, name_of(diverged), error)
+					  : member_refuse_diverged(name_of(diverged), assembly->source, error);
+	for (const struct candidate *candidate = candidates; candidate < candidates + count; candidate++) {
+		if (candidate->fit == FIT_AHEAD)
+			return error_set(error, -ESTALE,
+					 "%s is an outdated copy: it has generation %" PRIu64 ", and %s has %" PRIu64
+					 "; connect the volume's other disks, one of which has newer metadata",
+					 assembly->source, assembly->checkpoint.generation, name_of(candidate),
+					 candidate->stamp.generation);
+		if (candidate->fit == FIT_OUTDATED && candidate->label.device == assembly->source_device)
+			return error_set(error, -ESTALE,
+					 "%s is an outdated copy: it has generation %" PRIu64
+					 ", and its own checkpoint needs a later one",
+					 assembly->source, candidate->stamp.generation);
+	}
+	return 0;
+}
+
+static void admit(struct pool *pool, const struct candidate *candidate, const struct assembly *assembly)
+{
+	struct member *member = &pool->members[candidate->label.device];
+	bool outdated = candidate->fit == FIT_OUTDATED;
+	if (!outdated || assembly->lenient) {
+		pool_attach(pool, candidate->queue, &candidate->label);
+		pool_note_early_damage(pool, candidate->label.device, candidate->by_backup);
+	}
+	member->defect = outdated ? DEFECT_OUTDATED : DEFECT_NONE;
+	member->distrusted = outdated;
+	memcpy(member->record.path, candidate->queue->disk->path, sizeof member->record.path);
+	for (unsigned slot = 0; slot < 2 && member->queue; slot++)
+		member->stale_slots |= (unsigned)(candidate->slots[slot] != assembly->checkpoint.generation) << slot;
+}
+
+void pool_log_missing(const struct pool *pool, unsigned except)
+{
+	for (unsigned device = 0; device < pool->device_count; device++)
+		if (pool_member_status(pool, device) == STATUS_MISSING && device != except)
+			log_line("%s", pool_describe_missing(pool, device).text);
+}
+
+static bool has_metadata(const struct pool *pool)
+{
+	bool any = false;
+	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
+		any |= pool_mirror_queue(pool, mirror) && !pool->members[pool_mirror_device(pool, mirror)].defect;
+	return any;
+}
+
+int pool_refuse_missing(const struct pool *pool, unsigned device, const char *cause, bool for_fsck, struct error *error)
+{
+	static const char *const remedies[] = {
+		[DEFECT_OUTDATED] = "a mount with -o ro reads whatever on it matches its checksums; to take it back, "
+				    "mount with -o degraded and run platterfs device add",
+		[DEFECT_READ_ONLY] = "mount with -o ro to read it, or with -o degraded to write without it",
+	};
+	const char *remedy = remedies[pool->members[device].defect];
+	const char *without = for_fsck ? (remedy ? "; --degraded checks the others" : ", or give --degraded")
+			      : remedy
+				      ? ""
+				      : ", or mount with -o degraded,ro to read without it (leave out ro to write too)";
+	if (!remedy)
+		remedy = for_fsck ? "connect it, or name it too" : "connect it, or name it with -o device=";
+	pool_log_missing(pool, device);
+	return error_set(error, -ENXIO, "%s%s; %s%s", pool_describe_missing(pool, device).text, cause, remedy,
+			 has_metadata(pool) ? without : "");
+}
+
+static int check_complete(const struct pool *pool, const struct assembly *assembly, struct error *error)
+{
+	int missing = pool_missing_member(pool);
+	if (missing >= 0 && (!has_metadata(pool) || !(assembly->degraded || assembly->lenient)))
+		return pool_refuse_missing(pool, (unsigned)missing, "", assembly->forgiving, error);
+	if (!has_metadata(pool))
+		return error_set(error, -ESTALE, "every disk with the metadata is an outdated copy");
+	if (!assembly->lenient)
+		pool_log_missing(pool, DEVICES_MAX);
+	return 0;
+}
+
+static int assemble(struct pool *pool, struct candidate *candidates, unsigned count, struct assembly *assembly,
+		    struct error *error)
+{
+	int result = 0;
+	runtime_run_each(pool->runtime, read_candidate, candidates, count, sizeof *candidates);
+	for (unsigned index = 0; index < count && !result; index++) {
+		if ((result = candidates[index].result))
+			*error = candidates[index].cause;
+		result = result ? result : check_same_volume(candidates, index, error);
+	}
+	if (result || (result = find_checkpoint(candidates, count, assembly, error)))
+		return result;
+	pool->label = candidates[0].label;
+	/* A member that was left out may have missed a new name or UUID. */
+	for (const struct candidate *source = candidates; source < candidates + count; source++)
+		if (name_of(source) == assembly->source)
+			label_copy_names(&pool->label, &source->label);
+	pool_load(pool, &assembly->checkpoint);
+	for (unsigned index = 0; index < count && !result; index++)
+		result = judge(pool, &candidates[index], assembly, error);
+	if (result || (result = check_one_history(candidates, count, assembly, error)))
+		return result;
+	for (unsigned index = 0; index < count; index++)
+		admit(pool, &candidates[index], assembly);
 	return check_complete(pool, assembly, error);
 }
 
@@ -205,14 +279,21 @@ int pool_assemble(struct pool *pool, struct disk **disks, unsigned count, struct
 	if (!count || count > DEVICES_MAX)
 		return error_set(error, -EINVAL, "a volume has 1 to %d devices", DEVICES_MAX);
 	struct candidate *candidates = allocate(count * sizeof *candidates);
-	for (unsigned index = 0; index < count; index++)
+	for (unsigned index = 0; index < count; index++) {
 		candidates[index].queue = queue_start(pool->runtime, disks[index], pool->sched);
-	int result = assemble(pool, candidates, count, assembly, error);
-	if (result) {
-		for (unsigned index = 0; index < count; index++)
-			queue_stop(candidates[index].queue);
-		memset(pool->members, 0, sizeof pool->members);
+		candidates[index].forgiving = assembly->forgiving;
 	}
+	int result = assemble(pool, candidates, count, assembly, error);
+	for (struct candidate *candidate = candidates; candidate < candidates + count; candidate++) {
+		if (result || pool_queue(pool, candidate->label.device) != candidate->queue)
+			queue_stop(candidate->queue);
+		for (unsigned slot = 0; slot < 2; slot++) {
+			checkpoint_free(&candidate->checkpoints[slot]);
+			bytes_free(&candidate->images[slot]);
+		}
+	}
+	if (result)
+		memset(pool->members, 0, sizeof pool->members);
 	free(candidates);
 	return result;
 }

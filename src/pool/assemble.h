@@ -7,9 +7,13 @@
 #include "pool/pool.h"
 
 struct assembly {
-	bool degraded;		/* members may be missing, if a mirror is present */
-	bool ssds_are_optional; /* SSDs may be missing, if every hard disk is here */
-	bool forgiving;		/* for fsck: accept damaged stamps, and a backup label where the first is wiped */
+	bool degraded; /* members may be missing, if a mirror is present */
+	/*
+	 * For a mount, which judges for itself: members may be missing, and an outdated one is attached with
+	 * DEFECT_OUTDATED. Otherwise it counts as missing, and its disk stays the caller's.
+	 */
+	bool lenient;
+	bool forgiving; /* for fsck: accept damaged stamps, and a backup label where the first is wiped */
 
 	/* Results. The caller frees `checkpoint` and `image`, even after a failure. */
 	struct checkpoint checkpoint;
@@ -22,3 +26,8 @@ struct assembly {
 MUST_USE int pool_assemble(struct pool *pool, struct disk **disks, unsigned count, struct assembly *assembly,
 			   struct error *error);
 void pool_free(struct pool *pool, bool close_disks); /* waits for what is queued */
+
+void pool_log_missing(const struct pool *pool, unsigned except); /* a line for each missing member but that */
+/* -ENXIO, with the ways out for a mount or for fsck. `cause` follows the member's description. Logs the others. */
+int pool_refuse_missing(const struct pool *pool, unsigned device, const char *cause, bool for_fsck,
+			struct error *error);

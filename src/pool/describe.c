@@ -34,7 +34,15 @@ struct member_text pool_describe_missing(const struct pool *pool, unsigned devic
 	struct member_text shown;
 	char uuid[UUID_STR_LEN];
 	uuid_unparse_lower(record->member, uuid);
-	(void)snprintf(shown.text, sizeof(shown.text), "device %u (%s) is missing%.240s%.80s", device, uuid,
-		       clause(", last seen as ", record->path).text, clause(", serial ", record->serial).text);
+	enum member_defect defect = pool->members[device].defect;
+	char *path = name_escape(record->path);
+	if (defect)
+		(void)snprintf(shown.text, sizeof(shown.text), "%.240s is %s (device %u%.80s)", path,
+			       defect == DEFECT_OUTDATED ? "an outdated copy" : "read-only", device,
+			       clause(", serial ", record->serial).text);
+	else
+		(void)snprintf(shown.text, sizeof(shown.text), "device %u (%s) is missing%.240s%.80s", device, uuid,
+			       clause(", last seen as ", record->path).text, clause(", serial ", record->serial).text);
+	free(path);
 	return shown;
 }

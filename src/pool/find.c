@@ -14,18 +14,17 @@
 static const nanos boot_span = 300 * SECOND, boot_wait = 30 * SECOND, usual_wait = 5 * SECOND;
 static const nanos poll_interval = 100 * MILLISECOND;
 
-#define PATHS_EACH(path, list)                              \
-	for (const char *path = (const char *)(list)->data; \
-	     path && path < (const char *)(list)->data + (list)->length; path += strlen(path) + 1)
-
 /* A disk that was named, or that has a label of the volume. */
 struct probe {
 	struct link link;
 	bool named;
-	int result; /* of reading its label, and why that failed */
+	struct runtime *runtime;
+	struct queue *queue; /* while it is open */
+	int result;	     /* of reading its label, and why that failed */
 	struct error cause;
 	struct label label;
-	uint64_t blocks, stamp; /* of a disk of the volume */
+	uint64_t blocks; /* these three only of a disk of the volume, or of a clone */
+	struct stamp stamp;
 	unsigned valid_stamps;
 	char path[];
 };
@@ -36,6 +35,7 @@ struct scan {
 	char *tag, *value; /* "LABEL" or "UUID", or NULL */
 	uint8_t uuid[UUID_BYTES];
 	bool from_image;
+	bool woken; /* the disks in `search->company` */
 
 	/* Of one round. */
 	struct list probes;
@@ -47,15 +47,23 @@ struct scan {
 
 /* Reading */
 
-static bool is_of_volume(const struct scan *scan, const struct label *label)
+static bool is_related(const struct scan *scan, const struct label *label)
 {
 	return scan->first && !memcmp(label->volume, scan->first->label.volume, UUID_BYTES);
+}
+
+/* A power cut may have come while the members were given a new UUID. They then have the mark of that mount. */
+static bool is_of_volume(const struct scan *scan, const struct probe *seen)
+{
+	return is_related(scan, &seen->label) &&
+	       (!memcmp(label_uuid(&seen->label), label_uuid(&scan->first->label), UUID_BYTES) ||
+		lineage_mark(&seen->stamp.lineage) == lineage_mark(&scan->first->stamp.lineage));
 }
 
 static bool has_tag(const struct scan *scan, const struct label *label)
 {
 	if (scan->tag && !strcmp(scan->tag, "UUID"))
-		return !memcmp(label->volume, scan->uuid, UUID_BYTES);
+		return !memcmp(label_uuid(label), scan->uuid, UUID_BYTES);
 	return scan->tag && !strcmp(label->name, scan->value);
 }
 
@@ -71,13 +79,11 @@ static int read_label(struct queue *queue, struct probe *seen)
 			 result == -EMEDIUMTYPE || result == -EUCLEAN ? "no valid label" : strerror(-result));
 }
 
-static void read_generations(struct scan *scan, struct queue *queue, struct probe *seen)
+static void read_slots(struct scan *scan, const struct probe *seen)
 {
-	seen->blocks = queue->disk->blocks;
-	seen->stamp = stamps_read(queue, &seen->label, &seen->valid_stamps).generation;
 	for (unsigned slot = 0; slot < 2 && !scan->named_suffice; slot++) {
 		struct checkpoint found;
-		if (!slot_read(queue, &seen->label, slot, &found, NULL))
+		if (!slot_read(seen->queue, &seen->label, slot, &found, NULL))
 			checkpoint_keep_newer(&scan->newest, &found);
 	}
 }
@@ -92,40 +98,88 @@ static bool is_seen(const struct scan *scan, const struct probe *new)
 	return false;
 }
 
-static void probe_path(struct scan *scan, const char *path, bool named)
+/* Opening reads from the disk too. Every disk has a task of its own for this, so that sleeping ones spin up together.
+ */
+static void open_probe(void *argument)
 {
 	static const struct sched_settings sched = SCHED_SETTINGS_DEFAULT;
-	struct probe *seen = allocate(sizeof(*seen) + strlen(path) + 1);
+	struct probe *seen = *(struct probe **)argument;
 	struct disk *disk;
-	memcpy(seen->path, path, strlen(path) + 1);
-	seen->named = named;
-	seen->result = file_disk_open(scan->runtime, path, FILE_PEEK, &disk, &seen->cause);
-	struct queue *queue = seen->result ? NULL : queue_start(scan->runtime, disk, &sched);
-	seen->result = queue ? read_label(queue, seen) : seen->result;
-	bool kept = named || (!seen->result && (is_of_volume(scan, &seen->label) || has_tag(scan, &seen->label)) &&
-			      !is_seen(scan, seen));
-	if (kept && !seen->result) {
-		scan->first = scan->first ? scan->first : seen;
-		if (is_of_volume(scan, &seen->label))
-			read_generations(scan, queue, seen);
-		else
-			scan->foreign = seen;
-	}
-	if (queue) {
-		queue_stop(queue);
-		disk->close(disk);
-	}
-	if (kept)
-		list_append(&scan->probes, &seen->link);
-	else
-		free(seen);
+	seen->runtime->unlock(seen->runtime);
+	seen->result = file_disk_open(seen->runtime, seen->path, FILE_PEEK, &disk, &seen->cause);
+	seen->runtime->lock(seen->runtime);
+	if (seen->result)
+		return;
+	seen->queue = queue_start(seen->runtime, disk, &sched);
+	seen->blocks = disk->blocks;
+	seen->result = read_label(seen->queue, seen);
 }
 
-static void probe_paths(struct scan *scan, struct bytes *paths)
+/* Whether a disk that was not named is of interest. */
+static bool is_wanted(const struct scan *scan, const struct probe *seen)
 {
-	PATHS_EACH (path, paths)
-		probe_path(scan, path, false);
+	if (seen->result || !(is_of_volume(scan, seen) || has_tag(scan, &seen->label)) || is_seen(scan, seen))
+		return false;
+	if (scan->tag || !scan->search->one_history || !seen->valid_stamps || !scan->first->valid_stamps ||
+	    stamps_may_agree(&seen->stamp, &scan->first->stamp))
+		return true;
+	log_line("%s and the disk that was named were each written without the other; going on without it",
+		 seen->queue->disk->name);
+	return false;
+}
+
+/* Returns whether the scan keeps it. */
+static bool consider(struct scan *scan, struct probe *seen)
+{
+	if (!seen->result && (is_related(scan, &seen->label) || seen->named || has_tag(scan, &seen->label)))
+		seen->stamp = stamps_read(seen->queue, &seen->label, &seen->valid_stamps);
+	if (!seen->named && !is_wanted(scan, seen))
+		return false;
+	list_append(&scan->probes, &seen->link);
+	if (seen->result)
+		return true;
+	scan->first = scan->first ? scan->first : seen;
+	if (is_of_volume(scan, seen))
+		read_slots(scan, seen);
+	else
+		scan->foreign = seen;
+	return true;
+}
+
+/* Probes the paths, of which the first `named` were named. With `only_named` the others are merely spun up. */
+static void probe_paths(struct scan *scan, struct bytes *paths, unsigned named, bool only_named)
+{
+	const char *path = (const char *)paths->data, *end = paths->length ? path + paths->length : path;
+	for (unsigned done = 0, count; path != end; done += count) {
+		struct probe *batch[DEVICES_MAX];
+		for (count = 0; count < COUNT_OF(batch) && path != end; count++, path += strlen(path) + 1) {
+			batch[count] = allocate(sizeof(struct probe) + strlen(path) + 1);
+			*batch[count] = (struct probe){.named = done + count < named, .runtime = scan->runtime};
+			memcpy(batch[count]->path, path, strlen(path) + 1);
+		}
+		runtime_run_each(scan->runtime, open_probe, batch, count, sizeof(struct probe *));
+		for (unsigned index = 0; index < count; index++) {
+			struct probe *seen = batch[index];
+			bool kept = (seen->named || !only_named) && consider(scan, seen);
+			if (seen->queue)
+				member_close(&(struct member){.queue = seen->queue}, false);
+			if (!kept)
+				free(seen);
+		}
+	}
 	bytes_free(paths);
+}
+
+static void probe_named(struct scan *scan)
+{
+	const struct member_search *search = scan->search;
+	struct bytes paths = {0};
+	for (unsigned index = scan->tag != NULL; index < search->count; index++)
+		bytes_append(&paths, search->named[index], strlen(search->named[index]) + 1);
+	if (search->company && !scan->woken)
+		bytes_append(&paths, search->company->data, search->company->length);
+	scan->woken = true;
+	probe_paths(scan, &paths, search->count - (scan->tag != NULL), true);
 }
 
 /* Searching */
@@ -133,14 +187,15 @@ static void probe_paths(struct scan *scan, struct bytes *paths)
 /* A disk that was given up counts only if it can come back: the mount must not fail because of it. */
 static bool is_member(const struct scan *scan, const struct probe *seen)
 {
-	if (seen->result || !is_of_volume(scan, &seen->label))
+	if (seen->result || !is_of_volume(scan, seen))
 		return false;
 	const struct member_record *record = &scan->newest.members[seen->label.device];
 	if (!member_has_label(record, &seen->label))
 		return false;
+	struct stamp state = checkpoint_stamp(&scan->newest);
 	return record->state == MEMBER_ACTIVE ||
-	       (!scan->search->ignores_lost && seen->valid_stamps &&
-		!member_check_disk(record, "", seen->blocks, seen->stamp, &(struct error){0}));
+	       (!scan->search->ignores_lost && seen->valid_stamps && seen->blocks >= record->blocks &&
+		member_fit(record, &state, &seen->stamp) == FIT_CURRENT);
 }
 
 /* Whether the disk of every member in that state has been seen. */
@@ -166,13 +221,14 @@ static bool wants_more(const struct scan *scan)
 	return !is_complete(scan) || (!scan->search->ignores_lost && !has_all(scan, MEMBER_LOST));
 }
 
+/* A path that leads nowhere is a mistake if no member is missing, and so is one that leads to something else. */
 static bool is_skipped(const struct scan *scan, const struct probe *seen)
 {
-	static const int causes[] = {ENOENT, ENXIO, ENODEV, ENOMEDIUM, EIO, EMEDIUMTYPE, EUCLEAN};
-	for (size_t index = 0; index < COUNT_OF(causes); index++)
-		if (seen->result == -causes[index])
-			return scan->search->degraded;
-	return false;
+	static const int absences[] = {ENOENT, ENXIO, ENODEV, ENOMEDIUM, EIO};
+	for (size_t index = 0; index < COUNT_OF(absences); index++)
+		if (seen->result == -absences[index])
+			return scan->search->degraded || (scan->search->may_lack && !is_complete(scan));
+	return scan->search->degraded && (seen->result == -EMEDIUMTYPE || seen->result == -EUCLEAN);
 }
 
 /* Whether the mount must fail, whatever further disks appear. */
@@ -200,11 +256,11 @@ static void probe_unnamed(struct scan *scan)
 	struct bytes paths = {0};
 	if (scan->from_image) {
 		system_list_images_beside(scan->search->named[0], &paths);
-		probe_paths(scan, &paths);
+		probe_paths(scan, &paths, 0, false);
 	}
 	if (!scan->from_image || wants_more(scan)) {
 		system_list_disks(&paths);
-		probe_paths(scan, &paths);
+		probe_paths(scan, &paths, 0, false);
 	}
 	/*
 	 * Probe the last paths of members that were found, too: a named image may be a clone, and must not displace the
@@ -215,7 +271,7 @@ static void probe_unnamed(struct scan *scan)
 		if (is_image(path))
 			bytes_append(&paths, path, strlen(path) + 1);
 	}
-	probe_paths(scan, &paths);
+	probe_paths(scan, &paths, 0, false);
 }
 
 static void end_round(struct scan *scan)
@@ -233,12 +289,11 @@ static bool run_round(struct scan *scan)
 {
 	bool any_absent = false;
 	end_round(scan);
-	for (unsigned index = scan->tag != NULL; index < scan->search->count; index++)
-		probe_path(scan, scan->search->named[index], true);
+	probe_named(scan);
 	LIST_EACH (struct probe, seen, &scan->probes, link)
 		any_absent |= seen->result == -ENOENT;
 	scan->named_suffice = !scan->tag && is_complete(scan);
-	if (probes_unnamed(scan) && !is_fatal(scan) && (scan->tag || wants_more(scan)))
+	if (probes_unnamed(scan) && (scan->first || scan->tag) && !is_fatal(scan) && (scan->tag || wants_more(scan)))
 		probe_unnamed(scan);
 	return !is_fatal(scan) && !is_complete(scan) && (probes_unnamed(scan) || any_absent);
 }

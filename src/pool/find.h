@@ -19,6 +19,9 @@ struct member_search {
 	bool degraded;
 	nanos wait;	   /* for disks that appear late; or WAIT_AUTO */
 	bool ignores_lost; /* disks that were given up count only if they are named */
+	bool may_lack;	   /* leaves out named disks that are absent, if a member is missing indeed */
+	bool one_history;  /* passes over disks that were not named, and have diverged from the first that was */
+	const struct bytes *company; /* NULL, or the paths of likely members, which are spun up with the named ones */
 };
 
 struct member_paths {

@@ -16,8 +16,7 @@ bool label_is_at(struct queue *queue, uint64_t block, const struct label *label)
 	bool same = !queue_transfer(queue, QUEUE_SHORT, DISK_READ, block, 1, bytes);
 	/* A power cut may have come between the two copies of a new name, UUID or version. */
 	if (same && !label_decode(&found, bytes)) {
-		memcpy(expected.name, found.name, sizeof found.name);
-		memcpy(expected.new_uuid, found.new_uuid, UUID_BYTES);
+		label_copy_names(&expected, &found);
 		expected.version = MAX(expected.version, found.version);
 	}
 	label_encode(&expected, bytes + BLOCK_BYTES);

@@ -63,6 +63,7 @@ void pool_attach(struct pool *pool, struct queue *queue, const struct label *lab
 				  .queue = queue,
 				  .label = *label,
 				  .stamped = UINT64_MAX,
+				  .came_back = member->came_back,
 				  .leaving = member->leaving};
 	member->was_given_up = member->record.state == MEMBER_LOST;
 	member->record.state = MEMBER_ACTIVE;
@@ -142,11 +143,12 @@ int pool_upgrade_labels(struct pool *pool)
 	for (struct member *member = pool->members; member < pool->members + pool->device_count; member++) {
 		struct label label = member->label;
 		bool misnamed = member->record.flags & MEMBER_LEFT_OUT && strcmp(label.name, pool->label.name) != 0;
+		misnamed |= memcmp(label.new_uuid, pool->label.new_uuid, UUID_BYTES) != 0;
 		if (!member->queue || member->queue->dead ||
 		    (label.version == FORMAT_VERSION && !member->label_damaged && !misnamed))
 			continue;
 		if (misnamed)
-			memcpy(label.name, pool->label.name, sizeof label.name);
+			label_copy_names(&label, &pool->label);
 		label.version = FORMAT_VERSION;
 		if (!pool_rewrite_labels(pool, &label)) {
 			member->label = label;
@@ -159,17 +161,17 @@ int pool_upgrade_labels(struct pool *pool)
 	return 0;
 }
 
-int pool_rename(struct pool *pool, const char name[VOLUME_NAME_MAX + 1])
+int pool_rename(struct pool *pool, const struct label *names)
 {
 	for (struct member *member = pool->members; member < pool->members + pool->device_count; member++) {
 		if (!member->queue || member->queue->dead)
 			continue;
-		memcpy(member->label.name, name, sizeof member->label.name);
+		label_copy_names(&member->label, names);
 		int result = pool_rewrite_labels(pool, &member->label);
 		if (result)
 			return result;
 	}
-	memcpy(pool->label.name, name, sizeof pool->label.name);
+	label_copy_names(&pool->label, names);
 	return 0;
 }
 

@@ -29,8 +29,8 @@ void pool_set_draining(struct pool *pool, unsigned device, bool draining);
 
 /* Rewrites labels that are damaged or of an older version. Call this before writing anything in the new version. */
 MUST_USE int pool_upgrade_labels(struct pool *pool);
-/* Writes the volume's new name to every working member. A power cut may leave some with the old name. */
-MUST_USE int pool_rename(struct pool *pool, const char name[VOLUME_NAME_MAX + 1]);
+/* Gives every working member that label's name and new UUID. A power cut may leave some with the old ones. */
+MUST_USE int pool_rename(struct pool *pool, const struct label *names);
 void pool_update_model(struct pool *pool, unsigned device); /* gives its scheduler the recorded size and calibration */
 
 void pool_want_mirrors(struct pool *pool, unsigned count); /* never fewer than MIRRORS_DEFAULT */

@@ -7,9 +7,11 @@ sources += files(
   'failure.c',
   'find.c',
   'labels.c',
+  'logbook.c',
   'members.c',
   'mirrors.c',
   'pool.c',
   'roles.c',
   'slots.c',
+  'wake.c',
 )

@@ -21,7 +21,10 @@ int pool_check_writable(const struct pool *pool, struct error *error)
 	for (unsigned device = 0; device < pool->device_count; device++) {
 		const struct disk *disk = pool_disk(pool, device);
 		if (disk && disk->read_only)
-			return error_set(error, -EROFS, "%s is open read-only", disk->name);
+			return error_set(error, -EROFS, "%s is read-only; mount it with -o ro", disk->name);
+		if (disk && pool->members[device].defect)
+			return error_set(error, -EROFS, "%s is an outdated copy; unmount, and mount without -o ro",
+					 disk->name);
 		if (disk && pool->members[device].label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
 			return error_set(error, -EROFS,
 					 "%s has a feature that this platterfs can only read; mount with -o ro",

@@ -31,6 +31,9 @@ enum member_role {
 	ROLE_SET_ASIDE, /* an SSD beside hard disks: it takes only metadata, cached copies and data pinned to it */
 };
 
+/* Why a disk that was found cannot be written as a member. */
+enum member_defect { DEFECT_NONE, DEFECT_OUTDATED, DEFECT_READ_ONLY };
+
 struct member {
 	struct member_record record;
 	struct queue *queue; /* NULL if it is missing, lost or unused */
@@ -42,7 +45,10 @@ struct member {
 	unsigned stale_slots;  /* a bit for each slot that lacked the newest checkpoint at assembly */
 	enum member_role role; /* this and the next two are set by roles.c */
 	bool opened;	       /* the allocator knows its blocks */
-	bool leaving;	       /* its removal is under way */
+	enum member_defect defect;
+	bool came_back;	 /* it was taken in again without being asked for */
+	bool distrusted; /* a block of it counts only if it matches a checksum; for read-only mounts */
+	bool leaving;	 /* its removal is under way */
 };
 
 struct pool {
@@ -81,7 +87,7 @@ struct pool {
 
 const char *pool_any_name(const struct pool *pool); /* of a present member, to stand for the volume in messages */
 struct costs pool_costs(const struct pool *pool);   /* of the hard disk whose seeks cost most, if one is present */
-/* -EROFS if a member is open read-only, or has a feature that we can only read. */
+/* -EROFS if a member is outdated, is open read-only, or has a feature that we can only read. */
 MUST_USE int pool_check_writable(const struct pool *pool, struct error *error);
 
 /* Members */

@@ -123,7 +123,7 @@ int pool_stamp_members(struct pool *pool, uint64_t generation, bool last)
 	return result;
 }
 
-int pool_stamp_ahead(struct pool *pool, uint64_t generation)
+int pool_stamp_all(struct pool *pool, uint64_t generation)
 {
 	uint64_t devices = 0;
 	for (unsigned device = 0; device < pool->device_count; device++)

@@ -12,8 +12,8 @@
  * down waits for a later checkpoint, unless this is the `last` before unmounting.
  */
 MUST_USE int pool_stamp_members(struct pool *pool, uint64_t generation, bool last);
-/* The fence of absence.h: stamps every member with a generation that no checkpoint has yet. */
-MUST_USE int pool_stamp_ahead(struct pool *pool, uint64_t generation);
+/* Stamps every member, and records nothing: for a mount's mark, or one generation ahead as the fence of absence.h. */
+MUST_USE int pool_stamp_all(struct pool *pool, uint64_t generation);
 void pool_renew_stamps(struct pool *pool, unsigned device); /* at the next checkpoint, even if it is not written to */
 /* Writes an encoded checkpoint to that slot of every mirror. */
 MUST_USE int pool_write_slot(struct pool *pool, const struct bytes *image, unsigned slot);

@@ -71,6 +71,12 @@ bool standby_may_be_spinning_up(const struct queue *queue)
 	       runtime_now(queue->runtime) - standby->idle_ended < spin_up_max;
 }
 
+bool standby_may_sleep(const struct queue *queue)
+{
+	bool resting = !queue->in_flight && runtime_now(queue->runtime) - idle_since(queue) >= spin_up_min;
+	return standby_asleep(queue) || (resting && !queue->standby->answered && !queue->sched.model.solid_state);
+}
+
 void standby_update_stats(struct queue *queue)
 {
 	nanos now = runtime_now(queue->runtime);

@@ -11,6 +11,7 @@
 
 /* Any task may call these. They do not sleep. */
 bool standby_asleep(const struct queue *queue);
+bool standby_may_sleep(const struct queue *queue); /* also if it hides its mode, and has been idle for a while */
 bool standby_may_be_spinning_up(const struct queue *queue); /* that would explain why it does not answer */
 void standby_update_stats(struct queue *queue);		    /* adds the sleep that is under way to `asleep_ns` */
 void standby_retune(struct queue *queue);		    /* `spindown` may have changed */

@@ -10,6 +10,7 @@
 
 #include "pool/absence.h"
 #include "pool/failure.h"
+#include "pool/logbook.h"
 #include "pool/slots.h"
 #include "store/members.h"
 #include "store/pressure.h"
@@ -61,6 +62,14 @@ static int write_both_slots(struct store *store, struct checkpoint *next)
 	return result;
 }
 
+static void note_in_logbook(struct store *store, const struct checkpoint *durable)
+{
+	struct logbook *logbook = store->settings.logbook;
+	struct stamp stamp = checkpoint_stamp(durable);
+	if (logbook)
+		logbook->note(logbook, label_uuid(&store->pool->label), &stamp);
+}
+
 int checkpoint_write_slots(struct store *store, struct checkpoint *next)
 {
 	int result = pool_stamp_members(store->pool, next->generation, !store->writable);
@@ -68,8 +77,15 @@ int checkpoint_write_slots(struct store *store, struct checkpoint *next)
 	result = result ? result : write_both_slots(store, next);
 	if (result)
 		return result;
-	store->pool->lineage = next->lineage;
-	return pool_absences_recorded(store->pool, next->generation, changes);
+	struct pool *pool = store->pool;
+	bool new_mark = lineage_mark(&pool->lineage) != lineage_mark(&next->lineage);
+	pool->lineage = next->lineage;
+	if (!store->writable || changes != pool->recorded_changes)
+		note_in_logbook(store, next);
+	/* Every member gets a mount's mark before anything changes: now, or with the fence. */
+	if (new_mark && pool->device_count > 1 && changes == pool->recorded_changes)
+		return pool_stamp_all(pool, next->generation);
+	return pool_absences_recorded(pool, next->generation, changes);
 }
 
 /*
@@ -244,11 +260,8 @@ int store_begin_writing(struct store *store)
 	result = result ? result : pool_prepare_returns(store->pool);
 	uint32_t version = store->state.version;
 	lineage_begin_era(&store->state.lineage, store->state.generation + 1, store->runtime->random(store->runtime));
-	/*
-	 * Ask for a fence. It gives every member this mount's mark before anything changes. Also, a power cut may have
-	 * come before the members were stamped to fence out a missing one.
-	 */
-	store->pool->changes += store->pool->device_count > 1;
+	/* A power cut may have come before the other members were stamped to fence out the missing one. */
+	store->pool->changes += pool_missing_member(store->pool) >= 0;
 	if (!result && pool_has_unmarked_absence(store->pool) &&
 	    runtime_keeps(store->runtime, SAFEGUARD_ABSENCE_RECORD))
 		result = record_absences(store);

@@ -9,7 +9,7 @@ void former_mirror_load(struct store *store, unsigned device)
 	const struct label *label = pool_device_label(store->pool, device);
 	struct checkpoint old;
 	bytes_free(&store->tree.former[device]);
-	if (!queue || pool_is_mirror(store->pool, device) ||
+	if (!queue || store->pool->members[device].defect || pool_is_mirror(store->pool, device) ||
 	    (slot_read(queue, label, 0, &old, NULL) && slot_read(queue, label, 1, &old, NULL)))
 		return;
 	for (unsigned mirror = 0; mirror < old.mirror_count; mirror++)

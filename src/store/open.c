@@ -1,5 +1,6 @@
 /* Opening and closing a store. */
 #include "pool/assemble.h"
+#include "store/checkpointer.h"
 #include "store/former.h"
 #include "store/node_bitmap.h"
 
@@ -14,13 +15,17 @@ static int stop_store(void *store, int error, const char *why)
 static int recover(struct store *store, struct disk **disks, unsigned count, struct error *error)
 {
 	struct assembly assembly = {.degraded = store->settings.degraded,
-				    .ssds_are_optional = store->settings.ssds_are_optional,
+				    .lenient = store->settings.lenient,
 				    .forgiving = store->settings.forgiving};
 	int result = pool_assemble(store->pool, disks, count, &assembly, error);
 	store->state = assembly.checkpoint;
 	store->recovered = assembly.image;
 	if (result)
 		return result;
+	/* An outdated disk has neither the tree nor the log. */
+	for (unsigned mirror = store->pool->mirror_count; mirror-- && store->settings.lenient;)
+		if (store->pool->members[pool_mirror_device(store->pool, mirror)].defect)
+			checkpoint_drop_mirror(store, mirror);
 	store->was_clean = store->state.clean;
 	store->node_limit = checkpoint_node_count(&store->state);
 	for (unsigned device = 0; device < store->pool->device_count; device++)

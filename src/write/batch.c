@@ -3,6 +3,8 @@
 #include "base/bitmap.h"
 #include "cache/loans.h"
 #include "pool/bad.h"
+#include "pool/mirrors.h"
+#include "pool/wake.h"
 #include "write/dirty.h"
 #include "write/intents.h"
 #include "write/move.h"
@@ -239,13 +241,17 @@ static void commit_intent(struct batch *batch)
 /* Intents need their checksums before the writing starts. The others are computed while the disk works. */
 void batches_submit(struct writer *writer, struct list *plug)
 {
-	uint64_t barrier = 0;
+	uint64_t barrier = 0, devices = 0;
 	compute_sums(writer, plug, true);
 	LIST_EACH (struct batch, batch, plug, in_plug) {
 		if (batch->has_intent)
 			commit_intent(batch);
 		barrier = batch->in_place ? MAX(barrier, batch->file->inode->barrier) : barrier;
+		devices |= batch->devices;
 	}
+	/* The data's disks can spin up while the log's do. */
+	if (barrier > writer->store->durable)
+		pool_wake(writer->store->pool, devices & ~pool_mirror_set(writer->store->pool));
 	ACT_FOR(writer->runtime,
 		plug->first ? CONTAINER_OF(plug->first, struct batch, in_plug)->cause : (struct cause){0});
 	int result =

@@ -121,3 +121,17 @@ int prune_swap_onto(struct writer *writer, struct inode *inode, unsigned copy, u
 	bool others = inode_durable_maps(&inode->record) & ~(1U << copy);
 	return others ? prune(writer, inode, swap_onto, &(struct swap){copy, device}) : 0;
 }
+
+static void drop_from_device(const struct space *space, const struct copies *copies, struct remap *remap,
+			     const void *device)
+{
+	unsigned maps = 0;
+	EACH_COPY (copy, copies->maps)
+		maps |= address_device(copies->extents[copy].start) == *(const unsigned *)device ? 1U << copy : 0;
+	remap->maps = copies_durable_online(copies, space->store->pool) & ~maps ? maps : 0;
+}
+
+int prune_device(struct writer *writer, struct inode *inode, unsigned device)
+{
+	return prune(writer, inode, drop_from_device, &device);
+}

@@ -13,3 +13,5 @@ MUST_USE int prune_copies(struct writer *writer, struct inode *inode, bool drops
 unsigned prune_foresee(const struct space *space, struct inode *inode, const struct copies *copies);
 /* Wherever another of the policy's copies lies on the disk of `device`, swaps the numbers of that copy and `copy`. */
 MUST_USE int prune_swap_onto(struct writer *writer, struct inode *inode, unsigned copy, unsigned device);
+/* Unmaps the copies on that device, wherever a working disk has a durable one. */
+MUST_USE int prune_device(struct writer *writer, struct inode *inode, unsigned device);

@@ -86,6 +86,19 @@ static unsigned newer_copies(struct writer *writer, struct open_intent *intent, 
 	return newer;
 }
 
+/* The copies on members that have lost writes. What matches no checksum there may be another file's data, not a tear.
+ */
+static unsigned outdated_copies(const struct writer *writer, const struct copies *copies)
+{
+	unsigned maps = 0;
+	EACH_COPY (copy, copies->maps) {
+		const struct member *member =
+			&writer->store->pool->members[address_device(copies->extents[copy].start)];
+		maps |= member->distrusted || member->record.flags & MEMBER_OUTDATED ? 1U << copy : 0;
+	}
+	return maps;
+}
+
 /*
  * Gives the block the checksum of the winning copy, and returns whether it was torn. The newer contents win, since an
  * fsync may have acknowledged them. No disk is blamed for holding the older ones: its flush may not have completed.
@@ -103,8 +116,13 @@ static bool judge_block(struct writer *writer, struct open_intent *intent, struc
 	}
 	unsigned good = newer_copies(writer, intent, logical, block);
 	good = good ? good : verdict_matching(block, block->sum);
+	unsigned credible = good ? good : block->read & ~outdated_copies(writer, &part->range.copies);
+	if (!credible) {
+		intent->undecided |= block->read != part->range.copies.maps;
+		return false;
+	}
 	bool torn = !good && block->sum && !verify_is_changing(&part->range, logical);
-	uint32_t sum = block->seen[__builtin_ctz(good ? good : block->read)];
+	uint32_t sum = block->seen[__builtin_ctz(credible)];
 	part->stale[index] = (uint8_t)(part->range.copies.maps & ~verdict_matching(block, sum));
 	intent->differs |= part->stale[index] && runtime_keeps(writer->runtime, SAFEGUARD_EQUAL_COPIES);
 	block->sum = good || part->stale[index] ? sum : 0;

@@ -1,6 +1,8 @@
 #include "write/write.h"
 
 #include "meta/lost.h"
+#include "pool/mirrors.h"
+#include "pool/wake.h"
 #include "read/read.h"
 #include "write/dirty.h"
 #include "write/recover.h"
@@ -71,6 +73,10 @@ static int reserve(struct write *write)
 
 static int load_edge(struct write *write, uint64_t index, struct page **page)
 {
+	struct pool *pool = write->writer->store->pool;
+	/* The change will soon be logged, so the mirrors can spin up while the block's own disk does. */
+	if (pool->device_count > 1 && !write->writer->cache->settings->power_save && !page_find(write->file, index))
+		pool_wake(pool, pool_mirror_set(pool));
 	int result = fetch_block(write->writer->cache, write->file, index, page);
 	return result || *page ? result : lost_check(write->writer->meta, write->file->inode, index);
 }

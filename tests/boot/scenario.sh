@@ -44,6 +44,10 @@ the_documented_lines_mount() {
 	echo "UUID=$(lsblk -no UUID $disk-WIDE) /srv/wide platterfs defaults 0 0" >>/etc/fstab
 	mount -a
 	for mount in "${mounts[@]}"; do mountpoint "$mount"; done
+	# With a file that only B has, the pool cannot do without that disk.
+	mkdir /data/on-b
+	platterfs layout /data/on-b device=1
+	cp /usr/bin/bash /data/on-b
 }
 
 lone_disks_and_pools_mount_at_boot() {

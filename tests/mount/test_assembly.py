@@ -113,7 +113,9 @@ def test_the_mount_waits_for_disks_that_appear_late(workshop, first):
 
 
 def test_each_missing_disk_is_named_by_its_last_path_and_serial_number(workshop):
-    volume, namespace = workshop.volume("loop", SMALL, disks=4, mount=False), workshop.namespace()
+    volume, namespace = workshop.volume("loop", SMALL, disks=4), workshop.namespace()
+    populate(volume, 4, 64 * KIB)
+    volume.unmount()
     # A loop device has no serial number, so the namespace gets a sysfs in which two have.
     sysfs = workshop.new_folder()
     for disk, name, text in [(2, "device/vpd_pg80", b"\0\x80\0\x0c   WD-123  \0"), (3, "serial", b"virtual\n")]:
@@ -142,14 +144,16 @@ def test_each_missing_disk_is_named_by_its_last_path_and_serial_number(workshop)
 @pytest.mark.parametrize("fault", ["absent", "unreadable"])
 def test_degraded_skips_a_named_disk_that_is_absent_or_unreadable(workshop, fault, member):
     disks = [workshop.disk("emulated" if (fault, n) == ("unreadable", member) else "image", SMALL) for n in range(3)]
-    volume = workshop.volume(disks=disks, mount=False)
+    volume = workshop.volume(disks=disks, options="device_wait=0")
+    populate(volume)
+    volume.unmount()
     away = workshop.new_folder() / "away"
     if fault == "absent":
         disks[member].image.rename(away)
     else:
         disks[member].tell(f"bad 0 {SMALL}")
     assert str(disks[member]) in volume.mount(check=False).stderr and not volume.mounted
-    assert f"{disks[member]}: " in volume.mount("ro,degraded").stderr
+    assert f"{disks[member]}: " in volume.mount("ro,degraded,device_wait=0").stderr
     assert column(volume, "state") == ["missing" if number == member else "active" for number in range(3)]
     if fault == "absent":
         away.rename(disks[member].image)

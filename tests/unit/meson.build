@@ -25,6 +25,7 @@ suites = [
   'guarantees',
   'hangs',
   'health',
+  'histories',
   'huge_files',
   'jobs',
   'large_trees',

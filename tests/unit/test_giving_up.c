@@ -174,7 +174,16 @@ TEST(a_mount_leaves_a_disk_that_was_given_up_alone_once_nothing_needs_it)
 	pool_stop(machine);
 }
 
-enum doubt { DIVERGED, GIVEN_UP_AND_DIVERGED, OUTDATED, STILL_OPEN, LABEL_WIPED, LABEL_ROTTED, UNREADABLE, DOUBTS };
+enum doubt {
+	DIVERGED,
+	GIVEN_UP_AND_DIVERGED,
+	OUTDATED_UNSUMMED,
+	STILL_OPEN,
+	LABEL_WIPED,
+	LABEL_ROTTED,
+	UNREADABLE,
+	DOUBTS
+};
 
 static int wipe_nothing(struct runtime *runtime, struct disk *disk, bool force, struct error *error)
 {
@@ -185,6 +194,7 @@ TEST_EACH(a_member_that_cannot_be_taken_back_is_overwritten_only_with_erase, DOU
 {
 	struct machine *machine = pool_start((struct plan){.disks = 2});
 	struct medium *old = medium_copy(machine->media[1], 0), *member = machine->media[1];
+	machine->fs->options.write.no_checksums = row == OUTDATED_UNSUMMED;
 	make_on(machine, "only", 1, 50, MIB);
 	machine_unmount(machine);
 	if (row == DIVERGED || row == GIVEN_UP_AND_DIVERGED) {
@@ -202,7 +212,7 @@ TEST_EACH(a_member_that_cannot_be_taken_back_is_overwritten_only_with_erase, DOU
 	EXPECT_OK(try_mount_with(machine, row == STILL_OPEN ? 3 : 1));
 	if (row == GIVEN_UP_AND_DIVERGED)
 		give_up(machine, 1);
-	struct medium *disk = row == OUTDATED || row == STILL_OPEN ? old : member;
+	struct medium *disk = row == OUTDATED_UNSUMMED || row == STILL_OPEN ? old : member;
 	uint64_t writes = disk->counters.writes;
 	EXPECT(add(machine, disk, (struct addition){.force = true, .wipe = wipe_nothing}) < 0);
 	EXPECT(disk->counters.writes == writes && strstr(machine->error.text, "--erase"));

@@ -56,7 +56,7 @@ static void judge_drive(struct advice *advice, const json_t *device, const char 
 		       " with no answer for five seconds), which often come before a failure. "
 		       "Back up the files that have one copy, and check its cables. If the count grows, 'platterfs "
 		       "device replace MOUNT %" PRIu64 " NEW' moves its data to a blank disk; if not, 'platterfs "
-						       "status --reset-errors MOUNT' clears it.",
+		       "status --reset-errors MOUNT' clears it.",
 		       name, field_number(device, "slow_commands"), number);
 	size_t index;
 	json_t *drive;
@@ -81,14 +81,28 @@ static void judge_device(struct advice *advice, const json_t *device)
 	char *name = device_describe(device);
 	uint64_t number = field_number(device, "device");
 	bool needed = field_number(advice->status, "lost_count") || !field_true(advice->status, "counted");
-	if (device_is_absent(device))
+	const char *defect = field_given(device, "defect") ? field_text(device, "defect") : "";
+	if (!strcmp(defect, "outdated"))
+		advise(advice, PROBLEM,
+		       "%s is an outdated copy. Connect the disk that it was copied from, or else take it back with "
+		       "'platterfs device add MOUNT DISK' on a writable mount.",
+		       name);
+	else if (!strcmp(defect, "read-only"))
+		advise(advice, PROBLEM,
+		       "%s is read-only, as a worn-out SSD becomes, and is left out. 'platterfs device replace MOUNT "
+		       "%" PRIu64 " NEW' puts a blank disk in its place, and stops if that would lose a file.",
+		       name, number);
+	else if (device_is(device, "catching_up") && device_works(device))
+		advise(advice, PROBLEM,
+		       "%s had lost writes, and is being checked and healed. Keep the other disks connected.", name);
+	else if (device_is_absent(device))
 		advise(advice, PROBLEM,
 		       "%s %s. Check its cables, and take it in again with 'platterfs device add MOUNT DISK'. If it "
 		       "stays dead, 'platterfs device replace MOUNT %" PRIu64
 		       " NEW' puts a blank disk in its place, and "
 		       "stops if that would lose a file. Keep the old disk.%s",
 		       name, device_has_state(device, "failed") ? "has failed" : "is missing", number,
-		       field_true(device, "data") ? " Until then a mount needs -o degraded." : "");
+		       field_true(device, "data") ? " Until then a mount may need -o degraded." : "");
 	else if (device_has_state(device, "lost"))
 		advise(advice, needed ? PROBLEM : NOTE,
 		       "%s was given up, and stays in the list while files have blocks on it. Do not erase it.", name);
@@ -129,6 +143,8 @@ static void judge_copies(struct advice *advice)
 {
 	const json_t *status = advice->status, *copies = field_object(status, "copies");
 	bool working = field_true(copies, "working");
+	if (field_given(status, "read_only_because") && *field_text(status, "read_only_because"))
+		advise(advice, PROBLEM, "Nothing can be changed: %s.", field_text(status, "read_only_because"));
 	if (field_true(status, "metadata_lacks_copies"))
 		advise(advice, PROBLEM,
 		       "The metadata, which every file needs, is on %" PRIu64 " of the %" PRIu64

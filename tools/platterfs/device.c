@@ -23,6 +23,11 @@ bool device_has_state(const json_t *device, const char *state)
 	return strcmp(field_text(device, "state"), state) == 0;
 }
 
+bool device_is(const json_t *device, const char *flag)
+{
+	return field_given(device, flag) && field_true(device, flag);
+}
+
 bool device_is_absent(const json_t *device)
 {
 	return device_has_state(device, "missing") || device_has_state(device, "failed");
@@ -56,6 +61,7 @@ void devices_drop_private(json_t *devices)
 	json_array_foreach (devices, index, device) {
 		json_object_del(device, "identity");
 		json_object_del(device, "held");
+		json_object_del(device, "came_back");
 	}
 }
 
@@ -190,12 +196,17 @@ json_int_t device_add_path(const struct invocation *invocation, struct client *c
 	bool ssd = flag_given(invocation, "ssd"), told = ssd || flag_given(invocation, "hdd");
 	json_t *reply =
 		client_call(client, "device_add",
-			    json_pack("{s:s, s:s, s:b, s:b, s:o*}", "path", shown, "identity", file_identify(path).text,
-				      "force", flag_given(invocation, "force"), "erase",
-				      flag_given(invocation, "erase"), "ssd", told ? json_boolean(ssd) : NULL));
+			    json_pack("{s:s, s:s, s:b, s:b, s:o*, s:o*}", "path", shown, "identity",
+				      file_identify(path).text, "force", flag_given(invocation, "force"), "erase",
+				      flag_given(invocation, "erase"), "ssd", told ? json_boolean(ssd) : NULL,
+				      "unverified", flag_given(invocation, "unverified") ? json_true() : NULL));
 	json_int_t number = reply ? (json_int_t)field_number(reply, "device") : -1;
 	*returned = field_true(reply, "returned");
-	if (*returned)
+	if (*returned && device_is(field_object(reply, "member"), "catching_up"))
+		printf("%s is device %" PRIu64 ", and is back with its files.\nIt had lost writes, so its data is now "
+		       "checked in the background; 'platterfs status' will name any damaged file.\n",
+		       shown, (uint64_t)number);
+	else if (*returned)
 		printf("%s is device %" PRIu64 ", and is back with its files.\n", shown, (uint64_t)number);
 	else if (reply)
 		printf("Added %s as device %" PRIu64 ".\nIt is %s.\n", shown, field_number(reply, "device"),
@@ -213,7 +224,7 @@ static int run_add(const struct invocation *invocation, struct client *client, c
 	json_t *devices = devices_fetch(client);
 	int status = EXIT_FAILURE;
 	const json_t *known = device_find(devices, path);
-	if (known && !device_has_state(known, "failed"))
+	if (known && !device_has_state(known, "failed") && !device_is(known, "came_back"))
 		complain(operand, "is a device of this volume already");
 	else if (devices && device_add_path(invocation, client, path, &(bool){false}) >= 0)
 		status = devices_show(client, false);
@@ -264,7 +275,7 @@ static const struct action {
 	int (*run)(const struct invocation *, struct client *, const char *operand);
 } actions[] = {
 	{"list", "MOUNT", "show the devices", "json", 0, run_list},
-	{"add", "MOUNT DEVICE", "add a partition or image", "force erase ssd hdd", 1, run_add},
+	{"add", "MOUNT DEVICE", "add a partition or image", "force erase unverified ssd hdd", 1, run_add},
 	{"remove", "MOUNT DEVICE", "move everything off a device, and take it out", "missing", 1, run_remove},
 	{"replace", "MOUNT OLD NEW", "add NEW, move all of OLD to it, and take OLD out", "force erase ssd hdd missing",
 	 2, run_replace},
@@ -325,6 +336,7 @@ const struct subcommand device_command = {
 		  {"null", '0', NULL, "lost: end each name with a zero byte, and do not escape it"},
 		  {"force", 'f', NULL, "add, replace: overwrite another filesystem, but never a member of this volume"},
 		  {"erase", 0, NULL, "add, replace: overwrite even a member of this volume, destroying its files"},
+		  {"unverified", 0, NULL, "add: take an outdated member back even with data that has no checksums"},
 		  {"ssd", 0, NULL, "add, replace: take it for an SSD, whatever it says"},
 		  {"hdd", 0, NULL, "add, replace: take it for a hard disk, whatever it says"},
 		  {"missing", 0, NULL, "remove, replace: give up a missing or failed device, even if files are lost"}},

@@ -25,20 +25,32 @@ static void tell_udev(const json_t *device)
 		close(events);
 }
 
-static bool set_label(struct client *client, const char *name)
+static bool announce(struct client *client)
 {
-	char *escaped = name_escape(name);
-	json_t *reply = client_call(client, "set_label", json_pack("{s:s}", "label", escaped)), *device;
-	free(escaped);
-	if (!reply)
-		return false;
-	json_decref(reply);
-	reply = client_call(client, "devices", NULL);
+	json_t *reply = client_call(client, "devices", NULL), *device;
 	size_t index;
 	json_array_foreach (field_list(reply, "devices"), index, device)
 		tell_udev(device);
 	json_decref(reply);
 	return reply != NULL;
+}
+
+static bool set_label(struct client *client, const char *name)
+{
+	char *escaped = name_escape(name);
+	json_t *reply = client_call(client, "set_label", json_pack("{s:s}", "label", escaped));
+	free(escaped);
+	json_decref(reply);
+	return reply && announce(client);
+}
+
+static bool renew_uuid(struct client *client)
+{
+	json_t *reply = client_call(client, "new_uuid", NULL);
+	if (reply)
+		printf("UUID=%s\n", field_text(reply, "uuid"));
+	json_decref(reply);
+	return reply && announce(client);
 }
 
 static bool show_label(struct client *client)
@@ -55,7 +67,9 @@ static int run_label(const struct invocation *invocation)
 	struct client client;
 	if (!client_open(&client, invocation->operands[0]))
 		return EXIT_FAILURE;
-	bool fine = invocation->operand_count > 1 ? set_label(&client, invocation->operands[1]) : show_label(&client);
+	bool renames = invocation->operand_count > 1, renews = flag_given(invocation, "new-uuid");
+	bool fine = (!renews || renew_uuid(&client)) &&
+		    (renames ? set_label(&client, invocation->operands[1]) : renews || show_label(&client));
 	client_close(&client);
 	return fine ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -64,6 +78,7 @@ const struct subcommand label_command = {
 	.name = "label",
 	.operands = "MOUNT [NAME]",
 	.summary = "Show or change the name of a volume",
+	.flags = {{"new-uuid", 0, NULL, "give a clone a UUID of its own, and print it"}},
 	.operands_min = 1,
 	.operands_max = 2,
 	.run = run_label,

@@ -56,7 +56,7 @@ int main(int argc, char **argv)
 	if (result)
 		return EXIT_NOT_OURS;
 	puts("ID_FS_TYPE=platterfs\nID_FS_USAGE=filesystem");
-	print_uuid("ID_FS_UUID", label.volume);
+	print_uuid("ID_FS_UUID", label_uuid(&label));
 	print_uuid("ID_FS_UUID_SUB", label.member);
 	if (label.name[0])
 		print_name(label.name);
