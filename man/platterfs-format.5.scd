@@ -488,6 +488,10 @@ low  = offset
 :  visits
 :  0
 :  serial number of its last visit, from 0
+|  0x8a
+:  plan
+:  0
+:  the move's serial number × 2^32 + piece
 
 ## Volume
 
@@ -886,7 +890,7 @@ since its burst of reads began.
 The *learning* item is five u64: the visits ever saved, how many of them were
 studied, the moves ever begun, a day since 1970, and the blocks moved on that day.
 
-A *move* item records one of the last 64 moves.
+A *move* item records one of 64 recent moves. Before version 3 it ends at offset 62.
 
 |[ *Offset*
 :[ *Type*
@@ -924,6 +928,48 @@ A *move* item records one of the last 64 moves.
 |  54
 :  u64
 :  the same after the move
+|  62
+:  u8
+:  state, from 0: done, under way, on trial, to be undone, undone, harmful, abandoned. Only the last move can be under way
+|  63
+:  u8
+:  not 0 if it undoes a move that did harm
+|  64
+:  u8
+:  not 0 if it packs files in another order than their directories'
+|  65
+:  u16
+:  the device that the files are packed onto, or 64
+|  67
+:  u16
+:  the device on which they all lay before they were spread, or 64
+|  69
+:  u64
+:  a bit for each device that it reads or writes
+|  77
+:  u64
+:  blocks to move
+|  85
+:  u32
+:  files at the start of its list that are done
+|  89
+:  u64
+:  visits ever saved, when it last advanced or was measured
+|  97
+:  u64
+:  blocks that the reads cover
+|  105
+:  u32
+:  runs that were measured afterwards
+|  109
+:  u64
+:  nanoseconds that the readers waited before the move, or 0
+|  117
+:  u64
+:  the same in the best run afterwards
+
+The *plan* items of a move list its files in order, as u64 inode numbers, 128 to a piece
+but for the last. They are kept while it is under way, on trial or to be undone.
 
 # WRITING
 

@@ -6,7 +6,7 @@ platterfs - show and steer a platterfs volume
 
 # SYNOPSIS
 
-*platterfs stripe* *--unit* _size_ [*--size* _size_] _file_...++
+*platterfs stripe* *--unit* _size_ [*--size* _size_] [*--dry-run* [*--json*]] _file_...++
 *platterfs stripe* *--suggest* [*--apply*] [*--json*] _directory_++
 *platterfs unstripe* _path_...++
 *platterfs layout* [*--recursive*] [*--json*] _path_... [_name_=_value_...]++
@@ -100,6 +100,11 @@ the same command goes on. Members may differ in length, grow, and be deleted.
 	Preallocate each file to this size, as *fallocate*(1) does. No file is
 	shortened.
 
+*-n*, *--dry-run*
+	Change nothing. Say how much data would move and about how long that takes on
+	idle disks, and how long reading the files in turn, and the first alone, takes
+	now and would take then. These are estimates from the drives' figures.
+
 *--suggest*
 	List the files below _directory_ that would be read faster in another layout,
 	with the time to read all of them in turn, and one alone, before and after.
@@ -117,7 +122,8 @@ the same command goes on. Members may differ in length, grow, and be deleted.
 *--json*
 	Print *applied* and *suggestions*, each with *advice*, *files*, *stripe_unit*,
 	*together_seconds*, *together_seconds_after*, *alone_seconds* and
-	*alone_seconds_after*.
+	*alone_seconds_after*. With *--dry-run* print the last five, and *move_bytes*,
+	*move_seconds*, *created* (files) and *fits* (there is room).
 
 # UNSTRIPE
 
@@ -304,17 +310,53 @@ change roles and nothing moves.
 
 # LEARNED
 
-Shows the last 64 moves that the volume made by itself, oldest first: what it
-moved, the reads that it moved them for, and how long those take before and after.
-See LEARNING in *platterfs*(5).
+Shows the last 64 moves that the volume made by itself, oldest first: what it moved,
+how far it has got, and the reads that it moved them for. It gives the time of those
+reads before and after, both as predicted and as measured. The prediction is the disks'
+time, and the measurement is how long the readers waited, which is less if they
+compute between reads. See LEARNING in *platterfs*(5).
+
+It then lists up to 16 moves that recent reads suggest, and why each was not made. For
+that it studies the history anew, which may read metadata for some seconds.
+
+|[ *Reason*
+:< *Meaning*
+|  seen_once
+:  The reads must occur twice.
+|  does_not_pay
+:  They would gain too little, or too little for the cost of the move.
+|  slows_others
+:  Other recent reads of the files would get slower.
+|  not_recent
+:  The files have been read in other ways since.
+|  pinned
+:  A setting or a user's own layout keeps these files where they are.
+|  no_room
+:  There is too little free space in one piece.
+|  under_way
+:  The move has begun.
+|  waiting
+:  It pays, and waits for a lull, for another move, or for its disks to be awake.
+|  repeated
+:  It was made twice within a day.
+|  did_harm
+:  It was made, and the reads got slower.
 
 *--json*
 	Print *learning* (whether it may move files now), *moved_today* and
-	*daily_limit* in bytes, and *moves*. Each has *time* (seconds since 1970),
-	*action* ("stripe", "separate", "unstripe", "pack" or "defragment"), *files*,
-	*first_path*, *stripe_unit*, *moved*, *finished*, *occurrences*, *read_seconds*
-	and *read_seconds_after*. The path starts at the volume's root, is always
-	escaped, and is null for another user's file.
+	*daily_limit* in bytes, *moves* and *not_moved*.
+
+	A move has *time* (seconds since 1970), *action* ("stripe", "separate",
+	"unstripe", "pack" or "defragment"), *files*, *first_path*, *stripe_unit*,
+	*moved* and *total* in bytes, *finished*, *occurrences*, the predicted
+	*read_seconds* and *read_seconds_after*, *measured_seconds* and
+	*measured_seconds_after* (null if unknown), *runs_after*, *undoes* (it takes
+	back a move that did harm), and a *state*: "under_way", "abandoned", "on_trial",
+	"done", or after harm "to_undo", "undone" or "harmful" (there is no way back).
+
+	Each of *not_moved* has *action*, *files*, *first_path*, *reason*, and, or null,
+	*read_seconds*, *read_seconds_after* and *move_seconds*. A path starts at the
+	volume's root, is always escaped, and is null for another user's file.
 
 # PREFETCH
 

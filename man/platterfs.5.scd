@@ -217,7 +217,7 @@ them alone. Except for *copies*, setting one moves no data; *platterfs defrag* d
 # LEARNING
 
 The volume remembers which files were read, in what order and how much at a time.
-When the disks have been idle for 9 seconds, it replays those reads against other
+In the next lull it replays those reads against other
 layouts with the drive's figures, and moves what pays:
 
 - It stripes files that one thread reads in turn, and gives a disk each to files
@@ -226,7 +226,7 @@ layouts with the drive's figures, and moves what pays:
 - It packs small files in the order in which they are read.
 - It defragments files that are being read.
 
-*platterfs learned* shows the moves. Each must meet all of these conditions:
+*platterfs learned* shows the moves, and why others were not made. Each must meet all of these conditions:
 
 - The reads have occurred twice, and get at least 5% faster.
 - Their gain repays the move within 8 repeats. The move's time counts a quarter,
@@ -234,13 +234,27 @@ layouts with the drive's figures, and moves what pays:
 - No other recent reads of the files get slower, unless the move only undoes an
   earlier one. A run is all reads between two pauses or mounts. Reads stay recent
   for three runs on those files, or longer if they have come back after longer.
-- No more than 64 GiB move in a day (UTC). For a larger set of files, use
-  *platterfs stripe --suggest*.
 - Every hard disk that it needs is awake and was used in the last 30 seconds.
 
-Moves have idle priority, and are as safe as those of *platterfs defrag*. When a
-file is looked up, read or written, they stop after at most 16 MiB, and go on at
-the next rest. Nothing moves with *power=save*.
+A lull is 9 seconds in which the disks are less than half busy, and no job begins: the
+rate of requests does not jump far above that of the last ten minutes. A log, a health
+check or a steady light load is no hindrance.
+
+A move may have any size, and goes on over as many lulls, mounts and crashes as it
+takes. One is under way at a time. It has idle priority, and is as safe as *platterfs
+defrag*. While the volume is in use it takes at most half of the disks' idle time, and
+when the lull ends it stops after its current 16 MiB. In a day (UTC) it moves what a disk
+could read and write in an hour: some 300 GiB. Nothing moves with *power=save*.
+
+Files are striped row by row, and the rows that have moved are read faster at once.
+That needs less free space than the files take, but with little the stripes end up in
+pieces, and gain less. The other moves need room for all their files. Striping is given
+up if a member gets pinned, or if the files are read in a way that it would slow badly.
+
+The next three runs after a move are measured, unless a cache served them. If the
+readers wait over 10% longer than before in all three, the move is undone, as far as
+there is room, and is not made again. The last 32 such moves are remembered. Defragmenting,
+and packing in the order of the directories, cannot be undone.
 
 These files stay where they are: members of a group that a user made, files that a
 user took out of a group, sparse files, and those with *never_defragment*,

@@ -3,6 +3,7 @@
 
 #include "fs/copies.h"
 #include "fs/layout.h"
+#include "learn/price.h"
 #include "maint/compact.h"
 #include "maint/defrag.h"
 #include "maint/stripe.h"
@@ -70,16 +71,16 @@ static int check_members(struct ctl_call *call, struct inode **inodes, unsigned 
 	return result;
 }
 
-/* "lacking" is how many bytes the client is about to preallocate, in all files together. */
-int request_stripe(struct ctl_call *call)
+typedef int group_handler(struct ctl_call *call, struct inode **inodes, uint32_t unit_blocks);
+
+static int with_members(struct ctl_call *call, size_t least, group_handler *handle)
 {
-	uint64_t unit_bytes = 0, lacking = 0;
-	if (ctl_number(call, "unit", STRIPE_UNIT_BLOCKS_MAX * BLOCK_BYTES, &unit_bytes) ||
-	    ctl_number(call, "lacking", INT64_MAX, &lacking))
+	uint64_t unit_bytes = 0;
+	if (ctl_number(call, "unit", STRIPE_UNIT_BLOCKS_MAX * BLOCK_BYTES, &unit_bytes))
 		return -EINVAL;
-	if (call->count < 2 || !unit_bytes)
+	if (call->count < least || !unit_bytes)
 		return error_set(&call->error, -EINVAL, "a group needs a unit and two files or more");
-	struct inode **inodes = allocate(call->count * sizeof(struct inode *));
+	struct inode **inodes = allocate((call->count + 1) * sizeof(struct inode *));
 	int result = 0;
 	unsigned held = 0;
 	while (held < call->count && (result = inode_get(&call->fs->meta, call->inodes[held], &inodes[held])) == 0)
@@ -87,13 +88,54 @@ int request_stripe(struct ctl_call *call)
 	if (result == 0)
 		result = check_members(call, inodes, held);
 	if (result == 0)
-		result = stripe_form(call->fs, inodes, held, (uint32_t)divide_up(unit_bytes, BLOCK_BYTES), false);
-	if (result == 0 && lacking)
-		fs_expect_preallocation(call->fs, inodes[0], BLOCKS_IN(lacking));
+		result = handle(call, inodes, (uint32_t)divide_up(unit_bytes, BLOCK_BYTES));
 	while (held)
 		inode_put(&call->fs->meta, inodes[--held]);
 	free(inodes);
 	return result;
+}
+
+/* "lacking" is how many bytes the client is about to preallocate, in all files together. */
+static int form_group(struct ctl_call *call, struct inode **inodes, uint32_t unit_blocks)
+{
+	uint64_t lacking = 0;
+	if (ctl_number(call, "lacking", INT64_MAX, &lacking))
+		return -EINVAL;
+	int result = stripe_form(call->fs, inodes, (unsigned)call->count, unit_blocks, false);
+	if (result == 0 && lacking)
+		fs_expect_preallocation(call->fs, inodes[0], BLOCKS_IN(lacking));
+	return result;
+}
+
+int request_stripe(struct ctl_call *call)
+{
+	return with_members(call, 2, form_group);
+}
+
+static int price_group(struct ctl_call *call, struct inode **inodes, uint32_t unit_blocks)
+{
+	/* Data that is still on its way would be moved too, so it must have its blocks. */
+	int result = 0;
+	for (size_t index = 0; result == 0 && index < call->count; index++)
+		result =
+			writeback_delayed_blocks(inodes[index]) ? writeback_flush(&call->fs->writer, inodes[index]) : 0;
+	if (result == 0 && call->count)
+		result = stripe_is_formed(call->fs, inodes, (unsigned)call->count, unit_blocks,
+					  inodes[0]->record.flags & INODE_LEARNED);
+	if (result < 0)
+		return result;
+	struct price price = price_stripe(call->fs, call->inodes, call->count, unit_blocks, result);
+	return ctl_reply(call, "{s:I, s:I, s:f, s:b, s:f, s:f, s:f, s:f}", "stripe_unit", bytes_of(unit_blocks),
+			 "move_bytes", bytes_of(price.blocks), "move_seconds", to_seconds(price.time), "fits",
+			 price.fits, "together_seconds", to_seconds(price.together_now), "together_seconds_after",
+			 to_seconds(price.together_after), "alone_seconds", to_seconds(price.alone_now),
+			 "alone_seconds_after", to_seconds(price.alone_after));
+}
+
+/* The "inodes" are those members that exist already. */
+int request_stripe_price(struct ctl_call *call)
+{
+	return with_members(call, 0, price_group);
 }
 
 /* "total" is the client's estimate of the bytes in the "inodes". */

@@ -102,6 +102,7 @@ json_t *ctl_describe_jobs(const struct fs *fs); /* those that are running */
 	X(set_layout, OWNER, WRITES | TAKES_SETTINGS)         \
 	X(commit, ANYONE, WRITES | AWAKENS_LATER)             \
 	X(stripe, ANYONE, WRITES | TAKES_INODES)              \
+	X(stripe_price, ANYONE, READS | TAKES_INODES)         \
 	X(defrag_start, ANYONE, WRITES | TAKES_INODES)        \
 	X(learned, ANYONE, READS)                             \
 	X(scatter, ANYONE, READS | TAKES_INODES)              \

@@ -385,7 +385,39 @@ static bool move_fields(struct codec *codec, struct move_record *move, struct ke
 	CODEC_FIELD(codec, move, moved_blocks);
 	CODEC_FIELD(codec, move, before_ns);
 	CODEC_FIELD(codec, move, after_ns);
-	return move->kind < MOVE_KINDS && move->finished <= 1 && id_valid(move->inode) && key.low <= ID_MAX;
+	move->serial = key.low;
+	if (codec_has_optional(codec, true)) {
+		CODEC_FIELD(codec, move, state);
+		CODEC_FIELD(codec, move, undoes);
+		CODEC_FIELD(codec, move, displaces);
+		CODEC_FIELD(codec, move, device);
+		CODEC_FIELD(codec, move, origin);
+		CODEC_FIELD(codec, move, devices);
+		CODEC_FIELD(codec, move, total_blocks);
+		CODEC_FIELD(codec, move, files_done);
+		CODEC_FIELD(codec, move, visits);
+		CODEC_FIELD(codec, move, read_blocks);
+		CODEC_FIELD(codec, move, runs);
+		CODEC_FIELD(codec, move, waited_before_ns);
+		CODEC_FIELD(codec, move, waited_after_ns);
+	} else {
+		move->state = move->finished ? MOVE_OVER : MOVE_ABANDONED;
+	}
+	return move->kind < MOVE_KINDS && move->finished <= 1 && id_valid(move->inode) && key.low <= ID_MAX &&
+	       move->state < MOVE_STATES && move->device <= DEVICES_MAX && move->origin <= DEVICES_MAX && move->files &&
+	       move->files <= INT32_MAX && move->files_done + (uint64_t)(move->state == MOVE_UNDER_WAY) <= move->files;
+}
+
+static bool plan_fields(struct codec *codec, struct plan_record *plan, struct key key)
+{
+	if (!codec->writing)
+		plan->count = (uint32_t)(codec->left / sizeof(*plan->inodes));
+	bool valid = plan->count;
+	for (uint32_t index = 0; index < plan->count; index++) {
+		CODEC_NAMED(codec, "inode", plan->inodes[index]);
+		valid &= id_valid(plan->inodes[index]);
+	}
+	return valid;
 }
 
 #define DEFINE_CODEC(name, type)                                              \
@@ -456,6 +488,7 @@ static const struct {
 	[ITEM_INTENT] = {"intent", intent_value, true, true},
 	[ITEM_SUMMARY] = {"summary", sums_value, true, true},
 	[ITEM_VISITS] = {"visits", visits_value, false, true},
+	[ITEM_PLAN] = {"plan", plan_value, false, true},
 };
 
 static bool check_item(const struct item *item, FILE *shown)

@@ -38,6 +38,7 @@ enum item_type {
 	ITEM_INTENT = 0x60,   /* inode      its first logical block     intent_record */
 	ITEM_SUMMARY = 0x70,  /* inode      chunk / SUMS_BLOCKS         sums_record, with a summary for each chunk */
 	ITEM_VISITS = 0x80,   /* 0          number of its last visit    visits_record */
+	ITEM_PLAN = 0x8a,     /* 0          plan_offset()               plan_record */
 };
 
 #define ID_MAX ((UINT64_C(1) << 56) - 1)
@@ -311,6 +312,8 @@ struct visit {
 	uint32_t turn_blocks; /* read at a time, between other files; 0 if its reader never turned to another */
 	uint32_t thread;
 	uint32_t began, ended;
+	uint32_t fetched;   /* blocks that came from a disk; 0 if they were not counted */
+	uint32_t waited_us; /* for the reads; time in which several readers waited counts for one of them */
 };
 
 enum { VISIT_BYTES = 36, VISITS_PER_ITEM = VALUE_MAX / VISIT_BYTES };
@@ -328,6 +331,17 @@ struct learning_record {
 
 enum move_kind { MOVE_STRIPE, MOVE_SEPARATE, MOVE_UNSTRIPE, MOVE_PACK, MOVE_DEFRAGMENT, MOVE_KINDS };
 
+enum move_state {
+	MOVE_OVER, /* finished, and stays */
+	MOVE_UNDER_WAY,
+	MOVE_ON_TRIAL, /* finished; the next runs are being measured */
+	MOVE_TO_UNDO,  /* those runs were slower */
+	MOVE_UNDONE,
+	MOVE_HARMFUL, /* they were slower, and there is no way back */
+	MOVE_ABANDONED,
+	MOVE_STATES,
+};
+
 /* What the learner did, and why. */
 struct move_record {
 	uint8_t kind, finished;
@@ -338,7 +352,43 @@ struct move_record {
 	uint64_t signature;   /* of the kind and the files */
 	uint64_t moved_blocks;
 	uint64_t before_ns, after_ns; /* of one occurrence, by the drive's model */
+
+	/* These are absent before version 3. */
+	uint8_t state;
+	uint8_t undoes;	   /* it takes back a move that did harm */
+	uint8_t displaces; /* it packs files in another order than their directories' */
+	uint16_t device;   /* onto which the files are packed, or DEVICES_MAX if they are not */
+	uint16_t origin;   /* on which all files lay before they were spread, or DEVICES_MAX */
+	uint64_t devices;  /* a bit for each that it reads or writes */
+	uint64_t total_blocks;
+	uint32_t files_done;  /* so many at the start of its list need no more work */
+	uint64_t visits;      /* the learning_record's, when the move last advanced or was measured */
+	uint64_t read_blocks; /* by one occurrence */
+	uint32_t runs;	      /* that were measured afterwards */
+	uint64_t waited_before_ns, waited_after_ns; /* by the readers of one occurrence, as measured; 0: unknown */
+
+	uint64_t serial; /* not stored: its key */
 };
+
+static inline bool move_did_harm(const struct move_record *move)
+{
+	return move->state == MOVE_TO_UNDO || move->state == MOVE_UNDONE || move->state == MOVE_HARMFUL;
+}
+
+enum { PLAN_INODES = VALUE_MAX / sizeof(uint64_t) };
+
+/* A piece of a move's list of files. The list is kept for as long as the move may go on or be undone. */
+struct plan_record {
+	uint32_t count;
+	uint64_t inodes[PLAN_INODES];
+};
+
+#define MOVE_SERIAL_MAX UINT64_C(0xfffffffe)
+
+static inline uint64_t plan_offset(uint64_t serial, uint32_t piece)
+{
+	return serial << 32 | piece;
+}
 
 enum { NAME_COLLISIONS = 256, XATTR_PIECES = 256 };
 
@@ -392,6 +442,7 @@ enum {
 	X(visits, visits_record)     \
 	X(learning, learning_record) \
 	X(move, move_record)         \
+	X(plan, plan_record)         \
 	X(sums, sums_record)
 
 /*

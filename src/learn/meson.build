@@ -1,11 +1,16 @@
 sources += files(
   'records.c',
+  'decide.c',
+  'execution.c',
   'learner.c',
+  'lull.c',
   'plan.c',
+  'price.c',
   'propose.c',
   'replay.c',
   'scatter.c',
   'study.c',
   'suggest.c',
+  'trial.c',
   'verdict.c',
 )

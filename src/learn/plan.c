@@ -10,7 +10,7 @@ struct move_plan *plan_create(enum move_kind kind, struct studied_file *const *f
 			      uint32_t unit_blocks)
 {
 	struct move_plan *plan = allocate(sizeof(*plan) + count * sizeof(*plan->inodes));
-	*plan = (struct move_plan){.kind = kind, .count = count, .unit_blocks = unit_blocks};
+	*plan = (struct move_plan){.kind = kind, .count = count, .unit_blocks = unit_blocks, .origin = ANY_DEVICE};
 	plan->files = allocate((count + 1) * sizeof(struct studied_file *));
 	for (size_t index = 0; index < count; index++) {
 		plan->files[index] = files[index];
@@ -24,8 +24,15 @@ void plan_free(struct move_plan *plan)
 {
 	for (size_t index = 0; index < plan->count; index++)
 		bytes_free(&plan->files[index]->planned);
+	bytes_free(&plan->order);
 	free(plan->files);
 	free(plan);
+}
+
+const uint64_t *plan_inodes(const struct move_plan *plan, size_t *count)
+{
+	*count = plan->order.length ? ARRAY_COUNT(uint64_t, &plan->order) : plan->count;
+	return plan->order.length ? (const void *)plan->order.data : plan->inodes;
 }
 
 static unsigned device_of(const struct studied_file *file)
@@ -34,18 +41,45 @@ static unsigned device_of(const struct studied_file *file)
 }
 
 /*
- * The address where the blocks would go, or 0. A run that is longer than a region is assumed to continue in the next.
+ * The address where the blocks would go, or 0, if `needed` of them must be free now. A run that is longer than a region
+ * is assumed to continue in the next.
  */
-static uint64_t find_room(struct study *study, struct move_plan *plan, unsigned device, uint64_t blocks)
+static uint64_t find_room(struct study *study, struct move_plan *plan, unsigned device, uint64_t blocks,
+			  uint64_t needed)
 {
 	struct fs *fs = study->fs;
-	struct place_request request = {.purpose = PLACE_MOVE, .blocks = blocks, .device = device};
+	struct place_request request = {.purpose = PLACE_MOVE, .blocks = needed, .device = device};
 	struct extent run;
 	plan->devices |= UINT64_C(1) << device;
-	if (!space_device_is_open(&fs->space, device) || pool_is_ssd(fs->pool, device) ||
-	    space_device_free(&fs->space, device) < blocks || place(&fs->placer, &request, &run))
+	if (!space_device_is_open(&fs->space, device) || pool_is_ssd(fs->pool, device))
 		return 0;
-	return run.length >= MIN(blocks, REGION_BLOCKS / 4) ? run.start : 0;
+	if (space_device_free(&fs->space, device) < needed || place(&fs->placer, &request, &run) ||
+	    run.length < MIN(needed, REGION_BLOCKS / 4)) {
+		plan->short_of_room = true;
+		return plan->begun ? address_of(device, 1) : 0;
+	}
+	uint64_t size = pool_device_blocks(fs->pool, device);
+	return address_of(device, CLAMP(size - MIN(size, blocks), 1, address_block(run.start)));
+}
+
+/*
+ * A lane needs less room than its size, since each row that moves frees a unit of every member. But once the free space
+ * is used up, the rows go into those gaps, which share that much space among them. Returns where the lane goes, or 0.
+ */
+static uint64_t find_room_for_lane(struct study *study, struct move_plan *plan, size_t lane, size_t lanes,
+				   unsigned device)
+{
+	uint64_t blocks = 0, arriving = 0, members = 0, free = space_device_free(&study->fs->space, device);
+	for (size_t column = lane; column < plan->count; column += lanes, members++) {
+		const struct studied_file *file = plan->files[column];
+		blocks += file->blocks;
+		arriving += device_of(file) == device || file->devices >> device & 1 ? 0 : file->blocks;
+	}
+	if (free >= blocks || plan->begun)
+		return find_room(study, plan, device, blocks, blocks);
+	uint64_t spare = free - MIN(free, arriving);
+	plan->scattering += (nanos)((blocks - free) / MAX(spare / members, 1)) * study_seek_time(study) / (nanos)lanes;
+	return find_room(study, plan, device, blocks, MAX(arriving + SMALL_BATCH_BLOCKS, free / 4));
 }
 
 /* Files that already form one group keep its stripe unit, so that an interrupted move can continue. */
@@ -88,18 +122,20 @@ static void lay_out_lane(struct study *study, struct move_plan *plan, size_t lan
 
 static bool lay_out_group(struct study *study, struct move_plan *plan)
 {
-	keep_unit(plan);
+	if (!plan->exact_unit)
+		keep_unit(plan);
 	struct group_record group = {.unit_blocks = plan->unit_blocks, .width = (uint16_t)plan->count};
 	devices_for_lanes(&study->fs->placer, &(struct policy){0}, &group);
 	if (plan->count < 2 || (plan->kind == MOVE_SEPARATE && plan->count > group.lanes))
 		return false;
 	plan->kind = plan->count <= group.lanes ? MOVE_SEPARATE : MOVE_STRIPE;
 	group.lanes = (uint16_t)MIN(group.lanes, plan->count);
+	plan->origin = group.lanes > 1 ? device_of(plan->files[0]) : ANY_DEVICE;
+	for (size_t index = 0; index < plan->count; index++)
+		if (device_of(plan->files[index]) != plan->origin)
+			plan->origin = ANY_DEVICE;
 	for (unsigned number = 0; number < group.lanes; number++) {
-		uint64_t blocks = 0;
-		for (unsigned column = number; column < plan->count; column += group.lanes)
-			blocks += plan->files[column]->blocks;
-		uint64_t start = find_room(study, plan, group.devices[number], blocks);
+		uint64_t start = find_room_for_lane(study, plan, number, group.lanes, group.devices[number]);
 		if (!start)
 			return false;
 		lay_out_lane(study, plan, number, group.lanes, start);
@@ -114,7 +150,7 @@ static bool lay_out_in_order(struct study *study, struct move_plan *plan, unsign
 	for (size_t index = 0; index < plan->count; index++)
 		if (plan->kind == MOVE_PACK || device_of(plan->files[index]) == device)
 			blocks += plan->files[index]->blocks;
-	uint64_t next = blocks ? find_room(study, plan, device, blocks) : 0;
+	uint64_t next = blocks ? find_room(study, plan, device, blocks, blocks) : 0;
 	for (size_t index = 0; next && index < plan->count; index++) {
 		struct studied_file *file = plan->files[index];
 		if (plan->kind != MOVE_PACK && device_of(file) != device)
@@ -169,6 +205,7 @@ static void estimate_cost(struct study *study, struct move_plan *plan)
 			unsigned device = address_device(extent->start);
 			plan->devices |= UINT64_C(1) << device;
 			struct model model = study_model(study, device);
+			plan->copied_blocks += (uint64_t)extent->length * file->copies;
 			plan->cost += 2 * (nanos)file->copies *
 				      model_transfer(&model, address_block(extent->start), extent->length);
 		}
@@ -176,8 +213,13 @@ static void estimate_cost(struct study *study, struct move_plan *plan)
 		plan->devices |= file->devices;
 		pieces += ARRAY_COUNT(struct extent, &file->extents) * file->copies;
 	}
-	uint64_t batches = MAX(divide_up(pieces, SMALL_BATCH_PIECES), divide_up(plan->blocks, SMALL_BATCH_BLOCKS));
-	plan->cost += (nanos)batches * ACCESSES_PER_BATCH * study_seek_time(study);
+	uint64_t batches =
+		MAX(divide_up(pieces, SMALL_BATCH_PIECES), divide_up(plan->copied_blocks, SMALL_BATCH_BLOCKS));
+	/* A batch of rows is gathered from many files, with a seek to each. */
+	uint64_t gathered = plan->kind == MOVE_STRIPE
+				    ? MIN(plan->copied_blocks / MAX(plan->unit_blocks, 1), batches * plan->count)
+				    : 0;
+	plan->cost += (nanos)(batches * ACCESSES_PER_BATCH + gathered) * study_seek_time(study);
 }
 
 bool plan_lay_out(struct study *study, struct move_plan *plan)

@@ -9,9 +9,15 @@ struct move_plan {
 	struct studied_file **files;
 	size_t count;
 	uint32_t unit_blocks;
+	bool begun;	 /* the move is under way, so it is laid out even if there seems to be no room */
+	bool exact_unit; /* even if the files are a group with another unit */
 	uint64_t signature;
+	struct bytes order; /* if `files` are only a sample: the inode numbers of all */
 	/* Set by plan_lay_out. */
-	uint64_t blocks;
+	uint64_t blocks, copied_blocks; /* of one copy, and of all */
+	unsigned origin;		/* the device that has all the files, if the move spreads them; or ANY_DEVICE */
+	bool short_of_room;
+	nanos scattering;  /* what reading all will take beyond the planned extents, because room is tight */
 	uint64_t devices;  /* a bit for each device that the move reads or writes */
 	unsigned device;   /* where a pack goes */
 	bool displaces;	   /* the plan packs files in another order than their directories' */
@@ -22,7 +28,8 @@ struct move_plan {
 
 struct move_plan *plan_create(enum move_kind kind, struct studied_file *const *files, size_t count,
 			      uint32_t unit_blocks);
-void plan_free(struct move_plan *plan); /* also clears the files' planned extents */
+void plan_free(struct move_plan *plan);					  /* also clears the files' planned extents */
+const uint64_t *plan_inodes(const struct move_plan *plan, size_t *count); /* all that would move */
 
 /*
  * Drops the files that may not move, and gives the others planned extents in free space that place() has found. Returns

@@ -53,7 +53,7 @@ static void end_plan(struct proposer *proposer, enum move_kind kind, size_t file
 /* A file that was read only once is not worth reading its inode for. */
 static bool has_recurred(const struct proposer *proposer, const struct studied_file *file)
 {
-	return file->visits > 1 || proposer->study->asked;
+	return file->visits > 1 || proposer->study->asked || proposer->study->explains;
 }
 
 static bool is_interleaved(const struct studied_visit *studied)

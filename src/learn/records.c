@@ -3,6 +3,16 @@
 /* The saved visits take at most one part in so many of the volume. */
 enum { VOLUME_PARTS = 4096 };
 
+uint64_t records_wall_seconds(const struct fs *fs)
+{
+	return (uint64_t)fs->runtime->wall_time(fs->runtime).tv_sec;
+}
+
+uint64_t records_moved_today(const struct fs *fs, const struct learning_record *state)
+{
+	return state->day == records_wall_seconds(fs) / SECONDS_PER_DAY ? state->day_blocks : 0;
+}
+
 int records_load_state(struct fs *fs, struct learning_record *state)
 {
 	struct item item;
@@ -16,21 +26,17 @@ int records_load_state(struct fs *fs, struct learning_record *state)
 /* Unlike fs_admit, this never grows the metadata zones: learning must not take room from files. */
 static int admit(struct fs *fs, uint64_t bytes)
 {
-	bytes += 2 * ITEM_OVERHEAD + sizeof(struct learning_record) + sizeof(struct move_record);
+	bytes += 2 * ITEM_OVERHEAD + sizeof(struct learning_record);
 	return budget_admit(&fs->store, bytes, ADMIT_GROWTH);
 }
 
-int records_update(struct fs *fs, const struct learning_record *state, const struct move_record *move)
+int records_update(struct fs *fs, const struct learning_record *state)
 {
-	int result = admit(fs, 0);
+	int result = budget_admit(&fs->store, item_bytes(sizeof(*state)), ADMIT_CHANGE);
 	if (result)
 		return result;
 	struct txn txn = {0};
 	TXN_PUT(&txn, item_key(ITEM_LEARNING, 0, 0), learning, state);
-	if (move)
-		TXN_PUT(&txn, item_key(ITEM_MOVE, 0, state->moves - 1), move, move);
-	if (move && state->moves > MOVES_KEPT)
-		txn_delete(&txn, item_key(ITEM_MOVE, 0, state->moves - 1 - MOVES_KEPT));
 	store_commit_lazily(&fs->store, &txn);
 	return 0;
 }
@@ -99,16 +105,136 @@ int records_load_visits(struct fs *fs, struct bytes *visits)
 	return 0;
 }
 
-int records_load_moves(struct fs *fs, struct move_record moves[MOVES_KEPT])
+/* Moves */
+
+int records_load_moves(struct fs *fs, struct moves *moves)
 {
 	struct item item;
-	int count = 0;
-	for (uint64_t next = 0; count < MOVES_KEPT; next = item.key.low + 1) {
+	moves->count = 0;
+	for (uint64_t next = 0; moves->count < MOVES_KEPT; next = item.key.low + 1) {
 		int result = store_seek(&fs->store, ITEM_MOVE, 0, next, &item);
 		if (result)
-			return result == -ENOENT ? count : result;
-		if (move_decode(&moves[count++], &item))
+			return result == -ENOENT ? 0 : result;
+		if (move_decode(&moves->list[moves->count], &item))
 			return store_damaged(&fs->store, item.key);
+		moves->count++;
 	}
-	return count;
+	return 0;
+}
+
+static void commit_piece(struct fs *fs, struct txn *txn)
+{
+	store_commit_lazily(&fs->store, txn);
+	runtime_count_work(fs->runtime, 1);
+	runtime_may_sleep(fs->runtime);
+}
+
+static int delete_files(struct fs *fs, uint64_t serial)
+{
+	struct item item;
+	int result;
+	for (uint64_t next = plan_offset(serial, 0);
+	     !(result = store_seek(&fs->store, ITEM_PLAN, 0, next, &item)) && item.key.low >> 32 == serial &&
+	     !(result = budget_admit(&fs->store, 0, ADMIT_DELETION));
+	     next = item.key.low + 1) {
+		struct txn txn = {0};
+		txn_delete(&txn, item.key);
+		commit_piece(fs, &txn);
+	}
+	return result == -ENOENT ? 0 : result;
+}
+
+static int save_files(struct fs *fs, uint64_t serial, const uint64_t *inodes, size_t count)
+{
+	for (size_t done = 0; done < count; done += PLAN_INODES) {
+		struct plan_record record = {(uint32_t)MIN(count - done, PLAN_INODES)};
+		struct txn txn = {0};
+		int result = fs_admit(fs, item_bytes(VALUE_MAX), ADMIT_GROWTH);
+		if (result)
+			return result;
+		memcpy(record.inodes, inodes + done, record.count * sizeof(*inodes));
+		TXN_PUT(&txn, item_key(ITEM_PLAN, 0, plan_offset(serial, (uint32_t)(done / PLAN_INODES))), plan,
+			&record);
+		commit_piece(fs, &txn);
+	}
+	return 0;
+}
+
+int records_load_files(struct fs *fs, const struct move_record *move, uint32_t first, uint32_t count,
+		       struct bytes *inodes)
+{
+	for (uint32_t end = first + count; first < end;) {
+		struct plan_record record;
+		struct item item;
+		int result = store_get(&fs->store,
+				       item_key(ITEM_PLAN, 0, plan_offset(move->serial, first / PLAN_INODES)), &item);
+		if (result)
+			return result;
+		if (plan_decode(&record, &item))
+			return store_damaged(&fs->store, item.key);
+		uint32_t skipped = first % PLAN_INODES;
+		if (skipped >= record.count)
+			return -ENOENT;
+		uint32_t taken = MIN(record.count - skipped, end - first);
+		bytes_append(inodes, record.inodes + skipped, taken * sizeof(*record.inodes));
+		first += taken;
+	}
+	return 0;
+}
+
+/* A move that did harm is remembered so that it is not made again. Up to half of those that are kept may be such. */
+static int evict_move(struct fs *fs, struct txn *txn)
+{
+	struct moves *moves = allocate(sizeof(*moves));
+	int result = records_load_moves(fs, moves);
+	if (result == 0 && moves->count == MOVES_KEPT) {
+		unsigned oldest = 0;
+		while (oldest <= MOVES_KEPT / 2 && move_did_harm(&moves->list[oldest]))
+			oldest++;
+		uint64_t serial = moves->list[oldest > MOVES_KEPT / 2 ? 0 : oldest].serial;
+		txn_delete(txn, item_key(ITEM_MOVE, 0, serial));
+		result = delete_files(fs, serial);
+	}
+	free(moves);
+	return result;
+}
+
+int records_add_move(struct fs *fs, struct move_record *move, const uint64_t *inodes, size_t count)
+{
+	struct learning_record state;
+	struct txn txn = {0};
+	int result = records_load_state(fs, &state);
+	if (result || state.moves > MOVE_SERIAL_MAX)
+		return result ? result : -EOVERFLOW;
+	move->serial = state.moves++;
+	move->inode = inodes[0];
+	move->files = (uint32_t)count;
+	move->time = records_wall_seconds(fs);
+	move->visits = state.visits;
+	/* A crash may have left a list without its move. */
+	result = delete_files(fs, move->serial);
+	result = result ? result : save_files(fs, move->serial, inodes, count);
+	result = result ? result : evict_move(fs, &txn);
+	result = result ? result : admit(fs, item_bytes(sizeof(*move)));
+	if (result) {
+		txn_abandon(&txn);
+		(void)!delete_files(fs, move->serial); /* or else the next move does */
+		return result;
+	}
+	TXN_PUT(&txn, item_key(ITEM_LEARNING, 0, 0), learning, &state);
+	TXN_PUT(&txn, item_key(ITEM_MOVE, 0, move->serial), move, move);
+	store_commit_lazily(&fs->store, &txn);
+	return 0;
+}
+
+int records_update_move(struct fs *fs, const struct move_record *move)
+{
+	struct txn txn = {0};
+	int result = budget_admit(&fs->store, 0, ADMIT_CHANGE);
+	if (result)
+		return result;
+	TXN_PUT(&txn, item_key(ITEM_MOVE, 0, move->serial), move, move);
+	store_commit_lazily(&fs->store, &txn);
+	bool needs_files = move->state == MOVE_UNDER_WAY || move->state == MOVE_ON_TRIAL || move->state == MOVE_TO_UNDO;
+	return needs_files ? 0 : delete_files(fs, move->serial);
 }

@@ -1,7 +1,7 @@
 /*
- * The items that the learner keeps in the tree: the last VISITS_KEPT visits, the last MOVES_KEPT moves, and a state
- * record that counts both. They are committed lazily, so they reach the disk with some other write and wake no disk,
- * and a crash may lose the latest. Only the learner changes them.
+ * The items that the learner keeps in the tree: the last VISITS_KEPT visits, MOVES_KEPT moves with their lists of
+ * files, and a state record that counts both. They are committed lazily, so they reach the disk with some other write
+ * and wake no disk, and a crash may lose the latest. Only the learner changes them.
  */
 #pragma once
 
@@ -9,13 +9,29 @@
 
 enum { MOVES_KEPT = 64 };
 
+/* Oldest first. Only the last can be under way. */
+struct moves {
+	unsigned count;
+	struct move_record list[MOVES_KEPT];
+};
+
+uint64_t records_wall_seconds(const struct fs *fs);
+uint64_t records_moved_today(const struct fs *fs, const struct learning_record *state); /* blocks */
+
 MUST_USE int records_load_state(struct fs *fs, struct learning_record *state); /* zero if there is none */
-/* Commits the state. Unless `move` is NULL, it is stored as the latest move. */
-MUST_USE int records_update(struct fs *fs, const struct learning_record *state, const struct move_record *move);
+MUST_USE int records_update(struct fs *fs, const struct learning_record *state);
 
 /* Moves the visits from the history in memory to the tree. They are dropped if metadata space is short. */
 MUST_USE int records_save_visits(struct fs *fs);
 /* Appends the saved visits, oldest first. */
 MUST_USE int records_load_visits(struct fs *fs, struct bytes *visits);
-/* Oldest first. Returns how many. */
-MUST_USE int records_load_moves(struct fs *fs, struct move_record moves[MOVES_KEPT]);
+
+MUST_USE int records_load_moves(struct fs *fs, struct moves *moves);
+/* Stores a new move and its files, and completes `move` from them. The oldest move goes, but those that did harm last.
+ */
+MUST_USE int records_add_move(struct fs *fs, struct move_record *move, const uint64_t *inodes, size_t count);
+/* Also deletes the move's list of files, once its state needs none. */
+MUST_USE int records_update_move(struct fs *fs, const struct move_record *move);
+/* Appends so many of the move's files. -ENOENT if fsck has dropped some. */
+MUST_USE int records_load_files(struct fs *fs, const struct move_record *move, uint32_t first, uint32_t count,
+				struct bytes *inodes);

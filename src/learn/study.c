@@ -127,7 +127,7 @@ void study_close(struct study *study)
 	free(study->visits);
 }
 
-bool study_may_move(const struct study *study, const struct inode *inode)
+bool study_is_pinned(const struct inode *inode, bool asked)
 {
 	const struct inode_record *record = &inode->record;
 	const struct policy *policy = &record->policy;
@@ -135,9 +135,15 @@ bool study_may_move(const struct study *study, const struct inode *inode)
 			policy->has_preallocation;
 	bool pinned = policy->never_defragment || policy->has_device || policy->tracks != TRACKS_OUTER ||
 		      policy->layout == LAYOUT_TOGETHER;
+	return pinned || (laid_out && !asked);
+}
+
+bool study_may_move(const struct study *study, const struct inode *inode)
+{
+	const struct inode_record *record = &inode->record;
 	/* A file's place on its hard disk does not matter while an SSD has a cached copy of all of it. */
 	bool cached = record->blocks && record->copy_blocks[CACHED_COPY] == record->blocks;
-	return record->links && !pinned && !cached && (study->asked || !laid_out) &&
+	return record->links && !study_is_pinned(inode, study->asked) && !cached &&
 	       (study->owner == ANY_OWNER || record->uid == study->owner);
 }
 
@@ -169,6 +175,7 @@ struct studied_file *study_load_file(struct study *study, struct studied_file *f
 		file->group = inode->record.group;
 		file->unit_blocks = inode->record.policy.stripe_unit_blocks;
 		file->learned = inode->record.flags & INODE_LEARNED;
+		file->pinned = study_is_pinned(inode, study->asked);
 		/* A file with holes, or with blocks past its end, is probably still being filled. */
 		file->movable = study_may_move(study, inode) && file->blocks == inode->record.blocks;
 		if (file->movable && file->copies > 1)

@@ -16,7 +16,7 @@ struct studied_file {
 	unsigned visits;
 	const struct studied_file *predecessor; /* the file that was visited just before the last visit to this one */
 	/* Set by study_load_file. A deleted file has no blocks. */
-	bool loaded, movable, learned;
+	bool loaded, movable, pinned, learned;
 	uint64_t blocks, parent, group;
 	uint32_t unit_blocks;
 	struct bytes extents; /* of the first copy, which stands for all: a move lays the others out alike */
@@ -40,6 +40,7 @@ struct study {
 	/* Set by the caller. */
 	struct fs *fs;
 	bool asked;	/* a user has asked: one occurrence is enough, and only pinned files stay */
+	bool explains;	/* moves are proposed after one occurrence, only to say why they are not made */
 	uint32_t owner; /* only this user's files may move, or ANY_OWNER */
 	bool (*interrupted)(struct study *); /* may be NULL */
 
@@ -67,6 +68,8 @@ struct model study_model(const struct study *study, unsigned device);
 nanos study_seek_time(const struct study *study); /* the time of a random access */
 /* A small file takes less time to transfer than to seek to. */
 uint64_t study_packable_blocks(const struct study *study);
+/* Whether a user has said where the file lies. If `asked`, only some settings count. */
+bool study_is_pinned(const struct inode *inode, bool asked);
 /* Whether the file's settings and owner allow this study to move it. */
 bool study_may_move(const struct study *study, const struct inode *inode);
 

@@ -4,9 +4,8 @@
 #include "learn/replay.h"
 #include "learn/verdict.h"
 
-/* The time to read the first `count` files from end to end, taking `unit_blocks` from each in turn. */
-static nanos time_in_turn(struct study *study, const struct move_plan *plan, uint32_t count, uint32_t unit_blocks,
-			  enum replayed_layout layout)
+nanos time_in_turn(struct study *study, const struct move_plan *plan, uint32_t count, uint32_t unit_blocks,
+		   enum replayed_layout layout)
 {
 	struct studied_visit *visits = allocate(count * sizeof(*visits));
 	for (uint32_t index = 0; index < count; index++) {
@@ -49,8 +48,8 @@ static void consider(struct study *study, struct move_plan *plan, struct number_
 			return;
 	if (plan->kind == MOVE_PACK || plan->kind == MOVE_DEFRAGMENT || !plan_lay_out(study, plan))
 		return;
-	struct verdict verdict = verdict_on(study, plan, plan->cost);
-	if (!verdict.pays)
+	struct verdict verdict = verdict_on(study, plan);
+	if (verdict.objection)
 		return;
 	list_append(suggestions, &suggestion_for(study, plan, &verdict)->link);
 	for (size_t index = 0; index < plan->count; index++)

@@ -1,7 +1,8 @@
 /* For `platterfs stripe --suggest`: the changes to stripe groups that would pay. One occurrence is evidence enough. */
 #pragma once
 
-#include "fs/fs.h"
+#include "learn/plan.h"
+#include "learn/replay.h"
 
 /*
  * The estimated times to read the files together, and to read one alone. The pair that the move improves comes from
@@ -20,3 +21,7 @@ struct suggestion {
 /* Appends to `suggestions`. Unless `owner` is ANY_OWNER, it looks at that user's files only. */
 MUST_USE int suggest(struct fs *fs, uint32_t owner, struct list *suggestions);
 void suggestions_free(struct list *suggestions);
+
+/* The time to read the plan's first `count` files from end to end, taking `unit_blocks` from each in turn. */
+nanos time_in_turn(struct study *study, const struct move_plan *plan, uint32_t count, uint32_t unit_blocks,
+		   enum replayed_layout layout);

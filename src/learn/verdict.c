@@ -8,24 +8,38 @@ enum {
 	/* A pass gains or loses if its time changes by a seek plus one part in so many. The bar for harm is lower. */
 	GAIN_PARTS = 20,
 	HARM_PARTS = 40,
+	RUIN_PARTS = 4,
 	/* A move must be repaid within so many passes. Nobody waits for it, so its time counts a quarter. */
 	PAYBACK_PASSES = 8,
 	IDLE_DISCOUNT = 4,
 };
 
+/* One pass. All but the first two count only the plan's files. */
 struct outcome {
 	nanos before, after;
+	size_t visits;
+	uint64_t blocks;
+	nanos waited; /* as measured; 0 if the cache served much of it */
 };
 
 struct judge {
 	struct study *study;
-	struct bytes pass;	    /* the visits of the current pass */
-	size_t taken;		    /* the visits before this index belong to a pass already */
-	unsigned age;		    /* of the current burst: how many later bursts read the plan's files */
-	uint32_t gained, harmed;    /* a bit for each age */
-	size_t files, files_needed; /* how many of the plan's files this pass has read, and must read to count */
+	const struct move_plan *plan;
+	void (*take)(struct judge *, struct outcome *, const struct studied_visit *visits, size_t count);
+	struct bytes pass; /* the visits of the current pass */
+	size_t taken;	   /* the visits before this index belong to a pass already */
+	unsigned age;	   /* of the current burst: how many later bursts read the plan's files */
+	size_t files;	   /* how many of the plan's files this pass has read */
+
+	/* For verdict_on. */
+	size_t files_needed;		 /* for a pass to count */
+	uint32_t gained, harmed, ruined; /* a bit for each age */
 	unsigned occurrences;
-	struct outcome best, second;
+	struct outcome best, second, longest;
+
+	/* For verdict_measure. */
+	const struct move_record *move;
+	struct measurement measured;
 };
 
 static nanos gain_of(struct outcome outcome)
@@ -49,28 +63,23 @@ static bool is_outdated(struct study *study, const struct studied_visit *visits,
 
 static void end_pass(struct judge *judge)
 {
-	struct study *study = judge->study;
 	const struct studied_visit *visits = (const void *)judge->pass.data;
 	size_t count = ARRAY_COUNT(struct studied_visit, &judge->pass);
-	bool is_whole = judge->files >= judge->files_needed;
-	judge->pass.length = judge->files = 0;
-	study->marks++;
-	if (!count || is_outdated(study, visits, count))
-		return;
-	struct outcome outcome = {replay(study, visits, count, AS_IT_IS), replay(study, visits, count, AS_PLANNED)};
-	nanos seek = study_seek_time(study);
-	if (-gain_of(outcome) > outcome.before / HARM_PARTS + seek)
-		judge->harmed |= 1U << judge->age;
-	if (!is_whole || gain_of(outcome) <= outcome.before / GAIN_PARTS + seek)
-		return;
-	judge->gained |= 1U << judge->age;
-	judge->occurrences++;
-	if (gain_of(outcome) > gain_of(judge->best)) {
-		judge->second = judge->best;
-		judge->best = outcome;
-	} else if (gain_of(outcome) > gain_of(judge->second)) {
-		judge->second = outcome;
+	struct outcome outcome = {0};
+	uint64_t fetched = 0;
+	for (size_t index = 0; index < count; index++) {
+		if (!is_moved_by_plan(&visits[index]))
+			continue;
+		outcome.visits++;
+		outcome.blocks += visits[index].visit.blocks;
+		outcome.waited += visits[index].visit.waited_us * MICROSECOND;
+		fetched += visits[index].visit.fetched;
 	}
+	outcome.waited = fetched >= outcome.blocks - outcome.blocks / 10 ? outcome.waited : 0;
+	if (outcome.blocks && !is_outdated(judge->study, visits, count))
+		judge->take(judge, &outcome, visits, count);
+	judge->pass.length = judge->files = 0;
+	judge->study->marks++;
 }
 
 /* A small file that is read just before or after the moved files joins the pass, to count the seeks to and from it. */
@@ -121,6 +130,51 @@ static void judge_burst(struct judge *judge, size_t first, size_t burst_end)
 	judge->age += any;
 }
 
+static void judge_bursts(struct judge *judge, size_t oldest)
+{
+	struct study *study = judge->study;
+	study->marks++;
+	for (size_t end = study->count, first; end > oldest && judge->age < BURSTS_JUDGED && study_yield(study);
+	     end = first) {
+		for (first = end - 1; first && study->visits[first - 1].burst == study->visits[first].burst;)
+			first--;
+		judge_burst(judge, first, end);
+	}
+	bytes_free(&judge->pass);
+}
+
+static nanos scaled(nanos time, uint64_t times, uint64_t over)
+{
+	return (nanos)MIN((double)time * (double)times / (double)MAX(over, 1), (double)(NEVER / 16));
+}
+
+/* Before a move */
+
+static void weigh_pass(struct judge *judge, struct outcome *outcome, const struct studied_visit *visits, size_t count)
+{
+	struct study *study = judge->study;
+	nanos seek = study_seek_time(study);
+	outcome->before = replay(study, visits, count, AS_IT_IS);
+	outcome->after = replay(study, visits, count, AS_PLANNED) +
+			 scaled(judge->plan->scattering, outcome->blocks, judge->plan->blocks);
+	if (outcome->before > judge->longest.before)
+		judge->longest = *outcome;
+	if (-gain_of(*outcome) > outcome->before / HARM_PARTS + seek)
+		judge->harmed |= 1U << judge->age;
+	if (-gain_of(*outcome) > outcome->before / RUIN_PARTS + seek)
+		judge->ruined |= 1U << judge->age;
+	if (judge->files < judge->files_needed || gain_of(*outcome) <= outcome->before / GAIN_PARTS + seek)
+		return;
+	judge->gained |= 1U << judge->age;
+	judge->occurrences++;
+	if (gain_of(*outcome) > gain_of(judge->best)) {
+		judge->second = judge->best;
+		judge->best = *outcome;
+	} else if (gain_of(*outcome) > gain_of(judge->second)) {
+		judge->second = *outcome;
+	}
+}
+
 static bool is_likely_again(uint32_t ages)
 {
 	if (!ages)
@@ -131,22 +185,69 @@ static bool is_likely_again(uint32_t ages)
 	return latest <= longest_absence;
 }
 
-struct verdict verdict_on(struct study *study, const struct move_plan *plan, nanos cost)
+static enum objection objection_of(const struct judge *judge, const struct outcome *outcome)
 {
-	struct judge judge = {.study = study};
+	if (!judge->occurrences || !study_yield(judge->study))
+		return OBJECTION_GAINS_LITTLE;
+	if (!is_likely_again(judge->gained))
+		return OBJECTION_NOT_RECENT;
+	if (!judge->plan->restores && is_likely_again(judge->harmed))
+		return OBJECTION_SLOWS_OTHERS;
+	if (gain_of(*outcome) * PAYBACK_PASSES < judge->plan->cost / IDLE_DISCOUNT)
+		return OBJECTION_NOT_REPAID;
+	return judge->occurrences > 1 || judge->study->asked ? OBJECTION_NONE : OBJECTION_SEEN_ONCE;
+}
+
+struct verdict verdict_on(struct study *study, const struct move_plan *plan)
+{
+	struct judge judge = {study, plan, weigh_pass};
 	/* A pass that reads only part of the files is no evidence for striping them all. */
 	if (plan->kind == MOVE_STRIPE || plan->kind == MOVE_SEPARATE)
 		judge.files_needed = plan->count - plan->count / 5;
-	study->marks++;
-	for (size_t end = study->count, first; end && judge.age < BURSTS_JUDGED && study_yield(study); end = first) {
-		for (first = end - 1; first && study->visits[first - 1].burst == study->visits[first].burst;)
-			first--;
-		judge_burst(&judge, first, end);
+	judge_bursts(&judge, 0);
+	const struct outcome *outcome = !judge.occurrences			 ? &judge.longest
+					: study->asked || judge.occurrences == 1 ? &judge.best
+										 : &judge.second;
+	return (struct verdict){
+		.objection = objection_of(&judge, outcome),
+		.occurrences = judge.occurrences,
+		.ruinous = is_likely_again(judge.ruined),
+		.before = outcome->before,
+		.after = outcome->after,
+		.read_blocks = outcome->blocks,
+		.waited = MAX(outcome->waited, scaled(judge.best.waited, outcome->blocks, judge.best.blocks)),
+	};
+}
+
+/* After a move */
+
+/*
+ * A pass is a run of the move's reads if it is about as large, and the model finds it sped up as planned. Other passes
+ * may well be slower now, but the model knows that, and proposals follow from it.
+ */
+static void measure_pass(struct judge *judge, struct outcome *outcome, const struct studied_visit *visits, size_t count)
+{
+	const struct move_record *move = judge->move;
+	if (!outcome->waited ||
+	    (outcome->blocks < move->read_blocks - move->read_blocks / 4 && outcome->visits < SAMPLE_VISITS_MIN))
+		return;
+	nanos modelled = scaled(replay(judge->study, visits, count, AS_IT_IS), move->read_blocks, outcome->blocks);
+	if ((uint64_t)modelled > move->before_ns / 2 + move->after_ns / 2)
+		return;
+	nanos waited = scaled(outcome->waited, move->read_blocks, outcome->blocks);
+	judge->measured.waited = judge->measured.runs++ ? MIN(judge->measured.waited, waited) : waited;
+}
+
+struct measurement verdict_measure(struct study *study, const struct move_plan *plan, const struct move_record *move,
+				   size_t first)
+{
+	struct judge judge = {study, plan, measure_pass, .move = move};
+	/* The files are planned to be where they are, which marks them as the plan's. */
+	for (size_t index = 0; index < plan->count; index++) {
+		struct studied_file *file = study_load_file(study, plan->files[index]);
+		if (file->extents.length && !file->planned.length)
+			bytes_append(&file->planned, file->extents.data, file->extents.length);
 	}
-	bytes_free(&judge.pass);
-	struct outcome outcome = study->asked ? judge.best : judge.second;
-	bool helps = gain_of(outcome) > 0 && is_likely_again(judge.gained) && study_yield(study);
-	bool hurts = !plan->restores && is_likely_again(judge.harmed);
-	bool repaid = gain_of(outcome) * PAYBACK_PASSES >= cost / IDLE_DISCOUNT;
-	return (struct verdict){judge.occurrences, outcome.before, outcome.after, .pays = helps && !hurts && repaid};
+	judge_bursts(&judge, first);
+	return judge.measured;
 }

@@ -9,11 +9,45 @@
 
 #include "learn/plan.h"
 
-struct verdict {
-	unsigned occurrences; /* passes that gain */
-	nanos before, after;  /* the time of the second best pass, or of the best if a user has asked */
-	bool pays;
+/* Why a move is not made. verdict_on gives the first group, and decide.h the others. */
+enum objection {
+	OBJECTION_NONE,
+	OBJECTION_GAINS_LITTLE,
+	OBJECTION_SEEN_ONCE,
+	OBJECTION_NOT_RECENT,
+	OBJECTION_SLOWS_OTHERS,
+	OBJECTION_NOT_REPAID,
+
+	OBJECTION_POINTLESS, /* too few files are left to move */
+	OBJECTION_PINNED,
+	OBJECTION_NO_ROOM,
+	OBJECTION_UNDER_WAY,
+	OBJECTION_REPEATED,
+	OBJECTION_DID_HARM,
+	OBJECTIONS,
 };
 
-/* The plan must have been laid out. `cost` is the disks' time for what is left of the move. May sleep. */
-struct verdict verdict_on(struct study *study, const struct move_plan *plan, nanos cost);
+struct verdict {
+	enum objection objection;
+	unsigned occurrences; /* passes that gain */
+	bool ruinous;	      /* some recent pass would get much slower */
+	/* These are of the second best pass; of the best if a user has asked, or there is no second. */
+	nanos before, after;
+	uint64_t read_blocks; /* of the plan's files */
+	nanos waited; /* what reading those took by the clock, in the slower of the two best passes; 0: unknown */
+};
+
+/* The plan must have been laid out. May sleep. */
+struct verdict verdict_on(struct study *study, const struct move_plan *plan);
+
+/* A pass of so many visits stands for a whole one, which the history may not hold. */
+enum { SAMPLE_VISITS_MIN = 1000 };
+
+struct measurement {
+	unsigned runs;
+	nanos waited; /* in the fastest, scaled to the move's `read_blocks` */
+};
+
+/* The runs, from that visit on, of the reads for which the plan's files were moved. May sleep. */
+struct measurement verdict_measure(struct study *study, const struct move_plan *plan, const struct move_record *move,
+				   size_t first);

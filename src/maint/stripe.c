@@ -3,7 +3,7 @@
 #include "place/devices.h"
 #include "place/groups.h"
 
-static int is_formed(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks, bool learned)
+int stripe_is_formed(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks, bool learned)
 {
 	uint64_t number = inodes[0]->record.group;
 	for (unsigned column = 0; column < count; column++)
@@ -20,7 +20,7 @@ static int is_formed(struct fs *fs, struct inode **inodes, unsigned count, uint3
 
 int stripe_form(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks, bool learned)
 {
-	int result = is_formed(fs, inodes, count, unit_blocks, learned);
+	int result = stripe_is_formed(fs, inodes, count, unit_blocks, learned);
 	if (result)
 		return MIN(result, 0);
 	/* Data that is still on its way would land in the new bands, apart from the rest. */

@@ -8,5 +8,7 @@
  * marks the group as the learner's, which dissolves only its own groups.
  */
 MUST_USE int stripe_form(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks, bool learned);
+/* 1 if stripe_form would change nothing, and otherwise 0 or an error. */
+MUST_USE int stripe_is_formed(struct fs *fs, struct inode **inodes, unsigned count, uint32_t unit_blocks, bool learned);
 /* Takes the file out of its group if the learner formed that group. */
 MUST_USE int stripe_leave_learned(struct fs *fs, struct inode *inode);

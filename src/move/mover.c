@@ -5,7 +5,7 @@
 /* Unwritten blocks move without being read, so a batch takes many more of them. */
 #define UNWRITTEN_BATCH_BLOCKS REGION_BLOCKS
 
-enum { BATCH_FILES_MAX = 4096, STREAM_TARGETS_MAX = 1024 };
+enum { ALONE_BATCH_PIECES = 8 * SMALL_BATCH_PIECES, BATCH_FILES_MAX = 4096, STREAM_TARGETS_MAX = 1024 };
 
 #define STREAM_MOVER (UINT64_C(1) << 62) /* no inode or group has such a number */
 
@@ -40,7 +40,8 @@ static bool needs_small_batches(const struct mover *mover)
 
 bool mover_is_full(struct mover *mover)
 {
-	if ((mover->pieces >= SMALL_BATCH_PIECES || mover->written_blocks >= SMALL_BATCH_BLOCKS) &&
+	if ((mover->pieces >= (mover->alone ? ALONE_BATCH_PIECES : SMALL_BATCH_PIECES) ||
+	     mover->written_blocks >= SMALL_BATCH_BLOCKS) &&
 	    needs_small_batches(mover))
 		return true;
 	uint64_t held = mover->written_blocks + mover->unwritten_blocks;

@@ -31,6 +31,7 @@ struct mover {
 	int (*admit)(struct writer *, uint64_t bytes);
 	bool writer_waits;  /* a writer is waiting, so use the long queue and not the idle one */
 	bool gentle;	    /* batches are small even on an idle disk */
+	bool alone;	    /* nobody uses the volume, so a gentle batch may have more pieces */
 	bool moves_deleted; /* also files that have no name any more, but are still open */
 
 	/* What has happened, in all batches so far. */

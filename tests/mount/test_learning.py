@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import time
 
 from harness import KIB, MIB, run, run_json, wait_until, write_synced
 
@@ -24,17 +25,30 @@ def test_a_job_that_ran_twice_gets_its_stripes_after_a_remount(volume):
     for path, data in contents.items():
         write_synced(path, data)
     assert "Nothing has been moved" in run("platterfs", "learned", volume.root).stdout
-    for _ in range(2):
-        volume.remount("cache=16M")
-        read_in_turn(contents)
     volume.remount("cache=16M")
-    wait_until(lambda: learned(volume)["moves"], "a move")
+    read_in_turn(contents)
+    (declined,) = learned(volume)["not_moved"]
+    assert (declined["action"], declined["files"], declined["reason"]) == ("stripe", 16, "seen_once")
+    assert "seen only once" in run("platterfs", "learned", volume.root).stdout
+    volume.remount("cache=16M")
+    read_in_turn(contents)
+    volume.remount("cache=16M")
+
+    def log_a_line_and_look():
+        with open(volume / "log", "a") as log:
+            log.write("still here\n")
+        time.sleep(0.5)
+        return [move for move in learned(volume)["moves"] if move["finished"]]
+
+    wait_until(log_a_line_and_look, "a move")
 
     report = learned(volume)
     (move,) = report["moves"]
     assert (move["action"], move["files"], move["first_path"]) == ("stripe", 16, "/file0")
     assert (move["finished"], move["occurrences"], move["moved"]) == (True, 2, 64 * MIB)
     assert move["read_seconds_after"] < move["read_seconds"]
+    assert (move["state"], move["runs_after"], move["measured_seconds_after"]) == ("on_trial", 0, None)
+    assert not report["not_moved"]
     assert report["moved_today"] <= move["moved"] < report["daily_limit"]
     assert "Striped 16 files" in run("platterfs", "learned", volume.root).stdout
     assert learned(volume, user=True)["moves"][0]["first_path"] is None
@@ -46,6 +60,21 @@ def test_a_job_that_ran_twice_gets_its_stripes_after_a_remount(volume):
     volume.remount("ro")
     assert learned(volume)["moves"] == [move]
     assert all(path.read_bytes() == data for path, data in contents.items())
+
+
+def test_a_dry_run_prices_a_move_and_changes_nothing(volume):
+    paths = [volume / f"file{number}" for number in range(4)]
+    for path in paths[:3]:
+        write_synced(path, bytes(4 * MIB))
+    command = ["platterfs", "stripe", "--unit", "256K", *paths]
+    price = run_json(*command, "--dry-run", "--json")
+    assert (price["move_bytes"], price["created"], price["fits"]) == (12 * MIB, 1, True)
+    assert price["move_seconds"] > 0 and price["alone_seconds_after"] > price["alone_seconds"]
+    assert "create 1 of them, and move 12" in run(*command, "-n").stdout
+    assert not paths[3].exists()
+    assert run_json("platterfs", "layout", "--json", paths[0])["layout"] == "contiguous"
+    run(*command)
+    assert "move no data" in run(*command, "-n").stdout
 
 
 def test_frag_finds_a_scattered_tree_and_defrag_packs_it(volume):

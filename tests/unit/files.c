@@ -1,6 +1,9 @@
 /* The paths, files and patterns of machine.h. */
 #include "machine.h"
 
+#include "meta/remap.h"
+#include "meta/sums.h"
+
 #include <stdio.h>
 
 int path_parent(struct machine *machine, const char *path, struct inode **directory, const char **name)
@@ -229,4 +232,30 @@ void file_expect(struct machine *machine, const char *path, uint64_t tag, uint64
 	EXPECT_EQUAL(inode->size, bytes);
 	pattern_expect(machine, inode, tag, 0, bytes);
 	inode_put(&machine->fs->meta, inode);
+}
+
+void file_pretend(struct machine *machine, struct inode *inode, uint64_t blocks)
+{
+	static const uint8_t zeros[BLOCK_BYTES];
+	static uint32_t sums[4096];
+	struct fs *fs = machine->fs;
+	for (size_t index = 0; index < COUNT_OF(sums); index++)
+		sums[index] = index ? sums[0] : block_sum(zeros);
+	EXPECT_OK(fs_fallocate(fs, inode, 0, 0, blocks * BLOCK_BYTES));
+	struct copies copies;
+	for (uint64_t first = 0; first < blocks; first = copies.end) {
+		struct txn txn = {0};
+		EXPECT_OK(fs_admit(fs, 64 * KIB, ADMIT_OWNED));
+		mutex_lock(fs->runtime, &inode->mapping);
+		EXPECT_OK(copies_find(&fs->meta, inode, first, MIN(first + COUNT_OF(sums), blocks), &copies));
+		struct remap remap = {.inode = inode, .first = first, .end = copies.end, .maps = ALL_MAPS};
+		EACH_COPY (copy, copies.maps) {
+			copies.extents[copy].unwritten = false;
+			remap_put(&remap, &copies.extents[copy], true);
+		}
+		EXPECT_OK(sums_write(&fs->meta, &txn, inode->number, first, copies.end - first, sums));
+		EXPECT_OK(remap_apply(&fs->meta, &remap, &txn));
+		inode_commit(&fs->meta, &txn, inode);
+		mutex_unlock(fs->runtime, &inode->mapping);
+	}
 }

@@ -95,4 +95,7 @@ void pattern_fill(void *buffer, uint64_t tag, uint64_t offset, uint64_t bytes);
 void pattern_write(struct machine *machine, struct inode *inode, uint64_t tag, uint64_t offset, uint64_t bytes);
 void pattern_expect(struct machine *machine, struct inode *inode, uint64_t tag, uint64_t offset, uint64_t bytes);
 void file_make(struct machine *machine, const char *path, uint64_t tag, uint64_t bytes); /* does not sync */
+/* Leaves the metadata that writing zeros would. A new simulated disk has zeros already, so the blocks need no writing.
+ */
+void file_pretend(struct machine *machine, struct inode *inode, uint64_t blocks);
 void file_expect(struct machine *machine, const char *path, uint64_t tag, uint64_t bytes);

@@ -32,6 +32,7 @@ suites = [
   'last_copies',
   'layout',
   'learn',
+  'learn_moves',
   'limits',
   'locking',
   'many_readers',

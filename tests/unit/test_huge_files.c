@@ -3,7 +3,6 @@
  * is the bare drive doing the same reads or writes, which no filesystem can beat.
  */
 #include "machine.h"
-#include "meta/remap.h"
 #include "meta/sums.h"
 
 enum { DATA_PER_CACHE = 16000, READS = 1600 };
@@ -15,31 +14,6 @@ struct huge {
 	uint64_t file_blocks;
 	struct inode **inodes;
 };
-
-/* Leaves the metadata that writing zeros would. A simulated disk has zeros already, so the blocks need no writing. */
-static void pretend_to_write(struct machine *machine, struct inode *inode, uint64_t blocks)
-{
-	static const uint8_t zeros[BLOCK_BYTES];
-	static uint32_t sums[4096];
-	struct fs *fs = machine->fs;
-	for (size_t index = 0; index < COUNT_OF(sums); index++)
-		sums[index] = index ? sums[0] : block_sum(zeros);
-	EXPECT_OK(fs_fallocate(fs, inode, 0, 0, blocks * BLOCK_BYTES));
-	struct copies copies;
-	for (uint64_t first = 0; first < blocks; first = copies.end) {
-		struct txn txn = {0};
-		EXPECT_OK(fs_admit(fs, 64 * KIB, ADMIT_OWNED));
-		mutex_lock(fs->runtime, &inode->mapping);
-		EXPECT_OK(copies_find(&fs->meta, inode, first, MIN(first + COUNT_OF(sums), blocks), &copies));
-		struct remap remap = {.inode = inode, .first = first, .end = copies.end, .maps = ALL_MAPS};
-		copies.extents[0].unwritten = false;
-		remap_put(&remap, &copies.extents[0], true);
-		EXPECT_OK(sums_write(&fs->meta, &txn, inode->number, first, copies.end - first, sums));
-		EXPECT_OK(remap_apply(&fs->meta, &remap, &txn));
-		inode_commit(&fs->meta, &txn, inode);
-		mutex_unlock(fs->runtime, &inode->mapping);
-	}
-}
 
 static struct inode *open_file(struct machine *machine, unsigned index)
 {
@@ -59,7 +33,7 @@ static struct huge huge_start(struct plan plan, unsigned files, uint64_t bytes)
 	struct huge huge = {machine, files, BLOCKS_IN(bytes / files), allocate(files * sizeof(struct inode *))};
 	for (unsigned index = 0; index < files; index++) {
 		struct inode *inode = open_file(machine, index);
-		pretend_to_write(machine, inode, huge.file_blocks);
+		file_pretend(machine, inode, huge.file_blocks);
 		file_close(machine, inode);
 	}
 	machine_remount(machine);

@@ -148,6 +148,14 @@ static void finish(struct machine *machine)
 	machine_stop(machine);
 }
 
+static struct move_record only_move(struct machine *machine)
+{
+	static struct moves moves;
+	EXPECT_OK(records_load_moves(machine->fs, &moves));
+	EXPECT_EQUAL(moves.count, 1);
+	return moves.list[0];
+}
+
 /* Eight files that have been read in turn twice, through a cache that is too small for long windows. */
 static struct machine *start_ripe(struct plan plan)
 {
@@ -175,10 +183,9 @@ TEST_EACH(files_read_in_turn_twice_are_striped_after_the_next_mount, 4)
 	EXPECT_BETWEEN(third, 0, 0.95 * (double)first);
 	EXPECT_EQUAL(rest(machine), 0);
 
-	struct move_record moves[MOVES_KEPT];
-	EXPECT_EQUAL(records_load_moves(machine->fs, moves), 1);
-	EXPECT(moves->kind == MOVE_STRIPE && moves->finished && moves->files == 32 && moves->occurrences == 2);
-	EXPECT_BETWEEN(moves->before_ns - moves->after_ns, (first - third) / 3, (first - third) * 2);
+	struct move_record move = only_move(machine);
+	EXPECT(move.kind == MOVE_STRIPE && move.finished && move.files == 32 && move.occurrences == 2);
+	EXPECT_BETWEEN(move.before_ns - move.after_ns, (first - third) / 3, (first - third) * 2);
 	finish(machine);
 }
 
@@ -491,7 +498,7 @@ TEST_EACH(a_move_stops_for_real_work_and_goes_on_later, 3)
 	options.read_only = true;
 	await_first_move(machine);
 	nanos start = runtime_now(machine->runtime);
-	if (row == 0)
+	for (unsigned lookups = 0; row == 0 && lookups < 200; lookups++)
 		number_of(machine, "0");
 	if (row == 1)
 		EXPECT_OK(fs_retune(machine->fs, &options, &machine->error));
@@ -499,30 +506,31 @@ TEST_EACH(a_move_stops_for_real_work_and_goes_on_later, 3)
 		remount(machine);
 	EXPECT_BETWEEN(runtime_now(machine->runtime) - start, 0, SECOND);
 	runtime_pause(machine->runtime, 5 * SECOND);
-	struct move_record moves[MOVES_KEPT];
-	EXPECT_EQUAL(records_load_moves(machine->fs, moves), 1);
-	EXPECT(!moves->finished && moves->moved_blocks <= 2 * (uint64_t)SMALL_BATCH_BLOCKS + 256);
+	struct move_record move = only_move(machine);
+	EXPECT(!move.finished && move.moved_blocks <= 2 * (uint64_t)SMALL_BATCH_BLOCKS + 256);
 	if (row == 1)
 		remount(machine);
 	rest(machine);
-	EXPECT_EQUAL(records_load_moves(machine->fs, moves), 1);
-	EXPECT(moves->finished && moves->moved_blocks == BLOCKS_IN(64 * MIB));
+	move = only_move(machine);
+	EXPECT(move.finished && move.moved_blocks == BLOCKS_IN(64 * MIB));
 	finish(machine);
 }
 
 TEST(no_more_is_moved_in_a_day_than_the_bound)
 {
 	struct machine *machine = start_ripe((struct plan){0});
-	struct script job = in_turn(0, 8, 1);
 	struct learning_record state;
 	EXPECT_OK(records_load_state(machine->fs, &state));
 	state.day = (uint64_t)machine->runtime->wall_time(machine->runtime).tv_sec / 86400;
-	state.day_blocks = LEARNER_DAY_BLOCKS - BLOCKS_IN(63 * MIB);
-	EXPECT_OK(records_update(machine->fs, &state, NULL));
-	EXPECT_EQUAL(rest(machine), 0);
+	state.day_blocks = learner_day_blocks(machine->fs) - BLOCKS_IN(MIB);
+	EXPECT_OK(records_update(machine->fs, &state));
+	uint64_t today = rest(machine), wakeups = machine_counters(machine).wakeups;
+	EXPECT_BETWEEN(today, 1, SMALL_BATCH_BLOCKS + 256);
 	runtime_pause(machine->runtime, 86400 * SECOND);
-	run(machine, &job);
-	EXPECT_EQUAL(rest(machine), BLOCKS_IN(64 * MIB));
+	EXPECT_EQUAL(machine_counters(machine).wakeups, wakeups);
+	EXPECT_OK(path_create(machine, "other", S_IFREG | 0644));
+	EXPECT_OK(fs_sync(machine->fs));
+	EXPECT_EQUAL(today + rest(machine), BLOCKS_IN(64 * MIB));
 	finish(machine);
 }
 

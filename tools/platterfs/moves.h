@@ -33,3 +33,4 @@ int moves_exit_status(const struct moves *moves);
 int stripe_files(struct file_list *list, uint64_t unit_bytes, uint64_t size);
 int unstripe_files(struct file_list *members, struct moves *moves);
 int suggest_layouts(const char *path, bool apply, bool json);
+void print_read_times(const json_t *estimate); /* of a suggestion or a price */

@@ -1,6 +1,7 @@
 /* platterfs stripe: makes files a stripe group. */
 #include "command.h"
 #include "moves.h"
+#include "output.h"
 
 #include "base/text.h"
 
@@ -162,25 +163,68 @@ static int stripe_operands(const struct invocation *invocation, uint64_t unit_by
 	return status;
 }
 
+static void print_price(const json_t *price, int files)
+{
+	printf("Striping these %d files in units of %s would", files,
+	       size_exact(field_number(price, "stripe_unit")).text);
+	if (field_number(price, "created"))
+		printf(" create %" PRIu64 " of them, and", field_number(price, "created"));
+	if (field_number(price, "move_bytes"))
+		printf(" move %s, in about %s on idle disks.\n", size_rounded(field_number(price, "move_bytes")).text,
+		       duration_rounded(field_real(price, "move_seconds")).text);
+	else
+		puts(" move no data.");
+	if (!field_true(price, "fits"))
+		puts("  There is too little free space in one piece for that; free some, or run defrag --compact.");
+	else if (field_number(price, "move_bytes"))
+		print_read_times(price);
+}
+
+static int price_operands(const struct invocation *invocation, uint64_t unit_bytes, uint64_t size)
+{
+	struct file_list list = {0};
+	struct volume *volume = check_members(&list, invocation, size);
+	json_t *inodes = json_array(), *price = NULL;
+	for (int index = 0; volume && index < invocation->operand_count; index++) {
+		struct stat status;
+		if (stat(invocation->operands[index], &status) == 0)
+			json_array_append_new(inodes, json_integer((json_int_t)status.st_ino));
+	}
+	if (volume)
+		price = client_call(&volume->client, "stripe_price",
+				    json_pack("{s:O, s:I}", "inodes", inodes, "unit", (json_int_t)unit_bytes));
+	json_object_set_new(price, "created",
+			    json_integer(invocation->operand_count - (json_int_t)json_array_size(inodes)));
+	if (price && flag_given(invocation, "json"))
+		print_json(json_incref(price));
+	else if (price)
+		print_price(price, invocation->operand_count);
+	int status = price ? EXIT_SUCCESS : EXIT_FAILURE;
+	json_decref(price);
+	json_decref(inodes);
+	files_free(&list);
+	return status;
+}
+
 static int run_stripe(const struct invocation *invocation)
 {
-	bool apply = flag_given(invocation, "apply");
+	bool apply = flag_given(invocation, "apply"), dry_run = flag_given(invocation, "dry-run");
 	if (apply || flag_given(invocation, "suggest")) {
 		if (invocation->operand_count != 1 || flag_given(invocation, "unit") || flag_given(invocation, "size"))
 			return complain_of_usage(invocation, "--suggest and --apply take one directory, and no sizes");
-		return suggest_layouts(invocation->operands[0], apply, flag_given(invocation, "json"));
+		return suggest_layouts(invocation->operands[0], apply && !dry_run, flag_given(invocation, "json"));
 	}
 	uint64_t unit_bytes = 0, size = 0;
 	if (!flag_size(invocation, "unit", &unit_bytes) || !flag_size(invocation, "size", &size))
 		return EXIT_USAGE;
-	if (flag_given(invocation, "json"))
-		return complain_of_usage(invocation, "--json goes with --suggest");
+	if (flag_given(invocation, "json") && !dry_run)
+		return complain_of_usage(invocation, "--json goes with --suggest or --dry-run");
 	if (!unit_bytes || unit_bytes > UNIT_BYTES_MAX)
 		return complain_of_usage(invocation, "give --unit, from 1 byte to %s", size_exact(UNIT_BYTES_MAX).text);
 	if (invocation->operand_count < 2 || invocation->operand_count > GROUP_WIDTH_MAX)
 		return complain_of_usage(invocation, "a group has 2 to %d files, not %d", GROUP_WIDTH_MAX,
 					 invocation->operand_count);
-	return stripe_operands(invocation, unit_bytes, size);
+	return (dry_run ? price_operands : stripe_operands)(invocation, unit_bytes, size);
 }
 
 const struct subcommand stripe_command = {
@@ -191,9 +235,10 @@ const struct subcommand stripe_command = {
 		{
 			{"unit", 'u', "SIZE", "how much of each file is read at a time"},
 			{"size", 's', "SIZE", "preallocate each file to this size"},
+			{"dry-run", 'n', NULL, "change nothing, and say what the move would cost and gain"},
 			{"suggest", 0, NULL, "list files below DIRECTORY that were read in turn lately"},
 			{"apply", 0, NULL, "carry those suggestions out"},
-			{"json", 0, NULL, "print the suggestions as JSON"},
+			{"json", 0, NULL, "print the suggestions or the price as JSON"},
 		},
 	.operands_min = 1,
 	.operands_max = ANY_NUMBER,

@@ -32,6 +32,14 @@ static void print_change(const char *what, double now, double after)
 	       after < now ? "saves" : "costs", duration_rounded(after < now ? now - after : after - now).text);
 }
 
+void print_read_times(const json_t *estimate)
+{
+	print_change("Reading all in turn, estimated", field_real(estimate, "together_seconds"),
+		     field_real(estimate, "together_seconds_after"));
+	print_change("Reading one alone, estimated", field_real(estimate, "alone_seconds"),
+		     field_real(estimate, "alone_seconds_after"));
+}
+
 static void print_suggestion(const json_t *suggestion, const struct file_list *members)
 {
 	const char *advice = field_text(suggestion, "advice");
@@ -47,10 +55,7 @@ static void print_suggestion(const json_t *suggestion, const struct file_list *m
 		printf("    %s\n", name);
 		free(name);
 	}
-	print_change("Reading all in turn, estimated", field_real(suggestion, "together_seconds"),
-		     field_real(suggestion, "together_seconds_after"));
-	print_change("Reading one alone, estimated", field_real(suggestion, "alone_seconds"),
-		     field_real(suggestion, "alone_seconds_after"));
+	print_read_times(suggestion);
 	fflush(stdout);
 }
 

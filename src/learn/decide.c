@@ -1,0 +1,126 @@
+#include "learn/decide.h"
+
+#include "learn/propose.h"
+
+/* If the cost model is wrong about a move, this keeps the move from being repeated for ever. */
+enum { REPEATS_PER_DAY_MAX = 2 };
+
+static bool includes(const struct move_plan *plan, uint64_t inode)
+{
+	size_t count;
+	const uint64_t *inodes = plan_inodes(plan, &count);
+	for (size_t index = 0; index < count; index++)
+		if (inodes[index] == inode)
+			return true;
+	return false;
+}
+
+/* The order or the number of the files may differ a little from run to run, so their signature would not do. */
+static bool resembles(const struct move_plan *plan, const struct move_record *move)
+{
+	bool both_group = (plan->kind == MOVE_STRIPE || plan->kind == MOVE_SEPARATE) &&
+			  (move->kind == MOVE_STRIPE || move->kind == MOVE_SEPARATE);
+	return (both_group || plan->kind == move->kind) && includes(plan, move->inode);
+}
+
+static enum objection objection_of_the_past(struct fs *fs, const struct move_plan *plan, const struct moves *moves)
+{
+	unsigned repeats = 0;
+	for (const struct move_record *move = moves->list; move < moves->list + moves->count; move++) {
+		if (move_did_harm(move) && resembles(plan, move))
+			return OBJECTION_DID_HARM;
+		if (move->state == MOVE_UNDER_WAY && resembles(plan, move))
+			return OBJECTION_UNDER_WAY;
+		repeats +=
+			move->signature == plan->signature && records_wall_seconds(fs) - move->time < SECONDS_PER_DAY;
+	}
+	return repeats >= REPEATS_PER_DAY_MAX ? OBJECTION_REPEATED : OBJECTION_NONE;
+}
+
+struct verdict decide(struct study *study, struct move_plan *plan, const struct moves *moves)
+{
+	enum objection objection = objection_of_the_past(study->fs, plan, moves);
+	if (objection)
+		return (struct verdict){objection};
+	if (!plan_lay_out(study, plan))
+		return (struct verdict){plan->short_of_room ? OBJECTION_NO_ROOM : OBJECTION_POINTLESS};
+	return verdict_on(study, plan);
+}
+
+/* Explaining */
+
+struct explainer {
+	struct study study;
+	const struct moves *moves;
+	struct number_set explained; /* files, so that each is named for one move only */
+	struct bytes *declined;
+};
+
+static void note_pinned(struct explainer *explainer, const struct move_plan *plan)
+{
+	struct declined pinned = {plan->kind, .verdict = {OBJECTION_PINNED}};
+	for (size_t index = 0; index < plan->count; index++) {
+		const struct studied_file *file = study_load_file(&explainer->study, plan->files[index]);
+		if (!file->pinned || file->group || number_set_holds(&explainer->explained, plan->inodes[index]))
+			continue;
+		number_set_add(&explainer->explained, plan->inodes[index]);
+		pinned.inode = pinned.files++ ? pinned.inode : plan->inodes[index];
+		pinned.blocks += file->blocks;
+	}
+	if (pinned.files)
+		bytes_append(explainer->declined, &pinned, sizeof(pinned));
+}
+
+/* A move that would gain nothing is news only for files that are read in turn, and have not been striped. */
+static bool is_news(const struct move_plan *plan, const struct verdict *verdict)
+{
+	if (verdict->objection == OBJECTION_POINTLESS || !plan->count)
+		return false;
+	bool gains = verdict->occurrences || verdict->objection == OBJECTION_UNDER_WAY ||
+		     verdict->objection == OBJECTION_DID_HARM;
+	return gains || (plan->kind == MOVE_STRIPE && !plan->files[0]->group) ||
+	       (verdict->objection == OBJECTION_NO_ROOM && plan->kind != MOVE_UNSTRIPE && !plan->files[0]->learned);
+}
+
+static void explain(struct explainer *explainer, struct move_plan *plan)
+{
+	note_pinned(explainer, plan);
+	size_t explained = 0;
+	for (size_t index = 0; index < plan->count; index++)
+		explained +=
+			number_set_holds(&explainer->explained, plan->inodes[index]) && !plan->files[index]->pinned;
+	if (explained > plan->count / 2)
+		return;
+	struct verdict verdict = decide(&explainer->study, plan, explainer->moves);
+	if (!is_news(plan, &verdict))
+		return;
+	for (size_t index = 0; index < plan->count; index++)
+		number_set_add(&explainer->explained, plan->inodes[index]);
+	struct declined declined = {plan->kind, 0, 0, plan->blocks, plan->cost, verdict};
+	declined.inode = *plan_inodes(plan, &declined.files);
+	bytes_append(explainer->declined, &declined, sizeof(declined));
+}
+
+static int by_importance(const void *one, const void *other)
+{
+	const struct declined *a = one, *b = other;
+	/* Those that were not timed come first: they are pinned, under way, or barred. */
+	int order =
+		COMPARE(b->verdict.before ? b->verdict.before : NEVER, a->verdict.before ? a->verdict.before : NEVER);
+	return order ? order : COMPARE(a->inode, b->inode);
+}
+
+int decide_explain(struct fs *fs, const struct moves *moves, struct bytes *declined)
+{
+	struct explainer explainer = {{.fs = fs, .explains = true, .owner = ANY_OWNER}, moves, .declined = declined};
+	struct list plans = {0};
+	int result = study_load(&explainer.study);
+	propose(&explainer.study, 0, &plans);
+	for (struct move_plan *plan; (plan = HOLDER(list_pop(&plans), struct move_plan, link)); plan_free(plan))
+		explain(&explainer, plan);
+	number_set_free(&explainer.explained);
+	study_close(&explainer.study);
+	ARRAY_SORT(struct declined, declined, by_importance);
+	declined->length = MIN(declined->length, DECLINED_MAX * sizeof(struct declined));
+	return result;
+}

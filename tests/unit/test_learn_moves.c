@@ -1,0 +1,469 @@
+/*
+ * The learner's moves: long ones, on disks that are in use, and their trials. PLATTERFS_TEST_SCALE multiplies the size
+ * of the long move instead of its seeds: 250 gives 256 files of 72 GB in all, and 3500 a terabyte.
+ */
+#include "jobs.h"
+
+#include "fs/layout.h"
+#include "learn/decide.h"
+#include "learn/learner.h"
+#include "learn/price.h"
+#include "learn/trial.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+enum { FILES_MAX = 256 };
+static const uint64_t record_bytes = 896 * KIB;
+
+/* Files that a job reads in turn, a record of each at a time. */
+struct table {
+	struct machine *machine;
+	unsigned files, rows;
+};
+
+struct name {
+	char text[16];
+};
+
+static struct name name_of(unsigned file)
+{
+	struct name name;
+	snprintf(name.text, sizeof name.text, "%u", file);
+	return name;
+}
+
+static uint64_t table_blocks(const struct table *table)
+{
+	return BLOCKS_IN(record_bytes) * table->files * table->rows;
+}
+
+/* The cache has about one record for each file. */
+static struct machine *start_machine(struct plan plan, unsigned files)
+{
+	plan.drive = "desktop";
+	plan.all_services = true;
+	plan.cache_bytes = MAX(files, 16) * MIB;
+	plan.disk_bytes = plan.disk_bytes ? plan.disk_bytes : 256 * GIB;
+	return machine_start(plan);
+}
+
+static struct table fill_table(struct machine *machine, unsigned files, unsigned rows)
+{
+	for (unsigned file = 0; file < files; file++) {
+		struct inode *inode = file_open(machine, name_of(file).text);
+		file_pretend(machine, inode, BLOCKS_IN(rows * record_bytes));
+		file_close(machine, inode);
+	}
+	machine_remount(machine);
+	return (struct table){machine, files, rows};
+}
+
+static struct table start_table(unsigned files, unsigned rows)
+{
+	return fill_table(start_machine((struct plan){0}, files), files, rows);
+}
+
+static void leave_free(struct machine *machine, uint64_t blocks)
+{
+	struct inode *inode = file_open(machine, "filler");
+	for (uint64_t free; (free = space_available(&machine->fs->space)) > blocks + BLOCKS_IN(MIB);)
+		EXPECT_OK(fs_fallocate(machine->fs, inode, 0, inode->size, (free - blocks) / 2 * BLOCK_BYTES));
+	file_close(machine, inode);
+}
+
+static void finish(struct machine *machine)
+{
+	machine_unmount(machine);
+	machine_expect_sound(machine);
+	machine_stop(machine);
+}
+
+static void discard(void *context, struct iovec *vectors, int count)
+{
+}
+
+static void read_record(struct machine *machine, struct inode *inode, unsigned row)
+{
+	EXPECT_EQUAL(fs_read(machine->fs, &machine->caller, inode, row * record_bytes, record_bytes, discard, NULL),
+		     record_bytes);
+	runtime_pause(machine->runtime, 100 * MICROSECOND);
+}
+
+/* The job computes for `thinking` after each row. */
+static nanos read_rows(const struct table *table, unsigned first, unsigned end, nanos thinking)
+{
+	struct machine *machine = table->machine;
+	struct inode *inodes[FILES_MAX];
+	for (unsigned file = 0; file < table->files; file++)
+		inodes[file] = file_open(machine, name_of(file).text);
+	nanos start = runtime_now(machine->runtime);
+	for (unsigned row = first; row < end; row++) {
+		for (unsigned file = 0; file < table->files; file++)
+			read_record(machine, inodes[file], row);
+		runtime_pause(machine->runtime, thinking);
+	}
+	nanos took = runtime_now(machine->runtime) - start;
+	for (unsigned file = 0; file < table->files; file++)
+		file_close(machine, inodes[file]);
+	fs_drop_cache(machine->fs);
+	return took;
+}
+
+static nanos run(const struct table *table)
+{
+	return read_rows(table, 0, table->rows, 0);
+}
+
+static nanos run_twice(const struct table *table)
+{
+	nanos first = run(table);
+	machine_remount(table->machine);
+	nanos second = run(table);
+	return MAX(first, second);
+}
+
+static void read_one_by_one(const struct table *table)
+{
+	for (unsigned file = 0; file < table->files; file++) {
+		struct inode *inode = file_open(table->machine, name_of(file).text);
+		for (unsigned row = 0; row < table->rows; row++)
+			read_record(table->machine, inode, row);
+		file_close(table->machine, inode);
+	}
+	fs_drop_cache(table->machine->fs);
+}
+
+static const struct moves *moves_of(struct machine *machine)
+{
+	static struct moves moves;
+	memset(&moves, 0, sizeof(moves));
+	EXPECT_OK(records_load_moves(machine->fs, &moves));
+	return &moves;
+}
+
+static struct move_record first_move(struct machine *machine)
+{
+	return moves_of(machine)->list[0];
+}
+
+static uint64_t commands(const struct machine *machine)
+{
+	struct medium_counters counters = machine_counters(machine);
+	return counters.reads + counters.writes + counters.flushes;
+}
+
+/* Until the disks have been left alone for a while. Returns the blocks moved. */
+static uint64_t rest(struct machine *machine)
+{
+	uint64_t moved = machine->fs->writer.stats.blocks_moved;
+	for (uint64_t before = UINT64_MAX; before != commands(machine);) {
+		before = commands(machine);
+		runtime_pause(machine->runtime, 15 * SECOND);
+	}
+	return machine->fs->writer.stats.blocks_moved - moved;
+}
+
+static void await_moved(struct machine *machine, uint64_t blocks)
+{
+	for (nanos end = runtime_now(machine->runtime) + 300 * SECOND; first_move(machine).moved_blocks < blocks;) {
+		EXPECT(runtime_now(machine->runtime) < end);
+		runtime_pause(machine->runtime, 20 * MILLISECOND);
+	}
+}
+
+static void set_layout(struct machine *machine, unsigned file, const char *setting)
+{
+	struct inode *inode = file_open(machine, name_of(file).text);
+	EXPECT_OK(layout_set(machine->fs, inode, &setting, 1, &machine->error));
+	file_close(machine, inode);
+}
+
+/* The reason that `platterfs learned` gives for not striping so many files. */
+static enum objection objection_to(struct machine *machine, size_t files)
+{
+	struct bytes list = {0};
+	enum objection objection = OBJECTIONS;
+	EXPECT_OK(decide_explain(machine->fs, moves_of(machine), &list));
+	ARRAY_EACH (struct declined, declined, &list)
+		if (declined->kind == MOVE_STRIPE && declined->files == files)
+			objection = declined->verdict.objection;
+	bytes_free(&list);
+	return objection;
+}
+
+/* Long moves */
+
+enum { WHOLE_ROWS_MAX = 16, SAMPLE_ROWS = 4 };
+
+/* The time for a row: of the whole job, or if that is long of its beginning, middle and end. */
+static nanos time_row(const struct table *table)
+{
+	if (table->rows <= WHOLE_ROWS_MAX)
+		return run(table) / table->rows;
+	nanos took = 0;
+	for (unsigned part = 0; part < 3; part++) {
+		unsigned first = (table->rows - SAMPLE_ROWS) * part / 2;
+		took += read_rows(table, first, first + SAMPLE_ROWS, 0);
+	}
+	return took / 3 / SAMPLE_ROWS;
+}
+
+/* A long job is only entered in the history: reading a terabyte would take this test many minutes. */
+static void teach(const struct table *table)
+{
+	struct machine *machine = table->machine;
+	uint64_t numbers[FILES_MAX];
+	if (table->rows <= WHOLE_ROWS_MAX) {
+		run(table);
+		return;
+	}
+	for (unsigned file = 0; file < table->files; file++)
+		numbers[file] = number_of(machine, name_of(file).text);
+	for (unsigned row = 0; row < table->rows; row++)
+		for (unsigned file = 0; file < table->files; file++)
+			history_note_read(&machine->fs->reader.history, numbers[file], 1, row * record_bytes,
+					  record_bytes, runtime_now(machine->runtime));
+}
+
+/* Lets the move get that far or end, over as many days as it needs. Returns the days that it had to wait for. */
+static unsigned let_move(struct machine *machine, uint64_t blocks, nanos poll)
+{
+	unsigned days = 0;
+	nanos progressed = runtime_now(machine->runtime);
+	for (struct move_record last = {0}, move; (move = first_move(machine)).moved_blocks < blocks && !move.finished;
+	     last = move) {
+		runtime_pause(machine->runtime, poll);
+		progressed = move.moved_blocks != last.moved_blocks ? runtime_now(machine->runtime) : progressed;
+		if (runtime_now(machine->runtime) - progressed < 300 * SECOND)
+			continue;
+		EXPECT_EQUAL(move.state, MOVE_UNDER_WAY);
+		struct learning_record state;
+		EXPECT_OK(records_load_state(machine->fs, &state));
+		EXPECT_BETWEEN(state.day_blocks, learner_day_blocks(machine->fs),
+			       learner_day_blocks(machine->fs) + 2 * (uint64_t)SMALL_BATCH_BLOCKS);
+		runtime_pause(machine->runtime, SECONDS_PER_DAY * SECOND);
+		machine_remount(machine);
+		progressed = runtime_now(machine->runtime);
+		days++;
+	}
+	return days;
+}
+
+TEST_EACH(a_long_move_goes_on_over_rests_mounts_and_crashes_and_never_slows_its_job, 4)
+{
+	static const struct {
+		unsigned disks, copies;
+		bool nearly_full;
+		double time_after; /* at most, as a share of the time before */
+	} ways[] = {{1, 1, false, 0.6}, {1, 1, true, 0.9}, {2, 2, false, 0.75}, {3, 2, false, 0.75}};
+	enum { STOPS = 4 };
+	const char *variable = getenv("PLATTERFS_TEST_SCALE");
+	double scale = MAX(variable ? strtod(variable, NULL) : 1, 1);
+	unsigned files = scale >= 8 ? FILES_MAX : 32,
+		 rows = (unsigned)(288e6 * scale / files / (double)record_bytes + 0.99);
+	uint64_t bytes = record_bytes * files * rows, blocks = BLOCKS_IN(bytes) * ways[row].copies;
+	struct machine *machine = start_machine(
+		(struct plan){row, ways[row].disks, round_up(bytes * 5 / 2, GIB) + 2 * GIB, .copies = ways[row].copies},
+		files);
+	struct table table = fill_table(machine, files, rows);
+	if (ways[row].nearly_full)
+		leave_free(machine, blocks / (scale >= 8 ? 20 : 4));
+	machine->options.no_learning = true;
+	machine_remount(machine);
+	nanos before = time_row(&table);
+	machine->options.no_learning = false;
+	for (unsigned runs = 0; runs < 2; runs++) {
+		machine_remount(machine);
+		teach(&table);
+	}
+	unsigned days = 0;
+	for (unsigned stop = 1; stop <= STOPS; stop++) {
+		days += let_move(machine, stop < STOPS ? blocks * stop / STOPS : UINT64_MAX, (nanos)(scale * 20e6));
+		if (stop == 1) {
+			machine_remount(machine);
+		} else if (stop == 2) {
+			EXPECT_OK(fs_sync(machine->fs));
+			machine_crash(machine);
+			machine_mount(machine);
+		}
+		nanos took = time_row(&table);
+		log_line("%.2f of %" PRIu64 " MB moved, after %u days: a row takes %.0f ms, and took %.0f",
+			 (double)first_move(machine).moved_blocks / (double)blocks, blocks * BLOCK_BYTES / 1000000,
+			 days, to_seconds(took) * 1000, to_seconds(before) * 1000);
+		EXPECT_BETWEEN(took, 0, (double)before * (stop < STOPS ? 1.02 : ways[row].time_after));
+	}
+	EXPECT_EQUAL(rest(machine), 0);
+	EXPECT_EQUAL(moves_of(machine)->count, 1);
+	EXPECT_BETWEEN(first_move(machine).moved_blocks, blocks * 9 / 10,
+		       blocks * (ways[row].nearly_full ? 31 : 11) / 10);
+	finish(machine);
+}
+
+TEST(a_job_that_computes_between_its_reads_is_left_alone_too)
+{
+	struct table table = start_table(32, 12);
+	nanos before = read_rows(&table, 0, table.rows, SECOND);
+	machine_remount(table.machine);
+	run(&table);
+	await_moved(table.machine, 1);
+	EXPECT_BETWEEN(read_rows(&table, 0, table.rows, SECOND), 0, before * 102 / 100);
+	EXPECT_BETWEEN(first_move(table.machine).moved_blocks, 1, 4 * SMALL_BATCH_BLOCKS);
+	finish(table.machine);
+}
+
+TEST_EACH(a_move_under_way_is_given_up_for_a_pin_or_for_reads_that_it_would_ruin, 2)
+{
+	struct table table = start_table(16, 12);
+	run_twice(&table);
+	await_moved(table.machine, 1);
+	EXPECT_EQUAL(objection_to(table.machine, 16), OBJECTION_UNDER_WAY);
+	if (row) {
+		read_one_by_one(&table);
+	} else {
+		run(&table);
+		set_layout(table.machine, 3, "never_defragment=on");
+	}
+	struct inode *pinned = file_open(table.machine, "3");
+	uint64_t last = BLOCKS_IN(pinned->size) - 1, address = file_address(table.machine, pinned, last);
+	rest(table.machine);
+	EXPECT_EQUAL(first_move(table.machine).state, MOVE_ABANDONED);
+	EXPECT_EQUAL(file_address(table.machine, pinned, last), address);
+	file_close(table.machine, pinned);
+	finish(table.machine);
+}
+
+/* Disks that are in use */
+
+TEST(files_are_striped_while_a_log_is_written_and_the_disk_then_comes_to_rest)
+{
+	struct table table = start_table(16, 6);
+	struct machine *machine = table.machine;
+	struct load *logger = jobs_create(1, GIB);
+	*logger = (struct load){"log",		.end = GIB,   .request_bytes = 80, .period = 5 * SECOND,
+				.writes = true, .syncs = true};
+	run_twice(&table);
+	jobs_run(machine, logger, 1, 20 * SECOND);
+	EXPECT(first_move(machine).finished && first_move(machine).moved_blocks == table_blocks(&table));
+	rest(machine);
+	uint64_t before = commands(machine);
+	runtime_pause(machine->runtime, SECONDS_PER_DAY * SECOND);
+	EXPECT_EQUAL(commands(machine), before);
+	free(logger);
+	finish(machine);
+}
+
+enum { DATABASE_BLOCKS = BLOCKS_IN(GIB) };
+
+/* Reads single blocks of the files "100" and "101", with random pauses. Returns the mean time of a read. */
+static nanos look_up(struct machine *machine, nanos mean_pause, nanos duration)
+{
+	struct inode *inodes[] = {file_open(machine, "100"), file_open(machine, "101")};
+	nanos end = runtime_now(machine->runtime) + duration, waited = 0, count = 0;
+	for (nanos now; (now = runtime_now(machine->runtime)) < end; count++) {
+		uint64_t offset = dice_below(&machine->dice, DATABASE_BLOCKS) * BLOCK_BYTES;
+		EXPECT_EQUAL(fs_read(machine->fs, &machine->caller, inodes[dice_below(&machine->dice, 2)], offset,
+				     BLOCK_BYTES, discard, NULL),
+			     BLOCK_BYTES);
+		waited += runtime_now(machine->runtime) - now;
+		runtime_pause(machine->runtime, (nanos)dice_below(&machine->dice, 2 * (uint64_t)mean_pause));
+	}
+	file_close(machine, inodes[0]);
+	file_close(machine, inodes[1]);
+	return waited / MAX(count, 1);
+}
+
+/* The reads never pause, and take a third of the disk's time or two thirds. Their files and the table lie far apart. */
+TEST_EACH(a_disk_that_is_a_third_busy_is_mostly_idle_and_its_short_reads_stay_short, 2)
+{
+	struct machine *machine = start_machine((struct plan){.disk_bytes = 1024 * GIB}, 32);
+	for (unsigned part = 0; part < 2; part++) {
+		struct inode *inode = file_open(machine, name_of(100 + part).text);
+		file_pretend(machine, inode, DATABASE_BLOCKS);
+		EXPECT_OK(fs_fallocate(machine->fs, inode, FALLOC_FL_KEEP_SIZE, inode->size, 256 * GIB));
+		file_close(machine, inode);
+	}
+	struct table table = fill_table(machine, 32, 8);
+	look_up(machine, MILLISECOND, 5 * SECOND);
+	nanos alone = look_up(machine, 20 * MILLISECOND, 10 * SECOND), pause = row ? alone / 2 : 2 * alone;
+	run_twice(&table);
+	look_up(machine, pause, 11 * SECOND);
+	nanos began = runtime_now(machine->runtime), worst = 0;
+	while (!first_move(machine).finished && runtime_now(machine->runtime) < began + 120 * SECOND) {
+		nanos mean = look_up(machine, pause, 5 * SECOND);
+		worst = MAX(worst, mean);
+	}
+	log_line("reads take %.1f ms alone, and at most %.1f while %" PRIu64 " MB move in %.0f s", (double)alone / 1e6,
+		 (double)worst / 1e6, first_move(machine).moved_blocks * BLOCK_BYTES / 1000000,
+		 to_seconds(runtime_now(machine->runtime) - began));
+	EXPECT_BETWEEN(worst, 0, 15 * MILLISECOND);
+	EXPECT_EQUAL(first_move(machine).moved_blocks, row ? 0 : table_blocks(&table));
+	finish(machine);
+}
+
+TEST(a_move_waits_for_a_disk_that_has_gone_to_sleep)
+{
+	struct table table = start_table(16, 12);
+	struct machine *machine = table.machine;
+	run_twice(&table);
+	await_moved(machine, 1);
+	machine->fs->options.no_learning = true;
+	medium_set_standby(machine->media[0], 60 * SECOND);
+	runtime_pause(machine->runtime, 600 * SECOND);
+	machine->fs->options.no_learning = false;
+	runtime_pause(machine->runtime, 3600 * SECOND);
+	EXPECT(medium_is_asleep(machine->media[0]) && !machine_counters(machine).spin_ups);
+	EXPECT_EQUAL(first_move(machine).state, MOVE_UNDER_WAY);
+	file_make(machine, "other", 0, MIB);
+	EXPECT_OK(fs_sync(machine->fs));
+	rest(machine);
+	EXPECT(first_move(machine).finished);
+	finish(machine);
+}
+
+/* Reasons and prices */
+
+TEST(each_move_that_is_not_made_has_its_reason)
+{
+	struct table table = start_table(16, 6);
+	struct machine *machine = table.machine;
+	run(&table);
+	EXPECT_EQUAL(rest(machine), 0);
+	EXPECT_EQUAL(objection_to(machine, 16), OBJECTION_SEEN_ONCE);
+	run(&table);
+	EXPECT_EQUAL(objection_to(machine, 16), OBJECTION_NONE);
+	set_layout(machine, 3, "never_defragment=on");
+	EXPECT_EQUAL(objection_to(machine, 1), OBJECTION_PINNED);
+	read_one_by_one(&table);
+	EXPECT_EQUAL(objection_to(machine, 15), OBJECTION_SLOWS_OTHERS);
+	leave_free(machine, BLOCKS_IN(8 * MIB));
+	EXPECT_EQUAL(objection_to(machine, 15), OBJECTION_NO_ROOM);
+	finish(machine);
+
+	/* With long readahead for each file there are few seeks to save. */
+	table = fill_table(start_machine((struct plan){0}, 256), 2, 48);
+	run_twice(&table);
+	EXPECT_EQUAL(rest(table.machine), 0);
+	EXPECT_EQUAL(objection_to(table.machine, 2), OBJECTION_GAINS_LITTLE);
+	finish(table.machine);
+}
+
+TEST(a_price_tells_what_a_move_takes_and_gives)
+{
+	struct table table = start_table(32, 8);
+	struct machine *machine = table.machine;
+	uint64_t numbers[32];
+	for (unsigned file = 0; file < table.files; file++)
+		numbers[file] = number_of(machine, name_of(file).text);
+	struct price price = price_stripe(machine->fs, numbers, table.files, (uint32_t)BLOCKS_IN(record_bytes), false);
+	nanos before = run_twice(&table), busy = machine_counters(machine).busy;
+	EXPECT_EQUAL(rest(machine), price.blocks);
+	busy = machine_counters(machine).busy - busy;
+	EXPECT_BETWEEN(price.time, busy * 2 / 3, busy * 2);
+	EXPECT_BETWEEN(price.together_now, before * 2 / 3, before * 3 / 2);
+	nanos after = run(&table);
+	EXPECT_BETWEEN(price.together_after, after * 2 / 3, after * 3 / 2);
+	EXPECT(price.fits && price.alone_after > price.alone_now);
+	EXPECT_EQUAL(price_stripe(machine->fs, numbers, table.files, first_move(machine).unit_blocks, true).blocks, 0);
+	finish(machine);
+}
