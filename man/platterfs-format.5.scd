@@ -452,6 +452,10 @@ low  = offset
 :  lost
 :  inode
 :  its last block in the file
+|  0x17
+:  sections
+:  inode
+:  piece number, from 0
 |  0x20
 :  group
 :  group
@@ -488,6 +492,10 @@ low  = offset
 :  visits
 :  0
 :  serial number of its last visit, from 0
+|  0x81
+:  order
+:  0
+:  serial number of its last entry, from 0
 |  0x8a
 :  plan
 :  0
@@ -532,7 +540,7 @@ The root directory is inode 1, and is its own parent.
 :  links; of a directory, 2 and one for each subdirectory
 |  16
 :  u32
-:  flags, from bit 0: it may have xattrs; it may have lost items; immutable; append only. Bit 8: learning striped it, or packed it away from its directory. Bit 9: a user took it out of a group. Bit 10: its copies came from its directory. Bits 16 to 25: a user gave it its own layout, stripe unit, stripe width, preallocation, zone, device, readahead, I/O class, never_defragment, copies. With neither bit 10 nor 25, as before version 3, more than one copy may have been given
+:  flags, from bit 0: it may have xattrs; it may have lost items; immutable; append only. Bit 8: learning striped it, or packed it away from its directory. Bit 9: a user took it out of a group. Bit 10: its copies came from its directory. Bit 14: it is interleaved, by its sections items. Bits 16 to 25: a user gave it its own layout, stripe unit, stripe width, preallocation, zone, device, readahead, I/O class, never_defragment, copies. With neither bit 10 nor 25, as before version 3, more than one copy may have been given
 |  20
 :  u64
 :  size: bytes, or a directory's entries
@@ -858,9 +866,10 @@ A *damage* item names a file that is known to be damaged. Its inode may be gone.
 
 These items are hints. A reader needs none of them, and any may be missing.
 
-A *visits* item is 1 to 28 visits of 36 bytes, in the order in which they began. A
-visit is reads of one file in order. Its times count the blocks read of all files
-since its burst of reads began.
+A *visits* item is a zero byte and 1 to 23 visits of 44 bytes, in the order in which
+they began. An item of even length has no such byte, and 1 to 28 visits that lack
+the last two fields. A visit is reads of one file in order. Its times count the
+blocks read of all files since its burst of reads began.
 
 |[ *Offset*
 :[ *Type*
@@ -876,7 +885,7 @@ since its burst of reads began.
 :  blocks, at least 1
 |  20
 :  u32
-:  blocks read at a time between other files, or 0
+:  blocks read at a time between other visits, or 0
 |  24
 :  u32
 :  thread
@@ -886,9 +895,26 @@ since its burst of reads began.
 |  32
 :  u32
 :  when it ended, which is later
+|  36
+:  u32
+:  blocks that came from a disk
+|  40
+:  u32
+:  microseconds that its readers waited
+
+An *order* item lists 1 to 145 small files in the order in which they were read: a
+u64 that is the lowest of their inodes, a u8 width from 1 to 7, and for each file
+the distance of its inode from the lowest, in so many bytes.
+
+The *sections* items of a regular file count only while its inode has flag 14 and
+no group. Each is a u32 stripe unit in blocks, and 1 to 127 u64: the first blocks of
+sections. Over all items these ascend from 0, and are at most 1024. The file should
+lie row by row: of each section, the first of the file's aligned units that it
+touches, then the second, and so on.
 
 The *learning* item is five u64: the visits ever saved, how many of them were
 studied, the moves ever begun, a day since 1970, and the blocks moved on that day.
+Two more may follow: the entries of *order* items ever saved, and those studied.
 
 A *move* item records one of 64 recent moves. Before version 3 it ends at offset 62.
 

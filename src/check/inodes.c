@@ -14,6 +14,7 @@ static uint16_t type_that_has(enum item_type type)
 		return S_IFLNK;
 	case ITEM_EXTENT:
 	case ITEM_LOST:
+	case ITEM_SECTIONS:
 	case ITEM_INLINE:
 	case ITEM_SUMS:
 	case ITEM_SUMMARY:

@@ -233,6 +233,20 @@ static bool column_fields(struct codec *codec, struct column_record *column, str
 	return id_valid(column->inode) && key.low < GROUP_WIDTH_MAX;
 }
 
+static bool sections_fields(struct codec *codec, struct sections_record *record, struct key key)
+{
+	CODEC_FIELD(codec, record, unit_blocks);
+	if (!codec->writing)
+		record->count = (uint32_t)(codec->left / sizeof *record->firsts);
+	bool valid = record->count && record->unit_blocks && record->unit_blocks <= STRIPE_UNIT_BLOCKS_MAX;
+	for (uint32_t index = 0; index < record->count; index++) {
+		CODEC_NAMED(codec, "first", record->firsts[index]);
+		valid &= record->firsts[index] <= BLOCKS_IN(FILE_BYTES_MAX) &&
+			 (!index || record->firsts[index - 1] < record->firsts[index]);
+	}
+	return valid && key.low <= SECTIONS_MAX / SECTIONS_PER_ITEM;
+}
+
 static bool band_fields(struct codec *codec, struct band_record *band, struct key key)
 {
 	codec_u64(codec, &band->start);
@@ -344,8 +358,12 @@ static bool job_fields(struct codec *codec, struct job_record *job, struct key k
 
 static bool visits_fields(struct codec *codec, struct visits_record *record, struct key key)
 {
+	/* One byte in front makes the length odd, which tells these visits from the shorter ones of version 2. */
+	bool measured = codec->writing ? record->count <= VISITS_PER_ITEM : codec->left % 2;
+	if (measured)
+		codec_u8(codec, &(uint8_t){0});
 	if (!codec->writing)
-		record->count = (uint32_t)(codec->left / VISIT_BYTES);
+		record->count = (uint32_t)(codec->left / (measured ? VISIT_BYTES : UNMEASURED_VISIT_BYTES));
 	bool valid = record->count && record->count - 1 <= key.low && key.low <= ID_MAX;
 	for (struct visit *visit = record->visits; visit < record->visits + record->count; visit++) {
 		CODEC_FIELD(codec, visit, inode);
@@ -355,8 +373,38 @@ static bool visits_fields(struct codec *codec, struct visits_record *record, str
 		CODEC_FIELD(codec, visit, thread);
 		CODEC_FIELD(codec, visit, began);
 		CODEC_FIELD(codec, visit, ended);
+		if (measured) {
+			CODEC_FIELD(codec, visit, fetched);
+			CODEC_FIELD(codec, visit, waited_us);
+		}
 		valid &= id_valid(visit->inode) && visit->first <= BLOCKS_IN(FILE_BYTES_MAX) && visit->blocks &&
 			 visit->turn_blocks <= visit->blocks && visit->began < visit->ended;
+	}
+	return valid;
+}
+
+/* Each inode is stored as its distance from the lowest, in as few bytes as the highest needs. */
+static bool order_fields(struct codec *codec, struct order_record *record, struct key key)
+{
+	uint64_t lowest = record->inodes[0], highest = lowest;
+	for (uint32_t index = 1; index < record->count; index++) {
+		lowest = MIN(lowest, record->inodes[index]);
+		highest = MAX(highest, record->inodes[index]);
+	}
+	uint8_t width = (uint8_t)(8 - __builtin_clzll((highest - lowest) | 1) / 8);
+	codec_u64(codec, &lowest);
+	codec_u8(codec, &width);
+	if (!width || width >= sizeof lowest || !id_valid(lowest))
+		return false;
+	if (!codec->writing)
+		record->count = (uint32_t)MIN(codec->left / width, ORDER_PER_ITEM);
+	bool valid = record->count && record->count - 1 <= key.low && key.low <= ID_MAX;
+	for (uint64_t *inode = record->inodes; inode < record->inodes + record->count; inode++) {
+		uint64_t stored = codec->writing ? htole64(*inode - lowest) : 0;
+		codec_bytes(codec, &stored, width);
+		*inode = lowest + le64toh(stored);
+		CODEC_SHOW(codec, " inode=%" PRIu64, *inode);
+		valid &= id_valid(*inode);
 	}
 	return valid;
 }
@@ -368,8 +416,12 @@ static bool learning_fields(struct codec *codec, struct learning_record *learnin
 	CODEC_FIELD(codec, learning, moves);
 	CODEC_FIELD(codec, learning, day);
 	CODEC_FIELD(codec, learning, day_blocks);
+	if (codec_has_optional(codec, learning->ordered != 0)) {
+		CODEC_FIELD(codec, learning, ordered);
+		CODEC_FIELD(codec, learning, order_studied);
+	}
 	return !key.low && learning->studied <= learning->visits && learning->visits <= ID_MAX &&
-	       learning->moves <= ID_MAX;
+	       learning->moves <= ID_MAX && learning->order_studied <= learning->ordered && learning->ordered <= ID_MAX;
 }
 
 static bool move_fields(struct codec *codec, struct move_record *move, struct key key)
@@ -479,6 +531,7 @@ static const struct {
 	[ITEM_ENTRY] = {"entry", entry_value, true, true},
 	[ITEM_NAME] = {"name", name_value, true, true},
 	[ITEM_LOST] = {"lost", lost_value, true, true},
+	[ITEM_SECTIONS] = {"sections", sections_value, true, true},
 	[ITEM_GROUP] = {"group", group_value, true, false},
 	[ITEM_COLUMN] = {"group-slot", column_value, true, true},
 	[ITEM_BAND] = {"band", band_value, true, true},
@@ -488,6 +541,7 @@ static const struct {
 	[ITEM_INTENT] = {"intent", intent_value, true, true},
 	[ITEM_SUMMARY] = {"summary", sums_value, true, true},
 	[ITEM_VISITS] = {"visits", visits_value, false, true},
+	[ITEM_ORDER] = {"order", order_value, false, true},
 	[ITEM_PLAN] = {"plan", plan_value, false, true},
 };
 

@@ -29,6 +29,7 @@ enum item_type {
 	ITEM_ENTRY = 0x14,    /* directory  cookie                      entry_record */
 	ITEM_NAME = 0x15,     /* directory  name_offset()               name_record */
 	ITEM_LOST = 0x16,     /* inode      its last logical block      lost_record */
+	ITEM_SECTIONS = 0x17, /* inode      piece number                sections_record */
 	ITEM_GROUP = 0x20,    /* group      0                           group_record */
 	ITEM_COLUMN = 0x21,   /* group      column                      column_record */
 	ITEM_BAND = 0x22,     /* group      band_offset()               band_record */
@@ -38,6 +39,7 @@ enum item_type {
 	ITEM_INTENT = 0x60,   /* inode      its first logical block     intent_record */
 	ITEM_SUMMARY = 0x70,  /* inode      chunk / SUMS_BLOCKS         sums_record, with a summary for each chunk */
 	ITEM_VISITS = 0x80,   /* 0          number of its last visit    visits_record */
+	ITEM_ORDER = 0x81,    /* 0          number of its last entry    order_record */
 	ITEM_PLAN = 0x8a,     /* 0          plan_offset()               plan_record */
 };
 
@@ -141,6 +143,7 @@ enum {
 	INODE_UNSTRIPED = 1 << 9, /* a user took it out of a stripe group */
 	/* Its copies came from its directory. With neither this nor INODE_COPIES_GIVEN, it is older than version 3. */
 	INODE_COPIES_INHERITED = 1 << 10,
+	INODE_INTERLEAVED = 1 << 14, /* its ITEM_SECTIONS are in force */
 	INODE_GIVEN_FIRST = 1 << 16, /* shifted by n: a user gave it the nth of layout_settings[] */
 	INODE_COPIES_GIVEN = INODE_GIVEN_FIRST << 9,
 };
@@ -231,6 +234,14 @@ struct column_record {
 	uint64_t inode;
 };
 
+enum { SECTIONS_MAX = 1024, SECTIONS_PER_ITEM = (VALUE_MAX - 4) / 8 };
+
+/* Some of the sections of an interleaved file: see meta/sections.h. */
+struct sections_record {
+	uint32_t unit_blocks, count;
+	uint64_t firsts[SECTIONS_PER_ITEM];
+};
+
 struct band_record {
 	uint64_t start;
 	uint32_t length;
@@ -309,24 +320,34 @@ struct damage_record {
 struct visit {
 	uint64_t inode, first;
 	uint32_t blocks;
-	uint32_t turn_blocks; /* read at a time, between other files; 0 if its reader never turned to another */
-	uint32_t thread;
+	uint32_t turn_blocks; /* read at a time, between other visits; 0 if its reader never turned to another */
+	uint32_t thread;      /* that began it */
 	uint32_t began, ended;
 	uint32_t fetched;   /* blocks that came from a disk; 0 if they were not counted */
 	uint32_t waited_us; /* for the reads; time in which several readers waited counts for one of them */
 };
 
-enum { VISIT_BYTES = 36, VISITS_PER_ITEM = VALUE_MAX / VISIT_BYTES };
+/* Version 2 did not store `fetched` and `waited_us`. */
+enum { VISIT_BYTES = 44, VISITS_PER_ITEM = (VALUE_MAX - 1) / VISIT_BYTES, UNMEASURED_VISIT_BYTES = 36 };
 
 struct visits_record {
 	uint32_t count;
-	struct visit visits[VISITS_PER_ITEM];
+	struct visit visits[VALUE_MAX / UNMEASURED_VISIT_BYTES];
+};
+
+enum { ORDER_PER_ITEM = (VALUE_MAX - 9) / 7 };
+
+/* Small files, in the order in which they were read. */
+struct order_record {
+	uint32_t count;
+	uint64_t inodes[ORDER_PER_ITEM];
 };
 
 struct learning_record {
 	uint64_t visits, studied; /* visits that were ever saved, and how many of them the learner has acted on */
 	uint64_t moves;		  /* how many were ever begun */
 	uint64_t day, day_blocks; /* a day since 1970, and what was moved on it */
+	uint64_t ordered, order_studied; /* as the first two, for the entries of ITEM_ORDER */
 };
 
 enum move_kind { MOVE_STRIPE, MOVE_SEPARATE, MOVE_UNSTRIPE, MOVE_PACK, MOVE_DEFRAGMENT, MOVE_KINDS };
@@ -439,7 +460,9 @@ enum {
 	X(job, job_record)           \
 	X(scrub, scrub_record)       \
 	X(damage, damage_record)     \
+	X(sections, sections_record) \
 	X(visits, visits_record)     \
+	X(order, order_record)       \
 	X(learning, learning_record) \
 	X(move, move_record)         \
 	X(plan, plan_record)         \

@@ -4,6 +4,7 @@
  */
 #include "fs/background.h"
 #include "fs/health.h"
+#include "meta/sections.h"
 #include "place/groups.h"
 #include "write/resize.h"
 
@@ -129,6 +130,7 @@ static int reap(struct fs *fs, struct inode *inode)
 	if (!result && S_ISREG(inode->record.mode)) {
 		result = resize_discard(&fs->writer, inode);
 		result = result ? result : group_leave(&fs->placer, inode);
+		result = result ? result : sections_delete(&fs->meta, inode);
 	}
 	if (result)
 		return result;

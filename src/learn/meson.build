@@ -7,6 +7,7 @@ sources += files(
   'plan.c',
   'price.c',
   'propose.c',
+  'readers.c',
   'replay.c',
   'scatter.c',
   'study.c',

@@ -1,11 +1,12 @@
 #include "learn/propose.h"
 
+#include "learn/readers.h"
 #include "meta/group.h"
 
 enum {
 	PLANS_PER_KIND_MAX = 128,
-	TURNS_MIN = 3,	     /* a reader must return to a file so often for its reads to count as interleaved */
-	PACE_FACTOR_MAX = 3, /* how far a member's read size may differ from the median */
+	CACHE_PARTS_FOR_ROWS = 3,
+	TURNS_MIN = 3, /* a column must be read in so many turns, on average, to count as interleaved with others */
 };
 
 /* Readahead fetches whole rows, so a shorter unit would gain nothing. */
@@ -56,50 +57,44 @@ static bool has_recurred(const struct proposer *proposer, const struct studied_f
 	return file->visits > 1 || proposer->study->asked || proposer->study->explains;
 }
 
-static bool is_interleaved(const struct studied_visit *studied)
+/*
+ * A unit is about a turn, in whole summaries, since the blocks of one are read together. Where pieces and units do not
+ * line up, each of the `places` at which the table is read keeps about a row in memory, and those rows must fit.
+ */
+static uint32_t unit_for(const struct proposer *proposer, const struct step_reader *reader, size_t places)
 {
-	const struct visit *visit = &studied->visit;
-	return visit->turn_blocks && visit->blocks / visit->turn_blocks >= TURNS_MIN &&
-	       visit->turn_blocks <= STRIPE_UNIT_BLOCKS_MAX;
+	uint32_t turn = reader->turn_blocks;
+	if (turn < SUMMARY_BLOCKS)
+		return MAX(turn, unit_blocks_min);
+	uint64_t unit = round_down(turn + SUMMARY_BLOCKS * 3 / 4, SUMMARY_BLOCKS);
+	uint64_t affordable = cache_capacity(&proposer->study->fs->cache) / CACHE_PARTS_FOR_ROWS / reader->count;
+	return (uint32_t)(places > 1 ? MIN(unit, MAX(round_down(affordable, SUMMARY_BLOCKS), SUMMARY_BLOCKS)) : unit);
 }
 
-/*
- * Proposes to stripe the files that one thread reads in turn, in pieces of about one size. Separate threads would drift
- * apart, and gain nothing from striping.
- */
-static void propose_stripe(struct proposer *proposer, const struct studied_visit *phase, size_t count)
+static void propose_stripe(struct proposer *proposer, const struct step_reader *reader)
 {
-	uint32_t *paces = allocate(count * sizeof(*paces));
-	size_t found = 0;
-	for (const struct studied_visit *one = phase; one < phase + count; one++)
-		if (one->visit.thread == phase->visit.thread && is_interleaved(one))
-			paces[found++] = one->visit.turn_blocks;
-	sort_numbers(paces, found);
-	uint32_t pace = paces[found / 2];
-	free(paces);
-	for (const struct studied_visit *one = phase; one < phase + count && proposer->count < GROUP_WIDTH_MAX; one++)
-		if (one->visit.thread == phase->visit.thread && is_interleaved(one) &&
-		    one->visit.turn_blocks * PACE_FACTOR_MAX >= pace &&
-		    one->visit.turn_blocks <= pace * PACE_FACTOR_MAX)
-			add_file(proposer, one->file);
+	uint64_t blocks = 0;
 	size_t recurred = 0;
+	for (size_t index = 0; index < reader->count && proposer->count < GROUP_WIDTH_MAX; index++) {
+		add_file(proposer, reader->visits[index]->file);
+		blocks += reader->visits[index]->visit.blocks;
+	}
 	for (size_t index = 0; index < proposer->count; index++)
 		recurred += has_recurred(proposer, proposer->files[index]);
-	if (recurred > proposer->count / 2)
-		end_plan(proposer, MOVE_STRIPE, 2, MAX(pace, unit_blocks_min));
+	if (recurred > proposer->count / 2 && blocks / proposer->count / reader->turn_blocks >= TURNS_MIN)
+		end_plan(proposer, MOVE_STRIPE, 2,
+			 unit_for(proposer, reader, (reader->count + proposer->count / 2) / proposer->count));
 	begin_plan(proposer);
 }
 
 static void propose_together(struct proposer *proposer, const struct studied_visit *phase, size_t count)
 {
-	struct number_set threads = {0};
-	for (size_t index = 0; index < count && study_yield(proposer->study); index++) {
-		if (is_interleaved(&phase[index]) && !number_set_holds(&threads, phase[index].visit.thread)) {
-			number_set_add(&threads, phase[index].visit.thread);
-			propose_stripe(proposer, phase + index, count - index);
-		}
-	}
-	number_set_free(&threads);
+	struct step_readers readers;
+	struct step_reader reader;
+	readers_open(&readers, phase, count);
+	while (study_yield(proposer->study) && readers_next(&readers, &reader))
+		propose_stripe(proposer, &reader);
+	readers_close(&readers);
 	/* Concurrent streams gain from a disk each, whichever threads read them. */
 	for (const struct studied_visit *one = phase; one < phase + count && proposer->count <= DEVICES_MAX; one++)
 		if (has_recurred(proposer, one->file) && one->visit.blocks > proposer->packable_blocks)

@@ -15,7 +15,8 @@ struct stream {
 	struct map_node node; /* by the time of its next fetch */
 	const struct studied_visit *studied;
 	uint64_t next, end;
-	uint64_t group, unit;
+	uint64_t group, unit; /* an interleaved file is a group by itself */
+	uint64_t base;	      /* the block from which its rows are counted */
 };
 
 struct disk_range {
@@ -115,7 +116,7 @@ static bool shares_rows(const struct stream *one, const struct stream *other, ui
 {
 	const struct visit *a = &one->studied->visit, *b = &other->studied->visit;
 	return one->group == other->group && a->began < b->ended && b->began < a->ended &&
-	       other->next + window >= one->next;
+	       other->next - other->base + window >= one->next - one->base;
 }
 
 static void fetch_next(struct replayer *replayer, struct stream *streams, size_t count)
@@ -126,26 +127,37 @@ static void fetch_next(struct replayer *replayer, struct stream *streams, size_t
 		end = round_up(stream->next + divide_up(window, ROW_STEPS), stream->unit);
 		for (struct stream *other = streams; other < streams + count; other++)
 			if (other != stream && shares_rows(stream, other, window))
-				fetch_to(replayer, other, end);
+				fetch_to(replayer, other, other->base + (end - stream->base));
 	}
 	fetch_to(replayer, stream, end);
 	charge_ranges(replayer);
+}
+
+static struct stream stream_for(struct replayer *replayer, const struct studied_visit *studied)
+{
+	const struct visit *visit = &studied->visit;
+	const struct studied_file *file = study_load_file(replayer->study, studied->file);
+	bool planned = is_planned(replayer, file);
+	const struct sections *sections = planned ? file->planned_sections : file->sections;
+	uint64_t planned_group = file->planned_unit_blocks ? PLANNED_GROUP : 0;
+	uint64_t group = planned ? planned_group : file->group;
+	/* The kernel reads around a page fault, and so may begin just before a section. */
+	uint64_t inside = visit->first + MIN(visit->turn_blocks, visit->blocks) / 2;
+	return (struct stream){
+		.studied = studied,
+		.next = visit->first,
+		.end = MIN(visit->first + visit->blocks, file->blocks),
+		.group = sections ? visit->inode : group,
+		.unit = MAX(planned ? file->planned_unit_blocks : file->unit_blocks, 1),
+		.base = sections ? MIN(section_base(sections, section_of(sections, inside)), visit->first) : 0,
+	};
 }
 
 static nanos replay_phase(struct replayer *replayer, const struct studied_visit *visits, size_t count)
 {
 	struct stream *streams = allocate(count * sizeof(*streams));
 	for (size_t index = 0; index < count; index++) {
-		const struct visit *visit = &visits[index].visit;
-		const struct studied_file *file = study_load_file(replayer->study, visits[index].file);
-		uint64_t planned_group = file->planned_unit_blocks ? PLANNED_GROUP : 0;
-		streams[index] = (struct stream){
-			.studied = &visits[index],
-			.next = visit->first,
-			.end = MIN(visit->first + visit->blocks, file->blocks),
-			.group = is_planned(replayer, file) ? planned_group : file->group,
-			.unit = MAX(is_planned(replayer, file) ? file->planned_unit_blocks : file->unit_blocks, 1),
-		};
+		streams[index] = stream_for(replayer, &visits[index]);
 		schedule(replayer, &streams[index]);
 	}
 	while (replayer->due.root && study_yield(replayer->study))

@@ -13,7 +13,7 @@ static struct move_plan *plan_walk(struct study *study, const uint64_t *inodes, 
 	uint32_t kept = 0;
 	for (size_t index = 0; index < count; index++) {
 		struct studied_file *file = study_load_file(study, study_file(study, inodes[index]));
-		if (!file->movable || file->group || file->learned || file->mark ||
+		if (!file->movable || studied_is_striped(file) || file->learned || file->mark ||
 		    file->blocks > study_packable_blocks(study))
 			continue;
 		file->mark = true;

@@ -113,6 +113,7 @@ void study_unload_file(struct studied_file *file)
 {
 	bytes_free(&file->extents);
 	bytes_free(&file->planned);
+	free(file->sections);
 	*file = (struct studied_file){.node = file->node, .visits = file->visits};
 }
 
@@ -121,6 +122,7 @@ void study_close(struct study *study)
 	for (struct studied_file *file; (file = HOLDER(study->files.root, struct studied_file, node)); free(file)) {
 		map_remove(&study->files, &file->node);
 		bytes_free(&file->extents);
+		free(file->sections);
 		runtime_count_work(study->fs->runtime, 1);
 		runtime_may_sleep(study->fs->runtime);
 	}
@@ -173,7 +175,9 @@ struct studied_file *study_load_file(struct study *study, struct studied_file *f
 		file->copies = policy_copies(&inode->record.policy);
 		file->parent = inode->record.parent;
 		file->group = inode->record.group;
-		file->unit_blocks = inode->record.policy.stripe_unit_blocks;
+		file->sections = sections_copy(sections_load(&study->fs->meta, inode));
+		file->unit_blocks =
+			file->sections ? file->sections->unit_blocks : inode->record.policy.stripe_unit_blocks;
 		file->learned = inode->record.flags & INODE_LEARNED;
 		file->pinned = study_is_pinned(inode, study->asked);
 		/* A file with holes, or with blocks past its end, is probably still being filled. */

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "fs/fs.h"
+#include "meta/sections.h"
 
 struct studied_file {
 	struct map_node node; /* by inode number */
@@ -19,12 +20,14 @@ struct studied_file {
 	bool loaded, movable, pinned, learned;
 	uint64_t blocks, parent, group;
 	uint32_t unit_blocks;
-	struct bytes extents; /* of the first copy, which stands for all: a move lays the others out alike */
+	struct sections *sections; /* NULL unless it is interleaved */
+	struct bytes extents;	   /* of the first copy, which stands for all: a move lays the others out alike */
 	unsigned copies;
 	uint64_t devices; /* a bit for each device that holds a copy; 0 for a file with one copy */
 	/* Set by plan_lay_out: the extents that the file would have after the move, and its stripe unit then. */
 	struct bytes planned;
 	uint32_t planned_unit_blocks;
+	const struct sections *planned_sections; /* the plan's */
 	uint64_t mark, marked_first; /* scratch: the file is marked while `mark` equals the study's `marks` */
 };
 
@@ -72,6 +75,11 @@ uint64_t study_packable_blocks(const struct study *study);
 bool study_is_pinned(const struct inode *inode, bool asked);
 /* Whether the file's settings and owner allow this study to move it. */
 bool study_may_move(const struct study *study, const struct inode *inode);
+
+static inline bool studied_is_striped(const struct studied_file *file)
+{
+	return file->group || file->sections;
+}
 
 static inline uint64_t studied_inode(const struct studied_file *file)
 {

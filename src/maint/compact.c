@@ -118,9 +118,11 @@ static int extent_at(struct compaction *compact, uint64_t address, struct rmap_r
 	int result = space_next_rmap(&compact->job.fs->space, address, address + 1, rmap);
 	const struct walk *walk = &compact->walk;
 	uint64_t row_first = walk->unit ? compact->position / walk->unit / walk->width * walk->unit : compact->position;
-	for (unsigned index = 0; result == -ENOENT && index < walk->count; index++) {
-		rmap->inode = walk->members[index].inode;
-		result = extents_find(&compact->job.fs->meta, rmap->inode, walk->copy, row_first, &rmap->extent);
+	for (unsigned index = 0; result == -ENOENT && index < walk->column_count; index++) {
+		const struct walk_member *column = &walk->columns[index];
+		rmap->inode = column->inode;
+		result = extents_find(&compact->job.fs->meta, rmap->inode, walk->copy, column->first + row_first,
+				      &rmap->extent);
 		if (result == 0 &&
 		    extent_blocks_below(&rmap->extent, address + 1) == extent_blocks_below(&rmap->extent, address))
 			result = -ENOENT;

@@ -1,6 +1,7 @@
 #include "maint/walk.h"
 
 #include "meta/group.h"
+#include "meta/sections.h"
 #include "place/devices.h"
 #include "place/lane.h"
 #include "place/siblings.h"
@@ -19,8 +20,11 @@ static int add_member(struct walk *walk, struct inode *inode, uint32_t turn)
 		.end = takes_part ? MAX(inode_size_blocks(inode), inode->record.blocks) : 0,
 		.uid = inode->record.uid,
 		.turn = turn,
+		.stop = UINT64_MAX,
 		.asked = UINT64_MAX,
 	};
+	walk->columns = walk->members;
+	walk->column_count = walk->count;
 	walk->immovable |= inode->record.policy.never_defragment;
 	return result;
 }
@@ -61,6 +65,21 @@ static int open_lane(struct walk *walk, const struct group_record *group, unsign
 	return walk->count ? 0 : -ESTALE;
 }
 
+static void open_sections(struct walk *walk, const struct sections *sections)
+{
+	walk->columns = allocate(sections->count * sizeof(*walk->columns));
+	walk->column_count = walk->width = sections->count;
+	walk->unit = sections->unit_blocks;
+	for (unsigned index = 0; index < sections->count; index++) {
+		struct walk_member *column = &walk->columns[index];
+		*column = walk->members[0];
+		column->turn = index;
+		column->first = sections->firsts[index];
+		column->stop = section_end(sections, index);
+		column->end = MIN(column->end, column->stop);
+	}
+}
+
 /* `homes` gets the device that the policy or the group has in mind for each copy, or ANY_DEVICE. */
 static int open_inode(struct walk *walk, struct inode *inode, unsigned homes[COPIES_MAX])
 {
@@ -82,7 +101,11 @@ static int open_inode(struct walk *walk, struct inode *inode, unsigned homes[COP
 		return result;
 	walk->group = 0;
 	walk->members = allocate(sizeof(*walk->members));
-	return add_member(walk, inode, 0);
+	result = add_member(walk, inode, 0);
+	const struct sections *sections = sections_load(&walk->fs->meta, inode);
+	if (sections)
+		open_sections(walk, sections);
+	return result;
 }
 
 static void count_lookup(struct walk *walk)
@@ -179,14 +202,16 @@ int walk_open(struct walk *walk, struct fs *fs, uint64_t number, unsigned copy)
 
 void walk_close(struct walk *walk)
 {
+	if (walk->columns != walk->members)
+		free(walk->columns);
 	free(walk->members);
 	*walk = (struct walk){0};
 }
 
 void walk_refresh(struct walk *walk)
 {
-	for (unsigned index = 0; index < walk->count; index++)
-		walk->members[index].asked = UINT64_MAX;
+	for (unsigned index = 0; index < walk->column_count; index++)
+		walk->columns[index].asked = UINT64_MAX;
 }
 
 static int look_up(struct walk *walk, struct walk_member *member, uint64_t logical)
@@ -203,34 +228,48 @@ static int look_up(struct walk *walk, struct walk_member *member, uint64_t logic
 	return 0;
 }
 
-/* The member's first piece at or after `logical`. It has no blocks if there is none. */
-static int member_piece(struct walk *walk, unsigned index, uint64_t logical, struct piece *piece)
+/* The logical block from which the column's rows are counted. */
+static uint64_t base_of(const struct walk *walk, const struct walk_member *column)
 {
-	struct walk_member *member = &walk->members[index];
-	*piece = (struct piece){.inode = member->inode, .member = index, .copy = walk->copy};
-	int result = look_up(walk, member, logical);
-	const struct extent *extent = &member->extent;
-	if (result || !extent->length)
+	return walk->unit ? round_down(column->first, walk->unit) : 0;
+}
+
+static uint64_t row_of(const struct walk *walk, const struct piece *piece)
+{
+	return piece->position / walk->unit / walk->width;
+}
+
+/* The column's first piece at or after `offset` from its base. It has no blocks if there is none. */
+static int column_piece(struct walk *walk, unsigned index, uint64_t offset, struct piece *piece)
+{
+	struct walk_member *column = &walk->columns[index];
+	uint64_t base = base_of(walk, column), logical = MAX(base + offset, column->first);
+	*piece = (struct piece){
+		.inode = column->inode, .member = walk->columns == walk->members ? index : 0, .copy = walk->copy};
+	int result = logical < column->stop ? look_up(walk, column, logical) : 0;
+	const struct extent *extent = &column->extent;
+	if (result || !extent->length || MAX(logical, extent->logical) >= column->stop)
 		return result;
 	piece->position = piece->logical = MAX(logical, extent->logical);
-	uint32_t offset = (uint32_t)(piece->logical - extent->logical);
-	piece->address = extent_address(extent, offset);
-	piece->blocks = extent_run(extent, offset);
+	uint32_t skipped = (uint32_t)(piece->logical - extent->logical);
+	piece->address = extent_address(extent, skipped);
+	piece->blocks = (uint32_t)MIN(extent_run(extent, skipped), column->stop - piece->logical);
 	piece->unwritten = extent->unwritten;
 	if (walk->unit) {
 		uint32_t phase = (uint32_t)(piece->logical % walk->unit);
 		piece->blocks = MIN(piece->blocks, walk->unit - phase);
-		piece->position = (piece->logical / walk->unit * walk->width + member->turn) * walk->unit + phase;
+		piece->position =
+			((piece->logical - base) / walk->unit * walk->width + column->turn) * walk->unit + phase;
 	}
 	return 0;
 }
 
-static unsigned first_member_from(const struct walk *walk, uint32_t turn)
+static unsigned first_column_from(const struct walk *walk, uint32_t turn)
 {
-	unsigned low = 0, high = walk->count;
+	unsigned low = 0, high = walk->column_count;
 	while (low < high) {
 		unsigned middle = (low + high) / 2;
-		if (walk->members[middle].turn < turn)
+		if (walk->columns[middle].turn < turn)
 			low = middle + 1;
 		else
 			high = middle;
@@ -240,12 +279,12 @@ static unsigned first_member_from(const struct walk *walk, uint32_t turn)
 
 static void predict_stride(struct walk *walk, struct piece *piece)
 {
-	uint64_t row = piece->logical / walk->unit;
+	uint64_t row = row_of(walk, piece);
 	if (row != walk->counted_row) {
 		walk->counted_row = row;
 		walk->row_members = 0;
-		for (unsigned index = 0; index < walk->count; index++)
-			walk->row_members += walk->members[index].end > row * walk->unit;
+		for (struct walk_member *column = walk->columns; column < walk->columns + walk->column_count; column++)
+			walk->row_members += column->end > base_of(walk, column) + row * walk->unit;
 	}
 	if (walk->row_members > 1 && (uint64_t)walk->row_members * walk->unit < REGION_BLOCKS) {
 		piece->unit = walk->unit;
@@ -257,22 +296,22 @@ static int next_in_lane(struct walk *walk, uint64_t position, struct piece *best
 {
 	uint64_t row_first = position / walk->unit / walk->width * walk->unit;
 	uint32_t turn = (uint32_t)(position / walk->unit % walk->width);
-	unsigned first = first_member_from(walk, turn);
+	unsigned first = first_column_from(walk, turn);
 	*best = (struct piece){0};
-	for (unsigned tried = 0; tried < walk->count; tried++) {
-		unsigned index = (first + tried) % walk->count;
-		uint32_t own_turn = walk->members[index].turn;
-		uint64_t logical = row_first + (own_turn < turn ? walk->unit : 0);
+	for (unsigned tried = 0; tried < walk->column_count; tried++) {
+		unsigned index = (first + tried) % walk->column_count;
+		uint32_t own_turn = walk->columns[index].turn;
+		uint64_t offset = row_first + (own_turn < turn ? walk->unit : 0);
 		if (own_turn == turn)
-			logical += position % walk->unit;
+			offset += position % walk->unit;
 		struct piece piece;
-		int result = member_piece(walk, index, logical, &piece);
+		int result = column_piece(walk, index, offset, &piece);
 		if (result)
 			return result;
 		if (piece.blocks && (!best->blocks || piece.position < best->position))
 			*best = piece;
-		if (piece.blocks && piece.logical / walk->unit == logical / walk->unit)
-			break; /* this member has blocks in its next unit, so no other member comes earlier */
+		if (piece.blocks && row_of(walk, &piece) == offset / walk->unit)
+			break; /* this column has blocks in its next unit, so no other column comes earlier */
 	}
 	if (best->blocks)
 		predict_stride(walk, best);
@@ -281,6 +320,6 @@ static int next_in_lane(struct walk *walk, uint64_t position, struct piece *best
 
 int walk_next(struct walk *walk, uint64_t position, struct piece *piece)
 {
-	int result = walk->unit ? next_in_lane(walk, position, piece) : member_piece(walk, 0, position, piece);
+	int result = walk->unit ? next_in_lane(walk, position, piece) : column_piece(walk, 0, position, piece);
 	return result == 0 && !piece->blocks ? -ENOENT : result;
 }

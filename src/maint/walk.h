@@ -1,7 +1,8 @@
 /*
  * A walk is an iterator over one copy of a file, in the order in which its blocks are meant to be read. For a member
- * of a stripe group it covers the whole lane (place/lane.h), a stripe unit of each member in turn. Measuring and
- * repairing fragmentation both use this order, so neither has a special case for stripes.
+ * of a stripe group it covers the whole lane (place/lane.h), a stripe unit of each member in turn, and for an
+ * interleaved file (meta/sections.h) a unit of each section in turn. Measuring and repairing fragmentation both use
+ * this order, so neither has a special case for stripes.
  *
  * A walk holds no inode and no mutex, so its extents may be out of date. That can spoil a placement, never data.
  */
@@ -13,7 +14,8 @@ struct walk_member {
 	uint64_t inode, size;
 	uint64_t end; /* roughly its last logical block */
 	uint32_t uid;
-	uint32_t turn; /* its place in a row */
+	uint32_t turn;	      /* its place in a row */
+	uint64_t first, stop; /* the logical blocks that it stands for: all, unless it is a section */
 	/* The first extent at or after the logical block `asked`; length 0 if there is none. */
 	uint64_t asked;
 	struct extent extent;
@@ -32,6 +34,8 @@ struct walk {
 	bool immovable;	  /* a member is set never to be defragmented */
 	struct walk_member *members;
 	unsigned count;
+	struct walk_member *columns; /* what takes turns: the members, or the sections of the only one */
+	unsigned column_count;
 	uint64_t lookups;
 	uint64_t counted_row;
 	uint32_t row_members; /* how many members reach `counted_row` */

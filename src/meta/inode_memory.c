@@ -38,6 +38,10 @@ void inode_free(struct meta *meta, struct inode *inode)
 {
 	struct slab_entry *place = CONTAINER_OF(inode, struct slab_entry, inode);
 	struct inode_slab *slab = place->slab;
+	struct map_node *sections = map_find(&meta->sections, (struct key){0, inode->number});
+	if (sections)
+		map_remove(&meta->sections, sections);
+	free(sections);
 	if (slab->taken == UINT64_MAX)
 		list_append(&meta->inode_slabs, &slab->link);
 	slab->taken &= ~(UINT64_C(1) << (place - slab->places));

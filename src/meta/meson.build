@@ -6,6 +6,7 @@ sources += files(
   'inode_memory.c',
   'lost.c',
   'remap.c',
+  'sections.c',
   'sums.c',
   'xattr.c',
 )

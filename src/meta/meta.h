@@ -52,6 +52,7 @@ struct meta {
 	uint64_t witness;	 /* the number of one such inode; 0 if none is known */
 	uint64_t witnesses_gone; /* how often the witness has stopped wanting three copies, or was deleted */
 	struct map inodes;
+	struct map sections;	 /* by inode, of those in memory: see sections.c. Each node begins its allocation. */
 	struct list inode_slabs; /* see inode_memory.h */
 	struct mutex grouping;	 /* held from reading any stripe group until changing it */
 	/* Optional hook for blocks that get new contents or are unmapped. It may add to `txn`, and must not sleep. */

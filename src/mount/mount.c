@@ -180,6 +180,7 @@ static int open_layers(struct fs *fs)
 	health_open(fs);
 	reader_open(&fs->reader, &fs->cache, &fs->options.readahead);
 	fs->reader.history.runtime = fs->runtime;
+	fs->reader.history.order.unwanted = &fs->options.no_learning;
 	writeback_start(&fs->writer, &fs->cache, &fs->placer, &fs->reader.history, &fs->options.write);
 	struct inode *root;
 	result = inode_get(&fs->meta, ROOT_INODE, &root);
@@ -257,6 +258,8 @@ int fs_unmount(struct fs *fs)
 	space_close(&fs->space);
 	int closed = store_close(&fs->store);
 	history_forget_visits(&fs->reader.history);
+	order_free(&fs->reader.history.order);
+	readahead_free(&fs->reader.readahead);
 	free(fs);
 	return result ? result : closed;
 }

@@ -139,7 +139,7 @@ int group_form(struct placer *placer, struct inode **inodes, unsigned count, uin
 		devices_for_lanes(placer, &inodes[0]->record.policy, &group);
 		group.lanes = (uint16_t)MIN(group.lanes, count);
 		for (unsigned index = 0; index < count; index++) {
-			inodes[index]->record.flags &= ~(uint32_t)(INODE_LEARNED | INODE_UNSTRIPED);
+			inodes[index]->record.flags &= ~(uint32_t)(INODE_LEARNED | INODE_UNSTRIPED | INODE_INTERLEAVED);
 			inodes[index]->record.flags |= learned ? INODE_LEARNED : 0;
 			join(placer, &txn, inodes[index], number, &group);
 		}

@@ -5,6 +5,7 @@ sources += files(
   'follow_small.c',
   'history.c',
   'neighbours.c',
+  'order.c',
   'predictor.c',
   'prefetch.c',
   'read.c',

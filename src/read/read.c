@@ -1,6 +1,8 @@
 #include "read/read.h"
 
 #include "meta/lost.h"
+#include "read/follow.h"
+#include "read/window.h"
 
 enum { READ_PAGES_MAX = BLOCKS_IN(TRANSFER_BYTES_MAX) + 1 };
 
@@ -65,15 +67,26 @@ static int wait_unless_killed(struct cache *cache, struct file *file, const stru
 	return killed ? -EINTR : 0;
 }
 
+static int start_fetching(struct reader *reader, struct file *file, struct demand *demand, struct page **pages)
+{
+	bool follows = !demand->requester.prefetched;
+	bool has_turn = follows && follow_rows_take_turn(&reader->readahead, file, demand);
+	int result = fetch_begin(reader->cache, file, demand->first, demand->count, &demand->order, pages);
+	if (!result)
+		mark_used(reader, demand, pages);
+	if (!result && follows)
+		readahead_follow(&reader->readahead, file, demand);
+	if (has_turn)
+		follow_rows_end_turn(&reader->readahead);
+	return result;
+}
+
 static int load_pages(struct reader *reader, struct file *file, struct demand *demand, const struct burst_read *burst,
 		      struct page **pages)
 {
-	int result = fetch_begin(reader->cache, file, demand->first, demand->count, &demand->order, pages);
+	int result = start_fetching(reader, file, demand, pages);
 	if (result)
 		return result;
-	mark_used(reader, demand, pages);
-	if (!demand->requester.prefetched)
-		readahead_follow(&reader->readahead, file, demand);
 	burst_watch(&reader->bursts, burst, reader->cache, file, demand->count, pages, &demand->order);
 	result = wait_unless_killed(reader->cache, file, demand, pages);
 	result = result ? result : fetch_finish(reader->cache, file, demand->count, &demand->order, pages);
@@ -107,8 +120,10 @@ int64_t reader_read(struct reader *reader, struct inode *inode, const struct req
 	struct demand demand = {.first = offset / BLOCK_BYTES, .requester = *requester};
 	demand.count = divide_up(offset + bytes, BLOCK_BYTES) - demand.first;
 	readahead_classify(&reader->readahead, file, &demand);
-	history_note_read(&reader->history, inode->number, requester->thread, offset, bytes,
-			  runtime_now(reader->cache->runtime));
+	nanos began = runtime_now(reader->cache->runtime);
+	history_note_read(&reader->history, inode->number, requester->thread, offset, bytes, began);
+	if (!offset && inode_size_blocks(inode) <= window_costs(&reader->readahead).seek_blocks)
+		order_note(&reader->history.order, inode->number, reader->cache->settings->bytes);
 
 	struct burst_read burst =
 		burst_begin(&reader->bursts, requester, inode, demand.first, file->last_read, &demand.order);
@@ -124,6 +139,9 @@ int64_t reader_read(struct reader *reader, struct inode *inode, const struct req
 	task->patient = false;
 	burst_end(&reader->bursts, &burst);
 	count_blocks(&reader->stats, &demand);
+	history_note_wait(&reader->history, inode->number, demand.first,
+			  MIN(demand.order.fetched + demand.prefetched, demand.present), began,
+			  runtime_now(reader->cache->runtime));
 	file_put(reader->cache, file);
 	return result ? result : (int64_t)bytes;
 }

@@ -52,6 +52,14 @@ void readahead_forget(struct readahead *readahead)
 	memset(&readahead->ids_given, 0, sizeof *readahead - offsetof(struct readahead, ids_given));
 	readahead->active.period = 1;
 	readahead->tracker.ended = stream_ended;
+	if (readahead->rows)
+		rows_forget(readahead->rows);
+}
+
+void readahead_free(struct readahead *readahead)
+{
+	free(readahead->rows);
+	readahead->rows = NULL;
 }
 
 /* Open files */
@@ -94,6 +102,7 @@ void readahead_closed(struct readahead *readahead, struct file *file)
 	tracker_note_close(&readahead->tracker, number);
 	if (!is_listed(readahead, file))
 		return;
+	follow_rows_close(readahead, file);
 	list_remove(&readahead->open_files, &file->reads->open_link);
 	for (struct stride *stride = readahead->strides; stride < readahead->strides + STRIDES_KEPT; stride++) {
 		if (stride->inode != number)
@@ -195,9 +204,10 @@ void readahead_classify(struct readahead *readahead, struct file *file, struct d
 		note_stream(readahead, file, demand);
 		const struct read_stream *stream = demand->stream;
 		bool strided = demand->stride && stride_is_steady(demand->stride);
-		demand->streamed = stream_is_sequential(stream, window_costs(readahead)) || strided;
+		const struct row_stream *rows = follow_rows_find(readahead, file, demand);
+		demand->streamed = stream_is_sequential(stream, window_costs(readahead)) || strided || rows;
 		demand->order.sequential = demand->streamed && stream->reads > 1;
-		demand->order.stream = strided ? file->inode->number : stream->id;
+		demand->order.stream = rows ? rows->id : strided ? file->inode->number : stream->id;
 		is_long = joins_crowd(readahead, demand) || demand->streamed ||
 			  stream_length(stream) > short_blocks(readahead);
 	} else {
@@ -238,18 +248,37 @@ static void refill_stream(struct readahead *readahead, struct file *file, const 
 		window_extend(readahead, file, stream, refill.first + MIN(wanted, room), class);
 }
 
-static void follow_stream(struct readahead *readahead, struct file *file, const struct demand *demand,
-			  enum queue_class class)
+static struct window_context stream_context(struct readahead *readahead, const struct file *file,
+					    const struct read_stream *stream)
 {
-	struct read_stream *stream = demand->stream;
 	struct window_context context = context_for(readahead, stream_key(stream), stream_length(stream),
 						    stream_miss_cost(stream, window_costs(readahead)));
 	context.end = end_position(stream, file);
 	context.crowded = stream_count_total(&readahead->active) > PACED_STREAMS;
+	return context;
+}
+
+static bool follow_striped(struct readahead *readahead, struct file *file, const struct demand *demand,
+			   enum queue_class class)
+{
+	const struct inode_record *record = &file->inode->record;
+	if (!(record->group || record->flags & INODE_INTERLEAVED) || !is_listed(readahead, file))
+		return false;
+	struct window_context context = stream_context(readahead, file, demand->stream);
+	/* memcpy may go backward through each record of a mapped file, while the records go forward. */
+	uint64_t limit = demand->stream->backward ? 0 : stream_window_limit(demand->stream, &context);
+	return follow_rows(readahead, file, demand, limit, context.forecast.trusted, class);
+}
+
+static void follow_stream(struct readahead *readahead, struct file *file, const struct demand *demand,
+			  enum queue_class class)
+{
+	struct read_stream *stream = demand->stream;
+	struct window_context context = stream_context(readahead, file, stream);
 	uint64_t limit = stream_window_limit(stream, &context);
 	if (limit) {
 		stream_count_add(&readahead->active, &stream->counted_in, runtime_now(readahead->cache->runtime));
-		if (!stream->complete && !follow_rows(readahead, file, stream, limit, class))
+		if (!stream->complete)
 			refill_stream(readahead, file, demand, &context, class);
 	} else if (!stream->start && context.forecast.trusted) {
 		/* The first read of a file takes a little more, which costs no seek. */
@@ -299,6 +328,8 @@ void readahead_follow(struct readahead *readahead, struct file *file, struct dem
 	uint64_t window = window_fixed(readahead, file->inode);
 	if (window != READAHEAD_AUTO)
 		window_extend(readahead, file, stream, stream_refill_fixed(stream, window).end, class);
+	else if (follow_striped(readahead, file, demand, class))
+		return;
 	else if (demand->stride && stride_predicts(demand->stride))
 		follow_stride(readahead, file, demand, class);
 	else

@@ -1,6 +1,6 @@
 /*
- * Readahead. Each access pattern has a module of pure decisions: stream.h (sequential), stride.h, rows.h (stripe
- * groups), series.h (one large file after another) and neighbours.h (small files). predictor.h tells them how long
+ * Readahead. Each access pattern has a module of pure decisions: stream.h (sequential), stride.h, rows.h (striped
+ * data), series.h (one large file after another) and neighbours.h (small files). predictor.h tells them how long
  * earlier runs were, and how much readahead was wasted.
  *
  * This module reports each read to the patterns, and fetches what they ask for, within the memory budget. It also
@@ -39,6 +39,7 @@ struct readahead {
 	struct cache *cache;
 	const struct readahead_settings *settings;
 	struct list open_files; /* their file_reads */
+	struct rows *rows;	/* NULL until striped data is read */
 				/* readahead_forget zeros all from here on. */
 	uint64_t ids_given;
 	struct stream_count active;
@@ -65,6 +66,7 @@ struct demand {
 };
 
 void readahead_forget(struct readahead *readahead); /* drops all history; also call it before the first read */
+void readahead_free(struct readahead *readahead);
 
 /* Between these two the caller keeps a reference to the file. Neither sleeps. */
 void readahead_opened(struct readahead *readahead, struct file *file);

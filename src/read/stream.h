@@ -35,7 +35,6 @@ struct read_stream {
 	bool backward;
 	bool advanced;	  /* it has moved on since its first read */
 	bool interleaved; /* its thread reads several streams in turn, or has opened several files to do so */
-	bool grouped;	  /* it is read ahead with its stripe group; see rows.h */
 	bool complete;	  /* it has reached the end of its file */
 
 	/* The rest belongs to tracker.c. */

@@ -42,12 +42,12 @@ static struct read_stream *index_from(const struct tracker *tracker, struct key 
 	for (struct read_stream *stream = index_from(tracker, from, end); stream; \
 	     stream = index_from(tracker, key_after(stream->node.key), end))
 
-struct read_stream *tracker_find_live(const struct tracker *tracker, uint64_t inode, struct block_range range)
+bool tracker_reads_near(const struct tracker *tracker, uint64_t inode, struct block_range range)
 {
 	INDEX_EACH (stream, tracker, index_key(inode, false, range.first), range.end)
-		if (!stream->ended)
-			return stream;
-	return NULL;
+		if (!stream->ended || (stream->advanced && !stream->closed))
+			return true;
+	return false;
 }
 
 uint64_t tracker_next_start(const struct tracker *tracker, const struct read_stream *stream, uint64_t end)
@@ -105,7 +105,7 @@ static void leave_last(struct tracker *tracker, struct reading_thread *thread)
 
 /* Beginning and resuming */
 
-struct read_stream *tracker_expect(struct tracker *tracker, const struct tracked_read *read)
+static struct read_stream *new_stream(struct tracker *tracker, const struct tracked_read *read)
 {
 	struct read_stream *stream = &tracker->streams[tracker->taken];
 	if (tracker->taken < STREAMS_KEPT) {
@@ -142,7 +142,7 @@ static struct read_stream *begin_stream(struct tracker *tracker, struct reading_
 {
 	leave_last(tracker, thread);
 	end_overdue(tracker, thread);
-	struct read_stream *stream = tracker_expect(tracker, read);
+	struct read_stream *stream = new_stream(tracker, read);
 	if (interleaves(thread))
 		stream->jumps_away = MAX(stream->jumps_away, thread->jumps_away);
 	stream->shared_reads = thread->shares_disk || stream->jumps_away;

@@ -44,11 +44,9 @@ struct reading_thread *tracker_thread(struct tracker *tracker, uint32_t id);
 /* Returns the stream that the read begins or continues, and reports its growth to the predictor. */
 struct read_stream *tracker_note_read(struct tracker *tracker, struct predictor *predictor,
 				      const struct tracked_read *read);
-/* Makes a stream ahead of time, for a `read` that is expected to come. */
-struct read_stream *tracker_expect(struct tracker *tracker, const struct tracked_read *read);
 void tracker_note_close(struct tracker *tracker, uint64_t inode); /* of its last descriptor */
 
-/* A live stream of the file whose next position is in the range, or NULL. */
-struct read_stream *tracker_find_live(const struct tracker *tracker, uint64_t inode, struct block_range range);
+/* Whether a stream of the file that may well go on has its next position in the range. */
+bool tracker_reads_near(const struct tracker *tracker, uint64_t inode, struct block_range range);
 /* Where the next live stream ahead of this one began, or `end` if that is nearer. */
 uint64_t tracker_next_start(const struct tracker *tracker, const struct read_stream *stream, uint64_t end);

@@ -1,5 +1,7 @@
 #include "read/window.h"
 
+#include "read/rows.h"
+
 /* Id 0 is the owner's own number, and id 255 would collide with the scheduler's special streams. */
 enum { IDS_PER_OWNER = 254 };
 
@@ -18,8 +20,8 @@ uint64_t window_new_id(struct readahead *readahead, const struct inode *inode)
 	return (1 + readahead->ids_given++ % IDS_PER_OWNER) * (ID_MAX + 1) + owner;
 }
 
-/* Blocks that may be read ahead in all. An eighth of the clean pages stays for data that is read again. */
-static uint64_t budget_blocks(const struct readahead *readahead)
+/* An eighth of the clean pages stays for data that is read again. */
+uint64_t window_budget(const struct readahead *readahead)
 {
 	uint64_t pages = cache_capacity(readahead->cache);
 	uint64_t clean = pages - MIN(cache_unwritten_pages(readahead->cache), pages / 2);
@@ -28,13 +30,13 @@ static uint64_t budget_blocks(const struct readahead *readahead)
 
 uint64_t window_room(const struct readahead *readahead)
 {
-	uint64_t budget = budget_blocks(readahead);
+	uint64_t budget = window_budget(readahead);
 	return budget - MIN(budget, readahead->cache->ahead_pages);
 }
 
 uint64_t window_make_room(struct readahead *readahead, uint64_t wanted)
 {
-	uint64_t budget = budget_blocks(readahead);
+	uint64_t budget = window_budget(readahead);
 	cache_drop_abandoned(readahead->cache, budget - MIN(budget, wanted));
 	return window_room(readahead);
 }
@@ -43,7 +45,10 @@ struct share window_share(const struct readahead *readahead, const struct read_s
 {
 	bool young = stream_is_young(stream, window_costs(readahead));
 	uint64_t expected = young ? MAX(readahead->open_files.count, stream->interleaved ? stream->jumps_away : 0) : 0;
-	return share_of(&readahead->active, budget_blocks(readahead), expected);
+	uint64_t columns =
+		readahead->rows ? rows_active_columns(readahead->rows, runtime_now(readahead->cache->runtime)) : 0;
+	return share_of(&readahead->active, window_budget(readahead),
+			MAX(expected, columns ? columns + stream_count_total(&readahead->active) : 0));
 }
 
 void window_extend(struct readahead *readahead, struct file *file, struct read_stream *stream, uint64_t end,
@@ -55,9 +60,7 @@ void window_extend(struct readahead *readahead, struct file *file, struct read_s
 	/* The scheduler serves a stream in ascending order, so each backward refill needs a new id. */
 	if (stream->backward)
 		stream->id = window_new_id(readahead, file->inode);
-	enum detector detector = stream->backward  ? DETECTOR_backward
-				 : stream->grouped ? DETECTOR_rows
-						   : DETECTOR_stream;
+	enum detector detector = stream->backward ? DETECTOR_backward : DETECTOR_stream;
 	struct fetch_order order = {.class = class, .stream = stream->id, .detector = detector};
 	struct block_range range = stream_range(stream, (struct block_range){first, end});
 	stream->ahead = end;

@@ -12,7 +12,8 @@ uint64_t window_fixed(const struct readahead *readahead, const struct inode *ino
 /* A stream id for the scheduler that no other stream of the file, or of its stripe group, has had lately. */
 uint64_t window_new_id(struct readahead *readahead, const struct inode *inode);
 
-uint64_t window_room(const struct readahead *readahead); /* the free part of the budget */
+uint64_t window_budget(const struct readahead *readahead); /* the blocks that may be read ahead in all */
+uint64_t window_room(const struct readahead *readahead);   /* the free part of the budget */
 /* The same. If that is less than `wanted`, it first drops abandoned readahead. */
 uint64_t window_make_room(struct readahead *readahead, uint64_t wanted);
 struct share window_share(const struct readahead *readahead, const struct read_stream *stream);

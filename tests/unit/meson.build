@@ -33,6 +33,7 @@ suites = [
   'layout',
   'learn',
   'learn_moves',
+  'learn_readers',
   'limits',
   'locking',
   'many_readers',

@@ -169,20 +169,30 @@ TEST_EACH(a_stride_predicts_its_next_runs, 4)
 	EXPECT(!stride_plan(&stride, &context, 32, &plan));
 }
 
-TEST(rows_end_on_a_unit_and_take_in_only_members_that_are_near)
+TEST(a_window_of_rows_stops_where_another_reader_began)
 {
-	begin_reading();
-	uint64_t unit = 235;
-	const struct read_stream ours = {.next = READ};
-	struct rows_plan plan;
-	EXPECT(!rows_plan(&ours, costs, unit, file_blocks, 4, 2, &plan));
-	EXPECT(rows_plan(&ours, costs, unit, 8 * unit, file_blocks, 2, &plan) && plan.due);
-	EXPECT_EQUAL(plan.end % unit, 0);
-	note_read(1, file_blocks / 2, READ);
-	EXPECT(!tracker_find_live(&reading.tracker, 2, rows_near(&ours, plan.reach)));
-	struct read_stream *theirs = note_read(2, unit, READ);
-	EXPECT(tracker_find_live(&reading.tracker, 2, rows_near(&ours, plan.reach)) == theirs);
-	EXPECT_EQUAL(rows_missing(&plan, theirs, unit).first, unit + READ);
+	static struct rows rows;
+	const struct row_shape shape = {1, 64, 256};
+	const uint64_t row = row_blocks(&shape), budget = 8 * row;
+	EXPECT_EQUAL(row_position(&shape, 2, 3 * 256 + 5), 3 * row + 2 * shape.cell + 5);
+	struct row_stream *ours = rows_oldest(&rows), *theirs = rows_oldest(&rows);
+	*ours = (struct row_stream){shape, 0, row, row, .horizon = NO_STOP, .columns = 64, .read_blocks = row};
+	EXPECT_EQUAL(rows_window_end(&rows, ours, costs, budget, 0), 5 * row);
+	EXPECT_EQUAL(rows_window_end(&rows, ours, costs, budget, UINT64_C(3) * 64), 3 * row);
+	*theirs = (struct row_stream){shape, 2 * row, 2 * row, 3 * row, .columns = 64};
+	EXPECT_EQUAL(rows_window_end(&rows, ours, costs, budget, 0), 2 * row);
+	EXPECT(rows_find(&rows, 1, 2 * row + 5, row, row) == theirs && rows_find(&rows, 1, row + 5, row, row) == ours);
+	EXPECT(!rows_find(&rows, 1, 5 * row, row, row) && !rows_find(&rows, 2, row, row, row));
+}
+
+TEST(only_a_reader_of_whole_cells_at_one_offset_crosses_a_row)
+{
+	static struct rows rows;
+	const struct row_shape shape = {1, 64, 256};
+	EXPECT(!rows_note_turn(&rows, &shape, 1, 0, (struct block_range){1000, 1234}, true)->across);
+	EXPECT(rows_note_turn(&rows, &shape, 1, 1, (struct block_range){1000, 1001}, true)->across);
+	EXPECT(!rows_note_turn(&rows, &shape, 1, 2, (struct block_range){1000, 1234}, true)->across);
+	EXPECT(!rows_note_turn(&rows, &shape, 1, 3, (struct block_range){5000, 5234}, true)->across);
 }
 
 TEST(a_series_predicts_only_while_the_expected_file_comes)

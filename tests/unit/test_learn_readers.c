@@ -1,0 +1,228 @@
+/*
+ * The learner and readahead, for jobs that read a table as real programs do: with threads, processes or mappings, and
+ * from many files or from one. All times are simulated, and every run follows a mount.
+ */
+#include "jobs.h"
+#include "kernel.h"
+
+#include "learn/learner.h"
+#include "learn/records.h"
+
+#include <stdio.h>
+
+enum { COLUMNS_MAX = 256, WORKERS_MAX = 64 };
+
+enum way {
+	PLAIN,	     /* one thread reads row after row */
+	POOL,	     /* threads take each row's columns as they come, and wait for the row */
+	SHARES,	     /* the same, but each has its own columns */
+	PROCESSES,   /* each takes its part of the rows */
+	MAPPED,	     /* as PLAIN, by page faults */
+	INDEPENDENT, /* each has its own columns and its own pace, and waits for nobody */
+};
+
+struct table {
+	enum way way;
+	unsigned workers, columns, rows;
+	uint64_t record_bytes;
+	bool one_file;
+	const char *drive;
+	double share_min; /* of the platter's rate, on the layout that is learned */
+	uint64_t cache_bytes;
+};
+
+struct reading {
+	const struct table *table;
+	struct inode *inodes[COLUMNS_MAX];
+	struct read_place places[COLUMNS_MAX];
+	unsigned row, next_column;
+};
+
+static uint64_t column_bytes(const struct table *table)
+{
+	return table->rows * table->record_bytes;
+}
+
+static uint64_t offset_of(const struct table *table, unsigned column, unsigned row)
+{
+	return (table->one_file ? column * column_bytes(table) : 0) + row * table->record_bytes;
+}
+
+static unsigned files_of(const struct table *table)
+{
+	return table->one_file ? 1 : table->columns;
+}
+
+static const char *name_of(unsigned file)
+{
+	static char name[16];
+	snprintf(name, sizeof name, "%u", file);
+	return name;
+}
+
+/* The kernel has what follows `end_row` already, since the next reader or column began there. */
+static struct read_place place_of(struct machine *machine, const struct reading *reading, unsigned column,
+				  unsigned thread, unsigned end_row)
+{
+	struct inode *inode = reading->inodes[reading->table->one_file ? 0 : column];
+	uint64_t end = offset_of(reading->table, column, end_row);
+	return (struct read_place){machine, inode, 1 + thread, end < inode->size ? round_down(end, BLOCK_BYTES) : 0};
+}
+
+static void read_share_of_row(struct machine *machine, unsigned worker, void *context)
+{
+	struct reading *reading = context;
+	const struct table *table = reading->table;
+	unsigned own = worker * table->columns / table->workers,
+		 *next = table->way == POOL ? &reading->next_column : &own;
+	while (*next < (table->way == POOL ? table->columns : (worker + 1) * table->columns / table->workers)) {
+		unsigned column = (*next)++;
+		reading->places[column].thread = 1 + worker;
+		kernel_read(&reading->places[column], offset_of(table, column, reading->row), table->record_bytes);
+	}
+}
+
+static void read_alone(struct machine *machine, unsigned worker, void *context)
+{
+	const struct reading *reading = context;
+	const struct table *table = reading->table;
+	unsigned by_rows = table->way == PROCESSES ? table->workers : 1, by_columns = table->workers / by_rows;
+	unsigned first_row = worker % by_rows * table->rows / by_rows;
+	unsigned end_row = (worker % by_rows + 1) * table->rows / by_rows;
+	struct mapping *mappings = allocate(table->columns * sizeof *mappings);
+	for (unsigned column = 0; column < table->columns; column++)
+		mappings[column].place = place_of(machine, reading, column, worker, end_row);
+	for (unsigned row = first_row; row < end_row; row++) {
+		for (unsigned column = worker % by_columns; column < table->columns; column += by_columns) {
+			uint64_t offset = offset_of(table, column, row);
+			if (table->way == MAPPED)
+				kernel_copy_mapped(&mappings[column], offset, table->record_bytes, table->rows % 2);
+			else
+				kernel_read(&mappings[column].place, offset, table->record_bytes);
+			if (table->way == INDEPENDENT)
+				runtime_pause(machine->runtime, (nanos)(worker * table->workers) * 4 * MILLISECOND);
+		}
+	}
+	for (unsigned column = 0; column < table->columns; column++)
+		free(mappings[column].pages);
+	free(mappings);
+}
+
+static nanos run(struct machine *machine, const struct table *table)
+{
+	struct reading *reading = allocate(sizeof *reading);
+	reading->table = table;
+	machine_remount(machine);
+	learner_start(machine->fs);
+	for (unsigned file = 0; file < files_of(table); file++)
+		reading->inodes[file] = file_open(machine, name_of(file));
+	nanos start = runtime_now(machine->runtime);
+	if (table->way == POOL || table->way == SHARES) {
+		for (unsigned column = 0; column < table->columns; column++)
+			reading->places[column] = place_of(machine, reading, column, 0, table->rows);
+		for (; reading->row < table->rows; reading->row++, reading->next_column = 0)
+			machine_run(machine, table->workers, read_share_of_row, reading);
+	} else {
+		machine_run(machine, table->workers, read_alone, reading);
+	}
+	nanos took = runtime_now(machine->runtime) - start;
+	for (unsigned file = 0; file < files_of(table); file++)
+		file_close(machine, reading->inodes[file]);
+	free(reading);
+	return took;
+}
+
+/* Until the disks have been left alone for a while. Returns the blocks moved. */
+static uint64_t rest(struct machine *machine)
+{
+	uint64_t moved = machine->fs->writer.stats.blocks_moved;
+	for (uint64_t before = UINT64_MAX; before != command_digest.commands;) {
+		before = command_digest.commands;
+		runtime_pause(machine->runtime, 15 * SECOND);
+	}
+	return machine->fs->writer.stats.blocks_moved - moved;
+}
+
+static struct machine *start(const struct table *table, uint64_t tag)
+{
+	struct machine *machine =
+		machine_start((struct plan){.drive = table->drive ? table->drive : "desktop",
+					    .disk_bytes = 400 * GIB,
+					    .cache_bytes = table->cache_bytes ? table->cache_bytes : 256 * MIB});
+	for (unsigned file = 0; file < files_of(table); file++)
+		file_make(machine, name_of(file), tag, column_bytes(table) * table->columns / files_of(table));
+	return machine;
+}
+
+static void finish(struct machine *machine)
+{
+	machine_unmount(machine);
+	machine_expect_sound(machine);
+	machine_stop(machine);
+}
+
+static void expect_learned(const struct table *table)
+{
+	struct machine *machine = start(table, 0);
+	uint64_t bytes = column_bytes(table) * table->columns;
+	nanos first = run(machine, table);
+	EXPECT_EQUAL(rest(machine), 0);
+	run(machine, table);
+	uint64_t moved = rest(machine), seeks = machine_counters(machine).seeks,
+		 read = machine_counters(machine).blocks_read;
+	nanos third = run(machine, table);
+	struct moves recent = {0};
+	EXPECT_OK(records_load_moves(machine->fs, &recent));
+	const struct move_record *moves = recent.list;
+	double share = (double)bytes / to_seconds(third) / platter_rate(machine);
+	log_line("%.2f s, then %.2f s: %.1f%% of the platter, %" PRIu64
+		 " seeks, %.2f read; predicted %.2f s, then %.2f s; unit %u files %u",
+		 to_seconds(first), to_seconds(third), 100 * share, machine_counters(machine).seeks - seeks,
+		 (double)(machine_counters(machine).blocks_read - read) / (double)BLOCKS_IN(bytes),
+		 to_seconds((nanos)moves->before_ns), to_seconds((nanos)moves->after_ns), moves->unit_blocks,
+		 moves->files);
+	EXPECT_EQUAL(recent.count, 1);
+	EXPECT_BETWEEN(moved, 0.9 * (double)BLOCKS_IN(bytes), BLOCKS_IN(bytes) + table->columns);
+	EXPECT_BETWEEN(share, table->share_min, 1);
+	EXPECT_BETWEEN(moves->after_ns, 0.8 * (double)third, 1.2 * (double)third);
+	EXPECT_EQUAL(rest(machine), 0);
+	finish(machine);
+}
+
+enum { QUICK_TABLES = 5 };
+
+static const struct table tables[] = {
+	{POOL, 4, 24, 12, 450 * KIB, false, "laptop", 0.90, 32 * MIB},
+	{SHARES, 3, 40, 12, 300 * KIB, false, "budget", 0.90, 32 * MIB},
+	{SHARES, 16, 16, 12, 600 * KIB, false, "budget", 0.90, 32 * MIB},
+	{PROCESSES, 4, 32, 12, 700 * KIB, false, "laptop", 0.85, 96 * MIB},
+	{MAPPED, 1, 24, 11, 700 * KIB, false, "nearline", 0.88, 48 * MIB},
+	/* The others take a second or more each, and run only with PLATTERFS_TEST_SCALE=4. */
+	{PLAIN, 1, 64, 12, 937 * KIB, false, NULL, 0.92},
+	{POOL, 4, 64, 12, 937 * KIB, false, NULL, 0.92},
+	{PROCESSES, 4, 64, 12, 937 * KIB, false, NULL, 0.85},
+	{MAPPED, 1, 64, 12, 937 * KIB, false, NULL, 0.92},
+	{POOL, 16, 48, 8, 2000 * KIB, false, "laptop", 0.92},
+	{PROCESSES, 2, 64, 12, 937 * KIB, false, NULL, 0.85},
+	{PROCESSES, 6, 64, 24, 937 * KIB, false, NULL, 0.85},
+	{PROCESSES, 8, 32, 32, 500 * KIB, false, "budget", 0.85},
+	{PROCESSES, 16, 64, 48, 500 * KIB, false, NULL, 0.85},
+};
+
+TEST_SEEDS(a_table_is_laid_out_for_its_readers, QUICK_TABLES)
+{
+	expect_learned(&tables[seed % COUNT_OF(tables)]);
+}
+
+TEST_EACH(readers_that_wait_for_nobody_get_no_slower, 3)
+{
+	static const unsigned workers[] = {2, 4, 16};
+	const struct table table = {INDEPENDENT, workers[row], 16, 16, 512 * KIB, .cache_bytes = 32 * MIB};
+	struct machine *machine = start(&table, 0);
+	nanos first = run(machine, &table);
+	for (unsigned round = 0; round < 3; round++) {
+		EXPECT_BETWEEN(run(machine, &table), 0, first * 21 / 20);
+		EXPECT(!rest(machine) || round < 2);
+	}
+	finish(machine);
+}
