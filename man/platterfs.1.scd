@@ -433,10 +433,11 @@ counts 10 W. Sleep and spin-ups are as the daemon knows them; see SLEEP in
 *platterfs*(5).
 
 The time spent seeking, which includes waiting for the platter, is the time that the
-drive worked less what its transfers took. On the emulated drives it is within 15%, or
+drive worked less what its transfers took. On the simulated drives it is within 15%, or
 within 1.5% of the busy time where there are hardly any seeks. It is too high, by up to a
 third, for files of a few megabytes on a drive that reads far past their ends, and a fifth too low
-for scattered writes of 16K on one that journals them.
+for scattered writes of 16K on one that journals them. On an overloaded machine it takes in the
+delays of synced writes, and leaves out the revolutions that streams lose.
 
 *--reset*
 	Print the figures, and then count anew from zero, for *top --totals* too. It is for
