@@ -424,6 +424,10 @@ low  = offset
 :  damage
 :  0
 :  inode
+|  0x0e
+:  absence
+:  0
+:  device
 |  0x10
 :  inode
 :  inode
@@ -837,6 +841,19 @@ it if the device is no longer that member.
 |  27
 :  u64
 :  blocks done so far
+
+An *absence* item names a member with file data that a writable mount has done without.
+It is deleted once the member is given up, or is back and the free space is level again.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u64
+:  since when
+|  8
+:  u64
+:  the blocks of file data that it had then
 
 A *damage* item names a file that is known to be damaged. Its inode may be gone.
 

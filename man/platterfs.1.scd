@@ -511,7 +511,7 @@ Shows the options that can change while mounted, and the drives' figures. With
 _key_=_value_ it changes the options until unmount: all those given, or none.
 Spaces or commas separate them. The keys are *readahead*, *kernel_readahead*,
 *cache*, *cache_policy*, *commit*, *sched*, *short_max*, *slice*, *power*, *spindown*,
-*checksums* and *learn*; see *platterfs*(5).
+*rebuild_share*, *rebuild_after*, *disk_timeout*, *checksums* and *learn*; see *platterfs*(5).
 
 *trace*=_file_ starts a trace like that of the mount option, and *trace=off* ends it. The
 daemon creates the file, readable by its owner alone. It must not exist yet, and must lie on

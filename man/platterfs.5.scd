@@ -87,6 +87,10 @@ The last setting wins.
 	How much of a busy disk's time goes to restoring copies, from 0 to 95. The
 	default is 50. With 0 that is idle work. See SICK DISKS.
 
+*rebuild_after*=*off*|_TIME_
+	When a member has been away for so long, make its copies again on the other
+	disks. The default is 6h; 0 is at once. See COPIES.
+
 *disk_timeout*=*off*|_TIME_
 	Go on without a member that has answered nothing for so long, in whole
 	seconds up to a day. The default is 60. See SICK DISKS.
@@ -372,6 +376,13 @@ Its files are read and written on the other disks. What changes meanwhile gets i
 full number of copies if enough disks are left, and otherwise when the disk is back,
 which then gets only that. After *platterfs device remove --missing* or *replace*, the
 copies that it had are made again from the others, with their checksums verified.
+
+That also happens by itself once it has been away for *rebuild_after*. The time runs
+from when a writable mount first did without it, by the wall clock, and goes on across
+mounts. The disk is not given up: files that lie only on it are back when it is. So is
+each copy that could not be replaced, for lack of a good copy, a disk or room; 1/64 of
+the volume is left free. When it returns, the copies that were replaced are free space
+on it, and data moves back only as far as that space would be stranded.
 
 ## Space
 

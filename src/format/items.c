@@ -324,6 +324,13 @@ static bool scrub_fields(struct codec *codec, struct scrub_record *scrub, struct
 	return valid && !key.low;
 }
 
+static bool absence_fields(struct codec *codec, struct absence_record *absence, struct key key)
+{
+	CODEC_FIELD(codec, absence, since);
+	CODEC_FIELD(codec, absence, used_blocks);
+	return key.low < DEVICES_MAX && absence->since <= INT64_MAX && absence->used_blocks <= DEVICE_BLOCKS_MAX;
+}
+
 /* Unused ranges are stored too, so that the item never grows when a repair splits a range. */
 static bool damage_fields(struct codec *codec, struct damage_record *damage, struct key key)
 {
@@ -524,6 +531,7 @@ static const struct {
 	[ITEM_JOB] = {"job", job_value, false, true},
 	[ITEM_SCRUB] = {"scrub", scrub_value, false, false},
 	[ITEM_DAMAGE] = {"damage", damage_value, false, true},
+	[ITEM_ABSENCE] = {"absence", absence_value, false, true},
 	[ITEM_INODE] = {"inode", inode_value, true, false},
 	[ITEM_SYMLINK] = {"symlink", bytes_value, true, true},
 	[ITEM_XATTR] = {"xattr", xattr_piece_value, true, true},

@@ -22,6 +22,7 @@ enum item_type {
 	ITEM_JOB = 0x07,      /* 0          job_offset()                job_record */
 	ITEM_SCRUB = 0x08,    /* 0          0                           scrub_record */
 	ITEM_DAMAGE = 0x09,   /* 0          inode                       damage_record */
+	ITEM_ABSENCE = 0x0e,  /* 0          device                      absence_record */
 	ITEM_INODE = 0x10,    /* inode      0                           inode_record */
 	ITEM_SYMLINK = 0x11,  /* inode      piece number                up to VALUE_MAX bytes of the target */
 	ITEM_XATTR = 0x12,    /* inode      xattr_offset()              piece 0: xattr_record; the rest: the value */
@@ -301,6 +302,12 @@ static inline uint64_t job_offset(unsigned kind, unsigned device)
 	return (uint64_t)kind << 16 | device;
 }
 
+/* A member that the volume has been doing without. */
+struct absence_record {
+	uint64_t since;	      /* in seconds since 1970 */
+	uint64_t used_blocks; /* of file data that it had then */
+};
+
 enum { DAMAGE_RANGES = 8, DAMAGE_PATH_MAX = 255 };
 
 /* A file that is known to be damaged. The record only informs the user: no read or write depends on it. */
@@ -461,6 +468,7 @@ enum {
 	X(scrub, scrub_record)       \
 	X(damage, damage_record)     \
 	X(sections, sections_record) \
+	X(absence, absence_record)   \
 	X(visits, visits_record)     \
 	X(order, order_record)       \
 	X(learning, learning_record) \

@@ -13,6 +13,8 @@
 
 enum atime_rule { ATIME_RELATIVE, ATIME_NEVER, ATIME_STRICT };
 
+#define REBUILD_NEVER UINT64_MAX
+
 struct fs_options {
 	bool read_only, degraded;
 	bool may_lie_dormant;	 /* the caller calls fs_awaken before each change: see `dormant` */
@@ -22,6 +24,7 @@ struct fs_options {
 	bool no_learning;
 	enum atime_rule atime;
 	uint64_t commit_seconds;	 /* 0: fs_commit_seconds chooses */
+	uint64_t rebuild_after_seconds;	 /* of a member's absence; or REBUILD_NEVER */
 	uint64_t kernel_readahead_bytes; /* for the FUSE layer; READAHEAD_AUTO: its choice */
 	uint64_t table_bytes;		 /* for tests: a small one forces checkpoints; 0: the default */
 	uint64_t node_cache_bytes;	 /* for tests, likewise */

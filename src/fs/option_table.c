@@ -11,6 +11,8 @@ struct fs_options fs_options_default(void)
 {
 	uint64_t memory_bytes = memory_limit();
 	return (struct fs_options){
+		/* Long enough to mend a cable, and short beside the day or two that a large disk takes to copy. */
+		.rebuild_after_seconds = 6 * UINT64_C(3600),
 		.kernel_readahead_bytes = READAHEAD_AUTO,
 		.sched = SCHED_SETTINGS_DEFAULT,
 		.cache = {.bytes = MAX(round_down(memory_bytes / 8, MIB), CACHE_BYTES_MIN), .policy = CACHE_ATCA},
@@ -191,6 +193,26 @@ GETTER(show_rebuild_share)
 	return setting_print("%u%%", options->sched.rebuild_share);
 }
 
+SETTER(set_rebuild_after)
+{
+	double seconds = 0;
+	struct error cause;
+	bool off = strcasecmp(value, "off") == 0 || strcasecmp(value, "never") == 0;
+	if (!off && duration_parse(value, &seconds, &cause) < 0)
+		return error_set(error, -EINVAL, "%s: %s", option->name, cause.text);
+	if (seconds > 365 * SECONDS_MAX)
+		return refuse_value(option, value, "a time of up to 365 days, or off", error);
+	options->fs.rebuild_after_seconds = off ? REBUILD_NEVER : (uint64_t)(seconds + 0.5);
+	return 0;
+}
+
+GETTER(show_rebuild_after)
+{
+	return options->rebuild_after_seconds == REBUILD_NEVER
+		       ? setting_print("off")
+		       : setting_print("%" PRIu64, options->rebuild_after_seconds);
+}
+
 /* Like set_choice for "on|off", but it takes "yes", "0" and the like too. */
 SETTER(set_switch)
 {
@@ -285,6 +307,8 @@ const struct mount_option mount_option_table[] = {
 	 show_spindown},
 	{"rebuild_share", "N%", "how much of a busy disk's time goes to restoring copies (default: 50%)",
 	 set_rebuild_share, show_rebuild_share},
+	{"rebuild_after", "off|TIME", "copy again what a member had when it is away for so long (default: 6h)",
+	 set_rebuild_after, show_rebuild_after},
 	{"disk_timeout", "off|TIME", "go on without a member that answers nothing for so long (default: 60)",
 	 set_disk_timeout, show_disk_timeout},
 	{"checksums", "on|off", "whether newly written data gets checksums", set_switch, show_choice,

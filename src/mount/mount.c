@@ -285,6 +285,7 @@ int fs_retune(struct fs *fs, const struct fs_options *options, struct error *err
 		if (pool_queue(fs->pool, device))
 			standby_retune(pool_queue(fs->pool, device));
 	waitq_wake(fs->runtime, &fs->store.activity);
+	waitq_wake(fs->runtime, &fs->space.attention);
 	mutex_unlock(fs->runtime, &fs->retuning);
 	return result;
 }

@@ -8,16 +8,17 @@ enum {
 	TOLERATED_SHARE = 200, /* and so is one with less than this share of the capacity, unless it is urgent */
 };
 
-void leveller_add_shortage(struct leveller *leveller, const struct space *space, uint64_t holders, uint64_t blocks)
+bool leveller_add_shortage(struct leveller *leveller, const struct space *space, uint64_t holders, uint64_t blocks)
 {
 	const struct pool *pool = space->store->pool;
 	uint64_t open = devices_for_data(space);
 	holders = open & pool_whole_disks(pool, holders);
 	if (holders == open)
-		return; /* they lack a disk, and not room */
+		return false;
 	leveller->copies = MAX(leveller->copies, MIN(pool_count_disks(pool, holders) + 1, COPIES_MAX));
 	leveller->blocks += blocks;
 	leveller->urgent = true;
+	return true;
 }
 
 /* The room that the device must have to take from the source: some of it must be stranded, and exceed the source's. */

@@ -31,7 +31,10 @@ struct leveller {
 	struct departure departure;
 };
 
-/* Makes it urgent, for so many more blocks that found no room on a disk other than those of `holders`. */
-void leveller_add_shortage(struct leveller *leveller, const struct space *space, uint64_t holders, uint64_t blocks);
+/*
+ * Makes it urgent, for so many more blocks that found no room on a disk other than those of `holders`. False if they
+ * lack such a disk, and not room.
+ */
+bool leveller_add_shortage(struct leveller *leveller, const struct space *space, uint64_t holders, uint64_t blocks);
 /* Moves one batch. Returns 1 if there may be more, and 0 at the end, when the room that it made can be used. */
 MUST_USE int leveller_step(struct leveller *leveller, struct fs *fs, struct mover *mover);

@@ -1,7 +1,9 @@
 sources += files(
+  'absentees.c',
   'census.c',
   'holdings.c',
   'leveller.c',
+  'rebuild.c',
   'rebuilder.c',
   'reliance.c',
   'safety.c',

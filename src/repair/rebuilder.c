@@ -1,11 +1,11 @@
 #include "repair/rebuilder.h"
 
 #include "fs/copies.h"
-#include "place/mirrors.h"
-#include "repair/leveller.h"
+#include "place/devices.h"
+#include "repair/absentees.h"
+#include "repair/holdings.h"
+#include "repair/rebuild.h"
 #include "repair/surplus.h"
-#include "write/batch.h"
-#include "write/copies.h"
 #include "write/prune.h"
 #include "write/ssd_evict.h"
 
@@ -24,6 +24,9 @@ struct rebuilder {
 	uint64_t changes, raised; /* the space's and the backlog's counters, as the last pass saw them */
 	struct room_mark room;	  /* during the last pass */
 	struct leveller leveller; /* for the copies that found no room in this pass */
+	struct absentees absentees;
+	uint64_t replaced, targets; /* the overdue members and the open devices, when copies were last replaced */
+	bool replacing;		    /* some may be left to replace */
 	nanos not_before;
 	nanos unmap_at; /* when to try again what could not be unmapped for lack of room, or NEVER */
 };
@@ -118,87 +121,120 @@ static int drop_surplus(struct fs *fs, struct inode *inode)
 	return result ? result : prune_with_room(fs, inode, true);
 }
 
-/* A second mirror protects all files, so the room that it is waiting for is not spent on copies. */
-static bool is_kept_for_mirror(struct fs *fs, uint64_t blocks)
+/* Between two files. */
+static int attend(struct fs *fs)
 {
-	return fs->resilverer && mirrors_are_too_few(&fs->placer) &&
-	       space_available(&fs->space) < blocks + 2 * mirrors_blocks_needed(&fs->store);
+	serve_repairs(fs);
+	absentees_update(&fs->rebuilder->absentees, fs);
+	return fs_check_background(fs);
 }
 
-/* Creates the missing parts of a copy, as moves. Blocks that find no room on another disk are skipped. */
-static int rebuild_copy(struct fs *fs, struct mover *mover, struct copy_order *order, unsigned copy)
+/* Returns whether any block was copied. */
+static bool end_rebuild(struct rebuild *rebuild, int first_error)
 {
-	uint64_t step = MIN(BATCH_BLOCKS_MAX, move_blocks_max(&fs->writer) / 8);
-	struct copies copies = {0};
-	int result = 0;
-	order->maps = 1U << copy;
-	for (uint64_t next = 0; !result && next < END_OF_FILE && order->inode->backlog; next = copies.end) {
-		result = fs_check_background(fs);
-		result = result ? result : copies_find(&fs->meta, order->inode, next, END_OF_FILE, &copies);
-		if (result || copies.maps & order->maps || !copies_online(&copies, fs->pool))
-			continue;
-		uint64_t end = copies.end;
-		copies_shorten(&copies, MIN(end, next + step));
-		if (is_kept_for_mirror(fs, copies.end - next))
-			break;
-		result = copies_place(&fs->writer, order, &copies);
-		if (!result && order->placed) {
-			result = mover_stream(mover, order->inode, &copies.extents[copy]);
-		} else if (!result) {
-			leveller_add_shortage(&fs->rebuilder->leveller, &fs->space, copies_devices(&copies, ALL_MAPS),
-					      end - next);
-			copies.end = end;
-		}
-	}
-	return result;
+	int result = mover_finish(&rebuild->mover);
+	result = result ? result : first_error;
+	if (result && !ends_pass(rebuild->fs, result))
+		log_line("some copies were not made: %s", strerror(-result));
+	rebuild->lacked_room |= result == -ENOSPC;
+	mover_close(&rebuild->mover);
+	return rebuild->mover.result.moved_blocks;
 }
 
-/*
- * Starts at most one wholly new copy in a pass. The next must avoid its disk, which the extents show only once a part
- * of it is published.
- */
-static int rebuild_file(struct fs *fs, struct mover *mover, struct inode *inode)
+static int rebuild_file(struct rebuild *rebuild, struct inode *inode)
 {
-	int result = inode_maps(&inode->record) & ~policy_maps(&inode->record.policy) ? drop_surplus(fs, inode) : 0;
-	/*
-	 * Share the placement hints with writeback, which may be placing the same copy and must choose the same disk.
-	 */
-	struct file *file = writer_file_get(&fs->writer, inode);
-	struct copy_order order = {.inode = inode, .hints = &file->writes->hints, .purpose = PLACE_WRITEBACK};
-	bool begun = false;
-	EACH_COPY (copy, policy_maps(&inode->record.policy)) {
-		if (result || begun || inode->record.copy_blocks[copy] == inode->record.blocks)
-			continue;
-		bool is_new = !inode->record.copy_blocks[copy];
-		result = rebuild_copy(fs, mover, &order, copy);
-		begun = is_new && order.hints->marks[copy].next;
-	}
-	file_put(&fs->cache, file);
-	return result;
+	bool surplus = inode_maps(&inode->record) & ~policy_maps(&inode->record.policy);
+	int result = surplus ? drop_surplus(rebuild->fs, inode) : 0;
+	return result ? result : rebuild_missing(rebuild, inode);
 }
 
 /* An error in one file does not stop the others. Returns whether any block was copied. */
 static bool serve_backlog(struct fs *fs)
 {
-	struct mover mover = fs_mover(fs);
+	struct rebuild rebuild = {fs, fs_mover(fs), &fs->rebuilder->leveller};
 	struct item item;
 	int result = 0, first_error = 0;
 	for (uint64_t next = 0; !ends_pass(fs, result) && !store_seek(&fs->store, ITEM_BACKLOG, 0, next, &item);
 	     next = item.key.low + 1) {
 		struct inode *inode;
-		serve_repairs(fs);
-		if ((result = fs_check_background(fs)) || inode_get(&fs->meta, item.key.low, &inode))
+		if ((result = attend(fs)) || inode_get(&fs->meta, item.key.low, &inode))
 			continue;
-		result = S_ISDIR(inode->record.mode) ? copies_pass_on(fs, inode) : rebuild_file(fs, &mover, inode);
+		result = S_ISDIR(inode->record.mode) ? copies_pass_on(fs, inode) : rebuild_file(&rebuild, inode);
 		first_error = first_error ? first_error : result;
 		inode_put(&fs->meta, inode);
 	}
-	result = mover_finish(&mover);
-	result = result ? result : first_error;
-	if (result && !ends_pass(fs, result))
-		log_line("some copies were not made: %s", strerror(-result));
+	return end_rebuild(&rebuild, first_error);
+}
+
+/* The same for the copies on an overdue member, for as long as it is that. */
+static bool replace_copies(struct fs *fs, unsigned device)
+{
+	struct rebuilder *rebuilder = fs->rebuilder;
+	struct rebuild rebuild = {fs, fs_mover(fs), &rebuilder->leveller};
+	struct number_set seen = {0}; /* of files with several extents, which show their old places until they move */
+	struct rmap_record rmap;
+	int first_error = 0;
+	for (uint64_t next = address_of(device, 0);
+	     !attend(fs) && rebuilder->absentees.overdue >> device & 1 &&
+	     !space_next_rmap(&fs->space, next, address_of(device + 1, 0), &rmap);
+	     next = rmap.extent.start + 1) {
+		struct inode *inode;
+		if (number_set_holds(&seen, rmap.inode) || inode_get(&fs->meta, rmap.inode, &inode))
+			continue;
+		if (inode->record.blocks > rmap.extent.length)
+			number_set_add(&seen, rmap.inode);
+		int result = rebuild_absent(&rebuild, inode, device);
+		first_error = first_error ? first_error : result;
+		inode_put(&fs->meta, inode);
+	}
+	number_set_free(&seen);
+	bool copied = end_rebuild(&rebuild, first_error);
+	rebuilder->replacing |= copied || rebuild.lacked_room;
+	return copied;
+}
+
+static bool absentees_changed(const struct fs *fs)
+{
+	const struct rebuilder *rebuilder = fs->rebuilder;
+	return rebuilder->absentees.overdue != rebuilder->replaced ||
+	       (rebuilder->replaced && rebuilder->targets != devices_for_data(&fs->space));
+}
+
+static bool serve_absentees(struct fs *fs)
+{
+	struct rebuilder *rebuilder = fs->rebuilder;
+	bool copied = false;
+	if (!rebuilder->replacing && !absentees_changed(fs))
+		return false;
+	rebuilder->replaced = rebuilder->absentees.overdue;
+	rebuilder->targets = devices_for_data(&fs->space);
+	rebuilder->replacing = false;
+	EACH_DEVICE (device, rebuilder->replaced)
+		copied |= replace_copies(fs, device);
+	return copied;
+}
+
+/*
+ * A member whose copies were replaced comes back empty beside fuller disks, which may strand its room. Moving data back
+ * is idle work, and gives way to the backlog.
+ */
+static void refill(struct fs *fs, unsigned device)
+{
+	struct rebuilder *rebuilder = fs->rebuilder;
+	uint64_t raised = fs->meta.backlog.raised, changes = fs->pool->changes;
+	rebuilder->working = true;
+	this_task(fs->runtime)->restores = false;
+	struct leveller leveller = {holdings_usual_copies(fs),
+				    absentees_blocks_lost(&rebuilder->absentees, fs, device)};
+	struct mover mover = fs_mover(fs);
+	int result;
+	do
+		result = leveller_step(&leveller, fs, &mover);
+	while (result == 1 && !attend(fs) && raised == fs->meta.backlog.raised && changes == fs->pool->changes);
+	if (result != 1 && !fs_check_background(fs) && changes == fs->pool->changes)
+		absentees_forget(&rebuilder->absentees, device);
 	mover_close(&mover);
-	return mover.result.moved_blocks;
+	rebuilder->working = false;
 }
 
 /* Moves other copies out of the way of those that found no room. Returns whether any moved. */
@@ -209,10 +245,8 @@ static bool make_way(struct fs *fs)
 	int result = leveller->blocks > 0;
 	if (result)
 		fs_release_room(fs);
-	while (result == 1 && !(result = fs_check_background(fs))) {
-		serve_repairs(fs);
+	while (result == 1 && !(result = attend(fs)))
 		result = leveller_step(leveller, fs, &mover);
-	}
 	if (result && !ends_pass(fs, result))
 		log_line("no room was made for the copies that are lacking: %s", strerror(-result));
 	mover_close(&mover);
@@ -237,18 +271,26 @@ static void run_pass(struct fs *fs)
 	rebuilder->raised = before.raised;
 	room_mark_set(&rebuilder->room, &fs->space);
 	bool copied = before.inodes && serve_backlog(fs);
+	copied |= serve_absentees(fs);
 	room_mark_lower(&rebuilder->room, &fs->space);
 	copied |= make_way(fs);
 	nanos now = runtime_now(fs->runtime);
 	rebuilder->again = fs->meta.backlog.inodes < before.inodes || fs->meta.backlog.blocks < before.blocks || copied;
-	rebuilder->not_before =
-		rebuilder->again || !before.inodes ? now : now + MAX(least_rest, (now - began) * REST_FACTOR);
+	rebuilder->not_before = rebuilder->again || (!before.inodes && !rebuilder->replacing)
+					? now
+					: now + MAX(least_rest, (now - began) * REST_FACTOR);
 	rebuilder->working = false;
 }
 
 static bool members_changed(const struct fs *fs)
 {
-	return fs->rebuilder->changes != fs->space.changes && (fs->meta.backlog.inodes || lost_devices(fs));
+	return absentees_changed(fs) ||
+	       (fs->rebuilder->changes != fs->space.changes && (fs->meta.backlog.inodes || lost_devices(fs)));
+}
+
+static bool has_work_left(const struct fs *fs)
+{
+	return fs->meta.backlog.inodes || fs->rebuilder->replacing;
 }
 
 static bool pass_is_wanted(struct fs *fs)
@@ -257,8 +299,8 @@ static bool pass_is_wanted(struct fs *fs)
 	if (store_refusal(&fs->store))
 		return false;
 	return members_changed(fs) ||
-	       (fs->meta.backlog.inodes && (rebuilder->again || rebuilder->raised != fs->meta.backlog.raised ||
-					    room_has_grown(&rebuilder->room, &fs->space, 0)));
+	       (has_work_left(fs) && (rebuilder->again || rebuilder->raised != fs->meta.backlog.raised ||
+				      room_has_grown(&rebuilder->room, &fs->space, 0)));
 }
 
 bool rebuilder_is_busy(struct fs *fs)
@@ -269,21 +311,26 @@ bool rebuilder_is_busy(struct fs *fs)
 
 static nanos rebuilder_step(struct service *service)
 {
-	struct fs *fs = CONTAINER_OF(service, struct rebuilder, service)->fs;
+	struct rebuilder *rebuilder = CONTAINER_OF(service, struct rebuilder, service);
+	struct fs *fs = rebuilder->fs;
 	nanos now = runtime_now(fs->runtime);
 	this_task(fs->runtime)->restores = true;
-	if (now >= fs->rebuilder->unmap_at) {
-		fs->rebuilder->changes = UINT64_MAX;
-		fs->rebuilder->unmap_at = NEVER;
+	if (now >= rebuilder->unmap_at) {
+		rebuilder->changes = UINT64_MAX;
+		rebuilder->unmap_at = NEVER;
 	}
-	if (fs->cache.repair_count && !store_refusal(&fs->store))
+	absentees_update(&rebuilder->absentees, fs);
+	bool wanted = pass_is_wanted(fs), writable = !store_refusal(&fs->store);
+	if (fs->cache.repair_count && writable)
 		serve_repairs(fs);
-	else if (!pass_is_wanted(fs))
-		return fs->meta.backlog.inodes ? now + room_poll : fs->rebuilder->unmap_at;
-	else if (now < fs->rebuilder->not_before && !members_changed(fs))
-		return fs->rebuilder->not_before;
-	else
+	else if (wanted && (now >= rebuilder->not_before || members_changed(fs)))
 		run_pass(fs);
+	else if (rebuilder->absentees.returned && writable)
+		refill(fs, (unsigned)__builtin_ctzll(rebuilder->absentees.returned));
+	else
+		return MIN(rebuilder->absentees.due, wanted		 ? rebuilder->not_before
+						     : has_work_left(fs) ? now + room_poll
+									 : rebuilder->unmap_at);
 	return AGAIN;
 }
 

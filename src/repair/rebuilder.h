@@ -1,7 +1,8 @@
 /*
  * The service that keeps every file's copies as its policy asks. It serves the repair queue that reads fill, unmaps
- * copies on disks that were given up, and works through the rebuild backlog. The last two follow from what the volume
- * stores, so after a power cut it simply starts again.
+ * copies on disks that were given up, works through the rebuild backlog, and replaces the copies on members that have
+ * been away for long. All but the first follow from what the volume stores, so after a power cut it simply starts
+ * again.
  */
 #pragma once
 

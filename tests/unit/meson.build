@@ -1,6 +1,7 @@
 # The suite NAME is test_NAME.c.
 suites = [
   'absence',
+  'absentees',
   'arithmetic',
   'balance',
   'bad_metadata',
