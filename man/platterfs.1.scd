@@ -20,6 +20,8 @@ platterfs - show and steer a platterfs volume
 *platterfs top* [*--json*] [*--watch*] [*--totals*] [*--interval* _time_] _mount_++
 *platterfs tune* [*--calibrate*] [*--json*] _mount_ [_key_=_value_...]++
 *platterfs status* [*--json*|*--prometheus*|*--quiet*] [*--reset-errors*] _mount_++
+*platterfs usage* [*--device* _device_] [*--all*] [*--json*] [_path_]++
+*platterfs usage* [*--device* _device_] *--list* [*--one-copy*] [*-0*] [_path_]++
 *platterfs protect* [*--list* [*-0*]] _path_++
 *platterfs scrub* [*--time-limit* _time_] [*--restart*] [*--json*] _path_++
 *platterfs cancel* _mount_ _job_++
@@ -135,7 +137,8 @@ keeps its policy.
 
 Shows the policy of each file or directory, or changes it: all the settings given,
 or none. A directory passes its policy on to what is created in it. No data moves
-until *defrag* runs. Sizes are rounded up to whole blocks of 4K.
+until *defrag* runs. Sizes are rounded up to whole blocks of 4K. Settings may stand
+before or after the paths; write ./_name_ for a file that is named like one.
 
 *layout*=*contiguous*|*striped*|*together*
 	Files that are created together in a striped directory form a stripe group,
@@ -160,9 +163,9 @@ until *defrag* runs. Sizes are rounded up to whole blocks of 4K.
 	New blocks come from the fast outer tracks, or from the slow inner ones. Those
 	are filled from the end, so a large file lies there in pieces of 1G.
 
-*device*=*auto*|_number_
-	The disk for the data. *device list* shows the disks' numbers. *defrag*
-	moves existing data there.
+*device*=*auto*|_number_|_path_
+	The disk for the data. *device list* shows the disks' numbers and paths. *defrag*
+	moves existing data there. The extended attribute takes only a number.
 
 *readahead*=*auto*|_size_
 	The daemon's readahead window for the file, up to 1G; 0 turns it off. *auto*
@@ -387,9 +390,10 @@ time, and no read waits for it.
 
 Each line of a list is a path, or a path, an offset and a length. Tabs, commas,
 semicolons, bars or spaces separate these, the numbers are sizes, and fields may be
-quoted. Empty lines, comments after #, and headings at the top are passed over, as are
-directories and special files, so that the output of *find* will do. A range ends with
-its file at the latest.
+quoted. Empty lines, lines that begin with #, and a title at the top are passed over, as
+are directories and special files, so that the output of *find* will do. A range ends
+with its file at the latest. In a table that is not separated by spaces, a heading may
+name the columns *path*, *offset* and *length* or *end*, in any order and among others.
 
 ```
 images/0042.jpg
@@ -551,6 +555,11 @@ with no other copy *wait for a disk*, and count as damaged once that disk is giv
 It names the first 256 of each kind; *device lost* names all. On a large volume the
 count takes a while, and may be older than the latest changes.
 
+It also gives the share of the data that has only one copy, which is no error. The
+daemon counts that from the metadata, but reads it only while its disk is in use
+anyway, so the figure may be missing at first. On a large volume it is counted again
+once a hundredth of the data has come or gone, or after a day. *usage* is always current.
+
 The volume remembers up to 256 files with damaged blocks, and that there were more. A file
 leaves the list when it is deleted, when its damaged blocks are overwritten or cut
 off, or when a whole scrub finds it sound. Its path is the one that it had when the
@@ -589,7 +598,8 @@ volume see paths. A read-only mount forgets what it found when it ends.
 
 	*copies* has *missing_bytes*, *pending_files* (also those with a copy too many, and
 	directories whose number is on its way down) and *working*. Copies on a disk that is
-	away count as missing.
+	away count as missing. *one_copy_bytes* of *data_bytes* had one copy at *counted_at*;
+	these are null until counted.
 
 	A file has *inode*, *path*, *bytes* (at most so many are damaged), *device*
 	(null if the data never got to one) and *found*. A scrub is null, or has *ended* or *began*, *read_bytes*,
@@ -634,6 +644,48 @@ scrub timer is enabled, or masked:
 ```
 systemctl mask platterfs-scrub@"$(systemd-escape --path /data)".timer
 ```
+
+# USAGE
+
+Shows what uses the space below _path_, or the current directory, what is protected,
+and what would be lost with each disk. The first table has a row for each subfolder:
+its files, their room on all disks, and how much of their data has one, two and three
+copies. The second has a row for each disk: what it holds of these files, and how much
+of that, in how many files, is on no other working disk.
+
+Copies are counted where they lie now, whatever was asked for. Those on a disk that is
+away, a second one on the same physical disk, and cached ones on an SSD do not count,
+and no data has more copies than the metadata has. Sizes are whole blocks, with
+preallocated ones and without holes. A file with several names counts once, under the
+first that is met. Directories, links and other metadata are not counted.
+
+It reads only metadata, from one disk, and writes nothing. Files and directories that
+you may not read are left out, and it says how many; your own files always count.
+
+*-d*, *--device* _device_
+	Only the data that has a copy on this disk, which may be missing. Give its
+	number or its path. What has one copy would then be lost with it.
+
+*-a*, *--all*
+	Show every subfolder, and not only the 20 largest.
+
+*-l*, *--list*
+	Print the path of each file instead, by each of its names.
+
+*--one-copy*
+	With *--list*, only the files with data that has no second copy.
+
+*-0*, *--null*
+	With *--list*, end each path with NUL, and escape nothing.
+
+*--json*
+	Print *path*, *device* (or null), *total*, *folders*, *devices* and *left_out*.
+	A folder has its name as *path*, or "." for the files that are in none. Like the
+	total it has *files*, *stored_bytes* (all copies) and *data_bytes*, which is the sum
+	of *one_copy_bytes*, *two_copies_bytes*, *three_copies_bytes* and *unreadable_bytes*;
+	also *lacking_bytes* of copies that were asked for, and *pending_bytes* that are not
+	written yet. A device has *device*, *name*, *state*, *size*, *files*, *bytes*,
+	*only_here_files*, *only_here_bytes* and *cached_bytes*.
 
 # PROTECT
 
@@ -886,7 +938,7 @@ Prints the labels and checkpoints of a volume that is not mounted; see
 In text, a backslash in a name is doubled, and \\xNN stands for each byte that is
 not UTF-8, or belongs to a control character or to one that hides or reorders
 text, such as U+202E. In the JSON of *frag*, *defrag*, *stripe*, *status*,
-*scrub* and *device*, a *path*
+*usage*, *scrub* and *device*, a *path*
 that is UTF-8 stands as it is. Any other is escaped in that way, and has
 *path_escaped* beside it.
 

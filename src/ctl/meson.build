@@ -13,4 +13,5 @@ sources += files(
   'rights.c',
   'session.c',
   'tuning.c',
+  'usage.c',
 )

@@ -128,6 +128,7 @@ json_t *ctl_describe_jobs(const struct fs *fs); /* those that are running */
 	X(links, ADMINISTRATOR, READS | TAKES_INODES)         \
 	X(status, ANYONE, READS)                              \
 	X(unsafe, ADMINISTRATOR, READS)                       \
+	X(usage, ANYONE, READS)                               \
 	X(single_copies, ANYONE, READS)                       \
 	X(reset_errors, ADMINISTRATOR, WRITES)                \
 	X(devices, ANYONE, READS)                             \

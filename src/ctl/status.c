@@ -6,6 +6,7 @@
 #include "pool/failure.h"
 #include "pool/mirrors.h"
 #include "repair/census.h"
+#include "repair/exposure.h"
 #include "repair/rebuilder.h"
 
 enum { INODES_PER_REPLY = 1024 };
@@ -104,6 +105,15 @@ static int reply_with_devices(struct ctl_call *call)
 	return result;
 }
 
+static void add_exposure(json_t *copies, struct exposure_totals totals)
+{
+	json_object_update_new(
+		copies,
+		totals.time ? json_pack("{s:I, s:I, s:I}", "data_bytes", bytes_of(totals.data_blocks), "one_copy_bytes",
+					bytes_of(totals.one_copy_blocks), "counted_at", (json_int_t)totals.time)
+			    : json_pack("{s:n, s:n, s:n}", "data_bytes", "one_copy_bytes", "counted_at"));
+}
+
 /* "recount" says whether to count unsafe files afresh; see enum recount. Without it they are if that is cheap. */
 int request_status(struct ctl_call *call)
 {
@@ -117,6 +127,7 @@ int request_status(struct ctl_call *call)
 		fs_finish_deletions(fs);
 	else
 		fs_blocks_being_deleted(fs);
+	struct exposure_totals exposure = exposure_get(fs, recount < 0);
 	struct census_totals totals =
 		census_get(fs, recount < 0 ? RECOUNT_IF_CHEAP : (recount ? RECOUNT_NOW : RECOUNT_NEVER));
 	reply_with_files(call, &totals);
@@ -134,6 +145,7 @@ int request_status(struct ctl_call *call)
 	ctl_reply(call, "{s:{s:I, s:I, s:b}}", "copies", "pending_files", (json_int_t)totals.lacking_files,
 		  "missing_bytes", bytes_of(totals.lacking_blocks), "working",
 		  rebuilder_is_busy(fs) || (exposed && fs->maintaining.owner));
+	add_exposure(json_object_get(call->reply, "copies"), exposure);
 	ctl_reply(call, "{s:o}", "jobs", ctl_describe_jobs(fs));
 	const struct inode *root = inode_cached(&fs->meta, ROOT_INODE);
 	ctl_reply(call, "{s:I}", "created", (json_int_t)(root ? MAX(root->record.btime.tv_sec, 0) : 0));

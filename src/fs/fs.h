@@ -62,6 +62,7 @@ struct fs {
 	struct writer writer;
 	struct health *health;
 	struct census *census;
+	struct exposure *exposure;
 	struct mutex renaming;	  /* over renames between directories; taken first */
 	struct mutex maintaining; /* over changes to the set of devices; taken first */
 	struct mutex making_room, retuning;

@@ -2,6 +2,7 @@
 
 #include "base/service.h"
 #include "pool/mirrors.h"
+#include "repair/exposure.h"
 
 /* RECOUNT_IF_CHEAP spends at most a twentieth of the time walking, unless a walk is shorter than `patience`. */
 enum { REST_FACTOR = 20 };
@@ -128,6 +129,7 @@ void census_start(struct fs *fs)
 
 void census_stop(struct fs *fs)
 {
+	exposure_stop(fs);
 	if (!fs->census)
 		return;
 	service_stop(&fs->census->service);

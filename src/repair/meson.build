@@ -1,6 +1,7 @@
 sources += files(
   'absentees.c',
   'census.c',
+  'exposure.c',
   'holdings.c',
   'leveller.c',
   'rebuild.c',
@@ -12,4 +13,5 @@ sources += files(
   'scrub_metadata.c',
   'scrub_retired.c',
   'surplus.c',
+  'tally.c',
 )

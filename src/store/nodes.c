@@ -104,6 +104,11 @@ static unsigned copy_to_read(const struct store *store)
 	return chosen;
 }
 
+struct queue *tree_read_queue(const struct store *store)
+{
+	return tree_copy_queue(store, copy_to_read(store));
+}
+
 bool tree_is_read_from_ssd(const struct store *store)
 {
 	return pool_is_ssd(store->pool, tree_copy_device(store, copy_to_read(store)));

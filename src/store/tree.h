@@ -39,6 +39,7 @@ struct tree {
 unsigned tree_copy_count(const struct store *store);
 unsigned tree_copy_device(const struct store *store, unsigned copy);
 struct queue *tree_copy_queue(const struct store *store, unsigned copy); /* NULL if there is none, or it is missing */
+struct queue *tree_read_queue(const struct store *store); /* that a node would be read from now; or NULL */
 bool tree_is_read_from_ssd(const struct store *store);
 /* Where that copy of the node lies; 0 if no zone has that number. */
 uint64_t tree_node_block(const struct store *store, uint32_t number, unsigned copy);

@@ -81,6 +81,7 @@ suites = [
   'text',
   'threads',
   'upkeep',
+  'usage',
   'verify',
   'writeback',
   'writing',

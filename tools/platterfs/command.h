@@ -57,6 +57,7 @@ extern const struct subcommand prefetch_command;
 extern const struct subcommand stat_command;
 extern const struct subcommand top_command;
 extern const struct subcommand tune_command;
+extern const struct subcommand usage_command;
 extern const struct subcommand label_command;
 extern const struct subcommand grow_command;
 extern const struct subcommand device_command;

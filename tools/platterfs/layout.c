@@ -1,6 +1,5 @@
 /* platterfs layout: shows and sets the policy of a file or directory. */
-#include "client.h"
-#include "command.h"
+#include "device.h"
 #include "output.h"
 
 #include "base/text.h"
@@ -9,7 +8,7 @@
 #include <fts.h>
 
 struct errand {
-	char **settings;
+	char **typed, **settings; /* the same, but with the number of a device that was named by its path */
 	int setting_count;
 	unsigned copies; /* that the settings may lower a directory to, or 0 */
 	bool recursive, json, names_paths;
@@ -164,12 +163,59 @@ static bool commit_later(struct errand *errand, struct client *client)
 	return done;
 }
 
+/* 0 if the settings cannot lower the copies, or are wrong. The daemon says what is wrong. */
+static unsigned copies_asked(const struct errand *errand)
+{
+	struct policy policy = {.more_copies = COPIES_MAX};
+	struct error unheard;
+	bool valid =
+		!layout_assign(&policy, (const char *const *)errand->settings, (size_t)errand->setting_count, &unheard);
+	return valid && policy.more_copies < COPIES_MAX - 1 ? policy_copies(&policy) : 0;
+}
+
+/* The device's path if the setting names it by one, or NULL. */
+static const char *device_path(const char *setting)
+{
+	const char *value = strchr(setting, '=');
+	const struct layout_setting *named = layout_setting_of(setting);
+	if (!value || !named || strcmp(named->name, "device") != 0)
+		return NULL;
+	struct policy policy = {0};
+	struct error unheard;
+	struct stat status;
+	bool is_plain = layout_assign(&policy, &setting, 1, &unheard) == 0;
+	return !is_plain && (strchr(value, '/') || stat(value + 1, &status) == 0) ? value + 1 : NULL;
+}
+
+/* Fills in `settings` for the client's volume. False after it has complained. */
+static bool number_devices(struct errand *errand, struct client *client)
+{
+	bool fine = true;
+	for (int index = 0; fine && index < errand->setting_count; index++) {
+		const char *path = device_path(errand->typed[index]);
+		json_t *devices = path ? devices_fetch(client) : NULL;
+		const json_t *device = devices ? device_find_working(devices, path) : NULL;
+		free(errand->settings[index]);
+		errand->settings[index] =
+			text_copy(device ? setting_print("device=%" PRIu64, field_number(device, "device")).text
+					 : errand->typed[index]);
+		fine = !path || device;
+		json_decref(devices);
+	}
+	return fine;
+}
+
 /* If the top fails, as for a bad setting, so would everything below it. */
 static bool serve_operand(struct errand *errand, char *path)
 {
 	struct client top;
 	if (!client_open(&top, path))
 		return false;
+	if (!number_devices(errand, &top)) {
+		client_close(&top);
+		return false;
+	}
+	errand->copies = copies_asked(errand);
 	bool directory = S_ISDIR(top.status.st_mode), fine = true;
 	json_array_clear(errand->lowered);
 	/* This comes first, since the daemon begins to pass the new number on at once. */
@@ -191,47 +237,65 @@ static bool serve_operand(struct errand *errand, char *path)
 	return fine && outcome != FAILED;
 }
 
-/* 0 if the settings cannot lower the copies, or are wrong. The daemon says what is wrong. */
-static unsigned copies_asked(const struct errand *errand)
-{
-	struct policy policy = {.more_copies = COPIES_MAX};
-	struct error unheard;
-	bool valid =
-		!layout_assign(&policy, (const char *const *)errand->settings, (size_t)errand->setting_count, &unheard);
-	return valid && policy.more_copies < COPIES_MAX - 1 ? policy_copies(&policy) : 0;
-}
-
-/* After the first, a word is a path if it exists and could not be a setting. */
-static bool is_path(const char *word)
+/*
+ * A word with "=" is a setting, even a misspelt one, unless it is an existing path that does not begin with a setting's
+ * name. So is such a name alone, for which the daemon says what values it takes.
+ */
+static bool is_setting(const char *word)
 {
 	struct stat status;
-	return (!strchr(word, '=') || strchr(word, '/')) && lstat(word, &status) == 0;
+	size_t name_length = strcspn(word, "=/");
+	if (word[name_length] == '/')
+		return false;
+	bool named = layout_setting_of(word), exists = lstat(word, &status) == 0;
+	return word[name_length] ? named || !exists : named && !exists;
+}
+
+static int serve_operands(struct errand *errand, const struct bytes *paths)
+{
+	bool fine = true;
+	errand->names_paths = errand->recursive || ARRAY_COUNT(char *, paths) > 1;
+	ARRAY_EACH (char *, path, paths)
+		fine &= serve_operand(errand, *path);
+	fine &= commit(errand);
+	if (errand->json && (errand->names_paths || fine))
+		print_json(json_incref(errand->names_paths ? errand->policies : json_array_get(errand->policies, 0)));
+	return fine ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int run_layout(const struct invocation *invocation)
 {
-	bool recursive = flag_given(invocation, "recursive"), fine = true;
-	int paths = 1;
-	while (paths < invocation->operand_count && is_path(invocation->operands[paths]))
-		paths++;
-	struct errand errand = {invocation->operands + paths,
-				invocation->operand_count - paths,
-				0,
-				recursive,
-				flag_given(invocation, "json"),
-				recursive || paths > 1,
-				json_array(),
-				json_array()};
-	errand.copies = copies_asked(&errand);
-	errand.changed.descriptor = -1;
-	for (char **path = invocation->operands; path < invocation->operands + paths; path++)
-		fine &= serve_operand(&errand, *path);
-	fine &= commit(&errand);
-	if (errand.json && (errand.names_paths || fine))
-		print_json(json_incref(errand.names_paths ? errand.policies : json_array_get(errand.policies, 0)));
+	size_t words = (size_t)invocation->operand_count;
+	struct bytes paths = {0};
+	struct errand errand = {.typed = allocate(words * sizeof(char *)),
+				.settings = allocate(words * sizeof(char *)),
+				.recursive = flag_given(invocation, "recursive"),
+				.json = flag_given(invocation, "json"),
+				.policies = json_array(),
+				.lowered = json_array(),
+				.changed.descriptor = -1};
+	for (char **word = invocation->operands; word < invocation->operands + words; word++) {
+		if (is_setting(*word))
+			errand.typed[errand.setting_count++] = *word;
+		else
+			bytes_append(&paths, word, sizeof(*word));
+	}
+	/* With no other path, a first word that exists is one, whatever it looks like. */
+	struct stat status;
+	if (!paths.length && lstat(errand.typed[0], &status) == 0) {
+		bytes_append(&paths, errand.typed, sizeof(char *));
+		memmove(errand.typed, errand.typed + 1, (size_t)--errand.setting_count * sizeof(char *));
+	}
+	int exit_status = paths.length ? serve_operands(&errand, &paths)
+				       : complain_of_usage(invocation, "layout needs a PATH that exists");
+	for (size_t index = 0; index < words; index++)
+		free(errand.settings[index]);
+	free(errand.settings);
+	free(errand.typed);
+	bytes_free(&paths);
 	json_decref(errand.policies);
 	json_decref(errand.lowered);
-	return fine ? EXIT_SUCCESS : EXIT_FAILURE;
+	return exit_status;
 }
 
 static void explain_layout(void)
@@ -239,7 +303,8 @@ static void explain_layout(void)
 	puts("\nSettings, also as the xattrs " LAYOUT_XATTR_PREFIX "NAME:");
 	for (const struct layout_setting *setting = layout_settings; setting->name; setting++)
 		print_setting_help(setting->name, setting->values, setting->help);
-	puts("\nA directory passes them on to new files. platterfs defrag moves existing data.\n"
+	puts("\nSettings may stand before or after the paths, and device= also takes a disk's path.\n"
+	     "A directory passes them on to new files. platterfs defrag moves existing data.\n"
 	     "A change of copies also reaches what exists, in the background; platterfs protect waits for that.");
 }
 

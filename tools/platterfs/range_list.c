@@ -121,6 +121,31 @@ static bool exists(struct range_list *list, const char *path)
 	return true;
 }
 
+/* Cuts the first field off, and leaves `*rest` NULL after the last. */
+static char *next_field(char **rest, char separator)
+{
+	char *field = *rest, *at = field;
+	for (bool quoted = false; *at && (quoted || *at != separator); at++)
+		quoted ^= *at == '"' && field[strspn(field, " ")] == '"';
+	*rest = *at ? at + 1 : NULL;
+	*at = 0;
+	return unquote(field);
+}
+
+/* A table that has been through floating point has 4096.0 or 1e+05. But 4.000 may be four thousand. */
+static int parse_size(char *field, uint64_t *bytes, struct error *error)
+{
+	char *point = strchr(field, '.'), *end;
+	double number = strtod(field, &end);
+	if (strcasestr(field, "e+") && !*end && number >= 0 && number < (double)WHOLE_FILE) {
+		*bytes = (uint64_t)number;
+		return 0;
+	}
+	if (point && (strcmp(point, ".0") == 0 || strcmp(point, ".00") == 0))
+		*point = 0;
+	return size_parse(field, bytes, error);
+}
+
 static bool is_number(const char *field)
 {
 	return field && isdigit((unsigned char)field[*field == '-']);
@@ -138,7 +163,7 @@ static int split_range(struct range_list *list, const char *line, char separator
 	int result = (is_number(offset) || is_number(length)) && (separator == '\t' || exists(list, path));
 	if (result && !offset)
 		result = error_set(error, -EINVAL, "a range needs an offset and a length");
-	if (result > 0 && (size_parse(offset, &range->offset, error) || size_parse(length, &range->bytes, error)))
+	if (result > 0 && (parse_size(offset, &range->offset, error) || parse_size(length, &range->bytes, error)))
 		result = -EINVAL;
 	if (result > 0)
 		range->path = text_copy(path);
@@ -146,21 +171,86 @@ static int split_range(struct range_list *list, const char *line, char separator
 	return result;
 }
 
-/* A heading is passed over, but one that shows the columns to mean something else must not be. */
+/* Lists with a heading */
+
+static bool find_columns(struct range_list *list, const char *line, char separator)
+{
+	static const char *const names[COLUMN_KINDS] = {
+		"path|file|name|filename|filepath|file_name|file_path|file name", "offset|start|position",
+		"length|len|size|bytes", "end|stop"};
+	char *text = text_copy(line), *rest = text;
+	unsigned count = 0;
+	trim(text, SEPARATORS);
+	memset(list->columns, 0, sizeof(list->columns));
+	while (rest) {
+		const char *field = next_field(&rest, separator);
+		count += *field || separator != ' ';
+		for (unsigned kind = 0; kind < COLUMN_KINDS; kind++)
+			if (!list->columns[kind] && choice_parse(names[kind], field) >= 0)
+				list->columns[kind] = count;
+	}
+	free(text);
+	/* Between spaces only the usual columns can be told apart, as they are without a heading. */
+	const unsigned *at = list->columns;
+	bool usual = count == 3 && at[COLUMN_PATH] == 1 && at[COLUMN_OFFSET] == 2 && at[COLUMN_LENGTH] == 3;
+	if (separator == ' ')
+		return usual || (count == 1 && at[COLUMN_PATH]);
+	list->separator = separator;
+	list->column_count = count > 1 && at[COLUMN_PATH] ? count : 0;
+	return list->column_count;
+}
+
+/* Any other line at the top is a title, unless it shows that the columns mean something that we would misread. */
 static enum list_event take_heading(struct range_list *list, char *line, struct error *error)
 {
-	list->heading = list->heading ? list->heading : text_copy(line);
-	const char *last = line + strlen(line);
-	while (last > line && !strchr(SEPARATORS, last[-1]))
-		last--;
-	char *field = text_copy(last);
-	bool is_end = last > line && choice_parse("end|stop|last|offset|start", unquote(field)) >= 0;
-	free(field);
-	if (is_end)
+	bool known = false;
+	for (const char *separator = SEPARATORS; *separator && !known; separator++)
+		known = find_columns(list, line, *separator);
+	const unsigned *at = list->columns;
+	if (list->column_count ? at[COLUMN_OFFSET] && !at[COLUMN_LENGTH] && !at[COLUMN_END]
+			       : !known && at[COLUMN_PATH] && at[COLUMN_OFFSET]) {
 		error_set(error, -EINVAL, "line %" PRIu64 " of the list: the columns must be path, offset and length",
 			  list->line);
-	return is_end ? LIST_BROKEN : LIST_PAUSE;
+		return LIST_BROKEN;
+	}
+	if (!known && !list->heading)
+		list->heading = text_copy(line);
+	list->has_begun = known;
+	return LIST_PAUSE;
 }
+
+static enum list_event parse_row(struct range_list *list, char *line, struct listed_range *range, struct error *error)
+{
+	char *fields[COLUMN_KINDS] = {0}, *rest = trim(line, SEPARATORS);
+	unsigned count = 0;
+	if (!*rest || *rest == '#')
+		return LIST_PAUSE;
+	for (rest = line; rest;) {
+		char *field = next_field(&rest, list->separator);
+		count++;
+		for (unsigned kind = 0; kind < COLUMN_KINDS; kind++)
+			fields[kind] = list->columns[kind] == count ? field : fields[kind];
+	}
+	uint64_t numbers[COLUMN_KINDS] = {[COLUMN_LENGTH] = WHOLE_FILE};
+	int result = count > list->column_count ? error_set(error, -EINVAL, "there are more fields than headings") : 0;
+	for (unsigned kind = 0; kind < COLUMN_KINDS && !result; kind++) {
+		if (list->columns[kind] && (!fields[kind] || !*fields[kind]))
+			result = error_set(error, -EINVAL, "field %u is empty", list->columns[kind]);
+		else if (list->columns[kind] && kind != COLUMN_PATH)
+			result = parse_size(fields[kind], &numbers[kind], error);
+	}
+	bool by_end = fields[COLUMN_END] && !fields[COLUMN_LENGTH];
+	if (!result && by_end && numbers[COLUMN_END] < numbers[COLUMN_OFFSET])
+		result = error_set(error, -EINVAL, "the range ends before it starts");
+	if (result)
+		return LIST_BAD;
+	*range = (struct listed_range){text_copy(fields[COLUMN_PATH]), numbers[COLUMN_OFFSET],
+				       by_end ? numbers[COLUMN_END] - numbers[COLUMN_OFFSET] : numbers[COLUMN_LENGTH],
+				       list->line};
+	return LIST_RANGE;
+}
+
+/* Lists without one */
 
 /* LIST_PAUSE: the line names nothing. */
 static enum list_event parse(struct range_list *list, char *line, struct listed_range *range, struct error *error)
@@ -206,7 +296,7 @@ enum list_event range_list_next(struct range_list *list, struct listed_range *ra
 		}
 		if (list->line == 1 && strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
 			line += strlen(BYTE_ORDER_MARK);
-		event = parse(list, line, range, error);
+		event = (list->column_count ? parse_row : parse)(list, line, range, error);
 		list->has_begun |= event != LIST_PAUSE;
 		if (event != LIST_PAUSE)
 			return event;

@@ -1,6 +1,6 @@
 /*
  * A list of files and ranges on standard input. Each line is PATH, or PATH OFFSET LENGTH with tabs, commas, semicolons,
- * bars or spaces between them. It is read as it comes, so it may be endless.
+ * bars or spaces between them. A heading may name the columns instead. It is read as it comes, so it may be endless.
  */
 #pragma once
 
@@ -14,6 +14,8 @@ struct listed_range {
 	uint64_t line; /* from 1; 0 for a file that was not in a list */
 };
 
+enum list_column { COLUMN_PATH, COLUMN_OFFSET, COLUMN_LENGTH, COLUMN_END, COLUMN_KINDS };
+
 /* Set `null` and zero the rest. */
 struct range_list {
 	bool null; /* names end with NUL, and are taken as they are */
@@ -21,11 +23,13 @@ struct range_list {
 	size_t taken; /* of the buffer */
 	uint64_t line;
 	bool ended;
-	bool after_return; /* the last line ended with CR, so an LF ends none */
-	bool has_begun;	   /* a line has named a file, so no more headings can come */
-	char *heading;	   /* the first line that was taken for one */
-	char *checked;	   /* the last path that was found to exist */
-	char separator;	   /* of the last range */
+	bool after_return;		/* the last line ended with CR, so an LF ends none */
+	bool has_begun;			/* a line has named a file, so no more headings can come */
+	char *heading;			/* the first line that was taken for one */
+	char *checked;			/* the last path that was found to exist */
+	char separator;			/* of the heading's columns, or else of the last range */
+	unsigned column_count;		/* 0 if no heading has named them */
+	unsigned columns[COLUMN_KINDS]; /* from 1; 0 if there is no such column */
 };
 
 enum list_event {

@@ -10,7 +10,7 @@
 #include <sys/statvfs.h>
 #include <time.h>
 
-enum { FILES_SHOWN = 8 };
+enum { FILES_SHOWN = 8, STALE_SECONDS = 60 };
 
 static void print_time(uint64_t seconds)
 {
@@ -83,9 +83,31 @@ static void print_jobs(const json_t *status)
 	}
 }
 
+/* 0% and 100% are never rounded to. */
+static void print_one_copy(const json_t *copies)
+{
+	if (!field_given(copies, "counted_at")) {
+		puts("One copy only: not counted yet; 'platterfs usage MOUNT' tells now");
+		return;
+	}
+	uint64_t one = field_number(copies, "one_copy_bytes"), all = field_number(copies, "data_bytes");
+	double percent = one ? 100.0 * (double)one / (double)all : 0;
+	if (one && one < all && (percent < 1 || percent > 99))
+		printf("One copy only: %s", percent < 1 ? "under 1%" : "over 99%");
+	else
+		printf("One copy only: %.0f%%", percent);
+	printf(" of the data, %s of %s", size_rounded(one).text, size_rounded(all).text);
+	if (field_number(copies, "counted_at") + STALE_SECONDS < (uint64_t)time(NULL)) {
+		printf(", as of ");
+		print_time(field_number(copies, "counted_at"));
+	}
+	putchar('\n');
+}
+
 static void print_copies(const json_t *status)
 {
 	const json_t *copies = field_object(status, "copies");
+	print_one_copy(copies);
 	uint64_t files = field_number(copies, "pending_files");
 	if (field_number(copies, "missing_bytes"))
 		printf("Not yet protected: %s of copies, for %" PRIu64 " file%s\n",

@@ -1,0 +1,58 @@
+#include "repair/tally.h"
+
+#include "pool/mirrors.h"
+
+/* A bit for each device that has any of the file, and for each that has the only copy of some. */
+struct presence {
+	uint64_t any, sole;
+};
+
+static void add_range(const struct pool *pool, const struct inode *inode, const struct copies *copies,
+		      struct tally *tally, struct presence *presence)
+{
+	struct safety safety = safety_of_range(pool, inode, copies);
+	uint64_t blocks = copies->end - copies->first;
+	unsigned online = copies_online(copies, pool);
+	/* Preallocated blocks on a disk that is away: nothing is missing, and nothing is there. */
+	if (!online && !safety.unreadable_blocks)
+		return;
+	/* A cached copy is no redundancy, but while it is the last, the data can be read. */
+	unsigned disks = online ? CLAMP(MIN(safety.disks, pool_mirrored_disks(pool)), 1, COPIES_MAX) : 0;
+	tally->by_copies[disks] += blocks;
+	tally->lacking += safety.lacking_blocks;
+	EACH_COPY (copy, copies->maps) {
+		unsigned device = address_device(copies->extents[copy].start);
+		struct device_tally *there = &tally->devices[device];
+		if (copy == CACHED_COPY) {
+			there->cached += blocks;
+			continue;
+		}
+		bool sole = !online || !safety.disks || (safety.disks == 1 && online >> copy & 1);
+		there->blocks += blocks;
+		there->sole_blocks += sole ? blocks : 0;
+		presence->any |= UINT64_C(1) << device;
+		presence->sole |= (uint64_t)sole << device;
+	}
+}
+
+int tally_add_file(struct fs *fs, const struct inode *inode, unsigned device, struct tally *tally)
+{
+	struct presence presence = {0};
+	struct copies copies;
+	uint64_t wanted = device == ANY_DEVICE ? UINT64_MAX : UINT64_C(1) << device;
+	for (uint64_t next = 0; next < END_OF_FILE; next = copies.end) {
+		int result = copies_find(&fs->meta, inode, next, END_OF_FILE, &copies);
+		if (result)
+			return result;
+		if (copies_devices(&copies, device == ANY_DEVICE ? ALL_MAPS : copies_durable(&copies)) & wanted)
+			add_range(fs->pool, inode, &copies, tally, &presence);
+	}
+	for (uint64_t left = presence.any; left; left &= left - 1) {
+		unsigned there = (unsigned)__builtin_ctzll(left);
+		tally->devices[there].files++;
+		tally->devices[there].sole_files += presence.sole >> there & 1;
+	}
+	tally->files += device == ANY_DEVICE || presence.any;
+	tally->pending += device == ANY_DEVICE ? writeback_delayed_blocks(inode) : 0;
+	return 0;
+}
