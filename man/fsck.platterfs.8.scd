@@ -6,7 +6,7 @@ fsck.platterfs - check and repair a platterfs volume
 
 # SYNOPSIS
 
-*fsck.platterfs* [*-n* | *-p* | *-y*] [*-f*] [*--degraded*] [*--memory* _size_] _device_...
+*fsck.platterfs* [*-n* | *-p* | *-y*] [*-f*] [*--degraded*] [*--take-back*] [*--memory* _size_] _device_...
 
 # DESCRIPTION
 
@@ -18,7 +18,8 @@ daemon that is still finishing after *umount*(8).
 A power cut needs no *fsck.platterfs*: the next mount recovers. What a cut
 leaves, such as a log to replay or a half-deleted file, is not reported.
 
-It does not read file data; *platterfs scrub* does, while the volume is mounted.
+It reads file data only on a disk that was overwritten; see *ACCIDENTS*.
+*platterfs scrub* reads all of it, while the volume is mounted.
 
 Nothing is written unless a problem is found. The repairs to the tree become
 durable together, or in steps if they change much of a large tree. A repair that
@@ -52,6 +53,10 @@ once before it repairs.
 	away, as after a *degraded* mount. A missing member may hold the only good copy
 	of what is damaged, so repair without it only if it is gone for good.
 
+*--take-back*
+	Check a disk although it has the signature of another filesystem or a partition
+	table. A repair destroys that. It does not go with *-p*.
+
 *--memory* _size_
 	Use about so much memory: at least 1M, and 1G by default. See *MEMORY*.
 
@@ -60,6 +65,39 @@ once before it repairs.
 
 *-V*, *--version*
 	Show the version.
+
+# ACCIDENTS
+
+A disk that was wiped or overwritten is not searched for, and does not mount. Name
+it to *fsck.platterfs*, which looks for the copies of its label and checkpoint: at
+its end, and at 128 MiB, 800 MiB, 23 GiB and 601 GiB. The copy of the checkpoint is
+always the current one.
+
+*wipefs*(8) erased its signature
+	*-y* restores that, and nothing is lost.
+
+*dd*(1) wrote over its start, its end or both
+	With up to 100 MiB gone at each end, only the file data that lay there is lost.
+	The metadata survives that at one end of a disk of 140 MiB, and at both
+	ends of one of 256 MiB.
+
+Another filesystem or a partition table was made on it
+	Do not mount that, and give *-y --take-back*. Nothing is left if the other
+	program discarded the device, as most do with an SSD or an image file.
+
+It was rescued to a larger disk, and its first block was not
+	*-y* takes the copy for the disk. Afterwards *platterfs grow* uses the rest.
+	Rescue to a disk that holds no platterfs, or its old blocks show through the gaps.
+
+If the start was overwritten, *fsck.platterfs* reads all file data on that disk, which
+takes as long as a scrub. If only the end was, it reads back from there until a
+gigabyte is sound. What was hit is rewritten from another copy where there is one.
+The other files are named, and *platterfs status* lists them; the parts that were hit
+give EIO. After a crash, the changes that were only in a lone disk's log may be gone too.
+
+A label of an earlier volume or of an image in a file is not taken, and
+*platterfs device remove* erases all copies. If the traces of two volumes cannot be
+told apart, both are named: give the later one as *UUID=*_uuid_ before the device.
 
 # MEMORY
 
@@ -153,6 +191,16 @@ lines: they say which files lost something.
 *region*
 	A region's counts are wrong: correct them.
 
+*data-copy*
+	One copy of its data was overwritten: rewrite it from another.
+
+*data-hit*
+	Its data was overwritten: list the file as damaged.
+
+*data-unchecked*
+	Data with no checksum may have been overwritten: leave it.
+	A file is named only if such blocks read as zeros.
+
 *sums*
 	It has checksums for blocks that hold no data: remove them.
 
@@ -173,6 +221,12 @@ lines: they say which files lost something.
 	agree on.
 
 ## Repaired only by -y
+
+*wiped*
+	A disk's signature was erased: restore it.
+
+*overwritten*
+	The start of a disk was overwritten: take the disk back.
 
 *log*
 	The log is damaged: drop the rest of it.
@@ -266,11 +320,11 @@ syncs come back, and may give EIO.
 
 # LIMITS
 
-A volume cannot be repaired without one checkpoint slot, and one label of each
-device. The copy of a label is looked for in the device's last block, so it is
-not found on a partition that was enlarged and not yet given to *platterfs
-grow*. A label is not restored on a device that holds another filesystem's
-signature.
+A volume cannot be repaired without one copy of its checkpoint, and one label of each
+device. A disk of up to 128 MiB has copies only at its ends. So has a disk from an
+older release, until a writable mount has made room for the others; one that would lie in the
+tree or in a file with *never_defragment* is done without. *platterfs dump* shows
+them as *backup*.
 
 Wrong bytes in every copy of the last log frame look like a write that the power
 cut tore, and are not reported. Blocks that hold nothing are not tested.

@@ -38,9 +38,10 @@ give, as on a busy host; *platterfs tune --calibrate* measures again.
 
 Old data on a hard disk is not erased, but no file of the new volume can show it.
 
-*blkid*(8) does not know platterfs. Other formatting programs and installers
-therefore take the device for empty and do not warn, and *mount*(8) and *fsck*(8)
-need *-t platterfs* or a line in _/etc/fstab_.
+*blkid*(8) does not know platterfs, so each device poses as an external ext journal,
+of the type *jbd*. Other formatting programs therefore ask or refuse, and *wipefs*(8)
+can erase it; *fsck.platterfs*(8) undoes both. *mount*(8) and *fsck*(8) need
+*-t platterfs* or a line in _/etc/fstab_.
 
 *mkfs -t platterfs* runs this program.
 

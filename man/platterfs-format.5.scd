@@ -38,7 +38,7 @@ missing from a value's end, and are zero then.
 |  16 + 2 × slot_blocks
 :  the log
 |  16 + 2 × slot_blocks + log_blocks
-:  metadata zones and file data
+:  metadata zones, file data and backup areas
 |  blocks - 1
 :  a copy of the label
 
@@ -97,6 +97,14 @@ them. A lone mirror may have each zone twice; the second is its *duplicate*.
 :  16 bytes
 :  zero, or a new UUID by which the volume is known; all other records keep the first
 
+Bytes 1024 to 1535 pose as the superblock of an external ext journal, so that
+*libblkid* finds a signature. At these offsets within them lie: 56, the u16 0xef53; 96, the
+u32 8; 104, the UUID that users see; 120, the name if it has at most 16 bytes; 504,
+the hash of what comes before. A label is valid too if its hash fails only
+because these bytes are all zero, or those of another label: a power cut tore it.
+If they are neither zero nor have those two numbers, the device was wiped, and
+only *fsck.platterfs*(8) may use a copy of the label.
+
 The rest is zero. No features are defined. A program must not read a
 volume with an unknown incompatible feature, write one with an unknown read-only
 compatible feature, or repair one with any unknown feature. The three sizes are
@@ -105,6 +113,22 @@ the same on all members.
 A device is a member only if the checkpoint has an active record with its number
 and UUID. Its label may give more blocks than that record, after a power cut
 while it grew; the record says which blocks may be used.
+
+## Backup areas
+
+A backup area is 128 blocks. The areas 0 to 3 start at the blocks 32640, 204816,
+6029184 and 157548416. A member has those that its record lists. They lie behind
+the log and before the last block, and but for area 0 in the device's first half.
+
+The first block of an area is the first 504 bytes of the label with the magic
+"PLATBACK", the u32 number of the area, a u32 with a bit for each area that the
+member had when this was written, and zeros. Its hash is made as a label's is. On
+a mirror the checkpoint follows, or a block of zeros if that does not fit.
+
+If the first label is gone, a copy counts only in the area that it names, or in the
+last of the blocks that it gives. It does not count if that last block, an area that
+it lists or the first stamp is another member's. A checkpoint counts only in an area that its
+record of this member lists.
 
 ## Stamp
 
@@ -261,6 +285,9 @@ Its index is its device number. A *text* is a u8 length and so many bytes.
 |  99
 :  2 × text
 :  its last path, of up to 127 bytes, and serial number, of up to 63
+|  after those
+:  u8
+:  optional: a bit for each backup area that it has
 
 The drive's figures are all zero if they are not known. A *bad range* is an
 address and a u32 count of blocks that are not to be used. A zone record is:
@@ -738,8 +765,8 @@ Each extent has an *owner* item, which finds it by address.
 :  u8
 :  optional: the map, if it is not 0
 
-A block after the log is free unless it is a device's last, or belongs to a zone
-or an owner. No block belongs to two. A *region* item may be absent if no owner
+A block after the log is free unless it is a device's last, or belongs to a zone,
+a backup area or an owner. No block belongs to two. A *region* item may be absent if no owner
 lies in it.
 
 |[ *Offset*
@@ -1028,9 +1055,9 @@ may be lost, reordered or torn. A writer keeps this order:
 - A checkpoint writes its nodes to unused places, and stamps the mirrors and
   every member that was written to (one that sleeps may wait for a later
   checkpoint, at the latest a clean one); flushes; writes slot 0 of the mirrors;
-  flushes; writes slot 1; and flushes. Only then are the old nodes and frames
+  flushes; writes slot 1 and the backup areas; and flushes. Only then are the old nodes and frames
   free.
-- Before anything else, it flushes, brings every slot level with the current
+- Before anything else, it flushes, brings every slot and backup area level with the current
   checkpoint, and writes one that is not clean and has a new random seed and a new
   era. Only then do stamps get that era: in a pool at once, on every member.
 - No frame or new node is put on a bad range of any mirror. After a frame that
@@ -1039,6 +1066,9 @@ may be lost, reordered or torn. A writer keeps this order:
   blocks are free only after one that does not.
 - A device that joins or grows gets its labels, the last block first, before the
   checkpoint that records it. One that leaves loses them after that checkpoint.
+- A backup area gets its label, and zeros in its second block, before the
+  checkpoint that lists it. The checkpoints in the areas are erased before those
+  in the slots are erased or set to generation 1.
 - A new mirror is a member already, and gets a copy of every node in use before
   the checkpoint that names it. A change of mirrors starts a new random seed, and
   no frame is written during it. The old mirror's zones are free only after it.
@@ -1059,6 +1089,7 @@ Version 2 differs in this:
 
 - Its labels say 2, and its checkpoint has the magic "PFC2".
 - It has no summaries, no lineages and no new UUID.
+- It has no backup areas, and no ext superblock in its labels.
 - It has no bitmap nodes and no count of them, and at most 4096 zones.
 
 Version 1 differs from version 2 in this:

@@ -16,7 +16,7 @@ enum mode { MODE_ASK, MODE_LOOK = 'n', MODE_PREEN = 'p', MODE_REPAIR = 'y' };
 
 struct job {
 	enum mode mode;
-	bool force, degraded;
+	bool force, degraded, take_back;
 	bool only_looks; /* although the mode is MODE_PREEN */
 	uint64_t memory_bytes;
 	const char *const *paths;
@@ -24,7 +24,7 @@ struct job {
 };
 
 static const char help[] =
-	"Usage: fsck.platterfs [-n | -p | -y] [-f] [--degraded] [--memory SIZE] DEVICE...\n"
+	"Usage: fsck.platterfs [-n | -p | -y] [-f] [--degraded] [--take-back] [--memory SIZE] DEVICE...\n"
 	"Check a platterfs volume, and repair it. Name any of its devices, LABEL=NAME or UUID=UUID.\n"
 	"With none of -n, -p and -y it checks, and on a terminal asks before it repairs.\n"
 	"\n"
@@ -36,6 +36,8 @@ static const char help[] =
 	"  -f, --force    with -p, check a clean volume too\n"
 	"      --degraded\n"
 	"                 check although members are missing\n"
+	"      --take-back\n"
+	"                 also if another filesystem was made over a disk; a repair destroys that\n"
 	"      --memory SIZE\n"
 	"                 use about so much memory (1G); the rest goes to $TMPDIR or /var/tmp\n"
 	"  -h, --help     show this help\n"
@@ -48,15 +50,27 @@ static void print_problem(void *context, const char *name, const char *line)
 	printf("[%s] %s\n", name, line);
 }
 
+/* Restoring a label from its copy destroys whatever was made on the device since. */
+static int check_not_reused(struct disk *disk, struct error *error)
+{
+	struct error found;
+	int status = file_disk_check_reused(disk, &found);
+	return status ? error_set(error, status,
+				  "%.350s; if that was made over a platterfs disk by mistake, and you need nothing on "
+				  "it, give --take-back",
+				  found.text)
+		      : 0;
+}
+
 static int run_check(const struct job *job, struct check_result *result, struct error *error)
 {
-	const struct check_settings settings = {.repair = (job->mode == MODE_PREEN && !job->only_looks) ||
-							  job->mode == MODE_REPAIR,
-						.trust_clean = job->mode == MODE_PREEN && !job->force,
-						.safe_only = job->mode == MODE_PREEN,
-						.degraded = job->degraded,
-						.memory_bytes = job->memory_bytes,
-						.report = print_problem};
+	struct check_settings settings = {.repair = (job->mode == MODE_PREEN && !job->only_looks) ||
+						    job->mode == MODE_REPAIR,
+					  .trust_clean = job->mode == MODE_PREEN && !job->force,
+					  .safe_only = job->mode == MODE_PREEN,
+					  .degraded = job->degraded,
+					  .memory_bytes = job->memory_bytes,
+					  .report = print_problem};
 	struct runtime *runtime = runtime_create();
 	struct disk *disks[DEVICES_MAX];
 	struct member_paths found;
@@ -69,11 +83,14 @@ static int run_check(const struct job *job, struct check_result *result, struct 
 		status = file_disks_open(runtime, found.paths, found.count,
 					 settings.repair ? FILE_READ_WRITE : FILE_READ_ONLY, disks, error);
 	if (!status) {
-		/* Restoring a label from its copy would destroy whatever was made on the device since. */
-		for (unsigned index = 0; index < found.count && !status; index++)
-			status = file_disk_check_reused(disks[index], error);
+		for (unsigned index = 0; index < found.count && !status && !job->take_back; index++)
+			status = check_not_reused(disks[index], error);
+		settings.uuid = found.has_uuid ? found.uuid : NULL;
 		runtime->lock(runtime);
 		status = status ? status : check_volume(runtime, disks, found.count, &settings, result, error);
+		for (unsigned index = 0;
+		     index < found.count && !status && job->take_back && settings.repair && result->found; index++)
+			status = file_disk_erase_foreign(disks[index], error);
 		disks_close(disks, found.count);
 		runtime->unlock(runtime);
 	}
@@ -86,6 +103,10 @@ static const char *advice(const struct check_result *result)
 {
 	if (!result->needs_consent)
 		return "run fsck.platterfs -y to repair; that loses nothing";
+	if (result->unmountable && !result->incomplete)
+		return "the volume mounts only after a repair, which cannot be undone.\nIf a disk is failing, first "
+		       "copy "
+		       "it with ddrescue; then run fsck.platterfs again with -y";
 	if (result->incomplete)
 		return "a missing disk may hold a good copy of what is damaged, and a repair without it gives that up "
 		       "for good.\nConnect it and check again. Only if it is gone for good, copy what you need from a "
@@ -159,15 +180,12 @@ static int parse_memory(const char *text, uint64_t *bytes)
 
 int main(int count, char **words)
 {
-	static const struct option options[] = {{"no", no_argument, NULL, 'n'},
-						{"preen", no_argument, NULL, 'p'},
-						{"yes", no_argument, NULL, 'y'},
-						{"force", no_argument, NULL, 'f'},
-						{"degraded", no_argument, NULL, 'D'},
-						{"help", no_argument, NULL, 'h'},
-						{"version", no_argument, NULL, 'V'},
-						{"memory", required_argument, NULL, 'M'},
-						{0}};
+	static const struct option options[] = {
+		{"no", no_argument, NULL, 'n'},		  {"preen", no_argument, NULL, 'p'},
+		{"yes", no_argument, NULL, 'y'},	  {"force", no_argument, NULL, 'f'},
+		{"degraded", no_argument, NULL, 'D'},	  {"take-back", no_argument, NULL, 'T'},
+		{"help", no_argument, NULL, 'h'},	  {"version", no_argument, NULL, 'V'},
+		{"memory", required_argument, NULL, 'M'}, {0}};
 	struct job job = {0};
 	for (int letter; (letter = getopt_long(count, words, ":npayfhV", options, NULL)) != -1;) {
 		enum mode mode = letter == 'a' ? MODE_PREEN : (enum mode)letter;
@@ -184,12 +202,16 @@ int main(int count, char **words)
 			job.force = true;
 		} else if (letter == 'D') {
 			job.degraded = true;
+		} else if (letter == 'T') {
+			job.take_back = true;
 		} else if (job.mode && job.mode != mode) {
 			return refuse("give only one of -n, -p and -y");
 		} else {
 			job.mode = mode;
 		}
 	}
+	if (job.take_back && job.mode == MODE_PREEN)
+		return refuse("--take-back needs consent, so it does not go with -p");
 	job.paths = (const char *const *)words + optind;
 	job.count = (unsigned)(count - optind);
 	if (!job.count || job.count > DEVICES_MAX)

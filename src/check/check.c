@@ -8,9 +8,9 @@ enum { NODE_CACHE_SHARE = 2, SPILL_CACHE_SHARE = 1, TABLE_SHARE = 5 };
 static const uint64_t batch_bytes_max = 8 * MIB;
 
 static void (*const tree_passes[])(struct checker *) = {
-	check_nodes,  check_items,	 check_lost_extents, check_inodes,   check_copies,
-	check_space,  check_lost_data,	 check_files,	     check_sums,     check_xattrs,
-	check_groups, check_directories, check_counts,	     check_policies, check_backlog,
+	check_nodes,	 check_items,	 check_lost_extents, check_inodes,	check_copies, check_space,
+	check_lost_data, check_files,	 check_sums,	     check_xattrs,	check_groups, check_directories,
+	check_counts,	 check_policies, check_backlog,	     check_overwritten,
 };
 
 static int write_patch(struct store *store, const struct patch *patch)
@@ -94,6 +94,10 @@ static int examine(struct checker *checker, const struct check_settings *setting
 		return error_set(error, -EPROTONOSUPPORT, "%s has unknown features; it needs a newer fsck.platterfs",
 				 name);
 	check_members(checker);
+	/* Without consent nothing is repaired, so it is no use reading whole disks. */
+	if (settings->safe_only)
+		checker->overwritten = 0;
+	result->unmountable = checker->unmountable;
 	result->was_clean = store->was_clean;
 	result->skipped = settings->trust_clean && store->was_clean && !checker->findings.changes;
 	for (size_t pass = 0; pass < COUNT_OF(tree_passes) && !result->skipped && !checker_failed(checker); pass++)
@@ -161,6 +165,7 @@ int check_volume(struct runtime *runtime, struct disk **disks, unsigned count, c
 	const struct store_settings store_settings = {.read_only = !settings->repair,
 						      .degraded = settings->degraded,
 						      .forgiving = true,
+						      .uuid = settings->uuid,
 						      .borrows_disks = true,
 						      .node_cache_bytes = NODE_CACHE_SHARE * eighth_bytes};
 	struct checker *checker = checker_create(settings->scratch, eighth_bytes);

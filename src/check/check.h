@@ -14,6 +14,7 @@ struct check_settings {
 	bool trust_clean;      /* look only at labels, stamps and slots, unless they or the last mount show damage */
 	bool safe_only;	       /* repair only if that loses nothing */
 	bool degraded;	       /* members may be missing */
+	const uint8_t *uuid;   /* NULL, or the volume that is meant if a disk holds traces of several */
 	uint64_t memory_bytes; /* for its caches and tables; 0: CHECK_MEMORY_DEFAULT */
 	const char *scratch;   /* the directory for what does not fit in that; NULL: $TMPDIR, or else /var/tmp */
 	/* One line for each problem; may be NULL. `name` is that of its row in problems.h. */
@@ -24,6 +25,7 @@ struct check_settings {
 struct check_result {
 	uint64_t found, left; /* the problems found, and those of them that were not repaired */
 	bool needs_consent;   /* some repair may lose or move something */
+	bool unmountable;     /* not even read-only, until it is repaired */
 	bool incomplete;      /* a member is missing */
 	bool skipped;	      /* by `trust_clean` */
 	bool was_clean;	      /* the last mount ended in order */

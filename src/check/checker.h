@@ -18,6 +18,7 @@
 #include "store/repairs.h"
 #include "store/store.h"
 
+#include <limits.h>
 #include <sys/stat.h>
 
 /* Numbers from here on count as damage. No volume lives long enough to reach them, and they are far from overflow. */
@@ -44,6 +45,10 @@ struct checker {
 	struct table removed; /* the keys of invalid items that were removed */
 	struct item scratch;  /* for a lookup whose item is used at once, or not at all */
 
+	/* The members that something was written over: anywhere, for all that is known, or only at their ends. */
+	uint64_t overwritten, ends_overwritten;
+	bool unmountable;
+
 	struct volume_record volume;
 	bool volume_lost;
 	uint64_t highest_id;
@@ -69,6 +74,8 @@ static inline bool checker_failed(const struct checker *checker)
 /* problems.c. found() notes a problem of `inode`, or of none if that is 0. Paths are looked up after the last pass. */
 
 void found(struct checker *checker, enum problem problem, uint64_t inode, const char *format, ...) PRINTF_LIKE(4);
+/* Builds the path backwards from the end of `buffer`. NULL if there is none, or it is too long. */
+const char *path_of(struct checker *checker, uint64_t number, char buffer[PATH_MAX]);
 void findings_report(struct checker *checker, const struct check_settings *settings, bool repaired,
 		     struct check_result *result);
 
@@ -195,6 +202,7 @@ void check_directories(struct checker *checker);
 void check_counts(struct checker *checker);
 void check_policies(struct checker *checker);
 void check_backlog(struct checker *checker);
+void check_overwritten(struct checker *checker);
 
 /* lost.c: call when a repair takes an extent from a file. Blocks that no other copy has must then not read as zeros. */
 void extent_dropped(struct checker *checker, uint64_t inode, const struct extent *extent);

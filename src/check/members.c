@@ -4,6 +4,7 @@
  */
 #include "check/checker.h"
 #include "format/codec.h"
+#include "pool/backups.h"
 #include "pool/blame.h"
 #include "pool/labels.h"
 #include "pool/slots.h"
@@ -16,21 +17,61 @@ static void overwrite(struct checker *checker, unsigned device, uint64_t block, 
 	bytes_append(&checker->patches, &patch, sizeof(patch));
 }
 
+/*
+ * A disk that starts with no label at all may have been wiped on purpose. But if its stamps are there and it ends with
+ * its label, one stray write is the likelier cause.
+ */
+static enum problem judge_start(struct checker *checker, unsigned device, const struct label *label)
+{
+	struct queue *queue = pool_queue(checker->store.pool, device);
+	uint8_t *block = allocate_aligned(BLOCK_BYTES);
+	bool read = !queue_transfer(queue, QUEUE_SHORT, DISK_READ, 0, 1, block);
+	bool wiped = read && label_is_wiped(block),
+	     gone = read && label_decode(&(struct label){0}, block) == -EMEDIUMTYPE;
+	free(block);
+	unsigned stamps;
+	stamps_read(queue, label, &stamps);
+	checker->unmountable |= gone;
+	if (gone && (!stamps || (!wiped && !label_is_at(queue, queue->disk->blocks - 1, label)))) {
+		checker->overwritten |= UINT64_C(1) << device;
+		return PROBLEM_OVERWRITTEN;
+	}
+	return wiped ? PROBLEM_WIPED : PROBLEM_LABEL;
+}
+
+static void check_end_labels(struct checker *checker, unsigned device, const struct label *label)
+{
+	const struct pool *pool = checker->store.pool;
+	const uint64_t places[] = {label->blocks - 1, 0};
+	for (size_t copy = 0; copy < COUNT_OF(places); copy++) {
+		struct queue *queue = pool_queue(pool, device);
+		if (!pool_good_blocks(pool, device, places[copy], 1) || label_is_at(queue, places[copy], label))
+			continue;
+		if (places[copy] && label_read(queue, places[copy], &(struct label){0}) == -EMEDIUMTYPE)
+			checker->ends_overwritten |= UINT64_C(1) << device;
+		found(checker, places[copy] ? PROBLEM_LABEL : judge_start(checker, device, label), 0, "at the %s of %s",
+		      places[copy] ? "end" : "start", pool_device_name(pool, device));
+		void *block = allocate_aligned(BLOCK_BYTES);
+		label_encode(label, block);
+		overwrite(checker, device, places[copy], block);
+	}
+}
+
+/* The backups of the checkpoint need no check: every repair and every writable mount writes them anew. */
 static void check_labels(struct checker *checker, unsigned device)
 {
 	const struct pool *pool = checker->store.pool;
+	const struct member_record *record = pool_member_record(pool, device);
 	struct label label = *pool_device_label(pool, device);
-	label.blocks = MAX(label.blocks, pool_device_blocks(pool, device));
-	const uint64_t places[] = {label.blocks - 1, 0};
-	for (size_t copy = 0; copy < COUNT_OF(places); copy++) {
-		if (!pool_good_blocks(pool, device, places[copy], 1) ||
-		    label_is_at(pool_queue(pool, device), places[copy], &label))
+	label.blocks = MAX(label.blocks, record->blocks);
+	check_end_labels(checker, device, &label);
+	EACH_BACKUP_AREA (area, pool_backup_areas(pool, device)) {
+		if (backup_label_is_at(pool_queue(pool, device), area, &label, record->blocks))
 			continue;
-		found(checker, PROBLEM_LABEL, 0, "at the %s of %s", places[copy] ? "end" : "start",
-		      pool_device_name(pool, device));
+		found(checker, PROBLEM_LABEL, 0, "in backup area %u of %s", area, pool_device_name(pool, device));
 		void *block = allocate_aligned(BLOCK_BYTES);
-		label_encode(&label, block);
-		overwrite(checker, device, places[copy], block);
+		backup_label_encode(&label, area, record->backup_areas, block);
+		overwrite(checker, device, backup_area_block(area), block);
 	}
 }
 
@@ -76,6 +117,34 @@ static void check_slots(struct checker *checker)
 	}
 }
 
+static bool any_slot_is_left(const struct pool *pool)
+{
+	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++) {
+		unsigned device = pool_mirror_device(pool, mirror);
+		for (unsigned slot = 0; slot < 2 && pool_queue(pool, device); slot++) {
+			struct checkpoint checkpoint;
+			if (!slot_read(pool_queue(pool, device), pool_device_label(pool, device), slot, &checkpoint,
+				       NULL)) {
+				checkpoint_free(&checkpoint);
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+/* The log follows the slots. If it was overwritten with them, it looks as if it had ended there. */
+static void check_backup_use(struct checker *checker)
+{
+	const struct store *store = &checker->store;
+	if (any_slot_is_left(store->pool))
+		return;
+	checker->unmountable = true;
+	if (!store->was_clean && !store->log.cut_short)
+		found(checker, PROBLEM_LOG, 0,
+		      "the slots before it were overwritten after a crash, so the last changes may be gone");
+}
+
 static void check_log(struct checker *checker)
 {
 	const struct store *store = &checker->store;
@@ -111,5 +180,6 @@ void check_members(struct checker *checker)
 	 */
 	if (at_rest)
 		check_slots(checker);
+	check_backup_use(checker);
 	check_log(checker);
 }

@@ -11,6 +11,7 @@ sources += files(
   'lost.c',
   'members.c',
   'nodes.c',
+  'overwritten.c',
   'problems.c',
   'salvage.c',
   'space.c',

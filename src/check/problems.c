@@ -27,8 +27,7 @@ void found(struct checker *checker, enum problem problem, uint64_t inode, const 
 	checker->needs_consent |= problem_rows[problem].needs_consent;
 }
 
-/* Builds the path backwards from the end of `buffer`. NULL if there is none, or it is too long. */
-static const char *path_of(struct checker *checker, uint64_t number, char buffer[PATH_MAX])
+const char *path_of(struct checker *checker, uint64_t number, char buffer[PATH_MAX])
 {
 	char *path = buffer + PATH_MAX - 1;
 	*path = '\0';

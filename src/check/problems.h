@@ -6,6 +6,8 @@
 /* X(symbol, name, whether repair may lose or move something and so needs consent, complaint, repair) */
 #define PROBLEMS(X)                                                                                                 \
 	X(LABEL, "label", false, "a label is damaged", "rewrite it from its copy")                                  \
+	X(WIPED, "wiped", true, "a disk's signature was erased", "restore it")                                      \
+	X(OVERWRITTEN, "overwritten", true, "the start of a disk was overwritten", "take the disk back")            \
 	X(STAMP, "stamp", false, "a stamp is damaged", "rewrite it")                                                \
 	X(SLOT, "slot", false, "a checkpoint slot is damaged", "rewrite it from another")                           \
 	X(LOG, "log", true, "the log is damaged", "drop the rest of it")                                            \
@@ -35,6 +37,9 @@
 	X(RMAP, "owner", false, "an extent is not in the reverse map", "add it")                                    \
 	X(REGION, "region", false, "a region's counts are wrong", "correct them")                                   \
 	X(DATA_LOST, "data-lost", true, "it has lost data", "make reads of that fail until it is written again")    \
+	X(DATA_COPY, "data-copy", false, "one copy of its data was overwritten", "rewrite it from another")         \
+	X(DATA_HIT, "data-hit", false, "its data was overwritten", "list the file as damaged")                      \
+	X(DATA_UNCHECKED, "data-unchecked", false, "data with no checksum may have been overwritten", "leave it")   \
 	X(SUMS, "sums", false, "it has checksums for blocks that hold no data", "remove them")                      \
 	X(SUMMARY, "summary", false, "a summary does not match its checksums", "remove it")                         \
 	X(SYMLINK, "symlink", true, "the link's target is incomplete", "make it an empty file")                     \

@@ -5,6 +5,7 @@
 #include "base/bitmap.h"
 #include "cache/verify.h"
 #include "check/checker.h"
+#include "format/backup.h"
 #include "store/zones.h"
 
 static struct key key_of(const struct rmap_record *rmap)
@@ -143,6 +144,8 @@ static void reserve_metadata(struct region_check *region)
 	memset(region->reserved, 0, sizeof(region->reserved));
 	reserve(region, 0, label_first_free_block(&store->pool->label));
 	reserve(region, state->members[device].blocks - 1, 1);
+	EACH_BACKUP_AREA (area, state->members[device].backup_areas)
+		reserve(region, backup_area_block(area), BACKUP_AREA_BLOCKS);
 	uint64_t first, end;
 	for (uint32_t index = 0; store_zone_blocks(store, device, index, &first, &end); index++)
 		reserve(region, first, end - first);

@@ -34,6 +34,8 @@ MUST_USE int file_disks_open(struct runtime *runtime, const char *const *paths, 
 MUST_USE int file_disk_check_blank(struct disk *disk, struct error *error);
 /* -EEXIST only if the disk has a foreign signature and does not start with our label. */
 MUST_USE int file_disk_check_reused(struct disk *disk, struct error *error);
+/* Of a member: erases the foreign signatures that lie where it keeps no file data. */
+MUST_USE int file_disk_erase_foreign(struct disk *disk, struct error *error);
 /* Erases every signature, durably. */
 MUST_USE int file_disk_wipe(struct disk *disk, struct error *error);
 

@@ -1,5 +1,7 @@
 /* Finding and erasing what a device held before: whatever libblkid knows, and our own label. */
 #include "disk/file_private.h"
+#include "format/backup.h"
+#include "format/decoy.h"
 
 #include <blkid.h>
 #include <fcntl.h>
@@ -102,6 +104,15 @@ int file_check_not_raid_leg(struct file_disk *file, bool formatting, struct erro
 	return result;
 }
 
+static bool has_decoy(struct disk *disk)
+{
+	void *bytes = allocate_aligned(BLOCK_BYTES);
+	bool has = pread(file_of(disk)->descriptor, bytes, BLOCK_BYTES, 0) == BLOCK_BYTES &&
+		   decoy_examine(bytes) == DECOY_INTACT;
+	free(bytes);
+	return has;
+}
+
 static int check_foreign(struct disk *disk, struct error *error)
 {
 	struct probe probe;
@@ -113,7 +124,7 @@ static int check_foreign(struct disk *disk, struct error *error)
 			type = probe_value(&probe, "PTTYPE");
 			kind = "partition table";
 		}
-		if (type)
+		if (type && (strcmp(type, "jbd") != 0 || !has_decoy(disk)))
 			result = error_set(error, -EEXIST, "%s holds %s %s %s", disk->name,
 					   strchr("aeioux", type[0]) ? "an" : "a", type, kind);
 	}
@@ -131,7 +142,7 @@ int file_disk_check_blank(struct disk *disk, struct error *error)
 		return error_set(error, result, "%.450s; use -f to overwrite it only if you need nothing on it",
 				 found.text);
 	if (result == 0)
-		result = is_our_label(disk, 0);
+		result = has_decoy(disk) ? 1 : is_our_label(disk, 0);
 	if (result == 0)
 		result = is_our_label(disk, disk->blocks - 1);
 	if (result > 0)
@@ -184,6 +195,32 @@ static int erase_ext_backups(struct disk *disk)
 	return result;
 }
 
+int file_disk_erase_foreign(struct disk *disk, struct error *error)
+{
+	struct label label;
+	struct probe probe;
+	if (read_label(disk, 0, &label))
+		return 0;
+	int result = probe_begin(&probe, file_of(disk)->descriptor, BLKID_SUBLKS_MAGIC);
+	while (result == 0 && blkid_do_probe(probe.blkid) == 0) {
+		const char *offset = probe_value(&probe, "SBMAGIC_OFFSET");
+		offset = offset ? offset : probe_value(&probe, "PTMAGIC_OFFSET");
+		uint64_t block = offset ? BLOCKS_IN(strtoull(offset, NULL, 10)) : 0;
+		if (block && (block < label_first_free_block(&label) || block >= label.blocks))
+			result = blkid_do_wipe(probe.blkid, false);
+	}
+	probe_end(&probe);
+	return result ? error_set(error, -EIO, "%s cannot be written: %s", disk->name, strerror(EIO)) : 0;
+}
+
+static int erase_backup_labels(struct disk *disk)
+{
+	int result = 0;
+	for (unsigned area = 0; area < BACKUP_AREAS && backup_area_block(area) < disk->blocks && result == 0; area++)
+		result = erase_block(disk, backup_area_block(area));
+	return result;
+}
+
 int file_disk_wipe(struct disk *disk, struct error *error)
 {
 	if (!disk->blocks)
@@ -193,6 +230,7 @@ int file_disk_wipe(struct disk *disk, struct error *error)
 	while (result == 0 && blkid_do_probe(probe.blkid) == 0)
 		result = blkid_do_wipe(probe.blkid, false) < 0 ? -EIO : 0;
 	result = result < 0 ? result : erase_ext_backups(disk);
+	result = result < 0 ? result : erase_backup_labels(disk);
 	probe_end(&probe);
 	if (result < 0 || erase_block(disk, 0) < 0 || erase_block(disk, disk->blocks - 1) < 0 ||
 	    fdatasync(probe.descriptor) < 0)

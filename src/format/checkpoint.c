@@ -1,6 +1,6 @@
 #include "base/bitmap.h"
+#include "format/backup.h"
 #include "format/codec.h"
-#include "format/format.h"
 
 static const uint32_t magics[FORMAT_VERSION + 1] = {
 	[1] = 0x4b434650, /* "PFCK" */
@@ -13,7 +13,7 @@ enum { MAGIC_AT = 8, LENGTH_AT = 12, FIELDS_AT = 16, VERSION_1_MIRRORS = 2 };
 enum {
 	FIXED_BYTES_MIN = 97,
 	FIXED_BYTES_MAX = 103 + 2 * MIRRORS_MAX + LINEAGE_BYTES_MAX,
-	MEMBER_BYTES_MAX = 103 + MEMBER_PATH_MAX + MEMBER_SERIAL_MAX,
+	MEMBER_BYTES_MAX = 104 + MEMBER_PATH_MAX + MEMBER_SERIAL_MAX,
 	BAD_RANGE_BYTES = 12,
 };
 
@@ -139,8 +139,11 @@ static bool member_fields(struct codec *codec, struct member_record *member)
 	CODEC_FIELD(codec, &member->errors, reads);
 	CODEC_FIELD(codec, &member->errors, writes);
 	CODEC_FIELD(codec, &member->errors, checksums);
-	return codec_text(codec, "path", member->path, MEMBER_PATH_MAX) &&
-	       codec_text(codec, "serial", member->serial, MEMBER_SERIAL_MAX);
+	bool valid = codec_text(codec, "path", member->path, MEMBER_PATH_MAX) &&
+		     codec_text(codec, "serial", member->serial, MEMBER_SERIAL_MAX);
+	if (codec_has_optional(codec, true))
+		CODEC_FIELD(codec, member, backup_areas);
+	return valid;
 }
 
 /* A member's record starts with its length, so that a later release can add fields. */
@@ -260,12 +263,27 @@ uint32_t checkpoint_blocks(const struct label *label, const void *first_block)
 		       : 0;
 }
 
+unsigned checkpoint_guess_sizes(const void *first_block, uint64_t blocks[DEVICES_MAX])
+{
+	struct codec codec = codec_reader((const uint8_t *)first_block + FIELDS_AT, BLOCK_BYTES - FIELDS_AT);
+	struct checkpoint checkpoint = {version_of(first_block)};
+	if (checkpoint.version)
+		fixed_fields(&codec, &checkpoint, &(struct bitmap_size){0});
+	checkpoint.member_count = MIN(checkpoint.member_count, DEVICES_MAX);
+	checkpoint.zone_count = checkpoint.bad_count = 0;
+	table_fields(&codec, &checkpoint);
+	for (unsigned device = 0; device < checkpoint.member_count; device++)
+		blocks[device] = checkpoint.members[device].blocks;
+	return checkpoint.member_count;
+}
+
 static bool members_valid(const struct checkpoint *checkpoint, const struct label *label)
 {
 	for (unsigned device = 0; device < checkpoint->member_count; device++) {
 		const struct member_record *member = &checkpoint->members[device];
 		bool sized = member->blocks > label_first_free_block(label) + 1 && member->blocks <= DEVICE_BLOCKS_MAX;
-		if (member->state > MEMBER_LOST || (member->state != MEMBER_UNUSED && !sized))
+		if (member->state > MEMBER_LOST || (member->state != MEMBER_UNUSED && !sized) ||
+		    member->backup_areas & ~backup_areas_possible(label, member->blocks))
 			return false;
 	}
 	uint64_t seen = 0;
@@ -285,10 +303,12 @@ static bool zones_valid(const struct checkpoint *checkpoint, const struct label 
 	for (const struct zone *zone = checkpoint->zones; zone < checkpoint->zones + checkpoint->zone_count; zone++) {
 		nodes += zone->nodes;
 		for (unsigned copy = 0; copy < checkpoint_copy_count(checkpoint); copy++) {
-			uint64_t end = checkpoint->members[checkpoint_copy_device(checkpoint, copy)].blocks - 1;
-			uint64_t first = zone->block[copy];
+			const struct member_record *member =
+				&checkpoint->members[checkpoint_copy_device(checkpoint, copy)];
+			uint64_t first = zone->block[copy], blocks = zone->nodes * BLOCKS_IN(label->node_bytes);
+			uint64_t end = member->blocks - 1;
 			if (!zone->nodes || first < label_first_free_block(label) || first > end ||
-			    zone->nodes * BLOCKS_IN(label->node_bytes) > end - first)
+			    blocks > end - first || member->backup_areas & backup_areas_within(first, first + blocks))
 				return false;
 		}
 	}

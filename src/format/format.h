@@ -4,6 +4,7 @@
  * a disk. The _describe functions print a record's fields as " NAME=VALUE", for `platterfs dump`.
  *
  * A device is: label, two stamps, two checkpoint slots, the log, allocatable blocks, a copy of the label.
+ * Among the allocatable blocks lie the backup areas of backup.h.
  * Slots, log and metadata zones are in use only on the one to three devices that are the volume's mirrors.
  */
 #pragma once
@@ -85,8 +86,11 @@ const uint8_t *label_uuid(const struct label *label);			/* by which users and ud
 void label_copy_names(struct label *label, const struct label *source); /* the volume's name and new UUID */
 void label_encode(const struct label *label, void *block);
 void label_describe(const struct label *label, FILE *out);
-/* -EMEDIUMTYPE: not ours. -EPROTONOSUPPORT: a later version or an unknown incompatible feature, left in `label`. */
+/* -EMEDIUMTYPE: not ours, or its signature (decoy.h) was erased. -EPROTONOSUPPORT: a later version or an unknown
+ * incompatible feature, left in `label`. */
 MUST_USE int label_decode(struct label *label, const void *block);
+MUST_USE int label_decode_fields(struct label *label, const void *block); /* without magic and checksum */
+bool label_is_wiped(const void *block); /* it has lost its signature and nothing else, as after wipefs */
 
 static inline uint64_t label_slot_block(const struct label *label, unsigned slot)
 {
@@ -157,6 +161,7 @@ struct member_record {
 	uint64_t epoch; /* the first generation written without the member, when it was last left out */
 	struct member_errors errors;
 	char path[MEMBER_PATH_MAX + 1], serial[MEMBER_SERIAL_MAX + 1]; /* as last seen, to name it when it is missing */
+	uint8_t backup_areas;					       /* see backup.h */
 };
 
 /* Blocks that failed, and are not used again. */
@@ -237,6 +242,8 @@ bool checkpoint_fits(const struct label *label, uint64_t zones, uint64_t nodes);
 void checkpoint_encode(const struct checkpoint *checkpoint, struct bytes *out); /* whole blocks */
 /* How many blocks the checkpoint that starts with this block claims to have; 0 if it is none. */
 uint32_t checkpoint_blocks(const struct label *label, const void *first_block);
+/* The members' sizes that this block gives, if it starts a checkpoint. They are unchecked. Returns how many. */
+unsigned checkpoint_guess_sizes(const void *first_block, uint64_t blocks[DEVICES_MAX]);
 MUST_USE int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, const void *data,
 			       size_t length);
 void checkpoint_copy(struct checkpoint *copy, const struct checkpoint *original);

@@ -598,3 +598,11 @@ uint64_t xattr_offset(uint64_t seed, const char *name, unsigned collision, unsig
 {
 	return checksum_of(name, strlen(name), seed) >> 17 << 16 | collision << 8 | piece;
 }
+
+void damage_set_path(struct damage_record *record, const char *path)
+{
+	size_t length = strlen(path);
+	bool cut = length > DAMAGE_PATH_MAX;
+	(void)snprintf(record->path, sizeof(record->path), "%s%s", cut ? "..." : "",
+		       cut ? path + length - (DAMAGE_PATH_MAX - strlen("...")) : path);
+}

@@ -320,6 +320,8 @@ struct damage_record {
 	char path[DAMAGE_PATH_MAX + 1];
 };
 
+void damage_set_path(struct damage_record *record, const char *path); /* keeps the end of a long one */
+
 /*
  * Reads of one file, in order. The times count the blocks that were read of all files since the burst began, so the
  * first visit of a burst, and no other, began at 0.

@@ -1,9 +1,6 @@
-/* The label and the stamp, which identify a member and its age. Also the checksum functions that all records use. */
+/* The label and the stamp, which identify a member and its age. */
 #include "format/codec.h"
-#include "format/format.h"
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "format/decoy.h"
 
 static const char label_magic[8] = {'P', 'L', 'A', 'T', 'T', 'E', 'R', 'F'};
 
@@ -12,17 +9,6 @@ static const char label_magic[8] = {'P', 'L', 'A', 'T', 'T', 'E', 'R', 'F'};
  */
 enum { LABEL_CHECKSUM_AT = 8, LABEL_FIELDS_AT = 16, STAMP_BYTES = UUID_BYTES + 8 };
 enum { LINEAGE_AT = STAMP_BYTES + 8, LINEAGE_CHECKSUM_AT = LINEAGE_AT + LINEAGE_BYTES_MAX };
-
-uint64_t checksum_of(const void *data, size_t length, uint64_t seed)
-{
-	return XXH3_64bits_withSeed(data, length, seed);
-}
-
-uint32_t block_sum(const void *block)
-{
-	uint32_t sum = (uint32_t)XXH3_64bits(block, BLOCK_BYTES);
-	return sum ? sum : 1;
-}
 
 static void label_fields(struct codec *codec, struct label *label)
 {
@@ -65,6 +51,7 @@ void label_encode(const struct label *label, void *block)
 	memset(block, 0, BLOCK_BYTES);
 	memcpy(block, label_magic, sizeof label_magic);
 	label_fields(&codec, &copy);
+	decoy_encode(label, label_uuid(label), block);
 	store_u64(block, LABEL_CHECKSUM_AT, label_checksum(block));
 }
 
@@ -74,12 +61,38 @@ void label_describe(const struct label *label, FILE *out)
 	label_fields(&(struct codec){(uint8_t[BLOCK_BYTES]){0}, BLOCK_BYTES, .writing = true, .shown = out}, &copy);
 }
 
+/* Whether the checksum fails only for the decoy. It has a sector of its own, so a power cut may leave the old one. */
+static bool only_decoy_differs(const void *block)
+{
+	uint8_t mended[BLOCK_BYTES];
+	struct label label;
+	if (label_decode_fields(&label, block))
+		return false;
+	decoy_encode(&label, label_uuid(&label), memcpy(mended, block, BLOCK_BYTES));
+	return load_u64(block, LABEL_CHECKSUM_AT) == label_checksum(mended);
+}
+
+bool label_is_wiped(const void *block)
+{
+	return !memcmp(block, label_magic, sizeof label_magic) && decoy_examine(block) == DECOY_ERASED &&
+	       only_decoy_differs(block);
+}
+
 int label_decode(struct label *label, const void *block)
 {
 	if (memcmp(block, label_magic, sizeof label_magic) != 0)
 		return -EMEDIUMTYPE;
-	if (load_u64(block, LABEL_CHECKSUM_AT) != label_checksum(block))
-		return -EUCLEAN;
+	if (load_u64(block, LABEL_CHECKSUM_AT) == label_checksum(block))
+		return label_decode_fields(label, block);
+	enum decoy_state decoy = decoy_examine(block);
+	if (decoy == DECOY_ERASED && !label_decode_fields(label, block) && label->version >= 3)
+		return -EMEDIUMTYPE;
+	bool torn = (decoy == DECOY_BLANK || decoy == DECOY_INTACT) && only_decoy_differs(block);
+	return torn ? label_decode_fields(label, block) : -EUCLEAN;
+}
+
+int label_decode_fields(struct label *label, const void *block)
+{
 	struct codec codec = codec_reader((const uint8_t *)block + LABEL_FIELDS_AT, BLOCK_BYTES - LABEL_FIELDS_AT);
 	label_fields(&codec, label);
 	if (label->version > FORMAT_VERSION || label->incompatible & ~(uint64_t)FEATURES_INCOMPATIBLE_KNOWN)

@@ -1,6 +1,9 @@
 sources += files(
+  'backup.c',
   'checkpoint.c',
+  'checksum.c',
   'codec.c',
+  'decoy.c',
   'extent.c',
   'frame.c',
   'items.c',

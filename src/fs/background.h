@@ -13,6 +13,8 @@ MUST_USE int reaper_find_orphans(struct fs *fs); /* those that a crash or the la
 /* Waits a moment for the kernel to let go of the file that was deleted last, even if that still seems to be open. */
 void fs_await_forget(struct fs *fs);
 
+/* Clears those blocks by moving their file data elsewhere. -EPERM if a file there must not move. */
+MUST_USE int fs_evacuate(struct fs *fs, const struct extent *run);
 /*
  * Clears a run of `blocks` by moving its file data elsewhere. It takes the innermost run that ends by the block `*end`
  * (0: anywhere on the device), and sets `*end` to that run's first block.

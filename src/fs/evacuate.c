@@ -83,6 +83,12 @@ static int clear_run(struct fs *fs, const struct extent *run)
 	return result ? result : synced;
 }
 
+int fs_evacuate(struct fs *fs, const struct extent *run)
+{
+	int result = scan_run(fs, run, false);
+	return result ? result : clear_run(fs, run);
+}
+
 int fs_evacuate_run(struct fs *fs, unsigned device, uint32_t blocks, uint64_t *end)
 {
 	for (;;) {
@@ -93,9 +99,9 @@ int fs_evacuate_run(struct fs *fs, unsigned device, uint32_t blocks, uint64_t *e
 		if (result)
 			return result;
 		*end = address_block(run.start);
-		result = scan_run(fs, &run, false);
+		result = fs_evacuate(fs, &run);
 		if (result != -EPERM)
-			return result ? result : clear_run(fs, &run);
+			return result;
 	}
 }
 

@@ -3,8 +3,6 @@
 #include "meta/extents.h"
 #include "pool/describe.h"
 
-#include <stdio.h>
-
 static struct damaged_file *find_file(const struct fs *fs, uint64_t inode)
 {
 	return HOLDER(map_find(&fs->health->files, (struct key){0, inode}), struct damaged_file, node);
@@ -81,14 +79,6 @@ static bool inode_is_gone(struct fs *fs, uint64_t number)
 	return store_get(&fs->store, item_key(ITEM_INODE, number, 0), &item) == -ENOENT;
 }
 
-static void set_path(struct damage_record *record, const char *path)
-{
-	size_t length = strlen(path);
-	bool cut = length > DAMAGE_PATH_MAX;
-	(void)snprintf(record->path, sizeof(record->path), "%s%s", cut ? "..." : "",
-		       cut ? path + length - (DAMAGE_PATH_MAX - strlen("...")) : path);
-}
-
 void health_note_damage(struct fs *fs, uint64_t inode, struct interval blocks, unsigned device)
 {
 	struct scrub_record *scrub = &fs->health->scrub;
@@ -106,7 +96,7 @@ void health_note_damage(struct fs *fs, uint64_t inode, struct interval blocks, u
 		file->record.device = (uint16_t)device;
 		file->record.scrub = scrub->number;
 		if (path)
-			set_path(&file->record, path);
+			damage_set_path(&file->record, path);
 	} else if (scrub->overflow != scrub->number + 1) {
 		scrub->overflow = scrub->number + 1;
 		fs->health->scrub_unsaved = true;

@@ -1,5 +1,6 @@
 #include "maint/chart.h"
 
+#include "format/backup.h"
 #include "store/zones.h"
 
 /*
@@ -80,6 +81,8 @@ struct job *chart_start(struct fs *fs, unsigned device, uint64_t first_block, ui
 	chart->job.done_blocks = round_down(first_block, REGION_BLOCKS);
 	paint_metadata(chart, 0, label_first_free_block(&fs->pool->label));
 	paint_metadata(chart, chart->job.total_blocks - 1, 1);
+	EACH_BACKUP_AREA (area, pool_member_record(fs->pool, device)->backup_areas)
+		paint_metadata(chart, backup_area_block(area), BACKUP_AREA_BLOCKS);
 	for (uint32_t zone = 0; store_zone_blocks(&fs->store, device, zone, &first, &end); zone++)
 		paint_metadata(chart, first, end - first);
 	return &chart->job;

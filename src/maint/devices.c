@@ -5,6 +5,7 @@
 #include "pool/failure.h"
 #include "pool/labels.h"
 #include "pool/members.h"
+#include "pool/search.h"
 #include "pool/slots.h"
 #include "repair/reliance.h"
 #include "sched/calibrate.h"
@@ -133,14 +134,19 @@ static int then_restore_mirrors(struct fs *fs, int result)
 
 /* Taking a member in again */
 
+static bool is_member_label(const struct fs *fs, const struct label *label)
+{
+	return !memcmp(label->volume, fs->pool->label.volume, UUID_BYTES) &&
+	       member_has_label(pool_member_record(fs->pool, label->device), label);
+}
+
 /* Whether the block holds the label of one of this volume's members: 1 or 0, or the error of label_read. */
 static int read_member_label(const struct fs *fs, struct queue *queue, uint64_t block, struct label *label)
 {
 	int result = label_read(queue, block, label);
 	if (result)
 		return result == -EMEDIUMTYPE ? 0 : result;
-	return !memcmp(label->volume, fs->pool->label.volume, UUID_BYTES) &&
-	       member_has_label(pool_member_record(fs->pool, label->device), label);
+	return is_member_label(fs, label);
 }
 
 /* Returns 1 if the disk is a member, and 0 if it is certainly none. Any doubt is an error. */
@@ -148,8 +154,8 @@ static int recognise(const struct fs *fs, struct queue *queue, struct label *lab
 {
 	const struct disk *disk = queue->disk;
 	int first = disk->blocks ? read_member_label(fs, queue, 0, label) : 0;
-	int last = disk->blocks && first != 1 ? read_member_label(fs, queue, disk->blocks - 1, label) : 0;
-	if (last == 1)
+	if (first != 1 && !label_search(queue, label_uuid(&fs->pool->label), label, error) &&
+	    is_member_label(fs, label))
 		return error_set(error, -EUCLEAN,
 				 "%s is device %u of this volume, but its first label is damaged; unmount, and name it "
 				 "to fsck.platterfs with the other disks",

@@ -1,4 +1,5 @@
 sources += files(
+  'backups.c',
   'chart.c',
   'compact.c',
   'defrag.c',

@@ -1,6 +1,7 @@
 #include "maint/mirror.h"
 
 #include "base/text.h"
+#include "format/backup.h"
 #include "fs/background.h"
 #include "place/mirrors.h"
 #include "place/place.h"
@@ -73,6 +74,12 @@ static int place_run(struct tree_copy *copy)
 	int64_t blocks = hold_run(copy, run.start, wanted);
 	if (blocks < each)
 		return blocks < 0 ? (int)blocks : -ENOSPC;
+	/* Moving a duplicate is of no use unless all of it finds shelter. */
+	uint64_t size = pool_device_blocks(fs->pool, copy->device);
+	if (copy->duplicate && store->state.duplicated &&
+	    is_exposed(size, address_block(run.start), (uint64_t)blocks) &&
+	    is_exposed(size, tree_node_block(store, copy->placed_nodes, 0), wanted))
+		return -ENOSPC;
 	struct node_run placed = {(uint32_t)(blocks / each), address_block(run.start)};
 	bytes_append(&copy->resilver.runs, &placed, sizeof(placed));
 	copy->placed_nodes += placed.nodes;
@@ -191,7 +198,7 @@ static int add_mirror(struct fs *fs, struct mirror_change change)
 static int add_duplicate(struct fs *fs, unsigned device)
 {
 	struct store *store = &fs->store;
-	int result = zones_cut(&fs->placer, zones_ample_nodes(store));
+	int result = store->state.duplicated ? 0 : zones_cut(&fs->placer, zones_ample_nodes(store));
 	if (result)
 		return result;
 	/* It must not take the last of the user's space. */
@@ -200,6 +207,8 @@ static int add_duplicate(struct fs *fs, unsigned device)
 		return -ENOSPC;
 	struct tree_copy copy = {fs, device, .duplicate = true};
 	result = run_resilver(&copy);
+	if (!result && copy.resilver.lost && store->state.duplicated)
+		result = -EIO;
 	return end_copy(&copy, result ? result : store_add_duplicate(store, &copy.resilver.runs));
 }
 
@@ -254,11 +263,11 @@ int mirrors_restore(struct fs *fs, struct error *error)
 	if (result == -EIO)
 		log_line("%s", error->text);
 	result = result && result != -EIO ? result : improve_mirrors(fs, error);
-	if (result || tree_copy_count(&fs->store) > 1)
+	if (result || (tree_copy_count(&fs->store) > 1 && !zones_are_exposed(&fs->store)))
 		return result;
 	struct mirror_change change = {pool_mirror_device(fs->pool, 0), ANY_DEVICE};
 	result = explain(fs, change, add_duplicate(fs, change.device), error);
-	if (result == -ENOSPC)
+	if (result == -ENOSPC && !fs->store.state.duplicated)
 		log_line("the metadata has no second copy: %s", error->text);
 	return result == -ENOSPC ? 0 : result;
 }

@@ -1,5 +1,6 @@
 #include "maint/resilverer.h"
 
+#include "maint/backups.h"
 #include "maint/devices.h"
 #include "maint/job.h"
 #include "place/mirrors.h"
@@ -15,6 +16,8 @@ enum { INODES_PER_STEP = 1024 };
 static const nanos search_delay = 3 * SECOND;
 /* Nothing tells the resilverer when room is freed. */
 static const nanos room_poll = 10 * SECOND;
+/* A backup area that could not be cleared is tried again at a checkpoint, but not more often than this. */
+static const nanos backup_retry = 600 * SECOND;
 
 struct resilverer {
 	struct service service;
@@ -27,6 +30,7 @@ struct resilverer {
 	/* The search for a witness: an inode that wants three copies. `next` is 0 while no search is needed. */
 	uint64_t next, witnesses_gone;
 	nanos search_at;
+	nanos backups_at; /* the earliest time for adding backup areas */
 };
 
 static bool lacks_a_copy(struct fs *fs)
@@ -123,6 +127,11 @@ static nanos resilverer_step(struct service *service)
 		return NEVER;
 	if (mirrors_need_checking(resilverer)) {
 		check_mirrors(resilverer);
+		return AGAIN;
+	}
+	if (runtime_now(fs->runtime) >= resilverer->backups_at && backups_are_lacking(fs)) {
+		backups_complete(fs);
+		resilverer->backups_at = backups_are_lacking(fs) ? runtime_now(fs->runtime) + backup_retry : 0;
 		return AGAIN;
 	}
 	if (resilverer->adjusted_at != fs->store.state.generation) {

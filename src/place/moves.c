@@ -28,6 +28,7 @@ int moves_hold_zone(struct placer *placer, const struct place_request *request, 
 				.from_end = request->inner,
 				.for_zone = true,
 				.avoid = &placer->claims_by_address,
+				.first = request->first,
 				.end = request->end};
 	uint64_t reserved = space_device_is_set_aside(placer->space, request->device) ? 0 : search.blocks;
 	if (space_available_on(placer->space, search.device) < reserved)

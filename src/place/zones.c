@@ -1,5 +1,6 @@
 #include "place/zones.h"
 
+#include "format/backup.h"
 #include "place/mirrors.h"
 #include "place/place.h"
 #include "pool/absence.h"
@@ -11,13 +12,36 @@ static const nanos trim_delay = 600 * SECOND;
 /* Zones grow ahead of need only by this share of what is free. */
 enum { AHEAD_SHARE = 16 };
 
-/* The two copies keep their distance, because a scratch destroys neighbouring tracks too. */
+bool zones_are_exposed(const struct store *store)
+{
+	uint64_t blocks = pool_device_blocks(store->pool, tree_copy_device(store, 0));
+	for (uint32_t index = 0; index < store->state.zone_count && store->state.duplicated; index++) {
+		struct zone zone = store_zone(store, index);
+		uint64_t length = (uint64_t)zone.nodes * store_node_blocks(store);
+		if (is_exposed(blocks, zone.block[0], length) && is_exposed(blocks, zone.block[1], length))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The two copies keep their distance, because a scratch destroys neighbouring tracks too. If the original lies near an
+ * end of the disk, the duplicate keeps away from both.
+ */
 int zones_place_duplicate(struct placer *placer, struct place_request *request, uint64_t original,
 			  struct extent *extent)
 {
 	uint64_t blocks = pool_device_blocks(placer->meta->store->pool, request->device);
 	request->inner = true;
 	request->end = original > blocks / 2 ? original - MIN(blocks / 16, REGION_BLOCKS) : 0;
+	if (is_exposed(blocks, original, request->blocks) && blocks > 2 * EXPOSED_BLOCKS + request->blocks) {
+		struct place_request middle = *request;
+		middle.first = EXPOSED_BLOCKS;
+		middle.end = MIN(request->end ? request->end : blocks, blocks - EXPOSED_BLOCKS);
+		int result = middle.first < middle.end ? place(placer, &middle, extent) : -ENOSPC;
+		if (result != -ENOSPC)
+			return result;
+	}
 	int result = place(placer, request, extent);
 	if (result != -ENOSPC || !request->end)
 		return result;

@@ -14,6 +14,8 @@
 MUST_USE int zones_place_duplicate(struct placer *placer, struct place_request *request, uint64_t original,
 				   struct extent *extent);
 
+bool zones_are_exposed(const struct store *store); /* a zone and its duplicate both lie near an end of the disk */
+
 /* Growing and shrinking write a checkpoint. */
 MUST_USE int zones_grow(struct placer *placer, uint64_t nodes); /* by about that many; -ENOSPC if by none */
 MUST_USE int zones_shrink(struct placer *placer);		/* gives back all that the tree can do without */

@@ -5,18 +5,22 @@
 #include "pool/describe.h"
 #include "pool/labels.h"
 #include "pool/members.h"
+#include "pool/search.h"
+
+/* For fsck the newest checkpoint in the backup areas counts as a third slot. */
+enum { BACKUP_SLOT = 2, SLOTS };
 
 /* A disk that was given to pool_assemble. */
 struct candidate {
 	struct queue *queue;
 	struct label label;
 	bool by_backup;
-	bool forgiving;
+	const struct assembly *assembly;
 	int result; /* of identifying it, and why that failed */
 	struct error cause;
-	struct checkpoint checkpoints[2]; /* in its slots, with their bytes */
-	struct bytes images[2];
-	uint64_t slots[2]; /* the generation in each slot; 0 if it is not valid */
+	struct checkpoint checkpoints[SLOTS]; /* in its slots, with their bytes */
+	struct bytes images[SLOTS];
+	uint64_t slots[SLOTS]; /* the generation in each slot; 0 if it is not valid */
 	struct stamp stamp;
 	unsigned valid_stamps;
 	enum member_fit fit;
@@ -27,7 +31,7 @@ static const char *name_of(const struct candidate *candidate)
 	return candidate->queue->disk->name;
 }
 
-static int identify(struct candidate *candidate, bool forgiving, struct error *error)
+static int identify(struct candidate *candidate, const struct assembly *assembly, struct error *error)
 {
 	const struct disk *disk = candidate->queue->disk;
 	struct label *label = &candidate->label;
@@ -39,16 +43,19 @@ static int identify(struct candidate *candidate, bool forgiving, struct error *e
 		return error_set(error, result,
 				 "%s has an unknown incompatible feature (%#" PRIx64 "); it needs a newer platterfs",
 				 disk->name, label->incompatible);
-	/* If the first block is no label at all, the backup may be left from before a wipe. Only fsck may use it. */
+	/* If the first block is no label at all, the copies may be left from before a wipe. Only fsck may use them. */
 	bool wiped = result == -EMEDIUMTYPE;
-	bool by_backup = candidate->by_backup =
-		result && disk->blocks && !label_read(candidate->queue, disk->blocks - 1, label);
-	result = by_backup ? 0 : result;
-	if (by_backup && wiped && !forgiving)
+	int search =
+		result && disk->blocks ? label_search(candidate->queue, assembly->uuid, label, error) : -EMEDIUMTYPE;
+	if (search == -ENOTUNIQ)
+		return search;
+	candidate->by_backup = !search;
+	result = candidate->by_backup ? 0 : result;
+	if (candidate->by_backup && wiped && !assembly->forgiving)
 		return error_set(
 			error, -EUCLEAN,
-			"%s has no valid platterfs label at its start, but a copy at its end; fsck.platterfs can "
-			"restore it",
+			"%s has no valid platterfs label at its start, but a copy further on; if it was wiped or "
+			"overwritten by mistake, fsck.platterfs can restore it",
 			disk->name);
 	if (result == -EMEDIUMTYPE)
 		return error_set(error, result, "%s is not a platterfs volume", disk->name);
@@ -92,7 +99,7 @@ static bool supersedes(const struct checkpoint *found, const struct assembly *as
 static void read_candidate(void *argument)
 {
 	struct candidate *candidate = argument;
-	candidate->result = identify(candidate, candidate->forgiving, &candidate->cause);
+	candidate->result = identify(candidate, candidate->assembly, &candidate->cause);
 	if (candidate->result)
 		return;
 	candidate->stamp = stamps_read(candidate->queue, &candidate->label, &candidate->valid_stamps);
@@ -100,13 +107,17 @@ static void read_candidate(void *argument)
 		if (!slot_read(candidate->queue, &candidate->label, slot, &candidate->checkpoints[slot],
 			       &candidate->images[slot]))
 			candidate->slots[slot] = candidate->checkpoints[slot].generation;
+	struct checkpoint *backup = &candidate->checkpoints[BACKUP_SLOT];
+	if (candidate->assembly->forgiving &&
+	    !checkpoint_search(candidate->queue, &candidate->label, backup, &candidate->images[BACKUP_SLOT]))
+		candidate->slots[BACKUP_SLOT] = backup->generation;
 }
 
 /* Finding the current checkpoint */
 
 static void offer_slots(struct assembly *assembly, struct candidate *candidate)
 {
-	for (unsigned slot = 0; slot < 2; slot++) {
+	for (unsigned slot = 0; slot < SLOTS; slot++) {
 		if (!candidate->slots[slot] || !supersedes(&candidate->checkpoints[slot], assembly))
 			continue;
 		checkpoint_free(&assembly->checkpoint);
@@ -125,8 +136,8 @@ static int find_checkpoint(struct candidate *candidates, unsigned count, struct 
 	if (!assembly->checkpoint.generation)
 		return error_set(error, -EUCLEAN,
 				 "%s holds no valid checkpoint: it is damaged, or the members with the metadata are "
-				 "missing; connect all the disks of the volume",
-				 name_of(&candidates[0]));
+				 "missing; connect all the disks of the volume%s",
+				 name_of(&candidates[0]), assembly->forgiving ? "" : ", or else run fsck.platterfs");
 	return 0;
 }
 
@@ -149,6 +160,8 @@ static int judge(const struct pool *pool, struct candidate *candidate, const str
 	if (!candidate->valid_stamps)
 		candidate->stamp = (struct stamp){
 			MAX(record->generation, MAX(candidate->slots[0], candidate->slots[1])), state.lineage};
+	if (!candidate->valid_stamps && candidate->slots[BACKUP_SLOT] >= MAX(candidate->stamp.generation, 1))
+		candidate->stamp = checkpoint_stamp(&candidate->checkpoints[BACKUP_SLOT]);
 	candidate->fit = member_fit(record, &state, &candidate->stamp);
 	if (member_is_of_clone(record, &pool->label, &candidate->label, candidate->fit))
 		return error_set(error, -EINVAL, "%s and %s have different UUIDs: one is of a clone of the volume",
@@ -281,13 +294,13 @@ int pool_assemble(struct pool *pool, struct disk **disks, unsigned count, struct
 	struct candidate *candidates = allocate(count * sizeof *candidates);
 	for (unsigned index = 0; index < count; index++) {
 		candidates[index].queue = queue_start(pool->runtime, disks[index], pool->sched);
-		candidates[index].forgiving = assembly->forgiving;
+		candidates[index].assembly = assembly;
 	}
 	int result = assemble(pool, candidates, count, assembly, error);
 	for (struct candidate *candidate = candidates; candidate < candidates + count; candidate++) {
 		if (result || pool_queue(pool, candidate->label.device) != candidate->queue)
 			queue_stop(candidate->queue);
-		for (unsigned slot = 0; slot < 2; slot++) {
+		for (unsigned slot = 0; slot < SLOTS; slot++) {
 			checkpoint_free(&candidate->checkpoints[slot]);
 			bytes_free(&candidate->images[slot]);
 		}

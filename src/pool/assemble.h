@@ -13,7 +13,8 @@ struct assembly {
 	 * DEFECT_OUTDATED. Otherwise it counts as missing, and its disk stays the caller's.
 	 */
 	bool lenient;
-	bool forgiving; /* for fsck: accept damaged stamps, and a backup label where the first is wiped */
+	bool forgiving;	     /* for fsck: accept damaged stamps, and search for what is wiped (search.h) */
+	const uint8_t *uuid; /* if not NULL, the volume that such a search is for */
 
 	/* Results. The caller frees `checkpoint` and `image`, even after a failure. */
 	struct checkpoint checkpoint;

@@ -40,5 +40,5 @@ void pool_note_early_damage(struct pool *pool, unsigned device, bool used_backup
 	}
 	member->label_damaged = used_backup_label && pool_good_blocks(pool, device, 0, 1);
 	if (member->label_damaged)
-		log_line("%s: its label is damaged; the copy at its end is used", pool_device_name(pool, device));
+		log_line("%s: its label is damaged; a copy is used", pool_device_name(pool, device));
 }

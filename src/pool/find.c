@@ -5,6 +5,7 @@
 #include "pool/absence.h"
 #include "pool/labels.h"
 #include "pool/members.h"
+#include "pool/search.h"
 
 #include <blkid.h>
 #include <sys/stat.h>
@@ -18,6 +19,7 @@ static const nanos poll_interval = 100 * MILLISECOND;
 struct probe {
 	struct link link;
 	bool named;
+	const uint8_t *uuid; /* for label_search */
 	struct runtime *runtime;
 	struct queue *queue; /* while it is open */
 	int result;	     /* of reading its label, and why that failed */
@@ -67,13 +69,18 @@ static bool has_tag(const struct scan *scan, const struct label *label)
 	return scan->tag && !strcmp(label->name, scan->value);
 }
 
+static const uint8_t *wanted_uuid(const struct scan *scan)
+{
+	return scan->tag && !strcmp(scan->tag, "UUID") ? scan->uuid : NULL;
+}
+
 /* If an unnamed disk starts with no label at all, its backup label may be left from before it was reformatted. */
 static int read_label(struct queue *queue, struct probe *seen)
 {
 	uint64_t blocks = queue->disk->blocks;
 	int result = blocks ? label_read(queue, 0, &seen->label) : -ENOMEDIUM;
 	bool try_backup = result == -EIO || result == -EUCLEAN || (result == -EMEDIUMTYPE && seen->named);
-	if (!result || (try_backup && !label_read(queue, blocks - 1, &seen->label)))
+	if (!result || (try_backup && !label_search(queue, seen->uuid, &seen->label, &seen->cause)))
 		return 0;
 	return error_set(&seen->cause, result, "%s: %s", queue->disk->name,
 			 result == -EMEDIUMTYPE || result == -EUCLEAN ? "no valid label" : strerror(-result));
@@ -86,6 +93,9 @@ static void read_slots(struct scan *scan, const struct probe *seen)
 		if (!slot_read(seen->queue, &seen->label, slot, &found, NULL))
 			checkpoint_keep_newer(&scan->newest, &found);
 	}
+	struct checkpoint backup;
+	if (!scan->newest.generation && !checkpoint_search(seen->queue, &seen->label, &backup, NULL))
+		checkpoint_keep_newer(&scan->newest, &backup);
 }
 
 /* One disk can have several paths, and an image can have loop devices. */
@@ -155,6 +165,7 @@ static void probe_paths(struct scan *scan, struct bytes *paths, unsigned named, 
 		for (count = 0; count < COUNT_OF(batch) && path != end; count++, path += strlen(path) + 1) {
 			batch[count] = allocate(sizeof(struct probe) + strlen(path) + 1);
 			*batch[count] = (struct probe){.named = done + count < named, .runtime = scan->runtime};
+			batch[count]->uuid = batch[count]->named ? wanted_uuid(scan) : NULL;
 			memcpy(batch[count]->path, path, strlen(path) + 1);
 		}
 		runtime_run_each(scan->runtime, open_probe, batch, count, sizeof(struct probe *));
@@ -418,6 +429,8 @@ int members_find(struct runtime *runtime, const struct member_search *search, st
 	result = result ? result : choose_members(&scan, found, error);
 	if (!result && !found->count)
 		result = error_set(error, -ENXIO, "only disks that have left this volume were found");
+	found->has_uuid = wanted_uuid(&scan) != NULL;
+	memcpy(found->uuid, scan.uuid, UUID_BYTES);
 	end_round(&scan);
 	free(scan.tag);
 	free(scan.value);

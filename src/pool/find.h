@@ -28,6 +28,8 @@ struct member_paths {
 	const char *paths[DEVICES_MAX]; /* the named ones first */
 	unsigned count;
 	struct bytes text;
+	bool has_uuid; /* the volume was named by UUID= */
+	uint8_t uuid[UUID_BYTES];
 };
 
 /* With the runtime's lock held. `found` is the caller's to free, even after a failure. */

@@ -1,5 +1,7 @@
 #include "pool/labels.h"
 
+#include "format/backup.h"
+
 int label_read(struct queue *queue, uint64_t block, struct label *label)
 {
 	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
@@ -9,20 +11,39 @@ int label_read(struct queue *queue, uint64_t block, struct label *label)
 	return result;
 }
 
+/* A power cut may have come between the copies of a new name, UUID or version. */
+static bool labels_agree(struct label found, const struct label *label)
+{
+	uint8_t encoded[2][BLOCK_BYTES];
+	label_copy_names(&found, label);
+	found.version = MIN(found.version, label->version);
+	label_encode(&found, encoded[0]);
+	label_encode(label, encoded[1]);
+	return !memcmp(encoded[0], encoded[1], BLOCK_BYTES);
+}
+
 bool label_is_at(struct queue *queue, uint64_t block, const struct label *label)
 {
-	uint8_t *bytes = allocate_aligned(2 * BLOCK_BYTES);
-	struct label expected = *label, found;
-	bool same = !queue_transfer(queue, QUEUE_SHORT, DISK_READ, block, 1, bytes);
-	/* A power cut may have come between the two copies of a new name, UUID or version. */
-	if (same && !label_decode(&found, bytes)) {
-		label_copy_names(&expected, &found);
-		expected.version = MAX(expected.version, found.version);
-	}
-	label_encode(&expected, bytes + BLOCK_BYTES);
-	same = same && !memcmp(bytes, bytes + BLOCK_BYTES, BLOCK_BYTES);
+	struct label found;
+	return !label_read(queue, block, &found) && labels_agree(found, label);
+}
+
+static int backup_label_read(struct queue *queue, unsigned area, struct label *label)
+{
+	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
+	int result = queue_transfer(queue, QUEUE_SHORT, DISK_READ, backup_area_block(area), 1, bytes);
+	result = result ? result : backup_label_decode(label, area, &(unsigned){0}, bytes);
 	free(bytes);
-	return same;
+	return result;
+}
+
+bool backup_label_is_at(struct queue *queue, unsigned area, const struct label *label, uint64_t least_blocks)
+{
+	struct label found;
+	if (backup_label_read(queue, area, &found) || found.blocks < least_blocks)
+		return false;
+	found.blocks = label->blocks;
+	return labels_agree(found, label);
 }
 
 /* Writes the label, or zeros for NULL, to one block and then to another. */
@@ -47,7 +68,14 @@ int label_write(struct queue *queue, const struct label *label)
 
 int labels_erase(struct queue *queue, const struct label *label)
 {
-	return write_twice(queue, label->blocks - 1, 0, NULL);
+	struct transfers writes = {.runtime = queue->runtime, .class = QUEUE_SHORT};
+	uint8_t *zeros =
+		memset(allocate_aligned(BACKUP_START_BLOCKS * BLOCK_BYTES), 0, BACKUP_START_BLOCKS * BLOCK_BYTES);
+	EACH_BACKUP_AREA (area, backup_areas_possible(label, label->blocks))
+		transfers_add_durable(&writes, queue, backup_area_block(area), BACKUP_START_BLOCKS, zeros);
+	int backups = transfers_wait(&writes), ends = write_twice(queue, label->blocks - 1, 0, NULL);
+	free(zeros);
+	return ends ? ends : backups;
 }
 
 int slots_erase(struct queue *queue, const struct label *label)
@@ -87,9 +115,8 @@ struct stamp stamps_read(struct queue *queue, const struct label *label, unsigne
 	return newest;
 }
 
-/* Reads the checkpoint at `block`. If it is valid and newer, it replaces `newest` and `image`. */
-static int checkpoint_read(struct queue *queue, const struct label *label, uint64_t block, struct checkpoint *newest,
-			   struct bytes *image)
+int checkpoint_read(struct queue *queue, const struct label *label, uint64_t block, struct checkpoint *newest,
+		    struct bytes *image)
 {
 	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
 	int result = queue_transfer(queue, QUEUE_SHORT, DISK_READ, block, 1, bytes);

@@ -1,6 +1,7 @@
 /*
  * The records at fixed places on one disk, which need not be a member yet. The label identifies the member, and has a
- * backup in the last block. The stamps hold a checkpoint generation (absence.h). The two slots hold the checkpoint.
+ * copy in the last block and in each backup area. The stamps hold a checkpoint generation (absence.h). The two slots
+ * hold the checkpoint.
  */
 #pragma once
 
@@ -14,13 +15,18 @@ MUST_USE int label_read(struct queue *queue, uint64_t block, struct label *label
  * or upgrade.
  */
 bool label_is_at(struct queue *queue, uint64_t block, const struct label *label);
-/* Writes the backup label and then the first label, each durably. */
+/* The same for a backup area. After a power cut while the member grew, it may give as few as `least_blocks`. */
+bool backup_label_is_at(struct queue *queue, unsigned area, const struct label *label, uint64_t least_blocks);
+/* Writes the last label and then the first label, each durably. */
 MUST_USE int label_write(struct queue *queue, const struct label *label);
-/* These zero both labels, or both slots and their alternate locations, durably. */
+/* These zero all labels and what the backup areas hold, or both slots and their alternate locations, durably. */
 MUST_USE int labels_erase(struct queue *queue, const struct label *label);
 MUST_USE int slots_erase(struct queue *queue, const struct label *label);
 /* Returns the member's newest stamp. `*valid` gets how many of its two copies are good. */
 struct stamp stamps_read(struct queue *queue, const struct label *label, unsigned *valid);
+/* Reads the checkpoint at `block`. If it is valid and newer, it replaces `newest`, and `image` unless that is NULL. */
+int checkpoint_read(struct queue *queue, const struct label *label, uint64_t block, struct checkpoint *newest,
+		    struct bytes *image);
 /*
  * Reads the slot, or its alternate location if that is newer. Unless `image` is NULL, it gets the checkpoint's bytes.
  */

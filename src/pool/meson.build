@@ -1,6 +1,7 @@
 sources += files(
   'absence.c',
   'assemble.c',
+  'backups.c',
   'bad.c',
   'blame.c',
   'describe.c',
@@ -12,6 +13,7 @@ sources += files(
   'mirrors.c',
   'pool.c',
   'roles.c',
+  'search.c',
   'slots.c',
   'wake.c',
 )

@@ -16,6 +16,12 @@
 #include "sched/costs.h"
 #include "sched/queue.h"
 
+/* For each device that has a bit in `devices`, which is evaluated many times. */
+#define EACH_DEVICE(device, devices)                                                     \
+	for (unsigned device = 0; device < DEVICES_MAX && (devices) >> device; device++) \
+		if (!((devices) >> device & 1)) {                                        \
+		} else
+
 enum member_status {
 	STATUS_UNUSED,
 	STATUS_ACTIVE,

@@ -1,5 +1,6 @@
 #include "pool/slots.h"
 
+#include "pool/backups.h"
 #include "pool/blame.h"
 #include "pool/failure.h"
 #include "pool/labels.h"
@@ -148,6 +149,8 @@ static int write_slot(struct pool *pool, const struct bytes *image, unsigned slo
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		record.bytes[device] = devices >> device & 1 ? blocks : NULL;
 	write_record(pool, &record, &writes);
+	if (slot)
+		pool_write_backup_checkpoints(pool, image, devices);
 	int result = wait_and_flush(pool, &writes, slot ? SAFEGUARD_SECOND_SLOT_FLUSH : SAFEGUARD_FIRST_SLOT_FLUSH,
 				    devices, "cannot write a checkpoint slot");
 	free(blocks);
@@ -174,7 +177,9 @@ int pool_equalize_slots(struct pool *pool, const struct bytes *recovered)
 	for (unsigned slot = 0; slot < 2 && !result && recovered->length; slot++) {
 		uint64_t stale = 0;
 		for (unsigned device = 0; device < DEVICES_MAX; device++)
-			stale |= (uint64_t)pool_slot_was_stale(pool, device, slot) << device;
+			stale |= (uint64_t)(pool_slot_was_stale(pool, device, slot) ||
+					    (slot && pool_backup_areas(pool, device)))
+				 << device;
 		result = write_slot(pool, recovered, slot, stale & present & pool_mirror_set(pool));
 	}
 	return result;
@@ -185,6 +190,7 @@ int pool_rewrite_labels(struct pool *pool, const struct label *label)
 	const uint64_t places[] = {label->blocks - 1, 0};
 	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
 	label_encode(label, bytes);
+	pool_write_backup_labels(pool, label, pool_backup_areas(pool, label->device), false);
 	unsigned written = 0;
 	int result = 0;
 	for (size_t copy = 0; copy < COUNT_OF(places) && !result; copy++) {
@@ -206,7 +212,7 @@ int pool_rewrite_labels(struct pool *pool, const struct label *label)
 int pool_outdate_slots(struct pool *pool, unsigned device)
 {
 	struct queue *queue = pool_queue(pool, device);
-	int result = 0;
+	int result = pool_erase_backup_checkpoints(pool, device);
 	for (unsigned slot = 0; slot < 2 && !result; slot++) {
 		struct checkpoint old;
 		struct bytes image = {0};
@@ -235,7 +241,8 @@ int pool_outdate_slots(struct pool *pool, unsigned device)
 
 void pool_erase_slots(struct pool *pool, unsigned device)
 {
-	int result = slots_erase(pool_queue(pool, device), &pool->label);
+	int result = pool_erase_backup_checkpoints(pool, device);
+	result = result ? result : slots_erase(pool_queue(pool, device), &pool->label);
 	if (result)
 		pool_write_failed(pool, device, result, WRITE_OPTIONAL, "its old checkpoints cannot be erased");
 }

@@ -15,7 +15,7 @@ MUST_USE int pool_stamp_members(struct pool *pool, uint64_t generation, bool las
 /* Stamps every member, and records nothing: for a mount's mark, or one generation ahead as the fence of absence.h. */
 MUST_USE int pool_stamp_all(struct pool *pool, uint64_t generation);
 void pool_renew_stamps(struct pool *pool, unsigned device); /* at the next checkpoint, even if it is not written to */
-/* Writes an encoded checkpoint to that slot of every mirror. */
+/* Writes an encoded checkpoint to that slot of every mirror. The second slot goes with the backups. */
 MUST_USE int pool_write_slot(struct pool *pool, const struct bytes *image, unsigned slot);
 
 /* Whether the slot held something other than the newest checkpoint when the pool was assembled. */
@@ -23,10 +23,11 @@ bool pool_slot_was_stale(const struct pool *pool, unsigned device, unsigned slot
 /*
  * Call before the first write of a mount. A killed daemon may have left the recovered state in the drives' caches, so
  * this flushes them. A power cut may have left an older checkpoint in a slot, whose nodes we are about to reuse, so
- * this overwrites such slots with `recovered`, unless that is empty.
+ * this overwrites such slots with `recovered`, unless that is empty. The backups are not read at assembly, so
+ * they are always written, with the second slot.
  */
 MUST_USE int pool_equalize_slots(struct pool *pool, const struct bytes *recovered);
-/* Rewrites both labels of a member whose size stays the same. One of the two may lie on a bad block. */
+/* Rewrites all labels of a member whose size stays the same. One of those at its ends may lie on a bad block. */
 MUST_USE int pool_rewrite_labels(struct pool *pool, const struct label *label);
 /*
  * Gives the checkpoints on a member that is no mirror the lowest generation, and flushes the disk. They can then never

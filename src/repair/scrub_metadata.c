@@ -2,6 +2,7 @@
 #include "repair/scrub.h"
 
 #include "base/bitmap.h"
+#include "pool/backups.h"
 #include "pool/blame.h"
 #include "pool/labels.h"
 #include "pool/slots.h"
@@ -40,6 +41,17 @@ static void scrub_labels(struct scrub *scrub, unsigned device)
 					    !pool_rewrite_labels(store->pool, pool_device_label(store->pool, device)));
 }
 
+static void scrub_backup_labels(struct scrub *scrub, unsigned device)
+{
+	struct store *store = &scrub->fs->store;
+	const struct label *label = pool_device_label(store->pool, device);
+	EACH_BACKUP_AREA (area, pool_backup_areas(store->pool, device))
+		if (!backup_label_is_at(pool_queue(store->pool, device), area, label,
+					pool_device_blocks(store->pool, device)))
+			note_damage(scrub, "label", device, backup_area_block(area),
+				    !store_refusal(store) && !pool_rewrite_labels(store->pool, label));
+}
+
 static void scrub_stamps(struct scrub *scrub, unsigned device)
 {
 	struct store *store = &scrub->fs->store;
@@ -70,6 +82,7 @@ void scrub_members(struct scrub *scrub)
 		if (pool_is_mirror(store->pool, device))
 			scrub_slots(scrub, device);
 		scrub_labels(scrub, device);
+		scrub_backup_labels(scrub, device);
 		scrub_stamps(scrub, device);
 	}
 	mutex_unlock(store->runtime, &store->checkpointing);

@@ -90,3 +90,9 @@ void pacer_forget_writes(struct pacer *pacer)
 	pacer->fed = pacer->sought = 0;
 	pacer->scattered = 0;
 }
+
+void pacer_discount_writes(struct pacer *pacer)
+{
+	pacer_forget_writes(pacer);
+	pacer->fed = !pacer->flush;
+}

@@ -24,5 +24,7 @@ void pacer_wrote(struct pacer *pacer, nanos now, nanos access, nanos transfer);
 /* `alone`: the flush waited for no other command. */
 void pacer_flushed(struct pacer *pacer, const struct model *model, nanos start, nanos end, bool alone);
 void pacer_forget_writes(struct pacer *pacer); /* so that the next flush teaches nothing of them */
+/* The same, but while the fixed cost of a flush is unknown, the next one still gives a first bound for that. */
+void pacer_discount_writes(struct pacer *pacer);
 /* Whether paced writes should stop for a flush, to correct the estimate or to keep the next flush short. */
 bool pacer_wants_flush(const struct pacer *pacer);

@@ -1,5 +1,6 @@
 /* The regions of each device: their counts, and the cache of their bitmaps. */
 #include "base/bitmap.h"
+#include "format/backup.h"
 #include "space/region.h"
 #include "store/zones.h"
 
@@ -81,11 +82,15 @@ static void list_fixed(const struct store *store, unsigned number, struct bytes 
 	struct block_range range;
 	for (uint32_t zone = 0; store_zone_blocks(store, number, zone, &range.first, &range.end); zone++)
 		bytes_append(fixed, &range, sizeof range);
+	EACH_BACKUP_AREA (area, pool_member_record(store->pool, number)->backup_areas) {
+		range = (struct block_range){backup_area_block(area), backup_area_block(area) + BACKUP_AREA_BLOCKS};
+		bytes_append(fixed, &range, sizeof range);
+	}
 }
 
 /*
  * Has the former zones discarded, after a durable checkpoint has dropped some. In `fixed` the zones follow the device's
- * two ends.
+ * two ends. Blocks that are still fixed, like the backup areas, are not free, and so are not discarded.
  */
 static void report_old_zones(const struct space *space, unsigned number, const struct bytes *fixed)
 {

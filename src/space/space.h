@@ -36,7 +36,7 @@ struct space_device {
 	uint64_t region_count;
 	/* For each run of GROUP_REGIONS regions, a length that none of their free runs exceeds. Searches skip by it. */
 	uint32_t *group_longest;
-	struct bytes fixed;	     /* of struct block_range: labels, slots, log and zones */
+	struct bytes fixed;	     /* of struct block_range: labels, slots, log, zones and backup areas */
 	uint64_t usable, used, held; /* sums over the regions; `used` leaves out cached copies */
 	uint64_t cached;	     /* the blocks of cached copies */
 	uint64_t former;	     /* the blocks of its old zones, while it is a former mirror */

@@ -2,6 +2,7 @@
 #include "base/bitmap.h"
 #include "base/text.h"
 #include "pool/assemble.h"
+#include "pool/backups.h"
 #include "pool/labels.h"
 #include "pool/members.h"
 #include "pool/slots.h"
@@ -51,6 +52,17 @@ static struct label shared_label(struct runtime *runtime, uint64_t smallest, con
 }
 
 /*
+ * After a short log the first zone would be exposed to whatever overwrites the start of the disk. It then lies behind
+ * the first backup area, unless that exposes it at the end.
+ */
+static uint64_t first_zone_block(const struct label *label, uint64_t blocks)
+{
+	uint64_t sheltered = backup_area_block(0) + BACKUP_AREA_BLOCKS;
+	bool fits = backup_areas_possible(label, label->blocks) & 1 && !is_exposed(label->blocks, sheltered, blocks);
+	return fits ? sheltered : label_first_free_block(label);
+}
+
+/*
  * The first zone lies at the disk's fast outer edge, and file data begins behind it. More zones are added when they are
  * needed. A lone mirror's duplicate is rarely read, so it goes to the slow end. On a small disk the two copies share
  * the room of one.
@@ -68,12 +80,25 @@ static void plan_first_zone(struct store *store, uint64_t total_blocks)
 	state->zone_count = 1;
 	state->zones = allocate(sizeof *state->zones);
 	state->zones[0].nodes = (uint32_t)(MIN(blocks, BLOCKS_IN(FIRST_ZONE_BYTES)) / store_node_blocks(store));
+	blocks = store_mirror_blocks(store);
 	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
-		state->zones[0].block[mirror] = label_first_free_block(&pool->label);
+		state->zones[0].block[mirror] =
+			first_zone_block(pool_device_label(pool, pool_mirror_device(pool, mirror)), blocks);
 	if (state->duplicated)
-		state->zones[0].block[1] =
-			mirror_blocks - 1 - (uint64_t)state->zones[0].nodes * store_node_blocks(store);
+		state->zones[0].block[1] = mirror_blocks - 1 - blocks;
 	state->nodes_used = allocate(bitmap_bytes(state->zones[0].nodes));
+}
+
+/* Each member gets the backup areas that no zone is in the way of. */
+static void create_backup_areas(struct store *store, unsigned device)
+{
+	const struct label *label = pool_device_label(store->pool, device);
+	unsigned areas = backup_areas_possible(label, label->blocks);
+	uint64_t first, end;
+	for (uint32_t zone = 0; store_zone_blocks(store, device, zone, &first, &end); zone++)
+		areas &= ~backup_areas_within(first, end);
+	store->pool->members[device].record.backup_areas = (uint8_t)areas;
+	pool_write_backup_labels(store->pool, label, areas, true);
 }
 
 static int write_store(struct store *store, bool calibrating, struct error *error)
@@ -85,6 +110,8 @@ static int write_store(struct store *store, bool calibrating, struct error *erro
 			return error_set(error, result, "cannot read %s: %s", pool_device_name(pool, device),
 					 strerror(-result));
 	}
+	for (unsigned device = 0; device < pool->device_count; device++)
+		create_backup_areas(store, device);
 	int result = checkpoint_write_slots(store, &store->state);
 	if (result)
 		return error_set(error, result, "cannot write to %s%s: %s", pool_any_name(pool),

@@ -1,6 +1,7 @@
 #include "store/members.h"
 
 #include "pool/absence.h"
+#include "pool/backups.h"
 #include "pool/failure.h"
 #include "pool/labels.h"
 #include "pool/slots.h"
@@ -26,6 +27,9 @@ int store_add_member(struct store *store, unsigned device, struct queue *queue, 
 		return error_set(error, result, "cannot write to %s: %s", queue->disk->name, strerror(-result));
 	bytes_free(&store->tree.former[device]);
 	pool_add_member(store->pool, queue, &label, calibration);
+	unsigned areas = backup_areas_possible(&label, label.blocks);
+	store->pool->members[device].record.backup_areas = (uint8_t)areas;
+	pool_write_backup_labels(store->pool, &label, areas, true);
 	return record_change(store, error);
 }
 
@@ -44,6 +48,7 @@ int store_grow_member(struct store *store, unsigned device, uint64_t blocks, str
 		return error_set(error, result, "cannot write to %s: %s", pool_device_name(store->pool, device),
 				 strerror(-result));
 	}
+	pool_write_backup_labels(store->pool, &label, pool_backup_areas(store->pool, device), false);
 	member->label = label;
 	member->record.blocks = blocks;
 	result = record_change(store, error);

@@ -16,6 +16,7 @@ static int recover(struct store *store, struct disk **disks, unsigned count, str
 {
 	struct assembly assembly = {.degraded = store->settings.degraded,
 				    .lenient = store->settings.lenient,
+				    .uuid = store->settings.uuid,
 				    .forgiving = store->settings.forgiving};
 	int result = pool_assemble(store->pool, disks, count, &assembly, error);
 	store->state = assembly.checkpoint;

@@ -26,10 +26,11 @@
 
 struct store_settings {
 	bool read_only;
-	bool degraded;	    /* members may be missing */
-	bool lenient;	    /* the same, and outdated ones are attached: the caller judges, as in struct assembly */
-	bool forgiving;	    /* for fsck: accept damaged stamps, an unreadable log, and a backup label */
-	bool borrows_disks; /* closing leaves them open */
+	bool degraded;	     /* members may be missing */
+	bool lenient;	     /* the same, and outdated ones are attached: the caller judges, as in struct assembly */
+	bool forgiving;	     /* for fsck: accept damaged stamps, an unreadable log, and a backup label */
+	const uint8_t *uuid; /* see struct assembly */
+	bool borrows_disks;  /* closing leaves them open */
 	uint64_t node_cache_bytes, table_bytes; /* the sizes of the node cache and the memtable; 0: the defaults */
 	const struct sched_settings *sched;
 	struct logbook *logbook; /* may be NULL */

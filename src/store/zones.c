@@ -112,7 +112,7 @@ void store_place_copy(struct store *store, unsigned copy, const struct bytes *ru
 
 int store_add_duplicate(struct store *store, const struct bytes *runs)
 {
-	ASSERT(tree_copy_count(store) == 1);
+	ASSERT(store->state.mirror_count == 1);
 	store_place_copy(store, 1, runs);
 	store->state.duplicated = true;
 	return store_checkpoint_held(store);

@@ -28,7 +28,7 @@ MUST_USE int store_record_zones(struct store *store);
 /* `runs` (of struct node_run) are the places of one more copy of all zones. A zone is cut where a run ends. */
 bool store_copy_fits(const struct store *store, const struct bytes *runs); /* the zones would still fit in a slot */
 void store_place_copy(struct store *store, unsigned copy, const struct bytes *runs);
-/* Records those runs, which hold the tree, as the lone mirror's duplicate. */
+/* Records those runs, which hold the tree, as the lone mirror's duplicate, in place of any that it has. */
 MUST_USE int store_add_duplicate(struct store *store, const struct bytes *runs);
 /*
  * Moves the tree into the first `nodes` nodes, and drops the rest of the zones. Less is dropped if a node cannot be

@@ -82,7 +82,7 @@ def test_mkfs_overwrites_a_signature_only_when_forced(workshop, maker, what):
     with untouched(blank, disk):
         assert_refused(mkfs(blank, disk), disk, what, "-f")
     run("mkfs.platterfs", "-f", disk)
-    assert run("wipefs", disk).stdout == ""
+    assert run("wipefs", "--noheadings", "--output=TYPE", disk).stdout == "jbd\n"
     workshop.adopt(disk).mount()
 
 

@@ -128,7 +128,7 @@ def test_no_label_is_restored_over_another_filesystem(small):
     run("mkfs.ext4", "-qF", "-E", "nodiscard", small.disk, "32M")
     before = digest(small)
     result = small.fsck("-y", check=False)
-    assert result.returncode == 8 and "ext4" in result.stderr
+    assert result.returncode == 8 and "ext4" in result.stderr and "--take-back" in result.stderr
     assert digest(small) == before
 
 

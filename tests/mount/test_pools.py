@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from harness import GIB, KIB, MIB, run, run_json, write_synced
+from harness import GIB, KIB, MIB, run, run_json, wait_until, write_synced
 
 SMALL = 64 * MIB
 
@@ -106,11 +106,12 @@ def test_grow_takes_in_the_new_space_of_each_disk(workshop, kind):
     assert run("platterfs", "grow", volume.root).stdout.count("stays at 64") == 2
     volume.disks[1].resize(2 * GIB + SMALL)
     assert f"{volume.disks[1]} grew" in run("platterfs", "grow", volume / "file0").stdout
-    assert size_of(volume) == before + 2 * GIB
+    grown = before + 2 * GIB - MIB  # Two backup areas
+    wait_until(lambda: size_of(volume) == grown, "the backup areas")
     run("fallocate", "--length", 2 * GIB, volume / "large")
     volume.kill()
     volume.mount()
-    assert size_of(volume) >= before + 2 * GIB
+    assert size_of(volume) >= grown
     expect_files(volume, files)
 
 
@@ -179,7 +180,7 @@ def test_add_takes_any_name_and_overwrites_only_by_force(workshop):
     assert [os.stat(path).st_mtime_ns for path in (image, small)] == before
     assert column(volume, "device") == [0]
     device("add", volume, "--force", image.name, cwd=image.parent)
-    assert run("blkid", "--probe", image, check=False).stdout == ""
+    assert run("wipefs", "--noheadings", "--output=TYPE", image).stdout == "jbd\n"
     device("remove", volume, image.name, cwd=image.parent)
     assert column(volume, "device") == [0]
 

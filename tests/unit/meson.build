@@ -2,6 +2,7 @@
 suites = [
   'absence',
   'absentees',
+  'accidents',
   'arithmetic',
   'balance',
   'bad_metadata',

@@ -1,5 +1,7 @@
 #include "tamper.h"
 
+#include "format/decoy.h"
+
 #include "place/groups.h"
 
 #include <stdio.h>
@@ -365,6 +367,34 @@ void poke_checkpoint(struct machine *machine, const struct checkpoint *checkpoin
 				medium_poke(machine->media[mirror], label_slot_block(&label, slot) + block,
 					    encoded.data + block * BLOCK_BYTES);
 	bytes_free(&encoded);
+}
+
+void make_version(struct machine *machine, uint32_t version)
+{
+	struct checkpoint checkpoint = peek_checkpoint(machine);
+	checkpoint.version = version;
+	checkpoint.duplicated &= version > 1;
+	poke_checkpoint(machine, &checkpoint);
+	checkpoint_free(&checkpoint);
+	for (unsigned i = 0; i < machine->disk_count; i++) {
+		uint8_t bytes[BLOCK_BYTES];
+		struct label label;
+		medium_peek(machine->media[i], 0, bytes);
+		EXPECT_OK(label_decode(&label, bytes));
+		label.version = version;
+		label_encode(&label, bytes);
+		medium_poke(machine->media[i], 0, bytes);
+		medium_poke(machine->media[i], label.blocks - 1, bytes);
+	}
+}
+
+void wipe_signature(struct medium *medium)
+{
+	enum { EXT_MAGIC_AT = DECOY_AT + 56 };
+	uint8_t block[BLOCK_BYTES];
+	medium_peek(medium, 0, block);
+	memset(block + EXT_MAGIC_AT, 0, 2);
+	medium_poke(medium, 0, block);
 }
 
 uint64_t peek_node_block(struct machine *machine, struct key key, unsigned level)

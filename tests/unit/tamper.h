@@ -62,6 +62,8 @@ void tamper_delete(struct tamper *tamper, struct key key);
 struct label peek_label(struct machine *machine);
 struct checkpoint peek_checkpoint(struct machine *machine);			    /* for checkpoint_free */
 void poke_checkpoint(struct machine *machine, const struct checkpoint *checkpoint); /* into every slot */
+void make_version(struct machine *machine, uint32_t version);			    /* relabels it as an older format */
+void wipe_signature(struct medium *medium);					    /* as wipefs does */
 /* The block, on the first mirror, of the node of that level on the way to `key`. */
 uint64_t peek_node_block(struct machine *machine, struct key key, unsigned level);
 void destroy_node(struct machine *machine, uint64_t block); /* every copy of the one in that block */

@@ -544,7 +544,7 @@ TEST_SEEDS(a_power_cut_while_an_open_file_moves_and_changes_loses_nothing_synced
 
 TEST_EACH(a_file_between_all_the_free_space_is_repaired_in_batches_of_any_size, 2)
 {
-	struct machine *machine = machine_start((struct plan){.disk_bytes = 192 * MIB});
+	struct machine *machine = machine_start((struct plan){.disk_bytes = 256 * MIB});
 	make_scattered(machine, "file", 0, 48 * MIB, 64 * KIB);
 	settle(machine);
 	fill(machine, 256 * KIB, 36 * MIB);

@@ -15,23 +15,6 @@ static uint32_t version_of_row(unsigned row)
 	return 1 + row / 4;
 }
 
-static void make_version(struct machine *machine, uint32_t version)
-{
-	struct checkpoint checkpoint = peek_checkpoint(machine);
-	checkpoint.version = version;
-	checkpoint.duplicated &= version > 1;
-	poke_checkpoint(machine, &checkpoint);
-	checkpoint_free(&checkpoint);
-	for (unsigned i = 0; i < machine->disk_count; i++) {
-		uint8_t bytes[BLOCK_BYTES];
-		struct label label = label_at(machine->media[i], 0);
-		label.version = version;
-		label_encode(&label, bytes);
-		medium_poke(machine->media[i], 0, bytes);
-		medium_poke(machine->media[i], label.blocks - 1, bytes);
-	}
-}
-
 /* Of the four rows of each version, two were closed, and the others have a file in the log alone. */
 static struct machine *old_volume(unsigned row)
 {

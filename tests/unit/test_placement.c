@@ -47,7 +47,7 @@ TEST(the_room_ahead_of_a_file_survives_close_and_counts_as_free)
 
 TEST_EACH(the_room_of_a_quiet_file_goes_to_the_next, 2)
 {
-	struct machine *machine = machine_start((struct plan){.disk_bytes = GIB});
+	struct machine *machine = machine_start((struct plan){.disk_bytes = 100 * GIB});
 	append(machine, "first", MIB);
 	append(machine, "first", MIB);
 	runtime_pause(machine->runtime, row ? 300 * SECOND : SECOND);

@@ -75,6 +75,57 @@ static void lose_label_copy(struct machine *machine)
 	medium_add_fault(last, last->blocks - 1, 1, FAULT_UNREADABLE);
 }
 
+static void wipe(struct machine *machine)
+{
+	wipe_signature(machine->media[0]);
+}
+
+static void overwrite_start(struct machine *machine)
+{
+	for (uint64_t block = 0; block <= SLOTS_BLOCK; block++)
+		destroy_block(machine->media[0], block);
+}
+
+/* The lost label makes fsck read the data. */
+static void overwrite_end_and_data(struct machine *machine)
+{
+	machine_mount(machine);
+	uint64_t address = copy_address(machine, "a", 0, 0);
+	machine_unmount(machine);
+	struct medium *medium = machine->media[address_device(address)];
+	medium_poke(medium, address_block(address), (uint8_t[BLOCK_BYTES]){0});
+	destroy_block(medium, medium->blocks - 1);
+}
+
+static void overwrite_end_and_unchecked_data(struct machine *machine)
+{
+	struct tamper *tamper = tamper_open(machine);
+	delete_first(tamper, ITEM_SUMS, sample.a);
+	delete_first(tamper, ITEM_SUMMARY, sample.a);
+	tamper_close(tamper);
+	overwrite_end_and_data(machine);
+}
+
+static void expect_first_block(struct machine *machine, int64_t result)
+{
+	uint8_t block[BLOCK_BYTES];
+	struct inode *inode = file_open(machine, "a");
+	EXPECT_EQUAL(file_read(machine, inode, 0, BLOCK_BYTES, block), result);
+	pattern_write(machine, inode, TAG_A, 0, BLOCK_BYTES);
+	file_close(machine, inode);
+	sample_expect(machine);
+}
+
+static void expect_first_block_lost(struct machine *machine)
+{
+	expect_first_block(machine, -EIO);
+}
+
+static void expect_first_block_readable(struct machine *machine)
+{
+	expect_first_block(machine, BLOCK_BYTES);
+}
+
 static void lose_stamps(struct machine *machine)
 {
 	destroy_block(machine->media[machine->disk_count - 1], STAMP_BLOCK);
@@ -517,6 +568,12 @@ static const struct {
 } cases[] = {
 	{PROBLEM_LABEL, NULL, lose_label},
 	{PROBLEM_LABEL, NULL, lose_label_copy, .disks = 3},
+	{PROBLEM_WIPED, NULL, wipe},
+	{PROBLEM_OVERWRITTEN, NULL, overwrite_start},
+	{PROBLEM_DATA_COPY, NULL, overwrite_end_and_data, .disks = 2, .copies = 2},
+	{PROBLEM_DATA_COPY, NULL, overwrite_end_and_unchecked_data, .disks = 2, .copies = 2},
+	{PROBLEM_DATA_HIT, NULL, overwrite_end_and_data, expect_first_block_lost},
+	{PROBLEM_DATA_UNCHECKED, NULL, overwrite_end_and_unchecked_data, expect_first_block_readable},
 	{PROBLEM_STAMP, NULL, lose_stamps, .disks = 3},
 	{PROBLEM_STAMP, NULL, lose_one_stamp},
 	{PROBLEM_SLOT, NULL, lose_first_slot},

@@ -190,6 +190,7 @@ static struct machine *oversized_volume(uint64_t seed)
 	free(checkpoint.nodes_used);
 	checkpoint.nodes_used = used;
 	checkpoint.zones[0].nodes = OLD_ZONE_GIB * REGION_BLOCKS;
+	checkpoint.members[0].backup_areas = checkpoint.members[1].backup_areas = 0;
 	poke_checkpoint(machine, &checkpoint);
 	checkpoint_free(&checkpoint);
 	machine_mount(machine);

@@ -166,7 +166,7 @@ TEST_EACH(a_lone_disk_that_is_away_for_a_moment_damages_no_file, 2)
 
 TEST_EACH(only_an_error_of_the_medium_retires_blocks, 2)
 {
-	struct machine *machine = machine_start((struct plan){.disk_bytes = GIB});
+	struct machine *machine = machine_start((struct plan){.disk_bytes = 100 * GIB});
 	file_make(machine, "before", 1, 12 * MIB);
 	EXPECT_OK(fs_sync(machine->fs));
 	uint64_t block = copy_address(machine, "before", 0, BLOCKS_IN(12 * MIB) - 1) + 1;

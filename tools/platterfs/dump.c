@@ -3,7 +3,9 @@
 
 #include "base/text.h"
 #include "disk/file.h"
+#include "format/backup.h"
 #include "pool/labels.h"
+#include "pool/search.h"
 #include "store/store.h"
 
 static const struct sched_settings sched_settings = SCHED_SETTINGS_DEFAULT;
@@ -23,7 +25,19 @@ static bool dump_labels(struct queue *queue, struct label *label)
 			*label = read;
 		known |= !result;
 	}
-	return known;
+	return known || !label_search(queue, NULL, label, &(struct error){0});
+}
+
+static void dump_backups(struct queue *queue, const struct label *label)
+{
+	EACH_BACKUP_AREA (area, backup_areas_possible(label, label->blocks)) {
+		struct checkpoint checkpoint = {0};
+		bool valid = backup_label_is_at(queue, area, label, 0);
+		checkpoint_read(queue, label, backup_checkpoint_block(area), &checkpoint, NULL);
+		printf("backup area=%u block=%" PRIu64 " label=%d generation=%" PRIu64 "\n", area,
+		       backup_area_block(area), valid, checkpoint.generation);
+		checkpoint_free(&checkpoint);
+	}
 }
 
 static void dump_member(struct runtime *runtime, struct disk *disk)
@@ -49,6 +63,7 @@ static void dump_member(struct runtime *runtime, struct disk *disk)
 			checkpoint_describe(&checkpoint, false, stdout);
 			checkpoint_free(&checkpoint);
 		}
+		dump_backups(queue, &label);
 	}
 	queue_stop(queue);
 }

@@ -47,7 +47,8 @@ int main(int argc, char **argv)
 	/* As a mount does, it trusts the copy unless the first block is plainly somebody else's. */
 	if (device >= 0 && (result == -EIO || result == -EUCLEAN)) {
 		uint64_t end = round_down((uint64_t)lseek(device, 0, SEEK_END), BLOCK_BYTES);
-		result = read_label(device, (off_t)(end - BLOCK_BYTES), &label) ? result : 0;
+		bool found = !read_label(device, (off_t)(end - BLOCK_BYTES), &label) && label.blocks == BLOCKS_IN(end);
+		result = found ? 0 : result;
 	}
 	if (result == -EIO) {
 		perror(argv[1]);
