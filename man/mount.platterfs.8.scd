@@ -60,13 +60,13 @@ without the others, and says so. Finding that out reads the extents of all files
 the mount needs *-o degraded*.
 
 An absent disk with the metadata may have gone on alone, so that these disks show the past.
-That counts as ruled out if more than half of the members are here, if only SSDs are absent,
-or if the volume has recorded the disk as left out. Otherwise, as for half of a two-disk
-mirror:
+That counts as ruled out if more than half of the members are here, or if the volume has
+recorded the disk as left out. Otherwise, as for half of a two-disk mirror:
 
-- If this machine mounted the volume last and saw no disk leave, or with *-o degraded*, the
-  mount is writable but *dormant*. It writes nothing, not even access times, until
-  something is changed. So a disk that was only read in another computer is taken back.
+- If this machine mounted the volume last and saw no disk leave, if only SSDs are absent, or
+  with *-o degraded*, the mount is writable but *dormant*. It writes nothing, not even access
+  times, until something is changed. So a disk that was only read in another computer is taken
+  back. More than half of the disks of a pool are written at once; look at those with *ro*.
 - Otherwise it is read-only, and the mount and *platterfs status* say why.
 
 If this machine has written a newer state than the disks have, the mount says so. Unless all

@@ -116,14 +116,16 @@ static void weigh_absence(struct fs *fs, enum recollection recollection)
 			  "give that state up with mount -o remount,rw");
 		return;
 	}
-	if (sides.mirror < 0 || sides.here > sides.away || (sides.only_ssds && !degraded))
+	if (sides.mirror < 0 || sides.here > sides.away)
 		return;
+	/* A hard disk does without its SSD, which is the likelier of the two to have died. */
+	bool trusted = recollection == SEEN_LAST || sides.only_ssds;
 	struct error why;
 	error_set(&why, 0, "device %d may hold a newer state of the volume, which nothing here can rule out",
 		  sides.mirror);
-	if (recollection != SEEN_LAST && !degraded)
+	if (!trusted && !degraded)
 		hold_back(fs, why.text, "mount with -o degraded to write without it");
-	else if (recollection != SEEN_LAST)
+	else if (!trusted)
 		log_line("%s", why.text);
 	fs->dormant = fs->options.may_lie_dormant && !fs->options.read_only;
 	if (fs->dormant)

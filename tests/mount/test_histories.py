@@ -140,7 +140,12 @@ def test_half_of_a_mirror_is_written_only_if_it_cannot_be_the_past(workshop):
             assert why in mount(volume, second, options).stderr and why in advice(volume) and is_read_only(volume)
             expect_files(volume, files)
             volume.unmount()
-    assert os.stat(second).st_mtime_ns == before
+        assert os.stat(second).st_mtime_ns == before
+        mount(volume, second)
+        run("mount.platterfs", second, volume.root, "-o", "remount,rw")
+        write_synced(volume / "asked", b"")
+        assert "may hold a newer" not in advice(volume)
+    volume.expect_clean = False
 
 
 def test_a_member_that_returns_is_taken_in_unless_the_mount_left_it_out(workshop):

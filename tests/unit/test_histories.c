@@ -378,6 +378,19 @@ TEST_SEEDS(no_history_of_accidents_and_power_cuts_gives_wrong_bytes_or_locks_a_p
 
 /* Outdated members */
 
+TEST(an_image_from_just_after_the_mount_is_outdated_by_the_first_checkpoint)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 3, .disk_bytes = DISK_BYTES});
+	struct medium *old = medium_copy(machine->media[2], 0);
+	make_on(machine, "file", 2, 1, MIB);
+	machine_unmount(machine);
+	swap_media(&machine->media[2], &old);
+	medium_free(old);
+	EXPECT_EQUAL(machine_try_mount(machine), -ENXIO);
+	EXPECT(strstr(machine->error.text, "an outdated copy"));
+	machine_stop(machine);
+}
+
 TEST(data_without_checksums_comes_back_from_an_old_image_only_at_the_owners_word)
 {
 	struct machine *machine = machine_start((struct plan){.disks = 3, .disk_bytes = DISK_BYTES});
@@ -485,6 +498,13 @@ TEST(half_of_a_mirror_is_writable_only_if_it_or_the_machine_knows_the_other_half
 	EXPECT_OK(device_restore_mirror(machine->fs, &machine->error));
 	EXPECT_EQUAL(boot(machine, 1, &earlier), HELD_BACK);
 	pool_stop(machine);
+}
+
+TEST(a_hard_disk_boots_without_its_ssd_and_waits_for_a_change)
+{
+	struct machine *machine = pool_start((struct plan){.disks = 2, .ssds = 1});
+	EXPECT_EQUAL(boot(machine, 2, NULL), DORMANT);
+	machine_stop(machine);
 }
 
 /* The third disk was not there when the first was fenced out, so it cannot speak for it. */
