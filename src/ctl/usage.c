@@ -7,25 +7,25 @@
 
 #include "meta/directory.h"
 #include "pool/mirrors.h"
-#include "repair/tally.h"
+#include "repair/file_totals.h"
 
 enum { ENTRIES_PER_REPLY = 1024 };
 
 struct page_of_usage {
 	unsigned device;
 	int each; /* no file goes into `sum` */
-	struct tally sum;
+	struct file_totals sum;
 	json_t *files, *directories, *unsure;
 };
 
-/* The numbers of struct tally in its order, and then for each device that has anything its number and its own. */
-static json_t *describe_usage(const struct pool *pool, const struct tally *usage)
+/* The numbers of struct file_totals in its order, and then for each device that has anything its number and its own. */
+static json_t *describe_usage(const struct pool *pool, const struct file_totals *usage)
 {
 	const uint64_t *copies = usage->by_copies;
 	uint64_t numbers[] = {usage->files, copies[0], copies[1], copies[2], copies[3], usage->lacking, usage->pending};
 	json_t *list = ctl_numbers(numbers, COUNT_OF(numbers));
 	for (unsigned device = 0; device < pool->device_count; device++) {
-		const struct device_tally *there = &usage->devices[device];
+		const struct device_totals *there = &usage->devices[device];
 		uint64_t own[] = {device,	there->files, there->blocks, there->sole_files, there->sole_blocks,
 				  there->cached};
 		if (there->blocks || there->cached)
@@ -50,9 +50,9 @@ static json_t *describe_entry(const char *name, uint64_t inode)
 /* A file with several names is reported by itself, so that the client can count it once. */
 static int add_file(struct ctl_call *call, struct page_of_usage *page, const struct inode *inode, const char *name)
 {
-	struct tally before = page->sum, own = {0};
+	struct file_totals before = page->sum, own = {0};
 	bool apart = page->each || inode->record.links > 1;
-	int result = tally_add_file(call->fs, inode, page->device, apart ? &own : &page->sum);
+	int result = file_totals_add(call->fs, inode, page->device, apart ? &own : &page->sum);
 	if (result) {
 		page->sum = before;
 	} else if (own.files) {

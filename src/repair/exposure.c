@@ -57,17 +57,17 @@ static int count_next(struct exposure *exposure)
 							  item_key(ITEM_INODE, ID_MAX, 0), &item);
 	if (result)
 		return result;
-	struct tally tally = {0};
+	struct file_totals totals = {0};
 	result = inode_get(&fs->meta, key_id(item.key), &inode);
 	if (result == 0) {
 		if (S_ISREG(inode->record.mode) && inode->record.links)
-			result = tally_add_file(fs, inode, ANY_DEVICE, &tally);
+			result = file_totals_add(fs, inode, ANY_DEVICE, &totals);
 		inode_put(&fs->meta, inode);
 	}
 	if (result && result != -ESTALE)
 		return result;
-	exposure->partial.data_blocks += tally_data_blocks(&tally);
-	exposure->partial.one_copy_blocks += tally.by_copies[1];
+	exposure->partial.data_blocks += file_totals_data(&totals);
+	exposure->partial.one_copy_blocks += totals.by_copies[1];
 	exposure->next = key_id(item.key) + 1;
 	return 0;
 }

@@ -1,5 +1,5 @@
 /*
- * How much of the volume's data has one copy: the total of tally.h over all files, kept in memory for `status`.
+ * How much of the volume's data has one copy: the total of file_totals.h over all files, kept in memory for `status`.
  *
  * Files are counted when somebody asks and the last count is out of date. That must wake no disk, not even one that a
  * timer of its own has stopped. So the count reads tree nodes only while their disk is in use anyway. Otherwise it gets
@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "repair/tally.h"
+#include "repair/file_totals.h"
 
 struct exposure_totals {
 	uint64_t data_blocks, one_copy_blocks;

@@ -2,6 +2,7 @@ sources += files(
   'absentees.c',
   'census.c',
   'exposure.c',
+  'file_totals.c',
   'holdings.c',
   'leveller.c',
   'rebuild.c',
@@ -13,5 +14,4 @@ sources += files(
   'scrub_metadata.c',
   'scrub_retired.c',
   'surplus.c',
-  'tally.c',
 )

@@ -65,7 +65,7 @@ static void leave(struct walk *walk, size_t length)
 	walk->path.data[length - 1] = 0;
 }
 
-/* The daemon sends the numbers of its struct tally, in blocks. */
+/* The daemon sends the numbers of its struct file_totals, in blocks. */
 static void add_usage(struct walk *walk, struct amounts *sum, const json_t *usage)
 {
 	struct amounts amounts = {item_number(usage, 0), .lacking = item_number(usage, 5) * BLOCK_BYTES,

@@ -1,4 +1,4 @@
-#include "repair/tally.h"
+#include "repair/file_totals.h"
 
 #include "pool/mirrors.h"
 
@@ -8,7 +8,7 @@ struct presence {
 };
 
 static void add_range(const struct pool *pool, const struct inode *inode, const struct copies *copies,
-		      struct tally *tally, struct presence *presence)
+		      struct file_totals *totals, struct presence *presence)
 {
 	struct safety safety = safety_of_range(pool, inode, copies);
 	uint64_t blocks = copies->end - copies->first;
@@ -18,11 +18,11 @@ static void add_range(const struct pool *pool, const struct inode *inode, const 
 		return;
 	/* A cached copy is no redundancy, but while it is the last, the data can be read. */
 	unsigned disks = online ? CLAMP(MIN(safety.disks, pool_mirrored_disks(pool)), 1, COPIES_MAX) : 0;
-	tally->by_copies[disks] += blocks;
-	tally->lacking += safety.lacking_blocks;
+	totals->by_copies[disks] += blocks;
+	totals->lacking += safety.lacking_blocks;
 	EACH_COPY (copy, copies->maps) {
 		unsigned device = address_device(copies->extents[copy].start);
-		struct device_tally *there = &tally->devices[device];
+		struct device_totals *there = &totals->devices[device];
 		if (copy == CACHED_COPY) {
 			there->cached += blocks;
 			continue;
@@ -35,7 +35,7 @@ static void add_range(const struct pool *pool, const struct inode *inode, const 
 	}
 }
 
-int tally_add_file(struct fs *fs, const struct inode *inode, unsigned device, struct tally *tally)
+int file_totals_add(struct fs *fs, const struct inode *inode, unsigned device, struct file_totals *totals)
 {
 	struct presence presence = {0};
 	struct copies copies;
@@ -45,14 +45,14 @@ int tally_add_file(struct fs *fs, const struct inode *inode, unsigned device, st
 		if (result)
 			return result;
 		if (copies_devices(&copies, device == ANY_DEVICE ? ALL_MAPS : copies_durable(&copies)) & wanted)
-			add_range(fs->pool, inode, &copies, tally, &presence);
+			add_range(fs->pool, inode, &copies, totals, &presence);
 	}
 	for (uint64_t left = presence.any; left; left &= left - 1) {
 		unsigned there = (unsigned)__builtin_ctzll(left);
-		tally->devices[there].files++;
-		tally->devices[there].sole_files += presence.sole >> there & 1;
+		totals->devices[there].files++;
+		totals->devices[there].sole_files += presence.sole >> there & 1;
 	}
-	tally->files += device == ANY_DEVICE || presence.any;
-	tally->pending += device == ANY_DEVICE ? writeback_delayed_blocks(inode) : 0;
+	totals->files += device == ANY_DEVICE || presence.any;
+	totals->pending += device == ANY_DEVICE ? writeback_delayed_blocks(inode) : 0;
 	return 0;
 }
