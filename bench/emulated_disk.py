@@ -46,6 +46,7 @@ def wait_until(condition: Callable[[], bool], what: str, seconds: float = 30) ->
 class Disk:
     device: str
     folder: Path  # private, and removed with the disk
+    pid: int  # of its hddsim; while that is stopped, the disk hangs
 
     @property
     def control(self) -> Path:
@@ -85,7 +86,7 @@ def hard_disk(profile: str = "desktop", partition: int = 0) -> Iterator[Disk]:
         stack.callback(server.terminate)
         wait_until((folder / "sim/disk").exists, "hddsim")
         device = run("losetup", "--find", "--show", "--direct-io=on", "--sizelimit", partition, folder / "sim/disk")
-        disk = Disk(device.strip(), folder)
+        disk = Disk(device.strip(), folder, server.pid)
         stack.callback(run, "losetup", "--detach", disk.device)
         # What Linux gives a SATA disk.
         for name, value in [("rotational", int(profile != "ssd")), ("scheduler", "mq-deadline"), ("nr_requests", 64)]:

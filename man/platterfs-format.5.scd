@@ -275,7 +275,7 @@ Its index is its device number. A *text* is a u8 length and so many bytes.
 :  class: 0 hard disk, 1 SSD
 |  66
 :  u8
-:  flags; bit 0 is set if it takes no new data, bit 1 if it is left out, bit 3 if it was outdated and its data is not all checked yet
+:  flags; bit 0 is set if it takes no new data, bit 1 if it is left out, bit 2 if it is offline (no mount or check may write to it), bit 3 if it was outdated and its data is not all checked yet, bit 4 if it was drained because it kept failing, bit 5 if its removal must not erase it
 |  67
 :  u64
 :  epoch: the first generation without it, when it was last left out

@@ -33,6 +33,7 @@ platterfs - show and steer a platterfs volume
 *platterfs device remove* *--missing* _mount_ [_device_]++
 *platterfs device replace* [*--force*|*--erase*] [*--ssd*|*--hdd*] [*--missing*] _mount_ _old_ _new_++
 *platterfs device drain*|*activate* _mount_ _device_++
+*platterfs device offline* [*--force*] _mount_ _device_++
 *platterfs device balance* _mount_++
 *platterfs device lost* [*--json*] [*-0*] _path_++
 *platterfs dump* [_option_...] _device_...
@@ -794,7 +795,7 @@ use, but commands that change its devices wait.
 *list*
 	Show each device's number, name, size, use and class (*hdd* or *ssd*), and
 	which hold the metadata. A device is *active*, *draining* (it takes no new data),
-	*removing*, *failed* (during this mount), *missing* (left out with *-o
+	*removing*, *offline*, *failed* (during this mount), *missing* (left out with *-o
 	degraded*) or *lost* (given up, and some files still have data on it). One that
 	is not here is shown by its last path.
 
@@ -808,7 +809,7 @@ use, but commands that change its devices wait.
 	*--unverified* takes an outdated member back although it has the only copy of data
 	without checksums, which may now be older data or another file's.
 
-	A member that is missing, has failed or was given up is not formatted, even with
+	A member that is missing or offline, has failed or was given up is not formatted, even with
 	*--force*, but taken in again with its files. So is an outdated copy of one; see
 	*platterfs*(5). If that is not possible, as for a clone's disk, it is refused.
 
@@ -817,7 +818,7 @@ use, but commands that change its devices wait.
 	labels. It refuses at once if the others lack room. Files move even if they are
 	pinned or have *never_defragment=on*; *defrag* puts moved stripe groups in
 	order. If blocks are damaged, the device stays, *draining*, until their files are
-	restored or deleted.
+	restored or deleted; *replace* goes on without them.
 
 	Each copy goes to a disk that has no other copy of it, and other files' copies
 	move to make room there. If too few disks would remain, or the copies fit in no
@@ -836,7 +837,13 @@ use, but commands that change its devices wait.
 	is too small before it writes to it. _new_ gets a number of its own, so set
 	*device=* anew on pinned files.
 
-	If _old_ is missing or has failed, it is given up once _new_ is added; no other
+	A block that is bad in every copy is given up, once it has failed twice by itself while
+	its disk answers. It then gives EIO until it is overwritten. The command names the files,
+	exits with 3, and leaves _old_ unerased, for a recovery service; the system log has
+	each block's place on it. Disconnect it before the next mount. A drive may take a minute for each
+	such block. Nothing is given up while another copy is on a disk that is away.
+
+	If _old_ is missing or offline, or has failed, it is given up once _new_ is added; no other
 	device is. That takes *--missing* if some data has no copy on a working disk.
 	The command then waits, as *protect* does, until the copies are rebuilt, and exits
 	with 3 if some file is lost or still lacks a copy. After Ctrl-C the rebuilding goes on.
@@ -848,10 +855,18 @@ use, but commands that change its devices wait.
 	Put no new data on a device, also after a remount. Its files stay, and can be
 	overwritten in place; its free space does not count in *df*(1). It keeps its
 	copy of the metadata. One device must be left that takes data, and a disk for
-	each copy of its files.
+	each copy of its files. A disk that keeps failing is drained by itself; see SICK DISKS
+	in *platterfs*(5).
 
 *activate*
-	Let it take new data again.
+	Let it take new data again, and forget that it kept failing.
+
+*offline*
+	Close a device, and go on without it as if it had failed, for instance to copy it with
+	*ddrescue*(1). Until *add* takes it in again, nothing is written to it, and mounts need
+	neither it nor *-o degraded*. A disk that hangs is not waited for. It refuses the only
+	device with the metadata, and without *--force* one that has the only working copy of some
+	data.
 
 *balance*
 	Move whole files off the devices that are over 2% fuller than the volume.
@@ -951,7 +966,7 @@ that is UTF-8 stands as it is. Any other is escaped in that way, and has
 |  2
 :  A wrong command line.
 |  3
-:  *scrub* found damage, *protect* or *device replace* could not finish, or *status* found something that needs attention.
+:  *scrub* found damage, *protect* or *device replace* could not finish, *device replace* gave up blocks, or *status* found something that needs attention.
 |  130
 :  A signal stopped a job.
 

@@ -285,7 +285,7 @@ Members that share a drive hold two of its copies only if there is no other disk
 A mount refuses a disk that is foreign, repeated or of a clone, and writes nothing
 then. *mount.platterfs*(8) says when it does without a member. See *device* and *grow* in *platterfs*(1).
 
-A member *fails* when it stops answering, fails a flush, or cannot be written.
+A member *fails* when it stops answering (see SICK DISKS), fails a flush, or cannot be written.
 The volume goes on without it as long as one disk with the metadata is left, and
 copies the metadata to another member in the background, moving file data to the
 other disks if that makes the room. Reading or overwriting what
@@ -357,14 +357,14 @@ append-only ones, and, unless the directory is root's, those of other owners. A 
 dropped only while the others' disks are at hand. The copies that stay are read
 first, as idle work, and their bad blocks are healed, so the space is not free at once.
 
-New data has all its copies when *fsync*(2) returns. Older data gets them as idle
-work, which goes on after a power cut. *platterfs status* shows how much is lacking,
+New data has all its copies when *fsync*(2) returns. Older data gets them in the
+background, which goes on after a power cut; see *rebuild_share*. *platterfs status* shows how much is lacking,
 and *platterfs protect* waits for it.
 
 ## Reads and damage
 
-A read goes to a disk that is awake, and among those to the less busy. A stream stays
-with its disk. A block that fails or does not match its checksum is read from another
+A read goes to the copy that is likely to be read soonest, by each disk's sleep, rate,
+load, and recent delays and errors. A stream stays with its disk. A block that fails or does not match its checksum is read from another
 copy, and then written anew: where it lies, or else elsewhere. That is logged, and
 counts against the disk. Data with no checksum is saved from read errors alone.
 
@@ -403,6 +403,43 @@ needs such room moves other copies by itself, and only as many as it must. Pinne
 
 A rebuild, a removal or a new copy of the metadata that lacks room goes on by itself
 when files are deleted or a disk is added. The metadata comes first.
+
+# SICK DISKS
+
+## A disk that is slow or hangs
+
+When a disk has left a command unanswered for a second, reads of data and metadata go to
+another copy on a disk that spins. A sleeping disk is woken for that after 5 seconds, or
+after 20 if the first may be spinning up itself. Writes to the disk wait.
+
+After *disk_timeout* the member fails, and writers go on without it. A disk is not failed
+if it has the last copy of the metadata, or if the others that have one hang as well: the
+volume then waits, as does *umount*(8).
+
+Linux cannot take a command back. So until the disk has answered or refused them all, it
+stays locked, and can be neither added nor mounted: a write that landed late would destroy
+newer data. The volume can be unmounted meanwhile, but its daemon may linger. A mount
+waits for a hung disk that is connected, and an SSD that hangs in a discard holds up
+*umount*.
+
+## A disk that keeps failing
+
+A disk that has failed in 8 places within a day of one mount is read only for what has no
+other copy, and by *platterfs scrub*. Its bad blocks are healed elsewhere.
+
+It is also drained, and its data and metadata move to the other disks, if these are enough
+for the copies that every file and directory asks for, none is away, and they keep a
+twentieth of their size free. Otherwise the log says why not. The moving goes on after a
+mount. It gives nothing up: up to 1 MiB around an unreadable block stays where it is.
+The disk remains a member until *platterfs device replace* or *remove*, and *device activate*
+puts it back to work.
+
+## The speed of a rebuild
+
+Making copies, draining by itself and *platterfs device replace* use all the time that a disk
+has to spare, and *rebuild_share* of it however busy it is. With the default, an emulated
+desktop drive rebuilds over 90 MB/s beside two programs that read at random, whose reads then take
+25 to 50 ms on average. A few reads a second are hardly delayed.
 
 # AN SSD
 

@@ -161,6 +161,16 @@ class EmulatedDisk(Disk):
     def __init__(self, disk):
         super().__init__(disk.device, disk.folder / "image")
         self.tell, self.stats, self.control = disk.tell, disk.stats, disk.control
+        self.pid = disk.pid
+
+    @contextmanager
+    def hung(self):
+        """Meanwhile it answers nothing, and afterwards carries out what it was sent."""
+        os.kill(self.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(self.pid, signal.SIGCONT)
 
 
 class Volume:

@@ -108,7 +108,7 @@ static void check_pages(struct cache *cache, uint64_t count, struct page **pages
 				  PAGE_UNCHECKED);
 }
 
-static int check_all(struct cache *cache, struct file *file, uint64_t count, enum queue_class class,
+static int check_all(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, bool salvage,
 		     struct page **pages)
 {
 	fetch_promote(count, class, pages);
@@ -123,12 +123,12 @@ static int check_all(struct cache *cache, struct file *file, uint64_t count, enu
 	for (uint64_t index = 0; index < count; index++)
 		if (pages[index] && pages[index]->flags & PAGE_STALE)
 			return -EAGAIN;
-	return rescue_pages(cache, file, count, class, pages);
+	return rescue_pages(cache, file, count, class, salvage, pages);
 }
 
 int fetch_finish(struct cache *cache, struct file *file, uint64_t count, struct fetch_order *order, struct page **pages)
 {
-	int result = check_all(cache, file, count, order->class, pages);
+	int result = check_all(cache, file, count, order->class, order->salvage, pages);
 	/* The padding may be what made the request fail. */
 	order->unpadded |= result == -EAGAIN;
 	return result;

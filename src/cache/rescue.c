@@ -9,15 +9,18 @@ static bool is_failed(const struct page *page)
 
 /*
  * A failed request does not say which block was bad. If the suspects reach beyond this reader's range, its own blocks
- * may be fine, so this drops them to be read again. Returns whether it dropped any.
+ * may be fine, so this drops them to be read again. So it does for a reader that will `salvage` them one by one.
+ * Returns whether it dropped any.
  */
-static bool drop_collateral_failures(struct cache *cache, uint64_t count, struct page **pages)
+static bool drop_collateral_failures(struct cache *cache, uint64_t count, struct page **pages, bool salvage)
 {
 	bool any = false;
 	for (uint64_t index = 0; index < count; index++) {
 		struct page *page = pages[index];
-		if (!is_failed(page) || page->flags & PAGE_MISMATCH ||
-		    (page->suspects.before <= index && index + page->suspects.after < count))
+		if (!is_failed(page) || page->flags & PAGE_MISMATCH)
+			continue;
+		if (salvage ? !page->suspects.before && !page->suspects.after
+			    : page->suspects.before <= index && index + page->suspects.after < count)
 			continue;
 		any = true;
 		if (page->file)
@@ -96,13 +99,14 @@ static int rescue_range(struct verification *range, struct page **pages, bool so
 	return 0;
 }
 
-int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, struct page **pages)
+int rescue_pages(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, bool salvage,
+		 struct page **pages)
 {
 	struct verification range = {
 		cache, file->inode, MIN(class, QUEUE_LONG), file->inode->number, .salvages = true, .unchanged = true};
 	unsigned maps = inode_maps(&file->inode->record);
 	bool sole_copy = !(maps & (maps - 1));
-	int result = sole_copy && drop_collateral_failures(cache, count, pages) ? -EAGAIN : 0;
+	int result = sole_copy && drop_collateral_failures(cache, count, pages, salvage) ? -EAGAIN : 0;
 	for (uint64_t first = 0, end; !result && first < count; first = MAX(end, first + 1)) {
 		for (end = first; end < count && is_failed(pages[end]) && pages[end]->copy == pages[first]->copy;)
 			end++;

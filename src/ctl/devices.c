@@ -17,6 +17,8 @@ static const char *state_of(const struct pool *pool, unsigned device)
 		[STATUS_FAILED] = "failed",  [STATUS_MISSING] = "missing", [STATUS_LOST] = "lost",
 	};
 	bool removing = pool_member_works(pool, device) && pool_member_is_leaving(pool, device);
+	if (pool_member_is_absent(pool, device) && pool_member_is_offline(pool, device))
+		return "offline";
 	return removing ? "removing" : names[pool_member_status(pool, device)];
 }
 
@@ -169,13 +171,18 @@ int request_remove_missing(struct ctl_call *call)
 	return result ? result : fs_give_up(call->fs, (uint64_t)devices, &call->error);
 }
 
+static void describe_removal(struct ctl_call *call, const struct job *job, size_t seen)
+{
+	ctl_reply(call, "{s:b}", "unerased", removal_leaves_unerased(job));
+}
+
 int request_remove_start(struct ctl_call *call)
 {
 	uint64_t heir = ANY_DEVICE;
 	unsigned device;
 	int result = ctl_device(call, &device);
 	result = result ? result : ctl_number(call, "heir", DEVICES_MAX - 1, &heir);
-	return result ? result : ctl_submit(call, removal_start(call->fs, device, (unsigned)heir), NULL);
+	return result ? result : ctl_submit(call, removal_start(call->fs, device, (unsigned)heir), describe_removal);
 }
 
 int request_set_draining(struct ctl_call *call)
@@ -184,6 +191,15 @@ int request_set_draining(struct ctl_call *call)
 	int draining, result = ctl_device(call, &device);
 	result = result ? result : ctl_unpack(call, "{s:b}", "draining", &draining);
 	return result ? result : device_set_draining(call->fs, device, draining, &call->error);
+}
+
+/* The device may be missing. */
+int request_device_offline(struct ctl_call *call)
+{
+	uint64_t device = DEVICES_MAX;
+	int force = false, result = ctl_number(call, "device", DEVICES_MAX - 1, &device);
+	result = result ? result : ctl_unpack(call, "{s?b}", "force", &force);
+	return result ? result : device_take_offline(call->fs, (unsigned)device, force, &call->error);
 }
 
 int request_balance_start(struct ctl_call *call)

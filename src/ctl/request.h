@@ -135,6 +135,7 @@ json_t *ctl_describe_jobs(const struct fs *fs); /* those that are running */
 	X(grow, ADMINISTRATOR, WRITES)                        \
 	X(device_add, ADMINISTRATOR, WRITES | AWAKENS_LATER)  \
 	X(remove_start, ADMINISTRATOR, WRITES)                \
+	X(device_offline, ADMINISTRATOR, WRITES)              \
 	X(set_draining, ADMINISTRATOR, WRITES)                \
 	X(balance_start, ADMINISTRATOR, WRITES)               \
 	X(remove_missing, ADMINISTRATOR, READS)

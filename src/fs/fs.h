@@ -71,6 +71,7 @@ struct fs {
 	struct committer *committer;
 	struct reaper *reaper;
 	struct discarder *discarder;
+	struct drainer *drainer;
 	struct rebuilder *rebuilder;
 	struct learner *learner;
 	struct resilverer *resilverer;

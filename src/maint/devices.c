@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "maint/outdated.h"
+#include "pool/describe.h"
 #include "pool/failure.h"
 #include "pool/labels.h"
 #include "pool/members.h"
@@ -9,6 +10,7 @@
 #include "pool/slots.h"
 #include "repair/reliance.h"
 #include "sched/calibrate.h"
+#include "sched/hindrance.h"
 #include "store/members.h"
 #include "write/recover.h"
 
@@ -368,7 +370,7 @@ int device_add(struct fs *fs, struct disk *disk, struct addition *addition, stru
 
 /* Draining and removing */
 
-int device_set_draining(struct fs *fs, unsigned device, bool draining, struct error *error)
+static int set_draining(struct fs *fs, unsigned device, bool draining, bool failing, struct error *error)
 {
 	struct bytes demands = {0};
 	if (draining)
@@ -379,10 +381,30 @@ int device_set_draining(struct fs *fs, unsigned device, bool draining, struct er
 		result = reliance_check(fs, device, &demands, NULL, error);
 	if (!result) {
 		pool_set_draining(fs->pool, device, draining);
+		if (failing)
+			pool_condemn(fs->pool, device);
 		result = explain_checkpoint(store_checkpoint_held(&fs->store), error);
 	}
 	bytes_free(&demands);
 	return unlock_devices(fs, result);
+}
+
+int device_set_draining(struct fs *fs, unsigned device, bool draining, struct error *error)
+{
+	return set_draining(fs, device, draining, false, error);
+}
+
+int device_condemn(struct fs *fs, unsigned device, struct error *error)
+{
+	int result = set_draining(fs, device, true, true, error);
+	if (result)
+		return result;
+	result = lock_devices(fs, error);
+	if (!result && pool_member_works(fs->pool, device))
+		result = mirror_hand_over(fs, device, error);
+	if (unlock_devices(fs, result))
+		log_line("%s", error->text);
+	return 0;
 }
 
 /* The device is closed before the check, so that SSDs count as room if it is the last hard disk. */
@@ -427,6 +449,16 @@ int device_check_leaving(const struct fs *fs, unsigned device, struct error *err
 		       : error_set(error, -ENODEV, "device %u was given up while it was being removed", device);
 }
 
+int device_keep_unerased(struct fs *fs, unsigned device, struct error *error)
+{
+	int result = lock_devices(fs, error);
+	result = result ? result : device_check_leaving(fs, device, error);
+	if (result)
+		return unlock_devices(fs, result);
+	pool_mark_member(fs->pool, device, MEMBER_KEEP_UNERASED, true);
+	return unlock_devices(fs, explain_checkpoint(store_checkpoint_held(&fs->store), error));
+}
+
 static int end_removal(struct fs *fs, unsigned device, struct error *error)
 {
 	struct store *store = &fs->store;
@@ -445,7 +477,7 @@ static int end_removal(struct fs *fs, unsigned device, struct error *error)
 	struct member member = store_remove_member(store, device);
 	space_refresh(&fs->space);
 	result = explain_checkpoint(store_end_mirror_change(store), error);
-	member_close(&member, !result);
+	member_close(&member, !result && !(member.record.flags & MEMBER_KEEP_UNERASED));
 	return result;
 }
 
@@ -479,4 +511,63 @@ int devices_give_up(struct fs *fs, uint64_t devices, struct error *error)
 {
 	int result = sync_and_lock_devices(fs, error);
 	return then_restore_mirrors(fs, unlock_devices(fs, result ? result : give_up(fs, devices, error)));
+}
+
+/* Taking offline */
+
+static int check_dispensable(const struct fs *fs, unsigned device, struct error *error)
+{
+	if (device >= DEVICES_MAX || pool_device_state(fs->pool, device) != MEMBER_ACTIVE)
+		return error_set(error, -ENODEV, "the volume has no device %u, or has given it up", device);
+	if (pool_member_works(fs->pool, device) && !pool_survives_without(fs->pool, device))
+		return error_set(
+			error, -EBUSY,
+			"%s has the only copy of the metadata; add another disk, or unmount the volume instead",
+			pool_device_name(fs->pool, device));
+	if (pool_member_is_leaving(fs->pool, device))
+		return error_set(error, -EBUSY, "device %u is being removed; wait for that job to end, or cancel it",
+				 device);
+	return 0;
+}
+
+static int check_nothing_relies(struct fs *fs, unsigned device, struct error *error)
+{
+	uint64_t blocks;
+	int result = reliance_count_sole(fs, device, &blocks);
+	if (!result && !blocks)
+		return 0;
+	struct member_text name = pool_describe(fs->pool, device);
+	return result ? error_set(error, result, "cannot tell what only %.250s holds: %s; --force goes on", name.text,
+				  strerror(-result))
+		      : error_set(
+				error, -EBUSY,
+				"%.250s has the only working copy of %s of data; 'platterfs device remove' moves that "
+				"off, and with --force it gives errors until the device is added again",
+				name.text, size_rounded(blocks * BLOCK_BYTES).text);
+}
+
+/*
+ * To the rest of the volume this is a failure. The flag is set in the same instant, so that one checkpoint records
+ * both, and nobody takes the member back meanwhile. A disk that does not answer is not waited for.
+ */
+int device_take_offline(struct fs *fs, unsigned device, bool force, struct error *error)
+{
+	int result = check_dispensable(fs, device, error);
+	if (!result && queue_hindrance(pool_queue(fs->pool, device)) < HINDRANCE_STALLED)
+		result = explain_checkpoint(fs_sync(fs), error);
+	if (!result && !force && pool_member_works(fs->pool, device))
+		result = check_nothing_relies(fs, device, error);
+	result = result ? result : explain_checkpoint(store_refusal(&fs->store), error);
+	if (result || (result = check_dispensable(fs, device, error)))
+		return result;
+	pool_take_offline(fs->pool, device);
+	result = sync_and_lock_devices(fs, error);
+	if (!result && !pool_member_is_offline(fs->pool, device))
+		result = error_set(error, -EBUSY, "device %u was added again meanwhile", device);
+	if (!result) {
+		pool_close_member(fs->pool, device);
+		space_refresh(&fs->space);
+		result = explain_checkpoint(store_checkpoint_held(&fs->store), error);
+	}
+	return unlock_devices(fs, result);
 }

@@ -46,10 +46,22 @@ MUST_USE int device_restore_mirror(struct fs *fs, struct error *error);
 /* Durably closes the device to new data, or opens it again. Its files and its metadata stay. */
 MUST_USE int device_set_draining(struct fs *fs, unsigned device, bool draining, struct error *error);
 
+/* Drains a device that keeps failing, marks it so, and moves its metadata if another device can take that. */
+MUST_USE int device_condemn(struct fs *fs, unsigned device, struct error *error);
+
+/*
+ * Closes the device, and does without it, in later mounts too, until it is added again. Nothing more is written to it.
+ * Unless `force` is set, that is refused if some data would have no copy on a working disk.
+ */
+MUST_USE int device_take_offline(struct fs *fs, unsigned device, bool force, struct error *error);
+
+/* Durably marks a device that is being removed, so that this does not erase it. */
+MUST_USE int device_keep_unerased(struct fs *fs, unsigned device, struct error *error);
+
 /*
  * The start and the end of a removal; migrate.h moves the files in between. The start checks that the other devices
  * have room, closes this one to new data, and moves its metadata. The end returns -EAGAIN unless the device is empty,
- * and otherwise erases its labels and closes its disk.
+ * and otherwise erases its labels, unless it is marked, and closes its disk.
  */
 MUST_USE int device_begin_removal(struct fs *fs, unsigned device, struct error *error);
 MUST_USE int device_end_removal(struct fs *fs, unsigned device, struct error *error);

@@ -4,6 +4,8 @@ sources += files(
   'compact.c',
   'defrag.c',
   'devices.c',
+  'drainer.c',
+  'forfeit.c',
   'job.c',
   'migrate.c',
   'mirror.c',

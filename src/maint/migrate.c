@@ -1,12 +1,14 @@
 #include "maint/migrate.h"
 
 #include "maint/devices.h"
+#include "maint/forfeit.h"
 #include "move/scan.h"
 #include "place/rebalance.h"
 #include "pool/describe.h"
 #include "pool/members.h"
 #include "repair/reliance.h"
 #include "repair/scrub.h"
+#include "sched/hindrance.h"
 
 enum {
 	/* Passes in a row that free nothing, after which a removal gives up. */
@@ -20,6 +22,7 @@ enum { REST_FACTOR = 20 };
 struct migration {
 	struct job job;
 	bool begun;
+	bool unerased; /* the device has blocks that were given up */
 	struct rebalance rebalance;
 	struct move_scan scan;
 	uint64_t used_before_pass;
@@ -56,6 +59,9 @@ static void begin_pass(struct migration *migration, unsigned device)
 static int move_batch(struct migration *migration)
 {
 	struct job *job = &migration->job;
+	const struct queue *source = pool_queue(job->fs->pool, migration->rebalance.source);
+	this_task(job->fs->runtime)->restores =
+		migration->rebalance.successor != ANY_DEVICE || (source && queue_is_sick(source));
 	int result = mover_scan(&job->mover, &migration->scan);
 	int finished = result ? mover_finish(&job->mover) : mover_sync(&job->mover);
 	job->done_blocks = MIN(job->mover.result.moved_blocks, job->total_blocks);
@@ -148,6 +154,25 @@ static int abandon_removal(struct job *job, const char *why)
 	return error_set(&job->error, -EIO, "%.250s stays in the volume, and takes no new data: %s", name.text, why);
 }
 
+/* Only a replacement does this: its disk is on its way out for being bad, and must not be held up by that. */
+static int give_up_blocks(struct job *job)
+{
+	struct forfeit forfeit = {job->device, &job->mover.damaged};
+	int result = job->mover.damaged.map.count != 0;
+	while (result > 0)
+		result = job->cancelled || task_is_cancelled(job->fs->runtime)
+				 ? -ECANCELED
+				 : forfeit_step(job->fs, &forfeit, &job->error);
+	if (!result && !forfeit.doubtful)
+		number_set_free(&job->mover.damaged);
+	return result;
+}
+
+bool removal_leaves_unerased(const struct job *job)
+{
+	return CONTAINER_OF(job, const struct migration, job)->unerased;
+}
+
 /*
  * Takes the device out if it is empty. Writes that were under way, and moves that others had begun, may have put more
  * on it behind the scan, and then another pass follows.
@@ -156,7 +181,9 @@ static int end_removal_pass(struct migration *migration)
 {
 	struct job *job = &migration->job;
 	struct fs *fs = job->fs;
-	int result = fs_sync(fs);
+	int result = migration->rebalance.successor == ANY_DEVICE ? 0 : give_up_blocks(job);
+	migration->unerased = pool_member_record(fs->pool, job->device)->flags & MEMBER_KEEP_UNERASED;
+	result = result ? result : fs_sync(fs);
 	result = result ? result : device_end_removal(fs, job->device, &job->error);
 	migration->rebalance.removing = result != 0;
 	if (result != -EAGAIN)
@@ -166,7 +193,8 @@ static int end_removal_pass(struct migration *migration)
 	if (idle && used && job->mover.damaged.map.count)
 		return abandon_removal(
 			job, "some blocks could not be read; check its cables and try again; 'platterfs "
-			     "scrub' names the files, and the disk can go once they are restored from a backup");
+			     "scrub' names the files, and 'platterfs device replace' goes on without the blocks that "
+			     "are bad on every disk");
 	if (idle && used) {
 		migration->leveller = (struct leveller){0};
 		fs_release_room(fs);

@@ -21,6 +21,11 @@ static enum member_defect defect_of(const struct fs *fs, unsigned device)
 
 int admission_leave_out(struct fs *fs, struct error *error)
 {
+	for (struct member *member = fs->pool->members; member < fs->pool->members + DEVICES_MAX; member++) {
+		if (member->offline_disk)
+			member->offline_disk->close(member->offline_disk);
+		member->offline_disk = NULL;
+	}
 	for (unsigned device = 0; device < fs->pool->device_count && !fs->options.read_only; device++) {
 		struct member *member = &fs->pool->members[device];
 		member->defect = defect_of(fs, device);
@@ -34,18 +39,20 @@ int admission_leave_out(struct fs *fs, struct error *error)
 	return fs->options.read_only ? 0 : pool_check_writable(fs->pool, error);
 }
 
-/* Refuses the mount unless every file can be read without the missing members. */
+/* Refuses the mount unless every file can be read without the missing members. Offline ones do not count. */
 static int check_files(struct fs *fs, struct error *error)
 {
 	int needed = -1;
 	for (unsigned device = 0; device < fs->pool->device_count && needed < 0; device++)
-		if (pool_member_is_absent(fs->pool, device) && fs->space.devices[device].used)
+		if (pool_member_is_absent(fs->pool, device) && !pool_member_is_offline(fs->pool, device) &&
+		    fs->space.devices[device].used)
 			needed = (int)device;
 	if (needed < 0)
 		return 0;
 	struct safety_walk walk = {0};
 	int result;
-	while (!(result = safety_walk_step(fs, &walk)) && walk.safety.level != FILE_UNAVAILABLE)
+	while (!(result = safety_walk_step(fs, &walk)) &&
+	       (walk.safety.level != FILE_UNAVAILABLE || pool_member_is_offline(fs->pool, walk.safety.device)))
 		continue;
 	return result == -ENOENT ? 0
 				 : pool_refuse_missing(fs->pool, result ? (unsigned)needed : walk.safety.device,
@@ -145,7 +152,7 @@ int admission_decide(struct fs *fs, struct error *error)
 	if (result)
 		return result;
 	pool_log_missing(fs->pool, DEVICES_MAX);
-	if (!fs->options.degraded)
+	if (!fs->options.degraded && pool_missed_member(fs->pool) >= 0)
 		log_line("every file is on the other disks, so the volume is mounted with those; see platterfs status");
 	weigh_absence(fs, recollection);
 	return 0;

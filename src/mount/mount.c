@@ -6,6 +6,7 @@
 #include "fs/health.h"
 #include "learn/learner.h"
 #include "maint/devices.h"
+#include "maint/drainer.h"
 #include "maint/outdated.h"
 #include "maint/resilverer.h"
 #include "maint/resume.h"
@@ -111,8 +112,8 @@ static const struct {
 	{discarder_start, discarder_stop},   {start_ssd_cache, sync_and_stop_ssd_cache},
 	{committer_start, committer_stop},   {reaper_start, reaper_stop},
 	{summarizer_start, summarizer_stop}, {rebuilder_start, rebuilder_stop},
-	{learner_start, learner_stop},	     {resilverer_start, resilverer_stop},
-	{catch_up_start, catch_up_stop},
+	{learner_start, learner_stop},	     {drainer_start, drainer_stop},
+	{resilverer_start, resilverer_stop}, {catch_up_start, catch_up_stop},
 };
 
 static int end_writing(struct fs *fs)

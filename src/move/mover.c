@@ -164,7 +164,8 @@ static int start_oldest(struct mover *mover, int result)
 			space_release(writer->space, target);
 			continue;
 		}
-		result = move_range(writer, inode, target, class_of(mover), &mover->result);
+		result = (mover->hasty ? move_range_hastily : move_range)(writer, inode, target, class_of(mover),
+									  &mover->result);
 		if (result == -EIO && !writer->store->failure) {
 			number_set_add(&mover->damaged, inode->number);
 			result = 0;

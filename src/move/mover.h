@@ -32,6 +32,7 @@ struct mover {
 	bool writer_waits;  /* a writer is waiting, so use the long queue and not the idle one */
 	bool gentle;	    /* batches are small even on an idle disk */
 	bool alone;	    /* nobody uses the volume, so a gentle batch may have more pieces */
+	bool hasty;	    /* it does not search a failed read for the blocks that are good */
 	bool moves_deleted; /* also files that have no name any more, but are still open */
 
 	/* What has happened, in all batches so far. */

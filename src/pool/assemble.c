@@ -153,6 +153,8 @@ static int judge(const struct pool *pool, struct candidate *candidate, const str
 			error, -EINVAL,
 			"%s is not a member of this volume: it was removed, or never fully added; leave it out",
 			name_of(candidate));
+	if (record->flags & MEMBER_OFFLINE)
+		return 0;
 	/* A disk that failed while it was being added never got a stamp. */
 	if (!candidate->valid_stamps && record->generation && !assembly->forgiving)
 		return error_set(error, -EUCLEAN, "%s: its generation stamps are damaged; run fsck.platterfs",
@@ -202,6 +204,10 @@ static void admit(struct pool *pool, const struct candidate *candidate, const st
 {
 	struct member *member = &pool->members[candidate->label.device];
 	bool outdated = candidate->fit == FIT_OUTDATED;
+	if (member->record.flags & MEMBER_OFFLINE) {
+		member->offline_disk = candidate->queue->disk;
+		return;
+	}
 	if (!outdated || assembly->lenient) {
 		pool_attach(pool, candidate->queue, &candidate->label);
 		pool_note_early_damage(pool, candidate->label.device, candidate->by_backup);
@@ -249,7 +255,7 @@ int pool_refuse_missing(const struct pool *pool, unsigned device, const char *ca
 
 static int check_complete(const struct pool *pool, const struct assembly *assembly, struct error *error)
 {
-	int missing = pool_missing_member(pool);
+	int missing = has_metadata(pool) ? pool_missed_member(pool) : pool_missing_member(pool);
 	if (missing >= 0 && (!has_metadata(pool) || !(assembly->degraded || assembly->lenient)))
 		return pool_refuse_missing(pool, (unsigned)missing, "", assembly->forgiving, error);
 	if (!has_metadata(pool))

@@ -41,7 +41,8 @@ struct member_text pool_describe_missing(const struct pool *pool, unsigned devic
 			       defect == DEFECT_OUTDATED ? "an outdated copy" : "read-only", device,
 			       clause(", serial ", record->serial).text);
 	else
-		(void)snprintf(shown.text, sizeof(shown.text), "device %u (%s) is missing%.240s%.80s", device, uuid,
+		(void)snprintf(shown.text, sizeof(shown.text), "device %u (%s) is %s%.240s%.80s", device, uuid,
+			       record->flags & MEMBER_OFFLINE ? "offline" : "missing",
 			       clause(", last seen as ", record->path).text, clause(", serial ", record->serial).text);
 	free(path);
 	return shown;

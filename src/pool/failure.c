@@ -17,6 +17,14 @@ bool pool_survives_without(const struct pool *pool, unsigned device)
 	return false;
 }
 
+void pool_leave_out(struct pool *pool, unsigned device)
+{
+	queue_kill(pool_queue(pool, device));
+	pool->changes++;
+	waitq_wake(pool->runtime, pool->recorder);
+	pool_update_roles(pool);
+}
+
 int pool_fail_member(struct pool *pool, unsigned device, int error, const char *what)
 {
 	NO_SLEEP(pool->runtime);
@@ -27,10 +35,7 @@ int pool_fail_member(struct pool *pool, unsigned device, int error, const char *
 	if (!pool_member_works(pool, device))
 		return 0;
 	log_line("%s (%s); the volume goes on without it", why.text, strerror(-error));
-	queue_kill(pool_queue(pool, device));
-	pool->changes++;
-	waitq_wake(pool->runtime, pool->recorder);
-	pool_update_roles(pool);
+	pool_leave_out(pool, device);
 	return 0;
 }
 

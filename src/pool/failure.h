@@ -31,6 +31,7 @@ void pool_watch_queue(struct pool *pool, struct queue *queue);
  * on. Otherwise it stops the volume, and returns the error for the caller to pass on. Never sleeps.
  */
 int pool_fail_member(struct pool *pool, unsigned device, int error, const char *what);
+void pool_leave_out(struct pool *pool, unsigned device); /* the same for a working member that the volume survives */
 
 /* A member's queue counts its failed reads and writes by itself. The next checkpoint keeps the counts. */
 void pool_count_checksum_errors(struct pool *pool, unsigned device, uint64_t count);

@@ -216,9 +216,26 @@ static bool has_all(const struct scan *scan, enum member_state state)
 	LIST_EACH (struct probe, seen, &scan->probes, link)
 		present |= is_member(scan, seen) ? UINT64_C(1) << seen->label.device : 0;
 	for (unsigned device = 0; device < scan->newest.member_count; device++)
-		if (scan->newest.members[device].state == state && !(present >> device & 1))
+		if (scan->newest.members[device].state == state && !(present >> device & 1) &&
+		    !(scan->newest.members[device].flags & MEMBER_OFFLINE))
 			return false;
 	return scan->newest.generation != 0;
+}
+
+static bool has_offline_member(const struct scan *scan)
+{
+	for (unsigned device = 0; device < scan->newest.member_count; device++)
+		if (scan->newest.members[device].flags & MEMBER_OFFLINE)
+			return true;
+	return false;
+}
+
+static bool is_offline(const struct scan *scan, const struct probe *seen)
+{
+	if (seen->result || !is_of_volume(scan, seen))
+		return false;
+	const struct member_record *record = &scan->newest.members[seen->label.device];
+	return member_has_label(record, &seen->label) && record->flags & MEMBER_OFFLINE;
 }
 
 static bool is_complete(const struct scan *scan)
@@ -238,7 +255,8 @@ static bool is_skipped(const struct scan *scan, const struct probe *seen)
 	static const int absences[] = {ENOENT, ENXIO, ENODEV, ENOMEDIUM, EIO};
 	for (size_t index = 0; index < COUNT_OF(absences); index++)
 		if (seen->result == -absences[index])
-			return scan->search->degraded || (scan->search->may_lack && !is_complete(scan));
+			return scan->search->degraded || has_offline_member(scan) ||
+			       (scan->search->may_lack && !is_complete(scan));
 	return scan->search->degraded && (seen->result == -EMEDIUMTYPE || seen->result == -EUCLEAN);
 }
 
@@ -369,6 +387,8 @@ static int choose_members(const struct scan *scan, struct member_paths *found, s
 			log_line("%s; going on without it", seen->cause.text);
 			continue;
 		}
+		if (is_offline(scan, seen))
+			continue; /* it is not even opened again */
 		if (!seen->named && rival && !(rival->named && scan->search->count > 1))
 			return refuse_both(rival, seen,
 					   "claim to be the same member: one is a copy; detach it, or name all the "

@@ -1,6 +1,7 @@
 #include "pool/members.h"
 
 #include "pool/bad.h"
+#include "pool/describe.h"
 #include "pool/failure.h"
 #include "pool/labels.h"
 #include "pool/mirrors.h"
@@ -74,6 +75,8 @@ void pool_attach(struct pool *pool, struct queue *queue, const struct label *lab
 	queue->errors = &member->record.errors;
 	pool_update_model(pool, label->device);
 	pool_watch_queue(pool, queue);
+	if (member->record.flags & MEMBER_FAILING)
+		pool_condemn(pool, label->device);
 }
 
 void pool_add_member(struct pool *pool, struct queue *queue, const struct label *label, struct calibration calibration)
@@ -131,11 +134,35 @@ void pool_give_up(struct pool *pool, unsigned device)
 	pool->members[device].leaving = false;
 }
 
-void pool_set_draining(struct pool *pool, unsigned device, bool draining)
+void pool_mark_member(struct pool *pool, unsigned device, unsigned flag, bool set)
 {
 	uint8_t *flags = &pool->members[device].record.flags;
-	*flags = (uint8_t)(draining ? *flags | MEMBER_TAKES_NO_DATA : *flags & ~MEMBER_TAKES_NO_DATA);
+	*flags = (uint8_t)(set ? *flags | flag : *flags & ~flag);
+}
+
+void pool_set_draining(struct pool *pool, unsigned device, bool draining)
+{
+	pool_mark_member(pool, device, MEMBER_TAKES_NO_DATA, draining);
+	if (!draining) {
+		pool_mark_member(pool, device, MEMBER_FAILING, false);
+		pool_queue(pool, device)->condition = (struct condition){0};
+	}
 	pool_update_roles(pool);
+}
+
+void pool_condemn(struct pool *pool, unsigned device)
+{
+	pool_mark_member(pool, device, MEMBER_FAILING, true);
+	pool_queue(pool, device)->condition.condemned = true;
+	waitq_wake(pool->runtime, &pool->sickness);
+}
+
+void pool_take_offline(struct pool *pool, unsigned device)
+{
+	pool_mark_member(pool, device, MEMBER_OFFLINE, true);
+	log_line("%s is taken offline", pool_describe(pool, device).text);
+	if (pool_member_works(pool, device))
+		pool_leave_out(pool, device);
 }
 
 int pool_upgrade_labels(struct pool *pool)

@@ -25,7 +25,12 @@ struct member pool_remove_member(struct pool *pool, unsigned device);
 void member_close(const struct member *member, bool erase);
 void pool_close_member(struct pool *pool, unsigned device); /* closes its disk, if any, so that it is missing */
 void pool_give_up(struct pool *pool, unsigned device);	    /* closes its disk, if any, and records it as lost */
+/* To open a member again also forgets that it kept failing. */
 void pool_set_draining(struct pool *pool, unsigned device, bool draining);
+void pool_condemn(struct pool *pool, unsigned device); /* a present member that keeps failing */
+void pool_mark_member(struct pool *pool, unsigned device, unsigned flag, bool set);
+/* Like a failure, this needs no lock. The volume must survive without the member, whose disk stays open for now. */
+void pool_take_offline(struct pool *pool, unsigned device);
 
 /* Rewrites labels that are damaged or of an older version. Call this before writing anything in the new version. */
 MUST_USE int pool_upgrade_labels(struct pool *pool);

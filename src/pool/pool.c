@@ -41,6 +41,14 @@ int pool_missing_member(const struct pool *pool)
 	return -1;
 }
 
+int pool_missed_member(const struct pool *pool)
+{
+	for (unsigned device = 0; device < pool->device_count; device++)
+		if (pool_member_is_absent(pool, device) && !pool_member_is_offline(pool, device))
+			return (int)device;
+	return -1;
+}
+
 struct queue *pool_queue(const struct pool *pool, unsigned device)
 {
 	return device < DEVICES_MAX ? pool->members[device].queue : NULL;
@@ -77,6 +85,11 @@ bool pool_member_works(const struct pool *pool, unsigned device)
 bool pool_member_is_absent(const struct pool *pool, unsigned device)
 {
 	return pool_device_state(pool, device) == MEMBER_ACTIVE && !pool_member_works(pool, device);
+}
+
+bool pool_member_is_offline(const struct pool *pool, unsigned device)
+{
+	return pool_member_record(pool, device)->flags & MEMBER_OFFLINE;
 }
 
 bool pool_member_awake(const struct pool *pool, unsigned device)

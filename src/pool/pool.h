@@ -42,7 +42,8 @@ enum member_defect { DEFECT_NONE, DEFECT_OUTDATED, DEFECT_READ_ONLY };
 
 struct member {
 	struct member_record record;
-	struct queue *queue; /* NULL if it is missing, lost or unused */
+	struct queue *queue;	   /* NULL if it is missing, lost or unused */
+	struct disk *offline_disk; /* given to the assembly although it is offline; a mount closes it at once */
 	struct label label;
 	bool label_damaged;    /* the first label is bad, and the backup at the end of the disk was used */
 	uint64_t stamped;      /* the queue's `written` when the member was last stamped */
@@ -100,6 +101,7 @@ MUST_USE int pool_check_writable(const struct pool *pool, struct error *error);
 
 /* The lowest number of a member that is missing or has failed, or -1. */
 int pool_missing_member(const struct pool *pool);
+int pool_missed_member(const struct pool *pool); /* the same, but passing over those that are offline */
 
 /* These three accept any number, and return NULL if no such member is present. */
 struct queue *pool_queue(const struct pool *pool, unsigned device);
@@ -107,8 +109,9 @@ struct disk *pool_disk(const struct pool *pool, unsigned device);
 const char *pool_device_name(const struct pool *pool, unsigned device);
 
 enum member_status pool_member_status(const struct pool *pool, unsigned device);
-bool pool_member_works(const struct pool *pool, unsigned device);     /* active or draining; it takes any number */
-bool pool_member_is_absent(const struct pool *pool, unsigned device); /* missing or failed, and not given up */
+bool pool_member_works(const struct pool *pool, unsigned device);      /* active or draining; it takes any number */
+bool pool_member_is_absent(const struct pool *pool, unsigned device);  /* missing or failed, and not given up */
+bool pool_member_is_offline(const struct pool *pool, unsigned device); /* set aside by the user; it counts as missing */
 /* The member works and is not known to be spun down, so a request costs no spin-up. Accepts any number. */
 bool pool_member_awake(const struct pool *pool, unsigned device);
 uint64_t pool_awake_devices(const struct pool *pool);		   /* a bit for each such member */

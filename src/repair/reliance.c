@@ -38,6 +38,34 @@ bool reliance_next_lost(struct fs *fs, const struct rmap_record *rmap, uint64_t 
 	return from < end;
 }
 
+static int count_sole_in_extent(struct fs *fs, const struct rmap_record *rmap, uint64_t *blocks)
+{
+	struct inode *inode;
+	struct copies copies;
+	int result = inode_get(&fs->meta, rmap->inode, &inode);
+	if (result)
+		return result == -ESTALE ? 0 : result;
+	uint64_t end = extent_end(&rmap->extent);
+	for (uint64_t next = rmap->extent.logical;
+	     next < end && !(result = copies_find(&fs->meta, inode, next, end, &copies)); next = copies.end)
+		*blocks += copies_online(&copies, fs->pool) == 1U << rmap->extent.copy ? copies.end - next : 0;
+	inode_put(&fs->meta, inode);
+	return result;
+}
+
+int reliance_count_sole(struct fs *fs, unsigned device, uint64_t *blocks)
+{
+	struct rmap_record rmap;
+	int result;
+	*blocks = 0;
+	for (uint64_t next = address_of(device, 0);
+	     !(result = space_next_rmap(&fs->space, next, address_of(device + 1, 0), &rmap));
+	     next = rmap.extent.start + 1)
+		if ((result = count_sole_in_extent(fs, &rmap, blocks)))
+			return result;
+	return result == -ENOENT ? 0 : result;
+}
+
 static void add_demand(struct bytes *demands, struct room_demand new)
 {
 	ARRAY_EACH (struct room_demand, demand, demands) {

@@ -10,6 +10,9 @@
  */
 bool reliance_next_lost(struct fs *fs, const struct rmap_record *rmap, uint64_t from, struct extent *lost);
 
+/* Counts the blocks that would have no online copy without the device. It reads the inodes of all files there. */
+MUST_USE int reliance_count_sole(struct fs *fs, unsigned device, uint64_t *blocks);
+
 /*
  * Adds up in `demands` the device's blocks that have other copies, by the disks that hold those copies. It reads the
  * inodes of all files on the device.

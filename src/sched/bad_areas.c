@@ -18,6 +18,7 @@ static void note_failure(struct bad_areas *known, enum disk_op op, uint64_t bloc
 		if (is_current(area, now) && !area->crossed && area->op == op && block >= area->first &&
 		    block <= area->end + near_blocks) {
 			area->failures += block > area->last;
+			area->from = MIN(area->from, block); /* a write further on may have made it look healed */
 			area->last = MAX(area->last, block);
 			uint64_t skip = area->failures < AREA_FAILURES ? 0 : MIN(block - area->first, skip_blocks_max);
 			area->end = MAX(area->end, block + MAX(blocks, skip));

@@ -407,6 +407,13 @@ static void finish_slice(struct queue *queue, struct io *io)
 	}
 }
 
+static void count_error(struct queue *queue, const struct disk_command *command)
+{
+	queue->stats.errors++;
+	if (queue->errors)
+		*(command->op == DISK_READ ? &queue->errors->reads : &queue->errors->writes) += 1;
+}
+
 static void count_slow(struct queue *queue)
 {
 	queue->stats.slow_commands += !queue->counted_slow;
@@ -420,9 +427,7 @@ static void note_answer(struct queue *queue, struct io *io)
 	const struct disk_command *command = &io->command;
 	nanos now = runtime_now(queue->runtime), took = now - MAX(io->sent, queue->answered_at);
 	if (command->result && !queue->dead) {
-		queue->stats.errors++;
-		if (queue->errors)
-			*(command->op == DISK_READ ? &queue->errors->reads : &queue->errors->writes) += 1;
+		count_error(queue, command);
 		if (took >= COMMAND_SLOW)
 			count_slow(queue);
 	}
@@ -462,6 +467,7 @@ static bool complete_io(struct queue *queue, struct io *io)
 static void write_off(struct queue *queue, struct io *io)
 {
 	struct slice *slice = &io->slice;
+	count_error(queue, &io->command);
 	io->stage = WRITTEN_OFF;
 	io->outage = queue->outage = true;
 	io->loans = NULL;

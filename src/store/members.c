@@ -127,6 +127,7 @@ struct member store_remove_member(struct store *store, unsigned device)
 
 int store_return_member(struct store *store, struct queue *queue, const struct label *label, struct error *error)
 {
+	pool_mark_member(store->pool, label->device, MEMBER_OFFLINE, false);
 	pool_attach(store->pool, queue, label);
 	former_mirror_load(store, label->device);
 	int result = pool_upgrade_labels(store->pool);

@@ -14,6 +14,7 @@ struct move {
 	struct file *file;
 	const struct extent *target;
 	bool heals; /* the target names only a range and a copy, which is written where it lies */
+	bool hasty;
 	enum queue_class class;
 	struct page **pages;
 	uint64_t next; /* the logical blocks before this are done */
@@ -28,7 +29,7 @@ uint32_t move_blocks_max(const struct writer *writer)
 
 static int load(struct move *move, enum queue_class class, struct page **pages)
 {
-	struct fetch_order order = {.class = class, .stream = move->file->inode->number, .salvage = true};
+	struct fetch_order order = {.class = class, .stream = move->file->inode->number, .salvage = !move->hasty};
 	order.bad_maps = move->heals ? 1U << move->target->copy : 0;
 	uint32_t count = move->target->length;
 	for (;;) {
@@ -203,7 +204,9 @@ static int run(struct move *move)
 	return result ? result : damage;
 }
 
-static int start(struct writer *writer, struct inode *inode, const struct extent *target, bool heals,
+enum move_manner { MOVE_PLAIN, MOVE_HASTY, MOVE_HEAL };
+
+static int start(struct writer *writer, struct inode *inode, const struct extent *target, enum move_manner kind,
 		 enum queue_class class, struct move_result *outcome)
 {
 	if (!target->length)
@@ -212,7 +215,8 @@ static int start(struct writer *writer, struct inode *inode, const struct extent
 		.writer = writer,
 		.file = writer_file_get(writer, inode),
 		.target = target,
-		.heals = heals,
+		.heals = kind == MOVE_HEAL,
+		.hasty = kind == MOVE_HASTY,
 		.class = class,
 		.pages = allocate(target->length * sizeof(struct page *)),
 		.next = target->logical,
@@ -233,7 +237,13 @@ static int start(struct writer *writer, struct inode *inode, const struct extent
 int move_range(struct writer *writer, struct inode *inode, const struct extent *target, enum queue_class class,
 	       struct move_result *result)
 {
-	return start(writer, inode, target, false, class, result);
+	return start(writer, inode, target, MOVE_PLAIN, class, result);
+}
+
+int move_range_hastily(struct writer *writer, struct inode *inode, const struct extent *target, enum queue_class class,
+		       struct move_result *result)
+{
+	return start(writer, inode, target, MOVE_HASTY, class, result);
 }
 
 void move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64_t first, uint64_t end,
@@ -244,7 +254,7 @@ void move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64
 					.length = (uint32_t)MIN(end - first, move_blocks_max(writer)),
 					.copy = (uint8_t)copy};
 		uint64_t failed = result->failed_blocks;
-		int error = start(writer, inode, &range, true, QUEUE_LONG, result);
+		int error = start(writer, inode, &range, MOVE_HEAL, QUEUE_LONG, result);
 		if (!error)
 			continue;
 		result->failed_blocks += result->failed_blocks == failed ? range.length : 0;

@@ -22,6 +22,9 @@ struct move_result {
  */
 MUST_USE int move_range(struct writer *writer, struct inode *inode, const struct extent *target, enum queue_class class,
 			struct move_result *result);
+/* The same, but where a read fails and there is no other copy, all of that request stays, up to 1 MiB. */
+MUST_USE int move_range_hastily(struct writer *writer, struct inode *inode, const struct extent *target,
+				enum queue_class class, struct move_result *result);
 /* Starts rewriting a range of one copy from the other copies: in place, or elsewhere if that fails. Logs any error. */
 void move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64_t first, uint64_t end,
 	       struct move_result *result);

@@ -27,13 +27,14 @@ def test_replace_writes_nothing_to_a_disk_that_will_not_do(workshop):
     assert os.stat(small).st_blocks == 0
 
 
-def test_a_replacement_that_meets_damage_leaves_the_disk_draining_and_goes_on_later(workshop):
+def test_a_removal_that_meets_damage_leaves_the_disk_draining_and_goes_on_later(workshop):
     volume, new = workshop.volume(size=SMALL), workshop.disk(size=SMALL)
     files, inode = populate(volume), (volume / "file0").stat().st_ino
     volume.unmount()
     destroy(volume, address_in_file(volume, inode, 0))
     volume.mount()
-    assert "takes no new data" in refused("device", "replace", volume.root, 0, new)
+    device("add", volume, new)
+    assert "takes no new data" in refused("device", "remove", volume.root, 0)
     volume.remount()
     assert column(volume, "state") == ["draining", "active"]
     (volume / "file0").unlink()

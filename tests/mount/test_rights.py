@@ -24,6 +24,7 @@ FOR_ADMINISTRATORS = [
     "links",
     "reset_errors",
     "set_draining",
+    "device_offline",
     "grow",
     "set_label",
     "device_add",

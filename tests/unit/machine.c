@@ -1,6 +1,7 @@
 #include "machine.h"
 
 #include "learn/learner.h"
+#include "maint/drainer.h"
 #include "maint/resilverer.h"
 
 #include <stdio.h>
@@ -109,6 +110,7 @@ int machine_try_mount(struct machine *machine)
 		machine->fs = NULL;
 	} else if (!machine->plan.all_services) {
 		resilverer_stop(machine->fs);
+		drainer_stop(machine->fs);
 		learner_stop(machine->fs);
 	}
 	return result;

@@ -21,8 +21,8 @@ struct plan {
 	uint32_t node_bytes, log_blocks;
 	uint64_t table_bytes, cache_bytes;
 	bool shuffle;	   /* tasks switch, and commands overtake each other, at random */
-	bool all_services; /* otherwise each mount stops the resilverer and the learner, for a test to start if it wants
-			      them */
+	bool all_services; /* otherwise each mount stops the resilverer, the drainer and the learner, for a test to
+			      start if it wants them */
 	bool threads;	   /* the real runtime instead of a simulation */
 };
 

@@ -67,6 +67,7 @@ suites = [
   'scheduling',
   'scrub',
   'siblings',
+  'sick_disks',
   'simulation',
   'sleep',
   'spares',

@@ -1,7 +1,7 @@
 /*
  * Power cuts on a volume with copies, most of them followed by the loss of as many disks as the copies allow. Meanwhile
- * disks fail and return, and the number of copies changes. Each cut is a trial: nothing that was synced is missing, no
- * read fails, and once the disks are back or replaced all copies are there and equal.
+ * disks fail or hang and return, and the number of copies changes. Each cut is a trial: nothing that was synced is
+ * missing, no read fails, and once the disks are back or replaced all copies are there and equal.
  */
 #include "copies.h"
 #include "maint/resilverer.h"
@@ -201,6 +201,29 @@ static void fail_and_return(struct trial *trial)
 		trial->weak = 0;
 }
 
+/* The hang ends before the disk is failed or after it, so its commands take effect up to a minute late. */
+static void hang_and_return(struct trial *trial)
+{
+	struct machine *machine = trial->workload.machine;
+	struct fs *fs = machine->fs;
+	unsigned victim = (unsigned)dice_below(&trial->workload.dice, machine->disk_count);
+	log_line("test: disk %u hangs", victim);
+	trial->weak = 1U << victim;
+	medium_hang(machine->media[victim], true);
+	nanos timeout = fs->options.sched.timeout;
+	runtime_pause(machine->runtime, timeout / 2 + (nanos)dice_below(&trial->workload.dice, 2 * (uint64_t)timeout));
+	log_line("test: disk %u answers", victim);
+	medium_hang(machine->media[victim], false);
+	while (queue_is_hung(pool_queue(fs->pool, victim)))
+		rest(trial);
+	EXPECT_OK(fs_sync(fs));
+	if (!pool_member_works(fs->pool, victim) && device_revive(fs, victim, &machine->error) < 0)
+		FAIL("cannot take the disk in again: %s", machine->error.text);
+	await_rebuilder(machine);
+	if (!fs->meta.backlog.inodes && pool_mirrored_disks(fs->pool) >= fs->pool->mirrors_wanted)
+		trial->weak = 0;
+}
+
 static void add_and_drop_copies(struct trial *trial)
 {
 	struct machine *machine = trial->workload.machine;
@@ -302,6 +325,12 @@ TEST_SEEDS(disks_may_leave_and_return_between_the_cuts, 3)
 {
 	run_scenario(&(struct scenario){seed, .disks = 2 + seed % 3, .copies = 2 + (seed % 3 == 2), .steps = 20,
 					.upset = fail_and_return});
+}
+
+TEST_SEEDS(disks_may_hang_between_the_cuts, 2)
+{
+	run_scenario(&(struct scenario){seed, .disks = 2 + seed % 3, .copies = 2 + (seed % 3 == 2), .steps = 15,
+					.upset = hang_and_return});
 }
 
 TEST_SEEDS(copies_may_be_added_and_dropped_between_the_cuts, 1)

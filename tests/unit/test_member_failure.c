@@ -63,13 +63,14 @@ TEST(a_member_that_fails_to_become_a_mirror_is_named_and_stops_nothing)
 	pool_stop(machine);
 }
 
-enum failure { DIES, FAILS_FLUSHES, FAILS_TRANSFERS, FAILS_BEYOND_ITS_LABELS, FAILURES };
+enum failure { DIES, FAILS_FLUSHES, FAILS_TRANSFERS, FAILS_BEYOND_ITS_LABELS, HANGS, FAILURES };
 
 static void strike(struct medium *medium, enum failure failure)
 {
 	if (failure != FAILS_BEYOND_ITS_LABELS)
 		medium_lose_cache(medium);
 	medium->dead = failure == DIES;
+	medium_hang(medium, failure == HANGS);
 	medium->flushes_fail = failure == FAILS_FLUSHES;
 	if (failure == FAILS_TRANSFERS)
 		medium_add_fault(medium, 0, medium->blocks, FAULT_BROKEN);
@@ -77,8 +78,10 @@ static void strike(struct medium *medium, enum failure failure)
 		medium_add_fault(medium, SLOTS_BLOCK, medium->blocks - SLOTS_BLOCK - 1, FAULT_BROKEN);
 }
 
-static void repair(struct medium *medium)
+static void repair(struct machine *machine, struct medium *medium)
 {
+	if (medium->hung)
+		machine_end_hangs(machine);
 	medium->dead = medium->flushes_fail = false;
 	medium_clear_faults(medium);
 }
@@ -126,7 +129,7 @@ TEST_EACH(a_member_that_fails_costs_only_what_it_had_and_that_comes_back_with_it
 		EXPECT_EQUAL(device_revive(fs, victim, &machine->error), -EIO);
 		EXPECT_EQUAL(pool_member_status(fs->pool, victim), STATUS_FAILED);
 	}
-	repair(machine->media[victim]);
+	repair(machine, machine->media[victim]);
 	EXPECT_EQUAL(device_revive(fs, victim, &machine->error), victim);
 	file_expect(machine, "old", 1, MIB);
 	file_expect(machine, "unflushed", 3, 3 * MIB);
@@ -162,7 +165,7 @@ TEST(what_was_promised_room_on_a_member_that_dies_fails_only_its_own_file)
 	make_on(machine, "later", 0, 2, MIB);
 	EXPECT_EQUAL(fs_syncfs(fs), -EIO);
 	machine_unmount(machine);
-	repair(machine->media[1]);
+	repair(machine, machine->media[1]);
 	machine_expect_sound(machine);
 	machine_stop(machine);
 }

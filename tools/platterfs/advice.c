@@ -95,17 +95,32 @@ static void judge_device(struct advice *advice, const json_t *device)
 	else if (device_is(device, "catching_up") && device_works(device))
 		advise(advice, PROBLEM,
 		       "%s had lost writes, and is being checked and healed. Keep the other disks connected.", name);
+	else if (device_has_state(device, "offline"))
+		advise(advice, PROBLEM,
+		       "%s is offline. 'platterfs device add MOUNT DISK' takes it in again, and 'platterfs device "
+		       "replace "
+		       "MOUNT %" PRIu64 " NEW' puts a blank disk in its place.",
+		       name, number);
 	else if (device_is_absent(device))
 		advise(advice, PROBLEM,
 		       "%s %s. Check its cables, and take it in again with 'platterfs device add MOUNT DISK'. If it "
 		       "stays dead, 'platterfs device replace MOUNT %" PRIu64
 		       " NEW' puts a blank disk in its place, and "
 		       "stops if that would lose a file. Keep the old disk.%s",
-		       name, device_has_state(device, "failed") ? "has failed" : "is missing", number,
+		       name, device_absence(device), number,
 		       field_true(device, "data") ? " Until then a mount may need -o degraded." : "");
 	else if (device_has_state(device, "lost"))
 		advise(advice, needed ? PROBLEM : NOTE,
 		       "%s was given up, and stays in the list while files have blocks on it. Do not erase it.", name);
+	else if (device_is(device, "failing"))
+		advise(advice, PROBLEM,
+		       "%s keeps failing, and is read only for what has no other copy. %s Replace it: 'platterfs "
+		       "device "
+		       "replace MOUNT %" PRIu64 " NEW'.",
+		       name,
+		       device_has_state(device, "active") ? "It is not drained; the system log says why."
+							  : "Its data is being moved to the other disks, or has been.",
+		       number);
 	else if (has_errors(device))
 		advise(advice, PROBLEM,
 		       "%s has had errors. Back up the files that have one copy, and check its cables. Then run "
@@ -117,7 +132,7 @@ static void judge_device(struct advice *advice, const json_t *device)
 		judge_drive(advice, device, name);
 	if (field_given(device, "ignores_flushes") && field_true(device, "ignores_flushes"))
 		advise(advice, NOTE, "%s " IGNORES_FLUSHES_ADVICE ".", name);
-	if (device_has_state(device, "draining"))
+	if (device_has_state(device, "draining") && !device_is(device, "failing"))
 		advise(advice, NOTE,
 		       "%s takes no new data, but still holds files: do not unplug it. 'platterfs device remove MOUNT "
 		       "%" PRIu64 "' moves them off, and 'platterfs device activate MOUNT %" PRIu64

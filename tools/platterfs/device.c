@@ -30,7 +30,15 @@ bool device_is(const json_t *device, const char *flag)
 
 bool device_is_absent(const json_t *device)
 {
-	return device_has_state(device, "missing") || device_has_state(device, "failed");
+	return device_has_state(device, "missing") || device_has_state(device, "failed") ||
+	       device_has_state(device, "offline");
+}
+
+const char *device_absence(const json_t *device)
+{
+	return device_has_state(device, "failed")    ? "has failed"
+	       : device_has_state(device, "offline") ? "is offline"
+						     : "is missing";
 }
 
 bool device_works(const json_t *device)
@@ -80,7 +88,8 @@ static void print_advice(const json_t *devices)
 	if (lost)
 		printf("%s of data %s; 'platterfs device lost' lists the files that have no other copy.\n",
 		       size_rounded(lost).text,
-		       missing ? "is on devices that are missing or have failed" : "is on devices that were given up");
+		       missing ? "is on devices that are missing or offline, or have failed"
+			       : "is on devices that were given up");
 	if (!missing && active > 1 && mirrors == 1)
 		puts("The metadata has one copy; 'platterfs device balance' makes a second if a disk has room.");
 }
@@ -170,8 +179,7 @@ json_t *device_find_working(const json_t *devices, const char *word)
 		complain(word,
 			 "this device %s; check its cables, and take it in again with 'platterfs device add'; if it is "
 			 "dead, 'platterfs device remove --missing MOUNT %" PRIu64 "' gives it up",
-			 device_has_state(device, "failed") ? "has failed" : "is missing",
-			 field_number(device, "device"));
+			 device_absence(device), field_number(device, "device"));
 	else if (device)
 		return device;
 	else if (devices)
@@ -257,6 +265,26 @@ static int run_activate(const struct invocation *invocation, struct client *clie
 	return set_draining(client, operand, false);
 }
 
+static int run_offline(const struct invocation *invocation, struct client *client, const char *operand)
+{
+	json_t *devices = devices_fetch(client), *device = device_find_operand(devices, operand), *reply = NULL;
+	if (device)
+		reply = client_call(client, "device_offline",
+				    json_pack("{s:I, s:b}", "device", (json_int_t)field_number(device, "device"),
+					      "force", flag_given(invocation, "force")));
+	else if (devices)
+		complain(operand, "is not a device of this volume; see 'platterfs device list'");
+	if (reply)
+		printf("%s is offline. Nothing is written to it until 'platterfs device add' takes it in again.\n",
+		       device_name(device));
+	if (reply && field_true(device, "held"))
+		puts("The kernel holds it, since it was named at mount, until the volume is unmounted.");
+	int status = reply ? devices_show(client, false) : EXIT_FAILURE;
+	json_decref(reply);
+	json_decref(devices);
+	return status;
+}
+
 static int run_balance(const struct invocation *invocation, struct client *client, const char *operand)
 {
 	struct moves moves = {.label = "Balancing"};
@@ -281,6 +309,7 @@ static const struct action {
 	 2, run_replace},
 	{"drain", "MOUNT DEVICE", "put no new data on a device; nothing is moved", "", 1, run_drain},
 	{"activate", "MOUNT DEVICE", "let it take new data again", "", 1, run_activate},
+	{"offline", "MOUNT DEVICE", "set a device aside, untouched, until it is added again", "force", 1, run_offline},
 	{"balance", "MOUNT", "move files until the devices are about equally full", "", 0, run_balance},
 	{"lost", "PATH", "list the files with data on missing or lost devices", "json null", 0, run_lost},
 };
@@ -315,9 +344,9 @@ static int run_device(const struct invocation *invocation)
 			return run_action(invocation, action);
 		nearest_consider(&nearest, action->name);
 	}
-	return complain_of_usage(invocation,
-				 "the action is list, add, remove, replace, drain, activate, balance or lost%s",
-				 nearest.hint);
+	return complain_of_usage(
+		invocation, "the action is list, add, remove, replace, drain, activate, offline, balance or lost%s",
+		nearest.hint);
 }
 
 static void explain_device(void)
@@ -334,7 +363,9 @@ const struct subcommand device_command = {
 	.summary = "List, add, remove, replace and balance the disks of a volume",
 	.flags = {{"json", 0, NULL, "list, lost: print JSON"},
 		  {"null", '0', NULL, "lost: end each name with a zero byte, and do not escape it"},
-		  {"force", 'f', NULL, "add, replace: overwrite another filesystem, but never a member of this volume"},
+		  {"force", 'f', NULL,
+		   "add, replace: overwrite another filesystem, but never a member of this volume; "
+		   "offline: even if some data has no other copy"},
 		  {"erase", 0, NULL, "add, replace: overwrite even a member of this volume, destroying its files"},
 		  {"unverified", 0, NULL, "add: take an outdated member back even with data that has no checksums"},
 		  {"ssd", 0, NULL, "add, replace: take it for an SSD, whatever it says"},

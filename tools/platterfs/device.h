@@ -23,7 +23,8 @@ json_t *device_find_working(const json_t *devices, const char *word); /* the sam
 
 /* For one row. */
 bool device_is(const json_t *device, const char *flag); /* false if an older daemon does not say */
-bool device_is_absent(const json_t *device);		/* missing or failed */
+bool device_is_absent(const json_t *device);		/* missing, failed or offline */
+const char *device_absence(const json_t *device);	/* of such a device: "has failed", and so on */
 bool device_works(const json_t *device);
 bool device_has_state(const json_t *device, const char *state);
 const char *device_name(const json_t *device); /* its path, or its last one, or its UUID */

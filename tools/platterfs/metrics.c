@@ -71,7 +71,7 @@ static void print_volume_metrics(const json_t *status, const char *mount)
 
 static void print_device_metrics(const json_t *devices, const char *mount)
 {
-	static const char *const states[] = {"active", "draining", "removing", "failed", "missing", "lost"};
+	static const char *const states[] = {"active", "draining", "removing", "failed", "missing", "offline", "lost"};
 	static const struct {
 		const char *name, *help, *field;
 	} metrics[] = {

@@ -13,13 +13,49 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+struct removal {
+	struct moves moves;
+	bool unerased; /* blocks were given up */
+};
+
+static void note_unerased(struct moves *moves, json_t *reply)
+{
+	CONTAINER_OF(moves, struct removal, moves)->unerased |=
+		field_given(reply, "unerased") && field_true(reply, "unerased");
+}
+
+/* The list of damaged files has them even if an earlier run of the command gave their blocks up. */
+static int report_losses(struct client *client, const json_t *device)
+{
+	json_t *status = client_call(client, "status", json_pack("{s:b}", "recount", false)), *file;
+	size_t index;
+	puts("Some blocks could not be read, and are given up. They give an I/O error until they are overwritten.\n"
+	     "Restore these files from a backup:");
+	json_array_foreach (field_list(status, "damaged_files"), index, file) {
+		if (!json_equal(json_object_get(file, "device"), json_object_get(device, "device")))
+			continue;
+		if (*field_text(file, "path"))
+			printf("  %s", field_text(file, "path"));
+		else
+			printf("  inode %" PRIu64, field_number(file, "inode"));
+		printf(" (%s)\n", size_rounded(field_number(file, "bytes")).text);
+	}
+	if (field_true(status, "more_damaged_files"))
+		puts("  and more, which the system log names");
+	printf("%s was not erased, in case a recovery service can read more. Disconnect it before the next mount.\n",
+	       field_text(device, "name"));
+	json_decref(status);
+	return EXIT_DAMAGED;
+}
+
 /* It takes over `heir`, which may be NULL. */
 static int remove_device(struct client *client, const json_t *device, json_t *heir)
 {
 	const char *name = field_text(device, "name");
-	struct moves moves = {.label = "Draining"};
-	moves_migrate(&moves, client, "remove_start",
+	struct removal removal = {{.label = "Draining", .take = note_unerased}};
+	moves_migrate(&removal.moves, client, "remove_start",
 		      json_pack("{s:I, s:o*}", "device", (json_int_t)field_number(device, "device"), "heir", heir));
+	struct moves moves = removal.moves;
 	if (!moves.ended && !moves.failed)
 		printf("Stopped after %s; %s stays in the volume.\n", size_rounded(moves.moved_bytes).text, name);
 	if (!moves.ended)
@@ -28,7 +64,7 @@ static int remove_device(struct client *client, const json_t *device, json_t *he
 	       size_rounded(moves.moved_bytes).text);
 	if (field_true(device, "held"))
 		printf("The kernel holds %s, which was named at mount, until the volume is unmounted.\n", name);
-	return EXIT_SUCCESS;
+	return removal.unerased ? report_losses(client, device) : EXIT_SUCCESS;
 }
 
 /* The top of the mount that the client's file is on; the caller frees it. */
@@ -80,11 +116,6 @@ static uint64_t bit_of(const json_t *device)
 	return UINT64_C(1) << field_number(device, "device");
 }
 
-static const char *absence_of(const json_t *device)
-{
-	return device_has_state(device, "failed") ? "has failed" : "is missing";
-}
-
 /* Says which devices are to be given up and what that costs. On a terminal it then asks. */
 static bool confirm(const struct client *client, const json_t *devices, uint64_t chosen, uint64_t lost_bytes)
 {
@@ -93,7 +124,7 @@ static bool confirm(const struct client *client, const json_t *devices, uint64_t
 	json_array_foreach (devices, index, device) {
 		char *name = device_describe(device);
 		if (device_is_absent(device))
-			printf("%s %s, and %s.\n", name, absence_of(device),
+			printf("%s %s, and %s.\n", name, device_absence(device),
 			       chosen & bit_of(device) ? "will be given up" : "stays a member");
 		free(name);
 	}
@@ -198,8 +229,8 @@ static bool loses_nothing(struct client *client, const json_t *old, const char *
 		 "%s %s, and %s of data has no copy on a working disk; check the cables of every disk that is away; "
 		 "'platterfs device lost %s' lists the files, and 'platterfs device replace --missing %s %" PRIu64
 		 " %s' goes on without them",
-		 name, absence_of(old), size_rounded((uint64_t)lost).text, mount, mount, field_number(old, "device"),
-		 new);
+		 name, device_absence(old), size_rounded((uint64_t)lost).text, mount, mount,
+		 field_number(old, "device"), new);
 	free(name);
 	free(mount);
 	free(new);
