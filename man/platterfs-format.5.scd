@@ -967,7 +967,7 @@ A *move* item records one of 64 recent moves. Before version 3 it ends at offset
 :< *Field*
 |  0
 :  u8
-:  kind, from 0: stripe, separate, unstripe, pack, defragment
+:  kind, from 0: stripe, separate, unstripe, pack, defragment, interleave
 |  1
 :  u8
 :  1 if it was finished

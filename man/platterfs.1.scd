@@ -111,7 +111,7 @@ the same command goes on. Members may differ in length, grow, and be deleted.
 *--suggest*
 	List the files below _directory_ that would be read faster in another layout,
 	with the time to read all of them in turn, and one alone, before and after.
-	The advice is *stripe* for files that one thread reads in turn, *separate* if
+	The advice is *stripe* for files that are read in turn, *separate* if
 	each of them could have a disk, and *contiguous* for a group whose members
 	are read one at a time.
 
@@ -131,8 +131,8 @@ the same command goes on. Members may differ in length, grow, and be deleted.
 # UNSTRIPE
 
 Takes the files, and those below the directories, out of their stripe groups, and
-defragments them. The volume does not stripe them again by itself. A directory
-keeps its policy.
+defragments them. So it does with a file whose sections the volume has interleaved.
+The volume does not stripe them again by itself. A directory keeps its policy.
 
 # LAYOUT
 
@@ -351,7 +351,7 @@ that it studies the history anew, which may read metadata for some seconds.
 	*daily_limit* in bytes, *moves* and *not_moved*.
 
 	A move has *time* (seconds since 1970), *action* ("stripe", "separate",
-	"unstripe", "pack" or "defragment"), *files*, *first_path*, *stripe_unit*,
+	"interleave", "unstripe", "pack" or "defragment"), *files*, *first_path*, *stripe_unit*,
 	*moved* and *total* in bytes, *finished*, *occurrences*, the predicted
 	*read_seconds* and *read_seconds_after*, *measured_seconds* and
 	*measured_seconds_after* (null if unknown), *runs_after*, *undoes* (it takes

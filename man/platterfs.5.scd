@@ -224,10 +224,16 @@ The volume remembers which files were read, in what order and how much at a time
 In the next lull it replays those reads against other
 layouts with the drive's figures, and moves what pays:
 
-- It stripes files that one thread reads in turn, and gives a disk each to files
-  that are read together.
-- It undoes a group of its own that slows a reader.
-- It packs small files in the order in which they are read.
+- It stripes files that are read in turn, and gives a disk each to files that are
+  read together. The reader may be one thread, or threads and processes that share
+  out the rows or each row, and it may map the files. Those that do not begin and
+  end within a few rows of each other count as separate readers.
+- It interleaves up to 1024 sections of one file that are read in turn, such as the
+  columns of a table. *platterfs layout* then shows the file as striped, until it
+  is truncated to nothing. Reading it from end to end becomes slower.
+- It undoes stripes of its own that slow a reader.
+- It packs small files in the order in which they are read, up to 8 million of them,
+  also if several workers keep only roughly to that order.
 - It defragments files that are being read.
 
 *platterfs learned* shows the moves, and why others were not made. Each must meet all of these conditions:
@@ -264,10 +270,13 @@ These files stay where they are: members of a group that a user made, files that
 user took out of a group, sparse files, and those with *never_defragment*,
 *device*, *preallocation*, *layout=together* or *zone=inner*.
 
-The history holds 65536 passes over a file, by inode number, in 2.3 MiB of
-metadata; fewer on a volume under 9 GiB. It goes to the disk with other writes and
-at unmount, so a crash may lose the latest. It lacks reads that the kernel's cache
-served.
+The history holds 65536 passes over a file, by inode number, in 2.8 MiB of metadata,
+and the order of the last 16 million reads of small files, in 3 or 4 bytes each.
+Neither takes more than 1/4096 of the volume. They go to the disk with other writes
+and at unmount, so a crash may lose the latest. Until then the order takes memory: at
+most a quarter of *cache* again, and 64 MiB. An order of more than 8192 files is judged
+by a sample, and planning its move takes 8 bytes for each file. The history lacks reads
+that the kernel's cache served.
 
 # SEVERAL DISKS
 

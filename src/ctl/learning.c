@@ -7,7 +7,7 @@
 
 static const char *const actions[MOVE_KINDS] = {
 	[MOVE_STRIPE] = "stripe", [MOVE_SEPARATE] = "separate",	    [MOVE_UNSTRIPE] = "unstripe",
-	[MOVE_PACK] = "pack",	  [MOVE_DEFRAGMENT] = "defragment",
+	[MOVE_PACK] = "pack",	  [MOVE_DEFRAGMENT] = "defragment", [MOVE_INTERLEAVE] = "interleave",
 };
 
 static json_t *seconds_or_null(uint64_t time_ns)
@@ -25,8 +25,10 @@ static json_t *describe_move(struct ctl_call *call, const struct move_record *mo
 	json_t *row = json_pack("{s:I, s:s, s:I, s:o?, s:o?, s:I, s:b, s:I, s:f, s:f}", "time", (json_int_t)move->time,
 				"action", actions[move->kind], "files", (json_int_t)move->files, "first_path",
 				ctl_owned_path(call, move->inode), "stripe_unit",
-				move->kind == MOVE_STRIPE ? json_integer(bytes_of(move->unit_blocks)) : NULL, "moved",
-				bytes_of(move->moved_blocks), "finished", move->finished, "occurrences",
+				move->kind == MOVE_STRIPE || move->kind == MOVE_INTERLEAVE
+					? json_integer(bytes_of(move->unit_blocks))
+					: NULL,
+				"moved", bytes_of(move->moved_blocks), "finished", move->finished, "occurrences",
 				(json_int_t)move->occurrences, "read_seconds", to_seconds((nanos)move->before_ns),
 				"read_seconds_after", to_seconds((nanos)move->after_ns));
 	json_object_update_new(

@@ -74,7 +74,7 @@ static int survey_lane(struct ctl_call *call, uint64_t number, struct map *repor
 			add_report(reports, walk.members[index].inode,
 				   (struct report){.survey = surveys[index],
 						   .size = walk.members[index].size,
-						   .group = walk.group,
+						   .group = walk.group || !walk.unit ? walk.group : number,
 						   .unit_blocks = walk.group_unit,
 						   .copy = copy,
 						   .fixed = walk.immovable,

@@ -359,7 +359,7 @@ struct learning_record {
 	uint64_t ordered, order_studied; /* as the first two, for the entries of ITEM_ORDER */
 };
 
-enum move_kind { MOVE_STRIPE, MOVE_SEPARATE, MOVE_UNSTRIPE, MOVE_PACK, MOVE_DEFRAGMENT, MOVE_KINDS };
+enum move_kind { MOVE_STRIPE, MOVE_SEPARATE, MOVE_UNSTRIPE, MOVE_PACK, MOVE_DEFRAGMENT, MOVE_INTERLEAVE, MOVE_KINDS };
 
 enum move_state {
 	MOVE_OVER, /* finished, and stays */

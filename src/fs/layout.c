@@ -2,6 +2,7 @@
 
 #include "fs/copies.h"
 #include "fs/protection.h"
+#include "meta/sections.h"
 #include "place/groups.h"
 #include "write/ssd_evict.h"
 
@@ -14,6 +15,11 @@ int layout_get(struct fs *fs, const struct inode *inode, struct policy *policy)
 		return 0;
 	struct group_record group = {0};
 	int result = inode->record.group ? group_get(&fs->meta, inode->record.group, &group) : -ENOENT;
+	const struct sections *sections = sections_load(&fs->meta, inode);
+	if (sections) {
+		group = (struct group_record){sections->unit_blocks, (uint16_t)sections->count};
+		result = 0;
+	}
 	if (result == 0 || policy->layout == LAYOUT_STRIPED)
 		policy->layout = result == 0 ? LAYOUT_STRIPED : LAYOUT_CONTIGUOUS;
 	policy->stripe_unit_blocks = result == 0 ? group.unit_blocks : 0;
@@ -76,7 +82,8 @@ static int change_policy(struct fs *fs, struct inode *inode, const char *const *
 	if (result)
 		return result;
 	if (regular && old.layout == LAYOUT_STRIPED && wanted.layout != LAYOUT_STRIPED)
-		inode->record.flags = (inode->record.flags & ~(uint32_t)INODE_LEARNED) | INODE_UNSTRIPED;
+		inode->record.flags =
+			(inode->record.flags & ~(uint32_t)(INODE_LEARNED | INODE_INTERLEAVED)) | INODE_UNSTRIPED;
 	if (wanted.layout == LAYOUT_TOGETHER)
 		inode->record.flags &= ~(uint32_t)INODE_LEARNED;
 	/* A directory's next file starts a group of the new shape. */

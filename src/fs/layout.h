@@ -9,7 +9,7 @@
 
 #define LAYOUT_XATTR_PREFIX "user.platterfs."
 
-/* The inode's policy, with the unit and width of its group if it is in one. */
+/* The inode's policy, with the unit and width of its group or its sections, if it has either. */
 MUST_USE int layout_get(struct fs *fs, const struct inode *inode, struct policy *policy);
 /* A setting that was given to an inode does not follow the inode's directory. */
 enum layout_origin {

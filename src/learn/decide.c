@@ -37,6 +37,19 @@ static enum objection objection_of_the_past(struct fs *fs, const struct move_pla
 	return repeats >= REPEATS_PER_DAY_MAX ? OBJECTION_REPEATED : OBJECTION_NONE;
 }
 
+/* Turns the figures of a sample into those of all files. A pass of the sample may lack some of the plan's. */
+static void scale_up(struct move_plan *plan, struct verdict *verdict)
+{
+	plan->blocks = plan_scale_up(plan, plan->blocks);
+	plan->copied_blocks = plan_scale_up(plan, plan->copied_blocks);
+	plan->cost = (nanos)plan_scale_up(plan, (uint64_t)plan->cost);
+	double factor = (double)plan->blocks / (double)MAX(verdict->read_blocks, 1);
+	verdict->before = (nanos)((double)verdict->before * factor);
+	verdict->after = (nanos)((double)verdict->after * factor);
+	verdict->waited = (nanos)((double)verdict->waited * factor);
+	verdict->read_blocks = plan->blocks;
+}
+
 struct verdict decide(struct study *study, struct move_plan *plan, const struct moves *moves)
 {
 	enum objection objection = objection_of_the_past(study->fs, plan, moves);
@@ -44,7 +57,10 @@ struct verdict decide(struct study *study, struct move_plan *plan, const struct 
 		return (struct verdict){objection};
 	if (!plan_lay_out(study, plan))
 		return (struct verdict){plan->short_of_room ? OBJECTION_NO_ROOM : OBJECTION_POINTLESS};
-	return verdict_on(study, plan);
+	struct verdict verdict = verdict_on(study, plan);
+	if (plan->order.length)
+		scale_up(plan, &verdict);
+	return verdict;
 }
 
 /* Explaining */
@@ -61,7 +77,8 @@ static void note_pinned(struct explainer *explainer, const struct move_plan *pla
 	struct declined pinned = {plan->kind, .verdict = {OBJECTION_PINNED}};
 	for (size_t index = 0; index < plan->count; index++) {
 		const struct studied_file *file = study_load_file(&explainer->study, plan->files[index]);
-		if (!file->pinned || file->group || number_set_holds(&explainer->explained, plan->inodes[index]))
+		if (!file->pinned || studied_is_striped(file) ||
+		    number_set_holds(&explainer->explained, plan->inodes[index]))
 			continue;
 		number_set_add(&explainer->explained, plan->inodes[index]);
 		pinned.inode = pinned.files++ ? pinned.inode : plan->inodes[index];
@@ -78,7 +95,8 @@ static bool is_news(const struct move_plan *plan, const struct verdict *verdict)
 		return false;
 	bool gains = verdict->occurrences || verdict->objection == OBJECTION_UNDER_WAY ||
 		     verdict->objection == OBJECTION_DID_HARM;
-	return gains || (plan->kind == MOVE_STRIPE && !plan->files[0]->group) ||
+	return gains ||
+	       ((plan->kind == MOVE_STRIPE || plan->kind == MOVE_INTERLEAVE) && !studied_is_striped(plan->files[0])) ||
 	       (verdict->objection == OBJECTION_NO_ROOM && plan->kind != MOVE_UNSTRIPE && !plan->files[0]->learned);
 }
 

@@ -19,6 +19,11 @@ static bool makes_group(const struct move_record *move)
 	return move->kind == MOVE_STRIPE || move->kind == MOVE_SEPARATE;
 }
 
+static bool makes_rows(const struct move_record *move)
+{
+	return makes_group(move) || move->kind == MOVE_INTERLEAVE;
+}
+
 void execution_close(struct execution *execution)
 {
 	if (execution->job)
@@ -97,6 +102,13 @@ int execution_begin(struct execution *execution, const struct move_record *move,
 	return result && result != -ESTALE ? result : ended;
 }
 
+int execution_interleave(struct execution *execution, const struct sections *sections)
+{
+	int result = stripe_interleave(execution->fs, execution->move.inode, sections);
+	int ended = result ? execution_abandon(execution) : 0;
+	return result && result != -ESTALE ? result : ended;
+}
+
 /* Going on */
 
 static bool takes_part(struct execution *execution, const struct inode *inode)
@@ -106,7 +118,8 @@ static bool takes_part(struct execution *execution, const struct inode *inode)
 	    inode_size_blocks(inode) > study_packable_blocks(&(struct study){.fs = execution->fs}))
 		return false;
 	return S_ISREG(inode->record.mode) && !study_is_pinned(inode, false) &&
-	       (inode->record.group != 0) == makes_group(move);
+	       (inode->record.group != 0) == makes_group(move) &&
+	       !(inode->record.flags & INODE_INTERLEAVED) == (move->kind != MOVE_INTERLEAVE);
 }
 
 /*
@@ -155,7 +168,7 @@ static int prepare_job(struct execution *execution)
 			     ? 0
 			     : records_load_files(fs, move, move->files_done, piece_files(move), &execution->inodes);
 	int staying = result ? result : vet(execution, &blocks);
-	if (staying < 0 || (staying && makes_group(move)))
+	if (staying < 0 || (staying && makes_rows(move)))
 		return staying < 0 ? staying : -ESTALE;
 	if (execution->job && !staying)
 		return 0;
@@ -202,7 +215,7 @@ int execution_step(struct execution *execution, bool shared)
 		execution_close(execution);
 		move->files_done += piece_files(move);
 	}
-	bool exhausted = makes_group(move) && move->moved_blocks / EFFORT_MAX > move->total_blocks;
+	bool exhausted = makes_rows(move) && move->moved_blocks / EFFORT_MAX > move->total_blocks;
 	if (move->files_done == move->files || exhausted)
 		return end(execution, move->undoes ? MOVE_OVER : MOVE_ON_TRIAL, moved);
 	return note_progress(execution, moved);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "maint/job.h"
+#include "meta/sections.h"
 
 struct execution {
 	struct fs *fs;
@@ -27,6 +28,8 @@ static inline bool execution_is_under_way(const struct execution *execution)
 /* Saves the move, which must be the only one under way, and forms or dissolves its group. No data moves yet. */
 MUST_USE int execution_begin(struct execution *execution, const struct move_record *move, const uint64_t *inodes,
 			     size_t count);
+/* Completes the beginning of a MOVE_INTERLEAVE: the file keeps its sections itself. */
+MUST_USE int execution_interleave(struct execution *execution, const struct sections *sections);
 /* Moves one batch, a smaller one if the disks are `shared`, and saves the progress. An error ends the move. */
 MUST_USE int execution_step(struct execution *execution, bool shared);
 MUST_USE int execution_abandon(struct execution *execution); /* what has moved stays where it is */

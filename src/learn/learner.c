@@ -1,6 +1,7 @@
 #include "learn/learner.h"
 
 #include "learn/decide.h"
+#include "learn/epochs.h"
 #include "learn/lull.h"
 #include "learn/propose.h"
 #include "learn/trial.h"
@@ -138,7 +139,8 @@ static int begin_move(struct learner *learner, const struct move_plan *plan, con
 		.read_blocks = verdict->read_blocks,
 		.waited_before_ns = (uint64_t)verdict->waited,
 	};
-	return execution_begin(&learner->execution, &move, inodes, count);
+	int result = execution_begin(&learner->execution, &move, inodes, count);
+	return result || !plan->sections ? result : execution_interleave(&learner->execution, plan->sections);
 }
 
 /* Deciding */
@@ -168,6 +170,27 @@ static int review_moves(struct learner *learner, uint64_t visits)
 			result = trial_undo(execution, move);
 	}
 	return result ? result : records_load_moves(learner->fs, moves);
+}
+
+/* This comes before the visits, which hold only the end of a long epoch, and would have that packed by itself. */
+static int study_order(struct learner *learner, struct learning_record *state)
+{
+	struct study *study = &learner->study;
+	struct move_plan *plan;
+	if (execution_is_under_way(&learner->execution) || !epochs_are_due(state))
+		return 0;
+	*study = (struct study){.fs = learner->fs, .owner = ANY_OWNER, .interrupted = is_interrupted};
+	int result = epochs_propose(study, state, &plan);
+	if (plan) {
+		result = consider(learner, plan);
+		plan_free(plan);
+	}
+	study_close(study);
+	result = result ? result : records_load_state(learner->fs, state);
+	if (result || must_stop(learner, 0))
+		return result;
+	state->order_studied = state->ordered;
+	return records_update(learner->fs, state);
 }
 
 static int study_visits(struct learner *learner, const struct learning_record *state)
@@ -208,7 +231,7 @@ static bool hold_round(struct learner *learner)
 	if (!learner_may_move(fs) || !disks_are_awake(fs, 0, surely_awake))
 		return false;
 	if (records_save_visits(fs) || records_load_state(fs, &state) || load_moves(learner, &state) ||
-	    state.studied == state.visits || study_visits(learner, &state))
+	    state.studied == state.visits || study_order(learner, &state) || study_visits(learner, &state))
 		return false;
 	if (must_stop(learner, 0) || execution_is_under_way(&learner->execution) || records_load_state(fs, &state))
 		return must_stop(learner, 0);

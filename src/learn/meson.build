@@ -1,6 +1,7 @@
 sources += files(
   'records.c',
   'decide.c',
+  'epochs.c',
   'execution.c',
   'learner.c',
   'lull.c',

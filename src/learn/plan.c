@@ -22,8 +22,11 @@ struct move_plan *plan_create(enum move_kind kind, struct studied_file *const *f
 
 void plan_free(struct move_plan *plan)
 {
-	for (size_t index = 0; index < plan->count; index++)
+	for (size_t index = 0; index < plan->count; index++) {
 		bytes_free(&plan->files[index]->planned);
+		plan->files[index]->planned_sections = NULL;
+	}
+	free(plan->sections);
 	bytes_free(&plan->order);
 	free(plan->files);
 	free(plan);
@@ -33,6 +36,13 @@ const uint64_t *plan_inodes(const struct move_plan *plan, size_t *count)
 {
 	*count = plan->order.length ? ARRAY_COUNT(uint64_t, &plan->order) : plan->count;
 	return plan->order.length ? (const void *)plan->order.data : plan->inodes;
+}
+
+uint64_t plan_scale_up(const struct move_plan *plan, uint64_t amount)
+{
+	size_t count;
+	plan_inodes(plan, &count);
+	return (uint64_t)((double)amount * (double)count / (double)MAX(plan->count, 1));
 }
 
 static unsigned device_of(const struct studied_file *file)
@@ -91,33 +101,81 @@ static void keep_unit(struct move_plan *plan)
 	plan->unit_blocks = MAX(plan->files[0]->unit_blocks, 1);
 }
 
-static void plan_extent(struct studied_file *file, struct extent extent)
+static void plan_extent(struct bytes *planned, struct extent extent)
 {
-	struct extent *last = ARRAY_LAST(struct extent, &file->planned);
+	struct extent *last = ARRAY_LAST(struct extent, planned);
 	if (!last || !extent_join(last, &extent))
-		bytes_append(&file->planned, &extent, sizeof(extent));
+		bytes_append(planned, &extent, sizeof(extent));
 }
 
-/* Lays out the group's members on one disk as the defragmenter would: row after row, with no gaps for short members. */
-static void lay_out_lane(struct study *study, struct move_plan *plan, size_t lane, size_t lanes, uint64_t next)
+/* A member of a lane, or a section of a file. Its rows are counted from `base`. */
+struct planned_column {
+	uint64_t base, first, end;
+	struct bytes extents;
+};
+
+/* Lays out the columns from `next` on as the defragmenter would: row after row, with no gaps for short ones. */
+static void lay_out_rows(struct study *study, struct planned_column *columns, size_t count, uint32_t unit,
+			 uint64_t next)
 {
-	uint32_t unit = plan->unit_blocks;
-	for (uint64_t logical = 0, members = 1; members && study_yield(study); logical += unit) {
-		members = 0;
-		for (size_t column = lane; column < plan->count; column += lanes)
-			members += plan->files[column]->blocks > logical;
-		bool strided = members > 1 && members * unit < REGION_BLOCKS;
-		for (size_t column = lane; column < plan->count; column += lanes) {
-			struct studied_file *file = plan->files[column];
-			struct extent extent = {
-				logical, next, (uint32_t)MIN(file->blocks - MIN(file->blocks, logical), unit),
-				.chunk = strided ? unit : 0, .stride = strided ? (uint32_t)members * unit : 0};
-			file->planned_unit_blocks = unit;
-			if (extent.length)
-				plan_extent(file, extent);
-			next += extent.length;
+	for (uint64_t offset = 0, present = 1; present && study_yield(study); offset += unit) {
+		present = 0;
+		for (const struct planned_column *column = columns; column < columns + count; column++)
+			present += column->end > column->base + offset;
+		bool strided = present > 1 && present * unit < REGION_BLOCKS;
+		for (struct planned_column *column = columns; column < columns + count; column++) {
+			uint64_t first = MAX(column->base + offset, column->first);
+			uint64_t end = MIN(column->base + offset + unit, column->end);
+			if (first >= end)
+				continue;
+			bool in_step = strided && first % unit == 0;
+			plan_extent(&column->extents,
+				    (struct extent){first, next, (uint32_t)(end - first), .chunk = in_step ? unit : 0,
+						    .stride = in_step ? (uint32_t)present * unit : 0});
+			next += end - first;
 		}
 	}
+}
+
+static void lay_out_lane(struct study *study, struct move_plan *plan, size_t lane, size_t lanes, uint64_t next)
+{
+	size_t count = divide_up(plan->count - lane, lanes);
+	struct planned_column *columns = allocate(count * sizeof(*columns));
+	for (size_t index = 0; index < count; index++)
+		columns[index].end = plan->files[lane + index * lanes]->blocks;
+	lay_out_rows(study, columns, count, plan->unit_blocks, next);
+	for (size_t index = 0; index < count; index++) {
+		struct studied_file *file = plan->files[lane + index * lanes];
+		bytes_free(&file->planned);
+		file->planned = columns[index].extents;
+		file->planned_unit_blocks = plan->unit_blocks;
+	}
+	free(columns);
+}
+
+/* A move that is under way has given its sections to the file. */
+static bool lay_out_sections(struct study *study, struct move_plan *plan)
+{
+	struct studied_file *file = plan->files[0];
+	plan->sections = plan->sections ? plan->sections : sections_copy(file->sections);
+	const struct sections *sections = plan->sections;
+	uint64_t next = sections ? find_room(study, plan, device_of(file), file->blocks, file->blocks) : 0;
+	if (!next)
+		return false;
+	struct planned_column *columns = allocate(sections->count * sizeof(*columns));
+	for (unsigned index = 0; index < sections->count; index++)
+		columns[index] = (struct planned_column){section_base(sections, index), sections->firsts[index],
+							 MIN(section_end(sections, index), file->blocks)};
+	lay_out_rows(study, columns, sections->count, sections->unit_blocks, next);
+	for (struct planned_column *column = columns; column < columns + sections->count; column++) {
+		ARRAY_EACH (struct extent, extent, &column->extents)
+			bytes_append(&file->planned, extent, sizeof(*extent));
+		bytes_free(&column->extents);
+	}
+	free(columns);
+	file->planned_unit_blocks = sections->unit_blocks;
+	file->planned_sections = sections;
+	return true;
 }
 
 static bool lay_out_group(struct study *study, struct move_plan *plan)
@@ -150,6 +208,7 @@ static bool lay_out_in_order(struct study *study, struct move_plan *plan, unsign
 	for (size_t index = 0; index < plan->count; index++)
 		if (plan->kind == MOVE_PACK || device_of(plan->files[index]) == device)
 			blocks += plan->files[index]->blocks;
+	blocks = plan_scale_up(plan, blocks);
 	uint64_t next = blocks ? find_room(study, plan, device, blocks, blocks) : 0;
 	for (size_t index = 0; next && index < plan->count; index++) {
 		struct studied_file *file = plan->files[index];
@@ -157,8 +216,9 @@ static bool lay_out_in_order(struct study *study, struct move_plan *plan, unsign
 			continue;
 		file->planned_unit_blocks = 0;
 		for (uint64_t logical = 0; logical < file->blocks; logical += REGION_BLOCKS)
-			plan_extent(file, (struct extent){logical, next + logical,
-							  (uint32_t)MIN(file->blocks - logical, REGION_BLOCKS)});
+			plan_extent(&file->planned,
+				    (struct extent){logical, next + logical,
+						    (uint32_t)MIN(file->blocks - logical, REGION_BLOCKS)});
 		next += file->blocks;
 	}
 	return next || !blocks;
@@ -192,8 +252,10 @@ static bool lay_out_contiguous(struct study *study, struct move_plan *plan)
 static bool takes_part(const struct move_plan *plan, const struct studied_file *file)
 {
 	if (plan->kind == MOVE_DEFRAGMENT || plan->kind == MOVE_PACK)
+		return file->movable && !studied_is_striped(file);
+	if (plan->kind == MOVE_INTERLEAVE)
 		return file->movable && !file->group;
-	return file->movable && (plan->kind != MOVE_UNSTRIPE || file->group);
+	return file->movable && (plan->kind != MOVE_UNSTRIPE || studied_is_striped(file));
 }
 
 static void estimate_cost(struct study *study, struct move_plan *plan)
@@ -216,9 +278,8 @@ static void estimate_cost(struct study *study, struct move_plan *plan)
 	uint64_t batches =
 		MAX(divide_up(pieces, SMALL_BATCH_PIECES), divide_up(plan->copied_blocks, SMALL_BATCH_BLOCKS));
 	/* A batch of rows is gathered from many files, with a seek to each. */
-	uint64_t gathered = plan->kind == MOVE_STRIPE
-				    ? MIN(plan->copied_blocks / MAX(plan->unit_blocks, 1), batches * plan->count)
-				    : 0;
+	uint64_t columns = plan->kind == MOVE_STRIPE ? plan->count : plan->sections ? plan->sections->count : 0;
+	uint64_t gathered = MIN(plan->copied_blocks / MAX(plan->unit_blocks, 1), batches * columns);
 	plan->cost += (nanos)(batches * ACCESSES_PER_BATCH + gathered) * study_seek_time(study);
 }
 
@@ -237,5 +298,7 @@ bool plan_lay_out(struct study *study, struct move_plan *plan)
 	estimate_cost(study, plan);
 	if (plan->kind == MOVE_STRIPE || plan->kind == MOVE_SEPARATE)
 		return lay_out_group(study, plan);
+	if (plan->kind == MOVE_INTERLEAVE)
+		return lay_out_sections(study, plan);
 	return plan->kind == MOVE_PACK ? lay_out_pack(study, plan) : lay_out_contiguous(study, plan);
 }

@@ -12,7 +12,8 @@ struct move_plan {
 	bool begun;	 /* the move is under way, so it is laid out even if there seems to be no room */
 	bool exact_unit; /* even if the files are a group with another unit */
 	uint64_t signature;
-	struct bytes order; /* if `files` are only a sample: the inode numbers of all */
+	struct bytes order;	   /* if `files` are only a sample: the inode numbers of all */
+	struct sections *sections; /* of the one file that is to be interleaved */
 	/* Set by plan_lay_out. */
 	uint64_t blocks, copied_blocks; /* of one copy, and of all */
 	unsigned origin;		/* the device that has all the files, if the move spreads them; or ANY_DEVICE */
@@ -30,6 +31,7 @@ struct move_plan *plan_create(enum move_kind kind, struct studied_file *const *f
 			      uint32_t unit_blocks);
 void plan_free(struct move_plan *plan);					  /* also clears the files' planned extents */
 const uint64_t *plan_inodes(const struct move_plan *plan, size_t *count); /* all that would move */
+uint64_t plan_scale_up(const struct move_plan *plan, uint64_t amount);	  /* from `files` to all that would move */
 
 /*
  * Drops the files that may not move, and gives the others planned extents in free space that place() has found. Returns

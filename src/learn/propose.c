@@ -35,13 +35,15 @@ static void add_file(struct proposer *proposer, struct studied_file *file)
 	file->mark = proposer->study->marks;
 }
 
-/* Makes a plan of the files added so far, unless it is a duplicate. If there are too many plans, the oldest goes. */
-static void end_plan(struct proposer *proposer, enum move_kind kind, size_t files_min, uint32_t unit_blocks)
+/* Makes a plan of the files added so far; NULL for a duplicate. If there are too many plans, the oldest goes. */
+static struct move_plan *end_plan(struct proposer *proposer, enum move_kind kind, size_t files_min,
+				  uint32_t unit_blocks)
 {
 	struct list *plans = &proposer->plans[kind];
 	struct move_plan *plan = plan_create(kind, proposer->files, proposer->count, unit_blocks);
 	if (plan->count < files_min || number_set_holds(&proposer->signatures, plan->signature)) {
 		plan_free(plan);
+		plan = NULL;
 	} else {
 		number_set_add(&proposer->signatures, plan->signature);
 		list_append(plans, &plan->link);
@@ -49,6 +51,7 @@ static void end_plan(struct proposer *proposer, enum move_kind kind, size_t file
 	if (plans->count > PLANS_PER_KIND_MAX)
 		plan_free(HOLDER(list_pop(plans), struct move_plan, link));
 	begin_plan(proposer);
+	return plan;
 }
 
 /* A file that was read only once is not worth reading its inode for. */
@@ -71,7 +74,60 @@ static uint32_t unit_for(const struct proposer *proposer, const struct step_read
 	return (uint32_t)(places > 1 ? MIN(unit, MAX(round_down(affordable, SUMMARY_BLOCKS), SUMMARY_BLOCKS)) : unit);
 }
 
-static void propose_stripe(struct proposer *proposer, const struct step_reader *reader)
+static int by_block(const void *one, const void *other)
+{
+	return COMPARE(*(const uint64_t *)one, *(const uint64_t *)other);
+}
+
+/* A column of the file is a visit that its reader has left and come back to, and that spans the leader's middle. */
+static bool is_column(const struct step_reader *reader, size_t index, const struct studied_file *file)
+{
+	const struct visit *leader = &reader->visits[0]->visit, *visit = &reader->visits[index]->visit;
+	uint32_t middle = leader->began + (leader->ended - leader->began) / 2;
+	return reader->visits[index]->file == file && visit->turn_blocks &&
+	       visit->blocks / TURNS_MIN + 1 >= visit->turn_blocks && visit->began <= middle && middle < visit->ended;
+}
+
+/* What lies before the first column becomes a section of its own, unless it is only a header. */
+static void propose_sections(struct proposer *proposer, const struct step_reader *reader, struct studied_file *file)
+{
+	struct sections *sections = allocate(sections_bytes(reader->count + 1));
+	uint32_t unit = sections->unit_blocks = unit_for(proposer, reader, 1), found = 1;
+	for (size_t index = 0; index < reader->count; index++)
+		if (is_column(reader, index, file))
+			sections->firsts[found++] = reader->visits[index]->visit.first;
+	qsort(sections->firsts, found, sizeof(*sections->firsts), by_block);
+	for (uint32_t index = 0; index < found; index++)
+		if (!index || sections->firsts[index] >= sections->firsts[sections->count - 1] + unit)
+			sections->firsts[sections->count++] = sections->firsts[index];
+	struct move_plan *plan = NULL;
+	if (found > 2 && sections->count > 1 && sections->count <= SECTIONS_MAX) {
+		add_file(proposer, file);
+		plan = end_plan(proposer, MOVE_INTERLEAVE, 1, unit);
+	}
+	if (plan)
+		plan->sections = sections;
+	else
+		free(sections);
+}
+
+/*
+ * Whether the columns are sections more than files. Processes that divide the rows visit each file at several places
+ * too, but each of them at only one.
+ */
+static bool reads_sections(const struct step_reader *reader, size_t files)
+{
+	const struct studied_visit *leader = reader->visits[0];
+	size_t places = 0, own = 0;
+	for (size_t index = 0; index < reader->count; index++) {
+		bool counts = is_column(reader, index, leader->file);
+		places += counts;
+		own += counts && reader->visits[index]->visit.thread == leader->visit.thread;
+	}
+	return places > files && (own > 1 || files == 1);
+}
+
+static void propose_rows(struct proposer *proposer, const struct step_reader *reader)
 {
 	uint64_t blocks = 0;
 	size_t recurred = 0;
@@ -79,11 +135,19 @@ static void propose_stripe(struct proposer *proposer, const struct step_reader *
 		add_file(proposer, reader->visits[index]->file);
 		blocks += reader->visits[index]->visit.blocks;
 	}
-	for (size_t index = 0; index < proposer->count; index++)
+	size_t count = proposer->count;
+	for (size_t index = 0; index < count; index++)
 		recurred += has_recurred(proposer, proposer->files[index]);
-	if (recurred > proposer->count / 2 && blocks / proposer->count / reader->turn_blocks >= TURNS_MIN)
-		end_plan(proposer, MOVE_STRIPE, 2,
-			 unit_for(proposer, reader, (reader->count + proposer->count / 2) / proposer->count));
+	if (count && reads_sections(reader, count)) {
+		struct bytes files = {0};
+		bytes_append(&files, proposer->files, count * sizeof(struct studied_file *));
+		begin_plan(proposer);
+		ARRAY_EACH (struct studied_file *, file, &files)
+			propose_sections(proposer, reader, *file);
+		bytes_free(&files);
+	} else if (count && recurred > count / 2 && blocks / count / reader->turn_blocks >= TURNS_MIN) {
+		end_plan(proposer, MOVE_STRIPE, 2, unit_for(proposer, reader, (reader->count + count / 2) / count));
+	}
 	begin_plan(proposer);
 }
 
@@ -93,7 +157,7 @@ static void propose_together(struct proposer *proposer, const struct studied_vis
 	struct step_reader reader;
 	readers_open(&readers, phase, count);
 	while (study_yield(proposer->study) && readers_next(&readers, &reader))
-		propose_stripe(proposer, &reader);
+		propose_rows(proposer, &reader);
 	readers_close(&readers);
 	/* Concurrent streams gain from a disk each, whichever threads read them. */
 	for (const struct studied_visit *one = phase; one < phase + count && proposer->count <= DEVICES_MAX; one++)
@@ -135,6 +199,9 @@ static void propose_repairs(struct proposer *proposer)
 			continue;
 		if (file->group) {
 			propose_unstripe(proposer, file->group);
+		} else if (file->sections) {
+			add_file(proposer, file);
+			end_plan(proposer, MOVE_UNSTRIPE, 1, 0);
 		} else if (file->blocks > proposer->packable_blocks && is_fragmented(file)) {
 			add_file(proposer, file);
 			end_plan(proposer, MOVE_DEFRAGMENT, 1, 0);
@@ -166,7 +233,8 @@ static void propose_packs(struct proposer *proposer)
 void propose(struct study *study, size_t first, struct list *plans)
 {
 	/* A file that is about to be striped need not be defragmented. */
-	static const enum move_kind order[] = {MOVE_UNSTRIPE, MOVE_STRIPE, MOVE_SEPARATE, MOVE_PACK, MOVE_DEFRAGMENT};
+	static const enum move_kind order[] = {MOVE_UNSTRIPE, MOVE_STRIPE, MOVE_INTERLEAVE,
+					       MOVE_SEPARATE, MOVE_PACK,   MOVE_DEFRAGMENT};
 	struct proposer proposer = {.study = study, .first = first, .packable_blocks = study_packable_blocks(study)};
 	proposer.files = allocate((study->count + GROUP_WIDTH_MAX) * sizeof(struct studied_file *));
 	begin_plan(&proposer);

@@ -1,7 +1,9 @@
 #include "learn/records.h"
 
-/* The saved visits take at most one part in so many of the volume. */
-enum { VOLUME_PARTS = 4096 };
+/* The saved visits take at most one part in so many of the volume, and so does the order. */
+enum { VOLUME_PARTS = 4096, ORDER_ENTRY_BYTES = 4 };
+/* Fewer reads of small files than this stay in memory: the visits describe them. */
+enum { ORDER_SAVED_MIN = 1024 };
 
 uint64_t records_wall_seconds(const struct fs *fs)
 {
@@ -41,12 +43,26 @@ int records_update(struct fs *fs, const struct learning_record *state)
 	return 0;
 }
 
-static uint64_t visits_kept(const struct fs *fs)
+static void commit_piece(struct fs *fs, struct txn *txn)
+{
+	store_commit_lazily(&fs->store, txn);
+	runtime_count_work(fs->runtime, 1);
+	runtime_may_sleep(fs->runtime);
+}
+
+/* The history */
+
+static uint64_t bytes_allowed(const struct fs *fs)
 {
 	uint64_t blocks = 0;
 	for (unsigned device = 0; device < fs->pool->device_count; device++)
 		blocks += fs->space.devices[device].usable;
-	return MIN(blocks * BLOCK_BYTES / VOLUME_PARTS / VISIT_BYTES, VISITS_KEPT);
+	return blocks * BLOCK_BYTES / VOLUME_PARTS;
+}
+
+static uint64_t visits_kept(const struct fs *fs)
+{
+	return MIN(bytes_allowed(fs) / VISIT_BYTES, VISITS_KEPT);
 }
 
 /* Commits one item of visits, and deletes the oldest items that no longer fit. */
@@ -74,6 +90,57 @@ static int append(struct fs *fs, struct learning_record *state, const struct vis
 	return 0;
 }
 
+static int drop_old_order(struct fs *fs, const struct learning_record *state)
+{
+	uint64_t kept = MIN(bytes_allowed(fs) / ORDER_ENTRY_BYTES, ORDER_KEPT);
+	struct item item;
+	int result;
+	for (uint64_t next = 0;
+	     !(result = store_seek(&fs->store, ITEM_ORDER, 0, next, &item)) && item.key.low + kept < state->ordered &&
+	     !(result = budget_admit(&fs->store, 0, ADMIT_DELETION));
+	     next = item.key.low + 1) {
+		struct txn txn = {0};
+		txn_delete(&txn, item.key);
+		commit_piece(fs, &txn);
+	}
+	return result == -ENOENT ? 0 : result;
+}
+
+/* Readers add to the order meanwhile, so this stops at what was there when it began. */
+static int save_order(struct fs *fs)
+{
+	struct read_order *order = &fs->reader.history.order;
+	if (order_count(order) < ORDER_SAVED_MIN)
+		return 0;
+	struct learning_record state;
+	struct order_record record;
+	int result = records_load_state(fs, &state);
+	for (uint64_t end = state.ordered + order_count(order); !result && state.ordered < end &&
+								!(result = admit(fs, item_bytes(VALUE_MAX))) &&
+								order_take(order, &record);) {
+		struct txn txn = {0};
+		state.ordered += record.count;
+		TXN_PUT(&txn, item_key(ITEM_ORDER, 0, state.ordered - 1), order, &record);
+		TXN_PUT(&txn, item_key(ITEM_LEARNING, 0, 0), learning, &state);
+		commit_piece(fs, &txn);
+	}
+	if (result == -ENOSPC)
+		order_free(order);
+	return result && result != -ENOSPC ? result : drop_old_order(fs, &state);
+}
+
+int records_load_order(struct fs *fs, uint64_t entry, struct order_record *record, uint64_t *first)
+{
+	struct item item;
+	int result = store_seek(&fs->store, ITEM_ORDER, 0, entry, &item);
+	if (result)
+		return result;
+	if (order_decode(record, &item))
+		return store_damaged(&fs->store, item.key);
+	*first = item.key.low + 1 - record->count;
+	return 0;
+}
+
 int records_save_visits(struct fs *fs)
 {
 	struct bytes taken = {0};
@@ -86,7 +153,7 @@ int records_save_visits(struct fs *fs)
 	for (size_t done = count - MIN(count, visits_kept(fs)); result == 0 && done < count; done += VISITS_PER_ITEM)
 		result = append(fs, &state, visits + done, (uint32_t)MIN(count - done, VISITS_PER_ITEM));
 	bytes_free(&taken);
-	return result;
+	return result ? result : save_order(fs);
 }
 
 int records_load_visits(struct fs *fs, struct bytes *visits)
@@ -120,13 +187,6 @@ int records_load_moves(struct fs *fs, struct moves *moves)
 		moves->count++;
 	}
 	return 0;
-}
-
-static void commit_piece(struct fs *fs, struct txn *txn)
-{
-	store_commit_lazily(&fs->store, txn);
-	runtime_count_work(fs->runtime, 1);
-	runtime_may_sleep(fs->runtime);
 }
 
 static int delete_files(struct fs *fs, uint64_t serial)

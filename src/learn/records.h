@@ -1,13 +1,14 @@
 /*
- * The items that the learner keeps in the tree: the last VISITS_KEPT visits, MOVES_KEPT moves with their lists of
- * files, and a state record that counts both. They are committed lazily, so they reach the disk with some other write
- * and wake no disk, and a crash may lose the latest. Only the learner changes them.
+ * The items that the learner keeps in the tree: the last VISITS_KEPT visits, the order of the last ORDER_KEPT reads of
+ * small files, MOVES_KEPT moves with their lists of files, and a state record that counts them. They are committed
+ * lazily, so they reach the disk with some other write and wake no disk, and a crash may lose the latest. Only the
+ * learner changes them.
  */
 #pragma once
 
 #include "fs/fs.h"
 
-enum { MOVES_KEPT = 64 };
+enum { MOVES_KEPT = 64, ORDER_KEPT = 1 << 24 };
 
 /* Oldest first. Only the last can be under way. */
 struct moves {
@@ -21,10 +22,12 @@ uint64_t records_moved_today(const struct fs *fs, const struct learning_record *
 MUST_USE int records_load_state(struct fs *fs, struct learning_record *state); /* zero if there is none */
 MUST_USE int records_update(struct fs *fs, const struct learning_record *state);
 
-/* Moves the visits from the history in memory to the tree. They are dropped if metadata space is short. */
+/* Moves the visits and the order from the history to the tree. They are dropped if metadata space is short. */
 MUST_USE int records_save_visits(struct fs *fs);
 /* Appends the saved visits, oldest first. */
 MUST_USE int records_load_visits(struct fs *fs, struct bytes *visits);
+/* The piece of the saved order that holds that entry, or else the next piece; or -ENOENT. `first` gets its start. */
+MUST_USE int records_load_order(struct fs *fs, uint64_t entry, struct order_record *record, uint64_t *first);
 
 MUST_USE int records_load_moves(struct fs *fs, struct moves *moves);
 /* Stores a new move and its files, and completes `move` from them. The oldest move goes, but those that did harm last.

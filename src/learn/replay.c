@@ -1,13 +1,17 @@
 #include "learn/replay.h"
 
 #include "maint/survey.h"
-#include "sched/costs.h"
+#include "read/neighbours.h"
+#include "read/window.h"
 
 /* The scheduler lets a stream read until its seek costs about one part in so many of its time. */
 enum { TURN_PARTS = 16 };
 
 /* A group's readahead window is refilled in so many steps. Each costs a seek if other streams share the disk. */
 enum { ROW_STEPS = 4 };
+
+/* Small files count as neighbours within so many scans of the furthest one. */
+enum { AREA_SCANS = 8 };
 
 #define PLANNED_GROUP UINT64_MAX
 
@@ -26,7 +30,11 @@ struct disk_range {
 struct replayer {
 	struct study *study;
 	enum replayed_layout layout;
+	struct costs costs;
 	uint64_t turn_blocks;
+	struct area area;     /* where small files were last read, */
+	uint32_t area_thread; /* by this thread first, */
+	bool area_shared;     /* and by others too */
 	struct map due;
 	struct bytes ranges;	     /* of the fetch that is being put together */
 	uint64_t heads[DEVICES_MAX]; /* the address under each head; 0: unknown */
@@ -86,11 +94,33 @@ static int by_address(const void *one, const void *other)
 	return COMPARE(((const struct disk_range *)one)->address, ((const struct disk_range *)other)->address);
 }
 
-/* The scheduler serves a stream's requests in the order of the disk. */
-static void charge_ranges(struct replayer *replayer)
+/*
+ * Workers that share out an order of small files overtake each other. That costs nothing in an area that readahead has
+ * scanned, as it does once a quarter is used (read/neighbours.h). Notes the read, and returns whether it is such a one.
+ */
+static bool was_scanned(struct replayer *replayer, const struct disk_range *run, uint32_t thread)
 {
+	struct area *area = &replayer->area;
+	uint64_t reach = AREA_SCANS * scan_blocks_max(replayer->costs), end = run->address + run->blocks;
+	if (end + reach < area->end || run->address > area->end + reach) {
+		*area = (struct area){run->address, run->address};
+		replayer->area_thread = thread;
+		replayer->area_shared = false;
+	}
+	replayer->area_shared |= thread != replayer->area_thread;
+	bool scanned = run->address >= area->first && end <= area->end && area->used >= (area->end - area->first) / 4;
+	*area = (struct area){MIN(area->first, run->address), MAX(area->end, end), area->used + run->blocks};
+	return scanned && replayer->area_shared;
+}
+
+/* The scheduler serves a stream's requests in the order of the disk. */
+static void charge_ranges(struct replayer *replayer, const struct studied_visit *studied)
+{
+	bool is_small = studied->file->blocks <= small_file_blocks(replayer->costs);
 	ARRAY_SORT(struct disk_range, &replayer->ranges, by_address);
 	ARRAY_EACH (struct disk_range, run, &replayer->ranges) {
+		if (is_small && was_scanned(replayer, run, studied->visit.thread))
+			continue;
 		unsigned device = address_device(run->address);
 		struct model model = study_model(replayer->study, device);
 		uint64_t head = replayer->heads[device], block = address_block(run->address);
@@ -119,18 +149,42 @@ static bool shares_rows(const struct stream *one, const struct stream *other, ui
 	       other->next - other->base + window >= one->next - one->base;
 }
 
+/*
+ * Unless its pieces are exactly the cells, a reader leaves parts of a row for its next turn, and those must fit in
+ * memory. They are seldom quite the whole row. But cells that are much smaller than the pieces need a whole row of
+ * pieces, another for the kernel's readahead, and some room for the readers at other places.
+ */
+static bool row_fits(const struct replayer *replayer, const struct stream *stream, const struct stream *streams,
+		     size_t count)
+{
+	const struct visit *visit = &stream->studied->visit;
+	uint64_t piece = MAX(visit->turn_blocks, stream->unit), columns = 0;
+	if (visit->turn_blocks == stream->unit && (visit->first - stream->base) % stream->unit == 0)
+		return true;
+	uint64_t shortest = piece;
+	for (const struct stream *other = streams; other < streams + count; other++) {
+		columns += shares_rows(stream, other, piece) && shares_rows(other, stream, piece);
+		if (other->group == stream->group && other->studied->visit.turn_blocks)
+			shortest = MIN(shortest, other->studied->visit.turn_blocks);
+	}
+	/* The kernel's readahead doubles the turn of a short visit. */
+	piece = MAX(MAX(shortest, piece / 2), stream->unit);
+	uint64_t budget = window_budget(&replayer->study->fs->reader.readahead);
+	return columns * piece <= (piece > 2 * stream->unit ? budget * 3 / 8 : budget + budget / 4);
+}
+
 static void fetch_next(struct replayer *replayer, struct stream *streams, size_t count)
 {
 	struct stream *stream = CONTAINER_OF(map_ceiling(&replayer->due, KEY_FIRST), struct stream, node);
 	uint64_t window = window_of(replayer, stream->studied), end = stream->next + window;
-	if (stream->group && stream->unit <= replayer->turn_blocks) {
+	if (stream->group && stream->unit <= replayer->turn_blocks && row_fits(replayer, stream, streams, count)) {
 		end = round_up(stream->next + divide_up(window, ROW_STEPS), stream->unit);
 		for (struct stream *other = streams; other < streams + count; other++)
 			if (other != stream && shares_rows(stream, other, window))
 				fetch_to(replayer, other, other->base + (end - stream->base));
 	}
 	fetch_to(replayer, stream, end);
-	charge_ranges(replayer);
+	charge_ranges(replayer, stream->studied);
 }
 
 static struct stream stream_for(struct replayer *replayer, const struct studied_visit *studied)
@@ -175,9 +229,8 @@ static nanos replay_phase(struct replayer *replayer, const struct studied_visit 
 nanos replay(struct study *study, const struct studied_visit *visits, size_t count, enum replayed_layout layout)
 {
 	struct replayer replayer = {.study = study, .layout = layout};
-	replayer.turn_blocks = MAX(
-		costs_run_blocks(costs_of(device_model(study->fs, pool_first_hard_disk(study->fs->pool))), TURN_PARTS),
-		1);
+	replayer.costs = costs_of(device_model(study->fs, pool_first_hard_disk(study->fs->pool)));
+	replayer.turn_blocks = MAX(costs_run_blocks(replayer.costs, TURN_PARTS), 1);
 	nanos time = study_seek_time(study);
 	for (size_t first = 0, end = 0; first < count; first = end) {
 		while (end < count && visits[end].phase == visits[first].phase)

@@ -46,7 +46,8 @@ static void consider(struct study *study, struct move_plan *plan, struct number_
 	for (size_t index = 0; index < plan->count; index++)
 		if (number_set_holds(advised, plan->inodes[index]))
 			return;
-	if (plan->kind == MOVE_PACK || plan->kind == MOVE_DEFRAGMENT || !plan_lay_out(study, plan))
+	if (plan->kind == MOVE_PACK || plan->kind == MOVE_DEFRAGMENT || plan->kind == MOVE_INTERLEAVE ||
+	    !plan_lay_out(study, plan) || plan->files[0]->sections)
 		return;
 	struct verdict verdict = verdict_on(study, plan);
 	if (verdict.objection)

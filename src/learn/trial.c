@@ -43,10 +43,11 @@ static bool was_slower(const struct study *study, const struct move_record *move
 	return move->waited_before_ns && move->waited_after_ns > move->waited_before_ns + margin;
 }
 
-/* Fragments and scattered files are no layout to go back to. */
+/* Fragments and scattered files are no layout to go back to, and a single file has lost what it was striped with. */
 static bool can_be_undone(const struct move_record *move)
 {
-	return move->kind != MOVE_DEFRAGMENT && (move->kind != MOVE_PACK || move->displaces);
+	return move->kind != MOVE_DEFRAGMENT && (move->kind != MOVE_UNSTRIPE || move->files > 1) &&
+	       (move->kind != MOVE_PACK || move->displaces);
 }
 
 int trial_continue(struct study *study, struct move_record *move, uint64_t visits)
@@ -78,7 +79,7 @@ int trial_continue(struct study *study, struct move_record *move, uint64_t visit
 int trial_review(struct study *study, struct execution *execution, uint64_t visits)
 {
 	const struct move_record *move = &execution->move;
-	if (move->undoes || (move->kind != MOVE_STRIPE && move->kind != MOVE_SEPARATE))
+	if (move->undoes || (move->kind != MOVE_STRIPE && move->kind != MOVE_SEPARATE && move->kind != MOVE_INTERLEAVE))
 		return 0;
 	struct move_plan *plan = load_plan(study, move, true);
 	if (!plan)

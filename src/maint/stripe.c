@@ -31,6 +31,18 @@ int stripe_form(struct fs *fs, struct inode **inodes, unsigned count, uint32_t u
 	return result ? result : group_form(&fs->placer, inodes, count, unit_blocks, learned);
 }
 
+int stripe_interleave(struct fs *fs, uint64_t number, const struct sections *sections)
+{
+	struct inode *inode;
+	int result = inode_get(&fs->meta, number, &inode);
+	if (result)
+		return result;
+	result = fs_admit(fs, sections_cost(sections), ADMIT_GROWTH);
+	result = result ? result : sections_set(&fs->meta, inode, sections);
+	inode_put(&fs->meta, inode);
+	return result;
+}
+
 int stripe_leave_learned(struct fs *fs, struct inode *inode)
 {
 	int result = fs_admit(fs, 0, ADMIT_CHANGE);
@@ -39,7 +51,7 @@ int stripe_leave_learned(struct fs *fs, struct inode *inode)
 	result = group_leave(&fs->placer, inode);
 	if (result)
 		return result;
-	inode->record.flags &= ~(uint32_t)INODE_LEARNED;
+	inode->record.flags &= ~(uint32_t)(INODE_LEARNED | INODE_INTERLEAVED);
 	inode->record.policy.layout = LAYOUT_CONTIGUOUS;
 	inode->record.policy.stripe_unit_blocks = 0;
 	inode_commit(&fs->meta, &(struct txn){0}, inode);

@@ -69,7 +69,7 @@ static void open_sections(struct walk *walk, const struct sections *sections)
 {
 	walk->columns = allocate(sections->count * sizeof(*walk->columns));
 	walk->column_count = walk->width = sections->count;
-	walk->unit = sections->unit_blocks;
+	walk->unit = walk->group_unit = sections->unit_blocks;
 	for (unsigned index = 0; index < sections->count; index++) {
 		struct walk_member *column = &walk->columns[index];
 		*column = walk->members[0];

@@ -59,7 +59,7 @@ static bool append_item(struct sections *sections, const struct item *item)
 	return true;
 }
 
-const struct sections *sections_load(struct meta *meta, struct inode *inode)
+const struct sections *sections_load(struct meta *meta, const struct inode *inode)
 {
 	if (!is_interleaved(inode) || node_of(meta, inode))
 		return sections_cached(meta, inode);
@@ -96,7 +96,7 @@ int sections_set(struct meta *meta, struct inode *inode, const struct sections *
 {
 	ASSERT(sections->count <= SECTIONS_MAX);
 	int result = sections_delete(meta, inode);
-	if (result || !inode->record.links)
+	if (result || !inode->record.links || inode->record.group || inode->record.flags & INODE_UNSTRIPED)
 		return result ? result : -ESTALE;
 	struct txn txn = {0};
 	for (uint32_t done = 0; done < sections->count; done += SECTIONS_PER_ITEM) {

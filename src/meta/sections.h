@@ -35,10 +35,13 @@ struct sections *sections_copy(const struct sections *sections); /* accepts NULL
  * Both give NULL unless the file is interleaved, and what they give is valid until the caller sleeps. sections_load may
  * sleep, and takes items that are missing or make no sense for none. sections_cached knows only what has been loaded.
  */
-const struct sections *sections_load(struct meta *meta, struct inode *inode);
+const struct sections *sections_load(struct meta *meta, const struct inode *inode);
 const struct sections *sections_cached(const struct meta *meta, const struct inode *inode);
 
-/* Makes the file interleaved; no data moves. The caller has admitted sections_cost, and holds `changing`. */
+/*
+ * Makes the file interleaved; no data moves. The caller has admitted sections_cost. -ESTALE if the file is deleted, is
+ * in a group, or was unstriped by a user.
+ */
 MUST_USE int sections_set(struct meta *meta, struct inode *inode, const struct sections *sections);
 uint64_t sections_cost(const struct sections *sections);
 /* Deletes the items, which mean nothing once the inode has lost INODE_INTERLEAVED. */

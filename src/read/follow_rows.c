@@ -181,6 +181,16 @@ static struct block_range offsets_in_column(const struct row_read *read)
 	return (struct block_range){read->offsets.first - skipped, read->offsets.end - skipped};
 }
 
+/*
+ * Whether the rows that a read of many small cells touches do not fit in memory, twice over for the kernel's readahead.
+ * Then each of those rows gets a stream with a small window.
+ */
+static bool overflows(const struct row_read *read)
+{
+	return read->demand->count > 2 * read->shape.cell &&
+	       2 * read->demand->count * read->shape.width > window_budget(read->readahead);
+}
+
 /* The shape of the file's table, if that has a stream; or NULL. */
 static const struct row_shape *known_shape(struct readahead *readahead, const struct file *file)
 {
@@ -244,6 +254,7 @@ bool follow_rows_take_turn(struct readahead *readahead, struct file *file, const
 	uint64_t last = demand->first + demand->count - 1;
 	uint32_t thread = demand->requester.thread;
 	if (!demand->stream || page_find(file, last) || !place_read(readahead, file, demand, &read) ||
+	    overflows(&read) ||
 	    !rows_begins_row(readahead->rows, &read.shape, thread, read.column.number, offsets_in_column(&read)))
 		return false;
 	struct runtime *runtime = readahead->cache->runtime;
@@ -406,7 +417,7 @@ static bool follow_cell(const struct row_read *read, uint64_t offset, uint64_t b
 	struct readahead *readahead = read->readahead;
 	const struct row_reader *reader = &read->reader;
 	uint64_t position = row_position(&read->shape, read->column.number, offset);
-	uint64_t slack = slack_of(readahead, &read->shape);
+	uint64_t slack = overflows(read) ? 2 * read->shape.cell : slack_of(readahead, &read->shape);
 	bool is_apart = reader->across && reader->misses > TRAILING_MISSES_MAX;
 	struct row_stream *stream = rows_find(readahead->rows, read->shape.owner, position, slack,
 					      is_apart ? slack : read->reach * read->shape.width);

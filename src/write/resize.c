@@ -193,6 +193,9 @@ int resize_truncate(struct writer *writer, struct inode *inode, uint64_t size)
 	int result = budget_admit(writer->store, COST_SPLIT, size < inode->size ? ADMIT_DELETION : ADMIT_CHANGE);
 	if (result || inode->reaped)
 		return writer_unlock_file(writer, file, result ? result : -ESTALE);
+	/* The next contents may have other columns, or none. */
+	if (!size && inode->record.flags & INODE_INTERLEAVED)
+		inode->record.flags &= ~(uint32_t)(INODE_INTERLEAVED | INODE_LEARNED);
 	if (size < inode->size || (size == inode->size && inode->record.blocks))
 		return writer_unlock_file(writer, file, shrink(writer, file, size));
 	inode->size = inode->record.size = size;

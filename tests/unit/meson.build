@@ -34,6 +34,7 @@ suites = [
   'last_copies',
   'layout',
   'learn',
+  'learn_epochs',
   'learn_moves',
   'learn_readers',
   'limits',

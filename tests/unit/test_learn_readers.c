@@ -5,8 +5,10 @@
 #include "jobs.h"
 #include "kernel.h"
 
+#include "fs/layout.h"
 #include "learn/learner.h"
 #include "learn/records.h"
+#include "write/resize.h"
 
 #include <stdio.h>
 
@@ -189,7 +191,7 @@ static void expect_learned(const struct table *table)
 	finish(machine);
 }
 
-enum { QUICK_TABLES = 5 };
+enum { QUICK_TABLES = 6 };
 
 static const struct table tables[] = {
 	{POOL, 4, 24, 12, 450 * KIB, false, "laptop", 0.90, 32 * MIB},
@@ -197,6 +199,7 @@ static const struct table tables[] = {
 	{SHARES, 16, 16, 12, 600 * KIB, false, "budget", 0.90, 32 * MIB},
 	{PROCESSES, 4, 32, 12, 700 * KIB, false, "laptop", 0.85, 96 * MIB},
 	{MAPPED, 1, 24, 11, 700 * KIB, false, "nearline", 0.88, 48 * MIB},
+	{PLAIN, 1, 80, 10, 200 * KIB, true, "laptop", 0.90, 48 * MIB},
 	/* The others take a second or more each, and run only with PLATTERFS_TEST_SCALE=4. */
 	{PLAIN, 1, 64, 12, 937 * KIB, false, NULL, 0.92},
 	{POOL, 4, 64, 12, 937 * KIB, false, NULL, 0.92},
@@ -207,6 +210,14 @@ static const struct table tables[] = {
 	{PROCESSES, 6, 64, 24, 937 * KIB, false, NULL, 0.85},
 	{PROCESSES, 8, 32, 32, 500 * KIB, false, "budget", 0.85},
 	{PROCESSES, 16, 64, 48, 500 * KIB, false, NULL, 0.85},
+	{PLAIN, 1, 64, 12, 937 * KIB, true, NULL, 0.92},
+	{POOL, 4, 64, 12, 937 * KIB, true, NULL, 0.92},
+	{MAPPED, 1, 64, 12, 937 * KIB, true, NULL, 0.92},
+	{PROCESSES, 2, 32, 24, 500 * KIB, true, NULL, 0.85, 128 * MIB},
+	{PLAIN, 1, 200, 12, 300 * KIB, true, "budget", 0.92},
+	{PLAIN, 1, 16, 24, 1000 * KIB, true, "nearline", 0.92, 64 * MIB},
+	{PLAIN, 1, 64, 12, 937 * KIB, false, NULL, 0.92, 64 * MIB},
+	{PLAIN, 1, 64, 12, MIB, false, NULL, 0.92, 32 * MIB},
 };
 
 TEST_SEEDS(a_table_is_laid_out_for_its_readers, QUICK_TABLES)
@@ -223,6 +234,102 @@ TEST_EACH(readers_that_wait_for_nobody_get_no_slower, 3)
 	for (unsigned round = 0; round < 3; round++) {
 		EXPECT_BETWEEN(run(machine, &table), 0, first * 21 / 20);
 		EXPECT(!rest(machine) || round < 2);
+	}
+	finish(machine);
+}
+
+TEST_EACH(rows_that_the_cache_cannot_hold_are_not_striped, 2)
+{
+	const struct table table = {
+		row ? PROCESSES : PLAIN, 1 + row, 32, 6, 937 * KIB, .cache_bytes = (row ? 48 : 16) * MIB};
+	struct machine *machine = start(&table, 0);
+	run(machine, &table);
+	run(machine, &table);
+	EXPECT_EQUAL(rest(machine), 0);
+	finish(machine);
+}
+
+TEST(small_cells_cost_little_after_the_cache_has_shrunk)
+{
+	const struct table table = {PROCESSES, 4, 32, 12, 700 * KIB, false, "laptop", .cache_bytes = 32 * MIB};
+	struct machine *machine = start(&table, 0);
+	nanos unstriped = run(machine, &table);
+	machine->options.cache.bytes = 96 * MIB;
+	run(machine, &table);
+	EXPECT(rest(machine) > 0);
+	machine->options.cache.bytes = table.cache_bytes;
+	EXPECT_BETWEEN(run(machine, &table), 0, unstriped * 3 / 2);
+	finish(machine);
+}
+
+static const struct table small_file_of_columns = {PLAIN, 1, 32, 8, 150 * KIB, true, "laptop", .cache_bytes = 16 * MIB};
+
+static struct machine *start_interleaved(void)
+{
+	struct machine *machine = start(&small_file_of_columns, 1);
+	run(machine, &small_file_of_columns);
+	run(machine, &small_file_of_columns);
+	EXPECT(rest(machine) > 0);
+	return machine;
+}
+
+static struct policy policy_of(struct machine *machine)
+{
+	struct inode *inode = file_open(machine, "0");
+	struct policy policy;
+	EXPECT_OK(layout_get(machine->fs, inode, &policy));
+	file_close(machine, inode);
+	return policy;
+}
+
+TEST(an_interleaved_file_is_made_whole_again_for_a_reader_of_all_of_it)
+{
+	struct machine *machine = start_interleaved();
+	uint64_t bytes = column_bytes(&small_file_of_columns) * small_file_of_columns.columns;
+	EXPECT(policy_of(machine).layout == LAYOUT_STRIPED && policy_of(machine).stripe_width == 32);
+	for (unsigned round = 0; round < 3; round++) {
+		machine_remount(machine);
+		learner_start(machine->fs);
+		file_expect(machine, "0", 1, bytes);
+		EXPECT_EQUAL(rest(machine) > 0, round == 1);
+	}
+	EXPECT_EQUAL(policy_of(machine).layout, LAYOUT_CONTIGUOUS);
+	finish(machine);
+}
+
+/* The rows: a user unstripes it, truncates it, or deletes it. */
+TEST_EACH(sections_end_with_their_use, 3)
+{
+	struct machine *machine = start_interleaved();
+	struct inode *inode = file_open(machine, "0");
+	uint64_t number = inode->number;
+	struct item item;
+	EXPECT_OK(row == 0   ? layout_set(machine->fs, inode, &(const char *){"layout=contiguous"}, 1, &machine->error)
+		  : row == 1 ? resize_truncate(&machine->fs->writer, inode, 0)
+			     : path_remove(machine, "0"));
+	file_close(machine, inode);
+	machine_remount(machine);
+	fs_finish_deletions(machine->fs);
+	if (row == 2)
+		EXPECT_EQUAL(store_seek(&machine->fs->store, ITEM_SECTIONS, number, 0, &item), -ENOENT);
+	else
+		EXPECT_EQUAL(policy_of(machine).layout, LAYOUT_CONTIGUOUS);
+	finish(machine);
+}
+
+TEST(random_reads_of_one_file_are_no_columns)
+{
+	struct machine *machine = start(&small_file_of_columns, 0);
+	for (unsigned round = 0; round < 3; round++) {
+		machine_remount(machine);
+		learner_start(machine->fs);
+		struct dice dice = {0};
+		struct inode *inode = file_open(machine, "0");
+		for (unsigned count = 0; count < 1500; count++)
+			pattern_expect(machine, inode, 0, dice_below(&dice, inode->size / (32 * KIB)) * 32 * KIB,
+				       32 * KIB);
+		file_close(machine, inode);
+		EXPECT_EQUAL(rest(machine), 0);
 	}
 	finish(machine);
 }

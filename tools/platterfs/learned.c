@@ -12,6 +12,7 @@ static const struct wording {
 } wordings[] = {
 	{"stripe", "Striped", "Striping", "They were read in turn"},
 	{"separate", "Gave a disk each to", "Giving a disk each to", "They were read together"},
+	{"interleave", "Interleaved the sections of", "Interleaving the sections of", "They were read in turn"},
 	{"unstripe", "Unstriped", "Unstriping", "Their stripes slowed a reader"},
 	{"pack", "Packed", "Packing", "They were read in one order"},
 	{"defragment", "Defragmented", "Defragmenting", "Its fragments slowed a reader"},
