@@ -356,11 +356,26 @@ struct checkpoint peek_checkpoint(struct machine *machine)
 	return checkpoint;
 }
 
+/* The stamps of older versions have no lineage. */
+static void strip_lineage(struct medium *medium)
+{
+	uint8_t block[BLOCK_BYTES], member[UUID_BYTES];
+	struct stamp stamp;
+	for (uint64_t at = STAMP_BLOCK; at < STAMP_BLOCK + 2; at++) {
+		medium_peek(medium, at, block);
+		EXPECT_OK(stamp_decode(memcpy(member, block, UUID_BYTES), &stamp, block));
+		stamp_encode(member, &(struct stamp){stamp.generation}, block);
+		medium_poke(medium, at, block);
+	}
+}
+
 void poke_checkpoint(struct machine *machine, const struct checkpoint *checkpoint)
 {
 	struct label label = peek_label(machine);
 	struct bytes encoded = {0};
 	checkpoint_encode(checkpoint, &encoded);
+	for (unsigned disk = 0; disk < machine->disk_count && checkpoint->version < 3; disk++)
+		strip_lineage(machine->media[disk]);
 	for (unsigned mirror = 0; mirror < MIN(machine->disk_count, (unsigned)MIRRORS_DEFAULT); mirror++)
 		for (unsigned slot = 0; slot < 2; slot++)
 			for (uint64_t block = 0; block < BLOCKS_IN(encoded.length); block++)

@@ -8,8 +8,6 @@
 #include "pool/search.h"
 #include "tamper.h"
 
-#include <stdio.h>
-
 #define SMALL_BYTES UINT64_C(200000000)
 #define HUGE_BYTES UINT64_C(16000000000000)
 
@@ -504,6 +502,31 @@ TEST(a_new_name_and_a_new_size_reach_every_area)
 		EXPECT(!strcmp(found.name, "renamed") && found.blocks == medium->blocks);
 	}
 	machine_stop(machine);
+}
+
+TEST(a_backup_costs_a_checkpoint_one_write_and_an_fsync_nothing)
+{
+	struct medium_counters syncs[2], checkpoints[2];
+	for (unsigned kept = 0; kept < 2; kept++) {
+		struct machine *machine = machine_create((struct plan){.disk_bytes = 1800 * GIB, .drive = "desktop"});
+		machine_format(machine);
+		if (!kept)
+			strip_backups(machine);
+		machine_mount(machine);
+		machine->media[0]->counters = (struct medium_counters){0};
+		for (unsigned file = 0; file < 10; file++) {
+			file_make(machine, pool_name(file).text, 1, 100);
+			EXPECT_OK(fs_sync(machine->fs));
+		}
+		syncs[kept] = machine_counters(machine);
+		machine->media[0]->counters = (struct medium_counters){0};
+		EXPECT_OK(store_checkpoint(&machine->fs->store));
+		checkpoints[kept] = machine_counters(machine);
+		machine_stop(machine);
+	}
+	EXPECT(syncs[1].writes == syncs[0].writes && syncs[1].flushes == syncs[0].flushes);
+	EXPECT_EQUAL(checkpoints[1].writes, checkpoints[0].writes + 3);
+	EXPECT_EQUAL(checkpoints[1].flushes, checkpoints[0].flushes);
 }
 
 TEST(a_bad_backup_area_is_passed_over)
