@@ -52,6 +52,7 @@ once before it repairs.
 	Check although members are missing. After a repair they count as having been
 	away, as after a *degraded* mount. A missing member may hold the only good copy
 	of what is damaged, so repair without it only if it is gone for good.
+	If no disk with the metadata is here, see *WITHOUT THE METADATA*.
 
 *--take-back*
 	Check a disk although it has the signature of another filesystem or a partition
@@ -201,6 +202,9 @@ lines: they say which files lost something.
 	Data with no checksum may have been overwritten: leave it.
 	A file is named only if such blocks read as zeros.
 
+*catalogue*
+	The blocks that a disk's catalogue holds are recorded wrongly: build the catalogues again.
+
 *sums*
 	It has checksums for blocks that hold no data: remove them.
 
@@ -266,6 +270,9 @@ lines: they say which files lost something.
 *space-shared*
 	It shares blocks that are not provably its own: take them away.
 
+*metadata-lost*
+	No disk with the metadata is here: make it anew from the catalogues, without the absent disks.
+
 *data-lost*
 	It has lost data: make reads of that fail until it is written again.
 
@@ -288,6 +295,22 @@ lines: they say which files lost something.
 *unreachable*
 	No directory holds it: link it into lost+found.
 
+# WITHOUT THE METADATA
+
+If all disks with the metadata are lost, *-y --degraded* makes a volume of the others
+from their catalogues; see *platterfs*(5). Connect every disk that is left first, and
+run *-n --degraded* to see what would be lost. The disks that are absent stop being
+members, and cannot come back. Each can still be read alone.
+
+The volume is then as the newest catalogue has it. Each file that lay on an absent
+disk is listed under *data-lost*. It keeps its name, and gives EIO until it is deleted
+or written again. The next mount makes the second copy of the metadata, and the
+copies that files lack.
+
+One disk needs the free room for the metadata, which is about the size of all
+catalogues' checksums and one set of names. If none has it, or if a disk holds files
+but has no catalogue, nothing is changed.
+
 # WHAT A REPAIR KEEPS
 
 The tree is kept twice, so one damaged copy of a node costs nothing. If its block
@@ -308,6 +331,8 @@ found again. Such a leaf takes its items with it:
   data, so a hole at the end is lost, and zeros may be added up to a multiple of
   4096 bytes.
 - Data that has lost its checksums gets new ones from the next scrub.
+
+After any repair of the tree, the next mount builds the catalogues again.
 
 A block that two files claim goes to the one whose checksum it matches, or else
 to the only one that the reverse map confirms. If that does not decide, both lose

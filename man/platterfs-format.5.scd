@@ -28,7 +28,7 @@ missing from a value's end, and are zero then.
 |  1, 2
 :  stamp, twice
 |  3 to 14
-:  six spare places for that pair
+:  six spare places for that pair; while the last is not needed, it holds a catalogue's anchors
 |  15
 :  nothing; written to test the device
 |  16
@@ -451,10 +451,18 @@ low  = offset
 :  damage
 :  0
 :  inode
+|  0x0b
+:  catalogue
+:  0
+:  device number
 |  0x0e
 :  absence
 :  0
 :  device
+|  0x0f
+:  area
+:  0
+:  address of its first block
 |  0x10
 :  inode
 :  inode
@@ -505,6 +513,10 @@ low  = offset
 :  byte offset in the file, a multiple of 1024
 |  0x40
 :  owner
+:  0
+:  address of its first block
+|  0x41
+:  retained
 :  0
 :  address of its first block
 |  0x50
@@ -766,8 +778,8 @@ Each extent has an *owner* item, which finds it by address.
 :  optional: the map, if it is not 0
 
 A block after the log is free unless it is a device's last, or belongs to a zone,
-a backup area or an owner. No block belongs to two. A *region* item may be absent if no owner
-lies in it.
+a backup area, an owner, a catalogue's area or a retained item. No block belongs to two. A *region* item may be absent if no owner
+or retained item lies in it.
 
 |[ *Offset*
 :[ *Type*
@@ -784,6 +796,9 @@ lies in it.
 |  12
 :  u32
 :  optional: the blocks in its owners that belong to spare copies
+|  16
+:  u32
+:  optional: the blocks in its retained items
 
 ## Stripe groups
 
@@ -1041,6 +1056,65 @@ A *move* item records one of 64 recent moves. Before version 3 it ends at offset
 The *plan* items of a move list its files in order, as u64 inode numbers, 128 to a piece
 but for the last. They are kept while it is under way, on trial or to be undone.
 
+# CATALOGUE
+
+A member that is no mirror may have a catalogue: a *snapshot* of all items as they were
+after some durable transaction. Its *moment* is two u64, compared in order: the
+generation of the last checkpoint, and the number of the transaction within its mount.
+
+A catalogue lies in *cells* of node_bytes. Cell _n_ starts at byte _n_ × node_bytes of
+the device, and lies within the member's unused log or one of its areas. A *pointer* is
+a u32 cell and a u64 hash. Blocks 13 and 14 each hold an *anchor*, and the valid one
+with the later moment counts.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u64
+:  hash of the block from byte 8 on
+|  8
+:  4 bytes
+:  "PFAN"
+|  12
+:  16 bytes
+:  this member's UUID
+|  28
+:  moment
+:  of the snapshot
+|  44
+:  u64
+:  the same in seconds since 1970
+|  52
+:  u32
+:  bytes of the head, at most 2^30
+|  56
+:  u16
+:  count of pointers, 1 to 320, which follow
+
+The *head* is cut into pieces of one cell, the last filled with zeros. A pointer to a
+piece has the hash of all its bytes. If there are more than 320, the list of their
+pointers is cut into pieces in turn, and so on. The head is:
+
+. A u32 length of the checkpoint, and a u32 count of indexes.
+. A checkpoint with the members of that time, an empty tree and one meaningless zone.
+. For each index, in order: its first key, the u64 hash of the tree's node with the same
+  leaves or 0, its pointer, and a u16 count of its gaps.
+. To its end, changes as in a frame. They apply in order, over the leaves.
+
+An *index* is a node of level 1 whose children are cells. Each holds an exact copy of a
+leaf of the tree. Cell 0 is a *gap*: a leaf that has only sums of other members' data,
+and was left out. A reader with several catalogues takes the latest, and fills its gaps
+with the sums items of the others, the later first. It trusts a block without a checksum
+only on a member that has an anchor no later than that snapshot.
+
+The tree has three items for this. A *catalogue* item is a moment, and a u8 that is 1 if
+the snapshot was current at the last clean unmount. An anchor is void if its member has
+no such item, or if it is older than that moment. While the item exists, blocks that are
+freed on the member get a *retained* item: the moment of the free, and the 19 bytes from
+length to unwritten as in an extent. An *area* item is the u32 number of its blocks,
+which lie in one region.
+
 # WRITING
 
 A flush makes the writes durable that were complete before it. Any other write
@@ -1051,7 +1125,11 @@ may be lost, reordered or torn. A writer keeps this order:
   durable, unless all that changes lies past its extent's tail.
 - A copy that a write has not reached is unmapped by the frame that exposes the
   others, and a sync waits for that frame.
-- A freed block is reused only after the free is durable.
+- A freed block is reused only after the free is durable. A retained item is deleted only
+  once the anchors have a moment that is no earlier, or are erased.
+- A catalogue's cells are flushed, and its snapshot and areas are durable on the mirrors,
+  before the first anchor is written. That is flushed before the second. Void anchors are
+  erased before their member gets new data.
 - A checkpoint writes its nodes to unused places, and stamps the mirrors and
   every member that was written to (one that sleeps may wait for a later
   checkpoint, at the latest a clean one); flushes; writes slot 0 of the mirrors;
@@ -1088,7 +1166,7 @@ may be lost, reordered or torn. A writer keeps this order:
 Version 2 differs in this:
 
 - Its labels say 2, and its checkpoint has the magic "PFC2".
-- It has no summaries, no lineages and no new UUID.
+- It has no catalogues, no summaries, no lineages and no new UUID.
 - It has no backup areas, and no ext superblock in its labels.
 - It has no bitmap nodes and no count of them, and at most 4096 zones.
 

@@ -890,7 +890,10 @@ use, but commands that change its devices wait.
 	*uuid*, *state*, *defect* (null, "outdated" or "read-only"), *catching_up* (after it was outdated),
 	*asleep*, *class*, *metadata*, *data* (false for an SSD beside hard disks
 	that holds none), *last_path* and *serial* (null if unknown), *ignores_flushes*
-	(its write cache cannot be flushed),
+	(its write cache cannot be flushed), *catalogue* (*current*, *behind*, *none*, or
+	*needless* for a disk with the metadata), *catalogue_time* (seconds since 1970, or null),
+	*catalogue_lacks_data* (it is behind not only in names), *catalogue_in_use*,
+	*catalogue_error* (or null),
 	*read_errors*, *write_errors* and *checksum_errors*, and in bytes *size*, *used*,
 	*free* and *bad_bytes* (not used again). *lost*
 	prints *files*, each with *path*, *inode* and *lost_bytes*.

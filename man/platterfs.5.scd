@@ -115,7 +115,8 @@ The last setting wins.
 
 *degraded*
 	Mount and write although members are missing, whatever that costs. Files with no other copy give
-	EIO until they are back, and *platterfs device lost* lists them. Add *ro* to write nothing.
+	EIO until they are back, and *platterfs device lost* lists them. Add *ro* to write nothing; then
+	any disks will do, as DISKS THAT STAND ALONE describes.
 
 *trace*=_FILE_
 	Record every request to the disks in _FILE_, as MSR Cambridge CSV, which
@@ -329,6 +330,51 @@ On any volume, a write that meets a bad block goes elsewhere, and that place is
 retired until *platterfs scrub* finds it free and working. A disk that is away, or storage
 beneath it that is full, retires nothing. Where many commands in a row fail, the rest of
 that area is skipped and taken from another copy, if there is one.
+
+# DISKS THAT STAND ALONE
+
+Any disk of a pool can be read without the others, in any computer:
+
+```
+mount -t platterfs -o ro,degraded /dev/sdd1 /mnt
+```
+
+That writes nothing. It shows every name of the volume, with owners, modes, times,
+links and attributes. The files that lie on the disks at hand can be read, and their
+checksums are verified. The others give EIO, and *platterfs device lost* lists them.
+
+If every disk with the metadata is gone for good, connect all that are left and run
+*fsck.platterfs -y --degraded*. It makes a writable volume of them, in place, and lists
+the files that are lost.
+
+This works because each disk that lacks the metadata keeps a *catalogue*: a copy of
+the metadata without the other disks' checksums. Of several catalogues the newest
+counts. A catalogue takes about 1 GB for each TB on its disk, and up to 1 KB for each
+file of the volume. The first 256 MiB, or less on a small disk, come from room that
+files cannot use anyway.
+
+After an unmount the catalogues have everything. After a crash they have all that was
+on their disks a minute earlier, and a file that was being moved is found in its old
+or its new place. A catalogue never wakes a disk and no *fsync*(2) waits for it, so
+these things can lag:
+
+- Names, attributes and deletions that changed while the disk slept. They follow when
+  it is next awake together with the metadata. Until then the disk, read alone, shows
+  the old names, and the files that were deleted.
+- The same on a disk that has had no work for ten minutes, unless *spindown* is set.
+  Its updates then get ever rarer, up to six hours apart, so that its own timer can
+  stop it.
+- With *power=save*, data that was committed after its disk had gone to sleep. An
+  unmount wakes the disk for that.
+- Everything on a disk that is too full for its catalogue to grow, or that has no
+  catalogue yet. A pool of an older release gets them as idle work. A disk without one
+  is read through the others', and serves only blocks whose checksums those have.
+
+*platterfs status* shows each catalogue that is behind. An old catalogue never gives
+another file's bytes, also with *checksums=off*: blocks that are freed are not reused
+until it has been written again. They count as free, and a write that needs them
+brings the catalogue up to date first. A block that was overwritten in place since the
+last update gives EIO, because its new checksum is missing.
 
 # COPIES
 

@@ -25,6 +25,17 @@ static inline struct key key_after(struct key key)
 	return (struct key){key.high + (key.low == UINT64_MAX), key.low + 1};
 }
 
+static inline struct key key_preceding(struct key key)
+{
+	return (struct key){key.high - (key.low == 0), key.low - 1};
+}
+
+struct key_range {
+	struct key first, last;
+};
+
+#define ALL_KEYS ((struct key_range){KEY_FIRST, KEY_LAST})
+
 struct map_node {
 	struct map_node *child[2];
 	struct key key;

@@ -83,6 +83,8 @@ enum safeguard {
 	SAFEGUARD_MISSED_COPY = 1 << 25,      /* a copy that missed a write is unmapped, and before fsync returns */
 	SAFEGUARD_EQUAL_COPIES = 1 << 26,     /* recovery makes the copies under an intent equal */
 	SAFEGUARD_EQUAL_FLUSH = 1 << 27,      /* and flushes that before it deletes the intent */
+	SAFEGUARD_CATALOGUE_FLUSH = 1 << 22,  /* a catalogue's cells before its anchors */
+	SAFEGUARD_RETENTION = 1 << 23,	      /* blocks that a catalogue maps are not reused */
 	SAFEGUARD_CACHED_FLUSH = 1 << 29,     /* a cached copy before it is mapped */
 };
 

@@ -10,7 +10,7 @@ static const uint64_t batch_bytes_max = 8 * MIB;
 static void (*const tree_passes[])(struct checker *) = {
 	check_nodes,	 check_items,	 check_lost_extents, check_inodes,	check_copies, check_space,
 	check_lost_data, check_files,	 check_sums,	     check_xattrs,	check_groups, check_directories,
-	check_counts,	 check_policies, check_backlog,	     check_overwritten,
+	check_counts,	 check_policies, check_backlog,	     check_overwritten, check_catalogues,
 };
 
 static int write_patch(struct store *store, const struct patch *patch)
@@ -93,14 +93,20 @@ static int examine(struct checker *checker, const struct check_settings *setting
 	    store->pool->label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
 		return error_set(error, -EPROTONOSUPPORT, "%s has unknown features; it needs a newer fsck.platterfs",
 				 name);
-	check_members(checker);
+	int status = store->view ? adoption_begin(checker, error) : 0;
+	if (status)
+		return status;
+	if (!store->view)
+		check_members(checker);
 	/* Without consent nothing is repaired, so it is no use reading whole disks. */
 	if (settings->safe_only)
 		checker->overwritten = 0;
 	result->unmountable = checker->unmountable;
 	result->was_clean = store->was_clean;
 	result->skipped = settings->trust_clean && store->was_clean && !checker->findings.changes;
-	for (size_t pass = 0; pass < COUNT_OF(tree_passes) && !result->skipped && !checker_failed(checker); pass++)
+	/* A view has no tree for the first pass. */
+	for (size_t pass = store->view != NULL;
+	     pass < COUNT_OF(tree_passes) && !result->skipped && !checker_failed(checker); pass++)
 		tree_passes[pass](checker);
 	if (checker->spill.error)
 		return scratch_failed(&checker->spill, name, "nothing was changed", error);
@@ -123,7 +129,8 @@ static int conclude(struct checker *checker, const struct check_settings *settin
 	result->needs_consent = checker->needs_consent;
 	result->incomplete = pool_missing_member(checker->store.pool) >= 0;
 	bool repair = checker->findings.changes && settings->repair && !(settings->safe_only && result->needs_consent);
-	int status = repair ? write_repairs(checker) : 0;
+	bool adopts = checker->store.view != NULL;
+	int status = !repair ? 0 : adopts ? adoption_write(checker, error) : write_repairs(checker);
 	findings_report(checker, settings, repair && !status, result);
 	result->spilled_bytes = checker->spill.written_bytes;
 	const char *unfinished =
@@ -131,7 +138,8 @@ static int conclude(struct checker *checker, const struct check_settings *settin
 	if (checker->spill.error)
 		return scratch_failed(&checker->spill, name,
 				      repair && !status ? "not all that was repaired is listed" : unfinished, error);
-	return status ? error_set(error, status, "%s: cannot write the repairs: %s", name, strerror(-status)) : 0;
+	return status && !adopts ? error_set(error, status, "%s: cannot write the repairs: %s", name, strerror(-status))
+				 : status;
 }
 
 static struct checker *checker_create(const char *scratch, uint64_t eighth_bytes)

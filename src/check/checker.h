@@ -203,6 +203,16 @@ void check_counts(struct checker *checker);
 void check_policies(struct checker *checker);
 void check_backlog(struct checker *checker);
 void check_overwritten(struct checker *checker);
+void check_catalogues(struct checker *checker);
+
+/* space.c, once check_space has run: a bit for each block of the region that a file or the metadata has. */
+void region_list_taken(struct checker *checker, uint64_t start, uint64_t taken[REGION_BLOCKS / 64]);
+/* Sets the extent's bits, unless one of them is set already. */
+bool region_claim(uint64_t taken[REGION_BLOCKS / 64], const struct extent *extent);
+
+/* adopt.c: for a store that is read from catalogues. The first comes before the passes, and the second writes. */
+MUST_USE int adoption_begin(struct checker *checker, struct error *error);
+MUST_USE int adoption_write(struct checker *checker, struct error *error);
 
 /* lost.c: call when a repair takes an extent from a file. Blocks that no other copy has must then not read as zeros. */
 void extent_dropped(struct checker *checker, uint64_t inode, const struct extent *extent);

@@ -116,7 +116,9 @@ static void check_file(struct checker *checker, uint64_t inode, const struct ino
 {
 	uint64_t limit = block_limit(checker, inode, record);
 	uint64_t known = count_dropped(checker, inode) + count_blocks(checker, inode);
-	for (struct lost_record hole = {0}; next_hole(checker, inode, limit, &hole);)
+	/* An older catalogue may have the checksums of blocks that were punched out since. */
+	bool trusts_sums = !checker->store.view || checker->lost.length;
+	for (struct lost_record hole = {0}; trusts_sums && next_hole(checker, inode, limit, &hole);)
 		known += lose_checksummed(checker, inode, hole);
 	/* The inode counts more blocks still. Nothing says where they lay, so every hole may have held them. */
 	for (struct lost_record hole = {0}; known < record->blocks && next_hole(checker, inode, limit, &hole);)

@@ -1,5 +1,7 @@
 sources += files(
   'access.c',
+  'adopt.c',
+  'catalogues.c',
   'check.c',
   'copies.c',
   'directories.c',

@@ -49,11 +49,6 @@ static const struct node_copy *good_copy(struct walk *walk, struct node_copies *
 	return good;
 }
 
-static struct key key_preceding(struct key key)
-{
-	return (struct key){key.high - (key.low == 0), key.low - 1};
-}
-
 static void note_disorder(struct walk *walk, uint32_t number)
 {
 	found(walk->checker, PROBLEM_TREE_ORDER, 0, "node %" PRIu32, number);

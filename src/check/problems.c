@@ -17,6 +17,10 @@ struct finding {
 
 void found(struct checker *checker, enum problem problem, uint64_t inode, const char *format, ...)
 {
+	/* An adoption leaves out disks, and the records that follow from that are no news. */
+	if (checker->store.view && (!problem_rows[problem].needs_consent || problem == PROBLEM_EXTENT_OUTSIDE ||
+				    problem == PROBLEM_ITEM_STRAY))
+		return;
 	struct finding finding = {inode, problem};
 	va_list arguments;
 	va_start(arguments, format);

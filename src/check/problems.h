@@ -36,6 +36,10 @@
 	X(SPACE_LEAKED, "space-leaked", false, "blocks are taken, but no file has them", "free them")               \
 	X(RMAP, "owner", false, "an extent is not in the reverse map", "add it")                                    \
 	X(REGION, "region", false, "a region's counts are wrong", "correct them")                                   \
+	X(CATALOGUE, "catalogue", false, "the blocks that a disk's catalogue holds are recorded wrongly",           \
+	  "build the catalogues again")                                                                             \
+	X(MIRRORS_LOST, "metadata-lost", true, "no disk with the metadata is here",                                 \
+	  "make it anew from the catalogues, without the absent disks")                                             \
 	X(DATA_LOST, "data-lost", true, "it has lost data", "make reads of that fail until it is written again")    \
 	X(DATA_COPY, "data-copy", false, "one copy of its data was overwritten", "rewrite it from another")         \
 	X(DATA_HIT, "data-hit", false, "its data was overwritten", "list the file as damaged")                      \

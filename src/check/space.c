@@ -151,6 +151,38 @@ static void reserve_metadata(struct region_check *region)
 		reserve(region, first, end - first);
 }
 
+void region_list_taken(struct checker *checker, uint64_t start, uint64_t taken[REGION_BLOCKS / 64])
+{
+	struct region_check *region = allocate(sizeof(*region));
+	const struct key_range range = {item_key(ITEM_RMAP, 0, start),
+					item_key(ITEM_RMAP, 0, start + REGION_BLOCKS - 1)};
+	region->checker = checker;
+	region->start = start;
+	reserve_metadata(region);
+	reserve(region, checker->store.state.members[address_device(start)].blocks, REGION_BLOCKS);
+	memcpy(taken, region->reserved, sizeof(region->reserved));
+	free(region);
+	ITEM_EACH (checker, item, range) {
+		struct rmap_record rmap;
+		RECORD_OF(rmap, &rmap, &item);
+		region_claim(taken, &rmap.extent);
+	}
+}
+
+bool region_claim(uint64_t taken[REGION_BLOCKS / 64], const struct extent *extent)
+{
+	for (unsigned marks = 0; marks < 2; marks++) {
+		EXTENT_EACH_RUN (extent, index, run) {
+			uint64_t first = extent_address(extent, index) % REGION_BLOCKS;
+			if (marks)
+				bitmap_fill(taken, first, first + run, true);
+			else if (bitmap_find(taken, first, first + run, true) < first + run)
+				return false;
+		}
+	}
+	return true;
+}
+
 /* Marks the blocks of the region that are taken, and those that are cross-linked. Returns whether any is. */
 static bool find_cross_links(struct region_check *region)
 {
@@ -328,6 +360,7 @@ static void check_region(struct checker *checker, uint64_t start, struct region_
 	if (item_find(checker, key, &checker->scratch))
 		RECORD_OF(region, &recorded, &checker->scratch);
 	checker->blocks_used += counted.used;
+	counted.retained = MIN(recorded.retained, (uint32_t)REGION_BLOCKS - counted.used); /* see catalogues.c */
 	if (recorded.used == counted.used && recorded.unwritten == counted.unwritten &&
 	    recorded.cached == counted.cached)
 		return;
@@ -337,7 +370,7 @@ static void check_region(struct checker *checker, uint64_t start, struct region_
 	      address_block(start) / REGION_BLOCKS, address_device(start), recorded.used, recorded.unwritten,
 	      recorded.cached, counted.used, counted.unwritten, counted.cached);
 	counted.longest_free = (uint32_t)REGION_BLOCKS - counted.used;
-	if (counted.used)
+	if (counted.used || counted.retained)
 		RECORD_PUT(checker, key, region, &counted);
 	else
 		item_remove(checker, key);

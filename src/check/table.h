@@ -11,12 +11,6 @@
 #include "check/spill.h"
 #include "store/memtable.h"
 
-struct key_range {
-	struct key first, last;
-};
-
-#define ALL_KEYS ((struct key_range){KEY_FIRST, KEY_LAST})
-
 struct table {
 	struct spill *spill;
 	struct link link;

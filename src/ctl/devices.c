@@ -1,4 +1,5 @@
 /* Requests about the devices of a volume. */
+#include "catalogue/keeper.h"
 #include "ctl/request.h"
 
 #include "maint/devices.h"
@@ -32,6 +33,20 @@ static json_int_t count_of(uint64_t count)
 	return (json_int_t)MIN(count, (uint64_t)INT64_MAX);
 }
 
+static void describe_catalogue(const struct fs *fs, unsigned device, json_t *row)
+{
+	static const char *const states[] = {[CATALOGUE_NEEDLESS] = "needless",
+					     [CATALOGUE_NONE] = "none",
+					     [CATALOGUE_BEHIND] = "behind",
+					     [CATALOGUE_CURRENT] = "current"};
+	struct catalogue_status status = catalogue_status(&fs->space, device);
+	json_object_update_new(
+		row, json_pack("{s:s, s:o?, s:b, s:b, s:s?}", "catalogue", states[status.state], "catalogue_time",
+			       status.seconds ? json_integer(count_of(status.seconds)) : NULL, "catalogue_lacks_data",
+			       status.lacks_data, "catalogue_in_use", status.in_use, "catalogue_error",
+			       status.error ? strerror(-status.error) : NULL));
+}
+
 static json_t *describe_device(const struct ctl_call *call, unsigned device)
 {
 	const struct fs *fs = call->fs;
@@ -44,7 +59,9 @@ static json_t *describe_device(const struct ctl_call *call, unsigned device)
 			  disk ? ctl_name(disk->name) : NULL, "uuid", uuid, "state", state_of(fs->pool, device),
 			  "metadata", pool_is_mirror(fs->pool, device), "size", bytes_of(record->blocks), "used",
 			  bytes_of(fs->space.devices[device].used), "free",
-			  bytes_of(pool_member_works(fs->pool, device) ? space_device_free(&fs->space, device) : 0),
+			  bytes_of(pool_member_works(fs->pool, device)
+					   ? space_device_free(&fs->space, device) + fs->space.devices[device].retained
+					   : 0),
 			  "identity", disk ? disk->identity : NULL, "held", disk && disk->held_by_kernel);
 	json_object_update_new(row, json_pack("{s:o, s:o, s:I, s:I, s:I, s:I}", "last_path", name_or_null(record->path),
 					      "serial", name_or_null(record->serial), "read_errors",
@@ -56,6 +73,7 @@ static json_t *describe_device(const struct ctl_call *call, unsigned device)
 	json_object_update_new(
 		row, json_pack("{s:s, s:b}", "class", pool_is_ssd(fs->pool, device) ? "ssd" : "hdd", "data", data));
 	json_object_set_new(row, "ignores_flushes", json_boolean(disk && disk->ignores_flushes));
+	describe_catalogue(fs, device, row);
 	json_object_set_new(row, "asleep", json_boolean(pool_member_sleeps(fs->pool, device)));
 	const struct queue *queue = pool_queue(fs->pool, device);
 	json_object_update_new(row, json_pack("{s:I, s:b, s:b}", "slow_commands",

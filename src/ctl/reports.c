@@ -1,6 +1,7 @@
 /* Requests that describe where data lies. They refer to inodes by number, so they reveal no names. */
 #include "ctl/request.h"
 
+#include "catalogue/keeper.h"
 #include "learn/suggest.h"
 #include "maint/chart.h"
 #include "maint/survey.h"
@@ -170,7 +171,9 @@ static int finish_frees(struct fs *fs)
 	if (fs->options.read_only || fs->dormant)
 		return 0;
 	fs_finish_deletions(fs);
-	return fs->space.freed_blocks ? store_sync(&fs->store, fs->store.committed) : 0;
+	int result = fs->space.freed_blocks ? store_sync(&fs->store, fs->store.committed) : 0;
+	catalogues_release(&fs->space, pool_awake_devices(fs->pool));
+	return result;
 }
 
 int request_free_space(struct ctl_call *call)

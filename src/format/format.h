@@ -268,6 +268,13 @@ struct item_view {
 	const uint8_t *value; /* NULL in a frame: the key is deleted */
 };
 
+static inline void item_fill(struct item *item, struct item_view view)
+{
+	item->key = view.key;
+	item->length = view.length;
+	memcpy(item->value, view.value, view.length);
+}
+
 /* The highest offset is reserved, so that a scan can always step past the item that it has. */
 static inline bool key_valid(struct key key)
 {

@@ -26,10 +26,12 @@ static bool region_fields(struct codec *codec, struct region_record *region, str
 	CODEC_FIELD(codec, region, used);
 	CODEC_FIELD(codec, region, unwritten);
 	CODEC_FIELD(codec, region, longest_free);
-	if (codec_has_optional(codec, region->cached != 0))
+	if (codec_has_optional(codec, region->cached || region->retained))
 		CODEC_FIELD(codec, region, cached);
-	return region->used <= REGION_BLOCKS && MAX(region->unwritten, region->cached) <= region->used &&
-	       key.low % REGION_BLOCKS == 0;
+	if (codec_has_optional(codec, region->retained != 0))
+		CODEC_FIELD(codec, region, retained);
+	return (uint64_t)region->used + region->retained <= REGION_BLOCKS &&
+	       MAX(region->unwritten, region->cached) <= region->used && key.low % REGION_BLOCKS == 0;
 }
 
 static bool time_fields(struct codec *codec, const char *name, struct timespec *time)
@@ -184,6 +186,30 @@ static bool rmap_fields(struct codec *codec, struct rmap_record *rmap, struct ke
 		codec_u8(codec, &rmap->extent.copy);
 	rmap->extent.start = key.low;
 	return extent_valid(codec, &rmap->extent) && id_valid(rmap->inode);
+}
+
+static bool catalogue_fields(struct codec *codec, struct catalogue_record *catalogue, struct key key)
+{
+	CODEC_FIELD(codec, &catalogue->since, generation);
+	CODEC_FIELD(codec, &catalogue->since, transaction);
+	CODEC_FIELD(codec, catalogue, current);
+	return key.low < DEVICES_MAX && catalogue->current <= 1;
+}
+
+static bool retained_fields(struct codec *codec, struct retained_record *retained, struct key key)
+{
+	CODEC_FIELD(codec, &retained->time, generation);
+	CODEC_FIELD(codec, &retained->time, transaction);
+	shape_fields(codec, &retained->extent);
+	retained->extent.start = key.low;
+	return extent_valid(codec, &retained->extent);
+}
+
+static bool area_fields(struct codec *codec, struct area_record *area, struct key key)
+{
+	CODEC_FIELD(codec, area, blocks);
+	return area->blocks && key.low % REGION_BLOCKS + area->blocks <= REGION_BLOCKS &&
+	       address_device(key.low) < DEVICES_MAX;
 }
 
 static bool name_field(struct codec *codec, char name[NAME_BYTES_MAX + 1])
@@ -532,6 +558,8 @@ static const struct {
 	[ITEM_SCRUB] = {"scrub", scrub_value, false, false},
 	[ITEM_DAMAGE] = {"damage", damage_value, false, true},
 	[ITEM_ABSENCE] = {"absence", absence_value, false, true},
+	[ITEM_CATALOGUE] = {"catalogue", catalogue_value, false, true},
+	[ITEM_AREA] = {"area", area_value, false, true},
 	[ITEM_INODE] = {"inode", inode_value, true, false},
 	[ITEM_SYMLINK] = {"symlink", bytes_value, true, true},
 	[ITEM_XATTR] = {"xattr", xattr_piece_value, true, true},
@@ -545,6 +573,7 @@ static const struct {
 	[ITEM_BAND] = {"band", band_value, true, true},
 	[ITEM_INLINE] = {"inline", bytes_value, true, true},
 	[ITEM_RMAP] = {"owner", rmap_value, false, true},
+	[ITEM_RETAINED] = {"retained", retained_value, false, true},
 	[ITEM_SUMS] = {"sums", sums_value, true, true},
 	[ITEM_INTENT] = {"intent", intent_value, true, true},
 	[ITEM_SUMMARY] = {"summary", sums_value, true, true},

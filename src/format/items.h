@@ -22,7 +22,9 @@ enum item_type {
 	ITEM_JOB = 0x07,      /* 0          job_offset()                job_record */
 	ITEM_SCRUB = 0x08,    /* 0          0                           scrub_record */
 	ITEM_DAMAGE = 0x09,   /* 0          inode                       damage_record */
+	ITEM_CATALOGUE = 0x0b, /* 0         device                      catalogue_record */
 	ITEM_ABSENCE = 0x0e,  /* 0          device                      absence_record */
+	ITEM_AREA = 0x0f,      /* 0          address of its first block  area_record */
 	ITEM_INODE = 0x10,    /* inode      0                           inode_record */
 	ITEM_SYMLINK = 0x11,  /* inode      piece number                up to VALUE_MAX bytes of the target */
 	ITEM_XATTR = 0x12,    /* inode      xattr_offset()              piece 0: xattr_record; the rest: the value */
@@ -36,6 +38,7 @@ enum item_type {
 	ITEM_BAND = 0x22,     /* group      band_offset()               band_record */
 	ITEM_INLINE = 0x30,   /* inode      byte offset of the piece    up to INLINE_PIECE bytes of file data */
 	ITEM_RMAP = 0x40,     /* 0          address of its first block  rmap_record */
+	ITEM_RETAINED = 0x41,  /* 0          address of its first block  retained_record */
 	ITEM_SUMS = 0x50,     /* inode      logical block / SUMS_BLOCKS sums_record */
 	ITEM_INTENT = 0x60,   /* inode      its first logical block     intent_record */
 	ITEM_SUMMARY = 0x70,  /* inode      chunk / SUMS_BLOCKS         sums_record, with a summary for each chunk */
@@ -108,6 +111,7 @@ struct region_record {
 	uint32_t used, unwritten;
 	uint32_t longest_free; /* a hint: no free run is longer */
 	uint32_t cached;       /* the blocks of cached copies, which are part of `used` */
+	uint32_t retained;     /* the blocks of its retained_records, which are not */
 };
 
 enum layout { LAYOUT_CONTIGUOUS, LAYOUT_STRIPED, LAYOUT_TOGETHER };
@@ -203,6 +207,34 @@ static inline uint64_t extent_offset(unsigned copy, uint64_t last_logical_block)
 struct rmap_record {
 	uint64_t inode;
 	struct extent extent;
+};
+
+/* A point in the volume's history: the last checkpoint, and the last transaction of that mount. */
+struct store_time {
+	uint64_t generation, transaction;
+};
+
+static inline bool store_time_before(struct store_time one, struct store_time other)
+{
+	return key_before((struct key){one.generation, one.transaction},
+			  (struct key){other.generation, other.transaction});
+}
+
+/* The member may have a catalogue, so the blocks that are freed on it are retained. */
+struct catalogue_record {
+	struct store_time since; /* an older snapshot may map blocks that have been reused */
+	uint8_t current;	 /* it was up to date at the last clean unmount */
+};
+
+/* Blocks that were freed at that time, and that the member's catalogue may still map. */
+struct retained_record {
+	struct store_time time;
+	struct extent extent; /* only its place counts */
+};
+
+/* Blocks that a catalogue has taken, within one region. */
+struct area_record {
+	uint32_t blocks;
 };
 
 struct entry_record {
@@ -439,7 +471,8 @@ enum {
 	EXTENT_VALUE_BYTES = 27,
 	RMAP_VALUE_BYTES = 36,
 	BACKLOG_VALUE_BYTES = 8,
-	REGION_VALUE_BYTES = 16,
+	REGION_VALUE_BYTES = 20,
+	RETAINED_VALUE_BYTES = 35,
 	ENTRY_VALUE_MAX = 10 + NAME_BYTES_MAX,
 	NAME_VALUE_BYTES = 8,
 	XATTR_VALUE_MAX = 5 + NAME_BYTES_MAX,
@@ -476,6 +509,9 @@ enum {
 	X(learning, learning_record) \
 	X(move, move_record)         \
 	X(plan, plan_record)         \
+	X(catalogue, catalogue_record) \
+	X(retained, retained_record)   \
+	X(area, area_record)           \
 	X(sums, sums_record)
 
 /*

@@ -1,5 +1,6 @@
 sources += files(
   'backup.c',
+  'catalogue.c',
   'checkpoint.c',
   'checksum.c',
   'codec.c',

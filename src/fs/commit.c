@@ -128,7 +128,7 @@ static uint64_t devices_in_use(const struct fs *fs, nanos since)
 	for (unsigned device = 0; device < fs->pool->device_count; device++) {
 		const struct queue *queue = pool_queue(fs->pool, device);
 		bool used = !pool_member_works(fs->pool, device) || pool_is_ssd(fs->pool, device) || queue->in_flight ||
-			    (queue->rested_since > since && pool_member_awake(fs->pool, device));
+			    (queue->used_at > since && pool_member_awake(fs->pool, device));
 		devices |= (uint64_t)used << device;
 	}
 	return devices;

@@ -1,11 +1,14 @@
 /*
- * What is tried before a caller gets ENOSPC: finishing deletions and writeback, a checkpoint, moving the boundary
- * between data and metadata by resizing the zones, and dropping cached copies from the SSDs.
+ * What is tried before a caller gets ENOSPC: finishing deletions and writeback, updating the catalogues that retain
+ * blocks, a checkpoint, moving the boundary between data and metadata by resizing the zones, and dropping cached copies
+ * from the SSDs.
  */
+#include "catalogue/keeper.h"
 #include "fs/background.h"
 #include "fs/discard.h"
 #include "place/mirrors.h"
 #include "place/zones.h"
+#include "space/retained.h"
 #include "store/zones.h"
 #include "write/ssd_evict.h"
 
@@ -54,7 +57,7 @@ static int resize_zones(struct fs *fs)
 static bool could_help(struct fs *fs)
 {
 	return budget_is_short(&fs->store) || discarder_held(fs).length || fs_is_deleting(fs) ||
-	       fs->space.freed.count || cache_unwritten_pages(&fs->cache) ||
+	       fs->space.freed.count || space_retained_blocks(&fs->space) || cache_unwritten_pages(&fs->cache) ||
 	       (fs->has_reaped && zones_added_blocks(&fs->placer)) || zones_unused_blocks(&fs->placer);
 }
 
@@ -68,6 +71,9 @@ bool fs_make_room(struct fs *fs, int result, unsigned *attempt)
 	bool metadata = budget_is_short(&fs->store);
 	fs_await_forget(fs); /* even of a file that seems open: a busy kernel sends its RELEASE late */
 	result = helpful ? fs_sync(fs) : 0;
+	/* A sleeping disk is woken only if the others did not have enough. */
+	if (!result)
+		catalogues_release(&fs->space, *attempt == 1 ? pool_awake_devices(fs->pool) : UINT64_MAX);
 	if (!result && metadata && (fs->store.active.changes.count || fs->store.frozen.changes.count))
 		result = store_checkpoint(&fs->store);
 	if (!result && helpful && resize_zones(fs) == -ENOSPC)
@@ -89,6 +95,7 @@ void fs_release_room(struct fs *fs)
 	/* The store remembers a failure of either. */
 	if (fs->space.freed.count)
 		(void)!fs_sync(fs);
+	catalogues_release(&fs->space, UINT64_MAX);
 	if (helpful)
 		(void)!zones_shrink(&fs->placer);
 	space_reclaim(&fs->space);

@@ -1,6 +1,7 @@
 /* The size and the free space that statfs(2) shows. */
 #include "fs/discard.h"
 #include "place/zones.h"
+#include "space/retained.h"
 
 /* For f_ffree: about what a small file takes in the tree, with room for the tree's copy-on-write. */
 enum { INODE_COST_BYTES = 2048 };
@@ -24,7 +25,8 @@ static uint64_t room_for_data(struct fs *fs, uint64_t free_blocks, unsigned copi
 void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)
 {
 	uint64_t available = fs_blocks_being_deleted(fs);
-	available += space_available(&fs->space) + fs->space.freed_blocks + zones_unused_blocks(&fs->placer);
+	available += space_available(&fs->space) + fs->space.freed_blocks + space_retained_blocks(&fs->space) +
+		     zones_unused_blocks(&fs->placer);
 	struct extent discarding = discarder_held(fs);
 	available += space_device_is_open(&fs->space, address_device(discarding.start)) ? discarding.length : 0;
 	uint64_t total = zones_added_blocks(&fs->placer);

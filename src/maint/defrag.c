@@ -3,6 +3,7 @@
 #include "maint/survey.h"
 #include "place/claims.h"
 #include "place/groups.h"
+#include "space/retained.h"
 #include "write/prune.h"
 
 /* A seek costs about 1% of the time to read so much, so a fragment of this size is left alone. */
@@ -290,8 +291,8 @@ static bool is_done(const struct defrag *defrag)
 static bool needs_freed_blocks(struct defrag *defrag)
 {
 	struct space *space = &defrag->job.fs->space;
-	return space->freed_blocks && !defrag->pass.planned &&
-	       (defrag->pass.short_of_room || space->freed_blocks > space_available(space) / 8);
+	uint64_t freed = space->freed_blocks + space_retained_blocks(space);
+	return freed && !defrag->pass.planned && (defrag->pass.short_of_room || freed > space_available(space) / 8);
 }
 
 static int defrag_step(struct job *job)

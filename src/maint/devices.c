@@ -1,6 +1,7 @@
 #include "maint/devices.h"
 
 #include "base/text.h"
+#include "catalogue/keeper.h"
 #include "maint/outdated.h"
 #include "pool/describe.h"
 #include "pool/failure.h"
@@ -289,7 +290,8 @@ int device_revive(struct fs *fs, unsigned device, struct error *error)
 
 static bool is_empty(const struct fs *fs, unsigned device)
 {
-	return !fs->space.devices[device].used && !fs->space.devices[device].cached && !fs->space.devices[device].held;
+	const struct space_device *own = &fs->space.devices[device];
+	return !own->used && !own->cached && !own->held && !own->guarded && !own->retained && !own->areas.length;
 }
 
 static unsigned free_number(const struct fs *fs)
@@ -431,6 +433,7 @@ int device_begin_removal(struct fs *fs, unsigned device, struct error *error)
 	int result = explain_checkpoint(fs_sync(fs), error);
 	if (result)
 		return result;
+	catalogues_release(&fs->space, ~(UINT64_C(1) << device));
 	struct bytes demands = {0};
 	struct holdings holdings = {0};
 	reliance_measure(fs, device, &demands);
@@ -483,6 +486,8 @@ static int end_removal(struct fs *fs, unsigned device, struct error *error)
 
 int device_end_removal(struct fs *fs, unsigned device, struct error *error)
 {
+	if (!fs->space.devices[device].used)
+		catalogue_hand_over(&fs->space, device);
 	int result = lock_devices(fs, error);
 	result = result ? result : device_check_leaving(fs, device, error);
 	return then_restore_mirrors(fs, unlock_devices(fs, result ? result : end_removal(fs, device, error)));

@@ -9,6 +9,7 @@
 #include "repair/reliance.h"
 #include "repair/scrub.h"
 #include "sched/hindrance.h"
+#include "store/catalogue.h"
 
 enum {
 	/* Passes in a row that free nothing, after which a removal gives up. */
@@ -71,8 +72,10 @@ static int move_batch(struct migration *migration)
 static void migration_close(struct job *job)
 {
 	struct migration *migration = CONTAINER_OF(job, struct migration, job);
-	if (migration->rebalance.removing)
+	if (migration->rebalance.removing) {
+		catalogue_validate(&job->fs->store, job->device, &(uint64_t){0});
 		pool_set_leaving(job->fs->pool, job->device, false);
+	}
 	move_scan_free(&migration->scan);
 	if (migration->scrub)
 		scrub_end(migration->scrub);

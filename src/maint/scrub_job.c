@@ -1,5 +1,7 @@
 #include "maint/scrub_job.h"
 
+#include "catalogue/keeper.h"
+
 static void keep_findings(struct job *job, enum finding_kind kind, const struct bytes *found, size_t each_bytes)
 {
 	for (size_t at = 0; at < found->length; at += each_bytes) {
@@ -21,6 +23,8 @@ static int step(struct job *job)
 	scrubbing->counts = scrub->counts;
 	job->done_blocks =
 		BLOCKS_IN(scrubbing->resumed_bytes + scrub->counts.data_bytes + scrub->counts.metadata_bytes);
+	if (scrub->done)
+		catalogues_verify(&job->fs->space, UINT64_MAX);
 	return scrub->done ? 0 : JOB_MORE;
 }
 

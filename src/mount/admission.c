@@ -141,6 +141,11 @@ static void weigh_absence(struct fs *fs, enum recollection recollection)
 
 int admission_decide(struct fs *fs, struct error *error)
 {
+	if (fs->store.view) {
+		pool_log_missing(fs->pool, DEVICES_MAX);
+		log_line("no disk with the metadata is here, so the volume is read from the catalogues of these");
+		return 0;
+	}
 	enum recollection recollection = recollect(fs);
 	if (pool_missing_member(fs->pool) < 0) {
 		if (recollection == SEEN_NEWER)

@@ -1,6 +1,7 @@
 #include "mount/mount.h"
 
 #include "cache/loans.h"
+#include "catalogue/keeper.h"
 #include "fs/background.h"
 #include "fs/discard.h"
 #include "fs/health.h"
@@ -98,6 +99,16 @@ static void start_ssd_cache(struct fs *fs)
 	ssd_cache_start(&fs->writer);
 }
 
+static void start_catalogues(struct fs *fs)
+{
+	catalogues_start(&fs->placer);
+}
+
+static void stop_catalogues(struct fs *fs)
+{
+	catalogues_stop(&fs->space);
+}
+
 /* Writeback offers files to the SSD and frees blocks, so the last sync comes before those two services stop. */
 static void sync_and_stop_ssd_cache(struct fs *fs)
 {
@@ -109,7 +120,7 @@ static void sync_and_stop_ssd_cache(struct fs *fs)
 static const struct {
 	void (*start)(struct fs *), (*stop)(struct fs *);
 } services[] = {
-	{discarder_start, discarder_stop},   {start_ssd_cache, sync_and_stop_ssd_cache},
+	{discarder_start, discarder_stop}, {start_catalogues, stop_catalogues},   {start_ssd_cache, sync_and_stop_ssd_cache},
 	{committer_start, committer_stop},   {reaper_start, reaper_stop},
 	{summarizer_start, summarizer_stop}, {rebuilder_start, rebuilder_stop},
 	{learner_start, learner_stop},	     {drainer_start, drainer_stop},
@@ -148,6 +159,10 @@ static bool dismiss_useless(struct fs *fs)
 
 static int begin_writing(struct fs *fs, bool mounting, struct error *error)
 {
+	if (fs->store.view)
+		return error_set(error, -EROFS,
+				 "no disk with the metadata is here; connect one and mount again, or if they are gone "
+				 "for good, unmount and run fsck.platterfs -y --degraded");
 	int result = pool_check_writable(fs->pool, error);
 	if (result)
 		return result;

@@ -1,5 +1,6 @@
 #include "move/mover.h"
 
+#include "catalogue/keeper.h"
 #include "write/writeback.h"
 
 /* Unwritten blocks move without being read, so a batch takes many more of them. */
@@ -217,7 +218,10 @@ int mover_finish(struct mover *mover)
 int mover_sync(struct mover *mover)
 {
 	int result = mover_finish(mover);
-	return result ? result : store_sync(mover->writer->store, mover->writer->store->committed);
+	result = result ? result : store_sync(mover->writer->store, mover->writer->store->committed);
+	if (!result)
+		catalogues_release(mover->writer->space, pool_awake_devices(mover->writer->store->pool));
+	return result;
 }
 
 void mover_close(struct mover *mover)

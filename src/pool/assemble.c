@@ -135,8 +135,9 @@ static int find_checkpoint(struct candidate *candidates, unsigned count, struct 
 		offer_slots(assembly, &candidates[index]);
 	if (!assembly->checkpoint.generation)
 		return error_set(error, -EUCLEAN,
-				 "%s holds no valid checkpoint: it is damaged, or the members with the metadata are "
-				 "missing; connect all the disks of the volume%s",
+				 "%.120s holds no valid checkpoint: it is damaged, or the members with the metadata are "
+				 "missing; connect all the disks of the volume%s. Without the others, a mount with "
+				 "-o ro,degraded reads these, and fsck.platterfs -y --degraded makes a volume of them",
 				 name_of(&candidates[0]), assembly->forgiving ? "" : ", or else run fsck.platterfs");
 	return 0;
 }
@@ -265,6 +266,51 @@ static int check_complete(const struct pool *pool, const struct assembly *assemb
 	return 0;
 }
 
+/* Doing without a mirror */
+
+/* The state of the newest catalogue, if the disks have no checkpoint, or only one that is outdated and older. */
+static const struct checkpoint *find_catalogue(const struct candidate *candidates, unsigned count,
+					       const struct assembly *assembly)
+{
+	const struct checkpoint *state = NULL;
+	bool needed = !assembly->checkpoint.generation;
+	for (const struct candidate *candidate = candidates; candidate < candidates + count; candidate++)
+		needed |= candidate->valid_stamps && candidate->stamp.generation > assembly->checkpoint.generation + 1;
+	for (unsigned index = 0; index < count && needed && assembly->read_catalogue; index++)
+		state = assembly->read_catalogue(assembly->context, candidates[index].queue, &candidates[index].label);
+	return state && state->generation > assembly->checkpoint.generation ? state : NULL;
+}
+
+/* A catalogue lags, so a disk's stamp may well be ahead of it. */
+static int assemble_by_catalogue(struct pool *pool, const struct candidate *candidates, unsigned count,
+				 struct assembly *assembly, struct error *error)
+{
+	struct stamp state = checkpoint_stamp(&assembly->checkpoint);
+	assembly->from_catalogue = true;
+	assembly->image.length = 0;
+	assembly->source = name_of(candidates);
+	pool->label = candidates[0].label;
+	pool_load(pool, &assembly->checkpoint);
+	for (const struct candidate *candidate = candidates; candidate < candidates + count; candidate++) {
+		if (candidate->valid_stamps && !stamps_may_agree(&candidate->stamp, &state))
+			return member_refuse_diverged(name_of(candidate), "the newest catalogue", error);
+		struct member *member = &pool->members[candidate->label.device];
+		if (!member_has_label(&member->record, &candidate->label)) {
+			log_line("%s is no member by the newest catalogue, and is left out", name_of(candidate));
+			continue;
+		}
+		int result = member_check_size(&member->record, candidate->queue->disk, error);
+		if (result)
+			return result;
+		member->record.flags &= (uint8_t)~MEMBER_OFFLINE;
+		pool_attach(pool, candidate->queue, &candidate->label);
+		member->distrusted =
+			member->record.flags & MEMBER_OUTDATED ||
+			(candidate->valid_stamps && candidate->stamp.generation < member->record.generation);
+	}
+	return 0;
+}
+
 static int assemble(struct pool *pool, struct candidate *candidates, unsigned count, struct assembly *assembly,
 		    struct error *error)
 {
@@ -275,7 +321,16 @@ static int assemble(struct pool *pool, struct candidate *candidates, unsigned co
 			*error = candidates[index].cause;
 		result = result ? result : check_same_volume(candidates, index, error);
 	}
-	if (result || (result = find_checkpoint(candidates, count, assembly, error)))
+	if (result)
+		return result;
+	result = find_checkpoint(candidates, count, assembly, error);
+	const struct checkpoint *catalogued = find_catalogue(candidates, count, assembly);
+	if (catalogued) {
+		checkpoint_free(&assembly->checkpoint);
+		checkpoint_copy(&assembly->checkpoint, catalogued);
+		return assemble_by_catalogue(pool, candidates, count, assembly, error);
+	}
+	if (result)
 		return result;
 	pool->label = candidates[0].label;
 	/* A member that was left out may have missed a new name or UUID. */

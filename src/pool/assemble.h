@@ -15,12 +15,20 @@ struct assembly {
 	bool lenient;
 	bool forgiving;	     /* for fsck: accept damaged stamps, and search for what is wiped (search.h) */
 	const uint8_t *uuid; /* if not NULL, the volume that such a search is for */
+	/*
+	 * If set, the disks may do without a mirror. This is then called for each, and returns the state that the
+	 * newest of their catalogues so far was made from, or NULL.
+	 */
+	const struct checkpoint *(*read_catalogue)(void *context, struct queue *queue, const struct label *label);
+	void *context;
 
 	/* Results. The caller frees `checkpoint` and `image`, even after a failure. */
 	struct checkpoint checkpoint;
 	struct bytes image; /* the checkpoint's bytes */
 	const char *source; /* the name of the disk that it came from */
 	unsigned source_device;
+	bool from_catalogue; /* then it has no tree. A disk that it does not know is left out, and stays the caller's.
+			      */
 };
 
 /* Makes the disks, in any order, the members of an empty pool. After a failure the pool is still empty. */

@@ -200,6 +200,9 @@ static bool is_member(const struct scan *scan, const struct probe *seen)
 {
 	if (seen->result || !is_of_volume(scan, seen))
 		return false;
+	/* Without a checkpoint every disk counts, since each may have a catalogue. */
+	if (!scan->newest.generation)
+		return true;
 	const struct member_record *record = &scan->newest.members[seen->label.device];
 	if (!member_has_label(record, &seen->label))
 		return false;
@@ -394,8 +397,7 @@ static int choose_members(const struct scan *scan, struct member_paths *found, s
 					   "claim to be the same member: one is a copy; detach it, or name all the "
 					   "members that are meant",
 					   error);
-		/* If no checkpoint was found, choose one disk, so that pool_assemble can say so. */
-		bool wanted = is_member(scan, seen) ? !rival : !scan->newest.generation && seen == scan->first;
+		bool wanted = is_member(scan, seen) && !rival;
 		if ((seen->named || wanted) && found->count < DEVICES_MAX) {
 			bytes_append(&found->text, seen->path, strlen(seen->path) + 1);
 			found->count++;

@@ -46,7 +46,7 @@ struct member {
 	struct disk *offline_disk; /* given to the assembly although it is offline; a mount closes it at once */
 	struct label label;
 	bool label_damaged;    /* the first label is bad, and the backup at the end of the disk was used */
-	uint64_t stamped;      /* the queue's `written` when the member was last stamped */
+	uint64_t stamped;      /* the queue's `modified` when the member was last stamped */
 	bool returning;	       /* it is back after being left out, and no checkpoint records that yet */
 	bool was_given_up;     /* it was recorded as lost when its disk was attached */
 	unsigned stale_slots;  /* a bit for each slot that lacked the newest checkpoint at assembly */

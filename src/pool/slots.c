@@ -83,7 +83,7 @@ static int write_stamps(struct pool *pool, uint64_t generation, uint64_t devices
 		stamp_encode(member->record.member, &(struct stamp){generation, pool->lineage}, pair);
 		memcpy(pair + BLOCK_BYTES, pair, BLOCK_BYTES);
 		record.bytes[device] = pair;
-		member->stamped = member->queue->written + 1;
+		member->stamped = member->queue->modified + 1;
 	}
 	write_record(pool, &record, &writes);
 	int result = wait_and_flush(pool, &writes, SAFEGUARD_NODE_FLUSH, devices, "cannot write a checkpoint");
@@ -113,7 +113,7 @@ int pool_stamp_members(struct pool *pool, uint64_t generation, bool last)
 		const struct member *member = &pool->members[device];
 		if (!takes_stamps(pool, device))
 			continue;
-		bool due = member->stamped != member->queue->written && (last || !stamp_can_wait(pool, device));
+		bool due = member->stamped != member->queue->modified && (last || !stamp_can_wait(pool, device));
 		if (due || pool_is_mirror(pool, device))
 			devices |= UINT64_C(1) << device;
 	}

@@ -49,7 +49,7 @@ uint64_t holdings_excess(const struct holdings *holdings, const struct space *sp
 		const struct space_device *counts = &space->devices[device];
 		uint64_t blocks = counts->used - MIN(counts->used, holdings->fixed[device]);
 		if (space_device_is_open(space, device))
-			blocks += space_device_free(space, device) + counts->cached + counts->held;
+			blocks += space_device_free(space, device) + counts->cached + counts->held + counts->retained;
 		if (device != leaving && blocks)
 			spread_add(&disks, space->store->pool, device, blocks);
 	}

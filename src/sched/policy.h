@@ -43,6 +43,7 @@ enum { REQUEST_BLOCKS_MAX = 256, SLICE_BLOCKS_MAX = 1024 };
 /* The first of some streams whose reads are not needed in the order of their addresses, or in any other. */
 #define STREAM_SCATTERED (UINT64_MAX - 1024)
 enum { SCATTERED_STREAMS = 256 };
+#define STREAM_CATALOGUE (UINT64_MAX - 9) /* it does not count as use of the disk */
 
 struct sched_settings {
 	bool fifo;		  /* arrival order, whole requests: the baseline for experiments */

@@ -124,6 +124,7 @@ static void request_finish(struct queue *queue, struct request *request, nanos n
 	trace_request(queue->sched.settings->trace, queue->device, request, now);
 	if (request->op == DISK_WRITE) {
 		request->written = ++queue->written;
+		queue->modified += request->stream != STREAM_CATALOGUE;
 		if (request->then_flush && !request->result) {
 			request->op = DISK_FLUSH;
 			request->dispatched = request->finished = request->blocks;
@@ -401,6 +402,9 @@ static void finish_slice(struct queue *queue, struct io *io)
 		struct request *request = part->request;
 		if (slice->op == DISK_FLUSH)
 			request->result = queue->flush_error;
+		/* A flush follows some write, which has counted if it should. */
+		if (request->stream != STREAM_CATALOGUE && (slice->op != DISK_FLUSH || request->awaited))
+			queue->used_at = now;
 		request->finished += part->blocks;
 		if (request->finished == request->blocks)
 			request_finish(queue, request, now);
@@ -604,8 +608,8 @@ struct queue *queue_start(struct runtime *runtime, struct disk *disk, const stru
 	struct queue *queue = allocate(sizeof *queue);
 	queue->runtime = runtime;
 	queue->disk = disk;
-	queue->stats.since = queue->at_reset.since = queue->rested_since = runtime_now(runtime);
 	queue->waiting_since = NEVER;
+	queue->stats.since = queue->at_reset.since = queue->rested_since = queue->used_at = runtime_now(runtime);
 	queue->standby = standby_create();
 	queue->meter = meter_create();
 	sched_init(&queue->sched, settings, disk);

@@ -69,6 +69,8 @@ struct queue {
 	struct task *dispatcher;
 	bool stopping, interrupted;
 	nanos rested_since;
+	nanos used_at;	   /* when the last command ended that was not for the catalogue */
+	uint64_t modified; /* writes completed so far, likewise */
 	struct standby *standby;
 	struct meter *meter;
 	struct ledger *ledger; /* if set, is charged for every command */

@@ -12,8 +12,9 @@ static const nanos spin_up_max = 20 * SECOND;
 static const nanos flush_delay = SECOND;
 
 struct standby {
-	bool hides_mode;	     /* the last poll gave no power mode */
-	bool answered;		     /* an earlier poll did, so we keep polling */
+	bool hides_mode; /* the last poll gave no power mode */
+	bool answered;	 /* an earlier poll did, so we keep polling */
+	bool postponed;
 	bool refused;		     /* it has refused to spin down, and we have logged that */
 	nanos polled_at, stopped_at; /* when it was last polled, and last told to spin down */
 	uint64_t requests;	     /* the kernel's count of its requests at the last poll */
@@ -45,12 +46,17 @@ static nanos idle_since(const struct queue *queue)
 	return MAX(queue->rested_since, queue->standby->others_seen);
 }
 
+nanos standby_idle_limit(const struct queue *queue)
+{
+	nanos spindown = queue->sched.settings->spindown;
+	return queue->sched.model.solid_state ? NEVER : MIN(spindown ? spindown : NEVER, queue->standby->timer);
+}
+
 /* When the disk fell asleep, or will if nothing happens; or NEVER. */
 static nanos asleep_since(const struct queue *queue)
 {
 	const struct standby *standby = queue->standby;
-	nanos spindown = queue->sched.settings->spindown;
-	nanos timer = spindown ? MIN(spindown, standby->timer) : standby->timer;
+	nanos timer = standby_idle_limit(queue);
 	if (queue->in_flight || queue->dead || queue->sched.model.solid_state)
 		return NEVER;
 	if (!standby->hides_mode || timer == NEVER)
@@ -88,6 +94,14 @@ void standby_update_stats(struct queue *queue)
 void standby_retune(struct queue *queue)
 {
 	queue->disk->interrupt(queue->disk);
+}
+
+void standby_postpone(struct queue *queue, bool postponed)
+{
+	if (!queue)
+		return;
+	queue->standby->postponed = postponed;
+	standby_retune(queue);
 }
 
 /* Notes that the disk is spinning. Returns whether it had been asleep. */
@@ -186,8 +200,9 @@ bool standby_run_idle(struct queue *queue, nanos *again, struct request **flush)
 	bool may_sleep = spindown || standby->answered || standby->timer != NEVER;
 	bool to_flush = may_sleep && queue->durable < queue->written && !queue->flush_error && !standby_asleep(queue);
 	nanos flush_at = to_flush ? queue->rested_since + MIN(flush_delay, spindown ? spindown / 2 : NEVER) : NEVER;
-	bool to_stop = spindown && standby->asleep_since == NEVER && standby->stopped_at <= idle_since(queue);
-	nanos stop_at = to_stop ? idle_since(queue) + spindown : NEVER;
+	bool to_stop = spindown && !standby->postponed && standby->asleep_since == NEVER &&
+		       standby->stopped_at <= idle_since(queue);
+	nanos stop_at = to_stop ? MAX(queue->used_at, standby->others_seen) + spindown : NEVER;
 	bool to_poll = spindown || standby->answered || !standby->hides_mode;
 	nanos poll_at = to_poll ? MAX(standby->polled_at, queue->rested_since) + poll_interval : NEVER;
 	if (now >= flush_at) {

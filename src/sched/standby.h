@@ -15,6 +15,10 @@ bool standby_may_sleep(const struct queue *queue); /* also if it hides its mode,
 bool standby_may_be_spinning_up(const struct queue *queue); /* that would explain why it does not answer */
 void standby_update_stats(struct queue *queue);		    /* adds the sleep that is under way to `asleep_ns` */
 void standby_retune(struct queue *queue);		    /* `spindown` may have changed */
+/* How long the disk stays awake with no work, by `spindown` or as far as its own timer is known; or NEVER. */
+nanos standby_idle_limit(const struct queue *queue);
+/* While this is set, `spindown` does not stop the disk. `queue` may be NULL. */
+void standby_postpone(struct queue *queue, bool postponed);
 
 /* For queue.c alone. */
 struct standby *standby_create(void);

@@ -1,6 +1,7 @@
 sources += files(
   'regions.c',
   'reserve.c',
+  'retained.c',
   'retired.c',
   'runs.c',
   'space.c',

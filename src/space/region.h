@@ -13,7 +13,7 @@ struct block_range {
 
 static inline uint32_t region_free(const struct region *region)
 {
-	return region->usable - MIN(region->usable, region->record.used + region->held);
+	return region->usable - MIN(region->usable, region->record.used + region->record.retained + region->held);
 }
 
 /* Call when the region may have gained free blocks, or its `longest_free` may have risen. */
@@ -26,5 +26,8 @@ static inline void region_note_gain(struct space *space, const struct region *re
 void region_mark(struct region *region, const struct extent *extent, bool busy);
 /* The free run at or after `offset`, measured up to `enough`. False if there is none. */
 bool region_next_run(const struct region *region, uint32_t offset, uint32_t enough, uint32_t *first, uint32_t *end);
+/* The first retained run that starts in [address, end). Or -ENOENT. */
+MUST_USE int region_next_retained(struct space *space, uint64_t address, uint64_t end,
+				  struct retained_record *retained);
 void region_save(const struct region *region, struct txn *txn);
 void region_save_hint(struct space *space, struct region *region); /* its `longest_free`, if that is out of date */

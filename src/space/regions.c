@@ -32,7 +32,7 @@ bool region_next_run(const struct region *region, uint32_t offset, uint32_t enou
 
 void region_save(const struct region *region, struct txn *txn)
 {
-	if (region->record.used)
+	if (region->record.used || region->record.retained)
 		TXN_PUT(txn, item_key(ITEM_REGION, 0, region->start), region, &region->record);
 	else
 		txn_delete(txn, item_key(ITEM_REGION, 0, region->start));
@@ -70,8 +70,9 @@ uint64_t space_first_fixed(const struct space *space, unsigned device, uint64_t 
 	return lowest;
 }
 
-static void list_fixed(const struct store *store, unsigned number, struct bytes *fixed)
+static void list_fixed(const struct space *space, unsigned number, struct bytes *fixed)
 {
+	const struct store *store = space->store;
 	bool used = pool_device_state(store->pool, number) != MEMBER_UNUSED;
 	bytes_append(fixed, &(struct block_range){used ? pool_device_blocks(store->pool, number) - 1 : 0, UINT64_MAX},
 		     sizeof(struct block_range));
@@ -86,6 +87,8 @@ static void list_fixed(const struct store *store, unsigned number, struct bytes 
 		range = (struct block_range){backup_area_block(area), backup_area_block(area) + BACKUP_AREA_BLOCKS};
 		bytes_append(fixed, &range, sizeof range);
 	}
+	ARRAY_EACH (struct interval, area, &space->devices[number].areas)
+		bytes_append(fixed, &(struct block_range){area->first, area->end}, sizeof(struct block_range));
 }
 
 /*
@@ -144,7 +147,7 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 	const struct pool *pool = space->store->pool;
 	struct bytes before = device->fixed, fixed = {0};
 	uint64_t usable_before = device->usable, former_before = device->former;
-	list_fixed(space->store, number, &fixed);
+	list_fixed(space, number, &fixed);
 	device->former = 0;
 	ARRAY_EACH (struct node_run, run, &space->store->tree.former[number])
 		device->former += (uint64_t)run->nodes * store_node_blocks(space->store);
@@ -177,6 +180,8 @@ static void note_change(void *observer)
 	struct space *space = observer;
 	space->changes++;
 	waitq_wake(space->store->runtime, &space->attention);
+	if (space->keeper)
+		service_wake(space->keeper);
 }
 
 void space_refresh(struct space *space)
@@ -189,30 +194,66 @@ void space_refresh(struct space *space)
 	pool_open_new_members(space->store->pool);
 }
 
+static int load_catalogues(struct space *space)
+{
+	struct store *store = space->store;
+	struct item item;
+	int result;
+	for (uint64_t next = 0; !(result = store_seek(store, ITEM_CATALOGUE, 0, next, &item));
+	     next = item.key.low + 1) {
+		struct catalogue_record record;
+		if (catalogue_decode(&record, &item) || item.key.low >= store->pool->device_count)
+			return store_damaged(store, item.key);
+		space->devices[item.key.low].guarded = true;
+		space->devices[item.key.low].catalogue = record;
+	}
+	if (result != -ENOENT)
+		return result;
+	for (uint64_t next = 0; !(result = store_seek(store, ITEM_AREA, 0, next, &item)); next = item.key.low + 1) {
+		struct area_record area;
+		uint64_t first = address_block(item.key.low);
+		if (area_decode(&area, &item) || first < label_first_free_block(&store->pool->label) ||
+		    first + area.blocks >= pool_device_blocks(store->pool, address_device(item.key.low)))
+			return store_damaged(store, item.key);
+		bytes_append(&space->devices[address_device(item.key.low)].areas,
+			     &(struct interval){first, first + area.blocks}, sizeof(struct interval));
+	}
+	return result == -ENOENT ? 0 : result;
+}
+
+static int load_counts(struct space *space)
+{
+	struct store *store = space->store;
+	struct item item;
+	int result;
+	for (uint64_t next = 0; !(result = store_seek(store, ITEM_REGION, 0, next, &item)); next = item.key.low + 1) {
+		struct region *region = region_at(space, item.key.low);
+		if (!region || region_decode(&region->record, &item) ||
+		    region->record.used + region->record.retained > region->usable)
+			return store_damaged(store, item.key);
+		struct space_device *device = &space->devices[address_device(region->start)];
+		device->used += region->record.used - region->record.cached;
+		device->cached += region->record.cached;
+		device->retained += region->record.retained;
+		store->budget.unwritten_blocks += region->record.unwritten;
+	}
+	return result == -ENOENT ? 0 : result;
+}
+
 int space_open(struct space *space, struct store *store)
 {
 	*space = (struct space){.store = store};
 	store->pool->roles_changed = note_change;
 	store->pool->observer = space;
 	store->budget.unwritten_blocks = 0;
-	space_refresh(space);
-	struct item item;
-	int result;
-	for (uint64_t next = 0; !(result = store_seek(store, ITEM_REGION, 0, next, &item)); next = item.key.low + 1) {
-		struct region *region = region_at(space, item.key.low);
-		if (!region || region_decode(&region->record, &item) || region->record.used > region->usable) {
-			result = store_damaged(store, item.key);
-			break;
-		}
-		space->devices[address_device(region->start)].used += region->record.used - region->record.cached;
-		space->devices[address_device(region->start)].cached += region->record.cached;
-		store->budget.unwritten_blocks += region->record.unwritten;
+	int result = load_catalogues(space);
+	if (!result) {
+		space_refresh(space);
+		result = load_counts(space);
 	}
-	if (result != -ENOENT) {
+	if (result)
 		space_close(space);
-		return result;
-	}
-	return 0;
+	return result;
 }
 
 void space_close(struct space *space)
@@ -229,6 +270,7 @@ void space_close(struct space *space)
 		free(device->regions);
 		free(device->group_longest);
 		bytes_free(&device->fixed);
+		bytes_free(&device->areas);
 	}
 	*space = (struct space){0};
 }
@@ -240,6 +282,16 @@ int space_next_rmap(struct space *space, uint64_t address, uint64_t end, struct 
 		return -ENOENT;
 	int result = store_next(space->store, item_key(ITEM_RMAP, 0, address), item_key(ITEM_RMAP, 0, end - 1), &item);
 	return !result && rmap_decode(rmap, &item) ? store_damaged(space->store, item.key) : result;
+}
+
+int region_next_retained(struct space *space, uint64_t address, uint64_t end, struct retained_record *retained)
+{
+	struct item item;
+	if (address >= end)
+		return -ENOENT;
+	int result = store_next(space->store, item_key(ITEM_RETAINED, 0, address), item_key(ITEM_RETAINED, 0, end - 1),
+				&item);
+	return !result && retained_decode(retained, &item) ? store_damaged(space->store, item.key) : result;
 }
 
 static uint32_t busy_blocks(const struct region *region)
@@ -276,13 +328,23 @@ static int load(struct space *space, struct region *region)
 		region_mark(&built, &rmap.extent, true);
 		owned += rmap.extent.length;
 	}
+	struct retained_record retained;
+	for (uint64_t next = region->start; region->record.retained && result == -ENOENT;
+	     next = retained.extent.start + 1) {
+		int found = region_next_retained(space, next, region->start + REGION_BLOCKS, &retained);
+		if (found) {
+			result = found;
+			break;
+		}
+		region_mark(&built, &retained.extent, true);
+	}
 	uint64_t fixed = 0;
 	ARRAY_EACH (struct block_range, range, &space->devices[address_device(region->start)].fixed)
 		fixed += mark_range(&built, range, true);
 	fixed = MIN(fixed, REGION_BLOCKS);
 	runtime_count_work(space->store->runtime, 3 * BITMAP_WORK);
 	if (result == -ENOENT)
-		result = owned == region->record.used && busy_blocks(&built) == owned + fixed
+		result = owned == region->record.used && busy_blocks(&built) == owned + region->record.retained + fixed
 				 ? 0
 				 : store_damaged(space->store, item_key(ITEM_REGION, 0, region->start));
 	if (result) {

@@ -77,7 +77,8 @@ uint64_t space_device_free(const struct space *space, unsigned number)
 {
 	const struct space_device *device = &space->devices[number];
 	/* A bad block that a file still uses counts twice, which errs on the safe side. */
-	uint64_t taken = device->used + device->cached + device->held + space->store->pool->bad_blocks[number];
+	uint64_t taken = device->used + device->cached + device->retained + device->held +
+			 space->store->pool->bad_blocks[number];
 	return device->usable - MIN(device->usable, taken + device->former);
 }
 
@@ -277,13 +278,26 @@ int space_hold_zone(struct space *space, struct extent *extent)
 	return hold(space, extent, true);
 }
 
-static void count_freed(struct space *space, struct region *region, const struct extent *extent)
+static void retain(struct space *space, struct txn *txn, struct region *region, const struct extent *extent)
+{
+	struct retained_record retained = {store_now(space->store), *extent};
+	retained.time.transaction++;
+	TXN_PUT(txn, item_key(ITEM_RETAINED, 0, extent->start), retained, &retained);
+	region->record.retained += extent->length;
+	device_of(space, extent->start)->retained += extent->length;
+}
+
+static void count_freed(struct space *space, struct txn *txn, struct region *region, const struct extent *extent)
 {
 	struct space_device *device = device_of(space, extent->start);
 	uint32_t blocks = MIN(extent->length, region->record.used);
 	if (blocks < extent->length)
 		store_fail(space->store, -EUCLEAN, "an extent has no owner");
 	region->record.used -= blocks;
+	if (device->guarded && runtime_keeps(space->store->runtime, SAFEGUARD_RETENTION)) {
+		retain(space, txn, region, extent);
+		return;
+	}
 	region->held += extent->length;
 	device->held += extent->length;
 	region->record.longest_free = region->usable - region->record.used;
@@ -304,6 +318,11 @@ static void count_owned(struct space *space, struct region *region, const struct
 	struct space_device *device = device_of(space, extent->start);
 	uint64_t *count = extent_is_cached(extent) ? &device->cached : &device->used;
 	uint32_t cached = extent_is_cached(extent) ? extent->length : 0, before = region->record.cached;
+	if (gains && !cached) {
+		device->gained = space->store->committed + 1;
+		if (!device->used && space->keeper)
+			service_wake(space->keeper);
+	}
 	*count = gains ? *count + extent->length : *count - MIN(*count, extent->length);
 	region->record.cached = gains ? before + cached : before - MIN(before, cached);
 }
@@ -321,7 +340,7 @@ void space_account(struct space *space, struct txn *txn, const struct extent *ex
 		region->record.used += extent->length;
 		device_of(space, extent->start)->held -= extent->length;
 	} else if (change == SPACE_FREE) {
-		count_freed(space, region, extent);
+		count_freed(space, txn, region, extent);
 	} else if (!unwritten && !extent_is_cached(extent)) {
 		return;
 	}

@@ -3,11 +3,12 @@
  * region's counts are always in memory. No free-space bitmap is stored: a region's bitmap is built from the reverse map
  * and the zones when it is needed, and kept in a bounded cache.
  *
- * A block is in one of four states:
+ * A block is in one of five states:
  * - free;
  * - held: chosen for a write or move whose extent is not committed yet;
  * - allocated to an extent;
- * - freed by a transaction that is not durable yet.
+ * - freed by a transaction that is not durable yet;
+ * - retained for a catalogue (retained.h).
  *
  * Invariants: no block is allocated or held twice, and a freed block is reused only after the free is durable. A free
  * block that is bad, or lies in the old zones of a former mirror, is never handed out.
@@ -21,7 +22,7 @@
 struct region {
 	uint64_t start; /* its address */
 	struct region_record record;
-	uint32_t usable;       /* blocks outside the label, slots, log and zones */
+	uint32_t usable;       /* blocks outside the label, slots, log, zones and areas */
 	uint32_t held;	       /* blocks that are held, or freed and not durably so */
 	uint32_t longest_open; /* a hint: outside the avoided ranges, no free run is longer */
 	uint64_t *busy;	       /* the bitmap, if it is loaded */
@@ -36,10 +37,17 @@ struct space_device {
 	uint64_t region_count;
 	/* For each run of GROUP_REGIONS regions, a length that none of their free runs exceeds. Searches skip by it. */
 	uint32_t *group_longest;
-	struct bytes fixed;	     /* of struct block_range: labels, slots, log, zones and backup areas */
+	struct bytes fixed;	     /* of struct block_range: labels, slots, log, zones, backup areas and `areas` */
 	uint64_t usable, used, held; /* sums over the regions; `used` leaves out cached copies */
 	uint64_t cached;	     /* the blocks of cached copies */
 	uint64_t former;	     /* the blocks of its old zones, while it is a former mirror */
+
+	/* For its catalogue: see retained.h. */
+	bool guarded;
+	struct catalogue_record catalogue; /* while it is guarded */
+	struct bytes areas;		   /* of struct interval */
+	uint64_t retained;
+	uint64_t gained; /* the last transaction that gave it file data */
 };
 
 /*
@@ -65,6 +73,8 @@ struct space {
 	/* If set, this is called for blocks that are free once `transaction` is durable. It must not sleep. */
 	void (*on_free)(void *observer, uint64_t address, uint64_t blocks, uint64_t transaction);
 	void *observer;
+	struct service *keeper;	 /* of the catalogues, or NULL; it is woken when a member may have come to need one */
+	struct waitq catalogued; /* woken whenever it has done a piece of work */
 };
 
 MUST_USE int space_open(struct space *space, struct store *store);

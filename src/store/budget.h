@@ -52,8 +52,8 @@ enum {
 	COST_REGION = ITEM_OVERHEAD + REGION_VALUE_BYTES,
 	COST_LOST = ITEM_OVERHEAD + LOST_VALUE_BYTES,
 	COST_GROUP_MEMBER = 2 * ITEM_OVERHEAD + COLUMN_VALUE_BYTES + GROUP_VALUE_MAX,
-	/* Changing the middle of an extent makes three of one. */
-	COST_SPLIT = 3 * COST_EXTENT + 2 * COST_REGION + COST_INODE,
+	/* Changing the middle of an extent makes three of one, and may retain the old blocks. */
+	COST_SPLIT = 3 * COST_EXTENT + ITEM_OVERHEAD + RETAINED_VALUE_BYTES + 2 * COST_REGION + COST_INODE,
 	/* A block's checksum and its intent, with their shares of the items around them. */
 	COST_SUM = 2 * SUM_BYTES + 1,
 	/* A run's first checksum and summary may lie far from the others in their items. It starts an intent too. */

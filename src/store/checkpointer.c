@@ -210,6 +210,9 @@ int store_end_mirror_change(struct store *store)
 	ASSERT_HELD(store->runtime, &store->checkpointing);
 	ASSERT_HELD(store->runtime, &store->log.writing);
 	ASSERT(store->writable);
+	/* A new mirror had its catalogue where its log now goes. */
+	for (unsigned mirror = 0; mirror < store->pool->mirror_count; mirror++)
+		(void)!transfers_wait(&store->catalogue_writes[pool_mirror_device(store->pool, mirror)]);
 	return checkpoint_until_recorded(store, true, false);
 }
 

@@ -5,6 +5,7 @@
 #include "pool/failure.h"
 #include "pool/labels.h"
 #include "pool/slots.h"
+#include "store/catalogue.h"
 #include "store/checkpointer.h"
 #include "store/former.h"
 #include "store/zones.h"
@@ -130,6 +131,7 @@ int store_return_member(struct store *store, struct queue *queue, const struct l
 	pool_mark_member(store->pool, label->device, MEMBER_OFFLINE, false);
 	pool_attach(store->pool, queue, label);
 	former_mirror_load(store, label->device);
+	catalogue_validate(store, label->device, &(uint64_t){0});
 	int result = pool_upgrade_labels(store->pool);
 	result = result ? result : pool_prepare_returns(store->pool);
 	result = result ? result : store_checkpoint_held(store);

@@ -249,7 +249,7 @@ static int merge_table(struct merge *merge, const struct memtable *table)
 static int merge_repairs(struct merge *merge, struct tree_repairs *repairs, struct key *rest)
 {
 	merge->visits_all = false;
-	bool roomy = tree_fits_twice(merge->store);
+	bool roomy = repairs->whole || tree_fits_twice(merge->store);
 	for (uint64_t least = node_writer_restart(&merge->writer) / 2, left = 2 * least; roomy || left >= least;
 	     left = node_writer_restart(&merge->writer)) {
 		struct memtable batch = {0};

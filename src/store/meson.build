@@ -1,5 +1,6 @@
 sources += files(
   'budget.c',
+  'catalogue.c',
   'checkpointer.c',
   'create.c',
   'footprint.c',
@@ -22,5 +23,6 @@ sources += files(
   'store.c',
   'touch.c',
   'tree.c',
+  'view.c',
   'zones.c',
 )

@@ -3,6 +3,7 @@
 #include "store/checkpointer.h"
 #include "store/former.h"
 #include "store/node_bitmap.h"
+#include "store/view.h"
 
 static const uint64_t default_node_cache_bytes = 20 * MIB, default_table_bytes = 8 * MIB;
 static const struct sched_settings default_sched = SCHED_SETTINGS_DEFAULT;
@@ -12,17 +13,51 @@ static int stop_store(void *store, int error, const char *why)
 	return store_fail(store, error, why);
 }
 
+static const struct checkpoint *read_catalogue(void *context, struct queue *queue, const struct label *label)
+{
+	struct store *store = context;
+	store->view = store->view ? store->view : allocate(sizeof *store->view);
+	view_add(store->view, queue, label);
+	return store->view->count ? &store->view->snapshots[0]->head.state : NULL;
+}
+
+static int open_view(struct store *store, struct disk **disks, unsigned count, struct error *error)
+{
+	struct pool *pool = store->pool;
+	const struct snapshot *newest = store->view->snapshots[0];
+	view_drop_strangers(store->view, pool);
+	if (!store->view->count || store->view->snapshots[0] != newest)
+		return error_set(error, -EUCLEAN, "%s: the newest catalogue does not know its own disk",
+				 disks[0]->name);
+	for (unsigned index = 0; index < count && !store->settings.borrows_disks; index++) {
+		bool attached = false;
+		for (unsigned device = 0; device < pool->device_count; device++)
+			attached |= pool_disk(pool, device) == disks[index];
+		if (!attached)
+			disks[index]->close(disks[index]);
+	}
+	for (unsigned device = 0; device < pool->device_count; device++)
+		pool->members[device].distrusted |= !view_vouches_for(store->view, device);
+	return 0;
+}
+
 static int recover(struct store *store, struct disk **disks, unsigned count, struct error *error)
 {
 	struct assembly assembly = {.degraded = store->settings.degraded,
 				    .lenient = store->settings.lenient,
 				    .uuid = store->settings.uuid,
 				    .forgiving = store->settings.forgiving};
+	if (store->settings.degraded && (store->settings.read_only || store->settings.forgiving)) {
+		assembly.read_catalogue = read_catalogue;
+		assembly.context = store;
+	}
 	int result = pool_assemble(store->pool, disks, count, &assembly, error);
 	store->state = assembly.checkpoint;
 	store->recovered = assembly.image;
-	if (result)
-		return result;
+	if (result || assembly.from_catalogue)
+		return result ? result : open_view(store, disks, count, error);
+	view_free(store->view);
+	store->view = NULL;
 	/* An outdated disk has neither the tree nor the log. */
 	for (unsigned mirror = store->pool->mirror_count; mirror-- && store->settings.lenient;)
 		if (store->pool->members[pool_mirror_device(store->pool, mirror)].defect)
@@ -52,6 +87,8 @@ static void release(struct store *store, bool close_disks)
 {
 	pool_free(store->pool, close_disks);
 	store->pool = NULL;
+	view_free(store->view);
+	store->view = NULL;
 	tree_drop_cache(store);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
 		bytes_free(&store->tree.former[device]);

@@ -10,6 +10,7 @@ struct tree_repairs {
 	/* Fills the empty `batch` with up to `most` changes from `first` on. It stays empty if there are no more. */
 	int (*fill)(struct tree_repairs *repairs, struct key first, uint64_t most, struct memtable *batch);
 	struct key rest; /* the changes before this key are merged; KEY_LAST once all are */
+	bool whole;	 /* one checkpoint must merge them all, or fail */
 	/*
 	 * If `leaves` is set, the merge starts from this tree instead of the recorded one. Its inner nodes are only in
 	 * the cache, pinned, under numbers that no zone has.

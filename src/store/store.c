@@ -1,12 +1,6 @@
 /* Lookups through the memtables and the tree, and transactions. */
 #include "store/pressure.h"
-
-static void item_fill(struct item *item, struct key key, const uint8_t *value, uint16_t length)
-{
-	item->key = key;
-	item->length = length;
-	memcpy(item->value, value, length);
-}
+#include "store/view.h"
 
 static const struct change *next_change(const struct store *store, struct key first, struct key last)
 {
@@ -55,13 +49,13 @@ static int try_next(struct store *store, struct progress *progress, struct key l
 				return result;
 		}
 		if (!exact && !result && (!change || key_before(stored.key, change->node.key))) {
-			item_fill(item, stored.key, stored.value, stored.length);
+			item_fill(item, stored);
 			return 0;
 		}
 		if (!change)
 			return -ENOENT;
 		if (!change->deleted) {
-			item_fill(item, change->node.key, change->value, change->length);
+			item_fill(item, (struct item_view){change->node.key, change->length, change->value});
 			return 0;
 		}
 		if (key_equal(change->node.key, last))
@@ -80,6 +74,8 @@ int store_next(struct store *store, struct key first, struct key last, struct it
 	uint64_t generation = store->state.generation;
 	int result;
 	runtime_count_work(store->runtime, 1);
+	if (store->view)
+		return view_next(store, first, last, item);
 	do {
 		runtime_may_sleep(store->runtime);
 		if (store->state.generation != generation)
@@ -130,6 +126,8 @@ uint64_t store_commit_lazily(struct store *store, struct txn *txn)
 		runtime_count_work(store->runtime, 1 + txn->changes.length / 64);
 		footprint_apply(store, &store->active, txn->changes.data, txn->changes.length);
 		bytes_append(&store->log.pending, txn->changes.data, txn->changes.length);
+		if (store->tap)
+			bytes_append(store->tap, txn->changes.data, txn->changes.length);
 		store->committed++;
 		store->stats.transactions++;
 	}
@@ -141,6 +139,11 @@ uint64_t store_commit_lazily(struct store *store, struct txn *txn)
 
 uint64_t store_commit_soon(struct store *store, struct txn *txn)
 {
+	store->changed = txn->changes.length ? store->committed + 1 : store->changed;
+	if (txn->changes.length && store->change_watcher) {
+		service_wake(store->change_watcher);
+		store->change_watcher = NULL;
+	}
 	if (txn->changes.length && store->unsynced_since == NEVER) {
 		store->unsynced_since = runtime_now(store->runtime);
 		store->unsynced_cause = this_task(store->runtime)->cause;

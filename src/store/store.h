@@ -63,6 +63,7 @@ struct store {
 	struct list lookups;		/* those that are passing deleted keys */
 
 	uint64_t committed, durable; /* transaction numbers */
+	uint64_t changed;	     /* the last transaction that was not committed lazily */
 	uint64_t urgent;	     /* the last transaction that an fsync must wait for */
 	nanos unsynced_since;	     /* when the oldest transaction that should be synced was committed, or NEVER */
 	struct cause unsynced_cause; /* of that transaction */
@@ -74,6 +75,12 @@ struct store {
 	bool was_clean; /* how the last mount ended */
 	bool damaged;	/* damaged metadata was seen: the volume is not marked clean */
 	int failure;
+
+	/* For the catalogues: see catalogue.h. */
+	struct view *view;		/* if set, lookups go there, and the store is only read */
+	struct bytes *tap;		/* if set, it gets a copy of every transaction */
+	struct service *change_watcher; /* if set, it is woken once, when `changed` next rises */
+	struct transfers catalogue_writes[DEVICES_MAX];
 
 	struct mutex checkpointing; /* also held to change the members, mirrors and zones */
 	struct service checkpointer;
@@ -175,6 +182,11 @@ int store_fail(struct store *store, int error, const char *what);
 int store_damaged(struct store *store, struct key key);
 /* Logs a bad copy of a "node", "label" and so on. Unless it is healed, the volume counts as damaged. */
 void store_log_damage(struct store *store, const char *what, uint64_t address, bool healed);
+
+static inline struct store_time store_now(const struct store *store)
+{
+	return (struct store_time){store->state.generation, store->committed};
+}
 
 static inline uint32_t store_node_bytes(const struct store *store)
 {

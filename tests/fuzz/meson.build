@@ -1,6 +1,6 @@
 # Only clang links these. tests/run builds them with the sanitizers and libFuzzer's coverage.
 fuzzers = []
-foreach name : ['checkpoint', 'control', 'frame', 'item', 'label', 'node', 'search', 'volume']
+foreach name : ['catalogue', 'checkpoint', 'control', 'frame', 'item', 'label', 'node', 'search', 'volume']
   fuzzers += executable('fuzz-' + name, name + '.c', 'expectations.c',
     dependencies: unit_dependencies,
     link_with: harness,

@@ -1,5 +1,6 @@
 #include "machine.h"
 
+#include "catalogue/keeper.h"
 #include "learn/learner.h"
 #include "maint/drainer.h"
 #include "maint/resilverer.h"
@@ -49,7 +50,17 @@ struct machine *machine_start(struct plan plan)
 	struct machine *machine = machine_create(plan);
 	machine_format(machine);
 	machine_mount(machine);
+	machine_await_catalogues(machine);
 	return machine;
+}
+
+void machine_await_catalogues(struct machine *machine)
+{
+	for (unsigned device = 0; device < machine->fs->pool->device_count; device++) {
+		for (enum catalogue_state state;
+		     (state = catalogue_status(&machine->fs->space, device).state) == CATALOGUE_NONE || state == CATALOGUE_BEHIND;)
+			runtime_pause(machine->runtime, 10 * MILLISECOND);
+	}
 }
 
 void machine_end_hangs(struct machine *machine)

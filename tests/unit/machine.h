@@ -48,6 +48,7 @@ unsigned machine_open_disks(struct machine *machine, struct disk **disks); /* re
 MUST_USE int machine_try_mount(struct machine *machine);
 void machine_mount(struct machine *machine);
 MUST_USE int machine_try_unmount(struct machine *machine);
+void machine_await_catalogues(struct machine *machine); /* until all are current; machine_start does that too */
 void machine_unmount(struct machine *machine);
 void machine_remount(struct machine *machine); /* so that all caches are cold */
 

@@ -3,10 +3,12 @@ suites = [
   'absence',
   'absentees',
   'accidents',
+  'alone',
   'arithmetic',
   'balance',
   'bad_metadata',
   'calibrate',
+  'catalogue',
   'codecs',
   'copies',
   'copy_cuts',
@@ -92,6 +94,7 @@ suites = [
 
 unit_dependencies = [mechanism, populate, dependency('check')]
 harness = static_library('harness', dependencies: unit_dependencies, sources: files(
+  'alone.c',
   'copies.c',
   'files.c',
   'jobs.c',

@@ -91,7 +91,8 @@ TEST_EACH(the_good_node_of_a_returning_mirror_is_used, 2 * WAYS)
 	} else if (way == FSCK || way == FSCK_AFTER_A_MOUNT) {
 		machine_unmount(machine);
 		struct verdict verdict = machine_check(machine, (struct check_settings){.repair = true});
-		EXPECT(!verdict.status && !strcmp(verdict.names, "node-copy "));
+		/* A mount reads the whole tree for the returning disk's catalogue, which heals the node. */
+		EXPECT(!verdict.status && !strcmp(verdict.names, way == FSCK ? "node-copy " : ""));
 		machine_mount(machine);
 	} else if (way == REMOVED_AT_ONCE) {
 		EXPECT_OK(drain(machine, 0));

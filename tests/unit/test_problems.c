@@ -503,6 +503,20 @@ static void lose_group_slot(struct tamper *tamper)
 	delete_first(tamper, ITEM_COLUMN, sample.group);
 }
 
+static void retain_blocks_in_use(struct tamper *tamper)
+{
+	struct item item = tamper_get(tamper, ITEM_EXTENT, sample.a, 0);
+	struct retained_record retained = {0};
+	EXPECT_OK(extent_decode(&retained.extent, &item));
+	TAMPER_PUT(tamper, item_key(ITEM_RETAINED, 0, retained.extent.start), retained, &retained);
+}
+
+static void add_area_over_metadata(struct tamper *tamper)
+{
+	TAMPER_PUT(tamper, item_key(ITEM_AREA, 0, tamper->store.state.zones[0].block[0]), area,
+		   &(struct area_record){8});
+}
+
 /* What is left, where that is not everything. */
 
 /* Until it is written again. */
@@ -616,6 +630,8 @@ static const struct {
 	{PROBLEM_SPACE_LEAKED, leak_blocks},
 	{PROBLEM_RMAP, lose_owner},
 	{PROBLEM_REGION, miscount_regions},
+	{PROBLEM_CATALOGUE, retain_blocks_in_use},
+	{PROBLEM_CATALOGUE, add_area_over_metadata, .disks = 3},
 	{PROBLEM_DATA_LOST, lose_extent_and_owner, .expect = expect_b_is_lost},
 	{PROBLEM_DATA_LOST, lose_checksums_too, .expect = expect_b_is_lost},
 	{PROBLEM_DATA_LOST, lose_block_count_too, .expect = expect_b_is_lost},
@@ -645,7 +661,7 @@ static const struct {
 
 TEST(every_problem_has_a_case)
 {
-	uint64_t covered = 0;
+	uint64_t covered = UINT64_C(1) << PROBLEM_MIRRORS_LOST; /* it needs --degraded: see test_catalogue.c */
 	for (size_t index = 0; index < COUNT_OF(cases); index++)
 		covered |= UINT64_C(1) << cases[index].problem;
 	EXPECT_EQUAL(covered, (UINT64_C(1) << PROBLEM_COUNT) - 1);

@@ -132,6 +132,17 @@ static void judge_device(struct advice *advice, const json_t *device)
 		judge_drive(advice, device, name);
 	if (field_given(device, "ignores_flushes") && field_true(device, "ignores_flushes"))
 		advise(advice, NOTE, "%s " IGNORES_FLUSHES_ADVICE ".", name);
+	if (field_given(device, "catalogue_error"))
+		advise(advice, NOTE,
+		       "The catalogue of %s cannot be written (%s). If the disks with the metadata were lost, its "
+		       "newest files would be too. It is tried again by itself; if the disk is full, move some files "
+		       "off it.",
+		       name, field_text(device, "catalogue_error"));
+	if (field_true(device, "catalogue_in_use"))
+		advise(advice, PROBLEM,
+		       "No disk with the metadata is here, so nothing can be written. Connect one and mount again. "
+		       "Only if all are gone for good: connect all other disks, unmount, and run "
+		       "'fsck.platterfs -y --degraded DISK'.");
 	if (device_has_state(device, "draining") && !device_is(device, "failing"))
 		advise(advice, NOTE,
 		       "%s takes no new data, but still holds files: do not unplug it. 'platterfs device remove MOUNT "

@@ -104,6 +104,37 @@ static void print_one_copy(const json_t *copies)
 	putchar('\n');
 }
 
+static void print_catalogue(const json_t *device)
+{
+	const char *state = field_text(device, "catalogue");
+	bool in_use = field_true(device, "catalogue_in_use");
+	if (!in_use && (device_is_absent(device) || !strcmp(state, "needless") || !strcmp(state, "current")))
+		return;
+	printf("Device %" PRIu64 ": ", field_number(device, "device"));
+	if (!strcmp(state, "none")) {
+		puts("cannot be read alone, since it has no catalogue yet");
+		return;
+	}
+	(void)fputs(in_use ? "the volume is read from the catalogue of this disk"
+		    : field_true(device, "catalogue_lacks_data")
+			    ? "read alone, it would lack the latest files and names"
+			    : "read alone, it would lack the latest names and attributes",
+		    stdout);
+	if (field_given(device, "catalogue_time")) {
+		(void)fputs(", as of ", stdout);
+		print_time(field_number(device, "catalogue_time"));
+	}
+	putchar('\n');
+}
+
+static void print_catalogues(const json_t *status)
+{
+	size_t index;
+	json_t *device;
+	json_array_foreach (field_list(status, "devices"), index, device)
+		print_catalogue(device);
+}
+
 static void print_copies(const json_t *status)
 {
 	const json_t *copies = field_object(status, "copies");
@@ -159,6 +190,7 @@ static void print_status(const json_t *status, const char *mount_point)
 	print_jobs(status);
 	print_scrubs(status);
 	print_copies(status);
+	print_catalogues(status);
 	print_losses(status);
 	json_array_foreach (field_list(status, "advice"), index, line)
 		printf("%s- %s\n", index ? "" : "\nWhat to do:\n", json_string_value(line));
