@@ -48,7 +48,7 @@ def test_a_job_that_ran_twice_gets_its_stripes_after_a_remount(volume):
     assert (move["finished"], move["occurrences"], move["moved"]) == (True, 2, 64 * MIB)
     assert move["read_seconds_after"] < move["read_seconds"]
     assert (move["state"], move["runs_after"], move["measured_seconds_after"]) == ("on_trial", 0, None)
-    assert not report["not_moved"]
+    assert move["measured_seconds"] > 0 and not report["not_moved"]
     assert report["moved_today"] <= move["moved"] < report["daily_limit"]
     assert "Striped 16 files" in run("platterfs", "learned", volume.root).stdout
     assert learned(volume, user=True)["moves"][0]["first_path"] is None

@@ -1,6 +1,7 @@
 /*
  * The learner's moves: long ones, on disks that are in use, and their trials. PLATTERFS_TEST_SCALE multiplies the size
- * of the long move instead of its seeds: 250 gives 256 files of 72 GB in all, and 3500 a terabyte.
+ * of the long move instead of its seeds: 250 gives 256 files of 72 GB in all, and 3500 a terabyte, which is mostly
+ * only reserved. Choose one test with CK_RUN_CASE then, and raise CK_TIMEOUT_MULTIPLIER.
  */
 #include "jobs.h"
 
@@ -209,6 +210,20 @@ static nanos time_row(const struct table *table)
 	return took / 3 / SAMPLE_ROWS;
 }
 
+/* Only the rows that time_row reads hold data. The others are reserved, and move without being copied. */
+static struct table reserve_table(struct machine *machine, unsigned files, unsigned rows)
+{
+	for (unsigned file = 0; file < files; file++) {
+		struct inode *inode = file_open(machine, name_of(file).text);
+		EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, rows * record_bytes));
+		for (unsigned part = 0; part < 3; part++)
+			pattern_write(machine, inode, 0, (rows - SAMPLE_ROWS) * part / 2 * record_bytes,
+				      SAMPLE_ROWS * record_bytes);
+		file_close(machine, inode);
+	}
+	return (struct table){machine, files, rows};
+}
+
 /* A long job is only entered in the history: reading a terabyte would take this test many minutes. */
 static void teach(const struct table *table)
 {
@@ -250,24 +265,20 @@ static unsigned let_move(struct machine *machine, uint64_t blocks, nanos poll)
 	return days;
 }
 
-TEST_EACH(a_long_move_goes_on_over_rests_mounts_and_crashes_and_never_slows_its_job, 4)
+/* Stops a move three times: for an unmount, a crash, and just a run. `time_after` is a share of the time before. */
+static void move_with_stops(unsigned disks, unsigned copies, bool nearly_full, double time_after)
 {
-	static const struct {
-		unsigned disks, copies;
-		bool nearly_full;
-		double time_after; /* at most, as a share of the time before */
-	} ways[] = {{1, 1, false, 0.6}, {1, 1, true, 0.9}, {2, 2, false, 0.75}, {3, 2, false, 0.75}};
 	enum { STOPS = 4 };
 	const char *variable = getenv("PLATTERFS_TEST_SCALE");
 	double scale = MAX(variable ? strtod(variable, NULL) : 1, 1);
 	unsigned files = scale >= 8 ? FILES_MAX : 32,
 		 rows = (unsigned)(288e6 * scale / files / (double)record_bytes + 0.99);
-	uint64_t bytes = record_bytes * files * rows, blocks = BLOCKS_IN(bytes) * ways[row].copies;
+	uint64_t bytes = record_bytes * files * rows, blocks = BLOCKS_IN(bytes) * copies;
 	struct machine *machine = start_machine(
-		(struct plan){row, ways[row].disks, round_up(bytes * 5 / 2, GIB) + 2 * GIB, .copies = ways[row].copies},
+		(struct plan){0, disks, round_up(bytes * 5 / 2, GIB) + 2 * GIB, .copies = copies},
 		files);
-	struct table table = fill_table(machine, files, rows);
-	if (ways[row].nearly_full)
+	struct table table = (bytes < 100 * GIB ? fill_table : reserve_table)(machine, files, rows);
+	if (nearly_full)
 		leave_free(machine, blocks / (scale >= 8 ? 20 : 4));
 	machine->options.no_learning = true;
 	machine_remount(machine);
@@ -291,13 +302,28 @@ TEST_EACH(a_long_move_goes_on_over_rests_mounts_and_crashes_and_never_slows_its_
 		log_line("%.2f of %" PRIu64 " MB moved, after %u days: a row takes %.0f ms, and took %.0f",
 			 (double)first_move(machine).moved_blocks / (double)blocks, blocks * BLOCK_BYTES / 1000000,
 			 days, to_seconds(took) * 1000, to_seconds(before) * 1000);
-		EXPECT_BETWEEN(took, 0, (double)before * (stop < STOPS ? 1.02 : ways[row].time_after));
+		EXPECT_BETWEEN(took, 0, (double)before * (stop < STOPS ? 1.02 : time_after));
 	}
 	EXPECT_EQUAL(rest(machine), 0);
 	EXPECT_EQUAL(moves_of(machine)->count, 1);
 	EXPECT_BETWEEN(first_move(machine).moved_blocks, blocks * 9 / 10,
-		       blocks * (ways[row].nearly_full ? 31 : 11) / 10);
+		       blocks * (nearly_full ? 31 : 11) / 10);
 	finish(machine);
+}
+
+TEST(a_long_move_goes_on_and_never_slows_its_job)
+{
+	move_with_stops(1, 1, false, 0.6);
+}
+
+TEST(a_long_move_needs_less_room_than_its_files)
+{
+	move_with_stops(1, 1, true, 0.9);
+}
+
+TEST_EACH(a_long_move_stripes_every_copy, 2)
+{
+	move_with_stops(2 + row, 2, false, 0.75);
 }
 
 TEST(a_job_that_computes_between_its_reads_is_left_alone_too)
@@ -418,6 +444,143 @@ TEST(a_move_waits_for_a_disk_that_has_gone_to_sleep)
 	EXPECT_OK(fs_sync(machine->fs));
 	rest(machine);
 	EXPECT(first_move(machine).finished);
+	finish(machine);
+}
+
+/* Trials */
+
+static bool has_lists(struct machine *machine)
+{
+	struct item item;
+	return store_seek(&machine->fs->store, ITEM_PLAN, 0, 0, &item) != -ENOENT;
+}
+
+TEST(the_runs_after_a_move_are_measured_and_other_reads_are_not)
+{
+	struct table table = start_table(16, 6);
+	struct machine *machine = table.machine;
+	nanos before = run_twice(&table), after = NEVER;
+	rest(machine);
+	read_one_by_one(&table);
+	EXPECT_EQUAL(rest(machine), 0);
+	for (unsigned runs = 0; runs < TRIAL_RUNS; runs++) {
+		EXPECT(first_move(machine).state == MOVE_ON_TRIAL && first_move(machine).runs == runs);
+		machine_remount(machine);
+		nanos took = run(&table);
+		after = MIN(after, took);
+		EXPECT_EQUAL(rest(machine), 0);
+	}
+	struct move_record move = first_move(machine);
+	EXPECT(move.state == MOVE_OVER && !has_lists(machine));
+	EXPECT_BETWEEN(move.waited_before_ns, before * 9 / 10, before);
+	EXPECT_BETWEEN(move.waited_after_ns, after * 9 / 10, after);
+	finish(machine);
+}
+
+/* The only free space lies on tracks that have become slow since the disk was calibrated. */
+TEST(a_move_that_did_harm_is_undone_and_not_made_again)
+{
+	struct machine *machine = start_machine((struct plan){.disk_bytes = 4 * GIB}, 16);
+	struct table table = fill_table(machine, 16, 6);
+	struct drive_spec worn = *machine->media[0]->drive;
+	worn.capacity = 4 * GIB;
+	worn.inner_rate /= 20;
+	machine->media[0]->drive = &worn;
+	set_layout(machine, 100, "zone=inner");
+	struct inode *inner = file_open(machine, "100");
+	EXPECT_OK(fs_fallocate(machine->fs, inner, 0, 0, 3 * table_blocks(&table) / 2 * BLOCK_BYTES));
+	leave_free(machine, 0);
+	EXPECT_OK(fs_truncate(machine->fs, inner, 0));
+	file_close(machine, inner);
+	machine_remount(machine);
+	nanos before = run_twice(&table);
+	for (unsigned runs = 0; runs < TRIAL_RUNS; runs++) {
+		EXPECT_EQUAL(rest(machine), runs ? 0 : table_blocks(&table));
+		machine_remount(machine);
+		EXPECT_BETWEEN(run(&table), before * 5 / 4, NEVER);
+	}
+	EXPECT_EQUAL(rest(machine), table_blocks(&table));
+	const struct moves *moves = moves_of(machine);
+	EXPECT(moves->count == 2 && moves->list[0].state == MOVE_UNDONE && moves->list[1].undoes && !has_lists(machine));
+	/* Later moves do not push it out of memory. */
+	for (unsigned count = 0; count < MOVES_KEPT; count++) {
+		struct move_record other = {.kind = MOVE_DEFRAGMENT, .finished = true};
+		EXPECT_OK(records_add_move(machine->fs, &other, &(uint64_t){1000}, 1));
+	}
+	for (unsigned runs = 0; runs < 4; runs++) {
+		runtime_pause(machine->runtime, SECONDS_PER_DAY * SECOND);
+		machine_remount(machine);
+		EXPECT_BETWEEN(run(&table), 0, before * 11 / 10);
+		EXPECT_EQUAL(rest(machine), 0);
+	}
+	EXPECT_EQUAL(objection_to(machine, 16), OBJECTION_DID_HARM);
+	finish(machine);
+}
+
+/* Sets the state that three slow runs would. The learner sees it after the next reads. */
+static void condemn_first_move(const struct table *table)
+{
+	struct move_record move = first_move(table->machine);
+	EXPECT_EQUAL(move.state, MOVE_ON_TRIAL);
+	move.state = MOVE_TO_UNDO;
+	EXPECT_OK(records_update_move(table->machine->fs, &move));
+	machine_remount(table->machine);
+	read_rows(table, 0, 1, 0);
+	rest(table->machine);
+	EXPECT(first_move(table->machine).state == MOVE_UNDONE && moves_of(table->machine)->list[1].finished);
+}
+
+static uint64_t address_of_file(struct machine *machine, unsigned file)
+{
+	struct inode *inode = file_open(machine, name_of(file).text);
+	uint64_t address = file_address(machine, inode, 0);
+	file_close(machine, inode);
+	return address;
+}
+
+TEST(files_that_were_given_a_disk_each_go_back_to_the_one_they_had)
+{
+	struct machine *machine = start_machine((struct plan){.disks = 2}, 2);
+	for (unsigned file = 0; file < 2; file++)
+		set_layout(machine, file, "device=1");
+	struct table table = fill_table(machine, 2, 32);
+	for (unsigned file = 0; file < 2; file++)
+		set_layout(machine, file, "device=auto");
+	run_twice(&table);
+	rest(machine);
+	EXPECT(address_device(address_of_file(machine, 0)) != address_device(address_of_file(machine, 1)));
+	condemn_first_move(&table);
+	EXPECT(address_device(address_of_file(machine, 0)) == 1 && address_device(address_of_file(machine, 1)) == 1);
+	finish(machine);
+}
+
+/* More files than one piece of a pack has. */
+TEST(a_pack_goes_on_after_a_mount_and_is_undone_into_the_old_order)
+{
+	enum { FILES = 1300, JUMP = 367 };
+	struct machine *machine = start_machine((struct plan){0}, 0);
+	struct table table = fill_table(machine, 1, 1);
+	for (unsigned file = 1; file <= FILES; file++)
+		file_make(machine, name_of(file).text, file, 20000);
+	for (unsigned runs = 0; runs < 2; runs++) {
+		machine_remount(machine);
+		for (unsigned index = 0; index < FILES; index++)
+			file_expect(machine, name_of(1 + index * JUMP % FILES).text, 1 + index * JUMP % FILES, 20000);
+	}
+	await_moved(machine, 3 * FILES);
+	machine_remount(machine);
+	EXPECT(first_move(machine).state == MOVE_UNDER_WAY && first_move(machine).files_done);
+	EXPECT_BETWEEN(rest(machine), 1, 4 * FILES);
+	unsigned jumps = 0;
+	for (unsigned index = 1; index < FILES; index++)
+		jumps += address_of_file(machine, 1 + index * JUMP % FILES) !=
+			 address_of_file(machine, 1 + (index - 1) * JUMP % FILES) + 5;
+	EXPECT_BETWEEN(jumps, 0, 2);
+	condemn_first_move(&table);
+	for (unsigned file = 2; file <= FILES; file++) {
+		EXPECT_EQUAL(address_of_file(machine, file), address_of_file(machine, file - 1) + 5);
+		file_expect(machine, name_of(file).text, file, 20000);
+	}
 	finish(machine);
 }
 
