@@ -1052,6 +1052,9 @@ A *move* item records one of 64 recent moves. Before version 3 it ends at offset
 |  117
 :  u64
 :  the same in the best run afterwards
+|  125
+:  u64
+:  blocks at the start of each file that are done
 
 The *plan* items of a move list its files in order, as u64 inode numbers, 128 to a piece
 but for the last. They are kept while it is under way, on trial or to be undone.

@@ -485,12 +485,14 @@ static bool move_fields(struct codec *codec, struct move_record *move, struct ke
 		CODEC_FIELD(codec, move, runs);
 		CODEC_FIELD(codec, move, waited_before_ns);
 		CODEC_FIELD(codec, move, waited_after_ns);
+		CODEC_FIELD(codec, move, blocks_done);
 	} else {
 		move->state = move->finished ? MOVE_OVER : MOVE_ABANDONED;
 	}
 	return move->kind < MOVE_KINDS && move->finished <= 1 && id_valid(move->inode) && key.low <= ID_MAX &&
-	       move->state < MOVE_STATES && move->device <= DEVICES_MAX && move->origin <= DEVICES_MAX && move->files &&
-	       move->files <= INT32_MAX && move->files_done + (uint64_t)(move->state == MOVE_UNDER_WAY) <= move->files;
+	       move->blocks_done <= BLOCKS_IN(FILE_BYTES_MAX) && move->state < MOVE_STATES &&
+	       move->device <= DEVICES_MAX && move->origin <= DEVICES_MAX && move->files && move->files <= INT32_MAX &&
+	       move->files_done + (uint64_t)(move->state == MOVE_UNDER_WAY) <= move->files;
 }
 
 static bool plan_fields(struct codec *codec, struct plan_record *plan, struct key key)

@@ -12,39 +12,39 @@
 
 enum item_type {
 	/* type               id            offset                      value */
-	ITEM_VOLUME = 0x00,   /* 0          0                           volume_record */
-	ITEM_REGION = 0x01,   /* 0          address of its first block  region_record; absent while it is empty */
-	ITEM_ORPHAN = 0x02,   /* 0          inode                       nothing: it has no links, and awaits reaping */
-	ITEM_TRUNCATE = 0x03, /* 0          inode                       nothing: remove what lies past its size */
-	ITEM_LEARNING = 0x04, /* 0          0                           learning_record */
-	ITEM_MOVE = 0x05,     /* 0          serial number               move_record */
-	ITEM_BACKLOG = 0x06,  /* 0          inode                       backlog_record */
-	ITEM_JOB = 0x07,      /* 0          job_offset()                job_record */
-	ITEM_SCRUB = 0x08,    /* 0          0                           scrub_record */
-	ITEM_DAMAGE = 0x09,   /* 0          inode                       damage_record */
+	ITEM_VOLUME = 0x00,    /* 0          0                           volume_record */
+	ITEM_REGION = 0x01,    /* 0          address of its first block  region_record; absent while it is empty */
+	ITEM_ORPHAN = 0x02,    /* 0          inode                       nothing: it has no links, and awaits reaping */
+	ITEM_TRUNCATE = 0x03,  /* 0          inode                       nothing: remove what lies past its size */
+	ITEM_LEARNING = 0x04,  /* 0          0                           learning_record */
+	ITEM_MOVE = 0x05,      /* 0          serial number               move_record */
+	ITEM_BACKLOG = 0x06,   /* 0          inode                       backlog_record */
+	ITEM_JOB = 0x07,       /* 0          job_offset()                job_record */
+	ITEM_SCRUB = 0x08,     /* 0          0                           scrub_record */
+	ITEM_DAMAGE = 0x09,    /* 0          inode                       damage_record */
 	ITEM_CATALOGUE = 0x0b, /* 0         device                      catalogue_record */
-	ITEM_ABSENCE = 0x0e,  /* 0          device                      absence_record */
+	ITEM_ABSENCE = 0x0e,   /* 0          device                      absence_record */
 	ITEM_AREA = 0x0f,      /* 0          address of its first block  area_record */
-	ITEM_INODE = 0x10,    /* inode      0                           inode_record */
-	ITEM_SYMLINK = 0x11,  /* inode      piece number                up to VALUE_MAX bytes of the target */
-	ITEM_XATTR = 0x12,    /* inode      xattr_offset()              piece 0: xattr_record; the rest: the value */
-	ITEM_EXTENT = 0x13,   /* inode      extent_offset()             extent */
-	ITEM_ENTRY = 0x14,    /* directory  cookie                      entry_record */
-	ITEM_NAME = 0x15,     /* directory  name_offset()               name_record */
-	ITEM_LOST = 0x16,     /* inode      its last logical block      lost_record */
-	ITEM_SECTIONS = 0x17, /* inode      piece number                sections_record */
-	ITEM_GROUP = 0x20,    /* group      0                           group_record */
-	ITEM_COLUMN = 0x21,   /* group      column                      column_record */
-	ITEM_BAND = 0x22,     /* group      band_offset()               band_record */
-	ITEM_INLINE = 0x30,   /* inode      byte offset of the piece    up to INLINE_PIECE bytes of file data */
-	ITEM_RMAP = 0x40,     /* 0          address of its first block  rmap_record */
+	ITEM_INODE = 0x10,     /* inode      0                           inode_record */
+	ITEM_SYMLINK = 0x11,   /* inode      piece number                up to VALUE_MAX bytes of the target */
+	ITEM_XATTR = 0x12,     /* inode      xattr_offset()              piece 0: xattr_record; the rest: the value */
+	ITEM_EXTENT = 0x13,    /* inode      extent_offset()             extent */
+	ITEM_ENTRY = 0x14,     /* directory  cookie                      entry_record */
+	ITEM_NAME = 0x15,      /* directory  name_offset()               name_record */
+	ITEM_LOST = 0x16,      /* inode      its last logical block      lost_record */
+	ITEM_SECTIONS = 0x17,  /* inode      piece number                sections_record */
+	ITEM_GROUP = 0x20,     /* group      0                           group_record */
+	ITEM_COLUMN = 0x21,    /* group      column                      column_record */
+	ITEM_BAND = 0x22,      /* group      band_offset()               band_record */
+	ITEM_INLINE = 0x30,    /* inode      byte offset of the piece    up to INLINE_PIECE bytes of file data */
+	ITEM_RMAP = 0x40,      /* 0          address of its first block  rmap_record */
 	ITEM_RETAINED = 0x41,  /* 0          address of its first block  retained_record */
-	ITEM_SUMS = 0x50,     /* inode      logical block / SUMS_BLOCKS sums_record */
-	ITEM_INTENT = 0x60,   /* inode      its first logical block     intent_record */
-	ITEM_SUMMARY = 0x70,  /* inode      chunk / SUMS_BLOCKS         sums_record, with a summary for each chunk */
-	ITEM_VISITS = 0x80,   /* 0          number of its last visit    visits_record */
-	ITEM_ORDER = 0x81,    /* 0          number of its last entry    order_record */
-	ITEM_PLAN = 0x8a,     /* 0          plan_offset()               plan_record */
+	ITEM_SUMS = 0x50,      /* inode      logical block / SUMS_BLOCKS sums_record */
+	ITEM_INTENT = 0x60,    /* inode      its first logical block     intent_record */
+	ITEM_SUMMARY = 0x70,   /* inode      chunk / SUMS_BLOCKS         sums_record, with a summary for each chunk */
+	ITEM_VISITS = 0x80,    /* 0          number of its last visit    visits_record */
+	ITEM_ORDER = 0x81,     /* 0          number of its last entry    order_record */
+	ITEM_PLAN = 0x8a,      /* 0          plan_offset()               plan_record */
 };
 
 #define ID_MAX ((UINT64_C(1) << 56) - 1)
@@ -424,6 +424,7 @@ struct move_record {
 	uint64_t devices;  /* a bit for each that it reads or writes */
 	uint64_t total_blocks;
 	uint32_t files_done;  /* so many at the start of its list need no more work */
+	uint64_t blocks_done; /* nor do so many at the start of each file of a group */
 	uint64_t visits;      /* the learning_record's, when the move last advanced or was measured */
 	uint64_t read_blocks; /* by one occurrence */
 	uint32_t runs;	      /* that were measured afterwards */
@@ -484,31 +485,31 @@ enum {
 };
 
 /* X(name, struct): each has NAME_encode and NAME_decode. */
-#define ITEM_RECORDS(X)              \
-	X(volume, volume_record)     \
-	X(region, region_record)     \
-	X(inode, inode_record)       \
-	X(backlog, backlog_record)   \
-	X(extent, extent)            \
-	X(rmap, rmap_record)         \
-	X(entry, entry_record)       \
-	X(name, name_record)         \
-	X(xattr, xattr_record)       \
-	X(group, group_record)       \
-	X(column, column_record)     \
-	X(band, band_record)         \
-	X(intent, intent_record)     \
-	X(lost, lost_record)         \
-	X(job, job_record)           \
-	X(scrub, scrub_record)       \
-	X(damage, damage_record)     \
-	X(sections, sections_record) \
-	X(absence, absence_record)   \
-	X(visits, visits_record)     \
-	X(order, order_record)       \
-	X(learning, learning_record) \
-	X(move, move_record)         \
-	X(plan, plan_record)         \
+#define ITEM_RECORDS(X)                \
+	X(volume, volume_record)       \
+	X(region, region_record)       \
+	X(inode, inode_record)         \
+	X(backlog, backlog_record)     \
+	X(extent, extent)              \
+	X(rmap, rmap_record)           \
+	X(entry, entry_record)         \
+	X(name, name_record)           \
+	X(xattr, xattr_record)         \
+	X(group, group_record)         \
+	X(column, column_record)       \
+	X(band, band_record)           \
+	X(intent, intent_record)       \
+	X(lost, lost_record)           \
+	X(job, job_record)             \
+	X(scrub, scrub_record)         \
+	X(damage, damage_record)       \
+	X(sections, sections_record)   \
+	X(absence, absence_record)     \
+	X(visits, visits_record)       \
+	X(order, order_record)         \
+	X(learning, learning_record)   \
+	X(move, move_record)           \
+	X(plan, plan_record)           \
 	X(catalogue, catalogue_record) \
 	X(retained, retained_record)   \
 	X(area, area_record)           \

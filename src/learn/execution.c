@@ -7,7 +7,7 @@
 #include "maint/stripe.h"
 
 /* An interrupted pack starts its piece over, so a piece takes only seconds. */
-enum { FILES_PER_PIECE = 512 };
+enum { FILES_PER_PIECE = 512, SLABS_MIN = 32 };
 /* Where room is short the defragmenter moves blocks more than once. A move ends after so many times its size. */
 enum { EFFORT_MAX = 3 };
 
@@ -131,6 +131,7 @@ static int vet(struct execution *execution, uint64_t *blocks)
 	struct fs *fs = execution->fs;
 	size_t kept = 0;
 	int staying = 0;
+	execution->longest = 0;
 	ARRAY_EACH (uint64_t, number, &execution->inodes) {
 		struct inode *inode;
 		int result = inode_get(&fs->meta, *number, &inode);
@@ -141,6 +142,7 @@ static int vet(struct execution *execution, uint64_t *blocks)
 		if (inode->record.links && takes_part(execution, inode)) {
 			*ARRAY_AT(uint64_t, &execution->inodes, kept++) = *number;
 			*blocks += inode->record.blocks;
+			execution->longest = MAX(execution->longest, inode_size_blocks(inode));
 		} else {
 			staying += inode->record.links != 0;
 		}
@@ -153,7 +155,22 @@ static int vet(struct execution *execution, uint64_t *blocks)
 
 static uint32_t piece_files(const struct move_record *move)
 {
-	return MIN(move->files - move->files_done, makes_group(move) ? GROUP_WIDTH_MAX : FILES_PER_PIECE);
+	bool packs_large_files = move->device != ANY_DEVICE && move->kind != MOVE_PACK;
+	return MIN(move->files - move->files_done, makes_group(move)   ? GROUP_WIDTH_MAX
+						   : packs_large_files ? 1
+								       : FILES_PER_PIECE);
+}
+
+/*
+ * A row is read faster only once all its lanes and copies have moved. So a group on several disks moves in slabs of
+ * rows, each on all disks before the next. Returns the block of each file at which the current slab ends, or 0.
+ */
+static uint64_t slab_end(const struct move_record *move)
+{
+	if (move->kind != MOVE_STRIPE || __builtin_popcountll(move->devices) < 2)
+		return 0;
+	uint64_t blocks = CLAMP(move->total_blocks / SLABS_MIN, BLOCKS_IN(32 * MIB), BLOCKS_IN(2 * GIB));
+	return round_up(move->blocks_done + divide_up(blocks, move->files), MAX(move->unit_blocks, 1));
 }
 
 /* Makes sure that there is a job, and that it moves no file that must stay. -ESTALE if the group cannot be moved. */
@@ -183,6 +200,8 @@ static int prepare_job(struct execution *execution)
 	execution->job = move->device == ANY_DEVICE
 				 ? defrag_start(fs, inodes, count, ANY_OWNER, true)
 				 : pack_start(fs, inodes, count, move->device, blocks, move->displaces);
+	if (slab_end(move) && move->device == ANY_DEVICE)
+		defrag_limit(execution->job, move->blocks_done, slab_end(move));
 	execution->job->mover.gentle = true;
 	execution->job->mover.next_address = execution->next_address;
 	execution->job->mover.next_blocks = execution->next_blocks;
@@ -213,9 +232,10 @@ int execution_step(struct execution *execution, bool shared)
 	}
 	if (result == 0) {
 		execution_close(execution);
-		move->files_done += piece_files(move);
+		move->blocks_done = slab_end(move) < execution->longest ? slab_end(move) : 0;
+		move->files_done += move->blocks_done ? 0 : piece_files(move);
 	}
-	bool exhausted = makes_rows(move) && move->moved_blocks / EFFORT_MAX > move->total_blocks;
+	bool exhausted = move->kind != MOVE_PACK && move->moved_blocks / EFFORT_MAX > move->total_blocks;
 	if (move->files_done == move->files || exhausted)
 		return end(execution, move->undoes ? MOVE_OVER : MOVE_ON_TRIAL, moved);
 	return note_progress(execution, moved);

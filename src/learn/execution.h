@@ -17,6 +17,7 @@ struct execution {
 	struct bytes inodes;		    /* of that piece */
 	nanos vetted_at;		    /* when their settings were last looked at */
 	uint64_t next_address, next_blocks; /* the rest of the run that a pack is filling */
+	uint64_t longest;		    /* the size of its longest file, in blocks */
 	uint64_t day, day_blocks;	    /* as in the learning_record */
 };
 

@@ -30,6 +30,8 @@ struct defrag {
 	/* The job does one copy of all the files, and then the next: two moves of one file could not share a flush. */
 	unsigned copy, maps;
 	bool thorough, begun;
+	uint64_t first, end; /* of defrag_limit */
+	uint64_t tail;	     /* where the rows before `first` end on the disk, or 0 */
 	struct number_set seen;
 	struct walk walk; /* of the current file; it has no members between files */
 	struct pass pass;
@@ -212,7 +214,7 @@ static int start_pass(struct defrag *defrag, unsigned pass)
 	free(surveys);
 	defrag->fragments = fragments;
 	defrag->pass_number = pass;
-	defrag->pass = (struct pass){.limit_device = ANY_DEVICE};
+	defrag->pass = (struct pass){.tail = defrag->tail, .limit_device = ANY_DEVICE};
 	return result;
 }
 
@@ -251,6 +253,22 @@ static int begin_next_copy(struct defrag *defrag)
 	return mover_finish(&defrag->job.mover);
 }
 
+/* Also finds the end of the row before, so that the rows can go on from there. */
+static int limit_walk(struct defrag *defrag)
+{
+	struct walk *walk = &defrag->walk;
+	struct piece piece;
+	int result = 0;
+	defrag->tail = 0;
+	walk->end = walk_row_position(walk, defrag->first);
+	for (uint64_t next = walk_row_position(walk, defrag->first - MIN(defrag->first, walk->group_unit));
+	     walk->end && !(result = walk_next(walk, next, &piece)); next = piece.position + piece.blocks)
+		defrag->tail = piece.address + piece.blocks;
+	walk->first = walk->end;
+	walk->end = walk_row_position(walk, defrag->end);
+	return result == -ENOENT ? 0 : result;
+}
+
 static int open_next(struct defrag *defrag)
 {
 	if (defrag->next == defrag->count)
@@ -268,6 +286,8 @@ static int open_next(struct defrag *defrag)
 		allowed &= defrag->job.owner == ANY_OWNER || defrag->walk.members[index].uid == defrag->job.owner;
 	}
 	result = allowed && defrag->walk.shares_disk ? swap_copies(defrag) : 0;
+	if (allowed && !result && defrag->end)
+		result = limit_walk(defrag);
 	if (allowed && !result)
 		return start_pass(defrag, 0);
 	close_walk(defrag);
@@ -341,4 +361,11 @@ struct job *defrag_start(struct fs *fs, const uint64_t *inodes, size_t count, ui
 	defrag->thorough = thorough;
 	defrag->job.owner = owner;
 	return &defrag->job;
+}
+
+void defrag_limit(struct job *job, uint64_t first, uint64_t end)
+{
+	struct defrag *defrag = CONTAINER_OF(job, struct defrag, job);
+	defrag->first = first;
+	defrag->end = end;
 }

@@ -10,3 +10,5 @@
 
 /* `thorough` also moves what would gain little. The job moves only the files of `owner`, unless that is ANY_OWNER. */
 struct job *defrag_start(struct fs *fs, const uint64_t *inodes, size_t count, uint32_t owner, bool thorough);
+/* Before the first step: move only these blocks of each file, which must be whole rows of a stripe group. */
+void defrag_limit(struct job *job, uint64_t first, uint64_t end);

@@ -320,6 +320,9 @@ static int next_in_lane(struct walk *walk, uint64_t position, struct piece *best
 
 int walk_next(struct walk *walk, uint64_t position, struct piece *piece)
 {
+	position = MAX(position, walk->first);
 	int result = walk->unit ? next_in_lane(walk, position, piece) : column_piece(walk, 0, position, piece);
+	if (result == 0 && walk->end)
+		piece->blocks = (uint32_t)MIN(piece->blocks, walk->end - MIN(walk->end, piece->position));
 	return result == 0 && !piece->blocks ? -ENOENT : result;
 }

@@ -36,6 +36,7 @@ struct walk {
 	unsigned count;
 	struct walk_member *columns; /* what takes turns: the members, or the sections of the only one */
 	unsigned column_count;
+	uint64_t first, end; /* unless `end` is 0, the walk covers only these positions */
 	uint64_t lookups;
 	uint64_t counted_row;
 	uint32_t row_members; /* how many members reach `counted_row` */
@@ -48,6 +49,12 @@ void walk_refresh(struct walk *walk); /* drops the cached extents, which a move 
 
 /* The first piece at or after `position`. Or -ENOENT. */
 MUST_USE int walk_next(struct walk *walk, uint64_t position, struct piece *piece);
+
+/* Where the row begins that has this block of each member. It must be the first of a stripe unit. */
+static inline uint64_t walk_row_position(const struct walk *walk, uint64_t block)
+{
+	return walk->unit ? block * walk->width : block;
+}
 
 static inline bool walk_has_other_copies(const struct walk *walk)
 {

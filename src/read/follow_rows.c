@@ -419,8 +419,15 @@ static bool follow_cell(const struct row_read *read, uint64_t offset, uint64_t b
 	uint64_t position = row_position(&read->shape, read->column.number, offset);
 	uint64_t slack = overflows(read) ? 2 * read->shape.cell : slack_of(readahead, &read->shape);
 	bool is_apart = reader->across && reader->misses > TRAILING_MISSES_MAX;
+	bool has_left_stripes = reader->misses && unstriped_from(read, offset + blocks - 1) != NO_STOP;
 	struct row_stream *stream = rows_find(readahead->rows, read->shape.owner, position, slack,
 					      is_apart ? slack : read->reach * read->shape.width);
+	/* Past the rows that have been moved, a stream would fetch nothing, and keep the plain ones from it too. */
+	if (has_left_stripes) {
+		if (stream)
+			end_stream(readahead, stream);
+		return false;
+	}
 	bool goes_on = read->limit || reader->across;
 	if (!stream && goes_on && (reader->misses || offset % read->shape.cell == 0 || reader->across))
 		stream = begin_stream(read, offset, position);

@@ -274,9 +274,8 @@ static void move_with_stops(unsigned disks, unsigned copies, bool nearly_full, d
 	unsigned files = scale >= 8 ? FILES_MAX : 32,
 		 rows = (unsigned)(288e6 * scale / files / (double)record_bytes + 0.99);
 	uint64_t bytes = record_bytes * files * rows, blocks = BLOCKS_IN(bytes) * copies;
-	struct machine *machine = start_machine(
-		(struct plan){0, disks, round_up(bytes * 5 / 2, GIB) + 2 * GIB, .copies = copies},
-		files);
+	struct machine *machine =
+		start_machine((struct plan){0, disks, round_up(bytes * 5 / 2, GIB) + 2 * GIB, .copies = copies}, files);
 	struct table table = (bytes < 100 * GIB ? fill_table : reserve_table)(machine, files, rows);
 	if (nearly_full)
 		leave_free(machine, blocks / (scale >= 8 ? 20 : 4));
@@ -306,8 +305,7 @@ static void move_with_stops(unsigned disks, unsigned copies, bool nearly_full, d
 	}
 	EXPECT_EQUAL(rest(machine), 0);
 	EXPECT_EQUAL(moves_of(machine)->count, 1);
-	EXPECT_BETWEEN(first_move(machine).moved_blocks, blocks * 9 / 10,
-		       blocks * (nearly_full ? 31 : 11) / 10);
+	EXPECT_BETWEEN(first_move(machine).moved_blocks, blocks * 9 / 10, blocks * (nearly_full ? 31 : 11) / 10);
 	finish(machine);
 }
 
@@ -488,20 +486,22 @@ TEST(a_move_that_did_harm_is_undone_and_not_made_again)
 	machine->media[0]->drive = &worn;
 	set_layout(machine, 100, "zone=inner");
 	struct inode *inner = file_open(machine, "100");
-	EXPECT_OK(fs_fallocate(machine->fs, inner, 0, 0, 3 * table_blocks(&table) / 2 * BLOCK_BYTES));
+	EXPECT_OK(fs_fallocate(machine->fs, inner, 0, 0, table_blocks(&table) * BLOCK_BYTES + 2 * MIB));
 	leave_free(machine, 0);
 	EXPECT_OK(fs_truncate(machine->fs, inner, 0));
 	file_close(machine, inner);
 	machine_remount(machine);
-	nanos before = run_twice(&table);
+	nanos before = run_twice(&table), harmed = 0;
 	for (unsigned runs = 0; runs < TRIAL_RUNS; runs++) {
-		EXPECT_EQUAL(rest(machine), runs ? 0 : table_blocks(&table));
+		EXPECT_EQUAL(rest(machine) != 0, !runs);
 		machine_remount(machine);
-		EXPECT_BETWEEN(run(&table), before * 5 / 4, NEVER);
+		harmed = run(&table);
+		EXPECT_BETWEEN(harmed, 2 * before, NEVER);
 	}
-	EXPECT_EQUAL(rest(machine), table_blocks(&table));
+	EXPECT_BETWEEN(rest(machine), table_blocks(&table) * 5 / 6, table_blocks(&table));
 	const struct moves *moves = moves_of(machine);
-	EXPECT(moves->count == 2 && moves->list[0].state == MOVE_UNDONE && moves->list[1].undoes && !has_lists(machine));
+	EXPECT(moves->count == 2 && moves->list[0].state == MOVE_UNDONE && moves->list[1].undoes &&
+	       !has_lists(machine));
 	/* Later moves do not push it out of memory. */
 	for (unsigned count = 0; count < MOVES_KEPT; count++) {
 		struct move_record other = {.kind = MOVE_DEFRAGMENT, .finished = true};
@@ -510,7 +510,8 @@ TEST(a_move_that_did_harm_is_undone_and_not_made_again)
 	for (unsigned runs = 0; runs < 4; runs++) {
 		runtime_pause(machine->runtime, SECONDS_PER_DAY * SECOND);
 		machine_remount(machine);
-		EXPECT_BETWEEN(run(&table), 0, before * 11 / 10);
+		/* The last of the 16 files became contiguous where it was, in the room that the others had left. */
+		EXPECT_BETWEEN(run(&table), 0, before + (harmed - before) / 8);
 		EXPECT_EQUAL(rest(machine), 0);
 	}
 	EXPECT_EQUAL(objection_to(machine, 16), OBJECTION_DID_HARM);
