@@ -185,7 +185,9 @@ struct setting_text size_exact(uint64_t bytes)
 	int powers = 0;
 	for (; bytes && bytes % KIB == 0 && UNIT_LETTERS[powers]; powers++)
 		bytes /= KIB;
-	return setting_print("%" PRIu64 "%.1s", bytes, powers ? &UNIT_LETTERS[powers - 1] : "");
+	if (powers)
+		return setting_print("%" PRIu64 "%c", bytes, UNIT_LETTERS[powers - 1]);
+	return setting_print("%" PRIu64, bytes);
 }
 
 struct setting_text size_rounded(uint64_t bytes)

@@ -51,7 +51,8 @@ static void serve(struct catalogue *catalogue, unsigned demands)
 	if (releases || (demands & DEMAND_UPDATE && catalogue_is_behind(catalogue))) {
 		int result = catalogue_update(catalogue);
 		note_outcome(catalogue, result);
-		if (result && result != -ECANCELED && result != -EAGAIN && (releases || is_worth_starting_over(catalogue)))
+		if (result && result != -ECANCELED && result != -EAGAIN &&
+		    (releases || is_worth_starting_over(catalogue)))
 			note_outcome(catalogue, catalogue_withdraw(catalogue));
 	} else if (catalogue->verifying) {
 		catalogue_verify_some(catalogue);

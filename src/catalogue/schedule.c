@@ -45,7 +45,8 @@ bool catalogue_is_behind(const struct catalogue *catalogue)
 
 uint64_t catalogue_room(const struct catalogue *catalogue)
 {
-	return space_device_free(catalogue->space, catalogue->device) + catalogue->space->devices[catalogue->device].retained;
+	return space_device_free(catalogue->space, catalogue->device) +
+	       catalogue->space->devices[catalogue->device].retained;
 }
 
 bool catalogue_lacks_data(const struct catalogue *catalogue)

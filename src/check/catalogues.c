@@ -96,6 +96,7 @@ void check_catalogues(struct checker *checker)
 		if (!is_on_member(checker, address_of((unsigned)item.key.low, 0)))
 			remove_wrong(checker, item.key);
 	/* A repair may free blocks that a catalogue maps. Without these records the next mount erases the anchors. */
-	if (checker->repairs.changes || checker->lost.length || checker->overwritten || checker->ends_overwritten || checker->store.log.cut_short)
+	if (checker->repairs.changes || checker->lost.length || checker->overwritten || checker->ends_overwritten ||
+	    checker->store.log.cut_short)
 		item_remove_all(checker, items_of(ITEM_CATALOGUE, 0));
 }

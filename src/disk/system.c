@@ -7,11 +7,9 @@
 #include <glob.h>
 #include <libgen.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <linux/major.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -297,6 +295,11 @@ struct system_power system_read_power(dev_t drive)
 	return power;
 }
 
+bool system_is_fuse(const struct statfs *filesystem)
+{
+	return filesystem->f_type == 0x65735546; /* FUSE_SUPER_MAGIC, which the headers of Linux before 5.17 lack */
+}
+
 /* A loop device over a FUSE file is an emulated drive, as in bench/, so its flag was set on purpose and counts. */
 bool system_is_solid_state(dev_t device)
 {
@@ -306,5 +309,5 @@ bool system_is_solid_state(dev_t device)
 	if (!system_read_attribute(whole, "queue/rotational", text, sizeof(text)) || *text != '0')
 		return false;
 	return !system_read_attribute(whole, "loop/backing_file", text, sizeof(text)) ||
-	       (statfs(text, &storage) == 0 && storage.f_type == FUSE_SUPER_MAGIC);
+	       (statfs(text, &storage) == 0 && system_is_fuse(&storage));
 }

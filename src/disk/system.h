@@ -3,6 +3,7 @@
 
 #include "disk/disk.h"
 
+#include <sys/statfs.h>
 #include <sys/types.h>
 
 struct proc_path {
@@ -12,6 +13,8 @@ struct proc_path {
 struct proc_path proc_path(uint32_t thread, const char *name); /* /proc/THREAD/NAME */
 char *proc_read(const char *path); /* the whole file, or "" if it cannot be read; the caller frees it */
 uint64_t proc_field(const char *text, const char *label, int base, uint64_t absent); /* the number after `label` */
+
+bool system_is_fuse(const struct statfs *filesystem);
 
 /* Reads a sysfs attribute, and strips its last newline. Returns its length, or 0 if it is missing. */
 size_t system_read_attribute(dev_t device, const char *name, char *text, size_t room);

@@ -2,6 +2,7 @@
  * Making room for a metadata zone on a mirror that has no free run long enough. File data is moved out of the way:
  * into smaller free runs of the same disk if they suffice, and else to another disk.
  */
+#include "catalogue/keeper.h"
 #include "fs/background.h"
 #include "move/scan.h"
 #include "place/devices.h"
@@ -77,6 +78,8 @@ static int clear_run(struct fs *fs, const struct extent *run)
 	int result = hold_free_blocks(fs, run, &held);
 	result = result ? result : scan_run(fs, run, true);
 	int synced = fs_sync(fs);
+	if (!synced)
+		catalogues_release(&fs->space, UINT64_C(1) << address_device(run->start));
 	ARRAY_EACH (struct extent, extent, &held)
 		space_release(&fs->space, extent);
 	bytes_free(&held);

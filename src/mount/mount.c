@@ -120,11 +120,17 @@ static void sync_and_stop_ssd_cache(struct fs *fs)
 static const struct {
 	void (*start)(struct fs *), (*stop)(struct fs *);
 } services[] = {
-	{discarder_start, discarder_stop}, {start_catalogues, stop_catalogues},   {start_ssd_cache, sync_and_stop_ssd_cache},
-	{committer_start, committer_stop},   {reaper_start, reaper_stop},
-	{summarizer_start, summarizer_stop}, {rebuilder_start, rebuilder_stop},
-	{learner_start, learner_stop},	     {drainer_start, drainer_stop},
-	{resilverer_start, resilverer_stop}, {catch_up_start, catch_up_stop},
+	{discarder_start, discarder_stop},
+	{start_catalogues, stop_catalogues},
+	{start_ssd_cache, sync_and_stop_ssd_cache},
+	{committer_start, committer_stop},
+	{reaper_start, reaper_stop},
+	{summarizer_start, summarizer_stop},
+	{rebuilder_start, rebuilder_stop},
+	{learner_start, learner_stop},
+	{drainer_start, drainer_stop},
+	{resilverer_start, resilverer_stop},
+	{catch_up_start, catch_up_stop},
 };
 
 static int end_writing(struct fs *fs)

@@ -134,11 +134,12 @@ static int find_checkpoint(struct candidate *candidates, unsigned count, struct 
 	for (unsigned index = 0; index < count; index++)
 		offer_slots(assembly, &candidates[index]);
 	if (!assembly->checkpoint.generation)
-		return error_set(error, -EUCLEAN,
-				 "%.120s holds no valid checkpoint: it is damaged, or the members with the metadata are "
-				 "missing; connect all the disks of the volume%s. Without the others, a mount with "
-				 "-o ro,degraded reads these, and fsck.platterfs -y --degraded makes a volume of them",
-				 name_of(&candidates[0]), assembly->forgiving ? "" : ", or else run fsck.platterfs");
+		return error_set(
+			error, -EUCLEAN,
+			"%.120s holds no valid checkpoint: it is damaged, or the members with the metadata are "
+			"missing; connect all the disks of the volume%s. Without the others, a mount with "
+			"-o ro,degraded reads these, and fsck.platterfs -y --degraded makes a volume of them",
+			name_of(&candidates[0]), assembly->forgiving ? "" : ", or else run fsck.platterfs");
 	return 0;
 }
 

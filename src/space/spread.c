@@ -36,7 +36,9 @@ static void measure(struct spread *spread, const struct space *space, bool with_
 	for (unsigned device = 0; device < space->store->pool->device_count; device++)
 		if (space_device_is_open(space, device))
 			spread_add(spread, space->store->pool, device,
-				   space_device_free(space, device) + (with_held ? space->devices[device].held + space->devices[device].retained : 0));
+				   space_device_free(space, device) +
+					   (with_held ? space->devices[device].held + space->devices[device].retained
+						      : 0));
 	spread_sort(spread);
 }
 

@@ -58,7 +58,8 @@ void machine_await_catalogues(struct machine *machine)
 {
 	for (unsigned device = 0; device < machine->fs->pool->device_count; device++) {
 		for (enum catalogue_state state;
-		     (state = catalogue_status(&machine->fs->space, device).state) == CATALOGUE_NONE || state == CATALOGUE_BEHIND;)
+		     (state = catalogue_status(&machine->fs->space, device).state) == CATALOGUE_NONE ||
+		     state == CATALOGUE_BEHIND;)
 			runtime_pause(machine->runtime, 10 * MILLISECOND);
 	}
 }

@@ -21,20 +21,22 @@ static void flip(void *bytes, uint64_t bit)
 
 /* The records are static and the decoders clear theirs, so the padding is equal too. */
 #define EXPECT_ROUND_TRIP(codec, type, offset, ...) EXPECT_ROUND_TRIP_BUT(0, codec, type, offset, __VA_ARGS__)
-/* A value that lacks exactly its `optional_bytes` is sound too. */
-#define EXPECT_ROUND_TRIP_BUT(optional_bytes, codec, type, offset, ...)                                            \
-	do {                                                                                                       \
-		static const struct type original = __VA_ARGS__;                                                   \
-		struct type decoded;                                                                               \
-		struct item item = {.key = {0, offset}};                                                           \
-		codec##_encode(&original, &item);                                                                  \
-		EXPECT_OK(codec##_decode(&decoded, &item));                                                        \
-		EXPECT(same_bytes(&decoded, &original, sizeof decoded));                                           \
-		int older_length = item.length - (int)(optional_bytes);                                            \
-		item.length += 5;                                                                                  \
-		EXPECT_OK(codec##_decode(&decoded, &item));                                                        \
-		for (item.length -= 5; item.length--;)                                                             \
-			EXPECT_EQUAL(codec##_decode(&decoded, &item), item.length == older_length ? 0 : -EUCLEAN); \
+/* A value that lacks whole 32-bit fields among its last `optional_bytes` is sound too. */
+#define EXPECT_ROUND_TRIP_BUT(optional_bytes, codec, type, offset, ...)                                                \
+	do {                                                                                                           \
+		static const struct type original = __VA_ARGS__;                                                       \
+		struct type decoded;                                                                                   \
+		struct item item = {.key = {0, offset}};                                                               \
+		codec##_encode(&original, &item);                                                                      \
+		EXPECT_OK(codec##_decode(&decoded, &item));                                                            \
+		EXPECT(same_bytes(&decoded, &original, sizeof decoded));                                               \
+		int older_length = item.length - (int)(optional_bytes);                                                \
+		item.length += 5;                                                                                      \
+		EXPECT_OK(codec##_decode(&decoded, &item));                                                            \
+		for (item.length -= 5; item.length--;)                                                                 \
+			EXPECT_EQUAL(codec##_decode(&decoded, &item),                                                  \
+				     item.length >= older_length && (item.length - older_length) % 4 == 0 ? 0          \
+													  : -EUCLEAN); \
 	} while (0)
 
 static bool same_bytes(const void *one, const void *other, size_t length)
@@ -96,7 +98,8 @@ TEST(the_copies_of_a_file_and_of_an_owner_come_back_whole)
 
 TEST(records_of_space_come_back_whole)
 {
-	EXPECT_ROUND_TRIP(region, region_record, REGION_BLOCKS, {REGION_BLOCKS, 2, 3});
+	EXPECT_ROUND_TRIP_BUT(2 * sizeof(uint32_t), region, region_record, REGION_BLOCKS,
+			      {REGION_BLOCKS - 5, 2, 3, 4, 5});
 	EXPECT_ROUND_TRIP(extent, extent, 109, {100, UINT64_C(63) << 48 | 5000, 10, 4, 12, 3, 4095, 0});
 	EXPECT_ROUND_TRIP(rmap, rmap_record, 5000, {9, {100, 5000, 10, 4, 12, 3, 0, 1}});
 	EXPECT_ROUND_TRIP(extent, extent, UINT64_C(2) << 56 | 109, {100, 5000, 10, .copy = 2});
@@ -130,7 +133,7 @@ TEST(the_lengths_that_the_budget_counts_are_those_of_the_codecs)
 	EXPECT_LENGTH(extent, extent, EXTENT_VALUE_BYTES, {0});
 	EXPECT_LENGTH(rmap, rmap_record, RMAP_VALUE_BYTES, {.extent.copy = 1});
 	EXPECT_LENGTH(backlog, backlog_record, BACKLOG_VALUE_BYTES, {0});
-	EXPECT_LENGTH(region, region_record, REGION_VALUE_BYTES, {.used = 1, .cached = 1});
+	EXPECT_LENGTH(region, region_record, REGION_VALUE_BYTES, {.used = 1, .cached = 1, .retained = 1});
 	EXPECT_LENGTH(name, name_record, NAME_VALUE_BYTES, {0});
 	EXPECT_LENGTH(group, group_record, GROUP_VALUE_MAX, {.lanes = DEVICES_MAX});
 	EXPECT_LENGTH(column, column_record, COLUMN_VALUE_BYTES, {0});

@@ -66,6 +66,9 @@ static struct machine *start_large_tree(void)
 	machine_format(machine);
 	machine_mount(machine);
 	add_metadata(machine, "old", 100 * MIB);
+	/* From here on, what disk 2 is written is the copy. */
+	machine_await_catalogues(machine);
+	machine->media[2]->counters = (struct medium_counters){0};
 	return machine;
 }
 

@@ -3,10 +3,9 @@
 
 #include "base/text.h"
 #include "ctl/ctl.h"
+#include "disk/system.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 /* For the message about a reply that this program cannot read. */
@@ -177,7 +176,7 @@ bool client_commit(struct client *client)
 static bool greet(struct client *client)
 {
 	struct statfs filesystem;
-	if (fstatfs(client->descriptor, &filesystem) != 0 || filesystem.f_type != FUSE_SUPER_MAGIC)
+	if (fstatfs(client->descriptor, &filesystem) != 0 || !system_is_fuse(&filesystem))
 		return false;
 	json_t *reply = client_try(client, "hello", NULL);
 	const char *name = json_string_value(json_object_get(reply, "filesystem"));
