@@ -1,5 +1,6 @@
 #include "repair/rebuild.h"
 
+#include "place/devices.h"
 #include "place/mirrors.h"
 #include "place/siblings.h"
 #include "write/batch.h"
@@ -79,6 +80,8 @@ static int rebuild_copies(struct rebuild *rebuild, struct inode *inode, unsigned
 	 * disk. */
 	struct file *file = writer_file_get(&fs->writer, inode);
 	struct copy_order order = {.inode = inode, .hints = &file->writes->hints, .purpose = PLACE_WRITEBACK};
+	/* A write falls back on an SSD when the hard disks are full. A copy can wait. */
+	order.taken = devices_barred(&fs->placer, &inode->record.policy);
 	bool begun = false;
 	int result = 0;
 	EACH_COPY (copy, policy_maps(&inode->record.policy)) {

@@ -219,6 +219,23 @@ TEST_EACH(a_removal_that_finds_the_other_disks_full_goes_on_when_there_is_room, 
 	pool_stop(machine);
 }
 
+TEST(a_rebuild_that_lacks_room_keeps_off_the_ssd)
+{
+	struct machine *machine =
+		machine_start((struct plan){.disks = 4, .ssds = 8, .copies = 2, .disk_bytes = DISK_BYTES});
+	file_make(machine, "file", 0, 0);
+	set_copies(machine, "file", 1);
+	make_on(machine, "file", 1, 1, 4 * MIB);
+	for (unsigned device = 0; device < 3; device++)
+		make_single(machine, pool_name(device).text, device,
+			    free_on(machine, device) - (device == 1 ? 64 * KIB : 0));
+	set_copies(machine, "file", 2);
+	await_rebuilder(machine);
+	EXPECT_EQUAL(machine->fs->space.devices[3].used, 0);
+	EXPECT_EQUAL(machine->fs->meta.backlog.inodes, 1);
+	pool_stop(machine);
+}
+
 /* Room comes in pieces that are each too small for the mirror, and copies are lacking too. */
 TEST(a_new_mirror_gets_the_room_that_is_freed_before_the_copies_do)
 {
@@ -305,7 +322,9 @@ static unsigned add_file(struct trial *trial, unsigned copies)
 static void fill(struct trial *trial, unsigned copies, uint64_t percent)
 {
 	struct machine *machine = trial->machine;
-	uint64_t goal = offered(machine, copies) * percent / 100, count = roll(trial, 0, 1) ? 1 : roll(trial, 2, 12);
+	/* In the last few megabytes, the mirrors keep more for their next zone than df foresees. */
+	uint64_t goal = (MAX(offered(machine, copies), 16 * MIB) - 16 * MIB) * percent / 100,
+		 count = roll(trial, 0, 1) ? 1 : roll(trial, 2, 12);
 	uint64_t steps = roll(trial, 0, 2) ? roll(trial, 2, 24) : 1, first = trial->file_count;
 	uint64_t bytes = round_down(goal / count / steps, BLOCK_BYTES);
 	if (bytes < MIB)
