@@ -12,6 +12,8 @@ enum { WINDOWS_KNOWN = 2 };
 static const nanos step_time = 100 * MILLISECOND;
 /* A read waits at most this long for a sweep. Then it goes first, which costs the sweep a hundredth of its time. */
 static const nanos patience = 2 * SECOND;
+/* A thread that has neither read nor waited for this long may have ended. One that waits wakes after each step. */
+static const nanos worker_memory = 3 * step_time;
 
 static struct cache *cache_of(const struct prefetch *prefetch)
 {
@@ -62,13 +64,28 @@ nanos prefetch_idle_time(const struct prefetch *prefetch)
 	return idle ? runtime_now(cache_of(prefetch)->runtime) - prefetch->active_at : 0;
 }
 
+/*
+ * One worker may get far ahead while the others wait for a sweep, or for a processor. Returns the position of the
+ * last of those that are still at it.
+ */
+static uint64_t last_worker(const struct prefetch *prefetch)
+{
+	nanos since = runtime_now(cache_of(prefetch)->runtime) - worker_memory;
+	uint64_t position = UINT64_MAX;
+	for (const struct prefetch_worker *worker = prefetch->workers; worker < prefetch->workers + AGENDA_THREADS; worker++)
+		if (worker->seen_at && worker->seen_at >= since)
+			position = MIN(position, worker->position);
+	return position;
+}
+
 /* Where the tail belongs. If the rest fits, nothing is given up, and the program may read in any order. */
 static uint64_t due_tail(const struct prefetch *prefetch)
 {
 	const struct agenda *agenda = &prefetch->agenda;
 	if (prefetch->complete && agenda->end - prefetch->tail <= prefetch_window_blocks(prefetch))
 		return prefetch->tail;
-	uint64_t tail = MAX(agenda->cursor - MIN(agenda->cursor, slack(prefetch)), agenda->leap);
+	uint64_t tail = MIN(agenda->cursor - MIN(agenda->cursor, slack(prefetch)), last_worker(prefetch));
+	tail = MAX(tail, agenda->leap);
 	return CLAMP(tail, prefetch->tail, prefetch->offered);
 }
 
@@ -299,19 +316,19 @@ bool prefetch_step(struct prefetch *prefetch)
 
 /* Beginning, adding and ending */
 
-static bool holder_is_taken(const struct prefetches *all, unsigned holder)
+static struct prefetch *prefetch_with(const struct prefetches *all, uint8_t holder)
 {
 	LIST_EACH (struct prefetch, prefetch, &all->running, link)
 		if (prefetch->holder == holder)
-			return true;
-	return false;
+			return prefetch;
+	return NULL;
 }
 
 int prefetch_begin(struct prefetch *prefetch, struct prefetches *all, struct readahead *readahead, uint32_t user,
 		   enum queue_class class)
 {
 	uint8_t holder = 1;
-	while (holder_is_taken(all, holder))
+	while (prefetch_with(all, holder))
 		holder++;
 	if (holder == PAGE_HOLDERS)
 		return -EBUSY;
@@ -366,19 +383,34 @@ void prefetch_offer(struct prefetch *prefetch, bool complete)
 /* The program's reads */
 
 /* Whether a sweep is bringing that position, or soon will. */
-static bool is_coming(const struct prefetches *all, uint8_t holder, uint64_t position)
+static bool is_coming(const struct prefetch *prefetch, uint64_t position)
 {
-	LIST_EACH (struct prefetch, prefetch, &all->running, link)
-		if (prefetch->holder == holder)
-			return prefetch->class == QUEUE_LONG && position >= prefetch->loaded &&
-			       position < MIN(prefetch->offered, prefetch->head + slack(prefetch)) && is_busy(prefetch);
-	return false;
+	return prefetch->class == QUEUE_LONG && position >= prefetch->loaded &&
+	       position < MIN(prefetch->offered, prefetch->head + slack(prefetch)) && is_busy(prefetch);
 }
 
 static bool has_arrived(const struct inode *inode, uint64_t block)
 {
 	const struct page *page = inode->file ? page_find(inode->file, block) : NULL;
 	return page && !(page->flags & PAGE_LOADING);
+}
+
+/* For a read that keeps to the agenda's order. Returns whether it waited. The prefetch may end meanwhile. */
+static bool await_sweep(struct prefetch *prefetch, const struct inode *inode, uint64_t block, uint32_t thread,
+			uint64_t position)
+{
+	struct runtime *runtime = cache_of(prefetch)->runtime;
+	struct prefetches *all = prefetch->all;
+	uint8_t holder = prefetch->holder;
+	bool waited = false;
+	for (nanos deadline = runtime_now(runtime) + patience; (prefetch = prefetch_with(all, holder)); waited = true) {
+		nanos now = runtime_now(runtime);
+		prefetch->workers[thread % AGENDA_THREADS] = (struct prefetch_worker){position, now};
+		if (has_arrived(inode, block) || !is_coming(prefetch, position) || now >= deadline)
+			break;
+		waitq_wait(runtime, &all->progress, deadline);
+	}
+	return waited;
 }
 
 bool prefetch_note_read(struct prefetches *all, struct inode *inode, uint32_t user, uint32_t thread, uint64_t offset,
@@ -395,16 +427,9 @@ bool prefetch_note_read(struct prefetches *all, struct inode *inode, uint32_t us
 		prefetch->active_at = runtime_now(runtime);
 		if (!prefetch->sweep.length && sweep_is_due(prefetch))
 			waitq_wake(runtime, &all->work);
-		/* The prefetch may end during the wait. */
-		uint8_t holder = prefetch->holder;
-		nanos deadline = prefetch->active_at + patience;
 		bool covered = read.position >= prefetch->tail && read.position < prefetch->head;
-		while (read.in_order && !has_arrived(inode, range.first) && is_coming(all, holder, read.position) &&
-		       runtime_now(runtime) < deadline) {
-			covered = true;
-			waitq_wait(runtime, &all->progress, deadline);
-		}
-		return covered;
+		bool waited = read.in_order && await_sweep(prefetch, inode, range.first, thread, read.position);
+		return covered || waited;
 	}
 	return false;
 }

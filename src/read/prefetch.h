@@ -45,6 +45,10 @@ struct prefetch {
 	uint64_t done_blocks;	/* of the agenda: swept, or left out by the program */
 	uint64_t fetched_blocks;
 	nanos active_at; /* when it last had work, or saw a read */
+	struct prefetch_worker {
+		uint64_t position;
+		nanos seen_at;
+	} workers[AGENDA_THREADS]; /* the program's threads that read in order */
 };
 
 /* -EBUSY if too many are running. */

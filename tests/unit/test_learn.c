@@ -312,9 +312,8 @@ static void read_small(struct machine *machine, struct inode *inode)
 }
 
 /* As grep -r would. `numbers` gets the files. */
-static nanos walk_tree(struct machine *machine, uint64_t numbers[TREE_FILES])
+static nanos walk_mounted_tree(struct machine *machine, uint64_t numbers[TREE_FILES])
 {
-	remount(machine);
 	nanos start = runtime_now(machine->runtime);
 	for (unsigned file = 0; file < TREE_FILES; file += FOLDER_FILES) {
 		struct inode *folder, *inode;
@@ -330,6 +329,21 @@ static nanos walk_tree(struct machine *machine, uint64_t numbers[TREE_FILES])
 		inode_put(&machine->fs->meta, folder);
 	}
 	return runtime_now(machine->runtime) - start;
+}
+
+static nanos walk_tree(struct machine *machine, uint64_t numbers[TREE_FILES])
+{
+	remount(machine);
+	return walk_mounted_tree(machine, numbers);
+}
+
+/* With the metadata in memory. Each checkpoint scatters that a little, whatever becomes of the files. */
+static nanos walk_data(struct machine *machine, uint64_t numbers[TREE_FILES])
+{
+	remount(machine);
+	for (struct item item = {.key = KEY_FIRST}; !store_next(&machine->fs->store, key_after(item.key), KEY_LAST, &item);)
+		runtime_may_sleep(machine->runtime);
+	return walk_mounted_tree(machine, numbers);
 }
 
 static nanos start_program(struct machine *machine, uint64_t seed)
@@ -385,14 +399,14 @@ TEST_EACH(a_start_is_packed_until_walks_of_its_tree_suffer, 4)
 	uint64_t numbers[TREE_FILES];
 	struct machine *machine = start_tree((struct plan){row, .drive = drives[row]});
 	machine->options.no_learning = true;
-	nanos walk = walk_tree(machine, numbers);
+	nanos walk = walk_data(machine, numbers);
 	machine->options.no_learning = false;
 	nanos first = start_program(machine, row);
 	start_program(machine, row);
 	EXPECT(rest(machine) > 0);
 	EXPECT_BETWEEN(start_program(machine, row), 0, 0.7 * (double)first);
 	for (unsigned round = 0; round < 5; round++) {
-		nanos took = walk_tree(machine, numbers);
+		nanos took = walk_data(machine, numbers);
 		uint64_t moved = rest(machine);
 		start_program(machine, row);
 		moved += rest(machine);

@@ -8,6 +8,7 @@
 #include "fs/layout.h"
 #include "learn/learner.h"
 #include "learn/records.h"
+#include "learn/trial.h"
 #include "write/resize.h"
 
 #include <stdio.h>
@@ -249,16 +250,23 @@ TEST_EACH(rows_that_the_cache_cannot_hold_are_not_striped, 2)
 	finish(machine);
 }
 
-TEST(small_cells_cost_little_after_the_cache_has_shrunk)
+/* The cache is about a third of what the layout was made for. Single runs then vary by a tenth, so several are added. */
+TEST(small_cells_cost_little_after_the_cache_has_shrunk_and_are_then_undone)
 {
 	const struct table table = {PROCESSES, 4, 32, 12, 700 * KIB, false, "laptop", .cache_bytes = 32 * MIB};
 	struct machine *machine = start(&table, 0);
-	nanos unstriped = run(machine, &table);
+	nanos unstriped = run(machine, &table), striped = 0;
 	machine->options.cache.bytes = 96 * MIB;
 	run(machine, &table);
 	EXPECT(rest(machine) > 0);
+	for (unsigned runs = 0; runs < TRIAL_RUNS; runs++) {
+		machine->options.cache.bytes = table.cache_bytes + runs * 2 * MIB;
+		striped += run(machine, &table);
+	}
+	EXPECT_BETWEEN(striped / TRIAL_RUNS, 0, unstriped * 3 / 2);
+	EXPECT(rest(machine) > 0);
 	machine->options.cache.bytes = table.cache_bytes;
-	EXPECT_BETWEEN(run(machine, &table), 0, unstriped * 3 / 2);
+	EXPECT_BETWEEN(run(machine, &table), 0, unstriped * 11 / 10);
 	finish(machine);
 }
 
