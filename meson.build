@@ -1,5 +1,5 @@
 project('platterfs', 'c',
-  version: '2.0.0',
+  version: '3.0.0',
   meson_version: '>=0.61',
   default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2', 'prefix=/usr'],
 )

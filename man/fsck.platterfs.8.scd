@@ -366,4 +366,4 @@ fsck.platterfs -y /dev/sdb1 /dev/sdc1 | tee repairs.txt
 
 # SEE ALSO
 
-*platterfs*(1), *platterfs*(5), *platterfs-format*(5), *fsck*(8)
+*platterfs-guide*(7), *platterfs*(1), *platterfs*(5), *platterfs-format*(5), *fsck*(8)

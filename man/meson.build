@@ -4,7 +4,8 @@ pages = [
   'mount.platterfs.8',
   'platterfs-bench.1',
   'platterfs-format.5',
-  'platterfs-xrootd.7',
+  'platterfs-guide.7',
+  'platterfs-json.5',
   'platterfs.1',
   'platterfs.5',
 ]

@@ -89,4 +89,4 @@ mkfs.platterfs --size 10G trial.img
 
 # SEE ALSO
 
-*platterfs*(1), *platterfs*(5), *fsck.platterfs*(8), *mount.platterfs*(8)
+*platterfs-guide*(7), *platterfs*(1), *platterfs*(5), *fsck.platterfs*(8), *mount.platterfs*(8)

@@ -189,5 +189,5 @@ changes nothing but reports a corrupt superblock.
 
 # SEE ALSO
 
-*platterfs*(1), *platterfs*(5), *fsck.platterfs*(8), *mkfs.platterfs*(8),
+*platterfs-guide*(7), *platterfs*(1), *platterfs*(5), *fsck.platterfs*(8), *mkfs.platterfs*(8),
 *mount*(8)

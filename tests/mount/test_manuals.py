@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import SOURCE, run
+from harness import MIB, SOURCE, run, run_json, write_synced
 
 PAGES = {
     "platterfs": "platterfs.1",
@@ -68,6 +68,25 @@ def test_the_filesystems_page_has_every_setting(command):
     settings = names(*command.split())
     assert settings
     assert settings - bold_words(page("platterfs.5")) == set()
+
+
+def keys_in(value):
+    if isinstance(value, dict):
+        return set(value).union(*map(keys_in, value.values()))
+    return set().union(*map(keys_in, value)) if isinstance(value, list) else set()
+
+
+def test_the_json_page_has_the_fields_that_the_commands_print(workshop):
+    volume = workshop.volume(size=128 * MIB, disks=2)
+    for name in "ab":
+        write_synced(volume / name, bytes(MIB))
+    sections = dict(re.findall(r"^# ([^\n]+)\n(.*?)(?=^# |\Z)", page("platterfs-json.5"), re.M | re.S))
+    borrowed = {"status": sections["DEVICE LIST"], "defrag": sections["FRAG"], "tune": page("platterfs.5")}
+    commands = ["scrub", "status", "usage", "device list", "device lost", "stat", "top --totals", "learned", "tune"]
+    for command in [*commands, "frag --verbose", "defrag", "defrag --compact", "stripe --suggest"]:
+        name = command.partition(" --")[0]
+        printed = keys_in(run_json("platterfs", *command.split(), "--json", volume.root))
+        assert printed - bold_words(sections[name.upper()] + borrowed.get(name, "")) == set(), command
 
 
 @pytest.mark.parametrize("program", PAGES)

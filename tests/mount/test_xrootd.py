@@ -1,4 +1,4 @@
-"""The manual's XRootD recipe, in a network namespace that has only loopback."""
+"""The guide's XRootD recipe, in a network namespace that has only loopback."""
 
 import os
 import random
@@ -16,7 +16,7 @@ ISOLATED = ["unshare", "--net", "--uts", "sh", "-ec", 'ip link set lo up; hostna
 
 def recipe(mount, state):
     """The configuration in the manual, with the test's folders in place of the system's."""
-    page = (SOURCE / "man/platterfs-xrootd.7.scd").read_text()
+    page = (SOURCE / "man/platterfs-guide.7.scd").read_text()
     text = re.search(r"xrootd-platterfs\.cfg <<EOF\n(.*?)^EOF", page, re.S | re.M)[1]
     for system, ours in [("/srv/data", mount), ("/var/spool/xrootd", state), ("/run/xrootd", state)]:
         assert system in text
