@@ -16,7 +16,8 @@ enum mode { MODE_ASK, MODE_LOOK = 'n', MODE_PREEN = 'p', MODE_REPAIR = 'y' };
 
 struct job {
 	enum mode mode;
-	bool force, degraded, take_back;
+	bool force, degraded, take_back, unverified;
+	const char *blank; /* the path of --add, or NULL */
 	bool only_looks; /* although the mode is MODE_PREEN */
 	uint64_t memory_bytes;
 	const char *const *paths;
@@ -24,7 +25,7 @@ struct job {
 };
 
 static const char help[] =
-	"Usage: fsck.platterfs [-n | -p | -y] [-f] [--degraded] [--take-back] [--memory SIZE] DEVICE...\n"
+	"Usage: fsck.platterfs [-n | -p | -y] [-f] [OPTION]... DEVICE...\n"
 	"Check a platterfs volume, and repair it. Name any of its devices, LABEL=NAME or UUID=UUID.\n"
 	"With none of -n, -p and -y it checks, and on a terminal asks before it repairs.\n"
 	"\n"
@@ -36,6 +37,9 @@ static const char help[] =
 	"  -f, --force    with -p, check a clean volume too\n"
 	"      --degraded\n"
 	"                 check although members are missing\n"
+	"      --add DISK with all disks of the metadata lost: put it on this blank disk\n"
+	"      --unverified\n"
+	"                 with all of them lost: keep data that no checksum or catalogue vouches for\n"
 	"      --take-back\n"
 	"                 also if another filesystem was made over a disk; a repair destroys that\n"
 	"      --memory SIZE\n"
@@ -62,10 +66,21 @@ static int check_not_reused(struct disk *disk, struct error *error)
 		      : 0;
 }
 
+static int open_blank(struct runtime *runtime, const char *path, enum file_access access, struct disk **disk, struct error *error)
+{
+	int status = file_disk_open(runtime, path, access, disk, error);
+	if (status)
+		*disk = NULL;
+	else if ((status = file_disk_check_blank(*disk, error)) == -EEXIST)
+		error_set(error, status, "%s is not blank; if you need nothing on it, erase it with wipefs --all", (*disk)->name);
+	return status;
+}
+
 static int run_check(const struct job *job, struct check_result *result, struct error *error)
 {
 	struct check_settings settings = {.repair = (job->mode == MODE_PREEN && !job->only_looks) ||
 						    job->mode == MODE_REPAIR,
+					  .unverified = job->unverified,
 					  .trust_clean = job->mode == MODE_PREEN && !job->force,
 					  .safe_only = job->mode == MODE_PREEN,
 					  .degraded = job->degraded,
@@ -79,9 +94,11 @@ static int run_check(const struct job *job, struct check_result *result, struct 
 				       .ignores_lost = true, .may_lack = job->mode == MODE_PREEN};
 	int status = members_find(runtime, &search, &found, error);
 	runtime->unlock(runtime);
+	enum file_access access = settings.repair ? FILE_READ_WRITE : FILE_READ_ONLY;
+	if (!status && job->blank)
+		status = open_blank(runtime, job->blank, access, &settings.blank, error);
 	if (!status)
-		status = file_disks_open(runtime, found.paths, found.count,
-					 settings.repair ? FILE_READ_WRITE : FILE_READ_ONLY, disks, error);
+		status = file_disks_open(runtime, found.paths, found.count, access, disks, error);
 	if (!status) {
 		for (unsigned index = 0; index < found.count && !status && !job->take_back; index++)
 			status = check_not_reused(disks[index], error);
@@ -94,6 +111,9 @@ static int run_check(const struct job *job, struct check_result *result, struct 
 		disks_close(disks, found.count);
 		runtime->unlock(runtime);
 	}
+	runtime->lock(runtime);
+	disks_close(&settings.blank, settings.blank != NULL);
+	runtime->unlock(runtime);
 	bytes_free(&found.text);
 	runtime_destroy(runtime);
 	return status;
@@ -185,7 +205,7 @@ int main(int count, char **words)
 		{"yes", no_argument, NULL, 'y'},	  {"force", no_argument, NULL, 'f'},
 		{"degraded", no_argument, NULL, 'D'},	  {"take-back", no_argument, NULL, 'T'},
 		{"help", no_argument, NULL, 'h'},	  {"version", no_argument, NULL, 'V'},
-		{"memory", required_argument, NULL, 'M'}, {0}};
+		{"memory", required_argument, NULL, 'M'}, {"add", required_argument, NULL, 'A'}, {"unverified", no_argument, NULL, 'U'}, {0}};
 	struct job job = {0};
 	for (int letter; (letter = getopt_long(count, words, ":npayfhV", options, NULL)) != -1;) {
 		enum mode mode = letter == 'a' ? MODE_PREEN : (enum mode)letter;
@@ -202,6 +222,10 @@ int main(int count, char **words)
 			job.force = true;
 		} else if (letter == 'D') {
 			job.degraded = true;
+		} else if (letter == 'A') {
+			job.blank = optarg;
+		} else if (letter == 'U') {
+			job.unverified = true;
 		} else if (letter == 'T') {
 			job.take_back = true;
 		} else if (job.mode && job.mode != mode) {
@@ -212,6 +236,8 @@ int main(int count, char **words)
 	}
 	if (job.take_back && job.mode == MODE_PREEN)
 		return refuse("--take-back needs consent, so it does not go with -p");
+	if ((job.blank || job.unverified) && (!job.degraded || job.mode == MODE_PREEN))
+		return refuse("--add and --unverified need --degraded, and do not go with -p");
 	job.paths = (const char *const *)words + optind;
 	job.count = (unsigned)(count - optind);
 	if (!job.count || job.count > DEVICES_MAX)

@@ -1,8 +1,7 @@
 /*
  * Adoption: with every mirror lost, fsck makes a volume of the disks that are left. The passes have run on the newest
  * catalogue (store/view.h), with the absent members struck out, so their data counts as lost. All that remains is then
- * written as a new tree, in free space, and one checkpoint makes its disk the mirror. Until then the catalogues stay
- * whole, so an adoption that is cut short can be run again.
+ * written as a new tree, in free space or on a blank disk, and one checkpoint makes its disk the mirror. Until then the catalogues stay whole, so an adoption that is cut short can be run again.
  */
 #include "base/bitmap.h"
 #include "base/text.h"
@@ -11,7 +10,8 @@
 #include "pool/labels.h"
 #include "pool/members.h"
 #include "pool/slots.h"
-#include "store/occupancy.h"
+#include "sched/calibrate.h"
+#include "store/members.h"
 #include "store/view.h"
 #include "store/zones.h"
 
@@ -27,25 +27,14 @@ static int by_first(const void *left, const void *right)
 	return key_before(b->first, a->first) - key_before(a->first, b->first);
 }
 
-/* A cached copy is not worth the doubt whether its blocks were reused. Other data on such a disk stops the adoption. */
-static int look_at_extent(struct checker *checker, const struct item *item, struct error *error)
+/* A cached copy is not worth the doubt whether its blocks were reused. */
+static void drop_if_cached(struct checker *checker, const struct item *item)
 {
-	const struct store *store = &checker->store;
-	unsigned device = address_device(item->key.low);
 	struct rmap_record rmap;
-	if (rmap_decode(&rmap, item))
-		return 0;
-	if (extent_is_cached(&rmap.extent)) {
-		item_remove(checker, extent_key(rmap.inode, &rmap.extent));
-		item_remove(checker, item->key);
-	} else if (pool_queue(store->pool, device) && store->pool->members[device].distrusted) {
-		return error_set(
-			error, -EUCLEAN,
-			"%s has no usable catalogue, so nothing says that its blocks still hold the same files; copy "
-			"what you need from a mount with -o ro,degraded, and then leave that disk out",
-			pool_device_name(store->pool, device));
-	}
-	return 0;
+	if (rmap_decode(&rmap, item) || !extent_is_cached(&rmap.extent))
+		return;
+	item_remove(checker, extent_key(rmap.inode, &rmap.extent));
+	item_remove(checker, item->key);
 }
 
 static void strike_out_absent(struct checker *checker)
@@ -69,23 +58,20 @@ static void strike_out_absent(struct checker *checker)
 	      pool_device_name(pool, store->view->snapshots[0]->device), when);
 }
 
-int adoption_begin(struct checker *checker, struct error *error)
+void adoption_begin(struct checker *checker)
 {
 	struct store *store = &checker->store;
 	store->tree.skips_damage = true;
 	strike_out_absent(checker);
 	/* This reads every node, so afterwards the view knows which are lost. */
-	ITEM_EACH (checker, item, ALL_KEYS) {
-		int result = key_type(item.key) == ITEM_RMAP ? look_at_extent(checker, &item, error) : 0;
-		if (result)
-			return result;
-	}
+	ITEM_EACH (checker, item, ALL_KEYS)
+		if (key_type(item.key) == ITEM_RMAP)
+			drop_if_cached(checker, &item);
 	bytes_append(&checker->lost, store->view->lost.data, store->view->lost.length);
 	ARRAY_SORT(struct key_range, &checker->lost, by_first);
 	if (checker->lost.length)
 		found(checker, PROBLEM_NODE_LOST, 0, "%zu of the catalogue",
 		      ARRAY_COUNT(struct key_range, &checker->lost));
-	return 0;
 }
 
 /* The cells of the device's catalogue, in order. */
@@ -178,15 +164,14 @@ static void find_room(struct room *room)
 	bytes_free(&room->cells);
 }
 
-/* Makes the first device that has all the room wanted the mirror, or else the one with most. */
-static int place_tree(struct checker *checker, uint64_t tree_bytes, struct error *error)
+/* Of these devices, makes the first that has all the room wanted the mirror, or else the one with most. */
+static int place_tree(struct checker *checker, uint64_t devices, uint64_t tree_bytes, struct error *error)
 {
 	struct store *store = &checker->store;
 	struct room *best = allocate(sizeof *best), *room = allocate(sizeof *room);
-	uint64_t wanted = budget_nodes_wanted(store, tree_bytes), least = nodes_when_packed(store, tree_bytes);
-	least += 2 * nodes_above(store, least) + 2;
+	uint64_t wanted = budget_nodes_wanted(store, tree_bytes), least = budget_nodes_least(store, tree_bytes);
 	for (unsigned device = 0; device < store->pool->device_count && best->nodes < wanted; device++) {
-		if (!pool_member_works(store->pool, device))
+		if (!pool_member_works(store->pool, device) || !(devices >> device & 1))
 			continue;
 		*room = (struct room){checker, device, wanted};
 		find_room(room);
@@ -212,8 +197,8 @@ static int place_tree(struct checker *checker, uint64_t tree_bytes, struct error
 	} else {
 		bytes_free(&best->zones);
 		error_set(error, result,
-			  "no disk has %s free for new metadata, so nothing was changed; mount with -o ro,degraded and "
-			  "copy the files off",
+			  "no disk has %s free for new metadata, so nothing was changed; give a blank disk for it with "
+			  "--add DISK, or mount with -o ro,degraded and copy the files off",
 			  size_rounded(least * store_node_bytes(store)).text);
 	}
 	free(best);
@@ -252,18 +237,59 @@ static int fill_batch(struct tree_repairs *tree, struct key first, uint64_t most
 	return checker->error ? checker->error : checker->spill.error;
 }
 
-int adoption_write(struct checker *checker, struct error *error)
+static unsigned free_number(const struct pool *pool)
+{
+	unsigned device = 0;
+	while (device < DEVICES_MAX && pool_device_state(pool, device) != MEMBER_UNUSED)
+		device++;
+	return device;
+}
+
+static int check_blank(const struct store *store, const struct disk *disk, uint64_t tree_bytes, struct error *error)
+{
+	uint64_t least = MAX(BLOCKS_IN(DEVICE_BYTES_MIN), 2 * (label_first_free_block(&store->pool->label) + budget_nodes_least(store, tree_bytes) * store_node_blocks(store)));
+	if (disk->blocks < least || disk->blocks > DEVICE_BLOCKS_MAX)
+		return error_set(error, -EINVAL, "%s has %s, and a disk for this volume's metadata needs %s to 1 PiB", disk->name, size_rounded(disk->blocks * BLOCK_BYTES).text, size_rounded(least * BLOCK_BYTES).text);
+	return free_number(store->pool) < DEVICES_MAX ? 0 : error_set(error, -EMLINK, "the volume has %d devices, which is the limit", DEVICES_MAX);
+}
+
+/* No catalogue knows the new member, so until the checkpoint is written it belongs to nothing. */
+static int place_tree_on_blank(struct checker *checker, struct disk *disk, uint64_t tree_bytes, struct error *error)
+{
+	struct store *store = &checker->store;
+	struct queue *queue = queue_start(store->runtime, disk, store->pool->sched);
+	struct calibration calibration = {0};
+	unsigned device = free_number(store->pool);
+	int result = calibrate(queue, &calibration);
+	if (result)
+		error_set(error, result, "cannot read %s: %s", disk->name, strerror(-result));
+	else
+		result = store_label_member(store, device, queue, calibration, error);
+	if (result) {
+		queue_stop(queue);
+		return result;
+	}
+	pool_save(store->pool, &store->state);
+	return place_tree(checker, UINT64_C(1) << device, tree_bytes, error);
+}
+
+int adoption_finish(struct checker *checker, const struct check_settings *settings, bool writes, struct error *error)
 {
 	struct store *store = &checker->store;
 	uint64_t tree_bytes = 0;
+	if (checker->unverified && !settings->unverified)
+		return error_set(error, -EUCLEAN, "%s has no usable catalogue, so the data named under data-unverified may now be older data or another file's, and nothing was changed; --unverified keeps it as it is. Without that disk it counts as lost",
+			pool_device_name(store->pool, (unsigned)__builtin_ctzll(checker->unverified)));
 	/* The next mount erases the anchors before it allocates anything. */
 	item_remove_all(checker, items_of(ITEM_CATALOGUE, 0));
 	item_remove_all(checker, items_of(ITEM_AREA, 0));
 	memtable_clear(&store->active);
 	ITEM_EACH (checker, item, ALL_KEYS)
 		tree_bytes += item_bytes(item.length);
-	int result = place_tree(checker, tree_bytes, error);
-	if (result)
+	int result = settings->blank ? check_blank(store, settings->blank, tree_bytes, error) : place_tree(checker, UINT64_MAX, tree_bytes, error);
+	if (!result && writes && settings->blank)
+		result = place_tree_on_blank(checker, settings->blank, tree_bytes, error);
+	if (result || !writes)
 		return result;
 	checker->tree.fill = fill_batch;
 	checker->tree.whole = true;

@@ -8,9 +8,7 @@ enum { NODE_CACHE_SHARE = 2, SPILL_CACHE_SHARE = 1, TABLE_SHARE = 5 };
 static const uint64_t batch_bytes_max = 8 * MIB;
 
 static void (*const tree_passes[])(struct checker *) = {
-	check_nodes,	 check_items,	 check_lost_extents, check_inodes,	check_copies,	  check_space,
-	check_lost_data, check_files,	 check_sums,	     check_xattrs,	check_groups,	  check_directories,
-	check_counts,	 check_policies, check_backlog,	     check_overwritten, check_catalogues,
+check_nodes, check_items, check_lost_extents, check_inodes, check_distrusted, check_copies, check_space, check_lost_data, check_files, check_sums, check_xattrs, check_groups, check_directories, check_counts, check_policies, check_backlog, list_lost_data, check_overwritten, check_catalogues,
 };
 
 static int write_patch(struct store *store, const struct patch *patch)
@@ -93,10 +91,11 @@ static int examine(struct checker *checker, const struct check_settings *setting
 	    store->pool->label.read_only_compatible & ~(uint64_t)FEATURES_READ_ONLY_KNOWN)
 		return error_set(error, -EPROTONOSUPPORT, "%s has unknown features; it needs a newer fsck.platterfs",
 				 name);
-	int status = store->view ? adoption_begin(checker, error) : 0;
-	if (status)
-		return status;
-	if (!store->view)
+	if (settings->blank && !store->view)
+		return error_set(error, -EINVAL, "%s: a disk with the metadata is here, so --add is not needed; on a mounted volume, platterfs device add takes a new disk", name);
+	if (store->view)
+		adoption_begin(checker);
+	else
 		check_members(checker);
 	/* Without consent nothing is repaired, so it is no use reading whole disks. */
 	if (settings->safe_only)
@@ -127,10 +126,10 @@ static int conclude(struct checker *checker, const struct check_settings *settin
 		    const char *name, struct error *error)
 {
 	result->needs_consent = checker->needs_consent;
-	result->incomplete = pool_missing_member(checker->store.pool) >= 0;
-	bool repair = checker->findings.changes && settings->repair && !(settings->safe_only && result->needs_consent);
 	bool adopts = checker->store.view != NULL;
-	int status = !repair ? 0 : adopts ? adoption_write(checker, error) : write_repairs(checker);
+	result->incomplete = adopts || pool_missing_member(checker->store.pool) >= 0;
+	bool repair = checker->findings.changes && settings->repair && !(settings->safe_only && result->needs_consent);
+	int status = adopts ? adoption_finish(checker, settings, repair, error) : repair ? write_repairs(checker) : 0;
 	findings_report(checker, settings, repair && !status, result);
 	result->spilled_bytes = checker->spill.written_bytes;
 	const char *unfinished =
@@ -149,7 +148,7 @@ static struct checker *checker_create(const char *scratch, uint64_t eighth_bytes
 	checker->spill = (struct spill){scratch && *scratch ? scratch : "/var/tmp", TABLE_SHARE * eighth_bytes,
 					SPILL_CACHE_SHARE * eighth_bytes};
 	struct table *tables[] = {&checker->findings,  &checker->repairs, &checker->removed,
-				  &checker->recreated, &checker->dropped, &checker->links};
+				  &checker->recreated, &checker->dropped, &checker->links, &checker->with_lost_data};
 	for (size_t index = 0; index < COUNT_OF(tables); index++)
 		table_open(tables[index], &checker->spill);
 	return checker;

@@ -48,6 +48,7 @@ struct checker {
 	/* The members that something was written over: anywhere, for all that is known, or only at their ends. */
 	uint64_t overwritten, ends_overwritten;
 	bool unmountable;
+	uint64_t unverified; /* the members with data that an adoption keeps only at the owner's word */
 
 	struct volume_record volume;
 	bool volume_lost;
@@ -56,6 +57,8 @@ struct checker {
 		recreated;    /* the inodes whose records fsck made up, so that wrong counts in them are not reported */
 	struct table dropped; /* for each inode, the blocks that repairs have taken from its extents */
 	struct table links;   /* see links.c */
+	struct table with_lost_data; /* the inodes that this check has found to have lost data */
+	uint64_t damaged_listed; /* files that were offered to the list of damaged files, or were on it; 0 until counted */
 	uint64_t blocks_used;
 
 	/* See salvage.c. */
@@ -191,6 +194,7 @@ void check_nodes(struct checker *checker);
 void check_items(struct checker *checker);
 void check_lost_extents(struct checker *checker);
 void check_inodes(struct checker *checker);
+void check_distrusted(struct checker *checker);
 void check_copies(struct checker *checker);
 void check_space(struct checker *checker);
 void check_lost_data(struct checker *checker);
@@ -202,6 +206,7 @@ void check_directories(struct checker *checker);
 void check_counts(struct checker *checker);
 void check_policies(struct checker *checker);
 void check_backlog(struct checker *checker);
+void list_lost_data(struct checker *checker);
 void check_overwritten(struct checker *checker);
 void check_catalogues(struct checker *checker);
 
@@ -210,9 +215,13 @@ void region_list_taken(struct checker *checker, uint64_t start, uint64_t taken[R
 /* Sets the extent's bits, unless one of them is set already. */
 bool region_claim(uint64_t taken[REGION_BLOCKS / 64], const struct extent *extent);
 
-/* adopt.c: for a store that is read from catalogues. The first comes before the passes, and the second writes. */
-MUST_USE int adoption_begin(struct checker *checker, struct error *error);
-MUST_USE int adoption_write(struct checker *checker, struct error *error);
+/* adopt.c: for a store that is read from catalogues. The first comes before the passes, and the second after them. */
+void adoption_begin(struct checker *checker);
+/* Without `writes` it only finds out whether the adoption would be refused. */
+MUST_USE int adoption_finish(struct checker *checker, const struct check_settings *settings, bool writes, struct error *error);
+
+/* damage_list.c, once the paths are known. Adds the record's blocks to those that the file is listed with. */
+void list_as_damaged(struct checker *checker, uint64_t inode, struct damage_record *record);
 
 /* lost.c: call when a repair takes an extent from a file. Blocks that no other copy has must then not read as zeros. */
 void extent_dropped(struct checker *checker, uint64_t inode, const struct extent *extent);

@@ -48,6 +48,7 @@ static uint64_t lose(struct checker *checker, uint64_t inode, struct lost_record
 	found(checker, PROBLEM_DATA_LOST, inode, "%s%" PRIu64 " bytes at offset %" PRIu64, doubt,
 	      (lost.end - lost.first) * BLOCK_BYTES, lost.first * BLOCK_BYTES);
 	record_lost(checker, inode, lost);
+	table_add(&checker->with_lost_data, (struct key){inode});
 	record.flags |= INODE_HAS_LOST;
 	inode_replace(checker, inode, &record);
 	return lost.end - lost.first;

@@ -5,7 +5,6 @@
  */
 #include "cache/verify.h"
 #include "check/checker.h"
-#include "fs/health.h"
 
 /* Reads are kept in flight, or each small file would cost a revolution. */
 enum { READ_BLOCKS = BLOCKS_IN(MIB), READS_IN_FLIGHT = 16 };
@@ -200,42 +199,11 @@ static void sweep_end(struct sweep *sweep, uint64_t end)
 		end = first;
 }
 
-/* The list is the one that `platterfs status` shows. */
-static void list_as_damaged(struct checker *checker, uint64_t inode, struct damage_record *record, unsigned *listed)
-{
-	const struct key scrub_key = item_key(ITEM_SCRUB, 0, 0), key = item_key(ITEM_DAMAGE, 0, inode);
-	struct scrub_record scrub;
-	struct damage_record old;
-	if (!RECORD_FIND(checker, scrub_key, scrub, &scrub))
-		scrub = (struct scrub_record){0};
-	bool known = RECORD_FIND(checker, key, damage, &old);
-	if (!known && (*listed)++ >= DAMAGED_FILES_MAX) {
-		scrub.overflow = scrub.number + 1;
-		RECORD_PUT(checker, scrub_key, scrub, &scrub);
-		return;
-	}
-	for (unsigned index = 0; known && index < old.count; index++)
-		record->count =
-			(uint8_t)intervals_set(record->ranges, record->count, DAMAGE_RANGES, old.ranges[index], true);
-	struct runtime *runtime = checker->store.runtime;
-	time_t now = runtime->wall_time(runtime).tv_sec;
-	record->time = known ? old.time : (uint64_t)MAX(now, 1);
-	record->scrub = scrub.number;
-	char buffer[PATH_MAX];
-	const char *path = path_of(checker, inode, buffer);
-	damage_set_path(record, path ? path : "");
-	RECORD_PUT(checker, key, damage, record);
-}
-
 static void report(struct sweep *sweep)
 {
 	struct checker *checker = sweep->checker;
 	const char *name = pool_device_name(checker->store.pool, sweep->device);
-	unsigned listed = 0;
 	struct harm harm;
-	const struct key_range list = {item_key(ITEM_DAMAGE, 0, 0), item_key(ITEM_DAMAGE, 0, UINT64_MAX)};
-	ITEM_EACH (checker, item, list)
-		listed++;
 	TABLE_EACH (&sweep->harms, at, &harm) {
 		if (harm.restored)
 			found(checker, PROBLEM_DATA_COPY, at.high, "%" PRIu64 " bytes on %s",
@@ -248,7 +216,7 @@ static void report(struct sweep *sweep)
 		found(checker, PROBLEM_DATA_HIT, at.high, "%" PRIu64 " bytes on %s, from offset %" PRIu64,
 		      harm.lost * BLOCK_BYTES, name, harm.damage.ranges[0].first * BLOCK_BYTES);
 		harm.damage.device = (uint16_t)sweep->device;
-		list_as_damaged(checker, at.high, &harm.damage, &listed);
+		list_as_damaged(checker, at.high, &harm.damage);
 	}
 	if (sweep->unchecked)
 		found(checker, PROBLEM_DATA_UNCHECKED, 0, "%" PRIu64 " bytes in all on %s",

@@ -66,29 +66,6 @@ static void reply_with_files(struct ctl_call *call, const struct census_totals *
 		  "counted", totals->complete, "counting", totals->counting);
 }
 
-static void free_probe(struct request *probe)
-{
-	free(probe->buffer);
-	free(probe);
-}
-
-/* Nothing else would notice that an idle disk is gone. Only a command that fails sets it aside, so we send it one. */
-static bool check_vanished(struct queue *queue)
-{
-	if (!queue || queue->dead || !queue->disk->has_vanished || !queue->disk->has_vanished(queue->disk))
-		return false;
-	if (!queue->stats.classes[QUEUE_SHORT].depth) {
-		struct request *probe = allocate(sizeof *probe);
-		*probe = (struct request){.op = DISK_READ,
-					  .class = QUEUE_SHORT,
-					  .blocks = 1,
-					  .buffer = allocate_aligned(BLOCK_BYTES),
-					  .done = free_probe};
-		queue_submit(queue, probe);
-	}
-	return true;
-}
-
 /* The reply of "devices", with what only `status` needs. */
 static int reply_with_devices(struct ctl_call *call)
 {
@@ -100,7 +77,7 @@ static int reply_with_devices(struct ctl_call *call)
 			pool_queue(call->fs->pool, (unsigned)json_integer_value(json_object_get(row, "device")));
 		nanos idle = queue && !queue->in_flight ? runtime_now(call->fs->runtime) - queue->rested_since : 0;
 		json_object_update_new(row, json_pack("{s:f, s:b}", "idle_seconds", to_seconds(idle), "vanished",
-						      check_vanished(queue)));
+						      pool_probe_if_vanished(queue)));
 	}
 	return result;
 }

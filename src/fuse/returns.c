@@ -2,13 +2,16 @@
  * Takes a member in again when it comes back. While one is absent, this watches for disks and images that appear, and
  * reads the label of each once; disks that were there all along are left asleep. A member that failed without going
  * away is tried again at growing intervals. Only a member that is current is taken: any other needs its owner's word.
+ *
+ * It also looks whether an idle member has vanished, so that the volume recovers from that before a program needs it.
  */
 #include "fuse/server.h"
 
 #include "maint/devices.h"
 #include "mount/mount.h"
+#include "pool/failure.h"
 
-static const nanos poll_interval = 2 * SECOND, first_retry = 30 * SECOND;
+static const nanos poll_interval = 2 * SECOND, first_retry = 30 * SECOND, roll_call_interval = 10 * SECOND;
 enum { RETRY_DOUBLINGS_MAX = 10, ATTEMPTS = 5 }; /* a new disk may be busy or not ready for a moment */
 
 /* A disk as it was plugged in. One that is plugged in again, even under the same name, has another key. */
@@ -23,7 +26,7 @@ struct returns {
 	char *image;	    /* the one that was named, beside which others may appear; or NULL */
 	uint64_t left_out;  /* a bit for each member that the mount was told to do without */
 	struct bytes known; /* of struct sighting */
-	nanos poll_at;
+	nanos poll_at, roll_call_at;
 	nanos retry_at[DEVICES_MAX]; /* 0 unless it has failed */
 	unsigned retries[DEVICES_MAX];
 };
@@ -159,6 +162,21 @@ static void retry_failed(struct returns *returns, unsigned device)
 	}
 }
 
+/* Returns when to look again. A disk that is in use shows by its commands that it is gone. */
+static nanos call_roll(struct returns *returns)
+{
+	const struct fs *fs = returns->server->host.fs;
+	nanos now = runtime_now(fs->runtime);
+	if (now < returns->roll_call_at)
+		return returns->roll_call_at;
+	for (unsigned device = 0; device < fs->pool->device_count && fs->store.writable; device++) {
+		struct queue *queue = pool_queue(fs->pool, device);
+		if (queue && !queue->in_flight && pool_survives_without(fs->pool, device))
+			pool_probe_if_vanished(queue);
+	}
+	return returns->roll_call_at = now + roll_call_interval;
+}
+
 static nanos returns_step(struct service *service)
 {
 	struct returns *returns = CONTAINER_OF(service, struct returns, service);
@@ -168,8 +186,11 @@ static nanos returns_step(struct service *service)
 		returns->left_out &= ~((uint64_t)pool_member_works(fs->pool, device) << device);
 		any |= pool_member_is_absent(fs->pool, device) && !(returns->left_out >> device & 1);
 	}
-	if (!any || fs->store.failure)
+	if (fs->store.failure || (!any && fs->pool->device_count == 1))
 		return NEVER;
+	nanos next_roll_call = call_roll(returns);
+	if (!any)
+		return next_roll_call;
 	if (runtime_now(fs->runtime) < returns->poll_at)
 		return returns->poll_at;
 	if (!fs->options.read_only)

@@ -86,6 +86,28 @@ void pool_watch_queue(struct pool *pool, struct queue *queue)
 	queue->watcher = pool->recorder ? &watcher : NULL;
 }
 
+static void free_probe(struct request *probe)
+{
+	free(probe->buffer);
+	free(probe);
+}
+
+bool pool_probe_if_vanished(struct queue *queue)
+{
+	if (!queue || queue->dead || !queue->disk->has_vanished || !queue->disk->has_vanished(queue->disk))
+		return false;
+	if (!queue->stats.classes[QUEUE_SHORT].depth) {
+		struct request *probe = allocate(sizeof *probe);
+		*probe = (struct request){.op = DISK_READ,
+					  .class = QUEUE_SHORT,
+					  .blocks = 1,
+					  .buffer = allocate_aligned(BLOCK_BYTES),
+					  .done = free_probe};
+		queue_submit(queue, probe);
+	}
+	return true;
+}
+
 int pool_write_failed(struct pool *pool, unsigned device, int error, enum write_need need, const char *what)
 {
 	if (need == WRITE_ESSENTIAL)
@@ -123,8 +145,10 @@ void pool_reset_errors(struct pool *pool, unsigned device)
 	ASSERT(device < DEVICES_MAX);
 	pool->members[device].record.errors = (struct member_errors){0};
 	struct queue *queue = pool_queue(pool, device);
-	if (queue)
-		queue->slow_forgiven = queue->stats.slow_commands;
+	if (!queue)
+		return;
+	queue->slow_forgiven = queue->stats.slow_commands;
+	queue->condition.slow_until = 0;
 }
 
 int pool_flush_exposed(struct pool *pool)

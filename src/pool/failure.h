@@ -36,3 +36,8 @@ void pool_leave_out(struct pool *pool, unsigned device); /* the same for a worki
 /* A member's queue counts its failed reads and writes by itself. The next checkpoint keeps the counts. */
 void pool_count_checksum_errors(struct pool *pool, unsigned device, uint64_t count);
 void pool_reset_errors(struct pool *pool, unsigned device);
+
+/*
+ * Whether the system has lost the disk; `queue` may be NULL. Asking wakes no disk. Only a command that fails sets a member aside, so one that has vanished is sent a read. Never sleeps.
+ */
+bool pool_probe_if_vanished(struct queue *queue);

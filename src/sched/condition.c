@@ -31,6 +31,16 @@ bool condition_is_sick(const struct condition *condition, nanos now)
 	return true;
 }
 
+void condition_note_slow(struct condition *condition, nanos now)
+{
+	condition->slow_until = now + failure_memory;
+}
+
+bool condition_was_slow_lately(const struct condition *condition, nanos now)
+{
+	return now < condition->slow_until;
+}
+
 static nanos faded_excess(const struct condition *condition, nanos now)
 {
 	if (!condition->excess)

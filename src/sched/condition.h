@@ -18,11 +18,16 @@ struct condition {
 	} failures[SICK_FAILURES];
 	bool condemned; /* it counts as sick whatever it does from now on */
 	nanos excess, excess_at;
+	nanos slow_until; /* when its last slow command is forgotten */
 };
 
 /* Report only errors of the medium, not outages. A place that fails again and again counts once. */
 void condition_note_failure(struct condition *condition, enum disk_op op, uint64_t block, uint32_t blocks, nanos now);
 bool condition_is_sick(const struct condition *condition, nanos now);
+
+/* A command has had no answer for seconds. Like a failure, that counts against the disk for a day. */
+void condition_note_slow(struct condition *condition, nanos now);
+bool condition_was_slow_lately(const struct condition *condition, nanos now);
 
 /* `took` is the time that the disk spent on a command, and `expected` what its model gives. */
 void condition_note_time(struct condition *condition, nanos took, nanos expected, nanos now);

@@ -422,6 +422,7 @@ static void count_slow(struct queue *queue)
 {
 	queue->stats.slow_commands += !queue->counted_slow;
 	queue->counted_slow = true;
+	condition_note_slow(&queue->condition, runtime_now(queue->runtime));
 }
 
 /* Learns from a command that has come back from the disk. */

@@ -92,6 +92,11 @@ uint64_t budget_nodes_wanted(const struct store *store, uint64_t more_bytes)
 	return needed + margin_nodes(store, needed);
 }
 
+uint64_t budget_nodes_least(const struct store *store, uint64_t more_bytes)
+{
+	return nodes_needed(store, more_bytes, ADMIT_OWNED);
+}
+
 bool budget_allows(const struct store *store, uint64_t bytes, enum admission admission)
 {
 	/* Deletions ignore the credits. Otherwise a file's unused credit could keep that file from being deleted. */

@@ -94,3 +94,5 @@ uint64_t budget_nodes_lacking(const struct store *store, uint64_t bytes);
  * the reserve, and a margin that keeps a steady volume from growing and shrinking by turns.
  */
 uint64_t budget_nodes_wanted(const struct store *store, uint64_t more_bytes);
+/* The fewest with which files could then still be deleted, and so more room be made. */
+uint64_t budget_nodes_least(const struct store *store, uint64_t more_bytes);

@@ -16,7 +16,7 @@ static int record_change(struct store *store, struct error *error)
 	return result ? error_set(error, result, "cannot write a checkpoint: %s", strerror(-result)) : 0;
 }
 
-int store_add_member(struct store *store, unsigned device, struct queue *queue, struct calibration calibration,
+int store_label_member(struct store *store, unsigned device, struct queue *queue, struct calibration calibration,
 		     struct error *error)
 {
 	struct label label = pool_new_label(store->pool, device, queue->disk->blocks);
@@ -31,7 +31,14 @@ int store_add_member(struct store *store, unsigned device, struct queue *queue, 
 	unsigned areas = backup_areas_possible(&label, label.blocks);
 	store->pool->members[device].record.backup_areas = (uint8_t)areas;
 	pool_write_backup_labels(store->pool, &label, areas, true);
-	return record_change(store, error);
+	return 0;
+}
+
+int store_add_member(struct store *store, unsigned device, struct queue *queue, struct calibration calibration,
+		     struct error *error)
+{
+	int result = store_label_member(store, device, queue, calibration, error);
+	return result ? result : record_change(store, error);
 }
 
 /*

@@ -50,13 +50,15 @@ static void judge_drive(struct advice *advice, const json_t *device, const char 
 	else if (field_true(device, "stalled"))
 		advise(advice, PROBLEM, "%s is not answering. Check its cables and its power, and see the system log.",
 		       name);
+	else if (field_number(device, "slow_commands") && !field_true(device, "slow_lately"))
+		advise(advice, NOTE, "%s has had slow commands (%" PRIu64 "), but none for a day.", name, field_number(device, "slow_commands"));
 	else if (field_number(device, "slow_commands"))
 		advise(advice, PROBLEM,
 		       "%s has had slow commands (%" PRIu64
 		       " with no answer for five seconds), which often come before a failure. "
 		       "Back up the files that have one copy, and check its cables. If the count grows, 'platterfs "
-		       "device replace MOUNT %" PRIu64 " NEW' moves its data to a blank disk; if not, 'platterfs "
-		       "status --reset-errors MOUNT' clears it.",
+		       "device replace MOUNT %" PRIu64 " NEW' moves its data to a blank disk; if not, this "
+		       "ends after a day, or with 'platterfs status --reset-errors MOUNT'.",
 		       name, field_number(device, "slow_commands"), number);
 	size_t index;
 	json_t *drive;
