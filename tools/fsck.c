@@ -18,7 +18,7 @@ struct job {
 	enum mode mode;
 	bool force, degraded, take_back, unverified;
 	const char *blank; /* the path of --add, or NULL */
-	bool only_looks; /* although the mode is MODE_PREEN */
+	bool only_looks;   /* although the mode is MODE_PREEN */
 	uint64_t memory_bytes;
 	const char *const *paths;
 	unsigned count;
@@ -66,13 +66,15 @@ static int check_not_reused(struct disk *disk, struct error *error)
 		      : 0;
 }
 
-static int open_blank(struct runtime *runtime, const char *path, enum file_access access, struct disk **disk, struct error *error)
+static int open_blank(struct runtime *runtime, const char *path, enum file_access access, struct disk **disk,
+		      struct error *error)
 {
 	int status = file_disk_open(runtime, path, access, disk, error);
 	if (status)
 		*disk = NULL;
 	else if ((status = file_disk_check_blank(*disk, error)) == -EEXIST)
-		error_set(error, status, "%s is not blank; if you need nothing on it, erase it with wipefs --all", (*disk)->name);
+		error_set(error, status, "%s is not blank; if you need nothing on it, erase it with wipefs --all",
+			  (*disk)->name);
 	return status;
 }
 
@@ -205,7 +207,8 @@ int main(int count, char **words)
 		{"yes", no_argument, NULL, 'y'},	  {"force", no_argument, NULL, 'f'},
 		{"degraded", no_argument, NULL, 'D'},	  {"take-back", no_argument, NULL, 'T'},
 		{"help", no_argument, NULL, 'h'},	  {"version", no_argument, NULL, 'V'},
-		{"memory", required_argument, NULL, 'M'}, {"add", required_argument, NULL, 'A'}, {"unverified", no_argument, NULL, 'U'}, {0}};
+		{"memory", required_argument, NULL, 'M'}, {"add", required_argument, NULL, 'A'},
+		{"unverified", no_argument, NULL, 'U'},	  {0}};
 	struct job job = {0};
 	for (int letter; (letter = getopt_long(count, words, ":npayfhV", options, NULL)) != -1;) {
 		enum mode mode = letter == 'a' ? MODE_PREEN : (enum mode)letter;

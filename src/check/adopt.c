@@ -1,7 +1,8 @@
 /*
  * Adoption: with every mirror lost, fsck makes a volume of the disks that are left. The passes have run on the newest
  * catalogue (store/view.h), with the absent members struck out, so their data counts as lost. All that remains is then
- * written as a new tree, in free space or on a blank disk, and one checkpoint makes its disk the mirror. Until then the catalogues stay whole, so an adoption that is cut short can be run again.
+ * written as a new tree, in free space or on a blank disk, and one checkpoint makes its disk the mirror. Until then the
+ * catalogues stay whole, so an adoption that is cut short can be run again.
  */
 #include "base/bitmap.h"
 #include "base/text.h"
@@ -247,10 +248,16 @@ static unsigned free_number(const struct pool *pool)
 
 static int check_blank(const struct store *store, const struct disk *disk, uint64_t tree_bytes, struct error *error)
 {
-	uint64_t least = MAX(BLOCKS_IN(DEVICE_BYTES_MIN), 2 * (label_first_free_block(&store->pool->label) + budget_nodes_least(store, tree_bytes) * store_node_blocks(store)));
+	uint64_t least = MAX(BLOCKS_IN(DEVICE_BYTES_MIN),
+			     2 * (label_first_free_block(&store->pool->label) +
+				  budget_nodes_least(store, tree_bytes) * store_node_blocks(store)));
 	if (disk->blocks < least || disk->blocks > DEVICE_BLOCKS_MAX)
-		return error_set(error, -EINVAL, "%s has %s, and a disk for this volume's metadata needs %s to 1 PiB", disk->name, size_rounded(disk->blocks * BLOCK_BYTES).text, size_rounded(least * BLOCK_BYTES).text);
-	return free_number(store->pool) < DEVICES_MAX ? 0 : error_set(error, -EMLINK, "the volume has %d devices, which is the limit", DEVICES_MAX);
+		return error_set(error, -EINVAL, "%s has %s, and a disk for this volume's metadata needs %s to 1 PiB",
+				 disk->name, size_rounded(disk->blocks * BLOCK_BYTES).text,
+				 size_rounded(least * BLOCK_BYTES).text);
+	return free_number(store->pool) < DEVICES_MAX
+		       ? 0
+		       : error_set(error, -EMLINK, "the volume has %d devices, which is the limit", DEVICES_MAX);
 }
 
 /* No catalogue knows the new member, so until the checkpoint is written it belongs to nothing. */
@@ -278,15 +285,19 @@ int adoption_finish(struct checker *checker, const struct check_settings *settin
 	struct store *store = &checker->store;
 	uint64_t tree_bytes = 0;
 	if (checker->unverified && !settings->unverified)
-		return error_set(error, -EUCLEAN, "%s has no usable catalogue, so the data named under data-unverified may now be older data or another file's, and nothing was changed; --unverified keeps it as it is. Without that disk it counts as lost",
-			pool_device_name(store->pool, (unsigned)__builtin_ctzll(checker->unverified)));
+		return error_set(error, -EUCLEAN,
+				 "%s has no usable catalogue, so the data named under data-unverified may now be older "
+				 "data or another file's, and nothing was changed; --unverified keeps it as it is. "
+				 "Without that disk it counts as lost",
+				 pool_device_name(store->pool, (unsigned)__builtin_ctzll(checker->unverified)));
 	/* The next mount erases the anchors before it allocates anything. */
 	item_remove_all(checker, items_of(ITEM_CATALOGUE, 0));
 	item_remove_all(checker, items_of(ITEM_AREA, 0));
 	memtable_clear(&store->active);
 	ITEM_EACH (checker, item, ALL_KEYS)
 		tree_bytes += item_bytes(item.length);
-	int result = settings->blank ? check_blank(store, settings->blank, tree_bytes, error) : place_tree(checker, UINT64_MAX, tree_bytes, error);
+	int result = settings->blank ? check_blank(store, settings->blank, tree_bytes, error)
+				     : place_tree(checker, UINT64_MAX, tree_bytes, error);
 	if (!result && writes && settings->blank)
 		result = place_tree_on_blank(checker, settings->blank, tree_bytes, error);
 	if (result || !writes)

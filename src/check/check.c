@@ -8,7 +8,10 @@ enum { NODE_CACHE_SHARE = 2, SPILL_CACHE_SHARE = 1, TABLE_SHARE = 5 };
 static const uint64_t batch_bytes_max = 8 * MIB;
 
 static void (*const tree_passes[])(struct checker *) = {
-check_nodes, check_items, check_lost_extents, check_inodes, check_distrusted, check_copies, check_space, check_lost_data, check_files, check_sums, check_xattrs, check_groups, check_directories, check_counts, check_policies, check_backlog, list_lost_data, check_overwritten, check_catalogues,
+	check_nodes,   check_items,    check_lost_extents, check_inodes,     check_distrusted,
+	check_copies,  check_space,    check_lost_data,	   check_files,	     check_sums,
+	check_xattrs,  check_groups,   check_directories,  check_counts,     check_policies,
+	check_backlog, list_lost_data, check_overwritten,  check_catalogues,
 };
 
 static int write_patch(struct store *store, const struct patch *patch)
@@ -92,7 +95,10 @@ static int examine(struct checker *checker, const struct check_settings *setting
 		return error_set(error, -EPROTONOSUPPORT, "%s has unknown features; it needs a newer fsck.platterfs",
 				 name);
 	if (settings->blank && !store->view)
-		return error_set(error, -EINVAL, "%s: a disk with the metadata is here, so --add is not needed; on a mounted volume, platterfs device add takes a new disk", name);
+		return error_set(error, -EINVAL,
+				 "%s: a disk with the metadata is here, so --add is not needed; on a mounted volume, "
+				 "platterfs device add takes a new disk",
+				 name);
 	if (store->view)
 		adoption_begin(checker);
 	else
@@ -147,8 +153,8 @@ static struct checker *checker_create(const char *scratch, uint64_t eighth_bytes
 	scratch = scratch ? scratch : getenv("TMPDIR");
 	checker->spill = (struct spill){scratch && *scratch ? scratch : "/var/tmp", TABLE_SHARE * eighth_bytes,
 					SPILL_CACHE_SHARE * eighth_bytes};
-	struct table *tables[] = {&checker->findings,  &checker->repairs, &checker->removed,
-				  &checker->recreated, &checker->dropped, &checker->links, &checker->with_lost_data};
+	struct table *tables[] = {&checker->findings, &checker->repairs, &checker->removed,	  &checker->recreated,
+				  &checker->dropped,  &checker->links,	 &checker->with_lost_data};
 	for (size_t index = 0; index < COUNT_OF(tables); index++)
 		table_open(tables[index], &checker->spill);
 	return checker;

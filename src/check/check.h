@@ -14,8 +14,8 @@ struct check_settings {
 	bool trust_clean;      /* look only at labels, stamps and slots, unless they or the last mount show damage */
 	bool safe_only;	       /* repair only if that loses nothing */
 	bool degraded;	       /* members may be missing */
-	bool unverified; /* an adoption may keep data that nothing vouches for */
-	struct disk *blank; /* NULL, or a disk that an adoption adds to the volume, for the metadata */
+	bool unverified;       /* an adoption may keep data that nothing vouches for */
+	struct disk *blank;    /* NULL, or a disk that an adoption adds to the volume, for the metadata */
 	const uint8_t *uuid;   /* NULL, or the volume that is meant if a disk holds traces of several */
 	uint64_t memory_bytes; /* for its caches and tables; 0: CHECK_MEMORY_DEFAULT */
 	const char *scratch;   /* the directory for what does not fit in that; NULL: $TMPDIR, or else /var/tmp */

@@ -58,7 +58,8 @@ struct checker {
 	struct table dropped; /* for each inode, the blocks that repairs have taken from its extents */
 	struct table links;   /* see links.c */
 	struct table with_lost_data; /* the inodes that this check has found to have lost data */
-	uint64_t damaged_listed; /* files that were offered to the list of damaged files, or were on it; 0 until counted */
+	uint64_t damaged_listed; /* files that were offered to the list of damaged files, or were on it; 0 until counted
+				  */
 	uint64_t blocks_used;
 
 	/* See salvage.c. */
@@ -218,7 +219,8 @@ bool region_claim(uint64_t taken[REGION_BLOCKS / 64], const struct extent *exten
 /* adopt.c: for a store that is read from catalogues. The first comes before the passes, and the second after them. */
 void adoption_begin(struct checker *checker);
 /* Without `writes` it only finds out whether the adoption would be refused. */
-MUST_USE int adoption_finish(struct checker *checker, const struct check_settings *settings, bool writes, struct error *error);
+MUST_USE int adoption_finish(struct checker *checker, const struct check_settings *settings, bool writes,
+			     struct error *error);
 
 /* damage_list.c, once the paths are known. Adds the record's blocks to those that the file is listed with. */
 void list_as_damaged(struct checker *checker, uint64_t inode, struct damage_record *record);

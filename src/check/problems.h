@@ -41,7 +41,8 @@
 	X(MIRRORS_LOST, "metadata-lost", true, "no disk with the metadata is here",                                 \
 	  "make it anew from the catalogues, without the absent disks")                                             \
 	X(DATA_LOST, "data-lost", true, "it has lost data", "make reads of that fail until it is written again")    \
-	X(DATA_UNVERIFIED, "data-unverified", true, "it has data without checksums on a disk without a catalogue", "keep that as it is") \
+	X(DATA_UNVERIFIED, "data-unverified", true, "it has data without checksums on a disk without a catalogue",  \
+	  "keep that as it is")                                                                                     \
 	X(DATA_COPY, "data-copy", false, "one copy of its data was overwritten", "rewrite it from another")         \
 	X(DATA_HIT, "data-hit", false, "its data was overwritten", "list the file as damaged")                      \
 	X(DATA_UNCHECKED, "data-unchecked", false, "data with no checksum may have been overwritten", "leave it")   \

@@ -80,7 +80,9 @@ static json_t *describe_device(const struct ctl_call *call, unsigned device)
 					      count_of(queue ? queue->stats.slow_commands - queue->slow_forgiven : 0),
 					      "stalled", queue_hindrance(queue) == HINDRANCE_STALLED, "failing",
 					      queue && queue_is_sick(queue)));
-	json_object_set_new(row, "slow_lately", json_boolean(queue && condition_was_slow_lately(&queue->condition, runtime_now(fs->runtime))));
+	json_object_set_new(
+		row, "slow_lately",
+		json_boolean(queue && condition_was_slow_lately(&queue->condition, runtime_now(fs->runtime))));
 	static const char *const defects[] = {[DEFECT_OUTDATED] = "outdated", [DEFECT_READ_ONLY] = "read-only"};
 	const struct member *member = &fs->pool->members[device];
 	json_object_update_new(row, json_pack("{s:s?, s:b, s:b}", "defect", defects[member->defect], "catching_up",

@@ -38,6 +38,7 @@ void pool_count_checksum_errors(struct pool *pool, unsigned device, uint64_t cou
 void pool_reset_errors(struct pool *pool, unsigned device);
 
 /*
- * Whether the system has lost the disk; `queue` may be NULL. Asking wakes no disk. Only a command that fails sets a member aside, so one that has vanished is sent a read. Never sleeps.
+ * Whether the system has lost the disk; `queue` may be NULL. Asking wakes no disk. Only a command that fails sets a
+ * member aside, so one that has vanished is sent a read. Never sleeps.
  */
 bool pool_probe_if_vanished(struct queue *queue);

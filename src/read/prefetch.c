@@ -72,7 +72,8 @@ static uint64_t last_worker(const struct prefetch *prefetch)
 {
 	nanos since = runtime_now(cache_of(prefetch)->runtime) - worker_memory;
 	uint64_t position = UINT64_MAX;
-	for (const struct prefetch_worker *worker = prefetch->workers; worker < prefetch->workers + AGENDA_THREADS; worker++)
+	for (const struct prefetch_worker *worker = prefetch->workers; worker < prefetch->workers + AGENDA_THREADS;
+	     worker++)
 		if (worker->seen_at && worker->seen_at >= since)
 			position = MIN(position, worker->position);
 	return position;

@@ -17,7 +17,7 @@ static int record_change(struct store *store, struct error *error)
 }
 
 int store_label_member(struct store *store, unsigned device, struct queue *queue, struct calibration calibration,
-		     struct error *error)
+		       struct error *error)
 {
 	struct label label = pool_new_label(store->pool, device, queue->disk->blocks);
 	if (queue->disk->solid_state)

@@ -13,7 +13,8 @@
 MUST_USE int store_add_member(struct store *store, unsigned device, struct queue *queue, struct calibration calibration,
 			      struct error *error);
 /* The same without the checkpoint, which the caller writes. */
-MUST_USE int store_label_member(struct store *store, unsigned device, struct queue *queue, struct calibration calibration, struct error *error);
+MUST_USE int store_label_member(struct store *store, unsigned device, struct queue *queue,
+				struct calibration calibration, struct error *error);
 MUST_USE int store_grow_member(struct store *store, unsigned device, uint64_t blocks, struct error *error);
 /* Takes `checkpointing` itself. */
 MUST_USE int store_set_calibration(struct store *store, unsigned device, struct calibration calibration);

@@ -341,7 +341,8 @@ static nanos walk_tree(struct machine *machine, uint64_t numbers[TREE_FILES])
 static nanos walk_data(struct machine *machine, uint64_t numbers[TREE_FILES])
 {
 	remount(machine);
-	for (struct item item = {.key = KEY_FIRST}; !store_next(&machine->fs->store, key_after(item.key), KEY_LAST, &item);)
+	for (struct item item = {.key = KEY_FIRST};
+	     !store_next(&machine->fs->store, key_after(item.key), KEY_LAST, &item);)
 		runtime_may_sleep(machine->runtime);
 	return walk_mounted_tree(machine, numbers);
 }

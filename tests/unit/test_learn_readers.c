@@ -250,7 +250,8 @@ TEST_EACH(rows_that_the_cache_cannot_hold_are_not_striped, 2)
 	finish(machine);
 }
 
-/* The cache is about a third of what the layout was made for. Single runs then vary by a tenth, so several are added. */
+/* The cache is about a third of what the layout was made for. Single runs then vary by a tenth, so several are added.
+ */
 TEST(small_cells_cost_little_after_the_cache_has_shrunk_and_are_then_undone)
 {
 	const struct table table = {PROCESSES, 4, 32, 12, 700 * KIB, false, "laptop", .cache_bytes = 32 * MIB};

@@ -51,7 +51,8 @@ static void judge_drive(struct advice *advice, const json_t *device, const char 
 		advise(advice, PROBLEM, "%s is not answering. Check its cables and its power, and see the system log.",
 		       name);
 	else if (field_number(device, "slow_commands") && !field_true(device, "slow_lately"))
-		advise(advice, NOTE, "%s has had slow commands (%" PRIu64 "), but none for a day.", name, field_number(device, "slow_commands"));
+		advise(advice, NOTE, "%s has had slow commands (%" PRIu64 "), but none for a day.", name,
+		       field_number(device, "slow_commands"));
 	else if (field_number(device, "slow_commands"))
 		advise(advice, PROBLEM,
 		       "%s has had slow commands (%" PRIu64
