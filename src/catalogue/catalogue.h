@@ -125,4 +125,4 @@ bool catalogue_is_behind(const struct catalogue *catalogue);
 uint64_t catalogue_room(const struct catalogue *catalogue); /* the blocks of its member that no file has */
 bool catalogue_lacks_data(const struct catalogue *catalogue);
 /* When a catalogue that is behind should be updated, or looked at again. */
-nanos catalogue_due(const struct catalogue *catalogue);
+nanos catalogue_due(const struct catalogue *catalogue, nanos now);

@@ -103,7 +103,7 @@ static nanos next_work(struct catalogue *catalogue, nanos now)
 	nanos due = NEVER;
 	if (catalogue_is_wanted(catalogue->space, catalogue->device) && catalogue_is_behind(catalogue)) {
 		catalogue->behind_since = MIN(catalogue->behind_since, now);
-		due = catalogue_due(catalogue);
+		due = catalogue_due(catalogue, now);
 		catalogue->demands |= due <= now ? DEMAND_UPDATE : 0;
 	}
 	return catalogue->verifying ? now : due;

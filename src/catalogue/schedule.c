@@ -90,11 +90,10 @@ static nanos wanted_time(const struct catalogue *catalogue, const struct queue *
 	return due;
 }
 
-nanos catalogue_due(const struct catalogue *catalogue)
+nanos catalogue_due(const struct catalogue *catalogue, nanos now)
 {
 	const struct pool *pool = catalogue->store->pool;
 	const struct queue *queue = pool_queue(pool, catalogue->device);
-	nanos now = runtime_now(catalogue->store->runtime);
 	if (!catalogue_is_writable(pool, catalogue->device) || store_refusal(catalogue->store))
 		return NEVER;
 	/* Nothing says when a disk is used or wakes, so we look. */
