@@ -12,7 +12,7 @@ fuse = dependency('fuse3', version: '>=3.10')
 
 # A folder includes only the folders before it.
 sources = []
-foreach folder : ['base', 'format', 'disk', 'sched', 'pool', 'store', 'space', 'meta', 'place', 'catalogue', 'cache', 'read', 'write', 'move', 'fs', 'repair', 'maint', 'learn', 'mount', 'check', 'ctl']
+foreach folder : ['base', 'format', 'disk', 'sched', 'pool', 'store', 'space', 'meta', 'place', 'catalogue', 'cache', 'read', 'write', 'move', 'fs', 'repair', 'maint', 'undo', 'learn', 'mount', 'check', 'ctl']
   subdir(folder)
 endforeach
 

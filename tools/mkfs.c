@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "disk/file.h"
 #include "fs/fs.h"
+#include "fs/layout_settings.h"
 #include "mount/mount.h"
 #include "sched/calibrate.h"
 
@@ -36,13 +37,14 @@ struct job {
 
 static void print_help(void)
 {
-	puts("Usage: mkfs.platterfs [-f] [-L LABEL] [--size SIZE] [--copies N] DEVICE|IMAGE...\n"
+	puts("Usage: mkfs.platterfs [-f] [-L LABEL] [--size SIZE] [--copies N] [--keep TIME] DEVICE|IMAGE...\n"
 	     "Makes one platterfs volume of the partitions or image files.\n"
 	     "\n"
 	     "  -f, --force        destroy a filesystem, partition table or other signature\n"
 	     "  -L, --label LABEL  name the volume, in up to 63 bytes\n"
 	     "      --size SIZE    use only so much of each device, such as 500G; creates or extends an image\n"
 	     "      --copies N     keep file data on N disks, 1 to 3, unless a directory says otherwise\n"
+	     "      --keep TIME    let 'platterfs undo' bring back what is deleted, for so long: 7d\n"
 	     "      --ssd DEVICE   take that one of the devices for an SSD, whatever it says\n"
 	     "      --hdd DEVICE   take it for a hard disk\n"
 	     "  -q, --quiet        print only errors and warnings\n"
@@ -68,6 +70,13 @@ static int read_size(struct job *job, const char *text, struct error *error)
 		return error_set(error, -EINVAL, "--size: %s is too large; a device holds at most 1 PiB",
 				 size_rounded(job->bytes).text);
 	return 0;
+}
+
+static int read_keep(struct job *job, const char *text, struct error *error)
+{
+	struct error cause;
+	int result = keep_parse(text, &job->format.keep_seconds, &cause);
+	return result ? error_set(error, result, "--keep: %s", cause.text) : 0;
 }
 
 static int read_copies(struct job *job, const char *text, struct error *error)
@@ -132,11 +141,17 @@ static int check_job(const struct job *job, struct error *error)
 static int read_arguments(int count, char **words, struct job *job)
 {
 	static const struct option flags[] = {
-		{"force", no_argument, NULL, 'f'},	{"label", required_argument, NULL, 'L'},
-		{"size", required_argument, NULL, 'S'}, {"copies", required_argument, NULL, 'C'},
-		{"ssd", required_argument, NULL, 'D'},	{"hdd", required_argument, NULL, 'H'},
-		{"quiet", no_argument, NULL, 'q'},	{"help", no_argument, NULL, 'h'},
-		{"version", no_argument, NULL, 'V'},	{NULL},
+		{"force", no_argument, NULL, 'f'},
+		{"label", required_argument, NULL, 'L'},
+		{"size", required_argument, NULL, 'S'},
+		{"copies", required_argument, NULL, 'C'},
+		{"ssd", required_argument, NULL, 'D'},
+		{"hdd", required_argument, NULL, 'H'},
+		{"quiet", no_argument, NULL, 'q'},
+		{"help", no_argument, NULL, 'h'},
+		{"version", no_argument, NULL, 'V'},
+		{"keep", required_argument, NULL, 'K'},
+		{NULL},
 	};
 	struct error error;
 	for (int flag; (flag = getopt_long(count, words, ":fL:qhV", flags, NULL)) != -1;) {
@@ -153,6 +168,10 @@ static int read_arguments(int count, char **words, struct job *job)
 			break;
 		case 'C':
 			if (read_copies(job, optarg, &error) < 0)
+				return fail(EXIT_USAGE, &error);
+			break;
+		case 'K':
+			if (read_keep(job, optarg, &error) < 0)
 				return fail(EXIT_USAGE, &error);
 			break;
 		case 'D':

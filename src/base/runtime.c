@@ -68,9 +68,14 @@ static void check_rank(const struct runtime *runtime, const struct task_state *t
 
 void mutex_lock(struct runtime *runtime, struct mutex *mutex)
 {
+	check_rank(runtime, this_task(runtime), mutex->rank);
+	mutex_lock_nested(runtime, mutex);
+}
+
+void mutex_lock_nested(struct runtime *runtime, struct mutex *mutex)
+{
 	struct task_state *task = this_task(runtime);
 	ASSERT(!task->no_sleep && mutex->owner != task);
-	check_rank(runtime, task, mutex->rank);
 	task->held[mutex->rank]++;
 	task->ranks_held |= 1U << mutex->rank;
 	if (!mutex->owner) {

@@ -198,6 +198,8 @@ void waitq_wait(struct runtime *runtime, struct waitq *queue, nanos deadline);
 void waitq_wake(struct runtime *runtime, struct waitq *queue); /* all of them */
 
 void mutex_lock(struct runtime *runtime, struct mutex *mutex);
+/* For a second mutex of one rank. The caller knows that nobody takes the two in the other order. */
+void mutex_lock_nested(struct runtime *runtime, struct mutex *mutex);
 void mutex_unlock(struct runtime *runtime, struct mutex *mutex);
 
 #define ASSERT_HELD(runtime, mutex) ASSERT((mutex)->owner == this_task(runtime))

@@ -149,6 +149,7 @@ static double unit_seconds(const char *text, size_t length)
 		{60, "m|min|mins|minute|minutes"},
 		{3600, "h|hr|hrs|hour|hours"},
 		{86400, "d|day|days"},
+		{604800, "w|week|weeks"},
 	};
 	for (size_t unit = 0; unit < COUNT_OF(units); unit++)
 		if (choice_parse(units[unit].names, setting_print("%.*s", (int)length, text).text) >= 0)
@@ -178,6 +179,18 @@ int duration_parse(const char *text, double *seconds, struct error *error)
 	} while (*at);
 	*seconds = total;
 	return 0;
+}
+
+struct setting_text duration_exact(uint64_t seconds)
+{
+	static const struct {
+		uint64_t seconds;
+		char letter;
+	} units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
+	size_t unit = 0;
+	while (seconds % units[unit].seconds)
+		unit++;
+	return setting_print("%" PRIu64 "%c", seconds / units[unit].seconds, units[unit].letter);
 }
 
 struct setting_text size_exact(uint64_t bytes)

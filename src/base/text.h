@@ -31,8 +31,9 @@ struct setting_text {
 struct setting_text choice_show(const char *choices, unsigned index);
 struct setting_text setting_print(const char *format, ...) PRINTF_LIKE(1);
 
-struct setting_text size_exact(uint64_t bytes);	  /* "937K": size_parse gives the same number back */
-struct setting_text size_rounded(uint64_t bytes); /* "1.5 GiB" */
+struct setting_text duration_exact(uint64_t seconds); /* "36h": duration_parse gives the same number back */
+struct setting_text size_exact(uint64_t bytes);	      /* "937K": size_parse gives the same number back */
+struct setting_text size_rounded(uint64_t bytes);     /* "1.5 GiB" */
 
 /*
  * A name as printable UTF-8: a backslash is doubled, and \xNN stands for each byte that is not valid UTF-8, or

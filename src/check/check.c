@@ -8,10 +8,10 @@ enum { NODE_CACHE_SHARE = 2, SPILL_CACHE_SHARE = 1, TABLE_SHARE = 5 };
 static const uint64_t batch_bytes_max = 8 * MIB;
 
 static void (*const tree_passes[])(struct checker *) = {
-	check_nodes,   check_items,    check_lost_extents, check_inodes,     check_distrusted,
-	check_copies,  check_space,    check_lost_data,	   check_files,	     check_sums,
-	check_xattrs,  check_groups,   check_directories,  check_counts,     check_policies,
-	check_backlog, list_lost_data, check_overwritten,  check_catalogues,
+	check_nodes,	check_items,	   check_lost_extents, check_inodes,	  check_distrusted, check_copies,
+	check_space,	check_lost_data,   check_files,	       check_sums,	  check_xattrs,	    check_groups,
+	check_past,	check_directories, check_counts,       check_kept_totals, check_policies,   check_backlog,
+	list_lost_data, check_overwritten, check_catalogues,
 };
 
 static int write_patch(struct store *store, const struct patch *patch)

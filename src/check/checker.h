@@ -52,6 +52,7 @@ struct checker {
 
 	struct volume_record volume;
 	bool volume_lost;
+	bool uses_keep; /* some inode has `keep`, or has to do with a record for undo */
 	uint64_t highest_id;
 	struct table
 		recreated;    /* the inodes whose records fsck made up, so that wrong counts in them are not reported */
@@ -203,8 +204,10 @@ void check_files(struct checker *checker);
 void check_sums(struct checker *checker);
 void check_xattrs(struct checker *checker);
 void check_groups(struct checker *checker);
+void check_past(struct checker *checker);
 void check_directories(struct checker *checker);
 void check_counts(struct checker *checker);
+void check_kept_totals(struct checker *checker);
 void check_policies(struct checker *checker);
 void check_backlog(struct checker *checker);
 void list_lost_data(struct checker *checker);

@@ -250,7 +250,9 @@ static void rescue_unreachable(struct checker *checker)
 	uint64_t directory = 0;
 	INODE_EACH (checker, inode) {
 		if (inode.number == ROOT_INODE || link_count(checker, inode.number) ||
-		    inode_is_orphan(checker, inode.number))
+		    inode_is_orphan(checker, inode.number) ||
+		    (inode_is_kept(&inode.record) && !inode_was_recreated(checker, inode.number) &&
+		     !count_entries(checker, inode.number).entries))
 			continue;
 		directory = directory ? directory : find_lost_and_found(checker);
 		directory = directory ? directory : make_lost_and_found(checker);

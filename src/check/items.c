@@ -29,6 +29,14 @@ static bool is_sound(const struct item *item)
 	}
 }
 
+static bool needs_keep(const struct item *item)
+{
+	struct inode_record inode;
+	if (key_type(item->key) == ITEM_INODE)
+		return !inode_decode(&inode, item) && (inode.past_links || inode.policy.keep_seconds);
+	return key_type(item->key) == ITEM_PAST;
+}
+
 static void discard(struct checker *checker, struct key key)
 {
 	bool of_inode = key_type(key) >> 4 == ITEM_INODE >> 4 || key_type(key) == ITEM_INLINE ||
@@ -56,10 +64,11 @@ void check_items(struct checker *checker)
 {
 	checker->highest_id = ROOT_INODE;
 	ITEM_EACH (checker, item, ALL_KEYS) {
-		if (is_sound(&item))
-			checker->highest_id = MAX(checker->highest_id, key_id(item.key));
-		else
+		checker->uses_keep = checker->uses_keep || needs_keep(&item);
+		if (!is_sound(&item))
 			discard(checker, item.key);
+		else if (key_type(item.key) != ITEM_EXPIRY)
+			checker->highest_id = MAX(checker->highest_id, key_id(item.key));
 	}
 	load_volume(checker);
 }

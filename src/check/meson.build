@@ -16,6 +16,7 @@ sources += files(
   'members.c',
   'nodes.c',
   'overwritten.c',
+  'past.c',
   'problems.c',
   'salvage.c',
   'space.c',

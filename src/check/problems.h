@@ -25,6 +25,7 @@
 	X(INODE_COUNTS, "inode-counts", false, "its counts are wrong", "correct them")                              \
 	X(INODE_NUMBERS, "inode-numbers", false, "it would give out inode numbers that are taken", "withdraw them") \
 	X(SIZE, "size", true, "it has data past its size", "raise the size")                                        \
+	X(PAST, "undo-record", false, "what is kept for undo is recorded wrongly", "correct the records")           \
 	X(ORPHAN, "orphan", false, "it is in use, but marked for deletion", "remove the mark")                      \
 	X(EXTENT_LOST, "extent-lost", true, "an extent is missing", "restore it from the reverse map")              \
 	X(EXTENT_OVERLAP, "extent-overlap", true, "two extents map the same offset", "shorten the second")          \

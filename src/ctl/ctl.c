@@ -31,9 +31,10 @@ struct request_type {
 
 int request_hello(struct ctl_call *call)
 {
-	return ctl_reply(call, "{s:s, s:s, s:i, s:i, s:b, s:b}", "filesystem", "platterfs", "version",
+	return ctl_reply(call, "{s:s, s:s, s:i, s:i, s:b, s:b, s:b}", "filesystem", "platterfs", "version",
 			 PLATTERFS_VERSION, "protocol", CTL_PROTOCOL, "process", getpid(), "administrator",
-			 ctl_is_administrator(call), "read_only", call->fs->options.read_only);
+			 ctl_is_administrator(call), "read_only", call->fs->options.read_only, "keeps",
+			 call->fs->meta.past.queues.count != 0);
 }
 
 #define REQUEST_TYPE(name, right, flags) {#name, right, flags, request_##name},

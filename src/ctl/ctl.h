@@ -49,6 +49,8 @@ struct ctl_host {
 	/* Each callback may be NULL. It is called with the volume's lock held, and may drop it. */
 	int (*options_changed)(struct ctl_host *, struct error *);
 	struct ctl_mount (*find_mount)(struct ctl_host *, const struct caller *, uint64_t inode);
+	void (*add_groups)(struct ctl_host *, const struct caller *, struct bytes *groups); /* of uint32_t */
+	void (*notify)(void *host, uint64_t inode, const char *name); /* as in struct undo_request */
 	/*
 	 * Opens a disk that is to be added. It fails unless `path`, which is escaped, has the `identity` that the
 	 * client saw.

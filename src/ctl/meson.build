@@ -13,5 +13,6 @@ sources += files(
   'rights.c',
   'session.c',
   'tuning.c',
+  'undo.c',
   'usage.c',
 )

@@ -56,6 +56,7 @@ bool ctl_owns(struct ctl_call *call, const struct inode *inode);
 bool ctl_reaches(struct ctl_call *call, uint64_t number);	/* only: within that mount */
 void ctl_drop_unreached(struct ctl_call *call);			/* replaces the `inodes` outside that mount by ID_MAX */
 json_t *ctl_owned_path(struct ctl_call *call, uint64_t number); /* null if not the caller's; NULL if it is gone */
+uint64_t ctl_mount_root(struct ctl_call *call);			/* 0 if unknown; may sleep */
 bool ctl_mount_is_writable(struct ctl_call *call);		/* may sleep */
 uint32_t ctl_owner_filter(const struct ctl_call *call); /* the uid whose files the caller may touch, or ANY_OWNER */
 
@@ -85,6 +86,10 @@ json_t *ctl_error_text(int result, const struct error *error); /* the error's te
 /* Takes over the job and starts it, or joins an equal one that is running. The argument "seconds" limits its time. */
 MUST_USE int ctl_submit(struct ctl_call *call, struct job *job, ctl_describe_fn *describe);
 json_t *ctl_describe_jobs(const struct fs *fs); /* those that are running */
+
+/* undo.c */
+
+json_t *ctl_describe_kept(struct fs *fs);
 
 /*
  * Each request's name, who may make it, and its flags; ctl.c explains those. Its handler is request_NAME, which returns
@@ -130,6 +135,10 @@ json_t *ctl_describe_jobs(const struct fs *fs); /* those that are running */
 	X(unsafe, ADMINISTRATOR, READS)                       \
 	X(usage, ANYONE, READS)                               \
 	X(single_copies, ANYONE, READS)                       \
+	X(undo_list, ANYONE, READS)                           \
+	X(undo_preview, ANYONE, READS)                        \
+	X(undo_restore, ANYONE, WRITES)                       \
+	X(undo_purge, ANYONE, WRITES)                         \
 	X(reset_errors, ADMINISTRATOR, WRITES)                \
 	X(devices, ANYONE, READS)                             \
 	X(grow, ADMINISTRATOR, WRITES)                        \

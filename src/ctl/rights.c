@@ -51,6 +51,12 @@ bool ctl_mount_is_writable(struct ctl_call *call)
 	return call->mount.writable;
 }
 
+uint64_t ctl_mount_root(struct ctl_call *call)
+{
+	learn_mount(call);
+	return call->mount.root;
+}
+
 bool ctl_reaches(struct ctl_call *call, uint64_t number)
 {
 	if (number == call->inode->number)

@@ -123,7 +123,7 @@ int request_status(struct ctl_call *call)
 		  "missing_bytes", bytes_of(totals.lacking_blocks), "working",
 		  rebuilder_is_busy(fs) || (exposed && fs->maintaining.owner));
 	add_exposure(json_object_get(call->reply, "copies"), exposure);
-	ctl_reply(call, "{s:o}", "jobs", ctl_describe_jobs(fs));
+	ctl_reply(call, "{s:o, s:o}", "jobs", ctl_describe_jobs(fs), "kept", ctl_describe_kept(fs));
 	const struct inode *root = inode_cached(&fs->meta, ROOT_INODE);
 	ctl_reply(call, "{s:I}", "created", (json_int_t)(root ? MAX(root->record.btime.tv_sec, 0) : 0));
 	return reply_with_devices(call);

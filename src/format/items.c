@@ -70,21 +70,36 @@ static bool type_valid(uint32_t mode)
 	       S_ISSOCK(mode);
 }
 
-/* These fields are optional. A record without them has one copy. */
-static bool copies_fields(struct codec *codec, struct inode_record *inode)
+/* Each group of these fields is there if it or a later one is needed. A record without them has one copy. */
+static bool optional_fields(struct codec *codec, struct inode_record *inode)
 {
 	bool plain = inode->copy_blocks[0] == inode->blocks && inode_maps(inode) <= 1;
-	if (codec_has_optional(codec, !plain || inode->policy.more_copies || inode->outdated_copies)) {
+	bool for_undo = inode->policy.keep_seconds || inode->past_links || inode->forgotten;
+	if (codec_has_optional(codec, for_undo || !plain || inode->policy.more_copies || inode->outdated_copies)) {
 		CODEC_FIELD(codec, &inode->policy, more_copies);
 		CODEC_FIELD(codec, inode, outdated_copies);
 	}
-	if (S_ISREG(inode->mode) && codec_has_optional(codec, !plain)) {
+	if (S_ISREG(inode->mode) && codec_has_optional(codec, for_undo || !plain)) {
 		EACH_COPY (copy, ALL_MAPS)
 			CODEC_NAMED(codec, "copy_blocks", inode->copy_blocks[copy]);
 	} else {
 		inode->copy_blocks[0] = inode->blocks;
 	}
-	return inode->policy.more_copies < COPIES_MAX && inode->outdated_copies < 1 << COPIES_MAX;
+	if (codec_has_optional(codec, for_undo)) {
+		CODEC_FIELD(codec, &inode->policy, keep_seconds);
+		CODEC_FIELD(codec, inode, past_links);
+		CODEC_FIELD(codec, inode, forgotten);
+	}
+	return inode->policy.more_copies < COPIES_MAX && inode->outdated_copies < 1 << COPIES_MAX &&
+	       inode->policy.keep_seconds <= KEEP_SECONDS_MAX;
+}
+
+uint64_t inode_durable_blocks(const struct inode_record *inode)
+{
+	uint64_t blocks = 0;
+	EACH_COPY (copy, ALL_MAPS & ~CACHED_MAP)
+		blocks += inode->copy_blocks[copy];
+	return blocks;
 }
 
 unsigned inode_maps(const struct inode_record *inode)
@@ -97,7 +112,7 @@ unsigned inode_maps(const struct inode_record *inode)
 
 bool inode_backlog(const struct inode_record *inode, struct backlog_record *backlog)
 {
-	unsigned wanted = inode->links ? policy_maps(&inode->policy) : 0;
+	unsigned wanted = inode_is_wanted(inode) ? policy_maps(&inode->policy) : 0;
 	*backlog = (struct backlog_record){0};
 	EACH_COPY (copy, wanted)
 		backlog->blocks += inode->blocks - MIN(inode->blocks, inode->copy_blocks[copy]);
@@ -138,7 +153,7 @@ static bool inode_fields(struct codec *codec, struct inode_record *inode, struct
 	}
 	if (codec_has_optional(codec, true))
 		CODEC_FIELD(codec, inode, generation);
-	valid &= copies_fields(codec, inode);
+	valid &= optional_fields(codec, inode);
 	return valid && type_valid(inode->mode) && inode->mode <= UINT16_MAX && inode->parent <= ID_MAX &&
 	       inode->group <= ID_MAX && inode->column < GROUP_WIDTH_MAX &&
 	       inode->size <= (S_ISLNK(inode->mode) ? SYMLINK_BYTES_MAX : FILE_BYTES_MAX);
@@ -217,13 +232,62 @@ static bool name_field(struct codec *codec, char name[NAME_BYTES_MAX + 1])
 	return codec_text(codec, "name", name, NAME_BYTES_MAX) && *name;
 }
 
+static bool file_name_field(struct codec *codec, char name[NAME_BYTES_MAX + 1])
+{
+	return name_field(codec, name) && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+}
+
 static bool entry_fields(struct codec *codec, struct entry_record *entry, struct key key)
 {
 	CODEC_FIELD(codec, entry, inode);
 	CODEC_FIELD(codec, entry, type);
-	return name_field(codec, entry->name) && !strchr(entry->name, '/') && strcmp(entry->name, ".") != 0 &&
-	       strcmp(entry->name, "..") != 0 && id_valid(entry->inode) && entry->type < 16 &&
-	       type_valid((uint32_t)entry->type << 12) && key.low >= FIRST_COOKIE && key.low <= ID_MAX;
+	bool valid = file_name_field(codec, entry->name);
+	if (codec_has_optional(codec, entry->since != 0))
+		CODEC_FIELD(codec, entry, since);
+	return valid && id_valid(entry->inode) && entry->type < 16 && type_valid((uint32_t)entry->type << 12) &&
+	       key.low >= FIRST_COOKIE && key.low <= ID_MAX;
+}
+
+static bool truncate_fields(struct codec *codec, struct truncate_record *truncate, struct key key)
+{
+	if (codec_has_optional(codec, truncate->heir != 0))
+		CODEC_FIELD(codec, truncate, heir);
+	return truncate->heir <= ID_MAX;
+}
+
+static bool past_fields(struct codec *codec, struct past_record *past, struct key key)
+{
+	bool valid = true;
+	CODEC_FIELD(codec, past, inode);
+	CODEC_FIELD(codec, past, keep_seconds);
+	CODEC_FIELD(codec, past, uid);
+	CODEC_FIELD(codec, past, kind);
+	CODEC_FIELD(codec, past, brief);
+	if (past->kind == PAST_TRUNCATED) {
+		CODEC_FIELD(codec, past, shared_blocks);
+	} else {
+		CODEC_FIELD(codec, past, since);
+		valid = time_fields(codec, "mtime", &past->mtime);
+		valid &= file_name_field(codec, past->name);
+	}
+	past->until = key.low;
+	return valid && id_valid(past->inode) && past->inode != key_id(key) && past->kind < PAST_KINDS &&
+	       past->keep_seconds && past->keep_seconds <= KEEP_SECONDS_MAX && key.low <= INT64_MAX &&
+	       past->shared_blocks <= BLOCKS_IN(FILE_BYTES_MAX);
+}
+
+static bool expiry_fields(struct codec *codec, struct expiry_record *expiry, struct key key)
+{
+	CODEC_FIELD(codec, expiry, holder);
+	return id_valid(expiry->holder) && key_id(key) <= KEEP_SECONDS_MAX && key.low <= INT64_MAX;
+}
+
+static bool kept_fields(struct codec *codec, struct kept_record *kept, struct key key)
+{
+	CODEC_FIELD(codec, kept, inodes);
+	CODEC_FIELD(codec, kept, blocks);
+	CODEC_FIELD(codec, kept, review);
+	return kept->review <= 1;
 }
 
 static bool name_fields(struct codec *codec, struct name_record *name, struct key key)
@@ -552,13 +616,14 @@ static const struct {
 	[ITEM_VOLUME] = {"volume", volume_value, false, false},
 	[ITEM_REGION] = {"region", region_value, false, true},
 	[ITEM_ORPHAN] = {"orphan", bytes_value, false, true},
-	[ITEM_TRUNCATE] = {"truncate", bytes_value, false, true},
+	[ITEM_TRUNCATE] = {"truncate", truncate_value, false, true},
 	[ITEM_LEARNING] = {"learning", learning_value, false, false},
 	[ITEM_MOVE] = {"move", move_value, false, true},
 	[ITEM_BACKLOG] = {"need", backlog_value, false, true},
 	[ITEM_JOB] = {"job", job_value, false, true},
 	[ITEM_SCRUB] = {"scrub", scrub_value, false, false},
 	[ITEM_DAMAGE] = {"damage", damage_value, false, true},
+	[ITEM_KEPT] = {"kept", kept_value, false, false},
 	[ITEM_ABSENCE] = {"absence", absence_value, false, true},
 	[ITEM_CATALOGUE] = {"catalogue", catalogue_value, false, true},
 	[ITEM_AREA] = {"area", area_value, false, true},
@@ -570,6 +635,7 @@ static const struct {
 	[ITEM_NAME] = {"name", name_value, true, true},
 	[ITEM_LOST] = {"lost", lost_value, true, true},
 	[ITEM_SECTIONS] = {"sections", sections_value, true, true},
+	[ITEM_PAST] = {"past", past_value, true, true},
 	[ITEM_GROUP] = {"group", group_value, true, false},
 	[ITEM_COLUMN] = {"group-slot", column_value, true, true},
 	[ITEM_BAND] = {"band", band_value, true, true},
@@ -582,6 +648,7 @@ static const struct {
 	[ITEM_VISITS] = {"visits", visits_value, false, true},
 	[ITEM_ORDER] = {"order", order_value, false, true},
 	[ITEM_PLAN] = {"plan", plan_value, false, true},
+	[ITEM_EXPIRY] = {"expiry", expiry_value, true, true},
 };
 
 static bool check_item(const struct item *item, FILE *shown)

@@ -15,13 +15,14 @@ enum item_type {
 	ITEM_VOLUME = 0x00,    /* 0          0                           volume_record */
 	ITEM_REGION = 0x01,    /* 0          address of its first block  region_record; absent while it is empty */
 	ITEM_ORPHAN = 0x02,    /* 0          inode                       nothing: it has no links, and awaits reaping */
-	ITEM_TRUNCATE = 0x03,  /* 0          inode                       nothing: remove what lies past its size */
+	ITEM_TRUNCATE = 0x03,  /* 0          inode                       truncate_record */
 	ITEM_LEARNING = 0x04,  /* 0          0                           learning_record */
 	ITEM_MOVE = 0x05,      /* 0          serial number               move_record */
 	ITEM_BACKLOG = 0x06,   /* 0          inode                       backlog_record */
 	ITEM_JOB = 0x07,       /* 0          job_offset()                job_record */
 	ITEM_SCRUB = 0x08,     /* 0          0                           scrub_record */
 	ITEM_DAMAGE = 0x09,    /* 0          inode                       damage_record */
+	ITEM_KEPT = 0x0a,      /* 0          0                           kept_record */
 	ITEM_CATALOGUE = 0x0b, /* 0         device                      catalogue_record */
 	ITEM_ABSENCE = 0x0e,   /* 0          device                      absence_record */
 	ITEM_AREA = 0x0f,      /* 0          address of its first block  area_record */
@@ -33,6 +34,7 @@ enum item_type {
 	ITEM_NAME = 0x15,      /* directory  name_offset()               name_record */
 	ITEM_LOST = 0x16,      /* inode      its last logical block      lost_record */
 	ITEM_SECTIONS = 0x17,  /* inode      piece number                sections_record */
+	ITEM_PAST = 0x18,      /* inode      its `until`                 past_record */
 	ITEM_GROUP = 0x20,     /* group      0                           group_record */
 	ITEM_COLUMN = 0x21,    /* group      column                      column_record */
 	ITEM_BAND = 0x22,      /* group      band_offset()               band_record */
@@ -45,6 +47,7 @@ enum item_type {
 	ITEM_VISITS = 0x80,    /* 0          number of its last visit    visits_record */
 	ITEM_ORDER = 0x81,     /* 0          number of its last entry    order_record */
 	ITEM_PLAN = 0x8a,      /* 0          plan_offset()               plan_record */
+	ITEM_EXPIRY = 0x90,    /* seconds    the past_record's `until`   expiry_record */
 };
 
 #define ID_MAX ((UINT64_C(1) << 56) - 1)
@@ -99,6 +102,8 @@ enum {
 
 #define STRIPE_UNIT_BLOCKS_MAX REGION_BLOCKS
 
+enum { KEEP_SECONDS_MAX = 3650 * SECONDS_PER_DAY };
+
 struct volume_record {
 	uint64_t next_id; /* of inodes and groups; none is ever reused */
 	uint64_t inodes;
@@ -126,6 +131,7 @@ struct policy {
 	uint16_t device;
 	uint16_t stripe_width; /* of a directory: members to leave room for in a new group; 0: automatic */
 	uint32_t stripe_unit_blocks, preallocation_blocks, readahead_blocks;
+	uint32_t keep_seconds; /* not passed on, but looked up through the parents: see fs/keep.h */
 };
 
 static inline unsigned policy_copies(const struct policy *policy)
@@ -144,13 +150,15 @@ enum {
 	INODE_HAS_LOST = 1 << 1,   /* the same for ITEM_LOST */
 	INODE_IMMUTABLE = 1 << 2,
 	INODE_APPEND_ONLY = 1 << 3,
-	INODE_LEARNED = 1 << 8,	  /* the learner striped it, or packed it away from its directory */
-	INODE_UNSTRIPED = 1 << 9, /* a user took it out of a stripe group */
+	INODE_SHARES_PAST = 1 << 4, /* old contents have been kept without their start, which stayed in the file */
+	INODE_LEARNED = 1 << 8,	    /* the learner striped it, or packed it away from its directory */
+	INODE_UNSTRIPED = 1 << 9,   /* a user took it out of a stripe group */
 	/* Its copies came from its directory. With neither this nor INODE_COPIES_GIVEN, it is older than version 3. */
 	INODE_COPIES_INHERITED = 1 << 10,
 	INODE_INTERLEAVED = 1 << 14, /* its ITEM_SECTIONS are in force */
 	INODE_GIVEN_FIRST = 1 << 16, /* shifted by n: a user gave it the nth of layout_settings[] */
 	INODE_COPIES_GIVEN = INODE_GIVEN_FIRST << 9,
+	INODE_KEEP_GIVEN = INODE_GIVEN_FIRST << 10,
 };
 
 struct inode_record {
@@ -168,11 +176,63 @@ struct inode_record {
 	/* Directories only. Children draw their numbers from [next_child, children_end). */
 	uint64_t next_cookie, next_child, children_end;
 	uint8_t outdated_copies; /* bit n: children with `more_copies` n have yet to get the directory's setting */
+	uint64_t past_links;	 /* how many past_records lead to it */
+	uint64_t forgotten;	 /* its own past_records up to this moment are incomplete */
+};
+
+/* Otherwise it is an orphan, which is deleted once no program uses it. */
+static inline bool inode_is_wanted(const struct inode_record *inode)
+{
+	return inode->links || inode->past_links;
+}
+
+/* It has no name, and exists only for undo. */
+static inline bool inode_is_kept(const struct inode_record *inode)
+{
+	return !inode->links && inode->past_links;
+}
+
+uint64_t inode_durable_blocks(const struct inode_record *inode); /* of all copies but the cached one */
+
+/* What lies past the size of the file has yet to be removed. */
+struct truncate_record {
+	uint64_t heir; /* if not 0, that inode gets the blocks */
+};
+
+enum past_kind { PAST_REMOVED, PAST_REPLACED, PAST_RENAMED, PAST_UNDONE, PAST_TRUNCATED, PAST_KINDS };
+
+/*
+ * For undo: a name that a directory has had, or the contents that a file had before it was truncated. The directory or
+ * file is the record's *holder*. A *moment* counts nanoseconds since 1970.
+ */
+struct past_record {
+	uint64_t until; /* the moment of the change; not stored: its key */
+	uint64_t inode; /* that the name led to, or that has the old contents */
+	uint32_t keep_seconds, uid;
+	uint8_t kind;
+	uint8_t brief; /* what it keeps had lasted less than a minute */
+	/* Of contents: so many blocks at the start stayed in the holder, and `inode` lacks them. */
+	uint64_t shared_blocks;
+	/* Of a name: */
+	uint64_t since;	       /* as in its entry */
+	struct timespec mtime; /* of the directory before the change */
+	char name[NAME_BYTES_MAX + 1];
+};
+
+/* Each past_record again, in a queue for each value of `keep_seconds`. */
+struct expiry_record {
+	uint64_t holder;
+};
+
+/* It exists from the first time that `keep` is set anywhere. */
+struct kept_record {
+	uint64_t inodes, blocks; /* that are kept, and their inode_durable_blocks */
+	uint8_t review;		 /* `keep` has changed somewhere, and the queues have yet to follow */
 };
 
 /*
  * Marks an inode for the rebuild: a file that has too few or too many copies, or a directory with `outdated_copies`. An
- * inode with no links has no such record.
+ * orphan has no such record.
  */
 struct backlog_record {
 	uint64_t blocks; /* that the wanted copies lack */
@@ -241,6 +301,7 @@ struct entry_record {
 	uint64_t inode;
 	uint8_t type; /* mode >> 12 */
 	char name[NAME_BYTES_MAX + 1];
+	uint64_t since; /* the moment at which it came to lead to this inode; 0 if `keep` was off */
 };
 
 struct name_record {
@@ -468,13 +529,15 @@ static inline uint64_t band_offset(unsigned lane, uint64_t last_virtual_block)
 
 /* The longest values that the codecs make. */
 enum {
-	INODE_VALUE_MAX = 171,
+	INODE_VALUE_MAX = 191,
 	EXTENT_VALUE_BYTES = 27,
 	RMAP_VALUE_BYTES = 36,
 	BACKLOG_VALUE_BYTES = 8,
 	REGION_VALUE_BYTES = 20,
 	RETAINED_VALUE_BYTES = 35,
-	ENTRY_VALUE_MAX = 10 + NAME_BYTES_MAX,
+	ENTRY_VALUE_MAX = 18 + NAME_BYTES_MAX,
+	PAST_VALUE_MAX = 39 + NAME_BYTES_MAX,
+	EXPIRY_VALUE_BYTES = 8,
 	NAME_VALUE_BYTES = 8,
 	XATTR_VALUE_MAX = 5 + NAME_BYTES_MAX,
 	GROUP_VALUE_MAX = 10 + 2 * DEVICES_MAX,
@@ -513,6 +576,10 @@ enum {
 	X(catalogue, catalogue_record) \
 	X(retained, retained_record)   \
 	X(area, area_record)           \
+	X(truncate, truncate_record)   \
+	X(past, past_record)           \
+	X(expiry, expiry_record)       \
+	X(kept, kept_record)           \
 	X(sums, sums_record)
 
 /*

@@ -86,6 +86,51 @@ int acl_follow_mode(struct fs *fs, struct txn *txn, struct inode *inode, uint32_
 	return result;
 }
 
+bool identity_has_group(const struct identity *who, uint32_t gid)
+{
+	ARRAY_EACH (const uint32_t, group, &who->groups)
+		if (*group == gid)
+			return true;
+	return false;
+}
+
+/* For anybody but the owner. The mode's bits for the group are the list's mask. */
+static bool list_grants(const struct bytes *list, const struct inode_record *record, const struct identity *who,
+			unsigned wanted)
+{
+	bool in_group = !list->length && identity_has_group(who, record->gid), granted = in_group;
+	for (size_t offset = HEADER_BYTES; offset < list->length; offset += ENTRY_BYTES) {
+		struct posix_acl_xattr_entry entry = entry_at(list->data, offset);
+		unsigned tag = le16toh(entry.e_tag);
+		bool enough = !(wanted & ~(unsigned)le16toh(entry.e_perm));
+		if (tag == ACL_USER && le32toh(entry.e_id) == who->uid)
+			return enough && !(wanted & ~(record->mode >> CLASS_BITS));
+		if ((tag == ACL_GROUP_OBJ || tag == ACL_GROUP) &&
+		    identity_has_group(who, tag == ACL_GROUP ? le32toh(entry.e_id) : record->gid)) {
+			in_group = true;
+			granted |= enough;
+		}
+	}
+	return in_group ? granted && !(wanted & ~(record->mode >> CLASS_BITS)) : !(wanted & ~record->mode);
+}
+
+int acl_check(struct fs *fs, struct inode *inode, const struct identity *who, unsigned wanted)
+{
+	struct xattr_place place;
+	struct bytes list = {0};
+	int result = 0;
+	if (who->uid == inode->record.uid)
+		return wanted & ~(inode->record.mode >> CLASS_OWNER * CLASS_BITS) ? -EACCES : 0;
+	if (inode->record.flags & INODE_HAS_XATTRS) {
+		mutex_lock(fs->runtime, &inode->changing);
+		result = load(fs, inode, ACL_ACCESS_NAME, &place, &list);
+		mutex_unlock(fs->runtime, &inode->changing);
+	}
+	result = result ? result : list_grants(&list, &inode->record, who, wanted) ? 0 : -EACCES;
+	bytes_free(&list);
+	return result;
+}
+
 int acl_inherit(struct fs *fs, struct inode *directory, uint32_t umask, uint32_t *mode, struct acl_inherited *inherited)
 {
 	if (S_ISLNK(*mode))

@@ -18,6 +18,16 @@ bool acl_to_mode(const void *value, size_t length, uint32_t *mode);
 /* For chmod: adds the inode's access ACL, updated to `mode`, to `txn`, if it has one. Hold `changing`; may sleep. */
 MUST_USE int acl_follow_mode(struct fs *fs, struct txn *txn, struct inode *inode, uint32_t mode);
 
+struct identity {
+	uint32_t uid;
+	struct bytes groups; /* of uint32_t */
+};
+
+bool identity_has_group(const struct identity *who, uint32_t gid);
+/* As the kernel would decide for a user without privileges: 0 if all of R_OK, W_OK and X_OK in `wanted` are granted, or
+ * -EACCES. Hold no inode's lock; may sleep. */
+MUST_USE int acl_check(struct fs *fs, struct inode *inode, const struct identity *who, unsigned wanted);
+
 /* The ACLs that a new inode inherits. Zero is none. */
 struct acl_inherited {
 	struct bytes access, defaults;

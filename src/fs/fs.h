@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "meta/past.h"
 #include "move/mover.h"
 #include "read/read.h"
 #include "write/writeback.h"
@@ -70,6 +71,7 @@ struct fs {
 	/* The services of a writable volume, each with a state of its own. They are NULL while it is read-only. */
 	struct committer *committer;
 	struct reaper *reaper;
+	struct purger *purger;
 	struct discarder *discarder;
 	struct drainer *drainer;
 	struct rebuilder *rebuilder;
@@ -80,6 +82,8 @@ struct fs {
 
 	struct list jobs; /* of maint/job.h */
 	uint64_t jobs_submitted;
+	struct list restores; /* of struct restore_mark, in fs/keep.h */
+	uint64_t purges;      /* counts the records for undo that were dropped */
 
 	/*
 	 * A writable mount without some mirror writes nothing until its first change, and works like a read-only one
@@ -110,22 +114,31 @@ void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics);
 
 /* room.c */
 
+/* Starts as zero. */
+struct room_search {
+	unsigned attempt;
+	uint64_t purges;  /* the volume's, when the attempts began */
+	bool spares_kept; /* even the room of all that is kept for undo would not be enough */
+};
+
 /*
  * If `result` is -ENOSPC, tries the next way to find room (finishing deletions, writing back, growing or shrinking
- * the metadata zones), and says whether to try again. `*attempt` starts at 0. The caller holds no inode's mutex.
+ * the metadata zones, purging what is kept), and says whether to try again. The caller holds no inode's mutex.
  */
-bool fs_make_room(struct fs *fs, int result, unsigned *attempt);
+bool fs_make_room(struct fs *fs, int result, struct room_search *search);
+/* For work that lacks so many blocks: purges the oldest kept files, and frees their room. False if there are none. */
+bool fs_take_kept_room(struct fs *fs, uint64_t blocks);
 /* For background work that lacks room for file data: makes freed blocks usable, and those of the zones if needed. */
 void fs_release_room(struct fs *fs);
 bool fs_awaits_resilverer(const struct fs *fs); /* the zones have all but filled an SSD, and it has yet to see that */
 /* The result of `call`, which is repeated for as long as it gives -ENOSPC and fs_make_room finds a way. */
 #define FS_WITH_ROOM(fs, call)                               \
 	({                                                   \
-		unsigned attempt = 0;                        \
+		struct room_search search_ = {0};            \
 		int outcome;                                 \
 		do                                           \
 			outcome = (call);                    \
-		while (fs_make_room(fs, outcome, &attempt)); \
+		while (fs_make_room(fs, outcome, &search_)); \
 		outcome;                                     \
 	})
 /* budget_admit, with fs_make_room. */
@@ -144,10 +157,12 @@ void fs_remember(struct fs *fs, struct inode *inode); /* one more lookup by the 
 void fs_forget(struct fs *fs, uint64_t number, uint64_t lookups);
 /* Call after committing an ITEM_ORPHAN, and at an orphan's last close. It is reaped once it has no lookups. */
 void fs_orphaned(struct fs *fs, struct inode *inode);
+MUST_USE int fs_drop_record(struct fs *fs, struct past_place place, bool forgets); /* past_drop, and reaps the orphan */
 bool fs_is_deleting(const struct fs *fs); /* a deletion has returned, and is likely to free space any moment */
 void fs_finish_deletions(struct fs *fs);
 /* For reports: waits only as long as small deletions take. Returns the blocks that the others have yet to free. */
 uint64_t fs_blocks_being_deleted(struct fs *fs);
+uint64_t fs_blocks_awaiting_reaper(const struct fs *fs); /* the same without any wait */
 
 /* io.c */
 
@@ -160,7 +175,6 @@ MUST_USE int64_t fs_write(struct fs *fs, const struct caller *caller, struct ino
 			  uint64_t bytes, const void *source);
 /* The kernel could not write these bytes of a mapping back. They give EIO from now on, and the log names the file. */
 void fs_write_lost(struct fs *fs, struct inode *inode, uint64_t offset, uint64_t bytes, int error);
-MUST_USE int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size);
 /*
  * Grows the metadata's zones for so many blocks of files like this one, if there is room. Otherwise a new zone would
  * come to lie among those blocks, or writes to them would find metadata short. fs_fallocate does it for its own range.
@@ -170,6 +184,10 @@ MUST_USE int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t
 MUST_USE int fs_fsync(struct fs *fs, struct inode *inode);		/* of any kind of inode */
 void fs_accessed(struct fs *fs, struct inode *inode);			/* atime, by the mount's rule */
 bool fs_access_is_news(const struct fs *fs, const struct inode *inode); /* an access now would change its atime */
+
+/* truncate.c */
+
+MUST_USE int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size);
 
 /* names.c. An inode that is returned comes with a reference. */
 
@@ -183,6 +201,7 @@ MUST_USE int fs_lookup(struct fs *fs, struct inode *directory, const char *name,
 /* Any kind of inode. With `name` NULL a file that has no link yet, as O_TMPFILE makes. */
 MUST_USE int fs_create(struct fs *fs, const struct caller *caller, struct inode *directory, const char *name,
 		       const struct new_node *node, struct inode **inode);
+/* Only an undo may link a directory, and only one that has no name. */
 MUST_USE int fs_link(struct fs *fs, struct inode *inode, struct inode *directory, const char *name);
 MUST_USE int fs_unlink(struct fs *fs, struct inode *directory, const char *name);
 MUST_USE int fs_rmdir(struct fs *fs, struct inode *directory, const char *name);

@@ -1,6 +1,7 @@
 /* Operations on a file's contents. */
 #include "fs/fs.h"
 #include "fs/protection.h"
+#include "fs/purge.h"
 #include "place/zones.h"
 #include "write/preallocate.h"
 #include "write/resize.h"
@@ -27,7 +28,7 @@ void fs_close(struct fs *fs, struct inode *inode, bool writing)
 	readahead_closed(&fs->reader.readahead, inode->file);
 	if (writing)
 		writer_closed(&fs->writer, inode);
-	if (!--inode->opens && !inode->record.links && inode->lookups)
+	if (!--inode->opens && !inode_is_wanted(&inode->record) && inode->lookups)
 		fs_orphaned(fs, inode);
 	file_put(&fs->cache, inode->file);
 }
@@ -87,12 +88,15 @@ int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode
 {
 	uint64_t done = 0;
 	uint64_t step = TRANSFER_BYTES_MAX;
-	unsigned attempt = 0;
+	struct room_search search = {0};
 	enum admission admission = ADMIT_OWNED;
 	int result = check_regular(inode);
 	result = result ? result : protection_check(inode, offset >= inode->size);
 	if (!result)
 		ssd_evict_for_pinned(&fs->writer, inode, BLOCKS_IN(bytes) + 2);
+	if (!result && offset + bytes > MAX(inode->size, inode->record.blocks * BLOCK_BYTES))
+		purger_expect(fs, (divide_up(offset + bytes, BLOCK_BYTES) - divide_up(offset, BLOCK_BYTES)) *
+					  policy_copies(&inode->record.policy));
 	while (!result && done < bytes) {
 		uint64_t length =
 			MIN(bytes - done, step == TRANSFER_BYTES_MAX ? step : step - (offset + done) % BLOCK_BYTES);
@@ -100,8 +104,8 @@ int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode
 				      (const uint8_t *)source + done, admission);
 		if (!result) {
 			done += length;
-			attempt = 0;
-		} else if (fs_make_room(fs, result, &attempt)) {
+			search.attempt = 0;
+		} else if (fs_make_room(fs, result, &search)) {
 			result = 0;
 		} else if (result == -ENOSPC && step > BLOCK_BYTES) {
 			step /= 4;
@@ -109,7 +113,7 @@ int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode
 		} else if (result == -ENOSPC && admission == ADMIT_OWNED &&
 			   !budget_allows(&fs->store, COST_SPLIT + COST_SUMS_RUN + COST_SUM, admission)) {
 			admission = ADMIT_BARE;
-			attempt = 0;
+			search.attempt = 0;
 			result = 0;
 		}
 	}
@@ -123,19 +127,6 @@ void fs_write_lost(struct fs *fs, struct inode *inode, uint64_t offset, uint64_t
 		fs, writer_note_lost(&fs->writer, inode, offset / BLOCK_BYTES, divide_up(offset + bytes, BLOCK_BYTES)));
 	error_set(&cause, error, "what was stored through a mapping is lost (%s)", strerror(-error));
 	fs->cache.report_damage(&fs->cache, inode, offset, bytes, cause.text);
-}
-
-int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size)
-{
-	int result = check_regular(inode);
-	if (result)
-		return result;
-	uint64_t blocks = inode->record.blocks;
-	result = FS_WITH_ROOM(fs, resize_truncate(&fs->writer, inode, size));
-	ssd_cache_offer(&fs->writer, inode);
-	/* A striped file that is rewritten, as by cp, needs its old blocks back. They are free once this is durable. */
-	bool left_rows = result == 0 && inode->record.group && inode->record.blocks < blocks;
-	return left_rows ? store_sync(&fs->store, fs->store.committed) : result;
 }
 
 static int try_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, uint64_t bytes)
@@ -154,6 +145,30 @@ void fs_expect_preallocation(struct fs *fs, const struct inode *inode, uint64_t 
 	zones_grow_ahead(&fs->placer, cost_of_preallocation(&fs->store, blocks, policy_copies(&inode->record.policy)));
 }
 
+/* A request that cannot fit must not cost the volume what it keeps for undo. */
+static int fallocate_with_room(struct fs *fs, struct inode *inode, int mode, uint64_t offset, uint64_t bytes)
+{
+	struct room_search search = {0};
+	if (fs->meta.past.queues.count && !(mode & FALLOC_FL_PUNCH_HOLE)) {
+		struct statvfs room;
+		unsigned copies = policy_copies(&inode->record.policy);
+		uint64_t blocks = BLOCKS_IN(bytes) - MIN(BLOCKS_IN(bytes), inode->record.blocks);
+		fs_statfs_for(fs, copies, &room);
+		search.spares_kept = blocks > room.f_bavail;
+		uint64_t kept = kept_blocks(fs), all = room.f_bavail * copies, free = all - MIN(all, kept);
+		if (!search.spares_kept && blocks * copies > free)
+			fs_take_kept_room(fs, blocks * copies - free);
+		purger_expect(fs, search.spares_kept ? 0 : blocks * copies);
+	}
+	if (!(mode & FALLOC_FL_PUNCH_HOLE))
+		fs_expect_preallocation(fs, inode, divide_up(offset + bytes, BLOCK_BYTES) - offset / BLOCK_BYTES);
+	int result;
+	do
+		result = try_fallocate(fs, inode, mode, offset, bytes);
+	while (fs_make_room(fs, result, &search));
+	return result;
+}
+
 int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, uint64_t bytes)
 {
 	int action = mode & ~FALLOC_FL_KEEP_SIZE;
@@ -163,9 +178,7 @@ int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, 
 	result = result ? result : protection_check(inode, !action);
 	if (result || bytes > FILE_BYTES_MAX || offset > FILE_BYTES_MAX - bytes)
 		return result ? result : -EFBIG;
-	if (action != FALLOC_FL_PUNCH_HOLE)
-		fs_expect_preallocation(fs, inode, divide_up(offset + bytes, BLOCK_BYTES) - offset / BLOCK_BYTES);
-	result = FS_WITH_ROOM(fs, try_fallocate(fs, inode, mode, offset, bytes));
+	result = fallocate_with_room(fs, inode, mode, offset, bytes);
 	if (result)
 		return result;
 

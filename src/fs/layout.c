@@ -1,6 +1,7 @@
 #include "fs/layout.h"
 
 #include "fs/copies.h"
+#include "fs/keep.h"
 #include "fs/protection.h"
 #include "meta/sections.h"
 #include "place/groups.h"
@@ -11,10 +12,11 @@
 int layout_get(struct fs *fs, const struct inode *inode, struct policy *policy)
 {
 	*policy = inode->record.policy;
-	if (!S_ISREG(inode->record.mode))
-		return 0;
+	int result = keep_setting(fs, inode, NULL, &policy->keep_seconds);
+	if (result || !S_ISREG(inode->record.mode))
+		return result;
 	struct group_record group = {0};
-	int result = inode->record.group ? group_get(&fs->meta, inode->record.group, &group) : -ENOENT;
+	result = inode->record.group ? group_get(&fs->meta, inode->record.group, &group) : -ENOENT;
 	const struct sections *sections = sections_load(&fs->meta, inode);
 	if (sections) {
 		group = (struct group_record){sections->unit_blocks, (uint16_t)sections->count};
@@ -63,6 +65,25 @@ static void note_origin(struct inode_record *record, const struct layout_setting
 		record->flags = (record->flags & ~given) | inherited;
 }
 
+static bool assigns_keep(const char *const *assignments, size_t count)
+{
+	for (size_t index = 0; index < count; index++)
+		if (layout_setting_of(assignments[index])->kind == SETTING_TIME)
+			return true;
+	return false;
+}
+
+/* A recursive change has reached the directory first, so the inode need only follow that again. */
+static void settle_keep(struct fs *fs, struct txn *txn, struct inode *inode, enum layout_origin origin)
+{
+	if (origin != LAYOUT_GIVEN) {
+		inode->record.policy.keep_seconds = 0;
+		inode->record.flags &= ~(uint32_t)INODE_KEEP_GIVEN;
+	}
+	if (fs->meta.past.in_use || inode->record.policy.keep_seconds)
+		keep_changed(fs, txn);
+}
+
 static int change_policy(struct fs *fs, struct inode *inode, const char *const *assignments, size_t count,
 			 enum layout_origin origin, struct error *error)
 {
@@ -93,9 +114,13 @@ static int change_policy(struct fs *fs, struct inode *inode, const char *const *
 	place_forget(&fs->placer, inode->number);
 	struct txn txn = {0};
 	copies_set(inode, policy_copies(&wanted));
+	bool sets_keep = assigns_keep(assignments, count);
+	wanted.keep_seconds = sets_keep ? wanted.keep_seconds : inode->record.policy.keep_seconds;
 	inode->record.policy = wanted;
 	for (size_t index = 0; index < count; index++)
 		note_origin(&inode->record, layout_setting_of(assignments[index]), &old, origin);
+	if (sets_keep)
+		settle_keep(fs, &txn, inode, origin);
 	inode->record.ctime = fs->runtime->wall_time(fs->runtime);
 	inode_commit(&fs->meta, &txn, inode);
 	/* With the new policy, copies that could not be made before may be possible. */

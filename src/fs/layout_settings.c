@@ -3,6 +3,7 @@
 #include "base/nearest.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <strings.h>
 
 #define AT(field) offsetof(struct policy, field)
@@ -27,6 +28,8 @@ const struct layout_setting layout_settings[] = {
 	{"never_defragment", "off|on", "the defragmenter leaves the file where it is", SETTING_SWITCH,
 	 AT(never_defragment)},
 	{"copies", "1|2|3", "on how many disks the data lies", SETTING_CHOICE, AT(more_copies)},
+	{"keep", "off|TIME", "how long what is deleted or truncated can be brought back", SETTING_TIME,
+	 AT(keep_seconds)},
 	{NULL},
 };
 
@@ -34,6 +37,10 @@ struct setting_text layout_show(const struct layout_setting *setting, const stru
 {
 	if (setting->kind == SETTING_CHOICE || setting->kind == SETTING_SWITCH)
 		return choice_show(setting->values, FIELD(const uint8_t, policy, setting->offset));
+	if (setting->kind == SETTING_TIME) {
+		uint32_t seconds = FIELD(const uint32_t, policy, setting->offset);
+		return seconds ? duration_exact(seconds) : setting_print("off");
+	}
 	bool size = setting->kind == SETTING_SIZE;
 	uint32_t value =
 		size ? FIELD(const uint32_t, policy, setting->offset) : FIELD(const uint16_t, policy, setting->offset);
@@ -68,9 +75,30 @@ static int set_number(const struct layout_setting *setting, struct policy *polic
 	return given;
 }
 
+/* Someone who types 7 means days more likely than seconds. */
+int keep_parse(const char *text, uint32_t *seconds, struct error *error)
+{
+	bool on = true;
+	double given = 0;
+	struct error ignored;
+	if (switch_parse(text, &on, &ignored) == 0 && !on) {
+		*seconds = 0;
+		return 0;
+	}
+	bool has_unit = text[strspn(text, " \t0123456789.")] != 0;
+	if (!has_unit || duration_parse(text, &given, &ignored) < 0)
+		return error_set(error, -EINVAL, "give off, or a time with its unit, such as 12h, 7d or 2w");
+	if (given > KEEP_SECONDS_MAX)
+		return error_set(error, -EINVAL, "the most is %s", duration_exact(KEEP_SECONDS_MAX).text);
+	*seconds = (uint32_t)ceil(given);
+	return 0;
+}
+
 static int set_value(const struct layout_setting *setting, struct policy *policy, const char *value,
 		     struct error *error)
 {
+	if (setting->kind == SETTING_TIME)
+		return keep_parse(value, &FIELD(uint32_t, policy, setting->offset), error);
 	if (setting->kind == SETTING_SIZE || setting->kind == SETTING_NUMBER) {
 		int given = (setting->kind == SETTING_SIZE ? set_size : set_number)(setting, policy, value, error);
 		if (!setting->least)

@@ -11,6 +11,7 @@ enum setting_kind {
 	SETTING_SWITCH, /* the same for "off|on", but "yes", "0" and the like will do too */
 	SETTING_SIZE,	/* a uint32_t of blocks, or "auto" */
 	SETTING_NUMBER, /* a uint16_t, or "auto" */
+	SETTING_TIME,	/* a uint32_t of seconds, or "off" */
 };
 
 struct layout_setting {
@@ -30,5 +31,6 @@ const struct layout_setting *layout_setting_of(const char *assignment);		    /* 
 struct setting_text layout_show(const struct layout_setting *setting, const struct policy *policy);
 /* Applies each NAME=VALUE, up to the first that is wrong. */
 MUST_USE int layout_assign(struct policy *policy, const char *const *assignments, size_t count, struct error *error);
+MUST_USE int keep_parse(const char *text, uint32_t *seconds, struct error *error); /* a value of `keep` */
 /* Copies a name or value without the white space around it, as `echo` adds. False if it is too long or holds a NUL. */
 bool layout_copy_word(char word[LAYOUT_WORD_BYTES], const char *text, size_t length);

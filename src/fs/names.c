@@ -2,6 +2,7 @@
 
 #include "fs/acl.h"
 #include "fs/copies.h"
+#include "fs/health.h"
 #include "fs/protection.h"
 #include "place/groups.h"
 
@@ -67,9 +68,9 @@ struct inode *name_new_inode(struct fs *fs, struct txn *txn, const struct caller
 }
 
 void name_add(struct fs *fs, struct txn *txn, struct inode *directory, const struct directory_place *place,
-	      struct inode *inode, struct timespec now)
+	      struct inode *inode, struct timespec now, uint64_t since)
 {
-	directory_set(txn, directory, place, inode);
+	directory_set(txn, directory, place, inode, since);
 	if (S_ISDIR(inode->record.mode)) {
 		inode->record.links = 2;
 		directory->record.links++;
@@ -90,8 +91,12 @@ void name_drop_link(struct fs *fs, struct txn *txn, struct inode *directory, str
 	} else {
 		inode->record.links--;
 	}
-	if (!inode->record.links)
+	if (!inode_is_wanted(&inode->record))
 		txn_put(txn, orphan_key(inode), "", 0);
+	if (inode_is_kept(&inode->record)) {
+		health_forget(fs, txn, inode->number);
+		place_forget(&fs->placer, inode->number);
+	}
 	inode->record.ctime = now;
 	inode_save(&fs->meta, txn, inode);
 }
@@ -165,7 +170,10 @@ static int create_locked(struct fs *fs, const struct caller *caller, struct inod
 			 const struct new_node *node, const struct acl_inherited *inherited, struct inode **created)
 {
 	struct directory_place place = {0};
-	int result = name ? find_free_entry(fs, directory, name, &place) : name_check_vacant(directory, &place);
+	uint32_t keep;
+	int result = keep_setting(fs, directory, NULL, &keep);
+	if (result == 0)
+		result = name ? find_free_entry(fs, directory, name, &place) : name_check_vacant(directory, &place);
 	if (result < 0)
 		return result;
 	if (S_ISDIR(node->mode) && directory->record.links >= LINKS_MAX)
@@ -179,7 +187,7 @@ static int create_locked(struct fs *fs, const struct caller *caller, struct inod
 		put_target(&txn, inode, node->target);
 	acl_inherited_put(fs, &txn, inode, inherited);
 	if (name) {
-		name_add(fs, &txn, directory, &place, inode, inode->record.ctime);
+		name_add(fs, &txn, directory, &place, inode, inode->record.ctime, keep_since(fs, keep));
 		name_directory_changed(fs, &txn, directory, inode->record.ctime);
 	} else {
 		txn_put(&txn, orphan_key(inode), "", 0);
@@ -247,19 +255,28 @@ int fs_create(struct fs *fs, const struct caller *caller, struct inode *director
 static int link_locked(struct fs *fs, struct inode *inode, struct inode *directory, const char *name)
 {
 	struct directory_place place;
-	int result = find_free_entry(fs, directory, name, &place);
+	uint32_t keep_before, keep;
+	int result = keep_setting(fs, inode, NULL, &keep_before);
+	result = result ? result : keep_setting(fs, inode, directory, &keep);
+	result = result ? result : find_free_entry(fs, directory, name, &place);
 	if (result < 0)
 		return result;
-	/* An inode with neither links nor lookups is being deleted. */
-	if (!inode->record.links && !inode->lookups)
+	if (S_ISDIR(inode->record.mode) && (inode->record.links || !keep_own_restore(fs)))
+		return -EPERM;
+	/* An orphan without lookups is being deleted. */
+	if (!inode_is_wanted(&inode->record) && !inode->lookups)
 		return -ENOENT;
-	if (inode->record.links >= LINKS_MAX)
+	if (MAX(inode->record.links, S_ISDIR(inode->record.mode) ? directory->record.links : 0) >= LINKS_MAX)
 		return -EMLINK;
 	struct txn txn = {0};
 	struct timespec now = fs->runtime->wall_time(fs->runtime);
-	if (!inode->record.links)
+	if (!inode_is_wanted(&inode->record))
 		txn_delete(&txn, orphan_key(inode));
-	name_add(fs, &txn, directory, &place, inode, now);
+	if (inode->record.links)
+		keep_carry(inode, keep_before, keep);
+	/* The kernel never lets a directory that it has seen removed be used again, so this must look like another. */
+	inode->record.generation += S_ISDIR(inode->record.mode) && inode->lookups;
+	name_add(fs, &txn, directory, &place, inode, now, keep_since(fs, keep));
 	name_directory_changed(fs, &txn, directory, now);
 	store_commit(&fs->store, &txn);
 	return 0;
@@ -267,9 +284,9 @@ static int link_locked(struct fs *fs, struct inode *inode, struct inode *directo
 
 int fs_link(struct fs *fs, struct inode *inode, struct inode *directory, const char *name)
 {
-	if (S_ISDIR(inode->record.mode) || protection_check_change(inode))
+	if (protection_check_change(inode))
 		return -EPERM;
-	int result = fs_admit(fs, COST_ENTRY, ADMIT_GROWTH);
+	int result = fs_admit(fs, COST_ENTRY, inode_is_kept(&inode->record) ? ADMIT_CHANGE : ADMIT_GROWTH);
 	if (result < 0)
 		return result;
 	mutex_lock(fs->runtime, &directory->changing);
@@ -295,21 +312,25 @@ static int remove_name(struct fs *fs, struct inode *directory, const char *name,
 {
 	struct directory_place place;
 	struct inode *inode;
-	int result = fs_admit(fs, item_bytes(0), ADMIT_DELETION);
+	struct keeping keeping;
+	int result = keep_admit(fs, directory, 1, item_bytes(0), ADMIT_DELETION);
 	if (result < 0)
 		return result;
 	mutex_lock(fs->runtime, &directory->changing);
 	result = name_resolve(fs, directory, name, &place, &inode);
 	if (result == 0)
+		result = keep_prepare(fs, directory, inode, PAST_REMOVED, &keeping);
+	if (result == 0)
 		result = check_removal(directory, inode, wants_directory);
 	if (result == 0) {
 		struct txn txn = {0};
 		struct timespec now = fs->runtime->wall_time(fs->runtime);
+		keep_name(fs, &txn, directory, &place, inode, &keeping, keep_since(fs, keeping.record.keep_seconds));
 		directory_remove(&txn, directory, &place);
 		name_drop_link(fs, &txn, directory, inode, now);
 		name_directory_changed(fs, &txn, directory, now);
 		store_commit(&fs->store, &txn);
-		if (!inode->record.links)
+		if (!inode_is_wanted(&inode->record))
 			fs_orphaned(fs, inode);
 	}
 	inode_put(&fs->meta, inode);

@@ -6,8 +6,7 @@
  */
 #pragma once
 
-#include "fs/fs.h"
-#include "meta/directory.h"
+#include "fs/keep.h"
 
 enum { LINKS_MAX = INT32_MAX };
 
@@ -24,8 +23,8 @@ struct inode *name_new_inode(struct fs *fs, struct txn *txn, const struct caller
 			     uint32_t mode);
 /* Makes the entry at `place` lead to the inode, and counts the link. */
 void name_add(struct fs *fs, struct txn *txn, struct inode *directory, const struct directory_place *place,
-	      struct inode *inode, struct timespec now);
-/* If that was the inode's last link, the caller must call fs_orphaned after the commit. */
+	      struct inode *inode, struct timespec now, uint64_t since);
+/* If that leaves an orphan, the caller must call fs_orphaned after the commit. */
 void name_drop_link(struct fs *fs, struct txn *txn, struct inode *directory, struct inode *inode, struct timespec now);
 void name_directory_changed(struct fs *fs, struct txn *txn, struct inode *directory, struct timespec now);
 

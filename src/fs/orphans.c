@@ -1,9 +1,10 @@
 /*
- * Orphans: inodes that have lost their last link. Each has an ITEM_ORPHAN, so that a crash leaks nothing. Once the
- * kernel has forgotten an orphan, the reaper service frees its blocks and deletes its items.
+ * Orphans: inodes that have lost their last link, and are not kept for undo. Each has an ITEM_ORPHAN, so that a crash
+ * leaks nothing. Once the kernel has forgotten an orphan, the reaper service frees its blocks and deletes its items.
  */
 #include "fs/background.h"
 #include "fs/health.h"
+#include "meta/past.h"
 #include "meta/sections.h"
 #include "place/groups.h"
 #include "write/resize.h"
@@ -41,10 +42,7 @@ static uint64_t blocks_of(const struct inode *inode)
 {
 	if (!inode || !S_ISREG(inode->record.mode))
 		return 0;
-	uint64_t blocks = writeback_delayed_blocks(inode);
-	EACH_COPY (copy, ALL_MAPS & ~CACHED_MAP)
-		blocks += inode->record.copy_blocks[copy];
-	return blocks;
+	return writeback_delayed_blocks(inode) + inode_durable_blocks(&inode->record);
 }
 
 /* On a read-only volume the orphan waits in the tree for the next reaper. */
@@ -76,7 +74,7 @@ void fs_forget(struct fs *fs, uint64_t number, uint64_t lookups)
 	inode->lookups -= MIN(lookups, inode->lookups);
 	if (inode->lookups)
 		return;
-	if (!inode->record.links)
+	if (!inode_is_wanted(&inode->record))
 		enqueue(fs->reaper, number);
 	inode_put(&fs->meta, inode);
 }
@@ -123,10 +121,33 @@ static int delete_items(struct fs *fs, uint64_t number, struct txn *txn)
 	return result == -ENOENT ? 0 : result;
 }
 
+int fs_drop_record(struct fs *fs, struct past_place place, bool forgets)
+{
+	struct inode *orphan;
+	int result = past_drop(&fs->meta, place, forgets, &orphan);
+	fs->purges += !result;
+	if (orphan)
+		fs_orphaned(fs, orphan);
+	inode_put(&fs->meta, orphan);
+	return result;
+}
+
+/* No path leads to them any more. */
+static int drop_own_records(struct fs *fs, const struct inode *inode)
+{
+	struct past_record record = {0};
+	int result;
+	while (!(result = past_next(&fs->meta, inode->number, record.until, &record)))
+		if ((result = fs_drop_record(fs, past_place_of(inode->number, &record), false)))
+			break;
+	return result == -ENOENT ? 0 : result;
+}
+
 static int reap(struct fs *fs, struct inode *inode)
 {
 	struct txn txn = {0};
 	int result = store_pace(&fs->store);
+	result = result ? result : drop_own_records(fs, inode);
 	if (!result && S_ISREG(inode->record.mode)) {
 		result = resize_discard(&fs->writer, inode);
 		result = result ? result : group_leave(&fs->placer, inode);
@@ -137,7 +158,7 @@ static int reap(struct fs *fs, struct inode *inode)
 	mutex_lock(fs->runtime, &inode->changing);
 	result = delete_items(fs, inode->number, &txn);
 	/* An NFS file handle may have looked the inode up meanwhile. Then the next FORGET queues it again. */
-	if (!result && !inode->lookups && !inode->record.links && !inode->record.blocks &&
+	if (!result && !inode->lookups && !inode_is_wanted(&inode->record) && !inode->record.blocks &&
 	    (!S_ISREG(inode->record.mode) || !inode->size)) {
 		txn_delete(&txn, item_key(ITEM_INODE, inode->number, 0));
 		txn_delete(&txn, item_key(ITEM_ORPHAN, 0, inode->number));
@@ -163,7 +184,7 @@ static void reap_if_unused(struct reaper *reaper, const struct orphan *orphan)
 	if (result)
 		return;
 	reaper->current = inode;
-	result = inode->record.links || inode->lookups ? 0 : reap(fs, inode);
+	result = inode_is_wanted(&inode->record) || inode->lookups ? 0 : reap(fs, inode);
 	reaper->current = NULL;
 	if (result && fs->store.writable && !fs->store.failure)
 		log_line("cannot delete inode %" PRIu64 ": %s", inode->number, strerror(-result));
@@ -215,6 +236,11 @@ void fs_finish_deletions(struct fs *fs)
 uint64_t fs_blocks_being_deleted(struct fs *fs)
 {
 	await_deletions(fs, runtime_now(fs->runtime) + report_patience);
+	return fs_blocks_awaiting_reaper(fs);
+}
+
+uint64_t fs_blocks_awaiting_reaper(const struct fs *fs)
+{
 	return fs->reaper ? fs->reaper->waiting_blocks + blocks_of(fs->reaper->current) : 0;
 }
 

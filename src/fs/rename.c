@@ -10,6 +10,8 @@ struct side {
 	const char *name;
 	struct directory_place place;
 	struct inode *inode; /* NULL if the name is free */
+	struct keeping keeping;
+	uint32_t keep_there; /* the inode's setting in the other directory */
 };
 
 static bool is_directory(const struct inode *inode)
@@ -44,8 +46,9 @@ static int prepare(struct fs *fs, const struct side *from, struct side *to, unsi
 	if (result < 0)
 		return result;
 	if (flags & RENAME_WHITEOUT)
-		return fs_admit(fs, COST_ENTRY + COST_INODE, ADMIT_GROWTH);
-	return replaces ? fs_admit(fs, item_bytes(0), ADMIT_DELETION) : fs_admit(fs, COST_ENTRY, ADMIT_GROWTH);
+		return keep_admit(fs, to->directory, 2, COST_ENTRY + COST_INODE, ADMIT_GROWTH);
+	return replaces ? keep_admit(fs, to->directory, 2, item_bytes(0), ADMIT_DELETION)
+			: keep_admit(fs, to->directory, 1, COST_ENTRY, ADMIT_GROWTH);
 }
 
 /* -EINVAL if `moved` is `destination` or lies above it. */
@@ -86,6 +89,17 @@ static int resolve(struct fs *fs, struct side *from, struct side *to, unsigned f
 	return result == 0 && flags & RENAME_EXCHANGE ? check_outside(fs, to->inode, from->directory) : result;
 }
 
+static int prepare_keeping(struct fs *fs, struct side *from, struct side *to, unsigned flags)
+{
+	bool exchanges = flags & RENAME_EXCHANGE;
+	int result = keep_prepare(fs, from->directory, from->inode, PAST_RENAMED, &from->keeping);
+	result = result ? result
+			: keep_prepare(fs, to->directory, to->inode, exchanges ? PAST_RENAMED : PAST_REPLACED,
+				       &to->keeping);
+	result = result ? result : keep_setting(fs, from->inode, to->directory, &from->keep_there);
+	return result || !exchanges ? result : keep_setting(fs, to->inode, from->directory, &to->keep_there);
+}
+
 static int check_target(const struct side *from, const struct side *to)
 {
 	if (!to->inode) {
@@ -112,20 +126,22 @@ static void move_inode(struct fs *fs, struct txn *txn, const struct side *from, 
 	/* Editors save by renaming a new file over the old one, which must not cost the name its copies. */
 	if (to->inode)
 		copies_take_over(from->inode, to->inode);
+	if (from->directory != to->directory && !keep_own_restore(fs))
+		keep_carry(from->inode, from->keeping.setting, from->keep_there);
 	from->inode->record.parent = to->directory->number;
 	from->inode->record.ctime = now;
 	inode_save(&fs->meta, txn, from->inode);
 }
 
 static void leave_whiteout(struct fs *fs, struct txn *txn, const struct caller *caller, const struct side *side,
-			   struct timespec now)
+			   struct timespec now, uint64_t since)
 {
 	struct inode *whiteout = name_new_inode(fs, txn, caller, side->directory, S_IFCHR);
-	name_add(fs, txn, side->directory, &side->place, whiteout, now);
+	name_add(fs, txn, side->directory, &side->place, whiteout, now, since);
 	inode_put(&fs->meta, whiteout);
 }
 
-static void commit_rename(struct fs *fs, const struct caller *caller, const struct side *from, const struct side *to,
+static void commit_rename(struct fs *fs, const struct caller *caller, struct side *from, struct side *to,
 			  unsigned flags)
 {
 	ASSERT_HELD(fs->runtime, &from->directory->changing);
@@ -134,17 +150,23 @@ static void commit_rename(struct fs *fs, const struct caller *caller, const stru
 	struct txn txn = {0};
 	struct timespec now = fs->runtime->wall_time(fs->runtime);
 	bool keeps_entry = from->directory == to->directory && !to->inode && !(flags & RENAME_WHITEOUT);
+	/* The two records may have one holder, and so need different moments. */
+	uint64_t moment = fs->meta.past.in_use ? past_tick(&fs->meta) : 0;
+	uint64_t since = from->keep_there || from->keeping.setting || to->keeping.setting ? moment + 1 : 0;
+	uint64_t source_since = to->keep_there || from->keeping.setting || to->keeping.setting ? moment : 0;
+	keep_name(fs, &txn, from->directory, &from->place, from->inode, &from->keeping, moment);
+	keep_name(fs, &txn, to->directory, &to->place, to->inode, &to->keeping, moment + 1);
 	if (keeps_entry)
-		directory_rename(&txn, from->directory, &from->place, &to->place);
+		directory_rename(&txn, from->directory, &from->place, &to->place, since);
 	else
-		directory_set(&txn, to->directory, &to->place, from->inode);
+		directory_set(&txn, to->directory, &to->place, from->inode, since);
 	move_inode(fs, &txn, from, to, now);
 
 	if (flags & RENAME_EXCHANGE) {
-		directory_set(&txn, from->directory, &from->place, to->inode);
+		directory_set(&txn, from->directory, &from->place, to->inode, source_since);
 		move_inode(fs, &txn, to, from, now);
 	} else if (flags & RENAME_WHITEOUT) {
-		leave_whiteout(fs, &txn, caller, from, now);
+		leave_whiteout(fs, &txn, caller, from, now, source_since);
 	} else if (!keeps_entry) {
 		directory_remove(&txn, from->directory, &from->place);
 	}
@@ -155,7 +177,7 @@ static void commit_rename(struct fs *fs, const struct caller *caller, const stru
 	if (to->directory != from->directory)
 		name_directory_changed(fs, &txn, to->directory, now);
 	store_commit(&fs->store, &txn);
-	if (to->inode && !to->inode->record.links)
+	if (to->inode && !inode_is_wanted(&to->inode->record))
 		fs_orphaned(fs, to->inode);
 }
 
@@ -163,6 +185,8 @@ static int rename_locked(struct fs *fs, const struct caller *caller, struct side
 {
 	int result = resolve(fs, from, to, flags);
 	if (result < 0 || from->inode == to->inode)
+		return result;
+	if ((result = prepare_keeping(fs, from, to, flags)))
 		return result;
 	if (protection_check_change(from->directory) || protection_check_change(from->inode) ||
 	    protection_check(to->directory, !to->inode) || protection_check_change(to->inode))

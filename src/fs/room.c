@@ -1,11 +1,12 @@
 /*
  * What is tried before a caller gets ENOSPC: finishing deletions and writeback, updating the catalogues that retain
  * blocks, a checkpoint, moving the boundary between data and metadata by resizing the zones, and dropping cached copies
- * from the SSDs.
+ * from the SSDs. If all that fails, the oldest files that are kept for undo go.
  */
 #include "catalogue/keeper.h"
 #include "fs/background.h"
 #include "fs/discard.h"
+#include "fs/purge.h"
 #include "place/mirrors.h"
 #include "place/zones.h"
 #include "space/retained.h"
@@ -61,16 +62,16 @@ static bool could_help(struct fs *fs)
 	       (fs->has_reaped && zones_added_blocks(&fs->placer)) || zones_unused_blocks(&fs->placer);
 }
 
-bool fs_make_room(struct fs *fs, int result, unsigned *attempt)
+static bool try_next_way(struct fs *fs, unsigned *attempt)
 {
 	/* Always retry once: another task may have made room since. */
-	if (result != -ENOSPC || ++*attempt > ATTEMPTS_MAX || (*attempt > 1 && !could_help(fs)))
+	if (++*attempt > ATTEMPTS_MAX || (*attempt > 1 && !could_help(fs)))
 		return false;
 	mutex_lock(fs->runtime, &fs->making_room);
 	bool helpful = could_help(fs);
 	bool metadata = budget_is_short(&fs->store);
 	fs_await_forget(fs); /* even of a file that seems open: a busy kernel sends its RELEASE late */
-	result = helpful ? fs_sync(fs) : 0;
+	int result = helpful ? fs_sync(fs) : 0;
 	/* A sleeping disk is woken only if the others did not have enough. */
 	if (!result)
 		catalogues_release(&fs->space, *attempt == 1 ? pool_awake_devices(fs->pool) : UINT64_MAX);
@@ -79,6 +80,35 @@ bool fs_make_room(struct fs *fs, int result, unsigned *attempt)
 	if (!result && helpful && resize_zones(fs) == -ENOSPC)
 		*attempt = ssd_evict_for_metadata(&fs->writer) && !store_checkpoint(&fs->store) ? 1 : ATTEMPTS_MAX;
 	mutex_unlock(fs->runtime, &fs->making_room);
+	return true;
+}
+
+bool fs_make_room(struct fs *fs, int result, struct room_search *search)
+{
+	if (result != -ENOSPC)
+		return false;
+	if (!search->attempt)
+		search->purges = fs->purges;
+	/* While others write, there is always more to write back, but that frees no blocks. */
+	bool may_purge = fs->meta.past.queues.count && !search->spares_kept;
+	bool in_vain = may_purge && search->attempt >= 2 && !budget_is_short(&fs->store);
+	if (!in_vain && try_next_way(fs, &search->attempt))
+		return true;
+	if (may_purge && search->purges == fs->purges)
+		purge_oldest(fs, 0);
+	if (search->purges != fs->purges)
+		*search = (struct room_search){0, fs->purges, search->spares_kept};
+	else if (!in_vain)
+		return false;
+	return try_next_way(fs, &search->attempt);
+}
+
+bool fs_take_kept_room(struct fs *fs, uint64_t blocks)
+{
+	if (!fs->meta.past.totals.blocks || !purge_oldest(fs, blocks))
+		return false;
+	fs_finish_deletions(fs);
+	fs_release_room(fs);
 	return true;
 }
 

@@ -1,5 +1,6 @@
 /* The size and the free space that statfs(2) shows. */
 #include "fs/discard.h"
+#include "fs/purge.h"
 #include "place/zones.h"
 #include "space/retained.h"
 
@@ -25,8 +26,8 @@ static uint64_t room_for_data(struct fs *fs, uint64_t free_blocks, unsigned copi
 void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)
 {
 	uint64_t available = fs_blocks_being_deleted(fs);
-	available += space_available(&fs->space) + fs->space.freed_blocks + space_retained_blocks(&fs->space) +
-		     zones_unused_blocks(&fs->placer);
+	available += kept_blocks(fs) + space_available(&fs->space) + fs->space.freed_blocks +
+		     space_retained_blocks(&fs->space) + zones_unused_blocks(&fs->placer);
 	struct extent discarding = discarder_held(fs);
 	available += space_device_is_open(&fs->space, address_device(discarding.start)) ? discarding.length : 0;
 	uint64_t total = zones_added_blocks(&fs->placer);
@@ -41,7 +42,8 @@ void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)
 		.f_blocks = total / copies,
 		.f_bfree = available / copies,
 		.f_bavail = room_for_data(fs, available, copies),
-		.f_files = fs->meta.volume.inodes + free_inodes,
+		.f_files =
+			fs->meta.volume.inodes - MIN(fs->meta.volume.inodes, fs->meta.past.totals.inodes) + free_inodes,
 		.f_ffree = free_inodes,
 		.f_favail = free_inodes,
 		.f_namemax = NAME_BYTES_MAX,

@@ -1,4 +1,5 @@
 /* What every request handler begins and ends with: taking the lock, getting the inode, and identifying the caller. */
+#include "fs/acl.h"
 #include "fuse/server.h"
 
 #include <linux/capability.h>
@@ -103,14 +104,9 @@ bool call_may_keep_setgid(struct call *call, uint32_t gid)
 {
 	if (callers_is_capable(call, CAP_FSETID) || call->caller.gid == gid)
 		return true;
-	call->server->runtime->unlock(call->server->runtime);
-	int room = fuse_req_getgroups(call->request, 0, NULL);
-	gid_t *groups = allocate((size_t)MAX(room, 0) * sizeof *groups);
-	int count = room > 0 ? fuse_req_getgroups(call->request, room, groups) : 0;
-	bool found = false;
-	for (int index = 0; index < MIN(count, room); index++)
-		found |= groups[index] == gid;
-	free(groups);
-	call->server->runtime->lock(call->server->runtime);
+	struct identity who = {0};
+	callers_add_groups(&call->server->host, &call->caller, &who.groups);
+	bool found = identity_has_group(&who, gid);
+	bytes_free(&who.groups);
 	return found;
 }

@@ -66,6 +66,17 @@ bool callers_is_capable(struct call *call, int capability)
 	return call->caller.uid == 0 && (!call->caller.io.thread || is_capable(call->caller.io.thread, capability));
 }
 
+void callers_add_groups(struct ctl_host *host, const struct caller *caller, struct bytes *groups)
+{
+	static const char label[] = "\nGroups:\t";
+	char *status = proc_read(proc_path(caller->io.thread, "status").text), *next = strstr(status, label);
+	for (next = next ? next + strlen(label) : NULL; next && isdigit((unsigned char)*next); next += *next == ' ') {
+		uint32_t group = (uint32_t)strtoul(next, &next, 10);
+		bytes_append(groups, &group, sizeof group);
+	}
+	free(status);
+}
+
 /*
  * Direct reads are background requests, which get no INTERRUPT, and the kernel waits for them despite any signal. So we
  * look for ourselves: a fatal signal shows as a pending SIGKILL in each thread.

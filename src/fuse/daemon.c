@@ -403,6 +403,8 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 		.owner = getuid(),
 		.options_changed = settings_apply_readahead,
 		.find_mount = callers_find_mount,
+		.add_groups = callers_add_groups,
+		.notify = names_notify,
 		.open_disk = devices_open,
 		.wipe_disk = devices_wipe,
 		.create_trace = create_trace,

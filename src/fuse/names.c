@@ -55,6 +55,17 @@ void names_undo_lookup(struct server *server, uint64_t number)
 	forget_all(server, &(struct fuse_forget_data){number, 1}, 1);
 }
 
+/* The kernel may answer by sending requests, or be waiting for one to end. */
+void names_notify(void *host, uint64_t number, const char *name)
+{
+	struct server *server = CONTAINER_OF(host, struct server, host);
+	server->runtime->unlock(server->runtime);
+	if (name)
+		fuse_lowlevel_notify_inval_entry(server->session, number, name, strlen(name));
+	fuse_lowlevel_notify_inval_inode(server->session, number, 0, 0);
+	server->runtime->lock(server->runtime);
+}
+
 static void on_forget_multi(fuse_req_t request, size_t count, struct fuse_forget_data *forgets)
 {
 	forget_all(fuse_req_userdata(request), forgets, count);

@@ -155,7 +155,7 @@ MUST_USE int call_begin(struct call *call, fuse_req_t request, fuse_ino_t number
 MUST_USE bool call_end(struct call *call, int64_t result);
 void call_reply(struct call *call, int result);		    /* call_end, for a request whose answer has no body */
 void call_learn_priority(struct call *call);		    /* sets the caller's I/O class from its ionice */
-bool call_may_keep_setgid(struct call *call, uint32_t gid); /* is in the group, or has CAP_FSETID; may drop the lock */
+bool call_may_keep_setgid(struct call *call, uint32_t gid); /* is in the group, or has CAP_FSETID */
 int errno_for_kernel(int64_t result);			    /* positive */
 /* Makes the kernel drop the inode's attributes, and its pages in the range (length 0: to the end). Drops the lock. */
 void server_invalidate(struct server *server, uint64_t number, off_t offset, off_t length);
@@ -174,6 +174,7 @@ bool callers_is_in_ioctl(uint32_t thread); /* false if unknown */
 bool callers_was_killed(uint32_t thread);  /* for struct requester */
 /* For struct ctl_host. */
 struct ctl_mount callers_find_mount(struct ctl_host *host, const struct caller *caller, uint64_t inode);
+void callers_add_groups(struct ctl_host *host, const struct caller *caller, struct bytes *groups);
 
 /* causes.c */
 
@@ -194,6 +195,7 @@ MUST_USE int names_create(struct call *call, const char *name, struct new_node n
 uint32_t names_generation(const struct server *server, const struct inode *inode);
 /* Raises the inode's lookup count. If the reply fails, call names_undo_lookup, without the lock. */
 struct fuse_entry_param names_make_entry(struct server *server, struct inode *inode);
+void names_notify(void *host, uint64_t number, const char *name); /* for struct ctl_host */
 void names_undo_lookup(struct server *server, uint64_t number);
 /* Clears set-user-ID and set-group-ID, as a change by this caller must, and tells the kernel. */
 MUST_USE int attributes_clear_setid(struct call *call);

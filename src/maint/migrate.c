@@ -241,7 +241,8 @@ static int make_way(struct migration *migration)
 	if (result)
 		return result;
 	room_mark_lower(&migration->room, &job->fs->space);
-	if (!room_has_grown(&migration->room, &job->fs->space, 0))
+	if (!room_has_grown(&migration->room, &job->fs->space, 0) &&
+	    !fs_take_kept_room(job->fs, job->fs->space.devices[job->device].used / 4))
 		return -ENOSPC;
 	begin_pass(migration, job->device);
 	return JOB_MORE;

@@ -8,6 +8,7 @@
 #include "place/zones.h"
 #include "pool/failure.h"
 #include "pool/slots.h"
+#include "repair/safety.h"
 #include "store/former.h"
 #include "store/members.h"
 #include "store/resilver.h"
@@ -195,6 +196,24 @@ static int add_mirror(struct fs *fs, struct mirror_change change)
 	return result;
 }
 
+/* A disk that is too small anyway is no reason to purge, nor is a mere move of the metadata. */
+static bool is_crowded_by_kept(const struct fs *fs, unsigned device)
+{
+	return safety_lacks_mirrors(fs->pool) && MIN(fs->meta.past.totals.blocks, fs->space.devices[device].used) +
+								 space_device_free(&fs->space, device) >
+							 mirrors_blocks_needed(&fs->store);
+}
+
+static int add_mirror_with_room(struct fs *fs, struct mirror_change change)
+{
+	int result;
+	do
+		result = add_mirror(fs, change);
+	while (result == -ENOSPC && is_crowded_by_kept(fs, change.device) &&
+	       fs_take_kept_room(fs, mirrors_blocks_needed(&fs->store)));
+	return result;
+}
+
 static int add_duplicate(struct fs *fs, unsigned device)
 {
 	struct store *store = &fs->store;
@@ -237,8 +256,8 @@ static int improve_mirrors(struct fs *fs, struct error *error)
 	for (struct mirror_change change; mirrors_next_change(&fs->placer, refused, &change);) {
 		struct error why;
 		bool drops = change.device == ANY_DEVICE;
-		int result =
-			explain(fs, change, drops ? drop_mirror(fs, change.leaving) : add_mirror(fs, change), &why);
+		int result = explain(fs, change,
+				     drops ? drop_mirror(fs, change.leaving) : add_mirror_with_room(fs, change), &why);
 		refused |= drops ? 0 : UINT64_C(1) << change.device;
 		if (!result && change.leaving != ANY_DEVICE && !pool_is_mirror(fs->pool, change.leaving)) {
 			refused |= UINT64_C(1) << change.leaving;

@@ -83,7 +83,7 @@ static void open_sections(struct walk *walk, const struct sections *sections)
 /* `homes` gets the device that the policy or the group has in mind for each copy, or ANY_DEVICE. */
 static int open_inode(struct walk *walk, struct inode *inode, unsigned homes[COPIES_MAX])
 {
-	if (!S_ISREG(inode->record.mode) || !inode->record.links)
+	if (!S_ISREG(inode->record.mode) || !inode_is_wanted(&inode->record))
 		return -ESTALE;
 	const struct policy *policy = &inode->record.policy;
 	unsigned column = inode->record.column;
@@ -92,7 +92,8 @@ static int open_inode(struct walk *walk, struct inode *inode, unsigned homes[COP
 		homes[copy] = !copy && policy->has_device ? policy->device : ANY_DEVICE;
 	if (policy->layout == LAYOUT_TOGETHER && !policy->has_device && policy_copies(policy) == 1)
 		homes[0] = siblings_find_device(&walk->fs->placer, inode);
-	walk->group = inode->record.group;
+	/* Nobody reads a kept file with the rest of its group. */
+	walk->group = inode->record.links ? inode->record.group : 0;
 	struct group_record group;
 	int result = walk->group ? group_get(&walk->fs->meta, walk->group, &group) : -ENOENT;
 	if (result == 0 && column < group.width)

@@ -73,7 +73,8 @@ static void put_name(struct txn *txn, const struct inode *directory, const struc
 	TXN_PUT(txn, item_key(ITEM_NAME, directory->number, place->name_offset), name, &name);
 }
 
-void directory_set(struct txn *txn, struct inode *directory, const struct directory_place *place, struct inode *inode)
+void directory_set(struct txn *txn, struct inode *directory, const struct directory_place *place, struct inode *inode,
+		   uint64_t since)
 {
 	uint64_t cookie = place->cookie;
 	if (!cookie) {
@@ -85,6 +86,7 @@ void directory_set(struct txn *txn, struct inode *directory, const struct direct
 	struct entry_record entry = place->entry;
 	inode->entry = (struct entry_hint){directory->number, cookie};
 	entry.inode = inode->number;
+	entry.since = since;
 	entry.type = (uint8_t)(inode->record.mode >> 12);
 	TXN_PUT(txn, item_key(ITEM_ENTRY, directory->number, cookie), entry, &entry);
 }
@@ -98,11 +100,12 @@ void directory_remove(struct txn *txn, struct inode *directory, const struct dir
 }
 
 void directory_rename(struct txn *txn, struct inode *directory, const struct directory_place *from,
-		      const struct directory_place *to)
+		      const struct directory_place *to, uint64_t since)
 {
 	struct entry_record entry = to->entry;
 	entry.inode = from->entry.inode;
 	entry.type = from->entry.type;
+	entry.since = since;
 	txn_delete(txn, item_key(ITEM_NAME, directory->number, from->name_offset));
 	put_name(txn, directory, to, from->cookie);
 	TXN_PUT(txn, item_key(ITEM_ENTRY, directory->number, from->cookie), entry, &entry);

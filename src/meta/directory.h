@@ -22,12 +22,13 @@ MUST_USE int directory_next(struct meta *meta, uint64_t directory, uint64_t *coo
 
 /* These add to `txn` and never sleep. Each is called at most once for a place. */
 
-/* Makes the name lead to `inode`, whether or not it had an entry. */
-void directory_set(struct txn *txn, struct inode *directory, const struct directory_place *place, struct inode *inode);
+/* Makes the name lead to `inode`, whether or not it had an entry. `since` is that of the entry_record. */
+void directory_set(struct txn *txn, struct inode *directory, const struct directory_place *place, struct inode *inode,
+		   uint64_t since);
 void directory_remove(struct txn *txn, struct inode *directory, const struct directory_place *place);
 /* Renames an entry to a name that is free. The entry keeps its cookie, so a listing that is under way sees it once. */
 void directory_rename(struct txn *txn, struct inode *directory, const struct directory_place *from,
-		      const struct directory_place *to);
+		      const struct directory_place *to, uint64_t since);
 
 /* Detects a loop in a walk up through the parents, which a damaged volume may have. Start with zero. */
 struct ascent {

@@ -35,6 +35,7 @@ int meta_open(struct meta *meta, struct space *space)
 
 void meta_close(struct meta *meta)
 {
+	map_free_nodes(&meta->past.queues);
 	while (meta->inodes.root) {
 		struct inode *inode = CONTAINER_OF(meta->inodes.root, struct inode, node);
 		map_remove(&meta->inodes, &inode->node);
@@ -45,6 +46,17 @@ void meta_close(struct meta *meta)
 void volume_save(struct meta *meta, struct txn *txn)
 {
 	TXN_PUT(txn, volume_key, volume, &meta->volume);
+}
+
+void kept_totals_save(struct meta *meta, struct txn *txn)
+{
+	meta->past.in_use = true;
+	TXN_PUT(txn, item_key(ITEM_KEPT, 0, 0), kept, &meta->past.totals);
+}
+
+static uint64_t kept_share(const struct inode_record *record)
+{
+	return inode_is_kept(record) ? 1 + inode_durable_blocks(record) : 0;
 }
 
 struct inode *inode_cached(const struct meta *meta, uint64_t number)
@@ -63,6 +75,7 @@ static struct inode *inode_add(struct meta *meta, uint64_t number, const struct 
 	inode->size = record->size;
 	struct backlog_record backlog;
 	inode->backlog = inode_backlog(record, &backlog) ? 1 + backlog.blocks : 0;
+	inode->kept = kept_share(record);
 	inode->transaction = inode->barrier = meta->store->committed;
 	map_insert(&meta->inodes, &inode->node, (struct key){0, number});
 	return inode;
@@ -133,6 +146,7 @@ struct inode *inode_create(struct meta *meta, struct txn *txn, struct inode *dir
 	};
 	if (S_ISDIR(mode) || S_ISREG(mode)) {
 		record.policy = parent->policy;
+		record.policy.keep_seconds = 0;
 		record.flags = INODE_COPIES_INHERITED;
 	}
 	struct inode *inode = inode_add(meta, parent->next_child - 1, &record);
@@ -163,6 +177,23 @@ static void save_backlog(struct meta *meta, struct txn *txn, struct inode *inode
 		meta_raise_backlog(meta);
 }
 
+static void save_kept(struct meta *meta, struct txn *txn, struct inode *inode)
+{
+	struct kept_record *totals = &meta->past.totals;
+	uint64_t before = inode->kept, now = inode->kept = kept_share(&inode->record);
+	if (now == before)
+		return;
+	if (before) {
+		totals->inodes -= MIN(totals->inodes, 1);
+		totals->blocks -= MIN(totals->blocks, before - 1);
+	}
+	if (now) {
+		totals->inodes++;
+		totals->blocks += now - 1;
+	}
+	kept_totals_save(meta, txn);
+}
+
 void meta_raise_backlog(struct meta *meta)
 {
 	meta->backlog.raised++;
@@ -185,6 +216,7 @@ void inode_save(struct meta *meta, struct txn *txn, struct inode *inode)
 		return;
 	TXN_PUT(txn, item_key(ITEM_INODE, inode->number, 0), inode, &inode->record);
 	save_backlog(meta, txn, inode);
+	save_kept(meta, txn, inode);
 	update_witness(meta, inode);
 	inode->transaction = meta->store->committed + 1;
 }

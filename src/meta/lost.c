@@ -46,6 +46,17 @@ int lost_add(struct meta *meta, struct txn *txn, struct inode *inode, uint64_t f
 	return 0;
 }
 
+int lost_pass_on(struct meta *meta, struct txn *txn, const struct inode *inode, uint64_t first, struct inode *heir)
+{
+	struct lost_record all = {UINT64_MAX, first}, lost;
+	int result;
+	while (!(result = find(meta, inode, all.end, &lost)))
+		all = (struct lost_record){MIN(all.first, MAX(lost.first, first)), lost.end};
+	put(txn, heir, all);
+	heir->record.flags |= all.first < all.end ? INODE_HAS_LOST : 0;
+	return result == -ENOENT ? 0 : result;
+}
+
 int lost_remove(struct meta *meta, struct txn *txn, struct inode *inode, uint64_t first, uint64_t end)
 {
 	struct lost_record lost;

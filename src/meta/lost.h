@@ -11,4 +11,7 @@ MUST_USE int lost_check(struct meta *meta, const struct inode *inode, uint64_t i
 /* With `coarsely`, for when metadata space is short, all of the file's lost ranges merge into one item. */
 MUST_USE int lost_add(struct meta *meta, struct txn *txn, struct inode *inode, uint64_t first, uint64_t end,
 		      bool coarsely);
+/* Gives `heir` one lost range that covers all of the inode's from `first` on. */
+MUST_USE int lost_pass_on(struct meta *meta, struct txn *txn, const struct inode *inode, uint64_t first,
+			  struct inode *heir);
 MUST_USE int lost_remove(struct meta *meta, struct txn *txn, struct inode *inode, uint64_t first, uint64_t end);

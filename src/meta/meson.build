@@ -5,6 +5,7 @@ sources += files(
   'inode.c',
   'inode_memory.c',
   'lost.c',
+  'past.c',
   'remap.c',
   'sections.c',
   'sums.c',

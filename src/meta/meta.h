@@ -20,6 +20,7 @@ struct inode {
 	uint64_t barrier;	    /* a transaction that must be durable before any of its blocks is overwritten */
 	uint64_t lookups;	    /* the kernel's references, which together count as one of `references` */
 	uint64_t backlog;	    /* 1 + the blocks of its backlog_record; 0 if it has no such record */
+	uint64_t kept;		    /* 1 + the blocks that it adds to the kept_record; 0 if it is not kept */
 	struct entry_hint {
 		uint64_t directory, cookie;
 	} entry;		    /* a hint for fs_path: the directory entry by which it was last reached */
@@ -51,6 +52,15 @@ struct meta {
 	 */
 	uint64_t witness;	 /* the number of one such inode; 0 if none is known */
 	uint64_t witnesses_gone; /* how often the witness has stopped wanting three copies, or was deleted */
+	struct past {
+		bool in_use; /* the kept_record exists */
+		struct kept_record totals;
+		struct map queues; /* of struct past_queue, by their seconds */
+		uint64_t last_moment;
+		uint64_t changes;     /* counts those of `keep` */
+		bool stale;	      /* a record was dropped, so some queue's `first` may be too early */
+		struct waitq changed; /* woken when a queue begins or goes stale, and when a review is due */
+	} past;
 	struct map inodes;
 	struct map sections;	 /* by inode, of those in memory: see sections.c. Each node begins its allocation. */
 	struct list inode_slabs; /* see inode_memory.h */
@@ -62,11 +72,12 @@ struct meta {
 MUST_USE int meta_open(struct meta *meta, struct space *space);
 void meta_close(struct meta *meta); /* frees the inodes that are still referenced */
 void volume_save(struct meta *meta, struct txn *txn);
+void kept_totals_save(struct meta *meta, struct txn *txn);
 void meta_raise_backlog(struct meta *meta); /* makes the rebuilder go through the backlog again */
 
 static inline bool inode_wants_third_mirror(const struct inode_record *record)
 {
-	return record->links && policy_copies(&record->policy) > MIRRORS_DEFAULT;
+	return inode_is_wanted(record) && policy_copies(&record->policy) > MIRRORS_DEFAULT;
 }
 
 /* A reference to the inode, or -ESTALE if there is none of that number. May sleep. */
@@ -81,7 +92,7 @@ void inode_put(struct meta *meta, struct inode *inode);		      /* accepts NULL; 
  */
 struct inode *inode_create(struct meta *meta, struct txn *txn, struct inode *directory, uint32_t mode);
 
-/* Adds the inode's item and its backlog record to `txn`, which must be the next transaction committed. */
+/* Adds the inode's item and the records that count it to `txn`, which must be the next transaction committed. */
 void inode_save(struct meta *meta, struct txn *txn, struct inode *inode);
 /* inode_save, and commits. */
 void inode_commit(struct meta *meta, struct txn *txn, struct inode *inode);

@@ -65,6 +65,7 @@ static bool lies_in_place(const struct remap *remap, const struct extent *extent
 /* All that may sleep or fail: looks up the old extents, and pins the bitmaps that will change. */
 static int prepare(struct meta *meta, struct remap *remap)
 {
+	ASSERT_HELD(meta->runtime, &remap->inode->mapping);
 	struct space *space = meta->space;
 	int result = 0;
 	space_reclaim(space);
@@ -119,11 +120,12 @@ static void account_for_old(struct meta *meta, struct remap *remap, struct txn *
 {
 	struct inode *inode = remap->inode;
 	const struct extent *successor = successor_of(remap, copy);
+	bool stays = successor || (remap->handed_over && copy != CACHED_COPY);
 	ARRAY_EACH (const struct extent, old, &remap->old[copy]) {
 		if (!overlaps(remap, old))
 			continue;
 		struct extent part = extent_slice(old, remap->first, remap->end);
-		space_account(meta->space, txn, &part, successor ? SPACE_LEAVE : SPACE_FREE);
+		space_account(meta->space, txn, &part, stays ? SPACE_LEAVE : SPACE_FREE);
 		inode->record.copy_blocks[copy] -= MIN(part.length, inode->record.copy_blocks[copy]);
 		if (!successor || successor->unwritten)
 			inode->barrier = meta->store->committed + 1;
@@ -140,7 +142,8 @@ static void account(struct meta *meta, struct remap *remap, struct txn *txn)
 		struct extent new = remap->new[copy];
 		new.copy = (uint8_t)copy;
 		if (new.length)
-			space_account(meta->space, txn, &new, remap->in_place >> copy & 1 ? SPACE_RETURN : SPACE_OWN);
+			space_account(meta->space, txn, &new,
+				      remap->handed_over || remap->in_place >> copy & 1 ? SPACE_RETURN : SPACE_OWN);
 		record->copy_blocks[copy] += new.length;
 		after = MAX(after, new.length);
 	}
@@ -222,17 +225,41 @@ static void apply(struct meta *meta, struct remap *remap, struct txn *txn)
 		meta->remapped(meta, txn, remap->inode, remap->first, remap->end);
 }
 
-int remap_apply(struct meta *meta, struct remap *remap, struct txn *txn)
+static void release(struct meta *meta, struct remap *remap)
 {
-	ASSERT_HELD(meta->runtime, &remap->inode->mapping);
-	int result = prepare(meta, remap);
-	if (!result)
-		apply(meta, remap, txn);
 	ARRAY_EACH (struct region *, region, &remap->pinned)
 		space_unpin(meta->space, *region);
 	bytes_free(&remap->pinned);
 	EACH_COPY (copy, ALL_MAPS)
 		bytes_free(&remap->old[copy]);
+}
+
+int remap_apply(struct meta *meta, struct remap *remap, struct txn *txn)
+{
+	int result = prepare(meta, remap);
+	if (!result)
+		apply(meta, remap, txn);
+	release(meta, remap);
+	return result;
+}
+
+int remap_hand_over(struct meta *meta, struct inode *inode, const struct copies *part, struct inode *heir,
+		    struct txn *txn)
+{
+	struct remap from = {inode, part->first, part->end, part->maps, .handed_over = true};
+	struct remap to = {heir, part->first, part->end, .handed_over = true};
+	EACH_COPY (copy, copies_durable(part))
+		remap_put(&to, &part->extents[copy], false);
+	int result = prepare(meta, &from);
+	result = result ? result : prepare(meta, &to);
+	if (!result && blocks_in(&to, ALL_MAPS))
+		result = store_damaged(meta->store, item_key(ITEM_EXTENT, heir->number, part->first));
+	if (!result) {
+		apply(meta, &from, txn);
+		apply(meta, &to, txn);
+	}
+	release(meta, &from);
+	release(meta, &to);
 	return result;
 }
 

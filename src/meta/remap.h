@@ -19,6 +19,7 @@ struct remap {
 	unsigned in_place;
 	bool same_data; /* the contents stay as they are, and no block loses its last copy */
 
+	bool handed_over;	     /* private: the durable blocks pass from one file to another */
 	struct bytes old[COPY_MAPS]; /* private: the extents that touch the range */
 	struct bytes pinned;
 };
@@ -31,5 +32,11 @@ void remap_put(struct remap *remap, const struct extent *extent, bool in_place);
  * The caller then commits `txn` with the inode, without sleeping. After an error nothing has changed.
  */
 MUST_USE int remap_apply(struct meta *meta, struct remap *remap, struct txn *txn);
+/*
+ * Like remap_apply: moves a range of one file's copies to the same place in `heir`, which has a hole there. The blocks
+ * stay where they are, but a cached copy is freed.
+ */
+MUST_USE int remap_hand_over(struct meta *meta, struct inode *inode, const struct copies *part, struct inode *heir,
+			     struct txn *txn);
 /* remap_apply in a transaction of its own, which it commits with the inode. */
 MUST_USE int remap_commit(struct meta *meta, struct remap *remap);

@@ -5,6 +5,7 @@
 #include "fs/background.h"
 #include "fs/discard.h"
 #include "fs/health.h"
+#include "fs/purge.h"
 #include "learn/learner.h"
 #include "maint/devices.h"
 #include "maint/drainer.h"
@@ -12,6 +13,7 @@
 #include "maint/resilverer.h"
 #include "maint/resume.h"
 #include "maint/summarizer.h"
+#include "meta/past.h"
 #include "meta/sums.h"
 #include "mount/admission.h"
 #include "pool/members.h"
@@ -23,7 +25,7 @@
 #include "write/resize.h"
 #include "write/ssd_cache.h"
 
-static void commit_root(struct store *store, const struct caller *owner, unsigned copies)
+static void commit_root(struct store *store, const struct caller *owner, const struct format_settings *settings)
 {
 	struct timespec now = store->runtime->wall_time(store->runtime);
 	struct volume_record volume = {ROOT_INODE + 1, 1, store->runtime->random(store->runtime), ALL_SUMMARIZED};
@@ -32,18 +34,21 @@ static void commit_root(struct store *store, const struct caller *owner, unsigne
 		.uid = owner->uid,
 		.gid = owner->gid,
 		.links = 2,
-		.flags = INODE_COPIES_GIVEN,
+		.flags = INODE_COPIES_GIVEN | (settings->keep_seconds ? INODE_KEEP_GIVEN : 0),
 		.atime = now,
 		.mtime = now,
 		.ctime = now,
 		.btime = now,
 		.parent = ROOT_INODE,
-		.policy = {.more_copies = (uint8_t)(MAX(copies, 1) - 1)},
+		.policy = {.more_copies = (uint8_t)(MAX(settings->copies, 1) - 1),
+			   .keep_seconds = settings->keep_seconds},
 		.next_cookie = FIRST_COOKIE,
 	};
 	struct txn txn = {0};
 	TXN_PUT(&txn, item_key(ITEM_VOLUME, 0, 0), volume, &volume);
 	TXN_PUT(&txn, item_key(ITEM_INODE, ROOT_INODE, 0), inode, &root);
+	if (settings->keep_seconds)
+		TXN_PUT(&txn, item_key(ITEM_KEPT, 0, 0), kept, &(struct kept_record){0});
 	store_commit(store, &txn);
 }
 
@@ -59,7 +64,7 @@ int fs_format(struct runtime *runtime, struct disk **disks, unsigned count, cons
 		error_set(error, -EIO, "cannot write to %s%s", disks[0]->name, count > 1 ? " or another member" : "");
 		result = store_begin_writing(store);
 		if (!result)
-			commit_root(store, owner, settings->copies);
+			commit_root(store, owner, settings);
 		int closed = store_close(store);
 		result = result ? result : closed;
 	}
@@ -67,22 +72,30 @@ int fs_format(struct runtime *runtime, struct disk **disks, unsigned count, cons
 	return result;
 }
 
+static int finish_truncation(struct fs *fs, const struct item *item)
+{
+	struct truncate_record record;
+	struct inode *inode = NULL, *heir = NULL;
+	int result = truncate_decode(&record, item) ? -ESTALE : inode_get(&fs->meta, item->key.low, &inode);
+	/* The heir may have been purged before it had all its blocks. */
+	if (!result && record.heir && (result = inode_get(&fs->meta, record.heir, &heir)) == -ESTALE)
+		result = 0;
+	if (!result && (!S_ISREG(inode->record.mode) || (heir && (heir == inode || !S_ISREG(heir->record.mode)))))
+		result = -ESTALE;
+	result = result ? result : resize_finish_truncate(&fs->writer, inode, heir);
+	inode_put(&fs->meta, inode);
+	inode_put(&fs->meta, heir);
+	return result == -ESTALE ? store_damaged(&fs->store, item->key) : result;
+}
+
 static int finish_truncations(struct fs *fs)
 {
 	struct item item;
 	int result;
 	for (uint64_t next = 0; !(result = store_seek(&fs->store, ITEM_TRUNCATE, 0, next, &item));
-	     next = item.key.low + 1) {
-		struct inode *inode;
-		result = inode_get(&fs->meta, item.key.low, &inode);
-		if (result)
-			return result == -ESTALE ? store_damaged(&fs->store, item.key) : result;
-		result = S_ISREG(inode->record.mode) ? resize_finish_truncate(&fs->writer, inode)
-						     : store_damaged(&fs->store, item.key);
-		inode_put(&fs->meta, inode);
-		if (result)
+	     next = item.key.low + 1)
+		if ((result = finish_truncation(fs, &item)))
 			return result;
-	}
 	return result == -ENOENT ? 0 : result;
 }
 
@@ -125,6 +138,7 @@ static const struct {
 	{start_ssd_cache, sync_and_stop_ssd_cache},
 	{committer_start, committer_stop},
 	{reaper_start, reaper_stop},
+	{purger_start, purger_stop},
 	{summarizer_start, summarizer_stop},
 	{rebuilder_start, rebuilder_stop},
 	{learner_start, learner_stop},
@@ -194,6 +208,7 @@ static int open_layers(struct fs *fs)
 {
 	int result = space_open(&fs->space, &fs->store);
 	result = result ? result : meta_open(&fs->meta, &fs->space);
+	result = result ? result : past_open(&fs->meta);
 	if (result)
 		return result;
 	dismiss_useless(fs);

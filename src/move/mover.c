@@ -161,7 +161,7 @@ static int start_oldest(struct mover *mover, int result)
 		result = mover->admit(writer, ARRAY_COUNT(struct extent, &file->targets) * COST_SPLIT);
 	ARRAY_EACH (struct extent, target, &file->targets) {
 		mover->written_blocks -= MIN(mover->written_blocks, target->length);
-		if (result || inode->reaped || (!inode->record.links && !mover->moves_deleted)) {
+		if (result || inode->reaped || (!inode_is_wanted(&inode->record) && !mover->moves_deleted)) {
 			space_release(writer->space, target);
 			continue;
 		}

@@ -157,7 +157,7 @@ static int follow_lane(struct rebalance *rebalance, const struct inode *inode, u
 static bool must_stay(const struct rebalance *rebalance, const struct inode *inode, unsigned copy)
 {
 	const struct policy *policy = &inode->record.policy;
-	return !inode->record.links || inode->record.group || policy->never_defragment ||
+	return !inode_is_wanted(&inode->record) || inode->record.group || policy->never_defragment ||
 	       (policy->layout == LAYOUT_TOGETHER && !is_emptying(rebalance)) ||
 	       (!copy && policy->has_device && policy->device == rebalance->source);
 }

@@ -68,7 +68,7 @@ static unsigned choose_source(const struct leveller *leveller, const struct spac
 static bool must_stay(const struct leveller *leveller, const struct inode *inode, const struct extent *extent)
 {
 	const struct policy *policy = &inode->record.policy;
-	return extent_is_cached(extent) || !inode->record.links || policy->never_defragment ||
+	return extent_is_cached(extent) || !inode_is_wanted(&inode->record) || policy->never_defragment ||
 	       (!extent->copy && policy->has_device && policy->device == address_device(extent->start)) ||
 	       (!leveller->moves_arranged && (inode->record.group || policy->layout == LAYOUT_TOGETHER));
 }

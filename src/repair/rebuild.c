@@ -102,7 +102,7 @@ int rebuild_missing(struct rebuild *rebuild, struct inode *inode)
 
 int rebuild_absent(struct rebuild *rebuild, struct inode *inode, unsigned device)
 {
-	if (!inode->record.links || __builtin_popcount(inode_maps(&inode->record)) < 2)
+	if (!inode_is_wanted(&inode->record) || __builtin_popcount(inode_maps(&inode->record)) < 2)
 		return 0;
 	siblings_load(&rebuild->fs->placer, inode);
 	return rebuild_copies(rebuild, inode, device);

@@ -57,11 +57,11 @@ static bool ends_pass(struct fs *fs, int result)
  */
 static int prune_with_room(struct fs *fs, struct inode *inode, bool drops_surplus)
 {
-	unsigned attempt = 0;
+	struct room_search search = {0};
 	int result;
 	do
 		result = prune_copies(&fs->writer, inode, drops_surplus);
-	while (fs_make_room(fs, result, &attempt));
+	while (fs_make_room(fs, result, &search));
 	return result;
 }
 
@@ -273,7 +273,9 @@ static void run_pass(struct fs *fs)
 	bool copied = before.inodes && serve_backlog(fs);
 	copied |= serve_absentees(fs);
 	room_mark_lower(&rebuilder->room, &fs->space);
+	uint64_t lacking = rebuilder->leveller.blocks;
 	copied |= make_way(fs);
+	copied = copied || (lacking && fs_take_kept_room(fs, lacking));
 	nanos now = runtime_now(fs->runtime);
 	rebuilder->again = fs->meta.backlog.inodes < before.inodes || fs->meta.backlog.blocks < before.blocks || copied;
 	rebuilder->not_before = rebuilder->again || (!before.inodes && !rebuilder->replacing)

@@ -121,7 +121,8 @@ int reliance_check(struct fs *fs, unsigned device, const struct bytes *demands, 
 		   struct error *error)
 {
 	const char *name = pool_device_name(fs->pool, device);
-	uint64_t open = 0, room = 0, needed = fs->space.reserved;
+	/* A removal purges what is kept for undo, once it needs that room. */
+	uint64_t kept = fs->meta.past.totals.blocks, open = 0, room = kept, needed = fs->space.reserved;
 	space_reclaim(&fs->space);
 	for (unsigned other = 0; other < DEVICES_MAX; other++) {
 		if (other != device && space_device_is_open(&fs->space, other)) {
@@ -146,9 +147,9 @@ int reliance_check(struct fs *fs, unsigned device, const struct bytes *demands, 
 				 "the other devices lack room to do without %s: it takes %s more; " WAY_OUT, name,
 				 size_rounded((needed - room) * BLOCK_BYTES).text);
 	uint64_t lacking = moves ? holdings_excess(moves, &fs->space, device) : 0;
-	if (lacking)
+	if (lacking > kept)
 		return error_set(error, -ENOSPC,
 				 "the disks with no other copy of what %s holds lack room: it takes %s more; " WAY_OUT,
-				 name, size_rounded(lacking * BLOCK_BYTES).text);
+				 name, size_rounded((lacking - kept) * BLOCK_BYTES).text);
 	return 0;
 }

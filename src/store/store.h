@@ -94,7 +94,8 @@ struct format_settings {
 	const char *name;		 /* may be NULL */
 	uint8_t volume[UUID_BYTES];	 /* all zero: drawn from the runtime */
 	uint32_t node_bytes, log_blocks; /* 0: the defaults */
-	unsigned copies; /* of data; 0: one. The volume wants as many mirrors, and at least MIRRORS_DEFAULT. */
+	unsigned copies;       /* of data; 0: one. The volume wants as many mirrors, and at least MIRRORS_DEFAULT. */
+	uint32_t keep_seconds; /* of the root directory */
 	bool calibrate;
 };
 

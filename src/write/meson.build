@@ -3,6 +3,7 @@ sources += files(
   'copies.c',
   'dirty.c',
   'gather.c',
+  'hand_over.c',
   'inline.c',
   'intents.c',
   'move.c',

@@ -1,9 +1,11 @@
 #include "write/resize.h"
 
 #include "meta/lost.h"
+#include "meta/past.h"
 #include "meta/remap.h"
 #include "meta/sums.h"
 #include "write/dirty.h"
+#include "write/hand_over.h"
 #include "write/inline.h"
 #include "write/pace.h"
 #include "write/write.h"
@@ -103,11 +105,12 @@ static int remove_range(struct writer *writer, struct file *file, uint64_t first
 
 /* Truncating */
 
-static int cut_off(struct writer *writer, struct file *file)
+static int cut_off(struct writer *writer, struct file *file, struct inode *heir)
 {
 	struct inode *inode = file->inode;
 	place_forget(writer->placer, inode->number);
-	int result = remove_range(writer, file, inode_size_blocks(inode), END_OF_FILE, false);
+	int result = heir ? hand_over(writer, file, inode_size_blocks(inode), heir) : 0;
+	result = result ? result : remove_range(writer, file, inode_size_blocks(inode), END_OF_FILE, false);
 	if (!result) {
 		struct txn txn = {0};
 		txn_delete(&txn, item_key(ITEM_TRUNCATE, 0, inode->number));
@@ -161,22 +164,42 @@ static int load_last_block(struct writer *writer, struct file *file, uint64_t si
 	return result ? result : fetch_block(writer->cache, file, index, page);
 }
 
-static int shrink(struct writer *writer, struct file *file, uint64_t size)
+/* From this transaction on the heir is kept, and a crash only delays the rest of the truncation. */
+static void commit_size(struct writer *writer, struct txn *txn, struct inode *inode, uint64_t size, struct heir *heir)
+{
+	uint64_t old_size = inode->size;
+	inode->size = inode->record.size = size;
+	update_times(writer, inode);
+	if (heir) {
+		heir->inode->size = MAX(heir->inode->size, old_size);
+		heir->inode->record.size = heir->inode->size;
+		inode->record.flags |= heir->past.shared_blocks ? INODE_SHARES_PAST : 0;
+		heir->past.until = past_tick(writer->meta);
+		past_add(writer->meta, txn, inode->number, &heir->past, heir->inode);
+		txn_delete(txn, item_key(ITEM_ORPHAN, 0, heir->inode->number));
+		inode_save(writer->meta, txn, heir->inode);
+	}
+	struct truncate_record record = {heir && !heir->has_copy ? heir->inode->number : 0};
+	TXN_PUT(txn, item_key(ITEM_TRUNCATE, 0, inode->number), truncate, &record);
+	inode_commit(writer->meta, txn, inode);
+}
+
+static int shrink(struct writer *writer, struct file *file, uint64_t size, struct heir *heir)
 {
 	struct inode *inode = file->inode;
 	struct txn txn = {0};
 	struct page *last;
 	drop_clean_pages(writer, file, divide_up(size, BLOCK_BYTES), END_OF_FILE);
+	struct inode *taker = heir && !heir->has_copy ? heir->inode : NULL;
 	int result = load_last_block(writer, file, size, &last);
 	result = result ? result : writeback_quiesce(writer, file);
 	if (!result) {
-		result = last ? shorten_last_block(writer, file, size, last, &txn) : 0;
+		result = taker ? lost_pass_on(writer->meta, &txn, inode, divide_up(size, BLOCK_BYTES), taker) : 0;
+		if (!result && last)
+			result = shorten_last_block(writer, file, size, last, &txn);
 		if (!result) {
-			inode->size = inode->record.size = size;
-			update_times(writer, inode);
-			txn_put(&txn, item_key(ITEM_TRUNCATE, 0, inode->number), NULL, 0);
-			inode_commit(writer->meta, &txn, inode);
-			result = cut_off(writer, file);
+			commit_size(writer, &txn, inode, size, heir);
+			result = cut_off(writer, file, taker);
 		}
 		mutex_unlock(writer->runtime, &inode->mapping);
 	}
@@ -185,39 +208,49 @@ static int shrink(struct writer *writer, struct file *file, uint64_t size)
 	return result;
 }
 
-int resize_truncate(struct writer *writer, struct inode *inode, uint64_t size)
+static int truncate_locked(struct writer *writer, struct file *file, uint64_t size, struct heir *heir)
 {
-	if (size > FILE_BYTES_MAX)
-		return -EFBIG;
-	struct file *file = writer_lock_file(writer, inode);
-	int result = budget_admit(writer->store, COST_SPLIT, size < inode->size ? ADMIT_DELETION : ADMIT_CHANGE);
+	struct inode *inode = file->inode;
+	int result = budget_admit(writer->store, COST_SPLIT + (heir ? COST_SPLIT + COST_PAST + COST_LOST : 0),
+				  size < inode->size ? ADMIT_DELETION : ADMIT_CHANGE);
 	if (result || inode->reaped)
-		return writer_unlock_file(writer, file, result ? result : -ESTALE);
+		return result ? result : -ESTALE;
 	/* The next contents may have other columns, or none. */
 	if (!size && inode->record.flags & INODE_INTERLEAVED)
 		inode->record.flags &= ~(uint32_t)(INODE_INTERLEAVED | INODE_LEARNED);
-	if (size < inode->size || (size == inode->size && inode->record.blocks))
-		return writer_unlock_file(writer, file, shrink(writer, file, size));
+	if (size < inode->size || (size == inode->size && (inode->record.blocks || heir)))
+		return shrink(writer, file, size, heir);
 	inode->size = inode->record.size = size;
 	update_times(writer, inode);
 	inode_commit(writer->meta, &(struct txn){0}, inode);
-	return writer_unlock_file(writer, file, 0);
+	return 0;
+}
+
+/* The heir is locked too, so that it is not deleted halfway. It is the newer inode, and so comes second. */
+int resize_truncate(struct writer *writer, struct inode *inode, uint64_t size, struct heir *heir)
+{
+	if (size > FILE_BYTES_MAX)
+		return -EFBIG;
+	struct file *file = writer_lock_file(writer, inode),
+		    *second = heir ? writer_lock_file(writer, heir->inode) : NULL;
+	int result = truncate_locked(writer, file, size, heir);
+	return writer_unlock_file(writer, file, second ? writer_unlock_file(writer, second, result) : result);
 }
 
 int resize_discard(struct writer *writer, struct inode *inode)
 {
 	struct file *file = writer_lock_file(writer, inode);
-	int result = inode->size || inode->record.blocks ? shrink(writer, file, 0) : 0;
+	int result = inode->size || inode->record.blocks ? shrink(writer, file, 0, NULL) : 0;
 	writer_take_error(writer, inode);
 	return writer_unlock_file(writer, file, result);
 }
 
-int resize_finish_truncate(struct writer *writer, struct inode *inode)
+int resize_finish_truncate(struct writer *writer, struct inode *inode, struct inode *heir)
 {
 	struct file *file = writer_lock_file(writer, inode);
 	int result = writeback_quiesce(writer, file);
 	if (!result) {
-		result = cut_off(writer, file);
+		result = cut_off(writer, file, heir);
 		mutex_unlock(writer->runtime, &inode->mapping);
 	}
 	return writer_unlock_file(writer, file, result);

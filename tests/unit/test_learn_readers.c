@@ -314,7 +314,7 @@ TEST_EACH(sections_end_with_their_use, 3)
 	uint64_t number = inode->number;
 	struct item item;
 	EXPECT_OK(row == 0   ? layout_set(machine->fs, inode, &(const char *){"layout=contiguous"}, 1, &machine->error)
-		  : row == 1 ? resize_truncate(&machine->fs->writer, inode, 0)
+		  : row == 1 ? resize_truncate(&machine->fs->writer, inode, 0, NULL)
 			     : path_remove(machine, "0"));
 	file_close(machine, inode);
 	machine_remount(machine);

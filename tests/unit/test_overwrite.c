@@ -94,7 +94,7 @@ TEST_EACH(blocks_are_taken_away_together_with_a_new_time, 2)
 	time_t before = inode->record.mtime.tv_sec;
 	runtime_pause(machine->runtime, 2 * SECOND);
 	EXPECT_OK(row ? resize_zero(&machine->fs->writer, inode, 0, MIB, false)
-		      : resize_truncate(&machine->fs->writer, inode, MIB));
+		      : resize_truncate(&machine->fs->writer, inode, MIB, NULL));
 	EXPECT_OK(fs_fsync(machine->fs, inode));
 	file_close(machine, inode);
 	machine_crash(machine);

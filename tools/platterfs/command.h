@@ -62,4 +62,5 @@ extern const struct subcommand label_command;
 extern const struct subcommand grow_command;
 extern const struct subcommand device_command;
 
-extern const struct subcommand cancel_command, dump_command, protect_command, scrub_command, status_command;
+extern const struct subcommand cancel_command, dump_command, protect_command, scrub_command, status_command,
+	undo_command;

@@ -12,13 +12,10 @@
 #include <stdio.h>
 
 static const struct subcommand *const commands[] = {
-	&stripe_command,  &unstripe_command, &layout_command,
-	&frag_command,	  &map_command,	     &defrag_command,
-	&learned_command, &prefetch_command, &stat_command,
-	&top_command,	  &tune_command,     &status_command,
-	&usage_command,	  &protect_command,  &scrub_command,
-	&cancel_command,  &label_command,    &grow_command,
-	&device_command,  &dump_command,     NULL,
+	&stripe_command,  &unstripe_command, &layout_command, &frag_command,  &map_command,    &defrag_command,
+	&learned_command, &prefetch_command, &stat_command,   &top_command,   &tune_command,   &status_command,
+	&usage_command,	  &protect_command,  &undo_command,   &scrub_command, &cancel_command, &label_command,
+	&grow_command,	  &device_command,   &dump_command,   NULL,
 };
 
 enum { FIRST_LONG_FLAG = 256, HELP_COLUMN = 26 };

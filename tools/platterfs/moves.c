@@ -40,8 +40,9 @@ static json_t *watch_job(struct moves *moves, struct client *client)
 		reply = client_call(client, "job_wait", json_pack("{s:b}", "cancel", interrupted()));
 		if (reply && moves->take)
 			moves->take(moves, reply);
-		progress_show(moves->label, moves->done_bytes + field_number(reply, "done"),
-			      MAX(moves->total_bytes, moves->done_bytes + field_number(reply, "total")));
+		if (moves->label)
+			progress_show(moves->label, moves->done_bytes + field_number(reply, "done"),
+				      MAX(moves->total_bytes, moves->done_bytes + field_number(reply, "total")));
 	} while (field_true(reply, "more") &&
 		 (interrupted() || moves->cancels || !json_is_true(json_object_get(reply, "awaits_room"))));
 	progress_clear();

@@ -5,7 +5,7 @@
 
 /* The jobs of one command. Zero but for `label` has no limit. */
 struct moves {
-	const char *label;
+	const char *label;			     /* of the progress bar; NULL for none */
 	double deadline;			     /* on seconds_now's clock, or 0 */
 	void (*take)(struct moves *, json_t *reply); /* if set, it gets every reply about a job */
 	bool cancels;				     /* the command's purpose is to cancel the job */

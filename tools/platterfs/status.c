@@ -1,6 +1,7 @@
 /* platterfs status: shows what the daemon knows, and what to do about it. */
 #include "status.h"
 #include "device.h"
+#include "moment.h"
 #include "output.h"
 
 #include "base/text.h"
@@ -145,6 +146,18 @@ static void print_copies(const json_t *status)
 		       size_rounded(field_number(copies, "missing_bytes")).text, files, files == 1 ? "" : "s");
 }
 
+static void print_kept(const json_t *status)
+{
+	const json_t *kept = field_object(status, "kept");
+	uint64_t files = field_number(kept, "files");
+	if (field_given(kept, "oldest"))
+		printf("Undo reaches back to %s: %" PRIu64 " file%s with %s, which count as free\n",
+		       moment_show((int64_t)field_number(kept, "oldest") * SECOND).text, files, files == 1 ? "" : "s",
+		       size_rounded(field_number(kept, "bytes")).text);
+	else if (field_true(kept, "in_use"))
+		puts("Undo: nothing is kept now");
+}
+
 static void print_files(const json_t *files, uint64_t count)
 {
 	size_t shown = MIN(json_array_size(files), (size_t)FILES_SHOWN);
@@ -190,6 +203,7 @@ static void print_status(const json_t *status, const char *mount_point)
 	print_jobs(status);
 	print_scrubs(status);
 	print_copies(status);
+	print_kept(status);
 	print_catalogues(status);
 	print_losses(status);
 	json_array_foreach (field_list(status, "advice"), index, line)

@@ -4,6 +4,7 @@
  */
 #include "usage.h"
 #include "device.h"
+#include "moves.h"
 #include "output.h"
 
 #include "base/bitmap.h"
@@ -16,7 +17,7 @@
 
 enum { LEVELS_MAX = 4096, INODES_PER_BITMAP = 1024, NUMBERS_OF_USAGE = 7 };
 
-struct walk {
+struct usage_walk {
 	struct usage_report report;
 	dev_t volume;
 	bool lists, one_copy, null;
@@ -30,7 +31,7 @@ struct linked_inodes {
 	uint64_t seen[INODES_PER_BITMAP / 64];
 };
 
-static bool is_first_link(struct walk *walk, uint64_t inode)
+static bool is_first_link(struct usage_walk *walk, uint64_t inode)
 {
 	struct key key = {0, inode / INODES_PER_BITMAP};
 	struct linked_inodes *inodes = HOLDER(map_find(&walk->linked, key), struct linked_inodes, node);
@@ -44,13 +45,13 @@ static bool is_first_link(struct walk *walk, uint64_t inode)
 	return first;
 }
 
-static const char *path_of(const struct walk *walk)
+static const char *path_of(const struct usage_walk *walk)
 {
 	return (const char *)walk->path.data;
 }
 
 /* Returns the length to go back to. */
-static size_t enter(struct walk *walk, const char *name)
+static size_t enter(struct usage_walk *walk, const char *name)
 {
 	size_t before = walk->path.length--;
 	if (*name && walk->path.data[before - 2] != '/')
@@ -59,14 +60,14 @@ static size_t enter(struct walk *walk, const char *name)
 	return before;
 }
 
-static void leave(struct walk *walk, size_t length)
+static void leave(struct usage_walk *walk, size_t length)
 {
 	walk->path.length = length;
 	walk->path.data[length - 1] = 0;
 }
 
 /* The daemon sends the numbers of its struct file_totals, in blocks. */
-static void add_usage(struct walk *walk, struct amounts *sum, const json_t *usage)
+static void add_usage(struct usage_walk *walk, struct amounts *sum, const json_t *usage)
 {
 	struct amounts amounts = {item_number(usage, 0), .lacking = item_number(usage, 5) * BLOCK_BYTES,
 				  .pending = item_number(usage, 6) * BLOCK_BYTES};
@@ -86,7 +87,7 @@ static void add_usage(struct walk *walk, struct amounts *sum, const json_t *usag
 	amounts_add(&walk->report.total, &amounts);
 }
 
-static void take_file(struct walk *walk, const json_t *file, struct amounts *sum)
+static void take_file(struct usage_walk *walk, const json_t *file, struct amounts *sum)
 {
 	const json_t *usage = field_list(file, "usage");
 	if (!walk->lists && (!field_true(file, "linked") || is_first_link(walk, field_number(file, "inode"))))
@@ -102,10 +103,10 @@ static void take_file(struct walk *walk, const json_t *file, struct amounts *sum
 	free(name);
 }
 
-static void visit(struct walk *walk, int descriptor, unsigned level, struct amounts *sum);
+static void visit(struct usage_walk *walk, int descriptor, unsigned level, struct amounts *sum);
 
 /* An entry may have gone or been replaced since it was listed, or have something mounted on it. Then it is left out. */
-static void visit_entry(struct walk *walk, int directory, const json_t *entry, unsigned level, struct amounts *sum)
+static void visit_entry(struct usage_walk *walk, int directory, const json_t *entry, unsigned level, struct amounts *sum)
 {
 	char *name = name_unescape(field_text(entry, "name"));
 	size_t length = enter(walk, name);
@@ -130,7 +131,7 @@ static void visit_entry(struct walk *walk, int directory, const json_t *entry, u
 	free(name);
 }
 
-static void visit_subfolder(struct walk *walk, int directory, const json_t *entry)
+static void visit_subfolder(struct usage_walk *walk, int directory, const json_t *entry)
 {
 	struct folder_amounts folder = {0};
 	uint64_t hidden = walk->report.hidden;
@@ -141,7 +142,7 @@ static void visit_subfolder(struct walk *walk, int directory, const json_t *entr
 	bytes_append(&walk->report.folders, &folder, sizeof(folder));
 }
 
-static json_t *ask(struct walk *walk, int descriptor, uint64_t next)
+static json_t *ask(struct usage_walk *walk, int descriptor, uint64_t next)
 {
 	struct client client = {.descriptor = descriptor, .path = path_of(walk), .harmless = -ESTALE};
 	json_t *reply = client_call(&client, "usage",
@@ -152,7 +153,7 @@ static json_t *ask(struct walk *walk, int descriptor, uint64_t next)
 }
 
 /* A directory or a regular file. */
-static void visit(struct walk *walk, int descriptor, unsigned level, struct amounts *sum)
+static void visit(struct usage_walk *walk, int descriptor, unsigned level, struct amounts *sum)
 {
 	json_t *reply, *entry;
 	size_t index;
@@ -183,7 +184,22 @@ static void allow_descriptors(void)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-static void walk_and_report(const struct invocation *invocation, struct walk *walk, const struct client *client)
+static void count_kept(struct usage_walk *walk, struct client *client)
+{
+	json_t *hello = walk->lists || !S_ISDIR(client->status.st_mode) ? NULL : client_call(client, "hello", NULL);
+	bool any = field_true(hello, "keeps");
+	json_decref(hello);
+	if (!any)
+		return;
+	struct moves moves = {0};
+	json_t *last = moves_follow(&moves, client, "undo_list", json_pack("{s:s}", "path", ""));
+	walk->report.kept_files = field_number(last, "kept_files");
+	walk->report.kept_bytes = field_number(last, "kept_bytes");
+	walk->failed |= moves.failed;
+	json_decref(last);
+}
+
+static void walk_and_report(const struct invocation *invocation, struct usage_walk *walk, struct client *client)
 {
 	struct usage_report *report = &walk->report;
 	struct folder_amounts top = {0};
@@ -191,6 +207,7 @@ static void walk_and_report(const struct invocation *invocation, struct walk *wa
 	walk->volume = client->status.st_dev;
 	bytes_append(&walk->path, client->path, strlen(client->path) + 1);
 	visit(walk, client->descriptor, 0, &top.amounts);
+	count_kept(walk, client);
 	if (top.amounts.files)
 		bytes_append(&report->folders, &top, sizeof(top));
 	if (walk->lists && report->hidden)
@@ -209,7 +226,7 @@ static void walk_and_report(const struct invocation *invocation, struct walk *wa
 
 static int run_usage(const struct invocation *invocation)
 {
-	struct walk walk = {.report.path = invocation->operand_count ? invocation->operands[0] : ".",
+	struct usage_walk walk = {.report.path = invocation->operand_count ? invocation->operands[0] : ".",
 			    .lists = flag_given(invocation, "list"),
 			    .one_copy = flag_given(invocation, "one-copy"),
 			    .null = flag_given(invocation, "null")};

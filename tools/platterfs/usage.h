@@ -31,6 +31,7 @@ struct usage_report {
 	struct disk_amounts disks[DEVICES_MAX];
 	uint64_t hidden; /* files and directories that the user may not read */
 	uint64_t metadata_disks;
+	uint64_t kept_files, kept_bytes; /* for undo, on all disks */
 };
 
 void amounts_add(struct amounts *sum, const struct amounts *more);

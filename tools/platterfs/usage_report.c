@@ -140,6 +140,9 @@ static void print_notes(const struct usage_report *report)
 		printf("%s more is not written yet.\n", size_rounded(total->pending).text);
 	if (report->metadata_disks == 1 && total->stored > data_of(total))
 		puts("The metadata is on one disk only, so all data counts as having one copy.");
+	if (report->kept_files)
+		printf("Kept for undo, on all disks: %s more in %" PRIu64 " file%s, which counts as free.\n",
+		       size_rounded(report->kept_bytes).text, report->kept_files, report->kept_files == 1 ? "" : "s");
 	if (report->hidden)
 		printf("Left out, since you may not read them: %" PRIu64 " files and directories.\n", report->hidden);
 }
@@ -193,9 +196,10 @@ void usage_print_json(struct usage_report *report)
 	json_array_foreach (report->devices, index, device)
 		json_array_append_new(disks, describe_disk(report, device));
 	set_json_path(whole, report->path);
-	json_object_update_new(whole, json_pack("{s:O?, s:o, s:o, s:o, s:I}", "device",
-						json_object_get(report->device, "device"), "total",
-						describe_amounts(&report->total), "folders", folders, "devices", disks,
-						"left_out", (json_int_t)report->hidden));
+	json_object_update_new(
+		whole, json_pack("{s:O?, s:o, s:o, s:o, s:I, s:{s:I, s:I}}", "device",
+				 json_object_get(report->device, "device"), "total", describe_amounts(&report->total),
+				 "folders", folders, "devices", disks, "left_out", (json_int_t)report->hidden, "kept",
+				 "files", (json_int_t)report->kept_files, "bytes", (json_int_t)report->kept_bytes));
 	print_json(whole);
 }

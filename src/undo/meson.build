@@ -1,0 +1,7 @@
+sources += files(
+  'contents.c',
+  'list.c',
+  'relink.c',
+  'restore.c',
+  'tour.c',
+)
