@@ -156,7 +156,7 @@ static void check_counts_of(struct checker *checker, uint64_t number, const stru
 	if (S_ISDIR(recorded->mode)) {
 		struct entry_counts counts = count_entries(checker, number);
 		counted.size = counts.entries;
-		if (named) {
+		if (named || number == ROOT_INODE) {
 			counted.links = 2 + counts.subdirectories;
 			counted.parent = link.directory;
 		}

@@ -97,6 +97,13 @@ static int get_node(const struct search *search, struct node_pointer pointer, un
 	return store->tree.skips_damage ? -ENOENT : -EIO;
 }
 
+static struct key_range overlap(struct key_range one, struct key_range other)
+{
+	return (struct key_range){key_before(one.first, other.first) ? other.first : one.first,
+				  key_before(one.last, other.last) ? one.last : other.last};
+}
+
+/* A key outside `covered` would be found by some searches and not by others, so none may find it. */
 static int search_leaf(const struct search *search, const struct node *index, unsigned child, struct key_range covered)
 {
 	struct store *store = search->store;
@@ -109,19 +116,13 @@ static int search_leaf(const struct search *search, const struct node *index, un
 	int result = get_node(search, pointer, 0, covered, &leaf);
 	if (result)
 		return result;
-	unsigned at = node_search(leaf->bytes, search->range.first);
-	result = at < leaf->header.count && !key_before(search->range.last, node_item(leaf->bytes, at).key) ? 0
-													    : -ENOENT;
+	struct key_range range = overlap(covered, search->range);
+	unsigned at = node_search(leaf->bytes, range.first);
+	result = at < leaf->header.count && !key_before(range.last, node_item(leaf->bytes, at).key) ? 0 : -ENOENT;
 	if (!result)
 		item_fill(search->item, node_item(leaf->bytes, at));
 	node_put(store, leaf);
 	return result;
-}
-
-static struct key_range overlap(struct key_range one, struct key_range other)
-{
-	return (struct key_range){key_before(one.first, other.first) ? other.first : one.first,
-				  key_before(one.last, other.last) ? one.last : other.last};
 }
 
 static int search_gap(const struct search *search, struct key_range covered)

@@ -108,6 +108,7 @@ void machine_format(struct machine *machine)
 	struct format_settings settings = {.node_bytes = machine->plan.node_bytes,
 					   .log_blocks = machine->plan.log_blocks,
 					   .copies = machine->plan.copies,
+					   .keep_seconds = machine->plan.keep_seconds,
 					   .calibrate = machine->plan.drive != NULL};
 	if (fs_format(machine->runtime, disks, count, &settings, &machine->caller, &machine->error))
 		FAIL("cannot format: %s", machine->error.text);

@@ -15,9 +15,10 @@ struct plan {
 	uint64_t seed;
 	unsigned disks;
 	uint64_t disk_bytes;
-	const char *drive; /* as for drive_spec_named: commands take that drive's time, and mkfs calibrates */
-	unsigned ssds;	   /* a bit for each disk that is one; with `drive` it takes the SSD's time */
-	unsigned copies;   /* of the root, and at least as many mirrors */
+	const char *drive;     /* as for drive_spec_named: commands take that drive's time, and mkfs calibrates */
+	unsigned ssds;	       /* a bit for each disk that is one; with `drive` it takes the SSD's time */
+	unsigned copies;       /* of the root, and at least as many mirrors */
+	uint32_t keep_seconds; /* of the root */
 	uint32_t node_bytes, log_blocks;
 	uint64_t table_bytes, cache_bytes;
 	bool shuffle;	   /* tasks switch, and commands overtake each other, at random */

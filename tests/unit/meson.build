@@ -85,6 +85,8 @@ suites = [
   'summaries',
   'text',
   'threads',
+  'undo',
+  'undo_model',
   'upkeep',
   'usage',
   'verify',
@@ -107,6 +109,7 @@ harness = static_library('harness', dependencies: unit_dependencies, sources: fi
   'soundness.c',
   'sparse.c',
   'tamper.c',
+  'undo.c',
   'workload.c',
 ))
 

@@ -1,0 +1,502 @@
+/* What is kept, for how long and for whom, and that the rest of the volume knows it. test_undo_model.c has the
+ * semantics. */
+#include "copies.h"
+#include "tamper.h"
+#include "undo.h"
+
+#include "fs/keep.h"
+#include "fs/layout.h"
+#include "maint/compact.h"
+
+#include <stdio.h>
+
+static const nanos hour = 3600 * SECOND, day = 24 * hour;
+
+static void let_age(struct machine *machine)
+{
+	EXPECT_OK(fs_sync(machine->fs));
+	runtime_pause(machine->runtime, (BRIEF_LIFE_SECONDS + 1) * SECOND);
+}
+
+static uint64_t kept_files(struct machine *machine)
+{
+	EXPECT_OK(fs_sync(machine->fs));
+	return machine->fs->meta.past.totals.inodes;
+}
+
+static uint64_t free_bytes(struct machine *machine)
+{
+	struct statvfs room;
+	fs_statfs(machine->fs, &room);
+	return room.f_bavail * BLOCK_BYTES;
+}
+
+static bool exists(struct machine *machine, const char *path)
+{
+	struct inode *inode;
+	if (path_find(machine, path, &inode))
+		return false;
+	inode_put(&machine->fs->meta, inode);
+	return true;
+}
+
+static void finish(struct machine *machine)
+{
+	machine_unmount(machine);
+	machine_expect_sound(machine);
+	machine_stop(machine);
+}
+
+/* Returns a moment at which the files were there. */
+static uint64_t make_and_remove(struct machine *machine, unsigned count, uint64_t bytes)
+{
+	for (unsigned number = 0; number < count; number++)
+		file_make(machine, pool_name(number).text, number + 1, bytes);
+	let_age(machine);
+	uint64_t moment = moment_now(machine);
+	for (unsigned number = 0; number < count; number++)
+		EXPECT_OK(path_remove(machine, pool_name(number).text));
+	return moment;
+}
+
+TEST(a_volume_without_keep_records_nothing)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	uint64_t moment = make_and_remove(machine, 3, MIB);
+	file_make(machine, "stays", 1, MIB);
+	EXPECT_OK(path_truncate(machine, "stays", 0));
+	EXPECT_OK(path_rename(machine, "stays", "moved", 0));
+	EXPECT_OK(fs_sync(machine->fs));
+	struct entry_record entry;
+	for (struct item item = {.key = KEY_FIRST};
+	     !store_next(&machine->fs->store, key_after(item.key), KEY_LAST, &item);) {
+		enum item_type type = key_type(item.key);
+		EXPECT(type != ITEM_KEPT && type != ITEM_PAST && type != ITEM_EXPIRY);
+		EXPECT(type != ITEM_ENTRY || (!entry_decode(&entry, &item) && !entry.since));
+	}
+	EXPECT_EQUAL(machine->fs->meta.volume.inodes, 2);
+	EXPECT_EQUAL(undo_run(machine, undo_restore_start, "0", (struct undo_request){.moment = moment}).result,
+		     -ENOENT);
+	finish(machine);
+}
+
+TEST(keep_reaches_what_is_below_already_and_follows_a_file_that_is_moved_out)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	const char *const directories[] = {"on", "on/deep", "on/exempt", "off"};
+	for (size_t index = 0; index < COUNT_OF(directories); index++)
+		EXPECT_OK(path_create(machine, directories[index], S_IFDIR | 0755));
+	const char *const files[] = {"on/deep/a", "on/exempt/b", "off/c", "on/d"};
+	for (size_t index = 0; index < COUNT_OF(files); index++)
+		file_make(machine, files[index], index + 1, MIB);
+	keep_set(machine, "on/exempt", "keep=off");
+	keep_set(machine, "on", "keep=7d");
+	let_age(machine);
+	EXPECT_OK(path_rename(machine, "on/d", "off/d", 0));
+	uint64_t moment = moment_now(machine);
+	for (size_t index = 0; index < 3; index++)
+		EXPECT_OK(path_remove(machine, files[index]));
+	EXPECT_OK(path_remove(machine, "off/d"));
+	EXPECT_EQUAL(kept_files(machine), 2);
+	undo_to(machine, "", moment);
+	file_expect(machine, "on/deep/a", 1, MIB);
+	file_expect(machine, "off/d", 4, MIB);
+	EXPECT(!exists(machine, "on/exempt/b") && !exists(machine, "off/c"));
+	finish(machine);
+}
+
+TEST_EACH(what_is_kept_goes_when_its_time_is_up, 4)
+{
+	struct machine *machine = machine_start((struct plan){.keep_seconds = 2 * SECONDS_PER_DAY});
+	uint64_t moment = make_and_remove(machine, 3, MIB);
+	const char *const changes[] = {NULL, "keep=4d", "keep=1d", "keep=off"};
+	const nanos lives[] = {2 * day, 4 * day, day, hour};
+	if (changes[row])
+		keep_set(machine, "", changes[row]);
+	machine_remount(machine);
+	runtime_pause(machine->runtime, lives[row] - hour);
+	if (row < 3)
+		EXPECT_EQUAL(kept_files(machine), 3);
+	runtime_pause(machine->runtime, hour + 30 * SECOND);
+	EXPECT_EQUAL(kept_files(machine), 0);
+	EXPECT_EQUAL(machine->fs->meta.volume.inodes, 1);
+	EXPECT_EQUAL(past_reach(&machine->fs->meta), 0);
+	EXPECT_EQUAL(undo_run(machine, undo_restore_start, "", (struct undo_request){.moment = moment})
+			     .totals.events[UNDO_FORGOTTEN],
+		     1);
+	finish(machine);
+}
+
+TEST(a_temporary_file_is_kept_for_an_hour_and_its_loss_spoils_no_undo)
+{
+	struct machine *machine = machine_start((struct plan){.keep_seconds = WEEK});
+	uint64_t moment = make_and_remove(machine, 1, MIB);
+	file_make(machine, "temporary", 9, MIB);
+	EXPECT_OK(path_remove(machine, "temporary"));
+	EXPECT_EQUAL(kept_files(machine), 2);
+	runtime_pause(machine->runtime, hour + 30 * SECOND);
+	EXPECT_EQUAL(kept_files(machine), 1);
+	undo_to(machine, "", moment);
+	file_expect(machine, "0", 1, MIB);
+	finish(machine);
+}
+
+TEST_EACH(kept_files_count_as_free_and_the_oldest_make_room, 3)
+{
+	struct machine *machine =
+		machine_start((struct plan){.disks = row + 1, .disk_bytes = 256 * MIB, .keep_seconds = WEEK});
+	uint64_t empty = free_bytes(machine), bytes = round_down(empty / 10, MIB) - MIB;
+	uint64_t moment = make_and_remove(machine, 10, bytes);
+	EXPECT_BETWEEN(free_bytes(machine), empty - MIB, empty + MIB);
+	struct inode *inode = file_open(machine, "new");
+	EXPECT_EQUAL(fs_fallocate(machine->fs, inode, 0, 0, 2 * empty), -ENOSPC);
+	EXPECT_EQUAL(kept_files(machine), 10);
+	EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, 2 * bytes));
+	pattern_write(machine, inode, 0, 0, 4 * bytes);
+	EXPECT_BETWEEN(kept_files(machine), 4, 6);
+	undo_to(machine, "9", moment);
+	file_expect(machine, "9", 10, bytes);
+	EXPECT_EQUAL(undo_run(machine, undo_restore_start, "0", (struct undo_request){.moment = moment}).result,
+		     -ENOENT);
+	pattern_write(machine, inode, 0, 4 * bytes, free_bytes(machine) - MIB);
+	file_close(machine, inode);
+	finish(machine);
+}
+
+static void churn(struct machine *machine, unsigned index, void *context)
+{
+	for (unsigned round = 0; round < 40; round++) {
+		file_make(machine, pool_name(index).text, 0, *(uint64_t *)context);
+		EXPECT_OK(round % 2 ? path_remove(machine, pool_name(index).text)
+				    : path_truncate(machine, pool_name(index).text, 0));
+	}
+}
+
+TEST_SEEDS(rival_writers_never_lack_the_room_that_kept_files_have, 4)
+{
+	struct machine *machine =
+		machine_start((struct plan){seed, seed % 2 + 1, 96 * MIB, .keep_seconds = WEEK, .shuffle = true});
+	uint64_t bytes = free_bytes(machine) / 7;
+	machine_run(machine, 6, churn, &bytes);
+	finish(machine);
+}
+
+TEST(kept_names_alone_never_fill_a_volume)
+{
+	struct machine *machine = machine_start((struct plan){.disk_bytes = 64 * MIB, .keep_seconds = WEEK});
+	char name[NAME_BYTES_MAX + 1];
+	file_make(machine, "most", 0, free_bytes(machine) - 2 * MIB);
+	for (unsigned number = 0; number < 30000; number++) {
+		snprintf(name, sizeof name, "%0200u", number);
+		EXPECT_OK(path_create(machine, name, S_IFREG | 0644));
+		EXPECT_OK(path_remove(machine, name));
+	}
+	EXPECT_BETWEEN(kept_files(machine), 1, 29000);
+	finish(machine);
+}
+
+TEST(on_a_volume_that_is_full_files_can_be_truncated_removed_and_brought_back)
+{
+	struct machine *machine = machine_start((struct plan){.disk_bytes = 64 * MIB, .keep_seconds = WEEK});
+	static uint8_t zeros[BLOCK_BYTES];
+	file_make(machine, "a", 1, 5 * MIB);
+	file_make(machine, "b", 2, 5 * MIB);
+	struct inode *inode = file_open(machine, "rest");
+	pattern_write(machine, inode, 0, 0, free_bytes(machine) - MIB);
+	while (file_write(machine, inode, inode->size, sizeof zeros, zeros) > 0)
+		continue;
+	file_close(machine, inode);
+	let_age(machine);
+	uint64_t moment = moment_now(machine);
+	EXPECT_OK(path_remove(machine, "a"));
+	undo_to(machine, "a", moment);
+	file_expect(machine, "a", 1, 5 * MIB);
+	EXPECT_OK(path_truncate(machine, "b", 100));
+	file_expect(machine, "b", 2, 100);
+	finish(machine);
+}
+
+struct cuts {
+	struct machine *machine;
+	struct bytes left; /* of pointers to machines */
+};
+
+static void copy_at_flush(void *context, struct medium *medium, const struct disk_command *command)
+{
+	struct cuts *cuts = context;
+	struct machine *left = command->op == DISK_FLUSH ? machine_copy(cuts->machine) : NULL;
+	if (left)
+		bytes_append(&cuts->left, (const void *)&left, sizeof(struct machine *));
+}
+
+/* The file has so many extents that the small log is synced several times while they are handed over. */
+TEST_EACH(a_power_cut_within_a_truncation_leaves_the_old_contents_whole, 2)
+{
+	enum { PIECES = 1500 };
+	struct machine *machine = machine_start(
+		(struct plan){.keep_seconds = WEEK, .node_bytes = NODE_BYTES_MIN, .table_bytes = 32 * KIB});
+	struct inode *inode = file_open(machine, "file");
+	for (uint64_t piece = 0; piece < PIECES; piece++)
+		pattern_write(machine, inode, 7, piece * 64 * KIB, 2 * BLOCK_BYTES);
+	uint64_t size = inode->size, cut_size = row ? 64 * KIB + 5000 : 0;
+	file_close(machine, inode);
+	let_age(machine);
+	uint64_t moment = moment_now(machine);
+	struct cuts cuts = {machine};
+	machine->media[0]->observer = copy_at_flush;
+	machine->media[0]->observer_context = &cuts;
+	EXPECT_OK(path_truncate(machine, "file", cut_size));
+	EXPECT_OK(fs_sync(machine->fs));
+	machine->media[0]->observer = NULL;
+	unsigned truncated = 0;
+	ARRAY_EACH (struct machine *, each, &cuts.left) {
+		struct machine *left = *each;
+		machine_cut_power(left);
+		machine_expect_sound(left);
+		runtime_pause(left->runtime, runtime_now(machine->runtime));
+		machine_mount(left);
+		truncated += kept_files(left) != 0;
+		undo_to(left, "file", moment);
+		inode = file_open(left, "file");
+		EXPECT_EQUAL(inode->size, size);
+		for (uint64_t piece = 0; piece < PIECES; piece++)
+			pattern_expect(left, inode, 7, piece * 64 * KIB, 2 * BLOCK_BYTES);
+		file_close(left, inode);
+		finish(left);
+	}
+	EXPECT(truncated > 5);
+	bytes_free(&cuts.left);
+	finish(machine);
+}
+
+static void make_as(struct machine *machine, const char *path, uint32_t uid, uint32_t mode)
+{
+	struct inode *inode;
+	EXPECT_OK(path_create(machine, path, mode));
+	EXPECT_OK(path_find(machine, path, &inode));
+	EXPECT_OK(fs_setattr(machine->fs, inode, &(struct stat){.st_uid = uid, .st_gid = uid}, SET_UID | SET_GID));
+	inode_put(&machine->fs->meta, inode);
+}
+
+TEST(a_user_lists_restores_and_purges_only_within_their_rights)
+{
+	enum { ANN = 1000, BOB };
+	static const struct {
+		const char *path;
+		uint32_t uid, mode;
+		bool anns; /* she may restore it */
+	} files[] = {
+		{"open", BOB, S_IFDIR | 0777, true},
+		{"open/own", ANN, S_IFREG | 0400, true},
+		{"open/shared", BOB, S_IFREG | 0666, true},
+		{"open/readable", BOB, S_IFREG | 0644, false},
+		{"open/closed", BOB, S_IFDIR | 0700, false},
+		{"open/closed/own", ANN, S_IFREG | 0666, false},
+		{"open/sticky", BOB, S_IFDIR | 01777, true},
+		{"open/sticky/shared", BOB, S_IFREG | 0666, false},
+		{"open/sticky/own", ANN, S_IFREG | 0600, true},
+	};
+	struct machine *machine = machine_start((struct plan){.keep_seconds = WEEK});
+	const struct undo_request ann = {.who = {ANN}};
+	for (size_t index = 0; index < COUNT_OF(files); index++)
+		make_as(machine, files[index].path, files[index].uid, files[index].mode);
+	let_age(machine);
+	struct undo_request request = {.who = {ANN}, .moment = moment_now(machine)};
+	for (size_t index = COUNT_OF(files); --index;)
+		EXPECT_OK(path_remove(machine, files[index].path));
+	EXPECT_EQUAL(undo_run(machine, undo_list_start, "open", ann).totals.events[PAST_REMOVED], 4);
+	EXPECT_EQUAL(undo_run(machine, undo_restore_start, "open", request).totals.events[UNDO_REFUSED], 3);
+	for (size_t index = 0; index < COUNT_OF(files); index++)
+		EXPECT_EQUAL(exists(machine, files[index].path), files[index].anns);
+	EXPECT_EQUAL(undo_run(machine, undo_restore_start, "open/closed/own", request).result, -EACCES);
+	EXPECT_OK(path_remove(machine, "open/own"));
+	EXPECT_OK(path_remove(machine, "open/shared"));
+	uint64_t before = kept_files(machine);
+	EXPECT(undo_run(machine, undo_purge_start, "open", ann).totals.events[UNDO_REFUSED]);
+	EXPECT_EQUAL(kept_files(machine), before - 1);
+	finish(machine);
+}
+
+TEST(a_purge_deletes_a_file_whatever_names_it_has_had)
+{
+	struct machine *machine = machine_start((struct plan){.keep_seconds = WEEK});
+	file_make(machine, "first", 1, MIB);
+	file_make(machine, "other", 2, MIB);
+	let_age(machine);
+	EXPECT_OK(path_rename(machine, "first", "secret", 0));
+	EXPECT_OK(path_truncate(machine, "secret", 10000));
+	EXPECT_OK(path_remove(machine, "secret"));
+	EXPECT_OK(path_remove(machine, "other"));
+	EXPECT_OK(undo_run(machine, undo_purge_start, "secret", (struct undo_request){.dry_run = true}).result);
+	EXPECT_EQUAL(kept_files(machine), 3);
+	EXPECT_OK(undo_run(machine, undo_purge_start, "secret", (struct undo_request){0}).result);
+	EXPECT_EQUAL(kept_files(machine), 1);
+	EXPECT_EQUAL(machine->fs->meta.volume.inodes, 2);
+	finish(machine);
+}
+
+TEST(one_file_comes_back_with_the_directories_above_it)
+{
+	struct machine *machine = machine_start((struct plan){.keep_seconds = WEEK});
+	EXPECT_OK(path_create(machine, "a", S_IFDIR | 0755));
+	EXPECT_OK(path_create(machine, "a/b", S_IFDIR | 0750));
+	file_make(machine, "a/b/wanted", 1, MIB);
+	file_make(machine, "a/b/other", 2, MIB);
+	let_age(machine);
+	uint64_t moment = moment_now(machine), old = number_of(machine, "a/b");
+	const char *const gone[] = {"a/b/wanted", "a/b/other", "a/b", "a"};
+	for (size_t index = 0; index < COUNT_OF(gone); index++)
+		EXPECT_OK(path_remove(machine, gone[index]));
+	EXPECT_OK(path_create(machine, "a", S_IFDIR | 0755));
+	file_make(machine, "a/new", 3, MIB);
+	undo_to(machine, "a/b/wanted", moment);
+	file_expect(machine, "a/b/wanted", 1, MIB);
+	EXPECT(number_of(machine, "a/b") == old && exists(machine, "a/new") && !exists(machine, "a/b/other"));
+	finish(machine);
+}
+
+TEST(a_file_that_was_moved_away_comes_back_and_leaves_no_second_link)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	EXPECT_OK(path_create(machine, "home", S_IFDIR | 0755));
+	keep_set(machine, "home", "keep=1w");
+	file_make(machine, "home/file", 1, MIB);
+	uint64_t moment = moment_now(machine);
+	EXPECT_OK(path_rename(machine, "home/file", "away", 0));
+	undo_to(machine, "home", moment);
+	file_expect(machine, "home/file", 1, MIB);
+	EXPECT(!exists(machine, "away"));
+	finish(machine);
+}
+
+TEST(kept_files_keep_their_copies_through_a_removal_a_loss_and_a_scrub)
+{
+	struct machine *machine =
+		machine_start((struct plan){.disks = 4, .copies = 2, .keep_seconds = WEEK, .all_services = true});
+	uint64_t moment = make_and_remove(machine, 8, 4 * MIB);
+	EXPECT_OK(drain(machine, 3));
+	unplug(machine, 3);
+	machine_unmount(machine);
+	unplug(machine, 2);
+	EXPECT_OK(try_mount_with(machine, 3));
+	EXPECT_OK(device_remove_missing(machine->fs, &machine->error));
+	await_rebuilder(machine);
+	EXPECT_EQUAL(machine->fs->meta.past.totals.blocks, 2 * 8 * BLOCKS_IN(4 * MIB));
+	EXPECT_EQUAL(scrub_all(machine).totals.counts.data_bytes, 4 * MIB * 8 * 2);
+	undo_to(machine, "", moment);
+	for (unsigned number = 0; number < 8; number++)
+		file_expect(machine, pool_name(number).text, number + 1, 4 * MIB);
+	expect_protected(machine);
+	finish(machine);
+}
+
+TEST_EACH(kept_files_give_way_to_a_removal_and_to_a_second_copy, 2)
+{
+	struct machine *machine =
+		machine_start((struct plan){.disks = 2, .disk_bytes = 128 * MIB, .keep_seconds = WEEK});
+	uint64_t bytes = round_down(free_bytes(machine) / 10, MIB) - MIB;
+	make_on(machine, "stays", 1, 99, 3 * bytes);
+	make_and_remove(machine, 7, bytes);
+	if (row) {
+		set_copies(machine, "stays", 2);
+		expect_protected(machine);
+	} else {
+		EXPECT_OK(drain(machine, 1));
+		unplug(machine, 1);
+	}
+	EXPECT_BETWEEN(kept_files(machine), row, 5);
+	file_expect(machine, "stays", 99, 3 * bytes);
+	finish(machine);
+}
+
+TEST(compaction_moves_kept_files_too)
+{
+	struct machine *machine = machine_start((struct plan){.keep_seconds = WEEK});
+	file_make(machine, "gap", 0, 64 * MIB);
+	EXPECT_OK(fs_sync(machine->fs));
+	file_make(machine, "kept", 1, 32 * MIB);
+	let_age(machine);
+	uint64_t moment = moment_now(machine), address = copy_address(machine, "kept", 0, 0);
+	keep_set(machine, "gap", "keep=off");
+	EXPECT_OK(path_remove(machine, "gap"));
+	EXPECT_OK(path_remove(machine, "kept"));
+	EXPECT_OK(fs_sync(machine->fs));
+	EXPECT_OK(migrate(machine, compact_start(machine->fs, 0)));
+	undo_to(machine, "kept", moment);
+	EXPECT(copy_address(machine, "kept", 0, 0) < address);
+	file_expect(machine, "kept", 1, 32 * MIB);
+	finish(machine);
+}
+
+TEST_EACH(fsck_mends_the_records_and_loses_no_kept_file, 4)
+{
+	static const enum item_type types[] = {ITEM_PAST, ITEM_EXPIRY, ITEM_KEPT, ITEM_INODE};
+	struct machine *machine = machine_start((struct plan){.keep_seconds = WEEK});
+	file_make(machine, "file", 1, MIB);
+	uint64_t number = number_of(machine, "file"), moment = make_and_remove(machine, 0, 0);
+	const uint64_t ids[] = {ROOT_INODE, WEEK, 0, number};
+	EXPECT_OK(path_remove(machine, "file"));
+	machine_unmount(machine);
+	struct tamper *tamper = tamper_open(machine);
+	tamper_delete(tamper, tamper_get(tamper, types[row], ids[row], 0).key);
+	tamper_close(tamper);
+	struct verdict verdict = machine_check(machine, (struct check_settings){.repair = true});
+	EXPECT(verdict_names(&verdict, "undo-record"));
+	machine_expect_clean(machine);
+	machine_mount(machine);
+	char path[40] = "file";
+	if (verdict_names(&verdict, "unreachable"))
+		snprintf(path, sizeof path, "lost+found/#%" PRIu64, number);
+	else
+		undo_to(machine, "file", moment);
+	file_expect(machine, path, 1, MIB);
+	finish(machine);
+}
+
+/* The metadata lies on two SSDs. Returns the simulated time. */
+static nanos remove_tree(uint32_t keep_seconds, nanos *undone)
+{
+	enum { FOLDERS = 20, FILES = 200 };
+	struct machine *machine = machine_start((struct plan){
+		.disks = 3, .disk_bytes = 8 * GIB, .drive = "desktop", .ssds = 6, .keep_seconds = keep_seconds});
+	char path[32];
+	for (unsigned number = 0; number < FOLDERS * FILES; number++) {
+		snprintf(path, sizeof path, "%u", number / FILES);
+		if (number % FILES == 0)
+			EXPECT_OK(path_create(machine, path, S_IFDIR | 0755));
+		snprintf(path, sizeof path, "%u/%u", number / FILES, number);
+		file_make(machine, path, 0, 8 * KIB);
+	}
+	let_age(machine);
+	machine_remount(machine);
+	runtime_pause(machine->runtime, hour);
+	medium_spin_down(machine->media[0]);
+	runtime_pause(machine->runtime, hour);
+	uint64_t moment = moment_now(machine), spin_ups = machine->media[0]->counters.spin_ups;
+	nanos start = runtime_now(machine->runtime);
+	for (unsigned number = 0; number < FOLDERS * FILES; number++) {
+		snprintf(path, sizeof path, "%u/%u", number / FILES, number);
+		EXPECT_OK(path_remove(machine, path));
+		snprintf(path, sizeof path, "%u", number / FILES);
+		if (number % FILES == FILES - 1)
+			EXPECT_OK(path_remove(machine, path));
+	}
+	EXPECT_OK(fs_sync(machine->fs));
+	nanos took = runtime_now(machine->runtime) - start;
+	if (undone) {
+		start = runtime_now(machine->runtime);
+		undo_to(machine, "", moment);
+		*undone = runtime_now(machine->runtime) - start;
+		runtime_pause(machine->runtime, hour);
+		EXPECT_EQUAL(machine->media[0]->counters.spin_ups, spin_ups);
+	}
+	finish(machine);
+	return took;
+}
+
+TEST(removing_and_restoring_a_tree_wake_no_data_disk_and_cost_no_more_disk_time)
+{
+	nanos undone, plain = remove_tree(0, NULL), kept = remove_tree(WEEK, &undone);
+	EXPECT_BETWEEN(kept, 0, plain);
+	EXPECT_BETWEEN(undone, 0, kept);
+}
