@@ -6,7 +6,7 @@ fsck.platterfs - check and repair a platterfs volume
 
 # SYNOPSIS
 
-*fsck.platterfs* [*-n* | *-p* | *-y*] [*-f*] [*--degraded*] [*--take-back*] [*--memory* _size_] _device_...
+*fsck.platterfs* [*-n* | *-p* | *-y*] [*-f*] [_option_...] _device_...
 
 # DESCRIPTION
 
@@ -53,6 +53,13 @@ once before it repairs.
 	away, as after a *degraded* mount. A missing member may hold the only good copy
 	of what is damaged, so repair without it only if it is gone for good.
 	If no disk with the metadata is here, see *WITHOUT THE METADATA*.
+
+*--add* _disk_
+	With *--degraded*, and all disks of the metadata lost: put the new metadata on this
+	blank disk, which joins the volume.
+
+*--unverified*
+	In the same case, keep data that no checksum or catalogue vouches for.
 
 *--take-back*
 	Check a disk although it has the signature of another filesystem or a partition
@@ -177,6 +184,10 @@ lines: they say which files lost something.
 *inode-numbers*
 	It would give out inode numbers that are taken: withdraw them.
 
+*undo-record*
+	What is kept for undo is recorded wrongly: correct the records.
+	A kept file that has lost all its records is then *unreachable*.
+
 *orphan*
 	It is in use, but marked for deletion: remove the mark.
 
@@ -276,6 +287,9 @@ lines: they say which files lost something.
 *data-lost*
 	It has lost data: make reads of that fail until it is written again.
 
+*data-unverified*
+	It has data without checksums on a disk without a catalogue: keep that as it is.
+
 *symlink*
 	The link's target is incomplete: make it an empty file.
 
@@ -303,13 +317,18 @@ run *-n --degraded* to see what would be lost. The disks that are absent stop be
 members, and cannot come back. Each can still be read alone.
 
 The volume is then as the newest catalogue has it. Each file that lay on an absent
-disk is listed under *data-lost*. It keeps its name, and gives EIO until it is deleted
+disk is listed under *data-lost*, and by *platterfs status*. It keeps its name, and gives EIO until it is deleted
 or written again. The next mount makes the second copy of the metadata, and the
 copies that files lack.
 
 One disk needs the free room for the metadata, which is about the size of all
-catalogues' checksums and one set of names. If none has it, or if a disk holds files
-but has no catalogue, nothing is changed.
+catalogues' checksums and one set of names. If none has it, nothing is changed; give a
+blank disk with *--add*.
+
+A disk that has no usable catalogue is read through those of the others, and the next
+mount verifies its data. Its blocks may have been reused since they were written. So if
+a file there has no checksums and no other copy, nothing is changed unless you give
+*--unverified*, or leave that disk out.
 
 # WHAT A REPAIR KEEPS
 

@@ -6,7 +6,7 @@ mkfs.platterfs - make a platterfs volume
 
 # SYNOPSIS
 
-*mkfs.platterfs* [*-f*] [*-L* _LABEL_] [*--size* _SIZE_] [*--copies* _N_] _DEVICE_|_IMAGE_...
+*mkfs.platterfs* [*-f*] [*-L* _LABEL_] [*--size* _SIZE_] [*--copies* _N_] [*--keep* _TIME_] _DEVICE_|_IMAGE_...
 
 # DESCRIPTION
 
@@ -61,6 +61,10 @@ can erase it; *fsck.platterfs*(8) undoes both. *mount*(8) and *fsck*(8) need
 *--copies* _N_
 	Keep file data on _N_ disks: 1, the default, 2 or 3. This is the *copies* setting
 	of the root directory; see COPIES in *platterfs*(5).
+
+*--keep* _TIME_
+	Keep what is deleted for so long, such as 7d, so that *platterfs undo* can bring it
+	back. This is the *keep* setting of the root directory; see UNDO in *platterfs*(5).
 
 *--ssd* _DEVICE_, *--hdd* _DEVICE_
 	Take that one of the devices for an SSD, or for a hard disk, whatever its flag

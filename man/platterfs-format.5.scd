@@ -451,6 +451,10 @@ low  = offset
 :  damage
 :  0
 :  inode
+|  0x0a
+:  kept
+:  0
+:  0
 |  0x0b
 :  catalogue
 :  0
@@ -495,6 +499,10 @@ low  = offset
 :  sections
 :  inode
 :  piece number, from 0
+|  0x18
+:  past
+:  inode
+:  the moment at which it ended
 |  0x20
 :  group
 :  group
@@ -543,6 +551,10 @@ low  = offset
 :  plan
 :  0
 :  the move's serial number × 2^32 + piece
+|  0x90
+:  expiry
+:  seconds to keep
+:  the offset of its past item
 
 ## Volume
 
@@ -583,7 +595,7 @@ The root directory is inode 1, and is its own parent.
 :  links; of a directory, 2 and one for each subdirectory
 |  16
 :  u32
-:  flags, from bit 0: it may have xattrs; it may have lost items; immutable; append only. Bit 8: learning striped it, or packed it away from its directory. Bit 9: a user took it out of a group. Bit 10: its copies came from its directory. Bit 14: it is interleaved, by its sections items. Bits 16 to 25: a user gave it its own layout, stripe unit, stripe width, preallocation, zone, device, readahead, I/O class, never_defragment, copies. With neither bit 10 nor 25, as before version 3, more than one copy may have been given
+:  flags, from bit 0: it may have xattrs; it may have lost items; immutable; append only; it has had a past item with shared blocks. Bit 8: learning striped it, or packed it away from its directory. Bit 9: a user took it out of a group. Bit 10: its copies came from its directory. Bit 14: it is interleaved, by its sections items. Bits 16 to 26: a user gave it its own layout, stripe unit, stripe width, preallocation, zone, device, readahead, I/O class, never_defragment, copies, keep. With neither bit 10 nor 25, as before version 3, more than one copy may have been given
 |  20
 :  u64
 :  size: bytes, or a directory's entries
@@ -647,10 +659,17 @@ The root directory is inode 1, and is its own parent.
 |  139
 :  4 × u64
 :  optional, files only: the blocks in each map. Without it map 0 has them all
+|  139, 163 or 171
+:  u32
+:  optional: its own *keep*, in seconds
+|  next
+:  2 × u64
+:  with that: how many past items lead to it; and the moment up to which its own are incomplete
 
-An *orphan* item is empty. Its inode has no links and no entry, and is deleted
+An *orphan* item is empty. Its inode has no links, no entry and no past item that leads to it, and is deleted
 with all that it has; part of that may be gone already. A *truncate* item is
-empty. What its inode has past its size is to be removed. Without one, only
+empty, or has the u64 inode of an heir. What its inode has past its size is to be removed, or to
+pass to that heir. Without one, only
 unwritten blocks lie wholly past the size.
 
 The *symlink* pieces of an inode, joined, are its target. Each but the last has
@@ -659,12 +678,54 @@ The *symlink* pieces of an inode, joined, are its target. Each but the last has
 ## Directories
 
 An *entry* is the u64 inode, a u8 with its mode >> 12, a u8 length and a name of
-that length. "." and ".." are not stored. A directory lists in the order of its
+that length. Where *keep* is on, the u64 moment at which it began follows. "." and ".." are not stored. A directory lists in the order of its
 cookies, and has one entry in one parent.
 
 Each entry has one *name* item, whose value is the entry's u64 cookie. With _h_
 the hash of the name under the volume's seed, the offset is
 (_h_ >> 9 << 8) + _c_, for any _c_ from 0 to 255 that was free.
+
+## Undo
+
+A _moment_ counts nanoseconds since 1970. A *past* item of a directory is a name that it has had.
+One of a file is its contents before a truncation, which a new inode, the _heir_, has taken over. An
+inode that has no links, but past items that lead to it, is _kept_.
+
+|[ *Offset*
+:[ *Type*
+:< *Field*
+|  0
+:  u64
+:  the inode that the name led to, or the heir, whose number is above the file's
+|  8
+:  u32
+:  seconds to keep it
+|  12
+:  u32
+:  the user who made the change, or 2^32 - 1
+|  16
+:  u8
+:  0 removed, 1 replaced, 2 renamed, 3 removed by an undo, 4 truncated
+|  17
+:  u8
+:  1: it had lasted less than a minute, so dropping it leaves the past complete
+|  18
+:  u64
+:  truncated: the shared blocks, which stayed at the start of the file and which the heir lacks. Otherwise the moment at which the name began, or 0
+|  26
+:  time
+:  names only: the directory's modification time before the change
+|  38
+:  u8, bytes
+:  names only: the length and the name
+
+Each past item has one *expiry* item, whose value is the u64 id of the past item.
+
+The *kept* item exists from the first time that *keep* is set. It has the u64 number of kept inodes,
+the u64 blocks of their maps 0 to 2, and a u8 that is 1 while past items have yet to follow a change
+of *keep*.
+
+An inode's *keep* is its own if that was given, and otherwise the longer of its own and its parent's.
 
 ## Extended attributes
 
@@ -1169,7 +1230,7 @@ may be lost, reordered or torn. A writer keeps this order:
 Version 2 differs in this:
 
 - Its labels say 2, and its checkpoint has the magic "PFC2".
-- It has no catalogues, no summaries, no lineages and no new UUID.
+- It has no catalogues, no summaries, no lineages, no new UUID and nothing for undo.
 - It has no backup areas, and no ext superblock in its labels.
 - It has no bitmap nodes and no count of them, and at most 4096 zones.
 

@@ -198,6 +198,26 @@ mount -t platterfs /dev/sdd1 /srv/data
 
 # RECOVER AFTER A MISTAKE
 
+## You deleted or overwrote files
+
+This must be set beforehand. It keeps what is deleted for a week, in room that is free anyway:
+
+```
+platterfs layout /srv/data keep=7d
+```
+
+After the mistake, see what went and when, and put the folder back as it was before:
+
+```
+platterfs undo --list /srv/data/photos
+platterfs undo --to 10m --dry-run /srv/data/photos
+platterfs undo --to 10m /srv/data/photos
+```
+
+That also removes what has come into the folder since, and prints how to take it back. To leave the
+present alone, add *--into* and a directory for a copy. Data that a program overwrote in place cannot
+come back.
+
 ## You wiped or overwrote a disk
 
 After *wipefs*(8), or *dd*(1) over the disk's start or end:

@@ -49,6 +49,10 @@ root, and are null for another user's file.
 *metadata_disks*, *metadata_disks_wanted*
 	How many disks hold a working copy of the metadata, and how many should.
 
+*kept*
+	For undo: *in_use* says that *keep* has been set somewhere. *files* and *bytes* are what is
+	kept, with all copies, and *oldest* is how far back that reaches, or null.
+
 ## Files that are not safe
 
 *damaged_files*, *unavailable_files*
@@ -171,6 +175,45 @@ Each of *files* has *path*, *inode* and *lost_bytes*.
 
 *left_out*
 	How many files and directories you may not read.
+
+*kept*
+	The *files* and *bytes* that are kept for undo below the path, on all disks.
+
+# UNDO
+
+*path*
+	What was asked for.
+
+*entries*
+	Each has *path*, *event*, *type* (file, directory, symlink, special or null), *size* and
+	*owner*. With *--to* or *--purge* they are only the problems, unless you give *-n* or *-v*.
+
+With *--list* and *--purge*:
+
+*event*
+	*removed*, *replaced*, *renamed* or *truncated*; or *undone* for what an undo has removed.
+
+*time*, *uid*, *expires*, *to*
+	Of each entry: when it went; who did it, or null; when it goes for good at the latest; and
+	the argument of *--to* for the last instant before.
+
+*files*, *bytes*
+	What only these entries keep, with all copies.
+
+*refused*
+	How many entries you may see but not purge.
+
+With *--to*:
+
+*event*
+	*restored* or *displaced*; or a problem: *forgotten*, *damaged*, or *failed* with an *error*.
+
+*time*, *before*
+	The time that was asked for, and the argument of *--to* that takes this undo back.
+
+*restored*, *displaced*, *refused*, *complete*
+	How many names came back, were removed, or were beyond your rights; and whether all is as it
+	was.
 
 # SCRUB
 

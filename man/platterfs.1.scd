@@ -21,6 +21,8 @@ This page describes each command. For the steps of a task, such as replacing a d
 :  See what takes the space, and what has copies
 |  *protect*
 :  Wait until files have their copies
+|  *undo*
+:  Bring back what was deleted
 |  *scrub*
 :  Check every checksum
 |  *device*
@@ -67,7 +69,8 @@ them:
 *platterfs status* [*--json*|*--prometheus*|*--quiet*] [*--reset-errors*] _mount_
 
 Says whether the disks and the data are all right, and what to do if not. It also shows which disks
-are asleep, the running jobs, and the share of the data that has only one copy.
+are asleep, the running jobs, the share of the data that has only one copy, and how far back *undo*
+reaches.
 
 *status* answers from memory, so it wakes no disk. It knows only of damage that a read, a write or a
 *scrub* has met.
@@ -89,7 +92,8 @@ are asleep, the running jobs, and the share of the data that has only one copy.
 A problem gives exit status 3:
 
 - A disk is missing, has failed, or has vanished from the system while it was idle.
-- A disk has counted errors, or slow commands: those with no answer for 5 seconds.
+- A disk has counted errors, or in the last day has had a slow command: one with no answer for 5
+  seconds.
 - A file is damaged or cannot be read.
 - Metadata is damaged, or is on fewer disks than it should be.
 - Files lack copies that cannot be made now.
@@ -157,7 +161,8 @@ is away, if it shares a physical disk with another copy, or if it is a cached co
 data counts as having more copies than the metadata has.
 
 Sizes are whole blocks, with preallocated blocks and without holes. A file with several names counts
-once, under the first name met. Directories, links and other metadata are not counted.
+once, under the first name met. Directories, links and other metadata are not counted. What is kept
+for *undo* has a line of its own.
 
 *usage* reads only metadata, from one disk, and writes nothing. It leaves out the files and
 directories that you may not read, and says how many. Your own files always count.
@@ -181,6 +186,52 @@ no error. Other users' files are counted only for root and the user who mounted 
 
 *-0*, *--null*
 	With *--list*, end each path with NUL, and escape nothing.
+
+# UNDO
+
+*platterfs undo* *--list* [*--json*] _path_++
+*platterfs undo* *--to* _when_ [*--into* _directory_] [*-n*] [*-v*] [*--json*] _path_++
+*platterfs undo* *--purge* [*-n*] [*-v*] [*--json*] _path_
+
+Brings back what was deleted, replaced, renamed or truncated at or below _path_, which need not
+exist any more. That works only where *keep* was set beforehand, and not for data that was
+overwritten in place; see UNDO in *platterfs*(5).
+
+*-l*, *--list*
+	Show what can come back, when it went, and which user did it.
+
+*-t*, *--to* _when_
+	Put the file or tree back as it was then, with its owners, modes, times, attributes, hard
+	links and layout. Directories that are missing above it come back too. _when_ is in local
+	time: *10m*, *'2 hours ago'*, *14:00*, *'yesterday 14:00'*, *'2027-01-05 14:00'*, or *@* and
+	the seconds since 1970. A time of day alone is its last occurrence.
+
+*--into* _directory_
+	With *--to*, leave the present alone, and make a copy in that directory of the same volume.
+	The copy takes room. Your copy of another user's file is your own, unless you are root.
+
+*--purge*
+	Delete for good what is kept there. Files that exist stay.
+
+*-n*, *--dry-run*
+	Only show what would happen.
+
+*-v*, *--verbose*
+	Name each change.
+
+*--to* also removes what has come into the tree since, and moves back what was moved out. Whatever
+it removes is kept in its turn, and it prints the command that takes the undo back. It can be
+stopped and run again.
+
+No data is copied, unless a truncated file has several names or was cut only in part. Such a file
+is rewritten where it is, and keeps its present owner and mode.
+
+If some of the past is no longer kept, *undo* names the directory or file, removes nothing from
+that directory, and exits with 3.
+
+You see and restore a file only if you own it or may read and write it, and the same goes for its
+directory. In a sticky directory you must own one of the two. Only the file's owner and root may
+purge it.
 
 # SCRUB
 
@@ -946,7 +997,7 @@ names in JSON, see *platterfs-json*(5).
 |  2
 :  A wrong command line.
 |  3
-:  *status* found a problem, *scrub* found damage, *protect* or *device replace* could not finish, or *device replace* gave up blocks.
+:  *status* found a problem, *scrub* found damage, *protect* or *device replace* could not finish, *device replace* gave up blocks, or *undo* could not restore everything.
 |  130
 :  A signal stopped a job.
 

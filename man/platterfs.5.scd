@@ -27,6 +27,8 @@ This page is for look-up. For the steps of a task, read *platterfs-guide*(7) fir
 :  Where do files go, and what if a disk dies?
 |  COPIES
 :  How do files survive that?
+|  UNDO
+:  Can I get a deleted file back?
 |  DISKS THAT STAND ALONE
 :  Can I read one disk of a pool?
 |  SICK DISKS
@@ -48,7 +50,7 @@ _SIZE_
 	matter, and *off* is 0. A window, slice or unit is rounded up to whole blocks of 4K.
 
 _TIME_
-	Seconds, or numbers with the units ms, s, m, h and d: *90*, *1.5h*, *1h30m*.
+	Seconds, or numbers with the units ms, s, m, h, d and w: *90*, *1.5h*, *1h30m*.
 
 A switch
 	*on*, *yes*, *true* or *1*; or else *off*, *no*, *false*, *none* or *0*.
@@ -226,6 +228,10 @@ Except for *copies*, a new setting moves no existing data until you run *platter
 *copies*=*1*|*2*|*3*
 	On how many disks the data lies. On a directory it also reaches what is below already; see
 	COPIES.
+
+*keep*=*off*|_TIME_
+	For how long *platterfs undo* can bring back what is deleted, such as *7d*. It needs a unit.
+	On a directory it also reaches what is below already; see UNDO.
 
 *layout*=*contiguous*|*striped*|*together*
 	Files that are created together in a *striped* directory form a stripe group, so unchanged
@@ -614,6 +620,47 @@ Pinned and *never_defragment* files stay.
 If a rebuild, a removal or a new copy of the metadata lacks room, it goes on by itself when you
 delete files or add a disk. The metadata comes first.
 
+# UNDO
+
+```
+platterfs layout /srv/data keep=7d
+```
+
+From then on, *platterfs undo* can put any file or tree below that directory back as it was at any
+time of the last seven days. *keep* is off unless you set it, because with it *rm* destroys nothing.
+
+## What is kept
+
+- What *unlink*(2) and *rmdir*(2) remove, and what a rename replaces.
+- Where a rename came from.
+- The old contents of a file that is truncated, as by *> file* or by *cp* over it.
+
+That holds for every program, also through Samba and NFS. No data moves, and a deletion wakes no disk
+but those with the metadata.
+
+*Overwrites in place are not kept.* Nor are appends, punched holes, or changes of owner, mode and
+attributes. So undo does not take a database or a disk image back, and it is no backup.
+
+A file that is deleted or emptied within a minute of its creation, or of its last emptying, is kept
+for an hour at most. On a volume that is full of other files, a truncation may find no room to keep
+anything.
+
+## For how long
+
+Kept files count as free in *df*(1), and never cause ENOSPC. When room is needed, the oldest go
+first, even before their time is up. *platterfs status* shows how far back undo reaches.
+
+While files are being written, the volume frees room ahead of them: a sixteenth of its size, or half
+of what *df* shows if that is less. What was deleted in the last hour goes only when the writers are
+about to need its room. Kept files also give way to copies that are being made, and to *platterfs
+device remove*.
+
+Until then they keep their copies, and are scrubbed and moved like any other file.
+
+A new setting also applies to what is kept already, so *keep=off* deletes that for good. Only the
+owner and root can change it. A file that is moved to a directory with a shorter *keep* retains the
+longer one, until you set it on that file or with *platterfs layout -r*.
+
 # DISKS THAT STAND ALONE
 
 Any disk of a pool can be read without the others, in any computer:
@@ -872,6 +919,8 @@ rest as once ended in a spin-up.
 :  511 entries
 |  Stripe group
 :  4,096 members, and a unit of 1 GiB
+|  *keep*
+:  3,650 days
 |  Times
 :  64-bit seconds, and nanoseconds
 |  Requests served at once
@@ -887,6 +936,7 @@ their age and by what a miss costs. Beyond that the daemon needs:
 - about 400 bytes for each inode that the kernel has cached;
 - up to 1 MiB for each *write*(2) that is waiting for the disk;
 - 8 MiB for each running request of *platterfs*(1), of which an ordinary user has four at a time;
+- about 100 bytes for each name that a running *platterfs undo* has to change;
 - the order of small files' reads; see LEARNING.
 
 Unfinished requests, unread replies and watched jobs of *platterfs*(1) share 16 MiB of the 96. Past

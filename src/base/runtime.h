@@ -90,7 +90,8 @@ enum safeguard {
 
 struct runtime {
 	nanos (*now)(struct runtime *);
-	struct timespec (*wall_time)(struct runtime *);
+	struct timespec (*wall_time)(struct runtime *); /* for files: as coarse as the kernel's */
+	struct timespec (*exact_time)(struct runtime *);
 	uint64_t (*random)(struct runtime *);
 	void (*lock)(struct runtime *);
 	void (*unlock)(struct runtime *);

@@ -84,6 +84,13 @@ static struct timespec threads_wall_time(struct runtime *runtime)
 	return threads->stamp;
 }
 
+static struct timespec threads_exact_time(struct runtime *runtime)
+{
+	struct timespec time;
+	clock_gettime(CLOCK_REALTIME, &time);
+	return time;
+}
+
 static uint64_t threads_random(struct runtime *runtime)
 {
 	uint64_t value = 0;
@@ -199,6 +206,7 @@ struct runtime *runtime_create(void)
 	*threads = (struct threads){
 		.runtime = {.now = threads_now,
 			    .wall_time = threads_wall_time,
+			    .exact_time = threads_exact_time,
 			    .random = threads_random,
 			    .lock = threads_lock,
 			    .unlock = threads_unlock,

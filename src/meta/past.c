@@ -52,7 +52,7 @@ int past_open(struct meta *meta)
 /* After the clock was set back by more than a second, moments follow it. */
 uint64_t past_now(const struct meta *meta)
 {
-	struct timespec time = meta->runtime->wall_time(meta->runtime);
+	struct timespec time = meta->runtime->exact_time(meta->runtime);
 	uint64_t now = round_down((uint64_t)(MAX(time.tv_sec, 1) * SECOND + time.tv_nsec), MOMENT_STEP);
 	uint64_t next = meta->past.last_moment + MOMENT_STEP;
 	return next > now && next - now < SECOND ? next : now;

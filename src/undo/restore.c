@@ -36,11 +36,10 @@ static int enter(struct restore *restore, struct inode *directory, uint64_t targ
 	struct level *level = tour_enter(tour, directory, tour->request.moment);
 	level->target = target;
 	level->mtime = directory->record.mtime;
-	level->has_mtime = tour->request.into;
 	return directory->record.forgotten > tour->request.moment ? -ESTALE : 0;
 }
 
-/* `target` is NULL only in the dry run of a copy. Returns 1 if it has changed. */
+/* `target` is NULL only in the dry run of a copy. */
 static int bring_back(struct restore *restore, struct inode *holder, struct inode *target,
 		      const struct past_record *name, struct inode *inode)
 {
@@ -54,11 +53,9 @@ static int bring_back(struct restore *restore, struct inode *holder, struct inod
 	} else if (!result) {
 		result = relink(&restore->relinker, target, name, inode);
 	}
-	bool changed = result > 0;
 	if (result >= 0 && S_ISDIR(inode->record.mode))
-		result = enter(restore, inode, placed, changed);
-	result = relink_note_result(&restore->relinker, result, inode);
-	return result ? result : changed;
+		result = enter(restore, inode, placed, result > 0);
+	return relink_note_result(&restore->relinker, result, inode);
 }
 
 static struct key key_of_name(const struct tour *tour, const char *name)
@@ -79,16 +76,14 @@ static int note_surplus(struct restore *restore, struct inode *holder, const str
 	if (result || !keep || holder->record.forgotten > tour->request.moment)
 		return result;
 	relink_add_surplus(&restore->relinker, holder->number, name->name, name->inode);
-	return 1;
+	return 0;
 }
 
 static void leave(struct restore *restore)
 {
 	const struct level *level = tour_top(&restore->tour);
 	struct directory_time time = {level->target, level->mtime};
-	if (!level->has_mtime)
-		time.mtime.tv_nsec = UTIME_NOW;
-	if ((level->changed || restore->tour.request.into) && !restore->tour.request.dry_run)
+	if (!restore->tour.request.dry_run)
 		bytes_append(&restore->times, &time, sizeof time);
 	tour_leave(&restore->tour);
 }
@@ -97,7 +92,6 @@ static int restore_next(struct restore *restore)
 {
 	struct tour *tour = &restore->tour;
 	struct level *level = tour_top(tour);
-	size_t depth = tour_depth(tour);
 	bool first = level->moment == tour->request.moment;
 	struct past_record name;
 	int result = tour_next(tour, level, &name);
@@ -106,10 +100,8 @@ static int restore_next(struct restore *restore)
 		leave(restore);
 		return relink_note_result(&restore->relinker, result == -ENOENT ? 0 : result, NULL);
 	}
-	if (first && name.until) {
+	if (first && name.until)
 		level->mtime = name.mtime;
-		level->has_mtime = true;
-	}
 	struct key key = key_of_name(tour, name.name);
 	bool later = name.since > tour->request.moment;
 	if (map_find(&level->done, key) || name.inode == restore->top_copy ||
@@ -125,7 +117,6 @@ static int restore_next(struct restore *restore)
 	if (!result)
 		result = later ? note_surplus(restore, holder, &name)
 			       : bring_back(restore, holder, target, &name, inode);
-	((struct level *)(void *)tour->levels.data)[depth - 1].changed |= result > 0;
 	tour_put(tour, inode);
 	tour_put(tour, target);
 	tour_put(tour, holder);
@@ -139,10 +130,13 @@ static int set_next_time(struct restore *restore)
 	restore->times.length -= sizeof time;
 	memcpy(&time, restore->times.data + restore->times.length, sizeof time);
 	int result = tour_get(&restore->tour, time.directory, &directory);
-	if (!result && tour_owns(&restore->tour, directory))
+	if (!result && tour_owns(&restore->tour, directory) &&
+	    directory->record.forgotten <= restore->tour.request.moment &&
+	    (directory->record.mtime.tv_sec != time.mtime.tv_sec ||
+	     directory->record.mtime.tv_nsec != time.mtime.tv_nsec)) {
 		result = fs_setattr(restore->tour.job.fs, directory, &(struct stat){.st_mtim = time.mtime}, SET_MTIME);
-	if (directory)
 		relink_notify(&restore->relinker, directory, NULL);
+	}
 	tour_put(&restore->tour, directory);
 	return result == -ESTALE || result == -EPERM ? 0 : result;
 }
@@ -273,7 +267,7 @@ static int start_at_name(struct restore *restore, struct inode *holder, struct i
 	if (!result)
 		result = then ? bring_back(restore, holder, target, &fate->then, then)
 			      : note_surplus(restore, holder, &fate->now);
-	return MIN(result, 0);
+	return result;
 }
 
 /* `holder` follows the path as it was, and `target` as it is. */

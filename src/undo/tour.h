@@ -20,7 +20,6 @@ struct level {
 	uint64_t target; /* the directory that gets the names */
 	struct map done; /* the names that a record has settled */
 	struct timespec mtime;
-	bool has_mtime, changed;
 };
 
 struct tour {

@@ -3,6 +3,7 @@
 import random
 import re
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -152,6 +153,10 @@ def test_recover_after_losing_disks(reader):
 def test_recover_after_a_mistake(reader):
     volume = reader.begin_with("sdb1")
     put(volume / "photos/one")
+    reader.step()
+    reader.words["10m"] = f"@{time.time():.6f}"
+    shutil.rmtree(volume / "photos")
+    assert "photos/one" in reader.step()
     for mistake in (["wipefs", "--all"], ["mkswap", "--force"]):
         volume.unmount()
         run(*mistake, volume.disk)

@@ -256,6 +256,7 @@ struct runtime *simulation_create(uint64_t seed)
 	*simulation = (struct simulation){
 		.runtime = {.now = simulation_now,
 			    .wall_time = simulation_wall_time,
+			    .exact_time = simulation_wall_time,
 			    .random = simulation_random,
 			    .lock = simulation_lock,
 			    .unlock = simulation_unlock,

@@ -108,7 +108,7 @@ static json_t *describe(const struct undo *undo, const json_t *finding)
 					      "owner", (json_int_t)field_number(finding, "owner")));
 	if (until)
 		json_object_update_new(
-			row, json_pack("{s:f, s:o?, s:I, s:s}", "time", to_seconds(until), "uid",
+			row, json_pack("{s:I, s:o?, s:I, s:s}", "time", (json_int_t)(until / SECOND), "uid",
 				       uid == UINT32_MAX ? NULL : json_integer((json_int_t)uid), "expires",
 				       (json_int_t)(until / SECOND) + (json_int_t)field_number(finding, "keep"), "to",
 				       moment_exact(until - 1).text));
@@ -221,10 +221,10 @@ static int report_restore(const struct undo *undo, int64_t moment, int64_t began
 		!(refused + count_of(undo, "damaged") + count_of(undo, "forgotten") + count_of(undo, "failed")) &&
 		undo->moves.ended;
 	if (flag_given(undo->invocation, "json")) {
-		print_as_json(undo,
-			      json_pack("{s:f, s:b, s:I, s:I, s:I, s:s}", "time", to_seconds(moment), "complete",
-					complete, "restored", (json_int_t)restored, "displaced", (json_int_t)displaced,
-					"refused", (json_int_t)refused, "before", moment_exact(began).text));
+		print_as_json(undo, json_pack("{s:I, s:b, s:I, s:I, s:I, s:s}", "time", (json_int_t)(moment / SECOND),
+					      "complete", complete, "restored", (json_int_t)restored, "displaced",
+					      (json_int_t)displaced, "refused", (json_int_t)refused, "before",
+					      moment_exact(began).text));
 		return complete ? EXIT_SUCCESS : EXIT_DAMAGED;
 	}
 	print_changes(undo);
