@@ -1,4 +1,4 @@
-bench_folder = get_option('libexecdir') / 'platterfs'
+bench_folder = get_option('libexecdir') / 'platterfs-bench'
 
 # The emulated drive, which the unit tests use too.
 mechanism = declare_dependency(
@@ -51,13 +51,20 @@ executable('platterfs-bench',
 )
 
 foreach script : [
+  'databases.py',
   'emulated_disk.py',
+  'headline.py',
   'limits.py',
+  'loads.py',
+  'programs.py',
   'python-with',
+  'real.py',
   'root/events.py',
+  'streams.py',
   'suite.py',
   'tenseal/apriori.py',
   'tenseal/support.py',
+  'volumes.py',
 ]
   configure_file(input: script, output: '@PLAINNAME@', copy: true, install_dir: bench_folder)
 endforeach

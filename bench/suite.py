@@ -14,52 +14,24 @@ import stat
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
 sys.dont_write_bytecode = True
 
-from emulated_disk import PROFILES, Disk, hard_disk, run  # noqa: E402
+from emulated_disk import PROFILES, run  # noqa: E402
 from limits import PROGRAM, measure_limits  # noqa: E402
+from volumes import PEERS, PLATTERFS, Filesystem, UnavailableError, Volume, fresh_volume  # noqa: E402
 
 SPREAD_BYTES = 160 * 10**9  # as in the first study: two files of 80 GB
 POOL_DISKS = {"readers": 10, "root": 4}  # one for each reader
 RECORDED = {"mix": 0.25, "everyday": 0.25, "alternate": 0.05, "eviction": 1}  # workloads to trace, and their factors
-ON_THE_PAGE = ("fhe", "mix", "everyday", "limits")  # other tables are published as files
-
-
-@dataclass(frozen=True)
-class Filesystem:
-    name: str
-    mkfs: str
-    mount: str
-    readahead_kib: int = 128
-
-
-# ext4 is told not to prepare its tables and bitmaps in the background, which would compete with the benchmark.
-EXT4_MKFS = "mkfs.ext4 -qF -E nodiscard,lazy_itable_init=1,lazy_journal_init=1"
-EXT4_MOUNT = "mount -o noinit_itable,no_prefetch_block_bitmaps"
-PLATTERFS = Filesystem("platterfs", "mkfs.platterfs -f", "mount.platterfs")
-PEERS = (
-    Filesystem("ext4 128K", EXT4_MKFS, EXT4_MOUNT),
-    Filesystem("ext4 8M", EXT4_MKFS, f"{EXT4_MOUNT},noatime", 8192),
-    Filesystem("XFS 8M", "mkfs.xfs -qfK", "mount -o noatime,allocsize=64m", 8192),
-    Filesystem("btrfs", "mkfs.btrfs -qfK", "mount -o noatime,nossd"),
-)
-
-
-class UnavailableError(RuntimeError):
-    """The filesystem could not be made or mounted."""
-
-
-@dataclass
-class Volume:
-    root: Path
-    mount_command: list[str]
-    emulated: list[Disk]
+HEADLINE_DRIVES = ["desktop", "budget", "datacenter"]
+REAL_PACKAGES = "duckdb==2.0.1 pyarrow==27.0.0 h5py==3.16.0 lmdb==3.0.0"
+ON_THE_PAGE = ("fhe", "mix", "everyday", "limits", "headline", "real", "undo")  # other tables are published as files
 
 
 @dataclass
@@ -68,39 +40,17 @@ class Suite:
     results: Path  # of the part that is running
     drives: set[str] = field(default_factory=set)  # the emulated ones that it has used
 
-    @contextmanager
     def volume(
         self, filesystem: Filesystem = PLATTERFS, drive: str = "desktop", disks: int = 1, options: str = ""
-    ) -> Iterator[Volume]:
-        with ExitStack() as stack:
-            devices: list[str] = self.arguments.device[:disks]
-            count = 0 if devices else disks
-            drive = self.arguments.drive or drive
-            self.drives.add(drive)
-            emulated = [stack.enter_context(hard_disk(drive)) for _ in range(count)]
-            for device in devices:
-                stack.callback(run, "wipefs", "--all", device)
-                stack.callback(run, "blockdev", "--setra", run("blockdev", "--getra", device).strip(), device)
-            devices += [disk.device for disk in emulated]
-            root = Path(tempfile.mkdtemp(prefix="platterfs-bench-"))
-            stack.callback(root.rmdir)
-
-            listed = ",".join(filter(None, [options, *(f"device={device}" for device in devices[1:])]))
-            mount = [*filesystem.mount.split(), devices[0], str(root), *(["-o", listed] if listed else [])]
-            volume = Volume(root, mount, emulated)
-            stack.callback(unmount, volume)
-            set_timing(volume, "off")
-            try:
-                run("blockdev", "--setra", filesystem.readahead_kib * 2, *devices)
-                run(*filesystem.mkfs.split(), *devices)
-                run(*mount)
-            except (OSError, RuntimeError) as error:
-                raise UnavailableError(error) from error
-            set_timing(volume, "on")
-            yield volume
+    ) -> AbstractContextManager[Volume]:
+        drive = self.arguments.drive or drive
+        self.drives.add(drive)
+        return fresh_volume(filesystem, drive, disks, options, self.arguments.device)
 
     def bench(self, *words: object) -> None:
-        command = [PROGRAM, *map(str, words), "--output", str(self.results)]
+        self.call([PROGRAM, *map(str, words), "--output", str(self.results)], words[0])
+
+    def call(self, command: list[str], name: object) -> None:
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             try:
                 code = process.wait()
@@ -108,7 +58,7 @@ class Suite:
                 process.terminate()
                 process.wait()
         if code:
-            raise RuntimeError(f"{words[0]} failed")
+            raise RuntimeError(f"{name} failed")
 
     def experiment(self, name: str, volume: Volume, *words: object) -> None:
         controls = [f"--control={disk.control}" for disk in volume.emulated]
@@ -152,7 +102,7 @@ class Suite:
             traces = [Path(folder) / workload for workload in RECORDED]
             for trace in traces:
                 with self.volume(options=f"cache=8M,trace={trace}") as volume:
-                    set_timing(volume, "off")
+                    volume.tell("timing off")
                     factor = max(RECORDED[trace.name] * min(self.arguments.factor, 1), 0.001)
                     run(PROGRAM, trace.name, f"--factor={factor}", volume.root)
             self.bench(name, f"--drive={self.arguments.drive or 'desktop'}", *self.arguments.trace, *traces)
@@ -175,6 +125,20 @@ class Suite:
         self.drives.add(drive)
         measure_limits(self.results, self.arguments.factor, drive)
 
+    def at_real_size(self, name: str) -> None:
+        """These read the emulated drive's counters, and real.py has its own Python environment."""
+        if self.arguments.device:
+            print(f"Leaving out {name}, which is about an emulated drive", file=sys.stderr)
+            return
+        drives = [self.arguments.drive] if self.arguments.drive else HEADLINE_DRIVES[: 3 if name == "headline" else 1]
+        self.drives.update(drives)
+        beside = Path(__file__).with_name
+        command = [beside("python-with"), REAL_PACKAGES, beside("real.py"), name, self.results, *drives]
+        self.call(
+            [*map(str, command), f"--factor={self.arguments.factor}", *(f"--row={row}" for row in self.arguments.row)],
+            name,
+        )
+
 
 PARTS: dict[str, Callable[[Suite, str], None]] = {
     "fhe": Suite.on_every_filesystem,
@@ -193,21 +157,14 @@ PARTS: dict[str, Callable[[Suite, str], None]] = {
     "scale": Suite.scale,
     "limits": Suite.limits,
     # Last, since they download packages on first use.
+    "heads": Suite.at_real_size,
+    "headline": Suite.at_real_size,
+    "real": Suite.at_real_size,
+    "undo": Suite.at_real_size,
     "apriori": Suite.on_platterfs,
     "root": Suite.on_one_disk_and_many,
 }
 COMPARISON = ["fhe", "mix"]
-
-
-def set_timing(volume: Volume, state: str) -> None:
-    for disk in volume.emulated:
-        disk.tell(f"timing {state}")
-
-
-def unmount(volume: Volume) -> None:
-    set_timing(volume, "off")
-    if f" {volume.root} " in Path("/proc/mounts").read_text(errors="replace"):
-        run("umount", volume.root)
 
 
 def confirm_formatting(devices: list[str], agreed: bool) -> None:
@@ -251,7 +208,7 @@ def publish(table: Path, folder: Path, conditions: str) -> None:
 
 
 def conditions_of(part: str, suite: Suite) -> str:
-    drives = " and ".join(sorted(suite.drives))
+    drives = " and ".join(sorted(suite.drives)).replace(" and ", ", ", max(len(suite.drives) - 2, 0))
     if part == "simulate":
         return f"Simulated {drives} disk."
     disk = "A real disk" if suite.arguments.device else f"Emulated {drives} disk"
@@ -289,6 +246,7 @@ def parse_arguments(command: str, words: list[str]) -> argparse.Namespace:
     add("--publish", type=Path, metavar="FOLDER", help="also update README.md and charts/ there")
     if command == "all":
         add("--trace", action="append", default=[], help="for `simulate`; repeatable; it records others itself")
+        add("--row", action="append", default=[], help="for `real` and `headline`: only this; repeatable")
         add("parts", nargs="*", metavar="PART", help=f"only these: {', '.join(PARTS)}")
     arguments = parser.parse_intermixed_args(words)
     arguments.parts = (arguments.parts or list(PARTS)) if command == "all" else COMPARISON

@@ -118,6 +118,12 @@ install TenSEAL and uproot from PyPI into _~/.cache/platterfs_.
 	measures room, growth and waits on sparse volumes of up to 160 TB in
 	_/dev/shm_, and ignores *--device*.
 
+	Four more parts run on an emulated disk only, and install DuckDB, PyArrow, h5py
+	and LMDB from PyPI. *heads* draws the head's path on XFS and on platterfs.
+	*headline* takes three runs of 20 seconds of the main loads, on three drives.
+	*real* runs real programs, and files far larger than the cache, beside XFS.
+	*undo* measures what *keep* costs.
+
 # OPTIONS
 
 *-h*, *--help*, *--version*
@@ -130,6 +136,9 @@ install TenSEAL and uproot from PyPI into _~/.cache/platterfs_.
 *--output* _FOLDER_
 	Also save each table as _NAME_.json, _NAME_.txt and the chart _NAME_.svg.
 	Charts need *gnuplot*(1). For *compare* and *all* the default is _results_.
+
+*--row* _NAME_
+	For *real* and *headline*: only this load. Repeat it for more.
 
 *--label* _NAME_
 	Name this run. Saved rows with other labels stay in their tables, so that

@@ -134,6 +134,9 @@ Each of *devices* has:
 *read_errors*, *write_errors*, *checksum_errors*, *slow_commands*
 	The errors are counted across mounts, and the slow commands for this mount.
 
+*slow_lately*
+	A command has been slow in the last day.
+
 *ignores_flushes*
 	Its write cache cannot be flushed.
 

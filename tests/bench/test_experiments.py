@@ -88,3 +88,17 @@ def test_compare_publishes_and_cleans_up(scratch):
     assert (scratch / "results/mix.txt").read_text() in readme and "Emulated" in readme
     assert sorted(os.listdir(scratch)) == ["README.md", "charts", "results"]
     assert not [folder for folder, _ in mounts() if folder.startswith(str(scratch))]
+
+
+@pytest.mark.time_limit(600)
+@pytest.mark.parametrize(
+    ("part", "rows", "count"),
+    [("heads", [], 2), ("undo", [], 2), ("real", ["parquet"], 2), ("headline", ["alternate", "lookups", "fsyncs"], 7)],
+)
+def test_the_parts_at_real_size_are_published(scratch, part, rows, count):
+    (scratch / "README.md").write_text(f"<!-- {part} -->\n<!-- end -->\n")
+    words = ["--factor=0.01", "--drive=ssd", "--publish", scratch, *(f"--row={row}" for row in rows)]
+    run(BENCH, "all", part, *words, cwd=scratch, seconds=600)
+    assert len(json.loads((scratch / f"results/{part}.json").read_text())[part]) == count
+    assert "Emulated ssd disk" in (scratch / "README.md").read_text()
+    assert f"<!-- {part} -->" in (SOURCE / "bench/README.md").read_text()

@@ -16,6 +16,10 @@ FEATURES = {
     "v2-log": ["version=2", "clean=0", "put inline", "put orphan", "delete type"],
     "v2-copies": ["clean=1", "class=1", "mirrors=0,1,3", "copy=1", "copy=2", "copy=3"],
     "v2-copies-log": ["clean=0", "class=1", "copy=3", "put intent", "put inline"],
+    "v3-clean": ["version=3", "levels=2", "clean=1", "summary id"],
+    "v3-log": ["version=3", "clean=0", "put inline", "put orphan", "delete type"],
+    "v3-kept": ["version=3", "clean=1", "class=1", "copy=3", "catalogue id", "past id", "expiry id", "shared_blocks="],
+    "v3-copies-log": ["version=3", "clean=0", "class=1", "copy=3", "put intent", "put inline"],
 }
 
 

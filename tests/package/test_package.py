@@ -89,7 +89,13 @@ def test_meson_install_honours_destdir(scratch):
         assert (scratch / "usr/share/man/man5" / page).exists()
 
 
-def test_the_main_job_runs_from_the_package_which_then_goes_without_trace(system, scratch):
+def test_the_filesystems_package_needs_no_python(package):
+    assert "python" not in run("dpkg-deb", "--field", package).stdout
+    assert not re.search(r"\.py$|bench|hddsim", run("dpkg-deb", "--contents", package).stdout, re.M)
+
+
+def test_the_main_job_runs_from_the_packages_which_then_go_without_trace(system, package, scratch):
+    system.install(package.with_name(package.name.replace("platterfs", "platterfs-bench")))
     disk = system.formatted_disk("-L", "main")
     system.shell(f"""
         mount -t platterfs {disk} {scratch}
@@ -107,7 +113,7 @@ def test_the_main_job_runs_from_the_package_which_then_goes_without_trace(system
         cmp /run/original {scratch}/a
         umount {scratch}
     """)
-    system.run("dpkg", "--no-triggers", "--purge", "platterfs")
+    system.run("dpkg", "--no-triggers", "--purge", "platterfs-bench", "platterfs")
     assert system.shell(f"find {system.namespace.folder}/upper[01] -ipath '*upper*platterfs*' ! -type c") == ""
     assert system.run("mount", "-t", "platterfs", disk, scratch, check=False).returncode
 

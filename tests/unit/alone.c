@@ -30,17 +30,23 @@ int try_adopt(struct machine *machine, struct adoption *adoption)
 {
 	struct disk *disks[MACHINE_DISKS_MAX];
 	unsigned count = machine_open_disks(machine, disks);
-	*adoption = (struct adoption){0};
-	struct check_settings settings = {
-		.repair = true, .degraded = true, .report = note_finding, .context = adoption};
+	*adoption = (struct adoption){adoption->unverified, adoption->blank};
+	struct disk *blank = adoption->blank ? medium_open(adoption->blank, machine->runtime) : NULL;
+	struct check_settings settings = {.repair = true,
+					  .degraded = true,
+					  .unverified = adoption->unverified,
+					  .blank = blank,
+					  .report = note_finding,
+					  .context = adoption};
 	int result = check_volume(machine->runtime, disks, count, &settings, &adoption->result, &machine->error);
 	disks_close(disks, count);
+	disks_close(&blank, blank != NULL);
 	return result;
 }
 
 struct adoption adopt(struct machine *machine)
 {
-	struct adoption adoption;
+	struct adoption adoption = {0};
 	if (try_adopt(machine, &adoption))
 		FAIL("cannot adopt: %s", machine->error.text);
 	EXPECT_EQUAL(adoption.result.left, 0);

@@ -9,6 +9,8 @@ struct machine *copy_with(struct machine *machine, unsigned disks);
 void mount_alone(struct machine *machine); /* ro,degraded */
 
 struct adoption {
+	bool unverified;      /* in: as --unverified */
+	struct medium *blank; /* in: as --add; or NULL */
 	struct check_result result;
 	unsigned lost_ranges; /* reports of lost data */
 	char last_lost[512];

@@ -2,6 +2,7 @@
 #include "alone.h"
 #include "catalogue/keeper.h"
 #include "copies.h"
+#include "fs/health.h"
 #include "jobs.h"
 #include "maint/job.h"
 #include "maint/resilverer.h"
@@ -140,6 +141,24 @@ TEST(fsck_makes_a_volume_of_what_is_left_and_the_old_mirrors_are_shut_out)
 	machine->media[FIRST] = medium_copy(left->media[FIRST], 1);
 	EXPECT(try_mount_with(machine, 0xf));
 	machine_stop(left);
+	machine_stop(machine);
+}
+
+TEST(an_adoption_can_put_the_metadata_on_a_blank_disk)
+{
+	struct machine *machine = start((struct plan){0});
+	make_tree(machine);
+	machine_unmount(machine);
+	struct machine *left = copy_with(machine, 1 << FIRST);
+	struct medium *blank = medium_create(DISK_BYTES, NULL, 1);
+	EXPECT_OK(try_adopt(left, &(struct adoption){.blank = blank}));
+	left->media[0] = blank;
+	machine_expect_sound(left);
+	machine_mount(left);
+	expect_tree(left);
+	EXPECT(health_is_damaged(left->fs, number_of(left, "there")));
+	file_make(left, "new", 3, 5 * MIB);
+	pool_stop(left);
 	machine_stop(machine);
 }
 
@@ -453,6 +472,11 @@ TEST(a_disk_without_a_catalogue_serves_only_what_has_a_checksum)
 	machine_unmount(copy);
 	EXPECT(try_adopt(copy, &(struct adoption){0}) && strstr(copy->error.text, "no usable catalogue"));
 	EXPECT_EQUAL(machine_counters(copy).writes, 0);
+	EXPECT_OK(try_adopt(copy, &(struct adoption){.unverified = true}));
+	machine_expect_sound(copy);
+	machine_mount(copy);
+	file_expect(copy, "checked", 1, 64 * KIB);
+	file_expect(copy, "bare", 2, 4 * MIB);
 	machine_stop(copy);
 	machine_stop(machine);
 }
