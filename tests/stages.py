@@ -23,14 +23,15 @@ CI = os.environ.get("CI") == "true"
 # What a compiler or clang's tools complain of changes with their version, so only Debian 12's verdict counts.
 STRICT = CI or platform.freedesktop_os_release().get("VERSION_CODENAME") == "bookworm"
 
-SANITIZED = ["-Db_lundef=false", "-Doptimization=1"]
+SANITIZED = ["-Db_lundef=false", "-Doptimization=1", "-Ddebug=false"]
+LINES = "-gline-tables-only"  # enough for a report, and quicker to build
 ADDRESS = [*SANITIZED, "-Db_sanitize=address,undefined"]
 # name: compiler, meson's options
 BUILD_KINDS = {
-    "plain": ("cc", [f"-Dwerror={str(STRICT).lower()}"]),
-    "address": ("clang", [*ADDRESS, "-Dc_args=-fno-sanitize-recover=all"]),
-    "fuzz": ("clang", [*ADDRESS, "-Dc_args=-fno-sanitize-recover=all -fsanitize=fuzzer-no-link"]),
-    "thread": ("clang", [*SANITIZED, "-Db_sanitize=thread"]),
+    "plain": ("cc", [f"-Dwerror={str(STRICT).lower()}", "-Ddebug=false", "-Dc_args=-g1"]),
+    "address": ("clang", [*ADDRESS, f"-Dc_args={LINES} -fno-sanitize-recover=all"]),
+    "fuzz": ("clang", [*ADDRESS, f"-Dc_args={LINES} -fno-sanitize-recover=all -fsanitize=fuzzer-no-link"]),
+    "thread": ("clang", [*SANITIZED, "-Db_sanitize=thread", f"-Dc_args={LINES}"]),
 }
 
 
@@ -115,7 +116,7 @@ def unit():
 
 
 def address():
-    """the same under AddressSanitizer and UndefinedBehaviorSanitizer, with fewer seeds"""
+    """the same under AddressSanitizer and UndefinedBehaviorSanitizer, with a quarter of the seeds and rows"""
     return meson_test(build("address", "tests/unit/unit"), "--suite=unit", env={"PLATTERFS_TEST_SCALE": "0.25"})
 
 
@@ -168,7 +169,7 @@ def boot():
 
 DEFAULT_STAGES = [lint, unit, address, thread, fuzz, mount, suites, chaos, package]
 # These only compute, and no clock decides their verdict. They get the processor time that the others leave.
-BACKGROUND = {"lint", "unit", "address"}
+BACKGROUND = {"lint", "unit", "address", "thread", "fuzz"}
 STAGES = {stage.__name__: stage for stage in [*DEFAULT_STAGES, bench, boot]}
 
 

@@ -249,8 +249,8 @@ void cells_adjust(struct catalogue *catalogue)
 		vacant -= run->count;
 		space_remove_area(catalogue->space, catalogue->device, run->area);
 		free(run->uses);
-		*run = *ARRAY_LAST(struct cell_run, runs);
 		runs->length -= sizeof *run;
+		memmove(run, runs->data + runs->length, sizeof *run);
 	}
 	restart_search(&catalogue->cells, 0, CELLS_IN_A_ROW);
 }

@@ -91,10 +91,10 @@ bool leaf_is_needed(struct store *store, unsigned device, struct key first, stru
 	     !key_before(last, next) && !(result = store_next(store, next, last, &item));) {
 		uint64_t inode = key_id(item.key);
 		struct extent extent;
+		if (key_type(item.key) == ITEM_EXTENT && extent_decode(&extent, &item))
+			return true;
 		if (key_type(item.key) != ITEM_EXTENT)
 			next = map_start(first, inode, key_type(item.key) < ITEM_EXTENT ? 0 : COPY_MAPS);
-		else if (extent_decode(&extent, &item))
-			return true;
 		else if (extent_end(&extent) <= first_block_from(first, inode))
 			next = map_start(first, inode, extent.copy);
 		else if (extent.logical >= first_block_from(end, inode))

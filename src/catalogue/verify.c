@@ -60,7 +60,7 @@ void catalogue_verify_some(struct catalogue *catalogue)
 	size_t at = index_search(&catalogue->indexes, catalogue->verified);
 	struct index_entry *entry = ARRAY_AT(struct index_entry, &catalogue->indexes, at);
 	unsigned damaged = verify_index(catalogue, entry);
-	catalogue->verifying = entry != ARRAY_LAST(struct index_entry, &catalogue->indexes);
+	catalogue->verifying = at + 1 < ARRAY_COUNT(struct index_entry, &catalogue->indexes);
 	catalogue->verified = catalogue->verifying ? entry[1].first : KEY_FIRST;
 	if (!damaged || !pool_member_works(pool, catalogue->device))
 		return;

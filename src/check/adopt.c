@@ -176,9 +176,11 @@ static int place_tree(struct checker *checker, uint64_t devices, uint64_t tree_b
 			continue;
 		*room = (struct room){checker, device, wanted};
 		find_room(room);
-		struct room *worse = room->nodes > best->nodes ? best : room;
-		best = worse == best ? room : best;
-		room = worse;
+		if (room->nodes > best->nodes) {
+			struct room *worse = best;
+			best = room;
+			room = worse;
+		}
 		bytes_free(&room->zones);
 	}
 	int result = best->nodes >= least ? 0 : -ENOSPC;

@@ -172,12 +172,13 @@ struct inode_record {
 	uint64_t parent; /* exact for a directory; for others the last directory that got a link to it */
 	uint64_t group;	 /* of a file: its stripe group, or 0; of a directory: the group for new files, if it exists */
 	uint16_t column;
+	uint8_t outdated_copies; /* of a directory; bit n: children with `more_copies` n have yet to get its setting */
 	struct policy policy;
 	/* Directories only. Children draw their numbers from [next_child, children_end). */
 	uint64_t next_cookie, next_child, children_end;
-	uint8_t outdated_copies; /* bit n: children with `more_copies` n have yet to get the directory's setting */
-	uint64_t past_links;	 /* how many past_records lead to it */
-	uint64_t forgotten;	 /* its own past_records up to this moment are incomplete */
+	/* For undo. */
+	uint64_t past_links; /* how many past_records lead to it */
+	uint64_t forgotten;  /* its own past_records up to this moment are incomplete */
 };
 
 /* Otherwise it is an orphan, which is deleted once no program uses it. */

@@ -128,6 +128,8 @@ struct room_search {
 bool fs_make_room(struct fs *fs, int result, struct room_search *search);
 /* For work that lacks so many blocks: purges the oldest kept files, and frees their room. False if there are none. */
 bool fs_take_kept_room(struct fs *fs, uint64_t blocks);
+/* Before a file grows by so many blocks: frees room ahead of it, where waiting for ENOSPC would be too late. */
+void fs_expect_growth(struct fs *fs, const struct inode *inode, uint64_t blocks);
 /* For background work that lacks room for file data: makes freed blocks usable, and those of the zones if needed. */
 void fs_release_room(struct fs *fs);
 bool fs_awaits_resilverer(const struct fs *fs); /* the zones have all but filled an SSD, and it has yet to see that */

@@ -95,8 +95,7 @@ int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode
 	if (!result)
 		ssd_evict_for_pinned(&fs->writer, inode, BLOCKS_IN(bytes) + 2);
 	if (!result && offset + bytes > MAX(inode->size, inode->record.blocks * BLOCK_BYTES))
-		purger_expect(fs, (divide_up(offset + bytes, BLOCK_BYTES) - divide_up(offset, BLOCK_BYTES)) *
-					  policy_copies(&inode->record.policy));
+		fs_expect_growth(fs, inode, divide_up(offset + bytes, BLOCK_BYTES) - divide_up(offset, BLOCK_BYTES));
 	while (!result && done < bytes) {
 		uint64_t length =
 			MIN(bytes - done, step == TRANSFER_BYTES_MAX ? step : step - (offset + done) % BLOCK_BYTES);
@@ -149,19 +148,24 @@ void fs_expect_preallocation(struct fs *fs, const struct inode *inode, uint64_t 
 static int fallocate_with_room(struct fs *fs, struct inode *inode, int mode, uint64_t offset, uint64_t bytes)
 {
 	struct room_search search = {0};
-	if (fs->meta.past.queues.count && !(mode & FALLOC_FL_PUNCH_HOLE)) {
+	uint64_t blocks = divide_up(offset + bytes, BLOCK_BYTES) - offset / BLOCK_BYTES;
+	/* About so many are new. A file may have blocks past its size. */
+	uint64_t past_size = inode->record.blocks - MIN(inode->record.blocks, inode_size_blocks(inode));
+	uint64_t new = blocks - MIN(blocks, offset >= inode->size ? past_size : inode->record.blocks);
+	bool allocates = !(mode & FALLOC_FL_PUNCH_HOLE);
+	if (allocates && fs->meta.past.queues.count) {
 		struct statvfs room;
 		unsigned copies = policy_copies(&inode->record.policy);
-		uint64_t blocks = BLOCKS_IN(bytes) - MIN(BLOCKS_IN(bytes), inode->record.blocks);
 		fs_statfs_for(fs, copies, &room);
-		search.spares_kept = blocks > room.f_bavail;
-		uint64_t kept = kept_blocks(fs), all = room.f_bavail * copies, free = all - MIN(all, kept);
-		if (!search.spares_kept && blocks * copies > free)
-			fs_take_kept_room(fs, blocks * copies - free);
-		purger_expect(fs, search.spares_kept ? 0 : blocks * copies);
+		search.spares_kept = new > room.f_bavail;
+		uint64_t all = room.f_bavail * copies, free = all - MIN(all, kept_blocks(fs));
+		if (!search.spares_kept && new *copies > free)
+			fs_take_kept_room(fs, new *copies - free);
 	}
-	if (!(mode & FALLOC_FL_PUNCH_HOLE))
-		fs_expect_preallocation(fs, inode, divide_up(offset + bytes, BLOCK_BYTES) - offset / BLOCK_BYTES);
+	if (allocates && !search.spares_kept)
+		fs_expect_growth(fs, inode, new);
+	if (allocates)
+		fs_expect_preallocation(fs, inode, blocks);
 	int result;
 	do
 		result = try_fallocate(fs, inode, mode, offset, bytes);

@@ -255,7 +255,7 @@ int fs_create(struct fs *fs, const struct caller *caller, struct inode *director
 static int link_locked(struct fs *fs, struct inode *inode, struct inode *directory, const char *name)
 {
 	struct directory_place place;
-	uint32_t keep_before, keep;
+	uint32_t keep_before, keep = 0;
 	int result = keep_setting(fs, inode, NULL, &keep_before);
 	result = result ? result : keep_setting(fs, inode, directory, &keep);
 	result = result ? result : find_free_entry(fs, directory, name, &place);

@@ -13,7 +13,7 @@
 #include "store/zones.h"
 #include "write/ssd_evict.h"
 
-enum { ATTEMPTS_MAX = 6 };
+enum { ATTEMPTS_MAX = 6, RETAINED_SHARE = 200 /* of a disk: less may be stranded */ };
 
 bool fs_awaits_resilverer(const struct fs *fs)
 {
@@ -101,6 +101,25 @@ bool fs_make_room(struct fs *fs, int result, struct room_search *search)
 	else if (!in_vain)
 		return false;
 	return try_next_way(fs, &search->attempt);
+}
+
+/* While a disk's room is only retained, the copies pair up on the others, which may strand that room for good. */
+void fs_expect_growth(struct fs *fs, const struct inode *inode, uint64_t blocks)
+{
+	struct space *space = &fs->space;
+	uint64_t copies = policy_copies(&inode->record.policy), pressed = 0;
+	purger_expect(fs, blocks * copies);
+	if (copies == 1 || !space_retained_blocks(space))
+		return;
+	uint64_t available = space_available(space);
+	for (unsigned device = 0; device < fs->pool->device_count; device++) {
+		uint64_t retained = space->devices[device].retained;
+		if (space_device_free(space, device) < blocks + space->reserved &&
+		    retained > space->devices[device].usable / RETAINED_SHARE &&
+		    2 * copies * retained >= available - MIN(available, blocks * copies))
+			pressed |= UINT64_C(1) << device;
+	}
+	catalogues_release(space, pressed);
 }
 
 bool fs_take_kept_room(struct fs *fs, uint64_t blocks)

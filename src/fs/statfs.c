@@ -16,8 +16,9 @@ static uint64_t room_for_data(struct fs *fs, uint64_t free_blocks, unsigned copi
 	uint64_t all = zones_room_for_data(&fs->placer, free_blocks) / copies;
 	if (copies == 1)
 		return all;
-	struct room_change change = {.spare = zones_unused_blocks(&fs->placer)};
-	change.freed = free_blocks - MIN(free_blocks, space_available(&fs->space) + change.spare);
+	struct room_change change = {.spare = zones_unused_blocks(&fs->placer), .with_retained = true};
+	change.freed = free_blocks -
+		       MIN(free_blocks, space_available(&fs->space) + change.spare + space_retained_blocks(&fs->space));
 	uint64_t matched = space_room_with(&fs->space, copies, change) * copies;
 	change.taken = matched - zones_room_for_data(&fs->placer, matched);
 	return MIN(all, space_room_with(&fs->space, copies, change));

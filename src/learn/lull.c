@@ -5,7 +5,7 @@ enum { USE_BLOCKS = BLOCKS_IN(128 * KIB) };
 
 /* This much is always tolerated. It is about the small requests that keep a hard disk half busy. */
 static const double light_rate = 64 * USE_BLOCKS;
-static const double surge_blocks = (double)BLOCKS_IN(16 * MIB);
+static const double surge_blocks = 16.0 * MIB / BLOCK_BYTES;
 /* A load that lasts about this long has become the usual one. When it ends, it is forgotten within a BURST_PAUSE. */
 static const nanos habit_time = 600 * SECOND;
 /* A disk is crowded once it has been busy for so much longer than it has been idle. */

@@ -23,9 +23,10 @@ struct inode {
 	uint64_t kept;		    /* 1 + the blocks that it adds to the kept_record; 0 if it is not kept */
 	struct entry_hint {
 		uint64_t directory, cookie;
-	} entry;		    /* a hint for fs_path: the directory entry by which it was last reached */
-	unsigned references, opens; /* `opens`: of a regular file, by programs */
-	bool reaped;		    /* it has been deleted from the tree */
+	} entry; /* a hint for fs_path: the directory entry by which it was last reached */
+	unsigned references;
+	unsigned opens : 31; /* of a regular file, by programs */
+	bool reaped : 1;     /* it has been deleted from the tree */
 	struct mutex changing, mapping;
 	struct file *file; /* its state in the page cache, or NULL */
 };

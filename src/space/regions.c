@@ -153,6 +153,8 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 		device->former += (uint64_t)run->nodes * store_node_blocks(space->store);
 	if (device->former == former_before && fixed.length == before.length &&
 	    memcmp(fixed.data, before.data, fixed.length) == 0) {
+		/* A run that became fixed while it was held has lost its bits if it was released since. */
+		mark_fixed(device, true, NULL);
 		bytes_free(&fixed);
 		return;
 	}

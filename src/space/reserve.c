@@ -4,6 +4,7 @@
  * disks take at most k copies of a block, so the remaining copies must fit on the other disks, even if the k are those
  * with most room. In the code, k is `skipped`.
  */
+#include "space/retained.h"
 #include "space/spread.h"
 
 /*
@@ -24,8 +25,7 @@ static uint64_t kept_for_metadata(const struct space *space, unsigned device, ui
 	return MIN(MIN(nodes * store_node_blocks(store), pool_device_blocks(store->pool, device) / 16), own);
 }
 
-/* The zones may give back `spare` blocks, over all mirrors. */
-static void measure_for_copies(struct spread *disks, const struct space *space, uint64_t spare)
+static void measure_for_copies(struct spread *disks, const struct space *space, struct room_change change)
 {
 	const struct pool *pool = space->store->pool;
 	unsigned sharing = 0;
@@ -36,7 +36,8 @@ static void measure_for_copies(struct spread *disks, const struct space *space, 
 	for (unsigned device = 0; device < pool->device_count; device++) {
 		if (!space_device_is_open(space, device))
 			continue;
-		uint64_t gain = pool_is_mirror(pool, device) ? spare / MAX(sharing, 1) : 0;
+		uint64_t gain = pool_is_mirror(pool, device) ? change.spare / MAX(sharing, 1) : 0;
+		gain += change.with_retained ? space->devices[device].retained : 0;
 		spread_add(disks, pool, device,
 			   space_device_free(space, device) + gain - kept_for_metadata(space, device, gain));
 	}
@@ -78,11 +79,12 @@ uint64_t space_available(struct space *space)
 
 uint64_t space_room_with(struct space *space, unsigned copies, struct room_change change)
 {
-	uint64_t all = space_available(space) + change.freed + change.spare,
+	uint64_t all = space_available(space) + change.freed + change.spare +
+		       (change.with_retained ? space_retained_blocks(space) : 0),
 		 room = (all - MIN(all, change.taken)) / copies;
 	struct spread disks;
 	if (copies > 1)
-		measure_for_copies(&disks, space, change.spare);
+		measure_for_copies(&disks, space, change);
 	for (unsigned skipped = 1; skipped < copies; skipped++) {
 		int64_t blocks = slack(&disks, space->reserved_by, skipped, 0) +
 				 (int64_t)(change.freed / copies * (copies - skipped)) - (int64_t)change.taken;

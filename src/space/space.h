@@ -122,9 +122,10 @@ void space_unreserve(struct space *space, uint64_t blocks, unsigned copies); /* 
 
 /* Blocks that are about to change hands. */
 struct room_change {
-	uint64_t freed; /* by deletions, taken to lie evenly on all disks */
-	uint64_t spare; /* that the zones can give back, on all mirrors together */
-	uint64_t taken; /* by new zones, on the disks where that costs most */
+	uint64_t freed;	    /* by deletions, taken to lie evenly on all disks */
+	uint64_t spare;	    /* that the zones can give back, on all mirrors together */
+	uint64_t taken;	    /* by new zones, on the disks where that costs most */
+	bool with_retained; /* the catalogues release what they retain */
 };
 
 uint64_t space_room_with(struct space *space, unsigned copies, struct room_change change);

@@ -285,6 +285,7 @@ int relink(struct relinker *relinker, struct inode *directory, const struct past
 		return result;
 	bool truncated = contents.model != inode && !number_set_holds(&relinker->rewritten, inode->number);
 	bool rewrites = truncated && (!contents.whole || inode->record.links > 1);
+	ASSERT(contents.model);
 	struct inode *wanted = truncated && !rewrites ? contents.model : inode;
 	if (contents.forgotten)
 		result =

@@ -103,6 +103,7 @@ def test_another_mkfs_holds_back_and_if_forced_is_undone(workshop, maker):
 @pytest.mark.parametrize("disks", [1, 2])
 def test_a_wiped_disk_is_not_found_until_fsck_restores_it(workshop, disks):
     volume = workshop.volume(size=SMALL, disks=disks)
+    run("platterfs", "layout", volume.root, f"device={disks - 1}")  # or the pool would mount without that disk
     files = populate(volume, MIB)
     assert "erased" in run("wipefs", "--all", volume.disks[-1]).stdout
     assert run("wipefs", volume.disks[-1]).stdout == ""

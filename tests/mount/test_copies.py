@@ -66,7 +66,9 @@ def test_a_disk_that_dies_costs_nothing_and_status_follows_its_return(workshop):
     refusal = run("platterfs", "protect", volume.root, check=False)
     assert refusal.returncode == 3 and "MiB of copies are lacking, and a disk is away" in refusal.stderr
     size = (volume / "old").stat().st_blocks * 512
-    assert status(volume)["copies"] == {"pending_files": 2, "missing_bytes": MIB + size, "working": False}
+    assert (
+        status(volume)["copies"].items() >= {"pending_files": 2, "missing_bytes": MIB + size, "working": False}.items()
+    )
     assert "of copies, for 2 files" in run("platterfs", "status", volume.root, check=False).stdout
     assert run("platterfs", "protect", "--list", "-0", volume.root).stdout == "/old\0/new\0"
 

@@ -148,12 +148,12 @@ def test_stripe_creates_preallocates_and_stays_interleaved_when_it_grows(volume)
     assert breaks(paths, 940 * KIB) <= 2
 
 
-@pytest.mark.parametrize(("count", "size"), [(2, "80G"), (3, "5G"), (64, "700M")])
-def test_a_large_group_has_no_break(workshop, count, size):
+@pytest.mark.parametrize(("count", "size", "breaks"), [(2, "80G", 1), (3, "5G", 0), (64, "700M", 1)])
+def test_a_large_group_breaks_only_for_the_backup_area_at_23_gib(workshop, count, size, breaks):
     volume = workshop.volume(size=200 * GIB)
     paths = [volume / str(number) for number in range(count)]
     run("platterfs", "stripe", "--unit", "937K", "--size", size, *paths)
-    assert run_json("platterfs", "frag", "--json", volume.root)["total"]["fragments"] == count
+    assert run_json("platterfs", "frag", "--json", volume.root)["total"]["fragments"] == count + breaks
 
 
 def test_files_written_one_after_another_fill_a_group_of_the_set_width(volume):

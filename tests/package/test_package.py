@@ -66,7 +66,10 @@ class System:
 
 @pytest.fixture(scope="module")
 def package(tmp_path_factory):
-    return Path(run(SOURCE / "tools/build-package", tmp_path_factory.mktemp("package"), seconds=900).stdout.strip())
+    quick = {"DEB_BUILD_OPTIONS": "noopt"}  # the other stages test the optimised code
+    return Path(
+        run(SOURCE / "tools/build-package", tmp_path_factory.mktemp("package"), seconds=900, env=quick).stdout.strip()
+    )
 
 
 @pytest.fixture

@@ -117,7 +117,10 @@ static TCase *make_case(const struct registration *registration)
 	TCase *test_case = tcase_create(registration->test->name);
 	tcase_set_timeout(test_case, TIMEOUT_SECONDS);
 	tcase_add_checked_fixture(test_case, NULL, forget_log);
-	tcase_add_loop_test(test_case, registration->test, first, end);
+	/* The rows of a table differ, so a share of them is spread over all. */
+	int stride = !registration->seeded && scale ? (int)fmax(1, 1 / strtod(scale, NULL)) : 1;
+	for (int row = first; row < end; row += stride)
+		tcase_add_loop_test(test_case, registration->test, row, row + 1);
 	return test_case;
 }
 

@@ -20,23 +20,24 @@ static void flip(void *bytes, uint64_t bit)
 }
 
 /* The records are static and the decoders clear theirs, so the padding is equal too. */
-#define EXPECT_ROUND_TRIP(codec, type, offset, ...) EXPECT_ROUND_TRIP_BUT(0, codec, type, offset, __VA_ARGS__)
-/* A value that lacks whole 32-bit fields among its last `optional_bytes` is sound too. */
-#define EXPECT_ROUND_TRIP_BUT(optional_bytes, codec, type, offset, ...)                                                \
-	do {                                                                                                           \
-		static const struct type original = __VA_ARGS__;                                                       \
-		struct type decoded;                                                                                   \
-		struct item item = {.key = {0, offset}};                                                               \
-		codec##_encode(&original, &item);                                                                      \
-		EXPECT_OK(codec##_decode(&decoded, &item));                                                            \
-		EXPECT(same_bytes(&decoded, &original, sizeof decoded));                                               \
-		int older_length = item.length - (int)(optional_bytes);                                                \
-		item.length += 5;                                                                                      \
-		EXPECT_OK(codec##_decode(&decoded, &item));                                                            \
-		for (item.length -= 5; item.length--;)                                                                 \
-			EXPECT_EQUAL(codec##_decode(&decoded, &item),                                                  \
-				     item.length >= older_length && (item.length - older_length) % 4 == 0 ? 0          \
-													  : -EUCLEAN); \
+#define EXPECT_ROUND_TRIP(codec, type, offset, ...) EXPECT_ROUND_TRIP_BUT(0, 1, codec, type, offset, __VA_ARGS__)
+/* A value that lacks some of its last `fields`, each of so many bytes, is sound too. */
+#define EXPECT_ROUND_TRIP_BUT(fields, field_bytes, codec, type, offset, ...)                                          \
+	do {                                                                                                          \
+		static const struct type original = __VA_ARGS__;                                                      \
+		struct type decoded;                                                                                  \
+		struct item item = {.key = {0, offset}};                                                              \
+		codec##_encode(&original, &item);                                                                     \
+		EXPECT_OK(codec##_decode(&decoded, &item));                                                           \
+		EXPECT(same_bytes(&decoded, &original, sizeof decoded));                                              \
+		int older_length = item.length - (fields) * (field_bytes);                                            \
+		item.length += 64;                                                                                    \
+		EXPECT_OK(codec##_decode(&decoded, &item));                                                           \
+		for (item.length -= 64; item.length--;)                                                               \
+			EXPECT_EQUAL(codec##_decode(&decoded, &item),                                                 \
+				     item.length >= older_length && (item.length - older_length) % (field_bytes) == 0 \
+					     ? 0                                                                      \
+					     : -EUCLEAN);                                                             \
 	} while (0)
 
 static bool same_bytes(const void *one, const void *other, size_t length)
@@ -46,7 +47,7 @@ static bool same_bytes(const void *one, const void *other, size_t length)
 
 TEST(inodes_and_names_come_back_whole)
 {
-	EXPECT_ROUND_TRIP_BUT(sizeof(uint32_t), inode, inode_record, 0,
+	EXPECT_ROUND_TRIP_BUT(1, 4, inode, inode_record, 0,
 			      {S_IFDIR | 07755,
 			       1,
 			       2,
@@ -64,14 +65,18 @@ TEST(inodes_and_names_come_back_whole)
 			       13,
 			       14,
 			       15,
-			       {1, 1, 3, 1, 1, 1, 1, 0, 16, 17, 18, 19, 20},
+			       0,
+			       {1, 1, 3, 1, 1, 1, 1, 0, 16, 17, 18, 19, 0},
 			       21,
 			       22,
 			       23});
+	EXPECT_ROUND_TRIP(past, past_record, 77, {77, 5, 6, 7, PAST_TRUNCATED, 1, 8});
+	EXPECT_ROUND_TRIP(past, past_record, 77, {77, 5, 6, 7, PAST_RENAMED, 0, 0, 9, {10, 11}, "name"});
+	EXPECT_ROUND_TRIP(kept, kept_record, 0, {1, 2, 1});
 	EXPECT_ROUND_TRIP(entry, entry_record, FIRST_COOKIE, {ID_MAX, S_IFLNK >> 12, "\xff\n name"});
 	EXPECT_ROUND_TRIP(name, name_record, 0, {ID_MAX});
 	EXPECT_ROUND_TRIP(xattr, xattr_record, 0, {XATTR_BYTES_MAX, "user.x"});
-	EXPECT_ROUND_TRIP_BUT(8, volume, volume_record, 0, {2, 3, UINT64_MAX, 4});
+	EXPECT_ROUND_TRIP_BUT(1, 8, volume, volume_record, 0, {2, 3, UINT64_MAX, 4});
 }
 
 TEST(the_copies_of_a_file_and_of_an_owner_come_back_whole)
@@ -98,8 +103,7 @@ TEST(the_copies_of_a_file_and_of_an_owner_come_back_whole)
 
 TEST(records_of_space_come_back_whole)
 {
-	EXPECT_ROUND_TRIP_BUT(2 * sizeof(uint32_t), region, region_record, REGION_BLOCKS,
-			      {REGION_BLOCKS - 5, 2, 3, 4, 5});
+	EXPECT_ROUND_TRIP_BUT(2, 4, region, region_record, REGION_BLOCKS, {REGION_BLOCKS - 5, 2, 3, 4, 5});
 	EXPECT_ROUND_TRIP(extent, extent, 109, {100, UINT64_C(63) << 48 | 5000, 10, 4, 12, 3, 4095, 0});
 	EXPECT_ROUND_TRIP(rmap, rmap_record, 5000, {9, {100, 5000, 10, 4, 12, 3, 0, 1}});
 	EXPECT_ROUND_TRIP(extent, extent, UINT64_C(2) << 56 | 109, {100, 5000, 10, .copy = 2});
@@ -120,7 +124,7 @@ TEST(records_of_space_come_back_whole)
 
 TEST(the_lengths_that_the_budget_counts_are_those_of_the_codecs)
 {
-	struct entry_record entry = {0};
+	struct entry_record entry = {.since = 1};
 	struct xattr_record xattr = {0};
 	memset(entry.name, 'x', NAME_BYTES_MAX);
 	memset(xattr.name, 'x', NAME_BYTES_MAX);
@@ -129,7 +133,7 @@ TEST(the_lengths_that_the_budget_counts_are_those_of_the_codecs)
 	EXPECT_EQUAL(longest.length, ENTRY_VALUE_MAX);
 	xattr_encode(&xattr, &longest);
 	EXPECT_EQUAL(longest.length, XATTR_VALUE_MAX);
-	EXPECT_LENGTH(inode, inode_record, INODE_VALUE_MAX, {S_IFREG, .blocks = 1});
+	EXPECT_LENGTH(inode, inode_record, INODE_VALUE_MAX, {S_IFREG, .past_links = 1});
 	EXPECT_LENGTH(extent, extent, EXTENT_VALUE_BYTES, {0});
 	EXPECT_LENGTH(rmap, rmap_record, RMAP_VALUE_BYTES, {.extent.copy = 1});
 	EXPECT_LENGTH(backlog, backlog_record, BACKLOG_VALUE_BYTES, {0});

@@ -250,24 +250,29 @@ TEST_EACH(rows_that_the_cache_cannot_hold_are_not_striped, 2)
 	finish(machine);
 }
 
-/* The cache is about a third of what the layout was made for. Single runs then vary by a tenth, so several are added.
- */
+/* Single runs vary by a tenth with the size of the cache, so several are added. */
+static nanos run_with_small_caches(struct machine *machine, const struct table *table)
+{
+	nanos took = 0;
+	for (unsigned runs = 0; runs < TRIAL_RUNS; runs++) {
+		machine->options.cache.bytes = table->cache_bytes + 2 * MIB * runs;
+		took += run(machine, table);
+	}
+	return took;
+}
+
+/* The cache is about a third of what the layout was made for. */
 TEST(small_cells_cost_little_after_the_cache_has_shrunk_and_are_then_undone)
 {
 	const struct table table = {PROCESSES, 4, 32, 12, 700 * KIB, false, "laptop", .cache_bytes = 32 * MIB};
 	struct machine *machine = start(&table, 0);
-	nanos unstriped = run(machine, &table), striped = 0;
+	nanos unstriped = run_with_small_caches(machine, &table);
 	machine->options.cache.bytes = 96 * MIB;
 	run(machine, &table);
 	EXPECT(rest(machine) > 0);
-	for (unsigned runs = 0; runs < TRIAL_RUNS; runs++) {
-		machine->options.cache.bytes = table.cache_bytes + runs * 2 * MIB;
-		striped += run(machine, &table);
-	}
-	EXPECT_BETWEEN(striped / TRIAL_RUNS, 0, unstriped * 3 / 2);
+	EXPECT_BETWEEN(run_with_small_caches(machine, &table), 0, unstriped * 3 / 2);
 	EXPECT(rest(machine) > 0);
-	machine->options.cache.bytes = table.cache_bytes;
-	EXPECT_BETWEEN(run(machine, &table), 0, unstriped * 11 / 10);
+	EXPECT_BETWEEN(run_with_small_caches(machine, &table), 0, unstriped * 11 / 10);
 	finish(machine);
 }
 

@@ -4,7 +4,7 @@
 #include <malloc.h>
 
 /* The address sanitizer has a heap of its own, and shows only that the inodes are used and freed properly. */
-TEST(a_cached_inode_takes_400_bytes_and_strands_no_hole_of_its_size)
+TEST(a_cached_inode_takes_408_bytes_and_strands_no_hole_of_its_size)
 {
 	enum { FILES = 60000 };
 	struct machine *machine =
@@ -23,7 +23,7 @@ TEST(a_cached_inode_takes_400_bytes_and_strands_no_hole_of_its_size)
 	for (unsigned index = 0; index < FILES; index++)
 		fs_forget(machine->fs, numbers[index], 1);
 	EXPECT_BETWEEN(machine->fs->meta.inodes.count, 0, 1);
-	EXPECT_BETWEEN((full.uordblks - mallinfo2().uordblks) / FILES, 0, 400);
+	EXPECT_BETWEEN((full.uordblks - mallinfo2().uordblks) / FILES, 0, 408);
 	/* Some holes are the tree's, whose cache is still filling. */
 	EXPECT_BETWEEN(full.fordblks / FILES, 0, sizeof(struct inode));
 	free(numbers);

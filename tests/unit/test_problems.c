@@ -307,6 +307,11 @@ static void shrink_size(struct tamper *tamper)
 	SET_INODE(tamper, sample.b, size, 10);
 }
 
+static void miscount_past_links(struct tamper *tamper)
+{
+	SET_INODE(tamper, sample.a, past_links, 3);
+}
+
 static void doom_live_file(struct tamper *tamper)
 {
 	tamper_put(tamper, &(struct item){item_key(ITEM_ORPHAN, 0, sample.a)});
@@ -620,6 +625,7 @@ static const struct {
 	{PROBLEM_INODE_NUMBERS, rewind_numbers},
 	{PROBLEM_SIZE, shrink_size},
 	{PROBLEM_ORPHAN, doom_live_file},
+	{PROBLEM_PAST, miscount_past_links},
 	{PROBLEM_EXTENT_LOST, lose_extent},
 	{PROBLEM_EXTENT_LOST, lose_extent, .disks = 3},
 	{PROBLEM_EXTENT_OVERLAP, overlap_extents},
@@ -661,7 +667,8 @@ static const struct {
 
 TEST(every_problem_has_a_case)
 {
-	uint64_t covered = UINT64_C(1) << PROBLEM_MIRRORS_LOST; /* it needs --degraded: see test_catalogue.c */
+	/* These need --degraded: see test_catalogue.c. */
+	uint64_t covered = UINT64_C(1) << PROBLEM_MIRRORS_LOST | UINT64_C(1) << PROBLEM_DATA_UNVERIFIED;
 	for (size_t index = 0; index < COUNT_OF(cases); index++)
 		covered |= UINT64_C(1) << cases[index].problem;
 	EXPECT_EQUAL(covered, (UINT64_C(1) << PROBLEM_COUNT) - 1);

@@ -89,6 +89,9 @@ static void run_thread(struct machine *machine, unsigned thread, void *context)
 		}
 		for (unsigned index = 0; index < pattern->streams; index++)
 			file_close(machine, runs[index].place.inode);
+		/* The heads of all files may fit in the cache, and a dozen chance misses would then decide the time. */
+		if (pattern->from_start)
+			cache_drop_clean(&machine->fs->cache);
 	}
 }
 

@@ -197,7 +197,8 @@ static unsigned readable_on(struct trial *trial, unsigned devices)
 	return files;
 }
 
-/* A file on n disks survives the loss of any n - 1. Unless an SSD has it cached, some loss of n is its end. */
+/* A file on n disks survives the loss of any n - 1. Some loss of n is its end, unless an SSD has it cached, or n counts
+ * the metadata and a catalogue stands in for that. */
 static void expect_disks_to_be_true(struct trial *trial)
 {
 	unsigned working = working_devices(trial->machine->fs->pool), survivors[3] = {0, UINT32_MAX, UINT32_MAX};
@@ -208,7 +209,9 @@ static void expect_disks_to_be_true(struct trial *trial)
 		for (unsigned losses = 1; losses <= 2 && (int)losses <= __builtin_popcount(working); losses++) {
 			bool promised = trial->files[number].safety.disks > losses;
 			bool survives = survivors[losses] >> number & 1;
-			EXPECT(promised == survives || (survives && trial->machine->plan.ssds));
+			EXPECT(promised == survives ||
+			       (survives && (trial->machine->plan.ssds ||
+					     losses >= pool_mirrored_disks(trial->machine->fs->pool))));
 		}
 	}
 }

@@ -98,6 +98,7 @@ TEST(no_pass_reads_a_node_for_each_item)
 
 TEST(a_lost_root_is_repaired_without_copying_the_leaves)
 {
+	enum { BACKUP_WRITES = 2 * 3 * 2 }; /* of three checkpoints, in two areas of each disk */
 	struct machine *machine = start_crowded(2);
 	machine_remount(machine);
 	uint64_t nodes = store_nodes_in_use(&machine->fs->store);
@@ -108,7 +109,7 @@ TEST(a_lost_root_is_repaired_without_copying_the_leaves)
 	uint64_t before = machine_counters(machine).blocks_written;
 	struct verdict verdict = machine_check(machine, settings);
 	EXPECT(!verdict.status && verdict.result.found == 1 && verdict.result.inodes > FILES);
-	EXPECT_BETWEEN(machine_counters(machine).blocks_written - before, 1, nodes / 8);
+	EXPECT_BETWEEN(machine_counters(machine).blocks_written - before, 1, nodes / 8 + BACKUP_WRITES);
 	EXPECT_BETWEEN(verdict.result.spilled_bytes, 1, spilled_bytes * 5 / 4);
 	machine_expect_clean(machine);
 	machine_stop(machine);

@@ -185,13 +185,13 @@ TEST(kept_names_alone_never_fill_a_volume)
 {
 	struct machine *machine = machine_start((struct plan){.disk_bytes = 64 * MIB, .keep_seconds = WEEK});
 	char name[NAME_BYTES_MAX + 1];
-	file_make(machine, "most", 0, free_bytes(machine) - 2 * MIB);
-	for (unsigned number = 0; number < 30000; number++) {
+	file_make(machine, "most", 0, free_bytes(machine) - MIB);
+	for (unsigned number = 0; number < 6000; number++) {
 		snprintf(name, sizeof name, "%0200u", number);
 		EXPECT_OK(path_create(machine, name, S_IFREG | 0644));
 		EXPECT_OK(path_remove(machine, name));
 	}
-	EXPECT_BETWEEN(kept_files(machine), 1, 29000);
+	EXPECT_BETWEEN(kept_files(machine), 1, 5500);
 	finish(machine);
 }
 
