@@ -445,8 +445,8 @@ def test_suggest_finds_alternation_and_later_a_lone_reader(volume):
     assert [len(report(path)["runs"]) for path in paths] == [1, 1, 1]
 
 
-def test_suggest_finds_the_exact_size_of_direct_reads(volume):
-    paths, request = [volume / name for name in "ab"], 940 * KIB
+def test_suggest_rounds_the_size_of_direct_reads_to_whole_summaries(volume):
+    paths, request = [volume / name for name in "ab"], 700 * KIB
     for path in paths:
         write_synced(path, bytes(40 * request))
     volume.remount("readahead=0")
@@ -457,7 +457,7 @@ def test_suggest_finds_the_exact_size_of_direct_reads(volume):
         for file in files * 40:
             os.readv(file, [buffer])
     (found,) = run_json("platterfs", "stripe", "--suggest", "--json", volume.root)["suggestions"]
-    assert found["stripe_unit"] == request
+    assert found["stripe_unit"] == 768 * KIB
 
 
 def test_a_pool_pins_separates_and_reports_each_disk(workshop):

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { FILES_MAX = 32, THREADS_MAX = 4, STREAMS_MAX = 8, WARM_ROUNDS = 4 };
+enum { FILES_MAX = 64, THREADS_MAX = 4, STREAMS_MAX = 8, WARM_ROUNDS = 4 };
 
 static const uint64_t all_bytes = 512 * MIB;
 
@@ -89,7 +89,7 @@ static void run_thread(struct machine *machine, unsigned thread, void *context)
 		}
 		for (unsigned index = 0; index < pattern->streams; index++)
 			file_close(machine, runs[index].place.inode);
-		/* The heads of all files may fit in the cache, and a dozen chance misses would then decide the time. */
+		/* The heads of the files may fit in the cache, though not in the drive's. Chance would then decide. */
 		if (pattern->from_start)
 			cache_drop_clean(&machine->fs->cache);
 	}
