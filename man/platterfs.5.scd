@@ -647,7 +647,7 @@ anything.
 
 ## For how long
 
-Kept files count as free in *df*(1), and never cause ENOSPC. When room is needed, the oldest go
+The data of kept files counts as free in *df*(1), and they never cause ENOSPC. When room is needed, the oldest go
 first, even before their time is up. *platterfs status* shows how far back undo reaches.
 
 While files are being written, the volume frees room ahead of them: a sixteenth of its size, or half

@@ -10,7 +10,7 @@
 MUST_USE int clone_inode(struct fs *fs, struct inode *model, struct inode *directory, struct inode **clone);
 void clone_release(struct fs *fs, struct inode *clone); /* accepts NULL */
 /*
- * Copies the bytes [first, end) to the same place in `to`, and leaves holes out. What cannot be read is lost in `to`
- * as well. Returns how many blocks that were, or an error.
+ * Copies the bytes [first, end) to the same place in `to`, which is as long, and leaves holes out. What cannot be read
+ * is lost in `to` as well. Returns how many blocks that were, or an error.
  */
 MUST_USE int64_t clone_range(struct fs *fs, struct inode *from, struct inode *to, uint64_t first, uint64_t end);

@@ -11,6 +11,7 @@
 static int fill_heir(struct fs *fs, struct inode *inode, uint64_t size, struct heir *heir)
 {
 	struct timespec mtime = heir->inode->record.mtime;
+	heir->inode->size = heir->inode->record.size = inode->size;
 	heir->has_copy = !inode->record.blocks && inode->size <= COPIED_BYTES_MAX;
 	heir->past.shared_blocks = heir->has_copy ? 0 : size / BLOCK_BYTES;
 	uint64_t end = heir->has_copy ? inode->size : round_up(size, BLOCK_BYTES);

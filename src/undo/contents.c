@@ -88,11 +88,12 @@ int64_t contents_copy(struct tour *tour, struct inode *file, const struct conten
 		result = each_piece(tour, file->number, NULL, &own);
 		result = result ? result : fs_truncate(fs, file, MIN(own, file->size));
 	}
-	if (!result)
-		result = contents->forgotten ? copy_range(tour, file->number, target, 0, size)
-					     : each_piece(tour, file->number, target, &end);
+	/* First, since a lost range must lie within the size. */
+	if (!result && target->size < size)
+		result = fs_truncate(fs, target, size);
+	result = result ? result : each_piece(tour, file->number, target, &end);
 	int64_t lost = result;
-	result = result < 0 || target->size >= size ? MIN(result, 0) : fs_truncate(fs, target, size);
+	result = MIN(result, 0);
 	result = result ? result
 			: fs_setattr(fs, target, &attributes,
 				     SET_ATIME | SET_MTIME | (tour_owns(tour, target) ? 0 : SET_MODE));

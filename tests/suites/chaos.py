@@ -8,12 +8,13 @@ call on a file may fail while the daemon lives. The seed decides the choices, bu
 import json
 import os
 import random
+import shutil
 import signal
 import threading
 import time
 from collections import Counter
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from harness import KIB, MIB, has_ended, kill, run, run_json, wait_until
@@ -37,6 +38,7 @@ LAYOUTS = {
     "copies": [2, 2, 3],
     "device": ["auto", "auto", *range(6)],
     "io_class": ["auto", "short", "long", "idle"],
+    "keep": ["off", "3s", "1h"],
     "layout": ["contiguous", "striped", "together"],
     "never_defragment": ["off", "off", "on"],
     "preallocation": ["auto", "1M"],
@@ -62,7 +64,7 @@ class Chaos:
             os.environ[name] = f"log_path={self.reports}/report:print_stacktrace=1:handle_abort=1"
         self.disks = [workshop.emulated_disk(DISK_BYTES, profile) for profile in ["desktop"] * 5 + ["ssd"]]
         self.ssd = self.disks[-1]
-        self.volume = workshop.volume(disks=self.disks[1:], mkfs=["--copies", 2])
+        self.volume = workshop.volume(disks=self.disks[1:], mkfs=["--copies", 2, "--keep", "10s"])
         self.root = self.volume.root
         self.folders = [Folder(self.root / name, self.new_dice(), *shape) for name, shape in FOLDERS.items()]
         self.columns = Folder(self.root / "columns", self.new_dice(), 8, 2 * MIB)
@@ -114,6 +116,15 @@ class Chaos:
         self.note(f"remount {options}")
         run("mount.platterfs", self.volume.disk, self.root, "-o", ",".join(["remount", *options]))
 
+    def copy_the_past(self, path, dice):
+        """The model knows only the present, so the copy is just made and deleted."""
+        into = self.root / "past"
+        with suppress(OSError):  # the volume may be read-only, or going away
+            into.mkdir(exist_ok=True)
+            self.command("layout", into, "keep=off")
+            self.command("undo", f"--to={dice.randrange(1, 20)}s", "--into", into, path)
+            shutil.rmtree(into)
+
     def administer(self, dice):
         folder = dice.choice(self.folders)
         files = [file.path for file in dice.sample(folder.files, 4)]
@@ -130,6 +141,8 @@ class Chaos:
             lambda: self.command("tune", self.root, *settings(dice, OPTIONS, 2)),
             lambda: self.command("label", self.root, dice.randrange(100)),
             lambda: self.scrub("--time-limit=1", *dice.choice([[], ["--restart"]])),
+            lambda: self.command("undo", *dice.choice([["--list"], ["--purge"], ["--dry-run", "--to=5s"]]), path),
+            lambda: self.copy_the_past(folder.path, dice),
             lambda: self.cancel(dice),
             lambda: self.remount(*settings(dice, OPTIONS, 1)),
         ]

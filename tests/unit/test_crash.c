@@ -174,6 +174,7 @@ static struct machine *start_machine(const struct scenario *scenario, struct dic
 		.node_bytes = dice_one_in(dice, 4) || scenario->metadata_full ? 0 : NODE_BYTES_MIN,
 		.log_blocks = log_blocks[dice_below(dice, COUNT_OF(log_blocks))],
 		.table_bytes = dice_one_in(dice, 2) ? 0 : 16 * KIB,
+		.keep_seconds = scenario->seed % 4 == 1 ? SECONDS_PER_DAY : 0,
 		.cache_bytes = CACHE_BYTES_MIN,
 		.shuffle = !dice_one_in(dice, 4),
 	};

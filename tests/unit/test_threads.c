@@ -285,6 +285,7 @@ static void race(unsigned seed, bool threads, bool faults)
 	struct machine *machine = machine_start((struct plan){.seed = seed,
 							      .disks = seed % 2 ? 3 : 1,
 							      .disk_bytes = faults ? 64 * GIB : 0,
+							      .keep_seconds = seed / 2 % 2 * SECONDS_PER_DAY,
 							      .node_bytes = NODE_BYTES_MIN,
 							      .table_bytes = 32 * KIB,
 							      .cache_bytes = CACHE_BYTES_MIN,
