@@ -15,6 +15,9 @@ void list_as_damaged(struct checker *checker, uint64_t inode, struct damage_reco
 	const struct key scrub_key = item_key(ITEM_SCRUB, 0, 0), key = item_key(ITEM_DAMAGE, 0, inode);
 	struct scrub_record scrub;
 	struct damage_record old;
+	struct inode_record file;
+	if (inode_find(checker, inode, &file) && inode_is_kept(&file))
+		return;
 	if (!RECORD_FIND(checker, scrub_key, scrub, &scrub))
 		scrub = (struct scrub_record){0};
 	bool known = RECORD_FIND(checker, key, damage, &old);

@@ -83,7 +83,9 @@ struct fs {
 	struct list jobs; /* of maint/job.h */
 	uint64_t jobs_submitted;
 	struct list restores; /* of struct restore_mark, in fs/keep.h */
-	uint64_t purges;      /* counts the records for undo that were dropped */
+	struct purged {
+		uint64_t records, blocks;
+	} purged; /* so far, of what was kept for undo */
 
 	/*
 	 * A writable mount without some mirror writes nothing until its first change, and works like a read-only one
@@ -117,8 +119,10 @@ void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics);
 /* Starts as zero. */
 struct room_search {
 	unsigned attempt;
-	uint64_t purges;  /* the volume's, when the attempts began */
-	bool spares_kept; /* even the room of all that is kept for undo would not be enough */
+	uint64_t began;	      /* a moment */
+	struct purged purged; /* the volume's, before these attempts */
+	bool found_older;     /* some records were older than the search then */
+	bool spares_kept;     /* even the room of all that is kept for undo would not be enough */
 };
 
 /*

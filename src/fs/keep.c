@@ -134,7 +134,7 @@ void keep_name(struct fs *fs, struct txn *txn, const struct inode *directory, co
 void keep_carry(struct inode *inode, uint32_t before, uint32_t after)
 {
 	if (after < before && !is_given(inode))
-		inode->record.policy.keep_seconds = before;
+		inode->record.policy.keep_seconds = MAX(before, inode->record.policy.keep_seconds);
 }
 
 void keep_changed(struct fs *fs, struct txn *txn)

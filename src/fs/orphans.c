@@ -125,7 +125,8 @@ int fs_drop_record(struct fs *fs, struct past_place place, bool forgets)
 {
 	struct inode *orphan;
 	int result = past_drop(&fs->meta, place, forgets, &orphan);
-	fs->purges += !result;
+	fs->purged.records += !result;
+	fs->purged.blocks += blocks_of(orphan);
 	if (orphan)
 		fs_orphaned(fs, orphan);
 	inode_put(&fs->meta, orphan);

@@ -123,9 +123,11 @@ static void move_inode(struct fs *fs, struct txn *txn, const struct side *from, 
 		from->directory->record.links = MAX(from->directory->record.links - 1, 2);
 	}
 	copies_follow_move(from->inode, from->directory, to->directory);
-	/* Editors save by renaming a new file over the old one, which must not cost the name its copies. */
-	if (to->inode)
+	/* Editors save by renaming a new file over the old one, which must not cost the name its settings. */
+	if (to->inode) {
 		copies_take_over(from->inode, to->inode);
+		keep_carry(from->inode, to->keeping.setting, MAX(from->keep_there, from->keeping.setting));
+	}
 	if (from->directory != to->directory && !keep_own_restore(fs))
 		keep_carry(from->inode, from->keeping.setting, from->keep_there);
 	from->inode->record.parent = to->directory->number;

@@ -83,21 +83,38 @@ static bool try_next_way(struct fs *fs, unsigned *attempt)
 	return true;
 }
 
+static void begin_attempts(struct fs *fs, struct room_search *search)
+{
+	uint64_t reach = past_reach(&fs->meta);
+	search->attempt = 0;
+	search->purged = fs->purged;
+	if (reach && !search->began)
+		search->began = past_now(&fs->meta);
+	search->found_older = reach && reach <= search->began;
+}
+
+/* Names that others keep removing meanwhile do not count, or the search would never end. */
+static bool has_purged(const struct fs *fs, const struct room_search *search)
+{
+	return fs->purged.blocks != search->purged.blocks ||
+	       (search->found_older && fs->purged.records != search->purged.records);
+}
+
 bool fs_make_room(struct fs *fs, int result, struct room_search *search)
 {
 	if (result != -ENOSPC)
 		return false;
-	if (!search->attempt)
-		search->purges = fs->purges;
-	/* While others write, there is always more to write back, but that frees no blocks. */
 	bool may_purge = fs->meta.past.queues.count && !search->spares_kept;
+	if (!search->attempt)
+		begin_attempts(fs, search);
+	/* While others write, there is always more to write back, but that frees no blocks. */
 	bool in_vain = may_purge && search->attempt >= 2 && !budget_is_short(&fs->store);
 	if (!in_vain && try_next_way(fs, &search->attempt))
 		return true;
-	if (may_purge && search->purges == fs->purges)
-		purge_oldest(fs, 0);
-	if (search->purges != fs->purges)
-		*search = (struct room_search){0, fs->purges, search->spares_kept};
+	if (may_purge && !has_purged(fs, search) && (search->found_older || fs->meta.past.totals.blocks))
+		purge_oldest(fs, !search->found_older);
+	if (has_purged(fs, search))
+		begin_attempts(fs, search);
 	else if (!in_vain)
 		return false;
 	return try_next_way(fs, &search->attempt);

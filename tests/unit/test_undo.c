@@ -195,6 +195,43 @@ TEST(kept_names_alone_never_fill_a_volume)
 	finish(machine);
 }
 
+static void fill_or_churn(struct machine *machine, unsigned index, void *context)
+{
+	static uint8_t zeros[64 * KIB];
+	bool *full = context;
+	nanos start = runtime_now(machine->runtime);
+	struct inode *inode = file_open(machine, pool_name(index).text);
+	while (!index && file_write(machine, inode, inode->size, sizeof zeros, zeros) > 0)
+		continue;
+	for (*full |= !index; !*full;) {
+		EXPECT_BETWEEN(runtime_now(machine->runtime) - start, 0, 5 * SECOND);
+		if (!path_create(machine, "lock", S_IFREG | 0644))
+			EXPECT_OK(path_remove(machine, "lock"));
+		runtime_pause(machine->runtime, 100 * MICROSECOND);
+	}
+	file_close(machine, inode);
+}
+
+TEST(a_writer_hears_that_the_volume_is_full_although_others_keep_removing_names)
+{
+	struct machine *machine = machine_start((struct plan){.disk_bytes = 64 * MIB, .keep_seconds = WEEK});
+	machine_run(machine, 2, fill_or_churn, &(bool){false});
+	finish(machine);
+}
+
+TEST(a_file_that_an_editor_replaces_keeps_its_setting)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	file_make(machine, "file", 1, KIB);
+	keep_set(machine, "file", "keep=7d");
+	for (unsigned version = 2; version <= 3; version++) {
+		file_make(machine, "new", version, KIB);
+		EXPECT_OK(path_rename(machine, "new", "file", 0));
+	}
+	EXPECT_EQUAL(kept_files(machine), 2);
+	finish(machine);
+}
+
 TEST(on_a_volume_that_is_full_files_can_be_truncated_removed_and_brought_back)
 {
 	struct machine *machine = machine_start((struct plan){.disk_bytes = 64 * MIB, .keep_seconds = WEEK});

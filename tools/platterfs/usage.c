@@ -106,7 +106,8 @@ static void take_file(struct usage_walk *walk, const json_t *file, struct amount
 static void visit(struct usage_walk *walk, int descriptor, unsigned level, struct amounts *sum);
 
 /* An entry may have gone or been replaced since it was listed, or have something mounted on it. Then it is left out. */
-static void visit_entry(struct usage_walk *walk, int directory, const json_t *entry, unsigned level, struct amounts *sum)
+static void visit_entry(struct usage_walk *walk, int directory, const json_t *entry, unsigned level,
+			struct amounts *sum)
 {
 	char *name = name_unescape(field_text(entry, "name"));
 	size_t length = enter(walk, name);
@@ -192,6 +193,7 @@ static void count_kept(struct usage_walk *walk, struct client *client)
 	if (!any)
 		return;
 	struct moves moves = {0};
+	client->harmless = -EPERM; /* from a PID namespace that the daemon cannot see */
 	json_t *last = moves_follow(&moves, client, "undo_list", json_pack("{s:s}", "path", ""));
 	walk->report.kept_files = field_number(last, "kept_files");
 	walk->report.kept_bytes = field_number(last, "kept_bytes");
@@ -227,9 +229,9 @@ static void walk_and_report(const struct invocation *invocation, struct usage_wa
 static int run_usage(const struct invocation *invocation)
 {
 	struct usage_walk walk = {.report.path = invocation->operand_count ? invocation->operands[0] : ".",
-			    .lists = flag_given(invocation, "list"),
-			    .one_copy = flag_given(invocation, "one-copy"),
-			    .null = flag_given(invocation, "null")};
+				  .lists = flag_given(invocation, "list"),
+				  .one_copy = flag_given(invocation, "one-copy"),
+				  .null = flag_given(invocation, "null")};
 	const char *device = flag_value(invocation, "device");
 	if (!walk.lists && (walk.null || walk.one_copy))
 		return complain_of_usage(invocation, "--%s needs --list", walk.null ? "null" : "one-copy");
