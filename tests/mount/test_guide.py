@@ -181,7 +181,6 @@ def test_encrypt_with_luks(reader):
     """Without the kernel's device-mapper, which containers lack, nothing here is encrypted.
 
     `cryptsetup open` only tests the key, and a loop device over the disk's payload stands in for the mapping.
-    tests/boot runs the same block on real mappings.
     """
     mapper = reader.words["/dev/mapper"] = reader.workshop.new_folder()
     for number, name in enumerate(("sdb1", "sdc1"), 1):
