@@ -23,7 +23,7 @@ def programs_on_path():
         os.chmod(folder, 0o755)
         for program in harness.programs():
             os.chmod(shutil.copy(program, folder), 0o755)
-        for module in ("emulated_disk.py", "limits.py"):
+        for module in ("emulated_disk.py", "limits.py", "volumes.py"):
             shutil.copy(harness.BUILD / "bench" / module, folder)
         os.environ["PATH"] = f"{folder}:{os.environ['PATH']}:/usr/sbin:/sbin"
         yield folder

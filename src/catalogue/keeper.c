@@ -1,5 +1,6 @@
 /* One service decides when each catalogue needs work, and a worker for each member does it. */
 #include "catalogue/catalogue.h"
+#include "store/members.h"
 #include "store/occupancy.h"
 #include "store/view.h"
 

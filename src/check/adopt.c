@@ -94,7 +94,8 @@ static struct bytes list_cells(struct store *store, unsigned device)
 			node_put(store, index);
 		}
 	}
-	sort_numbers(ARRAY_AT(uint32_t, &cells, 0), ARRAY_COUNT(uint32_t, &cells));
+	if (cells.length)
+		sort_numbers(ARRAY_AT(uint32_t, &cells, 0), ARRAY_COUNT(uint32_t, &cells));
 	return cells;
 }
 

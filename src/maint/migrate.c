@@ -10,6 +10,7 @@
 #include "repair/scrub.h"
 #include "sched/hindrance.h"
 #include "store/catalogue.h"
+#include "store/members.h"
 
 enum {
 	/* Passes in a row that free nothing, after which a removal gives up. */

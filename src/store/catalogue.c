@@ -1,7 +1,6 @@
 #include "store/catalogue.h"
 
 #include "pool/blame.h"
-#include "pool/failure.h"
 
 /* The cache knows these nodes by their checksums alone, under a number that no node of the tree has. */
 #define CACHED_NUMBER (UINT32_C(1) << 31)
@@ -67,26 +66,6 @@ int anchors_erase(struct store *store, unsigned device)
 	bool gone = pool_member_works(pool, device) &&
 		    anchors_read(pool_queue(pool, device), pool_device_label(pool, device), &anchor, NULL);
 	return gone ? 0 : -EIO;
-}
-
-bool catalogue_validate(struct store *store, unsigned device, uint64_t *seconds)
-{
-	struct pool *pool = store->pool;
-	struct catalogue_record record;
-	struct anchor anchor;
-	struct item item;
-	bool recorded =
-		!store_get(store, item_key(ITEM_CATALOGUE, 0, device), &item) && !catalogue_decode(&record, &item);
-	if (!pool_member_works(pool, device) ||
-	    anchors_read(pool_queue(pool, device), pool_device_label(pool, device), &anchor, NULL))
-		return false;
-	*seconds = anchor.seconds;
-	if (recorded && !store_time_before(anchor.time, record.since) &&
-	    !store_time_before(store_now(store), anchor.time))
-		return true;
-	if (pool_member_works(pool, device) && anchors_erase(store, device))
-		pool_fail_member(pool, device, -EIO, "its outdated catalogue cannot be erased");
-	return false;
 }
 
 /* Replaces `data`, a list of pointers, by the first `length` bytes of the pieces that it names. */

@@ -20,12 +20,6 @@ MUST_USE int anchors_read(struct queue *queue, const struct label *label, struct
 MUST_USE int anchor_write(struct store *store, unsigned device, unsigned number, const struct anchor *anchor);
 /* Fails unless the member then has no anchor. */
 MUST_USE int anchors_erase(struct store *store, unsigned device);
-/*
- * Call before a member that was not open takes new data. Erases its anchors if blocks have been released since they
- * were written, as on an older copy of the disk. Returns whether it has a catalogue, and then sets `seconds` to the
- * anchor's. If erasing fails, the member fails.
- */
-bool catalogue_validate(struct store *store, unsigned device, uint64_t *seconds);
 
 /* `cells`, unless NULL, gets a uint32_t for each cell that the head takes. */
 MUST_USE int catalogue_head_read(struct queue *queue, const struct label *label, const struct anchor *anchor,

@@ -158,3 +158,23 @@ bool store_slot_is_sound(const struct store *store, unsigned device, unsigned sl
 	checkpoint_free(&checkpoint);
 	return store->failure || checkpoint.generation + (store->recovered.length != 0) >= store->state.generation;
 }
+
+bool catalogue_validate(struct store *store, unsigned device, uint64_t *seconds)
+{
+	struct pool *pool = store->pool;
+	struct catalogue_record record;
+	struct anchor anchor;
+	struct item item;
+	bool recorded =
+		!store_get(store, item_key(ITEM_CATALOGUE, 0, device), &item) && !catalogue_decode(&record, &item);
+	if (!pool_member_works(pool, device) ||
+	    anchors_read(pool_queue(pool, device), pool_device_label(pool, device), &anchor, NULL))
+		return false;
+	*seconds = anchor.seconds;
+	if (recorded && !store_time_before(anchor.time, record.since) &&
+	    !store_time_before(store_now(store), anchor.time))
+		return true;
+	if (pool_member_works(pool, device) && anchors_erase(store, device))
+		pool_fail_member(pool, device, -EIO, "its outdated catalogue cannot be erased");
+	return false;
+}

@@ -45,3 +45,10 @@ MUST_USE int store_return_member(struct store *store, struct queue *queue, const
 
 /* Reads the slot of a present mirror, and says whether it holds what it should by now. */
 bool store_slot_is_sound(const struct store *store, unsigned device, unsigned slot);
+
+/*
+ * Call before a member that was not open takes new data. Erases its anchors if blocks have been released since they
+ * were written, as on an older copy of the disk. Returns whether it has a catalogue, and then sets `seconds` to the
+ * anchor's. If erasing fails, the member fails.
+ */
+bool catalogue_validate(struct store *store, unsigned device, uint64_t *seconds);

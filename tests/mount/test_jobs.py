@@ -18,7 +18,7 @@ def jobs(volume):
 
 def start(volume, *words, user=False):
     """Returns the command once its job is listed."""
-    words = [*(as_user() if user else []), "platterfs", *map(str, words)]
+    words = [*(as_user() if user else []), "env", "--default-signal", "platterfs", *map(str, words)]
     command = subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     wait_until(lambda: jobs(volume), "the job to start")
     return command
