@@ -108,16 +108,6 @@ int keep_prepare(struct fs *fs, const struct inode *directory, const struct inod
 	return result ? result : decide(fs, inode, keeping->setting, record);
 }
 
-int keep_admit(struct fs *fs, const struct inode *directory, unsigned names, uint64_t bytes, enum admission admission)
-{
-	uint32_t setting;
-	int result = keep_setting(fs, directory, NULL, &setting);
-	bytes += fs->meta.past.in_use ? names * (uint64_t)(COST_PAST + COST_INODE) : 0;
-	if (!result && setting && admission == ADMIT_DELETION && fs->meta.past.queues.count)
-		result = fs_admit(fs, bytes, ADMIT_CHANGE);
-	return result && result != -ENOSPC ? result : fs_admit(fs, bytes, admission);
-}
-
 void keep_name(struct fs *fs, struct txn *txn, const struct inode *directory, const struct directory_place *place,
 	       struct inode *inode, struct keeping *keeping, uint64_t moment)
 {

@@ -36,12 +36,6 @@ struct keeping {
 /* Call it before the last checks, since it may sleep. `inode` may be NULL, and for contents `directory` is. */
 MUST_USE int keep_prepare(struct fs *fs, const struct inode *directory, const struct inode *inode, enum past_kind kind,
 			  struct keeping *keeping);
-/*
- * fs_admit for a change of so many names in that directory. Kept names free no room, so only when no older ones are
- * left to purge may they use the reserve for deletions.
- */
-MUST_USE int keep_admit(struct fs *fs, const struct inode *directory, unsigned names, uint64_t bytes,
-			enum admission admission);
 
 /* The others never sleep, and the caller saves the inode. */
 

@@ -46,6 +46,16 @@ int name_resolve(struct fs *fs, struct inode *directory, const char *name, struc
 	return result;
 }
 
+int name_admit(struct fs *fs, const struct inode *directory, unsigned names, uint64_t bytes, enum admission admission)
+{
+	uint32_t setting;
+	int result = keep_setting(fs, directory, NULL, &setting);
+	bytes += fs->meta.past.in_use ? names * (uint64_t)(COST_PAST + COST_INODE) : 0;
+	if (!result && setting && admission == ADMIT_DELETION && fs->meta.past.queues.count)
+		result = fs_admit(fs, bytes, ADMIT_CHANGE);
+	return result && result != -ENOSPC ? result : fs_admit(fs, bytes, admission);
+}
+
 int name_check_vacant(const struct inode *directory, const struct directory_place *place)
 {
 	if (place->cookie)
@@ -313,7 +323,7 @@ static int remove_name(struct fs *fs, struct inode *directory, const char *name,
 	struct directory_place place;
 	struct inode *inode;
 	struct keeping keeping;
-	int result = keep_admit(fs, directory, 1, item_bytes(0), ADMIT_DELETION);
+	int result = name_admit(fs, directory, 1, item_bytes(0), ADMIT_DELETION);
 	if (result < 0)
 		return result;
 	mutex_lock(fs->runtime, &directory->changing);

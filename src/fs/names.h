@@ -14,6 +14,13 @@ enum { LINKS_MAX = INT32_MAX };
 MUST_USE int name_resolve(struct fs *fs, struct inode *directory, const char *name, struct directory_place *place,
 			  struct inode **inode);
 
+/*
+ * fs_admit for a change of so many names in that directory. Kept names free no room, so only when no older ones are
+ * left to purge may they use the reserve for deletions.
+ */
+MUST_USE int name_admit(struct fs *fs, const struct inode *directory, unsigned names, uint64_t bytes,
+			enum admission admission);
+
 /* The next five never sleep. Those with a `txn` add the inodes that they change to it. */
 
 /* Whether a new entry may go to this place. */

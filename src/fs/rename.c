@@ -46,9 +46,9 @@ static int prepare(struct fs *fs, const struct side *from, struct side *to, unsi
 	if (result < 0)
 		return result;
 	if (flags & RENAME_WHITEOUT)
-		return keep_admit(fs, to->directory, 2, COST_ENTRY + COST_INODE, ADMIT_GROWTH);
-	return replaces ? keep_admit(fs, to->directory, 2, item_bytes(0), ADMIT_DELETION)
-			: keep_admit(fs, to->directory, 1, COST_ENTRY, ADMIT_GROWTH);
+		return name_admit(fs, to->directory, 2, COST_ENTRY + COST_INODE, ADMIT_GROWTH);
+	return replaces ? name_admit(fs, to->directory, 2, item_bytes(0), ADMIT_DELETION)
+			: name_admit(fs, to->directory, 1, COST_ENTRY, ADMIT_GROWTH);
 }
 
 /* -EINVAL if `moved` is `destination` or lies above it. */
