@@ -60,8 +60,10 @@ static int64_t each_piece(struct tour *tour, uint64_t file, struct inode *target
 		uint64_t first = record.shared_blocks * BLOCK_BYTES;
 		if (record.inode <= source)
 			return -EUCLEAN;
-		if (first && first < *end && target)
-			lost += MAX(result = copy_range(tour, record.inode, target, first, *end), 0);
+		if (first && first < *end && target) {
+			result = copy_range(tour, record.inode, target, first, *end);
+			lost += MAX(result, 0);
+		}
 		if (first)
 			*end = MIN(*end, first);
 		else
