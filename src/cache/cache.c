@@ -224,8 +224,7 @@ void cache_drop_clean(struct cache *cache)
 
 static void drop_kept_pages(struct cache *cache, struct file *file)
 {
-	for (struct page *page = page_next(file, 0), *next; page; page = next) {
-		next = page_next(file, page->index + 1);
+	EACH_PAGE (page, file, 0, UINT64_MAX) {
 		if (page->list == LIST_KEPT || page->list == LIST_DROP_BEHIND)
 			page_detach(cache, page);
 		runtime_count_work(cache->runtime, 1);

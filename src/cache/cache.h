@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "cache/ranges.h"
 #include "cache/slab.h"
-#include "meta/extents.h"
 
 #define CACHE_BYTES_MIN (4 * MIB)
 
@@ -135,7 +135,13 @@ struct page *page_find(struct file *file, uint64_t index);
 unsigned page_flags(struct file *file, uint64_t index);		 /* 0 if the block is not cached */
 struct page *page_next(struct file *file, uint64_t index);	 /* the first at or after `index` */
 struct page *page_next_dirty(struct file *file, uint64_t index); /* likewise */
-/* the block must have no page */
+
+/* For each page of the blocks [first, end). The body may detach pages or sleep, if it holds the file. */
+#define EACH_PAGE(each, file, first, end)                                 \
+	for (uint64_t next_ = (first); next_ < (end); next_ = UINT64_MAX) \
+		for (struct page * each; (each = page_next(file, next_)) && (next_ = each->index + 1) <= (end);)
+
+/* The block must have no page. */
 void page_attach(struct cache *cache, struct file *file, uint64_t index, struct page *page);
 void page_detach(struct cache *cache, struct page *page);
 /* Marks a readahead page as the first to be evicted, or unmarks it. Other pages are left alone. */

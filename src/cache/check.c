@@ -108,9 +108,9 @@ static void check_pages(struct cache *cache, uint64_t count, struct page **pages
 				  PAGE_UNCHECKED);
 }
 
-static int check_all(struct cache *cache, struct file *file, uint64_t count, enum queue_class class, bool salvage,
-		     struct page **pages)
+int fetch_finish(struct cache *cache, struct file *file, uint64_t count, struct fetch_order *order, struct page **pages)
 {
+	enum queue_class class = order->class;
 	fetch_promote(count, class, pages);
 	for (uint64_t done = 0, step; done < count; done += step) {
 		step = MIN(count - done, REQUEST_BLOCKS_MAX);
@@ -120,15 +120,10 @@ static int check_all(struct cache *cache, struct file *file, uint64_t count, enu
 			return result == -EIO ? -EUCLEAN : result;
 		check_pages(cache, step, pages + done);
 	}
+	bool stale = false;
 	for (uint64_t index = 0; index < count; index++)
-		if (pages[index] && pages[index]->flags & PAGE_STALE)
-			return -EAGAIN;
-	return rescue_pages(cache, file, count, class, salvage, pages);
-}
-
-int fetch_finish(struct cache *cache, struct file *file, uint64_t count, struct fetch_order *order, struct page **pages)
-{
-	int result = check_all(cache, file, count, order->class, order->salvage, pages);
+		stale |= pages[index] && pages[index]->flags & PAGE_STALE;
+	int result = stale ? -EAGAIN : rescue_pages(cache, file, count, class, order->salvage, pages);
 	/* The padding may be what made the request fail. */
 	order->unpadded |= result == -EAGAIN;
 	return result;

@@ -48,7 +48,7 @@ static void fetch_end(struct fetch *fetch, bool cancelled)
 {
 	struct cache *cache = fetch->cache;
 	uint32_t count = fetch->request.blocks;
-	nanos now = runtime_now(fetch->cache->runtime);
+	nanos now = runtime_now(cache->runtime);
 	if (fetch->tail)
 		memset(fetch->pages[count - 1]->bytes + fetch->tail, 0, BLOCK_BYTES - fetch->tail);
 	for (uint32_t index = 0; index < count; index++) {
@@ -70,7 +70,7 @@ static void fetch_end(struct fetch *fetch, bool cancelled)
 	}
 	list_remove(&fetch->file->fetches, &fetch->link);
 	waitq_wake(cache->runtime, &fetch->ended);
-	waitq_wake(fetch->cache->runtime, &fetch->file->loaded);
+	waitq_wake(cache->runtime, &fetch->file->loaded);
 	file_put(cache, fetch->file);
 	free(fetch);
 }
@@ -146,8 +146,7 @@ uint64_t fetch_abandon(struct cache *cache, struct file *file, uint64_t first, u
 	uint64_t unused = 0;
 	file_get(cache, file->inode);
 	cancel_range(cache, file, first, end);
-	for (struct page *page = page_next(file, first); page && page->index < end;
-	     page = page_next(file, page->index + 1)) {
+	EACH_PAGE (page, file, first, end) {
 		unused += (page->flags & (PAGE_AHEAD | PAGE_ABANDONED)) == PAGE_AHEAD;
 		page_set_abandoned(cache, page, true);
 	}

@@ -54,8 +54,7 @@ static void note_pages(struct verification *range, struct page *const *pages, bo
 		if (range->copies.maps >> page->copy & 1)
 			verify_note(range, index, page->copy, page->flags & PAGE_MISMATCH ? block_sum(page->bytes) : 0,
 				    page->flags & PAGE_OUTAGE);
-		/* Asking a sole copy again would cost as many seconds. It may not have been the only one when it was
-		 * read. */
+		/* A sole copy is not asked again, which takes seconds, unless its read may have skipped the block. */
 		range->blocks[index].retried = sole_copy && !(page->flags & PAGE_MAYBE_SKIPPED) ? ALL_MAPS : 0;
 	}
 }

@@ -48,8 +48,7 @@ static struct candidate candidate_of(const struct cache *cache, const struct ino
 	return candidate;
 }
 
-/* Disks whose models differ by less than a quarter count as equal, so that the first copy wins and the other may sleep.
- */
+/* Disks within a quarter of each other count as equal, so that the first copy wins and the other disk may sleep. */
 static bool is_better(const struct candidate *one, const struct candidate *other)
 {
 	if (one->hindrance != other->hindrance)
@@ -77,8 +76,7 @@ const struct extent *source_choose(struct cache *cache, const struct inode *inod
 	}
 	if (inode->record.group)
 		return best.extent;
-	/* Load comes and goes, and rates vary over a disk. Only a hindrance, or a far quicker disk, ends the stay
-	 * early. */
+	/* Loads and rates vary, so only a hindrance or a far quicker disk ends the stay early. */
 	bool stays_a_while = now - source->since < min_stay;
 	own.load = stays_a_while ? best.load : own.load;
 	own.time = stays_a_while && own.time < 4 * best.time ? best.time : own.time;

@@ -74,7 +74,7 @@ int verify_begin(struct verification *range, uint64_t first, uint64_t end)
 	range->blocks = allocate(verify_count(range) * sizeof *range->blocks);
 	uint8_t distrusted = 0;
 	EACH_COPY (copy, range->copies.maps)
-		if (pool_of(range)->members[address_device(range->copies.extents[copy].start)].distrusted)
+		if (pool_of(range)->members[copy_device(&range->copies, copy)].distrusted)
 			distrusted |= (uint8_t)(1U << copy);
 	for (uint32_t index = 0; index < verify_count(range); index++)
 		range->blocks[index] = (struct block_verdict){sums[index], .distrusted = distrusted};
@@ -173,8 +173,7 @@ static void read_as_needed(struct verification *range, unsigned maps)
 	verify_wait(range);
 	start_reads(range, second_opinions, maps, EFFORT_LEAST);
 	verify_wait(range);
-	/* Where a sole copy has failed, its file is damaged whatever else is skipped. Otherwise a guess must not
-	 * decide. */
+	/* A sole copy that failed is damage anyway, so a bad area may be skipped. With several, no guess decides. */
 	bool may_skip = !range->salvages && __builtin_popcount(range->copies.maps) == 1;
 	start_reads(range, last_resorts, maps, may_skip ? EFFORT_SOME : EFFORT_FULL);
 	verify_wait(range);
@@ -295,7 +294,7 @@ bool verify_next_repairable(const struct verification *range, unsigned copy, uin
 static void count_errors(const struct verification *range, unsigned copy)
 {
 	struct cache *cache = range->cache;
-	unsigned device = address_device(range->copies.extents[copy].start);
+	unsigned device = copy_device(&range->copies, copy);
 	for (const struct block_verdict *block = range->blocks; block < range->blocks + verify_count(range); block++) {
 		bool mismatch = (verdict_bad(block) & block->read) >> copy & 1;
 		cache->stats.checksum_errors += mismatch;
@@ -325,13 +324,9 @@ void verify_report(const struct verification *range, unsigned maps)
 	struct cache *cache = range->cache;
 	const struct copies *copies = &range->copies;
 	uint32_t count = range->blocks ? verify_count(range) : 0;
-	unsigned absent = 0;
-	EACH_COPY (copy, count ? copies->maps : 0) {
-		absent |= (unsigned)pool_member_is_absent(pool_of(range), address_device(copies->extents[copy].start))
-			  << copy;
-		if (maps >> copy & 1)
-			count_errors(range, copy);
-	}
+	unsigned absent = copies_absent(copies, pool_of(range));
+	EACH_COPY (copy, count ? copies->maps & maps : 0)
+		count_errors(range, copy);
 	for (uint32_t first = 0, end; first < count; first = end) {
 		enum loss loss = loss_of(&range->blocks[first], maps, absent);
 		for (end = first + 1; end < count && loss_of(&range->blocks[end], maps, absent) == loss;)

@@ -421,10 +421,10 @@ int daemon_run(const char *source, const char *mount_point, const struct mount_o
 	result = find_members(server.runtime, source, &actual, &found, error);
 	if (result == 0)
 		result = open_volume(&server, found.paths, found.count, &actual, error);
-	if (result == 0)
+	if (result == 0) {
 		note_company(server.host.fs);
-	if (result == 0)
 		result = run_volume(&server, found.paths[0], &actual, ready, error);
+	}
 	bytes_free(&found.text);
 	returns_stop(&server);
 	logbook_close(actual.fs.logbook);

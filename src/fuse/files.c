@@ -237,7 +237,7 @@ static int64_t block_on_device(struct call *call, uint64_t logical)
 	if (result == 0)
 		result = copies_find(&call->fs->meta, call->inode, logical, logical + 1, &copies);
 	EACH_COPY (copy, result ? 0 : copies.maps)
-		if (address_device(copies.extents[copy].start) == call->server->named_member)
+		if (copy_device(&copies, copy) == call->server->named_member)
 			return (int64_t)address_block(copies.extents[copy].start);
 	return result;
 }

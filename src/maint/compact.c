@@ -269,8 +269,7 @@ static int compact_step(struct job *job)
 	int result = compact->stage == MEASURING ? measure(compact)
 		     : compact->stage == SEEKING ? seek_first_gap(compact)
 						 : advance_gap(compact);
-	int synced = mover_sync(&job->mover);
-	result = synced ? synced : result;
+	result = mover_end_step(&job->mover, result);
 	job->done_blocks = address_block(compact->front) - MIN(compact->ignored_blocks, address_block(compact->front));
 	/* Done: no file is left behind the gap, or writers have taken the last of the free space. */
 	if (result == -ENOENT || result == -ENOSPC)

@@ -125,8 +125,7 @@ int device_restore_mirror(struct fs *fs, struct error *error)
 	return unlock_devices(fs, result ? result : mirrors_restore(fs, error));
 }
 
-/* Passes on the result of a change of devices. A change that succeeded stands even if the mirrors cannot be restored.
- */
+/* Passes on the result of a change of devices, which stands even if the mirrors cannot be restored. */
 static int then_restore_mirrors(struct fs *fs, int result)
 {
 	struct error error;

@@ -2,8 +2,9 @@
 
 #include "maint/devices.h"
 #include "move/scan.h"
-#include "place/rebalance.h"
+#include "place/devices.h"
 #include "pool/describe.h"
+#include "repair/holdings.h"
 #include "sched/hindrance.h"
 
 /* The others must keep this fraction of their size free, or draining would bring the users a full volume. */
@@ -19,8 +20,6 @@ struct drainer {
 	uint64_t refused; /* the devices that the others cannot do without */
 	uint64_t done;	  /* those from which nothing more can be moved */
 	uint64_t logged;  /* those whose obstacle is in the log */
-	struct rebalance rebalance;
-	struct move_scan scan;
 };
 
 static bool is_sick(const struct fs *fs, unsigned device)
@@ -35,10 +34,7 @@ static bool is_condemned(const struct fs *fs, unsigned device)
 
 static uint64_t other_open_devices(const struct fs *fs, unsigned device)
 {
-	uint64_t open = 0;
-	for (unsigned other = 0; other < fs->pool->device_count; other++)
-		open |= (uint64_t)space_device_is_open(&fs->space, other) << other;
-	return open & ~(UINT64_C(1) << device);
+	return devices_for_data(&fs->space) & ~(UINT64_C(1) << device);
 }
 
 static bool any_is_leaving(const struct fs *fs)
@@ -72,11 +68,9 @@ static bool any_wants_more(struct fs *fs, unsigned disks)
 	if (disks > 1)
 		return disks < COPIES_MAX && fs->pool->mirrors_wanted == MIRRORS_MAX;
 	struct inode_record record;
-	struct item item;
-	for (uint64_t next = ROOT_INODE; !fs_check_background(fs); next = key_id(item.key) + 1) {
-		int result =
-			store_next(&fs->store, item_key(ITEM_INODE, next, 0), item_key(ITEM_INODE, ID_MAX, 0), &item);
-		if (result || inode_decode(&record, &item) || policy_copies(&record.policy) > disks)
+	for (uint64_t number = ROOT_INODE; !fs_check_background(fs); number++) {
+		int result = inodes_next(fs, &number, &record);
+		if (result || policy_copies(&record.policy) > disks)
 			return result != -ENOENT;
 	}
 	return true;
@@ -118,34 +112,23 @@ static bool may_move_from(struct fs *fs, unsigned device)
 	return is_condemned(fs, device) && !passing_obstacle(fs, device);
 }
 
-static int choose_destination(struct move_scan *scan, struct inode *inode, const struct extent *part,
-			      struct place_request *where)
-{
-	return rebalance_file(&CONTAINER_OF(scan, struct drainer, scan)->rebalance, inode, part->copy, where);
-}
-
 /* One pass over the device. What it cannot read at the first try stays, for the owner's `replace` to salvage. */
 static void move_data(struct drainer *drainer, unsigned device)
 {
 	struct fs *fs = drainer->fs;
 	struct mover mover = fs_mover(fs);
-	mover.hasty = true;
-	drainer->rebalance =
-		(struct rebalance){&fs->placer, .removing = true, .successor = ANY_DEVICE, .source = device};
-	drainer->scan = (struct move_scan){choose_destination, address_of(device, 0), address_of(device + 1, 0),
-					   .whole_files = true, .drops_cached = true};
+	mover.manner = MOVE_HASTY;
+	struct rebalance_scan pass = {.rebalance = {&fs->placer, .removing = true, .successor = ANY_DEVICE}};
+	rebalance_scan_begin(&pass, device);
 	int result = 1;
-	while (result > 0 && !fs_check_background(fs) && may_move_from(fs, device)) {
-		result = mover_scan(&mover, &drainer->scan);
-		int finished = result ? mover_finish(&mover) : mover_sync(&mover);
-		result = finished ? finished : result;
-	}
+	while (result > 0 && !fs_check_background(fs) && may_move_from(fs, device))
+		result = mover_end_step(&mover, mover_scan(&mover, &pass.scan));
 	if (result < 0 && !fs_check_background(fs))
 		log_line("%s: not all its data was moved: %s", pool_describe(fs->pool, device).text, strerror(-result));
 	/* Writes that were under way may have landed behind the scan. But damage is not tried a second time. */
 	if (result < 0 || (!result && (!mover.result.moved_blocks || mover.damaged.map.count)))
 		drainer->done |= UINT64_C(1) << device;
-	move_scan_free(&drainer->scan);
+	move_scan_free(&pass.scan);
 	mover_close(&mover);
 }
 

@@ -112,8 +112,7 @@ static void report(struct fs *fs, const struct rmap_record *rmap, unsigned devic
 	health_note_damage(fs, rmap->inode, (struct interval){logical, logical + 1}, device);
 }
 
-/* A move leaves behind only what it cannot read, so the rest of an extent whose first block is good can be passed over.
- */
+/* A move leaves behind only what it cannot read, so an extent whose first block is good can be passed over. */
 int forfeit_step(struct fs *fs, struct forfeit *forfeit, struct error *error)
 {
 	unsigned device = forfeit->device;

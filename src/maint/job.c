@@ -149,14 +149,15 @@ static nanos run_step(struct service *service)
 		return NEVER;
 	this_task(service->runtime)->cancelled = &job->cancelled;
 	int result = advance(job);
-	job->cancelled |= result != JOB_MORE; /* closing may sleep, and nobody may join the job meanwhile */
-	if (result != JOB_MORE && job->type->close)
-		job->type->close(job);
-	if (result != JOB_MORE)
+	if (result != JOB_MORE) {
+		job->cancelled = true; /* closing may sleep, and nobody may join the job meanwhile */
+		if (job->type->close)
+			job->type->close(job);
 		save_or_forget(job, result);
-	if (result != JOB_MORE && !job->watches.count && !job->type->needs_watcher)
-		log_line("job %" PRIu64 " (%s) has ended: %s", job->number, job->type->name,
-			 result ? job->error.text : "it is complete");
+		if (!job->watches.count && !job->type->needs_watcher)
+			log_line("job %" PRIu64 " (%s) has ended: %s", job->number, job->type->name,
+				 result ? job->error.text : "it is complete");
+	}
 	job->result = result;
 	waitq_wake(job->fs->runtime, &job->changed);
 	/* A step need not sleep, and the other tasks must get their turn. */

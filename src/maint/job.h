@@ -26,7 +26,7 @@ struct job_type {
 	void (*close)(struct job *); /* frees the kind's own state, however the job has ended; may be NULL */
 	bool read_only;		     /* it also runs on a read-only volume */
 	bool needs_watcher;	     /* the job is private to one watcher, and is cancelled when that leaves */
-	enum job_kind kind;	     /* under which it is saved; resume.c has a row for each */
+	enum job_kind kind;	     /* under which it is saved; resume.c knows each */
 };
 
 struct job {

@@ -3,7 +3,6 @@
 #include "maint/devices.h"
 #include "maint/forfeit.h"
 #include "move/scan.h"
-#include "place/rebalance.h"
 #include "pool/describe.h"
 #include "pool/members.h"
 #include "repair/reliance.h"
@@ -12,10 +11,8 @@
 #include "store/catalogue.h"
 #include "store/members.h"
 
-enum {
-	/* Passes in a row that free nothing, after which a removal gives up. */
-	IDLE_PASSES_MAX = 50,
-};
+/* Passes in a row that free nothing, after which a removal gives up. */
+enum { IDLE_PASSES_MAX = 50 };
 
 static const nanos idle_pass_pause = 200 * MILLISECOND;
 /* The passes of a removal that waits for room take at most a twentieth of the time. */
@@ -25,8 +22,7 @@ struct migration {
 	struct job job;
 	bool begun;
 	bool unerased; /* the device has blocks that were given up */
-	struct rebalance rebalance;
-	struct move_scan scan;
+	struct rebalance_scan pass;
 	uint64_t used_before_pass;
 	unsigned idle_passes;
 	bool levelling;
@@ -36,48 +32,34 @@ struct migration {
 	struct scrub *scrub;	    /* checks the remaining mirror; NULL until a removal needs that */
 };
 
-static int choose_destination(struct move_scan *scan, struct inode *inode, const struct extent *part,
-			      struct place_request *where)
-{
-	struct rebalance *rebalance = &CONTAINER_OF(scan, struct migration, scan)->rebalance;
-	if (rebalance->removing || rebalance->surplus[rebalance->source] > 0)
-		return rebalance_file(rebalance, inode, part->copy, where);
-	scan->next = scan->end;
-	return -ENOENT;
-}
-
 /* A removal's next pass retries the blocks that found no room, and the cached copies that were in use. */
 static void begin_pass(struct migration *migration, unsigned device)
 {
 	room_mark_set(&migration->room, &migration->job.fs->space);
 	migration->pass_began = runtime_now(migration->job.fs->runtime);
-	migration->rebalance.source = device;
-	move_scan_free(&migration->scan);
-	migration->scan = (struct move_scan){choose_destination, address_of(device, 0), address_of(device + 1, 0),
-					     .whole_files = true, .drops_cached = migration->rebalance.removing};
+	rebalance_scan_begin(&migration->pass, device);
 }
 
 /* Moves one batch off the source device. Returns JOB_MORE, or 0 when every file on the device has had its turn. */
 static int move_batch(struct migration *migration)
 {
 	struct job *job = &migration->job;
-	const struct queue *source = pool_queue(job->fs->pool, migration->rebalance.source);
+	const struct queue *source = pool_queue(job->fs->pool, migration->pass.rebalance.source);
 	this_task(job->fs->runtime)->restores =
-		migration->rebalance.successor != ANY_DEVICE || (source && queue_is_sick(source));
-	int result = mover_scan(&job->mover, &migration->scan);
-	int finished = result ? mover_finish(&job->mover) : mover_sync(&job->mover);
+		migration->pass.rebalance.successor != ANY_DEVICE || (source && queue_is_sick(source));
+	int result = mover_end_step(&job->mover, mover_scan(&job->mover, &migration->pass.scan));
 	job->done_blocks = MIN(job->mover.result.moved_blocks, job->total_blocks);
-	return finished ? finished : result;
+	return result;
 }
 
 static void migration_close(struct job *job)
 {
 	struct migration *migration = CONTAINER_OF(job, struct migration, job);
-	if (migration->rebalance.removing) {
+	if (migration->pass.rebalance.removing) {
 		catalogue_validate(&job->fs->store, job->device, &(uint64_t){0});
 		pool_set_leaving(job->fs->pool, job->device, false);
 	}
-	move_scan_free(&migration->scan);
+	move_scan_free(&migration->pass.scan);
 	if (migration->scrub)
 		scrub_end(migration->scrub);
 }
@@ -87,11 +69,11 @@ static void migration_close(struct job *job)
 /* Goes on with the first overfull device from that number on. After the last, it frees stranded room. */
 static int choose_source(struct migration *migration, unsigned device)
 {
-	while (device < DEVICES_MAX && !migration->rebalance.overfull[device])
+	while (device < DEVICES_MAX && !migration->pass.rebalance.overfull[device])
 		device++;
 	migration->levelling = device >= DEVICES_MAX;
 	if (migration->levelling)
-		migration->leveller = (struct leveller){migration->rebalance.copies, UINT64_MAX};
+		migration->leveller = (struct leveller){migration->pass.rebalance.copies, UINT64_MAX};
 	else
 		begin_pass(migration, device);
 	return JOB_MORE;
@@ -106,11 +88,11 @@ static int begin_balance(struct migration *migration)
 		return result;
 	job->error = (struct error){0};
 	migration->begun = true;
-	migration->rebalance.copies = holdings_usual_copies(job->fs);
-	rebalance_measure(&migration->rebalance);
+	migration->pass.rebalance.copies = holdings_usual_copies(job->fs);
+	rebalance_measure(&migration->pass.rebalance);
 	for (unsigned device = 0; device < DEVICES_MAX; device++)
-		if (migration->rebalance.overfull[device])
-			job->total_blocks += (uint64_t)migration->rebalance.surplus[device];
+		if (migration->pass.rebalance.overfull[device])
+			job->total_blocks += (uint64_t)migration->pass.rebalance.surplus[device];
 	return choose_source(migration, 0);
 }
 
@@ -122,14 +104,14 @@ static int balance_step(struct job *job)
 	int result = migration->levelling ? leveller_step(&migration->leveller, job->fs, &job->mover)
 					  : move_batch(migration);
 	job->done_blocks = job->mover.result.moved_blocks;
-	return result || migration->levelling ? result : choose_source(migration, migration->rebalance.source + 1);
+	return result || migration->levelling ? result : choose_source(migration, migration->pass.rebalance.source + 1);
 }
 
 struct job *balance_start(struct fs *fs)
 {
 	static const struct job_type type = {"balance", balance_step, migration_close, .kind = JOB_BALANCE};
 	struct migration *migration = job_create(fs, &type, sizeof(*migration));
-	migration->rebalance = (struct rebalance){&fs->placer, .successor = ANY_DEVICE};
+	migration->pass.rebalance = (struct rebalance){&fs->placer, .successor = ANY_DEVICE};
 	return &migration->job;
 }
 
@@ -142,8 +124,8 @@ static int begin_removal(struct migration *migration)
 	int result = device_begin_removal(job->fs, job->device, &job->error);
 	if (result)
 		return result;
-	migration->begun = migration->rebalance.removing = job->mover.moves_deleted = migration->scan.drops_cached =
-		true;
+	migration->begun = migration->pass.rebalance.removing = job->mover.moves_deleted =
+		migration->pass.scan.drops_cached = true;
 	job->total_blocks = migration->used_before_pass = job->fs->space.devices[job->device].used;
 	return JOB_MORE;
 }
@@ -164,9 +146,7 @@ static int give_up_blocks(struct job *job)
 	struct forfeit forfeit = {job->device, &job->mover.damaged};
 	int result = job->mover.damaged.map.count != 0;
 	while (result > 0)
-		result = job->cancelled || task_is_cancelled(job->fs->runtime)
-				 ? -ECANCELED
-				 : forfeit_step(job->fs, &forfeit, &job->error);
+		result = job->cancelled ? -ECANCELED : forfeit_step(job->fs, &forfeit, &job->error);
 	if (!result && !forfeit.doubtful)
 		number_set_free(&job->mover.damaged);
 	return result;
@@ -185,11 +165,11 @@ static int end_removal_pass(struct migration *migration)
 {
 	struct job *job = &migration->job;
 	struct fs *fs = job->fs;
-	int result = migration->rebalance.successor == ANY_DEVICE ? 0 : give_up_blocks(job);
+	int result = migration->pass.rebalance.successor == ANY_DEVICE ? 0 : give_up_blocks(job);
 	migration->unerased = pool_member_record(fs->pool, job->device)->flags & MEMBER_KEEP_UNERASED;
 	result = result ? result : fs_sync(fs);
 	result = result ? result : device_end_removal(fs, job->device, &job->error);
-	migration->rebalance.removing = result != 0;
+	migration->pass.rebalance.removing = result != 0;
 	if (result != -EAGAIN)
 		return result;
 	uint64_t used = fs->space.devices[job->device].used;
@@ -306,7 +286,7 @@ struct job *removal_start(struct fs *fs, unsigned device, unsigned successor)
 {
 	static const struct job_type type = {"remove", removal_step, migration_close, .kind = JOB_REMOVE};
 	struct migration *migration = job_create(fs, &type, sizeof(*migration));
-	migration->rebalance = (struct rebalance){&fs->placer, .successor = successor, .source = device};
+	migration->pass.rebalance = (struct rebalance){&fs->placer, .successor = successor, .source = device};
 	migration->job.device = device;
 	migration->job.argument = successor;
 	return &migration->job;

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "maint/walk.h"
+#include "fs/fs.h"
 
 /*
  * Gives the volume the mirrors that it wants, on the best devices, and a lone mirror a second copy of the tree. A lack

@@ -20,35 +20,23 @@ static int lacks_sums(struct fs *fs, uint64_t inode, uint64_t first, uint64_t en
 }
 
 /* The same for the blocks of the extent that no working disk has. */
-static int lacks_sums_and_copies(struct fs *fs, const struct rmap_record *rmap)
+static int lacks_sums_and_copies(struct fs *fs, struct inode *inode, const struct extent *extent)
 {
-	struct inode *inode;
-	struct copies copies;
-	int result = inode_get(&fs->meta, rmap->inode, &inode);
-	if (result)
-		return result == -ESTALE ? 0 : result;
-	for (uint64_t next = rmap->extent.logical; !result && next < extent_end(&rmap->extent); next = copies.end) {
-		result = copies_find(&fs->meta, inode, next, extent_end(&rmap->extent), &copies);
-		if (!result && copies_written(&copies) && !copies_durable_online(&copies, fs->pool))
-			result = lacks_sums(fs, rmap->inode, next, copies.end);
-	}
-	inode_put(&fs->meta, inode);
+	int result = 0;
+	EACH_RANGE (copies, result, &fs->meta, inode, extent->logical, extent_end(extent))
+		if (copies_written(&copies) && !copies_durable_online(&copies, fs->pool))
+			result = lacks_sums(fs, inode->number, copies.first, copies.end);
 	return result;
 }
 
-static int drop_copies(struct fs *fs, const struct rmap_record *rmap)
+static int drop_copies(struct fs *fs, struct inode *inode, const struct extent *extent)
 {
-	struct inode *inode;
-	int result = inode_get(&fs->meta, rmap->inode, &inode);
-	if (result)
-		return result == -ESTALE ? 0 : result;
-	result = FS_WITH_ROOM(fs, prune_device(&fs->writer, inode, address_device(rmap->extent.start)));
-	inode_put(&fs->meta, inode);
-	return result;
+	return FS_WITH_ROOM(fs, prune_device(&fs->writer, inode, address_device(extent->start)));
 }
 
 /* Calls `visit` for the device's extents that lack a checksum, until it returns something other than 0. */
-static int each_unverifiable(struct fs *fs, unsigned device, int (*visit)(struct fs *, const struct rmap_record *))
+static int each_unverifiable(struct fs *fs, unsigned device,
+			     int (*visit)(struct fs *, struct inode *, const struct extent *))
 {
 	struct rmap_record rmap;
 	int result;
@@ -57,7 +45,12 @@ static int each_unverifiable(struct fs *fs, unsigned device, int (*visit)(struct
 	     next = rmap.extent.start + 1) {
 		if (!rmap.extent.unwritten)
 			result = lacks_sums(fs, rmap.inode, rmap.extent.logical, extent_end(&rmap.extent));
-		if ((result = result > 0 ? visit(fs, &rmap) : result))
+		struct inode *inode;
+		if (result > 0 && !(result = inode_get(&fs->meta, rmap.inode, &inode))) {
+			result = visit(fs, inode, &rmap.extent);
+			inode_put(&fs->meta, inode);
+		}
+		if (result && result != -ESTALE)
 			return result;
 	}
 	return result == -ENOENT ? 0 : result;

@@ -63,13 +63,10 @@ static int pack_step(struct job *job)
 			result = 0;
 		}
 	}
-	int finished = result == 1 ? mover_finish(&job->mover) : mover_sync(&job->mover);
+	result = mover_end_step(&job->mover, result);
 	job->done_blocks = job->mover.result.moved_blocks;
-	result = finished ? finished : result;
 	if (!result && pack->maps >> (where->copy + 1)) {
-		*where = (struct place_request){.purpose = PLACE_MOVE,
-						.blocks = job->total_blocks,
-						.copy = where->copy + 1,
+		*where = (struct place_request){PLACE_MOVE, job->total_blocks, .copy = where->copy + 1,
 						.device = ANY_DEVICE};
 		pack->next = job->mover.next_blocks = 0;
 		return JOB_MORE;

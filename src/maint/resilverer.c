@@ -7,6 +7,7 @@
 #include "place/zones.h"
 #include "pool/members.h"
 #include "pool/mirrors.h"
+#include "repair/holdings.h"
 #include "store/members.h"
 #include "store/zones.h"
 
@@ -81,20 +82,18 @@ static void search_witness(struct resilverer *resilverer)
 	struct meta *meta = &resilverer->fs->meta;
 	for (unsigned count = 0; count < INODES_PER_STEP && !meta->witness; count++) {
 		struct inode_record record;
-		struct item item;
-		int result = store_next(meta->store, item_key(ITEM_INODE, resilverer->next, 0),
-					item_key(ITEM_INODE, ID_MAX, 0), &item);
+		int result = inodes_next(resilverer->fs, &resilverer->next, &record);
 		if (result == -ENOENT) {
 			want_two_mirrors(resilverer);
 			return;
 		}
 		/* An inode that cannot be read may be a witness, so the third mirror stays. */
-		if (result || key_type(item.key) != ITEM_INODE || inode_decode(&record, &item))
+		if (result)
 			meta->witness = UINT64_MAX;
 		else if (inode_wants_third_mirror(&record))
-			meta->witness = key_id(item.key);
+			meta->witness = resilverer->next;
 		else
-			resilverer->next = key_id(item.key) + 1;
+			resilverer->next++;
 	}
 }
 

@@ -3,21 +3,6 @@
 #include "maint/migrate.h"
 #include "pool/members.h"
 
-static struct job *resume_removal(struct fs *fs, const struct job_record *record)
-{
-	return removal_start(fs, record->device, (unsigned)MIN(record->argument, DEVICES_MAX));
-}
-
-static struct job *resume_balance(struct fs *fs, const struct job_record *record)
-{
-	return balance_start(fs);
-}
-
-static struct job *(*const resumers[JOB_KINDS])(struct fs *, const struct job_record *) = {
-	[JOB_REMOVE] = resume_removal,
-	[JOB_BALANCE] = resume_balance,
-};
-
 /* The power may have failed after a disk had left and before its job was deleted. Its number may be another's now. */
 static bool has_its_device(const struct fs *fs, const struct job_record *record)
 {
@@ -33,7 +18,9 @@ static int resume(struct fs *fs, const struct item *item)
 		return store_damaged(&fs->store, item->key);
 	if (!has_its_device(fs, &record))
 		return job_forget(fs, item->key);
-	job_resume(resumers[record.kind](fs, &record), &record);
+	unsigned successor = (unsigned)MIN(record.argument, DEVICES_MAX);
+	job_resume(record.kind == JOB_REMOVE ? removal_start(fs, record.device, successor) : balance_start(fs),
+		   &record);
 	return 0;
 }
 

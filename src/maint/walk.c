@@ -6,8 +6,6 @@
 #include "place/lane.h"
 #include "place/siblings.h"
 
-enum { LOOKUPS_BETWEEN_YIELDS = 1024 };
-
 static int add_member(struct walk *walk, struct inode *inode, uint32_t turn)
 {
 	int result = writeback_delayed_blocks(inode) ? writeback_flush(&walk->fs->writer, inode) : 0;
@@ -109,30 +107,6 @@ static int open_inode(struct walk *walk, struct inode *inode, unsigned homes[COP
 	return result;
 }
 
-static void count_lookup(struct walk *walk)
-{
-	/* With every node cached no lookup sleeps, and a file of a million extents would hog the volume's lock. */
-	if (++walk->lookups % LOOKUPS_BETWEEN_YIELDS == 0)
-		runtime_pause(walk->fs->runtime, MICROSECOND);
-}
-
-static int add_to_spread(struct walk *walk, uint64_t inode, uint64_t spread[][DEVICES_MAX])
-{
-	EACH_COPY (copy, walk->maps) {
-		struct extent extent;
-		int result;
-		for (uint64_t next = 0; !(result = extents_find(&walk->fs->meta, inode, copy, next, &extent));
-		     next = extent_end(&extent)) {
-			if (address_device(extent.start) < DEVICES_MAX)
-				spread[copy][address_device(extent.start)] += extent.length;
-			count_lookup(walk);
-		}
-		if (result != -ENOENT)
-			return result;
-	}
-	return 0;
-}
-
 /* The device, other than those `taken`, that has most of the copy and could hold it all; or ANY_DEVICE. */
 static unsigned main_device(const struct walk *walk, uint64_t spread[][DEVICES_MAX], unsigned copy, uint64_t taken)
 {
@@ -165,7 +139,8 @@ static int choose_among_copies(struct walk *walk, const unsigned homes[COPIES_MA
 	uint64_t taken = 0, disk = 0;
 	int result = 0;
 	for (unsigned index = 0; !result && index < walk->count; index++)
-		result = add_to_spread(walk, walk->members[index].inode, spread);
+		EACH_COPY (copy, result ? 0 : walk->maps)
+			result = devices_count_blocks(&walk->fs->meta, walk->members[index].inode, copy, spread[copy]);
 	for (unsigned copy = 0; copy <= walk->copy; copy++) {
 		walk->device = may_be_home(walk, homes[copy], barred | taken) ? homes[copy]
 									      : main_device(walk, spread, copy, taken);
@@ -219,7 +194,6 @@ static int look_up(struct walk *walk, struct walk_member *member, uint64_t logic
 {
 	if (logical >= member->asked && (!member->extent.length || logical < extent_end(&member->extent)))
 		return 0;
-	count_lookup(walk);
 	int result = extents_find(&walk->fs->meta, member->inode, walk->copy, logical, &member->extent);
 	if (result == -ENOENT)
 		member->extent.length = 0;

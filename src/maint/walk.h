@@ -37,7 +37,6 @@ struct walk {
 	struct walk_member *columns; /* what takes turns: the members, or the sections of the only one */
 	unsigned column_count;
 	uint64_t first, end; /* unless `end` is 0, the walk covers only these positions */
-	uint64_t lookups;
 	uint64_t counted_row;
 	uint32_t row_members; /* how many members reach `counted_row` */
 };

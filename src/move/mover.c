@@ -165,8 +165,7 @@ static int start_oldest(struct mover *mover, int result)
 			space_release(writer->space, target);
 			continue;
 		}
-		result = (mover->hasty ? move_range_hastily : move_range)(writer, inode, target, class_of(mover),
-									  &mover->result);
+		result = move_range(writer, inode, target, mover->manner, class_of(mover), &mover->result);
 		if (result == -EIO && !writer->store->failure) {
 			number_set_add(&mover->damaged, inode->number);
 			result = 0;
@@ -222,6 +221,12 @@ int mover_sync(struct mover *mover)
 	if (!result)
 		catalogues_release(mover->writer->space, pool_awake_devices(mover->writer->store->pool));
 	return result;
+}
+
+int mover_end_step(struct mover *mover, int result)
+{
+	int finished = result == 1 ? mover_finish(mover) : mover_sync(mover);
+	return finished ? finished : result;
 }
 
 void mover_close(struct mover *mover)

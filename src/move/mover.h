@@ -29,10 +29,10 @@ struct mover {
 	struct writer *writer;
 	/* If set, it must grant this much metadata space before a file's moves begin. */
 	int (*admit)(struct writer *, uint64_t bytes);
-	bool writer_waits;  /* a writer is waiting, so use the long queue and not the idle one */
-	bool gentle;	    /* batches are small even on an idle disk */
-	bool alone;	    /* nobody uses the volume, so a gentle batch may have more pieces */
-	bool hasty;	    /* it does not search a failed read for the blocks that are good */
+	bool writer_waits; /* a writer is waiting, so use the long queue and not the idle one */
+	bool gentle;	   /* batches are small even on an idle disk */
+	bool alone;	   /* nobody uses the volume, so a gentle batch may have more pieces */
+	enum move_manner manner;
 	bool moves_deleted; /* also files that have no name any more, but are still open */
 
 	/* What has happened, in all batches so far. */
@@ -67,4 +67,7 @@ MUST_USE int mover_stream(struct mover *mover, struct inode *inode, const struct
 MUST_USE int mover_finish(struct mover *mover);
 /* The same, and makes all moves durable, so that the old blocks are free. */
 MUST_USE int mover_sync(struct mover *mover);
+/* Ends a step whose `result` is 1 if there is more to do, with mover_finish or else mover_sync. Returns either error.
+ */
+MUST_USE int mover_end_step(struct mover *mover, int result);
 void mover_close(struct mover *mover); /* gives up an unfinished batch */

@@ -100,3 +100,43 @@ void move_scan_free(struct move_scan *scan)
 	number_set_free(&scan->seen);
 	scan->next = scan->departure.inode = 0;
 }
+
+static int choose_destination(struct move_scan *scan, struct inode *inode, const struct extent *part,
+			      struct place_request *where)
+{
+	struct rebalance *rebalance = &CONTAINER_OF(scan, struct rebalance_scan, scan)->rebalance;
+	if (rebalance->removing || rebalance->surplus[rebalance->source] > 0)
+		return rebalance_file(rebalance, inode, part->copy, where);
+	scan->next = scan->end;
+	return -ENOENT;
+}
+
+void rebalance_scan_begin(struct rebalance_scan *pass, unsigned device)
+{
+	pass->rebalance.source = device;
+	move_scan_free(&pass->scan);
+	pass->scan = (struct move_scan){choose_destination, address_of(device, 0), address_of(device + 1, 0),
+					.whole_files = true, .drops_cached = pass->rebalance.removing};
+}
+
+void device_scan_end(struct device_scan *scan)
+{
+	inode_put(scan->meta, scan->inode);
+	scan->inode = NULL;
+}
+
+bool device_scan_next(struct device_scan *scan)
+{
+	struct rmap_record rmap;
+	int result;
+	device_scan_end(scan);
+	while (!(result = space_next_rmap(scan->meta->space, scan->next, scan->end, &rmap))) {
+		scan->next = rmap.extent.start + 1;
+		scan->extent = rmap.extent;
+		if (!(result = inode_get(scan->meta, rmap.inode, &scan->inode)))
+			return true;
+		scan->error = scan->error || result == -ESTALE ? scan->error : result;
+	}
+	scan->error = scan->error || result == -ENOENT ? scan->error : result;
+	return false;
+}

@@ -131,3 +131,13 @@ unsigned device_for_evacuation(struct placer *placer, const struct inode *inode,
 		       ? other
 		       : device_for_file(placer, inode, blocks, avoid);
 }
+
+int devices_count_blocks(struct meta *meta, uint64_t inode, unsigned copy, uint64_t blocks[DEVICES_MAX])
+{
+	struct extent extent;
+	int result;
+	for (uint64_t next = 0; !(result = extents_find(meta, inode, copy, next, &extent)); next = extent_end(&extent))
+		if (address_device(extent.start) < DEVICES_MAX)
+			blocks[address_device(extent.start)] += extent.length;
+	return result == -ENOENT ? 0 : result;
+}

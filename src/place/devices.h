@@ -1,4 +1,4 @@
-/* Choosing among the disks. Nothing here sleeps. */
+/* Choosing among the disks. Only devices_count_blocks sleeps. */
 #pragma once
 
 #include "place/placer.h"
@@ -15,3 +15,12 @@ void devices_for_lanes(const struct placer *placer, const struct policy *policy,
 /* The device for file data that must make way for metadata on the device `from`. */
 unsigned device_for_evacuation(struct placer *placer, const struct inode *inode, unsigned from, uint64_t blocks,
 			       uint64_t avoid);
+
+/* Adds the blocks of that copy of the file to their devices' counts. */
+MUST_USE int devices_count_blocks(struct meta *meta, uint64_t inode, unsigned copy, uint64_t blocks[DEVICES_MAX]);
+
+/* Its disks were chosen together with those of other files. */
+static inline bool is_arranged(const struct inode *inode)
+{
+	return inode->record.group || inode->record.policy.layout == LAYOUT_TOGETHER;
+}

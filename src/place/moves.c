@@ -21,6 +21,18 @@ int moves_hold_at(struct placer *placer, const struct place_request *request, st
 	return result;
 }
 
+/* Overrides the claims if no unclaimed run is long enough. */
+static int find_run(struct placer *placer, struct search search, struct extent *run)
+{
+	int result = space_find(placer->space, &search, &run->start);
+	if (result == -ENOSPC && search.avoid && search.avoid->count) {
+		search.avoid = NULL;
+		result = space_find(placer->space, &search, &run->start);
+	}
+	run->length = result ? 0 : search.blocks;
+	return result;
+}
+
 int moves_hold_zone(struct placer *placer, const struct place_request *request, struct extent *extent)
 {
 	struct search search = {.device = request->device,
@@ -34,11 +46,7 @@ int moves_hold_zone(struct placer *placer, const struct place_request *request, 
 	if (space_available_on(placer->space, search.device) < reserved)
 		return -ENOSPC;
 	space_reserve_anyway(placer->space, reserved, 1);
-	int result = space_find(placer->space, &search, &extent->start);
-	search.avoid = NULL;
-	if (result == -ENOSPC && placer->claims_by_address.count)
-		result = space_find(placer->space, &search, &extent->start);
-	extent->length = result ? 0 : search.blocks;
+	int result = find_run(placer, search, extent);
 	result = result ? result : space_hold_zone(placer->space, extent);
 	space_unreserve(placer->space, reserved, 1);
 	return result;
@@ -52,15 +60,9 @@ int moves_find_longest(struct placer *placer, const struct place_request *reques
 	for (search.blocks = (uint32_t)MIN(request->blocks, REGION_BLOCKS); search.blocks;
 	     search.blocks -= (uint32_t)divide_up(search.blocks, 4)) {
 		search.avoid = request->purpose == PLACE_MIRROR ? NULL : &placer->claims_by_address;
-		int result = space_find(placer->space, &search, &run->start);
-		if (result == -ENOSPC && search.avoid && search.avoid->count) {
-			search.avoid = NULL;
-			result = space_find(placer->space, &search, &run->start);
-		}
-		if (result != -ENOSPC) {
-			run->length = result ? 0 : search.blocks;
+		int result = find_run(placer, search, run);
+		if (result != -ENOSPC)
 			return result;
-		}
 	}
 	return -ENOSPC;
 }

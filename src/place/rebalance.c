@@ -154,17 +154,23 @@ static int follow_lane(struct rebalance *rebalance, const struct inode *inode, u
 		       : group_move_lane(rebalance->placer, number, (column + copy) % group.lanes, *target);
 }
 
-static bool must_stay(const struct rebalance *rebalance, const struct inode *inode, unsigned copy)
+bool rebalance_is_fixed(const struct inode *inode, unsigned copy, unsigned device)
 {
 	const struct policy *policy = &inode->record.policy;
-	return !inode_is_wanted(&inode->record) || inode->record.group || policy->never_defragment ||
-	       (policy->layout == LAYOUT_TOGETHER && !is_emptying(rebalance)) ||
-	       (!copy && policy->has_device && policy->device == rebalance->source);
+	return !inode_is_wanted(&inode->record) || policy->never_defragment ||
+	       (!copy && policy->has_device && policy->device == device);
+}
+
+struct place_request rebalance_request(const struct inode *inode, unsigned copy, unsigned target, uint64_t blocks)
+{
+	return (struct place_request){PLACE_MOVE, blocks, .copy = copy, .device = target,
+				      .inner = inode->record.policy.tracks == TRACKS_INNER};
 }
 
 int rebalance_file(struct rebalance *rebalance, const struct inode *inode, unsigned copy, struct place_request *request)
 {
-	if (!rebalance->removing && must_stay(rebalance, inode, copy))
+	bool arranged = is_emptying(rebalance) ? inode->record.group != 0 : is_arranged(inode);
+	if (!rebalance->removing && (arranged || rebalance_is_fixed(inode, copy, rebalance->source)))
 		return -ENOENT;
 	siblings_load(rebalance->placer, inode);
 	uint64_t blocks[DEVICES_MAX] = {0}, first = 0;
@@ -190,10 +196,6 @@ int rebalance_file(struct rebalance *rebalance, const struct inode *inode, unsig
 	rebalance->surplus[rebalance->source] -= (int64_t)moving;
 	rebalance->surplus[target] += (int64_t)moving;
 	spread_move(&rebalance->spread, rebalance->source, target, moving);
-	*request = (struct place_request){.purpose = PLACE_MOVE,
-					  .blocks = moving,
-					  .copy = copy,
-					  .device = target,
-					  .inner = inode->record.policy.tracks == TRACKS_INNER};
+	*request = rebalance_request(inode, copy, target, moving);
 	return 0;
 }

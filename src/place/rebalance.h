@@ -22,3 +22,7 @@ void rebalance_measure(struct rebalance *rebalance); /* sets `surplus`, `least`,
 /* Fills in the request to move that copy's blocks off the source. -ENOENT if they should stay. May sleep. */
 MUST_USE int rebalance_file(struct rebalance *rebalance, const struct inode *inode, unsigned copy,
 			    struct place_request *request);
+
+/* Whether no balancing moves that copy off the device: it is pinned there, must never move, or is being deleted. */
+bool rebalance_is_fixed(const struct inode *inode, unsigned copy, unsigned device);
+struct place_request rebalance_request(const struct inode *inode, unsigned copy, unsigned target, uint64_t blocks);

@@ -43,7 +43,7 @@ struct place_request {
 	struct inode *inode;
 	struct place_hints *hints;
 	uint64_t logical;
-	unsigned copy;	/* the copy that the blocks are for; moves set this and `avoid` too */
+	unsigned copy;	/* the copy that the blocks are for; moves set this too */
 	uint64_t avoid; /* a bit for each device that must not get them */
 
 	/* For the other purposes. */

@@ -13,11 +13,6 @@ static uint64_t least_leeway(const struct steering *steering)
 	return CLAMP(steering->capacity / 4, 1, BLOCKS_IN(MIB));
 }
 
-static bool is_arranged(const struct inode *inode)
-{
-	return inode->record.group || inode->record.policy.layout == LAYOUT_TOGETHER;
-}
-
 /* A small file stays in one run, and only a large one is worth a spin-up. */
 static bool may_change_to(const struct steering *steering, const struct pool *pool, const struct disk_room *disk)
 {

@@ -1,6 +1,7 @@
 #include "repair/exposure.h"
 
 #include "pool/mirrors.h"
+#include "repair/holdings.h"
 #include "sched/standby.h"
 
 enum { INODES_PER_STEP = 1024 };
@@ -50,15 +51,13 @@ static bool may_read_nodes(const struct fs *fs)
 static int count_next(struct exposure *exposure)
 {
 	struct fs *fs = exposure->fs;
-	struct item item;
 	struct inode *inode;
-	int result = exposure->next > ID_MAX ? -ENOENT
-					     : store_next(&fs->store, item_key(ITEM_INODE, exposure->next, 0),
-							  item_key(ITEM_INODE, ID_MAX, 0), &item);
+	uint64_t number = exposure->next;
+	int result = inodes_next(fs, &number, NULL);
 	if (result)
 		return result;
 	struct file_totals totals = {0};
-	result = inode_get(&fs->meta, key_id(item.key), &inode);
+	result = inode_get(&fs->meta, number, &inode);
 	if (result == 0) {
 		if (S_ISREG(inode->record.mode) && inode->record.links)
 			result = file_totals_add(fs, inode, ANY_DEVICE, &totals);
@@ -68,7 +67,7 @@ static int count_next(struct exposure *exposure)
 		return result;
 	exposure->partial.data_blocks += file_totals_data(&totals);
 	exposure->partial.one_copy_blocks += totals.by_copies[1];
-	exposure->next = key_id(item.key) + 1;
+	exposure->next = number + 1;
 	return 0;
 }
 

@@ -21,7 +21,7 @@ static void add_range(const struct pool *pool, const struct inode *inode, const 
 	totals->by_copies[disks] += blocks;
 	totals->lacking += safety.lacking_blocks;
 	EACH_COPY (copy, copies->maps) {
-		unsigned device = address_device(copies->extents[copy].start);
+		unsigned device = copy_device(copies, copy);
 		struct device_totals *there = &totals->devices[device];
 		if (copy == CACHED_COPY) {
 			there->cached += blocks;
@@ -38,17 +38,14 @@ static void add_range(const struct pool *pool, const struct inode *inode, const 
 int file_totals_add(struct fs *fs, const struct inode *inode, unsigned device, struct file_totals *totals)
 {
 	struct presence presence = {0};
-	struct copies copies;
 	uint64_t wanted = device == ANY_DEVICE ? UINT64_MAX : UINT64_C(1) << device;
-	for (uint64_t next = 0; next < END_OF_FILE; next = copies.end) {
-		int result = copies_find(&fs->meta, inode, next, END_OF_FILE, &copies);
-		if (result)
-			return result;
+	int result = 0;
+	EACH_RANGE (copies, result, &fs->meta, inode, 0, END_OF_FILE)
 		if (copies_devices(&copies, device == ANY_DEVICE ? ALL_MAPS : copies_durable(&copies)) & wanted)
 			add_range(fs->pool, inode, &copies, totals, &presence);
-	}
-	for (uint64_t left = presence.any; left; left &= left - 1) {
-		unsigned there = (unsigned)__builtin_ctzll(left);
+	if (result)
+		return result;
+	EACH_DEVICE (there, presence.any) {
 		totals->devices[there].files++;
 		totals->devices[there].sole_files += presence.sole >> there & 1;
 	}

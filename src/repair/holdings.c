@@ -1,9 +1,22 @@
 #include "repair/holdings.h"
 
+#include "place/devices.h"
 #include "space/spread.h"
 
 /* A few files with many copies are no reason to arrange the whole volume for them. */
 enum { FAIR_PART = 8 };
+
+int inodes_next(struct fs *fs, uint64_t *number, struct inode_record *record)
+{
+	struct item item;
+	int result = *number > ID_MAX ? -ENOENT
+				      : store_next(&fs->store, item_key(ITEM_INODE, *number, 0),
+						   item_key(ITEM_INODE, ID_MAX, 0), &item);
+	if (result)
+		return result;
+	*number = key_id(item.key);
+	return record && (key_type(item.key) != ITEM_INODE || inode_decode(record, &item)) ? -EBADMSG : 0;
+}
 
 static bool count_as_fixed(struct holdings *holdings, struct fs *fs, uint64_t number, const struct inode_record *record,
 			   unsigned leaving)
@@ -11,11 +24,8 @@ static bool count_as_fixed(struct holdings *holdings, struct fs *fs, uint64_t nu
 	if (!record->policy.never_defragment && !(record->policy.has_device && inode_durable_maps(record) == 1))
 		return false;
 	uint64_t blocks[DEVICES_MAX + 1] = {0};
-	struct extent extent;
 	EACH_COPY (copy, inode_durable_maps(record))
-		for (uint64_t next = 0; !extents_find(&fs->meta, number, copy, next, &extent);
-		     next = extent_end(&extent))
-			blocks[MIN(address_device(extent.start), DEVICES_MAX)] += extent.length;
+		(void)!devices_count_blocks(&fs->meta, number, copy, blocks);
 	for (unsigned device = 0; device < DEVICES_MAX && !blocks[leaving]; device++)
 		holdings->fixed[device] += blocks[device];
 	return !blocks[leaving];
@@ -24,14 +34,12 @@ static bool count_as_fixed(struct holdings *holdings, struct fs *fs, uint64_t nu
 void holdings_count(struct holdings *holdings, struct fs *fs, unsigned leaving)
 {
 	*holdings = (struct holdings){0};
-	struct item item;
-	for (uint64_t next = ROOT_INODE;
-	     next <= ID_MAX && !task_is_cancelled(fs->runtime) &&
-	     !store_next(&fs->store, item_key(ITEM_INODE, next, 0), item_key(ITEM_INODE, ID_MAX, 0), &item);
-	     next = key_id(item.key) + 1) {
+	for (uint64_t number = ROOT_INODE; !task_is_cancelled(fs->runtime); number++) {
 		struct inode_record record;
-		if (key_type(item.key) != ITEM_INODE || inode_decode(&record, &item) ||
-		    count_as_fixed(holdings, fs, key_id(item.key), &record, leaving))
+		int result = inodes_next(fs, &number, &record);
+		if (result && result != -EBADMSG)
+			return;
+		if (result || count_as_fixed(holdings, fs, number, &record, leaving))
 			continue;
 		uint64_t blocks = 0;
 		EACH_COPY (copy, inode_durable_maps(&record))

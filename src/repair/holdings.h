@@ -3,6 +3,12 @@
 
 #include "fs/fs.h"
 
+/*
+ * Raises `*number` to that of the next inode, and gives its record unless `record` is NULL. -ENOENT if there is none;
+ * -EBADMSG if only that record is damaged.
+ */
+MUST_USE int inodes_next(struct fs *fs, uint64_t *number, struct inode_record *record);
+
 struct holdings {
 	uint64_t beyond[COPIES_MAX]; /* the copies that blocks have beyond their first k, for each k */
 	uint64_t fixed[DEVICES_MAX]; /* the blocks of the files that cannot move, which `beyond` leaves out */

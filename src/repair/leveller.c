@@ -67,10 +67,8 @@ static unsigned choose_source(const struct leveller *leveller, const struct spac
 
 static bool must_stay(const struct leveller *leveller, const struct inode *inode, const struct extent *extent)
 {
-	const struct policy *policy = &inode->record.policy;
-	return extent_is_cached(extent) || !inode_is_wanted(&inode->record) || policy->never_defragment ||
-	       (!extent->copy && policy->has_device && policy->device == address_device(extent->start)) ||
-	       (!leveller->moves_arranged && (inode->record.group || policy->layout == LAYOUT_TOGETHER));
+	return extent_is_cached(extent) || rebalance_is_fixed(inode, extent->copy, address_device(extent->start)) ||
+	       (!leveller->moves_arranged && is_arranged(inode));
 }
 
 /*
@@ -94,16 +92,9 @@ static int plan_range(struct leveller *leveller, struct fs *fs, const struct ino
 		uint64_t blocks = MIN(copies.end - first, quota_of(leveller, target));
 		leveller->logical = first + blocks;
 		leveller->target = target;
-		leveller->departure = (struct departure){inode->number,
-							 first,
-							 first + blocks,
-							 address_of(source, 0),
-							 address_of(source + 1, 0),
-							 {.purpose = PLACE_MOVE,
-							  .blocks = blocks,
-							  .copy = extent->copy,
-							  .device = target,
-							  .inner = inode->record.policy.tracks == TRACKS_INNER}};
+		leveller->departure = (struct departure){inode->number, first, first + blocks, address_of(source, 0),
+							 address_of(source + 1, 0)};
+		leveller->departure.where = rebalance_request(inode, extent->copy, target, blocks);
 	}
 	return leveller->logical < extent_end(extent);
 }

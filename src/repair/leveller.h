@@ -16,8 +16,7 @@
 struct leveller {
 	unsigned copies;
 	uint64_t blocks; /* it ends once it has moved so many */
-	/* Other work waits for the room. So the last blocks count, and striped and `together` files move if they must.
-	 */
+	/* Other work waits for the room, so even a few blocks are moved, and if need be striped or `together` ones. */
 	bool urgent;
 
 	uint64_t moved_blocks; /* out */

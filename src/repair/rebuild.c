@@ -48,24 +48,19 @@ static int copy_range(struct rebuild *rebuild, struct copy_order *order, struct 
 	return 0;
 }
 
-static bool is_needed(const struct fs *fs, const struct inode *inode, unsigned absent)
-{
-	return absent == ANY_DEVICE ? inode->backlog != 0 : pool_member_is_absent(fs->pool, absent);
-}
-
 /* Makes the parts of a copy that lie on the device `absent`; or with ANY_DEVICE, those that are missing. */
 static int rebuild_copy(struct rebuild *rebuild, struct copy_order *order, unsigned copy, unsigned absent)
 {
 	struct fs *fs = rebuild->fs;
-	struct copies copies = {0};
 	int result = 0;
 	order->maps = 1U << copy;
-	for (uint64_t next = 0; !result && next < END_OF_FILE && is_needed(fs, order->inode, absent);
-	     next = copies.end) {
-		result = fs_check_background(fs);
-		result = result ? result : copies_find(&fs->meta, order->inode, next, END_OF_FILE, &copies);
-		unsigned device = copies.maps & order->maps ? address_device(copies.extents[copy].start) : ANY_DEVICE;
-		if (result || device != absent || !copies_online(&copies, fs->pool))
+	EACH_RANGE (copies, result, &fs->meta, order->inode, 0, END_OF_FILE) {
+		bool needed =
+			absent == ANY_DEVICE ? order->inode->backlog != 0 : pool_member_is_absent(fs->pool, absent);
+		if (!needed || (result = fs_check_background(fs)))
+			break;
+		unsigned device = copies.maps & order->maps ? copy_device(&copies, copy) : ANY_DEVICE;
+		if (device != absent || !copies_online(&copies, fs->pool))
 			continue;
 		copies.maps &= ~order->maps;
 		result = copy_range(rebuild, order, &copies, absent != ANY_DEVICE);
@@ -76,8 +71,7 @@ static int rebuild_copy(struct rebuild *rebuild, struct copy_order *order, unsig
 static int rebuild_copies(struct rebuild *rebuild, struct inode *inode, unsigned absent)
 {
 	struct fs *fs = rebuild->fs;
-	/* The placement hints are shared with writeback, which may be placing the same copy and must choose the same
-	 * disk. */
+	/* Writeback may be placing the same copy. Sharing its hints makes both choose the same disk. */
 	struct file *file = writer_file_get(&fs->writer, inode);
 	struct copy_order order = {.inode = inode, .hints = &file->writes->hints, .purpose = PLACE_WRITEBACK};
 	/* A write falls back on an SSD when the hard disks are full. A copy can wait. */

@@ -53,36 +53,20 @@ static bool ends_pass(struct fs *fs, int result)
 	return result == -ECANCELED || store_refusal(&fs->store);
 }
 
-/* Until the next checkpoint each change counts as growth of the tree, so a full volume refuses a long series of them.
- */
-static int prune_with_room(struct fs *fs, struct inode *inode, bool drops_surplus)
-{
-	struct room_search search = {0};
-	int result;
-	do
-		result = prune_copies(&fs->writer, inode, drops_surplus);
-	while (fs_make_room(fs, result, &search));
-	return result;
-}
-
 /* Unmaps the copies on a disk that was given up, except where no other copy is online. False if room lacked. */
 static bool unmap_device(struct fs *fs, unsigned device)
 {
 	bool had_room = true;
-	struct rmap_record rmap;
-	uint64_t last = 0;
-	for (uint64_t next = address_of(device, 0);
-	     !fs_check_background(fs) && !space_next_rmap(&fs->space, next, address_of(device + 1, 0), &rmap);
-	     next = rmap.extent.start + 1) {
-		struct inode *inode;
-		if (rmap.inode == last || inode_get(&fs->meta, rmap.inode, &inode))
+	DEVICE_SCAN(scan, &fs->meta, device);
+	for (uint64_t last = 0; !fs_check_background(fs) && device_scan_next(&scan); last = scan.inode->number) {
+		if (scan.inode->number == last || __builtin_popcount(inode_maps(&scan.inode->record)) < 2)
 			continue;
-		last = rmap.inode;
-		int result = __builtin_popcount(inode_maps(&inode->record)) > 1 ? prune_with_room(fs, inode, false) : 0;
+		/* Until the next checkpoint each change counts as growth of the tree, so a full volume refuses many. */
+		int result = FS_WITH_ROOM(fs, prune_copies(&fs->writer, scan.inode, false));
 		if (result)
-			log_line("inode %" PRIu64 ": its copy on device %u stays: %s", last, device, strerror(-result));
+			log_line("inode %" PRIu64 ": its copy on device %u stays: %s", scan.inode->number, device,
+				 strerror(-result));
 		had_room &= result != -ENOSPC;
-		inode_put(&fs->meta, inode);
 	}
 	return had_room;
 }
@@ -118,7 +102,7 @@ static int drop_surplus(struct fs *fs, struct inode *inode)
 	if (result == -EIO)
 		log_line("inode %" PRIu64 ": it keeps a copy too many, since the others are bad and were not healed",
 			 inode->number);
-	return result ? result : prune_with_room(fs, inode, true);
+	return result ? result : FS_WITH_ROOM(fs, prune_copies(&fs->writer, inode, true));
 }
 
 /* Between two files. */
@@ -172,20 +156,15 @@ static bool replace_copies(struct fs *fs, unsigned device)
 	struct rebuilder *rebuilder = fs->rebuilder;
 	struct rebuild rebuild = {fs, fs_mover(fs), &rebuilder->leveller};
 	struct number_set seen = {0}; /* of files with several extents, which show their old places until they move */
-	struct rmap_record rmap;
+	DEVICE_SCAN(scan, &fs->meta, device);
 	int first_error = 0;
-	for (uint64_t next = address_of(device, 0);
-	     !attend(fs) && rebuilder->absentees.overdue >> device & 1 &&
-	     !space_next_rmap(&fs->space, next, address_of(device + 1, 0), &rmap);
-	     next = rmap.extent.start + 1) {
-		struct inode *inode;
-		if (number_set_holds(&seen, rmap.inode) || inode_get(&fs->meta, rmap.inode, &inode))
+	while (!attend(fs) && rebuilder->absentees.overdue >> device & 1 && device_scan_next(&scan)) {
+		if (number_set_holds(&seen, scan.inode->number))
 			continue;
-		if (inode->record.blocks > rmap.extent.length)
-			number_set_add(&seen, rmap.inode);
-		int result = rebuild_absent(&rebuild, inode, device);
+		if (scan.inode->record.blocks > scan.extent.length)
+			number_set_add(&seen, scan.inode->number);
+		int result = rebuild_absent(&rebuild, scan.inode, device);
 		first_error = first_error ? first_error : result;
-		inode_put(&fs->meta, inode);
 	}
 	number_set_free(&seen);
 	bool copied = end_rebuild(&rebuild, first_error);
@@ -262,8 +241,9 @@ static void run_pass(struct fs *fs)
 	if (rebuilder->changes != fs->space.changes) {
 		rebuilder->changes = fs->space.changes;
 		bool had_room = true;
-		for (uint64_t devices = lost_devices(fs); devices; devices &= devices - 1)
-			had_room &= unmap_device(fs, (unsigned)__builtin_ctzll(devices));
+		uint64_t lost = lost_devices(fs);
+		EACH_DEVICE (device, lost)
+			had_room &= unmap_device(fs, device);
 		nanos ended = runtime_now(fs->runtime);
 		rebuilder->unmap_at = had_room ? NEVER : ended + MAX(room_poll, (ended - began) * REST_FACTOR);
 	}

@@ -38,69 +38,42 @@ bool reliance_next_lost(struct fs *fs, const struct rmap_record *rmap, uint64_t 
 	return from < end;
 }
 
-static int count_sole_in_extent(struct fs *fs, const struct rmap_record *rmap, uint64_t *blocks)
-{
-	struct inode *inode;
-	struct copies copies;
-	int result = inode_get(&fs->meta, rmap->inode, &inode);
-	if (result)
-		return result == -ESTALE ? 0 : result;
-	uint64_t end = extent_end(&rmap->extent);
-	for (uint64_t next = rmap->extent.logical;
-	     next < end && !(result = copies_find(&fs->meta, inode, next, end, &copies)); next = copies.end)
-		*blocks += copies_online(&copies, fs->pool) == 1U << rmap->extent.copy ? copies.end - next : 0;
-	inode_put(&fs->meta, inode);
-	return result;
-}
-
 int reliance_count_sole(struct fs *fs, unsigned device, uint64_t *blocks)
 {
-	struct rmap_record rmap;
-	int result;
+	DEVICE_SCAN(scan, &fs->meta, device);
 	*blocks = 0;
-	for (uint64_t next = address_of(device, 0);
-	     !(result = space_next_rmap(&fs->space, next, address_of(device + 1, 0), &rmap));
-	     next = rmap.extent.start + 1)
-		if ((result = count_sole_in_extent(fs, &rmap, blocks)))
-			return result;
-	return result == -ENOENT ? 0 : result;
+	while (!scan.error && device_scan_next(&scan))
+		EACH_RANGE (copies, scan.error, &fs->meta, scan.inode, scan.extent.logical, extent_end(&scan.extent))
+			if (copies_online(&copies, fs->pool) == 1U << scan.extent.copy)
+				*blocks += copies.end - copies.first;
+	return scan.error;
 }
 
-static void add_demand(struct bytes *demands, struct room_demand new)
+static void add_demand(struct bytes *demands, uint64_t barred, uint64_t blocks)
 {
 	ARRAY_EACH (struct room_demand, demand, demands) {
-		if (demand->barred == new.barred) {
-			demand->blocks += new.blocks;
+		if (demand->barred == barred) {
+			demand->blocks += blocks;
 			return;
 		}
 	}
-	bytes_append(demands, &new, sizeof(new));
-}
-
-static void measure_extent(struct fs *fs, const struct rmap_record *rmap, struct bytes *demands)
-{
-	struct inode *inode;
-	if (extent_is_cached(&rmap->extent) || inode_get(&fs->meta, rmap->inode, &inode))
-		return;
-	unsigned others = inode_durable_maps(&inode->record) & ~(1U << rmap->extent.copy);
-	uint64_t end = extent_end(&rmap->extent);
-	struct copies copies;
-	for (uint64_t next = rmap->extent.logical;
-	     others && next < end && !copies_find(&fs->meta, inode, next, end, &copies); next = copies.end)
-		if (copies.maps & others)
-			add_demand(demands,
-				   (struct room_demand){pool_whole_disks(fs->pool, copies_devices(&copies, others)),
-							copies.end - next});
-	inode_put(&fs->meta, inode);
+	bytes_append(demands, &(struct room_demand){barred, blocks}, sizeof(struct room_demand));
 }
 
 /* What cannot be looked up is passed over: damage must not keep a disk from being drained. */
 void reliance_measure(struct fs *fs, unsigned device, struct bytes *demands)
 {
-	struct rmap_record rmap;
-	for (uint64_t next = address_of(device, 0);
-	     !space_next_rmap(&fs->space, next, address_of(device + 1, 0), &rmap); next = rmap.extent.start + 1)
-		measure_extent(fs, &rmap, demands);
+	DEVICE_SCAN(scan, &fs->meta, device);
+	while (device_scan_next(&scan)) {
+		unsigned others = inode_durable_maps(&scan.inode->record) & ~(1U << scan.extent.copy);
+		if (!others || extent_is_cached(&scan.extent))
+			continue;
+		int result = 0;
+		EACH_RANGE (copies, result, &fs->meta, scan.inode, scan.extent.logical, extent_end(&scan.extent))
+			if (copies.maps & others)
+				add_demand(demands, pool_whole_disks(fs->pool, copies_devices(&copies, others)),
+					   copies.end - copies.first);
+	}
 }
 
 void reliance_find_shortage(struct fs *fs, unsigned device, struct leveller *leveller)
@@ -122,14 +95,11 @@ int reliance_check(struct fs *fs, unsigned device, const struct bytes *demands, 
 {
 	const char *name = pool_device_name(fs->pool, device);
 	/* A removal purges what is kept for undo, once it needs that room. */
-	uint64_t kept = fs->meta.past.totals.blocks, open = 0, room = kept, needed = fs->space.reserved;
+	uint64_t kept = fs->meta.past.totals.blocks, room = kept, needed = fs->space.reserved;
 	space_reclaim(&fs->space);
-	for (unsigned other = 0; other < DEVICES_MAX; other++) {
-		if (other != device && space_device_is_open(&fs->space, other)) {
-			room += space_device_free(&fs->space, other) + fs->space.devices[other].cached;
-			open |= UINT64_C(1) << other;
-		}
-	}
+	uint64_t open = devices_for_data(&fs->space) & ~(UINT64_C(1) << device);
+	EACH_DEVICE (other, open)
+		room += space_device_free(&fs->space, other) + fs->space.devices[other].cached;
 	if (!open)
 		return error_set(error, -EINVAL, "%s is the volume's only device that takes data; add another first",
 				 name);

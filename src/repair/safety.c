@@ -2,6 +2,7 @@
 
 #include "fs/health.h"
 #include "pool/mirrors.h"
+#include "repair/holdings.h"
 
 /* An offline member counts, but not one that was given up. */
 static unsigned count_member_disks(const struct pool *pool)
@@ -50,7 +51,7 @@ struct safety safety_of_range(const struct pool *pool, const struct inode *inode
 	struct safety safety = {.level = FILE_LOST, .unreadable_blocks = blocks};
 	EACH_COPY (copy, copies->maps) {
 		if (safety.level == FILE_LOST)
-			safety.device = address_device(copies->extents[copy].start);
+			safety.device = copy_device(copies, copy);
 		if (pool_member_is_absent(pool, safety.device))
 			safety.level = FILE_UNAVAILABLE;
 	}
@@ -63,11 +64,8 @@ int safety_of_file(struct fs *fs, const struct inode *inode, struct safety *safe
 	*safety = (struct safety){.level = exposed ? FILE_UNDER_REPLICATED : FILE_SAFE,
 				  .damaged = health_is_damaged(fs, inode->number),
 				  .disks = pool_mirrored_disks(fs->pool)};
-	struct copies copies;
-	for (uint64_t next = 0; next < END_OF_FILE; next = copies.end) {
-		int result = copies_find(&fs->meta, inode, next, END_OF_FILE, &copies);
-		if (result)
-			return result;
+	int result = 0;
+	EACH_RANGE (copies, result, &fs->meta, inode, 0, END_OF_FILE) {
 		struct safety range = safety_of_range(fs->pool, inode, &copies);
 		safety->device = range.level > safety->level ? range.device : safety->device;
 		safety->level = MAX(safety->level, range.level);
@@ -75,27 +73,25 @@ int safety_of_file(struct fs *fs, const struct inode *inode, struct safety *safe
 		safety->lacking_blocks += range.lacking_blocks;
 		safety->unreadable_blocks += range.unreadable_blocks;
 	}
-	return 0;
+	return result;
 }
 
 /* While all disks work and the mirrors are complete, only a file in the backlog can be unsafe. */
-static int next_candidate(struct fs *fs, uint64_t first, uint64_t *number)
+static int next_candidate(struct fs *fs, uint64_t *number)
 {
+	if (safety_suspect_devices(fs) || safety_lacks_mirrors(fs->pool))
+		return inodes_next(fs, number, NULL);
 	struct item item;
-	bool all = safety_suspect_devices(fs) || safety_lacks_mirrors(fs->pool);
-	int result =
-		all ? store_next(&fs->store, item_key(ITEM_INODE, first, 0), item_key(ITEM_INODE, ID_MAX, 0), &item)
-		    : store_seek(&fs->store, ITEM_BACKLOG, 0, first, &item);
-	if (!result)
-		*number = all ? key_id(item.key) : item.key.low;
+	int result = store_seek(&fs->store, ITEM_BACKLOG, 0, *number, &item);
+	*number = result ? *number : item.key.low;
 	return result;
 }
 
 int safety_walk_step(struct fs *fs, struct safety_walk *walk)
 {
 	struct inode *inode;
-	*walk = (struct safety_walk){.next = MAX(walk->next, ROOT_INODE)};
-	int result = walk->next > ID_MAX ? -ENOENT : next_candidate(fs, walk->next, &walk->inode);
+	*walk = (struct safety_walk){.next = walk->next, .inode = MAX(walk->next, ROOT_INODE)};
+	int result = next_candidate(fs, &walk->inode);
 	if (result)
 		return result;
 	walk->next = walk->inode + 1;

@@ -56,7 +56,7 @@ static void note_unverified(struct scrub *scrub, struct unverified found)
 
 static bool may_protect(const struct fs *fs)
 {
-	return fs->store.writable && !fs->store.failure && !fs->options.write.no_checksums;
+	return !store_refusal(&fs->store) && !fs->options.write.no_checksums;
 }
 
 static bool lacks_sum(const struct block_verdict *block)
@@ -96,7 +96,7 @@ static bool protect(struct fs *fs, const struct verification *range)
 	if (!any || copies_online(copies, fs->pool) != copies->maps || !is_at_rest(range->inode))
 		return false;
 	EACH_COPY (copy, copies->maps) {
-		struct queue *queue = pool_queue(fs->pool, address_device(copies->extents[copy].start));
+		struct queue *queue = pool_queue(fs->pool, copy_device(copies, copy));
 		transfers_add_flush(&flush, queue, queue->written);
 	}
 	if (pool_wait(fs->pool, &flush, WRITE_OPTIONAL, "cannot flush scrubbed data") ||
@@ -115,12 +115,9 @@ static bool protect(struct fs *fs, const struct verification *range)
 static struct file_damage blame_absence(const struct fs *fs, const struct copies *copies, unsigned outage,
 					struct file_damage damage)
 {
-	EACH_COPY (copy, copies->maps) {
-		unsigned device = address_device(copies->extents[copy].start);
-		if (outage >> copy & 1 || pool_member_is_absent(fs->pool, device)) {
-			damage.device = device;
-			damage.cause = SCRUB_DEVICE_MISSING;
-		}
+	EACH_COPY (copy, outage | copies_absent(copies, fs->pool)) {
+		damage.device = copy_device(copies, copy);
+		damage.cause = SCRUB_DEVICE_MISSING;
 	}
 	return damage;
 }
@@ -137,7 +134,7 @@ static void note_verdicts(struct scrub *scrub, const struct verification *range,
 	for (uint32_t index = 0; index < verify_count(range); index++) {
 		const struct block_verdict *block = &range->blocks[index];
 		struct file_damage found = {range->inode->number, (copies->first + index) * BLOCK_BYTES, BLOCK_BYTES,
-					    address_device(copies->extents[own].start),
+					    copy_device(copies, own),
 					    block->read >> own & 1 ? SCRUB_MISMATCH : SCRUB_UNREADABLE};
 		struct file_damage missed = {found.inode, found.offset, found.bytes, found.device,
 					     SCRUB_DEVICE_MISSING};
@@ -154,8 +151,7 @@ static void note_verdicts(struct scrub *scrub, const struct verification *range,
 	}
 }
 
-/* Gives the verifier the results of the chunk's read, for the blocks that have not moved since. What an outage hid is
- * left for it to read again. */
+/* Tells the verifier what the chunk's read gave, except for blocks that have moved since, or that an outage hid. */
 static void note_first_reading(struct verification *range, const struct extent_read *read, const struct extent *run)
 {
 	for (uint32_t index = 0; index < verify_count(range); index++) {

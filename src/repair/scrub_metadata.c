@@ -37,14 +37,7 @@ static void scrub_labels(struct scrub *scrub, unsigned device)
 	for (size_t copy = 0; copy < COUNT_OF(places); copy++)
 		if (!sound[copy])
 			note_damage(scrub, "label", device, places[copy],
-				    !store_refusal(store) &&
-					    !pool_rewrite_labels(store->pool, pool_device_label(store->pool, device)));
-}
-
-static void scrub_backup_labels(struct scrub *scrub, unsigned device)
-{
-	struct store *store = &scrub->fs->store;
-	const struct label *label = pool_device_label(store->pool, device);
+				    !store_refusal(store) && !pool_rewrite_labels(store->pool, label));
 	EACH_BACKUP_AREA (area, pool_backup_areas(store->pool, device))
 		if (!backup_label_is_at(pool_queue(store->pool, device), area, label,
 					pool_device_blocks(store->pool, device)))
@@ -82,7 +75,6 @@ void scrub_members(struct scrub *scrub)
 		if (pool_is_mirror(store->pool, device))
 			scrub_slots(scrub, device);
 		scrub_labels(scrub, device);
-		scrub_backup_labels(scrub, device);
 		scrub_stamps(scrub, device);
 	}
 	mutex_unlock(store->runtime, &store->checkpointing);

@@ -4,20 +4,12 @@
 #include "write/move.h"
 #include "write/prune.h"
 
-static unsigned absent_maps(const struct pool *pool, const struct copies *copies)
-{
-	unsigned maps = 0;
-	EACH_COPY (copy, copies->maps)
-		maps |= (unsigned)pool_member_is_absent(pool, address_device(copies->extents[copy].start)) << copy;
-	return maps;
-}
-
 /* The online copies that would stay, if prune_copies would drop any other that is online or may return. */
 static unsigned staying_maps(struct writer *writer, struct inode *inode, const struct copies *copies)
 {
 	unsigned dropped = prune_foresee(writer->space, inode, copies);
 	unsigned online = copies_written(copies) ? copies_online(copies, writer->store->pool) : 0;
-	return (online | absent_maps(writer->store->pool, copies)) & dropped
+	return (online | copies_absent(copies, writer->store->pool)) & dropped
 		       ? online & ~dropped & copies_durable(copies)
 		       : 0;
 }
@@ -40,7 +32,7 @@ static int judge(struct writer *writer, struct verification *range, uint64_t fir
 	for (uint32_t index = 0; staying && range->blocks && index < verify_count(range); index++) {
 		const struct block_verdict *block = &range->blocks[index];
 		bool has_hope =
-			verdict_good(block) || block->outage || absent_maps(writer->store->pool, &range->copies);
+			verdict_good(block) || block->outage || copies_absent(&range->copies, writer->store->pool);
 		*endangered |= !block->changing && has_hope && !(verdict_good(block) & staying);
 	}
 	return result;

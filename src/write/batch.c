@@ -17,7 +17,7 @@ struct batch_request {
 
 static struct queue *queue_of(const struct batch *batch, unsigned copy)
 {
-	return pool_queue(batch->writer->store->pool, address_device(batch->copies.extents[copy].start));
+	return pool_queue(batch->writer->store->pool, copy_device(&batch->copies, copy));
 }
 
 static void take_page(struct batch *batch, uint32_t index)
@@ -303,7 +303,7 @@ bool batch_durable(const struct batch *batch)
 void batch_mark_flushes(const struct batch *batch, uint64_t marks[DEVICES_MAX])
 {
 	EACH_COPY (copy, batch->pending ? 0 : unflushed_maps(batch)) {
-		unsigned device = address_device(batch->copies.extents[copy].start);
+		unsigned device = copy_device(&batch->copies, copy);
 		marks[device] = MAX(marks[device], batch->parts[copy].written);
 	}
 }

@@ -105,19 +105,20 @@ void dirty_note_disks(struct writer *writer, struct file *file, const struct cop
 	file->writes->placed = true;
 }
 
+static void set_listed(struct list *list, struct link *link, bool listed)
+{
+	if (listed != list_holds(list, link))
+		(listed ? list_append : list_remove)(list, link);
+}
+
 void dirty_relist(struct writer *writer, struct file *file)
 {
-	count_against(writer, file, file->writes->devices);
-	file->writes->newly_dirty = MIN(file->writes->newly_dirty, file->dirty);
-	if (file->dirty && !list_holds(&writer->dirty_files, &file->writes->dirty_link))
-		list_append(&writer->dirty_files, &file->writes->dirty_link);
-	if (!file->dirty && list_holds(&writer->dirty_files, &file->writes->dirty_link))
-		list_remove(&writer->dirty_files, &file->writes->dirty_link);
-	bool write_behind = file->writes->newly_dirty && file->writes->newly_dirty >= dirty_write_behind_pages(writer);
-	if (write_behind && !list_holds(&writer->write_behind_files, &file->writes->write_behind_link))
-		list_append(&writer->write_behind_files, &file->writes->write_behind_link);
-	if (!write_behind && list_holds(&writer->write_behind_files, &file->writes->write_behind_link))
-		list_remove(&writer->write_behind_files, &file->writes->write_behind_link);
+	struct file_writes *writes = file->writes;
+	count_against(writer, file, writes->devices);
+	writes->newly_dirty = MIN(writes->newly_dirty, file->dirty);
+	set_listed(&writer->dirty_files, &writes->dirty_link, file->dirty);
+	set_listed(&writer->write_behind_files, &writes->write_behind_link,
+		   writes->newly_dirty && writes->newly_dirty >= dirty_write_behind_pages(writer));
 }
 
 void dirty_note_unsynced(struct writer *writer)
@@ -168,12 +169,11 @@ void dirty_unreserve(struct writer *writer, struct page *page)
 
 void dirty_drop(struct writer *writer, struct file *file, uint64_t first, uint64_t end)
 {
-	for (struct page *page; (page = page_next(file, first)) && page->index < end;) {
+	EACH_PAGE (page, file, first, end) {
 		ASSERT(!(page->flags & PAGE_BUSY));
 		credit_return(writer->store, &page->credit);
 		file->writes->seek_cost -= page->seek_cost;
 		space_unreserve(writer->space, 1, page->reserved);
-		first = page->index + 1;
 		page_detach(writer->cache, page);
 	}
 	dirty_relist(writer, file);

@@ -43,15 +43,11 @@ static int move_part(struct writer *writer, struct inode *inode, struct copies *
 
 int hand_over(struct writer *writer, struct file *file, uint64_t first, struct inode *heir)
 {
-	struct copies part;
 	int result = 0;
 	dirty_drop(writer, file, first, END_OF_FILE);
 	mutex_lock_nested(writer->runtime, &heir->mapping);
-	for (uint64_t next = first; !result && next < END_OF_FILE; next = part.end) {
-		result = copies_find(writer->meta, file->inode, next, END_OF_FILE, &part);
-		if (!result && copies_durable(&part))
-			result = move_part(writer, file->inode, &part, heir);
-	}
+	EACH_RANGE (part, result, writer->meta, file->inode, first, END_OF_FILE)
+		result = copies_durable(&part) ? move_part(writer, file->inode, &part, heir) : 0;
 	mutex_unlock(writer->runtime, &heir->mapping);
 	return result ? store_fail(writer->store, result, "cannot keep a file's old blocks") : 0;
 }

@@ -100,8 +100,7 @@ static bool disk_is_in_demand(const struct writer *writer, const struct file *fi
 static bool postpone_file(struct writer *writer, struct file *file)
 {
 	uint64_t seek_cost = file->writes->seek_cost, spare = inline_spare_pages(writer);
-	/* A file that has inline pages and new ones is likely to be synced again, which would wait for the writeback.
-	 */
+	/* A file with both inline and new pages is likely to be synced again, which would wait for the writeback. */
 	bool syncing = file->unlogged && file->dirty > file->unlogged;
 	if (!spare || !(syncing || disk_is_in_demand(writer, file)) ||
 	    file->dirty > seek_cost + pool_costs(writer->store->pool).seek_blocks)

@@ -204,10 +204,8 @@ static int run(struct move *move)
 	return result ? result : damage;
 }
 
-enum move_manner { MOVE_PLAIN, MOVE_HASTY, MOVE_HEAL };
-
-static int start(struct writer *writer, struct inode *inode, const struct extent *target, enum move_manner kind,
-		 enum queue_class class, struct move_result *outcome)
+int move_range(struct writer *writer, struct inode *inode, const struct extent *target, enum move_manner manner,
+	       enum queue_class class, struct move_result *outcome)
 {
 	if (!target->length)
 		return 0;
@@ -215,8 +213,8 @@ static int start(struct writer *writer, struct inode *inode, const struct extent
 		.writer = writer,
 		.file = writer_file_get(writer, inode),
 		.target = target,
-		.heals = kind == MOVE_HEAL,
-		.hasty = kind == MOVE_HASTY,
+		.heals = manner == MOVE_HEAL,
+		.hasty = manner == MOVE_HASTY,
 		.class = class,
 		.pages = allocate(target->length * sizeof(struct page *)),
 		.next = target->logical,
@@ -234,18 +232,6 @@ static int start(struct writer *writer, struct inode *inode, const struct extent
 	return result;
 }
 
-int move_range(struct writer *writer, struct inode *inode, const struct extent *target, enum queue_class class,
-	       struct move_result *result)
-{
-	return start(writer, inode, target, MOVE_PLAIN, class, result);
-}
-
-int move_range_hastily(struct writer *writer, struct inode *inode, const struct extent *target, enum queue_class class,
-		       struct move_result *result)
-{
-	return start(writer, inode, target, MOVE_HASTY, class, result);
-}
-
 void move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64_t first, uint64_t end,
 	       struct move_result *result)
 {
@@ -254,7 +240,7 @@ void move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64
 					.length = (uint32_t)MIN(end - first, move_blocks_max(writer)),
 					.copy = (uint8_t)copy};
 		uint64_t failed = result->failed_blocks;
-		int error = start(writer, inode, &range, MOVE_HEAL, QUEUE_LONG, result);
+		int error = move_range(writer, inode, &range, MOVE_HEAL, QUEUE_LONG, result);
 		if (!error)
 			continue;
 		result->failed_blocks += result->failed_blocks == failed ? range.length : 0;

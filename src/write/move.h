@@ -13,6 +13,12 @@ struct move_result {
 	unsigned pending;	/* batches that are not published yet */
 };
 
+enum move_manner {
+	MOVE_PLAIN,
+	MOVE_HASTY, /* where a read fails and there is no other copy, all of that request stays, up to 1 MiB */
+	MOVE_HEAL,  /* for move_heal */
+};
+
 /*
  * Starts moving the logical range of `target`, at most move_blocks_max() long, to the target's blocks, which the caller
  * holds. The move takes those blocks over, even on failure, and releases the ones that it cannot use: where the file
@@ -20,11 +26,8 @@ struct move_result {
  * copy. Returns once the old blocks have been read.
  * -EIO: some blocks were damaged and stay where they are; the rest moves.
  */
-MUST_USE int move_range(struct writer *writer, struct inode *inode, const struct extent *target, enum queue_class class,
-			struct move_result *result);
-/* The same, but where a read fails and there is no other copy, all of that request stays, up to 1 MiB. */
-MUST_USE int move_range_hastily(struct writer *writer, struct inode *inode, const struct extent *target,
-				enum queue_class class, struct move_result *result);
+MUST_USE int move_range(struct writer *writer, struct inode *inode, const struct extent *target,
+			enum move_manner manner, enum queue_class class, struct move_result *outcome);
 /* Starts rewriting a range of one copy from the other copies: in place, or elsewhere if that fails. Logs any error. */
 void move_heal(struct writer *writer, struct inode *inode, unsigned copy, uint64_t first, uint64_t end,
 	       struct move_result *result);

@@ -14,30 +14,20 @@ static void hand_to(struct remap *remap, const struct extent *extent, unsigned c
 	remap->in_place |= 1U << copy;
 }
 
-/* A read in flight may find its blocks reused, and a failed one would be blamed on the wrong copy. */
-static void drop_unconfirmed_pages(struct writer *writer, struct file *file, uint64_t first, uint64_t end)
-{
-	for (struct page *page; (page = page_next(file, first)) && page->index < end;) {
-		first = page->index + 1;
-		if (page->flags & PAGE_UNVERIFIED)
-			page_detach(writer->cache, page);
-	}
-}
-
 static int apply_rule(struct writer *writer, struct inode *inode, prune_rule *rule, const void *argument)
 {
-	struct copies copies;
 	int result = 0;
-	for (uint64_t next = 0; !result && next < END_OF_FILE; next = copies.end) {
-		if ((result = copies_find(writer->meta, inode, next, END_OF_FILE, &copies)))
-			break;
-		struct remap remap = {.inode = inode, .first = next, .end = copies.end, .same_data = true};
+	EACH_RANGE (copies, result, writer->meta, inode, 0, END_OF_FILE) {
+		struct remap remap = {inode, copies.first, copies.end, .same_data = true};
 		rule(writer->space, &copies, &remap, argument);
 		if (!remap.maps)
 			continue;
-		drop_unconfirmed_pages(writer, inode->file, remap.first, remap.end);
-		if (!(result = budget_admit(writer->store, COST_SPLIT, remap.in_place ? ADMIT_OWNED : ADMIT_DELETION)))
-			result = remap_commit(writer->meta, &remap);
+		/* A read in flight may find its blocks reused, and a failed one would be blamed on the wrong copy. */
+		EACH_PAGE (page, inode->file, remap.first, remap.end)
+			if (page->flags & PAGE_UNVERIFIED)
+				page_detach(writer->cache, page);
+		result = budget_admit(writer->store, COST_SPLIT, remap.in_place ? ADMIT_OWNED : ADMIT_DELETION);
+		result = result ? result : remap_commit(writer->meta, &remap);
 	}
 	return result;
 }
@@ -61,7 +51,7 @@ static void drop_useless(const struct space *space, const struct copies *copies,
 	const struct pool *pool = space->store->pool;
 	unsigned wanted = policy_maps(&remap->inode->record.policy), left = copies->maps;
 	EACH_COPY (copy, copies->maps)
-		if (pool_device_state(pool, address_device(copies->extents[copy].start)) != MEMBER_ACTIVE)
+		if (pool_device_state(pool, copy_device(copies, copy)) != MEMBER_ACTIVE)
 			left &= ~(1U << copy);
 	unsigned online = copies_online(copies, pool);
 	/* With no copy online, keep them all: nobody knows which of their disks will return. */
@@ -71,8 +61,7 @@ static void drop_useless(const struct space *space, const struct copies *copies,
 	/* If the SSD is open to file data, for lack of a hard disk, its cached copy counts like any surplus copy. */
 	unsigned surplus = left & ~wanted;
 	EACH_COPY (copy, copies_cached(copies))
-		surplus &= space_device_is_open(space, address_device(copies->extents[copy].start)) ? ALL_MAPS
-												    : ~(1U << copy);
+		surplus &= space_device_is_open(space, copy_device(copies, copy)) ? ALL_MAPS : ~(1U << copy);
 	bool safe = *(const bool *)argument && !(left & wanted & ~online);
 	EACH_COPY (copy, wanted & ~left) {
 		if (!surplus)
@@ -106,14 +95,14 @@ struct swap {
 static void swap_onto(const struct space *space, const struct copies *copies, struct remap *remap, const void *argument)
 {
 	const struct swap *swap = argument;
-	EACH_COPY (other, copies->maps & policy_maps(&remap->inode->record.policy) & ~(1U << swap->copy)) {
-		if (remap->maps ||
-		    !(copies_devices(copies, 1U << other) & pool_same_disk(space->store->pool, swap->device)))
-			continue;
-		hand_to(remap, &copies->extents[other], swap->copy);
-		if (copies->maps >> swap->copy & 1)
-			hand_to(remap, &copies->extents[swap->copy], other);
-	}
+	unsigned there = copies_on(copies, pool_same_disk(space->store->pool, swap->device)) &
+			 policy_maps(&remap->inode->record.policy) & ~(1U << swap->copy);
+	if (!there)
+		return;
+	unsigned other = (unsigned)__builtin_ctz(there);
+	hand_to(remap, &copies->extents[other], swap->copy);
+	if (copies->maps >> swap->copy & 1)
+		hand_to(remap, &copies->extents[swap->copy], other);
 }
 
 int prune_swap_onto(struct writer *writer, struct inode *inode, unsigned copy, unsigned device)
@@ -125,9 +114,7 @@ int prune_swap_onto(struct writer *writer, struct inode *inode, unsigned copy, u
 static void drop_from_device(const struct space *space, const struct copies *copies, struct remap *remap,
 			     const void *device)
 {
-	unsigned maps = 0;
-	EACH_COPY (copy, copies->maps)
-		maps |= address_device(copies->extents[copy].start) == *(const unsigned *)device ? 1U << copy : 0;
+	unsigned maps = copies_on(copies, UINT64_C(1) << *(const unsigned *)device);
 	remap->maps = copies_durable_online(copies, space->store->pool) & ~maps ? maps : 0;
 }
 

@@ -124,8 +124,7 @@ static int publish(struct batch *batch, unsigned maps, bool failed)
 	batch_expose(batch);
 	uint64_t size = MAX(inode->record.size, MIN(batch->size, end * BLOCK_BYTES));
 	if (intent_suffices(batch, size)) {
-		/* Sync it soon all the same: while the intent stands, recovery accepts old contents without an error.
-		 */
+		/* Sync it soon anyway: while the intent stands, recovery accepts old contents without an error. */
 		(writer->cache->settings->power_save ? store_commit_lazily : store_commit_soon)(writer->store, &txn);
 		return 0;
 	}

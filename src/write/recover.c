@@ -86,14 +86,12 @@ static unsigned newer_copies(struct writer *writer, struct open_intent *intent, 
 	return newer;
 }
 
-/* The copies on members that have lost writes. What matches no checksum there may be another file's data, not a tear.
- */
+/* The copies on members that lost writes. What matches no checksum there may be another file's data, not a tear. */
 static unsigned outdated_copies(const struct writer *writer, const struct copies *copies)
 {
 	unsigned maps = 0;
 	EACH_COPY (copy, copies->maps) {
-		const struct member *member =
-			&writer->store->pool->members[address_device(copies->extents[copy].start)];
+		const struct member *member = &writer->store->pool->members[copy_device(copies, copy)];
 		maps |= member->distrusted || member->record.flags & MEMBER_OUTDATED ? 1U << copy : 0;
 	}
 	return maps;
@@ -175,11 +173,9 @@ static void rewrite_stale(struct writer *writer, struct part *part)
 static void drop_clean_pages(struct writer *writer, const struct open_intent *intent)
 {
 	struct file *file = file_get(writer->cache, intent->inode);
-	for (uint32_t index = 0; index < intent->record.count; index++) {
-		struct page *page = page_find(file, intent->key.low + index);
-		if (page && !(page->flags & PAGE_NOT_ON_DISK))
+	EACH_PAGE (page, file, intent->key.low, intent->key.low + intent->record.count)
+		if (!(page->flags & PAGE_NOT_ON_DISK))
 			page_detach(writer->cache, page);
-	}
 	file_put(writer->cache, file);
 }
 
@@ -335,17 +331,6 @@ void intents_recover_at_mount(struct writer *writer)
 			item_key(ITEM_INTENT, ID_MAX, UINT64_MAX));
 }
 
-/* Once the file has no batches, an intent that is still there was left by a crash. */
-static void recover_file(struct writer *writer, struct file *file)
-{
-	struct inode *inode = file->inode;
-	if (writeback_quiesce(writer, file))
-		return;
-	recover_between(&(struct recovery){writer, inode}, item_key(ITEM_INTENT, inode->number, 0),
-			item_key(ITEM_INTENT, inode->number, UINT64_MAX));
-	mutex_unlock(writer->runtime, &inode->mapping);
-}
-
 void intents_recover(struct writer *writer)
 {
 	struct item item;
@@ -356,7 +341,12 @@ void intents_recover(struct writer *writer)
 		if (inode_get(writer->meta, key_id(item.key), &inode))
 			continue;
 		struct file *file = writer_lock_file(writer, inode);
-		recover_file(writer, file);
+		/* Once the file has no batches, an intent that is still there was left by a crash. */
+		if (!writeback_quiesce(writer, file)) {
+			recover_between(&(struct recovery){writer, inode}, item_key(ITEM_INTENT, inode->number, 0),
+					item_key(ITEM_INTENT, inode->number, UINT64_MAX));
+			mutex_unlock(writer->runtime, &inode->mapping);
+		}
 		writer_unlock_file(writer, file, 0);
 		inode_put(writer->meta, inode);
 	}
@@ -392,14 +382,12 @@ void intents_recover_range(struct writer *writer, struct file *file, uint64_t fi
 	     first = item.key.low + 1)
 		if (!(page_flags(file, item.key.low) & PAGE_BUSY))
 			bytes_append(&leftovers, &item.key, sizeof item.key);
-	if (!leftovers.length || writeback_quiesce(writer, file)) {
-		bytes_free(&leftovers);
-		return;
+	if (leftovers.length && !writeback_quiesce(writer, file)) {
+		ARRAY_EACH (struct key, key, &leftovers)
+			recover_between(&(struct recovery){writer, file->inode}, *key, *key);
+		ARRAY_EACH (struct key, key, &leftovers)
+			split_intent(writer, file->inode, *key);
+		mutex_unlock(writer->runtime, &file->inode->mapping);
 	}
-	ARRAY_EACH (struct key, key, &leftovers)
-		recover_between(&(struct recovery){writer, file->inode}, *key, *key);
-	ARRAY_EACH (struct key, key, &leftovers)
-		split_intent(writer, file->inode, *key);
-	mutex_unlock(writer->runtime, &file->inode->mapping);
 	bytes_free(&leftovers);
 }

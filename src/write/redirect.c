@@ -12,7 +12,7 @@ enum { FIRST_REACH_BLOCKS = 64, REFUSALS_MAX = 5 };
 static bool may_try_again(struct batch *batch, unsigned copy)
 {
 	struct pool *pool = batch->writer->store->pool;
-	unsigned device = address_device(batch->copies.extents[copy].start);
+	unsigned device = copy_device(&batch->copies, copy);
 	if (!pool_member_works(pool, device) || batch->parts[copy].refusals < REFUSALS_MAX)
 		return true;
 	return pool_survives_without(pool, device) && !pool_fail_member(pool, device, -EIO, "it fails every write");
@@ -43,7 +43,7 @@ static bool redirect(struct batch *batch, unsigned copy)
 	if (extent.length < batch_blocks(batch))
 		batch_split(batch, extent.length);
 	copies_release(batch->writer, &batch->copies, 1U << copy & ~batch->in_place);
-	if (address_device(extent.start) != address_device(batch->copies.extents[copy].start))
+	if (address_device(extent.start) != copy_device(&batch->copies, copy))
 		batch->parts[copy].refusals = 0;
 	batch_redirect(batch, &extent);
 	return true;

@@ -72,8 +72,7 @@ static int forget_losses(struct writer *writer, struct inode *inode, uint64_t fi
 /* dirty_drop cannot let other tasks run, and a file may fill the cache. So its clean pages go beforehand. */
 static void drop_clean_pages(struct writer *writer, struct file *file, uint64_t first, uint64_t end)
 {
-	for (struct page *page; (page = page_next(file, first)) && page->index < end;) {
-		first = page->index + 1;
+	EACH_PAGE (page, file, first, end) {
 		if (!page->pins && !(page->flags & PAGE_NOT_ON_DISK))
 			page_detach(writer->cache, page);
 		runtime_count_work(writer->runtime, 1);
@@ -88,14 +87,11 @@ static int remove_range(struct writer *writer, struct file *file, uint64_t first
 	ASSERT_HELD(writer->runtime, &inode->changing);
 	ASSERT_HELD(writer->runtime, &inode->mapping);
 	bool had_dirty = file->dirty;
-	struct copies part;
 	int result = 0;
 	dirty_drop(writer, file, first, end);
-	for (uint64_t next = first; !result && next < end; next = part.end) {
-		result = copies_find(writer->meta, inode, next, end, &part);
-		if (!result && (keep_blocks ? copies_written(&part) : part.maps != 0))
+	EACH_RANGE (part, result, writer->meta, inode, first, end)
+		if (keep_blocks ? copies_written(&part) : part.maps != 0)
 			result = remove_copies(writer, inode, &part, first, end, keep_blocks);
-	}
 	if (!result)
 		result = had_dirty || end == END_OF_FILE ? remove_inline(writer, inode, first, end) : 0;
 	result = result ? result : forget_losses(writer, inode, first, end);

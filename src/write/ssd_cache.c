@@ -61,7 +61,7 @@ static bool lacks_cached_copy(const struct fill *fill, const struct copies *copi
 	const struct pool *pool = fill->writer->store->pool;
 	unsigned online = copies_online(copies, pool);
 	EACH_COPY (copy, online)
-		if (pool_is_ssd(pool, address_device(copies->extents[copy].start)))
+		if (pool_is_ssd(pool, copy_device(copies, copy)))
 			return false;
 	return online && copies_written(copies) &&
 	       !(copies_devices(copies, ALL_MAPS) & pool_same_disk(pool, fill->device));

@@ -43,11 +43,7 @@ static int unmap_cached_copy(struct writer *writer, struct inode *inode)
 			return result;
 		if (!copies_durable_online(&copies, writer->store->pool))
 			continue;
-		struct remap remap = {.inode = inode,
-				      .first = copies.first,
-				      .end = copies.end,
-				      .maps = CACHED_MAP,
-				      .same_data = true};
+		struct remap remap = {inode, copies.first, copies.end, CACHED_MAP, .same_data = true};
 		if ((result = store_pace(writer->store)))
 			return result;
 		if (!budget_allows(writer->store, COST_SPLIT, ADMIT_DELETION))

@@ -27,24 +27,19 @@ struct write {
 static int find_holes(struct write *write)
 {
 	struct inode *inode = write->file->inode;
-	struct copies copies = {0};
-	for (uint64_t at = 0; at < write->count; at++) {
-		uint64_t index = write->first + at;
-		int result = index < copies.end ? 0
-						: copies_find(write->writer->meta, inode, index,
-							      write->first + write->count, &copies);
-		if (result)
-			return result;
-		if (!at)
+	int result = 0;
+	EACH_RANGE (copies, result, write->writer->meta, inode, write->first, write->first + write->count) {
+		if (copies.first == write->first)
 			dirty_note_disks(write->writer, write->file, &copies);
 		/* A block that has only a cached copy needs space, just as a hole does. */
-		write->hole[at] = !copies_durable(&copies);
+		memset(write->hole + (copies.first - write->first), !copies_durable(&copies),
+		       copies.end - copies.first);
 		write->overwrites |= copies_written(&copies) && write->offset < inode->size;
 		write->unwritten |= copies.maps && !copies_written(&copies);
-		if (!write->hole[at] && !copies_durable_online(&copies, write->writer->store->pool))
+		if (copies_durable(&copies) && !copies_durable_online(&copies, write->writer->store->pool))
 			return -EIO;
 	}
-	return 0;
+	return result;
 }
 
 static int reserve(struct write *write)

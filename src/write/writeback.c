@@ -98,8 +98,10 @@ static int finish(struct writer *writer, struct file *file, bool hurried, enum q
 	return result;
 }
 
-/* Another task's flush has covered the oldest batch, which can then be published at no cost. But that would let a
- * writer go on which should wait for its disk to drain. */
+/*
+ * Whether another task's flush has covered the oldest batch, so that it can be published at no cost. Not while its disk
+ * is draining, since that would let a writer go on which should wait.
+ */
 static bool flushed_by_others(const struct writer *writer)
 {
 	const struct batch *batch = first_in(writer, NULL, true);

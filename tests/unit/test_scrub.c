@@ -171,7 +171,7 @@ static void change_at_random(struct machine *machine, struct inode *inode, struc
 		EXPECT_OK(space_hold(space, &target));
 		space_unreserve(space, 32, 1);
 		struct move_result moved = {0};
-		EXPECT_OK(move_range(&machine->fs->writer, inode, &target, QUEUE_LONG, &moved));
+		EXPECT_OK(move_range(&machine->fs->writer, inode, &target, MOVE_PLAIN, QUEUE_LONG, &moved));
 		EXPECT_OK(move_wait(&machine->fs->writer, inode, &moved));
 		EXPECT_EQUAL(moved.failed_blocks, 0);
 	}

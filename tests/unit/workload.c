@@ -348,8 +348,8 @@ int move_somewhere(struct machine *machine, struct dice *dice, struct inode *ino
 					 : hold_somewhere(machine, dice, &target);
 	space_unreserve(&fs->space, count, 1);
 	if (!result && target.length)
-		result = move_range(&fs->writer, inode, &target, dice_one_in(dice, 2) ? QUEUE_IDLE : QUEUE_LONG,
-				    &unawaited);
+		result = move_range(&fs->writer, inode, &target, MOVE_PLAIN,
+				    dice_one_in(dice, 2) ? QUEUE_IDLE : QUEUE_LONG, &unawaited);
 	return result == -ENOSPC ? 0 : result;
 }
 
