@@ -365,7 +365,7 @@ void batch_note_failure(struct batch *batch, unsigned copy, uint32_t reach)
 	struct batch_part *part = &batch->parts[copy];
 	const struct queue *queue = queue_of(batch, copy);
 	bool works = queue && !queue->dead;
-	if (!works && (!queue || queue->durable < part->written))
+	if (!works && (batch->is_move || !queue || queue->durable < part->written))
 		part->failed = batch_blocks(batch);
 	part->refusals += part->failed && part->request_count;
 	for (uint32_t index = 0; works && part->failed && index < part->request_count; index++)

@@ -33,6 +33,7 @@ struct batch {
 	bool is_move;		    /* it writes existing data to one copy: to relocate, create or heal that */
 	bool heals;		    /* a move that rewrites a bad copy, at first in place */
 	bool adds;		    /* a move that creates a copy */
+	bool may_stay;		    /* a move whose data is well off where it is, so a failed write is not redirected */
 	struct move_result *result; /* of a move */
 	bool has_intent;	    /* it overwrites blocks that would be visible after a crash */
 	bool no_new_sums;	    /* blocks that have no checksum get none */
@@ -74,8 +75,8 @@ void batch_free(struct batch *batch);	      /* once it is written */
 
 unsigned batch_failed_maps(const struct batch *batch);
 /*
- * Marks the part as failed if its disk has failed before flushing it. Otherwise records its bad blocks in the pool,
- * with at least `reach` blocks from the start of each bad range.
+ * Marks the part as failed if its disk has failed before flushing it, or at all for a move. Otherwise records its bad
+ * blocks in the pool, with at least `reach` blocks from the start of each bad range.
  */
 void batch_note_failure(struct batch *batch, unsigned copy, uint32_t reach);
 /* Shortens the batch to `blocks`, and puts the rest in a new batch right behind it. */

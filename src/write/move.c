@@ -118,6 +118,8 @@ static void move_written(struct move *move, const struct copies *old)
 		batch->result = move->result;
 		batch->result->pending++;
 		batch->adds = !(old->maps & part.maps);
+		batch->may_stay = !move->heals && !batch->adds &&
+				  space_device_takes_pinned(move->writer->space, copy_device(old, copy));
 		if (!joins)
 			batch->tail = part.end == end ? copies_any(old)->tail : 0;
 		move->next = part.end;

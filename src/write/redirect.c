@@ -49,7 +49,7 @@ static bool redirect(struct batch *batch, unsigned copy)
 	return true;
 }
 
-/* A plain move is not redirected, since its data can stay where it is. Nor is a cached copy, which is expendable. */
+/* A move is redirected only if its data must leave its place. A cached copy is expendable, and never is. */
 bool redirect_if_failed(struct batch *batch)
 {
 	ASSERT_HELD(batch->writer->runtime, &batch->file->inode->mapping);
@@ -58,8 +58,7 @@ bool redirect_if_failed(struct batch *batch)
 		batch_note_failure(batch, copy,
 				   refusals ? FIRST_REACH_BLOCKS << 2 * (MIN(refusals, REFUSALS_MAX) - 1) : 0);
 	}
-	bool stays = batch->is_move && !batch->heals && !batch->adds;
-	EACH_COPY (copy, stays ? 0 : batch_failed_maps(batch) & copies_durable(&batch->copies))
+	EACH_COPY (copy, batch->may_stay ? 0 : batch_failed_maps(batch) & copies_durable(&batch->copies))
 		if (redirect(batch, copy))
 			return true;
 	return false;

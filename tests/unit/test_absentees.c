@@ -143,6 +143,35 @@ TEST(a_block_whose_other_copy_has_rotted_stays_on_the_absent_disk)
 	pool_stop(machine);
 }
 
+static struct machine *start_overdue(void)
+{
+	struct machine *machine = start(3, 2, 0);
+	machine->options.rebuild_after_seconds = 60;
+	mount_without_last(machine);
+	return machine;
+}
+
+TEST(a_copy_that_is_made_again_goes_around_a_bad_area)
+{
+	/* A first run shows where the copy will go. */
+	struct machine *machine = start_overdue();
+	runtime_pause(machine->runtime, HOUR);
+	uint64_t address = copy_address(machine, "shared", 0, 0);
+	machine_stop(machine);
+
+	machine = start_overdue();
+	struct medium *target = machine->media[address_device(address)];
+	medium_add_fault(target, address_block(address), BLOCKS_IN(12 * MIB), FAULT_BROKEN);
+	runtime_pause(machine->runtime, HOUR);
+	EXPECT(target->counters.errors);
+	EXPECT_EQUAL(level_of(machine, "shared"), FILE_SAFE);
+	EXPECT_EQUAL(used_on(machine, 2), BLOCKS_IN(ALONE_BYTES));
+	medium_clear_faults(target);
+	machine_remount(machine);
+	expect_all(machine);
+	pool_stop(machine);
+}
+
 static uint64_t offered(struct machine *machine)
 {
 	struct statvfs space;

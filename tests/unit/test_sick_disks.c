@@ -3,6 +3,7 @@
 #include "fs/health.h"
 #include "maint/drainer.h"
 #include "maint/forfeit.h"
+#include "pool/failure.h"
 #include "pool/labels.h"
 #include "sched/hindrance.h"
 
@@ -141,6 +142,64 @@ TEST(draining_moves_what_can_be_read_of_a_sole_copy_and_gives_nothing_up)
 	medium_clear_faults(machine->media[0]);
 	file_expect(machine, "spotted", 50, SPOTS * MIB);
 	pool_expect(machine);
+	pool_stop(machine);
+}
+
+static struct machine *start_condemned(void)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 2, .disk_bytes = 256 * MIB});
+	make_on(machine, "file", 0, 50, 2 * MIB);
+	EXPECT_OK(device_condemn(machine->fs, 0, &machine->error));
+	EXPECT_EQUAL(copy_devices(machine, "file", 0), 1);
+	return machine;
+}
+
+TEST(draining_goes_around_a_bad_area_of_the_other_disk)
+{
+	/* A first run shows where the file will go. */
+	struct machine *machine = start_condemned();
+	drainer_start(machine->fs);
+	await_drainer(machine);
+	uint64_t address = copy_address(machine, "file", 0, 0);
+	EXPECT_EQUAL(address_device(address), 1);
+	machine_stop(machine);
+
+	machine = start_condemned();
+	medium_add_fault(machine->media[1], address_block(address), BLOCKS_IN(6 * MIB), FAULT_BROKEN);
+	drainer_start(machine->fs);
+	runtime_pause(machine->runtime, 3600 * SECOND);
+	EXPECT(machine->media[1]->counters.errors);
+	EXPECT_EQUAL(machine->fs->space.devices[0].used, 0);
+	machine_remount(machine);
+	file_expect(machine, "file", 50, 2 * MIB);
+	pool_stop(machine);
+}
+
+TEST(a_file_does_not_move_to_a_disk_that_failed_after_taking_it)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 2, .disk_bytes = 256 * MIB});
+	struct fs *fs = machine->fs;
+	make_on(machine, "file", 0, 50, MIB);
+	struct inode *inode = file_open(machine, "file");
+	struct extent target;
+	struct move_result moved = {0};
+	struct place_request request = {PLACE_AT, BLOCKS_IN(MIB), .goal = address_of(1, BLOCKS_IN(100 * MIB))};
+	EXPECT_OK(place(&fs->placer, &request, &target));
+	EXPECT_OK(move_range(&fs->writer, inode, &target, MOVE_PLAIN, QUEUE_LONG, &moved));
+	runtime_pause(machine->runtime, SECOND / 2);
+	struct transfers flush = {.runtime = fs->runtime, .class = QUEUE_LONG};
+	transfers_add_flush(&flush, pool_queue(fs->pool, 1), pool_queue(fs->pool, 1)->written);
+	EXPECT_OK(transfers_wait(&flush));
+	EXPECT(moved.pending);
+	machine->media[1]->dead = true;
+	EXPECT_OK(pool_fail_member(fs->pool, 1, -EIO, "the test says so"));
+	EXPECT_OK(move_wait(&fs->writer, inode, &moved));
+	file_close(machine, inode);
+	EXPECT_EQUAL(copy_devices(machine, "file", 0), 1);
+	EXPECT_EQUAL(moved.failed_blocks, BLOCKS_IN(MIB));
+	machine->media[1]->dead = false;
+	machine_remount(machine);
+	file_expect(machine, "file", 50, MIB);
 	pool_stop(machine);
 }
 
