@@ -125,13 +125,14 @@ void census_start(struct fs *fs)
 	struct census *census = fs->census = allocate(sizeof(*census));
 	*census = (struct census){.fs = fs, .totals.complete = true};
 	service_start(&census->service, fs->runtime, "census", census_step, &fs->space.attention);
+	exposure_start(fs);
 }
 
 void census_stop(struct fs *fs)
 {
-	exposure_stop(fs);
 	if (!fs->census)
 		return;
+	exposure_stop(fs);
 	service_stop(&fs->census->service);
 	replace_totals(fs->census, (struct census_totals){0});
 	free(fs->census);

@@ -126,11 +126,6 @@ static bool is_due(const struct exposure *exposure, struct basis now)
 
 struct exposure_totals exposure_get(struct fs *fs, bool recount)
 {
-	if (!fs->exposure) {
-		fs->exposure = allocate(sizeof(*fs->exposure));
-		fs->exposure->fs = fs;
-		service_start(&fs->exposure->service, fs->runtime, "census", count_some, NULL);
-	}
 	struct exposure *exposure = fs->exposure;
 	struct basis now = current_basis(fs);
 	/* That also ends a count which is under way. */
@@ -152,10 +147,16 @@ struct exposure_totals exposure_get(struct fs *fs, bool recount)
 	return exposure->totals;
 }
 
+void exposure_start(struct fs *fs)
+{
+	fs->exposure = allocate(sizeof(*fs->exposure));
+	fs->exposure->fs = fs;
+	service_start(&fs->exposure->service, fs->runtime, "census", count_some, NULL);
+}
+
 void exposure_stop(struct fs *fs)
 {
-	if (fs->exposure)
-		service_stop(&fs->exposure->service);
+	service_stop(&fs->exposure->service);
 	free(fs->exposure);
 	fs->exposure = NULL;
 }

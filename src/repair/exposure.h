@@ -16,4 +16,5 @@ struct exposure_totals {
 
 /* With `recount`, this starts a count if one is due, and waits for it up to a second. */
 struct exposure_totals exposure_get(struct fs *fs, bool recount);
+void exposure_start(struct fs *fs); /* with the census */
 void exposure_stop(struct fs *fs);
