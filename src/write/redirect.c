@@ -13,7 +13,7 @@ static bool may_try_again(struct batch *batch, unsigned copy)
 {
 	struct pool *pool = batch->writer->store->pool;
 	unsigned device = copy_device(&batch->copies, copy);
-	if (!pool_member_works(pool, device) || batch->parts[copy].refusals < REFUSALS_MAX)
+	if (!pool_member_works(pool, device) || batch->parts[copy].refusals <= REFUSALS_MAX)
 		return true;
 	return pool_survives_without(pool, device) && !pool_fail_member(pool, device, -EIO, "it fails every write");
 }
@@ -56,7 +56,7 @@ bool redirect_if_failed(struct batch *batch)
 	EACH_COPY (copy, batch->copies.maps) {
 		unsigned refusals = batch->parts[copy].refusals;
 		batch_note_failure(batch, copy,
-				   refusals ? FIRST_REACH_BLOCKS << 2 * (MIN(refusals, REFUSALS_MAX) - 1) : 0);
+				   refusals ? FIRST_REACH_BLOCKS << 2 * (MIN(refusals, REFUSALS_MAX - 1) - 1) : 0);
 	}
 	EACH_COPY (copy, batch->may_stay ? 0 : batch_failed_maps(batch) & copies_durable(&batch->copies))
 		if (redirect(batch, copy))
