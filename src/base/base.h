@@ -12,11 +12,22 @@
 #define MUST_USE __attribute__((warn_unused_result))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
+/*
+ * These evaluate each argument once, and so are no constant expressions. The result has the type of `a + b`. Each use
+ * numbers its variables, so that nested uses shadow nothing.
+ */
 #undef MIN
 #undef MAX
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define MIN(a, b) EXTREME(a, <, b, __COUNTER__)
+#define MAX(a, b) EXTREME(a, >, b, __COUNTER__)
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)
+#define EXTREME(a, beats, b, counter) EXTREME_NUMBERED(a, beats, b, counter)
+#define EXTREME_NUMBERED(a, beats, b, n)                                 \
+	({                                                               \
+		__typeof__((a) + (b)) first_##n = (a), second_##n = (b); \
+		first_##n beats second_##n ? first_##n : second_##n;     \
+	})
+
 #define COUNT_OF(array) ((size_t)(sizeof(array) / sizeof((array)[0])))
 #define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 

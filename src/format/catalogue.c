@@ -24,7 +24,7 @@ static bool anchor_fields(struct codec *codec, struct anchor *anchor, const stru
 	codec_u64(codec, &anchor->seconds);
 	codec_u32(codec, &anchor->head_bytes);
 	codec_u16(codec, &anchor->count);
-	for (unsigned index = 0; index < MIN(anchor->count, ANCHOR_PIECES); index++)
+	for (int index = 0; index < MIN(anchor->count, ANCHOR_PIECES); index++)
 		pointer_fields(codec, &anchor->pieces[index]);
 	return magic == ANCHOR_MAGIC && !memcmp(member, label->member, UUID_BYTES) && anchor->count &&
 	       anchor->count <= ANCHOR_PIECES && anchor->head_bytes &&

@@ -79,7 +79,7 @@ struct bitmap_size {
 
 static unsigned mirrors_stored(const struct checkpoint *checkpoint)
 {
-	return checkpoint->version == 1 ? VERSION_1_MIRRORS : MIN(checkpoint->mirror_count, MIRRORS_MAX);
+	return checkpoint->version == 1 ? VERSION_1_MIRRORS : MIN((unsigned)checkpoint->mirror_count, MIRRORS_MAX);
 }
 
 static void fixed_fields(struct codec *codec, struct checkpoint *checkpoint, struct bitmap_size *bitmap)
@@ -269,7 +269,7 @@ unsigned checkpoint_guess_sizes(const void *first_block, uint64_t blocks[DEVICES
 	struct checkpoint checkpoint = {version_of(first_block)};
 	if (checkpoint.version)
 		fixed_fields(&codec, &checkpoint, &(struct bitmap_size){0});
-	checkpoint.member_count = MIN(checkpoint.member_count, DEVICES_MAX);
+	checkpoint.member_count = (uint16_t)MIN(checkpoint.member_count, DEVICES_MAX);
 	checkpoint.zone_count = checkpoint.bad_count = 0;
 	table_fields(&codec, &checkpoint);
 	for (unsigned device = 0; device < checkpoint.member_count; device++)

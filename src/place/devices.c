@@ -106,7 +106,7 @@ void devices_for_lanes(const struct placer *placer, const struct policy *policy,
 			group->devices[place] = group->devices[place - 1];
 		group->devices[place] = (uint16_t)device;
 	}
-	group->lanes = MAX(group->lanes, 1);
+	group->lanes = (uint16_t)MAX(group->lanes, 1);
 }
 
 /* The open device with most room that holds no metadata; or ANY_DEVICE. */

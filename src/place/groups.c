@@ -103,7 +103,7 @@ static void join(struct placer *placer, struct txn *txn, struct inode *inode, ui
 	inode->record.column = group->members++;
 	inode->record.policy.layout = LAYOUT_STRIPED;
 	inode->record.policy.stripe_unit_blocks = group->unit_blocks;
-	group->width = MAX(group->width, group->members);
+	group->width = (uint16_t)MAX(group->width, group->members);
 	claims_trim_file(placer, inode->number, 0);
 	TXN_PUT(txn, item_key(ITEM_COLUMN, number, inode->record.column), column, &column);
 	TXN_PUT(txn, item_key(ITEM_GROUP, number, 0), group, group);
@@ -186,7 +186,8 @@ int group_adopt(struct placer *placer, struct inode *directory, struct inode *in
 	int result = open && group.members == group.width ? delete_bands(placer, &txn, number) : 0;
 	if (!result && inode->record.links && !inode->record.group) {
 		if (!open) {
-			group = (struct group_record){.unit_blocks = unit_blocks, .width = MAX(policy.stripe_width, 2)};
+			group = (struct group_record){.unit_blocks = unit_blocks,
+						      .width = (uint16_t)MAX(policy.stripe_width, 2)};
 			devices_for_lanes(placer, &policy, &group);
 			directory->record.group = number = new_group(meta, &txn);
 			inode_save(meta, &txn, directory);

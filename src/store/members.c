@@ -77,7 +77,7 @@ int store_set_calibration(struct store *store, unsigned device, struct calibrati
 
 int store_want_mirrors(struct store *store, unsigned count)
 {
-	if (count <= MAX(store->state.mirrors_wanted, MIRRORS_DEFAULT))
+	if (count <= MAX((unsigned)store->state.mirrors_wanted, MIRRORS_DEFAULT))
 		return 0;
 	mutex_lock(store->runtime, &store->checkpointing);
 	int result = store_refusal(store);

@@ -187,12 +187,12 @@ bool dirty_install(struct writer *writer, struct file *file, uint64_t index, str
 	page->seek_cost = was_dirty ? old->seek_cost : page->seek_cost;
 	file->writes->seek_cost += was_dirty ? 0 : page->seek_cost;
 	if (was_dirty) {
-		page->changed_from = MIN(page->changed_from, old->changed_from);
+		page->changed_from = (uint16_t)MIN(page->changed_from, old->changed_from);
 		uint64_t larger = MAX(page->credit.bytes, old->credit.bytes);
 		credit_merge(&page->credit, &old->credit);
 		credit_resize(writer->store, &page->credit, larger);
-		space_unreserve(writer->space, 1, MIN(page->reserved, old->reserved));
-		page->reserved = MAX(page->reserved, old->reserved);
+		space_unreserve(writer->space, 1, (unsigned)MIN(page->reserved, old->reserved));
+		page->reserved = (uint8_t)MAX(page->reserved, old->reserved);
 	}
 	if (old) {
 		page->flags |= old->flags & (PAGE_BUSY | PAGE_INLINED | PAGE_RESERVED);

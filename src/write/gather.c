@@ -22,7 +22,7 @@ static int gather_run(struct writer *writer, struct file *file, uint64_t first, 
 				   .hints = &file->writes->hints,
 				   .purpose = PLACE_WRITEBACK,
 				   .maps = policy_maps(&file->inode->record.policy) & ~copies.maps,
-				   .reserved = copies_durable(&copies) ? 0 : MAX(page_find(file, first)->reserved, 1)};
+				   .reserved = copies_durable(&copies) ? 0 : MAX(page_find(file, first)->reserved, 1U)};
 	order.reserved = MIN(order.reserved, (unsigned)__builtin_popcount(order.maps));
 	result = result ? result : copies_place(writer, &order, &copies);
 	if (result || !copies_durable(&copies))

@@ -132,7 +132,7 @@ static int shorten_last_block(struct writer *writer, struct file *file, uint64_t
 		result = store_damaged(writer->store, item_key(ITEM_EXTENT, file->inode->number, remap.first));
 	EACH_COPY (copy, result ? 0 : copies.maps) {
 		struct extent *extent = &copies.extents[copy];
-		extent->tail = extent->tail ? MIN(extent->tail, tail) : tail;
+		extent->tail = extent->tail ? (uint16_t)MIN(extent->tail, tail) : tail;
 		remap_put(&remap, extent, true);
 	}
 	result = result ? result : sums_write(writer->meta, txn, file->inode->number, remap.first, 1, &sum);

@@ -10,6 +10,21 @@ static struct key key_number(uint64_t index)
 	return (struct key){index / 10, index % 10 == 9 ? UINT64_MAX : index % 10};
 }
 
+static int count_call(unsigned *calls, int value)
+{
+	++*calls;
+	return value;
+}
+
+TEST(min_max_and_clamp_evaluate_each_argument_once)
+{
+	unsigned calls[3] = {0};
+	EXPECT_EQUAL(CLAMP(count_call(&calls[0], 5), count_call(&calls[1], -1), count_call(&calls[2], 9)), 5);
+	EXPECT(calls[0] == 1 && calls[1] == 1 && calls[2] == 1);
+	EXPECT_EQUAL(MIN(MAX(-3, -2), MIN(7, 8)), -2);
+	EXPECT_EQUAL(MAX(1, UINT64_C(1) << 40), UINT64_C(1) << 40);
+}
+
 TEST_SEEDS(a_map_agrees_with_an_array, 4)
 {
 	struct dice dice = {seed};
