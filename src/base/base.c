@@ -43,6 +43,11 @@ char *text_copy(const char *text)
 	return needed(strdup(text));
 }
 
+void *memory_copy(const void *data, size_t bytes)
+{
+	return bytes ? memcpy(allocate(bytes), data, bytes) : allocate(0);
+}
+
 void *bytes_extend(struct bytes *bytes, size_t length)
 {
 	if (!bytes->data || bytes->length + length > bytes->capacity) {

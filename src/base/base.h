@@ -86,6 +86,8 @@ void *allocate(size_t bytes) __attribute__((malloc, returns_nonnull));	       /*
 void *allocate_aligned(size_t bytes) __attribute__((malloc, returns_nonnull)); /* fit for O_DIRECT; not zeroed */
 void *reallocate(void *memory, size_t bytes) __attribute__((returns_nonnull));
 char *text_copy(const char *text) __attribute__((malloc, returns_nonnull));
+void *memory_copy(const void *data, size_t bytes)
+	__attribute__((returns_nonnull)); /* of no bytes, `data` may be NULL */
 
 /* A growable byte buffer. All zeros is an empty one. */
 struct bytes {

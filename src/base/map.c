@@ -1,5 +1,30 @@
 #include "base/map.h"
 
+int key_compare(const void *a, const void *b)
+{
+	const struct key *one = a, *other = b;
+	return key_before(*other, *one) - key_before(*one, *other);
+}
+
+size_t keys_before(const struct bytes *array, size_t element_bytes, struct key key)
+{
+	size_t low = 0;
+	for (size_t high = array->length / element_bytes; low < high;) {
+		size_t middle = (low + high) / 2;
+		if (key_compare(array->data + middle * element_bytes, &key) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+bool key_ranges_overlap(const struct bytes *ranges, struct key_range range)
+{
+	size_t begun = keys_before(ranges, sizeof range, key_after(range.last));
+	return begun && !key_before(ARRAY_AT(struct key_range, ranges, begun - 1)->last, range.first);
+}
+
 static uint64_t priority(const struct map_node *node)
 {
 	uint64_t mixed = node->key.high * 0x9e3779b97f4a7c15U + node->key.low;

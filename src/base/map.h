@@ -30,11 +30,30 @@ static inline struct key key_preceding(struct key key)
 	return (struct key){key.high - (key.low == 0), key.low - 1};
 }
 
+static inline struct key key_min(struct key a, struct key b)
+{
+	return key_before(b, a) ? b : a;
+}
+
+static inline struct key key_max(struct key a, struct key b)
+{
+	return key_before(a, b) ? b : a;
+}
+
+/* For qsort, of structures that start with a key. */
+int key_compare(const void *a, const void *b);
+/* In an array of structures that start with a key and are sorted by it: how many have a key before this one. */
+size_t keys_before(const struct bytes *array, size_t element_bytes, struct key key);
+
 struct key_range {
 	struct key first, last;
 };
 
 #define ALL_KEYS ((struct key_range){KEY_FIRST, KEY_LAST})
+
+/* Whether any of an array of ranges, which are sorted and apart, has a key of `range`, which must end before KEY_LAST.
+ */
+bool key_ranges_overlap(const struct bytes *ranges, struct key_range range);
 
 struct map_node {
 	struct map_node *child[2];

@@ -6,23 +6,17 @@
 
 enum { DOUBTS_MAX = 65536 };
 
-static int by_first(const void *left, const void *right)
-{
-	const struct key_range *a = left, *b = right;
-	return key_before(b->first, a->first) - key_before(a->first, b->first);
-}
-
 /* Sorts the ranges, and joins those that overlap. With `halve` it also joins them in pairs, which only adds doubts. */
 static void tidy(struct doubts *doubts, bool halve)
 {
 	struct key_range *ranges = ARRAY_AT(struct key_range, &doubts->ranges, 0);
 	size_t count = ARRAY_COUNT(struct key_range, &doubts->ranges), kept = 0;
-	ARRAY_SORT(struct key_range, &doubts->ranges, by_first);
+	ARRAY_SORT(struct key_range, &doubts->ranges, key_compare);
 	for (size_t index = 0; index < count; index++) {
 		if (!kept || (key_before(ranges[kept - 1].last, ranges[index].first) && !(halve && index % 2)))
 			ranges[kept++] = ranges[index];
-		else if (key_before(ranges[kept - 1].last, ranges[index].last))
-			ranges[kept - 1].last = ranges[index].last;
+		else
+			ranges[kept - 1].last = key_max(ranges[kept - 1].last, ranges[index].last);
 	}
 	doubts->ranges.length = kept * sizeof *ranges;
 	doubts->sorted = true;
@@ -49,16 +43,7 @@ bool doubts_overlap(struct doubts *doubts, struct key first, struct key end)
 		return false;
 	if (!doubts->sorted)
 		tidy(doubts, false);
-	const struct key_range *ranges = ARRAY_AT(struct key_range, &doubts->ranges, 0);
-	size_t count = ARRAY_COUNT(struct key_range, &doubts->ranges), low = 0;
-	for (size_t high = count; low < high;) {
-		size_t middle = (low + high) / 2;
-		if (key_before(ranges[middle].last, first))
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < count && key_before(ranges[low].first, end);
+	return key_ranges_overlap(&doubts->ranges, (struct key_range){first, key_preceding(end)});
 }
 
 /* The first block of that file whose checksum has this key or a later one. */

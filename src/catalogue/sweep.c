@@ -57,11 +57,10 @@ static int find_branch(struct sweep *sweep, struct branch *branch)
 		int result = get_node(sweep, branch->pointer, level, &node);
 		if (result)
 			return result;
-		unsigned child = index_child_with(node, sweep->next);
-		branch->pointer = index_child(node, child);
+		unsigned child = node_child_with(node->bytes, sweep->next);
+		branch->pointer = node_child(node->bytes, child);
 		branch->first = node_item(node->bytes, child).key;
-		if (child + 1 < node->header.count)
-			branch->end = node_item(node->bytes, child + 1).key;
+		branch->end = node_child_end(node->bytes, child, branch->end);
 		node_put(sweep->store, node);
 	}
 	return tree_was_replaced(sweep) ? -EAGAIN : 0;
@@ -79,7 +78,7 @@ static int list_leaves(struct sweep *sweep, struct branch *branch)
 	for (unsigned child = node_search(node->bytes, sweep->next); child < count; child++) {
 		struct leaf leaf = {node_item(node->bytes, child).key,
 				    child + 1 < count ? node_item(node->bytes, child + 1).key : branch->end,
-				    is_leaf ? branch->pointer : index_child(node, child)};
+				    is_leaf ? branch->pointer : node_child(node->bytes, child)};
 		bytes_append(&branch->leaves, &leaf, sizeof leaf);
 	}
 	node_put(sweep->store, node);
@@ -103,7 +102,7 @@ static struct node_pointer old_leaf(const struct sweep *sweep, struct key key)
 		entry->source = entry->pointer.number = 0;
 		return (struct node_pointer){0};
 	}
-	struct node_pointer pointer = index_child(index, index_child_with(index, key));
+	struct node_pointer pointer = node_child(index->bytes, node_child_with(index->bytes, key));
 	node_put(sweep->store, index);
 	return pointer;
 }
@@ -132,7 +131,7 @@ static bool old_leaves_have(const struct sweep *sweep, struct item_view item)
 	struct node *leaf;
 	if (!pointer.number || catalogue_node_get(sweep->store, sweep->catalogue->device, pointer, 0, &leaf))
 		return false;
-	struct item_view old = node_item(leaf->bytes, index_child_with(leaf, item.key));
+	struct item_view old = node_item(leaf->bytes, node_child_with(leaf->bytes, item.key));
 	bool same =
 		key_equal(old.key, item.key) && old.length == item.length && !memcmp(old.value, item.value, old.length);
 	node_put(sweep->store, leaf);
@@ -285,7 +284,7 @@ static void replace_draft(struct sweep *sweep)
 		    catalogue_node_get(sweep->store, catalogue->device, pointer, 1, &index))
 			continue;
 		for (unsigned child = 0; child < index->header.count; child++)
-			cell_mark(catalogue, index_child(index, child).number, 0, CELL_DRAFTED | CELL_DAMAGED);
+			cell_mark(catalogue, node_child(index->bytes, child).number, 0, CELL_DRAFTED | CELL_DAMAGED);
 		cell_mark(catalogue, pointer.number, 0, CELL_DRAFTED);
 		runtime_count_work(sweep->store->runtime, index->header.count / 16U);
 		node_put(sweep->store, index);

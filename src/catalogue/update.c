@@ -21,7 +21,7 @@ static void mark_index(struct catalogue *catalogue, struct index_entry *entry)
 	}
 	cell_mark(catalogue, entry->pointer.number, CELL_PUBLISHED | CELL_DRAFTED, 0);
 	for (unsigned child = 0; child < index->header.count; child++) {
-		uint32_t cell = index_child(index, child).number;
+		uint32_t cell = node_child(index->bytes, child).number;
 		const uint8_t *use = cell_use(catalogue, cell);
 		cell_mark(catalogue, cell, CELL_PUBLISHED | CELL_DRAFTED, 0);
 		if (cell && (!use || *use & CELL_BAD))
@@ -112,8 +112,7 @@ static void copy_memtable(struct store *store, struct bytes *changes)
 	store->tap = &meanwhile;
 	struct key next = KEY_FIRST;
 	for (const struct change *change; (change = memtable_ceiling(&store->active, next));) {
-		change_append(changes, (struct item_view){change->node.key, change->length,
-							  change->deleted ? NULL : change->value});
+		change_append(changes, change_view(change));
 		next = key_after(change->node.key);
 		runtime_count_work(store->runtime, 1);
 		runtime_may_sleep(store->runtime);

@@ -5,43 +5,28 @@
 enum { BATCH_CELLS = 64 };
 
 /* Reads from the disk, never from the cache. Returns how many of the nodes are damaged, and marks their cells. */
-static unsigned verify_nodes(struct catalogue *catalogue, const struct node_pointer *nodes, unsigned count)
+static unsigned verify_nodes(struct catalogue *catalogue, struct node_pointer *nodes, unsigned count)
 {
-	struct store *store = catalogue->store;
-	size_t length = store_node_bytes(store);
-	uint8_t *bytes = allocate_aligned(count * length);
-	struct transfers reads = {.runtime = store->runtime, .class = QUEUE_IDLE, .stream = STREAM_CATALOGUE};
-	reads.whole = true;
-	for (unsigned at = 0; at < count; at++)
-		transfers_add(&reads, pool_queue(store->pool, catalogue->device), DISK_READ,
-			      (uint64_t)nodes[at].number * store_node_blocks(store), store_node_blocks(store),
-			      memset(bytes + at * length, 0, NODE_HEADER_BYTES));
-	(void)!transfers_wait(&reads); /* the checksums tell */
-	unsigned damaged = 0;
-	for (unsigned at = 0; at < count; at++) {
-		if (catalogue_node_is_sound(store, bytes + at * length, nodes[at], &(struct node_header){0}))
-			continue;
+	unsigned damaged = catalogue_read_nodes(catalogue->store, catalogue->device, nodes, count, QUEUE_IDLE);
+	for (unsigned at = 0; at < damaged; at++)
 		cell_mark(catalogue, nodes[at].number, CELL_DAMAGED, 0);
-		damaged++;
-	}
-	free(bytes);
 	return damaged;
 }
 
 static unsigned verify_index(struct catalogue *catalogue, const struct index_entry *entry)
 {
-	struct node_pointer batch[BATCH_CELLS];
+	struct node_pointer batch[BATCH_CELLS] = {entry->pointer};
 	struct node *index;
-	if (!entry->pointer.number || verify_nodes(catalogue, &entry->pointer, 1) ||
+	if (!entry->pointer.number || verify_nodes(catalogue, batch, 1) ||
 	    catalogue_node_get(catalogue->store, catalogue->device, entry->pointer, 1, &index))
 		return 1;
 	unsigned damaged = 0;
 	for (unsigned child = 0; child < index->header.count && !task_is_cancelled(catalogue->store->runtime);) {
 		unsigned count = 0;
 		for (; count < BATCH_CELLS && child < index->header.count; child++)
-			if (index_child(index, child).number)
-				batch[count++] = index_child(index, child);
-		damaged += count ? verify_nodes(catalogue, batch, count) : 0;
+			if (node_child(index->bytes, child).number)
+				batch[count++] = node_child(index->bytes, child);
+		damaged += verify_nodes(catalogue, batch, count);
 	}
 	node_put(catalogue->store, index);
 	return damaged;

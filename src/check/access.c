@@ -14,9 +14,7 @@ struct item *item_first(struct checker *checker, struct key_range range, struct 
 		if (!result && (!repaired || key_before(item->key, repair.key)))
 			return item;
 		if (repair.value) {
-			item->key = repair.key;
-			item->length = repair.length;
-			memcpy(item->value, repair.value, repair.length);
+			item_fill(item, repair);
 			return item;
 		}
 		if (key_equal(repair.key, range.last))
@@ -46,12 +44,8 @@ void item_rescue(struct checker *checker, struct item_view item)
 {
 	struct memtable *first = &checker->store.active;
 	item_put(checker, item);
-	if (first->memory_bytes > MAX(checker->spill.table_bytes / 2, 4 * checker->store.settings.table_bytes))
-		return;
-	struct bytes changes = {0};
-	change_append(&changes, item);
-	memtable_apply(first, changes.data, changes.length);
-	bytes_free(&changes);
+	if (first->memory_bytes <= MAX(checker->spill.table_bytes / 2, 4 * checker->store.settings.table_bytes))
+		memtable_put(first, item);
 }
 
 void item_remove(struct checker *checker, struct key key)
@@ -65,17 +59,9 @@ void item_remove_all(struct checker *checker, struct key_range range)
 		item_remove(checker, item.key);
 }
 
-static int compare_with_range(const void *wanted, const void *element)
-{
-	const struct key *key = wanted;
-	const struct key_range *range = element;
-	return key_before(range->last, *key) - key_before(*key, range->first);
-}
-
 bool node_was_lost(const struct checker *checker, struct key key)
 {
-	size_t count = ARRAY_COUNT(struct key_range, &checker->lost);
-	return count && bsearch(&key, checker->lost.data, count, sizeof(struct key_range), compare_with_range);
+	return key_ranges_overlap(&checker->lost, (struct key_range){key, key});
 }
 
 bool item_was_lost(struct checker *checker, struct key key)
@@ -136,16 +122,16 @@ bool entry_find(struct checker *checker, uint64_t directory, uint64_t cookie, st
 
 bool extent_find_in(struct checker *checker, uint64_t inode, unsigned copy, uint64_t logical, struct extent *extent)
 {
-	struct key_range range = {item_key(ITEM_EXTENT, inode, extent_offset(copy, logical)),
-				  item_key(ITEM_EXTENT, inode, extent_offset(copy, LOGICAL_BLOCK_MAX))};
+	struct key_range range =
+		items_between(ITEM_EXTENT, inode, extent_offset(copy, logical), extent_offset(copy, LOGICAL_BLOCK_MAX));
 	struct item item;
 	return logical <= LOGICAL_BLOCK_MAX && item_first(checker, range, &item) && !extent_decode(extent, &item);
 }
 
-bool extent_find(struct checker *checker, uint64_t inode, uint64_t logical, struct extent *extent)
+bool extent_find(struct checker *checker, uint64_t inode, unsigned maps, uint64_t logical, struct extent *extent)
 {
 	bool any = false;
-	EACH_COPY (copy, ALL_MAPS) {
+	EACH_COPY (copy, maps) {
 		struct extent next;
 		if (!extent_find_in(checker, inode, copy, logical, &next) || (any && next.logical >= extent->logical))
 			continue;
@@ -169,21 +155,28 @@ void extent_put(struct checker *checker, uint64_t inode, const struct extent *ex
 	RECORD_PUT(checker, extent_key(inode, extent), extent, extent);
 }
 
-uint64_t count_blocks(struct checker *checker, uint64_t number)
+uint64_t count_blocks(struct checker *checker, uint64_t number, unsigned maps)
 {
 	uint64_t blocks = 0;
 	struct extent extent;
-	for (uint64_t logical = 0; extent_find(checker, number, logical, &extent); logical = extent_end(&extent))
+	for (uint64_t logical = 0; extent_find(checker, number, maps, logical, &extent); logical = extent_end(&extent))
 		blocks += extent.length;
 	return blocks;
 }
 
-uint64_t count_copy_blocks(struct checker *checker, uint64_t number, unsigned copy)
+bool lies_on_member(const struct checker *checker, uint64_t address)
 {
-	uint64_t blocks = 0;
-	struct extent extent;
-	for (uint64_t logical = 0; extent_find_in(checker, number, copy, logical, &extent);
-	     logical = extent_end(&extent))
-		blocks += extent.length;
-	return blocks;
+	const struct checkpoint *state = &checker->store.state;
+	unsigned device = address_device(address);
+	return device < state->member_count && state->members[device].state != MEMBER_UNUSED &&
+	       address_block(address) < state->members[device].blocks;
+}
+
+void region_put(struct checker *checker, uint64_t start, struct region_record region)
+{
+	region.longest_free = (uint32_t)REGION_BLOCKS - region.used;
+	if (region.used || region.retained)
+		RECORD_PUT(checker, item_key(ITEM_REGION, 0, start), region, &region);
+	else
+		item_remove(checker, item_key(ITEM_REGION, 0, start));
 }

@@ -22,12 +22,6 @@
 enum { NEW_ZONES_MAX = ZONES_MAX / 4 };
 static const size_t batch_bytes = 4 * MIB;
 
-static int by_first(const void *left, const void *right)
-{
-	const struct key_range *a = left, *b = right;
-	return key_before(b->first, a->first) - key_before(a->first, b->first);
-}
-
 /* A cached copy is not worth the doubt whether its blocks were reused. */
 static void drop_if_cached(struct checker *checker, const struct item *item)
 {
@@ -69,7 +63,7 @@ void adoption_begin(struct checker *checker)
 		if (key_type(item.key) == ITEM_RMAP)
 			drop_if_cached(checker, &item);
 	bytes_append(&checker->lost, store->view->lost.data, store->view->lost.length);
-	ARRAY_SORT(struct key_range, &checker->lost, by_first);
+	ARRAY_SORT(struct key_range, &checker->lost, key_compare);
 	if (checker->lost.length)
 		found(checker, PROBLEM_NODE_LOST, 0, "%zu of the catalogue",
 		      ARRAY_COUNT(struct key_range, &checker->lost));
@@ -90,7 +84,8 @@ static struct bytes list_cells(struct store *store, unsigned device)
 			if (catalogue_node_get(store, device, entry->pointer, 1, &index))
 				continue;
 			for (unsigned child = 0; child < index->header.count; child++)
-				bytes_append(&cells, &(uint32_t){index_child(index, child).number}, sizeof(uint32_t));
+				bytes_append(&cells, &(uint32_t){node_child(index->bytes, child).number},
+					     sizeof(uint32_t));
 			node_put(store, index);
 		}
 	}
@@ -110,13 +105,6 @@ struct room {
 	uint64_t taken[REGION_BLOCKS / 64];
 };
 
-static void take(struct room *room, uint64_t start, uint64_t address, uint64_t blocks)
-{
-	uint64_t first = MAX(address, start), end = MIN(address + blocks, start + REGION_BLOCKS);
-	if (first < end)
-		bitmap_fill(room->taken, first - start, end - start, true);
-}
-
 /* What is retained is not free here: the device's own catalogue may be older than the one that is adopted. */
 static void list_taken(struct room *room, uint64_t start)
 {
@@ -133,14 +121,14 @@ static void list_taken(struct room *room, uint64_t start)
 	for (; room->next_cell < ARRAY_COUNT(uint32_t, &room->cells); room->next_cell++) {
 		uint64_t address =
 			address_of(room->device, (uint64_t)*ARRAY_AT(uint32_t, &room->cells, room->next_cell) * blocks);
-		take(room, start, address, blocks);
+		region_take(room->taken, start, address, blocks);
 		if (address + blocks > start + REGION_BLOCKS)
 			break;
 	}
 	for (const struct bad_range *bad = pool_next_bad(checker->store.pool, start);
 	     bad && bad->start < start + REGION_BLOCKS;
 	     bad = pool_next_bad(checker->store.pool, bad->start + bad->length))
-		take(room, start, bad->start, bad->length);
+		region_take(room->taken, start, bad->start, bad->length);
 }
 
 static void find_room(struct room *room)
@@ -215,10 +203,8 @@ static int fence(struct store *store)
 {
 	struct pool *pool = store->pool;
 	uint64_t generation = store->state.generation;
-	for (unsigned device = 0; device < pool->device_count; device++) {
+	EACH_DEVICE (device, pool_select(pool, pool_member_works)) {
 		unsigned valid;
-		if (!pool_member_works(pool, device))
-			continue;
 		struct stamp stamp = stamps_read(pool_queue(pool, device), pool_device_label(pool, device), &valid);
 		generation = MAX(generation, stamp.generation);
 	}
@@ -229,15 +215,11 @@ static int fence(struct store *store)
 static int fill_batch(struct tree_repairs *tree, struct key first, uint64_t most, struct memtable *batch)
 {
 	struct checker *checker = CONTAINER_OF(tree, struct checker, tree);
-	struct bytes changes = {0};
 	ITEM_EACH (checker, item, ((struct key_range){first, KEY_LAST})) {
-		change_append(&changes, (struct item_view){item.key, item.length, item.value});
-		if (!--most || changes.length >= MIN(batch_bytes, checker->spill.table_bytes / 16))
+		memtable_put(batch, (struct item_view){item.key, item.length, item.value});
+		if (!--most || batch->put_bytes >= MIN(batch_bytes, checker->spill.table_bytes / 16))
 			break;
 	}
-	if (changes.length)
-		memtable_apply(batch, changes.data, changes.length);
-	bytes_free(&changes);
 	return checker->error ? checker->error : checker->spill.error;
 }
 

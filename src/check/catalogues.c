@@ -4,19 +4,6 @@
  */
 #include "check/checker.h"
 
-static struct key_range items_in_region(enum item_type type, uint64_t start)
-{
-	return (struct key_range){item_key(type, 0, start), item_key(type, 0, start + REGION_BLOCKS - 1)};
-}
-
-static bool is_on_member(const struct checker *checker, uint64_t address)
-{
-	const struct checkpoint *state = &checker->store.state;
-	unsigned device = address_device(address);
-	return device < state->member_count && state->members[device].state != MEMBER_UNUSED &&
-	       address_block(address) < state->members[device].blocks;
-}
-
 static void remove_wrong(struct checker *checker, struct key key)
 {
 	found(checker, PROBLEM_CATALOGUE, 0, "from block %" PRIu64 " of device %u", address_block(key.low),
@@ -26,36 +13,30 @@ static void remove_wrong(struct checker *checker, struct key key)
 
 static void correct_count(struct checker *checker, uint64_t start, uint32_t retained)
 {
-	struct key key = item_key(ITEM_REGION, 0, start);
-	struct region_record region = {0};
-	if (!RECORD_FIND(checker, key, region, &region))
-		region = (struct region_record){0};
+	struct region_record region;
+	RECORD_LOAD(checker, item_key(ITEM_REGION, 0, start), region, &region);
 	if (region.retained == retained)
 		return;
 	found(checker, PROBLEM_CATALOGUE, 0,
 	      "region %" PRIu64 " of device %u: %" PRIu32 " retained, should be %" PRIu32,
 	      address_block(start) / REGION_BLOCKS, address_device(start), region.retained, retained);
 	region.retained = retained;
-	region.longest_free = (uint32_t)REGION_BLOCKS - region.used;
-	if (region.used || retained)
-		RECORD_PUT(checker, key, region, &region);
-	else
-		item_remove(checker, key);
+	region_put(checker, start, region);
 }
 
 static void check_region(struct checker *checker, uint64_t start, uint64_t *taken)
 {
-	bool exists = is_on_member(checker, start);
+	bool exists = lies_on_member(checker, start);
 	uint32_t retained = 0;
 	if (exists)
 		region_list_taken(checker, start, taken);
-	ITEM_EACH (checker, item, items_in_region(ITEM_AREA, start)) {
+	ITEM_EACH (checker, item, items_between(ITEM_AREA, 0, start, start + REGION_BLOCKS - 1)) {
 		struct area_record area;
 		RECORD_OF(area, &area, &item);
 		if (!exists || !region_claim(taken, &(struct extent){.start = item.key.low, .length = area.blocks}))
 			remove_wrong(checker, item.key);
 	}
-	ITEM_EACH (checker, item, items_in_region(ITEM_RETAINED, start)) {
+	ITEM_EACH (checker, item, items_between(ITEM_RETAINED, 0, start, start + REGION_BLOCKS - 1)) {
 		struct retained_record record;
 		RECORD_OF(retained, &record, &item);
 		if (exists && region_claim(taken, &record.extent))
@@ -70,7 +51,7 @@ static void check_region(struct checker *checker, uint64_t start, uint64_t *take
 static void find_region(struct checker *checker, enum item_type type, uint64_t start, uint64_t *lowest)
 {
 	struct region_record region;
-	ITEM_EACH (checker, item, ((struct key_range){item_key(type, 0, start), item_key(type, 0, *lowest)})) {
+	ITEM_EACH (checker, item, items_between(type, 0, start, *lowest)) {
 		if (type == ITEM_REGION && (region_decode(&region, &item) || !region.retained))
 			continue;
 		*lowest = round_down(item.key.low, REGION_BLOCKS);
@@ -93,7 +74,7 @@ void check_catalogues(struct checker *checker)
 	}
 	free(taken);
 	ITEM_EACH (checker, item, items_of(ITEM_CATALOGUE, 0))
-		if (!is_on_member(checker, address_of((unsigned)item.key.low, 0)))
+		if (!lies_on_member(checker, address_of((unsigned)item.key.low, 0)))
 			remove_wrong(checker, item.key);
 	/* A repair may free blocks that a catalogue maps. Without these records the next mount erases the anchors. */
 	if (checker->repairs.changes || checker->lost.length || checker->overwritten || checker->ends_overwritten ||

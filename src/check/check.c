@@ -35,16 +35,14 @@ static int write_patch(struct store *store, const struct patch *patch)
 static int fill_batch(struct tree_repairs *tree, struct key first, uint64_t most, struct memtable *batch)
 {
 	struct checker *checker = CONTAINER_OF(tree, struct checker, tree);
-	struct bytes changes = {0};
+	uint64_t bytes = 0, bytes_max = MIN(checker->spill.table_bytes / 64, batch_bytes_max);
 	struct key_range rest = {first, KEY_LAST};
 	for (struct item_view change;
-	     most-- && changes.length <= MIN(checker->spill.table_bytes / 64, batch_bytes_max) &&
-	     table_next_change(&checker->repairs, rest, &change);
-	     rest.first = key_after(change.key))
-		change_append(&changes, change);
-	if (changes.length)
-		memtable_apply(batch, changes.data, changes.length);
-	bytes_free(&changes);
+	     most-- && bytes <= bytes_max && table_next_change(&checker->repairs, rest, &change);
+	     rest.first = key_after(change.key)) {
+		memtable_put(batch, change);
+		bytes += item_bytes(change.length);
+	}
 	return checker->spill.error;
 }
 

@@ -54,13 +54,11 @@ struct checker {
 	bool volume_lost;
 	bool uses_keep; /* some inode has `keep`, or has to do with a record for undo */
 	uint64_t highest_id;
-	struct table
-		recreated;    /* the inodes whose records fsck made up, so that wrong counts in them are not reported */
-	struct table dropped; /* for each inode, the blocks that repairs have taken from its extents */
-	struct table links;   /* see links.c */
+	struct table recreated;	     /* the inodes whose records fsck made up; wrong counts in them are not reported */
+	struct table dropped;	     /* for each inode, the blocks that repairs have taken from its extents */
+	struct table links;	     /* see links.c */
 	struct table with_lost_data; /* the inodes that this check has found to have lost data */
-	uint64_t damaged_listed; /* files that were offered to the list of damaged files, or were on it; 0 until counted
-				  */
+	uint64_t damaged_listed;     /* files on the list of damaged files, or offered to it; 0 until counted */
 	uint64_t blocks_used;
 
 	/* See salvage.c. */
@@ -86,9 +84,15 @@ void findings_report(struct checker *checker, const struct check_settings *setti
 
 /* access.c: the store as repaired so far. */
 
+/* Those with an offset from `first` to `last`. */
+static inline struct key_range items_between(enum item_type type, uint64_t id, uint64_t first, uint64_t last)
+{
+	return (struct key_range){item_key(type, id, first), item_key(type, id, last)};
+}
+
 static inline struct key_range items_of(enum item_type type, uint64_t id)
 {
-	return (struct key_range){item_key(type, id, 0), item_key(type, id, UINT64_MAX)};
+	return items_between(type, id, 0, UINT64_MAX);
 }
 
 static inline struct key_range items_in_area(enum item_type type)
@@ -120,6 +124,10 @@ bool item_was_lost(struct checker *checker, struct key key);	   /* with its node
 #define RECORD_FIND(checker, key, codec, record) \
 	(item_find(checker, key, &(checker)->scratch) && !codec##_decode(record, &(checker)->scratch))
 
+/* The same for a record that counts as all zero while there is none. */
+#define RECORD_LOAD(checker, key, codec, record) \
+	(RECORD_FIND(checker, key, codec, record) ? (void)0 : (void)memset(record, 0, sizeof *(record)))
+
 #define RECORD_PUT(checker, key, codec, record)                                              \
 	do {                                                                                 \
 		struct item encoded_;                                                        \
@@ -148,10 +156,11 @@ bool entry_find(struct checker *checker, uint64_t directory, uint64_t cookie, st
 bool inode_lacked_flag(struct checker *checker, uint64_t number, enum item_type type, uint32_t flag);
 /* The first extent of that copy's map that ends after `logical`. */
 bool extent_find_in(struct checker *checker, uint64_t inode, unsigned copy, uint64_t logical, struct extent *extent);
-/* The first blocks from `logical` on that any map has. */
-bool extent_find(struct checker *checker, uint64_t inode, uint64_t logical, struct extent *extent);
-uint64_t count_blocks(struct checker *checker, uint64_t number); /* that any map has */
-uint64_t count_copy_blocks(struct checker *checker, uint64_t number, unsigned copy);
+/* The first blocks from `logical` on that any of those maps has. */
+bool extent_find(struct checker *checker, uint64_t inode, unsigned maps, uint64_t logical, struct extent *extent);
+uint64_t count_blocks(struct checker *checker, uint64_t number, unsigned maps); /* that any of those maps has */
+bool lies_on_member(const struct checker *checker, uint64_t address);
+void region_put(struct checker *checker, uint64_t start, struct region_record region); /* or removes an empty one */
 bool rmap_has(struct checker *checker, const struct rmap_record *wanted); /* the reverse map has exactly this */
 void extent_put(struct checker *checker, uint64_t inode, const struct extent *extent);
 
@@ -216,6 +225,8 @@ void check_catalogues(struct checker *checker);
 
 /* space.c, once check_space has run: a bit for each block of the region that a file or the metadata has. */
 void region_list_taken(struct checker *checker, uint64_t start, uint64_t taken[REGION_BLOCKS / 64]);
+/* Sets the bits of those blocks from `address` on that lie in the region. */
+void region_take(uint64_t taken[REGION_BLOCKS / 64], uint64_t start, uint64_t address, uint64_t blocks);
 /* Sets the extent's bits, unless one of them is set already. */
 bool region_claim(uint64_t taken[REGION_BLOCKS / 64], const struct extent *extent);
 

@@ -18,8 +18,7 @@ void list_as_damaged(struct checker *checker, uint64_t inode, struct damage_reco
 	struct inode_record file;
 	if (inode_find(checker, inode, &file) && inode_is_kept(&file))
 		return;
-	if (!RECORD_FIND(checker, scrub_key, scrub, &scrub))
-		scrub = (struct scrub_record){0};
+	RECORD_LOAD(checker, scrub_key, scrub, &scrub);
 	bool known = RECORD_FIND(checker, key, damage, &old);
 	if (!known && !has_room(checker)) {
 		scrub.overflow = scrub.number + 1;

@@ -13,10 +13,8 @@ static bool is_distrusted(const struct pool *pool, const struct extent *extent)
 
 static uint64_t count_without_sums(struct checker *checker, uint64_t inode, const struct extent *extent)
 {
-	const struct key_range range = {item_key(ITEM_SUMS, inode, extent->logical / SUMS_BLOCKS),
-					item_key(ITEM_SUMS, inode, (extent_end(extent) - 1) / SUMS_BLOCKS)};
-	uint64_t blocks = extent->length;
-	ITEM_EACH (checker, item, range) {
+	uint64_t blocks = extent->length, last = extent_end(extent) - 1;
+	ITEM_EACH (checker, item, items_between(ITEM_SUMS, inode, extent->logical / SUMS_BLOCKS, last / SUMS_BLOCKS)) {
 		struct sums_record sums;
 		RECORD_OF(sums, &sums, &item);
 		uint64_t base = item.key.low * SUMS_BLOCKS, end = MIN(base + SUMS_BLOCKS, extent_end(extent));

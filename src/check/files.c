@@ -10,7 +10,8 @@ static struct data_end find_data_end(struct checker *checker, uint64_t number)
 {
 	struct data_end end = {0};
 	struct extent extent;
-	for (uint64_t logical = 0; extent_find(checker, number, logical, &extent); logical = extent_end(&extent)) {
+	for (uint64_t logical = 0; extent_find(checker, number, ALL_MAPS, logical, &extent);
+	     logical = extent_end(&extent)) {
 		uint64_t last = (extent_end(&extent) - 1) * BLOCK_BYTES;
 		if (!extent.unwritten)
 			end = (struct data_end){last + 1, last + (extent.tail ? extent.tail : BLOCK_BYTES)};

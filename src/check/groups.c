@@ -3,9 +3,8 @@
 
 static struct group_record group_of(struct checker *checker, uint64_t id)
 {
-	struct group_record group = {0};
-	if (item_find(checker, item_key(ITEM_GROUP, id, 0), &checker->scratch))
-		RECORD_OF(group, &group, &checker->scratch);
+	struct group_record group;
+	RECORD_LOAD(checker, item_key(ITEM_GROUP, id, 0), group, &group);
 	return group;
 }
 

@@ -1,7 +1,4 @@
-/*
- * Recreates the inodes that are lost while their extents or entries survive. The last pass corrects
- * their counts.
- */
+/* Recreates the inodes that are lost while their extents or entries survive. A later pass corrects their counts. */
 #include "check/checker.h"
 
 #include <unistd.h>
@@ -152,7 +149,7 @@ static void check_counts_of(struct checker *checker, uint64_t number, const stru
 	struct hard_link link;
 	bool named = link_first(checker, number, &link), regular = S_ISREG(recorded->mode);
 	counted.links = link_count(checker, number);
-	counted.blocks = regular ? count_blocks(checker, number) : 0;
+	counted.blocks = regular ? count_blocks(checker, number, ALL_MAPS) : 0;
 	if (S_ISDIR(recorded->mode)) {
 		struct entry_counts counts = count_entries(checker, number);
 		counted.size = counts.entries;
@@ -166,7 +163,7 @@ static void check_counts_of(struct checker *checker, uint64_t number, const stru
 	bool wrong = correct(checker, number, "links", recorded->links, counted.links);
 	wrong |= correct(checker, number, "blocks", recorded->blocks, counted.blocks);
 	EACH_COPY (copy, ALL_MAPS) {
-		counted.copy_blocks[copy] = regular ? count_copy_blocks(checker, number, copy) : 0;
+		counted.copy_blocks[copy] = regular ? count_blocks(checker, number, 1U << copy) : 0;
 		wrong = wrong || correct(checker, number, "blocks of a copy", recorded->copy_blocks[copy],
 					 counted.copy_blocks[copy]);
 	}

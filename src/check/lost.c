@@ -8,8 +8,7 @@
 /* Adds a lost range, and merges it with those that it overlaps or touches. */
 static void record_lost(struct checker *checker, uint64_t inode, struct lost_record lost)
 {
-	struct key_range range = items_of(ITEM_LOST, inode);
-	range.first.low = lost.first ? lost.first - 1 : 0;
+	const struct key_range range = items_between(ITEM_LOST, inode, MAX(lost.first, 1) - 1, UINT64_MAX);
 	ITEM_EACH (checker, item, range) {
 		struct lost_record other;
 		RECORD_OF(lost, &other, &item);
@@ -23,11 +22,9 @@ static void record_lost(struct checker *checker, uint64_t inode, struct lost_rec
 
 static bool is_recorded(struct checker *checker, uint64_t inode, struct lost_record lost)
 {
-	struct key_range range = items_of(ITEM_LOST, inode);
 	struct lost_record other;
-	struct item item;
-	range.first.low = lost.end - 1;
-	return item_first(checker, range, &item) && !lost_decode(&other, &item) && other.first <= lost.first;
+	return item_first(checker, items_between(ITEM_LOST, inode, lost.end - 1, UINT64_MAX), &checker->scratch) &&
+	       !lost_decode(&other, &checker->scratch) && other.first <= lost.first;
 }
 
 /* The end of the logical blocks that can have held data. */
@@ -60,7 +57,7 @@ static bool next_hole(struct checker *checker, uint64_t inode, uint64_t limit, s
 	struct extent extent;
 	bool more = false;
 	for (hole->first = hole->end; hole->first < limit &&
-				      (more = extent_find(checker, inode, hole->first, &extent)) &&
+				      (more = extent_find(checker, inode, ALL_MAPS, hole->first, &extent)) &&
 				      extent.logical <= hole->first;)
 		hole->first = extent_end(&extent);
 	hole->end = more ? MIN(extent.logical, limit) : limit;
@@ -92,11 +89,10 @@ void extent_dropped(struct checker *checker, uint64_t inode, const struct extent
 
 static uint64_t lose_checksummed(struct checker *checker, uint64_t inode, struct lost_record hole)
 {
-	const struct key_range range = {item_key(ITEM_SUMS, inode, hole.first / SUMS_BLOCKS),
-					item_key(ITEM_SUMS, inode, (hole.end - 1) / SUMS_BLOCKS)};
 	struct lost_record run = {0};
 	uint64_t blocks = 0;
-	ITEM_EACH (checker, item, range) {
+	ITEM_EACH (checker, item,
+		   items_between(ITEM_SUMS, inode, hole.first / SUMS_BLOCKS, (hole.end - 1) / SUMS_BLOCKS)) {
 		struct sums_record sums;
 		RECORD_OF(sums, &sums, &item);
 		uint64_t base = item.key.low * SUMS_BLOCKS;
@@ -116,7 +112,7 @@ static uint64_t lose_checksummed(struct checker *checker, uint64_t inode, struct
 static void check_file(struct checker *checker, uint64_t inode, const struct inode_record *record)
 {
 	uint64_t limit = block_limit(checker, inode, record);
-	uint64_t known = count_dropped(checker, inode) + count_blocks(checker, inode);
+	uint64_t known = count_dropped(checker, inode) + count_blocks(checker, inode, ALL_MAPS);
 	/* An older catalogue may have the checksums of blocks that were punched out since. */
 	bool trusts_sums = !checker->store.view || checker->lost.length;
 	for (struct lost_record hole = {0}; trusts_sums && next_hole(checker, inode, limit, &hole);)

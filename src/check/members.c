@@ -91,11 +91,9 @@ static uint64_t check_stamps(struct checker *checker, unsigned device)
 static bool slot_is_unfinished(const struct store *store, unsigned device, unsigned slot)
 {
 	const struct pool *pool = store->pool;
-	struct checkpoint checkpoint;
-	if (!slot_read(pool_queue(pool, device), pool_device_label(pool, device), slot, &checkpoint, NULL)) {
-		checkpoint_free(&checkpoint);
-		return checkpoint.generation + 1 == store->state.generation;
-	}
+	uint64_t generation = slot_generation(pool_queue(pool, device), pool_device_label(pool, device), slot);
+	if (generation)
+		return generation + 1 == store->state.generation;
 	uint8_t *block = allocate_aligned(BLOCK_BYTES);
 	bool torn = !queue_transfer(pool_queue(pool, device), QUEUE_SHORT, DISK_READ,
 				    label_slot_block(&pool->label, slot), 1, block) &&
@@ -121,14 +119,9 @@ static bool any_slot_is_left(const struct pool *pool)
 {
 	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++) {
 		unsigned device = pool_mirror_device(pool, mirror);
-		for (unsigned slot = 0; slot < 2 && pool_queue(pool, device); slot++) {
-			struct checkpoint checkpoint;
-			if (!slot_read(pool_queue(pool, device), pool_device_label(pool, device), slot, &checkpoint,
-				       NULL)) {
-				checkpoint_free(&checkpoint);
+		for (unsigned slot = 0; slot < 2 && pool_queue(pool, device); slot++)
+			if (slot_generation(pool_queue(pool, device), pool_device_label(pool, device), slot))
 				return true;
-			}
-		}
 	}
 	return false;
 }

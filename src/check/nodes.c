@@ -66,11 +66,9 @@ static void plan_visit(struct walk *walk, unsigned level, const struct node_visi
 static void list_children(struct walk *walk, const struct node_visit *visit, const uint8_t *node, unsigned count)
 {
 	for (unsigned index = 0; index < count; index++) {
-		struct item_view item = node_item(node, index);
-		struct node_visit child = {node_pointer_decode(item.value), {item.key, visit->range.last}};
-		if (index + 1 < count)
-			child.range.last = key_preceding(node_item(node, index + 1).key);
-		plan_visit(walk, walk->level - 1, &child);
+		struct key last = key_preceding(node_child_end(node, index, key_after(visit->range.last)));
+		plan_visit(walk, walk->level - 1,
+			   &(struct node_visit){node_child(node, index), {node_item(node, index).key, last}});
 	}
 }
 
@@ -125,7 +123,7 @@ static void walk_level(struct walk *walk)
  */
 static void expect_extents(struct walk *walk)
 {
-	uint64_t each = (store_node_bytes(walk->store) - NODE_HEADER_BYTES) * 2 / 5 / item_bytes(RMAP_VALUE_BYTES);
+	uint64_t each = store_node_room(walk->store) * 2 / 5 / item_bytes(RMAP_VALUE_BYTES);
 	table_expect(&walk->checker->spill, walk->rmap_leaves * each, sizeof(struct rmap_record));
 }
 
@@ -170,12 +168,6 @@ static void check_bitmap_nodes(struct walk *walk)
 	}
 }
 
-static int compare_ranges(const void *a, const void *b)
-{
-	const struct key_range *left = a, *right = b;
-	return key_before(right->first, left->first) - key_before(left->first, right->first);
-}
-
 /* Nodes that are marked as used and were not reached either lay below a destroyed one, or have leaked. */
 static void reconcile_bitmap(struct walk *walk, bool broken)
 {
@@ -206,7 +198,7 @@ static void conclude(struct walk *walk)
 		      walk->tree_bytes);
 	state->tree_bytes = walk->tree_bytes;
 	if (checker->lost.length) {
-		ARRAY_SORT(struct key_range, &checker->lost, compare_ranges);
+		ARRAY_SORT(struct key_range, &checker->lost, key_compare);
 		walk_unreached(walk);
 	}
 	if (broken && !checker_failed(checker))

@@ -38,8 +38,7 @@ struct suspects {
 static bool is_excused(struct checker *checker, const struct suspects *suspects, uint32_t index)
 {
 	uint64_t logical = suspects->read->extent.logical + index, offset = logical * BLOCK_BYTES;
-	const struct key_range pieces = {item_key(ITEM_INLINE, suspects->inode, offset),
-					 item_key(ITEM_INLINE, suspects->inode, offset + BLOCK_BYTES - 1)};
+	const struct key_range pieces = items_between(ITEM_INLINE, suspects->inode, offset, offset + BLOCK_BYTES - 1);
 	uint32_t seen = suspects->read->sums[index];
 	struct block_verdict verdict = {suspects->sums[index], {seen}, .read = seen != 0};
 	unsigned matches = 0;
@@ -54,9 +53,8 @@ static bool find_suspects(struct checker *checker, struct suspects *suspects)
 	bool any = false;
 	for (uint32_t index = 0; index < extent->length; index++) {
 		uint64_t logical = extent->logical + index;
-		if ((!index || logical % SUMS_BLOCKS == 0) &&
-		    !RECORD_FIND(checker, item_key(ITEM_SUMS, suspects->inode, logical / SUMS_BLOCKS), sums, &sums))
-			sums = (struct sums_record){0};
+		if (!index || logical % SUMS_BLOCKS == 0)
+			RECORD_LOAD(checker, item_key(ITEM_SUMS, suspects->inode, logical / SUMS_BLOCKS), sums, &sums);
 		uint32_t sum = suspects->sums[index] = sums.sums[logical % SUMS_BLOCKS];
 		any |= suspects->open[index] =
 			(!sum || sum != suspects->read->sums[index]) && !is_excused(checker, suspects, index);
@@ -66,8 +64,7 @@ static bool find_suspects(struct checker *checker, struct suspects *suspects)
 
 static void plan_copy(struct checker *checker, uint64_t from, uint64_t to)
 {
-	size_t count = ARRAY_COUNT(struct patch, &checker->patches);
-	struct patch *last = count ? ARRAY_AT(struct patch, &checker->patches, count - 1) : NULL;
+	struct patch *last = ARRAY_LAST(struct patch, &checker->patches);
 	if (last && !last->contents && last->blocks < READ_BLOCKS && last->from + last->blocks == from &&
 	    last->address + last->blocks == to)
 		last->blocks++;
@@ -106,8 +103,7 @@ static void consult_copies(struct checker *checker, struct suspects *suspects)
 		     next < extent_end(extent) && extent_find_in(checker, suspects->inode, copy, next, &other) &&
 		     other.logical < extent_end(extent);
 		     next = extent_end(&other)) {
-			other = extent_slice(&other, MAX(next, other.logical),
-					     MIN(extent_end(&other), extent_end(extent)));
+			other = extent_slice(&other, next, extent_end(extent));
 			if (!other.unwritten && pool_queue(checker->store.pool, address_device(other.start)))
 				compare_with(checker, suspects, &other);
 		}
@@ -174,17 +170,15 @@ static void start_read(struct sweep *sweep, uint64_t inode, struct extent extent
 static bool sweep_blocks(struct sweep *sweep, uint64_t first, uint64_t end)
 {
 	struct checker *checker = sweep->checker;
-	const struct key_range range = {item_key(ITEM_RMAP, 0, address_of(sweep->device, first)),
-					item_key(ITEM_RMAP, 0, address_of(sweep->device, end - 1))};
-	uint64_t before = sweep->hit;
-	ITEM_EACH (checker, item, range) {
+	uint64_t before = sweep->hit, start = address_of(sweep->device, 0);
+	ITEM_EACH (checker, item, items_between(ITEM_RMAP, 0, start + first, start + end - 1)) {
 		struct rmap_record rmap;
 		RECORD_OF(rmap, &rmap, &item);
 		if (rmap.extent.unwritten || inode_is_orphan(checker, rmap.inode))
 			continue;
 		uint64_t last = extent_end(&rmap.extent);
 		for (uint64_t at = rmap.extent.logical; at < last && !checker_failed(checker); at += READ_BLOCKS)
-			start_read(sweep, rmap.inode, extent_slice(&rmap.extent, at, MIN(at + READ_BLOCKS, last)));
+			start_read(sweep, rmap.inode, extent_slice(&rmap.extent, at, at + READ_BLOCKS));
 	}
 	while (sweep->finished < sweep->started)
 		finish_read(sweep);

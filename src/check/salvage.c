@@ -71,8 +71,7 @@ static void make_parent(struct index *index, unsigned level)
 static void add_child(struct index *index, unsigned level, struct key first, struct node_pointer pointer)
 {
 	uint8_t value[NODE_POINTER_BYTES];
-	if (NODE_HEADER_BYTES + index->children[level].length + item_bytes(sizeof(value)) >
-	    store_node_bytes(&index->checker->store))
+	if (index->children[level].length + item_bytes(sizeof(value)) > store_node_room(&index->checker->store))
 		make_parent(index, level);
 	node_pointer_encode(pointer, value);
 	change_append(&index->children[level], (struct item_view){first, sizeof(value), value});
@@ -99,8 +98,7 @@ static void sort_leaves(struct checker *checker, struct table *sorted)
 		bitmap_fill(checker->store.state.nodes_used, leaf.pointer.number, leaf.pointer.number + 1, true);
 		if (table_get(sorted, leaf.range.first, &twin, sizeof(twin))) {
 			leaf.tangled = true;
-			leaf.range.last =
-				key_before(leaf.range.last, twin.range.last) ? twin.range.last : leaf.range.last;
+			leaf.range.last = key_max(leaf.range.last, twin.range.last);
 		}
 		table_put(sorted, leaf.range.first, &leaf, sizeof(leaf));
 	}
@@ -119,7 +117,7 @@ static void adopt_leaves(struct checker *checker, struct table *sorted, struct t
 			bitmap_fill(tree->leaves, leaf.pointer.number, leaf.pointer.number + 1, true);
 			tree->tree_bytes += leaf.bytes;
 		}
-		untouched = key_before(leaf.range.last, untouched) ? untouched : key_after(leaf.range.last);
+		untouched = key_max(untouched, key_after(leaf.range.last));
 	}
 	finish_index(&index, tree);
 }

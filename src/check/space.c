@@ -36,7 +36,7 @@ static uint64_t blocks_missing(struct checker *checker, uint64_t inode, unsigned
 	struct inode_record record;
 	if (!inode_find(checker, inode, &record) || !S_ISREG(record.mode))
 		return 0;
-	return record.copy_blocks[copy] - MIN(record.copy_blocks[copy], count_copy_blocks(checker, inode, copy));
+	return record.copy_blocks[copy] - MIN(record.copy_blocks[copy], count_blocks(checker, inode, 1U << copy));
 }
 
 void check_lost_extents(struct checker *checker)
@@ -74,13 +74,6 @@ void check_lost_extents(struct checker *checker)
 	table_close(&rmaps);
 }
 
-static bool lies_on_member(const struct checkpoint *state, const struct extent *extent)
-{
-	unsigned device = address_device(extent->start);
-	return device < state->member_count && state->members[device].state != MEMBER_UNUSED &&
-	       address_block(extent_address(extent, extent->length - 1)) < state->members[device].blocks;
-}
-
 /* Claims the extents of one map, after removing those outside the volume and trimming those that overlap. */
 static void gather_map(struct checker *checker, uint64_t inode, unsigned copy, struct table *claims)
 {
@@ -89,7 +82,7 @@ static void gather_map(struct checker *checker, uint64_t inode, unsigned copy, s
 	uint64_t end = 0;
 	for (uint64_t next = 0; extent_find_in(checker, inode, copy, next, extent);) {
 		next = extent_end(extent);
-		if (!lies_on_member(&checker->store.state, extent)) {
+		if (!lies_on_member(checker, extent_address(extent, extent->length - 1))) {
 			found(checker, PROBLEM_EXTENT_OUTSIDE, inode, "%" PRIu64 " bytes at offset %" PRIu64,
 			      extent->length * BLOCK_BYTES, extent->logical * BLOCK_BYTES);
 			item_remove(checker, key_of(&claim));
@@ -128,41 +121,31 @@ struct region_check {
 	struct contest *contests; /* for each block, if any is shared */
 };
 
-static void reserve(struct region_check *region, uint64_t block, uint64_t blocks)
+void region_take(uint64_t taken[REGION_BLOCKS / 64], uint64_t start, uint64_t address, uint64_t blocks)
 {
-	uint64_t base = address_block(region->start);
-	uint64_t first = MAX(block, base), end = MIN(block + blocks, base + REGION_BLOCKS);
+	uint64_t first = MAX(address, start), end = MIN(address + blocks, start + REGION_BLOCKS);
 	if (first < end)
-		bitmap_fill(region->reserved, first - base, end - base, true);
+		bitmap_fill(taken, first - start, end - start, true);
 }
 
-static void reserve_metadata(struct region_check *region)
+/* Sets only the bits of the blocks that no file may have: the metadata's, and those past the member's end. */
+static void list_reserved(const struct store *store, uint64_t start, uint64_t reserved[REGION_BLOCKS / 64])
 {
-	const struct store *store = &region->checker->store;
-	const struct checkpoint *state = &store->state;
-	unsigned device = address_device(region->start);
-	memset(region->reserved, 0, sizeof(region->reserved));
-	reserve(region, 0, label_first_free_block(&store->pool->label));
-	reserve(region, state->members[device].blocks - 1, 1);
-	EACH_BACKUP_AREA (area, state->members[device].backup_areas)
-		reserve(region, backup_area_block(area), BACKUP_AREA_BLOCKS);
-	uint64_t first, end;
-	for (uint32_t index = 0; store_zone_blocks(store, device, index, &first, &end); index++)
-		reserve(region, first, end - first);
+	const struct member_record *member = &store->state.members[address_device(start)];
+	uint64_t base = address_block(start), first, end;
+	memset(reserved, 0, REGION_BLOCKS / 8);
+	region_take(reserved, base, 0, label_first_free_block(&store->pool->label));
+	region_take(reserved, base, member->blocks - 1, 1 + REGION_BLOCKS);
+	EACH_BACKUP_AREA (area, member->backup_areas)
+		region_take(reserved, base, backup_area_block(area), BACKUP_AREA_BLOCKS);
+	for (uint32_t index = 0; store_zone_blocks(store, address_device(start), index, &first, &end); index++)
+		region_take(reserved, base, first, end - first);
 }
 
 void region_list_taken(struct checker *checker, uint64_t start, uint64_t taken[REGION_BLOCKS / 64])
 {
-	struct region_check *region = allocate(sizeof(*region));
-	const struct key_range range = {item_key(ITEM_RMAP, 0, start),
-					item_key(ITEM_RMAP, 0, start + REGION_BLOCKS - 1)};
-	region->checker = checker;
-	region->start = start;
-	reserve_metadata(region);
-	reserve(region, checker->store.state.members[address_device(start)].blocks, REGION_BLOCKS);
-	memcpy(taken, region->reserved, sizeof(region->reserved));
-	free(region);
-	ITEM_EACH (checker, item, range) {
+	list_reserved(&checker->store, start, taken);
+	ITEM_EACH (checker, item, items_between(ITEM_RMAP, 0, start, start + REGION_BLOCKS - 1)) {
 		struct rmap_record rmap;
 		RECORD_OF(rmap, &rmap, &item);
 		region_claim(taken, &rmap.extent);
@@ -283,7 +266,7 @@ static struct key_range claims_in(uint64_t region)
 
 static void resolve_region(struct region_check *region, struct table *claims)
 {
-	reserve_metadata(region);
+	list_reserved(&region->checker->store, region->start, region->reserved);
 	if (!find_cross_links(region))
 		return;
 	TABLE_EACH_IN (claims, claims_in(region->start), at, NULL, 0)
@@ -326,9 +309,8 @@ static void resolve_cross_links(struct checker *checker, struct table *claims)
 
 static void free_leaks(struct checker *checker, uint64_t first, uint64_t last)
 {
-	const struct key_range range = {item_key(ITEM_RMAP, 0, first), item_key(ITEM_RMAP, 0, last)};
 	struct rmap_record rmap;
-	ITEM_EACH (checker, item, range) {
+	ITEM_EACH (checker, item, items_between(ITEM_RMAP, 0, first, last)) {
 		RECORD_OF(rmap, &rmap, &item);
 		found(checker, PROBLEM_SPACE_LEAKED, 0, "%" PRIu32 " blocks from block %" PRIu64 " of device %u",
 		      rmap.extent.length, address_block(item.key.low), address_device(item.key.low));
@@ -355,10 +337,8 @@ static void check_rmap(struct checker *checker, struct table *claims)
 
 static void check_region(struct checker *checker, uint64_t start, struct region_record counted)
 {
-	struct key key = item_key(ITEM_REGION, 0, start);
-	struct region_record recorded = {0};
-	if (item_find(checker, key, &checker->scratch))
-		RECORD_OF(region, &recorded, &checker->scratch);
+	struct region_record recorded;
+	RECORD_LOAD(checker, item_key(ITEM_REGION, 0, start), region, &recorded);
 	checker->blocks_used += counted.used;
 	counted.retained = MIN(recorded.retained, (uint32_t)REGION_BLOCKS - counted.used); /* see catalogues.c */
 	if (recorded.used == counted.used && recorded.unwritten == counted.unwritten &&
@@ -369,17 +349,12 @@ static void check_region(struct checker *checker, uint64_t start, struct region_
 	      " spare, should be %" PRIu32 ", %" PRIu32 " and %" PRIu32,
 	      address_block(start) / REGION_BLOCKS, address_device(start), recorded.used, recorded.unwritten,
 	      recorded.cached, counted.used, counted.unwritten, counted.cached);
-	counted.longest_free = (uint32_t)REGION_BLOCKS - counted.used;
-	if (counted.used || counted.retained)
-		RECORD_PUT(checker, key, region, &counted);
-	else
-		item_remove(checker, key);
+	region_put(checker, start, counted);
 }
 
 static void check_empty_regions(struct checker *checker, uint64_t first, uint64_t last)
 {
-	const struct key_range range = {item_key(ITEM_REGION, 0, first), item_key(ITEM_REGION, 0, last)};
-	ITEM_EACH (checker, item, range)
+	ITEM_EACH (checker, item, items_between(ITEM_REGION, 0, first, last))
 		check_region(checker, item.key.low, (struct region_record){0});
 }
 

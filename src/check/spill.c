@@ -10,7 +10,7 @@ enum { CACHED_BLOCKS = 128, BLOCK_BYTES_LEAST = 256, BLOCK_BYTES_MOST = 256 * 10
 
 /* Changes, as a log frame has them. */
 struct block {
-	struct key first, last;
+	struct key last, first; /* the index is searched by `last` */
 	uint64_t offset, checksum;
 	size_t length;
 	struct cached_block *cached; /* or NULL */
@@ -80,7 +80,8 @@ static void write_block(struct run *run)
 void run_append(struct run *run, struct item_view change)
 {
 	if (!run->pending.length)
-		bytes_append(&run->blocks, &(struct block){change.key, .offset = run->bytes}, sizeof(struct block));
+		bytes_append(&run->blocks, &(struct block){.first = change.key, .offset = run->bytes},
+			     sizeof(struct block));
 	ARRAY_AT(struct block, &run->blocks, ARRAY_COUNT(struct block, &run->blocks) - 1)->last = change.key;
 	change_append(&run->pending, change);
 	if (run->pending.length >= CLAMP(run->spill->cache_bytes / CACHED_BLOCKS, BLOCK_BYTES_LEAST, BLOCK_BYTES_MOST))
@@ -126,26 +127,11 @@ static struct cached_block *read_block(struct run *run, struct block *block)
 	return cached;
 }
 
-/* The first of `count` elements whose key is not before `key`. `keys` is that of the first element. */
-static size_t search(const struct key *keys, size_t count, size_t element_bytes, struct key key)
-{
-	size_t low = 0;
-	while (low < count) {
-		size_t middle = (low + count) / 2;
-		if (key_before(*(const struct key *)(const void *)((const char *)keys + middle * element_bytes), key))
-			low = middle + 1;
-		else
-			count = middle;
-	}
-	return low;
-}
-
 static struct block *block_for(const struct run *run, struct key key)
 {
-	struct block *blocks = ARRAY_AT(struct block, &run->blocks, 0);
-	size_t count = ARRAY_COUNT(struct block, &run->blocks),
-	       index = search(&blocks->last, count, sizeof(*blocks), key);
-	return index < count && !run->spill->error ? &blocks[index] : NULL;
+	size_t index = keys_before(&run->blocks, sizeof(struct block), key);
+	bool exists = index < ARRAY_COUNT(struct block, &run->blocks) && !run->spill->error;
+	return exists ? ARRAY_AT(struct block, &run->blocks, index) : NULL;
 }
 
 static const struct item_view *change_in(struct run *run, struct block *block, struct key key)
@@ -155,9 +141,8 @@ static const struct item_view *change_in(struct run *run, struct block *block, s
 	else if (!(block->cached = read_block(run, block)))
 		return NULL;
 	list_append(&run->spill->cached, &block->cached->link);
-	const struct item_view *changes = ARRAY_AT(struct item_view, &block->cached->changes, 0);
-	return &changes[search(&changes->key, ARRAY_COUNT(struct item_view, &block->cached->changes), sizeof(*changes),
-			       key)];
+	const struct bytes *changes = &block->cached->changes;
+	return ARRAY_AT(struct item_view, changes, keys_before(changes, sizeof(struct item_view), key));
 }
 
 struct key run_ceiling(struct run *run, struct key key)

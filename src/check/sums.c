@@ -12,7 +12,7 @@ static bool remove_stray_sums(struct checker *checker, struct key key, struct su
 		uint64_t logical = key.low * SUMS_BLOCKS + index;
 		if (!sums->sums[index])
 			continue;
-		if (extent_end(&extent) <= logical && !extent_find(checker, key_id(key), logical, &extent))
+		if (extent_end(&extent) <= logical && !extent_find(checker, key_id(key), ALL_MAPS, logical, &extent))
 			extent = (struct extent){.logical = UINT64_MAX};
 		if (extent.logical <= logical && !extent.unwritten) {
 			kept++;
@@ -78,10 +78,8 @@ void check_sums(struct checker *checker)
 		checker->volume.summarized = 0;
 	ITEM_EACH (checker, item, items_in_area(ITEM_SUMMARY)) {
 		struct key first = item_key(ITEM_SUMS, key_id(item.key), item.key.low * ITEMS_PER_SUMMARY);
-		struct key before =
-			first.low ? (struct key){first.high, first.low - 1} : (struct key){first.high - 1, UINT64_MAX};
 		struct key_range covered = {first, {first.high, first.low + ITEMS_PER_SUMMARY - 1}};
-		check_range(checker, (struct key_range){rest.first, before}, NULL);
+		check_range(checker, (struct key_range){rest.first, key_preceding(first)}, NULL);
 		check_summary(checker, &item, covered);
 		rest.first = key_after(covered.last);
 	}

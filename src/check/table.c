@@ -31,7 +31,7 @@ static bool next_change(struct table *table, size_t oldest, struct key_range ran
 	if (holder)
 		return run_get(holder, least, change);
 	if (recent)
-		*change = (struct item_view){least, recent->length, recent->deleted ? NULL : recent->value};
+		*change = change_view(recent);
 	return recent;
 }
 
@@ -87,12 +87,9 @@ void table_change(struct table *table, struct item_view change)
 	struct spill *spill = table->spill;
 	if (spill->error)
 		return;
-	struct bytes encoded = {0};
-	change_append(&encoded, change);
 	spill->held_bytes -= table->recent.memory_bytes;
-	memtable_apply(&table->recent, encoded.data, encoded.length);
+	memtable_put(&table->recent, change);
 	spill->held_bytes += table->recent.memory_bytes;
-	bytes_free(&encoded);
 	table->changes++;
 	if (spill->held_bytes <= spill->table_bytes)
 		return;

@@ -3,8 +3,7 @@
 
 static struct key_range pieces_at(uint64_t inode, uint64_t offset)
 {
-	return (struct key_range){item_key(ITEM_XATTR, inode, offset),
-				  item_key(ITEM_XATTR, inode, offset + XATTR_PIECES - 1)};
+	return items_between(ITEM_XATTR, inode, offset, offset + XATTR_PIECES - 1);
 }
 
 /* Appends the attribute's items to `pieces`, and returns whether they are complete. */

@@ -44,11 +44,6 @@ unsigned backup_areas_within(uint64_t first, uint64_t end)
 	return areas;
 }
 
-static uint64_t backup_checksum(const uint8_t *block)
-{
-	return checksum_of(block + FIELDS_AT, BLOCK_BYTES - FIELDS_AT, 0);
-}
-
 void backup_label_encode(const struct label *label, unsigned area, unsigned areas, void *block)
 {
 	label_encode(label, block);
@@ -56,14 +51,14 @@ void backup_label_encode(const struct label *label, unsigned area, unsigned area
 	memcpy(block, backup_magic, sizeof backup_magic);
 	store_u32(block, AREA_AT, area);
 	store_u32(block, AREAS_AT, areas);
-	store_u64(block, CHECKSUM_AT, backup_checksum(block));
+	store_u64(block, CHECKSUM_AT, block_checksum(block, FIELDS_AT));
 }
 
 int backup_label_decode(struct label *label, unsigned area, unsigned *areas, const void *block)
 {
 	if (memcmp(block, backup_magic, sizeof backup_magic) != 0 || load_u32(block, AREA_AT) != area)
 		return -EMEDIUMTYPE;
-	if (load_u64(block, CHECKSUM_AT) != backup_checksum(block))
+	if (load_u64(block, CHECKSUM_AT) != block_checksum(block, FIELDS_AT))
 		return -EUCLEAN;
 	int result = label_decode_fields(label, block);
 	*areas = load_u32(block, AREAS_AT);

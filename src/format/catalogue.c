@@ -6,12 +6,6 @@
 
 enum { CHECKED_FROM = 8, INDEX_ENTRY_BYTES = 38 };
 
-static void pointer_fields(struct codec *codec, struct node_pointer *pointer)
-{
-	codec_u32(codec, &pointer->number);
-	codec_u64(codec, &pointer->checksum);
-}
-
 static bool anchor_fields(struct codec *codec, struct anchor *anchor, const struct label *label)
 {
 	uint32_t magic = ANCHOR_MAGIC;
@@ -25,15 +19,10 @@ static bool anchor_fields(struct codec *codec, struct anchor *anchor, const stru
 	codec_u32(codec, &anchor->head_bytes);
 	codec_u16(codec, &anchor->count);
 	for (int index = 0; index < MIN(anchor->count, ANCHOR_PIECES); index++)
-		pointer_fields(codec, &anchor->pieces[index]);
+		codec_pointer(codec, &anchor->pieces[index]);
 	return magic == ANCHOR_MAGIC && !memcmp(member, label->member, UUID_BYTES) && anchor->count &&
 	       anchor->count <= ANCHOR_PIECES && anchor->head_bytes &&
 	       anchor->head_bytes <= MIN(HEAD_BYTES_MAX, label->blocks * BLOCK_BYTES);
-}
-
-static uint64_t anchor_checksum(const uint8_t *block)
-{
-	return checksum_of(block + CHECKED_FROM, BLOCK_BYTES - CHECKED_FROM, 0);
 }
 
 void anchor_encode(const struct anchor *anchor, const struct label *label, void *block)
@@ -42,7 +31,7 @@ void anchor_encode(const struct anchor *anchor, const struct label *label, void 
 	struct codec codec = codec_writer((uint8_t *)block + CHECKED_FROM, BLOCK_BYTES - CHECKED_FROM);
 	memset(block, 0, BLOCK_BYTES);
 	anchor_fields(&codec, &copy, label);
-	store_u64(block, 0, anchor_checksum(block));
+	store_u64(block, 0, block_checksum(block, CHECKED_FROM));
 }
 
 int anchor_decode(struct anchor *anchor, const struct label *label, const void *block)
@@ -50,7 +39,7 @@ int anchor_decode(struct anchor *anchor, const struct label *label, const void *
 	struct codec codec = codec_reader((const uint8_t *)block + CHECKED_FROM, BLOCK_BYTES - CHECKED_FROM);
 	*anchor = (struct anchor){0};
 	bool valid = anchor_fields(&codec, anchor, label);
-	return codec_verdict(&codec, valid && load_u64(block, 0) == anchor_checksum(block));
+	return codec_verdict(&codec, valid && load_u64(block, 0) == block_checksum(block, CHECKED_FROM));
 }
 
 static void index_fields(struct codec *codec, struct index_entry *entry)
@@ -58,7 +47,7 @@ static void index_fields(struct codec *codec, struct index_entry *entry)
 	codec_u64(codec, &entry->first.high);
 	codec_u64(codec, &entry->first.low);
 	codec_u64(codec, &entry->source);
-	pointer_fields(codec, &entry->pointer);
+	codec_pointer(codec, &entry->pointer);
 	codec_u16(codec, &entry->gaps);
 }
 
@@ -94,13 +83,6 @@ void head_encode(const struct checkpoint *state, const struct label *label, cons
 	}
 }
 
-static bool changes_valid(const uint8_t *at, const uint8_t *end)
-{
-	for (struct item_view change; change_next(&at, end, &change);)
-		continue;
-	return at == end;
-}
-
 int head_decode(struct catalogue_head *head, const struct label *label, const void *data, size_t length)
 {
 	struct codec codec = codec_reader(data, length);
@@ -118,7 +100,7 @@ int head_decode(struct catalogue_head *head, const struct label *label, const vo
 		valid = key_valid(entry.first) && (!before || key_before(before->first, entry.first));
 		bytes_append(&head->indexes, &entry, sizeof entry);
 	}
-	if (!valid || !changes_valid(codec.at, codec.at + codec.left)) {
+	if (!valid || !changes_valid(codec.at, codec.left)) {
 		head_free(head);
 		return -EUCLEAN;
 	}
@@ -135,10 +117,5 @@ void head_free(struct catalogue_head *head)
 
 size_t index_search(const struct bytes *indexes, struct key key)
 {
-	size_t low = 0, high = ARRAY_COUNT(struct index_entry, indexes);
-	while (high - low > 1) {
-		size_t middle = (low + high) / 2;
-		*(key_before(key, ARRAY_AT(struct index_entry, indexes, middle)->first) ? &high : &low) = middle;
-	}
-	return low;
+	return MAX(keys_before(indexes, sizeof(struct index_entry), key_after(key)), 1) - 1;
 }

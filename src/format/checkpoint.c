@@ -24,12 +24,6 @@ struct stamp checkpoint_stamp(const struct checkpoint *checkpoint)
 	return (struct stamp){checkpoint->generation, checkpoint->lineage};
 }
 
-enum kinship checkpoint_kinship(const struct checkpoint *one, const struct checkpoint *other)
-{
-	struct stamp stamps[] = {checkpoint_stamp(one), checkpoint_stamp(other)};
-	return stamp_kinship(&stamps[0], &stamps[1], 0);
-}
-
 unsigned checkpoint_copy_count(const struct checkpoint *checkpoint)
 {
 	return checkpoint->mirror_count + checkpoint->duplicated;
@@ -184,8 +178,7 @@ static bool table_fields(struct codec *codec, struct checkpoint *checkpoint)
 			 address_block(range->start) < DEVICE_BLOCKS_MAX;
 	}
 	ARRAY_EACH (struct bitmap_node, node, &checkpoint->bitmap_nodes) {
-		codec_u32(codec, &node->pointer.number);
-		codec_u64(codec, &node->pointer.checksum);
+		codec_pointer(codec, &node->pointer);
 		valid &= node->pointer.checksum && node->pointer.number < checkpoint_node_count(checkpoint);
 	}
 	return valid;
@@ -358,25 +351,20 @@ int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, 
 
 void checkpoint_copy(struct checkpoint *copy, const struct checkpoint *original)
 {
-	size_t zone_bytes = original->zone_count * sizeof *original->zones;
-	size_t used_bytes = bitmap_bytes(checkpoint_node_count(original));
 	*copy = *original;
-	copy->zones = memcpy(allocate(zone_bytes), original->zones, zone_bytes);
-	copy->nodes_used = memcpy(allocate(used_bytes), original->nodes_used, used_bytes);
+	copy->zones = memory_copy(original->zones, original->zone_count * sizeof *original->zones);
+	copy->nodes_used = memory_copy(original->nodes_used, bitmap_bytes(checkpoint_node_count(original)));
+	copy->bad = memory_copy(original->bad, original->bad_count * sizeof *original->bad);
 	copy->bitmap_nodes = (struct bytes){0};
 	bytes_append(&copy->bitmap_nodes, original->bitmap_nodes.data, original->bitmap_nodes.length);
-	copy->bad = allocate(original->bad_count * sizeof *original->bad);
-	for (uint32_t index = 0; index < original->bad_count; index++)
-		copy->bad[index] = original->bad[index];
 }
 
-bool checkpoint_keep_newer(struct checkpoint *newest, struct checkpoint *found)
+void checkpoint_keep_newer(struct checkpoint *newest, struct checkpoint *found)
 {
 	bool newer = !newest->zones || found->generation > newest->generation;
 	checkpoint_free(newer ? newest : found);
 	if (newer)
 		*newest = *found;
-	return newer;
 }
 
 void checkpoint_free(struct checkpoint *checkpoint)

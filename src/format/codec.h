@@ -91,6 +91,18 @@ static inline bool codec_has_optional(const struct codec *codec, bool needed)
 	(CODEC_OF(field)(codec, &(field)), CODEC_SHOW(codec, " %s=%" PRIu64, name, (uint64_t)(field)))
 #define CODEC_FIELD(codec, record, member) CODEC_NAMED(codec, #member, (record)->member)
 
+static inline void codec_pointer(struct codec *codec, struct node_pointer *pointer)
+{
+	codec_u32(codec, &pointer->number);
+	codec_u64(codec, &pointer->checksum);
+}
+
+/* Of a block from that offset on, so that its checksum can lie in front. */
+static inline uint64_t block_checksum(const void *block, size_t from)
+{
+	return checksum_of((const uint8_t *)block + from, BLOCK_BYTES - from, 0);
+}
+
 void codec_uuid(struct codec *codec, const char *name, uint8_t uuid[UUID_BYTES]);
 /* A u8 length and so many bytes. `text` has room for `most` and a terminator. Returns whether it is valid. */
 bool codec_text(struct codec *codec, const char *name, char *text, size_t most);

@@ -230,7 +230,6 @@ void checkpoint_describe(const struct checkpoint *checkpoint, bool tables, FILE 
 extern const char *const tree_copy_names[MIRRORS_MAX]; /* the field names of a node's or zone's copies in a dump */
 
 struct stamp checkpoint_stamp(const struct checkpoint *checkpoint);
-enum kinship checkpoint_kinship(const struct checkpoint *one, const struct checkpoint *other); /* `one` is ... */
 
 /* How many copies each zone has, and on which device. */
 unsigned checkpoint_copy_count(const struct checkpoint *checkpoint);
@@ -247,8 +246,8 @@ unsigned checkpoint_guess_sizes(const void *first_block, uint64_t blocks[DEVICES
 MUST_USE int checkpoint_decode(struct checkpoint *checkpoint, const struct label *label, const void *data,
 			       size_t length);
 void checkpoint_copy(struct checkpoint *copy, const struct checkpoint *original);
-/* Moves `found` into `newest` if that is older or all zero, and returns whether it did. The loser is freed. */
-bool checkpoint_keep_newer(struct checkpoint *newest, struct checkpoint *found);
+/* Moves `found` into `newest` if that is older or all zero. The loser is freed. */
+void checkpoint_keep_newer(struct checkpoint *newest, struct checkpoint *found);
 void checkpoint_free(struct checkpoint *checkpoint);
 
 /* Items: a key and a value. */
@@ -307,6 +306,12 @@ unsigned node_search(const void *node, struct key key); /* the index of the firs
 void node_pointer_encode(struct node_pointer pointer, uint8_t value[NODE_POINTER_BYTES]);
 struct node_pointer node_pointer_decode(const uint8_t value[NODE_POINTER_BYTES]);
 
+/* The children of a node above the leaves. */
+struct node_pointer node_child(const void *node, unsigned index);
+unsigned node_child_with(const void *node, struct key key); /* the last that starts at or before the key, or else 0 */
+/* The key at which the next child starts; after the last child `end`, which is where the node's own keys end. */
+struct key node_child_end(const void *node, unsigned index, struct key end);
+
 /* Log frame: whole transactions as puts and deletes. It starts on a fresh block and may wrap around the log's end. */
 
 enum { FRAME_HEADER_BYTES = 32 };
@@ -314,6 +319,7 @@ enum { FRAME_HEADER_BYTES = 32 };
 void change_append(struct bytes *changes, struct item_view change);
 /* Takes the next change off the front of [*data, end). False at the end, or if the rest is malformed. */
 bool change_next(const uint8_t **data, const uint8_t *end, struct item_view *change);
+bool changes_valid(const uint8_t *changes, size_t length);
 
 /* Completes the frame whose changes already follow the header, and advances `position` to `next_block`. */
 void frame_seal(void *frame, uint32_t change_bytes, struct log_position *position, uint32_t next_block);

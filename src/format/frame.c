@@ -35,6 +35,14 @@ bool change_next(const uint8_t **data, const uint8_t *end, struct item_view *cha
 	return true;
 }
 
+bool changes_valid(const uint8_t *changes, size_t length)
+{
+	const uint8_t *end = changes + length;
+	for (struct item_view change; change_next(&changes, end, &change);)
+		continue;
+	return changes == end;
+}
+
 static uint64_t frame_checksum(const uint8_t *frame, uint64_t seed)
 {
 	return checksum_of(frame + MAGIC_AT, FRAME_HEADER_BYTES - MAGIC_AT + (size_t)load_u32(frame, CHANGE_BYTES_AT),
@@ -79,11 +87,7 @@ int frame_decode(const void *frame, uint32_t *change_bytes, struct log_position 
 	    load_u64(frame, 0) != frame_checksum(frame, position->seed))
 		return -EUCLEAN;
 	*change_bytes = load_u32(frame, CHANGE_BYTES_AT);
-	const uint8_t *changes = (const uint8_t *)frame + FRAME_HEADER_BYTES;
-	const uint8_t *end = changes + *change_bytes;
-	for (struct item_view change; change_next(&changes, end, &change);)
-		continue;
-	if (changes != end)
+	if (!changes_valid((const uint8_t *)frame + FRAME_HEADER_BYTES, *change_bytes))
 		return -EUCLEAN;
 	advance(position, frame);
 	return 0;

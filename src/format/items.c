@@ -94,31 +94,6 @@ static bool optional_fields(struct codec *codec, struct inode_record *inode)
 	       inode->policy.keep_seconds <= KEEP_SECONDS_MAX;
 }
 
-uint64_t inode_durable_blocks(const struct inode_record *inode)
-{
-	uint64_t blocks = 0;
-	EACH_COPY (copy, ALL_MAPS & ~CACHED_MAP)
-		blocks += inode->copy_blocks[copy];
-	return blocks;
-}
-
-unsigned inode_maps(const struct inode_record *inode)
-{
-	unsigned maps = 0;
-	EACH_COPY (copy, ALL_MAPS)
-		maps |= inode->copy_blocks[copy] ? 1U << copy : 0;
-	return maps;
-}
-
-bool inode_backlog(const struct inode_record *inode, struct backlog_record *backlog)
-{
-	unsigned wanted = inode_is_wanted(inode) ? policy_maps(&inode->policy) : 0;
-	*backlog = (struct backlog_record){0};
-	EACH_COPY (copy, wanted)
-		backlog->blocks += inode->blocks - MIN(inode->blocks, inode->copy_blocks[copy]);
-	return wanted && (backlog->blocks || inode->outdated_copies || inode_maps(inode) & ~(wanted | CACHED_MAP));
-}
-
 static bool backlog_fields(struct codec *codec, struct backlog_record *backlog, struct key key)
 {
 	CODEC_FIELD(codec, backlog, blocks);
@@ -673,34 +648,4 @@ void item_describe(const struct item *item, FILE *out)
 	if (!check_item(item, out))
 		(void)fprintf(out, " type=%#x bytes=%u damaged=1", type, item->length);
 	(void)fputc('\n', out);
-}
-
-uint32_t summary_of(const uint32_t sums[SUMMARY_BLOCKS])
-{
-	uint8_t bytes[SUMMARY_BLOCKS * SUM_BYTES];
-	for (size_t index = 0; index < SUMMARY_BLOCKS; index++) {
-		if (!sums[index])
-			return 0;
-		store_u32(bytes, index * SUM_BYTES, sums[index]);
-	}
-	uint32_t summary = (uint32_t)checksum_of(bytes, sizeof bytes, 0);
-	return summary ? summary : 1;
-}
-
-uint64_t name_offset(uint64_t seed, const char *name, unsigned collision)
-{
-	return checksum_of(name, strlen(name), seed) >> 9 << 8 | collision;
-}
-
-uint64_t xattr_offset(uint64_t seed, const char *name, unsigned collision, unsigned piece)
-{
-	return checksum_of(name, strlen(name), seed) >> 17 << 16 | collision << 8 | piece;
-}
-
-void damage_set_path(struct damage_record *record, const char *path)
-{
-	size_t length = strlen(path);
-	bool cut = length > DAMAGE_PATH_MAX;
-	(void)snprintf(record->path, sizeof(record->path), "%s%s", cut ? "..." : "",
-		       cut ? path + length - (DAMAGE_PATH_MAX - strlen("...")) : path);
 }

@@ -39,11 +39,6 @@ void label_copy_names(struct label *label, const struct label *source)
 	memcpy(label->new_uuid, source->new_uuid, UUID_BYTES);
 }
 
-static uint64_t label_checksum(const uint8_t *block)
-{
-	return checksum_of(block + LABEL_FIELDS_AT, BLOCK_BYTES - LABEL_FIELDS_AT, 0);
-}
-
 void label_encode(const struct label *label, void *block)
 {
 	struct label copy = *label;
@@ -52,7 +47,7 @@ void label_encode(const struct label *label, void *block)
 	memcpy(block, label_magic, sizeof label_magic);
 	label_fields(&codec, &copy);
 	decoy_encode(label, label_uuid(label), block);
-	store_u64(block, LABEL_CHECKSUM_AT, label_checksum(block));
+	store_u64(block, LABEL_CHECKSUM_AT, block_checksum(block, LABEL_FIELDS_AT));
 }
 
 void label_describe(const struct label *label, FILE *out)
@@ -69,7 +64,7 @@ static bool only_decoy_differs(const void *block)
 	if (label_decode_fields(&label, block))
 		return false;
 	decoy_encode(&label, label_uuid(&label), memcpy(mended, block, BLOCK_BYTES));
-	return load_u64(block, LABEL_CHECKSUM_AT) == label_checksum(mended);
+	return load_u64(block, LABEL_CHECKSUM_AT) == block_checksum(mended, LABEL_FIELDS_AT);
 }
 
 bool label_is_wiped(const void *block)
@@ -82,7 +77,7 @@ int label_decode(struct label *label, const void *block)
 {
 	if (memcmp(block, label_magic, sizeof label_magic) != 0)
 		return -EMEDIUMTYPE;
-	if (load_u64(block, LABEL_CHECKSUM_AT) == label_checksum(block))
+	if (load_u64(block, LABEL_CHECKSUM_AT) == block_checksum(block, LABEL_FIELDS_AT))
 		return label_decode_fields(label, block);
 	enum decoy_state decoy = decoy_examine(block);
 	if (decoy == DECOY_ERASED && !label_decode_fields(label, block) && label->version >= 3)

@@ -11,4 +11,5 @@ sources += files(
   'label.c',
   'lineage.c',
   'node.c',
+  'records.c',
 )

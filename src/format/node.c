@@ -102,3 +102,18 @@ struct node_pointer node_pointer_decode(const uint8_t value[NODE_POINTER_BYTES])
 {
 	return (struct node_pointer){load_u32(value, 0), load_u64(value, 4)};
 }
+
+struct node_pointer node_child(const void *node, unsigned index)
+{
+	return node_pointer_decode(node_item(node, index).value);
+}
+
+unsigned node_child_with(const void *node, struct key key)
+{
+	return MAX(node_search(node, key_after(key)), 1) - 1;
+}
+
+struct key node_child_end(const void *node, unsigned index, struct key end)
+{
+	return index + 1 < load_u16(node, COUNT_AT) ? key_at(node, index + 1) : end;
+}

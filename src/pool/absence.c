@@ -10,10 +10,7 @@ static bool is_unmarked(const struct pool *pool, unsigned device)
 
 bool pool_has_unmarked_absence(const struct pool *pool)
 {
-	for (unsigned device = 0; device < pool->device_count; device++)
-		if (is_unmarked(pool, device))
-			return true;
-	return false;
+	return pool_select(pool, is_unmarked);
 }
 
 void pool_mark_absences(struct pool *pool, uint64_t generation)

@@ -18,9 +18,7 @@ struct candidate {
 	const struct assembly *assembly;
 	int result; /* of identifying it, and why that failed */
 	struct error cause;
-	struct checkpoint checkpoints[SLOTS]; /* in its slots, with their bytes */
-	struct bytes images[SLOTS];
-	uint64_t slots[SLOTS]; /* the generation in each slot; 0 if it is not valid */
+	struct checkpoint slots[SLOTS]; /* all zero if that slot is not valid */
 	struct stamp stamp;
 	unsigned valid_stamps;
 	enum member_fit fit;
@@ -104,13 +102,9 @@ static void read_candidate(void *argument)
 		return;
 	candidate->stamp = stamps_read(candidate->queue, &candidate->label, &candidate->valid_stamps);
 	for (unsigned slot = 0; slot < 2; slot++)
-		if (!slot_read(candidate->queue, &candidate->label, slot, &candidate->checkpoints[slot],
-			       &candidate->images[slot]))
-			candidate->slots[slot] = candidate->checkpoints[slot].generation;
-	struct checkpoint *backup = &candidate->checkpoints[BACKUP_SLOT];
-	if (candidate->assembly->forgiving &&
-	    !checkpoint_search(candidate->queue, &candidate->label, backup, &candidate->images[BACKUP_SLOT]))
-		candidate->slots[BACKUP_SLOT] = backup->generation;
+		(void)!slot_read(candidate->queue, &candidate->label, slot, &candidate->slots[slot]);
+	if (candidate->assembly->forgiving)
+		(void)!checkpoint_search(candidate->queue, &candidate->label, &candidate->slots[BACKUP_SLOT]);
 }
 
 /* Finding the current checkpoint */
@@ -118,29 +112,22 @@ static void read_candidate(void *argument)
 static void offer_slots(struct assembly *assembly, struct candidate *candidate)
 {
 	for (unsigned slot = 0; slot < SLOTS; slot++) {
-		if (!candidate->slots[slot] || !supersedes(&candidate->checkpoints[slot], assembly))
+		if (!candidate->slots[slot].generation || !supersedes(&candidate->slots[slot], assembly))
 			continue;
 		checkpoint_free(&assembly->checkpoint);
-		checkpoint_copy(&assembly->checkpoint, &candidate->checkpoints[slot]);
-		assembly->image.length = 0;
-		bytes_append(&assembly->image, candidate->images[slot].data, candidate->images[slot].length);
+		checkpoint_copy(&assembly->checkpoint, &candidate->slots[slot]);
 		assembly->source = name_of(candidate);
 		assembly->source_device = candidate->label.device;
 	}
 }
 
-static int find_checkpoint(struct candidate *candidates, unsigned count, struct assembly *assembly, struct error *error)
+static int refuse_without_checkpoint(const char *name, const struct assembly *assembly, struct error *error)
 {
-	for (unsigned index = 0; index < count; index++)
-		offer_slots(assembly, &candidates[index]);
-	if (!assembly->checkpoint.generation)
-		return error_set(
-			error, -EUCLEAN,
-			"%.120s holds no valid checkpoint: it is damaged, or the members with the metadata are "
-			"missing; connect all the disks of the volume%s. Without the others, a mount with "
-			"-o ro,degraded reads these, and fsck.platterfs -y --degraded makes a volume of them",
-			name_of(&candidates[0]), assembly->forgiving ? "" : ", or else run fsck.platterfs");
-	return 0;
+	return error_set(error, -EUCLEAN,
+			 "%.120s holds no valid checkpoint: it is damaged, or the members with the metadata are "
+			 "missing; connect all the disks of the volume%s. Without the others, a mount with "
+			 "-o ro,degraded reads these, and fsck.platterfs -y --degraded makes a volume of them",
+			 name, assembly->forgiving ? "" : ", or else run fsck.platterfs");
 }
 
 /* Judging each disk against it */
@@ -163,9 +150,10 @@ static int judge(const struct pool *pool, struct candidate *candidate, const str
 				 name_of(candidate));
 	if (!candidate->valid_stamps)
 		candidate->stamp = (struct stamp){
-			MAX(record->generation, MAX(candidate->slots[0], candidate->slots[1])), state.lineage};
-	if (!candidate->valid_stamps && candidate->slots[BACKUP_SLOT] >= MAX(candidate->stamp.generation, 1))
-		candidate->stamp = checkpoint_stamp(&candidate->checkpoints[BACKUP_SLOT]);
+			MAX(record->generation, MAX(candidate->slots[0].generation, candidate->slots[1].generation)),
+			state.lineage};
+	if (!candidate->valid_stamps && candidate->slots[BACKUP_SLOT].generation >= MAX(candidate->stamp.generation, 1))
+		candidate->stamp = checkpoint_stamp(&candidate->slots[BACKUP_SLOT]);
 	candidate->fit = member_fit(record, &state, &candidate->stamp);
 	if (member_is_of_clone(record, &pool->label, &candidate->label, candidate->fit))
 		return error_set(error, -EINVAL, "%s and %s have different UUIDs: one is of a clone of the volume",
@@ -218,7 +206,8 @@ static void admit(struct pool *pool, const struct candidate *candidate, const st
 	member->distrusted = outdated;
 	memcpy(member->record.path, candidate->queue->disk->path, sizeof member->record.path);
 	for (unsigned slot = 0; slot < 2 && member->queue; slot++)
-		member->stale_slots |= (unsigned)(candidate->slots[slot] != assembly->checkpoint.generation) << slot;
+		member->stale_slots |= (unsigned)(candidate->slots[slot].generation != assembly->checkpoint.generation)
+				       << slot;
 }
 
 void pool_log_missing(const struct pool *pool, unsigned except)
@@ -288,7 +277,6 @@ static int assemble_by_catalogue(struct pool *pool, const struct candidate *cand
 {
 	struct stamp state = checkpoint_stamp(&assembly->checkpoint);
 	assembly->from_catalogue = true;
-	assembly->image.length = 0;
 	assembly->source = name_of(candidates);
 	pool->label = candidates[0].label;
 	pool_load(pool, &assembly->checkpoint);
@@ -321,18 +309,18 @@ static int assemble(struct pool *pool, struct candidate *candidates, unsigned co
 		if ((result = candidates[index].result))
 			*error = candidates[index].cause;
 		result = result ? result : check_same_volume(candidates, index, error);
+		offer_slots(assembly, &candidates[index]);
 	}
 	if (result)
 		return result;
-	result = find_checkpoint(candidates, count, assembly, error);
 	const struct checkpoint *catalogued = find_catalogue(candidates, count, assembly);
 	if (catalogued) {
 		checkpoint_free(&assembly->checkpoint);
 		checkpoint_copy(&assembly->checkpoint, catalogued);
 		return assemble_by_catalogue(pool, candidates, count, assembly, error);
 	}
-	if (result)
-		return result;
+	if (!assembly->checkpoint.generation)
+		return refuse_without_checkpoint(name_of(candidates), assembly, error);
 	pool->label = candidates[0].label;
 	/* A member that was left out may have missed a new name or UUID. */
 	for (const struct candidate *source = candidates; source < candidates + count; source++)
@@ -362,10 +350,8 @@ int pool_assemble(struct pool *pool, struct disk **disks, unsigned count, struct
 	for (struct candidate *candidate = candidates; candidate < candidates + count; candidate++) {
 		if (result || pool_queue(pool, candidate->label.device) != candidate->queue)
 			queue_stop(candidate->queue);
-		for (unsigned slot = 0; slot < SLOTS; slot++) {
-			checkpoint_free(&candidate->checkpoints[slot]);
-			bytes_free(&candidate->images[slot]);
-		}
+		for (unsigned slot = 0; slot < SLOTS; slot++)
+			checkpoint_free(&candidate->slots[slot]);
 	}
 	if (result)
 		memset(pool->members, 0, sizeof pool->members);
@@ -376,10 +362,8 @@ int pool_assemble(struct pool *pool, struct disk **disks, unsigned count, struct
 void pool_free(struct pool *pool, bool close_disks)
 {
 	for (struct member *member = pool->members; member < pool->members + DEVICES_MAX; member++) {
-		if (member->queue && close_disks)
-			member_close(member, false);
-		else if (member->queue)
-			queue_stop(member->queue);
+		if (member->queue)
+			(close_disks ? queue_close : queue_stop)(member->queue);
 		member->queue = NULL;
 	}
 	ledger_clear(&pool->ledger);

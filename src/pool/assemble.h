@@ -22,9 +22,8 @@ struct assembly {
 	const struct checkpoint *(*read_catalogue)(void *context, struct queue *queue, const struct label *label);
 	void *context;
 
-	/* Results. The caller frees `checkpoint` and `image`, even after a failure. */
+	/* Results. The caller frees `checkpoint`, even after a failure. */
 	struct checkpoint checkpoint;
-	struct bytes image; /* the checkpoint's bytes */
 	const char *source; /* the name of the disk that it came from */
 	unsigned source_device;
 	bool from_catalogue; /* then it has no tree. A disk that it does not know is left out, and stays the caller's.

@@ -1,6 +1,7 @@
 #include "pool/backups.h"
 
 #include "pool/blame.h"
+#include "pool/labels.h"
 
 unsigned pool_backup_areas(const struct pool *pool, unsigned device)
 {
@@ -25,17 +26,13 @@ static void blame_area(struct pool *pool, unsigned device, unsigned area)
 
 void pool_write_backup_labels(struct pool *pool, const struct label *label, unsigned areas, bool fresh)
 {
-	uint8_t *bytes =
-		memset(allocate_aligned(BACKUP_START_BLOCKS * BLOCK_BYTES), 0, BACKUP_START_BLOCKS * BLOCK_BYTES);
+	uint8_t block[BLOCK_BYTES];
 	EACH_BACKUP_AREA (area, areas) {
-		struct transfers write = {.runtime = pool->runtime, .class = QUEUE_SHORT};
-		backup_label_encode(label, area, areas | pool->members[label->device].record.backup_areas, bytes);
-		transfers_add_durable(&write, pool_queue(pool, label->device), backup_area_block(area),
-				      fresh ? BACKUP_START_BLOCKS : 1, bytes);
-		if (transfers_wait(&write))
+		struct queue *queue = pool_queue(pool, label->device);
+		backup_label_encode(label, area, areas | pool->members[label->device].record.backup_areas, block);
+		if (blocks_write(queue, backup_area_block(area), fresh ? BACKUP_START_BLOCKS : 1, block))
 			blame_area(pool, label->device, area);
 	}
-	free(bytes);
 }
 
 /* A checkpoint that is too large for an area leaves zeros there, so that the one before it does not pass for it. */

@@ -1,21 +1,12 @@
 #include "pool/blame.h"
 
 #include "pool/bad.h"
-
-static bool probe_write_succeeds(struct queue *queue)
-{
-	struct transfers write = {.runtime = queue->runtime, .class = QUEUE_SHORT};
-	void *zeros = memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES);
-	transfers_add_durable(&write, queue, PROBE_BLOCK, 1, zeros);
-	bool written = !transfers_wait(&write);
-	free(zeros);
-	return written;
-}
+#include "pool/labels.h"
 
 bool pool_blame_blocks(struct pool *pool, unsigned device, uint64_t block, uint32_t blocks, const char *what)
 {
 	if (!pool_member_works(pool, device) || pool_queue(pool, device)->outage ||
-	    !probe_write_succeeds(pool_queue(pool, device)) || !pool_member_works(pool, device) ||
+	    blocks_write(pool_queue(pool, device), PROBE_BLOCK, 1, NULL) || !pool_member_works(pool, device) ||
 	    !pool_remember_bad(pool, address_of(device, block), blocks))
 		return false;
 	log_line("%s: cannot write %s at block %" PRIu64 "; that place is not used again",

@@ -1,6 +1,7 @@
 #include "pool/failure.h"
 
 #include "pool/roles.h"
+#include "pool/wake.h"
 #include "sched/hindrance.h"
 
 static const char *name_of(const struct pool *pool, unsigned device)
@@ -86,25 +87,12 @@ void pool_watch_queue(struct pool *pool, struct queue *queue)
 	queue->watcher = pool->recorder ? &watcher : NULL;
 }
 
-static void free_probe(struct request *probe)
-{
-	free(probe->buffer);
-	free(probe);
-}
-
 bool pool_probe_if_vanished(struct queue *queue)
 {
 	if (!queue || queue->dead || !queue->disk->has_vanished || !queue->disk->has_vanished(queue->disk))
 		return false;
-	if (!queue->stats.classes[QUEUE_SHORT].depth) {
-		struct request *probe = allocate(sizeof *probe);
-		*probe = (struct request){.op = DISK_READ,
-					  .class = QUEUE_SHORT,
-					  .blocks = 1,
-					  .buffer = allocate_aligned(BLOCK_BYTES),
-					  .done = free_probe};
-		queue_submit(queue, probe);
-	}
+	if (!queue->stats.classes[QUEUE_SHORT].depth)
+		probe_disk(queue, 0, EFFORT_FULL);
 	return true;
 }
 
@@ -122,9 +110,8 @@ int pool_wait(struct pool *pool, struct transfers *writes, enum write_need need,
 	if (error && !writes->failed_devices)
 		return pool_write_failed(pool, DEVICES_MAX, error, need, what);
 	int result = 0;
-	for (unsigned device = 0; device < DEVICES_MAX; device++) {
-		int outcome =
-			writes->failed_devices >> device & 1 ? pool_write_failed(pool, device, error, need, what) : 0;
+	EACH_DEVICE (device, writes->failed_devices) {
+		int outcome = pool_write_failed(pool, device, error, need, what);
 		result = result ? result : outcome;
 	}
 	if (!result) {

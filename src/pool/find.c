@@ -49,29 +49,29 @@ struct scan {
 
 /* Reading */
 
-static bool is_related(const struct scan *scan, const struct label *label)
+static bool is_related(const struct scan *scan, const struct probe *seen)
 {
-	return scan->first && !memcmp(label->volume, scan->first->label.volume, UUID_BYTES);
+	return !seen->result && scan->first && !memcmp(seen->label.volume, scan->first->label.volume, UUID_BYTES);
 }
 
 /* A power cut may have come while the members were given a new UUID. They then have the mark of that mount. */
 static bool is_of_volume(const struct scan *scan, const struct probe *seen)
 {
-	return is_related(scan, &seen->label) &&
+	return is_related(scan, seen) &&
 	       (!memcmp(label_uuid(&seen->label), label_uuid(&scan->first->label), UUID_BYTES) ||
 		lineage_mark(&seen->stamp.lineage) == lineage_mark(&scan->first->stamp.lineage));
-}
-
-static bool has_tag(const struct scan *scan, const struct label *label)
-{
-	if (scan->tag && !strcmp(scan->tag, "UUID"))
-		return !memcmp(label_uuid(label), scan->uuid, UUID_BYTES);
-	return scan->tag && !strcmp(label->name, scan->value);
 }
 
 static const uint8_t *wanted_uuid(const struct scan *scan)
 {
 	return scan->tag && !strcmp(scan->tag, "UUID") ? scan->uuid : NULL;
+}
+
+static bool has_tag(const struct scan *scan, const struct label *label)
+{
+	if (wanted_uuid(scan))
+		return !memcmp(label_uuid(label), scan->uuid, UUID_BYTES);
+	return scan->tag && !strcmp(label->name, scan->value);
 }
 
 /* If an unnamed disk starts with no label at all, its backup label may be left from before it was reformatted. */
@@ -90,11 +90,11 @@ static void read_slots(struct scan *scan, const struct probe *seen)
 {
 	for (unsigned slot = 0; slot < 2 && !scan->named_suffice; slot++) {
 		struct checkpoint found;
-		if (!slot_read(seen->queue, &seen->label, slot, &found, NULL))
+		if (!slot_read(seen->queue, &seen->label, slot, &found))
 			checkpoint_keep_newer(&scan->newest, &found);
 	}
 	struct checkpoint backup;
-	if (!scan->newest.generation && !checkpoint_search(seen->queue, &seen->label, &backup, NULL))
+	if (!scan->newest.generation && !checkpoint_search(seen->queue, &seen->label, &backup))
 		checkpoint_keep_newer(&scan->newest, &backup);
 }
 
@@ -141,7 +141,7 @@ static bool is_wanted(const struct scan *scan, const struct probe *seen)
 /* Returns whether the scan keeps it. */
 static bool consider(struct scan *scan, struct probe *seen)
 {
-	if (!seen->result && (is_related(scan, &seen->label) || seen->named || has_tag(scan, &seen->label)))
+	if (!seen->result && (is_related(scan, seen) || seen->named || has_tag(scan, &seen->label)))
 		seen->stamp = stamps_read(seen->queue, &seen->label, &seen->valid_stamps);
 	if (!seen->named && !is_wanted(scan, seen))
 		return false;
@@ -173,7 +173,7 @@ static void probe_paths(struct scan *scan, struct bytes *paths, unsigned named, 
 			struct probe *seen = batch[index];
 			bool kept = (seen->named || !only_named) && consider(scan, seen);
 			if (seen->queue)
-				member_close(&(struct member){.queue = seen->queue}, false);
+				queue_close(seen->queue);
 			if (!kept)
 				free(seen);
 		}
@@ -198,7 +198,7 @@ static void probe_named(struct scan *scan)
 /* A disk that was given up counts only if it can come back: the mount must not fail because of it. */
 static bool is_member(const struct scan *scan, const struct probe *seen)
 {
-	if (seen->result || !is_of_volume(scan, seen))
+	if (!is_of_volume(scan, seen))
 		return false;
 	/* Without a checkpoint every disk counts, since each may have a catalogue. */
 	if (!scan->newest.generation)
@@ -235,10 +235,9 @@ static bool has_offline_member(const struct scan *scan)
 
 static bool is_offline(const struct scan *scan, const struct probe *seen)
 {
-	if (seen->result || !is_of_volume(scan, seen))
-		return false;
-	const struct member_record *record = &scan->newest.members[seen->label.device];
-	return member_has_label(record, &seen->label) && record->flags & MEMBER_OFFLINE;
+	const struct member_record *record =
+		is_of_volume(scan, seen) ? &scan->newest.members[seen->label.device] : NULL;
+	return record && member_has_label(record, &seen->label) && record->flags & MEMBER_OFFLINE;
 }
 
 static bool is_complete(const struct scan *scan)
@@ -402,7 +401,7 @@ static int choose_members(const struct scan *scan, struct member_paths *found, s
 			bytes_append(&found->text, seen->path, strlen(seen->path) + 1);
 			found->count++;
 		}
-		if (is_member(scan, seen) && !rival)
+		if (wanted)
 			chosen[seen->label.device] = seen;
 	}
 	unsigned index = 0;

@@ -2,6 +2,18 @@
 
 #include "format/backup.h"
 
+int blocks_write(struct queue *queue, uint64_t block, uint32_t blocks, const void *first)
+{
+	if (!queue)
+		return -EIO;
+	struct transfers write = {.runtime = queue->runtime, .class = QUEUE_SHORT};
+	uint8_t *bytes = memset(allocate_aligned(blocks * BLOCK_BYTES), 0, blocks * BLOCK_BYTES);
+	transfers_add_durable(&write, queue, block, blocks, first ? memcpy(bytes, first, BLOCK_BYTES) : bytes);
+	int result = transfers_wait(&write);
+	free(bytes);
+	return result;
+}
+
 int label_read(struct queue *queue, uint64_t block, struct label *label)
 {
 	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
@@ -46,36 +58,26 @@ bool backup_label_is_at(struct queue *queue, unsigned area, const struct label *
 	return labels_agree(found, label);
 }
 
-/* Writes the label, or zeros for NULL, to one block and then to another. */
-static int write_twice(struct queue *queue, uint64_t first, uint64_t second, const struct label *label)
+/* `block` is NULL for zeros. */
+static int write_ends(struct queue *queue, const struct label *label, const void *block)
 {
-	struct transfers writes = {.runtime = queue->runtime, .class = QUEUE_SHORT};
-	uint8_t *bytes = memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES);
-	if (label)
-		label_encode(label, bytes);
-	transfers_add_durable(&writes, queue, first, 1, bytes);
-	if (!transfers_wait(&writes))
-		transfers_add_durable(&writes, queue, second, 1, bytes);
-	int result = transfers_wait(&writes);
-	free(bytes);
-	return result;
+	int result = blocks_write(queue, label->blocks - 1, 1, block);
+	return result ? result : blocks_write(queue, 0, 1, block);
 }
 
 int label_write(struct queue *queue, const struct label *label)
 {
-	return write_twice(queue, label->blocks - 1, 0, label);
+	uint8_t block[BLOCK_BYTES];
+	label_encode(label, block);
+	return write_ends(queue, label, block);
 }
 
 int labels_erase(struct queue *queue, const struct label *label)
 {
-	struct transfers writes = {.runtime = queue->runtime, .class = QUEUE_SHORT};
-	uint8_t *zeros =
-		memset(allocate_aligned(BACKUP_START_BLOCKS * BLOCK_BYTES), 0, BACKUP_START_BLOCKS * BLOCK_BYTES);
+	bool failed = false;
 	EACH_BACKUP_AREA (area, backup_areas_possible(label, label->blocks))
-		transfers_add_durable(&writes, queue, backup_area_block(area), BACKUP_START_BLOCKS, zeros);
-	int backups = transfers_wait(&writes), ends = write_twice(queue, label->blocks - 1, 0, NULL);
-	free(zeros);
-	return ends ? ends : backups;
+		failed |= blocks_write(queue, backup_area_block(area), BACKUP_START_BLOCKS, NULL) != 0;
+	return write_ends(queue, label, NULL) || failed ? -EIO : 0;
 }
 
 int slots_erase(struct queue *queue, const struct label *label)
@@ -115,8 +117,7 @@ struct stamp stamps_read(struct queue *queue, const struct label *label, unsigne
 	return newest;
 }
 
-int checkpoint_read(struct queue *queue, const struct label *label, uint64_t block, struct checkpoint *newest,
-		    struct bytes *image)
+int checkpoint_read(struct queue *queue, const struct label *label, uint64_t block, struct checkpoint *newest)
 {
 	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
 	int result = queue_transfer(queue, QUEUE_SHORT, DISK_READ, block, 1, bytes);
@@ -128,19 +129,24 @@ int checkpoint_read(struct queue *queue, const struct label *label, uint64_t blo
 	}
 	struct checkpoint found;
 	result = result ? result : checkpoint_decode(&found, label, bytes, blocks * BLOCK_BYTES);
-	if (!result && checkpoint_keep_newer(newest, &found) && image) {
-		image->length = 0;
-		bytes_append(image, bytes, blocks * BLOCK_BYTES);
-	}
+	if (!result)
+		checkpoint_keep_newer(newest, &found);
 	free(bytes);
 	return result;
 }
 
 /* A block that cannot be written may still be readable, so a valid slot does not rule out a newer alternate. */
-int slot_read(struct queue *queue, const struct label *label, unsigned slot, struct checkpoint *checkpoint,
-	      struct bytes *image)
+int slot_read(struct queue *queue, const struct label *label, unsigned slot, struct checkpoint *checkpoint)
 {
 	*checkpoint = (struct checkpoint){0};
-	int result = checkpoint_read(queue, label, label_slot_block(label, slot), checkpoint, image);
-	return checkpoint_read(queue, label, label_alternate_slot_block(label, slot), checkpoint, image) ? result : 0;
+	int result = checkpoint_read(queue, label, label_slot_block(label, slot), checkpoint);
+	return checkpoint_read(queue, label, label_alternate_slot_block(label, slot), checkpoint) ? result : 0;
+}
+
+uint64_t slot_generation(struct queue *queue, const struct label *label, unsigned slot)
+{
+	struct checkpoint checkpoint;
+	uint64_t generation = slot_read(queue, label, slot, &checkpoint) ? 0 : checkpoint.generation;
+	checkpoint_free(&checkpoint);
+	return generation;
 }

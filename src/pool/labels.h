@@ -8,6 +8,9 @@
 #include "format/format.h"
 #include "sched/queue.h"
 
+/* Durably writes the block `first`, which need not be aligned, and zeros behind it. If it is NULL, all are zeros. */
+MUST_USE int blocks_write(struct queue *queue, uint64_t block, uint32_t blocks, const void *first);
+
 /* Reads and decodes the label in that block: 0, or the device's last. Errors are those of label_decode, or -EIO. */
 MUST_USE int label_read(struct queue *queue, uint64_t block, struct label *label);
 /*
@@ -24,11 +27,8 @@ MUST_USE int labels_erase(struct queue *queue, const struct label *label);
 MUST_USE int slots_erase(struct queue *queue, const struct label *label);
 /* Returns the member's newest stamp. `*valid` gets how many of its two copies are good. */
 struct stamp stamps_read(struct queue *queue, const struct label *label, unsigned *valid);
-/* Reads the checkpoint at `block`. If it is valid and newer, it replaces `newest`, and `image` unless that is NULL. */
-int checkpoint_read(struct queue *queue, const struct label *label, uint64_t block, struct checkpoint *newest,
-		    struct bytes *image);
-/*
- * Reads the slot, or its alternate location if that is newer. Unless `image` is NULL, it gets the checkpoint's bytes.
- */
-MUST_USE int slot_read(struct queue *queue, const struct label *label, unsigned slot, struct checkpoint *checkpoint,
-		       struct bytes *image);
+/* Reads the checkpoint at `block`. If it is valid and newer, it replaces `newest`. */
+int checkpoint_read(struct queue *queue, const struct label *label, uint64_t block, struct checkpoint *newest);
+/* Reads the slot, or its alternate location if that is newer. */
+MUST_USE int slot_read(struct queue *queue, const struct label *label, unsigned slot, struct checkpoint *checkpoint);
+uint64_t slot_generation(struct queue *queue, const struct label *label, unsigned slot); /* 0 if it is not valid */

@@ -31,9 +31,8 @@ void pool_save(const struct pool *pool, struct checkpoint *checkpoint)
 	checkpoint->mirrors_wanted = (uint8_t)pool->mirrors_wanted;
 	for (unsigned mirror = 0; mirror < MIRRORS_MAX; mirror++)
 		checkpoint->mirrors[mirror] = (uint16_t)pool->mirrors[mirror];
-	size_t bad_bytes = pool->bad_count * sizeof *pool->bad;
 	free(checkpoint->bad);
-	checkpoint->bad = memcpy(allocate(bad_bytes), pool->bad, bad_bytes);
+	checkpoint->bad = memory_copy(pool->bad, pool->bad_count * sizeof *pool->bad);
 	checkpoint->bad_count = pool->bad_count;
 }
 
@@ -113,9 +112,8 @@ struct member pool_remove_member(struct pool *pool, unsigned device)
 
 void member_close(const struct member *member, bool erase)
 {
-	struct disk *disk = member->queue->disk;
 	if (erase && (slots_erase(member->queue, &member->label) || labels_erase(member->queue, &member->label)))
-		log_line("%s is removed, but its labels cannot be erased", disk->name);
+		log_line("%s is removed, but its labels cannot be erased", member->queue->disk->name);
 	queue_close(member->queue);
 }
 
@@ -123,7 +121,7 @@ void pool_close_member(struct pool *pool, unsigned device)
 {
 	struct queue *queue = pool_detach(pool, device);
 	if (queue)
-		member_close(&(struct member){.queue = queue}, false);
+		queue_close(queue);
 }
 
 void pool_give_up(struct pool *pool, unsigned device)
@@ -190,9 +188,8 @@ int pool_upgrade_labels(struct pool *pool)
 
 int pool_rename(struct pool *pool, const struct label *names)
 {
-	for (struct member *member = pool->members; member < pool->members + pool->device_count; member++) {
-		if (!member->queue || member->queue->dead)
-			continue;
+	EACH_DEVICE (device, pool_select(pool, pool_member_works)) {
+		struct member *member = &pool->members[device];
 		label_copy_names(&member->label, names);
 		int result = pool_rewrite_labels(pool, &member->label);
 		if (result)

@@ -10,10 +10,7 @@ uint64_t pool_mirror_set(const struct pool *pool)
 
 unsigned pool_mirrored_disks(const struct pool *pool)
 {
-	uint64_t working = 0;
-	for (unsigned mirror = 0; mirror < pool->mirror_count; mirror++)
-		working |= (uint64_t)pool_member_works(pool, pool->mirrors[mirror]) << pool->mirrors[mirror];
-	return pool_count_disks(pool, working);
+	return pool_count_disks(pool, pool_mirror_set(pool) & pool_select(pool, pool_member_works));
 }
 
 unsigned pool_mirror_rank(const struct pool *pool, unsigned device, uint64_t others)

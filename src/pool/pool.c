@@ -33,20 +33,27 @@ int pool_check_writable(const struct pool *pool, struct error *error)
 	return 0;
 }
 
+uint64_t pool_select(const struct pool *pool, bool (*test)(const struct pool *, unsigned device))
+{
+	uint64_t devices = 0;
+	for (unsigned device = 0; device < pool->device_count; device++)
+		devices |= (uint64_t)test(pool, device) << device;
+	return devices;
+}
+
+static int lowest_of(uint64_t devices)
+{
+	return devices ? __builtin_ctzll(devices) : -1;
+}
+
 int pool_missing_member(const struct pool *pool)
 {
-	for (unsigned device = 0; device < pool->device_count; device++)
-		if (pool_member_is_absent(pool, device))
-			return (int)device;
-	return -1;
+	return lowest_of(pool_select(pool, pool_member_is_absent));
 }
 
 int pool_missed_member(const struct pool *pool)
 {
-	for (unsigned device = 0; device < pool->device_count; device++)
-		if (pool_member_is_absent(pool, device) && !pool_member_is_offline(pool, device))
-			return (int)device;
-	return -1;
+	return lowest_of(pool_select(pool, pool_member_is_absent) & ~pool_select(pool, pool_member_is_offline));
 }
 
 struct queue *pool_queue(const struct pool *pool, unsigned device)
@@ -99,10 +106,7 @@ bool pool_member_awake(const struct pool *pool, unsigned device)
 
 uint64_t pool_awake_devices(const struct pool *pool)
 {
-	uint64_t devices = 0;
-	for (unsigned device = 0; device < pool->device_count; device++)
-		devices |= (uint64_t)pool_member_awake(pool, device) << device;
-	return devices;
+	return pool_select(pool, pool_member_awake);
 }
 
 bool pool_member_sleeps(const struct pool *pool, unsigned device)

@@ -84,12 +84,6 @@ struct pool {
 	struct ledger ledger; /* of all the members' queues */
 };
 
-/* For each device that has a bit in `devices`, which is evaluated many times. */
-#define EACH_DEVICE(device, devices)                                                     \
-	for (unsigned device = 0; device < DEVICES_MAX && (devices) >> device; device++) \
-		if (!((devices) >> device & 1)) {                                        \
-		} else
-
 /* The volume */
 
 const char *pool_any_name(const struct pool *pool); /* of a present member, to stand for the volume in messages */
@@ -98,6 +92,9 @@ struct costs pool_costs(const struct pool *pool);   /* of the hard disk whose se
 MUST_USE int pool_check_writable(const struct pool *pool, struct error *error);
 
 /* Members */
+
+/* The set of the devices that pass the test, such as pool_member_works. */
+uint64_t pool_select(const struct pool *pool, bool (*test)(const struct pool *, unsigned device));
 
 /* The lowest number of a member that is missing or has failed, or -1. */
 int pool_missing_member(const struct pool *pool);

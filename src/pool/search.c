@@ -138,24 +138,17 @@ int label_search(struct queue *queue, const uint8_t *uuid, struct label *label, 
 }
 
 /* An area that the member lacks holds file data, so a checkpoint counts only if it says that it lies here. */
-int checkpoint_search(struct queue *queue, const struct label *label, struct checkpoint *checkpoint,
-		      struct bytes *image)
+int checkpoint_search(struct queue *queue, const struct label *label, struct checkpoint *checkpoint)
 {
 	*checkpoint = (struct checkpoint){0};
 	EACH_BACKUP_AREA (area, backup_areas_possible(label, label->blocks)) {
 		struct checkpoint found = {0};
-		struct bytes bytes = {0};
 		const struct member_record *record = &found.members[label->device];
-		if (!checkpoint_read(queue, label, backup_checkpoint_block(area), &found, &bytes) &&
-		    member_has_label(record, label) && record->backup_areas >> area & 1) {
-			if (checkpoint_keep_newer(checkpoint, &found) && image) {
-				image->length = 0;
-				bytes_append(image, bytes.data, bytes.length);
-			}
-		} else {
+		if (!checkpoint_read(queue, label, backup_checkpoint_block(area), &found) &&
+		    member_has_label(record, label) && record->backup_areas >> area & 1)
+			checkpoint_keep_newer(checkpoint, &found);
+		else
 			checkpoint_free(&found);
-		}
-		bytes_free(&bytes);
 	}
 	return checkpoint->zones ? 0 : -EUCLEAN;
 }

@@ -16,5 +16,4 @@
  */
 MUST_USE int label_search(struct queue *queue, const uint8_t *uuid, struct label *label, struct error *error);
 /* Reads the newest checkpoint in the member's backup areas, as slot_read does. */
-MUST_USE int checkpoint_search(struct queue *queue, const struct label *label, struct checkpoint *checkpoint,
-			       struct bytes *image);
+MUST_USE int checkpoint_search(struct queue *queue, const struct label *label, struct checkpoint *checkpoint);

@@ -12,10 +12,10 @@ static int wait_and_flush(struct pool *pool, struct transfers *writes, enum safe
 	int result = pool_wait(pool, writes, WRITE_ESSENTIAL, what);
 	if (result)
 		return result;
-	if (runtime_keeps(pool->runtime, safeguard))
-		for (unsigned device = 0; device < DEVICES_MAX; device++)
-			if (devices >> device & 1)
-				transfers_add(writes, pool_queue(pool, device), DISK_FLUSH, 0, 0, NULL);
+	if (runtime_keeps(pool->runtime, safeguard)) {
+		EACH_DEVICE (device, devices)
+			transfers_add(writes, pool_queue(pool, device), DISK_FLUSH, 0, 0, NULL);
+	}
 	return pool_wait(pool, writes, WRITE_ESSENTIAL, what);
 }
 
@@ -75,10 +75,8 @@ static int write_stamps(struct pool *pool, uint64_t generation, uint64_t devices
 	struct transfers writes = {.runtime = pool->runtime, .class = QUEUE_LONG, .stream = STREAM_METADATA};
 	uint8_t *stamps = allocate_aligned(2 * BLOCK_BYTES * pool->device_count);
 	struct fixed_record record = {"a stamp", STAMP_BLOCK, .spacing = 2, .places = STAMP_PLACES, .blocks = 2};
-	for (unsigned device = 0; device < pool->device_count; device++) {
+	EACH_DEVICE (device, devices) {
 		struct member *member = &pool->members[device];
-		if (!(devices >> device & 1))
-			continue;
 		uint8_t *pair = stamps + 2 * BLOCK_BYTES * device;
 		stamp_encode(member->record.member, &(struct stamp){generation, pool->lineage}, pair);
 		memcpy(pair + BLOCK_BYTES, pair, BLOCK_BYTES);
@@ -108,11 +106,9 @@ static bool stamp_can_wait(const struct pool *pool, unsigned device)
 
 int pool_stamp_members(struct pool *pool, uint64_t generation, bool last)
 {
-	uint64_t devices = 0;
-	for (unsigned device = 0; device < pool->device_count; device++) {
+	uint64_t stamped = pool_select(pool, takes_stamps), devices = 0;
+	EACH_DEVICE (device, stamped) {
 		const struct member *member = &pool->members[device];
-		if (!takes_stamps(pool, device))
-			continue;
 		bool due = member->stamped != member->queue->modified && (last || !stamp_can_wait(pool, device));
 		if (due || pool_is_mirror(pool, device))
 			devices |= UINT64_C(1) << device;
@@ -126,10 +122,7 @@ int pool_stamp_members(struct pool *pool, uint64_t generation, bool last)
 
 int pool_stamp_all(struct pool *pool, uint64_t generation)
 {
-	uint64_t devices = 0;
-	for (unsigned device = 0; device < pool->device_count; device++)
-		devices |= (uint64_t)takes_stamps(pool, device) << device;
-	return write_stamps(pool, generation, devices);
+	return write_stamps(pool, generation, pool_select(pool, takes_stamps));
 }
 
 void pool_renew_stamps(struct pool *pool, unsigned device)
@@ -188,22 +181,19 @@ int pool_equalize_slots(struct pool *pool, const struct bytes *recovered)
 int pool_rewrite_labels(struct pool *pool, const struct label *label)
 {
 	const uint64_t places[] = {label->blocks - 1, 0};
-	uint8_t *bytes = allocate_aligned(BLOCK_BYTES);
-	label_encode(label, bytes);
+	uint8_t block[BLOCK_BYTES];
+	label_encode(label, block);
 	pool_write_backup_labels(pool, label, pool_backup_areas(pool, label->device), false);
 	unsigned written = 0;
 	int result = 0;
 	for (size_t copy = 0; copy < COUNT_OF(places) && !result; copy++) {
-		struct transfers write = {.runtime = pool->runtime, .class = QUEUE_SHORT};
 		if (!pool_good_blocks(pool, label->device, places[copy], 1))
 			continue;
-		transfers_add_durable(&write, pool_queue(pool, label->device), places[copy], 1, bytes);
-		result = transfers_wait(&write);
+		result = blocks_write(pool_queue(pool, label->device), places[copy], 1, block);
 		written += !result;
 		if (result && pool_blame_blocks(pool, label->device, places[copy], 1, "a label"))
 			result = 0;
 	}
-	free(bytes);
 	return result || !written
 		       ? pool_write_failed(pool, label->device, -EIO, WRITE_OPTIONAL, "cannot write its labels")
 		       : 0;
@@ -216,7 +206,7 @@ int pool_outdate_slots(struct pool *pool, unsigned device)
 	for (unsigned slot = 0; slot < 2 && !result; slot++) {
 		struct checkpoint old;
 		struct bytes image = {0};
-		if (!slot_read(queue, pool_device_label(pool, device), slot, &old, NULL)) {
+		if (!slot_read(queue, pool_device_label(pool, device), slot, &old)) {
 			old.generation = 1;
 			checkpoint_encode(&old, &image);
 			checkpoint_free(&old);

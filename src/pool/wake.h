@@ -5,3 +5,6 @@
 
 /* Starts a small read on each of those members that may be asleep, and does not wait for it. Never sleeps. */
 void pool_wake(struct pool *pool, uint64_t devices);
+
+/* Starts reading that block only for the sake of the command, and drops the data. Never sleeps. */
+void probe_disk(struct queue *queue, uint64_t block, enum effort effort);

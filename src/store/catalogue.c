@@ -127,15 +127,6 @@ bool catalogue_node_is_cached(const struct store *store, struct node_pointer poi
 	return find_cached(store, pointer.checksum) != NULL;
 }
 
-bool catalogue_node_is_sound(const struct store *store, const void *bytes, struct node_pointer pointer,
-			     struct node_header *header)
-{
-	store->runtime->unlock(store->runtime);
-	bool sound = !node_decode(header, bytes, store_node_bytes(store)) && header->checksum == pointer.checksum;
-	store->runtime->lock(store->runtime);
-	return sound;
-}
-
 struct node *catalogue_node_adopt(struct store *store, const struct node_header *header, uint8_t *bytes)
 {
 	struct node *node = find_cached(store, header->checksum);
@@ -148,63 +139,44 @@ struct node *catalogue_node_adopt(struct store *store, const struct node_header 
 	return node;
 }
 
-static uint8_t *start_reading(struct store *store, unsigned device, struct node_pointer pointer,
-			      struct transfers *reads)
+unsigned catalogue_read_nodes(struct store *store, unsigned device, struct node_pointer *pointers, unsigned count,
+			      enum queue_class class)
 {
-	uint8_t *bytes = memset(allocate_aligned(store_node_bytes(store)), 0, NODE_HEADER_BYTES);
-	transfers_add(reads, pool_queue(store->pool, device), DISK_READ,
-		      (uint64_t)pointer.number * store_node_blocks(store), store_node_blocks(store), bytes);
-	return bytes;
-}
-
-static struct node *finish_reading(struct store *store, struct node_pointer pointer, uint8_t *bytes)
-{
-	struct node_header header;
-	if (catalogue_node_is_sound(store, bytes, pointer, &header))
-		return catalogue_node_adopt(store, &header, bytes);
-	free(bytes);
-	return NULL;
+	struct transfers reads = {
+		.runtime = store->runtime, .class = class, .stream = STREAM_CATALOGUE, .patient = true, .whole = true};
+	uint8_t **buffers = allocate(count * sizeof *buffers);
+	for (unsigned at = 0; at < count; at++) {
+		buffers[at] = memset(allocate_aligned(store_node_bytes(store)), 0, NODE_HEADER_BYTES);
+		transfers_add(&reads, pool_queue(store->pool, device), DISK_READ,
+			      (uint64_t)pointers[at].number * store_node_blocks(store), store_node_blocks(store),
+			      buffers[at]);
+	}
+	(void)!transfers_wait(&reads); /* the checksums tell */
+	unsigned damaged = 0;
+	for (unsigned at = 0; at < count; at++) {
+		struct node_header header;
+		bool sound = node_is_intact(store, buffers[at], &header) && header.checksum == pointers[at].checksum;
+		if (sound && class != QUEUE_IDLE)
+			node_put(store, catalogue_node_adopt(store, &header, buffers[at]));
+		else
+			free(buffers[at]);
+		if (!sound)
+			pointers[damaged++] = pointers[at];
+	}
+	free(buffers);
+	return damaged;
 }
 
 int catalogue_node_get(struct store *store, unsigned device, struct node_pointer pointer, unsigned level,
 		       struct node **result)
 {
-	struct node *node = find_cached(store, pointer.checksum);
-	if (node) {
-		node->pins++;
-		node_note_use(store, node);
-	} else {
-		struct transfers read = catalogue_transfers(store->runtime);
-		read.whole = true;
-		uint8_t *bytes = start_reading(store, device, pointer, &read);
-		(void)!transfers_wait(&read); /* the checksum tells */
-		node = finish_reading(store, pointer, bytes);
-	}
-	if (node && node->header.level != level) {
-		node_put(store, node);
-		node = NULL;
-	}
-	*result = node;
-	return node ? 0 : -EIO;
-}
-
-void catalogue_read_leaves(struct store *store, unsigned device, const struct node *index, unsigned first,
-			   unsigned count)
-{
-	struct transfers reads = catalogue_transfers(store->runtime);
-	uint8_t **buffers = allocate(count * sizeof *buffers);
-	reads.whole = true;
-	for (unsigned at = 0; at < count && first + at < index->header.count; at++) {
-		struct node_pointer leaf = index_child(index, first + at);
-		if (leaf.number && !catalogue_node_is_cached(store, leaf))
-			buffers[at] = start_reading(store, device, leaf, &reads);
-	}
-	(void)!transfers_wait(&reads);
-	for (unsigned at = 0; at < count; at++) {
-		struct node *node =
-			buffers[at] ? finish_reading(store, index_child(index, first + at), buffers[at]) : NULL;
-		if (node)
-			node_put(store, node);
-	}
-	free(buffers);
+	/* Nothing sleeps after the node has entered the cache, so it is still there. */
+	if (!catalogue_node_is_cached(store, pointer))
+		catalogue_read_nodes(store, device, &pointer, 1, QUEUE_SHORT);
+	struct node *node = *result = find_cached(store, pointer.checksum);
+	if (!node || node->header.level != level)
+		return -EIO;
+	node->pins++;
+	node_note_use(store, node);
+	return 0;
 }

@@ -28,23 +28,12 @@ MUST_USE int catalogue_head_read(struct queue *queue, const struct label *label,
 /* Returns a leaf or an index, checked and pinned in the node cache. May sleep. */
 MUST_USE int catalogue_node_get(struct store *store, unsigned device, struct node_pointer pointer, unsigned level,
 				struct node **node);
-/* Reads so many of an index's leaves, from `first` on, into the cache, in one sweep. Errors show in the next get. */
-void catalogue_read_leaves(struct store *store, unsigned device, const struct node *index, unsigned first,
-			   unsigned count);
+/*
+ * Reads nodes from the disk in one sweep, and returns how many are damaged. Those are left in `pointers`, at the front.
+ * Unless the class is QUEUE_IDLE, as for scrub, the others enter the cache.
+ */
+unsigned catalogue_read_nodes(struct store *store, unsigned device, struct node_pointer *pointers, unsigned count,
+			      enum queue_class class);
 bool catalogue_node_is_cached(const struct store *store, struct node_pointer pointer);
-/* Whether the bytes are the node that the pointer means. If so, `header` is set. */
-bool catalogue_node_is_sound(const struct store *store, const void *bytes, struct node_pointer pointer,
-			     struct node_header *header);
 /* Puts a sound node in the cache, which takes over `bytes`. Returns it pinned. */
 struct node *catalogue_node_adopt(struct store *store, const struct node_header *header, uint8_t *bytes);
-
-static inline struct node_pointer index_child(const struct node *index, unsigned child)
-{
-	return node_pointer_decode(node_item(index->bytes, child).value);
-}
-
-/* The last child that starts at or before the key, or else the first. */
-static inline unsigned index_child_with(const struct node *index, struct key key)
-{
-	return MAX(node_search(index->bytes, key_after(key)), 1) - 1;
-}

@@ -28,14 +28,7 @@ void tree_survey(struct store *store)
 /* The first key that belongs in the parent's child `index`, which may be one past the last. */
 static struct key child_bound(const struct tree_place *place, unsigned index)
 {
-	if (!index)
-		return place->parent_first;
-	return index < place->parent->header.count ? node_item(place->parent->bytes, index).key : place->parent_end;
-}
-
-static struct node_pointer sibling(const struct tree_place *place, unsigned index)
-{
-	return node_pointer_decode(node_item(place->parent->bytes, index).value);
+	return index ? node_child_end(place->parent->bytes, index - 1, place->parent_end) : place->parent_first;
 }
 
 struct tree_place tree_locate(struct store *store, const struct checkpoint *tree, struct key key)
@@ -47,10 +40,10 @@ struct tree_place tree_locate(struct store *store, const struct checkpoint *tree
 			break;
 		place = (struct tree_place){.level = place.level - 1,
 					    .parent = node,
-					    .index = MAX(node_search(node->bytes, key_after(key)), 1) - 1,
+					    .index = node_child_with(node->bytes, key),
 					    .parent_first = place.first,
 					    .parent_end = place.end};
-		place.pointer = sibling(&place, place.index);
+		place.pointer = node_child(node->bytes, place.index);
 		place.first = child_bound(&place, place.index);
 		place.end = child_bound(&place, place.index + 1);
 	}
@@ -66,7 +59,8 @@ static bool has_change(const struct memtable *table, struct key first, struct ke
 /* Whether one of the siblings from `low` to `high` has a change, and they lie together on the disk. */
 static bool is_on_the_way(const struct memtable *table, const struct tree_place *place, unsigned low, unsigned high)
 {
-	return llabs((int64_t)sibling(place, high).number - sibling(place, low).number) <= INT64_C(2) * NEAR_SIBLINGS &&
+	return llabs((int64_t)node_child(place->parent->bytes, high).number -
+		     node_child(place->parent->bytes, low).number) <= INT64_C(2) * NEAR_SIBLINGS &&
 	       has_change(table, child_bound(place, low), child_bound(place, high + 1));
 }
 
@@ -88,20 +82,15 @@ static void count_key(struct store *store, struct memtable *table, struct key ke
 	table->footprint.seeks += nodes - near;
 }
 
-void footprint_apply(struct store *store, struct memtable *table, const uint8_t *changes, size_t length)
+void footprint_put(struct store *store, struct memtable *table, struct item_view change)
 {
 	const struct tree_survey *survey = &store->tree.survey;
 	/* Rewriting all of a small tree costs so little that counting is not worth its time. */
-	if (!store->state.levels || survey->spans * SPAN_NODES <= store->settings.headroom_nodes / 16) {
+	if (!store->state.levels || survey->spans * SPAN_NODES <= store->settings.headroom_nodes / 16)
 		table->footprint = (struct footprint){survey->nodes, survey->spans};
-		memtable_apply(table, changes, length);
-		return;
-	}
-	const uint8_t *next = changes, *end = changes + length;
-	for (struct item_view change; change_next(&next, end, &change); changes = next) {
+	else
 		count_key(store, table, change.key);
-		memtable_apply(table, changes, (size_t)(next - changes));
-	}
+	memtable_put(table, change);
 }
 
 /*

@@ -32,7 +32,7 @@ struct tree_place {
 /* The leaf for the key, or else the first inner node on the way that is not cached. The tree must not be empty. */
 struct tree_place tree_locate(struct store *store, const struct checkpoint *tree, struct key key);
 
-/* memtable_apply, which also adds to the table's footprint. */
-void footprint_apply(struct store *store, struct memtable *table, const uint8_t *changes, size_t length);
+/* memtable_put, which also adds to the table's footprint. */
+void footprint_put(struct store *store, struct memtable *table, struct item_view change);
 /* How long a merge keeps a mirror busy if no node is cached, as after a crash. */
 nanos footprint_time(const struct store *store, struct footprint footprint);

@@ -10,7 +10,7 @@ void former_mirror_load(struct store *store, unsigned device)
 	struct checkpoint old;
 	bytes_free(&store->tree.former[device]);
 	if (!queue || store->pool->members[device].defect || pool_is_mirror(store->pool, device) ||
-	    (slot_read(queue, label, 0, &old, NULL) && slot_read(queue, label, 1, &old, NULL)))
+	    (slot_read(queue, label, 0, &old) && slot_read(queue, label, 1, &old)))
 		return;
 	for (unsigned mirror = 0; mirror < old.mirror_count; mirror++)
 		for (uint32_t zone = 0; zone < old.zone_count && old.mirrors[mirror] == device; zone++)

@@ -149,14 +149,12 @@ int store_return_member(struct store *store, struct queue *queue, const struct l
 
 bool store_slot_is_sound(const struct store *store, unsigned device, unsigned slot)
 {
-	struct checkpoint checkpoint;
 	/* After a power cut a slot may be behind or torn, until the volume is mounted for writing. */
 	if (store->recovered.length && !store->was_clean && pool_slot_was_stale(store->pool, device, slot))
 		return true;
-	if (slot_read(pool_queue(store->pool, device), pool_device_label(store->pool, device), slot, &checkpoint, NULL))
-		return false;
-	checkpoint_free(&checkpoint);
-	return store->failure || checkpoint.generation + (store->recovered.length != 0) >= store->state.generation;
+	uint64_t generation =
+		slot_generation(pool_queue(store->pool, device), pool_device_label(store->pool, device), slot);
+	return generation && (store->failure || generation + (store->recovered.length != 0) >= store->state.generation);
 }
 
 bool catalogue_validate(struct store *store, unsigned device, uint64_t *seconds)

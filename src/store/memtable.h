@@ -26,7 +26,13 @@ struct memtable {
 	struct footprint footprint;
 };
 
-void memtable_apply(struct memtable *table, const uint8_t *changes, size_t length);
+void memtable_put(struct memtable *table, struct item_view change); /* one with no value is a deletion */
+void memtable_apply(struct memtable *table, const uint8_t *changes, size_t length); /* as a frame has them */
+
+static inline struct item_view change_view(const struct change *change)
+{
+	return (struct item_view){change->node.key, change->length, change->deleted ? NULL : change->value};
+}
 
 /*
  * The memory that the memtable borrows from the page cache. Inline data is deleted as soon as its blocks are written,
@@ -44,4 +50,5 @@ static inline const struct change *change_earlier(const struct change *one, cons
 }
 
 const struct change *memtable_ceiling(const struct memtable *table, struct key key);
+const struct change *memtable_first(const struct memtable *table, struct key_range range); /* or NULL */
 void memtable_clear(struct memtable *table);

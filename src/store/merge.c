@@ -22,11 +22,6 @@ struct merge {
 	struct node_writer writer;
 };
 
-static uint64_t payload_bytes(const struct merge *merge)
-{
-	return store_node_bytes(merge->store) - NODE_HEADER_BYTES;
-}
-
 /* Writes a node, and appends its parent's item to `parent`. */
 static int write_node(struct merge *merge, const struct item_view *items, unsigned count, unsigned level,
 		      struct bytes *parent)
@@ -46,7 +41,7 @@ static int write_node(struct merge *merge, const struct item_view *items, unsign
 /* Packs the items of `run` into new nodes of that level, and empties `run`. */
 static int pack(struct merge *merge, struct bytes *run, unsigned level, struct bytes *parent)
 {
-	uint64_t room = payload_bytes(merge);
+	uint64_t room = store_node_room(merge->store);
 	struct item_view *items = reallocate(NULL, (room / ITEM_OVERHEAD + 1) * sizeof *items);
 	const uint8_t *at = run->data;
 	int result = 0;
@@ -92,7 +87,7 @@ static void collect_change(struct merge *merge, struct bytes *run)
 {
 	const struct change *change = merge->change;
 	if (!change->deleted)
-		change_append(run, (struct item_view){change->node.key, change->length, change->value});
+		change_append(run, change_view(change));
 	merge->change = memtable_ceiling(merge->table, key_after(change->node.key));
 }
 
@@ -145,13 +140,13 @@ static int reopen_last_node(struct merge *merge, unsigned level, struct bytes *p
 static int collect_children(struct merge *merge, const struct node *node, struct key end, struct bytes *parent)
 {
 	unsigned level = node->header.level - 1U;
-	uint64_t half = payload_bytes(merge) / 2;
+	uint64_t half = store_node_room(merge->store) / 2;
 	struct bytes run = {0};
 	int result = 0;
 	for (unsigned index = 0; index < node->header.count && !result; index++) {
 		struct item_view child = node_item(node->bytes, index);
-		struct key child_end = index + 1 < node->header.count ? node_item(node->bytes, index + 1).key : end;
-		uint32_t number = node_pointer_decode(child.value).number;
+		struct key child_end = node_child_end(node->bytes, index, end);
+		uint32_t number = node_child(node->bytes, index).number;
 		bool rewrite = merge->visits_all && (level || node_writer_avoids(&merge->writer, number));
 		look_ahead(merge, child_end);
 		bool changes = rewrite || changes_before(merge, child_end) || touches_before(merge, child_end) ||

@@ -29,12 +29,8 @@ static void start_reading(struct store *store, struct node_copy *copy, uint64_t 
 
 static void finish_reading(struct store *store, struct node_copy *copy, uint32_t number)
 {
-	if (!copy->address || transfers_wait(&copy->read))
-		return;
-	store->runtime->unlock(store->runtime);
-	bool decoded = !node_decode(&copy->header, copy->bytes, store_node_bytes(store));
-	store->runtime->lock(store->runtime);
-	copy->intact = decoded && copy->header.number == number &&
+	copy->intact = copy->address && !transfers_wait(&copy->read) &&
+		       node_is_intact(store, copy->bytes, &copy->header) && copy->header.number == number &&
 		       !memcmp(copy->header.volume, store->pool->label.volume, UUID_BYTES);
 }
 

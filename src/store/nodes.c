@@ -1,5 +1,7 @@
-/* Reading tree nodes. A node is first read from one copy, and checked when it is used. Only if that copy is bad are all
- * the others tried. */
+/*
+ * Reading tree nodes. A node is first read from one copy, and checked when it is used. Only if that copy is bad are all
+ * the others tried.
+ */
 #include "pool/blame.h"
 #include "pool/failure.h"
 #include "sched/hindrance.h"
@@ -156,11 +158,6 @@ static void hurry_read(struct store *store, struct node *node, struct node_point
 	submit_read(store, node, pointer, QUEUE_SHORT);
 }
 
-static struct node_pointer child_of(const struct node *parent, unsigned index)
-{
-	return node_pointer_decode(node_item(parent->bytes, index).value);
-}
-
 void node_prefetch(struct store *store, struct node_pointer pointer, enum queue_class class)
 {
 	if (!node_find(store, pointer))
@@ -179,15 +176,15 @@ static unsigned reach_around(const struct store *store, const struct node *paren
 
 void node_prefetch_around(struct store *store, const struct node *parent, unsigned index)
 {
-	struct node_pointer wanted = child_of(parent, index);
+	struct node_pointer wanted = node_child(parent->bytes, index);
 	if (node_find(store, wanted))
 		return;
-	const struct node *previous = index ? node_find(store, child_of(parent, index - 1)) : NULL;
+	const struct node *previous = index ? node_find(store, node_child(parent->bytes, index - 1)) : NULL;
 	bool sequential = previous && previous->state == NODE_READY;
 	unsigned reach = reach_around(store, parent, index);
 	unsigned end = MIN(parent->header.count, index + 1 + (sequential ? SEQUENTIAL_NODES : reach));
 	for (unsigned sibling = index - MIN(index, reach); sibling < end; sibling++) {
-		struct node_pointer pointer = child_of(parent, sibling);
+		struct node_pointer pointer = node_child(parent->bytes, sibling);
 		bool adjacent =
 			llabs((int64_t)pointer.number - wanted.number) <= (sequential ? SEQUENTIAL_NODES : reach);
 		if (adjacent || (sequential && sibling > index))
@@ -195,13 +192,19 @@ void node_prefetch_around(struct store *store, const struct node *parent, unsign
 	}
 }
 
-static bool node_sound(struct store *store, struct node *node, struct node_pointer pointer)
+bool node_is_intact(const struct store *store, const void *bytes, struct node_header *header)
 {
 	store->runtime->unlock(store->runtime);
-	struct node_header header;
-	bool sound = !node_decode(&header, node->bytes, store_node_bytes(store)) &&
-		     header.checksum == pointer.checksum && header.number == pointer.number;
+	bool intact = !node_decode(header, bytes, store_node_bytes(store));
 	store->runtime->lock(store->runtime);
+	return intact;
+}
+
+static bool node_sound(struct store *store, struct node *node, struct node_pointer pointer)
+{
+	struct node_header header;
+	bool sound = node_is_intact(store, node->bytes, &header) && header.checksum == pointer.checksum &&
+		     header.number == pointer.number;
 	if (sound)
 		node->header = header;
 	return sound;

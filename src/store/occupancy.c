@@ -1,20 +1,15 @@
 #include "store/occupancy.h"
 
-static uint64_t payload_bytes(const struct store *store)
-{
-	return store_node_bytes(store) - NODE_HEADER_BYTES;
-}
-
 /* Nodes are at least two fifths full. */
 uint64_t nodes_when_loose(const struct store *store, uint64_t bytes)
 {
-	return 5 * bytes / (2 * payload_bytes(store));
+	return 5 * bytes / (2 * store_node_room(store));
 }
 
 /* A long run fills its nodes to eight ninths, unless the next item does not fit. The inner nodes take less than 1%. */
 uint64_t nodes_when_packed(const struct store *store, uint64_t bytes)
 {
-	return 8 * bytes / (7 * (payload_bytes(store) - item_bytes(VALUE_MAX)));
+	return 8 * bytes / (7 * (store_node_room(store) - item_bytes(VALUE_MAX)));
 }
 
 uint64_t nodes_above(const struct store *store, uint64_t nodes)

@@ -53,9 +53,9 @@ static int recover(struct store *store, struct disk **disks, unsigned count, str
 	}
 	int result = pool_assemble(store->pool, disks, count, &assembly, error);
 	store->state = assembly.checkpoint;
-	store->recovered = assembly.image;
 	if (result || assembly.from_catalogue)
 		return result ? result : open_view(store, disks, count, error);
+	checkpoint_encode(&store->state, &store->recovered);
 	view_free(store->view);
 	store->view = NULL;
 	/* An outdated disk has neither the tree nor the log. */

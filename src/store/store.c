@@ -2,11 +2,9 @@
 #include "store/pressure.h"
 #include "store/view.h"
 
-static const struct change *next_change(const struct store *store, struct key first, struct key last)
+static const struct change *next_change(const struct store *store, struct key_range range)
 {
-	const struct change *change =
-		change_earlier(memtable_ceiling(&store->active, first), memtable_ceiling(&store->frozen, first));
-	return change && !key_before(last, change->node.key) ? change : NULL;
+	return change_earlier(memtable_first(&store->active, range), memtable_first(&store->frozen, range));
 }
 
 /*
@@ -21,15 +19,11 @@ struct progress {
 
 enum { DELETED_KEYS_PER_TRY = 256 };
 
-static void take_back_progress(struct store *store, const struct txn *txn)
+static void take_back_progress(struct store *store, struct key added)
 {
-	LIST_EACH (struct progress, progress, &store->lookups, link) {
-		const uint8_t *at = txn->changes.data, *end = at + txn->changes.length;
-		for (struct item_view change; change_next(&at, end, &change);)
-			if (change.value && !key_before(change.key, progress->start) &&
-			    key_before(change.key, progress->first))
-				progress->first = change.key;
-	}
+	LIST_EACH (struct progress, progress, &store->lookups, link)
+		if (!key_before(added, progress->start))
+			progress->first = key_min(progress->first, added);
 }
 
 static int try_next(struct store *store, struct progress *progress, struct key last, struct item *item)
@@ -39,8 +33,8 @@ static int try_next(struct store *store, struct progress *progress, struct key l
 	int result = -ENOENT;
 	for (unsigned deleted = 0; deleted < DELETED_KEYS_PER_TRY; deleted++) {
 		struct key first = progress->first;
-		progress->tree = key_before(progress->tree, first) ? first : progress->tree;
-		const struct change *change = next_change(store, first, last);
+		progress->tree = key_max(progress->tree, first);
+		const struct change *change = next_change(store, (struct key_range){first, last});
 		bool exact = change && key_equal(change->node.key, first);
 		if (!exact && (!searched || (!result && key_before(stored.key, first)))) {
 			result = tree_next(store, progress->tree, last, &stored);
@@ -55,7 +49,7 @@ static int try_next(struct store *store, struct progress *progress, struct key l
 		if (!change)
 			return -ENOENT;
 		if (!change->deleted) {
-			item_fill(item, (struct item_view){change->node.key, change->length, change->value});
+			item_fill(item, change_view(change));
 			return 0;
 		}
 		if (key_equal(change->node.key, last))
@@ -95,7 +89,7 @@ int store_get(struct store *store, struct key key, struct item *item)
 
 bool store_is_cached(struct store *store, struct key key, bool fetch)
 {
-	return next_change(store, key, key) || tree_is_cached(store, key, fetch);
+	return next_change(store, (struct key_range){key, key}) || tree_is_cached(store, key, fetch);
 }
 
 int store_seek(struct store *store, enum item_type type, uint64_t id, uint64_t offset, struct item *item)
@@ -122,9 +116,13 @@ void txn_abandon(struct txn *txn)
 uint64_t store_commit_lazily(struct store *store, struct txn *txn)
 {
 	if (txn->changes.length) {
-		take_back_progress(store, txn);
+		const uint8_t *at = txn->changes.data, *end = at + txn->changes.length;
+		for (struct item_view change; change_next(&at, end, &change);) {
+			if (change.value)
+				take_back_progress(store, change.key);
+			footprint_put(store, &store->active, change);
+		}
 		runtime_count_work(store->runtime, 1 + txn->changes.length / 64);
-		footprint_apply(store, &store->active, txn->changes.data, txn->changes.length);
 		bytes_append(&store->log.pending, txn->changes.data, txn->changes.length);
 		if (store->tap)
 			bytes_append(store->tap, txn->changes.data, txn->changes.length);

@@ -56,7 +56,7 @@ struct store {
 	struct pool *pool;
 	/* The current tree and zones. Its members and mirrors are those of the last checkpoint: ask the pool. */
 	struct checkpoint state;
-	struct bytes recovered; /* the recovered checkpoint as its slot held it, until writing begins */
+	struct bytes recovered; /* the recovered checkpoint, encoded, until writing begins */
 	struct tree tree;
 	struct log log;
 	struct memtable active, frozen; /* newer than the tree; `frozen` is being merged into it */
@@ -192,6 +192,12 @@ static inline struct store_time store_now(const struct store *store)
 static inline uint32_t store_node_bytes(const struct store *store)
 {
 	return store->pool->label.node_bytes;
+}
+
+/* The room for items in a node. */
+static inline uint64_t store_node_room(const struct store *store)
+{
+	return store_node_bytes(store) - NODE_HEADER_BYTES;
 }
 
 static inline uint32_t store_node_blocks(const struct store *store)

@@ -10,14 +10,6 @@ struct touch_walk {
 	unsigned visits;   /* of inner nodes */
 };
 
-static void touch(struct store *store, struct key key)
-{
-	struct bytes change = {0};
-	change_append(&change, (struct item_view){.key = key});
-	footprint_apply(store, &store->tree.touches, change.data, change.length);
-	bytes_free(&change);
-}
-
 /* The node has the keys from `first` to before `end`. Returns false when enough is touched for one checkpoint. */
 static bool visit(struct touch_walk *walk, struct node_pointer pointer, unsigned level, struct key first,
 		  struct key end)
@@ -26,17 +18,14 @@ static bool visit(struct touch_walk *walk, struct node_pointer pointer, unsigned
 	struct node *node;
 	bool goes_on = true, wanted = pointer.number >= walk->from && !key_before(first, walk->cursor);
 	if (wanted)
-		touch(store, first);
+		footprint_put(store, &store->tree.touches, (struct item_view){.key = first});
 	if (level && !node_get(store, pointer, level, &node)) {
 		runtime_count_work(store->runtime, 1 + node->header.count / 16U);
 		runtime_may_sleep(store->runtime);
-		unsigned index = MAX(node_search(node->bytes, key_after(walk->cursor)), 1) - 1;
-		for (; index < node->header.count && goes_on; index++) {
-			struct item_view child = node_item(node->bytes, index);
-			bool last = index + 1 == node->header.count;
-			goes_on = visit(walk, node_pointer_decode(child.value), level - 1, child.key,
-					last ? end : node_item(node->bytes, index + 1).key);
-		}
+		for (unsigned index = node_child_with(node->bytes, walk->cursor); index < node->header.count && goes_on;
+		     index++)
+			goes_on = visit(walk, node_child(node->bytes, index), level - 1,
+					node_item(node->bytes, index).key, node_child_end(node->bytes, index, end));
 		node_put(store, node);
 		return goes_on && ++walk->visits < LOOKAHEAD_NODES;
 	}

@@ -11,8 +11,7 @@ static int search_node(struct lookup *lookup, struct node_pointer pointer, unsig
 
 static int search_children(struct lookup *lookup, const struct node *node)
 {
-	unsigned index = node_search(node->bytes, key_after(lookup->first));
-	for (index -= index > 0; index < node->header.count; index++) {
+	for (unsigned index = node_child_with(node->bytes, lookup->first); index < node->header.count; index++) {
 		struct item_view child = node_item(node->bytes, index);
 		if (key_before(lookup->last, child.key))
 			break;
@@ -67,12 +66,6 @@ int tree_next(struct store *store, struct key first, struct key last, struct ite
 	return search_node(&lookup, store->state.root, store->state.levels - 1U, NULL);
 }
 
-static struct node_pointer child_with(const struct node *parent, struct key key)
-{
-	unsigned after = node_search(parent->bytes, key_after(key));
-	return node_pointer_decode(node_item(parent->bytes, after ? after - 1 : 0).value);
-}
-
 bool tree_is_cached(struct store *store, struct key key, bool fetch)
 {
 	struct node_pointer pointer = store->state.root;
@@ -82,7 +75,7 @@ bool tree_is_cached(struct store *store, struct key key, bool fetch)
 			node_prefetch(store, pointer, QUEUE_LONG);
 		if (!node || node->state != NODE_READY || node->header.level != level)
 			return node && !level && node->state == NODE_UNCHECKED;
-		pointer = level ? child_with(node, key) : pointer;
+		pointer = level ? node_child(node->bytes, node_child_with(node->bytes, key)) : pointer;
 	}
 	return true;
 }
@@ -98,7 +91,7 @@ enum freshness tree_node_freshness(struct store *store, const struct node_header
 		struct node *parent;
 		if (node_get(store, pointer, level - 1, &parent))
 			return NODE_PARENT_LOST;
-		pointer = child_with(parent, first);
+		pointer = node_child(parent->bytes, node_child_with(parent->bytes, first));
 		node_put(store, parent);
 	}
 	return pointer.number == header->number && pointer.checksum == header->checksum ? NODE_CURRENT : NODE_STALE;

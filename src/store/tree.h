@@ -59,6 +59,8 @@ void node_prefetch(struct store *store, struct node_pointer pointer, enum queue_
 /* Starts reading child `index` of `parent`, and the siblings that are likely to be needed next. */
 void node_prefetch_around(struct store *store, const struct node *parent, unsigned index);
 bool node_is_cached(struct store *store, struct node_pointer pointer); /* node_get would not sleep */
+/* Whether the bytes are a node by their own checksum. If so, `header` is set. It drops the lock. */
+bool node_is_intact(const struct store *store, const void *bytes, struct node_header *header);
 /*
  * Durably writes a good copy of a node over a bad one. If the bad copy's blocks cannot be written, the next checkpoint
  * moves the node instead. Returns false if neither is possible. The caller keeps the number from being reused.

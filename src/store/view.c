@@ -26,8 +26,7 @@ void view_add(struct view *view, struct queue *queue, const struct label *label)
 		snapshot_free(snapshot);
 		return;
 	}
-	if (snapshot->head.changes.length)
-		memtable_apply(&snapshot->changes, snapshot->head.changes.data, snapshot->head.changes.length);
+	memtable_apply(&snapshot->changes, snapshot->head.changes.data, snapshot->head.changes.length);
 	bytes_free(&snapshot->head.changes);
 	unsigned at = view->count++;
 	for (; at && store_time_before(view->snapshots[at - 1]->anchor.time, snapshot->anchor.time); at--)
@@ -99,19 +98,29 @@ static int get_node(const struct search *search, struct node_pointer pointer, un
 
 static struct key_range overlap(struct key_range one, struct key_range other)
 {
-	return (struct key_range){key_before(one.first, other.first) ? other.first : one.first,
-				  key_before(one.last, other.last) ? one.last : other.last};
+	return (struct key_range){key_max(one.first, other.first), key_min(one.last, other.last)};
+}
+
+static void read_ahead(const struct search *search, const struct node *index, unsigned first)
+{
+	struct node_pointer leaves[READAHEAD_LEAVES];
+	unsigned count = 0;
+	for (unsigned child = first; child < MIN(first + READAHEAD_LEAVES, index->header.count); child++) {
+		leaves[count] = node_child(index->bytes, child);
+		count += leaves[count].number && !catalogue_node_is_cached(search->store, leaves[count]);
+	}
+	catalogue_read_nodes(search->store, search->store->view->snapshots[search->age]->device, leaves, count,
+			     QUEUE_SHORT);
 }
 
 /* A key outside `covered` would be found by some searches and not by others, so none may find it. */
 static int search_leaf(const struct search *search, const struct node *index, unsigned child, struct key_range covered)
 {
 	struct store *store = search->store;
-	struct node_pointer pointer = index_child(index, child);
+	struct node_pointer pointer = node_child(index->bytes, child);
 	if (child && !catalogue_node_is_cached(store, pointer) && !store->view->bad.map.count &&
-	    catalogue_node_is_cached(store, index_child(index, child - 1)))
-		catalogue_read_leaves(store, store->view->snapshots[search->age]->device, index, child,
-				      READAHEAD_LEAVES);
+	    catalogue_node_is_cached(store, node_child(index->bytes, child - 1)))
+		read_ahead(search, index, child);
 	struct node *leaf;
 	int result = get_node(search, pointer, 0, covered, &leaf);
 	if (result)
@@ -142,7 +151,7 @@ static int search_index(const struct search *search, struct node_pointer pointer
 	if (result)
 		return result;
 	result = -ENOENT;
-	for (unsigned child = index_child_with(index, search->range.first);
+	for (unsigned child = node_child_with(index->bytes, search->range.first);
 	     result == -ENOENT && child < index->header.count; child++) {
 		struct key_range part = {node_item(index->bytes, child).key, covered.last};
 		if (key_before(search->range.last, part.first))
@@ -151,8 +160,8 @@ static int search_index(const struct search *search, struct node_pointer pointer
 			part.last = key_preceding(node_item(index->bytes, child + 1).key);
 		runtime_count_work(search->store->runtime, 1);
 		runtime_may_sleep(search->store->runtime);
-		result = index_child(index, child).number ? search_leaf(search, index, child, part)
-							  : search_gap(search, part);
+		result = node_child(index->bytes, child).number ? search_leaf(search, index, child, part)
+								: search_gap(search, part);
 	}
 	node_put(search->store, index);
 	return result;
@@ -174,27 +183,21 @@ static int search_leaves(const struct search *search)
 	return result;
 }
 
-static const struct change *first_change(const struct memtable *changes, struct key_range range)
-{
-	const struct change *change = memtable_ceiling(changes, range.first);
-	return change && !key_before(range.last, change->node.key) ? change : NULL;
-}
-
 /* The changes lie over what `below` finds. They may change while that sleeps. */
 static int search_through(const struct memtable *changes, int (*below)(const struct search *),
 			  const struct search *search)
 {
 	for (struct search rest = *search;;) {
-		const struct change *change = first_change(changes, rest.range);
+		const struct change *change = memtable_first(changes, rest.range);
 		struct search before = rest;
 		before.range.last = change ? change->node.key : rest.range.last;
 		int result = change && key_equal(change->node.key, rest.range.first) ? -ENOENT : below(&before);
-		change = first_change(changes, before.range);
+		change = memtable_first(changes, before.range);
 		if ((result && result != -ENOENT) || !change ||
 		    (!result && key_before(search->item->key, change->node.key)))
 			return result;
 		if (!change->deleted) {
-			item_fill(search->item, (struct item_view){change->node.key, change->length, change->value});
+			item_fill(search->item, change_view(change));
 			return 0;
 		}
 		if (key_equal(change->node.key, rest.range.last))

@@ -58,7 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 		ASSERT(label_is_at(queue, disk->blocks - 1, &label) ||
 		       backup_label_is_at(queue, 0, &label, label.blocks) ||
 		       backup_label_is_at(queue, 1, &label, label.blocks));
-	if (!result && label.blocks <= disk->blocks && !checkpoint_search(queue, &label, &checkpoint, NULL)) {
+	if (!result && label.blocks <= disk->blocks && !checkpoint_search(queue, &label, &checkpoint)) {
 		ASSERT(!memcmp(checkpoint.members[label.device].member, label.member, UUID_BYTES));
 		checkpoint_free(&checkpoint);
 	}

@@ -477,8 +477,7 @@ TEST(a_mirror_that_was_left_out_keeps_no_backup_of_its_old_checkpoint)
 	machine_mount(machine);
 	EXPECT(!pool_is_mirror(machine->fs->pool, 0));
 	struct checkpoint old;
-	EXPECT_EQUAL(checkpoint_search(pool_queue(machine->fs->pool, 0), pool_device_label(machine->fs->pool, 0), &old,
-				       NULL),
+	EXPECT_EQUAL(checkpoint_search(pool_queue(machine->fs->pool, 0), pool_device_label(machine->fs->pool, 0), &old),
 		     -EUCLEAN);
 	pool_stop(machine);
 }

@@ -395,7 +395,7 @@ static uint64_t first_leaf_block(struct machine *machine, unsigned device)
 	EXPECT_OK(catalogue_node_get(store, device,
 				     ARRAY_AT(struct index_entry, &store->view->snapshots[0]->head.indexes, 0)->pointer,
 				     1, &index));
-	uint64_t block = (uint64_t)index_child(index, index->header.count / 4U).number * store_node_blocks(store);
+	uint64_t block = (uint64_t)node_child(index->bytes, index->header.count / 4U).number * store_node_blocks(store);
 	node_put(store, index);
 	machine_stop(copy);
 	return block;

@@ -33,7 +33,7 @@ static void dump_backups(struct queue *queue, const struct label *label)
 	EACH_BACKUP_AREA (area, backup_areas_possible(label, label->blocks)) {
 		struct checkpoint checkpoint = {0};
 		bool valid = backup_label_is_at(queue, area, label, 0);
-		checkpoint_read(queue, label, backup_checkpoint_block(area), &checkpoint, NULL);
+		checkpoint_read(queue, label, backup_checkpoint_block(area), &checkpoint);
 		printf("backup area=%u block=%" PRIu64 " label=%d generation=%" PRIu64 "\n", area,
 		       backup_area_block(area), valid, checkpoint.generation);
 		checkpoint_free(&checkpoint);
@@ -55,7 +55,7 @@ static void dump_member(struct runtime *runtime, struct disk *disk)
 		for (unsigned slot = 0; slot < 2; slot++) {
 			struct checkpoint checkpoint;
 			printf("slot number=%u block=%" PRIu64, slot, label_slot_block(&label, slot));
-			if (slot_read(queue, &label, slot, &checkpoint, NULL)) {
+			if (slot_read(queue, &label, slot, &checkpoint)) {
 				puts(" valid=0");
 				continue;
 			}
@@ -85,8 +85,8 @@ static void dump_node(struct store *store, struct node_pointer pointer, unsigned
 	       node->header.count, key_type(first), key_id(first), first.low);
 	if (!key_before(first, *next)) {
 		for (unsigned index = 0; level && index < node->header.count; index++)
-			dump_node(store, node_pointer_decode(node_item(node->bytes, index).value), level - 1, next);
-		*next = key_before(last, *next) ? *next : key_after(last);
+			dump_node(store, node_child(node->bytes, index), level - 1, next);
+		*next = key_max(*next, key_after(last));
 	}
 	node_put(store, node);
 }
