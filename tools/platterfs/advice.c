@@ -3,6 +3,7 @@
  * copies or giving up an unnamed disk, and put the step that can be undone first.
  */
 #include "device.h"
+#include "output.h"
 #include "status.h"
 
 #include "base/text.h"
@@ -95,7 +96,7 @@ static void judge_device(struct advice *advice, const json_t *device)
 		       "%s is read-only, as a worn-out SSD becomes, and is left out. 'platterfs device replace MOUNT "
 		       "%" PRIu64 " NEW' puts a blank disk in its place, and stops if that would lose a file.",
 		       name, number);
-	else if (device_is(device, "catching_up") && device_works(device))
+	else if (field_set(device, "catching_up") && device_works(device))
 		advise(advice, PROBLEM,
 		       "%s had lost writes, and is being checked and healed. Keep the other disks connected.", name);
 	else if (device_has_state(device, "offline"))
@@ -115,7 +116,7 @@ static void judge_device(struct advice *advice, const json_t *device)
 	else if (device_has_state(device, "lost"))
 		advise(advice, needed ? PROBLEM : NOTE,
 		       "%s was given up, and stays in the list while files have blocks on it. Do not erase it.", name);
-	else if (device_is(device, "failing"))
+	else if (field_set(device, "failing"))
 		advise(advice, PROBLEM,
 		       "%s keeps failing, and is read only for what has no other copy. %s Replace it: 'platterfs "
 		       "device "
@@ -133,7 +134,7 @@ static void judge_device(struct advice *advice, const json_t *device)
 		       name, number);
 	if (device_works(device))
 		judge_drive(advice, device, name);
-	if (field_given(device, "ignores_flushes") && field_true(device, "ignores_flushes"))
+	if (field_set(device, "ignores_flushes"))
 		advise(advice, NOTE, "%s " IGNORES_FLUSHES_ADVICE ".", name);
 	if (field_given(device, "catalogue_error"))
 		advise(advice, NOTE,
@@ -146,7 +147,7 @@ static void judge_device(struct advice *advice, const json_t *device)
 		       "No disk with the metadata is here, so nothing can be written. Connect one and mount again. "
 		       "Only if all are gone for good: connect all other disks, unmount, and run "
 		       "'fsck.platterfs -y --degraded DISK'.");
-	if (device_has_state(device, "draining") && !device_is(device, "failing"))
+	if (device_has_state(device, "draining") && !field_set(device, "failing"))
 		advise(advice, NOTE,
 		       "%s takes no new data, but still holds files: do not unplug it. 'platterfs device remove MOUNT "
 		       "%" PRIu64 "' moves them off, and 'platterfs device activate MOUNT %" PRIu64
@@ -193,11 +194,6 @@ static void judge_copies(struct advice *advice)
 	else if (field_number(copies, "pending_files") && field_true(status, "read_only"))
 		advise(advice, NOTE,
 		       "A change of copies is unfinished, and goes on once the volume is mounted writable.");
-}
-
-static const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
 }
 
 static void judge_files(struct advice *advice)

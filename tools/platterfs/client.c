@@ -48,6 +48,11 @@ bool field_true(const json_t *object, const char *name)
 	return json_is_true(value);
 }
 
+bool field_set(const json_t *object, const char *name)
+{
+	return field_given(object, name) && field_true(object, name);
+}
+
 const char *field_text(const json_t *object, const char *name)
 {
 	const json_t *value = json_object_get(object, name);
@@ -155,15 +160,21 @@ bool client_order(struct client *client, const char *request, json_t *arguments)
 	return reply != NULL;
 }
 
+json_t *devices_fetch(struct client *client)
+{
+	json_t *reply = client_call(client, "devices", NULL);
+	json_t *devices = json_incref(field_list(reply, "devices"));
+	json_decref(reply);
+	return devices;
+}
+
 json_t *client_disks(struct client *client)
 {
-	json_t *reply = client_call(client, "devices", NULL), *disks = reply ? json_array() : NULL, *device;
-	size_t index;
-	json_array_foreach (field_list(reply, "devices"), index, device)
-		if (*field_text(device, "name"))
-			json_array_append(disks, device);
-	json_decref(reply);
-	return disks;
+	json_t *devices = devices_fetch(client);
+	for (size_t index = json_array_size(devices); index--;)
+		if (!*field_text(json_array_get(devices, index), "name"))
+			json_array_remove(devices, index);
+	return devices;
 }
 
 /* An older daemon has committed each change by itself. */

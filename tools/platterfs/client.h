@@ -35,7 +35,8 @@ json_t *client_call(struct client *client, const char *request, json_t *argument
 json_t *client_try(struct client *client, const char *request, json_t *arguments);
 MUST_USE bool client_order(struct client *client, const char *request, json_t *arguments); /* drops the reply */
 
-json_t *client_disks(struct client *client);	    /* the devices whose disks are here; NULL after it has complained */
+json_t *devices_fetch(struct client *client); /* the rows of the request "devices"; NULL after it has complained */
+json_t *client_disks(struct client *client);  /* those of them whose disks are here */
 MUST_USE bool client_commit(struct client *client); /* makes the changes of "set_layout" durable */
 
 /* The arguments of a request that takes a list of NAME=VALUE as the user typed them. */
@@ -53,3 +54,4 @@ json_t *field_list(const json_t *object, const char *name);
 json_t *field_object(const json_t *object, const char *name); /* NULL for null */
 uint64_t item_number(const json_t *list, size_t index);
 bool field_given(const json_t *object, const char *name); /* for an optional field: it is there, and not null */
+bool field_set(const json_t *object, const char *name);	  /* for an optional flag: it is there, and true */

@@ -234,14 +234,8 @@ static int run_defrag(const struct invocation *invocation)
 		.json = flag_given(invocation, "json"),
 		.moves = {.label = compacting ? "Compacting" : "Defragmenting"},
 	};
-	const char *limit = flag_value(invocation, "time-limit");
-	double seconds = 0;
-	struct error error;
-	if (limit && duration_parse(limit, &seconds, &error) < 0)
-		return complain_of_usage(invocation, "--time-limit: %s", error.text);
-	if (limit && seconds <= 0)
-		return complain_of_usage(invocation, "--time-limit needs a time above 0");
-	settings.moves.deadline = limit ? seconds_now() + seconds : 0;
+	if (moves_limit(&settings.moves, invocation))
+		return EXIT_USAGE;
 	struct file_list list = {0};
 	catch_interrupts();
 	for (int index = 0; index < invocation->operand_count; index++) {

@@ -10,22 +10,9 @@
 #include <ctype.h>
 #include <stdio.h>
 
-json_t *devices_fetch(struct client *client)
-{
-	json_t *reply = client_call(client, "devices", NULL);
-	json_t *devices = json_incref(field_list(reply, "devices"));
-	json_decref(reply);
-	return devices;
-}
-
 bool device_has_state(const json_t *device, const char *state)
 {
 	return strcmp(field_text(device, "state"), state) == 0;
-}
-
-bool device_is(const json_t *device, const char *flag)
-{
-	return field_given(device, flag) && field_true(device, flag);
 }
 
 bool device_is_absent(const json_t *device)
@@ -210,7 +197,7 @@ json_int_t device_add_path(const struct invocation *invocation, struct client *c
 				      "unverified", flag_given(invocation, "unverified") ? json_true() : NULL));
 	json_int_t number = reply ? (json_int_t)field_number(reply, "device") : -1;
 	*returned = field_true(reply, "returned");
-	if (*returned && device_is(field_object(reply, "member"), "catching_up"))
+	if (*returned && field_set(field_object(reply, "member"), "catching_up"))
 		printf("%s is device %" PRIu64 ", and is back with its files.\nIt had lost writes, so its data is now "
 		       "checked in the background; 'platterfs status' will name any damaged file.\n",
 		       shown, (uint64_t)number);
@@ -232,7 +219,7 @@ static int run_add(const struct invocation *invocation, struct client *client, c
 	json_t *devices = devices_fetch(client);
 	int status = EXIT_FAILURE;
 	const json_t *known = device_find(devices, path);
-	if (known && !device_has_state(known, "failed") && !device_is(known, "came_back"))
+	if (known && !device_has_state(known, "failed") && !field_set(known, "came_back"))
 		complain(operand, "is a device of this volume already");
 	else if (devices && device_add_path(invocation, client, path, &(bool){false}) >= 0)
 		status = devices_show(client, false);
@@ -244,15 +231,11 @@ static int run_add(const struct invocation *invocation, struct client *client, c
 static int set_draining(struct client *client, const char *operand, bool draining)
 {
 	json_t *devices = devices_fetch(client), *device = device_find_working(devices, operand);
-	json_t *reply =
-		device ? client_call(client, "set_draining",
-				     json_pack("{s:I, s:b}", "device", (json_int_t)field_number(device, "device"),
-					       "draining", draining))
-		       : NULL;
-	int status = reply ? devices_show(client, false) : EXIT_FAILURE;
-	json_decref(reply);
+	bool done = device && client_order(client, "set_draining",
+					   json_pack("{s:I, s:b}", "device", (json_int_t)field_number(device, "device"),
+						     "draining", draining));
 	json_decref(devices);
-	return status;
+	return done ? devices_show(client, false) : EXIT_FAILURE;
 }
 
 static int run_drain(const struct invocation *invocation, struct client *client, const char *operand)

@@ -10,7 +10,6 @@ json_int_t count_lost_bytes(struct client *client); /* that have no copy at hand
 int run_remove(const struct invocation *invocation, struct client *client, const char *operand);
 int run_replace(const struct invocation *invocation, struct client *client, const char *operand);
 
-json_t *devices_fetch(struct client *client); /* the rows of the request "devices", or NULL after it has complained */
 int devices_show(struct client *client, bool json);
 /* Returns its number, or -1 after it has complained. `*returned`: the disk was a member, and is taken back. */
 json_int_t device_add_path(const struct invocation *invocation, struct client *client, const char *path,
@@ -22,9 +21,8 @@ json_t *device_find_operand(const json_t *devices, const char *word); /* or by t
 json_t *device_find_working(const json_t *devices, const char *word); /* the same, but complains unless it works */
 
 /* For one row. */
-bool device_is(const json_t *device, const char *flag); /* false if an older daemon does not say */
-bool device_is_absent(const json_t *device);		/* missing, failed or offline */
-const char *device_absence(const json_t *device);	/* of such a device: "has failed", and so on */
+bool device_is_absent(const json_t *device);	  /* missing, failed or offline */
+const char *device_absence(const json_t *device); /* of such a device: "has failed", and so on */
 bool device_works(const json_t *device);
 bool device_has_state(const json_t *device, const char *state);
 const char *device_name(const json_t *device); /* its path, or its last one, or its UUID */

@@ -151,18 +151,14 @@ struct canvas {
 	size_t x, y, right;
 };
 
-/* `text` is printable UTF-8 already. */
+/* `text` has been through name_escape, which leaves nothing that XML forbids. */
 static void write_xml_text(FILE *out, const char *text)
 {
 	for (; *text; text++) {
-		if (strncmp(text, "\xef\xbf\xbe", 3) == 0 || strncmp(text, "\xef\xbf\xbf", 3) == 0) {
-			fprintf(out, "\\xef\\xbf\\x%02x", (unsigned char)text[2]); /* XML forbids these two */
-			text += 2;
-		} else if (strchr("<>&", *text)) {
+		if (strchr("<>&", *text))
 			fprintf(out, "&#%d;", *text);
-		} else {
+		else
 			fputc(*text, out);
-		}
 	}
 }
 

@@ -173,8 +173,8 @@ static void print_totals(const struct totals *totals, const struct scattering *s
 {
 	const struct figures *sum = &totals->sum;
 	printf("%" PRIu64 " file%s, %s in %" PRIu64 " fragment%s; the best possible is %" PRIu64 ".\n", totals->files,
-	       totals->files == 1 ? "" : "s", size_rounded(sum->allocated).text, sum->fragments,
-	       sum->fragments == 1 ? "" : "s", sum->best_fragments);
+	       plural(totals->files), size_rounded(sum->allocated).text, sum->fragments, plural(sum->fragments),
+	       sum->best_fragments);
 	if (scattered->files)
 		printf("%" PRIu64
 		       " small files are scattered. Reading them in the directories' order takes about %s now, "

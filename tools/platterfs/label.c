@@ -27,21 +27,20 @@ static void tell_udev(const json_t *device)
 
 static bool announce(struct client *client)
 {
-	json_t *reply = client_call(client, "devices", NULL), *device;
+	json_t *devices = devices_fetch(client), *device;
 	size_t index;
-	json_array_foreach (field_list(reply, "devices"), index, device)
+	json_array_foreach (devices, index, device)
 		tell_udev(device);
-	json_decref(reply);
-	return reply != NULL;
+	json_decref(devices);
+	return devices != NULL;
 }
 
 static bool set_label(struct client *client, const char *name)
 {
 	char *escaped = name_escape(name);
-	json_t *reply = client_call(client, "set_label", json_pack("{s:s}", "label", escaped));
+	bool done = client_order(client, "set_label", json_pack("{s:s}", "label", escaped));
 	free(escaped);
-	json_decref(reply);
-	return reply && announce(client);
+	return done && announce(client);
 }
 
 static bool renew_uuid(struct client *client)

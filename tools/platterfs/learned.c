@@ -5,8 +5,6 @@
 
 #include "base/text.h"
 
-#include <time.h>
-
 static const struct wording {
 	const char *action, *done, *doing, *reason;
 } wordings[] = {
@@ -63,7 +61,7 @@ static const struct wording *wording_of(const json_t *move)
 static void print_files(const char *verb, const json_t *move)
 {
 	uint64_t files = field_number(move, "files");
-	printf("%s %" PRIu64 " file%s", verb, files, files == 1 ? "" : "s");
+	printf("%s %" PRIu64 " file%s", verb, files, plural(files));
 	if (field_given(move, "stripe_unit"))
 		printf(" in units of %s", size_exact(field_number(move, "stripe_unit")).text);
 	if (*field_text(move, "first_path"))
@@ -84,20 +82,15 @@ static void print_times(const json_t *move)
 						    : "unknown");
 	if (runs)
 		printf("%s after (the best of %" PRIu64 " run%s).\n",
-		       duration_rounded(field_real(move, "measured_seconds_after")).text, runs, runs == 1 ? "" : "s");
+		       duration_rounded(field_real(move, "measured_seconds_after")).text, runs, plural(runs));
 	else
 		puts("no run since.");
 }
 
 static void print_move(const json_t *move)
 {
-	char when[32] = "?";
-	time_t time = (time_t)field_number(move, "time");
-	struct tm local;
-	if (localtime_r(&time, &local))
-		strftime(when, sizeof when, "%F %R", &local);
 	bool finished = field_true(move, "finished");
-	printf("%s  ", when);
+	printf("%s  ", date_rounded(field_number(move, "time")).text);
 	print_files(finished ? wording_of(move)->done : wording_of(move)->doing, move);
 	printf("    Moved %s", size_rounded(field_number(move, "moved")).text);
 	if (!finished)

@@ -7,15 +7,9 @@
 
 #include <stdio.h>
 
-struct inode_key {
-	char text[24];
-};
-
-static struct inode_key key_of(uint64_t inode)
+static struct setting_text key_of(uint64_t inode)
 {
-	struct inode_key key;
-	(void)snprintf(key.text, sizeof(key.text), "%" PRIu64, inode);
-	return key;
+	return setting_print("%" PRIu64, inode);
 }
 
 /* Fills `losses` with the bytes of each inode that no working disk has. False after it has complained. */
@@ -50,13 +44,6 @@ json_int_t count_lost_bytes(struct client *client)
 	return known ? total : -1;
 }
 
-static void print_name(const char *path, bool raw)
-{
-	char *shown = name_escape(path);
-	printf("%s%c", raw ? path : shown, raw ? 0 : '\n');
-	free(shown);
-}
-
 int run_lost(const struct invocation *invocation, struct client *client, const char *operand)
 {
 	json_t *losses = json_object(), *files = json_array();
@@ -72,7 +59,7 @@ int run_lost(const struct invocation *invocation, struct client *client, const c
 			set_json_path(row, file->path);
 			json_array_append_new(files, row);
 		} else if (bytes) {
-			print_name(file->path, flag_given(invocation, "null"));
+			print_path(file->path, flag_given(invocation, "null"));
 		}
 	}
 	if (known && json)

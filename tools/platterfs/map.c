@@ -77,9 +77,7 @@ static bool add_file(struct mapper *mapper, const char *path, struct number_set 
 static int by_place(const void *one, const void *other)
 {
 	const struct run *a = one, *b = other;
-	if (a->device != b->device)
-		return a->device < b->device ? -1 : 1;
-	return (a->place.first > b->place.first) - (a->place.first < b->place.first);
+	return a->device != b->device ? COMPARE(a->device, b->device) : COMPARE(a->place.first, b->place.first);
 }
 
 static bool add_files(struct mapper *mapper, char **paths, size_t count)

@@ -2,10 +2,23 @@
 #include "command.h"
 #include "output.h"
 
+#include "base/text.h"
+
 #include <signal.h>
 #include <unistd.h>
 
 enum { FILES_PER_JOB = 2048, RETRY_MICROSECONDS = 100000 };
+
+int moves_limit(struct moves *moves, const struct invocation *invocation)
+{
+	const char *limit = flag_value(invocation, "time-limit");
+	double seconds = 0;
+	struct error error;
+	if (limit && duration_parse(limit, &seconds, &error) < 0)
+		return complain_of_usage(invocation, "--time-limit: %s", error.text);
+	moves->deadline = limit ? seconds_now() + seconds : 0;
+	return limit && seconds <= 0 ? complain_of_usage(invocation, "--time-limit needs a time above 0") : 0;
+}
 
 static bool goes_on(struct moves *moves)
 {
@@ -43,8 +56,7 @@ static json_t *watch_job(struct moves *moves, struct client *client)
 		if (moves->label)
 			progress_show(moves->label, moves->done_bytes + field_number(reply, "done"),
 				      MAX(moves->total_bytes, moves->done_bytes + field_number(reply, "total")));
-	} while (field_true(reply, "more") &&
-		 (interrupted() || moves->cancels || !json_is_true(json_object_get(reply, "awaits_room"))));
+	} while (field_true(reply, "more") && (interrupted() || moves->cancels || !field_set(reply, "awaits_room")));
 	progress_clear();
 	if (field_true(reply, "more")) {
 		moves->failed =

@@ -1,6 +1,7 @@
 /* Starting the daemon's jobs, and watching them. A job goes on if this program dies; a caught signal cancels it. */
 #pragma once
 
+#include "command.h"
 #include "files.h"
 
 /* The jobs of one command. Zero but for `label` has no limit. */
@@ -16,6 +17,9 @@ struct moves {
 	bool failed;	 /* it has complained */
 	bool must_begin; /* it has a result only once the job has run, so the deadline does not end the wait for that */
 };
+
+/* Sets the deadline by --time-limit, if that was given. Returns 0, or EXIT_USAGE after it has complained. */
+MUST_USE int moves_limit(struct moves *moves, const struct invocation *invocation);
 
 /* These take the request that starts a job, and take over its `arguments`, an object. They return when it has ended. */
 json_t *moves_follow(struct moves *moves, struct client *client, const char *request,

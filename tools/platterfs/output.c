@@ -131,6 +131,27 @@ struct duration_text duration_rounded(double seconds)
 	return out;
 }
 
+struct duration_text date_rounded(uint64_t seconds)
+{
+	struct duration_text out = {"an unknown time"};
+	struct tm local;
+	if (localtime_r(&(time_t){(time_t)seconds}, &local))
+		(void)strftime(out.text, sizeof(out.text), "%F %R", &local);
+	return out;
+}
+
+const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+void print_path(const char *path, bool raw)
+{
+	char *shown = name_escape(path);
+	printf("%s%c", raw ? path : shown, raw ? 0 : '\n');
+	free(shown);
+}
+
 double seconds_now(void)
 {
 	struct timespec now;

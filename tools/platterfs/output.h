@@ -25,12 +25,16 @@ void print_assignments(json_t *settings); /* an object of strings, a NAME=VALUE 
 void print_setting_help(const char *name, const char *values, const char *help);
 
 struct duration_text {
-	char text[24];
+	char text[32];
 };
 
 struct duration_text duration_rounded(double seconds); /* "12.5 ms", "3.2 s", "4 min 10 s" */
 double seconds_now(void);			       /* on the monotonic clock */
 unsigned terminal_columns(int descriptor);	       /* 80 if it is no terminal */
+
+struct duration_text date_rounded(uint64_t seconds); /* since 1970, as local time: "2027-01-05 14:00" */
+const char *plural(uint64_t count);		     /* "s" or "" */
+void print_path(const char *path, bool raw);	     /* escaped on a line, or else as it is and with a NUL */
 
 /* One line on standard error, if that is a terminal. Call it as often as you like. */
 void progress_show(const char *label, uint64_t done_bytes, uint64_t total_bytes);

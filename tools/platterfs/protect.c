@@ -148,7 +148,7 @@ static void print_single_copies(struct client *client, const struct single_copie
 	json_t *policy = client_call(client, "get_layout", NULL);
 	char *path = shell_quote(client->path);
 	printf("%" PRIu64 " file%s here, with %s, %s only one copy, which is lost if its disk fails.\n", found->files,
-	       found->files == 1 ? "" : "s", size_rounded(found->bytes).text, found->files == 1 ? "has" : "have");
+	       plural(found->files), size_rounded(found->bytes).text, found->files == 1 ? "has" : "have");
 	if (strcmp(field_text(policy, "copies"), "1") == 0)
 		printf("%s gives two:\n  platterfs layout %s copies=2\n",
 		       found->several_disks ? "This" : "With a second disk in the volume, this", path);

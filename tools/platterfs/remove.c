@@ -20,8 +20,7 @@ struct removal {
 
 static void note_unerased(struct moves *moves, json_t *reply)
 {
-	CONTAINER_OF(moves, struct removal, moves)->unerased |=
-		field_given(reply, "unerased") && field_true(reply, "unerased");
+	CONTAINER_OF(moves, struct removal, moves)->unerased |= field_set(reply, "unerased");
 }
 
 /* The list of damaged files has them even if an earlier run of the command gave their blocks up. */
@@ -99,10 +98,8 @@ static bool remount_writable(const struct client *client)
 /* `chosen` has a bit for each device. */
 static int give_up(struct client *client, uint64_t chosen)
 {
-	json_t *reply = client_call(client, "remove_missing", json_pack("{s:I}", "devices", (json_int_t)chosen));
-	if (!reply)
+	if (!client_order(client, "remove_missing", json_pack("{s:I}", "devices", (json_int_t)chosen)))
 		return EXIT_FAILURE;
-	json_decref(reply);
 	struct statvfs mount;
 	if (fstatvfs(client->descriptor, &mount) < 0 || mount.f_flag & ST_RDONLY)
 		puts(remount_writable(client)

@@ -33,13 +33,12 @@ static bool continues(const json_t *range, const json_t *next)
 /* The entry for the "inode" of that object. */
 static json_t *file_of(json_t *files, const json_t *object)
 {
-	char number[24];
-	(void)snprintf(number, sizeof(number), "%" PRIu64, field_number(object, "inode"));
-	if (!json_object_get(files, number))
-		json_object_set_new(files, number,
+	struct setting_text number = setting_print("%" PRIu64, field_number(object, "inode"));
+	if (!json_object_get(files, number.text))
+		json_object_set_new(files, number.text,
 				    json_pack("{s:I, s:n, s:[]}", "inode", (json_int_t)field_number(object, "inode"),
 					      "path", "ranges"));
-	return json_object_get(files, number);
+	return json_object_get(files, number.text);
 }
 
 /* The first name is the file's "path", and any further ones are its "other_links". */
@@ -165,8 +164,7 @@ static uint64_t bytes_marked(const json_t *file, const char *mark, bool value)
 	size_t index;
 	json_t *range;
 	json_array_foreach (field_list(file, "ranges"), index, range)
-		bytes += (field_given(range, mark) && field_true(range, mark)) == value ? field_number(range, "length")
-											: 0;
+		bytes += field_set(range, mark) == value ? field_number(range, "length") : 0;
 	return bytes;
 }
 
@@ -263,7 +261,7 @@ static void print_findings(const struct findings *findings)
 	       size_rounded(field_number(findings->counts, "data_bytes")).text,
 	       size_rounded(field_number(findings->counts, "metadata_bytes")).text);
 	if (files || count_unhealed(findings))
-		printf("%zu damaged or unreadable file%s%s.\n", files, files == 1 ? "" : "s",
+		printf("%zu damaged or unreadable file%s%s.\n", files, plural(files),
 		       count_unhealed(findings) ? ", and damaged metadata" : "");
 	else if (field_number(findings->counts, "unhealed_bytes"))
 		puts("no damaged files, but bad copies are left.");
@@ -306,16 +304,11 @@ static void print_advice(const json_t *status)
 static int run_scrub(const struct invocation *invocation)
 {
 	struct client client;
-	double limit = 0;
-	const char *given = flag_value(invocation, "time-limit");
-	struct error error;
-	if (given && duration_parse(given, &limit, &error) < 0)
-		return complain_of_usage(invocation, "--time-limit: %s", error.text);
-	if (given && limit <= 0)
-		return complain_of_usage(invocation, "--time-limit needs a time above 0");
+	struct moves moves = {.label = "Scrubbing", .take = take_findings, .must_begin = true};
+	if (moves_limit(&moves, invocation))
+		return EXIT_USAGE;
 	if (!client_open(&client, invocation->operands[0]))
 		return EXIT_FAILURE;
-	struct moves moves = {"Scrubbing", given ? seconds_now() + limit : 0, take_findings, .must_begin = true};
 	struct findings findings = {moves,	  json_object(), json_object(), json_object(),
 				    json_array(), json_object(), json_array()};
 	catch_interrupts();

@@ -13,15 +13,6 @@
 
 enum { FILES_SHOWN = 8, STALE_SECONDS = 60 };
 
-static void print_time(uint64_t seconds)
-{
-	char text[32] = "an unknown time";
-	struct tm local;
-	if (localtime_r(&(time_t){(time_t)seconds}, &local))
-		(void)strftime(text, sizeof(text), "%F %R", &local);
-	(void)fputs(text, stdout);
-}
-
 static void print_devices(const json_t *devices)
 {
 	struct libscols_table *table = TABLE(">DEVICE", "NAME", "SERIAL", "STATE", ">READ-ERRORS", ">WRITE-ERRORS",
@@ -41,10 +32,12 @@ static void print_devices(const json_t *devices)
 	table_print(table);
 }
 
-static void print_totals(const json_t *scrub)
+/* `when` names the field with the time that is shown. */
+static void print_scrub(const char *which, const json_t *scrub, const char *when)
 {
 	uint64_t damaged = field_number(scrub, "damaged_bytes"), unverified = field_number(scrub, "unverified_bytes");
-	printf("; %s read, %s damaged", size_rounded(field_number(scrub, "read_bytes")).text,
+	printf("%s scrub: %s %s; %s read, %s damaged", which, when, date_rounded(field_number(scrub, when)).text,
+	       size_rounded(field_number(scrub, "read_bytes")).text,
 	       damaged ? size_rounded(damaged).text : "no file data");
 	if (unverified)
 		printf(", %s had no checksum", size_rounded(unverified).text);
@@ -54,16 +47,12 @@ static void print_totals(const json_t *scrub)
 static void print_scrubs(const json_t *status)
 {
 	const json_t *last = field_object(status, "last_scrub"), *current = field_object(status, "current_scrub");
-	printf("Last scrub: %s", last ? "ended " : "never\n");
-	if (last) {
-		print_time(field_number(last, "ended"));
-		print_totals(last);
-	}
-	if (current) {
-		printf("%s scrub: began ", field_true(status, "scrubbing") ? "Running" : "Stopped");
-		print_time(field_number(current, "began"));
-		print_totals(current);
-	}
+	if (last)
+		print_scrub("Last", last, "ended");
+	else
+		puts("Last scrub: never");
+	if (current)
+		print_scrub(field_true(status, "scrubbing") ? "Running" : "Stopped", current, "began");
 }
 
 static void print_jobs(const json_t *status)
@@ -76,7 +65,7 @@ static void print_jobs(const json_t *status)
 			printf(" device %" PRIu64, field_number(job, "device"));
 		if (field_given(job, "user"))
 			printf(" for user %" PRIu64, field_number(job, "user"));
-		if (json_is_true(json_object_get(job, "awaits_room")))
+		if (field_set(job, "awaits_room"))
 			printf(", waiting for room");
 		printf(", %s of %s; 'platterfs cancel MOUNT %" PRIu64 "' stops it\n",
 		       size_rounded(field_number(job, "done")).text, size_rounded(field_number(job, "total")).text,
@@ -98,10 +87,8 @@ static void print_one_copy(const json_t *copies)
 	else
 		printf("One copy only: %.0f%%", percent);
 	printf(" of the data, %s of %s", size_rounded(one).text, size_rounded(all).text);
-	if (field_number(copies, "counted_at") + STALE_SECONDS < (uint64_t)time(NULL)) {
-		printf(", as of ");
-		print_time(field_number(copies, "counted_at"));
-	}
+	if (field_number(copies, "counted_at") + STALE_SECONDS < (uint64_t)time(NULL))
+		printf(", as of %s", date_rounded(field_number(copies, "counted_at")).text);
 	putchar('\n');
 }
 
@@ -121,19 +108,9 @@ static void print_catalogue(const json_t *device)
 			    ? "read alone, it would lack the latest files and names"
 			    : "read alone, it would lack the latest names and attributes",
 		    stdout);
-	if (field_given(device, "catalogue_time")) {
-		(void)fputs(", as of ", stdout);
-		print_time(field_number(device, "catalogue_time"));
-	}
+	if (field_given(device, "catalogue_time"))
+		printf(", as of %s", date_rounded(field_number(device, "catalogue_time")).text);
 	putchar('\n');
-}
-
-static void print_catalogues(const json_t *status)
-{
-	size_t index;
-	json_t *device;
-	json_array_foreach (field_list(status, "devices"), index, device)
-		print_catalogue(device);
 }
 
 static void print_copies(const json_t *status)
@@ -143,7 +120,7 @@ static void print_copies(const json_t *status)
 	uint64_t files = field_number(copies, "pending_files");
 	if (field_number(copies, "missing_bytes"))
 		printf("Not yet protected: %s of copies, for %" PRIu64 " file%s\n",
-		       size_rounded(field_number(copies, "missing_bytes")).text, files, files == 1 ? "" : "s");
+		       size_rounded(field_number(copies, "missing_bytes")).text, files, plural(files));
 }
 
 static void print_kept(const json_t *status)
@@ -152,7 +129,7 @@ static void print_kept(const json_t *status)
 	uint64_t files = field_number(kept, "files");
 	if (field_given(kept, "oldest"))
 		printf("Undo reaches back to %s: %" PRIu64 " file%s with %s, which count as free\n",
-		       moment_show((int64_t)field_number(kept, "oldest") * SECOND).text, files, files == 1 ? "" : "s",
+		       moment_show((int64_t)field_number(kept, "oldest") * SECOND).text, files, plural(files),
 		       size_rounded(field_number(kept, "bytes")).text);
 	else if (field_true(kept, "in_use"))
 		puts("Undo: nothing is kept now");
@@ -193,7 +170,7 @@ static void print_status(const json_t *status, const char *mount_point)
 {
 	char *shown = name_escape(mount_point);
 	size_t index;
-	json_t *line;
+	json_t *line, *device;
 	printf("%s %s%s.\n\n", shown, field_true(status, "healthy") ? "is healthy" : "NEEDS ATTENTION",
 	       field_true(status, "read_only") ? " (read-only)" : "");
 	free(shown);
@@ -204,7 +181,8 @@ static void print_status(const json_t *status, const char *mount_point)
 	print_scrubs(status);
 	print_copies(status);
 	print_kept(status);
-	print_catalogues(status);
+	json_array_foreach (field_list(status, "devices"), index, device)
+		print_catalogue(device);
 	print_losses(status);
 	json_array_foreach (field_list(status, "advice"), index, line)
 		printf("%s- %s\n", index ? "" : "\nWhat to do:\n", json_string_value(line));

@@ -97,7 +97,7 @@ static struct volume *check_member(struct file_list *list, const char *path, uin
 			 exists ? "is not a regular file; platterfs layout stripes a directory" : strerror(errno));
 		return NULL;
 	}
-	char *copy = memcpy(allocate(strlen(path) + 1), path, strlen(path));
+	char *copy = text_copy(path);
 	struct volume *volume = files_volume(list, exists ? path : dirname(copy));
 	free(copy);
 	*lacking += MIN(bytes_lacking(&status, size), UINT64_MAX - *lacking);

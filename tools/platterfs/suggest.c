@@ -7,8 +7,7 @@
 
 static int by_inode(const void *one, const void *other)
 {
-	uint64_t a = ((const struct found_file *)one)->inode, b = ((const struct found_file *)other)->inode;
-	return (a > b) - (a < b);
+	return COMPARE(((const struct found_file *)one)->inode, ((const struct found_file *)other)->inode);
 }
 
 /* Lists the suggestion's files in `members`. False unless all are in the tree, which is sorted by inode. */
@@ -51,9 +50,8 @@ static void print_suggestion(const json_t *suggestion, const struct file_list *m
 	else
 		printf("Make these %zu striped files contiguous, as they are read one at a time:\n", members->count);
 	for (size_t index = 0; index < members->count; index++) {
-		char *name = name_escape(members->files[index].path);
-		printf("    %s\n", name);
-		free(name);
+		fputs("    ", stdout);
+		print_path(members->files[index].path, false);
 	}
 	print_read_times(suggestion);
 	fflush(stdout);

@@ -8,21 +8,14 @@
 
 #include <unistd.h>
 
-static bool succeeds(json_t *reply)
-{
-	json_decref(reply);
-	return reply != NULL;
-}
-
 static bool calibrate_all(struct client *client)
 {
 	json_t *disks = client_disks(client), *disk;
 	bool fine = disks != NULL;
 	size_t index;
 	json_array_foreach (disks, index, disk)
-		fine = fine &&
-		       succeeds(client_call(client, "calibrate",
-					    json_pack("{s:I}", "device", (json_int_t)field_number(disk, "device"))));
+		fine = fine && client_order(client, "calibrate",
+					    json_pack("{s:I}", "device", (json_int_t)field_number(disk, "device")));
 	json_decref(disks);
 	return fine;
 }

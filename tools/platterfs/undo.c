@@ -172,7 +172,7 @@ static int report_records(struct undo *undo, bool purged)
 			print_records(undo);
 		if (purged)
 			printf("%s %" PRIu64 " file%s with %s.\n", dry_run ? "Would delete" : "Deleted", files,
-			       files == 1 ? "" : "s", size_rounded(bytes).text);
+			       plural(files), size_rounded(bytes).text);
 		else if (!json_array_size(undo->findings))
 			puts("Nothing is kept there. 'platterfs layout' shows whether keep is on.");
 	}

@@ -1,6 +1,7 @@
 /* platterfs unstripe: takes files out of their stripe groups, and makes them contiguous. */
 #include "command.h"
 #include "moves.h"
+#include "output.h"
 
 #include "base/text.h"
 
@@ -52,7 +53,7 @@ static int run_unstripe(const struct invocation *invocation)
 	size_t striped = keep_striped(&list);
 	int status = list.failed ? EXIT_FAILURE : unstripe_files(&list, &moves);
 	if (status == EXIT_SUCCESS)
-		printf("Took %zu file%s out of stripe groups, and moved %s.\n", striped, striped == 1 ? "" : "s",
+		printf("Took %zu file%s out of stripe groups, and moved %s.\n", striped, plural(striped),
 		       size_rounded(moves.moved_bytes).text);
 	else if (moves.stopped)
 		complain(NULL, "stopped; the same command goes on from here");

@@ -96,10 +96,8 @@ static void take_file(struct usage_walk *walk, const json_t *file, struct amount
 		return;
 	char *name = name_unescape(field_text(file, "name"));
 	size_t length = enter(walk, name);
-	char *shown = name_escape(path_of(walk));
-	printf("%s%c", walk->null ? path_of(walk) : shown, walk->null ? 0 : '\n');
+	print_path(path_of(walk), walk->null);
 	leave(walk, length);
-	free(shown);
 	free(name);
 }
 

@@ -142,7 +142,7 @@ static void print_notes(const struct usage_report *report)
 		puts("The metadata is on one disk only, so all data counts as having one copy.");
 	if (report->kept_files)
 		printf("Kept for undo, on all disks: %s more in %" PRIu64 " file%s, which counts as free.\n",
-		       size_rounded(report->kept_bytes).text, report->kept_files, report->kept_files == 1 ? "" : "s");
+		       size_rounded(report->kept_bytes).text, report->kept_files, plural(report->kept_files));
 	if (report->hidden)
 		printf("Left out, since you may not read them: %" PRIu64 " files and directories.\n", report->hidden);
 }
