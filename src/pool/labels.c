@@ -91,7 +91,8 @@ int slots_erase(struct queue *queue, const struct label *label)
 	int result = transfers_wait(&writes);
 	int flushed = queue_transfer(queue, QUEUE_SHORT, DISK_FLUSH, 0, 0, NULL);
 	free(zeros);
-	return result ? result : flushed;
+	/* A bad block does no harm, unless a checkpoint can still be read from it. */
+	return result && (slot_generation(queue, label, 0) || slot_generation(queue, label, 1)) ? result : flushed;
 }
 
 struct stamp stamps_read(struct queue *queue, const struct label *label, unsigned *valid)

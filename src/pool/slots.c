@@ -178,55 +178,55 @@ int pool_equalize_slots(struct pool *pool, const struct bytes *recovered)
 	return result;
 }
 
+/* Durably writes to a fixed place. Returns 1; or 0 if that place is bad; or an error if the whole member is at fault.
+ */
+static int write_unless_bad(struct pool *pool, unsigned device, uint64_t block, const struct bytes *data,
+			    const char *what)
+{
+	uint32_t blocks = (uint32_t)BLOCKS_IN(data->length);
+	if (pool_good_blocks(pool, device, block, blocks) < blocks)
+		return 0;
+	uint8_t *bytes = memcpy(allocate_aligned(data->length), data->data, data->length);
+	int result = queue_transfer(pool_queue(pool, device), QUEUE_SHORT, DISK_WRITE, block, blocks, bytes);
+	result = result ? result : queue_transfer(pool_queue(pool, device), QUEUE_SHORT, DISK_FLUSH, 0, 0, NULL);
+	free(bytes);
+	return !result ? 1 : pool_blame_blocks(pool, device, block, blocks, what) ? 0 : result;
+}
+
 int pool_rewrite_labels(struct pool *pool, const struct label *label)
 {
-	const uint64_t places[] = {label->blocks - 1, 0};
-	uint8_t block[BLOCK_BYTES];
-	label_encode(label, block);
+	const struct bytes encoded = {(uint8_t[BLOCK_BYTES]){0}, BLOCK_BYTES};
+	label_encode(label, encoded.data);
 	pool_write_backup_labels(pool, label, pool_backup_areas(pool, label->device), false);
-	unsigned written = 0;
-	int result = 0;
-	for (size_t copy = 0; copy < COUNT_OF(places) && !result; copy++) {
-		if (!pool_good_blocks(pool, label->device, places[copy], 1))
-			continue;
-		result = blocks_write(pool_queue(pool, label->device), places[copy], 1, block);
-		written += !result;
-		if (result && pool_blame_blocks(pool, label->device, places[copy], 1, "a label"))
-			result = 0;
-	}
-	return result || !written
+	int last = write_unless_bad(pool, label->device, label->blocks - 1, &encoded, "a label");
+	int first = last < 0 ? last : write_unless_bad(pool, label->device, 0, &encoded, "a label");
+	return first < 0 || (!first && !last)
 		       ? pool_write_failed(pool, label->device, -EIO, WRITE_OPTIONAL, "cannot write its labels")
 		       : 0;
 }
 
 int pool_outdate_slots(struct pool *pool, unsigned device)
 {
-	struct queue *queue = pool_queue(pool, device);
+	const struct bytes zeros = {(uint8_t[BLOCK_BYTES]){0}, BLOCK_BYTES};
 	int result = pool_erase_backup_checkpoints(pool, device);
-	for (unsigned slot = 0; slot < 2 && !result; slot++) {
+	for (unsigned slot = 0; slot < 2 && result >= 0; slot++) {
 		struct checkpoint old;
 		struct bytes image = {0};
-		if (!slot_read(queue, pool_device_label(pool, device), slot, &old)) {
+		if (!slot_read(pool_queue(pool, device), pool_device_label(pool, device), slot, &old)) {
 			old.generation = 1;
 			checkpoint_encode(&old, &image);
 			checkpoint_free(&old);
 		}
-		/* A block of zeros follows the image. It erases the alternate location, or an invalid slot. */
-		memset(bytes_extend(&image, BLOCK_BYTES), 0, BLOCK_BYTES);
-		uint64_t blocks = BLOCKS_IN(image.length) - 1, first = label_slot_block(&pool->label, slot);
+		const struct bytes *contents = image.length ? &image : &zeros;
+		uint64_t first = label_slot_block(&pool->label, slot);
 		uint64_t alternate = label_alternate_slot_block(&pool->label, slot);
-		uint8_t *bytes = memcpy(allocate_aligned(image.length), image.data, image.length);
-		struct transfers writes = {.runtime = pool->runtime, .class = QUEUE_SHORT};
-		transfers_add(&writes, queue, DISK_WRITE, first, MAX(blocks, 1), bytes);
-		transfers_add(&writes, queue, DISK_WRITE, alternate, first + blocks <= alternate,
-			      bytes + blocks * BLOCK_BYTES);
-		if (!transfers_wait(&writes))
-			transfers_add(&writes, queue, DISK_FLUSH, 0, 0, NULL);
-		result = transfers_wait(&writes);
-		free(bytes);
+		result = write_unless_bad(pool, device, first, contents, "a checkpoint");
+		/* The alternate location is erased, unless it has to stand in for a bad first one. */
+		if (result >= 0 && first + BLOCKS_IN(image.length) <= alternate)
+			result = write_unless_bad(pool, device, alternate, result ? &zeros : contents, "a checkpoint");
 		bytes_free(&image);
 	}
-	return result;
+	return MIN(result, 0);
 }
 
 void pool_erase_slots(struct pool *pool, unsigned device)

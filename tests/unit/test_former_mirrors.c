@@ -157,6 +157,33 @@ TEST_SEEDS(no_power_cut_during_the_return_loses_the_node, 4)
 	expect_healed(machine);
 }
 
+/* The volume goes around a bad block in either place of a slot, so one must not keep a disk from returning. */
+TEST_EACH(a_mirror_with_a_broken_slot_returns_with_its_good_node, 4)
+{
+	struct machine *machine = start_after_outage(2, 0);
+	const struct label *label = &machine->fs->pool->label;
+	uint64_t block = (row % 2 ? label_alternate_slot_block : label_slot_block)(label, row / 2);
+	medium_add_fault(machine->media[0], block, 1, FAULT_BROKEN);
+	machine_remount(machine);
+	EXPECT(pool_member_works(machine->fs->pool, 0));
+	pool_expect(machine);
+	expect_healed(machine);
+}
+
+TEST(a_disk_with_a_broken_slot_is_added_and_removed_and_is_then_blank)
+{
+	struct machine *machine = pool_start((struct plan){.disks = 1});
+	struct medium *medium = plug_in(machine, DISK_BYTES);
+	uint8_t block[BLOCK_BYTES];
+	medium_add_fault(medium, SLOTS_BLOCK, 1, FAULT_BROKEN);
+	EXPECT_EQUAL(add_disk(machine, 1), 1);
+	EXPECT_OK(drain(machine, 1));
+	medium_peek(medium, 0, block);
+	EXPECT_EQUAL(label_decode(&(struct label){0}, block), -EMEDIUMTYPE);
+	unplug(machine, 1);
+	pool_stop(machine);
+}
+
 TEST(a_former_mirror_alone_does_not_pass_for_the_volume)
 {
 	struct machine *machine = start_after_outage(2, 0);
