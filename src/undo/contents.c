@@ -80,9 +80,7 @@ int64_t contents_copy(struct tour *tour, struct inode *file, const struct conten
 {
 	struct fs *fs = tour->job.fs;
 	const struct inode_record *model = &contents->model->record;
-	struct stat attributes = {.st_mode = target->record.mode & ~(uint32_t)(S_ISUID | S_ISGID),
-				  .st_atim = model->atime,
-				  .st_mtim = model->mtime};
+	struct stat attributes = {.st_atim = model->atime, .st_mtim = model->mtime};
 	uint64_t size = contents->model->size, end = size, forgotten = file->record.forgotten;
 	int64_t result = protection_check_change(target);
 	if (!result && target == file) {
@@ -96,9 +94,7 @@ int64_t contents_copy(struct tour *tour, struct inode *file, const struct conten
 	result = result ? result : each_piece(tour, file->number, target, &end);
 	int64_t lost = result;
 	result = MIN(result, 0);
-	result = result ? result
-			: fs_setattr(fs, target, &attributes,
-				     SET_ATIME | SET_MTIME | (tour_owns(tour, target) ? 0 : SET_MODE));
+	result = result ? result : fs_setattr(fs, target, &attributes, SET_ATIME | SET_MTIME);
 	/* If a piece was purged meanwhile, what the file has now was taken for it. */
 	if (!result && file->record.forgotten > MAX(forgotten, tour->request.moment))
 		result = -ESTALE;

@@ -260,13 +260,30 @@ static int give_name(struct relinker *relinker, struct inode *directory, const s
 	return result;
 }
 
+/* What a user fills must have no privileges that the user could not give it. The kernel sees to that for a write. */
+static int drop_privileges(struct tour *tour, struct inode *inode)
+{
+	if (tour->request.privileged)
+		return 0;
+	int result = fs_removexattr(tour->job.fs, &(struct caller){0}, inode, "security.capability");
+	if (result && result != -ENODATA)
+		return result;
+	struct stat attributes = {.st_mode = inode->record.mode};
+	if (!tour_owns(tour, inode))
+		attributes.st_mode &= ~(uint32_t)(S_ISUID | S_ISGID);
+	if (!identity_has_group(&tour->request.who, inode->record.gid))
+		attributes.st_mode &= ~(uint32_t)S_ISGID;
+	return attributes.st_mode == inode->record.mode ? 0 : fs_setattr(tour->job.fs, inode, &attributes, SET_MODE);
+}
+
 static int rewrite(struct relinker *relinker, struct inode *file, const struct contents *contents)
 {
 	int64_t lost = tour_may(relinker->tour, file, R_OK | W_OK);
 	lost = lost ? lost : tour_may(relinker->tour, contents->model, R_OK | W_OK);
 	if (!lost && !is_dry(relinker)) {
 		relink_notify(relinker, file, NULL); /* so that stores to a mapping arrive first */
-		lost = contents_copy(relinker->tour, file, contents, file);
+		lost = drop_privileges(relinker->tour, file);
+		lost = lost ? lost : contents_copy(relinker->tour, file, contents, file);
 		relink_notify(relinker, file, NULL);
 	}
 	number_set_add(&relinker->rewritten, file->number);
@@ -309,20 +326,23 @@ int relink(struct relinker *relinker, struct inode *directory, const struct past
 
 /* Copying */
 
-/* As with cp, a user's copy of another's file is the user's own, and has none of its privileges. */
+/* As with cp, a user's copy of another's file is the user's own. */
 static int take_ownership(struct tour *tour, struct inode *copy)
 {
 	const struct identity *who = &tour->request.who;
-	if (tour_owns(tour, copy))
-		return 0;
 	struct stat attributes = {.st_uid = who->uid,
-				  .st_gid = copy->record.gid,
-				  .st_mode = copy->record.mode & ~(uint32_t)(S_ISUID | S_ISGID)};
-	if (who->groups.length)
-		memcpy(&attributes.st_gid, who->groups.data, sizeof attributes.st_gid);
-	int result = fs_removexattr(tour->job.fs, &(struct caller){0}, copy, "security.capability");
-	return result && result != -ENODATA ? result
-					    : fs_setattr(tour->job.fs, copy, &attributes, SET_UID | SET_GID | SET_MODE);
+				  .st_gid =
+					  who->groups.length ? *ARRAY_AT(uint32_t, &who->groups, 0) : copy->record.gid};
+	int result = drop_privileges(tour, copy);
+	return result || tour_owns(tour, copy) ? result
+					       : fs_setattr(tour->job.fs, copy, &attributes, SET_UID | SET_GID);
+}
+
+/* Only root may make a device file: its owner can open the device in any way. */
+static int may_copy(struct tour *tour, struct inode *model)
+{
+	bool is_device = S_ISCHR(model->record.mode) || S_ISBLK(model->record.mode);
+	return is_device && !tour->request.privileged ? -EACCES : tour_may(tour, model, R_OK);
 }
 
 /* The copy gets its name last, so a crash leaves no part of one. */
@@ -365,7 +385,7 @@ int relink_copy(struct relinker *relinker, struct inode *directory, const char *
 	if (result)
 		return result;
 	*copy = pair_find(&relinker->copies, key);
-	result = contents.forgotten ? -ESTALE : tour_may(relinker->tour, contents.model, R_OK);
+	result = contents.forgotten ? -ESTALE : may_copy(relinker->tour, contents.model);
 	if (!result && !is_dry(relinker))
 		result = *copy ? link_to_copy(relinker, directory, name, *copy)
 			       : make_copy(relinker, directory, name, inode, &contents, copy);
