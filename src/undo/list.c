@@ -77,7 +77,7 @@ static int look_at(struct listing *listing, struct inode *directory, const struc
 {
 	struct tour *tour = &listing->tour;
 	bool is_new = !number_set_holds(&listing->seen, inode->number);
-	bool follows = is_new && (!within || !name->until || name->kind != PAST_RENAMED);
+	bool follows = is_new && (within ? name->kind != PAST_RENAMED : !tour_may_follow(tour, name, inode));
 	struct past_place place = {0};
 	int result = within && name->until ? tour_may_change(tour, directory, inode) : -EACCES;
 	if (!result && take(listing, name, inode))

@@ -46,6 +46,7 @@ static int bring_back(struct restore *restore, struct inode *holder, struct inod
 	struct tour *tour = &restore->tour;
 	uint64_t placed = inode->number;
 	int result = name->until ? tour_may_change(tour, holder, inode) : 0;
+	result = result ? result : tour_may_follow(tour, name, inode);
 	if (!result && tour->request.into) {
 		result = relink_copy(&restore->relinker, target, name->name, inode, &placed);
 		restore->top_copy = result || restore->top_copy ? restore->top_copy : placed;
@@ -223,6 +224,7 @@ static int descend(struct restore *restore, const struct fate *fate, struct inod
 	struct inode *next = NULL;
 	uint64_t number = then->number;
 	int result = !S_ISDIR(then->record.mode) ? -ENOTDIR : tour_may(tour, then, X_OK);
+	result = result ? result : tour_may_follow(tour, &fate->then, then);
 	if (!result && !tour->request.into) {
 		result = fs_lookup(tour->job.fs, *target, fate->then.name, &next);
 		next = result ? NULL : next;
@@ -297,17 +299,9 @@ static int follow_path(struct restore *restore, struct inode **holder, struct in
 /* The user has only named its number, and must be able to reach it by a path too. */
 static int check_destination(struct tour *tour, struct inode *directory)
 {
-	struct ascent ascent = {0};
 	int result = S_ISDIR(directory->record.mode) && directory->record.links ? tour_may(tour, directory, W_OK | X_OK)
 										: -ENOTDIR;
-	for (uint64_t number = directory->number; !result && number != tour->request.top;) {
-		struct inode *above = NULL;
-		result =
-			number == ROOT_INODE || ascent_loops(&ascent, number) ? -EXDEV : tour_get(tour, number, &above);
-		result = result ? result : tour_may(tour, above, X_OK);
-		number = result ? 0 : above->record.parent;
-		tour_put(tour, above);
-	}
+	result = result ? result : tour_may_reach(tour, directory->number);
 	return result ? error_set(&tour->job.error, result, "the directory for --into: %s", strerror(-result)) : 0;
 }
 

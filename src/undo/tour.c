@@ -115,6 +115,31 @@ int tour_may_change(struct tour *tour, struct inode *directory, struct inode *in
 	return result ? result : tour_may(tour, inode, R_OK | W_OK);
 }
 
+int tour_may_reach(struct tour *tour, uint64_t directory)
+{
+	struct ascent ascent = {0};
+	int result = 0;
+	while (!result && directory != tour->request.top) {
+		struct inode *inode;
+		if (directory == ROOT_INODE || ascent_loops(&ascent, directory))
+			return -EXDEV;
+		if ((result = tour_get(tour, directory, &inode)))
+			return result;
+		result = tour_may(tour, inode, X_OK);
+		directory = inode->record.parent;
+		tour_put(tour, inode);
+	}
+	return result;
+}
+
+int tour_may_follow(struct tour *tour, const struct past_record *name, const struct inode *inode)
+{
+	if (name->kind != PAST_RENAMED || tour_owns(tour, inode))
+		return 0;
+	int result = tour_may_reach(tour, inode->record.parent);
+	return result == -EXDEV ? -EACCES : result == -ESTALE ? 0 : result;
+}
+
 int tour_get(struct tour *tour, uint64_t number, struct inode **inode)
 {
 	struct fs *fs = tour->job.fs;

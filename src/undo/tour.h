@@ -62,6 +62,10 @@ bool tour_owns(const struct tour *tour, const struct inode *inode); /* or is pri
 MUST_USE int tour_may(struct tour *tour, struct inode *inode, unsigned wanted);
 /* To see, add or remove the name of `inode` in `directory`, a user must be able to read and write both. */
 MUST_USE int tour_may_change(struct tour *tour, struct inode *directory, struct inode *inode);
+/* To search that directory and all above it. -EXDEV if it lies outside the request's `top`. */
+MUST_USE int tour_may_reach(struct tour *tour, uint64_t directory);
+/* To use `inode` by that name. An old name leads nobody but the owner to what was moved out of their reach. */
+MUST_USE int tour_may_follow(struct tour *tour, const struct past_record *name, const struct inode *inode);
 
 /* inode_get, but an orphan gives -ESTALE too, and after an error `*inode` is NULL. */
 MUST_USE int tour_get(struct tour *tour, uint64_t number, struct inode **inode);
