@@ -230,8 +230,11 @@ If some of the past is no longer kept, *undo* names the directory or file, remov
 that directory, and exits with 3.
 
 You see and restore a file only if you own it or may read and write it, and the same goes for its
-directory. In a sticky directory you must own one of the two. Only the file's owner and root may
-purge it.
+directory. In a sticky directory you must own one of the two. Another user's file that was moved
+must still be within your reach. Only the file's owner and root may purge it.
+
+Unless you are root, a file that is copied or rewritten loses its capabilities and the set-ID bits
+that you could not set, and device files are not copied.
 
 # SCRUB
 

@@ -659,8 +659,8 @@ device remove*.
 Until then they keep their copies, and are scrubbed and moved like any other file.
 
 A new setting also applies to what is kept already, so *keep=off* deletes that for good. Only the
-owner and root can change it. A file that is moved to a directory with a shorter *keep* retains the
-longer one, until you set it on that file or with *platterfs layout -r*.
+owner and root can change it. A file retains its *keep* if it is moved to a directory with a shorter
+one, or if another user moves or links it, until you set it on that file or with *platterfs layout -r*.
 
 # DISKS THAT STAND ALONE
 

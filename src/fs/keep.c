@@ -16,6 +16,25 @@ static bool is_given(const struct inode *inode)
 	return inode->record.flags & INODE_KEEP_GIVEN || inode->number == ROOT_INODE;
 }
 
+/*
+ * A file's `parent` is the directory of its newest link, which may be gone although older links are left. Then the
+ * directory in which the file was last looked up stands in, or else the root.
+ */
+static uint64_t directory_of(struct fs *fs, const struct inode *inode)
+{
+	const uint64_t candidates[] = {inode->record.parent, inode->entry.directory};
+	if (!inode->record.links || S_ISDIR(inode->record.mode))
+		return inode->record.parent;
+	for (size_t index = 0; index < COUNT_OF(candidates); index++) {
+		struct inode *directory = NULL;
+		int result = inode_get(&fs->meta, candidates[index], &directory);
+		inode_put(&fs->meta, directory);
+		if (result != -ESTALE)
+			return candidates[index];
+	}
+	return ROOT_INODE;
+}
+
 /* The kernel holds the directories above whatever it uses, so this seldom reads. A kept inode's may be gone. */
 int keep_setting(struct fs *fs, const struct inode *inode, const struct inode *directory, uint32_t *seconds)
 {
@@ -23,7 +42,7 @@ int keep_setting(struct fs *fs, const struct inode *inode, const struct inode *d
 	if (!fs->meta.past.in_use || is_given(inode))
 		return 0;
 	struct ascent ascent = {0};
-	for (uint64_t number = directory ? directory->number : inode->record.parent;
+	for (uint64_t number = directory ? directory->number : directory_of(fs, inode);
 	     number && !ascent_loops(&ascent, number);) {
 		struct inode *above;
 		int result = inode_get(&fs->meta, number, &above);
@@ -125,6 +144,12 @@ void keep_carry(struct inode *inode, uint32_t before, uint32_t after)
 {
 	if (after < before && !is_given(inode))
 		inode->record.policy.keep_seconds = MAX(before, inode->record.policy.keep_seconds);
+}
+
+void keep_follow_move(const struct fs *fs, struct inode *inode, uint32_t before, uint32_t after)
+{
+	uint32_t uid = this_task(fs->runtime)->cause.uid;
+	keep_carry(inode, before, uid == 0 || uid == inode->record.uid ? after : 0);
 }
 
 void keep_changed(struct fs *fs, struct txn *txn)

@@ -2,7 +2,8 @@
  * The `keep` setting, and what a change of names leaves behind for undo.
  *
  * An inode's setting is its own if that was given, and otherwise the longer of its own and its directory's. So a new
- * setting is in force below at once. An inode gets one of its own, not given, when it moves to where less is kept.
+ * setting is in force below at once. An inode gets one of its own, not given, when it moves to where less is kept, or
+ * another user moves it.
  */
 #pragma once
 
@@ -44,6 +45,11 @@ void keep_name(struct fs *fs, struct txn *txn, const struct inode *directory, co
 	       struct inode *inode, struct keeping *keeping, uint64_t moment);
 /* The inode's setting was `before`, and would be `after` in its new directory. It stays no shorter. */
 void keep_carry(struct inode *inode, uint32_t before, uint32_t after);
+/*
+ * The same for a rename or a link. If someone other than root or the owner makes that, the inode takes its setting
+ * along in any case, since they might shorten that of the new directory later.
+ */
+void keep_follow_move(const struct fs *fs, struct inode *inode, uint32_t before, uint32_t after);
 /* For a change of the setting anywhere: has the purger go through all records again. */
 void keep_changed(struct fs *fs, struct txn *txn);
 

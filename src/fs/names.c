@@ -283,7 +283,7 @@ static int link_locked(struct fs *fs, struct inode *inode, struct inode *directo
 	if (!inode_is_wanted(&inode->record))
 		txn_delete(&txn, orphan_key(inode));
 	if (inode->record.links)
-		keep_carry(inode, keep_before, keep);
+		keep_follow_move(fs, inode, keep_before, keep);
 	/* The kernel never lets a directory that it has seen removed be used again, so this must look like another. */
 	inode->record.generation += S_ISDIR(inode->record.mode) && inode->lookups;
 	name_add(fs, &txn, directory, &place, inode, now, keep_since(fs, keep));

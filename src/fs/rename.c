@@ -129,7 +129,7 @@ static void move_inode(struct fs *fs, struct txn *txn, const struct side *from, 
 		keep_carry(from->inode, to->keeping.setting, MAX(from->keep_there, from->keeping.setting));
 	}
 	if (from->directory != to->directory && !keep_own_restore(fs))
-		keep_carry(from->inode, from->keeping.setting, from->keep_there);
+		keep_follow_move(fs, from->inode, from->keeping.setting, from->keep_there);
 	from->inode->record.parent = to->directory->number;
 	from->inode->record.ctime = now;
 	inode_save(&fs->meta, txn, from->inode);
