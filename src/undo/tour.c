@@ -2,6 +2,12 @@
 
 #include "meta/directory.h"
 
+enum {
+	NAMES_PER_READAHEAD = 2048,
+	READAHEAD_INODES_MAX = 20000, /* somewhat more than change between two checkpoints */
+	INODES_PER_PROBE = 64,	      /* fewer than a leaf usually holds */
+};
+
 void *tour_create(struct fs *fs, const struct job_type *type, size_t bytes, const struct undo_request *request)
 {
 	struct tour *tour = job_create(fs, type, bytes);
@@ -53,7 +59,20 @@ void tour_leave(struct tour *tour)
 	tour->levels.length -= sizeof(struct level);
 }
 
-int tour_next(struct tour *tour, struct level *level, struct past_record *name)
+/*
+ * A tree that was made in one go has its inodes in the order of a tour. Read one by one, each of their leaves would
+ * call the head back from the checkpoint that the tour's changes cause. So a long tour asks for them early, in bulk.
+ */
+static void read_ahead(struct tour *tour, uint64_t inode)
+{
+	if (++tour->visited % NAMES_PER_READAHEAD)
+		return;
+	uint64_t end = MIN(inode + MIN(4 * tour->visited, READAHEAD_INODES_MAX), ID_MAX);
+	for (; inode < end; inode += INODES_PER_PROBE)
+		store_is_cached(&tour->job.fs->store, item_key(ITEM_INODE, inode, 0), true);
+}
+
+static int next_name(struct tour *tour, struct level *level, struct past_record *name)
 {
 	struct meta *meta = &tour->job.fs->meta;
 	int result = past_next(meta, level->directory, level->moment, name);
@@ -69,6 +88,14 @@ int tour_next(struct tour *tour, struct level *level, struct past_record *name)
 	*name = (struct past_record){.inode = entry.inode, .since = entry.since};
 	memcpy(name->name, entry.name, sizeof name->name);
 	return 0;
+}
+
+int tour_next(struct tour *tour, struct level *level, struct past_record *name)
+{
+	int result = next_name(tour, level, name);
+	if (!result)
+		read_ahead(tour, name->inode);
+	return result;
 }
 
 void tour_set_path(struct tour *tour, size_t length, const char *name)

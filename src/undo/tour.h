@@ -26,6 +26,7 @@ struct tour {
 	struct job job;
 	struct undo_request request;
 	struct undo_totals totals;
+	uint64_t visited;    /* names so far */
 	struct bytes names;  /* of char *: the parts of the request's path */
 	struct bytes levels; /* a stack of struct level */
 	struct bytes path;   /* of the current name, below the request's; no terminator */
