@@ -651,7 +651,7 @@ The data of kept files counts as free in *df*(1), and they never cause ENOSPC. W
 the oldest go first, even before their time is up. *platterfs status* shows how far back undo
 reaches.
 
-While files are being written, the volume frees room ahead of them: a sixteenth of its size, or half
+While files are being written, the volume frees room ahead of them: an eighth of its size, or half
 of what *df* shows if that is less. What was deleted in the last hour goes only when the writers are
 about to need its room. Kept files also give way to copies that are being made, and to *platterfs
 device remove*.

@@ -9,8 +9,12 @@ enum {
 	RECORDS_PER_STEP = 256,
 	/* These are shares of the volume. */
 	BATCH_SHARE = 256, /* freed at a time, up to a region */
-	MARGIN_SHARE = 16, /* kept free, but at most half of what `df` shows as free */
-	URGENT_SHARE = 32, /* the most that is kept free for writers at the cost of the last hour's files */
+	/*
+	 * Kept free, but at most half of what `df` shows as free. The oldest files lie all over the disk, so the less
+	 * is freed, the farther apart new files are. With a 32nd, 32 recorders take 7% more disk time than without
+	 * `keep`.
+	 */
+	MARGIN_SHARE = 8,
 };
 
 static const uint64_t recent = 3600 * SECOND;
@@ -94,10 +98,10 @@ static uint64_t shortage(struct purger *purger, uint64_t *until)
 		return 0;
 	uint64_t all = capacity(fs), room = space_available(&fs->space) + fs_blocks_awaiting_reaper(fs) +
 					    fs->space.freed_blocks + space_retained_blocks(&fs->space);
-	uint64_t wanted = MIN(demand, all / URGENT_SHARE);
+	uint64_t margin = MIN(all / MARGIN_SHARE, (room + kept) / 2), wanted = MIN(demand, margin);
 	*until = room < wanted ? UINT64_MAX : now - MIN(now, recent);
 	if (room >= wanted)
-		wanted = past_reach(&fs->meta) <= *until ? MIN(all / MARGIN_SHARE, (room + kept) / 2) : 0;
+		wanted = past_reach(&fs->meta) <= *until ? margin : 0;
 	return room < wanted ? wanted - room + MIN(wanted / 2, REGION_BLOCKS) : 0;
 }
 
