@@ -647,9 +647,9 @@ anything.
 
 ## For how long
 
-The data of kept files counts as free in *df*(1), and they never cause ENOSPC. When room is needed,
-the oldest go first, even before their time is up. *platterfs status* shows how far back undo
-reaches.
+Kept files count as free in *df*(1), unless a program still has them open. Their share of the metadata
+is an estimate. They never cause ENOSPC: when room is needed, the oldest go first, even before their
+time is up. *platterfs status* shows how far back undo reaches.
 
 While files are being written, the volume frees room ahead of them: an eighth of its size, or half
 of what *df* shows if that is less. What was deleted in the last hour goes only when the writers are

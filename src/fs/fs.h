@@ -97,6 +97,15 @@ struct fs {
 	uint32_t resilvered_nodes; /* the zones' size at the start of the resilverer's last finished pass */
 	bool has_reaped;	   /* an inode was deleted since the last commit, so the zones may shrink */
 	bool sync_is_unheard;	   /* the kernel does not pass sync(2) on; the FUSE server sets this */
+
+	/* Of fs/kept_room.h. */
+	struct kept_room {
+		struct number_set open; /* the kept files that programs still have open */
+		uint64_t ssd_blocks;	/* by the last count that was finished */
+		uint64_t next, counted; /* of the count that is under way; the address is 0 if there is none */
+		uint64_t changed;	/* the store's, when the last count began */
+		nanos began, rests_until;
+	} kept_room;
 };
 
 /* option_table.c */

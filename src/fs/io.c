@@ -16,6 +16,7 @@ void fs_open(struct fs *fs, struct inode *inode, bool writing)
 	if (!S_ISREG(inode->record.mode))
 		return;
 	inode->opens++;
+	kept_note_open(fs, inode);
 	readahead_opened(&fs->reader.readahead, file_get(&fs->cache, inode));
 	if (writing)
 		writer_opened(&fs->writer, inode);
@@ -30,6 +31,7 @@ void fs_close(struct fs *fs, struct inode *inode, bool writing)
 		writer_closed(&fs->writer, inode);
 	if (!--inode->opens && !inode_is_wanted(&inode->record) && inode->lookups)
 		fs_orphaned(fs, inode);
+	kept_note_open(fs, inode);
 	file_put(&fs->cache, inode->file);
 }
 
@@ -144,26 +146,35 @@ void fs_expect_preallocation(struct fs *fs, const struct inode *inode, uint64_t 
 	zones_grow_ahead(&fs->placer, cost_of_preallocation(&fs->store, blocks, policy_copies(&inode->record.policy)));
 }
 
-/* A request that cannot fit must not cost the volume what it keeps for undo. */
+/*
+ * Purges the kept files whose room so many new blocks need. A request that cannot fit must not cost the volume what it
+ * keeps for undo, so that gives false. Since `df` only estimates the kept metadata, here all metadata may be that.
+ */
+static bool take_kept_room(struct fs *fs, uint64_t blocks, unsigned copies)
+{
+	struct statvfs room;
+	fs_statfs_for(fs, copies, &room);
+	uint64_t metadata = zones_added_blocks(&fs->placer) - zones_unused_blocks(&fs->placer);
+	if (blocks > room.f_bavail + metadata / copies)
+		return false;
+	uint64_t all = room.f_bavail * copies, kept = kept_free_blocks(fs), unused = all - MIN(all, kept);
+	if (blocks * copies > unused)
+		fs_take_kept_room(fs, blocks * copies - unused);
+	return true;
+}
+
 static int fallocate_with_room(struct fs *fs, struct inode *inode, int mode, uint64_t offset, uint64_t bytes)
 {
 	struct room_search search = {0};
 	uint64_t blocks = divide_up(offset + bytes, BLOCK_BYTES) - offset / BLOCK_BYTES;
 	/* About so many are new. A file may have blocks past its size. */
 	uint64_t past_size = inode->record.blocks - MIN(inode->record.blocks, inode_size_blocks(inode));
-	uint64_t new = blocks - MIN(blocks, offset >= inode->size ? past_size : inode->record.blocks);
+	uint64_t added = blocks - MIN(blocks, offset >= inode->size ? past_size : inode->record.blocks);
 	bool allocates = !(mode & FALLOC_FL_PUNCH_HOLE);
-	if (allocates && fs->meta.past.queues.count) {
-		struct statvfs room;
-		unsigned copies = policy_copies(&inode->record.policy);
-		fs_statfs_for(fs, copies, &room);
-		search.spares_kept = new > room.f_bavail;
-		uint64_t all = room.f_bavail * copies, free = all - MIN(all, kept_blocks(fs));
-		if (!search.spares_kept && new *copies > free)
-			fs_take_kept_room(fs, new *copies - free);
-	}
+	if (allocates && fs->meta.past.queues.count)
+		search.spares_kept = !take_kept_room(fs, added, policy_copies(&inode->record.policy));
 	if (allocates && !search.spares_kept)
-		fs_expect_growth(fs, inode, new);
+		fs_expect_growth(fs, inode, added);
 	if (allocates)
 		fs_expect_preallocation(fs, inode, blocks);
 	int result;

@@ -9,6 +9,7 @@ sources += files(
   'health.c',
   'io.c',
   'keep.c',
+  'kept_room.c',
   'layout.c',
   'layout_settings.c',
   'names.c',

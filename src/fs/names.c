@@ -3,6 +3,7 @@
 #include "fs/acl.h"
 #include "fs/copies.h"
 #include "fs/health.h"
+#include "fs/kept_room.h"
 #include "fs/protection.h"
 #include "place/groups.h"
 
@@ -109,6 +110,7 @@ void name_drop_link(struct fs *fs, struct txn *txn, struct inode *directory, str
 	}
 	inode->record.ctime = now;
 	inode_save(&fs->meta, txn, inode);
+	kept_note_open(fs, inode);
 }
 
 void name_directory_changed(struct fs *fs, struct txn *txn, struct inode *directory, struct timespec now)

@@ -3,7 +3,6 @@
 #include "fs/keep.h"
 #include "pool/mirrors.h"
 #include "space/retained.h"
-#include "write/writeback.h"
 
 enum {
 	RECORDS_PER_STEP = 256,
@@ -32,15 +31,6 @@ struct purger {
 	uint64_t changes;	    /* the past's, when the review's pass began */
 	bool requeued;		    /* in this pass; a directory's record follows those within it in the next */
 };
-
-uint64_t kept_blocks(struct fs *fs)
-{
-	uint64_t blocks = fs->meta.past.totals.blocks;
-	if (fs->meta.past.totals.inodes)
-		LIST_EACH (struct file_writes, writes, &fs->writer.dirty_files, dirty_link)
-			blocks += writes->file->inode->kept ? writeback_delayed_blocks(writes->file->inode) : 0;
-	return blocks;
-}
 
 static uint64_t capacity(const struct fs *fs)
 {
@@ -201,9 +191,11 @@ static nanos purger_step(struct service *service)
 	bool asleep = false;
 	for (unsigned mirror = 0; mirror < fs->pool->mirror_count; mirror++)
 		asleep |= pool_member_sleeps(fs->pool, pool_mirror_device(fs->pool, mirror));
-	int result;
+	int result = 0;
 	if (blocks)
 		result = drop_oldest(fs, blocks, RECORDS_PER_STEP, until);
+	else if (fs->kept_room.next)
+		kept_count_some(fs);
 	else if (fs->meta.past.totals.review)
 		result = review_some(purger);
 	else if (left == NEVER)

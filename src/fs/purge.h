@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "fs/fs.h"
+#include "fs/kept_room.h"
 
 void purger_start(struct fs *fs);
 void purger_stop(struct fs *fs);
@@ -16,4 +16,3 @@ void purger_expect(struct fs *fs, uint64_t blocks); /* a file is about to grow b
  * records will do too. Returns whether it dropped any. The blocks are free after fs_sync.
  */
 bool purge_oldest(struct fs *fs, uint64_t blocks);
-uint64_t kept_blocks(struct fs *fs); /* of the files that are kept, with those that are only reserved; never sleeps */

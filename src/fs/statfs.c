@@ -1,6 +1,6 @@
 /* The size and the free space that statfs(2) shows. */
 #include "fs/discard.h"
-#include "fs/purge.h"
+#include "fs/kept_room.h"
 #include "place/zones.h"
 #include "space/retained.h"
 
@@ -26,14 +26,16 @@ static uint64_t room_for_data(struct fs *fs, uint64_t free_blocks, unsigned copi
 
 void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)
 {
+	kept_recount(fs);
 	uint64_t available = fs_blocks_being_deleted(fs);
-	available += kept_blocks(fs) + space_available(&fs->space) + fs->space.freed_blocks +
+	available += kept_free_blocks(fs) + space_available(&fs->space) + fs->space.freed_blocks +
 		     space_retained_blocks(&fs->space) + zones_unused_blocks(&fs->placer);
 	struct extent discarding = discarder_held(fs);
 	available += space_device_is_open(&fs->space, address_device(discarding.start)) ? discarding.length : 0;
 	uint64_t total = zones_added_blocks(&fs->placer);
 	for (unsigned device = 0; device < fs->pool->device_count; device++)
 		total += space_device_capacity(&fs->space, device);
+	total -= kept_ssd_blocks(fs);
 	available = MIN(available, total);
 	uint64_t free_inodes = available * (BLOCK_BYTES / INODE_COST_BYTES);
 	copies = space_copies_possible(&fs->space, copies);

@@ -291,6 +291,7 @@ int fs_unmount(struct fs *fs)
 		placer_close(&fs->placer);
 	}
 	health_close(fs);
+	number_set_free(&fs->kept_room.open);
 	meta_close(&fs->meta);
 	space_close(&fs->space);
 	int closed = store_close(&fs->store);
