@@ -8,6 +8,7 @@
 #include "fs/layout.h"
 #include "maint/compact.h"
 
+#include <linux/falloc.h>
 #include <stdio.h>
 
 static const nanos hour = 3600 * SECOND, day = 24 * hour;
@@ -24,11 +25,16 @@ static uint64_t kept_files(struct machine *machine)
 	return machine->fs->meta.past.totals.inodes;
 }
 
-static uint64_t free_bytes(struct machine *machine)
+static struct statvfs df(struct machine *machine)
 {
 	struct statvfs room;
 	fs_statfs(machine->fs, &room);
-	return room.f_bavail * BLOCK_BYTES;
+	return room;
+}
+
+static uint64_t free_bytes(struct machine *machine)
+{
+	return df(machine).f_bavail * BLOCK_BYTES;
 }
 
 static bool exists(struct machine *machine, const char *path)
@@ -160,6 +166,75 @@ TEST_EACH(kept_files_count_as_free_and_the_oldest_make_room, 3)
 		     -ENOENT);
 	pattern_write(machine, inode, 0, 4 * bytes, free_bytes(machine) - MIB);
 	file_close(machine, inode);
+	finish(machine);
+}
+
+/* Row 1 leaves every other file. What fits without `keep` must fit with it. */
+TEST_EACH(the_metadata_of_kept_files_counts_as_free, 2)
+{
+	enum { FILES = 20000 };
+	struct statvfs rooms[2];
+	for (unsigned keeps = 0; keeps < 2; keeps++) {
+		struct machine *machine = machine_start((struct plan){.keep_seconds = keeps * WEEK});
+		for (unsigned number = 0; number < FILES; number++)
+			EXPECT_OK(path_create(machine, pool_name(number).text, S_IFREG | 0644));
+		for (unsigned number = 0; number < FILES; number += row + 1)
+			EXPECT_OK(path_remove(machine, pool_name(number).text));
+		machine_remount(machine);
+		EXPECT_EQUAL(kept_files(machine), keeps * FILES / (row + 1));
+		rooms[keeps] = df(machine);
+		struct inode *inode = file_open(machine, "all");
+		EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, rooms[0].f_bavail * BLOCK_BYTES - MIB));
+		file_close(machine, inode);
+		finish(machine);
+	}
+	uint64_t used[] = {rooms[0].f_blocks - rooms[0].f_bfree, rooms[1].f_blocks - rooms[1].f_bfree};
+	EXPECT_BETWEEN(used[1], used[0] - used[0] / 8, used[0] + used[0] / 8 + BLOCKS_IN(MIB));
+}
+
+/* Row 1 has more extents than df looks at by itself. */
+TEST_EACH(kept_files_on_an_ssd_add_nothing_to_the_room_on_the_hard_disks, 2)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 2, .ssds = 2, .keep_seconds = WEEK});
+	make_on(machine, "stays", 1, 1, 8 * MIB);
+	make_on(machine, "plain", 0, 2, 16 * MIB);
+	EXPECT_OK(path_remove(machine, "plain"));
+	let_age(machine);
+	struct statvfs before = df(machine);
+	make_on(machine, "pinned", 1, 3, 32 * MIB);
+	struct inode *inode = file_open(machine, "pinned");
+	for (uint64_t hole = 0; hole < row * 1500; hole++)
+		EXPECT_OK(fs_fallocate(machine->fs, inode, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+				       2 * hole * BLOCK_BYTES, BLOCK_BYTES));
+	file_close(machine, inode);
+	EXPECT_OK(path_remove(machine, "pinned"));
+	for (unsigned mount = 0; mount < 2; mount++) {
+		if (row)
+			df(machine);
+		let_age(machine);
+		struct statvfs after = df(machine);
+		EXPECT_BETWEEN(after.f_bfree, before.f_bfree - BLOCKS_IN(MIB), before.f_bfree + BLOCKS_IN(MIB));
+		EXPECT_BETWEEN(after.f_blocks - after.f_bfree, BLOCKS_IN(8 * MIB), BLOCKS_IN(10 * MIB));
+		machine_remount(machine);
+	}
+	finish(machine);
+}
+
+TEST(a_kept_file_counts_as_used_while_it_is_open)
+{
+	struct machine *machine = machine_start((struct plan){.keep_seconds = WEEK});
+	uint64_t empty = free_bytes(machine);
+	make_and_remove(machine, 1, MIB);
+	struct inode *log = file_open(machine, "log"), *other = file_open(machine, "other");
+	pattern_write(machine, log, 0, 0, 32 * MIB);
+	EXPECT_OK(path_remove(machine, "log"));
+	pattern_write(machine, log, 0, 32 * MIB, 32 * MIB);
+	EXPECT_BETWEEN(free_bytes(machine), empty - 65 * MIB, empty - 63 * MIB);
+	EXPECT_EQUAL(fs_fallocate(machine->fs, other, 0, 0, empty - 32 * MIB), -ENOSPC);
+	EXPECT_EQUAL(kept_files(machine), 2);
+	file_close(machine, log);
+	file_close(machine, other);
+	EXPECT_BETWEEN(free_bytes(machine), empty - MIB, empty + MIB);
 	finish(machine);
 }
 
@@ -306,6 +381,8 @@ TEST_EACH(a_power_cut_within_a_truncation_leaves_the_old_contents_whole, 2)
 	finish(machine);
 }
 
+enum { ANN = 1000, BOB };
+
 static void make_as(struct machine *machine, const char *path, uint32_t uid, uint32_t mode)
 {
 	struct inode *inode;
@@ -317,7 +394,6 @@ static void make_as(struct machine *machine, const char *path, uint32_t uid, uin
 
 TEST(a_user_lists_restores_and_purges_only_within_their_rights)
 {
-	enum { ANN = 1000, BOB };
 	static const struct {
 		const char *path;
 		uint32_t uid, mode;
@@ -351,6 +427,132 @@ TEST(a_user_lists_restores_and_purges_only_within_their_rights)
 	uint64_t before = kept_files(machine);
 	EXPECT(undo_run(machine, undo_purge_start, "open", ann).totals.events[UNDO_REFUSED]);
 	EXPECT_EQUAL(kept_files(machine), before - 1);
+	finish(machine);
+}
+
+/* A write by Ann would take the capability and the set-group-ID bit away. Row 0 rewrites her file, and 1 copies it. */
+TEST_EACH(contents_that_a_user_brings_back_get_no_privileges, 2)
+{
+	struct machine *machine = machine_start((struct plan){.keep_seconds = WEEK});
+	struct inode *inode;
+	make_as(machine, "copies", ANN, S_IFDIR | 0755);
+	make_as(machine, "program", ANN, S_IFREG | 0755);
+	file_make(machine, "program", 1, MIB);
+	let_age(machine);
+	struct undo_request request = {
+		.who = {ANN}, .moment = moment_now(machine), .into = row ? number_of(machine, "copies") : 0};
+	if (!row)
+		EXPECT_OK(path_truncate(machine, "program", 10000));
+	EXPECT_OK(path_find(machine, "program", &inode));
+	EXPECT_OK(fs_setattr(machine->fs, inode, &(struct stat){.st_mode = 06755, .st_gid = BOB}, SET_MODE | SET_GID));
+	EXPECT_OK(fs_setxattr(machine->fs, &machine->caller, inode, "security.capability", "all", 3, 0));
+	inode_put(&machine->fs->meta, inode);
+	EXPECT_EQUAL(undo_run(machine, undo_restore_start, "program", request).totals.events[UNDO_RESTORED], 1);
+	const char *path = row ? "copies/program" : "program";
+	file_expect(machine, path, 1, MIB);
+	EXPECT_OK(path_find(machine, path, &inode));
+	EXPECT_EQUAL(fs_getxattr(machine->fs, inode, "security.capability", NULL, 0), -ENODATA);
+	EXPECT_EQUAL(inode->record.mode & ALLPERMS, 04755);
+	inode_put(&machine->fs->meta, inode);
+	finish(machine);
+}
+
+TEST(only_root_gets_a_copy_of_a_device_file)
+{
+	struct machine *machine = machine_start((struct plan){.keep_seconds = WEEK});
+	make_as(machine, "copies", ANN, S_IFDIR | 0755);
+	make_as(machine, "disk", 0, S_IFBLK | 0644);
+	struct undo_request request = {
+		.who = {ANN}, .moment = moment_now(machine), .into = number_of(machine, "copies")};
+	EXPECT_EQUAL(undo_run(machine, undo_restore_start, "disk", request).totals.events[UNDO_REFUSED], 1);
+	EXPECT(!exists(machine, "copies/disk"));
+	request.who.uid = 0;
+	EXPECT_EQUAL(undo_run(machine, undo_restore_start, "disk", request).problems, 0);
+	EXPECT(exists(machine, "copies/disk"));
+	finish(machine);
+}
+
+TEST_EACH(an_old_name_leads_a_user_into_no_closed_directory, 2)
+{
+	struct machine *machine = machine_start((struct plan){.keep_seconds = WEEK});
+	make_as(machine, "copies", ANN, S_IFDIR | 0755);
+	make_as(machine, "open", BOB, S_IFDIR | 0777);
+	make_as(machine, "closed", BOB, S_IFDIR | (row ? 0711 : 0700));
+	make_as(machine, "open/file", BOB, S_IFREG | 0666);
+	make_as(machine, "open/folder", BOB, S_IFDIR | 0777);
+	make_as(machine, "open/folder/stays", BOB, S_IFREG | 0644);
+	make_as(machine, "open/folder/goes", BOB, S_IFREG | 0666);
+	struct undo_request request = {.who = {ANN}, .moment = moment_now(machine)};
+	EXPECT_OK(path_rename(machine, "open/file", "closed/file", 0));
+	EXPECT_OK(path_rename(machine, "open/folder", "closed/folder", 0));
+	EXPECT_OK(path_remove(machine, "closed/folder/goes"));
+	EXPECT_EQUAL(undo_run(machine, undo_list_start, "open/folder/goes", request).totals.events[PAST_REMOVED], row);
+	undo_run(machine, undo_restore_start, "open/file", request);
+	EXPECT_EQUAL(exists(machine, "open/file"), row);
+	request.into = number_of(machine, "copies");
+	undo_run(machine, undo_restore_start, "open/folder/stays", request);
+	EXPECT_EQUAL(exists(machine, "copies/stays"), row);
+	finish(machine);
+}
+
+TEST_EACH(moving_or_linking_gives_nobody_a_say_over_what_is_kept_of_others, 2)
+{
+	struct machine *machine = machine_start((struct plan){.keep_seconds = WEEK});
+	make_as(machine, "anns", ANN, S_IFDIR | 0755);
+	make_as(machine, "bobs", BOB, S_IFDIR | 0777);
+	make_as(machine, "bobs/file", BOB, S_IFREG | 0666);
+	file_make(machine, "bobs/file", 1, MIB);
+	let_age(machine);
+	EXPECT_OK(row ? path_truncate(machine, "bobs/file", 0) : path_remove(machine, "bobs/file"));
+	this_task(machine->runtime)->cause.uid = ANN;
+	EXPECT_OK(row ? path_link(machine, "bobs/file", "anns/file") : path_rename(machine, "bobs", "anns/bobs", 0));
+	keep_set(machine, "anns", "keep=off");
+	runtime_pause(machine->runtime, hour);
+	EXPECT_EQUAL(kept_files(machine), 1);
+	finish(machine);
+}
+
+TEST_EACH(old_contents_are_kept_although_the_directory_of_the_last_link_is_gone, 2)
+{
+	struct machine *machine = machine_start((struct plan){0});
+	EXPECT_OK(path_create(machine, "home", S_IFDIR | 0755));
+	EXPECT_OK(path_create(machine, "backup", S_IFDIR | 0755));
+	file_make(machine, "home/file", 1, MIB);
+	EXPECT_OK(path_link(machine, "home/file", "backup/file"));
+	struct inode *inode = file_open(machine, "backup/file");
+	EXPECT_OK(path_remove(machine, "backup/file"));
+	EXPECT_OK(path_remove(machine, "backup"));
+	keep_set(machine, row ? "" : "home", "keep=7d");
+	let_age(machine);
+	uint64_t moment = moment_now(machine);
+	EXPECT_OK(row ? fs_truncate(machine->fs, inode, 0) : path_truncate(machine, "home/file", 0));
+	file_close(machine, inode);
+	undo_to(machine, "home/file", moment);
+	file_expect(machine, "home/file", 1, MIB);
+	finish(machine);
+}
+
+TEST(a_piece_with_a_lost_block_is_copied_once)
+{
+	struct machine *machine = machine_start((struct plan){.keep_seconds = WEEK});
+	file_make(machine, "file", 1, 8 * MIB);
+	let_age(machine);
+	uint64_t moment = moment_now(machine), address = copy_address(machine, "file", 0, BLOCKS_IN(5 * MIB));
+	EXPECT_OK(path_truncate(machine, "file", MIB));
+	machine_remount(machine);
+	medium_flip_bit(machine->media[0], address_block(address), 0);
+	uint64_t written = machine->fs->writer.changes;
+	struct undo_outcome outcome =
+		undo_run(machine, undo_restore_start, "file", (struct undo_request){.moment = moment});
+	EXPECT_EQUAL(outcome.totals.events[UNDO_DAMAGED], 1);
+	/* One write for each sound megabyte, and one for each sound block of the other. */
+	EXPECT_EQUAL(machine->fs->writer.changes - written, 6 + BLOCKS_IN(MIB) - 1);
+	struct inode *inode = file_open(machine, "file");
+	uint8_t byte;
+	pattern_expect(machine, inode, 1, 0, 5 * MIB);
+	EXPECT_EQUAL(file_read(machine, inode, 5 * MIB, 1, &byte), -EIO);
+	pattern_expect(machine, inode, 1, 5 * MIB + BLOCK_BYTES, 3 * MIB - BLOCK_BYTES);
+	file_close(machine, inode);
 	finish(machine);
 }
 
@@ -490,20 +692,37 @@ TEST_EACH(fsck_mends_the_records_and_loses_no_kept_file, 4)
 	finish(machine);
 }
 
+/* Costs */
+
+static void make_tree(struct machine *machine, unsigned folders, unsigned files, uint64_t bytes)
+{
+	char path[32];
+	for (unsigned number = 0; number < folders * files; number++) {
+		if (number % files == 0)
+			EXPECT_OK(path_create(machine, pool_name(number / files).text, S_IFDIR | 0755));
+		snprintf(path, sizeof path, "%u/%u", number / files, number);
+		file_make(machine, path, 0, bytes);
+	}
+}
+
+static void remove_tree(struct machine *machine, unsigned folders, unsigned files)
+{
+	char path[32];
+	for (unsigned number = 0; number < folders * files; number++) {
+		snprintf(path, sizeof path, "%u/%u", number / files, number);
+		EXPECT_OK(path_remove(machine, path));
+		if (number % files == files - 1)
+			EXPECT_OK(path_remove(machine, pool_name(number / files).text));
+	}
+}
+
 /* The metadata lies on two SSDs. Returns the simulated time. */
-static nanos remove_tree(uint32_t keep_seconds, nanos *undone)
+static nanos time_removal(uint32_t keep_seconds, nanos *undone)
 {
 	enum { FOLDERS = 20, FILES = 200 };
 	struct machine *machine = machine_start((struct plan){
 		.disks = 3, .disk_bytes = 8 * GIB, .drive = "desktop", .ssds = 6, .keep_seconds = keep_seconds});
-	char path[32];
-	for (unsigned number = 0; number < FOLDERS * FILES; number++) {
-		snprintf(path, sizeof path, "%u", number / FILES);
-		if (number % FILES == 0)
-			EXPECT_OK(path_create(machine, path, S_IFDIR | 0755));
-		snprintf(path, sizeof path, "%u/%u", number / FILES, number);
-		file_make(machine, path, 0, 8 * KIB);
-	}
+	make_tree(machine, FOLDERS, FILES, 8 * KIB);
 	let_age(machine);
 	machine_remount(machine);
 	runtime_pause(machine->runtime, hour);
@@ -511,13 +730,7 @@ static nanos remove_tree(uint32_t keep_seconds, nanos *undone)
 	runtime_pause(machine->runtime, hour);
 	uint64_t moment = moment_now(machine), spin_ups = machine->media[0]->counters.spin_ups;
 	nanos start = runtime_now(machine->runtime);
-	for (unsigned number = 0; number < FOLDERS * FILES; number++) {
-		snprintf(path, sizeof path, "%u/%u", number / FILES, number);
-		EXPECT_OK(path_remove(machine, path));
-		snprintf(path, sizeof path, "%u", number / FILES);
-		if (number % FILES == FILES - 1)
-			EXPECT_OK(path_remove(machine, path));
-	}
+	remove_tree(machine, FOLDERS, FILES);
 	EXPECT_OK(fs_sync(machine->fs));
 	nanos took = runtime_now(machine->runtime) - start;
 	if (undone) {
@@ -533,7 +746,128 @@ static nanos remove_tree(uint32_t keep_seconds, nanos *undone)
 
 TEST(removing_and_restoring_a_tree_wake_no_data_disk_and_cost_no_more_disk_time)
 {
-	nanos undone, plain = remove_tree(0, NULL), kept = remove_tree(WEEK, &undone);
+	nanos undone, plain = time_removal(0, NULL), kept = time_removal(WEEK, &undone);
 	EXPECT_BETWEEN(kept, 0, plain);
 	EXPECT_BETWEEN(undone, 0, kept);
+}
+
+static struct machine *start_whole_disk(uint32_t keep_seconds)
+{
+	return machine_start((struct plan){
+		.disk_bytes = 2000 * GIB, .drive = "desktop", .keep_seconds = keep_seconds, .cache_bytes = GIB});
+}
+
+/* Returns how long the disk was busy since `*before`, which it updates. It remounts, so that no work is left over. */
+static nanos busy_since(struct machine *machine, nanos *before)
+{
+	machine_unmount(machine);
+	nanos busy = machine_counters(machine).busy - *before;
+	machine_mount(machine);
+	*before = machine_counters(machine).busy;
+	return busy;
+}
+
+TEST(on_one_hard_disk_undoing_the_removal_of_a_tree_costs_no_more_than_the_removal)
+{
+	enum { FOLDERS = 100, FILES = 1000 };
+	struct machine *machine = start_whole_disk(WEEK);
+	nanos before = 0;
+	make_tree(machine, FOLDERS, FILES, 3000);
+	uint64_t moment = moment_now(machine);
+	busy_since(machine, &before);
+	remove_tree(machine, FOLDERS, FILES);
+	nanos removal = busy_since(machine, &before);
+	undo_to(machine, "", moment);
+	EXPECT_BETWEEN(busy_since(machine, &before), 0, removal);
+	EXPECT_EQUAL(kept_files(machine), 0);
+	machine_stop(machine);
+}
+
+/* The `cameras` of the benchmarks: recorders on a whole disk that has been filled twice, and one player. */
+enum { CAMERAS = 32, TICKS = 240, SEGMENT_TICKS = 120, TICK_BYTES = 128 * 1024, RECORDINGS_MAX = 16384 };
+
+struct recordings {
+	struct recording {
+		unsigned number;
+		uint64_t bytes;
+	} old[RECORDINGS_MAX]; /* those from `first` to `end` exist, and the oldest comes first */
+	unsigned first, end;
+	nanos start;
+};
+
+/* `rank` is 0 for the oldest. Returns its size. */
+static uint64_t remove_recording(struct machine *machine, struct recordings *recordings, uint64_t rank)
+{
+	struct recording *oldest = &recordings->old[recordings->first++], removed = oldest[rank];
+	memmove(oldest + 1, oldest, rank * sizeof *oldest);
+	EXPECT_OK(path_remove(machine, pool_name(removed.number).text));
+	return removed.bytes;
+}
+
+static void fill_twice(struct machine *machine, struct recordings *recordings, unsigned percent)
+{
+	struct dice dice = {8};
+	uint64_t capacity = free_bytes(machine), used = 0;
+	for (uint64_t made = 0, bytes; made < 2 * capacity; made += bytes, used += bytes) {
+		bytes = 100 * MIB + dice_below(&dice, 800 * MIB);
+		while (used + bytes > capacity / 100 * percent)
+			used -= remove_recording(machine, recordings,
+						 dice_below(&dice, (recordings->end - recordings->first) / 2));
+		struct inode *inode = file_open(machine, pool_name(recordings->end).text);
+		EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, bytes));
+		file_close(machine, inode);
+		recordings->old[recordings->end] = (struct recording){recordings->end, bytes};
+		recordings->end++;
+		runtime_pause(machine->runtime, MILLISECOND);
+	}
+}
+
+static struct name segment_name(unsigned camera, unsigned tick)
+{
+	return pool_name(RECORDINGS_MAX + camera * 4 + (tick + 4 * camera) / SEGMENT_TICKS);
+}
+
+static void record_or_play(struct machine *machine, unsigned camera, void *context)
+{
+	struct recordings *recordings = context;
+	struct inode *inode = file_open(machine, camera < CAMERAS ? segment_name(camera, 0).text : "played");
+	for (unsigned tick = 0; tick < TICKS; tick++) {
+		nanos due = recordings->start + (tick * CAMERAS + camera) * SECOND / 4 / CAMERAS;
+		runtime_pause(machine->runtime, MAX(due - runtime_now(machine->runtime), 1));
+		if (camera == CAMERAS) {
+			pattern_expect(machine, inode, 0, (uint64_t)tick * 4 * TICK_BYTES, (uint64_t)4 * TICK_BYTES);
+			continue;
+		}
+		if (tick && (tick + 4 * camera) % SEGMENT_TICKS == 0) {
+			file_close(machine, inode);
+			remove_recording(machine, recordings, 0);
+			inode = file_open(machine, segment_name(camera, tick).text);
+		}
+		pattern_write(machine, inode, 0, inode->size, TICK_BYTES);
+	}
+	file_close(machine, inode);
+}
+
+/* Returns the disk's time for a minute of recording. */
+static nanos time_cameras(uint32_t keep_seconds, unsigned percent)
+{
+	struct machine *machine = start_whole_disk(keep_seconds);
+	struct recordings *recordings = allocate(sizeof *recordings);
+	nanos before = 0;
+	fill_twice(machine, recordings, percent);
+	file_make(machine, "played", 0, (uint64_t)TICKS * 4 * TICK_BYTES);
+	busy_since(machine, &before);
+	recordings->start = runtime_now(machine->runtime);
+	machine_run(machine, CAMERAS + 1, record_or_play, recordings);
+	nanos busy = busy_since(machine, &before);
+	EXPECT_EQUAL(kept_files(machine) != 0, keep_seconds != 0);
+	free(recordings);
+	machine_stop(machine);
+	return busy;
+}
+
+TEST_EACH(recorders_on_a_full_disk_take_hardly_more_disk_time_with_keep, 2)
+{
+	nanos plain = time_cameras(0, 80 + 10 * row);
+	EXPECT_BETWEEN(time_cameras(WEEK, 80 + 10 * row), 0, plain + plain / 20);
 }
