@@ -15,8 +15,8 @@ MUST_USE int copies_admit(struct fs *fs, unsigned copies, struct error *error);
 void copies_set(struct inode *inode, unsigned copies);
 /* The inode has had several copies since before format version 3, which first recorded whether they were given. */
 bool copies_may_be_given(const struct inode *inode);
-void copies_raise(struct inode *inode,
-		  const struct inode *model); /* to the number of `model`, such as its new directory */
+/* Raises the inode's number to that of `model`, such as its new directory. */
+void copies_raise(struct inode *inode, const struct inode *model);
 /* The same for the inode that it replaces. If their numbers are then equal, a given one stays given. */
 void copies_take_over(struct inode *inode, const struct inode *replaced);
 void copies_follow_move(struct inode *inode, const struct inode *from, const struct inode *to); /* never lowers it */

@@ -181,6 +181,11 @@ uint64_t fs_blocks_awaiting_reaper(const struct fs *fs); /* the same without any
 
 /* io.c */
 
+static inline MUST_USE int fs_check_regular(const struct inode *inode)
+{
+	return S_ISREG(inode->record.mode) ? 0 : S_ISDIR(inode->record.mode) ? -EISDIR : -EINVAL;
+}
+
 void fs_open(struct fs *fs, struct inode *inode, bool writing);
 void fs_close(struct fs *fs, struct inode *inode, bool writing);
 MUST_USE int64_t fs_read(struct fs *fs, const struct caller *caller, struct inode *inode, uint64_t offset,

@@ -1,5 +1,4 @@
 /* Operations on a file's contents. */
-#include "fs/fs.h"
 #include "fs/protection.h"
 #include "fs/purge.h"
 #include "place/zones.h"
@@ -35,11 +34,6 @@ void fs_close(struct fs *fs, struct inode *inode, bool writing)
 	file_put(&fs->cache, inode->file);
 }
 
-static int check_regular(const struct inode *inode)
-{
-	return S_ISREG(inode->record.mode) ? 0 : S_ISDIR(inode->record.mode) ? -EISDIR : -EINVAL;
-}
-
 static bool not_after(struct timespec a, struct timespec b)
 {
 	return a.tv_sec < b.tv_sec || (a.tv_sec == b.tv_sec && a.tv_nsec <= b.tv_nsec);
@@ -70,7 +64,7 @@ void fs_accessed(struct fs *fs, struct inode *inode)
 int64_t fs_read(struct fs *fs, const struct caller *caller, struct inode *inode, uint64_t offset, uint64_t bytes,
 		read_sink *sink, void *context)
 {
-	int result = check_regular(inode);
+	int result = fs_check_regular(inode);
 	if (result)
 		return result;
 	if (!caller->keeps_atime)
@@ -92,7 +86,7 @@ int64_t fs_write(struct fs *fs, const struct caller *caller, struct inode *inode
 	uint64_t step = TRANSFER_BYTES_MAX;
 	struct room_search search = {0};
 	enum admission admission = ADMIT_OWNED;
-	int result = check_regular(inode);
+	int result = fs_check_regular(inode);
 	result = result ? result : protection_check(inode, offset >= inode->size);
 	if (!result)
 		ssd_evict_for_pinned(&fs->writer, inode, BLOCKS_IN(bytes) + 2);
@@ -189,7 +183,7 @@ int fs_fallocate(struct fs *fs, struct inode *inode, int mode, uint64_t offset, 
 	int action = mode & ~FALLOC_FL_KEEP_SIZE;
 	if (action && action != FALLOC_FL_ZERO_RANGE && mode != (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE))
 		return -EOPNOTSUPP;
-	int result = bytes ? check_regular(inode) : -EINVAL;
+	int result = bytes ? fs_check_regular(inode) : -EINVAL;
 	result = result ? result : protection_check(inode, !action);
 	if (result || bytes > FILE_BYTES_MAX || offset > FILE_BYTES_MAX - bytes)
 		return result ? result : -EFBIG;

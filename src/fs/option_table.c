@@ -154,26 +154,15 @@ GETTER(show_commit)
 	return setting_print("%" PRIu64, fs_commit_seconds(options));
 }
 
-SETTER(set_spindown)
+SETTER(set_time)
 {
-	return parse_time(option, value, "off", SECOND, &options->fs.sched.spindown, error);
+	return parse_time(option, value, "off", SECOND, &VALUE(nanos, option, options), error);
 }
 
-GETTER(show_spindown)
+GETTER(show_time)
 {
-	return options->sched.spindown ? setting_print("%" PRId64, options->sched.spindown / SECOND)
-				       : setting_print("off");
-}
-
-SETTER(set_disk_timeout)
-{
-	return parse_time(option, value, "off", SECOND, &options->fs.sched.timeout, error);
-}
-
-GETTER(show_disk_timeout)
-{
-	return options->sched.timeout ? setting_print("%" PRId64, options->sched.timeout / SECOND)
-				      : setting_print("off");
+	nanos time = VALUE(const nanos, option, options);
+	return time ? setting_print("%" PRId64, time / SECOND) : setting_print("off");
 }
 
 /* The rest is for the volume's users, who must not be shut out. */
@@ -303,14 +292,14 @@ const struct mount_option mount_option_table[] = {
 	 FIELD(fs.sched.slice_bytes), BLOCK_BYTES, BLOCK_BYTES, SLICE_BLOCKS_MAX *BLOCK_BYTES},
 	{"power", "normal|save", "save: use the disk in rare, large bursts", set_choice, show_choice,
 	 FIELD(fs.cache.power_save)},
-	{"spindown", "off|TIME", "put a hard disk to sleep when it has been idle for so long", set_spindown,
-	 show_spindown},
+	{"spindown", "off|TIME", "put a hard disk to sleep when it has been idle for so long", set_time, show_time,
+	 FIELD(fs.sched.spindown)},
 	{"rebuild_share", "N%", "how much of a busy disk's time goes to restoring copies (default: 50%)",
 	 set_rebuild_share, show_rebuild_share},
 	{"rebuild_after", "off|TIME", "copy again what a member had when it is away for so long (default: 6h)",
 	 set_rebuild_after, show_rebuild_after},
-	{"disk_timeout", "off|TIME", "go on without a member that answers nothing for so long (default: 60)",
-	 set_disk_timeout, show_disk_timeout},
+	{"disk_timeout", "off|TIME", "go on without a member that answers nothing for so long (default: 60)", set_time,
+	 show_time, FIELD(fs.sched.timeout)},
 	{"checksums", "on|off", "whether newly written data gets checksums", set_switch, show_choice,
 	 FIELD(fs.write.no_checksums)},
 	{"learn", "on|off", "move files to suit reads that repeat, while the disks are idle", set_switch, show_choice,

@@ -4,7 +4,6 @@
  */
 #include "fs/background.h"
 #include "fs/health.h"
-#include "meta/past.h"
 #include "meta/sections.h"
 #include "place/groups.h"
 #include "write/resize.h"

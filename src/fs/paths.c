@@ -7,8 +7,7 @@
 
 static bool name_at(struct fs *fs, uint64_t directory, uint64_t cookie, uint64_t number, struct entry_record *entry)
 {
-	uint64_t before = cookie - 1;
-	return directory_next(&fs->meta, directory, &before, entry) == 0 && entry->inode == number;
+	return directory_next(&fs->meta, directory, &(uint64_t){cookie - 1}, entry) == 0 && entry->inode == number;
 }
 
 /* Files that were created in a directory have their entries in the order of their numbers. Others may be missed. */

@@ -1,7 +1,6 @@
 #include "fs/purge.h"
 
 #include "fs/keep.h"
-#include "pool/mirrors.h"
 #include "space/retained.h"
 
 enum {
@@ -32,14 +31,6 @@ struct purger {
 	bool requeued;		    /* in this pass; a directory's record follows those within it in the next */
 };
 
-static uint64_t capacity(const struct fs *fs)
-{
-	uint64_t blocks = 0;
-	for (unsigned device = 0; device < fs->pool->device_count; device++)
-		blocks += space_device_capacity(&fs->space, device);
-	return blocks;
-}
-
 /* Returns how many records it dropped, or an error if none. */
 static int drop_oldest(struct fs *fs, uint64_t blocks, unsigned most, uint64_t until)
 {
@@ -60,7 +51,7 @@ static int drop_oldest(struct fs *fs, uint64_t blocks, unsigned most, uint64_t u
 bool purge_oldest(struct fs *fs, uint64_t blocks)
 {
 	const struct restore_mark *restore = keep_own_restore(fs);
-	uint64_t batch = CLAMP(capacity(fs) / BATCH_SHARE, 1, REGION_BLOCKS);
+	uint64_t share = space_capacity(&fs->space) / BATCH_SHARE, batch = CLAMP(share, 1, REGION_BLOCKS);
 	return drop_oldest(fs, MAX(blocks, batch), blocks ? INT32_MAX : RECORDS_PER_STEP,
 			   restore ? restore->moment : UINT64_MAX) > 0;
 }
@@ -78,7 +69,9 @@ static uint64_t demand_now(struct purger *purger)
 	return purger->demand[0] + purger->demand[1];
 }
 
-/* How many blocks should be freed now, and in `until` of which records. Half as much again, so that they go in batches.
+/*
+ * How many blocks should be freed now: somewhat more than is lacking, so that files go in batches. `*until` gets the
+ * moment of the newest record that may go for that.
  */
 static uint64_t shortage(struct purger *purger, uint64_t *until)
 {
@@ -86,8 +79,9 @@ static uint64_t shortage(struct purger *purger, uint64_t *until)
 	uint64_t demand = demand_now(purger), kept = fs->meta.past.totals.blocks, now = past_now(&fs->meta);
 	if (!demand || !kept || !fs->meta.past.queues.count)
 		return 0;
-	uint64_t all = capacity(fs), room = space_available(&fs->space) + fs_blocks_awaiting_reaper(fs) +
-					    fs->space.freed_blocks + space_retained_blocks(&fs->space);
+	uint64_t all = space_capacity(&fs->space);
+	uint64_t room = space_available(&fs->space) + fs_blocks_awaiting_reaper(fs) + fs->space.freed_blocks +
+			space_retained_blocks(&fs->space);
 	uint64_t margin = MIN(all / MARGIN_SHARE, (room + kept) / 2), wanted = MIN(demand, margin);
 	*until = room < wanted ? UINT64_MAX : now - MIN(now, recent);
 	if (room >= wanted)
@@ -188,9 +182,6 @@ static nanos purger_step(struct service *service)
 	this_task(fs->runtime)->patient = true;
 	uint64_t until = 0, blocks = shortage(purger, &until);
 	nanos left = time_left(fs), now = runtime_now(fs->runtime);
-	bool asleep = false;
-	for (unsigned mirror = 0; mirror < fs->pool->mirror_count; mirror++)
-		asleep |= pool_member_sleeps(fs->pool, pool_mirror_device(fs->pool, mirror));
 	int result = 0;
 	if (blocks)
 		result = drop_oldest(fs, blocks, RECORDS_PER_STEP, until);
@@ -200,7 +191,7 @@ static nanos purger_step(struct service *service)
 		result = review_some(purger);
 	else if (left == NEVER)
 		return NEVER;
-	else if (!asleep && (!left || fs->meta.past.stale))
+	else if (!pool_a_mirror_sleeps(fs->pool) && (!left || fs->meta.past.stale))
 		result = expire_some(fs);
 	else
 		return now + MAX(left, expiry_period);

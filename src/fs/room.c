@@ -112,7 +112,7 @@ bool fs_make_room(struct fs *fs, int result, struct room_search *search)
 	if (!in_vain && try_next_way(fs, &search->attempt))
 		return true;
 	if (may_purge && !has_purged(fs, search) && (search->found_older || fs->meta.past.totals.blocks))
-		purge_oldest(fs, !search->found_older);
+		purge_oldest(fs, search->found_older ? 0 : 1); /* newer records help only if they free blocks */
 	if (has_purged(fs, search))
 		begin_attempts(fs, search);
 	else if (!in_vain)

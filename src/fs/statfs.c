@@ -21,7 +21,8 @@ static uint64_t room_for_data(struct fs *fs, uint64_t free_blocks, unsigned copi
 		       MIN(free_blocks, space_available(&fs->space) + change.spare + space_retained_blocks(&fs->space));
 	uint64_t matched = space_room_with(&fs->space, copies, change) * copies;
 	change.taken = matched - zones_room_for_data(&fs->placer, matched);
-	return MIN(all, space_room_with(&fs->space, copies, change));
+	uint64_t spread = space_room_with(&fs->space, copies, change);
+	return MIN(all, spread);
 }
 
 void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)
@@ -32,10 +33,7 @@ void fs_statfs_for(struct fs *fs, unsigned copies, struct statvfs *statistics)
 		     space_retained_blocks(&fs->space) + zones_unused_blocks(&fs->placer);
 	struct extent discarding = discarder_held(fs);
 	available += space_device_is_open(&fs->space, address_device(discarding.start)) ? discarding.length : 0;
-	uint64_t total = zones_added_blocks(&fs->placer);
-	for (unsigned device = 0; device < fs->pool->device_count; device++)
-		total += space_device_capacity(&fs->space, device);
-	total -= kept_ssd_blocks(fs);
+	uint64_t total = space_capacity(&fs->space) + zones_added_blocks(&fs->placer) - kept_ssd_blocks(fs);
 	available = MIN(available, total);
 	uint64_t free_inodes = available * (BLOCK_BYTES / INODE_COST_BYTES);
 	copies = space_copies_possible(&fs->space, copies);

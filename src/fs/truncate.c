@@ -61,10 +61,11 @@ static int truncate_keeping(struct fs *fs, struct inode *inode, uint64_t size)
 
 int fs_truncate(struct fs *fs, struct inode *inode, uint64_t size)
 {
-	if (!S_ISREG(inode->record.mode))
-		return S_ISDIR(inode->record.mode) ? -EISDIR : -EINVAL;
+	int result = fs_check_regular(inode);
+	if (result)
+		return result;
 	uint64_t blocks = inode->record.blocks;
-	int result = truncate_keeping(fs, inode, size);
+	result = truncate_keeping(fs, inode, size);
 	ssd_cache_offer(&fs->writer, inode);
 	/* A striped file that is rewritten, as by cp, needs its old blocks back. They are free once this is durable. */
 	bool left_rows = result == 0 && inode->record.group && inode->record.blocks < blocks;

@@ -12,7 +12,7 @@ void remap_put(struct remap *remap, const struct extent *extent, bool in_place)
 
 static struct extent *old_extents(const struct remap *remap, unsigned copy, size_t *count)
 {
-	*count = remap->old[copy].length / sizeof(struct extent);
+	*count = ARRAY_COUNT(struct extent, &remap->old[copy]);
 	return (struct extent *)(void *)remap->old[copy].data;
 }
 
@@ -135,7 +135,7 @@ static void account_for_old(struct meta *meta, struct remap *remap, struct txn *
 static void account(struct meta *meta, struct remap *remap, struct txn *txn)
 {
 	struct inode_record *record = &remap->inode->record;
-	uint64_t after = blocks_in(remap, ALL_MAPS & ~remap->maps);
+	uint64_t before = blocks_in(remap, ALL_MAPS), after = blocks_in(remap, ALL_MAPS & ~remap->maps);
 	EACH_COPY (copy, remap->maps)
 		account_for_old(meta, remap, txn, copy);
 	EACH_COPY (copy, remap->maps) {
@@ -147,7 +147,7 @@ static void account(struct meta *meta, struct remap *remap, struct txn *txn)
 		record->copy_blocks[copy] += new.length;
 		after = MAX(after, new.length);
 	}
-	record->blocks += after - MIN(blocks_in(remap, ALL_MAPS), record->blocks);
+	record->blocks += after - MIN(before, record->blocks);
 }
 
 /* The extents that replace a copy's old ones: what is left before the range, the new extent, and what is left after. */

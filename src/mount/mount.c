@@ -13,7 +13,6 @@
 #include "maint/resilverer.h"
 #include "maint/resume.h"
 #include "maint/summarizer.h"
-#include "meta/past.h"
 #include "meta/sums.h"
 #include "mount/admission.h"
 #include "pool/members.h"

@@ -177,6 +177,14 @@ uint64_t space_device_capacity(const struct space *space, unsigned device)
 							   : space->devices[device].usable;
 }
 
+uint64_t space_capacity(const struct space *space)
+{
+	uint64_t blocks = 0;
+	for (unsigned device = 0; device < space->store->pool->device_count; device++)
+		blocks += space_device_capacity(space, device);
+	return blocks;
+}
+
 static void note_change(void *observer)
 {
 	struct space *space = observer;

@@ -109,6 +109,7 @@ static inline bool space_device_takes_pinned(const struct space *space, unsigned
 uint64_t space_first_fixed(const struct space *space, unsigned device, uint64_t first, uint64_t end);
 /* What the device adds to the size that df shows. For an SSD beside hard disks that is only the data that it holds. */
 uint64_t space_device_capacity(const struct space *space, unsigned device);
+uint64_t space_capacity(const struct space *space); /* of all devices */
 uint64_t space_device_free(const struct space *space, unsigned device);
 
 /* reserve.c. Data with several copies needs room on as many disks. None of these sleeps. */

@@ -15,14 +15,12 @@ int contents_find(struct tour *tour, struct inode *inode, struct contents *conte
 		/* An heir is newer than its file, so this ends even on a damaged volume. */
 		bool sound = record.inode > contents->model->number;
 		tour_put(tour, contents->model);
-		contents->model = NULL;
 		contents->whole &= !record.shared_blocks;
 		if ((result = sound ? tour_get(tour, record.inode, &contents->model) : -EUCLEAN))
 			return result;
 	}
 	if (result && result != -ENOENT) {
 		tour_put(tour, contents->model);
-		contents->model = NULL;
 		return result;
 	}
 	if (contents->forgotten) {

@@ -12,7 +12,7 @@ struct contents {
 	bool forgotten;	     /* they are no longer kept, and `model` is the file */
 };
 
-/* For any kind of inode. The caller releases `model`, which is NULL after an error. */
+/* For any kind of inode. Unless it fails, the caller releases `model`. */
 MUST_USE int contents_find(struct tour *tour, struct inode *inode, struct contents *contents);
 /*
  * Gives `target` the data, size and times of those contents. It is an empty file, or the file itself. Returns how many

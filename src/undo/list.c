@@ -33,13 +33,13 @@ static int drop(struct listing *listing, struct past_place place, const struct i
 	struct fs *fs = listing->tour.job.fs;
 	struct past_record own;
 	int result = inode_is_kept(&inode->record) ? past_next(&fs->meta, inode->number, 0, &own) : -ENOENT;
-	if (result == -ENOENT && listing->purges && !listing->tour.request.dry_run)
+	if (result == -ENOENT && !listing->tour.request.dry_run)
 		return fs_drop_record(fs, place, true);
 	return result == -ENOENT ? 0 : result;
 }
 
-/* Returns 1 if the record is the user's to purge. */
-static int take(struct listing *listing, const struct past_record *record, const struct inode *inode)
+/* Reports the record. Returns whether it is to be purged. */
+static bool take(struct listing *listing, const struct past_record *record, const struct inode *inode)
 {
 	struct tour *tour = &listing->tour;
 	bool refused = listing->purges && !tour_owns(tour, inode);

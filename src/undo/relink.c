@@ -150,12 +150,9 @@ static int remove_surplus(struct relinker *relinker, struct surplus *surplus, st
 int relink_remove_surplus(struct relinker *relinker)
 {
 	struct tour *tour = relinker->tour;
-	struct surplus surplus;
+	struct surplus surplus = *ARRAY_LAST(struct surplus, &relinker->surplus);
 	struct inode *directory;
-	if (!relinker->surplus.length)
-		return -ENOENT;
 	relinker->surplus.length -= sizeof surplus;
-	memcpy(&surplus, relinker->surplus.data + relinker->surplus.length, sizeof surplus);
 	tour->path.length = 0;
 	bytes_append(&tour->path, surplus.path, strlen(surplus.path) + 1);
 	tour->path.length--;
@@ -307,8 +304,7 @@ int relink(struct relinker *relinker, struct inode *directory, const struct past
 	if (contents.forgotten)
 		result =
 			tour_may(relinker->tour, inode, R_OK | W_OK) ? 0 : relink_note_result(relinker, -ESTALE, inode);
-	if (!result && (result = fs_lookup(fs_of(relinker), directory, name->name, &occupant)))
-		occupant = NULL;
+	result = result ? result : fs_lookup(fs_of(relinker), directory, name->name, &occupant);
 	result = result == -ENOENT ? 0 : result;
 	bool moves = occupant != wanted;
 	if (!result && moves)

@@ -30,7 +30,7 @@ MUST_USE int relink_copy(struct relinker *relinker, struct inode *directory, con
 
 /* Notes that the entry is to be removed, with all below it. */
 void relink_add_surplus(struct relinker *relinker, uint64_t directory, const char *name, uint64_t inode);
-/* Works on the last of them. -ENOENT if there is none. */
+/* Works on the last of them, which must exist. */
 MUST_USE int relink_remove_surplus(struct relinker *relinker);
 /* Reports the result of work on the current path, and returns only an error that must end the job. */
 MUST_USE int relink_note_result(struct relinker *relinker, int result, const struct inode *inode);

@@ -19,12 +19,6 @@ struct restore {
 	bool begun;
 };
 
-static int get_directory(struct tour *tour, uint64_t number, struct inode **directory)
-{
-	*directory = NULL;
-	return number ? tour_get(tour, number, directory) : 0;
-}
-
 /* The tour */
 
 static int enter(struct restore *restore, struct inode *directory, uint64_t target, bool moved)
@@ -113,7 +107,7 @@ static int restore_next(struct restore *restore)
 	tour_set_path(tour, level->path_length, name.name);
 	struct inode *holder, *target = NULL, *inode = NULL;
 	result = tour_get(tour, level->directory, &holder);
-	result = result ? result : get_directory(tour, level->target, &target);
+	result = result || !level->target ? result : tour_get(tour, level->target, &target);
 	result = result ? result : tour_get(tour, name.inode, &inode);
 	if (!result)
 		result = later ? note_surplus(restore, holder, &name)
@@ -126,10 +120,9 @@ static int restore_next(struct restore *restore)
 
 static int set_next_time(struct restore *restore)
 {
-	struct directory_time time;
+	struct directory_time time = *ARRAY_LAST(struct directory_time, &restore->times);
 	struct inode *directory;
 	restore->times.length -= sizeof time;
-	memcpy(&time, restore->times.data + restore->times.length, sizeof time);
 	int result = tour_get(&restore->tour, time.directory, &directory);
 	if (!result && tour_owns(&restore->tour, directory) &&
 	    directory->record.forgotten <= restore->tour.request.moment &&
@@ -225,18 +218,16 @@ static int descend(struct restore *restore, const struct fate *fate, struct inod
 	uint64_t number = then->number;
 	int result = !S_ISDIR(then->record.mode) ? -ENOTDIR : tour_may(tour, then, X_OK);
 	result = result ? result : tour_may_follow(tour, &fate->then, then);
-	if (!result && !tour->request.into) {
+	if (!result && !tour->request.into)
 		result = fs_lookup(tour->job.fs, *target, fate->then.name, &next);
-		next = result ? NULL : next;
-	}
 	if (result == -ENOENT) {
 		result = tour_may_change(tour, *holder, then);
 		result = result ? result : tour_may(tour, *target, R_OK | W_OK | X_OK);
 		if (!result)
 			result = then->record.links
 					 ? relink_copy(&restore->relinker, *target, fate->then.name, then, &number)
-					 : MIN(relink(&restore->relinker, *target, &fate->then, then), 0);
-		result = result ? result : tour_get(tour, number ? number : then->number, &next);
+					 : relink(&restore->relinker, *target, &fate->then, then);
+		result = result < 0 ? result : tour_get(tour, number ? number : then->number, &next);
 	}
 	if (!result && next)
 		result = !S_ISDIR(next->record.mode) ? -ENOTDIR : tour_may(tour, next, X_OK);

@@ -37,12 +37,12 @@ const struct undo_totals *undo_totals_of(const struct job *job)
 
 const char *tour_name(const struct tour *tour, size_t index)
 {
-	return ((char **)(void *)tour->names.data)[index];
+	return *ARRAY_AT(char *, &tour->names, index);
 }
 
 struct level *tour_top(const struct tour *tour)
 {
-	return (struct level *)(void *)(tour->levels.data + tour->levels.length) - 1;
+	return ARRAY_AT(struct level, &tour->levels, tour_depth(tour) - 1);
 }
 
 struct level *tour_enter(struct tour *tour, const struct inode *directory, uint64_t moment)

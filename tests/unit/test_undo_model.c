@@ -271,16 +271,8 @@ static void cut_power(struct story *story)
 	for (unsigned disk = 0; disk < machine->disk_count; disk++)
 		if (dice_one_in(&story->dice, 2))
 			(void)!store_sync(&machine->fs->store, machine->fs->store.committed);
-	struct machine *left = machine_copy(machine);
-	job_unwatch(&watch);
-	machine_unmount(machine);
-	for (unsigned disk = 0; disk < machine->disk_count; disk++) {
-		struct medium *unmounted = machine->media[disk];
-		machine->media[disk] = left->media[disk];
-		left->media[disk] = unmounted;
-	}
-	machine_stop(left);
-	machine_cut_power(machine);
+	job_unwatch(&watch); /* that only tells the undo to stop */
+	machine_crash(machine);
 	machine_expect_sound(machine);
 	machine_mount(machine);
 }
