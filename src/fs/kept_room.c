@@ -103,15 +103,17 @@ void kept_count_some(struct fs *fs)
 void kept_recount(struct fs *fs)
 {
 	struct kept_room *room = &fs->kept_room;
-	nanos now = runtime_now(fs->runtime);
-	bool current = room->rests_until && (room->changed == fs->store.changed || now < room->rests_until);
-	if (room->next || current || !fs->meta.past.totals.blocks || !used_blocks(fs, true) ||
+	if (!fs->meta.past.totals.blocks || !used_blocks(fs, true) ||
 	    !(pool_mirror_set(fs->pool) & pool_awake_devices(fs->pool)))
 		return;
-	room->next = address_of(0, 1);
-	room->counted = 0;
-	room->changed = fs->store.changed;
-	room->began = now;
+	nanos now = runtime_now(fs->runtime);
+	bool current = room->rests_until && (room->changed == fs->store.changed || now < room->rests_until);
+	if (!room->next && !current) {
+		room->next = address_of(0, 1); /* block 0 holds the label */
+		room->counted = 0;
+		room->changed = fs->store.changed;
+		room->began = now;
+	}
 	kept_count_some(fs);
 	if (room->next)
 		waitq_wake(fs->runtime, &fs->meta.past.changed);
@@ -119,9 +121,10 @@ void kept_recount(struct fs *fs)
 
 /* Metadata */
 
+/* Roughly. Only the proportions matter. */
 static double tree_bytes_of(uint64_t inodes, uint64_t blocks)
 {
-	return (double)inodes * (COST_INODE + COST_EXTENT) + (double)blocks * SUM_BYTES;
+	return (double)(inodes * COST_INODE + MIN(inodes, blocks) * COST_EXTENT + blocks * SUM_BYTES);
 }
 
 /* By how much the zones could shrink. They keep their permanent nodes, and those of a large tree their headroom. */
@@ -135,8 +138,9 @@ static uint64_t metadata_blocks(const struct fs *fs)
 	uint64_t node_blocks = added / (store_node_count(store) - store_permanent_nodes(store)); /* of all copies */
 	uint64_t nodes = budget_nodes_wanted(store, 0);
 	nodes -= nodes > store->settings.headroom_nodes ? store->settings.headroom_nodes : 0;
-	double kept = tree_bytes_of(totals->inodes, totals->blocks);
-	double all = tree_bytes_of(fs->meta.volume.inodes, used_blocks(fs, false));
+	double records = (double)totals->inodes * (COST_PAST - COST_ENTRY); /* they are larger than the entries were */
+	double kept = tree_bytes_of(totals->inodes, totals->blocks) + records;
+	double all = tree_bytes_of(fs->meta.volume.inodes, used_blocks(fs, false)) + records;
 	return MIN((uint64_t)((double)(nodes * node_blocks) * kept / MAX(all, kept)), used);
 }
 

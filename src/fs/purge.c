@@ -79,6 +79,7 @@ static uint64_t shortage(struct purger *purger, uint64_t *until)
 	uint64_t demand = demand_now(purger), kept = fs->meta.past.totals.blocks, now = past_now(&fs->meta);
 	if (!demand || !kept || !fs->meta.past.queues.count)
 		return 0;
+	kept -= kept_ssd_blocks(fs);
 	uint64_t all = space_capacity(&fs->space);
 	uint64_t room = space_available(&fs->space) + fs_blocks_awaiting_reaper(fs) + fs->space.freed_blocks +
 			space_retained_blocks(&fs->space);
@@ -180,7 +181,10 @@ static nanos purger_step(struct service *service)
 	if (store_refusal(&fs->store) || fs->restores.count)
 		return NEVER;
 	this_task(fs->runtime)->patient = true;
-	uint64_t until = 0, blocks = shortage(purger, &until);
+	uint64_t until = 0;
+	if (shortage(purger, &until))
+		kept_recount(fs);
+	uint64_t blocks = shortage(purger, &until);
 	nanos left = time_left(fs), now = runtime_now(fs->runtime);
 	int result = 0;
 	if (blocks)

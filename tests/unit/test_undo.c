@@ -169,27 +169,37 @@ TEST_EACH(kept_files_count_as_free_and_the_oldest_make_room, 3)
 	finish(machine);
 }
 
-/* Row 1 leaves every other file. What fits without `keep` must fit with it. */
+static uint64_t used_blocks(struct machine *machine)
+{
+	struct statvfs room = df(machine);
+	return room.f_blocks - room.f_bfree;
+}
+
+/*
+ * Row 1 leaves every other file. The kept files' share is estimated from the largest sizes that items can have, so it
+ * may be out by a tenth of the metadata. But what fits without `keep` must fit with it.
+ */
 TEST_EACH(the_metadata_of_kept_files_counts_as_free, 2)
 {
 	enum { FILES = 20000 };
-	struct statvfs rooms[2];
+	uint64_t used[2], fits = 0, error = 0;
 	for (unsigned keeps = 0; keeps < 2; keeps++) {
 		struct machine *machine = machine_start((struct plan){.keep_seconds = keeps * WEEK});
 		for (unsigned number = 0; number < FILES; number++)
 			EXPECT_OK(path_create(machine, pool_name(number).text, S_IFREG | 0644));
+		error = row ? used_blocks(machine) / 10 : BLOCKS_IN(MIB);
 		for (unsigned number = 0; number < FILES; number += row + 1)
 			EXPECT_OK(path_remove(machine, pool_name(number).text));
 		machine_remount(machine);
 		EXPECT_EQUAL(kept_files(machine), keeps * FILES / (row + 1));
-		rooms[keeps] = df(machine);
+		used[keeps] = used_blocks(machine);
+		fits = keeps ? fits : free_bytes(machine) - MIB;
 		struct inode *inode = file_open(machine, "all");
-		EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, rooms[0].f_bavail * BLOCK_BYTES - MIB));
+		EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, fits));
 		file_close(machine, inode);
 		finish(machine);
 	}
-	uint64_t used[] = {rooms[0].f_blocks - rooms[0].f_bfree, rooms[1].f_blocks - rooms[1].f_bfree};
-	EXPECT_BETWEEN(used[1], used[0] - used[0] / 8, used[0] + used[0] / 8 + BLOCKS_IN(MIB));
+	EXPECT_BETWEEN(used[1], used[0], used[0] + error);
 }
 
 /* Row 1 has more extents than df looks at by itself. */
@@ -217,6 +227,20 @@ TEST_EACH(kept_files_on_an_ssd_add_nothing_to_the_room_on_the_hard_disks, 2)
 		EXPECT_BETWEEN(after.f_blocks - after.f_bfree, BLOCKS_IN(8 * MIB), BLOCKS_IN(10 * MIB));
 		machine_remount(machine);
 	}
+	finish(machine);
+}
+
+TEST(kept_files_on_an_ssd_are_not_purged_for_room_on_the_hard_disks)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 2, .ssds = 2, .keep_seconds = WEEK});
+	file_make(machine, "most", 0, free_bytes(machine) - 16 * MIB);
+	make_on(machine, "pinned", 1, 1, 32 * MIB);
+	let_age(machine);
+	EXPECT_OK(path_remove(machine, "pinned"));
+	runtime_pause(machine->runtime, 2 * hour);
+	file_make(machine, "new", 2, 4 * MIB);
+	let_age(machine);
+	EXPECT_EQUAL(kept_files(machine), 1);
 	finish(machine);
 }
 
