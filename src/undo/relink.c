@@ -150,6 +150,7 @@ static int remove_surplus(struct relinker *relinker, struct surplus *surplus, st
 int relink_remove_surplus(struct relinker *relinker)
 {
 	struct tour *tour = relinker->tour;
+	ASSERT(relinker->surplus.length);
 	struct surplus surplus = *ARRAY_LAST(struct surplus, &relinker->surplus);
 	struct inode *directory;
 	relinker->surplus.length -= sizeof surplus;

@@ -120,6 +120,7 @@ static int restore_next(struct restore *restore)
 
 static int set_next_time(struct restore *restore)
 {
+	ASSERT(restore->times.length);
 	struct directory_time time = *ARRAY_LAST(struct directory_time, &restore->times);
 	struct inode *directory;
 	restore->times.length -= sizeof time;
