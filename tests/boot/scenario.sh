@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs in the guest after each boot. test_boot.py reads the verdicts, and takes disk B away for the third boot.
+# Runs in the guest after each boot. test_boot.py reads the verdicts, and takes two disks away for the third boot.
 # shellcheck disable=SC2317  # `check` calls its functions by name
 set -u
 export PATH=/usr/sbin:/usr/bin
@@ -7,7 +7,7 @@ boot=$(($(cat /boots 2>/dev/null || echo 0) + 1))
 echo "$boot" >/boots
 sync /boots /
 disk=/dev/disk/by-id/virtio
-mounts=(/srv/data /srv/wide /data)
+mounts=(/srv/data /srv/wide /srv/mirror /data)
 
 # The name of the function is that of the check.
 check() {
@@ -37,11 +37,13 @@ the_documented_lines_mount() {
 	mkfs -t platterfs -q -L data $disk-LONE-part1
 	mkfs.platterfs -q $disk-WIDE
 	mkfs.platterfs -q -L archive $disk-A $disk-B
+	mkfs.platterfs -q -L mirror --copies 2 $disk-HALF1 $disk-HALF2
 	mkfs.platterfs -q $disk-SLOW
 	udevadm settle
 	mkdir -p "${mounts[@]}"
 	cat /tests/documented-fstab >>/etc/fstab
 	echo "UUID=$(lsblk -no UUID $disk-WIDE) /srv/wide platterfs defaults 0 0" >>/etc/fstab
+	echo 'LABEL=mirror /srv/mirror platterfs nofail 0 0' >>/etc/fstab
 	mount -a
 	for mount in "${mounts[@]}"; do mountpoint "$mount"; done
 	# With a file that only B has, the pool cannot do without that disk.
@@ -118,6 +120,50 @@ nfs_handles_outlive_a_restart_of_the_daemon() {
 	[[ $(</srv/data/deep/er/file) == $'before\nafter' ]]
 }
 
+undo_brings_back_what_network_clients_removed() {
+	local share=/srv/data/share before
+	mkdir $share
+	platterfs layout $share keep=1d
+	for name in {nfs,smb}-{removed,replaced}; do cp /usr/bin/bash $share/$name; done
+	printf '%s\n' '[share]' "path = $share" 'read only = no' 'guest ok = yes' 'force user = root' >>/etc/samba/smb.conf
+	systemctl start nfs-server smbd
+	mount -t nfs -o vers=3,nolock 127.0.0.1:/srv/data /client
+	sleep 60 # younger files need not be kept
+	before=@$(date +%s.%N)
+	rm /client/share/nfs-removed
+	cp /boots /client/share/nfs-replaced
+	smbclient -N //127.0.0.1/share -c 'rm smb-removed; put /boots smb-replaced'
+	umount /client
+	systemctl stop nfs-server smbd
+	[[ $(cat $share/* | xargs) == "$boot $boot" ]]
+	platterfs undo --to "$before" $share
+	for name in {nfs,smb}-{removed,replaced}; do cmp /usr/bin/bash $share/$name; done
+}
+
+# dm-crypt passes no ATA command on. The emulated drive never says that it sleeps, so the kernel's trace must tell.
+a_drive_under_luks_and_lvm_is_named_asked_and_stopped() {
+	local tracing=/sys/kernel/tracing event=events/libata/ata_qc_issue key=(--key-file /boots)
+	vgcreate -q group /dev/disk/by-id/ata-*_SATA0001
+	lvcreate -q -L 512M -n part group
+	cryptsetup luksFormat -q --pbkdf pbkdf2 --pbkdf-force-iterations 1000 "${key[@]}" /dev/group/part
+	cryptsetup open "${key[@]}" /dev/group/part secret
+	mkfs.platterfs -q /dev/mapper/secret
+	udevadm settle
+	mount -t platterfs /dev/mapper/secret /mnt
+	dd if=/usr/bin/bash of=/mnt/file conv=fsync
+	platterfs status --json /mnt | tee /run/status
+	grep -E '"serial": *"SATA0001"' /run/status
+	grep -E '"temperature_celsius": *[0-9]' /run/status
+	echo 1 >$tracing/$event/enable
+	platterfs tune /mnt spindown=8s
+	timeout 90 sh -c "until grep -q STANDBYNOW1 $tracing/trace; do sleep 1; done"
+	grep -q CHK_POWER $tracing/trace
+	echo 0 >$tracing/$event/enable
+	umount /mnt
+	udevadm settle
+	cryptsetup close secret
+}
+
 # Stands in for what provides a disk, such as LUKS, and notes what is still mounted when the shutdown takes it away.
 provide() {
 	local target name
@@ -186,6 +232,19 @@ a_pool_with_a_missing_member_stays_unmounted_and_names_it() {
 	journalctl -b -o cat -u data.mount | grep 'serial.*\bB\b'
 }
 
+a_mirror_mounts_without_its_other_half_and_says_so() {
+	await_mount /srv/mirror
+	cmp /usr/bin/bash /srv/mirror/unsynced
+	dd if=/usr/bin/bash of=/srv/mirror/alone conv=fsync
+	journalctl -b -o cat | grep 'serial.*\bHALF2\b'
+}
+
+the_health_check_tells_the_journal() {
+	systemctl is-enabled platterfs-health.timer
+	systemctl start platterfs-health.service || true
+	journalctl -b -o cat -p warning -u platterfs-health.service | grep /srv/mirror
+}
+
 a_degraded_pool_is_writable_and_not_healthy() {
 	mount -o degraded /data
 	cp /usr/bin/bash /data/degraded
@@ -208,6 +267,14 @@ a_member_that_returns_brings_its_files() {
 	verify unsynced
 	platterfs device list /data
 	[[ $(platterfs device list /data | grep -c active) == 2 ]]
+}
+
+a_half_that_returns_catches_up_by_itself() {
+	timeout 120 sh -c 'until platterfs status /srv/mirror; do sleep 2; done'
+	umount /srv/mirror
+	mount -t platterfs -o ro,degraded,device=$disk-HALF2 $disk-HALF2 /mnt
+	cmp /usr/bin/bash /mnt/alone
+	umount /mnt
 }
 
 a_pool_outlives_the_disk_that_it_was_mounted_by() {
@@ -341,6 +408,8 @@ case $boot in
 	check a_scrub_does_not_block_suspend
 	check an_unmount_keeps_pages_that_were_just_unmapped
 	check nfs_handles_outlive_a_restart_of_the_daemon
+	check undo_brings_back_what_network_clients_removed
+	check a_drive_under_luks_and_lvm_is_named_asked_and_stopped
 	check a_frozen_login_session_does_not_hold_up_sync
 	check a_pool_is_made_of_mapped_devices
 	systemd-run -q -p RequiresMountsFor=/srv/data -p 'ExecStop=cp /usr/bin/bash /srv/data/last-words' sleep infinity
@@ -351,6 +420,8 @@ case $boot in
 	check a_service_can_write_while_the_system_shuts_down
 	check a_shutdown_unmounts_before_any_member_goes
 	check a_pool_with_a_missing_member_stays_unmounted_and_names_it
+	check a_mirror_mounts_without_its_other_half_and_says_so
+	check the_health_check_tells_the_journal
 	check a_degraded_pool_is_writable_and_not_healthy
 	cp /usr/bin/bash /srv/data/synced
 	sync /srv/data/synced
@@ -362,6 +433,7 @@ case $boot in
 	for mount in "${mounts[@]}"; do await_mount "$mount"; done
 	check a_reset_keeps_what_was_synced
 	check a_member_that_returns_brings_its_files
+	check a_half_that_returns_catches_up_by_itself
 	check a_pool_outlives_the_disk_that_it_was_mounted_by
 	check devices_on_one_drive_count_as_one_disk
 	check a_hidden_write_cache_is_flushed_or_reported

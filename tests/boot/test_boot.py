@@ -19,6 +19,8 @@ DISKS = {
     "WIDE": (VIRTIO + ",logical_block_size=4096,physical_block_size=4096", ""),
     "A": (VIRTIO, ""),
     "B": (VIRTIO, ""),
+    "HALF1": (VIRTIO, ""),
+    "HALF2": (VIRTIO, ""),
     "SLOW": (VIRTIO, ",throttling.iops-total=150,throttling.bps-read=2000000"),
 }
 # Only the last boot has these, and their controllers.
@@ -30,8 +32,10 @@ ODD_DISKS = {
     "USB2": ("usb-storage,serial=0123456789AB,write-cache=off", ""),
 }
 CONTROLLERS = ["-device", "nvme,id=first,serial=first", "-device", "qemu-xhci"]
+SATA_DISK = {"SATA": ("ide-hd,bus=ide.0,serial=SATA0001,rotation_rate=7200", "")}
 BOOTS = 4
-MISSING_AT_BOOT = {3: "B"}
+ADDED_AT_BOOT = {2: SATA_DISK, 4: ODD_DISKS}
+MISSING_AT_BOOT = {3: ("B", "HALF2")}
 
 
 def documented_fstab():
@@ -61,11 +65,11 @@ def boot(folder, number):
     words += ["-kernel", GUEST / "vmlinuz", "-initrd", GUEST / "initrd"]
     words += ["-append", "console=ttyS0 loglevel=4 mitigations=off cryptomgr.notests"]
     words += ["-serial", "file:console", "-chardev", "file,id=out,path=out,append=on", "-serial", "chardev:out"]
-    disks = {"root": (VIRTIO, "")} | DISKS
-    disks.pop(MISSING_AT_BOOT.get(number), None)
+    disks = {"root": (VIRTIO, "")} | DISKS | ADDED_AT_BOOT.get(number, {})
+    for name in MISSING_AT_BOOT.get(number, ()):
+        del disks[name]
     if number == BOOTS:
         words += CONTROLLERS
-        disks |= ODD_DISKS
     for name, (device, drive) in disks.items():
         words += ["-drive", f"file={name}.img,format=raw,if=none,id={name},cache=unsafe{drive}"]
         words += ["-device", f"{device.format(name=name)},drive={name}"]
@@ -78,7 +82,7 @@ def output():
     with tempfile.TemporaryDirectory(prefix="platterfs-guest-", dir="/var/tmp") as name:
         folder = Path(name)
         make_root_image(folder)
-        for disk in DISKS | ODD_DISKS:
+        for disk in DISKS | SATA_DISK | ODD_DISKS:
             run("truncate", "-s", GIB, folder / f"{disk}.img")
         for number in range(1, BOOTS + 1):
             boot(folder, number)
