@@ -44,7 +44,7 @@ int reliance_count_sole(struct fs *fs, unsigned device, uint64_t *blocks)
 	*blocks = 0;
 	while (!scan.error && device_scan_next(&scan))
 		EACH_RANGE (copies, scan.error, &fs->meta, scan.inode, scan.extent.logical, extent_end(&scan.extent))
-			if (copies_online(&copies, fs->pool) == 1U << scan.extent.copy)
+			if (!(copies_durable_online(&copies, fs->pool) & ~(1U << scan.extent.copy)))
 				*blocks += copies.end - copies.first;
 	return scan.error;
 }

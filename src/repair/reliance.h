@@ -10,7 +10,7 @@
  */
 bool reliance_next_lost(struct fs *fs, const struct rmap_record *rmap, uint64_t from, struct extent *lost);
 
-/* Counts the blocks that would have no online copy without the device. It reads the inodes of all files there. */
+/* Counts the device's blocks that would have no durable copy online without it. It reads all their inodes. */
 MUST_USE int reliance_count_sole(struct fs *fs, unsigned device, uint64_t *blocks);
 
 /*

@@ -517,3 +517,16 @@ TEST(a_spare_survives_a_cut_only_because_it_is_flushed)
 	cut_after_making_a_spare(&(unsigned){0});
 	EXPECT(unit_fails(cut_after_making_a_spare, &(unsigned){SAFEGUARD_CACHED_FLUSH}));
 }
+
+/* It would serve reads, but no write can go to it. */
+TEST(a_cached_copy_does_not_let_the_only_durable_one_go_offline_unforced)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 3, .ssds = 4});
+	make_files(machine, 0, 1, FILE_BYTES);
+	const char *name = "0";
+	EXPECT_EQUAL(spare_of(machine, name), FILE_BLOCKS);
+	unsigned device = (unsigned)__builtin_ctz(devices_of(machine, name));
+	EXPECT_EQUAL(device_take_offline(machine->fs, device, false, &machine->error), -EBUSY);
+	EXPECT_OK(device_take_offline(machine->fs, 2, false, &machine->error));
+	machine_stop(machine);
+}
