@@ -37,7 +37,7 @@ struct mover {
 
 	/* What has happened, in all batches so far. */
 	struct move_result result;
-	struct number_set damaged; /* files with blocks that could not be read, and stayed */
+	struct number_set damaged; /* files whose blocks or metadata could not be read, and stayed */
 
 	/* The current batch. */
 	struct list files;

@@ -35,6 +35,15 @@ int mover_add_departure(struct mover *mover, struct departure *departure)
 	return 0;
 }
 
+/* One file whose metadata is damaged must not keep all the others on a disk that is failing. */
+static int pass_over_damage(struct mover *mover, uint64_t inode, int result)
+{
+	if ((result != -EUCLEAN && result != -EIO) || mover->writer->store->failure)
+		return result;
+	number_set_add(&mover->damaged, inode);
+	return 0;
+}
+
 static int consider(struct mover *mover, struct move_scan *scan, struct inode *inode, const struct extent *part)
 {
 	if (extent_is_cached(part)) {
@@ -69,16 +78,17 @@ static int take_next_extent(struct mover *mover, struct move_scan *scan)
 	bool had_its_turn = scan->whole_files && !extent_is_cached(&rmap.extent) &&
 			    (number_set_holds(&scan->seen, rmap.inode) || mover_holds(mover, rmap.inode));
 	if (first == end || had_its_turn || (result = inode_get(mover->writer->meta, rmap.inode, &inode)))
-		return result == -ESTALE ? 0 : result;
+		return result == -ESTALE ? 0 : pass_over_damage(mover, rmap.inode, result);
 	struct extent part = extent_slice(&rmap.extent, first, end);
 	result = consider(mover, scan, inode, &part);
 	inode_put(mover->writer->meta, inode);
-	return result;
+	return pass_over_damage(mover, rmap.inode, result);
 }
 
 static int go_on_departing(struct mover *mover, struct move_scan *scan)
 {
 	int result = mover_add_departure(mover, &scan->departure);
+	result = pass_over_damage(mover, scan->departure.inode, result);
 	scan->departure.inode = result == 1 ? scan->departure.inode : 0;
 	scan->lacked_room |= result == -ENOSPC;
 	return result == -ENOSPC ? 0 : result;

@@ -1,6 +1,7 @@
 /* Disks that take no new data, and disks that take another's place. */
 #include "pool.h"
 #include "store/zones.h"
+#include "tamper.h"
 
 #include <stdio.h>
 
@@ -63,4 +64,24 @@ TEST(an_heir_gets_all_the_files_although_others_have_more_room)
 	EXPECT_EQUAL(devices[1].used, expected);
 	pool_expect(machine);
 	pool_stop(machine);
+}
+
+TEST_EACH(a_file_with_damaged_metadata_does_not_keep_the_others_on_a_leaving_disk, 2)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 3});
+	for (unsigned number = 0; number < 4; number++)
+		make_on(machine, pool_name(number).text, 2, number + 1, MIB);
+	uint64_t victim = number_of(machine, pool_name(0).text);
+	machine_unmount(machine);
+	struct tamper *tamper = tamper_open(machine);
+	struct item item = tamper_get(tamper, row ? ITEM_EXTENT : ITEM_INODE, victim, 0);
+	item.length = 3;
+	tamper_put(tamper, &item);
+	tamper_close(tamper);
+	machine_mount(machine);
+	EXPECT(drain(machine, 2) < 0);
+	EXPECT_EQUAL(machine->fs->space.devices[2].used, BLOCKS_IN(MIB));
+	for (unsigned number = 1; number < 4; number++)
+		file_expect(machine, pool_name(number).text, number + 1, MIB);
+	machine_stop(machine);
 }
