@@ -272,7 +272,8 @@ a_member_that_returns_brings_its_files() {
 a_half_that_returns_catches_up_by_itself() {
 	timeout 120 sh -c 'until platterfs status /srv/mirror; do sleep 2; done'
 	umount /srv/mirror
-	mount -t platterfs -o ro,degraded,device=$disk-HALF2 $disk-HALF2 /mnt
+	mount -t platterfs -o ro,degraded,device=/dev/absent $disk-HALF2 /mnt
+	[[ $(platterfs device list /mnt | grep -c active) == 1 ]]
 	cmp /usr/bin/bash /mnt/alone
 	umount /mnt
 }

@@ -52,7 +52,7 @@ def make_root_image(folder):
     run("chroot", root, "dpkg", "--install", "/package.deb", seconds=300)
     shutil.copytree(SOURCE / "tests", root / "tests")
     (root / "tests/documented-fstab").write_text(documented_fstab())
-    for path in [*programs(), BUILD / "bench/emulated_disk.py", SYSLOG_TO_FILE]:
+    for path in [*programs(), *BUILD.glob("bench/*.py"), SYSLOG_TO_FILE]:
         place = root / "build" / path.parent.name
         place.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, place)
@@ -92,4 +92,5 @@ def output():
 @pytest.mark.parametrize("name", CHECKS)
 def test_in_the_guest(output, name):
     failure = re.search(rf"^failed: {name}$.*?(?=^(passed|failed): |\Z)", output, re.M | re.S)
-    assert f"passed: {name}" in output.splitlines(), failure[0] if failure else "the check did not run"
+    if f"passed: {name}" not in output.splitlines():
+        pytest.fail(failure[0] if failure else "the check did not run", pytrace=False)
