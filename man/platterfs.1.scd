@@ -542,13 +542,15 @@ Longest stall
 
 Time spent seeking
 	The time that the drive worked, less what its transfers took, so it includes waiting for the
-	platter. On the simulated drives it is within 15% of the truth, or within 1.5% of the busy
-	time where there are hardly any seeks.
+	platter. On the simulated drives it is within 15% of the truth, or within 25 ms where there
+	are only a few seeks.
 
-	It is up to a third too high for files of a few megabytes on a drive that reads far past
-	their ends, and a fifth too low for scattered writes of 16K on a drive that journals them.
-	On an overloaded machine it includes the delays of synced writes, and misses the revolutions
-	that streams lose.
+	Two things cannot be timed from outside a drive: how far it reads ahead before a seek, and
+	the seeks with which it empties a journal of short writes while idle. The drive's model
+	stands in for both, once the drive has shown the habit during this mount. Until then,
+	scattered writes on a drive with a journal are up to two thirds too low. Large files of
+	equal length on a drive that reads far past their ends can stay two fifths too high. On an
+	overloaded machine the estimate includes some of the host's delays.
 
 Energy
 	An estimate for a laptop drive: 2.3 W when busy, 1.25 W when idle, 0.8 W asleep, and 4.5 W

@@ -13,7 +13,7 @@ bool study_yield(struct study *study)
 
 struct model study_model(const struct study *study, unsigned device)
 {
-	return (struct model){.spec = device_model(study->fs, device)->spec, .stream_factor = 1, .seek_factor = 1};
+	return model_uncorrected(device_model(study->fs, device));
 }
 
 nanos study_seek_time(const struct study *study)

@@ -12,6 +12,7 @@ sources += files(
   'policy.c',
   'queue.c',
   'restoring.c',
+  'seek_time.c',
   'standby.c',
   'streams.c',
   'trace.c',

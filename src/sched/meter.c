@@ -1,5 +1,7 @@
 #include "sched/meter.h"
 
+#include "sched/seek_time.h"
+
 static const nanos long_rest = 10 * SECOND;
 static const nanos visit_gap = SECOND;
 /* No drive's cache holds more than it can transfer in this time. */
@@ -19,9 +21,7 @@ struct meter {
 	uint64_t cached_count;				/* since the last flush */
 	nanos uncharged; /* the work that those have left in the drive's cache, and nobody has paid for yet */
 
-	uint64_t head;	  /* the end of the command that completed last */
-	nanos unspent;	  /* the drive's working time less its transfers and seeks; negative while it owes transfers */
-	nanos allowance;  /* the most that the seeks of the commands so far can still take */
+	struct seek_time seek_time;
 	nanos drained_at; /* when the drive, left idle, is expected to have emptied its write cache */
 
 	struct wake_history history;
@@ -144,54 +144,6 @@ static void end_rest(struct queue *queue, const struct slice *slice)
 	}
 }
 
-/*
- * Seek time. The model alone would give far too much: it does not know in which order the drive serves its queue and
- * its cache, nor which reads it has cached. So we take the time that the drive has worked, less what the transfers
- * took. The model only bounds that from above, so that a slow host, a spin-up or a retry does not count as seeking.
- */
-
-static void spend_on_seeks(struct queue *queue, nanos worked)
-{
-	struct meter *meter = queue->meter;
-	nanos left = meter->unspent + worked, seeking = CLAMP(left, 0, meter->allowance);
-	queue->stats.seek_ns += (uint64_t)seeking;
-	meter->allowance -= seeking;
-	meter->unspent = CLAMP(left, -cached_transfer_max, 0);
-}
-
-/* With no command in flight the drive reads ahead, and empties its write cache. */
-static void meter_idle_time(struct queue *queue, nanos now)
-{
-	struct meter *meter = queue->meter;
-	nanos idle = now - queue->rested_since, writing = CLAMP(meter->drained_at - queue->rested_since, 0, idle);
-	spend_on_seeks(queue, writing);
-	charge_last_writer(queue, writing);
-	meter->unspent = MIN(meter->unspent + idle - writing, 0);
-	meter->allowance = writing < idle ? 0 : meter->allowance;
-}
-
-static void meter_seeks(struct queue *queue, const struct slice *slice, nanos took)
-{
-	struct meter *meter = queue->meter;
-	const struct model *model = &queue->sched.model;
-	nanos revolution = model_revolution(model);
-	if (slice->op == DISK_FLUSH) {
-		meter->allowance += revolution + queue->sched.pacer.flush;
-	} else {
-		meter->allowance += slice->block == meter->head
-					    ? 0
-					    : model_access(model, meter->head, slice->block) + revolution / 2;
-		meter->head = slice->block + slice->blocks;
-		took -= model_transfer(model, slice->block, slice->blocks);
-	}
-	spend_on_seeks(queue, took);
-	if (slice->op == DISK_FLUSH)
-		meter->unspent = 0;
-	if (!meter->cached_count)
-		meter->allowance = 0;
-	meter->drained_at = queue->sched.pacer.drained;
-}
-
 /* Charges */
 
 /* Takes a part's share off `*time`. Taking each from what is left makes the shares add up exactly. */
@@ -237,6 +189,15 @@ static void charge_transfer(struct queue *queue, const struct slice *slice, nano
 	}
 }
 
+/* With no command in flight the drive empties its write cache, and reads ahead. */
+static void meter_idle_time(struct queue *queue, nanos now)
+{
+	struct meter *meter = queue->meter;
+	nanos idle = now - queue->rested_since, writing = CLAMP(meter->drained_at - queue->rested_since, 0, idle);
+	queue->stats.seek_ns += (uint64_t)seek_time_of_pause(&meter->seek_time, &queue->sched, writing, idle - writing);
+	charge_last_writer(queue, writing);
+}
+
 void meter_issue(struct queue *queue, const struct slice *slice)
 {
 	struct meter *meter = queue->meter;
@@ -265,7 +226,10 @@ void meter_complete(struct queue *queue, const struct slice *slice, bool sent)
 		charge_flush(queue, slice, took);
 	else
 		charge_transfer(queue, slice, took, sent);
-	if (sent && !queue->sched.model.solid_state)
-		meter_seeks(queue, slice, took);
+	if (sent && !queue->sched.model.solid_state) {
+		queue->stats.seek_ns +=
+			(uint64_t)seek_time_of_command(&meter->seek_time, &queue->sched, slice, took, now);
+		meter->drained_at = queue->sched.pacer.drained;
+	}
 	note_spin_up(queue);
 }

@@ -42,6 +42,11 @@ void model_init(struct model *model, const struct calibration *calibration, uint
 		};
 }
 
+struct model model_uncorrected(const struct model *model)
+{
+	return (struct model){.spec = model->spec, .stream_factor = 1, .seek_factor = 1};
+}
+
 static uint64_t offset_of(const struct model *model, uint64_t block)
 {
 	return MIN(block, model->spec.capacity / BLOCK_BYTES) * BLOCK_BYTES;

@@ -18,6 +18,9 @@ struct model {
 
 void model_init(struct model *model, const struct calibration *calibration, uint64_t blocks);
 
+/* By the calibration alone, whatever has been observed since. */
+struct model model_uncorrected(const struct model *model);
+
 /* Estimates for a hard disk, between block numbers. */
 nanos model_transfer(const struct model *model, uint64_t block, uint64_t blocks);
 nanos model_access(const struct model *model, uint64_t from, uint64_t to);

@@ -215,7 +215,7 @@ void sched_promote(struct sched *sched, struct request *request, enum queue_clas
 
 /* Dispatching */
 
-static unsigned commands_in_flight(const struct sched *sched)
+unsigned sched_in_flight(const struct sched *sched)
 {
 	return sched->in_flight[QUEUE_SHORT] + sched->in_flight[QUEUE_LONG] + sched->in_flight[QUEUE_IDLE];
 }
@@ -225,7 +225,7 @@ static bool dispatch(struct sched *sched, struct slice *slice, nanos now)
 	slice->start = now;
 	slice->expected = 0;
 	slice->queued = false;
-	slice->alone = !commands_in_flight(sched);
+	slice->alone = !sched_in_flight(sched);
 	slice->from = sched->head;
 	sched->in_flight[slice->class]++;
 	if (slice->op == DISK_FLUSH) {
@@ -379,8 +379,8 @@ static bool writes_are_paced(const struct sched *sched, enum queue_class class, 
 static bool may_add_slice(const struct sched *sched, nanos now)
 {
 	const struct stream *stream = sched->current;
-	return commands_in_flight(sched) == sched->stream_writes && sched->stream_writes < STREAM_WRITES_MAX &&
-	       stream && stream->class == QUEUE_LONG && stream->op == DISK_WRITE && stream->requests.count &&
+	return sched_in_flight(sched) == sched->stream_writes && sched->stream_writes < STREAM_WRITES_MAX && stream &&
+	       stream->class == QUEUE_LONG && stream->op == DISK_WRITE && stream->requests.count &&
 	       !turn_expired(sched, now);
 }
 
@@ -394,12 +394,12 @@ bool sched_may_queue(const struct sched *sched, nanos now)
 	}
 	return now >= sched->unqueued_until && sched->queued_reads < most &&
 	       sched->in_flight[QUEUE_LONG] == sched->queued_reads && !sched->in_flight[QUEUE_IDLE] &&
-	       commands_in_flight(sched) < DISK_DEPTH;
+	       sched_in_flight(sched) < DISK_DEPTH;
 }
 
 static bool next_from_streams(struct sched *sched, nanos now, struct slice *slice, nanos *retry)
 {
-	bool blocked = commands_in_flight(sched) && !may_add_slice(sched, now), may_queue = sched_may_queue(sched, now);
+	bool blocked = sched_in_flight(sched) && !may_add_slice(sched, now), may_queue = sched_may_queue(sched, now);
 	if ((blocked && !(may_queue && long_work_waits(sched))) || !choose_stream(sched, now, retry))
 		return false;
 	struct stream *stream = sched->current;
@@ -456,7 +456,7 @@ static bool next_for_ssd(struct sched *sched, nanos now, struct slice *slice)
 		return dispatch(sched, slice, now);
 	}
 	bool quiet = burst_pause(&sched->foreground_burst, now) >= idle_delay &&
-		     commands_in_flight(sched) == sched->in_flight[QUEUE_IDLE];
+		     sched_in_flight(sched) == sched->in_flight[QUEUE_IDLE];
 	if (sched->turns[QUEUE_LONG].count && sched->in_flight[QUEUE_LONG] < SSD_LONG_DEPTH)
 		turn_begin(sched, QUEUE_LONG, now);
 	else if (sched->turns[QUEUE_IDLE].count && sched->in_flight[QUEUE_IDLE] < (quiet ? SSD_IDLE_DEPTH : 1))
@@ -480,14 +480,14 @@ bool sched_next(struct sched *sched, nanos now, struct slice *slice, nanos *retr
 {
 	*retry = NEVER;
 	if (sched->model.solid_state && !sched->settings->fifo)
-		return commands_in_flight(sched) < DISK_DEPTH && next_for_ssd(sched, now, slice);
+		return sched_in_flight(sched) < DISK_DEPTH && next_for_ssd(sched, now, slice);
 	update_share(sched, now);
 	bool restores = restoring_update_run(sched, !long_work_has_right(sched, now));
 	if ((restores || sched->shorts_throttled || sched->bunching) && streams_have_work(sched) &&
 	    !sched->settings->fifo) {
 		if (next_from_streams(sched, now, slice, retry))
 			return true;
-		if (commands_in_flight(sched))
+		if (sched_in_flight(sched))
 			return false;
 	}
 	if (!sched->shorts.count && now < sched->sync_expected_until && streams_have_work(sched)) {
@@ -496,7 +496,7 @@ bool sched_next(struct sched *sched, nanos now, struct slice *slice, nanos *retr
 	}
 	if (!sched->shorts.count)
 		return next_from_streams(sched, now, slice, retry);
-	if (commands_in_flight(sched) >= (sched->settings->fifo ? 1 : DISK_DEPTH) ||
+	if (sched_in_flight(sched) >= (sched->settings->fifo ? 1 : DISK_DEPTH) ||
 	    !crowd_choose_short(sched, now, retry))
 		return false;
 	slice_from_shorts(sched, slice);
@@ -540,7 +540,7 @@ void sched_finished(struct sched *sched, const struct slice *slice, nanos now)
 		observe_flush(sched, slice, now);
 	else if (slice->class != QUEUE_IDLE)
 		burst_record(&sched->foreground_burst, slice->start, now, foreground_gap);
-	if (!sched->model.solid_state && slice->op == DISK_READ && slice->alone && !commands_in_flight(sched) &&
+	if (!sched->model.solid_state && slice->op == DISK_READ && slice->alone && !sched_in_flight(sched) &&
 	    sched->pacer.drained < slice->start)
 		observe_read(sched, slice, now);
 }

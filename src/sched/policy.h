@@ -203,6 +203,7 @@ bool sched_next(struct sched *sched, nanos now, struct slice *slice, nanos *retr
 bool sched_may_queue(const struct sched *sched, nanos now); /* an independent read could go to the drive now */
 void sched_finished(struct sched *sched, const struct slice *slice, nanos now);
 
+unsigned sched_in_flight(const struct sched *sched);		 /* commands */
 bool sched_contended(const struct sched *sched, nanos now);	 /* idle work would get only its guaranteed share */
 unsigned sched_load(const struct sched *sched, uint64_t stream); /* other streams and requests that wait */
 uint32_t sched_slice_blocks(const struct sched *sched);

@@ -20,84 +20,182 @@ static struct inode *open_numbered(struct machine *machine, unsigned index)
 	return file_open(machine, setting_print("file%u", index).text);
 }
 
-static uint64_t random_block(struct machine *machine)
+static uint64_t random_offset(struct machine *machine, uint64_t unit)
 {
-	return dice_below(&machine->dice, BLOCKS_IN(FILE_BYTES)) * BLOCK_BYTES;
+	return dice_below(&machine->dice, FILE_BYTES / unit) * unit;
 }
 
-static void read_at_random(struct machine *machine, unsigned index, void *context)
-{
-	for (unsigned round = 0; round < 30; round++) {
-		struct inode *file = open_numbered(machine, (unsigned)dice_below(&machine->dice, FILES));
-		pattern_expect(machine, file, 0, random_block(machine), BLOCK_BYTES);
-		file_close(machine, file);
-	}
-}
+/* One of the tasks of a load. Files below FILES exist, and are FILE_BYTES long. */
+struct job {
+	void (*run)(struct machine *, unsigned index, const struct job *);
+	unsigned tasks, rounds;
+	uint64_t bytes; /* in each round */
+	nanos pause;	/* the longest between two rounds */
+	bool syncs;	/* after each round */
+};
 
-static void read_through(struct machine *machine, unsigned index, void *context)
+static void end_round(struct machine *machine, struct inode *file, const struct job *job)
 {
-	struct inode *file = open_numbered(machine, index);
-	for (uint64_t offset = 0; offset < FILE_BYTES; offset += 128 * KIB)
-		pattern_expect(machine, file, 0, offset, 128 * KIB);
 	file_close(machine, file);
-}
-
-static void overwrite_at_random(struct machine *machine, unsigned index, void *context)
-{
-	for (unsigned round = 0; round < 600; round++) {
-		struct inode *file = open_numbered(machine, (unsigned)dice_below(&machine->dice, FILES));
-		pattern_write(machine, file, 0, random_block(machine), BLOCK_BYTES);
-		file_close(machine, file);
-	}
-	EXPECT_OK(writeback_flush_all(&machine->fs->writer));
-}
-
-static void append_and_sync(struct machine *machine, unsigned index, void *context)
-{
-	struct inode *file = open_numbered(machine, FILES + index);
-	for (unsigned round = 0; round < 60; round++) {
-		pattern_write(machine, file, 0, file->size, BLOCK_BYTES);
+	if (job->syncs)
 		EXPECT_OK(fs_sync(machine->fs));
-		runtime_pause(machine->runtime, (nanos)dice_below(&machine->dice, 20 * MILLISECOND));
-	}
-	file_close(machine, file);
+	if (job->pause)
+		runtime_pause(machine->runtime, (nanos)dice_below(&machine->dice, (uint64_t)job->pause));
 }
 
-static void mix(struct machine *machine, unsigned index, void *context)
+static void at_random(struct machine *machine, const struct job *job,
+		      void (*transfer)(struct machine *, struct inode *, uint64_t, uint64_t, uint64_t))
 {
-	(index == 0 ? append_and_sync : index == 1 ? read_through : read_at_random)(machine, index, context);
+	for (unsigned round = 0; round < job->rounds; round++) {
+		struct inode *file = open_numbered(machine, (unsigned)dice_below(&machine->dice, FILES));
+		transfer(machine, file, 0, random_offset(machine, job->bytes), job->bytes);
+		end_round(machine, file, job);
+	}
+}
+
+static void read_at_random(struct machine *machine, unsigned index, const struct job *job)
+{
+	at_random(machine, job, pattern_expect);
+}
+
+static void overwrite(struct machine *machine, unsigned index, const struct job *job)
+{
+	at_random(machine, job, pattern_write);
+}
+
+static void read_through(struct machine *machine, unsigned index, const struct job *job)
+{
+	for (unsigned round = 0; round < job->rounds; round++) {
+		struct inode *file = open_numbered(machine, index);
+		pattern_expect(machine, file, 0, round * job->bytes, job->bytes);
+		end_round(machine, file, job);
+	}
+}
+
+static void append(struct machine *machine, unsigned index, const struct job *job)
+{
+	for (unsigned round = 0; round < job->rounds; round++) {
+		struct inode *file = open_numbered(machine, FILES + index);
+		pattern_write(machine, file, 0, file->size, job->bytes);
+		end_round(machine, file, job);
+	}
+}
+
+static struct inode *open_sized(struct machine *machine, const struct job *job, unsigned number)
+{
+	return file_open(machine, setting_print("%" PRIu64 "-%u", job->bytes, number).text);
+}
+
+/* Their lengths differ by up to a half from `bytes`. */
+static void write_files(struct machine *machine, unsigned index, const struct job *job)
+{
+	for (unsigned round = 0; round < job->rounds; round++) {
+		struct inode *file = open_sized(machine, job, round);
+		pattern_write(machine, file, 0, 0, job->bytes / 2 + dice_below(&machine->dice, job->bytes));
+		end_round(machine, file, job);
+	}
+}
+
+/* Those that write_files has made, shuffled. */
+static void read_files(struct machine *machine, unsigned index, const struct job *job)
+{
+	for (unsigned round = 0; round < job->rounds; round++) {
+		struct inode *file =
+			open_sized(machine, job, (round * job->tasks + index) * 7 % (job->rounds * job->tasks));
+		for (uint64_t offset = 0; offset < file->size; offset += 128 * KIB)
+			pattern_expect(machine, file, 0, offset, MIN(file->size - offset, 128 * KIB));
+		end_round(machine, file, job);
+	}
+}
+
+/* They run on one mount, so the later ones profit from what the earlier have shown of the drive. */
+static const struct load {
+	const char *name;
+	struct job jobs[3];
+} loads[] = {
+	{"alternating streams", {{read_through, FILES, 512, 128 * KIB}}},
+	{"one random reader", {{read_at_random, 1, 60, 4 * KIB}}},
+	{"a slow random reader", {{read_at_random, 1, 60, 4 * KIB, 40 * MILLISECOND}}},
+	{"two random readers", {{read_at_random, 2, 30, 4 * KIB}}},
+	{"32 random readers", {{read_at_random, 32, 30, 4 * KIB}}},
+	{"16 readers of long pieces", {{read_at_random, 16, 6, MIB}}},
+	{"one stream", {{read_through, 1, 512, 128 * KIB}}},
+	{"a slow stream", {{read_through, 1, 512, 128 * KIB, 50 * MILLISECOND}}},
+	{"slow streams", {{read_through, FILES, 512, 128 * KIB, 50 * MILLISECOND}}},
+	{"short reads beside streams",
+	 {{read_through, 2, 512, 128 * KIB}, {read_at_random, 1, 40, 4 * KIB, 30 * MILLISECOND}}},
+	{"streaming writes", {{append, 4, 32, MIB}}},
+	{"short reads beside writes", {{append, 1, 96, MIB}, {read_at_random, 1, 40, 4 * KIB, 30 * MILLISECOND}}},
+	{"overwrites of 4K", {{overwrite, 1, 600, 4 * KIB}}},
+	{"overwrites of 16K", {{overwrite, 1, 600, 16 * KIB}}},
+	{"overwrites of 256K", {{overwrite, 1, 150, 256 * KIB}}},
+	{"overwrites with rests", {{overwrite, 40, 5, 16 * KIB, 20 * SECOND}}},
+	{"synced overwrites with rests", {{overwrite, 1, 60, 16 * KIB, SECOND, true}}},
+	{"synced appends", {{append, 1, 60, 4 * KIB, 20 * MILLISECOND, true}}},
+	{"synced overwrites", {{overwrite, 4, 30, 16 * KIB, 0, true}}},
+	{"writing small files", {{write_files, 1, 1200, 60 * KIB}}},
+	{"reading small files", {{read_files, 1, 1200, 60 * KIB}}},
+	{"writing files of 3M", {{write_files, 1, 120, 3 * MIB}}},
+	{"reading files of 3M", {{read_files, 1, 120, 3 * MIB}}},
+	{"four reading files of 3M", {{read_files, 4, 30, 3 * MIB}}},
+	{"a mixture",
+	 {{append, 1, 60, 4 * KIB, 20 * MILLISECOND, true},
+	  {read_through, 1, 512, 128 * KIB},
+	  {read_at_random, 4, 30, 4 * KIB}}},
+};
+
+static void run_load(struct machine *machine, unsigned index, void *context)
+{
+	const struct job *job = context;
+	for (; index >= job->tasks; job++)
+		index -= job->tasks;
+	job->run(machine, index, job);
+}
+
+static void read_block(struct machine *machine, uint64_t block)
+{
+	static _Alignas(BLOCK_BYTES) uint8_t bytes[BLOCK_BYTES];
+	EXPECT_OK(queue_transfer(queue_of(machine), QUEUE_SHORT, DISK_READ, block, 1, bytes));
+}
+
+/* The last read tells the meter, and the drive's counters, how the drive has spent the rest. */
+static void come_to_rest(struct machine *machine)
+{
+	EXPECT_OK(writeback_flush_all(&machine->fs->writer));
+	EXPECT_OK(fs_sync(machine->fs));
+	fs_drop_cache(machine->fs);
+	runtime_pause(machine->runtime, 10 * SECOND);
+	read_block(machine, 0);
 }
 
 TEST_EACH(seek_time_is_what_the_drive_measures, COUNT_OF(drives))
 {
-	static const struct {
-		const char *name;
-		void (*run)(struct machine *, unsigned, void *);
-		unsigned tasks;
-	} loads[] = {
-		{"few random readers", read_at_random, 2},
-		{"many random readers", read_at_random, 32},
-		{"streams", read_through, FILES},
-		{"overwrites", overwrite_at_random, 1},
-		{"syncs", append_and_sync, 1},
-		{"mixed", mix, 6},
-	};
 	struct machine *machine = machine_start((struct plan){.drive = drives[row], .disk_bytes = 100 * GIB});
-	for (unsigned index = 0; index < FILES; index++)
+	for (unsigned index = 0; index < FILES; index++) {
 		file_make(machine, setting_print("file%u", index).text, 0, FILE_BYTES);
-	for (size_t load = 0; load < COUNT_OF(loads); load++) {
-		machine_remount(machine);
+		EXPECT_OK(fs_sync(machine->fs));
+		struct inode *gap = file_open(machine, setting_print("gap%u", index).text);
+		EXPECT_OK(fs_fallocate(machine->fs, gap, 0, 0, (1 + index * index) * GIB));
+		file_close(machine, gap);
+	}
+	for (const struct load *load = loads; load < loads + COUNT_OF(loads); load++) {
+		/* The files are smaller than the drive's cache, so push them out of it. */
+		for (uint64_t gib = 64; gib; gib--)
+			read_block(machine, BLOCKS_IN(gib * GIB));
+		come_to_rest(machine);
 		const struct queue_stats *stats = &queue_of(machine)->stats;
 		struct medium_counters before = machine_counters(machine);
 		uint64_t claimed = stats->seek_ns;
-		machine_run(machine, loads[load].tasks, loads[load].run, NULL);
-		EXPECT_OK(fs_sync(machine->fs));
+		machine_run(machine, load->jobs[0].tasks + load->jobs[1].tasks + load->jobs[2].tasks, run_load,
+			    (void *)load->jobs);
+		come_to_rest(machine);
 		struct medium_counters after = machine_counters(machine);
 		double seeking = to_seconds(after.positioning - before.positioning);
 		double estimate = to_seconds((nanos)(stats->seek_ns - claimed));
-		/* What a drive reads ahead in vain looks like a seek. That shows where there are hardly any. */
-		if (fabs(estimate - seeking) > fmax(0.15 * seeking, 0.015 * to_seconds(after.busy - before.busy)))
-			FAIL("%s: %.3f s of seeking were taken for %.3f s", loads[load].name, seeking, estimate);
+		/* Where the model stands in, a single seek may be off by a revolution, and some loads have only a few.
+		 */
+		if (fabs(estimate - seeking) > fmax(0.15 * seeking, 0.025))
+			FAIL("%s: %.3f s of seeking were taken for %.3f s", load->name, seeking, estimate);
 	}
 	machine_stop(machine);
 }
@@ -126,7 +224,7 @@ static void work_as_process(struct machine *machine, unsigned index, void *conte
 	if (index == 0)
 		pattern_expect(machine, file, 0, 0, 16 * MIB);
 	for (unsigned round = 0; index == 1 && round < 100; round++)
-		pattern_expect(machine, file, 0, random_block(machine), BLOCK_BYTES);
+		pattern_expect(machine, file, 0, random_offset(machine, BLOCK_BYTES), BLOCK_BYTES);
 	if (index == 2)
 		pattern_write(machine, file, 0, 0, 8 * MIB);
 	file_close(machine, file);
@@ -223,8 +321,7 @@ TEST(a_name_is_read_only_from_a_disk_that_is_awake)
 	tree_drop_cache(&machine->fs->store);
 	EXPECT(activity_has(machine, "\"path_pending\":true") && !activity_has(machine, "/file0"));
 	EXPECT(medium_is_asleep(machine->media[0]));
-	static _Alignas(BLOCK_BYTES) uint8_t block[BLOCK_BYTES];
-	EXPECT_OK(queue_transfer(queue_of(machine), QUEUE_SHORT, DISK_READ, 0, 1, block));
+	read_block(machine, 0);
 	EXPECT(activity_has(machine, "/file0"));
 	machine_stop(machine);
 }
