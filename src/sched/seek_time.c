@@ -61,7 +61,8 @@ static void score_read_ahead(struct seek_time *estimate, struct motion motion, b
 
 /*
  * The head has left the current segment, and `time` has passed until its next transfer. Some drives first read on for a
- * stream. Then we count what such a move usually takes, and the rest only if the stream comes back for it.
+ * stream. Then we count what such a move usually takes, and the rest only if the stream comes back for it. For a queued
+ * read that is measured on its peers. For a lone one we have only the model, so the drive must have shown the habit.
  */
 static nanos leave_segment(struct seek_time *estimate, struct motion motion, bool alone, bool forward, nanos time)
 {
@@ -71,11 +72,12 @@ static nanos leave_segment(struct seek_time *estimate, struct motion motion, boo
 		estimate->queued_access += alone ? 0 : (time - estimate->queued_access) / QUEUED_SAMPLES;
 		return time;
 	}
-	if (!estimate->read_ahead_score)
+	bool has_peers = !alone && motion.seeks && estimate->queued_access;
+	if (!estimate->read_ahead_score && !has_peers)
 		return time;
 	if (forward && !motion.seeks)
 		return time - CLAMP(time, 0, motion.access);
-	nanos usual = alone || !estimate->queued_access ? motion.access : estimate->queued_access;
+	nanos usual = has_peers ? estimate->queued_access : motion.access;
 	left->withheld = MIN(time - usual, READ_AHEAD_REVOLUTIONS_MAX * motion.revolution);
 	return time - left->withheld;
 }
@@ -96,7 +98,7 @@ static nanos time_of_read(struct seek_time *estimate, const struct slice *slice,
 	nanos read_while_idle = MIN(segment->idle, motion.transfer);
 	nanos time = took - motion.transfer + read_while_idle;
 	if (moves && segment->sequential && segment->departure && segment->idle < instant)
-		score_read_ahead(estimate, motion, hit);
+		score_read_ahead(estimate, motion, hit || (alone && time < 0));
 	segment->idle -= read_while_idle;
 	if (hit || (alone && time < 0))
 		time = -limit_refund(estimate, segment, MAX(-time, 0));
@@ -125,19 +127,30 @@ static nanos time_of_read(struct seek_time *estimate, const struct slice *slice,
 
 /* Writes */
 
+static void note_short_write(struct seek_time *estimate, const struct model *model, const struct slice *slice,
+			     struct motion motion)
+{
+	estimate->cached.transfers += motion.transfer;
+	for (uint64_t *end = estimate->write_ends; end < estimate->write_ends + WRITE_ENDS_KEPT; end++) {
+		if (*end == slice->block) {
+			*end += slice->blocks;
+			return;
+		}
+	}
+	nanos next_track = (nanos)(model->spec.seek_track * (double)SECOND);
+	estimate->write_ends[estimate->write_end_count++ % WRITE_ENDS_KEPT] = slice->block + slice->blocks;
+	estimate->cached.count++;
+	estimate->cached.seeks += motion.seeks ? motion.access - motion.revolution / 2 : MIN(motion.access, next_track);
+}
+
 static nanos time_of_write(struct seek_time *estimate, const struct model *model, const struct slice *slice,
 			   struct motion motion, nanos took)
 {
 	/* Even the next block is a revolution away if the drive has run out of work. */
 	if (!motion.access && slice->alone)
 		estimate->allowance += motion.revolution;
-	if (motion.transfer < motion.revolution / 16) {
-		nanos next_track = (nanos)(model->spec.seek_track * (double)SECOND);
-		estimate->cached.count += motion.access != 0;
-		estimate->cached.transfers += motion.transfer;
-		estimate->cached.seeks +=
-			motion.seeks ? motion.access - motion.revolution / 2 : MIN(motion.access, next_track);
-	}
+	if (motion.transfer < motion.revolution / 16)
+		note_short_write(estimate, model, slice, motion);
 	estimate->head = slice->block + slice->blocks;
 	estimate->current = NULL;
 	estimate->unflushed = true;
@@ -163,6 +176,7 @@ static nanos empty_journal(struct seek_time *estimate, const struct model *model
 {
 	struct short_writes writes = estimate->journalled;
 	estimate->journalled = (struct short_writes){0};
+	memset(estimate->write_ends, 0, sizeof estimate->write_ends);
 	return writes.seeks + (nanos)((double)model_revolution(model) * log(writes.count + 1));
 }
 

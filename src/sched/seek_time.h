@@ -12,7 +12,7 @@
 
 #include "sched/policy.h"
 
-enum { SEGMENTS_KEPT = 32 };
+enum { SEGMENTS_KEPT = 32, WRITE_ENDS_KEPT = 8 };
 
 /* A place where a read has ended, and so where the drive may have read ahead. */
 struct read_segment {
@@ -25,7 +25,7 @@ struct read_segment {
 
 /* Writes that a drive with a journal would put there. */
 struct short_writes {
-	unsigned count;
+	unsigned count;		/* a write that continues another adds nothing to this, nor to `seeks` */
 	nanos transfers, seeks; /* by the model, and with no wait for the platter */
 };
 
@@ -44,6 +44,8 @@ struct seek_time {
 
 	bool unflushed; /* there have been writes since the last flush */
 	struct short_writes cached, journalled;
+	uint64_t write_ends[WRITE_ENDS_KEPT]; /* of the latest short writes; a ring */
+	unsigned write_end_count;
 };
 
 /*

@@ -67,7 +67,7 @@ static void read_through(struct machine *machine, unsigned index, const struct j
 {
 	for (unsigned round = 0; round < job->rounds; round++) {
 		struct inode *file = open_numbered(machine, index);
-		pattern_expect(machine, file, 0, round * job->bytes, job->bytes);
+		pattern_expect(machine, file, 0, round * job->bytes % FILE_BYTES, job->bytes);
 		end_round(machine, file, job);
 	}
 }
@@ -121,7 +121,7 @@ static const struct load {
 	{"16 readers of long pieces", {{read_at_random, 16, 6, MIB}}},
 	{"one stream", {{read_through, 1, 512, 128 * KIB}}},
 	{"a slow stream", {{read_through, 1, 512, 128 * KIB, 50 * MILLISECOND}}},
-	{"slow streams", {{read_through, FILES, 512, 128 * KIB, 50 * MILLISECOND}}},
+	{"slow streams", {{read_through, FILES, 1024, 128 * KIB, 50 * MILLISECOND}}},
 	{"short reads beside streams",
 	 {{read_through, 2, 512, 128 * KIB}, {read_at_random, 1, 40, 4 * KIB, 30 * MILLISECOND}}},
 	{"streaming writes", {{append, 4, 32, MIB}}},
