@@ -4,6 +4,7 @@ sources += files(
   'condition.c',
   'costs.c',
   'crowd.c',
+  'io.c',
   'ledger.c',
   'meter.c',
   'hindrance.c',

@@ -1,7 +1,7 @@
 /*
  * The I/O scheduler of one disk. All I/O to the disk passes through its queue, and only the queue's dispatcher task
- * talks to the disk. policy.h decides what goes next. This part turns that into commands, retries failures, and keeps
- * statistics.
+ * talks to the disk. policy.h decides what goes next. io.h turns that into commands and retries failures. This part
+ * completes requests, watches for commands that hang, and keeps statistics.
  *
  * The kernel cannot take a command back. So once a queue is dead, a command that is late is *written off*: its requests
  * fail, but the memory that it may yet read or write stays untouched until it returns. As long as one is out, the disk
