@@ -24,8 +24,8 @@ struct disk_command {
 	uint32_t blocks;
 	struct iovec *vectors; /* whole, aligned blocks; at most IOV_MAX */
 	int vector_count;
-	int result; /* 0, -EIO if the medium may be at fault, or another errno. After an error no part counts as done.
-		     */
+	/* 0, -EIO if the medium may be at fault, or another errno. After an error no part counts as done. */
+	int result;
 };
 
 /* The state of the whole drive, which other programs may be using too. */

@@ -94,8 +94,12 @@ static unsigned list_spindles(const struct file_disk *file, dev_t drives[DRIVES_
 }
 
 /* A device on several drives sleeps if one of them does, since a request may then have to wait for it. */
-static struct disk_power find_power(struct file_disk *file)
+struct disk_power file_ask_power(struct disk *disk)
 {
+	struct file_disk *file = file_of(disk);
+	if (!disk->number)
+		return (struct disk_power){POWER_UNKNOWN};
+	file->runtime->unlock(file->runtime);
 	dev_t drives[DRIVES_MAX];
 	unsigned count = list_spindles(file, drives), asleep = 0, spinning = 0;
 	uint64_t requests = 0;
@@ -111,20 +115,10 @@ static struct disk_power find_power(struct file_disk *file)
 		}
 		requests += system_read_power(drives[index]).requests;
 	}
-	return (struct disk_power){asleep			? POWER_STANDBY
-				   : count && spinning == count ? POWER_SPINNING
-								: POWER_UNKNOWN,
-				   requests - file->own_requests};
-}
-
-struct disk_power file_ask_power(struct disk *disk)
-{
-	struct file_disk *file = file_of(disk);
-	if (!disk->number)
-		return (struct disk_power){POWER_UNKNOWN};
-	file->runtime->unlock(file->runtime);
-	struct disk_power power = find_power(file);
 	file->runtime->lock(file->runtime);
+	struct disk_power power = {count && spinning == count ? POWER_SPINNING : POWER_UNKNOWN,
+				   requests - file->own_requests};
+	power.mode = asleep ? POWER_STANDBY : power.mode;
 	return power;
 }
 

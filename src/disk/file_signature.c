@@ -39,15 +39,16 @@ static const char *probe_value(const struct probe *probe, const char *name)
 	return value;
 }
 
+static bool read_block(struct disk *disk, uint64_t block, void *bytes)
+{
+	return pread(file_of(disk)->descriptor, bytes, BLOCK_BYTES, (off_t)(block * BLOCK_BYTES)) == BLOCK_BYTES;
+}
+
 /* As label_decode, or -EIO. */
 static int read_label(struct disk *disk, uint64_t block, struct label *label)
 {
-	void *bytes = allocate_aligned(BLOCK_BYTES);
-	int result = -EIO;
-	if (pread(file_of(disk)->descriptor, bytes, BLOCK_BYTES, (off_t)(block * BLOCK_BYTES)) == BLOCK_BYTES)
-		result = label_decode(label, bytes);
-	free(bytes);
-	return result;
+	_Alignas(BLOCK_BYTES) uint8_t bytes[BLOCK_BYTES];
+	return read_block(disk, block, bytes) ? label_decode(label, bytes) : -EIO;
 }
 
 /* 1 if the block is a platterfs label of any version, 0 if not, or -EIO. */
@@ -89,9 +90,8 @@ int file_check_not_raid_leg(struct file_disk *file, bool formatting, struct erro
 	struct label label;
 	if (!formatting && read_label(disk, 0, &label) < 0)
 		return 0;
-	int result = 0;
-	if (!formatting)
-		result = check_raid_signature(disk, file->descriptor, label.blocks * BLOCK_BYTES, "is", error);
+	int result =
+		formatting ? 0 : check_raid_signature(disk, file->descriptor, label.blocks * BLOCK_BYTES, "is", error);
 	uint64_t start = system_partition_start(file->disk.number);
 	dev_t whole;
 	if (result || !start || blkid_devno_to_wholedisk(file->disk.number, NULL, 0, &whole))
@@ -106,11 +106,8 @@ int file_check_not_raid_leg(struct file_disk *file, bool formatting, struct erro
 
 static bool has_decoy(struct disk *disk)
 {
-	void *bytes = allocate_aligned(BLOCK_BYTES);
-	bool has = pread(file_of(disk)->descriptor, bytes, BLOCK_BYTES, 0) == BLOCK_BYTES &&
-		   decoy_examine(bytes) == DECOY_INTACT;
-	free(bytes);
-	return has;
+	_Alignas(BLOCK_BYTES) uint8_t bytes[BLOCK_BYTES];
+	return read_block(disk, 0, bytes) && decoy_examine(bytes) == DECOY_INTACT;
 }
 
 static int check_foreign(struct disk *disk, struct error *error)
@@ -163,9 +160,8 @@ int file_disk_check_reused(struct disk *disk, struct error *error)
 
 static int erase_block(struct disk *disk, uint64_t block)
 {
-	void *zeros = memset(allocate_aligned(BLOCK_BYTES), 0, BLOCK_BYTES);
+	_Alignas(BLOCK_BYTES) uint8_t zeros[BLOCK_BYTES] = {0};
 	ssize_t written = pwrite(file_of(disk)->descriptor, zeros, BLOCK_BYTES, (off_t)(block * BLOCK_BYTES));
-	free(zeros);
 	return written == BLOCK_BYTES ? 0 : -EIO;
 }
 
@@ -213,14 +209,6 @@ int file_disk_erase_foreign(struct disk *disk, struct error *error)
 	return result ? error_set(error, -EIO, "%s cannot be written: %s", disk->name, strerror(EIO)) : 0;
 }
 
-static int erase_backup_labels(struct disk *disk)
-{
-	int result = 0;
-	for (unsigned area = 0; area < BACKUP_AREAS && backup_area_block(area) < disk->blocks && result == 0; area++)
-		result = erase_block(disk, backup_area_block(area));
-	return result;
-}
-
 int file_disk_wipe(struct disk *disk, struct error *error)
 {
 	if (!disk->blocks)
@@ -230,7 +218,8 @@ int file_disk_wipe(struct disk *disk, struct error *error)
 	while (result == 0 && blkid_do_probe(probe.blkid) == 0)
 		result = blkid_do_wipe(probe.blkid, false) < 0 ? -EIO : 0;
 	result = result < 0 ? result : erase_ext_backups(disk);
-	result = result < 0 ? result : erase_backup_labels(disk);
+	for (unsigned area = 0; area < BACKUP_AREAS && backup_area_block(area) < disk->blocks && result == 0; area++)
+		result = erase_block(disk, backup_area_block(area));
 	probe_end(&probe);
 	if (result < 0 || erase_block(disk, 0) < 0 || erase_block(disk, disk->blocks - 1) < 0 ||
 	    fdatasync(probe.descriptor) < 0)

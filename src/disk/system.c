@@ -41,21 +41,28 @@ uint64_t proc_field(const char *text, const char *label, int base, uint64_t abse
 	return found ? strtoull(found + strlen(label), NULL, base) : absent;
 }
 
-/* Finds the files in the device's sysfs directory that match the pattern. The caller calls globfree. */
-static glob_t glob_sysfs(dev_t device, const char *pattern)
+struct sysfs_path {
+	char text[128];
+};
+
+static struct sysfs_path sysfs_path(dev_t device, const char *name)
 {
-	char path[64];
+	struct sysfs_path path;
+	(void)snprintf(path.text, sizeof(path.text), "/sys/dev/block/%u:%u/%s", major(device), minor(device), name);
+	return path;
+}
+
+static bool has_match(dev_t device, const char *pattern)
+{
 	glob_t found = {0};
-	(void)snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/%s", major(device), minor(device), pattern);
-	glob(path, 0, NULL, &found);
-	return found;
+	bool has = glob(sysfs_path(device, pattern).text, 0, NULL, &found) == 0;
+	globfree(&found);
+	return has;
 }
 
 size_t system_read_attribute(dev_t device, const char *name, char *text, size_t room)
 {
-	char path[PATH_MAX];
-	(void)snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/%s", major(device), minor(device), name);
-	int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+	int descriptor = open(sysfs_path(device, name).text, O_RDONLY | O_CLOEXEC);
 	ssize_t got = descriptor < 0 ? 0 : read(descriptor, text, room - 1);
 	size_t length = (size_t)MAX(got, 0);
 	if (descriptor >= 0)
@@ -65,24 +72,27 @@ size_t system_read_attribute(dev_t device, const char *name, char *text, size_t 
 	return length;
 }
 
-static bool is_held(dev_t device)
+static bool attribute_is(dev_t device, const char *name, const char *value)
 {
-	glob_t holders = glob_sysfs(device, "holders/*");
-	bool held = holders.gl_pathc;
-	globfree(&holders);
-	return held;
+	char text[32];
+	return system_read_attribute(device, name, text, sizeof(text)) && strcmp(text, value) == 0;
+}
+
+/* Of an attribute that counts sectors; 0 if it is missing. */
+static uint64_t attribute_bytes(dev_t device, const char *name)
+{
+	char text[32];
+	return system_read_attribute(device, name, text, sizeof(text)) ? strtoull(text, NULL, 10) * SECTOR_BYTES : 0;
 }
 
 static bool could_be_member(const struct stat *status)
 {
-	char text[32];
 	dev_t device = status->st_rdev;
 	/* Opening these closes a tray or starts a motor, and reading a suspended device waits for ever. */
 	if (!S_ISBLK(status->st_mode) || major(device) == FLOPPY_MAJOR || major(device) == SCSI_CDROM_MAJOR ||
-	    (system_read_attribute(device, "dm/suspended", text, sizeof(text)) && *text == '1'))
+	    attribute_is(device, "dm/suspended", "1"))
 		return false;
-	system_read_attribute(device, "size", text, sizeof(text));
-	return strtoull(text, NULL, 10) >= DEVICE_BYTES_MIN / SECTOR_BYTES && !is_held(device);
+	return attribute_bytes(device, "size") >= DEVICE_BYTES_MIN && !has_match(device, "holders/*");
 }
 
 static void append_path(struct bytes *paths, const char *path)
@@ -162,7 +172,8 @@ static void add_drives(dev_t device, dev_t drives[DRIVES_MAX], unsigned *count)
 	dev_t whole;
 	if (blkid_devno_to_wholedisk(device, NULL, 0, &whole))
 		whole = device;
-	glob_t below = glob_sysfs(whole, "slaves/*/dev");
+	glob_t below = {0};
+	glob(sysfs_path(whole, "slaves/*/dev").text, 0, NULL, &below);
 	for (size_t index = 0; index < below.gl_pathc; index++) {
 		char *number = proc_read(below.gl_pathv[index]);
 		if (*number)
@@ -217,26 +228,18 @@ void system_read_serial(dev_t device, char serial[MEMBER_SERIAL_MAX + 1])
 
 bool system_has_device(dev_t device)
 {
-	char text[32];
-	system_read_attribute(device, "size", text, sizeof(text));
 	dev_t drives[DRIVES_MAX];
-	unsigned count = strtoull(text, NULL, 10) ? system_list_drives(device, drives) : 0;
+	unsigned count = attribute_bytes(device, "size") ? system_list_drives(device, drives) : 0;
 	/* A mapping outlives its disk, and is left with a link that leads nowhere. */
-	for (unsigned index = 0; index < count; index++) {
-		glob_t links = glob_sysfs(drives[index], "slaves/*");
-		bool orphaned = links.gl_pathc;
-		globfree(&links);
-		if (!orphaned)
+	for (unsigned index = 0; index < count; index++)
+		if (!has_match(drives[index], "slaves/*"))
 			return true;
-	}
 	return false;
 }
 
 bool system_is_host_managed(dev_t device)
 {
-	char text[32];
-	system_read_attribute(device, "queue/zoned", text, sizeof(text));
-	return strcmp(text, "host-managed") == 0;
+	return attribute_is(device, "queue/zoned", "host-managed");
 }
 
 uint64_t system_drive_id(dev_t drive)
@@ -257,9 +260,7 @@ int system_open_device(dev_t device)
 
 uint64_t system_partition_start(dev_t device)
 {
-	char text[32];
-	system_read_attribute(device, "start", text, sizeof(text));
-	return strtoull(text, NULL, 10) * SECTOR_BYTES;
+	return attribute_bytes(device, "start");
 }
 
 static bool is_on_usb(dev_t device)
@@ -271,9 +272,7 @@ static bool is_on_usb(dev_t device)
 
 bool system_may_hide_cache(dev_t drive)
 {
-	char text[32];
-	system_read_attribute(drive, "queue/write_cache", text, sizeof(text));
-	return is_on_usb(drive) && strcmp(text, "write through") == 0;
+	return is_on_usb(drive) && attribute_is(drive, "queue/write_cache", "write through");
 }
 
 struct system_power system_read_power(dev_t drive)
@@ -286,10 +285,8 @@ struct system_power system_read_power(dev_t drive)
 		uint64_t value = strtoull(next, &next, 10);
 		power.requests += field == READS_FIELD || field == WRITES_FIELD ? value : 0;
 	}
-	system_read_attribute(drive, "device/power/runtime_status", text, sizeof(text));
-	power.suspended = strcmp(text, "suspended") == 0;
-	system_read_attribute(drive, "device/power/control", text, sizeof(text));
-	if (strcmp(text, "auto") == 0 &&
+	power.suspended = attribute_is(drive, "device/power/runtime_status", "suspended");
+	if (attribute_is(drive, "device/power/control", "auto") &&
 	    system_read_attribute(drive, "device/power/autosuspend_delay_ms", text, sizeof(text)))
 		power.timed_by_commands |= *text != '-';
 	return power;
@@ -306,7 +303,7 @@ bool system_is_solid_state(dev_t device)
 	char text[PATH_MAX];
 	struct statfs storage;
 	dev_t whole = only_drive(device);
-	if (!system_read_attribute(whole, "queue/rotational", text, sizeof(text)) || *text != '0')
+	if (!attribute_is(whole, "queue/rotational", "0"))
 		return false;
 	return !system_read_attribute(whole, "loop/backing_file", text, sizeof(text)) ||
 	       (statfs(text, &storage) == 0 && system_is_fuse(&storage));
