@@ -165,12 +165,10 @@ static bool place_read(struct readahead *readahead, struct file *file, const str
 	/* A read that takes in the end of one section and the start of the next counts for the one with most of it. */
 	struct column column = column_at(readahead, file, demand->first + demand->count / 2);
 	uint64_t first = MAX(demand->first, column.first), end = MIN(demand->first + demand->count, column.end);
-	*read = (struct row_read){readahead,
-				  demand,
-				  shape_of(readahead, file, column.number),
-				  unit_of(readahead, file),
-				  column,
-				  {first - column.base, end - column.base}};
+	*read = (struct row_read){readahead, demand, shape_of(readahead, file, column.number),
+				  unit_of(readahead, file)};
+	read->column = column;
+	read->offsets = (struct block_range){first - column.base, end - column.base};
 	return first < end && read->shape.width > 1 && read->shape.cell <= window_budget(readahead) / 2;
 }
 
@@ -324,12 +322,12 @@ static void fetch_cells(const struct row_read *read, struct row_stream *stream, 
 		uint64_t block = column->base + position / row_blocks(&read->shape) * cell + position % cell;
 		uint64_t blocks = MIN(cell - position % cell, end - position);
 		uint64_t first = MAX(block, column->first), last = MIN(block + blocks, column->end);
-		if (column->file && first < last &&
-		    (window_make_room(readahead, last - first) < last - first ||
-		     fetch_ahead(readahead->cache, column->file, first, last, &order) < last))
-			break;
-		if (column->file && first < last)
+		if (column->file && first < last) {
+			if (window_make_room(readahead, last - first) < last - first ||
+			    fetch_ahead(readahead->cache, column->file, first, last, &order) < last)
+				break;
 			note_fetch(stream, column->file, last - 1);
+		}
 		position += blocks;
 	}
 	if (position < end && stream->start == start && stream->shape.owner == read->shape.owner)

@@ -58,10 +58,10 @@ void follow_series(struct readahead *readahead, const struct read_stream *stream
 		return;
 	series->sought = true;
 	struct costs costs = window_costs(readahead);
-	uint64_t known = predictor_forecast(&readahead->predictor, stream_key(stream), series->first_read,
-					    stream_miss_cost(stream, costs))
-				 .known;
-	uint64_t blocks = MIN(MIN(known, HEAD_SEEKS_MAX * costs.seek_blocks), window_share(readahead, stream).blocks);
+	struct forecast forecast = predictor_forecast(&readahead->predictor, stream_key(stream), series->first_read,
+						      stream_miss_cost(stream, costs));
+	struct share share = window_share(readahead, stream);
+	uint64_t blocks = MIN(MIN(forecast.known, HEAD_SEEKS_MAX * costs.seek_blocks), share.blocks);
 	struct inode *next = find_next_large(readahead, series->directory, last);
 	uint64_t devices = next ? devices_at_start(readahead->cache->meta, next) : 0;
 	if (next && series->last == last) {
@@ -71,9 +71,8 @@ void follow_series(struct readahead *readahead, const struct read_stream *stream
 		if (awake && series_predicts(series, &readahead->predictor) &&
 		    window_fixed(readahead, next) == READAHEAD_AUTO && window_make_room(readahead, blocks) >= blocks) {
 			series->fetched = MIN(blocks, inode_size_blocks(next));
-			fetch_prefetch(readahead->cache, next, 0, blocks,
-				       (struct fetch_order){
-					       .class = class, .stream = series->id, .detector = DETECTOR_series});
+			struct fetch_order order = {.class = class, .stream = series->id, .detector = DETECTOR_series};
+			fetch_prefetch(readahead->cache, next, 0, blocks, order);
 		}
 	}
 	inode_put(readahead->cache->meta, next);

@@ -29,8 +29,7 @@ static void run_scan(struct readahead *readahead, struct scan *scan, enum queue_
 	neighbours_end_scan(&readahead->neighbours, scan);
 }
 
-/* A scan before a file starts behind the last wide gap or large extent. False if such a gap lies just before the file.
- */
+/* A scan before a file starts after the last wide gap or large extent. False if a gap lies just before the file. */
 static bool find_start(struct readahead *readahead, struct scan *before)
 {
 	struct space *space = readahead->cache->meta->space;

@@ -1,5 +1,7 @@
 #include "read/history.h"
 
+#include "read/stream.h"
+
 /*
  * So many visits in one burst describe the random reads of a file well enough, and more would push out other files.
  * Further ones are on probation: they are kept only if their reader comes back to them, as to the columns of a table.
@@ -9,7 +11,6 @@ enum { PROBATION_KEPT = 2 * SECTIONS_MAX, PROBATION_TURNS = 2 };
 
 /* The kernel's readahead requests arrive out of order by up to this much. */
 static const uint64_t disorder_blocks = BLOCKS_IN(MIB);
-static const uint64_t kernel_request_blocks = BLOCKS_IN(128 * KIB);
 
 struct recent_visit {
 	struct visit visit;
@@ -101,12 +102,11 @@ static bool continues(struct history *history, const struct recent_visit *recent
 		return false;
 	if (read->first <= end && read->first + 1 >= end)
 		return true;
-	/* A large read by a stranger is where it asked to read, and more likely begins that thread's part of the file.
-	 */
-	if (recent->visit.thread != read->thread && !recent->shared && read->end - read->first > kernel_request_blocks)
+	/* A large read by another thread was not reordered by the kernel: it begins that thread's part of the file. */
+	if (recent->visit.thread != read->thread && !recent->shared && read->end - read->first > KERNEL_REQUEST_BLOCKS)
 		return false;
 	/* One gap must be filled before the next, or random reads would push a file's many visits along. */
-	bool is_dense = recent->read_blocks + 2 * kernel_request_blocks >= recent->visit.blocks;
+	bool is_dense = recent->read_blocks + 2 * KERNEL_REQUEST_BLOCKS >= recent->visit.blocks;
 	return read->first < end || is_dense || tally_of(history, read->inode)->inode != read->inode;
 }
 

@@ -199,7 +199,7 @@ static void plan_sweep(struct prefetch *prefetch)
 {
 	struct runtime *runtime = cache_of(prefetch)->runtime;
 	uint64_t blocks = MIN(free_blocks(prefetch), prefetch->offered - prefetch->head);
-	uint64_t end = prefetch->head + MIN(blocks, window_make_room(prefetch->readahead, blocks));
+	uint64_t room = window_make_room(prefetch->readahead, blocks), end = prefetch->head + MIN(blocks, room);
 	while (prefetch->head < end && sweep_pieces(prefetch) < SWEEP_PIECES) {
 		struct agenda_range piece = piece_at(prefetch, prefetch->head, end);
 		bytes_append(&prefetch->sweep, &piece, sizeof piece);
@@ -333,8 +333,8 @@ int prefetch_begin(struct prefetch *prefetch, struct prefetches *all, struct rea
 		holder++;
 	if (holder == PAGE_HOLDERS)
 		return -EBUSY;
-	*prefetch = (struct prefetch){.all = all, .readahead = readahead, .user = user, .class = class};
-	prefetch->holder = holder;
+	*prefetch =
+		(struct prefetch){.all = all, .readahead = readahead, .user = user, .class = class, .holder = holder};
 	prefetch->active_at = runtime_now(readahead->cache->runtime);
 	list_append(&all->running, &prefetch->link);
 	return 0;

@@ -40,7 +40,8 @@ struct readahead {
 	const struct readahead_settings *settings;
 	struct list open_files; /* their file_reads */
 	struct rows *rows;	/* NULL until striped data is read */
-				/* readahead_forget zeros all from here on. */
+
+	/* readahead_forget zeros all from here on. */
 	uint64_t ids_given;
 	struct stream_count active;
 	struct predictor predictor;

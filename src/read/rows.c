@@ -145,7 +145,8 @@ uint64_t rows_window_end(struct rows *rows, struct row_stream *stream, struct co
 {
 	uint64_t stop = next_start(rows, stream), columns = stream->columns;
 	stream->stopped = stream->ahead >= stop;
-	uint64_t share = budget * columns / MAX(rows_active_columns(rows, stream->last_read) + others, columns);
+	uint64_t sharers = rows_active_columns(rows, stream->last_read) + others;
+	uint64_t share = budget * columns / MAX(sharers, columns);
 	uint64_t earned = MAX(GROWTH * stream->read_blocks, FIRST_WINDOW_SEEKS * costs.seek_blocks);
 	uint64_t blocks = MIN(MIN(share, earned), enough(&stream->shape, costs, columns));
 	/* While others wait for memory, only the row that has been begun is fetched. */

@@ -7,7 +7,7 @@ enum { AWAY_FACTOR_TO_END = 3 };
 /* How far a program may look ahead of its stream, in units of costs.seek_blocks. */
 enum { PEEK_SEEKS = 4 };
 
-struct reading_thread *tracker_thread(struct tracker *tracker, uint32_t id)
+static struct reading_thread *tracker_thread(struct tracker *tracker, uint32_t id)
 {
 	struct reading_thread *thread = &tracker->threads[id % THREADS_KEPT];
 	if (thread->id != id)

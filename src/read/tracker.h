@@ -39,8 +39,6 @@ struct tracked_read {
 	bool disk_busy;		  /* with work that the tracker does not see */
 };
 
-struct reading_thread *tracker_thread(struct tracker *tracker, uint32_t id);
-
 /* Returns the stream that the read begins or continues, and reports its growth to the predictor. */
 struct read_stream *tracker_note_read(struct tracker *tracker, struct predictor *predictor,
 				      const struct tracked_read *read);

@@ -14,6 +14,7 @@ static const nanos series_time_max = 2 * SECOND;
 static const uint64_t window_blocks_max = BLOCKS_IN(256 * MIB);
 
 struct calibrator {
+	struct runtime *runtime;
 	struct queue *queue;
 	uint64_t blocks;
 	uint64_t window; /* a series stays within so many blocks of where it aims */
@@ -40,24 +41,19 @@ static nanos samples_median(const struct samples *samples)
 	return samples->times[samples->count / 2];
 }
 
-static nanos calibrator_now(const struct calibrator *calibrator)
-{
-	return runtime_now(calibrator->queue->runtime);
-}
-
 static nanos timed_read(struct calibrator *calibrator, uint64_t block, uint64_t blocks)
 {
-	nanos start = calibrator_now(calibrator);
+	nanos start = runtime_now(calibrator->runtime);
 	if (!calibrator->result)
 		calibrator->result =
 			queue_transfer(calibrator->queue, QUEUE_SHORT, DISK_READ, block, blocks, calibrator->buffer);
-	return calibrator_now(calibrator) - start;
+	return runtime_now(calibrator->runtime) - start;
 }
 
 /* A random number below `limit`, so that an earlier calibration has left nothing useful in the drive's cache. */
 static uint64_t random_below(const struct calibrator *calibrator, uint64_t limit)
 {
-	return calibrator->queue->runtime->random(calibrator->queue->runtime) % MAX(limit, 1);
+	return calibrator->runtime->random(calibrator->runtime) % MAX(limit, 1);
 }
 
 /*
@@ -70,10 +66,10 @@ static struct samples time_seeks(struct calibrator *calibrator, uint64_t low, ui
 	struct samples samples = {0};
 	uint64_t step = calibrator->window / (count + 2);
 	uint64_t shift = random_below(calibrator, step);
-	nanos end = calibrator_now(calibrator) + series_time_max;
+	nanos end = runtime_now(calibrator->runtime) + series_time_max;
 	timed_read(calibrator, high + count * step + shift, 1);
-	for (unsigned i = 0; i < count && calibrator_now(calibrator) < end; i++) {
-		runtime_pause(calibrator->queue->runtime, spread * i / count);
+	for (unsigned i = 0; i < count && runtime_now(calibrator->runtime) < end; i++) {
+		runtime_pause(calibrator->runtime, spread * i / count);
 		nanos time = timed_read(calibrator, (i % 2 ? high : low) + (count - 1 - i) * step + shift, 1);
 		if (time >= instant)
 			samples_add(&samples, time);
@@ -108,8 +104,8 @@ static uint64_t measure_rate(struct calibrator *calibrator, bool inner)
 	if (inner)
 		block = calibrator->blocks - block - (chunks + 1) * CHUNK_BLOCKS;
 	timed_read(calibrator, block, CHUNK_BLOCKS);
-	nanos end = calibrator_now(calibrator) + stream_time;
-	while (samples.count < chunks && (samples.count < 3 || calibrator_now(calibrator) < end)) {
+	nanos end = runtime_now(calibrator->runtime) + stream_time;
+	while (samples.count < chunks && (samples.count < 3 || runtime_now(calibrator->runtime) < end)) {
 		block += CHUNK_BLOCKS;
 		samples_add(&samples, timed_read(calibrator, block, CHUNK_BLOCKS));
 	}
@@ -153,7 +149,7 @@ static void measure(struct calibrator *calibrator, struct calibration *result)
 }
 
 /* A busy host, a cache or a network can give any figures. Those of an array may add up the rates of its drives. */
-bool calibration_is_possible(const struct calibration *figures, const struct disk *disk)
+static bool calibration_is_possible(const struct calibration *figures, const struct disk *disk)
 {
 	const uint64_t rate_min = 5 * MIB, drive_rate_max = GIB, array_drives_max = 16;
 	const nanos track_seek_max = 15 * MILLISECOND, full_seek_max = 100 * MILLISECOND;
@@ -170,12 +166,10 @@ int calibrate(struct queue *queue, struct calibration *result)
 	uint64_t blocks = queue->disk->blocks;
 	if (blocks < BLOCKS_IN(DEVICE_BYTES_MIN) || queue->disk->solid_state)
 		return 0;
-	struct calibrator calibrator = {.queue = queue,
-					.blocks = blocks,
-					.window = MIN(blocks / 16, window_blocks_max),
-					.buffer = allocate_aligned(CHUNK_BLOCKS * BLOCK_BYTES)};
+	struct calibrator calibrator = {queue->runtime, queue, blocks, MIN(blocks / 16, window_blocks_max)};
+	calibrator.buffer = allocate_aligned(CHUNK_BLOCKS * BLOCK_BYTES);
 	/* Wake the drive first, so that no figure includes a spin-up. */
-	if (calibrator_now(&calibrator) - queue->rested_since >= SECOND)
+	if (runtime_now(queue->runtime) - queue->rested_since >= SECOND)
 		timed_read(&calibrator, random_below(&calibrator, blocks), 1);
 	measure(&calibrator, result);
 	free(calibrator.buffer);

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-static const nanos failure_memory = 86400 * SECOND;
+static const nanos failure_memory = SECONDS_PER_DAY * SECOND;
 
 /* A command is late only if it took several times its modelled time, and more than a busy host could explain. */
 enum { LATE_FACTOR = 4, EXCESS_SAMPLES = 8 };
@@ -43,10 +43,8 @@ bool condition_was_slow_lately(const struct condition *condition, nanos now)
 
 static nanos faded_excess(const struct condition *condition, nanos now)
 {
-	if (!condition->excess)
-		return 0;
-	return (nanos)((double)condition->excess *
-		       exp2((double)(condition->excess_at - now) / (double)excess_half_life));
+	double half_lives = (double)(now - condition->excess_at) / (double)excess_half_life;
+	return condition->excess ? (nanos)((double)condition->excess * exp2(-half_lives)) : 0;
 }
 
 void condition_note_time(struct condition *condition, nanos took, nanos expected, nanos now)

@@ -75,7 +75,7 @@ nanos model_transfer(const struct model *model, uint64_t block, uint64_t blocks)
 
 nanos model_access(const struct model *model, uint64_t from, uint64_t to)
 {
-	if (model->solid_state)
+	if (model->solid_state || from == to)
 		return 0;
 	double factor = model_is_seek(model, from, to) ? model->seek_factor : model->stream_factor;
 	return to_nanos(nominal_access(model, from, to) * correction(factor));

@@ -233,7 +233,7 @@ static bool dispatch(struct sched *sched, struct slice *slice, nanos now)
 		return true;
 	}
 	nanos transfer = model_transfer(&sched->model, slice->block, slice->blocks);
-	nanos access = slice->block == sched->head ? 0 : model_access(&sched->model, sched->head, slice->block);
+	nanos access = model_access(&sched->model, sched->head, slice->block);
 	slice->expected = access + transfer;
 	if (slice->op == DISK_WRITE)
 		pacer_wrote(&sched->pacer, now, access, transfer);
@@ -427,10 +427,9 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 	slice_from_stream(sched, slice, stream, queues, now);
 	dispatch(sched, slice, now);
 	if (queues) {
+		nanos access = model_access(&sched->model, slice->from, slice->block);
 		slice->queued = true;
-		slice->seek = MAX(model_access(&sched->model, slice->from, slice->block) -
-					  model_revolution(&sched->model) / 2,
-				  0);
+		slice->seek = MAX(access - model_revolution(&sched->model) / 2, 0);
 		if (stream_is_scattered(stream))
 			slice->seek += model_transfer(&sched->model, slice->block, slice->blocks);
 		sched->queued_reads++;

@@ -57,9 +57,9 @@ struct stream *restoring_next_stream(const struct sched *sched)
 void restoring_note_slice(struct sched *sched, const struct slice *slice)
 {
 	struct restoring *restoring = &sched->restoring;
-	bool restores = slice->class == QUEUE_IDLE && slice->part_count && slice->parts[0].request->restores;
+	bool restores = slice->class == QUEUE_IDLE && slice->parts[0].request->restores;
 	restoring->shorts_first -= slice->class == QUEUE_SHORT && restoring->shorts_first;
-	if (restores && slice->op != DISK_FLUSH) {
+	if (restores) {
 		nanos time = restoring->has_head ? slice->expected
 						 : model_transfer(&sched->model, slice->block, slice->blocks);
 		restoring->owed = MAX(restoring->owed - time, -shortest_run);

@@ -14,4 +14,4 @@ void restoring_pass_time(struct sched *sched, nanos span); /* in which the queue
 /* Begins or ends a run, and returns whether one is under way. `may_begin`: no other stream has a right to the disk. */
 bool restoring_update_run(struct sched *sched, bool may_begin);
 struct stream *restoring_next_stream(const struct sched *sched); /* for a run; it stays on its list of turns */
-void restoring_note_slice(struct sched *sched, const struct slice *slice);
+void restoring_note_slice(struct sched *sched, const struct slice *slice); /* a read or write */
