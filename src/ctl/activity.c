@@ -68,7 +68,7 @@ static json_t *describe_row(struct naming *naming, const struct ledger_row *row,
 	json_t *devices = json_array();
 	EACH_DEVICE (device, row->devices)
 		json_array_append_new(devices, json_integer(device));
-	json_object_update_new(object, json_pack("{s:I, s:o}", "parent", (json_int_t)row->parent, "devices", devices));
+	ctl_add(object, "{s:I, s:o}", "parent", (json_int_t)row->parent, "devices", devices);
 	if (!row->parent)
 		json_object_set_new(object, "actor", describe_actor(naming->call, &row->cause));
 	else if (!row->cause.metadata)
@@ -121,8 +121,7 @@ static json_t *describe_disk(struct naming *naming, unsigned device)
 		struct wakeup *wakeup = &history.wakeups[index];
 		wakeup->cause.service = wakeup->by_others ? "outside" : wakeup->cause.service;
 		json_t *object = describe_cause(naming, &wakeup->cause, now - wakeup->time);
-		json_object_update_new(object, json_pack("{s:b, s:f}", "spun_up", wakeup->spun_up, "rest_seconds",
-							 to_seconds(wakeup->rest)));
+		ctl_add(object, "{s:b, s:f}", "spun_up", wakeup->spun_up, "rest_seconds", to_seconds(wakeup->rest));
 		json_array_append_new(wakeups, object);
 	}
 	qsort(history.visitors, history.visitor_count, sizeof *history.visitors, more_frequent_first);
@@ -130,10 +129,8 @@ static json_t *describe_disk(struct naming *naming, unsigned device)
 	     visitor++) {
 		json_t *object = describe_cause(naming, &visitor->cause, now - visitor->last);
 		double span = to_seconds(visitor->last - visitor->first);
-		json_object_update_new(
-			object,
-			json_pack("{s:I, s:o?}", "visits", (json_int_t)visitor->visits, "every_seconds",
-				  visitor->visits > 1 ? json_real(span / (double)(visitor->visits - 1)) : NULL));
+		ctl_add(object, "{s:I, s:o?}", "visits", (json_int_t)visitor->visits, "every_seconds",
+			visitor->visits > 1 ? json_real(span / (double)(visitor->visits - 1)) : NULL);
 		json_array_append_new(visitors, object);
 	}
 	return json_pack("{s:i, s:b, s:o, s:o}", "device", device, "asleep", pool_member_sleeps(fs->pool, device),

@@ -40,11 +40,10 @@ static void describe_catalogue(const struct fs *fs, unsigned device, json_t *row
 					     [CATALOGUE_BEHIND] = "behind",
 					     [CATALOGUE_CURRENT] = "current"};
 	struct catalogue_status status = catalogue_status(&fs->space, device);
-	json_object_update_new(
-		row, json_pack("{s:s, s:o?, s:b, s:b, s:s?}", "catalogue", states[status.state], "catalogue_time",
-			       status.seconds ? json_integer(count_of(status.seconds)) : NULL, "catalogue_lacks_data",
-			       status.lacks_data, "catalogue_in_use", status.in_use, "catalogue_error",
-			       status.error ? strerror(-status.error) : NULL));
+	ctl_add(row, "{s:s, s:o?, s:b, s:b, s:s?}", "catalogue", states[status.state], "catalogue_time",
+		status.seconds ? json_integer(count_of(status.seconds)) : NULL, "catalogue_lacks_data",
+		status.lacks_data, "catalogue_in_use", status.in_use, "catalogue_error",
+		status.error ? strerror(-status.error) : NULL);
 }
 
 static json_t *describe_device(const struct ctl_call *call, unsigned device)
@@ -54,40 +53,31 @@ static json_t *describe_device(const struct ctl_call *call, unsigned device)
 	const struct member_record *record = pool_member_record(fs->pool, device);
 	char uuid[UUID_STR_LEN];
 	uuid_unparse_lower(record->member, uuid);
-	json_t *row =
-		json_pack("{s:i, s:o?, s:s, s:s, s:b, s:I, s:I, s:I, s:s?, s:b}", "device", device, "name",
-			  disk ? ctl_name(disk->name) : NULL, "uuid", uuid, "state", state_of(fs->pool, device),
-			  "metadata", pool_is_mirror(fs->pool, device), "size", bytes_of(record->blocks), "used",
-			  bytes_of(fs->space.devices[device].used), "free",
-			  bytes_of(pool_member_works(fs->pool, device)
-					   ? space_device_free(&fs->space, device) + fs->space.devices[device].retained
-					   : 0),
-			  "identity", disk ? disk->identity : NULL, "held", disk && disk->held_by_kernel);
-	json_object_update_new(row, json_pack("{s:o, s:o, s:I, s:I, s:I, s:I}", "last_path", name_or_null(record->path),
-					      "serial", name_or_null(record->serial), "read_errors",
-					      count_of(record->errors.reads), "write_errors",
-					      count_of(record->errors.writes), "checksum_errors",
-					      count_of(record->errors.checksums), "bad_bytes",
-					      bytes_of(fs->pool->bad_blocks[device])));
-	bool data = !pool_is_ssd(fs->pool, device) || space_device_capacity(&fs->space, device);
-	json_object_update_new(
-		row, json_pack("{s:s, s:b}", "class", pool_is_ssd(fs->pool, device) ? "ssd" : "hdd", "data", data));
-	json_object_set_new(row, "ignores_flushes", json_boolean(disk && disk->ignores_flushes));
+	uint64_t free = pool_member_works(fs->pool, device)
+				? space_device_free(&fs->space, device) + fs->space.devices[device].retained
+				: 0;
+	json_t *row = json_pack("{s:i, s:o?, s:s, s:s, s:b, s:I, s:I, s:I, s:s?, s:b}", "device", device, "name",
+				disk ? ctl_name(disk->name) : NULL, "uuid", uuid, "state", state_of(fs->pool, device),
+				"metadata", pool_is_mirror(fs->pool, device), "size", bytes_of(record->blocks), "used",
+				bytes_of(fs->space.devices[device].used), "free", bytes_of(free), "identity",
+				disk ? disk->identity : NULL, "held", disk && disk->held_by_kernel);
+	ctl_add(row, "{s:o, s:o, s:I, s:I, s:I, s:I}", "last_path", name_or_null(record->path), "serial",
+		name_or_null(record->serial), "read_errors", count_of(record->errors.reads), "write_errors",
+		count_of(record->errors.writes), "checksum_errors", count_of(record->errors.checksums), "bad_bytes",
+		bytes_of(fs->pool->bad_blocks[device]));
+	bool ssd = pool_is_ssd(fs->pool, device);
+	ctl_add(row, "{s:s, s:b, s:b}", "class", ssd ? "ssd" : "hdd", "data",
+		!ssd || space_device_capacity(&fs->space, device), "ignores_flushes", disk && disk->ignores_flushes);
 	describe_catalogue(fs, device, row);
-	json_object_set_new(row, "asleep", json_boolean(pool_member_sleeps(fs->pool, device)));
 	const struct queue *queue = pool_queue(fs->pool, device);
-	json_object_update_new(row, json_pack("{s:I, s:b, s:b}", "slow_commands",
-					      count_of(queue ? queue->stats.slow_commands - queue->slow_forgiven : 0),
-					      "stalled", queue_hindrance(queue) == HINDRANCE_STALLED, "failing",
-					      queue && queue_is_sick(queue)));
-	json_object_set_new(
-		row, "slow_lately",
-		json_boolean(queue && condition_was_slow_lately(&queue->condition, runtime_now(fs->runtime))));
+	ctl_add(row, "{s:b, s:I, s:b, s:b, s:b}", "asleep", pool_member_sleeps(fs->pool, device), "slow_commands",
+		count_of(queue ? queue->stats.slow_commands - queue->slow_forgiven : 0), "stalled",
+		queue_hindrance(queue) == HINDRANCE_STALLED, "failing", queue && queue_is_sick(queue), "slow_lately",
+		queue && condition_was_slow_lately(&queue->condition, runtime_now(fs->runtime)));
 	static const char *const defects[] = {[DEFECT_OUTDATED] = "outdated", [DEFECT_READ_ONLY] = "read-only"};
 	const struct member *member = &fs->pool->members[device];
-	json_object_update_new(row, json_pack("{s:s?, s:b, s:b}", "defect", defects[member->defect], "catching_up",
-					      (record->flags & MEMBER_OUTDATED) != 0, "came_back", member->came_back));
-	return row;
+	return ctl_add(row, "{s:s?, s:b, s:b}", "defect", defects[member->defect], "catching_up",
+		       (record->flags & MEMBER_OUTDATED) != 0, "came_back", member->came_back);
 }
 
 int request_devices(struct ctl_call *call)

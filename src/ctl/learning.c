@@ -31,12 +31,10 @@ static json_t *describe_move(struct ctl_call *call, const struct move_record *mo
 				"moved", bytes_of(move->moved_blocks), "finished", move->finished, "occurrences",
 				(json_int_t)move->occurrences, "read_seconds", to_seconds((nanos)move->before_ns),
 				"read_seconds_after", to_seconds((nanos)move->after_ns));
-	json_object_update_new(
-		row, json_pack("{s:s, s:b, s:I, s:I, s:o, s:o}", "state", states[move->state], "undoes", move->undoes,
-			       "total", bytes_of(MAX(move->total_blocks, move->moved_blocks)), "runs_after",
-			       (json_int_t)move->runs, "measured_seconds", seconds_or_null(move->waited_before_ns),
-			       "measured_seconds_after", seconds_or_null(move->waited_after_ns)));
-	return row;
+	return ctl_add(row, "{s:s, s:b, s:I, s:I, s:o, s:o}", "state", states[move->state], "undoes", move->undoes,
+		       "total", bytes_of(MAX(move->total_blocks, move->moved_blocks)), "runs_after",
+		       (json_int_t)move->runs, "measured_seconds", seconds_or_null(move->waited_before_ns),
+		       "measured_seconds_after", seconds_or_null(move->waited_after_ns));
 }
 
 static json_t *describe_declined(struct ctl_call *call, const struct declined *declined)

@@ -12,11 +12,9 @@ int request_get_layout(struct ctl_call *call)
 {
 	struct policy policy;
 	int result = layout_get(call->fs, call->inode, &policy);
-	if (result)
-		return result;
-	for (const struct layout_setting *setting = layout_settings; setting->name; setting++)
+	for (const struct layout_setting *setting = layout_settings; !result && setting->name; setting++)
 		ctl_reply(call, "{s:s}", setting->name, layout_show(setting, &policy).text);
-	return 0;
+	return result;
 }
 
 /* Whether lowering the copies of the parent directory would reach this one. */
@@ -32,8 +30,10 @@ int request_follows_parent(struct ctl_call *call)
 	return 0;
 }
 
-/* The change is durable after the next "commit", which many changes can share. "from_above": it is part of a recursive
- * change. */
+/*
+ * The change is durable after the next "commit", which many changes can share. With "from_above" it is part of a
+ * recursive change.
+ */
 int request_set_layout(struct ctl_call *call)
 {
 	int from_above = false;
@@ -125,11 +125,10 @@ static int price_group(struct ctl_call *call, struct inode **inodes, uint32_t un
 	if (result < 0)
 		return result;
 	struct price price = price_stripe(call->fs, call->inodes, call->count, unit_blocks, result);
-	return ctl_reply(call, "{s:I, s:I, s:f, s:b, s:f, s:f, s:f, s:f}", "stripe_unit", bytes_of(unit_blocks),
-			 "move_bytes", bytes_of(price.blocks), "move_seconds", to_seconds(price.time), "fits",
-			 price.fits, "together_seconds", to_seconds(price.together_now), "together_seconds_after",
-			 to_seconds(price.together_after), "alone_seconds", to_seconds(price.alone_now),
-			 "alone_seconds_after", to_seconds(price.alone_after));
+	ctl_reply(call, "{s:I, s:I, s:f, s:b}", "stripe_unit", bytes_of(unit_blocks), "move_bytes",
+		  bytes_of(price.blocks), "move_seconds", to_seconds(price.time), "fits", price.fits);
+	ctl_add_times(call->reply, &price.times);
+	return 0;
 }
 
 /* The "inodes" are those members that exist already. */

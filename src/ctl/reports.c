@@ -118,9 +118,7 @@ int request_survey(struct ctl_call *call)
 	return ctl_reply(call, "{s:o}", "files", files);
 }
 
-/*
- * Appends the copy's contiguous runs from `*logical` on, as [device, offset, address, length, copy]. 1: there is more.
- */
+/* Appends the contiguous runs from `*logical` on, as [device, offset, address, length, copy]. 1: there is more. */
 static int list_runs(struct ctl_call *call, uint64_t inode, unsigned copy, uint64_t *logical, json_t *runs)
 {
 	while (json_array_size(runs) < RUNS_PER_REPLY) {
@@ -184,10 +182,8 @@ int request_free_space(struct ctl_call *call)
 	int result = ctl_number(call, "next", DEVICE_BLOCKS_MAX, &block);
 	if (result == 0 && block == 0)
 		result = finish_frees(call->fs);
-	if (result == 0)
-		result = ctl_device(call, &device);
-	if (result == 0)
-		result = survey_free_space(call->fs, device, &block, &free_space);
+	result = result ? result : ctl_device(call, &device);
+	result = result ? result : survey_free_space(call->fs, device, &block, &free_space);
 	if (result < 0)
 		return result;
 	json_t *buckets = json_array();
@@ -248,11 +244,10 @@ static json_t *describe_suggestion(const struct suggestion *suggestion)
 {
 	static const char *const words[] = {
 		[MOVE_STRIPE] = "stripe", [MOVE_SEPARATE] = "separate", [MOVE_UNSTRIPE] = "contiguous"};
-	return json_pack("{s:s, s:o, s:I, s:f, s:f, s:f, s:f}", "advice", words[suggestion->kind], "inodes",
-			 ctl_numbers(suggestion->inodes, suggestion->count), "stripe_unit",
-			 bytes_of(suggestion->unit_blocks), "together_seconds", to_seconds(suggestion->together_now),
-			 "together_seconds_after", to_seconds(suggestion->together_after), "alone_seconds",
-			 to_seconds(suggestion->alone_now), "alone_seconds_after", to_seconds(suggestion->alone_after));
+	json_t *object = json_pack("{s:s, s:o, s:I}", "advice", words[suggestion->kind], "inodes",
+				   ctl_numbers(suggestion->inodes, suggestion->count), "stripe_unit",
+				   bytes_of(suggestion->unit_blocks));
+	return ctl_add_times(object, &suggestion->times);
 }
 
 int request_suggest(struct ctl_call *call)
@@ -260,9 +255,8 @@ int request_suggest(struct ctl_call *call)
 	struct list suggestions = {0};
 	int result = suggest(call->fs, ctl_owner_filter(call), &suggestions);
 	json_t *list = json_array();
-	LIST_EACH (struct suggestion, suggestion, &suggestions, link)
-		json_array_append_new(list, describe_suggestion(suggestion));
-	suggestions_free(&suggestions);
+	for (struct suggestion *one; (one = HOLDER(list_pop(&suggestions), struct suggestion, link)); free(one))
+		json_array_append_new(list, describe_suggestion(one));
 	ctl_reply(call, "{s:o}", "suggestions", list);
 	return result;
 }

@@ -2,6 +2,7 @@
 #include "ctl/request.h"
 
 #include "base/text.h"
+#include "learn/suggest.h"
 
 #include <stdarg.h>
 
@@ -36,15 +37,36 @@ int ctl_device(struct ctl_call *call, unsigned *device)
 	return result;
 }
 
+static void add_members(json_t *object, const char *format, va_list values)
+{
+	json_t *members = json_vpack_ex(NULL, 0, format, values);
+	ASSERT(members);
+	json_object_update_new(object, members);
+}
+
+json_t *ctl_add(json_t *object, const char *format, ...)
+{
+	va_list values;
+	va_start(values, format);
+	add_members(object, format, values);
+	va_end(values);
+	return object;
+}
+
 int ctl_reply(struct ctl_call *call, const char *format, ...)
 {
 	va_list values;
 	va_start(values, format);
-	json_t *members = json_vpack_ex(NULL, 0, format, values);
+	add_members(call->reply, format, values);
 	va_end(values);
-	ASSERT(members);
-	json_object_update_new(call->reply, members);
 	return 0;
+}
+
+json_t *ctl_add_times(json_t *object, const struct read_times *times)
+{
+	return ctl_add(object, "{s:f, s:f, s:f, s:f}", "together_seconds", to_seconds(times->together_now),
+		       "together_seconds_after", to_seconds(times->together_after), "alone_seconds",
+		       to_seconds(times->alone_now), "alone_seconds_after", to_seconds(times->alone_after));
 }
 
 json_t *ctl_numbers(const uint64_t *numbers, size_t count)

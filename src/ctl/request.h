@@ -16,6 +16,7 @@
 enum { CTL_LIST_MAX = GROUP_WIDTH_MAX };
 
 struct ctl_call;
+struct read_times;
 
 /* Adds to a reply what only this kind of job has. The session has seen `seen` bytes of its findings. Never sleeps. */
 typedef void ctl_describe_fn(struct ctl_call *, const struct job *, size_t seen);
@@ -75,8 +76,10 @@ static inline json_int_t bytes_of(uint64_t blocks)
 	return (json_int_t)MIN(blocks, FILE_BYTES_MAX / BLOCK_BYTES) * (json_int_t)BLOCK_BYTES;
 }
 
-/* Adds the members of the object that json_pack makes to the reply. Returns 0. */
-int ctl_reply(struct ctl_call *call, const char *format, ...);
+/* Adds the members of the object that json_pack makes to `object`, and returns that. */
+json_t *ctl_add(json_t *object, const char *format, ...);
+int ctl_reply(struct ctl_call *call, const char *format, ...); /* the same for the reply; returns 0 */
+json_t *ctl_add_times(json_t *object, const struct read_times *times);
 json_t *ctl_numbers(const uint64_t *numbers, size_t count);
 json_t *ctl_name(const char *name);			       /* as a JSON string, through name_escape */
 json_t *ctl_error_text(int result, const struct error *error); /* the error's text, or else the errno's */

@@ -59,10 +59,7 @@ uint64_t ctl_mount_root(struct ctl_call *call)
 
 bool ctl_reaches(struct ctl_call *call, uint64_t number)
 {
-	if (number == call->inode->number)
-		return true;
-	learn_mount(call);
-	if (call->mount.root == ROOT_INODE)
+	if (number == call->inode->number || ctl_mount_root(call) == ROOT_INODE)
 		return true;
 	for (unsigned level = 0; number != call->mount.root; level++) {
 		struct inode *inode;

@@ -31,9 +31,7 @@ static json_t *describe_finding(const struct finding *finding)
 				 bytes_of(damage->block), "healed", damage->healed);
 	if (finding->kind == FOUND_DAMAGE)
 		return describe_damage(&finding->damage);
-	json_t *bad = describe_damage(&finding->bad_copy.where);
-	json_object_set_new(bad, "healed", json_boolean(finding->bad_copy.healed));
-	return bad;
+	return ctl_add(describe_damage(&finding->bad_copy.where), "{s:b}", "healed", finding->bad_copy.healed);
 }
 
 static void describe_scrub(struct ctl_call *call, const struct job *job, size_t seen)

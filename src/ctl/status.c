@@ -76,19 +76,17 @@ static int reply_with_devices(struct ctl_call *call)
 		struct queue *queue =
 			pool_queue(call->fs->pool, (unsigned)json_integer_value(json_object_get(row, "device")));
 		nanos idle = queue && !queue->in_flight ? runtime_now(call->fs->runtime) - queue->rested_since : 0;
-		json_object_update_new(row, json_pack("{s:f, s:b}", "idle_seconds", to_seconds(idle), "vanished",
-						      pool_probe_if_vanished(queue)));
+		ctl_add(row, "{s:f, s:b}", "idle_seconds", to_seconds(idle), "vanished", pool_probe_if_vanished(queue));
 	}
 	return result;
 }
 
-static void add_exposure(json_t *copies, struct exposure_totals totals)
+static json_t *add_exposure(json_t *copies, struct exposure_totals totals)
 {
-	json_object_update_new(
-		copies,
-		totals.time ? json_pack("{s:I, s:I, s:I}", "data_bytes", bytes_of(totals.data_blocks), "one_copy_bytes",
-					bytes_of(totals.one_copy_blocks), "counted_at", (json_int_t)totals.time)
-			    : json_pack("{s:n, s:n, s:n}", "data_bytes", "one_copy_bytes", "counted_at"));
+	if (!totals.time)
+		return ctl_add(copies, "{s:n, s:n, s:n}", "data_bytes", "one_copy_bytes", "counted_at");
+	return ctl_add(copies, "{s:I, s:I, s:I}", "data_bytes", bytes_of(totals.data_blocks), "one_copy_bytes",
+		       bytes_of(totals.one_copy_blocks), "counted_at", (json_int_t)totals.time);
 }
 
 /* "recount" says whether to count unsafe files afresh; see enum recount. Without it they are if that is cheap. */

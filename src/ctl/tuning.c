@@ -165,19 +165,6 @@ int request_get_options(struct ctl_call *call)
 			 trace ? ctl_name(ctl_is_administrator(call) ? trace : "on") : NULL);
 }
 
-static int retune(struct ctl_call *call, const struct fs_options *options)
-{
-	struct fs_options old = call->fs->options;
-	int result = fs_retune(call->fs, options, &call->error);
-	if (result || !call->host->options_changed)
-		return result;
-	result = call->host->options_changed(call->host, &call->error);
-	struct error unheard;
-	if (result && fs_retune(call->fs, &old, &unheard) != 0)
-		log_line("cannot restore the options: %s", unheard.text);
-	return result;
-}
-
 static int parse_settings(struct ctl_call *call, struct fs_options *options)
 {
 	int result = 0;
@@ -189,9 +176,16 @@ static int parse_settings(struct ctl_call *call, struct fs_options *options)
 
 static int apply_settings(struct ctl_call *call)
 {
-	struct fs_options options;
+	struct fs_options old = call->fs->options, options;
 	int result = parse_settings(call, &options);
-	return result ? result : retune(call, &options);
+	result = result ? result : fs_retune(call->fs, &options, &call->error);
+	if (result || !call->host->options_changed)
+		return result;
+	result = call->host->options_changed(call->host, &call->error);
+	struct error unheard;
+	if (result && fs_retune(call->fs, &old, &unheard) != 0)
+		log_line("cannot restore the options: %s", unheard.text);
+	return result;
 }
 
 /* An empty path only ends the trace. Whatever may fail comes before the running trace is ended. */
@@ -260,24 +254,16 @@ int request_drop_cache(struct ctl_call *call)
 	return result;
 }
 
-static int calibrate_device(struct ctl_call *call)
-{
-	struct store *store = &call->fs->store;
-	struct calibration measured;
-	unsigned device;
-	int result = ctl_device(call, &device);
-	/* Writeback would spoil the figures. */
-	if (result == 0)
-		result = fs_sync(call->fs);
-	if (result == 0)
-		result = calibrate(pool_queue(store->pool, device), &measured);
-	return result ? result : store_set_calibration(store, device, measured);
-}
-
 int request_calibrate(struct ctl_call *call)
 {
-	mutex_lock(call->fs->runtime, &call->fs->maintaining);
-	int result = calibrate_device(call);
-	mutex_unlock(call->fs->runtime, &call->fs->maintaining);
+	struct fs *fs = call->fs;
+	struct calibration measured;
+	unsigned device;
+	mutex_lock(fs->runtime, &fs->maintaining);
+	int result = ctl_device(call, &device);
+	result = result ? result : fs_sync(fs); /* writeback would spoil the figures */
+	result = result ? result : calibrate(pool_queue(fs->pool, device), &measured);
+	result = result ? result : store_set_calibration(&fs->store, device, measured);
+	mutex_unlock(fs->runtime, &fs->maintaining);
 	return result;
 }

@@ -56,9 +56,8 @@ static int add_file(struct ctl_call *call, struct page_of_usage *page, const str
 	if (result) {
 		page->sum = before;
 	} else if (own.files) {
-		json_t *file = describe_entry(name, inode->number);
-		json_object_set_new(file, "linked", json_boolean(inode->record.links > 1));
-		json_object_set_new(file, "usage", describe_usage(call->fs->pool, &own));
+		json_t *file = ctl_add(describe_entry(name, inode->number), "{s:b, s:o}", "linked",
+				       inode->record.links > 1, "usage", describe_usage(call->fs->pool, &own));
 		json_array_append_new(page->files, file);
 	}
 	return result;

@@ -5,22 +5,16 @@
 /* If the cost model is wrong about a move, this keeps the move from being repeated for ever. */
 enum { REPEATS_PER_DAY_MAX = 2 };
 
-static bool includes(const struct move_plan *plan, uint64_t inode)
-{
-	size_t count;
-	const uint64_t *inodes = plan_inodes(plan, &count);
-	for (size_t index = 0; index < count; index++)
-		if (inodes[index] == inode)
-			return true;
-	return false;
-}
-
 /* The order or the number of the files may differ a little from run to run, so their signature would not do. */
 static bool resembles(const struct move_plan *plan, const struct move_record *move)
 {
-	bool both_group = (plan->kind == MOVE_STRIPE || plan->kind == MOVE_SEPARATE) &&
-			  (move->kind == MOVE_STRIPE || move->kind == MOVE_SEPARATE);
-	return (both_group || plan->kind == move->kind) && includes(plan, move->inode);
+	bool same_kind = plan->kind == move->kind || (move_makes_group(plan->kind) && move_makes_group(move->kind));
+	size_t count;
+	const uint64_t *inodes = plan_inodes(plan, &count);
+	for (size_t index = 0; same_kind && index < count; index++)
+		if (inodes[index] == move->inode)
+			return true;
+	return false;
 }
 
 static enum objection objection_of_the_past(struct fs *fs, const struct move_plan *plan, const struct moves *moves)

@@ -204,7 +204,7 @@ static void make_visits(struct finder *finder, double wait_us)
 		for (const struct run *run = finder->runs[pass]; run < finder->runs[pass] + RUNS; run++) {
 			for (const uint64_t *inode = run->inodes; inode < run->inodes + run->count; inode++) {
 				struct studied_file *file = study_load_file(study, study_file(study, *inode));
-				if (file->mark == study->marks || file->blocks > study_packable_blocks(study))
+				if (file->mark == study->marks || file->blocks > study_packable_blocks(study->fs))
 					continue;
 				file->mark = study->marks;
 				uint32_t blocks = (uint32_t)MAX(file->blocks, 1);

@@ -14,16 +14,6 @@ enum { EFFORT_MAX = 3 };
 /* A file that a user pins or regroups stops moving within this time. */
 static const nanos vetting_interval = 2 * SECOND;
 
-static bool makes_group(const struct move_record *move)
-{
-	return move->kind == MOVE_STRIPE || move->kind == MOVE_SEPARATE;
-}
-
-static bool makes_rows(const struct move_record *move)
-{
-	return makes_group(move) || move->kind == MOVE_INTERLEAVE;
-}
-
 void execution_close(struct execution *execution)
 {
 	if (execution->job)
@@ -77,9 +67,9 @@ static int regroup(struct fs *fs, const struct move_record *move, const uint64_t
 			inode_put(&fs->meta, inodes[held]);
 	}
 	result = result == -ESTALE ? 0 : result;
-	for (unsigned index = 0; result == 0 && !makes_group(move) && index < held; index++)
+	for (unsigned index = 0; result == 0 && !move_makes_group(move->kind) && index < held; index++)
 		result = stripe_leave_learned(fs, inodes[index]);
-	if (result == 0 && makes_group(move))
+	if (result == 0 && move_makes_group(move->kind))
 		result = held == count ? stripe_form(fs, inodes, held, move->unit_blocks, true) : -ESTALE;
 	while (held)
 		inode_put(&fs->meta, inodes[--held]);
@@ -87,7 +77,8 @@ static int regroup(struct fs *fs, const struct move_record *move, const uint64_t
 	return result;
 }
 
-int execution_begin(struct execution *execution, const struct move_record *move, const uint64_t *inodes, size_t count)
+int execution_begin(struct execution *execution, const struct move_record *move, const uint64_t *inodes, size_t count,
+		    const struct sections *sections)
 {
 	struct move_record begun = *move;
 	begun.state = MOVE_UNDER_WAY;
@@ -96,15 +87,10 @@ int execution_begin(struct execution *execution, const struct move_record *move,
 		return result;
 	execution->move = begun;
 	execution->next_blocks = 0;
-	if (makes_group(move) || move->kind == MOVE_UNSTRIPE)
+	if (move_makes_group(move->kind) || move->kind == MOVE_UNSTRIPE)
 		result = regroup(execution->fs, move, inodes, count);
-	int ended = result ? execution_abandon(execution) : 0;
-	return result && result != -ESTALE ? result : ended;
-}
-
-int execution_interleave(struct execution *execution, const struct sections *sections)
-{
-	int result = stripe_interleave(execution->fs, execution->move.inode, sections);
+	else if (sections)
+		result = stripe_interleave(execution->fs, begun.inode, sections);
 	int ended = result ? execution_abandon(execution) : 0;
 	return result && result != -ESTALE ? result : ended;
 }
@@ -114,11 +100,10 @@ int execution_interleave(struct execution *execution, const struct sections *sec
 static bool takes_part(struct execution *execution, const struct inode *inode)
 {
 	const struct move_record *move = &execution->move;
-	if (move->kind == MOVE_PACK &&
-	    inode_size_blocks(inode) > study_packable_blocks(&(struct study){.fs = execution->fs}))
+	if (move->kind == MOVE_PACK && inode_size_blocks(inode) > study_packable_blocks(execution->fs))
 		return false;
 	return S_ISREG(inode->record.mode) && !study_is_pinned(inode, false) &&
-	       (inode->record.group != 0) == makes_group(move) &&
+	       (inode->record.group != 0) == move_makes_group(move->kind) &&
 	       !(inode->record.flags & INODE_INTERLEAVED) == (move->kind != MOVE_INTERLEAVE);
 }
 
@@ -156,9 +141,8 @@ static int vet(struct execution *execution, uint64_t *blocks)
 static uint32_t piece_files(const struct move_record *move)
 {
 	bool packs_large_files = move->device != ANY_DEVICE && move->kind != MOVE_PACK;
-	return MIN(move->files - move->files_done, makes_group(move)   ? GROUP_WIDTH_MAX
-						   : packs_large_files ? 1
-								       : FILES_PER_PIECE);
+	uint32_t most = move_makes_group(move->kind) ? GROUP_WIDTH_MAX : packs_large_files ? 1 : FILES_PER_PIECE;
+	return MIN(move->files - move->files_done, most);
 }
 
 /*
@@ -185,7 +169,7 @@ static int prepare_job(struct execution *execution)
 			     ? 0
 			     : records_load_files(fs, move, move->files_done, piece_files(move), &execution->inodes);
 	int staying = result ? result : vet(execution, &blocks);
-	if (staying < 0 || (staying && makes_rows(move)))
+	if (staying < 0 || (staying && (move_makes_group(move->kind) || move->kind == MOVE_INTERLEAVE)))
 		return staying < 0 ? staying : -ESTALE;
 	if (execution->job && !staying)
 		return 0;

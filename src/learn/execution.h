@@ -26,11 +26,12 @@ static inline bool execution_is_under_way(const struct execution *execution)
 	return execution->move.state == MOVE_UNDER_WAY;
 }
 
-/* Saves the move, which must be the only one under way, and forms or dissolves its group. No data moves yet. */
+/*
+ * Saves the move, which must be the only one under way. Forms or dissolves its group, or for a MOVE_INTERLEAVE gives
+ * the file its `sections`. No data moves yet.
+ */
 MUST_USE int execution_begin(struct execution *execution, const struct move_record *move, const uint64_t *inodes,
-			     size_t count);
-/* Completes the beginning of a MOVE_INTERLEAVE: the file keeps its sections itself. */
-MUST_USE int execution_interleave(struct execution *execution, const struct sections *sections);
+			     size_t count, const struct sections *sections);
 /* Moves one batch, a smaller one if the disks are `shared`, and saves the progress. An error ends the move. */
 MUST_USE int execution_step(struct execution *execution, bool shared);
 MUST_USE int execution_abandon(struct execution *execution); /* what has moved stays where it is */

@@ -33,7 +33,7 @@ struct learner {
 
 uint64_t learner_day_blocks(struct fs *fs)
 {
-	struct model model = study_model(&(struct study){.fs = fs}, pool_first_hard_disk(fs->pool));
+	struct model model = study_model(fs, pool_first_hard_disk(fs->pool));
 	return (uint64_t)(model_rate(&model, 0) * to_seconds(daily_time) / 2) / GIB * BLOCKS_IN(GIB);
 }
 
@@ -139,8 +139,7 @@ static int begin_move(struct learner *learner, const struct move_plan *plan, con
 		.read_blocks = verdict->read_blocks,
 		.waited_before_ns = (uint64_t)verdict->waited,
 	};
-	int result = execution_begin(&learner->execution, &move, inodes, count);
-	return result || !plan->sections ? result : execution_interleave(&learner->execution, plan->sections);
+	return execution_begin(&learner->execution, &move, inodes, count, plan->sections);
 }
 
 /* Deciding */

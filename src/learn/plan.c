@@ -88,7 +88,8 @@ static uint64_t find_room_for_lane(struct study *study, struct move_plan *plan, 
 	if (free >= blocks || plan->begun)
 		return find_room(study, plan, device, blocks, blocks);
 	uint64_t spare = free - MIN(free, arriving);
-	plan->scattering += (nanos)((blocks - free) / MAX(spare / members, 1)) * study_seek_time(study) / (nanos)lanes;
+	plan->scattering +=
+		(nanos)((blocks - free) / MAX(spare / members, 1)) * study_seek_time(study->fs) / (nanos)lanes;
 	return find_room(study, plan, device, blocks, MAX(arriving + SMALL_BATCH_BLOCKS, free / 4));
 }
 
@@ -266,7 +267,7 @@ static void estimate_cost(struct study *study, struct move_plan *plan)
 		ARRAY_EACH (struct extent, extent, &file->extents) {
 			unsigned device = address_device(extent->start);
 			plan->devices |= UINT64_C(1) << device;
-			struct model model = study_model(study, device);
+			struct model model = study_model(study->fs, device);
 			plan->copied_blocks += (uint64_t)extent->length * file->copies;
 			plan->cost += 2 * (nanos)file->copies *
 				      model_transfer(&model, address_block(extent->start), extent->length);
@@ -280,7 +281,7 @@ static void estimate_cost(struct study *study, struct move_plan *plan)
 	/* A batch of rows is gathered from many files, with a seek to each. */
 	uint64_t columns = plan->kind == MOVE_STRIPE ? plan->count : plan->sections ? plan->sections->count : 0;
 	uint64_t gathered = MIN(plan->copied_blocks / MAX(plan->unit_blocks, 1), batches * columns);
-	plan->cost += (nanos)(batches * ACCESSES_PER_BATCH + gathered) * study_seek_time(study);
+	plan->cost += (nanos)(batches * ACCESSES_PER_BATCH + gathered) * study_seek_time(study->fs);
 }
 
 bool plan_lay_out(struct study *study, struct move_plan *plan)
@@ -296,7 +297,7 @@ bool plan_lay_out(struct study *study, struct move_plan *plan)
 	if (!kept)
 		return false;
 	estimate_cost(study, plan);
-	if (plan->kind == MOVE_STRIPE || plan->kind == MOVE_SEPARATE)
+	if (move_makes_group(plan->kind))
 		return lay_out_group(study, plan);
 	if (plan->kind == MOVE_INTERLEAVE)
 		return lay_out_sections(study, plan);

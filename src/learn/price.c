@@ -1,7 +1,5 @@
 #include "learn/price.h"
 
-#include "learn/suggest.h"
-
 /* The share of the blocks that do not lie in stripes of that unit yet. */
 static double share_left(const struct move_plan *plan)
 {
@@ -21,8 +19,8 @@ struct price price_stripe(struct fs *fs, const uint64_t *inodes, size_t count, u
 	struct studied_file **files = allocate((count + 1) * sizeof(struct studied_file *));
 	for (size_t index = 0; index < count; index++) {
 		files[index] = study_load_file(&study, study_file(&study, inodes[index]));
-		files[index]->movable =
-			files[index]->blocks != 0; /* the command also moves what the learner would not */
+		/* The command also moves what the learner would not. */
+		files[index]->movable = files[index]->blocks != 0;
 	}
 	struct move_plan *plan = plan_create(MOVE_STRIPE, files, count, unit_blocks);
 	plan->exact_unit = true;
@@ -30,15 +28,10 @@ struct price price_stripe(struct fs *fs, const uint64_t *inodes, size_t count, u
 	double share = formed ? share_left(plan) : 1;
 	struct price price = {(uint64_t)((double)plan->copied_blocks * share), (nanos)((double)plan->cost * share),
 			      !plan->short_of_room};
-	if (plan->count) {
-		enum replayed_layout after = laid_out && price.blocks ? AS_PLANNED : AS_IT_IS;
-		uint32_t files_count = (uint32_t)plan->count;
-		price.together_now = time_in_turn(&study, plan, files_count, unit_blocks, AS_IT_IS);
-		price.together_after = time_in_turn(&study, plan, files_count, unit_blocks, after) +
-				       (after == AS_PLANNED ? plan->scattering : 0);
-		price.alone_now = time_in_turn(&study, plan, 1, 0, AS_IT_IS);
-		price.alone_after = time_in_turn(&study, plan, 1, 0, after);
-	}
+	bool moves = laid_out && price.blocks;
+	if (plan->count)
+		price.times = read_times_of(&study, plan, unit_blocks, moves ? AS_PLANNED : AS_IT_IS);
+	price.times.together_after += moves ? plan->scattering : 0;
 	plan_free(plan);
 	free(files);
 	study_close(&study);

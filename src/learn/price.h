@@ -1,14 +1,13 @@
 /* For `platterfs stripe --dry-run`: what striping some files would cost and gain, by the drives' models. */
 #pragma once
 
-#include "fs/fs.h"
+#include "learn/suggest.h"
 
 struct price {
 	uint64_t blocks; /* to move, of all copies */
 	nanos time;	 /* of the disks, for that */
 	bool fits;	 /* there is room to do it well; otherwise the times afterwards are those of now */
-	nanos together_now, together_after; /* to read the files in turn */
-	nanos alone_now, alone_after;	    /* to read the first alone */
+	struct read_times times;
 };
 
 /* `formed`: the files are this group already, so some of their blocks may be in place. May sleep. */

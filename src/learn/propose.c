@@ -74,11 +74,6 @@ static uint32_t unit_for(const struct proposer *proposer, const struct step_read
 	return (uint32_t)(places > 1 ? MIN(unit, MAX(round_down(affordable, SUMMARY_BLOCKS), SUMMARY_BLOCKS)) : unit);
 }
 
-static int by_block(const void *one, const void *other)
-{
-	return COMPARE(*(const uint64_t *)one, *(const uint64_t *)other);
-}
-
 /* A column of the file is a visit that its reader has left and come back to, and that spans the leader's middle. */
 static bool is_column(const struct step_reader *reader, size_t index, const struct studied_file *file)
 {
@@ -96,7 +91,7 @@ static void propose_sections(struct proposer *proposer, const struct step_reader
 	for (size_t index = 0; index < reader->count; index++)
 		if (is_column(reader, index, file))
 			sections->firsts[found++] = reader->visits[index]->visit.first;
-	qsort(sections->firsts, found, sizeof(*sections->firsts), by_block);
+	qsort(sections->firsts, found, sizeof(*sections->firsts), compare_numbers);
 	for (uint32_t index = 0; index < found; index++)
 		if (!index || sections->firsts[index] >= sections->firsts[sections->count - 1] + unit)
 			sections->firsts[sections->count++] = sections->firsts[index];
@@ -235,7 +230,8 @@ void propose(struct study *study, size_t first, struct list *plans)
 	/* A file that is about to be striped need not be defragmented. */
 	static const enum move_kind order[] = {MOVE_UNSTRIPE, MOVE_STRIPE, MOVE_INTERLEAVE,
 					       MOVE_SEPARATE, MOVE_PACK,   MOVE_DEFRAGMENT};
-	struct proposer proposer = {.study = study, .first = first, .packable_blocks = study_packable_blocks(study)};
+	struct proposer proposer = {
+		.study = study, .first = first, .packable_blocks = study_packable_blocks(study->fs)};
 	proposer.files = allocate((study->count + GROUP_WIDTH_MAX) * sizeof(struct studied_file *));
 	begin_plan(&proposer);
 	for (size_t end; first < study->count; first = end) {

@@ -50,6 +50,21 @@ static void commit_piece(struct fs *fs, struct txn *txn)
 	runtime_may_sleep(fs->runtime);
 }
 
+/* Those of the type whose offsets lie from `first` to `last`. */
+static int delete_items(struct fs *fs, enum item_type type, uint64_t first, uint64_t last)
+{
+	struct item item;
+	int result;
+	while (!(result = store_seek(&fs->store, type, 0, first, &item)) && item.key.low <= last &&
+	       !(result = budget_admit(&fs->store, 0, ADMIT_DELETION))) {
+		struct txn txn = {0};
+		txn_delete(&txn, item.key);
+		commit_piece(fs, &txn);
+		first = item.key.low + 1;
+	}
+	return result == -ENOENT ? 0 : result;
+}
+
 /* The history */
 
 static uint64_t bytes_allowed(const struct fs *fs)
@@ -93,17 +108,7 @@ static int append(struct fs *fs, struct learning_record *state, const struct vis
 static int drop_old_order(struct fs *fs, const struct learning_record *state)
 {
 	uint64_t kept = MIN(bytes_allowed(fs) / ORDER_ENTRY_BYTES, ORDER_KEPT);
-	struct item item;
-	int result;
-	for (uint64_t next = 0;
-	     !(result = store_seek(&fs->store, ITEM_ORDER, 0, next, &item)) && item.key.low + kept < state->ordered &&
-	     !(result = budget_admit(&fs->store, 0, ADMIT_DELETION));
-	     next = item.key.low + 1) {
-		struct txn txn = {0};
-		txn_delete(&txn, item.key);
-		commit_piece(fs, &txn);
-	}
-	return result == -ENOENT ? 0 : result;
+	return state->ordered > kept ? delete_items(fs, ITEM_ORDER, 0, state->ordered - kept - 1) : 0;
 }
 
 /* Readers add to the order meanwhile, so this stops at what was there when it began. */
@@ -191,17 +196,7 @@ int records_load_moves(struct fs *fs, struct moves *moves)
 
 static int delete_files(struct fs *fs, uint64_t serial)
 {
-	struct item item;
-	int result;
-	for (uint64_t next = plan_offset(serial, 0);
-	     !(result = store_seek(&fs->store, ITEM_PLAN, 0, next, &item)) && item.key.low >> 32 == serial &&
-	     !(result = budget_admit(&fs->store, 0, ADMIT_DELETION));
-	     next = item.key.low + 1) {
-		struct txn txn = {0};
-		txn_delete(&txn, item.key);
-		commit_piece(fs, &txn);
-	}
-	return result == -ENOENT ? 0 : result;
+	return delete_items(fs, ITEM_PLAN, plan_offset(serial, 0), plan_offset(serial, UINT32_MAX));
 }
 
 static int save_files(struct fs *fs, uint64_t serial, const uint64_t *inodes, size_t count)

@@ -30,8 +30,7 @@ MUST_USE int records_load_visits(struct fs *fs, struct bytes *visits);
 MUST_USE int records_load_order(struct fs *fs, uint64_t entry, struct order_record *record, uint64_t *first);
 
 MUST_USE int records_load_moves(struct fs *fs, struct moves *moves);
-/* Stores a new move and its files, and completes `move` from them. The oldest move goes, but those that did harm last.
- */
+/* Stores a new move and its files, and completes `move` from them. The oldest move that did no harm makes way. */
 MUST_USE int records_add_move(struct fs *fs, struct move_record *move, const uint64_t *inodes, size_t count);
 /* Also deletes the move's list of files, once its state needs none. */
 MUST_USE int records_update_move(struct fs *fs, const struct move_record *move);

@@ -122,7 +122,7 @@ static void charge_ranges(struct replayer *replayer, const struct studied_visit 
 		if (is_small && was_scanned(replayer, run, studied->visit.thread))
 			continue;
 		unsigned device = address_device(run->address);
-		struct model model = study_model(replayer->study, device);
+		struct model model = study_model(replayer->study->fs, device);
 		uint64_t head = replayer->heads[device], block = address_block(run->address);
 		replayer->busy[device] += head ? model_access(&model, address_block(head), block) : 0;
 		replayer->busy[device] += model_transfer(&model, block, run->blocks);
@@ -231,7 +231,7 @@ nanos replay(struct study *study, const struct studied_visit *visits, size_t cou
 	struct replayer replayer = {.study = study, .layout = layout};
 	replayer.costs = costs_of(device_model(study->fs, pool_first_hard_disk(study->fs->pool)));
 	replayer.turn_blocks = MAX(costs_run_blocks(replayer.costs, TURN_PARTS), 1);
-	nanos time = study_seek_time(study);
+	nanos time = study_seek_time(study->fs);
 	for (size_t first = 0, end = 0; first < count; first = end) {
 		while (end < count && visits[end].phase == visits[first].phase)
 			end++;

@@ -14,7 +14,7 @@ static struct move_plan *plan_walk(struct study *study, const uint64_t *inodes, 
 	for (size_t index = 0; index < count; index++) {
 		struct studied_file *file = study_load_file(study, study_file(study, inodes[index]));
 		if (!file->movable || studied_is_striped(file) || file->learned || file->mark ||
-		    file->blocks > study_packable_blocks(study))
+		    file->blocks > study_packable_blocks(study->fs))
 			continue;
 		file->mark = true;
 		files[kept] = file;
@@ -39,7 +39,7 @@ struct scatter scatter_survey(struct fs *fs, const uint64_t *inodes, size_t coun
 			(struct scatter){plan->count, plan->blocks, replay(&study, study.visits, study.count, AS_IT_IS),
 					 replay(&study, study.visits, study.count, AS_PLANNED)};
 		nanos gain = scatter.read_time - scatter.packed_time;
-		scatter.needs_repair = gain > scatter.read_time / 3 && gain > SEEKS_SAVED_MIN * study_seek_time(&study);
+		scatter.needs_repair = gain > scatter.read_time / 3 && gain > SEEKS_SAVED_MIN * study_seek_time(fs);
 	}
 	if (job)
 		*job = pack_start(fs, plan->inodes, scatter.needs_repair ? plan->count : 0, plan->device, plan->blocks,

@@ -11,20 +11,25 @@ bool study_yield(struct study *study)
 	return !study->interrupted || !study->interrupted(study);
 }
 
-struct model study_model(const struct study *study, unsigned device)
+struct model study_model(const struct fs *fs, unsigned device)
 {
-	return model_uncorrected(device_model(study->fs, device));
+	return model_uncorrected(device_model(fs, device));
 }
 
-nanos study_seek_time(const struct study *study)
+nanos study_seek_time(const struct fs *fs)
 {
-	struct model model = study_model(study, pool_first_hard_disk(study->fs->pool));
+	struct model model = study_model(fs, pool_first_hard_disk(fs->pool));
 	return model_typical_access(&model);
 }
 
-uint64_t study_packable_blocks(const struct study *study)
+uint64_t study_packable_blocks(const struct fs *fs)
 {
-	return costs_of(device_model(study->fs, pool_first_hard_disk(study->fs->pool))).seek_blocks;
+	return costs_of(device_model(fs, pool_first_hard_disk(fs->pool))).seek_blocks;
+}
+
+int compare_numbers(const void *one, const void *other)
+{
+	return COMPARE(*(const uint64_t *)one, *(const uint64_t *)other);
 }
 
 struct studied_file *study_file(struct study *study, uint64_t inode)
@@ -140,7 +145,7 @@ bool study_is_pinned(const struct inode *inode, bool asked)
 	return pinned || (laid_out && !asked);
 }
 
-bool study_may_move(const struct study *study, const struct inode *inode)
+static bool may_move(const struct study *study, const struct inode *inode)
 {
 	const struct inode_record *record = &inode->record;
 	/* A file's place on its hard disk does not matter while an SSD has a cached copy of all of it. */
@@ -181,7 +186,7 @@ struct studied_file *study_load_file(struct study *study, struct studied_file *f
 		file->learned = inode->record.flags & INODE_LEARNED;
 		file->pinned = study_is_pinned(inode, study->asked);
 		/* A file with holes, or with blocks past its end, is probably still being filled. */
-		file->movable = study_may_move(study, inode) && file->blocks == inode->record.blocks;
+		file->movable = may_move(study, inode) && file->blocks == inode->record.blocks;
 		if (file->movable && file->copies > 1)
 			file->movable = !extents_devices(&study->fs->meta, inode, policy_maps(&inode->record.policy), 0,
 							 END_OF_FILE, &file->devices);

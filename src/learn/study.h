@@ -67,14 +67,19 @@ size_t study_phase_end(const struct study *study, size_t index);
 /* Call this in every long loop, so that other tasks get the lock. Returns false once the study is interrupted. */
 bool study_yield(struct study *study);
 /* The drive's model from its calibration alone. A model that followed the load would make verdicts unstable. */
-struct model study_model(const struct study *study, unsigned device);
-nanos study_seek_time(const struct study *study); /* the time of a random access */
+struct model study_model(const struct fs *fs, unsigned device);
+nanos study_seek_time(const struct fs *fs); /* the time of a random access */
 /* A small file takes less time to transfer than to seek to. */
-uint64_t study_packable_blocks(const struct study *study);
+uint64_t study_packable_blocks(const struct fs *fs);
 /* Whether a user has said where the file lies. If `asked`, only some settings count. */
 bool study_is_pinned(const struct inode *inode, bool asked);
-/* Whether the file's settings and owner allow this study to move it. */
-bool study_may_move(const struct study *study, const struct inode *inode);
+
+static inline bool move_makes_group(enum move_kind kind)
+{
+	return kind == MOVE_STRIPE || kind == MOVE_SEPARATE;
+}
+
+int compare_numbers(const void *one, const void *other); /* of uint64_t, for qsort */
 
 static inline bool studied_is_striped(const struct studied_file *file)
 {

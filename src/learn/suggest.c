@@ -1,11 +1,10 @@
 #include "learn/suggest.h"
 
 #include "learn/propose.h"
-#include "learn/replay.h"
 #include "learn/verdict.h"
 
-nanos time_in_turn(struct study *study, const struct move_plan *plan, uint32_t count, uint32_t unit_blocks,
-		   enum replayed_layout layout)
+static nanos time_in_turn(struct study *study, const struct move_plan *plan, uint32_t count, uint32_t unit_blocks,
+			  enum replayed_layout layout)
 {
 	struct studied_visit *visits = allocate(count * sizeof(*visits));
 	for (uint32_t index = 0; index < count; index++) {
@@ -19,25 +18,26 @@ nanos time_in_turn(struct study *study, const struct move_plan *plan, uint32_t c
 	return time;
 }
 
+struct read_times read_times_of(struct study *study, const struct move_plan *plan, uint32_t unit_blocks,
+				enum replayed_layout after)
+{
+	uint32_t count = (uint32_t)plan->count;
+	return (struct read_times){time_in_turn(study, plan, count, unit_blocks, AS_IT_IS),
+				   time_in_turn(study, plan, count, unit_blocks, after),
+				   time_in_turn(study, plan, 1, 0, AS_IT_IS), time_in_turn(study, plan, 1, 0, after)};
+}
+
 static struct suggestion *suggestion_for(struct study *study, const struct move_plan *plan,
 					 const struct verdict *verdict)
 {
 	struct suggestion *made = allocate(sizeof(*made) + plan->count * sizeof(*made->inodes));
 	*made = (struct suggestion){.kind = plan->kind, .count = (unsigned)plan->count};
 	memcpy(made->inodes, plan->inodes, plan->count * sizeof(*made->inodes));
-	if (plan->kind == MOVE_UNSTRIPE) {
-		made->unit_blocks = plan->files[0]->unit_blocks;
-		made->together_now = time_in_turn(study, plan, made->count, made->unit_blocks, AS_IT_IS);
-		made->together_after = time_in_turn(study, plan, made->count, made->unit_blocks, AS_PLANNED);
-		made->alone_now = verdict->before;
-		made->alone_after = verdict->after;
-	} else {
-		made->unit_blocks = plan->unit_blocks;
-		made->together_now = verdict->before;
-		made->together_after = verdict->after;
-		made->alone_now = time_in_turn(study, plan, 1, 0, AS_IT_IS);
-		made->alone_after = time_in_turn(study, plan, 1, 0, AS_PLANNED);
-	}
+	bool unstripes = plan->kind == MOVE_UNSTRIPE;
+	made->unit_blocks = unstripes ? plan->files[0]->unit_blocks : plan->unit_blocks;
+	made->times = read_times_of(study, plan, made->unit_blocks, AS_PLANNED);
+	*(unstripes ? &made->times.alone_now : &made->times.together_now) = verdict->before;
+	*(unstripes ? &made->times.alone_after : &made->times.together_after) = verdict->after;
 	return made;
 }
 
@@ -69,10 +69,4 @@ int suggest(struct fs *fs, uint32_t owner, struct list *suggestions)
 	number_set_free(&advised);
 	study_close(&study);
 	return result;
-}
-
-void suggestions_free(struct list *suggestions)
-{
-	while (suggestions->count)
-		free(HOLDER(list_pop(suggestions), struct suggestion, link));
 }

@@ -4,24 +4,25 @@
 #include "learn/plan.h"
 #include "learn/replay.h"
 
-/*
- * The estimated times to read the files together, and to read one alone. The pair that the move improves comes from
- * real reads. The other pair comes from invented ones, and shows what the move would cost.
- */
+/* To read some files in turn, and to read the first alone; before and after a move. */
+struct read_times {
+	nanos together_now, together_after;
+	nanos alone_now, alone_after;
+};
+
+/* The pair of times that the move improves comes from real reads. The other shows what the move would cost. */
 struct suggestion {
 	struct link link;
 	enum move_kind kind; /* stripe, separate or unstripe */
 	unsigned count;
 	uint32_t unit_blocks;
-	nanos together_now, together_after;
-	nanos alone_now, alone_after;
+	struct read_times times;
 	uint64_t inodes[]; /* in the order in which they are read */
 };
 
-/* Appends to `suggestions`. Unless `owner` is ANY_OWNER, it looks at that user's files only. */
+/* Appends to `suggestions`, and the caller frees each. Unless `owner` is ANY_OWNER, only that user's files count. */
 MUST_USE int suggest(struct fs *fs, uint32_t owner, struct list *suggestions);
-void suggestions_free(struct list *suggestions);
 
-/* The time to read the plan's first `count` files from end to end, taking `unit_blocks` from each in turn. */
-nanos time_in_turn(struct study *study, const struct move_plan *plan, uint32_t count, uint32_t unit_blocks,
-		   enum replayed_layout layout);
+/* For invented reads of the plan's files from end to end, which take `unit_blocks` from each in turn. */
+struct read_times read_times_of(struct study *study, const struct move_plan *plan, uint32_t unit_blocks,
+				enum replayed_layout after);

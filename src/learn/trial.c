@@ -39,7 +39,7 @@ static struct move_plan *load_plan(struct study *study, const struct move_record
 static bool was_slower(const struct study *study, const struct move_record *move)
 {
 	uint64_t margin =
-		MAX(move->waited_before_ns, move->before_ns) / SLOWER_PARTS + (uint64_t)study_seek_time(study);
+		MAX(move->waited_before_ns, move->before_ns) / SLOWER_PARTS + (uint64_t)study_seek_time(study->fs);
 	return move->waited_before_ns && move->waited_after_ns > move->waited_before_ns + margin;
 }
 
@@ -79,7 +79,7 @@ int trial_continue(struct study *study, struct move_record *move, uint64_t visit
 int trial_review(struct study *study, struct execution *execution, uint64_t visits)
 {
 	const struct move_record *move = &execution->move;
-	if (move->undoes || (move->kind != MOVE_STRIPE && move->kind != MOVE_SEPARATE && move->kind != MOVE_INTERLEAVE))
+	if (move->undoes || (!move_makes_group(move->kind) && move->kind != MOVE_INTERLEAVE))
 		return 0;
 	struct move_plan *plan = load_plan(study, move, true);
 	if (!plan)
@@ -94,11 +94,6 @@ int trial_review(struct study *study, struct execution *execution, uint64_t visi
 	bool ruinous = was_read && plan_lay_out(study, plan) && verdict_on(study, plan).ruinous && study_yield(study);
 	plan_free(plan);
 	return ruinous ? execution_abandon(execution) : 0;
-}
-
-static int by_number(const void *one, const void *other)
-{
-	return COMPARE(*(const uint64_t *)one, *(const uint64_t *)other);
 }
 
 static struct move_record opposite_of(const struct move_record *move)
@@ -132,11 +127,11 @@ int trial_undo(struct execution *execution, struct move_record *move)
 	/* The order of their numbers is that of their creation, in which they were first laid out. */
 	if (move->kind == MOVE_PACK) {
 		fs->runtime->unlock(fs->runtime);
-		ARRAY_SORT(uint64_t, &inodes, by_number);
+		ARRAY_SORT(uint64_t, &inodes, compare_numbers);
 		fs->runtime->lock(fs->runtime);
 	}
 	if (result == 0)
-		result = execution_begin(execution, &undo, (const void *)inodes.data, move->files);
+		result = execution_begin(execution, &undo, (const void *)inodes.data, move->files, NULL);
 	bytes_free(&inodes);
 	if (result && result != -ENOENT)
 		return result;

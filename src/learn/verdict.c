@@ -87,7 +87,7 @@ static bool is_neighbour(const struct study *study, size_t index, uint32_t burst
 {
 	const struct studied_visit *visit = &study->visits[index];
 	return index < study->count && visit->burst == burst && !is_moved_by_plan(visit) && visit->streams == 1 &&
-	       visit->visit.blocks <= study_packable_blocks(study);
+	       visit->visit.blocks <= study_packable_blocks(study->fs);
 }
 
 static void add_phase(struct judge *judge, size_t first, size_t end)
@@ -153,7 +153,7 @@ static nanos scaled(nanos time, uint64_t times, uint64_t over)
 static void weigh_pass(struct judge *judge, struct outcome *outcome, const struct studied_visit *visits, size_t count)
 {
 	struct study *study = judge->study;
-	nanos seek = study_seek_time(study);
+	nanos seek = study_seek_time(study->fs);
 	outcome->before = replay(study, visits, count, AS_IT_IS);
 	outcome->after = replay(study, visits, count, AS_PLANNED) +
 			 scaled(judge->plan->scattering, outcome->blocks, judge->plan->blocks);
@@ -202,7 +202,7 @@ struct verdict verdict_on(struct study *study, const struct move_plan *plan)
 {
 	struct judge judge = {study, plan, weigh_pass};
 	/* A pass that reads only part of the files is no evidence for striping them all. */
-	if (plan->kind == MOVE_STRIPE || plan->kind == MOVE_SEPARATE)
+	if (move_makes_group(plan->kind))
 		judge.files_needed = plan->count - plan->count / 5;
 	judge_bursts(&judge, 0);
 	const struct outcome *outcome = !judge.occurrences			 ? &judge.longest

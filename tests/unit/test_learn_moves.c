@@ -624,10 +624,10 @@ TEST(a_price_tells_what_a_move_takes_and_gives)
 	EXPECT_EQUAL(rest(machine), price.blocks);
 	busy = machine_counters(machine).busy - busy;
 	EXPECT_BETWEEN(price.time, busy * 2 / 3, busy * 2);
-	EXPECT_BETWEEN(price.together_now, before * 2 / 3, before * 3 / 2);
+	EXPECT_BETWEEN(price.times.together_now, before * 2 / 3, before * 3 / 2);
 	nanos after = run(&table);
-	EXPECT_BETWEEN(price.together_after, after * 2 / 3, after * 3 / 2);
-	EXPECT(price.fits && price.alone_after > price.alone_now);
+	EXPECT_BETWEEN(price.times.together_after, after * 2 / 3, after * 3 / 2);
+	EXPECT(price.fits && price.times.alone_after > price.times.alone_now);
 	EXPECT_EQUAL(price_stripe(machine->fs, numbers, table.files, first_move(machine).unit_blocks, true).blocks, 0);
 	finish(machine);
 }
