@@ -9,7 +9,7 @@ static const nanos instant = 300 * MICROSECOND;
 /* A drive that is left alone for so long is taken to empty its journal. */
 static const nanos long_rest = SECOND / 4;
 
-enum { READ_AHEAD_SCORE_MAX = 8, READ_AHEAD_REVOLUTIONS_MAX = 4, QUEUED_SAMPLES = 16 };
+enum { READ_AHEAD_SCORE_MAX = 8, READ_AHEAD_REVOLUTIONS_MAX = 4, QUEUED_SAMPLES = 16, JOURNAL_SAMPLES = 16 };
 
 /* What the model says of one command, if the head comes from where the last one left it. */
 struct motion {
@@ -127,6 +127,12 @@ static nanos time_of_read(struct seek_time *estimate, const struct slice *slice,
 
 /* Writes */
 
+/* Any device without a platter is as quick as a journal, and so it counts only on one that has shown seeks. */
+static bool has_journal(const struct seek_time *estimate, const struct sched *sched)
+{
+	return sched->model.calibrated && (sched->pacer.journals || estimate->too_quick);
+}
+
 static void note_short_write(struct seek_time *estimate, const struct model *model, const struct slice *slice,
 			     struct motion motion)
 {
@@ -139,7 +145,9 @@ static void note_short_write(struct seek_time *estimate, const struct model *mod
 	}
 	nanos next_track = (nanos)(model->spec.seek_track * (double)SECOND);
 	estimate->write_ends[estimate->write_end_count++ % WRITE_ENDS_KEPT] = slice->block + slice->blocks;
-	estimate->cached.count++;
+	if (!estimate->cached.count++)
+		estimate->cached.began = slice->start;
+	estimate->cached.least += MIN(motion.access, next_track);
 	estimate->cached.seeks += motion.seeks ? motion.access - motion.revolution / 2 : MIN(motion.access, next_track);
 }
 
@@ -158,10 +166,16 @@ static nanos time_of_write(struct seek_time *estimate, const struct model *model
 }
 
 /* What goes to a journal has its transfer later, so all of such a flush is overhead. */
-static nanos time_of_flush(struct seek_time *estimate, const struct sched *sched, nanos took)
+static nanos time_of_flush(struct seek_time *estimate, const struct sched *sched, nanos took, nanos now)
 {
+	nanos least = estimate->cached.least + estimate->cached.transfers;
+	if (estimate->cached.count >= JOURNAL_SAMPLES &&
+	    now - estimate->cached.began - sched->pacer.flush < least * 2 / 3)
+		estimate->too_quick = true;
+	else if (estimate->cached.count >= JOURNAL_SAMPLES && took - sched->pacer.flush > least)
+		estimate->too_quick = false;
 	estimate->allowance += model_revolution(&sched->model) + sched->pacer.flush;
-	if (sched->pacer.journals) {
+	if (has_journal(estimate, sched)) {
 		took += estimate->cached.transfers;
 		estimate->journalled.count += estimate->cached.count;
 		estimate->journalled.seeks += estimate->cached.seeks;
@@ -185,7 +199,7 @@ nanos seek_time_of_command(struct seek_time *estimate, const struct sched *sched
 {
 	nanos time;
 	if (slice->op == DISK_FLUSH) {
-		time = time_of_flush(estimate, sched, took);
+		time = time_of_flush(estimate, sched, took, now);
 	} else {
 		struct motion motion = motion_of(estimate, &sched->model, slice);
 		bool alone = slice->alone && !sched_in_flight(sched);
@@ -203,12 +217,12 @@ nanos seek_time_of_command(struct seek_time *estimate, const struct sched *sched
 nanos seek_time_of_pause(struct seek_time *estimate, const struct sched *sched, nanos writing, nanos resting)
 {
 	/* A drive with a journal keeps short writes in its cache until the flush. */
-	if (sched->pacer.journals)
+	if (has_journal(estimate, sched))
 		writing = CLAMP(estimate->owed - estimate->cached.transfers, 0, writing);
 	nanos seeking = settle(estimate, writing);
 	if (!resting)
 		return seeking;
-	if (estimate->unflushed && !sched->pacer.journals)
+	if (estimate->unflushed && !has_journal(estimate, sched))
 		estimate->owed = MAX(estimate->owed - resting, 0);
 	if (estimate->current)
 		estimate->current->idle += resting;

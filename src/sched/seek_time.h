@@ -25,7 +25,9 @@ struct read_segment {
 
 /* Writes that a drive with a journal would put there. */
 struct short_writes {
-	unsigned count;		/* a write that continues another adds nothing to this, nor to `seeks` */
+	unsigned count; /* a write that continues another adds nothing to this, nor to `seeks` */
+	nanos began;	/* when the first was sent */
+	nanos least;	/* the time to get from each to the next, if none were further away than the next track */
 	nanos transfers, seeks; /* by the model, and with no wait for the platter */
 };
 
@@ -43,6 +45,7 @@ struct seek_time {
 	nanos queued_access;  /* the recent average for reads among which the drive could choose */
 
 	bool unflushed; /* there have been writes since the last flush */
+	bool too_quick; /* for a drive that puts them in their places before a flush */
 	struct short_writes cached, journalled;
 	uint64_t write_ends[WRITE_ENDS_KEPT]; /* of the latest short writes; a ring */
 	unsigned write_end_count;

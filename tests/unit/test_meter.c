@@ -63,6 +63,15 @@ static void overwrite(struct machine *machine, unsigned index, const struct job 
 	at_random(machine, job, pattern_write);
 }
 
+static void overwrite_one_file(struct machine *machine, unsigned index, const struct job *job)
+{
+	for (unsigned round = 0; round < job->rounds; round++) {
+		struct inode *file = open_numbered(machine, index);
+		pattern_write(machine, file, 0, random_offset(machine, job->bytes), job->bytes);
+		end_round(machine, file, job);
+	}
+}
+
 static void read_through(struct machine *machine, unsigned index, const struct job *job)
 {
 	for (unsigned round = 0; round < job->rounds; round++) {
@@ -126,6 +135,7 @@ static const struct load {
 	 {{read_through, 2, 512, 128 * KIB}, {read_at_random, 1, 40, 4 * KIB, 30 * MILLISECOND}}},
 	{"streaming writes", {{append, 4, 32, MIB}}},
 	{"short reads beside writes", {{append, 1, 96, MIB}, {read_at_random, 1, 40, 4 * KIB, 30 * MILLISECOND}}},
+	{"overwrites close together", {{overwrite_one_file, 1, 600, 16 * KIB}}},
 	{"overwrites of 4K", {{overwrite, 1, 600, 4 * KIB}}},
 	{"overwrites of 16K", {{overwrite, 1, 600, 16 * KIB}}},
 	{"overwrites of 256K", {{overwrite, 1, 150, 256 * KIB}}},
@@ -197,6 +207,19 @@ TEST_EACH(seek_time_is_what_the_drive_measures, COUNT_OF(drives))
 		if (fabs(estimate - seeking) > fmax(0.15 * seeking, 0.025))
 			FAIL("%s: %.3f s of seeking were taken for %.3f s", load->name, seeking, estimate);
 	}
+	machine_stop(machine);
+}
+
+TEST(a_device_that_does_not_seek_is_not_taken_for_one_with_a_journal)
+{
+	struct machine *machine = machine_start((struct plan){.disk_bytes = 100 * GIB});
+	for (unsigned index = 0; index < FILES; index++)
+		file_make(machine, setting_print("file%u", index).text, 0, FILE_BYTES);
+	come_to_rest(machine);
+	const struct queue_stats *stats = &queue_of(machine)->stats, before = *stats;
+	overwrite(machine, 0, &(struct job){.rounds = 600, .bytes = 4 * KIB});
+	come_to_rest(machine);
+	EXPECT_BETWEEN(stats->seek_ns - before.seek_ns, 0, stats->busy_ns - before.busy_ns + 25 * MILLISECOND);
 	machine_stop(machine);
 }
 
