@@ -542,15 +542,18 @@ Longest stall
 
 Time spent seeking
 	The time that the drive worked, less what its transfers took, so it includes waiting for the
-	platter. On the simulated drives it is within 15% of the truth, or within 25 ms where there
-	are only a few seeks.
+	platter. On the simulated drives it is within 15% of the truth for most loads, or within
+	25 ms where there are only a few seeks.
 
-	Two things cannot be timed from outside a drive: how far it reads ahead before a seek, and
-	the seeks with which it empties a journal of short writes while idle. The drive's model
-	stands in for both, once the drive has shown the habit during this mount. Until then,
-	scattered writes on a drive with a journal are up to two thirds too low. Large files of
-	equal length on a drive that reads far past their ends can stay two fifths too high. On an
-	overloaded machine the estimate includes some of the host's delays.
+	Two things cannot be timed from outside a drive, and the drive's model stands in for them:
+
+	- How far the drive reads ahead before it seeks. Files that all have the same length can come
+	  out a fifth too high, and a run of under twenty seeks two fifths.
+	- The seeks with which an idle drive empties a journal of short writes. They are added at the
+	  next command, and only once a burst of scattered writes has shown the journal. Until then
+	  such writes can come out two thirds too low.
+
+	On an overloaded machine the estimate includes some of the host's delays.
 
 Energy
 	An estimate for a laptop drive: 2.3 W when busy, 1.25 W when idle, 0.8 W asleep, and 4.5 W

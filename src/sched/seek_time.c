@@ -52,10 +52,14 @@ static struct read_segment *segment_ending_at(struct seek_time *estimate, uint64
 	return oldest;
 }
 
-/* A read comes back to a stream that the head had no time to spare for. Only a short read is sure to miss entirely. */
-static void score_read_ahead(struct seek_time *estimate, struct motion motion, bool hit)
+/*
+ * A read comes back to a stream that the head had no time to spare for. Any drive may have a little of it, and may lack
+ * the end of a long one. So a short hit proves nothing, and neither does a long miss.
+ */
+static void score_read_ahead(struct seek_time *estimate, const struct slice *slice, bool hit)
 {
-	int change = hit ? 1 : -(motion.transfer < motion.revolution / 8);
+	const uint64_t telling = BLOCKS_IN(128 * KIB);
+	int change = hit ? slice->blocks >= telling : -(slice->blocks <= telling);
 	estimate->read_ahead_score = CLAMP(estimate->read_ahead_score + change, 0, READ_AHEAD_SCORE_MAX);
 }
 
@@ -70,9 +74,11 @@ static nanos leave_segment(struct seek_time *estimate, struct motion motion, boo
 	left->departure = MAX(time, 0);
 	if (!left->sequential || left->idle >= motion.revolution) {
 		estimate->queued_access += alone ? 0 : (time - estimate->queued_access) / QUEUED_SAMPLES;
+		estimate->peers += !alone && estimate->peers < QUEUED_SAMPLES;
 		return time;
 	}
-	bool has_peers = !alone && motion.seeks && estimate->queued_access;
+	bool has_peers = !alone && motion.seeks && estimate->peers;
+	estimate->peers -= has_peers;
 	if (!estimate->read_ahead_score && !has_peers)
 		return time;
 	if (forward && !motion.seeks)
@@ -98,7 +104,7 @@ static nanos time_of_read(struct seek_time *estimate, const struct slice *slice,
 	nanos read_while_idle = MIN(segment->idle, motion.transfer);
 	nanos time = took - motion.transfer + read_while_idle;
 	if (moves && segment->sequential && segment->departure && segment->idle < instant)
-		score_read_ahead(estimate, motion, hit || (alone && time < 0));
+		score_read_ahead(estimate, slice, hit || (alone && time < 0));
 	segment->idle -= read_while_idle;
 	if (hit || (alone && time < 0))
 		time = -limit_refund(estimate, segment, MAX(-time, 0));

@@ -43,6 +43,7 @@ struct seek_time {
 	unsigned segment_count;
 	int read_ahead_score; /* above 0 if the drive reads ahead of a stream even while other commands wait */
 	nanos queued_access;  /* the recent average for reads among which the drive could choose */
+	unsigned peers;	      /* each of those may stand in for one other, so that an old average is not used */
 
 	bool unflushed; /* there have been writes since the last flush */
 	bool too_quick; /* for a drive that puts them in their places before a flush */
