@@ -80,15 +80,28 @@ static json_t *describe_device(const struct ctl_call *call, unsigned device)
 		       (record->flags & MEMBER_OUTDATED) != 0, "came_back", member->came_back);
 }
 
-int request_devices(struct ctl_call *call)
+json_t *ctl_describe_devices(const struct ctl_call *call, bool probe)
 {
 	const struct pool *pool = call->fs->pool;
 	json_t *devices = json_array();
 	space_reclaim(&call->fs->space);
-	for (unsigned device = 0; device < pool->device_count; device++)
-		if (pool_device_state(pool, device) == MEMBER_ACTIVE || call->fs->space.devices[device].used)
-			json_array_append_new(devices, describe_device(call, device));
-	return ctl_reply(call, "{s:o}", "devices", devices);
+	for (unsigned device = 0; device < pool->device_count; device++) {
+		if (pool_device_state(pool, device) != MEMBER_ACTIVE && !call->fs->space.devices[device].used)
+			continue;
+		struct queue *queue = pool_queue(pool, device);
+		nanos idle = queue && !queue->in_flight ? runtime_now(pool->runtime) - queue->rested_since : 0;
+		json_t *row = describe_device(call, device);
+		if (probe)
+			ctl_add(row, "{s:f, s:b}", "idle_seconds", to_seconds(idle), "vanished",
+				pool_probe_if_vanished(queue));
+		json_array_append_new(devices, row);
+	}
+	return devices;
+}
+
+int request_devices(struct ctl_call *call)
+{
+	return ctl_reply(call, "{s:o}", "devices", ctl_describe_devices(call, false));
 }
 
 int request_grow(struct ctl_call *call)

@@ -88,7 +88,8 @@ json_t *ctl_error_text(int result, const struct error *error); /* the error's te
 
 /* Takes over the job and starts it, or joins an equal one that is running. The argument "seconds" limits its time. */
 MUST_USE int ctl_submit(struct ctl_call *call, struct job *job, ctl_describe_fn *describe);
-json_t *ctl_describe_jobs(const struct fs *fs); /* those that are running */
+json_t *ctl_describe_jobs(const struct fs *fs);			       /* those that are running */
+json_t *ctl_describe_devices(const struct ctl_call *call, bool probe); /* `probe`: also whether each has vanished */
 
 /* undo.c */
 

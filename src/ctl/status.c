@@ -66,21 +66,6 @@ static void reply_with_files(struct ctl_call *call, const struct census_totals *
 		  "counted", totals->complete, "counting", totals->counting);
 }
 
-/* The reply of "devices", with what only `status` needs. */
-static int reply_with_devices(struct ctl_call *call)
-{
-	int result = request_devices(call);
-	size_t index;
-	json_t *row;
-	json_array_foreach (json_object_get(call->reply, "devices"), index, row) {
-		struct queue *queue =
-			pool_queue(call->fs->pool, (unsigned)json_integer_value(json_object_get(row, "device")));
-		nanos idle = queue && !queue->in_flight ? runtime_now(call->fs->runtime) - queue->rested_since : 0;
-		ctl_add(row, "{s:f, s:b}", "idle_seconds", to_seconds(idle), "vanished", pool_probe_if_vanished(queue));
-	}
-	return result;
-}
-
 static json_t *add_exposure(json_t *copies, struct exposure_totals totals)
 {
 	if (!totals.time)
@@ -117,14 +102,14 @@ int request_status(struct ctl_call *call)
 	bool exposed = safety_lacks_mirrors(fs->pool);
 	ctl_reply(call, "{s:i, s:i, s:b}", "metadata_disks", pool_mirrored_disks(fs->pool), "metadata_disks_wanted",
 		  fs->pool->mirrors_wanted, "metadata_lacks_copies", exposed);
-	ctl_reply(call, "{s:{s:I, s:I, s:b}}", "copies", "pending_files", (json_int_t)totals.lacking_files,
-		  "missing_bytes", bytes_of(totals.lacking_blocks), "working",
-		  rebuilder_is_busy(fs) || (exposed && fs->maintaining.owner));
-	add_exposure(json_object_get(call->reply, "copies"), exposure);
+	json_t *copies = json_pack("{s:I, s:I, s:b}", "pending_files", (json_int_t)totals.lacking_files,
+				   "missing_bytes", bytes_of(totals.lacking_blocks), "working",
+				   rebuilder_is_busy(fs) || (exposed && fs->maintaining.owner));
+	ctl_reply(call, "{s:o}", "copies", add_exposure(copies, exposure));
 	ctl_reply(call, "{s:o, s:o}", "jobs", ctl_describe_jobs(fs), "kept", ctl_describe_kept(fs));
 	const struct inode *root = inode_cached(&fs->meta, ROOT_INODE);
 	ctl_reply(call, "{s:I}", "created", (json_int_t)(root ? MAX(root->record.btime.tv_sec, 0) : 0));
-	return reply_with_devices(call);
+	return ctl_reply(call, "{s:o}", "devices", ctl_describe_devices(call, true));
 }
 
 /* The files from the inode "from" on that are not safe, each with its bytes that cannot be read; "next" goes on. */

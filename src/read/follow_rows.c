@@ -112,8 +112,7 @@ void follow_rows_close(struct readahead *readahead, struct file *file)
 	if (!readahead->rows)
 		return;
 	struct column column = column_at(readahead, file, 0);
-	ROW_STREAMS_EACH(stream, readahead->rows, owner_of(file->inode))
-	{
+	ROW_STREAMS_EACH (stream, readahead->rows, owner_of(file->inode)) {
 		if (!file->inode->record.group || stream->columns <= 2) {
 			end_stream(readahead, stream);
 		} else if (column.number < stream->shape.width) {
@@ -126,8 +125,7 @@ void follow_rows_close(struct readahead *readahead, struct file *file)
 static void end_passed_over(const struct row_read *read)
 {
 	uint64_t most = MAX(PASSED_OVER_SEEKS * window_costs(read->readahead).seek_blocks, 4 * read->shape.cell);
-	ROW_STREAMS_EACH(stream, read->readahead->rows, read->shape.owner)
-	{
+	ROW_STREAMS_EACH (stream, read->readahead->rows, read->shape.owner) {
 		stream->passed_over += stream->thread == read->reader.thread ? read->demand->count : 0;
 		if (stream->passed_over > most)
 			end_stream(read->readahead, stream);
@@ -142,8 +140,7 @@ static struct row_shape shape_of(struct readahead *readahead, const struct file 
 	const struct sections *sections = sections_of(readahead, file);
 	struct row_shape shape = {owner_of(file->inode), sections ? sections->count : column + 1,
 				  round_up(KERNEL_REQUEST_BLOCKS, unit_of(readahead, file)), .of_files = !sections};
-	ROW_STREAMS_EACH(stream, readahead->rows, shape.owner)
-	{
+	ROW_STREAMS_EACH (stream, readahead->rows, shape.owner) {
 		if (stream->shape.cell == shape.cell && stream->shape.width >= shape.width)
 			return stream->shape;
 		stream->ended = true;
@@ -194,8 +191,8 @@ static const struct row_shape *known_shape(struct readahead *readahead, const st
 {
 	if (!readahead->rows || !(file->inode->record.group || sections_of(readahead, file)))
 		return NULL;
-	ROW_STREAMS_EACH(stream, readahead->rows, owner_of(file->inode))
-	return &stream->shape;
+	ROW_STREAMS_EACH (stream, readahead->rows, owner_of(file->inode))
+		return &stream->shape;
 	return NULL;
 }
 
@@ -235,9 +232,9 @@ static void note_fetch(struct row_stream *stream, struct file *file, uint64_t bl
 
 static bool others_are_fetching(struct readahead *readahead, uint64_t owner, uint32_t thread)
 {
-	ROW_STREAMS_EACH(stream, readahead->rows, owner)
-	if (stream->thread != thread && is_fetching(readahead, stream))
-		return true;
+	ROW_STREAMS_EACH (stream, readahead->rows, owner)
+		if (stream->thread != thread && is_fetching(readahead, stream))
+			return true;
 	return false;
 }
 

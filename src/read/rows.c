@@ -73,8 +73,7 @@ struct row_stream *rows_find(struct rows *rows, uint64_t owner, uint64_t positio
 {
 	struct row_stream *best = NULL;
 	uint64_t least = 0;
-	ROW_STREAMS_EACH(stream, rows, owner)
-	{
+	ROW_STREAMS_EACH (stream, rows, owner) {
 		uint64_t end = MAX(stream->ahead, stream->next);
 		uint64_t outside = position < stream->start ? stream->start - position
 				   : position >= end	    ? position - end + 1
