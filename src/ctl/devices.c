@@ -6,6 +6,7 @@
 #include "maint/migrate.h"
 #include "mount/mount.h"
 #include "pool/bad.h"
+#include "pool/failure.h"
 #include "sched/calibrate.h"
 #include "sched/hindrance.h"
 

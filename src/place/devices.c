@@ -132,7 +132,7 @@ unsigned device_for_evacuation(struct placer *placer, const struct inode *inode,
 		       : device_for_file(placer, inode, blocks, avoid);
 }
 
-int devices_count_blocks(struct meta *meta, uint64_t inode, unsigned copy, uint64_t blocks[DEVICES_MAX])
+int devices_count_blocks(struct meta *meta, uint64_t inode, unsigned copy, uint64_t *blocks)
 {
 	struct extent extent;
 	int result;

@@ -16,8 +16,8 @@ void devices_for_lanes(const struct placer *placer, const struct policy *policy,
 unsigned device_for_evacuation(struct placer *placer, const struct inode *inode, unsigned from, uint64_t blocks,
 			       uint64_t avoid);
 
-/* Adds the blocks of that copy of the file to their devices' counts. */
-MUST_USE int devices_count_blocks(struct meta *meta, uint64_t inode, unsigned copy, uint64_t blocks[DEVICES_MAX]);
+/* Adds the blocks of that copy of the file to their devices' counts, of which there are DEVICES_MAX. */
+MUST_USE int devices_count_blocks(struct meta *meta, uint64_t inode, unsigned copy, uint64_t *blocks);
 
 /* Its disks were chosen together with those of other files. */
 static inline bool is_arranged(const struct inode *inode)
