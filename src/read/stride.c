@@ -7,7 +7,8 @@ enum {
 	RECORDS_AHEAD_PER_STEP = 4,
 	RECORDS_AHEAD_MAX = 256,
 	DISORDER_STEPS = 8,
-	RECORD_PER_MARGIN = 32
+	RECORD_PER_MARGIN = 32,
+	DISTANCE_PER_MARGIN = 512,
 };
 /*
  * While the predictor is in debt, a stride earns one record of readahead for so many steps: the second figure if
@@ -146,9 +147,12 @@ double stride_miss_cost(const struct stride *stride, struct costs costs, bool sh
 static struct stride_plan plan_from_latest(const struct stride *stride)
 {
 	double distance = distance_of(stride);
-	/* The distance is known to a block in `steps`. A record that lacks one block costs a second seek. */
-	uint64_t margin = CLAMP(stride->record_blocks / RECORD_PER_MARGIN, (uint64_t)(floor(distance) < distance),
-				RECORDS_AHEAD_PER_STEP + 1);
+	/*
+	 * The distance is known to a block in `steps`, and a record that lacks one block costs a second seek. A margin
+	 * costs next to nothing if the record is long, or far from the next.
+	 */
+	uint64_t cheap = MAX(stride->record_blocks / RECORD_PER_MARGIN, (uint64_t)fabs(distance) / DISTANCE_PER_MARGIN);
+	uint64_t margin = CLAMP(cheap, (uint64_t)(floor(distance) < distance), RECORDS_AHEAD_PER_STEP + 1);
 	return (struct stride_plan){.record_blocks = MAX(stride->record_blocks, 1) + 2 * margin,
 				    .base = (double)stride->last - (double)margin,
 				    .distance = distance};

@@ -169,6 +169,24 @@ TEST_EACH(a_stride_predicts_its_next_runs, 4)
 	EXPECT(!stride_plan(&stride, &context, 32, &plan));
 }
 
+/* The first distances are whole blocks by chance. */
+TEST(records_that_lie_far_apart_are_fetched_with_room_for_drift)
+{
+	struct stride stride = {0};
+	const uint64_t distance_bytes = 14 * MIB - 600, origin = BLOCK_BYTES - 1;
+	for (uint64_t step = 0; step < 7; step++) {
+		uint64_t first = (origin + step * distance_bytes) / BLOCK_BYTES;
+		stride_begin_record(&stride, (struct block_range){first, first + 2});
+	}
+	struct window_context context = no_history;
+	context.forecast.known = stride.steps;
+	struct stride_plan plan;
+	EXPECT(stride_plan(&stride, &context, BLOCKS_IN(GIB), &plan) && plan.last_step >= 16);
+	for (uint64_t ahead = plan.first_step; ahead <= plan.last_step; ahead++)
+		EXPECT_BETWEEN((origin + (6 + ahead) * distance_bytes) / BLOCK_BYTES, stride_record(&plan, ahead).first,
+			       stride_record(&plan, ahead).end - 2);
+}
+
 TEST(a_window_of_rows_stops_where_another_reader_began)
 {
 	static struct rows rows;
