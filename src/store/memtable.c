@@ -36,6 +36,7 @@ void memtable_put(struct memtable *table, struct item_view next)
 		map_insert(&table->changes, &change->node, next.key);
 		table->memory_bytes += memory_of(change);
 		table->inline_bytes += inline_memory_of(change);
+		table->inline_peak = MAX(table->inline_peak, table->inline_bytes);
 		table->put_bytes += change->deleted ? 0 : item_bytes(change->length);
 	}
 	if (next.value)

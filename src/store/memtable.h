@@ -21,6 +21,7 @@ struct memtable {
 	struct map changes;
 	uint64_t memory_bytes;
 	uint64_t inline_bytes;	      /* of that memory, what holds file data */
+	uint64_t inline_peak;	      /* the most that `inline_bytes` has been */
 	uint64_t put_bytes;	      /* the most that the tree can grow by */
 	struct tree_repairs *repairs; /* fsck's, which are merged after these changes; or NULL */
 	struct footprint footprint;

@@ -63,10 +63,23 @@ bool store_would_wake(const struct store *store)
 	return pressure(store) >= PRESSURE_REFUSES_ASLEEP && pool_a_mirror_sleeps(store->pool);
 }
 
+/*
+ * Much inline data has just reached its own blocks, and the log may not last through another such round. A quick merge
+ * is then better made now than later, when it would have to write the next round's data into the tree.
+ */
+static bool is_between_rounds(const struct store *store)
+{
+	const struct memtable *table = &store->active;
+	uint64_t round = 200 * BLOCKS_IN(table->inline_peak) / store->pool->label.log_blocks;
+	return table->inline_peak >= store->settings.table_bytes && table->inline_bytes < table->inline_peak / 64 &&
+	       log_pressure(store) + round * 3 / 2 >= PRESSURE_DUE && time_pressure(store) < PRESSURE_DUE / 16;
+}
+
 static bool is_full(const struct store *store)
 {
 	uint64_t now = pressure(store);
-	return now >= PRESSURE_DUE_ASLEEP || (now >= PRESSURE_DUE && !pool_a_mirror_sleeps(store->pool));
+	return now >= PRESSURE_DUE_ASLEEP ||
+	       ((now >= PRESSURE_DUE || is_between_rounds(store)) && !pool_a_mirror_sleeps(store->pool));
 }
 
 bool repacking_due(const struct store *store)

@@ -270,6 +270,27 @@ TEST_EACH(ten_syncs_a_second_cost_batch_writers_under_a_quarter_on_a_drive_with_
 	machine_stop(machine);
 }
 
+/* As a qcow2 image grows: each sync has some new clusters, and some of the tables that lie among the older ones. */
+TEST(data_that_passes_through_the_log_seldom_passes_through_the_tree)
+{
+	const uint64_t cluster = 64 * KIB;
+	struct machine *machine = start("desktop", GIB);
+	struct inode *inode = cold_file(machine, "image", 64 * MIB);
+	uint64_t nodes = machine->fs->store.stats.node_writes, bytes = 0;
+	for (unsigned sync = 0; sync < 100; sync++) {
+		for (unsigned piece = 0; piece < 24; piece++, bytes += 2 * cluster) {
+			write_at(machine, inode, inode->size, cluster);
+			write_at(machine, inode, dice_below(&machine->dice, 64 * MIB / cluster) * cluster, cluster);
+		}
+		EXPECT_OK(fs_fsync(machine->fs, inode));
+	}
+	EXPECT_BETWEEN(machine->fs->writer.stats.inline_syncs, 80, 100);
+	nodes = machine->fs->store.stats.node_writes - nodes;
+	EXPECT_BETWEEN(nodes * store_node_bytes(&machine->fs->store), 1, bytes / 20);
+	file_close(machine, inode);
+	machine_stop(machine);
+}
+
 /* A database server: each transaction changes a page of an index and one of a table, and syncs a shared journal. */
 
 enum { CLIENTS = 8, BUFFERS = 4096, SEGMENT = 16 * MIB, TABLE_BYTES = 640 * MIB };
