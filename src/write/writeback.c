@@ -256,14 +256,14 @@ static bool has_readers(const struct writer *writer, const struct file *file)
 
 /*
  * Up to how many pages inline items pay. Inline data is written up to three times, but saves an fsync one seek plus the
- * seeks between its pages. NEED_ORDERED saves no seek, only the wait for one command; but with power=save that wait may
- * be a spin-up.
+ * seeks between its pages. Those count for less, since the later sweep still pays a part of them. NEED_ORDERED saves no
+ * seek, only the wait for one command; but with power=save that wait may be a spin-up.
  */
 static uint64_t inline_pages_max(const struct writer *writer, const struct file *file, enum writeback_need need)
 {
 	uint64_t seek_blocks = pool_costs(writer->store->pool).seek_blocks;
 	bool worth_more = need == NEED_DURABLE || writer->cache->settings->power_save;
-	uint64_t pages = worth_more ? (seek_blocks + file->writes->seek_cost) / 2 : seek_blocks / 64;
+	uint64_t pages = worth_more ? seek_blocks / 2 + file->writes->seek_cost / 8 : seek_blocks / 64;
 	return has_readers(writer, file) ? MIN(pages, seek_blocks / 2) : pages;
 }
 
