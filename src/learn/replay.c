@@ -182,6 +182,9 @@ static void fetch_next(struct replayer *replayer, struct stream *streams, size_t
 		for (struct stream *other = streams; other < streams + count; other++)
 			if (other != stream && shares_rows(stream, other, window))
 				fetch_to(replayer, other, other->base + (end - stream->base));
+	} else if (stream->studied->streams > 1 && stream->next == stream->studied->visit.first) {
+		/* Readahead begins with a small window, so among other streams even a short file takes two turns. */
+		end = MIN(end, stream->next + MAX(2 * replayer->costs.seek_blocks, stream->studied->visit.turn_blocks));
 	}
 	fetch_to(replayer, stream, end);
 	charge_ranges(replayer, stream->studied);

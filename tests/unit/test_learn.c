@@ -189,6 +189,20 @@ TEST_EACH(files_read_in_turn_twice_are_striped_after_the_next_mount, 4)
 	finish(machine);
 }
 
+/* Each fits in one window, but readahead takes two turns to get there. */
+TEST(files_of_a_few_megabytes_are_worth_striping)
+{
+	struct machine *machine = start_with((struct plan){.cache_bytes = GIB}, 128, 8 * MIB);
+	struct script job = in_turn(0, 64, 2);
+	nanos first = run(machine, &job);
+	run(machine, &job);
+	EXPECT_EQUAL(rest(machine), BLOCKS_IN(512 * MIB));
+	nanos gain = first - run(machine, &job);
+	struct move_record move = only_move(machine);
+	EXPECT_BETWEEN(move.before_ns - move.after_ns, gain * 3 / 4, gain * 3 / 2);
+	finish(machine);
+}
+
 TEST(overlapping_pairs_and_triples_are_not_one_group)
 {
 	struct machine *machine = start_with((struct plan){.cache_bytes = 16 * MIB}, 4, 24 * MIB);
