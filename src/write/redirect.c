@@ -56,7 +56,8 @@ bool redirect_if_failed(struct batch *batch)
 	EACH_COPY (copy, batch->copies.maps) {
 		unsigned refusals = batch->parts[copy].refusals;
 		batch_note_failure(batch, copy,
-				   refusals ? (uint32_t)FIRST_REACH_BLOCKS << 2 * (MIN(refusals, REFUSALS_MAX - 1) - 1) : 0);
+				   refusals ? (uint32_t)FIRST_REACH_BLOCKS << 2 * (MIN(refusals, REFUSALS_MAX - 1) - 1)
+					    : 0);
 	}
 	EACH_COPY (copy, batch->may_stay ? 0 : batch_failed_maps(batch) & copies_durable(&batch->copies))
 		if (redirect(batch, copy))

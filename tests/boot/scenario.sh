@@ -41,9 +41,10 @@ the_documented_lines_mount() {
 	mkfs.platterfs -q $disk-SLOW
 	udevadm settle
 	mkdir -p "${mounts[@]}"
-	cat /tests/documented-fstab >>/etc/fstab
-	echo "UUID=$(lsblk -no UUID $disk-WIDE) /srv/wide platterfs defaults 0 0" >>/etc/fstab
-	echo 'LABEL=mirror /srv/mirror platterfs nofail 0 0' >>/etc/fstab
+	cat /tests/documented-fstab - >>/etc/fstab <<-LINES
+		UUID=$(lsblk -no UUID $disk-WIDE) /srv/wide platterfs defaults 0 0
+		LABEL=mirror /srv/mirror platterfs nofail 0 0
+	LINES
 	mount -a
 	for mount in "${mounts[@]}"; do mountpoint "$mount"; done
 	# With a file that only B has, the pool cannot do without that disk.
@@ -124,7 +125,7 @@ undo_brings_back_what_network_clients_removed() {
 	local share=/srv/data/share before
 	mkdir $share
 	platterfs layout $share keep=1d
-	for name in {nfs,smb}-{removed,replaced}; do cp /usr/bin/bash $share/$name; done
+	for name in {nfs,smb}-{removed,replaced}; do cp /usr/bin/bash "$share/$name"; done
 	printf '%s\n' '[share]' "path = $share" 'read only = no' 'guest ok = yes' 'force user = root' >>/etc/samba/smb.conf
 	systemctl start nfs-server smbd
 	mount -t nfs -o vers=3,nolock 127.0.0.1:/srv/data /client
@@ -137,7 +138,7 @@ undo_brings_back_what_network_clients_removed() {
 	systemctl stop nfs-server smbd
 	[[ $(cat $share/* | xargs) == "$boot $boot" ]]
 	platterfs undo --to "$before" $share
-	for name in {nfs,smb}-{removed,replaced}; do cmp /usr/bin/bash $share/$name; done
+	for name in {nfs,smb}-{removed,replaced}; do cmp /usr/bin/bash "$share/$name"; done
 }
 
 # dm-crypt passes no ATA command on. The emulated drive never says that it sleeps, so the kernel's trace must tell.
