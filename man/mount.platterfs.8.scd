@@ -73,6 +73,10 @@ If this machine has written a newer state than the disks have, the mount says so
 members are here, as in a restored backup, it is then read-only even with *degraded*.
 *mount -o remount,rw* overrides that, and gives the newer state up.
 
+A disk with the metadata may have failed, and the volume gone on without it. If it later is the
+only one with the metadata, just *-o ro,degraded* mounts it beside the others. That shows the volume
+as it was when the disk failed, and data that has changed since gives EIO. Copy the files off.
+
 The machine remembers a small file for each volume and disk, in _/var/lib/platterfs_, or for
 an ordinary user in _$XDG_STATE_HOME/platterfs_ (_~/.local/state/platterfs_).
 *PLATTERFS_STATE_DIR* names another folder. Deleting the files only makes it forget. It knows

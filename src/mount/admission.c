@@ -32,10 +32,14 @@ int admission_leave_out(struct fs *fs, struct error *error)
 		if (member->defect)
 			(member->was_given_up ? pool_give_up : pool_close_member)(fs->pool, device);
 	}
-	for (unsigned device = 0; device < fs->pool->device_count; device++)
-		if (pool_queue(fs->pool, device) && fs->pool->members[device].defect)
-			log_line("%s is an outdated copy; only what matches its checksums is read from it",
-				 pool_device_name(fs->pool, device));
+	for (unsigned device = 0; device < fs->pool->device_count; device++) {
+		const struct member *member = &fs->pool->members[device];
+		if (member->queue && (member->defect || member->ahead))
+			log_line("%s is %s; only what matches its checksums is read from it",
+				 pool_device_name(fs->pool, device),
+				 member->ahead ? "newer than the metadata here, so the volume shows an earlier state"
+					       : "an outdated copy");
+	}
 	return fs->options.read_only ? 0 : pool_check_writable(fs->pool, error);
 }
 

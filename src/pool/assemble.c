@@ -162,8 +162,8 @@ static int judge(const struct pool *pool, struct candidate *candidate, const str
 }
 
 /* The newest checkpoint may well lie on the odd disk, so it is the smaller side that is named as odd. */
-static int check_one_history(const struct candidate *candidates, unsigned count, const struct assembly *assembly,
-			     struct error *error)
+static int check_one_history(const struct pool *pool, const struct candidate *candidates, unsigned count,
+			     const struct assembly *assembly, struct error *error)
 {
 	const struct candidate *diverged = NULL;
 	unsigned others = 0;
@@ -175,10 +175,13 @@ static int check_one_history(const struct candidate *candidates, unsigned count,
 		return 2 * others > count ? member_refuse_diverged(assembly->source, name_of(diverged), error)
 					  : member_refuse_diverged(name_of(diverged), assembly->source, error);
 	for (const struct candidate *candidate = candidates; candidate < candidates + count; candidate++) {
-		if (candidate->fit == FIT_AHEAD)
+		/* A mirror that is ahead has reused the nodes of this state. */
+		if (candidate->fit == FIT_AHEAD &&
+		    (!assembly->accepts_past || pool_is_mirror(pool, candidate->label.device)))
 			return error_set(error, -ESTALE,
 					 "%s is an outdated copy: it has generation %" PRIu64 ", and %s has %" PRIu64
-					 "; connect the volume's other disks, one of which has newer metadata",
+					 "; connect the volume's other disks, one of which has newer metadata; "
+					 "without it, -o ro,degraded may read the older state",
 					 assembly->source, assembly->checkpoint.generation, name_of(candidate),
 					 candidate->stamp.generation);
 		if (candidate->fit == FIT_OUTDATED && candidate->label.device == assembly->source_device)
@@ -203,7 +206,8 @@ static void admit(struct pool *pool, const struct candidate *candidate, const st
 		pool_note_early_damage(pool, candidate->label.device, candidate->by_backup);
 	}
 	member->defect = outdated ? DEFECT_OUTDATED : DEFECT_NONE;
-	member->distrusted = outdated;
+	member->ahead = candidate->fit == FIT_AHEAD;
+	member->distrusted = outdated || member->ahead;
 	memcpy(member->record.path, candidate->queue->disk->path, sizeof member->record.path);
 	for (unsigned slot = 0; slot < 2 && member->queue; slot++)
 		member->stale_slots |= (unsigned)(candidate->slots[slot].generation != assembly->checkpoint.generation)
@@ -329,7 +333,7 @@ static int assemble(struct pool *pool, struct candidate *candidates, unsigned co
 	pool_load(pool, &assembly->checkpoint);
 	for (unsigned index = 0; index < count && !result; index++)
 		result = judge(pool, &candidates[index], assembly, error);
-	if (result || (result = check_one_history(candidates, count, assembly, error)))
+	if (result || (result = check_one_history(pool, candidates, count, assembly, error)))
 		return result;
 	for (unsigned index = 0; index < count; index++)
 		admit(pool, &candidates[index], assembly);

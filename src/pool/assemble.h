@@ -13,6 +13,8 @@ struct assembly {
 	 * DEFECT_OUTDATED. Otherwise it counts as missing, and its disk stays the caller's.
 	 */
 	bool lenient;
+	/* Nothing will be written, so a mirror that fell behind may show its last state beside members that went on. */
+	bool accepts_past;
 	bool forgiving;	     /* for fsck: accept damaged stamps, and search for what is wiped (search.h) */
 	const uint8_t *uuid; /* if not NULL, the volume that such a search is for */
 	/*

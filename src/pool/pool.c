@@ -22,6 +22,11 @@ int pool_check_writable(const struct pool *pool, struct error *error)
 		const struct disk *disk = pool_disk(pool, device);
 		if (disk && disk->read_only)
 			return error_set(error, -EROFS, "%s is read-only; mount it with -o ro", disk->name);
+		if (pool->members[device].ahead)
+			return error_set(error, -EROFS,
+					 "device %u is newer than the metadata on these disks; connect the others, and "
+					 "mount again",
+					 device);
 		if (disk && pool->members[device].defect)
 			return error_set(error, -EROFS, "%s is an outdated copy; unmount, and mount without -o ro",
 					 disk->name);

@@ -54,6 +54,7 @@ struct member {
 	bool opened;	       /* the allocator knows its blocks */
 	enum member_defect defect;
 	bool came_back;	 /* it was taken in again without being asked for */
+	bool ahead;	 /* it has been written since the state that is mounted, which therefore must stay read-only */
 	bool distrusted; /* a block of it counts only if it matches a checksum; for read-only mounts */
 	bool leaving;	 /* its removal is under way */
 };

@@ -45,6 +45,8 @@ static int recover(struct store *store, struct disk **disks, unsigned count, str
 {
 	struct assembly assembly = {.degraded = store->settings.degraded,
 				    .lenient = store->settings.lenient,
+				    .accepts_past = store->settings.lenient && store->settings.degraded &&
+						    store->settings.read_only,
 				    .uuid = store->settings.uuid,
 				    .forgiving = store->settings.forgiving};
 	if (store->settings.degraded && (store->settings.read_only || store->settings.forgiving)) {

@@ -583,3 +583,33 @@ TEST_EACH(a_synced_overwrite_waits_for_one_spin_up, 12)
 	file_close(machine, inode);
 	machine_stop(machine);
 }
+
+/* One mirror fails, the volume goes on, and then the other mirror is lost while the first works again. */
+TEST(the_last_state_of_a_mirror_that_fell_behind_can_be_read_beside_disks_that_went_on)
+{
+	struct machine *machine = machine_start((struct plan){.disks = 3, .disk_bytes = DISK_BYTES});
+	make_on(machine, "kept", 2, 1, MIB);
+	make_on(machine, "changed", 2, 2, MIB);
+	machine->media[1]->dead = true;
+	EXPECT_OK(store_checkpoint(&machine->fs->store));
+	struct inode *inode = file_open(machine, "changed");
+	pattern_write(machine, inode, 3, 0, MIB);
+	EXPECT_OK(fs_fsync(machine->fs, inode));
+	file_close(machine, inode);
+	machine_crash(machine);
+	machine->media[1]->dead = false;
+
+	EXPECT_EQUAL(mount_as(machine, 6, DEGRADED, NULL), -ESTALE);
+	must_mount(machine, 6, DEGRADED | READ_ONLY, NULL);
+	EXPECT(!machine->fs->store.view);
+	file_expect(machine, "kept", 1, MIB);
+	EXPECT_OK(path_find(machine, "changed", &inode));
+	EXPECT_EQUAL(file_read(machine, inode, 0, 1, &(char){0}), -EIO);
+	inode_put(&machine->fs->meta, inode);
+	EXPECT_EQUAL(fs_retune(machine->fs, &machine->options, &machine->error), -EROFS);
+	machine_unmount(machine);
+
+	must_mount(machine, 7, PLAIN, NULL);
+	file_expect(machine, "changed", 3, MIB);
+	machine_stop(machine);
+}
