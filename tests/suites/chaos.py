@@ -105,10 +105,13 @@ class Chaos:
         assert result.returncode == 1 or not json.loads(result.stdout)["files"], result.stdout
         return result
 
+    def jobs(self):
+        return json.loads(run("platterfs", "status", "--json", self.root, check=False).stdout)["jobs"]
+
     def cancel(self, dice):
         """Jobs are short here, so it looks for one several times."""
         for _ in range(10):
-            if jobs := json.loads(run("platterfs", "status", "--json", self.root, check=False).stdout)["jobs"]:
+            if jobs := self.jobs():
                 self.command("cancel", self.root, dice.choice(jobs)["job"])
                 return
 
@@ -358,6 +361,9 @@ class Chaos:
         self.mount()
         self.check_files(crashed)
         self.restore_redundancy()
+        # A removal that the mount has resumed would take its disk away after the members were listed.
+        for job in self.jobs():
+            self.command("cancel", self.root, job["job"])
         members = self.members()
         self.volume.unmount()
         self.volume.disks = self.dice.sample(members, len(members))
