@@ -19,9 +19,15 @@ static uint64_t memory_pressure(const struct store *store)
 	return 100 * memory / store->settings.table_bytes;
 }
 
+/* A checkpoint is due when the log is half full. */
+static uint64_t pressure_of_logging(const struct store *store, uint64_t blocks)
+{
+	return 200 * blocks / store->pool->label.log_blocks;
+}
+
 static uint64_t log_pressure(const struct store *store)
 {
-	return 200 * (store->log.used_blocks + BLOCKS_IN(store->log.pending.length)) / store->pool->label.log_blocks;
+	return pressure_of_logging(store, store->log.used_blocks + BLOCKS_IN(store->log.pending.length));
 }
 
 /*
@@ -70,7 +76,7 @@ bool store_would_wake(const struct store *store)
 static bool is_between_rounds(const struct store *store)
 {
 	const struct memtable *table = &store->active;
-	uint64_t round = 200 * BLOCKS_IN(table->inline_peak) / store->pool->label.log_blocks;
+	uint64_t round = pressure_of_logging(store, BLOCKS_IN(table->inline_peak));
 	return table->inline_peak >= store->settings.table_bytes && table->inline_bytes < table->inline_peak / 64 &&
 	       log_pressure(store) + round * 3 / 2 >= PRESSURE_DUE && time_pressure(store) < PRESSURE_DUE / 16;
 }
