@@ -86,6 +86,7 @@ suites = [
   'text',
   'threads',
   'undo',
+  'undo_costs',
   'undo_model',
   'upkeep',
   'usage',

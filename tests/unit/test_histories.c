@@ -56,6 +56,14 @@ static void must_mount(struct machine *machine, unsigned disks, unsigned how, st
 		FAIL("cannot mount: %s", machine->error.text);
 }
 
+static void expect_unreadable(struct machine *machine, const char *path)
+{
+	struct inode *inode;
+	EXPECT_OK(path_find(machine, path, &inode));
+	EXPECT_EQUAL(file_read(machine, inode, 0, 1, &(char){0}), -EIO);
+	inode_put(&machine->fs->meta, inode);
+}
+
 static void swap_media(struct medium **one, struct medium **other)
 {
 	struct medium *medium = *one;
@@ -408,10 +416,7 @@ TEST(data_without_checksums_comes_back_from_an_old_image_only_at_the_owners_word
 
 	must_mount(machine, 7, READ_ONLY, NULL);
 	file_expect(machine, "summed", 1, MIB);
-	struct inode *inode;
-	EXPECT_OK(path_find(machine, "bare", &inode));
-	EXPECT_EQUAL(file_read(machine, inode, 0, 1, &(char){0}), -EIO);
-	inode_put(&machine->fs->meta, inode);
+	expect_unreadable(machine, "bare");
 	EXPECT_EQUAL(fs_retune(machine->fs, &machine->options, &machine->error), -EROFS);
 	machine_unmount(machine);
 
@@ -603,9 +608,7 @@ TEST(the_last_state_of_a_mirror_that_fell_behind_can_be_read_beside_disks_that_w
 	must_mount(machine, 6, DEGRADED | READ_ONLY, NULL);
 	EXPECT(!machine->fs->store.view);
 	file_expect(machine, "kept", 1, MIB);
-	EXPECT_OK(path_find(machine, "changed", &inode));
-	EXPECT_EQUAL(file_read(machine, inode, 0, 1, &(char){0}), -EIO);
-	inode_put(&machine->fs->meta, inode);
+	expect_unreadable(machine, "changed");
 	EXPECT_EQUAL(fs_retune(machine->fs, &machine->options, &machine->error), -EROFS);
 	machine_unmount(machine);
 

@@ -11,31 +11,7 @@
 #include <linux/falloc.h>
 #include <stdio.h>
 
-static const nanos hour = 3600 * SECOND, day = 24 * hour;
-
-static void let_age(struct machine *machine)
-{
-	EXPECT_OK(fs_sync(machine->fs));
-	runtime_pause(machine->runtime, (BRIEF_LIFE_SECONDS + 1) * SECOND);
-}
-
-static uint64_t kept_files(struct machine *machine)
-{
-	EXPECT_OK(fs_sync(machine->fs));
-	return machine->fs->meta.past.totals.inodes;
-}
-
-static struct statvfs df(struct machine *machine)
-{
-	struct statvfs room;
-	fs_statfs(machine->fs, &room);
-	return room;
-}
-
-static uint64_t free_bytes(struct machine *machine)
-{
-	return df(machine).f_bavail * BLOCK_BYTES;
-}
+static const nanos day = 24 * hour;
 
 static bool exists(struct machine *machine, const char *path)
 {
@@ -44,13 +20,6 @@ static bool exists(struct machine *machine, const char *path)
 		return false;
 	inode_put(&machine->fs->meta, inode);
 	return true;
-}
-
-static void finish(struct machine *machine)
-{
-	machine_unmount(machine);
-	machine_expect_sound(machine);
-	machine_stop(machine);
 }
 
 /* Returns a moment at which the files were there. */
@@ -83,7 +52,7 @@ TEST(a_volume_without_keep_records_nothing)
 	EXPECT_EQUAL(machine->fs->meta.volume.inodes, 2);
 	EXPECT_EQUAL(undo_run(machine, undo_restore_start, "0", (struct undo_request){.moment = moment}).result,
 		     -ENOENT);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST(keep_reaches_what_is_below_already_and_follows_a_file_that_is_moved_out)
@@ -108,7 +77,7 @@ TEST(keep_reaches_what_is_below_already_and_follows_a_file_that_is_moved_out)
 	file_expect(machine, "on/deep/a", 1, MIB);
 	file_expect(machine, "off/d", 4, MIB);
 	EXPECT(!exists(machine, "on/exempt/b") && !exists(machine, "off/c"));
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST_EACH(what_is_kept_goes_when_its_time_is_up, 4)
@@ -130,7 +99,7 @@ TEST_EACH(what_is_kept_goes_when_its_time_is_up, 4)
 	EXPECT_EQUAL(undo_run(machine, undo_restore_start, "", (struct undo_request){.moment = moment})
 			     .totals.events[UNDO_FORGOTTEN],
 		     1);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST(a_temporary_file_is_kept_for_an_hour_and_its_loss_spoils_no_undo)
@@ -144,7 +113,7 @@ TEST(a_temporary_file_is_kept_for_an_hour_and_its_loss_spoils_no_undo)
 	EXPECT_EQUAL(kept_files(machine), 1);
 	undo_to(machine, "", moment);
 	file_expect(machine, "0", 1, MIB);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST_EACH(kept_files_count_as_free_and_the_oldest_make_room, 3)
@@ -166,7 +135,7 @@ TEST_EACH(kept_files_count_as_free_and_the_oldest_make_room, 3)
 		     -ENOENT);
 	pattern_write(machine, inode, 0, 4 * bytes, free_bytes(machine) - MIB);
 	file_close(machine, inode);
-	finish(machine);
+	pool_stop(machine);
 }
 
 static uint64_t used_blocks(struct machine *machine)
@@ -197,7 +166,7 @@ TEST_EACH(the_metadata_of_kept_files_counts_as_free, 2)
 		struct inode *inode = file_open(machine, "all");
 		EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, fits));
 		file_close(machine, inode);
-		finish(machine);
+		pool_stop(machine);
 	}
 	EXPECT_BETWEEN(used[1], used[0], used[0] + error);
 }
@@ -227,7 +196,7 @@ TEST_EACH(kept_files_on_an_ssd_add_nothing_to_the_room_on_the_hard_disks, 2)
 		EXPECT_BETWEEN(after.f_blocks - after.f_bfree, BLOCKS_IN(8 * MIB), BLOCKS_IN(10 * MIB));
 		machine_remount(machine);
 	}
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST(kept_files_on_an_ssd_are_not_purged_for_room_on_the_hard_disks)
@@ -241,7 +210,7 @@ TEST(kept_files_on_an_ssd_are_not_purged_for_room_on_the_hard_disks)
 	file_make(machine, "new", 2, 4 * MIB);
 	let_age(machine);
 	EXPECT_EQUAL(kept_files(machine), 1);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST(a_kept_file_counts_as_used_while_it_is_open)
@@ -259,7 +228,7 @@ TEST(a_kept_file_counts_as_used_while_it_is_open)
 	file_close(machine, log);
 	file_close(machine, other);
 	EXPECT_BETWEEN(free_bytes(machine), empty - MIB, empty + MIB);
-	finish(machine);
+	pool_stop(machine);
 }
 
 static void churn(struct machine *machine, unsigned index, void *context)
@@ -277,7 +246,7 @@ TEST_SEEDS(rival_writers_never_lack_the_room_that_kept_files_have, 4)
 		machine_start((struct plan){seed, seed % 2 + 1, 96 * MIB, .keep_seconds = WEEK, .shuffle = true});
 	uint64_t bytes = free_bytes(machine) / 7;
 	machine_run(machine, 6, churn, &bytes);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST(kept_names_alone_never_fill_a_volume)
@@ -291,7 +260,7 @@ TEST(kept_names_alone_never_fill_a_volume)
 		EXPECT_OK(path_remove(machine, name));
 	}
 	EXPECT_BETWEEN(kept_files(machine), 1, 5500);
-	finish(machine);
+	pool_stop(machine);
 }
 
 static void fill_or_churn(struct machine *machine, unsigned index, void *context)
@@ -315,7 +284,7 @@ TEST(a_writer_hears_that_the_volume_is_full_although_others_keep_removing_names)
 {
 	struct machine *machine = machine_start((struct plan){.disk_bytes = 64 * MIB, .keep_seconds = WEEK});
 	machine_run(machine, 2, fill_or_churn, &(bool){false});
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST(a_file_that_an_editor_replaces_keeps_its_setting)
@@ -328,7 +297,7 @@ TEST(a_file_that_an_editor_replaces_keeps_its_setting)
 		EXPECT_OK(path_rename(machine, "new", "file", 0));
 	}
 	EXPECT_EQUAL(kept_files(machine), 2);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST(on_a_volume_that_is_full_files_can_be_truncated_removed_and_brought_back)
@@ -349,7 +318,7 @@ TEST(on_a_volume_that_is_full_files_can_be_truncated_removed_and_brought_back)
 	file_expect(machine, "a", 1, 5 * MIB);
 	EXPECT_OK(path_truncate(machine, "b", 100));
 	file_expect(machine, "b", 2, 100);
-	finish(machine);
+	pool_stop(machine);
 }
 
 struct cuts {
@@ -398,11 +367,11 @@ TEST_EACH(a_power_cut_within_a_truncation_leaves_the_old_contents_whole, 2)
 		for (uint64_t piece = 0; piece < PIECES; piece++)
 			pattern_expect(left, inode, 7, piece * 64 * KIB, 2 * BLOCK_BYTES);
 		file_close(left, inode);
-		finish(left);
+		pool_stop(left);
 	}
 	EXPECT(truncated > 5);
 	bytes_free(&cuts.left);
-	finish(machine);
+	pool_stop(machine);
 }
 
 enum { ANN = 1000, BOB };
@@ -451,7 +420,7 @@ TEST(a_user_lists_restores_and_purges_only_within_their_rights)
 	uint64_t before = kept_files(machine);
 	EXPECT(undo_run(machine, undo_purge_start, "open", ann).totals.events[UNDO_REFUSED]);
 	EXPECT_EQUAL(kept_files(machine), before - 1);
-	finish(machine);
+	pool_stop(machine);
 }
 
 /* A write by Ann would take the capability and the set-group-ID bit away. Row 0 rewrites her file, and 1 copies it. */
@@ -478,7 +447,7 @@ TEST_EACH(contents_that_a_user_brings_back_get_no_privileges, 2)
 	EXPECT_EQUAL(fs_getxattr(machine->fs, inode, "security.capability", NULL, 0), -ENODATA);
 	EXPECT_EQUAL(inode->record.mode & ALLPERMS, 04755);
 	inode_put(&machine->fs->meta, inode);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST(only_root_gets_a_copy_of_a_device_file)
@@ -493,7 +462,7 @@ TEST(only_root_gets_a_copy_of_a_device_file)
 	request.who.uid = 0;
 	EXPECT_EQUAL(undo_run(machine, undo_restore_start, "disk", request).problems, 0);
 	EXPECT(exists(machine, "copies/disk"));
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST_EACH(an_old_name_leads_a_user_into_no_closed_directory, 2)
@@ -516,7 +485,7 @@ TEST_EACH(an_old_name_leads_a_user_into_no_closed_directory, 2)
 	request.into = number_of(machine, "copies");
 	undo_run(machine, undo_restore_start, "open/folder/stays", request);
 	EXPECT_EQUAL(exists(machine, "copies/stays"), row);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST_EACH(moving_or_linking_gives_nobody_a_say_over_what_is_kept_of_others, 2)
@@ -533,7 +502,7 @@ TEST_EACH(moving_or_linking_gives_nobody_a_say_over_what_is_kept_of_others, 2)
 	keep_set(machine, "anns", "keep=off");
 	runtime_pause(machine->runtime, hour);
 	EXPECT_EQUAL(kept_files(machine), 1);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST_EACH(old_contents_are_kept_although_the_directory_of_the_last_link_is_gone, 2)
@@ -553,7 +522,7 @@ TEST_EACH(old_contents_are_kept_although_the_directory_of_the_last_link_is_gone,
 	file_close(machine, inode);
 	undo_to(machine, "home/file", moment);
 	file_expect(machine, "home/file", 1, MIB);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST(a_piece_with_a_lost_block_is_copied_once)
@@ -577,7 +546,7 @@ TEST(a_piece_with_a_lost_block_is_copied_once)
 	EXPECT_EQUAL(file_read(machine, inode, 5 * MIB, 1, &byte), -EIO);
 	pattern_expect(machine, inode, 1, 5 * MIB + BLOCK_BYTES, 3 * MIB - BLOCK_BYTES);
 	file_close(machine, inode);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST(a_purge_deletes_a_file_whatever_names_it_has_had)
@@ -595,7 +564,7 @@ TEST(a_purge_deletes_a_file_whatever_names_it_has_had)
 	EXPECT_OK(undo_run(machine, undo_purge_start, "secret", (struct undo_request){0}).result);
 	EXPECT_EQUAL(kept_files(machine), 1);
 	EXPECT_EQUAL(machine->fs->meta.volume.inodes, 2);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST(one_file_comes_back_with_the_directories_above_it)
@@ -615,7 +584,7 @@ TEST(one_file_comes_back_with_the_directories_above_it)
 	undo_to(machine, "a/b/wanted", moment);
 	file_expect(machine, "a/b/wanted", 1, MIB);
 	EXPECT(number_of(machine, "a/b") == old && exists(machine, "a/new") && !exists(machine, "a/b/other"));
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST(a_file_that_was_moved_away_comes_back_and_leaves_no_second_link)
@@ -629,7 +598,7 @@ TEST(a_file_that_was_moved_away_comes_back_and_leaves_no_second_link)
 	undo_to(machine, "home", moment);
 	file_expect(machine, "home/file", 1, MIB);
 	EXPECT(!exists(machine, "away"));
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST(kept_files_keep_their_copies_through_a_removal_a_loss_and_a_scrub)
@@ -650,7 +619,7 @@ TEST(kept_files_keep_their_copies_through_a_removal_a_loss_and_a_scrub)
 	for (unsigned number = 0; number < 8; number++)
 		file_expect(machine, pool_name(number).text, number + 1, 4 * MIB);
 	expect_protected(machine);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST_EACH(kept_files_give_way_to_a_removal_and_to_a_second_copy, 2)
@@ -669,7 +638,7 @@ TEST_EACH(kept_files_give_way_to_a_removal_and_to_a_second_copy, 2)
 	}
 	EXPECT_BETWEEN(kept_files(machine), row, 5);
 	file_expect(machine, "stays", 99, 3 * bytes);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST(compaction_moves_kept_files_too)
@@ -688,7 +657,7 @@ TEST(compaction_moves_kept_files_too)
 	undo_to(machine, "kept", moment);
 	EXPECT(copy_address(machine, "kept", 0, 0) < address);
 	file_expect(machine, "kept", 1, 32 * MIB);
-	finish(machine);
+	pool_stop(machine);
 }
 
 TEST_EACH(fsck_mends_the_records_and_loses_no_kept_file, 4)
@@ -713,185 +682,5 @@ TEST_EACH(fsck_mends_the_records_and_loses_no_kept_file, 4)
 	else
 		undo_to(machine, "file", moment);
 	file_expect(machine, path, 1, MIB);
-	finish(machine);
-}
-
-/* Costs */
-
-static void make_tree(struct machine *machine, unsigned folders, unsigned files, uint64_t bytes)
-{
-	char path[32];
-	for (unsigned number = 0; number < folders * files; number++) {
-		if (number % files == 0)
-			EXPECT_OK(path_create(machine, pool_name(number / files).text, S_IFDIR | 0755));
-		snprintf(path, sizeof path, "%u/%u", number / files, number);
-		file_make(machine, path, 0, bytes);
-	}
-}
-
-static void remove_tree(struct machine *machine, unsigned folders, unsigned files)
-{
-	char path[32];
-	for (unsigned number = 0; number < folders * files; number++) {
-		snprintf(path, sizeof path, "%u/%u", number / files, number);
-		EXPECT_OK(path_remove(machine, path));
-		if (number % files == files - 1)
-			EXPECT_OK(path_remove(machine, pool_name(number / files).text));
-	}
-}
-
-/* The metadata lies on two SSDs. Returns the simulated time. */
-static nanos time_removal(uint32_t keep_seconds, nanos *undone)
-{
-	enum { FOLDERS = 20, FILES = 200 };
-	struct machine *machine = machine_start((struct plan){
-		.disks = 3, .disk_bytes = 8 * GIB, .drive = "desktop", .ssds = 6, .keep_seconds = keep_seconds});
-	make_tree(machine, FOLDERS, FILES, 8 * KIB);
-	let_age(machine);
-	machine_remount(machine);
-	runtime_pause(machine->runtime, hour);
-	medium_spin_down(machine->media[0]);
-	runtime_pause(machine->runtime, hour);
-	uint64_t moment = moment_now(machine), spin_ups = machine->media[0]->counters.spin_ups;
-	nanos start = runtime_now(machine->runtime);
-	remove_tree(machine, FOLDERS, FILES);
-	EXPECT_OK(fs_sync(machine->fs));
-	nanos took = runtime_now(machine->runtime) - start;
-	if (undone) {
-		start = runtime_now(machine->runtime);
-		undo_to(machine, "", moment);
-		*undone = runtime_now(machine->runtime) - start;
-		runtime_pause(machine->runtime, hour);
-		EXPECT_EQUAL(machine->media[0]->counters.spin_ups, spin_ups);
-	}
-	finish(machine);
-	return took;
-}
-
-TEST(removing_and_restoring_a_tree_wake_no_data_disk_and_cost_no_more_disk_time)
-{
-	nanos undone, plain = time_removal(0, NULL), kept = time_removal(WEEK, &undone);
-	EXPECT_BETWEEN(kept, 0, plain);
-	EXPECT_BETWEEN(undone, 0, kept);
-}
-
-static struct machine *start_whole_disk(uint32_t keep_seconds)
-{
-	return machine_start((struct plan){
-		.disk_bytes = 2000 * GIB, .drive = "desktop", .keep_seconds = keep_seconds, .cache_bytes = GIB});
-}
-
-/* Returns how long the disk was busy since `*before`, which it updates. It remounts, so that no work is left over. */
-static nanos busy_since(struct machine *machine, nanos *before)
-{
-	machine_unmount(machine);
-	nanos busy = machine_counters(machine).busy - *before;
-	machine_mount(machine);
-	*before = machine_counters(machine).busy;
-	return busy;
-}
-
-TEST(on_one_hard_disk_undoing_the_removal_of_a_tree_costs_no_more_than_the_removal)
-{
-	enum { FOLDERS = 100, FILES = 1000 };
-	struct machine *machine = start_whole_disk(WEEK);
-	nanos before = 0;
-	make_tree(machine, FOLDERS, FILES, 3000);
-	uint64_t moment = moment_now(machine);
-	busy_since(machine, &before);
-	remove_tree(machine, FOLDERS, FILES);
-	nanos removal = busy_since(machine, &before);
-	undo_to(machine, "", moment);
-	EXPECT_BETWEEN(busy_since(machine, &before), 0, removal);
-	EXPECT_EQUAL(kept_files(machine), 0);
-	machine_stop(machine);
-}
-
-/* The `cameras` of the benchmarks: recorders on a whole disk that has been filled twice, and one player. */
-enum { CAMERAS = 32, TICKS = 240, SEGMENT_TICKS = 120, TICK_BYTES = 128 * 1024, RECORDINGS_MAX = 16384 };
-
-struct recordings {
-	struct recording {
-		unsigned number;
-		uint64_t bytes;
-	} old[RECORDINGS_MAX]; /* those from `first` to `end` exist, and the oldest comes first */
-	unsigned first, end;
-	nanos start;
-};
-
-/* `rank` is 0 for the oldest. Returns its size. */
-static uint64_t remove_recording(struct machine *machine, struct recordings *recordings, uint64_t rank)
-{
-	struct recording *oldest = &recordings->old[recordings->first++], removed = oldest[rank];
-	memmove(oldest + 1, oldest, rank * sizeof *oldest);
-	EXPECT_OK(path_remove(machine, pool_name(removed.number).text));
-	return removed.bytes;
-}
-
-static void fill_twice(struct machine *machine, struct recordings *recordings, unsigned percent)
-{
-	struct dice dice = {8};
-	uint64_t capacity = free_bytes(machine), used = 0;
-	for (uint64_t made = 0, bytes; made < 2 * capacity; made += bytes, used += bytes) {
-		bytes = 100 * MIB + dice_below(&dice, 800 * MIB);
-		while (used + bytes > capacity / 100 * percent)
-			used -= remove_recording(machine, recordings,
-						 dice_below(&dice, (recordings->end - recordings->first) / 2));
-		struct inode *inode = file_open(machine, pool_name(recordings->end).text);
-		EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, bytes));
-		file_close(machine, inode);
-		recordings->old[recordings->end] = (struct recording){recordings->end, bytes};
-		recordings->end++;
-		runtime_pause(machine->runtime, MILLISECOND);
-	}
-}
-
-static struct name segment_name(unsigned camera, unsigned tick)
-{
-	return pool_name(RECORDINGS_MAX + camera * 4 + (tick + 4 * camera) / SEGMENT_TICKS);
-}
-
-static void record_or_play(struct machine *machine, unsigned camera, void *context)
-{
-	struct recordings *recordings = context;
-	struct inode *inode = file_open(machine, camera < CAMERAS ? segment_name(camera, 0).text : "played");
-	for (unsigned tick = 0; tick < TICKS; tick++) {
-		nanos due = recordings->start + (tick * CAMERAS + camera) * SECOND / 4 / CAMERAS;
-		runtime_pause(machine->runtime, MAX(due - runtime_now(machine->runtime), 1));
-		if (camera == CAMERAS) {
-			pattern_expect(machine, inode, 0, (uint64_t)tick * 4 * TICK_BYTES, (uint64_t)4 * TICK_BYTES);
-			continue;
-		}
-		if (tick && (tick + 4 * camera) % SEGMENT_TICKS == 0) {
-			file_close(machine, inode);
-			remove_recording(machine, recordings, 0);
-			inode = file_open(machine, segment_name(camera, tick).text);
-		}
-		pattern_write(machine, inode, 0, inode->size, TICK_BYTES);
-	}
-	file_close(machine, inode);
-}
-
-/* Returns the disk's time for a minute of recording. */
-static nanos time_cameras(uint32_t keep_seconds, unsigned percent)
-{
-	struct machine *machine = start_whole_disk(keep_seconds);
-	struct recordings *recordings = allocate(sizeof *recordings);
-	nanos before = 0;
-	fill_twice(machine, recordings, percent);
-	file_make(machine, "played", 0, (uint64_t)TICKS * 4 * TICK_BYTES);
-	busy_since(machine, &before);
-	recordings->start = runtime_now(machine->runtime);
-	machine_run(machine, CAMERAS + 1, record_or_play, recordings);
-	nanos busy = busy_since(machine, &before);
-	EXPECT_EQUAL(kept_files(machine) != 0, keep_seconds != 0);
-	free(recordings);
-	machine_stop(machine);
-	return busy;
-}
-
-TEST_EACH(recorders_on_a_full_disk_take_hardly_more_disk_time_with_keep, 2)
-{
-	nanos plain = time_cameras(0, 80 + 10 * row);
-	EXPECT_BETWEEN(time_cameras(WEEK, 80 + 10 * row), 0, plain + plain / 20);
+	pool_stop(machine);
 }

@@ -1,6 +1,7 @@
 #include "undo.h"
 
 #include "base/text.h"
+#include "fs/keep.h"
 #include "fs/layout.h"
 
 uint64_t moment_now(struct machine *machine)
@@ -55,4 +56,28 @@ int path_truncate(struct machine *machine, const char *path, uint64_t size)
 	result = fs_truncate(machine->fs, inode, size);
 	inode_put(&machine->fs->meta, inode);
 	return result;
+}
+
+void let_age(struct machine *machine)
+{
+	EXPECT_OK(fs_sync(machine->fs));
+	runtime_pause(machine->runtime, (BRIEF_LIFE_SECONDS + 1) * SECOND);
+}
+
+uint64_t kept_files(struct machine *machine)
+{
+	EXPECT_OK(fs_sync(machine->fs));
+	return machine->fs->meta.past.totals.inodes;
+}
+
+struct statvfs df(struct machine *machine)
+{
+	struct statvfs room;
+	fs_statfs(machine->fs, &room);
+	return room;
+}
+
+uint64_t free_bytes(struct machine *machine)
+{
+	return df(machine).f_bavail * BLOCK_BYTES;
 }

@@ -5,6 +5,7 @@
 #include "undo/undo.h"
 
 enum { WEEK = 7 * SECONDS_PER_DAY };
+static const nanos hour = 3600 * SECOND;
 
 struct undo_outcome {
 	int result;
@@ -19,3 +20,8 @@ struct undo_outcome undo_run(struct machine *machine, struct job *(*start)(struc
 void undo_to(struct machine *machine, const char *path, uint64_t moment); /* it must be complete */
 void keep_set(struct machine *machine, const char *path, const char *assignment);
 MUST_USE int path_truncate(struct machine *machine, const char *path, uint64_t size);
+
+void let_age(struct machine *machine); /* syncs, and waits until no file counts as temporary */
+uint64_t kept_files(struct machine *machine);
+struct statvfs df(struct machine *machine);
+uint64_t free_bytes(struct machine *machine);
