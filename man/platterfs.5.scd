@@ -422,7 +422,7 @@ a group, sparse files, and files with *never_defragment*, *device*, *preallocati
 A move must meet all of these conditions:
 
 - The reads have occurred twice, and would get at least 5% faster.
-- The gain repays the move within 8 repeats. The move's own time counts a quarter, since nobody
+- The gain repays the move within 8 repeats. The move's own time counts an eighth, since nobody
   waits for it.
 - No other recent reads of the files get slower, unless the move only undoes an earlier one. Reads
   stay recent for three runs on those files, or longer if they have come back after longer. A *run*

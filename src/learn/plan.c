@@ -261,7 +261,7 @@ static bool takes_part(const struct move_plan *plan, const struct studied_file *
 
 static void estimate_cost(struct study *study, struct move_plan *plan)
 {
-	uint64_t pieces = 0;
+	uint64_t pieces = 0, lowest = UINT64_MAX, highest = 0;
 	for (size_t index = 0; index < plan->count; index++) {
 		const struct studied_file *file = plan->files[index];
 		ARRAY_EACH (struct extent, extent, &file->extents) {
@@ -271,6 +271,8 @@ static void estimate_cost(struct study *study, struct move_plan *plan)
 			plan->copied_blocks += (uint64_t)extent->length * file->copies;
 			plan->cost += 2 * (nanos)file->copies *
 				      model_transfer(&model, address_block(extent->start), extent->length);
+			lowest = MIN(lowest, address_block(extent->start));
+			highest = MAX(highest, address_block(extent->start) + extent->length);
 		}
 		plan->blocks += file->blocks;
 		plan->devices |= file->devices;
@@ -278,10 +280,13 @@ static void estimate_cost(struct study *study, struct move_plan *plan)
 	}
 	uint64_t batches =
 		MAX(divide_up(pieces, SMALL_BATCH_PIECES), divide_up(plan->copied_blocks, SMALL_BATCH_BLOCKS));
-	/* A batch of rows is gathered from many files, with a seek to each. */
+	plan->cost += (nanos)(batches * ACCESSES_PER_BATCH) * study_seek_time(study->fs);
+	/* A batch of rows is gathered from many files, with a short seek from each to the next. */
 	uint64_t columns = plan->kind == MOVE_STRIPE ? plan->count : plan->sections ? plan->sections->count : 0;
 	uint64_t gathered = MIN(plan->copied_blocks / MAX(plan->unit_blocks, 1), batches * columns);
-	plan->cost += (nanos)(batches * ACCESSES_PER_BATCH + gathered) * study_seek_time(study->fs);
+	struct model model = study_model(study->fs, pool_first_hard_disk(study->fs->pool));
+	if (gathered)
+		plan->cost += (nanos)gathered * model_access(&model, lowest, lowest + (highest - lowest) / columns);
 }
 
 bool plan_lay_out(struct study *study, struct move_plan *plan)

@@ -9,9 +9,12 @@ enum {
 	GAIN_PARTS = 20,
 	HARM_PARTS = 40,
 	RUIN_PARTS = 4,
-	/* A move must be repaid within so many passes. Nobody waits for it, so its time counts a quarter. */
+	/*
+	 * A move must be repaid within so many passes. Nobody waits for it, so its time counts an eighth. Moving data
+	 * takes about three times as long as reading it, so a pass that reads all of it need only clear the bar for gain.
+	 */
 	PAYBACK_PASSES = 8,
-	IDLE_DISCOUNT = 4,
+	IDLE_DISCOUNT = 8,
 };
 
 /* One pass. All but the first two count only the plan's files. */

@@ -612,6 +612,35 @@ TEST(each_move_that_is_not_made_has_its_reason)
 	finish(table.machine);
 }
 
+/* Of a job that has run twice, over the first `rows_read` rows of 256 files of 275 MB. */
+static enum objection objection_with_memory(const char *drive, uint64_t cache_bytes, unsigned rows_read)
+{
+	struct machine *machine = machine_start((struct plan){
+		.drive = drive, .all_services = true, .cache_bytes = cache_bytes, .disk_bytes = 900 * GIB});
+	struct table table = {machine, FILES_MAX, rows_read};
+	for (unsigned file = 0; file < table.files; file++) {
+		struct inode *inode = file_open(machine, name_of(file).text);
+		EXPECT_OK(fs_fallocate(machine->fs, inode, 0, 0, 300 * record_bytes));
+		file_close(machine, inode);
+	}
+	for (unsigned runs = 0; runs < 2; runs++) {
+		machine_remount(machine);
+		teach(&table);
+	}
+	enum objection objection = objection_to(machine, table.files);
+	machine_unmount(machine);
+	machine_stop(machine);
+	return objection;
+}
+
+/* With so much memory readahead hides most of the seeks, and the move gains only about a tenth. */
+TEST_EACH(a_small_gain_pays_if_the_job_reads_all_that_moves, 3)
+{
+	static const char *const drives[] = {"desktop", "nearline", "datacenter"};
+	EXPECT_EQUAL(objection_with_memory(drives[row], 3 * GIB, 300), OBJECTION_NONE);
+	EXPECT_EQUAL(objection_with_memory(drives[row], 3 * GIB, 20), OBJECTION_NOT_REPAID);
+}
+
 TEST(a_price_tells_what_a_move_takes_and_gives)
 {
 	struct table table = start_table(32, 8);
