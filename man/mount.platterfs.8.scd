@@ -48,7 +48,7 @@ serial number that it had at the last writable mount.
 If it finds two disks that claim to be the same member, as after cloning one, it
 refuses and names both. Detach one, or name all the members that are meant.
 
-A named disk that is absent or unreadable counts as a missing member. With *-o degraded*
+A named disk that is absent, unreadable or hung counts as a missing member. With *-o degraded*
 and *device=*, no other disks are looked for, then or later; that is how to leave out a
 disk that is still connected. With *-o degraded,ro*, disks that were written without the
 named one are passed over.

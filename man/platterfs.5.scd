@@ -743,8 +743,11 @@ as well. The volume then waits, and so does *umount*(8).
 
 Linux cannot take a command back, and a write that landed late would destroy newer data. So a hung
 disk stays locked until it has answered or refused all its commands, and can be neither added nor
-mounted. You can unmount the volume meanwhile, but its daemon may linger. A mount waits for a hung
-disk that is connected, and an SSD that hangs in a discard holds up *umount*.
+mounted. You can unmount the volume meanwhile, but its daemon may linger. An SSD that hangs in a
+discard holds up *umount*.
+
+A mount waits *disk_timeout* and 20 seconds more, for a spin-up, for a disk that is connected but
+silent. That disk then counts as absent.
 
 ## A disk that keeps failing
 

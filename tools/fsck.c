@@ -4,6 +4,7 @@
 #include "check/check.h"
 #include "disk/file.h"
 #include "pool/find.h"
+#include "sched/policy.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -92,8 +93,12 @@ static int run_check(const struct job *job, struct check_result *result, struct 
 	struct disk *disks[DEVICES_MAX];
 	struct member_paths found;
 	runtime->lock(runtime);
-	struct member_search search = {job->paths, job->count, .wait = job->degraded ? 0 : WAIT_AUTO,
-				       .ignores_lost = true, .may_lack = job->mode == MODE_PREEN};
+	struct member_search search = {job->paths,
+				       job->count,
+				       .wait = job->degraded ? 0 : WAIT_AUTO,
+				       .timeout = DISK_TIMEOUT_DEFAULT,
+				       .ignores_lost = true,
+				       .may_lack = job->mode == MODE_PREEN};
 	int status = members_find(runtime, &search, &found, error);
 	runtime->unlock(runtime);
 	enum file_access access = settings.repair ? FILE_READ_WRITE : FILE_READ_ONLY;

@@ -128,8 +128,8 @@ static bool admit_to_log(const char *format, const char *line)
 	return admitted;
 }
 
-/* Lets go of the caller's terminal and directory, and then lets the caller go. */
-static void leave_caller(void)
+/* Lets go of the caller's terminal and directory, and then lets the caller go, with that exit status. */
+static void leave_caller(char status)
 {
 	if (ready_pipe < 0)
 		return;
@@ -141,22 +141,28 @@ static void leave_caller(void)
 	for (int standard = STDIN_FILENO; standard <= STDERR_FILENO; standard++)
 		dup2(nothing, standard);
 	close(nothing);
-	if (write(ready_pipe, &(char){EXIT_SUCCESS}, 1) < 0)
+	if (write(ready_pipe, &status, 1) < 0 && status == EXIT_SUCCESS)
 		log_line("mounted, but the mount command had gone");
 	close(ready_pipe);
 	ready_pipe = -1;
 }
 
+static void report_ready(void)
+{
+	leave_caller(EXIT_SUCCESS);
+}
+
 static int run_daemon(const struct arguments *arguments, const struct mount_options *options)
 {
 	struct error error;
-	int result = daemon_run(arguments->source, arguments->mount_point, options, leave_caller, &error);
+	int result = daemon_run(arguments->source, arguments->mount_point, options, report_ready, &error);
 	pthread_mutex_lock(&log_lock);
 	log_limit_flush(&log_limit);
 	pthread_mutex_unlock(&log_lock);
 	if (result == 0)
 		return EXIT_SUCCESS;
 	write_log(error.text);
+	leave_caller(EXIT_MOUNT_FAILED); /* this process cannot end while it has a command on a hung disk */
 	return EXIT_MOUNT_FAILED;
 }
 
@@ -174,7 +180,7 @@ static int run_in_background(const struct arguments *arguments, const struct mou
 	}
 	char status;
 	if (read(ends[0], &status, 1) == 1) {
-		if (arguments->verbose)
+		if (arguments->verbose && status == EXIT_SUCCESS)
 			printf("mount.platterfs: %s is mounted, and served by process %d\n", log_name, child);
 		return status;
 	}

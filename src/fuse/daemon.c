@@ -364,6 +364,7 @@ static int find_members(struct runtime *runtime, const char *source, const struc
 				       1 + options->device_count,
 				       options->fs.degraded,
 				       options->device_wait,
+				       options->fs.sched.timeout,
 				       .may_lack = true,
 				       .one_history = options->fs.degraded && options->fs.read_only,
 				       .company = &company};

@@ -10,6 +10,7 @@
 #include "maint/devices.h"
 #include "mount/mount.h"
 #include "pool/failure.h"
+#include "pool/peek.h"
 
 static const nanos poll_interval = 2 * SECOND, first_retry = 30 * SECOND, roll_call_interval = 10 * SECOND;
 enum { RETRY_DOUBLINGS_MAX = 10, ATTEMPTS = 5 }; /* a new disk may be busy or not ready for a moment */
@@ -76,9 +77,7 @@ static int peek(struct returns *returns, const char *path, struct error *error)
 	struct server *server = returns->server;
 	struct disk *disk;
 	enum member_fit fit = FIT_CURRENT;
-	server->runtime->unlock(server->runtime);
-	int result = file_disk_open(server->runtime, path, FILE_PEEK, &disk, error);
-	server->runtime->lock(server->runtime);
+	int result = peek_open(server->runtime, path, server->host.fs->pool->sched->timeout, &disk, error);
 	if (result)
 		return result;
 	result = device_examine(server->host.fs, disk, &fit, error);

@@ -5,6 +5,7 @@
 #include "pool/absence.h"
 #include "pool/labels.h"
 #include "pool/members.h"
+#include "pool/peek.h"
 #include "pool/search.h"
 
 #include <blkid.h>
@@ -20,7 +21,7 @@ struct probe {
 	struct link link;
 	bool named;
 	const uint8_t *uuid; /* for label_search */
-	struct runtime *runtime;
+	struct scan *scan;
 	struct queue *queue; /* while it is open */
 	int result;	     /* of reading its label, and why that failed */
 	struct error cause;
@@ -37,7 +38,8 @@ struct scan {
 	char *tag, *value; /* "LABEL" or "UUID", or NULL */
 	uint8_t uuid[UUID_BYTES];
 	bool from_image;
-	bool woken; /* the disks in `search->company` */
+	bool woken;	     /* the disks in `search->company` */
+	struct bytes silent; /* the paths of disks that have not answered, and are not waited for a second time */
 
 	/* Of one round. */
 	struct list probes;
@@ -108,19 +110,29 @@ static bool is_seen(const struct scan *scan, const struct probe *new)
 	return false;
 }
 
-/* Opening reads from the disk too. Every disk has a task of its own for this, so that sleeping ones spin up together.
- */
+static int open_unless_silent(struct scan *scan, struct probe *seen, struct disk **disk)
+{
+	PATHS_EACH (path, &scan->silent)
+		if (file_is_same(path, seen->path))
+			return peek_refuse(seen->path, &seen->cause);
+	int result = peek_open(scan->runtime, seen->path, scan->search->timeout, disk, &seen->cause);
+	if (result == -ETIMEDOUT)
+		bytes_append(&scan->silent, seen->path, strlen(seen->path) + 1);
+	if (result == -ETIMEDOUT && !seen->named)
+		log_line("%s; going on without it", seen->cause.text);
+	return result;
+}
+
+/* Opening reads from the disk too. Each disk has a task for this, so that sleeping ones spin up together. */
 static void open_probe(void *argument)
 {
 	static const struct sched_settings sched = SCHED_SETTINGS_DEFAULT;
 	struct probe *seen = *(struct probe **)argument;
 	struct disk *disk;
-	seen->runtime->unlock(seen->runtime);
-	seen->result = file_disk_open(seen->runtime, seen->path, FILE_PEEK, &disk, &seen->cause);
-	seen->runtime->lock(seen->runtime);
+	seen->result = open_unless_silent(seen->scan, seen, &disk);
 	if (seen->result)
 		return;
-	seen->queue = queue_start(seen->runtime, disk, &sched);
+	seen->queue = queue_start(seen->scan->runtime, disk, &sched);
 	seen->blocks = disk->blocks;
 	seen->result = read_label(seen->queue, seen);
 }
@@ -164,7 +176,7 @@ static void probe_paths(struct scan *scan, struct bytes *paths, unsigned named, 
 		struct probe *batch[DEVICES_MAX];
 		for (count = 0; count < COUNT_OF(batch) && path != end; count++, path += strlen(path) + 1) {
 			batch[count] = allocate(sizeof(struct probe) + strlen(path) + 1);
-			*batch[count] = (struct probe){.named = done + count < named, .runtime = scan->runtime};
+			*batch[count] = (struct probe){.named = done + count < named, .scan = scan};
 			batch[count]->uuid = batch[count]->named ? wanted_uuid(scan) : NULL;
 			memcpy(batch[count]->path, path, strlen(path) + 1);
 		}
@@ -254,7 +266,7 @@ static bool wants_more(const struct scan *scan)
 /* A path that leads nowhere is a mistake if no member is missing, and so is one that leads to something else. */
 static bool is_skipped(const struct scan *scan, const struct probe *seen)
 {
-	static const int absences[] = {ENOENT, ENXIO, ENODEV, ENOMEDIUM, EIO};
+	static const int absences[] = {ENOENT, ENXIO, ENODEV, ENOMEDIUM, EIO, ETIMEDOUT};
 	for (size_t index = 0; index < COUNT_OF(absences); index++)
 		if (seen->result == -absences[index])
 			return scan->search->degraded || has_offline_member(scan) ||
@@ -389,6 +401,8 @@ static int choose_members(const struct scan *scan, struct member_paths *found, s
 			log_line("%s; going on without it", seen->cause.text);
 			continue;
 		}
+		if (seen->result == -ETIMEDOUT) /* opening it again, to learn what is wrong, would hang */
+			return error_set(error, seen->result, "%.400s; check its cables", seen->cause.text);
 		if (is_offline(scan, seen))
 			continue; /* it is not even opened again */
 		if (!seen->named && rival && !(rival->named && scan->search->count > 1))
@@ -453,6 +467,7 @@ int members_find(struct runtime *runtime, const struct member_search *search, st
 	found->has_uuid = wanted_uuid(&scan) != NULL;
 	memcpy(found->uuid, scan.uuid, UUID_BYTES);
 	end_round(&scan);
+	bytes_free(&scan.silent);
 	free(scan.tag);
 	free(scan.value);
 	return result;

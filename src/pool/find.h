@@ -18,6 +18,7 @@ struct member_search {
 	/* Leaves out named disks that are absent or unreadable. If several are named, it looks for no others. */
 	bool degraded;
 	nanos wait;	   /* for disks that appear late; or WAIT_AUTO */
+	nanos timeout;	   /* for a disk that is there but does not answer: see peek_open */
 	bool ignores_lost; /* disks that were given up count only if they are named */
 	bool may_lack;	   /* leaves out named disks that are absent, if a member is missing indeed */
 	bool one_history;  /* passes over disks that were not named, and have diverged from the first that was */

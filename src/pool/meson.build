@@ -11,6 +11,7 @@ sources += files(
   'logbook.c',
   'members.c',
   'mirrors.c',
+  'peek.c',
   'pool.c',
   'roles.c',
   'search.c',

@@ -36,6 +36,8 @@ enum { REQUEST_BLOCKS_MAX = 256, SLICE_BLOCKS_MAX = 1024 };
 /* How long a command may have no answer. A healthy disk is seldom late, and slow only when it spins up. */
 #define COMMAND_LATE SECOND
 #define COMMAND_SLOW (5 * SECOND)
+/* No drive takes longer to spin up. */
+#define SPIN_UP_MAX (20 * SECOND)
 
 /* Streams that belong to no one file. All others are named by an inode or group number. */
 #define STREAM_METADATA (UINT64_MAX - 1)
@@ -55,9 +57,10 @@ struct sched_settings {
 	struct trace *trace;	  /* may be NULL */
 };
 
-#define SCHED_SETTINGS_DEFAULT                                                            \
-	{                                                                                 \
-		.short_max_bytes = 256 * KIB, .rebuild_share = 50, .timeout = 60 * SECOND \
+#define DISK_TIMEOUT_DEFAULT (60 * SECOND)
+#define SCHED_SETTINGS_DEFAULT                                                                     \
+	{                                                                                          \
+		.short_max_bytes = 256 * KIB, .rebuild_share = 50, .timeout = DISK_TIMEOUT_DEFAULT \
 	}
 
 /* How hard to try in an area that is known to be bad (see bad_areas.h). Skipped blocks count as failed. */

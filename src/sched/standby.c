@@ -6,7 +6,6 @@
 static const nanos poll_interval = 5 * SECOND;
 /* No drive spins up faster than this, and no healthy, spinning drive is this late with a command. */
 static const nanos spin_up_min = SECOND;
-static const nanos spin_up_max = 20 * SECOND;
 
 /* Written data is flushed after this much idle time. By then the drive has emptied its cache, so that is cheap. */
 static const nanos flush_delay = SECOND;
@@ -74,7 +73,7 @@ bool standby_may_be_spinning_up(const struct queue *queue)
 {
 	const struct standby *standby = queue->standby;
 	return standby->waking && (standby->counted || standby->idle_time >= poll_interval) &&
-	       runtime_now(queue->runtime) - standby->idle_ended < spin_up_max;
+	       runtime_now(queue->runtime) - standby->idle_ended < SPIN_UP_MAX;
 }
 
 bool standby_may_sleep(const struct queue *queue)
@@ -121,7 +120,7 @@ void standby_end_idle(struct queue *queue)
 	struct standby *standby = queue->standby;
 	nanos now = runtime_now(queue->runtime), idle_time = now - idle_since(queue);
 	bool asleep = wake(queue);
-	if (!asleep && standby->waking && now - standby->idle_ended < spin_up_max) {
+	if (!asleep && standby->waking && now - standby->idle_ended < SPIN_UP_MAX) {
 		standby->idle_time = MAX(standby->idle_time, idle_time);
 	} else if (asleep || idle_time >= spin_up_min) {
 		standby->waking = true;
@@ -135,7 +134,7 @@ bool standby_observe(struct queue *queue, const struct slice *slice)
 {
 	struct standby *standby = queue->standby;
 	nanos now = runtime_now(queue->runtime);
-	standby->waking &= slice->start - standby->idle_ended < spin_up_max;
+	standby->waking &= slice->start - standby->idle_ended < SPIN_UP_MAX;
 	if (!standby->waking)
 		return slice->start < standby->spun_up;
 	bool late = now - MAX(slice->start + slice->expected, queue->sched.pacer.drained) >= spin_up_min;

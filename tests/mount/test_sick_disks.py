@@ -3,11 +3,14 @@
 import errno
 import os
 import random
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from test_pools import SMALL, column, device, expect_files, populate, refused
 
-from harness import MIB, run, run_json, wait_until, write_synced
+from harness import MIB, marked_processes, run, run_json, wait_until, write_synced
 
 BLOCK = 4096
 
@@ -125,3 +128,35 @@ def test_offline_says_why_it_refuses(workshop):
     device("offline", volume, 1, "--force")
     assert "only copy of the metadata" in refused("device", "offline", "--force", volume.root, 0)
     device("add", volume, volume.disks[1])
+
+
+def test_a_mount_does_not_wait_for_disks_that_hang(workshop):
+    volume = workshop.volume("emulated", size=SMALL, disks=3, mkfs=["--copies", "2"])
+    files = {"file": put(volume, "file", 2, MIB)}
+    volume.unmount()
+    other = workshop.volume("emulated", size=SMALL, options="disk_timeout=1", mount=False)
+    with volume.disks[2].hung(), other.disk.hung(), ThreadPoolExecutor() as pool:
+        refusal = pool.submit(other.mount, check=False)
+        volume.start("mount.platterfs", volume.disk, volume.root, "-o", "disk_timeout=1", seconds=90)
+        expect_files(volume, files)
+        assert column(volume, "state") == ["active", "active", "missing"]
+        assert refusal.result().returncode == 32 and "does not answer" in refusal.result().stderr
+        run("umount", volume.root)
+    volume.mount()
+    expect_files(volume, files)
+
+
+def test_a_pool_that_awaits_a_member_can_be_unmounted_while_a_new_disk_hangs(workshop):
+    volume = workshop.volume("emulated", size=SMALL, disks=3, mkfs=["--copies", "2"])
+    volume.unmount()
+    with volume.disks[2].hidden():
+        volume.start("mount.platterfs", volume.disk, volume.root, "-o", "device_wait=0")
+        os.kill(volume.pid, signal.SIGSTOP)
+        stranger = workshop.disk("emulated", SMALL)
+        in_flight = Path("/sys/class/block", stranger.path.name, "inflight")
+        with stranger.hung():
+            os.kill(volume.pid, signal.SIGCONT)
+            wait_until(lambda: in_flight.read_text().split()[0] != "0", "a read of the new disk")
+            run("umount", volume.root, seconds=20)
+        wait_until(lambda: not marked_processes(volume.root), "the daemon to end")
+    volume.mount()
