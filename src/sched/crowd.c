@@ -10,6 +10,7 @@ static const nanos scattered_bunch = 128 * MILLISECOND, long_bunch = 50 * MILLIS
 
 void crowd_note_read(struct sched *sched, nanos now)
 {
+	sched->last_read_start = now;
 	if (sched->in_flight[QUEUE_SHORT] > CROWD)
 		sched->crowded_until = now + crowd_linger;
 }
@@ -21,6 +22,13 @@ bool crowd_continues_bunch(const struct sched *sched, const struct slice *slice,
 	return now < sched->crowded_until && slice->class == QUEUE_LONG && sched->current->requests.count &&
 	       now - sched->bunch_began < model_revolution(&sched->model) &&
 	       sched->pacer.drained < now + (scattered ? scattered_bunch : long_bunch);
+}
+
+bool crowd_awaits_writeback(const struct sched *sched, nanos now)
+{
+	const struct pacer *pacer = &sched->pacer;
+	return now < sched->crowded_until && now - sched->last_read_start >= scattered_bunch &&
+	       sched->current->class == QUEUE_LONG && pacer->sought > pacer->fed / 2;
 }
 
 bool crowd_choose_short(struct sched *sched, nanos now, nanos *retry)

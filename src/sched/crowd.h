@@ -11,6 +11,11 @@ void crowd_note_read(struct sched *sched, nanos now); /* that has just been disp
 /* Whether the next paced write should follow this one at once. A bunch costs under half of what a trickle does. */
 bool crowd_continues_bunch(const struct sched *sched, const struct slice *slice, nanos now);
 /*
+ * Whether the crowd has stopped reading while scattered writes go to the drive. The model is too slow for a bunch of
+ * those, so each is followed by a flush, which ends just when the drive is ready for the next.
+ */
+bool crowd_awaits_writeback(const struct sched *sched, nanos now);
+/*
  * A flush holds back all later commands while the drive runs out of earlier ones. So in a crowd, other short requests
  * overtake it for some revolutions. Moves the first one that need not wait to the front, or returns false and sets
  * `retry`.

@@ -412,7 +412,8 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 		may_queue && has_company && stream->class == QUEUE_LONG && stream_next_is_independent(sched, stream);
 	bool backlogged = sched->pacer.drained > now + pacing_backlog;
 	bool paced = stream->op == DISK_WRITE && writes_are_paced(sched, stream->class, now);
-	if (paced && backlogged && !sched->bunching) {
+	bool waits = paced && backlogged && !sched->bunching;
+	if (waits && !crowd_awaits_writeback(sched, now)) {
 		*retry = sched->pacer.drained - pacing_backlog;
 		return false;
 	}
@@ -420,7 +421,7 @@ static bool next_from_streams(struct sched *sched, nanos now, struct slice *slic
 	bool drains = stream->op == DISK_READ && backlogged && sched->bulk_cached;
 	if (blocked && (drains || !queues))
 		return false;
-	if (drains || (paced && !sched->bunching && pacer_wants_flush(&sched->pacer))) {
+	if (drains || waits || (paced && !sched->bunching && pacer_wants_flush(&sched->pacer))) {
 		*slice = (struct slice){.op = DISK_FLUSH, .class = stream->class};
 		return dispatch(sched, slice, now);
 	}

@@ -154,7 +154,7 @@ struct sched {
 	nanos queued_seeks;	/* the sum of their `seek` */
 	bool bulk_cached;	/* the last slice was a stream's write, and no flush has followed */
 	uint64_t head, serial;
-	nanos last_read_end;
+	nanos last_read_start, last_read_end;
 	unsigned in_flight[QUEUE_CLASSES];
 
 	struct burst short_burst;      /* arrivals of short requests */

@@ -178,9 +178,9 @@ static void come_to_rest(struct machine *machine)
 	read_block(machine, 0);
 }
 
-TEST_EACH(seek_time_is_what_the_drive_measures, COUNT_OF(drives))
+static struct machine *start_with_distant_files(const char *drive)
 {
-	struct machine *machine = machine_start((struct plan){.drive = drives[row], .disk_bytes = 100 * GIB});
+	struct machine *machine = machine_start((struct plan){.drive = drive, .disk_bytes = 100 * GIB});
 	for (unsigned index = 0; index < FILES; index++) {
 		file_make(machine, setting_print("file%u", index).text, 0, FILE_BYTES);
 		EXPECT_OK(fs_sync(machine->fs));
@@ -188,6 +188,12 @@ TEST_EACH(seek_time_is_what_the_drive_measures, COUNT_OF(drives))
 		EXPECT_OK(fs_fallocate(machine->fs, gap, 0, 0, (1 + index * index) * GIB));
 		file_close(machine, gap);
 	}
+	return machine;
+}
+
+TEST_EACH(seek_time_is_what_the_drive_measures, COUNT_OF(drives))
+{
+	struct machine *machine = start_with_distant_files(drives[row]);
 	for (const struct load *load = loads; load < loads + COUNT_OF(loads); load++) {
 		/* The files are smaller than the drive's cache, so push them out of it. */
 		for (uint64_t gib = 64; gib; gib--)
@@ -207,6 +213,29 @@ TEST_EACH(seek_time_is_what_the_drive_measures, COUNT_OF(drives))
 		if (fabs(estimate - seeking) > fmax(0.15 * seeking, 0.025))
 			FAIL("%s: %.3f s of seeking were taken for %.3f s", load->name, seeking, estimate);
 	}
+	machine_stop(machine);
+}
+
+/* The drive orders such writes much better than the model does. If they were paced by that, it would often be idle. */
+TEST_EACH(writeback_that_a_crowd_waits_for_keeps_the_drive_busy, COUNT_OF(drives))
+{
+	struct machine *machine = start_with_distant_files(drives[row]);
+	come_to_rest(machine);
+	overwrite(machine, 0, &(struct job){.rounds = 900, .bytes = 4 * KIB});
+	machine_run(machine, 16, run_load, &(struct job){read_at_random, 16, 2, 4 * KIB});
+	runtime_pause(machine->runtime, SECOND);
+	read_block(machine, BLOCKS_IN(GIB));
+	struct medium_counters before = machine_counters(machine);
+	uint64_t claimed = queue_of(machine)->stats.seek_ns;
+	nanos start = runtime_now(machine->runtime);
+	EXPECT_OK(writeback_flush_all(&machine->fs->writer));
+	EXPECT_OK(fs_sync(machine->fs));
+	nanos took = runtime_now(machine->runtime) - start;
+	/* Only the first bunch leaves room for reads. */
+	EXPECT_BETWEEN(machine_counters(machine).busy - before.busy, took - 128 * MILLISECOND, took * 105 / 100);
+	come_to_rest(machine);
+	nanos seeking = machine_counters(machine).positioning - before.positioning;
+	EXPECT_BETWEEN(queue_of(machine)->stats.seek_ns - claimed, seeking * 85 / 100, seeking * 115 / 100);
 	machine_stop(machine);
 }
 
