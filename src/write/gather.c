@@ -13,6 +13,32 @@ static bool continues_run(const struct page *page, const struct page *first)
 	       MAX(page->reserved, 1) == MAX(first->reserved, 1);
 }
 
+/* Where the run ends that starts with this dirty page, or `limit`. */
+static uint64_t run_end(struct file *file, const struct page *first, uint64_t limit)
+{
+	uint64_t end = first->index + 1;
+	while (end < limit && continues_run(page_find(file, end), first))
+		end++;
+	return end;
+}
+
+/* So many adjacent pages cost less in their own place, with its seek, than in the log first. */
+static uint64_t long_run_blocks(const struct writer *writer)
+{
+	return MIN(pool_costs(writer->store->pool).seek_blocks / 2, BATCH_BLOCKS_MAX);
+}
+
+bool gather_has_long_run(const struct writer *writer, struct file *file)
+{
+	uint64_t blocks = long_run_blocks(writer), end = 0;
+	for (const struct page *page; file->unlogged >= blocks && (page = page_next_dirty(file, end));) {
+		end = page->flags & PAGE_UNLOGGED ? run_end(file, page, page->index + blocks) : page->index + 1;
+		if (end - page->index >= blocks)
+			return true;
+	}
+	return false;
+}
+
 /* Makes a batch of the front of the range, and sets `*end` to where the batch ends. */
 static int gather_run(struct writer *writer, struct file *file, uint64_t first, uint64_t *end, struct list *plug)
 {
@@ -100,14 +126,17 @@ int gather_file(struct writer *writer, struct file *file, enum gather_mode mode,
 	for (struct page *page; !result && (page = page_next_dirty(file, next)) && page->index < limit;) {
 		uint64_t first = page->index;
 		next = first + 1;
-		if (mode == GATHER_UNLOGGED && !(page->flags & PAGE_UNLOGGED))
+		if ((mode == GATHER_UNLOGGED || mode == GATHER_LONG_RUNS) && !(page->flags & PAGE_UNLOGGED))
 			continue;
 		if (page->flags & PAGE_BUSY) {
 			writer->passed_over++;
 			continue;
 		}
-		while (next < MIN(limit, first + BATCH_BLOCKS_MAX) && continues_run(page_find(file, next), page))
-			next++;
+		next = run_end(file, page, MIN(limit, first + BATCH_BLOCKS_MAX));
+		/* What extends the file is never skipped, since a later run would raise the size over the gap. */
+		if (mode == GATHER_LONG_RUNS && next - first < long_run_blocks(writer) &&
+		    next <= BLOCKS_IN(file->inode->record.size))
+			continue;
 		result = gather_run(writer, file, first, &next, plug);
 		if (result == -ENOSPC)
 			result = give_up_run(writer, file, first, &next);

@@ -8,6 +8,8 @@
 #include "write/publish.h"
 #include "write/submitter.h"
 
+enum { MIXED_SEEKS_MIN = 4 }; /* see is_mixed */
+
 /* Finishing batches. `file` is NULL for those of all files. */
 
 static struct batch *first_in(const struct writer *writer, const struct file *file, bool written)
@@ -214,7 +216,7 @@ int writeback_flush_file(struct writer *writer, struct file *file, enum gather_m
 		bool had_dirty = file->dirty;
 		struct list plug = {0};
 		result = gather_file(writer, file, mode, &plug);
-		bool again = mode == GATHER_ALL ? file->dirty : file->unlogged;
+		bool again = mode == GATHER_ALL ? file->dirty : mode == GATHER_UNLOGGED && file->unlogged;
 		LIST_EACH (struct batch, batch, &plug, in_plug)
 			batch->class = MIN(batch->class, class);
 		batches_submit(writer, &plug);
@@ -267,13 +269,28 @@ static uint64_t inline_pages_max(const struct writer *writer, const struct file 
 	return has_readers(writer, file) ? MIN(pages, seek_blocks / 2) : pages;
 }
 
+static bool has_unlogged(const struct file *file)
+{
+	return file->unlogged || file->writes->unlogged_batches;
+}
+
+/* Whether a sync has long runs, which belong in their place, and enough scattered pages to repay a second flush. */
+static bool is_mixed(const struct writer *writer, struct file *file)
+{
+	return file->writes->seek_cost >= MIXED_SEEKS_MIN * pool_costs(writer->store->pool).seek_blocks &&
+	       inline_spare_pages(writer) && !has_readers(writer, file) &&
+	       (file->writes->unlogged_batches || gather_has_long_run(writer, file));
+}
+
 int writeback_commit(struct writer *writer, struct inode *inode, enum writeback_need need)
 {
-	if (!inode->file || !inode->file->writes || (!inode->file->unlogged && !inode->file->writes->unlogged_batches))
+	if (!inode->file || !inode->file->writes || !has_unlogged(inode->file))
 		return 0;
 	struct file *file = writer_file_get(writer, inode);
 	int result = 0;
-	if (!inline_commit(writer, file, inline_pages_max(writer, file, need))) {
+	if (need == NEED_DURABLE && is_mixed(writer, file))
+		result = writeback_flush_file(writer, file, GATHER_LONG_RUNS, false, need);
+	if (!result && has_unlogged(file) && !inline_commit(writer, file, inline_pages_max(writer, file, need))) {
 		/* Once much is in the log, writing it out makes room for the next syncs. */
 		enum gather_mode mode = inline_spare_pages(writer) ? GATHER_UNLOGGED : GATHER_ALL;
 		result = writeback_flush_file(writer, file, mode, true, need);

@@ -142,6 +142,47 @@ TEST(a_sync_that_takes_several_frames_leaves_no_gap_at_a_power_cut)
 	machine_stop(machine);
 }
 
+/* The file has pages all over `old_size`, then one past a hole, and past another hole a long run. */
+TEST(a_sync_of_pages_and_a_long_run_leaves_no_gap_at_a_power_cut)
+{
+	const uint64_t old_size = 64 * MIB, lone_page = old_size + MIB, run = old_size + 2 * MIB, run_bytes = 3 * MIB;
+	struct machine *machine = start("desktop", GIB);
+	struct inode *inode = cold_file(machine, "file", old_size);
+	EXPECT_OK(fs_sync(machine->fs));
+	runtime_pause(machine->runtime, SECOND);
+	for (uint64_t offset = 0; offset < old_size; offset += 2 * MIB)
+		pattern_write(machine, inode, 1, offset, PAGE);
+	pattern_write(machine, inode, 1, lone_page, PAGE);
+	pattern_write(machine, inode, 1, run, run_bytes);
+	struct snapshots snapshots = {machine};
+	machine->media[0]->observer = copy_at_flush;
+	machine->media[0]->observer_context = &snapshots;
+	EXPECT_OK(fs_fsync(machine->fs, inode));
+	machine->media[0]->observer = NULL;
+	EXPECT_EQUAL(machine->fs->cache.inlined_pages, old_size / (2 * MIB) * BLOCKS_IN(PAGE));
+	EXPECT_BETWEEN(snapshots.count, 2, COUNT_OF(snapshots.copies) - 1);
+	snapshots.copies[snapshots.count++] = machine_copy(machine);
+	for (unsigned index = 0; index < snapshots.count; index++) {
+		struct machine *left = snapshots.copies[index];
+		bool synced = index == snapshots.count - 1;
+		medium_tear_cache(left->media[0]);
+		machine_mount(left);
+		struct inode *found = file_open(left, "file");
+		if (synced || found->size > old_size)
+			pattern_expect(left, found, 1, lone_page, PAGE);
+		if (synced || found->size > run)
+			pattern_expect(left, found, 1, run, run_bytes);
+		for (uint64_t offset = 0; synced && offset < old_size; offset += 2 * MIB)
+			pattern_expect(left, found, 1, offset, PAGE);
+		file_close(left, found);
+		machine_unmount(left);
+		machine_expect_sound(left);
+		machine_stop(left);
+	}
+	file_close(machine, inode);
+	machine_stop(machine);
+}
+
 TEST(a_program_that_reads_too_has_a_large_sync_written_in_place)
 {
 	struct machine *machine = start("desktop", GIB);
@@ -287,6 +328,29 @@ TEST(data_that_passes_through_the_log_seldom_passes_through_the_tree)
 	EXPECT_BETWEEN(machine->fs->writer.stats.inline_syncs, 80, 100);
 	nodes = machine->fs->store.stats.node_writes - nodes;
 	EXPECT_BETWEEN(nodes * store_node_bytes(&machine->fs->store), 1, bytes / 20);
+	file_close(machine, inode);
+	machine_stop(machine);
+}
+
+/* The same with few tables, which every sync changes again. */
+TEST(a_sync_logs_its_scattered_pages_and_writes_a_long_run_in_place)
+{
+	enum { SYNCS = 30, TABLES = 48 };
+	const uint64_t cluster = 64 * KIB;
+	struct machine *machine = start("desktop", GIB);
+	struct inode *inode = cold_file(machine, "image", TABLES * 2 * MIB);
+	struct medium_counters before = machine_counters(machine);
+	uint64_t bytes = 0;
+	for (unsigned sync = 0; sync < SYNCS; sync++) {
+		for (uint64_t table = 0; table < TABLES; table++, bytes += 3 * cluster) {
+			write_at(machine, inode, inode->size, 2 * cluster);
+			write_at(machine, inode, table * 2 * MIB, cluster);
+		}
+		EXPECT_OK(fs_fsync(machine->fs, inode));
+	}
+	struct medium_counters after = machine_counters(machine);
+	EXPECT_BETWEEN((after.blocks_written - before.blocks_written) * BLOCK_BYTES, bytes, bytes * 6 / 5);
+	EXPECT_BETWEEN(after.seeks - before.seeks, SYNCS, SYNCS * TABLES / 6);
 	file_close(machine, inode);
 	machine_stop(machine);
 }
