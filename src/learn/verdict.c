@@ -11,7 +11,8 @@ enum {
 	RUIN_PARTS = 4,
 	/*
 	 * A move must be repaid within so many passes. Nobody waits for it, so its time counts an eighth. Moving data
-	 * takes about three times as long as reading it, so a pass that reads all of it need only clear the bar for gain.
+	 * takes about three times as long as reading it, so a pass that reads all of it need only clear the bar for
+	 * gain.
 	 */
 	PAYBACK_PASSES = 8,
 	IDLE_DISCOUNT = 8,
