@@ -56,8 +56,9 @@ void runtime_may_sleep(struct runtime *runtime)
 }
 
 /* A wrong order may never deadlock, but aborting would surely lose unsynced data. So only tests abort. */
-static void check_rank(const struct runtime *runtime, const struct task_state *task, enum rank rank)
+void mutex_may_lock(struct runtime *runtime, enum rank rank)
 {
+	const struct task_state *task = this_task(runtime);
 	bool several = rank == RANK_CALLER || rank == RANK_INODE;
 	if (!(task->ranks_held >> (rank + several)))
 		return;
@@ -68,7 +69,7 @@ static void check_rank(const struct runtime *runtime, const struct task_state *t
 
 void mutex_lock(struct runtime *runtime, struct mutex *mutex)
 {
-	check_rank(runtime, this_task(runtime), mutex->rank);
+	mutex_may_lock(runtime, mutex->rank);
 	mutex_lock_nested(runtime, mutex);
 }
 

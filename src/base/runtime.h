@@ -199,6 +199,11 @@ void waitq_wait(struct runtime *runtime, struct waitq *queue, nanos deadline);
 void waitq_wake(struct runtime *runtime, struct waitq *queue); /* all of them */
 
 void mutex_lock(struct runtime *runtime, struct mutex *mutex);
+/*
+ * Like Linux's might_lock: checks the order as if a mutex of that rank were taken. Call it at the top of a function
+ * that only sometimes takes one, or that waits for a task which does.
+ */
+void mutex_may_lock(struct runtime *runtime, enum rank rank);
 /* For a second mutex of one rank. The caller knows that nobody takes the two in the other order. */
 void mutex_lock_nested(struct runtime *runtime, struct mutex *mutex);
 void mutex_unlock(struct runtime *runtime, struct mutex *mutex);

@@ -178,6 +178,7 @@ static void demand(struct space *space, uint64_t devices, enum demand demand, na
 {
 	struct keeper *keeper = keeper_of(space);
 	uint64_t tickets[DEVICES_MAX];
+	mutex_may_lock(space->store->runtime, RANK_CHECKPOINTING); /* as the workers do */
 	if (!keeper || !devices)
 		return;
 	EACH_DEVICE (device, devices) {

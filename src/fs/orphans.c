@@ -230,6 +230,7 @@ static void await_deletions(struct fs *fs, nanos deadline)
 
 void fs_finish_deletions(struct fs *fs)
 {
+	mutex_may_lock(fs->runtime, RANK_INODE);
 	await_deletions(fs, NEVER);
 }
 

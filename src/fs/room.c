@@ -102,6 +102,7 @@ static bool has_purged(const struct fs *fs, const struct room_search *search)
 
 bool fs_make_room(struct fs *fs, int result, struct room_search *search)
 {
+	mutex_may_lock(fs->runtime, RANK_MAKING_ROOM);
 	if (result != -ENOSPC)
 		return false;
 	bool may_purge = fs->meta.past.queues.count && !search->spares_kept;
@@ -141,6 +142,7 @@ void fs_expect_growth(struct fs *fs, const struct inode *inode, uint64_t blocks)
 
 bool fs_take_kept_room(struct fs *fs, uint64_t blocks)
 {
+	mutex_may_lock(fs->runtime, RANK_INODE);
 	if (!fs->meta.past.totals.blocks || !purge_oldest(fs, blocks))
 		return false;
 	fs_finish_deletions(fs);

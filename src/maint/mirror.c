@@ -204,13 +204,21 @@ static bool is_crowded_by_kept(const struct fs *fs, unsigned device)
 							 mirrors_blocks_needed(&fs->store);
 }
 
+/* Deleting files takes their mutexes, and waits for tasks that write checkpoints. */
+static bool take_kept_room(struct fs *fs)
+{
+	mutex_unlock(fs->runtime, &fs->store.checkpointing);
+	bool freed = fs_take_kept_room(fs, mirrors_blocks_needed(&fs->store));
+	mutex_lock(fs->runtime, &fs->store.checkpointing);
+	return freed && !store_refusal(&fs->store);
+}
+
 static int add_mirror_with_room(struct fs *fs, struct mirror_change change)
 {
 	int result;
 	do
 		result = add_mirror(fs, change);
-	while (result == -ENOSPC && is_crowded_by_kept(fs, change.device) &&
-	       fs_take_kept_room(fs, mirrors_blocks_needed(&fs->store)));
+	while (result == -ENOSPC && is_crowded_by_kept(fs, change.device) && take_kept_room(fs));
 	return result;
 }
 

@@ -7,6 +7,7 @@
 #include "store/members.h"
 #include "store/zones.h"
 #include "tamper.h"
+#include "undo.h"
 #include "workload.h"
 
 #include <limits.h>
@@ -297,9 +298,10 @@ TEST_SEEDS(any_disk_may_die_while_one_mirror_replaces_another, 60)
 
 /* Room for a new mirror */
 
-static struct machine *start_crowded(uint64_t metadata_bytes, uint64_t left_bytes)
+static struct machine *start_crowded(uint64_t metadata_bytes, uint64_t left_bytes, uint32_t keep_seconds)
 {
-	struct machine *machine = machine_start((struct plan){.disks = 6, .disk_bytes = 256 * MIB});
+	struct machine *machine =
+		machine_start((struct plan){.disks = 6, .disk_bytes = 256 * MIB, .keep_seconds = keep_seconds});
 	add_metadata(machine, "big", metadata_bytes);
 	for (unsigned device = 0; device < 6; device++)
 		fill_disk(machine, device, BLOCKS_IN(left_bytes));
@@ -317,7 +319,7 @@ static void expect_second_mirror(struct machine *machine)
 
 TEST_EACH(a_new_mirror_is_made_though_no_single_disk_has_room_for_it, 2)
 {
-	struct machine *machine = start_crowded(row * 8 * MIB, 15 * MIB);
+	struct machine *machine = start_crowded(row * 8 * MIB, 15 * MIB, 0);
 	EXPECT_OK(device_restore_mirror(machine->fs, &machine->error));
 	expect_second_mirror(machine);
 	/* Zones that are mostly empty are cut, and else file data has to move. */
@@ -331,7 +333,7 @@ TEST_EACH(a_new_mirror_is_made_though_no_single_disk_has_room_for_it, 2)
 
 TEST(a_mirror_that_had_no_room_is_made_once_files_are_deleted)
 {
-	struct machine *machine = start_crowded(0, 512 * KIB);
+	struct machine *machine = start_crowded(0, 512 * KIB, 0);
 	resilverer_start(machine->fs);
 	runtime_pause(machine->runtime, 60 * SECOND);
 	EXPECT_EQUAL(pool_mirrored_disks(machine->fs->pool), 1);
@@ -339,6 +341,19 @@ TEST(a_mirror_that_had_no_room_is_made_once_files_are_deleted)
 	runtime_pause(machine->runtime, 60 * SECOND);
 	resilverer_stop(machine->fs);
 	expect_second_mirror(machine);
+	machine_stop(machine);
+}
+
+TEST(kept_files_give_way_to_a_new_mirror)
+{
+	struct machine *machine = start_crowded(0, 512 * KIB, WEEK);
+	let_age(machine);
+	EXPECT_OK(path_remove(machine, pool_name(102).text));
+	EXPECT_OK(path_remove(machine, pool_name(103).text));
+	EXPECT_EQUAL(kept_files(machine), 2);
+	EXPECT_OK(device_restore_mirror(machine->fs, &machine->error));
+	expect_second_mirror(machine);
+	EXPECT_EQUAL(kept_files(machine), 1);
 	machine_stop(machine);
 }
 

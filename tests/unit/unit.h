@@ -7,7 +7,7 @@
  *
  * CK_RUN_SUITE and CK_RUN_CASE choose what runs, and CK_FORK=no suits a debugger. PLATTERFS_TEST_SCALE multiplies
  * the number of seeds, and below 1 that of rows too. PLATTERFS_TEST_SEED runs one alone, and PLATTERFS_TEST_LOG shows
- *the daemon's log. PLATTERFS_TEST_COMMANDS names a file that gets a digest of each test's disk commands.
+ * the daemon's log. PLATTERFS_TEST_COMMANDS names a file that gets a digest of each test's disk commands.
  */
 #pragma once
 
