@@ -31,6 +31,9 @@ static uint64_t long_run_blocks(const struct writer *writer)
 bool gather_has_long_run(const struct writer *writer, struct file *file)
 {
 	uint64_t blocks = long_run_blocks(writer), end = 0;
+	LIST_EACH (struct batch, batch, &file->writes->batches, in_file)
+		if (batch->unlogged && batch_blocks(batch) >= blocks)
+			return true;
 	for (const struct page *page; file->unlogged >= blocks && (page = page_next_dirty(file, end));) {
 		end = page->flags & PAGE_UNLOGGED ? run_end(file, page, page->index + blocks) : page->index + 1;
 		if (end - page->index >= blocks)

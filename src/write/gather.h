@@ -13,7 +13,8 @@ enum gather_mode {
 	GATHER_NO_INTENTS,	    /* also all overwrites, so that more of them share the next flush of the log */
 };
 
-bool gather_has_long_run(const struct writer *writer, struct file *file); /* for GATHER_LONG_RUNS */
+/* Whether the unlogged data has a run that GATHER_LONG_RUNS would take, or that is in a batch already. */
+bool gather_has_long_run(const struct writer *writer, struct file *file);
 
 /* Adds the batches to `plug`. An error fails the store, so callers may ignore it. */
 int gather_file(struct writer *writer, struct file *file, enum gather_mode mode, struct list *plug);

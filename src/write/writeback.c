@@ -278,8 +278,7 @@ static bool has_unlogged(const struct file *file)
 static bool is_mixed(const struct writer *writer, struct file *file)
 {
 	return file->writes->seek_cost >= MIXED_SEEKS_MIN * pool_costs(writer->store->pool).seek_blocks &&
-	       inline_spare_pages(writer) && !has_readers(writer, file) &&
-	       (file->writes->unlogged_batches || gather_has_long_run(writer, file));
+	       inline_spare_pages(writer) && !has_readers(writer, file) && gather_has_long_run(writer, file);
 }
 
 int writeback_commit(struct writer *writer, struct inode *inode, enum writeback_need need)

@@ -355,6 +355,25 @@ TEST(a_sync_logs_its_scattered_pages_and_writes_a_long_run_in_place)
 	machine_stop(machine);
 }
 
+/* As a thin raw image fills. Writeback starts on the first pieces before the sync, which has to wait for that sweep. */
+TEST(a_sync_that_finds_a_sweep_under_way_adds_its_pages_to_it)
+{
+	enum { SYNCS = 10, PIECES = 100, PIECE = 64 * KIB };
+	struct machine *machine = start("desktop", GIB);
+	struct inode *inode = cold_file(machine, "image", 0);
+	EXPECT_OK(fs_truncate(machine->fs, inode, 64 * GIB));
+	runtime_pause(machine->runtime, SECOND);
+	uint64_t before = machine_counters(machine).blocks_written, blocks = SYNCS * PIECES * BLOCKS_IN(PIECE);
+	for (unsigned sync = 0; sync < SYNCS; sync++) {
+		for (unsigned piece = 0; piece < PIECES; piece++)
+			write_at(machine, inode, dice_below(&machine->dice, inode->size / PIECE) * PIECE, PIECE);
+		EXPECT_OK(fs_fsync(machine->fs, inode));
+	}
+	EXPECT_BETWEEN(machine_counters(machine).blocks_written - before, blocks, blocks * 21 / 20);
+	file_close(machine, inode);
+	machine_stop(machine);
+}
+
 /* A database server: each transaction changes a page of an index and one of a table, and syncs a shared journal. */
 
 enum { CLIENTS = 8, BUFFERS = 4096, SEGMENT = 16 * MIB, TABLE_BYTES = 640 * MIB };
