@@ -328,6 +328,8 @@ int log_write(struct store *store)
 		uint64_t room = store->pool->label.log_blocks - 1 - log->used_blocks - blocks;
 		nanos began = runtime_now(store->runtime);
 		bool back_to_back = is_back_to_back(store, began);
+		if (back_to_back && !log->gap) /* a first guess */
+			log->gap = began - log->synced + gap_step;
 		nanos gap = back_to_back ? log->gap : 0;
 		uint32_t span = blocks + (gap ? gap_blocks(store, room) : 0);
 		log->pending = (struct bytes){0};

@@ -71,6 +71,25 @@ TEST_EACH(the_log_keeps_up_with_a_drive_that_journals, 2)
 	machine_stop(machine);
 }
 
+/* The first frame cannot know that another will follow, so the second waits for the platter. */
+TEST(the_first_run_of_syncs_loses_one_revolution)
+{
+	struct machine *machine = start("desktop", GIB);
+	struct inode *inode = cold_file(machine, "file", 64 * MIB);
+	runtime_pause(machine->runtime, SECOND);
+	unsigned slow = 0;
+	for (unsigned commit = 0; commit < 20; commit++) {
+		write_pages(machine, inode, 16);
+		nanos began = runtime_now(machine->runtime);
+		EXPECT_OK(fs_fsync(machine->fs, inode));
+		slow += commit &&
+			runtime_now(machine->runtime) - began > model_revolution(&sched_of(machine)->model) / 2;
+	}
+	EXPECT_EQUAL(slow, 1);
+	file_close(machine, inode);
+	machine_stop(machine);
+}
+
 TEST(frames_lie_close_together_if_the_head_leaves_the_log_between_them)
 {
 	struct machine *machine = start("desktop", 64 * MIB);
