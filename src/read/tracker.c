@@ -157,9 +157,12 @@ static void resume_stream(struct tracker *tracker, struct predictor *predictor, 
 	stream->unused = 0;
 	if (thread->last != stream) {
 		leave_last(tracker, thread);
-		thread->return_score = MIN(thread->return_score + 1, RETURN_SCORE_MAX);
+		uint64_t last_away = thread->jumps_away;
 		if (stream->thread == thread->id)
 			thread->jumps_away = thread->jumps - MIN(stream->left_at, thread->jumps);
+		/* A first return may be chance. But a thread that takes turns is away equally long from each stream. */
+		if (!thread->return_score || stream->returns || thread->jumps_away == last_away)
+			thread->return_score = MIN(thread->return_score + 1, RETURN_SCORE_MAX);
 	}
 	stream->returns++;
 	stream->interleaved |= interleaves(thread) && thread->jumps_away > 1;

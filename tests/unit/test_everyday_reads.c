@@ -121,6 +121,31 @@ TEST_EACH(shuffled_chunks_cost_one_seek_and_their_own_bytes, DRIVES)
 	machine_stop(machine);
 }
 
+/* Once much of a file has been read, several chunks in a row may each begin where an earlier one ended. */
+TEST(shuffled_chunks_seldom_pass_for_interleaved_streams)
+{
+	enum { ORDERS = 60, SLOTS = 256, COUNT = SLOTS / 3, CHUNK = 2 * MIB };
+	struct machine *machine = start_on(0);
+	file_make(machine, "set", 0, (uint64_t)SLOTS * CHUNK);
+	unsigned wasteful = 0;
+	for (unsigned round = 0; round < ORDERS; round++) {
+		unsigned order[SLOTS];
+		shuffle(&machine->dice, order, SLOTS);
+		struct meter meter = go_cold(machine);
+		struct inode *inode = file_open(machine, "set");
+		/* The kernel has read a little past each chunk, and goes on from there. */
+		struct read_place ends[SLOTS + 1] = {0};
+		for (unsigned *slot = order; slot < order + COUNT; slot++) {
+			ends[*slot + 1] = ends[*slot].inode ? ends[*slot] : (struct read_place){machine, inode, 1};
+			kernel_read_run(&ends[*slot + 1], (uint64_t)*slot * CHUNK, CHUNK, 64 * KIB);
+		}
+		wasteful += times_fetched(&meter, (uint64_t)COUNT * CHUNK) > 1.25;
+		file_close(machine, inode);
+	}
+	EXPECT_BETWEEN(wasteful, 0, ORDERS / 6);
+	machine_stop(machine);
+}
+
 TEST_EACH(a_file_is_read_backward_at_most_of_the_platters_rate, DRIVES)
 {
 	/* The last reads blocks from the end, and each of them forward. */
