@@ -4,8 +4,8 @@
  * the tree is given up before the resilver has seen that every node has a good copy elsewhere.
  *
  * Callers hold `maintaining` and `checkpointing`, and the store is writable. These functions let go of `checkpointing`
- * between the resilver's steps, so the volume stays in full use, and a mirror may fail and be dropped meanwhile.
- * They give up with -ECANCELED when the calling service or job is told to end.
+ * between the resilver's steps, and to purge kept files. So the volume stays in full use, and a mirror may fail and be
+ * dropped meanwhile. They give up with -ECANCELED when the calling service or job is told to end.
  */
 #pragma once
 
