@@ -20,6 +20,9 @@ int errno_for_kernel(int64_t result)
 
 void server_invalidate(struct server *server, uint64_t number, off_t offset, off_t length)
 {
+	/* The kernel waits for pages that are being read or written, so another thread must take those requests. */
+	if (offset >= 0 && runtime_before_sleep)
+		runtime_before_sleep();
 	server->runtime->unlock(server->runtime);
 	fuse_lowlevel_notify_inval_inode(server->session, number, offset, length);
 	server->runtime->lock(server->runtime);

@@ -180,8 +180,11 @@ static void on_write(fuse_req_t request, fuse_ino_t number, const char *data, si
 	}
 	if (call_end(&call, result))
 		fuse_reply_write(request, done);
-	if (dropped < end)
-		fuse_lowlevel_notify_inval_inode(call.server->session, number, (off_t)dropped, (off_t)(end - dropped));
+	if (dropped < end) {
+		call.server->runtime->lock(call.server->runtime);
+		server_invalidate(call.server, number, (off_t)dropped, (off_t)(end - dropped));
+		call.server->runtime->unlock(call.server->runtime);
+	}
 }
 
 static void on_fsync(fuse_req_t request, fuse_ino_t number, int data_only, struct fuse_file_info *file)

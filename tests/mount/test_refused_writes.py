@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import mmap
 import os
 
 import pytest
@@ -42,6 +43,22 @@ def test_the_bytes_of_a_refused_write_never_show(workshop, cached):
         assert os.pread(descriptor, 9000, 2000) == b"Y" * written + bytes(9000 - written)
     finally:
         os.close(descriptor)
+
+
+def test_a_refused_write_over_a_page_that_was_stored_to_does_not_hang_the_volume(workshop):
+    """To drop the refused bytes the kernel first writes that page back, and waits for the daemon's answer."""
+    volume = workshop.volume("image", 64 * MIB, options="noatime")
+    with open(volume / "sparse", "w+b", buffering=0) as file:
+        os.pwrite(file.fileno(), bytes(4 * KIB), 4 * KIB)
+        os.fsync(file.fileno())
+        fill(volume / "large", 64 * KIB)
+        fill(volume / "small", 4 * KIB)
+        with mmap.mmap(file.fileno(), 8 * KIB) as mapping:
+            for value in range(1, 20):
+                mapping[8000] = value
+                with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+                    os.pwrite(file.fileno(), bytes(8000) + mapping[8000:], 0)
+                assert os.pread(file.fileno(), 1, 8000)[0] == value
 
 
 def test_storage_that_is_full_for_a_moment_retires_no_block(workshop):
