@@ -150,6 +150,12 @@ static struct read_stream *begin_stream(struct tracker *tracker, struct reading_
 	return stream;
 }
 
+/* A stream's first return may be chance. But a thread that takes turns is away about equally long from each. */
+static bool are_alike(uint64_t away, uint64_t last_away)
+{
+	return MAX(away, last_away) - MIN(away, last_away) <= last_away / 8 + 1;
+}
+
 static void resume_stream(struct tracker *tracker, struct predictor *predictor, struct reading_thread *thread,
 			  struct read_stream *stream)
 {
@@ -160,8 +166,7 @@ static void resume_stream(struct tracker *tracker, struct predictor *predictor, 
 		uint64_t last_away = thread->jumps_away;
 		if (stream->thread == thread->id)
 			thread->jumps_away = thread->jumps - MIN(stream->left_at, thread->jumps);
-		/* A first return may be chance. But a thread that takes turns is away equally long from each stream. */
-		if (!thread->return_score || stream->returns || thread->jumps_away == last_away)
+		if (!thread->return_score || stream->returns || are_alike(thread->jumps_away, last_away))
 			thread->return_score = MIN(thread->return_score + 1, RETURN_SCORE_MAX);
 	}
 	stream->returns++;
