@@ -204,6 +204,9 @@ class Volume:
         """What all its daemons have sent to syslog."""
         return self.log_path.read_text(errors="replace")
 
+    def print_log(self):
+        print("The daemon's log:", *self.log.splitlines()[-40:], sep="\n  ")
+
     def check_log(self):
         """Outside the simulation, a lock that is taken out of order is only logged."""
         bugs = re.findall(".*(?:internal error|assertion failed).*", self.log)

@@ -377,7 +377,7 @@ class Chaos:
 
     def explain_failure(self):
         print("The last commands:", *self.journal[-60:], sep="\n  ")
-        print("The daemon's log:", *self.volume.log.splitlines()[-40:], sep="\n  ")
+        self.volume.print_log()
         for report in self.reports.iterdir():
             print(report.read_text(errors="replace"))
 
