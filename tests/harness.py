@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import pwd
 import re
 import shutil
@@ -65,6 +66,20 @@ def run(*command, check=True, seconds=60, user=False, input=None, env=None, cwd=
         f"{words}: exit {result.returncode}\n{result.stdout[-3000:]}{stderr[-3000:]}"
     )
     return result
+
+
+def run_on_terminal(*command, typed=b""):
+    """Runs it on a terminal at which `typed` waits. The result's `stdout` is all that the terminal showed."""
+    ours, its = pty.openpty()
+    os.write(ours, typed)
+    process = subprocess.Popen([str(word) for word in command], stdin=its, stdout=its, stderr=its)
+    os.close(its)
+    shown = b""
+    # A terminal hands out text in pieces, and ends with EIO.
+    with open(ours, "rb", buffering=0) as screen, suppress(OSError):
+        while piece := screen.read(4 * KIB):
+            shown += piece
+    return subprocess.CompletedProcess(command, process.wait(), os.fsdecode(shown))
 
 
 def run_json(*command, **settings):

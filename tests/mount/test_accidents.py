@@ -2,15 +2,13 @@
 
 import errno
 import os
-import pty
 import random
 import re
-import subprocess
 
 import pytest
 
 from fixtures import manifest
-from harness import GIB, KIB, MIB, run, wait_until
+from harness import GIB, KIB, MIB, run, run_on_terminal, wait_until
 
 SMALL, HUGE = 200 * 10**6, 16 * 10**12
 ZEROS = 100 * 10**6
@@ -86,12 +84,8 @@ def test_another_mkfs_holds_back_and_if_forced_is_undone(workshop, maker):
     files = populate(volume, 100 * MIB)
     member = volume.disks[2]
     before = member.image.stat().st_mtime_ns
-    keyboard, terminal = pty.openpty()  # Without one mke2fs does not ask.
-    os.write(keyboard, b"n\n")
-    assert subprocess.run([maker, member], stdin=terminal, stdout=terminal, stderr=terminal, check=False).returncode
-    assert b"jbd" in os.read(keyboard, 4 * KIB) and member.image.stat().st_mtime_ns == before
-    os.close(keyboard)
-    os.close(terminal)
+    result = run_on_terminal(maker, member, typed=b"n\n")  # Without one mke2fs does not ask.
+    assert result.returncode and "jbd" in result.stdout and member.image.stat().st_mtime_ns == before
 
     run(maker, *FORCED[maker], member)
     assert volume.mount(check=False).returncode

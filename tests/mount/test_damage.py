@@ -4,15 +4,13 @@ import errno
 import hashlib
 import json
 import os
-import pty
 import random
 import re
-import subprocess
 import threading
 
 import pytest
 
-from harness import KIB, MIB, SOURCE, run, run_json, write_synced
+from harness import KIB, MIB, SOURCE, run, run_json, run_on_terminal, write_synced
 
 BLOCK = 4096
 SMALL = 64 * MIB
@@ -182,12 +180,8 @@ def test_files_that_lose_their_names_are_in_lost_and_found(small):
 def test_on_a_terminal_it_asks(small, answer, code):
     small.unmount()
     destroy(small, "0:1")
-    keyboard, terminal = pty.openpty()
-    os.write(keyboard, answer)
-    result = subprocess.run(["fsck.platterfs", small.disk], stdin=terminal, capture_output=True, timeout=60)
-    os.close(keyboard)
-    os.close(terminal)
-    assert result.returncode == code and b"Repair now?" in result.stdout
+    result = run_on_terminal("fsck.platterfs", small.disk, typed=answer)
+    assert result.returncode == code and "Repair now?" in result.stdout
     assert small.fsck("-y", check=False).returncode == (code == 4)
 
 

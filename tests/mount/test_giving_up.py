@@ -1,13 +1,11 @@
 """No command gives up or erases a disk that the owner did not mean, and a disk that returns brings its files."""
 
 import os
-import pty
-import subprocess
 
 import pytest
 from test_pools import SMALL, column, device, expect_files, refused
 
-from harness import MIB, run, write_synced
+from harness import MIB, run, run_on_terminal, write_synced
 
 
 def fill_each_disk(volume):
@@ -29,23 +27,18 @@ def pool_without(workshop, *away, disks=3, mkfs=()):
     return volume, files
 
 
-def on_a_terminal(answer, *words):
-    keyboard, terminal = pty.openpty()
-    os.write(keyboard, answer)
-    result = subprocess.run(["platterfs", *map(str, words)], stdin=terminal, capture_output=True, text=True, timeout=60)
-    os.close(keyboard)
-    os.close(terminal)
-    return result
+def device_on_terminal(answer, *words):
+    return run_on_terminal("platterfs", "device", *words, typed=answer)
 
 
 def test_remove_missing_says_what_is_lost_asks_and_can_name_one_disk(workshop):
     volume, files = pool_without(workshop, 2, 3, disks=4)
     assert "no missing or failed device" in refused("device", "remove", "--missing", volume.root, 1)
     for answer in b"n\n", b"\n", b"\x04":
-        result = on_a_terminal(answer, "device", "remove", "--missing", volume.root)
+        result = device_on_terminal(answer, "remove", "--missing", volume.root)
         assert result.returncode == 1 and result.stdout.count("will be given up") == 2 and "2.0 MiB" in result.stdout
     assert column(volume, "state") == ["active", "active", "missing", "missing"]
-    assert on_a_terminal(b"y\n", "device", "remove", "--missing", volume.root, 3).returncode == 0
+    assert device_on_terminal(b"y\n", "remove", "--missing", volume.root, 3).returncode == 0
     assert column(volume, "state") == ["active", "active", "missing", "lost"]
     device("remove", volume, "--missing")
     assert "back with its files" in device("add", volume, volume.disks[2])
@@ -58,7 +51,7 @@ def test_remove_missing_says_what_is_lost_asks_and_can_name_one_disk(workshop):
 def test_replace_gives_up_only_the_disk_that_it_names(workshop):
     (volume, files), new = pool_without(workshop, 2, 3, disks=4), workshop.disk(size=SMALL)
     assert "--missing" in refused("device", "replace", volume.root, 3, new)
-    assert on_a_terminal(b"n\n", "device", "replace", "--missing", volume.root, 3, new).returncode == 1
+    assert device_on_terminal(b"n\n", "replace", "--missing", volume.root, 3, new).returncode == 1
     assert os.stat(new).st_blocks == 0
     assert run("platterfs", "device", "replace", "--missing", volume.root, 3, new, check=False).returncode == 3
     assert column(volume, "state") == ["active", "active", "missing", "lost", "active"]

@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import GIB, KIB, MIB, USER, run, run_json, write_synced
+from harness import GIB, KIB, MIB, USER, run, run_json, run_on_terminal, write_synced
 
 NOISE = random.Random(1).randbytes(MIB + 4099)
 
@@ -348,10 +348,8 @@ def test_one_run_repairs_a_file_that_lies_between_all_the_free_space(workshop):
 def test_defrag_works_in_the_idle_queue_and_shows_progress_on_a_terminal(volume):
     path = fragmented(volume / "file", 16 * MIB)
     volume.remount()
-    screen, terminal = os.openpty()
-    with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as errors:
-        subprocess.run(["platterfs", "defrag", path], stdout=subprocess.DEVNULL, stderr=errors, check=True, timeout=60)
-        assert re.search(rb"Defragmenting \[.*% .* of 16.0 MiB", shown.read(4096))
+    result = run_on_terminal("platterfs", "defrag", path)
+    assert result.returncode == 0 and re.search(r"Defragmenting \[.*% .* of 16.0 MiB", result.stdout)
     queues = run_json("platterfs", "stat", "--json", volume.root)["devices"][0]["queues"]
     assert queues["idle"]["bytes"] >= 32 * MIB and queues["short"]["bytes"] + queues["long"]["bytes"] < 2 * MIB
 
