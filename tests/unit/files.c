@@ -98,6 +98,15 @@ int path_link(struct machine *machine, const char *from, const char *to)
 	return result;
 }
 
+bool path_exists(struct machine *machine, const char *path)
+{
+	struct inode *inode;
+	if (path_find(machine, path, &inode))
+		return false;
+	inode_put(&machine->fs->meta, inode);
+	return true;
+}
+
 uint64_t number_of(struct machine *machine, const char *path)
 {
 	struct inode *inode;

@@ -75,6 +75,7 @@ void machine_run(struct machine *machine, unsigned count, void (*run)(struct mac
 
 /* An inode comes with a reference, for inode_put(&machine->fs->meta, inode). */
 MUST_USE int path_find(struct machine *machine, const char *path, struct inode **inode);
+bool path_exists(struct machine *machine, const char *path);
 uint64_t number_of(struct machine *machine, const char *path);
 /* The directory of the last name in the path, and that name. */
 MUST_USE int path_parent(struct machine *machine, const char *path, struct inode **directory, const char **name);
