@@ -220,7 +220,8 @@ class Volume:
         return self.log_path.read_text(errors="replace")
 
     def print_log(self):
-        print("The daemon's log:", *self.log.splitlines()[-40:], sep="\n  ")
+        state = "runs" if marked_processes(self.root) else "has ended"
+        print(f"The daemon {state}. Its log:", *self.log.splitlines()[-40:], sep="\n  ")
 
     def check_log(self):
         """Outside the simulation, a lock that is taken out of order is only logged."""
@@ -398,16 +399,23 @@ class Workshop:
 
 
 @contextmanager
-def open_workshop():
+def open_workshop(keep_after_failure=False):
     folder = Path(tempfile.mkdtemp(prefix="platterfs-test-", dir=os.environ.get("TMPDIR", "/var/tmp"))).resolve()
     folder.chmod(0o755)
     workshop = Workshop(folder)
     workshop.change_machine()
+    keep = False
     try:
         yield workshop
+    except Exception:
+        keep = keep_after_failure
+        raise
     finally:
         workshop.release()
-        shutil.rmtree(folder)
+        if keep:
+            print(f"The images and logs are kept in {folder}.")
+        else:
+            shutil.rmtree(folder)
 
 
 def watch():
