@@ -1,7 +1,5 @@
 #include "base/runtime.h"
 
-enum { WORK_BETWEEN_YIELDS = 2048 };
-
 struct mutex_waiter {
 	struct waiter waiter;
 	const struct task_state *task;
@@ -51,7 +49,7 @@ void runtime_may_sleep(struct runtime *runtime)
 {
 	const struct task_state *task = this_task(runtime);
 	ASSERT(!task->no_sleep);
-	if (task->work >= WORK_BETWEEN_YIELDS)
+	if (task->work >= runtime->work_between_yields)
 		runtime->yield(runtime);
 }
 

@@ -88,6 +88,8 @@ enum safeguard {
 	SAFEGUARD_CACHED_FLUSH = 1 << 29,     /* a cached copy before it is mapped */
 };
 
+enum { WORK_BETWEEN_YIELDS = 2048 };
+
 struct runtime {
 	nanos (*now)(struct runtime *);
 	struct timespec (*wall_time)(struct runtime *); /* for files: as coarse as the kernel's */
@@ -106,8 +108,9 @@ struct runtime {
 	/* For a running task that may be stuck in the kernel for good: nobody will wait for it. */
 	void (*detach)(struct runtime *, struct task *);
 	struct task_state *(*self)(struct runtime *);
-	nanos longest_hold;	     /* of the lock so far, in processor time; the simulation counts units of work */
-	unsigned omitted_safeguards; /* zero outside tests */
+	nanos longest_hold;	      /* of the lock so far, in processor time; the simulation counts units of work */
+	uint64_t work_between_yields; /* WORK_BETWEEN_YIELDS, but a shuffled simulation yields sooner */
+	unsigned omitted_safeguards;  /* zero outside tests */
 	bool strict; /* in tests: taking mutexes out of order ends the process, and is not only logged */
 };
 

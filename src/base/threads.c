@@ -213,6 +213,7 @@ struct runtime *runtime_create(void)
 			    .sleep = threads_sleep,
 			    .rouse = threads_rouse,
 			    .yield = threads_yield,
+			    .work_between_yields = WORK_BETWEEN_YIELDS,
 			    .spawn = threads_spawn,
 			    .join = threads_join,
 			    .detach = threads_detach,

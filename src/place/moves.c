@@ -48,6 +48,7 @@ int moves_hold_zone(struct placer *placer, const struct place_request *request, 
 	space_reserve_anyway(placer->space, reserved, 1);
 	int result = find_run(placer, search, extent);
 	result = result ? result : space_hold_zone(placer->space, extent);
+	ASSERT(result || extent->length == search.blocks);
 	space_unreserve(placer->space, reserved, 1);
 	return result;
 }

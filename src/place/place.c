@@ -21,6 +21,7 @@ void placer_close(struct placer *placer)
 
 int place(struct placer *placer, struct place_request *request, struct extent *extent)
 {
+	runtime_may_sleep(placer->meta->runtime);
 	*extent = (struct extent){.logical = request->logical, .copy = (uint8_t)request->copy};
 	switch (request->purpose) {
 	case PLACE_WRITEBACK:

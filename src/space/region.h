@@ -23,6 +23,10 @@ static inline void region_note_gain(struct space *space, const struct region *re
 	space->devices[address_device(region->start)].group_longest[group] = REGION_BLOCKS;
 }
 
+/* Like space_pin, but it sleeps only if the region has to be loaded. */
+MUST_USE int region_pin(struct space *space, uint64_t address, struct region **pinned);
+/* Like space_refresh, but for the device's areas alone, and so without `checkpointing`. */
+void regions_refresh_areas(struct space *space, unsigned device);
 void region_mark(struct region *region, const struct extent *extent, bool busy);
 /* The free run at or after `offset`, measured up to `enough`. False if there is none. */
 bool region_next_run(const struct region *region, uint32_t offset, uint32_t enough, uint32_t *first, uint32_t *end);

@@ -70,6 +70,7 @@ uint64_t space_first_fixed(const struct space *space, unsigned device, uint64_t 
 	return lowest;
 }
 
+/* The fixed ranges but for the catalogue's areas. */
 static void list_fixed(const struct space *space, unsigned number, struct bytes *fixed)
 {
 	const struct store *store = space->store;
@@ -87,8 +88,6 @@ static void list_fixed(const struct space *space, unsigned number, struct bytes 
 		range = (struct block_range){backup_area_block(area), backup_area_block(area) + BACKUP_AREA_BLOCKS};
 		bytes_append(fixed, &range, sizeof range);
 	}
-	ARRAY_EACH (struct interval, area, &space->devices[number].areas)
-		bytes_append(fixed, &(struct block_range){area->first, area->end}, sizeof(struct block_range));
 }
 
 /*
@@ -141,13 +140,18 @@ static void count_usable(struct space *space, struct space_device *device, bool 
 	runtime_count_work(space->store->runtime, device->region_count / STEPS_PER_WORK);
 }
 
-static void refresh_device(struct space *space, unsigned number, struct txn *hints)
+/* Takes over `fixed`, and adds the areas to it. */
+static void set_fixed(struct space *space, unsigned number, struct bytes fixed, struct txn *hints)
 {
 	struct space_device *device = &space->devices[number];
 	const struct pool *pool = space->store->pool;
-	struct bytes before = device->fixed, fixed = {0};
+	struct bytes before = device->fixed;
 	uint64_t usable_before = device->usable, former_before = device->former;
-	list_fixed(space, number, &fixed);
+	bool used = pool_device_state(pool, number) != MEMBER_UNUSED;
+	device->areas_offset = fixed.length;
+	ARRAY_EACH (struct interval, area, &device->areas)
+		if (used)
+			bytes_append(&fixed, &(struct block_range){area->first, area->end}, sizeof(struct block_range));
 	device->former = 0;
 	ARRAY_EACH (struct node_run, run, &space->store->tree.former[number])
 		device->former += (uint64_t)run->nodes * store_node_blocks(space->store);
@@ -160,7 +164,7 @@ static void refresh_device(struct space *space, unsigned number, struct txn *hin
 	}
 	mark_fixed(device, false, NULL);
 	device->fixed = fixed;
-	if (pool_device_state(pool, number) != MEMBER_UNUSED)
+	if (used)
 		add_regions(device, number, divide_up(pool_device_blocks(pool, number), REGION_BLOCKS));
 	count_usable(space, device, device->former != former_before, hints);
 	if (device->usable > usable_before)
@@ -197,11 +201,26 @@ static void note_change(void *observer)
 void space_refresh(struct space *space)
 {
 	NO_SLEEP(space->store->runtime);
+	const struct task_state *changer = space->store->checkpointing.owner;
+	ASSERT(!space->store->runtime->strict || !changer || changer == this_task(space->store->runtime));
 	struct txn hints = {0};
-	for (unsigned number = 0; number < DEVICES_MAX; number++)
-		refresh_device(space, number, &hints);
+	for (unsigned number = 0; number < DEVICES_MAX; number++) {
+		struct bytes fixed = {0};
+		list_fixed(space, number, &fixed);
+		set_fixed(space, number, fixed, &hints);
+	}
 	store_commit_lazily(space->store, &hints);
 	pool_open_new_members(space->store->pool);
+}
+
+void regions_refresh_areas(struct space *space, unsigned number)
+{
+	const struct space_device *device = &space->devices[number];
+	struct bytes fixed = {0};
+	struct txn hints = {0};
+	bytes_append(&fixed, device->fixed.data, device->areas_offset);
+	set_fixed(space, number, fixed, &hints);
+	store_commit_lazily(space->store, &hints);
 }
 
 static int load_catalogues(struct space *space)
@@ -394,9 +413,9 @@ static void unload_oldest(struct space *space)
 	}
 }
 
-int space_pin(struct space *space, uint64_t address, struct region **pinned)
+int region_pin(struct space *space, uint64_t address, struct region **pinned)
 {
-	runtime_may_sleep(space->store->runtime);
+	ASSERT(!this_task(space->store->runtime)->no_sleep);
 	struct region *region = region_at(space, address);
 	if (!region)
 		return store_damaged(space->store, item_key(ITEM_REGION, 0, address));
@@ -414,6 +433,12 @@ int space_pin(struct space *space, uint64_t address, struct region **pinned)
 	region->pins -= result != 0;
 	*pinned = region;
 	return result;
+}
+
+int space_pin(struct space *space, uint64_t address, struct region **pinned)
+{
+	runtime_may_sleep(space->store->runtime);
+	return region_pin(space, address, pinned);
 }
 
 void space_unpin(struct space *space, struct region *region)

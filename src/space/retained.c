@@ -64,7 +64,7 @@ void space_add_area(struct space *space, const struct extent *held)
 	store_commit_lazily(space->store, &txn);
 	space_release(space, held);
 	bytes_append(&space->devices[address_device(held->start)].areas, &area, sizeof area);
-	space_refresh(space);
+	regions_refresh_areas(space, address_device(held->start));
 }
 
 void space_remove_area(struct space *space, unsigned device, uint64_t block)
@@ -80,5 +80,5 @@ void space_remove_area(struct space *space, unsigned device, uint64_t block)
 		break;
 	}
 	store_commit_lazily(space->store, &txn);
-	space_refresh(space);
+	regions_refresh_areas(space, device);
 }

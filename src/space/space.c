@@ -253,7 +253,7 @@ static uint32_t free_front(const struct space *space, const struct region *regio
 static int hold(struct space *space, struct extent *extent, bool zone)
 {
 	struct region *region = region_at(space, extent->start);
-	int result = region ? space_pin(space, extent->start, &region) : 0;
+	int result = region ? region_pin(space, extent->start, &region) : 0;
 	if (!region || result) {
 		extent->length = 0;
 		return result;

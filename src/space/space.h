@@ -38,6 +38,7 @@ struct space_device {
 	/* For each run of GROUP_REGIONS regions, a length that none of their free runs exceeds. Searches skip by it. */
 	uint32_t *group_longest;
 	struct bytes fixed;	     /* of struct block_range: labels, slots, log, zones, backup areas and `areas` */
+	size_t areas_offset;	     /* where those begin in `fixed` */
 	uint64_t usable, used, held; /* sums over the regions; `used` leaves out cached copies */
 	uint64_t cached;	     /* the blocks of cached copies */
 	uint64_t former;	     /* the blocks of its old zones, while it is a former mirror */
@@ -79,7 +80,10 @@ struct space {
 
 MUST_USE int space_open(struct space *space, struct store *store);
 void space_close(struct space *space);
-/* After a device was added, grown, lost or removed, or the zones changed. Never sleeps. */
+/*
+ * After a device was added, grown, lost or removed, or the zones changed. Never sleeps. No other task may hold
+ * `checkpointing`: zones that it has dropped are free only once its checkpoint is durable.
+ */
 void space_refresh(struct space *space);
 
 struct region *region_at(const struct space *space, uint64_t address); /* NULL beyond the device; never sleeps */
@@ -174,7 +178,8 @@ MUST_USE int64_t free_run_at(struct space *space, uint64_t address, uint64_t mos
 
 /*
  * Holds the front of `extent`, as far as that is free and in one region, and shortens the extent to it, perhaps to
- * nothing. The caller has a reservation for the blocks, and gives that up afterwards. Sleeps only to load the region.
+ * nothing. The caller has a reservation for the blocks, and gives that up afterwards. Sleeps only to load the region,
+ * so it holds all of a run that space_find has just returned.
  */
 MUST_USE int space_hold(struct space *space, struct extent *extent);
 MUST_USE int space_hold_zone(struct space *space, struct extent *extent); /* after a search `for_zone` */

@@ -95,6 +95,7 @@ suites = [
   'verify',
   'writeback',
   'writing',
+  'zone_races',
 ]
 
 unit_dependencies = [mechanism, populate, dependency('check')]

@@ -148,6 +148,9 @@ static void simulation_lock(struct runtime *runtime)
 	ASSERT(!simulation->locked);
 	maybe_preempt(simulation);
 	simulation->locked = true;
+	/* On a real volume any runtime_may_sleep can be the one that yields. */
+	runtime->work_between_yields =
+		WORK_BETWEEN_YIELDS >> (simulation->shuffle ? dice_below(&simulation->order, 13) : 0);
 }
 
 static struct task_state *simulation_self(struct runtime *runtime)
@@ -267,6 +270,7 @@ struct runtime *simulation_create(uint64_t seed)
 			    .join = simulation_join,
 			    .detach = simulation_detach,
 			    .self = simulation_self,
+			    .work_between_yields = WORK_BETWEEN_YIELDS,
 			    .strict = true},
 		.values = {seed},
 		.order = {~seed},

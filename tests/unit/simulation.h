@@ -32,5 +32,5 @@ void simulation_destroy(struct runtime *runtime); /* every other task has been j
 /* The units of work that all tasks have counted so far. */
 uint64_t simulation_work(struct runtime *runtime);
 
-/* Tasks then run in a seeded order, and are switched and held up wherever they do not hold the lock. */
+/* Tasks then run in a seeded order, yield early, and are switched and held up wherever they do not hold the lock. */
 void simulation_shuffle(struct runtime *runtime, bool shuffle);
