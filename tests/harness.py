@@ -5,6 +5,7 @@ import os
 import pty
 import pwd
 import re
+import select
 import shutil
 import signal
 import subprocess
@@ -68,18 +69,21 @@ def run(*command, check=True, seconds=60, user=False, input=None, env=None, cwd=
     return result
 
 
-def run_on_terminal(*command, typed=b""):
-    """Runs it on a terminal at which `typed` waits. The result's `stdout` is all that the terminal showed."""
+def run_on_terminal(*command, typed=b"", streams=("stdout", "stderr"), seconds=60):
+    """Runs it on a terminal at which `typed` waits. The result's `stdout` is all that `streams` showed there."""
     ours, its = pty.openpty()
     os.write(ours, typed)
-    process = subprocess.Popen([str(word) for word in command], stdin=its, stdout=its, stderr=its)
+    outputs = {name: its if name in streams else subprocess.DEVNULL for name in ("stdout", "stderr")}
+    process = subprocess.Popen([str(word) for word in command], stdin=its, **outputs)
     os.close(its)
-    shown = b""
+    shown, deadline = b"", time.monotonic() + seconds
     # A terminal hands out text in pieces, and ends with EIO.
     with open(ours, "rb", buffering=0) as screen, suppress(OSError):
-        while piece := screen.read(4 * KIB):
-            shown += piece
-    return subprocess.CompletedProcess(command, process.wait(), os.fsdecode(shown))
+        while (left := deadline - time.monotonic()) > 0 and select.select([screen], [], [], left)[0]:
+            shown += screen.read(4 * KIB)
+        process.kill()
+        raise subprocess.TimeoutExpired(command, seconds, shown)
+    return subprocess.CompletedProcess(command, process.wait(deadline - time.monotonic()), os.fsdecode(shown))
 
 
 def run_json(*command, **settings):

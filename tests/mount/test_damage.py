@@ -180,7 +180,7 @@ def test_files_that_lose_their_names_are_in_lost_and_found(small):
 def test_on_a_terminal_it_asks(small, answer, code):
     small.unmount()
     destroy(small, "0:1")
-    result = run_on_terminal("fsck.platterfs", small.disk, typed=answer)
+    result = run_on_terminal("fsck.platterfs", small.disk, typed=answer, streams=["stdout"])
     assert result.returncode == code and "Repair now?" in result.stdout
     assert small.fsck("-y", check=False).returncode == (code == 4)
 

@@ -28,7 +28,7 @@ def pool_without(workshop, *away, disks=3, mkfs=()):
 
 
 def device_on_terminal(answer, *words):
-    return run_on_terminal("platterfs", "device", *words, typed=answer)
+    return run_on_terminal("platterfs", "device", *words, typed=answer, streams=["stdout"])
 
 
 def test_remove_missing_says_what_is_lost_asks_and_can_name_one_disk(workshop):

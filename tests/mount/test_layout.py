@@ -348,7 +348,7 @@ def test_one_run_repairs_a_file_that_lies_between_all_the_free_space(workshop):
 def test_defrag_works_in_the_idle_queue_and_shows_progress_on_a_terminal(volume):
     path = fragmented(volume / "file", 16 * MIB)
     volume.remount()
-    result = run_on_terminal("platterfs", "defrag", path)
+    result = run_on_terminal("platterfs", "defrag", path, streams=["stderr"])
     assert result.returncode == 0 and re.search(r"Defragmenting \[.*% .* of 16.0 MiB", result.stdout)
     queues = run_json("platterfs", "stat", "--json", volume.root)["devices"][0]["queues"]
     assert queues["idle"]["bytes"] >= 32 * MIB and queues["short"]["bytes"] + queues["long"]["bytes"] < 2 * MIB
